@@ -1,0 +1,157 @@
+// A size or index: a number, or a formula over sizes that only the runtime knows.
+#pragma once
+
+#include <string_view>
+
+#include "onnx2lite/support/hash_table.hpp"
+#include "onnx2lite/support/numbers.hpp"
+#include "onnx2lite/support/text.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct Formula;
+struct Tensor;
+
+/// Formulas are kept once and in one form, so == means "equal at every size", and != only means
+/// "not known to be equal". There is no <: ask surely_less(). See dim_algebra.hpp for arithmetic.
+class Dim {
+ public:
+  constexpr Dim() = default;
+  constexpr Dim(int64_t number) : bits_(saturate(number)) {}
+
+  // A formula's address, less its three zero bits, fits below the smallest number.
+  static Dim of(const Formula& formula) {
+    Dim result;
+    result.bits_ = INT64_MIN + static_cast<int64_t>(reinterpret_cast<std::uintptr_t>(&formula) / 8);
+    return result;
+  }
+
+  constexpr bool is_known() const { return bits_ >= -kHuge; }
+  /// Only of a known Dim; see fixed() in refusal.hpp for the others.
+  constexpr int64_t number() const { return bits_; }
+  const Formula& formula() const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    return *reinterpret_cast<const Formula*>(static_cast<std::uintptr_t>(bits_ - INT64_MIN) * 8);
+  }
+
+  friend constexpr bool operator==(Dim a, Dim b) { return a.bits_ == b.bits_; }
+  friend constexpr bool operator!=(Dim a, Dim b) { return a.bits_ != b.bits_; }
+
+ private:
+  int64_t bits_ = 0;
+};
+
+struct Bounds {
+  int64_t low = 0;
+  int64_t high = 0;
+};
+
+/// What a formula cannot take apart any further. Each kind says how the runtime can compute it.
+struct Atom {
+  enum class Kind : uint8_t {
+    Size,      ///< The length of axis `index` of `source`.
+    Element,   ///< Element `index` of `source`, in row-major order.
+    Quotient,  ///< a / b, rounded down.
+    Minimum,
+    Maximum,
+  };
+
+  Kind kind = Kind::Size;
+  Bounds bounds;
+  Dim a;
+  Dim b;
+  Tensor* source = nullptr;
+  int index = 0;
+  std::string_view name;  ///< For messages.
+  std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
+  int id = 0;
+  int depth = 0;
+
+  bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
+};
+
+/// A number times atoms, which are sorted by id.
+struct Term {
+  int64_t coefficient = 0;
+  Span<Atom* const> atoms;
+};
+
+/// The formulas and atoms of one graph.
+struct Symbols {
+  explicit Symbols(Arena& memory) : arena(&memory), formulas(memory), atoms(memory) {}
+
+  Arena* arena;
+  HashSet<Formula> formulas;
+  HashSet<Atom> atoms;
+  int count = 0;
+};
+
+/// A sum of terms, the highest degree first. At least one has an atom.
+struct alignas(8) Formula {
+  Symbols* symbols;
+  Span<const Term> terms;
+  Bounds bounds;
+  int id;
+  int depth;
+};
+
+inline Bounds bounds_of(Dim dim) {
+  return dim.is_known() ? Bounds{dim.number(), dim.number()} : dim.formula().bounds;
+}
+
+inline Hasher& hash_into(Hasher& hasher, Dim dim) {
+  return hasher.add_signed(dim.is_known() ? dim.number() : INT64_MIN + dim.formula().id);
+}
+
+/// The atom that `dim` is, if it is nothing else.
+inline Atom* as_atom(Dim dim) {
+  if (dim.is_known() || dim.formula().terms.size() != 1) return nullptr;
+  const Term& term = dim.formula().terms[0];
+  return term.coefficient == 1 && term.atoms.size() == 1 ? term.atoms[0] : nullptr;
+}
+
+/// Visits the Size and Element atoms under `dim`. Formulas share their parts, so `seen`, indexed
+/// by atom id, keeps the walk linear.
+inline void for_each_leaf(Dim dim, Vector<bool>& seen, FunctionRef<void(Atom&)> visit) {
+  if (dim.is_known()) return;
+  for (const Term& term : dim.formula().terms) {
+    for (Atom* atom : term.atoms) {
+      if (seen.size() <= atom->id) seen.resize(atom->id + 1);
+      if (std::exchange(seen[atom->id], true)) continue;
+      if (atom->is_leaf()) visit(*atom);
+      for_each_leaf(atom->a, seen, visit);
+      for_each_leaf(atom->b, seen, visit);
+    }
+  }
+}
+
+inline void print(Text& text, const Dim& dim);
+
+inline void print(Text& text, const Atom& atom) {
+  constexpr int kDeepestShown = 4;
+  constexpr const char* kFunctions[] = {"", "", "div(", "min(", "max("};
+  if (!atom.name.empty()) {
+    text.add({atom.name});
+  } else if (atom.is_leaf() || atom.depth > kDeepestShown) {
+    text.add({"?", atom.id});
+  } else {
+    text.add({kFunctions[static_cast<int>(atom.kind)], atom.a, ",", atom.b, ")"});
+  }
+}
+
+inline void print(Text& text, const Dim& dim) {
+  if (dim.is_known()) return print_integer(text, dim.number());
+  const char* plus = "";
+  for (const Term& term : dim.formula().terms) {
+    text.add({term.coefficient < 0 ? "-" : plus});
+    plus = "+";
+    const int64_t magnitude = term.coefficient < 0 ? -term.coefficient : term.coefficient;
+    const bool has_number = magnitude != 1 || term.atoms.empty();
+    if (has_number) text.add({magnitude});
+    for (int i = 0; i < term.atoms.size(); ++i) {
+      text.add({has_number || i > 0 ? "*" : "", *term.atoms[i]});
+    }
+  }
+}
+
+ONNX2LITE_DETAIL_END

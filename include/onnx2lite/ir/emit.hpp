@@ -1,0 +1,225 @@
+// Adds a node to the graph, unless its result is known or already there.
+#pragma once
+
+#include "onnx2lite/ir/values.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What an evaluator is given. All shapes are static.
+struct Evaluation {
+  Arena& arena;
+  const Node& node;
+  Span<const Constant* const> operands;
+  int output = 0;
+
+  const Shape& shape(int operand) const { return node.inputs[operand].shape(); }
+  const TensorInfo& result() const { return *node.outputs[output]; }
+
+  bool has_symbols() const {
+    return any_of(operands, [](const Constant* c) { return c && c->stored == kSymbols; });
+  }
+  /// The type in which to copy data: the result's, unless there are symbols among it.
+  Type data_type() const { return has_symbols() ? kSymbols : result().type; }
+
+  Array input(int operand, Type type) const { return dense(arena, *operands[operand], type); }
+  Array input(int operand) const { return input(operand, node.inputs[operand].type()); }
+  Array allocate(Type type) const {
+    return Array::allocate(arena, type, product(result().shape).number());
+  }
+  Array allocate() const { return allocate(result().type); }
+  const Constant* finish(const Array& array) const { return constant_of(arena, array); }
+};
+
+namespace folding {
+
+/// Work on at most this many elements is folded even if they come from a few bytes.
+inline constexpr int64_t kFreeElements = int64_t{1} << 20;
+/// About what one more operator and its tensors add to a file.
+inline constexpr int64_t kOperatorBytes = 256;
+
+inline bool holds_whole_numbers(Value x) {
+  if (x.is_symbolic() || !is_float(x.type())) return true;
+  const Array array = elements(x);
+  for (int64_t i = 0; i < array.size(); ++i) {
+    if (array.real(i) != static_cast<double>(saturate(array.integer(i)))) return false;
+  }
+  return true;
+}
+
+/// Symbols fold in small tensors, as data but not as positions, and beside whole numbers only.
+inline bool can_fold_symbols(const Node& node) {
+  const AxisRule rule = node.primitive->axes;
+  if (rule != AxisRule::Elementwise && !node.primitive->has(Primitive::kMovesData)) return false;
+  if (node.output().size().number() > kSmallConstant) return false;
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    const Value x = node.inputs[i];
+    const bool is_data = i == 0 || rule == AxisRule::Elementwise || rule == AxisRule::Join;
+    if (is_data ? x.size().number() > kSmallConstant || !holds_whole_numbers(x) : x.is_symbolic()) {
+      return false;
+    }
+  }
+  return true;
+}
+
+inline bool can_fold(const Node& node, int64_t source_bytes) {
+  if (!node.primitive->evaluate) return false;
+  const bool is_view = node.primitive->has(Primitive::kView);
+  const auto is_affordable = [&](Value x) {
+    return !x || (all_known(x.shape()) &&
+                  (is_view || x.size().number() <= std::max(kFreeElements, source_bytes)));
+  };
+  if (!all_of(node.inputs, is_affordable) || !all_of(node.outputs, is_affordable)) return false;
+  // Evaluators compute with plain numbers.
+  const bool is_quantized = any_of(node.inputs, [](Value x) { return x && x->quantization; });
+  if (is_quantized && !is_view && !node.primitive->has(Primitive::kMovesData)) return false;
+  return !any_of(node.inputs, [](Value x) { return x && x.is_symbolic(); }) ||
+         can_fold_symbols(node);
+}
+
+/// The node's results as constants, or nothing.
+inline Span<Value> fold(Graph& graph, Node& node) {
+  Arena& arena = graph.arena;
+  const Value first = node.output();
+  if (node.outputs.size() == 1 && all_known(first.shape()) && first.size() == 0) {
+    return arena.array(1, constant(graph, *first, *constant_of(arena, {first.type(), 0, nullptr})));
+  }
+  int64_t source_bytes = 0;
+  for (const Value x : node.inputs) {
+    if (x && !x->constant) return {};
+    if (x) source_bytes = saturating_add(source_bytes, x->least_bytes);
+  }
+  if (!can_fold(node, source_bytes)) return {};
+
+  const auto operands = arena.array<const Constant*>(node.inputs.size());
+  for (int i = 0; i < operands.size(); ++i) {
+    if (node.inputs[i]) operands[i] = node.inputs[i]->constant;
+  }
+  const Span<Value> results = arena.array<Value>(node.outputs.size());
+  for (int i = 0; i < results.size(); ++i) {
+    const Constant* elements = node.primitive->evaluate({arena, node, operands, i});
+    if (!elements) return {};
+    results[i] = constant(graph, *node.outputs[i], *elements);
+  }
+  if (results.size() == 1 && results[0]->least_bytes > source_bytes + kOperatorBytes) {
+    results[0]->recipe = &node;
+    results[0]->least_bytes = source_bytes + kOperatorBytes;
+  }
+  return results;
+}
+
+}  // namespace folding
+
+namespace sharing {
+
+inline uint32_t hash_of(const Node& node) {
+  Hasher hasher;
+  hasher.add(static_cast<uint64_t>(node.builtin()));
+  for (const Value x : node.inputs) hasher.add_signed(x ? x->id : -1);
+  return hasher.finish();
+}
+
+inline bool is_shareable(const Node& node) {
+  return node.bodies.empty() && !node.primitive->has(Primitive::kImpure);
+}
+
+inline bool are_twins(const Node& a, const Node& b) {
+  return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
+         same_elements(a.options, b.options) &&
+         std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
+                    [](Value x, Value y) {
+                      return x.type() == y.type() && x.shape() == y.shape() &&
+                             same_quantization(x->quantization, y->quantization);
+                    });
+}
+
+}  // namespace sharing
+
+/// Appends a node to the current block and returns its outputs. Returns constants instead if it
+/// folds, or the outputs of a twin that is in reach.
+inline Span<Value> place(Graph& graph, Node& node) {
+  if (const Span<Value> folded = folding::fold(graph, node); !folded.empty()) return folded;
+  if (sharing::is_shareable(node)) {
+    const uint32_t hash = sharing::hash_of(node);
+    const Node* twin = graph.shared_nodes.find(hash, [&](const Node& other) {
+      return other.block->is_open && sharing::are_twins(node, other);
+    });
+    if (twin) return twin->outputs;
+    graph.shared_nodes.insert(hash, &node);
+  }
+  node.block = graph.block;
+  graph.block->nodes.push_back(&node);
+  return node.outputs;
+}
+
+/// A node with new output tensors, in no block yet. Adjust it, then pass it to emit().
+inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value> inputs,
+                      Span<const TensorInfo> outputs, Span<const Option> options = {}) {
+  Node& node = *graph.arena.make(Node{});
+  node.primitive = &primitive;
+  node.origin = graph.origin;
+  node.inputs = graph.arena.copy(inputs);
+  node.outputs = graph.arena.array<Value>(outputs.size());
+  for (int i = 0; i < outputs.size(); ++i) {
+    node.outputs[i] = new_tensor(graph, outputs[i]);
+    node.outputs[i]->producer = &node;
+  }
+  int slots = 0;
+  for_each_option(primitive, [&](OptionField) { ++slots; });
+  node.options = graph.arena.array<Option>(slots);
+  std::copy_n(options.begin(), std::min(slots, options.size()), node.options.begin());
+  return node;
+}
+
+/// Only for a node that has not been placed. The option must exist.
+inline void set_option(Node& node, std::string_view name, Option value) {
+  node.options[option_slot(*node.primitive, name)] = value;
+}
+
+inline Span<Value> emit(Node& node) {
+  Graph& graph = node.graph();
+  if (++graph.node_count > graph.options.limits.nodes) {
+    refuse(graph.arena, ErrorCode::LimitExceeded,
+           {"the graph has more than ", graph.options.limits.nodes, " nodes (Limits::nodes)"});
+  }
+  const Span<Value> results = place(graph, node);
+  if (node.block) {
+    for (const Value x : node.inputs) {
+      if (x) ++x->uses;
+    }
+  }
+  return results;
+}
+
+/// Emits a node with one output. Options that are left out are 0.
+inline Value emit(const Primitive& primitive, Span<const Value> inputs, const TensorInfo& output,
+                  Span<const Option> options = {}) {
+  return emit(new_node(inputs[0].graph(), primitive, inputs, {&output, 1}, options))[0];
+}
+
+/// A node like `model` on other operands, in no block yet.
+inline Node& copy_of(const Node& model, Span<const Value> inputs, const TensorInfo& output) {
+  Node& node = new_node(model.graph(), *model.primitive, inputs, {&output, 1}, model.options);
+  node.origin = model.origin;
+  node.note = model.note;
+  return node;
+}
+
+inline Value emit_like(const Node& model, Span<const Value> inputs, const TensorInfo& output) {
+  return emit(copy_of(model, inputs, output))[0];
+}
+
+/// Makes `block` the one that new nodes go to while `fill` runs.
+inline void emit_into(Graph& graph, Block& block, FunctionRef<void()> fill) {
+  Block* const outer = std::exchange(graph.block, &block);
+  const bool was_open = std::exchange(block.is_open, true);
+  fill();
+  block.is_open = was_open;
+  graph.block = outer;
+}
+
+/// The type and quantization of `x` with another shape.
+inline TensorInfo shaped_like(Value x, const Shape& shape) {
+  return {x.type(), shape, x->quantization};
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,206 @@
+// The graph: tensors, nodes, and blocks of nodes in running order. All of it lives in the arena.
+#pragma once
+
+#include <string_view>
+
+#include "onnx2lite/ir/primitive.hpp"
+#include "onnx2lite/ir/shape.hpp"
+#include "onnx2lite/options.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct Block;
+struct Graph;
+
+/// real = (integer - zero point) * scale, with one of each or one per position of `axis`.
+struct Quantization {
+  Span<const float> scales;
+  Span<const int32_t> zero_points;
+  int axis = 0;
+
+  bool is_per_axis() const { return scales.size() > 1; }
+};
+
+inline bool same_quantization(const Quantization* a, const Quantization* b) {
+  if (!a || !b) return a == b;
+  return same_elements(a->scales, b->scales) && same_elements(a->zero_points, b->zero_points) &&
+         (!a->is_per_axis() || a->axis == b->axis);
+}
+
+/// A node of the ONNX model as given, to which IR nodes trace back.
+struct Origin {
+  std::string_view name;  ///< The node's, else its first output's.
+  std::string_view op_type;
+  std::string_view domain;
+  bool is_folded = false;    ///< All its outputs were known while converting.
+  std::string_view refusal;  ///< Why it cannot be converted, if so.
+};
+
+/// The ONNX value that a tensor holds: reshape(transpose(reshape(tensor, factors), order), shape).
+/// With no `order`, the elements lie as in ONNX and there are no `factors`.
+struct Label {
+  std::string_view name;
+  Span<const Dim> shape;
+  Span<const Dim> factors;
+  Span<const int> order;
+};
+
+struct TensorInfo {
+  Type type = Type::Undefined;
+  Shape shape;
+  const Quantization* quantization = nullptr;
+};
+
+struct Tensor : TensorInfo {
+  Graph* graph = nullptr;
+  int id = 0;                          ///< Below Graph::tensor_count, for side tables.
+  Node* producer = nullptr;            ///< Null for constants and the inputs of a block.
+  const Constant* constant = nullptr;  ///< Holds Dims if it is stored as kSymbols.
+  /// For a folded constant that is larger than what it came from: the node, in no block, that
+  /// computes it. The file may then hold that instead of the elements.
+  Node* recipe = nullptr;
+  int64_t least_bytes = 0;  ///< What a constant adds to the file at the least, by recipe or not.
+  const Label* label = nullptr;
+  Tensor* replacement = nullptr;
+  int uses = 0;            ///< Exact after prune(), and never too low during a rewrite().
+  Node* reader = nullptr;  ///< The first one, as of the last prune().
+};
+
+/// A handle on a tensor; null stands for an operand that is left out.
+class Value {
+ public:
+  Value() = default;
+  explicit Value(Tensor* tensor) : tensor_(tensor) {}
+
+  explicit operator bool() const { return tensor_ != nullptr; }
+  Tensor* operator->() const { return tensor_; }
+  Tensor& operator*() const { return *tensor_; }
+  /// The same tensor. For equal elements see equal().
+  friend bool operator==(Value a, Value b) { return a.tensor_ == b.tensor_; }
+  friend bool operator!=(Value a, Value b) { return a.tensor_ != b.tensor_; }
+
+  Graph& graph() const { return *tensor_->graph; }
+  Type type() const { return tensor_->type; }
+  const Shape& shape() const { return tensor_->shape; }
+  int rank() const { return shape().size(); }
+  /// A negative axis counts from the end.
+  Dim dim(int axis) const { return shape()[axis < 0 ? axis + rank() : axis]; }
+  /// The number of elements.
+  Dim size() const { return product(shape()); }
+
+  bool is_symbolic() const { return tensor_->constant && tensor_->constant->stored == kSymbols; }
+  bool is_constant() const { return tensor_->constant && !is_symbolic(); }
+
+  /// The node that makes it, if that is of the given kind.
+  Node* made_by(Builtin builtin) const;
+
+  /// What has taken its place; see replace().
+  Value current() const {
+    Tensor* tensor = tensor_;
+    while (tensor && tensor->replacement) tensor = tensor->replacement;
+    return Value(tensor);
+  }
+
+ private:
+  Tensor* tensor_ = nullptr;
+};
+
+/// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32 operands.
+struct Node {
+  const Primitive* primitive = nullptr;
+  Span<Value> inputs;
+  Span<Value> outputs;
+  Span<Option> options;  ///< By slot; see Primitive::options.
+  Span<Block*> bodies;
+  Origin* origin = nullptr;
+  Block* block = nullptr;
+  std::string_view note;         ///< For the report: why it stays float, or stays a transpose.
+  std::string_view custom_name;  ///< Of a custom operator, with its options as stored.
+  Bytes custom_options;
+  bool is_replaced = false;
+
+  Builtin builtin() const { return primitive->builtin; }
+  bool is(Builtin kind) const { return builtin() == kind; }
+  Value input(int index) const { return index < inputs.size() ? inputs[index] : Value(); }
+  Value output() const { return outputs[0]; }
+  Graph& graph() const { return output().graph(); }
+
+  /// 0 if the primitive has no such option.
+  Option option(std::string_view name) const {
+    const int slot = option_slot(*primitive, name);
+    return slot < 0 ? Option() : options[slot];
+  }
+  Activation activation() const { return static_cast<Activation>(option("activation").integer()); }
+};
+
+inline Node* Value::made_by(Builtin builtin) const {
+  Node* producer = tensor_ ? tensor_->producer : nullptr;
+  return producer && producer->is(builtin) ? producer : nullptr;
+}
+
+/// The model itself, or the body of an IF or WHILE. A body simply reads what it needs from the
+/// blocks around it; those tensors become operands only when the file is prepared.
+struct Block {
+  explicit Block(Arena& arena) : inputs(arena), outputs(arena), nodes(arena) {}
+
+  Vector<Value> inputs;
+  Vector<Value> outputs;
+  Vector<Node*> nodes;
+  bool is_open = false;  ///< Being filled, so that its tensors are in reach.
+};
+
+/// What the interface says of an input or output of the main block, at the same position.
+struct Port {
+  std::string_view name;
+  bool is_channels_last = false;
+};
+
+struct Property {
+  std::string_view key;
+  std::string_view value;
+};
+
+struct PassRecord {
+  std::string_view name;
+  int matched = 0;
+  int rewritten = 0;
+};
+
+struct Graph {
+  Graph(Arena& memory, const Options& settings) : arena(memory), options(settings) {
+    main.is_open = true;
+  }
+
+  Arena& arena;
+  const Options& options;
+
+  Block main{arena};
+  Vector<Port> input_ports{arena};
+  Vector<Port> output_ports{arena};
+  Vector<Property> metadata{arena};  ///< Becomes the file's metadata.
+  Vector<Origin*> origins{arena};
+  uint64_t model_bytes = 0;  ///< The size of the ONNX model with its external data.
+
+  Block* block = &main;      ///< Where new nodes go.
+  Origin* origin = nullptr;  ///< What new nodes, warnings and refusals are put down to.
+
+  Vector<Error> errors{arena};
+  Vector<Warning> warnings{arena};
+  Vector<PassRecord> passes{arena};  ///< The last is the one that runs.
+
+  Symbols symbols{arena};
+  HashSet<Node> shared_nodes{arena};
+  HashSet<Tensor> shared_constants{arena};
+  int tensor_count = 0;
+  int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
+};
+
+/// Visits the nodes in running order, each before those of its bodies.
+inline void for_each_node(const Block& block, FunctionRef<void(Node&)> visit) {
+  for (Node* node : block.nodes) {
+    visit(*node);
+    for (const Block* body : node->bodies) for_each_node(*body, visit);
+  }
+}
+
+ONNX2LITE_DETAIL_END

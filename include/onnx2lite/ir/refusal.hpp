@@ -1,0 +1,78 @@
+// Errors and warnings, put down to the ONNX node at hand.
+#pragma once
+
+#include "onnx2lite/ir/graph.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+template <class Code>
+Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
+  const Origin* origin = graph.origin;
+  if (!origin) return {code, cause, {}, {}};
+  return {code, format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->op_type, "): ", cause}),
+          origin->name, origin->op_type};
+}
+
+/// Records an error and goes on, so that the user learns of all at once. The conversion ends after
+/// the stage that is running.
+inline void add_error(Graph& graph, const Failure& failure) {
+  if (graph.origin && graph.origin->refusal.empty()) graph.origin->refusal = failure.cause;
+  graph.errors.push_back(diagnostic(graph, failure.code, failure.cause));
+}
+
+/// Runs `work`, and records it as an error if it refuses. False in that case.
+inline bool collect_errors(Graph& graph, FunctionRef<void()> work) {
+  Block* const block = graph.block;
+  if (graph.arena.attempt(work)) return true;
+  if (graph.arena.failure().is_fatal()) graph.arena.fail(graph.arena.failure());
+  add_error(graph, graph.arena.failure());
+  if (graph.block != block) graph.shared_nodes.clear();  // Bodies were left open.
+  graph.block = block;
+  return false;
+}
+
+/// Repeats of the last warning are dropped.
+inline void warn(Graph& graph, WarningCode code, Message cause) {
+  const Warning warning = diagnostic(graph, code, format(graph.arena, cause));
+  if (graph.warnings.empty() || graph.warnings.back().message != warning.message) {
+    graph.warnings.push_back(warning);
+  }
+}
+
+/// Refuses a model that breaks ONNX's rules.
+inline void require(Graph& graph, bool condition, Message cause) {
+  if (!condition) refuse(graph.arena, ErrorCode::InvalidModel, cause);
+}
+
+/// Refuses a valid model that has no exact lowering.
+[[noreturn]] inline void unsupported(Graph& graph, Message cause) {
+  refuse(graph.arena, ErrorCode::Unsupported, cause);
+}
+
+/// The number that `dim` is. Else refuses, with the flags that would pin it.
+inline int64_t fixed(Dim dim) {
+  if (dim.is_known()) return dim.number();
+  Arena& arena = *dim.formula().symbols->arena;
+  Text flags(arena);
+  Vector<bool> seen(arena);
+  bool needs_data = false;
+  for_each_leaf(dim, seen, [&](const Atom& leaf) {
+    needs_data |= leaf.flag.empty();
+    flags.add({" ", leaf.flag});
+  });
+  if (needs_data) {
+    refuse(arena, ErrorCode::Unsupported,
+           {"a size that depends on the data must be known here; make it a constant of the model"});
+  }
+  refuse(arena, ErrorCode::OpenDimension,
+         {"the size ", dim, " must be known here; pin it with", flags.view()});
+}
+
+/// Tells the caller how far the work is, and leaves if they cancel.
+inline void report_progress(Graph& graph, std::string_view stage, uint64_t done, uint64_t total) {
+  if (graph.options.progress && !graph.options.progress({stage, done, total})) {
+    graph.arena.fail({ErrorCode::Cancelled, "the conversion was cancelled"});
+  }
+}
+
+ONNX2LITE_DETAIL_END

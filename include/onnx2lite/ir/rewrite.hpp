@@ -1,0 +1,147 @@
+// The one way in which passes change a graph: a sweep in running order that keeps or replaces each
+// node. A sweep takes linear time, and merges twins and folds constants on its way.
+#pragma once
+
+#include "onnx2lite/ir/emit.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace pruning {
+
+class Pruner {
+ public:
+  explicit Pruner(Graph& graph) : graph_(graph), seen_atoms_(graph.arena) {}
+
+  void run() {
+    graph_.node_count = 0;
+    forget_uses(graph_.main);
+    prune(graph_.main);
+  }
+
+ private:
+  static void forget(Span<Value> values) {
+    for (Value& x : values) {
+      x = x.current();
+      if (x) x->uses = 0, x->reader = nullptr;
+    }
+  }
+
+  static void forget_uses(Block& block) {
+    forget(block.inputs);
+    forget(block.outputs);
+    for (Node* node : block.nodes) {
+      forget(node->inputs);
+      forget(node->outputs);
+      for (Block* body : node->bodies) forget_uses(*body);
+    }
+  }
+
+  void use(Value x, Node* reader) {
+    if (!x) return;
+    x->reader = reader;
+    if (++x->uses > 1 || !x.is_symbolic()) return;
+    // The runtime will compute these symbols from the tensors that define them.
+    const Array dims = dense(graph_.arena, *x->constant, kSymbols);
+    for (int64_t i = 0; i < dims.size(); ++i) {
+      for_each_leaf(dims.dim(i), seen_atoms_,
+                    [](Atom& leaf) { ++Value(leaf.source).current()->uses; });
+    }
+  }
+
+  void prune(Block& block) {
+    for (const Value x : block.outputs) use(x, nullptr);
+    int first_kept = block.nodes.size();
+    for (int i = block.nodes.size(); i-- > 0;) {
+      Node* node = block.nodes[i];
+      if (all_of(node->outputs, [](Value x) { return x->uses == 0; })) continue;
+      for (Block* body : node->bodies) prune(*body);
+      for (const Value x : node->inputs) use(x, node);
+      block.nodes[--first_kept] = node;
+    }
+    const int count = block.nodes.size() - first_kept;
+    for (int i = 0; i < count; ++i) block.nodes[i] = block.nodes[first_kept + i];
+    block.nodes.resize(count);
+    graph_.node_count += count;
+  }
+
+  Graph& graph_;
+  Vector<bool> seen_atoms_;
+};
+
+}  // namespace pruning
+
+/// Drops the nodes that no output needs, and counts the uses of each tensor.
+inline void prune(Graph& graph) { pruning::Pruner(graph).run(); }
+
+/// Makes every later reader of `old` read `fresh`, which has the same shape and elements.
+inline void redirect(Value old, Value fresh) {
+  fresh = fresh.current();
+  if (old == fresh) return;
+  old->replacement = &*fresh;
+  fresh->uses += old->uses;
+  if (!fresh->label && fresh->producer) fresh->label = old->label;
+  if (!fresh->reader) fresh->reader = old->reader;
+}
+
+/// Takes out the node that a sweep is visiting. `results` must not depend on its outputs.
+inline void replace(Node& node, Span<const Value> results) {
+  if (same_elements(node.outputs, results)) return;
+  node.is_replaced = true;
+  for (int i = 0; i < results.size(); ++i) redirect(node.outputs[i], results[i]);
+  for (const Value x : node.inputs) {
+    if (x) --x->uses;
+  }
+}
+
+inline void replace(Node& node, Value result) { replace(node, Span<const Value>(&result, 1)); }
+
+/// Sweeps one block. Its bodies are swept before the node that has them.
+inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) {
+  const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph.arena));
+  block.nodes.reserve(nodes.size());
+  emit_into(graph, block, [&] {
+    for (Node* node : nodes) {
+      for (Value& x : node->inputs) x = x.current();
+      for (Block* body : node->bodies) rewrite(graph, *body, visit);
+      graph.origin = node->origin;
+      visit(*node);
+      if (!node->is_replaced) replace(*node, place(graph, *node));
+    }
+  });
+  for (Value& x : block.outputs) x = x.current();
+  graph.origin = nullptr;
+}
+
+/// Calls `visit` on every node, with its operands up to date. To change the node, `visit` emits
+/// others and calls replace(), or sets its operands. What it emits is not visited.
+inline void rewrite(Graph& graph, FunctionRef<void(Node&)> visit) {
+  prune(graph);
+  graph.shared_nodes.clear();
+  rewrite(graph, graph.main, visit);
+  prune(graph);
+}
+
+/// Counts a pattern for the report of the pass that is running.
+inline void count_pattern(Graph& graph, bool is_rewritten = true) {
+  if (graph.passes.empty()) return;
+  ++graph.passes.back().matched;
+  graph.passes.back().rewritten += is_rewritten ? 1 : 0;
+}
+
+/// Tries `rules` on each node until one gives a replacement. Returns how many did.
+inline int apply_rules(Graph& graph, Span<Value (*const)(Node&)> rules) {
+  int count = 0;
+  rewrite(graph, [&](Node& node) {
+    for (const auto rule : rules) {
+      if (const Value result = rule(node)) {
+        replace(node, result);
+        count_pattern(graph);
+        ++count;
+        return;
+      }
+    }
+  });
+  return count;
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,77 @@
+// Shapes, and lists of axes.
+#pragma once
+
+#include "onnx2lite/ir/dim_algebra.hpp"
+#include "onnx2lite/support/vector.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+using Shape = PerAxis<Dim>;
+using Axes = PerAxis<int>;
+
+inline Dim product(Span<const Dim> dims) {
+  Dim result = 1;
+  for (const Dim dim : dims) result = result * dim;
+  return result;
+}
+
+inline bool all_known(Span<const Dim> dims) {
+  return all_of(dims, [](Dim dim) { return dim.is_known(); });
+}
+
+inline Shape ones(int rank) { return Shape::filled(rank, 1); }
+
+/// With axes of length 1 in front, as broadcasting adds them.
+inline Shape padded_to(const Shape& shape, int rank) { return ones(rank - shape.size()) + shape; }
+
+/// first, first + 1, ..., last - 1
+inline Axes axes_between(int first, int last) {
+  Axes axes;
+  for (int axis = first; axis < last; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+inline Axes all_axes(int rank) { return axes_between(0, rank); }
+
+/// The axes below `rank` that are not listed.
+inline Axes other_axes(const Axes& axes, int rank) {
+  Axes others;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (!contains(axes, axis)) others.push_back(axis);
+  }
+  return others;
+}
+
+/// list[axes[0]], list[axes[1]], ...: the shape after a transpose, or a part of one.
+template <class T>
+PerAxis<T> pick(const PerAxis<T>& list, const Axes& axes) {
+  PerAxis<T> result;
+  for (const int axis : axes) result.push_back(list[axis]);
+  return result;
+}
+
+inline bool is_permutation(const Axes& axes, int rank) {
+  return axes.size() == rank && other_axes(axes, rank).empty();
+}
+
+inline Axes inverse(const Axes& permutation) {
+  Axes result = permutation;
+  for (int i = 0; i < permutation.size(); ++i) result[permutation[i]] = i;
+  return result;
+}
+
+/// The permutation that takes axis `from` to position `to` and keeps the others in order.
+inline Axes moving_axis(int rank, int from, int to) {
+  return all_axes(rank).without(from).inserted(to, from);
+}
+
+/// Whether a transpose leaves the elements where they are, because only axes of length 1 move.
+inline bool keeps_order(const Shape& shape, const Axes& permutation) {
+  int last = -1;
+  for (const int axis : permutation) {
+    if (shape[axis] != 1 && std::exchange(last, axis) > axis) return false;
+  }
+  return true;
+}
+
+ONNX2LITE_DETAIL_END

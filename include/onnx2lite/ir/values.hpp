@@ -1,0 +1,218 @@
+// Makes tensors and constants, and reads what is known of their elements.
+#pragma once
+
+#include <optional>
+
+#include "onnx2lite/ir/refusal.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Value new_tensor(Graph& graph, const TensorInfo& info) {
+  const int most = std::min(graph.options.limits.rank, kMaxRank);
+  if (info.shape.overflowed() || info.shape.size() > most) {
+    refuse(graph.arena, ErrorCode::LimitExceeded, {"a tensor has more than ", most, " axes"});
+  }
+  int64_t size = 1;
+  for (const Dim dim : info.shape) {
+    require(graph, bounds_of(dim).high >= 0, {"the shape ", info.shape, " has a negative size"});
+    if (dim.is_known()) size = saturating_multiply(size, std::max<int64_t>(dim.number(), 1));
+  }
+  // TFLite's kernels count elements in an int: RuntimeShape::FlatSize.
+  if (size > INT32_MAX) unsupported(graph, {"the shape ", info.shape, " is too large for TFLite"});
+  Tensor tensor;
+  static_cast<TensorInfo&>(tensor) = info;
+  tensor.graph = &graph;
+  tensor.id = graph.tensor_count++;
+  return Value(graph.arena.make(tensor));
+}
+
+inline Value new_input(Graph& graph, Block& block, const TensorInfo& info) {
+  block.inputs.push_back(new_tensor(graph, info));
+  return block.inputs.back();
+}
+
+/// Makes one axis of a new tensor a size that only the runtime will know.
+inline Atom& open_axis(Value x, int axis, Bounds bounds = {0, INT32_MAX}) {
+  Atom size;
+  size.bounds = bounds;
+  size.source = &*x;
+  size.index = axis;
+  x->shape[axis] = new_symbol(x.graph().symbols, size);
+  return *as_atom(x.dim(axis));
+}
+
+/// Constants of up to this many elements are kept once, and may hold symbols.
+inline constexpr int64_t kSmallConstant = 32;
+
+/// A tensor with these elements. Its shape is static.
+inline Value constant(Graph& graph, const TensorInfo& info, const Constant& elements) {
+  Arena& arena = graph.arena;
+  const auto with_elements = [&](const Constant* kept) {
+    const Value result = new_tensor(graph, info);
+    result->constant = kept;
+    result->least_bytes = saturating_multiply(kept->size(), size_of(kept->stored));
+    return result;
+  };
+  // Small quantized weights keep their encoding like large ones.
+  if (elements.size() > kSmallConstant || (elements.scales && is_integer(elements.stored))) {
+    return with_elements(arena.make(elements));
+  }
+  Array array = dense(arena, elements, elements.stored == kSymbols ? kSymbols : info.type);
+  bool is_open = false;
+  Hasher hasher;
+  for (int64_t i = 0; i < array.size(); ++i) {
+    is_open |= !array.dim(i).is_known();
+    hasher.add_bytes(array.at(i), static_cast<std::size_t>(size_of(array.type())));
+  }
+  if (array.type() == kSymbols && !is_open) {
+    return constant(graph, info, *constant_of(arena, dense(arena, elements, info.type)));
+  }
+  const auto bytes = static_cast<std::size_t>(array.size() * size_of(array.type()));
+  Tensor* twin = graph.shared_constants.find(hasher.finish(), [&](const Tensor& other) {
+    return other.type == info.type && other.shape == info.shape &&
+           other.constant->stored == array.type() &&
+           same_quantization(other.quantization, info.quantization) &&
+           (bytes == 0 || std::memcmp(other.constant->bytes, array.bytes(), bytes) == 0);
+  });
+  if (twin) return Value(twin);
+  return Value(
+      graph.shared_constants.insert(hasher.finish(), &*with_elements(constant_of(arena, array))));
+}
+
+/// A constant whose element i, in row-major order, is element(i): a number, a bool or a Dim.
+template <class Element>
+Value tabulate(Graph& graph, Type type, const Shape& shape, Element element) {
+  using Result = std::decay_t<decltype(element(int64_t{0}))>;
+  constexpr bool kIsDim = std::is_same_v<Result, Dim>;
+  const int64_t size = fixed(product(shape));
+  require(graph, size >= 0, {"the shape ", shape, " has a negative size"});
+  const bool may_be_open = kIsDim && size <= kSmallConstant;
+  const Array array = Array::allocate(graph.arena, may_be_open ? kSymbols : type, size);
+  for (int64_t i = 0; i < size; ++i) {
+    if constexpr (kIsDim) {
+      array.set_dim(i, may_be_open ? element(i) : fixed(element(i)));
+    } else if constexpr (std::is_floating_point_v<Result>) {
+      array.set_real(i, element(i));
+    } else {
+      array.set_integer(i, static_cast<int64_t>(element(i)));
+    }
+  }
+  return constant(graph, {type, shape}, *constant_of(graph.arena, array));
+}
+
+inline Value scalar(Graph& graph, Type type, double number) {
+  return tabulate(graph, type, {}, [&](int64_t) { return number; });
+}
+
+/// Keeps all 64 bits, which a double does not.
+inline Value integer_scalar(Graph& graph, Type type, int64_t number) {
+  return tabulate(graph, type, {}, [&](int64_t) { return number; });
+}
+
+inline Value scalar_like(Value x, double number) { return scalar(x.graph(), x.type(), number); }
+
+/// A size as a scalar tensor, which the runtime computes if it is open.
+inline Value dim_scalar(Graph& graph, Dim dim, Type type = Type::Int32) {
+  return tabulate(graph, type, {}, [&](int64_t) { return dim; });
+}
+
+/// Sizes as a tensor with one axis, which the runtime computes if one is open.
+inline Value dim_list(Graph& graph, Span<const Dim> dims, Type type = Type::Int32) {
+  return tabulate(graph, type, {dims.size()}, [&](int64_t i) { return dims[i]; });
+}
+
+inline Value axis_list(Graph& graph, const Axes& axes) {
+  return tabulate(graph, Type::Int32, {axes.size()},
+                  [&](int64_t i) { return axes[static_cast<int>(i)]; });
+}
+
+/// The elements of a constant, in its type. Refuses anything else.
+inline Array elements(Value x) {
+  if (x.is_symbolic()) {
+    const Array dims = dense(x.graph().arena, *x->constant, kSymbols);
+    for (int64_t i = 0; i < dims.size(); ++i) fixed(dims.dim(i));
+  }
+  if (!x.is_constant()) {
+    unsupported(x.graph(), {x->label ? Piece(x->label->name) : Piece("an operand"),
+                            " must be a constant here, but is computed at run time"});
+  }
+  return dense(x.graph().arena, *x->constant, x.type());
+}
+
+/// The number that every element of a constant is, if there is one.
+inline std::optional<double> uniform_number(Value x) {
+  if (!x || !x.is_constant() || x.size() == 0) return {};
+  const Constant& constant = *x->constant;
+  const auto stands_still = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
+  const int64_t count = all_of(constant.walk, stands_still) ? 1 : constant.size();
+  uint8_t bytes[8];
+  const Array element(x.type(), 1, bytes);
+  read(constant, 0, element);
+  const double first = element.real(0);
+  const int64_t first_integer = element.integer(0);
+  for (int64_t i = 1; i < count; ++i) {
+    read(constant, i, element);
+    if (element.real(0) != first || element.integer(0) != first_integer) return {};
+  }
+  return first;
+}
+
+inline bool is_all(Value x, double number) { return uniform_number(x) == number; }
+
+namespace tracing {
+
+/// Looks through the casts, reshapes and joins that exporters build shapes with, so that the known
+/// sizes of a partly computed shape stay known.
+inline Dim element_of(Value x, int64_t index, int depth) {
+  constexpr int kDeepest = 8;
+  if (x->constant) {
+    Dim dim;
+    read(*x->constant, index, Array(kSymbols, 1, reinterpret_cast<const uint8_t*>(&dim)));
+    return dim;
+  }
+  const Node* node = depth < kDeepest ? x->producer : nullptr;
+  const bool keeps_numbers = node && node->is(Builtin::Cast) && size_of(x.type()) >= 4;
+  if (keeps_numbers || (node && node->is(Builtin::Reshape))) {
+    if (is_signed(node->inputs[0].type())) return element_of(node->inputs[0], index, depth + 1);
+  } else if (node && node->is(Builtin::Concatenation) && x.rank() == 1) {
+    for (const Value part : node->inputs) {
+      if (index < fixed(part.size())) return element_of(part, index, depth + 1);
+      index -= part.size().number();
+    }
+  }
+  Symbols& symbols = x.graph().symbols;
+  const uint32_t hash = Hasher().add_signed(x->id).add_signed(index).finish();
+  Atom* known = symbols.atoms.find(
+      hash, [&](const Atom& atom) { return atom.source == &*x && atom.index == index; });
+  if (known) return algebra::dim_of(symbols, known);
+  Atom element;
+  element.kind = Atom::Kind::Element;
+  element.bounds = {-(INT32_MAX / 2), INT32_MAX / 2};  // Clamped to this, so that sums still fit.
+  element.source = &*x;
+  element.index = static_cast<int>(index);
+  const Dim dim = new_symbol(symbols, element);
+  symbols.atoms.insert(hash, as_atom(dim));
+  return dim;
+}
+
+}  // namespace tracing
+
+/// The elements of an integer tensor of known size, as Dims. Those that arrive at run time become
+/// symbols, so one builder serves constant and computed shapes, pads and bounds alike.
+inline Span<const Dim> dims_in(Value x) {
+  const int64_t size = fixed(x.size());
+  if (size > 1 << 20) unsupported(x.graph(), {"a list of ", size, " sizes is too long"});
+  const Span<Dim> dims = x.graph().arena.array<Dim>(size);
+  for (int i = 0; i < dims.size(); ++i) dims[i] = tracing::element_of(x, i, 0);
+  return dims;
+}
+
+/// The inverse of axis_list().
+inline Axes axes_in(Value x) {
+  const Array array = elements(x);
+  Axes axes;
+  for (int64_t i = 0; i < array.size(); ++i) axes.push_back(static_cast<int>(array.integer(i)));
+  return axes;
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,7 @@
+// The library's version, for the preprocessor and for messages.
+#pragma once
+
+#define ONNX2LITE_VERSION_MAJOR 0
+#define ONNX2LITE_VERSION_MINOR 1
+#define ONNX2LITE_VERSION_PATCH 0
+#define ONNX2LITE_VERSION_STRING "0.1.0"
