@@ -1,0 +1,87 @@
+"""Holds what a written file computes against the reference."""
+
+import numpy as np
+
+from .command import convert
+from .models import Case, as_array
+from .reference import reference
+from .runtimes import run_litert, run_micro
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def assert_close(actual, expected, *, rtol=None, atol=None, steps=0, label=""):
+    """Floats agree within their rounding, and integers within `steps`."""
+    assert actual.shape == expected.shape, label
+    if expected.dtype.kind in "biu" and steps == 0:
+        np.testing.assert_array_equal(actual, expected, err_msg=label)
+        return
+    actual_values, expected_values = actual.astype(np.float64), expected.astype(np.float64)
+    if expected.dtype.kind in "iu":
+        rtol, atol = 0, steps
+    else:
+        default_rtol, default_atol = (4e-3, 1e-3) if expected.itemsize == 2 else (1e-4, 1e-5)
+        rtol, atol = default_rtol if rtol is None else rtol, default_atol if atol is None else atol
+        # LiteRT's builtin ADD, SUB, MUL and DIV clamp infinity to the largest float.
+        actual_values = actual_values.clip(-_LARGEST, _LARGEST)
+        expected_values = expected_values.clip(-_LARGEST, _LARGEST)
+    np.testing.assert_allclose(actual_values, expected_values, rtol, atol, err_msg=label)
+
+
+def _feeds(case, inputs, dims):
+    if isinstance(inputs, list):
+        return [case.feed(given) for given in inputs]
+    sizes = {name: np.atleast_1d(size).tolist() for name, size in (dims or {}).items()}
+    count = max(map(len, sizes.values()), default=1)
+    return [
+        case.feed(inputs, {name: values[k % len(values)] for name, values in sizes.items()})
+        for k in range(count)
+    ]
+
+
+def _assert_outputs(file, actual, expected, runtime, may_narrow, tolerance):
+    assert list(actual) == list(expected), "the outputs' names or order differ"
+    for name, array in expected.items():
+        label = f"output {name!r} in {runtime}; operators: {dict(file.ops)}"
+        narrowed = may_narrow and (array.dtype, actual[name].dtype) == (np.int64, np.int32)
+        assert narrowed or actual[name].dtype == array.dtype, label
+        assert_close(actual[name], array, label=label, **tolerance)
+        declared = file.shape(name)
+        if name in file.channels_last and len(declared) > 2:
+            declared.insert(1, declared.pop())
+        if declared:
+            sizes = zip(declared, array.shape, strict=True)
+            assert all(size in (-1, real) for size, real in sizes), f"{declared}: {label}"
+
+
+def check(source, *flags, inputs=None, dims=None, expected=None, **tolerance):
+    """Converts, runs LiteRT with and without XNNPACK, compares, and returns the Converted.
+
+    With `--target micro` it runs TFLite Micro too.
+
+    inputs:    {name: value}, or a list of those for several runs. The rest are seeded.
+    dims:      sizes for the seeded inputs' open dimensions, one run for each: {"N": [1, 3]}.
+               The default is 2. To pin a size in the file, pass --dim.
+    expected:  in place of ONNX Runtime's outputs, a list in the model's order, a dict by name, or
+               a function from the dict of inputs to either.
+    tolerance: rtol, atol and steps, as in assert_close.
+    """
+    case = Case.of(source)
+    file = convert(source, *flags)
+    command_line = " ".join(map(str, flags)).replace("=", " ")
+    for feed in _feeds(case, inputs, dims):
+        right = expected(feed) if callable(expected) else expected
+        if right is None:
+            right = reference(case, feed)
+        if not isinstance(right, dict):
+            right = dict(zip((info.name for info in case.proto.graph.output), right, strict=True))
+        right = {name: as_array(value) for name, value in right.items()}
+        results = {
+            "LiteRT's builtin kernels": run_litert(file, feed, xnnpack=False),
+            "XNNPACK": run_litert(file, feed),
+        }
+        if "--target micro" in command_line:
+            results["TFLite Micro"] = run_micro(file, feed)
+        for runtime, actual in results.items():
+            _assert_outputs(file, actual, right, runtime, "--target" in command_line, tolerance)
+    return file
