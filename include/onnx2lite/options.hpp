@@ -10,11 +10,17 @@
 
 #include "onnx2lite/allocator.hpp"
 #include "onnx2lite/element_type.hpp"
+#include "onnx2lite/support/config.hpp"
 #include "onnx2lite/view.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+class Observer;
+class Calibrator;
+ONNX2LITE_DETAIL_END
 
 namespace onnx2lite {
 
-class Calibration;  // See calibration.hpp.
+struct Model;
 
 /// The runtime or accelerator whose limits the file keeps to.
 enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
@@ -87,7 +93,7 @@ struct Options {
   // Quantization.
   bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
   Quantize quantize = Quantize::None;
-  Calibration* calibration = nullptr;   ///< For Int8 and Int16x8.
+  detail::Calibrator* calibration = nullptr;   ///< A Calibration, for Int8 and Int16x8.
   std::vector<std::string> keep_float;  ///< Node names or operator types.
   bool split_outputs = false;           ///< Gives each part of a concatenated output its own scale.
   /// Folded into the model. An empty name stands for all inputs.
@@ -97,6 +103,7 @@ struct Options {
 
   // The surroundings.
   Limits limits;
+  detail::Observer* observer = nullptr;  ///< A Report to fill in.
   Allocator* allocator = nullptr;  ///< Null stands for malloc.
   /// Returns the whole file that a tensor's external data names, or nothing. The location comes
   /// from the model and is not to be trusted. The bytes must live until convert() returns.

@@ -127,7 +127,8 @@
   X(RightShift, 161, "RIGHT_SHIFT") \
   X(Erf, 1000, "ERF") \
   X(Relabel, 1001, "RELABEL") \
-  X(Sequence, 1002, "SEQUENCE")
+  X(Sequence, 1002, "SEQUENCE") \
+  X(IntegerProduct, 1003, "INTEGER_PRODUCT")
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -119,7 +119,7 @@ inline uint32_t hash_of(const Node& node) {
 }
 
 inline bool is_shareable(const Node& node) {
-  return node.bodies.empty() && !node.primitive->has(Primitive::kImpure);
+  return !node.is_kept && node.bodies.empty() && !node.primitive->has(Primitive::kImpure);
 }
 
 inline bool are_twins(const Node& a, const Node& b) {
@@ -137,7 +137,7 @@ inline bool are_twins(const Node& a, const Node& b) {
 /// Appends a node to the current block and returns its outputs. Returns constants instead if it
 /// folds, or the outputs of a twin that is in reach.
 inline Span<Value> place(Graph& graph, Node& node) {
-  if (const Span<Value> folded = folding::fold(graph, node); !folded.empty()) return folded;
+  if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node); !folded.empty()) return folded;
   if (sharing::is_shareable(node)) {
     const uint32_t hash = sharing::hash_of(node);
     const Node* twin = graph.shared_nodes.find(hash, [&](const Node& other) {
@@ -177,10 +177,7 @@ inline void set_option(Node& node, std::string_view name, Option value) {
 
 inline Span<Value> emit(Node& node) {
   Graph& graph = node.graph();
-  if (++graph.node_count > graph.options.limits.nodes) {
-    refuse(graph.arena, ErrorCode::LimitExceeded,
-           {"the graph has more than ", graph.options.limits.nodes, " nodes (Limits::nodes)"});
-  }
+  count_node(graph);
   const Span<Value> results = place(graph, node);
   if (node.block) {
     for (const Value x : node.inputs) {

@@ -32,6 +32,7 @@ struct Origin {
   std::string_view name;  ///< The node's, else its first output's.
   std::string_view op_type;
   std::string_view domain;
+  bool is_dynamic = false;  ///< Quantizes its input at run time, as hybrid kernels do.
   bool is_folded = false;    ///< All its outputs were known while converting.
   std::string_view refusal;  ///< Why it cannot be converted, if so.
 };
@@ -118,6 +119,7 @@ struct Node {
   std::string_view custom_name;  ///< Of a custom operator, with its options as stored.
   Bytes custom_options;
   bool is_replaced = false;
+  bool is_kept = false;  ///< Neither folded nor merged with a twin.
 
   Builtin builtin() const { return primitive->builtin; }
   bool is(Builtin kind) const { return builtin() == kind; }
@@ -193,6 +195,15 @@ struct Graph {
   HashSet<Tensor> shared_constants{arena};
   int tensor_count = 0;
   int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
+};
+
+/// Sees the graph as it was written, or as far as it came. See report.hpp.
+class Observer {
+ public:
+  virtual void observe(Graph& graph, const Model& model) = 0;
+
+ protected:
+  ~Observer() = default;
 };
 
 /// Visits the nodes in running order, each before those of its bodies.

@@ -16,8 +16,11 @@ Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
 /// Records an error and goes on, so that the user learns of all at once. The conversion ends after
 /// the stage that is running.
 inline void add_error(Graph& graph, const Failure& failure) {
-  if (graph.origin && graph.origin->refusal.empty()) graph.origin->refusal = failure.cause;
-  graph.errors.push_back(diagnostic(graph, failure.code, failure.cause));
+  if (failure.cause.empty() && !graph.errors.empty()) return;  // Follows from an earlier one.
+  if (graph.origin && !graph.origin->refusal.empty()) return;
+  const std::string_view cause = failure.cause.empty() ? "it needs an input that has no shape or no supported type" : failure.cause;
+  if (graph.origin) graph.origin->refusal = cause;
+  graph.errors.push_back(diagnostic(graph, failure.code, cause));
 }
 
 /// Runs `work`, and records it as an error if it refuses. False in that case.
@@ -49,6 +52,16 @@ inline void require(Graph& graph, bool condition, Message cause) {
   refuse(graph.arena, ErrorCode::Unsupported, cause);
 }
 
+inline void check_nesting(Graph& graph, int depth) {
+  if (depth < graph.options.limits.nesting) return;
+  refuse(graph.arena, ErrorCode::LimitExceeded, {"subgraphs or functions are nested more than ", depth, " deep (Limits::nesting)"});
+}
+
+inline void count_node(Graph& graph) {
+  if (++graph.node_count <= graph.options.limits.nodes) return;
+  refuse(graph.arena, ErrorCode::LimitExceeded, {"the graph has more than ", graph.options.limits.nodes, " nodes (Limits::nodes)"});
+}
+
 /// The number that `dim` is. Else refuses, with the flags that would pin it.
 inline int64_t fixed(Dim dim) {
   if (dim.is_known()) return dim.number();
@@ -58,7 +71,7 @@ inline int64_t fixed(Dim dim) {
   bool needs_data = false;
   for_each_leaf(dim, seen, [&](const Atom& leaf) {
     needs_data |= leaf.flag.empty();
-    flags.add({" ", leaf.flag});
+    if (flags.view().find(leaf.flag) == std::string_view::npos) flags.add({" ", leaf.flag});
   });
   if (needs_data) {
     refuse(arena, ErrorCode::Unsupported,

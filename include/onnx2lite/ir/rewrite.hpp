@@ -121,6 +121,23 @@ inline void rewrite(Graph& graph, FunctionRef<void(Node&)> visit) {
   prune(graph);
 }
 
+/// Puts `substitute(x)`, which may emit nodes, for every operand and every output of a block.
+inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitute) {
+  const auto finish_block = [&](Block& block) {
+    emit_into(graph, block, [&] {
+      for (Value& x : block.outputs) x = substitute(x);
+    });
+  };
+  prune(graph);
+  graph.shared_nodes.clear();
+  rewrite(graph, graph.main, [&](Node& node) {
+    for (Block* body : node.bodies) finish_block(*body);
+    for (Value& x : node.inputs) x = substitute(x);
+  });
+  finish_block(graph.main);
+  prune(graph);
+}
+
 /// Counts a pattern for the report of the pass that is running.
 inline void count_pattern(Graph& graph, bool is_rewritten = true) {
   if (graph.passes.empty()) return;

@@ -1,0 +1,164 @@
+// From the bytes of a model to a graph with its interface.
+#pragma once
+
+#include "onnx2lite/import/importer.hpp"
+#include "onnx2lite/import/inputs.hpp"
+#include "onnx2lite/onnx/foreign.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+class ModelImporter {
+ public:
+  ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
+      : graph_(graph), options_(graph.options), source_(model.graph), importer_(graph, model, ops), scope_(graph, model.graph, nullptr), shapes_(graph), input_names_(graph.arena) {}
+
+  void run() {
+    for (const onnx::ValueInfo& input : source_.inputs) shapes_.learn_from(input);
+    check_names();
+    for (const onnx::ValueInfo& input : source_.inputs) {
+      // An initializer that is listed as an input is a constant, unless an option asks for more.
+      const Binding* stored = scope_.find(input.name);
+      const bool is_asked_for = setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
+      if (stored && stored->initializer && !is_asked_for) continue;
+      require(graph_, !stored || stored->initializer, {"the tensor ", Quoted{input.name}, " is defined twice"});
+      
+      if (!collect_errors(graph_, [&] { add_input(input); })) scope_.define(input.name).is_lost = true;
+      if (is_cut()) graph_.errors.clear();  // The part that is left may not need it.
+    }
+    if (!options_.inputs.empty()) cut_inputs();
+    const Span<std::string_view> outputs = options_.outputs.empty() ? names_of(graph_.arena, source_.outputs) : views_of(options_.outputs);
+    require(graph_, !outputs.empty(), {"the model has no outputs"});
+    importer_.import_nodes(scope_, outputs);
+    if (!graph_.errors.empty()) return;
+    for (const std::string_view name : outputs) add_output(name);
+    if (is_cut()) drop_unused_inputs();
+  }
+
+ private:
+  bool is_cut() const { return !options_.inputs.empty() || !options_.outputs.empty(); }
+
+  static bool contains_name(const std::vector<std::string>& names, std::string_view name) {
+    return any_of(names, [&](const std::string& other) { return other == name; });
+  }
+
+  Span<std::string_view> views_of(const std::vector<std::string>& names) const {
+    Vector<std::string_view> views(graph_.arena);
+    for (const std::string& name : names) views.push_back(name);
+    return views;
+  }
+
+  void check_names() {
+    input_names_.append(names_of(graph_.arena, source_.inputs));
+    if (is_cut()) {
+      Vector<std::string_view> tensors(graph_.arena);
+      tensors.append(input_names_);
+      for (const onnx::Node& node : source_.nodes) tensors.append(node.outputs);
+      for (const std::string& name : options_.inputs) require_known(graph_, "tensor", name, tensors);
+      for (const std::string& name : options_.outputs) require_known(graph_, "tensor", name, tensors);
+      input_names_.append(views_of(options_.inputs));
+    }
+    for (const auto& shape : options_.shapes) require_known(graph_, "input", shape.name, input_names_);
+    for (const auto& value : options_.values) require_known(graph_, "input", value.name, input_names_);
+    for (const auto& dim : options_.dims) require_known(graph_, "dimension", dim.name, shapes_.dim_names());
+  }
+
+  void add_input(const onnx::ValueInfo& input) {
+    if (!input.is_tensor) unsupported(graph_, {"the input ", Quoted{input.name}, " is a sequence, map or optional; TFLite takes tensors only"});
+    const Type type = element_type(graph_, input.element_type);
+    Value x;
+    if (const double* number = setting_for(options_.values, input.name)) {
+      const bool is_single = all_of(input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
+      x = reshape(scalar(graph_, type, *number), ones(input.shape.size()));
+      if (!is_single || (!is_float(type) && !is_all(x, *number))) {
+        refuse(graph_.arena, ErrorCode::InvalidOption, {"the input ", Quoted{input.name}, " is no scalar that can hold ", *number});
+      }
+    } else {
+      x = shapes_.add(input, type);
+      graph_.input_ports.push_back({input.name});
+      set_label(x, input.name);
+    }
+    scope_.define(input.name) = {widened({x})};
+  }
+
+  /// Building what lies before a cut tells its type and shape. Failing that, the file may.
+  onnx::ValueInfo describe_cut(std::string_view name) const {
+    const Operand known = scope_.find(name)->operand;
+    const onnx::ValueInfo* declared = onnx::declaration_of(graph_.arena, source_, name);
+    if (!known.value && declared) return *declared;
+    if (!known.value) return {name, true, false, static_cast<int64_t>(Type::Float32), {}};
+    const auto shape = graph_.arena.array<onnx::Dimension>(known.value.rank());
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const Dim dim = known.value.dim(axis);
+      const Atom* atom = as_atom(dim);
+      shape[axis] = {dim.is_known() ? dim.number() : -1, atom && contains(shapes_.dim_names(), atom->name) ? atom->name : ""};
+    }
+    return {name, true, true, static_cast<int64_t>(known.declared), shape};
+  }
+
+  void cut_inputs() {
+    const Span<std::string_view> names = views_of(options_.inputs);
+    importer_.import_nodes(scope_, names);
+    graph_.errors.clear();
+    graph_.warnings.clear();
+    for (Origin* origin : graph_.origins) origin->refusal = {};
+    Vector<onnx::ValueInfo> cuts(graph_.arena);
+    for (const std::string_view name : names) {
+      if (scope_.find(name)->producer >= 0) cuts.push_back(describe_cut(name));
+    }
+    for (const onnx::Node& node : source_.nodes) {
+      for (const std::string_view name : node.outputs) scope_.define(name) = {{}, nullptr, scope_.define(name).producer};
+    }
+    shapes_.forget_open_sizes();
+    for (const onnx::ValueInfo& cut : cuts) add_input(cut);
+  }
+
+  void add_output(std::string_view name) {
+    const Binding* binding = scope_.find(name);
+    if (binding && binding->is_lost) refuse(graph_.arena, ErrorCode::Unsupported, {"the output ", Quoted{name}, " needs an input that has no shape or no supported type"});
+    const Operand output = importer_.look_up(scope_, name);
+    if (!output.value || output.value.type() == Type::Undefined) {
+      unsupported(graph_, {"the output ", Quoted{name}, " is a sequence or optional; TFLite gives tensors only"});
+    }
+    Type type = output.declared;
+    for (const onnx::ValueInfo& info : source_.outputs) {
+      const bool is_narrow = info.element_type == 1 || info.element_type == 10 || info.element_type == 16;
+      if (info.name == name && is_narrow && output.value.type() == Type::Float32) type = static_cast<Type>(info.element_type);
+    }
+    graph_.main.outputs.push_back(cast(output.value, type));
+    graph_.output_ports.push_back({name});
+  }
+
+  void drop_unused_inputs() {
+    prune(graph_);
+    int count = 0;
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      if (graph_.main.inputs[i]->uses == 0 && !contains_name(options_.inputs, graph_.input_ports[i].name)) continue;
+      graph_.main.inputs[count] = graph_.main.inputs[i];
+      graph_.input_ports[count++] = graph_.input_ports[i];
+    }
+    graph_.main.inputs.resize(count);
+    graph_.input_ports.resize(count);
+  }
+
+  Graph& graph_;
+  const Options& options_;
+  onnx::Graph& source_;
+  Importer importer_;
+  Scope scope_;
+  InputShapes shapes_;
+  Vector<std::string_view> input_names_;
+};
+
+inline void import_model(Graph& graph, Bytes bytes, OpTable ops) {
+  if (const char* what = onnx::describe_foreign(bytes)) graph.arena.fail({ErrorCode::MalformedFile, what});
+  graph.model_bytes = bytes.size();
+  onnx::Model model = onnx::read_model(graph.arena, bytes);
+  for (const onnx::Opset& opset : model.opsets) {
+    if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
+    warn(graph, WarningCode::NewerOpset, {"opset ", opset.version, " is newer than ", kNewestOpset, ", the newest known; its operators are taken to be unchanged"});
+  }
+  for (const onnx::Entry& entry : model.metadata) graph.metadata.push_back({entry.key, entry.value});
+  ModelImporter(graph, model, ops).run();
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,139 @@
+// From ONNX's TensorProto to a constant. Raw and external data stay where they are.
+#pragma once
+
+#include "onnx2lite/ir/values.hpp"
+#include "onnx2lite/onnx/model.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// ONNX's integer types of less than a byte are unpacked to int8 or uint8.
+struct StoredType {
+  Type type;
+  int bits;
+};
+
+inline StoredType stored_type(Graph& graph, int64_t code) {
+  if (code == 21 || code == 22) return {code == 21 ? Type::Uint8 : Type::Int8, 4};
+  if (code == 25 || code == 26) return {code == 25 ? Type::Uint8 : Type::Int8, 2};
+  require(graph, code > 0, {"a tensor has no element type"});
+  const auto type = static_cast<Type>(std::min<int64_t>(code, 17));
+  if (code > 16) unsupported(graph, {"TFLite has nothing like ONNX's element type ", code});
+  if (type == Type::String || type == Type::Complex64 || type == Type::Complex128) {
+    unsupported(graph, {"tensors of type ", type, " are not supported"});
+  }
+  return {type, size_of(type) * 8};
+}
+
+inline Type element_type(Graph& graph, int64_t code) {
+  const StoredType stored = stored_type(graph, code);
+  if (stored.bits < 8) unsupported(graph, {"integers of ", stored.bits, " bits are supported as weights only"});
+  return stored.type;
+}
+
+namespace loading {
+
+inline uint64_t decimal(Graph& graph, std::string_view digits) {
+  int64_t number = 0;
+  for (const char digit : digits) {
+    require(graph, digit >= '0' && digit <= '9', {Quoted{digits}, " is no offset or length"});
+    number = saturating_add(saturating_multiply(number, 10), digit - '0');
+  }
+  return static_cast<uint64_t>(number);
+}
+
+inline Bytes external_bytes(Graph& graph, Bytes message, uint64_t size) {
+  std::string_view location;
+  uint64_t offset = 0;
+  for (const onnx::Entry& entry : onnx::read_entries(graph.arena, message, 13)) {
+    if (entry.key == "location") location = entry.value;
+    if (entry.key == "offset") offset = decimal(graph, entry.value);
+  }
+  const auto& load = graph.options.external_data;
+  const std::optional<Bytes> file = load ? load(location) : std::nullopt;
+  if (!file) refuse(graph.arena, ErrorCode::ExternalData, {"the weights in ", Quoted{location}, " are missing; that file belongs in the model's folder"});
+  if (offset > file->size() || size > file->size() - offset) {
+    refuse(graph.arena, ErrorCode::ExternalData, {"the weights in ", Quoted{location}, " are cut off: ", file->size(), " bytes, where ", offset + size, " are needed"});
+  }
+  graph.model_bytes += size;
+  return {file->data() + offset, static_cast<std::size_t>(size)};
+}
+
+/// The data of the typed fields, laid out as raw_data would be.
+inline Bytes typed_bytes(Arena& arena, Bytes message, Type type) {
+  const bool is_fixed = type == Type::Float32 || type == Type::Float64;
+  const auto width = static_cast<std::size_t>(size_of(type));
+  const auto for_each_piece = [&](FunctionRef<void(Bytes)> visit) {
+    for (onnx::Cursor c(arena, message); c.next();) {
+      if (is_fixed && (c.field() == 4 || c.field() == 10)) visit(c.fixed_width(width));
+      if (!is_fixed && (c.field() == 5 || c.field() == 7 || c.field() == 11)) {
+        c.for_each_integer([&](int64_t number) { visit({&number, width}); });
+      }
+    }
+  };
+  std::size_t size = 0;
+  Bytes last;
+  for_each_piece([&](Bytes piece) { size += piece.size(), last = piece; });
+  if (is_fixed && last.size() == size) return last;
+  auto* const bytes = static_cast<uint8_t*>(arena.allocate(size));
+  uint8_t* next = bytes;
+  for_each_piece([&](Bytes piece) { next = std::copy(piece.begin(), piece.end(), next); });
+  return {bytes, size};
+}
+
+inline Array unpacked(Arena& arena, Bytes packed, StoredType stored, int64_t count) {
+  const Array array(stored.type, count, static_cast<uint8_t*>(arena.allocate(static_cast<uint64_t>(count))));
+  const int range = 1 << stored.bits;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t bit = i * stored.bits;
+    const int number = packed[static_cast<std::size_t>(bit / 8)] >> (bit % 8) & (range - 1);
+    array.set_integer(i, is_signed(stored.type) && number >= range / 2 ? number - range : number);
+  }
+  return array;
+}
+
+inline Shape shape_field(Graph& graph, Bytes message, int field) {
+  Shape shape;
+  for (const int64_t size : onnx::repeated_integers(graph.arena, message, field)) shape.push_back(size);
+  return shape;
+}
+
+}  // namespace loading
+
+inline Value load_tensor(Graph& graph, Bytes message) {
+  Arena& arena = graph.arena;
+  const StoredType stored = stored_type(graph, onnx::integer_field(arena, message, 2));
+  const Shape shape = loading::shape_field(graph, message, 1);
+  const int64_t count = new_tensor(graph, {stored.type, shape}).size().number();
+  const auto size = static_cast<uint64_t>((count * stored.bits + 7) / 8);
+  Bytes bytes = onnx::integer_field(arena, message, 14) == 1 ? loading::external_bytes(graph, message, size) : onnx::bytes_field(arena, message, 9);
+  if (bytes.empty()) bytes = loading::typed_bytes(arena, message, stored.type);
+  require(graph, bytes.size() == size, {"the tensor ", Quoted{onnx::text_field(arena, message, 8)}, " has ", bytes.size(), " bytes, but ", stored.type, shape, " takes ", size});
+  const Array array = stored.bits < 8 ? loading::unpacked(arena, bytes, stored, count) : Array(stored.type, count, bytes.data());
+  return constant(graph, {stored.type, shape}, *constant_of(arena, array));
+}
+
+/// The bits that each element of a TensorProto takes.
+inline int stored_bits(Graph& graph, Bytes message) {
+  return stored_type(graph, onnx::integer_field(graph.arena, message, 2)).bits;
+}
+
+inline Value load_sparse_tensor(Graph& graph, Bytes message) {
+  const Array values = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 1)));
+  const Array indices = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 2)));
+  const Shape shape = loading::shape_field(graph, message, 3);
+  const Array array = Array::allocate(graph.arena, values.type(), new_tensor(graph, {values.type(), shape}).size().number());
+  std::fill(array.at(0), array.at(array.size()), uint8_t{0});
+  const bool is_flat = indices.size() == values.size();
+  require(graph, is_flat || indices.size() == values.size() * shape.size(), {"a sparse tensor's indices do not fit its values"});
+  for (int64_t i = 0; i < values.size(); ++i) {
+    int64_t position = is_flat ? indices.integer(i) : 0;
+    for (int axis = 0; !is_flat && axis < shape.size(); ++axis) {
+      position = saturating_add(saturating_multiply(position, shape[axis].number()), indices.integer(i * shape.size() + axis));
+    }
+    require(graph, position >= 0 && position < array.size(), {"a sparse tensor has an index outside its shape"});
+    array.copy_from(position, values, i, 1);
+  }
+  return constant(graph, {values.type(), shape}, *constant_of(graph.arena, array));
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,154 @@
+// Takes each type that a kernel lacks through one that it has.
+#pragma once
+
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/tflite/finish.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Primitive kBitcast = Primitive{Builtin::Bitcast}.with_axes(AxisRule::Elementwise);
+
+namespace carrying {
+
+/// Operators that give the right bits whether or not the integers are taken as signed.
+inline bool ignores_sign(const Node& node) {
+  return node.primitive->has(Primitive::kMovesData) ||
+         contains(Span<const Builtin>({Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Equal, Builtin::NotEqual, Builtin::SelectV2, Builtin::BitwiseXor, Builtin::Sum, Builtin::CumSum, Builtin::DynamicUpdateSlice}), node.builtin());
+}
+
+inline bool is_exact_in(const Node& node, Type type, Type carrier) {
+  return holds(carrier, type) || (is_integer(type) && is_integer(carrier) && size_of(carrier) == size_of(type) && ignores_sign(node));
+}
+
+inline Type carrier_for(const Node& node, const KernelLimits& kernel, Type type) {
+  for (const Type carrier : {Type::Int32, Type::Int64, Type::Float32}) {
+    if (kernel.takes(carrier) && is_exact_in(node, type, carrier)) return carrier;
+  }
+  if (type == Type::Uint64 && kernel.takes(Type::Int64)) return Type::Int64;
+  return is_integer(type) && kernel.takes(Type::Int32) ? Type::Int32 : Type::Float32;
+}
+
+/// Whether a value is known to be one that `carrier` holds. Refuses a constant that is not.
+inline bool is_narrow(Value x, Type carrier) {
+  if (const Node* widening = x.made_by(Builtin::Cast)) return holds(carrier, widening->inputs[0].type());
+  if (!x.is_constant()) return x.is_symbolic();
+  const Array array = elements(x);
+  const double limit = is_float(x.type()) ? FLT_MAX : is_float(carrier) ? 0x1p24 : static_cast<double>(highest_integer(carrier));
+  for (int64_t i = 0; i < array.size(); ++i) {
+    const double number = array.real(i);
+    if (!std::isfinite(number) || (number <= limit && number >= -limit - 1)) continue;
+    unsupported(x.graph(), {"the constant ", number, " does not fit into ", carrier, ", in which this is computed"});
+  }
+  return true;
+}
+
+/// CAST takes no uint64 (kernels/cast.cc), and TFLite Micro's no uint8 and gives no bool.
+inline Value legal_cast(Value x, Type type) {
+  Graph& graph = x.graph();
+  if (x.type() == type || x.is_constant()) return cast(x, type);
+  if (x.type() == Type::Uint64) return legal_cast(emit(kBitcast, {x}, {Type::Int64, x.shape()}), type);
+  if (type == Type::Uint64) return emit(kBitcast, {legal_cast(x, Type::Int64)}, {type, x.shape()});
+  if (!is_micro(graph)) return cast(x, type);
+  if (type == Type::Bool) return not_equal(legal_cast(x, Type::Float32), 0);
+  if (x.type() == Type::Uint8) return cast(dequantize(relabel(x, per_tensor(graph.arena, 1, 0))), type);
+  return cast(x, type);
+}
+
+inline void legalize(Node& node) {
+  Graph& graph = node.graph();
+  const KernelLimits kernel(node);
+  const Value x = data_of(node);
+  const Type type = x.type();
+  if (node.is(Builtin::Cast) && !is_quantized(x) && !is_quantized(node.output()) && !node.is_kept) {
+    if (type == Type::Uint64 && is_float(node.output().type())) warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
+    return replace(node, legal_cast(x, node.output().type()));
+  }
+  if (!kernel.exists() || kernel.takes(x) || is_quantized(x)) return;
+  const Type carrier = carrier_for(node, kernel, type);
+  if (!kernel.takes(carrier)) return;
+  const Span<Value> inputs = graph.arena.copy(node.inputs);
+  const bool is_exact = is_exact_in(node, type, carrier);
+  bool are_narrow = true;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (!carries_data(node, i)) continue;
+    are_narrow &= is_exact || is_narrow(inputs[i], carrier);
+    inputs[i] = legal_cast(inputs[i], carrier);
+  }
+  const bool may_grow = is_float(type) || node.is(Builtin::Pow) || is_float(carrier);
+  if (!is_exact && (!are_narrow || may_grow)) {
+    warn(graph, WarningCode::PrecisionLost, {"there is no ", node.builtin(), " for ", type, ", so it is computed in ", carrier});
+  }
+  const bool gives_positions = node.is(Builtin::ArgMax) || node.is(Builtin::ArgMin);
+  const bool gives_data = node.output().type() == type && !gives_positions;
+  const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(node.outputs.size());
+  for (int i = 0; i < infos.size(); ++i) infos[i] = *node.outputs[i];
+  if (gives_data) infos[0].type = carrier;
+  const Span<Value> results = graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
+  if (gives_data) results[0] = legal_cast(results[0], type);
+  replace(node, results);
+  count_pattern(graph);
+}
+
+}  // namespace carrying
+
+namespace passes {
+
+struct LegalizeTypes {
+  static constexpr std::string_view name = "LegalizeTypes";
+
+  static void run(Graph& graph) { rewrite(graph, carrying::legalize); }
+};
+
+/// No device computes in int64, so there it becomes int32, at the interface too.
+struct NarrowIntegers {
+  static constexpr std::string_view name = "NarrowIntegers";
+
+  static void run(Graph& graph) {
+    if (graph.options.target == Target::LiteRt) return;
+    const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
+      for (int i = 0; i < values.size(); ++i) {
+        if (values[i].type() != Type::Int64) continue;
+        warn(graph, WarningCode::InterfaceChanged, {Quoted{ports[i].name}, " is int32, not int64, on this target"});
+        count_pattern(graph);
+      }
+    };
+    narrow_ports(graph.main.inputs, graph.input_ports);
+    narrow_ports(graph.main.outputs, graph.output_ports);
+    for (const Value x : graph.main.inputs) narrow(x);
+    bool has_warned = false;
+    rewrite(graph, [&](Node& node) {
+      for (Value& x : node.inputs) x = narrow(x);
+      for (Block* body : node.bodies) narrow_block(*body);
+      if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
+      if (node.output().type() == Type::Int64 && !node.primitive->has(Primitive::kMovesData) && !node.is(Builtin::Cast) && !std::exchange(has_warned, true)) {
+        warn(graph, WarningCode::PrecisionLost, {"from here on int64 is computed in int32 on this target"});
+      }
+      for (const Value y : node.outputs) narrow(y);
+      if (node.is(Builtin::Cast) && !is_quantized(node.output())) replace(node, cast(node.inputs[0], node.output().type()));
+    });
+    narrow_block(graph.main);
+  }
+
+ private:
+  static Value narrow(Value x) {
+    if (!x || x.type() != Type::Int64 || x.made_by(Builtin::Where)) return x;
+    if (x->constant) return carrying::is_narrow(x, Type::Int32), cast(x, Type::Int32);
+    x->type = Type::Int32;
+    return x;
+  }
+
+  static void narrow_block(Block& block) {
+    for (const Value x : block.inputs) narrow(x);
+    for (Value& x : block.outputs) x = narrow(x);
+  }
+
+  static void keep_wide(Node& node) {
+    Node& fresh = copy_of(node, node.inputs, *node.output());
+    as_atom(fresh.output().dim(0))->source = &*fresh.output();
+    replace(node, cast(emit_kept(fresh), Type::Int32));
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END

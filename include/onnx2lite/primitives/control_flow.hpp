@@ -1,0 +1,217 @@
+// Branches and loops. What can be decided while converting leaves no IF or WHILE behind.
+#pragma once
+
+#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/scatter.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Primitive kIf = Primitive{Builtin::If}.with_options(92, "then:g else:g");
+inline constexpr Primitive kWhile = Primitive{Builtin::While}.with_options(93, "cond:g body:g");
+
+using Values = Span<const Value>;
+
+namespace flow {
+
+inline Block& new_block(Graph& graph) { return *graph.arena.make(Block(graph.arena)); }
+
+/// Whether a size means something outside the bodies, where only atoms below `first_inner` exist.
+inline bool is_outer(Dim dim, int first_inner) {
+  if (dim.is_known()) return true;
+  bool result = true;
+  Vector<bool> seen(*dim.formula().symbols->arena);
+  for_each_leaf(dim, seen, [&](const Atom& leaf) { result &= leaf.id < first_inner; });
+  return result;
+}
+
+inline void require_alike(Value a, Value b, const char* what) {
+  if (a.type() == b.type() && a.rank() == b.rank() && a.type() != Type::Undefined) return;
+  unsupported(a.graph(), {what, " must be tensors of one type and rank, not ", a.type(), a.shape(), " and ", b.type(), b.shape()});
+}
+
+}  // namespace flow
+
+/// The results of branch(true) or of branch(false).
+inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
+  Graph& graph = condition.graph();
+  condition = reshape(pointwise::as_condition(condition), {});
+  if (const auto known = uniform_number(condition)) return branch(*known != 0);
+  const int first_inner = graph.symbols.count;
+  const Span<Block*> bodies = graph.arena.array<Block*>(2);
+  for (int i = 0; i < 2; ++i) {
+    bodies[i] = &flow::new_block(graph);
+    emit_into(graph, *bodies[i], [&] { bodies[i]->outputs.append(branch(i == 0)); });
+  }
+  const Values yes = bodies[0]->outputs;
+  const Values no = bodies[1]->outputs;
+  require(graph, yes.size() == no.size() && !yes.empty(), {"the branches have different numbers of outputs"});
+  const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(yes.size());
+  for (int i = 0; i < yes.size(); ++i) {
+    // Exporters guard a Squeeze with an If. Pinning the size that it asks about settles it.
+    if (yes[i].rank() != no[i].rank() && condition.is_symbolic()) elements(condition);
+    flow::require_alike(yes[i], no[i], "the branches' results");
+    infos[i] = *yes[i];
+  }
+  Node& node = new_node(graph, kIf, {condition}, infos);
+  node.bodies = bodies;
+  for (int i = 0; i < yes.size(); ++i) {
+    for (int axis = 0; axis < yes[i].rank(); ++axis) {
+      const Dim a = yes[i].dim(axis);
+      const Dim b = no[i].dim(axis);
+      if (a == b && flow::is_outer(a, first_inner)) continue;
+      open_axis(node.outputs[i], axis, {std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0), INT32_MAX});
+    }
+  }
+  return emit(node);
+}
+
+/// What one round of a loop gives.
+struct RoundResult {
+  Values state;
+  Values scanned;  ///< Stacked along a new first axis over all rounds.
+  Value goes_on;   ///< A bool; null stands for true.
+};
+
+/// Its arguments are the round's number, as an int32 scalar, and the state.
+using LoopBody = FunctionRef<RoundResult(Value, Values)>;
+
+namespace flow {
+
+/// Loops of up to this many rounds are unrolled. Longer ones would outgrow their weights.
+inline constexpr int64_t kUnrolledRounds = 8;
+
+class WhileBuilder {
+ public:
+  WhileBuilder(Value rounds, Value goes_on, Values state)
+      : graph_(rounds.graph()), rounds_(rounds), initial_(graph_.arena), open_(graph_.arena.array<Axes>(state.size() + 2)) {
+    initial_.push_back(dim_scalar(graph_, 0));
+    initial_.push_back(goes_on);
+    initial_.append(state);
+  }
+
+  /// The final state, then the scanned results.
+  Values build(LoopBody step) {
+    const int first_inner = graph_.symbols.count;
+    RoundResult round;
+    // An axis that a round changes is open from then on, so this ends.
+    while (!trace(step, round)) {
+    }
+    const bool is_counted = is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
+    for (const Value element : round.scanned) {
+      if (!all_of(element.shape(), [&](Dim dim) { return is_outer(dim, first_inner); })) {
+        unsupported(graph_, {"a scan output must have one shape in every round"});
+      }
+      collect(element, is_counted);
+    }
+    Block& condition = new_block(graph_);
+    emit_into(graph_, condition, [&] {
+      for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, condition, *initial_[i]), i);
+      const Value has_rounds = condition.inputs[0] < rounds_;
+      condition.outputs.push_back(is_counted ? has_rounds : logical_and(has_rounds, condition.inputs[1]));
+    });
+    const Span<TensorInfo> infos = graph_.arena.array<TensorInfo>(initial_.size());
+    for (int i = 0; i < infos.size(); ++i) infos[i] = *initial_[i];
+    Node& node = new_node(graph_, kWhile, initial_, infos);
+    node.bodies = graph_.arena.array(2, &condition);
+    node.bodies[1] = body_;
+    for (int i = 0; i < infos.size(); ++i) open(node.outputs[i], i);
+    return emit(node).from(2);
+  }
+
+ private:
+  /// Opens the axes that change. Past the state come the scanned results, which may grow.
+  Value open(Value x, int index) {
+    for (const int axis : index < open_.size() ? open_[index] : growing_) open_axis(x, axis);
+    return x;
+  }
+
+  /// Builds the body. False if that changed a shape that was taken to be fixed.
+  bool trace(LoopBody step, RoundResult& round) {
+    body_ = &new_block(graph_);
+    bool is_settled = true;
+    emit_into(graph_, *body_, [&] {
+      for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, *body_, *initial_[i]), i);
+      round = step(body_->inputs[0], Values(body_->inputs).from(2));
+      body_->outputs.push_back(body_->inputs[0] + 1);
+      body_->outputs.push_back(round.goes_on ? reshape(round.goes_on, {}) : scalar(graph_, Type::Bool, 1));
+      body_->outputs.append(round.state);
+    });
+    for (int i = 0; i < initial_.size(); ++i) {
+      require_alike(initial_[i], body_->outputs[i], "a loop's variables");
+      for (const int axis : other_axes(open_[i], initial_[i].rank())) {
+        if (initial_[i].dim(axis) == body_->outputs[i].dim(axis)) continue;
+        open_[i].push_back(axis);
+        is_settled = false;
+      }
+    }
+    return is_settled;
+  }
+
+  /// A known number of rounds fills a buffer in place. Otherwise it grows.
+  void collect(Value element, bool is_counted) {
+    if (!is_counted) growing_ = {0};
+    const Dim length = is_counted ? maximum(dims_in(rounds_)[0], 0) : 0;
+    initial_.push_back(full(graph_, element.type(), Shape{length} + element.shape(), 0));
+    emit_into(graph_, *body_, [&] {
+      const Value buffer = open(new_input(graph_, *body_, *initial_.back()), initial_.size() - 1);
+      const Value row = unsqueeze(element, 0);
+      const Value corner = concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
+      body_->outputs.push_back(is_counted ? emit(kUpdateSlice, {buffer, row, corner}, *buffer) : concat({buffer, row}, 0));
+    });
+  }
+
+  Graph& graph_;
+  Value rounds_;
+  Vector<Value> initial_;  ///< The round's number, whether to go on, the state, the buffers.
+  Span<Axes> open_;
+  Axes growing_;
+  Block* body_ = nullptr;
+};
+
+/// The state, then each scanned result stacked. `scanned` holds them round by round.
+inline Values gathered(Arena& arena, Values state, Values scanned, int rounds) {
+  Vector<Value> results(arena);
+  results.append(state);
+  const int count = scanned.size() / rounds;
+  for (int i = 0; i < count; ++i) {
+    const Span<Value> parts = arena.array<Value>(rounds);
+    for (int round = 0; round < rounds; ++round) parts[round] = scanned[round * count + i];
+    results.push_back(stack(parts, 0));
+  }
+  return results;
+}
+
+/// Nothing if the data decides when the loop ends.
+inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state, LoopBody step) {
+  Vector<Value> scanned(graph.arena);
+  int done = 0;
+  while (done < rounds) {
+    const RoundResult round = step(dim_scalar(graph, done++), state);
+    state = round.state;
+    scanned.append(round.scanned);
+    if (done == rounds || !round.goes_on || is_all(round.goes_on, 1)) continue;
+    if (!round.goes_on.is_constant()) return {};
+    break;
+  }
+  return gathered(graph.arena, state, scanned, done);
+}
+
+}  // namespace flow
+
+/// Runs `step` at most `rounds` times, an int32 scalar, while `goes_on`, which may be null.
+/// Returns the final state, then the scanned results.
+inline Values repeat(Value rounds, Value goes_on, Values state, LoopBody step, int64_t most_unrolled = flow::kUnrolledRounds) {
+  Graph& graph = rounds.graph();
+  goes_on = goes_on ? reshape(pointwise::as_condition(goes_on), {}) : scalar(graph, Type::Bool, 1);
+  const auto count = uniform_number(rounds);
+  if (count && *count >= 1 && truncate(*count) <= most_unrolled && is_all(goes_on, 1)) {
+    if (const auto results = flow::unrolled(graph, truncate(*count), state, step)) return *results;
+  }
+  return flow::WhileBuilder(rounds, goes_on, state).build(step);
+}
+
+/// The part of `x` at a position along its first axis that a scalar gives.
+inline Value row_at(Value x, Value position) { return gather(x, position, 0); }
+
+ONNX2LITE_DETAIL_END

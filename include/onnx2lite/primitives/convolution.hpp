@@ -1,0 +1,140 @@
+// Convolutions of any rank, from TFLite's 2-D ones, which alone are fast, quantized and portable.
+#pragma once
+
+#include "onnx2lite/primitives/window.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Primitive kConv2D = Primitive{Builtin::Conv2D}.with_options(1, "padding:b stride_w:i stride_h:i activation:b dilation_w:i dilation_h:i");
+inline constexpr Primitive kDepthwiseConv2D = Primitive{Builtin::DepthwiseConv2D}.with_options(2, "padding:b stride_w:i stride_h:i depth_multiplier:i activation:b dilation_w:i dilation_h:i");
+inline constexpr Primitive kTransposeConv = Primitive{Builtin::TransposeConv}.with_options(49, "padding:b stride_w:i stride_h:i activation:b");
+
+/// Where a node with weights has its operands, and the weights their output channels.
+struct Weighted {
+  int data;
+  int weights;
+  int bias;
+  int channel_axis;
+};
+
+inline std::optional<Weighted> weighted(const Node& node) {
+  if (node.is(Builtin::Conv2D) || node.is(Builtin::FullyConnected)) return Weighted{0, 1, 2, 0};
+  if (node.is(Builtin::DepthwiseConv2D)) return Weighted{0, 1, 2, 3};
+  if (node.is(Builtin::TransposeConv)) return Weighted{2, 1, 3, 0};
+  return {};
+}
+
+namespace convolving {
+
+inline Value bias_or_zeros(Value bias, Value like, Dim channels) {
+  return bias ? bias : full(like.graph(), like.type(), {channels}, 0);
+}
+
+inline Value planar(Value x, Value weights, Value bias, Window window, int64_t groups) {
+  const Dim channels = weights.dim(0);
+  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{channels};
+  for (Slide& slide : window) slide.dilation = slide.kernel == 1 ? 1 : slide.dilation;
+  x = channels_last(x);
+  const Padding padding = pad_for(x, window);
+  bias = bias_or_zeros(bias, x, channels);
+  const Slide h = window[0];
+  const Slide w = window[1];
+  if (groups > 1 && weights.dim(1) == 1) {
+    return channels_first(emit(kDepthwiseConv2D, {x, transpose(weights, {1, 2, 3, 0}), bias}, {x.type(), shape}, {padding, w.stride, h.stride, fixed(channels) / groups, 0, w.dilation, h.dilation}));
+  }
+  return channels_first(emit(kConv2D, {x, channels_last(weights), bias}, {x.type(), shape}, {padding, w.stride, h.stride, 0, w.dilation, h.dilation}));
+}
+
+inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs, int64_t groups) {
+  Graph& graph = x.graph();
+  pointwise::require_same_type(x, weights);
+  require(graph, is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  require(graph, !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 && weights.size() != 0, {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ", x.shape()});
+  fixed(x.dim(1));
+  if (!bias) return;
+  pointwise::require_same_type(x, bias);
+  require(graph, bias.shape() == Shape{outputs}, {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
+}
+
+}  // namespace convolving
+
+/// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
+inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+  convolving::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
+  if (window.size() == 2) return convolving::planar(x, weights, bias, window, groups);
+  if (window.size() == 1) {
+    return squeeze(convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups), {2});
+  }
+  if (all_of(window.from(1), [](const Slide& slide) { return slide.is_idle(); })) {
+    const auto as_plane = [](Value v) { return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))}); };
+    const Value y = convolution(as_plane(x), as_plane(weights), bias, window.first(2), groups);
+    return reshape(y, y.shape().first(3) + x.shape().from(3));
+  }
+  Value sum;
+  for (int64_t tap = 0; tap < window[0].kernel; ++tap) {
+    const Value term = with_depth_in_batch(window_tap(x, 2, window[0], tap), [&](Value slabs) {
+      return convolution(slabs, part_at(weights, 2, tap), sum ? Value() : bias, window.from(1), groups);
+    });
+    sum = sum ? sum + term : term;
+  }
+  return sum;
+}
+
+namespace convolving {
+
+/// The size of a transposed convolution's result. Its padding is cut off, and may be negative.
+inline Dim spread_length(const Slide& slide, Dim length) {
+  return (length - 1) * slide.stride + slide.extent() - slide.before - slide.after;
+}
+
+inline Value planar_transposed(Value x, Value weights, Value bias, const Window& window) {
+  Graph& graph = x.graph();
+  const Dim channels = weights.dim(1);
+  Shape wanted{x.dim(0), 0, 0, channels};
+  Shape whole = wanted;
+  bool is_same = true;
+  for (int i = 0; i < 2; ++i) {
+    const Slide& slide = window[i];
+    wanted[1 + i] = spread_length(slide, x.dim(2 + i));
+    whole[1 + i] = wanted[1 + i] + slide.before + maximum(slide.after, 0);
+    is_same &= wanted[1 + i] == x.dim(2 + i) * slide.stride && slide.kernel >= slide.stride &&
+               slide.before == (slide.kernel - slide.stride) / 2;
+  }
+  if (is_same) whole = wanted;
+  const Value y = emit(kTransposeConv, {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x), bias_or_zeros(bias, x, channels)}, {x.type(), whole}, {is_same ? Padding::Same : Padding::Valid, window[1].stride, window[0].stride});
+  return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
+}
+
+}  // namespace convolving
+
+/// The weights are [C, O / groups, ...].
+inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+  convolving::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
+  if (window.size() == 1) {
+    return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups), {2});
+  }
+  const auto fits_builtin = [](const Slide& slide) {
+    return slide.extent() == slide.kernel && surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
+  };
+  if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
+    return convolving::planar_transposed(x, weights, bias, window);
+  }
+  // Otherwise: spread the input out, and convolve with the mirrored kernel.
+  const Shape kernel = weights.shape().from(2);
+  const Dim inputs = floor_div(weights.dim(0), groups);
+  weights = reshape(move_axis(reshape(weights, Shape{groups, inputs, weights.dim(1)} + kernel), 2, 1), Shape{weights.dim(1) * groups, inputs} + kernel);
+  Shape before = zeros(x.rank());
+  Shape after = before;
+  Window plain;
+  for (int i = 0; i < window.size(); ++i) {
+    const Slide& slide = window[i];
+    x = spread(x, 2 + i, slide.stride);
+    weights = reverse(weights, 2 + i);
+    before[2 + i] = slide.extent() - 1 - slide.before;
+    after[2 + i] = slide.extent() - slide.stride - slide.after;
+    plain.push_back({slide.kernel, 1, slide.dilation});
+  }
+  return convolution(pad_or_crop(x, before, after), weights, bias, plain, groups);
+}
+
+ONNX2LITE_DETAIL_END

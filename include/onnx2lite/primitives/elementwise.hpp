@@ -1,0 +1,151 @@
+// Primitives that compute each element from those at the same position of their operands.
+#pragma once
+
+#include <cmath>
+
+#include "onnx2lite/ir/rewrite.hpp"
+#include "onnx2lite/primitives/reshape.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Dim broadcast_dim(Dim a, Dim b) {
+  if (a == b || b == 1) return a;
+  if (a == 1 || b.is_known()) return b;
+  if (a.is_known()) return a;
+  return maximum(a, b) * minimum(minimum(a, b), 1);  // 0 wins over 1.
+}
+
+inline Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
+  const int rank = std::max(a.size(), b.size());
+  Shape result = padded_to(a, rank);
+  const Shape other = padded_to(b, rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Dim x = result[axis];
+    const Dim y = other[axis];
+    require(graph, !x.is_known() || !y.is_known() || x == y || x == 1 || y == 1, {"the shapes ", a, " and ", b, " do not broadcast"});
+    result[axis] = broadcast_dim(x, y);
+  }
+  return result;
+}
+
+/// The walk of a constant of shape `from`, with its axes of length 1 repeated to fill `to`.
+inline const Constant* broadcast_walk(Arena& arena, const Constant& constant, const Shape& from, const Shape& to) {
+  const Shape padded = padded_to(from, to.size());
+  ConstantView view(arena, constant, padded);
+  for (int axis = 0; axis < to.size(); ++axis) {
+    if (padded[axis] != to[axis]) view.repeat(axis, to[axis].number());
+  }
+  return view.finish();
+}
+
+namespace pointwise {
+
+using Integer = std::optional<int64_t>;
+using Symbol = std::optional<Dim>;
+
+/// An operand's elements at each position of the result; a single one is not repeated.
+struct Operand {
+  Operand(const Evaluation& e, int index) {
+    const Constant& constant = *e.operands[index];
+    const Type type = constant.stored == kSymbols ? kSymbols : e.node.inputs[index].type();
+    step = constant.size() == 1 ? 0 : 1;
+    array = dense(e.arena, step == 0 ? constant : *broadcast_walk(e.arena, constant, e.shape(index), e.result().shape), type);
+  }
+
+  Array array;
+  int64_t step;
+};
+
+inline const Constant* evaluate(const Evaluation& e) {
+  const ElementRule& rule = *e.node.primitive->element;
+  const Operand a(e, 0);
+  const Operand b = e.operands.size() > 1 ? Operand(e, 1) : a;
+  const Type type = e.node.inputs[0].type();
+  const Array result = e.allocate(e.data_type());
+  const double option = e.node.options.empty() ? 0 : e.node.options[0].real();
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const int64_t j = i * a.step;
+    const int64_t k = i * b.step;
+    if (result.type() == kSymbols) {
+      const bool is_fraction = is_float(type) && e.node.is(Builtin::Div);
+      const Symbol dim = is_fraction ? exact_quotient(a.array.dim(j), b.array.dim(k))
+                         : rule.symbol ? rule.symbol(a.array.dim(j), b.array.dim(k)) : Symbol();
+      if (!dim) return nullptr;
+      result.set_dim(i, *dim);
+    } else if (is_float(type) || !rule.integer) {
+      result.set_real(i, rule.real(a.array.real(j), e.operands.size() > 1 ? b.array.real(k) : option));
+    } else {
+      const int64_t x = a.array.integer(j);
+      const int64_t y = b.array.integer(k);
+      const Integer number = rule.integer(x, y);
+      if (!number || (type == Type::Uint64 && (x | y) < 0)) return nullptr;
+      result.set_integer(i, *number);
+    }
+  }
+  return e.finish(result);
+}
+
+constexpr Primitive primitive(Builtin builtin, const ElementRule& rule) {
+  return Primitive{builtin}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate).with(&Primitive::element, &rule);
+}
+
+constexpr uint64_t bits(int64_t n) { return static_cast<uint64_t>(n); }
+constexpr Integer wrapped(uint64_t n) { return static_cast<int64_t>(n); }
+constexpr bool can_divide(int64_t a, int64_t b) { return b != 0 && (a != INT64_MIN || b != -1); }
+
+inline void require_same_type(Value a, Value b) {
+  require(a.graph(), a.type() == b.type(), {"the operands' types differ: ", a.type(), " and ", b.type()});
+}
+
+inline Value unary(const Primitive& primitive, Value x, Span<const Option> options = {}) {
+  return emit(primitive, {x}, {x.type(), x.shape()}, options);
+}
+
+/// The result has the operands' type unless `type` says otherwise.
+inline Value binary(const Primitive& primitive, Value a, Value b, Type type = Type::Undefined) {
+  require_same_type(a, b);
+  return emit(primitive, {a, b}, {type == Type::Undefined ? a.type() : type, broadcast_shape(a.graph(), a.shape(), b.shape())});
+}
+
+/// Whether `operand` is all `number` and does not widen `x`.
+inline bool is_neutral(Value operand, double number, Value x) {
+  return operand.type() == x.type() && is_all(operand, number) &&
+         broadcast_shape(x.graph(), x.shape(), operand.shape()) == x.shape();
+}
+
+inline const Constant* evaluate_cast(const Evaluation& e) {
+  const Constant* x = e.operands[0];
+  const Type to = e.result().type;
+  if (x->stored == kSymbols) {
+    const Array dims = e.input(0, kSymbols);
+    for (int64_t i = 0; i < dims.size(); ++i) {
+      const Bounds range = bounds_of(dims.dim(i));
+      const bool fits = is_float(to) || (is_signed(to) && size_of(to) >= 4) || (range.low >= 0 && range.high <= 1);
+      if (!fits) return nullptr;
+    }
+    return x;
+  }
+  if (x->stored == Type::Float16 && !x->scales && (to == Type::Float16 || to == Type::Float32)) return x;
+  return e.finish(dense(e.arena, *e.finish(e.input(0)), to));
+}
+
+}  // namespace pointwise
+
+inline constexpr Primitive kCast = Primitive{Builtin::Cast}.with_axes(AxisRule::Elementwise).with_evaluator(pointwise::evaluate_cast);
+
+/// Whether `wide` holds every value of `narrow`.
+constexpr bool holds(Type wide, Type narrow) {
+  if (wide == narrow || narrow == Type::Bool) return true;
+  if (wide == Type::Float16 || wide == Type::Bfloat16) return size_of(narrow) == 1;
+  return size_of(wide) > size_of(narrow) && (is_float(wide) || (is_signed(wide) && !is_float(narrow)) || is_unsigned(narrow));
+}
+
+inline Value cast(Value x, Type type) {
+  if (const Node* inner = x.made_by(Builtin::Cast)) {
+    const Value source = inner->inputs[0].current();
+    if (!source->quantization && holds(x.type(), source.type())) x = source;
+  }
+  return x.type() == type ? x : emit(kCast, {x}, {type, x.shape()});
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,129 @@
+// Functions of floats: roots, exponentials and activations.
+#pragma once
+
+#include <cmath>
+
+#include "onnx2lite/primitives/arithmetic.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr double kPi = 3.14159265358979323846;
+inline constexpr double kRootOfHalf = 0.70710678118654752440;
+
+namespace pointwise {
+
+inline constexpr ElementRule kSqrtRule{[](double x, double) { return std::sqrt(x); }};
+inline constexpr ElementRule kRsqrtRule{[](double x, double) { return 1 / std::sqrt(x); }};
+inline constexpr ElementRule kExpRule{[](double x, double) { return std::exp(x); }};
+inline constexpr ElementRule kLogRule{[](double x, double) { return std::log(x); }};
+inline constexpr ElementRule kSinRule{[](double x, double) { return std::sin(x); }};
+inline constexpr ElementRule kCosRule{[](double x, double) { return std::cos(x); }};
+inline constexpr ElementRule kAtan2Rule{[](double y, double x) { return std::atan2(y, x); }};
+inline constexpr ElementRule kErfRule{[](double x, double) { return std::erf(x); }};
+inline constexpr ElementRule kTanhRule{[](double x, double) { return std::tanh(x); }};
+inline constexpr ElementRule kLogisticRule{[](double x, double) { return 1 / (1 + std::exp(-x)); }};
+inline constexpr ElementRule kReluRule{[](double x, double) { return x < 0 ? 0 : x; }};
+inline constexpr ElementRule kRelu6Rule{[](double x, double) { return std::clamp(x, 0.0, 6.0); }};
+inline constexpr ElementRule kReluN1To1Rule{[](double x, double) { return std::clamp(x, -1.0, 1.0); }};
+inline constexpr ElementRule kSlopeRule{[](double x, double slope) { return x < 0 ? x * slope : x; }};
+inline constexpr ElementRule kEluRule{[](double x, double) { return x < 0 ? std::expm1(x) : x; }};
+inline constexpr ElementRule kHardSwishRule{[](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
+inline constexpr ElementRule kGeluRule{[](double x, double) { return x * std::erfc(-x * kRootOfHalf) / 2; }};
+inline constexpr ElementRule kTanhGeluRule{[](double x, double) { return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2; }};
+
+inline Value of_floats(const Primitive& primitive, Value x, Span<const Option> options = {}) {
+  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  return unary(primitive, x, options);
+}
+
+}  // namespace pointwise
+
+inline constexpr Primitive kSqrt = pointwise::primitive(Builtin::Sqrt, pointwise::kSqrtRule);
+inline constexpr Primitive kRsqrt = pointwise::primitive(Builtin::Rsqrt, pointwise::kRsqrtRule);
+inline constexpr Primitive kExp = pointwise::primitive(Builtin::Exp, pointwise::kExpRule);
+inline constexpr Primitive kLog = pointwise::primitive(Builtin::Log, pointwise::kLogRule);
+inline constexpr Primitive kSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
+inline constexpr Primitive kCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
+inline constexpr Primitive kAtan2 = pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule);
+inline constexpr Primitive kTanh = pointwise::primitive(Builtin::Tanh, pointwise::kTanhRule);
+inline constexpr Primitive kLogistic = pointwise::primitive(Builtin::Logistic, pointwise::kLogisticRule);
+inline constexpr Primitive kRelu = pointwise::primitive(Builtin::Relu, pointwise::kReluRule);
+inline constexpr Primitive kRelu6 = pointwise::primitive(Builtin::Relu6, pointwise::kRelu6Rule);
+inline constexpr Primitive kReluN1To1 = pointwise::primitive(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
+inline constexpr Primitive kLeakyRelu = pointwise::primitive(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
+inline constexpr Primitive kPrelu = pointwise::primitive(Builtin::Prelu, pointwise::kSlopeRule);
+inline constexpr Primitive kElu = pointwise::primitive(Builtin::Elu, pointwise::kEluRule);
+inline constexpr Primitive kHardSwish = pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule);
+inline constexpr Primitive kGelu = pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule).with_options(116, "approximate:b");
+inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
+
+inline Value sqrt(Value x) { return pointwise::of_floats(kSqrt, x); }
+inline Value rsqrt(Value x) { return pointwise::of_floats(kRsqrt, x); }
+inline Value exp(Value x) { return pointwise::of_floats(kExp, x); }
+inline Value log(Value x) { return pointwise::of_floats(kLog, x); }
+inline Value sin(Value x) { return pointwise::of_floats(kSin, x); }
+inline Value cos(Value x) { return pointwise::of_floats(kCos, x); }
+inline Value tanh(Value x) { return pointwise::of_floats(kTanh, x); }
+inline Value sigmoid(Value x) { return pointwise::of_floats(kLogistic, x); }
+inline Value elu(Value x) { return pointwise::of_floats(kElu, x); }
+inline Value hard_swish(Value x) { return pointwise::of_floats(kHardSwish, x); }
+inline Value gelu(Value x) { return pointwise::of_floats(kGelu, x); }
+inline Value tanh_gelu(Value x) { return pointwise::of_floats(kTanhGelu, x, {true}); }
+inline Value relu(Value x) { return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0); }
+
+/// The operands have one shape: the kernel does not broadcast.
+inline Value atan2(Value y, Value x) { return pointwise::binary(kAtan2, y, x); }
+
+inline Value leaky_relu(Value x, float slope) {
+  return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {slope});
+}
+
+inline Value clamp(Value x, double low, double high) {
+  const bool is_real = is_float(x.type());
+  if (is_real && low == 0 && high == 6) return pointwise::unary(kRelu6, x);
+  if (is_real && low == -1 && high == 1) return pointwise::unary(kReluN1To1, x);
+  if (low > -FLT_MAX) x = low == 0 ? relu(x) : maximum(x, low);
+  return high < FLT_MAX ? minimum(x, high) : x;
+}
+
+inline Value pow(Value x, Value exponent) {
+  const auto number = uniform_number(exponent);
+  if (number && broadcast_shape(x.graph(), x.shape(), exponent.shape()) == x.shape()) {
+    if (*number == 1) return x;
+    if (*number == 2) return square(x);
+    if (*number == 3) return square(x) * x;
+    if (*number == 4) return square(square(x));
+    if (is_float(x.type()) && *number == 0.5) return sqrt(x);
+    if (is_float(x.type()) && *number == -0.5) return rsqrt(x);
+    if (is_float(x.type()) && *number == -1) return 1 / x;
+  }
+  return pointwise::binary(kPow, x, exponent);
+}
+
+/// coefficients[0] + coefficients[1] * x + ...
+inline Value polynomial(Value x, Span<const double> coefficients) {
+  Value sum = scalar_like(x, coefficients.back());
+  for (int i = coefficients.size() - 1; i-- > 0;) sum = x * sum + coefficients[i];
+  return sum;
+}
+
+/// atanh(erf(x)) / x is nearly a polynomial in x². This fit errs by less than float's rounding,
+/// and beyond 4 the function is 1 in float.
+inline Value erf_by_tanh(Value x) {
+  x = clamp(x, -4, 4);
+  return tanh(x * polynomial(square(x), {1.128379274, 1.027690549e-1, -1.918270934e-4, -6.197894307e-4, 8.763981638e-5, -5.669019807e-6, 1.418932642e-7}));
+}
+
+inline constexpr Primitive kErf = pointwise::primitive(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) { replace(node, erf_by_tanh(node.inputs[0])); });
+
+inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
+
+inline Value softplus(Value x) { return relu(x) + log(exp(-abs(x)) + 1); }
+
+/// What a fused activation computes.
+inline Value activate(Value x, Activation activation) {
+  if (activation == Activation::None) return x;
+  return clamp(x, activation == Activation::ReluN1To1 ? -1 : 0, activation == Activation::Relu ? HUGE_VAL : activation == Activation::Relu6 ? 6 : 1);
+}
+
+ONNX2LITE_DETAIL_END

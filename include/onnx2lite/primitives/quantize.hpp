@@ -1,0 +1,88 @@
+// Between reals and the integers that stand for them.
+#pragma once
+
+#include <cmath>
+
+#include "onnx2lite/primitives/elementwise.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline const Quantization* per_tensor(Arena& arena, float scale, int32_t zero_point) {
+  return arena.make(Quantization{arena.array(1, scale), arena.array(1, zero_point)});
+}
+
+inline float scale_of(Value x) { return x->quantization->scales[0]; }
+inline int32_t zero_point_of(Value x) { return x->quantization->zero_points[0]; }
+
+/// As QuantizeLinear rounds and saturates.
+inline int64_t quantized_number(double real, float scale, int64_t zero_point, Type type) {
+  const int64_t steps = saturate(truncate(std::nearbyint(static_cast<float>(real) / scale)));
+  return std::clamp(steps + zero_point, lowest_integer(type), highest_integer(type));
+}
+
+inline const Constant* evaluate_quantize(const Evaluation& e) {
+  const Array x = e.input(0);
+  const Array result = e.allocate();
+  const Value y = e.node.output();
+  for (int64_t i = 0; i < x.size(); ++i) {
+    result.set_integer(i, quantized_number(x.real(i), scale_of(y), zero_point_of(y), y.type()));
+  }
+  return e.finish(result);
+}
+
+inline constexpr Primitive kQuantize = Primitive{Builtin::Quantize}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate_quantize);
+inline constexpr Primitive kDequantize = Primitive{Builtin::Dequantize}.with_axes(AxisRule::Elementwise);
+
+/// The same integers with another quantization, or none. CAST ignores it and is never delegated.
+inline constexpr Primitive kRelabel = Primitive{Builtin::Relabel}.with_axes(AxisRule::Elementwise).with_traits(kFreeView).with_evaluator(evaluate_reshape).with_lowering([](Node& node) { replace(node, emit(kCast, node.inputs, *node.output())); });
+
+/// From floats, or from other integers. The quantization is per tensor.
+inline Value quantize(Value x, Type type, const Quantization* quantization) {
+  if (x.type() == type && same_quantization(x->quantization, quantization)) return x;
+  return emit(kQuantize, {x}, {type, x.shape(), quantization});
+}
+
+inline Value dequantize(Value x) { return emit(kDequantize, {x}, {Type::Float32, x.shape()}); }
+
+inline Value relabel(Value x, const Quantization* quantization) {
+  if (const Node* inner = x.made_by(Builtin::Relabel)) x = inner->inputs[0].current();
+  if (same_quantization(x->quantization, quantization)) return x;
+  return emit(kRelabel, {x}, {x.type(), x.shape(), quantization});
+}
+
+/// Whether a constant is stored as 8-bit integers with scales.
+inline bool is_encoded(Value x) {
+  return x && x.is_constant() && x->constant->scales && size_of(x->constant->stored) == 1;
+}
+
+/// A float constant that keeps its integers. `steps` says how far each axis of `integers` moves
+/// through the scales and zero points.
+inline Value encoded(Value integers, Span<const float> scales, Span<const int32_t> zero_points, Span<const int64_t> steps) {
+  Graph& graph = integers.graph();
+  if (integers.size() == 0) return cast(integers, Type::Float32);
+  ConstantView view(graph.arena, *integers->constant, integers.shape());
+  view.decode(scales.data(), zero_points.data(), steps);
+  return constant(graph, {Type::Float32, integers.shape()}, *view.finish());
+}
+
+/// A constant times a list of factors along one axis. The weights are not touched.
+inline Value scaled_along(Value x, int axis, Value factors) {
+  Graph& graph = x.graph();
+  const Array list = elements(factors);
+  ConstantView view(graph.arena, *x->constant, x.shape());
+  if (!view.scales_only_along(axis)) return {};
+  const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
+  const Span<int32_t> zero_points = graph.arena.array<int32_t>(x->constant->zero_points ? scales.size() : 0);
+  for (int i = 0; i < scales.size(); ++i) {
+    scales[i] = view.scale_at(axis, i) * static_cast<float>(list.real(i % list.size()));
+    if (!zero_points.empty()) zero_points[i] = view.zero_point_at(axis, i);
+  }
+  view.decode(scales.data(), zero_points.empty() ? nullptr : zero_points.data(), PerAxis<int64_t>::filled(x.rank(), 0).with(axis, 1));
+  return constant(graph, *x, *view.finish());
+}
+
+/// Operand 0, which equals operand 1 divided by operand 2 but for the rounding of a dynamically
+/// quantized input. See passes/dynamic_range.hpp.
+inline constexpr Primitive kIntegerProduct = Primitive{Builtin::IntegerProduct}.with_lowering([](Node& node) { replace(node, node.inputs[0]); });
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,104 @@
+// Views that keep every element once: reshapes and transposes.
+#pragma once
+
+#include "onnx2lite/ir/constant_view.hpp"
+#include "onnx2lite/ir/emit.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline void require_axis(Value x, int axis) {
+  require(x.graph(), axis >= 0 && axis < x.rank(), {"the shape ", x.shape(), " has no axis ", axis});
+}
+
+inline constexpr int kFreeView = Primitive::kView | Primitive::kMovesData;
+
+inline const Constant* evaluate_reshape(const Evaluation& e) { return e.operands[0]; }
+
+inline constexpr Primitive kReshape = Primitive{Builtin::Reshape}.with_axes(AxisRule::Reshape).with_traits(kFreeView).with_evaluator(evaluate_reshape);
+
+/// RESHAPE works out one size by itself, which saves computing it in the graph.
+inline Value reshape_operand(Graph& graph, Shape shape) {
+  int open = 0;
+  for (const Dim dim : shape) open += dim.is_known() ? 0 : 1;
+  if (open == 1 && !contains(shape, Dim(0))) {
+    for (Dim& dim : shape) dim = dim.is_known() ? dim : -1;
+  }
+  return dim_list(graph, shape);
+}
+
+inline Value reshape(Value x, const Shape& shape) {
+  require(x.graph(), !surely_differ(x.size(), product(shape)), {"cannot reshape ", x.shape(), " to ", shape});
+  if (x.shape() == shape) return x;
+  if (const Node* inner = x.made_by(Builtin::Reshape)) x = inner->inputs[0].current();
+  if (x.shape() == shape) return x;
+  return emit(kReshape, {x, reshape_operand(x.graph(), shape)}, shaped_like(x, shape));
+}
+
+inline Value flatten(Value x) { return reshape(x, {x.size()}); }
+inline Value unsqueeze(Value x, int axis) { return reshape(x, x.shape().inserted(axis, 1)); }
+inline Value with_rank(Value x, int rank) { return reshape(x, padded_to(x.shape(), rank)); }
+
+inline Value squeeze(Value x, const Axes& axes) {
+  return reshape(x, pick(x.shape(), other_axes(axes, x.rank())));
+}
+
+/// A list laid along one axis of a tensor of the given rank, ready to broadcast.
+inline Value along_axis(Value list, int axis, int rank) {
+  return reshape(list, ones(rank).with(axis, list.size()));
+}
+
+inline const Constant* evaluate_transpose(const Evaluation& e) {
+  ConstantView view(e.arena, *e.operands[0], e.shape(0));
+  view.transpose(axes_in(e.node.inputs[1]));
+  return view.finish();
+}
+
+inline constexpr Primitive kTranspose = Primitive{Builtin::Transpose}.with_axes(AxisRule::Transpose).with_traits(kFreeView).with_evaluator(evaluate_transpose);
+
+/// Axis i of the result is axis permutation[i] of `x`.
+inline Value transpose(Value x, const Axes& permutation) {
+  require(x.graph(), is_permutation(permutation, x.rank()), {permutation, " is no permutation of the axes of ", x.shape()});
+  if (const Node* inner = x.made_by(Builtin::Transpose)) {
+    return transpose(inner->inputs[0].current(), pick(axes_in(inner->inputs[1]), permutation));
+  }
+  const Shape shape = pick(x.shape(), permutation);
+  if (keeps_order(x.shape(), permutation)) return reshape(x, shape);
+  return emit(kTranspose, {x, axis_list(x.graph(), permutation)}, shaped_like(x, shape));
+}
+
+inline Value move_axis(Value x, int from, int to) { return transpose(x, moving_axis(x.rank(), from, to)); }
+inline Value channels_last(Value x) { return move_axis(x, 1, x.rank() - 1); }
+inline Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
+inline Value transpose_matrices(Value x) { return move_axis(x, x.rank() - 1, x.rank() - 2); }
+
+/// A transpose at its lowest rank.
+struct Shuffle {
+  Shape shape;  ///< Of the input.
+  Axes permutation;
+};
+
+/// Drops the axes of length 1, and merges those that move together.
+inline Shuffle simplest_shuffle(const Shape& shape, const Axes& permutation) {
+  const Axes position = inverse(permutation);
+  Shuffle result;
+  Axes starts;
+  int previous = -1;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    const bool follows = previous >= 0 && position[axis] > previous &&
+                         product(pick(shape, permutation.range(previous + 1, position[axis]))) == 1;
+    if (follows) {
+      result.shape.back() = result.shape.back() * shape[axis];
+    } else {
+      result.shape.push_back(shape[axis]);
+      starts.push_back(axis);
+    }
+    previous = position[axis];
+  }
+  for (const int axis : permutation) {
+    if (contains(starts, axis)) result.permutation.push_back(index_of(starts, axis));
+  }
+  return result;
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,143 @@
+// Parts of a tensor, repeats of it, and its mirror image.
+#pragma once
+
+#include "onnx2lite/primitives/arithmetic.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace slicing {
+
+inline const Constant* evaluate_slice(const Evaluation& e) {
+  const Shape& shape = e.result().shape;
+  Axes cut;
+  const bool has_steps = e.node.is(Builtin::StridedSlice);
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != e.shape(0)[axis]) cut.push_back(axis);
+  }
+  ConstantView view(e.arena, *e.operands[0], e.shape(0), cut);
+  for (const int axis : cut) {
+    view.slice(axis, e.input(1).integer(axis), shape[axis].number(), has_steps ? e.input(3).integer(axis) : 1);
+  }
+  return view.finish();
+}
+
+inline const Constant* evaluate_reverse(const Evaluation& e) {
+  const int axis = axes_in(e.node.inputs[1])[0];
+  const int64_t length = e.shape(0)[axis].number();
+  ConstantView view(e.arena, *e.operands[0], e.shape(0), {axis});
+  view.slice(axis, length - 1, length, -1);
+  return view.finish();
+}
+
+inline const Constant* evaluate_repeat(const Evaluation& e) {
+  ConstantView view(e.arena, *e.operands[0], e.shape(0));
+  for (int axis = 0; axis < e.shape(0).size(); ++axis) {
+    view.repeat(axis, e.result().shape[axis].number() / e.shape(0)[axis].number());
+  }
+  return view.finish();
+}
+
+constexpr Primitive view(Builtin builtin, const Constant* (*evaluate)(const Evaluation&)) {
+  return Primitive{builtin}.with_axes(AxisRule::Tables).with_traits(kFreeView).with_evaluator(evaluate);
+}
+
+}  // namespace slicing
+
+inline constexpr Primitive kSlice = slicing::view(Builtin::Slice, slicing::evaluate_slice);
+inline constexpr Primitive kStridedSlice = slicing::view(Builtin::StridedSlice, slicing::evaluate_slice).with_options(32, "begin_mask:i");
+inline constexpr Primitive kReverse = slicing::view(Builtin::ReverseV2, slicing::evaluate_reverse).with_axes(AxisRule::ListedAxes);
+inline constexpr Primitive kBroadcastTo = slicing::view(Builtin::BroadcastTo, slicing::evaluate_repeat);
+inline constexpr Primitive kTile = slicing::view(Builtin::Tile, slicing::evaluate_repeat);
+
+/// The box of the given shape whose corner is at `first`. It lies within `x`.
+inline Value slice(Value x, Shape first, const Shape& shape) {
+  if (shape == x.shape()) return x;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_inside = !surely_less(first[axis], 0) && !surely_less(x.dim(axis), first[axis] + shape[axis]);
+    require(x.graph(), is_inside, {"a part ", shape, " at ", first, " lies outside ", x.shape()});
+  }
+  const Node* inner = x.made_by(Builtin::Slice);
+  if (inner && all_known(first) && inner->inputs[1].is_constant()) {
+    const Span<const Dim> offset = dims_in(inner->inputs[1]);
+    for (int axis = 0; axis < x.rank(); ++axis) first[axis] = first[axis] + offset[axis];
+    x = inner->inputs[0].current();
+  }
+  Shape sizes = shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (!shape[axis].is_known() && first[axis] + shape[axis] == x.dim(axis)) sizes[axis] = -1;
+  }
+  return emit(kSlice, {x, dim_list(x.graph(), first), dim_list(x.graph(), sizes)}, shaped_like(x, shape));
+}
+
+inline Shape zeros(int rank) { return Shape::filled(rank, 0); }
+
+/// `count` elements of one axis: every `step`th from `first` on. The step is positive.
+inline Value slice_axis(Value x, int axis, Dim first, Dim count, Dim step = 1) {
+  require_axis(x, axis);
+  const int rank = x.rank();
+  const Shape shape = x.shape().with(axis, count);
+  if (step == 1 || count == 1 || count == 0) return slice(x, zeros(rank).with(axis, first), shape);
+  const Dim last = first + (count - 1) * step;
+  require(x.graph(), !surely_less(first, 0) && !surely_at_most(x.dim(axis), last), {"a strided part lies outside ", x.shape()});
+  Shape ends = x.shape();
+  for (Dim& end : ends) end = end.is_known() ? end : INT32_MAX;
+  if (count != ceil_div(x.dim(axis) - first, step)) ends[axis] = maximum(last + 1, first);
+  Graph& graph = x.graph();
+  return emit(kStridedSlice, {x, dim_list(graph, zeros(rank).with(axis, first)), dim_list(graph, ends), dim_list(graph, ones(rank).with(axis, step))}, shaped_like(x, shape));
+}
+
+/// The part at one position of an axis, without that axis.
+inline Value part_at(Value x, int axis, Dim position) { return squeeze(slice_axis(x, axis, position, 1), {axis}); }
+
+/// Part `index` of `count` equal ones.
+inline Value equal_part(Value x, int axis, int64_t index, int64_t count) {
+  const Dim size = floor_div(x.dim(axis), count);
+  return slice_axis(x, axis, size * index, size);
+}
+
+inline Value reverse(Value x, int axis) {
+  require_axis(x, axis);
+  return x.dim(axis) == 1 ? x : emit(kReverse, {x, axis_list(x.graph(), {axis})}, *x);
+}
+
+/// Repeats the axes of length 1 to fill `shape`.
+inline Value broadcast_to(Value x, const Shape& shape) {
+  bool fits = x.rank() <= shape.size();
+  const Shape from = padded_to(x.shape(), shape.size());
+  for (int axis = 0; fits && axis < shape.size(); ++axis) {
+    fits = !surely_less(1, from[axis]) || !surely_differ(from[axis], shape[axis]);
+  }
+  require(x.graph(), fits, {"cannot broadcast ", x.shape(), " to ", shape});
+  x = reshape(x, from);
+  return from == shape ? x : emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
+}
+
+inline Value full(Graph& graph, Type type, const Shape& shape, double number) {
+  return broadcast_to(scalar(graph, type, number), shape);
+}
+
+inline Value tile(Value x, const Shape& times) {
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = shape[axis] * times[axis];
+  return shape == x.shape() ? x : emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
+}
+
+inline const Constant* evaluate_range(const Evaluation& e) {
+  const Array result = e.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) result.set_integer(i, i);
+  return e.finish(result);
+}
+
+/// Always counts from 0 in steps of 1.
+inline constexpr Primitive kRange = Primitive{Builtin::Range}.with_evaluator(evaluate_range);
+
+/// 0, 1, ..., count - 1
+inline Value iota(Graph& graph, Dim count, Type type = Type::Int32) {
+  return cast(emit(kRange, {dim_scalar(graph, 0), dim_scalar(graph, count), dim_scalar(graph, 1)}, {Type::Int32, {count}}), type);
+}
+
+/// The position of each element along one axis of `shape`, ready to broadcast.
+inline Value positions_along(Graph& graph, const Shape& shape, int axis, Type type = Type::Int32) {
+  return along_axis(iota(graph, shape[axis], type), axis, shape.size());
+}
+
+ONNX2LITE_DETAIL_END

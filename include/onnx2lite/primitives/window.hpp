@@ -1,0 +1,75 @@
+// The sliding window that convolutions and pools share. Tensors are laid out as in ONNX.
+#pragma once
+
+#include "onnx2lite/primitives/pad.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A window's course along one spatial axis.
+struct Slide {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  Dim before = 0;  ///< Padding.
+  Dim after = 0;
+
+  int64_t extent() const { return (kernel - 1) * dilation + 1; }
+  Dim positions(Dim length) const { return floor_div(before + length + after - extent(), stride) + 1; }
+  bool is_idle() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
+
+  /// The padding that gives ceil(length / stride) positions, with the odd cell at the end.
+  Slide padded_same(Dim length) const {
+    const Dim total = maximum((ceil_div(length, stride) - 1) * stride + extent() - length, 0);
+    return {kernel, stride, dilation, floor_div(total, 2), total - floor_div(total, 2)};
+  }
+
+  /// Whether TFLite's SAME puts the window at the same places.
+  bool is_same(Dim length) const {
+    const Slide same = padded_same(length);
+    return before == same.before && positions(length) == same.positions(length);
+  }
+
+  bool is_valid(Dim length) const {
+    return before == 0 && positions(length) == Slide{kernel, stride, dilation}.positions(length);
+  }
+};
+
+using Window = PerAxis<Slide>;
+
+/// The spatial sizes of the result.
+inline Shape window_positions(Value x, const Window& window) {
+  Shape sizes;
+  for (int i = 0; i < window.size(); ++i) {
+    sizes.push_back(window[i].positions(x.dim(2 + i)));
+    require(x.graph(), !surely_less(sizes.back(), 1), {"the window is larger than the input ", x.shape()});
+  }
+  return sizes;
+}
+
+/// The padding mode that stands for that of a 2-D window on an NHWC tensor, if there is one.
+inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& window) {
+  if (window[0].is_valid(nhwc[1]) && window[1].is_valid(nhwc[2])) return Padding::Valid;
+  if (window[0].is_same(nhwc[1]) && window[1].is_same(nhwc[2])) return Padding::Same;
+  return {};
+}
+
+/// Pads an NHWC tensor unless a padding mode does it. Returns the mode to use.
+inline Padding pad_for(Value& x, const Window& window, Value filler = {}) {
+  if (const auto mode = builtin_padding(x.shape(), window)) return *mode;
+  x = pad(x, {0, window[0].before, window[1].before, 0}, {0, window[0].after, window[1].after, 0}, filler);
+  return Padding::Valid;
+}
+
+/// What cell `tap` of the window sees at each of its positions along one axis.
+inline Value window_tap(Value x, int axis, const Slide& slide, int64_t tap, Value filler = {}) {
+  const Value padded = pad_axis(x, axis, slide.before, slide.after, filler);
+  return slice_axis(padded, axis, tap * slide.dilation, slide.positions(x.dim(axis)), slide.stride);
+}
+
+/// Runs `work` on [N, C, D, ...] with D moved into the batch.
+inline Value with_depth_in_batch(Value x, FunctionRef<Value(Value)> work) {
+  const Value y = work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
+  return move_axis(reshape(y, Shape{x.dim(0), x.dim(2)} + y.shape().from(1)), 1, 2);
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,127 @@
+// The file's constants. They are kept once each, and stream to the sink behind the tables.
+#pragma once
+
+#include "onnx2lite/ir/values.hpp"
+#include "onnx2lite/sink.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Buffers {
+ public:
+  struct Buffer {
+    const Constant* constant;
+    Type type;
+    int index;
+    uint64_t size;
+    uint64_t offset = 0;  ///< In the file.
+  };
+
+  explicit Buffers(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
+
+  /// Counts from 1: buffer 0 stays empty.
+  int add(const Constant& constant, Type type) {
+    const auto size = static_cast<uint64_t>(constant.size() * size_of(type));
+    const uint32_t hash = sampled_hash(constant, type);
+    const Buffer* twin = known_.find(hash, [&](const Buffer& other) {
+      return other.type == type && other.size == size && have_same_elements(constant, *other.constant, type);
+    });
+    if (twin) return twin->index;
+    list_.push_back(known_.insert(hash, graph_.arena.make(Buffer{&constant, type, list_.size() + 1, size})));
+    return list_.size();
+  }
+
+  int add(std::string_view bytes) {
+    const Array array(Type::Uint8, static_cast<int64_t>(bytes.size()), reinterpret_cast<const uint8_t*>(bytes.data()));
+    return add(*constant_of(graph_.arena, array), Type::Uint8);
+  }
+
+  Span<Buffer* const> list() const { return list_; }
+
+  /// Puts each behind its length, aligned to 16, from `position` on. Returns the end.
+  uint64_t lay_out(uint64_t position) {
+    for (Buffer* buffer : list_) {
+      buffer->offset = (position + 4 + 15) / 16 * 16;
+      position = buffer->offset + buffer->size;
+    }
+    return position;
+  }
+
+  void write(Sink& sink, Bytes tables, uint64_t total) {
+    uint64_t largest = 0;
+    for (const Buffer* buffer : list_) largest = std::max(largest, buffer->size);
+    const uint64_t capacity = std::clamp<uint64_t>(largest / 16, kLeastChunk, kLargestChunk) / 8 * 8;
+    auto* const chunk = static_cast<uint8_t*>(graph_.arena.allocate(capacity));
+    uint64_t position = 0;
+    const auto put = [&](Bytes bytes) {
+      check(sink.write(bytes));
+      position += bytes.size();
+    };
+    check(sink.begin(total));
+    put(tables);
+    for (const Buffer* buffer : list_) {
+      uint8_t header[20] = {};
+      const auto gap = static_cast<std::size_t>(buffer->offset - position);
+      store(header + gap - 4, static_cast<uint32_t>(buffer->size));
+      put({header, gap});
+      const Constant& constant = *buffer->constant;
+      const bool lies_so = constant.stored == buffer->type && !constant.scales && constant.is_contiguous();
+      const auto width = static_cast<uint64_t>(size_of(buffer->type));
+      for (uint64_t done = 0; done < buffer->size;) {
+        const auto count = static_cast<std::size_t>(std::min(buffer->size - done, lies_so ? kLargestChunk : capacity));
+        if (!lies_so) read(constant, static_cast<int64_t>(done / width), Array(buffer->type, static_cast<int64_t>(count / width), chunk));
+        put({lies_so ? constant.bytes + done : chunk, count});
+        if (lies_so && buffer->size >= kLargestChunk) sink.done_with({constant.bytes + done, count});
+        done += count;
+        if (count > kLeastChunk) report_progress(graph_, "write", position, total);
+      }
+      if (!lies_so && buffer->size >= kLargestChunk) sink.done_with(stored_range(constant));
+    }
+  }
+
+ private:
+  static constexpr uint64_t kLeastChunk = 256;
+  static constexpr uint64_t kLargestChunk = 1 << 20;
+
+  void check(bool is_written) const {
+    if (!is_written) graph_.arena.fail({ErrorCode::WriteFailed, "the file could not be written"});
+  }
+
+  static Bytes stored_range(const Constant& constant) {
+    int64_t low = 0;
+    int64_t high = 0;
+    for (const Stride& loop : constant.walk) (loop.step < 0 ? low : high) += (loop.length - 1) * loop.step;
+    return {Array(constant.stored, 0, constant.bytes).at(low), static_cast<std::size_t>((high - low + 1) * size_of(constant.stored))};
+  }
+
+  /// Reads a few elements only, so that weights are not touched before they are written.
+  static uint32_t sampled_hash(const Constant& constant, Type type) {
+    constexpr int64_t kSamples = 4;
+    const int64_t size = constant.size();
+    Hasher hasher;
+    for (int64_t i = 0; i < size; i += size <= kSmallConstant ? 1 : size / kSamples + 1) {
+      uint64_t element = 0;
+      read(constant, i, Array(type, 1, reinterpret_cast<const uint8_t*>(&element)));
+      hasher.add(element);
+    }
+    return hasher.add_signed(size).finish();
+  }
+
+  static bool have_same_elements(const Constant& a, const Constant& b, Type type) {
+    constexpr int64_t kStep = 32;
+    for (int64_t i = 0, size = a.size(); &a != &b && i < size; i += kStep) {
+      uint8_t left[kStep * 8];
+      uint8_t right[kStep * 8];
+      const int64_t count = std::min(kStep, size - i);
+      read(a, i, Array(type, count, left));
+      read(b, i, Array(type, count, right));
+      if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0) return false;
+    }
+    return true;
+  }
+
+  Graph& graph_;
+  Vector<Buffer*> list_;
+  HashSet<Buffer> known_;
+};
+
+ONNX2LITE_DETAIL_END

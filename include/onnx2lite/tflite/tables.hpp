@@ -1,0 +1,94 @@
+// FlatBuffers' builder on the arena, with tables written by slot. There is no generated schema.
+#pragma once
+
+#include <flatbuffers/flatbuffers.h>
+
+#include "onnx2lite/element_type.hpp"
+#include "onnx2lite/support/vector.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// TFLite's TensorType.
+constexpr int schema_type(ElementType type) {
+  constexpr uint8_t kCodes[] = {0, 0, 3, 9, 16, 7, 2, 4, 5, 6, 1, 10, 15, 12, 8, 11, 18};
+  return kCodes[static_cast<int>(type)];
+}
+
+class Tables {
+ public:
+  /// A finished table, vector or string; 0 for none.
+  using Ref = uint32_t;
+
+  // Neither is ever destroyed: a refusal may jump over this, and the arena owns their memory.
+  explicit Tables(Arena& arena) {
+    auto* allocator = new (arena.allocate(sizeof(ArenaAllocator))) ArenaAllocator(arena);
+    builder_ = new (arena.allocate(sizeof(flatbuffers::FlatBufferBuilder))) flatbuffers::FlatBufferBuilder(1024, allocator);
+  }
+
+  Ref string(std::string_view text) { return builder_->CreateString(text.empty() ? "" : text.data(), text.size()).o; }
+
+  template <class T>
+  Ref numbers(Span<const T> list) {
+    const T none{};
+    return builder_->CreateVector(list.empty() ? &none : list.data(), static_cast<std::size_t>(list.size())).o;
+  }
+
+  Ref refs(Span<const Ref> list) {
+    static_assert(sizeof(flatbuffers::Offset<void>) == sizeof(Ref));
+    const Ref none = 0;
+    return builder_->CreateVector(reinterpret_cast<const flatbuffers::Offset<void>*>(list.empty() ? &none : list.data()), static_cast<std::size_t>(list.size())).o;
+  }
+
+  /// Fields follow, and then end(). What they refer to is made before.
+  Tables& begin() {
+    start_ = builder_->StartTable();
+    return *this;
+  }
+
+  Tables& ref(int slot, Ref target) {
+    builder_->AddOffset(field(slot), flatbuffers::Offset<void>(target));
+    return *this;
+  }
+
+  /// Written even if it is the default, which is not 0 for every field.
+  template <class T>
+  Tables& number(int slot, T value) {
+    builder_->AddElement<T>(field(slot), value, static_cast<T>(value == 0 ? 1 : 0));
+    return *this;
+  }
+
+  Tables& integer(int slot, int value) { return number(slot, static_cast<int32_t>(value)); }
+  Tables& byte(int slot, int value) { return number(slot, static_cast<uint8_t>(value)); }
+
+  Ref end() { return builder_->EndTable(start_); }
+
+  /// How far from the end of the tables the last field begins.
+  uint32_t mark() const { return builder_->GetSize(); }
+
+  Span<uint8_t> finish(Ref root) {
+    builder_->Finish(flatbuffers::Offset<void>(root), "TFL3");
+    return {builder_->GetBufferPointer(), static_cast<int>(builder_->GetSize())};
+  }
+
+ private:
+  class ArenaAllocator final : public flatbuffers::Allocator {
+   public:
+    explicit ArenaAllocator(Arena& arena) : arena_(&arena) {}
+
+    uint8_t* allocate(std::size_t size) override {
+      if (size >> 30 != 0) arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
+      return static_cast<uint8_t*>(arena_->allocate(size));
+    }
+    void deallocate(uint8_t* /*block*/, std::size_t /*size*/) override {}
+
+   private:
+    Arena* arena_;
+  };
+
+  static flatbuffers::voffset_t field(int slot) { return static_cast<flatbuffers::voffset_t>(4 + 2 * slot); }
+
+  flatbuffers::FlatBufferBuilder* builder_;
+  flatbuffers::uoffset_t start_ = 0;
+};
+
+ONNX2LITE_DETAIL_END
