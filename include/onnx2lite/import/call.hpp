@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/tensors.hpp"
+#include "onnx2lite/import/names.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -121,6 +121,7 @@ class ModelImporter {
     }
     Type type = output.declared;
     for (const onnx::ValueInfo& info : source_.outputs) {
+      if (info.name == name && info.element_type > 16) element_type(graph_, info.element_type);  // Refuses.
       const bool is_narrow = info.element_type == 1 || info.element_type == 10 || info.element_type == 16;
       if (info.name == name && is_narrow && output.value.type() == Type::Float32) type = static_cast<Type>(info.element_type);
     }

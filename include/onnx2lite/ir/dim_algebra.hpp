@@ -244,7 +244,9 @@ inline bool surely_at_most(Dim a, Dim b) {
           (plainly(a, most->a) || plainly(a, most->b)));
 }
 
-inline bool surely_less(Dim a, Dim b) { return surely_at_most(a + 1, b); }
+inline bool surely_less(Dim a, Dim b) {
+  return bounds_of(a).high < bounds_of(b).low || (!(a.is_known() && b.is_known()) && surely_at_most(a + 1, b));
+}
 inline bool surely_differ(Dim a, Dim b) { return surely_less(a, b) || surely_less(b, a); }
 
 namespace algebra {
@@ -267,6 +269,9 @@ inline Dim maximum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Maximum, 
 inline Dim clamp(Dim x, Dim low, Dim high) { return minimum(maximum(x, low), high); }
 
 /// 1 where a < b, else 0: a factor that chooses between formulas.
-inline Dim one_if_less(Dim a, Dim b) { return clamp(b - a, 0, 1); }
+inline Dim one_if_less(Dim a, Dim b) {
+  if (a.is_known() && b.is_known()) return a.number() < b.number() ? 1 : 0;
+  return surely_at_most(b, a) ? 0 : surely_less(a, b) ? 1 : clamp(b - a, 0, 1);
+}
 
 ONNX2LITE_DETAIL_END

@@ -63,6 +63,7 @@ struct Tensor : TensorInfo {
   int64_t least_bytes = 0;  ///< What a constant adds to the file at the least, by recipe or not.
   const Label* label = nullptr;
   Tensor* replacement = nullptr;
+  bool defines_symbols = false;  ///< Some Atom is one of its elements.
   int uses = 0;            ///< Exact after prune(), and never too low during a rewrite().
   Node* reader = nullptr;  ///< The first one, as of the last prune().
 };

@@ -1,7 +1,7 @@
 // What each operand of a node is for, and which axes the node works on.
 #pragma once
 
-#include "onnx2lite/ir/emit.hpp"
+#include "onnx2lite/ir/rewrite.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -109,9 +109,9 @@ inline bool is_quantized(Value x) { return x && x->quantization; }
 /// The node that makes `x`, if it is of that kind and nothing else reads `x`.
 inline Node* only_from(Value x, Builtin builtin) { return x && x->uses == 1 ? x.made_by(builtin) : nullptr; }
 
-/// Puts a new input with the same sizes in the place of an old one. Axis i of the new one is axis
-/// `axes[i]` of the old. `restore` emits the old from the new, at the start of the model.
-inline Value replace_input(Graph& graph, int index, TensorInfo info, const Axes& axes, FunctionRef<Value(Value)> restore) {
+/// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
+/// caller. Axis i of the new one is axis `axes[i]` of the old.
+inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& axes) {
   const Value old = graph.main.inputs[index];
   info.shape = pick(old.shape(), axes);
   const Value fresh = graph.main.inputs[index] = new_tensor(graph, info);
@@ -119,11 +119,25 @@ inline Value replace_input(Graph& graph, int index, TensorInfo info, const Axes&
     Atom* size = as_atom(fresh.dim(axis));
     if (size && size->source == &*old) size->source = &*fresh, size->index = axis;
   }
+  return fresh;
+}
+
+/// `restore` emits the old input from the new one, at the start of the model.
+inline void replace_input(Graph& graph, int index, const TensorInfo& info, FunctionRef<Value(Value)> restore) {
+  const Value old = graph.main.inputs[index];
+  const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
   const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
   graph.shared_nodes.clear();
   redirect(old, restore(fresh));
   graph.main.nodes.append(rest);
-  return fresh;
+}
+
+inline bool is_any_of(const Node& node, Span<const Builtin> kinds) { return contains(kinds, node.builtin()); }
+
+inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
+  const auto names = graph.arena.array<std::string_view>(ports.size());
+  for (int i = 0; i < names.size(); ++i) names[i] = ports[i].name;
+  return names;
 }
 
 ONNX2LITE_DETAIL_END

@@ -57,6 +57,13 @@ struct Primitive {
 
   constexpr bool has(Trait trait) const { return (traits & trait) != 0; }
 
+  template <class T>
+  constexpr Primitive with(T Primitive::*member, T value) const {
+    Primitive result = *this;
+    result.*member = value;
+    return result;
+  }
+
   constexpr Primitive with_axes(AxisRule rule) const { return with(&Primitive::axes, rule); }
   constexpr Primitive with_traits(int added) const {
     return with(&Primitive::traits, static_cast<uint8_t>(traits | added));
@@ -71,12 +78,7 @@ struct Primitive {
     return with(&Primitive::lower, lowering);
   }
 
-  template <class T>
-  constexpr Primitive with(T Primitive::*member, T value) const {
-    Primitive result = *this;
-    result.*member = value;
-    return result;
-  }
+  
 };
 
 struct OptionField {

@@ -42,10 +42,11 @@ class Pruner {
     if (++x->uses > 1 || !x.is_symbolic()) return;
     // The runtime will compute these symbols from the tensors that define them.
     const Array dims = dense(graph_.arena, *x->constant, kSymbols);
-    for (int64_t i = 0; i < dims.size(); ++i) {
-      for_each_leaf(dims.dim(i), seen_atoms_,
-                    [](Atom& leaf) { ++Value(leaf.source).current()->uses; });
-    }
+    for (int64_t i = 0; i < dims.size(); ++i) keep_sources(dims.dim(i));
+  }
+
+  void keep_sources(Dim dim) {
+    for_each_leaf(dim, seen_atoms_, [](Atom& leaf) { ++Value(leaf.source).current()->uses; });
   }
 
   void prune(Block& block) {
@@ -56,6 +57,10 @@ class Pruner {
       if (all_of(node->outputs, [](Value x) { return x->uses == 0; })) continue;
       for (Block* body : node->bodies) prune(*body);
       for (const Value x : node->inputs) use(x, node);
+      // A reshape can state a size that its operands leave open, and a later pass may need it.
+      if (node->is(Builtin::Reshape)) {
+        for (const Dim dim : node->output().shape()) keep_sources(dim);
+      }
       block.nodes[--first_kept] = node;
     }
     const int count = block.nodes.size() - first_kept;
@@ -79,6 +84,7 @@ inline void redirect(Value old, Value fresh) {
   if (old == fresh) return;
   old->replacement = &*fresh;
   fresh->uses += old->uses;
+  fresh->defines_symbols |= old->defines_symbols;
   if (!fresh->label && fresh->producer) fresh->label = old->label;
   if (!fresh->reader) fresh->reader = old->reader;
 }

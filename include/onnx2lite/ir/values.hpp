@@ -41,6 +41,14 @@ inline Atom& open_axis(Value x, int axis, Bounds bounds = {0, INT32_MAX}) {
   return *as_atom(x.dim(axis));
 }
 
+/// Records what holds in every run that does not fail, so that later formulas get simpler. A body
+/// may not run at all, so nothing follows from it.
+inline void assume_at_least(Graph& graph, Dim size, int64_t least) {
+  if (size.is_known() || graph.block != &graph.main) return;
+  int64_t& low = const_cast<Formula&>(size.formula()).bounds.low;
+  low = std::max(low, least);
+}
+
 /// Constants of up to this many elements are kept once, and may hold symbols.
 inline constexpr int64_t kSmallConstant = 32;
 
@@ -189,6 +197,7 @@ inline Dim element_of(Value x, int64_t index, int depth) {
   element.kind = Atom::Kind::Element;
   element.bounds = {-(INT32_MAX / 2), INT32_MAX / 2};  // Clamped to this, so that sums still fit.
   element.source = &*x;
+  x->defines_symbols = true;
   element.index = static_cast<int>(index);
   const Dim dim = new_symbol(symbols, element);
   symbols.atoms.insert(hash, as_atom(dim));

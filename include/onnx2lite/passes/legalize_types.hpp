@@ -7,14 +7,14 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kBitcast = Primitive{Builtin::Bitcast}.with_axes(AxisRule::Elementwise);
+
 
 namespace carrying {
 
 /// Operators that give the right bits whether or not the integers are taken as signed.
 inline bool ignores_sign(const Node& node) {
   return node.primitive->has(Primitive::kMovesData) ||
-         contains(Span<const Builtin>({Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Equal, Builtin::NotEqual, Builtin::SelectV2, Builtin::BitwiseXor, Builtin::Sum, Builtin::CumSum, Builtin::DynamicUpdateSlice}), node.builtin());
+         is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Equal, Builtin::NotEqual, Builtin::SelectV2, Builtin::BitwiseXor, Builtin::Sum, Builtin::CumSum, Builtin::DynamicUpdateSlice});
 }
 
 inline bool is_exact_in(const Node& node, Type type, Type carrier) {

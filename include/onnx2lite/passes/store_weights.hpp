@@ -1,41 +1,12 @@
 // Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
 #pragma once
 
-#include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/quantization/weights.hpp"
 #include "onnx2lite/tflite/finish.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The integers of an encoded constant, if its scales vary along `axis` at most. uint8 is shifted
-/// to int8 unless `keeps_type`.
-inline Value stored_integers(Value x, int axis, bool keeps_type = false) {
-  Graph& graph = x.graph();
-  const ConstantView view(graph.arena, *x->constant, x.shape());
-  const Constant& cut = *view.finish();
-  if (!is_encoded(x) || !cut.scales || !view.scales_only_along(axis)) return {};
-  const bool is_shifted = cut.stored == Type::Uint8 && !keeps_type;
-  const int64_t count = view.scales_only_along(-1) ? 1 : x.dim(axis).number();
-  const Span<float> scales = graph.arena.array<float>(count);
-  const Span<int32_t> zero_points = graph.arena.array<int32_t>(count);
-  for (int i = 0; i < count; ++i) {
-    scales[i] = view.scale_at(axis, i);
-    zero_points[i] = view.zero_point_at(axis, i) - (is_shifted ? 128 : 0);
-    if (!(scales[i] > 0) || !std::isnormal(scales[i])) return {};
-  }
-  Constant raw = cut.raw();
-  if (is_shifted) {
-    const Array bytes = Array::allocate(graph.arena, Type::Uint8, raw.size());
-    read(raw, 0, bytes);
-    for (uint8_t *byte = bytes.at(0), *end = bytes.at(bytes.size()); byte != end; ++byte) *byte ^= 0x80;
-    raw = *constant_of(graph.arena, {Type::Int8, bytes.size(), bytes.bytes()});
-  }
-  return constant(graph, {raw.stored, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})}, raw);
-}
 
-inline bool is_symmetric(Value integers) {
-  return all_of(integers->quantization->zero_points, [](int32_t zero) { return zero == 0; });
-}
 
 namespace storing {
 
@@ -80,11 +51,11 @@ class Storer {
     if (x.type() != Type::Float32 || is_micro(graph_) || x.rank() > 5) return {};
     if (x->constant->stored == Type::Float16 && !x->constant->scales) return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
     for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
-      const Value integers = stored_integers(x, axis);
-      if (!integers) continue;
-      if (!integers->quantization->is_per_axis() || is_symmetric(integers)) return dequantize(integers);
+      if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
     }
-    return {};
+    if (!is_encoded(x) || x->constant->walk.size() != 2 || x->constant->walk[0].length == x.dim(0)) return {};
+    const Value blocks = decoded(reshape(x, {x->constant->walk[0].length, x->constant->walk[1].length}));
+    return blocks ? reshape(blocks, x.shape()) : blocks;
   }
 
   Graph& graph_;

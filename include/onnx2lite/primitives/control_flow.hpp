@@ -199,16 +199,23 @@ inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state
 
 }  // namespace flow
 
-/// Runs `step` at most `rounds` times, an int32 scalar, while `goes_on`, which may be null.
-/// Returns the final state, then the scanned results.
-inline Values repeat(Value rounds, Value goes_on, Values state, LoopBody step, int64_t most_unrolled = flow::kUnrolledRounds) {
-  Graph& graph = rounds.graph();
-  goes_on = goes_on ? reshape(pointwise::as_condition(goes_on), {}) : scalar(graph, Type::Bool, 1);
-  const auto count = uniform_number(rounds);
-  if (count && *count >= 1 && truncate(*count) <= most_unrolled && is_all(goes_on, 1)) {
-    if (const auto results = flow::unrolled(graph, truncate(*count), state, step)) return *results;
-  }
+// `step` runs at most `rounds` times, an int32 scalar, and only while `goes_on`, which may be null.
+// The results are the final state, then what was scanned.
+
+inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values state, LoopBody step) {
+  const int64_t count = truncate(uniform_number(rounds).value_or(0));
+  if (count < 1 || count > flow::kUnrolledRounds || (goes_on && !is_all(goes_on, 1))) return {};
+  return flow::unrolled(rounds.graph(), count, state, step);
+}
+
+inline Values emit_while(Value rounds, Value goes_on, Values state, LoopBody step) {
+  goes_on = goes_on ? reshape(pointwise::as_condition(goes_on), {}) : scalar(rounds.graph(), Type::Bool, 1);
   return flow::WhileBuilder(rounds, goes_on, state).build(step);
+}
+
+inline Values repeat(Value rounds, Value goes_on, Values state, LoopBody step) {
+  const std::optional<Values> results = try_unrolling(rounds, goes_on, state, step);
+  return results ? *results : emit_while(rounds, goes_on, state, step);
 }
 
 /// The part of `x` at a position along its first axis that a scalar gives.

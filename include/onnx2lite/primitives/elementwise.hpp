@@ -133,6 +133,13 @@ inline const Constant* evaluate_cast(const Evaluation& e) {
 
 inline constexpr Primitive kCast = Primitive{Builtin::Cast}.with_axes(AxisRule::Elementwise).with_evaluator(pointwise::evaluate_cast);
 
+inline const Constant* evaluate_bitcast(const Evaluation& e) {
+  return e.finish({e.result().type, product(e.result().shape).number(), e.input(0).bytes()});
+}
+
+/// The same bytes as another type. A narrower one adds a last axis, and a wider one takes it away.
+inline constexpr Primitive kBitcast = Primitive{Builtin::Bitcast}.with_evaluator(evaluate_bitcast);
+
 /// Whether `wide` holds every value of `narrow`.
 constexpr bool holds(Type wide, Type narrow) {
   if (wide == narrow || narrow == Type::Bool) return true;

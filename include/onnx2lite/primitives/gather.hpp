@@ -89,6 +89,7 @@ inline constexpr Primitive kGather = Primitive{Builtin::Gather}.with_axes(AxisRu
 inline Value gather(Value x, Value positions, int axis) {
   require_axis(x, axis);
   const Shape shape = x.shape().first(axis) + positions.shape() + x.shape().from(axis + 1);
+  if (positions.is_symbolic() && positions.size() == 1 && !x->constant) return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
   if (const int64_t step = gathering::even_step(positions)) {
     return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step), shape);
   }

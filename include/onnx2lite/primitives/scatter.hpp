@@ -3,7 +3,7 @@
 
 #include <cfloat>
 
-#include "onnx2lite/primitives/gather_nd.hpp"
+#include "onnx2lite/ir/emit.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace scattering {
@@ -40,17 +40,16 @@ inline void start(Builtin kind, const Array& result, int64_t index) {
 
 inline const Constant* evaluate(const Evaluation& evaluation) {
   const Builtin kind = evaluation.node.builtin();
-  const bool has_tuples = kind == Builtin::ScatterNd;
-  const Array updates = evaluation.input(has_tuples ? 1 : 0);
-  const Array positions = evaluation.input(has_tuples ? 0 : 1);
-  const int depth = has_tuples ? static_cast<int>(evaluation.shape(0).back().number()) : 1;
+  const Array updates = evaluation.input(0);
+  const Array positions = evaluation.input(1);
   const Shape& shape = evaluation.result().shape;
-  const int64_t part = product(shape.from(depth)).number();
+  const int64_t part = product(shape.from(1)).number();
   const Array result = evaluation.allocate();
   for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
-  for (int64_t tuple = 0; tuple * part < updates.size(); ++tuple) {
-    const int64_t offset = offset_of_tuple(evaluation.node.graph(), shape, positions, tuple, depth);
-    for (int64_t i = 0; i < part; ++i) combine(kind, result, offset + i, updates, tuple * part + i);
+  for (int64_t row = 0; row * part < updates.size(); ++row) {
+    const int64_t position = positions.integer(row);
+    require(evaluation.node.graph(), position >= 0 && position < shape[0].number(), {"the index ", position, " is outside an axis of ", shape[0]});
+    for (int64_t i = 0; i < part; ++i) combine(kind, result, position * part + i, updates, row * part + i);
   }
   return evaluation.finish(result);
 }
@@ -63,52 +62,19 @@ inline Value segments(const Primitive& primitive, Value data, Value ids, Dim cou
               {data.type(), data.shape().with(0, count)});
 }
 
-inline const Constant* evaluate_update_slice(const Evaluation& evaluation) {
-  const Array update = evaluation.input(1);
-  const Array first = evaluation.input(2);
-  const Array result = evaluation.allocate();
-  result.copy_from(0, evaluation.input(0), 0, result.size());
-  const Shape& whole = evaluation.shape(0);
-  const Shape& part = evaluation.shape(1);
-  for (int64_t i = 0; i < update.size(); ++i) {
-    int64_t offset = 0;
-    for (int axis = 0; axis < whole.size(); ++axis) {
-      const int64_t length = part[axis].number();
-      offset = offset * whole[axis].number() + i / product(part.from(axis + 1)).number() % length +
-               std::clamp<int64_t>(first.integer(axis), 0, whole[axis].number() - length);
-    }
-    result.copy_from(offset, update, i, 1);
-  }
-  return evaluation.finish(result);
-}
+
 
 constexpr Primitive reducing(Builtin builtin) { return Primitive{builtin}.with_evaluator(evaluate); }
 
 }  // namespace scattering
 
-inline constexpr Primitive kScatterNd = scattering::reducing(Builtin::ScatterNd);
+
 inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum);
 inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd);
 inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedSegmentMax);
 inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
 inline constexpr Primitive kUpdateSlice =
-    Primitive{Builtin::DynamicUpdateSlice}.with_evaluator(scattering::evaluate_update_slice);
-
-inline void require_updates(Value updates, const Shape& expected) {
-  bool fits = updates.rank() == expected.size();
-  for (int axis = 0; fits && axis < updates.rank(); ++axis) {
-    fits = !surely_differ(updates.dim(axis), expected[axis]);
-  }
-  require(updates.graph(), fits, {"the updates are ", updates.shape(), ", not ", expected});
-}
-
-/// Zeros of `shape`, with each update added where its tuple points: the inverse of gather_nd().
-inline Value scatter_nd(Value positions, Value updates, const Shape& shape) {
-  const int depth = tuple_depth(positions, shape);
-  require_updates(updates, positions.shape().first(positions.rank() - 1) + shape.from(depth));
-  return emit(kScatterNd, {positions, updates, dim_list(updates.graph(), shape)},
-              {updates.type(), shape});
-}
+    Primitive{Builtin::DynamicUpdateSlice};
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
 /// maximum is the type's lowest finite number and a minimum its highest.
@@ -125,14 +91,6 @@ inline Value segment_min(Value data, Value ids, Dim count) {
   return scattering::segments(kSegmentMin, data, ids, count);
 }
 
-/// `x` with `update` written over it from `first` on, which is clamped so that the update fits.
-inline Value update_slice(Value x, Value update, const Shape& first) {
-  bool fits = update.type() == x.type() && update.rank() == x.rank();
-  for (int axis = 0; fits && axis < x.rank(); ++axis) {
-    fits = !surely_less(x.dim(axis), update.dim(axis));
-  }
-  require(x.graph(), fits, {"the update ", update.shape(), " does not fit into ", x.shape()});
-  return emit(kUpdateSlice, {x, update, dim_list(x.graph(), first)}, *x);
-}
+
 
 ONNX2LITE_DETAIL_END

@@ -1,0 +1,58 @@
+// Matrix products and determinants.
+#pragma once
+
+#include "onnx2lite/import/call.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/matmul.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// alpha * a * b + beta * c, where c may be null.
+inline Value gemm(const Call& call, Value a, Value b, Value c) {
+  call.require(a.rank() == 2 && b.rank() == 2, {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
+  const auto times = [&](Value x, const char* attribute) {
+    const float factor = call.real(attribute, 1);
+    return is_float(x.type()) || std::floor(factor) == factor ? x * factor : cast(cast(x, Type::Float32) * factor, x.type());
+  };
+  const Value y = times(matmul(call.flag("transA") ? transpose_matrices(a) : a, call.flag("transB") ? transpose_matrices(b) : b), "alpha");
+  return c && call.real("beta", 1) != 0 ? y + times(c, "beta") : y;
+}
+
+namespace ops {
+
+struct MatMul {
+  static constexpr OpInfo info{"MatMul", 1, "", "FULLY_CONNECTED BATCH_MATMUL"};
+  static Value build(Call& call) { return matmul(call.input(0), call.input(1)); }
+};
+
+struct Gemm {
+  static constexpr OpInfo info{"Gemm", 1, "alpha beta transA transB broadcast", "FULLY_CONNECTED BATCH_MATMUL"};
+  static Value build(Call& call) { return gemm(call, call.input(0), call.input(1), call.optional_input(2)); }
+};
+
+struct Det {
+  static constexpr OpInfo info{"Det", 11, "", "ARG_MAX SUM MUL", "the matrices' size must be known"};
+  /// Gaussian elimination with pivoting. Rows are marked as used instead of being swapped.
+  static Value build(Call& call) {
+    Value a = call.input(0, 2);
+    const int rows = a.rank() - 2;
+    call.require(a.dim(-1) == a.dim(-2), {"the matrices of ", a.shape(), " are not square"});
+    const Value places = positions_along(call.graph, a.shape(), rows);
+    Value unused = full(call.graph, a.type(), places.shape(), 1);
+    Value determinant = full(call.graph, a.type(), a.shape().first(rows) + ones(2), 1);
+    for (int64_t k = 0; k < fixed(a.dim(-1)); ++k) {
+      const Value column = slice_axis(a, rows + 1, k, 1) * unused;
+      const Value best = arg_max(abs(column), rows);
+      const Value chosen = cast(equal(places, best), a.type());
+      const Value pivot = reduce_sum(column * chosen, {rows});
+      const Value passed = reduce_sum(cast(places < best, a.type()) * unused, {rows});
+      determinant = determinant * pivot * (1 - floor_mod(passed, scalar_like(a, 2)) * 2);
+      a = a - column / select(equal(pivot, 0), 1, pivot) * reduce_sum(a * chosen, {rows});
+      unused = unused * (1 - chosen);
+    }
+    return squeeze(determinant, {rows, rows + 1});
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,110 @@
+// Reductions, running sums and the search for extremes.
+#pragma once
+
+#include "onnx2lite/ops/live_axes.hpp"
+#include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
+#include "onnx2lite/primitives/top_k.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+template <Value (*Function)(Value, const Axes&)>
+struct Reduction {
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    const Span<const Dim> listed = call.list("axes", 1);
+    const bool keeps_axes = call.flag("keepdims", true);
+    if (all_known(listed)) {
+      const Axes axes = listed.empty() && !call.flag("noop_with_empty_axes") ? all_axes(x.rank()) : call.axes(listed, x.rank());
+      return keeps_axes ? Function(x, axes) : squeeze(Function(x, axes), axes);
+    }
+    // Each axis in turn is reduced, through a stand-in that has its length only if it is listed.
+    const Shape flags = axis_flags(call, listed, x.rank());
+    Shape parts, kept;
+    Axes reduced;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      kept.push_back(size_or_one(1 - flags[axis], x.dim(axis)));
+      reduced.push_back(parts.size());
+      parts.append({size_or_one(flags[axis], x.dim(axis)), kept.back()});
+    }
+    if (x.size() == 0) call.unsupported({"an empty tensor needs constant axes"});
+    return reshape(Function(reshape(x, parts), reduced), keeps_axes ? kept : without_flagged(x.shape(), flags, x.rank() - listed.size()));
+  }
+};
+
+inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
+  return is_float(x.type()) ? function(x) : cast(function(cast(x, Type::Float32)), x.type());
+}
+
+inline Value reduce_l1(Value x, const Axes& axes) { return reduce_sum(abs(x), axes); }
+inline Value reduce_sum_square(Value x, const Axes& axes) { return reduce_sum(square(x), axes); }
+inline Value reduce_l2(Value x, const Axes& axes) { return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); }); }
+inline Value reduce_log_sum(Value x, const Axes& axes) { return in_float(x, [&](Value v) { return log(reduce_sum(v, axes)); }); }
+
+inline Value reduce_log_sum_exp(Value x, const Axes& axes) {
+  return in_float(x, [&](Value v) {
+    const Value peak = minimum(maximum(reduce_max(v, axes), -FLT_MAX), FLT_MAX);
+    return log(reduce_sum(exp(v - peak), axes)) + peak;
+  });
+}
+
+template <Value (*Function)(Value, int)>
+struct ExtremePosition {
+  static Value build(Call& call) {
+    const Value x = call.input(0, 1);
+    const int axis = call.axis_of(x, 0);
+    const Value position = call.flag("select_last_index") ? dim_scalar(call.graph, x.dim(axis) - 1) - Function(reverse(x, axis), axis) : Function(x, axis);
+    return cast(call.flag("keepdims", true) ? position : squeeze(position, {axis}), Type::Int64);
+  }
+};
+
+inline constexpr const char* kReduceAttributes = "axes keepdims noop_with_empty_axes";
+
+namespace ops {
+
+struct ReduceSum : Reduction<reduce_sum> { static constexpr OpInfo info{"ReduceSum", 1, kReduceAttributes, "SUM"}; };
+struct ReduceMean : Reduction<reduce_mean> { static constexpr OpInfo info{"ReduceMean", 1, kReduceAttributes, "MEAN"}; };
+struct ReduceProd : Reduction<reduce_prod> { static constexpr OpInfo info{"ReduceProd", 1, kReduceAttributes, "REDUCE_PROD"}; };
+struct ReduceMax : Reduction<reduce_max> { static constexpr OpInfo info{"ReduceMax", 1, kReduceAttributes, "REDUCE_MAX"}; };
+struct ReduceMin : Reduction<reduce_min> { static constexpr OpInfo info{"ReduceMin", 1, kReduceAttributes, "REDUCE_MIN"}; };
+struct ReduceL1 : Reduction<reduce_l1> { static constexpr OpInfo info{"ReduceL1", 1, kReduceAttributes, "ABS SUM"}; };
+struct ReduceL2 : Reduction<reduce_l2> { static constexpr OpInfo info{"ReduceL2", 1, kReduceAttributes, "SQUARE SUM SQRT"}; };
+struct ReduceSumSquare : Reduction<reduce_sum_square> { static constexpr OpInfo info{"ReduceSumSquare", 1, kReduceAttributes, "SQUARE SUM"}; };
+struct ReduceLogSum : Reduction<reduce_log_sum> { static constexpr OpInfo info{"ReduceLogSum", 1, kReduceAttributes, "SUM LOG"}; };
+struct ReduceLogSumExp : Reduction<reduce_log_sum_exp> { static constexpr OpInfo info{"ReduceLogSumExp", 1, kReduceAttributes, "EXP SUM LOG"}; };
+struct ArgMax : ExtremePosition<arg_max> { static constexpr OpInfo info{"ArgMax", 1, "axis keepdims select_last_index", "ARG_MAX", "int64 is compared in 32 bits"}; };
+struct ArgMin : ExtremePosition<arg_min> { static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN", "int64 is compared in 32 bits"}; };
+
+struct CumSum {
+  static constexpr OpInfo info{"CumSum", 11, "exclusive reverse", "CUMSUM"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 1);
+    const Dim axis = call.size_input(1);
+    const auto along = [&](Value v, int at) { return cumsum(v, at, call.flag("exclusive"), call.flag("reverse")); };
+    if (axis.is_known()) return along(x, call.axis(axis, x.rank()));
+    const Dim place = floor_mod(axis, x.rank());
+    detail::Shape parts = ones(3);
+    for (int i = 0; i < x.rank(); ++i) {
+      parts[0] = parts[0] * size_or_one(one_if_less(i, place), x.dim(i));
+      parts[1] = parts[1] * size_or_one(one_if_equal(i, place), x.dim(i));
+      parts[2] = parts[2] * size_or_one(one_if_less(place, i), x.dim(i));
+    }
+    return reshape(along(reshape(x, parts), 1), x.shape());
+  }
+};
+
+struct TopK {
+  static constexpr OpInfo info{"TopK", 1, "axis k largest sorted", "TOPK_V2"};
+  static void build(Call& call) {
+    const Value x = call.input(0, 1);
+    const int axis = call.axis_of(x, -1);
+    const int last = x.rank() - 1;
+    const Dim count = maximum(call.has("k") ? call.integer("k") : call.size_input(1), 0);
+    const Ranking ranking = (call.flag("largest", true) ? top_k : bottom_k)(move_axis(x, axis, last), count);
+    call.set_output(0, move_axis(ranking.values, last, axis));
+    call.set_output(1, cast(move_axis(ranking.positions, last, axis), Type::Int64));
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END

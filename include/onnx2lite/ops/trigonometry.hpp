@@ -1,0 +1,58 @@
+// Circular and hyperbolic functions, in forms that stay accurate near 0 and do not overflow early.
+#pragma once
+
+#include "onnx2lite/ops/arithmetic.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace trigonometry {
+
+inline constexpr double kLogOfTwo = 0.69314718055994530942;
+
+/// log(1 + x). Dividing by what was really added undoes the rounding of the sum.
+inline Value log1p(Value x) {
+  const Value sum = x + 1;
+  return select(x > 1, log(sum), select(equal(sum, 1), x, log(sum) * (x / (sum - 1))));
+}
+
+inline Value tan(Value x) { return sin(x) / cos(x); }
+inline Value cathetus(Value x) { return sqrt((1 - x) * (x + 1)); }
+inline Value asin(Value x) { return atan2(x, cathetus(x)); }
+inline Value acos(Value x) { return atan2(cathetus(x), x); }
+inline Value atan(Value x) { return atan2(x, full(x.graph(), x.type(), x.shape(), 1)); }
+
+inline Value cosh(Value x) {
+  const Value root = exp(abs(x) * 0.5);
+  return root * (root * 0.5) + exp(-abs(x)) * 0.5;
+}
+
+inline Value sinh(Value x) { return tanh(x) * cosh(x); }
+
+/// log(x + root) from `small`, which is x + root - 1, until the square in the root would overflow.
+inline Value log_of_sum(Value x, Value small) { return select(x > 1e9, log(x) + kLogOfTwo, log1p(small)); }
+
+inline Value asinh(Value x) {
+  const Value a = abs(x);
+  return log_of_sum(a, a + square(a) / (sqrt(square(a) + 1) + 1)) * sign(x);
+}
+
+inline Value acosh(Value x) { return log_of_sum(x, (x - 1) + sqrt(x - 1) * sqrt(x + 1)); }
+inline Value atanh(Value x) { return (log1p(x) - log1p(-x)) * 0.5; }
+
+}  // namespace trigonometry
+
+namespace ops {
+
+struct Sin : Unary<sin> { static constexpr OpInfo info{"Sin", 7, "", "SIN"}; };
+struct Cos : Unary<cos> { static constexpr OpInfo info{"Cos", 7, "", "COS"}; };
+struct Tan : Unary<trigonometry::tan> { static constexpr OpInfo info{"Tan", 7, "", "SIN COS DIV"}; };
+struct Asin : Unary<trigonometry::asin> { static constexpr OpInfo info{"Asin", 7, "", "ATAN2"}; };
+struct Acos : Unary<trigonometry::acos> { static constexpr OpInfo info{"Acos", 7, "", "ATAN2"}; };
+struct Atan : Unary<trigonometry::atan> { static constexpr OpInfo info{"Atan", 7, "", "ATAN2"}; };
+struct Sinh : Unary<trigonometry::sinh> { static constexpr OpInfo info{"Sinh", 9, "", "EXP TANH"}; };
+struct Cosh : Unary<trigonometry::cosh> { static constexpr OpInfo info{"Cosh", 9, "", "EXP"}; };
+struct Asinh : Unary<trigonometry::asinh> { static constexpr OpInfo info{"Asinh", 9, "", "LOG SQRT"}; };
+struct Acosh : Unary<trigonometry::acosh> { static constexpr OpInfo info{"Acosh", 9, "", "LOG SQRT"}; };
+struct Atanh : Unary<trigonometry::atanh> { static constexpr OpInfo info{"Atanh", 9, "", "LOG"}; };
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END

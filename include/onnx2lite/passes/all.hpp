@@ -1,0 +1,27 @@
+// Every pass, in the order in which they run.
+#pragma once
+
+#include "onnx2lite/convert.hpp"
+#include "onnx2lite/passes/choose_layout.hpp"
+#include "onnx2lite/passes/compose.hpp"
+#include "onnx2lite/passes/compute_sizes.hpp"
+#include "onnx2lite/passes/interface.hpp"
+#include "onnx2lite/passes/legalize_ranks.hpp"
+#include "onnx2lite/passes/quantize_weights.hpp"
+#include "onnx2lite/passes/simplify.hpp"
+#include "onnx2lite/passes/split.hpp"
+#include "onnx2lite/passes/store_weights.hpp"
+
+namespace onnx2lite {
+
+namespace passes = detail::passes;
+
+using AllPasses = Passes<passes::EditInterface, passes::Simplify, passes::ChooseLayout, passes::Fuse, passes::SplitGroups, passes::ComposeMissing,
+                         passes::CountNormalizationChains, passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface, passes::StoreWeights,
+                         passes::NarrowIntegers, passes::MergeSlices, passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes>;
+
+}  // namespace onnx2lite
+
+ONNX2LITE_DETAIL_BEGIN
+struct EveryPass : AllPasses {};
+ONNX2LITE_DETAIL_END

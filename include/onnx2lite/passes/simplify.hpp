@@ -1,0 +1,111 @@
+// Local rules that hold in any layout. Dead nodes, twins and constants go in every sweep anyway.
+#pragma once
+
+#include "onnx2lite/passes/recognize.hpp"
+#include "onnx2lite/primitives/gather.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace simplifying {
+
+/// The builders merge chains, which an earlier rule may have brought together.
+inline Value merge_views(Node& node) {
+  const Value x = node.input(0);
+  if (!x || !x.made_by(node.builtin())) return {};
+  if (node.is(Builtin::Reshape)) return reshape(x, node.output().shape());
+  return node.is(Builtin::Transpose) ? transpose(x, axes_in(node.inputs[1])) : Value();
+}
+
+/// `x` without the repeats that broadcasting would make anyway.
+inline Value unrepeated(Value x) {
+  if (const Node* repeat = x.made_by(Builtin::BroadcastTo)) return repeat->inputs[0];
+  const auto repeats = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
+  if (!x.is_constant() || !any_of(x->constant->walk, repeats)) return x;
+  ConstantView view(x.graph().arena, *x->constant, x.shape());
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = all_of(view.loops(axis), repeats) ? 1 : shape[axis];
+  return slice(x, zeros(x.rank()), shape);
+}
+
+/// Works on the operands before they are broadcast, and broadcasts the result if need be.
+inline Value postpone_broadcast(Node& node) {
+  if (node.primitive->axes != AxisRule::Elementwise || is_any_of(node, {Builtin::Atan2, Builtin::Relabel, Builtin::Quantize})) return {};
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  Shape shape;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (i > 0 || !node.is(Builtin::Prelu)) inputs[i] = unrepeated(inputs[i]);
+    shape = broadcast_shape(node.graph(), shape, inputs[i].shape());
+  }
+  if (same_elements(inputs, node.inputs)) return {};
+  return broadcast_to(emit_like(node, inputs, shaped_like(node.output(), shape)), node.output().shape());
+}
+
+/// A Gather whose positions are a few runs is slices joined, which delegates take.
+inline Value gather_runs(Node& node) {
+  constexpr int kMostRuns = 5;
+  if (!node.is(Builtin::Gather) || !node.inputs[1].is_constant()) return {};
+  const Array positions = elements(node.inputs[1]);
+  PerAxis<int64_t> starts;
+  for (int64_t i = 0; i < positions.size() && starts.size() <= kMostRuns; ++i) {
+    if (i == 0 || positions.integer(i) != positions.integer(i - 1) + 1) starts.push_back(i);
+  }
+  if (starts.size() > kMostRuns) return {};
+  const int axis = node.option("axis").integer();
+  PerAxis<Value> parts;
+  for (int i = 0; i < starts.size(); ++i) {
+    parts.push_back(slice_axis(node.inputs[0], axis, positions.integer(starts[i]), (i + 1 < starts.size() ? starts[i + 1] : positions.size()) - starts[i]));
+  }
+  return concat(parts, axis);
+}
+
+/// A slice that lies within one part of a join needs only that part.
+inline Value slice_of_join(Node& node) {
+  const Node* join = node.is(Builtin::Slice) && node.inputs[1].is_constant() ? node.inputs[0].made_by(Builtin::Concatenation) : nullptr;
+  if (!join) return {};
+  const int axis = join->option("axis").integer();
+  Shape first(dims_in(node.inputs[1]));
+  for (const Value part : join->inputs) {
+    const bool is_within = surely_at_most(0, first[axis]) && surely_at_most(first[axis] + node.output().dim(axis), part.dim(axis));
+    if (is_within && part.shape().without(axis) == join->output().shape().without(axis)) return slice(part, first, node.output().shape());
+    first[axis] = first[axis] - part.dim(axis);
+  }
+  return {};
+}
+
+inline Value product_with_itself(Node& node) {
+  return node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1] && is_float(node.output().type()) ? square(node.inputs[0]) : Value();
+}
+
+/// float(integer product) * (input scale * weight scale) is the product of the floats themselves.
+inline Value dynamic_product(Node& node) {
+  for (int side = 0; node.is(Builtin::Mul) && side < 2; ++side) {
+    const Node* widening = node.inputs[side].made_by(Builtin::Cast);
+    const Node* product = widening ? widening->inputs[0].made_by(Builtin::IntegerProduct) : nullptr;
+    if (!product || product->input(3)) continue;
+    const Value scales = node.inputs[1 - side];
+    if (scales == product->inputs[2]) return product->inputs[1];
+    const Node* scaling = scales.made_by(Builtin::Mul);
+    if (scaling && scaling->inputs[0] == product->inputs[2]) return product->inputs[1] * scaling->inputs[1];
+  }
+  return {};
+}
+
+inline Value exact_product(Node& node) { return node.is(Builtin::IntegerProduct) ? node.inputs[0] : Value(); }
+
+inline Value lower_erf(Node& node) { return node.is(Builtin::Erf) ? erf_by_tanh(node.inputs[0]) : Value(); }
+
+}  // namespace simplifying
+
+namespace passes {
+
+struct Simplify {
+  static constexpr std::string_view name = "Simplify";
+
+  static void run(Graph& graph) {
+    using namespace simplifying;
+    apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join, product_with_itself, dynamic_product, recognizing::activation, recognizing::l2_norm});
+    apply_rules(graph, {merge_views, exact_product, lower_erf});
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END

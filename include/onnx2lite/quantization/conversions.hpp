@@ -1,0 +1,79 @@
+// Rules that shorten chains of QUANTIZE, DEQUANTIZE and RELABEL. All are exact.
+#pragma once
+
+#include "onnx2lite/quantization/range.hpp"
+#include "onnx2lite/tflite/kernels.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace converting {
+
+/// Whether each element of the result is one of the operands' elements, or a zero.
+inline bool only_selects(const Node& node) {
+  return !node.is(Builtin::Relabel) && node.activation() == Activation::None &&
+         (node.primitive->has(Primitive::kMovesData) || is_any_of(node, {Builtin::MaxPool2D, Builtin::ReduceMax, Builtin::ReduceMin, Builtin::ResizeNearestNeighbor, Builtin::Maximum, Builtin::Minimum}));
+}
+
+/// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
+inline Value unshifted(Value x) {
+  const Node* shift = x.made_by(Builtin::Quantize);
+  const Value source = shift ? shift->inputs[0] : Value();
+  return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x) ? source : x;
+}
+
+/// Floats or integers, rounded to a grid.
+inline Value onto(Value x, const Grid& grid) {
+  Arena& arena = x.graph().arena;
+  if (const Node* widening = x.made_by(Builtin::Dequantize)) x = widening->inputs[0];
+  if (!is_quantized(x)) return quantize(x, grid.type, grid.quantization);
+  if (Grid::of(x) == grid) return x;
+  x = unshifted(x);
+  const Node* rounding = x.made_by(Builtin::Quantize);
+  if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid) x = rounding->inputs[0];
+  if (x.is_constant() && is_quantized(x)) x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points, PerAxis<int64_t>::filled(x.rank(), 0));
+  // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
+  if (x.type() == Type::Int16 && grid.type == Type::Uint8) x = onto(x, grid.as(arena, Type::Int8));
+  return quantize(x, grid.type, grid.quantization);
+}
+
+inline Value shorten(Node& node) {
+  const Value x = node.input(0);
+  if (node.is(Builtin::Quantize)) {
+    const bool is_chain = x.made_by(Builtin::Dequantize) || (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));
+    return is_chain || Grid::of(x) == Grid::of(node.output()) ? onto(x, Grid::of(node.output())) : Value();
+  }
+  if (node.is(Builtin::Dequantize) && is_quantized(x) && unshifted(x) != x) return dequantize(unshifted(x));
+  const bool is_idle = node.is(Builtin::Relabel) && (x.made_by(Builtin::Relabel) || Grid::of(x) == Grid::of(node.output()));
+  return is_idle ? relabel(x, node.output()->quantization) : Value();
+}
+
+/// Plain integers that are only moved keep the quantization that they had before, or get after.
+inline Value relabeled_upstream(Value x, const Quantization* quantization, int depth) {
+  constexpr int kDeepest = 16;
+  const Node* node = depth < kDeepest ? x->producer : nullptr;
+  if (!node || is_quantized(x) || !only_selects(*node) || !KernelLimits(*node).takes(x.type(), true)) return relabel(x, quantization);
+  const Span<Value> inputs = x.graph().arena.copy(node->inputs);
+  const int next = node->inputs.size() > 1 && carries_data(*node, 1) ? std::max(depth + 1, kDeepest - 3) : depth + 1;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (carries_data(*node, i)) inputs[i] = relabeled_upstream(inputs[i], quantization, next);
+  }
+  const TensorInfo info{x.type(), x.shape(), quantization};
+  if (!node->is(Builtin::Pad)) return emit_like(*node, inputs, info);
+  return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)}, info);  // PAD would fill in the zero point.
+}
+
+inline Value carry_labels(Node& node) {
+  const Value x = node.input(0);
+  if (node.is(Builtin::Relabel) && is_quantized(node.output()) && x->producer && only_selects(*x->producer)) {
+    return relabeled_upstream(x, node.output()->quantization, 0);
+  }
+  // Towards an output, where the label then stays.
+  const Node* unlabel = is_any_of(node, {Builtin::Reshape, Builtin::Transpose, Builtin::Slice, Builtin::MaxPool2D, Builtin::ArgMax}) ? x.made_by(Builtin::Relabel) : nullptr;
+  if (!unlabel || is_quantized(x) || !KernelLimits(node).takes(unlabel->inputs[0])) return {};
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  inputs[0] = unlabel->inputs[0];
+  if (node.is(Builtin::ArgMax)) return emit_like(node, inputs, *node.output());
+  return relabel(emit_like(node, inputs, shaped_like(inputs[0], node.output().shape())), nullptr);
+}
+
+}  // namespace converting
+ONNX2LITE_DETAIL_END
