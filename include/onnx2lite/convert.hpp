@@ -6,12 +6,18 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-template <class... Ops, class... Stages>
-Result<Model> convert_with(OpSet<Ops...> /*ops*/, Passes<Stages...> /*passes*/, Bytes model, Sink* sink, const Options& options) {
-  // Each ends with an unused entry, since an array cannot be empty.
-  static constexpr OpEntry kOps[] = {{&Ops::info, build_op<Ops>}..., {}};
-  static constexpr PassEntry kPasses[] = {{Stages::name, Stages::run}..., {}};
-  return Conversion(options).run(model, sink, {kOps, sizeof...(Ops)}, {kPasses, sizeof...(Stages)});
+// Each table ends with an unused entry, since an array cannot be empty.
+
+template <class... Ops>
+OpTable table_of(const OpSet<Ops...>& /*set*/) {
+  static constexpr OpEntry kTable[] = {{&Ops::info, build_op<Ops>}..., {}};
+  return {kTable, sizeof...(Ops)};
+}
+
+template <class... Stages>
+Span<const PassEntry> table_of(const Passes<Stages...>& /*list*/) {
+  static constexpr PassEntry kTable[] = {{Stages::name, Stages::run}..., {}};
+  return {kTable, sizeof...(Stages)};
 }
 
 /// Defined in onnx2lite.hpp and passes/all.hpp, so that a small converter need not read those.
@@ -27,13 +33,13 @@ inline namespace ONNX2LITE_MODE {
 /// only live until this returns.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, const Options& options = {}) {
-  return detail::convert_with(Ops{}, Pipeline{}, model, nullptr, options);
+  return detail::Conversion(options).run(model, nullptr, detail::table_of(Ops{}), detail::table_of(Pipeline{}));
 }
 
 /// The same, but the file streams to `sink` and is never held in memory.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
-  return detail::convert_with(Ops{}, Pipeline{}, model, &sink, options);
+  return detail::Conversion(options).run(model, &sink, detail::table_of(Ops{}), detail::table_of(Pipeline{}));
 }
 
 }  // namespace ONNX2LITE_MODE

@@ -167,6 +167,7 @@ struct PassRecord {
   std::string_view name;
   int matched = 0;
   int rewritten = 0;
+  bool has_acted = false;
 };
 
 struct Graph {

@@ -34,7 +34,7 @@ inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
 /// Refuses a name that is not among `known`, and suggests the nearest ones.
 inline void require_known(Graph& graph, const char* kind, std::string_view name, Span<const std::string_view> known) {
   if (name.empty() || contains(known, name)) return;
-  constexpr std::size_t kCompared = 100;
+  static constexpr std::size_t kCompared = 100;
   const Span<int> distances = graph.arena.array<int>(known.size());
   const auto end_of = [](std::string_view text) { return text.remove_prefix(text.size() - std::min(text.size(), kCompared)), text; };
   for (int i = 0; i < known.size(); ++i) distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));

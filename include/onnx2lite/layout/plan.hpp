@@ -23,8 +23,9 @@ struct Terminal {
   Order proposed = nullptr;
   Terminal* next = nullptr;  ///< Of the same root.
   bool is_result = false;
+  static constexpr int kMostTries = 6;
   int tried_count = 0;
-  Order tried[4] = {};
+  Order tried[kMostTries] = {};
 };
 
 struct Root {

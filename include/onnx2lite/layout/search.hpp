@@ -33,7 +33,7 @@ class Search {
   };
 
   static bool has_tried(const Terminal& terminal, Order order) {
-    return terminal.tried_count == std::size(terminal.tried) || contains(Span<const Order>(terminal.tried, terminal.tried_count), order);
+    return terminal.tried_count == Terminal::kMostTries || contains(Span<const Order>(terminal.tried, terminal.tried_count), order);
   }
 
   static void note_try(Terminal& terminal, Order order) {

@@ -157,7 +157,7 @@ class Resizer {
   /// Takes on the two axes of an image, in either layout, or the last of a signal.
   void try_builtin() {
     const int rank = x_.rank();
-    if (mode_ == "cubic" || rank < 3 || rank > 4 || x_.type() != Type::Float32 && size_of(x_.type()) > 1) return;
+    if (mode_ == "cubic" || rank < 3 || rank > 4 || (x_.type() != Type::Float32 && size_of(x_.type()) > 1)) return;
     const bool is_nhwc = rank == 4 && !axes_[1].is_idle() && axes_[3].is_idle();
     Stretch flat{1, 1, {}, {}, {}, {}};
     Stretch& height = rank == 3 ? flat : axes_[is_nhwc ? 1 : 2];

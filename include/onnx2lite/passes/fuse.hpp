@@ -106,7 +106,7 @@ inline Value depth_to_space(Node& node) {
   if (!node.is(Builtin::Transpose)) return {};
   const Node* view = only_from(node.inputs[0], Builtin::Reshape);
   Value image = view ? view->inputs[0] : node.inputs[0];
-  if (image.rank() != 4 || image.type() != Type::Float32 && size_of(image.type()) > 1) return {};
+  if (image.rank() != 4 || (image.type() != Type::Float32 && size_of(image.type()) > 1)) return {};
   const Shuffle shuffle = simplest_shuffle(node.inputs[0].shape(), axes_in(node.inputs[1]));
   const auto pieces = layout::cut(&shuffle, {image.dim(0) * image.dim(1), image.dim(2), image.dim(3)});
   if (!pieces || pieces->count_on(0) != 1 || pieces->count_on(1) != 1 || pieces->memory[0] != 0) return {};

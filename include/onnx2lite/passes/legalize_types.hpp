@@ -97,7 +97,7 @@ namespace passes {
 struct LegalizeTypes {
   static constexpr std::string_view name = "LegalizeTypes";
 
-  static void run(Graph& graph) { rewrite(graph, carrying::legalize); }
+  static void run(Graph& graph) { rewrite(graph, [](Node& node) { carrying::legalize(node); }); }
 };
 
 /// No device computes in int64, so there it becomes int32, at the interface too.

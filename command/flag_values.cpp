@@ -1,0 +1,92 @@
+#include "flag_values.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <locale>
+#include <sstream>
+
+#include "failure.hpp"
+
+namespace onnx2lite::command {
+namespace {
+
+std::string trimmed(const std::string& text) {
+  const std::size_t first = text.find_first_not_of(" \t\r\n");
+  return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+}
+
+}  // namespace
+
+FlagValue::FlagValue(std::string flag, const std::string& text) : flag_(std::move(flag)), text_(trimmed(text)) {}
+
+void FlagValue::fail(const std::string& expected) const {
+  throw Failure(flag_ + " takes " + expected + ", not '" + text_ + "'", Failure::kWrongUsage);
+}
+
+std::pair<std::string, FlagValue> FlagValue::named(const char* separators, const char* form) const {
+  const std::size_t at = text_.find_last_of(separators);
+  if (form && (at == std::string::npos || at == 0)) fail(form);
+  if (at == std::string::npos) return {"", *this};
+  return {trimmed(text_.substr(0, at)), FlagValue(flag_, text_.substr(at + 1))};
+}
+
+std::string FlagValue::plain_word() const {
+  std::string word = text_;
+  for (char& c : word) c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return word;
+}
+
+double FlagValue::number() const {
+  if (plain_word() == "true" || plain_word() == "false") return plain_word() == "true" ? 1 : 0;
+  std::istringstream stream(text_);
+  stream.imbue(std::locale::classic());
+  double number = 0;
+  if (!(stream >> number) || !stream.eof()) fail("a number");
+  return number;
+}
+
+std::int64_t FlagValue::size() const {
+  const double size = number();
+  if (size < 0 || size > INT32_MAX || size != std::floor(size)) fail("whole numbers from 0 up");
+  return static_cast<std::int64_t>(size);
+}
+
+std::vector<FlagValue> FlagValue::items(const char* separators) const {
+  std::string text = text_;
+  if (text.size() >= 2 && ((text[0] == '[' && text.back() == ']') || (text[0] == '(' && text.back() == ')'))) text = trimmed(text.substr(1, text.size() - 2));
+  for (std::size_t at = 0; (at = text.find("\xC3\x97")) != std::string::npos;) text.replace(at, 2, "x");  // The multiplication sign.
+  if (text.find_first_of(separators) == std::string::npos) separators = " \t";
+  std::vector<FlagValue> items;
+  for (std::size_t first = 0; first < text.size();) {
+    const std::size_t end = std::min(text.find_first_of(separators, first), text.size());
+    if (end > first || separators[0] != ' ') items.emplace_back(flag_, text.substr(first, end - first));
+    first = end + 1;
+  }
+  return items;
+}
+
+std::vector<float> FlagValue::numbers() const {
+  std::vector<float> numbers;
+  for (const FlagValue& item : items(",")) numbers.push_back(static_cast<float>(item.number()));
+  if (numbers.empty()) fail("numbers");
+  return numbers;
+}
+
+std::vector<std::int64_t> FlagValue::shape() const {
+  std::vector<std::int64_t> sizes;
+  for (const FlagValue& item : items(",xX*")) sizes.push_back(item.text_ == "-1" || item.text_ == "?" ? -1 : item.size());
+  return sizes;
+}
+
+std::vector<std::string> FlagValue::names() const {
+  std::vector<std::string> names;
+  std::istringstream stream(text_);
+  for (std::string name; std::getline(stream, name, ',');) {
+    if (!trimmed(name).empty()) names.push_back(trimmed(name));
+  }
+  if (names.empty()) fail("names");
+  return names;
+}
+
+}  // namespace onnx2lite::command
