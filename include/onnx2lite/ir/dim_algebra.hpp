@@ -11,6 +11,8 @@ ONNX2LITE_DETAIL_BEGIN
 namespace algebra {
 
 inline constexpr int kMostTerms = 256;
+/// A product of sums with more terms than this is not multiplied out.
+inline constexpr int kMostExpanded = 48;
 inline constexpr int kHighestDegree = 32;
 inline constexpr int kDeepestAtom = 200;
 
@@ -147,6 +149,10 @@ inline Dim operator*(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return saturating_multiply(a.number(), b.number());
   if (a == 1 || b == 1) return a == 1 ? b : a;
   Symbols& symbols = algebra::symbols_of(a, b);
+  if (!a.is_known() && !b.is_known() && a.formula().terms.size() * b.formula().terms.size() > algebra::kMostExpanded) {
+    const auto in_brackets = [](Dim sum) { return algebra::operation(Atom::Kind::Quotient, sum, 1, bounds_of(sum)); };
+    return in_brackets(a) * in_brackets(b);
+  }
   Vector<Term> terms(*symbols.arena);
   for (const Term& left : algebra::terms_of(symbols, a)) {
     for (const Term& right : algebra::terms_of(symbols, b)) {

@@ -62,6 +62,7 @@ inline void print_block(Text& text, const Block& block, int depth) {
       field.kind == 'f' ? text.add({option.real()}) : text.add({option.integer()});
     });
     if (node->origin) text.add({"  # ", node->origin->op_type, " ", Quoted{node->origin->name}});
+    if (!node->note.empty()) text.add({": ", node->note});
     text.put('\n');
     for (const Block* body : node->bodies) print_block(text, *body, depth + 2);
   }

@@ -98,6 +98,25 @@ inline std::optional<Axes> as_permutation(const Shuffle& shuffle, const Shape& s
   return permutation;
 }
 
+/// A transpose that moves a part of an NHWC image's channels between its rows and columns. That is
+/// DEPTH_TO_SPACE, once the channels are in `order`.
+struct PixelShuffle {
+  Dim block;
+  Shape channels;  ///< In pieces.
+  Axes order;
+};
+
+inline std::optional<PixelShuffle> as_pixel_shuffle(const Shuffle& shuffle, const Shape& image) {
+  const auto pieces = image.size() == 4 && image[3].is_known() ? cut(&shuffle, {image[0] * image[1], image[2], image[3]}) : std::nullopt;
+  if (!pieces || pieces->count_on(0) != 1 || pieces->count_on(1) != 1 || pieces->memory[0] != 0) return {};
+  const int columns = index_of(pieces->memory, 1);
+  const Dim block = product(pick(pieces->sizes, pieces->memory.range(1, columns)));
+  if (block == 1 || !exact_quotient(image[3], block * block)) return {};
+  Axes order = pieces->memory.without(columns).from(1);
+  for (int& piece : order) piece -= 2;
+  return PixelShuffle{block, pieces->sizes.from(2), order};
+}
+
 /// Emits the elements of `x`, which lie in the order `from`, in the order `to`.
 inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
   if (from == to) return reshape(x, shape);

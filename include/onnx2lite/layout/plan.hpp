@@ -35,6 +35,12 @@ struct Root {
   Value tensor;  ///< What holds it in the new graph, in the maker's order.
   int flood = 0;
   int noted = 0;
+
+  /// A pixel shuffle behind a convolution needs no transpose, which makes it the better half of a tie.
+  int64_t cost_of(Order order) const {
+    const Value x = maker->value;
+    return order && x.made_by(Builtin::Conv2D) && as_pixel_shuffle(*order, x.shape()) ? weight / 2 : weight;
+  }
 };
 
 struct Site {

@@ -89,6 +89,10 @@ class Search {
     first_flood_ = flood_ + 1;
     for (Root* root : plan_.roots) {
       collect_orders(*root, false);
+      for (const Terminal* t = root->terminals; t && orders_.size() > 1; t = t->next) {
+        const auto other = t->site && t->site->alternative ? plan_.to_root(t->value, t->site->alternative) : std::nullopt;
+        if (other && !contains(orders_, *other)) orders_.push_back(*other);
+      }
       for (const Order order : orders_) {
         bool is_new = false;
         for (const Terminal* t = root->terminals; t; t = t->next) is_new |= t->site && t->order != order && !has_tried(*t, order);
@@ -107,8 +111,8 @@ class Search {
     }
     const int kept = cut_.add_vertex();
     const int adopted = cut_.add_vertex();
-    cut_.add_edge(kept, MinCut::kSink, root.weight);
-    cut_.add_edge(MinCut::kSource, adopted, root.weight);
+    cut_.add_edge(kept, MinCut::kSink, root.cost_of(order));
+    cut_.add_edge(MinCut::kSource, adopted, root.cost_of(order));
     for (const Terminal* t = root.terminals; t; t = t->next) {
       if (t->order == order) cut_.add_edge(t->site->vertex, kept, MinCut::kUncuttable);
       if (next_order(*t) == order) cut_.add_edge(adopted, t->site->vertex, MinCut::kUncuttable);

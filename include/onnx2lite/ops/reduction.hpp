@@ -27,8 +27,9 @@ struct Reduction {
       reduced.push_back(parts.size());
       parts.append({size_or_one(flags[axis], x.dim(axis)), kept.back()});
     }
-    if (x.size() == 0) call.unsupported({"an empty tensor needs constant axes"});
-    return reshape(Function(reshape(x, parts), reduced), keeps_axes ? kept : without_flagged(x.shape(), flags, x.rank() - listed.size()));
+    const Shape shape = keeps_axes ? kept : without_flagged(x.shape(), flags, x.rank() - listed.size());
+    if (x.size() == 0) return broadcast_to(reshape(Function(flatten(x), {0}), {}), shape);
+    return reshape(Function(reshape(x, parts), reduced), shape);
   }
 };
 
@@ -83,7 +84,7 @@ struct CumSum {
     const auto along = [&](Value v, int at) { return cumsum(v, at, call.flag("exclusive"), call.flag("reverse")); };
     if (axis.is_known()) return along(x, call.axis(axis, x.rank()));
     const Dim place = floor_mod(axis, x.rank());
-    detail::Shape parts = ones(3);
+    Shape parts = ones(3);
     for (int i = 0; i < x.rank(); ++i) {
       parts[0] = parts[0] * size_or_one(one_if_less(i, place), x.dim(i));
       parts[1] = parts[1] * size_or_one(one_if_equal(i, place), x.dim(i));

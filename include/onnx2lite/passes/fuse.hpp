@@ -101,24 +101,16 @@ inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, 
   return emit_like(*node, inputs, *x);
 }
 
-/// A transpose that moves a part of an image's channels between its rows and columns.
+
 inline Value depth_to_space(Node& node) {
   if (!node.is(Builtin::Transpose)) return {};
   const Node* view = only_from(node.inputs[0], Builtin::Reshape);
   Value image = view ? view->inputs[0] : node.inputs[0];
-  if (image.rank() != 4 || (image.type() != Type::Float32 && size_of(image.type()) > 1)) return {};
-  const Shuffle shuffle = simplest_shuffle(node.inputs[0].shape(), axes_in(node.inputs[1]));
-  const auto pieces = layout::cut(&shuffle, {image.dim(0) * image.dim(1), image.dim(2), image.dim(3)});
-  if (!pieces || pieces->count_on(0) != 1 || pieces->count_on(1) != 1 || pieces->memory[0] != 0) return {};
-  const int columns = index_of(pieces->memory, 1);
-  const Dim block = product(pick(pieces->sizes, pieces->memory.range(1, columns)));
-  const std::optional<Dim> channels = exact_quotient(image.dim(3), block * block);
-  if (!channels || !image.dim(3).is_known() || block == 1) return {};
-  Axes order = pieces->memory.without(columns).from(1);
-  for (int& piece : order) piece -= 2;
-  if (!keeps_order(pieces->sizes.from(2), order) && !(image = with_channel_order(image, pieces->sizes.from(2), order))) return {};
-  if (image.type() != Type::Float32 && !is_quantized(image)) return {};
-  const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block, *channels};
+  const auto shuffle = layout::as_pixel_shuffle(simplest_shuffle(node.inputs[0].shape(), axes_in(node.inputs[1])), image.shape());
+  if (!shuffle || !KernelLimits(Builtin::DepthToSpace, node.graph().options.target).takes(image)) return {};
+  if (!keeps_order(shuffle->channels, shuffle->order) && !(image = with_channel_order(image, shuffle->channels, shuffle->order))) return {};
+  const Dim block = shuffle->block;
+  const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block, floor_div(image.dim(3), block * block)};
   return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape), {block.number()}), node.output().shape());
 }
 

@@ -84,7 +84,8 @@ inline constexpr int64_t kUnrolledRounds = 8;
 class WhileBuilder {
  public:
   WhileBuilder(Value rounds, Value goes_on, Values state)
-      : graph_(rounds.graph()), rounds_(rounds), initial_(graph_.arena), open_(graph_.arena.array<Axes>(state.size() + 2)) {
+      : graph_(rounds.graph()), rounds_(rounds), initial_(graph_.arena), open_(graph_.arena) {
+    open_.resize(state.size() + 2);
     initial_.push_back(dim_scalar(graph_, 0));
     initial_.push_back(goes_on);
     initial_.append(state);
@@ -98,11 +99,14 @@ class WhileBuilder {
     while (!trace(step, round)) {
     }
     const bool is_counted = is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
-    for (const Value element : round.scanned) {
-      if (!all_of(element.shape(), [&](Dim dim) { return is_outer(dim, first_inner); })) {
-        unsupported(graph_, {"a scan output must have one shape in every round"});
-      }
-      collect(element, is_counted);
+    const Span<bool> has_buffer = graph_.arena.array<bool>(round.scanned.size());
+    for (int i = 0; i < has_buffer.size(); ++i) {
+      has_buffer[i] = is_counted && all_of(round.scanned[i].shape(), [&](Dim dim) { return is_outer(dim, first_inner); });
+      has_buffer[i] ? fill_buffer(round.scanned[i]) : append_to_list(round.scanned[i]);
+    }
+    // WHILE overlooks a first axis that grows from 0 to 1 (kernels/while.cc). This it cannot miss.
+    if (any_of(open_, [](const Axes& axes) { return !axes.empty(); })) {
+      carry(dim_list(graph_, {0}), {0}, [&](Value) { return dim_list(graph_, {0, 0}); });
     }
     Block& condition = new_block(graph_);
     emit_into(graph_, condition, [&] {
@@ -116,13 +120,24 @@ class WhileBuilder {
     node.bodies = graph_.arena.array(2, &condition);
     node.bodies[1] = body_;
     for (int i = 0; i < infos.size(); ++i) open(node.outputs[i], i);
-    return emit(node).from(2);
+    const Values outputs = emit(node);
+    Vector<Value> results(graph_.arena);
+    results.append(outputs.from(2).first(round.state.size()));
+    for (int i = 0, next = 2 + results.size(); i < has_buffer.size(); ++i) {
+      results.push_back(outputs[next++]);
+      if (has_buffer[i]) continue;
+      Shape shape = round.scanned[i].shape();
+      const Span<const Dim> last_shape = dims_in(outputs[next++]);
+      for (int axis = 0; axis < shape.size(); ++axis) shape[axis] = is_outer(shape[axis], first_inner) ? shape[axis] : maximum(last_shape[axis], 0);
+      results.back() = reshape(results.back(), Shape{maximum(dims_in(outputs[0])[0], 0)} + shape);
+    }
+    return results;
   }
 
  private:
-  /// Opens the axes that change. Past the state come the scanned results, which may grow.
+  /// Opens the axes that change.
   Value open(Value x, int index) {
-    for (const int axis : index < open_.size() ? open_[index] : growing_) open_axis(x, axis);
+    for (const int axis : open_[index]) open_axis(x, axis);
     return x;
   }
 
@@ -148,24 +163,30 @@ class WhileBuilder {
     return is_settled;
   }
 
-  /// A known number of rounds fills a buffer in place. Otherwise it grows.
-  void collect(Value element, bool is_counted) {
-    if (!is_counted) growing_ = {0};
-    const Dim length = is_counted ? maximum(dims_in(rounds_)[0], 0) : 0;
-    initial_.push_back(full(graph_, element.type(), Shape{length} + element.shape(), 0));
-    emit_into(graph_, *body_, [&] {
-      const Value buffer = open(new_input(graph_, *body_, *initial_.back()), initial_.size() - 1);
-      const Value row = unsqueeze(element, 0);
+  /// Adds a variable to the loop.
+  void carry(Value first, const Axes& open_axes, FunctionRef<Value(Value)> next) {
+    initial_.push_back(first);
+    open_.push_back(open_axes);
+    emit_into(graph_, *body_, [&] { body_->outputs.push_back(next(open(new_input(graph_, *body_, *first), open_.size() - 1))); });
+  }
+
+  void fill_buffer(Value element) {
+    carry(full(graph_, element.type(), Shape{maximum(dims_in(rounds_)[0], 0)} + element.shape(), 0), {}, [&](Value buffer) {
       const Value corner = concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
-      body_->outputs.push_back(is_counted ? emit(kUpdateSlice, {buffer, row, corner}, *buffer) : concat({buffer, row}, 0));
+      return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
     });
+  }
+
+  /// For when the number of rounds or the shape is not known beforehand.
+  void append_to_list(Value element) {
+    carry(full(graph_, element.type(), {0}, 0), {0}, [&](Value list) { return concat({list, flatten(element)}, 0); });
+    carry(dim_list(graph_, zeros(element.rank() + 1)), {}, [&](Value) { return dim_list(graph_, element.shape() + Shape{0}); });
   }
 
   Graph& graph_;
   Value rounds_;
   Vector<Value> initial_;  ///< The round's number, whether to go on, the state, the buffers.
-  Span<Axes> open_;
-  Axes growing_;
+  Vector<Axes> open_;
   Block* body_ = nullptr;
 };
 

@@ -204,9 +204,13 @@ class IntegerKernels {
       weights = has_kernel ? stored_integers(reals, -1, Type::Uint8) : Value();
     }
     if (!weights || (bias && !integer_bias(bias, x, weights))) {
-      if (!may_lose(weights ? "its bias is too large for its scales" : "its weights are not symmetric 8-bit integers")) return {};
+      
       const Span<float> least = graph_.arena.array<float>(bias ? bias.size().number() : 0);
       if (bias) for_each_weight(bias, 0, [&](int64_t i, int64_t, float number) { least[i] = std::fabs(number) / scale_of(x) / (grid.type == Type::Int8 ? 0x1p29F : 0x1p45F); });
+      // Beside so large a bias the weights hardly count, so coarser ones mostly change nothing.
+      const double terms = static_cast<double>(reals.size().number() / reals.dim(at.channel_axis).number());
+      const bool is_harmless = weights && grid.type == Type::Int8 && weights.type() == Type::Int8 && all_of(least, [&](float scale) { return terms * 255 * scale_of(x) * scale <= grid.scale() || scale <= *std::min_element(weights->quantization->scales.begin(), weights->quantization->scales.end()); });
+      if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales" : "its weights are not symmetric 8-bit integers")) return {};
       weights = rounded_weights(reals, at.channel_axis, least);
     }
     if (any_of(weights->quantization->scales, [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); })) return stay("its scales are too far apart for the integer kernel");

@@ -66,6 +66,7 @@ class Targets {
   struct Entry {
     Grid grid;
     Range range;
+    Range limit;  ///< Beyond it a later QUANTIZE saturates.
     bool is_read = false;
     bool is_mixed = false;
     bool is_pinned = false;
@@ -86,14 +87,33 @@ class Targets {
   /// Inputs that the next QUANTIZE would saturate on need no room on the grid.
   void narrow(const Node& node) {
     const Grid next = demanded(node.output());
+    const Range limit = next ? next.range() : entry(node.output()).limit;
     const Value x = node.input(0);
-    const bool has_slopes = node.is(Builtin::Prelu) && node.inputs[1].is_constant();
-    if (!next || (!has_slopes && !node.is(Builtin::LeakyRelu)) || x->uses > 1 || !entry(x).range.is_known()) return;
-    const Range limit = next.range();
-    double low = 0;
-    const auto allow = [&](double slope) { low = std::min(low, slope == 0 ? 0 : (slope > 0 ? limit.low : limit.high) / slope); };
-    has_slopes ? for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float slope) { allow(slope); }) : allow(node.option("alpha").real());
-    set_range(x, {std::max(entry(x).range.low, low), std::min(entry(x).range.high, limit.high)});
+    if (!limit.is_known() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
+    const Range needed = preimage(node, limit);
+    if (!needed.is_known()) return;
+    const Range known = entry(x).range;
+    entry(x).limit = needed;
+    set_range(x, known.is_known() ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)} : needed);
+  }
+
+  /// The inputs that an affine map or a rectifier takes into `limit`.
+  static Range preimage(const Node& node, Range limit) {
+    const bool has_constant = is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Prelu}) && node.inputs[1].is_constant();
+    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None) return {};
+    Range inputs;
+    const auto allow = [&](double c) {
+      for (const double y : {limit.low, limit.high}) {
+        if (is_any_of(node, {Builtin::Add, Builtin::Sub})) {
+          inputs = inputs.with(node.is(Builtin::Add) ? y - c : y + c);
+        } else {
+          const double x = c == 0 ? 0 : y / c;
+          inputs = node.is(Builtin::Mul) ? inputs.with(x) : inputs.with(std::min(x, 0.0)).with(limit.high);
+        }
+      }
+    };
+    has_constant ? for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); }) : allow(node.option("alpha").real());
+    return inputs;
   }
 
   Graph& graph_;

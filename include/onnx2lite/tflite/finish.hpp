@@ -27,7 +27,8 @@ namespace finishing {
 inline Value copy(Value x) {
   Graph& graph = x.graph();
   const Value shape = reshape_operand(graph, x.shape());
-  return emit_kept(shape.is_constant() ? new_node(graph, kReshape, {x, shape}, {*x}) : new_node(graph, kCast, {x}, {*x}));
+  // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads them.
+  return emit_kept(shape.is_constant() && !x.made_by(Builtin::Dequantize) ? new_node(graph, kReshape, {x, shape}, {*x}) : new_node(graph, kCast, {x}, {*x}));
 }
 
 /// The runtime wants each output to be computed, and to be a tensor of its own.
@@ -36,7 +37,8 @@ inline void separate_outputs(Graph& graph, Block& block, bool may_pass_through) 
     for (int i = 0; i < block.outputs.size(); ++i) {
       Value& x = block.outputs[i];
       if (may_pass_through && x == block.inputs[i]) continue;
-      if (!x->producer || x->producer->block != &block || contains(Span<Value>(block.outputs).first(i), x)) x = copy(x);
+      const bool is_stored = x.made_by(Builtin::Dequantize) && x->producer->inputs[0]->constant;
+      if (is_stored || !x->producer || x->producer->block != &block || contains(Span<Value>(block.outputs).first(i), x)) x = copy(x);
     }
   });
 }
