@@ -2,8 +2,7 @@
 #pragma once
 
 #include "onnx2lite/ir/rewrite.hpp"
-#include "onnx2lite/primitives/elementwise.hpp"
-#include "onnx2lite/primitives/reshape.hpp"
+#include "onnx2lite/primitives/slice.hpp"
 #include "onnx2lite/tflite/kernels.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -29,6 +28,32 @@ inline Value copy(Value x) {
   const Value shape = reshape_operand(graph, x.shape());
   // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads them.
   return emit_kept(shape.is_constant() && !x.made_by(Builtin::Dequantize) ? new_node(graph, kReshape, {x, shape}, {*x}) : new_node(graph, kCast, {x}, {*x}));
+}
+
+inline bool overwrites_operand(const Node& node) {
+  return is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Softmax, Builtin::DynamicUpdateSlice});
+}
+
+inline bool aliases_operand(const Node* node) { return node && is_any_of(*node, {Builtin::Reshape, Builtin::Bitcast}); }
+
+/// LiteRT lets some operators work in place, and asks only whether their operand and the first
+/// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
+/// between those two that has some would be overwritten too early.
+inline bool would_destroy_source(Value x) {
+  bool is_still_needed = false;
+  for (bool is_alias = x->uses == 1; is_alias && aliases_operand(x->producer); is_still_needed |= x->uses > 1) x = x->producer->inputs[0];
+  if (!is_still_needed || !x->producer) return false;
+  return x->uses == 1 || (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) { return source->uses == 1 && source->producer; }));
+}
+
+inline void protect_from_overwriting(Node& node) {
+  for (Value& x : node.inputs) {
+    if (!overwrites_operand(node) || !would_destroy_source(x)) continue;
+    Graph& graph = node.graph();
+    // A slice of everything is the copy that XNNPACK can keep in its partition.
+    const bool may_slice = all_known(x.shape()) && x.rank() >= 1 && x.rank() <= 5;
+    x = emit_kept(may_slice ? new_node(graph, kSlice, {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())}, {*x}) : new_node(graph, kCast, {x}, {*x}));
+  }
 }
 
 /// The runtime wants each output to be computed, and to be a tensor of its own.
@@ -145,6 +170,7 @@ inline void check(Graph& graph, const Node& node) {
 /// Gives the graph the form of the file. No rewrite() may follow.
 inline void finish(Graph& graph) {
   lower_virtual_nodes(graph);
+  if (!is_micro(graph)) rewrite(graph, [](Node& node) { finishing::protect_from_overwriting(node); });
   finishing::close_all_bodies(graph, graph.main);
   finishing::separate_outputs(graph, graph.main, false);
   finishing::order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
