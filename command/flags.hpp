@@ -23,7 +23,7 @@ struct Settings {
   Normalization normalization;  ///< For images, or with `folds_normalization` for the model.
   bool folds_normalization = false;
   bool corrects_biases = true;
-  bool keeps_tensors = false;
+  
   bool is_dry_run = false;
   bool is_quiet = false;
   bool dumps_ir = false;

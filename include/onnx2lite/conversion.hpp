@@ -79,9 +79,7 @@ class Conversion {
     for (int i = 0; i < passes.size(); ++i) {
       report_progress(graph_, passes[i].name, static_cast<uint64_t>(i), static_cast<uint64_t>(passes.size()));
       graph_.passes.push_back({passes[i].name});
-      const int tensors = graph_.tensor_count;
       passes[i].run(graph_);
-      graph_.passes.back().has_acted = graph_.tensor_count != tensors || graph_.passes.back().rewritten > 0;
       if (!conclude(passes[i].name)) return false;
     }
     finish(graph_);

@@ -62,7 +62,7 @@ struct Limits {
 struct Progress {
   std::string_view stage;
   std::uint64_t done = 0;
-  std::uint64_t total = 0;
+  std::uint64_t total = 0;  ///< 0 if it is not known.
 };
 
 /// The library only reads this, and keeps nothing of it after convert() returns.

@@ -161,6 +161,7 @@ class Importer {
       if (!scope.is_in_function) set_label(output.value, node.outputs[i]);
       is_folded &= output.value->constant != nullptr;
     }
+    graph_.origin->is_built = true;
     graph_.origin->is_folded = is_folded;
   }
 

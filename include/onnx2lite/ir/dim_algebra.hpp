@@ -274,6 +274,26 @@ inline Dim minimum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Minimum, 
 inline Dim maximum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Maximum, a, b); }
 inline Dim clamp(Dim x, Dim low, Dim high) { return minimum(maximum(x, low), high); }
 
+/// The number that `dim` is when each atom is `number_of` it.
+inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
+  if (dim.is_known()) return dim.number();
+  int64_t sum = 0;
+  for (const Term& term : dim.formula().terms) {
+    int64_t part = term.coefficient;
+    for (const Atom* atom : term.atoms) part = saturating_multiply(part, number_of(*atom));
+    sum = saturating_add(sum, part);
+  }
+  return sum;
+}
+
+/// The number that an atom which is no leaf is.
+inline int64_t number_at(const Atom& atom, FunctionRef<int64_t(const Atom&)> number_of) {
+  const int64_t a = number_at(atom.a, number_of);
+  const int64_t b = number_at(atom.b, number_of);
+  if (atom.kind == Atom::Kind::Quotient) return b == 0 ? 0 : floor_quotient(a, b);
+  return atom.kind == Atom::Kind::Minimum ? std::min(a, b) : std::max(a, b);
+}
+
 /// 1 where a < b, else 0: a factor that chooses between formulas.
 inline Dim one_if_less(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return a.number() < b.number() ? 1 : 0;

@@ -28,6 +28,11 @@ struct Evaluation {
   }
   Array allocate() const { return allocate(result().type); }
   const Constant* finish(const Array& array) const { return constant_of(arena, array); }
+
+  void require_position(int64_t position, int64_t length) const {
+    if (position >= 0 && position < length) return;
+    refuse(arena, ErrorCode::InvalidModel, {"the index ", position, " is outside an axis of ", length});
+  }
 };
 
 namespace folding {

@@ -33,6 +33,7 @@ struct Origin {
   std::string_view op_type;
   std::string_view domain;
   bool is_dynamic = false;  ///< Quantizes its input at run time, as hybrid kernels do.
+  bool is_built = false;
   bool is_folded = false;    ///< All its outputs were known while converting.
   std::string_view refusal;  ///< Why it cannot be converted, if so.
 };
@@ -167,7 +168,7 @@ struct PassRecord {
   std::string_view name;
   int matched = 0;
   int rewritten = 0;
-  bool has_acted = false;
+  
 };
 
 struct Graph {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/convert.hpp"
+#include "onnx2lite/passes/check_target.hpp"
 #include "onnx2lite/passes/choose_layout.hpp"
 #include "onnx2lite/passes/compose.hpp"
 #include "onnx2lite/passes/compute_sizes.hpp"
@@ -17,8 +18,8 @@ namespace onnx2lite {
 namespace passes = detail::passes;
 
 using AllPasses = Passes<passes::EditInterface, passes::Simplify, passes::ChooseLayout, passes::Fuse, passes::SplitGroups, passes::ComposeMissing,
-                         passes::CountNormalizationChains, passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface, passes::StoreWeights,
-                         passes::NarrowIntegers, passes::MergeSlices, passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes>;
+                         passes::NormalizationChains, passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface, passes::StoreWeights,
+                         passes::NarrowIntegers, passes::MergeSlices, passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes, passes::CheckTarget>;
 
 }  // namespace onnx2lite
 

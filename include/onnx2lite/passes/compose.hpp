@@ -5,6 +5,7 @@
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
+#include "onnx2lite/tflite/releases.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace composing {
@@ -21,7 +22,7 @@ inline Value tiled(Value x, const Shape& shape) {
 inline Value composed(Node& node) {
   const Value x = node.input(0);
   const Value y = node.output();
-  if (KernelLimits(node).exists()) return {};
+  if (is_virtual(node.builtin()) || (KernelLimits(node).exists() && !is_too_new(node))) return {};
   switch (node.builtin()) {
     case Builtin::Gelu:
       if (node.option("approximate") != 0) return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
@@ -54,7 +55,7 @@ struct ComposeMissing {
   static constexpr std::string_view name = "ComposeMissing";
 
   static void run(Graph& graph) {
-    if (is_micro(graph)) apply_rules(graph, {composing::composed});
+    if (is_micro(graph) || !graph.options.runtime_version.empty()) apply_rules(graph, {composing::composed});
   }
 };
 

@@ -4,7 +4,7 @@
 #include "onnx2lite/layout/order.hpp"
 #include "onnx2lite/passes/fold_affine.hpp"
 #include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/tflite/kernels.hpp"
+#include "onnx2lite/tflite/releases.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -18,7 +18,7 @@ inline Value activation(Node& node) {
   const Node* producer = x->uses == 1 && !is_quantized(x) ? x->producer : nullptr;
   if (!producer || option_slot(*producer->primitive, "activation") < 0 || producer->activation() != Activation::None) return {};
   // It would take version 4, which only LiteRT's own kernels have.
-  if (producer->is(Builtin::TransposeConv) && node.graph().options.target != Target::LiteRt) return {};
+  if (producer->is(Builtin::TransposeConv) && (node.graph().options.target != Target::LiteRt || oldest_release(node.graph()) < release_of(Builtin::TransposeConv, 4))) return {};
   Node& fused = copy_of(*producer, producer->inputs, *x);
   set_option(fused, "activation", node.is(Builtin::Relu) ? Activation::Relu : node.is(Builtin::Relu6) ? Activation::Relu6 : Activation::ReluN1To1);
   return emit(fused)[0];

@@ -116,7 +116,7 @@ namespace passes {
 
 /// The chain DequantizeLinear, BatchNormalization, PRelu, QuantizeLinear is three operators by
 /// now, and a PRELU. This only counts them.
-struct CountNormalizationChains {
+struct NormalizationChains {
   static constexpr std::string_view name = "NormalizationChains";
 
   static void run(Graph& graph) {
@@ -139,6 +139,7 @@ struct FuseQuantized {
     apply_rules(graph, {converting::carry_labels, converting::shorten});
     if (is_forced) apply_rules(graph, {integer_spelling});
     Targets targets(graph, options.quantize == Quantize::Int16x8 ? Type::Int16 : is_forced ? Type::Int8 : Type::Undefined);
+    keep_float(graph);
     if (is_calibrated(graph)) {
       calibrate(graph, targets);
     } else if (is_forced) {
@@ -150,7 +151,6 @@ struct FuseQuantized {
       if (grid && size_of(grid.type) == size_of(targets.type())) targets.pin(graph.main.inputs[i], grid.as(graph.arena, Type::Int8));
     }
     if (is_forced) targets.bound_ranges();
-    keep_float(graph);
     targets.trace_demands(graph.main);
     IntegerKernels kernels(graph, targets);
     rewrite(graph, [&](Node& node) {

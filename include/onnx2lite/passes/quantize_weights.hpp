@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/quantization/range.hpp"
-#include "onnx2lite/tflite/kernels.hpp"
+#include "onnx2lite/tflite/releases.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {
@@ -65,7 +65,7 @@ struct QuantizeWeights {
     if (!integers || !is_symmetric(integers)) return false;
     count_pattern(node.graph());
     // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
-    const bool is_dense = node.is(Builtin::FullyConnected);
+    const bool is_dense = node.is(Builtin::FullyConnected) && oldest_release(node.graph()) >= release_of(Builtin::FullyConnected, 12);
     if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) && weights.dim(0) != 1)) {
       const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0).with(axis, integers->quantization->is_per_axis() ? 1 : 0);
       weights = encoded(relabel(integers, nullptr), integers->quantization->scales, {}, steps);

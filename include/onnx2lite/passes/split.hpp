@@ -58,7 +58,7 @@ struct SplitGroups {
 
   static void run(Graph& graph) {
     const Target target = graph.options.target;
-    if (!graph.options.group_conv || target == Target::EdgeTpu) apply_rules(graph, {split});
+    if (!graph.options.group_conv || target == Target::EdgeTpu || oldest_release(graph) < release_of(Builtin::Conv2D, 6)) apply_rules(graph, {split});
   }
 
  private:

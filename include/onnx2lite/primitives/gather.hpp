@@ -32,7 +32,7 @@ inline const Constant* evaluate_gather(const Evaluation& e) {
   const Array picked = e.allocate(data.type());
   for (int64_t i = 0; i * width < picked.size(); ++i) {
     const int64_t position = positions.integer(i % positions.size());
-    require(e.node.graph(), position >= 0 && position < length, {"the index ", position, " is outside an axis of ", length});
+    e.require_position(position, length);
     picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
   }
   if (is_plain) return e.finish(picked);

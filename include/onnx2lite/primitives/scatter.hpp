@@ -48,7 +48,7 @@ inline const Constant* evaluate(const Evaluation& evaluation) {
   for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
   for (int64_t row = 0; row * part < updates.size(); ++row) {
     const int64_t position = positions.integer(row);
-    require(evaluation.node.graph(), position >= 0 && position < shape[0].number(), {"the index ", position, " is outside an axis of ", shape[0]});
+    evaluation.require_position(position, shape[0].number());
     for (int64_t i = 0; i < part; ++i) combine(kind, result, position * part + i, updates, row * part + i);
   }
   return evaluation.finish(result);

@@ -41,23 +41,10 @@ class SampleSizes {
   int64_t evaluate(const Atom& atom) const {
     int64_t& value = values_[atom.id];
     if (value != kUnset) return value;
-    if (atom.is_leaf()) return value = std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high);
-    const int64_t a = evaluate(atom.a);
-    const int64_t b = evaluate(atom.b);
-    if (atom.kind == Atom::Kind::Quotient) return value = b == 0 ? 0 : floor_quotient(a, b);
-    return value = atom.kind == Atom::Kind::Minimum ? std::min(a, b) : std::max(a, b);
+    return value = atom.is_leaf() ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high) : number_at(atom, [&](const Atom& part) { return evaluate(part); });
   }
 
-  int64_t evaluate(Dim dim) const {
-    if (dim.is_known()) return dim.number();
-    int64_t sum = 0;
-    for (const Term& term : dim.formula().terms) {
-      int64_t part = term.coefficient;
-      for (const Atom* atom : term.atoms) part = saturating_multiply(part, evaluate(*atom));
-      sum = saturating_add(sum, part);
-    }
-    return sum;
-  }
+  int64_t evaluate(Dim dim) const { return number_at(dim, [&](const Atom& atom) { return evaluate(atom); }); }
 
   bool works(const Node& node) const {
     const Value y = node.output();

@@ -1,0 +1,97 @@
+// The values of one tensor over all samples, and the range that suits them.
+#pragma once
+
+#include <vector>
+
+#include "onnx2lite/quantization/method.hpp"
+#include "onnx2lite/quantization/range.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Its bins span [-2^exponent, 2^exponent) and merge in pairs when that grows, so the order of the
+/// samples does not matter. Zeros are exact on every grid, and are left out.
+struct Histogram {
+  static constexpr int kBins = 4096;
+
+  Range range;
+  int exponent = -100;
+  std::vector<uint64_t> counts;
+
+  void add(const Array& values) {
+    float low = FLT_MAX;
+    float high = -FLT_MAX;
+    const auto for_each = [&](auto visit) {
+      for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end; at += sizeof(float)) visit(load<float>(at));
+    };
+    bool is_finite = true;
+    for_each([&](float x) { low = std::min(low, x), high = std::max(high, x), is_finite &= std::fabs(x) < 1e30F; });
+    if (values.size() > 0) range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
+    if (!range.is_known()) return;
+    grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
+    const double scale = std::ldexp(kBins, -1 - exponent);
+    uint64_t* const bins = counts.data();
+    for_each([&](float x) { bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0; });
+  }
+
+  void add(Histogram other) {
+    range = range.with(other.range);
+    grow_to(other.exponent);
+    other.grow_to(exponent);
+    for (std::size_t i = 0; i < counts.size(); ++i) counts[i] += other.counts[i];
+  }
+
+  Range choose(RangeMethod method, int steps) const {
+    if (!range.is_known() || counts.empty() || method == RangeMethod::MinMax) return range;
+    Range chosen = range.with(0);
+    if (method == RangeMethod::Percentile) return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)), std::min(chosen.high, std::max(tail_edge(kBins - 1, -1), 0.0))};
+    for (int round = 0; round < 2; ++round) {
+      chosen.high = best_edge(range.with(0).high, -chosen.low, 1, steps);
+      chosen.low = -best_edge(-range.with(0).low, chosen.high, -1, steps);
+    }
+    return chosen;
+  }
+
+ private:
+  void grow_to(int wanted) {
+    counts.resize(kBins);
+    if (wanted <= exponent) return;
+    std::vector<uint64_t> merged(kBins);
+    const int64_t factor = int64_t{1} << std::min(wanted - exponent, 20);
+    for (int i = 0; i < kBins; ++i) merged.data()[floor_quotient(i - kBins / 2, factor) + kBins / 2] += counts.data()[i];
+    counts.swap(merged);
+    exponent = wanted;
+  }
+
+  double width() const { return std::ldexp(2.0 / kBins, exponent); }
+  double count(int bin) const { return static_cast<double>(counts.data()[bin]); }
+  double total() const { return static_cast<double>(std::accumulate(counts.begin(), counts.end(), uint64_t{0})); }
+
+  double tail_edge(int bin, int direction) const {
+    constexpr double kTail = 1e-5;
+    for (double left = total() * kTail; (left -= count(bin)) > 0 && bin + direction >= 0 && bin + direction < kBins;) bin += direction;
+    return (bin - kBins * 0.5 + (direction < 0 ? 1 : 0)) * width();
+  }
+
+  /// How far from 0 one side is best clipped, while the other reaches `opposite`.
+  double best_edge(double outermost, double opposite, int side, int steps) const {
+    // A clipped value does more harm than its squared error says: it is one of the few that matter,
+    // and its error does not average out.
+    constexpr double kClippingWeight = 4;
+    const double all = total();
+    const auto rounding = [&](double edge) { return all * (edge + opposite) * (edge + opposite) / (12.0 * steps * steps); };
+    double best = outermost;
+    double least = rounding(best);
+    double clipped = 0, distance = 0, squares = 0;
+    for (int i = static_cast<int>(std::min(outermost / width(), kBins * 0.5 - 1)); i > 0; --i) {
+      const double added = count(side > 0 ? kBins / 2 + i : kBins / 2 - 1 - i);
+      squares += 2 * distance + clipped + added / 4;
+      distance += clipped + added / 2;
+      clipped += added;
+      const double error = rounding(i * width()) + kClippingWeight * squares * width() * width();
+      if (error < least) least = error, best = i * width();
+    }
+    return best;
+  }
+};
+
+ONNX2LITE_DETAIL_END
