@@ -4,7 +4,7 @@ command_deps = [
   json_dep,
   dependency('CLI11', include_type: 'system'),
   dependency('stb', include_type: 'system').partial_dependency(compile_args: true, includes: true),
-  dependency('zlib', default_options: ['default_library=static']),
+  dependency('zlib'),
   dependency('threads'),
 ]
 

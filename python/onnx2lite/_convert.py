@@ -1,0 +1,123 @@
+"""convert(), which spells its options as the command's flags."""
+
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from . import _native
+
+# NumPy's names in the order of ONNX's numbers for them.
+_TYPES = [
+    *("", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64"),
+    *("", "bool", "float16", "float64", "uint32", "uint64"),
+]
+_Array = tuple[str, int, list[int], bytes]
+
+
+class _Proto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | _Proto
+
+
+class Conversion(NamedTuple):
+    """The TFLite file, empty after a dry run, and the report on it."""
+
+    model: bytes
+    report: dict[str, Any]
+
+
+class ConversionError(Exception):
+    """The model was refused. `code` and `node` are those of the first error in `report`."""
+
+    def __init__(self, report: dict[str, Any]) -> None:
+        super().__init__(report)
+        self.report = report
+        self.code: str = report["conversion_error"]["code"]
+        self.node: str = report["conversion_error"]["node"]
+
+    def __str__(self) -> str:
+        return "\n".join(error["message"] for error in self.report["errors"])
+
+
+class ConversionWarning(UserWarning):
+    """The file departs from the model, or from what was asked."""
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Iterable) and not isinstance(value, type):
+        return ",".join("-1" if item is None else str(item) for item in value)
+    return str(getattr(value, "__name__", value))
+
+
+def _flags(options: Mapping[str, Any]) -> Iterator[str]:
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        if isinstance(value, Mapping):
+            separator = "=" if name == "state" else ":"
+            yield from (f"{flag}={key}{separator}{_text(item)}" for key, item in value.items())
+        elif value is not None and value is not False:
+            yield flag if value is True else f"{flag}={_text(value)}"
+
+
+def _array(name: str, value: Any) -> _Array:
+    array = value.__array__() if hasattr(value, "__array__") else None
+    if array is None or str(array.dtype) not in _TYPES:
+        raise TypeError(f"a calibration sample must be a NumPy array of numbers, not {value!r:.60}")
+    return name, _TYPES.index(str(array.dtype)), list(array.shape), array.tobytes()
+
+
+def _sample_reader(samples: Any) -> Callable[[], list[_Array]]:
+    is_one_batch = isinstance(samples, Mapping) or hasattr(samples, "__array__")
+    batches = iter([samples] if is_one_batch else samples)
+
+    def read() -> list[_Array]:
+        batch = next(batches, ())
+        if isinstance(batch, Mapping):
+            return [_array(name, value) for name, value in batch.items()]
+        return [_array("", v) for v in (batch if isinstance(batch, tuple | list) else [batch])]
+
+    return read
+
+
+def convert_with_flags(model: Source, flags: Sequence[str], samples: Any = None) -> Conversion:
+    path, data = b"", None
+    if isinstance(model, str | os.PathLike):
+        path = os.fsencode(model)
+    elif isinstance(model, bytes | bytearray | memoryview):
+        data = bytes(model)
+    else:
+        data = model.SerializeToString()
+    reader = None if samples is None else _sample_reader(samples)
+    file, text = _native.convert(path, data, [os.fsencode(flag) for flag in flags], reader)
+    report = json.loads(text)
+    if report["conversion_error"]:
+        raise ConversionError(report)
+    return Conversion(file or b"", report)
+
+
+def convert(model: Source, *, calibration: Any = None, **options: Any) -> Conversion:
+    """Converts a path, bytes or an onnx.ModelProto. Other threads run meanwhile.
+
+    The options are the command's flags with underscores: `io_layout="channels-last"`,
+    `integer_only=True`, `shape={"image": (1, 3, 224, 224)}`, `keep_float=["Softmax"]`.
+
+    `calibration` is a path as for the command, or an iterable whose items are each an array, a
+    tuple of arrays in the order of the inputs, or a dict by input name.
+
+    Raises ConversionError for a refused model, ValueError for a wrong option and OSError for a
+    file that cannot be read. Each warning of the report is also a ConversionWarning.
+    """
+    if isinstance(calibration, str | os.PathLike):
+        options["calibration"], calibration = calibration, None
+    if calibration is not None and options.get("quantize") not in ("int8", "int16x8"):
+        raise ValueError('calibration needs quantize="int8" or "int16x8"')
+    conversion = convert_with_flags(model, list(_flags(options)), calibration)
+    for warning in conversion.report["warnings"]:
+        warnings.warn(warning["message"], ConversionWarning, stacklevel=2)
+    return conversion

@@ -1,0 +1,1 @@
+"""The onnx2lite-check command: LiteRT against ONNX Runtime, operator by operator."""

@@ -1,0 +1,92 @@
+"""The inputs to check with: the user's, or seeded ones."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from .findings import Array, Arrays, CheckError
+from .lite import LiteFile
+
+
+def _dtype(info: onnx.ValueInfoProto) -> np.dtype[np.generic]:
+    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type))
+
+
+def pinned_values(infos: Sequence[onnx.ValueInfoProto], flags: Sequence[str]) -> Arrays:
+    """The inputs that --value makes constants."""
+    words = [
+        word for flag in flags for word in (flag.split("=", 1) if flag[:2] == "--" else [flag])
+    ]
+    settings = [b for a, b in zip(words, words[1:], strict=False) if a == "--value"]
+    numbers = dict(setting.replace("=", ":").rsplit(":", 1) for setting in settings)
+    return {
+        info.name: np.full(
+            [1] * len(info.type.tensor_type.shape.dim),
+            float(numbers[info.name].lower().replace("true", "1").replace("false", "0")),
+            _dtype(info),
+        )
+        for info in infos
+        if info.name in numbers
+    }
+
+
+def load(path: Path, infos: Sequence[onnx.ValueInfoProto]) -> Arrays:
+    """The first sample, if the file holds more than the model takes."""
+    try:
+        data = np.load(path)
+    except ValueError:
+        raise CheckError(f"{path} is no .npy or .npz file of numbers") from None
+    arrays = {"": data} if isinstance(data, np.ndarray) else dict(data)
+    inputs = {}
+    for info in infos:
+        is_only = len(infos) == len(arrays) == 1
+        array = next(iter(arrays.values())) if is_only else arrays.get(info.name)
+        if array is None:
+            raise CheckError(f"{path} has no array named {info.name!r}")
+        dims = info.type.tensor_type.shape.dim
+        if dims and array.ndim == len(dims) + 1:
+            array = array[0]
+        if dims and array.ndim and dims[0].dim_value > 0:
+            array = array[: dims[0].dim_value]
+        inputs[info.name] = np.asarray(array, _dtype(info))
+    return inputs
+
+
+def seeded(
+    infos: Sequence[onnx.ValueInfoProto], file: LiteFile, open_size: int | None, seed: int
+) -> Arrays:
+    """In the file's shapes. An open size but the batch is `open_size`, else the file's own."""
+    generator = np.random.default_rng(seed)
+    inputs = {}
+    for info in infos:
+        index = find_port(file, file.inputs, info.name, infos.index(info))
+        signature = file.graph.tensors[index].shapeSignature
+        shape = file.shape(index)
+        for axis in range(1, len(shape)):
+            if open_size and signature is not None and signature[axis] < 0:
+                shape[axis] = open_size
+        if info.name in file.moved:
+            shape.insert(1, shape.pop())
+        inputs[info.name] = _random(generator, shape, _dtype(info))
+    return inputs
+
+
+def find_port(file: LiteFile, ports: Sequence[int], name: str, position: int) -> int:
+    """By name, or by position in a file of another converter."""
+    for index in ports:
+        if file.name(index) == name:
+            return index
+    if position >= len(ports):
+        raise CheckError(f"the file has no input or output {name!r}")
+    return ports[position]
+
+
+def _random(generator: np.random.Generator, shape: list[int], dtype: np.dtype[np.generic]) -> Array:
+    if dtype.kind == "f":
+        return np.asarray(generator.uniform(0, 1, shape), dtype)
+    if dtype.itemsize == 1 and dtype.kind != "b":
+        return np.asarray(generator.integers(0, 256, shape)).astype(dtype)
+    # Wider integers are mostly indices, masks and counts, for which 0 and 1 are safe.
+    return np.asarray(generator.integers(0, 2, shape) | (np.prod(shape) == 1), dtype)

@@ -1,0 +1,180 @@
+"""The course of one check."""
+
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._convert import ConversionError, convert_with_flags
+from . import inputs as sample_inputs
+from .findings import Array, Arrays, CheckError, Distance, Findings, Operator
+from .lite import LiteFile, Tensors
+from .reference import Reference, run_session
+
+Json = dict[str, Any]
+_OTHER_INTERFACE = ("--inputs", "--split-outputs", "--fixed-nms", "--fold-normalization")
+
+
+def _progress(text: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def _as_onnx(values: Array, label: Json) -> Array:
+    """A tensor's elements in the order of the ONNX value that it holds."""
+    return values.reshape(label["factors"]).transpose(label["order"]) if label["order"] else values
+
+
+def _as_tensor(values: Array, label: Json, shape: Sequence[int]) -> Array:
+    if label["order"]:
+        values = values.reshape([label["factors"][k] for k in label["order"]])
+        values = values.transpose(np.argsort(label["order"]))
+    return values.reshape(shape)
+
+
+class Inspection:
+    def __init__(self, reference: Reference, file: LiteFile, report: Json | None, inputs: Arrays):
+        self.reference, self.file, self.inputs = reference, file, inputs
+        self.steps: list[Json] = report["result"]["steps"] if report else []
+        if self.steps and len(self.steps) != len(file.graph.operators):
+            raise CheckError("the report belongs to another file")
+        self.labels = {
+            int(index): label
+            for step, operator in zip(self.steps, file.graph.operators, strict=False)
+            for index, label in zip(operator.outputs, step["values"], strict=True)
+            if label and label["factors"].count(-1) == 0
+        }
+        _progress("running ONNX Runtime")
+        names = [label["name"] for label in self.labels.values()]
+        self.expected = reference.run(inputs, [*names, *map(file.name, file.outputs)])
+        self.labels = {k: v for k, v in self.labels.items() if v["name"] in self.expected}
+        self.feed: Tensors = {}
+        for position, index in enumerate(file.inputs):
+            name = file.name(index)
+            values = inputs.get(name, list(inputs.values())[position])
+            is_moved = name in file.moved or self._looks_moved(index, values)
+            self.feed[index] = file.encode(index, np.moveaxis(values, 1, -1) if is_moved else values)
+
+    def _looks_moved(self, index: int, values: Array) -> bool:
+        """Other converters do not say which tensors they made channels-last."""
+        shape, sizes = self.file.shape(index), list(values.shape)
+        return values.ndim > 2 and shape != sizes and shape == [sizes[0], *sizes[2:], sizes[1]]
+
+    def _distance(self, index: int, values: Array, expected: Array) -> Distance:
+        scale = self.file.grid(index)[0]
+        if scale and expected.dtype.kind != "f":
+            return Distance.between(values, self.file.encode(index, expected), 1)
+        if scale:  # What lies beyond the grid is a fused activation's, or saturates in ONNX too.
+            limits = np.iinfo(self.file.dtype(index))
+            ends = self.file.decode(index, np.array([limits.min, limits.max]))
+            expected = expected if index in self.file.outputs else expected.clip(*ends)
+        return Distance.between(self.file.decode(index, values), expected, scale)
+
+    def outputs(self) -> dict[str, Distance]:
+        _progress("running LiteRT")
+        declared = [output.name for output in self.reference.model.graph.output]
+        distances = {}
+        for position, (index, values) in enumerate(self.file.run(self.feed, self.file.outputs).items()):
+            name = self.file.name(index)
+            if name not in self.expected:
+                name = declared[min(position, len(declared) - 1)]
+            if name in self.file.moved or self._looks_moved(index, self.expected[name]):
+                values = np.moveaxis(values, -1, 1) if values.size else values
+            distances[name] = self._distance(index, values, self.expected[name])
+        return distances
+
+    def operators(self, *, with_times: bool, with_harm: bool) -> list[Operator]:
+        if not self.steps:
+            return []
+        file = self.file
+        made = [int(index) for operator in file.graph.operators for index in operator.outputs]
+        actual = file.run(self.feed, made if with_times else self.labels, inner=True)
+        _progress("running each operator on the reference's inputs")
+        fed = {
+            index: file.encode(index, _as_tensor(expected, label, actual[index].shape))
+            for index, label in self.labels.items()
+            if (expected := self.expected[label["name"]]).size == actual[index].size > 0
+            and (file.dtype(index) == "float32" or file.grid(index)[0])
+        }
+        alone = file.run_apart(self.feed, fed)
+        operators, errors = [], {}
+        for position, (step, operator) in enumerate(zip(self.steps, file.graph.operators, strict=True)):
+            index = int(operator.outputs[0])
+            size = sum(file.stored_bytes(k) for k in operator.inputs)
+            is_float = file.dtype(index) == "float32"
+            op = Operator(step["builtin"], step["node"], step["op_type"], step["reason"], is_float, size)
+            operators.append(op)
+            if with_times:
+                _progress(f"timing operator {position + 1} of {len(self.steps)}")
+                op.microseconds = file.microseconds(position, self.feed | actual)
+            if label := self.labels.get(index):
+                op.value, expected = label["name"], self.expected[label["name"]]
+                op.accumulated = self._distance(index, _as_onnx(actual[index], label), expected)
+            if label and index in alone and alone[index].size == expected.size:
+                result = _as_onnx(alone[index], label).reshape(expected.shape)
+                op.alone = self._distance(index, result, expected)
+                if with_harm and file.grid(index)[0] and expected.dtype == np.float32:
+                    errors[label["name"]] = np.float32(file.decode(index, result) - expected)
+        self._rank_harm(operators, errors)
+        return operators
+
+    def _rank_harm(self, operators: list[Operator], errors: dict[str, Any]) -> None:
+        """Adds one operator's error at a time to the float model."""
+        session = self.reference.disturbable(errors) if errors else None
+        calm = self.inputs | {f"{name}/error": np.zeros((), np.float32) for name in errors}
+        for count, op in enumerate(op for op in operators if op.value in errors):
+            _progress(f"weighing operator {count + 1} of {len(errors)}")
+            outputs = run_session(session, calm | {f"{op.value}/error": np.asarray(errors[str(op.value)])})
+            op.harm_db = min(Distance.between(v, self.expected[n]).sqnr_db for n, v in outputs.items())
+
+    def usual_tolerance(self) -> float:
+        types = {self.file.dtype(k) for k in range(len(self.file.graph.tensors))}
+        is_quantized = any(self.file.grid(k)[0] for k in range(len(self.file.graph.tensors)))
+        return 15 if is_quantized else 30 if "float16" in types else 60
+
+
+def _prepare(arguments: Namespace, flags: list[str], open_size: int | None) -> tuple[Inspection, Json | None]:
+    reference = Reference(arguments.model)
+    inputs = sample_inputs.pinned_values(reference.inputs, flags)
+    infos = [info for info in reference.inputs if info.name not in inputs]
+    if arguments.tflite:
+        file = LiteFile(arguments.tflite.read_bytes())
+    elif not arguments.data:  # The shapes do not depend on quantization, which takes long.
+        file = LiteFile(convert_with_flags(arguments.model, _shape_flags(flags)).model)
+    live = sample_inputs.load(arguments.data, infos) if arguments.data else sample_inputs.seeded(infos, file, open_size, arguments.seed)
+    report = json.loads(arguments.report.read_bytes()) if arguments.report else None
+    if not arguments.tflite:
+        _progress("converting")
+        pins = [f"--shape={name}:{','.join(map(str, v.shape))}" for name, v in live.items()]
+        data, report = convert_with_flags(arguments.model, pins + flags)
+        file = LiteFile(data)
+    return Inspection(reference, file, report, live | inputs), report
+
+
+def _shape_flags(flags: list[str]) -> list[str]:
+    kept, is_wanted = [], False
+    for word in flags:
+        if word[:1] == "-" and not word[1:2].isdigit():
+            is_wanted = word.split("=")[0] in ("--shape", "-ois", "--dim", "--batch", "-b", "--value", "--outputs")
+        kept += [word] if is_wanted else []
+    return kept
+
+
+def inspect(arguments: Namespace, flags: list[str]) -> Findings:
+    if unfit := [flag for flag in flags if flag.split("=")[0] in _OTHER_INTERFACE]:
+        raise ValueError(f"with {unfit[0]} the file has an interface that ONNX Runtime lacks")
+    try:
+        inspection, report = _prepare(arguments, flags, 64)
+    except (CheckError, ConversionError):
+        inspection, report = _prepare(arguments, flags, None)
+    with np.errstate(all="ignore"):
+        outputs = inspection.outputs()
+        with_harm = any(flag.split("=")[0] == "--calibration" for flag in flags)
+        operators = inspection.operators(with_times=bool(arguments.html), with_harm=with_harm)
+    _progress("")
+    tolerance = inspection.usual_tolerance() if arguments.min_sqnr is None else arguments.min_sqnr
+    warnings = [warning["message"] for warning in report["warnings"]] if report else []
+    return Findings(arguments.model.name, tolerance, outputs, operators, warnings)

@@ -1,0 +1,72 @@
+"""Writes the generated files, or with --check says which are stale."""
+
+import argparse
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+OWN_INCLUDE = re.compile(r'#include "(onnx2lite/[^"]+)"')
+BANNER = """\
+// onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
+// Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs threads, and ONNX2LITE_WITH_JSON
+// for that, Report and saved calibrations, which need nlohmann/json.
+#pragma once
+"""
+
+
+def inlined(name: str, seen: set[str]) -> str:
+    if name in seen:
+        return ""
+    seen.add(name)
+    text = (ROOT / "include" / name).read_text(encoding="utf-8")
+    before = "".join(inlined(included, seen) for included in OWN_INCLUDE.findall(text))
+    own = OWN_INCLUDE.sub("", text).replace("#pragma once\n", "")
+    return f"{before}\n// ---- {name}\n" + re.sub(r"\n{3,}", "\n\n", own)
+
+
+def single_header() -> str:
+    seen: set[str] = set()
+    parts = {
+        "": ["onnx2lite", "extend"],
+        "defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)": ["calibration"],
+        "defined(ONNX2LITE_WITH_JSON)": ["calibration_json", "report"],
+    }
+    text = BANNER
+    for condition, headers in parts.items():
+        part = "".join(inlined(f"onnx2lite/{header}.hpp", seen) for header in headers)
+        text += f"\n#if {condition}\n{part}#endif\n" if condition else part
+    return text
+
+
+def with_listing(page: str, command: str, flag: str, fence: str = "") -> str:
+    """The page with what the command prints in the place of everything behind its marker."""
+    printed = subprocess.run([command, flag], capture_output=True, text=True, check=True).stdout
+    marker = f"<!-- Generated from `onnx2lite {flag}` by scripts/generate.py. -->\n"
+    start = (ROOT / page).read_text(encoding="utf-8").split(marker)[0]
+    lines = "\n".join(line.rstrip() for line in printed.strip().splitlines())
+    return start + marker + (f"```{fence}\n{lines}\n```\n" if fence else f"\n{lines}\n")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true")
+    parser.add_argument("--command", default=str(ROOT / "build" / "onnx2lite"))
+    arguments = parser.parse_args()
+    files = {
+        "single_include/onnx2lite/onnx2lite.hpp": single_header(),
+        "docs/operators.md": with_listing("docs/operators.md", arguments.command, "--list-ops"),
+        "docs/command.md": with_listing("docs/command.md", arguments.command, "--help", "text"),
+    }
+    stale = [name for name, text in files.items() if (ROOT / name).read_text("utf-8") != text]
+    for name in stale:
+        if arguments.check:
+            print(f"{name} is stale; run scripts/generate.py")
+        else:
+            (ROOT / name).write_text(files[name], encoding="utf-8")
+    return 1 if stale and arguments.check else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

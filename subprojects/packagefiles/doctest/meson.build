@@ -1,0 +1,2 @@
+project('doctest')
+meson.override_dependency('doctest', declare_dependency(include_directories: '.'))

@@ -1,0 +1,2 @@
+project('flatbuffers')
+meson.override_dependency('flatbuffers', declare_dependency(include_directories: 'include'))

@@ -1,0 +1,2 @@
+project('stb')
+meson.override_dependency('stb', declare_dependency(include_directories: '.'))
