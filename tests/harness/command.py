@@ -32,7 +32,7 @@ class Converted(TfliteFile):
         assert any(re.search(pattern, warning) for warning in self.warnings), self.stderr
 
 
-def _attempt(source, flags):
+def attempt(source, flags):
     """The process, and the bytes that it wrote or None."""
     with tempfile.TemporaryDirectory() as folder:
         path, output = Path(folder, "model.onnx"), Path(folder, "model.tflite")
@@ -48,14 +48,14 @@ def _attempt(source, flags):
 
 def convert(source, *flags):
     """Converts a Case, a ModelProto, a path or bytes, which must succeed."""
-    process, data = _attempt(source, flags)
+    process, data = attempt(source, flags)
     assert process.returncode == 0, f"exit {process.returncode}\n{process.stderr}"
     return Converted(data, process)
 
 
 def refused(source, *flags, match):
     """Expects exit status 1, no file, and a message with the pattern `match`, which it returns."""
-    process, data = _attempt(source, flags)
+    process, data = attempt(source, flags)
     assert process.returncode == 1, f"exit {process.returncode}\n{process.stderr}"
     assert data is None, "a refusal left a file"
     assert re.search(match, process.stderr), process.stderr

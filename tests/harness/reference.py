@@ -1,51 +1,14 @@
 """What a model ought to compute, according to ONNX Runtime."""
 
-import copy
+import runpy
 
-import numpy as np
-import onnx
 import onnxruntime
-from onnx import numpy_helper
 
+from .command import ROOT
 from .models import Case
 
-# The operands of each integer product: {weights: their zero point}.
-_WEIGHT_OPERANDS = {
-    **dict.fromkeys(["ConvInteger", "MatMulInteger", "DynamicQuantizeMatMul"], {1: 3}),
-    **dict.fromkeys(["QLinearConv", "QLinearMatMul", "QGemm"], {3: 5}),
-    "MatMulIntegerToFloat": {1: 5},
-    "DynamicQuantizeLSTM": {1: 9, 2: 11},
-}
-
-
-def _without_saturation(proto):
-    """x86 processors without VNNI saturate uint8 x int8 products, so such weights become uint8."""
-    proto = copy.deepcopy(proto)
-    graph = proto.graph
-    int8 = {
-        tensor.name: numpy_helper.to_array(tensor)
-        for tensor in graph.initializer
-        if tensor.data_type == onnx.TensorProto.INT8
-    }
-
-    def unsigned(values):
-        name = f"unsigned_{len(graph.initializer)}"
-        shifted = np.asarray(values.astype(np.int16) + 128, np.uint8)
-        graph.initializer.append(numpy_helper.from_array(shifted, name))
-        return name
-
-    for node in graph.node:
-        has_int8_activations = node.op_type[0] == "Q" and any(n in int8 for n in node.input[2:3])
-        operands = {} if has_int8_activations else _WEIGHT_OPERANDS.get(node.op_type, {})
-        for weights, zero_point in operands.items():
-            if node.input[weights] not in int8:
-                continue
-            node.input.extend([""] * (zero_point + 1 - len(node.input)))
-            offset = int8.get(node.input[zero_point]) if node.input[zero_point] else np.int8(0)
-            if offset is not None:
-                node.input[weights] = unsigned(int8[node.input[weights]])
-                node.input[zero_point] = unsigned(offset)
-    return proto
+# By its path, because importing the package would need it built.
+_saturation = runpy.run_path(ROOT / "python" / "onnx2lite" / "check" / "saturation.py")
 
 
 def reference(source, inputs):
@@ -53,8 +16,9 @@ def reference(source, inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    proto = _without_saturation(Case.of(source).proto)
+    options.enable_mem_reuse = False  # It mistakes some tensors of open sizes for equally large.
+    options.log_severity_level = 4
+    proto = _saturation["without_saturation"](Case.of(source).proto)
     session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, inputs), strict=True))

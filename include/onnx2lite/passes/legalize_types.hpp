@@ -55,6 +55,16 @@ inline Value legal_cast(Value x, Type type) {
   return cast(x, type);
 }
 
+/// TFLite Micro turns uint8 only from and into int8 (micro/kernels/quantize_common.cc).
+inline void requantize_through_int8(Node& node) {
+  const Value x = node.inputs[0];
+  const Value y = node.output();
+  const Value unsigned_end = y.type() == Type::Uint8 ? y : x;
+  if (unsigned_end.type() != Type::Uint8 || x.type() == Type::Int8 || y.type() == Type::Int8) return;
+  const Value between = quantize(x, Type::Int8, per_tensor(node.graph().arena, scale_of(unsigned_end), zero_point_of(unsigned_end) - 128));
+  replace(node, quantize(between, y.type(), y->quantization));
+}
+
 inline void legalize(Node& node) {
   Graph& graph = node.graph();
   const KernelLimits kernel(node);
@@ -64,6 +74,7 @@ inline void legalize(Node& node) {
     if (type == Type::Uint64 && is_float(node.output().type())) warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
     return replace(node, legal_cast(x, node.output().type()));
   }
+  if (node.is(Builtin::Quantize) && is_micro(graph)) return requantize_through_int8(node);
   if (!kernel.exists() || kernel.takes(x) || is_quantized(x)) return;
   const Type carrier = carrier_for(node, kernel, type);
   if (!kernel.takes(carrier)) return;

@@ -1,0 +1,34 @@
+"""ONNX's backend tests, with their inputs as initializers and as published."""
+
+import re
+from pathlib import Path
+
+import pytest
+from harness import check, refused
+from harness.corpus import backend_case, backend_folders
+
+FOLDERS = backend_folders()
+_LINES = Path(__file__).with_name("expected_refusals.txt").read_text().splitlines()
+REFUSALS = {line.split()[0] for line in _LINES if line and line[0] != "#"}
+# The published outputs of these are random, or contradict the specification's text.
+NO_TRUE_OUTPUTS = "bernoulli|random|maxunpool_export_with_output_shape|qlinearmatmul_.D_int8|downsample_scales_.*_align_corners"
+
+
+@pytest.mark.parametrize("form", ["frozen", "live"])
+@pytest.mark.parametrize("name", [name for name in FOLDERS if not re.search(NO_TRUE_OUTPUTS, name)])
+def test_backend_case(name, form):
+    case, outputs = backend_case(FOLDERS[name], form == "frozen")
+    pins = [f"--shape={n}:{','.join(map(str, v.shape))}" for n, v in case.samples.items()]
+    if {name, f"{name}/{form}"} & REFUSALS:
+        refused(case, *pins, match=r"node '.*' \(\w+\): ")  # One that converts must leave the list.
+        return
+    is_half = any(array.dtype == "float16" for array in outputs)
+    atol = 1e-3 if is_half else 1e-5
+    if re.search("dft|stft", name):  # Large terms cancel to zero.
+        atol += 2e-6 * abs(outputs[0]).max()
+    steps = int(bool(re.search("quantize|qlinear", name)))
+    check(case, *pins, expected=outputs, rtol=1e-2 if is_half else 1e-3, atol=atol, steps=steps)
+
+
+def test_refusals_name_real_cases():
+    assert {entry.split("/")[0] for entry in REFUSALS} <= set(FOLDERS)

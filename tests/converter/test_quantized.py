@@ -1,0 +1,273 @@
+"""Models that come quantized."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+from harness import Builder, check, convert, live, rand, refused, run_litert, single
+
+MS = "com.microsoft."
+LAST = ("--io-layout", "channels-last")
+f32 = np.float32
+
+
+def every_value(dtype, shape=(1, 4, 8, 8)):
+    values = np.random.default_rng(0).permutation(256) + np.iinfo(dtype).min
+    return values.astype(dtype).reshape(shape)
+
+
+def zero(dtype, offset):
+    return np.array(offset + 128 * (dtype == np.uint8), dtype)
+
+
+def sandwich(build, dtype=np.int8, scales=(0.03, 0.02), offsets=(-5, 9)):
+    g = Builder()
+    x = g.DequantizeLinear(live(every_value(dtype)), f32(scales[0]), zero(dtype, offsets[0]))
+    return g.model(g.QuantizeLinear(build(g, x), f32(scales[1]), zero(dtype, offsets[1])))
+
+
+def weights(g, *shape, axis=0, dtype=np.int8, offset=0):
+    scales = rand(shape[axis], low=0.001, high=0.002) if axis is not None else f32(0.002)
+    zeros = np.full(scales.shape, zero(dtype, offset))
+    return g.DequantizeLinear(rand(*shape, dtype=dtype), scales, zeros, axis=axis or 0)
+
+
+def other(g, x):
+    return g.DequantizeLinear(live(every_value(np.int8)[::-1, ::-1].copy()), f32(0.01), np.int8(20))
+
+
+FUSIONS = {
+    "ABS": lambda g, x: g.Abs(x),
+    "ELU": lambda g, x: g.Elu(x),
+    "EXP": lambda g, x: g.Exp(x),
+    "GELU": lambda g, x: g.Gelu(x),
+    "HARD_SWISH": lambda g, x: g.HardSwish(x),
+    "LEAKY_RELU": lambda g, x: g.LeakyRelu(x, alpha=0.2),
+    "LOGISTIC": lambda g, x: g.Sigmoid(x),
+    "TANH": lambda g, x: g.Tanh(x),
+    "SOFTMAX": lambda g, x: g.Softmax(x),
+    "RELU": lambda g, x: g.Relu(x),
+    "RELU6": lambda g, x: g.Clip(x, 0.0, 6.0),
+    "RELU_N1_TO_1": lambda g, x: g.Clip(x, -1.0, 1.0),
+    "PRELU": lambda g, x: g.PRelu(x, rand(4, 1, 1, low=0, high=0.3)),
+    "ADD": lambda g, x: g.Add(x, other(g, x)),
+    "SUB": lambda g, x: g.Sub(other(g, x), x),
+    "MUL": lambda g, x: g.Mul(x, other(g, x)),
+    "MAXIMUM": lambda g, x: g.Max(x, other(g, x)),
+    "MINIMUM": lambda g, x: g.Min(x, 0.7),
+    "CONCATENATION": lambda g, x: g.Concat(x, other(g, x), axis=1),
+    "BATCH_MATMUL": lambda g, x: g.MatMul(x, other(g, x)),
+    "FULLY_CONNECTED": lambda g, x: g.Add(g.MatMul(x, weights(g, 8, 5, axis=1)), rand(5)),
+    "CONV_2D": lambda g, x: g.Relu(g.Conv(x, weights(g, 5, 4, 3, 3), rand(5), pads=[1, 0, 2, 1])),
+    "DEPTHWISE_CONV_2D": lambda g, x: g.Conv(x, weights(g, 8, 1, 3, 3), group=4),
+    "TRANSPOSE_CONV": lambda g, x: g.ConvTranspose(x, weights(g, 4, 3, 2, 2, axis=1), strides=[2, 2]),
+    "MAX_POOL_2D": lambda g, x: g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
+    "AVERAGE_POOL_2D": lambda g, x: g.AveragePool(x, kernel_shape=[2, 2]),
+    "MEAN": lambda g, x: g.GlobalAveragePool(x),
+    "SUM": lambda g, x: g.ReduceSum(x, [1]),
+    "REDUCE_MAX": lambda g, x: g.ReduceMax(x, [2]),
+    "REDUCE_MIN": lambda g, x: g.ReduceMin(x, [2]),
+    "RESIZE_BILINEAR": lambda g, x: g.Resize(x, None, f32([1, 1, 2, 2]), mode="linear"),
+    "RESIZE_NEAREST_NEIGHBOR": lambda g, x: g.Resize(x, None, f32([1, 1, 2, 3])),
+    "PADV2": lambda g, x: g.Pad(x, [0, 0, 1, 1] * 2, 0.5),
+    "MIRROR_PAD": lambda g, x: g.Pad(x, [0, 0, 2, 2] * 2, mode="reflect"),
+    "GATHER": lambda g, x: g.Gather(x, live([3, 0]), axis=2),
+    "TILE": lambda g, x: g.Tile(x, [1, 2, 1, 1]),
+}
+
+
+@pytest.mark.parametrize("builtin", FUSIONS)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_fusions_stay_within_a_step_on_every_value(builtin, dtype):
+    file = check(sandwich(FUSIONS[builtin], dtype), steps=1)
+    assert file.ops[builtin] == 1 and not file.float_ops, file.ops
+
+
+@pytest.mark.parametrize("builtin", FUSIONS)
+def test_no_fusion_rounds_what_the_model_leaves_float(builtin):
+    g = Builder()
+    x = g.Sin(g.DequantizeLinear(live(every_value(np.int8)), f32(0.03), np.int8(0)))
+    assert check(g.model(FUSIONS[builtin](g, x)), atol=1e-4).float_ops[builtin] == 1
+
+
+@pytest.mark.parametrize(
+    ("build", "scales", "reason"),
+    [
+        (lambda g, x: g.Elu(x, alpha=0.5), (0.03, 0.02), "not quantized"),
+        (lambda g, x: g.Sigmoid(g.Relu(x)), (0.001, 0.001), "more than twice"),
+        (lambda g, x: g.Sin(x), (0.03, 0.02), "no integer kernel"),
+        (lambda g, x: g.Log(g.Relu(x)), (0.03, 0.02), "errs by more than a step"),
+        (lambda g, x: g.Conv(x, rand(2, 4, 1, 1)), (0.03, 0.02), "not symmetric 8-bit"),
+        (lambda g, x: g.Conv(x, weights(g, 2, 4, 1, 1, offset=7)), (0.03, 0.02), "not symmetric"),
+        (lambda g, x: g.Add(x, other(g, x)), (30, 1e-5), "too far apart"),
+    ],
+)
+def test_what_stays_float_is_right_and_says_why(build, scales, reason, tmp_path):
+    check(sandwich(build, scales=scales), "--report", tmp_path / "r.json", steps=1)
+    floats = json.loads((tmp_path / "r.json").read_text())["result"]["float_operators"]
+    assert any(reason in entry["reason"] for entry in floats), floats
+
+
+def test_a_finer_average_pool_becomes_a_convolution():
+    file = check(sandwich(FUSIONS["AVERAGE_POOL_2D"], scales=(0.03, 0.005)), steps=1)
+    assert file.ops["DEPTHWISE_CONV_2D"] == 1 and not file.float_ops
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_weights_with_a_zero_point_keep_the_uint8_kernel(dtype):
+    case = sandwich(lambda g, x: g.Conv(x, weights(g, 5, 4, 3, 3, axis=None, dtype=dtype, offset=-9)))
+    assert not check(case, steps=1).float_ops
+
+
+def test_a_huge_bias_on_a_dead_channel_stays_on_integers():
+    def build(g, x):
+        integers, scales = rand(2, 4, 1, 1, dtype=np.int8), f32([0.002, 1e-9])
+        return g.Conv(x, g.DequantizeLinear(integers, scales, axis=0), f32([0.1, 1.5]))
+
+    assert not check(sandwich(build), steps=1).float_ops
+
+
+def test_float_weights_of_quantization_aware_training_become_int8():
+    def build(g, x):
+        scales, zeros = np.full(50, 0.004, f32), np.zeros(50, np.int8)
+        rounded = g.QuantizeLinear(rand(50, 4, 3, 3) / 4, scales, zeros, axis=0)
+        return g.Clip(g.Conv(x, g.DequantizeLinear(rounded, scales, zeros, axis=0), rand(50)), -0.5, 2.0)
+
+    file = check(sandwich(build), steps=1)
+    assert not file.float_ops and len(file.data) < 50 * 36 * 4
+
+
+def test_scales_along_an_axis_follow_the_layout():
+    g, scales, zeros = Builder(), rand(4, low=0.01, high=0.03), rand(4, dtype=np.int8, low=-9, high=9)
+    x = g.DequantizeLinear(live(rand(4, 4, 4, 4, dtype=np.int8)), scales, zeros, axis=1)
+    check(g.model(g.QuantizeLinear(g.Conv(x, rand(4, 4, 1, 1)), scales, zeros, axis=2)), *LAST, steps=1)
+
+
+def test_blocked_four_bit_weights():
+    g = Builder()
+    numbers = rand(64, 12, dtype=np.int8, low=-8, high=7)
+    g.graph.initializer.append(onnx.helper.make_tensor("w", onnx.TensorProto.INT4, [64, 12], numbers.ravel()))
+    check(g.model(g.MatMul(live(rand(2, 64)), g.DequantizeLinear("w", rand(4, 12), axis=0, block_size=16))), atol=1e-4)
+
+
+def test_int16_activations():
+    g = Builder()
+    x = g.DequantizeLinear(live(rand(1, 4, 6, 6, dtype=np.int16, low=-9999, high=9999)), f32(1e-4), np.int16(0))
+    y = g.QuantizeLinear(g.Conv(x, weights(g, 3, 4, 3, 3), rand(3)), f32(2e-4), np.int16(0))
+    assert not check(g.model(y), steps=1).float_ops
+
+
+def test_a_quantized_constant_may_be_an_output():
+    g = Builder()
+    check(g.model(g.Relu(live(rand(3))), weights(g, 40, 40, axis=None)))
+
+
+X, S, Z = every_value(np.uint8), f32(0.02), np.uint8(120)
+INPUT, OUTPUT = [X, S, Z], [f32(0.03), np.uint8(100)]
+KERNELS = [rand(4, 4, 3, 3, dtype=np.int8), rand(4, low=0.001, high=0.002), np.zeros(4, np.int8)]
+MATRIX = [rand(8, 5, dtype=np.int8), f32(0.002), np.int8(0)]
+QLINEAR = [
+    ("QLinearConv", [*INPUT, *KERNELS, *OUTPUT, np.int32([5, -900, 0, 77])], {"pads": [1] * 4}),
+    ("QLinearMatMul", [*INPUT, *MATRIX, *OUTPUT], {}),
+    (MS + "QGemm", [X.reshape(32, 8), S, Z, *MATRIX, np.int32([1, 2, 300, 4, 5]), *OUTPUT], {}),
+    (MS + "QLinearAdd", [*INPUT, live(X[:, :1]), S, Z, *OUTPUT], {}),
+    (MS + "QLinearMul", [*INPUT, X[0, 0, 0], S, Z, *OUTPUT], {}),
+    (MS + "QLinearSigmoid", [*INPUT, f32(1 / 256), np.uint8(0)], {}),
+    (MS + "QLinearLeakyRelu", [*INPUT, *OUTPUT], {"alpha": 0.1}),
+    (MS + "QLinearSoftmax", [*INPUT, f32(1 / 256), np.uint8(0)], {"axis": 1, "opset": 13}),
+    (MS + "QLinearAveragePool", [*INPUT, *OUTPUT], {"kernel_shape": [2, 2], "channels_last": 1}),
+    (MS + "QLinearGlobalAveragePool", [*INPUT, *OUTPUT], {"channels_last": 0}),
+]
+
+
+@pytest.mark.parametrize(("op_type", "operands", "attributes"), QLINEAR, ids=[row[0] for row in QLINEAR])
+def test_qlinear_operators_run_on_integers(op_type, operands, attributes):
+    file = check(single(op_type, *operands, **attributes), steps=1)
+    assert not file.float_ops and "CAST" not in file.ops
+
+
+def test_qlinear_concat_and_where():
+    g = Builder()
+    x = g.operand(live(X))
+    joined = g.node(MS + "QLinearConcat", *OUTPUT, x, S, Z, x, *OUTPUT, axis=1)
+    check(g.model(joined, g.node(MS + "QLinearWhere", X > 99, x, S, Z, x, *OUTPUT, S, Z)), steps=1)
+
+
+@pytest.mark.parametrize(("op_type", "operands", "attributes"), [("ReduceMean", [], {"axes": [2], "keepdims": 0}), ("ConvTranspose", KERNELS, {"strides": [2, 2]})])
+def test_qlinear_operators_that_onnx_runtime_lacks(op_type, operands, attributes):
+    g = Builder(opset=17)
+    reals = [g.DequantizeLinear(live(X), S, Z), *[g.DequantizeLinear(*KERNELS, axis=1)] * bool(operands)]
+    spelt_out = g.model(g.QuantizeLinear(g.node(op_type, *reals, **attributes), *OUTPUT))
+    expected = list(run_litert(check(spelt_out, steps=1), {"x": X}).values())
+    check(single(f"{MS}QLinear{op_type}", *INPUT, *operands, *OUTPUT, **attributes), expected=expected)
+
+
+def test_scales_of_the_wrong_length_are_refused():
+    operands = [*INPUT, KERNELS[0], rand(3, low=0.1), np.zeros(3, np.int8), *OUTPUT]
+    refused(single("QLinearConv", *operands), match="QLinearConv.*3 scales")
+
+
+def chain(count=3):
+    """Convolutions, each followed by dequantize, BatchNormalization, PRelu and quantize."""
+    g = Builder()
+    x = g.QuantizeLinear(g.Mul(g.Sub(live(rand(1, 4, 8, 8, low=0, high=255)), 127.5), 1 / 128), f32(1 / 128), np.int8(0))
+    for k in range(count):
+        x = g.QLinearConv(x, f32(1 / 128), np.int8(0), *KERNELS, f32(0.01), np.int8(3), pads=[1] * 4)
+        x = g.DequantizeLinear(x, f32(0.01), np.int8(3))
+        x = g.BatchNormalization(x, f32([0.9, -0.7, 0.5, 1]), rand(4, seed=k) / 4, rand(4) / 4, rand(4, low=0.8))
+        x = g.QuantizeLinear(g.PRelu(x, rand(4, 1, 1, low=0.1, high=0.4)), f32(1 / 128), np.int8(0))
+    return g.model(g.DequantizeLinear(x, f32(1 / 128), np.int8(0)))
+
+
+def test_the_normalization_chain_is_exact_by_default(tmp_path):
+    file = check(chain(), *LAST, "--report", tmp_path / "r.json", atol=2.01 / 128)
+    assert [file.ops[name] for name in ("PRELU", "DEPTHWISE_CONV_2D", "TRANSPOSE")] == [3, 3, 0]
+    passes = json.loads((tmp_path / "r.json").read_text())["passes"]
+    assert {"name": "NormalizationChains", "matched_patterns": 3, "rewritten_patterns": 3} in passes
+
+
+def test_integer_only_folds_the_chain_and_warns():
+    file = check(chain(), *LAST, "--integer-only", atol=4 / 128)
+    assert (file.float_ops, file.ops["PRELU"], file.ops["DEPTHWISE_CONV_2D"]) == ({"DEQUANTIZE": 1}, 3, 0)
+    file.assert_warns("BatchNormalization.*precision_lost")
+
+
+def test_integer_only_names_what_is_in_the_way():
+    refused(sandwich(lambda g, x: g.Sin(x, name="wave")), "--integer-only", match="'wave'.*no integer kernel")
+
+
+def test_interface_types_add_and_drop_the_conversions():
+    case = sandwich(FUSIONS["ELU"])
+    real = convert(case, "--input-type", "float32", "--output-type", "float32")
+    assert real.ops == {"QUANTIZE": 1, "ELU": 1, "DEQUANTIZE": 1}
+    shifted = convert(case, "--input-type", "x:uint8")
+    assert "x: uint8 [1,4,8,8], scale 0.0299999993, zero point 123" in shifted.stdout
+    x = every_value(np.int8)
+    (y,) = run_litert(convert(case), {"x": x}).values()
+    np.testing.assert_array_equal(*run_litert(shifted, {"x": x.view(np.uint8) ^ 128}).values(), y)
+    (reals,) = run_litert(real, {"x": (x + f32(5)) * f32(0.03)}).values()
+    np.testing.assert_allclose(reals, (y - f32(9)) * 0.02, atol=1e-6)
+    refused(single("Relu", rand(3)), "--input-type", "int8", match="has no scale")
+
+
+@pytest.mark.parametrize("depth", [30, 700, 9000])
+def test_integer_products_are_exact_on_their_own(depth):
+    a, b = np.full((2, depth), 255, np.uint8), rand(depth, 3, dtype=np.uint8, low=200)
+    check(single("MatMulInteger", a, b, np.uint8(2), np.uint8(1)), expected=[np.int32((a - 2.0) @ (b - 1.0))])
+
+
+@pytest.mark.parametrize("op_type", ["MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"])
+def test_dynamic_quantization_becomes_a_hybrid_kernel(op_type):
+    g, scale = Builder(), f32(0.001)
+    x = g.operand(live(rand(1, 40, 1, 40)))
+    w = rand(*((40, 40, 1, 1) if op_type == "ConvInteger" else (40, 40)), dtype=np.int8)
+    integers, step, offset = g.DynamicQuantizeLinear(x, outputs=3)
+    if op_type == "DynamicQuantizeMatMul":
+        y = g.node(MS + op_type, x, w, scale, np.int8(0))
+    elif op_type == "MatMulIntegerToFloat":
+        y = g.node(MS + op_type, integers, w, step, scale, offset, np.int8(0))
+    else:
+        y = g.Mul(g.Cast(g.node(op_type, integers, w, offset, np.int8(0)), to=1), g.Mul(step, scale))
+    file = check(g.model(y), *LAST, atol=0.01)
+    assert len(file.operators) == len(file.warnings) == 1 and len(file.data) < 3500

@@ -1,0 +1,7 @@
+import pytest
+from harness.random_graphs import check_seed
+
+
+@pytest.mark.parametrize("first", range(0, 400, 20))
+def test_random_graphs_match_onnx_runtime(first):
+    assert sum(check_seed(seed) for seed in range(first, first + 20)) >= 15

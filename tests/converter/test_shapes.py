@@ -1,0 +1,143 @@
+"""Open dimensions, pinning, cutting, recurrent networks and control flow."""
+
+import numpy as np
+import pytest
+from harness import Builder, check, convert, live, model, rand, refused, run_litert, single
+
+SIZES = {"N": [1, 3, 2], "H": [9, 16, 12], "W": [14, 7, 8]}
+IMAGE = "(float[N,3,H,W] x) => (y)"
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = Conv<strides=[2,2], pads=[1,1,1,1]>(x, w)",
+        'y = Conv<strides=[2,3], auto_pad="SAME_LOWER">(x, w)',
+        "y = ConvTranspose<strides=[2,2], pads=[1,1,1,1], output_padding=[1,1]>(x, w)",
+        "y = MaxPool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1>(x)",
+        "y = AveragePool<kernel_shape=[3,2], strides=[2,2], pads=[1,1,1,0]>(x)",
+        'y = Resize<mode="linear">(x, , up)',
+        'y = Resize<mode="nearest">(x, , down)',
+        "t = Conv(x, w)  s = Shape(x)  y = Resize<mode=\"linear\">(t, , , s)",
+        "s = Shape<end=2>(x)  t = Concat<axis=0>(s, rest)  u = Reshape(x, t)  y = Softmax(u)",
+        "y = Slice(x, rest, far, last, back)",
+        "s = Shape<start=3>(x)  n = Cast<to=1>(s)  r = Sqrt(n)  y = Mul(x, r)",
+    ],
+)
+@pytest.mark.parametrize("layout", ["channels-first", "channels-last"])
+def test_a_file_is_right_at_every_size(nodes, layout):
+    constants = {"w": rand(3, 3, 3, 3), "up": [1.0, 1, 2, 2], "down": [1.0, 1, 0.5, 0.75]}
+    constants |= {"rest": [-1], "far": [-99], "last": [3], "back": [-2]}
+    file = check(model(f"{IMAGE} {{ {nodes} }}", **constants), "--io-layout", layout, dims=SIZES, atol=1e-4)
+    assert file.shape("x").count(-1) == 3
+
+
+def test_shape_arithmetic_resolves_with_the_batch_open():
+    nodes = "s = Shape<end=1>(x)  t = Concat<axis=0>(s, rest)  y = Reshape(x, t)"
+    file = check(model(f"(float[N,3,4] x) => (y) {{ {nodes} }}", rest=[-1]), dims=SIZES)
+    assert (file.ops, file.shape("y")) == ({"RESHAPE": 1}, [-1, 12])
+
+
+def test_a_size_that_must_be_known_names_its_flag():
+    case = model("(float[1,C,5,5] x) => (y) { y = Conv(x, w) }", w=rand(2, 3, 3, 3))
+    refused(case, match=r"'y' \(Conv\).*--dim C=N")
+    check(case, "--dim", "C=3", dims={"C": 3})
+
+
+@pytest.mark.parametrize("shape", ["2,3,4", "2x3x4", "[2, 3, 4]", "(2,3,4,)", "2 3 4", " 2 × 3 × 4 ", "2,-1,4"])
+def test_shapes_are_read_as_people_type_them(shape):
+    case = model('(float[N,3,?] "in:0") => (y) { y = Relu("in:0") }')
+    assert convert(case, "--shape", f"in:0:{shape}").shape("y") == [2, 3, 4]
+
+
+def test_a_fixed_batch_is_overridden_unless_it_is_baked_in():
+    text = "(float[1,3,4] x) => (y) { y = Reshape(x, shape) }"
+    assert convert(model(text, shape=[-1, 12]), "--shape", "x:5,3,4").shape("y") == [5, 12]
+    refused(model(text, shape=[1, 12]), "-b", 5, match=r"'y' \(Reshape\).*baked in")
+
+
+def test_an_input_without_a_rank_needs_a_shape():
+    case = model("(float[] x) => (y) { y = Relu(x) }")
+    refused(case, match="--shape x:")
+    assert convert(case, "--shape", "x:").shape("y") == []
+
+
+CHAIN = model("(float[N,4] x, float k) => (y) { a = Unknown(x)  first = Sin(a)  second = Mul(first, k)  y = Exp(second) }")
+
+
+def test_a_model_is_cut_around_what_cannot_convert():
+    file = convert(CHAIN, "--inputs", "first", "--outputs", "second", "--shape", "first:2,4", "--value", "k:3")
+    assert (list(file.inputs), file.ops) == (["first"], {"MUL": 1})
+    np.testing.assert_allclose(run_litert(file, {"first": rand(2, 4)})["second"], 3 * rand(2, 4))
+
+
+def test_a_cut_takes_its_shape_from_what_comes_before():
+    case = model("(float[N,4] x) => (y) { t = Concat<axis=1>(x, x)  y = Relu(t) }")
+    file = convert(case, "--inputs", "t")
+    assert (list(file.inputs), file.shape("t")) == (["t"], [-1, 8])
+
+
+def test_a_misspelt_name_gets_the_nearest():
+    refused(CHAIN, "--outputs", "secnd", match="no tensor 'secnd'; the nearest: 'second'")
+
+
+@pytest.mark.parametrize(("op_type", "gates", "extra"), [("RNN", 1, {}), ("GRU", 3, {}), ("GRU", 3, {"linear_before_reset": 1}), ("LSTM", 4, {"clip": 0.8}), ("LSTM", 4, {"input_forget": 1, "activations": ["HardSigmoid", "Softsign", "Relu"] * 2, "activation_alpha": [0.3, 0.2], "activation_beta": [0.5, 0.4]})])
+@pytest.mark.parametrize("steps", [3, 20, "T"])
+def test_recurrent_networks(op_type, gates, extra, steps):
+    length = 6 if steps == "T" else steps
+    x = live(rand(length, 3, 5), [steps, 3, 5])
+    weights = rand(2, 4 * gates, 5), rand(2, 4 * gates, 4), rand(2, 8 * gates)
+    state = [live(rand(2, 3, 4)), *([live(rand(2, 3, 4, seed=1)), rand(2, 12)] * (gates == 4))]
+    case = single(op_type, x, *weights, live(np.int32([length, 2, 1])), *state, hidden_size=4, direction="bidirectional", outputs=2 + (gates == 4), **extra)
+    file = check(case, inputs=[{}, {}], atol=1e-4)
+    assert file.ops["WHILE"] == (0 if steps == 3 else 2)
+
+
+def test_an_if_on_a_known_shape_disappears():
+    text = """(float[2,3] x) => (y) { n = Size(x)  c = Equal(n, six)
+      y = If(c) <then_branch = a () => (t) { t = Sin(x) }, else_branch = b () => (e) { e = Unknown(x) }> }"""
+    assert check(model(text, six=6), expected=lambda feed: [np.sin(feed["x"])]).ops == {"SIN": 1}
+
+
+def test_nested_control_flow_with_captures_and_scan_outputs():
+    text = """(float[1,2,4,4] x, int64 n) => (y, all) {
+      y, all = Loop(n, true, x) <body = step (int64 i, bool c, float[1,2,4,4] v) => (bool c2, float[] v2, float[] out) {
+        c2 = Less(i, three)  odd = Mod(i, two)  is_odd = Cast<to=9>(odd)
+        v2 = If(is_odd) <then_branch = a () => (float[] t) { u = Conv(v, w)  r = Relu(u)  t = Conv(r, w) },
+                         else_branch = b () => (float[] e) { e = Add(v, x) }>
+        out = ReduceMax(v2, axes) }> }"""
+    case = model(text, true=True, three=3, two=2, axes=[2, 3], w=rand(2, 2, 1, 1))
+    file = check(case, inputs=[{"n": n} for n in (1, 2, 9)])
+    assert (file.ops["WHILE"], file.ops["IF"], file.ops["TRANSPOSE"]) == (1, 1, 2)
+    none = run_litert(file, case.feed({"n": 0}))
+    np.testing.assert_array_equal(none["y"], case.feed()["x"])
+    assert none["all"].shape == (0, 1, 2, 1, 1)
+
+
+def test_a_variable_and_a_sequence_grow_in_a_loop():
+    text = """(float[1,3] x, int64 n) => (y, z) { none = SequenceEmpty()
+      y, rows = Loop(n, , empty, none) <body = step (int64 i, bool c, float[?,3] v, seq(float[1,3]) s) => (bool c2, float[?,3] v2, seq(float[1,3]) s2) {
+        c2 = Identity(c)  f = Cast<to=1>(i)  row = Add(x, f)
+        v2 = Concat<axis=0>(v, row)  s2 = SequenceInsert(s, row) }>
+      z = ConcatFromSequence<axis=1>(rows) }"""
+    check(model(text, empty=np.zeros((0, 3), "f4")), inputs=[{"n": n} for n in (1, 4)])
+
+
+def detector(classes, center=0, threshold=0.4):
+    g = Builder()
+    boxes, scores = g.operand(live(rand(2, 30, 4, low=0))), g.operand(live(np.round(rand(2, classes, 30), 1)))
+    return g.model(g.NonMaxSuppression(boxes, scores, [6], [threshold], [0.3], center_point_box=center))
+
+
+@pytest.mark.parametrize("case", [detector(1), detector(3, center=1), detector(7), detector(2, threshold=0.0), detector(2, threshold=1.0)])
+def test_non_max_suppression_with_equal_scores(case):
+    file = check(case)
+    assert file.shape(next(iter(file.outputs))) == [-1, 3]
+
+
+@pytest.mark.parametrize("rows", [4, 50])
+def test_fixed_nms_pads_or_cuts(rows):
+    case = detector(3)
+    (exact,) = run_litert(convert(case), case.feed()).values()
+    padded = np.concatenate([exact, np.full((rows, 3), -1)])[:rows]
+    check(case, "--fixed-nms", rows, expected=[padded]).assert_warns(f"exactly {rows} rows")
