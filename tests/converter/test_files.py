@@ -98,7 +98,9 @@ def test_odd_but_valid_models():
     graph = case.proto.graph
     values, places = numpy_helper.from_array(rand(2), "sparse"), numpy_helper.from_array(np.int64([1, 5]))
     graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [2, 3]))
+    graph.node[1].name = "one"  # ONNX Runtime minds twins.
     expected = check(case).data
+    graph.node[1].name = "twin"
     graph.value_info.append(helper.make_tensor_value_info(t, onnx.TensorProto.INT8, [7]))
     graph.input.append(helper.make_tensor_value_info("c0", onnx.TensorProto.FLOAT, [9]))
     graph.node.reverse()

@@ -98,6 +98,7 @@ def test_no_fusion_rounds_what_the_model_leaves_float(builtin):
         (lambda g, x: g.Sigmoid(g.Relu(x)), (0.001, 0.001), "more than twice"),
         (lambda g, x: g.Sin(x), (0.03, 0.02), "no integer kernel"),
         (lambda g, x: g.Log(g.Relu(x)), (0.03, 0.02), "errs by more than a step"),
+        (lambda g, x: g.Resize(x, None, None, [1, 4, 13, 13], mode="linear"), (0.03, 0.02), "errs by"),
         (lambda g, x: g.Conv(x, rand(2, 4, 1, 1)), (0.03, 0.02), "not symmetric 8-bit"),
         (lambda g, x: g.Conv(x, weights(g, 2, 4, 1, 1, offset=7)), (0.03, 0.02), "not symmetric"),
         (lambda g, x: g.Add(x, other(g, x)), (30, 1e-5), "too far apart"),
@@ -183,7 +184,8 @@ QLINEAR = [
 
 @pytest.mark.parametrize(("op_type", "operands", "attributes"), QLINEAR, ids=[row[0] for row in QLINEAR])
 def test_qlinear_operators_run_on_integers(op_type, operands, attributes):
-    file = check(single(op_type, *operands, **attributes), steps=1)
+    g = Builder()
+    file = check(g.model(g.node(op_type, live(operands[0]), *operands[1:], **attributes)), steps=1)
     assert not file.float_ops and "CAST" not in file.ops
 
 
@@ -200,7 +202,7 @@ def test_qlinear_operators_that_onnx_runtime_lacks(op_type, operands, attributes
     reals = [g.DequantizeLinear(live(X), S, Z), *[g.DequantizeLinear(*KERNELS, axis=1)] * bool(operands)]
     spelt_out = g.model(g.QuantizeLinear(g.node(op_type, *reals, **attributes), *OUTPUT))
     expected = list(run_litert(check(spelt_out, steps=1), {"x": X}).values())
-    check(single(f"{MS}QLinear{op_type}", *INPUT, *operands, *OUTPUT, **attributes), expected=expected)
+    check(single(f"{MS}QLinear{op_type}", *INPUT, *operands, *OUTPUT, **attributes), expected=expected, steps=1)
 
 
 def test_scales_of_the_wrong_length_are_refused():

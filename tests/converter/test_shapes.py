@@ -125,12 +125,14 @@ def test_a_variable_and_a_sequence_grow_in_a_loop():
 
 def detector(classes, center=0, threshold=0.4):
     g = Builder()
-    boxes, scores = g.operand(live(rand(2, 30, 4, low=0))), g.operand(live(np.round(rand(2, classes, 30), 1)))
+    corners = rand(2, 30, 4, low=0)
+    corners[:, ::4, 2] = 0 if center else corners[:, ::4, 0]  # Some have no area.
+    boxes, scores = g.operand(live(corners)), g.operand(live(np.round(rand(2, classes, 30), 1)))
     return g.model(g.NonMaxSuppression(boxes, scores, [6], [threshold], [0.3], center_point_box=center))
 
 
 @pytest.mark.parametrize("case", [detector(1), detector(3, center=1), detector(7), detector(2, threshold=0.0), detector(2, threshold=1.0)])
-def test_non_max_suppression_with_equal_scores(case):
+def test_non_max_suppression_with_equal_scores_and_flat_boxes(case):
     file = check(case)
     assert file.shape(next(iter(file.outputs))) == [-1, 3]
 

@@ -141,12 +141,13 @@ class Generator:
 
     def window(self, x, dilates=True):
         rank = x.array.ndim - 2
-        kernel = self.rng.choices([1, 2, 3, 3], k=rank)
+        kernel = [min(self.pick(1, 2, 3, 3), size) for size in x.array.shape[2:]]
         attributes = {"kernel_shape": kernel, "strides": self.rng.choices([1, 1, 2, 3], k=rank)}
         if self.rng.random() < 0.2:
             return attributes | {"auto_pad": self.pick("SAME_UPPER", "SAME_LOWER"), "strides": [min(s, k) for s, k in zip(attributes["strides"], kernel, strict=True)]}
         attributes["pads"] = [self.rng.randrange(k) for k in kernel * 2]
-        return attributes | ({"dilations": self.rng.choices([1, 1, 1, 2], k=rank)} if dilates else {})
+        dilations = [self.pick(1, 1, 1, 2) if size > 4 else 1 for size in x.array.shape[2:]]
+        return attributes | ({"dilations": dilations} if dilates else {})
 
     def max_pool(self, x):
         window = self.window(x)

@@ -68,17 +68,18 @@ inline int64_t fixed(Dim dim) {
   Arena& arena = *dim.formula().symbols->arena;
   Text flags(arena);
   Vector<bool> seen(arena);
-  bool needs_data = false;
-  for_each_leaf(dim, seen, [&](const Atom& leaf) {
-    needs_data |= leaf.flag.empty();
+  const Graph* computed_in = nullptr;
+  const auto add_flag = [&](const Atom& leaf) {
+    if (leaf.flag.empty()) computed_in = leaf.source->graph;
     if (flags.view().find(leaf.flag) == std::string_view::npos) flags.add({" ", leaf.flag});
-  });
-  if (needs_data) {
-    refuse(arena, ErrorCode::Unsupported,
-           {"a size that depends on the data must be known here; make it a constant of the model"});
+  };
+  for_each_leaf(dim, seen, add_flag);
+  if (!computed_in) refuse(arena, ErrorCode::OpenDimension, {"the size ", dim, " must be known here; pin it with", flags.view()});
+  for (const Value x : computed_in->main.inputs) {
+    for (const Dim size : x.shape()) for_each_leaf(size, seen, add_flag);
   }
-  refuse(arena, ErrorCode::OpenDimension,
-         {"the size ", dim, " must be known here; pin it with", flags.view()});
+  refuse(arena, flags.empty() ? ErrorCode::Unsupported : ErrorCode::OpenDimension,
+         {"a size that is computed at run time must be known here; make it a constant of the model", flags.empty() ? "" : ", or if it follows from the inputs' shapes, pin those with", flags.view()});
 }
 
 /// Tells the caller how far the work is, and leaves if they cancel.

@@ -14,6 +14,18 @@ namespace suppression {
 /// The builtin suppresses from its threshold on, ONNX only beyond. None above 1 is allowed.
 inline Value strict_threshold(Value threshold) { return minimum(maximum(threshold * (1 + 0x1p-23), 1e-30), 1); }
 
+/// The builtin picks a box again and again unless it overlaps itself, which one with no area does
+/// not (reference/non_max_suppression.h). Such boxes overlap nothing, so each gets a place of its
+/// own beyond the others. So do all unless `may_overlap`.
+inline Value with_loners_apart(Value boxes, Value may_overlap) {
+  Graph& graph = boxes.graph();
+  const Value sides = slice_axis(boxes, 2, 2, 2) - slice_axis(boxes, 2, 0, 2);
+  const Value has_area = abs(slice_axis(sides, 2, 0, 1) * slice_axis(sides, 2, 1, 1)) > 0;
+  const auto corners = [&](Span<const double> list) { return tabulate(graph, boxes.type(), {4}, [&](int64_t i) { return list[i]; }); };
+  const Value places = positions_along(graph, boxes.shape(), 1, boxes.type()) * corners({0, 1, 0, 1}) + corners({2, 0, 3, 0.5});
+  return select(logical_and(has_area, may_overlap), boxes, places * (minimum(reduce_max(abs(boxes), {0, 1, 2}), 1e15) + 1));
+}
+
 /// The kept boxes of one class, best first, with -1 in the places that stay empty.
 inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Value least_score) {
   Graph& graph = boxes.graph();
@@ -47,7 +59,7 @@ struct NonMaxSuppression {
       boxes = concat({centers - halves, centers + halves}, 2);
     }
     const Value overlap = setting(3) ? setting(3) : scalar_like(scores, 0);
-    boxes = boxes * cast(overlap < 1, Type::Float32);  // Boxes with no area never overlap.
+    boxes = suppression::with_loners_apart(boxes, overlap < 1);
     const Value lists = reshape(scores, {lanes, scores.dim(2)});
     const Value kept = repeat(dim_scalar(graph, lanes), {}, {}, [&](Value lane, Values) {
       const Value image = row_at(boxes, floor_div(lane, dim_scalar(graph, scores.dim(1))));

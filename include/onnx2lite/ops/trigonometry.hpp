@@ -8,10 +8,11 @@ namespace trigonometry {
 
 inline constexpr double kLogOfTwo = 0.69314718055994530942;
 
-/// log(1 + x). Dividing by what was really added undoes the rounding of the sum.
+/// log(1 + x). Near 0 the sum would round and XNNPACK's LOG errs, so there it is the series of
+/// 2 atanh(x / (x + 2)).
 inline Value log1p(Value x) {
-  const Value sum = x + 1;
-  return select(x > 1, log(sum), select(equal(sum, 1), x, log(sum) * (x / (sum - 1))));
+  const Value s = x / (x + 2);
+  return select(abs(x) < 0.5, s * polynomial(square(s), {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13}), log(x + 1));
 }
 
 inline Value tan(Value x) { return sin(x) / cos(x); }

@@ -22,6 +22,9 @@ inline Value tiled(Value x, const Shape& shape) {
 inline Value composed(Node& node) {
   const Value x = node.input(0);
   const Value y = node.output();
+  if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
+    return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
+  }
   if (is_virtual(node.builtin()) || (KernelLimits(node).exists() && !is_too_new(node))) return {};
   switch (node.builtin()) {
     case Builtin::Gelu:

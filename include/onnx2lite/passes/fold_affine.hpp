@@ -62,6 +62,7 @@ inline Value with_step_after(const Node& node, const Step& step, bool may_flip =
   if (step.factor && !(weights = scaled_weights(weights, at.channel_axis, step.factor, may_flip))) return {};
   if (step.factor && bias) bias = bias * step.factor;
   if (step.addend) bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
+  --node.inputs[at.weights]->uses;  // The node goes with its one reader.
   return emit_like(node, inputs, *node.output());
 }
 

@@ -78,6 +78,9 @@ inline void calibrate(Graph& graph, Targets& targets) {
   for (const Value x : graph.main.inputs) targets.set_range(x, ranges[x->id]);
   for_each_node(graph.main, [&](const Node& node) {
     for (const Value y : node.outputs) targets.set_range(y, ranges[y->id]);
+    for (const Block* body : node.bodies) {
+      for (const Value x : body->inputs) targets.set_range(x, ranges[x->id]);
+    }
   });
   for (const State& state : states_of(graph)) {
     const Value x = graph.main.inputs[state.input];
@@ -151,13 +154,7 @@ struct FuseQuantized {
       if (grid && size_of(grid.type) == size_of(targets.type())) targets.pin(graph.main.inputs[i], grid.as(graph.arena, Type::Int8));
     }
     if (is_forced) targets.bound_ranges();
-    targets.trace_demands(graph.main);
-    IntegerKernels kernels(graph, targets);
-    rewrite(graph, [&](Node& node) {
-      Value result = converting::shorten(node);
-      if (!result) result = kernels.replacement(node);
-      if (result) replace(node, result);
-    });
+    use_integer_kernels(graph, targets);
   }
 };
 

@@ -72,6 +72,7 @@ struct ConvertInterface {
     if (options.input_types.empty() && options.output_types.empty() && states.empty() && !options.integer_only && !quantizing::has_rounding(graph)) return;
     for (int i = 0; i < graph.main.inputs.size(); ++i) convert_input(graph, i);
     prune(graph);
+    if (Targets targets(graph, Type::Undefined); !options.input_types.empty()) use_integer_kernels(graph, targets);
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
     apply_rules(graph, {converting::shorten});
     for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
@@ -89,7 +90,7 @@ struct ConvertInterface {
     const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) || *type == Type::Int16;
     if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
     if (grid && is_possible) return type;
-    refuse(x.graph().arena, ErrorCode::InvalidOption, {Quoted{name}, " cannot become ", *type, grid ? "" : ": it has no scale. Quantize the model, or pin an input's with --input-scale"});
+    refuse(x.graph().arena, ErrorCode::InvalidOption, {Quoted{name}, " cannot become ", *type, grid ? "" : ": it has no scale, or several. Quantize the model, or pin an input's with --input-scale"});
   }
 
   static Grid in_type(Arena& arena, Grid grid, Type type) {
@@ -100,17 +101,22 @@ struct ConvertInterface {
 
   /// The grid that a reader rounds an input to or takes it for, also behind moves.
   static Grid grid_of_input(Graph& graph, Value x) {
+    Grid found;
     for (const Node* node : graph.main.nodes) {
       if (!is_any_of(*node, {Builtin::Quantize, Builtin::Relabel}) || !is_quantized(node->output())) continue;
       Value source = node->inputs[0].current();
       while (source->producer && converting::only_selects(*source->producer)) source = source->producer->inputs[0].current();
-      if (source == x) return Grid::of(node->output());
+      const Grid grid = Grid::of(node->output());
+      if (source != x || (found && found.as(graph.arena, grid.type) == grid)) continue;
+      if (found) return {};  // No one scale is the input's.
+      found = grid;
     }
-    return {};
+    return found;
   }
 
   static void convert_input(Graph& graph, int index) {
     const Value x = graph.main.inputs[index];
+    if (!setting_for(graph.options.input_types, graph.input_ports[index].name)) return;
     const Grid pinned = quantizing::pinned_grid(graph, index, Type::Int8);
     const Grid grid = pinned ? pinned : grid_of_input(graph, x);
     const Type* type = wanted_type(graph.options.input_types, graph.input_ports[index].name, x, grid);

@@ -43,16 +43,13 @@ inline bool is_narrow(Value x, Type carrier) {
   return true;
 }
 
-/// CAST takes no uint64 (kernels/cast.cc), and TFLite Micro's no uint8 and gives no bool.
+/// CAST takes no uint64 (kernels/cast.cc), and TFLite Micro's gives no bool.
 inline Value legal_cast(Value x, Type type) {
   Graph& graph = x.graph();
   if (x.type() == type || x.is_constant()) return cast(x, type);
   if (x.type() == Type::Uint64) return legal_cast(emit(kBitcast, {x}, {Type::Int64, x.shape()}), type);
   if (type == Type::Uint64) return emit(kBitcast, {legal_cast(x, Type::Int64)}, {type, x.shape()});
-  if (!is_micro(graph)) return cast(x, type);
-  if (type == Type::Bool) return not_equal(legal_cast(x, Type::Float32), 0);
-  if (x.type() == Type::Uint8) return cast(dequantize(relabel(x, per_tensor(graph.arena, 1, 0))), type);
-  return cast(x, type);
+  return is_micro(graph) && type == Type::Bool ? not_equal(cast(x, Type::Float32), 0) : cast(x, type);
 }
 
 /// TFLite Micro turns uint8 only from and into int8 (micro/kernels/quantize_common.cc).

@@ -56,6 +56,15 @@ struct QuantizeWeights {
     count_pattern(node.graph());
   }
 
+  /// The hybrid kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).
+  static Value without_lowest(Value integers) {
+    const Array given = elements(integers);
+    if (std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) == given.at(given.size())) return integers;
+    const Array clipped = Array::allocate(integers.graph().arena, Type::Int8, given.size());
+    std::replace_copy(given.at(0), given.at(given.size()), clipped.at(0), uint8_t{0x80}, uint8_t{0x81});
+    return constant(integers.graph(), *integers, *constant_of(integers.graph().arena, clipped));
+  }
+
   static bool make_hybrid(Node& node) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
@@ -71,6 +80,7 @@ struct QuantizeWeights {
       weights = encoded(relabel(integers, nullptr), integers->quantization->scales, {}, steps);
       return false;
     }
+    integers = without_lowest(integers);
     // With equal scales CONV_2D would take its input to be symmetric (kernels/conv.cc).
     const Value given = integers;
     const bool are_equal = all_of(given->quantization->scales, [&](float scale) { return scale == scale_of(given); });

@@ -17,7 +17,7 @@ class IntegerKernels {
     bool has_integers = is_forced_;
     for (int i = 0; i < node.inputs.size(); ++i) has_integers |= carries_data(node, i) && node.inputs[i].made_by(Builtin::Dequantize);
     has_integers |= node.is(Builtin::Gather) && is_encoded(x);
-    if (!has_integers || !node.note.empty()) return {};
+    if (!has_integers || (!node.note.empty() && !node.is(Builtin::Transpose))) return {};
     node_ = &node;
     const Value result = integer_form(node);
     count_pattern(graph_, static_cast<bool>(result));
@@ -27,7 +27,7 @@ class IntegerKernels {
 
  private:
   Value stay(const char* reason) {
-    node_->note = reason;
+    if (!node_->is(Builtin::Transpose)) node_->note = reason;  // Its note says why it is there.
     return {};
   }
 
@@ -99,7 +99,12 @@ class IntegerKernels {
       is_shared &= integers && (!shared || shared == Grid::of(integers));
       if (integers) shared = Grid::of(integers);
     }
-    if (!shared && !targets_.demanded(node.output()) && graph_.options.quantize != Quantize::None) return {};
+    if (!shared && !targets_.demanded(node.output()) && graph_.options.quantize != Quantize::None) {
+      // Floats that are only moved are rounded first if they will be anyway.
+      const Value integers = targets_.feeds_integers(node.output()) && !inputs[0]->constant ? operand(inputs[0]) : Value();
+      if (!integers || node.is(Builtin::PadV2)) return {};
+      shared = Grid::of(integers), is_shared = true;
+    }
     const Grid grid = is_shared ? shared : result_grid(node);
     if (!grid) return {};
     if (!kernel.takes(grid.type, true)) return stay("TFLite has no kernel for it on these integers");
@@ -141,6 +146,14 @@ class IntegerKernels {
     return !is_any_of(node, {Builtin::HardSwish, Builtin::Mean, Builtin::Sum}) || (ratio < 128 && (ratio >= 0x1p-8 || node.is(Builtin::HardSwish)));
   }
 
+  /// The integer kernel steps through the image in 1024ths of a pixel (reference/resize_bilinear.h).
+  static bool resizes_exactly(const Node& node, Grid grid) {
+    const int less = node.option("align_corners").integer();
+    return grid.type == Type::Int8 && all_of(Axes{1, 2}, [&](int axis) {
+      return exact_quotient((node.inputs[0].dim(axis) - less) * 512, maximum(node.output().dim(axis) - less, 1)).has_value();
+    });
+  }
+
   /// An average pool whose result needs a finer grid than its input's. A convolution has one.
   Value pool_as_convolution(const Node& node, Grid grid) {
     const int height = node.option("filter_h").integer();
@@ -166,7 +179,7 @@ class IntegerKernels {
     const bool is_coarse = made.scale() > 2 * grid.scale();
     if (is_coarse && node.is(Builtin::AveragePool2D) && node.option("padding") == Padding::Valid && node.output().dim(3).is_known()) return pool_as_convolution(node, grid);
     if (is_coarse && !may_lose("its kernel rounds to more than twice the model's scale")) return {};
-    const bool is_rough = is_any_of(node, {Builtin::Rsqrt, Builtin::Log, Builtin::L2Normalization}) || (grid.type == Type::Int16 && (scaling > kernels::Same || node.is(Builtin::ResizeBilinear)));
+    const bool is_rough = is_any_of(node, {Builtin::Rsqrt, Builtin::Log, Builtin::L2Normalization}) || (grid.type == Type::Int16 && scaling > kernels::Same) || (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
     if (!has_workable_scales(node, inputs, made)) return stay("its scales are too far apart for the integer kernel");
     return emit_on(node, inputs, made);
@@ -224,5 +237,15 @@ class IntegerKernels {
   bool is_forced_;
   Node* node_ = nullptr;
 };
+
+inline void use_integer_kernels(Graph& graph, Targets& targets) {
+  targets.trace_demands(graph.main);
+  IntegerKernels kernels(graph, targets);
+  rewrite(graph, [&](Node& node) {
+    Value result = converting::shorten(node);
+    if (!result) result = kernels.replacement(node);
+    if (result) replace(node, result);
+  });
+}
 
 ONNX2LITE_DETAIL_END

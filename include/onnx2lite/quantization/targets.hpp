@@ -30,6 +30,9 @@ class Targets {
   /// The grid to which the model itself rounds every use of `x`.
   Grid demanded(Value x) { return entry(x).is_mixed && !entry(x).is_pinned ? Grid() : entry(x).grid; }
 
+  /// Whether every use of `x` ends in an integer kernel.
+  bool feeds_integers(Value x) { return entry(x).is_read && !entry(x).has_float_reader; }
+
   Grid chosen(Value x) {
     if (const Grid grid = demanded(x); grid || !may_choose()) return grid;
     const Range range = range_of(x);
@@ -47,7 +50,7 @@ class Targets {
 
   /// Carries each QUANTIZE back through the nodes that commute with it.
   void trace_demands(const Block& block) {
-    for (const Value y : block.outputs) demand(y, {});
+    for (const Value y : block.outputs) demand(y, {}, false);
     for (int i = block.nodes.size(); i-- > 0;) {
       const Node& node = *block.nodes[i];
       for (const Block* body : node.bodies) trace_demands(*body);
@@ -57,7 +60,8 @@ class Targets {
       const bool sets_grid = passes && (node.primitive->axes == AxisRule::Elementwise || node.is(Builtin::Concatenation));
       if (const Grid grid = sets_grid ? chosen(y) : Grid()) pin(y, grid);
       const Grid grid = node.is(Builtin::Quantize) ? Grid::of(y).as(graph_.arena, Type::Int8) : passes ? demanded(y) : Grid();
-      for (const Value x : node.inputs) demand(x, grid);
+      const bool takes_integers = passes ? grid || feeds_integers(y) : may_choose() && node.note.empty() && KernelLimits(node).takes(type_, true) && KernelLimits(node).entry.rank < kMaxRank;
+      for (const Value x : node.inputs) demand(x, grid, takes_integers);
       if (may_choose()) narrow(node);
     }
   }
@@ -70,6 +74,7 @@ class Targets {
     bool is_read = false;
     bool is_mixed = false;
     bool is_pinned = false;
+    bool has_float_reader = false;
   };
 
   Entry& entry(Value x) {
@@ -77,8 +82,10 @@ class Targets {
     return entries_[x->id];
   }
 
-  void demand(Value x, Grid grid) {
-    if (!x || x->constant || entry(x).is_pinned) return;
+  void demand(Value x, Grid grid, bool takes_integers) {
+    if (!x || x->constant) return;
+    entry(x).has_float_reader |= !takes_integers;
+    if (entry(x).is_pinned) return;
     Entry& known = entry(x);
     known.is_mixed |= std::exchange(known.is_read, true) && !(known.grid == grid);
     known.grid = grid;

@@ -170,7 +170,7 @@ inline void check(Graph& graph, const Node& node) {
 /// Gives the graph the form of the file. No rewrite() may follow.
 inline void finish(Graph& graph) {
   lower_virtual_nodes(graph);
-  if (!is_micro(graph)) rewrite(graph, [](Node& node) { finishing::protect_from_overwriting(node); });
+  rewrite(graph, [](Node& node) { finishing::protect_from_overwriting(node); });
   finishing::close_all_bodies(graph, graph.main);
   finishing::separate_outputs(graph, graph.main, false);
   finishing::order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
