@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "onnx2lite/options.hpp"
-#include "onnx2lite/quantization/method.hpp"
+#include "onnx2lite/calibration/method.hpp"
 
 namespace onnx2lite::command {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "files.hpp"
-#include "onnx2lite/quantization/samples.hpp"
+#include "onnx2lite/calibration/samples.hpp"
 
 namespace onnx2lite::command {
 

@@ -54,8 +54,8 @@ nb::tuple convert(const nb::bytes& path, const std::optional<nb::bytes>& model, 
     throw Failure("options that print or write files belong to the command", Failure::kWrongUsage);
   }
   const bool is_dry_run = settings->is_dry_run;
-  Job job(std::move(*settings), std::filesystem::u8path(path.c_str()), model ? std::optional(Bytes(model->c_str(), model->size())) : std::nullopt);
-  job.use_report();
+  const Path file = std::filesystem::u8path(path.c_str());
+  const auto bytes_given = model ? std::optional(Bytes(model->c_str(), model->size())) : std::nullopt;
   std::vector<PythonArray> held;
   SampleFiles samples;
   samples.source = [&](View<TensorDescription> /*inputs*/) {
@@ -66,8 +66,7 @@ nb::tuple convert(const nb::bytes& path, const std::optional<nb::bytes>& model, 
     for (const auto& [name, type, shape, bytes] : held) arrays.push_back({name, static_cast<ElementType>(type), shape, {bytes.c_str(), bytes.size()}});
     return arrays;
   };
-  if (next_samples) job.use_samples(samples);
-  job.options().progress = [](const Progress& /*progress*/) {
+  settings->options.progress = [](const Progress& /*progress*/) {
     const nb::gil_scoped_acquire lock;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     return true;
@@ -76,6 +75,9 @@ nb::tuple convert(const nb::bytes& path, const std::optional<nb::bytes>& model, 
   std::string report;
   {
     const nb::gil_scoped_release unlock;
+    Job job(std::move(*settings), file, bytes_given);
+    job.use_report();
+    if (next_samples) job.use_samples(samples);
     const bool is_converted = job.run(is_dry_run ? nullptr : &sink).ok();
     report = job.report();
     if (!is_converted && report == "null\n") throw std::bad_alloc();

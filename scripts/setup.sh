@@ -10,7 +10,7 @@ wheels=('meson>=1.3')
 if [[ ${1:-} == --tests ]]; then
   packages+=(doctest-dev python3-dev git cmake ccache clang clang-format clang-tidy libclang-rt-dev
     libc++-dev libc++abi-dev gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib
-    qemu-system-arm g++-aarch64-linux-gnu g++-riscv64-linux-gnu g++-mingw-w64-x86-64-posix
+    qemu-system-arm g++-aarch64-linux-gnu g++-mingw-w64-x86-64-posix
     libz-mingw-w64-dev chromium)
   wheels+=(-r tests/requirements.txt)
 fi

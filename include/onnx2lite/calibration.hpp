@@ -2,7 +2,7 @@
 // threads and the standard allocator. See docs/quantization.md.
 #pragma once
 
-#include "onnx2lite/quantization/measure.hpp"
+#include "onnx2lite/calibration/measure.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

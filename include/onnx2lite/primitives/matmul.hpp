@@ -9,7 +9,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// Multiply-adds up to which a product of constants is worked out while converting.
 inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
 
-/// Small products only, and in double. See evaluate/ for the fast ones.
+/// Small products only, and in double. See calibration/ for the fast ones.
 inline const Constant* evaluate_matmul(const Evaluation& e) {
   const bool is_dense = e.node.is(Builtin::FullyConnected);
   const Shape& shape = e.result().shape;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "onnx2lite/evaluate/interpreter.hpp"
+#include "onnx2lite/calibration/interpreter.hpp"
 #include "onnx2lite/ir/settings.hpp"
 #include "onnx2lite/result.hpp"
 

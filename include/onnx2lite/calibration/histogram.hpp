@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "onnx2lite/quantization/method.hpp"
+#include "onnx2lite/calibration/method.hpp"
 #include "onnx2lite/quantization/range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

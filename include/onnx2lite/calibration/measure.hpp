@@ -5,8 +5,8 @@
 #include <memory>
 #include <thread>
 
-#include "onnx2lite/quantization/histogram.hpp"
-#include "onnx2lite/quantization/samples.hpp"
+#include "onnx2lite/calibration/histogram.hpp"
+#include "onnx2lite/calibration/samples.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

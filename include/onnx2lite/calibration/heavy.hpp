@@ -1,7 +1,7 @@
 // Evaluators for the primitives that folding leaves alone. Only calibration links them.
 #pragma once
 
-#include "onnx2lite/evaluate/product.hpp"
+#include "onnx2lite/calibration/product.hpp"
 #include "onnx2lite/ir/emit.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/resize.hpp"

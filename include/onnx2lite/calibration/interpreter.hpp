@@ -1,7 +1,7 @@
 // Runs a graph on constants, with the primitives' own evaluators.
 #pragma once
 
-#include "onnx2lite/evaluate/heavy.hpp"
+#include "onnx2lite/calibration/heavy.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/quantization/range.hpp"
 

@@ -1,0 +1,92 @@
+"""onnx2lite-check and its page."""
+
+import json
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from harness import Builder, model, rand, run
+
+pytestmark = pytest.mark.xdist_group("package")
+MARKUP = "</script><img src=x onerror=alert(1)>"
+
+
+def network(fault=0, wide=1):
+    g = Builder()
+    x = g.input("x", ["N", 3, 8, 8])
+    for name, inputs in (("first", 3), ("second", 4), (MARKUP, 4)):
+        weights = rand(4, inputs, 3, 3) / 3
+        weights[0, 0, 1, 1] += fault * (name == "second")
+        weights[1] *= wide if name == "first" else 1
+        weights[:, 1] /= wide if name == "second" else 1
+        x = g.Relu(g.Conv(x, weights, pads=[1] * 4, name=name))
+    return g.model(g.Softmax(g.Flatten(x))).proto
+
+
+@pytest.fixture
+def check(python, tmp_path):
+    def run_check(proto, *flags, status=0):
+        onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="w", size_threshold=400)
+        done = python("-m", "onnx2lite.check", "m.onnx", "--json", "found.json", *flags, cwd=tmp_path)
+        assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
+        return json.loads((tmp_path / "found.json").read_text()) if done.stdout else done.stderr
+
+    return run_check
+
+
+def test_a_right_file_passes_tensor_by_tensor(check, tmp_path):
+    found = check(network(), "--io-layout", "channels-last")
+    compared = [op for op in found["operators"] if op["alone"]]
+    assert len(compared) >= 4 and found["diagnosis"] == "no operator diverges"
+    assert all(op["accumulated"]["sqnr_db"] > 100 and op["alone"]["cosine"] > 0.9999 for op in compared)
+    assert {path.name for path in tmp_path.iterdir()} == {"m.onnx", "w", "found.json"}
+
+
+def test_a_planted_wrong_weight_is_named(check, tmp_path):
+    onnx.save(network(fault=0.5), tmp_path / "bad.onnx")
+    run("bad.onnx", "-b", 1, "--report", "bad.json", cwd=tmp_path, check=True)
+    found = check(network(), "--tflite", "bad.tflite", "--report", "bad.json", status=1)
+    assert "node 'second' (Conv, as CONV_2D) is wrong even" in found["diagnosis"]
+    last = next(op for op in found["operators"] if op["node"] == MARKUP)
+    assert last["accumulated"]["sqnr_db"] < 60 < last["alone"]["sqnr_db"]
+    assert check(network(), "--tflite", "bad.tflite", status=1)["operators"] == []
+
+
+def test_layers_are_ranked_by_the_harm_of_quantizing_them(check, tmp_path):
+    np.save(tmp_path / "x.npy", rand(20, 3, 8, 8, low=0))
+    flags = ["--quantize", "int8", "--calibration", "x.npy", "--keep-float", "Softmax", "--min-sqnr", 99]
+    found = check(network(wide=60), *flags, status=1)
+    harms = {op["node"]: op["harm_db"] for op in found["operators"] if op["builtin"] == "CONV_2D"}
+    assert harms[MARKUP] > harms["first"] + 6
+
+
+def test_integers_scalars_nan_and_empty_tensors(check, tmp_path):
+    text = """(int64[4] ids, float k, float[0,2] none, int64 n) => (a, b, c) {
+      rows = Gather(table, ids)  a = Mul(rows, k)  b = Sqrt(rows)  c = Tile(none, times) }"""
+    case = model(text, table=rand(5, 2), times=[2, 2])
+    assert check(case.proto, "--value", "n:3")["passes"]
+    np.savez(tmp_path / "x.npz", ids=[4, 3, 2, 1], k=2.5, none=np.zeros((0, 2)), n=1)
+    assert check(case.proto, "--data", "x.npz")["passes"]
+    np.savez(tmp_path / "x.npz", k=2.5, n=1)
+    assert "no array named 'ids'" in check(case.proto, "--data", "x.npz", status=1)
+
+
+def test_the_page_in_a_browser(check, tmp_path):
+    found = check(network(), "--html", "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert not re.search(r"(src|href)=.?http", page)
+
+    def rendered(script):
+        (tmp_path / "driven.html").write_text(f"{page}<script>{script}</script>")
+        flags = ["--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={tmp_path}/profile"]
+        dom = subprocess.check_output(["chromium", *flags, "--dump-dom", "driven.html"], cwd=tmp_path, text=True, timeout=120)
+        return dom, re.findall(r'<tr class=""><td class="number">(\d+)<', dom)
+
+    dom, rows = rendered("")
+    assert ">PASS<" in dom and "<circle" in dom and " µs<" in dom
+    assert "&lt;/script&gt;&lt;img" in dom and "<img" not in dom
+    assert rows == [str(k) for k in range(len(found["operators"]))]
+    assert rendered("document.querySelector('#operators button').click()")[1] == rows[::-1]
+    assert len(rendered("byId('search').value = 'SECOND'; list()")[1]) == 1

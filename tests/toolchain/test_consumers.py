@@ -1,0 +1,67 @@
+"""Projects outside the checkout that use the library, and the command for Windows."""
+
+import os
+import subprocess
+
+import pytest
+from harness import COMMAND, ROOT
+
+MAIN = """#include <onnx2lite/convert.hpp>
+int main() {
+  const auto result = onnx2lite::convert<onnx2lite::OpSet<>, onnx2lite::Passes<>>("<html>");
+  return !result && result.error().code == onnx2lite::ErrorCode::MalformedFile ? 0 : 1;
+}"""
+CMAKE = """cmake_minimum_required(VERSION 3.18)
+project(consumer CXX)
+{}
+add_executable(main main.cpp)
+target_link_libraries(main onnx2lite::onnx2lite)"""
+
+
+def shell(command, folder, **environment):
+    done = subprocess.run(command, shell=True, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+
+
+@pytest.fixture
+def consumer(tmp_path):
+    (tmp_path / "main.cpp").write_text(MAIN)
+    return tmp_path
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    shell(f"meson setup lib '{ROOT}' -Dcommand=false --prefix $PWD/prefix && meson install -C lib", tmp_path)
+    return tmp_path / "prefix"
+
+
+def test_pkg_config(consumer, prefix):
+    command = "g++ -std=c++17 $(pkg-config --cflags onnx2lite) main.cpp && ./a.out"
+    shell(command, consumer, PKG_CONFIG_PATH=str(prefix / "share" / "pkgconfig"))
+
+
+def test_cmake_package(consumer, prefix):
+    (consumer / "CMakeLists.txt").write_text(CMAKE.format("find_package(onnx2lite 0.1 REQUIRED)"))
+    shell(f"cmake -GNinja -B b -DCMAKE_PREFIX_PATH='{prefix}' && ninja -C b && b/main", consumer)
+
+
+def test_cmake_fetch_content(consumer):
+    fetch = f'include(FetchContent)\nFetchContent_Declare(onnx2lite SOURCE_DIR "{ROOT}")\nFetchContent_MakeAvailable(onnx2lite)'
+    (consumer / "CMakeLists.txt").write_text(CMAKE.format(fetch))
+    shell("cmake -GNinja -B b && ninja -C b && b/main", consumer)
+
+
+def test_meson_subproject(consumer):
+    (consumer / "subprojects").mkdir()
+    (consumer / "subprojects" / "onnx2lite").symlink_to(ROOT)
+    (consumer / "meson.build").write_text("""project('consumer', 'cpp', default_options: ['cpp_std=c++17'])
+        executable('main', 'main.cpp', dependencies: dependency('onnx2lite', fallback: 'onnx2lite'))""")
+    shell("meson setup b && ninja -C b && b/main", consumer)
+
+
+def test_the_command_cross_compiles_for_windows(tmp_path):
+    for name in ("flatbuffers", "nlohmann", "CLI", "stb/stb_image.h"):
+        (tmp_path / os.path.basename(name)).symlink_to(f"/usr/include/{name}")
+    compiler = "x86_64-w64-mingw32-g++-posix -std=c++17 -O1 -municode -static"
+    shell(f"{compiler} -I. -I'{ROOT}/include' '{ROOT}'/command/*.cpp -lz -o {COMMAND.name}.exe", tmp_path)
+    assert (tmp_path / f"{COMMAND.name}.exe").read_bytes()[:2] == b"MZ"
