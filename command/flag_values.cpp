@@ -55,7 +55,7 @@ std::int64_t FlagValue::size() const {
 std::vector<FlagValue> FlagValue::items(const char* separators) const {
   std::string text = text_;
   if (text.size() >= 2 && ((text[0] == '[' && text.back() == ']') || (text[0] == '(' && text.back() == ')'))) text = trimmed(text.substr(1, text.size() - 2));
-  for (std::size_t at = 0; (at = text.find("\xC3\x97")) != std::string::npos;) text.replace(at, 2, "x");  // The multiplication sign.
+  for (std::size_t at = 0; (at = text.find("\xC3\x97")) != std::string::npos;) text.erase(at, 1)[at] = 'x';  // The multiplication sign.
   if (text.find_first_of(separators) == std::string::npos) separators = " \t";
   std::vector<FlagValue> items;
   for (std::size_t first = 0; first < text.size();) {

@@ -197,6 +197,7 @@ struct Graph {
   HashSet<Node> shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
   int tensor_count = 0;
+  int tensors_when_pruned = -1;
   int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
 };
 

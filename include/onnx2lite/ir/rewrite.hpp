@@ -76,13 +76,22 @@ class Pruner {
 }  // namespace pruning
 
 /// Drops the nodes that no output needs, and counts the uses of each tensor.
-inline void prune(Graph& graph) { pruning::Pruner(graph).run(); }
+inline void prune(Graph& graph) {
+  pruning::Pruner(graph).run();
+  graph.tensors_when_pruned = graph.tensor_count;
+}
+
+/// Every change that a pass makes brings a new tensor or goes through redirect().
+inline void prune_if_changed(Graph& graph) {
+  if (graph.tensors_when_pruned != graph.tensor_count) prune(graph);
+}
 
 /// Makes every later reader of `old` read `fresh`, which has the same shape and elements.
 inline void redirect(Value old, Value fresh) {
   fresh = fresh.current();
   if (old == fresh) return;
   old->replacement = &*fresh;
+  old.graph().tensors_when_pruned = -1;
   fresh->uses += old->uses;
   fresh->defines_symbols |= old->defines_symbols;
   if (!fresh->label && fresh->producer) fresh->label = old->label;
@@ -121,10 +130,10 @@ inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) 
 /// Calls `visit` on every node, with its operands up to date. To change the node, `visit` emits
 /// others and calls replace(), or sets its operands. What it emits is not visited.
 inline void rewrite(Graph& graph, FunctionRef<void(Node&)> visit) {
-  prune(graph);
+  prune_if_changed(graph);
   graph.shared_nodes.clear();
   rewrite(graph, graph.main, visit);
-  prune(graph);
+  prune_if_changed(graph);
 }
 
 /// Puts `substitute(x)`, which may emit nodes, for every operand and every output of a block.
@@ -134,7 +143,7 @@ inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitu
       for (Value& x : block.outputs) x = substitute(x);
     });
   };
-  prune(graph);
+  prune_if_changed(graph);
   graph.shared_nodes.clear();
   rewrite(graph, graph.main, [&](Node& node) {
     for (Block* body : node.bodies) finish_block(*body);

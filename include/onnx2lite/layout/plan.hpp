@@ -176,7 +176,9 @@ class Plan {
     const Axes trailing = pieces.memory.from(pieces.memory.size() - pieces.count_on(last));
     if (rule == AxisRule::LastAxis && any_of(trailing, [&](int piece) { return pieces.axes[piece] != last; })) return false;
     const int most = std::min({5, preferred_rank(graph), std::max(KernelLimits(node).rank(), 4)});
-    return pieces.sizes.size() <= most || keeps_order(pieces.sizes, pieces.memory);
+    // Legalization merges the axes that a node which only moves data does not work on.
+    const bool is_any_rank = node.primitive->has(Primitive::kMovesData) && worked.size() == 1;
+    return pieces.sizes.size() <= (is_any_rank ? 8 : most) || keeps_order(pieces.sizes, pieces.memory);
   }
 
   /// About the bytes that a transpose moves, and something for being an operator at all.

@@ -83,7 +83,7 @@ class Resizer {
     axis.numerator = scale, axis.denominator = number(1);
     const bool is_whole = known && *known == std::floor(*known);
     axis.to = is_whole ? axis.from * truncate(*known) : whole(number(axis.from) * scale + rounding);
-    axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && *known * static_cast<double>(axis.from.number()) == static_cast<double>(axis.to.number()));
+    axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && axis.from.is_known() && is_all(number(axis.to) / number(axis.from), *known));
   }
 
   /// Where each position of the result lies in the input.

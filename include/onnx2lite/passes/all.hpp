@@ -8,6 +8,7 @@
 #include "onnx2lite/passes/compute_sizes.hpp"
 #include "onnx2lite/passes/interface.hpp"
 #include "onnx2lite/passes/legalize_ranks.hpp"
+#include "onnx2lite/passes/lower_for_speed.hpp"
 #include "onnx2lite/passes/quantize_weights.hpp"
 #include "onnx2lite/passes/simplify.hpp"
 #include "onnx2lite/passes/split.hpp"
@@ -19,7 +20,7 @@ namespace passes = detail::passes;
 
 using AllPasses = Passes<passes::EditInterface, passes::Simplify, passes::ChooseLayout, passes::Fuse, passes::SplitGroups, passes::ComposeMissing,
                          passes::NormalizationChains, passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface, passes::StoreWeights,
-                         passes::NarrowIntegers, passes::MergeSlices, passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes, passes::CheckTarget>;
+                         passes::NarrowIntegers, passes::MergeSlices, passes::LowerForSpeed, passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes, passes::CheckTarget>;
 
 }  // namespace onnx2lite
 

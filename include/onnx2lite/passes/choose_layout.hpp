@@ -12,7 +12,7 @@ struct ChooseLayout {
   static constexpr std::string_view name = "ChooseLayout";
 
   static void run(Graph& graph) {
-    prune(graph);
+    prune_if_changed(graph);
     const int before = count_transposes(graph);
     layout::Plan plan(graph);
     layout::Search(plan).run();

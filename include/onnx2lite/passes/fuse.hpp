@@ -114,9 +114,7 @@ inline Value depth_to_space(Node& node) {
   return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape), {block.number()}), node.output().shape());
 }
 
-inline Value merge_reshapes(Node& node) {
-  return node.is(Builtin::Reshape) && (node.inputs[0].made_by(Builtin::Reshape) || node.inputs[0].shape() == node.output().shape()) ? reshape(node.inputs[0], node.output().shape()) : Value();
-}
+
 
 }  // namespace fusing
 
@@ -130,7 +128,7 @@ struct Fuse {
     apply_rules(graph, {affine::into_producer, affine::merge_factors, merge_pads, same_padding});
     // Scaled inputs would cost a quantized product its precision.
     if (graph.options.quantize < Quantize::Dynamic || !graph.options.normalizations.empty()) apply_rules(graph, {affine::into_consumer});
-    apply_rules(graph, {affine::as_depthwise, activation, zeros_for_max_pool, depth_to_space, merge_reshapes});
+    apply_rules(graph, {affine::as_depthwise, activation, zeros_for_max_pool, depth_to_space, merge_views});
   }
 };
 

@@ -75,6 +75,7 @@ inline void calibrate(Graph& graph, Targets& targets) {
   if (!graph.options.calibration) refuse(graph.arena, ErrorCode::InvalidOption, {"quantizing activations needs sample inputs; give --calibration"});
   const Span<Range> ranges = graph.arena.array<Range>(graph.tensor_count);
   graph.options.calibration->measure(graph, ranges, targets.type() == Type::Int8 ? 255 : 65535);
+  prune(graph);
   for (const Value x : graph.main.inputs) targets.set_range(x, ranges[x->id]);
   for_each_node(graph.main, [&](const Node& node) {
     for (const Value y : node.outputs) targets.set_range(y, ranges[y->id]);

@@ -21,8 +21,8 @@ struct EditInterface {
       replace_input(graph, i, *x, [&](Value pixels) { return (pixels - per_channel(x, normalization->mean, 0)) / per_channel(x, normalization->deviation, 1); });
       count_pattern(graph);
     }
-    prune(graph);
-    if (graph.options.split_outputs) split_outputs(graph);
+    if (graph.options.split_outputs) prune(graph), split_outputs(graph), prune(graph);
+    prune_if_changed(graph);
   }
 
  private:
@@ -74,9 +74,11 @@ struct ConvertInterface {
     prune(graph);
     if (Targets targets(graph, Type::Undefined); !options.input_types.empty()) use_integer_kernels(graph, targets);
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
+    prune(graph);
     apply_rules(graph, {converting::shorten});
     for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
     for (const State& state : states) tie(graph, state);
+    prune(graph);
     apply_rules(graph, {converting::shorten});
     if (options.integer_only) refuse_floats(graph);
   }

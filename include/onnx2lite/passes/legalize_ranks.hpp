@@ -133,6 +133,7 @@ struct LegalizeRanks {
     for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
       has_changed = false;
       rewrite(graph, [&](Node& node) {
+        if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value()) return replace(node, merged);
         if (ranking::legalize(node)) has_changed = true, count_pattern(graph);
       });
     }

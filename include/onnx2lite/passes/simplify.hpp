@@ -2,29 +2,14 @@
 #pragma once
 
 #include "onnx2lite/passes/recognize.hpp"
-#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace simplifying {
 
-/// The builders merge chains, which an earlier rule may have brought together.
-inline Value merge_views(Node& node) {
-  const Value x = node.input(0);
-  if (!x || !x.made_by(node.builtin())) return {};
-  if (node.is(Builtin::Reshape)) return reshape(x, node.output().shape());
-  return node.is(Builtin::Transpose) ? transpose(x, axes_in(node.inputs[1])) : Value();
-}
 
-/// `x` without the repeats that broadcasting would make anyway.
-inline Value unrepeated(Value x) {
-  if (const Node* repeat = x.made_by(Builtin::BroadcastTo)) return repeat->inputs[0];
-  const auto repeats = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
-  if (!x.is_constant() || !any_of(x->constant->walk, repeats)) return x;
-  ConstantView view(x.graph().arena, *x->constant, x.shape());
-  Shape shape = x.shape();
-  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = all_of(view.loops(axis), repeats) ? 1 : shape[axis];
-  return slice(x, zeros(x.rank()), shape);
-}
+
+
 
 /// Works on the operands before they are broadcast, and broadcasts the result if need be.
 inline Value postpone_broadcast(Node& node) {
@@ -71,6 +56,21 @@ inline Value slice_of_join(Node& node) {
   return {};
 }
 
+/// Joining zeros to a tensor is padding it.
+inline Value join_with_zeros(Node& node) {
+  if (!node.is(Builtin::Concatenation) || node.inputs.size() > 3 || node.output().type() != Type::Float32) return {};
+  const int axis = node.option("axis").integer();
+  Value kept;
+  Dim before = 0;
+  for (const Value part : node.inputs) {
+    const bool is_zero = is_all(unrepeated(part), 0);
+    if (!is_zero && std::exchange(kept, part)) return {};
+    if (!kept) before = before + part.dim(axis);
+  }
+  if (!kept || kept.shape().without(axis) != node.output().shape().without(axis)) return {};
+  return pad_axis(kept, axis, before, node.output().dim(axis) - before - kept.dim(axis));
+}
+
 inline Value product_with_itself(Node& node) {
   return node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1] && is_float(node.output().type()) ? square(node.inputs[0]) : Value();
 }
@@ -102,7 +102,7 @@ struct Simplify {
 
   static void run(Graph& graph) {
     using namespace simplifying;
-    apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join, product_with_itself, dynamic_product, recognizing::activation, recognizing::l2_norm});
+    apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join, join_with_zeros, product_with_itself, dynamic_product, recognizing::activation, recognizing::l2_norm});
     apply_rules(graph, {merge_views, exact_product, lower_erf});
   }
 };

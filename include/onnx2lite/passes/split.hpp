@@ -13,7 +13,7 @@ struct MergeSlices {
   static constexpr std::string_view name = "MergeSlices";
 
   static void run(Graph& graph) {
-    apply_rules(graph, {fusing::same_padding, fusing::merge_reshapes});
+    apply_rules(graph, {fusing::same_padding, merge_views});
     const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
     for_each_node(graph.main, [&](const Node& node) {
       const Cut cut = cut_of(node);

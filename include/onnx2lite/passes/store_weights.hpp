@@ -39,11 +39,13 @@ class Storer {
   Value computed(Value x) {
     constexpr int kLongestRecipe = 64;
     if (depth_ == kLongestRecipe) return {};
-    const Span<Value> inputs = graph_.arena.copy(x->recipe->inputs);
+    const Value core = unrepeated(x);
+    const Node& recipe = core == x ? *x->recipe : new_node(graph_, kBroadcastTo, {core, dim_list(graph_, x.shape())}, {*x});
+    const Span<Value> inputs = graph_.arena.copy(recipe.inputs);
     ++depth_;
     for (Value& input : inputs) input = stored(input);
     --depth_;
-    return emit_kept(copy_of(*x->recipe, inputs, *x));
+    return emit_kept(copy_of(recipe, inputs, *x));
   }
 
   Value decoded(Value x) {

@@ -71,6 +71,14 @@ inline Value channels_last(Value x) { return move_axis(x, 1, x.rank() - 1); }
 inline Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
 inline Value transpose_matrices(Value x) { return move_axis(x, x.rank() - 1, x.rank() - 2); }
 
+/// A rule for chains of views that a rewrite has brought together.
+inline Value merge_views(Node& node) {
+  const Value x = node.input(0);
+  if (!x || node.is_kept || !x.made_by(node.builtin())) return {};
+  if (node.is(Builtin::Reshape)) return reshape(x, node.output().shape());
+  return node.is(Builtin::Transpose) ? transpose(x, axes_in(node.inputs[1])) : Value();
+}
+
 /// A transpose at its lowest rank.
 struct Shuffle {
   Shape shape;  ///< Of the input.

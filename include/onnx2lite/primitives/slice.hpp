@@ -111,6 +111,17 @@ inline Value broadcast_to(Value x, const Shape& shape) {
   return from == shape ? x : emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
 }
 
+/// `x` without the repeats that broadcasting makes.
+inline Value unrepeated(Value x) {
+  if (const Node* repeat = x.made_by(Builtin::BroadcastTo)) return repeat->inputs[0];
+  const auto repeats = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
+  if (!x.is_constant() || !any_of(x->constant->walk, repeats)) return x;
+  ConstantView view(x.graph().arena, *x->constant, x.shape());
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = all_of(view.loops(axis), repeats) ? 1 : shape[axis];
+  return slice(x, zeros(x.rank()), shape);
+}
+
 inline Value full(Graph& graph, Type type, const Shape& shape, double number) {
   return broadcast_to(scalar(graph, type, number), shape);
 }

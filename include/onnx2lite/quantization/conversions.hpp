@@ -13,6 +13,13 @@ inline bool only_selects(const Node& node) {
          (node.primitive->has(Primitive::kMovesData) || is_any_of(node, {Builtin::MaxPool2D, Builtin::ReduceMax, Builtin::ReduceMin, Builtin::ResizeNearestNeighbor, Builtin::Maximum, Builtin::Minimum}));
 }
 
+/// The node on other operands, with its result on a grid.
+inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
+  const TensorInfo result{grid.type, node.output().shape(), grid.quantization};
+  const bool pads_with_zero = node.is(Builtin::PadV2) && is_all(inputs[2], grid.zero_point());
+  return pads_with_zero ? emit(kPad, inputs.first(2), result) : emit_like(node, inputs, result);
+}
+
 /// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
 inline Value unshifted(Value x) {
   const Node* shift = x.made_by(Builtin::Quantize);
@@ -35,7 +42,20 @@ inline Value onto(Value x, const Grid& grid) {
   return quantize(x, grid.type, grid.quantization);
 }
 
+/// uint8 that was made inside the graph is moved as int8, so that the shifts around it cancel.
+inline Value select_in_int8(const Node& node) {
+  const Value y = node.output();
+  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node) || !node.inputs[0].made_by(Builtin::Quantize) || node.inputs[0]->producer->inputs[0].type() == Type::Uint8) return {};
+  const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (carries_data(node, i)) inputs[i] = onto(inputs[i], grid);
+  }
+  return onto(emit_on(node, inputs, grid), Grid::of(y));
+}
+
 inline Value shorten(Node& node) {
+  if (const Value selected = select_in_int8(node)) return selected;
   const Value x = node.input(0);
   if (node.is(Builtin::Quantize)) {
     const bool is_chain = x.made_by(Builtin::Dequantize) || (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));

@@ -59,9 +59,7 @@ class IntegerKernels {
     return grid && may_lose("its result is not quantized") ? grid : Grid();
   }
 
-  Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) const {
-    return emit_like(node, inputs, {grid.type, node.output().shape(), grid.quantization});
-  }
+  
 
   Value integer_form(const Node& node) {
     const KernelLimits kernel(node);
@@ -111,8 +109,8 @@ class IntegerKernels {
     for (int i = 0; i < inputs.size(); ++i) {
       if (carries_data(node, i)) inputs[i] = converting::onto(on_grid(inputs[i]) ? on_grid(inputs[i]) : inputs[i], grid);
     }
-    if (node.is(Builtin::PadV2) && is_all(inputs[2], grid.zero_point())) return emit(kPad, inputs.first(2), shaped_like(inputs[0], node.output().shape()));
-    return is_idle_clamp(node, grid) ? inputs[0] : emit_on(node, inputs, grid);
+    
+    return is_idle_clamp(node, grid) ? inputs[0] : converting::emit_on(node, inputs, grid);
   }
 
   // Nodes that compute.
@@ -182,7 +180,7 @@ class IntegerKernels {
     const bool is_rough = is_any_of(node, {Builtin::Rsqrt, Builtin::Log, Builtin::L2Normalization}) || (grid.type == Type::Int16 && scaling > kernels::Same) || (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
     if (!has_workable_scales(node, inputs, made)) return stay("its scales are too far apart for the integer kernel");
-    return emit_on(node, inputs, made);
+    return converting::emit_on(node, inputs, made);
   }
 
   // Nodes with weights.
@@ -211,10 +209,12 @@ class IntegerKernels {
     if (!(x = operand(x))) return {};
     if (x.type() != grid.type) return stay("its input and result are of different widths");
     weights = stored_integers(reals, at.channel_axis);
-    if (weights && !is_symmetric(weights)) {
-      // Only the uint8 kernels take a zero point for the weights, and only one.
-      const bool has_kernel = !weights->quantization->is_per_axis() && grid.type == Type::Int8 && KernelLimits(node).takes(Type::Uint8, true);
-      weights = has_kernel ? stored_integers(reals, -1, Type::Uint8) : Value();
+    // Only the uint8 kernels take a zero point for the weights, and only one. Behind one of those
+    // another saves shifting back and forth.
+    const bool has_uint8_kernel = weights && !weights->quantization->is_per_axis() && grid.type == Type::Int8 && KernelLimits(node).takes(Type::Uint8, true);
+    const Node* before = converting::unshifted(x).type() == Type::Uint8 ? converting::unshifted(x)->producer : nullptr;
+    if (weights && (!is_symmetric(weights) || (has_uint8_kernel && before && weighted(*before)))) {
+      weights = has_uint8_kernel ? stored_integers(reals, -1, Type::Uint8) : Value();
     }
     if (!weights || (bias && !integer_bias(bias, x, weights))) {
       
@@ -229,7 +229,7 @@ class IntegerKernels {
     if (any_of(weights->quantization->scales, [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); })) return stay("its scales are too far apart for the integer kernel");
     if (weights.type() == Type::Uint8) x = converting::onto(x, Grid::of(x).as(graph_.arena, Type::Uint8)), grid = grid.as(graph_.arena, Type::Uint8);
     if (bias && !(inputs[at.bias] = integer_bias(bias, x, weights))) return stay("its bias is not finite");
-    return emit_on(node, inputs, grid);
+    return converting::emit_on(node, inputs, grid);
   }
 
   Graph& graph_;

@@ -11,6 +11,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline void lower_virtual_nodes(Graph& graph) {
   rewrite(graph, [](Node& node) {
     if (node.primitive->lower) node.primitive->lower(node);
+    if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value()) replace(node, merged);
   });
 }
 

@@ -170,7 +170,9 @@ class KernelLimits {
  public:
   KernelLimits(Builtin builtin, Target target) : target_(target) {
     for (const kernels::Kernel& kernel : kernels::kTable) {
-      if (kernel.builtin == builtin) entry = kernel;
+      if (kernel.builtin != builtin) continue;
+      entry = kernel;
+      break;
     }
   }
 
