@@ -17,7 +17,9 @@ Array = NDArray[Any]
 COMMAND = os.environ.get("ONNX2LITE", str(Path(__file__).parents[1] / "build" / "onnx2lite"))
 
 
-def medians_in_turns(tasks: Mapping[str, Callable[[], object]], rounds: int, seconds: float = 0) -> dict[str, float]:
+def medians_in_turns(
+    tasks: Mapping[str, Callable[[], object]], rounds: int, seconds: float = 0
+) -> dict[str, float]:
     """Seconds for each task. They take turns, so that a busy machine slows all alike."""
     times: dict[str, list[float]] = {name: [] for name in tasks}
     deadline = time.perf_counter() + seconds
@@ -45,8 +47,15 @@ def pins(inputs: Mapping[str, Array]) -> list[str]:
 
 def loaded(path: Path, inputs: Sequence[Array] | None = None, keeps_tensors: bool = False) -> Any:
     """An interpreter on one thread that has run once, on ones unless there are inputs."""
-    resolver = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if keeps_tensors else OpResolverType.AUTO
-    interpreter = Interpreter(str(path), num_threads=1, experimental_op_resolver_type=resolver, experimental_preserve_all_tensors=keeps_tensors)
+    resolver = (
+        OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES if keeps_tensors else OpResolverType.AUTO
+    )
+    interpreter = Interpreter(
+        str(path),
+        num_threads=1,
+        experimental_op_resolver_type=resolver,
+        experimental_preserve_all_tensors=keeps_tensors,
+    )
     slots = interpreter.get_input_details()
     arrays = inputs or [np.ones(slot["shape"], slot["dtype"]) for slot in slots]
     for slot, array in zip(slots, arrays, strict=True):
@@ -72,7 +81,11 @@ class Network:
 
     def __init__(self, shape: Sequence[int]) -> None:
         info = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)
-        self.model = onnx.helper.make_model(onnx.GraphProto(name="main", input=[info]), opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=8)
+        self.model = onnx.helper.make_model(
+            onnx.GraphProto(name="main", input=[info]),
+            opset_imports=[onnx.helper.make_opsetid("", 17)],
+            ir_version=8,
+        )
 
     def add(self, op_type: str, *operands: str | Array, **attributes: Any) -> str:
         graph, names = self.model.graph, []
@@ -85,6 +98,8 @@ class Network:
         return output
 
     def save(self, path: Path, output: str) -> Path:
-        self.model.graph.output.append(onnx.helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None))
+        self.model.graph.output.append(
+            onnx.helper.make_tensor_value_info(output, onnx.TensorProto.FLOAT, None)
+        )
         path.write_bytes(self.model.SerializeToString())
         return path

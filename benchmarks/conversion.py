@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+
 from common import COMMAND, Network, first_output, loaded, medians_in_turns, peak_bytes, run, sqnr
 
 GENERATOR = np.random.default_rng(0)
@@ -37,7 +38,12 @@ def over_2_gb(folder: Path) -> None:
     with (folder / "weights").open("wb") as file:
         for k in range(10):
             weights = GENERATOR.standard_normal((size, size), np.float32) / np.float32(90)
-            tensor = net.model.graph.initializer.add(name=f"big{k}", data_type=onnx.TensorProto.FLOAT, dims=weights.shape, data_location=onnx.TensorProto.EXTERNAL)
+            tensor = net.model.graph.initializer.add(
+                name=f"big{k}",
+                data_type=onnx.TensorProto.FLOAT,
+                dims=weights.shape,
+                data_location=onnx.TensorProto.EXTERNAL,
+            )
             tensor.external_data.add(key="location", value="weights")
             tensor.external_data.add(key="offset", value=str(file.tell()))
             weights.tofile(file)
@@ -45,7 +51,9 @@ def over_2_gb(folder: Path) -> None:
         total = file.tell()
     peak = peak_bytes(COMMAND, net.save(folder / "big.onnx", x))
     decibels = sqnr([first_output(loaded(folder / "big.tflite", [vector]))], [expected])
-    print(f"{total / 1e9:.2f} GB: peak memory {peak / total:.2f} of it; LiteRT agrees to {decibels:.0f} dB")
+    print(
+        f"{total / 1e9:.2f} GB: peak memory {peak / total:.2f} of it; LiteRT agrees to {decibels:.0f} dB"
+    )
 
 
 def main() -> None:
@@ -58,13 +66,25 @@ def main() -> None:
         digits = Path(__file__).parents[1] / "examples" / "digits" / "digits.onnx"
         for model in (digits, heavy(folder / "heavy.onnx")):
             convert = (COMMAND, model, "-o", folder / "out")
-            times = medians_in_turns({"ours": partial(run, *convert), "cp": partial(run, "cp", "--reflink=never", model, folder / "copy")}, 7)
+            times = medians_in_turns(
+                {
+                    "ours": partial(run, *convert),
+                    "cp": partial(run, "cp", "--reflink=never", model, folder / "copy"),
+                },
+                7,
+            )
             size, ratio = model.stat().st_size, times["ours"] / times["cp"]
-            print(f"{size:,} bytes: {1000 * times['ours']:.1f} ms, {ratio:.2f} times cp; peak memory {peak_bytes(*convert):,} bytes")
+            print(
+                f"{size:,} bytes: {1000 * times['ours']:.1f} ms, {ratio:.2f} times cp; peak memory {peak_bytes(*convert):,} bytes"
+            )
         graphs = {f"{n:,}": (COMMAND, long(folder / f"{n}.onnx", n)) for n in (10_000, 100_000)}
-        short, longer = medians_in_turns({n: partial(run, *c) for n, c in graphs.items()}, 5).values()
+        short, longer = medians_in_turns(
+            {n: partial(run, *c) for n, c in graphs.items()}, 5
+        ).values()
         small, large = (peak_bytes(*command) for command in graphs.values())
-        print(f"100,000 nodes: {longer:.2f} s, {large / 1e6:.0f} MB; {longer / short:.1f} and {large / small:.1f} times 10,000 nodes")
+        print(
+            f"100,000 nodes: {longer:.2f} s, {large / 1e6:.0f} MB; {longer / short:.1f} and {large / small:.1f} times 10,000 nodes"
+        )
 
 
 if __name__ == "__main__":

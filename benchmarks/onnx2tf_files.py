@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import onnx
+
 from common import COMMAND, loaded, medians_in_turns, run
 
 
@@ -24,8 +25,24 @@ def compare(model: Path, shapes: list[str], peer: str, folder: Path) -> tuple[fl
         shutil.copy(file, folder)
     names = {info.name for info in onnx.load(model, load_external_data=False).graph.input}
     shapes = [shape for shape in shapes if shape.rpartition(":")[0] in names]
-    ours = [COMMAND, model, "-o", folder / "ours", "--io-layout", "channels-last", *(f"--shape={s}" for s in shapes)]
-    theirs = [peer, "-i", folder / model.name, "-o", folder / "out", "-n", *(["-ois", *shapes] if shapes else [])]
+    ours = [
+        COMMAND,
+        model,
+        "-o",
+        folder / "ours",
+        "--io-layout",
+        "channels-last",
+        *(f"--shape={s}" for s in shapes),
+    ]
+    theirs = [
+        peer,
+        "-i",
+        folder / model.name,
+        "-o",
+        folder / "out",
+        "-n",
+        *(["-ois", *shapes] if shapes else []),
+    ]
     converting = medians_in_turns({"ours": lambda: run(*ours), "peer": lambda: run(*theirs)}, 1)
     files = {"ours": folder / "ours", "peer": next((folder / "out").glob("*_float32.tflite"))}
     running = medians_in_turns({n: loaded(path).invoke for n, path in files.items()}, 5, seconds=1)
@@ -41,15 +58,25 @@ def main() -> None:
     parser.add_argument("--shape", action="append", default=[], help="for models with that input")
     parser.add_argument("--onnx2tf", default="onnx2tf", help="its command")
     arguments = parser.parse_args()
-    print(f"{'onnx2tf time / ours:':28}{'converting':>11}{'running':>9}{'transposed':>12}{'by onnx2tf':>12}")
+    print(
+        f"{'onnx2tf time / ours:':28}{'converting':>11}{'running':>9}{'transposed':>12}{'by onnx2tf':>12}"
+    )
     rows = []
     for model in arguments.models:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 rows.append(compare(model, arguments.shape, arguments.onnx2tf, Path(folder)))
-            except (subprocess.CalledProcessError, RuntimeError, ValueError, StopIteration) as error:
+            except (
+                subprocess.CalledProcessError,
+                RuntimeError,
+                ValueError,
+                StopIteration,
+            ) as error:
                 print(f"{model.stem:28}no comparison: {str(error)[:80]}")
-    print("geometric means:", *(f"{statistics.geometric_mean(c):.2f}" for c in zip(*rows, strict=True)))
+    print(
+        "geometric means:",
+        *(f"{statistics.geometric_mean(c):.2f}" for c in zip(*rows, strict=True)),
+    )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ class Failure : public std::runtime_error {
   static constexpr int kRefused = 1;
   static constexpr int kWrongUsage = 2;
 
-  explicit Failure(const std::string& message, int exit_status = kRefused) : std::runtime_error(message), status(exit_status) {}
+  explicit Failure(const std::string& message, int exit_status = kRefused)
+      : std::runtime_error(message), status(exit_status) {}
 
   int status;
 };

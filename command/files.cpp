@@ -26,14 +26,18 @@ namespace fs = std::filesystem;
 
 #ifdef _WIN32
 
-std::FILE* open_file(const Path& path, bool for_writing) { return _wfopen(path.c_str(), for_writing ? L"wb" : L"rb"); }
+std::FILE* open_file(const Path& path, bool for_writing) {
+  return _wfopen(path.c_str(), for_writing ? L"wb" : L"rb");
+}
 void remove_file(const Path::value_type* path) { _wremove(path); }
 void use_binary_mode(std::FILE* file) { _setmode(_fileno(file), _O_BINARY); }
 
 Bytes map_file(std::FILE* file) {
   auto* const handle = reinterpret_cast<HANDLE>(_get_osfhandle(_fileno(file)));
   LARGE_INTEGER size;
-  HANDLE mapping = GetFileSizeEx(handle, &size) ? CreateFileMappingW(handle, nullptr, PAGE_READONLY, 0, 0, nullptr) : nullptr;
+  HANDLE mapping = GetFileSizeEx(handle, &size)
+                       ? CreateFileMappingW(handle, nullptr, PAGE_READONLY, 0, 0, nullptr)
+                       : nullptr;
   if (!mapping) return {};
   const void* start = MapViewOfFile(mapping, FILE_MAP_READ, 0, 0, 0);
   CloseHandle(mapping);
@@ -41,11 +45,15 @@ Bytes map_file(std::FILE* file) {
 }
 
 void unmap(Bytes bytes) { UnmapViewOfFile(bytes.data()); }
-void drop_pages(Bytes bytes) { VirtualUnlock(const_cast<std::uint8_t*>(bytes.data()), bytes.size()); }
+void drop_pages(Bytes bytes) {
+  VirtualUnlock(const_cast<std::uint8_t*>(bytes.data()), bytes.size());
+}
 
 #else
 
-std::FILE* open_file(const Path& path, bool for_writing) { return std::fopen(path.c_str(), for_writing ? "wb" : "rb"); }
+std::FILE* open_file(const Path& path, bool for_writing) {
+  return std::fopen(path.c_str(), for_writing ? "wb" : "rb");
+}
 void remove_file(const char* path) { unlink(path); }
 void use_binary_mode(std::FILE* /*file*/) {}
 
@@ -60,7 +68,8 @@ Bytes map_file(std::FILE* file) {
 void unmap(Bytes bytes) { munmap(const_cast<std::uint8_t*>(bytes.data()), bytes.size()); }
 
 void drop_pages(Bytes bytes) {
-  const std::size_t excess = reinterpret_cast<std::uintptr_t>(bytes.data()) % static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t excess = reinterpret_cast<std::uintptr_t>(bytes.data()) %
+                             static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   madvise(const_cast<std::uint8_t*>(bytes.data()) - excess, bytes.size() + excess, MADV_DONTNEED);
 }
 
@@ -93,8 +102,10 @@ InputFile::InputFile(const Path& path) {
   if (!file) throw Failure("cannot read " + path.u8string() + ": " + std::strerror(errno));
   use_binary_mode(file);
   mapped_ = map_file(file);
-  for (std::array<std::uint8_t, 1 << 16> piece{}; mapped_.empty() && !std::feof(file) && !std::ferror(file);) {
-    read_.insert(read_.end(), piece.data(), piece.data() + std::fread(piece.data(), 1, piece.size(), file));
+  for (std::array<std::uint8_t, 1 << 16> piece{};
+       mapped_.empty() && !std::feof(file) && !std::ferror(file);) {
+    read_.insert(read_.end(), piece.data(),
+                 piece.data() + std::fread(piece.data(), 1, piece.size(), file));
   }
   const bool has_failed = std::ferror(file) != 0;
   if (file != stdin) std::fclose(file);
@@ -106,7 +117,8 @@ InputFile::~InputFile() {
 }
 
 void InputFile::release(Bytes range) const {
-  if (!std::less()(range.begin(), mapped_.begin()) && !std::less()(mapped_.end(), range.end())) drop_pages(range);
+  if (!std::less()(range.begin(), mapped_.begin()) && !std::less()(mapped_.end(), range.end()))
+    drop_pages(range);
 }
 
 std::optional<Bytes> ExternalFiles::find(std::string_view location) {
@@ -120,7 +132,9 @@ std::optional<Bytes> ExternalFiles::find(std::string_view location) {
   if (files_.count(path) == 0) {
     if (!fs::is_regular_file(path, error)) return {};
     const Path real = fs::canonical(path, error).lexically_relative(fs::canonical(folder_, error));
-    if (real.empty() || *real.begin() == "..") throw Failure(path.u8string() + " is a link that leads out of the model's folder; copy the file there");
+    if (real.empty() || *real.begin() == "..")
+      throw Failure(path.u8string() +
+                    " is a link that leads out of the model's folder; copy the file there");
     files_.emplace(path, std::make_unique<InputFile>(path));
   }
   return files_[path]->bytes();
@@ -139,10 +153,12 @@ std::vector<Path> ExternalFiles::paths() const {
 
 OutputFile::OutputFile(const Path& path) : path_(path) {
   std::error_code error;
-  if (fs::is_directory(path, error)) throw Failure("cannot write " + path.u8string() + ": it is a folder");
+  if (fs::is_directory(path, error))
+    throw Failure("cannot write " + path.u8string() + ": it is a folder");
   if (fs::is_regular_file(path, error)) path_ = fs::canonical(path);  // A link stays a link.
   if (!fs::is_other(path, error)) {
-    temporary_ = path_.parent_path() / (".onnx2lite-" + std::to_string(std::random_device()()) + ".tmp");
+    temporary_ =
+        path_.parent_path() / (".onnx2lite-" + std::to_string(std::random_device()()) + ".tmp");
     exchange_unfinished(nullptr, temporary_.c_str());
   }
   file_ = open_file(temporary_.empty() ? path_ : temporary_, true);
@@ -173,11 +189,14 @@ void OutputFile::commit() {
   if (error) throw Failure("cannot write " + path_.u8string() + ": " + error.message());
 }
 
-void OutputFile::fail() const { throw Failure("cannot write " + path_.u8string() + ": " + std::strerror(errno)); }
+void OutputFile::fail() const {
+  throw Failure("cannot write " + path_.u8string() + ": " + std::strerror(errno));
+}
 
 bool is_same_file(const Path& a, const Path& b) {
   std::error_code error;
-  return fs::equivalent(a, b, error) || fs::absolute(a, error).lexically_normal() == fs::absolute(b, error).lexically_normal();
+  return fs::equivalent(a, b, error) ||
+         fs::absolute(a, error).lexically_normal() == fs::absolute(b, error).lexically_normal();
 }
 
 void clean_up_on_interrupt() {

@@ -13,12 +13,15 @@ namespace {
 
 std::string trimmed(const std::string& text) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");
-  return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+  return first == std::string::npos
+             ? ""
+             : text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
 }
 
 }  // namespace
 
-FlagValue::FlagValue(std::string flag, const std::string& text) : flag_(std::move(flag)), text_(trimmed(text)) {}
+FlagValue::FlagValue(std::string flag, const std::string& text)
+    : flag_(std::move(flag)), text_(trimmed(text)) {}
 
 void FlagValue::fail(const std::string& expected) const {
   throw Failure(flag_ + " takes " + expected + ", not '" + text_ + "'", Failure::kWrongUsage);
@@ -33,7 +36,8 @@ std::pair<std::string, FlagValue> FlagValue::named(const char* separators, const
 
 std::string FlagValue::plain_word() const {
   std::string word = text_;
-  for (char& c : word) c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  for (char& c : word)
+    c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return word;
 }
 
@@ -54,13 +58,17 @@ std::int64_t FlagValue::size() const {
 
 std::vector<FlagValue> FlagValue::items(const char* separators) const {
   std::string text = text_;
-  if (text.size() >= 2 && ((text[0] == '[' && text.back() == ']') || (text[0] == '(' && text.back() == ')'))) text = trimmed(text.substr(1, text.size() - 2));
-  for (std::size_t at = 0; (at = text.find("\xC3\x97")) != std::string::npos;) text.erase(at, 1)[at] = 'x';  // The multiplication sign.
+  if (text.size() >= 2 &&
+      ((text[0] == '[' && text.back() == ']') || (text[0] == '(' && text.back() == ')')))
+    text = trimmed(text.substr(1, text.size() - 2));
+  for (std::size_t at = 0; (at = text.find("\xC3\x97")) != std::string::npos;)
+    text.erase(at, 1)[at] = 'x';  // The multiplication sign.
   if (text.find_first_of(separators) == std::string::npos) separators = " \t";
   std::vector<FlagValue> items;
   for (std::size_t first = 0; first < text.size();) {
     const std::size_t end = std::min(text.find_first_of(separators, first), text.size());
-    if (end > first || separators[0] != ' ') items.emplace_back(flag_, text.substr(first, end - first));
+    if (end > first || separators[0] != ' ')
+      items.emplace_back(flag_, text.substr(first, end - first));
     first = end + 1;
   }
   return items;
@@ -75,7 +83,8 @@ std::vector<float> FlagValue::numbers() const {
 
 std::vector<std::int64_t> FlagValue::shape() const {
   std::vector<std::int64_t> sizes;
-  for (const FlagValue& item : items(",xX*")) sizes.push_back(item.text_ == "-1" || item.text_ == "?" ? -1 : item.size());
+  for (const FlagValue& item : items(",xX*"))
+    sizes.push_back(item.text_ == "-1" || item.text_ == "?" ? -1 : item.size());
   return sizes;
 }
 

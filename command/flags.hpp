@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "onnx2lite/options.hpp"
 #include "onnx2lite/calibration/method.hpp"
+#include "onnx2lite/options.hpp"
 
 namespace onnx2lite::command {
 
@@ -23,7 +23,7 @@ struct Settings {
   Normalization normalization;  ///< For images, or with `folds_normalization` for the model.
   bool folds_normalization = false;
   bool corrects_biases = true;
-  
+
   bool is_dry_run = false;
   bool is_quiet = false;
   bool dumps_ir = false;

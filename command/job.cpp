@@ -8,7 +8,10 @@
 namespace onnx2lite::command {
 
 struct Job::Parts {
-  Parts(Settings given, Path file) : settings(std::move(given)), path(std::move(file)), external(path.has_parent_path() ? path.parent_path() : ".") {}
+  Parts(Settings given, Path file)
+      : settings(std::move(given)),
+        path(std::move(file)),
+        external(path.has_parent_path() ? path.parent_path() : ".") {}
 
   void calibrate_with(Calibration fresh) {
     calibration = std::move(fresh);
@@ -27,20 +30,29 @@ struct Job::Parts {
   Report report;
 };
 
-Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes) : parts_(std::make_unique<Parts>(std::move(settings), path)) {
+Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
+    : parts_(std::make_unique<Parts>(std::move(settings), path)) {
   Parts& parts = *parts_;
   parts.model = bytes ? *bytes : parts.file.emplace(path).bytes();
-  if (!path.empty()) options().external_data = [&parts](std::string_view location) { return parts.external.find(location); };
+  if (!path.empty())
+    options().external_data = [&parts](std::string_view location) {
+      return parts.external.find(location);
+    };
   const Path samples = std::filesystem::u8path(parts.settings.samples);
   const Normalization& normalization = parts.settings.normalization;
   if (std::filesystem::is_directory(samples)) {
     use_samples(read_images(samples, normalization));
   } else if (!normalization.mean.empty() || !normalization.deviation.empty()) {
-    throw Failure("--mean and --std need a folder of images as --calibration, or --fold-normalization", Failure::kWrongUsage);
+    throw Failure(
+        "--mean and --std need a folder of images as --calibration, or --fold-normalization",
+        Failure::kWrongUsage);
   } else if (samples.extension() == ".json" || samples.extension() == ".JSON") {
     const InputFile file(samples);
-    std::optional<Calibration> saved = calibration_from_json({reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()});
-    if (!saved) throw Failure(samples.u8string() + " is not a UTF-8 file of statistics as --save-calibration writes them");
+    std::optional<Calibration> saved = calibration_from_json(
+        {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()});
+    if (!saved)
+      throw Failure(samples.u8string() +
+                    " is not a UTF-8 file of statistics as --save-calibration writes them");
     parts.calibrate_with(std::move(*saved));
   } else if (!samples.empty()) {
     use_samples(read_arrays(samples));
@@ -56,7 +68,9 @@ void Job::use_samples(SampleFiles samples) {
 
 void Job::use_report() { options().observer = &parts_->report; }
 
-Result<Model> Job::run(Sink* sink) { return detail::Conversion(options()).run(model(), sink, all_ops(), all_passes()); }
+Result<Model> Job::run(Sink* sink) {
+  return detail::Conversion(options()).run(model(), sink, all_ops(), all_passes());
+}
 
 Options& Job::options() { return parts_->settings.options; }
 Bytes Job::model() const { return parts_->model; }
@@ -70,7 +84,8 @@ bool Job::reads(const Path& path) const {
   std::vector<Path> paths = parts_->external.paths();
   paths.push_back(parts_->path);
   paths.push_back(std::filesystem::u8path(parts_->settings.samples));
-  return detail::any_of(paths, [&](const Path& read) { return !read.empty() && is_same_file(read, path); });
+  return detail::any_of(
+      paths, [&](const Path& read) { return !read.empty() && is_same_file(read, path); });
 }
 
 std::uint64_t Job::sample_count() const { return *parts_->samples.count; }

@@ -9,7 +9,8 @@ namespace onnx2lite::command {
 /// Reads one sample at a time, so memory does not grow with their number.
 struct SampleFiles {
   SampleSource source;
-  std::shared_ptr<std::uint64_t> count = std::make_shared<std::uint64_t>();  ///< Known once the source has been called.
+  std::shared_ptr<std::uint64_t> count =
+      std::make_shared<std::uint64_t>();  ///< Known once the source has been called.
 };
 
 /// A .npy file, or a .npz archive of arrays named after the inputs.

@@ -34,5 +34,6 @@ using Ops = OpSet<ops::Relu, Snake>;
 using Pipeline = Passes<passes::Simplify, SquareByProduct, passes::LegalizeRanks>;
 
 int main(int argc, char** argv) {
-  return convert_file(argc, argv, [](const std::string& onnx) { return convert<Ops, Pipeline>(onnx); });
+  return convert_file(argc, argv,
+                      [](const std::string& onnx) { return convert<Ops, Pipeline>(onnx); });
 }

@@ -48,14 +48,20 @@ class BytesSink final : public Sink {
   char* next_ = nullptr;
 };
 
-nb::tuple convert(const nb::bytes& path, const std::optional<nb::bytes>& model, const std::vector<nb::bytes>& flags, const std::optional<nb::callable>& next_samples) {
+nb::tuple convert(const nb::bytes& path, const std::optional<nb::bytes>& model,
+                  const std::vector<nb::bytes>& flags,
+                  const std::optional<nb::callable>& next_samples) {
   std::optional<Settings> settings = parse_flags(texts_of(flags));
-  if (!settings || !settings->models.empty() || !settings->output.empty() || !settings->report.empty() || !settings->c_source.empty() || !settings->saved_statistics.empty() || settings->lists_ops || settings->emits_opset || settings->dumps_ir) {
+  if (!settings || !settings->models.empty() || !settings->output.empty() ||
+      !settings->report.empty() || !settings->c_source.empty() ||
+      !settings->saved_statistics.empty() || settings->lists_ops || settings->emits_opset ||
+      settings->dumps_ir) {
     throw Failure("options that print or write files belong to the command", Failure::kWrongUsage);
   }
   const bool is_dry_run = settings->is_dry_run;
   const Path file = std::filesystem::u8path(path.c_str());
-  const auto bytes_given = model ? std::optional(Bytes(model->c_str(), model->size())) : std::nullopt;
+  const auto bytes_given =
+      model ? std::optional(Bytes(model->c_str(), model->size())) : std::nullopt;
   std::vector<PythonArray> held;
   SampleFiles samples;
   samples.source = [&](View<TensorDescription> /*inputs*/) {
@@ -63,7 +69,9 @@ nb::tuple convert(const nb::bytes& path, const std::optional<nb::bytes>& model, 
     held = nb::cast<std::vector<PythonArray>>((*next_samples)());
     std::vector<SampleArray> arrays;
     arrays.reserve(held.size());
-    for (const auto& [name, type, shape, bytes] : held) arrays.push_back({name, static_cast<ElementType>(type), shape, {bytes.c_str(), bytes.size()}});
+    for (const auto& [name, type, shape, bytes] : held)
+      arrays.push_back(
+          {name, static_cast<ElementType>(type), shape, {bytes.c_str(), bytes.size()}});
     return arrays;
   };
   settings->options.progress = [](const Progress& /*progress*/) {
@@ -94,7 +102,8 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
       std::rethrow_exception(thrown);
     } catch (const Failure& failure) {
       const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(failure.what()));
-      PyErr_SetObject(failure.status == Failure::kWrongUsage ? PyExc_ValueError : PyExc_OSError, message.ptr());
+      PyErr_SetObject(failure.status == Failure::kWrongUsage ? PyExc_ValueError : PyExc_OSError,
+                      message.ptr());
     }
   });
   module.def("convert", convert, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());

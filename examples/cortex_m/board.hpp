@@ -14,7 +14,8 @@ namespace board {
 
 inline constexpr std::uint32_t kUntouched = 0xDEADBEEF;
 
-inline std::uintptr_t call_host(std::uintptr_t operation, std::initializer_list<std::uintptr_t> arguments) {
+inline std::uintptr_t call_host(std::uintptr_t operation,
+                                std::initializer_list<std::uintptr_t> arguments) {
   register std::uintptr_t r0 asm("r0") = operation;
   register const std::uintptr_t* r1 asm("r1") = arguments.begin();
   asm volatile("bkpt 0xAB" : "+r"(r0) : "r"(r1) : "memory");
@@ -23,7 +24,8 @@ inline std::uintptr_t call_host(std::uintptr_t operation, std::initializer_list<
 
 inline void save(const char* name, const void* data, std::size_t size) {
   enum : std::uintptr_t { kOpen = 1, kClose = 2, kWrite = 5, kForWriting = 5 };
-  const std::uintptr_t file = call_host(kOpen, {reinterpret_cast<std::uintptr_t>(name), kForWriting, std::strlen(name)});
+  const std::uintptr_t file =
+      call_host(kOpen, {reinterpret_cast<std::uintptr_t>(name), kForWriting, std::strlen(name)});
   call_host(kWrite, {file, reinterpret_cast<std::uintptr_t>(data), size});
   call_host(kClose, {file});
 }
@@ -34,7 +36,9 @@ inline void save(const char* name, const void* data, std::size_t size) {
 }
 
 inline std::uint32_t stack_used() {
-  return 4 * static_cast<std::uint32_t>(stack_top - std::find_if(bss_end, stack_top, [](std::uint32_t word) { return word != kUntouched; }));
+  return 4 * static_cast<std::uint32_t>(
+                 stack_top - std::find_if(bss_end, stack_top,
+                                          [](std::uint32_t word) { return word != kUntouched; }));
 }
 
 inline void reset() {
@@ -47,7 +51,8 @@ inline void reset() {
 
 inline void fault() { stop(2); }
 
-__attribute__((section(".vectors"), used)) static void (*const kVectors[])() = {reset, fault, fault};
+__attribute__((section(".vectors"), used)) static void (*const kVectors[])() = {reset, fault,
+                                                                                fault};
 
 }  // namespace board
 

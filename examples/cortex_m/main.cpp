@@ -6,7 +6,8 @@
 
 namespace ops = onnx2lite::ops;
 namespace passes = onnx2lite::passes;
-using Ops = onnx2lite::OpSet<ops::Relu, ops::Softmax, ops::Gemm, ops::Flatten, ops::Conv, ops::MaxPool>;
+using Ops =
+    onnx2lite::OpSet<ops::Relu, ops::Softmax, ops::Gemm, ops::Flatten, ops::Conv, ops::MaxPool>;
 using Pipeline = onnx2lite::Passes<passes::ChooseLayout, passes::Fuse>;
 
 extern "C" const unsigned char onnx_begin[], onnx_end[];
@@ -19,12 +20,14 @@ int run() {
   onnx2lite::Options options;
   options.allocator = &allocator;
   options.target = onnx2lite::Target::Micro;
-  const auto model = onnx2lite::convert<Ops, Pipeline>({onnx_begin, static_cast<std::size_t>(onnx_end - onnx_begin)}, options);
+  const auto model = onnx2lite::convert<Ops, Pipeline>(
+      {onnx_begin, static_cast<std::size_t>(onnx_end - onnx_begin)}, options);
   if (!model) {
     board::save("error.txt", model.error().message.data(), model.error().message.size());
     return 1;
   }
-  const std::uint32_t memory[] = {static_cast<std::uint32_t>(allocator.peak()), board::stack_used()};
+  const std::uint32_t memory[] = {static_cast<std::uint32_t>(allocator.peak()),
+                                  board::stack_used()};
   board::save("digits.tflite", model->bytes.data(), model->bytes.size());
   board::save("memory.bin", memory, sizeof(memory));
   return 0;

@@ -14,18 +14,28 @@ inline std::string calibration_to_json(const Calibration& calibration) {
   for (const auto& [key, tensor] : detail::CalibrationAccess::statistics(calibration)) {
     const detail::Histogram& histogram = tensor.histogram;
     nlohmann::json& entry = tensors[key] = nlohmann::json::object();
-    if (histogram.range.is_known()) entry = {{"min", histogram.range.low}, {"max", histogram.range.high}, {"exponent", histogram.exponent}, {"counts", histogram.counts}};
+    if (histogram.range.is_known())
+      entry = {{"min", histogram.range.low},
+               {"max", histogram.range.high},
+               {"exponent", histogram.exponent},
+               {"counts", histogram.counts}};
     if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
   }
-  return nlohmann::json{{"schema_version", 1}, {"tensors", tensors}}.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return nlohmann::json{{"schema_version", 1}, {"tensors", tensors}}.dump(
+             -1, ' ', false, nlohmann::json::error_handler_t::replace) +
+         "\n";
 }
 
-/// Nothing if the text is not what calibration_to_json() writes. An entry may have only "min" and "max".
+/// Nothing if the text is not what calibration_to_json() writes. An entry may have only "min" and
+/// "max".
 inline std::optional<Calibration> calibration_from_json(std::string_view text) {
   using Json = nlohmann::json;
   constexpr int kDeepest = 8;
-  const Json json = Json::parse(text, [](int depth, Json::parse_event_t, Json&) { return depth < kDeepest; }, false, true);
-  const auto field = [](const Json& object, const char* name) { return object.is_object() && object.contains(name) ? object[name] : Json(); };
+  const Json json = Json::parse(
+      text, [](int depth, Json::parse_event_t, Json&) { return depth < kDeepest; }, false, true);
+  const auto field = [](const Json& object, const char* name) {
+    return object.is_object() && object.contains(name) ? object[name] : Json();
+  };
   const Json tensors = field(json, "tensors");
   if (field(json, "schema_version") != 1 || !tensors.is_object()) return {};
   Calibration calibration;
@@ -42,9 +52,13 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text) {
     if (!tensor.input_sums.empty()) tensor.rows = number(field(entry, "rows"));
     if (!entry.contains("min") && !entry.contains("max")) continue;
     histogram.range = {number(field(entry, "min")), number(field(entry, "max"))};
-    for (const Json& count : field(entry, "counts")) histogram.counts.push_back(static_cast<std::uint64_t>(std::clamp(number(count), 0.0, 1e15)));
-    if (!histogram.counts.empty()) histogram.exponent = static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
-    is_sound &= histogram.range.is_known() && (histogram.counts.empty() || histogram.counts.size() == detail::Histogram::kBins);
+    for (const Json& count : field(entry, "counts"))
+      histogram.counts.push_back(static_cast<std::uint64_t>(std::clamp(number(count), 0.0, 1e15)));
+    if (!histogram.counts.empty())
+      histogram.exponent =
+          static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
+    is_sound &= histogram.range.is_known() &&
+                (histogram.counts.empty() || histogram.counts.size() == detail::Histogram::kBins);
   }
   return is_sound ? std::optional<Calibration>(std::move(calibration)) : std::nullopt;
 }

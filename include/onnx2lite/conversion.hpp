@@ -11,8 +11,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-
-
 struct PassEntry {
   std::string_view name;
   void (*run)(Graph&);
@@ -20,7 +18,8 @@ struct PassEntry {
 
 class Conversion {
  public:
-  explicit Conversion(const Options& options) : arena_(options.allocator), kept_(options.allocator, &arena_), graph_(arena_, options) {}
+  explicit Conversion(const Options& options)
+      : arena_(options.allocator), kept_(options.allocator, &arena_), graph_(arena_, options) {}
 
   /// With no sink, the file goes into the result.
   Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
@@ -77,7 +76,8 @@ class Conversion {
     if (graph_.errors.empty()) prune(graph_);
     if (!conclude("import")) return false;
     for (int i = 0; i < passes.size(); ++i) {
-      report_progress(graph_, passes[i].name, static_cast<uint64_t>(i), static_cast<uint64_t>(passes.size()));
+      report_progress(graph_, passes[i].name, static_cast<uint64_t>(i),
+                      static_cast<uint64_t>(passes.size()));
       graph_.passes.push_back({passes[i].name});
       passes[i].run(graph_);
       if (!conclude(passes[i].name)) return false;
@@ -101,12 +101,16 @@ class Conversion {
   }
 
   template <class T>
-  static View<T> view_of(Span<T> list) { return {list.data(), static_cast<std::size_t>(list.size())}; }
+  static View<T> view_of(Span<T> list) {
+    return {list.data(), static_cast<std::size_t>(list.size())};
+  }
 
   template <class Code>
   View<Diagnostic<Code>> keep(const Vector<Diagnostic<Code>>& list) {
-    const Span<Diagnostic<Code>> copies = list.empty() ? Span<Diagnostic<Code>>() : kept_.copy(list);
-    for (Diagnostic<Code>& copy : copies) copy = {copy.code, kept_.copy(copy.message), kept_.copy(copy.node), kept_.copy(copy.op_type)};
+    const Span<Diagnostic<Code>> copies =
+        list.empty() ? Span<Diagnostic<Code>>() : kept_.copy(list);
+    for (Diagnostic<Code>& copy : copies)
+      copy = {copy.code, kept_.copy(copy.message), kept_.copy(copy.node), kept_.copy(copy.op_type)};
     return view_of(copies);
   }
 
@@ -115,9 +119,12 @@ class Conversion {
     for (int i = 0; i < list.size(); ++i) {
       const Value x = values[i];
       const Span<int32_t> shape = kept_.array<int32_t>(x.rank());
-      for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
+      for (int axis = 0; axis < x.rank(); ++axis)
+        shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
       list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
-      if (x->quantization) list[i].scale = x->quantization->scales[0], list[i].zero_point = x->quantization->zero_points[0];
+      if (x->quantization)
+        list[i].scale = x->quantization->scales[0],
+        list[i].zero_point = x->quantization->zero_points[0];
     }
     return view_of(list);
   }
@@ -126,7 +133,8 @@ class Conversion {
     Vector<Builtin> kinds(arena_);
     Vector<OperatorCount> counts(arena_);
     for_each_node(graph_.main, [&](const Node& node) {
-      if (!contains(kinds, node.builtin())) kinds.push_back(node.builtin()), counts.push_back({name_of(node.builtin())});
+      if (!contains(kinds, node.builtin()))
+        kinds.push_back(node.builtin()), counts.push_back({name_of(node.builtin())});
       ++counts[index_of(kinds, node.builtin())].count;
     });
     return view_of(kept_.copy(counts));

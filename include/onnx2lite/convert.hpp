@@ -33,13 +33,15 @@ inline namespace ONNX2LITE_MODE {
 /// only live until this returns.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, const Options& options = {}) {
-  return detail::Conversion(options).run(model, nullptr, detail::table_of(Ops{}), detail::table_of(Pipeline{}));
+  return detail::Conversion(options).run(model, nullptr, detail::table_of(Ops{}),
+                                         detail::table_of(Pipeline{}));
 }
 
 /// The same, but the file streams to `sink` and is never held in memory.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
-  return detail::Conversion(options).run(model, &sink, detail::table_of(Ops{}), detail::table_of(Pipeline{}));
+  return detail::Conversion(options).run(model, &sink, detail::table_of(Ops{}),
+                                         detail::table_of(Pipeline{}));
 }
 
 }  // namespace ONNX2LITE_MODE

@@ -18,7 +18,7 @@ enum class ErrorCode {
   OutOfMemory = 9,
   Cancelled = 10,
   WriteFailed = 11,
-  Internal = 12,  ///< A fault of ours, caught before it could become a bad file.
+
 };
 
 /// How the file departs from the model, or from what was asked. The numbers and names never change.
@@ -30,21 +30,21 @@ enum class WarningCode {
   RandomNumbers = 5,
   RunsOnCpu = 6,  ///< The target's accelerator leaves this operator to the CPU.
   MixedRanges = 7,
-  OptionUnused = 8,
+
 };
 
 constexpr std::string_view name_of(ErrorCode code) {
   constexpr const char* kNames[] = {"malformed_file", "invalid_model",  "unsupported_operator",
                                     "unsupported",    "open_dimension", "invalid_option",
                                     "external_data",  "limit_exceeded", "out_of_memory",
-                                    "cancelled",      "write_failed",   "internal"};
+                                    "cancelled",      "write_failed"};
   return kNames[static_cast<int>(code) - 1];
 }
 
 constexpr std::string_view name_of(WarningCode code) {
   constexpr const char* kNames[] = {"precision_lost",    "newer_opset",    "custom_operator",
                                     "interface_changed", "random_numbers", "runs_on_cpu",
-                                    "mixed_ranges",      "option_unused"};
+                                    "mixed_ranges"};
   return kNames[static_cast<int>(code) - 1];
 }
 

@@ -29,9 +29,9 @@ enum class ElementType : std::uint8_t {
 
 /// The type's name as NumPy spells it.
 constexpr std::string_view name_of(ElementType type) {
-  constexpr const char* kNames[] = {"undefined", "float32", "uint8",  "int8",      "uint16",
-                                    "int16",     "int32",   "int64",  "string",    "bool",
-                                    "float16",   "float64", "uint32", "uint64",    "complex64",
+  constexpr const char* kNames[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
+                                    "int16",      "int32",   "int64",  "string", "bool",
+                                    "float16",    "float64", "uint32", "uint64", "complex64",
                                     "complex128", "bfloat16"};
   return kNames[type <= ElementType::Bfloat16 ? static_cast<int>(type) : 0];
 }

@@ -93,9 +93,9 @@ struct Options {
   // Quantization.
   bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
   Quantize quantize = Quantize::None;
-  detail::Calibrator* calibration = nullptr;   ///< A Calibration, for Int8 and Int16x8.
-  std::vector<std::string> keep_float;  ///< Node names or operator types.
-  bool split_outputs = false;           ///< Gives each part of a concatenated output its own scale.
+  detail::Calibrator* calibration = nullptr;  ///< A Calibration, for Int8 and Int16x8.
+  std::vector<std::string> keep_float;        ///< Node names or operator types.
+  bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
   /// Folded into the model. An empty name stands for all inputs.
   std::vector<Named<Normalization>> normalizations;
   /// Pins the quantization of inputs. An empty name stands for all.
@@ -104,7 +104,7 @@ struct Options {
   // The surroundings.
   Limits limits;
   detail::Observer* observer = nullptr;  ///< A Report to fill in.
-  Allocator* allocator = nullptr;  ///< Null stands for malloc.
+  Allocator* allocator = nullptr;        ///< Null stands for malloc.
   /// Returns the whole file that a tensor's external data names, or nothing. The location comes
   /// from the model and is not to be trusted. The bytes must live until convert() returns.
   std::function<std::optional<Bytes>(std::string_view location)> external_data;

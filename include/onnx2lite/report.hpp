@@ -29,21 +29,32 @@ inline int64_t known_size(const Shape& shape) {
 }
 
 inline int64_t multiply_accumulates(const Node& node) {
-  if (node.is(Builtin::BatchMatMul)) return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
+  if (node.is(Builtin::BatchMatMul))
+    return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
   const std::optional<Weighted> at = weighted(node);
   if (!at) return 0;
-  const Shape& positions = (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
-  return saturating_multiply(known_size(positions.without(positions.size() - 1)), known_size(node.inputs[at->weights].shape()));
+  const Shape& positions =
+      (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
+  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
+                             known_size(node.inputs[at->weights].shape()));
 }
 
 template <class Code>
 Json describe(const Diagnostic<Code>& diagnostic) {
-  return {{"code", name_of(diagnostic.code)}, {"node", diagnostic.node}, {"op_type", diagnostic.op_type}, {"message", diagnostic.message}};
+  return {{"code", name_of(diagnostic.code)},
+          {"node", diagnostic.node},
+          {"op_type", diagnostic.op_type},
+          {"message", diagnostic.message}};
 }
 
 inline Json describe(const TensorDescription& port) {
-  Json json = {{"name", port.name}, {"type", name_of(port.type)}, {"shape", std::vector<int32_t>(port.shape.begin(), port.shape.end())}, {"channels_last", port.is_channels_last}, {"quantization", nullptr}};
-  if (port.scale != 0) json["quantization"] = {{"scale", port.scale}, {"zero_point", port.zero_point}};
+  Json json = {{"name", port.name},
+               {"type", name_of(port.type)},
+               {"shape", std::vector<int32_t>(port.shape.begin(), port.shape.end())},
+               {"channels_last", port.is_channels_last},
+               {"quantization", nullptr}};
+  if (port.scale != 0)
+    json["quantization"] = {{"scale", port.scale}, {"zero_point", port.zero_point}};
   return json;
 }
 
@@ -57,26 +68,46 @@ Json describe_all(const Range& range) {
 inline Json describe(const Node& node, std::string_view reason) {
   const Origin unknown;
   const Origin& origin = node.origin ? *node.origin : unknown;
-  return {{"builtin", name_of(node.builtin())}, {"node", origin.name}, {"op_type", origin.op_type}, {"shape", sizes(node.output().shape())}, {"reason", reason}};
+  return {{"builtin", name_of(node.builtin())},
+          {"node", origin.name},
+          {"op_type", origin.op_type},
+          {"shape", sizes(node.output().shape())},
+          {"reason", reason}};
 }
 
 inline Json nodes_of(const Graph& graph) {
   std::map<const Origin*, Json> builtins;
-  for_each_node(graph.main, [&](const Node& node) { builtins[node.origin].push_back(name_of(node.builtin())); });
+  for_each_node(graph.main, [&](const Node& node) {
+    builtins[node.origin].push_back(name_of(node.builtin()));
+  });
   Json nodes = Json::array();
   for (const Origin* origin : graph.origins) {
-    const Json made = builtins.count(origin) != 0 && origin->refusal.empty() ? builtins[origin] : Json::array();
+    const Json made =
+        builtins.count(origin) != 0 && origin->refusal.empty() ? builtins[origin] : Json::array();
     const bool is_unreached = !origin->is_built && !graph.errors.empty();
-    const char* mode = !origin->refusal.empty() ? "unsupported" : made == Json::array({"CUSTOM"}) ? "custom" : !made.empty() || is_unreached ? "builtin" : origin->is_folded || !origin->is_built ? "folded" : "fused";
-    const std::string_view reason = !origin->refusal.empty() ? origin->refusal : origin->is_built ? "" : is_unreached ? "not reached, because of an error before it" : "no output needs it";
-    nodes.push_back({{"name", origin->name}, {"op_type", origin->op_type}, {"domain", origin->domain}, {"dispatch_mode", mode}, {"builtins", made}, {"reason", reason.empty() ? Json() : Json(reason)}});
+    const char* mode = !origin->refusal.empty()                 ? "unsupported"
+                       : made == Json::array({"CUSTOM"})        ? "custom"
+                       : !made.empty() || is_unreached          ? "builtin"
+                       : origin->is_folded || !origin->is_built ? "folded"
+                                                                : "fused";
+    const std::string_view reason = !origin->refusal.empty() ? origin->refusal
+                                    : origin->is_built       ? ""
+                                    : is_unreached ? "not reached, because of an error before it"
+                                                   : "no output needs it";
+    nodes.push_back({{"name", origin->name},
+                     {"op_type", origin->op_type},
+                     {"domain", origin->domain},
+                     {"dispatch_mode", mode},
+                     {"builtins", made},
+                     {"reason", reason.empty() ? Json() : Json(reason)}});
   }
   return nodes;
 }
 
 inline std::string_view why_float(const Node& node) {
   if (!node.note.empty() && !node.is(Builtin::Transpose)) return node.note;
-  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator" : "its input is not quantized";
+  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
+                                      : "its input is not quantized";
 }
 
 /// An operator of the main subgraph, and how its result relates to a value of the ONNX model.
@@ -86,7 +117,12 @@ inline Json describe_step(const Node& node) {
   step["values"] = Json::array();
   for (const Value y : node.outputs) {
     const Label* label = y->label;
-    step["values"].push_back(label ? Json{{"name", label->name}, {"shape", sizes(label->shape)}, {"factors", sizes(label->factors)}, {"order", std::vector<int>(label->order.begin(), label->order.end())}} : Json());
+    step["values"].push_back(
+        label ? Json{{"name", label->name},
+                     {"shape", sizes(label->shape)},
+                     {"factors", sizes(label->factors)},
+                     {"order", std::vector<int>(label->order.begin(), label->order.end())}}
+              : Json());
   }
   return step;
 }
@@ -100,24 +136,48 @@ inline Json result_of(const Graph& graph, const Model& model) {
   for (const OperatorCount& kind : model.operators) counts[std::string(kind.name)] = kind.count;
   for_each_node(graph.main, [&](const Node& node) {
     if (node.output().type() == Type::Float32) floats.push_back(describe(node, why_float(node)));
-    if (node.is(Builtin::Transpose)) transposes.push_back(describe(node, node.note.empty() ? "the model asks for it" : node.note));
+    if (node.is(Builtin::Transpose))
+      transposes.push_back(describe(node, node.note.empty() ? "the model asks for it" : node.note));
     products = saturating_add(products, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
-  return {{"inputs", describe_all(model.inputs)}, {"outputs", describe_all(model.outputs)}, {"onnx_bytes", graph.model_bytes}, {"bytes", model.size}, {"peak_tensor_bytes", model.peak_tensor_bytes},
-          {"multiply_accumulates", products}, {"operators", counts}, {"float_operators", floats}, {"transposes", transposes}, {"steps", steps}};
+  return {{"inputs", describe_all(model.inputs)},
+          {"outputs", describe_all(model.outputs)},
+          {"onnx_bytes", graph.model_bytes},
+          {"bytes", model.size},
+          {"peak_tensor_bytes", model.peak_tensor_bytes},
+          {"multiply_accumulates", products},
+          {"operators", counts},
+          {"float_operators", floats},
+          {"transposes", transposes},
+          {"steps", steps}};
 }
 
 inline Json report_of(const Graph& graph, const Model& model) {
   const int total = graph.origins.size();
-  const auto refused = std::count_if(graph.origins.begin(), graph.origins.end(), [](const Origin* origin) { return !origin->refusal.empty(); });
-  const double coverage = total > 0 ? static_cast<double>(total - refused) / total : graph.errors.empty() ? 1 : 0;
+  const auto refused = std::count_if(graph.origins.begin(), graph.origins.end(),
+                                     [](const Origin* origin) { return !origin->refusal.empty(); });
+  const double coverage = total > 0              ? static_cast<double>(total - refused) / total
+                          : graph.errors.empty() ? 1
+                                                 : 0;
   Json passes = Json::array();
-  for (const PassRecord& pass : graph.passes) passes.push_back({{"name", pass.name}, {"matched_patterns", pass.matched}, {"rewritten_patterns", pass.rewritten}});
-  return {{"schema_version", 1}, {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
-          {"conversion_error", graph.errors.empty() ? Json() : describe(graph.errors[0])}, {"errors", describe_all(graph.errors)}, {"warnings", describe_all(graph.warnings)},
-          {"graph_summary", {{"total_nodes", total}, {"supported_nodes", total - refused}, {"unsupported_nodes", refused}, {"coverage_ratio", coverage}}},
-          {"nodes", nodes_of(graph)}, {"passes", passes}, {"result", graph.errors.empty() ? result_of(graph, model) : Json()}};
+  for (const PassRecord& pass : graph.passes)
+    passes.push_back({{"name", pass.name},
+                      {"matched_patterns", pass.matched},
+                      {"rewritten_patterns", pass.rewritten}});
+  return {{"schema_version", 1},
+          {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
+          {"conversion_error", graph.errors.empty() ? Json() : describe(graph.errors[0])},
+          {"errors", describe_all(graph.errors)},
+          {"warnings", describe_all(graph.warnings)},
+          {"graph_summary",
+           {{"total_nodes", total},
+            {"supported_nodes", total - refused},
+            {"unsupported_nodes", refused},
+            {"coverage_ratio", coverage}}},
+          {"nodes", nodes_of(graph)},
+          {"passes", passes},
+          {"result", graph.errors.empty() ? result_of(graph, model) : Json()}};
 }
 
 }  // namespace reporting
@@ -132,10 +192,14 @@ class Report final : public detail::Observer {
   const nlohmann::ordered_json& json() const { return json_; }
 
   /// Bytes of names that are not UTF-8 become U+FFFD.
-  std::string text() const { return json_.dump(1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n"; }
+  std::string text() const {
+    return json_.dump(1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
+  }
 
  private:
-  void observe(detail::Graph& graph, const Model& model) override { json_ = detail::reporting::report_of(graph, model); }
+  void observe(detail::Graph& graph, const Model& model) override {
+    json_ = detail::reporting::report_of(graph, model);
+  }
 
   nlohmann::ordered_json json_;
 };

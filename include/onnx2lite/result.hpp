@@ -68,7 +68,9 @@ class [[nodiscard]] Result {
 
 struct detail::ResultAccess {
   template <class T>
-  static Pool& memory(Result<T>& result) { return result.memory_; }
+  static Pool& memory(Result<T>& result) {
+    return result.memory_;
+  }
 
   template <class T>
   static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
@@ -78,7 +80,9 @@ struct detail::ResultAccess {
   }
 
   template <class T>
-  static void set_out_of_memory(Result<T>& result) { result.has_fallback_ = true; }
+  static void set_out_of_memory(Result<T>& result) {
+    result.has_fallback_ = true;
+  }
 };
 
 }  // namespace onnx2lite

@@ -31,7 +31,8 @@ template <class List, class Removed>
 struct Difference;
 
 template <template <class...> class List, class... A, class... B>
-struct Difference<List<A...>, List<B...>> : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
+struct Difference<List<A...>, List<B...>>
+    : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
 
 template <class First, class... Rest>
 struct Union {
@@ -39,7 +40,8 @@ struct Union {
 };
 
 template <class A, class B, class... Rest>
-struct Union<A, B, Rest...> : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
+struct Union<A, B, Rest...>
+    : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
 
 }  // namespace detail
 

@@ -27,6 +27,27 @@
 #error "onnx2lite reads and writes weights in place, which needs a little-endian machine"
 #endif
 
+// ---- onnx2lite/import/names.hpp
+// The operators under their public names.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace ops {
+
+// Inside, these two names belong to the IR.
+struct ShapeOp;
+struct ConstantOp;
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END
+
+namespace onnx2lite::ops {
+
+using namespace detail::ops;
+using Shape = ShapeOp;
+using Constant = ConstantOp;
+
+}  // namespace onnx2lite::ops
+
 // ---- onnx2lite/support/span.hpp
 // Views of short lists, and of callables.
 
@@ -145,127 +166,112 @@ ONNX2LITE_DETAIL_END
 
 // TFLite's builtins with their codes in the file format. Those from 1000 on are ours: they carry
 // meaning for the passes and are gone before the file is written.
-#define ONNX2LITE_BUILTINS(X) \
-  X(Add, 0, "ADD") \
-  X(AveragePool2D, 1, "AVERAGE_POOL_2D") \
-  X(Concatenation, 2, "CONCATENATION") \
-  X(Conv2D, 3, "CONV_2D") \
-  X(DepthwiseConv2D, 4, "DEPTHWISE_CONV_2D") \
-  X(DepthToSpace, 5, "DEPTH_TO_SPACE") \
-  X(Dequantize, 6, "DEQUANTIZE") \
-  X(EmbeddingLookup, 7, "EMBEDDING_LOOKUP") \
-  X(Floor, 8, "FLOOR") \
-  X(FullyConnected, 9, "FULLY_CONNECTED") \
-  X(L2Normalization, 11, "L2_NORMALIZATION") \
-  X(LocalResponseNormalization, 13, "LOCAL_RESPONSE_NORMALIZATION") \
-  X(Logistic, 14, "LOGISTIC") \
-  X(MaxPool2D, 17, "MAX_POOL_2D") \
-  X(Mul, 18, "MUL") \
-  X(Relu, 19, "RELU") \
-  X(ReluN1To1, 20, "RELU_N1_TO_1") \
-  X(Relu6, 21, "RELU6") \
-  X(Reshape, 22, "RESHAPE") \
-  X(ResizeBilinear, 23, "RESIZE_BILINEAR") \
-  X(Softmax, 25, "SOFTMAX") \
-  X(SpaceToDepth, 26, "SPACE_TO_DEPTH") \
-  X(Tanh, 28, "TANH") \
-  X(Custom, 32, "CUSTOM") \
-  X(Pad, 34, "PAD") \
-  X(Gather, 36, "GATHER") \
-  X(Transpose, 39, "TRANSPOSE") \
-  X(Mean, 40, "MEAN") \
-  X(Sub, 41, "SUB") \
-  X(Div, 42, "DIV") \
-  X(StridedSlice, 45, "STRIDED_SLICE") \
-  X(Exp, 47, "EXP") \
-  X(TopK, 48, "TOPK_V2") \
-  X(Split, 49, "SPLIT") \
-  X(LogSoftmax, 50, "LOG_SOFTMAX") \
-  X(Cast, 53, "CAST") \
-  X(Prelu, 54, "PRELU") \
-  X(Maximum, 55, "MAXIMUM") \
-  X(ArgMax, 56, "ARG_MAX") \
-  X(Minimum, 57, "MINIMUM") \
-  X(Less, 58, "LESS") \
-  X(Neg, 59, "NEG") \
-  X(PadV2, 60, "PADV2") \
-  X(Greater, 61, "GREATER") \
-  X(GreaterEqual, 62, "GREATER_EQUAL") \
-  X(LessEqual, 63, "LESS_EQUAL") \
-  X(Slice, 65, "SLICE") \
-  X(Sin, 66, "SIN") \
-  X(TransposeConv, 67, "TRANSPOSE_CONV") \
-  X(Tile, 69, "TILE") \
-  X(Equal, 71, "EQUAL") \
-  X(NotEqual, 72, "NOT_EQUAL") \
-  X(Log, 73, "LOG") \
-  X(Sum, 74, "SUM") \
-  X(Sqrt, 75, "SQRT") \
-  X(Rsqrt, 76, "RSQRT") \
-  X(Shape, 77, "SHAPE") \
-  X(Pow, 78, "POW") \
-  X(ArgMin, 79, "ARG_MIN") \
-  X(ReduceProd, 81, "REDUCE_PROD") \
-  X(ReduceMax, 82, "REDUCE_MAX") \
-  X(Pack, 83, "PACK") \
-  X(LogicalOr, 84, "LOGICAL_OR") \
-  X(LogicalAnd, 86, "LOGICAL_AND") \
-  X(LogicalNot, 87, "LOGICAL_NOT") \
-  X(ReduceMin, 89, "REDUCE_MIN") \
-  X(FloorDiv, 90, "FLOOR_DIV") \
-  X(ReduceAny, 91, "REDUCE_ANY") \
-  X(Square, 92, "SQUARE") \
-  X(Fill, 94, "FILL") \
-  X(FloorMod, 95, "FLOOR_MOD") \
-  X(Range, 96, "RANGE") \
+#define ONNX2LITE_BUILTINS(X)                             \
+  X(Add, 0, "ADD")                                        \
+  X(AveragePool2D, 1, "AVERAGE_POOL_2D")                  \
+  X(Concatenation, 2, "CONCATENATION")                    \
+  X(Conv2D, 3, "CONV_2D")                                 \
+  X(DepthwiseConv2D, 4, "DEPTHWISE_CONV_2D")              \
+  X(DepthToSpace, 5, "DEPTH_TO_SPACE")                    \
+  X(Dequantize, 6, "DEQUANTIZE")                          \
+  X(Floor, 8, "FLOOR")                                    \
+  X(FullyConnected, 9, "FULLY_CONNECTED")                 \
+  X(L2Normalization, 11, "L2_NORMALIZATION")              \
+  X(Logistic, 14, "LOGISTIC")                             \
+  X(MaxPool2D, 17, "MAX_POOL_2D")                         \
+  X(Mul, 18, "MUL")                                       \
+  X(Relu, 19, "RELU")                                     \
+  X(ReluN1To1, 20, "RELU_N1_TO_1")                        \
+  X(Relu6, 21, "RELU6")                                   \
+  X(Reshape, 22, "RESHAPE")                               \
+  X(ResizeBilinear, 23, "RESIZE_BILINEAR")                \
+  X(Softmax, 25, "SOFTMAX")                               \
+  X(Tanh, 28, "TANH")                                     \
+  X(Custom, 32, "CUSTOM")                                 \
+  X(Pad, 34, "PAD")                                       \
+  X(Gather, 36, "GATHER")                                 \
+  X(Transpose, 39, "TRANSPOSE")                           \
+  X(Mean, 40, "MEAN")                                     \
+  X(Sub, 41, "SUB")                                       \
+  X(Div, 42, "DIV")                                       \
+  X(StridedSlice, 45, "STRIDED_SLICE")                    \
+  X(Exp, 47, "EXP")                                       \
+  X(TopK, 48, "TOPK_V2")                                  \
+  X(Split, 49, "SPLIT")                                   \
+  X(LogSoftmax, 50, "LOG_SOFTMAX")                        \
+  X(Cast, 53, "CAST")                                     \
+  X(Prelu, 54, "PRELU")                                   \
+  X(Maximum, 55, "MAXIMUM")                               \
+  X(ArgMax, 56, "ARG_MAX")                                \
+  X(Minimum, 57, "MINIMUM")                               \
+  X(Less, 58, "LESS")                                     \
+  X(Neg, 59, "NEG")                                       \
+  X(PadV2, 60, "PADV2")                                   \
+  X(LessEqual, 63, "LESS_EQUAL")                          \
+  X(Slice, 65, "SLICE")                                   \
+  X(Sin, 66, "SIN")                                       \
+  X(TransposeConv, 67, "TRANSPOSE_CONV")                  \
+  X(Tile, 69, "TILE")                                     \
+  X(Equal, 71, "EQUAL")                                   \
+  X(NotEqual, 72, "NOT_EQUAL")                            \
+  X(Log, 73, "LOG")                                       \
+  X(Sum, 74, "SUM")                                       \
+  X(Sqrt, 75, "SQRT")                                     \
+  X(Rsqrt, 76, "RSQRT")                                   \
+  X(Shape, 77, "SHAPE")                                   \
+  X(Pow, 78, "POW")                                       \
+  X(ArgMin, 79, "ARG_MIN")                                \
+  X(ReduceProd, 81, "REDUCE_PROD")                        \
+  X(ReduceMax, 82, "REDUCE_MAX")                          \
+  X(LogicalOr, 84, "LOGICAL_OR")                          \
+  X(LogicalAnd, 86, "LOGICAL_AND")                        \
+  X(LogicalNot, 87, "LOGICAL_NOT")                        \
+  X(ReduceMin, 89, "REDUCE_MIN")                          \
+  X(FloorDiv, 90, "FLOOR_DIV")                            \
+  X(ReduceAny, 91, "REDUCE_ANY")                          \
+  X(Square, 92, "SQUARE")                                 \
+  X(FloorMod, 95, "FLOOR_MOD")                            \
+  X(Range, 96, "RANGE")                                   \
   X(ResizeNearestNeighbor, 97, "RESIZE_NEAREST_NEIGHBOR") \
-  X(LeakyRelu, 98, "LEAKY_RELU") \
-  X(SquaredDifference, 99, "SQUARED_DIFFERENCE") \
-  X(MirrorPad, 100, "MIRROR_PAD") \
-  X(Abs, 101, "ABS") \
-  X(SplitV, 102, "SPLIT_V") \
-  X(Unique, 103, "UNIQUE") \
-  X(Ceil, 104, "CEIL") \
-  X(ReverseV2, 105, "REVERSE_V2") \
-  X(GatherNd, 107, "GATHER_ND") \
-  X(Cos, 108, "COS") \
-  X(Where, 109, "WHERE") \
-  X(Elu, 111, "ELU") \
-  X(ReverseSequence, 112, "REVERSE_SEQUENCE") \
-  X(Quantize, 114, "QUANTIZE") \
-  X(Round, 116, "ROUND") \
-  X(HardSwish, 117, "HARD_SWISH") \
-  X(If, 118, "IF") \
-  X(While, 119, "WHILE") \
-  X(NonMaxSuppressionV4, 120, "NON_MAX_SUPPRESSION_V4") \
-  X(ScatterNd, 122, "SCATTER_ND") \
-  X(SelectV2, 123, "SELECT_V2") \
-  X(BatchMatMul, 126, "BATCH_MATMUL") \
-  X(CumSum, 128, "CUMSUM") \
-  X(BroadcastTo, 130, "BROADCAST_TO") \
-  X(Rfft2D, 131, "RFFT2D") \
-  X(Conv3D, 132, "CONV_3D") \
-  X(Imag, 133, "IMAG") \
-  X(Real, 134, "REAL") \
-  X(ReduceAll, 140, "REDUCE_ALL") \
-  X(Conv3DTranspose, 141, "CONV_3D_TRANSPOSE") \
-  X(RandomStandardNormal, 146, "RANDOM_STANDARD_NORMAL") \
-  X(RandomUniform, 148, "RANDOM_UNIFORM") \
-  X(Multinomial, 149, "MULTINOMIAL") \
-  X(Gelu, 150, "GELU") \
-  X(DynamicUpdateSlice, 151, "DYNAMIC_UPDATE_SLICE") \
-  X(UnsortedSegmentProd, 153, "UNSORTED_SEGMENT_PROD") \
-  X(UnsortedSegmentMax, 154, "UNSORTED_SEGMENT_MAX") \
-  X(UnsortedSegmentSum, 155, "UNSORTED_SEGMENT_SUM") \
-  X(Atan2, 156, "ATAN2") \
-  X(UnsortedSegmentMin, 157, "UNSORTED_SEGMENT_MIN") \
-  X(Sign, 158, "SIGN") \
-  X(Bitcast, 159, "BITCAST") \
-  X(BitwiseXor, 160, "BITWISE_XOR") \
-  X(RightShift, 161, "RIGHT_SHIFT") \
-  X(Erf, 1000, "ERF") \
-  X(Relabel, 1001, "RELABEL") \
-  X(Sequence, 1002, "SEQUENCE") \
+  X(LeakyRelu, 98, "LEAKY_RELU")                          \
+  X(MirrorPad, 100, "MIRROR_PAD")                         \
+  X(Abs, 101, "ABS")                                      \
+  X(Unique, 103, "UNIQUE")                                \
+  X(Ceil, 104, "CEIL")                                    \
+  X(ReverseV2, 105, "REVERSE_V2")                         \
+  X(Cos, 108, "COS")                                      \
+  X(Where, 109, "WHERE")                                  \
+  X(Elu, 111, "ELU")                                      \
+  X(Quantize, 114, "QUANTIZE")                            \
+  X(Round, 116, "ROUND")                                  \
+  X(HardSwish, 117, "HARD_SWISH")                         \
+  X(If, 118, "IF")                                        \
+  X(While, 119, "WHILE")                                  \
+  X(NonMaxSuppressionV4, 120, "NON_MAX_SUPPRESSION_V4")   \
+  X(SelectV2, 123, "SELECT_V2")                           \
+  X(BatchMatMul, 126, "BATCH_MATMUL")                     \
+  X(CumSum, 128, "CUMSUM")                                \
+  X(BroadcastTo, 130, "BROADCAST_TO")                     \
+  X(Rfft2D, 131, "RFFT2D")                                \
+  X(Imag, 133, "IMAG")                                    \
+  X(Real, 134, "REAL")                                    \
+  X(ReduceAll, 140, "REDUCE_ALL")                         \
+  X(RandomStandardNormal, 146, "RANDOM_STANDARD_NORMAL")  \
+  X(RandomUniform, 148, "RANDOM_UNIFORM")                 \
+  X(Gelu, 150, "GELU")                                    \
+  X(DynamicUpdateSlice, 151, "DYNAMIC_UPDATE_SLICE")      \
+  X(UnsortedSegmentProd, 153, "UNSORTED_SEGMENT_PROD")    \
+  X(UnsortedSegmentMax, 154, "UNSORTED_SEGMENT_MAX")      \
+  X(UnsortedSegmentSum, 155, "UNSORTED_SEGMENT_SUM")      \
+  X(Atan2, 156, "ATAN2")                                  \
+  X(UnsortedSegmentMin, 157, "UNSORTED_SEGMENT_MIN")      \
+  X(Sign, 158, "SIGN")                                    \
+  X(Bitcast, 159, "BITCAST")                              \
+  X(BitwiseXor, 160, "BITWISE_XOR")                       \
+  X(RightShift, 161, "RIGHT_SHIFT")                       \
+  X(Erf, 1000, "ERF")                                     \
+  X(Relabel, 1001, "RELABEL")                             \
+  X(Sequence, 1002, "SEQUENCE")                           \
   X(IntegerProduct, 1003, "INTEGER_PRODUCT")
 
 ONNX2LITE_DETAIL_BEGIN
@@ -317,7 +323,7 @@ enum class ErrorCode {
   OutOfMemory = 9,
   Cancelled = 10,
   WriteFailed = 11,
-  Internal = 12,  ///< A fault of ours, caught before it could become a bad file.
+
 };
 
 /// How the file departs from the model, or from what was asked. The numbers and names never change.
@@ -329,21 +335,21 @@ enum class WarningCode {
   RandomNumbers = 5,
   RunsOnCpu = 6,  ///< The target's accelerator leaves this operator to the CPU.
   MixedRanges = 7,
-  OptionUnused = 8,
+
 };
 
 constexpr std::string_view name_of(ErrorCode code) {
   constexpr const char* kNames[] = {"malformed_file", "invalid_model",  "unsupported_operator",
                                     "unsupported",    "open_dimension", "invalid_option",
                                     "external_data",  "limit_exceeded", "out_of_memory",
-                                    "cancelled",      "write_failed",   "internal"};
+                                    "cancelled",      "write_failed"};
   return kNames[static_cast<int>(code) - 1];
 }
 
 constexpr std::string_view name_of(WarningCode code) {
   constexpr const char* kNames[] = {"precision_lost",    "newer_opset",    "custom_operator",
                                     "interface_changed", "random_numbers", "runs_on_cpu",
-                                    "mixed_ranges",      "option_unused"};
+                                    "mixed_ranges"};
   return kNames[static_cast<int>(code) - 1];
 }
 
@@ -522,11 +528,11 @@ class Pool {
 ONNX2LITE_DETAIL_BEGIN
 
 struct Failure {
-  ErrorCode code = ErrorCode::Internal;
+  ErrorCode code = ErrorCode::Unsupported;
   std::string_view cause;
 
   /// Whether there is no point in looking for further errors.
-  bool is_fatal() const { return code >= ErrorCode::LimitExceeded && code != ErrorCode::Internal; }
+  bool is_fatal() const { return code >= ErrorCode::LimitExceeded; }
 };
 
 /// Owns everything, so that fail() can jump straight to the nearest attempt() and no caller checks
@@ -1358,9 +1364,9 @@ enum class ElementType : std::uint8_t {
 
 /// The type's name as NumPy spells it.
 constexpr std::string_view name_of(ElementType type) {
-  constexpr const char* kNames[] = {"undefined", "float32", "uint8",  "int8",      "uint16",
-                                    "int16",     "int32",   "int64",  "string",    "bool",
-                                    "float16",   "float64", "uint32", "uint64",    "complex64",
+  constexpr const char* kNames[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
+                                    "int16",      "int32",   "int64",  "string", "bool",
+                                    "float16",    "float64", "uint32", "uint64", "complex64",
                                     "complex128", "bfloat16"};
   return kNames[type <= ElementType::Bfloat16 ? static_cast<int>(type) : 0];
 }
@@ -1790,8 +1796,6 @@ struct Primitive {
   constexpr Primitive with_lowering(void (*lowering)(Node&)) const {
     return with(&Primitive::lower, lowering);
   }
-
-  
 };
 
 struct OptionField {
@@ -1942,8 +1946,8 @@ inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
       hash, [&](const Atom& other) { return other.kind == kind && other.a == a && other.b == b; });
   if (!atom) {
     const auto depth = [](Dim dim) { return dim.is_known() ? 0 : dim.formula().depth; };
-    atom = symbols.arena->make(Atom{kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++,
-                                    1 + std::max(depth(a), depth(b))});
+    atom = symbols.arena->make(Atom{
+        kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++, 1 + std::max(depth(a), depth(b))});
     check_complexity(symbols, atom->depth <= kDeepestAtom);
     symbols.atoms.insert(hash, atom);
   }
@@ -1987,8 +1991,11 @@ inline Dim operator*(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return saturating_multiply(a.number(), b.number());
   if (a == 1 || b == 1) return a == 1 ? b : a;
   Symbols& symbols = algebra::symbols_of(a, b);
-  if (!a.is_known() && !b.is_known() && a.formula().terms.size() * b.formula().terms.size() > algebra::kMostExpanded) {
-    const auto in_brackets = [](Dim sum) { return algebra::operation(Atom::Kind::Quotient, sum, 1, bounds_of(sum)); };
+  if (!a.is_known() && !b.is_known() &&
+      a.formula().terms.size() * b.formula().terms.size() > algebra::kMostExpanded) {
+    const auto in_brackets = [](Dim sum) {
+      return algebra::operation(Atom::Kind::Quotient, sum, 1, bounds_of(sum));
+    };
     return in_brackets(a) * in_brackets(b);
   }
   Vector<Term> terms(*symbols.arena);
@@ -2089,7 +2096,8 @@ inline bool surely_at_most(Dim a, Dim b) {
 }
 
 inline bool surely_less(Dim a, Dim b) {
-  return bounds_of(a).high < bounds_of(b).low || (!(a.is_known() && b.is_known()) && surely_at_most(a + 1, b));
+  return bounds_of(a).high < bounds_of(b).low ||
+         (!(a.is_known() && b.is_known()) && surely_at_most(a + 1, b));
 }
 inline bool surely_differ(Dim a, Dim b) { return surely_less(a, b) || surely_less(b, a); }
 
@@ -2350,9 +2358,9 @@ struct Options {
   // Quantization.
   bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
   Quantize quantize = Quantize::None;
-  detail::Calibrator* calibration = nullptr;   ///< A Calibration, for Int8 and Int16x8.
-  std::vector<std::string> keep_float;  ///< Node names or operator types.
-  bool split_outputs = false;           ///< Gives each part of a concatenated output its own scale.
+  detail::Calibrator* calibration = nullptr;  ///< A Calibration, for Int8 and Int16x8.
+  std::vector<std::string> keep_float;        ///< Node names or operator types.
+  bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
   /// Folded into the model. An empty name stands for all inputs.
   std::vector<Named<Normalization>> normalizations;
   /// Pins the quantization of inputs. An empty name stands for all.
@@ -2361,7 +2369,7 @@ struct Options {
   // The surroundings.
   Limits limits;
   detail::Observer* observer = nullptr;  ///< A Report to fill in.
-  Allocator* allocator = nullptr;  ///< Null stands for malloc.
+  Allocator* allocator = nullptr;        ///< Null stands for malloc.
   /// Returns the whole file that a tensor's external data names, or nothing. The location comes
   /// from the model and is not to be trusted. The bytes must live until convert() returns.
   std::function<std::optional<Bytes>(std::string_view location)> external_data;
@@ -2436,8 +2444,8 @@ struct Tensor : TensorInfo {
   const Label* label = nullptr;
   Tensor* replacement = nullptr;
   bool defines_symbols = false;  ///< Some Atom is one of its elements.
-  int uses = 0;            ///< Exact after prune(), and never too low during a rewrite().
-  Node* reader = nullptr;  ///< The first one, as of the last prune().
+  int uses = 0;                  ///< Exact after prune(), and never too low during a rewrite().
+  Node* reader = nullptr;        ///< The first one, as of the last prune().
 };
 
 /// A handle on a tensor; null stands for an operand that is left out.
@@ -2479,7 +2487,8 @@ class Value {
   Tensor* tensor_ = nullptr;
 };
 
-/// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32 operands.
+/// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32
+/// operands.
 struct Node {
   const Primitive* primitive = nullptr;
   Span<Value> inputs;
@@ -2539,7 +2548,6 @@ struct PassRecord {
   std::string_view name;
   int matched = 0;
   int rewritten = 0;
-  
 };
 
 struct Graph {
@@ -2568,6 +2576,7 @@ struct Graph {
   HashSet<Node> shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
   int tensor_count = 0;
+  int tensors_when_pruned = -1;
   int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
 };
 
@@ -2599,7 +2608,8 @@ template <class Code>
 Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
   const Origin* origin = graph.origin;
   if (!origin) return {code, cause, {}, {}};
-  return {code, format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->op_type, "): ", cause}),
+  return {code,
+          format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->op_type, "): ", cause}),
           origin->name, origin->op_type};
 }
 
@@ -2608,7 +2618,9 @@ Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
 inline void add_error(Graph& graph, const Failure& failure) {
   if (failure.cause.empty() && !graph.errors.empty()) return;  // Follows from an earlier one.
   if (graph.origin && !graph.origin->refusal.empty()) return;
-  const std::string_view cause = failure.cause.empty() ? "it needs an input that has no shape or no supported type" : failure.cause;
+  const std::string_view cause = failure.cause.empty()
+                                     ? "it needs an input that has no shape or no supported type"
+                                     : failure.cause;
   if (graph.origin) graph.origin->refusal = cause;
   graph.errors.push_back(diagnostic(graph, failure.code, cause));
 }
@@ -2644,12 +2656,14 @@ inline void require(Graph& graph, bool condition, Message cause) {
 
 inline void check_nesting(Graph& graph, int depth) {
   if (depth < graph.options.limits.nesting) return;
-  refuse(graph.arena, ErrorCode::LimitExceeded, {"subgraphs or functions are nested more than ", depth, " deep (Limits::nesting)"});
+  refuse(graph.arena, ErrorCode::LimitExceeded,
+         {"subgraphs or functions are nested more than ", depth, " deep (Limits::nesting)"});
 }
 
 inline void count_node(Graph& graph) {
   if (++graph.node_count <= graph.options.limits.nodes) return;
-  refuse(graph.arena, ErrorCode::LimitExceeded, {"the graph has more than ", graph.options.limits.nodes, " nodes (Limits::nodes)"});
+  refuse(graph.arena, ErrorCode::LimitExceeded,
+         {"the graph has more than ", graph.options.limits.nodes, " nodes (Limits::nodes)"});
 }
 
 /// The number that `dim` is. Else refuses, with the flags that would pin it.
@@ -2658,17 +2672,22 @@ inline int64_t fixed(Dim dim) {
   Arena& arena = *dim.formula().symbols->arena;
   Text flags(arena);
   Vector<bool> seen(arena);
-  bool needs_data = false;
-  for_each_leaf(dim, seen, [&](const Atom& leaf) {
-    needs_data |= leaf.flag.empty();
+  const Graph* computed_in = nullptr;
+  const auto add_flag = [&](const Atom& leaf) {
+    if (leaf.flag.empty()) computed_in = leaf.source->graph;
     if (flags.view().find(leaf.flag) == std::string_view::npos) flags.add({" ", leaf.flag});
-  });
-  if (needs_data) {
-    refuse(arena, ErrorCode::Unsupported,
-           {"a size that depends on the data must be known here; make it a constant of the model"});
+  };
+  for_each_leaf(dim, seen, add_flag);
+  if (!computed_in)
+    refuse(arena, ErrorCode::OpenDimension,
+           {"the size ", dim, " must be known here; pin it with", flags.view()});
+  for (const Value x : computed_in->main.inputs) {
+    for (const Dim size : x.shape()) for_each_leaf(size, seen, add_flag);
   }
-  refuse(arena, ErrorCode::OpenDimension,
-         {"the size ", dim, " must be known here; pin it with", flags.view()});
+  refuse(arena, flags.empty() ? ErrorCode::Unsupported : ErrorCode::OpenDimension,
+         {"a size that is computed at run time must be known here; make it a constant of the model",
+          flags.empty() ? "" : ", or if it follows from the inputs' shapes, pin those with",
+          flags.view()});
 }
 
 /// Tells the caller how far the work is, and leaves if they cancel.
@@ -2917,7 +2936,8 @@ namespace onnx {
 /// Steps through the fields of one message. Whatever does not fit is refused as malformed.
 class Cursor {
  public:
-  Cursor(Arena& arena, Bytes message) : arena_(&arena), next_(message.begin()), end_(message.end()) {}
+  Cursor(Arena& arena, Bytes message)
+      : arena_(&arena), next_(message.begin()), end_(message.end()) {}
 
   /// Moves to the next field, past whatever is unread of this one.
   bool next() {
@@ -2952,13 +2972,16 @@ class Cursor {
     return payload_;
   }
 
-  std::string_view text() const { return {reinterpret_cast<const char*>(bytes().data()), payload_.size()}; }
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(bytes().data()), payload_.size()};
+  }
   Cursor message() const { return {*arena_, bytes()}; }
 
   /// The integers of a repeated field, packed or not.
   void for_each_integer(FunctionRef<void(int64_t)> visit) const {
     if (wire_ != Wire::Delimited) return visit(integer());
-    for (Cursor packed = message(); packed.next_ != packed.end_;) visit(static_cast<int64_t>(packed.varint()));
+    for (Cursor packed = message(); packed.next_ != packed.end_;)
+      visit(static_cast<int64_t>(packed.varint()));
   }
 
   /// The bytes of a repeated field of floats or doubles, packed or not.
@@ -2971,7 +2994,8 @@ class Cursor {
   enum class Wire : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
 
   void check(bool is_sound) const {
-    if (!is_sound) arena_->fail({ErrorCode::MalformedFile, "the file is cut off, damaged or no ONNX model"});
+    if (!is_sound)
+      arena_->fail({ErrorCode::MalformedFile, "the file is cut off, damaged or no ONNX model"});
   }
 
   uint64_t varint() {
@@ -3061,7 +3085,17 @@ namespace onnx {
 struct Graph;
 
 struct Attribute {
-  enum class Kind : uint8_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings, SparseTensor = 11 };
+  enum class Kind : uint8_t {
+    Float = 1,
+    Int,
+    String,
+    Tensor,
+    Graph,
+    Floats,
+    Ints,
+    Strings,
+    SparseTensor = 11
+  };
 
   std::string_view name;
   std::string_view reference;  ///< In a function: the caller's attribute that it stands for.
@@ -3134,7 +3168,9 @@ struct Model {
   Span<Entry> metadata;
 };
 
-inline std::string_view plain_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
+inline std::string_view plain_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
 
 inline Span<Attribute> read_attributes(Arena& arena, Bytes message, int field) {
   return repeated(arena, message, field, [](const Cursor& outer) {
@@ -3177,7 +3213,8 @@ inline Span<ValueInfo> read_value_infos(Arena& arena, Bytes message, int field) 
     const auto dimensions = repeated(arena, shape, 1, [&](const Cursor& dim) {
       return Dimension{integer_field(arena, dim.bytes(), 1, -1), text_field(arena, dim.bytes(), 2)};
     });
-    return ValueInfo{text_field(arena, c.bytes(), 1), type.empty() || tensor.data() != nullptr, shape.data() != nullptr, integer_field(arena, tensor, 1), dimensions};
+    return ValueInfo{text_field(arena, c.bytes(), 1), type.empty() || tensor.data() != nullptr,
+                     shape.data() != nullptr, integer_field(arena, tensor, 1), dimensions};
   });
 }
 
@@ -3189,11 +3226,13 @@ inline Graph read_graph(Arena& arena, Bytes message) {
     const Bytes values = is_sparse ? bytes_field(arena, c.bytes(), 1) : c.bytes();
     initializers.push_back({text_field(arena, values, 8), c.bytes(), is_sparse});
   }
-  return {read_nodes(arena, message, 1), initializers, read_value_infos(arena, message, 11), read_value_infos(arena, message, 12), message};
+  return {read_nodes(arena, message, 1), initializers, read_value_infos(arena, message, 11),
+          read_value_infos(arena, message, 12), message};
 }
 
 inline Graph& graph_of(Arena& arena, Attribute& attribute) {
-  if (!attribute.graph) attribute.graph = arena.make(read_graph(arena, bytes_field(arena, attribute.message, 6)));
+  if (!attribute.graph)
+    attribute.graph = arena.make(read_graph(arena, bytes_field(arena, attribute.message, 6)));
   return *attribute.graph;
 }
 
@@ -3227,16 +3266,21 @@ inline Function read_function(Arena& arena, Bytes message) {
       return info;
     });
   };
-  return {text_field(arena, message, 1), plain_domain(text_field(arena, message, 10)), text_field(arena, message, 13),
-          read_opsets(arena, message, 9), read_attributes(arena, message, 11),
+  return {text_field(arena, message, 1),
+          plain_domain(text_field(arena, message, 10)),
+          text_field(arena, message, 13),
+          read_opsets(arena, message, 9),
+          read_attributes(arena, message, 11),
           {read_nodes(arena, message, 7), {}, parameters(4), parameters(5), {}}};
 }
 
 inline Model read_model(Arena& arena, Bytes message) {
   const Bytes graph = bytes_field(arena, message, 7);
-  if (!graph.data()) arena.fail({ErrorCode::MalformedFile, "the file is no ONNX model: it has no graph"});
+  if (!graph.data())
+    arena.fail({ErrorCode::MalformedFile, "the file is no ONNX model: it has no graph"});
   return {read_graph(arena, graph), read_opsets(arena, message, 8),
-          repeated(arena, message, 25, [&](const Cursor& c) { return read_function(arena, c.bytes()); }),
+          repeated(arena, message, 25,
+                   [&](const Cursor& c) { return read_function(arena, c.bytes()); }),
           read_entries(arena, message, 14)};
 }
 
@@ -3268,7 +3312,8 @@ inline StoredType stored_type(Graph& graph, int64_t code) {
 
 inline Type element_type(Graph& graph, int64_t code) {
   const StoredType stored = stored_type(graph, code);
-  if (stored.bits < 8) unsupported(graph, {"integers of ", stored.bits, " bits are supported as weights only"});
+  if (stored.bits < 8)
+    unsupported(graph, {"integers of ", stored.bits, " bits are supported as weights only"});
   return stored.type;
 }
 
@@ -3292,9 +3337,14 @@ inline Bytes external_bytes(Graph& graph, Bytes message, uint64_t size) {
   }
   const auto& load = graph.options.external_data;
   const std::optional<Bytes> file = load ? load(location) : std::nullopt;
-  if (!file) refuse(graph.arena, ErrorCode::ExternalData, {"the weights in ", Quoted{location}, " are missing; that file belongs in the model's folder"});
+  if (!file)
+    refuse(graph.arena, ErrorCode::ExternalData,
+           {"the weights in ", Quoted{location},
+            " are missing; that file belongs in the model's folder"});
   if (offset > file->size() || size > file->size() - offset) {
-    refuse(graph.arena, ErrorCode::ExternalData, {"the weights in ", Quoted{location}, " are cut off: ", file->size(), " bytes, where ", offset + size, " are needed"});
+    refuse(graph.arena, ErrorCode::ExternalData,
+           {"the weights in ", Quoted{location}, " are cut off: ", file->size(), " bytes, where ",
+            offset + size, " are needed"});
   }
   graph.model_bytes += size;
   return {file->data() + offset, static_cast<std::size_t>(size)};
@@ -3323,7 +3373,8 @@ inline Bytes typed_bytes(Arena& arena, Bytes message, Type type) {
 }
 
 inline Array unpacked(Arena& arena, Bytes packed, StoredType stored, int64_t count) {
-  const Array array(stored.type, count, static_cast<uint8_t*>(arena.allocate(static_cast<uint64_t>(count))));
+  const Array array(stored.type, count,
+                    static_cast<uint8_t*>(arena.allocate(static_cast<uint64_t>(count))));
   const int range = 1 << stored.bits;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t bit = i * stored.bits;
@@ -3335,7 +3386,8 @@ inline Array unpacked(Arena& arena, Bytes packed, StoredType stored, int64_t cou
 
 inline Shape shape_field(Graph& graph, Bytes message, int field) {
   Shape shape;
-  for (const int64_t size : onnx::repeated_integers(graph.arena, message, field)) shape.push_back(size);
+  for (const int64_t size : onnx::repeated_integers(graph.arena, message, field))
+    shape.push_back(size);
   return shape;
 }
 
@@ -3347,10 +3399,15 @@ inline Value load_tensor(Graph& graph, Bytes message) {
   const Shape shape = loading::shape_field(graph, message, 1);
   const int64_t count = new_tensor(graph, {stored.type, shape}).size().number();
   const auto size = static_cast<uint64_t>((count * stored.bits + 7) / 8);
-  Bytes bytes = onnx::integer_field(arena, message, 14) == 1 ? loading::external_bytes(graph, message, size) : onnx::bytes_field(arena, message, 9);
+  Bytes bytes = onnx::integer_field(arena, message, 14) == 1
+                    ? loading::external_bytes(graph, message, size)
+                    : onnx::bytes_field(arena, message, 9);
   if (bytes.empty()) bytes = loading::typed_bytes(arena, message, stored.type);
-  require(graph, bytes.size() == size, {"the tensor ", Quoted{onnx::text_field(arena, message, 8)}, " has ", bytes.size(), " bytes, but ", stored.type, shape, " takes ", size});
-  const Array array = stored.bits < 8 ? loading::unpacked(arena, bytes, stored, count) : Array(stored.type, count, bytes.data());
+  require(graph, bytes.size() == size,
+          {"the tensor ", Quoted{onnx::text_field(arena, message, 8)}, " has ", bytes.size(),
+           " bytes, but ", stored.type, shape, " takes ", size});
+  const Array array = stored.bits < 8 ? loading::unpacked(arena, bytes, stored, count)
+                                      : Array(stored.type, count, bytes.data());
   return constant(graph, {stored.type, shape}, *constant_of(arena, array));
 }
 
@@ -3363,43 +3420,26 @@ inline Value load_sparse_tensor(Graph& graph, Bytes message) {
   const Array values = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 1)));
   const Array indices = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 2)));
   const Shape shape = loading::shape_field(graph, message, 3);
-  const Array array = Array::allocate(graph.arena, values.type(), new_tensor(graph, {values.type(), shape}).size().number());
+  const Array array = Array::allocate(graph.arena, values.type(),
+                                      new_tensor(graph, {values.type(), shape}).size().number());
   std::fill(array.at(0), array.at(array.size()), uint8_t{0});
   const bool is_flat = indices.size() == values.size();
-  require(graph, is_flat || indices.size() == values.size() * shape.size(), {"a sparse tensor's indices do not fit its values"});
+  require(graph, is_flat || indices.size() == values.size() * shape.size(),
+          {"a sparse tensor's indices do not fit its values"});
   for (int64_t i = 0; i < values.size(); ++i) {
     int64_t position = is_flat ? indices.integer(i) : 0;
     for (int axis = 0; !is_flat && axis < shape.size(); ++axis) {
-      position = saturating_add(saturating_multiply(position, shape[axis].number()), indices.integer(i * shape.size() + axis));
+      position = saturating_add(saturating_multiply(position, shape[axis].number()),
+                                indices.integer(i * shape.size() + axis));
     }
-    require(graph, position >= 0 && position < array.size(), {"a sparse tensor has an index outside its shape"});
+    require(graph, position >= 0 && position < array.size(),
+            {"a sparse tensor has an index outside its shape"});
     array.copy_from(position, values, i, 1);
   }
   return constant(graph, {values.type(), shape}, *constant_of(graph.arena, array));
 }
 
 ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/import/names.hpp
-// The operators under their public names.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace ops {
-
-// Inside, these two names belong to the IR.
-struct ShapeOp;
-struct ConstantOp;
-
-}  // namespace ops
-ONNX2LITE_DETAIL_END
-
-namespace onnx2lite::ops {
-
-using namespace detail::ops;
-using Shape = ShapeOp;
-using Constant = ConstantOp;
-
-}  // namespace onnx2lite::ops
 
 // ---- onnx2lite/ir/emit.hpp
 // Adds a node to the graph, unless its result is known or already there.
@@ -3432,7 +3472,8 @@ struct Evaluation {
 
   void require_position(int64_t position, int64_t length) const {
     if (position >= 0 && position < length) return;
-    refuse(arena, ErrorCode::InvalidModel, {"the index ", position, " is outside an axis of ", length});
+    refuse(arena, ErrorCode::InvalidModel,
+           {"the index ", position, " is outside an axis of ", length});
   }
 };
 
@@ -3543,7 +3584,9 @@ inline bool are_twins(const Node& a, const Node& b) {
 /// Appends a node to the current block and returns its outputs. Returns constants instead if it
 /// folds, or the outputs of a twin that is in reach.
 inline Span<Value> place(Graph& graph, Node& node) {
-  if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node); !folded.empty()) return folded;
+  if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
+      !folded.empty())
+    return folded;
   if (sharing::is_shareable(node)) {
     const uint32_t hash = sharing::hash_of(node);
     const Node* twin = graph.shared_nodes.find(hash, [&](const Node& other) {
@@ -3703,13 +3746,22 @@ class Pruner {
 }  // namespace pruning
 
 /// Drops the nodes that no output needs, and counts the uses of each tensor.
-inline void prune(Graph& graph) { pruning::Pruner(graph).run(); }
+inline void prune(Graph& graph) {
+  pruning::Pruner(graph).run();
+  graph.tensors_when_pruned = graph.tensor_count;
+}
+
+/// Every change that a pass makes brings a new tensor or goes through redirect().
+inline void prune_if_changed(Graph& graph) {
+  if (graph.tensors_when_pruned != graph.tensor_count) prune(graph);
+}
 
 /// Makes every later reader of `old` read `fresh`, which has the same shape and elements.
 inline void redirect(Value old, Value fresh) {
   fresh = fresh.current();
   if (old == fresh) return;
   old->replacement = &*fresh;
+  old.graph().tensors_when_pruned = -1;
   fresh->uses += old->uses;
   fresh->defines_symbols |= old->defines_symbols;
   if (!fresh->label && fresh->producer) fresh->label = old->label;
@@ -3748,10 +3800,10 @@ inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) 
 /// Calls `visit` on every node, with its operands up to date. To change the node, `visit` emits
 /// others and calls replace(), or sets its operands. What it emits is not visited.
 inline void rewrite(Graph& graph, FunctionRef<void(Node&)> visit) {
-  prune(graph);
+  prune_if_changed(graph);
   graph.shared_nodes.clear();
   rewrite(graph, graph.main, visit);
-  prune(graph);
+  prune_if_changed(graph);
 }
 
 /// Puts `substitute(x)`, which may emit nodes, for every operand and every output of a block.
@@ -3761,7 +3813,7 @@ inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitu
       for (Value& x : block.outputs) x = substitute(x);
     });
   };
-  prune(graph);
+  prune_if_changed(graph);
   graph.shared_nodes.clear();
   rewrite(graph, graph.main, [&](Node& node) {
     for (Block* body : node.bodies) finish_block(*body);
@@ -3927,14 +3979,18 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 inline void require_axis(Value x, int axis) {
-  require(x.graph(), axis >= 0 && axis < x.rank(), {"the shape ", x.shape(), " has no axis ", axis});
+  require(x.graph(), axis >= 0 && axis < x.rank(),
+          {"the shape ", x.shape(), " has no axis ", axis});
 }
 
 inline constexpr int kFreeView = Primitive::kView | Primitive::kMovesData;
 
 inline const Constant* evaluate_reshape(const Evaluation& e) { return e.operands[0]; }
 
-inline constexpr Primitive kReshape = Primitive{Builtin::Reshape}.with_axes(AxisRule::Reshape).with_traits(kFreeView).with_evaluator(evaluate_reshape);
+inline constexpr Primitive kReshape = Primitive{Builtin::Reshape}
+                                          .with_axes(AxisRule::Reshape)
+                                          .with_traits(kFreeView)
+                                          .with_evaluator(evaluate_reshape);
 
 /// RESHAPE works out one size by itself, which saves computing it in the graph.
 inline Value reshape_operand(Graph& graph, Shape shape) {
@@ -3947,7 +4003,8 @@ inline Value reshape_operand(Graph& graph, Shape shape) {
 }
 
 inline Value reshape(Value x, const Shape& shape) {
-  require(x.graph(), !surely_differ(x.size(), product(shape)), {"cannot reshape ", x.shape(), " to ", shape});
+  require(x.graph(), !surely_differ(x.size(), product(shape)),
+          {"cannot reshape ", x.shape(), " to ", shape});
   if (x.shape() == shape) return x;
   if (const Node* inner = x.made_by(Builtin::Reshape)) x = inner->inputs[0].current();
   if (x.shape() == shape) return x;
@@ -3973,11 +4030,15 @@ inline const Constant* evaluate_transpose(const Evaluation& e) {
   return view.finish();
 }
 
-inline constexpr Primitive kTranspose = Primitive{Builtin::Transpose}.with_axes(AxisRule::Transpose).with_traits(kFreeView).with_evaluator(evaluate_transpose);
+inline constexpr Primitive kTranspose = Primitive{Builtin::Transpose}
+                                            .with_axes(AxisRule::Transpose)
+                                            .with_traits(kFreeView)
+                                            .with_evaluator(evaluate_transpose);
 
 /// Axis i of the result is axis permutation[i] of `x`.
 inline Value transpose(Value x, const Axes& permutation) {
-  require(x.graph(), is_permutation(permutation, x.rank()), {permutation, " is no permutation of the axes of ", x.shape()});
+  require(x.graph(), is_permutation(permutation, x.rank()),
+          {permutation, " is no permutation of the axes of ", x.shape()});
   if (const Node* inner = x.made_by(Builtin::Transpose)) {
     return transpose(inner->inputs[0].current(), pick(axes_in(inner->inputs[1]), permutation));
   }
@@ -3986,10 +4047,20 @@ inline Value transpose(Value x, const Axes& permutation) {
   return emit(kTranspose, {x, axis_list(x.graph(), permutation)}, shaped_like(x, shape));
 }
 
-inline Value move_axis(Value x, int from, int to) { return transpose(x, moving_axis(x.rank(), from, to)); }
+inline Value move_axis(Value x, int from, int to) {
+  return transpose(x, moving_axis(x.rank(), from, to));
+}
 inline Value channels_last(Value x) { return move_axis(x, 1, x.rank() - 1); }
 inline Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
 inline Value transpose_matrices(Value x) { return move_axis(x, x.rank() - 1, x.rank() - 2); }
+
+/// A rule for chains of views that a rewrite has brought together.
+inline Value merge_views(Node& node) {
+  const Value x = node.input(0);
+  if (!x || node.is_kept || !x.made_by(node.builtin())) return {};
+  if (node.is(Builtin::Reshape)) return reshape(x, node.output().shape());
+  return node.is(Builtin::Transpose) ? transpose(x, axes_in(node.inputs[1])) : Value();
+}
 
 /// A transpose at its lowest rank.
 struct Shuffle {
@@ -4044,14 +4115,16 @@ inline Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
   for (int axis = 0; axis < rank; ++axis) {
     const Dim x = result[axis];
     const Dim y = other[axis];
-    require(graph, !x.is_known() || !y.is_known() || x == y || x == 1 || y == 1, {"the shapes ", a, " and ", b, " do not broadcast"});
+    require(graph, !x.is_known() || !y.is_known() || x == y || x == 1 || y == 1,
+            {"the shapes ", a, " and ", b, " do not broadcast"});
     result[axis] = broadcast_dim(x, y);
   }
   return result;
 }
 
 /// The walk of a constant of shape `from`, with its axes of length 1 repeated to fill `to`.
-inline const Constant* broadcast_walk(Arena& arena, const Constant& constant, const Shape& from, const Shape& to) {
+inline const Constant* broadcast_walk(Arena& arena, const Constant& constant, const Shape& from,
+                                      const Shape& to) {
   const Shape padded = padded_to(from, to.size());
   ConstantView view(arena, constant, padded);
   for (int axis = 0; axis < to.size(); ++axis) {
@@ -4071,7 +4144,10 @@ struct Operand {
     const Constant& constant = *e.operands[index];
     const Type type = constant.stored == kSymbols ? kSymbols : e.node.inputs[index].type();
     step = constant.size() == 1 ? 0 : 1;
-    array = dense(e.arena, step == 0 ? constant : *broadcast_walk(e.arena, constant, e.shape(index), e.result().shape), type);
+    array = dense(
+        e.arena,
+        step == 0 ? constant : *broadcast_walk(e.arena, constant, e.shape(index), e.result().shape),
+        type);
   }
 
   Array array;
@@ -4090,12 +4166,14 @@ inline const Constant* evaluate(const Evaluation& e) {
     const int64_t k = i * b.step;
     if (result.type() == kSymbols) {
       const bool is_fraction = is_float(type) && e.node.is(Builtin::Div);
-      const Symbol dim = is_fraction ? exact_quotient(a.array.dim(j), b.array.dim(k))
-                         : rule.symbol ? rule.symbol(a.array.dim(j), b.array.dim(k)) : Symbol();
+      const Symbol dim = is_fraction   ? exact_quotient(a.array.dim(j), b.array.dim(k))
+                         : rule.symbol ? rule.symbol(a.array.dim(j), b.array.dim(k))
+                                       : Symbol();
       if (!dim) return nullptr;
       result.set_dim(i, *dim);
     } else if (is_float(type) || !rule.integer) {
-      result.set_real(i, rule.real(a.array.real(j), e.operands.size() > 1 ? b.array.real(k) : option));
+      result.set_real(i,
+                      rule.real(a.array.real(j), e.operands.size() > 1 ? b.array.real(k) : option));
     } else {
       const int64_t x = a.array.integer(j);
       const int64_t y = b.array.integer(k);
@@ -4108,7 +4186,10 @@ inline const Constant* evaluate(const Evaluation& e) {
 }
 
 constexpr Primitive primitive(Builtin builtin, const ElementRule& rule) {
-  return Primitive{builtin}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate).with(&Primitive::element, &rule);
+  return Primitive{builtin}
+      .with_axes(AxisRule::Elementwise)
+      .with_evaluator(evaluate)
+      .with(&Primitive::element, &rule);
 }
 
 constexpr uint64_t bits(int64_t n) { return static_cast<uint64_t>(n); }
@@ -4116,7 +4197,8 @@ constexpr Integer wrapped(uint64_t n) { return static_cast<int64_t>(n); }
 constexpr bool can_divide(int64_t a, int64_t b) { return b != 0 && (a != INT64_MIN || b != -1); }
 
 inline void require_same_type(Value a, Value b) {
-  require(a.graph(), a.type() == b.type(), {"the operands' types differ: ", a.type(), " and ", b.type()});
+  require(a.graph(), a.type() == b.type(),
+          {"the operands' types differ: ", a.type(), " and ", b.type()});
 }
 
 inline Value unary(const Primitive& primitive, Value x, Span<const Option> options = {}) {
@@ -4126,7 +4208,9 @@ inline Value unary(const Primitive& primitive, Value x, Span<const Option> optio
 /// The result has the operands' type unless `type` says otherwise.
 inline Value binary(const Primitive& primitive, Value a, Value b, Type type = Type::Undefined) {
   require_same_type(a, b);
-  return emit(primitive, {a, b}, {type == Type::Undefined ? a.type() : type, broadcast_shape(a.graph(), a.shape(), b.shape())});
+  return emit(primitive, {a, b},
+              {type == Type::Undefined ? a.type() : type,
+               broadcast_shape(a.graph(), a.shape(), b.shape())});
 }
 
 /// Whether `operand` is all `number` and does not widen `x`.
@@ -4142,18 +4226,22 @@ inline const Constant* evaluate_cast(const Evaluation& e) {
     const Array dims = e.input(0, kSymbols);
     for (int64_t i = 0; i < dims.size(); ++i) {
       const Bounds range = bounds_of(dims.dim(i));
-      const bool fits = is_float(to) || (is_signed(to) && size_of(to) >= 4) || (range.low >= 0 && range.high <= 1);
+      const bool fits = is_float(to) || (is_signed(to) && size_of(to) >= 4) ||
+                        (range.low >= 0 && range.high <= 1);
       if (!fits) return nullptr;
     }
     return x;
   }
-  if (x->stored == Type::Float16 && !x->scales && (to == Type::Float16 || to == Type::Float32)) return x;
+  if (x->stored == Type::Float16 && !x->scales && (to == Type::Float16 || to == Type::Float32))
+    return x;
   return e.finish(dense(e.arena, *e.finish(e.input(0)), to));
 }
 
 }  // namespace pointwise
 
-inline constexpr Primitive kCast = Primitive{Builtin::Cast}.with_axes(AxisRule::Elementwise).with_evaluator(pointwise::evaluate_cast);
+inline constexpr Primitive kCast = Primitive{Builtin::Cast}
+                                       .with_axes(AxisRule::Elementwise)
+                                       .with_evaluator(pointwise::evaluate_cast);
 
 inline const Constant* evaluate_bitcast(const Evaluation& e) {
   return e.finish({e.result().type, product(e.result().shape).number(), e.input(0).bytes()});
@@ -4166,7 +4254,8 @@ inline constexpr Primitive kBitcast = Primitive{Builtin::Bitcast}.with_evaluator
 constexpr bool holds(Type wide, Type narrow) {
   if (wide == narrow || narrow == Type::Bool) return true;
   if (wide == Type::Float16 || wide == Type::Bfloat16) return size_of(narrow) == 1;
-  return size_of(wide) > size_of(narrow) && (is_float(wide) || (is_signed(wide) && !is_float(narrow)) || is_unsigned(narrow));
+  return size_of(wide) > size_of(narrow) &&
+         (is_float(wide) || (is_signed(wide) && !is_float(narrow)) || is_unsigned(narrow));
 }
 
 inline Value cast(Value x, Type type) {
@@ -4194,14 +4283,15 @@ struct Operand {
 /// What an operator is called and what it becomes. The texts are lists of words.
 struct OpInfo {
   std::string_view op_type;
-  int since = 1;               ///< The first opset that has it.
+  int since = 1;                ///< The first opset that has it.
   const char* attributes = "";  ///< Any other is refused.
   const char* builtins = "";
   const char* limits = "";
   const char* domain = "";
 };
 
-constexpr OpInfo microsoft_op(const char* op_type, const char* attributes, const char* builtins, const char* limits = "") {
+constexpr OpInfo microsoft_op(const char* op_type, const char* attributes, const char* builtins,
+                              const char* limits = "") {
   return {op_type, 1, attributes, builtins, limits, "com.microsoft"};
 }
 
@@ -4210,8 +4300,16 @@ class Call {
   using Kind = onnx::Attribute::Kind;
   using RunGraph = FunctionRef<Span<Value>(onnx::Graph&, Span<const Value>)>;
 
-  Call(Graph& target, const onnx::Node& source, const onnx::Graph& parent, int64_t version, Span<onnx::Attribute*> attributes, Span<const Operand> operands, RunGraph run)
-      : graph(target), node(source), owner(parent), opset(version), attributes_(attributes), inputs_(operands), outputs_(target.arena.array<Operand>(source.outputs.size())), run_(run) {}
+  Call(Graph& target, const onnx::Node& source, const onnx::Graph& parent, int64_t version,
+       Span<onnx::Attribute*> attributes, Span<const Operand> operands, RunGraph run)
+      : graph(target),
+        node(source),
+        owner(parent),
+        opset(version),
+        attributes_(attributes),
+        inputs_(operands),
+        outputs_(target.arena.array<Operand>(source.outputs.size())),
+        run_(run) {}
 
   Graph& graph;
   const onnx::Node& node;
@@ -4223,7 +4321,9 @@ class Call {
   int input_count() const { return inputs_.size(); }
 
   /// Null if it is left out. It may be a sequence or an optional.
-  Value any_input(int index) const { return index < inputs_.size() ? inputs_[index].value : Value(); }
+  Value any_input(int index) const {
+    return index < inputs_.size() ? inputs_[index].value : Value();
+  }
 
   /// Null if it is left out.
   Value optional_input(int index) const {
@@ -4240,8 +4340,10 @@ class Call {
   /// An input with a rank in the given range.
   Value input(int index, int least_rank, int most_rank = kMaxRank) const {
     const Value x = input(index);
-    require(x.rank() >= least_rank, {"input ", index, " must have at least ", least_rank, " axes, but is ", x.shape()});
-    require(x.rank() <= most_rank, {"input ", index, " must have at most ", most_rank, " axes, but is ", x.shape()});
+    require(x.rank() >= least_rank,
+            {"input ", index, " must have at least ", least_rank, " axes, but is ", x.shape()});
+    require(x.rank() <= most_rank,
+            {"input ", index, " must have at most ", most_rank, " axes, but is ", x.shape()});
     return x;
   }
 
@@ -4272,7 +4374,9 @@ class Call {
   // Results.
 
   int output_count() const { return outputs_.size(); }
-  bool wants_output(int index) const { return index < outputs_.size() && !node.outputs[index].empty(); }
+  bool wants_output(int index) const {
+    return index < outputs_.size() && !node.outputs[index].empty();
+  }
   Span<Operand> outputs() const { return outputs_; }
 
   /// A float32 result counts as float16 if the first float input does.
@@ -4293,13 +4397,18 @@ class Call {
   int64_t integer(std::string_view name, int64_t absent) const {
     return has(name) ? integer(name) : absent;
   }
-  int64_t integer(std::string_view name) const { return onnx::integer_field(graph.arena, message(name, Kind::Int), 3); }
-  bool flag(std::string_view name, bool absent = false) const { return integer(name, absent ? 1 : 0) != 0; }
+  int64_t integer(std::string_view name) const {
+    return onnx::integer_field(graph.arena, message(name, Kind::Int), 3);
+  }
+  bool flag(std::string_view name, bool absent = false) const {
+    return integer(name, absent ? 1 : 0) != 0;
+  }
 
   /// An integer between 1 and the largest int32; required if `absent` is 0.
   int64_t count(std::string_view name, int64_t absent = 0) const {
     const int64_t number = absent == 0 ? integer(name) : integer(name, absent);
-    require(number >= 1 && number <= INT32_MAX, {"the attribute ", name, " must be positive, not ", number});
+    require(number >= 1 && number <= INT32_MAX,
+            {"the attribute ", name, " must be positive, not ", number});
     return number;
   }
 
@@ -4318,33 +4427,45 @@ class Call {
 
   /// One of a list of words. The first is the default.
   std::string_view choice(std::string_view name, std::string_view words) const {
-    const std::string_view word = text(name, {words.data(), std::min(words.find(' '), words.size())});
-    if (!has_word(words, word)) unsupported({"the attribute ", name, " is ", Quoted{word}, ", not one of: ", words});
+    const std::string_view word =
+        text(name, {words.data(), std::min(words.find(' '), words.size())});
+    if (!has_word(words, word))
+      unsupported({"the attribute ", name, " is ", Quoted{word}, ", not one of: ", words});
     return word;
   }
 
   Span<const int64_t> integers(std::string_view name) const {
-    return has(name) ? onnx::repeated_integers(graph.arena, message(name, Kind::Ints), 8) : Span<int64_t>();
+    return has(name) ? onnx::repeated_integers(graph.arena, message(name, Kind::Ints), 8)
+                     : Span<int64_t>();
   }
 
   Span<const float> reals(std::string_view name) const {
     Vector<float> numbers(graph.arena);
-    for (onnx::Cursor c(graph.arena, has(name) ? message(name, Kind::Floats) : Bytes()); c.next();) {
+    for (onnx::Cursor c(graph.arena, has(name) ? message(name, Kind::Floats) : Bytes());
+         c.next();) {
       const Bytes bytes = c.field() == 7 ? c.fixed_width(4) : Bytes();
-      for (std::size_t at = 0; at < bytes.size(); at += 4) numbers.push_back(load<float>(bytes.data() + at));
+      for (std::size_t at = 0; at < bytes.size(); at += 4)
+        numbers.push_back(load<float>(bytes.data() + at));
     }
     return numbers;
   }
 
   Span<const std::string_view> texts(std::string_view name) const {
-    return has(name) ? onnx::repeated_texts(graph.arena, message(name, Kind::Strings), 9) : Span<std::string_view>();
+    return has(name) ? onnx::repeated_texts(graph.arena, message(name, Kind::Strings), 9)
+                     : Span<std::string_view>();
   }
 
   /// The TensorProto of an attribute.
-  Bytes tensor(std::string_view name) const { return onnx::bytes_field(graph.arena, message(name, Kind::Tensor), 5); }
-  Bytes sparse_tensor(std::string_view name) const { return onnx::bytes_field(graph.arena, message(name, Kind::SparseTensor), 22); }
+  Bytes tensor(std::string_view name) const {
+    return onnx::bytes_field(graph.arena, message(name, Kind::Tensor), 5);
+  }
+  Bytes sparse_tensor(std::string_view name) const {
+    return onnx::bytes_field(graph.arena, message(name, Kind::SparseTensor), 22);
+  }
 
-  Type type(std::string_view name, Type absent) const { return has(name) ? element_type(graph, integer(name)) : absent; }
+  Type type(std::string_view name, Type absent) const {
+    return has(name) ? element_type(graph, integer(name)) : absent;
+  }
 
   /// A negative axis counts from the end.
   int axis(Dim given, int rank) const {
@@ -4371,7 +4492,9 @@ class Call {
   }
 
   /// Emits a subgraph into the current block, and returns its outputs.
-  Span<Value> run(std::string_view name, Span<const Value> arguments) const { return run_(subgraph(name), arguments); }
+  Span<Value> run(std::string_view name, Span<const Value> arguments) const {
+    return run_(subgraph(name), arguments);
+  }
 
   // Refusals.
 
@@ -4428,24 +4551,46 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace pointwise {
 
-inline constexpr ElementRule kAddRule{[](double a, double b) { return a + b; }, [](int64_t a, int64_t b) { return wrapped(bits(a) + bits(b)); }, [](Dim a, Dim b) { return Symbol(a + b); }};
-inline constexpr ElementRule kSubRule{[](double a, double b) { return a - b; }, [](int64_t a, int64_t b) { return wrapped(bits(a) - bits(b)); }, [](Dim a, Dim b) { return Symbol(a - b); }};
-inline constexpr ElementRule kMulRule{[](double a, double b) { return a * b; }, [](int64_t a, int64_t b) { return wrapped(bits(a) * bits(b)); }, [](Dim a, Dim b) { return Symbol(a * b); }};
+inline constexpr ElementRule kAddRule{
+    [](double a, double b) { return a + b; },
+    [](int64_t a, int64_t b) { return wrapped(bits(a) + bits(b)); },
+    [](Dim a, Dim b) { return Symbol(a + b); }};
+inline constexpr ElementRule kSubRule{
+    [](double a, double b) { return a - b; },
+    [](int64_t a, int64_t b) { return wrapped(bits(a) - bits(b)); },
+    [](Dim a, Dim b) { return Symbol(a - b); }};
+inline constexpr ElementRule kMulRule{
+    [](double a, double b) { return a * b; },
+    [](int64_t a, int64_t b) { return wrapped(bits(a) * bits(b)); },
+    [](Dim a, Dim b) { return Symbol(a * b); }};
 
 inline Symbol truncated_quotient(Dim a, Dim b) {
   if (bounds_of(b).low <= 0) return {};
   return floor_div(maximum(a, 0), b) - floor_div(maximum(-a, 0), b);
 }
 
-inline constexpr ElementRule kDivRule{[](double a, double b) { return a / b; }, [](int64_t a, int64_t b) { return can_divide(a, b) ? Integer(a / b) : Integer(); }, truncated_quotient};
-inline constexpr ElementRule kFloorDivRule{[](double a, double b) { return std::floor(a / b); }, [](int64_t a, int64_t b) { return can_divide(a, b) ? Integer(floor_quotient(a, b)) : Integer(); }, [](Dim a, Dim b) { return b == 0 ? Symbol() : Symbol(floor_div(a, b)); }};
+inline constexpr ElementRule kDivRule{
+    [](double a, double b) { return a / b; },
+    [](int64_t a, int64_t b) { return can_divide(a, b) ? Integer(a / b) : Integer(); },
+    truncated_quotient};
+inline constexpr ElementRule kFloorDivRule{
+    [](double a, double b) { return std::floor(a / b); },
+    [](int64_t a, int64_t b) {
+      return can_divide(a, b) ? Integer(floor_quotient(a, b)) : Integer();
+    },
+    [](Dim a, Dim b) { return b == 0 ? Symbol() : Symbol(floor_div(a, b)); }};
 
 template <class T>
 T with_sign_of_divisor(T remainder, T divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
 }
 
-inline constexpr ElementRule kFloorModRule{[](double a, double b) { return with_sign_of_divisor(std::fmod(a, b), b); }, [](int64_t a, int64_t b) { return can_divide(a, b) ? Integer(with_sign_of_divisor(a % b, b)) : Integer(); }, [](Dim a, Dim b) { return b == 0 ? Symbol() : Symbol(floor_mod(a, b)); }};
+inline constexpr ElementRule kFloorModRule{
+    [](double a, double b) { return with_sign_of_divisor(std::fmod(a, b), b); },
+    [](int64_t a, int64_t b) {
+      return can_divide(a, b) ? Integer(with_sign_of_divisor(a % b, b)) : Integer();
+    },
+    [](Dim a, Dim b) { return b == 0 ? Symbol() : Symbol(floor_mod(a, b)); }};
 
 inline Integer integer_power(int64_t base, int64_t exponent) {
   if (exponent < 0) return {};
@@ -4456,33 +4601,54 @@ inline Integer integer_power(int64_t base, int64_t exponent) {
   return wrapped(result);
 }
 
-inline constexpr ElementRule kPowRule{[](double a, double b) { return std::pow(a, b); }, integer_power};
-inline constexpr ElementRule kMaximumRule{[](double a, double b) { return a > b || std::isnan(a) ? a : b; }, [](int64_t a, int64_t b) { return Integer(std::max(a, b)); }, [](Dim a, Dim b) { return Symbol(maximum(a, b)); }};
-inline constexpr ElementRule kMinimumRule{[](double a, double b) { return a < b || std::isnan(a) ? a : b; }, [](int64_t a, int64_t b) { return Integer(std::min(a, b)); }, [](Dim a, Dim b) { return Symbol(minimum(a, b)); }};
-inline constexpr ElementRule kSquaredDifferenceRule{[](double a, double b) { return (a - b) * (a - b); }};
-inline constexpr ElementRule kNegRule{[](double x, double) { return -x; }, [](int64_t x, int64_t) { return wrapped(0 - bits(x)); }, [](Dim x, Dim) { return Symbol(-x); }};
-inline constexpr ElementRule kAbsRule{[](double x, double) { return std::fabs(x); }, [](int64_t x, int64_t) { return wrapped(x < 0 ? 0 - bits(x) : bits(x)); }, [](Dim x, Dim) { return Symbol(maximum(x, -x)); }};
+inline constexpr ElementRule kPowRule{[](double a, double b) { return std::pow(a, b); },
+                                      integer_power};
+inline constexpr ElementRule kMaximumRule{
+    [](double a, double b) { return a > b || std::isnan(a) ? a : b; },
+    [](int64_t a, int64_t b) { return Integer(std::max(a, b)); },
+    [](Dim a, Dim b) { return Symbol(maximum(a, b)); }};
+inline constexpr ElementRule kMinimumRule{
+    [](double a, double b) { return a < b || std::isnan(a) ? a : b; },
+    [](int64_t a, int64_t b) { return Integer(std::min(a, b)); },
+    [](Dim a, Dim b) { return Symbol(minimum(a, b)); }};
+inline constexpr ElementRule kNegRule{[](double x, double) { return -x; },
+                                      [](int64_t x, int64_t) { return wrapped(0 - bits(x)); },
+                                      [](Dim x, Dim) { return Symbol(-x); }};
+inline constexpr ElementRule kAbsRule{
+    [](double x, double) { return std::fabs(x); },
+    [](int64_t x, int64_t) { return wrapped(x < 0 ? 0 - bits(x) : bits(x)); },
+    [](Dim x, Dim) { return Symbol(maximum(x, -x)); }};
 inline constexpr ElementRule kSignRule{[](double x, double) { return x > 0 ? 1 : x < 0 ? -1 : x; }};
 inline constexpr ElementRule kSquareRule{[](double x, double) { return x * x; }};
 
 inline Symbol unchanged(Dim x, Dim /*unused*/) { return x; }
 
-inline constexpr ElementRule kFloorRule{[](double x, double) { return std::floor(x); }, nullptr, unchanged};
-inline constexpr ElementRule kCeilRule{[](double x, double) { return std::ceil(x); }, nullptr, unchanged};
-inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearbyint(x); }, nullptr, unchanged};
+inline constexpr ElementRule kFloorRule{[](double x, double) { return std::floor(x); }, nullptr,
+                                        unchanged};
+inline constexpr ElementRule kCeilRule{[](double x, double) { return std::ceil(x); }, nullptr,
+                                       unchanged};
+inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearbyint(x); }, nullptr,
+                                        unchanged};
 
 }  // namespace pointwise
 
-inline constexpr Primitive kAdd = pointwise::primitive(Builtin::Add, pointwise::kAddRule).with_options(11, "activation:b pot_scale_int16:b");
-inline constexpr Primitive kSub = pointwise::primitive(Builtin::Sub, pointwise::kSubRule).with_options(28, "activation:b pot_scale_int16:b");
-inline constexpr Primitive kMul = pointwise::primitive(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
-inline constexpr Primitive kDiv = pointwise::primitive(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
-inline constexpr Primitive kFloorDiv = pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
-inline constexpr Primitive kFloorMod = pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
+inline constexpr Primitive kAdd = pointwise::primitive(Builtin::Add, pointwise::kAddRule)
+                                      .with_options(11, "activation:b pot_scale_int16:b");
+inline constexpr Primitive kSub = pointwise::primitive(Builtin::Sub, pointwise::kSubRule)
+                                      .with_options(28, "activation:b pot_scale_int16:b");
+inline constexpr Primitive kMul =
+    pointwise::primitive(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
+inline constexpr Primitive kDiv =
+    pointwise::primitive(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
+inline constexpr Primitive kFloorDiv =
+    pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
+inline constexpr Primitive kFloorMod =
+    pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
 inline constexpr Primitive kPow = pointwise::primitive(Builtin::Pow, pointwise::kPowRule);
-inline constexpr Primitive kMaximum = pointwise::primitive(Builtin::Maximum, pointwise::kMaximumRule);
-inline constexpr Primitive kMinimum = pointwise::primitive(Builtin::Minimum, pointwise::kMinimumRule);
-inline constexpr Primitive kSquaredDifference = pointwise::primitive(Builtin::SquaredDifference, pointwise::kSquaredDifferenceRule);
+inline constexpr Primitive kMaximum =
+    pointwise::primitive(Builtin::Maximum, pointwise::kMaximumRule);
+inline constexpr Primitive kMinimum =
+    pointwise::primitive(Builtin::Minimum, pointwise::kMinimumRule);
 inline constexpr Primitive kNeg = pointwise::primitive(Builtin::Neg, pointwise::kNegRule);
 inline constexpr Primitive kAbs = pointwise::primitive(Builtin::Abs, pointwise::kAbsRule);
 inline constexpr Primitive kSign = pointwise::primitive(Builtin::Sign, pointwise::kSignRule);
@@ -4503,9 +4669,13 @@ inline Value operator*(Value a, Value b) {
   return pointwise::is_neutral(b, 1, a) ? a : pointwise::binary(kMul, a, b);
 }
 
-inline Value operator-(Value a, Value b) { return pointwise::is_neutral(b, 0, a) ? a : pointwise::binary(kSub, a, b); }
+inline Value operator-(Value a, Value b) {
+  return pointwise::is_neutral(b, 0, a) ? a : pointwise::binary(kSub, a, b);
+}
 /// The quotient of integers is truncated.
-inline Value operator/(Value a, Value b) { return pointwise::is_neutral(b, 1, a) ? a : pointwise::binary(kDiv, a, b); }
+inline Value operator/(Value a, Value b) {
+  return pointwise::is_neutral(b, 1, a) ? a : pointwise::binary(kDiv, a, b);
+}
 inline Value operator-(Value x) { return pointwise::unary(kNeg, x); }
 
 inline Value operator+(Value a, double b) { return a + scalar_like(a, b); }
@@ -4568,12 +4738,18 @@ inline constexpr ElementRule kTanhRule{[](double x, double) { return std::tanh(x
 inline constexpr ElementRule kLogisticRule{[](double x, double) { return 1 / (1 + std::exp(-x)); }};
 inline constexpr ElementRule kReluRule{[](double x, double) { return x < 0 ? 0 : x; }};
 inline constexpr ElementRule kRelu6Rule{[](double x, double) { return std::clamp(x, 0.0, 6.0); }};
-inline constexpr ElementRule kReluN1To1Rule{[](double x, double) { return std::clamp(x, -1.0, 1.0); }};
-inline constexpr ElementRule kSlopeRule{[](double x, double slope) { return x < 0 ? x * slope : x; }};
+inline constexpr ElementRule kReluN1To1Rule{
+    [](double x, double) { return std::clamp(x, -1.0, 1.0); }};
+inline constexpr ElementRule kSlopeRule{
+    [](double x, double slope) { return x < 0 ? x * slope : x; }};
 inline constexpr ElementRule kEluRule{[](double x, double) { return x < 0 ? std::expm1(x) : x; }};
-inline constexpr ElementRule kHardSwishRule{[](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
-inline constexpr ElementRule kGeluRule{[](double x, double) { return x * std::erfc(-x * kRootOfHalf) / 2; }};
-inline constexpr ElementRule kTanhGeluRule{[](double x, double) { return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2; }};
+inline constexpr ElementRule kHardSwishRule{
+    [](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
+inline constexpr ElementRule kGeluRule{
+    [](double x, double) { return x * std::erfc(-x * kRootOfHalf) / 2; }};
+inline constexpr ElementRule kTanhGeluRule{[](double x, double) {
+  return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2;
+}};
 
 inline Value of_floats(const Primitive& primitive, Value x, Span<const Option> options = {}) {
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
@@ -4590,15 +4766,20 @@ inline constexpr Primitive kSin = pointwise::primitive(Builtin::Sin, pointwise::
 inline constexpr Primitive kCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
 inline constexpr Primitive kAtan2 = pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule);
 inline constexpr Primitive kTanh = pointwise::primitive(Builtin::Tanh, pointwise::kTanhRule);
-inline constexpr Primitive kLogistic = pointwise::primitive(Builtin::Logistic, pointwise::kLogisticRule);
+inline constexpr Primitive kLogistic =
+    pointwise::primitive(Builtin::Logistic, pointwise::kLogisticRule);
 inline constexpr Primitive kRelu = pointwise::primitive(Builtin::Relu, pointwise::kReluRule);
 inline constexpr Primitive kRelu6 = pointwise::primitive(Builtin::Relu6, pointwise::kRelu6Rule);
-inline constexpr Primitive kReluN1To1 = pointwise::primitive(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
-inline constexpr Primitive kLeakyRelu = pointwise::primitive(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
+inline constexpr Primitive kReluN1To1 =
+    pointwise::primitive(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
+inline constexpr Primitive kLeakyRelu =
+    pointwise::primitive(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
 inline constexpr Primitive kPrelu = pointwise::primitive(Builtin::Prelu, pointwise::kSlopeRule);
 inline constexpr Primitive kElu = pointwise::primitive(Builtin::Elu, pointwise::kEluRule);
-inline constexpr Primitive kHardSwish = pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule);
-inline constexpr Primitive kGelu = pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule).with_options(116, "approximate:b");
+inline constexpr Primitive kHardSwish =
+    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule);
+inline constexpr Primitive kGelu =
+    pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule).with_options(116, "approximate:b");
 inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
 
 inline Value sqrt(Value x) { return pointwise::of_floats(kSqrt, x); }
@@ -4613,7 +4794,9 @@ inline Value elu(Value x) { return pointwise::of_floats(kElu, x); }
 inline Value hard_swish(Value x) { return pointwise::of_floats(kHardSwish, x); }
 inline Value gelu(Value x) { return pointwise::of_floats(kGelu, x); }
 inline Value tanh_gelu(Value x) { return pointwise::of_floats(kTanhGelu, x, {true}); }
-inline Value relu(Value x) { return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0); }
+inline Value relu(Value x) {
+  return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0);
+}
 
 /// The operands have one shape: the kernel does not broadcast.
 inline Value atan2(Value y, Value x) { return pointwise::binary(kAtan2, y, x); }
@@ -4655,10 +4838,15 @@ inline Value polynomial(Value x, Span<const double> coefficients) {
 /// and beyond 4 the function is 1 in float.
 inline Value erf_by_tanh(Value x) {
   x = clamp(x, -4, 4);
-  return tanh(x * polynomial(square(x), {1.128379274, 1.027690549e-1, -1.918270934e-4, -6.197894307e-4, 8.763981638e-5, -5.669019807e-6, 1.418932642e-7}));
+  return tanh(x *
+              polynomial(square(x), {1.128379274, 1.027690549e-1, -1.918270934e-4, -6.197894307e-4,
+                                     8.763981638e-5, -5.669019807e-6, 1.418932642e-7}));
 }
 
-inline constexpr Primitive kErf = pointwise::primitive(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) { replace(node, erf_by_tanh(node.inputs[0])); });
+inline constexpr Primitive kErf =
+    pointwise::primitive(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
+      replace(node, erf_by_tanh(node.inputs[0]));
+    });
 
 inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
 
@@ -4667,7 +4855,10 @@ inline Value softplus(Value x) { return relu(x) + log(exp(-abs(x)) + 1); }
 /// What a fused activation computes.
 inline Value activate(Value x, Activation activation) {
   if (activation == Activation::None) return x;
-  return clamp(x, activation == Activation::ReluN1To1 ? -1 : 0, activation == Activation::Relu ? HUGE_VAL : activation == Activation::Relu6 ? 6 : 1);
+  return clamp(x, activation == Activation::ReluN1To1 ? -1 : 0,
+               activation == Activation::Relu    ? HUGE_VAL
+               : activation == Activation::Relu6 ? 6
+                                                 : 1);
 }
 
 ONNX2LITE_DETAIL_END
@@ -4680,13 +4871,26 @@ namespace pointwise {
 
 inline Dim one_if_different(Dim a, Dim b) { return one_if_less(a, b) + one_if_less(b, a); }
 
-inline constexpr ElementRule kEqualRule{[](double a, double b) { return a == b ? 1.0 : 0.0; }, [](int64_t a, int64_t b) { return Integer(a == b); }, [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
-inline constexpr ElementRule kNotEqualRule{[](double a, double b) { return a != b ? 1.0 : 0.0; }, [](int64_t a, int64_t b) { return Integer(a != b); }, [](Dim a, Dim b) { return Symbol(minimum(one_if_different(a, b), 1)); }};
-inline constexpr ElementRule kLessRule{[](double a, double b) { return a < b ? 1.0 : 0.0; }, [](int64_t a, int64_t b) { return Integer(a < b); }, [](Dim a, Dim b) { return Symbol(one_if_less(a, b)); }};
-inline constexpr ElementRule kLessEqualRule{[](double a, double b) { return a <= b ? 1.0 : 0.0; }, [](int64_t a, int64_t b) { return Integer(a <= b); }, [](Dim a, Dim b) { return Symbol(1 - one_if_less(b, a)); }};
-inline constexpr ElementRule kNotRule{[](double x, double) { return 1 - x; }, nullptr, [](Dim x, Dim) { return Symbol(1 - x); }};
+inline constexpr ElementRule kEqualRule{
+    [](double a, double b) { return a == b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a == b); },
+    [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
+inline constexpr ElementRule kNotEqualRule{
+    [](double a, double b) { return a != b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a != b); },
+    [](Dim a, Dim b) { return Symbol(minimum(one_if_different(a, b), 1)); }};
+inline constexpr ElementRule kLessRule{[](double a, double b) { return a < b ? 1.0 : 0.0; },
+                                       [](int64_t a, int64_t b) { return Integer(a < b); },
+                                       [](Dim a, Dim b) { return Symbol(one_if_less(a, b)); }};
+inline constexpr ElementRule kLessEqualRule{
+    [](double a, double b) { return a <= b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a <= b); },
+    [](Dim a, Dim b) { return Symbol(1 - one_if_less(b, a)); }};
+inline constexpr ElementRule kNotRule{[](double x, double) { return 1 - x; }, nullptr,
+                                      [](Dim x, Dim) { return Symbol(1 - x); }};
 inline constexpr ElementRule kXorRule{nullptr, [](int64_t a, int64_t b) { return Integer(a ^ b); }};
-inline constexpr ElementRule kRightShiftRule{nullptr, [](int64_t a, int64_t b) { return b >= 0 && b < 64 ? Integer(a >> b) : Integer(); }};
+inline constexpr ElementRule kRightShiftRule{
+    nullptr, [](int64_t a, int64_t b) { return b >= 0 && b < 64 ? Integer(a >> b) : Integer(); }};
 
 inline const Constant* evaluate_select(const Evaluation& e) {
   const Operand condition(e, 0);
@@ -4699,7 +4903,8 @@ inline const Constant* evaluate_select(const Evaluation& e) {
       const Operand& chosen = flag != 0 ? yes : no;
       result.set_from(i, chosen.array, i * chosen.step);
     } else {
-      result.set_dim(i, flag * yes.array.dim(i * yes.step) + (1 - flag) * no.array.dim(i * no.step));
+      result.set_dim(i,
+                     flag * yes.array.dim(i * yes.step) + (1 - flag) * no.array.dim(i * no.step));
     }
   }
   return e.finish(result);
@@ -4713,20 +4918,31 @@ inline Value as_condition(Value x) {
 }  // namespace pointwise
 
 inline constexpr Primitive kEqual = pointwise::primitive(Builtin::Equal, pointwise::kEqualRule);
-inline constexpr Primitive kNotEqual = pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule);
+inline constexpr Primitive kNotEqual =
+    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule);
 inline constexpr Primitive kLess = pointwise::primitive(Builtin::Less, pointwise::kLessRule);
-inline constexpr Primitive kLessEqual = pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
-inline constexpr Primitive kLogicalAnd = pointwise::primitive(Builtin::LogicalAnd, pointwise::kMinimumRule);
-inline constexpr Primitive kLogicalOr = pointwise::primitive(Builtin::LogicalOr, pointwise::kMaximumRule);
-inline constexpr Primitive kLogicalNot = pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
-inline constexpr Primitive kBitwiseXor = pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule);
-inline constexpr Primitive kRightShift = pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule);
-inline constexpr Primitive kSelect = Primitive{Builtin::SelectV2}.with_axes(AxisRule::Elementwise).with_evaluator(pointwise::evaluate_select);
+inline constexpr Primitive kLessEqual =
+    pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
+inline constexpr Primitive kLogicalAnd =
+    pointwise::primitive(Builtin::LogicalAnd, pointwise::kMinimumRule);
+inline constexpr Primitive kLogicalOr =
+    pointwise::primitive(Builtin::LogicalOr, pointwise::kMaximumRule);
+inline constexpr Primitive kLogicalNot =
+    pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
+inline constexpr Primitive kBitwiseXor =
+    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule);
+inline constexpr Primitive kRightShift =
+    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule);
+inline constexpr Primitive kSelect = Primitive{Builtin::SelectV2}
+                                         .with_axes(AxisRule::Elementwise)
+                                         .with_evaluator(pointwise::evaluate_select);
 
 inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }
 inline Value not_equal(Value a, Value b) { return pointwise::binary(kNotEqual, a, b, Type::Bool); }
 inline Value operator<(Value a, Value b) { return pointwise::binary(kLess, a, b, Type::Bool); }
-inline Value operator<=(Value a, Value b) { return pointwise::binary(kLessEqual, a, b, Type::Bool); }
+inline Value operator<=(Value a, Value b) {
+  return pointwise::binary(kLessEqual, a, b, Type::Bool);
+}
 inline Value operator>(Value a, Value b) { return b < a; }
 inline Value operator>=(Value a, Value b) { return b <= a; }
 
@@ -4736,21 +4952,28 @@ inline Value operator<(Value a, double b) { return a < scalar_like(a, b); }
 inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
 inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
 
-inline Value logical_not(Value x) { return pointwise::unary(kLogicalNot, pointwise::as_condition(x)); }
+inline Value logical_not(Value x) {
+  return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
+}
 
 inline Value logical_and(Value a, Value b) {
   if (pointwise::is_neutral(a, 1, b)) return b;
-  return pointwise::is_neutral(b, 1, a) ? a : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
+  return pointwise::is_neutral(b, 1, a)
+             ? a
+             : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
 }
 
-inline Value logical_or(Value a, Value b) { return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b); }
+inline Value logical_or(Value a, Value b) {
+  return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
+}
 inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }
 inline Value right_shift(Value a, Value b) { return pointwise::binary(kRightShift, a, b); }
 
 inline Value select(Value condition, Value yes, Value no) {
   Graph& graph = yes.graph();
   pointwise::require_same_type(yes, no);
-  const Shape shape = broadcast_shape(graph, pointwise::as_condition(condition).shape(), broadcast_shape(graph, yes.shape(), no.shape()));
+  const Shape shape = broadcast_shape(graph, pointwise::as_condition(condition).shape(),
+                                      broadcast_shape(graph, yes.shape(), no.shape()));
   if (const auto flag = uniform_number(condition)) {
     const Value chosen = *flag != 0 ? yes : no;
     if (chosen.shape() == shape) return chosen;
@@ -4758,8 +4981,12 @@ inline Value select(Value condition, Value yes, Value no) {
   return emit(kSelect, {condition, yes, no}, {yes.type(), shape});
 }
 
-inline Value select(Value condition, Value yes, double no) { return select(condition, yes, scalar_like(yes, no)); }
-inline Value select(Value condition, double yes, Value no) { return select(condition, scalar_like(no, yes), no); }
+inline Value select(Value condition, Value yes, double no) {
+  return select(condition, yes, scalar_like(yes, no));
+}
+inline Value select(Value condition, double yes, Value no) {
+  return select(condition, scalar_like(no, yes), no);
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -4778,7 +5005,8 @@ inline const Constant* evaluate_slice(const Evaluation& e) {
   }
   ConstantView view(e.arena, *e.operands[0], e.shape(0), cut);
   for (const int axis : cut) {
-    view.slice(axis, e.input(1).integer(axis), shape[axis].number(), has_steps ? e.input(3).integer(axis) : 1);
+    view.slice(axis, e.input(1).integer(axis), shape[axis].number(),
+               has_steps ? e.input(3).integer(axis) : 1);
   }
   return view.finish();
 }
@@ -4800,22 +5028,29 @@ inline const Constant* evaluate_repeat(const Evaluation& e) {
 }
 
 constexpr Primitive view(Builtin builtin, const Constant* (*evaluate)(const Evaluation&)) {
-  return Primitive{builtin}.with_axes(AxisRule::Tables).with_traits(kFreeView).with_evaluator(evaluate);
+  return Primitive{builtin}
+      .with_axes(AxisRule::Tables)
+      .with_traits(kFreeView)
+      .with_evaluator(evaluate);
 }
 
 }  // namespace slicing
 
 inline constexpr Primitive kSlice = slicing::view(Builtin::Slice, slicing::evaluate_slice);
-inline constexpr Primitive kStridedSlice = slicing::view(Builtin::StridedSlice, slicing::evaluate_slice).with_options(32, "begin_mask:i");
-inline constexpr Primitive kReverse = slicing::view(Builtin::ReverseV2, slicing::evaluate_reverse).with_axes(AxisRule::ListedAxes);
-inline constexpr Primitive kBroadcastTo = slicing::view(Builtin::BroadcastTo, slicing::evaluate_repeat);
+inline constexpr Primitive kStridedSlice =
+    slicing::view(Builtin::StridedSlice, slicing::evaluate_slice).with_options(32, "begin_mask:i");
+inline constexpr Primitive kReverse =
+    slicing::view(Builtin::ReverseV2, slicing::evaluate_reverse).with_axes(AxisRule::ListedAxes);
+inline constexpr Primitive kBroadcastTo =
+    slicing::view(Builtin::BroadcastTo, slicing::evaluate_repeat);
 inline constexpr Primitive kTile = slicing::view(Builtin::Tile, slicing::evaluate_repeat);
 
 /// The box of the given shape whose corner is at `first`. It lies within `x`.
 inline Value slice(Value x, Shape first, const Shape& shape) {
   if (shape == x.shape()) return x;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const bool is_inside = !surely_less(first[axis], 0) && !surely_less(x.dim(axis), first[axis] + shape[axis]);
+    const bool is_inside =
+        !surely_less(first[axis], 0) && !surely_less(x.dim(axis), first[axis] + shape[axis]);
     require(x.graph(), is_inside, {"a part ", shape, " at ", first, " lies outside ", x.shape()});
   }
   const Node* inner = x.made_by(Builtin::Slice);
@@ -4828,7 +5063,8 @@ inline Value slice(Value x, Shape first, const Shape& shape) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (!shape[axis].is_known() && first[axis] + shape[axis] == x.dim(axis)) sizes[axis] = -1;
   }
-  return emit(kSlice, {x, dim_list(x.graph(), first), dim_list(x.graph(), sizes)}, shaped_like(x, shape));
+  return emit(kSlice, {x, dim_list(x.graph(), first), dim_list(x.graph(), sizes)},
+              shaped_like(x, shape));
 }
 
 inline Shape zeros(int rank) { return Shape::filled(rank, 0); }
@@ -4840,16 +5076,22 @@ inline Value slice_axis(Value x, int axis, Dim first, Dim count, Dim step = 1) {
   const Shape shape = x.shape().with(axis, count);
   if (step == 1 || count == 1 || count == 0) return slice(x, zeros(rank).with(axis, first), shape);
   const Dim last = first + (count - 1) * step;
-  require(x.graph(), !surely_less(first, 0) && !surely_at_most(x.dim(axis), last), {"a strided part lies outside ", x.shape()});
+  require(x.graph(), !surely_less(first, 0) && !surely_at_most(x.dim(axis), last),
+          {"a strided part lies outside ", x.shape()});
   Shape ends = x.shape();
   for (Dim& end : ends) end = end.is_known() ? end : INT32_MAX;
   if (count != ceil_div(x.dim(axis) - first, step)) ends[axis] = maximum(last + 1, first);
   Graph& graph = x.graph();
-  return emit(kStridedSlice, {x, dim_list(graph, zeros(rank).with(axis, first)), dim_list(graph, ends), dim_list(graph, ones(rank).with(axis, step))}, shaped_like(x, shape));
+  return emit(kStridedSlice,
+              {x, dim_list(graph, zeros(rank).with(axis, first)), dim_list(graph, ends),
+               dim_list(graph, ones(rank).with(axis, step))},
+              shaped_like(x, shape));
 }
 
 /// The part at one position of an axis, without that axis.
-inline Value part_at(Value x, int axis, Dim position) { return squeeze(slice_axis(x, axis, position, 1), {axis}); }
+inline Value part_at(Value x, int axis, Dim position) {
+  return squeeze(slice_axis(x, axis, position, 1), {axis});
+}
 
 /// Part `index` of `count` equal ones.
 inline Value equal_part(Value x, int axis, int64_t index, int64_t count) {
@@ -4871,7 +5113,20 @@ inline Value broadcast_to(Value x, const Shape& shape) {
   }
   require(x.graph(), fits, {"cannot broadcast ", x.shape(), " to ", shape});
   x = reshape(x, from);
-  return from == shape ? x : emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
+  return from == shape ? x
+                       : emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
+}
+
+/// `x` without the repeats that broadcasting makes.
+inline Value unrepeated(Value x) {
+  if (const Node* repeat = x.made_by(Builtin::BroadcastTo)) return repeat->inputs[0];
+  const auto repeats = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
+  if (!x.is_constant() || !any_of(x->constant->walk, repeats)) return x;
+  ConstantView view(x.graph().arena, *x->constant, x.shape());
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis)
+    shape[axis] = all_of(view.loops(axis), repeats) ? 1 : shape[axis];
+  return slice(x, zeros(x.rank()), shape);
 }
 
 inline Value full(Graph& graph, Type type, const Shape& shape, double number) {
@@ -4881,7 +5136,8 @@ inline Value full(Graph& graph, Type type, const Shape& shape, double number) {
 inline Value tile(Value x, const Shape& times) {
   Shape shape = x.shape();
   for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = shape[axis] * times[axis];
-  return shape == x.shape() ? x : emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
+  return shape == x.shape() ? x
+                            : emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
 }
 
 inline const Constant* evaluate_range(const Evaluation& e) {
@@ -4895,7 +5151,9 @@ inline constexpr Primitive kRange = Primitive{Builtin::Range}.with_evaluator(eva
 
 /// 0, 1, ..., count - 1
 inline Value iota(Graph& graph, Dim count, Type type = Type::Int32) {
-  return cast(emit(kRange, {dim_scalar(graph, 0), dim_scalar(graph, count), dim_scalar(graph, 1)}, {Type::Int32, {count}}), type);
+  return cast(emit(kRange, {dim_scalar(graph, 0), dim_scalar(graph, count), dim_scalar(graph, 1)},
+                   {Type::Int32, {count}}),
+              type);
 }
 
 /// The position of each element along one axis of `shape`, ready to broadcast.
@@ -4939,23 +5197,57 @@ struct Variadic {
 
 namespace ops {
 
-struct Add : Binary<(operator+)> { static constexpr OpInfo info{"Add", 1, "axis broadcast", "ADD"}; };
-struct Sub : Binary<(operator-)> { static constexpr OpInfo info{"Sub", 1, "axis broadcast", "SUB"}; };
-struct Mul : Binary<(operator*)> { static constexpr OpInfo info{"Mul", 1, "axis broadcast", "MUL"}; };
-struct Div : Binary<(operator/)> { static constexpr OpInfo info{"Div", 1, "axis broadcast", "DIV", "int64 is divided in 32 bits"}; };
-struct Sum : Variadic<(operator+)> { static constexpr OpInfo info{"Sum", 1, "", "ADD"}; };
-struct Max : Variadic<maximum> { static constexpr OpInfo info{"Max", 1, "", "MAXIMUM"}; };
-struct Min : Variadic<minimum> { static constexpr OpInfo info{"Min", 1, "", "MINIMUM"}; };
-struct Neg : Unary<(operator-)> { static constexpr OpInfo info{"Neg", 1, "", "NEG"}; };
-struct Abs : Unary<abs> { static constexpr OpInfo info{"Abs", 1, "", "ABS"}; };
-struct Sign : Unary<sign> { static constexpr OpInfo info{"Sign", 9, "", "SIGN"}; };
-struct Floor : Unary<floor> { static constexpr OpInfo info{"Floor", 1, "", "FLOOR"}; };
-struct Ceil : Unary<ceil> { static constexpr OpInfo info{"Ceil", 1, "", "CEIL"}; };
-struct Round : Unary<round> { static constexpr OpInfo info{"Round", 11, "", "ROUND"}; };
-struct Sqrt : Unary<sqrt> { static constexpr OpInfo info{"Sqrt", 1, "", "SQRT"}; };
-struct Exp : Unary<exp> { static constexpr OpInfo info{"Exp", 1, "", "EXP"}; };
-struct Log : Unary<log> { static constexpr OpInfo info{"Log", 1, "", "LOG"}; };
-struct Erf : Unary<erf> { static constexpr OpInfo info{"Erf", 9, "", "TANH MUL ADD"}; };
+struct Add : Binary<(operator+)> {
+  static constexpr OpInfo info{"Add", 1, "axis broadcast", "ADD"};
+};
+struct Sub : Binary<(operator-)> {
+  static constexpr OpInfo info{"Sub", 1, "axis broadcast", "SUB"};
+};
+struct Mul : Binary<(operator*)> {
+  static constexpr OpInfo info{"Mul", 1, "axis broadcast", "MUL"};
+};
+struct Div : Binary<(operator/)> {
+  static constexpr OpInfo info{"Div", 1, "axis broadcast", "DIV", "int64 is divided in 32 bits"};
+};
+struct Sum : Variadic<(operator+)> {
+  static constexpr OpInfo info{"Sum", 1, "", "ADD"};
+};
+struct Max : Variadic<maximum> {
+  static constexpr OpInfo info{"Max", 1, "", "MAXIMUM"};
+};
+struct Min : Variadic<minimum> {
+  static constexpr OpInfo info{"Min", 1, "", "MINIMUM"};
+};
+struct Neg : Unary<(operator-)> {
+  static constexpr OpInfo info{"Neg", 1, "", "NEG"};
+};
+struct Abs : Unary<abs> {
+  static constexpr OpInfo info{"Abs", 1, "", "ABS"};
+};
+struct Sign : Unary<sign> {
+  static constexpr OpInfo info{"Sign", 9, "", "SIGN"};
+};
+struct Floor : Unary<floor> {
+  static constexpr OpInfo info{"Floor", 1, "", "FLOOR"};
+};
+struct Ceil : Unary<ceil> {
+  static constexpr OpInfo info{"Ceil", 1, "", "CEIL"};
+};
+struct Round : Unary<round> {
+  static constexpr OpInfo info{"Round", 11, "", "ROUND"};
+};
+struct Sqrt : Unary<sqrt> {
+  static constexpr OpInfo info{"Sqrt", 1, "", "SQRT"};
+};
+struct Exp : Unary<exp> {
+  static constexpr OpInfo info{"Exp", 1, "", "EXP"};
+};
+struct Log : Unary<log> {
+  static constexpr OpInfo info{"Log", 1, "", "LOG"};
+};
+struct Erf : Unary<erf> {
+  static constexpr OpInfo info{"Erf", 9, "", "TANH MUL ADD"};
+};
 
 struct Mean {
   static constexpr OpInfo info{"Mean", 1, "", "ADD DIV"};
@@ -4987,15 +5279,33 @@ struct Pow {
   }
 };
 
-struct Equal : Binary<equal> { static constexpr OpInfo info{"Equal", 1, "axis broadcast", "EQUAL"}; };
-struct Less : Binary<(operator<)> { static constexpr OpInfo info{"Less", 1, "axis broadcast", "LESS"}; };
-struct Greater : Binary<(operator>)> { static constexpr OpInfo info{"Greater", 1, "axis broadcast", "LESS"}; };
-struct LessOrEqual : Binary<(operator<=)> { static constexpr OpInfo info{"LessOrEqual", 12, "", "LESS_EQUAL"}; };
-struct GreaterOrEqual : Binary<(operator>=)> { static constexpr OpInfo info{"GreaterOrEqual", 12, "", "LESS_EQUAL"}; };
-struct And : Binary<logical_and> { static constexpr OpInfo info{"And", 1, "axis broadcast", "LOGICAL_AND"}; };
-struct Or : Binary<logical_or> { static constexpr OpInfo info{"Or", 1, "axis broadcast", "LOGICAL_OR"}; };
-struct Xor : Binary<not_equal> { static constexpr OpInfo info{"Xor", 1, "axis broadcast", "NOT_EQUAL"}; };
-struct Not : Unary<logical_not> { static constexpr OpInfo info{"Not", 1, "", "LOGICAL_NOT"}; };
+struct Equal : Binary<equal> {
+  static constexpr OpInfo info{"Equal", 1, "axis broadcast", "EQUAL"};
+};
+struct Less : Binary<(operator<)> {
+  static constexpr OpInfo info{"Less", 1, "axis broadcast", "LESS"};
+};
+struct Greater : Binary<(operator>)> {
+  static constexpr OpInfo info{"Greater", 1, "axis broadcast", "LESS"};
+};
+struct LessOrEqual : Binary<(operator<=)> {
+  static constexpr OpInfo info{"LessOrEqual", 12, "", "LESS_EQUAL"};
+};
+struct GreaterOrEqual : Binary<(operator>=)> {
+  static constexpr OpInfo info{"GreaterOrEqual", 12, "", "LESS_EQUAL"};
+};
+struct And : Binary<logical_and> {
+  static constexpr OpInfo info{"And", 1, "axis broadcast", "LOGICAL_AND"};
+};
+struct Or : Binary<logical_or> {
+  static constexpr OpInfo info{"Or", 1, "axis broadcast", "LOGICAL_OR"};
+};
+struct Xor : Binary<not_equal> {
+  static constexpr OpInfo info{"Xor", 1, "axis broadcast", "NOT_EQUAL"};
+};
+struct Not : Unary<logical_not> {
+  static constexpr OpInfo info{"Not", 1, "", "LOGICAL_NOT"};
+};
 
 struct Where {
   static constexpr OpInfo info{"Where", 9, "", "SELECT_V2"};
@@ -5019,14 +5329,18 @@ struct IsInf {
 };
 
 struct Cast {
-  static constexpr OpInfo info{"Cast", 6, "to saturate round_mode", "CAST", "no strings, float8 or 4-bit types"};
-  static void build(Call& call) { call.set_typed_output(0, cast(call.input(0), element_type(call.graph, call.integer("to")))); }
+  static constexpr OpInfo info{"Cast", 6, "to saturate round_mode", "CAST",
+                               "no strings, float8 or 4-bit types"};
+  static void build(Call& call) {
+    call.set_typed_output(0, cast(call.input(0), element_type(call.graph, call.integer("to"))));
+  }
 };
 
 struct CastLike {
   static constexpr OpInfo info{"CastLike", 15, "saturate round_mode", "CAST", "as Cast"};
   static void build(Call& call) {
-    if (call.operand(1).bits % 8 != 0) call.unsupported({"integers of less than 8 bits are supported as weights only"});
+    if (call.operand(1).bits % 8 != 0)
+      call.unsupported({"integers of less than 8 bits are supported as weights only"});
     call.set_typed_output(0, cast(call.input(0), call.operand(1).declared));
   }
 };
@@ -5067,7 +5381,8 @@ inline void accumulate(Step step, const Array& total, int64_t i, const Array& x,
     if (adds || step == Step::Multiply) return total.set_dim(i, adds ? a + b : a * b);
     total.set_dim(i, step == Step::Maximum ? maximum(a, b) : minimum(a, b));
   } else if (step == Step::Maximum || step == Step::Minimum) {
-    const bool is_beyond = step == Step::Maximum ? is_below(total, i, x, j) : is_below(x, j, total, i);
+    const bool is_beyond =
+        step == Step::Maximum ? is_below(total, i, x, j) : is_below(x, j, total, i);
     if (is_beyond || std::isnan(x.real(j))) total.set_from(i, x, j);
   } else if (is_float(total.type())) {
     total.set_real(i, adds ? total.real(i) + x.real(j) : total.real(i) * x.real(j));
@@ -5186,7 +5501,8 @@ inline void lower_position(Node& node) {
   const Value kept = node.output();
   const Shape shape = kept.shape().without(axes_in(node.inputs[1])[0]);
   const Primitive& primitive = node.is(Builtin::ArgMax) ? kSqueezedArgMax : kSqueezedArgMin;
-  replace(node, reshape(emit(primitive, node.inputs, {kept.type(), shape}, node.options), kept.shape()));
+  replace(node,
+          reshape(emit(primitive, node.inputs, {kept.type(), shape}, node.options), kept.shape()));
 }
 
 constexpr Primitive kept_position(Builtin builtin) {
@@ -5200,7 +5516,8 @@ constexpr Primitive kept_position(Builtin builtin) {
 inline Value neutral_element(Graph& graph, Builtin builtin, Type type) {
   if (builtin == Builtin::Mean) return scalar(graph, type, NAN);
   const Step step = step_of(builtin);
-  if (step == Step::Add || step == Step::Multiply) return scalar(graph, type, step == Step::Add ? 0 : 1);
+  if (step == Step::Add || step == Step::Multiply)
+    return scalar(graph, type, step == Step::Add ? 0 : 1);
   const bool is_maximum = step == Step::Maximum;
   if (is_float(type)) return scalar(graph, type, is_maximum ? -HUGE_VAL : HUGE_VAL);
   const int64_t highest = type == Type::Uint64 ? -1 : highest_integer(type);
@@ -5219,7 +5536,8 @@ inline Value reduce(const Primitive& primitive, Value x, const Axes& axes) {
     if (shape[axis] != x.dim(axis)) long_axes.push_back(axis);
   }
   if (long_axes.empty()) return x;
-  if (x.size() == 0) return broadcast_to(neutral_element(graph, primitive.builtin, x.type()), shape);
+  if (x.size() == 0)
+    return broadcast_to(neutral_element(graph, primitive.builtin, x.type()), shape);
   if (x.is_symbolic() && primitive.builtin != Builtin::Mean) {
     const Array dims = reduced(graph.arena, step_of(primitive.builtin),
                                dense(graph.arena, *x->constant, kSymbols), x.shape(), shape);
@@ -5251,7 +5569,9 @@ inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
 inline Value reduce_sum(Value x, const Axes& axes) { return reducing::reduce(kSum, x, axes); }
 /// The mean of integers is truncated.
 inline Value reduce_mean(Value x, const Axes& axes) { return reducing::reduce(kMean, x, axes); }
-inline Value reduce_prod(Value x, const Axes& axes) { return reducing::reduce(kReduceProd, x, axes); }
+inline Value reduce_prod(Value x, const Axes& axes) {
+  return reducing::reduce(kReduceProd, x, axes);
+}
 inline Value reduce_any(Value x, const Axes& axes) { return reducing::reduce(kReduceAny, x, axes); }
 inline Value reduce_all(Value x, const Axes& axes) { return reducing::reduce(kReduceAll, x, axes); }
 
@@ -5348,13 +5668,16 @@ inline constexpr Primitive kLogSoftmax = Primitive{Builtin::LogSoftmax}
 inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax, x, axis); }
 
 /// The kernel takes no fused activation, so that slot stays empty.
-inline constexpr Primitive kL2Normalization = Primitive{Builtin::L2Normalization}
-                                                  .with_axes(AxisRule::LastAxis)
-                                                  .with_options(12, "unused:x")
-                                                  .with_evaluator(lanewise::evaluate_l2_normalization);
+inline constexpr Primitive kL2Normalization =
+    Primitive{Builtin::L2Normalization}
+        .with_axes(AxisRule::LastAxis)
+        .with_options(12, "unused:x")
+        .with_evaluator(lanewise::evaluate_l2_normalization);
 
 /// x / max(norm, kLeastL2Norm)
-inline Value l2_normalization(Value x, int axis) { return lanewise::along(kL2Normalization, x, axis); }
+inline Value l2_normalization(Value x, int axis) {
+  return lanewise::along(kL2Normalization, x, axis);
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -5368,21 +5691,27 @@ inline Value hard_sigmoid(Value x, double alpha, double beta) {
 }
 
 /// x where it is positive, else alpha * (exp(x) - 1).
-inline Value scaled_elu(Value x, double alpha) { return leaky_relu(elu(x), static_cast<float>(alpha)); }
+inline Value scaled_elu(Value x, double alpha) {
+  return leaky_relu(elu(x), static_cast<float>(alpha));
+}
 
 inline Value softsign(Value x) { return x / (abs(x) + 1); }
 
 /// Before opset 13 these work on all axes from "axis" on, as one.
-inline Value along_old_or_new_axis(Value (*function)(Value, int), Value x, int axis, int64_t opset) {
+inline Value along_old_or_new_axis(Value (*function)(Value, int), Value x, int axis,
+                                   int64_t opset) {
   if (opset >= 13) return function(x, axis);
-  return reshape(function(reshape(x, x.shape().first(axis) + Shape{product(x.shape().from(axis))}), axis), x.shape());
+  return reshape(
+      function(reshape(x, x.shape().first(axis) + Shape{product(x.shape().from(axis))}), axis),
+      x.shape());
 }
 
 template <Value (*Function)(Value, int)>
 struct AlongAxis {
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
-    return along_old_or_new_axis(Function, x, call.axis_of(x, call.opset < 13 ? std::min(1, x.rank() - 1) : -1), call.opset);
+    return along_old_or_new_axis(
+        Function, x, call.axis_of(x, call.opset < 13 ? std::min(1, x.rank() - 1) : -1), call.opset);
   }
 };
 
@@ -5392,15 +5721,33 @@ inline Value hardmax(Value x, int axis) {
 
 namespace ops {
 
-struct Relu : Unary<relu> { static constexpr OpInfo info{"Relu", 1, "", "RELU"}; };
-struct Sigmoid : Unary<sigmoid> { static constexpr OpInfo info{"Sigmoid", 1, "", "LOGISTIC"}; };
-struct Tanh : Unary<tanh> { static constexpr OpInfo info{"Tanh", 1, "", "TANH"}; };
-struct HardSwish : Unary<hard_swish> { static constexpr OpInfo info{"HardSwish", 14, "", "HARD_SWISH"}; };
-struct Softplus : Unary<softplus> { static constexpr OpInfo info{"Softplus", 1, "", "EXP LOG"}; };
-struct Softsign : Unary<softsign> { static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"}; };
-struct Softmax : AlongAxis<softmax> { static constexpr OpInfo info{"Softmax", 1, "axis", "SOFTMAX"}; };
-struct LogSoftmax : AlongAxis<log_softmax> { static constexpr OpInfo info{"LogSoftmax", 1, "axis", "LOG_SOFTMAX"}; };
-struct Hardmax : AlongAxis<hardmax> { static constexpr OpInfo info{"Hardmax", 1, "axis", "ARG_MAX EQUAL"}; };
+struct Relu : Unary<relu> {
+  static constexpr OpInfo info{"Relu", 1, "", "RELU"};
+};
+struct Sigmoid : Unary<sigmoid> {
+  static constexpr OpInfo info{"Sigmoid", 1, "", "LOGISTIC"};
+};
+struct Tanh : Unary<tanh> {
+  static constexpr OpInfo info{"Tanh", 1, "", "TANH"};
+};
+struct HardSwish : Unary<hard_swish> {
+  static constexpr OpInfo info{"HardSwish", 14, "", "HARD_SWISH"};
+};
+struct Softplus : Unary<softplus> {
+  static constexpr OpInfo info{"Softplus", 1, "", "EXP LOG"};
+};
+struct Softsign : Unary<softsign> {
+  static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"};
+};
+struct Softmax : AlongAxis<softmax> {
+  static constexpr OpInfo info{"Softmax", 1, "axis", "SOFTMAX"};
+};
+struct LogSoftmax : AlongAxis<log_softmax> {
+  static constexpr OpInfo info{"LogSoftmax", 1, "axis", "LOG_SOFTMAX"};
+};
+struct Hardmax : AlongAxis<hardmax> {
+  static constexpr OpInfo info{"Hardmax", 1, "axis", "ARG_MAX EQUAL"};
+};
 
 struct LeakyRelu {
   static constexpr OpInfo info{"LeakyRelu", 1, "alpha", "LEAKY_RELU"};
@@ -5414,7 +5761,8 @@ struct PRelu {
     Value slope = call.input(1);
     if (call.opset < 7 && slope.rank() == 1 && x.rank() > 2) slope = along_axis(slope, 1, x.rank());
     if (!is_float(x.type())) return maximum(x, 0) + minimum(x, 0) * slope;
-    return pointwise::binary(kPrelu, broadcast_to(x, broadcast_shape(call.graph, x.shape(), slope.shape())), slope);
+    return pointwise::binary(
+        kPrelu, broadcast_to(x, broadcast_shape(call.graph, x.shape(), slope.shape())), slope);
   }
 };
 
@@ -5428,7 +5776,10 @@ struct Elu {
 
 struct Selu {
   static constexpr OpInfo info{"Selu", 1, "alpha gamma", "ELU MUL"};
-  static Value build(Call& call) { return scaled_elu(call.input(0), call.real("alpha", 1.67326319F)) * call.real("gamma", 1.05070102F); }
+  static Value build(Call& call) {
+    return scaled_elu(call.input(0), call.real("alpha", 1.67326319F)) *
+           call.real("gamma", 1.05070102F);
+  }
 };
 
 struct Celu {
@@ -5442,12 +5793,16 @@ struct Celu {
 
 struct HardSigmoid {
   static constexpr OpInfo info{"HardSigmoid", 1, "alpha beta", "MUL ADD"};
-  static Value build(Call& call) { return hard_sigmoid(call.input(0), call.real("alpha", 0.2F), call.real("beta", 0.5F)); }
+  static Value build(Call& call) {
+    return hard_sigmoid(call.input(0), call.real("alpha", 0.2F), call.real("beta", 0.5F));
+  }
 };
 
 struct ThresholdedRelu {
   static constexpr OpInfo info{"ThresholdedRelu", 10, "alpha", "LESS SELECT_V2"};
-  static Value build(Call& call) { return select(call.input(0) > call.real("alpha", 1), call.input(0), 0); }
+  static Value build(Call& call) {
+    return select(call.input(0) > call.real("alpha", 1), call.input(0), 0);
+  }
 };
 
 struct Shrink {
@@ -5463,7 +5818,10 @@ struct Shrink {
 
 struct Gelu {
   static constexpr OpInfo info{"Gelu", 20, "approximate", "GELU"};
-  static Value build(Call& call) { return call.choice("approximate", "none tanh") == "tanh" ? tanh_gelu(call.input(0)) : gelu(call.input(0)); }
+  static Value build(Call& call) {
+    return call.choice("approximate", "none tanh") == "tanh" ? tanh_gelu(call.input(0))
+                                                             : gelu(call.input(0));
+  }
 };
 
 struct Mish {
@@ -5478,7 +5836,9 @@ struct Mish {
 
 struct Swish {
   static constexpr OpInfo info{"Swish", 24, "alpha", "LOGISTIC MUL"};
-  static Value build(Call& call) { return call.input(0) * sigmoid(call.input(0) * call.real("alpha", 1)); }
+  static Value build(Call& call) {
+    return call.input(0) * sigmoid(call.input(0) * call.real("alpha", 1));
+  }
 };
 
 struct Clip {
@@ -5491,7 +5851,8 @@ struct Clip {
     const std::optional<double> most = high ? uniform_number(high) : call.real("max", FLT_MAX);
     if (x.type() == Type::Float32 && least && most) return clamp(x, *least, *most);
     if (low || call.has("min")) x = maximum(x, low ? reshape(low, {}) : scalar_like(x, *least));
-    return high || call.has("max") ? minimum(x, high ? reshape(high, {}) : scalar_like(x, *most)) : x;
+    return high || call.has("max") ? minimum(x, high ? reshape(high, {}) : scalar_like(x, *most))
+                                   : x;
   }
 };
 
@@ -5512,7 +5873,8 @@ inline const Constant* evaluate_concat(const Evaluation& e) {
   for (int i = 0; i < e.operands.size(); ++i) {
     const Array part = e.input(i, result.type());
     const int64_t width = product(e.shape(i).from(axis)).number();
-    for (int64_t r = 0; r * row < result.size(); ++r) result.copy_from(r * row + offset, part, r * width, width);
+    for (int64_t r = 0; r * row < result.size(); ++r)
+      result.copy_from(r * row + offset, part, r * width, width);
     offset += width;
   }
   return e.finish(result);
@@ -5525,7 +5887,8 @@ inline const Constant* evaluate_gather(const Evaluation& e) {
   const Array positions = e.input(1);
   // Encoded weights stay encoded if one scale serves them all.
   Constant result = *e.operands[0];
-  const bool is_plain = any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
+  const bool is_plain =
+      any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
   const Array data = is_plain ? e.input(0) : dense(e.arena, result.raw(), result.stored);
   const Array picked = e.allocate(data.type());
   for (int64_t i = 0; i * width < picked.size(); ++i) {
@@ -5552,7 +5915,11 @@ inline int64_t even_step(Value positions) {
 
 }  // namespace gathering
 
-inline constexpr Primitive kConcat = Primitive{Builtin::Concatenation}.with_axes(AxisRule::Join).with_traits(Primitive::kMovesData).with_options(10, "axis:i").with_evaluator(gathering::evaluate_concat);
+inline constexpr Primitive kConcat = Primitive{Builtin::Concatenation}
+                                         .with_axes(AxisRule::Join)
+                                         .with_traits(Primitive::kMovesData)
+                                         .with_options(10, "axis:i")
+                                         .with_evaluator(gathering::evaluate_concat);
 
 inline Value concat(Span<const Value> parts, int axis) {
   Graph& graph = parts[0].graph();
@@ -5566,7 +5933,8 @@ inline Value concat(Span<const Value> parts, int axis) {
       fits = other == axis || !surely_differ(part.dim(other), shape[other]);
       if (other != axis && part.dim(other).is_known()) shape[other] = part.dim(other);
     }
-    require(graph, fits, {"cannot join ", parts[0].shape(), " and ", part.shape(), " along axis ", axis});
+    require(graph, fits,
+            {"cannot join ", parts[0].shape(), " and ", part.shape(), " along axis ", axis});
     shape[axis] = shape[axis] + part.dim(axis);
     if (part.dim(axis) != 0) kept.push_back(part);
   }
@@ -5581,22 +5949,31 @@ inline Value stack(Span<const Value> parts, int axis) {
   return concat(slabs, axis);
 }
 
-inline constexpr Primitive kGather = Primitive{Builtin::Gather}.with_axes(AxisRule::Lookup).with_traits(Primitive::kMovesData).with_options(23, "axis:i").with_evaluator(gathering::evaluate_gather);
+inline constexpr Primitive kGather = Primitive{Builtin::Gather}
+                                         .with_axes(AxisRule::Lookup)
+                                         .with_traits(Primitive::kMovesData)
+                                         .with_options(23, "axis:i")
+                                         .with_evaluator(gathering::evaluate_gather);
 
 /// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
 inline Value gather(Value x, Value positions, int axis) {
   require_axis(x, axis);
   const Shape shape = x.shape().first(axis) + positions.shape() + x.shape().from(axis + 1);
-  if (positions.is_symbolic() && positions.size() == 1 && !x->constant) return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
+  if (positions.is_symbolic() && positions.size() == 1 && !x->constant)
+    return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
   if (const int64_t step = gathering::even_step(positions)) {
-    return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step), shape);
+    return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
+                   shape);
   }
-  return reshape(emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())), {axis}), shape);
+  return reshape(emit(kGather, {x, flatten(positions)},
+                      shaped_like(x, x.shape().with(axis, positions.size())), {axis}),
+                 shape);
 }
 
 /// ONNX's indices as positions: int32, with the negative ones counted from `length`.
 inline Value wrapped_positions(Value indices, Value length) {
-  require(indices.graph(), is_integer(indices.type()), {"indices must be integers, not ", indices.type()});
+  require(indices.graph(), is_integer(indices.type()),
+          {"indices must be integers, not ", indices.type()});
   const Value positions = cast(indices, Type::Int32);
   return positions - maximum(minimum(positions, 0), -1) * length;
 }
@@ -5607,7 +5984,8 @@ inline Value wrapped_positions(Value indices, Dim length) {
     bool has_negative = false;
     for (int64_t i = 0; i < list.size(); ++i) {
       const int64_t index = list.integer(i);
-      require(indices.graph(), !surely_at_most(length, index) && !surely_less(length + index, 0), {"the index ", index, " is outside an axis of ", length});
+      require(indices.graph(), !surely_at_most(length, index) && !surely_less(length + index, 0),
+              {"the index ", index, " is outside an axis of ", length});
       has_negative |= index < 0;
     }
     if (!has_negative) return cast(indices, Type::Int32);
@@ -5625,7 +6003,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// Multiply-adds up to which a product of constants is worked out while converting.
 inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
 
-/// Small products only, and in double. See evaluate/ for the fast ones.
+/// Small products only, and in double. See calibration/ for the fast ones.
 inline const Constant* evaluate_matmul(const Evaluation& e) {
   const bool is_dense = e.node.is(Builtin::FullyConnected);
   const Shape& shape = e.result().shape;
@@ -5635,7 +6013,8 @@ inline const Constant* evaluate_matmul(const Evaluation& e) {
   const auto operand = [&](int i) {
     if (is_dense) return e.input(i);
     const Shape whole = shape.first(shape.size() - 2) + e.shape(i).from(e.shape(i).size() - 2);
-    return dense(e.arena, *broadcast_walk(e.arena, *e.operands[i], e.shape(i), whole), e.result().type);
+    return dense(e.arena, *broadcast_walk(e.arena, *e.operands[i], e.shape(i), whole),
+                 e.result().type);
   };
   const Array a = operand(0);
   const Array b = operand(1);
@@ -5644,7 +6023,8 @@ inline const Constant* evaluate_matmul(const Evaluation& e) {
   const int64_t rows = is_dense ? a.size() / depth : shape[shape.size() - 2].number();
   const bool has_rows_of_b = is_dense || e.node.option("adj_y") != 0;
   for (int64_t i = 0; i < result.size(); ++i) {
-    const int64_t first = i / columns / rows * depth * columns + i % columns * (has_rows_of_b ? depth : 1);
+    const int64_t first =
+        i / columns / rows * depth * columns + i % columns * (has_rows_of_b ? depth : 1);
     double sum = bias.size() > 0 ? bias.real(i % columns) : 0;
     for (int64_t k = 0; k < depth; ++k) {
       // Products of floats are exact in double, so contracting to FMA changes nothing.
@@ -5655,8 +6035,14 @@ inline const Constant* evaluate_matmul(const Evaluation& e) {
   return e.finish(result);
 }
 
-inline constexpr Primitive kFullyConnected = Primitive{Builtin::FullyConnected}.with_axes(AxisRule::LastAxis).with_options(8, "activation:b weights_format:x keep_num_dims:b asymmetric:b").with_evaluator(evaluate_matmul);
-inline constexpr Primitive kBatchMatMul = Primitive{Builtin::BatchMatMul}.with_options(101, "adj_x:x adj_y:b").with_evaluator(evaluate_matmul);
+inline constexpr Primitive kFullyConnected =
+    Primitive{Builtin::FullyConnected}
+        .with_axes(AxisRule::LastAxis)
+        .with_options(8, "activation:b weights_format:x keep_num_dims:b asymmetric:b")
+        .with_evaluator(evaluate_matmul);
+inline constexpr Primitive kBatchMatMul = Primitive{Builtin::BatchMatMul}
+                                              .with_options(101, "adj_x:x adj_y:b")
+                                              .with_evaluator(evaluate_matmul);
 
 /// x · weightsᵀ + bias along the last axis. The bias may be null.
 inline Value fully_connected(Value x, Value weights, Value bias = {}) {
@@ -5670,25 +6056,31 @@ inline Value matmul(Value a, Value b) {
   pointwise::require_same_type(a, b);
   require(graph, a.rank() > 0 && b.rank() > 0, {"a scalar is no matrix"});
   if (a.rank() == 1 || b.rank() == 1) {
-    const Value y = matmul(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
+    const Value y =
+        matmul(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
     const Value rows = a.rank() == 1 ? squeeze(y, {y.rank() - 2}) : y;
     return b.rank() == 1 ? squeeze(rows, {rows.rank() - 1}) : rows;
   }
-  require(graph, !surely_differ(a.dim(-1), b.dim(-2)), {"cannot multiply the matrices ", a.shape(), " and ", b.shape()});
-  const Shape batch = broadcast_shape(graph, a.shape().first(a.rank() - 2), b.shape().first(b.rank() - 2));
+  require(graph, !surely_differ(a.dim(-1), b.dim(-2)),
+          {"cannot multiply the matrices ", a.shape(), " and ", b.shape()});
+  const Shape batch =
+      broadcast_shape(graph, a.shape().first(a.rank() - 2), b.shape().first(b.rank() - 2));
   const Shape shape = batch + Shape{a.dim(-2), b.dim(-1)};
   if (a.dim(-1) == 0) return full(graph, a.type(), shape, 0);
   if (!is_float(a.type())) {  // BATCH_MATMUL takes no plain integers.
     const Value terms = unsqueeze(a, a.rank()) * unsqueeze(b, b.rank() - 2);
     return reshape(reduce_sum(terms, {terms.rank() - 2}), shape);
   }
-  const auto is_one_matrix = [](Value x) { return x.is_constant() && x.size() == x.dim(-2) * x.dim(-1); };
+  const auto is_one_matrix = [](Value x) {
+    return x.is_constant() && x.size() == x.dim(-2) * x.dim(-1);
+  };
   const auto matrix_of = [](Value x) { return reshape(x, x.shape().from(x.rank() - 2)); };
   if (is_one_matrix(b)) return reshape(fully_connected(a, transpose_matrices(matrix_of(b))), shape);
   if (is_one_matrix(a)) {
     return reshape(transpose_matrices(fully_connected(transpose_matrices(b), matrix_of(a))), shape);
   }
-  return emit(kBatchMatMul, {with_rank(a, shape.size()), with_rank(b, shape.size())}, {a.type(), shape});
+  return emit(kBatchMatMul, {with_rank(a, shape.size()), with_rank(b, shape.size())},
+              {a.type(), shape});
 }
 
 ONNX2LITE_DETAIL_END
@@ -5715,7 +6107,8 @@ inline const Constant* evaluate(const Evaluation& e) {
     for (int axis = to.size(); axis-- > 0; rest /= to[axis].number()) {
       const int64_t length = from[axis].number();
       int64_t position = rest % to[axis].number() - widths.integer(int64_t{2} * axis);
-      if (e.node.is(Builtin::MirrorPad)) position = length - 1 - std::abs(length - 1 - std::abs(position));
+      if (e.node.is(Builtin::MirrorPad))
+        position = length - 1 - std::abs(length - 1 - std::abs(position));
       is_inside &= position >= 0 && position < length;
       source += position * step;
       step *= length;
@@ -5730,14 +6123,21 @@ inline const Constant* evaluate(const Evaluation& e) {
 }
 
 constexpr Primitive primitive(Builtin builtin) {
-  return Primitive{builtin}.with_axes(AxisRule::Tables).with_traits(Primitive::kMovesData).with_evaluator(evaluate);
+  return Primitive{builtin}
+      .with_axes(AxisRule::Tables)
+      .with_traits(Primitive::kMovesData)
+      .with_evaluator(evaluate);
 }
 
-inline Value surround(const Primitive& primitive, Value x, const Shape& before, const Shape& after, Value filler = {}) {
+inline Value surround(const Primitive& primitive, Value x, const Shape& before, const Shape& after,
+                      Value filler = {}) {
   Shape shape = x.shape();
-  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = before[axis] + shape[axis] + after[axis];
+  for (int axis = 0; axis < x.rank(); ++axis)
+    shape[axis] = before[axis] + shape[axis] + after[axis];
   if (shape == x.shape()) return x;
-  const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) { return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)]; });
+  const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) {
+    return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)];
+  });
   const Value operands[] = {x, widths, filler};
   return emit(primitive, {operands, filler ? 3 : 2}, shaped_like(x, shape));
 }
@@ -5746,7 +6146,8 @@ inline Value surround(const Primitive& primitive, Value x, const Shape& before, 
 
 inline constexpr Primitive kPad = padding::primitive(Builtin::Pad);
 inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
-inline constexpr Primitive kMirrorPad = padding::primitive(Builtin::MirrorPad).with_options(77, "mode:b");
+inline constexpr Primitive kMirrorPad =
+    padding::primitive(Builtin::MirrorPad).with_options(77, "mode:b");
 
 /// Fills with zeros, or with a scalar.
 inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
@@ -5779,7 +6180,8 @@ inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value
 /// Puts `step - 1` zeros behind each element of an axis.
 inline Value spread(Value x, int axis, Dim step) {
   if (step == 1) return x;
-  return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1), x.shape().with(axis, x.dim(axis) * step));
+  return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),
+                 x.shape().with(axis, x.dim(axis) * step));
 }
 
 ONNX2LITE_DETAIL_END
@@ -5795,28 +6197,35 @@ inline Value split_heads(Value x, Dim heads) {
   return move_axis(reshape(x, {x.dim(0), x.dim(1), heads, floor_div(x.dim(2), heads)}), 2, 1);
 }
 
-inline Value join_heads(Value x) { return reshape(move_axis(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)}); }
+inline Value join_heads(Value x) {
+  return reshape(move_axis(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
 
 /// Multiplies [batch, heads, ...] by matrices that several heads may share, without copying those.
 inline Value headwise_product(Value x, Value shared) {
   const Dim groups = shared.dim(1);
-  const Value y = matmul(reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups) * x.dim(2), x.dim(3)}), shared);
+  const Value y = matmul(
+      reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups) * x.dim(2), x.dim(3)}), shared);
   return reshape(y, {y.dim(0), x.dim(1), x.dim(2), y.dim(3)});
 }
 
 inline Value attention_scores(Value query, Value key, float scale) {
-  const Value factor = scale == 0 ? rsqrt(dim_like(query, query.dim(3))) : scalar_like(query, scale);
+  const Value factor =
+      scale == 0 ? rsqrt(dim_like(query, query.dim(3))) : scalar_like(query, scale);
   return headwise_product(query * factor, transpose_matrices(key));
 }
 
 /// 0 where `is_visible`, else `penalty`.
-inline Value mask_bias(Value is_visible, Value like, double penalty) { return select(is_visible, 0, scalar_like(like, penalty)); }
+inline Value mask_bias(Value is_visible, Value like, double penalty) {
+  return select(is_visible, 0, scalar_like(like, penalty));
+}
 
 /// Whether each key comes no later than each query, of which the first is at `past`.
 inline Value causal_mask(Value scores, Dim past) {
   Graph& graph = scores.graph();
   const Shape matrix = scores.shape().from(2);
-  return positions_along(graph, matrix, 1) <= positions_along(graph, matrix, 0) + dim_scalar(graph, past);
+  return positions_along(graph, matrix, 1) <=
+         positions_along(graph, matrix, 0) + dim_scalar(graph, past);
 }
 
 inline Value length_mask(Value scores, Value lengths) {
@@ -5826,25 +6235,33 @@ inline Value length_mask(Value scores, Value lengths) {
 namespace ops {
 
 struct Attention {
-  static constexpr OpInfo info{"Attention", 23, "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision", "BATCH_MATMUL SOFTMAX"};
+  static constexpr OpInfo info{
+      "Attention", 23,
+      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+      "BATCH_MATMUL SOFTMAX"};
   static void build(Call& call) {
     const bool is_joined = call.input(0, 3, 4).rank() == 3;
     const auto with_heads = [&](int index, const char* heads, Value past) {
-      const Value x = is_joined ? split_heads(call.input(index), call.count(heads)) : call.input(index, 4, 4);
+      const Value x =
+          is_joined ? split_heads(call.input(index), call.count(heads)) : call.input(index, 4, 4);
       return past ? concat({past, x}, 2) : x;
     };
     const Value past = call.optional_input(4);
     const Value key = with_heads(1, "kv_num_heads", past);
     const Value value = with_heads(2, "kv_num_heads", call.optional_input(5));
     Value stages[4];
-    Value scores = stages[0] = attention_scores(with_heads(0, "q_num_heads", {}), key, call.real("scale", 0));
+    Value scores = stages[0] =
+        attention_scores(with_heads(0, "q_num_heads", {}), key, call.real("scale", 0));
     if (Value mask = call.optional_input(3)) {
       if (mask.type() == Type::Bool) mask = mask_bias(mask, scores, -HUGE_VAL);
       mask = with_rank(cast(mask, scores.type()), 4);
-      scores = scores + pad_axis(mask, 3, 0, maximum(key.dim(2) - mask.dim(3), 0), scalar_like(mask, -HUGE_VAL));
+      scores = scores + pad_axis(mask, 3, 0, maximum(key.dim(2) - mask.dim(3), 0),
+                                 scalar_like(mask, -HUGE_VAL));
     }
-    if (call.flag("is_causal")) scores = scores + mask_bias(causal_mask(scores, past ? past.dim(2) : 0), scores, -HUGE_VAL);
-    if (const Value lengths = call.optional_input(6)) scores = scores + mask_bias(length_mask(scores, lengths), scores, -HUGE_VAL);
+    if (call.flag("is_causal"))
+      scores = scores + mask_bias(causal_mask(scores, past ? past.dim(2) : 0), scores, -HUGE_VAL);
+    if (const Value lengths = call.optional_input(6))
+      scores = scores + mask_bias(length_mask(scores, lengths), scores, -HUGE_VAL);
     stages[1] = scores;
     const float cap = call.real("softcap", 0);
     stages[2] = cap > 0 ? tanh(scores / cap) * cap : scores;
@@ -5858,22 +6275,27 @@ struct Attention {
 };
 
 struct RotaryEmbedding {
-  static constexpr OpInfo info{"RotaryEmbedding", 23, "interleaved num_heads rotary_embedding_dim", "GATHER MUL CONCATENATION"};
+  static constexpr OpInfo info{"RotaryEmbedding", 23, "interleaved num_heads rotary_embedding_dim",
+                               "GATHER MUL CONCATENATION"};
   static Value build(Call& call) {
     const Value input = call.input(0, 3, 4);
     const Value x = input.rank() == 3 ? split_heads(input, call.count("num_heads")) : input;
-    const Dim width = call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") : x.dim(3);
+    const Dim width =
+        call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") : x.dim(3);
     const Dim half = floor_div(width, 2);
     const auto angles = [&](int index) {
       const Value positions = call.optional_input(3);
-      const Value table = positions ? gather(call.input(index), cast(positions, Type::Int32), 0) : call.input(index);
+      const Value table = positions ? gather(call.input(index), cast(positions, Type::Int32), 0)
+                                    : call.input(index);
       return unsqueeze(slice_axis(table, 2, 0, half), 1);
     };
     const bool is_interleaved = call.flag("interleaved");
     const Value a = slice_axis(x, 3, 0, half, is_interleaved ? 2 : 1);
     const Value b = slice_axis(x, 3, is_interleaved ? 1 : half, half, is_interleaved ? 2 : 1);
-    const Value pairs = stack({a * angles(1) - b * angles(2), a * angles(2) + b * angles(1)}, is_interleaved ? 4 : 3);
-    const Value y = concat({reshape(pairs, x.shape().with(3, width)), slice_axis(x, 3, width, x.dim(3) - width)}, 3);
+    const Value pairs = stack({a * angles(1) - b * angles(2), a * angles(2) + b * angles(1)},
+                              is_interleaved ? 4 : 3);
+    const Value y = concat(
+        {reshape(pairs, x.shape().with(3, width)), slice_axis(x, 3, width, x.dim(3) - width)}, 3);
     return input.rank() == 3 ? join_heads(y) : y;
   }
 };
@@ -5906,7 +6328,9 @@ struct OnWords {
     if (size_of(a.type()) < 8 || call.graph.options.target != Target::LiteRt) {
       return cast(Function(cast(a, Type::Int32), cast(b, Type::Int32)), a.type());
     }
-    const auto halves = [](Value x) { return emit(kBitcast, {x}, {Type::Int32, x.shape() + Shape{2}}); };
+    const auto halves = [](Value x) {
+      return emit(kBitcast, {x}, {Type::Int32, x.shape() + Shape{2}});
+    };
     const Value y = Function(halves(a), halves(b));
     return emit(kBitcast, {y}, {a.type(), y.shape().first(y.rank() - 1)});
   }
@@ -5916,23 +6340,34 @@ struct OnWords {
 
 namespace ops {
 
-struct BitwiseAnd : bitwise::OnWords<bitwise::both> { static constexpr OpInfo info{"BitwiseAnd", 18, "", "BITWISE_XOR RIGHT_SHIFT"}; };
-struct BitwiseOr : bitwise::OnWords<bitwise::either> { static constexpr OpInfo info{"BitwiseOr", 18, "", "BITWISE_XOR RIGHT_SHIFT"}; };
-struct BitwiseXor : bitwise::OnWords<bitwise_xor> { static constexpr OpInfo info{"BitwiseXor", 18, "", "BITWISE_XOR"}; };
+struct BitwiseAnd : bitwise::OnWords<bitwise::both> {
+  static constexpr OpInfo info{"BitwiseAnd", 18, "", "BITWISE_XOR RIGHT_SHIFT"};
+};
+struct BitwiseOr : bitwise::OnWords<bitwise::either> {
+  static constexpr OpInfo info{"BitwiseOr", 18, "", "BITWISE_XOR RIGHT_SHIFT"};
+};
+struct BitwiseXor : bitwise::OnWords<bitwise_xor> {
+  static constexpr OpInfo info{"BitwiseXor", 18, "", "BITWISE_XOR"};
+};
 
 struct BitwiseNot {
   static constexpr OpInfo info{"BitwiseNot", 18, "", "SUB"};
-  static Value build(Call& call) { return integer_scalar(call.graph, call.input(0).type(), -1) - call.input(0); }
+  static Value build(Call& call) {
+    return integer_scalar(call.graph, call.input(0).type(), -1) - call.input(0);
+  }
 };
 
 struct BitShift {
-  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT", "uint32 and uint64 shift right in 31 bits"};
+  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
+                               "uint32 and uint64 shift right in 31 bits"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     call.require(is_unsigned(x.type()), {"the inputs must be unsigned, not ", x.type()});
     const Value count = cast(call.input(1), Type::Int32);
-    if (call.choice("direction", "LEFT RIGHT") == "RIGHT") return right_shift(x, cast(minimum(count, 31), x.type()));
-    const Value powers = tabulate(call.graph, x.type(), {65}, [](int64_t i) { return i < 64 ? uint64_t{1} << i : 0; });
+    if (call.choice("direction", "LEFT RIGHT") == "RIGHT")
+      return right_shift(x, cast(minimum(count, 31), x.type()));
+    const Value powers = tabulate(call.graph, x.type(), {65},
+                                  [](int64_t i) { return i < 64 ? uint64_t{1} << i : 0; });
     return x * gather(powers, minimum(count, 64), 0);
   }
 };
@@ -5947,17 +6382,22 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Holds its elements as operands. One that a WHILE carries is stacked: its one operand has an
 /// element at each position of its first axis.
-inline constexpr Primitive kSequence = Primitive{Builtin::Sequence}.with_options(0, "stacked:b nothing:b");
+inline constexpr Primitive kSequence =
+    Primitive{Builtin::Sequence}.with_options(0, "stacked:b nothing:b");
 
-inline Value sequence_of(Graph& graph, Span<const Value> elements, Span<const Option> options = {}) {
+inline Value sequence_of(Graph& graph, Span<const Value> elements,
+                         Span<const Option> options = {}) {
   return emit(new_node(graph, kSequence, elements, {TensorInfo{}}, options))[0];
 }
 
-inline Value stacked_sequence(Value tensor) { return sequence_of(tensor.graph(), {tensor}, {true}); }
+inline Value stacked_sequence(Value tensor) {
+  return sequence_of(tensor.graph(), {tensor}, {true});
+}
 
 class SequenceView {
  public:
-  SequenceView(Graph& graph, Value sequence) : graph_(graph), node_(sequence.made_by(Builtin::Sequence)) {
+  SequenceView(Graph& graph, Value sequence)
+      : graph_(graph), node_(sequence.made_by(Builtin::Sequence)) {
     require(graph, node_ != nullptr, {"the input must be a sequence"});
   }
 
@@ -5983,7 +6423,8 @@ class SequenceView {
   /// `spare` is 1 where the position may be the length itself.
   int position(Dim given, int spare) const {
     const int64_t count = fixed(length());
-    require(graph_, fixed(given) >= -count && given.number() < count + spare, {"the position ", given, " is outside a sequence of ", count});
+    require(graph_, fixed(given) >= -count && given.number() < count + spare,
+            {"the position ", given, " is outside a sequence of ", count});
     return static_cast<int>(given.number() + (given.number() < 0 ? count : 0));
   }
 
@@ -6020,15 +6461,21 @@ struct SequenceConstruct {
 
 struct SequenceLength {
   static constexpr OpInfo info{"SequenceLength", 11};
-  static Value build(Call& call) { return dim_scalar(call.graph, SequenceView(call.graph, call.any_input(0)).length(), Type::Int64); }
+  static Value build(Call& call) {
+    return dim_scalar(call.graph, SequenceView(call.graph, call.any_input(0)).length(),
+                      Type::Int64);
+  }
 };
 
 struct SequenceAt {
-  static constexpr OpInfo info{"SequenceAt", 11, "", "GATHER", "a live position needs elements of one shape"};
+  static constexpr OpInfo info{"SequenceAt", 11, "", "GATHER",
+                               "a live position needs elements of one shape"};
   static Value build(Call& call) {
     const SequenceView sequence(call.graph, call.any_input(0));
-    if (!sequence.is_stacked() && call.input(1).is_constant()) return sequence.elements()[sequence.position(call.size_input(1), 0)];
-    return gather(sequence.stacked(), wrapped_positions(reshape(call.input(1), {}), sequence.length()), 0);
+    if (!sequence.is_stacked() && call.input(1).is_constant())
+      return sequence.elements()[sequence.position(call.size_input(1), 0)];
+    return gather(sequence.stacked(),
+                  wrapped_positions(reshape(call.input(1), {}), sequence.length()), 0);
   }
 };
 
@@ -6038,10 +6485,13 @@ struct SequenceInsert {
     const SequenceView sequence(call.graph, call.any_input(0));
     if (sequence.is_stacked() && !call.optional_input(2)) {
       const Value row = unsqueeze(call.input(1), 0);
-      if (row.shape().from(1) != sequence.stacked().shape().from(1)) call.unsupported({"a sequence that grows in a loop needs elements of one shape"});
+      if (row.shape().from(1) != sequence.stacked().shape().from(1))
+        call.unsupported({"a sequence that grows in a loop needs elements of one shape"});
       return stacked_sequence(concat({sequence.stacked(), row}, 0));
     }
-    return sequence.spliced(sequence.position(call.optional_input(2) ? call.size_input(2) : sequence.length(), 1), 0, {call.input(1)});
+    return sequence.spliced(
+        sequence.position(call.optional_input(2) ? call.size_input(2) : sequence.length(), 1), 0,
+        {call.input(1)});
   }
 };
 
@@ -6049,12 +6499,14 @@ struct SequenceErase {
   static constexpr OpInfo info{"SequenceErase", 11, "", "", "a constant position"};
   static Value build(Call& call) {
     const SequenceView sequence(call.graph, call.any_input(0));
-    return sequence.spliced(sequence.position(call.optional_input(1) ? call.size_input(1) : -1, 0), 1, {});
+    return sequence.spliced(sequence.position(call.optional_input(1) ? call.size_input(1) : -1, 0),
+                            1, {});
   }
 };
 
 struct SplitToSequence {
-  static constexpr OpInfo info{"SplitToSequence", 11, "axis keepdims", "SLICE", "the number of parts must be known"};
+  static constexpr OpInfo info{"SplitToSequence", 11, "axis keepdims", "SLICE",
+                               "the number of parts must be known"};
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const int axis = call.axis_of(x, 0);
@@ -6064,11 +6516,14 @@ struct SplitToSequence {
       return stacked_sequence(call.flag("keepdims", true) ? unsqueeze(moved, axis + 1) : moved);
     }
     const Span<const Dim> sizes = dims_in(split);
-    const int64_t count = split.rank() > 0 ? sizes.size() : fixed(ceil_div(x.dim(axis), maximum(sizes[0], 1)));
+    const int64_t count =
+        split.rank() > 0 ? sizes.size() : fixed(ceil_div(x.dim(axis), maximum(sizes[0], 1)));
     Vector<Value> parts(call.graph.arena);
     Dim first = 0;
     for (int64_t i = 0; i < count; ++i) {
-      parts.push_back(slice_axis(x, axis, first, split.rank() > 0 ? maximum(sizes[i], 0) : minimum(sizes[0], x.dim(axis) - first)));
+      parts.push_back(slice_axis(
+          x, axis, first,
+          split.rank() > 0 ? maximum(sizes[i], 0) : minimum(sizes[0], x.dim(axis) - first)));
       first = first + parts.back().dim(axis);
     }
     return sequence_of(call.graph, parts);
@@ -6087,7 +6542,9 @@ struct ConcatFromSequence {
     }
     const int axis = call.axis(call.integer("axis"), sequence.stacked().rank() - 1 + added);
     const Value y = move_axis(sequence.stacked(), 0, axis);
-    return added == 1 ? y : reshape(y, y.shape().without(axis).with(axis, y.dim(axis) * y.dim(axis + 1)));
+    return added == 1
+               ? y
+               : reshape(y, y.shape().without(axis).with(axis, y.dim(axis) * y.dim(axis + 1)));
   }
 };
 
@@ -6096,7 +6553,8 @@ struct SequenceMap {
   static void build(Call& call) {
     Arena& arena = call.graph.arena;
     const int64_t length = fixed(SequenceView(call.graph, call.any_input(0)).length());
-    const Span<Vector<Value>> results = arena.array(call.subgraph("body").outputs.size(), Vector<Value>(arena));
+    const Span<Vector<Value>> results =
+        arena.array(call.subgraph("body").outputs.size(), Vector<Value>(arena));
     const Span<Value> arguments = arena.array<Value>(call.input_count());
     for (int64_t k = 0; k < length; ++k) {
       for (int i = 0; i < arguments.size(); ++i) {
@@ -6108,18 +6566,23 @@ struct SequenceMap {
       const Span<Value> mapped = call.run("body", arguments);
       for (int i = 0; i < mapped.size(); ++i) results[i].push_back(mapped[i]);
     }
-    for (int i = 0; i < results.size(); ++i) call.set_output(i, sequence_of(call.graph, results[i]));
+    for (int i = 0; i < results.size(); ++i)
+      call.set_output(i, sequence_of(call.graph, results[i]));
   }
 };
 
 struct Optional {
   static constexpr OpInfo info{"Optional", 15, "type"};
-  static Value build(Call& call) { return call.any_input(0) ? call.any_input(0) : sequence_of(call.graph, {}, {false, true}); }
+  static Value build(Call& call) {
+    return call.any_input(0) ? call.any_input(0) : sequence_of(call.graph, {}, {false, true});
+  }
 };
 
 struct OptionalHasElement {
   static constexpr OpInfo info{"OptionalHasElement", 15};
-  static Value build(Call& call) { return scalar(call.graph, Type::Bool, is_present(call.any_input(0)) ? 1 : 0); }
+  static Value build(Call& call) {
+    return scalar(call.graph, Type::Bool, is_present(call.any_input(0)) ? 1 : 0);
+  }
 };
 
 struct OptionalGetElement {
@@ -6146,8 +6609,8 @@ inline void combine(Builtin kind, const Array& result, int64_t to, const Array& 
                     int64_t from) {
   const bool is_real = is_float(result.type());
   if (kind == Builtin::UnsortedSegmentMax || kind == Builtin::UnsortedSegmentMin) {
-    const bool is_larger = is_real ? updates.real(from) > result.real(to)
-                                   : updates.integer(from) > result.integer(to);
+    const bool is_larger =
+        is_real ? updates.real(from) > result.real(to) : updates.integer(from) > result.integer(to);
     if (is_larger == (kind == Builtin::UnsortedSegmentMax)) result.copy_from(to, updates, from, 1);
     return;
   }
@@ -6155,8 +6618,9 @@ inline void combine(Builtin kind, const Array& result, int64_t to, const Array& 
     return kind == Builtin::UnsortedSegmentProd ? a * b : a + b;
   };
   if (is_real) return result.set_real(to, reduce(result.real(to), updates.real(from)));
-  result.set_integer(to, static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
-                                                     static_cast<uint64_t>(updates.integer(from)))));
+  result.set_integer(to,
+                     static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
+                                                 static_cast<uint64_t>(updates.integer(from)))));
 }
 
 /// Sets an element to what `kind` makes of no elements.
@@ -6182,7 +6646,8 @@ inline const Constant* evaluate(const Evaluation& evaluation) {
   for (int64_t row = 0; row * part < updates.size(); ++row) {
     const int64_t position = positions.integer(row);
     evaluation.require_position(position, shape[0].number());
-    for (int64_t i = 0; i < part; ++i) combine(kind, result, position * part + i, updates, row * part + i);
+    for (int64_t i = 0; i < part; ++i)
+      combine(kind, result, position * part + i, updates, row * part + i);
   }
   return evaluation.finish(result);
 }
@@ -6195,7 +6660,9 @@ inline Value segments(const Primitive& primitive, Value data, Value ids, Dim cou
               {data.type(), data.shape().with(0, count)});
 }
 
-constexpr Primitive reducing(Builtin builtin) { return Primitive{builtin}.with_evaluator(evaluate); }
+constexpr Primitive reducing(Builtin builtin) {
+  return Primitive{builtin}.with_evaluator(evaluate);
+}
 
 }  // namespace scattering
 
@@ -6203,8 +6670,7 @@ inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedS
 inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd);
 inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedSegmentMax);
 inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
-inline constexpr Primitive kUpdateSlice =
-    Primitive{Builtin::DynamicUpdateSlice};
+inline constexpr Primitive kUpdateSlice = Primitive{Builtin::DynamicUpdateSlice};
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
 /// maximum is the type's lowest finite number and a minimum its highest.
@@ -6248,7 +6714,8 @@ inline bool is_outer(Dim dim, int first_inner) {
 
 inline void require_alike(Value a, Value b, const char* what) {
   if (a.type() == b.type() && a.rank() == b.rank() && a.type() != Type::Undefined) return;
-  unsupported(a.graph(), {what, " must be tensors of one type and rank, not ", a.type(), a.shape(), " and ", b.type(), b.shape()});
+  unsupported(a.graph(), {what, " must be tensors of one type and rank, not ", a.type(), a.shape(),
+                          " and ", b.type(), b.shape()});
 }
 
 }  // namespace flow
@@ -6266,7 +6733,8 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
   }
   const Values yes = bodies[0]->outputs;
   const Values no = bodies[1]->outputs;
-  require(graph, yes.size() == no.size() && !yes.empty(), {"the branches have different numbers of outputs"});
+  require(graph, yes.size() == no.size() && !yes.empty(),
+          {"the branches have different numbers of outputs"});
   const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(yes.size());
   for (int i = 0; i < yes.size(); ++i) {
     // Exporters guard a Squeeze with an If. Pinning the size that it asks about settles it.
@@ -6281,7 +6749,8 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
       const Dim a = yes[i].dim(axis);
       const Dim b = no[i].dim(axis);
       if (a == b && flow::is_outer(a, first_inner)) continue;
-      open_axis(node.outputs[i], axis, {std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0), INT32_MAX});
+      open_axis(node.outputs[i], axis,
+                {std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0), INT32_MAX});
     }
   }
   return emit(node);
@@ -6319,10 +6788,12 @@ class WhileBuilder {
     // An axis that a round changes is open from then on, so this ends.
     while (!trace(step, round)) {
     }
-    const bool is_counted = is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
+    const bool is_counted =
+        is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
     const Span<bool> has_buffer = graph_.arena.array<bool>(round.scanned.size());
     for (int i = 0; i < has_buffer.size(); ++i) {
-      has_buffer[i] = is_counted && all_of(round.scanned[i].shape(), [&](Dim dim) { return is_outer(dim, first_inner); });
+      has_buffer[i] = is_counted && all_of(round.scanned[i].shape(),
+                                           [&](Dim dim) { return is_outer(dim, first_inner); });
       has_buffer[i] ? fill_buffer(round.scanned[i]) : append_to_list(round.scanned[i]);
     }
     // WHILE overlooks a first axis that grows from 0 to 1 (kernels/while.cc). This it cannot miss.
@@ -6333,7 +6804,8 @@ class WhileBuilder {
     emit_into(graph_, condition, [&] {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, condition, *initial_[i]), i);
       const Value has_rounds = condition.inputs[0] < rounds_;
-      condition.outputs.push_back(is_counted ? has_rounds : logical_and(has_rounds, condition.inputs[1]));
+      condition.outputs.push_back(is_counted ? has_rounds
+                                             : logical_and(has_rounds, condition.inputs[1]));
     });
     const Span<TensorInfo> infos = graph_.arena.array<TensorInfo>(initial_.size());
     for (int i = 0; i < infos.size(); ++i) infos[i] = *initial_[i];
@@ -6349,7 +6821,9 @@ class WhileBuilder {
       if (has_buffer[i]) continue;
       Shape shape = round.scanned[i].shape();
       const Span<const Dim> last_shape = dims_in(outputs[next++]);
-      for (int axis = 0; axis < shape.size(); ++axis) shape[axis] = is_outer(shape[axis], first_inner) ? shape[axis] : maximum(last_shape[axis], 0);
+      for (int axis = 0; axis < shape.size(); ++axis)
+        shape[axis] =
+            is_outer(shape[axis], first_inner) ? shape[axis] : maximum(last_shape[axis], 0);
       results.back() = reshape(results.back(), Shape{maximum(dims_in(outputs[0])[0], 0)} + shape);
     }
     return results;
@@ -6370,7 +6844,8 @@ class WhileBuilder {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, *body_, *initial_[i]), i);
       round = step(body_->inputs[0], Values(body_->inputs).from(2));
       body_->outputs.push_back(body_->inputs[0] + 1);
-      body_->outputs.push_back(round.goes_on ? reshape(round.goes_on, {}) : scalar(graph_, Type::Bool, 1));
+      body_->outputs.push_back(round.goes_on ? reshape(round.goes_on, {})
+                                             : scalar(graph_, Type::Bool, 1));
       body_->outputs.append(round.state);
     });
     for (int i = 0; i < initial_.size(); ++i) {
@@ -6388,20 +6863,27 @@ class WhileBuilder {
   void carry(Value first, const Axes& open_axes, FunctionRef<Value(Value)> next) {
     initial_.push_back(first);
     open_.push_back(open_axes);
-    emit_into(graph_, *body_, [&] { body_->outputs.push_back(next(open(new_input(graph_, *body_, *first), open_.size() - 1))); });
+    emit_into(graph_, *body_, [&] {
+      body_->outputs.push_back(next(open(new_input(graph_, *body_, *first), open_.size() - 1)));
+    });
   }
 
   void fill_buffer(Value element) {
-    carry(full(graph_, element.type(), Shape{maximum(dims_in(rounds_)[0], 0)} + element.shape(), 0), {}, [&](Value buffer) {
-      const Value corner = concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
-      return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
-    });
+    carry(full(graph_, element.type(), Shape{maximum(dims_in(rounds_)[0], 0)} + element.shape(), 0),
+          {}, [&](Value buffer) {
+            const Value corner =
+                concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
+            return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
+          });
   }
 
   /// For when the number of rounds or the shape is not known beforehand.
   void append_to_list(Value element) {
-    carry(full(graph_, element.type(), {0}, 0), {0}, [&](Value list) { return concat({list, flatten(element)}, 0); });
-    carry(dim_list(graph_, zeros(element.rank() + 1)), {}, [&](Value) { return dim_list(graph_, element.shape() + Shape{0}); });
+    carry(full(graph_, element.type(), {0}, 0), {0}, [&](Value list) {
+      return concat({list, flatten(element)}, 0);
+    });
+    carry(dim_list(graph_, zeros(element.rank() + 1)), {},
+          [&](Value) { return dim_list(graph_, element.shape() + Shape{0}); });
   }
 
   Graph& graph_;
@@ -6444,14 +6926,16 @@ inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state
 // `step` runs at most `rounds` times, an int32 scalar, and only while `goes_on`, which may be null.
 // The results are the final state, then what was scanned.
 
-inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values state, LoopBody step) {
+inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values state,
+                                           LoopBody step) {
   const int64_t count = truncate(uniform_number(rounds).value_or(0));
   if (count < 1 || count > flow::kUnrolledRounds || (goes_on && !is_all(goes_on, 1))) return {};
   return flow::unrolled(rounds.graph(), count, state, step);
 }
 
 inline Values emit_while(Value rounds, Value goes_on, Values state, LoopBody step) {
-  goes_on = goes_on ? reshape(pointwise::as_condition(goes_on), {}) : scalar(rounds.graph(), Type::Bool, 1);
+  goes_on = goes_on ? reshape(pointwise::as_condition(goes_on), {})
+                    : scalar(rounds.graph(), Type::Bool, 1);
   return flow::WhileBuilder(rounds, goes_on, state).build(step);
 }
 
@@ -6481,7 +6965,8 @@ class CarriedValues {
 
   bool has_sequences() const { return any_of(initial_, is_sequence); }
 
-  /// `later` holds the values after a round, which tell the elements of a sequence that starts empty.
+  /// `later` holds the values after a round, which tell the elements of a sequence that starts
+  /// empty.
   Span<Value> packed(Values values, Values later = {}) const {
     const Span<Value> tensors = graph_.arena.copy(values);
     for (int i = 0; i < initial_.size(); ++i) {
@@ -6512,20 +6997,27 @@ class CarriedValues {
 namespace ops {
 
 struct If {
-  static constexpr OpInfo info{"If", 1, "then_branch else_branch", "IF", "the branches agree in type and rank"};
+  static constexpr OpInfo info{"If", 1, "then_branch else_branch", "IF",
+                               "the branches agree in type and rank"};
   static void build(Call& call) {
-    set_outputs(call, choose(call.input(0), [&](bool is_true) -> Values { return call.run(is_true ? "then_branch" : "else_branch", {}); }));
+    set_outputs(call, choose(call.input(0), [&](bool is_true) -> Values {
+                  return call.run(is_true ? "then_branch" : "else_branch", {});
+                }));
   }
 };
 
 struct Loop {
-  static constexpr OpInfo info{"Loop", 1, "body", "WHILE", "the variables keep their type and rank"};
+  static constexpr OpInfo info{"Loop", 1, "body", "WHILE",
+                               "the variables keep their type and rank"};
   static void build(Call& call) {
     Graph& graph = call.graph;
     Vector<Value> state(graph.arena);
-    for (int i = 2; i < call.input_count(); ++i) state.push_back(call.any_input(i) ? call.any_input(i) : call.input(i));
+    for (int i = 2; i < call.input_count(); ++i)
+      state.push_back(call.any_input(i) ? call.any_input(i) : call.input(i));
     const Value limit = call.optional_input(0);
-    const Value rounds = limit ? cast(minimum(maximum(reshape(limit, {}), 0), INT32_MAX), Type::Int32) : dim_scalar(graph, INT32_MAX);
+    const Value rounds = limit
+                             ? cast(minimum(maximum(reshape(limit, {}), 0), INT32_MAX), Type::Int32)
+                             : dim_scalar(graph, INT32_MAX);
     const Value condition = call.optional_input(1);
     const auto step = [&](Value round, Values current) {
       Vector<Value> arguments(graph.arena);
@@ -6533,30 +7025,38 @@ struct Loop {
       arguments.append(current);
       const Values results = call.run("body", arguments);
       call.require(results.size() > current.size(), {"the body has too few outputs"});
-      return RoundResult{results.from(1).first(current.size()), results.from(1 + current.size()), condition ? results[0] : Value()};
+      return RoundResult{results.from(1).first(current.size()), results.from(1 + current.size()),
+                         condition ? results[0] : Value()};
     };
-    if (const auto results = try_unrolling(rounds, condition, state, step)) return set_outputs(call, *results);
+    if (const auto results = try_unrolling(rounds, condition, state, step))
+      return set_outputs(call, *results);
     const CarriedValues carried(graph, state);
-    const Values initial = carried.packed(state, carried.has_sequences() ? step(dim_scalar(graph, 0), state).state : Values());
-    set_outputs(call, carried.unpacked(emit_while(rounds, condition, initial, [&](Value round, Values current) {
-      RoundResult result = step(round, carried.unpacked(current));
-      result.state = carried.packed(result.state);
-      return result;
-    })));
+    const Values initial = carried.packed(
+        state, carried.has_sequences() ? step(dim_scalar(graph, 0), state).state : Values());
+    set_outputs(call, carried.unpacked(
+                          emit_while(rounds, condition, initial, [&](Value round, Values current) {
+                            RoundResult result = step(round, carried.unpacked(current));
+                            result.state = carried.packed(result.state);
+                            return result;
+                          })));
   }
 };
 
 struct Scan {
-  static constexpr OpInfo info{"Scan", 8, "body num_scan_inputs directions scan_input_axes scan_input_directions scan_output_axes scan_output_directions", "WHILE", "no sequence lengths in opset 8"};
+  static constexpr OpInfo info{"Scan", 8,
+                               "body num_scan_inputs directions scan_input_axes "
+                               "scan_input_directions scan_output_axes scan_output_directions",
+                               "WHILE", "no sequence lengths in opset 8"};
   static void build(Call& call) {
     Graph& graph = call.graph;
     if (call.opset >= 9) return set_outputs(call, scan(call, call.inputs()));
     if (call.optional_input(0)) call.unsupported({"sequence_lens is not supported"});
-    set_outputs(call, repeat(dim_scalar(graph, call.input(1, 1).dim(0)), {}, {}, [&](Value item, Values) {
-      const Span<Value> rows = graph.arena.array<Value>(call.input_count() - 1);
-      for (int i = 0; i < rows.size(); ++i) rows[i] = row_at(call.input(1 + i), item);
-      return RoundResult{{}, scan(call, rows), {}};
-    }));
+    set_outputs(call,
+                repeat(dim_scalar(graph, call.input(1, 1).dim(0)), {}, {}, [&](Value item, Values) {
+                  const Span<Value> rows = graph.arena.array<Value>(call.input_count() - 1);
+                  for (int i = 0; i < rows.size(); ++i) rows[i] = row_at(call.input(1 + i), item);
+                  return RoundResult{{}, scan(call, rows), {}};
+                }));
   }
 
  private:
@@ -6566,21 +7066,26 @@ struct Scan {
 
   static Values scan(const Call& call, Span<Value> inputs) {
     Graph& graph = call.graph;
-    call.require(call.count("num_scan_inputs") <= inputs.size(), {"there are fewer inputs than num_scan_inputs"});
+    call.require(call.count("num_scan_inputs") <= inputs.size(),
+                 {"there are fewer inputs than num_scan_inputs"});
     const int states = inputs.size() - static_cast<int>(call.count("num_scan_inputs"));
     const Span<Value> lists = inputs.from(states);
     for (int i = 0; i < lists.size(); ++i) {
-      lists[i] = move_axis(lists[i], call.axis(setting(call, "scan_input_axes", i), lists[i].rank()), 0);
-      if (setting(call, call.opset < 9 ? "directions" : "scan_input_directions", i) != 0) lists[i] = reverse(lists[i], 0);
+      lists[i] =
+          move_axis(lists[i], call.axis(setting(call, "scan_input_axes", i), lists[i].rank()), 0);
+      if (setting(call, call.opset < 9 ? "directions" : "scan_input_directions", i) != 0)
+        lists[i] = reverse(lists[i], 0);
     }
-    const Span<Value> results = graph.arena.copy(repeat(dim_scalar(graph, lists[0].dim(0)), {}, inputs.first(states), [&](Value round, Values state) {
-      Vector<Value> arguments(graph.arena);
-      arguments.append(state);
-      for (const Value list : lists) arguments.push_back(row_at(list, round));
-      const Values outputs = call.run("body", arguments);
-      call.require(outputs.size() >= states, {"the body has too few outputs"});
-      return RoundResult{outputs.first(states), outputs.from(states), {}};
-    }));
+    const Span<Value> results = graph.arena.copy(
+        repeat(dim_scalar(graph, lists[0].dim(0)), {}, inputs.first(states),
+               [&](Value round, Values state) {
+                 Vector<Value> arguments(graph.arena);
+                 arguments.append(state);
+                 for (const Value list : lists) arguments.push_back(row_at(list, round));
+                 const Values outputs = call.run("body", arguments);
+                 call.require(outputs.size() >= states, {"the body has too few outputs"});
+                 return RoundResult{outputs.first(states), outputs.from(states), {}};
+               }));
     for (int i = 0; i < results.size() - states; ++i) {
       Value& y = results[states + i];
       if (setting(call, "scan_output_directions", i) != 0) y = reverse(y, 0);
@@ -6607,7 +7112,9 @@ struct Slide {
   Dim after = 0;
 
   int64_t extent() const { return (kernel - 1) * dilation + 1; }
-  Dim positions(Dim length) const { return floor_div(before + length + after - extent(), stride) + 1; }
+  Dim positions(Dim length) const {
+    return floor_div(before + length + after - extent(), stride) + 1;
+  }
   bool is_idle() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
 
   /// The padding that gives ceil(length / stride) positions, with the odd cell at the end.
@@ -6634,7 +7141,8 @@ inline Shape window_positions(Value x, const Window& window) {
   Shape sizes;
   for (int i = 0; i < window.size(); ++i) {
     sizes.push_back(window[i].positions(x.dim(2 + i)));
-    require(x.graph(), !surely_less(sizes.back(), 1), {"the window is larger than the input ", x.shape()});
+    require(x.graph(), !surely_less(sizes.back(), 1),
+            {"the window is larger than the input ", x.shape()});
     assume_at_least(x.graph(), sizes.back(), 1);
   }
   return sizes;
@@ -6650,7 +7158,8 @@ inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& w
 /// Pads an NHWC tensor unless a padding mode does it. Returns the mode to use.
 inline Padding pad_for(Value& x, const Window& window, Value filler = {}) {
   if (const auto mode = builtin_padding(x.shape(), window)) return *mode;
-  x = pad(x, {0, window[0].before, window[1].before, 0}, {0, window[0].after, window[1].after, 0}, filler);
+  x = pad(x, {0, window[0].before, window[1].before, 0}, {0, window[0].after, window[1].after, 0},
+          filler);
   return Padding::Valid;
 }
 
@@ -6662,7 +7171,8 @@ inline Value window_tap(Value x, int axis, const Slide& slide, int64_t tap, Valu
 
 /// Runs `work` on [N, C, D, ...] with D moved into the batch.
 inline Value with_depth_in_batch(Value x, FunctionRef<Value(Value)> work) {
-  const Value y = work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
+  const Value y =
+      work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
   return move_axis(reshape(y, Shape{x.dim(0), x.dim(2)} + y.shape().from(1)), 1, 2);
 }
 
@@ -6677,26 +7187,36 @@ ONNX2LITE_DETAIL_BEGIN
 inline PerAxis<int64_t> spatial_numbers(const Call& call, std::string_view name, int rank) {
   const Span<const int64_t> given = call.integers(name);
   if (given.empty()) return PerAxis<int64_t>::filled(rank, 1);
-  call.require(given.size() == rank && all_of(given, [](int64_t n) { return n >= 1 && n < 1 << 24; }), {"the attribute ", name, " must have ", rank, " positive numbers, not ", given});
+  call.require(
+      given.size() == rank && all_of(given, [](int64_t n) { return n >= 1 && n < 1 << 24; }),
+      {"the attribute ", name, " must have ", rank, " positive numbers, not ", given});
   return given;
 }
 
 inline std::string_view auto_pad(const Call& call) {
-  return call.has("auto_pad") && call.text("auto_pad").empty() ? "NOTSET" : call.choice("auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+  return call.has("auto_pad") && call.text("auto_pad").empty()
+             ? "NOTSET"
+             : call.choice("auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
 }
 
 /// The window with its explicit pads. An empty `kernel` stands for the attribute.
 inline Window plain_window(const Call& call, int rank, const Shape& kernel = {}) {
-  call.require(!kernel.empty() || call.has("kernel_shape"), {"the attribute kernel_shape is missing"});
+  call.require(!kernel.empty() || call.has("kernel_shape"),
+               {"the attribute kernel_shape is missing"});
   const auto sizes = spatial_numbers(call, "kernel_shape", rank);
   const auto strides = spatial_numbers(call, "strides", rank);
   const auto dilations = spatial_numbers(call, "dilations", rank);
-  const Span<const int64_t> pads = auto_pad(call) == "NOTSET" ? call.integers("pads") : Span<const int64_t>();
-  call.require((pads.empty() || pads.size() == 2 * rank) && all_of(pads, [](int64_t n) { return n >= 0; }), {"the pads must be ", 2 * rank, " numbers from 0 up, not ", pads});
+  const Span<const int64_t> pads =
+      auto_pad(call) == "NOTSET" ? call.integers("pads") : Span<const int64_t>();
+  call.require(
+      (pads.empty() || pads.size() == 2 * rank) && all_of(pads, [](int64_t n) { return n >= 0; }),
+      {"the pads must be ", 2 * rank, " numbers from 0 up, not ", pads});
   Window window;
   for (int i = 0; i < rank; ++i) {
-    window.push_back({kernel.empty() ? sizes[i] : fixed(kernel[i]), strides[i], dilations[i], pads.empty() ? 0 : pads[i], pads.empty() ? 0 : pads[rank + i]});
-    call.require(window[i].kernel == sizes[i] || !call.has("kernel_shape"), {"kernel_shape does not fit the weights' ", kernel});
+    window.push_back({kernel.empty() ? sizes[i] : fixed(kernel[i]), strides[i], dilations[i],
+                      pads.empty() ? 0 : pads[i], pads.empty() ? 0 : pads[rank + i]});
+    call.require(window[i].kernel == sizes[i] || !call.has("kernel_shape"),
+                 {"kernel_shape does not fit the weights' ", kernel});
   }
   return window;
 }
@@ -6719,9 +7239,12 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kConv2D = Primitive{Builtin::Conv2D}.with_options(1, "padding:b stride_w:i stride_h:i activation:b dilation_w:i dilation_h:i");
-inline constexpr Primitive kDepthwiseConv2D = Primitive{Builtin::DepthwiseConv2D}.with_options(2, "padding:b stride_w:i stride_h:i depth_multiplier:i activation:b dilation_w:i dilation_h:i");
-inline constexpr Primitive kTransposeConv = Primitive{Builtin::TransposeConv}.with_options(49, "padding:b stride_w:i stride_h:i activation:b");
+inline constexpr Primitive kConv2D = Primitive{Builtin::Conv2D}.with_options(
+    1, "padding:b stride_w:i stride_h:i activation:b dilation_w:i dilation_h:i");
+inline constexpr Primitive kDepthwiseConv2D = Primitive{Builtin::DepthwiseConv2D}.with_options(
+    2, "padding:b stride_w:i stride_h:i depth_multiplier:i activation:b dilation_w:i dilation_h:i");
+inline constexpr Primitive kTransposeConv = Primitive{Builtin::TransposeConv}.with_options(
+    49, "padding:b stride_w:i stride_h:i activation:b");
 
 /// Where a node with weights has its operands, and the weights their output channels.
 struct Weighted {
@@ -6754,20 +7277,29 @@ inline Value planar(Value x, Value weights, Value bias, Window window, int64_t g
   const Slide h = window[0];
   const Slide w = window[1];
   if (groups > 1 && weights.dim(1) == 1) {
-    return channels_first(emit(kDepthwiseConv2D, {x, transpose(weights, {1, 2, 3, 0}), bias}, {x.type(), shape}, {padding, w.stride, h.stride, fixed(channels) / groups, 0, w.dilation, h.dilation}));
+    return channels_first(
+        emit(kDepthwiseConv2D, {x, transpose(weights, {1, 2, 3, 0}), bias}, {x.type(), shape},
+             {padding, w.stride, h.stride, fixed(channels) / groups, 0, w.dilation, h.dilation}));
   }
-  return channels_first(emit(kConv2D, {x, channels_last(weights), bias}, {x.type(), shape}, {padding, w.stride, h.stride, 0, w.dilation, h.dilation}));
+  return channels_first(emit(kConv2D, {x, channels_last(weights), bias}, {x.type(), shape},
+                             {padding, w.stride, h.stride, 0, w.dilation, h.dilation}));
 }
 
-inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs, int64_t groups) {
+inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
+                             int64_t groups) {
   Graph& graph = x.graph();
   pointwise::require_same_type(x, weights);
   require(graph, is_float(x.type()), {"the input must be floating-point, not ", x.type()});
-  require(graph, !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 && weights.size() != 0, {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ", x.shape()});
+  require(graph,
+          !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 &&
+              weights.size() != 0,
+          {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
+           x.shape()});
   fixed(x.dim(1));
   if (!bias) return;
   pointwise::require_same_type(x, bias);
-  require(graph, bias.shape() == Shape{outputs}, {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
+  require(graph, bias.shape() == Shape{outputs},
+          {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
 }
 
 }  // namespace convolving
@@ -6777,17 +7309,22 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
   convolving::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
   if (window.size() == 2) return convolving::planar(x, weights, bias, window, groups);
   if (window.size() == 1) {
-    return squeeze(convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups), {2});
+    return squeeze(
+        convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
+        {2});
   }
   if (all_of(window.from(1), [](const Slide& slide) { return slide.is_idle(); })) {
-    const auto as_plane = [](Value v) { return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))}); };
+    const auto as_plane = [](Value v) {
+      return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))});
+    };
     const Value y = convolution(as_plane(x), as_plane(weights), bias, window.first(2), groups);
     return reshape(y, y.shape().first(3) + x.shape().from(3));
   }
   Value sum;
   for (int64_t tap = 0; tap < window[0].kernel; ++tap) {
     const Value term = with_depth_in_batch(window_tap(x, 2, window[0], tap), [&](Value slabs) {
-      return convolution(slabs, part_at(weights, 2, tap), sum ? Value() : bias, window.from(1), groups);
+      return convolution(slabs, part_at(weights, 2, tap), sum ? Value() : bias, window.from(1),
+                         groups);
     });
     sum = sum ? sum + term : term;
   }
@@ -6815,20 +7352,29 @@ inline Value planar_transposed(Value x, Value weights, Value bias, const Window&
                slide.before == (slide.kernel - slide.stride) / 2;
   }
   if (is_same) whole = wanted;
-  const Value y = emit(kTransposeConv, {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x), bias_or_zeros(bias, x, channels)}, {x.type(), whole}, {is_same ? Padding::Same : Padding::Valid, window[1].stride, window[0].stride});
+  const Value y =
+      emit(kTransposeConv,
+           {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
+            bias_or_zeros(bias, x, channels)},
+           {x.type(), whole},
+           {is_same ? Padding::Same : Padding::Valid, window[1].stride, window[0].stride});
   return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
 }
 
 }  // namespace convolving
 
 /// The weights are [C, O / groups, ...].
-inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
+                                    int64_t groups) {
   convolving::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
   if (window.size() == 1) {
-    return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups), {2});
+    return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias,
+                                          Window{Slide{}} + window, groups),
+                   {2});
   }
   const auto fits_builtin = [](const Slide& slide) {
-    return slide.extent() == slide.kernel && surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
+    return slide.extent() == slide.kernel && surely_at_most(0, slide.before) &&
+           surely_less(-slide.after, slide.stride);
   };
   if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
     return convolving::planar_transposed(x, weights, bias, window);
@@ -6836,7 +7382,9 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
   // Otherwise: spread the input out, and convolve with the mirrored kernel.
   const Shape kernel = weights.shape().from(2);
   const Dim inputs = floor_div(weights.dim(0), groups);
-  weights = reshape(move_axis(reshape(weights, Shape{groups, inputs, weights.dim(1)} + kernel), 2, 1), Shape{weights.dim(1) * groups, inputs} + kernel);
+  weights =
+      reshape(move_axis(reshape(weights, Shape{groups, inputs, weights.dim(1)} + kernel), 2, 1),
+              Shape{weights.dim(1) * groups, inputs} + kernel);
   Shape before = zeros(x.rank());
   Shape after = before;
   Window plain;
@@ -6859,23 +7407,30 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 inline Value convolve(const Call& call, Value x, Value weights, Value bias) {
-  call.require(x.rank() >= 3 && weights.rank() == x.rank(), {"the weights ", weights.shape(), " do not fit the input ", x.shape()});
-  return convolution(x, weights, bias, window_of(call, x, weights.shape().from(2)), call.count("group", 1));
+  call.require(x.rank() >= 3 && weights.rank() == x.rank(),
+               {"the weights ", weights.shape(), " do not fit the input ", x.shape()});
+  return convolution(x, weights, bias, window_of(call, x, weights.shape().from(2)),
+                     call.count("group", 1));
 }
 
 inline Value convolve_transposed(const Call& call, Value x, Value weights, Value bias) {
-  call.require(x.rank() >= 3 && weights.rank() == x.rank(), {"the weights ", weights.shape(), " do not fit the input ", x.shape()});
+  call.require(x.rank() >= 3 && weights.rank() == x.rank(),
+               {"the weights ", weights.shape(), " do not fit the input ", x.shape()});
   Window window = plain_window(call, x.rank() - 2, weights.shape().from(2));
   const Span<const int64_t> extra = call.integers("output_padding");
   const Span<const int64_t> sizes = call.integers("output_shape");
-  call.require(extra.empty() || extra.size() == window.size(), {"output_padding does not fit the input ", x.shape()});
-  call.require(sizes.empty() || sizes.size() >= window.size(), {"output_shape does not fit the input ", x.shape()});
+  call.require(extra.empty() || extra.size() == window.size(),
+               {"output_padding does not fit the input ", x.shape()});
+  call.require(sizes.empty() || sizes.size() >= window.size(),
+               {"output_shape does not fit the input ", x.shape()});
   const std::string_view mode = auto_pad(call);
   for (int i = 0; i < window.size(); ++i) {
     Slide& slide = window[i];
     if (!sizes.empty() || mode[0] == 'S') {
-      const Dim wanted = sizes.empty() ? x.dim(2 + i) * slide.stride : sizes[sizes.size() - window.size() + i];
-      const Dim total = (x.dim(2 + i) - 1) * slide.stride + slide.extent() + (extra.empty() ? 0 : extra[i]) - wanted;
+      const Dim wanted =
+          sizes.empty() ? x.dim(2 + i) * slide.stride : sizes[sizes.size() - window.size() + i];
+      const Dim total = (x.dim(2 + i) - 1) * slide.stride + slide.extent() +
+                        (extra.empty() ? 0 : extra[i]) - wanted;
       slide.before = floor_div(maximum(total, 0) + (mode == "SAME_UPPER" ? 0 : 1), 2);
       slide.after = total - slide.before;
     }
@@ -6885,18 +7440,25 @@ inline Value convolve_transposed(const Call& call, Value x, Value weights, Value
 }
 
 inline constexpr const char* kConvAttributes = "auto_pad dilations group kernel_shape pads strides";
-inline constexpr const char* kConvTransposeAttributes = "auto_pad dilations group kernel_shape pads strides output_padding output_shape";
+inline constexpr const char* kConvTransposeAttributes =
+    "auto_pad dilations group kernel_shape pads strides output_padding output_shape";
 
 namespace ops {
 
 struct Conv {
-  static constexpr OpInfo info{"Conv", 1, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D", "channels and kernel must be known"};
-  static Value build(Call& call) { return convolve(call, call.input(0), call.input(1), call.optional_input(2)); }
+  static constexpr OpInfo info{"Conv", 1, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D",
+                               "channels and kernel must be known"};
+  static Value build(Call& call) {
+    return convolve(call, call.input(0), call.input(1), call.optional_input(2));
+  }
 };
 
 struct ConvTranspose {
-  static constexpr OpInfo info{"ConvTranspose", 1, kConvTransposeAttributes, "TRANSPOSE_CONV CONV_2D", "as Conv"};
-  static Value build(Call& call) { return convolve_transposed(call, call.input(0), call.input(1), call.optional_input(2)); }
+  static constexpr OpInfo info{"ConvTranspose", 1, kConvTransposeAttributes,
+                               "TRANSPOSE_CONV CONV_2D", "as Conv"};
+  static Value build(Call& call) {
+    return convolve_transposed(call, call.input(0), call.input(1), call.optional_input(2));
+  }
 };
 
 }  // namespace ops
@@ -6913,8 +7475,12 @@ class FlexMap {
  public:
   explicit FlexMap(Arena& arena) : words_(arena), entries_(arena) {}
 
-  void add(std::string_view key, int64_t number) { entries_.push_back({key, kInt, static_cast<uint64_t>(number)}); }
-  void add(std::string_view key, double number) { entries_.push_back({key, kFloat, bits_as<uint64_t>(number)}); }
+  void add(std::string_view key, int64_t number) {
+    entries_.push_back({key, kInt, static_cast<uint64_t>(number)});
+  }
+  void add(std::string_view key, double number) {
+    entries_.push_back({key, kFloat, bits_as<uint64_t>(number)});
+  }
 
   void add(std::string_view key, std::string_view text) {
     words_.push_back(text.size());
@@ -6926,11 +7492,13 @@ class FlexMap {
     constexpr bool kIsReal = std::is_floating_point_v<T>;
     words_.push_back(static_cast<uint64_t>(list.size()));
     entries_.push_back({key, kIsReal ? kFloats : kInts, here()});
-    for (const T number : list) words_.push_back(bits_as<uint64_t>(std::conditional_t<kIsReal, double, int64_t>{number}));
+    for (const T number : list)
+      words_.push_back(bits_as<uint64_t>(std::conditional_t<kIsReal, double, int64_t>{number}));
   }
 
   Bytes finish() {
-    stable_sort(words_.arena(), entries_, [](const Entry& a, const Entry& b) { return a.key < b.key; });
+    stable_sort(words_.arena(), entries_,
+                [](const Entry& a, const Entry& b) { return a.key < b.key; });
     for (Entry& entry : entries_) entry.key_at = put_text(entry.key);
     const auto count = static_cast<uint64_t>(entries_.size());
     words_.push_back(count);
@@ -6992,22 +7560,28 @@ struct Custom {
     node.custom_name = call.node.op_type;
     node.custom_options = attributes_of(call);
     for (int i = 0; i < infos.size(); ++i) {
-      const onnx::ValueInfo* declared = onnx::declaration_of(arena, call.owner, call.node.outputs[i]);
+      const onnx::ValueInfo* declared =
+          onnx::declaration_of(arena, call.owner, call.node.outputs[i]);
       for (int axis = 0; axis < declared->shape.size(); ++axis) {
         if (declared->shape[axis].size < 0) open_axis(node.outputs[i], axis);
       }
       call.set_typed_output(i, node.outputs[i]);
     }
     emit(node);
-    warn(call.graph, WarningCode::CustomOperator, {"written as a custom operator; register a kernel named ", Quoted{node.custom_name}});
+    warn(call.graph, WarningCode::CustomOperator,
+         {"written as a custom operator; register a kernel named ", Quoted{node.custom_name}});
   }
 
  private:
   static TensorInfo declared_output(const Call& call, int index) {
-    const onnx::ValueInfo* declared = onnx::declaration_of(call.graph.arena, call.owner, call.node.outputs[index]);
-    if (!declared || !declared->has_shape) call.unsupported({"a custom operator needs the type and shape of ", Quoted{call.node.outputs[index]}, " in the model's value_info"});
+    const onnx::ValueInfo* declared =
+        onnx::declaration_of(call.graph.arena, call.owner, call.node.outputs[index]);
+    if (!declared || !declared->has_shape)
+      call.unsupported({"a custom operator needs the type and shape of ",
+                        Quoted{call.node.outputs[index]}, " in the model's value_info"});
     TensorInfo output{element_type(call.graph, declared->element_type), {}};
-    for (const onnx::Dimension& dim : declared->shape) output.shape.push_back(dim.size < 0 ? 1 : dim.size);
+    for (const onnx::Dimension& dim : declared->shape)
+      output.shape.push_back(dim.size < 0 ? 1 : dim.size);
     return output;
   }
 
@@ -7016,12 +7590,23 @@ struct Custom {
     for (const onnx::Attribute* attribute : call.attributes()) {
       const std::string_view name = attribute->name;
       switch (attribute->kind) {
-        case Call::Kind::Int: map.add(name, call.integer(name)); break;
-        case Call::Kind::Float: map.add(name, double{call.real(name, 0)}); break;
-        case Call::Kind::String: map.add(name, call.text(name)); break;
-        case Call::Kind::Ints: map.add(name, call.integers(name)); break;
-        case Call::Kind::Floats: map.add(name, call.reals(name)); break;
-        default: call.unsupported({"a custom operator cannot hold the attribute ", Quoted{name}});
+        case Call::Kind::Int:
+          map.add(name, call.integer(name));
+          break;
+        case Call::Kind::Float:
+          map.add(name, double{call.real(name, 0)});
+          break;
+        case Call::Kind::String:
+          map.add(name, call.text(name));
+          break;
+        case Call::Kind::Ints:
+          map.add(name, call.integers(name));
+          break;
+        case Call::Kind::Floats:
+          map.add(name, call.reals(name));
+          break;
+        default:
+          call.unsupported({"a custom operator cannot hold the attribute ", Quoted{name}});
       }
     }
     return map.finish();
@@ -7081,7 +7666,8 @@ struct Distinct {
 /// `x` has one axis.
 inline Distinct unique(Value x) {
   constexpr int kTensorTypeInt32 = 2;
-  Node& node = new_node(x.graph(), kUnique, {x}, {*x, {Type::Int32, x.shape()}}, {kTensorTypeInt32});
+  Node& node =
+      new_node(x.graph(), kUnique, {x}, {*x, {Type::Int32, x.shape()}}, {kTensorTypeInt32});
   open_axis(node.outputs[0], 0, searching::count_of(x, 1));
   const Span<Value> results = emit(node);
   return {results[0], results[1]};
@@ -7173,7 +7759,10 @@ namespace ops {
 
 struct NonZero {
   static constexpr OpInfo info{"NonZero", 9, "", "WHERE"};
-  static Value build(Call& call) { return transpose_matrices(true_positions(cast(with_rank(call.input(0), std::max(call.input(0).rank(), 1)), Type::Bool))); }
+  static Value build(Call& call) {
+    return transpose_matrices(true_positions(
+        cast(with_rank(call.input(0), std::max(call.input(0).rank(), 1)), Type::Bool)));
+  }
 };
 
 struct Compress {
@@ -7193,18 +7782,24 @@ struct Unique {
     const Value x = call.has("axis") ? call.input(0) : flatten(call.input(0));
     const int axis = call.axis_of(x, 0);
     const Dim length = x.dim(axis);
-    const Value keys = x.rank() == 1 ? x : lexicographic_ranks(reshape(move_axis(x, axis, 0), {length, product(x.shape().without(axis))}));
+    const Value keys =
+        x.rank() == 1 ? x
+                      : lexicographic_ranks(reshape(move_axis(x, axis, 0),
+                                                    {length, product(x.shape().without(axis))}));
     const Distinct distinct = unique(keys);
     const Dim count = distinct.values.size();
     Value inverse = distinct.inverse;
     if (call.flag("sorted", true)) {
-      inverse = gather(segment_sum(iota(graph, count), bottom_k(distinct.values, count).positions, count), inverse, 0);
+      inverse =
+          gather(segment_sum(iota(graph, count), bottom_k(distinct.values, count).positions, count),
+                 inverse, 0);
     }
     const Value firsts = segment_min(iota(graph, length), inverse, count);
     call.set_output(0, gather(x, firsts, axis));
     call.set_output(1, cast(firsts, Type::Int64));
     call.set_output(2, cast(inverse, Type::Int64));
-    call.set_output(3, cast(segment_sum(full(graph, Type::Int32, {length}, 1), inverse, count), Type::Int64));
+    call.set_output(
+        3, cast(segment_sum(full(graph, Type::Int32, {length}, 1), inverse, count), Type::Int64));
   }
 };
 
@@ -7221,7 +7816,26 @@ inline constexpr Primitive kSuppress{Builtin::NonMaxSuppressionV4};
 namespace suppression {
 
 /// The builtin suppresses from its threshold on, ONNX only beyond. None above 1 is allowed.
-inline Value strict_threshold(Value threshold) { return minimum(maximum(threshold * (1 + 0x1p-23), 1e-30), 1); }
+inline Value strict_threshold(Value threshold) {
+  return minimum(maximum(threshold * (1 + 0x1p-23), 1e-30), 1);
+}
+
+/// The builtin picks a box again and again unless it overlaps itself, which one with no area does
+/// not (reference/non_max_suppression.h). Such boxes overlap nothing, so each gets a place of its
+/// own beyond the others. So do all unless `may_overlap`.
+inline Value with_loners_apart(Value boxes, Value may_overlap) {
+  Graph& graph = boxes.graph();
+  const Value sides = slice_axis(boxes, 2, 2, 2) - slice_axis(boxes, 2, 0, 2);
+  const Value has_area = abs(slice_axis(sides, 2, 0, 1) * slice_axis(sides, 2, 1, 1)) > 0;
+  const auto corners = [&](Span<const double> list) {
+    return tabulate(graph, boxes.type(), {4}, [&](int64_t i) { return list[i]; });
+  };
+  const Value places =
+      positions_along(graph, boxes.shape(), 1, boxes.type()) * corners({0, 1, 0, 1}) +
+      corners({2, 0, 3, 0.5});
+  return select(logical_and(has_area, may_overlap), boxes,
+                places * (minimum(reduce_max(abs(boxes), {0, 1, 2}), 1e15) + 1));
+}
 
 /// The kept boxes of one class, best first, with -1 in the places that stay empty.
 inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Value least_score) {
@@ -7231,7 +7845,11 @@ inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Valu
   const Ranking ranking = top_k(scores, count);
   Value merit = dim_like(scores, count) - iota(graph, count, Type::Float32);
   if (least_score) merit = select(ranking.values > least_score, merit, 0);
-  const Span<Value> kept = emit(new_node(graph, kSuppress, {gather(boxes, ranking.positions, 0), merit, dim_scalar(graph, most), overlap, scalar_like(scores, 0.5)}, {{Type::Int32, {most}}, {Type::Int32, {}}}));
+  const Span<Value> kept =
+      emit(new_node(graph, kSuppress,
+                    {gather(boxes, ranking.positions, 0), merit, dim_scalar(graph, most), overlap,
+                     scalar_like(scores, 0.5)},
+                    {{Type::Int32, {most}}, {Type::Int32, {}}}));
   return select(iota(graph, most) < kept[1], gather(ranking.positions, kept[0], 0), -1);
 }
 
@@ -7240,13 +7858,17 @@ inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Valu
 namespace ops {
 
 struct NonMaxSuppression {
-  static constexpr OpInfo info{"NonMaxSuppression", 10, "center_point_box", "NON_MAX_SUPPRESSION_V4 WHILE WHERE"};
+  static constexpr OpInfo info{"NonMaxSuppression", 10, "center_point_box",
+                               "NON_MAX_SUPPRESSION_V4 WHILE WHERE"};
   static Value build(Call& call) {
     Graph& graph = call.graph;
     Value boxes = call.input(0, 3, 3);
     const Value scores = call.input(1, 3, 3);
-    call.require(boxes.dim(2) == 4 && !surely_differ(boxes.dim(1), scores.dim(2)), {"the boxes ", boxes.shape(), " do not fit the scores ", scores.shape()});
-    const auto setting = [&](int index) { return call.optional_input(index) ? reshape(call.input(index), {}) : Value(); };
+    call.require(boxes.dim(2) == 4 && !surely_differ(boxes.dim(1), scores.dim(2)),
+                 {"the boxes ", boxes.shape(), " do not fit the scores ", scores.shape()});
+    const auto setting = [&](int index) {
+      return call.optional_input(index) ? reshape(call.input(index), {}) : Value();
+    };
     const Dim most = setting(2) ? clamp(call.size_input(2), 0, scores.dim(2)) : 0;
     const Dim lanes = scores.dim(0) * scores.dim(1);
     if (most * lanes == 0) return rows(call, full(graph, Type::Int32, {0}, 0), 1, 1);
@@ -7256,11 +7878,16 @@ struct NonMaxSuppression {
       boxes = concat({centers - halves, centers + halves}, 2);
     }
     const Value overlap = setting(3) ? setting(3) : scalar_like(scores, 0);
-    boxes = boxes * cast(overlap < 1, Type::Float32);  // Boxes with no area never overlap.
+    boxes = suppression::with_loners_apart(boxes, overlap < 1);
     const Value lists = reshape(scores, {lanes, scores.dim(2)});
     const Value kept = repeat(dim_scalar(graph, lanes), {}, {}, [&](Value lane, Values) {
       const Value image = row_at(boxes, floor_div(lane, dim_scalar(graph, scores.dim(1))));
-      return RoundResult{{}, graph.arena.array(1, suppression::kept_boxes(image, row_at(lists, lane), most, suppression::strict_threshold(overlap), setting(4))), {}};
+      return RoundResult{
+          {},
+          graph.arena.array(
+              1, suppression::kept_boxes(image, row_at(lists, lane), most,
+                                         suppression::strict_threshold(overlap), setting(4))),
+          {}};
     })[0];
     return rows(call, flatten(kept), scores.dim(1), maximum(most, 1));
   }
@@ -7271,13 +7898,18 @@ struct NonMaxSuppression {
     Graph& graph = call.graph;
     const std::optional<int64_t>& fixed_rows = graph.options.fixed_nms;
     if (fixed_rows) {
-      warn(graph, WarningCode::InterfaceChanged, {"the result has exactly ", *fixed_rows, " rows: further ones are dropped, and missing ones are -1"});
+      warn(graph, WarningCode::InterfaceChanged,
+           {"the result has exactly ", *fixed_rows,
+            " rows: further ones are dropped, and missing ones are -1"});
       kept = pad_axis(kept, 0, 0, maximum(*fixed_rows - kept.size(), 0), dim_scalar(graph, -1));
     }
-    const Value places = fixed_rows ? top_k(minimum(kept, 0), *fixed_rows).positions : where_true(kept >= 0);
+    const Value places =
+        fixed_rows ? top_k(minimum(kept, 0), *fixed_rows).positions : where_true(kept >= 0);
     const Value lane = floor_div(places, dim_scalar(graph, most));
     const Value box = gather(kept, places, 0);
-    const Value table = stack({floor_div(lane, dim_scalar(graph, classes)), floor_mod(lane, dim_scalar(graph, classes)), box}, 1);
+    const Value table = stack({floor_div(lane, dim_scalar(graph, classes)),
+                               floor_mod(lane, dim_scalar(graph, classes)), box},
+                              1);
     return cast(fixed_rows ? select(unsqueeze(box, 1) < 0, -1, table) : table, Type::Int64);
   }
 };
@@ -7315,11 +7947,18 @@ inline const Constant* evaluate_quantize(const Evaluation& e) {
   return e.finish(result);
 }
 
-inline constexpr Primitive kQuantize = Primitive{Builtin::Quantize}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate_quantize);
-inline constexpr Primitive kDequantize = Primitive{Builtin::Dequantize}.with_axes(AxisRule::Elementwise);
+inline constexpr Primitive kQuantize =
+    Primitive{Builtin::Quantize}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate_quantize);
+inline constexpr Primitive kDequantize =
+    Primitive{Builtin::Dequantize}.with_axes(AxisRule::Elementwise);
 
 /// The same integers with another quantization, or none. CAST ignores it and is never delegated.
-inline constexpr Primitive kRelabel = Primitive{Builtin::Relabel}.with_axes(AxisRule::Elementwise).with_traits(kFreeView).with_evaluator(evaluate_reshape).with_lowering([](Node& node) { replace(node, emit(kCast, node.inputs, *node.output())); });
+inline constexpr Primitive kRelabel =
+    Primitive{Builtin::Relabel}
+        .with_axes(AxisRule::Elementwise)
+        .with_traits(kFreeView)
+        .with_evaluator(evaluate_reshape)
+        .with_lowering([](Node& node) { replace(node, emit(kCast, node.inputs, *node.output())); });
 
 /// From floats, or from other integers. The quantization is per tensor.
 inline Value quantize(Value x, Type type, const Quantization* quantization) {
@@ -7342,7 +7981,8 @@ inline bool is_encoded(Value x) {
 
 /// A float constant that keeps its integers. `steps` says how far each axis of `integers` moves
 /// through the scales and zero points.
-inline Value encoded(Value integers, Span<const float> scales, Span<const int32_t> zero_points, Span<const int64_t> steps) {
+inline Value encoded(Value integers, Span<const float> scales, Span<const int32_t> zero_points,
+                     Span<const int64_t> steps) {
   Graph& graph = integers.graph();
   if (integers.size() == 0) return cast(integers, Type::Float32);
   ConstantView view(graph.arena, *integers->constant, integers.shape());
@@ -7357,18 +7997,21 @@ inline Value scaled_along(Value x, int axis, Value factors) {
   ConstantView view(graph.arena, *x->constant, x.shape());
   if (!view.scales_only_along(axis)) return {};
   const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
-  const Span<int32_t> zero_points = graph.arena.array<int32_t>(x->constant->zero_points ? scales.size() : 0);
+  const Span<int32_t> zero_points =
+      graph.arena.array<int32_t>(x->constant->zero_points ? scales.size() : 0);
   for (int i = 0; i < scales.size(); ++i) {
     scales[i] = view.scale_at(axis, i) * static_cast<float>(list.real(i % list.size()));
     if (!zero_points.empty()) zero_points[i] = view.zero_point_at(axis, i);
   }
-  view.decode(scales.data(), zero_points.empty() ? nullptr : zero_points.data(), PerAxis<int64_t>::filled(x.rank(), 0).with(axis, 1));
+  view.decode(scales.data(), zero_points.empty() ? nullptr : zero_points.data(),
+              PerAxis<int64_t>::filled(x.rank(), 0).with(axis, 1));
   return constant(graph, *x, *view.finish());
 }
 
 /// Operand 0, which equals operand 1 divided by operand 2 but for the rounding of a dynamically
 /// quantized input. See passes/dynamic_range.hpp.
-inline constexpr Primitive kIntegerProduct = Primitive{Builtin::IntegerProduct}.with_lowering([](Node& node) { replace(node, node.inputs[0]); });
+inline constexpr Primitive kIntegerProduct = Primitive{Builtin::IntegerProduct}.with_lowering(
+    [](Node& node) { replace(node, node.inputs[0]); });
 
 ONNX2LITE_DETAIL_END
 
@@ -7384,15 +8027,20 @@ struct Scaling {
   int64_t axis = 1;  ///< Matters only if there are several of either.
   int64_t block = 0;
 
-  bool is_constant() const { return scale.is_constant() && (!zero_point || zero_point.is_constant()); }
+  bool is_constant() const {
+    return scale.is_constant() && (!zero_point || zero_point.is_constant());
+  }
   bool is_single() const { return scale.size() == 1 && (!zero_point || zero_point.size() == 1); }
 
   /// For QUANTIZE and DEQUANTIZE, which take int16 with a zero point of 0 only. Else null.
   const Quantization* as_builtin(Type type) const {
-    if (!is_constant() || !is_single() || (size_of(type) != 1 && type != Type::Int16)) return nullptr;
+    if (!is_constant() || !is_single() || (size_of(type) != 1 && type != Type::Int16))
+      return nullptr;
     const auto step = static_cast<float>(elements(scale).real(0));
     const auto zero = static_cast<int32_t>(zero_point ? elements(zero_point).integer(0) : 0);
-    return step > 0 && std::isnormal(step) && (zero == 0 || type != Type::Int16) ? per_tensor(scale.graph().arena, step, zero) : nullptr;
+    return step > 0 && std::isnormal(step) && (zero == 0 || type != Type::Int16)
+               ? per_tensor(scale.graph().arena, step, zero)
+               : nullptr;
   }
 
   /// A parameter as float32, ready to broadcast against `x`.
@@ -7402,14 +8050,20 @@ struct Scaling {
     if (real.size() == 1) return reshape(real, {});
     if (block == 0 && real.rank() > 1) return real;
     const int at = call.axis(axis, x.rank());
-    if (block > 0) return gather(real, floor_div(iota(call.graph, x.dim(at)), dim_scalar(call.graph, block)), at);
-    call.require(!surely_differ(real.size(), x.dim(at)), {"there are ", real.size(), " scales or zero points for axis ", at, " of ", x.shape()});
+    if (block > 0)
+      return gather(real, floor_div(iota(call.graph, x.dim(at)), dim_scalar(call.graph, block)),
+                    at);
+    call.require(
+        !surely_differ(real.size(), x.dim(at)),
+        {"there are ", real.size(), " scales or zero points for axis ", at, " of ", x.shape()});
     return along_axis(real, at, x.rank());
   }
 };
 
 /// From the inputs at `index` and behind it.
-inline Scaling scaling_at(const Call& call, int index, int64_t axis = 1) { return {call.input(index), call.optional_input(index + 1), axis}; }
+inline Scaling scaling_at(const Call& call, int index, int64_t axis = 1) {
+  return {call.input(index), call.optional_input(index + 1), axis};
+}
 
 /// Weights as a float constant that keeps their integers, or null.
 inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) {
@@ -7418,12 +8072,16 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
   Value grid = scaling.scale;
   if (scaling.block > 0 && !scaling.is_single()) {
     const int axis = call.axis(scaling.axis, x.rank());
-    if (grid.rank() != x.rank() || grid.shape().with(axis, grid.dim(axis) * scaling.block) != shape) return {};
+    if (grid.rank() != x.rank() || grid.shape().with(axis, grid.dim(axis) * scaling.block) != shape)
+      return {};
     shape = grid.shape().inserted(axis + 1, scaling.block);
     grid = unsqueeze(grid, axis + 1);
   } else {
     grid = scaling.spread_over(call, grid, x);
-    grid = broadcast_to(grid, padded_to(broadcast_shape(call.graph, grid.shape(), scaling.spread_over(call, scaling.zero_point, x).shape()), x.rank()));
+    grid = broadcast_to(
+        grid, padded_to(broadcast_shape(call.graph, grid.shape(),
+                                        scaling.spread_over(call, scaling.zero_point, x).shape()),
+                        x.rank()));
     if (broadcast_shape(call.graph, grid.shape(), shape) != shape) return {};
   }
   const Array scale_list = elements(grid);
@@ -7433,53 +8091,77 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
   const Span<int32_t> zero_points = call.graph.arena.array<int32_t>(scales.size());
   for (int i = 0; i < scales.size(); ++i) {
     scales[i] = static_cast<float>(scale_list.real(i));
-    if (zero_list.size() > 0) zero_points[i] = static_cast<int32_t>(zero_list.integer(i % zero_list.size()));
+    if (zero_list.size() > 0)
+      zero_points[i] = static_cast<int32_t>(zero_list.integer(i % zero_list.size()));
   }
   PerAxis<int64_t> steps;
-  for (int axis = 0; axis < grid.rank(); ++axis) steps.push_back(grid.dim(axis) == 1 ? 0 : product(grid.shape().from(axis + 1)).number());
+  for (int axis = 0; axis < grid.rank(); ++axis)
+    steps.push_back(grid.dim(axis) == 1 ? 0 : product(grid.shape().from(axis + 1)).number());
   return reshape(encoded(reshape(x, shape), scales, zero_points, steps), x.shape());
 }
 
 inline Value dequantize_linear(const Call& call, Value x, const Scaling& scaling) {
-  call.require(is_integer(x.type()), {"a quantized tensor must have an integer type, not ", x.type()});
+  call.require(is_integer(x.type()),
+               {"a quantized tensor must have an integer type, not ", x.type()});
   if (const Value weights = encoded_weights(call, x, scaling)) return weights;
-  if (const Quantization* quantization = scaling.as_builtin(x.type())) return dequantize(relabel(x, quantization));
-  return (cast(x, Type::Float32) - scaling.spread_over(call, scaling.zero_point, x)) * scaling.spread_over(call, scaling.scale, x);
+  if (const Quantization* quantization = scaling.as_builtin(x.type()))
+    return dequantize(relabel(x, quantization));
+  return (cast(x, Type::Float32) - scaling.spread_over(call, scaling.zero_point, x)) *
+         scaling.spread_over(call, scaling.scale, x);
 }
 
 /// With `bits` below 8 the result saturates earlier than its type would.
-inline Value quantize_linear(const Call& call, Value x, const Scaling& scaling, Type type, int bits = 0) {
+inline Value quantize_linear(const Call& call, Value x, const Scaling& scaling, Type type,
+                             int bits = 0) {
   call.require(is_integer(type), {"a quantized tensor must have an integer type, not ", type});
   x = cast(x, Type::Float32);
   const int unused = bits > 0 && bits < 8 ? 8 - bits : 0;
-  if (const Quantization* quantization = unused == 0 ? scaling.as_builtin(type) : nullptr) return relabel(quantize(x, type, quantization), nullptr);
-  const Value steps = round(x / scaling.spread_over(call, scaling.scale, x)) + scaling.spread_over(call, scaling.zero_point, x);
-  return cast(minimum(maximum(steps, static_cast<double>(lowest_integer(type) >> unused)), static_cast<double>(highest_integer(type) >> unused)), type);
+  if (const Quantization* quantization = unused == 0 ? scaling.as_builtin(type) : nullptr)
+    return relabel(quantize(x, type, quantization), nullptr);
+  const Value steps = round(x / scaling.spread_over(call, scaling.scale, x)) +
+                      scaling.spread_over(call, scaling.zero_point, x);
+  return cast(minimum(maximum(steps, static_cast<double>(lowest_integer(type) >> unused)),
+                      static_cast<double>(highest_integer(type) >> unused)),
+              type);
 }
 
 namespace ops {
 
 struct QuantizeLinear {
-  static constexpr OpInfo info{"QuantizeLinear", 10, "axis block_size output_dtype precision saturate", "QUANTIZE", "no float8 or float4"};
+  static constexpr OpInfo info{"QuantizeLinear", 10,
+                               "axis block_size output_dtype precision saturate", "QUANTIZE",
+                               "no float8 or float4"};
   static void build(Call& call) {
     const Value zero_point = call.optional_input(2);
-    const StoredType stored = zero_point ? StoredType{zero_point.type(), call.operand(2).bits} : stored_type(call.graph, call.flag("output_dtype") ? call.integer("output_dtype") : 2);
-    const Scaling scaling{call.input(1), zero_point, call.integer("axis", 1), call.integer("block_size", 0)};
-    call.set_typed_output(0, quantize_linear(call, call.input(0), scaling, stored.type, stored.bits), stored.bits);
+    const StoredType stored =
+        zero_point
+            ? StoredType{zero_point.type(), call.operand(2).bits}
+            : stored_type(call.graph, call.flag("output_dtype") ? call.integer("output_dtype") : 2);
+    const Scaling scaling{call.input(1), zero_point, call.integer("axis", 1),
+                          call.integer("block_size", 0)};
+    call.set_typed_output(
+        0, quantize_linear(call, call.input(0), scaling, stored.type, stored.bits), stored.bits);
   }
 };
 
 struct DequantizeLinear {
-  static constexpr OpInfo info{"DequantizeLinear", 10, "axis block_size output_dtype", "DEQUANTIZE", "no float8 or float4"};
+  static constexpr OpInfo info{"DequantizeLinear", 10, "axis block_size output_dtype", "DEQUANTIZE",
+                               "no float8 or float4"};
   static Value build(Call& call) {
-    return dequantize_linear(call, call.input(0), {call.input(1), call.optional_input(2), call.integer("axis", 1), call.integer("block_size", 0)});
+    return dequantize_linear(call, call.input(0),
+                             {call.input(1), call.optional_input(2), call.integer("axis", 1),
+                              call.integer("block_size", 0)});
   }
 };
 
 namespace microsoft {
 
-struct QuantizeLinear : ops::QuantizeLinear { static constexpr OpInfo info = microsoft_op("QuantizeLinear", "axis", "QUANTIZE"); };
-struct DequantizeLinear : ops::DequantizeLinear { static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE"); };
+struct QuantizeLinear : ops::QuantizeLinear {
+  static constexpr OpInfo info = microsoft_op("QuantizeLinear", "axis", "QUANTIZE");
+};
+struct DequantizeLinear : ops::DequantizeLinear {
+  static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE");
+};
 
 }  // namespace microsoft
 }  // namespace ops
@@ -7498,27 +8180,46 @@ struct Function {
 };
 
 inline bool is_named(std::string_view name, std::string_view lower_case) {
-  return std::equal(name.begin(), name.end(), lower_case.begin(), lower_case.end(), [](char a, char b) { return (a | 0x20) == b; });
+  return std::equal(name.begin(), name.end(), lower_case.begin(), lower_case.end(),
+                    [](char a, char b) { return (a | 0x20) == b; });
 }
 
 /// The activations of all directions. Each takes from the lists only the parameters that it has.
-inline Span<Function> functions_of(const Call& call, Span<const std::string_view> defaults, int directions) {
+inline Span<Function> functions_of(const Call& call, Span<const std::string_view> defaults,
+                                   int directions) {
   struct Known {
     Function function;
     int parameters;
   };
-  static constexpr Known kKnown[] = {{{"relu"}, 0}, {{"tanh"}, 0}, {{"sigmoid"}, 0}, {{"softsign"}, 0}, {{"softplus"}, 0}, {{"leakyrelu", 0.01F}, 1}, {{"thresholdedrelu", 1}, 1}, {{"elu", 1}, 1}, {{"affine", 1, 0}, 2}, {{"scaledtanh", 1, 1}, 2}, {{"hardsigmoid", 0.2F, 0.5F}, 2}};
-  const Span<const std::string_view> names = call.texts("activations").empty() ? defaults : call.texts("activations");
+  static constexpr Known kKnown[] = {{{"relu"}, 0},
+                                     {{"tanh"}, 0},
+                                     {{"sigmoid"}, 0},
+                                     {{"softsign"}, 0},
+                                     {{"softplus"}, 0},
+                                     {{"leakyrelu", 0.01F}, 1},
+                                     {{"thresholdedrelu", 1}, 1},
+                                     {{"elu", 1}, 1},
+                                     {{"affine", 1, 0}, 2},
+                                     {{"scaledtanh", 1, 1}, 2},
+                                     {{"hardsigmoid", 0.2F, 0.5F}, 2}};
+  const Span<const std::string_view> names =
+      call.texts("activations").empty() ? defaults : call.texts("activations");
   Span<const float> alphas = call.reals("activation_alpha");
   Span<const float> betas = call.reals("activation_beta");
-  const Span<Function> functions = call.graph.arena.array<Function>(int64_t{defaults.size()} * directions);
+  const Span<Function> functions =
+      call.graph.arena.array<Function>(int64_t{defaults.size()} * directions);
   for (int i = 0; i < functions.size(); ++i) {
     const std::string_view name = names[i % names.size()];
-    const Known* known = std::find_if(std::begin(kKnown), std::end(kKnown), [&](const Known& k) { return is_named(name, k.function.name); });
-    if (known == std::end(kKnown)) call.unsupported({"the activation ", Quoted{name}, " is not supported"});
+    const Known* known = std::find_if(std::begin(kKnown), std::end(kKnown), [&](const Known& k) {
+      return is_named(name, k.function.name);
+    });
+    if (known == std::end(kKnown))
+      call.unsupported({"the activation ", Quoted{name}, " is not supported"});
     functions[i] = known->function;
-    if (known->parameters > 0 && !alphas.empty()) functions[i].alpha = alphas[0], alphas = alphas.from(1);
-    if (known->parameters > 1 && !betas.empty()) functions[i].beta = betas[0], betas = betas.from(1);
+    if (known->parameters > 0 && !alphas.empty())
+      functions[i].alpha = alphas[0], alphas = alphas.from(1);
+    if (known->parameters > 1 && !betas.empty())
+      functions[i].beta = betas[0], betas = betas.from(1);
   }
   return functions;
 }
@@ -7531,7 +8232,9 @@ inline Value apply(const Function& f, Value x) {
   if (f.name == "elu") return scaled_elu(x, f.alpha);
   if (f.name == "affine") return x * f.alpha + f.beta;
   if (f.name == "scaledtanh") return tanh(x * f.beta) * f.alpha;
-  return f.name == "hardsigmoid" ? hard_sigmoid(x, f.alpha, f.beta) : f.name == "softsign" ? softsign(x) : softplus(x);
+  return f.name == "hardsigmoid" ? hard_sigmoid(x, f.alpha, f.beta)
+         : f.name == "softsign"  ? softsign(x)
+                                 : softplus(x);
 }
 
 /// One direction's weights. Each gate takes `size` rows of them.
@@ -7543,7 +8246,9 @@ struct Cell {
   Value peepholes;
   Span<const Function> functions;
 
-  Value gates(Value x, int first, int count = 1) const { return slice_axis(x, x.rank() - 1, size * first, size * count); }
+  Value gates(Value x, int first, int count = 1) const {
+    return slice_axis(x, x.rank() - 1, size * first, size * count);
+  }
 
   Value recur(Value hidden, int first, int count) const {
     const Value y = matmul(hidden, gates(transpose_matrices(recurrence), first, count));
@@ -7569,7 +8274,9 @@ inline void gru_step(const Cell& cell, Value projected, Span<Value> state) {
   const Value recurred = cell.recur(hidden, 0, resets_late ? 3 : 2);
   const Value both = cell.activate(0, cell.gates(projected, 0, 2) + cell.gates(recurred, 0, 2));
   const Value reset = cell.gates(both, 1);
-  const Value candidate = cell.activate(1, cell.gates(projected, 2) + (resets_late ? reset * cell.gates(recurred, 2) : cell.recur(reset * hidden, 2, 1)));
+  const Value candidate =
+      cell.activate(1, cell.gates(projected, 2) + (resets_late ? reset * cell.gates(recurred, 2)
+                                                               : cell.recur(reset * hidden, 2, 1)));
   state[0] = candidate + cell.gates(both, 0) * (hidden - candidate);
 }
 
@@ -7578,66 +8285,95 @@ inline void lstm_step(const Cell& cell, Value projected, Span<Value> state) {
   const Value sums = projected + cell.recur(state[0], 0, 4);
   const auto gate = [&](int index, Value memory) {
     const Value sum = cell.gates(sums, index);
-    return cell.activate(0, cell.peepholes ? sum + memory * cell.gates(cell.peepholes, index) : sum);
+    return cell.activate(0,
+                         cell.peepholes ? sum + memory * cell.gates(cell.peepholes, index) : sum);
   };
   const Value input = gate(0, state[1]);
-  state[1] = (cell.call.flag("input_forget") ? 1 - input : gate(2, state[1])) * state[1] + input * cell.activate(1, cell.gates(sums, 3));
+  state[1] = (cell.call.flag("input_forget") ? 1 - input : gate(2, state[1])) * state[1] +
+             input * cell.activate(1, cell.gates(sums, 3));
   state[0] = gate(1, state[1]) * apply(cell.functions[2], state[1]);
 }
 
 class Network {
  public:
   /// The weights are [directions, gates * size, inputs].
-  Network(Call& call, Step step, int gates, Span<const std::string_view> functions, Value weights, Value recurrence)
-      : call_(call), graph_(call.graph), step_(step), gates_(gates), weights_(weights), recurrence_(recurrence),
-        direction_(call.choice("direction", "forward reverse bidirectional")), directions_(direction_ == "bidirectional" ? 2 : 1),
-        functions_(functions_of(call, functions, directions_)), x_(time_first(call.input(0, 3, 3))), lengths_(call.optional_input(4)) {
+  Network(Call& call, Step step, int gates, Span<const std::string_view> functions, Value weights,
+          Value recurrence)
+      : call_(call),
+        graph_(call.graph),
+        step_(step),
+        gates_(gates),
+        weights_(weights),
+        recurrence_(recurrence),
+        direction_(call.choice("direction", "forward reverse bidirectional")),
+        directions_(direction_ == "bidirectional" ? 2 : 1),
+        functions_(functions_of(call, functions, directions_)),
+        x_(time_first(call.input(0, 3, 3))),
+        lengths_(call.optional_input(4)) {
     const Dim size = recurrence.dim(2);
-    call.require(weights.shape().first(2) == Shape{directions_, size * gates} && recurrence.shape().first(2) == weights.shape().first(2),
-                 {"the weights ", weights.shape(), " and ", recurrence.shape(), " do not fit ", directions_, " directions of ", gates, " gates"});
-    if (lengths_ && lengths_->constant && all_of(dims_in(lengths_), [&](Dim length) { return length == x_.dim(0); })) lengths_ = {};
+    call.require(weights.shape().first(2) == Shape{directions_, size * gates} &&
+                     recurrence.shape().first(2) == weights.shape().first(2),
+                 {"the weights ", weights.shape(), " and ", recurrence.shape(), " do not fit ",
+                  directions_, " directions of ", gates, " gates"});
+    if (lengths_ && lengths_->constant &&
+        all_of(dims_in(lengths_), [&](Dim length) { return length == x_.dim(0); }))
+      lengths_ = {};
   }
 
   void build() {
     const int states = gates_ == 4 ? 2 : 1;
     Values results[2];
-    for (int d = 0; d < directions_; ++d) results[d] = run(d, states, d == 1 || direction_ == "reverse");
-    const auto joined = [&](int index, int axis) { return stack(Values({results[0][index], results[directions_ - 1][index]}).first(directions_), axis); };
+    for (int d = 0; d < directions_; ++d)
+      results[d] = run(d, states, d == 1 || direction_ == "reverse");
+    const auto joined = [&](int index, int axis) {
+      return stack(Values({results[0][index], results[directions_ - 1][index]}).first(directions_),
+                   axis);
+    };
     const bool is_batch_first = call_.flag("layout");
-    if (call_.wants_output(0)) call_.set_output(0, is_batch_first ? move_axis(joined(states, 1), 2, 0) : joined(states, 1));
+    if (call_.wants_output(0))
+      call_.set_output(0, is_batch_first ? move_axis(joined(states, 1), 2, 0) : joined(states, 1));
     for (int i = 0; i < states; ++i) call_.set_output(1 + i, joined(i, is_batch_first ? 1 : 0));
   }
 
  private:
   Value time_first(Value x) const { return call_.flag("layout") ? move_axis(x, 0, 1) : x; }
-  Value of_direction(int input, int d) const { return call_.optional_input(input) ? part_at(call_.input(input), 0, d) : Value(); }
+  Value of_direction(int input, int d) const {
+    return call_.optional_input(input) ? part_at(call_.input(input), 0, d) : Value();
+  }
 
   /// The final states, then the hidden state of every step.
   Values run(int d, int states, bool is_backward) const {
     const int count = functions_.size() / directions_;
-    Cell cell{call_, recurrence_.dim(2), part_at(recurrence_, 0, d), {}, of_direction(7, d), functions_.from(d * count).first(count)};
+    Cell cell{call_, recurrence_.dim(2), part_at(recurrence_, 0, d),
+              {},    of_direction(7, d), functions_.from(d * count).first(count)};
     Value projected = matmul(x_, transpose_matrices(part_at(weights_, 0, d)));
     if (const Value bias = of_direction(3, d)) {
       const Value second = cell.gates(bias, gates_, gates_);
       if (call_.flag("linear_before_reset")) cell.recurrent_bias = second;
-      projected = projected + (cell.recurrent_bias ? cell.gates(bias, 0, gates_) : cell.gates(bias, 0, gates_) + second);
+      projected = projected + (cell.recurrent_bias ? cell.gates(bias, 0, gates_)
+                                                   : cell.gates(bias, 0, gates_) + second);
     }
     const Span<Value> initial = graph_.arena.array<Value>(states);
     for (int i = 0; i < states; ++i) {
       const Value given = call_.optional_input(5 + i);
       const Shape shape{x_.dim(1), cell.size};
-      initial[i] = broadcast_to(given ? part_at(time_first(call_.input(5 + i, 3, 3)), 0, d) : scalar_like(x_, 0), shape);
+      initial[i] = broadcast_to(
+          given ? part_at(time_first(call_.input(5 + i, 3, 3)), 0, d) : scalar_like(x_, 0), shape);
     }
     const Value steps = dim_scalar(graph_, x_.dim(0));
     const Value lengths = lengths_ ? along_axis(cast(lengths_, Type::Int32), 0, 2) : Value();
-    const Span<Value> results = graph_.arena.copy(repeat(steps, {}, initial, [&](Value round, Values state) {
-      const Value time = is_backward ? steps - 1 - round : round;
-      const Span<Value> next = graph_.arena.copy(state);
-      step_(cell, row_at(projected, time), next);
-      const Span<Value> hidden = graph_.arena.array(call_.wants_output(0) ? 1 : 0, lengths ? select(time < lengths, next[0], 0) : next[0]);
-      for (int i = 0; lengths && i < states; ++i) next[i] = select(time < lengths, next[i], state[i]);
-      return RoundResult{next, hidden, {}};
-    }));
+    const Span<Value> results =
+        graph_.arena.copy(repeat(steps, {}, initial, [&](Value round, Values state) {
+          const Value time = is_backward ? steps - 1 - round : round;
+          const Span<Value> next = graph_.arena.copy(state);
+          step_(cell, row_at(projected, time), next);
+          const Span<Value> hidden =
+              graph_.arena.array(call_.wants_output(0) ? 1 : 0,
+                                 lengths ? select(time < lengths, next[0], 0) : next[0]);
+          for (int i = 0; lengths && i < states; ++i)
+            next[i] = select(time < lengths, next[i], state[i]);
+          return RoundResult{next, hidden, {}};
+        }));
     for (int i = 0; lengths && i < states; ++i) results[i] = select(lengths > 0, results[i], 0);
     if (is_backward && call_.wants_output(0)) results[states] = reverse(results[states], 0);
     return results;
@@ -7660,25 +8396,43 @@ inline void build_lstm(Call& call, Value weights, Value recurrence) {
   Network(call, lstm_step, 4, {"Sigmoid", "Tanh", "Tanh"}, weights, recurrence).build();
 }
 
-inline constexpr const char* kLstmAttributes = "activation_alpha activation_beta activations clip direction hidden_size input_forget layout output_sequence";
+inline constexpr const char* kLstmAttributes =
+    "activation_alpha activation_beta activations clip direction hidden_size input_forget layout "
+    "output_sequence";
 
 }  // namespace recurrent
 
 namespace ops {
 
 struct RNN {
-  static constexpr OpInfo info{"RNN", 1, "activation_alpha activation_beta activations clip direction hidden_size layout output_sequence", "FULLY_CONNECTED WHILE"};
-  static void build(Call& call) { recurrent::Network(call, recurrent::rnn_step, 1, {"Tanh"}, call.input(1, 3, 3), call.input(2, 3, 3)).build(); }
+  static constexpr OpInfo info{"RNN", 1,
+                               "activation_alpha activation_beta activations clip direction "
+                               "hidden_size layout output_sequence",
+                               "FULLY_CONNECTED WHILE"};
+  static void build(Call& call) {
+    recurrent::Network(call, recurrent::rnn_step, 1, {"Tanh"}, call.input(1, 3, 3),
+                       call.input(2, 3, 3))
+        .build();
+  }
 };
 
 struct GRU {
-  static constexpr OpInfo info{"GRU", 1, "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset output_sequence", "FULLY_CONNECTED WHILE"};
-  static void build(Call& call) { recurrent::Network(call, recurrent::gru_step, 3, {"Sigmoid", "Tanh"}, call.input(1, 3, 3), call.input(2, 3, 3)).build(); }
+  static constexpr OpInfo info{"GRU", 1,
+                               "activation_alpha activation_beta activations clip direction "
+                               "hidden_size layout linear_before_reset output_sequence",
+                               "FULLY_CONNECTED WHILE"};
+  static void build(Call& call) {
+    recurrent::Network(call, recurrent::gru_step, 3, {"Sigmoid", "Tanh"}, call.input(1, 3, 3),
+                       call.input(2, 3, 3))
+        .build();
+  }
 };
 
 struct LSTM {
   static constexpr OpInfo info{"LSTM", 1, recurrent::kLstmAttributes, "FULLY_CONNECTED WHILE"};
-  static void build(Call& call) { recurrent::build_lstm(call, call.input(1, 3, 3), call.input(2, 3, 3)); }
+  static void build(Call& call) {
+    recurrent::build_lstm(call, call.input(1, 3, 3), call.input(2, 3, 3));
+  }
 };
 
 }  // namespace ops
@@ -7695,15 +8449,20 @@ inline void allow_hybrid(const Call& call) { call.graph.origin->is_dynamic = tru
 /// `linear` of 8-bit input 0 and weights 1, less their zero points, exactly. `terms` products go
 /// into each sum. The floats that compute it hold whole numbers up to 2^24, so a long sum takes
 /// the input a few bits at a time.
-inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, int64_t weight_axis, FunctionRef<Value(Value, Value)> linear) {
+inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, int64_t weight_axis,
+                             FunctionRef<Value(Value, Value)> linear) {
   Graph& graph = call.graph;
   const Value one = scalar(graph, Type::Float32, 1);
   const Value x = call.input(0);
-  const Value weights = dequantize_linear(call, call.input(1), {one, call.optional_input(3), weight_axis});
-  Value rest = cast(x, Type::Float32) - Scaling{one, {}, input_axis}.spread_over(call, call.optional_input(2), x);
+  const Value weights =
+      dequantize_linear(call, call.input(1), {one, call.optional_input(3), weight_axis});
+  Value rest = cast(x, Type::Float32) -
+               Scaling{one, {}, input_axis}.spread_over(call, call.optional_input(2), x);
   int base = 256;
-  while (base > 2 && !surely_at_most(terms * base * 255, 1 << 24)) base = base == 256 ? 16 : base / 2;
-  if (surely_less(1 << 24, terms * base * 255)) warn(graph, WarningCode::PrecisionLost, {"sums of ", terms, " products may be rounded"});
+  while (base > 2 && !surely_at_most(terms * base * 255, 1 << 24))
+    base = base == 256 ? 16 : base / 2;
+  if (surely_less(1 << 24, terms * base * 255))
+    warn(graph, WarningCode::PrecisionLost, {"sums of ", terms, " products may be rounded"});
   Value total = dim_scalar(graph, 0);
   for (int unit = 1; unit < 256; unit *= base) {
     const Value higher = unit * base < 256 ? floor(rest * (1.0 / base)) : Value();
@@ -7713,7 +8472,8 @@ inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, in
   const Node* source = x.made_by(Builtin::IntegerProduct);
   if (!source || source->input(3) != call.optional_input(2) || !is_encoded(weights)) return total;
   allow_hybrid(call);
-  return emit(kIntegerProduct, {total, linear(source->inputs[1], weights), source->inputs[2]}, *total);
+  return emit(kIntegerProduct, {total, linear(source->inputs[1], weights), source->inputs[2]},
+              *total);
 }
 
 namespace ops {
@@ -7735,47 +8495,64 @@ struct DynamicQuantizeLinear {
 
 struct MatMulInteger {
   static constexpr OpInfo info{"MatMulInteger", 10, "", "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) { return integer_product(call, call.input(0, 1).dim(-1), -2, -1, [](Value x, Value weights) { return matmul(x, weights); }); }
+  static Value build(Call& call) {
+    return integer_product(call, call.input(0, 1).dim(-1), -2, -1,
+                           [](Value x, Value weights) { return matmul(x, weights); });
+  }
 };
 
 struct ConvInteger {
   static constexpr OpInfo info{"ConvInteger", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
   static Value build(Call& call) {
-    return integer_product(call, product(call.input(1).shape().from(1)), 1, 0, [&](Value x, Value weights) { return convolve(call, x, weights, {}); });
+    return integer_product(call, product(call.input(1).shape().from(1)), 1, 0,
+                           [&](Value x, Value weights) { return convolve(call, x, weights, {}); });
   }
 };
 
 namespace microsoft {
 
 struct DynamicQuantizeMatMul {
-  static constexpr OpInfo info = microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input differently");
+  static constexpr OpInfo info =
+      microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input differently");
   static Value build(Call& call) {
     allow_hybrid(call);
-    const Value y = matmul(call.input(0), dequantize_linear(call, call.input(1), scaling_at(call, 2, -1)));
+    const Value y =
+        matmul(call.input(0), dequantize_linear(call, call.input(1), scaling_at(call, 2, -1)));
     return call.optional_input(4) ? y + call.input(4) : y;
   }
 };
 
 struct MatMulIntegerToFloat {
-  static constexpr OpInfo info = microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input differently");
+  static constexpr OpInfo info =
+      microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input differently");
   static Value build(Call& call) {
     const Node* source = call.input(0).made_by(Builtin::IntegerProduct);
-    const bool is_dynamic = source && source->inputs[2] == call.input(2) && source->input(3) == call.optional_input(4);
+    const bool is_dynamic =
+        source && source->inputs[2] == call.input(2) && source->input(3) == call.optional_input(4);
     if (is_dynamic) allow_hybrid(call);
-    const Value x = is_dynamic ? source->inputs[1] : dequantize_linear(call, call.input(0), {call.input(2), call.optional_input(4), -2});
-    const Value y = matmul(x, dequantize_linear(call, call.input(1), {call.input(3), call.optional_input(5), -1}));
+    const Value x = is_dynamic ? source->inputs[1]
+                               : dequantize_linear(call, call.input(0),
+                                                   {call.input(2), call.optional_input(4), -2});
+    const Value y = matmul(
+        x, dequantize_linear(call, call.input(1), {call.input(3), call.optional_input(5), -1}));
     return call.optional_input(6) ? y + call.input(6) : y;
   }
 };
 
 struct DynamicQuantizeLSTM {
-  static constexpr OpInfo info = microsoft_op("DynamicQuantizeLSTM", recurrent::kLstmAttributes, "FULLY_CONNECTED WHILE", "rounds its input differently");
+  static constexpr OpInfo info =
+      microsoft_op("DynamicQuantizeLSTM", recurrent::kLstmAttributes, "FULLY_CONNECTED WHILE",
+                   "rounds its input differently");
   static void build(Call& call) {
     allow_hybrid(call);
     const auto weights = [&](int index, int first_parameter) {
       const Value integers = call.input(index, 3, 3);
-      const auto parameter = [&](Value list) { return reshape(list, {integers.dim(0), 1, floor_div(list.size(), integers.dim(0))}); };
-      return transpose_matrices(dequantize_linear(call, integers, {parameter(call.input(first_parameter)), parameter(call.input(first_parameter + 1))}));
+      const auto parameter = [&](Value list) {
+        return reshape(list, {integers.dim(0), 1, floor_div(list.size(), integers.dim(0))});
+      };
+      return transpose_matrices(dequantize_linear(
+          call, integers,
+          {parameter(call.input(first_parameter)), parameter(call.input(first_parameter + 1))}));
     };
     recurrent::build_lstm(call, weights(1, 8), weights(2, 10));
   }
@@ -7800,7 +8577,8 @@ struct Factor {
 
   Shape sizes(const Labels& wanted) const {
     Shape shape;
-    for (const int label : wanted) shape.push_back(contains(labels, label) ? value.dim(index_of(labels, label)) : 1);
+    for (const int label : wanted)
+      shape.push_back(contains(labels, label) ? value.dim(index_of(labels, label)) : 1);
     return shape;
   }
 
@@ -7827,7 +8605,8 @@ inline Labels parse_term(const Call& call, std::string_view term, int spare) {
   Labels labels;
   int dots = 0;
   for (const char c : term) {
-    call.require(is_letter(c) || c == ' ' || c == '.', {"the equation has the character ", Quoted{{&c, 1}}});
+    call.require(is_letter(c) || c == ' ' || c == '.',
+                 {"the equation has the character ", Quoted{{&c, 1}}});
     if (is_letter(c)) labels.push_back(c);
     if (c != '.' || ++dots != 3) continue;
     for (int i = spare; i-- > 0;) labels.push_back(i);
@@ -7842,9 +8621,11 @@ inline Factor plain(const Call& call, Value x, Labels labels) {
     const int twin = index_of(labels, labels[axis]);
     if (twin != axis) {
       const Dim size = x.dim(axis);
-      call.require(size == x.dim(twin), {"a repeated label has the sizes ", size, " and ", x.dim(twin)});
+      call.require(size == x.dim(twin),
+                   {"a repeated label has the sizes ", size, " and ", x.dim(twin)});
       x = move_axis(x, axis, twin + 1);
-      x = slice_axis(reshape(x, x.shape().without(twin).with(twin, size * size)), twin, 0, size, size + 1);
+      x = slice_axis(reshape(x, x.shape().without(twin).with(twin, size * size)), twin, 0, size,
+                     size + 1);
     } else if (x.dim(axis) == 1) {
       x = squeeze(x, {axis});
     } else {
@@ -7856,38 +8637,49 @@ inline Factor plain(const Call& call, Value x, Labels labels) {
 }
 
 inline Factor summed(const Factor& factor, FunctionRef<bool(int)> is_needed) {
-  const Axes axes = those(all_axes(factor.labels.size()), [&](int axis) { return !is_needed(factor.labels[axis]); });
+  const Axes axes = those(all_axes(factor.labels.size()),
+                          [&](int axis) { return !is_needed(factor.labels[axis]); });
   return {squeeze(reduce_sum(factor.value, axes), axes), those(factor.labels, is_needed)};
 }
 
 inline Factor contract(Factor a, Factor b, FunctionRef<bool(int)> is_needed) {
   a = summed(a, [&](int label) { return is_needed(label) || contains(b.labels, label); });
   b = summed(b, [&](int label) { return is_needed(label) || contains(a.labels, label); });
-  const Labels batch = those(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
+  const Labels batch =
+      those(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
   const Labels inner = those(a.labels, [&](int label) { return !is_needed(label); });
   const Labels rows = those(a.labels, [&](int label) { return !contains(b.labels, label); });
   const Labels columns = those(b.labels, [&](int label) { return !contains(a.labels, label); });
   if (inner.empty()) {
     const Labels all = a.labels + columns;
-    return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)), all};
+    return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)),
+            all};
   }
-  const Value y = matmul(reshape(a.in_order(batch + rows + inner), a.sizes(batch) + Shape{product(a.sizes(rows)), product(a.sizes(inner))}),
-                         reshape(b.in_order(batch + inner + columns), b.sizes(batch) + Shape{product(b.sizes(inner)), product(b.sizes(columns))}));
-  return {reshape(y, y.shape().first(batch.size()) + a.sizes(rows) + b.sizes(columns)), batch + rows + columns};
+  const Value y =
+      matmul(reshape(a.in_order(batch + rows + inner),
+                     a.sizes(batch) + Shape{product(a.sizes(rows)), product(a.sizes(inner))}),
+             reshape(b.in_order(batch + inner + columns),
+                     b.sizes(batch) + Shape{product(b.sizes(inner)), product(b.sizes(columns))}));
+  return {reshape(y, y.shape().first(batch.size()) + a.sizes(rows) + b.sizes(columns)),
+          batch + rows + columns};
 }
 
 inline Value evaluate(Span<Factor> factors, const Labels& result) {
   const auto is_needed_beyond = [&](int i, int j, int label) {
     bool is_needed = contains(result, label);
-    for (int k = 0; k < factors.size(); ++k) is_needed |= k != i && k != j && contains(factors[k].labels, label);
+    for (int k = 0; k < factors.size(); ++k)
+      is_needed |= k != i && k != j && contains(factors[k].labels, label);
     return is_needed;
   };
   const auto cost = [&](int i, int j) {
     constexpr int64_t kTypicalOpenSize = 64;
     const auto stays = [&](int label) { return is_needed_beyond(i, j, label); };
-    const auto is_new = [&](int label) { return stays(label) && !contains(factors[i].labels, label); };
+    const auto is_new = [&](int label) {
+      return stays(label) && !contains(factors[i].labels, label);
+    };
     int64_t size = 1;
-    for (const Dim dim : factors[i].sizes(those(factors[i].labels, stays)) + factors[j].sizes(those(factors[j].labels, is_new))) {
+    for (const Dim dim : factors[i].sizes(those(factors[i].labels, stays)) +
+                             factors[j].sizes(those(factors[j].labels, is_new))) {
       size = saturating_multiply(size, dim.is_known() ? dim.number() : kTypicalOpenSize);
     }
     return size;
@@ -7901,12 +8693,15 @@ inline Value evaluate(Span<Factor> factors, const Labels& result) {
         if (cost(i, j) < cost(first, second)) first = i, second = j;
       }
     }
-    factors[first] = contract(factors[first], factors[second], [&](int label) { return is_needed_beyond(first, second, label); });
+    factors[first] = contract(factors[first], factors[second],
+                              [&](int label) { return is_needed_beyond(first, second, label); });
     factors[second] = factors.back();
     factors = factors.first(factors.size() - 1);
   }
   const Factor last = summed(factors[0], [&](int label) { return contains(result, label); });
-  return reshape(last.in_order(those(result, [&](int label) { return contains(last.labels, label); })), last.sizes(result));
+  return reshape(
+      last.in_order(those(result, [&](int label) { return contains(last.labels, label); })),
+      last.sizes(result));
 }
 
 }  // namespace einsum
@@ -7919,7 +8714,8 @@ struct Einsum {
     const std::string_view equation = call.text("equation");
     const std::size_t arrow = std::min(equation.find("->"), equation.size());
     std::string_view terms(equation.data(), arrow);
-    call.require(std::count(terms.begin(), terms.end(), ',') + 1 == call.input_count(), {"the equation does not have ", call.input_count(), " operands"});
+    call.require(std::count(terms.begin(), terms.end(), ',') + 1 == call.input_count(),
+                 {"the equation does not have ", call.input_count(), " operands"});
     Vector<einsum::Factor> factors(call.graph.arena);
     int widest = 0;
     for (const Value x : call.inputs()) {
@@ -7927,16 +8723,22 @@ struct Einsum {
       terms.remove_prefix(std::min(term.size() + 1, terms.size()));
       const int spare = x.rank() - einsum::parse_term(call, term, 0).size();
       const einsum::Labels labels = einsum::parse_term(call, term, spare);
-      call.require(labels.size() == x.rank() && !labels.overflowed(), {"the term ", Quoted{term}, " does not fit the shape ", x.shape()});
+      call.require(labels.size() == x.rank() && !labels.overflowed(),
+                   {"the term ", Quoted{term}, " does not fit the shape ", x.shape()});
       widest = std::max(widest, spare);
       factors.push_back(einsum::plain(call, x, labels));
     }
     const bool is_implicit = arrow == equation.size();
-    einsum::Labels result = einsum::parse_term(call, is_implicit ? "..." : std::string_view(equation.data() + arrow + 2, equation.size() - arrow - 2), widest);
+    einsum::Labels result = einsum::parse_term(
+        call,
+        is_implicit ? "..."
+                    : std::string_view(equation.data() + arrow + 2, equation.size() - arrow - 2),
+        widest);
     for (char c = 'A'; c <= 'z'; ++c) {
       const auto count = std::count(equation.begin(), equation.begin() + arrow, c);
       if (is_implicit && count == 1) result.push_back(c);
-      call.require(std::count(result.begin(), result.end(), c) <= std::min<int64_t>(count, 1), {"the output has the label ", Quoted{{&c, 1}}, " too often"});
+      call.require(std::count(result.begin(), result.end(), c) <= std::min<int64_t>(count, 1),
+                   {"the output has the label ", Quoted{{&c, 1}}, " too often"});
     }
     return einsum::evaluate(factors, result);
   }
@@ -7952,12 +8754,17 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// alpha * a * b + beta * c, where c may be null.
 inline Value gemm(const Call& call, Value a, Value b, Value c) {
-  call.require(a.rank() == 2 && b.rank() == 2, {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
+  call.require(a.rank() == 2 && b.rank() == 2,
+               {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
   const auto times = [&](Value x, const char* attribute) {
     const float factor = call.real(attribute, 1);
-    return is_float(x.type()) || std::floor(factor) == factor ? x * factor : cast(cast(x, Type::Float32) * factor, x.type());
+    return is_float(x.type()) || std::floor(factor) == factor
+               ? x * factor
+               : cast(cast(x, Type::Float32) * factor, x.type());
   };
-  const Value y = times(matmul(call.flag("transA") ? transpose_matrices(a) : a, call.flag("transB") ? transpose_matrices(b) : b), "alpha");
+  const Value y = times(matmul(call.flag("transA") ? transpose_matrices(a) : a,
+                               call.flag("transB") ? transpose_matrices(b) : b),
+                        "alpha");
   return c && call.real("beta", 1) != 0 ? y + times(c, "beta") : y;
 }
 
@@ -7969,12 +8776,16 @@ struct MatMul {
 };
 
 struct Gemm {
-  static constexpr OpInfo info{"Gemm", 1, "alpha beta transA transB broadcast", "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) { return gemm(call, call.input(0), call.input(1), call.optional_input(2)); }
+  static constexpr OpInfo info{"Gemm", 1, "alpha beta transA transB broadcast",
+                               "FULLY_CONNECTED BATCH_MATMUL"};
+  static Value build(Call& call) {
+    return gemm(call, call.input(0), call.input(1), call.optional_input(2));
+  }
 };
 
 struct Det {
-  static constexpr OpInfo info{"Det", 11, "", "ARG_MAX SUM MUL", "the matrices' size must be known"};
+  static constexpr OpInfo info{"Det", 11, "", "ARG_MAX SUM MUL",
+                               "the matrices' size must be known"};
   /// Gaussian elimination with pivoting. Rows are marked as used instead of being swapped.
   static Value build(Call& call) {
     Value a = call.input(0, 2);
@@ -8036,11 +8847,15 @@ inline Value per_channel(const Call& call, int index, Value x) {
 namespace ops {
 
 struct BatchNormalization {
-  static constexpr OpInfo info{"BatchNormalization", 1, "epsilon momentum spatial is_test training_mode", "MUL ADD", "inference only"};
+  static constexpr OpInfo info{"BatchNormalization", 1,
+                               "epsilon momentum spatial is_test training_mode", "MUL ADD",
+                               "inference only"};
   static Value build(Call& call) {
-    if (call.flag("training_mode")) call.unsupported({"training_mode is set; export the model in evaluation mode"});
+    if (call.flag("training_mode"))
+      call.unsupported({"training_mode is set; export the model in evaluation mode"});
     const Value x = call.input(0, 1);
-    const Value factor = per_channel(call, 1, x) / sqrt(per_channel(call, 4, x) + call.real("epsilon", 1e-5F));
+    const Value factor =
+        per_channel(call, 1, x) / sqrt(per_channel(call, 4, x) + call.real("epsilon", 1e-5F));
     return x * factor + (per_channel(call, 2, x) - per_channel(call, 3, x) * factor);
   }
 };
@@ -8055,24 +8870,31 @@ struct InstanceNormalization {
 };
 
 struct GroupNormalization {
-  static constexpr OpInfo info{"GroupNormalization", 18, "epsilon num_groups stash_type", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info{"GroupNormalization", 18, "epsilon num_groups stash_type",
+                               "MEAN RSQRT MUL"};
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int64_t groups = call.count("num_groups");
-    const Value grouped = reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups), product(x.shape().from(2))});
+    const Value grouped =
+        reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups), product(x.shape().from(2))});
     const Moments m = moments(grouped, {2, 3}, call.real("epsilon", 1e-5F));
     // One number for each group in opset 18, and for each channel from 21 on.
-    const auto parameter = [&](int index) { return reshape(call.input(index), {groups, floor_div(call.input(index).size(), groups), 1}); };
+    const auto parameter = [&](int index) {
+      return reshape(call.input(index), {groups, floor_div(call.input(index).size(), groups), 1});
+    };
     return reshape(m.centered * (m.inverse_deviation * parameter(1)) + parameter(2), x.shape());
   }
 };
 
 struct LayerNormalization {
-  static constexpr OpInfo info{"LayerNormalization", 17, "axis epsilon stash_type", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info{"LayerNormalization", 17, "axis epsilon stash_type",
+                               "MEAN RSQRT MUL"};
   static void build(Call& call) {
     const Value x = call.input(0, 1);
-    const Moments m = moments(x, axes_between(call.axis_of(x, -1), x.rank()), call.real("epsilon", 1e-5F));
-    call.set_output(0, scale_and_shift(m.centered * m.inverse_deviation, call.input(1), call.optional_input(2)));
+    const Moments m =
+        moments(x, axes_between(call.axis_of(x, -1), x.rank()), call.real("epsilon", 1e-5F));
+    call.set_output(0, scale_and_shift(m.centered * m.inverse_deviation, call.input(1),
+                                       call.optional_input(2)));
     call.set_typed_output(1, cast(m.mean, Type::Float32));
     call.set_typed_output(2, cast(m.inverse_deviation, Type::Float32));
   }
@@ -8082,13 +8904,16 @@ struct RMSNormalization {
   static constexpr OpInfo info{"RMSNormalization", 23, "axis epsilon stash_type", "MEAN RSQRT MUL"};
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
-    return scale_and_shift(rms_normalized(x, axes_between(call.axis_of(x, -1), x.rank()), call.real("epsilon", 1e-5F)), call.input(1), {});
+    return scale_and_shift(
+        rms_normalized(x, axes_between(call.axis_of(x, -1), x.rank()), call.real("epsilon", 1e-5F)),
+        call.input(1), {});
   }
 };
 
 /// ONNX Runtime's older name for it.
 struct SimplifiedLayerNormalization : RMSNormalization {
-  static constexpr OpInfo info{"SimplifiedLayerNormalization", 1, "axis epsilon stash_type", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info{"SimplifiedLayerNormalization", 1, "axis epsilon stash_type",
+                               "MEAN RSQRT MUL"};
 };
 
 struct MeanVarianceNormalization {
@@ -8108,7 +8933,8 @@ struct LpNormalization {
     const int64_t p = call.integer("p", 2);
     call.require(p == 1 || p == 2, {"p must be 1 or 2, not ", p});
     const Axes axes{call.axis_of(x, -1)};
-    return x / maximum(p == 1 ? reduce_sum(abs(x), axes) : sqrt(reduce_sum(square(x), axes)), FLT_MIN);
+    return x /
+           maximum(p == 1 ? reduce_sum(abs(x), axes) : sqrt(reduce_sum(square(x), axes)), FLT_MIN);
   }
 };
 
@@ -8120,7 +8946,8 @@ struct LRN {
     const Value squares = pad_axis(square(x), 1, (size - 1) / 2, size / 2);
     Value sum = slice_axis(squares, 1, 0, x.dim(1));
     for (int64_t i = 1; i < size; ++i) sum = sum + slice_axis(squares, 1, i, x.dim(1));
-    const Value base = sum * (call.real("alpha", 1e-4F) / static_cast<double>(size)) + call.real("bias", 1);
+    const Value base =
+        sum * (call.real("alpha", 1e-4F) / static_cast<double>(size)) + call.real("bias", 1);
     const float beta = call.real("beta", 0.75F);
     return x * (beta == 0.75F ? rsqrt(base) * sqrt(rsqrt(base)) : pow(base, scalar_like(x, -beta)));
   }
@@ -8135,8 +8962,10 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 /// The attribute "activation", whose parameters are `alpha` and `beta`.
-inline Value named_activation(const Call& call, Value x, std::optional<float> alpha, std::optional<float> beta) {
-  const std::string_view name = call.choice("activation", "None Relu Tanh Sigmoid LeakyRelu Clip HardSigmoid Elu Softplus Softsign");
+inline Value named_activation(const Call& call, Value x, std::optional<float> alpha,
+                              std::optional<float> beta) {
+  const std::string_view name = call.choice(
+      "activation", "None Relu Tanh Sigmoid LeakyRelu Clip HardSigmoid Elu Softplus Softsign");
   if (name == "Relu") return relu(x);
   if (name == "Tanh") return tanh(x);
   if (name == "Sigmoid") return sigmoid(x);
@@ -8155,13 +8984,20 @@ inline Value last_axis_norm(const Call& call, Value x, Value scale, Value bias) 
 }
 
 /// Query, key and value are [batch, heads, length, size]. The mask has lengths, or ones and zeros.
-inline Value masked_attention(const Call& call, Value query, Value key, Value value, Value mask, Value bias) {
+inline Value masked_attention(const Call& call, Value query, Value key, Value value, Value mask,
+                              Value bias) {
   const float penalty = call.real("mask_filter_value", -10000);
   Value scores = plus_optional(attention_scores(query, key, call.real("scale", 0)), bias);
-  if (mask && (mask.rank() > 3 || (mask.rank() == 1 && mask.dim(0) != query.dim(0)))) call.unsupported({"a mask of the shape ", mask.shape(), " is not supported"});
-  if (mask && mask.rank() == 1) scores = scores + mask_bias(length_mask(scores, mask), scores, penalty);
-  if (mask && mask.rank() > 1) scores = scores + mask_bias(reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0, scores, penalty);
-  if (call.flag("unidirectional")) scores = scores + mask_bias(causal_mask(scores, key.dim(2) - query.dim(2)), scores, -HUGE_VAL);
+  if (mask && (mask.rank() > 3 || (mask.rank() == 1 && mask.dim(0) != query.dim(0))))
+    call.unsupported({"a mask of the shape ", mask.shape(), " is not supported"});
+  if (mask && mask.rank() == 1)
+    scores = scores + mask_bias(length_mask(scores, mask), scores, penalty);
+  if (mask && mask.rank() > 1)
+    scores = scores +
+             mask_bias(reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0,
+                       scores, penalty);
+  if (call.flag("unidirectional"))
+    scores = scores + mask_bias(causal_mask(scores, key.dim(2) - query.dim(2)), scores, -HUGE_VAL);
   return join_heads(headwise_product(softmax(scores, 3), value));
 }
 
@@ -8174,35 +9010,53 @@ inline void refuse_inputs_from(const Call& call, int first) {
 namespace ops::microsoft {
 
 struct FusedConv {
-  static constexpr OpInfo info = microsoft_op("FusedConv", "auto_pad dilations group kernel_shape pads strides activation activation_params", "CONV_2D DEPTHWISE_CONV_2D");
+  static constexpr OpInfo info = microsoft_op(
+      "FusedConv",
+      "auto_pad dilations group kernel_shape pads strides activation activation_params",
+      "CONV_2D DEPTHWISE_CONV_2D");
   static Value build(Call& call) {
     const Span<const float> given = call.reals("activation_params");
-    const auto parameter = [&](int i) { return i < given.size() ? std::optional<float>(given[i]) : std::nullopt; };
-    return named_activation(call, plus_optional(convolve(call, call.input(0), call.input(1), call.optional_input(2)), call.optional_input(3)), parameter(0), parameter(1));
+    const auto parameter = [&](int i) {
+      return i < given.size() ? std::optional<float>(given[i]) : std::nullopt;
+    };
+    return named_activation(
+        call,
+        plus_optional(convolve(call, call.input(0), call.input(1), call.optional_input(2)),
+                      call.optional_input(3)),
+        parameter(0), parameter(1));
   }
 };
 
 struct FusedGemm {
-  static constexpr OpInfo info = microsoft_op("FusedGemm", "alpha beta transA transB activation activation_alpha activation_beta", "FULLY_CONNECTED");
+  static constexpr OpInfo info = microsoft_op(
+      "FusedGemm", "alpha beta transA transB activation activation_alpha activation_beta",
+      "FULLY_CONNECTED");
   static Value build(Call& call) {
-    const auto parameter = [&](const char* name) { return call.has(name) ? std::optional<float>(call.real(name, 0)) : std::nullopt; };
-    return named_activation(call, Gemm::build(call), parameter("activation_alpha"), parameter("activation_beta"));
+    const auto parameter = [&](const char* name) {
+      return call.has(name) ? std::optional<float>(call.real(name, 0)) : std::nullopt;
+    };
+    return named_activation(call, Gemm::build(call), parameter("activation_alpha"),
+                            parameter("activation_beta"));
   }
 };
 
 struct FusedMatMul {
-  static constexpr OpInfo info = microsoft_op("FusedMatMul", "alpha transA transB transBatchA transBatchB", "FULLY_CONNECTED BATCH_MATMUL");
+  static constexpr OpInfo info = microsoft_op(
+      "FusedMatMul", "alpha transA transB transBatchA transBatchB", "FULLY_CONNECTED BATCH_MATMUL");
   static Value build(Call& call) {
     const auto operand = [&](int index, const char* matrices, const char* batch) {
       Value x = call.input(index);
       if (call.flag(batch) && x.rank() > 2) x = move_axis(x, 0, x.rank() - 2);
       return call.flag(matrices) && x.rank() > 1 ? transpose_matrices(x) : x;
     };
-    return matmul(operand(0, "transA", "transBatchA"), operand(1, "transB", "transBatchB")) * call.real("alpha", 1);
+    return matmul(operand(0, "transA", "transBatchA"), operand(1, "transB", "transBatchB")) *
+           call.real("alpha", 1);
   }
 };
 
-struct Gelu : Unary<gelu> { static constexpr OpInfo info = microsoft_op("Gelu", "", "GELU"); };
+struct Gelu : Unary<gelu> {
+  static constexpr OpInfo info = microsoft_op("Gelu", "", "GELU");
+};
 
 struct BiasGelu {
   static constexpr OpInfo info = microsoft_op("BiasGelu", "", "ADD GELU");
@@ -8211,16 +9065,21 @@ struct BiasGelu {
 
 struct FastGelu {
   static constexpr OpInfo info = microsoft_op("FastGelu", "", "ADD GELU");
-  static Value build(Call& call) { return tanh_gelu(plus_optional(call.input(0), call.optional_input(1))); }
+  static Value build(Call& call) {
+    return tanh_gelu(plus_optional(call.input(0), call.optional_input(1)));
+  }
 };
 
 struct QuickGelu {
   static constexpr OpInfo info = microsoft_op("QuickGelu", "alpha", "LOGISTIC MUL");
-  static Value build(Call& call) { return call.input(0) * sigmoid(call.input(0) * call.real("alpha", 1.702F)); }
+  static Value build(Call& call) {
+    return call.input(0) * sigmoid(call.input(0) * call.real("alpha", 1.702F));
+  }
 };
 
 struct SkipLayerNormalization {
-  static constexpr OpInfo info = microsoft_op("SkipLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL");
+  static constexpr OpInfo info =
+      microsoft_op("SkipLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL");
   static void build(Call& call) {
     const Value sum = plus_optional(call.input(0, 1), call.optional_input(4)) + call.input(1);
     call.set_output(0, last_axis_norm(call, sum, call.input(2), call.optional_input(3)));
@@ -8229,30 +9088,39 @@ struct SkipLayerNormalization {
 };
 
 struct SkipSimplifiedLayerNormalization {
-  static constexpr OpInfo info = microsoft_op("SkipSimplifiedLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL");
+  static constexpr OpInfo info =
+      microsoft_op("SkipSimplifiedLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL");
   static void build(Call& call) {
     const Value sum = plus_optional(call.input(0, 1), call.optional_input(3)) + call.input(1);
-    call.set_output(0, rms_normalized(sum, {sum.rank() - 1}, call.real("epsilon", 1e-12F)) * call.input(2));
+    call.set_output(
+        0, rms_normalized(sum, {sum.rank() - 1}, call.real("epsilon", 1e-12F)) * call.input(2));
     call.set_output(3, sum);
   }
 };
 
 struct EmbedLayerNormalization {
-  static constexpr OpInfo info = microsoft_op("EmbedLayerNormalization", "epsilon mask_index_type", "GATHER ADD MEAN RSQRT MUL");
+  static constexpr OpInfo info = microsoft_op("EmbedLayerNormalization", "epsilon mask_index_type",
+                                              "GATHER ADD MEAN RSQRT MUL");
   static void build(Call& call) {
     const Value words = call.input(0, 2, 2);
-    const auto embed = [&](int table, Value ids) { return gather(call.input(table), cast(ids, Type::Int32), 0); };
-    Value sum = embed(2, words) + embed(3, call.optional_input(8) ? call.input(8) : iota(call.graph, words.dim(1)));
+    const auto embed = [&](int table, Value ids) {
+      return gather(call.input(table), cast(ids, Type::Int32), 0);
+    };
+    Value sum = embed(2, words) +
+                embed(3, call.optional_input(8) ? call.input(8) : iota(call.graph, words.dim(1)));
     if (call.optional_input(1)) sum = sum + embed(4, call.input(1));
     const Value mask = call.optional_input(7);
     call.set_output(0, last_axis_norm(call, sum, call.input(5), call.input(6)));
-    call.set_output(1, mask ? flatten(reduce_sum(mask, {1})) : full(call.graph, Type::Int32, {words.dim(0)}, 0));
+    call.set_output(1, mask ? flatten(reduce_sum(mask, {1}))
+                            : full(call.graph, Type::Int32, {words.dim(0)}, 0));
     call.set_output(2, sum);
   }
 };
 
 struct Attention {
-  static constexpr OpInfo info = microsoft_op("Attention", "mask_filter_value num_heads qkv_hidden_sizes scale unidirectional", "FULLY_CONNECTED BATCH_MATMUL SOFTMAX", "no rotary embedding or shared buffer");
+  static constexpr OpInfo info =
+      microsoft_op("Attention", "mask_filter_value num_heads qkv_hidden_sizes scale unidirectional",
+                   "FULLY_CONNECTED BATCH_MATMUL SOFTMAX", "no rotary embedding or shared buffer");
   static void build(Call& call) {
     refuse_inputs_from(call, 6);
     const Value weights = call.input(1, 2, 2);
@@ -8264,34 +9132,45 @@ struct Attention {
     for (int i = 0; i < 3; ++i) {
       const Dim size = sizes.size() == 3 ? sizes[i] : floor_div(weights.dim(1), 3);
       const Value projected = matmul(call.input(0), slice_axis(weights, 1, first, size));
-      parts[i] = split_heads(bias ? projected + slice_axis(bias, 0, first, size) : projected, call.count("num_heads"));
+      parts[i] = split_heads(bias ? projected + slice_axis(bias, 0, first, size) : projected,
+                             call.count("num_heads"));
       if (past && i > 0) parts[i] = concat({part_at(past, 0, i - 1), parts[i]}, 2);
       first = first + size;
     }
-    call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(3), call.optional_input(5)));
+    call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(3),
+                                        call.optional_input(5)));
     if (call.wants_output(1)) call.set_output(1, stack({parts[1], parts[2]}, 0));
   }
 };
 
 struct MultiHeadAttention {
-  static constexpr OpInfo info = microsoft_op("MultiHeadAttention", "mask_filter_value num_heads scale unidirectional", "BATCH_MATMUL SOFTMAX", "query, key and value apart; no shared buffer");
+  static constexpr OpInfo info =
+      microsoft_op("MultiHeadAttention", "mask_filter_value num_heads scale unidirectional",
+                   "BATCH_MATMUL SOFTMAX", "query, key and value apart; no shared buffer");
   static void build(Call& call) {
     refuse_inputs_from(call, 8);
-    if (!call.optional_input(2)) call.unsupported({"packed queries, keys and values are not supported"});
+    if (!call.optional_input(2))
+      call.unsupported({"packed queries, keys and values are not supported"});
     const Value bias = call.optional_input(3);
     Value parts[3];
     for (int i = 0; i < 3; ++i) {
       const Value x = parts[i] = call.input(i, 3, 4);
-      if (x.rank() == 3) parts[i] = split_heads(bias ? x + slice_axis(bias, 0, call.input(0).dim(2) * i, x.dim(2)) : x, call.count("num_heads"));
+      if (x.rank() == 3)
+        parts[i] =
+            split_heads(bias ? x + slice_axis(bias, 0, call.input(0).dim(2) * i, x.dim(2)) : x,
+                        call.count("num_heads"));
       if (i > 0 && call.optional_input(5 + i)) parts[i] = concat({call.input(5 + i), parts[i]}, 2);
       call.set_output(i, parts[i]);
     }
-    call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(4), call.optional_input(5)));
+    call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(4),
+                                        call.optional_input(5)));
   }
 };
 
 struct MatMulNBits {
-  static constexpr OpInfo info = microsoft_op("MatMulNBits", "K N accuracy_level bits block_size", "FULLY_CONNECTED", "constant weights of 2, 4 or 8 bits, stored in 8");
+  static constexpr OpInfo info =
+      microsoft_op("MatMulNBits", "K N accuracy_level bits block_size", "FULLY_CONNECTED",
+                   "constant weights of 2, 4 or 8 bits, stored in 8");
   static Value build(Call& call) {
     Graph& graph = call.graph;
     if (call.optional_input(4)) call.unsupported({"g_idx is not supported"});
@@ -8299,12 +9178,16 @@ struct MatMulNBits {
     const int64_t block = call.count("block_size");
     const int64_t rows = call.count("N");
     const int64_t blocks = (call.count("K") + block - 1) / block;
-    call.require(8 % bits == 0 && block * bits % 8 == 0, {"blocks of ", block, " numbers of ", bits, " bits do not fill whole bytes"});
+    call.require(8 % bits == 0 && block * bits % 8 == 0,
+                 {"blocks of ", block, " numbers of ", bits, " bits do not fill whole bytes"});
     const auto unpack = [&](int index, int64_t count) {
       const int64_t bytes = (count * bits + 7) / 8;
-      if (call.input(index).type() != Type::Uint8) call.unsupported({"input ", index, " must be packed into uint8"});
+      if (call.input(index).type() != Type::Uint8)
+        call.unsupported({"input ", index, " must be packed into uint8"});
       const Array packed = elements(reshape(call.input(index), {rows, bytes}));
-      return loading::unpacked(graph.arena, {packed.bytes(), static_cast<std::size_t>(packed.size())}, {Type::Uint8, static_cast<int>(bits)}, packed.size() * 8 / bits);
+      return loading::unpacked(graph.arena,
+                               {packed.bytes(), static_cast<std::size_t>(packed.size())},
+                               {Type::Uint8, static_cast<int>(bits)}, packed.size() * 8 / bits);
     };
     const Array numbers = unpack(1, blocks * block);
     const Array zeros = call.optional_input(3) ? unpack(3, blocks) : Array();
@@ -8313,12 +9196,18 @@ struct MatMulNBits {
     const Span<int32_t> zero_points = graph.arena.array(rows * blocks, int32_t{1} << (bits - 1));
     for (int64_t i = 0; i < scales.size(); ++i) {
       scales[i] = static_cast<float>(scale_list.real(i));
-      if (zeros.size() > 0) zero_points[i] = static_cast<int32_t>(zeros.integer(i / blocks * (zeros.size() / rows) + i % blocks));
+      if (zeros.size() > 0)
+        zero_points[i] =
+            static_cast<int32_t>(zeros.integer(i / blocks * (zeros.size() / rows) + i % blocks));
     }
-    const Value integers = constant(graph, {Type::Uint8, {rows, blocks, block}}, *constant_of(graph.arena, numbers));
-    const Value weights = reshape(encoded(integers, scales, zero_points, {blocks, 1, 0}), {rows, blocks * block});
+    const Value integers =
+        constant(graph, {Type::Uint8, {rows, blocks, block}}, *constant_of(graph.arena, numbers));
+    const Value weights =
+        reshape(encoded(integers, scales, zero_points, {blocks, 1, 0}), {rows, blocks * block});
     const Value x = call.input(0, 1);
-    return plus_optional(matmul(pad_axis(x, x.rank() - 1, 0, blocks * block - call.count("K")), transpose_matrices(weights)), call.optional_input(5));
+    return plus_optional(matmul(pad_axis(x, x.rank() - 1, 0, blocks * block - call.count("K")),
+                                transpose_matrices(weights)),
+                         call.optional_input(5));
   }
 };
 
@@ -8333,10 +9222,12 @@ ONNX2LITE_DETAIL_BEGIN
 /// For each index, the place in the flattened data of the element that it picks along `axis`.
 inline Value element_places(const Shape& shape, Value indices, int axis) {
   Graph& graph = indices.graph();
-  require(graph, indices.rank() == shape.size(), {"the indices ", indices.shape(), " do not fit the data ", shape});
+  require(graph, indices.rank() == shape.size(),
+          {"the indices ", indices.shape(), " do not fit the data ", shape});
   const auto stride = [&](int at) { return dim_scalar(graph, product(shape.from(at + 1))); };
   Value base = dim_scalar(graph, 0);
-  for (const int other : other_axes({axis}, shape.size())) base = base + positions_along(graph, indices.shape(), other) * stride(other);
+  for (const int other : other_axes({axis}, shape.size()))
+    base = base + positions_along(graph, indices.shape(), other) * stride(other);
   return wrapped_positions(indices, shape[axis]) * stride(axis) + base;
 }
 
@@ -8354,19 +9245,23 @@ inline Rows rows_of(Value x, Value indices, int64_t batch) {
   Graph& graph = x.graph();
   const int last = indices.rank() - 1;
   const int64_t depth = last < 0 ? 0 : fixed(indices.dim(last));
-  require(graph, depth >= 1 && batch >= 0 && batch <= last && batch + depth <= x.rank(), {"the indices ", indices.shape(), " do not fit the data ", x.shape()});
+  require(graph, depth >= 1 && batch >= 0 && batch <= last && batch + depth <= x.rank(),
+          {"the indices ", indices.shape(), " do not fit the data ", x.shape()});
   const auto first = static_cast<int>(batch);
   const Shape addressed = x.shape().first(first + static_cast<int>(depth));
   Value places = dim_scalar(graph, 0);
   for (int axis = 0; axis < addressed.size(); ++axis) {
-    const Value position = axis < first ? positions_along(graph, indices.shape().first(last), axis) : wrapped_positions(part_at(indices, last, axis - first), x.dim(axis));
+    const Value position =
+        axis < first ? positions_along(graph, indices.shape().first(last), axis)
+                     : wrapped_positions(part_at(indices, last, axis - first), x.dim(axis));
     places = places * dim_scalar(graph, x.dim(axis)) + position;
   }
   return {reshape(x, Shape{product(addressed)} + x.shape().from(addressed.size())), places};
 }
 
 /// `rows` with the updates written to `places`. Of several for one place the last wins.
-inline Value scatter_rows(Value rows, Value places, Value updates, std::string_view reduction = "none") {
+inline Value scatter_rows(Value rows, Value places, Value updates,
+                          std::string_view reduction = "none") {
   Graph& graph = rows.graph();
   pointwise::require_same_type(rows, updates);
   const Dim count = rows.dim(0);
@@ -8377,7 +9272,8 @@ inline Value scatter_rows(Value rows, Value places, Value updates, std::string_v
   if (reduction == "mul") return rows * segment_prod(updates, places, count);
   if (reduction == "max") return maximum(rows, segment_max(updates, places, count));
   if (reduction == "min") return minimum(rows, segment_min(updates, places, count));
-  const Value winners = segment_max(iota(graph, places.size()) + dim_scalar(graph, count), places, count);
+  const Value winners =
+      segment_max(iota(graph, places.size()) + dim_scalar(graph, count), places, count);
   return gather(concat({rows, updates}, 0), maximum(winners, iota(graph, count)), 0);
 }
 
@@ -8396,7 +9292,9 @@ struct Gather {
 
 struct GatherElements {
   static constexpr OpInfo info{"GatherElements", 11, "axis", "GATHER"};
-  static Value build(Call& call) { return gather_elements(call.input(0), call.input(1), call.axis_of(call.input(0), 0)); }
+  static Value build(Call& call) {
+    return gather_elements(call.input(0), call.input(1), call.axis_of(call.input(0), 0));
+  }
 };
 
 struct GatherND {
@@ -8408,21 +9306,28 @@ struct GatherND {
 };
 
 struct ScatterElements {
-  static constexpr OpInfo info{"ScatterElements", 11, "axis reduction", "GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"ScatterElements", 11, "axis reduction",
+                               "GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     const Value places = element_places(x.shape(), call.input(1), call.axis_of(x, 0));
-    return reshape(scatter_rows(flatten(x), places, call.input(2), call.choice("reduction", kScatterReductions)), x.shape());
+    return reshape(scatter_rows(flatten(x), places, call.input(2),
+                                call.choice("reduction", kScatterReductions)),
+                   x.shape());
   }
 };
 
-struct Scatter : ScatterElements { static constexpr OpInfo info{"Scatter", 9, "axis", "GATHER UNSORTED_SEGMENT_MAX"}; };
+struct Scatter : ScatterElements {
+  static constexpr OpInfo info{"Scatter", 9, "axis", "GATHER UNSORTED_SEGMENT_MAX"};
+};
 
 struct ScatterND {
   static constexpr OpInfo info{"ScatterND", 11, "reduction", "GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
     const Rows rows = rows_of(call.input(0), call.input(1), 0);
-    return reshape(scatter_rows(rows.data, rows.places, call.input(2), call.choice("reduction", kScatterReductions)), call.input(0).shape());
+    return reshape(scatter_rows(rows.data, rows.places, call.input(2),
+                                call.choice("reduction", kScatterReductions)),
+                   call.input(0).shape());
   }
 };
 
@@ -8435,11 +9340,15 @@ struct TensorScatter {
     const int axis = call.axis_of(cache, -2);
     const Shape front = update.shape().first(axis + 1);
     Value positions = positions_along(graph, front, axis);
-    if (const Value starts = call.optional_input(2)) positions = positions + along_axis(cast(starts, Type::Int32), 0, front.size());
-    if (call.choice("mode", "linear circular") == "circular") positions = floor_mod(positions, dim_scalar(graph, cache.dim(axis)));
+    if (const Value starts = call.optional_input(2))
+      positions = positions + along_axis(cast(starts, Type::Int32), 0, front.size());
+    if (call.choice("mode", "linear circular") == "circular")
+      positions = floor_mod(positions, dim_scalar(graph, cache.dim(axis)));
     const Shape addressed = cache.shape().first(axis + 1);
     const Value rows = reshape(cache, Shape{product(addressed)} + cache.shape().from(axis + 1));
-    return reshape(scatter_rows(rows, element_places(addressed, broadcast_to(positions, front), axis), update), cache.shape());
+    return reshape(
+        scatter_rows(rows, element_places(addressed, broadcast_to(positions, front), axis), update),
+        cache.shape());
   }
 };
 
@@ -8448,9 +9357,11 @@ struct OneHot {
   static Value build(Call& call) {
     const int axis = call.axis(call.integer("axis", -1), call.input(0).rank() + 1);
     const Dim depth = maximum(dims_in(cast(reshape(call.input(1), {}), Type::Int64))[0], 0);
-    const Value indices = wrapped_positions(unsqueeze(cast(call.input(0), Type::Int32), axis), dim_scalar(call.graph, depth));
+    const Value indices = wrapped_positions(unsqueeze(cast(call.input(0), Type::Int32), axis),
+                                            dim_scalar(call.graph, depth));
     const Value values = reshape(call.input(2), {2});
-    return select(equal(indices, along_axis(iota(call.graph, depth), axis, indices.rank())), part_at(values, 0, 1), part_at(values, 0, 0));
+    return select(equal(indices, along_axis(iota(call.graph, depth), axis, indices.rank())),
+                  part_at(values, 0, 1), part_at(values, 0, 0));
   }
 };
 
@@ -8459,11 +9370,13 @@ struct ReverseSequence {
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int time = call.axis(call.integer("time_axis", 0), 2);
-    call.require(call.integer("batch_axis", 1) == 1 - time, {"batch_axis and time_axis must be 0 and 1"});
+    call.require(call.integer("batch_axis", 1) == 1 - time,
+                 {"batch_axis and time_axis must be 0 and 1"});
     const Shape front = x.shape().first(2);
     const Value steps = positions_along(call.graph, front, time);
     const Value lengths = along_axis(cast(call.input(1), Type::Int32), 1 - time, 2);
-    const Value places = element_places(front, select(steps < lengths, lengths - 1 - steps, steps), time);
+    const Value places =
+        element_places(front, select(steps < lengths, lengths - 1 - steps, steps), time);
     return gather(reshape(x, Shape{product(front)} + x.shape().from(2)), places, 0);
   }
 };
@@ -8480,25 +9393,34 @@ inline Value negative_log_likelihood(const Call& call, Value log_probabilities) 
   Value target = call.input(1);
   Value weights = full(call.graph, log_probabilities.type(), target.shape(), 1);
   Value counts = scalar(call.graph, Type::Bool, 1);
-  if (call.has("ignore_index")) counts = not_equal(target, integer_scalar(call.graph, target.type(), call.integer("ignore_index")));
+  if (call.has("ignore_index"))
+    counts =
+        not_equal(target, integer_scalar(call.graph, target.type(), call.integer("ignore_index")));
   target = select(counts, cast(target, Type::Int32), 0);
   if (const Value by_class = call.optional_input(2)) weights = gather(by_class, target, 0);
   weights = select(counts, weights, 0);
-  const Value loss = -select(counts, squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1}), 0) * weights;
+  const Value loss =
+      -select(counts, squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1}),
+              0) *
+      weights;
   const std::string_view reduction = call.choice("reduction", "mean sum none");
   const auto total = [](Value x) { return reshape(reduce_sum(x, all_axes(x.rank())), {}); };
-  return reduction == "none" ? loss : reduction == "sum" ? total(loss) : total(loss) / total(weights);
+  return reduction == "none"  ? loss
+         : reduction == "sum" ? total(loss)
+                              : total(loss) / total(weights);
 }
 
 namespace ops {
 
 struct NegativeLogLikelihoodLoss {
-  static constexpr OpInfo info{"NegativeLogLikelihoodLoss", 12, "ignore_index reduction", "GATHER SUM"};
+  static constexpr OpInfo info{"NegativeLogLikelihoodLoss", 12, "ignore_index reduction",
+                               "GATHER SUM"};
   static Value build(Call& call) { return negative_log_likelihood(call, call.input(0, 2)); }
 };
 
 struct SoftmaxCrossEntropyLoss {
-  static constexpr OpInfo info{"SoftmaxCrossEntropyLoss", 12, "ignore_index reduction", "LOG_SOFTMAX GATHER SUM"};
+  static constexpr OpInfo info{"SoftmaxCrossEntropyLoss", 12, "ignore_index reduction",
+                               "LOG_SOFTMAX GATHER SUM"};
   static void build(Call& call) {
     const Value log_probabilities = log_softmax(call.input(0, 2), 1);
     call.set_output(0, negative_log_likelihood(call, log_probabilities));
@@ -8514,29 +9436,35 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr const char* kPoolOptions = "padding:b stride_w:i stride_h:i filter_w:i filter_h:i activation:b";
+inline constexpr const char* kPoolOptions =
+    "padding:b stride_w:i stride_h:i filter_w:i filter_h:i activation:b";
 inline constexpr Primitive kMaxPool2D = Primitive{Builtin::MaxPool2D}.with_options(5, kPoolOptions);
-inline constexpr Primitive kAveragePool2D = Primitive{Builtin::AveragePool2D}.with_options(5, kPoolOptions);
+inline constexpr Primitive kAveragePool2D =
+    Primitive{Builtin::AveragePool2D}.with_options(5, kPoolOptions);
 
 inline Value lowest_like(Value x) {
-  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL) : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
+  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
+                            : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
 }
 
 namespace pooling {
 
 /// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
-inline Value planar(const Primitive& primitive, Value x, const Window& window, bool may_skip_padding) {
+inline Value planar(const Primitive& primitive, Value x, const Window& window,
+                    bool may_skip_padding) {
   const Slide h = window[0];
   const Slide w = window[1];
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
   x = channels_last(x);
   Padding padding = Padding::Valid;
   if (may_skip_padding || builtin_padding(x.shape(), window) == Padding::Valid) {
-    padding = pad_for(x, window, primitive.builtin == Builtin::MaxPool2D ? lowest_like(x) : Value());
+    padding =
+        pad_for(x, window, primitive.builtin == Builtin::MaxPool2D ? lowest_like(x) : Value());
   } else {
     x = pad(x, {0, h.before, w.before, 0}, {0, h.after, w.after, 0});
   }
-  return channels_first(emit(primitive, {x}, {x.type(), shape}, {padding, w.stride, h.stride, w.kernel, h.kernel}));
+  return channels_first(
+      emit(primitive, {x}, {x.type(), shape}, {padding, w.stride, h.stride, w.kernel, h.kernel}));
 }
 
 /// The maximum, or the mean with the padding as zeros.
@@ -8546,7 +9474,9 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
   for (int i = 0; i < window.size(); ++i) {
     const Slide slide = window[i];
     // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams).
-    if (slide.is_idle() || (slide.dilation == 1 && slide.stride <= slide.kernel && i >= window.size() - 2)) continue;
+    if (slide.is_idle() ||
+        (slide.dilation == 1 && slide.stride <= slide.kernel && i >= window.size() - 2))
+      continue;
     if (slide.dilation == 1 && slide.kernel > 2 && i >= window.size() - 2) continue;
     Value total;
     for (int64_t tap = 0; tap < slide.kernel; ++tap) {
@@ -8557,14 +9487,18 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
     window[i] = {};
   }
   if (all_of(window, [](const Slide& slide) { return slide.is_idle(); })) return x;
-  if (window.size() == 1) return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, is_max), {2});
+  if (window.size() == 1)
+    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, is_max), {2});
   if (window.size() == 2) return planar(primitive, x, window, is_max);
-  return with_depth_in_batch(x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
+  return with_depth_in_batch(
+      x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
 }
 
 }  // namespace pooling
 
-inline Value max_pool(Value x, const Window& window) { return pooling::separable(kMaxPool2D, x, window); }
+inline Value max_pool(Value x, const Window& window) {
+  return pooling::separable(kMaxPool2D, x, window);
+}
 
 /// The mean over the cells that lie in the input or in the padding of `counted`.
 inline Value average_pool(Value x, const Window& window, const Window& counted) {
@@ -8572,24 +9506,31 @@ inline Value average_pool(Value x, const Window& window, const Window& counted) 
   bool is_builtin = window.size() <= 2;
   bool is_global = true;
   for (int i = 0; i < window.size(); ++i) {
-    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) && counted[i].before + counted[i].after == 0;
+    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) &&
+                  counted[i].before + counted[i].after == 0;
     is_global &= x.dim(2 + i) == window[i].kernel && window[i].before + window[i].after == 0;
   }
   window_positions(x, window);
   if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
   if (is_builtin && window.size() == 2) return pooling::planar(kAveragePool2D, x, window, true);
-  if (is_builtin) return squeeze(pooling::planar(kAveragePool2D, unsqueeze(x, 2), Window{Slide{}} + window, true), {2});
+  if (is_builtin)
+    return squeeze(pooling::planar(kAveragePool2D, unsqueeze(x, 2), Window{Slide{}} + window, true),
+                   {2});
 
   const Value means = pooling::separable(kAveragePool2D, x, window);
   Value correction = scalar_like(x, 1);
   for (int i = 0; i < window.size(); ++i) {
     const Slide& slide = window[i];
     if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
-    const Value starts = unsqueeze(iota(graph, means.dim(2 + i)), 1) * dim_scalar(graph, slide.stride);
-    const Value cells = starts + (iota(graph, slide.kernel) * dim_scalar(graph, slide.dilation) - dim_scalar(graph, slide.before));
-    const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before), cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
+    const Value starts =
+        unsqueeze(iota(graph, means.dim(2 + i)), 1) * dim_scalar(graph, slide.stride);
+    const Value cells = starts + (iota(graph, slide.kernel) * dim_scalar(graph, slide.dilation) -
+                                  dim_scalar(graph, slide.before));
+    const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before),
+                                     cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
     const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
-    correction = correction * along_axis(static_cast<double>(slide.kernel) / count, 2 + i, x.rank());
+    correction =
+        correction * along_axis(static_cast<double>(slide.kernel) / count, 2 + i, x.rank());
   }
   return means * correction;
 }
@@ -8606,7 +9547,8 @@ inline Window with_ceil_mode(const Call& call, Value x, Window window) {
   for (int i = 0; call.flag("ceil_mode") && auto_pad(call)[0] != 'S' && i < window.size(); ++i) {
     Slide& slide = window[i];
     const Dim length = slide.before + x.dim(2 + i);
-    const Dim steps = minimum(ceil_div(length + slide.after - slide.extent(), slide.stride), floor_div(length - 1, slide.stride));
+    const Dim steps = minimum(ceil_div(length + slide.after - slide.extent(), slide.stride),
+                              floor_div(length - 1, slide.stride));
     slide.after = maximum(steps * slide.stride + slide.extent() - length, 0);
   }
   return window;
@@ -8615,7 +9557,8 @@ inline Window with_ceil_mode(const Call& call, Value x, Window window) {
 inline Value average_pool_of(const Call& call, Value x) {
   call.require(x.rank() >= 3, {"the input must have at least 3 axes, but is ", x.shape()});
   const Window window = window_of(call, x);
-  return average_pool(x, with_ceil_mode(call, x, window), call.flag("count_include_pad") ? window : Window::filled(window.size(), {}));
+  return average_pool(x, with_ceil_mode(call, x, window),
+                      call.flag("count_include_pad") ? window : Window::filled(window.size(), {}));
 }
 
 /// Where each maximum lies in the flattened input. The first of equal ones wins.
@@ -8632,7 +9575,9 @@ inline Value max_pool_places(Value x, const Window& window, bool is_column_major
     for (int64_t tap = 0; tap < window[i].kernel; ++tap) {
       const Value cells = window_tap(x, 2 + i, window[i], tap, lowest_like(x));
       const Value cell_places = window_tap(places, 2 + i, window[i], tap, dim_scalar(graph, -1));
-      best_places = best ? select(logical_or(best < cells, best_places < 0), cell_places, best_places) : cell_places;
+      best_places =
+          best ? select(logical_or(best < cells, best_places < 0), cell_places, best_places)
+               : cell_places;
       best = best ? maximum(best, cells) : cells;
     }
     x = best, places = best_places;
@@ -8649,22 +9594,29 @@ inline Value lp_norm(const Call& call, FunctionRef<Value(Value)> sum) {
 namespace ops {
 
 struct MaxPool {
-  static constexpr OpInfo info{"MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides", "MAX_POOL_2D"};
+  static constexpr OpInfo info{
+      "MaxPool", 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
+      "MAX_POOL_2D"};
   static void build(Call& call) {
     const Value x = call.input(0, 3);
     const Window window = with_ceil_mode(call, x, window_of(call, x));
     call.set_output(0, max_pool(x, window));
-    if (call.wants_output(1)) call.set_output(1, max_pool_places(x, window, call.flag("storage_order")));
+    if (call.wants_output(1))
+      call.set_output(1, max_pool_places(x, window, call.flag("storage_order")));
   }
 };
 
 struct AveragePool {
-  static constexpr OpInfo info{"AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", "AVERAGE_POOL_2D"};
+  static constexpr OpInfo info{
+      "AveragePool", 1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
+      "AVERAGE_POOL_2D"};
   static Value build(Call& call) { return average_pool_of(call, call.input(0)); }
 };
 
 struct LpPool {
-  static constexpr OpInfo info{"LpPool", 2, "auto_pad ceil_mode dilations kernel_shape p pads strides", "AVERAGE_POOL_2D POW"};
+  static constexpr OpInfo info{"LpPool", 2,
+                               "auto_pad ceil_mode dilations kernel_shape p pads strides",
+                               "AVERAGE_POOL_2D POW"};
   static Value build(Call& call) {
     return lp_norm(call, [&](Value x) {
       const Window window = with_ceil_mode(call, x, window_of(call, x));
@@ -8677,28 +9629,39 @@ struct LpPool {
 
 struct GlobalAveragePool {
   static constexpr OpInfo info{"GlobalAveragePool", 1, "", "MEAN"};
-  static Value build(Call& call) { return reduce_mean(call.input(0, 2), axes_between(2, call.input(0).rank())); }
+  static Value build(Call& call) {
+    return reduce_mean(call.input(0, 2), axes_between(2, call.input(0).rank()));
+  }
 };
 
 struct GlobalMaxPool {
   static constexpr OpInfo info{"GlobalMaxPool", 1, "", "REDUCE_MAX"};
-  static Value build(Call& call) { return reduce_max(call.input(0, 2), axes_between(2, call.input(0).rank())); }
+  static Value build(Call& call) {
+    return reduce_max(call.input(0, 2), axes_between(2, call.input(0).rank()));
+  }
 };
 
 struct GlobalLpPool {
   static constexpr OpInfo info{"GlobalLpPool", 2, "p", "SUM POW"};
-  static Value build(Call& call) { return lp_norm(call, [](Value x) { return reduce_sum(x, axes_between(2, x.rank())); }); }
+  static Value build(Call& call) {
+    return lp_norm(call, [](Value x) { return reduce_sum(x, axes_between(2, x.rank())); });
+  }
 };
 
 struct MaxUnpool {
-  static constexpr OpInfo info{"MaxUnpool", 9, "kernel_shape pads strides", "GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"MaxUnpool", 9, "kernel_shape pads strides",
+                               "GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
     const Value x = call.input(0, 3);
     const Window window = plain_window(call, x.rank() - 2);
     Shape shape = x.shape();
-    for (int i = 0; i < window.size(); ++i) shape[2 + i] = (shape[2 + i] - 1) * window[i].stride + window[i].kernel - window[i].before - window[i].after;
+    for (int i = 0; i < window.size(); ++i)
+      shape[2 + i] = (shape[2 + i] - 1) * window[i].stride + window[i].kernel - window[i].before -
+                     window[i].after;
     if (const Value given = call.optional_input(2)) shape = dims_in(given);
-    return reshape(scatter_rows(full(call.graph, x.type(), {product(shape)}, 0), cast(call.input(1), Type::Int32), x), shape);
+    return reshape(scatter_rows(full(call.graph, x.type(), {product(shape)}, 0),
+                                cast(call.input(1), Type::Int32), x),
+                   shape);
   }
 };
 
@@ -8710,7 +9673,8 @@ struct Col2Im {
     const Shape image(dims_in(call.input(1)));
     const Shape block(dims_in(call.input(2)));
     const int rank = image.size();
-    call.require(rank > 0 && block.size() == rank, {"the block ", block, " does not fit the image ", image});
+    call.require(rank > 0 && block.size() == rank,
+                 {"the block ", block, " does not fit the image ", image});
     const Window window = plain_window(call, rank, ones(rank));
     Shape padded, first = zeros(2);
     Value places = dim_scalar(graph, 0);
@@ -8718,12 +9682,16 @@ struct Col2Im {
       const Slide& slide = window[i];
       padded.push_back(slide.before + image[i] + slide.after);
       first.push_back(slide.before);
-      const Dim positions = floor_div(padded[i] - (block[i] - 1) * slide.dilation - 1, slide.stride) + 1;
-      places = places * dim_scalar(graph, padded[i]) + along_axis(iota(graph, block[i]) * dim_scalar(graph, slide.dilation), i, 2 * rank) +
-               along_axis(iota(graph, positions) * dim_scalar(graph, slide.stride), rank + i, 2 * rank);
+      const Dim positions =
+          floor_div(padded[i] - (block[i] - 1) * slide.dilation - 1, slide.stride) + 1;
+      places =
+          places * dim_scalar(graph, padded[i]) +
+          along_axis(iota(graph, block[i]) * dim_scalar(graph, slide.dilation), i, 2 * rank) +
+          along_axis(iota(graph, positions) * dim_scalar(graph, slide.stride), rank + i, 2 * rank);
     }
     const Shape front{x.dim(0), floor_div(x.dim(1), product(block))};
-    const Value sums = segment_sum(transpose_matrices(reshape(x, {product(front), places.size()})), flatten(places), product(padded));
+    const Value sums = segment_sum(transpose_matrices(reshape(x, {product(front), places.size()})),
+                                   flatten(places), product(padded));
     return slice(reshape(transpose_matrices(sums), front + padded), first, front + image);
   }
 };
@@ -8751,14 +9719,16 @@ inline Value quantized_output(const Call& call, Value y, int index, Value like) 
 /// An int32 bias has the scale of the products that it is added to.
 inline Value real_bias(const Call& call, int index, Value input_scale, Value weight_scale) {
   const Value bias = call.optional_input(index);
-  return bias ? cast(bias, Type::Float32) * (flatten(input_scale) * flatten(weight_scale)) : Value();
+  return bias ? cast(bias, Type::Float32) * (flatten(input_scale) * flatten(weight_scale))
+              : Value();
 }
 
 /// A QLinear operator of one input, which ONNX Runtime may have laid out with the channels last.
 inline Value qlinear_unary(const Call& call, FunctionRef<Value(Value)> function) {
   const Value x = real_input(call, 0);
   const bool is_moved = call.flag("channels_last") && x.rank() > 2;
-  return quantized_output(call, is_moved ? channels_last(function(channels_first(x))) : function(x), 3, call.input(0));
+  return quantized_output(call, is_moved ? channels_last(function(channels_first(x))) : function(x),
+                          3, call.input(0));
 }
 
 namespace ops {
@@ -8766,32 +9736,44 @@ namespace ops {
 struct QLinearConv {
   static constexpr OpInfo info{"QLinearConv", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
   static Value build(Call& call) {
-    return quantized_output(call, convolve(call, real_input(call, 0), real_input(call, 3, 0), real_bias(call, 8, call.input(1), call.input(4))), 6, call.input(0));
+    return quantized_output(call,
+                            convolve(call, real_input(call, 0), real_input(call, 3, 0),
+                                     real_bias(call, 8, call.input(1), call.input(4))),
+                            6, call.input(0));
   }
 };
 
 struct QLinearMatMul {
   static constexpr OpInfo info{"QLinearMatMul", 10, "", "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) { return quantized_output(call, matmul(real_input(call, 0, -2), real_input(call, 3, -1)), 6, call.input(0)); }
+  static Value build(Call& call) {
+    return quantized_output(call, matmul(real_input(call, 0, -2), real_input(call, 3, -1)), 6,
+                            call.input(0));
+  }
 };
 
 namespace microsoft {
 
 struct QLinearAdd {
   static constexpr OpInfo info = microsoft_op("QLinearAdd", "", "ADD");
-  static Value build(Call& call) { return quantized_output(call, real_input(call, 0) + real_input(call, 3), 6, call.input(0)); }
+  static Value build(Call& call) {
+    return quantized_output(call, real_input(call, 0) + real_input(call, 3), 6, call.input(0));
+  }
 };
 
 struct QLinearMul {
   static constexpr OpInfo info = microsoft_op("QLinearMul", "", "MUL");
-  static Value build(Call& call) { return quantized_output(call, real_input(call, 0) * real_input(call, 3), 6, call.input(0)); }
+  static Value build(Call& call) {
+    return quantized_output(call, real_input(call, 0) * real_input(call, 3), 6, call.input(0));
+  }
 };
 
 struct QGemm {
   static constexpr OpInfo info = microsoft_op("QGemm", "alpha transA transB", "FULLY_CONNECTED");
   static Value build(Call& call) {
     const Value bias = real_bias(call, 6, call.input(1), call.input(4));
-    const Value y = gemm(call, real_input(call, 0), real_input(call, 3, call.flag("transB") ? 0 : 1), bias ? bias * call.real("alpha", 1) : bias);
+    const Value y =
+        gemm(call, real_input(call, 0), real_input(call, 3, call.flag("transB") ? 0 : 1),
+             bias ? bias * call.real("alpha", 1) : bias);
     return call.optional_input(7) ? quantized_output(call, y, 7, call.input(0)) : y;
   }
 };
@@ -8808,36 +9790,50 @@ struct QLinearConcat {
 
 struct QLinearSigmoid {
   static constexpr OpInfo info = microsoft_op("QLinearSigmoid", "", "LOGISTIC");
-  static Value build(Call& call) { return qlinear_unary(call, [](Value x) { return sigmoid(x); }); }
+  static Value build(Call& call) {
+    return qlinear_unary(call, [](Value x) { return sigmoid(x); });
+  }
 };
 
 struct QLinearLeakyRelu {
   static constexpr OpInfo info = microsoft_op("QLinearLeakyRelu", "alpha", "LEAKY_RELU");
-  static Value build(Call& call) { return qlinear_unary(call, [&](Value x) { return leaky_relu(x, call.real("alpha", 0.01F)); }); }
+  static Value build(Call& call) {
+    return qlinear_unary(call, [&](Value x) { return leaky_relu(x, call.real("alpha", 0.01F)); });
+  }
 };
 
 struct QLinearSoftmax {
   static constexpr OpInfo info = microsoft_op("QLinearSoftmax", "axis opset", "SOFTMAX");
   static Value build(Call& call) {
-    return qlinear_unary(call, [&](Value x) { return along_old_or_new_axis(softmax, x, call.axis_of(x, -1), call.integer("opset", 13)); });
+    return qlinear_unary(call, [&](Value x) {
+      return along_old_or_new_axis(softmax, x, call.axis_of(x, -1), call.integer("opset", 13));
+    });
   }
 };
 
 struct QLinearAveragePool {
-  static constexpr OpInfo info = microsoft_op("QLinearAveragePool", "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides", "AVERAGE_POOL_2D");
-  static Value build(Call& call) { return qlinear_unary(call, [&](Value x) { return average_pool_of(call, x); }); }
+  static constexpr OpInfo info =
+      microsoft_op("QLinearAveragePool",
+                   "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides",
+                   "AVERAGE_POOL_2D");
+  static Value build(Call& call) {
+    return qlinear_unary(call, [&](Value x) { return average_pool_of(call, x); });
+  }
 };
 
 struct QLinearGlobalAveragePool {
   static constexpr OpInfo info = microsoft_op("QLinearGlobalAveragePool", "channels_last", "MEAN");
-  static Value build(Call& call) { return qlinear_unary(call, [](Value x) { return reduce_mean(x, axes_between(2, x.rank())); }); }
+  static Value build(Call& call) {
+    return qlinear_unary(call, [](Value x) { return reduce_mean(x, axes_between(2, x.rank())); });
+  }
 };
 
 struct QLinearReduceMean {
   static constexpr OpInfo info = microsoft_op("QLinearReduceMean", "axes keepdims", "MEAN");
   static Value build(Call& call) {
     return qlinear_unary(call, [&](Value x) {
-      const Axes axes = call.has("axes") ? call.axes(call.list("axes", 5), x.rank()) : all_axes(x.rank());
+      const Axes axes =
+          call.has("axes") ? call.axes(call.list("axes", 5), x.rank()) : all_axes(x.rank());
       return squeeze(reduce_mean(x, axes), call.flag("keepdims", true) ? Axes() : axes);
     });
   }
@@ -8845,13 +9841,20 @@ struct QLinearReduceMean {
 
 struct QLinearWhere {
   static constexpr OpInfo info = microsoft_op("QLinearWhere", "", "SELECT_V2");
-  static Value build(Call& call) { return quantized_output(call, select(call.input(0), real_input(call, 1), real_input(call, 4)), 7, call.input(1)); }
+  static Value build(Call& call) {
+    return quantized_output(call, select(call.input(0), real_input(call, 1), real_input(call, 4)),
+                            7, call.input(1));
+  }
 };
 
 struct QLinearConvTranspose {
-  static constexpr OpInfo info = microsoft_op("QLinearConvTranspose", kConvTransposeAttributes, "TRANSPOSE_CONV");
+  static constexpr OpInfo info =
+      microsoft_op("QLinearConvTranspose", kConvTransposeAttributes, "TRANSPOSE_CONV");
   static Value build(Call& call) {
-    return quantized_output(call, convolve_transposed(call, real_input(call, 0), real_input(call, 3, 1), real_bias(call, 8, call.input(1), call.input(4))), 6, call.input(0));
+    return quantized_output(call,
+                            convolve_transposed(call, real_input(call, 0), real_input(call, 3, 1),
+                                                real_bias(call, 8, call.input(1), call.input(4))),
+                            6, call.input(0));
   }
 };
 
@@ -8872,7 +9875,8 @@ inline Shape axis_flags(const Call& call, Span<const Dim> listed, int rank) {
   Shape flags;
   for (int axis = 0; axis < rank; ++axis) {
     Dim count = contains(known, axis) ? 1 : 0;
-    for (int i = known.size(); i < listed.size(); ++i) count = count + one_if_equal(floor_mod(listed[i], rank), axis);
+    for (int i = known.size(); i < listed.size(); ++i)
+      count = count + one_if_equal(floor_mod(listed[i], rank), axis);
     flags.push_back(clamp(count, 0, 1));
   }
   return flags;
@@ -8889,7 +9893,9 @@ inline Shape without_flagged(const Shape& shape, const Shape& flags, int count) 
   Shape result = Shape::filled(count, 0);
   Dim place = 0;
   for (int axis = 0; axis < shape.size(); ++axis) {
-    for (int i = 0; i < count; ++i) result[i] = maximum(result[i], minimum(1 - flags[axis], one_if_equal(place, i)) * shape[axis]);
+    for (int i = 0; i < count; ++i)
+      result[i] =
+          maximum(result[i], minimum(1 - flags[axis], one_if_equal(place, i)) * shape[axis]);
     place = place + 1 - flags[axis];
   }
   return result;
@@ -8924,19 +9930,28 @@ inline Value rearrange(Value x, const Shape& parts, const Axes& permutation, con
 namespace ops {
 
 struct ConstantOp {
-  static constexpr OpInfo info{"Constant", 1, "value sparse_value value_float value_floats value_int value_ints", "", "no strings"};
-  static void build(Call& call) { call.set_typed_output(0, value_of(call), call.has("value") ? stored_bits(call.graph, call.tensor("value")) : 0); }
+  static constexpr OpInfo info{"Constant", 1,
+                               "value sparse_value value_float value_floats value_int value_ints",
+                               "", "no strings"};
+  static void build(Call& call) {
+    call.set_typed_output(0, value_of(call),
+                          call.has("value") ? stored_bits(call.graph, call.tensor("value")) : 0);
+  }
 
  private:
   static Value value_of(Call& call) {
     Graph& graph = call.graph;
-    if (call.has("sparse_value")) return load_sparse_tensor(graph, call.sparse_tensor("sparse_value"));
+    if (call.has("sparse_value"))
+      return load_sparse_tensor(graph, call.sparse_tensor("sparse_value"));
     if (call.has("value_float")) return scalar(graph, Type::Float32, call.real("value_float", 0));
     if (call.has("value_int")) return integer_scalar(graph, Type::Int64, call.integer("value_int"));
     const Span<const float> reals = call.reals("value_floats");
     const Span<const int64_t> integers = call.integers("value_ints");
-    if (call.has("value_floats")) return tabulate(graph, Type::Float32, {reals.size()}, [&](int64_t i) { return reals[i]; });
-    if (call.has("value_ints")) return tabulate(graph, Type::Int64, {integers.size()}, [&](int64_t i) { return integers[i]; });
+    if (call.has("value_floats"))
+      return tabulate(graph, Type::Float32, {reals.size()}, [&](int64_t i) { return reals[i]; });
+    if (call.has("value_ints"))
+      return tabulate(graph, Type::Int64, {integers.size()},
+                      [&](int64_t i) { return integers[i]; });
     return load_tensor(graph, call.tensor("value"));
   }
 };
@@ -8944,7 +9959,9 @@ struct ConstantOp {
 struct ConstantOfShape {
   static constexpr OpInfo info{"ConstantOfShape", 9, "value", "BROADCAST_TO"};
   static void build(Call& call) {
-    const Value value = call.has("value") ? reshape(load_tensor(call.graph, call.tensor("value")), {}) : scalar(call.graph, Type::Float32, 0);
+    const Value value = call.has("value")
+                            ? reshape(load_tensor(call.graph, call.tensor("value")), {})
+                            : scalar(call.graph, Type::Float32, 0);
     call.set_typed_output(0, broadcast_to(value, shape_in(call.input(0))));
   }
 };
@@ -8952,8 +9969,10 @@ struct ConstantOfShape {
 struct Identity {
   static constexpr OpInfo info{"Identity", 1};
   static void build(Call& call) {
-    call.require(call.any_input(0) && call.output_count() == 1, {"it takes one input and has one output"});
-    call.outputs()[0] = call.any_input(0).type() == Type::Undefined ? Operand{call.any_input(0)} : call.operand(0);
+    call.require(call.any_input(0) && call.output_count() == 1,
+                 {"it takes one input and has one output"});
+    call.outputs()[0] =
+        call.any_input(0).type() == Type::Undefined ? Operand{call.any_input(0)} : call.operand(0);
   }
 };
 
@@ -8961,9 +9980,12 @@ struct Dropout {
   static constexpr OpInfo info{"Dropout", 1, "ratio seed is_test", "", "inference only"};
   static void build(Call& call) {
     const Value training = call.optional_input(2);
-    if (training && !is_all(training, 0) && !is_all(call.optional_input(1), 0)) call.unsupported({"training_mode must be a constant false"});
+    if (training && !is_all(training, 0) && !is_all(call.optional_input(1), 0))
+      call.unsupported({"training_mode must be a constant false"});
     call.set_output(0, call.input(0));
-    if (call.wants_output(1)) call.set_output(1, full(call.graph, call.opset < 10 ? call.input(0).type() : Type::Bool, call.input(0).shape(), 1));
+    if (call.wants_output(1))
+      call.set_output(1, full(call.graph, call.opset < 10 ? call.input(0).type() : Type::Bool,
+                              call.input(0).shape(), 1));
   }
 };
 
@@ -8971,14 +9993,22 @@ struct ShapeOp {
   static constexpr OpInfo info{"Shape", 1, "start end", "SHAPE"};
   static Value build(Call& call) {
     const Shape& shape = call.input(0).shape();
-    const auto bound = [&](int64_t given) { return static_cast<int>(std::clamp<int64_t>(given < 0 ? given + shape.size() : given, 0, shape.size())); };
-    return dim_list(call.graph, shape.range(bound(call.integer("start", 0)), bound(call.integer("end", kMaxRank))), Type::Int64);
+    const auto bound = [&](int64_t given) {
+      return static_cast<int>(
+          std::clamp<int64_t>(given < 0 ? given + shape.size() : given, 0, shape.size()));
+    };
+    return dim_list(
+        call.graph,
+        shape.range(bound(call.integer("start", 0)), bound(call.integer("end", kMaxRank))),
+        Type::Int64);
   }
 };
 
 struct Size {
   static constexpr OpInfo info{"Size", 1, "", "SHAPE"};
-  static Value build(Call& call) { return dim_scalar(call.graph, call.input(0).size(), Type::Int64); }
+  static Value build(Call& call) {
+    return dim_scalar(call.graph, call.input(0).size(), Type::Int64);
+  }
 };
 
 struct Range {
@@ -8988,7 +10018,8 @@ struct Range {
     const Value span = reshape(call.input(1), {}) - start;
     const Value step = reshape(call.input(2), {});
     call.require(!is_all(step, 0), {"the step is 0"});
-    const Dim count = is_float(start.type()) ? dims_in(cast(ceil(span / step), Type::Int64))[0] : -floor_div(-dims_in(span)[0], dims_in(step)[0]);
+    const Dim count = is_float(start.type()) ? dims_in(cast(ceil(span / step), Type::Int64))[0]
+                                             : -floor_div(-dims_in(span)[0], dims_in(step)[0]);
     return iota(call.graph, maximum(count, 0), start.type()) * step + start;
   }
 };
@@ -8997,13 +10028,16 @@ struct EyeLike {
   static constexpr OpInfo info{"EyeLike", 9, "dtype k", "EQUAL CAST"};
   static void build(Call& call) {
     const Shape& shape = call.input(0, 2, 2).shape();
-    const Value diagonal = positions_along(call.graph, shape, 0) + dim_scalar(call.graph, clamp(call.integer("k", 0), -shape[0], shape[1]));
-    call.set_typed_output(0, cast(equal(diagonal, positions_along(call.graph, shape, 1)), call.type("dtype", call.operand(0).declared)));
+    const Value diagonal = positions_along(call.graph, shape, 0) +
+                           dim_scalar(call.graph, clamp(call.integer("k", 0), -shape[0], shape[1]));
+    call.set_typed_output(0, cast(equal(diagonal, positions_along(call.graph, shape, 1)),
+                                  call.type("dtype", call.operand(0).declared)));
   }
 };
 
 struct Reshape {
-  static constexpr OpInfo info{"Reshape", 1, "allowzero shape", "RESHAPE", "the length of the shape must be known"};
+  static constexpr OpInfo info{"Reshape", 1, "allowzero shape", "RESHAPE",
+                               "the length of the shape must be known"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     Shape shape(call.list("shape", 1));
@@ -9013,18 +10047,25 @@ struct Reshape {
       if (!size.is_known() && !comes_from_data(call.graph, size)) continue;
       call.require(!surely_less(size, -1), {"the shape has the size ", size});
       is_rest[axis] = one_if_less(size, 0);
-      if (!call.flag("allowzero") && axis < x.rank()) size = size + one_if_equal(size, 0) * x.dim(axis);
+      if (!call.flag("allowzero") && axis < x.rank())
+        size = size + one_if_equal(size, 0) * x.dim(axis);
       size = maximum(size, is_rest[axis]);
     }
-    call.require(std::count(is_rest.begin(), is_rest.end(), Dim(1)) <= 1, {"the shape has more than one -1"});
+    call.require(std::count(is_rest.begin(), is_rest.end(), Dim(1)) <= 1,
+                 {"the shape has more than one -1"});
     const Dim given = product(shape);
-    const Dim rest = exact_quotient(x.size(), given).value_or(floor_div(x.size(), maximum(given, 1)));
+    const Dim rest =
+        exact_quotient(x.size(), given).value_or(floor_div(x.size(), maximum(given, 1)));
     for (int axis = 0; axis < shape.size(); ++axis) {
-      if (is_rest[axis] != 0) shape[axis] = is_rest[axis] == 1 ? rest : maximum(shape[axis] + is_rest[axis] * (rest - 1), 0);
+      if (is_rest[axis] != 0)
+        shape[axis] =
+            is_rest[axis] == 1 ? rest : maximum(shape[axis] + is_rest[axis] * (rest - 1), 0);
     }
     const Options& options = call.graph.options;
     const bool is_overridden = options.batch || !options.shapes.empty() || !options.dims.empty();
-    call.require(!surely_differ(x.size(), product(shape)), {"cannot reshape ", x.shape(), " to ", shape, is_overridden ? "; the model may have another input size baked in" : ""});
+    call.require(!surely_differ(x.size(), product(shape)),
+                 {"cannot reshape ", x.shape(), " to ", shape,
+                  is_overridden ? "; the model may have another input size baked in" : ""});
     return reshape(x, shape);
   }
 };
@@ -9043,7 +10084,9 @@ struct Squeeze {
   static Value build(Call& call) {
     const Value x = call.input(0);
     const Span<const Dim> listed = call.list("axes", 1);
-    if (!all_known(listed)) return reshape(x, without_flagged(x.shape(), axis_flags(call, listed, x.rank()), x.rank() - listed.size()));
+    if (!all_known(listed))
+      return reshape(x, without_flagged(x.shape(), axis_flags(call, listed, x.rank()),
+                                        x.rank() - listed.size()));
     Axes axes = call.axes(listed, x.rank());
     for (int axis = 0; listed.empty() && axis < x.rank(); ++axis) {
       if (!surely_differ(x.dim(axis), 1) && fixed(x.dim(axis)) == 1) axes.push_back(axis);
@@ -9082,7 +10125,10 @@ struct Transpose {
 
 struct Expand {
   static constexpr OpInfo info{"Expand", 8, "", "BROADCAST_TO"};
-  static Value build(Call& call) { return broadcast_to(call.input(0), broadcast_shape(call.graph, call.input(0).shape(), shape_in(call.input(1)))); }
+  static Value build(Call& call) {
+    return broadcast_to(
+        call.input(0), broadcast_shape(call.graph, call.input(0).shape(), shape_in(call.input(1))));
+  }
 };
 
 struct Tile {
@@ -9090,7 +10136,8 @@ struct Tile {
   static Value build(Call& call) {
     const Value x = call.input(0);
     const Shape times = shape_in(call.input(1));
-    call.require(times.size() == x.rank(), {"the repeats ", times, " do not fit the shape ", x.shape()});
+    call.require(times.size() == x.rank(),
+                 {"the repeats ", times, " do not fit the shape ", x.shape()});
     return tile(x, times);
   }
 };
@@ -9102,8 +10149,11 @@ struct DepthToSpace {
     const Dim block = call.count("blocksize");
     const Dim channels = floor_div(s[1], block * block);
     const Shape shape{s[0], channels, s[2] * block, s[3] * block};
-    if (call.choice("mode", "DCR CRD") == "DCR") return rearrange(call.input(0), {s[0], block, block, channels, s[2], s[3]}, {0, 3, 4, 1, 5, 2}, shape);
-    return rearrange(call.input(0), {s[0], channels, block, block, s[2], s[3]}, {0, 1, 4, 2, 5, 3}, shape);
+    if (call.choice("mode", "DCR CRD") == "DCR")
+      return rearrange(call.input(0), {s[0], block, block, channels, s[2], s[3]},
+                       {0, 3, 4, 1, 5, 2}, shape);
+    return rearrange(call.input(0), {s[0], channels, block, block, s[2], s[3]}, {0, 1, 4, 2, 5, 3},
+                     shape);
   }
 };
 
@@ -9114,7 +10164,8 @@ struct SpaceToDepth {
     const Dim block = call.count("blocksize");
     const Dim height = floor_div(s[2], block);
     const Dim width = floor_div(s[3], block);
-    return rearrange(call.input(0), {s[0], s[1], height, block, width, block}, {0, 3, 5, 1, 2, 4}, {s[0], s[1] * block * block, height, width});
+    return rearrange(call.input(0), {s[0], s[1], height, block, width, block}, {0, 3, 5, 1, 2, 4},
+                     {s[0], s[1] * block * block, height, width});
   }
 };
 
@@ -9135,35 +10186,56 @@ inline constexpr Primitive kRandomNormal = generator(Builtin::RandomStandardNorm
 
 /// In the shape of the input, or else of the attribute.
 inline Value draw(const Call& call, const Primitive& primitive) {
-  warn(call.graph, WarningCode::RandomNumbers, {"LiteRT draws other numbers than ONNX would, from the same distribution"});
+  warn(call.graph, WarningCode::RandomNumbers,
+       {"LiteRT draws other numbers than ONNX would, from the same distribution"});
   const Shape shape = call.any_input(0) ? call.input(0).shape() : Shape(call.list("shape", 0));
   // With both seeds 0 the kernel seeds itself (kernels/random_ops.cc).
-  const Value flat = emit(primitive, {dim_list(call.graph, {product(shape)})}, {Type::Float32, {product(shape)}}, {call.real("seed", 0), call.has("seed")});
+  const Value flat =
+      emit(primitive, {dim_list(call.graph, {product(shape)})}, {Type::Float32, {product(shape)}},
+           {call.real("seed", 0), call.has("seed")});
   return reshape(flat, shape);
 }
 
 inline void set_drawn(Call& call, Value numbers) {
-  call.set_typed_output(0, cast(numbers, call.type("dtype", call.any_input(0) ? call.operand(0).declared : Type::Float32)));
+  call.set_typed_output(
+      0, cast(numbers,
+              call.type("dtype", call.any_input(0) ? call.operand(0).declared : Type::Float32)));
 }
 
 namespace ops {
 
 struct RandomUniform {
-  static constexpr OpInfo info{"RandomUniform", 1, "dtype high low seed shape", "RANDOM_UNIFORM", "other numbers than ONNX's"};
-  static void build(Call& call) { set_drawn(call, draw(call, kRandomUniform) * (call.real("high", 1) - call.real("low", 0)) + call.real("low", 0)); }
+  static constexpr OpInfo info{"RandomUniform", 1, "dtype high low seed shape", "RANDOM_UNIFORM",
+                               "other numbers than ONNX's"};
+  static void build(Call& call) {
+    set_drawn(call, draw(call, kRandomUniform) * (call.real("high", 1) - call.real("low", 0)) +
+                        call.real("low", 0));
+  }
 };
 
 struct RandomNormal {
-  static constexpr OpInfo info{"RandomNormal", 1, "dtype mean scale seed shape", "RANDOM_STANDARD_NORMAL", "other numbers than ONNX's"};
-  static void build(Call& call) { set_drawn(call, draw(call, kRandomNormal) * call.real("scale", 1) + call.real("mean", 0)); }
+  static constexpr OpInfo info{"RandomNormal", 1, "dtype mean scale seed shape",
+                               "RANDOM_STANDARD_NORMAL", "other numbers than ONNX's"};
+  static void build(Call& call) {
+    set_drawn(call, draw(call, kRandomNormal) * call.real("scale", 1) + call.real("mean", 0));
+  }
 };
 
-struct RandomUniformLike : RandomUniform { static constexpr OpInfo info{"RandomUniformLike", 1, "dtype high low seed", "RANDOM_UNIFORM", "other numbers than ONNX's"}; };
-struct RandomNormalLike : RandomNormal { static constexpr OpInfo info{"RandomNormalLike", 1, "dtype mean scale seed", "RANDOM_STANDARD_NORMAL", "other numbers than ONNX's"}; };
+struct RandomUniformLike : RandomUniform {
+  static constexpr OpInfo info{"RandomUniformLike", 1, "dtype high low seed", "RANDOM_UNIFORM",
+                               "other numbers than ONNX's"};
+};
+struct RandomNormalLike : RandomNormal {
+  static constexpr OpInfo info{"RandomNormalLike", 1, "dtype mean scale seed",
+                               "RANDOM_STANDARD_NORMAL", "other numbers than ONNX's"};
+};
 
 struct Bernoulli {
-  static constexpr OpInfo info{"Bernoulli", 15, "dtype seed", "RANDOM_UNIFORM LESS", "other numbers than ONNX's"};
-  static void build(Call& call) { set_drawn(call, draw(call, kRandomUniform) < cast(call.input(0), Type::Float32)); }
+  static constexpr OpInfo info{"Bernoulli", 15, "dtype seed", "RANDOM_UNIFORM LESS",
+                               "other numbers than ONNX's"};
+  static void build(Call& call) {
+    set_drawn(call, draw(call, kRandomUniform) < cast(call.input(0), Type::Float32));
+  }
 };
 
 }  // namespace ops
@@ -9181,7 +10253,9 @@ struct Reduction {
     const Span<const Dim> listed = call.list("axes", 1);
     const bool keeps_axes = call.flag("keepdims", true);
     if (all_known(listed)) {
-      const Axes axes = listed.empty() && !call.flag("noop_with_empty_axes") ? all_axes(x.rank()) : call.axes(listed, x.rank());
+      const Axes axes = listed.empty() && !call.flag("noop_with_empty_axes")
+                            ? all_axes(x.rank())
+                            : call.axes(listed, x.rank());
       return keeps_axes ? Function(x, axes) : squeeze(Function(x, axes), axes);
     }
     // Each axis in turn is reduced, through a stand-in that has its length only if it is listed.
@@ -9193,7 +10267,8 @@ struct Reduction {
       reduced.push_back(parts.size());
       parts.append({size_or_one(flags[axis], x.dim(axis)), kept.back()});
     }
-    const Shape shape = keeps_axes ? kept : without_flagged(x.shape(), flags, x.rank() - listed.size());
+    const Shape shape =
+        keeps_axes ? kept : without_flagged(x.shape(), flags, x.rank() - listed.size());
     if (x.size() == 0) return broadcast_to(reshape(Function(flatten(x), {0}), {}), shape);
     return reshape(Function(reshape(x, parts), reduced), shape);
   }
@@ -9205,8 +10280,12 @@ inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
 
 inline Value reduce_l1(Value x, const Axes& axes) { return reduce_sum(abs(x), axes); }
 inline Value reduce_sum_square(Value x, const Axes& axes) { return reduce_sum(square(x), axes); }
-inline Value reduce_l2(Value x, const Axes& axes) { return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); }); }
-inline Value reduce_log_sum(Value x, const Axes& axes) { return in_float(x, [&](Value v) { return log(reduce_sum(v, axes)); }); }
+inline Value reduce_l2(Value x, const Axes& axes) {
+  return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); });
+}
+inline Value reduce_log_sum(Value x, const Axes& axes) {
+  return in_float(x, [&](Value v) { return log(reduce_sum(v, axes)); });
+}
 
 inline Value reduce_log_sum_exp(Value x, const Axes& axes) {
   return in_float(x, [&](Value v) {
@@ -9220,7 +10299,10 @@ struct ExtremePosition {
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const int axis = call.axis_of(x, 0);
-    const Value position = call.flag("select_last_index") ? dim_scalar(call.graph, x.dim(axis) - 1) - Function(reverse(x, axis), axis) : Function(x, axis);
+    const Value position =
+        call.flag("select_last_index")
+            ? dim_scalar(call.graph, x.dim(axis) - 1) - Function(reverse(x, axis), axis)
+            : Function(x, axis);
     return cast(call.flag("keepdims", true) ? position : squeeze(position, {axis}), Type::Int64);
   }
 };
@@ -9229,25 +10311,53 @@ inline constexpr const char* kReduceAttributes = "axes keepdims noop_with_empty_
 
 namespace ops {
 
-struct ReduceSum : Reduction<reduce_sum> { static constexpr OpInfo info{"ReduceSum", 1, kReduceAttributes, "SUM"}; };
-struct ReduceMean : Reduction<reduce_mean> { static constexpr OpInfo info{"ReduceMean", 1, kReduceAttributes, "MEAN"}; };
-struct ReduceProd : Reduction<reduce_prod> { static constexpr OpInfo info{"ReduceProd", 1, kReduceAttributes, "REDUCE_PROD"}; };
-struct ReduceMax : Reduction<reduce_max> { static constexpr OpInfo info{"ReduceMax", 1, kReduceAttributes, "REDUCE_MAX"}; };
-struct ReduceMin : Reduction<reduce_min> { static constexpr OpInfo info{"ReduceMin", 1, kReduceAttributes, "REDUCE_MIN"}; };
-struct ReduceL1 : Reduction<reduce_l1> { static constexpr OpInfo info{"ReduceL1", 1, kReduceAttributes, "ABS SUM"}; };
-struct ReduceL2 : Reduction<reduce_l2> { static constexpr OpInfo info{"ReduceL2", 1, kReduceAttributes, "SQUARE SUM SQRT"}; };
-struct ReduceSumSquare : Reduction<reduce_sum_square> { static constexpr OpInfo info{"ReduceSumSquare", 1, kReduceAttributes, "SQUARE SUM"}; };
-struct ReduceLogSum : Reduction<reduce_log_sum> { static constexpr OpInfo info{"ReduceLogSum", 1, kReduceAttributes, "SUM LOG"}; };
-struct ReduceLogSumExp : Reduction<reduce_log_sum_exp> { static constexpr OpInfo info{"ReduceLogSumExp", 1, kReduceAttributes, "EXP SUM LOG"}; };
-struct ArgMax : ExtremePosition<arg_max> { static constexpr OpInfo info{"ArgMax", 1, "axis keepdims select_last_index", "ARG_MAX", "int64 is compared in 32 bits"}; };
-struct ArgMin : ExtremePosition<arg_min> { static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN", "int64 is compared in 32 bits"}; };
+struct ReduceSum : Reduction<reduce_sum> {
+  static constexpr OpInfo info{"ReduceSum", 1, kReduceAttributes, "SUM"};
+};
+struct ReduceMean : Reduction<reduce_mean> {
+  static constexpr OpInfo info{"ReduceMean", 1, kReduceAttributes, "MEAN"};
+};
+struct ReduceProd : Reduction<reduce_prod> {
+  static constexpr OpInfo info{"ReduceProd", 1, kReduceAttributes, "REDUCE_PROD"};
+};
+struct ReduceMax : Reduction<reduce_max> {
+  static constexpr OpInfo info{"ReduceMax", 1, kReduceAttributes, "REDUCE_MAX"};
+};
+struct ReduceMin : Reduction<reduce_min> {
+  static constexpr OpInfo info{"ReduceMin", 1, kReduceAttributes, "REDUCE_MIN"};
+};
+struct ReduceL1 : Reduction<reduce_l1> {
+  static constexpr OpInfo info{"ReduceL1", 1, kReduceAttributes, "ABS SUM"};
+};
+struct ReduceL2 : Reduction<reduce_l2> {
+  static constexpr OpInfo info{"ReduceL2", 1, kReduceAttributes, "SQUARE SUM SQRT"};
+};
+struct ReduceSumSquare : Reduction<reduce_sum_square> {
+  static constexpr OpInfo info{"ReduceSumSquare", 1, kReduceAttributes, "SQUARE SUM"};
+};
+struct ReduceLogSum : Reduction<reduce_log_sum> {
+  static constexpr OpInfo info{"ReduceLogSum", 1, kReduceAttributes, "SUM LOG"};
+};
+struct ReduceLogSumExp : Reduction<reduce_log_sum_exp> {
+  static constexpr OpInfo info{"ReduceLogSumExp", 1, kReduceAttributes, "EXP SUM LOG"};
+};
+struct ArgMax : ExtremePosition<arg_max> {
+  static constexpr OpInfo info{"ArgMax", 1, "axis keepdims select_last_index", "ARG_MAX",
+                               "int64 is compared in 32 bits"};
+};
+struct ArgMin : ExtremePosition<arg_min> {
+  static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN",
+                               "int64 is compared in 32 bits"};
+};
 
 struct CumSum {
   static constexpr OpInfo info{"CumSum", 11, "exclusive reverse", "CUMSUM"};
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const Dim axis = call.size_input(1);
-    const auto along = [&](Value v, int at) { return cumsum(v, at, call.flag("exclusive"), call.flag("reverse")); };
+    const auto along = [&](Value v, int at) {
+      return cumsum(v, at, call.flag("exclusive"), call.flag("reverse"));
+    };
     if (axis.is_known()) return along(x, call.axis(axis, x.rank()));
     const Dim place = floor_mod(axis, x.rank());
     Shape parts = ones(3);
@@ -9267,7 +10377,8 @@ struct TopK {
     const int axis = call.axis_of(x, -1);
     const int last = x.rank() - 1;
     const Dim count = maximum(call.has("k") ? call.integer("k") : call.size_input(1), 0);
-    const Ranking ranking = (call.flag("largest", true) ? top_k : bottom_k)(move_axis(x, axis, last), count);
+    const Ranking ranking =
+        (call.flag("largest", true) ? top_k : bottom_k)(move_axis(x, axis, last), count);
     call.set_output(0, move_axis(ranking.values, last, axis));
     call.set_output(1, cast(move_axis(ranking.positions, last, axis), Type::Int64));
   }
@@ -9281,14 +10392,18 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kResizeBilinear = Primitive{Builtin::ResizeBilinear}.with_options(15, "new_height:x new_width:x align_corners:b half_pixel_centers:b");
-inline constexpr Primitive kResizeNearest = Primitive{Builtin::ResizeNearestNeighbor}.with_options(74, "align_corners:b half_pixel_centers:b");
+inline constexpr Primitive kResizeBilinear = Primitive{Builtin::ResizeBilinear}.with_options(
+    15, "new_height:x new_width:x align_corners:b half_pixel_centers:b");
+inline constexpr Primitive kResizeNearest = Primitive{Builtin::ResizeNearestNeighbor}.with_options(
+    74, "align_corners:b half_pixel_centers:b");
 
 /// Where the pixels of the result lie on those of the input.
 enum class Alignment { Origin, Centers, Corners };
 
-inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width, Alignment alignment) {
-  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})}, {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
+inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width,
+                         Alignment alignment) {
+  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
+                        {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
   set_option(node, "align_corners", alignment == Alignment::Corners);
   set_option(node, "half_pixel_centers", alignment == Alignment::Centers);
   return emit(node)[0];
@@ -9299,9 +10414,14 @@ inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim wi
 inline int64_t nearest_pixel(int64_t place, int64_t from, int64_t to, Alignment alignment) {
   const int64_t less = alignment == Alignment::Corners && to > 1 ? 1 : 0;
   const float scale = static_cast<float>(from - less) / static_cast<float>(to - less);
-  const float source = (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
-  const int64_t pixel = std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
-  return alignment != Alignment::Origin || pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1) ? pixel : -1;
+  const float source =
+      (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
+  const int64_t pixel =
+      std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
+  return alignment != Alignment::Origin ||
+                 pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1)
+             ? pixel
+             : -1;
 }
 
 inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }
@@ -9335,10 +10455,21 @@ struct Stretch {
 
 class Resizer {
  public:
-  explicit Resizer(Call& call) : call_(call), graph_(call.graph), x_(call.input(0)), is_modern_(call.node.op_type == "Resize" && call.opset >= 11) {
-    mode_ = call.text("mode") == "bilinear" ? "linear" : call.choice("mode", "nearest linear cubic");
-    coordinates_ = is_modern_ ? call.choice("coordinate_transformation_mode", "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric tf_half_pixel_for_nn tf_crop_and_resize") : "asymmetric";
-    rounding_ = is_modern_ ? call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil") : "floor";
+  explicit Resizer(Call& call)
+      : call_(call),
+        graph_(call.graph),
+        x_(call.input(0)),
+        is_modern_(call.node.op_type == "Resize" && call.opset >= 11) {
+    mode_ =
+        call.text("mode") == "bilinear" ? "linear" : call.choice("mode", "nearest linear cubic");
+    coordinates_ =
+        is_modern_ ? call.choice("coordinate_transformation_mode",
+                                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
+                                 "asymmetric tf_half_pixel_for_nn tf_crop_and_resize")
+                   : "asymmetric";
+    rounding_ = is_modern_
+                    ? call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")
+                    : "floor";
     for (const Dim dim : x_.shape()) axes_.push_back({dim, dim, number(1), number(1), {}, {}});
     read_sizes();
   }
@@ -9363,12 +10494,17 @@ class Resizer {
   }
 
   void read_sizes() {
-    const Axes listed = call_.has("axes") ? call_.axes(call_.list("axes", 4), x_.rank()) : all_axes(x_.rank());
+    const Axes listed =
+        call_.has("axes") ? call_.axes(call_.list("axes", 4), x_.rank()) : all_axes(x_.rank());
     const Span<const float> old_scales = call_.reals("scales");
-    const Value scales = old_scales.empty() ? given(is_modern_ ? 2 : 1) : tabulate(graph_, Type::Float32, {old_scales.size()}, [&](int64_t i) { return old_scales[i]; });
+    const Value scales = old_scales.empty() ? given(is_modern_ ? 2 : 1)
+                                            : tabulate(graph_, Type::Float32, {old_scales.size()},
+                                                       [&](int64_t i) { return old_scales[i]; });
     const Value sizes = given(3);
-    call_.require((scales || sizes) && (sizes ? sizes : scales).shape() == Shape{listed.size()}, {"it needs scales or sizes for ", listed.size(), " axes"});
-    const std::string_view policy = call_.choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller");
+    call_.require((scales || sizes) && (sizes ? sizes : scales).shape() == Shape{listed.size()},
+                  {"it needs scales or sizes for ", listed.size(), " axes"});
+    const std::string_view policy =
+        call_.choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller");
     Value common;
     for (int i = 0; i < listed.size(); ++i) {
       Stretch& axis = axes_[listed[i]];
@@ -9383,9 +10519,12 @@ class Resizer {
       axis.to = dims_in(sizes)[i];
       axis.numerator = number(axis.to), axis.denominator = number(axis.from);
       const Value scale = axis.numerator / axis.denominator;
-      common = !common ? scale : policy == "not_larger" ? minimum(common, scale) : maximum(common, scale);
+      common = !common                  ? scale
+               : policy == "not_larger" ? minimum(common, scale)
+                                        : maximum(common, scale);
     }
-    for (int i = 0; sizes && policy != "stretch" && i < listed.size(); ++i) set_scale(axes_[listed[i]], common, 0.5);
+    for (int i = 0; sizes && policy != "stretch" && i < listed.size(); ++i)
+      set_scale(axes_[listed[i]], common, 0.5);
   }
 
   void set_scale(Stretch& axis, Value scale, double rounding) const {
@@ -9394,7 +10533,8 @@ class Resizer {
     axis.numerator = scale, axis.denominator = number(1);
     const bool is_whole = known && *known == std::floor(*known);
     axis.to = is_whole ? axis.from * truncate(*known) : whole(number(axis.from) * scale + rounding);
-    axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && *known * static_cast<double>(axis.from.number()) == static_cast<double>(axis.to.number()));
+    axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && axis.from.is_known() &&
+                                          is_all(number(axis.to) / number(axis.from), *known));
   }
 
   /// Where each position of the result lies in the input.
@@ -9407,33 +10547,46 @@ class Resizer {
     if (coordinates_ == "asymmetric") return scaled(places);
     if (coordinates_ == "tf_half_pixel_for_nn") return scaled(places + 0.5);
     if (coordinates_ == "align_corners") return places * last / gaps;
-    if (axis.roi_start) return axis.roi_start * last + (places + is_single * 0.5) * (axis.roi_end - axis.roi_start) * last / gaps;
+    if (axis.roi_start)
+      return axis.roi_start * last +
+             (places + is_single * 0.5) * (axis.roi_end - axis.roi_start) * last / gaps;
     const Value centers = scaled(places + 0.5) - 0.5;
     if (coordinates_ == "pytorch_half_pixel") return centers * (1 - is_single);
-    return coordinates_ == "half_pixel" ? centers : centers + (number(axis.from) - scaled(number(axis.to))) * 0.5;
+    return coordinates_ == "half_pixel"
+               ? centers
+               : centers + (number(axis.from) - scaled(number(axis.to))) * 0.5;
   }
 
-  Value clamped(const Stretch& axis, Value places) const { return cast(minimum(maximum(places, 0), number(axis.from - 1)), Type::Int32); }
+  Value clamped(const Stretch& axis, Value places) const {
+    return cast(minimum(maximum(places, 0), number(axis.from - 1)), Type::Int32);
+  }
 
   Value nearest(const Stretch& axis) const {
     const Value at = sources(axis);
-    if (!is_modern_) return clamped(axis, select(axis.numerator < axis.denominator, ceil(at), floor(at)));
-    if (rounding_ == "floor" || rounding_ == "ceil") return clamped(axis, rounding_ == "floor" ? floor(at) : ceil(at));
+    if (!is_modern_)
+      return clamped(axis, select(axis.numerator < axis.denominator, ceil(at), floor(at)));
+    if (rounding_ == "floor" || rounding_ == "ceil")
+      return clamped(axis, rounding_ == "floor" ? floor(at) : ceil(at));
     return clamped(axis, rounding_ == "round_prefer_floor" ? ceil(at - 0.5) : floor(at + 0.5));
   }
 
   Value interpolated(int index) const {
     const Stretch& axis = axes_[index];
-    const Value shrink = call_.flag("antialias") ? minimum(axis.numerator / axis.denominator, 1) : number(1);
+    const Value shrink =
+        call_.flag("antialias") ? minimum(axis.numerator / axis.denominator, 1) : number(1);
     const Dim reach = whole(ceil((mode_ == "cubic" ? 2 : 1) / shrink));
     const Value at = unsqueeze(sources(axis), 1);
     const Value taps = floor(at) + (iota(graph_, reach * 2, Type::Float32) - number(reach - 1));
-    Value weights = mode_ == "cubic" ? cubic_weight((taps - at) * shrink, call_.real("cubic_coeff_a", -0.75F)) : linear_weight((taps - at) * shrink);
+    Value weights = mode_ == "cubic"
+                        ? cubic_weight((taps - at) * shrink, call_.real("cubic_coeff_a", -0.75F))
+                        : linear_weight((taps - at) * shrink);
     const bool excludes = call_.flag("exclude_outside");
     if (excludes) weights = select(logical_and(taps >= 0, taps < number(axis.from)), weights, 0);
-    if (excludes || call_.flag("antialias")) weights = weights / maximum(reduce_sum(weights, {1}), FLT_MIN);
+    if (excludes || call_.flag("antialias"))
+      weights = weights / maximum(reduce_sum(weights, {1}), FLT_MIN);
     weights = cast(reshape(weights, weights.shape() + ones(x_.rank() - 1 - index)), x_.type());
-    return squeeze(reduce_sum(gather(x_, clamped(axis, taps), index) * weights, {index + 1}), {index + 1});
+    return squeeze(reduce_sum(gather(x_, clamped(axis, taps), index) * weights, {index + 1}),
+                   {index + 1});
   }
 
   Value by_tables(int index) const {
@@ -9441,26 +10594,35 @@ class Resizer {
     const Value y = mode_ == "nearest" ? gather(x_, nearest(axis), index) : interpolated(index);
     if (!axis.roi_start) return y;
     const Value at = along_axis(sources(axis), index, y.rank());
-    return select(logical_and(at >= 0, at <= number(axis.from - 1)), y, call_.real("extrapolation_value", 0));
+    return select(logical_and(at >= 0, at <= number(axis.from - 1)), y,
+                  call_.real("extrapolation_value", 0));
   }
 
   bool is_exact(const Stretch& axis, Alignment alignment) const {
     if (axis.is_idle()) return true;
     if (axis.roi_start || axis.to == 0 || axis.from == 0) return false;
-    const bool has_centers = coordinates_ == "half_pixel" || coordinates_ == "half_pixel_symmetric" || (coordinates_ == "pytorch_half_pixel" && (surely_less(1, axis.to) || surely_at_most(axis.from, axis.to)));
+    const bool has_centers = coordinates_ == "half_pixel" ||
+                             coordinates_ == "half_pixel_symmetric" ||
+                             (coordinates_ == "pytorch_half_pixel" &&
+                              (surely_less(1, axis.to) || surely_at_most(axis.from, axis.to)));
     if (mode_ == "linear") {
       if (call_.flag("antialias") && !surely_at_most(axis.from, axis.to)) return false;
       if (alignment == Alignment::Corners) return coordinates_ == "align_corners";
-      return axis.is_ratio_of_sizes && (alignment == Alignment::Centers ? has_centers : coordinates_ == "asymmetric");
+      return axis.is_ratio_of_sizes &&
+             (alignment == Alignment::Centers ? has_centers : coordinates_ == "asymmetric");
     }
     const Value table = nearest(axis);
-    if (!table.is_constant() || !axis.from.is_known()) {  // Repeating each pixel is what all agree on.
-      const bool repeats = has_centers ? rounding_[0] == 'r' : coordinates_ == "asymmetric" && rounding_ == "floor";
-      return repeats && alignment == Alignment::Centers && axis.is_ratio_of_sizes && exact_quotient(axis.to, axis.from);
+    if (!table.is_constant() ||
+        !axis.from.is_known()) {  // Repeating each pixel is what all agree on.
+      const bool repeats =
+          has_centers ? rounding_[0] == 'r' : coordinates_ == "asymmetric" && rounding_ == "floor";
+      return repeats && alignment == Alignment::Centers && axis.is_ratio_of_sizes &&
+             exact_quotient(axis.to, axis.from);
     }
     const Array pixels = elements(table);
     for (int64_t i = 0; i < pixels.size(); ++i) {
-      if (pixels.integer(i) != nearest_pixel(i, axis.from.number(), pixels.size(), alignment)) return false;
+      if (pixels.integer(i) != nearest_pixel(i, axis.from.number(), pixels.size(), alignment))
+        return false;
     }
     return true;
   }
@@ -9468,7 +10630,9 @@ class Resizer {
   /// Takes on the two axes of an image, in either layout, or the last of a signal.
   void try_builtin() {
     const int rank = x_.rank();
-    if (mode_ == "cubic" || rank < 3 || rank > 4 || (x_.type() != Type::Float32 && size_of(x_.type()) > 1)) return;
+    if (mode_ == "cubic" || rank < 3 || rank > 4 ||
+        (x_.type() != Type::Float32 && size_of(x_.type()) > 1))
+      return;
     const bool is_nhwc = rank == 4 && !axes_[1].is_idle() && axes_[3].is_idle();
     Stretch flat{1, 1, {}, {}, {}, {}};
     Stretch& height = rank == 3 ? flat : axes_[is_nhwc ? 1 : 2];
@@ -9477,7 +10641,8 @@ class Resizer {
     for (const Alignment alignment : {Alignment::Origin, Alignment::Centers, Alignment::Corners}) {
       if (!is_exact(height, alignment) || !is_exact(width, alignment)) continue;
       const Value image = is_nhwc ? x_ : channels_last(rank == 3 ? unsqueeze(x_, 2) : x_);
-      x_ = resize_nhwc(mode_ == "linear" ? kResizeBilinear : kResizeNearest, image, height.to, width.to, alignment);
+      x_ = resize_nhwc(mode_ == "linear" ? kResizeBilinear : kResizeNearest, image, height.to,
+                       width.to, alignment);
       if (!is_nhwc) x_ = rank == 3 ? squeeze(channels_first(x_), {2}) : channels_first(x_);
       height = width = flat;
       return;
@@ -9499,11 +10664,18 @@ class Resizer {
 namespace ops {
 
 struct Resize {
-  static constexpr OpInfo info{"Resize", 10, "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value keep_aspect_ratio_policy mode nearest_mode", "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR GATHER"};
+  static constexpr OpInfo info{
+      "Resize", 10,
+      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+      "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR GATHER"};
   static Value build(Call& call) { return resizing::Resizer(call).run(); }
 };
 
-struct Upsample : Resize { static constexpr OpInfo info{"Upsample", 7, "mode scales", "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR GATHER"}; };
+struct Upsample : Resize {
+  static constexpr OpInfo info{"Upsample", 7, "mode scales",
+                               "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR GATHER"};
+};
 
 }  // namespace ops
 ONNX2LITE_DETAIL_END
@@ -9532,7 +10704,9 @@ inline Taps taps_around(Value at, std::string_view mode) {
   return taps;
 }
 
-inline Value within(Value position, Dim length) { return minimum(maximum(position, 0), dim_like(position, length - 1)); }
+inline Value within(Value position, Dim length) {
+  return minimum(maximum(position, 0), dim_like(position, length - 1));
+}
 
 /// Positions outside the axis count for nothing.
 inline Taps with_zeros_outside(Taps taps, Dim length) {
@@ -9545,7 +10719,8 @@ inline Taps with_zeros_outside(Taps taps, Dim length) {
 
 /// Combines the pixels of x, which is [N, C, ...], at every choice of one tap per axis. `image`
 /// says from which of the N each comes. The result has the taps' shape, then the channels.
-inline Value sample(Value x, Value image, Span<const Taps> axes, Value (*combine)(Value, Value) = operator+) {
+inline Value sample(Value x, Value image, Span<const Taps> axes,
+                    Value (*combine)(Value, Value) = operator+) {
   Graph& graph = x.graph();
   const Value rows = reshape(channels_last(x), {product(x.shape().without(1)), x.dim(1)});
   int64_t corners = 1;
@@ -9577,13 +10752,16 @@ inline Value reflected(Value position, Dim length, bool about_centers) {
 namespace ops {
 
 struct GridSample {
-  static constexpr OpInfo info{"GridSample", 16, "align_corners mode padding_mode", "GATHER MUL ADD"};
+  static constexpr OpInfo info{"GridSample", 16, "align_corners mode padding_mode",
+                               "GATHER MUL ADD"};
   static Value build(Call& call) {
     using namespace sampling;
     const Value x = call.input(0, 3);
     const Value grid = call.input(1);
     const int rank = x.rank() - 2;
-    call.require(grid.rank() == x.rank() && grid.dim(-1) == rank, {"the grid must have ", x.rank(), " axes, the last of length ", rank, ", but is ", grid.shape()});
+    call.require(grid.rank() == x.rank() && grid.dim(-1) == rank,
+                 {"the grid must have ", x.rank(), " axes, the last of length ", rank, ", but is ",
+                  grid.shape()});
     std::string_view mode = call.choice("mode", "linear nearest cubic bilinear bicubic");
     if (mode[0] == 'b') mode.remove_prefix(2);
     const std::string_view padding = call.choice("padding_mode", "zeros border reflection");
@@ -9592,14 +10770,21 @@ struct GridSample {
     for (int i = 0; i < rank; ++i) {
       const Dim length = x.dim(2 + i);
       const Value unit = part_at(grid, rank + 1, rank - 1 - i) + 1;
-      axes[i] = taps_around(has_corners ? unit * 0.5 * dim_like(grid, length - 1) : (unit * dim_like(grid, length) - 1) * 0.5, mode);
+      axes[i] = taps_around(has_corners ? unit * 0.5 * dim_like(grid, length - 1)
+                                        : (unit * dim_like(grid, length) - 1) * 0.5,
+                            mode);
       if (padding == "zeros") axes[i] = with_zeros_outside(axes[i], length);
       for (Tap& tap : axes[i]) {
-        if (padding != "zeros") tap.position = within(padding == "border" ? tap.position : reflected(tap.position, length, has_corners), length);
+        if (padding != "zeros")
+          tap.position = within(
+              padding == "border" ? tap.position : reflected(tap.position, length, has_corners),
+              length);
       }
     }
     const Value real = is_float(x.type()) ? x : cast(x, Type::Float32);
-    return cast(channels_first(sample(real, along_axis(iota(call.graph, x.dim(0)), 0, rank + 1), axes)), x.type());
+    return cast(
+        channels_first(sample(real, along_axis(iota(call.graph, x.dim(0)), 0, rank + 1), axes)),
+        x.type());
   }
 };
 
@@ -9609,12 +10794,17 @@ struct AffineGrid {
     const Value theta = call.input(0, 3, 3);
     const Shape size = Shape(dims_in(call.input(1))).from(2);
     const int rank = size.size();
-    call.require(theta.dim(1) == rank && theta.dim(2) == rank + 1, {"theta ", theta.shape(), " does not fit ", rank, " spatial axes"});
-    const auto column = [&](int index) { return reshape(part_at(theta, 2, index), Shape{theta.dim(0)} + ones(rank) + Shape{rank}); };
+    call.require(theta.dim(1) == rank && theta.dim(2) == rank + 1,
+                 {"theta ", theta.shape(), " does not fit ", rank, " spatial axes"});
+    const auto column = [&](int index) {
+      return reshape(part_at(theta, 2, index), Shape{theta.dim(0)} + ones(rank) + Shape{rank});
+    };
     Value grid = column(rank);
     for (int i = 0; i < rank; ++i) {
       const Value doubled = iota(call.graph, size[i], theta.type()) * 2;
-      const Value unit = call.flag("align_corners") ? doubled / dim_like(theta, maximum(size[i] - 1, 1)) : (doubled + 1) / dim_like(theta, size[i]);
+      const Value unit = call.flag("align_corners")
+                             ? doubled / dim_like(theta, maximum(size[i] - 1, 1))
+                             : (doubled + 1) / dim_like(theta, size[i]);
       grid = grid + column(rank - 1 - i) * along_axis(unit - 1, 1 + i, rank + 2);
     }
     return grid;
@@ -9622,13 +10812,19 @@ struct AffineGrid {
 };
 
 struct RoiAlign {
-  static constexpr OpInfo info{"RoiAlign", 10, "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale", "GATHER MUL SUM"};
+  static constexpr OpInfo info{
+      "RoiAlign", 10,
+      "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
+      "GATHER MUL SUM"};
   static Value build(Call& call) {
     using namespace sampling;
     Graph& graph = call.graph;
     const Value x = call.input(0, 4, 4);
-    const bool has_centers = call.opset >= 16 && call.choice("coordinate_transformation_mode", "half_pixel output_half_pixel") == "half_pixel";
-    const Value corners = call.input(1, 2, 2) * call.real("spatial_scale", 1) - (has_centers ? 0.5 : 0);
+    const bool has_centers =
+        call.opset >= 16 && call.choice("coordinate_transformation_mode",
+                                        "half_pixel output_half_pixel") == "half_pixel";
+    const Value corners =
+        call.input(1, 2, 2) * call.real("spatial_scale", 1) - (has_centers ? 0.5 : 0);
     const int64_t ratio = call.integer("sampling_ratio", 0);
     const Span<Taps> axes = graph.arena.array<Taps>(2);
     Value cells = scalar_like(x, 1);
@@ -9640,25 +10836,34 @@ struct RoiAlign {
       const Value extent = along_axis(part_at(corners, 1, 3 - i), 0, 5) - start;
       const Value bin = (has_centers ? extent : maximum(extent, 1)) / static_cast<double>(bins);
       const Value count = ratio > 0 ? scalar_like(x, static_cast<double>(ratio)) : ceil(bin);
-      const Dim most = maximum(dims_in(cast(reduce_max(count, all_axes(count.rank())), Type::Int32))[0], 1);
+      const Dim most =
+          maximum(dims_in(cast(reduce_max(count, all_axes(count.rank())), Type::Int32))[0], 1);
       const Value steps = along_axis(iota(graph, most, x.type()), 2 + 2 * i, 5);
-      const Value at = start + along_axis(iota(graph, bins, x.type()), 1 + 2 * i, 5) * bin + (steps + 0.5) * bin / maximum(count, 1);
-      const Value counts = cast(logical_and(steps < count, logical_and(at >= -1, at <= dim_like(x, x.dim(2 + i)))), x.type());
+      const Value at = start + along_axis(iota(graph, bins, x.type()), 1 + 2 * i, 5) * bin +
+                       (steps + 0.5) * bin / maximum(count, 1);
+      const Value counts =
+          cast(logical_and(steps < count, logical_and(at >= -1, at <= dim_like(x, x.dim(2 + i)))),
+               x.type());
       axes[i] = taps_around(within(at, x.dim(2 + i)), "linear");
       for (Tap& tap : axes[i]) tap = {within(tap.position, x.dim(2 + i)), tap.weight * counts};
       cells = cells * maximum(count, 1);
       is_sampled = logical_and(is_sampled, steps < maximum(count, 1));
     }
     const Value image = along_axis(cast(call.input(2), Type::Int32), 0, 5);
-    const Value y = call.choice("mode", "avg max") == "avg"
-                        ? reduce_sum(sample(x, image, axes), {2, 4}) / unsqueeze(cells, cells.rank())
-                        : reduce_max(select(unsqueeze(is_sampled, 5), sample(x, image, axes, maximum), -FLT_MAX), {2, 4});
+    const Value y =
+        call.choice("mode", "avg max") == "avg"
+            ? reduce_sum(sample(x, image, axes), {2, 4}) / unsqueeze(cells, cells.rank())
+            : reduce_max(
+                  select(unsqueeze(is_sampled, 5), sample(x, image, axes, maximum), -FLT_MAX),
+                  {2, 4});
     return channels_first(squeeze(y, {2, 4}));
   }
 };
 
 struct DeformConv {
-  static constexpr OpInfo info{"DeformConv", 19, "dilations group kernel_shape offset_group pads strides", "GATHER FULLY_CONNECTED", "2-D only"};
+  static constexpr OpInfo info{"DeformConv", 19,
+                               "dilations group kernel_shape offset_group pads strides",
+                               "GATHER FULLY_CONNECTED", "2-D only"};
   static Value build(Call& call) {
     using namespace sampling;
     Graph& graph = call.graph;
@@ -9675,14 +10880,21 @@ struct DeformConv {
     const Shape grid = weights.shape().from(2) + positions;
     const Span<Taps> axes = graph.arena.array<Taps>(2);
     for (int i = 0; i < 2; ++i) {
-      const Value regular = positions_along(graph, grid, i) * dim_scalar(graph, window[i].dilation) + positions_along(graph, grid, 2 + i) * dim_scalar(graph, window[i].stride) - dim_scalar(graph, window[i].before);
-      const Value at = part_at(offsets, 2, i) + reshape(broadcast_to(cast(regular, x.type()), grid), {kernel, pixels});
+      const Value regular =
+          positions_along(graph, grid, i) * dim_scalar(graph, window[i].dilation) +
+          positions_along(graph, grid, 2 + i) * dim_scalar(graph, window[i].stride) -
+          dim_scalar(graph, window[i].before);
+      const Value at = part_at(offsets, 2, i) +
+                       reshape(broadcast_to(cast(regular, x.type()), grid), {kernel, pixels});
       axes[i] = with_zeros_outside(taps_around(at, "linear"), x.dim(2 + i));
     }
-    Value columns = sample(reshape(x, {images, floor_div(x.dim(1), parts), x.dim(2), x.dim(3)}), along_axis(iota(graph, images), 0, 3), axes);
-    if (const Value mask = call.optional_input(4)) columns = columns * reshape(mask, {images, kernel, pixels, 1});
+    Value columns = sample(reshape(x, {images, floor_div(x.dim(1), parts), x.dim(2), x.dim(3)}),
+                           along_axis(iota(graph, images), 0, 3), axes);
+    if (const Value mask = call.optional_input(4))
+      columns = columns * reshape(mask, {images, kernel, pixels, 1});
     const Dim depth = weights.dim(1) * kernel;
-    const Value y = matmul(reshape(weights, {groups, floor_div(weights.dim(0), groups), depth}), reshape(channels_first(columns), {x.dim(0), groups, depth, pixels}));
+    const Value y = matmul(reshape(weights, {groups, floor_div(weights.dim(0), groups), depth}),
+                           reshape(channels_first(columns), {x.dim(0), groups, depth, pixels}));
     const Value result = reshape(y, Shape{x.dim(0), weights.dim(0)} + positions);
     return call.optional_input(3) ? result + along_axis(call.input(3), 1, 4) : result;
   }
@@ -9710,7 +10922,9 @@ struct Complex {
 /// RFFT2D takes powers of two only (kernels/rfft2d.cc). Short transforms are faster as products.
 inline bool suits_builtin(Value x) {
   const Dim length = x.dim(-1);
-  return x.graph().options.target == Target::LiteRt && x.type() == Type::Float32 && !x->constant && length.is_known() && length.number() >= 64 && (length.number() & (length.number() - 1)) == 0;
+  return x.graph().options.target == Target::LiteRt && x.type() == Type::Float32 && !x->constant &&
+         length.is_known() && length.number() >= 64 &&
+         (length.number() & (length.number() - 1)) == 0;
 }
 
 /// The first `bins` frequencies of a real signal along the last axis.
@@ -9719,17 +10933,22 @@ inline Complex of_real(Value x, Dim bins) {
   const Dim length = x.dim(-1);
   const Value frequencies = iota(graph, bins);
   if (!suits_builtin(x)) {
-    if (surely_less(46340, length)) unsupported(graph, {"a transform of length ", length, " must be a power of two"});
-    const Value turns = floor_mod(unsqueeze(iota(graph, length), 1) * frequencies, dim_scalar(graph, length));
+    if (surely_less(46340, length))
+      unsupported(graph, {"a transform of length ", length, " must be a power of two"});
+    const Value turns =
+        floor_mod(unsqueeze(iota(graph, length), 1) * frequencies, dim_scalar(graph, length));
     const Value angles = cast(turns, x.type()) * (-2 * kPi / dim_like(x, length));
     return {matmul(x, cos(angles)), matmul(x, sin(angles))};
   }
   const Dim half = floor_div(length, 2) + 1;
   const Dim rows = product(x.shape().first(x.rank() - 1));
-  const Value spectrum = emit(kRfft, {reshape(x, {rows, 1, length}), dim_list(graph, {1, length})}, {Type::Complex64, {rows, 1, half}});
+  const Value spectrum = emit(kRfft, {reshape(x, {rows, 1, length}), dim_list(graph, {1, length})},
+                              {Type::Complex64, {rows, 1, half}});
   const Value mirrored = minimum(frequencies, dim_scalar(graph, length) - frequencies);
   const auto part = [&](const Primitive& primitive) {
-    return gather(reshape(emit(primitive, {spectrum}, {Type::Float32, spectrum.shape()}), x.shape().with(x.rank() - 1, half)), mirrored, x.rank() - 1);
+    return gather(reshape(emit(primitive, {spectrum}, {Type::Float32, spectrum.shape()}),
+                          x.shape().with(x.rank() - 1, half)),
+                  mirrored, x.rank() - 1);
   };
   return {part(kReal), part(kImag) * select(equal(mirrored, frequencies), 1, scalar_like(x, -1))};
 }
@@ -9738,7 +10957,8 @@ inline Complex of_real(Value x, Dim bins) {
 inline Value transform(Value x, bool is_one_sided, bool is_inverse) {
   const int last = x.rank() - 1;
   const int64_t parts = fixed(x.dim(last));
-  require(x.graph(), parts == 1 || parts == 2, {"the last axis must have length 1 or 2, not ", parts});
+  require(x.graph(), parts == 1 || parts == 2,
+          {"the last axis must have length 1 or 2, not ", parts});
   const Dim length = x.dim(last - 1);
   const Dim bins = is_one_sided ? floor_div(length, 2) + 1 : length;
   Complex y = of_real(part_at(x, last, 0), bins);
@@ -9746,16 +10966,19 @@ inline Value transform(Value x, bool is_one_sided, bool is_inverse) {
     const Complex other = of_real(is_inverse ? -part_at(x, last, 1) : part_at(x, last, 1), bins);
     y = {y.real - other.imaginary, y.imaginary + other.real};
   }
-  return is_inverse ? stack({y.real, -y.imaginary}, last) / dim_like(x, length) : stack({y.real, y.imaginary}, last);
+  return is_inverse ? stack({y.real, -y.imaginary}, last) / dim_like(x, length)
+                    : stack({y.real, y.imaginary}, last);
 }
 
 /// a[0] - a[1] cos(t) + a[2] cos(2t)
 inline void cosine_window(Call& call, Span<const double> a) {
   Graph& graph = call.graph;
   const Dim size = maximum(call.size_input(0), 0);
-  const Value period = dim_scalar(graph, call.flag("periodic", true) ? size : size - 1, Type::Float32);
+  const Value period =
+      dim_scalar(graph, call.flag("periodic", true) ? size : size - 1, Type::Float32);
   const Value angles = iota(graph, size, Type::Float32) * (2 * kPi / period);
-  call.set_typed_output(0, cast(cos(angles) * -a[1] + cos(angles * 2) * a[2] + a[0], call.type("output_datatype", Type::Float32)));
+  call.set_typed_output(0, cast(cos(angles) * -a[1] + cos(angles * 2) * a[2] + a[0],
+                                call.type("output_datatype", Type::Float32)));
 }
 
 }  // namespace fourier
@@ -9763,26 +10986,39 @@ inline void cosine_window(Call& call, Span<const double> a) {
 namespace ops {
 
 struct DFT {
-  static constexpr OpInfo info{"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED", "a constant axis; no one-sided inverse"};
+  static constexpr OpInfo info{"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED",
+                               "a constant axis; no one-sided inverse"};
   static Value build(Call& call) {
     Value x = call.input(0, 2);
-    if (call.flag("inverse") && call.flag("onesided")) call.unsupported({"a one-sided inverse is not supported"});
-    const int axis = call.axis(call.optional_input(2) ? call.size_input(2) : call.integer("axis", call.opset < 20 ? 1 : -2), x.rank());
+    if (call.flag("inverse") && call.flag("onesided"))
+      call.unsupported({"a one-sided inverse is not supported"});
+    const int axis =
+        call.axis(call.optional_input(2) ? call.size_input(2)
+                                         : call.integer("axis", call.opset < 20 ? 1 : -2),
+                  x.rank());
     call.require(axis < x.rank() - 1, {"the last axis holds the real and imaginary parts"});
-    if (call.optional_input(1)) x = pad_or_crop(x, zeros(x.rank()), zeros(x.rank()).with(axis, call.size_input(1) - x.dim(axis)));
-    return move_axis(fourier::transform(move_axis(x, axis, x.rank() - 2), call.flag("onesided"), call.flag("inverse")), x.rank() - 2, axis);
+    if (call.optional_input(1))
+      x = pad_or_crop(x, zeros(x.rank()),
+                      zeros(x.rank()).with(axis, call.size_input(1) - x.dim(axis)));
+    return move_axis(fourier::transform(move_axis(x, axis, x.rank() - 2), call.flag("onesided"),
+                                        call.flag("inverse")),
+                     x.rank() - 2, axis);
   }
 };
 
 struct STFT {
   static constexpr OpInfo info{"STFT", 17, "onesided", "GATHER RFFT2D FULLY_CONNECTED"};
   static Value build(Call& call) {
-    const Value signal = call.input(0, 2, 3).rank() == 2 ? unsqueeze(call.input(0), 2) : call.input(0);
+    const Value signal =
+        call.input(0, 2, 3).rank() == 2 ? unsqueeze(call.input(0), 2) : call.input(0);
     const Value window = call.optional_input(2);
     const Dim step = maximum(call.size_input(1), 1);
     const Dim length = window ? window.size() : maximum(call.size_input(3), 1);
     const Dim count = floor_div(signal.dim(1) - length, step) + 1;
-    Value frames = gather(signal, unsqueeze(iota(call.graph, count) * dim_scalar(call.graph, step), 1) + iota(call.graph, length), 1);
+    Value frames = gather(signal,
+                          unsqueeze(iota(call.graph, count) * dim_scalar(call.graph, step), 1) +
+                              iota(call.graph, length),
+                          1);
     if (window) frames = frames * unsqueeze(flatten(window), 1);
     return fourier::transform(frames, call.flag("onesided", true), false);
   }
@@ -9809,15 +11045,20 @@ struct MelWeightMatrix {
     Graph& graph = call.graph;
     const Dim bands = maximum(call.size_input(0), 0);
     const Dim length = maximum(call.size_input(1), 0);
-    const Type type = all_of(call.inputs(), [](Value x) { return x.is_constant(); }) ? Type::Float64 : Type::Float32;
+    const Type type = all_of(call.inputs(), [](Value x) { return x.is_constant(); })
+                          ? Type::Float64
+                          : Type::Float32;
     const auto number = [&](int index) { return cast(reshape(call.input(index), {}), type); };
     const Value low = log(number(3) / 700 + 1);
     const Value step = (log(number(4) / 700 + 1) - low) / dim_scalar(graph, bands + 2, type);
-    const Value edges = floor((exp(iota(graph, bands + 2, type) * step + low) - 1) * 700 * dim_scalar(graph, length + 1, type) / number(2));
+    const Value edges = floor((exp(iota(graph, bands + 2, type) * step + low) - 1) * 700 *
+                              dim_scalar(graph, length + 1, type) / number(2));
     const Value center = slice_axis(edges, 0, 1, bands);
     const Value offset = unsqueeze(iota(graph, floor_div(length, 2) + 1, type), 1) - center;
-    const Value width = select(offset < 0, center - slice_axis(edges, 0, 0, bands), slice_axis(edges, 0, 2, bands) - center);
-    call.set_typed_output(0, cast(relu(1 - abs(offset) / maximum(width, 1)), call.type("output_datatype", Type::Float32)));
+    const Value width = select(offset < 0, center - slice_axis(edges, 0, 0, bands),
+                               slice_axis(edges, 0, 2, bands) - center);
+    call.set_typed_output(0, cast(relu(1 - abs(offset) / maximum(width, 1)),
+                                  call.type("output_datatype", Type::Float32)));
   }
 };
 
@@ -9830,15 +11071,18 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 /// The value for each axis of a list that goes with `axes`, which are all axes if there are none.
-inline Shape by_axis(const Call& call, Span<const Dim> values, Span<const Dim> axes, const Shape& defaults) {
+inline Shape by_axis(const Call& call, Span<const Dim> values, Span<const Dim> axes,
+                     const Shape& defaults) {
   const int rank = defaults.size();
-  call.require(axes.empty() ? values.size() <= rank : values.size() == axes.size(), {"the list ", values, " does not fit the axes"});
+  call.require(axes.empty() ? values.size() <= rank : values.size() == axes.size(),
+               {"the list ", values, " does not fit the axes"});
   Shape result = defaults;
   for (int i = 0; i < values.size(); ++i) {
     const Dim listed = axes.empty() ? i : axes[i];
     const Shape flags = axis_flags(call, {listed}, rank);
     for (int axis = 0; axis < rank; ++axis) {
-      result[axis] = flags[axis] == 1 ? values[i] : result[axis] + flags[axis] * (values[i] - defaults[axis]);
+      result[axis] =
+          flags[axis] == 1 ? values[i] : result[axis] + flags[axis] * (values[i] - defaults[axis]);
     }
   }
   return result;
@@ -9851,7 +11095,8 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
   assume_at_least(call.graph, length, 0);
   const Dim back = one_if_less(step, 0);
   const auto bound = [&](Dim given, Dim low) {
-    if (given.is_known() && std::abs(given.number()) >= INT32_MAX) return given.number() < 0 ? low : length - back;
+    if (given.is_known() && std::abs(given.number()) >= INT32_MAX)
+      return given.number() < 0 ? low : length - back;
     return minimum(maximum(given + one_if_less(given, 0) * length, low), length - back);
   };
   start = bound(start, 0);
@@ -9859,8 +11104,11 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
   step = clamp(step, -INT32_MAX, INT32_MAX);
   const Dim count = maximum(-floor_div(start - end, step), 0);
   if (back == 0) return slice_axis(x, axis, count == 0 ? 0 : start, count, step);
-  if (back == 1) return slice_axis(reverse(x, axis), axis, count == 0 ? 0 : length - 1 - start, count, -step);
-  return gather(x, iota(call.graph, count) * dim_scalar(call.graph, step) + dim_scalar(call.graph, start), axis);
+  if (back == 1)
+    return slice_axis(reverse(x, axis), axis, count == 0 ? 0 : length - 1 - start, count, -step);
+  return gather(
+      x, iota(call.graph, count) * dim_scalar(call.graph, step) + dim_scalar(call.graph, start),
+      axis);
 }
 
 /// Pads one axis with copies of its elements. The widths are not negative.
@@ -9870,9 +11118,11 @@ inline Value pad_with_copies(Value x, int axis, Dim before, Dim after, std::stri
   if (before == 0 && after == 0) return x;
   require(graph, length != 0, {"an empty axis can be padded with a constant only"});
   constexpr int kFewCopies = 2;
-  if (mode == "edge" && surely_at_most(maximum(before, after), kFewCopies) && all_known({before, after})) {
+  if (mode == "edge" && surely_at_most(maximum(before, after), kFewCopies) &&
+      all_known({before, after})) {
     Vector<Value> parts(graph.arena);
-    for (int64_t i = -before.number(); i <= after.number(); ++i) parts.push_back(i == 0 ? x : slice_axis(x, axis, i < 0 ? 0 : length - 1, 1));
+    for (int64_t i = -before.number(); i <= after.number(); ++i)
+      parts.push_back(i == 0 ? x : slice_axis(x, axis, i < 0 ? 0 : length - 1, 1));
     return concat(parts, axis);
   }
   const Value places = iota(graph, before + length + after) - dim_scalar(graph, before);
@@ -9896,7 +11146,8 @@ struct Split {
     const int axis = call.axis_of(x, 0);
     const int count = call.output_count();
     const Span<const Dim> sizes = call.list("split", 1);
-    call.require(count > 0 && (sizes.empty() || sizes.size() == count), {"the sizes ", sizes, " do not fit ", count, " outputs"});
+    call.require(count > 0 && (sizes.empty() || sizes.size() == count),
+                 {"the sizes ", sizes, " do not fit ", count, " outputs"});
     Dim first = 0;
     for (int i = 0; i < count; ++i) {
       const Dim even = i + 1 < count ? ceil_div(x.dim(axis), count) : x.dim(axis) - first;
@@ -9904,7 +11155,8 @@ struct Split {
       call.set_output(i, slice_axis(x, axis, first, size));
       first = first + size;
     }
-    call.require(!surely_differ(first, x.dim(axis)), {"the sizes ", sizes, " do not add up to ", x.dim(axis)});
+    call.require(!surely_differ(first, x.dim(axis)),
+                 {"the sizes ", sizes, " do not add up to ", x.dim(axis)});
   }
 };
 
@@ -9917,7 +11169,8 @@ struct Slice {
     const Shape ends = by_axis(call, call.list("ends", 2), axes, x.shape());
     const Span<const Dim> given = call.list("steps", 4);
     const Shape steps = given.empty() ? ones(x.rank()) : by_axis(call, given, axes, ones(x.rank()));
-    for (int axis = 0; axis < x.rank(); ++axis) x = python_slice(call, x, axis, starts[axis], ends[axis], steps[axis]);
+    for (int axis = 0; axis < x.rank(); ++axis)
+      x = python_slice(call, x, axis, starts[axis], ends[axis], steps[axis]);
     return x;
   }
 };
@@ -9934,7 +11187,10 @@ struct Pad {
     Shape after = by_axis(call, widths.from(count), axes, zeros(x.rank()));
     const std::string_view mode = call.choice("mode", "constant reflect edge wrap");
     const Value filler = call.optional_input(2);
-    if (mode == "constant") return pad_or_crop(x, before, after, filler && filler.size() != 0 ? filler : scalar_like(x, call.real("value", 0)));
+    if (mode == "constant")
+      return pad_or_crop(
+          x, before, after,
+          filler && filler.size() != 0 ? filler : scalar_like(x, call.real("value", 0)));
     bool is_builtin = mode == "reflect";
     for (int axis = 0; axis < x.rank(); ++axis) {
       const Dim first = maximum(-before[axis], 0);
@@ -9946,7 +11202,8 @@ struct Pad {
       is_builtin &= widest == 0 || x.dim(axis) != 1;
     }
     if (is_builtin) return mirror_pad(x, before, after);
-    for (int axis = 0; axis < x.rank(); ++axis) x = pad_with_copies(x, axis, before[axis], after[axis], mode);
+    for (int axis = 0; axis < x.rank(); ++axis)
+      x = pad_with_copies(x, axis, before[axis], after[axis], mode);
     return x;
   }
 };
@@ -9971,7 +11228,8 @@ struct Trilu {
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const Shape matrix = x.shape().from(x.rank() - 2);
-    const Dim offset = call.optional_input(1) ? clamp(call.size_input(1), -matrix[0], matrix[1]) : 0;
+    const Dim offset =
+        call.optional_input(1) ? clamp(call.size_input(1), -matrix[0], matrix[1]) : 0;
     const Value diagonal = positions_along(call.graph, matrix, 0) + dim_scalar(call.graph, offset);
     const Value columns = positions_along(call.graph, matrix, 1);
     return select(call.flag("upper", true) ? diagonal <= columns : columns <= diagonal, x, 0);
@@ -9989,10 +11247,14 @@ namespace trigonometry {
 
 inline constexpr double kLogOfTwo = 0.69314718055994530942;
 
-/// log(1 + x). Dividing by what was really added undoes the rounding of the sum.
+/// log(1 + x). Near 0 the sum would round and XNNPACK's LOG errs, so there it is the series of
+/// 2 atanh(x / (x + 2)).
 inline Value log1p(Value x) {
-  const Value sum = x + 1;
-  return select(x > 1, log(sum), select(equal(sum, 1), x, log(sum) * (x / (sum - 1))));
+  const Value s = x / (x + 2);
+  return select(
+      abs(x) < 0.5,
+      s * polynomial(square(s), {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13}),
+      log(x + 1));
 }
 
 inline Value tan(Value x) { return sin(x) / cos(x); }
@@ -10009,7 +11271,9 @@ inline Value cosh(Value x) {
 inline Value sinh(Value x) { return tanh(x) * cosh(x); }
 
 /// log(x + root) from `small`, which is x + root - 1, until the square in the root would overflow.
-inline Value log_of_sum(Value x, Value small) { return select(x > 1e9, log(x) + kLogOfTwo, log1p(small)); }
+inline Value log_of_sum(Value x, Value small) {
+  return select(x > 1e9, log(x) + kLogOfTwo, log1p(small));
+}
 
 inline Value asinh(Value x) {
   const Value a = abs(x);
@@ -10023,17 +11287,39 @@ inline Value atanh(Value x) { return (log1p(x) - log1p(-x)) * 0.5; }
 
 namespace ops {
 
-struct Sin : Unary<sin> { static constexpr OpInfo info{"Sin", 7, "", "SIN"}; };
-struct Cos : Unary<cos> { static constexpr OpInfo info{"Cos", 7, "", "COS"}; };
-struct Tan : Unary<trigonometry::tan> { static constexpr OpInfo info{"Tan", 7, "", "SIN COS DIV"}; };
-struct Asin : Unary<trigonometry::asin> { static constexpr OpInfo info{"Asin", 7, "", "ATAN2"}; };
-struct Acos : Unary<trigonometry::acos> { static constexpr OpInfo info{"Acos", 7, "", "ATAN2"}; };
-struct Atan : Unary<trigonometry::atan> { static constexpr OpInfo info{"Atan", 7, "", "ATAN2"}; };
-struct Sinh : Unary<trigonometry::sinh> { static constexpr OpInfo info{"Sinh", 9, "", "EXP TANH"}; };
-struct Cosh : Unary<trigonometry::cosh> { static constexpr OpInfo info{"Cosh", 9, "", "EXP"}; };
-struct Asinh : Unary<trigonometry::asinh> { static constexpr OpInfo info{"Asinh", 9, "", "LOG SQRT"}; };
-struct Acosh : Unary<trigonometry::acosh> { static constexpr OpInfo info{"Acosh", 9, "", "LOG SQRT"}; };
-struct Atanh : Unary<trigonometry::atanh> { static constexpr OpInfo info{"Atanh", 9, "", "LOG"}; };
+struct Sin : Unary<sin> {
+  static constexpr OpInfo info{"Sin", 7, "", "SIN"};
+};
+struct Cos : Unary<cos> {
+  static constexpr OpInfo info{"Cos", 7, "", "COS"};
+};
+struct Tan : Unary<trigonometry::tan> {
+  static constexpr OpInfo info{"Tan", 7, "", "SIN COS DIV"};
+};
+struct Asin : Unary<trigonometry::asin> {
+  static constexpr OpInfo info{"Asin", 7, "", "ATAN2"};
+};
+struct Acos : Unary<trigonometry::acos> {
+  static constexpr OpInfo info{"Acos", 7, "", "ATAN2"};
+};
+struct Atan : Unary<trigonometry::atan> {
+  static constexpr OpInfo info{"Atan", 7, "", "ATAN2"};
+};
+struct Sinh : Unary<trigonometry::sinh> {
+  static constexpr OpInfo info{"Sinh", 9, "", "EXP TANH"};
+};
+struct Cosh : Unary<trigonometry::cosh> {
+  static constexpr OpInfo info{"Cosh", 9, "", "EXP"};
+};
+struct Asinh : Unary<trigonometry::asinh> {
+  static constexpr OpInfo info{"Asinh", 9, "", "LOG SQRT"};
+};
+struct Acosh : Unary<trigonometry::acosh> {
+  static constexpr OpInfo info{"Acosh", 9, "", "LOG SQRT"};
+};
+struct Atanh : Unary<trigonometry::atanh> {
+  static constexpr OpInfo info{"Atanh", 9, "", "LOG"};
+};
 
 }  // namespace ops
 ONNX2LITE_DETAIL_END
@@ -10071,7 +11357,8 @@ template <class List, class Removed>
 struct Difference;
 
 template <template <class...> class List, class... A, class... B>
-struct Difference<List<A...>, List<B...>> : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
+struct Difference<List<A...>, List<B...>>
+    : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
 
 template <class First, class... Rest>
 struct Union {
@@ -10079,7 +11366,8 @@ struct Union {
 };
 
 template <class A, class B, class... Rest>
-struct Union<A, B, Rest...> : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
+struct Union<A, B, Rest...>
+    : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
 
 }  // namespace detail
 
@@ -10107,30 +11395,81 @@ using Without = typename detail::Difference<List, Removed>::Type;
 namespace onnx2lite {
 
 /// Arithmetic, logic, activations, reductions, normalizations and matrix products.
-using MathOps = OpSet<ops::Add, ops::Sub, ops::Mul, ops::Div, ops::Sum, ops::Max, ops::Min, ops::Neg, ops::Abs, ops::Sign, ops::Floor, ops::Ceil, ops::Round, ops::Sqrt, ops::Exp, ops::Log, ops::Erf, ops::Mean, ops::Reciprocal, ops::Mod, ops::Pow, ops::Equal, ops::Less, ops::Greater, ops::LessOrEqual, ops::GreaterOrEqual, ops::And, ops::Or, ops::Xor, ops::Not, ops::Where, ops::IsNaN, ops::IsInf, ops::Cast, ops::CastLike, ops::Relu, ops::Sigmoid, ops::Tanh, ops::HardSwish, ops::Softplus, ops::Softsign, ops::Softmax, ops::LogSoftmax, ops::Hardmax, ops::LeakyRelu, ops::PRelu, ops::Elu, ops::Selu, ops::Celu, ops::HardSigmoid, ops::ThresholdedRelu, ops::Shrink, ops::Gelu, ops::Mish, ops::Swish, ops::Clip, ops::Sin, ops::Cos, ops::Tan, ops::Asin, ops::Acos, ops::Atan, ops::Sinh, ops::Cosh, ops::Asinh, ops::Acosh, ops::Atanh, ops::BitwiseAnd, ops::BitwiseOr, ops::BitwiseXor, ops::BitwiseNot, ops::BitShift, ops::ReduceSum, ops::ReduceMean, ops::ReduceProd, ops::ReduceMax, ops::ReduceMin, ops::ReduceL1, ops::ReduceL2, ops::ReduceSumSquare, ops::ReduceLogSum, ops::ReduceLogSumExp, ops::ArgMax, ops::ArgMin, ops::CumSum, ops::TopK, ops::BatchNormalization, ops::InstanceNormalization, ops::GroupNormalization, ops::LayerNormalization, ops::RMSNormalization, ops::SimplifiedLayerNormalization, ops::MeanVarianceNormalization, ops::LpNormalization, ops::LRN, ops::MatMul, ops::Gemm, ops::Det, ops::Einsum, ops::NegativeLogLikelihoodLoss, ops::SoftmaxCrossEntropyLoss, ops::RandomUniform, ops::RandomNormal, ops::RandomUniformLike, ops::RandomNormalLike, ops::Bernoulli>;
+using MathOps =
+    OpSet<ops::Add, ops::Sub, ops::Mul, ops::Div, ops::Sum, ops::Max, ops::Min, ops::Neg, ops::Abs,
+          ops::Sign, ops::Floor, ops::Ceil, ops::Round, ops::Sqrt, ops::Exp, ops::Log, ops::Erf,
+          ops::Mean, ops::Reciprocal, ops::Mod, ops::Pow, ops::Equal, ops::Less, ops::Greater,
+          ops::LessOrEqual, ops::GreaterOrEqual, ops::And, ops::Or, ops::Xor, ops::Not, ops::Where,
+          ops::IsNaN, ops::IsInf, ops::Cast, ops::CastLike, ops::Relu, ops::Sigmoid, ops::Tanh,
+          ops::HardSwish, ops::Softplus, ops::Softsign, ops::Softmax, ops::LogSoftmax, ops::Hardmax,
+          ops::LeakyRelu, ops::PRelu, ops::Elu, ops::Selu, ops::Celu, ops::HardSigmoid,
+          ops::ThresholdedRelu, ops::Shrink, ops::Gelu, ops::Mish, ops::Swish, ops::Clip, ops::Sin,
+          ops::Cos, ops::Tan, ops::Asin, ops::Acos, ops::Atan, ops::Sinh, ops::Cosh, ops::Asinh,
+          ops::Acosh, ops::Atanh, ops::BitwiseAnd, ops::BitwiseOr, ops::BitwiseXor, ops::BitwiseNot,
+          ops::BitShift, ops::ReduceSum, ops::ReduceMean, ops::ReduceProd, ops::ReduceMax,
+          ops::ReduceMin, ops::ReduceL1, ops::ReduceL2, ops::ReduceSumSquare, ops::ReduceLogSum,
+          ops::ReduceLogSumExp, ops::ArgMax, ops::ArgMin, ops::CumSum, ops::TopK,
+          ops::BatchNormalization, ops::InstanceNormalization, ops::GroupNormalization,
+          ops::LayerNormalization, ops::RMSNormalization, ops::SimplifiedLayerNormalization,
+          ops::MeanVarianceNormalization, ops::LpNormalization, ops::LRN, ops::MatMul, ops::Gemm,
+          ops::Det, ops::Einsum, ops::NegativeLogLikelihoodLoss, ops::SoftmaxCrossEntropyLoss,
+          ops::RandomUniform, ops::RandomNormal, ops::RandomUniformLike, ops::RandomNormalLike,
+          ops::Bernoulli>;
 
 /// Constants, shapes, slices and indexing.
-using TensorOps = OpSet<ops::Constant, ops::ConstantOfShape, ops::Identity, ops::Dropout, ops::Shape, ops::Size, ops::Range, ops::EyeLike, ops::Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze, ops::Transpose, ops::Expand, ops::Tile, ops::DepthToSpace, ops::SpaceToDepth, ops::Concat, ops::Split, ops::Slice, ops::Pad, ops::CenterCropPad, ops::Trilu, ops::Gather, ops::GatherElements, ops::GatherND, ops::ScatterElements, ops::Scatter, ops::ScatterND, ops::TensorScatter, ops::OneHot, ops::ReverseSequence, ops::NonZero, ops::Compress, ops::Unique>;
+using TensorOps =
+    OpSet<ops::Constant, ops::ConstantOfShape, ops::Identity, ops::Dropout, ops::Shape, ops::Size,
+          ops::Range, ops::EyeLike, ops::Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze,
+          ops::Transpose, ops::Expand, ops::Tile, ops::DepthToSpace, ops::SpaceToDepth, ops::Concat,
+          ops::Split, ops::Slice, ops::Pad, ops::CenterCropPad, ops::Trilu, ops::Gather,
+          ops::GatherElements, ops::GatherND, ops::ScatterElements, ops::Scatter, ops::ScatterND,
+          ops::TensorScatter, ops::OneHot, ops::ReverseSequence, ops::NonZero, ops::Compress,
+          ops::Unique>;
 
 /// Convolutions, pools, resizing, sampling and suppression.
-using ImageOps = OpSet<ops::Conv, ops::ConvTranspose, ops::MaxPool, ops::AveragePool, ops::LpPool, ops::GlobalAveragePool, ops::GlobalMaxPool, ops::GlobalLpPool, ops::MaxUnpool, ops::Col2Im, ops::Resize, ops::Upsample, ops::GridSample, ops::AffineGrid, ops::RoiAlign, ops::DeformConv, ops::NonMaxSuppression>;
+using ImageOps = OpSet<ops::Conv, ops::ConvTranspose, ops::MaxPool, ops::AveragePool, ops::LpPool,
+                       ops::GlobalAveragePool, ops::GlobalMaxPool, ops::GlobalLpPool,
+                       ops::MaxUnpool, ops::Col2Im, ops::Resize, ops::Upsample, ops::GridSample,
+                       ops::AffineGrid, ops::RoiAlign, ops::DeformConv, ops::NonMaxSuppression>;
 
 /// Attention, and ONNX Runtime's fused operators.
-using TransformerOps = OpSet<ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv, ops::microsoft::FusedGemm, ops::microsoft::FusedMatMul, ops::microsoft::Gelu, ops::microsoft::BiasGelu, ops::microsoft::FastGelu, ops::microsoft::QuickGelu, ops::microsoft::SkipLayerNormalization, ops::microsoft::SkipSimplifiedLayerNormalization, ops::microsoft::EmbedLayerNormalization, ops::microsoft::Attention, ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits>;
+using TransformerOps =
+    OpSet<ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv,
+          ops::microsoft::FusedGemm, ops::microsoft::FusedMatMul, ops::microsoft::Gelu,
+          ops::microsoft::BiasGelu, ops::microsoft::FastGelu, ops::microsoft::QuickGelu,
+          ops::microsoft::SkipLayerNormalization, ops::microsoft::SkipSimplifiedLayerNormalization,
+          ops::microsoft::EmbedLayerNormalization, ops::microsoft::Attention,
+          ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits>;
 
 /// Fourier transforms and windows.
-using SignalOps = OpSet<ops::DFT, ops::STFT, ops::HannWindow, ops::HammingWindow, ops::BlackmanWindow, ops::MelWeightMatrix>;
+using SignalOps = OpSet<ops::DFT, ops::STFT, ops::HannWindow, ops::HammingWindow,
+                        ops::BlackmanWindow, ops::MelWeightMatrix>;
 
 /// Branches, loops, sequences and recurrent networks.
-using ControlOps = OpSet<ops::If, ops::Loop, ops::Scan, ops::SequenceEmpty, ops::SequenceConstruct, ops::SequenceLength, ops::SequenceAt, ops::SequenceInsert, ops::SequenceErase, ops::SplitToSequence, ops::ConcatFromSequence, ops::SequenceMap, ops::Optional, ops::OptionalHasElement, ops::OptionalGetElement, ops::RNN, ops::GRU, ops::LSTM>;
+using ControlOps =
+    OpSet<ops::If, ops::Loop, ops::Scan, ops::SequenceEmpty, ops::SequenceConstruct,
+          ops::SequenceLength, ops::SequenceAt, ops::SequenceInsert, ops::SequenceErase,
+          ops::SplitToSequence, ops::ConcatFromSequence, ops::SequenceMap, ops::Optional,
+          ops::OptionalHasElement, ops::OptionalGetElement, ops::RNN, ops::GRU, ops::LSTM>;
 
 /// Operators on quantized tensors.
-using QuantizedOps = OpSet<ops::QuantizeLinear, ops::DequantizeLinear, ops::microsoft::QuantizeLinear, ops::microsoft::DequantizeLinear, ops::QLinearConv, ops::QLinearMatMul, ops::microsoft::QLinearAdd, ops::microsoft::QLinearMul, ops::microsoft::QGemm, ops::microsoft::QLinearConcat, ops::microsoft::QLinearSigmoid, ops::microsoft::QLinearLeakyRelu, ops::microsoft::QLinearSoftmax, ops::microsoft::QLinearAveragePool, ops::microsoft::QLinearGlobalAveragePool, ops::microsoft::QLinearReduceMean, ops::microsoft::QLinearWhere, ops::microsoft::QLinearConvTranspose, ops::DynamicQuantizeLinear, ops::MatMulInteger, ops::ConvInteger, ops::microsoft::DynamicQuantizeMatMul, ops::microsoft::MatMulIntegerToFloat, ops::microsoft::DynamicQuantizeLSTM>;
+using QuantizedOps =
+    OpSet<ops::QuantizeLinear, ops::DequantizeLinear, ops::microsoft::QuantizeLinear,
+          ops::microsoft::DequantizeLinear, ops::QLinearConv, ops::QLinearMatMul,
+          ops::microsoft::QLinearAdd, ops::microsoft::QLinearMul, ops::microsoft::QGemm,
+          ops::microsoft::QLinearConcat, ops::microsoft::QLinearSigmoid,
+          ops::microsoft::QLinearLeakyRelu, ops::microsoft::QLinearSoftmax,
+          ops::microsoft::QLinearAveragePool, ops::microsoft::QLinearGlobalAveragePool,
+          ops::microsoft::QLinearReduceMean, ops::microsoft::QLinearWhere,
+          ops::microsoft::QLinearConvTranspose, ops::DynamicQuantizeLinear, ops::MatMulInteger,
+          ops::ConvInteger, ops::microsoft::DynamicQuantizeMatMul,
+          ops::microsoft::MatMulIntegerToFloat, ops::microsoft::DynamicQuantizeLSTM>;
 
 /// What convolutional networks and vision transformers are made of.
 using VisionOps = Join<MathOps, TensorOps, ImageOps>;
 
-using AllOps = Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedOps, OpSet<ops::Custom>>;
+using AllOps =
+    Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedOps, OpSet<ops::Custom>>;
 
 }  // namespace onnx2lite
 
@@ -10149,9 +11488,12 @@ struct Binding {
 class Scope {
  public:
   /// `outer` is null for the model's graph and for a function.
-  Scope(Graph& target, onnx::Graph& source, Scope* outer) : graph(source), target_(target), outer_(outer), names_(target.arena) {
-    if (outer) opsets = outer->opsets, arguments = outer->arguments, is_in_function = outer->is_in_function;
-    for (const onnx::Initializer& initializer : graph.initializers) names_[initializer.name].initializer = &initializer;
+  Scope(Graph& target, onnx::Graph& source, Scope* outer)
+      : graph(source), target_(target), outer_(outer), names_(target.arena) {
+    if (outer)
+      opsets = outer->opsets, arguments = outer->arguments, is_in_function = outer->is_in_function;
+    for (const onnx::Initializer& initializer : graph.initializers)
+      names_[initializer.name].initializer = &initializer;
     for (int i = 0; i < graph.nodes.size(); ++i) {
       for (const std::string_view name : graph.nodes[i].outputs) {
         if (name.empty()) continue;
@@ -10163,7 +11505,8 @@ class Scope {
 
   onnx::Graph& graph;
   Span<onnx::Opset> opsets;
-  Span<onnx::Attribute*> arguments;  ///< The attributes of the function's caller, then its defaults.
+  Span<onnx::Attribute*>
+      arguments;  ///< The attributes of the function's caller, then its defaults.
   bool is_in_function = false;
 
   Binding& define(std::string_view name) { return names_[name]; }
@@ -10174,7 +11517,8 @@ class Scope {
     return binding || !outer_ ? binding : outer_->find(name);
   }
 
-  /// The nodes that `targets` need and that have not run, in the file's order as far as it is valid.
+  /// The nodes that `targets` need and that have not run, in the file's order as far as it is
+  /// valid.
   Vector<onnx::Node*> schedule(Span<const std::string_view> targets) const {
     Arena& arena = target_.arena;
     const Span<Span<int>> needs = arena.array<Span<int>>(graph.nodes.size());
@@ -10182,14 +11526,16 @@ class Scope {
     Vector<int> stack(arena);
     const auto want = [&](std::string_view name, Vector<int>& list) {
       const Binding* binding = names_.find(name);
-      if (binding && binding->producer >= 0 && !binding->operand.value) list.push_back(binding->producer);
+      if (binding && binding->producer >= 0 && !binding->operand.value)
+        list.push_back(binding->producer);
     };
     for (const std::string_view name : targets) want(name, stack);
     while (!stack.empty()) {
       const int index = stack.pop_back();
       if (std::exchange(states[index], State::Needed) == State::Needed) continue;
       Vector<int> producers(arena);
-      for_each_name_read(graph.nodes[index], 0, [&](std::string_view name) { want(name, producers); });
+      for_each_name_read(graph.nodes[index], 0,
+                         [&](std::string_view name) { want(name, producers); });
       needs[index] = producers;
       stack.append(producers);
     }
@@ -10206,7 +11552,9 @@ class Scope {
         }
         const int producer = needs[index][0];
         needs[index] = needs[index].from(1);
-        require(target_, states[producer] != State::Waiting, {"the graph has a cycle through the tensor ", Quoted{graph.nodes[producer].outputs[0]}});
+        require(target_, states[producer] != State::Waiting,
+                {"the graph has a cycle through the tensor ",
+                 Quoted{graph.nodes[producer].outputs[0]}});
         if (states[producer] == State::Needed) stack.push_back(producer);
       }
     }
@@ -10217,7 +11565,8 @@ class Scope {
   enum class State : uint8_t { Unneeded, Needed, Waiting, Scheduled };
 
   /// A node's inputs, and what its subgraphs take from around them.
-  void for_each_name_read(onnx::Node& node, int depth, FunctionRef<void(std::string_view)> visit) const {
+  void for_each_name_read(onnx::Node& node, int depth,
+                          FunctionRef<void(std::string_view)> visit) const {
     for (const std::string_view name : node.inputs) visit(name);
     for (onnx::Attribute& attribute : node.attributes) {
       if (attribute.kind != onnx::Attribute::Kind::Graph) continue;
@@ -10255,7 +11604,8 @@ inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo>
 }
 
 inline void set_label(Value x, std::string_view name) {
-  if (!x->label) x->label = x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}});
+  if (!x->label)
+    x->label = x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}});
 }
 
 /// Brings 16-bit floats to float32, and remembers what they were.
@@ -10269,14 +11619,16 @@ inline Operand widened(Operand operand) {
 
 class Importer {
  public:
-  Importer(Graph& graph, const onnx::Model& model, OpTable ops) : graph_(graph), model_(model), ops_(ops) {}
+  Importer(Graph& graph, const onnx::Model& model, OpTable ops)
+      : graph_(graph), model_(model), ops_(ops) {}
 
   /// Builds what `targets` need. Refusals are collected, and what depends on them is lost.
   void import_nodes(Scope& scope, Span<const std::string_view> targets) {
     Origin* const caller = graph_.origin;
     for (onnx::Node& node : scope.graph.nodes) {
       if (node.origin || scope.is_in_function) continue;
-      const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+      const std::string_view name =
+          node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
       Origin origin;
       origin.name = name, origin.op_type = node.op_type, origin.domain = node.domain;
       graph_.origins.push_back(node.origin = graph_.arena.make(origin));
@@ -10284,7 +11636,9 @@ class Importer {
     const Vector<onnx::Node*> order = scope.schedule(targets);
     for (int i = 0; i < order.size(); ++i) {
       onnx::Node& node = *order[i];
-      if (depth_ == 0 && i % 256 == 0) report_progress(graph_, "import", static_cast<uint64_t>(i), static_cast<uint64_t>(order.size()));
+      if (depth_ == 0 && i % 256 == 0)
+        report_progress(graph_, "import", static_cast<uint64_t>(i),
+                        static_cast<uint64_t>(order.size()));
       graph_.origin = scope.is_in_function ? caller : node.origin;
       count_node(graph_);
       const int depth = depth_;
@@ -10303,8 +11657,10 @@ class Importer {
     require(graph_, binding != nullptr, {"the tensor ", Quoted{name}, " is not defined"});
     if (binding->is_lost) graph_.arena.fail({ErrorCode::Unsupported, {}});
     if (const onnx::Initializer* stored = binding->operand.value ? nullptr : binding->initializer) {
-      binding->operand = stored->is_sparse ? widened({load_sparse_tensor(graph_, stored->message)})
-                                           : widened({load_tensor(graph_, stored->message), Type::Undefined, stored_bits(graph_, stored->message)});
+      binding->operand = stored->is_sparse
+                             ? widened({load_sparse_tensor(graph_, stored->message)})
+                             : widened({load_tensor(graph_, stored->message), Type::Undefined,
+                                        stored_bits(graph_, stored->message)});
       set_label(binding->operand.value, name);
     }
     return binding->operand;
@@ -10320,7 +11676,9 @@ class Importer {
 
   onnx::Function* find_function(const onnx::Node& node) const {
     for (onnx::Function& function : model_.functions) {
-      if (function.name == node.op_type && function.domain == node.domain && function.overload == node.overload) return &function;
+      if (function.name == node.op_type && function.domain == node.domain &&
+          function.overload == node.overload)
+        return &function;
     }
     return nullptr;
   }
@@ -10328,12 +11686,18 @@ class Importer {
   [[noreturn]] void refuse_operator(const onnx::Node& node) const {
     const bool is_microsoft = node.domain == "com.microsoft";
     if (!node.domain.empty() && !is_microsoft) {
-      refuse(graph_.arena, ErrorCode::UnsupportedOperator, {"the domain ", Quoted{node.domain}, " is not supported; --allow-custom writes a custom operator"});
+      refuse(graph_.arena, ErrorCode::UnsupportedOperator,
+             {"the domain ", Quoted{node.domain},
+              " is not supported; --allow-custom writes a custom operator"});
     }
     if (find_op("", kAnyOperator)) {
-      refuse(graph_.arena, ErrorCode::UnsupportedOperator, {"this operator is not supported; cut it off with --inputs or --outputs, or bring a kernel and use --allow-custom"});
+      refuse(graph_.arena, ErrorCode::UnsupportedOperator,
+             {"this operator is not supported; cut it off with --inputs or --outputs, or bring a "
+              "kernel and use --allow-custom"});
     }
-    refuse(graph_.arena, ErrorCode::UnsupportedOperator, {"this operator is outside the OpSet; add ops::", is_microsoft ? "microsoft::" : "", node.op_type});
+    refuse(graph_.arena, ErrorCode::UnsupportedOperator,
+           {"this operator is outside the OpSet; add ops::", is_microsoft ? "microsoft::" : "",
+            node.op_type});
   }
 
   /// The node's attributes, with those that refer to a function's arguments filled in.
@@ -10368,8 +11732,10 @@ class Importer {
     if (!op && !function) refuse_operator(node);
     Vector<onnx::Attribute*> attributes = attributes_of(scope, node);
     for (const onnx::Attribute* attribute : attributes) {
-      if (function || op->info->op_type == kAnyOperator || attribute->name == "consumed_inputs") continue;
-      if (!has_word(op->info->attributes, attribute->name)) unsupported(graph_, {"the attribute ", Quoted{attribute->name}, " is not supported"});
+      if (function || op->info->op_type == kAnyOperator || attribute->name == "consumed_inputs")
+        continue;
+      if (!has_word(op->info->attributes, attribute->name))
+        unsupported(graph_, {"the attribute ", Quoted{attribute->name}, " is not supported"});
     }
     const Span<Operand> inputs = graph_.arena.array<Operand>(node.inputs.size());
     for (int i = 0; i < inputs.size(); ++i) inputs[i] = look_up(scope, node.inputs[i]);
@@ -10379,23 +11745,30 @@ class Importer {
       inner.opsets = function->opsets, inner.arguments = attributes, inner.is_in_function = true;
       return bind_outputs(scope, node, inputs, run(inner, inputs));
     }
-    const auto run_subgraph = [&](onnx::Graph& body, Span<const Value> arguments) { return run_body(scope, body, arguments); };
-    Call call(graph_, node, scope.graph, opset_of(scope, node.domain), attributes, inputs, run_subgraph);
+    const auto run_subgraph = [&](onnx::Graph& body, Span<const Value> arguments) {
+      return run_body(scope, body, arguments);
+    };
+    Call call(graph_, node, scope.graph, opset_of(scope, node.domain), attributes, inputs,
+              run_subgraph);
     op->build(call);
     bind_outputs(scope, node, inputs, call.outputs());
   }
 
-  void bind_outputs(Scope& scope, const onnx::Node& node, Span<const Operand> inputs, Span<const Operand> outputs) {
+  void bind_outputs(Scope& scope, const onnx::Node& node, Span<const Operand> inputs,
+                    Span<const Operand> outputs) {
     Type precision = Type::Float32;
     for (int i = inputs.size(); i-- > 0;) {
-      if (inputs[i].value && inputs[i].value.type() == Type::Float32) precision = inputs[i].declared;
+      if (inputs[i].value && inputs[i].value.type() == Type::Float32)
+        precision = inputs[i].declared;
     }
     bool is_folded = true;
     for (int i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
-      if (i >= outputs.size() || !outputs[i].value) unsupported(graph_, {"output ", i, " is not supported"});
+      if (i >= outputs.size() || !outputs[i].value)
+        unsupported(graph_, {"output ", i, " is not supported"});
       Operand output = outputs[i];
-      if (output.declared == Type::Undefined && output.value.type() == Type::Float32) output.declared = precision;
+      if (output.declared == Type::Undefined && output.value.type() == Type::Float32)
+        output.declared = precision;
       output = widened(output);
       scope.define(node.outputs[i]).operand = output;
       if (!scope.is_in_function) set_label(output.value, node.outputs[i]);
@@ -10408,8 +11781,10 @@ class Importer {
   Span<Operand> run(Scope& scope, Span<const Operand> arguments) {
     check_nesting(graph_, depth_++);
     const onnx::Graph& body = scope.graph;
-    require(graph_, arguments.size() <= body.inputs.size(), {"its graph takes ", body.inputs.size(), " inputs, not ", arguments.size()});
-    for (int i = 0; i < body.inputs.size(); ++i) scope.define(body.inputs[i].name).operand = i < arguments.size() ? arguments[i] : Operand();
+    require(graph_, arguments.size() <= body.inputs.size(),
+            {"its graph takes ", body.inputs.size(), " inputs, not ", arguments.size()});
+    for (int i = 0; i < body.inputs.size(); ++i)
+      scope.define(body.inputs[i].name).operand = i < arguments.size() ? arguments[i] : Operand();
     import_nodes(scope, names_of(graph_.arena, body.outputs));
     const Span<Operand> results = graph_.arena.array<Operand>(body.outputs.size());
     for (int i = 0; i < results.size(); ++i) results[i] = look_up(scope, body.outputs[i].name);
@@ -10424,7 +11799,8 @@ class Importer {
     const Span<Operand> results = run(scope, operands);
     const Span<Value> values = graph_.arena.array<Value>(results.size());
     for (int i = 0; i < values.size(); ++i) {
-      require(graph_, static_cast<bool>(values[i] = results[i].value), {"output ", i, " of its graph is not defined"});
+      require(graph_, static_cast<bool>(values[i] = results[i].value),
+              {"output ", i, " of its graph is not defined"});
     }
     return values;
   }
@@ -10449,9 +11825,7 @@ inline bool carries_data(const Node& node, int index) {
     case Builtin::SelectV2:
     case Builtin::TransposeConv:
       return index > 0;
-    case Builtin::ScatterNd:
     case Builtin::Split:
-    case Builtin::Fill:
       return index == 1;
     case Builtin::PadV2:
       return index != 1;
@@ -10464,7 +11838,8 @@ inline bool carries_data(const Node& node, int index) {
     case Builtin::BatchMatMul:
       return true;
     default:
-      return index == 0 || node.primitive->axes == AxisRule::Elementwise || node.primitive->axes == AxisRule::Join;
+      return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+             node.primitive->axes == AxisRule::Join;
   }
 }
 
@@ -10478,7 +11853,8 @@ inline Value data_of(const Node& node) {
 
 /// Whether an operand has the axes of the node's result, as the axis rule relates them.
 inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise || node.primitive->axes == AxisRule::Join;
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
 }
 
 /// The axes along which elements meet or move. Along all others the node repeats itself.
@@ -10511,10 +11887,11 @@ inline Dim idle_row(const Node& node, int operand, Dim length) {
   return length.is_known() ? length : node.is(Builtin::Slice) ? -1 : INT32_MAX;
 }
 
-/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's axis
-/// `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
+/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
+/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
 /// worked axes in several parts.
-inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources, const Shape& shape) {
+inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
+                                   const Shape& shape) {
   Graph& graph = node.graph();
   const Axes worked = worked_axes(node);
   Axes now_worked;
@@ -10530,7 +11907,8 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
     const int64_t width = product(table.shape().from(1)).number();
     inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
       const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width] : idle_row(node, k, shape[axis]);
+      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
+                                        : idle_row(node, k, shape[axis]);
     });
   }
   const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
@@ -10544,7 +11922,9 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
 inline bool is_quantized(Value x) { return x && x->quantization; }
 
 /// The node that makes `x`, if it is of that kind and nothing else reads `x`.
-inline Node* only_from(Value x, Builtin builtin) { return x && x->uses == 1 ? x.made_by(builtin) : nullptr; }
+inline Node* only_from(Value x, Builtin builtin) {
+  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
+}
 
 /// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
 /// caller. Axis i of the new one is axis `axes[i]` of the old.
@@ -10560,7 +11940,8 @@ inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& a
 }
 
 /// `restore` emits the old input from the new one, at the start of the model.
-inline void replace_input(Graph& graph, int index, const TensorInfo& info, FunctionRef<Value(Value)> restore) {
+inline void replace_input(Graph& graph, int index, const TensorInfo& info,
+                          FunctionRef<Value(Value)> restore) {
   const Value old = graph.main.inputs[index];
   const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
   const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
@@ -10569,7 +11950,9 @@ inline void replace_input(Graph& graph, int index, const TensorInfo& info, Funct
   graph.main.nodes.append(rest);
 }
 
-inline bool is_any_of(const Node& node, Span<const Builtin> kinds) { return contains(kinds, node.builtin()); }
+inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
+  return contains(kinds, node.builtin());
+}
 
 inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
   const auto names = graph.arena.array<std::string_view>(ports.size());
@@ -10611,19 +11994,24 @@ inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
 }
 
 /// Refuses a name that is not among `known`, and suggests the nearest ones.
-inline void require_known(Graph& graph, const char* kind, std::string_view name, Span<const std::string_view> known) {
+inline void require_known(Graph& graph, const char* kind, std::string_view name,
+                          Span<const std::string_view> known) {
   if (name.empty() || contains(known, name)) return;
   static constexpr std::size_t kCompared = 100;
   const Span<int> distances = graph.arena.array<int>(known.size());
-  const auto end_of = [](std::string_view text) { return text.remove_prefix(text.size() - std::min(text.size(), kCompared)), text; };
-  for (int i = 0; i < known.size(); ++i) distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));
+  const auto end_of = [](std::string_view text) {
+    return text.remove_prefix(text.size() - std::min(text.size(), kCompared)), text;
+  };
+  for (int i = 0; i < known.size(); ++i)
+    distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));
   Text hint(graph.arena);
   for (int i = 0; i < std::min(3, known.size()); ++i) {
     int* nearest = std::min_element(distances.begin(), distances.end());
     hint.add({i == 0 ? "; the nearest: " : ", ", Quoted{known[nearest - distances.begin()]}});
     *nearest = INT_MAX;
   }
-  refuse(graph.arena, ErrorCode::InvalidOption, {"the model has no ", kind, " ", Quoted{name}, hint.view()});
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"the model has no ", kind, " ", Quoted{name}, hint.view()});
 }
 
 /// The positions of an input and of the output that is fed back into it.
@@ -10640,12 +12028,18 @@ inline Span<State> states_of(Graph& graph) {
     require_known(graph, "input", tie.name, inputs);
     require_known(graph, "output", tie.value, outputs);
     const State state{index_of(inputs, tie.name), index_of(outputs, tie.value)};
-    const bool is_taken = any_of(states, [&](State other) { return other.input == state.input || other.output == state.output; });
-    if (state.input < 0 || state.output < 0 || is_taken) refuse(graph.arena, ErrorCode::InvalidOption, {"each state needs an input and an output of its own"});
+    const bool is_taken = any_of(states, [&](State other) {
+      return other.input == state.input || other.output == state.output;
+    });
+    if (state.input < 0 || state.output < 0 || is_taken)
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"each state needs an input and an output of its own"});
     const Value x = graph.main.inputs[state.input];
     const Value y = graph.main.outputs[state.output];
     if (x.shape() != y.shape()) {
-      refuse(graph.arena, ErrorCode::InvalidOption, {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ", y.shape()});
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ",
+              y.shape()});
     }
     states.push_back(state);
   }
@@ -10661,7 +12055,8 @@ ONNX2LITE_DETAIL_BEGIN
 
 class InputShapes {
  public:
-  explicit InputShapes(Graph& graph) : graph_(graph), named_(graph.arena), dim_names_(graph.arena) {}
+  explicit InputShapes(Graph& graph)
+      : graph_(graph), named_(graph.arena), dim_names_(graph.arena) {}
 
   /// A size that --shape gives to a named dimension holds for the other inputs too.
   void learn_from(const onnx::ValueInfo& input) {
@@ -10669,7 +12064,9 @@ class InputShapes {
     for (int axis = 0; axis < input.shape.size(); ++axis) {
       const std::string_view name = input.shape[axis].name;
       if (!name.empty()) dim_names_.push_back(name);
-      if (pinned && static_cast<int>(pinned->size()) == input.shape.size() && is_shared(input, axis) && pinned->data()[axis] >= 0) named_[name] = pinned->data()[axis];
+      if (pinned && static_cast<int>(pinned->size()) == input.shape.size() &&
+          is_shared(input, axis) && pinned->data()[axis] >= 0)
+        named_[name] = pinned->data()[axis];
     }
   }
 
@@ -10686,14 +12083,18 @@ class InputShapes {
   Value add(const onnx::ValueInfo& input, Type type) {
     const auto* pinned = setting_for(graph_.options.shapes, input.name);
     if (!pinned && !input.has_shape) {
-      refuse(graph_.arena, ErrorCode::OpenDimension, {"the input ", Quoted{input.name}, " has no shape; give one with --shape ", input.name, ":1,3,224,224"});
+      refuse(graph_.arena, ErrorCode::OpenDimension,
+             {"the input ", Quoted{input.name}, " has no shape; give one with --shape ", input.name,
+              ":1,3,224,224"});
     }
     const int rank = pinned ? static_cast<int>(pinned->size()) : input.shape.size();
     if (!input.shape.empty() && rank != input.shape.size()) {
-      refuse(graph_.arena, ErrorCode::InvalidOption, {"the input ", Quoted{input.name}, " has ", input.shape.size(), " axes, not ", rank});
+      refuse(graph_.arena, ErrorCode::InvalidOption,
+             {"the input ", Quoted{input.name}, " has ", input.shape.size(), " axes, not ", rank});
     }
     Shape shape;
-    for (int axis = 0; axis < rank; ++axis) shape.push_back(size_of_axis(input, axis, pinned ? pinned->data()[axis] : -1));
+    for (int axis = 0; axis < rank; ++axis)
+      shape.push_back(size_of_axis(input, axis, pinned ? pinned->data()[axis] : -1));
     Shape bounded = shape;
     for (Dim& dim : bounded) dim = dim == -1 ? 1 : dim;
     const Value x = new_input(graph_, graph_.main, {type, bounded});
@@ -10714,9 +12115,12 @@ class InputShapes {
 
   /// -1 if it stays open and has no symbol yet.
   Dim size_of_axis(const onnx::ValueInfo& input, int axis, int64_t pinned) const {
-    const onnx::Dimension declared = axis < input.shape.size() ? input.shape[axis] : onnx::Dimension();
+    const onnx::Dimension declared =
+        axis < input.shape.size() ? input.shape[axis] : onnx::Dimension();
     if (pinned >= 0) return pinned;
-    if (const int64_t* size = declared.name.empty() ? nullptr : setting_for(graph_.options.dims, declared.name)) return *size;
+    if (const int64_t* size =
+            declared.name.empty() ? nullptr : setting_for(graph_.options.dims, declared.name))
+      return *size;
     if (axis == 0 && graph_.options.batch) return *graph_.options.batch;
     const Dim* known = is_shared(input, axis) ? named_.find(declared.name) : nullptr;
     return known ? *known : std::max<int64_t>(declared.size, -1);
@@ -10733,7 +12137,9 @@ class InputShapes {
     size.name = format(graph_.arena, {input.name, "[", axis, "]"});
     Text flag(graph_.arena);
     flag.add({"--shape ", input.name});
-    for (int i = 0; i < shape.size(); ++i) flag.add({i == 0 ? ":" : ",", shape[i].is_known() && shape[i] != -1 ? Piece(shape[i]) : Piece("N")});
+    for (int i = 0; i < shape.size(); ++i)
+      flag.add({i == 0 ? ":" : ",",
+                shape[i].is_known() && shape[i] != -1 ? Piece(shape[i]) : Piece("N")});
     size.flag = flag.view();
   }
 
@@ -10756,22 +12162,33 @@ namespace onnx {
 inline const char* describe_foreign(Bytes file) {
   std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
   const auto starts = [&](std::string_view prefix, std::size_t at = 0) {
-    return text.size() >= at + prefix.size() && std::string_view(text.data() + at, prefix.size()) == prefix;
+    return text.size() >= at + prefix.size() &&
+           std::string_view(text.data() + at, prefix.size()) == prefix;
   };
   if (text.empty()) return "the file is empty";
   if (starts("\x08") && !starts("TFL3", 4)) return nullptr;  // A model opens with its IR version.
   if (starts("TFL3", 4)) return "the file is a TFLite model already";
-  if (starts("ORTM", 4)) return "the file is in ONNX Runtime's .ort format; convert the .onnx file that it came from";
-  if (starts("PK\x03\x04")) return "the file is a zip archive or a PyTorch checkpoint; unpack it, or export it with torch.onnx.export";
-  if (starts("\x80\x02") || starts("\x80\x04")) return "the file is a Python pickle, such as a PyTorch checkpoint; export it with torch.onnx.export";
+  if (starts("ORTM", 4))
+    return "the file is in ONNX Runtime's .ort format; convert the .onnx file that it came from";
+  if (starts("PK\x03\x04"))
+    return "the file is a zip archive or a PyTorch checkpoint; unpack it, or export it with "
+           "torch.onnx.export";
+  if (starts("\x80\x02") || starts("\x80\x04"))
+    return "the file is a Python pickle, such as a PyTorch checkpoint; export it with "
+           "torch.onnx.export";
   if (starts("\x1F\x8B")) return "the file is compressed with gzip; unpack it first";
-  if (starts("\x89HDF")) return "the file is an HDF5 file, such as a Keras model, not an ONNX model";
-  if (starts("{\"", 8)) return "the file holds safetensors weights, which have no graph; export the model to ONNX";
+  if (starts("\x89HDF"))
+    return "the file is an HDF5 file, such as a Keras model, not an ONNX model";
+  if (starts("{\"", 8))
+    return "the file holds safetensors weights, which have no graph; export the model to ONNX";
   if (starts("\xEF\xBB\xBF")) text.remove_prefix(3);
   while (starts(" ") || starts("\n") || starts("\r") || starts("\t")) text.remove_prefix(1);
-  if (starts("version https://git-lfs")) return "the file is a Git LFS pointer; fetch the model with `git lfs pull`";
-  if (starts("<!") || starts("<html") || starts("<HTML") || starts("<?xml")) return "the file is a web page; download the raw file instead";
-  if (starts("<") || starts("ir_version") || starts("{")) return "the file is text; if it is ONNX in text form, save it in binary form with onnx.save";
+  if (starts("version https://git-lfs"))
+    return "the file is a Git LFS pointer; fetch the model with `git lfs pull`";
+  if (starts("<!") || starts("<html") || starts("<HTML") || starts("<?xml"))
+    return "the file is a web page; download the raw file instead";
+  if (starts("<") || starts("ir_version") || starts("{"))
+    return "the file is text; if it is ONNX in text form, save it in binary form with onnx.save";
   return nullptr;
 }
 
@@ -10786,7 +12203,13 @@ ONNX2LITE_DETAIL_BEGIN
 class ModelImporter {
  public:
   ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
-      : graph_(graph), options_(graph.options), source_(model.graph), importer_(graph, model, ops), scope_(graph, model.graph, nullptr), shapes_(graph), input_names_(graph.arena) {}
+      : graph_(graph),
+        options_(graph.options),
+        source_(model.graph),
+        importer_(graph, model, ops),
+        scope_(graph, model.graph, nullptr),
+        shapes_(graph),
+        input_names_(graph.arena) {}
 
   void run() {
     for (const onnx::ValueInfo& input : source_.inputs) shapes_.learn_from(input);
@@ -10794,15 +12217,20 @@ class ModelImporter {
     for (const onnx::ValueInfo& input : source_.inputs) {
       // An initializer that is listed as an input is a constant, unless an option asks for more.
       const Binding* stored = scope_.find(input.name);
-      const bool is_asked_for = setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
+      const bool is_asked_for =
+          setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
       if (stored && stored->initializer && !is_asked_for) continue;
-      require(graph_, !stored || stored->initializer, {"the tensor ", Quoted{input.name}, " is defined twice"});
-      
-      if (!collect_errors(graph_, [&] { add_input(input); })) scope_.define(input.name).is_lost = true;
+      require(graph_, !stored || stored->initializer,
+              {"the tensor ", Quoted{input.name}, " is defined twice"});
+
+      if (!collect_errors(graph_, [&] { add_input(input); }))
+        scope_.define(input.name).is_lost = true;
       if (is_cut()) graph_.errors.clear();  // The part that is left may not need it.
     }
     if (!options_.inputs.empty()) cut_inputs();
-    const Span<std::string_view> outputs = options_.outputs.empty() ? names_of(graph_.arena, source_.outputs) : views_of(options_.outputs);
+    const Span<std::string_view> outputs = options_.outputs.empty()
+                                               ? names_of(graph_.arena, source_.outputs)
+                                               : views_of(options_.outputs);
     require(graph_, !outputs.empty(), {"the model has no outputs"});
     importer_.import_nodes(scope_, outputs);
     if (!graph_.errors.empty()) return;
@@ -10829,24 +12257,33 @@ class ModelImporter {
       Vector<std::string_view> tensors(graph_.arena);
       tensors.append(input_names_);
       for (const onnx::Node& node : source_.nodes) tensors.append(node.outputs);
-      for (const std::string& name : options_.inputs) require_known(graph_, "tensor", name, tensors);
-      for (const std::string& name : options_.outputs) require_known(graph_, "tensor", name, tensors);
+      for (const std::string& name : options_.inputs)
+        require_known(graph_, "tensor", name, tensors);
+      for (const std::string& name : options_.outputs)
+        require_known(graph_, "tensor", name, tensors);
       input_names_.append(views_of(options_.inputs));
     }
-    for (const auto& shape : options_.shapes) require_known(graph_, "input", shape.name, input_names_);
-    for (const auto& value : options_.values) require_known(graph_, "input", value.name, input_names_);
-    for (const auto& dim : options_.dims) require_known(graph_, "dimension", dim.name, shapes_.dim_names());
+    for (const auto& shape : options_.shapes)
+      require_known(graph_, "input", shape.name, input_names_);
+    for (const auto& value : options_.values)
+      require_known(graph_, "input", value.name, input_names_);
+    for (const auto& dim : options_.dims)
+      require_known(graph_, "dimension", dim.name, shapes_.dim_names());
   }
 
   void add_input(const onnx::ValueInfo& input) {
-    if (!input.is_tensor) unsupported(graph_, {"the input ", Quoted{input.name}, " is a sequence, map or optional; TFLite takes tensors only"});
+    if (!input.is_tensor)
+      unsupported(graph_, {"the input ", Quoted{input.name},
+                           " is a sequence, map or optional; TFLite takes tensors only"});
     const Type type = element_type(graph_, input.element_type);
     Value x;
     if (const double* number = setting_for(options_.values, input.name)) {
-      const bool is_single = all_of(input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
+      const bool is_single = all_of(
+          input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
       x = reshape(scalar(graph_, type, *number), ones(input.shape.size()));
       if (!is_single || (!is_float(type) && !is_all(x, *number))) {
-        refuse(graph_.arena, ErrorCode::InvalidOption, {"the input ", Quoted{input.name}, " is no scalar that can hold ", *number});
+        refuse(graph_.arena, ErrorCode::InvalidOption,
+               {"the input ", Quoted{input.name}, " is no scalar that can hold ", *number});
       }
     } else {
       x = shapes_.add(input, type);
@@ -10866,7 +12303,8 @@ class ModelImporter {
     for (int axis = 0; axis < shape.size(); ++axis) {
       const Dim dim = known.value.dim(axis);
       const Atom* atom = as_atom(dim);
-      shape[axis] = {dim.is_known() ? dim.number() : -1, atom && contains(shapes_.dim_names(), atom->name) ? atom->name : ""};
+      shape[axis] = {dim.is_known() ? dim.number() : -1,
+                     atom && contains(shapes_.dim_names(), atom->name) ? atom->name : ""};
     }
     return {name, true, true, static_cast<int64_t>(known.declared), shape};
   }
@@ -10882,7 +12320,8 @@ class ModelImporter {
       if (scope_.find(name)->producer >= 0) cuts.push_back(describe_cut(name));
     }
     for (const onnx::Node& node : source_.nodes) {
-      for (const std::string_view name : node.outputs) scope_.define(name) = {{}, nullptr, scope_.define(name).producer};
+      for (const std::string_view name : node.outputs)
+        scope_.define(name) = {{}, nullptr, scope_.define(name).producer};
     }
     shapes_.forget_open_sizes();
     for (const onnx::ValueInfo& cut : cuts) add_input(cut);
@@ -10890,16 +12329,23 @@ class ModelImporter {
 
   void add_output(std::string_view name) {
     const Binding* binding = scope_.find(name);
-    if (binding && binding->is_lost) refuse(graph_.arena, ErrorCode::Unsupported, {"the output ", Quoted{name}, " needs an input that has no shape or no supported type"});
+    if (binding && binding->is_lost)
+      refuse(
+          graph_.arena, ErrorCode::Unsupported,
+          {"the output ", Quoted{name}, " needs an input that has no shape or no supported type"});
     const Operand output = importer_.look_up(scope_, name);
     if (!output.value || output.value.type() == Type::Undefined) {
-      unsupported(graph_, {"the output ", Quoted{name}, " is a sequence or optional; TFLite gives tensors only"});
+      unsupported(graph_, {"the output ", Quoted{name},
+                           " is a sequence or optional; TFLite gives tensors only"});
     }
     Type type = output.declared;
     for (const onnx::ValueInfo& info : source_.outputs) {
-      if (info.name == name && info.element_type > 16) element_type(graph_, info.element_type);  // Refuses.
-      const bool is_narrow = info.element_type == 1 || info.element_type == 10 || info.element_type == 16;
-      if (info.name == name && is_narrow && output.value.type() == Type::Float32) type = static_cast<Type>(info.element_type);
+      if (info.name == name && info.element_type > 16)
+        element_type(graph_, info.element_type);  // Refuses.
+      const bool is_narrow =
+          info.element_type == 1 || info.element_type == 10 || info.element_type == 16;
+      if (info.name == name && is_narrow && output.value.type() == Type::Float32)
+        type = static_cast<Type>(info.element_type);
     }
     graph_.main.outputs.push_back(cast(output.value, type));
     graph_.output_ports.push_back({name});
@@ -10909,7 +12355,9 @@ class ModelImporter {
     prune(graph_);
     int count = 0;
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      if (graph_.main.inputs[i]->uses == 0 && !contains_name(options_.inputs, graph_.input_ports[i].name)) continue;
+      if (graph_.main.inputs[i]->uses == 0 &&
+          !contains_name(options_.inputs, graph_.input_ports[i].name))
+        continue;
       graph_.main.inputs[count] = graph_.main.inputs[i];
       graph_.input_ports[count++] = graph_.input_ports[i];
     }
@@ -10927,14 +12375,18 @@ class ModelImporter {
 };
 
 inline void import_model(Graph& graph, Bytes bytes, OpTable ops) {
-  if (const char* what = onnx::describe_foreign(bytes)) graph.arena.fail({ErrorCode::MalformedFile, what});
+  if (const char* what = onnx::describe_foreign(bytes))
+    graph.arena.fail({ErrorCode::MalformedFile, what});
   graph.model_bytes = bytes.size();
   onnx::Model model = onnx::read_model(graph.arena, bytes);
   for (const onnx::Opset& opset : model.opsets) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
-    warn(graph, WarningCode::NewerOpset, {"opset ", opset.version, " is newer than ", kNewestOpset, ", the newest known; its operators are taken to be unchanged"});
+    warn(graph, WarningCode::NewerOpset,
+         {"opset ", opset.version, " is newer than ", kNewestOpset,
+          ", the newest known; its operators are taken to be unchanged"});
   }
-  for (const onnx::Entry& entry : model.metadata) graph.metadata.push_back({entry.key, entry.value});
+  for (const onnx::Entry& entry : model.metadata)
+    graph.metadata.push_back({entry.key, entry.value});
   ModelImporter(graph, model, ops).run();
 }
 
@@ -11085,7 +12537,9 @@ class [[nodiscard]] Result {
 
 struct detail::ResultAccess {
   template <class T>
-  static Pool& memory(Result<T>& result) { return result.memory_; }
+  static Pool& memory(Result<T>& result) {
+    return result.memory_;
+  }
 
   template <class T>
   static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
@@ -11095,7 +12549,9 @@ struct detail::ResultAccess {
   }
 
   template <class T>
-  static void set_out_of_memory(Result<T>& result) { result.has_fallback_ = true; }
+  static void set_out_of_memory(Result<T>& result) {
+    result.has_fallback_ = true;
+  }
 };
 
 }  // namespace onnx2lite
@@ -11168,7 +12624,19 @@ ONNX2LITE_DETAIL_BEGIN
 namespace kernels {
 
 /// Element types. Plain 8- and 16-bit integers are told from quantized ones: few kernels take them.
-enum TypeBit : std::uint16_t { F32 = 1, B = 2, I32 = 4, I64 = 8, I8 = 16, U8 = 32, I16 = 64, Q8 = 128, QU8 = 256, Q16 = 512, Wide = 1024 };
+enum TypeBit : std::uint16_t {
+  F32 = 1,
+  B = 2,
+  I32 = 4,
+  I64 = 8,
+  I8 = 16,
+  U8 = 32,
+  I16 = 64,
+  Q8 = 128,
+  QU8 = 256,
+  Q16 = 512,
+  Wide = 1024
+};
 
 inline constexpr int Q = Q8 | Q16;
 inline constexpr int Qs = Q8 | QU8 | Q16;
@@ -11187,8 +12655,8 @@ enum Scaling : uint8_t {
   Logs,    ///< The result spans (-16, 0].
 };
 
-/// Accelerators that take the builtin: gpu_compatibility.cc, Vela's SUPPORTED_OPS.md and the Edge TPU
-/// compiler's list of supported operations.
+/// Accelerators that take the builtin: gpu_compatibility.cc, Vela's SUPPORTED_OPS.md and the Edge
+/// TPU compiler's list of supported operations.
 enum Accelerator : uint8_t { Gpu = 1, Ethos = 2, Edge = 4, Npus = Ethos | Edge, Any = Gpu | Npus };
 
 /// The operator versions that op_version.cc asks for, by the type or rank of the data. 0 is 1.
@@ -11221,7 +12689,6 @@ inline constexpr Kernel kTable[] = {
     {Builtin::Maximum,           Numbers,          5, F32 | Ints | Q, 4, Same, Any, {2, 4, 0, 3}},
     {Builtin::Minimum,           Numbers,          5, F32 | Ints | Q, 4, Same, Any, {2, 4, 0, 3}},
     {Builtin::Pow,               F32 | I32,        4, 0,              0, Free, Gpu, {}},
-    {Builtin::SquaredDifference, F32 | I32 | Q8,   4, F32 | I32 | Q8, 4, Free, Any, {2}},
     {Builtin::FloorDiv,          F32 | I32,        4, F32,            4, Free, Gpu, {}},
     {Builtin::FloorMod,          F32 | Ints,       4, F32,            4, Free, Gpu, {}},
     {Builtin::Prelu,             F32 | Q8 | QU8,   4, F32 | Q8,       4, Free, Any, {}},
@@ -11288,10 +12755,8 @@ inline constexpr Kernel kTable[] = {
     {Builtin::Slice,             Numbers | B,      5, MicroMoves | B, 5, Same, Any, {2, 4, 0, 5}},
     {Builtin::StridedSlice,      Numbers | B,      5, MicroMoves | B, 4, Same, Any, {2, 0, 3, 4}},
     {Builtin::Split,             Numbers,          6, MicroMoves,     5, Same, Any, {2, 4}},
-    {Builtin::SplitV,            Numbers,          6, MicroMoves,     5, Same, Gpu | Ethos, {2}},
     {Builtin::Concatenation,     Numbers | B,      6, MicroMoves | B, 5, Same, Any, {2, 3}},
     {Builtin::Gather,            Numbers | B,      6, F32 | I8 | Q8,  5, Same, Gpu, {2, 4, 3}},
-    {Builtin::GatherNd,          Numbers | B,      8, F32 | I8 | Q8,  5, Same, 0,   {1, 3, 5}},
     {Builtin::ReverseV2,         Numbers | B,      6, MicroMoves,     5, Same, 0,   {3, 0, 2}},
     {Builtin::BroadcastTo,       Numbers | B,      6, MicroMoves | B, 5, Same, 0,   {3, 3}},
     {Builtin::Tile,              (Numbers | B) & ~(I16 | Q16), 6, 0,  0, Same, Gpu, {3}},
@@ -11299,7 +12764,6 @@ inline constexpr Kernel kTable[] = {
     {Builtin::PadV2,             Numbers,          5, F32 | I32 | Q,  4, Same, Gpu | Ethos, {2, 3, 0, 4}},
     {Builtin::MirrorPad,         Numbers,          5, F32 | Q8,       5, Same, Gpu | Ethos, {2, 3}},
     {Builtin::DepthToSpace,      F32 | Q8 | QU8,   4, F32 | Q8,       4, Same, Gpu, {2}},
-    {Builtin::ScatterNd,         F32 | Ints,       8, 0,              0, Free, 0,   {}},
     {Builtin::DynamicUpdateSlice, F32 | Ints | I8 | Q8 | B, 8, F32 | I32 | I8 | Q8, 5, Same, 0, {}},
     {Builtin::UnsortedSegmentSum,  F32 | I32,      6, 0,              0, Free, 0,   {}},
     {Builtin::UnsortedSegmentProd, F32 | I32,      6, 0,              0, Free, 0,   {}},
@@ -11330,17 +12794,24 @@ class KernelLimits {
  public:
   KernelLimits(Builtin builtin, Target target) : target_(target) {
     for (const kernels::Kernel& kernel : kernels::kTable) {
-      if (kernel.builtin == builtin) entry = kernel;
+      if (kernel.builtin != builtin) continue;
+      entry = kernel;
+      break;
     }
   }
 
-  explicit KernelLimits(const Node& node) : KernelLimits(node.builtin(), node.graph().options.target) {}
+  explicit KernelLimits(const Node& node)
+      : KernelLimits(node.builtin(), node.graph().options.target) {}
 
   /// Ethos-U leaves to TFLite Micro what it cannot run itself.
-  static bool is_micro(Target target) { return target == Target::Micro || target == Target::EthosU; }
+  static bool is_micro(Target target) {
+    return target == Target::Micro || target == Target::EthosU;
+  }
 
   bool exists() const { return types() != 0; }
-  bool takes(Type type, bool is_quantized = false) const { return (types() & bit_of(type, is_quantized)) != 0; }
+  bool takes(Type type, bool is_quantized = false) const {
+    return (types() & bit_of(type, is_quantized)) != 0;
+  }
   bool takes(Value x) const { return takes(x.type(), is_quantized(x)); }
   int rank() const { return is_micro(target_) ? entry.micro_rank : entry.rank; }
 
@@ -11354,7 +12825,11 @@ class KernelLimits {
     if (type == Type::Int8) return is_quantized ? Q8 : I8;
     if (type == Type::Uint8) return is_quantized ? QU8 : U8;
     if (type == Type::Int16) return is_quantized ? Q16 : I16;
-    return type == Type::Float32 ? F32 : type == Type::Bool ? B : type == Type::Int32 ? I32 : type == Type::Int64 ? I64 : Wide;
+    return type == Type::Float32 ? F32
+           : type == Type::Bool  ? B
+           : type == Type::Int32 ? I32
+           : type == Type::Int64 ? I64
+                                 : Wide;
   }
 
   Target target_;
@@ -11386,6 +12861,8 @@ ONNX2LITE_DETAIL_BEGIN
 inline void lower_virtual_nodes(Graph& graph) {
   rewrite(graph, [](Node& node) {
     if (node.primitive->lower) node.primitive->lower(node);
+    if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value())
+      replace(node, merged);
   });
 }
 
@@ -11401,24 +12878,35 @@ namespace finishing {
 inline Value copy(Value x) {
   Graph& graph = x.graph();
   const Value shape = reshape_operand(graph, x.shape());
-  // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads them.
-  return emit_kept(shape.is_constant() && !x.made_by(Builtin::Dequantize) ? new_node(graph, kReshape, {x, shape}, {*x}) : new_node(graph, kCast, {x}, {*x}));
+  // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
+  // them.
+  return emit_kept(shape.is_constant() && !x.made_by(Builtin::Dequantize)
+                       ? new_node(graph, kReshape, {x, shape}, {*x})
+                       : new_node(graph, kCast, {x}, {*x}));
 }
 
 inline bool overwrites_operand(const Node& node) {
-  return is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Softmax, Builtin::DynamicUpdateSlice});
+  return is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Softmax,
+                          Builtin::DynamicUpdateSlice});
 }
 
-inline bool aliases_operand(const Node* node) { return node && is_any_of(*node, {Builtin::Reshape, Builtin::Bitcast}); }
+inline bool aliases_operand(const Node* node) {
+  return node && is_any_of(*node, {Builtin::Reshape, Builtin::Bitcast});
+}
 
 /// LiteRT lets some operators work in place, and asks only whether their operand and the first
 /// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
 /// between those two that has some would be overwritten too early.
 inline bool would_destroy_source(Value x) {
   bool is_still_needed = false;
-  for (bool is_alias = x->uses == 1; is_alias && aliases_operand(x->producer); is_still_needed |= x->uses > 1) x = x->producer->inputs[0];
+  for (bool is_alias = x->uses == 1; is_alias && aliases_operand(x->producer);
+       is_still_needed |= x->uses > 1)
+    x = x->producer->inputs[0];
   if (!is_still_needed || !x->producer) return false;
-  return x->uses == 1 || (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) { return source->uses == 1 && source->producer; }));
+  return x->uses == 1 ||
+         (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) {
+            return source->uses == 1 && source->producer;
+          }));
 }
 
 inline void protect_from_overwriting(Node& node) {
@@ -11427,7 +12915,11 @@ inline void protect_from_overwriting(Node& node) {
     Graph& graph = node.graph();
     // A slice of everything is the copy that XNNPACK can keep in its partition.
     const bool may_slice = all_known(x.shape()) && x.rank() >= 1 && x.rank() <= 5;
-    x = emit_kept(may_slice ? new_node(graph, kSlice, {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())}, {*x}) : new_node(graph, kCast, {x}, {*x}));
+    x = emit_kept(may_slice
+                      ? new_node(graph, kSlice,
+                                 {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())},
+                                 {*x})
+                      : new_node(graph, kCast, {x}, {*x}));
   }
 }
 
@@ -11438,7 +12930,9 @@ inline void separate_outputs(Graph& graph, Block& block, bool may_pass_through) 
       Value& x = block.outputs[i];
       if (may_pass_through && x == block.inputs[i]) continue;
       const bool is_stored = x.made_by(Builtin::Dequantize) && x->producer->inputs[0]->constant;
-      if (is_stored || !x->producer || x->producer->block != &block || contains(Span<Value>(block.outputs).first(i), x)) x = copy(x);
+      if (is_stored || !x->producer || x->producer->block != &block ||
+          contains(Span<Value>(block.outputs).first(i), x))
+        x = copy(x);
     }
   });
 }
@@ -11449,7 +12943,9 @@ inline void close_bodies(Graph& graph, Node& node) {
   Vector<Value> stand_ins(graph.arena);
   const auto for_each_read = [&](Block& body, FunctionRef<void(Value&)> visit) {
     const auto if_outer = [&](Value& x) {
-      if (x && !x->constant && (x->producer ? x->producer->block != &body : !contains(body.inputs, x))) visit(x);
+      if (x && !x->constant &&
+          (x->producer ? x->producer->block != &body : !contains(body.inputs, x)))
+        visit(x);
     };
     for (Node* inner : body.nodes) {
       for (Value& x : inner->inputs) if_outer(x);
@@ -11514,7 +13010,9 @@ inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand
   }
 }
 
-constexpr const char* name_of_runtime(bool is_micro) { return is_micro ? "TFLite Micro" : "LiteRT"; }
+constexpr const char* name_of_runtime(bool is_micro) {
+  return is_micro ? "TFLite Micro" : "LiteRT";
+}
 
 inline void check_tensor(Graph& graph, Value x) {
   if (!x) return;
@@ -11531,12 +13029,16 @@ inline void check(Graph& graph, const Node& node) {
   for (const Span<Value> values : {node.inputs, node.outputs}) {
     for (const Value operand : values) check_tensor(graph, operand);
   }
-  const bool is_bad_cast = node.is(Builtin::Cast) && (!kernel.takes(node.output()) || (is_micro(graph) && node.output().type() == Type::Bool));
+  const bool is_bad_cast =
+      node.is(Builtin::Cast) &&
+      (!kernel.takes(node.output()) || (is_micro(graph) && node.output().type() == Type::Bool));
   if (!kernel.takes(x) || is_bad_cast) {
-    unsupported(graph, {runtime, " has no ", node.builtin(), " for ", (is_bad_cast ? node.output() : x).type()});
+    unsupported(graph, {runtime, " has no ", node.builtin(), " for ",
+                        (is_bad_cast ? node.output() : x).type()});
   }
   if (highest_rank(node) > kernel.rank()) {
-    unsupported(graph, {runtime, "'s ", node.builtin(), " takes at most ", kernel.rank(), " axes, not ", highest_rank(node)});
+    unsupported(graph, {runtime, "'s ", node.builtin(), " takes at most ", kernel.rank(),
+                        " axes, not ", highest_rank(node)});
   }
 }
 
@@ -11545,7 +13047,7 @@ inline void check(Graph& graph, const Node& node) {
 /// Gives the graph the form of the file. No rewrite() may follow.
 inline void finish(Graph& graph) {
   lower_virtual_nodes(graph);
-  if (!is_micro(graph)) rewrite(graph, [](Node& node) { finishing::protect_from_overwriting(node); });
+  rewrite(graph, [](Node& node) { finishing::protect_from_overwriting(node); });
   finishing::close_all_bodies(graph, graph.main);
   finishing::separate_outputs(graph, graph.main, false);
   finishing::order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
@@ -11567,8 +13069,10 @@ ONNX2LITE_DETAIL_BEGIN
 class SampleSizes {
  public:
   /// Looks for small sizes at which every operator works.
-  explicit SampleSizes(Graph& graph) : graph_(graph), values_(graph.arena.array<int64_t>(graph.symbols.count)) {
-    for (const int64_t size : {1, 2, 4, 8, 16, 32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 16000}) {
+  explicit SampleSizes(Graph& graph)
+      : graph_(graph), values_(graph.arena.array<int64_t>(graph.symbols.count)) {
+    for (const int64_t size :
+         {1, 2, 4, 8, 16, 32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 16000}) {
       for (const int64_t batch : {int64_t{1}, size}) {
         if (choose(batch, size); graph.symbols.count == 0 || all_nodes_work()) return;
       }
@@ -11576,7 +13080,9 @@ class SampleSizes {
     choose(1, 1);
   }
 
-  int64_t operator()(Dim dim) const { return dim.is_known() ? dim.number() : std::clamp<int64_t>(evaluate(dim), 1, INT32_MAX); }
+  int64_t operator()(Dim dim) const {
+    return dim.is_known() ? dim.number() : std::clamp<int64_t>(evaluate(dim), 1, INT32_MAX);
+  }
 
   int64_t bytes(Value x) const {
     int64_t count = size_of(x.type());
@@ -11600,21 +13106,27 @@ class SampleSizes {
   int64_t evaluate(const Atom& atom) const {
     int64_t& value = values_[atom.id];
     if (value != kUnset) return value;
-    return value = atom.is_leaf() ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high) : number_at(atom, [&](const Atom& part) { return evaluate(part); });
+    return value = atom.is_leaf()
+                       ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
+                       : number_at(atom, [&](const Atom& part) { return evaluate(part); });
   }
 
-  int64_t evaluate(Dim dim) const { return number_at(dim, [&](const Atom& atom) { return evaluate(atom); }); }
+  int64_t evaluate(Dim dim) const {
+    return number_at(dim, [&](const Atom& atom) { return evaluate(atom); });
+  }
 
   bool works(const Node& node) const {
     const Value y = node.output();
-    if (any_of(y.shape(), [&](Dim dim) { return !dim.is_known() && evaluate(dim) < 1; })) return false;
+    if (any_of(y.shape(), [&](Dim dim) { return !dim.is_known() && evaluate(dim) < 1; }))
+      return false;
     if (node.is(Builtin::Reshape)) return bytes(node.inputs[0]) == bytes(y);
     const bool is_join = node.primitive->axes == AxisRule::Join;
     if (!is_join && node.primitive->axes != AxisRule::Elementwise) return true;
     for (const Value x : node.inputs) {
       for (int axis = -x.rank(); axis < 0; ++axis) {
         const int64_t size = evaluate(x.dim(axis));
-        const bool may_differ = is_join ? axis + x.rank() == node.option("axis").integer() : size == 1;
+        const bool may_differ =
+            is_join ? axis + x.rank() == node.option("axis").integer() : size == 1;
         if (!may_differ && size != evaluate(y.dim(axis))) return false;
       }
     }
@@ -11679,10 +13191,12 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
     int best = next;
     int64_t least = INT64_MAX;
     for (int i = next; i < std::min(order.size(), next + kLookahead); ++i) {
-      if (any_of(order[i]->inputs, [&](Value x) { return x && x->producer && !is_made[x->id]; })) continue;
+      if (any_of(order[i]->inputs, [&](Value x) { return x && x->producer && !is_made[x->id]; }))
+        continue;
       int64_t growth = 0;
       for (const Value x : order[i]->outputs) growth += sizes.bytes(x);
-      for (const Value x : order[i]->inputs) growth -= x && !x->constant && readers[x->id] == 1 ? sizes.bytes(x) : 0;
+      for (const Value x : order[i]->inputs)
+        growth -= x && !x->constant && readers[x->id] == 1 ? sizes.bytes(x) : 0;
       // Of those that free nothing, the first in the depth-first order finishes its branch.
       if (std::min<int64_t>(growth, 1) < least) best = i, least = std::min<int64_t>(growth, 1);
     }
@@ -11690,7 +13204,8 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
     count_reads(order[next]->inputs, -1);
     for (const Value x : order[next]->outputs) is_made[x->id] = true;
   }
-  if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes)) std::copy(order.begin(), order.end(), graph.main.nodes.begin());
+  if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes))
+    std::copy(order.begin(), order.end(), graph.main.nodes.begin());
 }
 
 ONNX2LITE_DETAIL_END
@@ -11717,15 +13232,18 @@ class Buffers {
     const auto size = static_cast<uint64_t>(constant.size() * size_of(type));
     const uint32_t hash = sampled_hash(constant, type);
     const Buffer* twin = known_.find(hash, [&](const Buffer& other) {
-      return other.type == type && other.size == size && have_same_elements(constant, *other.constant, type);
+      return other.type == type && other.size == size &&
+             have_same_elements(constant, *other.constant, type);
     });
     if (twin) return twin->index;
-    list_.push_back(known_.insert(hash, graph_.arena.make(Buffer{&constant, type, list_.size() + 1, size})));
+    list_.push_back(
+        known_.insert(hash, graph_.arena.make(Buffer{&constant, type, list_.size() + 1, size})));
     return list_.size();
   }
 
   int add(std::string_view bytes) {
-    const Array array(Type::Uint8, static_cast<int64_t>(bytes.size()), reinterpret_cast<const uint8_t*>(bytes.data()));
+    const Array array(Type::Uint8, static_cast<int64_t>(bytes.size()),
+                      reinterpret_cast<const uint8_t*>(bytes.data()));
     return add(*constant_of(graph_.arena, array), Type::Uint8);
   }
 
@@ -11743,7 +13261,8 @@ class Buffers {
   void write(Sink& sink, Bytes tables, uint64_t total) {
     uint64_t largest = 0;
     for (const Buffer* buffer : list_) largest = std::max(largest, buffer->size);
-    const uint64_t capacity = std::clamp<uint64_t>(largest / 16, kLeastChunk, kLargestChunk) / 8 * 8;
+    const uint64_t capacity =
+        std::clamp<uint64_t>(largest / 16, kLeastChunk, kLargestChunk) / 8 * 8;
     auto* const chunk = static_cast<uint8_t*>(graph_.arena.allocate(capacity));
     uint64_t position = 0;
     const auto put = [&](Bytes bytes) {
@@ -11758,13 +13277,18 @@ class Buffers {
       store(header + gap - 4, static_cast<uint32_t>(buffer->size));
       put({header, gap});
       const Constant& constant = *buffer->constant;
-      const bool lies_so = constant.stored == buffer->type && !constant.scales && constant.is_contiguous();
+      const bool lies_so =
+          constant.stored == buffer->type && !constant.scales && constant.is_contiguous();
       const auto width = static_cast<uint64_t>(size_of(buffer->type));
       for (uint64_t done = 0; done < buffer->size;) {
-        const auto count = static_cast<std::size_t>(std::min(buffer->size - done, lies_so ? kLargestChunk : capacity));
-        if (!lies_so) read(constant, static_cast<int64_t>(done / width), Array(buffer->type, static_cast<int64_t>(count / width), chunk));
+        const auto count = static_cast<std::size_t>(
+            std::min(buffer->size - done, lies_so ? kLargestChunk : capacity));
+        if (!lies_so)
+          read(constant, static_cast<int64_t>(done / width),
+               Array(buffer->type, static_cast<int64_t>(count / width), chunk));
         put({lies_so ? constant.bytes + done : chunk, count});
-        if (lies_so && buffer->size >= kLargestChunk) sink.done_with({constant.bytes + done, count});
+        if (lies_so && buffer->size >= kLargestChunk)
+          sink.done_with({constant.bytes + done, count});
         done += count;
         if (count > kLeastChunk) report_progress(graph_, "write", position, total);
       }
@@ -11783,8 +13307,10 @@ class Buffers {
   static Bytes stored_range(const Constant& constant) {
     int64_t low = 0;
     int64_t high = 0;
-    for (const Stride& loop : constant.walk) (loop.step < 0 ? low : high) += (loop.length - 1) * loop.step;
-    return {Array(constant.stored, 0, constant.bytes).at(low), static_cast<std::size_t>((high - low + 1) * size_of(constant.stored))};
+    for (const Stride& loop : constant.walk)
+      (loop.step < 0 ? low : high) += (loop.length - 1) * loop.step;
+    return {Array(constant.stored, 0, constant.bytes).at(low),
+            static_cast<std::size_t>((high - low + 1) * size_of(constant.stored))};
   }
 
   /// Reads a few elements only, so that weights are not touched before they are written.
@@ -11808,7 +13334,8 @@ class Buffers {
       const int64_t count = std::min(kStep, size - i);
       read(a, i, Array(type, count, left));
       read(b, i, Array(type, count, right));
-      if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0) return false;
+      if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0)
+        return false;
     }
     return true;
   }
@@ -11841,21 +13368,30 @@ class Tables {
   // Neither is ever destroyed: a refusal may jump over this, and the arena owns their memory.
   explicit Tables(Arena& arena) {
     auto* allocator = new (arena.allocate(sizeof(ArenaAllocator))) ArenaAllocator(arena);
-    builder_ = new (arena.allocate(sizeof(flatbuffers::FlatBufferBuilder))) flatbuffers::FlatBufferBuilder(1024, allocator);
+    builder_ = new (arena.allocate(sizeof(flatbuffers::FlatBufferBuilder)))
+        flatbuffers::FlatBufferBuilder(1024, allocator);
   }
 
-  Ref string(std::string_view text) { return builder_->CreateString(text.empty() ? "" : text.data(), text.size()).o; }
+  Ref string(std::string_view text) {
+    return builder_->CreateString(text.empty() ? "" : text.data(), text.size()).o;
+  }
 
   template <class T>
   Ref numbers(Span<const T> list) {
     const T none{};
-    return builder_->CreateVector(list.empty() ? &none : list.data(), static_cast<std::size_t>(list.size())).o;
+    return builder_
+        ->CreateVector(list.empty() ? &none : list.data(), static_cast<std::size_t>(list.size()))
+        .o;
   }
 
   Ref refs(Span<const Ref> list) {
     static_assert(sizeof(flatbuffers::Offset<void>) == sizeof(Ref));
     const Ref none = 0;
-    return builder_->CreateVector(reinterpret_cast<const flatbuffers::Offset<void>*>(list.empty() ? &none : list.data()), static_cast<std::size_t>(list.size())).o;
+    return builder_
+        ->CreateVector(
+            reinterpret_cast<const flatbuffers::Offset<void>*>(list.empty() ? &none : list.data()),
+            static_cast<std::size_t>(list.size()))
+        .o;
   }
 
   /// Fields follow, and then end(). What they refer to is made before.
@@ -11895,7 +13431,8 @@ class Tables {
     explicit ArenaAllocator(Arena& arena) : arena_(&arena) {}
 
     uint8_t* allocate(std::size_t size) override {
-      if (size >> 30 != 0) arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
+      if (size >> 30 != 0)
+        arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
       return static_cast<uint8_t*>(arena_->allocate(size));
     }
     void deallocate(uint8_t* /*block*/, std::size_t /*size*/) override {}
@@ -11904,7 +13441,9 @@ class Tables {
     Arena* arena_;
   };
 
-  static flatbuffers::voffset_t field(int slot) { return static_cast<flatbuffers::voffset_t>(4 + 2 * slot); }
+  static flatbuffers::voffset_t field(int slot) {
+    return static_cast<flatbuffers::voffset_t>(4 + 2 * slot);
+  }
 
   flatbuffers::FlatBufferBuilder* builder_;
   flatbuffers::uoffset_t start_ = 0;
@@ -11913,7 +13452,8 @@ class Tables {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/tflite/versions.hpp
-// The version that each operator needs, after op_version.cc. One too high keeps a file from loading.
+// The version that each operator needs, after op_version.cc. One too high keeps a file from
+// loading.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace versioning {
@@ -11935,13 +13475,22 @@ inline int special_version(const Node& node) {
     case Builtin::Conv2D:
       return x.dim(3) != weights.dim(3) ? 6 : has_channel_scales ? 5 : is_hybrid ? 2 : 1;
     case Builtin::DepthwiseConv2D:
-      return is_hybrid ? 6 : node.option("dilation_w") != 1 || node.option("dilation_h") != 1 ? 2 : 1;
+      return is_hybrid                                                          ? 6
+             : node.option("dilation_w") != 1 || node.option("dilation_h") != 1 ? 2
+                                                                                : 1;
     case Builtin::FullyConnected:
-      return has_channel_scales ? 12 : is_hybrid ? 9 : is_set("keep_num_dims") ? 5 : x.type() == Type::Int8 ? 4 : 1;
+      return has_channel_scales        ? 12
+             : is_hybrid               ? 9
+             : is_set("keep_num_dims") ? 5
+             : x.type() == Type::Int8  ? 4
+                                       : 1;
     case Builtin::TransposeConv:
       return is_set("activation") ? 4 : 3;
     case Builtin::Mul:
-      return is_quantized(x) && x->quantization->scales[0] * weights->quantization->scales[0] >= node.output()->quantization->scales[0] ? 3 : 1;
+      return is_quantized(x) && x->quantization->scales[0] * weights->quantization->scales[0] >=
+                                    node.output()->quantization->scales[0]
+                 ? 3
+                 : 1;
     case Builtin::FloorDiv:
       return x.type() == Type::Float32 ? 2 : 1;
     case Builtin::Transpose:
@@ -11971,8 +13520,13 @@ inline int version_of(const Node& node) {
   const kernels::Versions versions = KernelLimits(node).entry.versions;
   const Value x = data_of(node);
   const Type type = x.type();
-  const int by_type = type == Type::Int8 ? versions.int8 : type == Type::Int16 ? versions.int16 : type == Type::Bool ? versions.boolean : type == Type::Int64 ? versions.int64 : 0;
-  return std::max({by_type, highest_rank(node) > 4 ? int{versions.rank5} : 0, versioning::special_version(node)});
+  const int by_type = type == Type::Int8    ? versions.int8
+                      : type == Type::Int16 ? versions.int16
+                      : type == Type::Bool  ? versions.boolean
+                      : type == Type::Int64 ? versions.int64
+                                            : 0;
+  return std::max({by_type, highest_rank(node) > 4 ? int{versions.rank5} : 0,
+                   versioning::special_version(node)});
 }
 
 ONNX2LITE_DETAIL_END
@@ -11993,7 +13547,16 @@ ONNX2LITE_DETAIL_BEGIN
 class Writer {
  public:
   Writer(Graph& graph, const SampleSizes& sizes)
-      : graph_(graph), arena_(graph.arena), sizes_(sizes), tables_(arena_), buffers_(graph), blocks_(arena_), codes_(arena_), places_(arena_.array<Place>(graph.tensor_count)), tensors_(arena_), scratch_(arena_) {}
+      : graph_(graph),
+        arena_(graph.arena),
+        sizes_(sizes),
+        tables_(arena_),
+        buffers_(graph),
+        blocks_(arena_),
+        codes_(arena_),
+        places_(arena_.array<Place>(graph.tensor_count)),
+        tensors_(arena_),
+        scratch_(arena_) {}
 
   /// Returns the size of the file.
   uint64_t write(Sink& sink) {
@@ -12006,8 +13569,12 @@ class Writer {
     }
     // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
     constexpr uint64_t kBufferTable = 16;
-    const bool is_outside = buffers_.lay_out(tables_.mark() + kBufferTable * static_cast<uint64_t>(buffers_.list().size()) + metadata_bytes()) > INT32_MAX;
-    if (is_outside && is_micro(graph_)) unsupported(graph_, {"TFLite Micro cannot load a model of over 2 GB"});
+    const bool is_outside =
+        buffers_.lay_out(tables_.mark() +
+                         kBufferTable * static_cast<uint64_t>(buffers_.list().size()) +
+                         metadata_bytes()) > INT32_MAX;
+    if (is_outside && is_micro(graph_))
+      unsupported(graph_, {"TFLite Micro cannot load a model of over 2 GB"});
     const Ref metadata = metadata_entries(is_outside);
     const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
     const Ref buffers = buffer_tables(is_outside, marks);
@@ -12015,14 +13582,23 @@ class Writer {
     const Ref subgraph_list = tables_.refs(subgraphs);
     const Ref signatures = tables_.refs({signature});
     const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
-    const Span<uint8_t> bytes = tables_.finish(tables_.begin().integer(0, 3).ref(1, codes).ref(2, subgraph_list).ref(3, description).ref(4, buffers).ref(6, metadata).ref(7, signatures).end());
+    const Span<uint8_t> bytes = tables_.finish(tables_.begin()
+                                                   .integer(0, 3)
+                                                   .ref(1, codes)
+                                                   .ref(2, subgraph_list)
+                                                   .ref(3, description)
+                                                   .ref(4, buffers)
+                                                   .ref(6, metadata)
+                                                   .ref(7, signatures)
+                                                   .end());
 
     const auto size = static_cast<uint32_t>(bytes.size());
     const uint64_t total = buffers_.lay_out(size);
     for (int i = 0; i < marks.size(); ++i) {
       const uint32_t at = size - marks[i];
       const uint64_t offset = buffers_.list()[i]->offset;
-      is_outside ? store(&bytes[at], offset) : store(&bytes[at], static_cast<uint32_t>(offset - 4 - at));
+      is_outside ? store(&bytes[at], offset)
+                 : store(&bytes[at], static_cast<uint32_t>(offset - 4 - at));
     }
     buffers_.write(sink, {bytes.data(), size}, total);
     return total;
@@ -12042,12 +13618,16 @@ class Writer {
     int version;
     std::string_view custom_name;
 
-    bool operator==(const Code& other) const { return builtin == other.builtin && version == other.version && custom_name == other.custom_name; }
+    bool operator==(const Code& other) const {
+      return builtin == other.builtin && version == other.version &&
+             custom_name == other.custom_name;
+    }
   };
 
   Ref sizes(const Shape& shape, bool as_signature) {
     PerAxis<int32_t> list;
-    for (const Dim dim : shape) list.push_back(as_signature && !dim.is_known() ? -1 : static_cast<int32_t>(sizes_(dim)));
+    for (const Dim dim : shape)
+      list.push_back(as_signature && !dim.is_known() ? -1 : static_cast<int32_t>(sizes_(dim)));
     return tables_.numbers<int32_t>(list);
   }
 
@@ -12056,7 +13636,11 @@ class Writer {
     std::copy(given.zero_points.begin(), given.zero_points.end(), zero_points.begin());
     const Ref scale_list = tables_.numbers<float>(given.scales);
     const Ref zero_point_list = tables_.numbers<int64_t>(zero_points);
-    return tables_.begin().ref(2, scale_list).ref(3, zero_point_list).integer(6, given.is_per_axis() ? given.axis : 0).end();
+    return tables_.begin()
+        .ref(2, scale_list)
+        .ref(3, zero_point_list)
+        .integer(6, given.is_per_axis() ? given.axis : 0)
+        .end();
   }
 
   int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
@@ -12077,7 +13661,8 @@ class Writer {
 
   Ref tensor_list(Span<const Value> values, Span<const Port> ports = {}) {
     scratch_.clear();
-    for (int i = 0; i < values.size(); ++i) scratch_.push_back(index_of_tensor(values[i], ports.empty() ? "" : ports[i].name));
+    for (int i = 0; i < values.size(); ++i)
+      scratch_.push_back(index_of_tensor(values[i], ports.empty() ? "" : ports[i].name));
     return tables_.numbers<int32_t>(scratch_);
   }
 
@@ -12104,8 +13689,15 @@ class Writer {
     const Ref outputs = tensor_list(node.outputs);
     const Ref builtin_options = node.primitive->options_tag == 0 ? 0 : options(node);
     const Bytes custom = node.custom_options;
-    const Ref custom_options = custom.empty() ? 0 : tables_.numbers<uint8_t>({custom.data(), static_cast<int>(custom.size())});
-    tables_.begin().integer(0, index_of(codes_, code)).ref(1, inputs).ref(2, outputs).ref(4, builtin_options).ref(5, custom_options);
+    const Ref custom_options =
+        custom.empty() ? 0
+                       : tables_.numbers<uint8_t>({custom.data(), static_cast<int>(custom.size())});
+    tables_.begin()
+        .integer(0, index_of(codes_, code))
+        .ref(1, inputs)
+        .ref(2, outputs)
+        .ref(4, builtin_options)
+        .ref(5, custom_options);
     if (builtin_options != 0) tables_.byte(3, node.primitive->options_tag);
     return tables_.end();
   }
@@ -12114,14 +13706,22 @@ class Writer {
     block_ = &block;
     tensors_.clear();
     const bool is_main = &block == &graph_.main;
-    const Ref inputs = tensor_list(block.inputs, is_main ? Span<Port>(graph_.input_ports) : Span<Port>());
-    const Ref outputs = tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
+    const Ref inputs =
+        tensor_list(block.inputs, is_main ? Span<Port>(graph_.input_ports) : Span<Port>());
+    const Ref outputs =
+        tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
     const Span<Ref> operators = arena_.array<Ref>(block.nodes.size());
     for (int i = 0; i < operators.size(); ++i) operators[i] = operator_table(*block.nodes[i]);
     const Ref operator_list = tables_.refs(operators);
     const Ref tensor_tables = tables_.refs(tensors_);
     const Ref name = tables_.string(is_main ? "main" : "body");
-    return tables_.begin().ref(0, tensor_tables).ref(1, inputs).ref(2, outputs).ref(3, operator_list).ref(4, name).end();
+    return tables_.begin()
+        .ref(0, tensor_tables)
+        .ref(1, inputs)
+        .ref(2, outputs)
+        .ref(3, operator_list)
+        .ref(4, name)
+        .end();
   }
 
   Ref named_index(std::string_view text, int index) {
@@ -12132,7 +13732,8 @@ class Writer {
   Ref signature_def() {
     const auto side = [&](Span<const Value> values, Span<const Port> ports) {
       const Span<Ref> entries = arena_.array<Ref>(values.size());
-      for (int i = 0; i < entries.size(); ++i) entries[i] = named_index(ports[i].name, index_of_tensor(values[i]));
+      for (int i = 0; i < entries.size(); ++i)
+        entries[i] = named_index(ports[i].name, index_of_tensor(values[i]));
       return tables_.refs(entries);
     };
     const Ref inputs = side(graph_.main.inputs, graph_.input_ports);
@@ -12144,19 +13745,27 @@ class Writer {
   /// A generous bound on what is written after the subgraphs.
   uint64_t metadata_bytes() const {
     uint64_t bytes = 1 << 20;
-    for (const Property& entry : graph_.metadata) bytes += entry.key.size() + entry.value.size() + 64;
+    for (const Property& entry : graph_.metadata)
+      bytes += entry.key.size() + entry.value.size() + 64;
     return bytes;
   }
 
   Ref metadata_entries(bool is_outside) {
-    constexpr const char* kReserved = "onnx2lite.channels_last buffer_location min_runtime_version OfflineMemoryAllocation TFLITE_METADATA model_control_dependencies reduced_precision_support CONVERSION_METADATA COMPRESSION_METADATA";
+    constexpr const char* kReserved =
+        "onnx2lite.channels_last buffer_location min_runtime_version OfflineMemoryAllocation "
+        "TFLITE_METADATA model_control_dependencies reduced_precision_support CONVERSION_METADATA "
+        "COMPRESSION_METADATA";
     Vector<Ref> entries(arena_);
-    const auto add = [&](std::string_view key, std::string_view value) { entries.push_back(named_index(key, buffers_.add(value))); };
+    const auto add = [&](std::string_view key, std::string_view value) {
+      entries.push_back(named_index(key, buffers_.add(value)));
+    };
     for (const Property& entry : graph_.metadata) {
-      add(has_word(kReserved, entry.key) ? format(arena_, {"onnx.", entry.key}) : entry.key, entry.value);
+      add(has_word(kReserved, entry.key) ? format(arena_, {"onnx.", entry.key}) : entry.key,
+          entry.value);
     }
     Text moved(arena_);
-    for (const Span<Port> ports : {Span<Port>(graph_.input_ports), Span<Port>(graph_.output_ports)}) {
+    for (const Span<Port> ports :
+         {Span<Port>(graph_.input_ports), Span<Port>(graph_.output_ports)}) {
       for (const Port& port : ports) {
         if (port.is_channels_last) moved.add({port.name}).put('\0');
       }
@@ -12171,7 +13780,8 @@ class Writer {
     const Span<Ref> list = arena_.array(marks.size() + 1, tables_.begin().end());
     for (int i = 0; i < marks.size(); ++i) {
       tables_.begin();
-      is_outside ? tables_.number(2, buffers_.list()[i]->size).number(1, uint64_t{0}) : tables_.integer(0, 0);
+      is_outside ? tables_.number(2, buffers_.list()[i]->size).number(1, uint64_t{0})
+                 : tables_.integer(0, 0);
       marks[i] = tables_.mark();
       list[i + 1] = tables_.end();
     }
@@ -12183,7 +13793,12 @@ class Writer {
     for (int i = 0; i < list.size(); ++i) {
       const int code = static_cast<int>(codes_[i].builtin);
       const Ref name = codes_[i].custom_name.empty() ? 0 : tables_.string(codes_[i].custom_name);
-      list[i] = tables_.begin().ref(1, name).integer(2, codes_[i].version).integer(3, code).byte(0, std::min(code, 127)).end();
+      list[i] = tables_.begin()
+                    .ref(1, name)
+                    .integer(2, codes_[i].version)
+                    .integer(3, code)
+                    .byte(0, std::min(code, 127))
+                    .end();
     }
     return tables_.refs(list);
   }
@@ -12195,9 +13810,9 @@ class Writer {
   Buffers buffers_;
   Vector<const Block*> blocks_;  ///< By subgraph index.
   Vector<Code> codes_;
-  Span<Place> places_;           ///< By tensor id.
+  Span<Place> places_;  ///< By tensor id.
   const Block* block_ = nullptr;
-  Vector<Ref> tensors_;          ///< Of the subgraph being written.
+  Vector<Ref> tensors_;  ///< Of the subgraph being written.
   Vector<int32_t> scratch_;
 };
 
@@ -12215,7 +13830,8 @@ struct PassEntry {
 
 class Conversion {
  public:
-  explicit Conversion(const Options& options) : arena_(options.allocator), kept_(options.allocator, &arena_), graph_(arena_, options) {}
+  explicit Conversion(const Options& options)
+      : arena_(options.allocator), kept_(options.allocator, &arena_), graph_(arena_, options) {}
 
   /// With no sink, the file goes into the result.
   Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
@@ -12272,7 +13888,8 @@ class Conversion {
     if (graph_.errors.empty()) prune(graph_);
     if (!conclude("import")) return false;
     for (int i = 0; i < passes.size(); ++i) {
-      report_progress(graph_, passes[i].name, static_cast<uint64_t>(i), static_cast<uint64_t>(passes.size()));
+      report_progress(graph_, passes[i].name, static_cast<uint64_t>(i),
+                      static_cast<uint64_t>(passes.size()));
       graph_.passes.push_back({passes[i].name});
       passes[i].run(graph_);
       if (!conclude(passes[i].name)) return false;
@@ -12296,12 +13913,16 @@ class Conversion {
   }
 
   template <class T>
-  static View<T> view_of(Span<T> list) { return {list.data(), static_cast<std::size_t>(list.size())}; }
+  static View<T> view_of(Span<T> list) {
+    return {list.data(), static_cast<std::size_t>(list.size())};
+  }
 
   template <class Code>
   View<Diagnostic<Code>> keep(const Vector<Diagnostic<Code>>& list) {
-    const Span<Diagnostic<Code>> copies = list.empty() ? Span<Diagnostic<Code>>() : kept_.copy(list);
-    for (Diagnostic<Code>& copy : copies) copy = {copy.code, kept_.copy(copy.message), kept_.copy(copy.node), kept_.copy(copy.op_type)};
+    const Span<Diagnostic<Code>> copies =
+        list.empty() ? Span<Diagnostic<Code>>() : kept_.copy(list);
+    for (Diagnostic<Code>& copy : copies)
+      copy = {copy.code, kept_.copy(copy.message), kept_.copy(copy.node), kept_.copy(copy.op_type)};
     return view_of(copies);
   }
 
@@ -12310,9 +13931,12 @@ class Conversion {
     for (int i = 0; i < list.size(); ++i) {
       const Value x = values[i];
       const Span<int32_t> shape = kept_.array<int32_t>(x.rank());
-      for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
+      for (int axis = 0; axis < x.rank(); ++axis)
+        shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
       list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
-      if (x->quantization) list[i].scale = x->quantization->scales[0], list[i].zero_point = x->quantization->zero_points[0];
+      if (x->quantization)
+        list[i].scale = x->quantization->scales[0],
+        list[i].zero_point = x->quantization->zero_points[0];
     }
     return view_of(list);
   }
@@ -12321,7 +13945,8 @@ class Conversion {
     Vector<Builtin> kinds(arena_);
     Vector<OperatorCount> counts(arena_);
     for_each_node(graph_.main, [&](const Node& node) {
-      if (!contains(kinds, node.builtin())) kinds.push_back(node.builtin()), counts.push_back({name_of(node.builtin())});
+      if (!contains(kinds, node.builtin()))
+        kinds.push_back(node.builtin()), counts.push_back({name_of(node.builtin())});
       ++counts[index_of(kinds, node.builtin())].count;
     });
     return view_of(kept_.copy(counts));
@@ -12366,13 +13991,15 @@ inline namespace ONNX2LITE_MODE {
 /// only live until this returns.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, const Options& options = {}) {
-  return detail::Conversion(options).run(model, nullptr, detail::table_of(Ops{}), detail::table_of(Pipeline{}));
+  return detail::Conversion(options).run(model, nullptr, detail::table_of(Ops{}),
+                                         detail::table_of(Pipeline{}));
 }
 
 /// The same, but the file streams to `sink` and is never held in memory.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
-  return detail::Conversion(options).run(model, &sink, detail::table_of(Ops{}), detail::table_of(Pipeline{}));
+  return detail::Conversion(options).run(model, &sink, detail::table_of(Ops{}),
+                                         detail::table_of(Pipeline{}));
 }
 
 }  // namespace ONNX2LITE_MODE
@@ -12392,14 +14019,38 @@ inline int release_of(Builtin builtin, int version) {
     uint8_t version;
     uint8_t release;
   };
-  static constexpr Row kRows[] = {
-      {Builtin::Add, 4, 6}, {Builtin::Mul, 5, 6}, {Builtin::Conv2D, 6, 9}, {Builtin::FullyConnected, 12, 17}, {Builtin::TransposeConv, 4, 13},
-      {Builtin::Cast, 2, 7}, {Builtin::Cast, 3, 8}, {Builtin::Cast, 4, 9}, {Builtin::Cast, 5, 12}, {Builtin::Cast, 7, 17},
-      {Builtin::Pad, 4, 6}, {Builtin::PadV2, 4, 6}, {Builtin::MirrorPad, 3, 12}, {Builtin::Tile, 3, 8}, {Builtin::Transpose, 6, 12},
-      {Builtin::Dequantize, 5, 7}, {Builtin::Exp, 2, 12}, {Builtin::Log, 2, 15}, {Builtin::Gelu, 1, 9}, {Builtin::Sign, 1, 11}, {Builtin::Atan2, 1, 10},
-      {Builtin::ReduceAll, 1, 6}, {Builtin::RandomUniform, 1, 8}, {Builtin::RandomStandardNormal, 1, 8}, {Builtin::DynamicUpdateSlice, 1, 9},
-      {Builtin::UnsortedSegmentSum, 1, 10}, {Builtin::UnsortedSegmentProd, 1, 10}, {Builtin::UnsortedSegmentMax, 1, 10}, {Builtin::UnsortedSegmentMin, 1, 11},
-      {Builtin::Bitcast, 1, 13}, {Builtin::BitwiseXor, 1, 13}, {Builtin::RightShift, 1, 13}};
+  static constexpr Row kRows[] = {{Builtin::Add, 4, 6},
+                                  {Builtin::Mul, 5, 6},
+                                  {Builtin::Conv2D, 6, 9},
+                                  {Builtin::FullyConnected, 12, 17},
+                                  {Builtin::TransposeConv, 4, 13},
+                                  {Builtin::Cast, 2, 7},
+                                  {Builtin::Cast, 3, 8},
+                                  {Builtin::Cast, 4, 9},
+                                  {Builtin::Cast, 5, 12},
+                                  {Builtin::Cast, 7, 17},
+                                  {Builtin::Pad, 4, 6},
+                                  {Builtin::PadV2, 4, 6},
+                                  {Builtin::MirrorPad, 3, 12},
+                                  {Builtin::Tile, 3, 8},
+                                  {Builtin::Transpose, 6, 12},
+                                  {Builtin::Dequantize, 5, 7},
+                                  {Builtin::Exp, 2, 12},
+                                  {Builtin::Log, 2, 15},
+                                  {Builtin::Gelu, 1, 9},
+                                  {Builtin::Sign, 1, 11},
+                                  {Builtin::Atan2, 1, 10},
+                                  {Builtin::ReduceAll, 1, 6},
+                                  {Builtin::RandomUniform, 1, 8},
+                                  {Builtin::RandomStandardNormal, 1, 8},
+                                  {Builtin::DynamicUpdateSlice, 1, 9},
+                                  {Builtin::UnsortedSegmentSum, 1, 10},
+                                  {Builtin::UnsortedSegmentProd, 1, 10},
+                                  {Builtin::UnsortedSegmentMax, 1, 10},
+                                  {Builtin::UnsortedSegmentMin, 1, 11},
+                                  {Builtin::Bitcast, 1, 13},
+                                  {Builtin::BitwiseXor, 1, 13},
+                                  {Builtin::RightShift, 1, 13}};
   int release = kFirstKnownRelease;
   for (const Row& row : kRows) {
     if (row.builtin == builtin && row.version <= version) release = row.release;
@@ -12413,25 +14064,35 @@ inline int oldest_release(Graph& graph) {
   if (text.empty()) return INT_MAX;
   int release = 0;
   const bool is_second = text.size() > 2 && text[0] == '2' && text[1] == '.';
-  for (text.remove_prefix(is_second ? 2 : text.size()); !text.empty() && text[0] >= '0' && text[0] <= '9' && release < 100; text.remove_prefix(1)) release = release * 10 + text[0] - '0';
+  for (text.remove_prefix(is_second ? 2 : text.size());
+       !text.empty() && text[0] >= '0' && text[0] <= '9' && release < 100; text.remove_prefix(1))
+    release = release * 10 + text[0] - '0';
   if (release < kFirstKnownRelease || (!text.empty() && text[0] != '.')) {
-    refuse(graph.arena, ErrorCode::InvalidOption, {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert packages need none"});
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
+            "packages need none"});
   }
   return release;
 }
 
 inline int release_needed(const Node& node) {
-  // No version tells FULLY_CONNECTED on integers with a scale per channel, so the hybrid's stands in.
-  const bool has_channel_scales = node.is(Builtin::FullyConnected) && is_quantized(node.inputs[1]) && node.inputs[1]->quantization->is_per_axis();
+  // No version tells FULLY_CONNECTED on integers with a scale per channel, so the hybrid's stands
+  // in.
+  const bool has_channel_scales = node.is(Builtin::FullyConnected) &&
+                                  is_quantized(node.inputs[1]) &&
+                                  node.inputs[1]->quantization->is_per_axis();
   return release_of(node.builtin(), has_channel_scales ? 12 : version_of(node));
 }
 
-inline bool is_too_new(const Node& node) { return release_needed(node) > oldest_release(node.graph()); }
+inline bool is_too_new(const Node& node) {
+  return release_needed(node) > oldest_release(node.graph());
+}
 
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/check_target.hpp
-// Says what the target's accelerator leaves to the CPU, and refuses what an old runtime cannot load.
+// Says what the target's accelerator leaves to the CPU, and refuses what an old runtime cannot
+// load.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace accelerating {
@@ -12439,33 +14100,49 @@ namespace accelerating {
 /// gpu_compatibility.cc and gpu/common/model_builder.cc
 inline const char* gpu_objection(const Node& node) {
   const Value x = data_of(node);
-  const bool takes_integers = is_any_of(node, {Builtin::Cast, Builtin::Gather, Builtin::SelectV2, Builtin::LogicalAnd, Builtin::LogicalOr, Builtin::LogicalNot});
-  if (!is_float(x.type()) && !is_quantized(x) && !takes_integers) return "it computes with plain integers";
+  const bool takes_integers =
+      is_any_of(node, {Builtin::Cast, Builtin::Gather, Builtin::SelectV2, Builtin::LogicalAnd,
+                       Builtin::LogicalOr, Builtin::LogicalNot});
+  if (!is_float(x.type()) && !is_quantized(x) && !takes_integers)
+    return "it computes with plain integers";
   if (x.type() == Type::Int16) return "it computes in int16";
-  if (is_any_of(node, {Builtin::Slice, Builtin::StridedSlice}) && x.rank() < 3) return "it slices a tensor of less than 3 axes";
-  const bool has_new_version = (node.is(Builtin::FullyConnected) && version_of(node) > 9) || (is_any_of(node, {Builtin::Dequantize, Builtin::Gather}) && version_of(node) > (node.is(Builtin::Gather) ? 1 : 3));
+  if (is_any_of(node, {Builtin::Slice, Builtin::StridedSlice}) && x.rank() < 3)
+    return "it slices a tensor of less than 3 axes";
+  const bool has_new_version = (node.is(Builtin::FullyConnected) && version_of(node) > 9) ||
+                               (is_any_of(node, {Builtin::Dequantize, Builtin::Gather}) &&
+                                version_of(node) > (node.is(Builtin::Gather) ? 1 : 3));
   return has_new_version ? "its operator version is too new" : nullptr;
 }
 
 /// Vela's SUPPORTED_OPS.md, and the Edge TPU's "TensorFlow models on the Edge TPU".
 inline const char* npu_objection(const Node& node, bool is_ethos) {
   const Value x = data_of(node);
-  if (!is_quantized(x) || node.output().type() == Type::Float32) return "it has a tensor that is not quantized";
+  if (!is_quantized(x) || node.output().type() == Type::Float32)
+    return "it has a tensor that is not quantized";
   if (!is_ethos && x.type() == Type::Int16) return "it computes in int16";
   const bool has_window = option_slot(*node.primitive, "stride_w") >= 0;
-  if (is_ethos && node.is(Builtin::DepthwiseConv2D) && node.option("depth_multiplier") != 1 && x.dim(3) != 1) return "its depth multiplier is above 1";
-  if (is_ethos && has_window && !node.is(Builtin::Conv2D) && std::max(node.option("stride_w").integer(), node.option("stride_h").integer()) > 3) return "a stride is above 3";
-  if (!is_ethos && node.option("dilation_w") != node.option("dilation_h")) return "its dilations differ";
+  if (is_ethos && node.is(Builtin::DepthwiseConv2D) && node.option("depth_multiplier") != 1 &&
+      x.dim(3) != 1)
+    return "its depth multiplier is above 1";
+  if (is_ethos && has_window && !node.is(Builtin::Conv2D) &&
+      std::max(node.option("stride_w").integer(), node.option("stride_h").integer()) > 3)
+    return "a stride is above 3";
+  if (!is_ethos && node.option("dilation_w") != node.option("dilation_h"))
+    return "its dilations differ";
   return has_window && x.dim(0) != 1 ? "its batch is not 1" : nullptr;
 }
 
 /// Null if the accelerator takes the node.
 inline const char* objection(const Node& node, Target target) {
-  const int accelerator = target == Target::Gpu ? kernels::Gpu : target == Target::EthosU ? kernels::Ethos : kernels::Edge;
-  if ((KernelLimits(node).entry.accelerators & accelerator) == 0) return "the accelerator has no such operator";
+  const int accelerator = target == Target::Gpu      ? kernels::Gpu
+                          : target == Target::EthosU ? kernels::Ethos
+                                                     : kernels::Edge;
+  if ((KernelLimits(node).entry.accelerators & accelerator) == 0)
+    return "the accelerator has no such operator";
   if (highest_rank(node) > 4) return "it has more than 4 axes";
   if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
-  return target == Target::Gpu ? gpu_objection(node) : npu_objection(node, target == Target::EthosU);
+  return target == Target::Gpu ? gpu_objection(node)
+                               : npu_objection(node, target == Target::EthosU);
 }
 
 }  // namespace accelerating
@@ -12482,7 +14159,9 @@ struct CheckTarget {
     for_each_node(graph.main, [&](const Node& node) {
       graph.origin = node.origin;
       if (oldest != INT_MAX && is_too_new(node)) {
-        add_error(graph, {ErrorCode::Unsupported, format(graph.arena, {"its ", node.builtin(), " needs runtime version 2.", release_needed(node), ", not 2.", oldest})});
+        add_error(graph, {ErrorCode::Unsupported,
+                          format(graph.arena, {"its ", node.builtin(), " needs runtime version 2.",
+                                               release_needed(node), ", not 2.", oldest})});
       }
       if (const char* reason = has_accelerator ? accelerating::objection(node, target) : nullptr) {
         warn(graph, WarningCode::RunsOnCpu, {node.builtin(), " runs on the CPU: ", reason});
@@ -12511,7 +14190,9 @@ struct Pieces {
   Axes axes;    ///< The axis that each is a piece of.
   Axes memory;  ///< The pieces in the order of memory.
 
-  int count_on(int axis) const { return static_cast<int>(std::count(axes.begin(), axes.end(), axis)); }
+  int count_on(int axis) const {
+    return static_cast<int>(std::count(axes.begin(), axes.end(), axis));
+  }
 };
 
 /// Nothing if a factor straddles two axes without dividing them.
@@ -12533,7 +14214,8 @@ inline std::optional<Pieces> cut(Order order, const Shape& shape) {
       factors.push_back(factor);
     }
   }
-  if (rest != 1 || pieces.sizes.overflowed() || (order && factor + 1 != order->shape.size())) return {};
+  if (rest != 1 || pieces.sizes.overflowed() || (order && factor + 1 != order->shape.size()))
+    return {};
   for (const int next : order ? order->permutation : Axes{-1}) {
     for (int i = 0; i < factors.size(); ++i) {
       if (factors[i] == next) pieces.memory.push_back(i);
@@ -12561,8 +14243,11 @@ class Orders {
     if (keeps_order(sizes, memory)) return nullptr;
     const Shuffle shuffle = simplest_shuffle(sizes, memory);
     Hasher hasher;
-    for (int i = 0; i < shuffle.shape.size(); ++i) hash_into(hasher, shuffle.shape[i]).add_signed(shuffle.permutation[i]);
-    const Order twin = known_.find(hasher.finish(), [&](const Shuffle& other) { return other.shape == shuffle.shape && other.permutation == shuffle.permutation; });
+    for (int i = 0; i < shuffle.shape.size(); ++i)
+      hash_into(hasher, shuffle.shape[i]).add_signed(shuffle.permutation[i]);
+    const Order twin = known_.find(hasher.finish(), [&](const Shuffle& other) {
+      return other.shape == shuffle.shape && other.permutation == shuffle.permutation;
+    });
     return twin ? twin : known_.insert(hasher.finish(), known_.arena().make(shuffle));
   }
 
@@ -12580,9 +14265,11 @@ class Orders {
 
 /// The permutation of whole axes that `shuffle` is on this shape, with the axes of length 1 placed
 /// as in `like`, if there is one.
-inline std::optional<Axes> as_permutation(const Shuffle& shuffle, const Shape& shape, const Shape& like) {
+inline std::optional<Axes> as_permutation(const Shuffle& shuffle, const Shape& shape,
+                                          const Shape& like) {
   const std::optional<Pieces> pieces = cut(&shuffle, shape);
-  if (!pieces || any_of(pieces->axes, [&](int axis) { return pieces->count_on(axis) > 1; })) return {};
+  if (!pieces || any_of(pieces->axes, [&](int axis) { return pieces->count_on(axis) > 1; }))
+    return {};
   Axes permutation = pick(pieces->axes, pieces->memory);
   int place = 0;
   for (const int axis : other_axes(permutation, shape.size())) {
@@ -12601,8 +14288,11 @@ struct PixelShuffle {
 };
 
 inline std::optional<PixelShuffle> as_pixel_shuffle(const Shuffle& shuffle, const Shape& image) {
-  const auto pieces = image.size() == 4 && image[3].is_known() ? cut(&shuffle, {image[0] * image[1], image[2], image[3]}) : std::nullopt;
-  if (!pieces || pieces->count_on(0) != 1 || pieces->count_on(1) != 1 || pieces->memory[0] != 0) return {};
+  const auto pieces = image.size() == 4 && image[3].is_known()
+                          ? cut(&shuffle, {image[0] * image[1], image[2], image[3]})
+                          : std::nullopt;
+  if (!pieces || pieces->count_on(0) != 1 || pieces->count_on(1) != 1 || pieces->memory[0] != 0)
+    return {};
   const int columns = index_of(pieces->memory, 1);
   const Dim block = product(pick(pieces->sizes, pieces->memory.range(1, columns)));
   if (block == 1 || !exact_quotient(image[3], block * block)) return {};
@@ -12616,15 +14306,19 @@ inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
   if (from == to) return reshape(x, shape);
   const std::optional<Pieces> pieces = cut(from, (to ? to : from)->shape);
   if (!pieces) return reorder(reorder(x, from, nullptr, {x.size()}), nullptr, to, shape);
-  const Axes wanted = to ? pieces_by_axis(*pieces, to->permutation) : all_axes(pieces->sizes.size());
-  const Shuffle shuffle = simplest_shuffle(pick(pieces->sizes, pieces->memory), pick(inverse(pieces->memory), wanted));
+  const Axes wanted =
+      to ? pieces_by_axis(*pieces, to->permutation) : all_axes(pieces->sizes.size());
+  const Shuffle shuffle =
+      simplest_shuffle(pick(pieces->sizes, pieces->memory), pick(inverse(pieces->memory), wanted));
   // The axes of either side may serve as they are, which saves a reshape.
   constexpr int kUsualRank = 5;
-  if (const auto permutation = x.rank() <= kUsualRank ? as_permutation(shuffle, x.shape(), shape) : std::nullopt) {
+  if (const auto permutation =
+          x.rank() <= kUsualRank ? as_permutation(shuffle, x.shape(), shape) : std::nullopt) {
     return reshape(transpose(x, *permutation), shape);
   }
   const Shuffle back{pick(shuffle.shape, shuffle.permutation), inverse(shuffle.permutation)};
-  if (const auto permutation = shape.size() <= kUsualRank ? as_permutation(back, shape, shape) : std::nullopt) {
+  if (const auto permutation =
+          shape.size() <= kUsualRank ? as_permutation(back, shape, shape) : std::nullopt) {
     return transpose(reshape(x, pick(shape, *permutation)), inverse(*permutation));
   }
   return reshape(transpose(reshape(x, shuffle.shape), shuffle.permutation), shape);
@@ -12648,7 +14342,7 @@ struct Site;
 struct Terminal {
   Value value;  ///< The root or a view of it.
   Root* root = nullptr;
-  Site* site = nullptr;  ///< Null if the order is fixed.
+  Site* site = nullptr;   ///< Null if the order is fixed.
   Order order = nullptr;  ///< Of the root.
   Order proposed = nullptr;
   Terminal* next = nullptr;  ///< Of the same root.
@@ -12666,10 +14360,12 @@ struct Root {
   int flood = 0;
   int noted = 0;
 
-  /// A pixel shuffle behind a convolution needs no transpose, which makes it the better half of a tie.
+  /// A pixel shuffle behind a convolution needs no transpose, which makes it the better half of a
+  /// tie.
   int64_t cost_of(Order order) const {
     const Value x = maker->value;
-    return order && x.made_by(Builtin::Conv2D) && as_pixel_shuffle(*order, x.shape()) ? weight / 2 : weight;
+    return order && x.made_by(Builtin::Conv2D) && as_pixel_shuffle(*order, x.shape()) ? weight / 2
+                                                                                      : weight;
   }
 };
 
@@ -12682,7 +14378,9 @@ struct Site {
   int vertex = 0;
 };
 
-inline bool is_reduction(const Node& node) { return option_slot(*node.primitive, "keep_dims") >= 0; }
+inline bool is_reduction(const Node& node) {
+  return option_slot(*node.primitive, "keep_dims") >= 0;
+}
 
 /// For each axis of a node, a length that is not 1 if any of its tensors has one.
 inline Shape frame_of(const Node& node) {
@@ -12698,14 +14396,20 @@ inline Shape sizes_in(const Pieces& pieces, const Shape& shape, int whole_axis =
   Shape sizes = pieces.sizes;
   for (int i = 0; i < sizes.size(); ++i) {
     const int axis = pieces.axes[i];
-    if (shape[axis] == 1 || axis == whole_axis || pieces.count_on(axis) == 1) sizes[i] = index_of(pieces.axes, axis) == i ? shape[axis] : 1;
+    if (shape[axis] == 1 || axis == whole_axis || pieces.count_on(axis) == 1)
+      sizes[i] = index_of(pieces.axes, axis) == i ? shape[axis] : 1;
   }
   return sizes;
 }
 
 class Plan {
  public:
-  explicit Plan(Graph& target) : graph(target), orders(target.arena), roots(target.arena), sites(target.arena), entries_(target.arena.array<Entry>(target.tensor_count)) {
+  explicit Plan(Graph& target)
+      : graph(target),
+        orders(target.arena),
+        roots(target.arena),
+        sites(target.arena),
+        entries_(target.arena.array<Entry>(target.tensor_count)) {
     add_ports();
     add_nodes(graph.main);
     for (int i = 0; i < outputs.size(); ++i) join_port(outputs[i], graph.main.outputs[i], false);
@@ -12716,7 +14420,9 @@ class Plan {
     Site* site = nullptr;
     bool is_forced_last = false;
 
-    bool is_last() const { return is_forced_last || (site && !keeps_order(site->pieces->sizes, site->pieces->memory)); }
+    bool is_last() const {
+      return is_forced_last || (site && !keeps_order(site->pieces->sizes, site->pieces->memory));
+    }
   };
 
   Graph& graph;
@@ -12726,7 +14432,9 @@ class Plan {
   Span<PortPlan> inputs;
   Span<PortPlan> outputs;
 
-  static Axes last_permutation(Value x) { return x.rank() < 3 ? all_axes(x.rank()) : moving_axis(x.rank(), 1, x.rank() - 1); }
+  static Axes last_permutation(Value x) {
+    return x.rank() < 3 ? all_axes(x.rank()) : moving_axis(x.rank(), 1, x.rank() - 1);
+  }
 
   Root* root_of(Value x) const { return entries_[x->id].root; }
   bool is_view(Value x) const { return entries_[x->id].depth > 0; }
@@ -12734,7 +14442,8 @@ class Plan {
 
   std::optional<Order> to_root(Value x, std::optional<Order> order) {
     for (; order && is_view(x); x = x->producer->inputs[0]) {
-      if (x.made_by(Builtin::Transpose)) order = orders.transposed(*order, x.shape(), inverse(axes_in(x->producer->inputs[1])));
+      if (x.made_by(Builtin::Transpose))
+        order = orders.transposed(*order, x.shape(), inverse(axes_in(x->producer->inputs[1])));
     }
     return order;
   }
@@ -12743,26 +14452,35 @@ class Plan {
     if (!is_view(x)) return order;
     const Value source = x->producer->inputs[0];
     const std::optional<Order> inner = from_root(source, order);
-    return inner && x.made_by(Builtin::Transpose) ? orders.transposed(*inner, source.shape(), axes_in(x->producer->inputs[1])) : inner;
+    return inner && x.made_by(Builtin::Transpose)
+               ? orders.transposed(*inner, source.shape(), axes_in(x->producer->inputs[1]))
+               : inner;
   }
 
   /// The order in which a site that works on `pieces` has one of its tensors.
   Order order_in(const Site& site, const Pieces& pieces, Value x, bool is_result) {
     const int rank = site.node ? site.node->output().rank() : x.rank();
-    const bool has_new_last_axis = is_result && site.node && site.node->primitive->axes == AxisRule::LastAxis;
-    return orders.of(sizes_in(pieces, padded_to(x.shape(), rank), has_new_last_axis ? rank - 1 : -1), pieces.memory);
+    const bool has_new_last_axis =
+        is_result && site.node && site.node->primitive->axes == AxisRule::LastAxis;
+    return orders.of(
+        sizes_in(pieces, padded_to(x.shape(), rank), has_new_last_axis ? rank - 1 : -1),
+        pieces.memory);
   }
 
-  /// Proposes that the terminal's site work so as to have the root in this order. False if it cannot.
+  /// Proposes that the terminal's site work so as to have the root in this order. False if it
+  /// cannot.
   bool propose(const Terminal& terminal, Order order) {
     Site& site = *terminal.site;
     const std::optional<Order> seen = from_root(terminal.value, order);
     if (!seen || (!site.node && *seen && *seen != site.alternative)) return false;
-    const Shape shape = site.node ? padded_to(terminal.value.shape(), site.node->output().rank()) : terminal.value.shape();
+    const Shape shape = site.node ? padded_to(terminal.value.shape(), site.node->output().rank())
+                                  : terminal.value.shape();
     const std::optional<Pieces> pieces = cut(*seen, shape);
-    if (!pieces || (site.node && !can_work_on(*site.node, *pieces, terminal.is_result))) return false;
+    if (!pieces || (site.node && !can_work_on(*site.node, *pieces, terminal.is_result)))
+      return false;
     for (Terminal* other : site.terminals) {
-      const std::optional<Order> needed = to_root(other->value, order_in(site, *pieces, other->value, other->is_result));
+      const std::optional<Order> needed =
+          to_root(other->value, order_in(site, *pieces, other->value, other->is_result));
       if (!needed) return false;
       other->proposed = *needed;
     }
@@ -12784,9 +14502,11 @@ class Plan {
 
   static bool follows(const Node& node) {
     const AxisRule rule = node.primitive->axes;
-    if (rule < AxisRule::Elementwise || (rule == AxisRule::Lookup && node.inputs[0]->constant)) return false;
+    if (rule < AxisRule::Elementwise || (rule == AxisRule::Lookup && node.inputs[0]->constant))
+      return false;
     const Shape frame = frame_of(node);
-    return product(frame) != 1 && node.inputs[0].size() != 0 && all_of(worked_axes(node), [&](int axis) { return frame[axis] != 1; });
+    return product(frame) != 1 && node.inputs[0].size() != 0 &&
+           all_of(worked_axes(node), [&](int axis) { return frame[axis] != 1; });
   }
 
   bool can_work_on(const Node& node, const Pieces& pieces, bool is_from_result) const {
@@ -12794,19 +14514,30 @@ class Plan {
     const int last = frame.size() - 1;
     const AxisRule rule = node.primitive->axes;
     // The weights of a product take up any order of the axis that it sums over.
-    const bool may_split = is_reduction(node) || (node.is(Builtin::FullyConnected) && node.inputs[1].is_constant() && !is_from_result);
+    const bool may_split = is_reduction(node) || (node.is(Builtin::FullyConnected) &&
+                                                  node.inputs[1].is_constant() && !is_from_result);
     const Axes worked = worked_axes(node);
     for (int axis = 0; axis <= last; ++axis) {
       const int count = pieces.count_on(axis);
       if (count == 0 && frame[axis] != 1) return false;
       if (count > 1 && contains(worked, axis) && !may_split) return false;
-      const auto is_unsure = [&](Value x) { return padded_to(x.shape(), last + 1)[axis] != 1 && padded_to(x.shape(), last + 1)[axis] != frame[axis]; };
-      if (count > 1 && (rule == AxisRule::Elementwise || rule == AxisRule::Join) && any_of(node.inputs, is_unsure)) return false;
+      const auto is_unsure = [&](Value x) {
+        return padded_to(x.shape(), last + 1)[axis] != 1 &&
+               padded_to(x.shape(), last + 1)[axis] != frame[axis];
+      };
+      if (count > 1 && (rule == AxisRule::Elementwise || rule == AxisRule::Join) &&
+          any_of(node.inputs, is_unsure))
+        return false;
     }
     const Axes trailing = pieces.memory.from(pieces.memory.size() - pieces.count_on(last));
-    if (rule == AxisRule::LastAxis && any_of(trailing, [&](int piece) { return pieces.axes[piece] != last; })) return false;
+    if (rule == AxisRule::LastAxis &&
+        any_of(trailing, [&](int piece) { return pieces.axes[piece] != last; }))
+      return false;
     const int most = std::min({5, preferred_rank(graph), std::max(KernelLimits(node).rank(), 4)});
-    return pieces.sizes.size() <= most || keeps_order(pieces.sizes, pieces.memory);
+    // Legalization merges the axes that a node which only moves data does not work on.
+    const bool is_any_rank = node.primitive->has(Primitive::kMovesData) && worked.size() == 1;
+    return pieces.sizes.size() <= (is_any_rank ? 8 : most) ||
+           keeps_order(pieces.sizes, pieces.memory);
   }
 
   /// About the bytes that a transpose moves, and something for being an operator at all.
@@ -12814,14 +14545,16 @@ class Plan {
     constexpr int64_t kTypicalOpenSize = 32;
     constexpr int64_t kHeaviest = int64_t{1} << 36;
     int64_t bytes = size_of(x.type());
-    for (const Dim dim : x.shape()) bytes = saturating_multiply(bytes, dim.is_known() ? dim.number() : kTypicalOpenSize);
+    for (const Dim dim : x.shape())
+      bytes = saturating_multiply(bytes, dim.is_known() ? dim.number() : kTypicalOpenSize);
     return std::min(bytes, kHeaviest) + 256;
   }
 
   Terminal* add_terminal(Value x, Site* site, bool is_result, Order order = nullptr) {
     if (is_result) roots.push_back(entries_[x->id].root = graph.arena.make(Root{}));
     Root& root = *root_of(x);
-    Terminal* terminal = graph.arena.make(Terminal{x, &root, site, *to_root(x, order), nullptr, root.terminals, is_result});
+    Terminal* terminal = graph.arena.make(
+        Terminal{x, &root, site, *to_root(x, order), nullptr, root.terminals, is_result});
     if (is_result) root.maker = terminal, root.weight = weight_of(x);
     return root.terminals = terminal;
   }
@@ -12856,7 +14589,8 @@ class Plan {
     const Layout* forced = setting_for(graph.options.layouts, name);
     if (x.rank() < 3 || x.size() == 0) return {};
     if (forced) return {nullptr, *forced == Layout::ChannelsLast};
-    return {graph.options.io_layout == Layout::ChannelsLast ? add_choice(x, last_permutation(x)) : nullptr};
+    return {graph.options.io_layout == Layout::ChannelsLast ? add_choice(x, last_permutation(x))
+                                                            : nullptr};
   }
 
   void join_port(const PortPlan& port, Value x, bool is_input) {
@@ -12872,13 +14606,17 @@ class Plan {
     Vector<std::string_view> names(graph.arena);
     names.append(input_names);
     names.append(output_names);
-    for (const auto& setting : graph.options.layouts) require_known(graph, "input or output", setting.name, names);
+    for (const auto& setting : graph.options.layouts)
+      require_known(graph, "input or output", setting.name, names);
     inputs = graph.arena.array<PortPlan>(input_names.size());
     outputs = graph.arena.array<PortPlan>(output_names.size());
-    for (int i = 0; i < outputs.size(); ++i) outputs[i] = plan_port(graph.main.outputs[i], output_names[i]);
-    for (int i = 0; i < inputs.size(); ++i) inputs[i] = plan_port(graph.main.inputs[i], input_names[i]);
+    for (int i = 0; i < outputs.size(); ++i)
+      outputs[i] = plan_port(graph.main.outputs[i], output_names[i]);
+    for (int i = 0; i < inputs.size(); ++i)
+      inputs[i] = plan_port(graph.main.inputs[i], input_names[i]);
     for (const State& state : states_of(graph)) {
-      if (setting_for(graph.options.layouts, output_names[state.output])) inputs[state.input] = outputs[state.output];
+      if (setting_for(graph.options.layouts, output_names[state.output]))
+        inputs[state.input] = outputs[state.output];
       outputs[state.output] = inputs[state.input];
     }
     for (int i = 0; i < inputs.size(); ++i) join_port(inputs[i], graph.main.inputs[i], true);
@@ -12888,7 +14626,9 @@ class Plan {
     constexpr int kDeepestView = 12;
     const Value x = node.input(0);
     const Value y = node.output();
-    if (!is_any_of(node, {Builtin::Reshape, Builtin::Transpose}) || x->constant || x.size() != y.size() || x.size() == 0) return false;
+    if (!is_any_of(node, {Builtin::Reshape, Builtin::Transpose}) || x->constant ||
+        x.size() != y.size() || x.size() == 0)
+      return false;
     entries_[y->id] = {root_of(x), nullptr, entries_[x->id].depth + 1};
     if (entries_[y->id].depth > kDeepestView || !to_root(y, nullptr)) entries_[y->id] = {};
     return is_view(y);
@@ -12896,9 +14636,11 @@ class Plan {
 
   /// A node starts out in the order of an operand, so that transposes come as late as they can.
   void add_follower(const Node& node) {
-    Site& site = *(entries_[node.output()->id].site = add_site(&node, frame_of(node), node.inputs.size() + node.outputs.size()));
+    Site& site = *(entries_[node.output()->id].site =
+                       add_site(&node, frame_of(node), node.inputs.size() + node.outputs.size()));
     for (int i = 0; i < node.inputs.size(); ++i) {
-      has_node_axes(node, i) && !node.inputs[i]->constant ? attach(site, node.inputs[i], false) : add_fixed({node.inputs[i]}, false);
+      has_node_axes(node, i) && !node.inputs[i]->constant ? attach(site, node.inputs[i], false)
+                                                          : add_fixed({node.inputs[i]}, false);
     }
     for (const Value y : node.outputs) attach(site, y, true);
     for (const Terminal* terminal : site.terminals) {
@@ -12917,11 +14659,14 @@ class Plan {
         add_follower(*node);
         continue;
       }
-      const bool has_choice = node->is(Builtin::BatchMatMul) && !node->inputs[1]->constant && node->inputs[1].size() != 0;
+      const bool has_choice = node->is(Builtin::BatchMatMul) && !node->inputs[1]->constant &&
+                              node->inputs[1].size() != 0;
       add_fixed(has_choice ? node->inputs.first(1) : node->inputs, false);
       if (has_choice) {
         const Value b = node->inputs[1];
-        attach(*(entries_[node->output()->id].site = add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2))), b, false);
+        attach(*(entries_[node->output()->id].site =
+                     add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2))),
+               b, false);
       }
       for (const Block* body : node->bodies) {
         add_fixed(body->inputs, true);
@@ -12953,7 +14698,8 @@ class Rebuilder {
     for (int i = 0; i < plan_.inputs.size(); ++i) {
       const Value x = graph_.main.inputs[i];
       const bool is_last = graph_.input_ports[i].is_channels_last = plan_.inputs[i].is_last();
-      plan_.root_of(x)->tensor = is_last ? renew_input(graph_, i, *x, Plan::last_permutation(x)) : x;
+      plan_.root_of(x)->tensor =
+          is_last ? renew_input(graph_, i, *x, Plan::last_permutation(x)) : x;
     }
     rebuild(graph_.main);
     for (int i = 0; i < plan_.outputs.size(); ++i) {
@@ -12983,12 +14729,16 @@ class Rebuilder {
   Value fetch(Value x) { return !x || x->constant ? x : fetch(x, nullptr, x.shape()); }
 
   Value permuted(Value x, const Axes& permutation) {
-    return fetch(x, x.size() == 0 ? nullptr : plan_.orders.of(x.shape(), permutation), pick(x.shape(), permutation));
+    return fetch(x, x.size() == 0 ? nullptr : plan_.orders.of(x.shape(), permutation),
+                 pick(x.shape(), permutation));
   }
 
   std::string_view why_transposed(const Root& root) const {
-    if (!root.tensor->producer) return "the input has another layout than its readers; see --io-layout";
-    return graph_.origin ? "no order suits both the operator before it and the one behind" : "the output has another layout than the operator that makes it; see --io-layout";
+    if (!root.tensor->producer)
+      return "the input has another layout than its readers; see --io-layout";
+    return graph_.origin
+               ? "no order suits both the operator before it and the one behind"
+               : "the output has another layout than the operator that makes it; see --io-layout";
   }
 
   /// Names the root after the first ONNX value that it holds.
@@ -13007,11 +14757,13 @@ class Rebuilder {
 
   /// The piece at each axis of the new tensors, or -1 for an axis of length 1. It goes by the shape
   /// in which `x` is at hand, so that it needs no reshape.
-  static std::optional<Axes> slots_like(const Shape& at_hand, const Axes& memory, const Shape& sizes) {
+  static std::optional<Axes> slots_like(const Shape& at_hand, const Axes& memory,
+                                        const Shape& sizes) {
     Axes slots;
     int next = 0;
     for (const Dim dim : at_hand) {
-      while (next < memory.size() && dim != 1 && sizes[memory[next]] == 1) slots.push_back(memory[next++]);
+      while (next < memory.size() && dim != 1 && sizes[memory[next]] == 1)
+        slots.push_back(memory[next++]);
       const bool matches = next < memory.size() && sizes[memory[next]] == dim;
       if (!matches && dim != 1) return {};
       slots.push_back(matches ? memory[next++] : -1);
@@ -13024,20 +14776,28 @@ class Rebuilder {
     const int rank = site.node->output().rank();
     Axes memory;
     for (const int piece : pieces.memory) {
-      if (pieces.axes[piece] != whole_axis || index_of(pieces.axes, whole_axis) == piece) memory.push_back(piece);
+      if (pieces.axes[piece] != whole_axis || index_of(pieces.axes, whole_axis) == piece)
+        memory.push_back(piece);
     }
     const int most = std::max(rank, 4);
     for (const bool must_be_whole : {true, false}) {
       for (const Terminal* terminal : site.terminals) {
         const Value x = terminal->value;
-        if (terminal->is_result || terminal->order != terminal->root->maker->order || (must_be_whole && x.size() != product(frame_of(*site.node)))) continue;
-        const std::optional<Axes> slots = slots_like(terminal->root->tensor.shape(), memory, sizes_in(pieces, padded_to(x.shape(), rank), whole_axis));
-        if (slots && slots->size() <= std::max(most, memory.size()) && (whole_axis < 0 || slots->back() >= 0)) return *slots;
+        if (terminal->is_result || terminal->order != terminal->root->maker->order ||
+            (must_be_whole && x.size() != product(frame_of(*site.node))))
+          continue;
+        const std::optional<Axes> slots =
+            slots_like(terminal->root->tensor.shape(), memory,
+                       sizes_in(pieces, padded_to(x.shape(), rank), whole_axis));
+        if (slots && slots->size() <= std::max(most, memory.size()) &&
+            (whole_axis < 0 || slots->back() >= 0))
+          return *slots;
       }
     }
     const bool is_plain = keeps_order(pieces.sizes, pieces.memory);
     for (int axis = 0; axis < rank && memory.size() < rank; ++axis) {
-      if (pieces.count_on(axis) == 0) memory = memory.inserted(is_plain ? std::min(axis, memory.size()) : 0, -1);
+      if (pieces.count_on(axis) == 0)
+        memory = memory.inserted(is_plain ? std::min(axis, memory.size()) : 0, -1);
     }
     return memory;
   }
@@ -13050,10 +14810,16 @@ class Rebuilder {
     Value model;
     for (const Terminal* terminal : site.terminals) {
       const bool is_whole = !terminal->is_result && terminal->value.size() == node.output().size();
-      if (!model && is_whole && terminal->order == terminal->root->maker->order) model = terminal->root->tensor;
+      if (!model && is_whole && terminal->order == terminal->root->maker->order)
+        model = terminal->root->tensor;
     }
-    if (!model || model.rank() > 4 || any_of(inputs, [&](Value x) { return x.size() != 1 && x.size() != model.size(); })) return {};
-    for (Value& x : inputs) x = x.size() == 1 ? fetch(x, nullptr, x.rank() == 0 || x->constant ? Shape() : ones(model.rank())) : fetch(x, plan_.order_in(site, *site.pieces, x, false), model.shape());
+    if (!model || model.rank() > 4 ||
+        any_of(inputs, [&](Value x) { return x.size() != 1 && x.size() != model.size(); }))
+      return {};
+    for (Value& x : inputs)
+      x = x.size() == 1
+              ? fetch(x, nullptr, x.rank() == 0 || x->constant ? Shape() : ones(model.rank()))
+              : fetch(x, plan_.order_in(site, *site.pieces, x, false), model.shape());
     return emit_like(node, inputs, shaped_like(node.output(), model.shape()));
   }
 
@@ -13078,7 +14844,8 @@ class Rebuilder {
         continue;
       }
       Shape shape = shape_for(inputs[i]);
-      const bool may_be_short = inputs[i]->constant && has_live_operand && node.primitive->axes == AxisRule::Elementwise;
+      const bool may_be_short =
+          inputs[i]->constant && has_live_operand && node.primitive->axes == AxisRule::Elementwise;
       while (may_be_short && !shape.empty() && shape[0] == 1) shape = shape.from(1);
       inputs[i] = fetch(inputs[i], plan_.order_in(site, pieces, inputs[i], false), shape);
     }
@@ -13087,7 +14854,8 @@ class Rebuilder {
       Axes memory{0};
       for (const int piece : pieces.memory.from(first)) memory.push_back(1 + piece - first);
       const Shape& shape = inputs[1].shape();
-      inputs[1] = reshape(transpose(reshape(inputs[1], shape.first(1) + pieces.sizes.from(first)), memory), shape);
+      inputs[1] = reshape(
+          transpose(reshape(inputs[1], shape.first(1) + pieces.sizes.from(first)), memory), shape);
     }
     Axes sources;
     for (const int slot : slots) sources.push_back(slot < 0 ? -1 : pieces.axes[slot]);
@@ -13097,7 +14865,8 @@ class Rebuilder {
   void keep(Node& node, const Site* choice) {
     for (int i = 0; i < node.inputs.size(); ++i) {
       Value& x = node.inputs[i];
-      const bool is_swapped = choice && i == 1 && !keeps_order(choice->pieces->sizes, choice->pieces->memory);
+      const bool is_swapped =
+          choice && i == 1 && !keeps_order(choice->pieces->sizes, choice->pieces->memory);
       x = is_swapped ? permuted(x, moving_axis(x.rank(), x.rank() - 1, x.rank() - 2)) : fetch(x);
       if (is_swapped) set_option(node, "adj_y", true);
     }
@@ -13219,7 +14988,8 @@ class MinCut {
         if (stack_.empty()) return;
         vertex.distance = -2;  // A dead end.
         stack_.pop_back();
-      } else if (const Edge& edge = edges_[vertex.untried]; edge.room > 0 && vertices_[edge.to].distance == vertex.distance - 1) {
+      } else if (const Edge& edge = edges_[vertex.untried];
+                 edge.room > 0 && vertices_[edge.to].distance == vertex.distance - 1) {
         stack_.push_back(vertex.untried);
       } else {
         vertex.untried = edge.next;
@@ -13243,7 +15013,12 @@ namespace layout {
 
 class Search {
  public:
-  explicit Search(Plan& plan) : plan_(plan), cut_(plan.graph.arena), proposed_(plan.graph.arena), queue_(plan.graph.arena), orders_(plan.graph.arena) {}
+  explicit Search(Plan& plan)
+      : plan_(plan),
+        cut_(plan.graph.arena),
+        proposed_(plan.graph.arena),
+        queue_(plan.graph.arena),
+        orders_(plan.graph.arena) {}
 
   void run() {
     constexpr int kMostRounds = 48;
@@ -13266,7 +15041,8 @@ class Search {
   };
 
   static bool has_tried(const Terminal& terminal, Order order) {
-    return terminal.tried_count == Terminal::kMostTries || contains(Span<const Order>(terminal.tried, terminal.tried_count), order);
+    return terminal.tried_count == Terminal::kMostTries ||
+           contains(Span<const Order>(terminal.tried, terminal.tried_count), order);
   }
 
   static void note_try(Terminal& terminal, Order order) {
@@ -13294,7 +15070,9 @@ class Search {
       }
       if (std::exchange(root.flood, flood_) == flood_) continue;
       for (Terminal* terminal = root.terminals; terminal; terminal = terminal->next) {
-        if (!terminal->site || terminal->site->proposed || terminal->order == wave.order || !plan_.propose(*terminal, wave.order)) continue;
+        if (!terminal->site || terminal->site->proposed || terminal->order == wave.order ||
+            !plan_.propose(*terminal, wave.order))
+          continue;
         proposed_.push_back(terminal->site);
         for (const Terminal* other : terminal->site->terminals) {
           if (other->proposed != other->order) queue_.push_back({other->root, other->proposed});
@@ -13303,7 +15081,8 @@ class Search {
     }
     for (const Wave& wave : queue_) {
       if (std::exchange(wave.root->noted, flood_) == flood_) continue;
-      for (Terminal* terminal = wave.root->terminals; terminal; terminal = terminal->next) note_try(*terminal, wave.order);
+      for (Terminal* terminal = wave.root->terminals; terminal; terminal = terminal->next)
+        note_try(*terminal, wave.order);
     }
   }
 
@@ -13311,7 +15090,8 @@ class Search {
   void collect_orders(const Root& root, bool with_proposals) {
     orders_.clear();
     for (const Terminal* terminal = root.terminals; terminal; terminal = terminal->next) {
-      for (const Order order : {terminal->order, with_proposals ? next_order(*terminal) : terminal->order}) {
+      for (const Order order :
+           {terminal->order, with_proposals ? next_order(*terminal) : terminal->order}) {
         if (!contains(orders_, order)) orders_.push_back(order);
       }
     }
@@ -13323,19 +15103,24 @@ class Search {
     for (Root* root : plan_.roots) {
       collect_orders(*root, false);
       for (const Terminal* t = root->terminals; t && orders_.size() > 1; t = t->next) {
-        const auto other = t->site && t->site->alternative ? plan_.to_root(t->value, t->site->alternative) : std::nullopt;
+        const auto other = t->site && t->site->alternative
+                               ? plan_.to_root(t->value, t->site->alternative)
+                               : std::nullopt;
         if (other && !contains(orders_, *other)) orders_.push_back(*other);
       }
       for (const Order order : orders_) {
         bool is_new = false;
-        for (const Terminal* t = root->terminals; t; t = t->next) is_new |= t->site && t->order != order && !has_tried(*t, order);
+        for (const Terminal* t = root->terminals; t; t = t->next)
+          is_new |= t->site && t->order != order && !has_tried(*t, order);
         if (is_new && root->flood < first_flood_) flood(*root, order);
       }
     }
     return flood_ >= first_flood_;
   }
 
-  static Order next_order(const Terminal& terminal) { return terminal.site && terminal.site->proposed ? terminal.proposed : terminal.order; }
+  static Order next_order(const Terminal& terminal) {
+    return terminal.site && terminal.site->proposed ? terminal.proposed : terminal.order;
+  }
 
   /// An order costs if any terminal keeps it, or any adopts it. Adopting is the sink's side.
   void add_cost(const Root& root, Order order) {
@@ -13392,7 +15177,7 @@ struct ChooseLayout {
   static constexpr std::string_view name = "ChooseLayout";
 
   static void run(Graph& graph) {
-    prune(graph);
+    prune_if_changed(graph);
     const int before = count_transposes(graph);
     layout::Plan plan(graph);
     layout::Search(plan).run();
@@ -13404,7 +15189,8 @@ struct ChooseLayout {
  private:
   static int count_transposes(const Graph& graph) {
     int count = 0;
-    for_each_node(graph.main, [&](const Node& node) { count += node.is(Builtin::Transpose) ? 1 : 0; });
+    for_each_node(graph.main,
+                  [&](const Node& node) { count += node.is(Builtin::Transpose) ? 1 : 0; });
     return count;
   }
 };
@@ -13422,11 +15208,14 @@ namespace carrying {
 /// Operators that give the right bits whether or not the integers are taken as signed.
 inline bool ignores_sign(const Node& node) {
   return node.primitive->has(Primitive::kMovesData) ||
-         is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Equal, Builtin::NotEqual, Builtin::SelectV2, Builtin::BitwiseXor, Builtin::Sum, Builtin::CumSum, Builtin::DynamicUpdateSlice});
+         is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Equal,
+                          Builtin::NotEqual, Builtin::SelectV2, Builtin::BitwiseXor, Builtin::Sum,
+                          Builtin::CumSum, Builtin::DynamicUpdateSlice});
 }
 
 inline bool is_exact_in(const Node& node, Type type, Type carrier) {
-  return holds(carrier, type) || (is_integer(type) && is_integer(carrier) && size_of(carrier) == size_of(type) && ignores_sign(node));
+  return holds(carrier, type) || (is_integer(type) && is_integer(carrier) &&
+                                  size_of(carrier) == size_of(type) && ignores_sign(node));
 }
 
 inline Type carrier_for(const Node& node, const KernelLimits& kernel, Type type) {
@@ -13439,28 +15228,44 @@ inline Type carrier_for(const Node& node, const KernelLimits& kernel, Type type)
 
 /// Whether a value is known to be one that `carrier` holds. Refuses a constant that is not.
 inline bool is_narrow(Value x, Type carrier) {
-  if (const Node* widening = x.made_by(Builtin::Cast)) return holds(carrier, widening->inputs[0].type());
+  if (const Node* widening = x.made_by(Builtin::Cast))
+    return holds(carrier, widening->inputs[0].type());
   if (!x.is_constant()) return x.is_symbolic();
   const Array array = elements(x);
-  const double limit = is_float(x.type()) ? FLT_MAX : is_float(carrier) ? 0x1p24 : static_cast<double>(highest_integer(carrier));
+  const double limit = is_float(x.type())  ? FLT_MAX
+                       : is_float(carrier) ? 0x1p24
+                                           : static_cast<double>(highest_integer(carrier));
   for (int64_t i = 0; i < array.size(); ++i) {
     const double number = array.real(i);
     if (!std::isfinite(number) || (number <= limit && number >= -limit - 1)) continue;
-    unsupported(x.graph(), {"the constant ", number, " does not fit into ", carrier, ", in which this is computed"});
+    unsupported(x.graph(), {"the constant ", number, " does not fit into ", carrier,
+                            ", in which this is computed"});
   }
   return true;
 }
 
-/// CAST takes no uint64 (kernels/cast.cc), and TFLite Micro's no uint8 and gives no bool.
+/// CAST takes no uint64 (kernels/cast.cc), and TFLite Micro's gives no bool.
 inline Value legal_cast(Value x, Type type) {
   Graph& graph = x.graph();
   if (x.type() == type || x.is_constant()) return cast(x, type);
-  if (x.type() == Type::Uint64) return legal_cast(emit(kBitcast, {x}, {Type::Int64, x.shape()}), type);
+  if (x.type() == Type::Uint64)
+    return legal_cast(emit(kBitcast, {x}, {Type::Int64, x.shape()}), type);
   if (type == Type::Uint64) return emit(kBitcast, {legal_cast(x, Type::Int64)}, {type, x.shape()});
-  if (!is_micro(graph)) return cast(x, type);
-  if (type == Type::Bool) return not_equal(legal_cast(x, Type::Float32), 0);
-  if (x.type() == Type::Uint8) return cast(dequantize(relabel(x, per_tensor(graph.arena, 1, 0))), type);
-  return cast(x, type);
+  return is_micro(graph) && type == Type::Bool ? not_equal(cast(x, Type::Float32), 0)
+                                               : cast(x, type);
+}
+
+/// TFLite Micro turns uint8 only from and into int8 (micro/kernels/quantize_common.cc).
+inline void requantize_through_int8(Node& node) {
+  const Value x = node.inputs[0];
+  const Value y = node.output();
+  const Value unsigned_end = y.type() == Type::Uint8 ? y : x;
+  if (unsigned_end.type() != Type::Uint8 || x.type() == Type::Int8 || y.type() == Type::Int8)
+    return;
+  const Value between = quantize(
+      x, Type::Int8,
+      per_tensor(node.graph().arena, scale_of(unsigned_end), zero_point_of(unsigned_end) - 128));
+  replace(node, quantize(between, y.type(), y->quantization));
 }
 
 inline void legalize(Node& node) {
@@ -13469,9 +15274,11 @@ inline void legalize(Node& node) {
   const Value x = data_of(node);
   const Type type = x.type();
   if (node.is(Builtin::Cast) && !is_quantized(x) && !is_quantized(node.output()) && !node.is_kept) {
-    if (type == Type::Uint64 && is_float(node.output().type())) warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
+    if (type == Type::Uint64 && is_float(node.output().type()))
+      warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
     return replace(node, legal_cast(x, node.output().type()));
   }
+  if (node.is(Builtin::Quantize) && is_micro(graph)) return requantize_through_int8(node);
   if (!kernel.exists() || kernel.takes(x) || is_quantized(x)) return;
   const Type carrier = carrier_for(node, kernel, type);
   if (!kernel.takes(carrier)) return;
@@ -13485,14 +15292,16 @@ inline void legalize(Node& node) {
   }
   const bool may_grow = is_float(type) || node.is(Builtin::Pow) || is_float(carrier);
   if (!is_exact && (!are_narrow || may_grow)) {
-    warn(graph, WarningCode::PrecisionLost, {"there is no ", node.builtin(), " for ", type, ", so it is computed in ", carrier});
+    warn(graph, WarningCode::PrecisionLost,
+         {"there is no ", node.builtin(), " for ", type, ", so it is computed in ", carrier});
   }
   const bool gives_positions = node.is(Builtin::ArgMax) || node.is(Builtin::ArgMin);
   const bool gives_data = node.output().type() == type && !gives_positions;
   const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(node.outputs.size());
   for (int i = 0; i < infos.size(); ++i) infos[i] = *node.outputs[i];
   if (gives_data) infos[0].type = carrier;
-  const Span<Value> results = graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
+  const Span<Value> results =
+      graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
   if (gives_data) results[0] = legal_cast(results[0], type);
   replace(node, results);
   count_pattern(graph);
@@ -13505,7 +15314,9 @@ namespace passes {
 struct LegalizeTypes {
   static constexpr std::string_view name = "LegalizeTypes";
 
-  static void run(Graph& graph) { rewrite(graph, [](Node& node) { carrying::legalize(node); }); }
+  static void run(Graph& graph) {
+    rewrite(graph, [](Node& node) { carrying::legalize(node); });
+  }
 };
 
 /// No device computes in int64, so there it becomes int32, at the interface too.
@@ -13517,7 +15328,8 @@ struct NarrowIntegers {
     const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
       for (int i = 0; i < values.size(); ++i) {
         if (values[i].type() != Type::Int64) continue;
-        warn(graph, WarningCode::InterfaceChanged, {Quoted{ports[i].name}, " is int32, not int64, on this target"});
+        warn(graph, WarningCode::InterfaceChanged,
+             {Quoted{ports[i].name}, " is int32, not int64, on this target"});
         count_pattern(graph);
       }
     };
@@ -13529,11 +15341,14 @@ struct NarrowIntegers {
       for (Value& x : node.inputs) x = narrow(x);
       for (Block* body : node.bodies) narrow_block(*body);
       if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
-      if (node.output().type() == Type::Int64 && !node.primitive->has(Primitive::kMovesData) && !node.is(Builtin::Cast) && !std::exchange(has_warned, true)) {
-        warn(graph, WarningCode::PrecisionLost, {"from here on int64 is computed in int32 on this target"});
+      if (node.output().type() == Type::Int64 && !node.primitive->has(Primitive::kMovesData) &&
+          !node.is(Builtin::Cast) && !std::exchange(has_warned, true)) {
+        warn(graph, WarningCode::PrecisionLost,
+             {"from here on int64 is computed in int32 on this target"});
       }
       for (const Value y : node.outputs) narrow(y);
-      if (node.is(Builtin::Cast) && !is_quantized(node.output())) replace(node, cast(node.inputs[0], node.output().type()));
+      if (node.is(Builtin::Cast) && !is_quantized(node.output()))
+        replace(node, cast(node.inputs[0], node.output().type()));
     });
     narrow_block(graph.main);
   }
@@ -13571,7 +15386,8 @@ inline Value tiled(Value x, const Shape& shape) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim times = floor_div(shape[axis], x.dim(axis));
     const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
-    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)), x.shape().with(axis, shape[axis]));
+    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
+                x.shape().with(axis, shape[axis]));
   }
   return x;
 }
@@ -13579,10 +15395,14 @@ inline Value tiled(Value x, const Shape& shape) {
 inline Value composed(Node& node) {
   const Value x = node.input(0);
   const Value y = node.output();
+  if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
+    return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
+  }
   if (is_virtual(node.builtin()) || (KernelLimits(node).exists() && !is_too_new(node))) return {};
   switch (node.builtin()) {
     case Builtin::Gelu:
-      if (node.option("approximate") != 0) return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
+      if (node.option("approximate") != 0)
+        return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
       return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
     case Builtin::ReluN1To1:
       return minimum(maximum(x, -1), 1);
@@ -13597,7 +15417,9 @@ inline Value composed(Node& node) {
     case Builtin::Pow: {
       // A negative base gives NaN either way, unless the exponent is whole.
       const std::optional<double> exponent = uniform_number(node.inputs[1]);
-      return exponent && *exponent != std::floor(*exponent) && x.shape() == y.shape() ? exp(log(x) * *exponent) : Value();
+      return exponent && *exponent != std::floor(*exponent) && x.shape() == y.shape()
+                 ? exp(log(x) * *exponent)
+                 : Value();
     }
     default:
       return {};
@@ -13612,7 +15434,8 @@ struct ComposeMissing {
   static constexpr std::string_view name = "ComposeMissing";
 
   static void run(Graph& graph) {
-    if (is_micro(graph) || !graph.options.runtime_version.empty()) apply_rules(graph, {composing::composed});
+    if (is_micro(graph) || !graph.options.runtime_version.empty())
+      apply_rules(graph, {composing::composed});
   }
 };
 
@@ -13631,7 +15454,8 @@ namespace sizing {
 /// Emits formulas as tensors of one element.
 class Calculator {
  public:
-  explicit Calculator(Graph& graph) : graph_(graph), atoms_(graph.arena.array<Value>(graph.symbols.count)) {}
+  explicit Calculator(Graph& graph)
+      : graph_(graph), atoms_(graph.arena.array<Value>(graph.symbols.count)) {}
 
   Value computed(Value x) {
     if (!x || !x.is_symbolic()) return x;
@@ -13640,14 +15464,17 @@ class Calculator {
     for (int i = 0; i < dims.size();) {
       int count = 1;
       while (i + count < dims.size() && dims[i].is_known() && dims[i + count].is_known()) ++count;
-      parts.push_back(dims[i].is_known() ? dim_list(graph_, dims.from(i).first(count), x.type()) : cast(of_dim(dims[i]), x.type()));
+      parts.push_back(dims[i].is_known() ? dim_list(graph_, dims.from(i).first(count), x.type())
+                                         : cast(of_dim(dims[i]), x.type()));
       i += count;
     }
     return reshape(concat(parts, 0), x.shape());
   }
 
  private:
-  Value number(int64_t n) { return dim_list(graph_, {std::clamp<int64_t>(n, INT32_MIN, INT32_MAX)}); }
+  Value number(int64_t n) {
+    return dim_list(graph_, {std::clamp<int64_t>(n, INT32_MIN, INT32_MAX)});
+  }
 
   Value of_dim(Dim dim) {
     if (dim.is_known()) return number(dim.number());
@@ -13664,10 +15491,13 @@ class Calculator {
     const Value source = Value(atom.source).current();
     if (atom.kind == Atom::Kind::Size) {
       constexpr int kInt32InSchema = 2;
-      return slice_axis(emit(kShape, {source}, {Type::Int32, {source.rank()}}, {kInt32InSchema}), 0, atom.index, 1);
+      return slice_axis(emit(kShape, {source}, {Type::Int32, {source.rank()}}, {kInt32InSchema}), 0,
+                        atom.index, 1);
     }
     const Value element = cast(slice_axis(flatten(source), 0, atom.index, 1), Type::Int64);
-    return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)), static_cast<double>(atom.bounds.high)), Type::Int32);
+    return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)),
+                        static_cast<double>(atom.bounds.high)),
+                Type::Int32);
   }
 
   Value of_atom(const Atom& atom) {
@@ -13676,7 +15506,9 @@ class Calculator {
     if (atom.is_leaf()) return known = of_leaf(atom);
     const Value a = of_dim(atom.a);
     const Value b = of_dim(atom.b);
-    return known = atom.kind == Atom::Kind::Quotient ? floor_div(a, b) : atom.kind == Atom::Kind::Minimum ? minimum(a, b) : maximum(a, b);
+    return known = atom.kind == Atom::Kind::Quotient  ? floor_div(a, b)
+                   : atom.kind == Atom::Kind::Minimum ? minimum(a, b)
+                                                      : maximum(a, b);
   }
 
   Graph& graph_;
@@ -13722,24 +15554,32 @@ inline bool is_finite(Value list) {
 }
 
 inline std::optional<Step> step_of(const Node* node) {
-  if (!node || !is_any_of(*node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div}) || node->activation() != Activation::None) return {};
+  if (!node || !is_any_of(*node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div}) ||
+      node->activation() != Activation::None)
+    return {};
   const Value x = node->inputs[0];
   const Value c = node->inputs[1];
   const bool is_list = c.is_constant() && (c.size() == 1 || c.size() == c.dim(-1));
-  if (!is_list || x.type() != Type::Float32 || x.rank() == 0 || x.shape() != node->output().shape()) return {};
-  const Value list = node->is(Builtin::Sub) ? -flatten(c) : node->is(Builtin::Div) ? 1 / flatten(c) : flatten(c);
+  if (!is_list || x.type() != Type::Float32 || x.rank() == 0 || x.shape() != node->output().shape())
+    return {};
+  const Value list = node->is(Builtin::Sub)   ? -flatten(c)
+                     : node->is(Builtin::Div) ? 1 / flatten(c)
+                                              : flatten(c);
   if (!is_finite(list)) return {};
   return is_any_of(*node, {Builtin::Add, Builtin::Sub}) ? Step{x, {}, list} : Step{x, list, {}};
 }
 
 inline bool has_constant_weights(const Node& node) {
   const std::optional<Weighted> at = weighted(node);
-  return at && node.inputs[at->weights].is_constant() && !is_quantized(node.inputs[at->weights]) && (!node.input(at->bias) || node.inputs[at->bias].is_constant());
+  return at && node.inputs[at->weights].is_constant() && !is_quantized(node.inputs[at->weights]) &&
+         (!node.input(at->bias) || node.inputs[at->bias].is_constant());
 }
 
 /// Weights times factors along an axis; null if they would grow or lose their integers.
 inline Value scaled_weights(Value weights, int axis, Value factors, bool may_flip = false) {
-  if (weights->constant->stored == Type::Float16 || (weights->uses > 1 && weights.size().number() > kSmallConstant)) return {};
+  if (weights->constant->stored == Type::Float16 ||
+      (weights->uses > 1 && weights.size().number() > kSmallConstant))
+    return {};
   const Array list = elements(factors);
   for (int64_t i = 0; is_encoded(weights) && !may_flip && i < list.size(); ++i) {
     if (list.real(i) <= 0) return {};
@@ -13756,28 +15596,38 @@ inline Value with_step_after(const Node& node, const Step& step, bool may_flip =
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   Value& weights = inputs[at.weights];
   Value& bias = inputs[at.bias];
-  if (step.factor && !(weights = scaled_weights(weights, at.channel_axis, step.factor, may_flip))) return {};
+  if (step.factor && !(weights = scaled_weights(weights, at.channel_axis, step.factor, may_flip)))
+    return {};
   if (step.factor && bias) bias = bias * step.factor;
-  if (step.addend) bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
+  if (step.addend)
+    bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
+  --node.inputs[at.weights]->uses;  // The node goes with its one reader.
   return emit_like(node, inputs, *node.output());
 }
 
 inline Value into_producer(Node& node) {
   const std::optional<Step> step = step_of(&node);
-  return step && step->x->uses == 1 && step->x->producer ? with_step_after(*step->x->producer, *step) : Value();
+  return step && step->x->uses == 1 && step->x->producer
+             ? with_step_after(*step->x->producer, *step)
+             : Value();
 }
 
 inline Value merge_factors(Node& node) {
   const std::optional<Step> second = node.is(Builtin::Mul) ? step_of(&node) : std::nullopt;
-  const std::optional<Step> first = second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
-  return first && is_finite(first->factor * second->factor) ? first->x * (first->factor * second->factor) : Value();
+  const std::optional<Step> first =
+      second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
+  return first && is_finite(first->factor * second->factor)
+             ? first->x * (first->factor * second->factor)
+             : Value();
 }
 
 inline Value into_consumer(Node& node) {
-  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.inputs[1])) return {};
+  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.inputs[1]))
+    return {};
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   const bool is_depthwise = node.is(Builtin::DepthwiseConv2D);
-  const bool has_padding = !node.is(Builtin::FullyConnected) && node.option("padding") == Padding::Same;
+  const bool has_padding =
+      !node.is(Builtin::FullyConnected) && node.option("padding") == Padding::Same;
   const Dim channels = inputs[0].dim(-1);
   while (inputs[0]->uses == 1 && inputs[1].dim(-1) == channels) {
     const std::optional<Step> step = step_of(inputs[0]->producer);
@@ -13789,7 +15639,8 @@ inline Value into_consumer(Node& node) {
     } else {
       if (!step || has_padding || weights.size().number() > folding::kFreeElements) break;
       const Value terms = weights * step->addend;
-      const Value shift = flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
+      const Value shift =
+          flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
       inputs[2] = inputs[2] ? inputs[2] + shift : shift;
     }
     inputs[0] = step->x;
@@ -13800,10 +15651,13 @@ inline Value into_consumer(Node& node) {
 /// A factor and an addend for each channel of an image are one 1x1 depthwise convolution.
 inline Value as_depthwise(Node& node) {
   const std::optional<Step> shift = step_of(&node);
-  const std::optional<Step> scale = shift && shift->addend ? step_of(only_from(shift->x, Builtin::Mul)) : std::nullopt;
+  const std::optional<Step> scale =
+      shift && shift->addend ? step_of(only_from(shift->x, Builtin::Mul)) : std::nullopt;
   const Value y = node.output();
   if (!scale || y.rank() != 4 || scale->factor.size() != y.dim(3) || y.dim(3) == 1) return {};
-  return emit(kDepthwiseConv2D, {scale->x, with_rank(scale->factor, 4), broadcast_to(shift->addend, {y.dim(3)})}, *y, {Padding::Valid, 1, 1, 1, 0, 1, 1});
+  return emit(kDepthwiseConv2D,
+              {scale->x, with_rank(scale->factor, 4), broadcast_to(shift->addend, {y.dim(3)})}, *y,
+              {Padding::Valid, 1, 1, 1, 0, 1, 1});
 }
 
 }  // namespace affine
@@ -13841,7 +15695,10 @@ inline Value stored_integers(Value x, int axis, Type type = Type::Int8) {
     std::for_each(bytes.at(0), bytes.at(bytes.size()), [](uint8_t& byte) { byte ^= 0x80; });
     raw = *constant_of(graph.arena, {type, bytes.size(), bytes.bytes()});
   }
-  return constant(graph, {type, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})}, raw);
+  return constant(
+      graph,
+      {type, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})},
+      raw);
 }
 
 /// The same integers with a scale for each position of an axis.
@@ -13850,7 +15707,8 @@ inline Value with_scales(Value integers, int axis, FunctionRef<float(int)> scale
   const Span<float> scales = graph.arena.array<float>(integers.dim(axis).number());
   for (int i = 0; i < scales.size(); ++i) scales[i] = scale_at(i);
   const Quantization quantization{scales, graph.arena.array<int32_t>(scales.size()), axis};
-  return constant(graph, {integers.type(), integers.shape(), graph.arena.make(quantization)}, *integers->constant);
+  return constant(graph, {integers.type(), integers.shape(), graph.arena.make(quantization)},
+                  *integers->constant);
 }
 
 inline float channel_scale(Value integers, int64_t channel) {
@@ -13881,16 +15739,24 @@ void for_each_weight(Value x, int axis, Visit visit) {
 inline Value rounded_weights(Value x, int axis, Span<const float> least = {}) {
   Graph& graph = x.graph();
   const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
-  for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) { scales[channel] = std::max(scales[channel], std::fabs(weight)); });
+  for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) {
+    scales[channel] = std::max(scales[channel], std::fabs(weight));
+  });
   const ConstantView view(graph.arena, *x->constant, x.shape());
   for (int i = 0; i < scales.size(); ++i) {
     require(graph, std::isfinite(scales[i]), {"infinite weights cannot be quantized"});
-    const float old = is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
-    scales[i] = std::max({scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
+    const float old =
+        is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
+    scales[i] = std::max(
+        {scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
   }
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
-  for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) { integers.set_integer(i, std::max<int64_t>(quantized_number(weight, scales[channel], 0, Type::Int8), -127)); });
-  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)), axis, [&](int i) { return scales[i]; });
+  for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
+    integers.set_integer(
+        i, std::max<int64_t>(quantized_number(weight, scales[channel], 0, Type::Int8), -127));
+  });
+  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
+                     axis, [&](int i) { return scales[i]; });
 }
 
 ONNX2LITE_DETAIL_END
@@ -13907,7 +15773,9 @@ struct Range {
   bool is_known() const { return low <= high && std::isfinite(high - low); }
   double magnitude() const { return std::max(-low, high); }
   Range with(double x) const { return {std::min(low, x), std::max(high, x)}; }
-  Range with(const Range& other) const { return {std::min(low, other.low), std::max(high, other.high)}; }
+  Range with(const Range& other) const {
+    return {std::min(low, other.low), std::max(high, other.high)};
+  }
 };
 
 /// The reals that a quantized type stands for.
@@ -13920,22 +15788,32 @@ struct Grid {
   /// It includes 0. int16 kernels take no zero point.
   static Grid covering(Arena& arena, Range range, Type type) {
     range = range.with(0);
-    if (type == Type::Int16) return {type, per_tensor(arena, static_cast<float>(std::max(range.magnitude() / 32767, 1e-12)), 0)};
+    if (type == Type::Int16)
+      return {type,
+              per_tensor(arena, static_cast<float>(std::max(range.magnitude() / 32767, 1e-12)), 0)};
     const auto scale = static_cast<float>(std::max((range.high - range.low) / 255, 1e-12));
-    return {type, per_tensor(arena, scale, static_cast<int32_t>(quantized_number(-range.low, scale, lowest_integer(type), type)))};
+    return {type, per_tensor(arena, scale,
+                             static_cast<int32_t>(
+                                 quantized_number(-range.low, scale, lowest_integer(type), type)))};
   }
 
   explicit operator bool() const { return quantization != nullptr; }
-  bool operator==(const Grid& other) const { return type == other.type && same_quantization(quantization, other.quantization); }
+  bool operator==(const Grid& other) const {
+    return type == other.type && same_quantization(quantization, other.quantization);
+  }
 
   double scale() const { return quantization->scales[0]; }
   int32_t zero_point() const { return quantization->zero_points[0]; }
-  Range range() const { return {static_cast<double>(lowest_integer(type) - zero_point()) * scale(), static_cast<double>(highest_integer(type) - zero_point()) * scale()}; }
+  Range range() const {
+    return {static_cast<double>(lowest_integer(type) - zero_point()) * scale(),
+            static_cast<double>(highest_integer(type) - zero_point()) * scale()};
+  }
 
   /// The same reals as int8 or uint8.
   Grid as(Arena& arena, Type other) const {
     if (type == other || size_of(type) != 1) return *this;
-    return {other, per_tensor(arena, quantization->scales[0], zero_point() + (other == Type::Int8 ? -128 : 128))};
+    return {other, per_tensor(arena, quantization->scales[0],
+                              zero_point() + (other == Type::Int8 ? -128 : 128))};
   }
 };
 
@@ -13952,14 +15830,17 @@ class Calibrator {
 
 inline Range range_of_constant(Value x) {
   Range range;
-  for_each_weight(flatten(x), 0, [&](int64_t, int64_t, float number) { range = range.with(number); });
+  for_each_weight(flatten(x), 0,
+                  [&](int64_t, int64_t, float number) { range = range.with(number); });
   return range;
 }
 
 inline Range activated(Range range, Activation activation) {
   if (activation == Activation::None || !range.is_known()) return range;
   const double low = activation == Activation::ReluN1To1 ? -1 : 0;
-  const double high = activation == Activation::Relu ? HUGE_VAL : activation == Activation::Relu6 ? 6 : 1;
+  const double high = activation == Activation::Relu    ? HUGE_VAL
+                      : activation == Activation::Relu6 ? 6
+                                                        : 1;
   return {std::clamp(range.low, low, high), std::clamp(range.high, low, high)};
 }
 
@@ -13970,12 +15851,19 @@ inline Range bound_of(const Node& node, FunctionRef<Range(Value)> range_of) {
   if (const std::optional<Weighted> at = weighted(node)) {
     const Range x = range_of(node.inputs[at->data]).with(0);
     const Value bias = node.input(at->bias);
-    if (!range_of(node.inputs[at->data]).is_known() || !node.inputs[at->weights].is_constant() || (bias && !bias.is_constant())) return {};
+    if (!range_of(node.inputs[at->data]).is_known() || !node.inputs[at->weights].is_constant() ||
+        (bias && !bias.is_constant()))
+      return {};
     const Span<Range> sums = node.graph().arena.array(node.output().dim(-1).number(), Range{0, 0});
-    if (bias) for_each_weight(bias, 0, [&](int64_t, int64_t channel, float number) { sums[channel] = {number, number}; });
-    for_each_weight(node.inputs[at->weights], at->channel_axis, [&](int64_t, int64_t channel, float w) {
-      sums[channel] = {sums[channel].low + std::min(w * x.low, w * x.high), sums[channel].high + std::max(w * x.low, w * x.high)};
-    });
+    if (bias)
+      for_each_weight(bias, 0, [&](int64_t, int64_t channel, float number) {
+        sums[channel] = {number, number};
+      });
+    for_each_weight(node.inputs[at->weights], at->channel_axis,
+                    [&](int64_t, int64_t channel, float w) {
+                      sums[channel] = {sums[channel].low + std::min(w * x.low, w * x.high),
+                                       sums[channel].high + std::max(w * x.low, w * x.high)};
+                    });
     for (const Range& sum : sums) result = result.with(sum);
   } else if (node.is(Builtin::Softmax) || node.is(Builtin::Logistic)) {
     result = {0, 1};
@@ -13986,15 +15874,24 @@ inline Range bound_of(const Node& node, FunctionRef<Range(Value)> range_of) {
     const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{option, option};
     constexpr int kSamples = 255;
     for (int i = 0; b.is_known() && i <= kSamples; ++i) {
-      for (const double other : {b.low, b.high}) result = result.with(rule->real(a.low + (a.high - a.low) * i / kSamples, other));
+      for (const double other : {b.low, b.high})
+        result = result.with(rule->real(a.low + (a.high - a.low) * i / kSamples, other));
     }
   } else if (is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul})) {
-    const Dim terms = node.is(Builtin::Sum) ? floor_div(node.inputs[0].size(), node.output().size()) : node.inputs[0].dim(-1);
-    const double most = a.magnitude() * (node.is(Builtin::Sum) ? 1 : range_of(node.inputs[1]).magnitude()) * static_cast<double>(bounds_of(terms).high);
+    const Dim terms = node.is(Builtin::Sum) ? floor_div(node.inputs[0].size(), node.output().size())
+                                            : node.inputs[0].dim(-1);
+    const double most = a.magnitude() *
+                        (node.is(Builtin::Sum) ? 1 : range_of(node.inputs[1]).magnitude()) *
+                        static_cast<double>(bounds_of(terms).high);
     result = {-most, most};
-  } else if (node.primitive->has(Primitive::kMovesData) || is_any_of(node, {Builtin::Mean, Builtin::AveragePool2D, Builtin::MaxPool2D, Builtin::ReduceMax, Builtin::ReduceMin, Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor})) {
+  } else if (node.primitive->has(Primitive::kMovesData) ||
+             is_any_of(node, {Builtin::Mean, Builtin::AveragePool2D, Builtin::MaxPool2D,
+                              Builtin::ReduceMax, Builtin::ReduceMin, Builtin::ResizeBilinear,
+                              Builtin::ResizeNearestNeighbor})) {
     result = a;
-    for (int i = 1; node.is(Builtin::Concatenation) && i < node.inputs.size(); ++i) result = range_of(node.inputs[i]).is_known() ? result.with(range_of(node.inputs[i])) : Range{-HUGE_VAL, HUGE_VAL};
+    for (int i = 1; node.is(Builtin::Concatenation) && i < node.inputs.size(); ++i)
+      result = range_of(node.inputs[i]).is_known() ? result.with(range_of(node.inputs[i]))
+                                                   : Range{-HUGE_VAL, HUGE_VAL};
   }
   return activated(result, node.activation());
 }
@@ -14010,14 +15907,25 @@ namespace converting {
 /// Whether each element of the result is one of the operands' elements, or a zero.
 inline bool only_selects(const Node& node) {
   return !node.is(Builtin::Relabel) && node.activation() == Activation::None &&
-         (node.primitive->has(Primitive::kMovesData) || is_any_of(node, {Builtin::MaxPool2D, Builtin::ReduceMax, Builtin::ReduceMin, Builtin::ResizeNearestNeighbor, Builtin::Maximum, Builtin::Minimum}));
+         (node.primitive->has(Primitive::kMovesData) ||
+          is_any_of(node, {Builtin::MaxPool2D, Builtin::ReduceMax, Builtin::ReduceMin,
+                           Builtin::ResizeNearestNeighbor, Builtin::Maximum, Builtin::Minimum}));
+}
+
+/// The node on other operands, with its result on a grid.
+inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
+  const TensorInfo result{grid.type, node.output().shape(), grid.quantization};
+  const bool pads_with_zero = node.is(Builtin::PadV2) && is_all(inputs[2], grid.zero_point());
+  return pads_with_zero ? emit(kPad, inputs.first(2), result) : emit_like(node, inputs, result);
 }
 
 /// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
 inline Value unshifted(Value x) {
   const Node* shift = x.made_by(Builtin::Quantize);
   const Value source = shift ? shift->inputs[0] : Value();
-  return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x) ? source : x;
+  return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x)
+             ? source
+             : x;
 }
 
 /// Floats or integers, rounded to a grid.
@@ -14028,21 +15936,45 @@ inline Value onto(Value x, const Grid& grid) {
   if (Grid::of(x) == grid) return x;
   x = unshifted(x);
   const Node* rounding = x.made_by(Builtin::Quantize);
-  if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid) x = rounding->inputs[0];
-  if (x.is_constant() && is_quantized(x)) x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points, PerAxis<int64_t>::filled(x.rank(), 0));
+  if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid)
+    x = rounding->inputs[0];
+  if (x.is_constant() && is_quantized(x))
+    x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
+                PerAxis<int64_t>::filled(x.rank(), 0));
   // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
   if (x.type() == Type::Int16 && grid.type == Type::Uint8) x = onto(x, grid.as(arena, Type::Int8));
   return quantize(x, grid.type, grid.quantization);
 }
 
+/// uint8 that was made inside the graph is moved as int8, so that the shifts around it cancel.
+inline Value select_in_int8(const Node& node) {
+  const Value y = node.output();
+  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node) ||
+      !node.inputs[0].made_by(Builtin::Quantize) ||
+      node.inputs[0]->producer->inputs[0].type() == Type::Uint8)
+    return {};
+  const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (carries_data(node, i)) inputs[i] = onto(inputs[i], grid);
+  }
+  return onto(emit_on(node, inputs, grid), Grid::of(y));
+}
+
 inline Value shorten(Node& node) {
+  if (const Value selected = select_in_int8(node)) return selected;
   const Value x = node.input(0);
   if (node.is(Builtin::Quantize)) {
-    const bool is_chain = x.made_by(Builtin::Dequantize) || (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));
-    return is_chain || Grid::of(x) == Grid::of(node.output()) ? onto(x, Grid::of(node.output())) : Value();
+    const bool is_chain =
+        x.made_by(Builtin::Dequantize) ||
+        (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));
+    return is_chain || Grid::of(x) == Grid::of(node.output()) ? onto(x, Grid::of(node.output()))
+                                                              : Value();
   }
-  if (node.is(Builtin::Dequantize) && is_quantized(x) && unshifted(x) != x) return dequantize(unshifted(x));
-  const bool is_idle = node.is(Builtin::Relabel) && (x.made_by(Builtin::Relabel) || Grid::of(x) == Grid::of(node.output()));
+  if (node.is(Builtin::Dequantize) && is_quantized(x) && unshifted(x) != x)
+    return dequantize(unshifted(x));
+  const bool is_idle = node.is(Builtin::Relabel) &&
+                       (x.made_by(Builtin::Relabel) || Grid::of(x) == Grid::of(node.output()));
   return is_idle ? relabel(x, node.output()->quantization) : Value();
 }
 
@@ -14050,24 +15982,33 @@ inline Value shorten(Node& node) {
 inline Value relabeled_upstream(Value x, const Quantization* quantization, int depth) {
   constexpr int kDeepest = 16;
   const Node* node = depth < kDeepest ? x->producer : nullptr;
-  if (!node || is_quantized(x) || !only_selects(*node) || !KernelLimits(*node).takes(x.type(), true)) return relabel(x, quantization);
+  if (!node || is_quantized(x) || !only_selects(*node) ||
+      !KernelLimits(*node).takes(x.type(), true))
+    return relabel(x, quantization);
   const Span<Value> inputs = x.graph().arena.copy(node->inputs);
-  const int next = node->inputs.size() > 1 && carries_data(*node, 1) ? std::max(depth + 1, kDeepest - 3) : depth + 1;
+  const int next = node->inputs.size() > 1 && carries_data(*node, 1)
+                       ? std::max(depth + 1, kDeepest - 3)
+                       : depth + 1;
   for (int i = 0; i < inputs.size(); ++i) {
     if (carries_data(*node, i)) inputs[i] = relabeled_upstream(inputs[i], quantization, next);
   }
   const TensorInfo info{x.type(), x.shape(), quantization};
   if (!node->is(Builtin::Pad)) return emit_like(*node, inputs, info);
-  return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)}, info);  // PAD would fill in the zero point.
+  return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)},
+              info);  // PAD would fill in the zero point.
 }
 
 inline Value carry_labels(Node& node) {
   const Value x = node.input(0);
-  if (node.is(Builtin::Relabel) && is_quantized(node.output()) && x->producer && only_selects(*x->producer)) {
+  if (node.is(Builtin::Relabel) && is_quantized(node.output()) && x->producer &&
+      only_selects(*x->producer)) {
     return relabeled_upstream(x, node.output()->quantization, 0);
   }
   // Towards an output, where the label then stays.
-  const Node* unlabel = is_any_of(node, {Builtin::Reshape, Builtin::Transpose, Builtin::Slice, Builtin::MaxPool2D, Builtin::ArgMax}) ? x.made_by(Builtin::Relabel) : nullptr;
+  const Node* unlabel = is_any_of(node, {Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
+                                         Builtin::MaxPool2D, Builtin::ArgMax})
+                            ? x.made_by(Builtin::Relabel)
+                            : nullptr;
   if (!unlabel || is_quantized(x) || !KernelLimits(node).takes(unlabel->inputs[0])) return {};
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   inputs[0] = unlabel->inputs[0];
@@ -14085,7 +16026,8 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Whether rounding before the node gives the same as rounding behind it.
 inline bool commutes_with_rounding(const Node& node) {
-  return converting::only_selects(node) || is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1});
+  return converting::only_selects(node) ||
+         is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1});
 }
 
 class Targets {
@@ -14102,11 +16044,17 @@ class Targets {
   Range range_of(Value x) {
     if (x.is_constant()) return range_of_constant(x);
     const Node* widening = x.made_by(Builtin::Dequantize);
-    return widening && is_quantized(widening->inputs[0]) ? Grid::of(widening->inputs[0]).range() : entry(x).range;
+    return widening && is_quantized(widening->inputs[0]) ? Grid::of(widening->inputs[0]).range()
+                                                         : entry(x).range;
   }
 
   /// The grid to which the model itself rounds every use of `x`.
-  Grid demanded(Value x) { return entry(x).is_mixed && !entry(x).is_pinned ? Grid() : entry(x).grid; }
+  Grid demanded(Value x) {
+    return entry(x).is_mixed && !entry(x).is_pinned ? Grid() : entry(x).grid;
+  }
+
+  /// Whether every use of `x` ends in an integer kernel.
+  bool feeds_integers(Value x) { return entry(x).is_read && !entry(x).has_float_reader; }
 
   Grid chosen(Value x) {
     if (const Grid grid = demanded(x); grid || !may_choose()) return grid;
@@ -14118,24 +16066,33 @@ class Targets {
   void bound_ranges() {
     for_each_node(graph_.main, [&](const Node& node) {
       const Value y = node.output();
-      if (y.type() != Type::Float32 || data_of(node).type() != Type::Float32 || entry(y).range.is_known()) return;
+      if (y.type() != Type::Float32 || data_of(node).type() != Type::Float32 ||
+          entry(y).range.is_known())
+        return;
       set_range(y, bound_of(node, [&](Value x) { return range_of(x); }));
     });
   }
 
   /// Carries each QUANTIZE back through the nodes that commute with it.
   void trace_demands(const Block& block) {
-    for (const Value y : block.outputs) demand(y, {});
+    for (const Value y : block.outputs) demand(y, {}, false);
     for (int i = block.nodes.size(); i-- > 0;) {
       const Node& node = *block.nodes[i];
       for (const Block* body : node.bodies) trace_demands(*body);
       const Value y = node.output();
       const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32;
       // What joins or clips tensors is best computed on the grid of its result.
-      const bool sets_grid = passes && (node.primitive->axes == AxisRule::Elementwise || node.is(Builtin::Concatenation));
+      const bool sets_grid = passes && (node.primitive->axes == AxisRule::Elementwise ||
+                                        node.is(Builtin::Concatenation));
       if (const Grid grid = sets_grid ? chosen(y) : Grid()) pin(y, grid);
-      const Grid grid = node.is(Builtin::Quantize) ? Grid::of(y).as(graph_.arena, Type::Int8) : passes ? demanded(y) : Grid();
-      for (const Value x : node.inputs) demand(x, grid);
+      const Grid grid = node.is(Builtin::Quantize) ? Grid::of(y).as(graph_.arena, Type::Int8)
+                        : passes                   ? demanded(y)
+                                                   : Grid();
+      const bool takes_integers = passes ? grid || feeds_integers(y)
+                                         : may_choose() && node.note.empty() &&
+                                               KernelLimits(node).takes(type_, true) &&
+                                               KernelLimits(node).entry.rank < kMaxRank;
+      for (const Value x : node.inputs) demand(x, grid, takes_integers);
       if (may_choose()) narrow(node);
     }
   }
@@ -14148,6 +16105,7 @@ class Targets {
     bool is_read = false;
     bool is_mixed = false;
     bool is_pinned = false;
+    bool has_float_reader = false;
   };
 
   Entry& entry(Value x) {
@@ -14155,8 +16113,10 @@ class Targets {
     return entries_[x->id];
   }
 
-  void demand(Value x, Grid grid) {
-    if (!x || x->constant || entry(x).is_pinned) return;
+  void demand(Value x, Grid grid, bool takes_integers) {
+    if (!x || x->constant) return;
+    entry(x).has_float_reader |= !takes_integers;
+    if (entry(x).is_pinned) return;
     Entry& known = entry(x);
     known.is_mixed |= std::exchange(known.is_read, true) && !(known.grid == grid);
     known.grid = grid;
@@ -14172,13 +16132,18 @@ class Targets {
     if (!needed.is_known()) return;
     const Range known = entry(x).range;
     entry(x).limit = needed;
-    set_range(x, known.is_known() ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)} : needed);
+    set_range(x, known.is_known()
+                     ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
+                     : needed);
   }
 
   /// The inputs that an affine map or a rectifier takes into `limit`.
   static Range preimage(const Node& node, Range limit) {
-    const bool has_constant = is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Prelu}) && node.inputs[1].is_constant();
-    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None) return {};
+    const bool has_constant =
+        is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Prelu}) &&
+        node.inputs[1].is_constant();
+    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
+      return {};
     Range inputs;
     const auto allow = [&](double c) {
       for (const double y : {limit.low, limit.high}) {
@@ -14186,11 +16151,14 @@ class Targets {
           inputs = inputs.with(node.is(Builtin::Add) ? y - c : y + c);
         } else {
           const double x = c == 0 ? 0 : y / c;
-          inputs = node.is(Builtin::Mul) ? inputs.with(x) : inputs.with(std::min(x, 0.0)).with(limit.high);
+          inputs = node.is(Builtin::Mul) ? inputs.with(x)
+                                         : inputs.with(std::min(x, 0.0)).with(limit.high);
         }
       }
     };
-    has_constant ? for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); }) : allow(node.option("alpha").real());
+    has_constant
+        ? for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); })
+        : allow(node.option("alpha").real());
     return inputs;
   }
 
@@ -14209,16 +16177,19 @@ ONNX2LITE_DETAIL_BEGIN
 
 class IntegerKernels {
  public:
-  IntegerKernels(Graph& graph, Targets& targets) : graph_(graph), targets_(targets), is_forced_(targets.may_choose()) {}
+  IntegerKernels(Graph& graph, Targets& targets)
+      : graph_(graph), targets_(targets), is_forced_(targets.may_choose()) {}
 
   /// The node's result as floats, or null, and then the node's note may say why.
   Value replacement(Node& node) {
     const Value x = data_of(node);
-    if (x.type() != Type::Float32 || node.is(Builtin::Quantize) || node.outputs.size() != 1) return {};
+    if (x.type() != Type::Float32 || node.is(Builtin::Quantize) || node.outputs.size() != 1)
+      return {};
     bool has_integers = is_forced_;
-    for (int i = 0; i < node.inputs.size(); ++i) has_integers |= carries_data(node, i) && node.inputs[i].made_by(Builtin::Dequantize);
+    for (int i = 0; i < node.inputs.size(); ++i)
+      has_integers |= carries_data(node, i) && node.inputs[i].made_by(Builtin::Dequantize);
     has_integers |= node.is(Builtin::Gather) && is_encoded(x);
-    if (!has_integers || !node.note.empty()) return {};
+    if (!has_integers || (!node.note.empty() && !node.is(Builtin::Transpose))) return {};
     node_ = &node;
     const Value result = integer_form(node);
     count_pattern(graph_, static_cast<bool>(result));
@@ -14228,14 +16199,15 @@ class IntegerKernels {
 
  private:
   Value stay(const char* reason) {
-    node_->note = reason;
+    if (!node_->is(Builtin::Transpose)) node_->note = reason;  // Its note says why it is there.
     return {};
   }
 
   /// Goes ahead at a loss only where the options ask for integers.
   bool may_lose(const char* what) {
     if (!is_forced_) return static_cast<bool>(stay(what));
-    if (graph_.options.quantize == Quantize::None) warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", what});
+    if (graph_.options.quantize == Quantize::None)
+      warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", what});
     return true;
   }
 
@@ -14244,24 +16216,25 @@ class IntegerKernels {
     if (x->constant) return stored_integers(x, -1);
     const Node* widening = x.made_by(Builtin::Dequantize);
     if (!widening || !is_quantized(widening->inputs[0])) return {};
-    return converting::onto(widening->inputs[0], Grid::of(widening->inputs[0]).as(graph_.arena, Type::Int8));
+    return converting::onto(widening->inputs[0],
+                            Grid::of(widening->inputs[0]).as(graph_.arena, Type::Int8));
   }
 
   Value operand(Value x) {
     if (const Value integers = on_grid(x)) return integers;
     const Grid grid = is_forced_ ? targets_.chosen(x) : Grid();
-    return grid && may_lose("an input is not quantized") ? converting::onto(x, grid) : stay(is_forced_ ? "the range of an input is unknown" : "an input is not quantized");
+    return grid && may_lose("an input is not quantized")
+               ? converting::onto(x, grid)
+               : stay(is_forced_ ? "the range of an input is unknown"
+                                 : "an input is not quantized");
   }
 
   Grid result_grid(const Node& node) {
     if (const Grid grid = targets_.demanded(node.output())) return grid;
     const Grid grid = targets_.chosen(node.output());
-    if (!grid) stay(is_forced_ ? "the range of its result is unknown" : "its result is not quantized");
+    if (!grid)
+      stay(is_forced_ ? "the range of its result is unknown" : "its result is not quantized");
     return grid && may_lose("its result is not quantized") ? grid : Grid();
-  }
-
-  Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) const {
-    return emit_like(node, inputs, {grid.type, node.output().shape(), grid.quantization});
   }
 
   Value integer_form(const Node& node) {
@@ -14271,11 +16244,15 @@ class IntegerKernels {
       const Value x = on_grid(node.inputs[0]);
       return x && kernel.takes(x) ? emit_like(node, {x, node.inputs[1]}, *node.output()) : Value();
     }
-    if (node.output().type() != Type::Float32 || is_any_of(node, {Builtin::Cast, Builtin::DynamicUpdateSlice, Builtin::If, Builtin::While, Builtin::Custom, Builtin::Bitcast})) return {};
+    if (node.output().type() != Type::Float32 ||
+        is_any_of(node, {Builtin::Cast, Builtin::DynamicUpdateSlice, Builtin::If, Builtin::While,
+                         Builtin::Custom, Builtin::Bitcast}))
+      return {};
     if (commutes_with_rounding(node)) return selection(node, kernel);
     const Grid grid = result_grid(node);
     if (!grid) return {};
-    if (!kernel.takes(grid.type, true)) return stay("TFLite has no kernel for it on these integers");
+    if (!kernel.takes(grid.type, true))
+      return stay("TFLite has no kernel for it on these integers");
     return weighted(node) ? product(node, grid) : computation(node, kernel, grid);
   }
 
@@ -14283,51 +16260,79 @@ class IntegerKernels {
 
   /// Whether a clamp would change nothing on this grid.
   static bool is_idle_clamp(const Node& node, Grid grid) {
-    const bool has_bound = is_any_of(node, {Builtin::Maximum, Builtin::Minimum}) && node.inputs[1].size() == 1 && node.inputs[1].is_constant();
-    if ((!has_bound && !is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1})) || node.inputs[0].shape() != node.output().shape()) return false;
-    const auto keeps = [&](double x) { return std::fabs(node.primitive->element->real(x, has_bound ? elements(node.inputs[1]).real(0) : 0) - x) < grid.scale() / 2; };
+    const bool has_bound = is_any_of(node, {Builtin::Maximum, Builtin::Minimum}) &&
+                           node.inputs[1].size() == 1 && node.inputs[1].is_constant();
+    if ((!has_bound && !is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1})) ||
+        node.inputs[0].shape() != node.output().shape())
+      return false;
+    const auto keeps = [&](double x) {
+      return std::fabs(node.primitive->element->real(
+                           x, has_bound ? elements(node.inputs[1]).real(0) : 0) -
+                       x) < grid.scale() / 2;
+    };
     return keeps(grid.range().low) && keeps(grid.range().high);
   }
 
   Value selection(const Node& node, const KernelLimits& kernel) {
     const Span<Value> inputs = graph_.arena.copy(node.inputs);
-    const Value reader = node.output()->uses == 1 && node.output()->reader ? node.output()->reader->output() : Value();
+    const Value reader = node.output()->uses == 1 && node.output()->reader
+                             ? node.output()->reader->output()
+                             : Value();
     Grid shared;
     bool is_shared = !is_any_of(node, {Builtin::Relu6, Builtin::ReluN1To1});
     for (int i = 0; i < inputs.size(); ++i) {
-      if (!carries_data(node, i) || (node.is(Builtin::PadV2) && i == 2 && is_all(inputs[i], -HUGE_VAL) && reader.made_by(Builtin::MaxPool2D))) continue;
+      if (!carries_data(node, i) ||
+          (node.is(Builtin::PadV2) && i == 2 && is_all(inputs[i], -HUGE_VAL) &&
+           reader.made_by(Builtin::MaxPool2D)))
+        continue;
       const Value integers = on_grid(inputs[i]);
       is_shared &= integers && (!shared || shared == Grid::of(integers));
       if (integers) shared = Grid::of(integers);
     }
-    if (!shared && !targets_.demanded(node.output()) && graph_.options.quantize != Quantize::None) return {};
+    if (!shared && !targets_.demanded(node.output()) && graph_.options.quantize != Quantize::None) {
+      // Floats that are only moved are rounded first if they will be anyway.
+      const Value integers = targets_.feeds_integers(node.output()) && !inputs[0]->constant
+                                 ? operand(inputs[0])
+                                 : Value();
+      if (!integers || node.is(Builtin::PadV2)) return {};
+      shared = Grid::of(integers), is_shared = true;
+    }
     const Grid grid = is_shared ? shared : result_grid(node);
     if (!grid) return {};
-    if (!kernel.takes(grid.type, true)) return stay("TFLite has no kernel for it on these integers");
+    if (!kernel.takes(grid.type, true))
+      return stay("TFLite has no kernel for it on these integers");
     for (int i = 0; i < inputs.size(); ++i) {
-      if (carries_data(node, i)) inputs[i] = converting::onto(on_grid(inputs[i]) ? on_grid(inputs[i]) : inputs[i], grid);
+      if (carries_data(node, i))
+        inputs[i] = converting::onto(on_grid(inputs[i]) ? on_grid(inputs[i]) : inputs[i], grid);
     }
-    if (node.is(Builtin::PadV2) && is_all(inputs[2], grid.zero_point())) return emit(kPad, inputs.first(2), shaped_like(inputs[0], node.output().shape()));
-    return is_idle_clamp(node, grid) ? inputs[0] : emit_on(node, inputs, grid);
+
+    return is_idle_clamp(node, grid) ? inputs[0] : converting::emit_on(node, inputs, grid);
   }
 
   // Nodes that compute.
 
   /// A constant beside `x`, if rounding it moves the result by half a step at most.
   Value constant_operand(const Node& node, Value constant, Value x, Grid result) {
-    if (const Value integers = on_grid(constant); integers && integers.type() == result.type) return integers;
+    if (const Value integers = on_grid(constant); integers && integers.type() == result.type)
+      return integers;
     const Range range = range_of_constant(constant);
     if (!range.is_known()) return stay("a constant is infinite");
     const Grid grid = Grid::covering(graph_.arena, range, result.type);
-    const double gain = is_any_of(node, {Builtin::Add, Builtin::Sub}) ? 1 : node.is(Builtin::Prelu) ? -Grid::of(x).range().low : Grid::of(x).range().magnitude();
-    const bool is_exact = range.low == range.high || (!node.is(Builtin::BatchMatMul) && grid.scale() * gain <= result.scale());
-    return is_exact || may_lose("rounding its constant costs more than a step") ? converting::onto(constant, grid) : Value();
+    const double gain = is_any_of(node, {Builtin::Add, Builtin::Sub}) ? 1
+                        : node.is(Builtin::Prelu)                     ? -Grid::of(x).range().low
+                                                  : Grid::of(x).range().magnitude();
+    const bool is_exact = range.low == range.high ||
+                          (!node.is(Builtin::BatchMatMul) && grid.scale() * gain <= result.scale());
+    return is_exact || may_lose("rounding its constant costs more than a step")
+               ? converting::onto(constant, grid)
+               : Value();
   }
 
   Grid fixed_grid(kernels::Scaling scaling, Type type) const {
     if (type == Type::Int16) return {type, per_tensor(graph_.arena, 0x1p-15F, 0)};
     if (scaling == kernels::Logs) return {type, per_tensor(graph_.arena, 0x1p-4F, 127)};
-    return {type, scaling == kernels::Unit ? per_tensor(graph_.arena, 0x1p-8F, -128) : per_tensor(graph_.arena, 0x1p-7F, 0)};
+    return {type, scaling == kernels::Unit ? per_tensor(graph_.arena, 0x1p-8F, -128)
+                                           : per_tensor(graph_.arena, 0x1p-7F, 0)};
   }
 
   /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
@@ -14335,11 +16340,25 @@ class IntegerKernels {
   static bool has_workable_scales(const Node& node, Span<const Value> inputs, Grid grid) {
     const double ratio = scale_of(inputs[0]) / grid.scale();
     const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
-    if (is_any_of(node, {Builtin::Add, Builtin::Sub})) return std::max(ratio, other / grid.scale()) < 0x1p13;
+    if (is_any_of(node, {Builtin::Add, Builtin::Sub}))
+      return std::max(ratio, other / grid.scale()) < 0x1p13;
     if (is_any_of(node, {Builtin::Mul, Builtin::BatchMatMul})) return ratio * other < 256;
     if (node.is(Builtin::Softmax)) return scale_of(inputs[0]) > 0x1p-24F;
-    if (node.is(Builtin::LeakyRelu)) return ratio < 128 && std::fabs(ratio * node.option("alpha").real()) < 127;
-    return !is_any_of(node, {Builtin::HardSwish, Builtin::Mean, Builtin::Sum}) || (ratio < 128 && (ratio >= 0x1p-8 || node.is(Builtin::HardSwish)));
+    if (node.is(Builtin::LeakyRelu))
+      return ratio < 128 && std::fabs(ratio * node.option("alpha").real()) < 127;
+    return !is_any_of(node, {Builtin::HardSwish, Builtin::Mean, Builtin::Sum}) ||
+           (ratio < 128 && (ratio >= 0x1p-8 || node.is(Builtin::HardSwish)));
+  }
+
+  /// The integer kernel steps through the image in 1024ths of a pixel
+  /// (reference/resize_bilinear.h).
+  static bool resizes_exactly(const Node& node, Grid grid) {
+    const int less = node.option("align_corners").integer();
+    return grid.type == Type::Int8 && all_of(Axes{1, 2}, [&](int axis) {
+             return exact_quotient((node.inputs[0].dim(axis) - less) * 512,
+                                   maximum(node.output().dim(axis) - less, 1))
+                 .has_value();
+           });
   }
 
   /// An average pool whose result needs a finer grid than its input's. A convolution has one.
@@ -14347,8 +16366,14 @@ class IntegerKernels {
     const int height = node.option("filter_h").integer();
     const int width = node.option("filter_w").integer();
     const Value y = node.output();
-    const Value weights = encoded(full(graph_, Type::Int8, {1, height, width, y.dim(3)}, 1), graph_.arena.array(1, 1.0F / static_cast<float>(height * width)), {}, {0, 0, 0, 0});
-    return product(new_node(graph_, kDepthwiseConv2D, {node.inputs[0], weights, full(graph_, y.type(), {y.dim(3)}, 0)}, {*y}, {Padding::Valid, node.option("stride_w"), node.option("stride_h"), 1, node.activation(), 1, 1}), grid);
+    const Value weights =
+        encoded(full(graph_, Type::Int8, {1, height, width, y.dim(3)}, 1),
+                graph_.arena.array(1, 1.0F / static_cast<float>(height * width)), {}, {0, 0, 0, 0});
+    return product(new_node(graph_, kDepthwiseConv2D,
+                            {node.inputs[0], weights, full(graph_, y.type(), {y.dim(3)}, 0)}, {*y},
+                            {Padding::Valid, node.option("stride_w"), node.option("stride_h"), 1,
+                             node.activation(), 1, 1}),
+                   grid);
   }
 
   Value computation(const Node& node, const KernelLimits& kernel, Grid grid) {
@@ -14360,17 +16385,27 @@ class IntegerKernels {
       if (live.type() != grid.type) return stay("its input and result are of different widths");
     }
     for (int i = 0; i < inputs.size(); ++i) {
-      if (carries_data(node, i) && !is_quantized(inputs[i]) && !(live && (inputs[i] = constant_operand(node, inputs[i], live, grid)))) return {};
+      if (carries_data(node, i) && !is_quantized(inputs[i]) &&
+          !(live && (inputs[i] = constant_operand(node, inputs[i], live, grid))))
+        return {};
     }
     const kernels::Scaling scaling = kernel.entry.scaling;
-    const Grid made = scaling == kernels::Free ? grid : scaling == kernels::Same ? Grid::of(live) : fixed_grid(scaling, grid.type);
+    const Grid made = scaling == kernels::Free   ? grid
+                      : scaling == kernels::Same ? Grid::of(live)
+                                                 : fixed_grid(scaling, grid.type);
     const bool is_coarse = made.scale() > 2 * grid.scale();
-    if (is_coarse && node.is(Builtin::AveragePool2D) && node.option("padding") == Padding::Valid && node.output().dim(3).is_known()) return pool_as_convolution(node, grid);
+    if (is_coarse && node.is(Builtin::AveragePool2D) && node.option("padding") == Padding::Valid &&
+        node.output().dim(3).is_known())
+      return pool_as_convolution(node, grid);
     if (is_coarse && !may_lose("its kernel rounds to more than twice the model's scale")) return {};
-    const bool is_rough = is_any_of(node, {Builtin::Rsqrt, Builtin::Log, Builtin::L2Normalization}) || (grid.type == Type::Int16 && (scaling > kernels::Same || node.is(Builtin::ResizeBilinear)));
+    const bool is_rough =
+        is_any_of(node, {Builtin::Rsqrt, Builtin::Log, Builtin::L2Normalization}) ||
+        (grid.type == Type::Int16 && scaling > kernels::Same) ||
+        (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
-    if (!has_workable_scales(node, inputs, made)) return stay("its scales are too far apart for the integer kernel");
-    return emit_on(node, inputs, made);
+    if (!has_workable_scales(node, inputs, made))
+      return stay("its scales are too far apart for the integer kernel");
+    return converting::emit_on(node, inputs, made);
   }
 
   // Nodes with weights.
@@ -14384,8 +16419,12 @@ class IntegerKernels {
     for (int64_t i = 0; i < reals.size(); ++i) {
       if (!(std::fabs(reals.real(i) / scale_at(i)) <= limit)) return {};
     }
-    const Value integers = tabulate(graph_, type, bias.shape(), [&](int64_t i) { return truncate(std::nearbyint(reals.real(i) / scale_at(i))); });
-    return weights->quantization->is_per_axis() ? with_scales(integers, 0, scale_at) : relabel(integers, per_tensor(graph_.arena, scale_at(0), 0));
+    const Value integers = tabulate(graph_, type, bias.shape(), [&](int64_t i) {
+      return truncate(std::nearbyint(reals.real(i) / scale_at(i)));
+    });
+    return weights->quantization->is_per_axis()
+               ? with_scales(integers, 0, scale_at)
+               : relabel(integers, per_tensor(graph_.arena, scale_at(0), 0));
   }
 
   Value product(const Node& node, Grid grid) {
@@ -14393,31 +16432,55 @@ class IntegerKernels {
     const Span<Value> inputs = graph_.arena.copy(node.inputs);
     const Value reals = inputs[at.weights];
     const Value bias = inputs[at.bias];
-    if (!reals.is_constant() || (bias && !bias.is_constant())) return stay("its weights are computed at run time");
+    if (!reals.is_constant() || (bias && !bias.is_constant()))
+      return stay("its weights are computed at run time");
     Value& x = inputs[at.data];
     Value& weights = inputs[at.weights];
     if (!(x = operand(x))) return {};
     if (x.type() != grid.type) return stay("its input and result are of different widths");
     weights = stored_integers(reals, at.channel_axis);
-    if (weights && !is_symmetric(weights)) {
-      // Only the uint8 kernels take a zero point for the weights, and only one.
-      const bool has_kernel = !weights->quantization->is_per_axis() && grid.type == Type::Int8 && KernelLimits(node).takes(Type::Uint8, true);
-      weights = has_kernel ? stored_integers(reals, -1, Type::Uint8) : Value();
+    // Only the uint8 kernels take a zero point for the weights, and only one. Behind one of those
+    // another saves shifting back and forth.
+    const bool has_uint8_kernel = weights && !weights->quantization->is_per_axis() &&
+                                  grid.type == Type::Int8 &&
+                                  KernelLimits(node).takes(Type::Uint8, true);
+    const Node* before = converting::unshifted(x).type() == Type::Uint8
+                             ? converting::unshifted(x)->producer
+                             : nullptr;
+    if (weights && (!is_symmetric(weights) || (has_uint8_kernel && before && weighted(*before)))) {
+      weights = has_uint8_kernel ? stored_integers(reals, -1, Type::Uint8) : Value();
     }
     if (!weights || (bias && !integer_bias(bias, x, weights))) {
-      
       const Span<float> least = graph_.arena.array<float>(bias ? bias.size().number() : 0);
-      if (bias) for_each_weight(bias, 0, [&](int64_t i, int64_t, float number) { least[i] = std::fabs(number) / scale_of(x) / (grid.type == Type::Int8 ? 0x1p29F : 0x1p45F); });
+      if (bias)
+        for_each_weight(bias, 0, [&](int64_t i, int64_t, float number) {
+          least[i] =
+              std::fabs(number) / scale_of(x) / (grid.type == Type::Int8 ? 0x1p29F : 0x1p45F);
+        });
       // Beside so large a bias the weights hardly count, so coarser ones mostly change nothing.
-      const double terms = static_cast<double>(reals.size().number() / reals.dim(at.channel_axis).number());
-      const bool is_harmless = weights && grid.type == Type::Int8 && weights.type() == Type::Int8 && all_of(least, [&](float scale) { return terms * 255 * scale_of(x) * scale <= grid.scale() || scale <= *std::min_element(weights->quantization->scales.begin(), weights->quantization->scales.end()); });
-      if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales" : "its weights are not symmetric 8-bit integers")) return {};
+      const double terms =
+          static_cast<double>(reals.size().number() / reals.dim(at.channel_axis).number());
+      const bool is_harmless =
+          weights && grid.type == Type::Int8 && weights.type() == Type::Int8 &&
+          all_of(least, [&](float scale) {
+            return terms * 255 * scale_of(x) * scale <= grid.scale() ||
+                   scale <= *std::min_element(weights->quantization->scales.begin(),
+                                              weights->quantization->scales.end());
+          });
+      if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales"
+                                            : "its weights are not symmetric 8-bit integers"))
+        return {};
       weights = rounded_weights(reals, at.channel_axis, least);
     }
-    if (any_of(weights->quantization->scales, [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); })) return stay("its scales are too far apart for the integer kernel");
-    if (weights.type() == Type::Uint8) x = converting::onto(x, Grid::of(x).as(graph_.arena, Type::Uint8)), grid = grid.as(graph_.arena, Type::Uint8);
-    if (bias && !(inputs[at.bias] = integer_bias(bias, x, weights))) return stay("its bias is not finite");
-    return emit_on(node, inputs, grid);
+    if (any_of(weights->quantization->scales,
+               [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); }))
+      return stay("its scales are too far apart for the integer kernel");
+    if (weights.type() == Type::Uint8)
+      x = converting::onto(x, Grid::of(x).as(graph_.arena, Type::Uint8)),
+      grid = grid.as(graph_.arena, Type::Uint8);
+    if (bias && !(inputs[at.bias] = integer_bias(bias, x, weights)))
+      return stay("its bias is not finite");
+    return converting::emit_on(node, inputs, grid);
   }
 
   Graph& graph_;
@@ -14425,6 +16488,16 @@ class IntegerKernels {
   bool is_forced_;
   Node* node_ = nullptr;
 };
+
+inline void use_integer_kernels(Graph& graph, Targets& targets) {
+  targets.trace_demands(graph.main);
+  IntegerKernels kernels(graph, targets);
+  rewrite(graph, [&](Node& node) {
+    Value result = converting::shorten(node);
+    if (!result) result = kernels.replacement(node);
+    if (result) replace(node, result);
+  });
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -14450,36 +16523,46 @@ inline Value integer_spelling(Node& node) {
 
 /// The 1x1 depthwise convolution that a BatchNormalization has become, or null.
 inline const Node* normalization_of(const Node* node) {
-  const bool matches = node && node->is(Builtin::DepthwiseConv2D) && affine::has_constant_weights(*node) && !is_encoded(node->inputs[1]) &&
-                       node->inputs[1].size() == node->inputs[0].dim(3) && node->inputs[0].shape() == node->output().shape();
+  const bool matches = node && node->is(Builtin::DepthwiseConv2D) &&
+                       affine::has_constant_weights(*node) && !is_encoded(node->inputs[1]) &&
+                       node->inputs[1].size() == node->inputs[0].dim(3) &&
+                       node->inputs[0].shape() == node->output().shape();
   return matches && node->inputs[0].made_by(Builtin::Dequantize) ? node : nullptr;
 }
 
 /// Takes a normalization into the convolution before the rounding that precedes it.
 inline void fold_across_rounding(Node& node, Targets& targets) {
-  const Node* widening = normalization_of(&node) ? only_from(node.inputs[0], Builtin::Dequantize) : nullptr;
+  const Node* widening =
+      normalization_of(&node) ? only_from(node.inputs[0], Builtin::Dequantize) : nullptr;
   const Node* rounding = widening ? only_from(widening->inputs[0], Builtin::Quantize) : nullptr;
   const Value sums = rounding ? rounding->inputs[0] : Value();
   if (!sums || sums->uses > 1 || !sums->producer) return;
   const Range range = Grid::of(rounding->output()).range();
   if (range.low == 0 || range.high == 0) return;  // The rounding stands for an activation.
-  const Value folded = affine::with_step_after(*sums->producer, {{}, flatten(node.inputs[1]), node.inputs[2]}, true);
+  const Value folded =
+      affine::with_step_after(*sums->producer, {{}, flatten(node.inputs[1]), node.inputs[2]}, true);
   if (!folded) return;
   set_option(*folded->producer, "activation", node.activation());
   targets.set_range(folded, bound_of(node, [&](Value x) { return targets.range_of(x); }));
-  warn(node.graph(), WarningCode::PrecisionLost, {"folded into the operator before it, whose own rounding and saturation are dropped"});
+  warn(node.graph(), WarningCode::PrecisionLost,
+       {"folded into the operator before it, whose own rounding and saturation are dropped"});
   replace(node, folded);
 }
 
 inline void keep_float(Graph& graph) {
   Vector<std::string_view> names(graph.arena);
   for (const Origin* origin : graph.origins) names.append({origin->name, origin->op_type});
-  for (const std::string& name : graph.options.keep_float) require_known(graph, "node or operator type", name, names);
+  for (const std::string& name : graph.options.keep_float)
+    require_known(graph, "node or operator type", name, names);
   for_each_node(graph.main, [&](Node& node) {
     if (!node.origin || node.is(Builtin::Transpose)) return;
-    const auto is_meant = [&](const std::string& name) { return name == node.origin->name || name == node.origin->op_type; };
+    const auto is_meant = [&](const std::string& name) {
+      return name == node.origin->name || name == node.origin->op_type;
+    };
     if (any_of(graph.options.keep_float, is_meant)) node.note = "--keep-float asks for it";
-    if (!graph.options.integer_only && is_calibrated(graph) && has_word("LayerNormalization InstanceNormalization GroupNormalization", node.origin->op_type)) {
+    if (!graph.options.integer_only && is_calibrated(graph) &&
+        has_word("LayerNormalization InstanceNormalization GroupNormalization",
+                 node.origin->op_type)) {
       node.note = "a normalization loses too much in integers; --integer-only quantizes it";
     }
   });
@@ -14492,38 +16575,55 @@ inline void warn_of_mixed_ranges(Graph& graph, Targets& targets) {
     Value y = graph.main.outputs[i];
     while (y.made_by(Builtin::Reshape) || y.made_by(Builtin::Transpose)) y = y->producer->inputs[0];
     const Node* join = y.made_by(Builtin::Concatenation);
-    if (!join || !any_of(join->inputs, [&](Value x) { return !x->constant && targets.range_of(x).magnitude() * kHarmfulRatio < targets.range_of(y).magnitude(); })) continue;
-    warn(graph, WarningCode::MixedRanges, {"the output ", Quoted{graph.output_ports[i].name}, " joins values of very different ranges, and the small ones lose most of their precision; use --split-outputs"});
+    if (!join || !any_of(join->inputs, [&](Value x) {
+          return !x->constant &&
+                 targets.range_of(x).magnitude() * kHarmfulRatio < targets.range_of(y).magnitude();
+        }))
+      continue;
+    warn(graph, WarningCode::MixedRanges,
+         {"the output ", Quoted{graph.output_ports[i].name},
+          " joins values of very different ranges, and the small ones lose most of their "
+          "precision; use --split-outputs"});
   }
 }
 
 inline void calibrate(Graph& graph, Targets& targets) {
-  if (!graph.options.calibration) refuse(graph.arena, ErrorCode::InvalidOption, {"quantizing activations needs sample inputs; give --calibration"});
+  if (!graph.options.calibration)
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"quantizing activations needs sample inputs; give --calibration"});
   const Span<Range> ranges = graph.arena.array<Range>(graph.tensor_count);
   graph.options.calibration->measure(graph, ranges, targets.type() == Type::Int8 ? 255 : 65535);
+  prune(graph);
   for (const Value x : graph.main.inputs) targets.set_range(x, ranges[x->id]);
   for_each_node(graph.main, [&](const Node& node) {
     for (const Value y : node.outputs) targets.set_range(y, ranges[y->id]);
+    for (const Block* body : node.bodies) {
+      for (const Value x : body->inputs) targets.set_range(x, ranges[x->id]);
+    }
   });
   for (const State& state : states_of(graph)) {
     const Value x = graph.main.inputs[state.input];
     const Value y = graph.main.outputs[state.output];
     const Range range = targets.range_of(x).with(targets.range_of(y));
     if (x.type() != Type::Float32 || !range.is_known()) continue;
-    for (const Value end : {x, y}) targets.pin(end, Grid::covering(graph.arena, range, targets.type()));
+    for (const Value end : {x, y})
+      targets.pin(end, Grid::covering(graph.arena, range, targets.type()));
   }
   warn_of_mixed_ranges(graph, targets);
 }
 
 /// The grid that Options::input_scales gives an input, in the type that it is to have.
 inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
-  const ScaleAndZeroPoint* pinned = setting_for(graph.options.input_scales, graph.input_ports[input].name);
+  const ScaleAndZeroPoint* pinned =
+      setting_for(graph.options.input_scales, graph.input_ports[input].name);
   if (!pinned || graph.main.inputs[input].type() != Type::Float32) return {};
   const Type* asked = setting_for(graph.options.input_types, graph.input_ports[input].name);
   const Type type = asked && is_integer(*asked) ? *asked : otherwise;
   const int64_t zero = pinned->zero_point;
-  if (!(pinned->scale > 0) || !std::isnormal(pinned->scale) || zero < lowest_integer(type) || zero > highest_integer(type) || (type == Type::Int16 && zero != 0)) {
-    refuse(graph.arena, ErrorCode::InvalidOption, {"the scale ", pinned->scale, " and zero point ", zero, " do not suit ", type});
+  if (!(pinned->scale > 0) || !std::isnormal(pinned->scale) || zero < lowest_integer(type) ||
+      zero > highest_integer(type) || (type == Type::Int16 && zero != 0)) {
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"the scale ", pinned->scale, " and zero point ", zero, " do not suit ", type});
   }
   return {type, per_tensor(graph.arena, pinned->scale, pinned->zero_point)};
 }
@@ -14531,7 +16631,8 @@ inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
 inline bool has_rounding(const Graph& graph) {
   bool found = false;
   for_each_node(graph.main, [&](const Node& node) {
-    found |= is_any_of(node, {Builtin::Quantize, Builtin::Dequantize, Builtin::Relabel}) || (node.is(Builtin::Gather) && is_encoded(node.inputs[0]));
+    found |= is_any_of(node, {Builtin::Quantize, Builtin::Dequantize, Builtin::Relabel}) ||
+             (node.is(Builtin::Gather) && is_encoded(node.inputs[0]));
   });
   return found;
 }
@@ -14547,9 +16648,11 @@ struct NormalizationChains {
 
   static void run(Graph& graph) {
     for_each_node(graph.main, [&](const Node& node) {
-      const Node* prelu = node.is(Builtin::Quantize) ? node.inputs[0].made_by(Builtin::Prelu) : nullptr;
+      const Node* prelu =
+          node.is(Builtin::Quantize) ? node.inputs[0].made_by(Builtin::Prelu) : nullptr;
       const Node* before = prelu ? prelu->inputs[0]->producer : nullptr;
-      if (before && before->origin && before->origin->op_type == "BatchNormalization") count_pattern(graph, quantizing::normalization_of(before));
+      if (before && before->origin && before->origin->op_type == "BatchNormalization")
+        count_pattern(graph, quantizing::normalization_of(before));
     });
   }
 };
@@ -14564,7 +16667,9 @@ struct FuseQuantized {
     if (!is_forced && !has_rounding(graph)) return;
     apply_rules(graph, {converting::carry_labels, converting::shorten});
     if (is_forced) apply_rules(graph, {integer_spelling});
-    Targets targets(graph, options.quantize == Quantize::Int16x8 ? Type::Int16 : is_forced ? Type::Int8 : Type::Undefined);
+    Targets targets(graph, options.quantize == Quantize::Int16x8 ? Type::Int16
+                           : is_forced                           ? Type::Int8
+                                                                 : Type::Undefined);
     keep_float(graph);
     if (is_calibrated(graph)) {
       calibrate(graph, targets);
@@ -14574,16 +16679,11 @@ struct FuseQuantized {
     for (int i = 0; is_forced && i < graph.main.inputs.size(); ++i) {
       const Grid grid = pinned_grid(graph, i, targets.type());
       if (grid) targets.set_range(graph.main.inputs[i], grid.range());
-      if (grid && size_of(grid.type) == size_of(targets.type())) targets.pin(graph.main.inputs[i], grid.as(graph.arena, Type::Int8));
+      if (grid && size_of(grid.type) == size_of(targets.type()))
+        targets.pin(graph.main.inputs[i], grid.as(graph.arena, Type::Int8));
     }
     if (is_forced) targets.bound_ranges();
-    targets.trace_demands(graph.main);
-    IntegerKernels kernels(graph, targets);
-    rewrite(graph, [&](Node& node) {
-      Value result = converting::shorten(node);
-      if (!result) result = kernels.replacement(node);
-      if (result) replace(node, result);
-    });
+    use_integer_kernels(graph, targets);
   }
 };
 
@@ -14601,36 +16701,46 @@ struct EditInterface {
   static constexpr std::string_view name = "EditInterface";
 
   static void run(Graph& graph) {
-    for (const auto& setting : graph.options.normalizations) require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
+    for (const auto& setting : graph.options.normalizations)
+      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
     for (int i = 0; i < graph.main.inputs.size(); ++i) {
       const std::string_view name = graph.input_ports[i].name;
       const Normalization* normalization = setting_for(graph.options.normalizations, name);
       const Value x = graph.main.inputs[i];
       if (!normalization || x.type() != Type::Float32) continue;
       x->label = nullptr;
-      replace_input(graph, i, *x, [&](Value pixels) { return (pixels - per_channel(x, normalization->mean, 0)) / per_channel(x, normalization->deviation, 1); });
+      replace_input(graph, i, *x, [&](Value pixels) {
+        return (pixels - per_channel(x, normalization->mean, 0)) /
+               per_channel(x, normalization->deviation, 1);
+      });
       count_pattern(graph);
     }
-    prune(graph);
-    if (graph.options.split_outputs) split_outputs(graph);
+    if (graph.options.split_outputs) prune(graph), split_outputs(graph), prune(graph);
+    prune_if_changed(graph);
   }
 
  private:
   static Value per_channel(Value x, const std::vector<float>& numbers, double absent) {
     Graph& graph = x.graph();
     const auto count = static_cast<int64_t>(numbers.size());
-    if (absent == 1 && any_of(numbers, [](float number) { return number == 0; })) refuse(graph.arena, ErrorCode::InvalidOption, {"a deviation is 0"});
+    if (absent == 1 && any_of(numbers, [](float number) { return number == 0; }))
+      refuse(graph.arena, ErrorCode::InvalidOption, {"a deviation is 0"});
     if (count <= 1) return scalar_like(x, count == 0 ? absent : numbers[0]);
     const int axis = x.rank() > 1 && x.dim(1) == count ? 1 : x.rank() - 1;
-    if (axis < 0 || x.dim(axis) != count) refuse(graph.arena, ErrorCode::InvalidOption, {"the input ", x.shape(), " does not have ", count, " channels"});
-    return along_axis(tabulate(graph, x.type(), {count}, [&](int64_t i) { return numbers.data()[i]; }), axis, x.rank());
+    if (axis < 0 || x.dim(axis) != count)
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the input ", x.shape(), " does not have ", count, " channels"});
+    return along_axis(
+        tabulate(graph, x.type(), {count}, [&](int64_t i) { return numbers.data()[i]; }), axis,
+        x.rank());
   }
 
   /// The parts of a join, seen through the transpose behind it.
   static Span<Value> parts_of(Value y) {
     const Node* view = y.made_by(Builtin::Transpose);
     const Node* join = (view ? view->inputs[0] : y).made_by(Builtin::Concatenation);
-    const Span<Value> parts = join && y.type() == Type::Float32 ? y.graph().arena.copy(join->inputs) : Span<Value>();
+    const Span<Value> parts =
+        join && y.type() == Type::Float32 ? y.graph().arena.copy(join->inputs) : Span<Value>();
     for (Value& part : parts) part = view ? transpose(part, axes_in(view->inputs[1])) : part;
     return parts;
   }
@@ -14639,12 +16749,17 @@ struct EditInterface {
     const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
     const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
     for (int i = 0; i < outputs.size(); ++i) {
-      const bool is_state = any_of(graph.options.states, [&](const auto& tie) { return tie.value == ports[i].name; });
+      const bool is_state =
+          any_of(graph.options.states, [&](const auto& tie) { return tie.value == ports[i].name; });
       const Span<Value> parts = is_state ? Span<Value>() : parts_of(outputs[i]);
-      if (parts.empty()) graph.main.outputs.push_back(outputs[i]), graph.output_ports.push_back(ports[i]);
-      if (!parts.empty()) warn(graph, WarningCode::InterfaceChanged, {"the output ", Quoted{ports[i].name}, " is split into ", parts.size(), " outputs"});
+      if (parts.empty())
+        graph.main.outputs.push_back(outputs[i]), graph.output_ports.push_back(ports[i]);
+      if (!parts.empty())
+        warn(graph, WarningCode::InterfaceChanged,
+             {"the output ", Quoted{ports[i].name}, " is split into ", parts.size(), " outputs"});
       graph.main.outputs.append(parts);
-      for (int k = 0; k < parts.size(); ++k) graph.output_ports.push_back({format(graph.arena, {ports[i].name, "_", k})});
+      for (int k = 0; k < parts.size(); ++k)
+        graph.output_ports.push_back({format(graph.arena, {ports[i].name, "_", k})});
     }
   }
 };
@@ -14655,59 +16770,85 @@ struct ConvertInterface {
 
   static void run(Graph& graph) {
     const Options& options = graph.options;
-    for (const auto& setting : options.input_types) require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
-    for (const auto& setting : options.input_scales) require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
-    for (const auto& setting : options.output_types) require_known(graph, "output", setting.name, port_names(graph, graph.output_ports));
+    for (const auto& setting : options.input_types)
+      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
+    for (const auto& setting : options.input_scales)
+      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
+    for (const auto& setting : options.output_types)
+      require_known(graph, "output", setting.name, port_names(graph, graph.output_ports));
     const Span<State> states = states_of(graph);
-    if (options.input_types.empty() && options.output_types.empty() && states.empty() && !options.integer_only && !quantizing::has_rounding(graph)) return;
+    if (options.input_types.empty() && options.output_types.empty() && states.empty() &&
+        !options.integer_only && !quantizing::has_rounding(graph))
+      return;
     for (int i = 0; i < graph.main.inputs.size(); ++i) convert_input(graph, i);
     prune(graph);
+    if (Targets targets(graph, Type::Undefined); !options.input_types.empty())
+      use_integer_kernels(graph, targets);
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
+    prune(graph);
     apply_rules(graph, {converting::shorten});
     for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
     for (const State& state : states) tie(graph, state);
+    prune(graph);
     apply_rules(graph, {converting::shorten});
     if (options.integer_only) refuse_floats(graph);
   }
 
  private:
   /// The type asked for, or null if it is that of `x`. One for all passes over what has no scale.
-  static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view name, Value x, Grid grid) {
+  static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view name,
+                                 Value x, Grid grid) {
     const Type* type = setting_for(settings, name);
     if (!type || *type == x.type()) return nullptr;
-    const bool is_named = any_of(settings, [&](const Named<Type>& setting) { return setting.name == name; });
-    const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) || *type == Type::Int16;
+    const bool is_named =
+        any_of(settings, [&](const Named<Type>& setting) { return setting.name == name; });
+    const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) ||
+                             *type == Type::Int16;
     if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
     if (grid && is_possible) return type;
-    refuse(x.graph().arena, ErrorCode::InvalidOption, {Quoted{name}, " cannot become ", *type, grid ? "" : ": it has no scale. Quantize the model, or pin an input's with --input-scale"});
+    refuse(x.graph().arena, ErrorCode::InvalidOption,
+           {Quoted{name}, " cannot become ", *type,
+            grid ? ""
+                 : ": it has no scale, or several. Quantize the model, or pin an input's with "
+                   "--input-scale"});
   }
 
   static Grid in_type(Arena& arena, Grid grid, Type type) {
     if (type == Type::Float32) return {type, nullptr};
     if (size_of(type) == size_of(grid.type)) return grid.as(arena, type);
-    return type == Type::Int16 ? Grid{type, per_tensor(arena, grid.quantization->scales[0], 0)} : Grid::covering(arena, grid.range(), type);
+    return type == Type::Int16 ? Grid{type, per_tensor(arena, grid.quantization->scales[0], 0)}
+                               : Grid::covering(arena, grid.range(), type);
   }
 
   /// The grid that a reader rounds an input to or takes it for, also behind moves.
   static Grid grid_of_input(Graph& graph, Value x) {
+    Grid found;
     for (const Node* node : graph.main.nodes) {
-      if (!is_any_of(*node, {Builtin::Quantize, Builtin::Relabel}) || !is_quantized(node->output())) continue;
+      if (!is_any_of(*node, {Builtin::Quantize, Builtin::Relabel}) || !is_quantized(node->output()))
+        continue;
       Value source = node->inputs[0].current();
-      while (source->producer && converting::only_selects(*source->producer)) source = source->producer->inputs[0].current();
-      if (source == x) return Grid::of(node->output());
+      while (source->producer && converting::only_selects(*source->producer))
+        source = source->producer->inputs[0].current();
+      const Grid grid = Grid::of(node->output());
+      if (source != x || (found && found.as(graph.arena, grid.type) == grid)) continue;
+      if (found) return {};  // No one scale is the input's.
+      found = grid;
     }
-    return {};
+    return found;
   }
 
   static void convert_input(Graph& graph, int index) {
     const Value x = graph.main.inputs[index];
+    if (!setting_for(graph.options.input_types, graph.input_ports[index].name)) return;
     const Grid pinned = quantizing::pinned_grid(graph, index, Type::Int8);
     const Grid grid = pinned ? pinned : grid_of_input(graph, x);
-    const Type* type = wanted_type(graph.options.input_types, graph.input_ports[index].name, x, grid);
+    const Type* type =
+        wanted_type(graph.options.input_types, graph.input_ports[index].name, x, grid);
     if (!type) return;
     const Grid fresh = in_type(graph.arena, grid, *type);
     replace_input(graph, index, {fresh.type, {}, fresh.quantization}, [&](Value input) {
-      return x.type() == Type::Float32 ? dequantize(input) : relabel(converting::onto(input, grid), nullptr);
+      return x.type() == Type::Float32 ? dequantize(input)
+                                       : relabel(converting::onto(input, grid), nullptr);
     });
     count_pattern(graph);
   }
@@ -14715,15 +16856,19 @@ struct ConvertInterface {
   /// The quantized tensor behind an output, or null.
   static Value integers_of(Value y) {
     const bool is_wrapped = y.made_by(Builtin::Dequantize) || y.made_by(Builtin::Relabel);
-    return is_quantized(y) ? y : is_wrapped && is_quantized(y->producer->inputs[0]) ? y->producer->inputs[0] : Value();
+    return is_quantized(y)                                      ? y
+           : is_wrapped && is_quantized(y->producer->inputs[0]) ? y->producer->inputs[0]
+                                                                : Value();
   }
 
   static void convert_output(Graph& graph, int index) {
     Value& y = graph.main.outputs[index];
     const Value integers = integers_of(y);
-    const Type* type = wanted_type(graph.options.output_types, graph.output_ports[index].name, y, integers ? Grid::of(integers) : Grid());
+    const Type* type = wanted_type(graph.options.output_types, graph.output_ports[index].name, y,
+                                   integers ? Grid::of(integers) : Grid());
     if (type) count_pattern(graph);
-    if (type && *type != Type::Float32) y = converting::onto(integers, in_type(graph.arena, Grid::of(integers), *type));
+    if (type && *type != Type::Float32)
+      y = converting::onto(integers, in_type(graph.arena, Grid::of(integers), *type));
     if (type && *type == Type::Float32) y = dequantize(integers);
     if (y.made_by(Builtin::Relabel) && integers) y = integers;
   }
@@ -14732,24 +16877,34 @@ struct ConvertInterface {
     const Value x = graph.main.inputs[index];
     const Node* reader = x->reader;
     if (!reader || !reader->is(Builtin::Relabel) || is_quantized(x)) return;
-    replace_input(graph, index, *reader->output(), [](Value input) { return relabel(input, nullptr); });
+    replace_input(graph, index, *reader->output(),
+                  [](Value input) { return relabel(input, nullptr); });
   }
 
   static void tie(Graph& graph, State state) {
     const Value x = graph.main.inputs[state.input];
     Value& y = graph.main.outputs[state.output];
     y = y.current();
-    if (is_quantized(x) && (is_quantized(y) || y.type() == Type::Float32)) y = converting::onto(y, Grid::of(x));
+    if (is_quantized(x) && (is_quantized(y) || y.type() == Type::Float32))
+      y = converting::onto(y, Grid::of(x));
     if (x.type() == Type::Float32 && is_quantized(y)) y = dequantize(y);
-    if (x.type() != y.type()) refuse(graph.arena, ErrorCode::InvalidOption, {"the state ", Quoted{graph.input_ports[state.input].name}, " is ", x.type(), " but its output is ", y.type()});
+    if (x.type() != y.type())
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{graph.input_ports[state.input].name}, " is ", x.type(),
+              " but its output is ", y.type()});
   }
 
   static void refuse_floats(Graph& graph) {
     for_each_node(graph.main, [&](const Node& node) {
       const bool is_edge = node.is(Builtin::Dequantize) || node.is(Builtin::Quantize);
-      if (is_edge || (node.output().type() != Type::Float32 && data_of(node).type() != Type::Float32)) return;
+      if (is_edge ||
+          (node.output().type() != Type::Float32 && data_of(node).type() != Type::Float32))
+        return;
       graph.origin = node.origin;
-      add_error(graph, {ErrorCode::Unsupported, format(graph.arena, {node.builtin(), " stays float, against --integer-only: ", node.note.empty() ? "its input is not quantized" : node.note})});
+      add_error(graph, {ErrorCode::Unsupported,
+                        format(graph.arena,
+                               {node.builtin(), " stays float, against --integer-only: ",
+                                node.note.empty() ? "its input is not quantized" : node.note})});
     });
   }
 };
@@ -14781,14 +16936,18 @@ inline void merge_elementwise(Node& node, int limit) {
   for (int expanded = 0;; ++expanded) {
     starts = {};
     for (int axis = 0; axis < whole.size(); ++axis) {
-      if (whole[axis] != 1 && (starts.empty() || pattern(axis) != pattern(starts.back()))) starts.push_back(axis);
+      if (whole[axis] != 1 && (starts.empty() || pattern(axis) != pattern(starts.back())))
+        starts.push_back(axis);
     }
     if (starts.size() <= limit || expanded == inputs.size()) break;
     inputs[expanded] = broadcast_to(inputs[expanded], whole);
   }
   const auto merged = [&](const Shape& shape) {
     Shape result;
-    for (int i = 0; i < starts.size(); ++i) result.push_back(product(padded_to(shape, whole.size()).range(starts[i], i + 1 < starts.size() ? starts[i + 1] : whole.size())));
+    for (int i = 0; i < starts.size(); ++i)
+      result.push_back(
+          product(padded_to(shape, whole.size())
+                      .range(starts[i], i + 1 < starts.size() ? starts[i + 1] : whole.size())));
     return result;
   };
   for (Value& x : inputs) x = reshape(x, merged(x.shape()));
@@ -14809,10 +16968,12 @@ inline void axis_by_axis(Node& node) {
   for (const int axis : worked_axes(node)) {
     const Span<Value> inputs = node.graph().arena.copy(current);
     for (int i = 0; i < inputs.size(); ++i) {
-      if (has_node_axes(node, i)) inputs[i] = reshape(inputs[i], around(inputs[i].shape(), axis, is_last));
+      if (has_node_axes(node, i))
+        inputs[i] = reshape(inputs[i], around(inputs[i].shape(), axis, is_last));
     }
     shape[axis] = whole[axis];
-    results = node.graph().arena.copy(emit_rearranged(node, inputs, Axes{-1, axis, -1}.first(is_last ? 2 : 3), around(shape, axis, is_last)));
+    results = node.graph().arena.copy(emit_rearranged(
+        node, inputs, Axes{-1, axis, -1}.first(is_last ? 2 : 3), around(shape, axis, is_last)));
     for (Value& y : results) y = reshape(y, shape);
     current[0] = results[0];
   }
@@ -14823,11 +16984,14 @@ inline void axis_by_axis(Node& node) {
 inline Value stepwise_transpose(Value x, const Axes& permutation, int limit) {
   const Shape whole = pick(x.shape(), permutation);
   for (Shuffle rest = simplest_shuffle(x.shape(), permutation);;) {
-    if (rest.shape.size() <= limit) return reshape(transpose(reshape(x, rest.shape), rest.permutation), whole);
+    if (rest.shape.size() <= limit)
+      return reshape(transpose(reshape(x, rest.shape), rest.permutation), whole);
     const int place = rest.permutation[0] == 0 ? 1 : 0;
     const int axis = rest.permutation[place];
     const Shape& s = rest.shape;
-    x = transpose(reshape(x, {product(s.first(place)), product(s.range(place, axis)), s[axis], product(s.from(axis + 1))}), {0, 2, 1, 3});
+    x = transpose(reshape(x, {product(s.first(place)), product(s.range(place, axis)), s[axis],
+                              product(s.from(axis + 1))}),
+                  {0, 2, 1, 3});
     const Axes moved = moving_axis(s.size(), axis, place);
     rest = simplest_shuffle(pick(s, moved), pick(inverse(moved), rest.permutation));
   }
@@ -14841,17 +17005,23 @@ inline Value merge_batches(const Node& node) {
     return reshape(broadcast_to(x, batch + matrix), Shape{product(batch)} + matrix);
   };
   const Shape shape = Shape{product(batch)} + whole.from(batch.size());
-  return reshape(emit_like(node, {merged(node.inputs[0]), merged(node.inputs[1])}, shaped_like(node.output(), shape)), whole);
+  return reshape(emit_like(node, {merged(node.inputs[0]), merged(node.inputs[1])},
+                           shaped_like(node.output(), shape)),
+                 whole);
 }
 
 /// micro/kernels/concatenation.cc takes 10 inputs, and XNNPACK in LiteRT 2.19 takes 5.
 inline bool join_in_stages(Node& node) {
   const int most = is_micro(node.graph()) ? 10 : 5;
   constexpr int kWorthStages = 25;
-  if (node.inputs.size() <= most || (!is_micro(node.graph()) && (node.inputs.size() > kWorthStages || node.graph().options.runtime_version.empty()))) return false;
+  if (node.inputs.size() <= most ||
+      (!is_micro(node.graph()) &&
+       (node.inputs.size() > kWorthStages || node.graph().options.runtime_version.empty())))
+    return false;
   Vector<Value> parts(node.graph().arena);
   for (int i = 0; i < node.inputs.size(); i += most) {
-    parts.push_back(concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)), node.option("axis").integer()));
+    parts.push_back(concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)),
+                           node.option("axis").integer()));
   }
   replace(node, concat(parts, node.option("axis").integer()));
   return true;
@@ -14889,285 +17059,11 @@ struct LegalizeRanks {
     for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
       has_changed = false;
       rewrite(graph, [&](Node& node) {
+        if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value())
+          return replace(node, merged);
         if (ranking::legalize(node)) has_changed = true, count_pattern(graph);
       });
     }
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/quantize_weights.hpp
-// Narrow weights under float activations: float16, and int8 with hybrid kernels.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace passes {
-
-struct QuantizeWeights {
-  static constexpr std::string_view name = "QuantizeWeights";
-
-  static void run(Graph& graph) {
-    const Quantize mode = graph.options.quantize;
-    if (is_micro(graph) && (mode == Quantize::Float16 || mode == Quantize::Dynamic)) {
-      refuse(graph.arena, ErrorCode::InvalidOption, {"TFLite Micro has no float16 weights and no hybrid kernels; use --quantize int8"});
-    }
-    const bool has_dynamic = any_of(graph.origins, [](const Origin* origin) { return origin->is_dynamic; });
-    if (is_micro(graph) || (!has_dynamic && mode != Quantize::Float16 && mode != Quantize::Dynamic)) return;
-    bool has_warned = mode == Quantize::Dynamic;
-    rewrite(graph, [&](Node& node) {
-      const auto is_meant = [&](const std::string& name) { return node.origin && (name == node.origin->name || name == node.origin->op_type); };
-      if (any_of(graph.options.keep_float, is_meant)) return;
-      if (mode == Quantize::Float16) return halve(node);
-      if (mode == Quantize::Dynamic && node.is(Builtin::Gather)) return shrink_table(node);
-      if ((mode == Quantize::Dynamic || (node.origin && node.origin->is_dynamic)) && make_hybrid(node) && !std::exchange(has_warned, true)) {
-        warn(graph, WarningCode::PrecisionLost, {"this and the other dynamically quantized operators round their inputs otherwise than ONNX does"});
-      }
-    });
-  }
-
- private:
-  /// Smaller weights save too little.
-  static constexpr int64_t kLeastWeights = 256;
-
-  static bool is_worth_it(Value x) { return x && x.is_constant() && x.type() == Type::Float32 && !is_encoded(x) && x.size().number() >= kLeastWeights && range_of_constant(x).is_known(); }
-
-  static void halve(Node& node) {
-    constexpr double kLargestHalf = 65504;
-    const bool has_weights = weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add, Builtin::Mul, Builtin::Prelu});
-    for (Value& x : node.inputs) {
-      if (!has_weights || !is_worth_it(x) || x->recipe || range_of_constant(x).magnitude() > kLargestHalf) continue;
-      x = cast(cast(x, Type::Float16), Type::Float32);
-      count_pattern(node.graph());
-    }
-  }
-
-  /// An embedding table gets a scale for each row.
-  static void shrink_table(Node& node) {
-    if (!is_worth_it(node.inputs[0]) || node.inputs[0].rank() < 2) return;
-    const int axis = node.option("axis").integer();
-    const Value table = rounded_weights(node.inputs[0], axis);
-    const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)}, [&](int64_t i) { return channel_scale(table, i); });
-    const Value rows = gather(relabel(table, nullptr), node.inputs[1], axis);
-    replace(node, cast(rows, Type::Float32) * along_axis(gather(scales, node.inputs[1], 0), axis, rows.rank()));
-    count_pattern(node.graph());
-  }
-
-  static bool make_hybrid(Node& node) {
-    const std::optional<Weighted> at = weighted(node);
-    if (!at || node.output().type() != Type::Float32) return false;
-    Value& weights = node.inputs[at->weights];
-    const int axis = at->channel_axis;
-    Value integers = is_worth_it(weights) ? rounded_weights(weights, axis) : stored_integers(weights, axis);
-    if (!integers || !is_symmetric(integers)) return false;
-    count_pattern(node.graph());
-    // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
-    const bool is_dense = node.is(Builtin::FullyConnected) && oldest_release(node.graph()) >= release_of(Builtin::FullyConnected, 12);
-    if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) && weights.dim(0) != 1)) {
-      const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0).with(axis, integers->quantization->is_per_axis() ? 1 : 0);
-      weights = encoded(relabel(integers, nullptr), integers->quantization->scales, {}, steps);
-      return false;
-    }
-    // With equal scales CONV_2D would take its input to be symmetric (kernels/conv.cc).
-    const Value given = integers;
-    const bool are_equal = all_of(given->quantization->scales, [&](float scale) { return scale == scale_of(given); });
-    if (!is_dense && are_equal) integers = with_scales(given, axis, [&](int i) { return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given); });
-    weights = integers;
-    if (is_dense) set_option(node, "asymmetric", true);
-    return true;
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/recognize.hpp
-// Finds activations however they are spelt, by what they compute.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace recognizing {
-
-/// A small tree of continuous functions of one tensor and of single numbers.
-class Spelling {
- public:
-  /// Takes in the first `size` nodes behind `root`, the latest first. False unless one tensor is left.
-  bool grow(Node& root, int size) {
-    nodes_ = {};
-    PerAxis<Value> open{root.output()};
-    while (nodes_.size() < size && !open.empty()) {
-      const Value* latest = std::max_element(open.begin(), open.end(), [](Value a, Value b) { return a->id < b->id; });
-      Node* node = (*latest)->producer;
-      if (!node || !is_continuous(*node)) return false;
-      open = open.without(static_cast<int>(latest - open.begin()));
-      nodes_.push_back(node);
-      for (const Value x : node->inputs) {
-        if (x.is_constant() ? x.size() != 1 : x.shape() != root.output().shape()) return false;
-        if (!x.is_constant() && !contains(open, x)) open.push_back(x);
-      }
-    }
-    input = open.size() == 1 ? open[0] : Value();
-    return !open.empty();
-  }
-
-  /// Whether it agrees with `rule` near 0, around every bend and far out.
-  bool computes(const ElementRule& rule) const {
-    for (double x = 1.0 / 64; x < 1e30; x *= x < 16 ? 1.19 : 1e3) {
-      for (const double at : {-x, x}) {
-        int budget = 256;
-        if (!(std::fabs(evaluate(nodes_[0]->output(), at, budget) - rule.real(at, 0)) <= 1e-6 * x)) return false;
-      }
-    }
-    return true;
-  }
-
-  Value input;
-
- private:
-  static bool is_continuous(const Node& node) {
-    return node.activation() == Activation::None &&
-           is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Square, Builtin::Erf, Builtin::Tanh, Builtin::Logistic, Builtin::Relu, Builtin::Relu6, Builtin::Maximum, Builtin::Minimum});
-  }
-
-  double evaluate(Value y, double at, int& budget) const {
-    if (y == input) return at;
-    if (y.is_constant()) return uniform_number(y).value_or(NAN);
-    const Node& node = *y->producer;
-    if (--budget < 0 || !contains(nodes_, &node)) return NAN;
-    const double first = evaluate(node.inputs[0], at, budget);
-    return node.primitive->element->real(first, node.inputs.size() > 1 ? evaluate(node.inputs[1], at, budget) : 0);
-  }
-
-  PerAxis<Node*> nodes_;
-};
-
-inline Value activation(Node& node) {
-  constexpr int kLongestSpelling = 10;
-  if (node.output().type() != Type::Float32 || !is_any_of(node, {Builtin::Mul, Builtin::Div, Builtin::Minimum, Builtin::Maximum, Builtin::Relu})) return {};
-  Spelling spelling;
-  for (int size = node.is(Builtin::Maximum) ? 1 : 2; size <= kLongestSpelling && spelling.grow(node, size); ++size) {
-    for (const Primitive* known : {&kGelu, &kTanhGelu, &kHardSwish, &kRelu6, &kRelu}) {
-      if (spelling.input && (size > 1 || known == &kRelu) && spelling.computes(*known->element)) return pointwise::unary(*known, spelling.input, {known == &kTanhGelu});
-    }
-  }
-  return {};
-}
-
-/// x / max(|x|, floor). L2_NORMALIZATION is exact only if the floor is its own.
-inline Value l2_norm(Node& node) {
-  const Node* floor = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Maximum) : nullptr;
-  const Node* root = floor && is_all(floor->inputs[1], static_cast<float>(kLeastL2Norm)) ? floor->inputs[0].made_by(Builtin::Sqrt) : nullptr;
-  const Node* sum = root ? root->inputs[0].made_by(Builtin::Sum) : nullptr;
-  const Node* squares = sum && sum->inputs[1].size() == 1 ? sum->inputs[0].made_by(Builtin::Square) : nullptr;
-  const bool matches = squares && squares->inputs[0] == node.inputs[0] && node.output().shape() == node.inputs[0].shape();
-  return matches ? l2_normalization(node.inputs[0], axes_in(sum->inputs[1])[0]) : Value();
-}
-
-}  // namespace recognizing
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/simplify.hpp
-// Local rules that hold in any layout. Dead nodes, twins and constants go in every sweep anyway.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace simplifying {
-
-/// The builders merge chains, which an earlier rule may have brought together.
-inline Value merge_views(Node& node) {
-  const Value x = node.input(0);
-  if (!x || !x.made_by(node.builtin())) return {};
-  if (node.is(Builtin::Reshape)) return reshape(x, node.output().shape());
-  return node.is(Builtin::Transpose) ? transpose(x, axes_in(node.inputs[1])) : Value();
-}
-
-/// `x` without the repeats that broadcasting would make anyway.
-inline Value unrepeated(Value x) {
-  if (const Node* repeat = x.made_by(Builtin::BroadcastTo)) return repeat->inputs[0];
-  const auto repeats = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
-  if (!x.is_constant() || !any_of(x->constant->walk, repeats)) return x;
-  ConstantView view(x.graph().arena, *x->constant, x.shape());
-  Shape shape = x.shape();
-  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = all_of(view.loops(axis), repeats) ? 1 : shape[axis];
-  return slice(x, zeros(x.rank()), shape);
-}
-
-/// Works on the operands before they are broadcast, and broadcasts the result if need be.
-inline Value postpone_broadcast(Node& node) {
-  if (node.primitive->axes != AxisRule::Elementwise || is_any_of(node, {Builtin::Atan2, Builtin::Relabel, Builtin::Quantize})) return {};
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  Shape shape;
-  for (int i = 0; i < inputs.size(); ++i) {
-    if (i > 0 || !node.is(Builtin::Prelu)) inputs[i] = unrepeated(inputs[i]);
-    shape = broadcast_shape(node.graph(), shape, inputs[i].shape());
-  }
-  if (same_elements(inputs, node.inputs)) return {};
-  return broadcast_to(emit_like(node, inputs, shaped_like(node.output(), shape)), node.output().shape());
-}
-
-/// A Gather whose positions are a few runs is slices joined, which delegates take.
-inline Value gather_runs(Node& node) {
-  constexpr int kMostRuns = 5;
-  if (!node.is(Builtin::Gather) || !node.inputs[1].is_constant()) return {};
-  const Array positions = elements(node.inputs[1]);
-  PerAxis<int64_t> starts;
-  for (int64_t i = 0; i < positions.size() && starts.size() <= kMostRuns; ++i) {
-    if (i == 0 || positions.integer(i) != positions.integer(i - 1) + 1) starts.push_back(i);
-  }
-  if (starts.size() > kMostRuns) return {};
-  const int axis = node.option("axis").integer();
-  PerAxis<Value> parts;
-  for (int i = 0; i < starts.size(); ++i) {
-    parts.push_back(slice_axis(node.inputs[0], axis, positions.integer(starts[i]), (i + 1 < starts.size() ? starts[i + 1] : positions.size()) - starts[i]));
-  }
-  return concat(parts, axis);
-}
-
-/// A slice that lies within one part of a join needs only that part.
-inline Value slice_of_join(Node& node) {
-  const Node* join = node.is(Builtin::Slice) && node.inputs[1].is_constant() ? node.inputs[0].made_by(Builtin::Concatenation) : nullptr;
-  if (!join) return {};
-  const int axis = join->option("axis").integer();
-  Shape first(dims_in(node.inputs[1]));
-  for (const Value part : join->inputs) {
-    const bool is_within = surely_at_most(0, first[axis]) && surely_at_most(first[axis] + node.output().dim(axis), part.dim(axis));
-    if (is_within && part.shape().without(axis) == join->output().shape().without(axis)) return slice(part, first, node.output().shape());
-    first[axis] = first[axis] - part.dim(axis);
-  }
-  return {};
-}
-
-inline Value product_with_itself(Node& node) {
-  return node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1] && is_float(node.output().type()) ? square(node.inputs[0]) : Value();
-}
-
-/// float(integer product) * (input scale * weight scale) is the product of the floats themselves.
-inline Value dynamic_product(Node& node) {
-  for (int side = 0; node.is(Builtin::Mul) && side < 2; ++side) {
-    const Node* widening = node.inputs[side].made_by(Builtin::Cast);
-    const Node* product = widening ? widening->inputs[0].made_by(Builtin::IntegerProduct) : nullptr;
-    if (!product || product->input(3)) continue;
-    const Value scales = node.inputs[1 - side];
-    if (scales == product->inputs[2]) return product->inputs[1];
-    const Node* scaling = scales.made_by(Builtin::Mul);
-    if (scaling && scaling->inputs[0] == product->inputs[2]) return product->inputs[1] * scaling->inputs[1];
-  }
-  return {};
-}
-
-inline Value exact_product(Node& node) { return node.is(Builtin::IntegerProduct) ? node.inputs[0] : Value(); }
-
-inline Value lower_erf(Node& node) { return node.is(Builtin::Erf) ? erf_by_tanh(node.inputs[0]) : Value(); }
-
-}  // namespace simplifying
-
-namespace passes {
-
-struct Simplify {
-  static constexpr std::string_view name = "Simplify";
-
-  static void run(Graph& graph) {
-    using namespace simplifying;
-    apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join, product_with_itself, dynamic_product, recognizing::activation, recognizing::l2_norm});
-    apply_rules(graph, {merge_views, exact_product, lower_erf});
   }
 };
 
@@ -15179,7 +17075,9 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kDepthToSpace = Primitive{Builtin::DepthToSpace}.with_traits(Primitive::kMovesData).with_options(94, "block_size:i");
+inline constexpr Primitive kDepthToSpace = Primitive{Builtin::DepthToSpace}
+                                               .with_traits(Primitive::kMovesData)
+                                               .with_options(94, "block_size:i");
 
 namespace fusing {
 
@@ -15187,11 +17085,19 @@ inline Value activation(Node& node) {
   if (!is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1})) return {};
   const Value x = node.inputs[0];
   const Node* producer = x->uses == 1 && !is_quantized(x) ? x->producer : nullptr;
-  if (!producer || option_slot(*producer->primitive, "activation") < 0 || producer->activation() != Activation::None) return {};
+  if (!producer || option_slot(*producer->primitive, "activation") < 0 ||
+      producer->activation() != Activation::None)
+    return {};
   // It would take version 4, which only LiteRT's own kernels have.
-  if (producer->is(Builtin::TransposeConv) && (node.graph().options.target != Target::LiteRt || oldest_release(node.graph()) < release_of(Builtin::TransposeConv, 4))) return {};
+  if (producer->is(Builtin::TransposeConv) &&
+      (node.graph().options.target != Target::LiteRt ||
+       oldest_release(node.graph()) < release_of(Builtin::TransposeConv, 4)))
+    return {};
   Node& fused = copy_of(*producer, producer->inputs, *x);
-  set_option(fused, "activation", node.is(Builtin::Relu) ? Activation::Relu : node.is(Builtin::Relu6) ? Activation::Relu6 : Activation::ReluN1To1);
+  set_option(fused, "activation",
+             node.is(Builtin::Relu)    ? Activation::Relu
+             : node.is(Builtin::Relu6) ? Activation::Relu6
+                                       : Activation::ReluN1To1);
   return emit(fused)[0];
 }
 
@@ -15207,20 +17113,24 @@ inline Value merge_pads(Node& node) {
   if (!inner) return {};
   Shape sides[] = {widths(node, 0), widths(node, 1)};
   for (int side = 0; side < 2; ++side) {
-    for (int axis = 0; axis < sides[side].size(); ++axis) sides[side][axis] = sides[side][axis] + widths(*inner, side)[axis];
+    for (int axis = 0; axis < sides[side].size(); ++axis)
+      sides[side][axis] = sides[side][axis] + widths(*inner, side)[axis];
   }
   return pad(inner->inputs[0], sides[0], sides[1]);
 }
 
 inline Value same_padding(Node& node) {
-  const bool is_valid = is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D}) && node.option("padding") == Padding::Valid;
+  const bool is_valid = is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D}) &&
+                        node.option("padding") == Padding::Valid;
   const Node* padding = is_valid ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
   if (!padding) return {};
   const Value x = padding->inputs[0];
   const Shape before = widths(*padding, 0);
   const Shape after = widths(*padding, 1);
-  const Window window{{node.inputs[1].dim(1).number(), node.option("stride_h").integer(), node.option("dilation_h").integer(), before[1], after[1]},
-                      {node.inputs[1].dim(2).number(), node.option("stride_w").integer(), node.option("dilation_w").integer(), before[2], after[2]}};
+  const Window window{{node.inputs[1].dim(1).number(), node.option("stride_h").integer(),
+                       node.option("dilation_h").integer(), before[1], after[1]},
+                      {node.inputs[1].dim(2).number(), node.option("stride_w").integer(),
+                       node.option("dilation_w").integer(), before[2], after[2]}};
   const std::optional<Padding> mode = builtin_padding(x.shape(), window);
   if (!mode || x.dim(0) != node.inputs[0].dim(0) || x.dim(3) != node.inputs[0].dim(3)) return {};
   Node& fused = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
@@ -15233,19 +17143,30 @@ inline bool is_never_negative(Value x, int depth = 0) {
   if (is_quantized(x) && zero_point_of(x) == lowest_integer(x.type())) return true;
   const Node* node = depth < kDeepest ? x->producer : nullptr;
   if (!node) return false;
-  if (is_any_of(*node, {Builtin::Relu, Builtin::Relu6, Builtin::Logistic}) || node->activation() == Activation::Relu || node->activation() == Activation::Relu6) return true;
-  const bool passes_on = is_any_of(*node, {Builtin::MaxPool2D, Builtin::Reshape, Builtin::Transpose, Builtin::Slice, Builtin::Dequantize, Builtin::Concatenation});
+  if (is_any_of(*node, {Builtin::Relu, Builtin::Relu6, Builtin::Logistic}) ||
+      node->activation() == Activation::Relu || node->activation() == Activation::Relu6)
+    return true;
+  const bool passes_on =
+      is_any_of(*node, {Builtin::MaxPool2D, Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
+                        Builtin::Dequantize, Builtin::Concatenation});
   for (int i = 0; passes_on && i < node->inputs.size(); ++i) {
-    if (carries_data(*node, i) && !is_never_negative(node->inputs[i], node->is(Builtin::Concatenation) ? std::max(depth + 1, kDeepest - 2) : depth + 1)) return false;
+    if (carries_data(*node, i) &&
+        !is_never_negative(node->inputs[i], node->is(Builtin::Concatenation)
+                                                ? std::max(depth + 1, kDeepest - 2)
+                                                : depth + 1))
+      return false;
   }
   return passes_on;
 }
 
 /// XNNPACK has PAD but no PADV2. Zeros lose against whatever is never negative.
 inline Value zeros_for_max_pool(Node& node) {
-  const Node* padding = node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
-  if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) || !is_never_negative(padding->inputs[0])) return {};
-  return emit_like(node, {pad(padding->inputs[0], widths(*padding, 0), widths(*padding, 1))}, *node.output());
+  const Node* padding =
+      node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
+  if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) || !is_never_negative(padding->inputs[0]))
+    return {};
+  return emit_like(node, {pad(padding->inputs[0], widths(*padding, 0), widths(*padding, 1))},
+                   *node.output());
 }
 
 /// `x` with its channels, seen as `sizes`, in another order. The convolution that makes them takes
@@ -15255,18 +17176,25 @@ inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, 
   const auto reordered = [&](Value list) {
     Axes permutation = order;
     permutation.push_back(sizes.size());
-    return reshape(transpose(reshape(list, sizes + Shape{floor_div(list.size(), x.dim(3))}), permutation), list.shape());
+    return reshape(
+        transpose(reshape(list, sizes + Shape{floor_div(list.size(), x.dim(3))}), permutation),
+        list.shape());
   };
   const Node* node = x->uses == 1 && depth < kDeepest ? x->producer : nullptr;
-  if (node && node->is(Builtin::Conv2D) && affine::has_constant_weights(*node) && node->inputs[0].dim(3) == node->inputs[1].dim(3)) {
-    return emit_like(*node, {node->inputs[0], reordered(node->inputs[1]), reordered(node->inputs[2])}, *x);
+  if (node && node->is(Builtin::Conv2D) && affine::has_constant_weights(*node) &&
+      node->inputs[0].dim(3) == node->inputs[1].dim(3)) {
+    return emit_like(*node,
+                     {node->inputs[0], reordered(node->inputs[1]), reordered(node->inputs[2])}, *x);
   }
   if (!node || node->primitive->axes != AxisRule::Elementwise) return {};
   const Span<Value> inputs = x.graph().arena.copy(node->inputs);
   for (Value& operand : inputs) {
     if (operand.size() == 1) continue;
-    const bool is_list = operand.is_constant() && operand.size() == x.dim(3) && operand.dim(-1) == x.dim(3);
-    operand = is_list ? reordered(operand) : operand.shape() == x.shape() ? with_channel_order(operand, sizes, order, depth + 1) : Value();
+    const bool is_list =
+        operand.is_constant() && operand.size() == x.dim(3) && operand.dim(-1) == x.dim(3);
+    operand = is_list                        ? reordered(operand)
+              : operand.shape() == x.shape() ? with_channel_order(operand, sizes, order, depth + 1)
+                                             : Value();
     if (!operand) return {};
   }
   return emit_like(*node, inputs, *x);
@@ -15276,16 +17204,18 @@ inline Value depth_to_space(Node& node) {
   if (!node.is(Builtin::Transpose)) return {};
   const Node* view = only_from(node.inputs[0], Builtin::Reshape);
   Value image = view ? view->inputs[0] : node.inputs[0];
-  const auto shuffle = layout::as_pixel_shuffle(simplest_shuffle(node.inputs[0].shape(), axes_in(node.inputs[1])), image.shape());
-  if (!shuffle || !KernelLimits(Builtin::DepthToSpace, node.graph().options.target).takes(image)) return {};
-  if (!keeps_order(shuffle->channels, shuffle->order) && !(image = with_channel_order(image, shuffle->channels, shuffle->order))) return {};
+  const auto shuffle = layout::as_pixel_shuffle(
+      simplest_shuffle(node.inputs[0].shape(), axes_in(node.inputs[1])), image.shape());
+  if (!shuffle || !KernelLimits(Builtin::DepthToSpace, node.graph().options.target).takes(image))
+    return {};
+  if (!keeps_order(shuffle->channels, shuffle->order) &&
+      !(image = with_channel_order(image, shuffle->channels, shuffle->order)))
+    return {};
   const Dim block = shuffle->block;
-  const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block, floor_div(image.dim(3), block * block)};
-  return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape), {block.number()}), node.output().shape());
-}
-
-inline Value merge_reshapes(Node& node) {
-  return node.is(Builtin::Reshape) && (node.inputs[0].made_by(Builtin::Reshape) || node.inputs[0].shape() == node.output().shape()) ? reshape(node.inputs[0], node.output().shape()) : Value();
+  const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block,
+                    floor_div(image.dim(3), block * block)};
+  return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape), {block.number()}),
+                 node.output().shape());
 }
 
 }  // namespace fusing
@@ -15299,8 +17229,10 @@ struct Fuse {
     using namespace fusing;
     apply_rules(graph, {affine::into_producer, affine::merge_factors, merge_pads, same_padding});
     // Scaled inputs would cost a quantized product its precision.
-    if (graph.options.quantize < Quantize::Dynamic || !graph.options.normalizations.empty()) apply_rules(graph, {affine::into_consumer});
-    apply_rules(graph, {affine::as_depthwise, activation, zeros_for_max_pool, depth_to_space, merge_reshapes});
+    if (graph.options.quantize < Quantize::Dynamic || !graph.options.normalizations.empty())
+      apply_rules(graph, {affine::into_consumer});
+    apply_rules(
+        graph, {affine::as_depthwise, activation, zeros_for_max_pool, depth_to_space, merge_views});
   }
 };
 
@@ -15320,21 +17252,25 @@ struct MergeSlices {
   static constexpr std::string_view name = "MergeSlices";
 
   static void run(Graph& graph) {
-    apply_rules(graph, {fusing::same_padding, fusing::merge_reshapes});
+    apply_rules(graph, {fusing::same_padding, merge_views});
     const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
     for_each_node(graph.main, [&](const Node& node) {
       const Cut cut = cut_of(node);
       if (cut.count == 0) return;
       Cut& known = cuts[node.inputs[0]->id];
-      if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count)) known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
+      if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
+        known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
     });
     rewrite(graph, [&](Node& node) {
       const Cut cut = cut_of(node);
       const Value x = node.input(0);
       const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
-      if (all.count == 0 || all.axis != cut.axis || all.count != cut.count || all.seen != (1 << cut.count) - 1) return;
+      if (all.count == 0 || all.axis != cut.axis || all.count != cut.count ||
+          all.seen != (1 << cut.count) - 1)
+        return;
       const Span<TensorInfo> parts = graph.arena.array<TensorInfo>(cut.count, *node.output());
-      replace(node, emit(new_node(graph, kSplit, {dim_scalar(graph, cut.axis), x}, parts, {cut.count}))[cut.part]);
+      replace(node, emit(new_node(graph, kSplit, {dim_scalar(graph, cut.axis), x}, parts,
+                                  {cut.count}))[cut.part]);
       count_pattern(graph);
     });
   }
@@ -15349,13 +17285,17 @@ struct MergeSlices {
 
   static Cut cut_of(const Node& node) {
     constexpr int kMostParts = 4;  // XNNPACK's limit in LiteRT 2.19.
-    if (!node.is(Builtin::Slice) || !node.inputs[1].is_constant() || worked_axes(node).size() != 1) return {};
+    if (!node.is(Builtin::Slice) || !node.inputs[1].is_constant() || worked_axes(node).size() != 1)
+      return {};
     const Value x = node.inputs[0];
     const int axis = worked_axes(node)[0];
     const std::optional<Dim> count = exact_quotient(x.dim(axis), node.output().dim(axis));
-    const std::optional<Dim> part = exact_quotient(dims_in(node.inputs[1])[axis], node.output().dim(axis));
+    const std::optional<Dim> part =
+        exact_quotient(dims_in(node.inputs[1])[axis], node.output().dim(axis));
     const KernelLimits kernel(Builtin::Split, node.graph().options.target);
-    if (!count || !part || !x.dim(axis).is_known() || count->number() > kMostParts || !kernel.takes(x) || x.rank() > std::min(kernel.rank(), preferred_rank(node.graph()))) return {};
+    if (!count || !part || !x.dim(axis).is_known() || count->number() > kMostParts ||
+        !kernel.takes(x) || x.rank() > std::min(kernel.rank(), preferred_rank(node.graph())))
+      return {};
     return {axis, static_cast<int>(count->number()), static_cast<int>(part->number())};
   }
 };
@@ -15365,7 +17305,9 @@ struct SplitGroups {
 
   static void run(Graph& graph) {
     const Target target = graph.options.target;
-    if (!graph.options.group_conv || target == Target::EdgeTpu || oldest_release(graph) < release_of(Builtin::Conv2D, 6)) apply_rules(graph, {split});
+    if (!graph.options.group_conv || target == Target::EdgeTpu ||
+        oldest_release(graph) < release_of(Builtin::Conv2D, 6))
+      apply_rules(graph, {split});
   }
 
  private:
@@ -15375,10 +17317,442 @@ struct SplitGroups {
     const Value y = node.output();
     const Span<Value> parts = node.graph().arena.array<Value>(groups);
     for (int i = 0; i < groups; ++i) {
-      parts[i] = emit_like(node, {equal_part(node.inputs[0], 3, i, groups), equal_part(node.inputs[1], 0, i, groups), equal_part(node.inputs[2], 0, i, groups)},
-                           shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
+      parts[i] = emit_like(
+          node,
+          {equal_part(node.inputs[0], 3, i, groups), equal_part(node.inputs[1], 0, i, groups),
+           equal_part(node.inputs[2], 0, i, groups)},
+          shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
     }
     return concat(parts, 3);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/lower_for_speed.hpp
+// Of two equally right forms, the one that XNNPACK runs, or runs faster.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace speeding {
+
+/// XNNPACK and the GPU delegate have no BROADCAST_TO, but their MUL broadcasts.
+inline Value broadcast_by_product(Node& node) {
+  constexpr int64_t kMostOnes = 64;
+  const Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant ||
+      !all_known(shape) || !all_known(x.shape()))
+    return {};
+  Shape repeats = shape;
+  for (int axis = 0; axis < shape.size(); ++axis)
+    repeats[axis] = floor_div(shape[axis], x.dim(axis));
+  return product(repeats).number() <= kMostOnes ? x * full(node.graph(), x.type(), repeats, 1)
+                                                : Value();
+}
+
+/// MIRROR_PAD works out the source of each element on its own (kernels/mirror_pad.cc).
+inline Value mirror_by_slices(Node& node) {
+  constexpr int64_t kWidest = 4;
+  constexpr int64_t kFewElements = 4096;
+  if (!node.is(Builtin::MirrorPad) || node.graph().options.target != Target::LiteRt ||
+      !node.inputs[1].is_constant())
+    return {};
+  Value x = node.inputs[0];
+  const Shape before = fusing::widths(node, 0);
+  const Shape after = fusing::widths(node, 1);
+  if (!all_known(x.shape()) || x.size().number() < kFewElements ||
+      any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
+    return {};
+  for (int axis = x.rank(); axis-- > 0;) {
+    PerAxis<Value> parts;
+    for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
+      parts.push_back(i == 0 ? x : slice_axis(x, axis, i < 0 ? -i : x.dim(axis) - 1 - i, 1));
+    }
+    x = concat(parts, axis);
+  }
+  return x;
+}
+
+/// Dealing an image's channels out to several tensors would copy one element at a time.
+inline void deal_by_transpose(Node& node) {
+  const Value x = node.input(1);
+  const Node* view = node.is(Builtin::Split) ? x.made_by(Builtin::Reshape) : nullptr;
+  const int count = node.outputs.size();
+  if (!view || view->inputs[0].rank() != 4 || x.rank() != 5 || x.dim(4) != count ||
+      node.output().dim(4) != 1 || x.dim(3) == 1)
+    return;
+  const Value rows = transpose(reshape(x, {node.output().size(), count}), {1, 0});
+  if (Node* moved = rows.made_by(Builtin::Transpose))
+    moved->note = "it is faster than splitting single elements off";
+  const Span<Value> parts = node.graph().arena.array<Value>(count);
+  for (int i = 0; i < count; ++i)
+    parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
+  replace(node, parts);
+}
+
+}  // namespace speeding
+
+namespace passes {
+
+struct LowerForSpeed {
+  static constexpr std::string_view name = "LowerForSpeed";
+
+  static void run(Graph& graph) {
+    const Target target = graph.options.target;
+    if (target != Target::LiteRt && target != Target::Gpu) return;
+    rewrite(graph, [&](Node& node) {
+      Value result = speeding::broadcast_by_product(node);
+      if (!result) result = speeding::mirror_by_slices(node);
+
+      if (result) replace(node, result);
+      if (target == Target::LiteRt) speeding::deal_by_transpose(node);
+      if (node.is_replaced) count_pattern(graph);
+    });
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize_weights.hpp
+// Narrow weights under float activations: float16, and int8 with hybrid kernels.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+struct QuantizeWeights {
+  static constexpr std::string_view name = "QuantizeWeights";
+
+  static void run(Graph& graph) {
+    const Quantize mode = graph.options.quantize;
+    if (is_micro(graph) && (mode == Quantize::Float16 || mode == Quantize::Dynamic)) {
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"TFLite Micro has no float16 weights and no hybrid kernels; use --quantize int8"});
+    }
+    const bool has_dynamic =
+        any_of(graph.origins, [](const Origin* origin) { return origin->is_dynamic; });
+    if (is_micro(graph) || (!has_dynamic && mode != Quantize::Float16 && mode != Quantize::Dynamic))
+      return;
+    bool has_warned = mode == Quantize::Dynamic;
+    rewrite(graph, [&](Node& node) {
+      const auto is_meant = [&](const std::string& name) {
+        return node.origin && (name == node.origin->name || name == node.origin->op_type);
+      };
+      if (any_of(graph.options.keep_float, is_meant)) return;
+      if (mode == Quantize::Float16) return halve(node);
+      if (mode == Quantize::Dynamic && node.is(Builtin::Gather)) return shrink_table(node);
+      if ((mode == Quantize::Dynamic || (node.origin && node.origin->is_dynamic)) &&
+          make_hybrid(node) && !std::exchange(has_warned, true)) {
+        warn(graph, WarningCode::PrecisionLost,
+             {"this and the other dynamically quantized operators round their inputs otherwise "
+              "than ONNX does"});
+      }
+    });
+  }
+
+ private:
+  /// Smaller weights save too little.
+  static constexpr int64_t kLeastWeights = 256;
+
+  static bool is_worth_it(Value x) {
+    return x && x.is_constant() && x.type() == Type::Float32 && !is_encoded(x) &&
+           x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
+  }
+
+  static void halve(Node& node) {
+    constexpr double kLargestHalf = 65504;
+    const bool has_weights =
+        weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
+                                           Builtin::Mul, Builtin::Prelu});
+    for (Value& x : node.inputs) {
+      if (!has_weights || !is_worth_it(x) || x->recipe ||
+          range_of_constant(x).magnitude() > kLargestHalf)
+        continue;
+      x = cast(cast(x, Type::Float16), Type::Float32);
+      count_pattern(node.graph());
+    }
+  }
+
+  /// An embedding table gets a scale for each row.
+  static void shrink_table(Node& node) {
+    if (!is_worth_it(node.inputs[0]) || node.inputs[0].rank() < 2) return;
+    const int axis = node.option("axis").integer();
+    const Value table = rounded_weights(node.inputs[0], axis);
+    const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
+                                  [&](int64_t i) { return channel_scale(table, i); });
+    const Value rows = gather(relabel(table, nullptr), node.inputs[1], axis);
+    replace(node, cast(rows, Type::Float32) *
+                      along_axis(gather(scales, node.inputs[1], 0), axis, rows.rank()));
+    count_pattern(node.graph());
+  }
+
+  /// The hybrid kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).
+  static Value without_lowest(Value integers) {
+    const Array given = elements(integers);
+    if (std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) == given.at(given.size()))
+      return integers;
+    const Array clipped = Array::allocate(integers.graph().arena, Type::Int8, given.size());
+    std::replace_copy(given.at(0), given.at(given.size()), clipped.at(0), uint8_t{0x80},
+                      uint8_t{0x81});
+    return constant(integers.graph(), *integers, *constant_of(integers.graph().arena, clipped));
+  }
+
+  static bool make_hybrid(Node& node) {
+    const std::optional<Weighted> at = weighted(node);
+    if (!at || node.output().type() != Type::Float32) return false;
+    Value& weights = node.inputs[at->weights];
+    const int axis = at->channel_axis;
+    Value integers =
+        is_worth_it(weights) ? rounded_weights(weights, axis) : stored_integers(weights, axis);
+    if (!integers || !is_symmetric(integers)) return false;
+    count_pattern(node.graph());
+    // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
+    const bool is_dense = node.is(Builtin::FullyConnected) &&
+                          oldest_release(node.graph()) >= release_of(Builtin::FullyConnected, 12);
+    if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) &&
+                       weights.dim(0) != 1)) {
+      const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
+                             .with(axis, integers->quantization->is_per_axis() ? 1 : 0);
+      weights = encoded(relabel(integers, nullptr), integers->quantization->scales, {}, steps);
+      return false;
+    }
+    integers = without_lowest(integers);
+    // With equal scales CONV_2D would take its input to be symmetric (kernels/conv.cc).
+    const Value given = integers;
+    const bool are_equal =
+        all_of(given->quantization->scales, [&](float scale) { return scale == scale_of(given); });
+    if (!is_dense && are_equal)
+      integers = with_scales(given, axis, [&](int i) {
+        return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given);
+      });
+    weights = integers;
+    if (is_dense) set_option(node, "asymmetric", true);
+    return true;
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/recognize.hpp
+// Finds activations however they are spelt, by what they compute.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace recognizing {
+
+/// A small tree of continuous functions of one tensor and of single numbers.
+class Spelling {
+ public:
+  /// Takes in the first `size` nodes behind `root`, the latest first. False unless one tensor is
+  /// left.
+  bool grow(Node& root, int size) {
+    nodes_ = {};
+    PerAxis<Value> open{root.output()};
+    while (nodes_.size() < size && !open.empty()) {
+      const Value* latest = std::max_element(open.begin(), open.end(),
+                                             [](Value a, Value b) { return a->id < b->id; });
+      Node* node = (*latest)->producer;
+      if (!node || !is_continuous(*node)) return false;
+      open = open.without(static_cast<int>(latest - open.begin()));
+      nodes_.push_back(node);
+      for (const Value x : node->inputs) {
+        if (x.is_constant() ? x.size() != 1 : x.shape() != root.output().shape()) return false;
+        if (!x.is_constant() && !contains(open, x)) open.push_back(x);
+      }
+    }
+    input = open.size() == 1 ? open[0] : Value();
+    return !open.empty();
+  }
+
+  /// Whether it agrees with `rule` near 0, around every bend and far out.
+  bool computes(const ElementRule& rule) const {
+    for (double x = 1.0 / 64; x < 1e30; x *= x < 16 ? 1.19 : 1e3) {
+      for (const double at : {-x, x}) {
+        int budget = 256;
+        if (!(std::fabs(evaluate(nodes_[0]->output(), at, budget) - rule.real(at, 0)) <= 1e-6 * x))
+          return false;
+      }
+    }
+    return true;
+  }
+
+  Value input;
+
+ private:
+  static bool is_continuous(const Node& node) {
+    return node.activation() == Activation::None &&
+           is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Square,
+                            Builtin::Erf, Builtin::Tanh, Builtin::Logistic, Builtin::Relu,
+                            Builtin::Relu6, Builtin::Maximum, Builtin::Minimum});
+  }
+
+  double evaluate(Value y, double at, int& budget) const {
+    if (y == input) return at;
+    if (y.is_constant()) return uniform_number(y).value_or(NAN);
+    const Node& node = *y->producer;
+    if (--budget < 0 || !contains(nodes_, &node)) return NAN;
+    const double first = evaluate(node.inputs[0], at, budget);
+    return node.primitive->element->real(
+        first, node.inputs.size() > 1 ? evaluate(node.inputs[1], at, budget) : 0);
+  }
+
+  PerAxis<Node*> nodes_;
+};
+
+inline Value activation(Node& node) {
+  constexpr int kLongestSpelling = 10;
+  if (node.output().type() != Type::Float32 ||
+      !is_any_of(node,
+                 {Builtin::Mul, Builtin::Div, Builtin::Minimum, Builtin::Maximum, Builtin::Relu}))
+    return {};
+  Spelling spelling;
+  for (int size = node.is(Builtin::Maximum) ? 1 : 2;
+       size <= kLongestSpelling && spelling.grow(node, size); ++size) {
+    for (const Primitive* known : {&kGelu, &kTanhGelu, &kHardSwish, &kRelu6, &kRelu}) {
+      if (spelling.input && (size > 1 || known == &kRelu) && spelling.computes(*known->element))
+        return pointwise::unary(*known, spelling.input, {known == &kTanhGelu});
+    }
+  }
+  return {};
+}
+
+/// x / max(|x|, floor). L2_NORMALIZATION is exact only if the floor is its own.
+inline Value l2_norm(Node& node) {
+  const Node* floor = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Maximum) : nullptr;
+  const Node* root = floor && is_all(floor->inputs[1], static_cast<float>(kLeastL2Norm))
+                         ? floor->inputs[0].made_by(Builtin::Sqrt)
+                         : nullptr;
+  const Node* sum = root ? root->inputs[0].made_by(Builtin::Sum) : nullptr;
+  const Node* squares =
+      sum && sum->inputs[1].size() == 1 ? sum->inputs[0].made_by(Builtin::Square) : nullptr;
+  const bool matches = squares && squares->inputs[0] == node.inputs[0] &&
+                       node.output().shape() == node.inputs[0].shape();
+  return matches ? l2_normalization(node.inputs[0], axes_in(sum->inputs[1])[0]) : Value();
+}
+
+}  // namespace recognizing
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/simplify.hpp
+// Local rules that hold in any layout. Dead nodes, twins and constants go in every sweep anyway.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace simplifying {
+
+/// Works on the operands before they are broadcast, and broadcasts the result if need be.
+inline Value postpone_broadcast(Node& node) {
+  if (node.primitive->axes != AxisRule::Elementwise ||
+      is_any_of(node, {Builtin::Atan2, Builtin::Relabel, Builtin::Quantize}))
+    return {};
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  Shape shape;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (i > 0 || !node.is(Builtin::Prelu)) inputs[i] = unrepeated(inputs[i]);
+    shape = broadcast_shape(node.graph(), shape, inputs[i].shape());
+  }
+  if (same_elements(inputs, node.inputs)) return {};
+  return broadcast_to(emit_like(node, inputs, shaped_like(node.output(), shape)),
+                      node.output().shape());
+}
+
+/// A Gather whose positions are a few runs is slices joined, which delegates take.
+inline Value gather_runs(Node& node) {
+  constexpr int kMostRuns = 5;
+  if (!node.is(Builtin::Gather) || !node.inputs[1].is_constant()) return {};
+  const Array positions = elements(node.inputs[1]);
+  PerAxis<int64_t> starts;
+  for (int64_t i = 0; i < positions.size() && starts.size() <= kMostRuns; ++i) {
+    if (i == 0 || positions.integer(i) != positions.integer(i - 1) + 1) starts.push_back(i);
+  }
+  if (starts.size() > kMostRuns) return {};
+  const int axis = node.option("axis").integer();
+  PerAxis<Value> parts;
+  for (int i = 0; i < starts.size(); ++i) {
+    parts.push_back(
+        slice_axis(node.inputs[0], axis, positions.integer(starts[i]),
+                   (i + 1 < starts.size() ? starts[i + 1] : positions.size()) - starts[i]));
+  }
+  return concat(parts, axis);
+}
+
+/// A slice that lies within one part of a join needs only that part.
+inline Value slice_of_join(Node& node) {
+  const Node* join = node.is(Builtin::Slice) && node.inputs[1].is_constant()
+                         ? node.inputs[0].made_by(Builtin::Concatenation)
+                         : nullptr;
+  if (!join) return {};
+  const int axis = join->option("axis").integer();
+  Shape first(dims_in(node.inputs[1]));
+  for (const Value part : join->inputs) {
+    const bool is_within = surely_at_most(0, first[axis]) &&
+                           surely_at_most(first[axis] + node.output().dim(axis), part.dim(axis));
+    if (is_within && part.shape().without(axis) == join->output().shape().without(axis))
+      return slice(part, first, node.output().shape());
+    first[axis] = first[axis] - part.dim(axis);
+  }
+  return {};
+}
+
+/// Joining zeros to a tensor is padding it.
+inline Value join_with_zeros(Node& node) {
+  if (!node.is(Builtin::Concatenation) || node.inputs.size() > 3 ||
+      node.output().type() != Type::Float32)
+    return {};
+  const int axis = node.option("axis").integer();
+  Value kept;
+  Dim before = 0;
+  for (const Value part : node.inputs) {
+    const bool is_zero = is_all(unrepeated(part), 0);
+    if (!is_zero && std::exchange(kept, part)) return {};
+    if (!kept) before = before + part.dim(axis);
+  }
+  if (!kept || kept.shape().without(axis) != node.output().shape().without(axis)) return {};
+  return pad_axis(kept, axis, before, node.output().dim(axis) - before - kept.dim(axis));
+}
+
+inline Value product_with_itself(Node& node) {
+  return node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1] && is_float(node.output().type())
+             ? square(node.inputs[0])
+             : Value();
+}
+
+/// float(integer product) * (input scale * weight scale) is the product of the floats themselves.
+inline Value dynamic_product(Node& node) {
+  for (int side = 0; node.is(Builtin::Mul) && side < 2; ++side) {
+    const Node* widening = node.inputs[side].made_by(Builtin::Cast);
+    const Node* product = widening ? widening->inputs[0].made_by(Builtin::IntegerProduct) : nullptr;
+    if (!product || product->input(3)) continue;
+    const Value scales = node.inputs[1 - side];
+    if (scales == product->inputs[2]) return product->inputs[1];
+    const Node* scaling = scales.made_by(Builtin::Mul);
+    if (scaling && scaling->inputs[0] == product->inputs[2])
+      return product->inputs[1] * scaling->inputs[1];
+  }
+  return {};
+}
+
+inline Value exact_product(Node& node) {
+  return node.is(Builtin::IntegerProduct) ? node.inputs[0] : Value();
+}
+
+inline Value lower_erf(Node& node) {
+  return node.is(Builtin::Erf) ? erf_by_tanh(node.inputs[0]) : Value();
+}
+
+}  // namespace simplifying
+
+namespace passes {
+
+struct Simplify {
+  static constexpr std::string_view name = "Simplify";
+
+  static void run(Graph& graph) {
+    using namespace simplifying;
+    apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join,
+                        join_with_zeros, product_with_itself, dynamic_product,
+                        recognizing::activation, recognizing::l2_norm});
+    apply_rules(graph, {merge_views, exact_product, lower_erf});
   }
 };
 
@@ -15397,7 +17771,10 @@ inline constexpr int64_t kFewElements = 128;
 
 class Storer {
  public:
-  explicit Storer(Graph& graph) : graph_(graph), stored_(graph.arena), budget_(static_cast<int64_t>(graph.model_bytes / 32) + (16 << 10)) {}
+  explicit Storer(Graph& graph)
+      : graph_(graph),
+        stored_(graph.arena),
+        budget_(static_cast<int64_t>(graph.model_bytes / 32) + (16 << 10)) {}
 
   Value stored(Value x) {
     if (!x || !x.is_constant() || x.size().number() < kFewElements) return x;
@@ -15412,7 +17789,9 @@ class Storer {
   /// Constants are faster than operators, so they may inflate the file a little.
   bool is_inflated(Value x) {
     const int64_t excess = x.size().number() * size_of(x->constant->stored) - x->least_bytes;
-    if (!x->recipe || is_micro(graph_) || !KernelLimits(*x->recipe).exists() || x->recipe->primitive->lower) return false;
+    if (!x->recipe || is_micro(graph_) || !KernelLimits(*x->recipe).exists() ||
+        x->recipe->primitive->lower)
+      return false;
     if (excess > budget_) return true;
     budget_ -= excess;
     return false;
@@ -15421,22 +17800,29 @@ class Storer {
   Value computed(Value x) {
     constexpr int kLongestRecipe = 64;
     if (depth_ == kLongestRecipe) return {};
-    const Span<Value> inputs = graph_.arena.copy(x->recipe->inputs);
+    const Value core = unrepeated(x);
+    const Node& recipe =
+        core == x ? *x->recipe
+                  : new_node(graph_, kBroadcastTo, {core, dim_list(graph_, x.shape())}, {*x});
+    const Span<Value> inputs = graph_.arena.copy(recipe.inputs);
     ++depth_;
     for (Value& input : inputs) input = stored(input);
     --depth_;
-    return emit_kept(copy_of(*x->recipe, inputs, *x));
+    return emit_kept(copy_of(recipe, inputs, *x));
   }
 
   Value decoded(Value x) {
     // On a microcontroller flash is cheaper than the RAM that the floats would take.
     if (x.type() != Type::Float32 || is_micro(graph_) || x.rank() > 5) return {};
-    if (x->constant->stored == Type::Float16 && !x->constant->scales) return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
+    if (x->constant->stored == Type::Float16 && !x->constant->scales)
+      return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
     for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
       if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
     }
-    if (!is_encoded(x) || x->constant->walk.size() != 2 || x->constant->walk[0].length == x.dim(0)) return {};
-    const Value blocks = decoded(reshape(x, {x->constant->walk[0].length, x->constant->walk[1].length}));
+    if (!is_encoded(x) || x->constant->walk.size() != 2 || x->constant->walk[0].length == x.dim(0))
+      return {};
+    const Value blocks =
+        decoded(reshape(x, {x->constant->walk[0].length, x->constant->walk[1].length}));
     return blocks ? reshape(blocks, x.shape()) : blocks;
   }
 
@@ -15469,9 +17855,12 @@ namespace onnx2lite {
 
 namespace passes = detail::passes;
 
-using AllPasses = Passes<passes::EditInterface, passes::Simplify, passes::ChooseLayout, passes::Fuse, passes::SplitGroups, passes::ComposeMissing,
-                         passes::NormalizationChains, passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface, passes::StoreWeights,
-                         passes::NarrowIntegers, passes::MergeSlices, passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes, passes::CheckTarget>;
+using AllPasses =
+    Passes<passes::EditInterface, passes::Simplify, passes::ChooseLayout, passes::Fuse,
+           passes::SplitGroups, passes::ComposeMissing, passes::NormalizationChains,
+           passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface,
+           passes::StoreWeights, passes::NarrowIntegers, passes::MergeSlices, passes::LowerForSpeed,
+           passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes, passes::CheckTarget>;
 
 }  // namespace onnx2lite
 
@@ -15502,7 +17891,7 @@ using detail::Value;
 
 #if defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
 
-// ---- onnx2lite/quantization/method.hpp
+// ---- onnx2lite/calibration/method.hpp
 
 namespace onnx2lite {
 
@@ -15515,7 +17904,7 @@ enum class RangeMethod {
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/quantization/histogram.hpp
+// ---- onnx2lite/calibration/histogram.hpp
 // The values of one tensor over all samples, and the range that suits them.
 
 #include <vector>
@@ -15535,16 +17924,23 @@ struct Histogram {
     float low = FLT_MAX;
     float high = -FLT_MAX;
     const auto for_each = [&](auto visit) {
-      for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end; at += sizeof(float)) visit(load<float>(at));
+      for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end;
+           at += sizeof(float))
+        visit(load<float>(at));
     };
     bool is_finite = true;
-    for_each([&](float x) { low = std::min(low, x), high = std::max(high, x), is_finite &= std::fabs(x) < 1e30F; });
-    if (values.size() > 0) range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
+    for_each([&](float x) {
+      low = std::min(low, x), high = std::max(high, x), is_finite &= std::fabs(x) < 1e30F;
+    });
+    if (values.size() > 0)
+      range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
     if (!range.is_known()) return;
     grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
     const double scale = std::ldexp(kBins, -1 - exponent);
     uint64_t* const bins = counts.data();
-    for_each([&](float x) { bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0; });
+    for_each([&](float x) {
+      bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0;
+    });
   }
 
   void add(Histogram other) {
@@ -15557,7 +17953,9 @@ struct Histogram {
   Range choose(RangeMethod method, int steps) const {
     if (!range.is_known() || counts.empty() || method == RangeMethod::MinMax) return range;
     Range chosen = range.with(0);
-    if (method == RangeMethod::Percentile) return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)), std::min(chosen.high, std::max(tail_edge(kBins - 1, -1), 0.0))};
+    if (method == RangeMethod::Percentile)
+      return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)),
+              std::min(chosen.high, std::max(tail_edge(kBins - 1, -1), 0.0))};
     for (int round = 0; round < 2; ++round) {
       chosen.high = best_edge(range.with(0).high, -chosen.low, 1, steps);
       chosen.low = -best_edge(-range.with(0).low, chosen.high, -1, steps);
@@ -15571,18 +17969,23 @@ struct Histogram {
     if (wanted <= exponent) return;
     std::vector<uint64_t> merged(kBins);
     const int64_t factor = int64_t{1} << std::min(wanted - exponent, 20);
-    for (int i = 0; i < kBins; ++i) merged.data()[floor_quotient(i - kBins / 2, factor) + kBins / 2] += counts.data()[i];
+    for (int i = 0; i < kBins; ++i)
+      merged.data()[floor_quotient(i - kBins / 2, factor) + kBins / 2] += counts.data()[i];
     counts.swap(merged);
     exponent = wanted;
   }
 
   double width() const { return std::ldexp(2.0 / kBins, exponent); }
   double count(int bin) const { return static_cast<double>(counts.data()[bin]); }
-  double total() const { return static_cast<double>(std::accumulate(counts.begin(), counts.end(), uint64_t{0})); }
+  double total() const {
+    return static_cast<double>(std::accumulate(counts.begin(), counts.end(), uint64_t{0}));
+  }
 
   double tail_edge(int bin, int direction) const {
     constexpr double kTail = 1e-5;
-    for (double left = total() * kTail; (left -= count(bin)) > 0 && bin + direction >= 0 && bin + direction < kBins;) bin += direction;
+    for (double left = total() * kTail;
+         (left -= count(bin)) > 0 && bin + direction >= 0 && bin + direction < kBins;)
+      bin += direction;
     return (bin - kBins * 0.5 + (direction < 0 ? 1 : 0)) * width();
   }
 
@@ -15592,7 +17995,9 @@ struct Histogram {
     // and its error does not average out.
     constexpr double kClippingWeight = 4;
     const double all = total();
-    const auto rounding = [&](double edge) { return all * (edge + opposite) * (edge + opposite) / (12.0 * steps * steps); };
+    const auto rounding = [&](double edge) {
+      return all * (edge + opposite) * (edge + opposite) / (12.0 * steps * steps);
+    };
     double best = outermost;
     double least = rounding(best);
     double clipped = 0, distance = 0, squares = 0;
@@ -15610,9 +18015,9 @@ struct Histogram {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/product.hpp
-// A fast matrix product. It adds in one fixed order and never fuses a multiply with an add, so every
-// machine gets the same bits.
+// ---- onnx2lite/calibration/product.hpp
+// A fast matrix product. It adds in one fixed order and never fuses a multiply with an add, so
+// every machine gets the same bits.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -15641,12 +18046,14 @@ inline float* allocate_floats(Arena& arena, int64_t count) {
 }
 
 /// Element (k, column) of the weights is at `k * depth_step + column * column_step`.
-inline Panels pack(Arena& arena, const float* weights, int64_t columns, int64_t depth, int64_t column_step, int64_t depth_step) {
+inline Panels pack(Arena& arena, const float* weights, int64_t columns, int64_t depth,
+                   int64_t column_step, int64_t depth_step) {
   float* const data = allocate_floats(arena, (columns + kTileColumns) * depth);
   float* next = data;
   for (int64_t first = 0; first < columns; first += kTileColumns) {
     for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t c = first; c < first + kTileColumns; ++c) *next++ = c < columns ? weights[k * depth_step + c * column_step] : 0;
+      for (int64_t c = first; c < first + kTileColumns; ++c)
+        *next++ = c < columns ? weights[k * depth_step + c * column_step] : 0;
     }
   }
   return {data, columns, depth};
@@ -15654,7 +18061,8 @@ inline Panels pack(Arena& arena, const float* weights, int64_t columns, int64_t 
 
 using Tile = float[kTileRows][kTileColumns];
 
-ONNX2LITE_UNFUSED_FUNCTION __attribute__((always_inline)) inline void sum_tile(const float* const* rows, const float* panel, int64_t depth, Tile& tile) {
+ONNX2LITE_UNFUSED_FUNCTION __attribute__((always_inline)) inline void sum_tile(
+    const float* const* rows, const float* panel, int64_t depth, Tile& tile) {
   ONNX2LITE_UNFUSED_BLOCK
   using Lanes = float __attribute__((vector_size(32)));
   Lanes sums[kTileRows][2] = {};
@@ -15672,12 +18080,14 @@ ONNX2LITE_UNFUSED_FUNCTION __attribute__((always_inline)) inline void sum_tile(c
 }
 
 #ifdef __x86_64__
-ONNX2LITE_UNFUSED_FUNCTION __attribute__((target("avx"))) inline void sum_tile_with_avx(const float* const* rows, const float* panel, int64_t depth, Tile& tile) {
+ONNX2LITE_UNFUSED_FUNCTION __attribute__((target("avx"))) inline void sum_tile_with_avx(
+    const float* const* rows, const float* panel, int64_t depth, Tile& tile) {
   sum_tile(rows, panel, depth, tile);
 }
 #endif
 
-ONNX2LITE_UNFUSED_FUNCTION inline void sum_tile_fast(const float* const* rows, const float* panel, int64_t depth, Tile& tile) {
+ONNX2LITE_UNFUSED_FUNCTION inline void sum_tile_fast(const float* const* rows, const float* panel,
+                                                     int64_t depth, Tile& tile) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx")) return sum_tile_with_avx(rows, panel, depth, tile);
 #endif
@@ -15685,17 +18095,20 @@ ONNX2LITE_UNFUSED_FUNCTION inline void sum_tile_fast(const float* const* rows, c
 }
 
 /// out[r * out_step + c] = the sum over k of a[r * depth + k] * weights(k, c)
-inline void multiply(const float* a, int64_t count, const Panels& weights, float* out, int64_t out_step) {
+inline void multiply(const float* a, int64_t count, const Panels& weights, float* out,
+                     int64_t out_step) {
   constexpr int64_t kCachedRows = 64;
   for (int64_t block = 0; block < count; block += kCachedRows) {
     for (int64_t column = 0; column < weights.columns; column += kTileColumns) {
       for (int64_t row = block; row < std::min(count, block + kCachedRows); row += kTileRows) {
         const float* rows[kTileRows];
-        for (int r = 0; r < kTileRows; ++r) rows[r] = a + std::min(row + r, count - 1) * weights.depth;
+        for (int r = 0; r < kTileRows; ++r)
+          rows[r] = a + std::min(row + r, count - 1) * weights.depth;
         Tile tile;
         sum_tile_fast(rows, weights.data + column * weights.depth, weights.depth, tile);
         for (int r = 0; r < kTileRows && row + r < count; ++r) {
-          std::copy_n(tile[r], std::min<int64_t>(kTileColumns, weights.columns - column), out + (row + r) * out_step + column);
+          std::copy_n(tile[r], std::min<int64_t>(kTileColumns, weights.columns - column),
+                      out + (row + r) * out_step + column);
         }
       }
     }
@@ -15703,7 +18116,8 @@ inline void multiply(const float* a, int64_t count, const Panels& weights, float
 }
 
 /// sums[i] += a[i] * b[i]
-ONNX2LITE_UNFUSED_FUNCTION inline void add_products(const float* a, const float* b, int64_t count, float* sums) {
+ONNX2LITE_UNFUSED_FUNCTION inline void add_products(const float* a, const float* b, int64_t count,
+                                                    float* sums) {
   ONNX2LITE_UNFUSED_BLOCK
   for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * b[i];
 }
@@ -15711,7 +18125,7 @@ ONNX2LITE_UNFUSED_FUNCTION inline void add_products(const float* a, const float*
 }  // namespace evaluating
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/heavy.hpp
+// ---- onnx2lite/calibration/heavy.hpp
 // Evaluators for the primitives that folding leaves alone. Only calibration links them.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15719,7 +18133,8 @@ namespace evaluating {
 
 inline const float* floats(const Evaluation& e, int operand) {
   const Array array = e.input(operand, Type::Float32);
-  if (reinterpret_cast<std::uintptr_t>(array.bytes()) % alignof(float) == 0) return reinterpret_cast<const float*>(array.bytes());
+  if (reinterpret_cast<std::uintptr_t>(array.bytes()) % alignof(float) == 0)
+    return reinterpret_cast<const float*>(array.bytes());
   const Array aligned = Array::allocate(e.arena, Type::Float32, array.size());
   aligned.copy_from(0, array, 0, array.size());
   return reinterpret_cast<const float*>(aligned.bytes());
@@ -15727,10 +18142,12 @@ inline const float* floats(const Evaluation& e, int operand) {
 
 /// A window that slides over `image` and gives one pixel of `positions` at each place.
 struct Sweep {
-  Sweep(const Node& node, const Shape& image, const Shape& positions, int64_t height, int64_t width) : pixels(product(positions.first(3)).number()) {
+  Sweep(const Node& node, const Shape& image, const Shape& positions, int64_t height, int64_t width)
+      : pixels(product(positions.first(3)).number()) {
     for (int i = 0; i < 2; ++i) {
       size[i] = image[1 + i].number(), count[i] = positions[1 + i].number();
-      slides[i] = {i == 0 ? height : width, node.option(i == 0 ? "stride_h" : "stride_w").integer(), std::max(node.option(i == 0 ? "dilation_h" : "dilation_w").integer(), 1)};
+      slides[i] = {i == 0 ? height : width, node.option(i == 0 ? "stride_h" : "stride_w").integer(),
+                   std::max(node.option(i == 0 ? "dilation_h" : "dilation_w").integer(), 1)};
       if (node.option("padding") == Padding::Same) slides[i] = slides[i].padded_same(size[i]);
     }
   }
@@ -15739,9 +18156,13 @@ struct Sweep {
 
   /// The image's pixel under a cell of the window; -1 in the padding.
   int64_t source(int64_t pixel, int64_t tap) const {
-    const int64_t y = pixel / count[1] % count[0] * slides[0].stride + tap / slides[1].kernel * slides[0].dilation - slides[0].before.number();
-    const int64_t x = pixel % count[1] * slides[1].stride + tap % slides[1].kernel * slides[1].dilation - slides[1].before.number();
-    return y < 0 || y >= size[0] || x < 0 || x >= size[1] ? -1 : (pixel / (count[0] * count[1]) * size[0] + y) * size[1] + x;
+    const int64_t y = pixel / count[1] % count[0] * slides[0].stride +
+                      tap / slides[1].kernel * slides[0].dilation - slides[0].before.number();
+    const int64_t x = pixel % count[1] * slides[1].stride +
+                      tap % slides[1].kernel * slides[1].dilation - slides[1].before.number();
+    return y < 0 || y >= size[0] || x < 0 || x >= size[1]
+               ? -1
+               : (pixel / (count[0] * count[1]) * size[0] + y) * size[1] + x;
   }
 
   int64_t pixels;
@@ -15754,17 +18175,20 @@ struct Sweep {
 inline Span<Panels> pack_weights(Arena& arena, const Node& node, const float* weights) {
   const Shape& shape = node.inputs[1].shape();
   const bool is_transposed = node.is(Builtin::TransposeConv);
-  const int64_t groups = node.is(Builtin::Conv2D) ? node.inputs[0].dim(3).number() / shape[3].number() : 1;
+  const int64_t groups =
+      node.is(Builtin::Conv2D) ? node.inputs[0].dim(3).number() / shape[3].number() : 1;
   const int64_t depth = (is_transposed ? shape[3] : product(shape.from(1))).number();
   const int64_t columns = product(shape).number() / depth / groups;
   const Span<Panels> panels = arena.array<Panels>(groups);
-  for (int64_t g = 0; g < groups; ++g) panels[g] = pack(arena, weights + g * columns * depth, columns, depth, depth, 1);
+  for (int64_t g = 0; g < groups; ++g)
+    panels[g] = pack(arena, weights + g * columns * depth, columns, depth, depth, 1);
   return panels;
 }
 
 inline void convolve(const Evaluation& e, Span<const Panels> groups, float* out) {
   constexpr int64_t kRows = 64;
-  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.shape(1)[1].number(), e.shape(1)[2].number());
+  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.shape(1)[1].number(),
+                    e.shape(1)[2].number());
   const float* x = floats(e, 0);
   const int64_t width = e.shape(1)[3].number();
   const int64_t channels = e.result().shape[3].number();
@@ -15774,7 +18198,9 @@ inline void convolve(const Evaluation& e, Span<const Panels> groups, float* out)
     for (int g = 0; g < groups.size(); ++g) {
       for (int64_t i = 0; i < count * sweep.taps(); ++i) {
         const int64_t source = sweep.source(first + i / sweep.taps(), i % sweep.taps());
-        source < 0 ? std::fill_n(patches + i * width, width, 0.0F) : std::copy_n(x + (source * groups.size() + g) * width, width, patches + i * width);
+        source < 0
+            ? std::fill_n(patches + i * width, width, 0.0F)
+            : std::copy_n(x + (source * groups.size() + g) * width, width, patches + i * width);
       }
       multiply(patches, count, groups[g], out + first * channels + g * groups[g].columns, channels);
     }
@@ -15782,7 +18208,8 @@ inline void convolve(const Evaluation& e, Span<const Panels> groups, float* out)
 }
 
 inline void convolve_depthwise(const Evaluation& e, float* out) {
-  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.shape(1)[1].number(), e.shape(1)[2].number());
+  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.shape(1)[1].number(),
+                    e.shape(1)[2].number());
   const float* x = floats(e, 0);
   const float* weights = floats(e, 1);
   const int64_t inputs = e.shape(0)[3].number();
@@ -15791,19 +18218,25 @@ inline void convolve_depthwise(const Evaluation& e, float* out) {
   for (int64_t i = 0; i < sweep.pixels * sweep.taps(); ++i) {
     const int64_t source = sweep.source(i / sweep.taps(), i % sweep.taps());
     if (source < 0) continue;
-    for (int64_t c = 0; inputs != channels && c < channels; ++c) repeated[c] = x[source * inputs + c / (channels / inputs)];
-    add_products(inputs == channels ? x + source * inputs : repeated, weights + i % sweep.taps() * channels, channels, out + i / sweep.taps() * channels);
+    for (int64_t c = 0; inputs != channels && c < channels; ++c)
+      repeated[c] = x[source * inputs + c / (channels / inputs)];
+    add_products(inputs == channels ? x + source * inputs : repeated,
+                 weights + i % sweep.taps() * channels, channels,
+                 out + i / sweep.taps() * channels);
   }
 }
 
 inline void convolve_transposed(const Evaluation& e, const Panels& weights, float* out) {
-  const Sweep sweep(e.node, e.result().shape, e.shape(2), e.shape(1)[1].number(), e.shape(1)[2].number());
+  const Sweep sweep(e.node, e.result().shape, e.shape(2), e.shape(1)[1].number(),
+                    e.shape(1)[2].number());
   const int64_t channels = e.result().shape[3].number();
   float* const terms = allocate_floats(e.arena, sweep.pixels * weights.columns);
   multiply(floats(e, 2), sweep.pixels, weights, terms, weights.columns);
   for (int64_t i = 0; i < sweep.pixels * sweep.taps(); ++i) {
     const int64_t target = sweep.source(i / sweep.taps(), i % sweep.taps());
-    for (int64_t c = 0; target >= 0 && c < channels; ++c) out[target * channels + c] += terms[(i / sweep.taps() * channels + c) * sweep.taps() + i % sweep.taps()];
+    for (int64_t c = 0; target >= 0 && c < channels; ++c)
+      out[target * channels + c] +=
+          terms[(i / sweep.taps() * channels + c) * sweep.taps() + i % sweep.taps()];
   }
 }
 
@@ -15814,18 +18247,24 @@ inline void multiply_batches(const Evaluation& e, float* out) {
   const int64_t columns = shape.back().number();
   const int64_t depth = e.shape(0).back().number();
   const Constant* whole[2];
-  for (int i = 0; i < 2; ++i) whole[i] = broadcast_walk(e.arena, *e.operands[i], e.shape(i), shape.first(batch) + e.shape(i).from(batch));
+  for (int i = 0; i < 2; ++i)
+    whole[i] = broadcast_walk(e.arena, *e.operands[i], e.shape(i),
+                              shape.first(batch) + e.shape(i).from(batch));
   const Evaluation broadcast{e.arena, e.node, {whole, 2}};
   const float* a = floats(broadcast, 0);
   const float* b = floats(broadcast, 1);
   const bool is_adjoint = e.node.option("adj_y") != 0;
   for (int64_t i = 0; i < product(shape.first(batch)).number(); ++i) {
-    multiply(a + i * rows * depth, rows, pack(e.arena, b + i * depth * columns, columns, depth, is_adjoint ? depth : 1, is_adjoint ? 1 : columns), out + i * rows * columns, columns);
+    multiply(a + i * rows * depth, rows,
+             pack(e.arena, b + i * depth * columns, columns, depth, is_adjoint ? depth : 1,
+                  is_adjoint ? 1 : columns),
+             out + i * rows * columns, columns);
   }
 }
 
 inline void pool(const Evaluation& e, float* out) {
-  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.node.option("filter_h").integer(), e.node.option("filter_w").integer());
+  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.node.option("filter_h").integer(),
+                    e.node.option("filter_w").integer());
   const float* x = floats(e, 0);
   const int64_t channels = e.shape(0)[3].number();
   const bool is_max = e.node.is(Builtin::MaxPool2D);
@@ -15835,7 +18274,8 @@ inline void pool(const Evaluation& e, float* out) {
       const int64_t source = sweep.source(pixel, tap);
       if (source < 0) continue;
       const float* cell = x + source * channels;
-      for (int64_t c = 0; c < channels; ++c) out[c] = cells == 0 ? cell[c] : is_max ? std::max(out[c], cell[c]) : out[c] + cell[c];
+      for (int64_t c = 0; c < channels; ++c)
+        out[c] = cells == 0 ? cell[c] : is_max ? std::max(out[c], cell[c]) : out[c] + cell[c];
       ++cells;
     }
     for (int64_t c = 0; !is_max && c < channels; ++c) out[c] /= cells;
@@ -15849,8 +18289,13 @@ inline void resize(const Evaluation& e, float* out) {
   const int64_t less = e.node.option("align_corners").integer();
   const double half = e.node.option("half_pixel_centers").integer() / 2.0;
   const auto place = [&](int axis, int64_t i) {
-    const double at = (static_cast<double>(i % to[axis].number()) + half) * static_cast<double>(from[axis].number() - less) / static_cast<double>(std::max<int64_t>(to[axis].number() - less, 1));
-    return std::clamp(e.node.is(Builtin::ResizeBilinear) ? at - half : less != 0 ? std::round(at) : std::floor(at), 0.0, static_cast<double>(from[axis].number() - 1));
+    const double at = (static_cast<double>(i % to[axis].number()) + half) *
+                      static_cast<double>(from[axis].number() - less) /
+                      static_cast<double>(std::max<int64_t>(to[axis].number() - less, 1));
+    return std::clamp(e.node.is(Builtin::ResizeBilinear) ? at - half
+                      : less != 0                        ? std::round(at)
+                                                         : std::floor(at),
+                      0.0, static_cast<double>(from[axis].number() - 1));
   };
   const float* x = floats(e, 0);
   float* const shares = allocate_floats(e.arena, channels);
@@ -15863,14 +18308,19 @@ inline void resize(const Evaluation& e, float* out) {
       if (share <= 0) continue;
       std::fill_n(shares, channels, static_cast<float>(share));
       const int64_t row = pixel / (to[1] * to[2]).number() * from[1].number() + truncate(y);
-      add_products(x + (row * from[2].number() + truncate(column)) * channels, shares, channels, out + pixel * channels);
+      add_products(x + (row * from[2].number() + truncate(column)) * channels, shares, channels,
+                   out + pixel * channels);
     }
   }
 }
 
 inline bool is_heavy(const Node& node) {
   return node.output().type() == Type::Float32 &&
-         (weighted(node) || contains(Span<const Builtin>({Builtin::BatchMatMul, Builtin::MaxPool2D, Builtin::AveragePool2D, Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor}), node.builtin()));
+         (weighted(node) ||
+          contains(
+              Span<const Builtin>({Builtin::BatchMatMul, Builtin::MaxPool2D, Builtin::AveragePool2D,
+                                   Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor}),
+              node.builtin()));
 }
 
 /// `packed` holds the weights if they are known beforehand.
@@ -15881,16 +18331,30 @@ inline const Constant* evaluate_heavy(const Evaluation& e, Span<const Panels> pa
   std::fill_n(out, result.size(), 0.0F);
   const std::optional<Weighted> at = weighted(node);
   const int64_t channels = e.result().shape.back().number();
-  if (at && packed.empty() && !node.is(Builtin::DepthwiseConv2D)) packed = pack_weights(e.arena, node, floats(e, 1));
+  if (at && packed.empty() && !node.is(Builtin::DepthwiseConv2D))
+    packed = pack_weights(e.arena, node, floats(e, 1));
   switch (node.builtin()) {
-    case Builtin::Conv2D: convolve(e, packed, out); break;
-    case Builtin::DepthwiseConv2D: convolve_depthwise(e, out); break;
-    case Builtin::TransposeConv: convolve_transposed(e, packed[0], out); break;
-    case Builtin::FullyConnected: multiply(floats(e, 0), result.size() / channels, packed[0], out, channels); break;
-    case Builtin::BatchMatMul: multiply_batches(e, out); break;
+    case Builtin::Conv2D:
+      convolve(e, packed, out);
+      break;
+    case Builtin::DepthwiseConv2D:
+      convolve_depthwise(e, out);
+      break;
+    case Builtin::TransposeConv:
+      convolve_transposed(e, packed[0], out);
+      break;
+    case Builtin::FullyConnected:
+      multiply(floats(e, 0), result.size() / channels, packed[0], out, channels);
+      break;
+    case Builtin::BatchMatMul:
+      multiply_batches(e, out);
+      break;
     case Builtin::MaxPool2D:
-    case Builtin::AveragePool2D: pool(e, out); break;
-    default: resize(e, out);
+    case Builtin::AveragePool2D:
+      pool(e, out);
+      break;
+    default:
+      resize(e, out);
   }
   const float* bias = at && node.input(at->bias) ? floats(e, at->bias) : nullptr;
   for (int64_t first = 0; bias && first < result.size(); first += channels) {
@@ -15902,7 +18366,7 @@ inline const Constant* evaluate_heavy(const Evaluation& e, Span<const Panels> pa
 }  // namespace evaluating
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/evaluate/interpreter.hpp
+// ---- onnx2lite/calibration/interpreter.hpp
 // Runs a graph on constants, with the primitives' own evaluators.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15911,11 +18375,15 @@ namespace evaluating {
 /// What all runs share and none changes.
 class Program {
  public:
-  explicit Program(Graph& source) : graph(source), packed(source.arena.array<Span<const Panels>>(source.tensor_count)) {
+  explicit Program(Graph& source)
+      : graph(source), packed(source.arena.array<Span<const Panels>>(source.tensor_count)) {
     for_each_node(graph.main, [&](const Node& node) {
-      if (!weighted(node) || !is_heavy(node) || node.is(Builtin::DepthwiseConv2D) || !node.inputs[1].is_constant()) return;
+      if (!weighted(node) || !is_heavy(node) || node.is(Builtin::DepthwiseConv2D) ||
+          !node.inputs[1].is_constant())
+        return;
       const Constant* operands[] = {nullptr, node.inputs[1]->constant};
-      packed[node.output()->id] = pack_weights(graph.arena, node, floats({graph.arena, node, {operands, 2}}, 1));
+      packed[node.output()->id] =
+          pack_weights(graph.arena, node, floats({graph.arena, node, {operands, 2}}, 1));
     });
   }
 
@@ -15931,7 +18399,10 @@ class Interpreter {
 
   /// `watch` sees each tensor as it is made, and the input of each node with weights.
   Interpreter(const Program& program, Arena& arena, Watch watch)
-      : program_(program), arena_(arena), watch_(watch), values_(arena.array<Value>(program.graph.tensor_count)) {}
+      : program_(program),
+        arena_(arena),
+        watch_(watch),
+        values_(arena.array<Value>(program.graph.tensor_count)) {}
 
   Value make(Value like, const Shape& shape, const Constant* elements) const {
     Tensor tensor = *like;
@@ -15947,7 +18418,9 @@ class Interpreter {
       bool are_known = true;
       for (int i = 0; i < operands.size(); ++i) are_known &= operands[i] || !node->inputs[i];
       const Span<Value> nothing = arena_.array<Value>(node->outputs.size());
-      bind(node->outputs, !are_known ? nothing : node->bodies.empty() ? compute(*node, operands, nothing) : control(*node, operands, nothing));
+      bind(node->outputs, !are_known             ? nothing
+                          : node->bodies.empty() ? compute(*node, operands, nothing)
+                                                 : control(*node, operands, nothing));
     }
     return values_of(block.outputs);
   }
@@ -15964,10 +18437,15 @@ class Interpreter {
     const Value source = values_[Value(atom.source).current()->id];
     is_lost_ |= !source;
     if (!source) return 1;
-    return atom.kind == Atom::Kind::Size ? source.dim(atom.index).number() : std::clamp(dense(arena_, *source->constant, source.type()).integer(atom.index), atom.bounds.low, atom.bounds.high);
+    return atom.kind == Atom::Kind::Size
+               ? source.dim(atom.index).number()
+               : std::clamp(dense(arena_, *source->constant, source.type()).integer(atom.index),
+                            atom.bounds.low, atom.bounds.high);
   }
 
-  int64_t number_of(Dim dim) { return number_at(dim, [&](const Atom& atom) { return number_of(atom); }); }
+  int64_t number_of(Dim dim) {
+    return number_at(dim, [&](const Atom& atom) { return number_of(atom); });
+  }
 
   Span<Value> values_of(Span<const Value> tensors) {
     const Span<Value> values = arena_.copy(tensors);
@@ -15977,12 +18455,15 @@ class Interpreter {
       const Array dims = dense(arena_, *x->constant, kSymbols);
       const Array numbers = Array::allocate(arena_, x.type(), dims.size());
       for (int64_t i = 0; i < dims.size(); ++i) numbers.set_integer(i, number_of(dims.dim(i)));
-      x = std::exchange(is_lost_, false) ? Value() : make(x, x.shape(), constant_of(arena_, numbers));
+      x = std::exchange(is_lost_, false) ? Value()
+                                         : make(x, x.shape(), constant_of(arena_, numbers));
     }
     return values;
   }
 
-  bool is_true(Value flag) const { return dense(arena_, *flag->constant, Type::Bool).integer(0) != 0; }
+  bool is_true(Value flag) const {
+    return dense(arena_, *flag->constant, Type::Bool).integer(0) != 0;
+  }
 
   Span<Value> control(const Node& node, Span<Value> state, Span<Value> nothing) {
     if (node.is(Builtin::If)) return run(*node.bodies[is_true(state[0]) ? 0 : 1], {});
@@ -15996,12 +18477,15 @@ class Interpreter {
     const Node& node = e.node;
     if (node.is(Builtin::Dequantize)) {
       Constant reals = *e.operands[0];
-      reals.scales = node.inputs[0]->quantization->scales.data(), reals.zero_points = node.inputs[0]->quantization->zero_points.data();
+      reals.scales = node.inputs[0]->quantization->scales.data(),
+      reals.zero_points = node.inputs[0]->quantization->zero_points.data();
       return e.finish(dense(arena_, reals, Type::Float32));
     }
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option("block_size").integer();
-      ConstantView view(arena_, *e.operands[0], {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape[3] * block});
+      ConstantView view(
+          arena_, *e.operands[0],
+          {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape[3] * block});
       view.transpose({0, 2, 1, 3});
       return view.finish();
     }
@@ -16012,7 +18496,9 @@ class Interpreter {
       result.copy_from(e.input(2).integer(0) * row.size(), row, 0, row.size());
       return e.finish(result);
     }
-    return is_heavy(node) ? evaluate_heavy(e, program_.packed[id]) : node.primitive->evaluate ? node.primitive->evaluate(e) : nullptr;
+    return is_heavy(node)             ? evaluate_heavy(e, program_.packed[id])
+           : node.primitive->evaluate ? node.primitive->evaluate(e)
+                                      : nullptr;
   }
 
   /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
@@ -16021,18 +18507,25 @@ class Interpreter {
     const Value y = node.output();
     const auto fits = [&](Value operand, int axis) {
       const Dim size = padded_to(operand.shape(), y.rank())[axis];
-      return size == y.dim(axis) || (node.is(Builtin::Concatenation) ? axis == node.option("axis").integer() : size == 1);
+      return size == y.dim(axis) ||
+             (node.is(Builtin::Concatenation) ? axis == node.option("axis").integer() : size == 1);
     };
-    const bool is_aligned = node.primitive->axes == AxisRule::Elementwise || node.is(Builtin::Concatenation) || node.is(Builtin::BroadcastTo);
+    const bool is_aligned = node.primitive->axes == AxisRule::Elementwise ||
+                            node.is(Builtin::Concatenation) || node.is(Builtin::BroadcastTo);
     for (int i = 0; is_aligned && i < node.inputs.size(); ++i) {
-      if (has_node_axes(node, i) && !all_of(all_axes(y.rank()), [&](int axis) { return fits(node.inputs[i], axis); })) return false;
+      if (has_node_axes(node, i) &&
+          !all_of(all_axes(y.rank()), [&](int axis) { return fits(node.inputs[i], axis); }))
+        return false;
     }
     for (int axis = 0; node.is(Builtin::Slice) && axis < y.rank(); ++axis) {
       const int64_t first = dense(arena_, *node.inputs[1]->constant, Type::Int32).integer(axis);
       if (first < 0 || first + y.dim(axis).number() > x.dim(axis).number()) return false;
     }
-    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) return x.dim(-1) == node.inputs[1].dim(node.is(Builtin::BatchMatMul) && node.option("adj_y") == 0 ? -2 : -1);
-    return all_of(y.shape(), [](Dim size) { return size.number() >= 0; }) && (!node.is(Builtin::Reshape) || x.size() == y.size());
+    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul}))
+      return x.dim(-1) == node.inputs[1].dim(
+                              node.is(Builtin::BatchMatMul) && node.option("adj_y") == 0 ? -2 : -1);
+    return all_of(y.shape(), [](Dim size) { return size.number() >= 0; }) &&
+           (!node.is(Builtin::Reshape) || x.size() == y.size());
   }
 
   Span<Value> compute(const Node& original, Span<Value> operands, Span<Value> results) {
@@ -16045,16 +18538,22 @@ class Interpreter {
       y = make(y, shape, nullptr);
     }
     if (std::exchange(is_lost_, false)) return results;
-    if (!is_sound(node)) refuse(arena_, ErrorCode::InvalidOption, {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
-    if (const std::optional<Weighted> at = weighted(node)) watch_(&original, original.inputs[at->data], operands[at->data]);
+    if (!is_sound(node))
+      refuse(arena_, ErrorCode::InvalidOption,
+             {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
+    if (const std::optional<Weighted> at = weighted(node))
+      watch_(&original, original.inputs[at->data], operands[at->data]);
     const auto constants = arena_.array<const Constant*>(operands.size());
-    for (int i = 0; i < operands.size(); ++i) constants[i] = operands[i] ? operands[i]->constant : nullptr;
+    for (int i = 0; i < operands.size(); ++i)
+      constants[i] = operands[i] ? operands[i]->constant : nullptr;
     for (int i = 0; i < results.size(); ++i) {
       const Value y = node.outputs[i];
-      const Constant* elements = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr}) : evaluate({arena_, node, constants, i}, y->id);
+      const Constant* elements = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr})
+                                               : evaluate({arena_, node, constants, i}, y->id);
       if (!elements) continue;
       const Array array = dense(arena_, *elements, y.type());
-      if (node.activation() != Activation::None && y.type() == Type::Float32) activate(array, activated({-FLT_MAX, FLT_MAX}, node.activation()));
+      if (node.activation() != Activation::None && y.type() == Type::Float32)
+        activate(array, activated({-FLT_MAX, FLT_MAX}, node.activation()));
       y->constant = constant_of(arena_, array);
       results[i] = y;
     }
@@ -16063,7 +18562,8 @@ class Interpreter {
 
   static void activate(const Array& array, Range bounds) {
     for (uint8_t *at = array.at(0), *end = array.at(array.size()); at != end; at += sizeof(float)) {
-      store(at, std::clamp(load<float>(at), static_cast<float>(bounds.low), static_cast<float>(bounds.high)));
+      store(at, std::clamp(load<float>(at), static_cast<float>(bounds.low),
+                           static_cast<float>(bounds.high)));
     }
   }
 
@@ -16077,7 +18577,7 @@ class Interpreter {
 }  // namespace evaluating
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/quantization/samples.hpp
+// ---- onnx2lite/calibration/samples.hpp
 // Sample inputs as the caller has them, cut into the inputs of single runs.
 
 #include <functional>
@@ -16110,11 +18610,15 @@ struct Sample {
 
 class SampleReader {
  public:
-  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states) : graph_(graph), source_(source), states_(states) {
+  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states)
+      : graph_(graph), source_(source), states_(states) {
     for (int i = 0; i < graph.main.inputs.size(); ++i) {
       sizes_.emplace_back();
-      for (const Dim dim : declared(i)) sizes_.back().push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
-      inputs_.push_back({graph.input_ports[i].name, graph.main.inputs[i].type(), {sizes_.back().data(), sizes_.back().size()}});
+      for (const Dim dim : declared(i))
+        sizes_.back().push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
+      inputs_.push_back({graph.input_ports[i].name,
+                         graph.main.inputs[i].type(),
+                         {sizes_.back().data(), sizes_.back().size()}});
     }
   }
 
@@ -16127,7 +18631,8 @@ class SampleReader {
     }
     sample.shapes.resize(inputs_.size());
     sample.bytes.resize(inputs_.size());
-    for (int i = 0; i < graph_.main.inputs.size(); ++i) read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
+    for (int i = 0; i < graph_.main.inputs.size(); ++i)
+      read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
     ++position_;
     return true;
   }
@@ -16135,39 +18640,52 @@ class SampleReader {
  private:
   Axes layout_of(int input) const {
     const int rank = graph_.main.inputs[input].rank();
-    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1) : all_axes(rank);
+    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
+                                                      : all_axes(rank);
   }
 
-  Shape declared(int input) const { return pick(graph_.main.inputs[input].shape(), inverse(layout_of(input))); }
+  Shape declared(int input) const {
+    return pick(graph_.main.inputs[input].shape(), inverse(layout_of(input)));
+  }
 
   const SampleArray* array_for(int input) const {
     for (const SampleArray& array : arrays_) {
       if (array.name == graph_.input_ports[input].name) return &array;
     }
-    const bool goes_by_order = inputs_.size() == 1 ? arrays_.size() == 1 : input < static_cast<int>(arrays_.size()) && arrays_.data()[input].name.empty();
+    const bool goes_by_order = inputs_.size() == 1 ? arrays_.size() == 1
+                                                   : input < static_cast<int>(arrays_.size()) &&
+                                                         arrays_.data()[input].name.empty();
     return goes_by_order ? arrays_.data() + input : nullptr;
   }
 
-  /// The shape of one sample. The array may also have an axis more than the input, or lack its batch.
+  /// The shape of one sample. The array may also have an axis more than the input, or lack its
+  /// batch.
   static std::optional<Shape> sample_shape(Shape given, const Shape& wanted) {
     if (given.size() + 1 == wanted.size()) given = padded_to(given, wanted.size());
     if (given.size() != wanted.size() && given.size() != wanted.size() + 1) return {};
     Shape shape = given.from(given.size() - wanted.size());
-    if (given.size() == wanted.size() && !wanted.empty()) shape[0] = wanted[0].is_known() ? wanted[0] : 1;
+    if (given.size() == wanted.size() && !wanted.empty())
+      shape[0] = wanted[0].is_known() ? wanted[0] : 1;
     for (int axis = 0; axis < wanted.size(); ++axis) {
       if (wanted[axis].is_known() && wanted[axis] != shape[axis]) return {};
     }
-    return product(given) != 0 && exact_quotient(product(given), product(shape)) ? std::optional<Shape>(shape) : std::nullopt;
+    return product(given) != 0 && exact_quotient(product(given), product(shape))
+               ? std::optional<Shape>(shape)
+               : std::nullopt;
   }
 
   void read_input(Arena& arena, int input, Shape& shape, std::vector<uint8_t>& bytes) {
     const Quoted name{graph_.input_ports[input].name};
-    const auto fail = [&](Message cause) { refuse(arena, ErrorCode::InvalidOption, {"the samples for ", name, " ", format(arena, cause)}); };
+    const auto fail = [&](Message cause) {
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " ", format(arena, cause)});
+    };
     const Type type = graph_.main.inputs[input].type();
     const SampleArray* array = array_for(input);
     if (!array) {
       shape = graph_.main.inputs[input].shape();
-      if (!any_of(states_, [&](State state) { return state.input == input; })) fail({"are missing; name each array after its input"});
+      if (!any_of(states_, [&](State state) { return state.input == input; }))
+        fail({"are missing; name each array after its input"});
       for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
       return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
     }
@@ -16175,17 +18693,32 @@ class SampleReader {
     for (const int64_t size : array->shape) given.push_back(size);
     if (product(given) == 0) fail({"are empty"});
     const std::optional<Shape> single = sample_shape(given, declared(input));
-    const bool looks_channels_last = !single && given.size() > 2 && sample_shape(pick(given, moving_axis(given.size(), given.size() - 1, given.size() - declared(input).size() + 1)), declared(input));
-    if (!single) fail({"are ", given, ", but the input is ", declared(input), looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
-    const bool are_pixels = array->type == Type::Uint8 && setting_for(graph_.options.normalizations, name.name);
-    if (is_float(array->type) != is_float(type) && !are_pixels) fail({"are ", array->type, ", but the input is ", type});
-    if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) != array->bytes.size()) fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
+    const bool looks_channels_last =
+        !single && given.size() > 2 &&
+        sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
+                                             given.size() - declared(input).size() + 1)),
+                     declared(input));
+    if (!single)
+      fail({"are ", given, ", but the input is ", declared(input),
+            looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
+    const bool are_pixels =
+        array->type == Type::Uint8 && setting_for(graph_.options.normalizations, name.name);
+    if (is_float(array->type) != is_float(type) && !are_pixels)
+      fail({"are ", array->type, ", but the input is ", type});
+    if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) !=
+        array->bytes.size())
+      fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
     const int64_t size = product(*single).number();
     const int64_t count = product(given).number() / size;
-    if (count_ >= 0 && count != count_) fail({"are ", count, ", but those of the other inputs ", count_});
+    if (count_ >= 0 && count != count_)
+      fail({"are ", count, ", but those of the other inputs ", count_});
     count_ = count;
 
-    ConstantView view(arena, *constant_of(arena, {array->type, size, Array(array->type, 0, array->bytes.data()).at(position_ * size)}), *single);
+    ConstantView view(
+        arena,
+        *constant_of(arena, {array->type, size,
+                             Array(array->type, 0, array->bytes.data()).at(position_ * size)}),
+        *single);
     view.transpose(layout_of(input));
     shape = pick(*single, layout_of(input));
     bytes.resize(static_cast<std::size_t>(size * size_of(type)));
@@ -16208,7 +18741,7 @@ class SampleReader {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/quantization/measure.hpp
+// ---- onnx2lite/calibration/measure.hpp
 // Runs the samples, side by side, and gathers what quantization needs to know.
 
 #include <map>
@@ -16236,9 +18769,12 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
     const int repeat = repeats[key]++;
     keys[x->id] = repeat == 0 ? key : key.append("#").append(std::to_string(repeat));
   };
-  for (int i = 0; i < graph.main.inputs.size(); ++i) add(graph.main.inputs[i], std::string(graph.input_ports[i].name));
+  for (int i = 0; i < graph.main.inputs.size(); ++i)
+    add(graph.main.inputs[i], std::string(graph.input_ports[i].name));
   for_each_node(graph.main, [&](const Node& node) {
-    const std::string maker = std::string(node.origin ? node.origin->name : "").append("/").append(name_of(node.builtin()));
+    const std::string maker = std::string(node.origin ? node.origin->name : "")
+                                  .append("/")
+                                  .append(name_of(node.builtin()));
     for (const Value y : node.outputs) add(y, y->label ? std::string(y->label->name) : maker);
     for (const Block* body : node.bodies) {
       for (const Value x : body->inputs) add(x, maker);
@@ -16250,29 +18786,37 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
 /// Nothing in here leaves by the graph's arena, so it may hold ordinary containers.
 class Measurement {
  public:
-  Measurement(const evaluating::Program& program, const SampleSource& source, Span<const State> states, unsigned threads)
-      : program_(program), states_(states), reader_(program.graph, source, states), workers_(states.empty() ? std::max(threads, 1U) : 1) {}
+  Measurement(const evaluating::Program& program, const SampleSource& source,
+              Span<const State> states, unsigned threads)
+      : program_(program),
+        states_(states),
+        reader_(program.graph, source, states),
+        workers_(states.empty() ? std::max(threads, 1U) : 1) {}
 
   /// Returns the number of samples. Sets `error` if one does not fit.
-  uint64_t run( Statistics& statistics, ErrorCode& code, std::string& error) {
+  uint64_t run(Statistics& statistics, ErrorCode& code, std::string& error) {
     uint64_t done = 0;
     for (bool has_more = true; has_more && error.empty();) {
       std::size_t count = 0;
       Arena arena(nullptr);
       const bool is_read = arena.attempt([&] {
-        while (count < workers_.size() && (has_more = reader_.next(arena, workers_[count].sample))) ++count;
+        while (count < workers_.size() && (has_more = reader_.next(arena, workers_[count].sample)))
+          ++count;
       });
       if (!is_read) return error = arena.failure().cause, done;
       std::vector<std::thread> threads;
-      for (std::size_t i = 1; i < count; ++i) threads.emplace_back([this, i] { work(workers_[i]); });
+      for (std::size_t i = 1; i < count; ++i)
+        threads.emplace_back([this, i] { work(workers_[i]); });
       if (count > 0) work(workers_[0]);
       for (std::thread& thread : threads) thread.join();
       for (std::size_t i = 0; i < count; ++i, ++done) {
-        if (error.empty() && !workers_[i].error.empty()) error = "sample " + std::to_string(done) + ": " + workers_[i].error;
+        if (error.empty() && !workers_[i].error.empty())
+          error = "sample " + std::to_string(done) + ": " + workers_[i].error;
         collect_sums(workers_[i]);
       }
       const auto& progress = program_.graph.options.progress;
-      if (progress && !progress({"calibrate", done, 0})) code = ErrorCode::Cancelled, error = "the conversion was cancelled";
+      if (progress && !progress({"calibrate", done, 0}))
+        code = ErrorCode::Cancelled, error = "the conversion was cancelled";
     }
     for (const auto& [id, key] : statistics_keys(program_.graph)) {
       TensorStatistics& tensor = statistics[key] = sums_[id];
@@ -16295,7 +18839,8 @@ class Measurement {
     if (!reader) return worker.seen[tensor->id].histogram.add(values);
     TensorStatistics& seen = worker.seen[reader->output()->id];
     seen.input_sums.resize(static_cast<std::size_t>(value.dim(-1).number()));
-    for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end; ++seen.rows) {
+    for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end;
+         ++seen.rows) {
       for (double& sum : seen.input_sums) sum += load<float>(std::exchange(at, at + sizeof(float)));
     }
   }
@@ -16303,22 +18848,30 @@ class Measurement {
   void work(Worker& worker) const {
     const Block& main = program_.graph.main;
     Arena arena(nullptr);
-    const auto watcher = [&](const Node* reader, Value tensor, Value value) { watch(worker, arena, reader, tensor, value); };
+    const auto watcher = [&](const Node* reader, Value tensor, Value value) {
+      watch(worker, arena, reader, tensor, value);
+    };
     const bool has_run = arena.attempt([&] {
       evaluating::Interpreter interpreter(program_, arena, watcher);
       const Span<Value> inputs = arena.copy(main.inputs);
       for (int i = 0; i < inputs.size(); ++i) {
-        const bool is_carried = !worker.carried.bytes.empty() && any_of(states_, [&](State state) { return state.input == i; });
+        const bool is_carried = !worker.carried.bytes.empty() &&
+                                any_of(states_, [&](State state) { return state.input == i; });
         const Sample& sample = is_carried ? worker.carried : worker.sample;
         const Shape& shape = sample.shapes.data()[i];
-        inputs[i] = interpreter.make(inputs[i], shape, constant_of(arena, {inputs[i].type(), product(shape).number(), sample.bytes.data()[i].data()}));
+        inputs[i] = interpreter.make(inputs[i], shape,
+                                     constant_of(arena, {inputs[i].type(), product(shape).number(),
+                                                         sample.bytes.data()[i].data()}));
       }
       const Span<Value> outputs = interpreter.run(main, inputs);
       for (const State& state : states_) {
         const Value y = outputs[state.output];
-        if (!y) refuse(arena, ErrorCode::Unsupported, {"a state passes through an operator that calibration cannot run"});
+        if (!y)
+          refuse(arena, ErrorCode::Unsupported,
+                 {"a state passes through an operator that calibration cannot run"});
         const Array array = dense(arena, *y->constant, inputs[state.input].type());
-        worker.sample.bytes.data()[state.input] = std::vector<uint8_t>(array.at(0), array.at(array.size()));
+        worker.sample.bytes.data()[state.input] =
+            std::vector<uint8_t>(array.at(0), array.at(array.size()));
         worker.sample.shapes.data()[state.input] = y.shape();
       }
     });
@@ -16332,7 +18885,8 @@ class Measurement {
       TensorStatistics& total = sums_[id];
       total.input_sums.resize(seen.input_sums.size());
       total.rows += std::exchange(seen.rows, 0);
-      for (std::size_t c = 0; c < seen.input_sums.size(); ++c) total.input_sums[c] += std::exchange(seen.input_sums[c], 0);
+      for (std::size_t c = 0; c < seen.input_sums.size(); ++c)
+        total.input_sums[c] += std::exchange(seen.input_sums[c], 0);
     }
   }
 
@@ -16357,7 +18911,9 @@ struct CalibrationAccess;
 /// takes that back.
 inline void correct_bias(Node& node, const TensorStatistics& statistics) {
   const Value weights = node.input(1);
-  if (node.is(Builtin::TransposeConv) || statistics.rows == 0 || !weights.is_constant() || is_encoded(weights) || !node.note.empty()) return;
+  if (node.is(Builtin::TransposeConv) || statistics.rows == 0 || !weights.is_constant() ||
+      is_encoded(weights) || !node.note.empty())
+    return;
   if (node.inputs[2] && !node.inputs[2].is_constant()) return;
   Graph& graph = node.graph();
   const int axis = weighted(node)->channel_axis;
@@ -16370,9 +18926,11 @@ inline void correct_bias(Node& node, const TensorStatistics& statistics) {
   for_each_weight(weights, axis, [&](int64_t i, int64_t channel, float weight) {
     const int64_t input = channel * inputs / shifts.size() / width * width + i % width;
     const auto error = static_cast<float>(weight - steps.real(i) * channel_scale(rounded, channel));
-    shifts[channel] += double{error} * static_cast<float>(statistics.input_sums.data()[input] / statistics.rows);
+    shifts[channel] +=
+        double{error} * static_cast<float>(statistics.input_sums.data()[input] / statistics.rows);
   });
-  const Value shift = tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
+  const Value shift =
+      tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
   node.inputs[2] = node.inputs[2] ? node.inputs[2] + shift : shift;
 }
 
@@ -16390,7 +18948,6 @@ class Calibration final : public detail::Calibrator {
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
   unsigned threads = std::thread::hardware_concurrency();
-  
 
  private:
   friend struct detail::CalibrationAccess;
@@ -16402,7 +18959,9 @@ class Calibration final : public detail::Calibrator {
       ErrorCode code = ErrorCode::InvalidOption;
       const Span<State> states = states_of(graph);
       error_.clear();
-      const uint64_t count = source_ ? Measurement(program, source_, states, threads).run( statistics_, code, error_) : 0;
+      const uint64_t count =
+          source_ ? Measurement(program, source_, states, threads).run(statistics_, code, error_)
+                  : 0;
       if (count == 0 || !error_.empty()) statistics_.clear();
       if (!error_.empty()) refuse(graph.arena, code, {std::string_view(error_)});
       if (count == 0) refuse(graph.arena, code, {"there are no samples to calibrate with"});
@@ -16411,20 +18970,28 @@ class Calibration final : public detail::Calibrator {
     for (const auto& [id, key] : keys_) {
       const auto found = statistics_.find(key);
       if (found == statistics_.end()) {
-        refuse(graph.arena, ErrorCode::InvalidOption, {"the statistics have nothing on ", Quoted{key}, "; they come from another model or other flags"});
+        refuse(graph.arena, ErrorCode::InvalidOption,
+               {"the statistics have nothing on ", Quoted{key},
+                "; they come from another model or other flags"});
       }
-      // What the application reads is not clipped. With 16 bits there is room to spare for the unseen.
-      const bool is_output = any_of(graph.main.outputs, [&, id = id](Value y) { return source_of(y)->id == id || y->id == id; });
-      const Range range = found->second.histogram.choose(is_output || steps > 255 ? RangeMethod::MinMax : method, steps);
+      // What the application reads is not clipped. With 16 bits there is room to spare for the
+      // unseen.
+      const bool is_output = any_of(graph.main.outputs, [&, id = id](Value y) {
+        return source_of(y)->id == id || y->id == id;
+      });
+      const Range range = found->second.histogram.choose(
+          is_output || steps > 255 ? RangeMethod::MinMax : method, steps);
       ranges[id] = steps > 255 ? Range{range.low * 2, range.high * 2} : range;
     }
     for_each_node(graph.main, [&](Node& node) {
-      if (corrects_biases && weighted(node) && node.output().type() == Type::Float32) correct_bias(node, statistics_[keys_[node.output()->id]]);
+      if (corrects_biases && weighted(node) && node.output().type() == Type::Float32)
+        correct_bias(node, statistics_[keys_[node.output()->id]]);
     });
   }
 
   static detail::Value source_of(detail::Value y) {
-    while (y.made_by(detail::Builtin::Reshape) || y.made_by(detail::Builtin::Transpose)) y = y->producer->inputs[0];
+    while (y.made_by(detail::Builtin::Reshape) || y.made_by(detail::Builtin::Transpose))
+      y = y->producer->inputs[0];
     return y;
   }
 
@@ -16440,7 +19007,9 @@ class Calibration final : public detail::Calibrator {
 
 struct onnx2lite::detail::ONNX2LITE_MODE::CalibrationAccess {
   static Statistics& statistics(Calibration& calibration) { return calibration.statistics_; }
-  static const Statistics& statistics(const Calibration& calibration) { return calibration.statistics_; }
+  static const Statistics& statistics(const Calibration& calibration) {
+    return calibration.statistics_;
+  }
 };
 #endif
 
@@ -16460,18 +19029,28 @@ inline std::string calibration_to_json(const Calibration& calibration) {
   for (const auto& [key, tensor] : detail::CalibrationAccess::statistics(calibration)) {
     const detail::Histogram& histogram = tensor.histogram;
     nlohmann::json& entry = tensors[key] = nlohmann::json::object();
-    if (histogram.range.is_known()) entry = {{"min", histogram.range.low}, {"max", histogram.range.high}, {"exponent", histogram.exponent}, {"counts", histogram.counts}};
+    if (histogram.range.is_known())
+      entry = {{"min", histogram.range.low},
+               {"max", histogram.range.high},
+               {"exponent", histogram.exponent},
+               {"counts", histogram.counts}};
     if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
   }
-  return nlohmann::json{{"schema_version", 1}, {"tensors", tensors}}.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return nlohmann::json{{"schema_version", 1}, {"tensors", tensors}}.dump(
+             -1, ' ', false, nlohmann::json::error_handler_t::replace) +
+         "\n";
 }
 
-/// Nothing if the text is not what calibration_to_json() writes. An entry may have only "min" and "max".
+/// Nothing if the text is not what calibration_to_json() writes. An entry may have only "min" and
+/// "max".
 inline std::optional<Calibration> calibration_from_json(std::string_view text) {
   using Json = nlohmann::json;
   constexpr int kDeepest = 8;
-  const Json json = Json::parse(text, [](int depth, Json::parse_event_t, Json&) { return depth < kDeepest; }, false, true);
-  const auto field = [](const Json& object, const char* name) { return object.is_object() && object.contains(name) ? object[name] : Json(); };
+  const Json json = Json::parse(
+      text, [](int depth, Json::parse_event_t, Json&) { return depth < kDeepest; }, false, true);
+  const auto field = [](const Json& object, const char* name) {
+    return object.is_object() && object.contains(name) ? object[name] : Json();
+  };
   const Json tensors = field(json, "tensors");
   if (field(json, "schema_version") != 1 || !tensors.is_object()) return {};
   Calibration calibration;
@@ -16488,9 +19067,13 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text) {
     if (!tensor.input_sums.empty()) tensor.rows = number(field(entry, "rows"));
     if (!entry.contains("min") && !entry.contains("max")) continue;
     histogram.range = {number(field(entry, "min")), number(field(entry, "max"))};
-    for (const Json& count : field(entry, "counts")) histogram.counts.push_back(static_cast<std::uint64_t>(std::clamp(number(count), 0.0, 1e15)));
-    if (!histogram.counts.empty()) histogram.exponent = static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
-    is_sound &= histogram.range.is_known() && (histogram.counts.empty() || histogram.counts.size() == detail::Histogram::kBins);
+    for (const Json& count : field(entry, "counts"))
+      histogram.counts.push_back(static_cast<std::uint64_t>(std::clamp(number(count), 0.0, 1e15)));
+    if (!histogram.counts.empty())
+      histogram.exponent =
+          static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
+    is_sound &= histogram.range.is_known() &&
+                (histogram.counts.empty() || histogram.counts.size() == detail::Histogram::kBins);
   }
   return is_sound ? std::optional<Calibration>(std::move(calibration)) : std::nullopt;
 }
@@ -16524,21 +19107,32 @@ inline int64_t known_size(const Shape& shape) {
 }
 
 inline int64_t multiply_accumulates(const Node& node) {
-  if (node.is(Builtin::BatchMatMul)) return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
+  if (node.is(Builtin::BatchMatMul))
+    return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
   const std::optional<Weighted> at = weighted(node);
   if (!at) return 0;
-  const Shape& positions = (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
-  return saturating_multiply(known_size(positions.without(positions.size() - 1)), known_size(node.inputs[at->weights].shape()));
+  const Shape& positions =
+      (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
+  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
+                             known_size(node.inputs[at->weights].shape()));
 }
 
 template <class Code>
 Json describe(const Diagnostic<Code>& diagnostic) {
-  return {{"code", name_of(diagnostic.code)}, {"node", diagnostic.node}, {"op_type", diagnostic.op_type}, {"message", diagnostic.message}};
+  return {{"code", name_of(diagnostic.code)},
+          {"node", diagnostic.node},
+          {"op_type", diagnostic.op_type},
+          {"message", diagnostic.message}};
 }
 
 inline Json describe(const TensorDescription& port) {
-  Json json = {{"name", port.name}, {"type", name_of(port.type)}, {"shape", std::vector<int32_t>(port.shape.begin(), port.shape.end())}, {"channels_last", port.is_channels_last}, {"quantization", nullptr}};
-  if (port.scale != 0) json["quantization"] = {{"scale", port.scale}, {"zero_point", port.zero_point}};
+  Json json = {{"name", port.name},
+               {"type", name_of(port.type)},
+               {"shape", std::vector<int32_t>(port.shape.begin(), port.shape.end())},
+               {"channels_last", port.is_channels_last},
+               {"quantization", nullptr}};
+  if (port.scale != 0)
+    json["quantization"] = {{"scale", port.scale}, {"zero_point", port.zero_point}};
   return json;
 }
 
@@ -16552,26 +19146,46 @@ Json describe_all(const Range& range) {
 inline Json describe(const Node& node, std::string_view reason) {
   const Origin unknown;
   const Origin& origin = node.origin ? *node.origin : unknown;
-  return {{"builtin", name_of(node.builtin())}, {"node", origin.name}, {"op_type", origin.op_type}, {"shape", sizes(node.output().shape())}, {"reason", reason}};
+  return {{"builtin", name_of(node.builtin())},
+          {"node", origin.name},
+          {"op_type", origin.op_type},
+          {"shape", sizes(node.output().shape())},
+          {"reason", reason}};
 }
 
 inline Json nodes_of(const Graph& graph) {
   std::map<const Origin*, Json> builtins;
-  for_each_node(graph.main, [&](const Node& node) { builtins[node.origin].push_back(name_of(node.builtin())); });
+  for_each_node(graph.main, [&](const Node& node) {
+    builtins[node.origin].push_back(name_of(node.builtin()));
+  });
   Json nodes = Json::array();
   for (const Origin* origin : graph.origins) {
-    const Json made = builtins.count(origin) != 0 && origin->refusal.empty() ? builtins[origin] : Json::array();
+    const Json made =
+        builtins.count(origin) != 0 && origin->refusal.empty() ? builtins[origin] : Json::array();
     const bool is_unreached = !origin->is_built && !graph.errors.empty();
-    const char* mode = !origin->refusal.empty() ? "unsupported" : made == Json::array({"CUSTOM"}) ? "custom" : !made.empty() || is_unreached ? "builtin" : origin->is_folded || !origin->is_built ? "folded" : "fused";
-    const std::string_view reason = !origin->refusal.empty() ? origin->refusal : origin->is_built ? "" : is_unreached ? "not reached, because of an error before it" : "no output needs it";
-    nodes.push_back({{"name", origin->name}, {"op_type", origin->op_type}, {"domain", origin->domain}, {"dispatch_mode", mode}, {"builtins", made}, {"reason", reason.empty() ? Json() : Json(reason)}});
+    const char* mode = !origin->refusal.empty()                 ? "unsupported"
+                       : made == Json::array({"CUSTOM"})        ? "custom"
+                       : !made.empty() || is_unreached          ? "builtin"
+                       : origin->is_folded || !origin->is_built ? "folded"
+                                                                : "fused";
+    const std::string_view reason = !origin->refusal.empty() ? origin->refusal
+                                    : origin->is_built       ? ""
+                                    : is_unreached ? "not reached, because of an error before it"
+                                                   : "no output needs it";
+    nodes.push_back({{"name", origin->name},
+                     {"op_type", origin->op_type},
+                     {"domain", origin->domain},
+                     {"dispatch_mode", mode},
+                     {"builtins", made},
+                     {"reason", reason.empty() ? Json() : Json(reason)}});
   }
   return nodes;
 }
 
 inline std::string_view why_float(const Node& node) {
   if (!node.note.empty() && !node.is(Builtin::Transpose)) return node.note;
-  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator" : "its input is not quantized";
+  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
+                                      : "its input is not quantized";
 }
 
 /// An operator of the main subgraph, and how its result relates to a value of the ONNX model.
@@ -16581,7 +19195,12 @@ inline Json describe_step(const Node& node) {
   step["values"] = Json::array();
   for (const Value y : node.outputs) {
     const Label* label = y->label;
-    step["values"].push_back(label ? Json{{"name", label->name}, {"shape", sizes(label->shape)}, {"factors", sizes(label->factors)}, {"order", std::vector<int>(label->order.begin(), label->order.end())}} : Json());
+    step["values"].push_back(
+        label ? Json{{"name", label->name},
+                     {"shape", sizes(label->shape)},
+                     {"factors", sizes(label->factors)},
+                     {"order", std::vector<int>(label->order.begin(), label->order.end())}}
+              : Json());
   }
   return step;
 }
@@ -16595,24 +19214,48 @@ inline Json result_of(const Graph& graph, const Model& model) {
   for (const OperatorCount& kind : model.operators) counts[std::string(kind.name)] = kind.count;
   for_each_node(graph.main, [&](const Node& node) {
     if (node.output().type() == Type::Float32) floats.push_back(describe(node, why_float(node)));
-    if (node.is(Builtin::Transpose)) transposes.push_back(describe(node, node.note.empty() ? "the model asks for it" : node.note));
+    if (node.is(Builtin::Transpose))
+      transposes.push_back(describe(node, node.note.empty() ? "the model asks for it" : node.note));
     products = saturating_add(products, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
-  return {{"inputs", describe_all(model.inputs)}, {"outputs", describe_all(model.outputs)}, {"onnx_bytes", graph.model_bytes}, {"bytes", model.size}, {"peak_tensor_bytes", model.peak_tensor_bytes},
-          {"multiply_accumulates", products}, {"operators", counts}, {"float_operators", floats}, {"transposes", transposes}, {"steps", steps}};
+  return {{"inputs", describe_all(model.inputs)},
+          {"outputs", describe_all(model.outputs)},
+          {"onnx_bytes", graph.model_bytes},
+          {"bytes", model.size},
+          {"peak_tensor_bytes", model.peak_tensor_bytes},
+          {"multiply_accumulates", products},
+          {"operators", counts},
+          {"float_operators", floats},
+          {"transposes", transposes},
+          {"steps", steps}};
 }
 
 inline Json report_of(const Graph& graph, const Model& model) {
   const int total = graph.origins.size();
-  const auto refused = std::count_if(graph.origins.begin(), graph.origins.end(), [](const Origin* origin) { return !origin->refusal.empty(); });
-  const double coverage = total > 0 ? static_cast<double>(total - refused) / total : graph.errors.empty() ? 1 : 0;
+  const auto refused = std::count_if(graph.origins.begin(), graph.origins.end(),
+                                     [](const Origin* origin) { return !origin->refusal.empty(); });
+  const double coverage = total > 0              ? static_cast<double>(total - refused) / total
+                          : graph.errors.empty() ? 1
+                                                 : 0;
   Json passes = Json::array();
-  for (const PassRecord& pass : graph.passes) passes.push_back({{"name", pass.name}, {"matched_patterns", pass.matched}, {"rewritten_patterns", pass.rewritten}});
-  return {{"schema_version", 1}, {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
-          {"conversion_error", graph.errors.empty() ? Json() : describe(graph.errors[0])}, {"errors", describe_all(graph.errors)}, {"warnings", describe_all(graph.warnings)},
-          {"graph_summary", {{"total_nodes", total}, {"supported_nodes", total - refused}, {"unsupported_nodes", refused}, {"coverage_ratio", coverage}}},
-          {"nodes", nodes_of(graph)}, {"passes", passes}, {"result", graph.errors.empty() ? result_of(graph, model) : Json()}};
+  for (const PassRecord& pass : graph.passes)
+    passes.push_back({{"name", pass.name},
+                      {"matched_patterns", pass.matched},
+                      {"rewritten_patterns", pass.rewritten}});
+  return {{"schema_version", 1},
+          {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
+          {"conversion_error", graph.errors.empty() ? Json() : describe(graph.errors[0])},
+          {"errors", describe_all(graph.errors)},
+          {"warnings", describe_all(graph.warnings)},
+          {"graph_summary",
+           {{"total_nodes", total},
+            {"supported_nodes", total - refused},
+            {"unsupported_nodes", refused},
+            {"coverage_ratio", coverage}}},
+          {"nodes", nodes_of(graph)},
+          {"passes", passes},
+          {"result", graph.errors.empty() ? result_of(graph, model) : Json()}};
 }
 
 }  // namespace reporting
@@ -16627,10 +19270,14 @@ class Report final : public detail::Observer {
   const nlohmann::ordered_json& json() const { return json_; }
 
   /// Bytes of names that are not UTF-8 become U+FFFD.
-  std::string text() const { return json_.dump(1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n"; }
+  std::string text() const {
+    return json_.dump(1, ' ', false, nlohmann::ordered_json::error_handler_t::replace) + "\n";
+  }
 
  private:
-  void observe(detail::Graph& graph, const Model& model) override { json_ = detail::reporting::report_of(graph, model); }
+  void observe(detail::Graph& graph, const Model& model) override {
+    json_ = detail::reporting::report_of(graph, model);
+  }
 
   nlohmann::ordered_json json_;
 };

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from harness import check, refused
 from harness.corpus import backend_case, backend_folders
 

@@ -5,8 +5,21 @@ import runpy
 
 import numpy as np
 import pytest
-from harness import ROOT, Builder, convert, model, rand, reference, refused, run, run_litert, run_micro, single
 from PIL import Image
+
+from harness import (
+    ROOT,
+    Builder,
+    convert,
+    model,
+    rand,
+    reference,
+    refused,
+    run,
+    run_litert,
+    run_micro,
+    single,
+)
 
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
 INT8 = ("--quantize", "int8", "--calibration")
@@ -14,7 +27,15 @@ INT8 = ("--quantize", "int8", "--calibration")
 
 def network(batch=1):
     g = Builder()
-    x = g.Relu(g.Conv(g.input("x", [batch, 3, 16, 16]), rand(32, 3, 3, 3) / 3, rand(32), pads=[1] * 4, name="stem"))
+    x = g.Relu(
+        g.Conv(
+            g.input("x", [batch, 3, 16, 16]),
+            rand(32, 3, 3, 3) / 3,
+            rand(32),
+            pads=[1] * 4,
+            name="stem",
+        )
+    )
     x = g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     y = g.HardSwish(g.Conv(x, rand(32, 1, 3, 3) / 2, group=32, pads=[1] * 4))
     y = g.Concat(g.Add(x, y), g.AveragePool(y, kernel_shape=[3, 3], pads=[1] * 4), axis=1)
@@ -34,11 +55,17 @@ def samples(tmp_path):
 
 
 def sqnr(file, case, feed, **options):
-    (actual,), (expected,) = run_litert(file, feed, **options).values(), reference(case, feed).values()
+    (actual,), (expected,) = (
+        run_litert(file, feed, **options).values(),
+        reference(case, feed).values(),
+    )
     return 10 * np.log10(np.sum(expected**2) / np.sum((actual - expected) ** 2))
 
 
-@pytest.mark.parametrize(("mode", "least_db", "share"), [("float16", 60, 0.55), ("dynamic", 35, 0.33), ("int8", 28, 0.36), ("int16x8", 35, 0.38)])
+@pytest.mark.parametrize(
+    ("mode", "least_db", "share"),
+    [("float16", 60, 0.55), ("dynamic", 35, 0.33), ("int8", 28, 0.36), ("int16x8", 35, 0.38)],
+)
 @pytest.mark.parametrize("xnnpack", [False, True])
 def test_each_mode_is_smaller_and_close(mode, least_db, share, xnnpack, samples):
     case = network()
@@ -72,7 +99,9 @@ def test_every_form_of_the_same_data_gives_the_same_file(samples, tmp_path):
     expected = convert(network(), *INT8, samples, "--save-calibration", statistics).data
     np.savez_compressed(tmp_path / "small.npz", labels=np.arange(3), x=x)
     windows = tmp_path / "windows.json"
-    windows.write_text(json.dumps(json.loads(statistics.read_text()), indent=1), "utf-8-sig", newline="\r\n")
+    windows.write_text(
+        json.dumps(json.loads(statistics.read_text()), indent=1), "utf-8-sig", newline="\r\n"
+    )
     forms = [saved(tmp_path / "a.npy", x), saved(tmp_path / "b.npz", x[:, None].astype("f8"))]
     for path in [*forms, tmp_path / "small.npz", statistics, windows]:
         assert convert(network(), *INT8, path).data == expected, path
@@ -85,7 +114,10 @@ def test_a_folder_of_images(tmp_path):
         Image.fromarray(image).save(tmp_path / f"{k}.PNG")
     x = (pixels.astype("f4") - np.float32([120, 110, 100])) / np.float32(60)
     arrays = convert(network(), *INT8, saved(tmp_path / "x.npy", x.transpose(0, 3, 1, 2).copy()))
-    assert convert(network(), *INT8, tmp_path, "--mean", "120, 110, 100", "--std", 60).data == arrays.data
+    assert (
+        convert(network(), *INT8, tmp_path, "--mean", "120, 110, 100", "--std", 60).data
+        == arrays.data
+    )
 
 
 @pytest.mark.parametrize(
@@ -114,7 +146,13 @@ def test_missing_or_cut_samples(samples):
 def test_digits_lose_at_most_half_a_percent(tmp_path):
     digits = runpy.run_path(DIGITS.with_name("train.py"))["digits"]
     images, labels = digits(held_out=True)
-    file = convert(DIGITS, *INT8, saved(tmp_path / "s.npy", digits(held_out=False)[0][:200]), "--target", "micro")
+    file = convert(
+        DIGITS,
+        *INT8,
+        saved(tmp_path / "s.npy", digits(held_out=False)[0][:200]),
+        "--target",
+        "micro",
+    )
 
     def accuracy(runtime, converted):
         answers = [runtime(converted, {"image": x[None]})["probabilities"].argmax() for x in images]
@@ -127,12 +165,18 @@ def test_digits_lose_at_most_half_a_percent(tmp_path):
 
 
 def test_keep_float(samples):
-    assert convert(network(), *INT8, samples, "--keep-float", "stem,Sigmoid").float_ops.keys() >= {"CONV_2D", "LOGISTIC"}
+    assert convert(network(), *INT8, samples, "--keep-float", "stem,Sigmoid").float_ops.keys() >= {
+        "CONV_2D",
+        "LOGISTIC",
+    }
     refused(network(), *INT8, samples, "--keep-float", "stme", match="nearest: 'stem'")
 
 
 def test_normalizations_stay_float_unless_all_must_be_integer(tmp_path):
-    case, data = single("LayerNormalization", rand(1, 64), rand(64)), saved(tmp_path / "x.npy", rand(50, 64))
+    case, data = (
+        single("LayerNormalization", rand(1, 64), rand(64)),
+        saved(tmp_path / "x.npy", rand(50, 64)),
+    )
     assert convert(case, *INT8, data).float_ops["MEAN"] == 2
     file = convert(case, *INT8, data, "--integer-only")
     assert file.float_ops == {"DEQUANTIZE": 1}
@@ -140,7 +184,9 @@ def test_normalizations_stay_float_unless_all_must_be_integer(tmp_path):
 
 
 def test_outputs_of_mixed_ranges_warn_and_can_be_split(tmp_path):
-    case = model("(float[1,8] x) => (y) { b = Mul(x, k)  s = Sigmoid(x)  y = Concat<axis=1>(b, s) }", k=640.0)
+    case = model(
+        "(float[1,8] x) => (y) { b = Mul(x, k)  s = Sigmoid(x)  y = Concat<axis=1>(b, s) }", k=640.0
+    )
     data, x = saved(tmp_path / "x.npy", rand(50, 8)), rand(1, 8) * 0.9
     convert(case, *INT8, data).assert_warns("--split-outputs")
     scores = run_litert(convert(case, *INT8, data, "--split-outputs"), {"x": x})["y_1"]
@@ -154,15 +200,29 @@ def test_raw_pixels_go_straight_in(tmp_path):
     flags = ["--mean", "120,110,100", "--std", 58, "--fold-normalization"]
     (exact,) = run_litert(convert(case, *flags), {"x": pixels[:1].astype("f4")}).values()
     np.testing.assert_allclose(exact, expected, atol=1e-4)
-    file = convert(case, *flags, *INT8, saved(tmp_path / "x.npy", pixels), "--input-type", "uint8", "--input-scale", "1,0")
+    file = convert(
+        case,
+        *flags,
+        *INT8,
+        saved(tmp_path / "x.npy", pixels),
+        "--input-type",
+        "uint8",
+        "--input-scale",
+        "1,0",
+    )
     assert "x: uint8 [1,3,8,8], scale 1, zero point 0" in file.stdout
     np.testing.assert_allclose(*run_litert(file, {"x": pixels[:1]}).values(), expected, atol=0.25)
 
 
 def test_a_state_is_fed_back_and_has_one_scale(tmp_path):
-    case = model("(float[1,4] x, float[1,4] h) => (y, next) { a = Mul(h, k)  next = Add(a, x)  y = Tanh(next) }", k=0.9)
+    case = model(
+        "(float[1,4] x, float[1,4] h) => (y, next) { a = Mul(h, k)  next = Add(a, x)  y = Tanh(next) }",
+        k=0.9,
+    )
     data = saved(tmp_path / "x.npz", x=np.ones((60, 4), "f4"))
-    file = convert(case, *INT8, data, "--state", "h=next", "--input-type", "int8", "--output-type", "int8")
+    file = convert(
+        case, *INT8, data, "--state", "h=next", "--input-type", "int8", "--output-type", "int8"
+    )
     ends = [file.inputs["h"].quantization, file.outputs["next"].quantization]
     assert len({(end.scale[0], end.zeroPoint[0]) for end in ends}) == 1
     assert ends[0].scale[0] == pytest.approx(10 / 255, rel=0.05)  # The sum of the series.

@@ -10,9 +10,10 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
+from onnx import helper, numpy_helper
+
 from harness import ROOT, Builder, check, convert, model, rand, refused, run, single
 from harness.command import attempt
-from onnx import helper, numpy_helper
 
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
 
@@ -59,7 +60,9 @@ def test_the_wrong_file_gets_one_helpful_message(data, message):
     ],
 )
 def test_an_invalid_model_names_the_cause(nodes, message):
-    refused(model(f"(float[2,3] x) => (y) {{ {nodes} }}", five=5, huge=[2**40, 1, 1]), match=message)
+    refused(
+        model(f"(float[2,3] x) => (y) {{ {nodes} }}", five=5, huge=[2**40, 1, 1]), match=message
+    )
 
 
 def test_endless_recursion_and_long_loops_cost_nothing():
@@ -96,7 +99,10 @@ def test_odd_but_valid_models():
     t = g.Concat(g.Relu(x, name="twin"), np.zeros((0, 3), "f4"), axis=0, name="twin")
     case = g.model(g.Add(t, "sparse", name=""), x, g.Identity(t), t, g.Identity([1.5]))
     graph = case.proto.graph
-    values, places = numpy_helper.from_array(rand(2), "sparse"), numpy_helper.from_array(np.int64([1, 5]))
+    values, places = (
+        numpy_helper.from_array(rand(2), "sparse"),
+        numpy_helper.from_array(np.int64([1, 5])),
+    )
     graph.sparse_initializer.append(helper.make_sparse_tensor(values, places, [2, 3]))
     graph.node[1].name = "one"  # ONNX Runtime minds twins.
     expected = check(case).data
@@ -108,12 +114,28 @@ def test_odd_but_valid_models():
     assert convert(case).data == expected
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64", "float16", "int8", "uint16", "int32", "uint32", "int64", "uint64", "bool"])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        "float32",
+        "float64",
+        "float16",
+        "int8",
+        "uint16",
+        "int32",
+        "uint32",
+        "int64",
+        "uint64",
+        "bool",
+    ],
+)
 def test_tensors_in_their_typed_fields(dtype):
     values = rand(2, 20, dtype=dtype)
     case = single("Concat", values, values, axis=0)
     code = helper.np_dtype_to_tensor_dtype(values.dtype)
-    case.proto.graph.initializer[0].CopyFrom(helper.make_tensor("c0", code, values.shape, values.ravel()))
+    case.proto.graph.initializer[0].CopyFrom(
+        helper.make_tensor("c0", code, values.shape, values.ravel())
+    )
     check(case, expected=[np.concatenate([values, values])])
 
 
@@ -132,7 +154,9 @@ def test_the_file_has_onnxs_names_metadata_and_aligned_buffers():
 def external(tmp_path):
     path = tmp_path / "модель 1" / "a model.onnx"
     path.parent.mkdir()
-    onnx.save(onnx.load(DIGITS), path, save_as_external_data=True, location="weights", size_threshold=0)
+    onnx.save(
+        onnx.load(DIGITS), path, save_as_external_data=True, location="weights", size_threshold=0
+    )
     return path
 
 
@@ -212,24 +236,49 @@ def test_version_help_and_dump():
     version = re.search(r"version: '(.*)'", (ROOT / "meson.build").read_text())[1]
     assert run("--version").stdout == f"onnx2lite {version}\n"
     assert "Examples:" in run("--help").stdout
-    assert re.search(r"== Fuse\n.*= CONV_2D\(.*activation=1.*# Conv", convert(DIGITS, "--dump-ir").stdout, re.S)
+    assert re.search(
+        r"== Fuse\n.*= CONV_2D\(.*activation=1.*# Conv", convert(DIGITS, "--dump-ir").stdout, re.S
+    )
 
 
 def test_the_report_accounts_for_every_node(tmp_path):
-    assert run(DIGITS, "--dry-run", "-o", tmp_path / "m", "--report", tmp_path / "r").returncode == 0
+    assert (
+        run(DIGITS, "--dry-run", "-o", tmp_path / "m", "--report", tmp_path / "r").returncode == 0
+    )
     assert not (tmp_path / "m").exists()
     report = json.loads((tmp_path / "r").read_text())
     assert (report["schema_version"], report["conversion_error"]) == (1, None)
-    assert report["graph_summary"] == {"total_nodes": 6, "supported_nodes": 6, "unsupported_nodes": 0, "coverage_ratio": 1}
-    assert [node["dispatch_mode"] for node in report["nodes"]][:3] == ["builtin", "fused", "builtin"]
+    assert report["graph_summary"] == {
+        "total_nodes": 6,
+        "supported_nodes": 6,
+        "unsupported_nodes": 0,
+        "coverage_ratio": 1,
+    }
+    assert [node["dispatch_mode"] for node in report["nodes"]][:3] == [
+        "builtin",
+        "fused",
+        "builtin",
+    ]
     assert report["result"]["multiply_accumulates"] == 36 * 12 * 9 + 108 * 10
     assert report["result"]["bytes"] == len(convert(DIGITS).data)
 
 
 def test_the_report_is_written_on_failure_too(tmp_path):
     case = model("(float[2] x) => (y) { s = Shape(x)  t = Unknown(x, s)  y = Relu(t) }")
-    refused(case.proto.SerializeToString().replace(b"Unknown", b"Unkn\xffwn"), "--report", tmp_path / "r", match="not supported")
+    refused(
+        case.proto.SerializeToString().replace(b"Unknown", b"Unkn\xffwn"),
+        "--report",
+        tmp_path / "r",
+        match="not supported",
+    )
     report = json.loads((tmp_path / "r").read_text())
-    assert [report["conversion_error"][key] for key in ("code", "node")] == ["unsupported_operator", "t"]
-    assert [node["dispatch_mode"] for node in report["nodes"]] == ["folded", "unsupported", "builtin"]
+    assert [report["conversion_error"][key] for key in ("code", "node")] == [
+        "unsupported_operator",
+        "t",
+    ]
+    assert [node["dispatch_mode"] for node in report["nodes"]] == [
+        "folded",
+        "unsupported",
+        "builtin",
+    ]
     assert report["graph_summary"]["coverage_ratio"] == pytest.approx(2 / 3)

@@ -2,13 +2,16 @@
 
 import numpy as np
 import pytest
+
 from harness import Builder, check, convert, model, rand, refused, single
 
 LAST = ("--io-layout", "channels-last")
 
 
 def conv(g, x, outputs, inputs, seed=0, **attributes):
-    return g.Conv(x, rand(outputs, inputs, 3, 3, seed=seed) / 3, rand(outputs), pads=[1] * 4, **attributes)
+    return g.Conv(
+        x, rand(outputs, inputs, 3, 3, seed=seed) / 3, rand(outputs), pads=[1] * 4, **attributes
+    )
 
 
 def cascade(g, x):
@@ -57,7 +60,9 @@ def test_layout_passes_through_with_all_axes_equal(middle, transposes):
 @pytest.mark.parametrize("spatial", [[9], [4, 5, 6]])
 def test_convolutions_of_other_ranks_need_no_transpose(spatial):
     g, kernel = Builder(), [3] * len(spatial)
-    x = g.Relu(g.Conv(g.input("x", [2, 3, *spatial]), rand(4, 3, *kernel), pads=[1, 1] * len(kernel)))
+    x = g.Relu(
+        g.Conv(g.input("x", [2, 3, *spatial]), rand(4, 3, *kernel), pads=[1, 1] * len(kernel))
+    )
     assert check(g.model(g.Conv(x, rand(2, 4, *kernel))), *LAST, atol=1e-4).ops["TRANSPOSE"] == 0
 
 
@@ -91,7 +96,11 @@ def test_one_layout_can_be_forced():
 
 def test_normalization_padding_and_activation_fold_into_the_convolution():
     g = Builder()
-    x = g.Conv(g.Pad(g.input("x", [1, 3, 8, 8]), [0, 0, 0, 0, 0, 0, 1, 1]), rand(4, 3, 3, 3), strides=[2, 2])
+    x = g.Conv(
+        g.Pad(g.input("x", [1, 3, 8, 8]), [0, 0, 0, 0, 0, 0, 1, 1]),
+        rand(4, 3, 3, 3),
+        strides=[2, 2],
+    )
     x = g.BatchNormalization(x, rand(4), rand(4, seed=1), rand(4, seed=2), rand(4, low=0.5))
     y = g.Clip(g.Sub(g.Div(x, rand(4, 1, 1, low=0.5)), 0.25), 0.0, 6.0)
     assert check(g.model(y), *LAST).ops == {"CONV_2D": 1}
@@ -105,7 +114,10 @@ SPELLINGS = [
     ("RELU6", "a = Max(x, zero) y = Min(a, six)"),
     ("L2_NORMALIZATION", "a = ReduceL2(x, last) b = Max(a, tiny) y = Div(x, b)"),
     (None, "a = Add(x, three) b = Clip(a, zero, seven) c = Mul(x, b) y = Div(c, six)"),
-    (None, "a = Add(x, three) b = Clip(a, zero, six) c = Min(x, far) d = Mul(c, b) y = Div(d, six)"),
+    (
+        None,
+        "a = Add(x, three) b = Clip(a, zero, six) c = Min(x, far) d = Mul(c, b) y = Div(d, six)",
+    ),
 ]
 
 
@@ -134,7 +146,15 @@ def test_a_gather_that_only_slices_is_no_gather(indices):
     assert "GATHER" not in check(single("Gather", rand(3, 6), indices, axis=1)).ops
 
 
-@pytest.mark.parametrize("large", ["Expand(row, size)", "Tile(row, times)", "ConstantOfShape<value=float[1]{2}>(size)", "Mul(row, column)"])
+@pytest.mark.parametrize(
+    "large",
+    [
+        "Expand(row, size)",
+        "Tile(row, times)",
+        "ConstantOfShape<value=float[1]{2}>(size)",
+        "Mul(row, column)",
+    ],
+)
 def test_folding_never_inflates(large):
     text = f"(float[500,500] x) => (y) {{ k = {large} y = Concat<axis=0>(x, k) }}"
     case = model(text, row=rand(1, 500), column=rand(500, 1), size=[500, 500], times=[500, 1])

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from flatbuffers import flexbuffers
+
 from harness import Builder, check, convert, live, model, rand, refused, run_litert, single
 
 MS = "com.microsoft."
@@ -37,11 +38,22 @@ def test_attention_by_einsum_costs_no_more_than_by_matmul():
 @pytest.mark.parametrize("corners", [0, 1])
 def test_grid_sample_in_three_dimensions(mode, padding, corners):
     grid = live(rand(2, 3, 2, 4, 3, low=-2.4, high=2.4))
-    check(single("GridSample", rand(2, 3, 4, 5, 6), grid, mode=mode, padding_mode=padding, align_corners=corners))
+    check(
+        single(
+            "GridSample",
+            rand(2, 3, 4, 5, 6),
+            grid,
+            mode=mode,
+            padding_mode=padding,
+            align_corners=corners,
+        )
+    )
 
 
 def test_a_wrong_grid_is_refused():
-    refused(single("GridSample", rand(1, 2, 4, 4), rand(1, 3, 3, 3)), match="GridSample.*the grid must")
+    refused(
+        single("GridSample", rand(1, 2, 4, 4), rand(1, 3, 3, 3)), match="GridSample.*the grid must"
+    )
 
 
 @pytest.mark.parametrize(
@@ -54,8 +66,18 @@ def test_functions_keep_float_accuracy_near_zero_and_far_out(op_type, low, high)
     check(single(op_type, x), rtol=5e-6, atol=0 if op_type != "Acosh" else 1e-6)
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"])
-@pytest.mark.parametrize(("op_type", "function"), [("Add", np.add), ("Mul", np.multiply), ("BitwiseAnd", np.bitwise_and), ("BitwiseOr", np.bitwise_or)])
+@pytest.mark.parametrize(
+    "dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+)
+@pytest.mark.parametrize(
+    ("op_type", "function"),
+    [
+        ("Add", np.add),
+        ("Mul", np.multiply),
+        ("BitwiseAnd", np.bitwise_and),
+        ("BitwiseOr", np.bitwise_or),
+    ],
+)
 def test_integers_are_exact_over_their_whole_range(dtype, op_type, function):
     limits = np.iinfo(dtype)
     a, b = (rand(40, dtype=dtype, low=limits.min, high=limits.max, seed=k) for k in range(2))
@@ -73,7 +95,9 @@ def test_what_has_no_wide_kernel_warns_or_is_refused():
 
 @pytest.mark.parametrize("op_type", ["Add", "Less", "Pow"])
 def test_broadcasting_beyond_the_kernels_ranks(op_type):
-    check(single(op_type, rand(2, 1, 2, 1, 2, 1, 2, 3, low=0.5), live(rand(1, 2, 1, 2, 1, 2, 1, 3))))
+    check(
+        single(op_type, rand(2, 1, 2, 1, 2, 1, 2, 3, low=0.5), live(rand(1, 2, 1, 2, 1, 2, 1, 3)))
+    )
 
 
 def test_movement_beyond_the_kernels_ranks():
@@ -94,10 +118,29 @@ def test_fourier_transforms(length):
     check(single("DFT", rand(2, length, 2), inverse=1), atol=1e-4)
 
 
-@pytest.mark.parametrize(("activation", "parameters"), [("Relu", []), ("Tanh", []), ("Sigmoid", []), ("LeakyRelu", [0.2]), ("Clip", [-0.5, 2.0]), ("HardSigmoid", [0.3, 0.4])])
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [
+        ("Relu", []),
+        ("Tanh", []),
+        ("Sigmoid", []),
+        ("LeakyRelu", [0.2]),
+        ("Clip", [-0.5, 2.0]),
+        ("HardSigmoid", [0.3, 0.4]),
+    ],
+)
 def test_fused_conv(activation, parameters):
     extra = {"activation_params": parameters} if parameters else {}
-    check(single(MS + "FusedConv", rand(1, 3, 6, 6), rand(4, 3, 3, 3), rand(4), activation=activation, **extra))
+    check(
+        single(
+            MS + "FusedConv",
+            rand(1, 3, 6, 6),
+            rand(4, 3, 3, 3),
+            rand(4),
+            activation=activation,
+            **extra,
+        )
+    )
 
 
 TOKENS, MASK = rand(2, 5, 8), np.int32([[1, 1, 1, 0, 0], [1] * 5])
@@ -119,7 +162,9 @@ FUSED = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("op_type", "operands", "attributes"), FUSED, ids=[row[0] for row in FUSED])
+@pytest.mark.parametrize(
+    ("op_type", "operands", "attributes"), FUSED, ids=[row[0] for row in FUSED]
+)
 def test_onnx_runtimes_fused_operators(op_type, operands, attributes):
     check(single(MS + op_type, *operands, **attributes), atol=1e-4)
 

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx
 import pytest
+
 from harness import Builder, check, convert, live, rand, refused, run_litert, single
 
 MS = "com.microsoft."
@@ -61,7 +62,9 @@ FUSIONS = {
     "FULLY_CONNECTED": lambda g, x: g.Add(g.MatMul(x, weights(g, 8, 5, axis=1)), rand(5)),
     "CONV_2D": lambda g, x: g.Relu(g.Conv(x, weights(g, 5, 4, 3, 3), rand(5), pads=[1, 0, 2, 1])),
     "DEPTHWISE_CONV_2D": lambda g, x: g.Conv(x, weights(g, 8, 1, 3, 3), group=4),
-    "TRANSPOSE_CONV": lambda g, x: g.ConvTranspose(x, weights(g, 4, 3, 2, 2, axis=1), strides=[2, 2]),
+    "TRANSPOSE_CONV": lambda g, x: g.ConvTranspose(
+        x, weights(g, 4, 3, 2, 2, axis=1), strides=[2, 2]
+    ),
     "MAX_POOL_2D": lambda g, x: g.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4),
     "AVERAGE_POOL_2D": lambda g, x: g.AveragePool(x, kernel_shape=[2, 2]),
     "MEAN": lambda g, x: g.GlobalAveragePool(x),
@@ -98,7 +101,11 @@ def test_no_fusion_rounds_what_the_model_leaves_float(builtin):
         (lambda g, x: g.Sigmoid(g.Relu(x)), (0.001, 0.001), "more than twice"),
         (lambda g, x: g.Sin(x), (0.03, 0.02), "no integer kernel"),
         (lambda g, x: g.Log(g.Relu(x)), (0.03, 0.02), "errs by more than a step"),
-        (lambda g, x: g.Resize(x, None, None, [1, 4, 13, 13], mode="linear"), (0.03, 0.02), "errs by"),
+        (
+            lambda g, x: g.Resize(x, None, None, [1, 4, 13, 13], mode="linear"),
+            (0.03, 0.02),
+            "errs by",
+        ),
         (lambda g, x: g.Conv(x, rand(2, 4, 1, 1)), (0.03, 0.02), "not symmetric 8-bit"),
         (lambda g, x: g.Conv(x, weights(g, 2, 4, 1, 1, offset=7)), (0.03, 0.02), "not symmetric"),
         (lambda g, x: g.Add(x, other(g, x)), (30, 1e-5), "too far apart"),
@@ -117,7 +124,9 @@ def test_a_finer_average_pool_becomes_a_convolution():
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_weights_with_a_zero_point_keep_the_uint8_kernel(dtype):
-    case = sandwich(lambda g, x: g.Conv(x, weights(g, 5, 4, 3, 3, axis=None, dtype=dtype, offset=-9)))
+    case = sandwich(
+        lambda g, x: g.Conv(x, weights(g, 5, 4, 3, 3, axis=None, dtype=dtype, offset=-9))
+    )
     assert not check(case, steps=1).float_ops
 
 
@@ -133,28 +142,47 @@ def test_float_weights_of_quantization_aware_training_become_int8():
     def build(g, x):
         scales, zeros = np.full(50, 0.004, f32), np.zeros(50, np.int8)
         rounded = g.QuantizeLinear(rand(50, 4, 3, 3) / 4, scales, zeros, axis=0)
-        return g.Clip(g.Conv(x, g.DequantizeLinear(rounded, scales, zeros, axis=0), rand(50)), -0.5, 2.0)
+        return g.Clip(
+            g.Conv(x, g.DequantizeLinear(rounded, scales, zeros, axis=0), rand(50)), -0.5, 2.0
+        )
 
     file = check(sandwich(build), steps=1)
     assert not file.float_ops and len(file.data) < 50 * 36 * 4
 
 
 def test_scales_along_an_axis_follow_the_layout():
-    g, scales, zeros = Builder(), rand(4, low=0.01, high=0.03), rand(4, dtype=np.int8, low=-9, high=9)
+    g, scales, zeros = (
+        Builder(),
+        rand(4, low=0.01, high=0.03),
+        rand(4, dtype=np.int8, low=-9, high=9),
+    )
     x = g.DequantizeLinear(live(rand(4, 4, 4, 4, dtype=np.int8)), scales, zeros, axis=1)
-    check(g.model(g.QuantizeLinear(g.Conv(x, rand(4, 4, 1, 1)), scales, zeros, axis=2)), *LAST, steps=1)
+    check(
+        g.model(g.QuantizeLinear(g.Conv(x, rand(4, 4, 1, 1)), scales, zeros, axis=2)),
+        *LAST,
+        steps=1,
+    )
 
 
 def test_blocked_four_bit_weights():
     g = Builder()
     numbers = rand(64, 12, dtype=np.int8, low=-8, high=7)
-    g.graph.initializer.append(onnx.helper.make_tensor("w", onnx.TensorProto.INT4, [64, 12], numbers.ravel()))
-    check(g.model(g.MatMul(live(rand(2, 64)), g.DequantizeLinear("w", rand(4, 12), axis=0, block_size=16))), atol=1e-4)
+    g.graph.initializer.append(
+        onnx.helper.make_tensor("w", onnx.TensorProto.INT4, [64, 12], numbers.ravel())
+    )
+    check(
+        g.model(
+            g.MatMul(live(rand(2, 64)), g.DequantizeLinear("w", rand(4, 12), axis=0, block_size=16))
+        ),
+        atol=1e-4,
+    )
 
 
 def test_int16_activations():
     g = Builder()
-    x = g.DequantizeLinear(live(rand(1, 4, 6, 6, dtype=np.int16, low=-9999, high=9999)), f32(1e-4), np.int16(0))
+    x = g.DequantizeLinear(
+        live(rand(1, 4, 6, 6, dtype=np.int16, low=-9999, high=9999)), f32(1e-4), np.int16(0)
+    )
     y = g.QuantizeLinear(g.Conv(x, weights(g, 3, 4, 3, 3), rand(3)), f32(2e-4), np.int16(0))
     assert not check(g.model(y), steps=1).float_ops
 
@@ -182,7 +210,9 @@ QLINEAR = [
 ]
 
 
-@pytest.mark.parametrize(("op_type", "operands", "attributes"), QLINEAR, ids=[row[0] for row in QLINEAR])
+@pytest.mark.parametrize(
+    ("op_type", "operands", "attributes"), QLINEAR, ids=[row[0] for row in QLINEAR]
+)
 def test_qlinear_operators_run_on_integers(op_type, operands, attributes):
     g = Builder()
     file = check(g.model(g.node(op_type, live(operands[0]), *operands[1:], **attributes)), steps=1)
@@ -196,13 +226,26 @@ def test_qlinear_concat_and_where():
     check(g.model(joined, g.node(MS + "QLinearWhere", X > 99, x, S, Z, x, *OUTPUT, S, Z)), steps=1)
 
 
-@pytest.mark.parametrize(("op_type", "operands", "attributes"), [("ReduceMean", [], {"axes": [2], "keepdims": 0}), ("ConvTranspose", KERNELS, {"strides": [2, 2]})])
+@pytest.mark.parametrize(
+    ("op_type", "operands", "attributes"),
+    [
+        ("ReduceMean", [], {"axes": [2], "keepdims": 0}),
+        ("ConvTranspose", KERNELS, {"strides": [2, 2]}),
+    ],
+)
 def test_qlinear_operators_that_onnx_runtime_lacks(op_type, operands, attributes):
     g = Builder(opset=17)
-    reals = [g.DequantizeLinear(live(X), S, Z), *[g.DequantizeLinear(*KERNELS, axis=1)] * bool(operands)]
+    reals = [
+        g.DequantizeLinear(live(X), S, Z),
+        *[g.DequantizeLinear(*KERNELS, axis=1)] * bool(operands),
+    ]
     spelt_out = g.model(g.QuantizeLinear(g.node(op_type, *reals, **attributes), *OUTPUT))
     expected = list(run_litert(check(spelt_out, steps=1), {"x": X}).values())
-    check(single(f"{MS}QLinear{op_type}", *INPUT, *operands, *OUTPUT, **attributes), expected=expected, steps=1)
+    check(
+        single(f"{MS}QLinear{op_type}", *INPUT, *operands, *OUTPUT, **attributes),
+        expected=expected,
+        steps=1,
+    )
 
 
 def test_scales_of_the_wrong_length_are_refused():
@@ -213,11 +256,19 @@ def test_scales_of_the_wrong_length_are_refused():
 def chain(count=3):
     """Convolutions, each followed by dequantize, BatchNormalization, PRelu and quantize."""
     g = Builder()
-    x = g.QuantizeLinear(g.Mul(g.Sub(live(rand(1, 4, 8, 8, low=0, high=255)), 127.5), 1 / 128), f32(1 / 128), np.int8(0))
+    x = g.QuantizeLinear(
+        g.Mul(g.Sub(live(rand(1, 4, 8, 8, low=0, high=255)), 127.5), 1 / 128),
+        f32(1 / 128),
+        np.int8(0),
+    )
     for k in range(count):
-        x = g.QLinearConv(x, f32(1 / 128), np.int8(0), *KERNELS, f32(0.01), np.int8(3), pads=[1] * 4)
+        x = g.QLinearConv(
+            x, f32(1 / 128), np.int8(0), *KERNELS, f32(0.01), np.int8(3), pads=[1] * 4
+        )
         x = g.DequantizeLinear(x, f32(0.01), np.int8(3))
-        x = g.BatchNormalization(x, f32([0.9, -0.7, 0.5, 1]), rand(4, seed=k) / 4, rand(4) / 4, rand(4, low=0.8))
+        x = g.BatchNormalization(
+            x, f32([0.9, -0.7, 0.5, 1]), rand(4, seed=k) / 4, rand(4) / 4, rand(4, low=0.8)
+        )
         x = g.QuantizeLinear(g.PRelu(x, rand(4, 1, 1, low=0.1, high=0.4)), f32(1 / 128), np.int8(0))
     return g.model(g.DequantizeLinear(x, f32(1 / 128), np.int8(0)))
 
@@ -231,12 +282,20 @@ def test_the_normalization_chain_is_exact_by_default(tmp_path):
 
 def test_integer_only_folds_the_chain_and_warns():
     file = check(chain(), *LAST, "--integer-only", atol=4 / 128)
-    assert (file.float_ops, file.ops["PRELU"], file.ops["DEPTHWISE_CONV_2D"]) == ({"DEQUANTIZE": 1}, 3, 0)
+    assert (file.float_ops, file.ops["PRELU"], file.ops["DEPTHWISE_CONV_2D"]) == (
+        {"DEQUANTIZE": 1},
+        3,
+        0,
+    )
     file.assert_warns("BatchNormalization.*precision_lost")
 
 
 def test_integer_only_names_what_is_in_the_way():
-    refused(sandwich(lambda g, x: g.Sin(x, name="wave")), "--integer-only", match="'wave'.*no integer kernel")
+    refused(
+        sandwich(lambda g, x: g.Sin(x, name="wave")),
+        "--integer-only",
+        match="'wave'.*no integer kernel",
+    )
 
 
 def test_interface_types_add_and_drop_the_conversions():
@@ -256,10 +315,15 @@ def test_interface_types_add_and_drop_the_conversions():
 @pytest.mark.parametrize("depth", [30, 700, 9000])
 def test_integer_products_are_exact_on_their_own(depth):
     a, b = np.full((2, depth), 255, np.uint8), rand(depth, 3, dtype=np.uint8, low=200)
-    check(single("MatMulInteger", a, b, np.uint8(2), np.uint8(1)), expected=[np.int32((a - 2.0) @ (b - 1.0))])
+    check(
+        single("MatMulInteger", a, b, np.uint8(2), np.uint8(1)),
+        expected=[np.int32((a - 2.0) @ (b - 1.0))],
+    )
 
 
-@pytest.mark.parametrize("op_type", ["MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"])
+@pytest.mark.parametrize(
+    "op_type", ["MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"]
+)
 def test_dynamic_quantization_becomes_a_hybrid_kernel(op_type):
     g, scale = Builder(), f32(0.001)
     x = g.operand(live(rand(1, 40, 1, 40)))
@@ -270,6 +334,8 @@ def test_dynamic_quantization_becomes_a_hybrid_kernel(op_type):
     elif op_type == "MatMulIntegerToFloat":
         y = g.node(MS + op_type, integers, w, step, scale, offset, np.int8(0))
     else:
-        y = g.Mul(g.Cast(g.node(op_type, integers, w, offset, np.int8(0)), to=1), g.Mul(step, scale))
+        y = g.Mul(
+            g.Cast(g.node(op_type, integers, w, offset, np.int8(0)), to=1), g.Mul(step, scale)
+        )
     file = check(g.model(y), *LAST, atol=0.01)
     assert len(file.operators) == len(file.warnings) == 1 and len(file.data) < 3500

@@ -1,4 +1,5 @@
 import pytest
+
 from harness.random_graphs import check_seed
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from harness import Builder, check, convert, live, model, rand, refused, run_litert, single
 
 SIZES = {"N": [1, 3, 2], "H": [9, 16, 12], "W": [14, 7, 8]}
@@ -18,7 +19,7 @@ IMAGE = "(float[N,3,H,W] x) => (y)"
         "y = AveragePool<kernel_shape=[3,2], strides=[2,2], pads=[1,1,1,0]>(x)",
         'y = Resize<mode="linear">(x, , up)',
         'y = Resize<mode="nearest">(x, , down)',
-        "t = Conv(x, w)  s = Shape(x)  y = Resize<mode=\"linear\">(t, , , s)",
+        't = Conv(x, w)  s = Shape(x)  y = Resize<mode="linear">(t, , , s)',
         "s = Shape<end=2>(x)  t = Concat<axis=0>(s, rest)  u = Reshape(x, t)  y = Softmax(u)",
         "y = Slice(x, rest, far, last, back)",
         "s = Shape<start=3>(x)  n = Cast<to=1>(s)  r = Sqrt(n)  y = Mul(x, r)",
@@ -28,7 +29,9 @@ IMAGE = "(float[N,3,H,W] x) => (y)"
 def test_a_file_is_right_at_every_size(nodes, layout):
     constants = {"w": rand(3, 3, 3, 3), "up": [1.0, 1, 2, 2], "down": [1.0, 1, 0.5, 0.75]}
     constants |= {"rest": [-1], "far": [-99], "last": [3], "back": [-2]}
-    file = check(model(f"{IMAGE} {{ {nodes} }}", **constants), "--io-layout", layout, dims=SIZES, atol=1e-4)
+    file = check(
+        model(f"{IMAGE} {{ {nodes} }}", **constants), "--io-layout", layout, dims=SIZES, atol=1e-4
+    )
     assert file.shape("x").count(-1) == 3
 
 
@@ -44,7 +47,9 @@ def test_a_size_that_must_be_known_names_its_flag():
     check(case, "--dim", "C=3", dims={"C": 3})
 
 
-@pytest.mark.parametrize("shape", ["2,3,4", "2x3x4", "[2, 3, 4]", "(2,3,4,)", "2 3 4", " 2 × 3 × 4 ", "2,-1,4"])
+@pytest.mark.parametrize(
+    "shape", ["2,3,4", "2x3x4", "[2, 3, 4]", "(2,3,4,)", "2 3 4", " 2 × 3 × 4 ", "2,-1,4"]
+)
 def test_shapes_are_read_as_people_type_them(shape):
     case = model('(float[N,3,?] "in:0") => (y) { y = Relu("in:0") }')
     assert convert(case, "--shape", f"in:0:{shape}").shape("y") == [2, 3, 4]
@@ -62,11 +67,15 @@ def test_an_input_without_a_rank_needs_a_shape():
     assert convert(case, "--shape", "x:").shape("y") == []
 
 
-CHAIN = model("(float[N,4] x, float k) => (y) { a = Unknown(x)  first = Sin(a)  second = Mul(first, k)  y = Exp(second) }")
+CHAIN = model(
+    "(float[N,4] x, float k) => (y) { a = Unknown(x)  first = Sin(a)  second = Mul(first, k)  y = Exp(second) }"
+)
 
 
 def test_a_model_is_cut_around_what_cannot_convert():
-    file = convert(CHAIN, "--inputs", "first", "--outputs", "second", "--shape", "first:2,4", "--value", "k:3")
+    file = convert(
+        CHAIN, "--inputs", "first", "--outputs", "second", "--shape", "first:2,4", "--value", "k:3"
+    )
     assert (list(file.inputs), file.ops) == (["first"], {"MUL": 1})
     np.testing.assert_allclose(run_litert(file, {"first": rand(2, 4)})["second"], 3 * rand(2, 4))
 
@@ -81,14 +90,42 @@ def test_a_misspelt_name_gets_the_nearest():
     refused(CHAIN, "--outputs", "secnd", match="no tensor 'secnd'; the nearest: 'second'")
 
 
-@pytest.mark.parametrize(("op_type", "gates", "extra"), [("RNN", 1, {}), ("GRU", 3, {}), ("GRU", 3, {"linear_before_reset": 1}), ("LSTM", 4, {"clip": 0.8}), ("LSTM", 4, {"input_forget": 1, "activations": ["HardSigmoid", "Softsign", "Relu"] * 2, "activation_alpha": [0.3, 0.2], "activation_beta": [0.5, 0.4]})])
+@pytest.mark.parametrize(
+    ("op_type", "gates", "extra"),
+    [
+        ("RNN", 1, {}),
+        ("GRU", 3, {}),
+        ("GRU", 3, {"linear_before_reset": 1}),
+        ("LSTM", 4, {"clip": 0.8}),
+        (
+            "LSTM",
+            4,
+            {
+                "input_forget": 1,
+                "activations": ["HardSigmoid", "Softsign", "Relu"] * 2,
+                "activation_alpha": [0.3, 0.2],
+                "activation_beta": [0.5, 0.4],
+            },
+        ),
+    ],
+)
 @pytest.mark.parametrize("steps", [3, 20, "T"])
 def test_recurrent_networks(op_type, gates, extra, steps):
     length = 6 if steps == "T" else steps
     x = live(rand(length, 3, 5), [steps, 3, 5])
     weights = rand(2, 4 * gates, 5), rand(2, 4 * gates, 4), rand(2, 8 * gates)
     state = [live(rand(2, 3, 4)), *([live(rand(2, 3, 4, seed=1)), rand(2, 12)] * (gates == 4))]
-    case = single(op_type, x, *weights, live(np.int32([length, 2, 1])), *state, hidden_size=4, direction="bidirectional", outputs=2 + (gates == 4), **extra)
+    case = single(
+        op_type,
+        x,
+        *weights,
+        live(np.int32([length, 2, 1])),
+        *state,
+        hidden_size=4,
+        direction="bidirectional",
+        outputs=2 + (gates == 4),
+        **extra,
+    )
     file = check(case, inputs=[{}, {}], atol=1e-4)
     assert file.ops["WHILE"] == (0 if steps == 3 else 2)
 
@@ -128,10 +165,21 @@ def detector(classes, center=0, threshold=0.4):
     corners = rand(2, 30, 4, low=0)
     corners[:, ::4, 2] = 0 if center else corners[:, ::4, 0]  # Some have no area.
     boxes, scores = g.operand(live(corners)), g.operand(live(np.round(rand(2, classes, 30), 1)))
-    return g.model(g.NonMaxSuppression(boxes, scores, [6], [threshold], [0.3], center_point_box=center))
+    return g.model(
+        g.NonMaxSuppression(boxes, scores, [6], [threshold], [0.3], center_point_box=center)
+    )
 
 
-@pytest.mark.parametrize("case", [detector(1), detector(3, center=1), detector(7), detector(2, threshold=0.0), detector(2, threshold=1.0)])
+@pytest.mark.parametrize(
+    "case",
+    [
+        detector(1),
+        detector(3, center=1),
+        detector(7),
+        detector(2, threshold=0.0),
+        detector(2, threshold=1.0),
+    ],
+)
 def test_non_max_suppression_with_equal_scores_and_flat_boxes(case):
     file = check(case)
     assert file.shape(next(iter(file.outputs))) == [-1, 3]

@@ -6,7 +6,20 @@ import sys
 
 import numpy as np
 import pytest
-from harness import ROOT, Builder, check, convert, live, model, rand, reference, refused, run_micro, single
+
+from harness import (
+    ROOT,
+    Builder,
+    check,
+    convert,
+    live,
+    model,
+    rand,
+    reference,
+    refused,
+    run_micro,
+    single,
+)
 
 MICRO = ("--target", "micro")
 
@@ -51,8 +64,15 @@ def test_operators_are_ordered_for_a_low_peak(tmp_path):
     # Depth first, `wide` would stay alive beside `other`.
     text = """(float[1,10] x) => (y, z) { wide = MatMul(x, up)  a = ReduceMax(wide)
       other = MatMul(x, up2)  b = ReduceMax(other)  y = Add(a, b)  z = ReduceMin(wide) }"""
-    check(model(text, up=rand(10, 1000), up2=rand(10, 1000, seed=1)), *MICRO, "--emit-c", tmp_path / "m.cc")
-    assert 4000 < int(re.search(r"kLeastArenaSize = (\d+)", (tmp_path / "m.h").read_text())[1]) < 4100
+    check(
+        model(text, up=rand(10, 1000), up2=rand(10, 1000, seed=1)),
+        *MICRO,
+        "--emit-c",
+        tmp_path / "m.cc",
+    )
+    assert (
+        4000 < int(re.search(r"kLeastArenaSize = (\d+)", (tmp_path / "m.h").read_text())[1]) < 4100
+    )
 
 
 def test_a_streaming_model_stays_right_for_100_steps():
@@ -74,7 +94,12 @@ def test_a_streaming_model_stays_right_for_100_steps():
 
 def test_firmware_sources_compile_and_hold_the_file(tmp_path):
     g, name = Builder(), 'in "1"\\\n??/é*/'
-    file = convert(g.model(g.MaxPool(g.input(name, [1, 2, 4, 4]), kernel_shape=[2, 2])), *MICRO, "--emit-c", tmp_path / "1st net.cc")
+    file = convert(
+        g.model(g.MaxPool(g.input(name, [1, 2, 4, 4]), kernel_shape=[2, 2])),
+        *MICRO,
+        "--emit-c",
+        tmp_path / "1st net.cc",
+    )
     (tmp_path / "main.cc").write_text("""
         #include <cstdio>
         #include "1st net.h"
@@ -85,7 +110,9 @@ def test_firmware_sources_compile_and_hold_the_file(tmp_path):
           std::fwrite(kData, 1, kSize, stdout);
           return !AddOperators(resolver) || kOperatorCount != 2 || kOutput0Shape[3] != 3 || std::size_t(kData) % 16;
         }""")
-    subprocess.run(["g++", "-std=c++11", "-Wall", "-Werror", "main.cc", "1st net.cc"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["g++", "-std=c++11", "-Wall", "-Werror", "main.cc", "1st net.cc"], cwd=tmp_path, check=True
+    )
     assert subprocess.check_output([tmp_path / "a.out"]) == name.encode() + file.data
 
 
@@ -97,7 +124,9 @@ def test_vela_leaves_nothing_to_the_cpu(tmp_path):
     file = convert(digits, *flags, "--input-type", "int8", "--output-type", "int8")
     assert not file.warnings
     (tmp_path / "m.tflite").write_bytes(file.data)
-    summary = subprocess.check_output([sys.executable, "-m", "ethosu.vela", "m.tflite"], cwd=tmp_path, text=True)
+    summary = subprocess.check_output(
+        [sys.executable, "-m", "ethosu.vela", "m.tflite"], cwd=tmp_path, text=True
+    )
     assert "CPU operators = 0 " in summary
 
 
@@ -116,5 +145,10 @@ def test_an_older_runtime_gets_older_operators_or_a_refusal():
     assert "GELU" in convert(single("Gelu", rand(9)), "--runtime-version", "2.9.1").ops
     grouped = single("Conv", rand(1, 4, 3, 3), rand(4, 2, 1, 1), group=2)
     assert check(grouped, "--runtime-version", "2.8").ops["CONV_2D"] == 2
-    refused(single("Atan", rand(3)), "--runtime-version", "2.9", match="ATAN2 needs runtime version 2.10")
+    refused(
+        single("Atan", rand(3)),
+        "--runtime-version",
+        "2.9",
+        match="ATAN2 needs runtime version 2.10",
+    )
     refused(grouped, "--runtime-version", "new", match="from 2.5 on")

@@ -1,5 +1,5 @@
-// The whole conversion under libFuzzer. The mutator edits the fields of a model, so that most inputs
-// stay well-formed and get past the reader.
+// The whole conversion under libFuzzer. The mutator edits the fields of a model, so that most
+// inputs stay well-formed and get past the reader.
 #include <flatbuffers/flatbuffers.h>
 
 #include <random>
@@ -42,7 +42,9 @@ std::vector<Field> fields_of(std::string_view in) {
     const std::uint64_t wire = field.key & 7;
     const std::uint64_t size = wire == 2 ? take_varint(in) : wire == 5 ? 4 : 0;
     if (wire == 0) field.number = take_varint(in);
-    if (field.key < 8 || field.key > 255 || (wire != 0 && wire != 2 && wire != 5) || size > in.size()) return {};
+    if (field.key < 8 || field.key > 255 || (wire != 0 && wire != 2 && wire != 5) ||
+        size > in.size())
+      return {};
     field.payload = in.substr(0, size);
     in.remove_prefix(size);
     fields.push_back(field);
@@ -59,7 +61,8 @@ class Mutator {
     if (fields.empty() || depth > 12) return mutated_bytes(std::string(message));
     auto chosen = fields.begin() + static_cast<std::ptrdiff_t>(below(fields.size()));
     const auto is_graph = [](const Field& field) { return field.key == (7 << 3 | 2); };
-    if (depth == 0 && below(10) > 0 && detail::any_of(fields, is_graph)) chosen = std::find_if(fields.begin(), fields.end(), is_graph);
+    if (depth == 0 && below(10) > 0 && detail::any_of(fields, is_graph))
+      chosen = std::find_if(fields.begin(), fields.end(), is_graph);
     const Field& other = fields[below(fields.size())];
     const std::size_t action = below(depth == 0 ? 200 : 14);
     if (action == 0) {
@@ -69,15 +72,20 @@ class Mutator {
     } else if (action == 2 && (other.key & 7) == (chosen->key & 7)) {
       *chosen = {chosen->key, other.number, other.payload};
     } else if (depth == 2 && chosen->key == (4 << 3 | 2)) {
-      chosen->payload = command::all_ops()[static_cast<int>(below(static_cast<std::size_t>(command::all_ops().size())))].info->op_type;
+      chosen->payload =
+          command::all_ops()[static_cast<int>(
+                                 below(static_cast<std::size_t>(command::all_ops().size())))]
+              .info->op_type;
     } else {
       chosen->number = odd_number();
-      if ((chosen->key & 7) != 0) chosen->payload = mutated(chosen->payload, (chosen->key & 7) == 2 ? depth + 1 : 99);
+      if ((chosen->key & 7) != 0)
+        chosen->payload = mutated(chosen->payload, (chosen->key & 7) == 2 ? depth + 1 : 99);
     }
     std::string out;
     for (const Field& field : fields) {
       put_varint(out, field.key);
-      if ((field.key & 7) != 5) put_varint(out, (field.key & 7) == 0 ? field.number : field.payload.size());
+      if ((field.key & 7) != 5)
+        put_varint(out, (field.key & 7) == 0 ? field.number : field.payload.size());
       out += field.payload;
     }
     return out;
@@ -87,8 +95,10 @@ class Mutator {
   std::size_t below(std::size_t count) { return random_() % count; }
 
   std::uint64_t odd_number() {
-    constexpr int64_t kEdges[] = {100, 4096, 65536, 1 << 24, INT32_MAX, INT32_MIN, int64_t{1} << 32, INT64_MAX, INT64_MIN};
-    return static_cast<std::uint64_t>(below(4) == 0 ? kEdges[below(std::size(kEdges))] : static_cast<int64_t>(below(17)) - 3);
+    constexpr int64_t kEdges[] = {
+        100, 4096, 65536, 1 << 24, INT32_MAX, INT32_MIN, int64_t{1} << 32, INT64_MAX, INT64_MIN};
+    return static_cast<std::uint64_t>(below(4) == 0 ? kEdges[below(std::size(kEdges))]
+                                                    : static_cast<int64_t>(below(17)) - 3);
   }
 
   /// Keeps the length, as a tensor's data must.
@@ -111,7 +121,9 @@ Options options_for(std::size_t size) {
   options.limits.folded_bytes = 8 << 20;
   options.io_layout = size % 2 == 0 ? Layout::ChannelsLast : Layout::ChannelsFirst;
   options.target = size % 7 == 0 ? Target::Micro : size % 7 == 1 ? Target::Gpu : Target::LiteRt;
-  options.quantize = size % 11 == 0 ? Quantize::Dynamic : size % 11 == 1 ? Quantize::Float16 : Quantize::None;
+  options.quantize = size % 11 == 0   ? Quantize::Dynamic
+                     : size % 11 == 1 ? Quantize::Float16
+                                      : Quantize::None;
   options.integer_only = size % 13 == 0;
   options.group_conv = size % 5 != 0;
   options.allow_custom = size % 17 == 0;
@@ -129,7 +141,8 @@ class SmallSink final : public Sink {
 
 }  // namespace
 
-extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t capacity, unsigned seed) {
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size,
+                                               std::size_t capacity, unsigned seed) {
   const std::string out = Mutator(seed).mutated({reinterpret_cast<const char*>(data), size}, 0);
   if (seed % 8 == 0 || out.size() > capacity) return LLVMFuzzerMutate(data, size, capacity);
   return static_cast<std::size_t>(std::copy(out.begin(), out.end(), data) - data);
@@ -138,7 +151,11 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   SmallSink sink;
   const Options options = options_for(size);
-  const Result<Model> result = detail::Conversion(options).run({data, size}, &sink, command::all_ops(), command::all_passes());
-  if (result ? !flatbuffers::BufferHasIdentifier(sink.bytes.data(), "TFL3") || sink.bytes.size() != result->size : result.error().message.empty()) std::abort();
+  const Result<Model> result = detail::Conversion(options).run(
+      {data, size}, &sink, command::all_ops(), command::all_passes());
+  if (result ? !flatbuffers::BufferHasIdentifier(sink.bytes.data(), "TFL3") ||
+                   sink.bytes.size() != result->size
+             : result.error().message.empty())
+    std::abort();
   return 0;
 }

@@ -5,13 +5,17 @@ import subprocess
 import sys
 
 import pytest
+
 from harness import ROOT
 
 
 @pytest.fixture(scope="session")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, ROOT], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, ROOT],
+        check=True,
+    )
     return next(folder.glob("*.whl"))
 
 
@@ -19,10 +23,18 @@ def wheel(tmp_path_factory):
 def python(wheel, tmp_path_factory):
     """Runs this environment's Python, with its test dependencies, and the package on its path."""
     site = tmp_path_factory.mktemp("site")
-    subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--target", site, wheel], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--quiet", "--target", site, wheel], check=True
+    )
 
     def run(*arguments, cwd=site):
         environment = os.environ | {"PYTHONPATH": str(site), "TMPDIR": str(cwd)}
-        return subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, env=environment, capture_output=True, text=True)
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=cwd,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
 
     return run

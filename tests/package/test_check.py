@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
+
 from harness import Builder, model, rand, run
 
 pytestmark = pytest.mark.xdist_group("package")
@@ -28,9 +29,15 @@ def network(fault=0, wide=1):
 @pytest.fixture
 def check(python, tmp_path):
     def run_check(proto, *flags, status=0):
-        onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="w", size_threshold=400)
-        done = python("-m", "onnx2lite.check", "m.onnx", "--json", "found.json", *flags, cwd=tmp_path)
-        assert done.returncode == status and "Traceback" not in done.stderr, done.stdout + done.stderr
+        onnx.save(
+            proto, tmp_path / "m.onnx", save_as_external_data=True, location="w", size_threshold=400
+        )
+        done = python(
+            "-m", "onnx2lite.check", "m.onnx", "--json", "found.json", *flags, cwd=tmp_path
+        )
+        assert done.returncode == status and "Traceback" not in done.stderr, (
+            done.stdout + done.stderr
+        )
         return json.loads((tmp_path / "found.json").read_text()) if done.stdout else done.stderr
 
     return run_check
@@ -40,7 +47,9 @@ def test_a_right_file_passes_tensor_by_tensor(check, tmp_path):
     found = check(network(), "--io-layout", "channels-last")
     compared = [op for op in found["operators"] if op["alone"]]
     assert len(compared) >= 4 and found["diagnosis"] == "no operator diverges"
-    assert all(op["accumulated"]["sqnr_db"] > 100 and op["alone"]["cosine"] > 0.9999 for op in compared)
+    assert all(
+        op["accumulated"]["sqnr_db"] > 100 and op["alone"]["cosine"] > 0.9999 for op in compared
+    )
     assert {path.name for path in tmp_path.iterdir()} == {"m.onnx", "w", "found.json"}
 
 
@@ -56,7 +65,16 @@ def test_a_planted_wrong_weight_is_named(check, tmp_path):
 
 def test_layers_are_ranked_by_the_harm_of_quantizing_them(check, tmp_path):
     np.save(tmp_path / "x.npy", rand(20, 3, 8, 8, low=0))
-    flags = ["--quantize", "int8", "--calibration", "x.npy", "--keep-float", "Softmax", "--min-sqnr", 99]
+    flags = [
+        "--quantize",
+        "int8",
+        "--calibration",
+        "x.npy",
+        "--keep-float",
+        "Softmax",
+        "--min-sqnr",
+        99,
+    ]
     found = check(network(wide=60), *flags, status=1)
     harms = {op["node"]: op["harm_db"] for op in found["operators"] if op["builtin"] == "CONV_2D"}
     assert harms[MARKUP] > harms["first"] + 6
@@ -80,8 +98,15 @@ def test_the_page_in_a_browser(check, tmp_path):
 
     def rendered(script):
         (tmp_path / "driven.html").write_text(f"{page}<script>{script}</script>")
-        flags = ["--headless", "--no-sandbox", "--disable-background-networking", f"--user-data-dir={tmp_path}/profile"]
-        dom = subprocess.check_output(["chromium", *flags, "--dump-dom", "driven.html"], cwd=tmp_path, text=True, timeout=120)
+        flags = [
+            "--headless",
+            "--no-sandbox",
+            "--disable-background-networking",
+            f"--user-data-dir={tmp_path}/profile",
+        ]
+        dom = subprocess.check_output(
+            ["chromium", *flags, "--dump-dom", "driven.html"], cwd=tmp_path, text=True, timeout=120
+        )
         return dom, re.findall(r'<tr class=""><td class="number">(\d+)<', dom)
 
     dom, rows = rendered("")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+
 from harness import COMMAND, ROOT
 
 pytestmark = pytest.mark.xdist_group("package")
@@ -23,7 +24,9 @@ def blocks(page, language):
 def test_page(page, python, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copy(ROOT / "examples" / "digits" / "digits.onnx", tmp_path / "model.onnx")
-    subprocess.run([sys.executable, "examples/digits/train.py", "samples.npz"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [sys.executable, "examples/digits/train.py", "samples.npz"], cwd=tmp_path, check=True
+    )
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("onnx2lite-check"):
             done = python("-m", "onnx2lite.check", *line.split("#")[0].split()[1:], cwd=tmp_path)
@@ -31,14 +34,25 @@ def test_page(page, python, tmp_path):
             continue
         else:
             path = os.pathsep.join([str(COMMAND.parent), os.environ["PATH"]])
-            done = subprocess.run(line, shell=True, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True)
+            done = subprocess.run(
+                line,
+                shell=True,
+                cwd=tmp_path,
+                env=os.environ | {"PATH": path},
+                capture_output=True,
+                text=True,
+            )
         assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
     for sample in blocks(page, "python"):
         done = python("-c", sample, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
     for sample in blocks(page, "cpp"):
         (tmp_path / "sample.cpp").write_text(sample)
-        subprocess.run(["g++", "-std=c++17", "-pthread", f"-I{ROOT / 'include'}", "sample.cpp"], cwd=tmp_path, check=True)
+        subprocess.run(
+            ["g++", "-std=c++17", "-pthread", f"-I{ROOT / 'include'}", "sample.cpp"],
+            cwd=tmp_path,
+            check=True,
+        )
         subprocess.run(["./a.out"], cwd=tmp_path, check=True)
     for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target

@@ -3,6 +3,7 @@ import sys
 import textwrap
 
 import pytest
+
 from harness import ROOT, convert
 
 pytestmark = pytest.mark.xdist_group("package")
@@ -18,9 +19,15 @@ def test_it_installs_alone_into_a_new_environment(source, wheel, tmp_path):
     call("env/bin/pip", "install", "--quiet", wheel if source == "wheel" else f"git+file://{ROOT}")
     assert len(call("env/bin/pip", "freeze").splitlines()) == 1
     call("env/bin/onnx2lite", DIGITS, "-o", "a")
-    call("env/bin/python", "-c", f"import onnx2lite; open('b', 'wb').write(onnx2lite.convert({str(DIGITS)!r}).model)")
+    call(
+        "env/bin/python",
+        "-c",
+        f"import onnx2lite; open('b', 'wb').write(onnx2lite.convert({str(DIGITS)!r}).model)",
+    )
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes() == convert(DIGITS).data
-    done = subprocess.run(["env/bin/onnx2lite-check", DIGITS], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        ["env/bin/onnx2lite-check", DIGITS], cwd=tmp_path, capture_output=True, text=True
+    )
     assert done.returncode == 1 and "onnx2lite[check]" in done.stderr
 
 

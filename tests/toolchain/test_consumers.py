@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+
 from harness import COMMAND, ROOT
 
 MAIN = """#include <onnx2lite/convert.hpp>
@@ -19,7 +20,14 @@ target_link_libraries(main onnx2lite::onnx2lite)"""
 
 
 def shell(command, folder, **environment):
-    done = subprocess.run(command, shell=True, cwd=folder, env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command,
+        shell=True,
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
 
 
@@ -31,7 +39,10 @@ def consumer(tmp_path):
 
 @pytest.fixture
 def prefix(tmp_path):
-    shell(f"meson setup lib '{ROOT}' -Dcommand=false --prefix $PWD/prefix && meson install -C lib", tmp_path)
+    shell(
+        f"meson setup lib '{ROOT}' -Dcommand=false --prefix $PWD/prefix && meson install -C lib",
+        tmp_path,
+    )
     return tmp_path / "prefix"
 
 
@@ -54,7 +65,9 @@ def test_cmake_fetch_content(consumer):
 def test_meson_subproject(consumer):
     (consumer / "subprojects").mkdir()
     (consumer / "subprojects" / "onnx2lite").symlink_to(ROOT)
-    (consumer / "meson.build").write_text("""project('consumer', 'cpp', default_options: ['cpp_std=c++17'])
+    (
+        consumer / "meson.build"
+    ).write_text("""project('consumer', 'cpp', default_options: ['cpp_std=c++17'])
         executable('main', 'main.cpp', dependencies: dependency('onnx2lite', fallback: 'onnx2lite'))""")
     shell("meson setup b && ninja -C b && b/main", consumer)
 
@@ -63,5 +76,8 @@ def test_the_command_cross_compiles_for_windows(tmp_path):
     for name in ("flatbuffers", "nlohmann", "CLI", "stb/stb_image.h"):
         (tmp_path / os.path.basename(name)).symlink_to(f"/usr/include/{name}")
     compiler = "x86_64-w64-mingw32-g++-posix -std=c++17 -O1 -municode -static"
-    shell(f"{compiler} -I. -I'{ROOT}/include' '{ROOT}'/command/*.cpp -lz -o {COMMAND.name}.exe", tmp_path)
+    shell(
+        f"{compiler} -I. -I'{ROOT}/include' '{ROOT}'/command/*.cpp -lz -o {COMMAND.name}.exe",
+        tmp_path,
+    )
     assert (tmp_path / f"{COMMAND.name}.exe").read_bytes()[:2] == b"MZ"

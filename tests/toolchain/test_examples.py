@@ -4,6 +4,7 @@ import struct
 import subprocess
 
 import numpy as np
+
 from harness import COMMAND, ROOT, TfliteFile, check, convert, rand, run, run_litert, single
 
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
@@ -37,9 +38,13 @@ def test_an_operator_outside_the_set_is_not_in_the_binary():
 
 def test_an_operator_and_a_pass_of_ones_own(tmp_path):
     x = rand(2, 5)
-    (tmp_path / "m").write_bytes(single("com.example.Snake", x, alpha=2.0).proto.SerializeToString())
+    (tmp_path / "m").write_bytes(
+        single("com.example.Snake", x, alpha=2.0).proto.SerializeToString()
+    )
     file = TfliteFile(converted_by("own_operator", tmp_path / "m", tmp_path))
-    np.testing.assert_allclose(*run_litert(file, {"x": x}).values(), x + np.sin(2 * x) ** 2 / 2, atol=1e-6)
+    np.testing.assert_allclose(
+        *run_litert(file, {"x": x}).values(), x + np.sin(2 * x) ** 2 / 2, atol=1e-6
+    )
     assert "SQUARE" not in file.ops
 
 
@@ -48,7 +53,9 @@ def test_a_cortex_m_converts_to_the_hosts_bytes(tmp_path):
     qemu = "qemu-system-arm -M mps2-an500 -nographic -semihosting -kernel converter.elf"
     subprocess.run(qemu.split(), cwd=tmp_path, check=True, timeout=120, stdin=subprocess.DEVNULL)
     assert (tmp_path / "digits.tflite").read_bytes() == convert(DIGITS, "--target", "micro").data
-    sizes = subprocess.check_output(["arm-none-eabi-size", "converter.elf"], cwd=tmp_path, text=True)
+    sizes = subprocess.check_output(
+        ["arm-none-eabi-size", "converter.elf"], cwd=tmp_path, text=True
+    )
     text, data = map(int, sizes.splitlines()[1].split()[:2])
     workspace, stack = struct.unpack("<2I", (tmp_path / "memory.bin").read_bytes())
     assert text + data <= 128 << 10

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+
 from harness import COMMAND, ROOT
 
 STRICT = ["-fno-exceptions", "-fno-rtti", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
@@ -14,14 +15,24 @@ bool converts(onnx2lite::Bytes model) { return onnx2lite::convert(model).ok(); }
 
 def compile_source(compiler, source, *flags):
     # Last, so that a cross compiler finds only FlatBuffers among the host's headers.
-    command = [*compiler.split(), "-xc++", "-", "-fsyntax-only", *STRICT, *flags, "-idirafter/usr/include"]
+    command = [
+        *compiler.split(),
+        "-xc++",
+        "-",
+        "-fsyntax-only",
+        *STRICT,
+        *flags,
+        "-idirafter/usr/include",
+    ]
     done = subprocess.run(command, input=source, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[:4000]
 
 
 def test_generated_files_are_fresh():
     script = ROOT / "scripts" / "generate.py"
-    done = subprocess.run([sys.executable, script, "--check", "--command", COMMAND], capture_output=True)
+    done = subprocess.run(
+        [sys.executable, script, "--check", "--command", COMMAND], capture_output=True
+    )
     assert done.returncode == 0, done.stdout
 
 
@@ -49,10 +60,21 @@ def test_the_single_header_compiles(compiler):
 
 def test_the_single_header_compiles_for_32_bit_risc_v():
     # Debian has no C++ library for it, so newlib's and libstdc++'s headers for 32-bit Arm stand in.
-    search = subprocess.run(["arm-none-eabi-g++", "-xc++", "-E", "-v", "/dev/null"], capture_output=True, text=True)
-    folders = [line.strip() for line in search.stderr.splitlines() if line.startswith(" /") and " " not in line.strip()]
+    search = subprocess.run(
+        ["arm-none-eabi-g++", "-xc++", "-E", "-v", "/dev/null"], capture_output=True, text=True
+    )
+    folders = [
+        line.strip()
+        for line in search.stderr.splitlines()
+        if line.startswith(" /") and " " not in line.strip()
+    ]
     includes = [f"-isystem{folder}" for folder in folders if "arm-none-eabi/include" in folder]
-    compile_source("clang++ -std=c++17 --target=riscv32-unknown-elf -march=rv32imac", WHOLE, f"-I{ROOT / 'single_include'}", *includes)
+    compile_source(
+        "clang++ -std=c++17 --target=riscv32-unknown-elf -march=rv32imac",
+        WHOLE,
+        f"-I{ROOT / 'single_include'}",
+        *includes,
+    )
 
 
 def test_an_operator_listed_twice_does_not_compile():

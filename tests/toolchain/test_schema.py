@@ -4,6 +4,7 @@ import inspect
 import re
 
 from ai_edge_litert import schema_py_generated as schema
+
 from harness import ROOT
 
 SOURCE = "".join(path.read_text() for path in (ROOT / "include").rglob("*.hpp"))
@@ -23,9 +24,13 @@ def test_builtin_codes():
 
 
 def test_option_slots():
-    text = SOURCE.replace("kPoolOptions)", re.search(r'kPoolOptions =\s*("[^"]*")', SOURCE)[1] + ")")
+    text = SOURCE.replace(
+        "kPoolOptions)", re.search(r'kPoolOptions =\s*("[^"]*")', SOURCE)[1] + ")"
+    )
     tables = re.findall(r'with_options\(\s*([1-9]\d*),((?:\s*"[^"]*")+)\)', text)
-    table_names = {code: name for name, code in vars(schema.BuiltinOptions).items() if name[0] != "_"}
+    table_names = {
+        code: name for name, code in vars(schema.BuiltinOptions).items() if name[0] != "_"
+    }
     assert len(tables) > 25
     for tag, fields in tables:
         table = table_names[int(tag)]

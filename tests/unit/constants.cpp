@@ -4,13 +4,15 @@
 namespace {
 
 /// The elements of a transpose, the slow and sure way.
-std::vector<int64_t> transposed(const std::vector<int64_t>& numbers, const Shape& shape, const Axes& permutation) {
+std::vector<int64_t> transposed(const std::vector<int64_t>& numbers, const Shape& shape,
+                                const Axes& permutation) {
   std::vector<int64_t> result;
   for (int64_t i = 0; i < product(shape).number(); ++i) {
     int64_t source = 0;
     int64_t rest = i;
     for (int axis = shape.size(); axis-- > 0; rest /= shape[permutation[axis]].number()) {
-      source += rest % shape[permutation[axis]].number() * product(shape.from(permutation[axis] + 1)).number();
+      source += rest % shape[permutation[axis]].number() *
+                product(shape.from(permutation[axis] + 1)).number();
     }
     result.push_back(numbers.data()[source]);
   }

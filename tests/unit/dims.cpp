@@ -17,15 +17,19 @@ TEST_CASE_FIXTURE(Fixture, "equal sizes get equal formulas") {
   CHECK(!surely_less(n, m));
 }
 
-TEST_CASE_FIXTURE(Fixture, "a formula has the value, and the bounds, of the arithmetic that made it") {
+TEST_CASE_FIXTURE(Fixture,
+                  "a formula has the value, and the bounds, of the arithmetic that made it") {
   const Value x = new_input(graph, graph.main, {Type::Float32, {1, 1}});
   open_axis(x, 0, {1, 40});
   open_axis(x, 1, {0, 40});
   for (int round = 0; round < 2000; ++round) {
     const int64_t sizes[] = {1 + below(40), below(41)};
-    const std::function<int64_t(const Atom&)> atom_value = [&](const Atom& atom) { return atom.is_leaf() ? sizes[atom.index] : number_at(atom, atom_value); };
+    const std::function<int64_t(const Atom&)> atom_value = [&](const Atom& atom) {
+      return atom.is_leaf() ? sizes[atom.index] : number_at(atom, atom_value);
+    };
     const int constant = below(13) - 6;
-    std::vector<std::pair<Dim, int64_t>> known{{x.dim(0), sizes[0]}, {x.dim(1), sizes[1]}, {constant, constant}, {4, 4}};
+    std::vector<std::pair<Dim, int64_t>> known{
+        {x.dim(0), sizes[0]}, {x.dim(1), sizes[1]}, {constant, constant}, {4, 4}};
     for (int step = 0; step < 6; ++step) {
       const auto [a, i] = known.data()[below(static_cast<int>(known.size()))];
       const auto [b, j] = known.data()[below(static_cast<int>(known.size()))];

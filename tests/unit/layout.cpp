@@ -24,7 +24,9 @@ int64_t least_cost(layout::Plan& plan) {
   for (int choice = 0; choice < 1 << plan.sites.size(); ++choice) {
     for (int i = 0; i < plan.sites.size(); ++i) {
       for (layout::Terminal* t : plan.sites[i]->terminals) {
-        t->order = *plan.to_root(t->value, (choice >> i & 1) == 0 ? nullptr : plan.orders.of(t->value.shape(), {0, 2, 3, 1}));
+        t->order = *plan.to_root(t->value, (choice >> i & 1) == 0
+                                               ? nullptr
+                                               : plan.orders.of(t->value.shape(), {0, 2, 3, 1}));
       }
     }
     least = std::min(least, cost_of(plan));
@@ -46,13 +48,17 @@ TEST_CASE("with two layouts the search finds what brute force does") {
       const Value x = any();
       const Value other = any();
       const int kind = f.below(5);
-      if (kind == 0) values.push_back(convolution(x, full(graph, Type::Float32, {2 + f.below(9), x.dim(1), 1, 1}, 1), {}, Window::filled(2, {}), 1));
+      if (kind == 0)
+        values.push_back(
+            convolution(x, full(graph, Type::Float32, {2 + f.below(9), x.dim(1), 1, 1}, 1), {},
+                        Window::filled(2, {}), 1));
       if (kind == 1) values.push_back(-x);
       if (kind == 2 && x.shape() == other.shape()) values.push_back(x + other);
       if (kind == 3) values.push_back(concat({x, other}, 1));
       if (kind == 4 && x.dim(1).number() > 2) values.push_back(slice_axis(x, 1, 1, 2));
     }
-    for (const Value y : {values.back(), any(), any(), any()}) graph.main.outputs.push_back(y), graph.output_ports.push_back({"y"});
+    for (const Value y : {values.back(), any(), any(), any()})
+      graph.main.outputs.push_back(y), graph.output_ports.push_back({"y"});
     graph.input_ports.push_back({"x"});
     prune(graph);
     layout::Plan plan(graph);
@@ -78,11 +84,13 @@ TEST_CASE_FIXTURE(Fixture, "the minimum cut is that of brute force") {
     }
     const auto weight = [&](const auto& is_with_sink) {
       int sum = 0;
-      for (const auto& edge : edges) sum += !is_with_sink(edge[0]) && is_with_sink(edge[1]) ? edge[2] : 0;
+      for (const auto& edge : edges)
+        sum += !is_with_sink(edge[0]) && is_with_sink(edge[1]) ? edge[2] : 0;
       return sum;
     };
     int least = INT_MAX;
-    for (int sides = 2; sides < 1 << kVertices; sides += 4) least = std::min(least, weight([&](int v) { return (sides >> v & 1) != 0; }));
+    for (int sides = 2; sides < 1 << kVertices; sides += 4)
+      least = std::min(least, weight([&](int v) { return (sides >> v & 1) != 0; }));
     cut.solve();
     REQUIRE(weight([&](int v) { return cut.is_with_sink(v); }) == least);
   }

@@ -14,15 +14,19 @@ namespace {
 using Ops = OpSet<ops::Conv, ops::Relu, ops::MaxPool, ops::Flatten, ops::Gemm, ops::Softmax>;
 using Pipeline = Passes<passes::ChooseLayout, passes::Fuse>;
 
-static_assert(std::is_same_v<Join<OpSet<ops::Add, ops::Mul>, OpSet<ops::Mul, ops::Shape>>, OpSet<ops::Add, ops::Mul, ops::Shape>>);
-static_assert(std::is_same_v<Without<OpSet<ops::Add, ops::Mul>, OpSet<ops::Add, ops::Sub>>, OpSet<ops::Mul>>);
+static_assert(std::is_same_v<Join<OpSet<ops::Add, ops::Mul>, OpSet<ops::Mul, ops::Shape>>,
+                             OpSet<ops::Add, ops::Mul, ops::Shape>>);
+static_assert(
+    std::is_same_v<Without<OpSet<ops::Add, ops::Mul>, OpSet<ops::Add, ops::Sub>>, OpSet<ops::Mul>>);
 
 std::string digits() {
   std::ifstream file(DIGITS, std::ios::binary);
   return {std::istreambuf_iterator<char>(file), {}};
 }
 
-std::vector<std::uint8_t> bytes_of(const Result<Model>& result) { return {result->bytes.begin(), result->bytes.end()}; }
+std::vector<std::uint8_t> bytes_of(const Result<Model>& result) {
+  return {result->bytes.begin(), result->bytes.end()};
+}
 
 struct FailingAllocator final : Allocator {
   void* allocate(std::size_t size) noexcept override {
@@ -87,7 +91,8 @@ TEST_CASE("a buffer of any size gives the file or an error") {
 }
 
 TEST_CASE("operators outside the set are refused together, with the types to add") {
-  const Result<Model> result = convert<Without<Ops, OpSet<ops::Relu, ops::Gemm>>, Pipeline>(digits());
+  const Result<Model> result =
+      convert<Without<Ops, OpSet<ops::Relu, ops::Gemm>>, Pipeline>(digits());
   REQUIRE(result.errors().size() == 2);
   CHECK(result.error().code == ErrorCode::UnsupportedOperator);
   CHECK((result.error().node == "active"));
@@ -124,7 +129,8 @@ TEST_CASE("conversions run side by side") {
   std::vector<std::vector<std::uint8_t>> files(4);
   std::vector<std::thread> threads;
   threads.reserve(files.size());
-  for (auto& file : files) threads.emplace_back([&file] { file = bytes_of(convert<Ops, Pipeline>(digits())); });
+  for (auto& file : files)
+    threads.emplace_back([&file] { file = bytes_of(convert<Ops, Pipeline>(digits())); });
   for (std::thread& thread : threads) thread.join();
   for (const auto& file : files) CHECK(file == bytes_of(convert<Ops, Pipeline>(digits())));
 }

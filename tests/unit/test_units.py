@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+
 from harness import COMMAND
 
 UNIT = COMMAND.parent / "tests" / "unit"

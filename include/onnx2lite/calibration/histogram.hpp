@@ -21,16 +21,23 @@ struct Histogram {
     float low = FLT_MAX;
     float high = -FLT_MAX;
     const auto for_each = [&](auto visit) {
-      for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end; at += sizeof(float)) visit(load<float>(at));
+      for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end;
+           at += sizeof(float))
+        visit(load<float>(at));
     };
     bool is_finite = true;
-    for_each([&](float x) { low = std::min(low, x), high = std::max(high, x), is_finite &= std::fabs(x) < 1e30F; });
-    if (values.size() > 0) range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
+    for_each([&](float x) {
+      low = std::min(low, x), high = std::max(high, x), is_finite &= std::fabs(x) < 1e30F;
+    });
+    if (values.size() > 0)
+      range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
     if (!range.is_known()) return;
     grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
     const double scale = std::ldexp(kBins, -1 - exponent);
     uint64_t* const bins = counts.data();
-    for_each([&](float x) { bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0; });
+    for_each([&](float x) {
+      bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0;
+    });
   }
 
   void add(Histogram other) {
@@ -43,7 +50,9 @@ struct Histogram {
   Range choose(RangeMethod method, int steps) const {
     if (!range.is_known() || counts.empty() || method == RangeMethod::MinMax) return range;
     Range chosen = range.with(0);
-    if (method == RangeMethod::Percentile) return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)), std::min(chosen.high, std::max(tail_edge(kBins - 1, -1), 0.0))};
+    if (method == RangeMethod::Percentile)
+      return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)),
+              std::min(chosen.high, std::max(tail_edge(kBins - 1, -1), 0.0))};
     for (int round = 0; round < 2; ++round) {
       chosen.high = best_edge(range.with(0).high, -chosen.low, 1, steps);
       chosen.low = -best_edge(-range.with(0).low, chosen.high, -1, steps);
@@ -57,18 +66,23 @@ struct Histogram {
     if (wanted <= exponent) return;
     std::vector<uint64_t> merged(kBins);
     const int64_t factor = int64_t{1} << std::min(wanted - exponent, 20);
-    for (int i = 0; i < kBins; ++i) merged.data()[floor_quotient(i - kBins / 2, factor) + kBins / 2] += counts.data()[i];
+    for (int i = 0; i < kBins; ++i)
+      merged.data()[floor_quotient(i - kBins / 2, factor) + kBins / 2] += counts.data()[i];
     counts.swap(merged);
     exponent = wanted;
   }
 
   double width() const { return std::ldexp(2.0 / kBins, exponent); }
   double count(int bin) const { return static_cast<double>(counts.data()[bin]); }
-  double total() const { return static_cast<double>(std::accumulate(counts.begin(), counts.end(), uint64_t{0})); }
+  double total() const {
+    return static_cast<double>(std::accumulate(counts.begin(), counts.end(), uint64_t{0}));
+  }
 
   double tail_edge(int bin, int direction) const {
     constexpr double kTail = 1e-5;
-    for (double left = total() * kTail; (left -= count(bin)) > 0 && bin + direction >= 0 && bin + direction < kBins;) bin += direction;
+    for (double left = total() * kTail;
+         (left -= count(bin)) > 0 && bin + direction >= 0 && bin + direction < kBins;)
+      bin += direction;
     return (bin - kBins * 0.5 + (direction < 0 ? 1 : 0)) * width();
   }
 
@@ -78,7 +92,9 @@ struct Histogram {
     // and its error does not average out.
     constexpr double kClippingWeight = 4;
     const double all = total();
-    const auto rounding = [&](double edge) { return all * (edge + opposite) * (edge + opposite) / (12.0 * steps * steps); };
+    const auto rounding = [&](double edge) {
+      return all * (edge + opposite) * (edge + opposite) / (12.0 * steps * steps);
+    };
     double best = outermost;
     double least = rounding(best);
     double clipped = 0, distance = 0, squares = 0;

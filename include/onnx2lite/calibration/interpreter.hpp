@@ -11,11 +11,15 @@ namespace evaluating {
 /// What all runs share and none changes.
 class Program {
  public:
-  explicit Program(Graph& source) : graph(source), packed(source.arena.array<Span<const Panels>>(source.tensor_count)) {
+  explicit Program(Graph& source)
+      : graph(source), packed(source.arena.array<Span<const Panels>>(source.tensor_count)) {
     for_each_node(graph.main, [&](const Node& node) {
-      if (!weighted(node) || !is_heavy(node) || node.is(Builtin::DepthwiseConv2D) || !node.inputs[1].is_constant()) return;
+      if (!weighted(node) || !is_heavy(node) || node.is(Builtin::DepthwiseConv2D) ||
+          !node.inputs[1].is_constant())
+        return;
       const Constant* operands[] = {nullptr, node.inputs[1]->constant};
-      packed[node.output()->id] = pack_weights(graph.arena, node, floats({graph.arena, node, {operands, 2}}, 1));
+      packed[node.output()->id] =
+          pack_weights(graph.arena, node, floats({graph.arena, node, {operands, 2}}, 1));
     });
   }
 
@@ -31,7 +35,10 @@ class Interpreter {
 
   /// `watch` sees each tensor as it is made, and the input of each node with weights.
   Interpreter(const Program& program, Arena& arena, Watch watch)
-      : program_(program), arena_(arena), watch_(watch), values_(arena.array<Value>(program.graph.tensor_count)) {}
+      : program_(program),
+        arena_(arena),
+        watch_(watch),
+        values_(arena.array<Value>(program.graph.tensor_count)) {}
 
   Value make(Value like, const Shape& shape, const Constant* elements) const {
     Tensor tensor = *like;
@@ -47,7 +54,9 @@ class Interpreter {
       bool are_known = true;
       for (int i = 0; i < operands.size(); ++i) are_known &= operands[i] || !node->inputs[i];
       const Span<Value> nothing = arena_.array<Value>(node->outputs.size());
-      bind(node->outputs, !are_known ? nothing : node->bodies.empty() ? compute(*node, operands, nothing) : control(*node, operands, nothing));
+      bind(node->outputs, !are_known             ? nothing
+                          : node->bodies.empty() ? compute(*node, operands, nothing)
+                                                 : control(*node, operands, nothing));
     }
     return values_of(block.outputs);
   }
@@ -64,10 +73,15 @@ class Interpreter {
     const Value source = values_[Value(atom.source).current()->id];
     is_lost_ |= !source;
     if (!source) return 1;
-    return atom.kind == Atom::Kind::Size ? source.dim(atom.index).number() : std::clamp(dense(arena_, *source->constant, source.type()).integer(atom.index), atom.bounds.low, atom.bounds.high);
+    return atom.kind == Atom::Kind::Size
+               ? source.dim(atom.index).number()
+               : std::clamp(dense(arena_, *source->constant, source.type()).integer(atom.index),
+                            atom.bounds.low, atom.bounds.high);
   }
 
-  int64_t number_of(Dim dim) { return number_at(dim, [&](const Atom& atom) { return number_of(atom); }); }
+  int64_t number_of(Dim dim) {
+    return number_at(dim, [&](const Atom& atom) { return number_of(atom); });
+  }
 
   Span<Value> values_of(Span<const Value> tensors) {
     const Span<Value> values = arena_.copy(tensors);
@@ -77,12 +91,15 @@ class Interpreter {
       const Array dims = dense(arena_, *x->constant, kSymbols);
       const Array numbers = Array::allocate(arena_, x.type(), dims.size());
       for (int64_t i = 0; i < dims.size(); ++i) numbers.set_integer(i, number_of(dims.dim(i)));
-      x = std::exchange(is_lost_, false) ? Value() : make(x, x.shape(), constant_of(arena_, numbers));
+      x = std::exchange(is_lost_, false) ? Value()
+                                         : make(x, x.shape(), constant_of(arena_, numbers));
     }
     return values;
   }
 
-  bool is_true(Value flag) const { return dense(arena_, *flag->constant, Type::Bool).integer(0) != 0; }
+  bool is_true(Value flag) const {
+    return dense(arena_, *flag->constant, Type::Bool).integer(0) != 0;
+  }
 
   Span<Value> control(const Node& node, Span<Value> state, Span<Value> nothing) {
     if (node.is(Builtin::If)) return run(*node.bodies[is_true(state[0]) ? 0 : 1], {});
@@ -96,12 +113,15 @@ class Interpreter {
     const Node& node = e.node;
     if (node.is(Builtin::Dequantize)) {
       Constant reals = *e.operands[0];
-      reals.scales = node.inputs[0]->quantization->scales.data(), reals.zero_points = node.inputs[0]->quantization->zero_points.data();
+      reals.scales = node.inputs[0]->quantization->scales.data(),
+      reals.zero_points = node.inputs[0]->quantization->zero_points.data();
       return e.finish(dense(arena_, reals, Type::Float32));
     }
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option("block_size").integer();
-      ConstantView view(arena_, *e.operands[0], {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape[3] * block});
+      ConstantView view(
+          arena_, *e.operands[0],
+          {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape[3] * block});
       view.transpose({0, 2, 1, 3});
       return view.finish();
     }
@@ -112,7 +132,9 @@ class Interpreter {
       result.copy_from(e.input(2).integer(0) * row.size(), row, 0, row.size());
       return e.finish(result);
     }
-    return is_heavy(node) ? evaluate_heavy(e, program_.packed[id]) : node.primitive->evaluate ? node.primitive->evaluate(e) : nullptr;
+    return is_heavy(node)             ? evaluate_heavy(e, program_.packed[id])
+           : node.primitive->evaluate ? node.primitive->evaluate(e)
+                                      : nullptr;
   }
 
   /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
@@ -121,18 +143,25 @@ class Interpreter {
     const Value y = node.output();
     const auto fits = [&](Value operand, int axis) {
       const Dim size = padded_to(operand.shape(), y.rank())[axis];
-      return size == y.dim(axis) || (node.is(Builtin::Concatenation) ? axis == node.option("axis").integer() : size == 1);
+      return size == y.dim(axis) ||
+             (node.is(Builtin::Concatenation) ? axis == node.option("axis").integer() : size == 1);
     };
-    const bool is_aligned = node.primitive->axes == AxisRule::Elementwise || node.is(Builtin::Concatenation) || node.is(Builtin::BroadcastTo);
+    const bool is_aligned = node.primitive->axes == AxisRule::Elementwise ||
+                            node.is(Builtin::Concatenation) || node.is(Builtin::BroadcastTo);
     for (int i = 0; is_aligned && i < node.inputs.size(); ++i) {
-      if (has_node_axes(node, i) && !all_of(all_axes(y.rank()), [&](int axis) { return fits(node.inputs[i], axis); })) return false;
+      if (has_node_axes(node, i) &&
+          !all_of(all_axes(y.rank()), [&](int axis) { return fits(node.inputs[i], axis); }))
+        return false;
     }
     for (int axis = 0; node.is(Builtin::Slice) && axis < y.rank(); ++axis) {
       const int64_t first = dense(arena_, *node.inputs[1]->constant, Type::Int32).integer(axis);
       if (first < 0 || first + y.dim(axis).number() > x.dim(axis).number()) return false;
     }
-    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) return x.dim(-1) == node.inputs[1].dim(node.is(Builtin::BatchMatMul) && node.option("adj_y") == 0 ? -2 : -1);
-    return all_of(y.shape(), [](Dim size) { return size.number() >= 0; }) && (!node.is(Builtin::Reshape) || x.size() == y.size());
+    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul}))
+      return x.dim(-1) == node.inputs[1].dim(
+                              node.is(Builtin::BatchMatMul) && node.option("adj_y") == 0 ? -2 : -1);
+    return all_of(y.shape(), [](Dim size) { return size.number() >= 0; }) &&
+           (!node.is(Builtin::Reshape) || x.size() == y.size());
   }
 
   Span<Value> compute(const Node& original, Span<Value> operands, Span<Value> results) {
@@ -145,16 +174,22 @@ class Interpreter {
       y = make(y, shape, nullptr);
     }
     if (std::exchange(is_lost_, false)) return results;
-    if (!is_sound(node)) refuse(arena_, ErrorCode::InvalidOption, {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
-    if (const std::optional<Weighted> at = weighted(node)) watch_(&original, original.inputs[at->data], operands[at->data]);
+    if (!is_sound(node))
+      refuse(arena_, ErrorCode::InvalidOption,
+             {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
+    if (const std::optional<Weighted> at = weighted(node))
+      watch_(&original, original.inputs[at->data], operands[at->data]);
     const auto constants = arena_.array<const Constant*>(operands.size());
-    for (int i = 0; i < operands.size(); ++i) constants[i] = operands[i] ? operands[i]->constant : nullptr;
+    for (int i = 0; i < operands.size(); ++i)
+      constants[i] = operands[i] ? operands[i]->constant : nullptr;
     for (int i = 0; i < results.size(); ++i) {
       const Value y = node.outputs[i];
-      const Constant* elements = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr}) : evaluate({arena_, node, constants, i}, y->id);
+      const Constant* elements = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr})
+                                               : evaluate({arena_, node, constants, i}, y->id);
       if (!elements) continue;
       const Array array = dense(arena_, *elements, y.type());
-      if (node.activation() != Activation::None && y.type() == Type::Float32) activate(array, activated({-FLT_MAX, FLT_MAX}, node.activation()));
+      if (node.activation() != Activation::None && y.type() == Type::Float32)
+        activate(array, activated({-FLT_MAX, FLT_MAX}, node.activation()));
       y->constant = constant_of(arena_, array);
       results[i] = y;
     }
@@ -163,7 +198,8 @@ class Interpreter {
 
   static void activate(const Array& array, Range bounds) {
     for (uint8_t *at = array.at(0), *end = array.at(array.size()); at != end; at += sizeof(float)) {
-      store(at, std::clamp(load<float>(at), static_cast<float>(bounds.low), static_cast<float>(bounds.high)));
+      store(at, std::clamp(load<float>(at), static_cast<float>(bounds.low),
+                           static_cast<float>(bounds.high)));
     }
   }
 

@@ -29,9 +29,12 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
     const int repeat = repeats[key]++;
     keys[x->id] = repeat == 0 ? key : key.append("#").append(std::to_string(repeat));
   };
-  for (int i = 0; i < graph.main.inputs.size(); ++i) add(graph.main.inputs[i], std::string(graph.input_ports[i].name));
+  for (int i = 0; i < graph.main.inputs.size(); ++i)
+    add(graph.main.inputs[i], std::string(graph.input_ports[i].name));
   for_each_node(graph.main, [&](const Node& node) {
-    const std::string maker = std::string(node.origin ? node.origin->name : "").append("/").append(name_of(node.builtin()));
+    const std::string maker = std::string(node.origin ? node.origin->name : "")
+                                  .append("/")
+                                  .append(name_of(node.builtin()));
     for (const Value y : node.outputs) add(y, y->label ? std::string(y->label->name) : maker);
     for (const Block* body : node.bodies) {
       for (const Value x : body->inputs) add(x, maker);
@@ -43,29 +46,37 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
 /// Nothing in here leaves by the graph's arena, so it may hold ordinary containers.
 class Measurement {
  public:
-  Measurement(const evaluating::Program& program, const SampleSource& source, Span<const State> states, unsigned threads)
-      : program_(program), states_(states), reader_(program.graph, source, states), workers_(states.empty() ? std::max(threads, 1U) : 1) {}
+  Measurement(const evaluating::Program& program, const SampleSource& source,
+              Span<const State> states, unsigned threads)
+      : program_(program),
+        states_(states),
+        reader_(program.graph, source, states),
+        workers_(states.empty() ? std::max(threads, 1U) : 1) {}
 
   /// Returns the number of samples. Sets `error` if one does not fit.
-  uint64_t run( Statistics& statistics, ErrorCode& code, std::string& error) {
+  uint64_t run(Statistics& statistics, ErrorCode& code, std::string& error) {
     uint64_t done = 0;
     for (bool has_more = true; has_more && error.empty();) {
       std::size_t count = 0;
       Arena arena(nullptr);
       const bool is_read = arena.attempt([&] {
-        while (count < workers_.size() && (has_more = reader_.next(arena, workers_[count].sample))) ++count;
+        while (count < workers_.size() && (has_more = reader_.next(arena, workers_[count].sample)))
+          ++count;
       });
       if (!is_read) return error = arena.failure().cause, done;
       std::vector<std::thread> threads;
-      for (std::size_t i = 1; i < count; ++i) threads.emplace_back([this, i] { work(workers_[i]); });
+      for (std::size_t i = 1; i < count; ++i)
+        threads.emplace_back([this, i] { work(workers_[i]); });
       if (count > 0) work(workers_[0]);
       for (std::thread& thread : threads) thread.join();
       for (std::size_t i = 0; i < count; ++i, ++done) {
-        if (error.empty() && !workers_[i].error.empty()) error = "sample " + std::to_string(done) + ": " + workers_[i].error;
+        if (error.empty() && !workers_[i].error.empty())
+          error = "sample " + std::to_string(done) + ": " + workers_[i].error;
         collect_sums(workers_[i]);
       }
       const auto& progress = program_.graph.options.progress;
-      if (progress && !progress({"calibrate", done, 0})) code = ErrorCode::Cancelled, error = "the conversion was cancelled";
+      if (progress && !progress({"calibrate", done, 0}))
+        code = ErrorCode::Cancelled, error = "the conversion was cancelled";
     }
     for (const auto& [id, key] : statistics_keys(program_.graph)) {
       TensorStatistics& tensor = statistics[key] = sums_[id];
@@ -88,7 +99,8 @@ class Measurement {
     if (!reader) return worker.seen[tensor->id].histogram.add(values);
     TensorStatistics& seen = worker.seen[reader->output()->id];
     seen.input_sums.resize(static_cast<std::size_t>(value.dim(-1).number()));
-    for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end; ++seen.rows) {
+    for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end;
+         ++seen.rows) {
       for (double& sum : seen.input_sums) sum += load<float>(std::exchange(at, at + sizeof(float)));
     }
   }
@@ -96,22 +108,30 @@ class Measurement {
   void work(Worker& worker) const {
     const Block& main = program_.graph.main;
     Arena arena(nullptr);
-    const auto watcher = [&](const Node* reader, Value tensor, Value value) { watch(worker, arena, reader, tensor, value); };
+    const auto watcher = [&](const Node* reader, Value tensor, Value value) {
+      watch(worker, arena, reader, tensor, value);
+    };
     const bool has_run = arena.attempt([&] {
       evaluating::Interpreter interpreter(program_, arena, watcher);
       const Span<Value> inputs = arena.copy(main.inputs);
       for (int i = 0; i < inputs.size(); ++i) {
-        const bool is_carried = !worker.carried.bytes.empty() && any_of(states_, [&](State state) { return state.input == i; });
+        const bool is_carried = !worker.carried.bytes.empty() &&
+                                any_of(states_, [&](State state) { return state.input == i; });
         const Sample& sample = is_carried ? worker.carried : worker.sample;
         const Shape& shape = sample.shapes.data()[i];
-        inputs[i] = interpreter.make(inputs[i], shape, constant_of(arena, {inputs[i].type(), product(shape).number(), sample.bytes.data()[i].data()}));
+        inputs[i] = interpreter.make(inputs[i], shape,
+                                     constant_of(arena, {inputs[i].type(), product(shape).number(),
+                                                         sample.bytes.data()[i].data()}));
       }
       const Span<Value> outputs = interpreter.run(main, inputs);
       for (const State& state : states_) {
         const Value y = outputs[state.output];
-        if (!y) refuse(arena, ErrorCode::Unsupported, {"a state passes through an operator that calibration cannot run"});
+        if (!y)
+          refuse(arena, ErrorCode::Unsupported,
+                 {"a state passes through an operator that calibration cannot run"});
         const Array array = dense(arena, *y->constant, inputs[state.input].type());
-        worker.sample.bytes.data()[state.input] = std::vector<uint8_t>(array.at(0), array.at(array.size()));
+        worker.sample.bytes.data()[state.input] =
+            std::vector<uint8_t>(array.at(0), array.at(array.size()));
         worker.sample.shapes.data()[state.input] = y.shape();
       }
     });
@@ -125,7 +145,8 @@ class Measurement {
       TensorStatistics& total = sums_[id];
       total.input_sums.resize(seen.input_sums.size());
       total.rows += std::exchange(seen.rows, 0);
-      for (std::size_t c = 0; c < seen.input_sums.size(); ++c) total.input_sums[c] += std::exchange(seen.input_sums[c], 0);
+      for (std::size_t c = 0; c < seen.input_sums.size(); ++c)
+        total.input_sums[c] += std::exchange(seen.input_sums[c], 0);
     }
   }
 

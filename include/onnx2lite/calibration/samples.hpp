@@ -35,11 +35,15 @@ struct Sample {
 
 class SampleReader {
  public:
-  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states) : graph_(graph), source_(source), states_(states) {
+  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states)
+      : graph_(graph), source_(source), states_(states) {
     for (int i = 0; i < graph.main.inputs.size(); ++i) {
       sizes_.emplace_back();
-      for (const Dim dim : declared(i)) sizes_.back().push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
-      inputs_.push_back({graph.input_ports[i].name, graph.main.inputs[i].type(), {sizes_.back().data(), sizes_.back().size()}});
+      for (const Dim dim : declared(i))
+        sizes_.back().push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
+      inputs_.push_back({graph.input_ports[i].name,
+                         graph.main.inputs[i].type(),
+                         {sizes_.back().data(), sizes_.back().size()}});
     }
   }
 
@@ -52,7 +56,8 @@ class SampleReader {
     }
     sample.shapes.resize(inputs_.size());
     sample.bytes.resize(inputs_.size());
-    for (int i = 0; i < graph_.main.inputs.size(); ++i) read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
+    for (int i = 0; i < graph_.main.inputs.size(); ++i)
+      read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
     ++position_;
     return true;
   }
@@ -60,39 +65,52 @@ class SampleReader {
  private:
   Axes layout_of(int input) const {
     const int rank = graph_.main.inputs[input].rank();
-    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1) : all_axes(rank);
+    return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
+                                                      : all_axes(rank);
   }
 
-  Shape declared(int input) const { return pick(graph_.main.inputs[input].shape(), inverse(layout_of(input))); }
+  Shape declared(int input) const {
+    return pick(graph_.main.inputs[input].shape(), inverse(layout_of(input)));
+  }
 
   const SampleArray* array_for(int input) const {
     for (const SampleArray& array : arrays_) {
       if (array.name == graph_.input_ports[input].name) return &array;
     }
-    const bool goes_by_order = inputs_.size() == 1 ? arrays_.size() == 1 : input < static_cast<int>(arrays_.size()) && arrays_.data()[input].name.empty();
+    const bool goes_by_order = inputs_.size() == 1 ? arrays_.size() == 1
+                                                   : input < static_cast<int>(arrays_.size()) &&
+                                                         arrays_.data()[input].name.empty();
     return goes_by_order ? arrays_.data() + input : nullptr;
   }
 
-  /// The shape of one sample. The array may also have an axis more than the input, or lack its batch.
+  /// The shape of one sample. The array may also have an axis more than the input, or lack its
+  /// batch.
   static std::optional<Shape> sample_shape(Shape given, const Shape& wanted) {
     if (given.size() + 1 == wanted.size()) given = padded_to(given, wanted.size());
     if (given.size() != wanted.size() && given.size() != wanted.size() + 1) return {};
     Shape shape = given.from(given.size() - wanted.size());
-    if (given.size() == wanted.size() && !wanted.empty()) shape[0] = wanted[0].is_known() ? wanted[0] : 1;
+    if (given.size() == wanted.size() && !wanted.empty())
+      shape[0] = wanted[0].is_known() ? wanted[0] : 1;
     for (int axis = 0; axis < wanted.size(); ++axis) {
       if (wanted[axis].is_known() && wanted[axis] != shape[axis]) return {};
     }
-    return product(given) != 0 && exact_quotient(product(given), product(shape)) ? std::optional<Shape>(shape) : std::nullopt;
+    return product(given) != 0 && exact_quotient(product(given), product(shape))
+               ? std::optional<Shape>(shape)
+               : std::nullopt;
   }
 
   void read_input(Arena& arena, int input, Shape& shape, std::vector<uint8_t>& bytes) {
     const Quoted name{graph_.input_ports[input].name};
-    const auto fail = [&](Message cause) { refuse(arena, ErrorCode::InvalidOption, {"the samples for ", name, " ", format(arena, cause)}); };
+    const auto fail = [&](Message cause) {
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " ", format(arena, cause)});
+    };
     const Type type = graph_.main.inputs[input].type();
     const SampleArray* array = array_for(input);
     if (!array) {
       shape = graph_.main.inputs[input].shape();
-      if (!any_of(states_, [&](State state) { return state.input == input; })) fail({"are missing; name each array after its input"});
+      if (!any_of(states_, [&](State state) { return state.input == input; }))
+        fail({"are missing; name each array after its input"});
       for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
       return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
     }
@@ -100,17 +118,32 @@ class SampleReader {
     for (const int64_t size : array->shape) given.push_back(size);
     if (product(given) == 0) fail({"are empty"});
     const std::optional<Shape> single = sample_shape(given, declared(input));
-    const bool looks_channels_last = !single && given.size() > 2 && sample_shape(pick(given, moving_axis(given.size(), given.size() - 1, given.size() - declared(input).size() + 1)), declared(input));
-    if (!single) fail({"are ", given, ", but the input is ", declared(input), looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
-    const bool are_pixels = array->type == Type::Uint8 && setting_for(graph_.options.normalizations, name.name);
-    if (is_float(array->type) != is_float(type) && !are_pixels) fail({"are ", array->type, ", but the input is ", type});
-    if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) != array->bytes.size()) fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
+    const bool looks_channels_last =
+        !single && given.size() > 2 &&
+        sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
+                                             given.size() - declared(input).size() + 1)),
+                     declared(input));
+    if (!single)
+      fail({"are ", given, ", but the input is ", declared(input),
+            looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
+    const bool are_pixels =
+        array->type == Type::Uint8 && setting_for(graph_.options.normalizations, name.name);
+    if (is_float(array->type) != is_float(type) && !are_pixels)
+      fail({"are ", array->type, ", but the input is ", type});
+    if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) !=
+        array->bytes.size())
+      fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
     const int64_t size = product(*single).number();
     const int64_t count = product(given).number() / size;
-    if (count_ >= 0 && count != count_) fail({"are ", count, ", but those of the other inputs ", count_});
+    if (count_ >= 0 && count != count_)
+      fail({"are ", count, ", but those of the other inputs ", count_});
     count_ = count;
 
-    ConstantView view(arena, *constant_of(arena, {array->type, size, Array(array->type, 0, array->bytes.data()).at(position_ * size)}), *single);
+    ConstantView view(
+        arena,
+        *constant_of(arena, {array->type, size,
+                             Array(array->type, 0, array->bytes.data()).at(position_ * size)}),
+        *single);
     view.transpose(layout_of(input));
     shape = pick(*single, layout_of(input));
     bytes.resize(static_cast<std::size_t>(size * size_of(type)));

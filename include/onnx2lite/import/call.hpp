@@ -1,8 +1,8 @@
 // One ONNX node as its builder sees it.
 #pragma once
 
-#include "onnx2lite/import/tensors.hpp"
 #include "onnx2lite/import/names.hpp"
+#include "onnx2lite/import/tensors.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -17,14 +17,15 @@ struct Operand {
 /// What an operator is called and what it becomes. The texts are lists of words.
 struct OpInfo {
   std::string_view op_type;
-  int since = 1;               ///< The first opset that has it.
+  int since = 1;                ///< The first opset that has it.
   const char* attributes = "";  ///< Any other is refused.
   const char* builtins = "";
   const char* limits = "";
   const char* domain = "";
 };
 
-constexpr OpInfo microsoft_op(const char* op_type, const char* attributes, const char* builtins, const char* limits = "") {
+constexpr OpInfo microsoft_op(const char* op_type, const char* attributes, const char* builtins,
+                              const char* limits = "") {
   return {op_type, 1, attributes, builtins, limits, "com.microsoft"};
 }
 
@@ -33,8 +34,16 @@ class Call {
   using Kind = onnx::Attribute::Kind;
   using RunGraph = FunctionRef<Span<Value>(onnx::Graph&, Span<const Value>)>;
 
-  Call(Graph& target, const onnx::Node& source, const onnx::Graph& parent, int64_t version, Span<onnx::Attribute*> attributes, Span<const Operand> operands, RunGraph run)
-      : graph(target), node(source), owner(parent), opset(version), attributes_(attributes), inputs_(operands), outputs_(target.arena.array<Operand>(source.outputs.size())), run_(run) {}
+  Call(Graph& target, const onnx::Node& source, const onnx::Graph& parent, int64_t version,
+       Span<onnx::Attribute*> attributes, Span<const Operand> operands, RunGraph run)
+      : graph(target),
+        node(source),
+        owner(parent),
+        opset(version),
+        attributes_(attributes),
+        inputs_(operands),
+        outputs_(target.arena.array<Operand>(source.outputs.size())),
+        run_(run) {}
 
   Graph& graph;
   const onnx::Node& node;
@@ -46,7 +55,9 @@ class Call {
   int input_count() const { return inputs_.size(); }
 
   /// Null if it is left out. It may be a sequence or an optional.
-  Value any_input(int index) const { return index < inputs_.size() ? inputs_[index].value : Value(); }
+  Value any_input(int index) const {
+    return index < inputs_.size() ? inputs_[index].value : Value();
+  }
 
   /// Null if it is left out.
   Value optional_input(int index) const {
@@ -63,8 +74,10 @@ class Call {
   /// An input with a rank in the given range.
   Value input(int index, int least_rank, int most_rank = kMaxRank) const {
     const Value x = input(index);
-    require(x.rank() >= least_rank, {"input ", index, " must have at least ", least_rank, " axes, but is ", x.shape()});
-    require(x.rank() <= most_rank, {"input ", index, " must have at most ", most_rank, " axes, but is ", x.shape()});
+    require(x.rank() >= least_rank,
+            {"input ", index, " must have at least ", least_rank, " axes, but is ", x.shape()});
+    require(x.rank() <= most_rank,
+            {"input ", index, " must have at most ", most_rank, " axes, but is ", x.shape()});
     return x;
   }
 
@@ -95,7 +108,9 @@ class Call {
   // Results.
 
   int output_count() const { return outputs_.size(); }
-  bool wants_output(int index) const { return index < outputs_.size() && !node.outputs[index].empty(); }
+  bool wants_output(int index) const {
+    return index < outputs_.size() && !node.outputs[index].empty();
+  }
   Span<Operand> outputs() const { return outputs_; }
 
   /// A float32 result counts as float16 if the first float input does.
@@ -116,13 +131,18 @@ class Call {
   int64_t integer(std::string_view name, int64_t absent) const {
     return has(name) ? integer(name) : absent;
   }
-  int64_t integer(std::string_view name) const { return onnx::integer_field(graph.arena, message(name, Kind::Int), 3); }
-  bool flag(std::string_view name, bool absent = false) const { return integer(name, absent ? 1 : 0) != 0; }
+  int64_t integer(std::string_view name) const {
+    return onnx::integer_field(graph.arena, message(name, Kind::Int), 3);
+  }
+  bool flag(std::string_view name, bool absent = false) const {
+    return integer(name, absent ? 1 : 0) != 0;
+  }
 
   /// An integer between 1 and the largest int32; required if `absent` is 0.
   int64_t count(std::string_view name, int64_t absent = 0) const {
     const int64_t number = absent == 0 ? integer(name) : integer(name, absent);
-    require(number >= 1 && number <= INT32_MAX, {"the attribute ", name, " must be positive, not ", number});
+    require(number >= 1 && number <= INT32_MAX,
+            {"the attribute ", name, " must be positive, not ", number});
     return number;
   }
 
@@ -141,33 +161,45 @@ class Call {
 
   /// One of a list of words. The first is the default.
   std::string_view choice(std::string_view name, std::string_view words) const {
-    const std::string_view word = text(name, {words.data(), std::min(words.find(' '), words.size())});
-    if (!has_word(words, word)) unsupported({"the attribute ", name, " is ", Quoted{word}, ", not one of: ", words});
+    const std::string_view word =
+        text(name, {words.data(), std::min(words.find(' '), words.size())});
+    if (!has_word(words, word))
+      unsupported({"the attribute ", name, " is ", Quoted{word}, ", not one of: ", words});
     return word;
   }
 
   Span<const int64_t> integers(std::string_view name) const {
-    return has(name) ? onnx::repeated_integers(graph.arena, message(name, Kind::Ints), 8) : Span<int64_t>();
+    return has(name) ? onnx::repeated_integers(graph.arena, message(name, Kind::Ints), 8)
+                     : Span<int64_t>();
   }
 
   Span<const float> reals(std::string_view name) const {
     Vector<float> numbers(graph.arena);
-    for (onnx::Cursor c(graph.arena, has(name) ? message(name, Kind::Floats) : Bytes()); c.next();) {
+    for (onnx::Cursor c(graph.arena, has(name) ? message(name, Kind::Floats) : Bytes());
+         c.next();) {
       const Bytes bytes = c.field() == 7 ? c.fixed_width(4) : Bytes();
-      for (std::size_t at = 0; at < bytes.size(); at += 4) numbers.push_back(load<float>(bytes.data() + at));
+      for (std::size_t at = 0; at < bytes.size(); at += 4)
+        numbers.push_back(load<float>(bytes.data() + at));
     }
     return numbers;
   }
 
   Span<const std::string_view> texts(std::string_view name) const {
-    return has(name) ? onnx::repeated_texts(graph.arena, message(name, Kind::Strings), 9) : Span<std::string_view>();
+    return has(name) ? onnx::repeated_texts(graph.arena, message(name, Kind::Strings), 9)
+                     : Span<std::string_view>();
   }
 
   /// The TensorProto of an attribute.
-  Bytes tensor(std::string_view name) const { return onnx::bytes_field(graph.arena, message(name, Kind::Tensor), 5); }
-  Bytes sparse_tensor(std::string_view name) const { return onnx::bytes_field(graph.arena, message(name, Kind::SparseTensor), 22); }
+  Bytes tensor(std::string_view name) const {
+    return onnx::bytes_field(graph.arena, message(name, Kind::Tensor), 5);
+  }
+  Bytes sparse_tensor(std::string_view name) const {
+    return onnx::bytes_field(graph.arena, message(name, Kind::SparseTensor), 22);
+  }
 
-  Type type(std::string_view name, Type absent) const { return has(name) ? element_type(graph, integer(name)) : absent; }
+  Type type(std::string_view name, Type absent) const {
+    return has(name) ? element_type(graph, integer(name)) : absent;
+  }
 
   /// A negative axis counts from the end.
   int axis(Dim given, int rank) const {
@@ -194,7 +226,9 @@ class Call {
   }
 
   /// Emits a subgraph into the current block, and returns its outputs.
-  Span<Value> run(std::string_view name, Span<const Value> arguments) const { return run_(subgraph(name), arguments); }
+  Span<Value> run(std::string_view name, Span<const Value> arguments) const {
+    return run_(subgraph(name), arguments);
+  }
 
   // Refusals.
 

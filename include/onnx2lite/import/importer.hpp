@@ -15,7 +15,8 @@ inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo>
 }
 
 inline void set_label(Value x, std::string_view name) {
-  if (!x->label) x->label = x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}});
+  if (!x->label)
+    x->label = x.graph().arena.make(Label{name, x.graph().arena.copy(x.shape()), {}, {}});
 }
 
 /// Brings 16-bit floats to float32, and remembers what they were.
@@ -29,14 +30,16 @@ inline Operand widened(Operand operand) {
 
 class Importer {
  public:
-  Importer(Graph& graph, const onnx::Model& model, OpTable ops) : graph_(graph), model_(model), ops_(ops) {}
+  Importer(Graph& graph, const onnx::Model& model, OpTable ops)
+      : graph_(graph), model_(model), ops_(ops) {}
 
   /// Builds what `targets` need. Refusals are collected, and what depends on them is lost.
   void import_nodes(Scope& scope, Span<const std::string_view> targets) {
     Origin* const caller = graph_.origin;
     for (onnx::Node& node : scope.graph.nodes) {
       if (node.origin || scope.is_in_function) continue;
-      const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+      const std::string_view name =
+          node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
       Origin origin;
       origin.name = name, origin.op_type = node.op_type, origin.domain = node.domain;
       graph_.origins.push_back(node.origin = graph_.arena.make(origin));
@@ -44,7 +47,9 @@ class Importer {
     const Vector<onnx::Node*> order = scope.schedule(targets);
     for (int i = 0; i < order.size(); ++i) {
       onnx::Node& node = *order[i];
-      if (depth_ == 0 && i % 256 == 0) report_progress(graph_, "import", static_cast<uint64_t>(i), static_cast<uint64_t>(order.size()));
+      if (depth_ == 0 && i % 256 == 0)
+        report_progress(graph_, "import", static_cast<uint64_t>(i),
+                        static_cast<uint64_t>(order.size()));
       graph_.origin = scope.is_in_function ? caller : node.origin;
       count_node(graph_);
       const int depth = depth_;
@@ -63,8 +68,10 @@ class Importer {
     require(graph_, binding != nullptr, {"the tensor ", Quoted{name}, " is not defined"});
     if (binding->is_lost) graph_.arena.fail({ErrorCode::Unsupported, {}});
     if (const onnx::Initializer* stored = binding->operand.value ? nullptr : binding->initializer) {
-      binding->operand = stored->is_sparse ? widened({load_sparse_tensor(graph_, stored->message)})
-                                           : widened({load_tensor(graph_, stored->message), Type::Undefined, stored_bits(graph_, stored->message)});
+      binding->operand = stored->is_sparse
+                             ? widened({load_sparse_tensor(graph_, stored->message)})
+                             : widened({load_tensor(graph_, stored->message), Type::Undefined,
+                                        stored_bits(graph_, stored->message)});
       set_label(binding->operand.value, name);
     }
     return binding->operand;
@@ -80,7 +87,9 @@ class Importer {
 
   onnx::Function* find_function(const onnx::Node& node) const {
     for (onnx::Function& function : model_.functions) {
-      if (function.name == node.op_type && function.domain == node.domain && function.overload == node.overload) return &function;
+      if (function.name == node.op_type && function.domain == node.domain &&
+          function.overload == node.overload)
+        return &function;
     }
     return nullptr;
   }
@@ -88,12 +97,18 @@ class Importer {
   [[noreturn]] void refuse_operator(const onnx::Node& node) const {
     const bool is_microsoft = node.domain == "com.microsoft";
     if (!node.domain.empty() && !is_microsoft) {
-      refuse(graph_.arena, ErrorCode::UnsupportedOperator, {"the domain ", Quoted{node.domain}, " is not supported; --allow-custom writes a custom operator"});
+      refuse(graph_.arena, ErrorCode::UnsupportedOperator,
+             {"the domain ", Quoted{node.domain},
+              " is not supported; --allow-custom writes a custom operator"});
     }
     if (find_op("", kAnyOperator)) {
-      refuse(graph_.arena, ErrorCode::UnsupportedOperator, {"this operator is not supported; cut it off with --inputs or --outputs, or bring a kernel and use --allow-custom"});
+      refuse(graph_.arena, ErrorCode::UnsupportedOperator,
+             {"this operator is not supported; cut it off with --inputs or --outputs, or bring a "
+              "kernel and use --allow-custom"});
     }
-    refuse(graph_.arena, ErrorCode::UnsupportedOperator, {"this operator is outside the OpSet; add ops::", is_microsoft ? "microsoft::" : "", node.op_type});
+    refuse(graph_.arena, ErrorCode::UnsupportedOperator,
+           {"this operator is outside the OpSet; add ops::", is_microsoft ? "microsoft::" : "",
+            node.op_type});
   }
 
   /// The node's attributes, with those that refer to a function's arguments filled in.
@@ -128,8 +143,10 @@ class Importer {
     if (!op && !function) refuse_operator(node);
     Vector<onnx::Attribute*> attributes = attributes_of(scope, node);
     for (const onnx::Attribute* attribute : attributes) {
-      if (function || op->info->op_type == kAnyOperator || attribute->name == "consumed_inputs") continue;
-      if (!has_word(op->info->attributes, attribute->name)) unsupported(graph_, {"the attribute ", Quoted{attribute->name}, " is not supported"});
+      if (function || op->info->op_type == kAnyOperator || attribute->name == "consumed_inputs")
+        continue;
+      if (!has_word(op->info->attributes, attribute->name))
+        unsupported(graph_, {"the attribute ", Quoted{attribute->name}, " is not supported"});
     }
     const Span<Operand> inputs = graph_.arena.array<Operand>(node.inputs.size());
     for (int i = 0; i < inputs.size(); ++i) inputs[i] = look_up(scope, node.inputs[i]);
@@ -139,23 +156,30 @@ class Importer {
       inner.opsets = function->opsets, inner.arguments = attributes, inner.is_in_function = true;
       return bind_outputs(scope, node, inputs, run(inner, inputs));
     }
-    const auto run_subgraph = [&](onnx::Graph& body, Span<const Value> arguments) { return run_body(scope, body, arguments); };
-    Call call(graph_, node, scope.graph, opset_of(scope, node.domain), attributes, inputs, run_subgraph);
+    const auto run_subgraph = [&](onnx::Graph& body, Span<const Value> arguments) {
+      return run_body(scope, body, arguments);
+    };
+    Call call(graph_, node, scope.graph, opset_of(scope, node.domain), attributes, inputs,
+              run_subgraph);
     op->build(call);
     bind_outputs(scope, node, inputs, call.outputs());
   }
 
-  void bind_outputs(Scope& scope, const onnx::Node& node, Span<const Operand> inputs, Span<const Operand> outputs) {
+  void bind_outputs(Scope& scope, const onnx::Node& node, Span<const Operand> inputs,
+                    Span<const Operand> outputs) {
     Type precision = Type::Float32;
     for (int i = inputs.size(); i-- > 0;) {
-      if (inputs[i].value && inputs[i].value.type() == Type::Float32) precision = inputs[i].declared;
+      if (inputs[i].value && inputs[i].value.type() == Type::Float32)
+        precision = inputs[i].declared;
     }
     bool is_folded = true;
     for (int i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
-      if (i >= outputs.size() || !outputs[i].value) unsupported(graph_, {"output ", i, " is not supported"});
+      if (i >= outputs.size() || !outputs[i].value)
+        unsupported(graph_, {"output ", i, " is not supported"});
       Operand output = outputs[i];
-      if (output.declared == Type::Undefined && output.value.type() == Type::Float32) output.declared = precision;
+      if (output.declared == Type::Undefined && output.value.type() == Type::Float32)
+        output.declared = precision;
       output = widened(output);
       scope.define(node.outputs[i]).operand = output;
       if (!scope.is_in_function) set_label(output.value, node.outputs[i]);
@@ -168,8 +192,10 @@ class Importer {
   Span<Operand> run(Scope& scope, Span<const Operand> arguments) {
     check_nesting(graph_, depth_++);
     const onnx::Graph& body = scope.graph;
-    require(graph_, arguments.size() <= body.inputs.size(), {"its graph takes ", body.inputs.size(), " inputs, not ", arguments.size()});
-    for (int i = 0; i < body.inputs.size(); ++i) scope.define(body.inputs[i].name).operand = i < arguments.size() ? arguments[i] : Operand();
+    require(graph_, arguments.size() <= body.inputs.size(),
+            {"its graph takes ", body.inputs.size(), " inputs, not ", arguments.size()});
+    for (int i = 0; i < body.inputs.size(); ++i)
+      scope.define(body.inputs[i].name).operand = i < arguments.size() ? arguments[i] : Operand();
     import_nodes(scope, names_of(graph_.arena, body.outputs));
     const Span<Operand> results = graph_.arena.array<Operand>(body.outputs.size());
     for (int i = 0; i < results.size(); ++i) results[i] = look_up(scope, body.outputs[i].name);
@@ -184,7 +210,8 @@ class Importer {
     const Span<Operand> results = run(scope, operands);
     const Span<Value> values = graph_.arena.array<Value>(results.size());
     for (int i = 0; i < values.size(); ++i) {
-      require(graph_, static_cast<bool>(values[i] = results[i].value), {"output ", i, " of its graph is not defined"});
+      require(graph_, static_cast<bool>(values[i] = results[i].value),
+              {"output ", i, " of its graph is not defined"});
     }
     return values;
   }

@@ -10,7 +10,13 @@ ONNX2LITE_DETAIL_BEGIN
 class ModelImporter {
  public:
   ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
-      : graph_(graph), options_(graph.options), source_(model.graph), importer_(graph, model, ops), scope_(graph, model.graph, nullptr), shapes_(graph), input_names_(graph.arena) {}
+      : graph_(graph),
+        options_(graph.options),
+        source_(model.graph),
+        importer_(graph, model, ops),
+        scope_(graph, model.graph, nullptr),
+        shapes_(graph),
+        input_names_(graph.arena) {}
 
   void run() {
     for (const onnx::ValueInfo& input : source_.inputs) shapes_.learn_from(input);
@@ -18,15 +24,20 @@ class ModelImporter {
     for (const onnx::ValueInfo& input : source_.inputs) {
       // An initializer that is listed as an input is a constant, unless an option asks for more.
       const Binding* stored = scope_.find(input.name);
-      const bool is_asked_for = setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
+      const bool is_asked_for =
+          setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
       if (stored && stored->initializer && !is_asked_for) continue;
-      require(graph_, !stored || stored->initializer, {"the tensor ", Quoted{input.name}, " is defined twice"});
-      
-      if (!collect_errors(graph_, [&] { add_input(input); })) scope_.define(input.name).is_lost = true;
+      require(graph_, !stored || stored->initializer,
+              {"the tensor ", Quoted{input.name}, " is defined twice"});
+
+      if (!collect_errors(graph_, [&] { add_input(input); }))
+        scope_.define(input.name).is_lost = true;
       if (is_cut()) graph_.errors.clear();  // The part that is left may not need it.
     }
     if (!options_.inputs.empty()) cut_inputs();
-    const Span<std::string_view> outputs = options_.outputs.empty() ? names_of(graph_.arena, source_.outputs) : views_of(options_.outputs);
+    const Span<std::string_view> outputs = options_.outputs.empty()
+                                               ? names_of(graph_.arena, source_.outputs)
+                                               : views_of(options_.outputs);
     require(graph_, !outputs.empty(), {"the model has no outputs"});
     importer_.import_nodes(scope_, outputs);
     if (!graph_.errors.empty()) return;
@@ -53,24 +64,33 @@ class ModelImporter {
       Vector<std::string_view> tensors(graph_.arena);
       tensors.append(input_names_);
       for (const onnx::Node& node : source_.nodes) tensors.append(node.outputs);
-      for (const std::string& name : options_.inputs) require_known(graph_, "tensor", name, tensors);
-      for (const std::string& name : options_.outputs) require_known(graph_, "tensor", name, tensors);
+      for (const std::string& name : options_.inputs)
+        require_known(graph_, "tensor", name, tensors);
+      for (const std::string& name : options_.outputs)
+        require_known(graph_, "tensor", name, tensors);
       input_names_.append(views_of(options_.inputs));
     }
-    for (const auto& shape : options_.shapes) require_known(graph_, "input", shape.name, input_names_);
-    for (const auto& value : options_.values) require_known(graph_, "input", value.name, input_names_);
-    for (const auto& dim : options_.dims) require_known(graph_, "dimension", dim.name, shapes_.dim_names());
+    for (const auto& shape : options_.shapes)
+      require_known(graph_, "input", shape.name, input_names_);
+    for (const auto& value : options_.values)
+      require_known(graph_, "input", value.name, input_names_);
+    for (const auto& dim : options_.dims)
+      require_known(graph_, "dimension", dim.name, shapes_.dim_names());
   }
 
   void add_input(const onnx::ValueInfo& input) {
-    if (!input.is_tensor) unsupported(graph_, {"the input ", Quoted{input.name}, " is a sequence, map or optional; TFLite takes tensors only"});
+    if (!input.is_tensor)
+      unsupported(graph_, {"the input ", Quoted{input.name},
+                           " is a sequence, map or optional; TFLite takes tensors only"});
     const Type type = element_type(graph_, input.element_type);
     Value x;
     if (const double* number = setting_for(options_.values, input.name)) {
-      const bool is_single = all_of(input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
+      const bool is_single = all_of(
+          input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
       x = reshape(scalar(graph_, type, *number), ones(input.shape.size()));
       if (!is_single || (!is_float(type) && !is_all(x, *number))) {
-        refuse(graph_.arena, ErrorCode::InvalidOption, {"the input ", Quoted{input.name}, " is no scalar that can hold ", *number});
+        refuse(graph_.arena, ErrorCode::InvalidOption,
+               {"the input ", Quoted{input.name}, " is no scalar that can hold ", *number});
       }
     } else {
       x = shapes_.add(input, type);
@@ -90,7 +110,8 @@ class ModelImporter {
     for (int axis = 0; axis < shape.size(); ++axis) {
       const Dim dim = known.value.dim(axis);
       const Atom* atom = as_atom(dim);
-      shape[axis] = {dim.is_known() ? dim.number() : -1, atom && contains(shapes_.dim_names(), atom->name) ? atom->name : ""};
+      shape[axis] = {dim.is_known() ? dim.number() : -1,
+                     atom && contains(shapes_.dim_names(), atom->name) ? atom->name : ""};
     }
     return {name, true, true, static_cast<int64_t>(known.declared), shape};
   }
@@ -106,7 +127,8 @@ class ModelImporter {
       if (scope_.find(name)->producer >= 0) cuts.push_back(describe_cut(name));
     }
     for (const onnx::Node& node : source_.nodes) {
-      for (const std::string_view name : node.outputs) scope_.define(name) = {{}, nullptr, scope_.define(name).producer};
+      for (const std::string_view name : node.outputs)
+        scope_.define(name) = {{}, nullptr, scope_.define(name).producer};
     }
     shapes_.forget_open_sizes();
     for (const onnx::ValueInfo& cut : cuts) add_input(cut);
@@ -114,16 +136,23 @@ class ModelImporter {
 
   void add_output(std::string_view name) {
     const Binding* binding = scope_.find(name);
-    if (binding && binding->is_lost) refuse(graph_.arena, ErrorCode::Unsupported, {"the output ", Quoted{name}, " needs an input that has no shape or no supported type"});
+    if (binding && binding->is_lost)
+      refuse(
+          graph_.arena, ErrorCode::Unsupported,
+          {"the output ", Quoted{name}, " needs an input that has no shape or no supported type"});
     const Operand output = importer_.look_up(scope_, name);
     if (!output.value || output.value.type() == Type::Undefined) {
-      unsupported(graph_, {"the output ", Quoted{name}, " is a sequence or optional; TFLite gives tensors only"});
+      unsupported(graph_, {"the output ", Quoted{name},
+                           " is a sequence or optional; TFLite gives tensors only"});
     }
     Type type = output.declared;
     for (const onnx::ValueInfo& info : source_.outputs) {
-      if (info.name == name && info.element_type > 16) element_type(graph_, info.element_type);  // Refuses.
-      const bool is_narrow = info.element_type == 1 || info.element_type == 10 || info.element_type == 16;
-      if (info.name == name && is_narrow && output.value.type() == Type::Float32) type = static_cast<Type>(info.element_type);
+      if (info.name == name && info.element_type > 16)
+        element_type(graph_, info.element_type);  // Refuses.
+      const bool is_narrow =
+          info.element_type == 1 || info.element_type == 10 || info.element_type == 16;
+      if (info.name == name && is_narrow && output.value.type() == Type::Float32)
+        type = static_cast<Type>(info.element_type);
     }
     graph_.main.outputs.push_back(cast(output.value, type));
     graph_.output_ports.push_back({name});
@@ -133,7 +162,9 @@ class ModelImporter {
     prune(graph_);
     int count = 0;
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      if (graph_.main.inputs[i]->uses == 0 && !contains_name(options_.inputs, graph_.input_ports[i].name)) continue;
+      if (graph_.main.inputs[i]->uses == 0 &&
+          !contains_name(options_.inputs, graph_.input_ports[i].name))
+        continue;
       graph_.main.inputs[count] = graph_.main.inputs[i];
       graph_.input_ports[count++] = graph_.input_ports[i];
     }
@@ -151,14 +182,18 @@ class ModelImporter {
 };
 
 inline void import_model(Graph& graph, Bytes bytes, OpTable ops) {
-  if (const char* what = onnx::describe_foreign(bytes)) graph.arena.fail({ErrorCode::MalformedFile, what});
+  if (const char* what = onnx::describe_foreign(bytes))
+    graph.arena.fail({ErrorCode::MalformedFile, what});
   graph.model_bytes = bytes.size();
   onnx::Model model = onnx::read_model(graph.arena, bytes);
   for (const onnx::Opset& opset : model.opsets) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
-    warn(graph, WarningCode::NewerOpset, {"opset ", opset.version, " is newer than ", kNewestOpset, ", the newest known; its operators are taken to be unchanged"});
+    warn(graph, WarningCode::NewerOpset,
+         {"opset ", opset.version, " is newer than ", kNewestOpset,
+          ", the newest known; its operators are taken to be unchanged"});
   }
-  for (const onnx::Entry& entry : model.metadata) graph.metadata.push_back({entry.key, entry.value});
+  for (const onnx::Entry& entry : model.metadata)
+    graph.metadata.push_back({entry.key, entry.value});
   ModelImporter(graph, model, ops).run();
 }
 

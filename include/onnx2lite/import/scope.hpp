@@ -15,9 +15,12 @@ struct Binding {
 class Scope {
  public:
   /// `outer` is null for the model's graph and for a function.
-  Scope(Graph& target, onnx::Graph& source, Scope* outer) : graph(source), target_(target), outer_(outer), names_(target.arena) {
-    if (outer) opsets = outer->opsets, arguments = outer->arguments, is_in_function = outer->is_in_function;
-    for (const onnx::Initializer& initializer : graph.initializers) names_[initializer.name].initializer = &initializer;
+  Scope(Graph& target, onnx::Graph& source, Scope* outer)
+      : graph(source), target_(target), outer_(outer), names_(target.arena) {
+    if (outer)
+      opsets = outer->opsets, arguments = outer->arguments, is_in_function = outer->is_in_function;
+    for (const onnx::Initializer& initializer : graph.initializers)
+      names_[initializer.name].initializer = &initializer;
     for (int i = 0; i < graph.nodes.size(); ++i) {
       for (const std::string_view name : graph.nodes[i].outputs) {
         if (name.empty()) continue;
@@ -29,7 +32,8 @@ class Scope {
 
   onnx::Graph& graph;
   Span<onnx::Opset> opsets;
-  Span<onnx::Attribute*> arguments;  ///< The attributes of the function's caller, then its defaults.
+  Span<onnx::Attribute*>
+      arguments;  ///< The attributes of the function's caller, then its defaults.
   bool is_in_function = false;
 
   Binding& define(std::string_view name) { return names_[name]; }
@@ -40,7 +44,8 @@ class Scope {
     return binding || !outer_ ? binding : outer_->find(name);
   }
 
-  /// The nodes that `targets` need and that have not run, in the file's order as far as it is valid.
+  /// The nodes that `targets` need and that have not run, in the file's order as far as it is
+  /// valid.
   Vector<onnx::Node*> schedule(Span<const std::string_view> targets) const {
     Arena& arena = target_.arena;
     const Span<Span<int>> needs = arena.array<Span<int>>(graph.nodes.size());
@@ -48,14 +53,16 @@ class Scope {
     Vector<int> stack(arena);
     const auto want = [&](std::string_view name, Vector<int>& list) {
       const Binding* binding = names_.find(name);
-      if (binding && binding->producer >= 0 && !binding->operand.value) list.push_back(binding->producer);
+      if (binding && binding->producer >= 0 && !binding->operand.value)
+        list.push_back(binding->producer);
     };
     for (const std::string_view name : targets) want(name, stack);
     while (!stack.empty()) {
       const int index = stack.pop_back();
       if (std::exchange(states[index], State::Needed) == State::Needed) continue;
       Vector<int> producers(arena);
-      for_each_name_read(graph.nodes[index], 0, [&](std::string_view name) { want(name, producers); });
+      for_each_name_read(graph.nodes[index], 0,
+                         [&](std::string_view name) { want(name, producers); });
       needs[index] = producers;
       stack.append(producers);
     }
@@ -72,7 +79,9 @@ class Scope {
         }
         const int producer = needs[index][0];
         needs[index] = needs[index].from(1);
-        require(target_, states[producer] != State::Waiting, {"the graph has a cycle through the tensor ", Quoted{graph.nodes[producer].outputs[0]}});
+        require(target_, states[producer] != State::Waiting,
+                {"the graph has a cycle through the tensor ",
+                 Quoted{graph.nodes[producer].outputs[0]}});
         if (states[producer] == State::Needed) stack.push_back(producer);
       }
     }
@@ -83,7 +92,8 @@ class Scope {
   enum class State : uint8_t { Unneeded, Needed, Waiting, Scheduled };
 
   /// A node's inputs, and what its subgraphs take from around them.
-  void for_each_name_read(onnx::Node& node, int depth, FunctionRef<void(std::string_view)> visit) const {
+  void for_each_name_read(onnx::Node& node, int depth,
+                          FunctionRef<void(std::string_view)> visit) const {
     for (const std::string_view name : node.inputs) visit(name);
     for (onnx::Attribute& attribute : node.attributes) {
       if (attribute.kind != onnx::Attribute::Kind::Graph) continue;

@@ -26,7 +26,8 @@ inline StoredType stored_type(Graph& graph, int64_t code) {
 
 inline Type element_type(Graph& graph, int64_t code) {
   const StoredType stored = stored_type(graph, code);
-  if (stored.bits < 8) unsupported(graph, {"integers of ", stored.bits, " bits are supported as weights only"});
+  if (stored.bits < 8)
+    unsupported(graph, {"integers of ", stored.bits, " bits are supported as weights only"});
   return stored.type;
 }
 
@@ -50,9 +51,14 @@ inline Bytes external_bytes(Graph& graph, Bytes message, uint64_t size) {
   }
   const auto& load = graph.options.external_data;
   const std::optional<Bytes> file = load ? load(location) : std::nullopt;
-  if (!file) refuse(graph.arena, ErrorCode::ExternalData, {"the weights in ", Quoted{location}, " are missing; that file belongs in the model's folder"});
+  if (!file)
+    refuse(graph.arena, ErrorCode::ExternalData,
+           {"the weights in ", Quoted{location},
+            " are missing; that file belongs in the model's folder"});
   if (offset > file->size() || size > file->size() - offset) {
-    refuse(graph.arena, ErrorCode::ExternalData, {"the weights in ", Quoted{location}, " are cut off: ", file->size(), " bytes, where ", offset + size, " are needed"});
+    refuse(graph.arena, ErrorCode::ExternalData,
+           {"the weights in ", Quoted{location}, " are cut off: ", file->size(), " bytes, where ",
+            offset + size, " are needed"});
   }
   graph.model_bytes += size;
   return {file->data() + offset, static_cast<std::size_t>(size)};
@@ -81,7 +87,8 @@ inline Bytes typed_bytes(Arena& arena, Bytes message, Type type) {
 }
 
 inline Array unpacked(Arena& arena, Bytes packed, StoredType stored, int64_t count) {
-  const Array array(stored.type, count, static_cast<uint8_t*>(arena.allocate(static_cast<uint64_t>(count))));
+  const Array array(stored.type, count,
+                    static_cast<uint8_t*>(arena.allocate(static_cast<uint64_t>(count))));
   const int range = 1 << stored.bits;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t bit = i * stored.bits;
@@ -93,7 +100,8 @@ inline Array unpacked(Arena& arena, Bytes packed, StoredType stored, int64_t cou
 
 inline Shape shape_field(Graph& graph, Bytes message, int field) {
   Shape shape;
-  for (const int64_t size : onnx::repeated_integers(graph.arena, message, field)) shape.push_back(size);
+  for (const int64_t size : onnx::repeated_integers(graph.arena, message, field))
+    shape.push_back(size);
   return shape;
 }
 
@@ -105,10 +113,15 @@ inline Value load_tensor(Graph& graph, Bytes message) {
   const Shape shape = loading::shape_field(graph, message, 1);
   const int64_t count = new_tensor(graph, {stored.type, shape}).size().number();
   const auto size = static_cast<uint64_t>((count * stored.bits + 7) / 8);
-  Bytes bytes = onnx::integer_field(arena, message, 14) == 1 ? loading::external_bytes(graph, message, size) : onnx::bytes_field(arena, message, 9);
+  Bytes bytes = onnx::integer_field(arena, message, 14) == 1
+                    ? loading::external_bytes(graph, message, size)
+                    : onnx::bytes_field(arena, message, 9);
   if (bytes.empty()) bytes = loading::typed_bytes(arena, message, stored.type);
-  require(graph, bytes.size() == size, {"the tensor ", Quoted{onnx::text_field(arena, message, 8)}, " has ", bytes.size(), " bytes, but ", stored.type, shape, " takes ", size});
-  const Array array = stored.bits < 8 ? loading::unpacked(arena, bytes, stored, count) : Array(stored.type, count, bytes.data());
+  require(graph, bytes.size() == size,
+          {"the tensor ", Quoted{onnx::text_field(arena, message, 8)}, " has ", bytes.size(),
+           " bytes, but ", stored.type, shape, " takes ", size});
+  const Array array = stored.bits < 8 ? loading::unpacked(arena, bytes, stored, count)
+                                      : Array(stored.type, count, bytes.data());
   return constant(graph, {stored.type, shape}, *constant_of(arena, array));
 }
 
@@ -121,16 +134,20 @@ inline Value load_sparse_tensor(Graph& graph, Bytes message) {
   const Array values = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 1)));
   const Array indices = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 2)));
   const Shape shape = loading::shape_field(graph, message, 3);
-  const Array array = Array::allocate(graph.arena, values.type(), new_tensor(graph, {values.type(), shape}).size().number());
+  const Array array = Array::allocate(graph.arena, values.type(),
+                                      new_tensor(graph, {values.type(), shape}).size().number());
   std::fill(array.at(0), array.at(array.size()), uint8_t{0});
   const bool is_flat = indices.size() == values.size();
-  require(graph, is_flat || indices.size() == values.size() * shape.size(), {"a sparse tensor's indices do not fit its values"});
+  require(graph, is_flat || indices.size() == values.size() * shape.size(),
+          {"a sparse tensor's indices do not fit its values"});
   for (int64_t i = 0; i < values.size(); ++i) {
     int64_t position = is_flat ? indices.integer(i) : 0;
     for (int axis = 0; !is_flat && axis < shape.size(); ++axis) {
-      position = saturating_add(saturating_multiply(position, shape[axis].number()), indices.integer(i * shape.size() + axis));
+      position = saturating_add(saturating_multiply(position, shape[axis].number()),
+                                indices.integer(i * shape.size() + axis));
     }
-    require(graph, position >= 0 && position < array.size(), {"a sparse tensor has an index outside its shape"});
+    require(graph, position >= 0 && position < array.size(),
+            {"a sparse tensor has an index outside its shape"});
     array.copy_from(position, values, i, 1);
   }
   return constant(graph, {values.type(), shape}, *constant_of(graph.arena, array));

@@ -104,8 +104,8 @@ inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
       hash, [&](const Atom& other) { return other.kind == kind && other.a == a && other.b == b; });
   if (!atom) {
     const auto depth = [](Dim dim) { return dim.is_known() ? 0 : dim.formula().depth; };
-    atom = symbols.arena->make(Atom{kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++,
-                                    1 + std::max(depth(a), depth(b))});
+    atom = symbols.arena->make(Atom{
+        kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++, 1 + std::max(depth(a), depth(b))});
     check_complexity(symbols, atom->depth <= kDeepestAtom);
     symbols.atoms.insert(hash, atom);
   }
@@ -149,8 +149,11 @@ inline Dim operator*(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return saturating_multiply(a.number(), b.number());
   if (a == 1 || b == 1) return a == 1 ? b : a;
   Symbols& symbols = algebra::symbols_of(a, b);
-  if (!a.is_known() && !b.is_known() && a.formula().terms.size() * b.formula().terms.size() > algebra::kMostExpanded) {
-    const auto in_brackets = [](Dim sum) { return algebra::operation(Atom::Kind::Quotient, sum, 1, bounds_of(sum)); };
+  if (!a.is_known() && !b.is_known() &&
+      a.formula().terms.size() * b.formula().terms.size() > algebra::kMostExpanded) {
+    const auto in_brackets = [](Dim sum) {
+      return algebra::operation(Atom::Kind::Quotient, sum, 1, bounds_of(sum));
+    };
     return in_brackets(a) * in_brackets(b);
   }
   Vector<Term> terms(*symbols.arena);
@@ -251,7 +254,8 @@ inline bool surely_at_most(Dim a, Dim b) {
 }
 
 inline bool surely_less(Dim a, Dim b) {
-  return bounds_of(a).high < bounds_of(b).low || (!(a.is_known() && b.is_known()) && surely_at_most(a + 1, b));
+  return bounds_of(a).high < bounds_of(b).low ||
+         (!(a.is_known() && b.is_known()) && surely_at_most(a + 1, b));
 }
 inline bool surely_differ(Dim a, Dim b) { return surely_less(a, b) || surely_less(b, a); }
 

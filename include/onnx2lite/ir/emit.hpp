@@ -31,7 +31,8 @@ struct Evaluation {
 
   void require_position(int64_t position, int64_t length) const {
     if (position >= 0 && position < length) return;
-    refuse(arena, ErrorCode::InvalidModel, {"the index ", position, " is outside an axis of ", length});
+    refuse(arena, ErrorCode::InvalidModel,
+           {"the index ", position, " is outside an axis of ", length});
   }
 };
 
@@ -142,7 +143,9 @@ inline bool are_twins(const Node& a, const Node& b) {
 /// Appends a node to the current block and returns its outputs. Returns constants instead if it
 /// folds, or the outputs of a twin that is in reach.
 inline Span<Value> place(Graph& graph, Node& node) {
-  if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node); !folded.empty()) return folded;
+  if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
+      !folded.empty())
+    return folded;
   if (sharing::is_shareable(node)) {
     const uint32_t hash = sharing::hash_of(node);
     const Node* twin = graph.shared_nodes.find(hash, [&](const Node& other) {

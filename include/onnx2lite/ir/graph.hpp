@@ -65,8 +65,8 @@ struct Tensor : TensorInfo {
   const Label* label = nullptr;
   Tensor* replacement = nullptr;
   bool defines_symbols = false;  ///< Some Atom is one of its elements.
-  int uses = 0;            ///< Exact after prune(), and never too low during a rewrite().
-  Node* reader = nullptr;  ///< The first one, as of the last prune().
+  int uses = 0;                  ///< Exact after prune(), and never too low during a rewrite().
+  Node* reader = nullptr;        ///< The first one, as of the last prune().
 };
 
 /// A handle on a tensor; null stands for an operand that is left out.
@@ -108,7 +108,8 @@ class Value {
   Tensor* tensor_ = nullptr;
 };
 
-/// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32 operands.
+/// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32
+/// operands.
 struct Node {
   const Primitive* primitive = nullptr;
   Span<Value> inputs;
@@ -168,7 +169,6 @@ struct PassRecord {
   std::string_view name;
   int matched = 0;
   int rewritten = 0;
-  
 };
 
 struct Graph {

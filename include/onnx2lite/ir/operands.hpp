@@ -12,9 +12,7 @@ inline bool carries_data(const Node& node, int index) {
     case Builtin::SelectV2:
     case Builtin::TransposeConv:
       return index > 0;
-    case Builtin::ScatterNd:
     case Builtin::Split:
-    case Builtin::Fill:
       return index == 1;
     case Builtin::PadV2:
       return index != 1;
@@ -27,7 +25,8 @@ inline bool carries_data(const Node& node, int index) {
     case Builtin::BatchMatMul:
       return true;
     default:
-      return index == 0 || node.primitive->axes == AxisRule::Elementwise || node.primitive->axes == AxisRule::Join;
+      return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+             node.primitive->axes == AxisRule::Join;
   }
 }
 
@@ -41,7 +40,8 @@ inline Value data_of(const Node& node) {
 
 /// Whether an operand has the axes of the node's result, as the axis rule relates them.
 inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise || node.primitive->axes == AxisRule::Join;
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
 }
 
 /// The axes along which elements meet or move. Along all others the node repeats itself.
@@ -74,10 +74,11 @@ inline Dim idle_row(const Node& node, int operand, Dim length) {
   return length.is_known() ? length : node.is(Builtin::Slice) ? -1 : INT32_MAX;
 }
 
-/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's axis
-/// `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
+/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
+/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
 /// worked axes in several parts.
-inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources, const Shape& shape) {
+inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
+                                   const Shape& shape) {
   Graph& graph = node.graph();
   const Axes worked = worked_axes(node);
   Axes now_worked;
@@ -93,7 +94,8 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
     const int64_t width = product(table.shape().from(1)).number();
     inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
       const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width] : idle_row(node, k, shape[axis]);
+      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
+                                        : idle_row(node, k, shape[axis]);
     });
   }
   const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
@@ -107,7 +109,9 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
 inline bool is_quantized(Value x) { return x && x->quantization; }
 
 /// The node that makes `x`, if it is of that kind and nothing else reads `x`.
-inline Node* only_from(Value x, Builtin builtin) { return x && x->uses == 1 ? x.made_by(builtin) : nullptr; }
+inline Node* only_from(Value x, Builtin builtin) {
+  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
+}
 
 /// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
 /// caller. Axis i of the new one is axis `axes[i]` of the old.
@@ -123,7 +127,8 @@ inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& a
 }
 
 /// `restore` emits the old input from the new one, at the start of the model.
-inline void replace_input(Graph& graph, int index, const TensorInfo& info, FunctionRef<Value(Value)> restore) {
+inline void replace_input(Graph& graph, int index, const TensorInfo& info,
+                          FunctionRef<Value(Value)> restore) {
   const Value old = graph.main.inputs[index];
   const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
   const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
@@ -132,7 +137,9 @@ inline void replace_input(Graph& graph, int index, const TensorInfo& info, Funct
   graph.main.nodes.append(rest);
 }
 
-inline bool is_any_of(const Node& node, Span<const Builtin> kinds) { return contains(kinds, node.builtin()); }
+inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
+  return contains(kinds, node.builtin());
+}
 
 inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
   const auto names = graph.arena.array<std::string_view>(ports.size());

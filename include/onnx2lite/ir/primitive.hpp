@@ -77,8 +77,6 @@ struct Primitive {
   constexpr Primitive with_lowering(void (*lowering)(Node&)) const {
     return with(&Primitive::lower, lowering);
   }
-
-  
 };
 
 struct OptionField {

@@ -9,7 +9,8 @@ template <class Code>
 Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
   const Origin* origin = graph.origin;
   if (!origin) return {code, cause, {}, {}};
-  return {code, format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->op_type, "): ", cause}),
+  return {code,
+          format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->op_type, "): ", cause}),
           origin->name, origin->op_type};
 }
 
@@ -18,7 +19,9 @@ Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
 inline void add_error(Graph& graph, const Failure& failure) {
   if (failure.cause.empty() && !graph.errors.empty()) return;  // Follows from an earlier one.
   if (graph.origin && !graph.origin->refusal.empty()) return;
-  const std::string_view cause = failure.cause.empty() ? "it needs an input that has no shape or no supported type" : failure.cause;
+  const std::string_view cause = failure.cause.empty()
+                                     ? "it needs an input that has no shape or no supported type"
+                                     : failure.cause;
   if (graph.origin) graph.origin->refusal = cause;
   graph.errors.push_back(diagnostic(graph, failure.code, cause));
 }
@@ -54,12 +57,14 @@ inline void require(Graph& graph, bool condition, Message cause) {
 
 inline void check_nesting(Graph& graph, int depth) {
   if (depth < graph.options.limits.nesting) return;
-  refuse(graph.arena, ErrorCode::LimitExceeded, {"subgraphs or functions are nested more than ", depth, " deep (Limits::nesting)"});
+  refuse(graph.arena, ErrorCode::LimitExceeded,
+         {"subgraphs or functions are nested more than ", depth, " deep (Limits::nesting)"});
 }
 
 inline void count_node(Graph& graph) {
   if (++graph.node_count <= graph.options.limits.nodes) return;
-  refuse(graph.arena, ErrorCode::LimitExceeded, {"the graph has more than ", graph.options.limits.nodes, " nodes (Limits::nodes)"});
+  refuse(graph.arena, ErrorCode::LimitExceeded,
+         {"the graph has more than ", graph.options.limits.nodes, " nodes (Limits::nodes)"});
 }
 
 /// The number that `dim` is. Else refuses, with the flags that would pin it.
@@ -74,12 +79,16 @@ inline int64_t fixed(Dim dim) {
     if (flags.view().find(leaf.flag) == std::string_view::npos) flags.add({" ", leaf.flag});
   };
   for_each_leaf(dim, seen, add_flag);
-  if (!computed_in) refuse(arena, ErrorCode::OpenDimension, {"the size ", dim, " must be known here; pin it with", flags.view()});
+  if (!computed_in)
+    refuse(arena, ErrorCode::OpenDimension,
+           {"the size ", dim, " must be known here; pin it with", flags.view()});
   for (const Value x : computed_in->main.inputs) {
     for (const Dim size : x.shape()) for_each_leaf(size, seen, add_flag);
   }
   refuse(arena, flags.empty() ? ErrorCode::Unsupported : ErrorCode::OpenDimension,
-         {"a size that is computed at run time must be known here; make it a constant of the model", flags.empty() ? "" : ", or if it follows from the inputs' shapes, pin those with", flags.view()});
+         {"a size that is computed at run time must be known here; make it a constant of the model",
+          flags.empty() ? "" : ", or if it follows from the inputs' shapes, pin those with",
+          flags.view()});
 }
 
 /// Tells the caller how far the work is, and leaves if they cancel.

@@ -32,19 +32,24 @@ inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
 }
 
 /// Refuses a name that is not among `known`, and suggests the nearest ones.
-inline void require_known(Graph& graph, const char* kind, std::string_view name, Span<const std::string_view> known) {
+inline void require_known(Graph& graph, const char* kind, std::string_view name,
+                          Span<const std::string_view> known) {
   if (name.empty() || contains(known, name)) return;
   static constexpr std::size_t kCompared = 100;
   const Span<int> distances = graph.arena.array<int>(known.size());
-  const auto end_of = [](std::string_view text) { return text.remove_prefix(text.size() - std::min(text.size(), kCompared)), text; };
-  for (int i = 0; i < known.size(); ++i) distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));
+  const auto end_of = [](std::string_view text) {
+    return text.remove_prefix(text.size() - std::min(text.size(), kCompared)), text;
+  };
+  for (int i = 0; i < known.size(); ++i)
+    distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));
   Text hint(graph.arena);
   for (int i = 0; i < std::min(3, known.size()); ++i) {
     int* nearest = std::min_element(distances.begin(), distances.end());
     hint.add({i == 0 ? "; the nearest: " : ", ", Quoted{known[nearest - distances.begin()]}});
     *nearest = INT_MAX;
   }
-  refuse(graph.arena, ErrorCode::InvalidOption, {"the model has no ", kind, " ", Quoted{name}, hint.view()});
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"the model has no ", kind, " ", Quoted{name}, hint.view()});
 }
 
 /// The positions of an input and of the output that is fed back into it.
@@ -61,12 +66,18 @@ inline Span<State> states_of(Graph& graph) {
     require_known(graph, "input", tie.name, inputs);
     require_known(graph, "output", tie.value, outputs);
     const State state{index_of(inputs, tie.name), index_of(outputs, tie.value)};
-    const bool is_taken = any_of(states, [&](State other) { return other.input == state.input || other.output == state.output; });
-    if (state.input < 0 || state.output < 0 || is_taken) refuse(graph.arena, ErrorCode::InvalidOption, {"each state needs an input and an output of its own"});
+    const bool is_taken = any_of(states, [&](State other) {
+      return other.input == state.input || other.output == state.output;
+    });
+    if (state.input < 0 || state.output < 0 || is_taken)
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"each state needs an input and an output of its own"});
     const Value x = graph.main.inputs[state.input];
     const Value y = graph.main.outputs[state.output];
     if (x.shape() != y.shape()) {
-      refuse(graph.arena, ErrorCode::InvalidOption, {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ", y.shape()});
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ",
+              y.shape()});
     }
     states.push_back(state);
   }

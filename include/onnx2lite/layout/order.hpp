@@ -17,7 +17,9 @@ struct Pieces {
   Axes axes;    ///< The axis that each is a piece of.
   Axes memory;  ///< The pieces in the order of memory.
 
-  int count_on(int axis) const { return static_cast<int>(std::count(axes.begin(), axes.end(), axis)); }
+  int count_on(int axis) const {
+    return static_cast<int>(std::count(axes.begin(), axes.end(), axis));
+  }
 };
 
 /// Nothing if a factor straddles two axes without dividing them.
@@ -39,7 +41,8 @@ inline std::optional<Pieces> cut(Order order, const Shape& shape) {
       factors.push_back(factor);
     }
   }
-  if (rest != 1 || pieces.sizes.overflowed() || (order && factor + 1 != order->shape.size())) return {};
+  if (rest != 1 || pieces.sizes.overflowed() || (order && factor + 1 != order->shape.size()))
+    return {};
   for (const int next : order ? order->permutation : Axes{-1}) {
     for (int i = 0; i < factors.size(); ++i) {
       if (factors[i] == next) pieces.memory.push_back(i);
@@ -67,8 +70,11 @@ class Orders {
     if (keeps_order(sizes, memory)) return nullptr;
     const Shuffle shuffle = simplest_shuffle(sizes, memory);
     Hasher hasher;
-    for (int i = 0; i < shuffle.shape.size(); ++i) hash_into(hasher, shuffle.shape[i]).add_signed(shuffle.permutation[i]);
-    const Order twin = known_.find(hasher.finish(), [&](const Shuffle& other) { return other.shape == shuffle.shape && other.permutation == shuffle.permutation; });
+    for (int i = 0; i < shuffle.shape.size(); ++i)
+      hash_into(hasher, shuffle.shape[i]).add_signed(shuffle.permutation[i]);
+    const Order twin = known_.find(hasher.finish(), [&](const Shuffle& other) {
+      return other.shape == shuffle.shape && other.permutation == shuffle.permutation;
+    });
     return twin ? twin : known_.insert(hasher.finish(), known_.arena().make(shuffle));
   }
 
@@ -86,9 +92,11 @@ class Orders {
 
 /// The permutation of whole axes that `shuffle` is on this shape, with the axes of length 1 placed
 /// as in `like`, if there is one.
-inline std::optional<Axes> as_permutation(const Shuffle& shuffle, const Shape& shape, const Shape& like) {
+inline std::optional<Axes> as_permutation(const Shuffle& shuffle, const Shape& shape,
+                                          const Shape& like) {
   const std::optional<Pieces> pieces = cut(&shuffle, shape);
-  if (!pieces || any_of(pieces->axes, [&](int axis) { return pieces->count_on(axis) > 1; })) return {};
+  if (!pieces || any_of(pieces->axes, [&](int axis) { return pieces->count_on(axis) > 1; }))
+    return {};
   Axes permutation = pick(pieces->axes, pieces->memory);
   int place = 0;
   for (const int axis : other_axes(permutation, shape.size())) {
@@ -107,8 +115,11 @@ struct PixelShuffle {
 };
 
 inline std::optional<PixelShuffle> as_pixel_shuffle(const Shuffle& shuffle, const Shape& image) {
-  const auto pieces = image.size() == 4 && image[3].is_known() ? cut(&shuffle, {image[0] * image[1], image[2], image[3]}) : std::nullopt;
-  if (!pieces || pieces->count_on(0) != 1 || pieces->count_on(1) != 1 || pieces->memory[0] != 0) return {};
+  const auto pieces = image.size() == 4 && image[3].is_known()
+                          ? cut(&shuffle, {image[0] * image[1], image[2], image[3]})
+                          : std::nullopt;
+  if (!pieces || pieces->count_on(0) != 1 || pieces->count_on(1) != 1 || pieces->memory[0] != 0)
+    return {};
   const int columns = index_of(pieces->memory, 1);
   const Dim block = product(pick(pieces->sizes, pieces->memory.range(1, columns)));
   if (block == 1 || !exact_quotient(image[3], block * block)) return {};
@@ -122,15 +133,19 @@ inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
   if (from == to) return reshape(x, shape);
   const std::optional<Pieces> pieces = cut(from, (to ? to : from)->shape);
   if (!pieces) return reorder(reorder(x, from, nullptr, {x.size()}), nullptr, to, shape);
-  const Axes wanted = to ? pieces_by_axis(*pieces, to->permutation) : all_axes(pieces->sizes.size());
-  const Shuffle shuffle = simplest_shuffle(pick(pieces->sizes, pieces->memory), pick(inverse(pieces->memory), wanted));
+  const Axes wanted =
+      to ? pieces_by_axis(*pieces, to->permutation) : all_axes(pieces->sizes.size());
+  const Shuffle shuffle =
+      simplest_shuffle(pick(pieces->sizes, pieces->memory), pick(inverse(pieces->memory), wanted));
   // The axes of either side may serve as they are, which saves a reshape.
   constexpr int kUsualRank = 5;
-  if (const auto permutation = x.rank() <= kUsualRank ? as_permutation(shuffle, x.shape(), shape) : std::nullopt) {
+  if (const auto permutation =
+          x.rank() <= kUsualRank ? as_permutation(shuffle, x.shape(), shape) : std::nullopt) {
     return reshape(transpose(x, *permutation), shape);
   }
   const Shuffle back{pick(shuffle.shape, shuffle.permutation), inverse(shuffle.permutation)};
-  if (const auto permutation = shape.size() <= kUsualRank ? as_permutation(back, shape, shape) : std::nullopt) {
+  if (const auto permutation =
+          shape.size() <= kUsualRank ? as_permutation(back, shape, shape) : std::nullopt) {
     return transpose(reshape(x, pick(shape, *permutation)), inverse(*permutation));
   }
   return reshape(transpose(reshape(x, shuffle.shape), shuffle.permutation), shape);

@@ -18,7 +18,7 @@ struct Site;
 struct Terminal {
   Value value;  ///< The root or a view of it.
   Root* root = nullptr;
-  Site* site = nullptr;  ///< Null if the order is fixed.
+  Site* site = nullptr;   ///< Null if the order is fixed.
   Order order = nullptr;  ///< Of the root.
   Order proposed = nullptr;
   Terminal* next = nullptr;  ///< Of the same root.
@@ -36,10 +36,12 @@ struct Root {
   int flood = 0;
   int noted = 0;
 
-  /// A pixel shuffle behind a convolution needs no transpose, which makes it the better half of a tie.
+  /// A pixel shuffle behind a convolution needs no transpose, which makes it the better half of a
+  /// tie.
   int64_t cost_of(Order order) const {
     const Value x = maker->value;
-    return order && x.made_by(Builtin::Conv2D) && as_pixel_shuffle(*order, x.shape()) ? weight / 2 : weight;
+    return order && x.made_by(Builtin::Conv2D) && as_pixel_shuffle(*order, x.shape()) ? weight / 2
+                                                                                      : weight;
   }
 };
 
@@ -52,7 +54,9 @@ struct Site {
   int vertex = 0;
 };
 
-inline bool is_reduction(const Node& node) { return option_slot(*node.primitive, "keep_dims") >= 0; }
+inline bool is_reduction(const Node& node) {
+  return option_slot(*node.primitive, "keep_dims") >= 0;
+}
 
 /// For each axis of a node, a length that is not 1 if any of its tensors has one.
 inline Shape frame_of(const Node& node) {
@@ -68,14 +72,20 @@ inline Shape sizes_in(const Pieces& pieces, const Shape& shape, int whole_axis =
   Shape sizes = pieces.sizes;
   for (int i = 0; i < sizes.size(); ++i) {
     const int axis = pieces.axes[i];
-    if (shape[axis] == 1 || axis == whole_axis || pieces.count_on(axis) == 1) sizes[i] = index_of(pieces.axes, axis) == i ? shape[axis] : 1;
+    if (shape[axis] == 1 || axis == whole_axis || pieces.count_on(axis) == 1)
+      sizes[i] = index_of(pieces.axes, axis) == i ? shape[axis] : 1;
   }
   return sizes;
 }
 
 class Plan {
  public:
-  explicit Plan(Graph& target) : graph(target), orders(target.arena), roots(target.arena), sites(target.arena), entries_(target.arena.array<Entry>(target.tensor_count)) {
+  explicit Plan(Graph& target)
+      : graph(target),
+        orders(target.arena),
+        roots(target.arena),
+        sites(target.arena),
+        entries_(target.arena.array<Entry>(target.tensor_count)) {
     add_ports();
     add_nodes(graph.main);
     for (int i = 0; i < outputs.size(); ++i) join_port(outputs[i], graph.main.outputs[i], false);
@@ -86,7 +96,9 @@ class Plan {
     Site* site = nullptr;
     bool is_forced_last = false;
 
-    bool is_last() const { return is_forced_last || (site && !keeps_order(site->pieces->sizes, site->pieces->memory)); }
+    bool is_last() const {
+      return is_forced_last || (site && !keeps_order(site->pieces->sizes, site->pieces->memory));
+    }
   };
 
   Graph& graph;
@@ -96,7 +108,9 @@ class Plan {
   Span<PortPlan> inputs;
   Span<PortPlan> outputs;
 
-  static Axes last_permutation(Value x) { return x.rank() < 3 ? all_axes(x.rank()) : moving_axis(x.rank(), 1, x.rank() - 1); }
+  static Axes last_permutation(Value x) {
+    return x.rank() < 3 ? all_axes(x.rank()) : moving_axis(x.rank(), 1, x.rank() - 1);
+  }
 
   Root* root_of(Value x) const { return entries_[x->id].root; }
   bool is_view(Value x) const { return entries_[x->id].depth > 0; }
@@ -104,7 +118,8 @@ class Plan {
 
   std::optional<Order> to_root(Value x, std::optional<Order> order) {
     for (; order && is_view(x); x = x->producer->inputs[0]) {
-      if (x.made_by(Builtin::Transpose)) order = orders.transposed(*order, x.shape(), inverse(axes_in(x->producer->inputs[1])));
+      if (x.made_by(Builtin::Transpose))
+        order = orders.transposed(*order, x.shape(), inverse(axes_in(x->producer->inputs[1])));
     }
     return order;
   }
@@ -113,26 +128,35 @@ class Plan {
     if (!is_view(x)) return order;
     const Value source = x->producer->inputs[0];
     const std::optional<Order> inner = from_root(source, order);
-    return inner && x.made_by(Builtin::Transpose) ? orders.transposed(*inner, source.shape(), axes_in(x->producer->inputs[1])) : inner;
+    return inner && x.made_by(Builtin::Transpose)
+               ? orders.transposed(*inner, source.shape(), axes_in(x->producer->inputs[1]))
+               : inner;
   }
 
   /// The order in which a site that works on `pieces` has one of its tensors.
   Order order_in(const Site& site, const Pieces& pieces, Value x, bool is_result) {
     const int rank = site.node ? site.node->output().rank() : x.rank();
-    const bool has_new_last_axis = is_result && site.node && site.node->primitive->axes == AxisRule::LastAxis;
-    return orders.of(sizes_in(pieces, padded_to(x.shape(), rank), has_new_last_axis ? rank - 1 : -1), pieces.memory);
+    const bool has_new_last_axis =
+        is_result && site.node && site.node->primitive->axes == AxisRule::LastAxis;
+    return orders.of(
+        sizes_in(pieces, padded_to(x.shape(), rank), has_new_last_axis ? rank - 1 : -1),
+        pieces.memory);
   }
 
-  /// Proposes that the terminal's site work so as to have the root in this order. False if it cannot.
+  /// Proposes that the terminal's site work so as to have the root in this order. False if it
+  /// cannot.
   bool propose(const Terminal& terminal, Order order) {
     Site& site = *terminal.site;
     const std::optional<Order> seen = from_root(terminal.value, order);
     if (!seen || (!site.node && *seen && *seen != site.alternative)) return false;
-    const Shape shape = site.node ? padded_to(terminal.value.shape(), site.node->output().rank()) : terminal.value.shape();
+    const Shape shape = site.node ? padded_to(terminal.value.shape(), site.node->output().rank())
+                                  : terminal.value.shape();
     const std::optional<Pieces> pieces = cut(*seen, shape);
-    if (!pieces || (site.node && !can_work_on(*site.node, *pieces, terminal.is_result))) return false;
+    if (!pieces || (site.node && !can_work_on(*site.node, *pieces, terminal.is_result)))
+      return false;
     for (Terminal* other : site.terminals) {
-      const std::optional<Order> needed = to_root(other->value, order_in(site, *pieces, other->value, other->is_result));
+      const std::optional<Order> needed =
+          to_root(other->value, order_in(site, *pieces, other->value, other->is_result));
       if (!needed) return false;
       other->proposed = *needed;
     }
@@ -154,9 +178,11 @@ class Plan {
 
   static bool follows(const Node& node) {
     const AxisRule rule = node.primitive->axes;
-    if (rule < AxisRule::Elementwise || (rule == AxisRule::Lookup && node.inputs[0]->constant)) return false;
+    if (rule < AxisRule::Elementwise || (rule == AxisRule::Lookup && node.inputs[0]->constant))
+      return false;
     const Shape frame = frame_of(node);
-    return product(frame) != 1 && node.inputs[0].size() != 0 && all_of(worked_axes(node), [&](int axis) { return frame[axis] != 1; });
+    return product(frame) != 1 && node.inputs[0].size() != 0 &&
+           all_of(worked_axes(node), [&](int axis) { return frame[axis] != 1; });
   }
 
   bool can_work_on(const Node& node, const Pieces& pieces, bool is_from_result) const {
@@ -164,21 +190,30 @@ class Plan {
     const int last = frame.size() - 1;
     const AxisRule rule = node.primitive->axes;
     // The weights of a product take up any order of the axis that it sums over.
-    const bool may_split = is_reduction(node) || (node.is(Builtin::FullyConnected) && node.inputs[1].is_constant() && !is_from_result);
+    const bool may_split = is_reduction(node) || (node.is(Builtin::FullyConnected) &&
+                                                  node.inputs[1].is_constant() && !is_from_result);
     const Axes worked = worked_axes(node);
     for (int axis = 0; axis <= last; ++axis) {
       const int count = pieces.count_on(axis);
       if (count == 0 && frame[axis] != 1) return false;
       if (count > 1 && contains(worked, axis) && !may_split) return false;
-      const auto is_unsure = [&](Value x) { return padded_to(x.shape(), last + 1)[axis] != 1 && padded_to(x.shape(), last + 1)[axis] != frame[axis]; };
-      if (count > 1 && (rule == AxisRule::Elementwise || rule == AxisRule::Join) && any_of(node.inputs, is_unsure)) return false;
+      const auto is_unsure = [&](Value x) {
+        return padded_to(x.shape(), last + 1)[axis] != 1 &&
+               padded_to(x.shape(), last + 1)[axis] != frame[axis];
+      };
+      if (count > 1 && (rule == AxisRule::Elementwise || rule == AxisRule::Join) &&
+          any_of(node.inputs, is_unsure))
+        return false;
     }
     const Axes trailing = pieces.memory.from(pieces.memory.size() - pieces.count_on(last));
-    if (rule == AxisRule::LastAxis && any_of(trailing, [&](int piece) { return pieces.axes[piece] != last; })) return false;
+    if (rule == AxisRule::LastAxis &&
+        any_of(trailing, [&](int piece) { return pieces.axes[piece] != last; }))
+      return false;
     const int most = std::min({5, preferred_rank(graph), std::max(KernelLimits(node).rank(), 4)});
     // Legalization merges the axes that a node which only moves data does not work on.
     const bool is_any_rank = node.primitive->has(Primitive::kMovesData) && worked.size() == 1;
-    return pieces.sizes.size() <= (is_any_rank ? 8 : most) || keeps_order(pieces.sizes, pieces.memory);
+    return pieces.sizes.size() <= (is_any_rank ? 8 : most) ||
+           keeps_order(pieces.sizes, pieces.memory);
   }
 
   /// About the bytes that a transpose moves, and something for being an operator at all.
@@ -186,14 +221,16 @@ class Plan {
     constexpr int64_t kTypicalOpenSize = 32;
     constexpr int64_t kHeaviest = int64_t{1} << 36;
     int64_t bytes = size_of(x.type());
-    for (const Dim dim : x.shape()) bytes = saturating_multiply(bytes, dim.is_known() ? dim.number() : kTypicalOpenSize);
+    for (const Dim dim : x.shape())
+      bytes = saturating_multiply(bytes, dim.is_known() ? dim.number() : kTypicalOpenSize);
     return std::min(bytes, kHeaviest) + 256;
   }
 
   Terminal* add_terminal(Value x, Site* site, bool is_result, Order order = nullptr) {
     if (is_result) roots.push_back(entries_[x->id].root = graph.arena.make(Root{}));
     Root& root = *root_of(x);
-    Terminal* terminal = graph.arena.make(Terminal{x, &root, site, *to_root(x, order), nullptr, root.terminals, is_result});
+    Terminal* terminal = graph.arena.make(
+        Terminal{x, &root, site, *to_root(x, order), nullptr, root.terminals, is_result});
     if (is_result) root.maker = terminal, root.weight = weight_of(x);
     return root.terminals = terminal;
   }
@@ -228,7 +265,8 @@ class Plan {
     const Layout* forced = setting_for(graph.options.layouts, name);
     if (x.rank() < 3 || x.size() == 0) return {};
     if (forced) return {nullptr, *forced == Layout::ChannelsLast};
-    return {graph.options.io_layout == Layout::ChannelsLast ? add_choice(x, last_permutation(x)) : nullptr};
+    return {graph.options.io_layout == Layout::ChannelsLast ? add_choice(x, last_permutation(x))
+                                                            : nullptr};
   }
 
   void join_port(const PortPlan& port, Value x, bool is_input) {
@@ -244,13 +282,17 @@ class Plan {
     Vector<std::string_view> names(graph.arena);
     names.append(input_names);
     names.append(output_names);
-    for (const auto& setting : graph.options.layouts) require_known(graph, "input or output", setting.name, names);
+    for (const auto& setting : graph.options.layouts)
+      require_known(graph, "input or output", setting.name, names);
     inputs = graph.arena.array<PortPlan>(input_names.size());
     outputs = graph.arena.array<PortPlan>(output_names.size());
-    for (int i = 0; i < outputs.size(); ++i) outputs[i] = plan_port(graph.main.outputs[i], output_names[i]);
-    for (int i = 0; i < inputs.size(); ++i) inputs[i] = plan_port(graph.main.inputs[i], input_names[i]);
+    for (int i = 0; i < outputs.size(); ++i)
+      outputs[i] = plan_port(graph.main.outputs[i], output_names[i]);
+    for (int i = 0; i < inputs.size(); ++i)
+      inputs[i] = plan_port(graph.main.inputs[i], input_names[i]);
     for (const State& state : states_of(graph)) {
-      if (setting_for(graph.options.layouts, output_names[state.output])) inputs[state.input] = outputs[state.output];
+      if (setting_for(graph.options.layouts, output_names[state.output]))
+        inputs[state.input] = outputs[state.output];
       outputs[state.output] = inputs[state.input];
     }
     for (int i = 0; i < inputs.size(); ++i) join_port(inputs[i], graph.main.inputs[i], true);
@@ -260,7 +302,9 @@ class Plan {
     constexpr int kDeepestView = 12;
     const Value x = node.input(0);
     const Value y = node.output();
-    if (!is_any_of(node, {Builtin::Reshape, Builtin::Transpose}) || x->constant || x.size() != y.size() || x.size() == 0) return false;
+    if (!is_any_of(node, {Builtin::Reshape, Builtin::Transpose}) || x->constant ||
+        x.size() != y.size() || x.size() == 0)
+      return false;
     entries_[y->id] = {root_of(x), nullptr, entries_[x->id].depth + 1};
     if (entries_[y->id].depth > kDeepestView || !to_root(y, nullptr)) entries_[y->id] = {};
     return is_view(y);
@@ -268,9 +312,11 @@ class Plan {
 
   /// A node starts out in the order of an operand, so that transposes come as late as they can.
   void add_follower(const Node& node) {
-    Site& site = *(entries_[node.output()->id].site = add_site(&node, frame_of(node), node.inputs.size() + node.outputs.size()));
+    Site& site = *(entries_[node.output()->id].site =
+                       add_site(&node, frame_of(node), node.inputs.size() + node.outputs.size()));
     for (int i = 0; i < node.inputs.size(); ++i) {
-      has_node_axes(node, i) && !node.inputs[i]->constant ? attach(site, node.inputs[i], false) : add_fixed({node.inputs[i]}, false);
+      has_node_axes(node, i) && !node.inputs[i]->constant ? attach(site, node.inputs[i], false)
+                                                          : add_fixed({node.inputs[i]}, false);
     }
     for (const Value y : node.outputs) attach(site, y, true);
     for (const Terminal* terminal : site.terminals) {
@@ -289,11 +335,14 @@ class Plan {
         add_follower(*node);
         continue;
       }
-      const bool has_choice = node->is(Builtin::BatchMatMul) && !node->inputs[1]->constant && node->inputs[1].size() != 0;
+      const bool has_choice = node->is(Builtin::BatchMatMul) && !node->inputs[1]->constant &&
+                              node->inputs[1].size() != 0;
       add_fixed(has_choice ? node->inputs.first(1) : node->inputs, false);
       if (has_choice) {
         const Value b = node->inputs[1];
-        attach(*(entries_[node->output()->id].site = add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2))), b, false);
+        attach(*(entries_[node->output()->id].site =
+                     add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2))),
+               b, false);
       }
       for (const Block* body : node->bodies) {
         add_fixed(body->inputs, true);

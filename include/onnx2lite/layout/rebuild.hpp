@@ -15,7 +15,8 @@ class Rebuilder {
     for (int i = 0; i < plan_.inputs.size(); ++i) {
       const Value x = graph_.main.inputs[i];
       const bool is_last = graph_.input_ports[i].is_channels_last = plan_.inputs[i].is_last();
-      plan_.root_of(x)->tensor = is_last ? renew_input(graph_, i, *x, Plan::last_permutation(x)) : x;
+      plan_.root_of(x)->tensor =
+          is_last ? renew_input(graph_, i, *x, Plan::last_permutation(x)) : x;
     }
     rebuild(graph_.main);
     for (int i = 0; i < plan_.outputs.size(); ++i) {
@@ -45,12 +46,16 @@ class Rebuilder {
   Value fetch(Value x) { return !x || x->constant ? x : fetch(x, nullptr, x.shape()); }
 
   Value permuted(Value x, const Axes& permutation) {
-    return fetch(x, x.size() == 0 ? nullptr : plan_.orders.of(x.shape(), permutation), pick(x.shape(), permutation));
+    return fetch(x, x.size() == 0 ? nullptr : plan_.orders.of(x.shape(), permutation),
+                 pick(x.shape(), permutation));
   }
 
   std::string_view why_transposed(const Root& root) const {
-    if (!root.tensor->producer) return "the input has another layout than its readers; see --io-layout";
-    return graph_.origin ? "no order suits both the operator before it and the one behind" : "the output has another layout than the operator that makes it; see --io-layout";
+    if (!root.tensor->producer)
+      return "the input has another layout than its readers; see --io-layout";
+    return graph_.origin
+               ? "no order suits both the operator before it and the one behind"
+               : "the output has another layout than the operator that makes it; see --io-layout";
   }
 
   /// Names the root after the first ONNX value that it holds.
@@ -69,11 +74,13 @@ class Rebuilder {
 
   /// The piece at each axis of the new tensors, or -1 for an axis of length 1. It goes by the shape
   /// in which `x` is at hand, so that it needs no reshape.
-  static std::optional<Axes> slots_like(const Shape& at_hand, const Axes& memory, const Shape& sizes) {
+  static std::optional<Axes> slots_like(const Shape& at_hand, const Axes& memory,
+                                        const Shape& sizes) {
     Axes slots;
     int next = 0;
     for (const Dim dim : at_hand) {
-      while (next < memory.size() && dim != 1 && sizes[memory[next]] == 1) slots.push_back(memory[next++]);
+      while (next < memory.size() && dim != 1 && sizes[memory[next]] == 1)
+        slots.push_back(memory[next++]);
       const bool matches = next < memory.size() && sizes[memory[next]] == dim;
       if (!matches && dim != 1) return {};
       slots.push_back(matches ? memory[next++] : -1);
@@ -86,20 +93,28 @@ class Rebuilder {
     const int rank = site.node->output().rank();
     Axes memory;
     for (const int piece : pieces.memory) {
-      if (pieces.axes[piece] != whole_axis || index_of(pieces.axes, whole_axis) == piece) memory.push_back(piece);
+      if (pieces.axes[piece] != whole_axis || index_of(pieces.axes, whole_axis) == piece)
+        memory.push_back(piece);
     }
     const int most = std::max(rank, 4);
     for (const bool must_be_whole : {true, false}) {
       for (const Terminal* terminal : site.terminals) {
         const Value x = terminal->value;
-        if (terminal->is_result || terminal->order != terminal->root->maker->order || (must_be_whole && x.size() != product(frame_of(*site.node)))) continue;
-        const std::optional<Axes> slots = slots_like(terminal->root->tensor.shape(), memory, sizes_in(pieces, padded_to(x.shape(), rank), whole_axis));
-        if (slots && slots->size() <= std::max(most, memory.size()) && (whole_axis < 0 || slots->back() >= 0)) return *slots;
+        if (terminal->is_result || terminal->order != terminal->root->maker->order ||
+            (must_be_whole && x.size() != product(frame_of(*site.node))))
+          continue;
+        const std::optional<Axes> slots =
+            slots_like(terminal->root->tensor.shape(), memory,
+                       sizes_in(pieces, padded_to(x.shape(), rank), whole_axis));
+        if (slots && slots->size() <= std::max(most, memory.size()) &&
+            (whole_axis < 0 || slots->back() >= 0))
+          return *slots;
       }
     }
     const bool is_plain = keeps_order(pieces.sizes, pieces.memory);
     for (int axis = 0; axis < rank && memory.size() < rank; ++axis) {
-      if (pieces.count_on(axis) == 0) memory = memory.inserted(is_plain ? std::min(axis, memory.size()) : 0, -1);
+      if (pieces.count_on(axis) == 0)
+        memory = memory.inserted(is_plain ? std::min(axis, memory.size()) : 0, -1);
     }
     return memory;
   }
@@ -112,10 +127,16 @@ class Rebuilder {
     Value model;
     for (const Terminal* terminal : site.terminals) {
       const bool is_whole = !terminal->is_result && terminal->value.size() == node.output().size();
-      if (!model && is_whole && terminal->order == terminal->root->maker->order) model = terminal->root->tensor;
+      if (!model && is_whole && terminal->order == terminal->root->maker->order)
+        model = terminal->root->tensor;
     }
-    if (!model || model.rank() > 4 || any_of(inputs, [&](Value x) { return x.size() != 1 && x.size() != model.size(); })) return {};
-    for (Value& x : inputs) x = x.size() == 1 ? fetch(x, nullptr, x.rank() == 0 || x->constant ? Shape() : ones(model.rank())) : fetch(x, plan_.order_in(site, *site.pieces, x, false), model.shape());
+    if (!model || model.rank() > 4 ||
+        any_of(inputs, [&](Value x) { return x.size() != 1 && x.size() != model.size(); }))
+      return {};
+    for (Value& x : inputs)
+      x = x.size() == 1
+              ? fetch(x, nullptr, x.rank() == 0 || x->constant ? Shape() : ones(model.rank()))
+              : fetch(x, plan_.order_in(site, *site.pieces, x, false), model.shape());
     return emit_like(node, inputs, shaped_like(node.output(), model.shape()));
   }
 
@@ -140,7 +161,8 @@ class Rebuilder {
         continue;
       }
       Shape shape = shape_for(inputs[i]);
-      const bool may_be_short = inputs[i]->constant && has_live_operand && node.primitive->axes == AxisRule::Elementwise;
+      const bool may_be_short =
+          inputs[i]->constant && has_live_operand && node.primitive->axes == AxisRule::Elementwise;
       while (may_be_short && !shape.empty() && shape[0] == 1) shape = shape.from(1);
       inputs[i] = fetch(inputs[i], plan_.order_in(site, pieces, inputs[i], false), shape);
     }
@@ -149,7 +171,8 @@ class Rebuilder {
       Axes memory{0};
       for (const int piece : pieces.memory.from(first)) memory.push_back(1 + piece - first);
       const Shape& shape = inputs[1].shape();
-      inputs[1] = reshape(transpose(reshape(inputs[1], shape.first(1) + pieces.sizes.from(first)), memory), shape);
+      inputs[1] = reshape(
+          transpose(reshape(inputs[1], shape.first(1) + pieces.sizes.from(first)), memory), shape);
     }
     Axes sources;
     for (const int slot : slots) sources.push_back(slot < 0 ? -1 : pieces.axes[slot]);
@@ -159,7 +182,8 @@ class Rebuilder {
   void keep(Node& node, const Site* choice) {
     for (int i = 0; i < node.inputs.size(); ++i) {
       Value& x = node.inputs[i];
-      const bool is_swapped = choice && i == 1 && !keeps_order(choice->pieces->sizes, choice->pieces->memory);
+      const bool is_swapped =
+          choice && i == 1 && !keeps_order(choice->pieces->sizes, choice->pieces->memory);
       x = is_swapped ? permuted(x, moving_axis(x.rank(), x.rank() - 1, x.rank() - 2)) : fetch(x);
       if (is_swapped) set_option(node, "adj_y", true);
     }

@@ -10,7 +10,12 @@ namespace layout {
 
 class Search {
  public:
-  explicit Search(Plan& plan) : plan_(plan), cut_(plan.graph.arena), proposed_(plan.graph.arena), queue_(plan.graph.arena), orders_(plan.graph.arena) {}
+  explicit Search(Plan& plan)
+      : plan_(plan),
+        cut_(plan.graph.arena),
+        proposed_(plan.graph.arena),
+        queue_(plan.graph.arena),
+        orders_(plan.graph.arena) {}
 
   void run() {
     constexpr int kMostRounds = 48;
@@ -33,7 +38,8 @@ class Search {
   };
 
   static bool has_tried(const Terminal& terminal, Order order) {
-    return terminal.tried_count == Terminal::kMostTries || contains(Span<const Order>(terminal.tried, terminal.tried_count), order);
+    return terminal.tried_count == Terminal::kMostTries ||
+           contains(Span<const Order>(terminal.tried, terminal.tried_count), order);
   }
 
   static void note_try(Terminal& terminal, Order order) {
@@ -61,7 +67,9 @@ class Search {
       }
       if (std::exchange(root.flood, flood_) == flood_) continue;
       for (Terminal* terminal = root.terminals; terminal; terminal = terminal->next) {
-        if (!terminal->site || terminal->site->proposed || terminal->order == wave.order || !plan_.propose(*terminal, wave.order)) continue;
+        if (!terminal->site || terminal->site->proposed || terminal->order == wave.order ||
+            !plan_.propose(*terminal, wave.order))
+          continue;
         proposed_.push_back(terminal->site);
         for (const Terminal* other : terminal->site->terminals) {
           if (other->proposed != other->order) queue_.push_back({other->root, other->proposed});
@@ -70,7 +78,8 @@ class Search {
     }
     for (const Wave& wave : queue_) {
       if (std::exchange(wave.root->noted, flood_) == flood_) continue;
-      for (Terminal* terminal = wave.root->terminals; terminal; terminal = terminal->next) note_try(*terminal, wave.order);
+      for (Terminal* terminal = wave.root->terminals; terminal; terminal = terminal->next)
+        note_try(*terminal, wave.order);
     }
   }
 
@@ -78,7 +87,8 @@ class Search {
   void collect_orders(const Root& root, bool with_proposals) {
     orders_.clear();
     for (const Terminal* terminal = root.terminals; terminal; terminal = terminal->next) {
-      for (const Order order : {terminal->order, with_proposals ? next_order(*terminal) : terminal->order}) {
+      for (const Order order :
+           {terminal->order, with_proposals ? next_order(*terminal) : terminal->order}) {
         if (!contains(orders_, order)) orders_.push_back(order);
       }
     }
@@ -90,19 +100,24 @@ class Search {
     for (Root* root : plan_.roots) {
       collect_orders(*root, false);
       for (const Terminal* t = root->terminals; t && orders_.size() > 1; t = t->next) {
-        const auto other = t->site && t->site->alternative ? plan_.to_root(t->value, t->site->alternative) : std::nullopt;
+        const auto other = t->site && t->site->alternative
+                               ? plan_.to_root(t->value, t->site->alternative)
+                               : std::nullopt;
         if (other && !contains(orders_, *other)) orders_.push_back(*other);
       }
       for (const Order order : orders_) {
         bool is_new = false;
-        for (const Terminal* t = root->terminals; t; t = t->next) is_new |= t->site && t->order != order && !has_tried(*t, order);
+        for (const Terminal* t = root->terminals; t; t = t->next)
+          is_new |= t->site && t->order != order && !has_tried(*t, order);
         if (is_new && root->flood < first_flood_) flood(*root, order);
       }
     }
     return flood_ >= first_flood_;
   }
 
-  static Order next_order(const Terminal& terminal) { return terminal.site && terminal.site->proposed ? terminal.proposed : terminal.order; }
+  static Order next_order(const Terminal& terminal) {
+    return terminal.site && terminal.site->proposed ? terminal.proposed : terminal.order;
+  }
 
   /// An order costs if any terminal keeps it, or any adopts it. Adopting is the sink's side.
   void add_cost(const Root& root, Order order) {

@@ -12,7 +12,17 @@ namespace onnx {
 struct Graph;
 
 struct Attribute {
-  enum class Kind : uint8_t { Float = 1, Int, String, Tensor, Graph, Floats, Ints, Strings, SparseTensor = 11 };
+  enum class Kind : uint8_t {
+    Float = 1,
+    Int,
+    String,
+    Tensor,
+    Graph,
+    Floats,
+    Ints,
+    Strings,
+    SparseTensor = 11
+  };
 
   std::string_view name;
   std::string_view reference;  ///< In a function: the caller's attribute that it stands for.
@@ -85,7 +95,9 @@ struct Model {
   Span<Entry> metadata;
 };
 
-inline std::string_view plain_domain(std::string_view domain) { return domain == "ai.onnx" ? "" : domain; }
+inline std::string_view plain_domain(std::string_view domain) {
+  return domain == "ai.onnx" ? "" : domain;
+}
 
 inline Span<Attribute> read_attributes(Arena& arena, Bytes message, int field) {
   return repeated(arena, message, field, [](const Cursor& outer) {
@@ -128,7 +140,8 @@ inline Span<ValueInfo> read_value_infos(Arena& arena, Bytes message, int field) 
     const auto dimensions = repeated(arena, shape, 1, [&](const Cursor& dim) {
       return Dimension{integer_field(arena, dim.bytes(), 1, -1), text_field(arena, dim.bytes(), 2)};
     });
-    return ValueInfo{text_field(arena, c.bytes(), 1), type.empty() || tensor.data() != nullptr, shape.data() != nullptr, integer_field(arena, tensor, 1), dimensions};
+    return ValueInfo{text_field(arena, c.bytes(), 1), type.empty() || tensor.data() != nullptr,
+                     shape.data() != nullptr, integer_field(arena, tensor, 1), dimensions};
   });
 }
 
@@ -140,11 +153,13 @@ inline Graph read_graph(Arena& arena, Bytes message) {
     const Bytes values = is_sparse ? bytes_field(arena, c.bytes(), 1) : c.bytes();
     initializers.push_back({text_field(arena, values, 8), c.bytes(), is_sparse});
   }
-  return {read_nodes(arena, message, 1), initializers, read_value_infos(arena, message, 11), read_value_infos(arena, message, 12), message};
+  return {read_nodes(arena, message, 1), initializers, read_value_infos(arena, message, 11),
+          read_value_infos(arena, message, 12), message};
 }
 
 inline Graph& graph_of(Arena& arena, Attribute& attribute) {
-  if (!attribute.graph) attribute.graph = arena.make(read_graph(arena, bytes_field(arena, attribute.message, 6)));
+  if (!attribute.graph)
+    attribute.graph = arena.make(read_graph(arena, bytes_field(arena, attribute.message, 6)));
   return *attribute.graph;
 }
 
@@ -178,16 +193,21 @@ inline Function read_function(Arena& arena, Bytes message) {
       return info;
     });
   };
-  return {text_field(arena, message, 1), plain_domain(text_field(arena, message, 10)), text_field(arena, message, 13),
-          read_opsets(arena, message, 9), read_attributes(arena, message, 11),
+  return {text_field(arena, message, 1),
+          plain_domain(text_field(arena, message, 10)),
+          text_field(arena, message, 13),
+          read_opsets(arena, message, 9),
+          read_attributes(arena, message, 11),
           {read_nodes(arena, message, 7), {}, parameters(4), parameters(5), {}}};
 }
 
 inline Model read_model(Arena& arena, Bytes message) {
   const Bytes graph = bytes_field(arena, message, 7);
-  if (!graph.data()) arena.fail({ErrorCode::MalformedFile, "the file is no ONNX model: it has no graph"});
+  if (!graph.data())
+    arena.fail({ErrorCode::MalformedFile, "the file is no ONNX model: it has no graph"});
   return {read_graph(arena, graph), read_opsets(arena, message, 8),
-          repeated(arena, message, 25, [&](const Cursor& c) { return read_function(arena, c.bytes()); }),
+          repeated(arena, message, 25,
+                   [&](const Cursor& c) { return read_function(arena, c.bytes()); }),
           read_entries(arena, message, 14)};
 }
 

@@ -13,7 +13,8 @@ namespace onnx {
 /// Steps through the fields of one message. Whatever does not fit is refused as malformed.
 class Cursor {
  public:
-  Cursor(Arena& arena, Bytes message) : arena_(&arena), next_(message.begin()), end_(message.end()) {}
+  Cursor(Arena& arena, Bytes message)
+      : arena_(&arena), next_(message.begin()), end_(message.end()) {}
 
   /// Moves to the next field, past whatever is unread of this one.
   bool next() {
@@ -48,13 +49,16 @@ class Cursor {
     return payload_;
   }
 
-  std::string_view text() const { return {reinterpret_cast<const char*>(bytes().data()), payload_.size()}; }
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(bytes().data()), payload_.size()};
+  }
   Cursor message() const { return {*arena_, bytes()}; }
 
   /// The integers of a repeated field, packed or not.
   void for_each_integer(FunctionRef<void(int64_t)> visit) const {
     if (wire_ != Wire::Delimited) return visit(integer());
-    for (Cursor packed = message(); packed.next_ != packed.end_;) visit(static_cast<int64_t>(packed.varint()));
+    for (Cursor packed = message(); packed.next_ != packed.end_;)
+      visit(static_cast<int64_t>(packed.varint()));
   }
 
   /// The bytes of a repeated field of floats or doubles, packed or not.
@@ -67,7 +71,8 @@ class Cursor {
   enum class Wire : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
 
   void check(bool is_sound) const {
-    if (!is_sound) arena_->fail({ErrorCode::MalformedFile, "the file is cut off, damaged or no ONNX model"});
+    if (!is_sound)
+      arena_->fail({ErrorCode::MalformedFile, "the file is cut off, damaged or no ONNX model"});
   }
 
   uint64_t varint() {

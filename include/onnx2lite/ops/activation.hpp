@@ -11,21 +11,27 @@ inline Value hard_sigmoid(Value x, double alpha, double beta) {
 }
 
 /// x where it is positive, else alpha * (exp(x) - 1).
-inline Value scaled_elu(Value x, double alpha) { return leaky_relu(elu(x), static_cast<float>(alpha)); }
+inline Value scaled_elu(Value x, double alpha) {
+  return leaky_relu(elu(x), static_cast<float>(alpha));
+}
 
 inline Value softsign(Value x) { return x / (abs(x) + 1); }
 
 /// Before opset 13 these work on all axes from "axis" on, as one.
-inline Value along_old_or_new_axis(Value (*function)(Value, int), Value x, int axis, int64_t opset) {
+inline Value along_old_or_new_axis(Value (*function)(Value, int), Value x, int axis,
+                                   int64_t opset) {
   if (opset >= 13) return function(x, axis);
-  return reshape(function(reshape(x, x.shape().first(axis) + Shape{product(x.shape().from(axis))}), axis), x.shape());
+  return reshape(
+      function(reshape(x, x.shape().first(axis) + Shape{product(x.shape().from(axis))}), axis),
+      x.shape());
 }
 
 template <Value (*Function)(Value, int)>
 struct AlongAxis {
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
-    return along_old_or_new_axis(Function, x, call.axis_of(x, call.opset < 13 ? std::min(1, x.rank() - 1) : -1), call.opset);
+    return along_old_or_new_axis(
+        Function, x, call.axis_of(x, call.opset < 13 ? std::min(1, x.rank() - 1) : -1), call.opset);
   }
 };
 
@@ -35,15 +41,33 @@ inline Value hardmax(Value x, int axis) {
 
 namespace ops {
 
-struct Relu : Unary<relu> { static constexpr OpInfo info{"Relu", 1, "", "RELU"}; };
-struct Sigmoid : Unary<sigmoid> { static constexpr OpInfo info{"Sigmoid", 1, "", "LOGISTIC"}; };
-struct Tanh : Unary<tanh> { static constexpr OpInfo info{"Tanh", 1, "", "TANH"}; };
-struct HardSwish : Unary<hard_swish> { static constexpr OpInfo info{"HardSwish", 14, "", "HARD_SWISH"}; };
-struct Softplus : Unary<softplus> { static constexpr OpInfo info{"Softplus", 1, "", "EXP LOG"}; };
-struct Softsign : Unary<softsign> { static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"}; };
-struct Softmax : AlongAxis<softmax> { static constexpr OpInfo info{"Softmax", 1, "axis", "SOFTMAX"}; };
-struct LogSoftmax : AlongAxis<log_softmax> { static constexpr OpInfo info{"LogSoftmax", 1, "axis", "LOG_SOFTMAX"}; };
-struct Hardmax : AlongAxis<hardmax> { static constexpr OpInfo info{"Hardmax", 1, "axis", "ARG_MAX EQUAL"}; };
+struct Relu : Unary<relu> {
+  static constexpr OpInfo info{"Relu", 1, "", "RELU"};
+};
+struct Sigmoid : Unary<sigmoid> {
+  static constexpr OpInfo info{"Sigmoid", 1, "", "LOGISTIC"};
+};
+struct Tanh : Unary<tanh> {
+  static constexpr OpInfo info{"Tanh", 1, "", "TANH"};
+};
+struct HardSwish : Unary<hard_swish> {
+  static constexpr OpInfo info{"HardSwish", 14, "", "HARD_SWISH"};
+};
+struct Softplus : Unary<softplus> {
+  static constexpr OpInfo info{"Softplus", 1, "", "EXP LOG"};
+};
+struct Softsign : Unary<softsign> {
+  static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"};
+};
+struct Softmax : AlongAxis<softmax> {
+  static constexpr OpInfo info{"Softmax", 1, "axis", "SOFTMAX"};
+};
+struct LogSoftmax : AlongAxis<log_softmax> {
+  static constexpr OpInfo info{"LogSoftmax", 1, "axis", "LOG_SOFTMAX"};
+};
+struct Hardmax : AlongAxis<hardmax> {
+  static constexpr OpInfo info{"Hardmax", 1, "axis", "ARG_MAX EQUAL"};
+};
 
 struct LeakyRelu {
   static constexpr OpInfo info{"LeakyRelu", 1, "alpha", "LEAKY_RELU"};
@@ -57,7 +81,8 @@ struct PRelu {
     Value slope = call.input(1);
     if (call.opset < 7 && slope.rank() == 1 && x.rank() > 2) slope = along_axis(slope, 1, x.rank());
     if (!is_float(x.type())) return maximum(x, 0) + minimum(x, 0) * slope;
-    return pointwise::binary(kPrelu, broadcast_to(x, broadcast_shape(call.graph, x.shape(), slope.shape())), slope);
+    return pointwise::binary(
+        kPrelu, broadcast_to(x, broadcast_shape(call.graph, x.shape(), slope.shape())), slope);
   }
 };
 
@@ -71,7 +96,10 @@ struct Elu {
 
 struct Selu {
   static constexpr OpInfo info{"Selu", 1, "alpha gamma", "ELU MUL"};
-  static Value build(Call& call) { return scaled_elu(call.input(0), call.real("alpha", 1.67326319F)) * call.real("gamma", 1.05070102F); }
+  static Value build(Call& call) {
+    return scaled_elu(call.input(0), call.real("alpha", 1.67326319F)) *
+           call.real("gamma", 1.05070102F);
+  }
 };
 
 struct Celu {
@@ -85,12 +113,16 @@ struct Celu {
 
 struct HardSigmoid {
   static constexpr OpInfo info{"HardSigmoid", 1, "alpha beta", "MUL ADD"};
-  static Value build(Call& call) { return hard_sigmoid(call.input(0), call.real("alpha", 0.2F), call.real("beta", 0.5F)); }
+  static Value build(Call& call) {
+    return hard_sigmoid(call.input(0), call.real("alpha", 0.2F), call.real("beta", 0.5F));
+  }
 };
 
 struct ThresholdedRelu {
   static constexpr OpInfo info{"ThresholdedRelu", 10, "alpha", "LESS SELECT_V2"};
-  static Value build(Call& call) { return select(call.input(0) > call.real("alpha", 1), call.input(0), 0); }
+  static Value build(Call& call) {
+    return select(call.input(0) > call.real("alpha", 1), call.input(0), 0);
+  }
 };
 
 struct Shrink {
@@ -106,7 +138,10 @@ struct Shrink {
 
 struct Gelu {
   static constexpr OpInfo info{"Gelu", 20, "approximate", "GELU"};
-  static Value build(Call& call) { return call.choice("approximate", "none tanh") == "tanh" ? tanh_gelu(call.input(0)) : gelu(call.input(0)); }
+  static Value build(Call& call) {
+    return call.choice("approximate", "none tanh") == "tanh" ? tanh_gelu(call.input(0))
+                                                             : gelu(call.input(0));
+  }
 };
 
 struct Mish {
@@ -121,7 +156,9 @@ struct Mish {
 
 struct Swish {
   static constexpr OpInfo info{"Swish", 24, "alpha", "LOGISTIC MUL"};
-  static Value build(Call& call) { return call.input(0) * sigmoid(call.input(0) * call.real("alpha", 1)); }
+  static Value build(Call& call) {
+    return call.input(0) * sigmoid(call.input(0) * call.real("alpha", 1));
+  }
 };
 
 struct Clip {
@@ -134,7 +171,8 @@ struct Clip {
     const std::optional<double> most = high ? uniform_number(high) : call.real("max", FLT_MAX);
     if (x.type() == Type::Float32 && least && most) return clamp(x, *least, *most);
     if (low || call.has("min")) x = maximum(x, low ? reshape(low, {}) : scalar_like(x, *least));
-    return high || call.has("max") ? minimum(x, high ? reshape(high, {}) : scalar_like(x, *most)) : x;
+    return high || call.has("max") ? minimum(x, high ? reshape(high, {}) : scalar_like(x, *most))
+                                   : x;
   }
 };
 

@@ -35,29 +35,80 @@
 namespace onnx2lite {
 
 /// Arithmetic, logic, activations, reductions, normalizations and matrix products.
-using MathOps = OpSet<ops::Add, ops::Sub, ops::Mul, ops::Div, ops::Sum, ops::Max, ops::Min, ops::Neg, ops::Abs, ops::Sign, ops::Floor, ops::Ceil, ops::Round, ops::Sqrt, ops::Exp, ops::Log, ops::Erf, ops::Mean, ops::Reciprocal, ops::Mod, ops::Pow, ops::Equal, ops::Less, ops::Greater, ops::LessOrEqual, ops::GreaterOrEqual, ops::And, ops::Or, ops::Xor, ops::Not, ops::Where, ops::IsNaN, ops::IsInf, ops::Cast, ops::CastLike, ops::Relu, ops::Sigmoid, ops::Tanh, ops::HardSwish, ops::Softplus, ops::Softsign, ops::Softmax, ops::LogSoftmax, ops::Hardmax, ops::LeakyRelu, ops::PRelu, ops::Elu, ops::Selu, ops::Celu, ops::HardSigmoid, ops::ThresholdedRelu, ops::Shrink, ops::Gelu, ops::Mish, ops::Swish, ops::Clip, ops::Sin, ops::Cos, ops::Tan, ops::Asin, ops::Acos, ops::Atan, ops::Sinh, ops::Cosh, ops::Asinh, ops::Acosh, ops::Atanh, ops::BitwiseAnd, ops::BitwiseOr, ops::BitwiseXor, ops::BitwiseNot, ops::BitShift, ops::ReduceSum, ops::ReduceMean, ops::ReduceProd, ops::ReduceMax, ops::ReduceMin, ops::ReduceL1, ops::ReduceL2, ops::ReduceSumSquare, ops::ReduceLogSum, ops::ReduceLogSumExp, ops::ArgMax, ops::ArgMin, ops::CumSum, ops::TopK, ops::BatchNormalization, ops::InstanceNormalization, ops::GroupNormalization, ops::LayerNormalization, ops::RMSNormalization, ops::SimplifiedLayerNormalization, ops::MeanVarianceNormalization, ops::LpNormalization, ops::LRN, ops::MatMul, ops::Gemm, ops::Det, ops::Einsum, ops::NegativeLogLikelihoodLoss, ops::SoftmaxCrossEntropyLoss, ops::RandomUniform, ops::RandomNormal, ops::RandomUniformLike, ops::RandomNormalLike, ops::Bernoulli>;
+using MathOps =
+    OpSet<ops::Add, ops::Sub, ops::Mul, ops::Div, ops::Sum, ops::Max, ops::Min, ops::Neg, ops::Abs,
+          ops::Sign, ops::Floor, ops::Ceil, ops::Round, ops::Sqrt, ops::Exp, ops::Log, ops::Erf,
+          ops::Mean, ops::Reciprocal, ops::Mod, ops::Pow, ops::Equal, ops::Less, ops::Greater,
+          ops::LessOrEqual, ops::GreaterOrEqual, ops::And, ops::Or, ops::Xor, ops::Not, ops::Where,
+          ops::IsNaN, ops::IsInf, ops::Cast, ops::CastLike, ops::Relu, ops::Sigmoid, ops::Tanh,
+          ops::HardSwish, ops::Softplus, ops::Softsign, ops::Softmax, ops::LogSoftmax, ops::Hardmax,
+          ops::LeakyRelu, ops::PRelu, ops::Elu, ops::Selu, ops::Celu, ops::HardSigmoid,
+          ops::ThresholdedRelu, ops::Shrink, ops::Gelu, ops::Mish, ops::Swish, ops::Clip, ops::Sin,
+          ops::Cos, ops::Tan, ops::Asin, ops::Acos, ops::Atan, ops::Sinh, ops::Cosh, ops::Asinh,
+          ops::Acosh, ops::Atanh, ops::BitwiseAnd, ops::BitwiseOr, ops::BitwiseXor, ops::BitwiseNot,
+          ops::BitShift, ops::ReduceSum, ops::ReduceMean, ops::ReduceProd, ops::ReduceMax,
+          ops::ReduceMin, ops::ReduceL1, ops::ReduceL2, ops::ReduceSumSquare, ops::ReduceLogSum,
+          ops::ReduceLogSumExp, ops::ArgMax, ops::ArgMin, ops::CumSum, ops::TopK,
+          ops::BatchNormalization, ops::InstanceNormalization, ops::GroupNormalization,
+          ops::LayerNormalization, ops::RMSNormalization, ops::SimplifiedLayerNormalization,
+          ops::MeanVarianceNormalization, ops::LpNormalization, ops::LRN, ops::MatMul, ops::Gemm,
+          ops::Det, ops::Einsum, ops::NegativeLogLikelihoodLoss, ops::SoftmaxCrossEntropyLoss,
+          ops::RandomUniform, ops::RandomNormal, ops::RandomUniformLike, ops::RandomNormalLike,
+          ops::Bernoulli>;
 
 /// Constants, shapes, slices and indexing.
-using TensorOps = OpSet<ops::Constant, ops::ConstantOfShape, ops::Identity, ops::Dropout, ops::Shape, ops::Size, ops::Range, ops::EyeLike, ops::Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze, ops::Transpose, ops::Expand, ops::Tile, ops::DepthToSpace, ops::SpaceToDepth, ops::Concat, ops::Split, ops::Slice, ops::Pad, ops::CenterCropPad, ops::Trilu, ops::Gather, ops::GatherElements, ops::GatherND, ops::ScatterElements, ops::Scatter, ops::ScatterND, ops::TensorScatter, ops::OneHot, ops::ReverseSequence, ops::NonZero, ops::Compress, ops::Unique>;
+using TensorOps =
+    OpSet<ops::Constant, ops::ConstantOfShape, ops::Identity, ops::Dropout, ops::Shape, ops::Size,
+          ops::Range, ops::EyeLike, ops::Reshape, ops::Flatten, ops::Squeeze, ops::Unsqueeze,
+          ops::Transpose, ops::Expand, ops::Tile, ops::DepthToSpace, ops::SpaceToDepth, ops::Concat,
+          ops::Split, ops::Slice, ops::Pad, ops::CenterCropPad, ops::Trilu, ops::Gather,
+          ops::GatherElements, ops::GatherND, ops::ScatterElements, ops::Scatter, ops::ScatterND,
+          ops::TensorScatter, ops::OneHot, ops::ReverseSequence, ops::NonZero, ops::Compress,
+          ops::Unique>;
 
 /// Convolutions, pools, resizing, sampling and suppression.
-using ImageOps = OpSet<ops::Conv, ops::ConvTranspose, ops::MaxPool, ops::AveragePool, ops::LpPool, ops::GlobalAveragePool, ops::GlobalMaxPool, ops::GlobalLpPool, ops::MaxUnpool, ops::Col2Im, ops::Resize, ops::Upsample, ops::GridSample, ops::AffineGrid, ops::RoiAlign, ops::DeformConv, ops::NonMaxSuppression>;
+using ImageOps = OpSet<ops::Conv, ops::ConvTranspose, ops::MaxPool, ops::AveragePool, ops::LpPool,
+                       ops::GlobalAveragePool, ops::GlobalMaxPool, ops::GlobalLpPool,
+                       ops::MaxUnpool, ops::Col2Im, ops::Resize, ops::Upsample, ops::GridSample,
+                       ops::AffineGrid, ops::RoiAlign, ops::DeformConv, ops::NonMaxSuppression>;
 
 /// Attention, and ONNX Runtime's fused operators.
-using TransformerOps = OpSet<ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv, ops::microsoft::FusedGemm, ops::microsoft::FusedMatMul, ops::microsoft::Gelu, ops::microsoft::BiasGelu, ops::microsoft::FastGelu, ops::microsoft::QuickGelu, ops::microsoft::SkipLayerNormalization, ops::microsoft::SkipSimplifiedLayerNormalization, ops::microsoft::EmbedLayerNormalization, ops::microsoft::Attention, ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits>;
+using TransformerOps =
+    OpSet<ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv,
+          ops::microsoft::FusedGemm, ops::microsoft::FusedMatMul, ops::microsoft::Gelu,
+          ops::microsoft::BiasGelu, ops::microsoft::FastGelu, ops::microsoft::QuickGelu,
+          ops::microsoft::SkipLayerNormalization, ops::microsoft::SkipSimplifiedLayerNormalization,
+          ops::microsoft::EmbedLayerNormalization, ops::microsoft::Attention,
+          ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits>;
 
 /// Fourier transforms and windows.
-using SignalOps = OpSet<ops::DFT, ops::STFT, ops::HannWindow, ops::HammingWindow, ops::BlackmanWindow, ops::MelWeightMatrix>;
+using SignalOps = OpSet<ops::DFT, ops::STFT, ops::HannWindow, ops::HammingWindow,
+                        ops::BlackmanWindow, ops::MelWeightMatrix>;
 
 /// Branches, loops, sequences and recurrent networks.
-using ControlOps = OpSet<ops::If, ops::Loop, ops::Scan, ops::SequenceEmpty, ops::SequenceConstruct, ops::SequenceLength, ops::SequenceAt, ops::SequenceInsert, ops::SequenceErase, ops::SplitToSequence, ops::ConcatFromSequence, ops::SequenceMap, ops::Optional, ops::OptionalHasElement, ops::OptionalGetElement, ops::RNN, ops::GRU, ops::LSTM>;
+using ControlOps =
+    OpSet<ops::If, ops::Loop, ops::Scan, ops::SequenceEmpty, ops::SequenceConstruct,
+          ops::SequenceLength, ops::SequenceAt, ops::SequenceInsert, ops::SequenceErase,
+          ops::SplitToSequence, ops::ConcatFromSequence, ops::SequenceMap, ops::Optional,
+          ops::OptionalHasElement, ops::OptionalGetElement, ops::RNN, ops::GRU, ops::LSTM>;
 
 /// Operators on quantized tensors.
-using QuantizedOps = OpSet<ops::QuantizeLinear, ops::DequantizeLinear, ops::microsoft::QuantizeLinear, ops::microsoft::DequantizeLinear, ops::QLinearConv, ops::QLinearMatMul, ops::microsoft::QLinearAdd, ops::microsoft::QLinearMul, ops::microsoft::QGemm, ops::microsoft::QLinearConcat, ops::microsoft::QLinearSigmoid, ops::microsoft::QLinearLeakyRelu, ops::microsoft::QLinearSoftmax, ops::microsoft::QLinearAveragePool, ops::microsoft::QLinearGlobalAveragePool, ops::microsoft::QLinearReduceMean, ops::microsoft::QLinearWhere, ops::microsoft::QLinearConvTranspose, ops::DynamicQuantizeLinear, ops::MatMulInteger, ops::ConvInteger, ops::microsoft::DynamicQuantizeMatMul, ops::microsoft::MatMulIntegerToFloat, ops::microsoft::DynamicQuantizeLSTM>;
+using QuantizedOps =
+    OpSet<ops::QuantizeLinear, ops::DequantizeLinear, ops::microsoft::QuantizeLinear,
+          ops::microsoft::DequantizeLinear, ops::QLinearConv, ops::QLinearMatMul,
+          ops::microsoft::QLinearAdd, ops::microsoft::QLinearMul, ops::microsoft::QGemm,
+          ops::microsoft::QLinearConcat, ops::microsoft::QLinearSigmoid,
+          ops::microsoft::QLinearLeakyRelu, ops::microsoft::QLinearSoftmax,
+          ops::microsoft::QLinearAveragePool, ops::microsoft::QLinearGlobalAveragePool,
+          ops::microsoft::QLinearReduceMean, ops::microsoft::QLinearWhere,
+          ops::microsoft::QLinearConvTranspose, ops::DynamicQuantizeLinear, ops::MatMulInteger,
+          ops::ConvInteger, ops::microsoft::DynamicQuantizeMatMul,
+          ops::microsoft::MatMulIntegerToFloat, ops::microsoft::DynamicQuantizeLSTM>;
 
 /// What convolutional networks and vision transformers are made of.
 using VisionOps = Join<MathOps, TensorOps, ImageOps>;
 
-using AllOps = Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedOps, OpSet<ops::Custom>>;
+using AllOps =
+    Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedOps, OpSet<ops::Custom>>;
 
 }  // namespace onnx2lite

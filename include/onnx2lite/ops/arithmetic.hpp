@@ -37,23 +37,57 @@ struct Variadic {
 
 namespace ops {
 
-struct Add : Binary<(operator+)> { static constexpr OpInfo info{"Add", 1, "axis broadcast", "ADD"}; };
-struct Sub : Binary<(operator-)> { static constexpr OpInfo info{"Sub", 1, "axis broadcast", "SUB"}; };
-struct Mul : Binary<(operator*)> { static constexpr OpInfo info{"Mul", 1, "axis broadcast", "MUL"}; };
-struct Div : Binary<(operator/)> { static constexpr OpInfo info{"Div", 1, "axis broadcast", "DIV", "int64 is divided in 32 bits"}; };
-struct Sum : Variadic<(operator+)> { static constexpr OpInfo info{"Sum", 1, "", "ADD"}; };
-struct Max : Variadic<maximum> { static constexpr OpInfo info{"Max", 1, "", "MAXIMUM"}; };
-struct Min : Variadic<minimum> { static constexpr OpInfo info{"Min", 1, "", "MINIMUM"}; };
-struct Neg : Unary<(operator-)> { static constexpr OpInfo info{"Neg", 1, "", "NEG"}; };
-struct Abs : Unary<abs> { static constexpr OpInfo info{"Abs", 1, "", "ABS"}; };
-struct Sign : Unary<sign> { static constexpr OpInfo info{"Sign", 9, "", "SIGN"}; };
-struct Floor : Unary<floor> { static constexpr OpInfo info{"Floor", 1, "", "FLOOR"}; };
-struct Ceil : Unary<ceil> { static constexpr OpInfo info{"Ceil", 1, "", "CEIL"}; };
-struct Round : Unary<round> { static constexpr OpInfo info{"Round", 11, "", "ROUND"}; };
-struct Sqrt : Unary<sqrt> { static constexpr OpInfo info{"Sqrt", 1, "", "SQRT"}; };
-struct Exp : Unary<exp> { static constexpr OpInfo info{"Exp", 1, "", "EXP"}; };
-struct Log : Unary<log> { static constexpr OpInfo info{"Log", 1, "", "LOG"}; };
-struct Erf : Unary<erf> { static constexpr OpInfo info{"Erf", 9, "", "TANH MUL ADD"}; };
+struct Add : Binary<(operator+)> {
+  static constexpr OpInfo info{"Add", 1, "axis broadcast", "ADD"};
+};
+struct Sub : Binary<(operator-)> {
+  static constexpr OpInfo info{"Sub", 1, "axis broadcast", "SUB"};
+};
+struct Mul : Binary<(operator*)> {
+  static constexpr OpInfo info{"Mul", 1, "axis broadcast", "MUL"};
+};
+struct Div : Binary<(operator/)> {
+  static constexpr OpInfo info{"Div", 1, "axis broadcast", "DIV", "int64 is divided in 32 bits"};
+};
+struct Sum : Variadic<(operator+)> {
+  static constexpr OpInfo info{"Sum", 1, "", "ADD"};
+};
+struct Max : Variadic<maximum> {
+  static constexpr OpInfo info{"Max", 1, "", "MAXIMUM"};
+};
+struct Min : Variadic<minimum> {
+  static constexpr OpInfo info{"Min", 1, "", "MINIMUM"};
+};
+struct Neg : Unary<(operator-)> {
+  static constexpr OpInfo info{"Neg", 1, "", "NEG"};
+};
+struct Abs : Unary<abs> {
+  static constexpr OpInfo info{"Abs", 1, "", "ABS"};
+};
+struct Sign : Unary<sign> {
+  static constexpr OpInfo info{"Sign", 9, "", "SIGN"};
+};
+struct Floor : Unary<floor> {
+  static constexpr OpInfo info{"Floor", 1, "", "FLOOR"};
+};
+struct Ceil : Unary<ceil> {
+  static constexpr OpInfo info{"Ceil", 1, "", "CEIL"};
+};
+struct Round : Unary<round> {
+  static constexpr OpInfo info{"Round", 11, "", "ROUND"};
+};
+struct Sqrt : Unary<sqrt> {
+  static constexpr OpInfo info{"Sqrt", 1, "", "SQRT"};
+};
+struct Exp : Unary<exp> {
+  static constexpr OpInfo info{"Exp", 1, "", "EXP"};
+};
+struct Log : Unary<log> {
+  static constexpr OpInfo info{"Log", 1, "", "LOG"};
+};
+struct Erf : Unary<erf> {
+  static constexpr OpInfo info{"Erf", 9, "", "TANH MUL ADD"};
+};
 
 struct Mean {
   static constexpr OpInfo info{"Mean", 1, "", "ADD DIV"};
@@ -85,15 +119,33 @@ struct Pow {
   }
 };
 
-struct Equal : Binary<equal> { static constexpr OpInfo info{"Equal", 1, "axis broadcast", "EQUAL"}; };
-struct Less : Binary<(operator<)> { static constexpr OpInfo info{"Less", 1, "axis broadcast", "LESS"}; };
-struct Greater : Binary<(operator>)> { static constexpr OpInfo info{"Greater", 1, "axis broadcast", "LESS"}; };
-struct LessOrEqual : Binary<(operator<=)> { static constexpr OpInfo info{"LessOrEqual", 12, "", "LESS_EQUAL"}; };
-struct GreaterOrEqual : Binary<(operator>=)> { static constexpr OpInfo info{"GreaterOrEqual", 12, "", "LESS_EQUAL"}; };
-struct And : Binary<logical_and> { static constexpr OpInfo info{"And", 1, "axis broadcast", "LOGICAL_AND"}; };
-struct Or : Binary<logical_or> { static constexpr OpInfo info{"Or", 1, "axis broadcast", "LOGICAL_OR"}; };
-struct Xor : Binary<not_equal> { static constexpr OpInfo info{"Xor", 1, "axis broadcast", "NOT_EQUAL"}; };
-struct Not : Unary<logical_not> { static constexpr OpInfo info{"Not", 1, "", "LOGICAL_NOT"}; };
+struct Equal : Binary<equal> {
+  static constexpr OpInfo info{"Equal", 1, "axis broadcast", "EQUAL"};
+};
+struct Less : Binary<(operator<)> {
+  static constexpr OpInfo info{"Less", 1, "axis broadcast", "LESS"};
+};
+struct Greater : Binary<(operator>)> {
+  static constexpr OpInfo info{"Greater", 1, "axis broadcast", "LESS"};
+};
+struct LessOrEqual : Binary<(operator<=)> {
+  static constexpr OpInfo info{"LessOrEqual", 12, "", "LESS_EQUAL"};
+};
+struct GreaterOrEqual : Binary<(operator>=)> {
+  static constexpr OpInfo info{"GreaterOrEqual", 12, "", "LESS_EQUAL"};
+};
+struct And : Binary<logical_and> {
+  static constexpr OpInfo info{"And", 1, "axis broadcast", "LOGICAL_AND"};
+};
+struct Or : Binary<logical_or> {
+  static constexpr OpInfo info{"Or", 1, "axis broadcast", "LOGICAL_OR"};
+};
+struct Xor : Binary<not_equal> {
+  static constexpr OpInfo info{"Xor", 1, "axis broadcast", "NOT_EQUAL"};
+};
+struct Not : Unary<logical_not> {
+  static constexpr OpInfo info{"Not", 1, "", "LOGICAL_NOT"};
+};
 
 struct Where {
   static constexpr OpInfo info{"Where", 9, "", "SELECT_V2"};
@@ -117,14 +169,18 @@ struct IsInf {
 };
 
 struct Cast {
-  static constexpr OpInfo info{"Cast", 6, "to saturate round_mode", "CAST", "no strings, float8 or 4-bit types"};
-  static void build(Call& call) { call.set_typed_output(0, cast(call.input(0), element_type(call.graph, call.integer("to")))); }
+  static constexpr OpInfo info{"Cast", 6, "to saturate round_mode", "CAST",
+                               "no strings, float8 or 4-bit types"};
+  static void build(Call& call) {
+    call.set_typed_output(0, cast(call.input(0), element_type(call.graph, call.integer("to"))));
+  }
 };
 
 struct CastLike {
   static constexpr OpInfo info{"CastLike", 15, "saturate round_mode", "CAST", "as Cast"};
   static void build(Call& call) {
-    if (call.operand(1).bits % 8 != 0) call.unsupported({"integers of less than 8 bits are supported as weights only"});
+    if (call.operand(1).bits % 8 != 0)
+      call.unsupported({"integers of less than 8 bits are supported as weights only"});
     call.set_typed_output(0, cast(call.input(0), call.operand(1).declared));
   }
 };

@@ -16,28 +16,35 @@ inline Value split_heads(Value x, Dim heads) {
   return move_axis(reshape(x, {x.dim(0), x.dim(1), heads, floor_div(x.dim(2), heads)}), 2, 1);
 }
 
-inline Value join_heads(Value x) { return reshape(move_axis(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)}); }
+inline Value join_heads(Value x) {
+  return reshape(move_axis(x, 1, 2), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+}
 
 /// Multiplies [batch, heads, ...] by matrices that several heads may share, without copying those.
 inline Value headwise_product(Value x, Value shared) {
   const Dim groups = shared.dim(1);
-  const Value y = matmul(reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups) * x.dim(2), x.dim(3)}), shared);
+  const Value y = matmul(
+      reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups) * x.dim(2), x.dim(3)}), shared);
   return reshape(y, {y.dim(0), x.dim(1), x.dim(2), y.dim(3)});
 }
 
 inline Value attention_scores(Value query, Value key, float scale) {
-  const Value factor = scale == 0 ? rsqrt(dim_like(query, query.dim(3))) : scalar_like(query, scale);
+  const Value factor =
+      scale == 0 ? rsqrt(dim_like(query, query.dim(3))) : scalar_like(query, scale);
   return headwise_product(query * factor, transpose_matrices(key));
 }
 
 /// 0 where `is_visible`, else `penalty`.
-inline Value mask_bias(Value is_visible, Value like, double penalty) { return select(is_visible, 0, scalar_like(like, penalty)); }
+inline Value mask_bias(Value is_visible, Value like, double penalty) {
+  return select(is_visible, 0, scalar_like(like, penalty));
+}
 
 /// Whether each key comes no later than each query, of which the first is at `past`.
 inline Value causal_mask(Value scores, Dim past) {
   Graph& graph = scores.graph();
   const Shape matrix = scores.shape().from(2);
-  return positions_along(graph, matrix, 1) <= positions_along(graph, matrix, 0) + dim_scalar(graph, past);
+  return positions_along(graph, matrix, 1) <=
+         positions_along(graph, matrix, 0) + dim_scalar(graph, past);
 }
 
 inline Value length_mask(Value scores, Value lengths) {
@@ -47,25 +54,33 @@ inline Value length_mask(Value scores, Value lengths) {
 namespace ops {
 
 struct Attention {
-  static constexpr OpInfo info{"Attention", 23, "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision", "BATCH_MATMUL SOFTMAX"};
+  static constexpr OpInfo info{
+      "Attention", 23,
+      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+      "BATCH_MATMUL SOFTMAX"};
   static void build(Call& call) {
     const bool is_joined = call.input(0, 3, 4).rank() == 3;
     const auto with_heads = [&](int index, const char* heads, Value past) {
-      const Value x = is_joined ? split_heads(call.input(index), call.count(heads)) : call.input(index, 4, 4);
+      const Value x =
+          is_joined ? split_heads(call.input(index), call.count(heads)) : call.input(index, 4, 4);
       return past ? concat({past, x}, 2) : x;
     };
     const Value past = call.optional_input(4);
     const Value key = with_heads(1, "kv_num_heads", past);
     const Value value = with_heads(2, "kv_num_heads", call.optional_input(5));
     Value stages[4];
-    Value scores = stages[0] = attention_scores(with_heads(0, "q_num_heads", {}), key, call.real("scale", 0));
+    Value scores = stages[0] =
+        attention_scores(with_heads(0, "q_num_heads", {}), key, call.real("scale", 0));
     if (Value mask = call.optional_input(3)) {
       if (mask.type() == Type::Bool) mask = mask_bias(mask, scores, -HUGE_VAL);
       mask = with_rank(cast(mask, scores.type()), 4);
-      scores = scores + pad_axis(mask, 3, 0, maximum(key.dim(2) - mask.dim(3), 0), scalar_like(mask, -HUGE_VAL));
+      scores = scores + pad_axis(mask, 3, 0, maximum(key.dim(2) - mask.dim(3), 0),
+                                 scalar_like(mask, -HUGE_VAL));
     }
-    if (call.flag("is_causal")) scores = scores + mask_bias(causal_mask(scores, past ? past.dim(2) : 0), scores, -HUGE_VAL);
-    if (const Value lengths = call.optional_input(6)) scores = scores + mask_bias(length_mask(scores, lengths), scores, -HUGE_VAL);
+    if (call.flag("is_causal"))
+      scores = scores + mask_bias(causal_mask(scores, past ? past.dim(2) : 0), scores, -HUGE_VAL);
+    if (const Value lengths = call.optional_input(6))
+      scores = scores + mask_bias(length_mask(scores, lengths), scores, -HUGE_VAL);
     stages[1] = scores;
     const float cap = call.real("softcap", 0);
     stages[2] = cap > 0 ? tanh(scores / cap) * cap : scores;
@@ -79,22 +94,27 @@ struct Attention {
 };
 
 struct RotaryEmbedding {
-  static constexpr OpInfo info{"RotaryEmbedding", 23, "interleaved num_heads rotary_embedding_dim", "GATHER MUL CONCATENATION"};
+  static constexpr OpInfo info{"RotaryEmbedding", 23, "interleaved num_heads rotary_embedding_dim",
+                               "GATHER MUL CONCATENATION"};
   static Value build(Call& call) {
     const Value input = call.input(0, 3, 4);
     const Value x = input.rank() == 3 ? split_heads(input, call.count("num_heads")) : input;
-    const Dim width = call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") : x.dim(3);
+    const Dim width =
+        call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") : x.dim(3);
     const Dim half = floor_div(width, 2);
     const auto angles = [&](int index) {
       const Value positions = call.optional_input(3);
-      const Value table = positions ? gather(call.input(index), cast(positions, Type::Int32), 0) : call.input(index);
+      const Value table = positions ? gather(call.input(index), cast(positions, Type::Int32), 0)
+                                    : call.input(index);
       return unsqueeze(slice_axis(table, 2, 0, half), 1);
     };
     const bool is_interleaved = call.flag("interleaved");
     const Value a = slice_axis(x, 3, 0, half, is_interleaved ? 2 : 1);
     const Value b = slice_axis(x, 3, is_interleaved ? 1 : half, half, is_interleaved ? 2 : 1);
-    const Value pairs = stack({a * angles(1) - b * angles(2), a * angles(2) + b * angles(1)}, is_interleaved ? 4 : 3);
-    const Value y = concat({reshape(pairs, x.shape().with(3, width)), slice_axis(x, 3, width, x.dim(3) - width)}, 3);
+    const Value pairs = stack({a * angles(1) - b * angles(2), a * angles(2) + b * angles(1)},
+                              is_interleaved ? 4 : 3);
+    const Value y = concat(
+        {reshape(pairs, x.shape().with(3, width)), slice_axis(x, 3, width, x.dim(3) - width)}, 3);
     return input.rank() == 3 ? join_heads(y) : y;
   }
 };

@@ -26,7 +26,9 @@ struct OnWords {
     if (size_of(a.type()) < 8 || call.graph.options.target != Target::LiteRt) {
       return cast(Function(cast(a, Type::Int32), cast(b, Type::Int32)), a.type());
     }
-    const auto halves = [](Value x) { return emit(kBitcast, {x}, {Type::Int32, x.shape() + Shape{2}}); };
+    const auto halves = [](Value x) {
+      return emit(kBitcast, {x}, {Type::Int32, x.shape() + Shape{2}});
+    };
     const Value y = Function(halves(a), halves(b));
     return emit(kBitcast, {y}, {a.type(), y.shape().first(y.rank() - 1)});
   }
@@ -36,23 +38,34 @@ struct OnWords {
 
 namespace ops {
 
-struct BitwiseAnd : bitwise::OnWords<bitwise::both> { static constexpr OpInfo info{"BitwiseAnd", 18, "", "BITWISE_XOR RIGHT_SHIFT"}; };
-struct BitwiseOr : bitwise::OnWords<bitwise::either> { static constexpr OpInfo info{"BitwiseOr", 18, "", "BITWISE_XOR RIGHT_SHIFT"}; };
-struct BitwiseXor : bitwise::OnWords<bitwise_xor> { static constexpr OpInfo info{"BitwiseXor", 18, "", "BITWISE_XOR"}; };
+struct BitwiseAnd : bitwise::OnWords<bitwise::both> {
+  static constexpr OpInfo info{"BitwiseAnd", 18, "", "BITWISE_XOR RIGHT_SHIFT"};
+};
+struct BitwiseOr : bitwise::OnWords<bitwise::either> {
+  static constexpr OpInfo info{"BitwiseOr", 18, "", "BITWISE_XOR RIGHT_SHIFT"};
+};
+struct BitwiseXor : bitwise::OnWords<bitwise_xor> {
+  static constexpr OpInfo info{"BitwiseXor", 18, "", "BITWISE_XOR"};
+};
 
 struct BitwiseNot {
   static constexpr OpInfo info{"BitwiseNot", 18, "", "SUB"};
-  static Value build(Call& call) { return integer_scalar(call.graph, call.input(0).type(), -1) - call.input(0); }
+  static Value build(Call& call) {
+    return integer_scalar(call.graph, call.input(0).type(), -1) - call.input(0);
+  }
 };
 
 struct BitShift {
-  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT", "uint32 and uint64 shift right in 31 bits"};
+  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
+                               "uint32 and uint64 shift right in 31 bits"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     call.require(is_unsigned(x.type()), {"the inputs must be unsigned, not ", x.type()});
     const Value count = cast(call.input(1), Type::Int32);
-    if (call.choice("direction", "LEFT RIGHT") == "RIGHT") return right_shift(x, cast(minimum(count, 31), x.type()));
-    const Value powers = tabulate(call.graph, x.type(), {65}, [](int64_t i) { return i < 64 ? uint64_t{1} << i : 0; });
+    if (call.choice("direction", "LEFT RIGHT") == "RIGHT")
+      return right_shift(x, cast(minimum(count, 31), x.type()));
+    const Value powers = tabulate(call.graph, x.type(), {65},
+                                  [](int64_t i) { return i < 64 ? uint64_t{1} << i : 0; });
     return x * gather(powers, minimum(count, 64), 0);
   }
 };

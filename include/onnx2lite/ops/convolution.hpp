@@ -7,23 +7,30 @@
 ONNX2LITE_DETAIL_BEGIN
 
 inline Value convolve(const Call& call, Value x, Value weights, Value bias) {
-  call.require(x.rank() >= 3 && weights.rank() == x.rank(), {"the weights ", weights.shape(), " do not fit the input ", x.shape()});
-  return convolution(x, weights, bias, window_of(call, x, weights.shape().from(2)), call.count("group", 1));
+  call.require(x.rank() >= 3 && weights.rank() == x.rank(),
+               {"the weights ", weights.shape(), " do not fit the input ", x.shape()});
+  return convolution(x, weights, bias, window_of(call, x, weights.shape().from(2)),
+                     call.count("group", 1));
 }
 
 inline Value convolve_transposed(const Call& call, Value x, Value weights, Value bias) {
-  call.require(x.rank() >= 3 && weights.rank() == x.rank(), {"the weights ", weights.shape(), " do not fit the input ", x.shape()});
+  call.require(x.rank() >= 3 && weights.rank() == x.rank(),
+               {"the weights ", weights.shape(), " do not fit the input ", x.shape()});
   Window window = plain_window(call, x.rank() - 2, weights.shape().from(2));
   const Span<const int64_t> extra = call.integers("output_padding");
   const Span<const int64_t> sizes = call.integers("output_shape");
-  call.require(extra.empty() || extra.size() == window.size(), {"output_padding does not fit the input ", x.shape()});
-  call.require(sizes.empty() || sizes.size() >= window.size(), {"output_shape does not fit the input ", x.shape()});
+  call.require(extra.empty() || extra.size() == window.size(),
+               {"output_padding does not fit the input ", x.shape()});
+  call.require(sizes.empty() || sizes.size() >= window.size(),
+               {"output_shape does not fit the input ", x.shape()});
   const std::string_view mode = auto_pad(call);
   for (int i = 0; i < window.size(); ++i) {
     Slide& slide = window[i];
     if (!sizes.empty() || mode[0] == 'S') {
-      const Dim wanted = sizes.empty() ? x.dim(2 + i) * slide.stride : sizes[sizes.size() - window.size() + i];
-      const Dim total = (x.dim(2 + i) - 1) * slide.stride + slide.extent() + (extra.empty() ? 0 : extra[i]) - wanted;
+      const Dim wanted =
+          sizes.empty() ? x.dim(2 + i) * slide.stride : sizes[sizes.size() - window.size() + i];
+      const Dim total = (x.dim(2 + i) - 1) * slide.stride + slide.extent() +
+                        (extra.empty() ? 0 : extra[i]) - wanted;
       slide.before = floor_div(maximum(total, 0) + (mode == "SAME_UPPER" ? 0 : 1), 2);
       slide.after = total - slide.before;
     }
@@ -33,18 +40,25 @@ inline Value convolve_transposed(const Call& call, Value x, Value weights, Value
 }
 
 inline constexpr const char* kConvAttributes = "auto_pad dilations group kernel_shape pads strides";
-inline constexpr const char* kConvTransposeAttributes = "auto_pad dilations group kernel_shape pads strides output_padding output_shape";
+inline constexpr const char* kConvTransposeAttributes =
+    "auto_pad dilations group kernel_shape pads strides output_padding output_shape";
 
 namespace ops {
 
 struct Conv {
-  static constexpr OpInfo info{"Conv", 1, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D", "channels and kernel must be known"};
-  static Value build(Call& call) { return convolve(call, call.input(0), call.input(1), call.optional_input(2)); }
+  static constexpr OpInfo info{"Conv", 1, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D",
+                               "channels and kernel must be known"};
+  static Value build(Call& call) {
+    return convolve(call, call.input(0), call.input(1), call.optional_input(2));
+  }
 };
 
 struct ConvTranspose {
-  static constexpr OpInfo info{"ConvTranspose", 1, kConvTransposeAttributes, "TRANSPOSE_CONV CONV_2D", "as Conv"};
-  static Value build(Call& call) { return convolve_transposed(call, call.input(0), call.input(1), call.optional_input(2)); }
+  static constexpr OpInfo info{"ConvTranspose", 1, kConvTransposeAttributes,
+                               "TRANSPOSE_CONV CONV_2D", "as Conv"};
+  static Value build(Call& call) {
+    return convolve_transposed(call, call.input(0), call.input(1), call.optional_input(2));
+  }
 };
 
 }  // namespace ops

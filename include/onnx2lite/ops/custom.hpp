@@ -11,8 +11,12 @@ class FlexMap {
  public:
   explicit FlexMap(Arena& arena) : words_(arena), entries_(arena) {}
 
-  void add(std::string_view key, int64_t number) { entries_.push_back({key, kInt, static_cast<uint64_t>(number)}); }
-  void add(std::string_view key, double number) { entries_.push_back({key, kFloat, bits_as<uint64_t>(number)}); }
+  void add(std::string_view key, int64_t number) {
+    entries_.push_back({key, kInt, static_cast<uint64_t>(number)});
+  }
+  void add(std::string_view key, double number) {
+    entries_.push_back({key, kFloat, bits_as<uint64_t>(number)});
+  }
 
   void add(std::string_view key, std::string_view text) {
     words_.push_back(text.size());
@@ -24,11 +28,13 @@ class FlexMap {
     constexpr bool kIsReal = std::is_floating_point_v<T>;
     words_.push_back(static_cast<uint64_t>(list.size()));
     entries_.push_back({key, kIsReal ? kFloats : kInts, here()});
-    for (const T number : list) words_.push_back(bits_as<uint64_t>(std::conditional_t<kIsReal, double, int64_t>{number}));
+    for (const T number : list)
+      words_.push_back(bits_as<uint64_t>(std::conditional_t<kIsReal, double, int64_t>{number}));
   }
 
   Bytes finish() {
-    stable_sort(words_.arena(), entries_, [](const Entry& a, const Entry& b) { return a.key < b.key; });
+    stable_sort(words_.arena(), entries_,
+                [](const Entry& a, const Entry& b) { return a.key < b.key; });
     for (Entry& entry : entries_) entry.key_at = put_text(entry.key);
     const auto count = static_cast<uint64_t>(entries_.size());
     words_.push_back(count);
@@ -90,22 +96,28 @@ struct Custom {
     node.custom_name = call.node.op_type;
     node.custom_options = attributes_of(call);
     for (int i = 0; i < infos.size(); ++i) {
-      const onnx::ValueInfo* declared = onnx::declaration_of(arena, call.owner, call.node.outputs[i]);
+      const onnx::ValueInfo* declared =
+          onnx::declaration_of(arena, call.owner, call.node.outputs[i]);
       for (int axis = 0; axis < declared->shape.size(); ++axis) {
         if (declared->shape[axis].size < 0) open_axis(node.outputs[i], axis);
       }
       call.set_typed_output(i, node.outputs[i]);
     }
     emit(node);
-    warn(call.graph, WarningCode::CustomOperator, {"written as a custom operator; register a kernel named ", Quoted{node.custom_name}});
+    warn(call.graph, WarningCode::CustomOperator,
+         {"written as a custom operator; register a kernel named ", Quoted{node.custom_name}});
   }
 
  private:
   static TensorInfo declared_output(const Call& call, int index) {
-    const onnx::ValueInfo* declared = onnx::declaration_of(call.graph.arena, call.owner, call.node.outputs[index]);
-    if (!declared || !declared->has_shape) call.unsupported({"a custom operator needs the type and shape of ", Quoted{call.node.outputs[index]}, " in the model's value_info"});
+    const onnx::ValueInfo* declared =
+        onnx::declaration_of(call.graph.arena, call.owner, call.node.outputs[index]);
+    if (!declared || !declared->has_shape)
+      call.unsupported({"a custom operator needs the type and shape of ",
+                        Quoted{call.node.outputs[index]}, " in the model's value_info"});
     TensorInfo output{element_type(call.graph, declared->element_type), {}};
-    for (const onnx::Dimension& dim : declared->shape) output.shape.push_back(dim.size < 0 ? 1 : dim.size);
+    for (const onnx::Dimension& dim : declared->shape)
+      output.shape.push_back(dim.size < 0 ? 1 : dim.size);
     return output;
   }
 
@@ -114,12 +126,23 @@ struct Custom {
     for (const onnx::Attribute* attribute : call.attributes()) {
       const std::string_view name = attribute->name;
       switch (attribute->kind) {
-        case Call::Kind::Int: map.add(name, call.integer(name)); break;
-        case Call::Kind::Float: map.add(name, double{call.real(name, 0)}); break;
-        case Call::Kind::String: map.add(name, call.text(name)); break;
-        case Call::Kind::Ints: map.add(name, call.integers(name)); break;
-        case Call::Kind::Floats: map.add(name, call.reals(name)); break;
-        default: call.unsupported({"a custom operator cannot hold the attribute ", Quoted{name}});
+        case Call::Kind::Int:
+          map.add(name, call.integer(name));
+          break;
+        case Call::Kind::Float:
+          map.add(name, double{call.real(name, 0)});
+          break;
+        case Call::Kind::String:
+          map.add(name, call.text(name));
+          break;
+        case Call::Kind::Ints:
+          map.add(name, call.integers(name));
+          break;
+        case Call::Kind::Floats:
+          map.add(name, call.reals(name));
+          break;
+        default:
+          call.unsupported({"a custom operator cannot hold the attribute ", Quoted{name}});
       }
     }
     return map.finish();

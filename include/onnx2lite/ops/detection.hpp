@@ -12,7 +12,9 @@ inline constexpr Primitive kSuppress{Builtin::NonMaxSuppressionV4};
 namespace suppression {
 
 /// The builtin suppresses from its threshold on, ONNX only beyond. None above 1 is allowed.
-inline Value strict_threshold(Value threshold) { return minimum(maximum(threshold * (1 + 0x1p-23), 1e-30), 1); }
+inline Value strict_threshold(Value threshold) {
+  return minimum(maximum(threshold * (1 + 0x1p-23), 1e-30), 1);
+}
 
 /// The builtin picks a box again and again unless it overlaps itself, which one with no area does
 /// not (reference/non_max_suppression.h). Such boxes overlap nothing, so each gets a place of its
@@ -21,9 +23,14 @@ inline Value with_loners_apart(Value boxes, Value may_overlap) {
   Graph& graph = boxes.graph();
   const Value sides = slice_axis(boxes, 2, 2, 2) - slice_axis(boxes, 2, 0, 2);
   const Value has_area = abs(slice_axis(sides, 2, 0, 1) * slice_axis(sides, 2, 1, 1)) > 0;
-  const auto corners = [&](Span<const double> list) { return tabulate(graph, boxes.type(), {4}, [&](int64_t i) { return list[i]; }); };
-  const Value places = positions_along(graph, boxes.shape(), 1, boxes.type()) * corners({0, 1, 0, 1}) + corners({2, 0, 3, 0.5});
-  return select(logical_and(has_area, may_overlap), boxes, places * (minimum(reduce_max(abs(boxes), {0, 1, 2}), 1e15) + 1));
+  const auto corners = [&](Span<const double> list) {
+    return tabulate(graph, boxes.type(), {4}, [&](int64_t i) { return list[i]; });
+  };
+  const Value places =
+      positions_along(graph, boxes.shape(), 1, boxes.type()) * corners({0, 1, 0, 1}) +
+      corners({2, 0, 3, 0.5});
+  return select(logical_and(has_area, may_overlap), boxes,
+                places * (minimum(reduce_max(abs(boxes), {0, 1, 2}), 1e15) + 1));
 }
 
 /// The kept boxes of one class, best first, with -1 in the places that stay empty.
@@ -34,7 +41,11 @@ inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Valu
   const Ranking ranking = top_k(scores, count);
   Value merit = dim_like(scores, count) - iota(graph, count, Type::Float32);
   if (least_score) merit = select(ranking.values > least_score, merit, 0);
-  const Span<Value> kept = emit(new_node(graph, kSuppress, {gather(boxes, ranking.positions, 0), merit, dim_scalar(graph, most), overlap, scalar_like(scores, 0.5)}, {{Type::Int32, {most}}, {Type::Int32, {}}}));
+  const Span<Value> kept =
+      emit(new_node(graph, kSuppress,
+                    {gather(boxes, ranking.positions, 0), merit, dim_scalar(graph, most), overlap,
+                     scalar_like(scores, 0.5)},
+                    {{Type::Int32, {most}}, {Type::Int32, {}}}));
   return select(iota(graph, most) < kept[1], gather(ranking.positions, kept[0], 0), -1);
 }
 
@@ -43,13 +54,17 @@ inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Valu
 namespace ops {
 
 struct NonMaxSuppression {
-  static constexpr OpInfo info{"NonMaxSuppression", 10, "center_point_box", "NON_MAX_SUPPRESSION_V4 WHILE WHERE"};
+  static constexpr OpInfo info{"NonMaxSuppression", 10, "center_point_box",
+                               "NON_MAX_SUPPRESSION_V4 WHILE WHERE"};
   static Value build(Call& call) {
     Graph& graph = call.graph;
     Value boxes = call.input(0, 3, 3);
     const Value scores = call.input(1, 3, 3);
-    call.require(boxes.dim(2) == 4 && !surely_differ(boxes.dim(1), scores.dim(2)), {"the boxes ", boxes.shape(), " do not fit the scores ", scores.shape()});
-    const auto setting = [&](int index) { return call.optional_input(index) ? reshape(call.input(index), {}) : Value(); };
+    call.require(boxes.dim(2) == 4 && !surely_differ(boxes.dim(1), scores.dim(2)),
+                 {"the boxes ", boxes.shape(), " do not fit the scores ", scores.shape()});
+    const auto setting = [&](int index) {
+      return call.optional_input(index) ? reshape(call.input(index), {}) : Value();
+    };
     const Dim most = setting(2) ? clamp(call.size_input(2), 0, scores.dim(2)) : 0;
     const Dim lanes = scores.dim(0) * scores.dim(1);
     if (most * lanes == 0) return rows(call, full(graph, Type::Int32, {0}, 0), 1, 1);
@@ -63,7 +78,12 @@ struct NonMaxSuppression {
     const Value lists = reshape(scores, {lanes, scores.dim(2)});
     const Value kept = repeat(dim_scalar(graph, lanes), {}, {}, [&](Value lane, Values) {
       const Value image = row_at(boxes, floor_div(lane, dim_scalar(graph, scores.dim(1))));
-      return RoundResult{{}, graph.arena.array(1, suppression::kept_boxes(image, row_at(lists, lane), most, suppression::strict_threshold(overlap), setting(4))), {}};
+      return RoundResult{
+          {},
+          graph.arena.array(
+              1, suppression::kept_boxes(image, row_at(lists, lane), most,
+                                         suppression::strict_threshold(overlap), setting(4))),
+          {}};
     })[0];
     return rows(call, flatten(kept), scores.dim(1), maximum(most, 1));
   }
@@ -74,13 +94,18 @@ struct NonMaxSuppression {
     Graph& graph = call.graph;
     const std::optional<int64_t>& fixed_rows = graph.options.fixed_nms;
     if (fixed_rows) {
-      warn(graph, WarningCode::InterfaceChanged, {"the result has exactly ", *fixed_rows, " rows: further ones are dropped, and missing ones are -1"});
+      warn(graph, WarningCode::InterfaceChanged,
+           {"the result has exactly ", *fixed_rows,
+            " rows: further ones are dropped, and missing ones are -1"});
       kept = pad_axis(kept, 0, 0, maximum(*fixed_rows - kept.size(), 0), dim_scalar(graph, -1));
     }
-    const Value places = fixed_rows ? top_k(minimum(kept, 0), *fixed_rows).positions : where_true(kept >= 0);
+    const Value places =
+        fixed_rows ? top_k(minimum(kept, 0), *fixed_rows).positions : where_true(kept >= 0);
     const Value lane = floor_div(places, dim_scalar(graph, most));
     const Value box = gather(kept, places, 0);
-    const Value table = stack({floor_div(lane, dim_scalar(graph, classes)), floor_mod(lane, dim_scalar(graph, classes)), box}, 1);
+    const Value table = stack({floor_div(lane, dim_scalar(graph, classes)),
+                               floor_mod(lane, dim_scalar(graph, classes)), box},
+                              1);
     return cast(fixed_rows ? select(unsqueeze(box, 1) < 0, -1, table) : table, Type::Int64);
   }
 };

@@ -13,15 +13,20 @@ inline void allow_hybrid(const Call& call) { call.graph.origin->is_dynamic = tru
 /// `linear` of 8-bit input 0 and weights 1, less their zero points, exactly. `terms` products go
 /// into each sum. The floats that compute it hold whole numbers up to 2^24, so a long sum takes
 /// the input a few bits at a time.
-inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, int64_t weight_axis, FunctionRef<Value(Value, Value)> linear) {
+inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, int64_t weight_axis,
+                             FunctionRef<Value(Value, Value)> linear) {
   Graph& graph = call.graph;
   const Value one = scalar(graph, Type::Float32, 1);
   const Value x = call.input(0);
-  const Value weights = dequantize_linear(call, call.input(1), {one, call.optional_input(3), weight_axis});
-  Value rest = cast(x, Type::Float32) - Scaling{one, {}, input_axis}.spread_over(call, call.optional_input(2), x);
+  const Value weights =
+      dequantize_linear(call, call.input(1), {one, call.optional_input(3), weight_axis});
+  Value rest = cast(x, Type::Float32) -
+               Scaling{one, {}, input_axis}.spread_over(call, call.optional_input(2), x);
   int base = 256;
-  while (base > 2 && !surely_at_most(terms * base * 255, 1 << 24)) base = base == 256 ? 16 : base / 2;
-  if (surely_less(1 << 24, terms * base * 255)) warn(graph, WarningCode::PrecisionLost, {"sums of ", terms, " products may be rounded"});
+  while (base > 2 && !surely_at_most(terms * base * 255, 1 << 24))
+    base = base == 256 ? 16 : base / 2;
+  if (surely_less(1 << 24, terms * base * 255))
+    warn(graph, WarningCode::PrecisionLost, {"sums of ", terms, " products may be rounded"});
   Value total = dim_scalar(graph, 0);
   for (int unit = 1; unit < 256; unit *= base) {
     const Value higher = unit * base < 256 ? floor(rest * (1.0 / base)) : Value();
@@ -31,7 +36,8 @@ inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, in
   const Node* source = x.made_by(Builtin::IntegerProduct);
   if (!source || source->input(3) != call.optional_input(2) || !is_encoded(weights)) return total;
   allow_hybrid(call);
-  return emit(kIntegerProduct, {total, linear(source->inputs[1], weights), source->inputs[2]}, *total);
+  return emit(kIntegerProduct, {total, linear(source->inputs[1], weights), source->inputs[2]},
+              *total);
 }
 
 namespace ops {
@@ -53,47 +59,64 @@ struct DynamicQuantizeLinear {
 
 struct MatMulInteger {
   static constexpr OpInfo info{"MatMulInteger", 10, "", "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) { return integer_product(call, call.input(0, 1).dim(-1), -2, -1, [](Value x, Value weights) { return matmul(x, weights); }); }
+  static Value build(Call& call) {
+    return integer_product(call, call.input(0, 1).dim(-1), -2, -1,
+                           [](Value x, Value weights) { return matmul(x, weights); });
+  }
 };
 
 struct ConvInteger {
   static constexpr OpInfo info{"ConvInteger", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
   static Value build(Call& call) {
-    return integer_product(call, product(call.input(1).shape().from(1)), 1, 0, [&](Value x, Value weights) { return convolve(call, x, weights, {}); });
+    return integer_product(call, product(call.input(1).shape().from(1)), 1, 0,
+                           [&](Value x, Value weights) { return convolve(call, x, weights, {}); });
   }
 };
 
 namespace microsoft {
 
 struct DynamicQuantizeMatMul {
-  static constexpr OpInfo info = microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input differently");
+  static constexpr OpInfo info =
+      microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input differently");
   static Value build(Call& call) {
     allow_hybrid(call);
-    const Value y = matmul(call.input(0), dequantize_linear(call, call.input(1), scaling_at(call, 2, -1)));
+    const Value y =
+        matmul(call.input(0), dequantize_linear(call, call.input(1), scaling_at(call, 2, -1)));
     return call.optional_input(4) ? y + call.input(4) : y;
   }
 };
 
 struct MatMulIntegerToFloat {
-  static constexpr OpInfo info = microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input differently");
+  static constexpr OpInfo info =
+      microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input differently");
   static Value build(Call& call) {
     const Node* source = call.input(0).made_by(Builtin::IntegerProduct);
-    const bool is_dynamic = source && source->inputs[2] == call.input(2) && source->input(3) == call.optional_input(4);
+    const bool is_dynamic =
+        source && source->inputs[2] == call.input(2) && source->input(3) == call.optional_input(4);
     if (is_dynamic) allow_hybrid(call);
-    const Value x = is_dynamic ? source->inputs[1] : dequantize_linear(call, call.input(0), {call.input(2), call.optional_input(4), -2});
-    const Value y = matmul(x, dequantize_linear(call, call.input(1), {call.input(3), call.optional_input(5), -1}));
+    const Value x = is_dynamic ? source->inputs[1]
+                               : dequantize_linear(call, call.input(0),
+                                                   {call.input(2), call.optional_input(4), -2});
+    const Value y = matmul(
+        x, dequantize_linear(call, call.input(1), {call.input(3), call.optional_input(5), -1}));
     return call.optional_input(6) ? y + call.input(6) : y;
   }
 };
 
 struct DynamicQuantizeLSTM {
-  static constexpr OpInfo info = microsoft_op("DynamicQuantizeLSTM", recurrent::kLstmAttributes, "FULLY_CONNECTED WHILE", "rounds its input differently");
+  static constexpr OpInfo info =
+      microsoft_op("DynamicQuantizeLSTM", recurrent::kLstmAttributes, "FULLY_CONNECTED WHILE",
+                   "rounds its input differently");
   static void build(Call& call) {
     allow_hybrid(call);
     const auto weights = [&](int index, int first_parameter) {
       const Value integers = call.input(index, 3, 3);
-      const auto parameter = [&](Value list) { return reshape(list, {integers.dim(0), 1, floor_div(list.size(), integers.dim(0))}); };
-      return transpose_matrices(dequantize_linear(call, integers, {parameter(call.input(first_parameter)), parameter(call.input(first_parameter + 1))}));
+      const auto parameter = [&](Value list) {
+        return reshape(list, {integers.dim(0), 1, floor_div(list.size(), integers.dim(0))});
+      };
+      return transpose_matrices(dequantize_linear(
+          call, integers,
+          {parameter(call.input(first_parameter)), parameter(call.input(first_parameter + 1))}));
     };
     recurrent::build_lstm(call, weights(1, 8), weights(2, 10));
   }

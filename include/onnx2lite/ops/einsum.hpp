@@ -17,7 +17,8 @@ struct Factor {
 
   Shape sizes(const Labels& wanted) const {
     Shape shape;
-    for (const int label : wanted) shape.push_back(contains(labels, label) ? value.dim(index_of(labels, label)) : 1);
+    for (const int label : wanted)
+      shape.push_back(contains(labels, label) ? value.dim(index_of(labels, label)) : 1);
     return shape;
   }
 
@@ -44,7 +45,8 @@ inline Labels parse_term(const Call& call, std::string_view term, int spare) {
   Labels labels;
   int dots = 0;
   for (const char c : term) {
-    call.require(is_letter(c) || c == ' ' || c == '.', {"the equation has the character ", Quoted{{&c, 1}}});
+    call.require(is_letter(c) || c == ' ' || c == '.',
+                 {"the equation has the character ", Quoted{{&c, 1}}});
     if (is_letter(c)) labels.push_back(c);
     if (c != '.' || ++dots != 3) continue;
     for (int i = spare; i-- > 0;) labels.push_back(i);
@@ -59,9 +61,11 @@ inline Factor plain(const Call& call, Value x, Labels labels) {
     const int twin = index_of(labels, labels[axis]);
     if (twin != axis) {
       const Dim size = x.dim(axis);
-      call.require(size == x.dim(twin), {"a repeated label has the sizes ", size, " and ", x.dim(twin)});
+      call.require(size == x.dim(twin),
+                   {"a repeated label has the sizes ", size, " and ", x.dim(twin)});
       x = move_axis(x, axis, twin + 1);
-      x = slice_axis(reshape(x, x.shape().without(twin).with(twin, size * size)), twin, 0, size, size + 1);
+      x = slice_axis(reshape(x, x.shape().without(twin).with(twin, size * size)), twin, 0, size,
+                     size + 1);
     } else if (x.dim(axis) == 1) {
       x = squeeze(x, {axis});
     } else {
@@ -73,38 +77,49 @@ inline Factor plain(const Call& call, Value x, Labels labels) {
 }
 
 inline Factor summed(const Factor& factor, FunctionRef<bool(int)> is_needed) {
-  const Axes axes = those(all_axes(factor.labels.size()), [&](int axis) { return !is_needed(factor.labels[axis]); });
+  const Axes axes = those(all_axes(factor.labels.size()),
+                          [&](int axis) { return !is_needed(factor.labels[axis]); });
   return {squeeze(reduce_sum(factor.value, axes), axes), those(factor.labels, is_needed)};
 }
 
 inline Factor contract(Factor a, Factor b, FunctionRef<bool(int)> is_needed) {
   a = summed(a, [&](int label) { return is_needed(label) || contains(b.labels, label); });
   b = summed(b, [&](int label) { return is_needed(label) || contains(a.labels, label); });
-  const Labels batch = those(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
+  const Labels batch =
+      those(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
   const Labels inner = those(a.labels, [&](int label) { return !is_needed(label); });
   const Labels rows = those(a.labels, [&](int label) { return !contains(b.labels, label); });
   const Labels columns = those(b.labels, [&](int label) { return !contains(a.labels, label); });
   if (inner.empty()) {
     const Labels all = a.labels + columns;
-    return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)), all};
+    return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)),
+            all};
   }
-  const Value y = matmul(reshape(a.in_order(batch + rows + inner), a.sizes(batch) + Shape{product(a.sizes(rows)), product(a.sizes(inner))}),
-                         reshape(b.in_order(batch + inner + columns), b.sizes(batch) + Shape{product(b.sizes(inner)), product(b.sizes(columns))}));
-  return {reshape(y, y.shape().first(batch.size()) + a.sizes(rows) + b.sizes(columns)), batch + rows + columns};
+  const Value y =
+      matmul(reshape(a.in_order(batch + rows + inner),
+                     a.sizes(batch) + Shape{product(a.sizes(rows)), product(a.sizes(inner))}),
+             reshape(b.in_order(batch + inner + columns),
+                     b.sizes(batch) + Shape{product(b.sizes(inner)), product(b.sizes(columns))}));
+  return {reshape(y, y.shape().first(batch.size()) + a.sizes(rows) + b.sizes(columns)),
+          batch + rows + columns};
 }
 
 inline Value evaluate(Span<Factor> factors, const Labels& result) {
   const auto is_needed_beyond = [&](int i, int j, int label) {
     bool is_needed = contains(result, label);
-    for (int k = 0; k < factors.size(); ++k) is_needed |= k != i && k != j && contains(factors[k].labels, label);
+    for (int k = 0; k < factors.size(); ++k)
+      is_needed |= k != i && k != j && contains(factors[k].labels, label);
     return is_needed;
   };
   const auto cost = [&](int i, int j) {
     constexpr int64_t kTypicalOpenSize = 64;
     const auto stays = [&](int label) { return is_needed_beyond(i, j, label); };
-    const auto is_new = [&](int label) { return stays(label) && !contains(factors[i].labels, label); };
+    const auto is_new = [&](int label) {
+      return stays(label) && !contains(factors[i].labels, label);
+    };
     int64_t size = 1;
-    for (const Dim dim : factors[i].sizes(those(factors[i].labels, stays)) + factors[j].sizes(those(factors[j].labels, is_new))) {
+    for (const Dim dim : factors[i].sizes(those(factors[i].labels, stays)) +
+                             factors[j].sizes(those(factors[j].labels, is_new))) {
       size = saturating_multiply(size, dim.is_known() ? dim.number() : kTypicalOpenSize);
     }
     return size;
@@ -118,12 +133,15 @@ inline Value evaluate(Span<Factor> factors, const Labels& result) {
         if (cost(i, j) < cost(first, second)) first = i, second = j;
       }
     }
-    factors[first] = contract(factors[first], factors[second], [&](int label) { return is_needed_beyond(first, second, label); });
+    factors[first] = contract(factors[first], factors[second],
+                              [&](int label) { return is_needed_beyond(first, second, label); });
     factors[second] = factors.back();
     factors = factors.first(factors.size() - 1);
   }
   const Factor last = summed(factors[0], [&](int label) { return contains(result, label); });
-  return reshape(last.in_order(those(result, [&](int label) { return contains(last.labels, label); })), last.sizes(result));
+  return reshape(
+      last.in_order(those(result, [&](int label) { return contains(last.labels, label); })),
+      last.sizes(result));
 }
 
 }  // namespace einsum
@@ -136,7 +154,8 @@ struct Einsum {
     const std::string_view equation = call.text("equation");
     const std::size_t arrow = std::min(equation.find("->"), equation.size());
     std::string_view terms(equation.data(), arrow);
-    call.require(std::count(terms.begin(), terms.end(), ',') + 1 == call.input_count(), {"the equation does not have ", call.input_count(), " operands"});
+    call.require(std::count(terms.begin(), terms.end(), ',') + 1 == call.input_count(),
+                 {"the equation does not have ", call.input_count(), " operands"});
     Vector<einsum::Factor> factors(call.graph.arena);
     int widest = 0;
     for (const Value x : call.inputs()) {
@@ -144,16 +163,22 @@ struct Einsum {
       terms.remove_prefix(std::min(term.size() + 1, terms.size()));
       const int spare = x.rank() - einsum::parse_term(call, term, 0).size();
       const einsum::Labels labels = einsum::parse_term(call, term, spare);
-      call.require(labels.size() == x.rank() && !labels.overflowed(), {"the term ", Quoted{term}, " does not fit the shape ", x.shape()});
+      call.require(labels.size() == x.rank() && !labels.overflowed(),
+                   {"the term ", Quoted{term}, " does not fit the shape ", x.shape()});
       widest = std::max(widest, spare);
       factors.push_back(einsum::plain(call, x, labels));
     }
     const bool is_implicit = arrow == equation.size();
-    einsum::Labels result = einsum::parse_term(call, is_implicit ? "..." : std::string_view(equation.data() + arrow + 2, equation.size() - arrow - 2), widest);
+    einsum::Labels result = einsum::parse_term(
+        call,
+        is_implicit ? "..."
+                    : std::string_view(equation.data() + arrow + 2, equation.size() - arrow - 2),
+        widest);
     for (char c = 'A'; c <= 'z'; ++c) {
       const auto count = std::count(equation.begin(), equation.begin() + arrow, c);
       if (is_implicit && count == 1) result.push_back(c);
-      call.require(std::count(result.begin(), result.end(), c) <= std::min<int64_t>(count, 1), {"the output has the label ", Quoted{{&c, 1}}, " too often"});
+      call.require(std::count(result.begin(), result.end(), c) <= std::min<int64_t>(count, 1),
+                   {"the output has the label ", Quoted{{&c, 1}}, " too often"});
     }
     return einsum::evaluate(factors, result);
   }

@@ -12,10 +12,12 @@ ONNX2LITE_DETAIL_BEGIN
 /// For each index, the place in the flattened data of the element that it picks along `axis`.
 inline Value element_places(const Shape& shape, Value indices, int axis) {
   Graph& graph = indices.graph();
-  require(graph, indices.rank() == shape.size(), {"the indices ", indices.shape(), " do not fit the data ", shape});
+  require(graph, indices.rank() == shape.size(),
+          {"the indices ", indices.shape(), " do not fit the data ", shape});
   const auto stride = [&](int at) { return dim_scalar(graph, product(shape.from(at + 1))); };
   Value base = dim_scalar(graph, 0);
-  for (const int other : other_axes({axis}, shape.size())) base = base + positions_along(graph, indices.shape(), other) * stride(other);
+  for (const int other : other_axes({axis}, shape.size()))
+    base = base + positions_along(graph, indices.shape(), other) * stride(other);
   return wrapped_positions(indices, shape[axis]) * stride(axis) + base;
 }
 
@@ -33,19 +35,23 @@ inline Rows rows_of(Value x, Value indices, int64_t batch) {
   Graph& graph = x.graph();
   const int last = indices.rank() - 1;
   const int64_t depth = last < 0 ? 0 : fixed(indices.dim(last));
-  require(graph, depth >= 1 && batch >= 0 && batch <= last && batch + depth <= x.rank(), {"the indices ", indices.shape(), " do not fit the data ", x.shape()});
+  require(graph, depth >= 1 && batch >= 0 && batch <= last && batch + depth <= x.rank(),
+          {"the indices ", indices.shape(), " do not fit the data ", x.shape()});
   const auto first = static_cast<int>(batch);
   const Shape addressed = x.shape().first(first + static_cast<int>(depth));
   Value places = dim_scalar(graph, 0);
   for (int axis = 0; axis < addressed.size(); ++axis) {
-    const Value position = axis < first ? positions_along(graph, indices.shape().first(last), axis) : wrapped_positions(part_at(indices, last, axis - first), x.dim(axis));
+    const Value position =
+        axis < first ? positions_along(graph, indices.shape().first(last), axis)
+                     : wrapped_positions(part_at(indices, last, axis - first), x.dim(axis));
     places = places * dim_scalar(graph, x.dim(axis)) + position;
   }
   return {reshape(x, Shape{product(addressed)} + x.shape().from(addressed.size())), places};
 }
 
 /// `rows` with the updates written to `places`. Of several for one place the last wins.
-inline Value scatter_rows(Value rows, Value places, Value updates, std::string_view reduction = "none") {
+inline Value scatter_rows(Value rows, Value places, Value updates,
+                          std::string_view reduction = "none") {
   Graph& graph = rows.graph();
   pointwise::require_same_type(rows, updates);
   const Dim count = rows.dim(0);
@@ -56,7 +62,8 @@ inline Value scatter_rows(Value rows, Value places, Value updates, std::string_v
   if (reduction == "mul") return rows * segment_prod(updates, places, count);
   if (reduction == "max") return maximum(rows, segment_max(updates, places, count));
   if (reduction == "min") return minimum(rows, segment_min(updates, places, count));
-  const Value winners = segment_max(iota(graph, places.size()) + dim_scalar(graph, count), places, count);
+  const Value winners =
+      segment_max(iota(graph, places.size()) + dim_scalar(graph, count), places, count);
   return gather(concat({rows, updates}, 0), maximum(winners, iota(graph, count)), 0);
 }
 
@@ -75,7 +82,9 @@ struct Gather {
 
 struct GatherElements {
   static constexpr OpInfo info{"GatherElements", 11, "axis", "GATHER"};
-  static Value build(Call& call) { return gather_elements(call.input(0), call.input(1), call.axis_of(call.input(0), 0)); }
+  static Value build(Call& call) {
+    return gather_elements(call.input(0), call.input(1), call.axis_of(call.input(0), 0));
+  }
 };
 
 struct GatherND {
@@ -87,21 +96,28 @@ struct GatherND {
 };
 
 struct ScatterElements {
-  static constexpr OpInfo info{"ScatterElements", 11, "axis reduction", "GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"ScatterElements", 11, "axis reduction",
+                               "GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     const Value places = element_places(x.shape(), call.input(1), call.axis_of(x, 0));
-    return reshape(scatter_rows(flatten(x), places, call.input(2), call.choice("reduction", kScatterReductions)), x.shape());
+    return reshape(scatter_rows(flatten(x), places, call.input(2),
+                                call.choice("reduction", kScatterReductions)),
+                   x.shape());
   }
 };
 
-struct Scatter : ScatterElements { static constexpr OpInfo info{"Scatter", 9, "axis", "GATHER UNSORTED_SEGMENT_MAX"}; };
+struct Scatter : ScatterElements {
+  static constexpr OpInfo info{"Scatter", 9, "axis", "GATHER UNSORTED_SEGMENT_MAX"};
+};
 
 struct ScatterND {
   static constexpr OpInfo info{"ScatterND", 11, "reduction", "GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
     const Rows rows = rows_of(call.input(0), call.input(1), 0);
-    return reshape(scatter_rows(rows.data, rows.places, call.input(2), call.choice("reduction", kScatterReductions)), call.input(0).shape());
+    return reshape(scatter_rows(rows.data, rows.places, call.input(2),
+                                call.choice("reduction", kScatterReductions)),
+                   call.input(0).shape());
   }
 };
 
@@ -114,11 +130,15 @@ struct TensorScatter {
     const int axis = call.axis_of(cache, -2);
     const Shape front = update.shape().first(axis + 1);
     Value positions = positions_along(graph, front, axis);
-    if (const Value starts = call.optional_input(2)) positions = positions + along_axis(cast(starts, Type::Int32), 0, front.size());
-    if (call.choice("mode", "linear circular") == "circular") positions = floor_mod(positions, dim_scalar(graph, cache.dim(axis)));
+    if (const Value starts = call.optional_input(2))
+      positions = positions + along_axis(cast(starts, Type::Int32), 0, front.size());
+    if (call.choice("mode", "linear circular") == "circular")
+      positions = floor_mod(positions, dim_scalar(graph, cache.dim(axis)));
     const Shape addressed = cache.shape().first(axis + 1);
     const Value rows = reshape(cache, Shape{product(addressed)} + cache.shape().from(axis + 1));
-    return reshape(scatter_rows(rows, element_places(addressed, broadcast_to(positions, front), axis), update), cache.shape());
+    return reshape(
+        scatter_rows(rows, element_places(addressed, broadcast_to(positions, front), axis), update),
+        cache.shape());
   }
 };
 
@@ -127,9 +147,11 @@ struct OneHot {
   static Value build(Call& call) {
     const int axis = call.axis(call.integer("axis", -1), call.input(0).rank() + 1);
     const Dim depth = maximum(dims_in(cast(reshape(call.input(1), {}), Type::Int64))[0], 0);
-    const Value indices = wrapped_positions(unsqueeze(cast(call.input(0), Type::Int32), axis), dim_scalar(call.graph, depth));
+    const Value indices = wrapped_positions(unsqueeze(cast(call.input(0), Type::Int32), axis),
+                                            dim_scalar(call.graph, depth));
     const Value values = reshape(call.input(2), {2});
-    return select(equal(indices, along_axis(iota(call.graph, depth), axis, indices.rank())), part_at(values, 0, 1), part_at(values, 0, 0));
+    return select(equal(indices, along_axis(iota(call.graph, depth), axis, indices.rank())),
+                  part_at(values, 0, 1), part_at(values, 0, 0));
   }
 };
 
@@ -138,11 +160,13 @@ struct ReverseSequence {
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int time = call.axis(call.integer("time_axis", 0), 2);
-    call.require(call.integer("batch_axis", 1) == 1 - time, {"batch_axis and time_axis must be 0 and 1"});
+    call.require(call.integer("batch_axis", 1) == 1 - time,
+                 {"batch_axis and time_axis must be 0 and 1"});
     const Shape front = x.shape().first(2);
     const Value steps = positions_along(call.graph, front, time);
     const Value lengths = along_axis(cast(call.input(1), Type::Int32), 1 - time, 2);
-    const Value places = element_places(front, select(steps < lengths, lengths - 1 - steps, steps), time);
+    const Value places =
+        element_places(front, select(steps < lengths, lengths - 1 - steps, steps), time);
     return gather(reshape(x, Shape{product(front)} + x.shape().from(2)), places, 0);
   }
 };

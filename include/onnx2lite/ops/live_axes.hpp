@@ -14,7 +14,8 @@ inline Shape axis_flags(const Call& call, Span<const Dim> listed, int rank) {
   Shape flags;
   for (int axis = 0; axis < rank; ++axis) {
     Dim count = contains(known, axis) ? 1 : 0;
-    for (int i = known.size(); i < listed.size(); ++i) count = count + one_if_equal(floor_mod(listed[i], rank), axis);
+    for (int i = known.size(); i < listed.size(); ++i)
+      count = count + one_if_equal(floor_mod(listed[i], rank), axis);
     flags.push_back(clamp(count, 0, 1));
   }
   return flags;
@@ -31,7 +32,9 @@ inline Shape without_flagged(const Shape& shape, const Shape& flags, int count) 
   Shape result = Shape::filled(count, 0);
   Dim place = 0;
   for (int axis = 0; axis < shape.size(); ++axis) {
-    for (int i = 0; i < count; ++i) result[i] = maximum(result[i], minimum(1 - flags[axis], one_if_equal(place, i)) * shape[axis]);
+    for (int i = 0; i < count; ++i)
+      result[i] =
+          maximum(result[i], minimum(1 - flags[axis], one_if_equal(place, i)) * shape[axis]);
     place = place + 1 - flags[axis];
   }
   return result;

@@ -10,25 +10,34 @@ inline Value negative_log_likelihood(const Call& call, Value log_probabilities) 
   Value target = call.input(1);
   Value weights = full(call.graph, log_probabilities.type(), target.shape(), 1);
   Value counts = scalar(call.graph, Type::Bool, 1);
-  if (call.has("ignore_index")) counts = not_equal(target, integer_scalar(call.graph, target.type(), call.integer("ignore_index")));
+  if (call.has("ignore_index"))
+    counts =
+        not_equal(target, integer_scalar(call.graph, target.type(), call.integer("ignore_index")));
   target = select(counts, cast(target, Type::Int32), 0);
   if (const Value by_class = call.optional_input(2)) weights = gather(by_class, target, 0);
   weights = select(counts, weights, 0);
-  const Value loss = -select(counts, squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1}), 0) * weights;
+  const Value loss =
+      -select(counts, squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1}),
+              0) *
+      weights;
   const std::string_view reduction = call.choice("reduction", "mean sum none");
   const auto total = [](Value x) { return reshape(reduce_sum(x, all_axes(x.rank())), {}); };
-  return reduction == "none" ? loss : reduction == "sum" ? total(loss) : total(loss) / total(weights);
+  return reduction == "none"  ? loss
+         : reduction == "sum" ? total(loss)
+                              : total(loss) / total(weights);
 }
 
 namespace ops {
 
 struct NegativeLogLikelihoodLoss {
-  static constexpr OpInfo info{"NegativeLogLikelihoodLoss", 12, "ignore_index reduction", "GATHER SUM"};
+  static constexpr OpInfo info{"NegativeLogLikelihoodLoss", 12, "ignore_index reduction",
+                               "GATHER SUM"};
   static Value build(Call& call) { return negative_log_likelihood(call, call.input(0, 2)); }
 };
 
 struct SoftmaxCrossEntropyLoss {
-  static constexpr OpInfo info{"SoftmaxCrossEntropyLoss", 12, "ignore_index reduction", "LOG_SOFTMAX GATHER SUM"};
+  static constexpr OpInfo info{"SoftmaxCrossEntropyLoss", 12, "ignore_index reduction",
+                               "LOG_SOFTMAX GATHER SUM"};
   static void build(Call& call) {
     const Value log_probabilities = log_softmax(call.input(0, 2), 1);
     call.set_output(0, negative_log_likelihood(call, log_probabilities));

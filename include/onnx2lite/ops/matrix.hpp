@@ -9,12 +9,17 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// alpha * a * b + beta * c, where c may be null.
 inline Value gemm(const Call& call, Value a, Value b, Value c) {
-  call.require(a.rank() == 2 && b.rank() == 2, {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
+  call.require(a.rank() == 2 && b.rank() == 2,
+               {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
   const auto times = [&](Value x, const char* attribute) {
     const float factor = call.real(attribute, 1);
-    return is_float(x.type()) || std::floor(factor) == factor ? x * factor : cast(cast(x, Type::Float32) * factor, x.type());
+    return is_float(x.type()) || std::floor(factor) == factor
+               ? x * factor
+               : cast(cast(x, Type::Float32) * factor, x.type());
   };
-  const Value y = times(matmul(call.flag("transA") ? transpose_matrices(a) : a, call.flag("transB") ? transpose_matrices(b) : b), "alpha");
+  const Value y = times(matmul(call.flag("transA") ? transpose_matrices(a) : a,
+                               call.flag("transB") ? transpose_matrices(b) : b),
+                        "alpha");
   return c && call.real("beta", 1) != 0 ? y + times(c, "beta") : y;
 }
 
@@ -26,12 +31,16 @@ struct MatMul {
 };
 
 struct Gemm {
-  static constexpr OpInfo info{"Gemm", 1, "alpha beta transA transB broadcast", "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) { return gemm(call, call.input(0), call.input(1), call.optional_input(2)); }
+  static constexpr OpInfo info{"Gemm", 1, "alpha beta transA transB broadcast",
+                               "FULLY_CONNECTED BATCH_MATMUL"};
+  static Value build(Call& call) {
+    return gemm(call, call.input(0), call.input(1), call.optional_input(2));
+  }
 };
 
 struct Det {
-  static constexpr OpInfo info{"Det", 11, "", "ARG_MAX SUM MUL", "the matrices' size must be known"};
+  static constexpr OpInfo info{"Det", 11, "", "ARG_MAX SUM MUL",
+                               "the matrices' size must be known"};
   /// Gaussian elimination with pivoting. Rows are marked as used instead of being swapped.
   static Value build(Call& call) {
     Value a = call.input(0, 2);

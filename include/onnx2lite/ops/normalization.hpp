@@ -40,11 +40,15 @@ inline Value per_channel(const Call& call, int index, Value x) {
 namespace ops {
 
 struct BatchNormalization {
-  static constexpr OpInfo info{"BatchNormalization", 1, "epsilon momentum spatial is_test training_mode", "MUL ADD", "inference only"};
+  static constexpr OpInfo info{"BatchNormalization", 1,
+                               "epsilon momentum spatial is_test training_mode", "MUL ADD",
+                               "inference only"};
   static Value build(Call& call) {
-    if (call.flag("training_mode")) call.unsupported({"training_mode is set; export the model in evaluation mode"});
+    if (call.flag("training_mode"))
+      call.unsupported({"training_mode is set; export the model in evaluation mode"});
     const Value x = call.input(0, 1);
-    const Value factor = per_channel(call, 1, x) / sqrt(per_channel(call, 4, x) + call.real("epsilon", 1e-5F));
+    const Value factor =
+        per_channel(call, 1, x) / sqrt(per_channel(call, 4, x) + call.real("epsilon", 1e-5F));
     return x * factor + (per_channel(call, 2, x) - per_channel(call, 3, x) * factor);
   }
 };
@@ -59,24 +63,31 @@ struct InstanceNormalization {
 };
 
 struct GroupNormalization {
-  static constexpr OpInfo info{"GroupNormalization", 18, "epsilon num_groups stash_type", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info{"GroupNormalization", 18, "epsilon num_groups stash_type",
+                               "MEAN RSQRT MUL"};
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int64_t groups = call.count("num_groups");
-    const Value grouped = reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups), product(x.shape().from(2))});
+    const Value grouped =
+        reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups), product(x.shape().from(2))});
     const Moments m = moments(grouped, {2, 3}, call.real("epsilon", 1e-5F));
     // One number for each group in opset 18, and for each channel from 21 on.
-    const auto parameter = [&](int index) { return reshape(call.input(index), {groups, floor_div(call.input(index).size(), groups), 1}); };
+    const auto parameter = [&](int index) {
+      return reshape(call.input(index), {groups, floor_div(call.input(index).size(), groups), 1});
+    };
     return reshape(m.centered * (m.inverse_deviation * parameter(1)) + parameter(2), x.shape());
   }
 };
 
 struct LayerNormalization {
-  static constexpr OpInfo info{"LayerNormalization", 17, "axis epsilon stash_type", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info{"LayerNormalization", 17, "axis epsilon stash_type",
+                               "MEAN RSQRT MUL"};
   static void build(Call& call) {
     const Value x = call.input(0, 1);
-    const Moments m = moments(x, axes_between(call.axis_of(x, -1), x.rank()), call.real("epsilon", 1e-5F));
-    call.set_output(0, scale_and_shift(m.centered * m.inverse_deviation, call.input(1), call.optional_input(2)));
+    const Moments m =
+        moments(x, axes_between(call.axis_of(x, -1), x.rank()), call.real("epsilon", 1e-5F));
+    call.set_output(0, scale_and_shift(m.centered * m.inverse_deviation, call.input(1),
+                                       call.optional_input(2)));
     call.set_typed_output(1, cast(m.mean, Type::Float32));
     call.set_typed_output(2, cast(m.inverse_deviation, Type::Float32));
   }
@@ -86,13 +97,16 @@ struct RMSNormalization {
   static constexpr OpInfo info{"RMSNormalization", 23, "axis epsilon stash_type", "MEAN RSQRT MUL"};
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
-    return scale_and_shift(rms_normalized(x, axes_between(call.axis_of(x, -1), x.rank()), call.real("epsilon", 1e-5F)), call.input(1), {});
+    return scale_and_shift(
+        rms_normalized(x, axes_between(call.axis_of(x, -1), x.rank()), call.real("epsilon", 1e-5F)),
+        call.input(1), {});
   }
 };
 
 /// ONNX Runtime's older name for it.
 struct SimplifiedLayerNormalization : RMSNormalization {
-  static constexpr OpInfo info{"SimplifiedLayerNormalization", 1, "axis epsilon stash_type", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info{"SimplifiedLayerNormalization", 1, "axis epsilon stash_type",
+                               "MEAN RSQRT MUL"};
 };
 
 struct MeanVarianceNormalization {
@@ -112,7 +126,8 @@ struct LpNormalization {
     const int64_t p = call.integer("p", 2);
     call.require(p == 1 || p == 2, {"p must be 1 or 2, not ", p});
     const Axes axes{call.axis_of(x, -1)};
-    return x / maximum(p == 1 ? reduce_sum(abs(x), axes) : sqrt(reduce_sum(square(x), axes)), FLT_MIN);
+    return x /
+           maximum(p == 1 ? reduce_sum(abs(x), axes) : sqrt(reduce_sum(square(x), axes)), FLT_MIN);
   }
 };
 
@@ -124,7 +139,8 @@ struct LRN {
     const Value squares = pad_axis(square(x), 1, (size - 1) / 2, size / 2);
     Value sum = slice_axis(squares, 1, 0, x.dim(1));
     for (int64_t i = 1; i < size; ++i) sum = sum + slice_axis(squares, 1, i, x.dim(1));
-    const Value base = sum * (call.real("alpha", 1e-4F) / static_cast<double>(size)) + call.real("bias", 1);
+    const Value base =
+        sum * (call.real("alpha", 1e-4F) / static_cast<double>(size)) + call.real("bias", 1);
     const float beta = call.real("beta", 0.75F);
     return x * (beta == 0.75F ? rsqrt(base) * sqrt(rsqrt(base)) : pow(base, scalar_like(x, -beta)));
   }

@@ -14,15 +14,20 @@ struct Scaling {
   int64_t axis = 1;  ///< Matters only if there are several of either.
   int64_t block = 0;
 
-  bool is_constant() const { return scale.is_constant() && (!zero_point || zero_point.is_constant()); }
+  bool is_constant() const {
+    return scale.is_constant() && (!zero_point || zero_point.is_constant());
+  }
   bool is_single() const { return scale.size() == 1 && (!zero_point || zero_point.size() == 1); }
 
   /// For QUANTIZE and DEQUANTIZE, which take int16 with a zero point of 0 only. Else null.
   const Quantization* as_builtin(Type type) const {
-    if (!is_constant() || !is_single() || (size_of(type) != 1 && type != Type::Int16)) return nullptr;
+    if (!is_constant() || !is_single() || (size_of(type) != 1 && type != Type::Int16))
+      return nullptr;
     const auto step = static_cast<float>(elements(scale).real(0));
     const auto zero = static_cast<int32_t>(zero_point ? elements(zero_point).integer(0) : 0);
-    return step > 0 && std::isnormal(step) && (zero == 0 || type != Type::Int16) ? per_tensor(scale.graph().arena, step, zero) : nullptr;
+    return step > 0 && std::isnormal(step) && (zero == 0 || type != Type::Int16)
+               ? per_tensor(scale.graph().arena, step, zero)
+               : nullptr;
   }
 
   /// A parameter as float32, ready to broadcast against `x`.
@@ -32,14 +37,20 @@ struct Scaling {
     if (real.size() == 1) return reshape(real, {});
     if (block == 0 && real.rank() > 1) return real;
     const int at = call.axis(axis, x.rank());
-    if (block > 0) return gather(real, floor_div(iota(call.graph, x.dim(at)), dim_scalar(call.graph, block)), at);
-    call.require(!surely_differ(real.size(), x.dim(at)), {"there are ", real.size(), " scales or zero points for axis ", at, " of ", x.shape()});
+    if (block > 0)
+      return gather(real, floor_div(iota(call.graph, x.dim(at)), dim_scalar(call.graph, block)),
+                    at);
+    call.require(
+        !surely_differ(real.size(), x.dim(at)),
+        {"there are ", real.size(), " scales or zero points for axis ", at, " of ", x.shape()});
     return along_axis(real, at, x.rank());
   }
 };
 
 /// From the inputs at `index` and behind it.
-inline Scaling scaling_at(const Call& call, int index, int64_t axis = 1) { return {call.input(index), call.optional_input(index + 1), axis}; }
+inline Scaling scaling_at(const Call& call, int index, int64_t axis = 1) {
+  return {call.input(index), call.optional_input(index + 1), axis};
+}
 
 /// Weights as a float constant that keeps their integers, or null.
 inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) {
@@ -48,12 +59,16 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
   Value grid = scaling.scale;
   if (scaling.block > 0 && !scaling.is_single()) {
     const int axis = call.axis(scaling.axis, x.rank());
-    if (grid.rank() != x.rank() || grid.shape().with(axis, grid.dim(axis) * scaling.block) != shape) return {};
+    if (grid.rank() != x.rank() || grid.shape().with(axis, grid.dim(axis) * scaling.block) != shape)
+      return {};
     shape = grid.shape().inserted(axis + 1, scaling.block);
     grid = unsqueeze(grid, axis + 1);
   } else {
     grid = scaling.spread_over(call, grid, x);
-    grid = broadcast_to(grid, padded_to(broadcast_shape(call.graph, grid.shape(), scaling.spread_over(call, scaling.zero_point, x).shape()), x.rank()));
+    grid = broadcast_to(
+        grid, padded_to(broadcast_shape(call.graph, grid.shape(),
+                                        scaling.spread_over(call, scaling.zero_point, x).shape()),
+                        x.rank()));
     if (broadcast_shape(call.graph, grid.shape(), shape) != shape) return {};
   }
   const Array scale_list = elements(grid);
@@ -63,53 +78,77 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
   const Span<int32_t> zero_points = call.graph.arena.array<int32_t>(scales.size());
   for (int i = 0; i < scales.size(); ++i) {
     scales[i] = static_cast<float>(scale_list.real(i));
-    if (zero_list.size() > 0) zero_points[i] = static_cast<int32_t>(zero_list.integer(i % zero_list.size()));
+    if (zero_list.size() > 0)
+      zero_points[i] = static_cast<int32_t>(zero_list.integer(i % zero_list.size()));
   }
   PerAxis<int64_t> steps;
-  for (int axis = 0; axis < grid.rank(); ++axis) steps.push_back(grid.dim(axis) == 1 ? 0 : product(grid.shape().from(axis + 1)).number());
+  for (int axis = 0; axis < grid.rank(); ++axis)
+    steps.push_back(grid.dim(axis) == 1 ? 0 : product(grid.shape().from(axis + 1)).number());
   return reshape(encoded(reshape(x, shape), scales, zero_points, steps), x.shape());
 }
 
 inline Value dequantize_linear(const Call& call, Value x, const Scaling& scaling) {
-  call.require(is_integer(x.type()), {"a quantized tensor must have an integer type, not ", x.type()});
+  call.require(is_integer(x.type()),
+               {"a quantized tensor must have an integer type, not ", x.type()});
   if (const Value weights = encoded_weights(call, x, scaling)) return weights;
-  if (const Quantization* quantization = scaling.as_builtin(x.type())) return dequantize(relabel(x, quantization));
-  return (cast(x, Type::Float32) - scaling.spread_over(call, scaling.zero_point, x)) * scaling.spread_over(call, scaling.scale, x);
+  if (const Quantization* quantization = scaling.as_builtin(x.type()))
+    return dequantize(relabel(x, quantization));
+  return (cast(x, Type::Float32) - scaling.spread_over(call, scaling.zero_point, x)) *
+         scaling.spread_over(call, scaling.scale, x);
 }
 
 /// With `bits` below 8 the result saturates earlier than its type would.
-inline Value quantize_linear(const Call& call, Value x, const Scaling& scaling, Type type, int bits = 0) {
+inline Value quantize_linear(const Call& call, Value x, const Scaling& scaling, Type type,
+                             int bits = 0) {
   call.require(is_integer(type), {"a quantized tensor must have an integer type, not ", type});
   x = cast(x, Type::Float32);
   const int unused = bits > 0 && bits < 8 ? 8 - bits : 0;
-  if (const Quantization* quantization = unused == 0 ? scaling.as_builtin(type) : nullptr) return relabel(quantize(x, type, quantization), nullptr);
-  const Value steps = round(x / scaling.spread_over(call, scaling.scale, x)) + scaling.spread_over(call, scaling.zero_point, x);
-  return cast(minimum(maximum(steps, static_cast<double>(lowest_integer(type) >> unused)), static_cast<double>(highest_integer(type) >> unused)), type);
+  if (const Quantization* quantization = unused == 0 ? scaling.as_builtin(type) : nullptr)
+    return relabel(quantize(x, type, quantization), nullptr);
+  const Value steps = round(x / scaling.spread_over(call, scaling.scale, x)) +
+                      scaling.spread_over(call, scaling.zero_point, x);
+  return cast(minimum(maximum(steps, static_cast<double>(lowest_integer(type) >> unused)),
+                      static_cast<double>(highest_integer(type) >> unused)),
+              type);
 }
 
 namespace ops {
 
 struct QuantizeLinear {
-  static constexpr OpInfo info{"QuantizeLinear", 10, "axis block_size output_dtype precision saturate", "QUANTIZE", "no float8 or float4"};
+  static constexpr OpInfo info{"QuantizeLinear", 10,
+                               "axis block_size output_dtype precision saturate", "QUANTIZE",
+                               "no float8 or float4"};
   static void build(Call& call) {
     const Value zero_point = call.optional_input(2);
-    const StoredType stored = zero_point ? StoredType{zero_point.type(), call.operand(2).bits} : stored_type(call.graph, call.flag("output_dtype") ? call.integer("output_dtype") : 2);
-    const Scaling scaling{call.input(1), zero_point, call.integer("axis", 1), call.integer("block_size", 0)};
-    call.set_typed_output(0, quantize_linear(call, call.input(0), scaling, stored.type, stored.bits), stored.bits);
+    const StoredType stored =
+        zero_point
+            ? StoredType{zero_point.type(), call.operand(2).bits}
+            : stored_type(call.graph, call.flag("output_dtype") ? call.integer("output_dtype") : 2);
+    const Scaling scaling{call.input(1), zero_point, call.integer("axis", 1),
+                          call.integer("block_size", 0)};
+    call.set_typed_output(
+        0, quantize_linear(call, call.input(0), scaling, stored.type, stored.bits), stored.bits);
   }
 };
 
 struct DequantizeLinear {
-  static constexpr OpInfo info{"DequantizeLinear", 10, "axis block_size output_dtype", "DEQUANTIZE", "no float8 or float4"};
+  static constexpr OpInfo info{"DequantizeLinear", 10, "axis block_size output_dtype", "DEQUANTIZE",
+                               "no float8 or float4"};
   static Value build(Call& call) {
-    return dequantize_linear(call, call.input(0), {call.input(1), call.optional_input(2), call.integer("axis", 1), call.integer("block_size", 0)});
+    return dequantize_linear(call, call.input(0),
+                             {call.input(1), call.optional_input(2), call.integer("axis", 1),
+                              call.integer("block_size", 0)});
   }
 };
 
 namespace microsoft {
 
-struct QuantizeLinear : ops::QuantizeLinear { static constexpr OpInfo info = microsoft_op("QuantizeLinear", "axis", "QUANTIZE"); };
-struct DequantizeLinear : ops::DequantizeLinear { static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE"); };
+struct QuantizeLinear : ops::QuantizeLinear {
+  static constexpr OpInfo info = microsoft_op("QuantizeLinear", "axis", "QUANTIZE");
+};
+struct DequantizeLinear : ops::DequantizeLinear {
+  static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE");
+};
 
 }  // namespace microsoft
 }  // namespace ops

@@ -15,27 +15,46 @@ struct Function {
 };
 
 inline bool is_named(std::string_view name, std::string_view lower_case) {
-  return std::equal(name.begin(), name.end(), lower_case.begin(), lower_case.end(), [](char a, char b) { return (a | 0x20) == b; });
+  return std::equal(name.begin(), name.end(), lower_case.begin(), lower_case.end(),
+                    [](char a, char b) { return (a | 0x20) == b; });
 }
 
 /// The activations of all directions. Each takes from the lists only the parameters that it has.
-inline Span<Function> functions_of(const Call& call, Span<const std::string_view> defaults, int directions) {
+inline Span<Function> functions_of(const Call& call, Span<const std::string_view> defaults,
+                                   int directions) {
   struct Known {
     Function function;
     int parameters;
   };
-  static constexpr Known kKnown[] = {{{"relu"}, 0}, {{"tanh"}, 0}, {{"sigmoid"}, 0}, {{"softsign"}, 0}, {{"softplus"}, 0}, {{"leakyrelu", 0.01F}, 1}, {{"thresholdedrelu", 1}, 1}, {{"elu", 1}, 1}, {{"affine", 1, 0}, 2}, {{"scaledtanh", 1, 1}, 2}, {{"hardsigmoid", 0.2F, 0.5F}, 2}};
-  const Span<const std::string_view> names = call.texts("activations").empty() ? defaults : call.texts("activations");
+  static constexpr Known kKnown[] = {{{"relu"}, 0},
+                                     {{"tanh"}, 0},
+                                     {{"sigmoid"}, 0},
+                                     {{"softsign"}, 0},
+                                     {{"softplus"}, 0},
+                                     {{"leakyrelu", 0.01F}, 1},
+                                     {{"thresholdedrelu", 1}, 1},
+                                     {{"elu", 1}, 1},
+                                     {{"affine", 1, 0}, 2},
+                                     {{"scaledtanh", 1, 1}, 2},
+                                     {{"hardsigmoid", 0.2F, 0.5F}, 2}};
+  const Span<const std::string_view> names =
+      call.texts("activations").empty() ? defaults : call.texts("activations");
   Span<const float> alphas = call.reals("activation_alpha");
   Span<const float> betas = call.reals("activation_beta");
-  const Span<Function> functions = call.graph.arena.array<Function>(int64_t{defaults.size()} * directions);
+  const Span<Function> functions =
+      call.graph.arena.array<Function>(int64_t{defaults.size()} * directions);
   for (int i = 0; i < functions.size(); ++i) {
     const std::string_view name = names[i % names.size()];
-    const Known* known = std::find_if(std::begin(kKnown), std::end(kKnown), [&](const Known& k) { return is_named(name, k.function.name); });
-    if (known == std::end(kKnown)) call.unsupported({"the activation ", Quoted{name}, " is not supported"});
+    const Known* known = std::find_if(std::begin(kKnown), std::end(kKnown), [&](const Known& k) {
+      return is_named(name, k.function.name);
+    });
+    if (known == std::end(kKnown))
+      call.unsupported({"the activation ", Quoted{name}, " is not supported"});
     functions[i] = known->function;
-    if (known->parameters > 0 && !alphas.empty()) functions[i].alpha = alphas[0], alphas = alphas.from(1);
-    if (known->parameters > 1 && !betas.empty()) functions[i].beta = betas[0], betas = betas.from(1);
+    if (known->parameters > 0 && !alphas.empty())
+      functions[i].alpha = alphas[0], alphas = alphas.from(1);
+    if (known->parameters > 1 && !betas.empty())
+      functions[i].beta = betas[0], betas = betas.from(1);
   }
   return functions;
 }
@@ -48,7 +67,9 @@ inline Value apply(const Function& f, Value x) {
   if (f.name == "elu") return scaled_elu(x, f.alpha);
   if (f.name == "affine") return x * f.alpha + f.beta;
   if (f.name == "scaledtanh") return tanh(x * f.beta) * f.alpha;
-  return f.name == "hardsigmoid" ? hard_sigmoid(x, f.alpha, f.beta) : f.name == "softsign" ? softsign(x) : softplus(x);
+  return f.name == "hardsigmoid" ? hard_sigmoid(x, f.alpha, f.beta)
+         : f.name == "softsign"  ? softsign(x)
+                                 : softplus(x);
 }
 
 /// One direction's weights. Each gate takes `size` rows of them.
@@ -60,7 +81,9 @@ struct Cell {
   Value peepholes;
   Span<const Function> functions;
 
-  Value gates(Value x, int first, int count = 1) const { return slice_axis(x, x.rank() - 1, size * first, size * count); }
+  Value gates(Value x, int first, int count = 1) const {
+    return slice_axis(x, x.rank() - 1, size * first, size * count);
+  }
 
   Value recur(Value hidden, int first, int count) const {
     const Value y = matmul(hidden, gates(transpose_matrices(recurrence), first, count));
@@ -86,7 +109,9 @@ inline void gru_step(const Cell& cell, Value projected, Span<Value> state) {
   const Value recurred = cell.recur(hidden, 0, resets_late ? 3 : 2);
   const Value both = cell.activate(0, cell.gates(projected, 0, 2) + cell.gates(recurred, 0, 2));
   const Value reset = cell.gates(both, 1);
-  const Value candidate = cell.activate(1, cell.gates(projected, 2) + (resets_late ? reset * cell.gates(recurred, 2) : cell.recur(reset * hidden, 2, 1)));
+  const Value candidate =
+      cell.activate(1, cell.gates(projected, 2) + (resets_late ? reset * cell.gates(recurred, 2)
+                                                               : cell.recur(reset * hidden, 2, 1)));
   state[0] = candidate + cell.gates(both, 0) * (hidden - candidate);
 }
 
@@ -95,66 +120,95 @@ inline void lstm_step(const Cell& cell, Value projected, Span<Value> state) {
   const Value sums = projected + cell.recur(state[0], 0, 4);
   const auto gate = [&](int index, Value memory) {
     const Value sum = cell.gates(sums, index);
-    return cell.activate(0, cell.peepholes ? sum + memory * cell.gates(cell.peepholes, index) : sum);
+    return cell.activate(0,
+                         cell.peepholes ? sum + memory * cell.gates(cell.peepholes, index) : sum);
   };
   const Value input = gate(0, state[1]);
-  state[1] = (cell.call.flag("input_forget") ? 1 - input : gate(2, state[1])) * state[1] + input * cell.activate(1, cell.gates(sums, 3));
+  state[1] = (cell.call.flag("input_forget") ? 1 - input : gate(2, state[1])) * state[1] +
+             input * cell.activate(1, cell.gates(sums, 3));
   state[0] = gate(1, state[1]) * apply(cell.functions[2], state[1]);
 }
 
 class Network {
  public:
   /// The weights are [directions, gates * size, inputs].
-  Network(Call& call, Step step, int gates, Span<const std::string_view> functions, Value weights, Value recurrence)
-      : call_(call), graph_(call.graph), step_(step), gates_(gates), weights_(weights), recurrence_(recurrence),
-        direction_(call.choice("direction", "forward reverse bidirectional")), directions_(direction_ == "bidirectional" ? 2 : 1),
-        functions_(functions_of(call, functions, directions_)), x_(time_first(call.input(0, 3, 3))), lengths_(call.optional_input(4)) {
+  Network(Call& call, Step step, int gates, Span<const std::string_view> functions, Value weights,
+          Value recurrence)
+      : call_(call),
+        graph_(call.graph),
+        step_(step),
+        gates_(gates),
+        weights_(weights),
+        recurrence_(recurrence),
+        direction_(call.choice("direction", "forward reverse bidirectional")),
+        directions_(direction_ == "bidirectional" ? 2 : 1),
+        functions_(functions_of(call, functions, directions_)),
+        x_(time_first(call.input(0, 3, 3))),
+        lengths_(call.optional_input(4)) {
     const Dim size = recurrence.dim(2);
-    call.require(weights.shape().first(2) == Shape{directions_, size * gates} && recurrence.shape().first(2) == weights.shape().first(2),
-                 {"the weights ", weights.shape(), " and ", recurrence.shape(), " do not fit ", directions_, " directions of ", gates, " gates"});
-    if (lengths_ && lengths_->constant && all_of(dims_in(lengths_), [&](Dim length) { return length == x_.dim(0); })) lengths_ = {};
+    call.require(weights.shape().first(2) == Shape{directions_, size * gates} &&
+                     recurrence.shape().first(2) == weights.shape().first(2),
+                 {"the weights ", weights.shape(), " and ", recurrence.shape(), " do not fit ",
+                  directions_, " directions of ", gates, " gates"});
+    if (lengths_ && lengths_->constant &&
+        all_of(dims_in(lengths_), [&](Dim length) { return length == x_.dim(0); }))
+      lengths_ = {};
   }
 
   void build() {
     const int states = gates_ == 4 ? 2 : 1;
     Values results[2];
-    for (int d = 0; d < directions_; ++d) results[d] = run(d, states, d == 1 || direction_ == "reverse");
-    const auto joined = [&](int index, int axis) { return stack(Values({results[0][index], results[directions_ - 1][index]}).first(directions_), axis); };
+    for (int d = 0; d < directions_; ++d)
+      results[d] = run(d, states, d == 1 || direction_ == "reverse");
+    const auto joined = [&](int index, int axis) {
+      return stack(Values({results[0][index], results[directions_ - 1][index]}).first(directions_),
+                   axis);
+    };
     const bool is_batch_first = call_.flag("layout");
-    if (call_.wants_output(0)) call_.set_output(0, is_batch_first ? move_axis(joined(states, 1), 2, 0) : joined(states, 1));
+    if (call_.wants_output(0))
+      call_.set_output(0, is_batch_first ? move_axis(joined(states, 1), 2, 0) : joined(states, 1));
     for (int i = 0; i < states; ++i) call_.set_output(1 + i, joined(i, is_batch_first ? 1 : 0));
   }
 
  private:
   Value time_first(Value x) const { return call_.flag("layout") ? move_axis(x, 0, 1) : x; }
-  Value of_direction(int input, int d) const { return call_.optional_input(input) ? part_at(call_.input(input), 0, d) : Value(); }
+  Value of_direction(int input, int d) const {
+    return call_.optional_input(input) ? part_at(call_.input(input), 0, d) : Value();
+  }
 
   /// The final states, then the hidden state of every step.
   Values run(int d, int states, bool is_backward) const {
     const int count = functions_.size() / directions_;
-    Cell cell{call_, recurrence_.dim(2), part_at(recurrence_, 0, d), {}, of_direction(7, d), functions_.from(d * count).first(count)};
+    Cell cell{call_, recurrence_.dim(2), part_at(recurrence_, 0, d),
+              {},    of_direction(7, d), functions_.from(d * count).first(count)};
     Value projected = matmul(x_, transpose_matrices(part_at(weights_, 0, d)));
     if (const Value bias = of_direction(3, d)) {
       const Value second = cell.gates(bias, gates_, gates_);
       if (call_.flag("linear_before_reset")) cell.recurrent_bias = second;
-      projected = projected + (cell.recurrent_bias ? cell.gates(bias, 0, gates_) : cell.gates(bias, 0, gates_) + second);
+      projected = projected + (cell.recurrent_bias ? cell.gates(bias, 0, gates_)
+                                                   : cell.gates(bias, 0, gates_) + second);
     }
     const Span<Value> initial = graph_.arena.array<Value>(states);
     for (int i = 0; i < states; ++i) {
       const Value given = call_.optional_input(5 + i);
       const Shape shape{x_.dim(1), cell.size};
-      initial[i] = broadcast_to(given ? part_at(time_first(call_.input(5 + i, 3, 3)), 0, d) : scalar_like(x_, 0), shape);
+      initial[i] = broadcast_to(
+          given ? part_at(time_first(call_.input(5 + i, 3, 3)), 0, d) : scalar_like(x_, 0), shape);
     }
     const Value steps = dim_scalar(graph_, x_.dim(0));
     const Value lengths = lengths_ ? along_axis(cast(lengths_, Type::Int32), 0, 2) : Value();
-    const Span<Value> results = graph_.arena.copy(repeat(steps, {}, initial, [&](Value round, Values state) {
-      const Value time = is_backward ? steps - 1 - round : round;
-      const Span<Value> next = graph_.arena.copy(state);
-      step_(cell, row_at(projected, time), next);
-      const Span<Value> hidden = graph_.arena.array(call_.wants_output(0) ? 1 : 0, lengths ? select(time < lengths, next[0], 0) : next[0]);
-      for (int i = 0; lengths && i < states; ++i) next[i] = select(time < lengths, next[i], state[i]);
-      return RoundResult{next, hidden, {}};
-    }));
+    const Span<Value> results =
+        graph_.arena.copy(repeat(steps, {}, initial, [&](Value round, Values state) {
+          const Value time = is_backward ? steps - 1 - round : round;
+          const Span<Value> next = graph_.arena.copy(state);
+          step_(cell, row_at(projected, time), next);
+          const Span<Value> hidden =
+              graph_.arena.array(call_.wants_output(0) ? 1 : 0,
+                                 lengths ? select(time < lengths, next[0], 0) : next[0]);
+          for (int i = 0; lengths && i < states; ++i)
+            next[i] = select(time < lengths, next[i], state[i]);
+          return RoundResult{next, hidden, {}};
+        }));
     for (int i = 0; lengths && i < states; ++i) results[i] = select(lengths > 0, results[i], 0);
     if (is_backward && call_.wants_output(0)) results[states] = reverse(results[states], 0);
     return results;
@@ -177,25 +231,43 @@ inline void build_lstm(Call& call, Value weights, Value recurrence) {
   Network(call, lstm_step, 4, {"Sigmoid", "Tanh", "Tanh"}, weights, recurrence).build();
 }
 
-inline constexpr const char* kLstmAttributes = "activation_alpha activation_beta activations clip direction hidden_size input_forget layout output_sequence";
+inline constexpr const char* kLstmAttributes =
+    "activation_alpha activation_beta activations clip direction hidden_size input_forget layout "
+    "output_sequence";
 
 }  // namespace recurrent
 
 namespace ops {
 
 struct RNN {
-  static constexpr OpInfo info{"RNN", 1, "activation_alpha activation_beta activations clip direction hidden_size layout output_sequence", "FULLY_CONNECTED WHILE"};
-  static void build(Call& call) { recurrent::Network(call, recurrent::rnn_step, 1, {"Tanh"}, call.input(1, 3, 3), call.input(2, 3, 3)).build(); }
+  static constexpr OpInfo info{"RNN", 1,
+                               "activation_alpha activation_beta activations clip direction "
+                               "hidden_size layout output_sequence",
+                               "FULLY_CONNECTED WHILE"};
+  static void build(Call& call) {
+    recurrent::Network(call, recurrent::rnn_step, 1, {"Tanh"}, call.input(1, 3, 3),
+                       call.input(2, 3, 3))
+        .build();
+  }
 };
 
 struct GRU {
-  static constexpr OpInfo info{"GRU", 1, "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset output_sequence", "FULLY_CONNECTED WHILE"};
-  static void build(Call& call) { recurrent::Network(call, recurrent::gru_step, 3, {"Sigmoid", "Tanh"}, call.input(1, 3, 3), call.input(2, 3, 3)).build(); }
+  static constexpr OpInfo info{"GRU", 1,
+                               "activation_alpha activation_beta activations clip direction "
+                               "hidden_size layout linear_before_reset output_sequence",
+                               "FULLY_CONNECTED WHILE"};
+  static void build(Call& call) {
+    recurrent::Network(call, recurrent::gru_step, 3, {"Sigmoid", "Tanh"}, call.input(1, 3, 3),
+                       call.input(2, 3, 3))
+        .build();
+  }
 };
 
 struct LSTM {
   static constexpr OpInfo info{"LSTM", 1, recurrent::kLstmAttributes, "FULLY_CONNECTED WHILE"};
-  static void build(Call& call) { recurrent::build_lstm(call, call.input(1, 3, 3), call.input(2, 3, 3)); }
+  static void build(Call& call) {
+    recurrent::build_lstm(call, call.input(1, 3, 3), call.input(2, 3, 3));
+  }
 };
 
 }  // namespace ops

@@ -15,7 +15,9 @@ struct Reduction {
     const Span<const Dim> listed = call.list("axes", 1);
     const bool keeps_axes = call.flag("keepdims", true);
     if (all_known(listed)) {
-      const Axes axes = listed.empty() && !call.flag("noop_with_empty_axes") ? all_axes(x.rank()) : call.axes(listed, x.rank());
+      const Axes axes = listed.empty() && !call.flag("noop_with_empty_axes")
+                            ? all_axes(x.rank())
+                            : call.axes(listed, x.rank());
       return keeps_axes ? Function(x, axes) : squeeze(Function(x, axes), axes);
     }
     // Each axis in turn is reduced, through a stand-in that has its length only if it is listed.
@@ -27,7 +29,8 @@ struct Reduction {
       reduced.push_back(parts.size());
       parts.append({size_or_one(flags[axis], x.dim(axis)), kept.back()});
     }
-    const Shape shape = keeps_axes ? kept : without_flagged(x.shape(), flags, x.rank() - listed.size());
+    const Shape shape =
+        keeps_axes ? kept : without_flagged(x.shape(), flags, x.rank() - listed.size());
     if (x.size() == 0) return broadcast_to(reshape(Function(flatten(x), {0}), {}), shape);
     return reshape(Function(reshape(x, parts), reduced), shape);
   }
@@ -39,8 +42,12 @@ inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
 
 inline Value reduce_l1(Value x, const Axes& axes) { return reduce_sum(abs(x), axes); }
 inline Value reduce_sum_square(Value x, const Axes& axes) { return reduce_sum(square(x), axes); }
-inline Value reduce_l2(Value x, const Axes& axes) { return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); }); }
-inline Value reduce_log_sum(Value x, const Axes& axes) { return in_float(x, [&](Value v) { return log(reduce_sum(v, axes)); }); }
+inline Value reduce_l2(Value x, const Axes& axes) {
+  return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); });
+}
+inline Value reduce_log_sum(Value x, const Axes& axes) {
+  return in_float(x, [&](Value v) { return log(reduce_sum(v, axes)); });
+}
 
 inline Value reduce_log_sum_exp(Value x, const Axes& axes) {
   return in_float(x, [&](Value v) {
@@ -54,7 +61,10 @@ struct ExtremePosition {
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const int axis = call.axis_of(x, 0);
-    const Value position = call.flag("select_last_index") ? dim_scalar(call.graph, x.dim(axis) - 1) - Function(reverse(x, axis), axis) : Function(x, axis);
+    const Value position =
+        call.flag("select_last_index")
+            ? dim_scalar(call.graph, x.dim(axis) - 1) - Function(reverse(x, axis), axis)
+            : Function(x, axis);
     return cast(call.flag("keepdims", true) ? position : squeeze(position, {axis}), Type::Int64);
   }
 };
@@ -63,25 +73,53 @@ inline constexpr const char* kReduceAttributes = "axes keepdims noop_with_empty_
 
 namespace ops {
 
-struct ReduceSum : Reduction<reduce_sum> { static constexpr OpInfo info{"ReduceSum", 1, kReduceAttributes, "SUM"}; };
-struct ReduceMean : Reduction<reduce_mean> { static constexpr OpInfo info{"ReduceMean", 1, kReduceAttributes, "MEAN"}; };
-struct ReduceProd : Reduction<reduce_prod> { static constexpr OpInfo info{"ReduceProd", 1, kReduceAttributes, "REDUCE_PROD"}; };
-struct ReduceMax : Reduction<reduce_max> { static constexpr OpInfo info{"ReduceMax", 1, kReduceAttributes, "REDUCE_MAX"}; };
-struct ReduceMin : Reduction<reduce_min> { static constexpr OpInfo info{"ReduceMin", 1, kReduceAttributes, "REDUCE_MIN"}; };
-struct ReduceL1 : Reduction<reduce_l1> { static constexpr OpInfo info{"ReduceL1", 1, kReduceAttributes, "ABS SUM"}; };
-struct ReduceL2 : Reduction<reduce_l2> { static constexpr OpInfo info{"ReduceL2", 1, kReduceAttributes, "SQUARE SUM SQRT"}; };
-struct ReduceSumSquare : Reduction<reduce_sum_square> { static constexpr OpInfo info{"ReduceSumSquare", 1, kReduceAttributes, "SQUARE SUM"}; };
-struct ReduceLogSum : Reduction<reduce_log_sum> { static constexpr OpInfo info{"ReduceLogSum", 1, kReduceAttributes, "SUM LOG"}; };
-struct ReduceLogSumExp : Reduction<reduce_log_sum_exp> { static constexpr OpInfo info{"ReduceLogSumExp", 1, kReduceAttributes, "EXP SUM LOG"}; };
-struct ArgMax : ExtremePosition<arg_max> { static constexpr OpInfo info{"ArgMax", 1, "axis keepdims select_last_index", "ARG_MAX", "int64 is compared in 32 bits"}; };
-struct ArgMin : ExtremePosition<arg_min> { static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN", "int64 is compared in 32 bits"}; };
+struct ReduceSum : Reduction<reduce_sum> {
+  static constexpr OpInfo info{"ReduceSum", 1, kReduceAttributes, "SUM"};
+};
+struct ReduceMean : Reduction<reduce_mean> {
+  static constexpr OpInfo info{"ReduceMean", 1, kReduceAttributes, "MEAN"};
+};
+struct ReduceProd : Reduction<reduce_prod> {
+  static constexpr OpInfo info{"ReduceProd", 1, kReduceAttributes, "REDUCE_PROD"};
+};
+struct ReduceMax : Reduction<reduce_max> {
+  static constexpr OpInfo info{"ReduceMax", 1, kReduceAttributes, "REDUCE_MAX"};
+};
+struct ReduceMin : Reduction<reduce_min> {
+  static constexpr OpInfo info{"ReduceMin", 1, kReduceAttributes, "REDUCE_MIN"};
+};
+struct ReduceL1 : Reduction<reduce_l1> {
+  static constexpr OpInfo info{"ReduceL1", 1, kReduceAttributes, "ABS SUM"};
+};
+struct ReduceL2 : Reduction<reduce_l2> {
+  static constexpr OpInfo info{"ReduceL2", 1, kReduceAttributes, "SQUARE SUM SQRT"};
+};
+struct ReduceSumSquare : Reduction<reduce_sum_square> {
+  static constexpr OpInfo info{"ReduceSumSquare", 1, kReduceAttributes, "SQUARE SUM"};
+};
+struct ReduceLogSum : Reduction<reduce_log_sum> {
+  static constexpr OpInfo info{"ReduceLogSum", 1, kReduceAttributes, "SUM LOG"};
+};
+struct ReduceLogSumExp : Reduction<reduce_log_sum_exp> {
+  static constexpr OpInfo info{"ReduceLogSumExp", 1, kReduceAttributes, "EXP SUM LOG"};
+};
+struct ArgMax : ExtremePosition<arg_max> {
+  static constexpr OpInfo info{"ArgMax", 1, "axis keepdims select_last_index", "ARG_MAX",
+                               "int64 is compared in 32 bits"};
+};
+struct ArgMin : ExtremePosition<arg_min> {
+  static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN",
+                               "int64 is compared in 32 bits"};
+};
 
 struct CumSum {
   static constexpr OpInfo info{"CumSum", 11, "exclusive reverse", "CUMSUM"};
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const Dim axis = call.size_input(1);
-    const auto along = [&](Value v, int at) { return cumsum(v, at, call.flag("exclusive"), call.flag("reverse")); };
+    const auto along = [&](Value v, int at) {
+      return cumsum(v, at, call.flag("exclusive"), call.flag("reverse"));
+    };
     if (axis.is_known()) return along(x, call.axis(axis, x.rank()));
     const Dim place = floor_mod(axis, x.rank());
     Shape parts = ones(3);
@@ -101,7 +139,8 @@ struct TopK {
     const int axis = call.axis_of(x, -1);
     const int last = x.rank() - 1;
     const Dim count = maximum(call.has("k") ? call.integer("k") : call.size_input(1), 0);
-    const Ranking ranking = (call.flag("largest", true) ? top_k : bottom_k)(move_axis(x, axis, last), count);
+    const Ranking ranking =
+        (call.flag("largest", true) ? top_k : bottom_k)(move_axis(x, axis, last), count);
     call.set_output(0, move_axis(ranking.values, last, axis));
     call.set_output(1, cast(move_axis(ranking.positions, last, axis), Type::Int64));
   }

@@ -24,10 +24,21 @@ struct Stretch {
 
 class Resizer {
  public:
-  explicit Resizer(Call& call) : call_(call), graph_(call.graph), x_(call.input(0)), is_modern_(call.node.op_type == "Resize" && call.opset >= 11) {
-    mode_ = call.text("mode") == "bilinear" ? "linear" : call.choice("mode", "nearest linear cubic");
-    coordinates_ = is_modern_ ? call.choice("coordinate_transformation_mode", "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric tf_half_pixel_for_nn tf_crop_and_resize") : "asymmetric";
-    rounding_ = is_modern_ ? call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil") : "floor";
+  explicit Resizer(Call& call)
+      : call_(call),
+        graph_(call.graph),
+        x_(call.input(0)),
+        is_modern_(call.node.op_type == "Resize" && call.opset >= 11) {
+    mode_ =
+        call.text("mode") == "bilinear" ? "linear" : call.choice("mode", "nearest linear cubic");
+    coordinates_ =
+        is_modern_ ? call.choice("coordinate_transformation_mode",
+                                 "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners "
+                                 "asymmetric tf_half_pixel_for_nn tf_crop_and_resize")
+                   : "asymmetric";
+    rounding_ = is_modern_
+                    ? call.choice("nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil")
+                    : "floor";
     for (const Dim dim : x_.shape()) axes_.push_back({dim, dim, number(1), number(1), {}, {}});
     read_sizes();
   }
@@ -52,12 +63,17 @@ class Resizer {
   }
 
   void read_sizes() {
-    const Axes listed = call_.has("axes") ? call_.axes(call_.list("axes", 4), x_.rank()) : all_axes(x_.rank());
+    const Axes listed =
+        call_.has("axes") ? call_.axes(call_.list("axes", 4), x_.rank()) : all_axes(x_.rank());
     const Span<const float> old_scales = call_.reals("scales");
-    const Value scales = old_scales.empty() ? given(is_modern_ ? 2 : 1) : tabulate(graph_, Type::Float32, {old_scales.size()}, [&](int64_t i) { return old_scales[i]; });
+    const Value scales = old_scales.empty() ? given(is_modern_ ? 2 : 1)
+                                            : tabulate(graph_, Type::Float32, {old_scales.size()},
+                                                       [&](int64_t i) { return old_scales[i]; });
     const Value sizes = given(3);
-    call_.require((scales || sizes) && (sizes ? sizes : scales).shape() == Shape{listed.size()}, {"it needs scales or sizes for ", listed.size(), " axes"});
-    const std::string_view policy = call_.choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller");
+    call_.require((scales || sizes) && (sizes ? sizes : scales).shape() == Shape{listed.size()},
+                  {"it needs scales or sizes for ", listed.size(), " axes"});
+    const std::string_view policy =
+        call_.choice("keep_aspect_ratio_policy", "stretch not_larger not_smaller");
     Value common;
     for (int i = 0; i < listed.size(); ++i) {
       Stretch& axis = axes_[listed[i]];
@@ -72,9 +88,12 @@ class Resizer {
       axis.to = dims_in(sizes)[i];
       axis.numerator = number(axis.to), axis.denominator = number(axis.from);
       const Value scale = axis.numerator / axis.denominator;
-      common = !common ? scale : policy == "not_larger" ? minimum(common, scale) : maximum(common, scale);
+      common = !common                  ? scale
+               : policy == "not_larger" ? minimum(common, scale)
+                                        : maximum(common, scale);
     }
-    for (int i = 0; sizes && policy != "stretch" && i < listed.size(); ++i) set_scale(axes_[listed[i]], common, 0.5);
+    for (int i = 0; sizes && policy != "stretch" && i < listed.size(); ++i)
+      set_scale(axes_[listed[i]], common, 0.5);
   }
 
   void set_scale(Stretch& axis, Value scale, double rounding) const {
@@ -83,7 +102,8 @@ class Resizer {
     axis.numerator = scale, axis.denominator = number(1);
     const bool is_whole = known && *known == std::floor(*known);
     axis.to = is_whole ? axis.from * truncate(*known) : whole(number(axis.from) * scale + rounding);
-    axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && axis.from.is_known() && is_all(number(axis.to) / number(axis.from), *known));
+    axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && axis.from.is_known() &&
+                                          is_all(number(axis.to) / number(axis.from), *known));
   }
 
   /// Where each position of the result lies in the input.
@@ -96,33 +116,46 @@ class Resizer {
     if (coordinates_ == "asymmetric") return scaled(places);
     if (coordinates_ == "tf_half_pixel_for_nn") return scaled(places + 0.5);
     if (coordinates_ == "align_corners") return places * last / gaps;
-    if (axis.roi_start) return axis.roi_start * last + (places + is_single * 0.5) * (axis.roi_end - axis.roi_start) * last / gaps;
+    if (axis.roi_start)
+      return axis.roi_start * last +
+             (places + is_single * 0.5) * (axis.roi_end - axis.roi_start) * last / gaps;
     const Value centers = scaled(places + 0.5) - 0.5;
     if (coordinates_ == "pytorch_half_pixel") return centers * (1 - is_single);
-    return coordinates_ == "half_pixel" ? centers : centers + (number(axis.from) - scaled(number(axis.to))) * 0.5;
+    return coordinates_ == "half_pixel"
+               ? centers
+               : centers + (number(axis.from) - scaled(number(axis.to))) * 0.5;
   }
 
-  Value clamped(const Stretch& axis, Value places) const { return cast(minimum(maximum(places, 0), number(axis.from - 1)), Type::Int32); }
+  Value clamped(const Stretch& axis, Value places) const {
+    return cast(minimum(maximum(places, 0), number(axis.from - 1)), Type::Int32);
+  }
 
   Value nearest(const Stretch& axis) const {
     const Value at = sources(axis);
-    if (!is_modern_) return clamped(axis, select(axis.numerator < axis.denominator, ceil(at), floor(at)));
-    if (rounding_ == "floor" || rounding_ == "ceil") return clamped(axis, rounding_ == "floor" ? floor(at) : ceil(at));
+    if (!is_modern_)
+      return clamped(axis, select(axis.numerator < axis.denominator, ceil(at), floor(at)));
+    if (rounding_ == "floor" || rounding_ == "ceil")
+      return clamped(axis, rounding_ == "floor" ? floor(at) : ceil(at));
     return clamped(axis, rounding_ == "round_prefer_floor" ? ceil(at - 0.5) : floor(at + 0.5));
   }
 
   Value interpolated(int index) const {
     const Stretch& axis = axes_[index];
-    const Value shrink = call_.flag("antialias") ? minimum(axis.numerator / axis.denominator, 1) : number(1);
+    const Value shrink =
+        call_.flag("antialias") ? minimum(axis.numerator / axis.denominator, 1) : number(1);
     const Dim reach = whole(ceil((mode_ == "cubic" ? 2 : 1) / shrink));
     const Value at = unsqueeze(sources(axis), 1);
     const Value taps = floor(at) + (iota(graph_, reach * 2, Type::Float32) - number(reach - 1));
-    Value weights = mode_ == "cubic" ? cubic_weight((taps - at) * shrink, call_.real("cubic_coeff_a", -0.75F)) : linear_weight((taps - at) * shrink);
+    Value weights = mode_ == "cubic"
+                        ? cubic_weight((taps - at) * shrink, call_.real("cubic_coeff_a", -0.75F))
+                        : linear_weight((taps - at) * shrink);
     const bool excludes = call_.flag("exclude_outside");
     if (excludes) weights = select(logical_and(taps >= 0, taps < number(axis.from)), weights, 0);
-    if (excludes || call_.flag("antialias")) weights = weights / maximum(reduce_sum(weights, {1}), FLT_MIN);
+    if (excludes || call_.flag("antialias"))
+      weights = weights / maximum(reduce_sum(weights, {1}), FLT_MIN);
     weights = cast(reshape(weights, weights.shape() + ones(x_.rank() - 1 - index)), x_.type());
-    return squeeze(reduce_sum(gather(x_, clamped(axis, taps), index) * weights, {index + 1}), {index + 1});
+    return squeeze(reduce_sum(gather(x_, clamped(axis, taps), index) * weights, {index + 1}),
+                   {index + 1});
   }
 
   Value by_tables(int index) const {
@@ -130,26 +163,35 @@ class Resizer {
     const Value y = mode_ == "nearest" ? gather(x_, nearest(axis), index) : interpolated(index);
     if (!axis.roi_start) return y;
     const Value at = along_axis(sources(axis), index, y.rank());
-    return select(logical_and(at >= 0, at <= number(axis.from - 1)), y, call_.real("extrapolation_value", 0));
+    return select(logical_and(at >= 0, at <= number(axis.from - 1)), y,
+                  call_.real("extrapolation_value", 0));
   }
 
   bool is_exact(const Stretch& axis, Alignment alignment) const {
     if (axis.is_idle()) return true;
     if (axis.roi_start || axis.to == 0 || axis.from == 0) return false;
-    const bool has_centers = coordinates_ == "half_pixel" || coordinates_ == "half_pixel_symmetric" || (coordinates_ == "pytorch_half_pixel" && (surely_less(1, axis.to) || surely_at_most(axis.from, axis.to)));
+    const bool has_centers = coordinates_ == "half_pixel" ||
+                             coordinates_ == "half_pixel_symmetric" ||
+                             (coordinates_ == "pytorch_half_pixel" &&
+                              (surely_less(1, axis.to) || surely_at_most(axis.from, axis.to)));
     if (mode_ == "linear") {
       if (call_.flag("antialias") && !surely_at_most(axis.from, axis.to)) return false;
       if (alignment == Alignment::Corners) return coordinates_ == "align_corners";
-      return axis.is_ratio_of_sizes && (alignment == Alignment::Centers ? has_centers : coordinates_ == "asymmetric");
+      return axis.is_ratio_of_sizes &&
+             (alignment == Alignment::Centers ? has_centers : coordinates_ == "asymmetric");
     }
     const Value table = nearest(axis);
-    if (!table.is_constant() || !axis.from.is_known()) {  // Repeating each pixel is what all agree on.
-      const bool repeats = has_centers ? rounding_[0] == 'r' : coordinates_ == "asymmetric" && rounding_ == "floor";
-      return repeats && alignment == Alignment::Centers && axis.is_ratio_of_sizes && exact_quotient(axis.to, axis.from);
+    if (!table.is_constant() ||
+        !axis.from.is_known()) {  // Repeating each pixel is what all agree on.
+      const bool repeats =
+          has_centers ? rounding_[0] == 'r' : coordinates_ == "asymmetric" && rounding_ == "floor";
+      return repeats && alignment == Alignment::Centers && axis.is_ratio_of_sizes &&
+             exact_quotient(axis.to, axis.from);
     }
     const Array pixels = elements(table);
     for (int64_t i = 0; i < pixels.size(); ++i) {
-      if (pixels.integer(i) != nearest_pixel(i, axis.from.number(), pixels.size(), alignment)) return false;
+      if (pixels.integer(i) != nearest_pixel(i, axis.from.number(), pixels.size(), alignment))
+        return false;
     }
     return true;
   }
@@ -157,7 +199,9 @@ class Resizer {
   /// Takes on the two axes of an image, in either layout, or the last of a signal.
   void try_builtin() {
     const int rank = x_.rank();
-    if (mode_ == "cubic" || rank < 3 || rank > 4 || (x_.type() != Type::Float32 && size_of(x_.type()) > 1)) return;
+    if (mode_ == "cubic" || rank < 3 || rank > 4 ||
+        (x_.type() != Type::Float32 && size_of(x_.type()) > 1))
+      return;
     const bool is_nhwc = rank == 4 && !axes_[1].is_idle() && axes_[3].is_idle();
     Stretch flat{1, 1, {}, {}, {}, {}};
     Stretch& height = rank == 3 ? flat : axes_[is_nhwc ? 1 : 2];
@@ -166,7 +210,8 @@ class Resizer {
     for (const Alignment alignment : {Alignment::Origin, Alignment::Centers, Alignment::Corners}) {
       if (!is_exact(height, alignment) || !is_exact(width, alignment)) continue;
       const Value image = is_nhwc ? x_ : channels_last(rank == 3 ? unsqueeze(x_, 2) : x_);
-      x_ = resize_nhwc(mode_ == "linear" ? kResizeBilinear : kResizeNearest, image, height.to, width.to, alignment);
+      x_ = resize_nhwc(mode_ == "linear" ? kResizeBilinear : kResizeNearest, image, height.to,
+                       width.to, alignment);
       if (!is_nhwc) x_ = rank == 3 ? squeeze(channels_first(x_), {2}) : channels_first(x_);
       height = width = flat;
       return;
@@ -188,11 +233,18 @@ class Resizer {
 namespace ops {
 
 struct Resize {
-  static constexpr OpInfo info{"Resize", 10, "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value keep_aspect_ratio_policy mode nearest_mode", "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR GATHER"};
+  static constexpr OpInfo info{
+      "Resize", 10,
+      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+      "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR GATHER"};
   static Value build(Call& call) { return resizing::Resizer(call).run(); }
 };
 
-struct Upsample : Resize { static constexpr OpInfo info{"Upsample", 7, "mode scales", "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR GATHER"}; };
+struct Upsample : Resize {
+  static constexpr OpInfo info{"Upsample", 7, "mode scales",
+                               "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR GATHER"};
+};
 
 }  // namespace ops
 ONNX2LITE_DETAIL_END

@@ -26,7 +26,9 @@ inline Taps taps_around(Value at, std::string_view mode) {
   return taps;
 }
 
-inline Value within(Value position, Dim length) { return minimum(maximum(position, 0), dim_like(position, length - 1)); }
+inline Value within(Value position, Dim length) {
+  return minimum(maximum(position, 0), dim_like(position, length - 1));
+}
 
 /// Positions outside the axis count for nothing.
 inline Taps with_zeros_outside(Taps taps, Dim length) {
@@ -39,7 +41,8 @@ inline Taps with_zeros_outside(Taps taps, Dim length) {
 
 /// Combines the pixels of x, which is [N, C, ...], at every choice of one tap per axis. `image`
 /// says from which of the N each comes. The result has the taps' shape, then the channels.
-inline Value sample(Value x, Value image, Span<const Taps> axes, Value (*combine)(Value, Value) = operator+) {
+inline Value sample(Value x, Value image, Span<const Taps> axes,
+                    Value (*combine)(Value, Value) = operator+) {
   Graph& graph = x.graph();
   const Value rows = reshape(channels_last(x), {product(x.shape().without(1)), x.dim(1)});
   int64_t corners = 1;
@@ -71,13 +74,16 @@ inline Value reflected(Value position, Dim length, bool about_centers) {
 namespace ops {
 
 struct GridSample {
-  static constexpr OpInfo info{"GridSample", 16, "align_corners mode padding_mode", "GATHER MUL ADD"};
+  static constexpr OpInfo info{"GridSample", 16, "align_corners mode padding_mode",
+                               "GATHER MUL ADD"};
   static Value build(Call& call) {
     using namespace sampling;
     const Value x = call.input(0, 3);
     const Value grid = call.input(1);
     const int rank = x.rank() - 2;
-    call.require(grid.rank() == x.rank() && grid.dim(-1) == rank, {"the grid must have ", x.rank(), " axes, the last of length ", rank, ", but is ", grid.shape()});
+    call.require(grid.rank() == x.rank() && grid.dim(-1) == rank,
+                 {"the grid must have ", x.rank(), " axes, the last of length ", rank, ", but is ",
+                  grid.shape()});
     std::string_view mode = call.choice("mode", "linear nearest cubic bilinear bicubic");
     if (mode[0] == 'b') mode.remove_prefix(2);
     const std::string_view padding = call.choice("padding_mode", "zeros border reflection");
@@ -86,14 +92,21 @@ struct GridSample {
     for (int i = 0; i < rank; ++i) {
       const Dim length = x.dim(2 + i);
       const Value unit = part_at(grid, rank + 1, rank - 1 - i) + 1;
-      axes[i] = taps_around(has_corners ? unit * 0.5 * dim_like(grid, length - 1) : (unit * dim_like(grid, length) - 1) * 0.5, mode);
+      axes[i] = taps_around(has_corners ? unit * 0.5 * dim_like(grid, length - 1)
+                                        : (unit * dim_like(grid, length) - 1) * 0.5,
+                            mode);
       if (padding == "zeros") axes[i] = with_zeros_outside(axes[i], length);
       for (Tap& tap : axes[i]) {
-        if (padding != "zeros") tap.position = within(padding == "border" ? tap.position : reflected(tap.position, length, has_corners), length);
+        if (padding != "zeros")
+          tap.position = within(
+              padding == "border" ? tap.position : reflected(tap.position, length, has_corners),
+              length);
       }
     }
     const Value real = is_float(x.type()) ? x : cast(x, Type::Float32);
-    return cast(channels_first(sample(real, along_axis(iota(call.graph, x.dim(0)), 0, rank + 1), axes)), x.type());
+    return cast(
+        channels_first(sample(real, along_axis(iota(call.graph, x.dim(0)), 0, rank + 1), axes)),
+        x.type());
   }
 };
 
@@ -103,12 +116,17 @@ struct AffineGrid {
     const Value theta = call.input(0, 3, 3);
     const Shape size = Shape(dims_in(call.input(1))).from(2);
     const int rank = size.size();
-    call.require(theta.dim(1) == rank && theta.dim(2) == rank + 1, {"theta ", theta.shape(), " does not fit ", rank, " spatial axes"});
-    const auto column = [&](int index) { return reshape(part_at(theta, 2, index), Shape{theta.dim(0)} + ones(rank) + Shape{rank}); };
+    call.require(theta.dim(1) == rank && theta.dim(2) == rank + 1,
+                 {"theta ", theta.shape(), " does not fit ", rank, " spatial axes"});
+    const auto column = [&](int index) {
+      return reshape(part_at(theta, 2, index), Shape{theta.dim(0)} + ones(rank) + Shape{rank});
+    };
     Value grid = column(rank);
     for (int i = 0; i < rank; ++i) {
       const Value doubled = iota(call.graph, size[i], theta.type()) * 2;
-      const Value unit = call.flag("align_corners") ? doubled / dim_like(theta, maximum(size[i] - 1, 1)) : (doubled + 1) / dim_like(theta, size[i]);
+      const Value unit = call.flag("align_corners")
+                             ? doubled / dim_like(theta, maximum(size[i] - 1, 1))
+                             : (doubled + 1) / dim_like(theta, size[i]);
       grid = grid + column(rank - 1 - i) * along_axis(unit - 1, 1 + i, rank + 2);
     }
     return grid;
@@ -116,13 +134,19 @@ struct AffineGrid {
 };
 
 struct RoiAlign {
-  static constexpr OpInfo info{"RoiAlign", 10, "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale", "GATHER MUL SUM"};
+  static constexpr OpInfo info{
+      "RoiAlign", 10,
+      "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
+      "GATHER MUL SUM"};
   static Value build(Call& call) {
     using namespace sampling;
     Graph& graph = call.graph;
     const Value x = call.input(0, 4, 4);
-    const bool has_centers = call.opset >= 16 && call.choice("coordinate_transformation_mode", "half_pixel output_half_pixel") == "half_pixel";
-    const Value corners = call.input(1, 2, 2) * call.real("spatial_scale", 1) - (has_centers ? 0.5 : 0);
+    const bool has_centers =
+        call.opset >= 16 && call.choice("coordinate_transformation_mode",
+                                        "half_pixel output_half_pixel") == "half_pixel";
+    const Value corners =
+        call.input(1, 2, 2) * call.real("spatial_scale", 1) - (has_centers ? 0.5 : 0);
     const int64_t ratio = call.integer("sampling_ratio", 0);
     const Span<Taps> axes = graph.arena.array<Taps>(2);
     Value cells = scalar_like(x, 1);
@@ -134,25 +158,34 @@ struct RoiAlign {
       const Value extent = along_axis(part_at(corners, 1, 3 - i), 0, 5) - start;
       const Value bin = (has_centers ? extent : maximum(extent, 1)) / static_cast<double>(bins);
       const Value count = ratio > 0 ? scalar_like(x, static_cast<double>(ratio)) : ceil(bin);
-      const Dim most = maximum(dims_in(cast(reduce_max(count, all_axes(count.rank())), Type::Int32))[0], 1);
+      const Dim most =
+          maximum(dims_in(cast(reduce_max(count, all_axes(count.rank())), Type::Int32))[0], 1);
       const Value steps = along_axis(iota(graph, most, x.type()), 2 + 2 * i, 5);
-      const Value at = start + along_axis(iota(graph, bins, x.type()), 1 + 2 * i, 5) * bin + (steps + 0.5) * bin / maximum(count, 1);
-      const Value counts = cast(logical_and(steps < count, logical_and(at >= -1, at <= dim_like(x, x.dim(2 + i)))), x.type());
+      const Value at = start + along_axis(iota(graph, bins, x.type()), 1 + 2 * i, 5) * bin +
+                       (steps + 0.5) * bin / maximum(count, 1);
+      const Value counts =
+          cast(logical_and(steps < count, logical_and(at >= -1, at <= dim_like(x, x.dim(2 + i)))),
+               x.type());
       axes[i] = taps_around(within(at, x.dim(2 + i)), "linear");
       for (Tap& tap : axes[i]) tap = {within(tap.position, x.dim(2 + i)), tap.weight * counts};
       cells = cells * maximum(count, 1);
       is_sampled = logical_and(is_sampled, steps < maximum(count, 1));
     }
     const Value image = along_axis(cast(call.input(2), Type::Int32), 0, 5);
-    const Value y = call.choice("mode", "avg max") == "avg"
-                        ? reduce_sum(sample(x, image, axes), {2, 4}) / unsqueeze(cells, cells.rank())
-                        : reduce_max(select(unsqueeze(is_sampled, 5), sample(x, image, axes, maximum), -FLT_MAX), {2, 4});
+    const Value y =
+        call.choice("mode", "avg max") == "avg"
+            ? reduce_sum(sample(x, image, axes), {2, 4}) / unsqueeze(cells, cells.rank())
+            : reduce_max(
+                  select(unsqueeze(is_sampled, 5), sample(x, image, axes, maximum), -FLT_MAX),
+                  {2, 4});
     return channels_first(squeeze(y, {2, 4}));
   }
 };
 
 struct DeformConv {
-  static constexpr OpInfo info{"DeformConv", 19, "dilations group kernel_shape offset_group pads strides", "GATHER FULLY_CONNECTED", "2-D only"};
+  static constexpr OpInfo info{"DeformConv", 19,
+                               "dilations group kernel_shape offset_group pads strides",
+                               "GATHER FULLY_CONNECTED", "2-D only"};
   static Value build(Call& call) {
     using namespace sampling;
     Graph& graph = call.graph;
@@ -169,14 +202,21 @@ struct DeformConv {
     const Shape grid = weights.shape().from(2) + positions;
     const Span<Taps> axes = graph.arena.array<Taps>(2);
     for (int i = 0; i < 2; ++i) {
-      const Value regular = positions_along(graph, grid, i) * dim_scalar(graph, window[i].dilation) + positions_along(graph, grid, 2 + i) * dim_scalar(graph, window[i].stride) - dim_scalar(graph, window[i].before);
-      const Value at = part_at(offsets, 2, i) + reshape(broadcast_to(cast(regular, x.type()), grid), {kernel, pixels});
+      const Value regular =
+          positions_along(graph, grid, i) * dim_scalar(graph, window[i].dilation) +
+          positions_along(graph, grid, 2 + i) * dim_scalar(graph, window[i].stride) -
+          dim_scalar(graph, window[i].before);
+      const Value at = part_at(offsets, 2, i) +
+                       reshape(broadcast_to(cast(regular, x.type()), grid), {kernel, pixels});
       axes[i] = with_zeros_outside(taps_around(at, "linear"), x.dim(2 + i));
     }
-    Value columns = sample(reshape(x, {images, floor_div(x.dim(1), parts), x.dim(2), x.dim(3)}), along_axis(iota(graph, images), 0, 3), axes);
-    if (const Value mask = call.optional_input(4)) columns = columns * reshape(mask, {images, kernel, pixels, 1});
+    Value columns = sample(reshape(x, {images, floor_div(x.dim(1), parts), x.dim(2), x.dim(3)}),
+                           along_axis(iota(graph, images), 0, 3), axes);
+    if (const Value mask = call.optional_input(4))
+      columns = columns * reshape(mask, {images, kernel, pixels, 1});
     const Dim depth = weights.dim(1) * kernel;
-    const Value y = matmul(reshape(weights, {groups, floor_div(weights.dim(0), groups), depth}), reshape(channels_first(columns), {x.dim(0), groups, depth, pixels}));
+    const Value y = matmul(reshape(weights, {groups, floor_div(weights.dim(0), groups), depth}),
+                           reshape(channels_first(columns), {x.dim(0), groups, depth, pixels}));
     const Value result = reshape(y, Shape{x.dim(0), weights.dim(0)} + positions);
     return call.optional_input(3) ? result + along_axis(call.input(3), 1, 4) : result;
   }

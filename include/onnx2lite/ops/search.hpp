@@ -27,7 +27,10 @@ namespace ops {
 
 struct NonZero {
   static constexpr OpInfo info{"NonZero", 9, "", "WHERE"};
-  static Value build(Call& call) { return transpose_matrices(true_positions(cast(with_rank(call.input(0), std::max(call.input(0).rank(), 1)), Type::Bool))); }
+  static Value build(Call& call) {
+    return transpose_matrices(true_positions(
+        cast(with_rank(call.input(0), std::max(call.input(0).rank(), 1)), Type::Bool)));
+  }
 };
 
 struct Compress {
@@ -47,18 +50,24 @@ struct Unique {
     const Value x = call.has("axis") ? call.input(0) : flatten(call.input(0));
     const int axis = call.axis_of(x, 0);
     const Dim length = x.dim(axis);
-    const Value keys = x.rank() == 1 ? x : lexicographic_ranks(reshape(move_axis(x, axis, 0), {length, product(x.shape().without(axis))}));
+    const Value keys =
+        x.rank() == 1 ? x
+                      : lexicographic_ranks(reshape(move_axis(x, axis, 0),
+                                                    {length, product(x.shape().without(axis))}));
     const Distinct distinct = unique(keys);
     const Dim count = distinct.values.size();
     Value inverse = distinct.inverse;
     if (call.flag("sorted", true)) {
-      inverse = gather(segment_sum(iota(graph, count), bottom_k(distinct.values, count).positions, count), inverse, 0);
+      inverse =
+          gather(segment_sum(iota(graph, count), bottom_k(distinct.values, count).positions, count),
+                 inverse, 0);
     }
     const Value firsts = segment_min(iota(graph, length), inverse, count);
     call.set_output(0, gather(x, firsts, axis));
     call.set_output(1, cast(firsts, Type::Int64));
     call.set_output(2, cast(inverse, Type::Int64));
-    call.set_output(3, cast(segment_sum(full(graph, Type::Int32, {length}, 1), inverse, count), Type::Int64));
+    call.set_output(
+        3, cast(segment_sum(full(graph, Type::Int32, {length}, 1), inverse, count), Type::Int64));
   }
 };
 

@@ -9,17 +9,22 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Holds its elements as operands. One that a WHILE carries is stacked: its one operand has an
 /// element at each position of its first axis.
-inline constexpr Primitive kSequence = Primitive{Builtin::Sequence}.with_options(0, "stacked:b nothing:b");
+inline constexpr Primitive kSequence =
+    Primitive{Builtin::Sequence}.with_options(0, "stacked:b nothing:b");
 
-inline Value sequence_of(Graph& graph, Span<const Value> elements, Span<const Option> options = {}) {
+inline Value sequence_of(Graph& graph, Span<const Value> elements,
+                         Span<const Option> options = {}) {
   return emit(new_node(graph, kSequence, elements, {TensorInfo{}}, options))[0];
 }
 
-inline Value stacked_sequence(Value tensor) { return sequence_of(tensor.graph(), {tensor}, {true}); }
+inline Value stacked_sequence(Value tensor) {
+  return sequence_of(tensor.graph(), {tensor}, {true});
+}
 
 class SequenceView {
  public:
-  SequenceView(Graph& graph, Value sequence) : graph_(graph), node_(sequence.made_by(Builtin::Sequence)) {
+  SequenceView(Graph& graph, Value sequence)
+      : graph_(graph), node_(sequence.made_by(Builtin::Sequence)) {
     require(graph, node_ != nullptr, {"the input must be a sequence"});
   }
 
@@ -45,7 +50,8 @@ class SequenceView {
   /// `spare` is 1 where the position may be the length itself.
   int position(Dim given, int spare) const {
     const int64_t count = fixed(length());
-    require(graph_, fixed(given) >= -count && given.number() < count + spare, {"the position ", given, " is outside a sequence of ", count});
+    require(graph_, fixed(given) >= -count && given.number() < count + spare,
+            {"the position ", given, " is outside a sequence of ", count});
     return static_cast<int>(given.number() + (given.number() < 0 ? count : 0));
   }
 
@@ -82,15 +88,21 @@ struct SequenceConstruct {
 
 struct SequenceLength {
   static constexpr OpInfo info{"SequenceLength", 11};
-  static Value build(Call& call) { return dim_scalar(call.graph, SequenceView(call.graph, call.any_input(0)).length(), Type::Int64); }
+  static Value build(Call& call) {
+    return dim_scalar(call.graph, SequenceView(call.graph, call.any_input(0)).length(),
+                      Type::Int64);
+  }
 };
 
 struct SequenceAt {
-  static constexpr OpInfo info{"SequenceAt", 11, "", "GATHER", "a live position needs elements of one shape"};
+  static constexpr OpInfo info{"SequenceAt", 11, "", "GATHER",
+                               "a live position needs elements of one shape"};
   static Value build(Call& call) {
     const SequenceView sequence(call.graph, call.any_input(0));
-    if (!sequence.is_stacked() && call.input(1).is_constant()) return sequence.elements()[sequence.position(call.size_input(1), 0)];
-    return gather(sequence.stacked(), wrapped_positions(reshape(call.input(1), {}), sequence.length()), 0);
+    if (!sequence.is_stacked() && call.input(1).is_constant())
+      return sequence.elements()[sequence.position(call.size_input(1), 0)];
+    return gather(sequence.stacked(),
+                  wrapped_positions(reshape(call.input(1), {}), sequence.length()), 0);
   }
 };
 
@@ -100,10 +112,13 @@ struct SequenceInsert {
     const SequenceView sequence(call.graph, call.any_input(0));
     if (sequence.is_stacked() && !call.optional_input(2)) {
       const Value row = unsqueeze(call.input(1), 0);
-      if (row.shape().from(1) != sequence.stacked().shape().from(1)) call.unsupported({"a sequence that grows in a loop needs elements of one shape"});
+      if (row.shape().from(1) != sequence.stacked().shape().from(1))
+        call.unsupported({"a sequence that grows in a loop needs elements of one shape"});
       return stacked_sequence(concat({sequence.stacked(), row}, 0));
     }
-    return sequence.spliced(sequence.position(call.optional_input(2) ? call.size_input(2) : sequence.length(), 1), 0, {call.input(1)});
+    return sequence.spliced(
+        sequence.position(call.optional_input(2) ? call.size_input(2) : sequence.length(), 1), 0,
+        {call.input(1)});
   }
 };
 
@@ -111,12 +126,14 @@ struct SequenceErase {
   static constexpr OpInfo info{"SequenceErase", 11, "", "", "a constant position"};
   static Value build(Call& call) {
     const SequenceView sequence(call.graph, call.any_input(0));
-    return sequence.spliced(sequence.position(call.optional_input(1) ? call.size_input(1) : -1, 0), 1, {});
+    return sequence.spliced(sequence.position(call.optional_input(1) ? call.size_input(1) : -1, 0),
+                            1, {});
   }
 };
 
 struct SplitToSequence {
-  static constexpr OpInfo info{"SplitToSequence", 11, "axis keepdims", "SLICE", "the number of parts must be known"};
+  static constexpr OpInfo info{"SplitToSequence", 11, "axis keepdims", "SLICE",
+                               "the number of parts must be known"};
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const int axis = call.axis_of(x, 0);
@@ -126,11 +143,14 @@ struct SplitToSequence {
       return stacked_sequence(call.flag("keepdims", true) ? unsqueeze(moved, axis + 1) : moved);
     }
     const Span<const Dim> sizes = dims_in(split);
-    const int64_t count = split.rank() > 0 ? sizes.size() : fixed(ceil_div(x.dim(axis), maximum(sizes[0], 1)));
+    const int64_t count =
+        split.rank() > 0 ? sizes.size() : fixed(ceil_div(x.dim(axis), maximum(sizes[0], 1)));
     Vector<Value> parts(call.graph.arena);
     Dim first = 0;
     for (int64_t i = 0; i < count; ++i) {
-      parts.push_back(slice_axis(x, axis, first, split.rank() > 0 ? maximum(sizes[i], 0) : minimum(sizes[0], x.dim(axis) - first)));
+      parts.push_back(slice_axis(
+          x, axis, first,
+          split.rank() > 0 ? maximum(sizes[i], 0) : minimum(sizes[0], x.dim(axis) - first)));
       first = first + parts.back().dim(axis);
     }
     return sequence_of(call.graph, parts);
@@ -149,7 +169,9 @@ struct ConcatFromSequence {
     }
     const int axis = call.axis(call.integer("axis"), sequence.stacked().rank() - 1 + added);
     const Value y = move_axis(sequence.stacked(), 0, axis);
-    return added == 1 ? y : reshape(y, y.shape().without(axis).with(axis, y.dim(axis) * y.dim(axis + 1)));
+    return added == 1
+               ? y
+               : reshape(y, y.shape().without(axis).with(axis, y.dim(axis) * y.dim(axis + 1)));
   }
 };
 
@@ -158,7 +180,8 @@ struct SequenceMap {
   static void build(Call& call) {
     Arena& arena = call.graph.arena;
     const int64_t length = fixed(SequenceView(call.graph, call.any_input(0)).length());
-    const Span<Vector<Value>> results = arena.array(call.subgraph("body").outputs.size(), Vector<Value>(arena));
+    const Span<Vector<Value>> results =
+        arena.array(call.subgraph("body").outputs.size(), Vector<Value>(arena));
     const Span<Value> arguments = arena.array<Value>(call.input_count());
     for (int64_t k = 0; k < length; ++k) {
       for (int i = 0; i < arguments.size(); ++i) {
@@ -170,18 +193,23 @@ struct SequenceMap {
       const Span<Value> mapped = call.run("body", arguments);
       for (int i = 0; i < mapped.size(); ++i) results[i].push_back(mapped[i]);
     }
-    for (int i = 0; i < results.size(); ++i) call.set_output(i, sequence_of(call.graph, results[i]));
+    for (int i = 0; i < results.size(); ++i)
+      call.set_output(i, sequence_of(call.graph, results[i]));
   }
 };
 
 struct Optional {
   static constexpr OpInfo info{"Optional", 15, "type"};
-  static Value build(Call& call) { return call.any_input(0) ? call.any_input(0) : sequence_of(call.graph, {}, {false, true}); }
+  static Value build(Call& call) {
+    return call.any_input(0) ? call.any_input(0) : sequence_of(call.graph, {}, {false, true});
+  }
 };
 
 struct OptionalHasElement {
   static constexpr OpInfo info{"OptionalHasElement", 15};
-  static Value build(Call& call) { return scalar(call.graph, Type::Bool, is_present(call.any_input(0)) ? 1 : 0); }
+  static Value build(Call& call) {
+    return scalar(call.graph, Type::Bool, is_present(call.any_input(0)) ? 1 : 0);
+  }
 };
 
 struct OptionalGetElement {

@@ -28,19 +28,28 @@ inline Value rearrange(Value x, const Shape& parts, const Axes& permutation, con
 namespace ops {
 
 struct ConstantOp {
-  static constexpr OpInfo info{"Constant", 1, "value sparse_value value_float value_floats value_int value_ints", "", "no strings"};
-  static void build(Call& call) { call.set_typed_output(0, value_of(call), call.has("value") ? stored_bits(call.graph, call.tensor("value")) : 0); }
+  static constexpr OpInfo info{"Constant", 1,
+                               "value sparse_value value_float value_floats value_int value_ints",
+                               "", "no strings"};
+  static void build(Call& call) {
+    call.set_typed_output(0, value_of(call),
+                          call.has("value") ? stored_bits(call.graph, call.tensor("value")) : 0);
+  }
 
  private:
   static Value value_of(Call& call) {
     Graph& graph = call.graph;
-    if (call.has("sparse_value")) return load_sparse_tensor(graph, call.sparse_tensor("sparse_value"));
+    if (call.has("sparse_value"))
+      return load_sparse_tensor(graph, call.sparse_tensor("sparse_value"));
     if (call.has("value_float")) return scalar(graph, Type::Float32, call.real("value_float", 0));
     if (call.has("value_int")) return integer_scalar(graph, Type::Int64, call.integer("value_int"));
     const Span<const float> reals = call.reals("value_floats");
     const Span<const int64_t> integers = call.integers("value_ints");
-    if (call.has("value_floats")) return tabulate(graph, Type::Float32, {reals.size()}, [&](int64_t i) { return reals[i]; });
-    if (call.has("value_ints")) return tabulate(graph, Type::Int64, {integers.size()}, [&](int64_t i) { return integers[i]; });
+    if (call.has("value_floats"))
+      return tabulate(graph, Type::Float32, {reals.size()}, [&](int64_t i) { return reals[i]; });
+    if (call.has("value_ints"))
+      return tabulate(graph, Type::Int64, {integers.size()},
+                      [&](int64_t i) { return integers[i]; });
     return load_tensor(graph, call.tensor("value"));
   }
 };
@@ -48,7 +57,9 @@ struct ConstantOp {
 struct ConstantOfShape {
   static constexpr OpInfo info{"ConstantOfShape", 9, "value", "BROADCAST_TO"};
   static void build(Call& call) {
-    const Value value = call.has("value") ? reshape(load_tensor(call.graph, call.tensor("value")), {}) : scalar(call.graph, Type::Float32, 0);
+    const Value value = call.has("value")
+                            ? reshape(load_tensor(call.graph, call.tensor("value")), {})
+                            : scalar(call.graph, Type::Float32, 0);
     call.set_typed_output(0, broadcast_to(value, shape_in(call.input(0))));
   }
 };
@@ -56,8 +67,10 @@ struct ConstantOfShape {
 struct Identity {
   static constexpr OpInfo info{"Identity", 1};
   static void build(Call& call) {
-    call.require(call.any_input(0) && call.output_count() == 1, {"it takes one input and has one output"});
-    call.outputs()[0] = call.any_input(0).type() == Type::Undefined ? Operand{call.any_input(0)} : call.operand(0);
+    call.require(call.any_input(0) && call.output_count() == 1,
+                 {"it takes one input and has one output"});
+    call.outputs()[0] =
+        call.any_input(0).type() == Type::Undefined ? Operand{call.any_input(0)} : call.operand(0);
   }
 };
 
@@ -65,9 +78,12 @@ struct Dropout {
   static constexpr OpInfo info{"Dropout", 1, "ratio seed is_test", "", "inference only"};
   static void build(Call& call) {
     const Value training = call.optional_input(2);
-    if (training && !is_all(training, 0) && !is_all(call.optional_input(1), 0)) call.unsupported({"training_mode must be a constant false"});
+    if (training && !is_all(training, 0) && !is_all(call.optional_input(1), 0))
+      call.unsupported({"training_mode must be a constant false"});
     call.set_output(0, call.input(0));
-    if (call.wants_output(1)) call.set_output(1, full(call.graph, call.opset < 10 ? call.input(0).type() : Type::Bool, call.input(0).shape(), 1));
+    if (call.wants_output(1))
+      call.set_output(1, full(call.graph, call.opset < 10 ? call.input(0).type() : Type::Bool,
+                              call.input(0).shape(), 1));
   }
 };
 
@@ -75,14 +91,22 @@ struct ShapeOp {
   static constexpr OpInfo info{"Shape", 1, "start end", "SHAPE"};
   static Value build(Call& call) {
     const Shape& shape = call.input(0).shape();
-    const auto bound = [&](int64_t given) { return static_cast<int>(std::clamp<int64_t>(given < 0 ? given + shape.size() : given, 0, shape.size())); };
-    return dim_list(call.graph, shape.range(bound(call.integer("start", 0)), bound(call.integer("end", kMaxRank))), Type::Int64);
+    const auto bound = [&](int64_t given) {
+      return static_cast<int>(
+          std::clamp<int64_t>(given < 0 ? given + shape.size() : given, 0, shape.size()));
+    };
+    return dim_list(
+        call.graph,
+        shape.range(bound(call.integer("start", 0)), bound(call.integer("end", kMaxRank))),
+        Type::Int64);
   }
 };
 
 struct Size {
   static constexpr OpInfo info{"Size", 1, "", "SHAPE"};
-  static Value build(Call& call) { return dim_scalar(call.graph, call.input(0).size(), Type::Int64); }
+  static Value build(Call& call) {
+    return dim_scalar(call.graph, call.input(0).size(), Type::Int64);
+  }
 };
 
 struct Range {
@@ -92,7 +116,8 @@ struct Range {
     const Value span = reshape(call.input(1), {}) - start;
     const Value step = reshape(call.input(2), {});
     call.require(!is_all(step, 0), {"the step is 0"});
-    const Dim count = is_float(start.type()) ? dims_in(cast(ceil(span / step), Type::Int64))[0] : -floor_div(-dims_in(span)[0], dims_in(step)[0]);
+    const Dim count = is_float(start.type()) ? dims_in(cast(ceil(span / step), Type::Int64))[0]
+                                             : -floor_div(-dims_in(span)[0], dims_in(step)[0]);
     return iota(call.graph, maximum(count, 0), start.type()) * step + start;
   }
 };
@@ -101,13 +126,16 @@ struct EyeLike {
   static constexpr OpInfo info{"EyeLike", 9, "dtype k", "EQUAL CAST"};
   static void build(Call& call) {
     const Shape& shape = call.input(0, 2, 2).shape();
-    const Value diagonal = positions_along(call.graph, shape, 0) + dim_scalar(call.graph, clamp(call.integer("k", 0), -shape[0], shape[1]));
-    call.set_typed_output(0, cast(equal(diagonal, positions_along(call.graph, shape, 1)), call.type("dtype", call.operand(0).declared)));
+    const Value diagonal = positions_along(call.graph, shape, 0) +
+                           dim_scalar(call.graph, clamp(call.integer("k", 0), -shape[0], shape[1]));
+    call.set_typed_output(0, cast(equal(diagonal, positions_along(call.graph, shape, 1)),
+                                  call.type("dtype", call.operand(0).declared)));
   }
 };
 
 struct Reshape {
-  static constexpr OpInfo info{"Reshape", 1, "allowzero shape", "RESHAPE", "the length of the shape must be known"};
+  static constexpr OpInfo info{"Reshape", 1, "allowzero shape", "RESHAPE",
+                               "the length of the shape must be known"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     Shape shape(call.list("shape", 1));
@@ -117,18 +145,25 @@ struct Reshape {
       if (!size.is_known() && !comes_from_data(call.graph, size)) continue;
       call.require(!surely_less(size, -1), {"the shape has the size ", size});
       is_rest[axis] = one_if_less(size, 0);
-      if (!call.flag("allowzero") && axis < x.rank()) size = size + one_if_equal(size, 0) * x.dim(axis);
+      if (!call.flag("allowzero") && axis < x.rank())
+        size = size + one_if_equal(size, 0) * x.dim(axis);
       size = maximum(size, is_rest[axis]);
     }
-    call.require(std::count(is_rest.begin(), is_rest.end(), Dim(1)) <= 1, {"the shape has more than one -1"});
+    call.require(std::count(is_rest.begin(), is_rest.end(), Dim(1)) <= 1,
+                 {"the shape has more than one -1"});
     const Dim given = product(shape);
-    const Dim rest = exact_quotient(x.size(), given).value_or(floor_div(x.size(), maximum(given, 1)));
+    const Dim rest =
+        exact_quotient(x.size(), given).value_or(floor_div(x.size(), maximum(given, 1)));
     for (int axis = 0; axis < shape.size(); ++axis) {
-      if (is_rest[axis] != 0) shape[axis] = is_rest[axis] == 1 ? rest : maximum(shape[axis] + is_rest[axis] * (rest - 1), 0);
+      if (is_rest[axis] != 0)
+        shape[axis] =
+            is_rest[axis] == 1 ? rest : maximum(shape[axis] + is_rest[axis] * (rest - 1), 0);
     }
     const Options& options = call.graph.options;
     const bool is_overridden = options.batch || !options.shapes.empty() || !options.dims.empty();
-    call.require(!surely_differ(x.size(), product(shape)), {"cannot reshape ", x.shape(), " to ", shape, is_overridden ? "; the model may have another input size baked in" : ""});
+    call.require(!surely_differ(x.size(), product(shape)),
+                 {"cannot reshape ", x.shape(), " to ", shape,
+                  is_overridden ? "; the model may have another input size baked in" : ""});
     return reshape(x, shape);
   }
 };
@@ -147,7 +182,9 @@ struct Squeeze {
   static Value build(Call& call) {
     const Value x = call.input(0);
     const Span<const Dim> listed = call.list("axes", 1);
-    if (!all_known(listed)) return reshape(x, without_flagged(x.shape(), axis_flags(call, listed, x.rank()), x.rank() - listed.size()));
+    if (!all_known(listed))
+      return reshape(x, without_flagged(x.shape(), axis_flags(call, listed, x.rank()),
+                                        x.rank() - listed.size()));
     Axes axes = call.axes(listed, x.rank());
     for (int axis = 0; listed.empty() && axis < x.rank(); ++axis) {
       if (!surely_differ(x.dim(axis), 1) && fixed(x.dim(axis)) == 1) axes.push_back(axis);
@@ -186,7 +223,10 @@ struct Transpose {
 
 struct Expand {
   static constexpr OpInfo info{"Expand", 8, "", "BROADCAST_TO"};
-  static Value build(Call& call) { return broadcast_to(call.input(0), broadcast_shape(call.graph, call.input(0).shape(), shape_in(call.input(1)))); }
+  static Value build(Call& call) {
+    return broadcast_to(
+        call.input(0), broadcast_shape(call.graph, call.input(0).shape(), shape_in(call.input(1))));
+  }
 };
 
 struct Tile {
@@ -194,7 +234,8 @@ struct Tile {
   static Value build(Call& call) {
     const Value x = call.input(0);
     const Shape times = shape_in(call.input(1));
-    call.require(times.size() == x.rank(), {"the repeats ", times, " do not fit the shape ", x.shape()});
+    call.require(times.size() == x.rank(),
+                 {"the repeats ", times, " do not fit the shape ", x.shape()});
     return tile(x, times);
   }
 };
@@ -206,8 +247,11 @@ struct DepthToSpace {
     const Dim block = call.count("blocksize");
     const Dim channels = floor_div(s[1], block * block);
     const Shape shape{s[0], channels, s[2] * block, s[3] * block};
-    if (call.choice("mode", "DCR CRD") == "DCR") return rearrange(call.input(0), {s[0], block, block, channels, s[2], s[3]}, {0, 3, 4, 1, 5, 2}, shape);
-    return rearrange(call.input(0), {s[0], channels, block, block, s[2], s[3]}, {0, 1, 4, 2, 5, 3}, shape);
+    if (call.choice("mode", "DCR CRD") == "DCR")
+      return rearrange(call.input(0), {s[0], block, block, channels, s[2], s[3]},
+                       {0, 3, 4, 1, 5, 2}, shape);
+    return rearrange(call.input(0), {s[0], channels, block, block, s[2], s[3]}, {0, 1, 4, 2, 5, 3},
+                     shape);
   }
 };
 
@@ -218,7 +262,8 @@ struct SpaceToDepth {
     const Dim block = call.count("blocksize");
     const Dim height = floor_div(s[2], block);
     const Dim width = floor_div(s[3], block);
-    return rearrange(call.input(0), {s[0], s[1], height, block, width, block}, {0, 3, 5, 1, 2, 4}, {s[0], s[1] * block * block, height, width});
+    return rearrange(call.input(0), {s[0], s[1], height, block, width, block}, {0, 3, 5, 1, 2, 4},
+                     {s[0], s[1] * block * block, height, width});
   }
 };
 

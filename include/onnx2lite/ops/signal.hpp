@@ -23,7 +23,9 @@ struct Complex {
 /// RFFT2D takes powers of two only (kernels/rfft2d.cc). Short transforms are faster as products.
 inline bool suits_builtin(Value x) {
   const Dim length = x.dim(-1);
-  return x.graph().options.target == Target::LiteRt && x.type() == Type::Float32 && !x->constant && length.is_known() && length.number() >= 64 && (length.number() & (length.number() - 1)) == 0;
+  return x.graph().options.target == Target::LiteRt && x.type() == Type::Float32 && !x->constant &&
+         length.is_known() && length.number() >= 64 &&
+         (length.number() & (length.number() - 1)) == 0;
 }
 
 /// The first `bins` frequencies of a real signal along the last axis.
@@ -32,17 +34,22 @@ inline Complex of_real(Value x, Dim bins) {
   const Dim length = x.dim(-1);
   const Value frequencies = iota(graph, bins);
   if (!suits_builtin(x)) {
-    if (surely_less(46340, length)) unsupported(graph, {"a transform of length ", length, " must be a power of two"});
-    const Value turns = floor_mod(unsqueeze(iota(graph, length), 1) * frequencies, dim_scalar(graph, length));
+    if (surely_less(46340, length))
+      unsupported(graph, {"a transform of length ", length, " must be a power of two"});
+    const Value turns =
+        floor_mod(unsqueeze(iota(graph, length), 1) * frequencies, dim_scalar(graph, length));
     const Value angles = cast(turns, x.type()) * (-2 * kPi / dim_like(x, length));
     return {matmul(x, cos(angles)), matmul(x, sin(angles))};
   }
   const Dim half = floor_div(length, 2) + 1;
   const Dim rows = product(x.shape().first(x.rank() - 1));
-  const Value spectrum = emit(kRfft, {reshape(x, {rows, 1, length}), dim_list(graph, {1, length})}, {Type::Complex64, {rows, 1, half}});
+  const Value spectrum = emit(kRfft, {reshape(x, {rows, 1, length}), dim_list(graph, {1, length})},
+                              {Type::Complex64, {rows, 1, half}});
   const Value mirrored = minimum(frequencies, dim_scalar(graph, length) - frequencies);
   const auto part = [&](const Primitive& primitive) {
-    return gather(reshape(emit(primitive, {spectrum}, {Type::Float32, spectrum.shape()}), x.shape().with(x.rank() - 1, half)), mirrored, x.rank() - 1);
+    return gather(reshape(emit(primitive, {spectrum}, {Type::Float32, spectrum.shape()}),
+                          x.shape().with(x.rank() - 1, half)),
+                  mirrored, x.rank() - 1);
   };
   return {part(kReal), part(kImag) * select(equal(mirrored, frequencies), 1, scalar_like(x, -1))};
 }
@@ -51,7 +58,8 @@ inline Complex of_real(Value x, Dim bins) {
 inline Value transform(Value x, bool is_one_sided, bool is_inverse) {
   const int last = x.rank() - 1;
   const int64_t parts = fixed(x.dim(last));
-  require(x.graph(), parts == 1 || parts == 2, {"the last axis must have length 1 or 2, not ", parts});
+  require(x.graph(), parts == 1 || parts == 2,
+          {"the last axis must have length 1 or 2, not ", parts});
   const Dim length = x.dim(last - 1);
   const Dim bins = is_one_sided ? floor_div(length, 2) + 1 : length;
   Complex y = of_real(part_at(x, last, 0), bins);
@@ -59,16 +67,19 @@ inline Value transform(Value x, bool is_one_sided, bool is_inverse) {
     const Complex other = of_real(is_inverse ? -part_at(x, last, 1) : part_at(x, last, 1), bins);
     y = {y.real - other.imaginary, y.imaginary + other.real};
   }
-  return is_inverse ? stack({y.real, -y.imaginary}, last) / dim_like(x, length) : stack({y.real, y.imaginary}, last);
+  return is_inverse ? stack({y.real, -y.imaginary}, last) / dim_like(x, length)
+                    : stack({y.real, y.imaginary}, last);
 }
 
 /// a[0] - a[1] cos(t) + a[2] cos(2t)
 inline void cosine_window(Call& call, Span<const double> a) {
   Graph& graph = call.graph;
   const Dim size = maximum(call.size_input(0), 0);
-  const Value period = dim_scalar(graph, call.flag("periodic", true) ? size : size - 1, Type::Float32);
+  const Value period =
+      dim_scalar(graph, call.flag("periodic", true) ? size : size - 1, Type::Float32);
   const Value angles = iota(graph, size, Type::Float32) * (2 * kPi / period);
-  call.set_typed_output(0, cast(cos(angles) * -a[1] + cos(angles * 2) * a[2] + a[0], call.type("output_datatype", Type::Float32)));
+  call.set_typed_output(0, cast(cos(angles) * -a[1] + cos(angles * 2) * a[2] + a[0],
+                                call.type("output_datatype", Type::Float32)));
 }
 
 }  // namespace fourier
@@ -76,26 +87,39 @@ inline void cosine_window(Call& call, Span<const double> a) {
 namespace ops {
 
 struct DFT {
-  static constexpr OpInfo info{"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED", "a constant axis; no one-sided inverse"};
+  static constexpr OpInfo info{"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED",
+                               "a constant axis; no one-sided inverse"};
   static Value build(Call& call) {
     Value x = call.input(0, 2);
-    if (call.flag("inverse") && call.flag("onesided")) call.unsupported({"a one-sided inverse is not supported"});
-    const int axis = call.axis(call.optional_input(2) ? call.size_input(2) : call.integer("axis", call.opset < 20 ? 1 : -2), x.rank());
+    if (call.flag("inverse") && call.flag("onesided"))
+      call.unsupported({"a one-sided inverse is not supported"});
+    const int axis =
+        call.axis(call.optional_input(2) ? call.size_input(2)
+                                         : call.integer("axis", call.opset < 20 ? 1 : -2),
+                  x.rank());
     call.require(axis < x.rank() - 1, {"the last axis holds the real and imaginary parts"});
-    if (call.optional_input(1)) x = pad_or_crop(x, zeros(x.rank()), zeros(x.rank()).with(axis, call.size_input(1) - x.dim(axis)));
-    return move_axis(fourier::transform(move_axis(x, axis, x.rank() - 2), call.flag("onesided"), call.flag("inverse")), x.rank() - 2, axis);
+    if (call.optional_input(1))
+      x = pad_or_crop(x, zeros(x.rank()),
+                      zeros(x.rank()).with(axis, call.size_input(1) - x.dim(axis)));
+    return move_axis(fourier::transform(move_axis(x, axis, x.rank() - 2), call.flag("onesided"),
+                                        call.flag("inverse")),
+                     x.rank() - 2, axis);
   }
 };
 
 struct STFT {
   static constexpr OpInfo info{"STFT", 17, "onesided", "GATHER RFFT2D FULLY_CONNECTED"};
   static Value build(Call& call) {
-    const Value signal = call.input(0, 2, 3).rank() == 2 ? unsqueeze(call.input(0), 2) : call.input(0);
+    const Value signal =
+        call.input(0, 2, 3).rank() == 2 ? unsqueeze(call.input(0), 2) : call.input(0);
     const Value window = call.optional_input(2);
     const Dim step = maximum(call.size_input(1), 1);
     const Dim length = window ? window.size() : maximum(call.size_input(3), 1);
     const Dim count = floor_div(signal.dim(1) - length, step) + 1;
-    Value frames = gather(signal, unsqueeze(iota(call.graph, count) * dim_scalar(call.graph, step), 1) + iota(call.graph, length), 1);
+    Value frames = gather(signal,
+                          unsqueeze(iota(call.graph, count) * dim_scalar(call.graph, step), 1) +
+                              iota(call.graph, length),
+                          1);
     if (window) frames = frames * unsqueeze(flatten(window), 1);
     return fourier::transform(frames, call.flag("onesided", true), false);
   }
@@ -122,15 +146,20 @@ struct MelWeightMatrix {
     Graph& graph = call.graph;
     const Dim bands = maximum(call.size_input(0), 0);
     const Dim length = maximum(call.size_input(1), 0);
-    const Type type = all_of(call.inputs(), [](Value x) { return x.is_constant(); }) ? Type::Float64 : Type::Float32;
+    const Type type = all_of(call.inputs(), [](Value x) { return x.is_constant(); })
+                          ? Type::Float64
+                          : Type::Float32;
     const auto number = [&](int index) { return cast(reshape(call.input(index), {}), type); };
     const Value low = log(number(3) / 700 + 1);
     const Value step = (log(number(4) / 700 + 1) - low) / dim_scalar(graph, bands + 2, type);
-    const Value edges = floor((exp(iota(graph, bands + 2, type) * step + low) - 1) * 700 * dim_scalar(graph, length + 1, type) / number(2));
+    const Value edges = floor((exp(iota(graph, bands + 2, type) * step + low) - 1) * 700 *
+                              dim_scalar(graph, length + 1, type) / number(2));
     const Value center = slice_axis(edges, 0, 1, bands);
     const Value offset = unsqueeze(iota(graph, floor_div(length, 2) + 1, type), 1) - center;
-    const Value width = select(offset < 0, center - slice_axis(edges, 0, 0, bands), slice_axis(edges, 0, 2, bands) - center);
-    call.set_typed_output(0, cast(relu(1 - abs(offset) / maximum(width, 1)), call.type("output_datatype", Type::Float32)));
+    const Value width = select(offset < 0, center - slice_axis(edges, 0, 0, bands),
+                               slice_axis(edges, 0, 2, bands) - center);
+    call.set_typed_output(0, cast(relu(1 - abs(offset) / maximum(width, 1)),
+                                  call.type("output_datatype", Type::Float32)));
   }
 };
 

@@ -7,15 +7,18 @@
 ONNX2LITE_DETAIL_BEGIN
 
 /// The value for each axis of a list that goes with `axes`, which are all axes if there are none.
-inline Shape by_axis(const Call& call, Span<const Dim> values, Span<const Dim> axes, const Shape& defaults) {
+inline Shape by_axis(const Call& call, Span<const Dim> values, Span<const Dim> axes,
+                     const Shape& defaults) {
   const int rank = defaults.size();
-  call.require(axes.empty() ? values.size() <= rank : values.size() == axes.size(), {"the list ", values, " does not fit the axes"});
+  call.require(axes.empty() ? values.size() <= rank : values.size() == axes.size(),
+               {"the list ", values, " does not fit the axes"});
   Shape result = defaults;
   for (int i = 0; i < values.size(); ++i) {
     const Dim listed = axes.empty() ? i : axes[i];
     const Shape flags = axis_flags(call, {listed}, rank);
     for (int axis = 0; axis < rank; ++axis) {
-      result[axis] = flags[axis] == 1 ? values[i] : result[axis] + flags[axis] * (values[i] - defaults[axis]);
+      result[axis] =
+          flags[axis] == 1 ? values[i] : result[axis] + flags[axis] * (values[i] - defaults[axis]);
     }
   }
   return result;
@@ -28,7 +31,8 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
   assume_at_least(call.graph, length, 0);
   const Dim back = one_if_less(step, 0);
   const auto bound = [&](Dim given, Dim low) {
-    if (given.is_known() && std::abs(given.number()) >= INT32_MAX) return given.number() < 0 ? low : length - back;
+    if (given.is_known() && std::abs(given.number()) >= INT32_MAX)
+      return given.number() < 0 ? low : length - back;
     return minimum(maximum(given + one_if_less(given, 0) * length, low), length - back);
   };
   start = bound(start, 0);
@@ -36,8 +40,11 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
   step = clamp(step, -INT32_MAX, INT32_MAX);
   const Dim count = maximum(-floor_div(start - end, step), 0);
   if (back == 0) return slice_axis(x, axis, count == 0 ? 0 : start, count, step);
-  if (back == 1) return slice_axis(reverse(x, axis), axis, count == 0 ? 0 : length - 1 - start, count, -step);
-  return gather(x, iota(call.graph, count) * dim_scalar(call.graph, step) + dim_scalar(call.graph, start), axis);
+  if (back == 1)
+    return slice_axis(reverse(x, axis), axis, count == 0 ? 0 : length - 1 - start, count, -step);
+  return gather(
+      x, iota(call.graph, count) * dim_scalar(call.graph, step) + dim_scalar(call.graph, start),
+      axis);
 }
 
 /// Pads one axis with copies of its elements. The widths are not negative.
@@ -47,9 +54,11 @@ inline Value pad_with_copies(Value x, int axis, Dim before, Dim after, std::stri
   if (before == 0 && after == 0) return x;
   require(graph, length != 0, {"an empty axis can be padded with a constant only"});
   constexpr int kFewCopies = 2;
-  if (mode == "edge" && surely_at_most(maximum(before, after), kFewCopies) && all_known({before, after})) {
+  if (mode == "edge" && surely_at_most(maximum(before, after), kFewCopies) &&
+      all_known({before, after})) {
     Vector<Value> parts(graph.arena);
-    for (int64_t i = -before.number(); i <= after.number(); ++i) parts.push_back(i == 0 ? x : slice_axis(x, axis, i < 0 ? 0 : length - 1, 1));
+    for (int64_t i = -before.number(); i <= after.number(); ++i)
+      parts.push_back(i == 0 ? x : slice_axis(x, axis, i < 0 ? 0 : length - 1, 1));
     return concat(parts, axis);
   }
   const Value places = iota(graph, before + length + after) - dim_scalar(graph, before);
@@ -73,7 +82,8 @@ struct Split {
     const int axis = call.axis_of(x, 0);
     const int count = call.output_count();
     const Span<const Dim> sizes = call.list("split", 1);
-    call.require(count > 0 && (sizes.empty() || sizes.size() == count), {"the sizes ", sizes, " do not fit ", count, " outputs"});
+    call.require(count > 0 && (sizes.empty() || sizes.size() == count),
+                 {"the sizes ", sizes, " do not fit ", count, " outputs"});
     Dim first = 0;
     for (int i = 0; i < count; ++i) {
       const Dim even = i + 1 < count ? ceil_div(x.dim(axis), count) : x.dim(axis) - first;
@@ -81,7 +91,8 @@ struct Split {
       call.set_output(i, slice_axis(x, axis, first, size));
       first = first + size;
     }
-    call.require(!surely_differ(first, x.dim(axis)), {"the sizes ", sizes, " do not add up to ", x.dim(axis)});
+    call.require(!surely_differ(first, x.dim(axis)),
+                 {"the sizes ", sizes, " do not add up to ", x.dim(axis)});
   }
 };
 
@@ -94,7 +105,8 @@ struct Slice {
     const Shape ends = by_axis(call, call.list("ends", 2), axes, x.shape());
     const Span<const Dim> given = call.list("steps", 4);
     const Shape steps = given.empty() ? ones(x.rank()) : by_axis(call, given, axes, ones(x.rank()));
-    for (int axis = 0; axis < x.rank(); ++axis) x = python_slice(call, x, axis, starts[axis], ends[axis], steps[axis]);
+    for (int axis = 0; axis < x.rank(); ++axis)
+      x = python_slice(call, x, axis, starts[axis], ends[axis], steps[axis]);
     return x;
   }
 };
@@ -111,7 +123,10 @@ struct Pad {
     Shape after = by_axis(call, widths.from(count), axes, zeros(x.rank()));
     const std::string_view mode = call.choice("mode", "constant reflect edge wrap");
     const Value filler = call.optional_input(2);
-    if (mode == "constant") return pad_or_crop(x, before, after, filler && filler.size() != 0 ? filler : scalar_like(x, call.real("value", 0)));
+    if (mode == "constant")
+      return pad_or_crop(
+          x, before, after,
+          filler && filler.size() != 0 ? filler : scalar_like(x, call.real("value", 0)));
     bool is_builtin = mode == "reflect";
     for (int axis = 0; axis < x.rank(); ++axis) {
       const Dim first = maximum(-before[axis], 0);
@@ -123,7 +138,8 @@ struct Pad {
       is_builtin &= widest == 0 || x.dim(axis) != 1;
     }
     if (is_builtin) return mirror_pad(x, before, after);
-    for (int axis = 0; axis < x.rank(); ++axis) x = pad_with_copies(x, axis, before[axis], after[axis], mode);
+    for (int axis = 0; axis < x.rank(); ++axis)
+      x = pad_with_copies(x, axis, before[axis], after[axis], mode);
     return x;
   }
 };
@@ -148,7 +164,8 @@ struct Trilu {
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const Shape matrix = x.shape().from(x.rank() - 2);
-    const Dim offset = call.optional_input(1) ? clamp(call.size_input(1), -matrix[0], matrix[1]) : 0;
+    const Dim offset =
+        call.optional_input(1) ? clamp(call.size_input(1), -matrix[0], matrix[1]) : 0;
     const Value diagonal = positions_along(call.graph, matrix, 0) + dim_scalar(call.graph, offset);
     const Value columns = positions_along(call.graph, matrix, 1);
     return select(call.flag("upper", true) ? diagonal <= columns : columns <= diagonal, x, 0);

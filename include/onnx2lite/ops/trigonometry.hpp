@@ -12,7 +12,10 @@ inline constexpr double kLogOfTwo = 0.69314718055994530942;
 /// 2 atanh(x / (x + 2)).
 inline Value log1p(Value x) {
   const Value s = x / (x + 2);
-  return select(abs(x) < 0.5, s * polynomial(square(s), {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13}), log(x + 1));
+  return select(
+      abs(x) < 0.5,
+      s * polynomial(square(s), {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13}),
+      log(x + 1));
 }
 
 inline Value tan(Value x) { return sin(x) / cos(x); }
@@ -29,7 +32,9 @@ inline Value cosh(Value x) {
 inline Value sinh(Value x) { return tanh(x) * cosh(x); }
 
 /// log(x + root) from `small`, which is x + root - 1, until the square in the root would overflow.
-inline Value log_of_sum(Value x, Value small) { return select(x > 1e9, log(x) + kLogOfTwo, log1p(small)); }
+inline Value log_of_sum(Value x, Value small) {
+  return select(x > 1e9, log(x) + kLogOfTwo, log1p(small));
+}
 
 inline Value asinh(Value x) {
   const Value a = abs(x);
@@ -43,17 +48,39 @@ inline Value atanh(Value x) { return (log1p(x) - log1p(-x)) * 0.5; }
 
 namespace ops {
 
-struct Sin : Unary<sin> { static constexpr OpInfo info{"Sin", 7, "", "SIN"}; };
-struct Cos : Unary<cos> { static constexpr OpInfo info{"Cos", 7, "", "COS"}; };
-struct Tan : Unary<trigonometry::tan> { static constexpr OpInfo info{"Tan", 7, "", "SIN COS DIV"}; };
-struct Asin : Unary<trigonometry::asin> { static constexpr OpInfo info{"Asin", 7, "", "ATAN2"}; };
-struct Acos : Unary<trigonometry::acos> { static constexpr OpInfo info{"Acos", 7, "", "ATAN2"}; };
-struct Atan : Unary<trigonometry::atan> { static constexpr OpInfo info{"Atan", 7, "", "ATAN2"}; };
-struct Sinh : Unary<trigonometry::sinh> { static constexpr OpInfo info{"Sinh", 9, "", "EXP TANH"}; };
-struct Cosh : Unary<trigonometry::cosh> { static constexpr OpInfo info{"Cosh", 9, "", "EXP"}; };
-struct Asinh : Unary<trigonometry::asinh> { static constexpr OpInfo info{"Asinh", 9, "", "LOG SQRT"}; };
-struct Acosh : Unary<trigonometry::acosh> { static constexpr OpInfo info{"Acosh", 9, "", "LOG SQRT"}; };
-struct Atanh : Unary<trigonometry::atanh> { static constexpr OpInfo info{"Atanh", 9, "", "LOG"}; };
+struct Sin : Unary<sin> {
+  static constexpr OpInfo info{"Sin", 7, "", "SIN"};
+};
+struct Cos : Unary<cos> {
+  static constexpr OpInfo info{"Cos", 7, "", "COS"};
+};
+struct Tan : Unary<trigonometry::tan> {
+  static constexpr OpInfo info{"Tan", 7, "", "SIN COS DIV"};
+};
+struct Asin : Unary<trigonometry::asin> {
+  static constexpr OpInfo info{"Asin", 7, "", "ATAN2"};
+};
+struct Acos : Unary<trigonometry::acos> {
+  static constexpr OpInfo info{"Acos", 7, "", "ATAN2"};
+};
+struct Atan : Unary<trigonometry::atan> {
+  static constexpr OpInfo info{"Atan", 7, "", "ATAN2"};
+};
+struct Sinh : Unary<trigonometry::sinh> {
+  static constexpr OpInfo info{"Sinh", 9, "", "EXP TANH"};
+};
+struct Cosh : Unary<trigonometry::cosh> {
+  static constexpr OpInfo info{"Cosh", 9, "", "EXP"};
+};
+struct Asinh : Unary<trigonometry::asinh> {
+  static constexpr OpInfo info{"Asinh", 9, "", "LOG SQRT"};
+};
+struct Acosh : Unary<trigonometry::acosh> {
+  static constexpr OpInfo info{"Acosh", 9, "", "LOG SQRT"};
+};
+struct Atanh : Unary<trigonometry::atanh> {
+  static constexpr OpInfo info{"Atanh", 9, "", "LOG"};
+};
 
 }  // namespace ops
 ONNX2LITE_DETAIL_END

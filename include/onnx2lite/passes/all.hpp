@@ -18,9 +18,12 @@ namespace onnx2lite {
 
 namespace passes = detail::passes;
 
-using AllPasses = Passes<passes::EditInterface, passes::Simplify, passes::ChooseLayout, passes::Fuse, passes::SplitGroups, passes::ComposeMissing,
-                         passes::NormalizationChains, passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface, passes::StoreWeights,
-                         passes::NarrowIntegers, passes::MergeSlices, passes::LowerForSpeed, passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes, passes::CheckTarget>;
+using AllPasses =
+    Passes<passes::EditInterface, passes::Simplify, passes::ChooseLayout, passes::Fuse,
+           passes::SplitGroups, passes::ComposeMissing, passes::NormalizationChains,
+           passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface,
+           passes::StoreWeights, passes::NarrowIntegers, passes::MergeSlices, passes::LowerForSpeed,
+           passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes, passes::CheckTarget>;
 
 }  // namespace onnx2lite
 

@@ -24,7 +24,8 @@ struct ChooseLayout {
  private:
   static int count_transposes(const Graph& graph) {
     int count = 0;
-    for_each_node(graph.main, [&](const Node& node) { count += node.is(Builtin::Transpose) ? 1 : 0; });
+    for_each_node(graph.main,
+                  [&](const Node& node) { count += node.is(Builtin::Transpose) ? 1 : 0; });
     return count;
   }
 };

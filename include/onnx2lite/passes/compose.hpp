@@ -14,7 +14,8 @@ inline Value tiled(Value x, const Shape& shape) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim times = floor_div(shape[axis], x.dim(axis));
     const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
-    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)), x.shape().with(axis, shape[axis]));
+    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
+                x.shape().with(axis, shape[axis]));
   }
   return x;
 }
@@ -28,7 +29,8 @@ inline Value composed(Node& node) {
   if (is_virtual(node.builtin()) || (KernelLimits(node).exists() && !is_too_new(node))) return {};
   switch (node.builtin()) {
     case Builtin::Gelu:
-      if (node.option("approximate") != 0) return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
+      if (node.option("approximate") != 0)
+        return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
       return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
     case Builtin::ReluN1To1:
       return minimum(maximum(x, -1), 1);
@@ -43,7 +45,9 @@ inline Value composed(Node& node) {
     case Builtin::Pow: {
       // A negative base gives NaN either way, unless the exponent is whole.
       const std::optional<double> exponent = uniform_number(node.inputs[1]);
-      return exponent && *exponent != std::floor(*exponent) && x.shape() == y.shape() ? exp(log(x) * *exponent) : Value();
+      return exponent && *exponent != std::floor(*exponent) && x.shape() == y.shape()
+                 ? exp(log(x) * *exponent)
+                 : Value();
     }
     default:
       return {};
@@ -58,11 +62,10 @@ struct ComposeMissing {
   static constexpr std::string_view name = "ComposeMissing";
 
   static void run(Graph& graph) {
-    if (is_micro(graph) || !graph.options.runtime_version.empty()) apply_rules(graph, {composing::composed});
+    if (is_micro(graph) || !graph.options.runtime_version.empty())
+      apply_rules(graph, {composing::composed});
   }
 };
-
-
 
 }  // namespace passes
 ONNX2LITE_DETAIL_END

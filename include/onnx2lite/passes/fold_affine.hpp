@@ -25,24 +25,32 @@ inline bool is_finite(Value list) {
 }
 
 inline std::optional<Step> step_of(const Node* node) {
-  if (!node || !is_any_of(*node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div}) || node->activation() != Activation::None) return {};
+  if (!node || !is_any_of(*node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div}) ||
+      node->activation() != Activation::None)
+    return {};
   const Value x = node->inputs[0];
   const Value c = node->inputs[1];
   const bool is_list = c.is_constant() && (c.size() == 1 || c.size() == c.dim(-1));
-  if (!is_list || x.type() != Type::Float32 || x.rank() == 0 || x.shape() != node->output().shape()) return {};
-  const Value list = node->is(Builtin::Sub) ? -flatten(c) : node->is(Builtin::Div) ? 1 / flatten(c) : flatten(c);
+  if (!is_list || x.type() != Type::Float32 || x.rank() == 0 || x.shape() != node->output().shape())
+    return {};
+  const Value list = node->is(Builtin::Sub)   ? -flatten(c)
+                     : node->is(Builtin::Div) ? 1 / flatten(c)
+                                              : flatten(c);
   if (!is_finite(list)) return {};
   return is_any_of(*node, {Builtin::Add, Builtin::Sub}) ? Step{x, {}, list} : Step{x, list, {}};
 }
 
 inline bool has_constant_weights(const Node& node) {
   const std::optional<Weighted> at = weighted(node);
-  return at && node.inputs[at->weights].is_constant() && !is_quantized(node.inputs[at->weights]) && (!node.input(at->bias) || node.inputs[at->bias].is_constant());
+  return at && node.inputs[at->weights].is_constant() && !is_quantized(node.inputs[at->weights]) &&
+         (!node.input(at->bias) || node.inputs[at->bias].is_constant());
 }
 
 /// Weights times factors along an axis; null if they would grow or lose their integers.
 inline Value scaled_weights(Value weights, int axis, Value factors, bool may_flip = false) {
-  if (weights->constant->stored == Type::Float16 || (weights->uses > 1 && weights.size().number() > kSmallConstant)) return {};
+  if (weights->constant->stored == Type::Float16 ||
+      (weights->uses > 1 && weights.size().number() > kSmallConstant))
+    return {};
   const Array list = elements(factors);
   for (int64_t i = 0; is_encoded(weights) && !may_flip && i < list.size(); ++i) {
     if (list.real(i) <= 0) return {};
@@ -59,29 +67,38 @@ inline Value with_step_after(const Node& node, const Step& step, bool may_flip =
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   Value& weights = inputs[at.weights];
   Value& bias = inputs[at.bias];
-  if (step.factor && !(weights = scaled_weights(weights, at.channel_axis, step.factor, may_flip))) return {};
+  if (step.factor && !(weights = scaled_weights(weights, at.channel_axis, step.factor, may_flip)))
+    return {};
   if (step.factor && bias) bias = bias * step.factor;
-  if (step.addend) bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
+  if (step.addend)
+    bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
   --node.inputs[at.weights]->uses;  // The node goes with its one reader.
   return emit_like(node, inputs, *node.output());
 }
 
 inline Value into_producer(Node& node) {
   const std::optional<Step> step = step_of(&node);
-  return step && step->x->uses == 1 && step->x->producer ? with_step_after(*step->x->producer, *step) : Value();
+  return step && step->x->uses == 1 && step->x->producer
+             ? with_step_after(*step->x->producer, *step)
+             : Value();
 }
 
 inline Value merge_factors(Node& node) {
   const std::optional<Step> second = node.is(Builtin::Mul) ? step_of(&node) : std::nullopt;
-  const std::optional<Step> first = second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
-  return first && is_finite(first->factor * second->factor) ? first->x * (first->factor * second->factor) : Value();
+  const std::optional<Step> first =
+      second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
+  return first && is_finite(first->factor * second->factor)
+             ? first->x * (first->factor * second->factor)
+             : Value();
 }
 
 inline Value into_consumer(Node& node) {
-  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.inputs[1])) return {};
+  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.inputs[1]))
+    return {};
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   const bool is_depthwise = node.is(Builtin::DepthwiseConv2D);
-  const bool has_padding = !node.is(Builtin::FullyConnected) && node.option("padding") == Padding::Same;
+  const bool has_padding =
+      !node.is(Builtin::FullyConnected) && node.option("padding") == Padding::Same;
   const Dim channels = inputs[0].dim(-1);
   while (inputs[0]->uses == 1 && inputs[1].dim(-1) == channels) {
     const std::optional<Step> step = step_of(inputs[0]->producer);
@@ -93,7 +110,8 @@ inline Value into_consumer(Node& node) {
     } else {
       if (!step || has_padding || weights.size().number() > folding::kFreeElements) break;
       const Value terms = weights * step->addend;
-      const Value shift = flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
+      const Value shift =
+          flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
       inputs[2] = inputs[2] ? inputs[2] + shift : shift;
     }
     inputs[0] = step->x;
@@ -104,10 +122,13 @@ inline Value into_consumer(Node& node) {
 /// A factor and an addend for each channel of an image are one 1x1 depthwise convolution.
 inline Value as_depthwise(Node& node) {
   const std::optional<Step> shift = step_of(&node);
-  const std::optional<Step> scale = shift && shift->addend ? step_of(only_from(shift->x, Builtin::Mul)) : std::nullopt;
+  const std::optional<Step> scale =
+      shift && shift->addend ? step_of(only_from(shift->x, Builtin::Mul)) : std::nullopt;
   const Value y = node.output();
   if (!scale || y.rank() != 4 || scale->factor.size() != y.dim(3) || y.dim(3) == 1) return {};
-  return emit(kDepthwiseConv2D, {scale->x, with_rank(scale->factor, 4), broadcast_to(shift->addend, {y.dim(3)})}, *y, {Padding::Valid, 1, 1, 1, 0, 1, 1});
+  return emit(kDepthwiseConv2D,
+              {scale->x, with_rank(scale->factor, 4), broadcast_to(shift->addend, {y.dim(3)})}, *y,
+              {Padding::Valid, 1, 1, 1, 0, 1, 1});
 }
 
 }  // namespace affine

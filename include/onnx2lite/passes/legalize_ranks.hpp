@@ -25,14 +25,18 @@ inline void merge_elementwise(Node& node, int limit) {
   for (int expanded = 0;; ++expanded) {
     starts = {};
     for (int axis = 0; axis < whole.size(); ++axis) {
-      if (whole[axis] != 1 && (starts.empty() || pattern(axis) != pattern(starts.back()))) starts.push_back(axis);
+      if (whole[axis] != 1 && (starts.empty() || pattern(axis) != pattern(starts.back())))
+        starts.push_back(axis);
     }
     if (starts.size() <= limit || expanded == inputs.size()) break;
     inputs[expanded] = broadcast_to(inputs[expanded], whole);
   }
   const auto merged = [&](const Shape& shape) {
     Shape result;
-    for (int i = 0; i < starts.size(); ++i) result.push_back(product(padded_to(shape, whole.size()).range(starts[i], i + 1 < starts.size() ? starts[i + 1] : whole.size())));
+    for (int i = 0; i < starts.size(); ++i)
+      result.push_back(
+          product(padded_to(shape, whole.size())
+                      .range(starts[i], i + 1 < starts.size() ? starts[i + 1] : whole.size())));
     return result;
   };
   for (Value& x : inputs) x = reshape(x, merged(x.shape()));
@@ -53,10 +57,12 @@ inline void axis_by_axis(Node& node) {
   for (const int axis : worked_axes(node)) {
     const Span<Value> inputs = node.graph().arena.copy(current);
     for (int i = 0; i < inputs.size(); ++i) {
-      if (has_node_axes(node, i)) inputs[i] = reshape(inputs[i], around(inputs[i].shape(), axis, is_last));
+      if (has_node_axes(node, i))
+        inputs[i] = reshape(inputs[i], around(inputs[i].shape(), axis, is_last));
     }
     shape[axis] = whole[axis];
-    results = node.graph().arena.copy(emit_rearranged(node, inputs, Axes{-1, axis, -1}.first(is_last ? 2 : 3), around(shape, axis, is_last)));
+    results = node.graph().arena.copy(emit_rearranged(
+        node, inputs, Axes{-1, axis, -1}.first(is_last ? 2 : 3), around(shape, axis, is_last)));
     for (Value& y : results) y = reshape(y, shape);
     current[0] = results[0];
   }
@@ -67,11 +73,14 @@ inline void axis_by_axis(Node& node) {
 inline Value stepwise_transpose(Value x, const Axes& permutation, int limit) {
   const Shape whole = pick(x.shape(), permutation);
   for (Shuffle rest = simplest_shuffle(x.shape(), permutation);;) {
-    if (rest.shape.size() <= limit) return reshape(transpose(reshape(x, rest.shape), rest.permutation), whole);
+    if (rest.shape.size() <= limit)
+      return reshape(transpose(reshape(x, rest.shape), rest.permutation), whole);
     const int place = rest.permutation[0] == 0 ? 1 : 0;
     const int axis = rest.permutation[place];
     const Shape& s = rest.shape;
-    x = transpose(reshape(x, {product(s.first(place)), product(s.range(place, axis)), s[axis], product(s.from(axis + 1))}), {0, 2, 1, 3});
+    x = transpose(reshape(x, {product(s.first(place)), product(s.range(place, axis)), s[axis],
+                              product(s.from(axis + 1))}),
+                  {0, 2, 1, 3});
     const Axes moved = moving_axis(s.size(), axis, place);
     rest = simplest_shuffle(pick(s, moved), pick(inverse(moved), rest.permutation));
   }
@@ -85,17 +94,23 @@ inline Value merge_batches(const Node& node) {
     return reshape(broadcast_to(x, batch + matrix), Shape{product(batch)} + matrix);
   };
   const Shape shape = Shape{product(batch)} + whole.from(batch.size());
-  return reshape(emit_like(node, {merged(node.inputs[0]), merged(node.inputs[1])}, shaped_like(node.output(), shape)), whole);
+  return reshape(emit_like(node, {merged(node.inputs[0]), merged(node.inputs[1])},
+                           shaped_like(node.output(), shape)),
+                 whole);
 }
 
 /// micro/kernels/concatenation.cc takes 10 inputs, and XNNPACK in LiteRT 2.19 takes 5.
 inline bool join_in_stages(Node& node) {
   const int most = is_micro(node.graph()) ? 10 : 5;
   constexpr int kWorthStages = 25;
-  if (node.inputs.size() <= most || (!is_micro(node.graph()) && (node.inputs.size() > kWorthStages || node.graph().options.runtime_version.empty()))) return false;
+  if (node.inputs.size() <= most ||
+      (!is_micro(node.graph()) &&
+       (node.inputs.size() > kWorthStages || node.graph().options.runtime_version.empty())))
+    return false;
   Vector<Value> parts(node.graph().arena);
   for (int i = 0; i < node.inputs.size(); i += most) {
-    parts.push_back(concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)), node.option("axis").integer()));
+    parts.push_back(concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)),
+                           node.option("axis").integer()));
   }
   replace(node, concat(parts, node.option("axis").integer()));
   return true;
@@ -133,7 +148,8 @@ struct LegalizeRanks {
     for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
       has_changed = false;
       rewrite(graph, [&](Node& node) {
-        if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value()) return replace(node, merged);
+        if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value())
+          return replace(node, merged);
         if (ranking::legalize(node)) has_changed = true, count_pattern(graph);
       });
     }

@@ -7,18 +7,19 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-
-
 namespace carrying {
 
 /// Operators that give the right bits whether or not the integers are taken as signed.
 inline bool ignores_sign(const Node& node) {
   return node.primitive->has(Primitive::kMovesData) ||
-         is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Equal, Builtin::NotEqual, Builtin::SelectV2, Builtin::BitwiseXor, Builtin::Sum, Builtin::CumSum, Builtin::DynamicUpdateSlice});
+         is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Equal,
+                          Builtin::NotEqual, Builtin::SelectV2, Builtin::BitwiseXor, Builtin::Sum,
+                          Builtin::CumSum, Builtin::DynamicUpdateSlice});
 }
 
 inline bool is_exact_in(const Node& node, Type type, Type carrier) {
-  return holds(carrier, type) || (is_integer(type) && is_integer(carrier) && size_of(carrier) == size_of(type) && ignores_sign(node));
+  return holds(carrier, type) || (is_integer(type) && is_integer(carrier) &&
+                                  size_of(carrier) == size_of(type) && ignores_sign(node));
 }
 
 inline Type carrier_for(const Node& node, const KernelLimits& kernel, Type type) {
@@ -31,14 +32,18 @@ inline Type carrier_for(const Node& node, const KernelLimits& kernel, Type type)
 
 /// Whether a value is known to be one that `carrier` holds. Refuses a constant that is not.
 inline bool is_narrow(Value x, Type carrier) {
-  if (const Node* widening = x.made_by(Builtin::Cast)) return holds(carrier, widening->inputs[0].type());
+  if (const Node* widening = x.made_by(Builtin::Cast))
+    return holds(carrier, widening->inputs[0].type());
   if (!x.is_constant()) return x.is_symbolic();
   const Array array = elements(x);
-  const double limit = is_float(x.type()) ? FLT_MAX : is_float(carrier) ? 0x1p24 : static_cast<double>(highest_integer(carrier));
+  const double limit = is_float(x.type())  ? FLT_MAX
+                       : is_float(carrier) ? 0x1p24
+                                           : static_cast<double>(highest_integer(carrier));
   for (int64_t i = 0; i < array.size(); ++i) {
     const double number = array.real(i);
     if (!std::isfinite(number) || (number <= limit && number >= -limit - 1)) continue;
-    unsupported(x.graph(), {"the constant ", number, " does not fit into ", carrier, ", in which this is computed"});
+    unsupported(x.graph(), {"the constant ", number, " does not fit into ", carrier,
+                            ", in which this is computed"});
   }
   return true;
 }
@@ -47,9 +52,11 @@ inline bool is_narrow(Value x, Type carrier) {
 inline Value legal_cast(Value x, Type type) {
   Graph& graph = x.graph();
   if (x.type() == type || x.is_constant()) return cast(x, type);
-  if (x.type() == Type::Uint64) return legal_cast(emit(kBitcast, {x}, {Type::Int64, x.shape()}), type);
+  if (x.type() == Type::Uint64)
+    return legal_cast(emit(kBitcast, {x}, {Type::Int64, x.shape()}), type);
   if (type == Type::Uint64) return emit(kBitcast, {legal_cast(x, Type::Int64)}, {type, x.shape()});
-  return is_micro(graph) && type == Type::Bool ? not_equal(cast(x, Type::Float32), 0) : cast(x, type);
+  return is_micro(graph) && type == Type::Bool ? not_equal(cast(x, Type::Float32), 0)
+                                               : cast(x, type);
 }
 
 /// TFLite Micro turns uint8 only from and into int8 (micro/kernels/quantize_common.cc).
@@ -57,8 +64,11 @@ inline void requantize_through_int8(Node& node) {
   const Value x = node.inputs[0];
   const Value y = node.output();
   const Value unsigned_end = y.type() == Type::Uint8 ? y : x;
-  if (unsigned_end.type() != Type::Uint8 || x.type() == Type::Int8 || y.type() == Type::Int8) return;
-  const Value between = quantize(x, Type::Int8, per_tensor(node.graph().arena, scale_of(unsigned_end), zero_point_of(unsigned_end) - 128));
+  if (unsigned_end.type() != Type::Uint8 || x.type() == Type::Int8 || y.type() == Type::Int8)
+    return;
+  const Value between = quantize(
+      x, Type::Int8,
+      per_tensor(node.graph().arena, scale_of(unsigned_end), zero_point_of(unsigned_end) - 128));
   replace(node, quantize(between, y.type(), y->quantization));
 }
 
@@ -68,7 +78,8 @@ inline void legalize(Node& node) {
   const Value x = data_of(node);
   const Type type = x.type();
   if (node.is(Builtin::Cast) && !is_quantized(x) && !is_quantized(node.output()) && !node.is_kept) {
-    if (type == Type::Uint64 && is_float(node.output().type())) warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
+    if (type == Type::Uint64 && is_float(node.output().type()))
+      warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
     return replace(node, legal_cast(x, node.output().type()));
   }
   if (node.is(Builtin::Quantize) && is_micro(graph)) return requantize_through_int8(node);
@@ -85,14 +96,16 @@ inline void legalize(Node& node) {
   }
   const bool may_grow = is_float(type) || node.is(Builtin::Pow) || is_float(carrier);
   if (!is_exact && (!are_narrow || may_grow)) {
-    warn(graph, WarningCode::PrecisionLost, {"there is no ", node.builtin(), " for ", type, ", so it is computed in ", carrier});
+    warn(graph, WarningCode::PrecisionLost,
+         {"there is no ", node.builtin(), " for ", type, ", so it is computed in ", carrier});
   }
   const bool gives_positions = node.is(Builtin::ArgMax) || node.is(Builtin::ArgMin);
   const bool gives_data = node.output().type() == type && !gives_positions;
   const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(node.outputs.size());
   for (int i = 0; i < infos.size(); ++i) infos[i] = *node.outputs[i];
   if (gives_data) infos[0].type = carrier;
-  const Span<Value> results = graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
+  const Span<Value> results =
+      graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
   if (gives_data) results[0] = legal_cast(results[0], type);
   replace(node, results);
   count_pattern(graph);
@@ -105,7 +118,9 @@ namespace passes {
 struct LegalizeTypes {
   static constexpr std::string_view name = "LegalizeTypes";
 
-  static void run(Graph& graph) { rewrite(graph, [](Node& node) { carrying::legalize(node); }); }
+  static void run(Graph& graph) {
+    rewrite(graph, [](Node& node) { carrying::legalize(node); });
+  }
 };
 
 /// No device computes in int64, so there it becomes int32, at the interface too.
@@ -117,7 +132,8 @@ struct NarrowIntegers {
     const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
       for (int i = 0; i < values.size(); ++i) {
         if (values[i].type() != Type::Int64) continue;
-        warn(graph, WarningCode::InterfaceChanged, {Quoted{ports[i].name}, " is int32, not int64, on this target"});
+        warn(graph, WarningCode::InterfaceChanged,
+             {Quoted{ports[i].name}, " is int32, not int64, on this target"});
         count_pattern(graph);
       }
     };
@@ -129,11 +145,14 @@ struct NarrowIntegers {
       for (Value& x : node.inputs) x = narrow(x);
       for (Block* body : node.bodies) narrow_block(*body);
       if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
-      if (node.output().type() == Type::Int64 && !node.primitive->has(Primitive::kMovesData) && !node.is(Builtin::Cast) && !std::exchange(has_warned, true)) {
-        warn(graph, WarningCode::PrecisionLost, {"from here on int64 is computed in int32 on this target"});
+      if (node.output().type() == Type::Int64 && !node.primitive->has(Primitive::kMovesData) &&
+          !node.is(Builtin::Cast) && !std::exchange(has_warned, true)) {
+        warn(graph, WarningCode::PrecisionLost,
+             {"from here on int64 is computed in int32 on this target"});
       }
       for (const Value y : node.outputs) narrow(y);
-      if (node.is(Builtin::Cast) && !is_quantized(node.output())) replace(node, cast(node.inputs[0], node.output().type()));
+      if (node.is(Builtin::Cast) && !is_quantized(node.output()))
+        replace(node, cast(node.inputs[0], node.output().type()));
     });
     narrow_block(graph.main);
   }

@@ -11,21 +11,29 @@ inline Value broadcast_by_product(Node& node) {
   constexpr int64_t kMostOnes = 64;
   const Value x = node.input(0);
   const Shape& shape = node.output().shape();
-  if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant || !all_known(shape) || !all_known(x.shape())) return {};
+  if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant ||
+      !all_known(shape) || !all_known(x.shape()))
+    return {};
   Shape repeats = shape;
-  for (int axis = 0; axis < shape.size(); ++axis) repeats[axis] = floor_div(shape[axis], x.dim(axis));
-  return product(repeats).number() <= kMostOnes ? x * full(node.graph(), x.type(), repeats, 1) : Value();
+  for (int axis = 0; axis < shape.size(); ++axis)
+    repeats[axis] = floor_div(shape[axis], x.dim(axis));
+  return product(repeats).number() <= kMostOnes ? x * full(node.graph(), x.type(), repeats, 1)
+                                                : Value();
 }
 
 /// MIRROR_PAD works out the source of each element on its own (kernels/mirror_pad.cc).
 inline Value mirror_by_slices(Node& node) {
   constexpr int64_t kWidest = 4;
   constexpr int64_t kFewElements = 4096;
-  if (!node.is(Builtin::MirrorPad) || node.graph().options.target != Target::LiteRt || !node.inputs[1].is_constant()) return {};
+  if (!node.is(Builtin::MirrorPad) || node.graph().options.target != Target::LiteRt ||
+      !node.inputs[1].is_constant())
+    return {};
   Value x = node.inputs[0];
   const Shape before = fusing::widths(node, 0);
   const Shape after = fusing::widths(node, 1);
-  if (!all_known(x.shape()) || x.size().number() < kFewElements || any_of(before + after, [](Dim width) { return width.number() > kWidest; })) return {};
+  if (!all_known(x.shape()) || x.size().number() < kFewElements ||
+      any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
+    return {};
   for (int axis = x.rank(); axis-- > 0;) {
     PerAxis<Value> parts;
     for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
@@ -41,11 +49,15 @@ inline void deal_by_transpose(Node& node) {
   const Value x = node.input(1);
   const Node* view = node.is(Builtin::Split) ? x.made_by(Builtin::Reshape) : nullptr;
   const int count = node.outputs.size();
-  if (!view || view->inputs[0].rank() != 4 || x.rank() != 5 || x.dim(4) != count || node.output().dim(4) != 1 || x.dim(3) == 1) return;
+  if (!view || view->inputs[0].rank() != 4 || x.rank() != 5 || x.dim(4) != count ||
+      node.output().dim(4) != 1 || x.dim(3) == 1)
+    return;
   const Value rows = transpose(reshape(x, {node.output().size(), count}), {1, 0});
-  if (Node* moved = rows.made_by(Builtin::Transpose)) moved->note = "it is faster than splitting single elements off";
+  if (Node* moved = rows.made_by(Builtin::Transpose))
+    moved->note = "it is faster than splitting single elements off";
   const Span<Value> parts = node.graph().arena.array<Value>(count);
-  for (int i = 0; i < count; ++i) parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
+  for (int i = 0; i < count; ++i)
+    parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
   replace(node, parts);
 }
 
@@ -62,7 +74,7 @@ struct LowerForSpeed {
     rewrite(graph, [&](Node& node) {
       Value result = speeding::broadcast_by_product(node);
       if (!result) result = speeding::mirror_by_slices(node);
-      
+
       if (result) replace(node, result);
       if (target == Target::LiteRt) speeding::deal_by_transpose(node);
       if (node.is_replaced) count_pattern(graph);

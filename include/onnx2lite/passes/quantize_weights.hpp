@@ -13,18 +13,26 @@ struct QuantizeWeights {
   static void run(Graph& graph) {
     const Quantize mode = graph.options.quantize;
     if (is_micro(graph) && (mode == Quantize::Float16 || mode == Quantize::Dynamic)) {
-      refuse(graph.arena, ErrorCode::InvalidOption, {"TFLite Micro has no float16 weights and no hybrid kernels; use --quantize int8"});
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"TFLite Micro has no float16 weights and no hybrid kernels; use --quantize int8"});
     }
-    const bool has_dynamic = any_of(graph.origins, [](const Origin* origin) { return origin->is_dynamic; });
-    if (is_micro(graph) || (!has_dynamic && mode != Quantize::Float16 && mode != Quantize::Dynamic)) return;
+    const bool has_dynamic =
+        any_of(graph.origins, [](const Origin* origin) { return origin->is_dynamic; });
+    if (is_micro(graph) || (!has_dynamic && mode != Quantize::Float16 && mode != Quantize::Dynamic))
+      return;
     bool has_warned = mode == Quantize::Dynamic;
     rewrite(graph, [&](Node& node) {
-      const auto is_meant = [&](const std::string& name) { return node.origin && (name == node.origin->name || name == node.origin->op_type); };
+      const auto is_meant = [&](const std::string& name) {
+        return node.origin && (name == node.origin->name || name == node.origin->op_type);
+      };
       if (any_of(graph.options.keep_float, is_meant)) return;
       if (mode == Quantize::Float16) return halve(node);
       if (mode == Quantize::Dynamic && node.is(Builtin::Gather)) return shrink_table(node);
-      if ((mode == Quantize::Dynamic || (node.origin && node.origin->is_dynamic)) && make_hybrid(node) && !std::exchange(has_warned, true)) {
-        warn(graph, WarningCode::PrecisionLost, {"this and the other dynamically quantized operators round their inputs otherwise than ONNX does"});
+      if ((mode == Quantize::Dynamic || (node.origin && node.origin->is_dynamic)) &&
+          make_hybrid(node) && !std::exchange(has_warned, true)) {
+        warn(graph, WarningCode::PrecisionLost,
+             {"this and the other dynamically quantized operators round their inputs otherwise "
+              "than ONNX does"});
       }
     });
   }
@@ -33,13 +41,20 @@ struct QuantizeWeights {
   /// Smaller weights save too little.
   static constexpr int64_t kLeastWeights = 256;
 
-  static bool is_worth_it(Value x) { return x && x.is_constant() && x.type() == Type::Float32 && !is_encoded(x) && x.size().number() >= kLeastWeights && range_of_constant(x).is_known(); }
+  static bool is_worth_it(Value x) {
+    return x && x.is_constant() && x.type() == Type::Float32 && !is_encoded(x) &&
+           x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
+  }
 
   static void halve(Node& node) {
     constexpr double kLargestHalf = 65504;
-    const bool has_weights = weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add, Builtin::Mul, Builtin::Prelu});
+    const bool has_weights =
+        weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
+                                           Builtin::Mul, Builtin::Prelu});
     for (Value& x : node.inputs) {
-      if (!has_weights || !is_worth_it(x) || x->recipe || range_of_constant(x).magnitude() > kLargestHalf) continue;
+      if (!has_weights || !is_worth_it(x) || x->recipe ||
+          range_of_constant(x).magnitude() > kLargestHalf)
+        continue;
       x = cast(cast(x, Type::Float16), Type::Float32);
       count_pattern(node.graph());
     }
@@ -50,18 +65,22 @@ struct QuantizeWeights {
     if (!is_worth_it(node.inputs[0]) || node.inputs[0].rank() < 2) return;
     const int axis = node.option("axis").integer();
     const Value table = rounded_weights(node.inputs[0], axis);
-    const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)}, [&](int64_t i) { return channel_scale(table, i); });
+    const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
+                                  [&](int64_t i) { return channel_scale(table, i); });
     const Value rows = gather(relabel(table, nullptr), node.inputs[1], axis);
-    replace(node, cast(rows, Type::Float32) * along_axis(gather(scales, node.inputs[1], 0), axis, rows.rank()));
+    replace(node, cast(rows, Type::Float32) *
+                      along_axis(gather(scales, node.inputs[1], 0), axis, rows.rank()));
     count_pattern(node.graph());
   }
 
   /// The hybrid kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).
   static Value without_lowest(Value integers) {
     const Array given = elements(integers);
-    if (std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) == given.at(given.size())) return integers;
+    if (std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) == given.at(given.size()))
+      return integers;
     const Array clipped = Array::allocate(integers.graph().arena, Type::Int8, given.size());
-    std::replace_copy(given.at(0), given.at(given.size()), clipped.at(0), uint8_t{0x80}, uint8_t{0x81});
+    std::replace_copy(given.at(0), given.at(given.size()), clipped.at(0), uint8_t{0x80},
+                      uint8_t{0x81});
     return constant(integers.graph(), *integers, *constant_of(integers.graph().arena, clipped));
   }
 
@@ -70,21 +89,29 @@ struct QuantizeWeights {
     if (!at || node.output().type() != Type::Float32) return false;
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
-    Value integers = is_worth_it(weights) ? rounded_weights(weights, axis) : stored_integers(weights, axis);
+    Value integers =
+        is_worth_it(weights) ? rounded_weights(weights, axis) : stored_integers(weights, axis);
     if (!integers || !is_symmetric(integers)) return false;
     count_pattern(node.graph());
     // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
-    const bool is_dense = node.is(Builtin::FullyConnected) && oldest_release(node.graph()) >= release_of(Builtin::FullyConnected, 12);
-    if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) && weights.dim(0) != 1)) {
-      const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0).with(axis, integers->quantization->is_per_axis() ? 1 : 0);
+    const bool is_dense = node.is(Builtin::FullyConnected) &&
+                          oldest_release(node.graph()) >= release_of(Builtin::FullyConnected, 12);
+    if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) &&
+                       weights.dim(0) != 1)) {
+      const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
+                             .with(axis, integers->quantization->is_per_axis() ? 1 : 0);
       weights = encoded(relabel(integers, nullptr), integers->quantization->scales, {}, steps);
       return false;
     }
     integers = without_lowest(integers);
     // With equal scales CONV_2D would take its input to be symmetric (kernels/conv.cc).
     const Value given = integers;
-    const bool are_equal = all_of(given->quantization->scales, [&](float scale) { return scale == scale_of(given); });
-    if (!is_dense && are_equal) integers = with_scales(given, axis, [&](int i) { return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given); });
+    const bool are_equal =
+        all_of(given->quantization->scales, [&](float scale) { return scale == scale_of(given); });
+    if (!is_dense && are_equal)
+      integers = with_scales(given, axis, [&](int i) {
+        return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given);
+      });
     weights = integers;
     if (is_dense) set_option(node, "asymmetric", true);
     return true;

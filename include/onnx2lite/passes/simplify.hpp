@@ -7,13 +7,11 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace simplifying {
 
-
-
-
-
 /// Works on the operands before they are broadcast, and broadcasts the result if need be.
 inline Value postpone_broadcast(Node& node) {
-  if (node.primitive->axes != AxisRule::Elementwise || is_any_of(node, {Builtin::Atan2, Builtin::Relabel, Builtin::Quantize})) return {};
+  if (node.primitive->axes != AxisRule::Elementwise ||
+      is_any_of(node, {Builtin::Atan2, Builtin::Relabel, Builtin::Quantize}))
+    return {};
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   Shape shape;
   for (int i = 0; i < inputs.size(); ++i) {
@@ -21,7 +19,8 @@ inline Value postpone_broadcast(Node& node) {
     shape = broadcast_shape(node.graph(), shape, inputs[i].shape());
   }
   if (same_elements(inputs, node.inputs)) return {};
-  return broadcast_to(emit_like(node, inputs, shaped_like(node.output(), shape)), node.output().shape());
+  return broadcast_to(emit_like(node, inputs, shaped_like(node.output(), shape)),
+                      node.output().shape());
 }
 
 /// A Gather whose positions are a few runs is slices joined, which delegates take.
@@ -37,20 +36,26 @@ inline Value gather_runs(Node& node) {
   const int axis = node.option("axis").integer();
   PerAxis<Value> parts;
   for (int i = 0; i < starts.size(); ++i) {
-    parts.push_back(slice_axis(node.inputs[0], axis, positions.integer(starts[i]), (i + 1 < starts.size() ? starts[i + 1] : positions.size()) - starts[i]));
+    parts.push_back(
+        slice_axis(node.inputs[0], axis, positions.integer(starts[i]),
+                   (i + 1 < starts.size() ? starts[i + 1] : positions.size()) - starts[i]));
   }
   return concat(parts, axis);
 }
 
 /// A slice that lies within one part of a join needs only that part.
 inline Value slice_of_join(Node& node) {
-  const Node* join = node.is(Builtin::Slice) && node.inputs[1].is_constant() ? node.inputs[0].made_by(Builtin::Concatenation) : nullptr;
+  const Node* join = node.is(Builtin::Slice) && node.inputs[1].is_constant()
+                         ? node.inputs[0].made_by(Builtin::Concatenation)
+                         : nullptr;
   if (!join) return {};
   const int axis = join->option("axis").integer();
   Shape first(dims_in(node.inputs[1]));
   for (const Value part : join->inputs) {
-    const bool is_within = surely_at_most(0, first[axis]) && surely_at_most(first[axis] + node.output().dim(axis), part.dim(axis));
-    if (is_within && part.shape().without(axis) == join->output().shape().without(axis)) return slice(part, first, node.output().shape());
+    const bool is_within = surely_at_most(0, first[axis]) &&
+                           surely_at_most(first[axis] + node.output().dim(axis), part.dim(axis));
+    if (is_within && part.shape().without(axis) == join->output().shape().without(axis))
+      return slice(part, first, node.output().shape());
     first[axis] = first[axis] - part.dim(axis);
   }
   return {};
@@ -58,7 +63,9 @@ inline Value slice_of_join(Node& node) {
 
 /// Joining zeros to a tensor is padding it.
 inline Value join_with_zeros(Node& node) {
-  if (!node.is(Builtin::Concatenation) || node.inputs.size() > 3 || node.output().type() != Type::Float32) return {};
+  if (!node.is(Builtin::Concatenation) || node.inputs.size() > 3 ||
+      node.output().type() != Type::Float32)
+    return {};
   const int axis = node.option("axis").integer();
   Value kept;
   Dim before = 0;
@@ -72,7 +79,9 @@ inline Value join_with_zeros(Node& node) {
 }
 
 inline Value product_with_itself(Node& node) {
-  return node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1] && is_float(node.output().type()) ? square(node.inputs[0]) : Value();
+  return node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1] && is_float(node.output().type())
+             ? square(node.inputs[0])
+             : Value();
 }
 
 /// float(integer product) * (input scale * weight scale) is the product of the floats themselves.
@@ -84,14 +93,19 @@ inline Value dynamic_product(Node& node) {
     const Value scales = node.inputs[1 - side];
     if (scales == product->inputs[2]) return product->inputs[1];
     const Node* scaling = scales.made_by(Builtin::Mul);
-    if (scaling && scaling->inputs[0] == product->inputs[2]) return product->inputs[1] * scaling->inputs[1];
+    if (scaling && scaling->inputs[0] == product->inputs[2])
+      return product->inputs[1] * scaling->inputs[1];
   }
   return {};
 }
 
-inline Value exact_product(Node& node) { return node.is(Builtin::IntegerProduct) ? node.inputs[0] : Value(); }
+inline Value exact_product(Node& node) {
+  return node.is(Builtin::IntegerProduct) ? node.inputs[0] : Value();
+}
 
-inline Value lower_erf(Node& node) { return node.is(Builtin::Erf) ? erf_by_tanh(node.inputs[0]) : Value(); }
+inline Value lower_erf(Node& node) {
+  return node.is(Builtin::Erf) ? erf_by_tanh(node.inputs[0]) : Value();
+}
 
 }  // namespace simplifying
 
@@ -102,7 +116,9 @@ struct Simplify {
 
   static void run(Graph& graph) {
     using namespace simplifying;
-    apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join, join_with_zeros, product_with_itself, dynamic_product, recognizing::activation, recognizing::l2_norm});
+    apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join,
+                        join_with_zeros, product_with_itself, dynamic_product,
+                        recognizing::activation, recognizing::l2_norm});
     apply_rules(graph, {merge_views, exact_product, lower_erf});
   }
 };

@@ -6,8 +6,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-
-
 namespace storing {
 
 /// Below this a DEQUANTIZE costs as many bytes as it saves.
@@ -15,7 +13,10 @@ inline constexpr int64_t kFewElements = 128;
 
 class Storer {
  public:
-  explicit Storer(Graph& graph) : graph_(graph), stored_(graph.arena), budget_(static_cast<int64_t>(graph.model_bytes / 32) + (16 << 10)) {}
+  explicit Storer(Graph& graph)
+      : graph_(graph),
+        stored_(graph.arena),
+        budget_(static_cast<int64_t>(graph.model_bytes / 32) + (16 << 10)) {}
 
   Value stored(Value x) {
     if (!x || !x.is_constant() || x.size().number() < kFewElements) return x;
@@ -30,7 +31,9 @@ class Storer {
   /// Constants are faster than operators, so they may inflate the file a little.
   bool is_inflated(Value x) {
     const int64_t excess = x.size().number() * size_of(x->constant->stored) - x->least_bytes;
-    if (!x->recipe || is_micro(graph_) || !KernelLimits(*x->recipe).exists() || x->recipe->primitive->lower) return false;
+    if (!x->recipe || is_micro(graph_) || !KernelLimits(*x->recipe).exists() ||
+        x->recipe->primitive->lower)
+      return false;
     if (excess > budget_) return true;
     budget_ -= excess;
     return false;
@@ -40,7 +43,9 @@ class Storer {
     constexpr int kLongestRecipe = 64;
     if (depth_ == kLongestRecipe) return {};
     const Value core = unrepeated(x);
-    const Node& recipe = core == x ? *x->recipe : new_node(graph_, kBroadcastTo, {core, dim_list(graph_, x.shape())}, {*x});
+    const Node& recipe =
+        core == x ? *x->recipe
+                  : new_node(graph_, kBroadcastTo, {core, dim_list(graph_, x.shape())}, {*x});
     const Span<Value> inputs = graph_.arena.copy(recipe.inputs);
     ++depth_;
     for (Value& input : inputs) input = stored(input);
@@ -51,12 +56,15 @@ class Storer {
   Value decoded(Value x) {
     // On a microcontroller flash is cheaper than the RAM that the floats would take.
     if (x.type() != Type::Float32 || is_micro(graph_) || x.rank() > 5) return {};
-    if (x->constant->stored == Type::Float16 && !x->constant->scales) return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
+    if (x->constant->stored == Type::Float16 && !x->constant->scales)
+      return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
     for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
       if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
     }
-    if (!is_encoded(x) || x->constant->walk.size() != 2 || x->constant->walk[0].length == x.dim(0)) return {};
-    const Value blocks = decoded(reshape(x, {x->constant->walk[0].length, x->constant->walk[1].length}));
+    if (!is_encoded(x) || x->constant->walk.size() != 2 || x->constant->walk[0].length == x.dim(0))
+      return {};
+    const Value blocks =
+        decoded(reshape(x, {x->constant->walk[0].length, x->constant->walk[1].length}));
     return blocks ? reshape(blocks, x.shape()) : blocks;
   }
 

@@ -8,24 +8,46 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace pointwise {
 
-inline constexpr ElementRule kAddRule{[](double a, double b) { return a + b; }, [](int64_t a, int64_t b) { return wrapped(bits(a) + bits(b)); }, [](Dim a, Dim b) { return Symbol(a + b); }};
-inline constexpr ElementRule kSubRule{[](double a, double b) { return a - b; }, [](int64_t a, int64_t b) { return wrapped(bits(a) - bits(b)); }, [](Dim a, Dim b) { return Symbol(a - b); }};
-inline constexpr ElementRule kMulRule{[](double a, double b) { return a * b; }, [](int64_t a, int64_t b) { return wrapped(bits(a) * bits(b)); }, [](Dim a, Dim b) { return Symbol(a * b); }};
+inline constexpr ElementRule kAddRule{
+    [](double a, double b) { return a + b; },
+    [](int64_t a, int64_t b) { return wrapped(bits(a) + bits(b)); },
+    [](Dim a, Dim b) { return Symbol(a + b); }};
+inline constexpr ElementRule kSubRule{
+    [](double a, double b) { return a - b; },
+    [](int64_t a, int64_t b) { return wrapped(bits(a) - bits(b)); },
+    [](Dim a, Dim b) { return Symbol(a - b); }};
+inline constexpr ElementRule kMulRule{
+    [](double a, double b) { return a * b; },
+    [](int64_t a, int64_t b) { return wrapped(bits(a) * bits(b)); },
+    [](Dim a, Dim b) { return Symbol(a * b); }};
 
 inline Symbol truncated_quotient(Dim a, Dim b) {
   if (bounds_of(b).low <= 0) return {};
   return floor_div(maximum(a, 0), b) - floor_div(maximum(-a, 0), b);
 }
 
-inline constexpr ElementRule kDivRule{[](double a, double b) { return a / b; }, [](int64_t a, int64_t b) { return can_divide(a, b) ? Integer(a / b) : Integer(); }, truncated_quotient};
-inline constexpr ElementRule kFloorDivRule{[](double a, double b) { return std::floor(a / b); }, [](int64_t a, int64_t b) { return can_divide(a, b) ? Integer(floor_quotient(a, b)) : Integer(); }, [](Dim a, Dim b) { return b == 0 ? Symbol() : Symbol(floor_div(a, b)); }};
+inline constexpr ElementRule kDivRule{
+    [](double a, double b) { return a / b; },
+    [](int64_t a, int64_t b) { return can_divide(a, b) ? Integer(a / b) : Integer(); },
+    truncated_quotient};
+inline constexpr ElementRule kFloorDivRule{
+    [](double a, double b) { return std::floor(a / b); },
+    [](int64_t a, int64_t b) {
+      return can_divide(a, b) ? Integer(floor_quotient(a, b)) : Integer();
+    },
+    [](Dim a, Dim b) { return b == 0 ? Symbol() : Symbol(floor_div(a, b)); }};
 
 template <class T>
 T with_sign_of_divisor(T remainder, T divisor) {
   return remainder != 0 && (remainder < 0) != (divisor < 0) ? remainder + divisor : remainder;
 }
 
-inline constexpr ElementRule kFloorModRule{[](double a, double b) { return with_sign_of_divisor(std::fmod(a, b), b); }, [](int64_t a, int64_t b) { return can_divide(a, b) ? Integer(with_sign_of_divisor(a % b, b)) : Integer(); }, [](Dim a, Dim b) { return b == 0 ? Symbol() : Symbol(floor_mod(a, b)); }};
+inline constexpr ElementRule kFloorModRule{
+    [](double a, double b) { return with_sign_of_divisor(std::fmod(a, b), b); },
+    [](int64_t a, int64_t b) {
+      return can_divide(a, b) ? Integer(with_sign_of_divisor(a % b, b)) : Integer();
+    },
+    [](Dim a, Dim b) { return b == 0 ? Symbol() : Symbol(floor_mod(a, b)); }};
 
 inline Integer integer_power(int64_t base, int64_t exponent) {
   if (exponent < 0) return {};
@@ -36,33 +58,54 @@ inline Integer integer_power(int64_t base, int64_t exponent) {
   return wrapped(result);
 }
 
-inline constexpr ElementRule kPowRule{[](double a, double b) { return std::pow(a, b); }, integer_power};
-inline constexpr ElementRule kMaximumRule{[](double a, double b) { return a > b || std::isnan(a) ? a : b; }, [](int64_t a, int64_t b) { return Integer(std::max(a, b)); }, [](Dim a, Dim b) { return Symbol(maximum(a, b)); }};
-inline constexpr ElementRule kMinimumRule{[](double a, double b) { return a < b || std::isnan(a) ? a : b; }, [](int64_t a, int64_t b) { return Integer(std::min(a, b)); }, [](Dim a, Dim b) { return Symbol(minimum(a, b)); }};
-inline constexpr ElementRule kSquaredDifferenceRule{[](double a, double b) { return (a - b) * (a - b); }};
-inline constexpr ElementRule kNegRule{[](double x, double) { return -x; }, [](int64_t x, int64_t) { return wrapped(0 - bits(x)); }, [](Dim x, Dim) { return Symbol(-x); }};
-inline constexpr ElementRule kAbsRule{[](double x, double) { return std::fabs(x); }, [](int64_t x, int64_t) { return wrapped(x < 0 ? 0 - bits(x) : bits(x)); }, [](Dim x, Dim) { return Symbol(maximum(x, -x)); }};
+inline constexpr ElementRule kPowRule{[](double a, double b) { return std::pow(a, b); },
+                                      integer_power};
+inline constexpr ElementRule kMaximumRule{
+    [](double a, double b) { return a > b || std::isnan(a) ? a : b; },
+    [](int64_t a, int64_t b) { return Integer(std::max(a, b)); },
+    [](Dim a, Dim b) { return Symbol(maximum(a, b)); }};
+inline constexpr ElementRule kMinimumRule{
+    [](double a, double b) { return a < b || std::isnan(a) ? a : b; },
+    [](int64_t a, int64_t b) { return Integer(std::min(a, b)); },
+    [](Dim a, Dim b) { return Symbol(minimum(a, b)); }};
+inline constexpr ElementRule kNegRule{[](double x, double) { return -x; },
+                                      [](int64_t x, int64_t) { return wrapped(0 - bits(x)); },
+                                      [](Dim x, Dim) { return Symbol(-x); }};
+inline constexpr ElementRule kAbsRule{
+    [](double x, double) { return std::fabs(x); },
+    [](int64_t x, int64_t) { return wrapped(x < 0 ? 0 - bits(x) : bits(x)); },
+    [](Dim x, Dim) { return Symbol(maximum(x, -x)); }};
 inline constexpr ElementRule kSignRule{[](double x, double) { return x > 0 ? 1 : x < 0 ? -1 : x; }};
 inline constexpr ElementRule kSquareRule{[](double x, double) { return x * x; }};
 
 inline Symbol unchanged(Dim x, Dim /*unused*/) { return x; }
 
-inline constexpr ElementRule kFloorRule{[](double x, double) { return std::floor(x); }, nullptr, unchanged};
-inline constexpr ElementRule kCeilRule{[](double x, double) { return std::ceil(x); }, nullptr, unchanged};
-inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearbyint(x); }, nullptr, unchanged};
+inline constexpr ElementRule kFloorRule{[](double x, double) { return std::floor(x); }, nullptr,
+                                        unchanged};
+inline constexpr ElementRule kCeilRule{[](double x, double) { return std::ceil(x); }, nullptr,
+                                       unchanged};
+inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearbyint(x); }, nullptr,
+                                        unchanged};
 
 }  // namespace pointwise
 
-inline constexpr Primitive kAdd = pointwise::primitive(Builtin::Add, pointwise::kAddRule).with_options(11, "activation:b pot_scale_int16:b");
-inline constexpr Primitive kSub = pointwise::primitive(Builtin::Sub, pointwise::kSubRule).with_options(28, "activation:b pot_scale_int16:b");
-inline constexpr Primitive kMul = pointwise::primitive(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
-inline constexpr Primitive kDiv = pointwise::primitive(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
-inline constexpr Primitive kFloorDiv = pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
-inline constexpr Primitive kFloorMod = pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
+inline constexpr Primitive kAdd = pointwise::primitive(Builtin::Add, pointwise::kAddRule)
+                                      .with_options(11, "activation:b pot_scale_int16:b");
+inline constexpr Primitive kSub = pointwise::primitive(Builtin::Sub, pointwise::kSubRule)
+                                      .with_options(28, "activation:b pot_scale_int16:b");
+inline constexpr Primitive kMul =
+    pointwise::primitive(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
+inline constexpr Primitive kDiv =
+    pointwise::primitive(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
+inline constexpr Primitive kFloorDiv =
+    pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
+inline constexpr Primitive kFloorMod =
+    pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
 inline constexpr Primitive kPow = pointwise::primitive(Builtin::Pow, pointwise::kPowRule);
-inline constexpr Primitive kMaximum = pointwise::primitive(Builtin::Maximum, pointwise::kMaximumRule);
-inline constexpr Primitive kMinimum = pointwise::primitive(Builtin::Minimum, pointwise::kMinimumRule);
-inline constexpr Primitive kSquaredDifference = pointwise::primitive(Builtin::SquaredDifference, pointwise::kSquaredDifferenceRule);
+inline constexpr Primitive kMaximum =
+    pointwise::primitive(Builtin::Maximum, pointwise::kMaximumRule);
+inline constexpr Primitive kMinimum =
+    pointwise::primitive(Builtin::Minimum, pointwise::kMinimumRule);
 inline constexpr Primitive kNeg = pointwise::primitive(Builtin::Neg, pointwise::kNegRule);
 inline constexpr Primitive kAbs = pointwise::primitive(Builtin::Abs, pointwise::kAbsRule);
 inline constexpr Primitive kSign = pointwise::primitive(Builtin::Sign, pointwise::kSignRule);
@@ -83,9 +126,13 @@ inline Value operator*(Value a, Value b) {
   return pointwise::is_neutral(b, 1, a) ? a : pointwise::binary(kMul, a, b);
 }
 
-inline Value operator-(Value a, Value b) { return pointwise::is_neutral(b, 0, a) ? a : pointwise::binary(kSub, a, b); }
+inline Value operator-(Value a, Value b) {
+  return pointwise::is_neutral(b, 0, a) ? a : pointwise::binary(kSub, a, b);
+}
 /// The quotient of integers is truncated.
-inline Value operator/(Value a, Value b) { return pointwise::is_neutral(b, 1, a) ? a : pointwise::binary(kDiv, a, b); }
+inline Value operator/(Value a, Value b) {
+  return pointwise::is_neutral(b, 1, a) ? a : pointwise::binary(kDiv, a, b);
+}
 inline Value operator-(Value x) { return pointwise::unary(kNeg, x); }
 
 inline Value operator+(Value a, double b) { return a + scalar_like(a, b); }

@@ -27,7 +27,8 @@ inline bool is_outer(Dim dim, int first_inner) {
 
 inline void require_alike(Value a, Value b, const char* what) {
   if (a.type() == b.type() && a.rank() == b.rank() && a.type() != Type::Undefined) return;
-  unsupported(a.graph(), {what, " must be tensors of one type and rank, not ", a.type(), a.shape(), " and ", b.type(), b.shape()});
+  unsupported(a.graph(), {what, " must be tensors of one type and rank, not ", a.type(), a.shape(),
+                          " and ", b.type(), b.shape()});
 }
 
 }  // namespace flow
@@ -45,7 +46,8 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
   }
   const Values yes = bodies[0]->outputs;
   const Values no = bodies[1]->outputs;
-  require(graph, yes.size() == no.size() && !yes.empty(), {"the branches have different numbers of outputs"});
+  require(graph, yes.size() == no.size() && !yes.empty(),
+          {"the branches have different numbers of outputs"});
   const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(yes.size());
   for (int i = 0; i < yes.size(); ++i) {
     // Exporters guard a Squeeze with an If. Pinning the size that it asks about settles it.
@@ -60,7 +62,8 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
       const Dim a = yes[i].dim(axis);
       const Dim b = no[i].dim(axis);
       if (a == b && flow::is_outer(a, first_inner)) continue;
-      open_axis(node.outputs[i], axis, {std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0), INT32_MAX});
+      open_axis(node.outputs[i], axis,
+                {std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0), INT32_MAX});
     }
   }
   return emit(node);
@@ -98,10 +101,12 @@ class WhileBuilder {
     // An axis that a round changes is open from then on, so this ends.
     while (!trace(step, round)) {
     }
-    const bool is_counted = is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
+    const bool is_counted =
+        is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
     const Span<bool> has_buffer = graph_.arena.array<bool>(round.scanned.size());
     for (int i = 0; i < has_buffer.size(); ++i) {
-      has_buffer[i] = is_counted && all_of(round.scanned[i].shape(), [&](Dim dim) { return is_outer(dim, first_inner); });
+      has_buffer[i] = is_counted && all_of(round.scanned[i].shape(),
+                                           [&](Dim dim) { return is_outer(dim, first_inner); });
       has_buffer[i] ? fill_buffer(round.scanned[i]) : append_to_list(round.scanned[i]);
     }
     // WHILE overlooks a first axis that grows from 0 to 1 (kernels/while.cc). This it cannot miss.
@@ -112,7 +117,8 @@ class WhileBuilder {
     emit_into(graph_, condition, [&] {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, condition, *initial_[i]), i);
       const Value has_rounds = condition.inputs[0] < rounds_;
-      condition.outputs.push_back(is_counted ? has_rounds : logical_and(has_rounds, condition.inputs[1]));
+      condition.outputs.push_back(is_counted ? has_rounds
+                                             : logical_and(has_rounds, condition.inputs[1]));
     });
     const Span<TensorInfo> infos = graph_.arena.array<TensorInfo>(initial_.size());
     for (int i = 0; i < infos.size(); ++i) infos[i] = *initial_[i];
@@ -128,7 +134,9 @@ class WhileBuilder {
       if (has_buffer[i]) continue;
       Shape shape = round.scanned[i].shape();
       const Span<const Dim> last_shape = dims_in(outputs[next++]);
-      for (int axis = 0; axis < shape.size(); ++axis) shape[axis] = is_outer(shape[axis], first_inner) ? shape[axis] : maximum(last_shape[axis], 0);
+      for (int axis = 0; axis < shape.size(); ++axis)
+        shape[axis] =
+            is_outer(shape[axis], first_inner) ? shape[axis] : maximum(last_shape[axis], 0);
       results.back() = reshape(results.back(), Shape{maximum(dims_in(outputs[0])[0], 0)} + shape);
     }
     return results;
@@ -149,7 +157,8 @@ class WhileBuilder {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, *body_, *initial_[i]), i);
       round = step(body_->inputs[0], Values(body_->inputs).from(2));
       body_->outputs.push_back(body_->inputs[0] + 1);
-      body_->outputs.push_back(round.goes_on ? reshape(round.goes_on, {}) : scalar(graph_, Type::Bool, 1));
+      body_->outputs.push_back(round.goes_on ? reshape(round.goes_on, {})
+                                             : scalar(graph_, Type::Bool, 1));
       body_->outputs.append(round.state);
     });
     for (int i = 0; i < initial_.size(); ++i) {
@@ -167,20 +176,27 @@ class WhileBuilder {
   void carry(Value first, const Axes& open_axes, FunctionRef<Value(Value)> next) {
     initial_.push_back(first);
     open_.push_back(open_axes);
-    emit_into(graph_, *body_, [&] { body_->outputs.push_back(next(open(new_input(graph_, *body_, *first), open_.size() - 1))); });
+    emit_into(graph_, *body_, [&] {
+      body_->outputs.push_back(next(open(new_input(graph_, *body_, *first), open_.size() - 1)));
+    });
   }
 
   void fill_buffer(Value element) {
-    carry(full(graph_, element.type(), Shape{maximum(dims_in(rounds_)[0], 0)} + element.shape(), 0), {}, [&](Value buffer) {
-      const Value corner = concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
-      return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
-    });
+    carry(full(graph_, element.type(), Shape{maximum(dims_in(rounds_)[0], 0)} + element.shape(), 0),
+          {}, [&](Value buffer) {
+            const Value corner =
+                concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
+            return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
+          });
   }
 
   /// For when the number of rounds or the shape is not known beforehand.
   void append_to_list(Value element) {
-    carry(full(graph_, element.type(), {0}, 0), {0}, [&](Value list) { return concat({list, flatten(element)}, 0); });
-    carry(dim_list(graph_, zeros(element.rank() + 1)), {}, [&](Value) { return dim_list(graph_, element.shape() + Shape{0}); });
+    carry(full(graph_, element.type(), {0}, 0), {0}, [&](Value list) {
+      return concat({list, flatten(element)}, 0);
+    });
+    carry(dim_list(graph_, zeros(element.rank() + 1)), {},
+          [&](Value) { return dim_list(graph_, element.shape() + Shape{0}); });
   }
 
   Graph& graph_;
@@ -223,14 +239,16 @@ inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state
 // `step` runs at most `rounds` times, an int32 scalar, and only while `goes_on`, which may be null.
 // The results are the final state, then what was scanned.
 
-inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values state, LoopBody step) {
+inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values state,
+                                           LoopBody step) {
   const int64_t count = truncate(uniform_number(rounds).value_or(0));
   if (count < 1 || count > flow::kUnrolledRounds || (goes_on && !is_all(goes_on, 1))) return {};
   return flow::unrolled(rounds.graph(), count, state, step);
 }
 
 inline Values emit_while(Value rounds, Value goes_on, Values state, LoopBody step) {
-  goes_on = goes_on ? reshape(pointwise::as_condition(goes_on), {}) : scalar(rounds.graph(), Type::Bool, 1);
+  goes_on = goes_on ? reshape(pointwise::as_condition(goes_on), {})
+                    : scalar(rounds.graph(), Type::Bool, 1);
   return flow::WhileBuilder(rounds, goes_on, state).build(step);
 }
 

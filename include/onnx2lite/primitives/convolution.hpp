@@ -5,9 +5,12 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kConv2D = Primitive{Builtin::Conv2D}.with_options(1, "padding:b stride_w:i stride_h:i activation:b dilation_w:i dilation_h:i");
-inline constexpr Primitive kDepthwiseConv2D = Primitive{Builtin::DepthwiseConv2D}.with_options(2, "padding:b stride_w:i stride_h:i depth_multiplier:i activation:b dilation_w:i dilation_h:i");
-inline constexpr Primitive kTransposeConv = Primitive{Builtin::TransposeConv}.with_options(49, "padding:b stride_w:i stride_h:i activation:b");
+inline constexpr Primitive kConv2D = Primitive{Builtin::Conv2D}.with_options(
+    1, "padding:b stride_w:i stride_h:i activation:b dilation_w:i dilation_h:i");
+inline constexpr Primitive kDepthwiseConv2D = Primitive{Builtin::DepthwiseConv2D}.with_options(
+    2, "padding:b stride_w:i stride_h:i depth_multiplier:i activation:b dilation_w:i dilation_h:i");
+inline constexpr Primitive kTransposeConv = Primitive{Builtin::TransposeConv}.with_options(
+    49, "padding:b stride_w:i stride_h:i activation:b");
 
 /// Where a node with weights has its operands, and the weights their output channels.
 struct Weighted {
@@ -40,20 +43,29 @@ inline Value planar(Value x, Value weights, Value bias, Window window, int64_t g
   const Slide h = window[0];
   const Slide w = window[1];
   if (groups > 1 && weights.dim(1) == 1) {
-    return channels_first(emit(kDepthwiseConv2D, {x, transpose(weights, {1, 2, 3, 0}), bias}, {x.type(), shape}, {padding, w.stride, h.stride, fixed(channels) / groups, 0, w.dilation, h.dilation}));
+    return channels_first(
+        emit(kDepthwiseConv2D, {x, transpose(weights, {1, 2, 3, 0}), bias}, {x.type(), shape},
+             {padding, w.stride, h.stride, fixed(channels) / groups, 0, w.dilation, h.dilation}));
   }
-  return channels_first(emit(kConv2D, {x, channels_last(weights), bias}, {x.type(), shape}, {padding, w.stride, h.stride, 0, w.dilation, h.dilation}));
+  return channels_first(emit(kConv2D, {x, channels_last(weights), bias}, {x.type(), shape},
+                             {padding, w.stride, h.stride, 0, w.dilation, h.dilation}));
 }
 
-inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs, int64_t groups) {
+inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
+                             int64_t groups) {
   Graph& graph = x.graph();
   pointwise::require_same_type(x, weights);
   require(graph, is_float(x.type()), {"the input must be floating-point, not ", x.type()});
-  require(graph, !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 && weights.size() != 0, {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ", x.shape()});
+  require(graph,
+          !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 &&
+              weights.size() != 0,
+          {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
+           x.shape()});
   fixed(x.dim(1));
   if (!bias) return;
   pointwise::require_same_type(x, bias);
-  require(graph, bias.shape() == Shape{outputs}, {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
+  require(graph, bias.shape() == Shape{outputs},
+          {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
 }
 
 }  // namespace convolving
@@ -63,17 +75,22 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
   convolving::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
   if (window.size() == 2) return convolving::planar(x, weights, bias, window, groups);
   if (window.size() == 1) {
-    return squeeze(convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups), {2});
+    return squeeze(
+        convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
+        {2});
   }
   if (all_of(window.from(1), [](const Slide& slide) { return slide.is_idle(); })) {
-    const auto as_plane = [](Value v) { return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))}); };
+    const auto as_plane = [](Value v) {
+      return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))});
+    };
     const Value y = convolution(as_plane(x), as_plane(weights), bias, window.first(2), groups);
     return reshape(y, y.shape().first(3) + x.shape().from(3));
   }
   Value sum;
   for (int64_t tap = 0; tap < window[0].kernel; ++tap) {
     const Value term = with_depth_in_batch(window_tap(x, 2, window[0], tap), [&](Value slabs) {
-      return convolution(slabs, part_at(weights, 2, tap), sum ? Value() : bias, window.from(1), groups);
+      return convolution(slabs, part_at(weights, 2, tap), sum ? Value() : bias, window.from(1),
+                         groups);
     });
     sum = sum ? sum + term : term;
   }
@@ -101,20 +118,29 @@ inline Value planar_transposed(Value x, Value weights, Value bias, const Window&
                slide.before == (slide.kernel - slide.stride) / 2;
   }
   if (is_same) whole = wanted;
-  const Value y = emit(kTransposeConv, {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x), bias_or_zeros(bias, x, channels)}, {x.type(), whole}, {is_same ? Padding::Same : Padding::Valid, window[1].stride, window[0].stride});
+  const Value y =
+      emit(kTransposeConv,
+           {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
+            bias_or_zeros(bias, x, channels)},
+           {x.type(), whole},
+           {is_same ? Padding::Same : Padding::Valid, window[1].stride, window[0].stride});
   return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
 }
 
 }  // namespace convolving
 
 /// The weights are [C, O / groups, ...].
-inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
+                                    int64_t groups) {
   convolving::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
   if (window.size() == 1) {
-    return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups), {2});
+    return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias,
+                                          Window{Slide{}} + window, groups),
+                   {2});
   }
   const auto fits_builtin = [](const Slide& slide) {
-    return slide.extent() == slide.kernel && surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
+    return slide.extent() == slide.kernel && surely_at_most(0, slide.before) &&
+           surely_less(-slide.after, slide.stride);
   };
   if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
     return convolving::planar_transposed(x, weights, bias, window);
@@ -122,7 +148,9 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
   // Otherwise: spread the input out, and convolve with the mirrored kernel.
   const Shape kernel = weights.shape().from(2);
   const Dim inputs = floor_div(weights.dim(0), groups);
-  weights = reshape(move_axis(reshape(weights, Shape{groups, inputs, weights.dim(1)} + kernel), 2, 1), Shape{weights.dim(1) * groups, inputs} + kernel);
+  weights =
+      reshape(move_axis(reshape(weights, Shape{groups, inputs, weights.dim(1)} + kernel), 2, 1),
+              Shape{weights.dim(1) * groups, inputs} + kernel);
   Shape before = zeros(x.rank());
   Shape after = before;
   Window plain;

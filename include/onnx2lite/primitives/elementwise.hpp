@@ -22,14 +22,16 @@ inline Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
   for (int axis = 0; axis < rank; ++axis) {
     const Dim x = result[axis];
     const Dim y = other[axis];
-    require(graph, !x.is_known() || !y.is_known() || x == y || x == 1 || y == 1, {"the shapes ", a, " and ", b, " do not broadcast"});
+    require(graph, !x.is_known() || !y.is_known() || x == y || x == 1 || y == 1,
+            {"the shapes ", a, " and ", b, " do not broadcast"});
     result[axis] = broadcast_dim(x, y);
   }
   return result;
 }
 
 /// The walk of a constant of shape `from`, with its axes of length 1 repeated to fill `to`.
-inline const Constant* broadcast_walk(Arena& arena, const Constant& constant, const Shape& from, const Shape& to) {
+inline const Constant* broadcast_walk(Arena& arena, const Constant& constant, const Shape& from,
+                                      const Shape& to) {
   const Shape padded = padded_to(from, to.size());
   ConstantView view(arena, constant, padded);
   for (int axis = 0; axis < to.size(); ++axis) {
@@ -49,7 +51,10 @@ struct Operand {
     const Constant& constant = *e.operands[index];
     const Type type = constant.stored == kSymbols ? kSymbols : e.node.inputs[index].type();
     step = constant.size() == 1 ? 0 : 1;
-    array = dense(e.arena, step == 0 ? constant : *broadcast_walk(e.arena, constant, e.shape(index), e.result().shape), type);
+    array = dense(
+        e.arena,
+        step == 0 ? constant : *broadcast_walk(e.arena, constant, e.shape(index), e.result().shape),
+        type);
   }
 
   Array array;
@@ -68,12 +73,14 @@ inline const Constant* evaluate(const Evaluation& e) {
     const int64_t k = i * b.step;
     if (result.type() == kSymbols) {
       const bool is_fraction = is_float(type) && e.node.is(Builtin::Div);
-      const Symbol dim = is_fraction ? exact_quotient(a.array.dim(j), b.array.dim(k))
-                         : rule.symbol ? rule.symbol(a.array.dim(j), b.array.dim(k)) : Symbol();
+      const Symbol dim = is_fraction   ? exact_quotient(a.array.dim(j), b.array.dim(k))
+                         : rule.symbol ? rule.symbol(a.array.dim(j), b.array.dim(k))
+                                       : Symbol();
       if (!dim) return nullptr;
       result.set_dim(i, *dim);
     } else if (is_float(type) || !rule.integer) {
-      result.set_real(i, rule.real(a.array.real(j), e.operands.size() > 1 ? b.array.real(k) : option));
+      result.set_real(i,
+                      rule.real(a.array.real(j), e.operands.size() > 1 ? b.array.real(k) : option));
     } else {
       const int64_t x = a.array.integer(j);
       const int64_t y = b.array.integer(k);
@@ -86,7 +93,10 @@ inline const Constant* evaluate(const Evaluation& e) {
 }
 
 constexpr Primitive primitive(Builtin builtin, const ElementRule& rule) {
-  return Primitive{builtin}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate).with(&Primitive::element, &rule);
+  return Primitive{builtin}
+      .with_axes(AxisRule::Elementwise)
+      .with_evaluator(evaluate)
+      .with(&Primitive::element, &rule);
 }
 
 constexpr uint64_t bits(int64_t n) { return static_cast<uint64_t>(n); }
@@ -94,7 +104,8 @@ constexpr Integer wrapped(uint64_t n) { return static_cast<int64_t>(n); }
 constexpr bool can_divide(int64_t a, int64_t b) { return b != 0 && (a != INT64_MIN || b != -1); }
 
 inline void require_same_type(Value a, Value b) {
-  require(a.graph(), a.type() == b.type(), {"the operands' types differ: ", a.type(), " and ", b.type()});
+  require(a.graph(), a.type() == b.type(),
+          {"the operands' types differ: ", a.type(), " and ", b.type()});
 }
 
 inline Value unary(const Primitive& primitive, Value x, Span<const Option> options = {}) {
@@ -104,7 +115,9 @@ inline Value unary(const Primitive& primitive, Value x, Span<const Option> optio
 /// The result has the operands' type unless `type` says otherwise.
 inline Value binary(const Primitive& primitive, Value a, Value b, Type type = Type::Undefined) {
   require_same_type(a, b);
-  return emit(primitive, {a, b}, {type == Type::Undefined ? a.type() : type, broadcast_shape(a.graph(), a.shape(), b.shape())});
+  return emit(primitive, {a, b},
+              {type == Type::Undefined ? a.type() : type,
+               broadcast_shape(a.graph(), a.shape(), b.shape())});
 }
 
 /// Whether `operand` is all `number` and does not widen `x`.
@@ -120,18 +133,22 @@ inline const Constant* evaluate_cast(const Evaluation& e) {
     const Array dims = e.input(0, kSymbols);
     for (int64_t i = 0; i < dims.size(); ++i) {
       const Bounds range = bounds_of(dims.dim(i));
-      const bool fits = is_float(to) || (is_signed(to) && size_of(to) >= 4) || (range.low >= 0 && range.high <= 1);
+      const bool fits = is_float(to) || (is_signed(to) && size_of(to) >= 4) ||
+                        (range.low >= 0 && range.high <= 1);
       if (!fits) return nullptr;
     }
     return x;
   }
-  if (x->stored == Type::Float16 && !x->scales && (to == Type::Float16 || to == Type::Float32)) return x;
+  if (x->stored == Type::Float16 && !x->scales && (to == Type::Float16 || to == Type::Float32))
+    return x;
   return e.finish(dense(e.arena, *e.finish(e.input(0)), to));
 }
 
 }  // namespace pointwise
 
-inline constexpr Primitive kCast = Primitive{Builtin::Cast}.with_axes(AxisRule::Elementwise).with_evaluator(pointwise::evaluate_cast);
+inline constexpr Primitive kCast = Primitive{Builtin::Cast}
+                                       .with_axes(AxisRule::Elementwise)
+                                       .with_evaluator(pointwise::evaluate_cast);
 
 inline const Constant* evaluate_bitcast(const Evaluation& e) {
   return e.finish({e.result().type, product(e.result().shape).number(), e.input(0).bytes()});
@@ -144,7 +161,8 @@ inline constexpr Primitive kBitcast = Primitive{Builtin::Bitcast}.with_evaluator
 constexpr bool holds(Type wide, Type narrow) {
   if (wide == narrow || narrow == Type::Bool) return true;
   if (wide == Type::Float16 || wide == Type::Bfloat16) return size_of(narrow) == 1;
-  return size_of(wide) > size_of(narrow) && (is_float(wide) || (is_signed(wide) && !is_float(narrow)) || is_unsigned(narrow));
+  return size_of(wide) > size_of(narrow) &&
+         (is_float(wide) || (is_signed(wide) && !is_float(narrow)) || is_unsigned(narrow));
 }
 
 inline Value cast(Value x, Type type) {

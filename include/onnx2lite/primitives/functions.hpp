@@ -24,12 +24,18 @@ inline constexpr ElementRule kTanhRule{[](double x, double) { return std::tanh(x
 inline constexpr ElementRule kLogisticRule{[](double x, double) { return 1 / (1 + std::exp(-x)); }};
 inline constexpr ElementRule kReluRule{[](double x, double) { return x < 0 ? 0 : x; }};
 inline constexpr ElementRule kRelu6Rule{[](double x, double) { return std::clamp(x, 0.0, 6.0); }};
-inline constexpr ElementRule kReluN1To1Rule{[](double x, double) { return std::clamp(x, -1.0, 1.0); }};
-inline constexpr ElementRule kSlopeRule{[](double x, double slope) { return x < 0 ? x * slope : x; }};
+inline constexpr ElementRule kReluN1To1Rule{
+    [](double x, double) { return std::clamp(x, -1.0, 1.0); }};
+inline constexpr ElementRule kSlopeRule{
+    [](double x, double slope) { return x < 0 ? x * slope : x; }};
 inline constexpr ElementRule kEluRule{[](double x, double) { return x < 0 ? std::expm1(x) : x; }};
-inline constexpr ElementRule kHardSwishRule{[](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
-inline constexpr ElementRule kGeluRule{[](double x, double) { return x * std::erfc(-x * kRootOfHalf) / 2; }};
-inline constexpr ElementRule kTanhGeluRule{[](double x, double) { return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2; }};
+inline constexpr ElementRule kHardSwishRule{
+    [](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
+inline constexpr ElementRule kGeluRule{
+    [](double x, double) { return x * std::erfc(-x * kRootOfHalf) / 2; }};
+inline constexpr ElementRule kTanhGeluRule{[](double x, double) {
+  return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2;
+}};
 
 inline Value of_floats(const Primitive& primitive, Value x, Span<const Option> options = {}) {
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
@@ -46,15 +52,20 @@ inline constexpr Primitive kSin = pointwise::primitive(Builtin::Sin, pointwise::
 inline constexpr Primitive kCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
 inline constexpr Primitive kAtan2 = pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule);
 inline constexpr Primitive kTanh = pointwise::primitive(Builtin::Tanh, pointwise::kTanhRule);
-inline constexpr Primitive kLogistic = pointwise::primitive(Builtin::Logistic, pointwise::kLogisticRule);
+inline constexpr Primitive kLogistic =
+    pointwise::primitive(Builtin::Logistic, pointwise::kLogisticRule);
 inline constexpr Primitive kRelu = pointwise::primitive(Builtin::Relu, pointwise::kReluRule);
 inline constexpr Primitive kRelu6 = pointwise::primitive(Builtin::Relu6, pointwise::kRelu6Rule);
-inline constexpr Primitive kReluN1To1 = pointwise::primitive(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
-inline constexpr Primitive kLeakyRelu = pointwise::primitive(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
+inline constexpr Primitive kReluN1To1 =
+    pointwise::primitive(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
+inline constexpr Primitive kLeakyRelu =
+    pointwise::primitive(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
 inline constexpr Primitive kPrelu = pointwise::primitive(Builtin::Prelu, pointwise::kSlopeRule);
 inline constexpr Primitive kElu = pointwise::primitive(Builtin::Elu, pointwise::kEluRule);
-inline constexpr Primitive kHardSwish = pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule);
-inline constexpr Primitive kGelu = pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule).with_options(116, "approximate:b");
+inline constexpr Primitive kHardSwish =
+    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule);
+inline constexpr Primitive kGelu =
+    pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule).with_options(116, "approximate:b");
 inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
 
 inline Value sqrt(Value x) { return pointwise::of_floats(kSqrt, x); }
@@ -69,7 +80,9 @@ inline Value elu(Value x) { return pointwise::of_floats(kElu, x); }
 inline Value hard_swish(Value x) { return pointwise::of_floats(kHardSwish, x); }
 inline Value gelu(Value x) { return pointwise::of_floats(kGelu, x); }
 inline Value tanh_gelu(Value x) { return pointwise::of_floats(kTanhGelu, x, {true}); }
-inline Value relu(Value x) { return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0); }
+inline Value relu(Value x) {
+  return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0);
+}
 
 /// The operands have one shape: the kernel does not broadcast.
 inline Value atan2(Value y, Value x) { return pointwise::binary(kAtan2, y, x); }
@@ -111,10 +124,15 @@ inline Value polynomial(Value x, Span<const double> coefficients) {
 /// and beyond 4 the function is 1 in float.
 inline Value erf_by_tanh(Value x) {
   x = clamp(x, -4, 4);
-  return tanh(x * polynomial(square(x), {1.128379274, 1.027690549e-1, -1.918270934e-4, -6.197894307e-4, 8.763981638e-5, -5.669019807e-6, 1.418932642e-7}));
+  return tanh(x *
+              polynomial(square(x), {1.128379274, 1.027690549e-1, -1.918270934e-4, -6.197894307e-4,
+                                     8.763981638e-5, -5.669019807e-6, 1.418932642e-7}));
 }
 
-inline constexpr Primitive kErf = pointwise::primitive(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) { replace(node, erf_by_tanh(node.inputs[0])); });
+inline constexpr Primitive kErf =
+    pointwise::primitive(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
+      replace(node, erf_by_tanh(node.inputs[0]));
+    });
 
 inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
 
@@ -123,7 +141,10 @@ inline Value softplus(Value x) { return relu(x) + log(exp(-abs(x)) + 1); }
 /// What a fused activation computes.
 inline Value activate(Value x, Activation activation) {
   if (activation == Activation::None) return x;
-  return clamp(x, activation == Activation::ReluN1To1 ? -1 : 0, activation == Activation::Relu ? HUGE_VAL : activation == Activation::Relu6 ? 6 : 1);
+  return clamp(x, activation == Activation::ReluN1To1 ? -1 : 0,
+               activation == Activation::Relu    ? HUGE_VAL
+               : activation == Activation::Relu6 ? 6
+                                                 : 1);
 }
 
 ONNX2LITE_DETAIL_END

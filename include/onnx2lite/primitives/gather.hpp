@@ -14,7 +14,8 @@ inline const Constant* evaluate_concat(const Evaluation& e) {
   for (int i = 0; i < e.operands.size(); ++i) {
     const Array part = e.input(i, result.type());
     const int64_t width = product(e.shape(i).from(axis)).number();
-    for (int64_t r = 0; r * row < result.size(); ++r) result.copy_from(r * row + offset, part, r * width, width);
+    for (int64_t r = 0; r * row < result.size(); ++r)
+      result.copy_from(r * row + offset, part, r * width, width);
     offset += width;
   }
   return e.finish(result);
@@ -27,7 +28,8 @@ inline const Constant* evaluate_gather(const Evaluation& e) {
   const Array positions = e.input(1);
   // Encoded weights stay encoded if one scale serves them all.
   Constant result = *e.operands[0];
-  const bool is_plain = any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
+  const bool is_plain =
+      any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
   const Array data = is_plain ? e.input(0) : dense(e.arena, result.raw(), result.stored);
   const Array picked = e.allocate(data.type());
   for (int64_t i = 0; i * width < picked.size(); ++i) {
@@ -54,7 +56,11 @@ inline int64_t even_step(Value positions) {
 
 }  // namespace gathering
 
-inline constexpr Primitive kConcat = Primitive{Builtin::Concatenation}.with_axes(AxisRule::Join).with_traits(Primitive::kMovesData).with_options(10, "axis:i").with_evaluator(gathering::evaluate_concat);
+inline constexpr Primitive kConcat = Primitive{Builtin::Concatenation}
+                                         .with_axes(AxisRule::Join)
+                                         .with_traits(Primitive::kMovesData)
+                                         .with_options(10, "axis:i")
+                                         .with_evaluator(gathering::evaluate_concat);
 
 inline Value concat(Span<const Value> parts, int axis) {
   Graph& graph = parts[0].graph();
@@ -68,7 +74,8 @@ inline Value concat(Span<const Value> parts, int axis) {
       fits = other == axis || !surely_differ(part.dim(other), shape[other]);
       if (other != axis && part.dim(other).is_known()) shape[other] = part.dim(other);
     }
-    require(graph, fits, {"cannot join ", parts[0].shape(), " and ", part.shape(), " along axis ", axis});
+    require(graph, fits,
+            {"cannot join ", parts[0].shape(), " and ", part.shape(), " along axis ", axis});
     shape[axis] = shape[axis] + part.dim(axis);
     if (part.dim(axis) != 0) kept.push_back(part);
   }
@@ -83,22 +90,31 @@ inline Value stack(Span<const Value> parts, int axis) {
   return concat(slabs, axis);
 }
 
-inline constexpr Primitive kGather = Primitive{Builtin::Gather}.with_axes(AxisRule::Lookup).with_traits(Primitive::kMovesData).with_options(23, "axis:i").with_evaluator(gathering::evaluate_gather);
+inline constexpr Primitive kGather = Primitive{Builtin::Gather}
+                                         .with_axes(AxisRule::Lookup)
+                                         .with_traits(Primitive::kMovesData)
+                                         .with_options(23, "axis:i")
+                                         .with_evaluator(gathering::evaluate_gather);
 
 /// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
 inline Value gather(Value x, Value positions, int axis) {
   require_axis(x, axis);
   const Shape shape = x.shape().first(axis) + positions.shape() + x.shape().from(axis + 1);
-  if (positions.is_symbolic() && positions.size() == 1 && !x->constant) return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
+  if (positions.is_symbolic() && positions.size() == 1 && !x->constant)
+    return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
   if (const int64_t step = gathering::even_step(positions)) {
-    return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step), shape);
+    return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
+                   shape);
   }
-  return reshape(emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())), {axis}), shape);
+  return reshape(emit(kGather, {x, flatten(positions)},
+                      shaped_like(x, x.shape().with(axis, positions.size())), {axis}),
+                 shape);
 }
 
 /// ONNX's indices as positions: int32, with the negative ones counted from `length`.
 inline Value wrapped_positions(Value indices, Value length) {
-  require(indices.graph(), is_integer(indices.type()), {"indices must be integers, not ", indices.type()});
+  require(indices.graph(), is_integer(indices.type()),
+          {"indices must be integers, not ", indices.type()});
   const Value positions = cast(indices, Type::Int32);
   return positions - maximum(minimum(positions, 0), -1) * length;
 }
@@ -109,7 +125,8 @@ inline Value wrapped_positions(Value indices, Dim length) {
     bool has_negative = false;
     for (int64_t i = 0; i < list.size(); ++i) {
       const int64_t index = list.integer(i);
-      require(indices.graph(), !surely_at_most(length, index) && !surely_less(length + index, 0), {"the index ", index, " is outside an axis of ", length});
+      require(indices.graph(), !surely_at_most(length, index) && !surely_less(length + index, 0),
+              {"the index ", index, " is outside an axis of ", length});
       has_negative |= index < 0;
     }
     if (!has_negative) return cast(indices, Type::Int32);

@@ -8,13 +8,26 @@ namespace pointwise {
 
 inline Dim one_if_different(Dim a, Dim b) { return one_if_less(a, b) + one_if_less(b, a); }
 
-inline constexpr ElementRule kEqualRule{[](double a, double b) { return a == b ? 1.0 : 0.0; }, [](int64_t a, int64_t b) { return Integer(a == b); }, [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
-inline constexpr ElementRule kNotEqualRule{[](double a, double b) { return a != b ? 1.0 : 0.0; }, [](int64_t a, int64_t b) { return Integer(a != b); }, [](Dim a, Dim b) { return Symbol(minimum(one_if_different(a, b), 1)); }};
-inline constexpr ElementRule kLessRule{[](double a, double b) { return a < b ? 1.0 : 0.0; }, [](int64_t a, int64_t b) { return Integer(a < b); }, [](Dim a, Dim b) { return Symbol(one_if_less(a, b)); }};
-inline constexpr ElementRule kLessEqualRule{[](double a, double b) { return a <= b ? 1.0 : 0.0; }, [](int64_t a, int64_t b) { return Integer(a <= b); }, [](Dim a, Dim b) { return Symbol(1 - one_if_less(b, a)); }};
-inline constexpr ElementRule kNotRule{[](double x, double) { return 1 - x; }, nullptr, [](Dim x, Dim) { return Symbol(1 - x); }};
+inline constexpr ElementRule kEqualRule{
+    [](double a, double b) { return a == b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a == b); },
+    [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
+inline constexpr ElementRule kNotEqualRule{
+    [](double a, double b) { return a != b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a != b); },
+    [](Dim a, Dim b) { return Symbol(minimum(one_if_different(a, b), 1)); }};
+inline constexpr ElementRule kLessRule{[](double a, double b) { return a < b ? 1.0 : 0.0; },
+                                       [](int64_t a, int64_t b) { return Integer(a < b); },
+                                       [](Dim a, Dim b) { return Symbol(one_if_less(a, b)); }};
+inline constexpr ElementRule kLessEqualRule{
+    [](double a, double b) { return a <= b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a <= b); },
+    [](Dim a, Dim b) { return Symbol(1 - one_if_less(b, a)); }};
+inline constexpr ElementRule kNotRule{[](double x, double) { return 1 - x; }, nullptr,
+                                      [](Dim x, Dim) { return Symbol(1 - x); }};
 inline constexpr ElementRule kXorRule{nullptr, [](int64_t a, int64_t b) { return Integer(a ^ b); }};
-inline constexpr ElementRule kRightShiftRule{nullptr, [](int64_t a, int64_t b) { return b >= 0 && b < 64 ? Integer(a >> b) : Integer(); }};
+inline constexpr ElementRule kRightShiftRule{
+    nullptr, [](int64_t a, int64_t b) { return b >= 0 && b < 64 ? Integer(a >> b) : Integer(); }};
 
 inline const Constant* evaluate_select(const Evaluation& e) {
   const Operand condition(e, 0);
@@ -27,7 +40,8 @@ inline const Constant* evaluate_select(const Evaluation& e) {
       const Operand& chosen = flag != 0 ? yes : no;
       result.set_from(i, chosen.array, i * chosen.step);
     } else {
-      result.set_dim(i, flag * yes.array.dim(i * yes.step) + (1 - flag) * no.array.dim(i * no.step));
+      result.set_dim(i,
+                     flag * yes.array.dim(i * yes.step) + (1 - flag) * no.array.dim(i * no.step));
     }
   }
   return e.finish(result);
@@ -41,20 +55,31 @@ inline Value as_condition(Value x) {
 }  // namespace pointwise
 
 inline constexpr Primitive kEqual = pointwise::primitive(Builtin::Equal, pointwise::kEqualRule);
-inline constexpr Primitive kNotEqual = pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule);
+inline constexpr Primitive kNotEqual =
+    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule);
 inline constexpr Primitive kLess = pointwise::primitive(Builtin::Less, pointwise::kLessRule);
-inline constexpr Primitive kLessEqual = pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
-inline constexpr Primitive kLogicalAnd = pointwise::primitive(Builtin::LogicalAnd, pointwise::kMinimumRule);
-inline constexpr Primitive kLogicalOr = pointwise::primitive(Builtin::LogicalOr, pointwise::kMaximumRule);
-inline constexpr Primitive kLogicalNot = pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
-inline constexpr Primitive kBitwiseXor = pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule);
-inline constexpr Primitive kRightShift = pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule);
-inline constexpr Primitive kSelect = Primitive{Builtin::SelectV2}.with_axes(AxisRule::Elementwise).with_evaluator(pointwise::evaluate_select);
+inline constexpr Primitive kLessEqual =
+    pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
+inline constexpr Primitive kLogicalAnd =
+    pointwise::primitive(Builtin::LogicalAnd, pointwise::kMinimumRule);
+inline constexpr Primitive kLogicalOr =
+    pointwise::primitive(Builtin::LogicalOr, pointwise::kMaximumRule);
+inline constexpr Primitive kLogicalNot =
+    pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
+inline constexpr Primitive kBitwiseXor =
+    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule);
+inline constexpr Primitive kRightShift =
+    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule);
+inline constexpr Primitive kSelect = Primitive{Builtin::SelectV2}
+                                         .with_axes(AxisRule::Elementwise)
+                                         .with_evaluator(pointwise::evaluate_select);
 
 inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }
 inline Value not_equal(Value a, Value b) { return pointwise::binary(kNotEqual, a, b, Type::Bool); }
 inline Value operator<(Value a, Value b) { return pointwise::binary(kLess, a, b, Type::Bool); }
-inline Value operator<=(Value a, Value b) { return pointwise::binary(kLessEqual, a, b, Type::Bool); }
+inline Value operator<=(Value a, Value b) {
+  return pointwise::binary(kLessEqual, a, b, Type::Bool);
+}
 inline Value operator>(Value a, Value b) { return b < a; }
 inline Value operator>=(Value a, Value b) { return b <= a; }
 
@@ -64,21 +89,28 @@ inline Value operator<(Value a, double b) { return a < scalar_like(a, b); }
 inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
 inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
 
-inline Value logical_not(Value x) { return pointwise::unary(kLogicalNot, pointwise::as_condition(x)); }
+inline Value logical_not(Value x) {
+  return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
+}
 
 inline Value logical_and(Value a, Value b) {
   if (pointwise::is_neutral(a, 1, b)) return b;
-  return pointwise::is_neutral(b, 1, a) ? a : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
+  return pointwise::is_neutral(b, 1, a)
+             ? a
+             : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
 }
 
-inline Value logical_or(Value a, Value b) { return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b); }
+inline Value logical_or(Value a, Value b) {
+  return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
+}
 inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }
 inline Value right_shift(Value a, Value b) { return pointwise::binary(kRightShift, a, b); }
 
 inline Value select(Value condition, Value yes, Value no) {
   Graph& graph = yes.graph();
   pointwise::require_same_type(yes, no);
-  const Shape shape = broadcast_shape(graph, pointwise::as_condition(condition).shape(), broadcast_shape(graph, yes.shape(), no.shape()));
+  const Shape shape = broadcast_shape(graph, pointwise::as_condition(condition).shape(),
+                                      broadcast_shape(graph, yes.shape(), no.shape()));
   if (const auto flag = uniform_number(condition)) {
     const Value chosen = *flag != 0 ? yes : no;
     if (chosen.shape() == shape) return chosen;
@@ -86,7 +118,11 @@ inline Value select(Value condition, Value yes, Value no) {
   return emit(kSelect, {condition, yes, no}, {yes.type(), shape});
 }
 
-inline Value select(Value condition, Value yes, double no) { return select(condition, yes, scalar_like(yes, no)); }
-inline Value select(Value condition, double yes, Value no) { return select(condition, scalar_like(no, yes), no); }
+inline Value select(Value condition, Value yes, double no) {
+  return select(condition, yes, scalar_like(yes, no));
+}
+inline Value select(Value condition, double yes, Value no) {
+  return select(condition, scalar_like(no, yes), no);
+}
 
 ONNX2LITE_DETAIL_END

@@ -22,7 +22,8 @@ inline const Constant* evaluate(const Evaluation& e) {
     for (int axis = to.size(); axis-- > 0; rest /= to[axis].number()) {
       const int64_t length = from[axis].number();
       int64_t position = rest % to[axis].number() - widths.integer(int64_t{2} * axis);
-      if (e.node.is(Builtin::MirrorPad)) position = length - 1 - std::abs(length - 1 - std::abs(position));
+      if (e.node.is(Builtin::MirrorPad))
+        position = length - 1 - std::abs(length - 1 - std::abs(position));
       is_inside &= position >= 0 && position < length;
       source += position * step;
       step *= length;
@@ -37,14 +38,21 @@ inline const Constant* evaluate(const Evaluation& e) {
 }
 
 constexpr Primitive primitive(Builtin builtin) {
-  return Primitive{builtin}.with_axes(AxisRule::Tables).with_traits(Primitive::kMovesData).with_evaluator(evaluate);
+  return Primitive{builtin}
+      .with_axes(AxisRule::Tables)
+      .with_traits(Primitive::kMovesData)
+      .with_evaluator(evaluate);
 }
 
-inline Value surround(const Primitive& primitive, Value x, const Shape& before, const Shape& after, Value filler = {}) {
+inline Value surround(const Primitive& primitive, Value x, const Shape& before, const Shape& after,
+                      Value filler = {}) {
   Shape shape = x.shape();
-  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = before[axis] + shape[axis] + after[axis];
+  for (int axis = 0; axis < x.rank(); ++axis)
+    shape[axis] = before[axis] + shape[axis] + after[axis];
   if (shape == x.shape()) return x;
-  const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) { return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)]; });
+  const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) {
+    return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)];
+  });
   const Value operands[] = {x, widths, filler};
   return emit(primitive, {operands, filler ? 3 : 2}, shaped_like(x, shape));
 }
@@ -53,7 +61,8 @@ inline Value surround(const Primitive& primitive, Value x, const Shape& before, 
 
 inline constexpr Primitive kPad = padding::primitive(Builtin::Pad);
 inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
-inline constexpr Primitive kMirrorPad = padding::primitive(Builtin::MirrorPad).with_options(77, "mode:b");
+inline constexpr Primitive kMirrorPad =
+    padding::primitive(Builtin::MirrorPad).with_options(77, "mode:b");
 
 /// Fills with zeros, or with a scalar.
 inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
@@ -86,7 +95,8 @@ inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value
 /// Puts `step - 1` zeros behind each element of an axis.
 inline Value spread(Value x, int axis, Dim step) {
   if (step == 1) return x;
-  return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1), x.shape().with(axis, x.dim(axis) * step));
+  return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),
+                 x.shape().with(axis, x.dim(axis) * step));
 }
 
 ONNX2LITE_DETAIL_END

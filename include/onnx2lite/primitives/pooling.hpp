@@ -7,29 +7,35 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr const char* kPoolOptions = "padding:b stride_w:i stride_h:i filter_w:i filter_h:i activation:b";
+inline constexpr const char* kPoolOptions =
+    "padding:b stride_w:i stride_h:i filter_w:i filter_h:i activation:b";
 inline constexpr Primitive kMaxPool2D = Primitive{Builtin::MaxPool2D}.with_options(5, kPoolOptions);
-inline constexpr Primitive kAveragePool2D = Primitive{Builtin::AveragePool2D}.with_options(5, kPoolOptions);
+inline constexpr Primitive kAveragePool2D =
+    Primitive{Builtin::AveragePool2D}.with_options(5, kPoolOptions);
 
 inline Value lowest_like(Value x) {
-  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL) : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
+  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
+                            : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
 }
 
 namespace pooling {
 
 /// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
-inline Value planar(const Primitive& primitive, Value x, const Window& window, bool may_skip_padding) {
+inline Value planar(const Primitive& primitive, Value x, const Window& window,
+                    bool may_skip_padding) {
   const Slide h = window[0];
   const Slide w = window[1];
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
   x = channels_last(x);
   Padding padding = Padding::Valid;
   if (may_skip_padding || builtin_padding(x.shape(), window) == Padding::Valid) {
-    padding = pad_for(x, window, primitive.builtin == Builtin::MaxPool2D ? lowest_like(x) : Value());
+    padding =
+        pad_for(x, window, primitive.builtin == Builtin::MaxPool2D ? lowest_like(x) : Value());
   } else {
     x = pad(x, {0, h.before, w.before, 0}, {0, h.after, w.after, 0});
   }
-  return channels_first(emit(primitive, {x}, {x.type(), shape}, {padding, w.stride, h.stride, w.kernel, h.kernel}));
+  return channels_first(
+      emit(primitive, {x}, {x.type(), shape}, {padding, w.stride, h.stride, w.kernel, h.kernel}));
 }
 
 /// The maximum, or the mean with the padding as zeros.
@@ -39,7 +45,9 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
   for (int i = 0; i < window.size(); ++i) {
     const Slide slide = window[i];
     // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams).
-    if (slide.is_idle() || (slide.dilation == 1 && slide.stride <= slide.kernel && i >= window.size() - 2)) continue;
+    if (slide.is_idle() ||
+        (slide.dilation == 1 && slide.stride <= slide.kernel && i >= window.size() - 2))
+      continue;
     if (slide.dilation == 1 && slide.kernel > 2 && i >= window.size() - 2) continue;
     Value total;
     for (int64_t tap = 0; tap < slide.kernel; ++tap) {
@@ -50,14 +58,18 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
     window[i] = {};
   }
   if (all_of(window, [](const Slide& slide) { return slide.is_idle(); })) return x;
-  if (window.size() == 1) return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, is_max), {2});
+  if (window.size() == 1)
+    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, is_max), {2});
   if (window.size() == 2) return planar(primitive, x, window, is_max);
-  return with_depth_in_batch(x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
+  return with_depth_in_batch(
+      x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
 }
 
 }  // namespace pooling
 
-inline Value max_pool(Value x, const Window& window) { return pooling::separable(kMaxPool2D, x, window); }
+inline Value max_pool(Value x, const Window& window) {
+  return pooling::separable(kMaxPool2D, x, window);
+}
 
 /// The mean over the cells that lie in the input or in the padding of `counted`.
 inline Value average_pool(Value x, const Window& window, const Window& counted) {
@@ -65,24 +77,31 @@ inline Value average_pool(Value x, const Window& window, const Window& counted) 
   bool is_builtin = window.size() <= 2;
   bool is_global = true;
   for (int i = 0; i < window.size(); ++i) {
-    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) && counted[i].before + counted[i].after == 0;
+    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) &&
+                  counted[i].before + counted[i].after == 0;
     is_global &= x.dim(2 + i) == window[i].kernel && window[i].before + window[i].after == 0;
   }
   window_positions(x, window);
   if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
   if (is_builtin && window.size() == 2) return pooling::planar(kAveragePool2D, x, window, true);
-  if (is_builtin) return squeeze(pooling::planar(kAveragePool2D, unsqueeze(x, 2), Window{Slide{}} + window, true), {2});
+  if (is_builtin)
+    return squeeze(pooling::planar(kAveragePool2D, unsqueeze(x, 2), Window{Slide{}} + window, true),
+                   {2});
 
   const Value means = pooling::separable(kAveragePool2D, x, window);
   Value correction = scalar_like(x, 1);
   for (int i = 0; i < window.size(); ++i) {
     const Slide& slide = window[i];
     if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
-    const Value starts = unsqueeze(iota(graph, means.dim(2 + i)), 1) * dim_scalar(graph, slide.stride);
-    const Value cells = starts + (iota(graph, slide.kernel) * dim_scalar(graph, slide.dilation) - dim_scalar(graph, slide.before));
-    const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before), cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
+    const Value starts =
+        unsqueeze(iota(graph, means.dim(2 + i)), 1) * dim_scalar(graph, slide.stride);
+    const Value cells = starts + (iota(graph, slide.kernel) * dim_scalar(graph, slide.dilation) -
+                                  dim_scalar(graph, slide.before));
+    const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before),
+                                     cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
     const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
-    correction = correction * along_axis(static_cast<double>(slide.kernel) / count, 2 + i, x.rank());
+    correction =
+        correction * along_axis(static_cast<double>(slide.kernel) / count, 2 + i, x.rank());
   }
   return means * correction;
 }

@@ -30,11 +30,18 @@ inline const Constant* evaluate_quantize(const Evaluation& e) {
   return e.finish(result);
 }
 
-inline constexpr Primitive kQuantize = Primitive{Builtin::Quantize}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate_quantize);
-inline constexpr Primitive kDequantize = Primitive{Builtin::Dequantize}.with_axes(AxisRule::Elementwise);
+inline constexpr Primitive kQuantize =
+    Primitive{Builtin::Quantize}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate_quantize);
+inline constexpr Primitive kDequantize =
+    Primitive{Builtin::Dequantize}.with_axes(AxisRule::Elementwise);
 
 /// The same integers with another quantization, or none. CAST ignores it and is never delegated.
-inline constexpr Primitive kRelabel = Primitive{Builtin::Relabel}.with_axes(AxisRule::Elementwise).with_traits(kFreeView).with_evaluator(evaluate_reshape).with_lowering([](Node& node) { replace(node, emit(kCast, node.inputs, *node.output())); });
+inline constexpr Primitive kRelabel =
+    Primitive{Builtin::Relabel}
+        .with_axes(AxisRule::Elementwise)
+        .with_traits(kFreeView)
+        .with_evaluator(evaluate_reshape)
+        .with_lowering([](Node& node) { replace(node, emit(kCast, node.inputs, *node.output())); });
 
 /// From floats, or from other integers. The quantization is per tensor.
 inline Value quantize(Value x, Type type, const Quantization* quantization) {
@@ -57,7 +64,8 @@ inline bool is_encoded(Value x) {
 
 /// A float constant that keeps its integers. `steps` says how far each axis of `integers` moves
 /// through the scales and zero points.
-inline Value encoded(Value integers, Span<const float> scales, Span<const int32_t> zero_points, Span<const int64_t> steps) {
+inline Value encoded(Value integers, Span<const float> scales, Span<const int32_t> zero_points,
+                     Span<const int64_t> steps) {
   Graph& graph = integers.graph();
   if (integers.size() == 0) return cast(integers, Type::Float32);
   ConstantView view(graph.arena, *integers->constant, integers.shape());
@@ -72,17 +80,20 @@ inline Value scaled_along(Value x, int axis, Value factors) {
   ConstantView view(graph.arena, *x->constant, x.shape());
   if (!view.scales_only_along(axis)) return {};
   const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
-  const Span<int32_t> zero_points = graph.arena.array<int32_t>(x->constant->zero_points ? scales.size() : 0);
+  const Span<int32_t> zero_points =
+      graph.arena.array<int32_t>(x->constant->zero_points ? scales.size() : 0);
   for (int i = 0; i < scales.size(); ++i) {
     scales[i] = view.scale_at(axis, i) * static_cast<float>(list.real(i % list.size()));
     if (!zero_points.empty()) zero_points[i] = view.zero_point_at(axis, i);
   }
-  view.decode(scales.data(), zero_points.empty() ? nullptr : zero_points.data(), PerAxis<int64_t>::filled(x.rank(), 0).with(axis, 1));
+  view.decode(scales.data(), zero_points.empty() ? nullptr : zero_points.data(),
+              PerAxis<int64_t>::filled(x.rank(), 0).with(axis, 1));
   return constant(graph, *x, *view.finish());
 }
 
 /// Operand 0, which equals operand 1 divided by operand 2 but for the rounding of a dynamically
 /// quantized input. See passes/dynamic_range.hpp.
-inline constexpr Primitive kIntegerProduct = Primitive{Builtin::IntegerProduct}.with_lowering([](Node& node) { replace(node, node.inputs[0]); });
+inline constexpr Primitive kIntegerProduct = Primitive{Builtin::IntegerProduct}.with_lowering(
+    [](Node& node) { replace(node, node.inputs[0]); });
 
 ONNX2LITE_DETAIL_END

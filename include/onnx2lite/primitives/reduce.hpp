@@ -34,7 +34,8 @@ inline void accumulate(Step step, const Array& total, int64_t i, const Array& x,
     if (adds || step == Step::Multiply) return total.set_dim(i, adds ? a + b : a * b);
     total.set_dim(i, step == Step::Maximum ? maximum(a, b) : minimum(a, b));
   } else if (step == Step::Maximum || step == Step::Minimum) {
-    const bool is_beyond = step == Step::Maximum ? is_below(total, i, x, j) : is_below(x, j, total, i);
+    const bool is_beyond =
+        step == Step::Maximum ? is_below(total, i, x, j) : is_below(x, j, total, i);
     if (is_beyond || std::isnan(x.real(j))) total.set_from(i, x, j);
   } else if (is_float(total.type())) {
     total.set_real(i, adds ? total.real(i) + x.real(j) : total.real(i) * x.real(j));
@@ -153,7 +154,8 @@ inline void lower_position(Node& node) {
   const Value kept = node.output();
   const Shape shape = kept.shape().without(axes_in(node.inputs[1])[0]);
   const Primitive& primitive = node.is(Builtin::ArgMax) ? kSqueezedArgMax : kSqueezedArgMin;
-  replace(node, reshape(emit(primitive, node.inputs, {kept.type(), shape}, node.options), kept.shape()));
+  replace(node,
+          reshape(emit(primitive, node.inputs, {kept.type(), shape}, node.options), kept.shape()));
 }
 
 constexpr Primitive kept_position(Builtin builtin) {
@@ -167,14 +169,13 @@ constexpr Primitive kept_position(Builtin builtin) {
 inline Value neutral_element(Graph& graph, Builtin builtin, Type type) {
   if (builtin == Builtin::Mean) return scalar(graph, type, NAN);
   const Step step = step_of(builtin);
-  if (step == Step::Add || step == Step::Multiply) return scalar(graph, type, step == Step::Add ? 0 : 1);
+  if (step == Step::Add || step == Step::Multiply)
+    return scalar(graph, type, step == Step::Add ? 0 : 1);
   const bool is_maximum = step == Step::Maximum;
   if (is_float(type)) return scalar(graph, type, is_maximum ? -HUGE_VAL : HUGE_VAL);
   const int64_t highest = type == Type::Uint64 ? -1 : highest_integer(type);
   return integer_scalar(graph, type, is_maximum ? lowest_integer(type) : highest);
 }
-
-
 
 inline Value reduce(const Primitive& primitive, Value x, const Axes& axes) {
   Graph& graph = x.graph();
@@ -188,7 +189,8 @@ inline Value reduce(const Primitive& primitive, Value x, const Axes& axes) {
     if (shape[axis] != x.dim(axis)) long_axes.push_back(axis);
   }
   if (long_axes.empty()) return x;
-  if (x.size() == 0) return broadcast_to(neutral_element(graph, primitive.builtin, x.type()), shape);
+  if (x.size() == 0)
+    return broadcast_to(neutral_element(graph, primitive.builtin, x.type()), shape);
   if (x.is_symbolic() && primitive.builtin != Builtin::Mean) {
     const Array dims = reduced(graph.arena, step_of(primitive.builtin),
                                dense(graph.arena, *x->constant, kSymbols), x.shape(), shape);
@@ -220,7 +222,9 @@ inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
 inline Value reduce_sum(Value x, const Axes& axes) { return reducing::reduce(kSum, x, axes); }
 /// The mean of integers is truncated.
 inline Value reduce_mean(Value x, const Axes& axes) { return reducing::reduce(kMean, x, axes); }
-inline Value reduce_prod(Value x, const Axes& axes) { return reducing::reduce(kReduceProd, x, axes); }
+inline Value reduce_prod(Value x, const Axes& axes) {
+  return reducing::reduce(kReduceProd, x, axes);
+}
 inline Value reduce_any(Value x, const Axes& axes) { return reducing::reduce(kReduceAny, x, axes); }
 inline Value reduce_all(Value x, const Axes& axes) { return reducing::reduce(kReduceAll, x, axes); }
 

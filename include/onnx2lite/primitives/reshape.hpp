@@ -7,14 +7,18 @@
 ONNX2LITE_DETAIL_BEGIN
 
 inline void require_axis(Value x, int axis) {
-  require(x.graph(), axis >= 0 && axis < x.rank(), {"the shape ", x.shape(), " has no axis ", axis});
+  require(x.graph(), axis >= 0 && axis < x.rank(),
+          {"the shape ", x.shape(), " has no axis ", axis});
 }
 
 inline constexpr int kFreeView = Primitive::kView | Primitive::kMovesData;
 
 inline const Constant* evaluate_reshape(const Evaluation& e) { return e.operands[0]; }
 
-inline constexpr Primitive kReshape = Primitive{Builtin::Reshape}.with_axes(AxisRule::Reshape).with_traits(kFreeView).with_evaluator(evaluate_reshape);
+inline constexpr Primitive kReshape = Primitive{Builtin::Reshape}
+                                          .with_axes(AxisRule::Reshape)
+                                          .with_traits(kFreeView)
+                                          .with_evaluator(evaluate_reshape);
 
 /// RESHAPE works out one size by itself, which saves computing it in the graph.
 inline Value reshape_operand(Graph& graph, Shape shape) {
@@ -27,7 +31,8 @@ inline Value reshape_operand(Graph& graph, Shape shape) {
 }
 
 inline Value reshape(Value x, const Shape& shape) {
-  require(x.graph(), !surely_differ(x.size(), product(shape)), {"cannot reshape ", x.shape(), " to ", shape});
+  require(x.graph(), !surely_differ(x.size(), product(shape)),
+          {"cannot reshape ", x.shape(), " to ", shape});
   if (x.shape() == shape) return x;
   if (const Node* inner = x.made_by(Builtin::Reshape)) x = inner->inputs[0].current();
   if (x.shape() == shape) return x;
@@ -53,11 +58,15 @@ inline const Constant* evaluate_transpose(const Evaluation& e) {
   return view.finish();
 }
 
-inline constexpr Primitive kTranspose = Primitive{Builtin::Transpose}.with_axes(AxisRule::Transpose).with_traits(kFreeView).with_evaluator(evaluate_transpose);
+inline constexpr Primitive kTranspose = Primitive{Builtin::Transpose}
+                                            .with_axes(AxisRule::Transpose)
+                                            .with_traits(kFreeView)
+                                            .with_evaluator(evaluate_transpose);
 
 /// Axis i of the result is axis permutation[i] of `x`.
 inline Value transpose(Value x, const Axes& permutation) {
-  require(x.graph(), is_permutation(permutation, x.rank()), {permutation, " is no permutation of the axes of ", x.shape()});
+  require(x.graph(), is_permutation(permutation, x.rank()),
+          {permutation, " is no permutation of the axes of ", x.shape()});
   if (const Node* inner = x.made_by(Builtin::Transpose)) {
     return transpose(inner->inputs[0].current(), pick(axes_in(inner->inputs[1]), permutation));
   }
@@ -66,7 +75,9 @@ inline Value transpose(Value x, const Axes& permutation) {
   return emit(kTranspose, {x, axis_list(x.graph(), permutation)}, shaped_like(x, shape));
 }
 
-inline Value move_axis(Value x, int from, int to) { return transpose(x, moving_axis(x.rank(), from, to)); }
+inline Value move_axis(Value x, int from, int to) {
+  return transpose(x, moving_axis(x.rank(), from, to));
+}
 inline Value channels_last(Value x) { return move_axis(x, 1, x.rank() - 1); }
 inline Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
 inline Value transpose_matrices(Value x) { return move_axis(x, x.rank() - 1, x.rank() - 2); }

@@ -7,14 +7,18 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kResizeBilinear = Primitive{Builtin::ResizeBilinear}.with_options(15, "new_height:x new_width:x align_corners:b half_pixel_centers:b");
-inline constexpr Primitive kResizeNearest = Primitive{Builtin::ResizeNearestNeighbor}.with_options(74, "align_corners:b half_pixel_centers:b");
+inline constexpr Primitive kResizeBilinear = Primitive{Builtin::ResizeBilinear}.with_options(
+    15, "new_height:x new_width:x align_corners:b half_pixel_centers:b");
+inline constexpr Primitive kResizeNearest = Primitive{Builtin::ResizeNearestNeighbor}.with_options(
+    74, "align_corners:b half_pixel_centers:b");
 
 /// Where the pixels of the result lie on those of the input.
 enum class Alignment { Origin, Centers, Corners };
 
-inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width, Alignment alignment) {
-  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})}, {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
+inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width,
+                         Alignment alignment) {
+  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
+                        {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
   set_option(node, "align_corners", alignment == Alignment::Corners);
   set_option(node, "half_pixel_centers", alignment == Alignment::Centers);
   return emit(node)[0];
@@ -25,9 +29,14 @@ inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim wi
 inline int64_t nearest_pixel(int64_t place, int64_t from, int64_t to, Alignment alignment) {
   const int64_t less = alignment == Alignment::Corners && to > 1 ? 1 : 0;
   const float scale = static_cast<float>(from - less) / static_cast<float>(to - less);
-  const float source = (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
-  const int64_t pixel = std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
-  return alignment != Alignment::Origin || pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1) ? pixel : -1;
+  const float source =
+      (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
+  const int64_t pixel =
+      std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
+  return alignment != Alignment::Origin ||
+                 pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1)
+             ? pixel
+             : -1;
 }
 
 inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }

@@ -13,8 +13,8 @@ inline void combine(Builtin kind, const Array& result, int64_t to, const Array& 
                     int64_t from) {
   const bool is_real = is_float(result.type());
   if (kind == Builtin::UnsortedSegmentMax || kind == Builtin::UnsortedSegmentMin) {
-    const bool is_larger = is_real ? updates.real(from) > result.real(to)
-                                   : updates.integer(from) > result.integer(to);
+    const bool is_larger =
+        is_real ? updates.real(from) > result.real(to) : updates.integer(from) > result.integer(to);
     if (is_larger == (kind == Builtin::UnsortedSegmentMax)) result.copy_from(to, updates, from, 1);
     return;
   }
@@ -22,8 +22,9 @@ inline void combine(Builtin kind, const Array& result, int64_t to, const Array& 
     return kind == Builtin::UnsortedSegmentProd ? a * b : a + b;
   };
   if (is_real) return result.set_real(to, reduce(result.real(to), updates.real(from)));
-  result.set_integer(to, static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
-                                                     static_cast<uint64_t>(updates.integer(from)))));
+  result.set_integer(to,
+                     static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
+                                                 static_cast<uint64_t>(updates.integer(from)))));
 }
 
 /// Sets an element to what `kind` makes of no elements.
@@ -49,7 +50,8 @@ inline const Constant* evaluate(const Evaluation& evaluation) {
   for (int64_t row = 0; row * part < updates.size(); ++row) {
     const int64_t position = positions.integer(row);
     evaluation.require_position(position, shape[0].number());
-    for (int64_t i = 0; i < part; ++i) combine(kind, result, position * part + i, updates, row * part + i);
+    for (int64_t i = 0; i < part; ++i)
+      combine(kind, result, position * part + i, updates, row * part + i);
   }
   return evaluation.finish(result);
 }
@@ -62,19 +64,17 @@ inline Value segments(const Primitive& primitive, Value data, Value ids, Dim cou
               {data.type(), data.shape().with(0, count)});
 }
 
-
-
-constexpr Primitive reducing(Builtin builtin) { return Primitive{builtin}.with_evaluator(evaluate); }
+constexpr Primitive reducing(Builtin builtin) {
+  return Primitive{builtin}.with_evaluator(evaluate);
+}
 
 }  // namespace scattering
-
 
 inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum);
 inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd);
 inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedSegmentMax);
 inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
-inline constexpr Primitive kUpdateSlice =
-    Primitive{Builtin::DynamicUpdateSlice};
+inline constexpr Primitive kUpdateSlice = Primitive{Builtin::DynamicUpdateSlice};
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
 /// maximum is the type's lowest finite number and a minimum its highest.
@@ -90,7 +90,5 @@ inline Value segment_max(Value data, Value ids, Dim count) {
 inline Value segment_min(Value data, Value ids, Dim count) {
   return scattering::segments(kSegmentMin, data, ids, count);
 }
-
-
 
 ONNX2LITE_DETAIL_END

@@ -50,7 +50,8 @@ struct Distinct {
 /// `x` has one axis.
 inline Distinct unique(Value x) {
   constexpr int kTensorTypeInt32 = 2;
-  Node& node = new_node(x.graph(), kUnique, {x}, {*x, {Type::Int32, x.shape()}}, {kTensorTypeInt32});
+  Node& node =
+      new_node(x.graph(), kUnique, {x}, {*x, {Type::Int32, x.shape()}}, {kTensorTypeInt32});
   open_axis(node.outputs[0], 0, searching::count_of(x, 1));
   const Span<Value> results = emit(node);
   return {results[0], results[1]};

@@ -15,7 +15,8 @@ inline const Constant* evaluate_slice(const Evaluation& e) {
   }
   ConstantView view(e.arena, *e.operands[0], e.shape(0), cut);
   for (const int axis : cut) {
-    view.slice(axis, e.input(1).integer(axis), shape[axis].number(), has_steps ? e.input(3).integer(axis) : 1);
+    view.slice(axis, e.input(1).integer(axis), shape[axis].number(),
+               has_steps ? e.input(3).integer(axis) : 1);
   }
   return view.finish();
 }
@@ -37,22 +38,29 @@ inline const Constant* evaluate_repeat(const Evaluation& e) {
 }
 
 constexpr Primitive view(Builtin builtin, const Constant* (*evaluate)(const Evaluation&)) {
-  return Primitive{builtin}.with_axes(AxisRule::Tables).with_traits(kFreeView).with_evaluator(evaluate);
+  return Primitive{builtin}
+      .with_axes(AxisRule::Tables)
+      .with_traits(kFreeView)
+      .with_evaluator(evaluate);
 }
 
 }  // namespace slicing
 
 inline constexpr Primitive kSlice = slicing::view(Builtin::Slice, slicing::evaluate_slice);
-inline constexpr Primitive kStridedSlice = slicing::view(Builtin::StridedSlice, slicing::evaluate_slice).with_options(32, "begin_mask:i");
-inline constexpr Primitive kReverse = slicing::view(Builtin::ReverseV2, slicing::evaluate_reverse).with_axes(AxisRule::ListedAxes);
-inline constexpr Primitive kBroadcastTo = slicing::view(Builtin::BroadcastTo, slicing::evaluate_repeat);
+inline constexpr Primitive kStridedSlice =
+    slicing::view(Builtin::StridedSlice, slicing::evaluate_slice).with_options(32, "begin_mask:i");
+inline constexpr Primitive kReverse =
+    slicing::view(Builtin::ReverseV2, slicing::evaluate_reverse).with_axes(AxisRule::ListedAxes);
+inline constexpr Primitive kBroadcastTo =
+    slicing::view(Builtin::BroadcastTo, slicing::evaluate_repeat);
 inline constexpr Primitive kTile = slicing::view(Builtin::Tile, slicing::evaluate_repeat);
 
 /// The box of the given shape whose corner is at `first`. It lies within `x`.
 inline Value slice(Value x, Shape first, const Shape& shape) {
   if (shape == x.shape()) return x;
   for (int axis = 0; axis < x.rank(); ++axis) {
-    const bool is_inside = !surely_less(first[axis], 0) && !surely_less(x.dim(axis), first[axis] + shape[axis]);
+    const bool is_inside =
+        !surely_less(first[axis], 0) && !surely_less(x.dim(axis), first[axis] + shape[axis]);
     require(x.graph(), is_inside, {"a part ", shape, " at ", first, " lies outside ", x.shape()});
   }
   const Node* inner = x.made_by(Builtin::Slice);
@@ -65,7 +73,8 @@ inline Value slice(Value x, Shape first, const Shape& shape) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (!shape[axis].is_known() && first[axis] + shape[axis] == x.dim(axis)) sizes[axis] = -1;
   }
-  return emit(kSlice, {x, dim_list(x.graph(), first), dim_list(x.graph(), sizes)}, shaped_like(x, shape));
+  return emit(kSlice, {x, dim_list(x.graph(), first), dim_list(x.graph(), sizes)},
+              shaped_like(x, shape));
 }
 
 inline Shape zeros(int rank) { return Shape::filled(rank, 0); }
@@ -77,16 +86,22 @@ inline Value slice_axis(Value x, int axis, Dim first, Dim count, Dim step = 1) {
   const Shape shape = x.shape().with(axis, count);
   if (step == 1 || count == 1 || count == 0) return slice(x, zeros(rank).with(axis, first), shape);
   const Dim last = first + (count - 1) * step;
-  require(x.graph(), !surely_less(first, 0) && !surely_at_most(x.dim(axis), last), {"a strided part lies outside ", x.shape()});
+  require(x.graph(), !surely_less(first, 0) && !surely_at_most(x.dim(axis), last),
+          {"a strided part lies outside ", x.shape()});
   Shape ends = x.shape();
   for (Dim& end : ends) end = end.is_known() ? end : INT32_MAX;
   if (count != ceil_div(x.dim(axis) - first, step)) ends[axis] = maximum(last + 1, first);
   Graph& graph = x.graph();
-  return emit(kStridedSlice, {x, dim_list(graph, zeros(rank).with(axis, first)), dim_list(graph, ends), dim_list(graph, ones(rank).with(axis, step))}, shaped_like(x, shape));
+  return emit(kStridedSlice,
+              {x, dim_list(graph, zeros(rank).with(axis, first)), dim_list(graph, ends),
+               dim_list(graph, ones(rank).with(axis, step))},
+              shaped_like(x, shape));
 }
 
 /// The part at one position of an axis, without that axis.
-inline Value part_at(Value x, int axis, Dim position) { return squeeze(slice_axis(x, axis, position, 1), {axis}); }
+inline Value part_at(Value x, int axis, Dim position) {
+  return squeeze(slice_axis(x, axis, position, 1), {axis});
+}
 
 /// Part `index` of `count` equal ones.
 inline Value equal_part(Value x, int axis, int64_t index, int64_t count) {
@@ -108,7 +123,8 @@ inline Value broadcast_to(Value x, const Shape& shape) {
   }
   require(x.graph(), fits, {"cannot broadcast ", x.shape(), " to ", shape});
   x = reshape(x, from);
-  return from == shape ? x : emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
+  return from == shape ? x
+                       : emit(kBroadcastTo, {x, dim_list(x.graph(), shape)}, shaped_like(x, shape));
 }
 
 /// `x` without the repeats that broadcasting makes.
@@ -118,7 +134,8 @@ inline Value unrepeated(Value x) {
   if (!x.is_constant() || !any_of(x->constant->walk, repeats)) return x;
   ConstantView view(x.graph().arena, *x->constant, x.shape());
   Shape shape = x.shape();
-  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = all_of(view.loops(axis), repeats) ? 1 : shape[axis];
+  for (int axis = 0; axis < x.rank(); ++axis)
+    shape[axis] = all_of(view.loops(axis), repeats) ? 1 : shape[axis];
   return slice(x, zeros(x.rank()), shape);
 }
 
@@ -129,7 +146,8 @@ inline Value full(Graph& graph, Type type, const Shape& shape, double number) {
 inline Value tile(Value x, const Shape& times) {
   Shape shape = x.shape();
   for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = shape[axis] * times[axis];
-  return shape == x.shape() ? x : emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
+  return shape == x.shape() ? x
+                            : emit(kTile, {x, dim_list(x.graph(), times)}, shaped_like(x, shape));
 }
 
 inline const Constant* evaluate_range(const Evaluation& e) {
@@ -143,7 +161,9 @@ inline constexpr Primitive kRange = Primitive{Builtin::Range}.with_evaluator(eva
 
 /// 0, 1, ..., count - 1
 inline Value iota(Graph& graph, Dim count, Type type = Type::Int32) {
-  return cast(emit(kRange, {dim_scalar(graph, 0), dim_scalar(graph, count), dim_scalar(graph, 1)}, {Type::Int32, {count}}), type);
+  return cast(emit(kRange, {dim_scalar(graph, 0), dim_scalar(graph, count), dim_scalar(graph, 1)},
+                   {Type::Int32, {count}}),
+              type);
 }
 
 /// The position of each element along one axis of `shape`, ready to broadcast.

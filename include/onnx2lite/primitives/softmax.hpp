@@ -65,12 +65,15 @@ inline constexpr Primitive kLogSoftmax = Primitive{Builtin::LogSoftmax}
 inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax, x, axis); }
 
 /// The kernel takes no fused activation, so that slot stays empty.
-inline constexpr Primitive kL2Normalization = Primitive{Builtin::L2Normalization}
-                                                  .with_axes(AxisRule::LastAxis)
-                                                  .with_options(12, "unused:x")
-                                                  .with_evaluator(lanewise::evaluate_l2_normalization);
+inline constexpr Primitive kL2Normalization =
+    Primitive{Builtin::L2Normalization}
+        .with_axes(AxisRule::LastAxis)
+        .with_options(12, "unused:x")
+        .with_evaluator(lanewise::evaluate_l2_normalization);
 
 /// x / max(norm, kLeastL2Norm)
-inline Value l2_normalization(Value x, int axis) { return lanewise::along(kL2Normalization, x, axis); }
+inline Value l2_normalization(Value x, int axis) {
+  return lanewise::along(kL2Normalization, x, axis);
+}
 
 ONNX2LITE_DETAIL_END

@@ -14,7 +14,9 @@ struct Slide {
   Dim after = 0;
 
   int64_t extent() const { return (kernel - 1) * dilation + 1; }
-  Dim positions(Dim length) const { return floor_div(before + length + after - extent(), stride) + 1; }
+  Dim positions(Dim length) const {
+    return floor_div(before + length + after - extent(), stride) + 1;
+  }
   bool is_idle() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
 
   /// The padding that gives ceil(length / stride) positions, with the odd cell at the end.
@@ -41,7 +43,8 @@ inline Shape window_positions(Value x, const Window& window) {
   Shape sizes;
   for (int i = 0; i < window.size(); ++i) {
     sizes.push_back(window[i].positions(x.dim(2 + i)));
-    require(x.graph(), !surely_less(sizes.back(), 1), {"the window is larger than the input ", x.shape()});
+    require(x.graph(), !surely_less(sizes.back(), 1),
+            {"the window is larger than the input ", x.shape()});
     assume_at_least(x.graph(), sizes.back(), 1);
   }
   return sizes;
@@ -57,7 +60,8 @@ inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& w
 /// Pads an NHWC tensor unless a padding mode does it. Returns the mode to use.
 inline Padding pad_for(Value& x, const Window& window, Value filler = {}) {
   if (const auto mode = builtin_padding(x.shape(), window)) return *mode;
-  x = pad(x, {0, window[0].before, window[1].before, 0}, {0, window[0].after, window[1].after, 0}, filler);
+  x = pad(x, {0, window[0].before, window[1].before, 0}, {0, window[0].after, window[1].after, 0},
+          filler);
   return Padding::Valid;
 }
 
@@ -69,7 +73,8 @@ inline Value window_tap(Value x, int axis, const Slide& slide, int64_t tap, Valu
 
 /// Runs `work` on [N, C, D, ...] with D moved into the batch.
 inline Value with_depth_in_batch(Value x, FunctionRef<Value(Value)> work) {
-  const Value y = work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
+  const Value y =
+      work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
   return move_axis(reshape(y, Shape{x.dim(0), x.dim(2)} + y.shape().from(1)), 1, 2);
 }
 

@@ -10,7 +10,9 @@ namespace converting {
 /// Whether each element of the result is one of the operands' elements, or a zero.
 inline bool only_selects(const Node& node) {
   return !node.is(Builtin::Relabel) && node.activation() == Activation::None &&
-         (node.primitive->has(Primitive::kMovesData) || is_any_of(node, {Builtin::MaxPool2D, Builtin::ReduceMax, Builtin::ReduceMin, Builtin::ResizeNearestNeighbor, Builtin::Maximum, Builtin::Minimum}));
+         (node.primitive->has(Primitive::kMovesData) ||
+          is_any_of(node, {Builtin::MaxPool2D, Builtin::ReduceMax, Builtin::ReduceMin,
+                           Builtin::ResizeNearestNeighbor, Builtin::Maximum, Builtin::Minimum}));
 }
 
 /// The node on other operands, with its result on a grid.
@@ -24,7 +26,9 @@ inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
 inline Value unshifted(Value x) {
   const Node* shift = x.made_by(Builtin::Quantize);
   const Value source = shift ? shift->inputs[0] : Value();
-  return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x) ? source : x;
+  return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x)
+             ? source
+             : x;
 }
 
 /// Floats or integers, rounded to a grid.
@@ -35,8 +39,11 @@ inline Value onto(Value x, const Grid& grid) {
   if (Grid::of(x) == grid) return x;
   x = unshifted(x);
   const Node* rounding = x.made_by(Builtin::Quantize);
-  if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid) x = rounding->inputs[0];
-  if (x.is_constant() && is_quantized(x)) x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points, PerAxis<int64_t>::filled(x.rank(), 0));
+  if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid)
+    x = rounding->inputs[0];
+  if (x.is_constant() && is_quantized(x))
+    x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
+                PerAxis<int64_t>::filled(x.rank(), 0));
   // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
   if (x.type() == Type::Int16 && grid.type == Type::Uint8) x = onto(x, grid.as(arena, Type::Int8));
   return quantize(x, grid.type, grid.quantization);
@@ -45,7 +52,10 @@ inline Value onto(Value x, const Grid& grid) {
 /// uint8 that was made inside the graph is moved as int8, so that the shifts around it cancel.
 inline Value select_in_int8(const Node& node) {
   const Value y = node.output();
-  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node) || !node.inputs[0].made_by(Builtin::Quantize) || node.inputs[0]->producer->inputs[0].type() == Type::Uint8) return {};
+  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node) ||
+      !node.inputs[0].made_by(Builtin::Quantize) ||
+      node.inputs[0]->producer->inputs[0].type() == Type::Uint8)
+    return {};
   const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i) {
@@ -58,11 +68,16 @@ inline Value shorten(Node& node) {
   if (const Value selected = select_in_int8(node)) return selected;
   const Value x = node.input(0);
   if (node.is(Builtin::Quantize)) {
-    const bool is_chain = x.made_by(Builtin::Dequantize) || (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));
-    return is_chain || Grid::of(x) == Grid::of(node.output()) ? onto(x, Grid::of(node.output())) : Value();
+    const bool is_chain =
+        x.made_by(Builtin::Dequantize) ||
+        (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));
+    return is_chain || Grid::of(x) == Grid::of(node.output()) ? onto(x, Grid::of(node.output()))
+                                                              : Value();
   }
-  if (node.is(Builtin::Dequantize) && is_quantized(x) && unshifted(x) != x) return dequantize(unshifted(x));
-  const bool is_idle = node.is(Builtin::Relabel) && (x.made_by(Builtin::Relabel) || Grid::of(x) == Grid::of(node.output()));
+  if (node.is(Builtin::Dequantize) && is_quantized(x) && unshifted(x) != x)
+    return dequantize(unshifted(x));
+  const bool is_idle = node.is(Builtin::Relabel) &&
+                       (x.made_by(Builtin::Relabel) || Grid::of(x) == Grid::of(node.output()));
   return is_idle ? relabel(x, node.output()->quantization) : Value();
 }
 
@@ -70,24 +85,33 @@ inline Value shorten(Node& node) {
 inline Value relabeled_upstream(Value x, const Quantization* quantization, int depth) {
   constexpr int kDeepest = 16;
   const Node* node = depth < kDeepest ? x->producer : nullptr;
-  if (!node || is_quantized(x) || !only_selects(*node) || !KernelLimits(*node).takes(x.type(), true)) return relabel(x, quantization);
+  if (!node || is_quantized(x) || !only_selects(*node) ||
+      !KernelLimits(*node).takes(x.type(), true))
+    return relabel(x, quantization);
   const Span<Value> inputs = x.graph().arena.copy(node->inputs);
-  const int next = node->inputs.size() > 1 && carries_data(*node, 1) ? std::max(depth + 1, kDeepest - 3) : depth + 1;
+  const int next = node->inputs.size() > 1 && carries_data(*node, 1)
+                       ? std::max(depth + 1, kDeepest - 3)
+                       : depth + 1;
   for (int i = 0; i < inputs.size(); ++i) {
     if (carries_data(*node, i)) inputs[i] = relabeled_upstream(inputs[i], quantization, next);
   }
   const TensorInfo info{x.type(), x.shape(), quantization};
   if (!node->is(Builtin::Pad)) return emit_like(*node, inputs, info);
-  return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)}, info);  // PAD would fill in the zero point.
+  return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)},
+              info);  // PAD would fill in the zero point.
 }
 
 inline Value carry_labels(Node& node) {
   const Value x = node.input(0);
-  if (node.is(Builtin::Relabel) && is_quantized(node.output()) && x->producer && only_selects(*x->producer)) {
+  if (node.is(Builtin::Relabel) && is_quantized(node.output()) && x->producer &&
+      only_selects(*x->producer)) {
     return relabeled_upstream(x, node.output()->quantization, 0);
   }
   // Towards an output, where the label then stays.
-  const Node* unlabel = is_any_of(node, {Builtin::Reshape, Builtin::Transpose, Builtin::Slice, Builtin::MaxPool2D, Builtin::ArgMax}) ? x.made_by(Builtin::Relabel) : nullptr;
+  const Node* unlabel = is_any_of(node, {Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
+                                         Builtin::MaxPool2D, Builtin::ArgMax})
+                            ? x.made_by(Builtin::Relabel)
+                            : nullptr;
   if (!unlabel || is_quantized(x) || !KernelLimits(node).takes(unlabel->inputs[0])) return {};
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   inputs[0] = unlabel->inputs[0];

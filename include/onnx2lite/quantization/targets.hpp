@@ -7,7 +7,8 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Whether rounding before the node gives the same as rounding behind it.
 inline bool commutes_with_rounding(const Node& node) {
-  return converting::only_selects(node) || is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1});
+  return converting::only_selects(node) ||
+         is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1});
 }
 
 class Targets {
@@ -24,11 +25,14 @@ class Targets {
   Range range_of(Value x) {
     if (x.is_constant()) return range_of_constant(x);
     const Node* widening = x.made_by(Builtin::Dequantize);
-    return widening && is_quantized(widening->inputs[0]) ? Grid::of(widening->inputs[0]).range() : entry(x).range;
+    return widening && is_quantized(widening->inputs[0]) ? Grid::of(widening->inputs[0]).range()
+                                                         : entry(x).range;
   }
 
   /// The grid to which the model itself rounds every use of `x`.
-  Grid demanded(Value x) { return entry(x).is_mixed && !entry(x).is_pinned ? Grid() : entry(x).grid; }
+  Grid demanded(Value x) {
+    return entry(x).is_mixed && !entry(x).is_pinned ? Grid() : entry(x).grid;
+  }
 
   /// Whether every use of `x` ends in an integer kernel.
   bool feeds_integers(Value x) { return entry(x).is_read && !entry(x).has_float_reader; }
@@ -43,7 +47,9 @@ class Targets {
   void bound_ranges() {
     for_each_node(graph_.main, [&](const Node& node) {
       const Value y = node.output();
-      if (y.type() != Type::Float32 || data_of(node).type() != Type::Float32 || entry(y).range.is_known()) return;
+      if (y.type() != Type::Float32 || data_of(node).type() != Type::Float32 ||
+          entry(y).range.is_known())
+        return;
       set_range(y, bound_of(node, [&](Value x) { return range_of(x); }));
     });
   }
@@ -57,10 +63,16 @@ class Targets {
       const Value y = node.output();
       const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32;
       // What joins or clips tensors is best computed on the grid of its result.
-      const bool sets_grid = passes && (node.primitive->axes == AxisRule::Elementwise || node.is(Builtin::Concatenation));
+      const bool sets_grid = passes && (node.primitive->axes == AxisRule::Elementwise ||
+                                        node.is(Builtin::Concatenation));
       if (const Grid grid = sets_grid ? chosen(y) : Grid()) pin(y, grid);
-      const Grid grid = node.is(Builtin::Quantize) ? Grid::of(y).as(graph_.arena, Type::Int8) : passes ? demanded(y) : Grid();
-      const bool takes_integers = passes ? grid || feeds_integers(y) : may_choose() && node.note.empty() && KernelLimits(node).takes(type_, true) && KernelLimits(node).entry.rank < kMaxRank;
+      const Grid grid = node.is(Builtin::Quantize) ? Grid::of(y).as(graph_.arena, Type::Int8)
+                        : passes                   ? demanded(y)
+                                                   : Grid();
+      const bool takes_integers = passes ? grid || feeds_integers(y)
+                                         : may_choose() && node.note.empty() &&
+                                               KernelLimits(node).takes(type_, true) &&
+                                               KernelLimits(node).entry.rank < kMaxRank;
       for (const Value x : node.inputs) demand(x, grid, takes_integers);
       if (may_choose()) narrow(node);
     }
@@ -101,13 +113,18 @@ class Targets {
     if (!needed.is_known()) return;
     const Range known = entry(x).range;
     entry(x).limit = needed;
-    set_range(x, known.is_known() ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)} : needed);
+    set_range(x, known.is_known()
+                     ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
+                     : needed);
   }
 
   /// The inputs that an affine map or a rectifier takes into `limit`.
   static Range preimage(const Node& node, Range limit) {
-    const bool has_constant = is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Prelu}) && node.inputs[1].is_constant();
-    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None) return {};
+    const bool has_constant =
+        is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Prelu}) &&
+        node.inputs[1].is_constant();
+    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
+      return {};
     Range inputs;
     const auto allow = [&](double c) {
       for (const double y : {limit.low, limit.high}) {
@@ -115,11 +132,14 @@ class Targets {
           inputs = inputs.with(node.is(Builtin::Add) ? y - c : y + c);
         } else {
           const double x = c == 0 ? 0 : y / c;
-          inputs = node.is(Builtin::Mul) ? inputs.with(x) : inputs.with(std::min(x, 0.0)).with(limit.high);
+          inputs = node.is(Builtin::Mul) ? inputs.with(x)
+                                         : inputs.with(std::min(x, 0.0)).with(limit.high);
         }
       }
     };
-    has_constant ? for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); }) : allow(node.option("alpha").real());
+    has_constant
+        ? for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); })
+        : allow(node.option("alpha").real());
     return inputs;
   }
 

@@ -32,7 +32,10 @@ inline Value stored_integers(Value x, int axis, Type type = Type::Int8) {
     std::for_each(bytes.at(0), bytes.at(bytes.size()), [](uint8_t& byte) { byte ^= 0x80; });
     raw = *constant_of(graph.arena, {type, bytes.size(), bytes.bytes()});
   }
-  return constant(graph, {type, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})}, raw);
+  return constant(
+      graph,
+      {type, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})},
+      raw);
 }
 
 /// The same integers with a scale for each position of an axis.
@@ -41,7 +44,8 @@ inline Value with_scales(Value integers, int axis, FunctionRef<float(int)> scale
   const Span<float> scales = graph.arena.array<float>(integers.dim(axis).number());
   for (int i = 0; i < scales.size(); ++i) scales[i] = scale_at(i);
   const Quantization quantization{scales, graph.arena.array<int32_t>(scales.size()), axis};
-  return constant(graph, {integers.type(), integers.shape(), graph.arena.make(quantization)}, *integers->constant);
+  return constant(graph, {integers.type(), integers.shape(), graph.arena.make(quantization)},
+                  *integers->constant);
 }
 
 inline float channel_scale(Value integers, int64_t channel) {
@@ -72,16 +76,24 @@ void for_each_weight(Value x, int axis, Visit visit) {
 inline Value rounded_weights(Value x, int axis, Span<const float> least = {}) {
   Graph& graph = x.graph();
   const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
-  for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) { scales[channel] = std::max(scales[channel], std::fabs(weight)); });
+  for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) {
+    scales[channel] = std::max(scales[channel], std::fabs(weight));
+  });
   const ConstantView view(graph.arena, *x->constant, x.shape());
   for (int i = 0; i < scales.size(); ++i) {
     require(graph, std::isfinite(scales[i]), {"infinite weights cannot be quantized"});
-    const float old = is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
-    scales[i] = std::max({scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
+    const float old =
+        is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
+    scales[i] = std::max(
+        {scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
   }
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
-  for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) { integers.set_integer(i, std::max<int64_t>(quantized_number(weight, scales[channel], 0, Type::Int8), -127)); });
-  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)), axis, [&](int i) { return scales[i]; });
+  for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
+    integers.set_integer(
+        i, std::max<int64_t>(quantized_number(weight, scales[channel], 0, Type::Int8), -127));
+  });
+  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
+                     axis, [&](int i) { return scales[i]; });
 }
 
 ONNX2LITE_DETAIL_END

@@ -15,11 +15,11 @@
 ONNX2LITE_DETAIL_BEGIN
 
 struct Failure {
-  ErrorCode code = ErrorCode::Internal;
+  ErrorCode code = ErrorCode::Unsupported;
   std::string_view cause;
 
   /// Whether there is no point in looking for further errors.
-  bool is_fatal() const { return code >= ErrorCode::LimitExceeded && code != ErrorCode::Internal; }
+  bool is_fatal() const { return code >= ErrorCode::LimitExceeded; }
 };
 
 /// Owns everything, so that fail() can jump straight to the nearest attempt() and no caller checks

@@ -81,7 +81,8 @@ class MinCut {
         if (stack_.empty()) return;
         vertex.distance = -2;  // A dead end.
         stack_.pop_back();
-      } else if (const Edge& edge = edges_[vertex.untried]; edge.room > 0 && vertices_[edge.to].distance == vertex.distance - 1) {
+      } else if (const Edge& edge = edges_[vertex.untried];
+                 edge.room > 0 && vertices_[edge.to].distance == vertex.distance - 1) {
         stack_.push_back(vertex.untried);
       } else {
         vertex.untried = edge.next;

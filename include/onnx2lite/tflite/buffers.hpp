@@ -23,15 +23,18 @@ class Buffers {
     const auto size = static_cast<uint64_t>(constant.size() * size_of(type));
     const uint32_t hash = sampled_hash(constant, type);
     const Buffer* twin = known_.find(hash, [&](const Buffer& other) {
-      return other.type == type && other.size == size && have_same_elements(constant, *other.constant, type);
+      return other.type == type && other.size == size &&
+             have_same_elements(constant, *other.constant, type);
     });
     if (twin) return twin->index;
-    list_.push_back(known_.insert(hash, graph_.arena.make(Buffer{&constant, type, list_.size() + 1, size})));
+    list_.push_back(
+        known_.insert(hash, graph_.arena.make(Buffer{&constant, type, list_.size() + 1, size})));
     return list_.size();
   }
 
   int add(std::string_view bytes) {
-    const Array array(Type::Uint8, static_cast<int64_t>(bytes.size()), reinterpret_cast<const uint8_t*>(bytes.data()));
+    const Array array(Type::Uint8, static_cast<int64_t>(bytes.size()),
+                      reinterpret_cast<const uint8_t*>(bytes.data()));
     return add(*constant_of(graph_.arena, array), Type::Uint8);
   }
 
@@ -49,7 +52,8 @@ class Buffers {
   void write(Sink& sink, Bytes tables, uint64_t total) {
     uint64_t largest = 0;
     for (const Buffer* buffer : list_) largest = std::max(largest, buffer->size);
-    const uint64_t capacity = std::clamp<uint64_t>(largest / 16, kLeastChunk, kLargestChunk) / 8 * 8;
+    const uint64_t capacity =
+        std::clamp<uint64_t>(largest / 16, kLeastChunk, kLargestChunk) / 8 * 8;
     auto* const chunk = static_cast<uint8_t*>(graph_.arena.allocate(capacity));
     uint64_t position = 0;
     const auto put = [&](Bytes bytes) {
@@ -64,13 +68,18 @@ class Buffers {
       store(header + gap - 4, static_cast<uint32_t>(buffer->size));
       put({header, gap});
       const Constant& constant = *buffer->constant;
-      const bool lies_so = constant.stored == buffer->type && !constant.scales && constant.is_contiguous();
+      const bool lies_so =
+          constant.stored == buffer->type && !constant.scales && constant.is_contiguous();
       const auto width = static_cast<uint64_t>(size_of(buffer->type));
       for (uint64_t done = 0; done < buffer->size;) {
-        const auto count = static_cast<std::size_t>(std::min(buffer->size - done, lies_so ? kLargestChunk : capacity));
-        if (!lies_so) read(constant, static_cast<int64_t>(done / width), Array(buffer->type, static_cast<int64_t>(count / width), chunk));
+        const auto count = static_cast<std::size_t>(
+            std::min(buffer->size - done, lies_so ? kLargestChunk : capacity));
+        if (!lies_so)
+          read(constant, static_cast<int64_t>(done / width),
+               Array(buffer->type, static_cast<int64_t>(count / width), chunk));
         put({lies_so ? constant.bytes + done : chunk, count});
-        if (lies_so && buffer->size >= kLargestChunk) sink.done_with({constant.bytes + done, count});
+        if (lies_so && buffer->size >= kLargestChunk)
+          sink.done_with({constant.bytes + done, count});
         done += count;
         if (count > kLeastChunk) report_progress(graph_, "write", position, total);
       }
@@ -89,8 +98,10 @@ class Buffers {
   static Bytes stored_range(const Constant& constant) {
     int64_t low = 0;
     int64_t high = 0;
-    for (const Stride& loop : constant.walk) (loop.step < 0 ? low : high) += (loop.length - 1) * loop.step;
-    return {Array(constant.stored, 0, constant.bytes).at(low), static_cast<std::size_t>((high - low + 1) * size_of(constant.stored))};
+    for (const Stride& loop : constant.walk)
+      (loop.step < 0 ? low : high) += (loop.length - 1) * loop.step;
+    return {Array(constant.stored, 0, constant.bytes).at(low),
+            static_cast<std::size_t>((high - low + 1) * size_of(constant.stored))};
   }
 
   /// Reads a few elements only, so that weights are not touched before they are written.
@@ -114,7 +125,8 @@ class Buffers {
       const int64_t count = std::min(kStep, size - i);
       read(a, i, Array(type, count, left));
       read(b, i, Array(type, count, right));
-      if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0) return false;
+      if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0)
+        return false;
     }
     return true;
   }

@@ -11,7 +11,8 @@ ONNX2LITE_DETAIL_BEGIN
 inline void lower_virtual_nodes(Graph& graph) {
   rewrite(graph, [](Node& node) {
     if (node.primitive->lower) node.primitive->lower(node);
-    if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value()) replace(node, merged);
+    if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value())
+      replace(node, merged);
   });
 }
 
@@ -27,24 +28,35 @@ namespace finishing {
 inline Value copy(Value x) {
   Graph& graph = x.graph();
   const Value shape = reshape_operand(graph, x.shape());
-  // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads them.
-  return emit_kept(shape.is_constant() && !x.made_by(Builtin::Dequantize) ? new_node(graph, kReshape, {x, shape}, {*x}) : new_node(graph, kCast, {x}, {*x}));
+  // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
+  // them.
+  return emit_kept(shape.is_constant() && !x.made_by(Builtin::Dequantize)
+                       ? new_node(graph, kReshape, {x, shape}, {*x})
+                       : new_node(graph, kCast, {x}, {*x}));
 }
 
 inline bool overwrites_operand(const Node& node) {
-  return is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Softmax, Builtin::DynamicUpdateSlice});
+  return is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Softmax,
+                          Builtin::DynamicUpdateSlice});
 }
 
-inline bool aliases_operand(const Node* node) { return node && is_any_of(*node, {Builtin::Reshape, Builtin::Bitcast}); }
+inline bool aliases_operand(const Node* node) {
+  return node && is_any_of(*node, {Builtin::Reshape, Builtin::Bitcast});
+}
 
 /// LiteRT lets some operators work in place, and asks only whether their operand and the first
 /// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
 /// between those two that has some would be overwritten too early.
 inline bool would_destroy_source(Value x) {
   bool is_still_needed = false;
-  for (bool is_alias = x->uses == 1; is_alias && aliases_operand(x->producer); is_still_needed |= x->uses > 1) x = x->producer->inputs[0];
+  for (bool is_alias = x->uses == 1; is_alias && aliases_operand(x->producer);
+       is_still_needed |= x->uses > 1)
+    x = x->producer->inputs[0];
   if (!is_still_needed || !x->producer) return false;
-  return x->uses == 1 || (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) { return source->uses == 1 && source->producer; }));
+  return x->uses == 1 ||
+         (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) {
+            return source->uses == 1 && source->producer;
+          }));
 }
 
 inline void protect_from_overwriting(Node& node) {
@@ -53,7 +65,11 @@ inline void protect_from_overwriting(Node& node) {
     Graph& graph = node.graph();
     // A slice of everything is the copy that XNNPACK can keep in its partition.
     const bool may_slice = all_known(x.shape()) && x.rank() >= 1 && x.rank() <= 5;
-    x = emit_kept(may_slice ? new_node(graph, kSlice, {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())}, {*x}) : new_node(graph, kCast, {x}, {*x}));
+    x = emit_kept(may_slice
+                      ? new_node(graph, kSlice,
+                                 {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())},
+                                 {*x})
+                      : new_node(graph, kCast, {x}, {*x}));
   }
 }
 
@@ -64,7 +80,9 @@ inline void separate_outputs(Graph& graph, Block& block, bool may_pass_through) 
       Value& x = block.outputs[i];
       if (may_pass_through && x == block.inputs[i]) continue;
       const bool is_stored = x.made_by(Builtin::Dequantize) && x->producer->inputs[0]->constant;
-      if (is_stored || !x->producer || x->producer->block != &block || contains(Span<Value>(block.outputs).first(i), x)) x = copy(x);
+      if (is_stored || !x->producer || x->producer->block != &block ||
+          contains(Span<Value>(block.outputs).first(i), x))
+        x = copy(x);
     }
   });
 }
@@ -75,7 +93,9 @@ inline void close_bodies(Graph& graph, Node& node) {
   Vector<Value> stand_ins(graph.arena);
   const auto for_each_read = [&](Block& body, FunctionRef<void(Value&)> visit) {
     const auto if_outer = [&](Value& x) {
-      if (x && !x->constant && (x->producer ? x->producer->block != &body : !contains(body.inputs, x))) visit(x);
+      if (x && !x->constant &&
+          (x->producer ? x->producer->block != &body : !contains(body.inputs, x)))
+        visit(x);
     };
     for (Node* inner : body.nodes) {
       for (Value& x : inner->inputs) if_outer(x);
@@ -140,7 +160,9 @@ inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand
   }
 }
 
-constexpr const char* name_of_runtime(bool is_micro) { return is_micro ? "TFLite Micro" : "LiteRT"; }
+constexpr const char* name_of_runtime(bool is_micro) {
+  return is_micro ? "TFLite Micro" : "LiteRT";
+}
 
 inline void check_tensor(Graph& graph, Value x) {
   if (!x) return;
@@ -157,12 +179,16 @@ inline void check(Graph& graph, const Node& node) {
   for (const Span<Value> values : {node.inputs, node.outputs}) {
     for (const Value operand : values) check_tensor(graph, operand);
   }
-  const bool is_bad_cast = node.is(Builtin::Cast) && (!kernel.takes(node.output()) || (is_micro(graph) && node.output().type() == Type::Bool));
+  const bool is_bad_cast =
+      node.is(Builtin::Cast) &&
+      (!kernel.takes(node.output()) || (is_micro(graph) && node.output().type() == Type::Bool));
   if (!kernel.takes(x) || is_bad_cast) {
-    unsupported(graph, {runtime, " has no ", node.builtin(), " for ", (is_bad_cast ? node.output() : x).type()});
+    unsupported(graph, {runtime, " has no ", node.builtin(), " for ",
+                        (is_bad_cast ? node.output() : x).type()});
   }
   if (highest_rank(node) > kernel.rank()) {
-    unsupported(graph, {runtime, "'s ", node.builtin(), " takes at most ", kernel.rank(), " axes, not ", highest_rank(node)});
+    unsupported(graph, {runtime, "'s ", node.builtin(), " takes at most ", kernel.rank(),
+                        " axes, not ", highest_rank(node)});
   }
 }
 

@@ -8,7 +8,19 @@ ONNX2LITE_DETAIL_BEGIN
 namespace kernels {
 
 /// Element types. Plain 8- and 16-bit integers are told from quantized ones: few kernels take them.
-enum TypeBit : std::uint16_t { F32 = 1, B = 2, I32 = 4, I64 = 8, I8 = 16, U8 = 32, I16 = 64, Q8 = 128, QU8 = 256, Q16 = 512, Wide = 1024 };
+enum TypeBit : std::uint16_t {
+  F32 = 1,
+  B = 2,
+  I32 = 4,
+  I64 = 8,
+  I8 = 16,
+  U8 = 32,
+  I16 = 64,
+  Q8 = 128,
+  QU8 = 256,
+  Q16 = 512,
+  Wide = 1024
+};
 
 inline constexpr int Q = Q8 | Q16;
 inline constexpr int Qs = Q8 | QU8 | Q16;
@@ -27,8 +39,8 @@ enum Scaling : uint8_t {
   Logs,    ///< The result spans (-16, 0].
 };
 
-/// Accelerators that take the builtin: gpu_compatibility.cc, Vela's SUPPORTED_OPS.md and the Edge TPU
-/// compiler's list of supported operations.
+/// Accelerators that take the builtin: gpu_compatibility.cc, Vela's SUPPORTED_OPS.md and the Edge
+/// TPU compiler's list of supported operations.
 enum Accelerator : uint8_t { Gpu = 1, Ethos = 2, Edge = 4, Npus = Ethos | Edge, Any = Gpu | Npus };
 
 /// The operator versions that op_version.cc asks for, by the type or rank of the data. 0 is 1.
@@ -61,7 +73,6 @@ inline constexpr Kernel kTable[] = {
     {Builtin::Maximum,           Numbers,          5, F32 | Ints | Q, 4, Same, Any, {2, 4, 0, 3}},
     {Builtin::Minimum,           Numbers,          5, F32 | Ints | Q, 4, Same, Any, {2, 4, 0, 3}},
     {Builtin::Pow,               F32 | I32,        4, 0,              0, Free, Gpu, {}},
-    {Builtin::SquaredDifference, F32 | I32 | Q8,   4, F32 | I32 | Q8, 4, Free, Any, {2}},
     {Builtin::FloorDiv,          F32 | I32,        4, F32,            4, Free, Gpu, {}},
     {Builtin::FloorMod,          F32 | Ints,       4, F32,            4, Free, Gpu, {}},
     {Builtin::Prelu,             F32 | Q8 | QU8,   4, F32 | Q8,       4, Free, Any, {}},
@@ -128,10 +139,8 @@ inline constexpr Kernel kTable[] = {
     {Builtin::Slice,             Numbers | B,      5, MicroMoves | B, 5, Same, Any, {2, 4, 0, 5}},
     {Builtin::StridedSlice,      Numbers | B,      5, MicroMoves | B, 4, Same, Any, {2, 0, 3, 4}},
     {Builtin::Split,             Numbers,          6, MicroMoves,     5, Same, Any, {2, 4}},
-    {Builtin::SplitV,            Numbers,          6, MicroMoves,     5, Same, Gpu | Ethos, {2}},
     {Builtin::Concatenation,     Numbers | B,      6, MicroMoves | B, 5, Same, Any, {2, 3}},
     {Builtin::Gather,            Numbers | B,      6, F32 | I8 | Q8,  5, Same, Gpu, {2, 4, 3}},
-    {Builtin::GatherNd,          Numbers | B,      8, F32 | I8 | Q8,  5, Same, 0,   {1, 3, 5}},
     {Builtin::ReverseV2,         Numbers | B,      6, MicroMoves,     5, Same, 0,   {3, 0, 2}},
     {Builtin::BroadcastTo,       Numbers | B,      6, MicroMoves | B, 5, Same, 0,   {3, 3}},
     {Builtin::Tile,              (Numbers | B) & ~(I16 | Q16), 6, 0,  0, Same, Gpu, {3}},
@@ -139,7 +148,6 @@ inline constexpr Kernel kTable[] = {
     {Builtin::PadV2,             Numbers,          5, F32 | I32 | Q,  4, Same, Gpu | Ethos, {2, 3, 0, 4}},
     {Builtin::MirrorPad,         Numbers,          5, F32 | Q8,       5, Same, Gpu | Ethos, {2, 3}},
     {Builtin::DepthToSpace,      F32 | Q8 | QU8,   4, F32 | Q8,       4, Same, Gpu, {2}},
-    {Builtin::ScatterNd,         F32 | Ints,       8, 0,              0, Free, 0,   {}},
     {Builtin::DynamicUpdateSlice, F32 | Ints | I8 | Q8 | B, 8, F32 | I32 | I8 | Q8, 5, Same, 0, {}},
     {Builtin::UnsortedSegmentSum,  F32 | I32,      6, 0,              0, Free, 0,   {}},
     {Builtin::UnsortedSegmentProd, F32 | I32,      6, 0,              0, Free, 0,   {}},
@@ -176,13 +184,18 @@ class KernelLimits {
     }
   }
 
-  explicit KernelLimits(const Node& node) : KernelLimits(node.builtin(), node.graph().options.target) {}
+  explicit KernelLimits(const Node& node)
+      : KernelLimits(node.builtin(), node.graph().options.target) {}
 
   /// Ethos-U leaves to TFLite Micro what it cannot run itself.
-  static bool is_micro(Target target) { return target == Target::Micro || target == Target::EthosU; }
+  static bool is_micro(Target target) {
+    return target == Target::Micro || target == Target::EthosU;
+  }
 
   bool exists() const { return types() != 0; }
-  bool takes(Type type, bool is_quantized = false) const { return (types() & bit_of(type, is_quantized)) != 0; }
+  bool takes(Type type, bool is_quantized = false) const {
+    return (types() & bit_of(type, is_quantized)) != 0;
+  }
   bool takes(Value x) const { return takes(x.type(), is_quantized(x)); }
   int rank() const { return is_micro(target_) ? entry.micro_rank : entry.rank; }
 
@@ -196,7 +209,11 @@ class KernelLimits {
     if (type == Type::Int8) return is_quantized ? Q8 : I8;
     if (type == Type::Uint8) return is_quantized ? QU8 : U8;
     if (type == Type::Int16) return is_quantized ? Q16 : I16;
-    return type == Type::Float32 ? F32 : type == Type::Bool ? B : type == Type::Int32 ? I32 : type == Type::Int64 ? I64 : Wide;
+    return type == Type::Float32 ? F32
+           : type == Type::Bool  ? B
+           : type == Type::Int32 ? I32
+           : type == Type::Int64 ? I64
+                                 : Wide;
   }
 
   Target target_;

@@ -48,10 +48,12 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
     int best = next;
     int64_t least = INT64_MAX;
     for (int i = next; i < std::min(order.size(), next + kLookahead); ++i) {
-      if (any_of(order[i]->inputs, [&](Value x) { return x && x->producer && !is_made[x->id]; })) continue;
+      if (any_of(order[i]->inputs, [&](Value x) { return x && x->producer && !is_made[x->id]; }))
+        continue;
       int64_t growth = 0;
       for (const Value x : order[i]->outputs) growth += sizes.bytes(x);
-      for (const Value x : order[i]->inputs) growth -= x && !x->constant && readers[x->id] == 1 ? sizes.bytes(x) : 0;
+      for (const Value x : order[i]->inputs)
+        growth -= x && !x->constant && readers[x->id] == 1 ? sizes.bytes(x) : 0;
       // Of those that free nothing, the first in the depth-first order finishes its branch.
       if (std::min<int64_t>(growth, 1) < least) best = i, least = std::min<int64_t>(growth, 1);
     }
@@ -59,7 +61,8 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
     count_reads(order[next]->inputs, -1);
     for (const Value x : order[next]->outputs) is_made[x->id] = true;
   }
-  if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes)) std::copy(order.begin(), order.end(), graph.main.nodes.begin());
+  if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes))
+    std::copy(order.begin(), order.end(), graph.main.nodes.begin());
 }
 
 ONNX2LITE_DETAIL_END

@@ -22,21 +22,30 @@ class Tables {
   // Neither is ever destroyed: a refusal may jump over this, and the arena owns their memory.
   explicit Tables(Arena& arena) {
     auto* allocator = new (arena.allocate(sizeof(ArenaAllocator))) ArenaAllocator(arena);
-    builder_ = new (arena.allocate(sizeof(flatbuffers::FlatBufferBuilder))) flatbuffers::FlatBufferBuilder(1024, allocator);
+    builder_ = new (arena.allocate(sizeof(flatbuffers::FlatBufferBuilder)))
+        flatbuffers::FlatBufferBuilder(1024, allocator);
   }
 
-  Ref string(std::string_view text) { return builder_->CreateString(text.empty() ? "" : text.data(), text.size()).o; }
+  Ref string(std::string_view text) {
+    return builder_->CreateString(text.empty() ? "" : text.data(), text.size()).o;
+  }
 
   template <class T>
   Ref numbers(Span<const T> list) {
     const T none{};
-    return builder_->CreateVector(list.empty() ? &none : list.data(), static_cast<std::size_t>(list.size())).o;
+    return builder_
+        ->CreateVector(list.empty() ? &none : list.data(), static_cast<std::size_t>(list.size()))
+        .o;
   }
 
   Ref refs(Span<const Ref> list) {
     static_assert(sizeof(flatbuffers::Offset<void>) == sizeof(Ref));
     const Ref none = 0;
-    return builder_->CreateVector(reinterpret_cast<const flatbuffers::Offset<void>*>(list.empty() ? &none : list.data()), static_cast<std::size_t>(list.size())).o;
+    return builder_
+        ->CreateVector(
+            reinterpret_cast<const flatbuffers::Offset<void>*>(list.empty() ? &none : list.data()),
+            static_cast<std::size_t>(list.size()))
+        .o;
   }
 
   /// Fields follow, and then end(). What they refer to is made before.
@@ -76,7 +85,8 @@ class Tables {
     explicit ArenaAllocator(Arena& arena) : arena_(&arena) {}
 
     uint8_t* allocate(std::size_t size) override {
-      if (size >> 30 != 0) arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
+      if (size >> 30 != 0)
+        arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
       return static_cast<uint8_t*>(arena_->allocate(size));
     }
     void deallocate(uint8_t* /*block*/, std::size_t /*size*/) override {}
@@ -85,7 +95,9 @@ class Tables {
     Arena* arena_;
   };
 
-  static flatbuffers::voffset_t field(int slot) { return static_cast<flatbuffers::voffset_t>(4 + 2 * slot); }
+  static flatbuffers::voffset_t field(int slot) {
+    return static_cast<flatbuffers::voffset_t>(4 + 2 * slot);
+  }
 
   flatbuffers::FlatBufferBuilder* builder_;
   flatbuffers::uoffset_t start_ = 0;

@@ -1,4 +1,5 @@
-// The version that each operator needs, after op_version.cc. One too high keeps a file from loading.
+// The version that each operator needs, after op_version.cc. One too high keeps a file from
+// loading.
 #pragma once
 
 #include "onnx2lite/tflite/kernels.hpp"
@@ -23,13 +24,22 @@ inline int special_version(const Node& node) {
     case Builtin::Conv2D:
       return x.dim(3) != weights.dim(3) ? 6 : has_channel_scales ? 5 : is_hybrid ? 2 : 1;
     case Builtin::DepthwiseConv2D:
-      return is_hybrid ? 6 : node.option("dilation_w") != 1 || node.option("dilation_h") != 1 ? 2 : 1;
+      return is_hybrid                                                          ? 6
+             : node.option("dilation_w") != 1 || node.option("dilation_h") != 1 ? 2
+                                                                                : 1;
     case Builtin::FullyConnected:
-      return has_channel_scales ? 12 : is_hybrid ? 9 : is_set("keep_num_dims") ? 5 : x.type() == Type::Int8 ? 4 : 1;
+      return has_channel_scales        ? 12
+             : is_hybrid               ? 9
+             : is_set("keep_num_dims") ? 5
+             : x.type() == Type::Int8  ? 4
+                                       : 1;
     case Builtin::TransposeConv:
       return is_set("activation") ? 4 : 3;
     case Builtin::Mul:
-      return is_quantized(x) && x->quantization->scales[0] * weights->quantization->scales[0] >= node.output()->quantization->scales[0] ? 3 : 1;
+      return is_quantized(x) && x->quantization->scales[0] * weights->quantization->scales[0] >=
+                                    node.output()->quantization->scales[0]
+                 ? 3
+                 : 1;
     case Builtin::FloorDiv:
       return x.type() == Type::Float32 ? 2 : 1;
     case Builtin::Transpose:
@@ -59,8 +69,13 @@ inline int version_of(const Node& node) {
   const kernels::Versions versions = KernelLimits(node).entry.versions;
   const Value x = data_of(node);
   const Type type = x.type();
-  const int by_type = type == Type::Int8 ? versions.int8 : type == Type::Int16 ? versions.int16 : type == Type::Bool ? versions.boolean : type == Type::Int64 ? versions.int64 : 0;
-  return std::max({by_type, highest_rank(node) > 4 ? int{versions.rank5} : 0, versioning::special_version(node)});
+  const int by_type = type == Type::Int8    ? versions.int8
+                      : type == Type::Int16 ? versions.int16
+                      : type == Type::Bool  ? versions.boolean
+                      : type == Type::Int64 ? versions.int64
+                                            : 0;
+  return std::max({by_type, highest_rank(node) > 4 ? int{versions.rank5} : 0,
+                   versioning::special_version(node)});
 }
 
 ONNX2LITE_DETAIL_END

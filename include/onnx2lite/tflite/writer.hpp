@@ -12,7 +12,16 @@ ONNX2LITE_DETAIL_BEGIN
 class Writer {
  public:
   Writer(Graph& graph, const SampleSizes& sizes)
-      : graph_(graph), arena_(graph.arena), sizes_(sizes), tables_(arena_), buffers_(graph), blocks_(arena_), codes_(arena_), places_(arena_.array<Place>(graph.tensor_count)), tensors_(arena_), scratch_(arena_) {}
+      : graph_(graph),
+        arena_(graph.arena),
+        sizes_(sizes),
+        tables_(arena_),
+        buffers_(graph),
+        blocks_(arena_),
+        codes_(arena_),
+        places_(arena_.array<Place>(graph.tensor_count)),
+        tensors_(arena_),
+        scratch_(arena_) {}
 
   /// Returns the size of the file.
   uint64_t write(Sink& sink) {
@@ -25,8 +34,12 @@ class Writer {
     }
     // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
     constexpr uint64_t kBufferTable = 16;
-    const bool is_outside = buffers_.lay_out(tables_.mark() + kBufferTable * static_cast<uint64_t>(buffers_.list().size()) + metadata_bytes()) > INT32_MAX;
-    if (is_outside && is_micro(graph_)) unsupported(graph_, {"TFLite Micro cannot load a model of over 2 GB"});
+    const bool is_outside =
+        buffers_.lay_out(tables_.mark() +
+                         kBufferTable * static_cast<uint64_t>(buffers_.list().size()) +
+                         metadata_bytes()) > INT32_MAX;
+    if (is_outside && is_micro(graph_))
+      unsupported(graph_, {"TFLite Micro cannot load a model of over 2 GB"});
     const Ref metadata = metadata_entries(is_outside);
     const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
     const Ref buffers = buffer_tables(is_outside, marks);
@@ -34,14 +47,23 @@ class Writer {
     const Ref subgraph_list = tables_.refs(subgraphs);
     const Ref signatures = tables_.refs({signature});
     const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
-    const Span<uint8_t> bytes = tables_.finish(tables_.begin().integer(0, 3).ref(1, codes).ref(2, subgraph_list).ref(3, description).ref(4, buffers).ref(6, metadata).ref(7, signatures).end());
+    const Span<uint8_t> bytes = tables_.finish(tables_.begin()
+                                                   .integer(0, 3)
+                                                   .ref(1, codes)
+                                                   .ref(2, subgraph_list)
+                                                   .ref(3, description)
+                                                   .ref(4, buffers)
+                                                   .ref(6, metadata)
+                                                   .ref(7, signatures)
+                                                   .end());
 
     const auto size = static_cast<uint32_t>(bytes.size());
     const uint64_t total = buffers_.lay_out(size);
     for (int i = 0; i < marks.size(); ++i) {
       const uint32_t at = size - marks[i];
       const uint64_t offset = buffers_.list()[i]->offset;
-      is_outside ? store(&bytes[at], offset) : store(&bytes[at], static_cast<uint32_t>(offset - 4 - at));
+      is_outside ? store(&bytes[at], offset)
+                 : store(&bytes[at], static_cast<uint32_t>(offset - 4 - at));
     }
     buffers_.write(sink, {bytes.data(), size}, total);
     return total;
@@ -61,12 +83,16 @@ class Writer {
     int version;
     std::string_view custom_name;
 
-    bool operator==(const Code& other) const { return builtin == other.builtin && version == other.version && custom_name == other.custom_name; }
+    bool operator==(const Code& other) const {
+      return builtin == other.builtin && version == other.version &&
+             custom_name == other.custom_name;
+    }
   };
 
   Ref sizes(const Shape& shape, bool as_signature) {
     PerAxis<int32_t> list;
-    for (const Dim dim : shape) list.push_back(as_signature && !dim.is_known() ? -1 : static_cast<int32_t>(sizes_(dim)));
+    for (const Dim dim : shape)
+      list.push_back(as_signature && !dim.is_known() ? -1 : static_cast<int32_t>(sizes_(dim)));
     return tables_.numbers<int32_t>(list);
   }
 
@@ -75,7 +101,11 @@ class Writer {
     std::copy(given.zero_points.begin(), given.zero_points.end(), zero_points.begin());
     const Ref scale_list = tables_.numbers<float>(given.scales);
     const Ref zero_point_list = tables_.numbers<int64_t>(zero_points);
-    return tables_.begin().ref(2, scale_list).ref(3, zero_point_list).integer(6, given.is_per_axis() ? given.axis : 0).end();
+    return tables_.begin()
+        .ref(2, scale_list)
+        .ref(3, zero_point_list)
+        .integer(6, given.is_per_axis() ? given.axis : 0)
+        .end();
   }
 
   int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
@@ -96,7 +126,8 @@ class Writer {
 
   Ref tensor_list(Span<const Value> values, Span<const Port> ports = {}) {
     scratch_.clear();
-    for (int i = 0; i < values.size(); ++i) scratch_.push_back(index_of_tensor(values[i], ports.empty() ? "" : ports[i].name));
+    for (int i = 0; i < values.size(); ++i)
+      scratch_.push_back(index_of_tensor(values[i], ports.empty() ? "" : ports[i].name));
     return tables_.numbers<int32_t>(scratch_);
   }
 
@@ -123,8 +154,15 @@ class Writer {
     const Ref outputs = tensor_list(node.outputs);
     const Ref builtin_options = node.primitive->options_tag == 0 ? 0 : options(node);
     const Bytes custom = node.custom_options;
-    const Ref custom_options = custom.empty() ? 0 : tables_.numbers<uint8_t>({custom.data(), static_cast<int>(custom.size())});
-    tables_.begin().integer(0, index_of(codes_, code)).ref(1, inputs).ref(2, outputs).ref(4, builtin_options).ref(5, custom_options);
+    const Ref custom_options =
+        custom.empty() ? 0
+                       : tables_.numbers<uint8_t>({custom.data(), static_cast<int>(custom.size())});
+    tables_.begin()
+        .integer(0, index_of(codes_, code))
+        .ref(1, inputs)
+        .ref(2, outputs)
+        .ref(4, builtin_options)
+        .ref(5, custom_options);
     if (builtin_options != 0) tables_.byte(3, node.primitive->options_tag);
     return tables_.end();
   }
@@ -133,14 +171,22 @@ class Writer {
     block_ = &block;
     tensors_.clear();
     const bool is_main = &block == &graph_.main;
-    const Ref inputs = tensor_list(block.inputs, is_main ? Span<Port>(graph_.input_ports) : Span<Port>());
-    const Ref outputs = tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
+    const Ref inputs =
+        tensor_list(block.inputs, is_main ? Span<Port>(graph_.input_ports) : Span<Port>());
+    const Ref outputs =
+        tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
     const Span<Ref> operators = arena_.array<Ref>(block.nodes.size());
     for (int i = 0; i < operators.size(); ++i) operators[i] = operator_table(*block.nodes[i]);
     const Ref operator_list = tables_.refs(operators);
     const Ref tensor_tables = tables_.refs(tensors_);
     const Ref name = tables_.string(is_main ? "main" : "body");
-    return tables_.begin().ref(0, tensor_tables).ref(1, inputs).ref(2, outputs).ref(3, operator_list).ref(4, name).end();
+    return tables_.begin()
+        .ref(0, tensor_tables)
+        .ref(1, inputs)
+        .ref(2, outputs)
+        .ref(3, operator_list)
+        .ref(4, name)
+        .end();
   }
 
   Ref named_index(std::string_view text, int index) {
@@ -151,7 +197,8 @@ class Writer {
   Ref signature_def() {
     const auto side = [&](Span<const Value> values, Span<const Port> ports) {
       const Span<Ref> entries = arena_.array<Ref>(values.size());
-      for (int i = 0; i < entries.size(); ++i) entries[i] = named_index(ports[i].name, index_of_tensor(values[i]));
+      for (int i = 0; i < entries.size(); ++i)
+        entries[i] = named_index(ports[i].name, index_of_tensor(values[i]));
       return tables_.refs(entries);
     };
     const Ref inputs = side(graph_.main.inputs, graph_.input_ports);
@@ -163,19 +210,27 @@ class Writer {
   /// A generous bound on what is written after the subgraphs.
   uint64_t metadata_bytes() const {
     uint64_t bytes = 1 << 20;
-    for (const Property& entry : graph_.metadata) bytes += entry.key.size() + entry.value.size() + 64;
+    for (const Property& entry : graph_.metadata)
+      bytes += entry.key.size() + entry.value.size() + 64;
     return bytes;
   }
 
   Ref metadata_entries(bool is_outside) {
-    constexpr const char* kReserved = "onnx2lite.channels_last buffer_location min_runtime_version OfflineMemoryAllocation TFLITE_METADATA model_control_dependencies reduced_precision_support CONVERSION_METADATA COMPRESSION_METADATA";
+    constexpr const char* kReserved =
+        "onnx2lite.channels_last buffer_location min_runtime_version OfflineMemoryAllocation "
+        "TFLITE_METADATA model_control_dependencies reduced_precision_support CONVERSION_METADATA "
+        "COMPRESSION_METADATA";
     Vector<Ref> entries(arena_);
-    const auto add = [&](std::string_view key, std::string_view value) { entries.push_back(named_index(key, buffers_.add(value))); };
+    const auto add = [&](std::string_view key, std::string_view value) {
+      entries.push_back(named_index(key, buffers_.add(value)));
+    };
     for (const Property& entry : graph_.metadata) {
-      add(has_word(kReserved, entry.key) ? format(arena_, {"onnx.", entry.key}) : entry.key, entry.value);
+      add(has_word(kReserved, entry.key) ? format(arena_, {"onnx.", entry.key}) : entry.key,
+          entry.value);
     }
     Text moved(arena_);
-    for (const Span<Port> ports : {Span<Port>(graph_.input_ports), Span<Port>(graph_.output_ports)}) {
+    for (const Span<Port> ports :
+         {Span<Port>(graph_.input_ports), Span<Port>(graph_.output_ports)}) {
       for (const Port& port : ports) {
         if (port.is_channels_last) moved.add({port.name}).put('\0');
       }
@@ -190,7 +245,8 @@ class Writer {
     const Span<Ref> list = arena_.array(marks.size() + 1, tables_.begin().end());
     for (int i = 0; i < marks.size(); ++i) {
       tables_.begin();
-      is_outside ? tables_.number(2, buffers_.list()[i]->size).number(1, uint64_t{0}) : tables_.integer(0, 0);
+      is_outside ? tables_.number(2, buffers_.list()[i]->size).number(1, uint64_t{0})
+                 : tables_.integer(0, 0);
       marks[i] = tables_.mark();
       list[i + 1] = tables_.end();
     }
@@ -202,7 +258,12 @@ class Writer {
     for (int i = 0; i < list.size(); ++i) {
       const int code = static_cast<int>(codes_[i].builtin);
       const Ref name = codes_[i].custom_name.empty() ? 0 : tables_.string(codes_[i].custom_name);
-      list[i] = tables_.begin().ref(1, name).integer(2, codes_[i].version).integer(3, code).byte(0, std::min(code, 127)).end();
+      list[i] = tables_.begin()
+                    .ref(1, name)
+                    .integer(2, codes_[i].version)
+                    .integer(3, code)
+                    .byte(0, std::min(code, 127))
+                    .end();
     }
     return tables_.refs(list);
   }
@@ -214,9 +275,9 @@ class Writer {
   Buffers buffers_;
   Vector<const Block*> blocks_;  ///< By subgraph index.
   Vector<Code> codes_;
-  Span<Place> places_;           ///< By tensor id.
+  Span<Place> places_;  ///< By tensor id.
   const Block* block_ = nullptr;
-  Vector<Ref> tensors_;          ///< Of the subgraph being written.
+  Vector<Ref> tensors_;  ///< Of the subgraph being written.
   Vector<int32_t> scratch_;
 };
 

@@ -56,7 +56,9 @@ class Inspection:
             name = file.name(index)
             values = inputs.get(name, list(inputs.values())[position])
             is_moved = name in file.moved or self._looks_moved(index, values)
-            self.feed[index] = file.encode(index, np.moveaxis(values, 1, -1) if is_moved else values)
+            self.feed[index] = file.encode(
+                index, np.moveaxis(values, 1, -1) if is_moved else values
+            )
 
     def _looks_moved(self, index: int, values: Array) -> bool:
         """Other converters do not say which tensors they made channels-last."""
@@ -77,7 +79,9 @@ class Inspection:
         _progress("running LiteRT")
         declared = [output.name for output in self.reference.model.graph.output]
         distances = {}
-        for position, (index, values) in enumerate(self.file.run(self.feed, self.file.outputs).items()):
+        for position, (index, values) in enumerate(
+            self.file.run(self.feed, self.file.outputs).items()
+        ):
             name = self.file.name(index)
             if name not in self.expected:
                 name = declared[min(position, len(declared) - 1)]
@@ -101,11 +105,15 @@ class Inspection:
         }
         alone = file.run_apart(self.feed, fed)
         operators, errors = [], {}
-        for position, (step, operator) in enumerate(zip(self.steps, file.graph.operators, strict=True)):
+        for position, (step, operator) in enumerate(
+            zip(self.steps, file.graph.operators, strict=True)
+        ):
             index = int(operator.outputs[0])
             size = sum(file.stored_bytes(k) for k in operator.inputs)
             is_float = file.dtype(index) == "float32"
-            op = Operator(step["builtin"], step["node"], step["op_type"], step["reason"], is_float, size)
+            op = Operator(
+                step["builtin"], step["node"], step["op_type"], step["reason"], is_float, size
+            )
             operators.append(op)
             if with_times:
                 _progress(f"timing operator {position + 1} of {len(self.steps)}")
@@ -127,8 +135,12 @@ class Inspection:
         calm = self.inputs | {f"{name}/error": np.zeros((), np.float32) for name in errors}
         for count, op in enumerate(op for op in operators if op.value in errors):
             _progress(f"weighing operator {count + 1} of {len(errors)}")
-            outputs = run_session(session, calm | {f"{op.value}/error": np.asarray(errors[str(op.value)])})
-            op.harm_db = min(Distance.between(v, self.expected[n]).sqnr_db for n, v in outputs.items())
+            outputs = run_session(
+                session, calm | {f"{op.value}/error": np.asarray(errors[str(op.value)])}
+            )
+            op.harm_db = min(
+                Distance.between(v, self.expected[n]).sqnr_db for n, v in outputs.items()
+            )
 
     def usual_tolerance(self) -> float:
         types = {self.file.dtype(k) for k in range(len(self.file.graph.tensors))}
@@ -136,7 +148,9 @@ class Inspection:
         return 15 if is_quantized else 30 if "float16" in types else 60
 
 
-def _prepare(arguments: Namespace, flags: list[str], open_size: int | None) -> tuple[Inspection, Json | None]:
+def _prepare(
+    arguments: Namespace, flags: list[str], open_size: int | None
+) -> tuple[Inspection, Json | None]:
     reference = Reference(arguments.model)
     inputs = sample_inputs.pinned_values(reference.inputs, flags)
     infos = [info for info in reference.inputs if info.name not in inputs]
@@ -144,7 +158,11 @@ def _prepare(arguments: Namespace, flags: list[str], open_size: int | None) -> t
         file = LiteFile(arguments.tflite.read_bytes())
     elif not arguments.data:  # The shapes do not depend on quantization, which takes long.
         file = LiteFile(convert_with_flags(arguments.model, _shape_flags(flags)).model)
-    live = sample_inputs.load(arguments.data, infos) if arguments.data else sample_inputs.seeded(infos, file, open_size, arguments.seed)
+    live = (
+        sample_inputs.load(arguments.data, infos)
+        if arguments.data
+        else sample_inputs.seeded(infos, file, open_size, arguments.seed)
+    )
     report = json.loads(arguments.report.read_bytes()) if arguments.report else None
     if not arguments.tflite:
         _progress("converting")
@@ -158,7 +176,15 @@ def _shape_flags(flags: list[str]) -> list[str]:
     kept, is_wanted = [], False
     for word in flags:
         if word[:1] == "-" and not word[1:2].isdigit():
-            is_wanted = word.split("=")[0] in ("--shape", "-ois", "--dim", "--batch", "-b", "--value", "--outputs")
+            is_wanted = word.split("=")[0] in (
+                "--shape",
+                "-ois",
+                "--dim",
+                "--batch",
+                "-b",
+                "--value",
+                "--outputs",
+            )
         kept += [word] if is_wanted else []
     return kept
 
