@@ -19,8 +19,6 @@ if meson.is_subproject()
   subdir_done()
 endif
 
-add_project_arguments('-Wno-missing-field-initializers', language: 'cpp')
-
 if get_option('command') or get_option('python')
   json_dep = dependency('nlohmann_json', include_type: 'system')
   subdir('command')

@@ -51,9 +51,7 @@ def over_2_gb(folder: Path) -> None:
         total = file.tell()
     peak = peak_bytes(COMMAND, net.save(folder / "big.onnx", x))
     decibels = sqnr([first_output(loaded(folder / "big.tflite", [vector]))], [expected])
-    print(
-        f"{total / 1e9:.2f} GB: peak memory {peak / total:.2f} of it; LiteRT agrees to {decibels:.0f} dB"
-    )
+    print(f"{total / 1e9:.2f} GB: peak memory {peak / total:.2f} of it; SQNR {decibels:.0f} dB")
 
 
 def main() -> None:
@@ -75,7 +73,8 @@ def main() -> None:
             )
             size, ratio = model.stat().st_size, times["ours"] / times["cp"]
             print(
-                f"{size:,} bytes: {1000 * times['ours']:.1f} ms, {ratio:.2f} times cp; peak memory {peak_bytes(*convert):,} bytes"
+                f"{size:,} bytes: {1000 * times['ours']:.1f} ms, {ratio:.2f} times cp; "
+                f"peak memory {peak_bytes(*convert):,} bytes"
             )
         graphs = {f"{n:,}": (COMMAND, long(folder / f"{n}.onnx", n)) for n in (10_000, 100_000)}
         short, longer = medians_in_turns(
@@ -83,7 +82,8 @@ def main() -> None:
         ).values()
         small, large = (peak_bytes(*command) for command in graphs.values())
         print(
-            f"100,000 nodes: {longer:.2f} s, {large / 1e6:.0f} MB; {longer / short:.1f} and {large / small:.1f} times 10,000 nodes"
+            f"100,000 nodes: {longer:.2f} s, {large / 1e6:.0f} MB; "
+            f"{longer / short:.1f} and {large / small:.1f} times 10,000 nodes"
         )
 
 

@@ -59,7 +59,8 @@ def main() -> None:
     parser.add_argument("--onnx2tf", default="onnx2tf", help="its command")
     arguments = parser.parse_args()
     print(
-        f"{'onnx2tf time / ours:':28}{'converting':>11}{'running':>9}{'transposed':>12}{'by onnx2tf':>12}"
+        f"{'onnx2tf time / ours:':28}{'converting':>11}{'running':>9}"
+        f"{'transposed':>12}{'by onnx2tf':>12}"
     )
     rows = []
     for model in arguments.models:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.version_converter
 import onnxruntime
 from onnxruntime import quantization
 from PIL import Image
@@ -110,7 +111,10 @@ def measure(model: Path, folder: Path, flags: list[str]) -> float:
     ):
         run(*convert, *mode)
         sizes.append((folder / "ours").stat().st_size)
-    quantization.quantize_static(model, folder / "theirs.onnx", Reader(known), per_channel=True)
+    source = onnx.load(model)
+    if source.opset_import[0].version < 13:  # Which it needs for scales per channel.
+        source = onnx.version_converter.convert_version(source, 13)
+    quantization.quantize_static(source, folder / "theirs.onnx", Reader(known), per_channel=True)
     exact, theirs = (
         [y for feed in unseen for y in s.run(None, feed)]
         for s in map(session, (model, folder / "theirs.onnx"))
@@ -129,7 +133,8 @@ def measure(model: Path, folder: Path, flags: list[str]) -> float:
     )
     shares = "".join(f"{size / sizes[0]:9.2f}" for size in sizes[1:])
     print(
-        f"{model.stem:24}{sqnr(ours, exact):8.1f}{sqnr(theirs, exact):8.1f}{shares}{times['ours'] / times['theirs']:13.1f}",
+        f"{model.stem:24}{sqnr(ours, exact):8.1f}{sqnr(theirs, exact):8.1f}{shares}"
+        f"{times['ours'] / times['theirs']:13.1f}",
         flush=True,
     )
     return sqnr(ours, exact) - sqnr(theirs, exact)
@@ -140,8 +145,10 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path)
     arguments, flags = parser.parse_known_args()
     logging.disable(logging.WARNING)
+    onnxruntime.set_default_logger_severity(3)
     print(
-        f"{'SQNR in dB':24}{'ours':>8}{'ORT':>8}{'float16':>9}{'dynamic':>9}{'int8':>9}{'time / ORT':>13}"
+        f"{'SQNR in dB':24}{'ours':>8}{'ORT':>8}{'float16':>9}"
+        f"{'dynamic':>9}{'int8':>9}{'time / ORT':>13}"
     )
     with tempfile.TemporaryDirectory() as name:
         models = arguments.models or [resnet18(Path(name, "resnet18.onnx"))]

@@ -7979,6 +7979,15 @@ inline bool is_encoded(Value x) {
   return x && x.is_constant() && x->constant->scales && size_of(x->constant->stored) == 1;
 }
 
+inline bool fits_float16(Value x) {
+  const Array numbers = elements(x);
+  for (int64_t i = 0; i < numbers.size(); ++i) {
+    if (float_from_half(half_from_float(static_cast<float>(numbers.real(i)))) != numbers.real(i))
+      return false;
+  }
+  return true;
+}
+
 /// A float constant that keeps its integers. `steps` says how far each axis of `integers` moves
 /// through the scales and zero points.
 inline Value encoded(Value integers, Span<const float> scales, Span<const int32_t> zero_points,
@@ -10509,7 +10518,7 @@ class Resizer {
     for (int i = 0; i < listed.size(); ++i) {
       Stretch& axis = axes_[listed[i]];
       if (coordinates_ == "tf_crop_and_resize") {
-        const Value roi = cast(reshape(call_.input(1), {2 * listed.size()}), Type::Float32);
+        const Value roi = cast(reshape(call_.input(1), {Dim(listed.size()) * 2}), Type::Float32);
         axis.roi_start = part_at(roi, 0, i), axis.roi_end = part_at(roi, 0, listed.size() + i);
       }
       if (!sizes) {
@@ -15601,6 +15610,9 @@ inline Value with_step_after(const Node& node, const Step& step, bool may_flip =
   if (step.factor && bias) bias = bias * step.factor;
   if (step.addend)
     bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
+  if (weights->constant->stored == Type::Float16 && !node.is(Builtin::FullyConnected) &&
+      !fits_float16(bias))
+    return {};                      // See store_weights.hpp.
   --node.inputs[at.weights]->uses;  // The node goes with its one reader.
   return emit_like(node, inputs, *node.output());
 }
@@ -15637,7 +15649,9 @@ inline Value into_consumer(Node& node) {
       if (!scaled) break;
       inputs[1] = scaled;
     } else {
-      if (!step || has_padding || weights.size().number() > folding::kFreeElements) break;
+      if (!step || has_padding || weights->constant->stored == Type::Float16 ||
+          weights.size().number() > folding::kFreeElements)
+        break;
       const Value terms = weights * step->addend;
       const Value shift =
           flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
@@ -15946,12 +15960,12 @@ inline Value onto(Value x, const Grid& grid) {
   return quantize(x, grid.type, grid.quantization);
 }
 
-/// uint8 that was made inside the graph is moved as int8, so that the shifts around it cancel.
+/// uint8 is moved as int8 if the shifts around it then cancel, or the target has no kernel for it.
 inline Value select_in_int8(const Node& node) {
   const Value y = node.output();
-  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node) ||
-      !node.inputs[0].made_by(Builtin::Quantize) ||
-      node.inputs[0]->producer->inputs[0].type() == Type::Uint8)
+  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node)) return {};
+  const Node* rounding = node.inputs[0].made_by(Builtin::Quantize);
+  if (KernelLimits(node).takes(y) && (!rounding || rounding->inputs[0].type() == Type::Uint8))
     return {};
   const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
@@ -15978,12 +15992,16 @@ inline Value shorten(Node& node) {
   return is_idle ? relabel(x, node.output()->quantization) : Value();
 }
 
+/// int8 stands in for uint8; see select_in_int8().
+inline bool moves_quantized(const Node& node, Type type) {
+  return KernelLimits(node).takes(type == Type::Uint8 ? Type::Int8 : type, true);
+}
+
 /// Plain integers that are only moved keep the quantization that they had before, or get after.
 inline Value relabeled_upstream(Value x, const Quantization* quantization, int depth) {
   constexpr int kDeepest = 16;
   const Node* node = depth < kDeepest ? x->producer : nullptr;
-  if (!node || is_quantized(x) || !only_selects(*node) ||
-      !KernelLimits(*node).takes(x.type(), true))
+  if (!node || is_quantized(x) || !only_selects(*node) || !moves_quantized(*node, x.type()))
     return relabel(x, quantization);
   const Span<Value> inputs = x.graph().arena.copy(node->inputs);
   const int next = node->inputs.size() > 1 && carries_data(*node, 1)
@@ -16009,7 +16027,10 @@ inline Value carry_labels(Node& node) {
                                          Builtin::MaxPool2D, Builtin::ArgMax})
                             ? x.made_by(Builtin::Relabel)
                             : nullptr;
-  if (!unlabel || is_quantized(x) || !KernelLimits(node).takes(unlabel->inputs[0])) return {};
+  if (!unlabel || is_quantized(x) || !is_quantized(unlabel->inputs[0]) ||
+      !(node.is(Builtin::ArgMax) ? KernelLimits(node).takes(unlabel->inputs[0])
+                                 : moves_quantized(node, x.type())))
+    return {};
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   inputs[0] = unlabel->inputs[0];
   if (node.is(Builtin::ArgMax)) return emit_like(node, inputs, *node.output());
@@ -16410,6 +16431,10 @@ class IntegerKernels {
 
   // Nodes with weights.
 
+  static int64_t product_of_others(Value x, int axis) {
+    return detail::product(x.shape().without(axis)).number();
+  }
+
   /// Null if an element does not fit.
   Value integer_bias(Value bias, Value x, Value weights) const {
     const Array reals = elements(bias);
@@ -16458,8 +16483,7 @@ class IntegerKernels {
               std::fabs(number) / scale_of(x) / (grid.type == Type::Int8 ? 0x1p29F : 0x1p45F);
         });
       // Beside so large a bias the weights hardly count, so coarser ones mostly change nothing.
-      const double terms =
-          static_cast<double>(reals.size().number() / reals.dim(at.channel_axis).number());
+      const double terms = static_cast<double>(product_of_others(reals, at.channel_axis));
       const bool is_harmless =
           weights && grid.type == Type::Int8 && weights.type() == Type::Int8 &&
           all_of(least, [&](float scale) {
@@ -16549,6 +16573,13 @@ inline void fold_across_rounding(Node& node, Targets& targets) {
   replace(node, folded);
 }
 
+/// Operators whose inner values are statistics, coordinates or angles.
+inline constexpr const char* kDelicate =
+    "LayerNormalization InstanceNormalization GroupNormalization RMSNormalization "
+    "SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization "
+    "EmbedLayerNormalization MeanVarianceNormalization LpNormalization LRN GridSample AffineGrid "
+    "RoiAlign DeformConv NonMaxSuppression DFT STFT Erf Mish Softplus";
+
 inline void keep_float(Graph& graph) {
   Vector<std::string_view> names(graph.arena);
   for (const Origin* origin : graph.origins) names.append({origin->name, origin->op_type});
@@ -16561,9 +16592,9 @@ inline void keep_float(Graph& graph) {
     };
     if (any_of(graph.options.keep_float, is_meant)) node.note = "--keep-float asks for it";
     if (!graph.options.integer_only && is_calibrated(graph) &&
-        has_word("LayerNormalization InstanceNormalization GroupNormalization",
-                 node.origin->op_type)) {
-      node.note = "a normalization loses too much in integers; --integer-only quantizes it";
+        has_word(kDelicate, node.origin->op_type)) {
+      node.note =
+          "it is composed of steps that lose too much in integers; --integer-only quantizes them";
     }
   });
 }
@@ -17465,8 +17496,12 @@ struct QuantizeWeights {
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
+    const bool needs_half_bias = weighted(node) && !node.is(Builtin::FullyConnected) &&
+                                 is_worth_it(node.inputs[1]);  // See store_weights.hpp.
     for (Value& x : node.inputs) {
-      if (!has_weights || !is_worth_it(x) || x->recipe ||
+      const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
+                                x.type() == Type::Float32;
+      if (!has_weights || !(is_half_bias || is_worth_it(x)) || x->recipe ||
           range_of_constant(x).magnitude() > kLargestHalf)
         continue;
       x = cast(cast(x, Type::Float16), Type::Float32);
@@ -17567,7 +17602,9 @@ class Spelling {
 
   /// Whether it agrees with `rule` near 0, around every bend and far out.
   bool computes(const ElementRule& rule) const {
-    for (double x = 1.0 / 64; x < 1e30; x *= x < 16 ? 1.19 : 1e3) {
+    constexpr int kProbes = 50;
+    double x = 1.0 / 64;
+    for (int probe = 0; probe < kProbes; ++probe, x *= x < 16 ? 1.19 : 1e3) {
       for (const double at : {-x, x}) {
         int budget = 256;
         if (!(std::fabs(evaluate(nodes_[0]->output(), at, budget) - rule.real(at, 0)) <= 1e-6 * x))
@@ -17769,6 +17806,29 @@ namespace storing {
 /// Below this a DEQUANTIZE costs as many bytes as it saves.
 inline constexpr int64_t kFewElements = 128;
 
+/// XNNPACK in LiteRT 2.19 takes a convolution's bias to be float16 exactly if its weights are, and
+/// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
+inline void match_bias_to_weights(Node& node) {
+  const std::optional<Weighted> at = weighted(node);
+  if (!at || node.is(Builtin::FullyConnected) || node.output().type() != Type::Float32 ||
+      is_micro(node.graph()))
+    return;
+  Graph& graph = node.graph();
+  Value& weights = node.inputs[at->weights];
+  Value& bias = node.inputs[at->bias];
+  const auto is_half = [](Value x) {
+    return x.is_constant() && x->constant->stored == Type::Float16 &&
+           x.size().number() >= kFewElements;
+  };
+  if (is_half(weights) && bias.is_constant() && fits_float16(bias)) {
+    bias = dequantize(cast(bias, Type::Float16));
+    return;
+  }
+  for (Value* x : {&weights, &bias}) {
+    if (is_half(*x)) *x = constant(graph, **x, *constant_of(graph.arena, elements(*x)));
+  }
+}
+
 class Storer {
  public:
   explicit Storer(Graph& graph)
@@ -17840,6 +17900,7 @@ struct StoreWeights {
   static constexpr std::string_view name = "StoreWeights";
 
   static void run(Graph& graph) {
+    rewrite(graph, [](Node& node) { storing::match_bias_to_weights(node); });
     storing::Storer storer(graph);
     substitute_operands(graph, [&](Value x) { return storer.stored(x); });
   }

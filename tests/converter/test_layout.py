@@ -166,6 +166,20 @@ def test_float16_weights_stay_float16():
     assert len(check(case, atol=4e-3).data) < 2 * 300 * 200 + 2000
 
 
+@pytest.mark.parametrize("source", ["model", "flag"])
+def test_a_convolution_with_float16_weights_has_a_float16_bias(source):
+    """XNNPACK in LiteRT 2.19 computes garbage otherwise."""
+    dtype = np.float16 if source == "model" else np.float32
+    g = Builder()
+    x = g.Conv(
+        g.input("x", [1, 8, 4, 4], dtype), rand(5, 8, 3, 3, dtype=dtype), rand(5, dtype=dtype)
+    )
+    case = g.model(g.Add(x, rand(5, 1, 1, dtype=dtype) / 3))
+    file = check(case, *["--quantize", "float16"] * (source == "flag"), atol=0.01)
+    widened = {op.outputs[0] for name, op, _ in file.operators if name == "DEQUANTIZE"}
+    assert [set(op.inputs[1:]) for name, op, _ in file.operators if name == "CONV_2D"] == [widened]
+
+
 def test_equal_weights_are_stored_once():
     text = "(float[1,100] x) => (y) { t = MatMul(x, a) u = Relu(t) y = MatMul(u, b) }"
     assert len(convert(model(text, a=rand(100, 100), b=rand(100, 100))).data) < 42000

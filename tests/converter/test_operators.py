@@ -58,8 +58,19 @@ def test_a_wrong_grid_is_refused():
 
 @pytest.mark.parametrize(
     ("op_type", "low", "high"),
-    [("Erf", -5, 5), ("Sinh", -80, 80), ("Cosh", -80, 80), ("Asinh", -1e30, 1e30), ("Acosh", 1, 1e30), ("Atanh", -0.999, 0.999), ("Asin", -1, 1), ("Acos", -1, 1), ("Atan", -1e9, 1e9), ("Tan", -1.5, 1.5)],
-)  # fmt: skip
+    [
+        ("Erf", -5, 5),
+        ("Sinh", -80, 80),
+        ("Cosh", -80, 80),
+        ("Asinh", -1e30, 1e30),
+        ("Acosh", 1, 1e30),
+        ("Atanh", -0.999, 0.999),
+        ("Asin", -1, 1),
+        ("Acos", -1, 1),
+        ("Atan", -1e9, 1e9),
+        ("Tan", -1.5, 1.5),
+    ],
+)
 def test_functions_keep_float_accuracy_near_zero_and_far_out(op_type, low, high):
     near = np.geomspace(1e-6, 0.9, 40) + max(low, 0)
     x = np.float32([*np.linspace(low, high, 400), *near])
@@ -151,15 +162,43 @@ FUSED = [
     ("FastGelu", [TOKENS, rand(8)], {}),
     ("QuickGelu", [TOKENS], {"alpha": 1.5}),
     ("FusedMatMul", [TOKENS, live(rand(2, 3, 8))], {"transB": 1, "alpha": 0.5}),
-    ("FusedGemm", [rand(3, 8), rand(8, 4), rand(4)], {"activation": "LeakyRelu", "activation_alpha": 0.3}),
-    ("SkipLayerNormalization", [TOKENS, live(rand(2, 5, 8, seed=1)), rand(8), rand(8, seed=1), rand(8, seed=2)], {}),
-    ("SkipSimplifiedLayerNormalization", [TOKENS, live(rand(2, 5, 8, seed=1)), rand(8)], {"epsilon": 1e-5}),
-    ("EmbedLayerNormalization", [IDS, live(MASK), rand(7, 8), rand(9, 8), rand(2, 8), rand(8), rand(8, seed=1), live(MASK)], {"outputs": 2}),
+    (
+        "FusedGemm",
+        [rand(3, 8), rand(8, 4), rand(4)],
+        {"activation": "LeakyRelu", "activation_alpha": 0.3},
+    ),
+    (
+        "SkipLayerNormalization",
+        [TOKENS, live(rand(2, 5, 8, seed=1)), rand(8), rand(8, seed=1), rand(8, seed=2)],
+        {},
+    ),
+    (
+        "SkipSimplifiedLayerNormalization",
+        [TOKENS, live(rand(2, 5, 8, seed=1)), rand(8)],
+        {"epsilon": 1e-5},
+    ),
+    (
+        "EmbedLayerNormalization",
+        [IDS, live(MASK), rand(7, 8), rand(9, 8), rand(2, 8), rand(8), rand(8, seed=1), live(MASK)],
+        {"outputs": 2},
+    ),
     ("Attention", [TOKENS, rand(8, 24), rand(24), live(MASK)], {"num_heads": 2}),
-    ("Attention", [TOKENS, rand(8, 24), rand(24), live(np.int32([3, 5]))], {"num_heads": 4, "unidirectional": 1}),
-    ("MultiHeadAttention", [TOKENS, live(rand(2, 5, 8, seed=1)), live(rand(2, 5, 8, seed=2)), rand(24), live(MASK)], {"num_heads": 2}),
-    ("MatMulNBits", [rand(3, 40), rand(6, 3, 8, dtype=np.uint8), rand(18), rand(12, dtype=np.uint8)], {"K": 40, "N": 6, "bits": 4, "block_size": 16}),
-]  # fmt: skip
+    (
+        "Attention",
+        [TOKENS, rand(8, 24), rand(24), live(np.int32([3, 5]))],
+        {"num_heads": 4, "unidirectional": 1},
+    ),
+    (
+        "MultiHeadAttention",
+        [TOKENS, live(rand(2, 5, 8, seed=1)), live(rand(2, 5, 8, seed=2)), rand(24), live(MASK)],
+        {"num_heads": 2},
+    ),
+    (
+        "MatMulNBits",
+        [rand(3, 40), rand(6, 3, 8, dtype=np.uint8), rand(18), rand(12, dtype=np.uint8)],
+        {"K": 40, "N": 6, "bits": 4, "block_size": 16},
+    ),
+]
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from pathlib import Path
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from .generator import Generator
 from .models import Case
-from .random_graphs import Generator
 
 _DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 _PLAIN_TYPES = set(range(1, 14)) - {TensorProto.STRING}

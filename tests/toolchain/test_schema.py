@@ -10,10 +10,17 @@ from harness import ROOT
 SOURCE = "".join(path.read_text() for path in (ROOT / "include").rglob("*.hpp"))
 # Where ours are shorter.
 NAMES = {
-    "activation": "fusedactivationfunction", "dilationw": "dilationwfactor", "dilationh": "dilationhfactor",
-    "filterw": "filterwidth", "filterh": "filterheight", "asymmetric": "asymmetricquantizeinputs",
-    "then": "thensubgraphindex", "else": "elsesubgraphindex", "cond": "condsubgraphindex", "body": "bodysubgraphindex",
-}  # fmt: skip
+    "activation": "fusedactivationfunction",
+    "dilationw": "dilationwfactor",
+    "dilationh": "dilationhfactor",
+    "filterw": "filterwidth",
+    "filterh": "filterheight",
+    "asymmetric": "asymmetricquantizeinputs",
+    "then": "thensubgraphindex",
+    "else": "elsesubgraphindex",
+    "cond": "condsubgraphindex",
+    "body": "bodysubgraphindex",
+}
 KINDS = {"Int8": "b", "Bool": "b", "Int32": "ig", "Int64": "l", "Float32": "f"}
 
 

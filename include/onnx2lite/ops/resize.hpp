@@ -78,7 +78,7 @@ class Resizer {
     for (int i = 0; i < listed.size(); ++i) {
       Stretch& axis = axes_[listed[i]];
       if (coordinates_ == "tf_crop_and_resize") {
-        const Value roi = cast(reshape(call_.input(1), {2 * listed.size()}), Type::Float32);
+        const Value roi = cast(reshape(call_.input(1), {Dim(listed.size()) * 2}), Type::Float32);
         axis.roi_start = part_at(roi, 0, i), axis.roi_end = part_at(roi, 0, listed.size() + i);
       }
       if (!sizes) {

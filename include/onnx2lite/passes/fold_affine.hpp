@@ -72,6 +72,9 @@ inline Value with_step_after(const Node& node, const Step& step, bool may_flip =
   if (step.factor && bias) bias = bias * step.factor;
   if (step.addend)
     bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
+  if (weights->constant->stored == Type::Float16 && !node.is(Builtin::FullyConnected) &&
+      !fits_float16(bias))
+    return {};                      // See store_weights.hpp.
   --node.inputs[at.weights]->uses;  // The node goes with its one reader.
   return emit_like(node, inputs, *node.output());
 }
@@ -108,7 +111,9 @@ inline Value into_consumer(Node& node) {
       if (!scaled) break;
       inputs[1] = scaled;
     } else {
-      if (!step || has_padding || weights.size().number() > folding::kFreeElements) break;
+      if (!step || has_padding || weights->constant->stored == Type::Float16 ||
+          weights.size().number() > folding::kFreeElements)
+        break;
       const Value terms = weights * step->addend;
       const Value shift =
           flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));

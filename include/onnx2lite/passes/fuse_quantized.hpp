@@ -50,6 +50,13 @@ inline void fold_across_rounding(Node& node, Targets& targets) {
   replace(node, folded);
 }
 
+/// Operators whose inner values are statistics, coordinates or angles.
+inline constexpr const char* kDelicate =
+    "LayerNormalization InstanceNormalization GroupNormalization RMSNormalization "
+    "SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization "
+    "EmbedLayerNormalization MeanVarianceNormalization LpNormalization LRN GridSample AffineGrid "
+    "RoiAlign DeformConv NonMaxSuppression DFT STFT Erf Mish Softplus";
+
 inline void keep_float(Graph& graph) {
   Vector<std::string_view> names(graph.arena);
   for (const Origin* origin : graph.origins) names.append({origin->name, origin->op_type});
@@ -62,9 +69,9 @@ inline void keep_float(Graph& graph) {
     };
     if (any_of(graph.options.keep_float, is_meant)) node.note = "--keep-float asks for it";
     if (!graph.options.integer_only && is_calibrated(graph) &&
-        has_word("LayerNormalization InstanceNormalization GroupNormalization",
-                 node.origin->op_type)) {
-      node.note = "a normalization loses too much in integers; --integer-only quantizes it";
+        has_word(kDelicate, node.origin->op_type)) {
+      node.note =
+          "it is composed of steps that lose too much in integers; --integer-only quantizes them";
     }
   });
 }

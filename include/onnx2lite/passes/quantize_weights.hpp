@@ -51,8 +51,12 @@ struct QuantizeWeights {
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
+    const bool needs_half_bias = weighted(node) && !node.is(Builtin::FullyConnected) &&
+                                 is_worth_it(node.inputs[1]);  // See store_weights.hpp.
     for (Value& x : node.inputs) {
-      if (!has_weights || !is_worth_it(x) || x->recipe ||
+      const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
+                                x.type() == Type::Float32;
+      if (!has_weights || !(is_half_bias || is_worth_it(x)) || x->recipe ||
           range_of_constant(x).magnitude() > kLargestHalf)
         continue;
       x = cast(cast(x, Type::Float16), Type::Float32);

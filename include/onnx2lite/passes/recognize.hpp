@@ -34,7 +34,9 @@ class Spelling {
 
   /// Whether it agrees with `rule` near 0, around every bend and far out.
   bool computes(const ElementRule& rule) const {
-    for (double x = 1.0 / 64; x < 1e30; x *= x < 16 ? 1.19 : 1e3) {
+    constexpr int kProbes = 50;
+    double x = 1.0 / 64;
+    for (int probe = 0; probe < kProbes; ++probe, x *= x < 16 ? 1.19 : 1e3) {
       for (const double at : {-x, x}) {
         int budget = 256;
         if (!(std::fabs(evaluate(nodes_[0]->output(), at, budget) - rule.real(at, 0)) <= 1e-6 * x))

@@ -1,6 +1,7 @@
 // Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
 #pragma once
 
+#include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/quantization/weights.hpp"
 #include "onnx2lite/tflite/finish.hpp"
 
@@ -10,6 +11,29 @@ namespace storing {
 
 /// Below this a DEQUANTIZE costs as many bytes as it saves.
 inline constexpr int64_t kFewElements = 128;
+
+/// XNNPACK in LiteRT 2.19 takes a convolution's bias to be float16 exactly if its weights are, and
+/// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
+inline void match_bias_to_weights(Node& node) {
+  const std::optional<Weighted> at = weighted(node);
+  if (!at || node.is(Builtin::FullyConnected) || node.output().type() != Type::Float32 ||
+      is_micro(node.graph()))
+    return;
+  Graph& graph = node.graph();
+  Value& weights = node.inputs[at->weights];
+  Value& bias = node.inputs[at->bias];
+  const auto is_half = [](Value x) {
+    return x.is_constant() && x->constant->stored == Type::Float16 &&
+           x.size().number() >= kFewElements;
+  };
+  if (is_half(weights) && bias.is_constant() && fits_float16(bias)) {
+    bias = dequantize(cast(bias, Type::Float16));
+    return;
+  }
+  for (Value* x : {&weights, &bias}) {
+    if (is_half(*x)) *x = constant(graph, **x, *constant_of(graph.arena, elements(*x)));
+  }
+}
 
 class Storer {
  public:
@@ -82,6 +106,7 @@ struct StoreWeights {
   static constexpr std::string_view name = "StoreWeights";
 
   static void run(Graph& graph) {
+    rewrite(graph, [](Node& node) { storing::match_bias_to_weights(node); });
     storing::Storer storer(graph);
     substitute_operands(graph, [&](Value x) { return storer.stored(x); });
   }

@@ -62,6 +62,15 @@ inline bool is_encoded(Value x) {
   return x && x.is_constant() && x->constant->scales && size_of(x->constant->stored) == 1;
 }
 
+inline bool fits_float16(Value x) {
+  const Array numbers = elements(x);
+  for (int64_t i = 0; i < numbers.size(); ++i) {
+    if (float_from_half(half_from_float(static_cast<float>(numbers.real(i)))) != numbers.real(i))
+      return false;
+  }
+  return true;
+}
+
 /// A float constant that keeps its integers. `steps` says how far each axis of `integers` moves
 /// through the scales and zero points.
 inline Value encoded(Value integers, Span<const float> scales, Span<const int32_t> zero_points,

@@ -49,12 +49,12 @@ inline Value onto(Value x, const Grid& grid) {
   return quantize(x, grid.type, grid.quantization);
 }
 
-/// uint8 that was made inside the graph is moved as int8, so that the shifts around it cancel.
+/// uint8 is moved as int8 if the shifts around it then cancel, or the target has no kernel for it.
 inline Value select_in_int8(const Node& node) {
   const Value y = node.output();
-  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node) ||
-      !node.inputs[0].made_by(Builtin::Quantize) ||
-      node.inputs[0]->producer->inputs[0].type() == Type::Uint8)
+  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node)) return {};
+  const Node* rounding = node.inputs[0].made_by(Builtin::Quantize);
+  if (KernelLimits(node).takes(y) && (!rounding || rounding->inputs[0].type() == Type::Uint8))
     return {};
   const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
@@ -81,12 +81,16 @@ inline Value shorten(Node& node) {
   return is_idle ? relabel(x, node.output()->quantization) : Value();
 }
 
+/// int8 stands in for uint8; see select_in_int8().
+inline bool moves_quantized(const Node& node, Type type) {
+  return KernelLimits(node).takes(type == Type::Uint8 ? Type::Int8 : type, true);
+}
+
 /// Plain integers that are only moved keep the quantization that they had before, or get after.
 inline Value relabeled_upstream(Value x, const Quantization* quantization, int depth) {
   constexpr int kDeepest = 16;
   const Node* node = depth < kDeepest ? x->producer : nullptr;
-  if (!node || is_quantized(x) || !only_selects(*node) ||
-      !KernelLimits(*node).takes(x.type(), true))
+  if (!node || is_quantized(x) || !only_selects(*node) || !moves_quantized(*node, x.type()))
     return relabel(x, quantization);
   const Span<Value> inputs = x.graph().arena.copy(node->inputs);
   const int next = node->inputs.size() > 1 && carries_data(*node, 1)
@@ -112,7 +116,10 @@ inline Value carry_labels(Node& node) {
                                          Builtin::MaxPool2D, Builtin::ArgMax})
                             ? x.made_by(Builtin::Relabel)
                             : nullptr;
-  if (!unlabel || is_quantized(x) || !KernelLimits(node).takes(unlabel->inputs[0])) return {};
+  if (!unlabel || is_quantized(x) || !is_quantized(unlabel->inputs[0]) ||
+      !(node.is(Builtin::ArgMax) ? KernelLimits(node).takes(unlabel->inputs[0])
+                                 : moves_quantized(node, x.type())))
+    return {};
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   inputs[0] = unlabel->inputs[0];
   if (node.is(Builtin::ArgMax)) return emit_like(node, inputs, *node.output());

@@ -241,6 +241,10 @@ class IntegerKernels {
 
   // Nodes with weights.
 
+  static int64_t product_of_others(Value x, int axis) {
+    return detail::product(x.shape().without(axis)).number();
+  }
+
   /// Null if an element does not fit.
   Value integer_bias(Value bias, Value x, Value weights) const {
     const Array reals = elements(bias);
@@ -289,8 +293,7 @@ class IntegerKernels {
               std::fabs(number) / scale_of(x) / (grid.type == Type::Int8 ? 0x1p29F : 0x1p45F);
         });
       // Beside so large a bias the weights hardly count, so coarser ones mostly change nothing.
-      const double terms =
-          static_cast<double>(reals.size().number() / reals.dim(at.channel_axis).number());
+      const double terms = static_cast<double>(product_of_others(reals, at.channel_axis));
       const bool is_harmless =
           weights && grid.type == Type::Int8 && weights.type() == Type::Int8 &&
           all_of(least, [&](float scale) {
