@@ -2,38 +2,11 @@
 // threads and the standard allocator. See docs/quantization.md.
 #pragma once
 
-#include "onnx2lite/calibration/measure.hpp"
+#include "onnx2lite/calibration/corrections.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 struct CalibrationAccess;
-
-/// Rounding the weights shifts each channel's mean by the mean input times their errors. The bias
-/// takes that back.
-inline void correct_bias(Node& node, const TensorStatistics& statistics) {
-  const Value weights = node.input(1);
-  if (node.is(Builtin::TransposeConv) || statistics.rows == 0 || !weights.is_constant() ||
-      is_encoded(weights) || !node.note.empty())
-    return;
-  if (node.inputs[2] && !node.inputs[2].is_constant()) return;
-  Graph& graph = node.graph();
-  const int axis = weighted(node)->channel_axis;
-  const Value rounded = rounded_weights(weights, axis);
-  const Array steps = elements(rounded);
-  const Span<double> shifts = graph.arena.array<double>(weights.dim(axis).number());
-  const int64_t inputs = node.inputs[0].dim(-1).number();
-  const int64_t width = axis == 0 ? weights.dim(-1).number() : 1;
-  if (static_cast<int64_t>(statistics.input_sums.size()) != inputs) return;
-  for_each_weight(weights, axis, [&](int64_t i, int64_t channel, float weight) {
-    const int64_t input = channel * inputs / shifts.size() / width * width + i % width;
-    const auto error = static_cast<float>(weight - steps.real(i) * channel_scale(rounded, channel));
-    shifts[channel] +=
-        double{error} * static_cast<float>(statistics.input_sums.data()[input] / statistics.rows);
-  });
-  const Value shift =
-      tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
-  node.inputs[2] = node.inputs[2] ? node.inputs[2] + shift : shift;
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -68,13 +41,22 @@ class Calibration final : public detail::Calibrator {
       if (count == 0) refuse(graph.arena, code, {"there are no samples to calibrate with"});
     }
     keys_ = statistics_keys(graph);
+    // Another release or other flags make a few other tensors, which interval arithmetic bounds.
+    const auto missing = std::count_if(keys_.begin(), keys_.end(), [&](const auto& key) {
+      return statistics_.count(key.second) == 0;
+    });
+    if (2 * static_cast<std::size_t>(missing) > keys_.size()) {
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the statistics have nothing on ", missing, " of ", keys_.size(),
+              " tensors; they come from another model"});
+    }
+    if (missing > 0)
+      warn(graph, WarningCode::PrecisionLost,
+           {"the statistics have nothing on ", missing, " of ", keys_.size(),
+            " tensors, whose ranges are estimated; calibrate again"});
     for (const auto& [id, key] : keys_) {
       const auto found = statistics_.find(key);
-      if (found == statistics_.end()) {
-        refuse(graph.arena, ErrorCode::InvalidOption,
-               {"the statistics have nothing on ", Quoted{key},
-                "; they come from another model or other flags"});
-      }
+      if (found == statistics_.end()) continue;
       // What the application reads is not clipped. With 16 bits there is room to spare for the
       // unseen.
       const bool is_output = any_of(graph.main.outputs, [&, id = id](Value y) {
@@ -85,8 +67,12 @@ class Calibration final : public detail::Calibrator {
       ranges[id] = steps > 255 ? Range{range.low * 2, range.high * 2} : range;
     }
     for_each_node(graph.main, [&](Node& node) {
-      if (corrects_biases && weighted(node) && node.output().type() == Type::Float32)
-        correct_bias(node, statistics_[keys_[node.output()->id]]);
+      const auto found = corrects_biases && weighted(node)
+                             ? statistics_.find(keys_[node.output()->id])
+                             : statistics_.end();
+      if (found == statistics_.end()) return;
+      if (steps == 255) correct_swish_gain(node, found->second.histogram);
+      correct_bias(node, found->second);
     });
   }
 

@@ -2016,6 +2016,7 @@ inline Dim operator-(Dim a, Dim b) { return a + -b; }
 /// a / b, if that is a whole number at every size.
 inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
   if (b == 0) return {};
+  if (a == b) return 1;
   if (a.is_known() && b.is_known()) {
     return a.number() % b.number() == 0 ? std::optional<Dim>(a.number() / b.number())
                                         : std::nullopt;
@@ -14207,25 +14208,31 @@ struct Pieces {
 /// Nothing if a factor straddles two axes without dividing them.
 inline std::optional<Pieces> cut(Order order, const Shape& shape) {
   Pieces pieces;
+  for (int axis = 0; !order && axis < shape.size(); ++axis) {
+    if (shape[axis] != 1)
+      pieces.memory.push_back(pieces.axes.size()), pieces.axes.push_back(axis),
+          pieces.sizes.push_back(shape[axis]);
+  }
+  if (!order) return pieces;
   Axes factors;
   int factor = -1;
   Dim rest = 1;
   for (int axis = 0; axis < shape.size(); ++axis) {
     for (Dim wanted = shape[axis]; wanted != 1;) {
-      if (rest == 1 && order && ++factor == order->shape.size()) return {};
-      if (rest == 1) rest = order ? order->shape[factor] : wanted;
-      const Dim size = exact_quotient(wanted, rest) ? rest : wanted;
-      if (!exact_quotient(rest, size) || pieces.sizes.overflowed()) return {};
-      rest = *exact_quotient(rest, size);
-      wanted = *exact_quotient(wanted, size);
-      pieces.sizes.push_back(size);
+      if (rest == 1 && ++factor == order->shape.size()) return {};
+      if (rest == 1) rest = order->shape[factor];
+      const std::optional<Dim> axis_left = exact_quotient(wanted, rest);
+      const std::optional<Dim> factor_left = axis_left ? Dim(1) : exact_quotient(rest, wanted);
+      if (!factor_left || pieces.sizes.overflowed()) return {};
+      pieces.sizes.push_back(axis_left ? rest : wanted);
       pieces.axes.push_back(axis);
       factors.push_back(factor);
+      rest = *factor_left;
+      wanted = axis_left.value_or(1);
     }
   }
-  if (rest != 1 || pieces.sizes.overflowed() || (order && factor + 1 != order->shape.size()))
-    return {};
-  for (const int next : order ? order->permutation : Axes{-1}) {
+  if (rest != 1 || pieces.sizes.overflowed() || factor + 1 != order->shape.size()) return {};
+  for (const int next : order->permutation) {
     for (int i = 0; i < factors.size(); ++i) {
       if (factors[i] == next) pieces.memory.push_back(i);
     }
@@ -16114,7 +16121,7 @@ class Targets {
                                                KernelLimits(node).takes(type_, true) &&
                                                KernelLimits(node).entry.rank < kMaxRank;
       for (const Value x : node.inputs) demand(x, grid, takes_integers);
-      if (may_choose()) narrow(node);
+      if (may_choose()) narrow(node), cut_flat_ends(node);
     }
   }
 
@@ -16156,6 +16163,25 @@ class Targets {
     set_range(x, known.is_known()
                      ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
                      : needed);
+  }
+
+  /// Where an activation has levelled off, its input needs no room on the grid either.
+  void cut_flat_ends(const Node& node) {
+    const Value x = node.input(0);
+    const Node* gate =
+        node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
+    const bool is_swish = gate && gate->inputs[0] == x;
+    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entry(x).range.is_known()) return;
+    const double reach = type_ == Type::Int16 ? 2 : 1;
+    Range needed{-HUGE_VAL, HUGE_VAL};
+    if (is_swish) needed.low = -8 * reach;
+    if (node.is(Builtin::HardSwish)) needed.low = -3;
+    if (node.is(Builtin::Gelu)) needed.low = -3.5 * reach;
+    if (node.is(Builtin::Logistic)) needed = {-6.25 * reach, 6.25 * reach};
+    if (node.is(Builtin::Tanh)) needed = {-3.125 * reach, 3.125 * reach};
+    const Range known = entry(x).range;
+    set_range(x, {std::clamp(known.low, needed.low, needed.high),
+                  std::clamp(known.high, needed.low, needed.high)});
   }
 
   /// The inputs that an affine map or a rectifier takes into `limit`.
@@ -18024,6 +18050,18 @@ struct Histogram {
     return chosen;
   }
 
+  /// Among the positive values.
+  double share_of_energy_beyond(double edge) const {
+    double all = 0;
+    double beyond = 0;
+    for (int i = 0; !counts.empty() && i < kBins / 2; ++i) {
+      const double energy = count(kBins / 2 + i) * i * i;
+      all += energy;
+      beyond += i * width() > edge ? energy : 0;
+    }
+    return all > 0 ? beyond / all : 0;
+  }
+
  private:
   void grow_to(int wanted) {
     counts.resize(kBins);
@@ -18960,13 +18998,10 @@ class Measurement {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration.hpp
-// Measures a float model on sample inputs, for Quantize::Int8 and Int16x8. Optional: it uses
-// threads and the standard allocator. See docs/quantization.md.
+// ---- onnx2lite/calibration/corrections.hpp
+// Takes back, in the weights and biases, what quantization would get wrong on average.
 
 ONNX2LITE_DETAIL_BEGIN
-
-struct CalibrationAccess;
 
 /// Rounding the weights shifts each channel's mean by the mean input times their errors. The bias
 /// takes that back.
@@ -18994,6 +19029,37 @@ inline void correct_bias(Node& node, const TensorStatistics& statistics) {
       tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
   node.inputs[2] = node.inputs[2] ? node.inputs[2] + shift : shift;
 }
+
+/// The int8 LOGISTIC ends at 255/256, so x * sigmoid(x) comes out too small for every large x, and
+/// that compounds from layer to layer. The node that makes x takes the gain that fits best.
+inline void correct_swish_gain(Node& node, const Histogram& values) {
+  const Value x = node.output();
+  const Node* gate =
+      x->uses == 2 && x->reader && x->reader->is(Builtin::Logistic) ? x->reader : nullptr;
+  const Node* product = gate && gate->note.empty() ? gate->output()->reader : nullptr;
+  const Weighted at = *weighted(node);
+  Value& weights = node.inputs[at.weights];
+  if (!product || !product->is(Builtin::Mul) || !contains(product->inputs, x) ||
+      !weights.is_constant() || is_encoded(weights))
+    return;
+  // Beyond this the sigmoid is nearer to 1 than to 255/256.
+  constexpr double kSaturated = 6.2;
+  const Value gain = scalar_like(x, 1 + values.share_of_energy_beyond(kSaturated) / 255);
+  const Value scaled = scaled_along(weights, at.channel_axis, gain);
+  if (!scaled || (node.inputs[at.bias] && !node.inputs[at.bias].is_constant())) return;
+  weights = scaled;
+  if (Value& bias = node.inputs[at.bias]) bias = bias * gain;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration.hpp
+// Measures a float model on sample inputs, for Quantize::Int8 and Int16x8. Optional: it uses
+// threads and the standard allocator. See docs/quantization.md.
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct CalibrationAccess;
 
 ONNX2LITE_DETAIL_END
 
@@ -19028,13 +19094,22 @@ class Calibration final : public detail::Calibrator {
       if (count == 0) refuse(graph.arena, code, {"there are no samples to calibrate with"});
     }
     keys_ = statistics_keys(graph);
+    // Another release or other flags make a few other tensors, which interval arithmetic bounds.
+    const auto missing = std::count_if(keys_.begin(), keys_.end(), [&](const auto& key) {
+      return statistics_.count(key.second) == 0;
+    });
+    if (2 * static_cast<std::size_t>(missing) > keys_.size()) {
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the statistics have nothing on ", missing, " of ", keys_.size(),
+              " tensors; they come from another model"});
+    }
+    if (missing > 0)
+      warn(graph, WarningCode::PrecisionLost,
+           {"the statistics have nothing on ", missing, " of ", keys_.size(),
+            " tensors, whose ranges are estimated; calibrate again"});
     for (const auto& [id, key] : keys_) {
       const auto found = statistics_.find(key);
-      if (found == statistics_.end()) {
-        refuse(graph.arena, ErrorCode::InvalidOption,
-               {"the statistics have nothing on ", Quoted{key},
-                "; they come from another model or other flags"});
-      }
+      if (found == statistics_.end()) continue;
       // What the application reads is not clipped. With 16 bits there is room to spare for the
       // unseen.
       const bool is_output = any_of(graph.main.outputs, [&, id = id](Value y) {
@@ -19045,8 +19120,12 @@ class Calibration final : public detail::Calibrator {
       ranges[id] = steps > 255 ? Range{range.low * 2, range.high * 2} : range;
     }
     for_each_node(graph.main, [&](Node& node) {
-      if (corrects_biases && weighted(node) && node.output().type() == Type::Float32)
-        correct_bias(node, statistics_[keys_[node.output()->id]]);
+      const auto found = corrects_biases && weighted(node)
+                             ? statistics_.find(keys_[node.output()->id])
+                             : statistics_.end();
+      if (found == statistics_.end()) return;
+      if (steps == 255) correct_swish_gain(node, found->second.histogram);
+      correct_bias(node, found->second);
     });
   }
 

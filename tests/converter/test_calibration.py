@@ -108,6 +108,22 @@ def test_every_form_of_the_same_data_gives_the_same_file(samples, tmp_path):
     refused(DIGITS, *INT8, statistics, match="another model")
 
 
+def test_statistics_of_version_1_keep_working(tmp_path):
+    ranges = {
+        "image": (0, 1),
+        "active": (0, 6),
+        "pooled": (0, 6),
+        "flat": (0, 6),
+        "scores": (-16, 16),
+    }
+    tensors = {name: {"min": low, "max": high} for name, (low, high) in ranges.items()}
+    (tmp_path / "s.json").write_text(json.dumps({"schema_version": 1, "tensors": tensors}))
+    file = convert(DIGITS, *INT8, tmp_path / "s.json")
+    file.assert_warns("ranges are estimated")
+    assert file.float_ops == {"DEQUANTIZE": 1}
+    assert sqnr(file, DIGITS, {"image": rand(1, 1, 8, 8, low=0)}) > 20
+
+
 def test_a_folder_of_images(tmp_path):
     pixels = rand(5, 16, 16, 3, dtype=np.uint8)
     for k, image in enumerate(pixels):

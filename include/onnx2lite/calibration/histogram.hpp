@@ -60,6 +60,18 @@ struct Histogram {
     return chosen;
   }
 
+  /// Among the positive values.
+  double share_of_energy_beyond(double edge) const {
+    double all = 0;
+    double beyond = 0;
+    for (int i = 0; !counts.empty() && i < kBins / 2; ++i) {
+      const double energy = count(kBins / 2 + i) * i * i;
+      all += energy;
+      beyond += i * width() > edge ? energy : 0;
+    }
+    return all > 0 ? beyond / all : 0;
+  }
+
  private:
   void grow_to(int wanted) {
     counts.resize(kBins);

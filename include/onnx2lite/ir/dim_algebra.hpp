@@ -174,6 +174,7 @@ inline Dim operator-(Dim a, Dim b) { return a + -b; }
 /// a / b, if that is a whole number at every size.
 inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
   if (b == 0) return {};
+  if (a == b) return 1;
   if (a.is_known() && b.is_known()) {
     return a.number() % b.number() == 0 ? std::optional<Dim>(a.number() / b.number())
                                         : std::nullopt;

@@ -25,25 +25,31 @@ struct Pieces {
 /// Nothing if a factor straddles two axes without dividing them.
 inline std::optional<Pieces> cut(Order order, const Shape& shape) {
   Pieces pieces;
+  for (int axis = 0; !order && axis < shape.size(); ++axis) {
+    if (shape[axis] != 1)
+      pieces.memory.push_back(pieces.axes.size()), pieces.axes.push_back(axis),
+          pieces.sizes.push_back(shape[axis]);
+  }
+  if (!order) return pieces;
   Axes factors;
   int factor = -1;
   Dim rest = 1;
   for (int axis = 0; axis < shape.size(); ++axis) {
     for (Dim wanted = shape[axis]; wanted != 1;) {
-      if (rest == 1 && order && ++factor == order->shape.size()) return {};
-      if (rest == 1) rest = order ? order->shape[factor] : wanted;
-      const Dim size = exact_quotient(wanted, rest) ? rest : wanted;
-      if (!exact_quotient(rest, size) || pieces.sizes.overflowed()) return {};
-      rest = *exact_quotient(rest, size);
-      wanted = *exact_quotient(wanted, size);
-      pieces.sizes.push_back(size);
+      if (rest == 1 && ++factor == order->shape.size()) return {};
+      if (rest == 1) rest = order->shape[factor];
+      const std::optional<Dim> axis_left = exact_quotient(wanted, rest);
+      const std::optional<Dim> factor_left = axis_left ? Dim(1) : exact_quotient(rest, wanted);
+      if (!factor_left || pieces.sizes.overflowed()) return {};
+      pieces.sizes.push_back(axis_left ? rest : wanted);
       pieces.axes.push_back(axis);
       factors.push_back(factor);
+      rest = *factor_left;
+      wanted = axis_left.value_or(1);
     }
   }
-  if (rest != 1 || pieces.sizes.overflowed() || (order && factor + 1 != order->shape.size()))
-    return {};
-  for (const int next : order ? order->permutation : Axes{-1}) {
+  if (rest != 1 || pieces.sizes.overflowed() || factor + 1 != order->shape.size()) return {};
+  for (const int next : order->permutation) {
     for (int i = 0; i < factors.size(); ++i) {
       if (factors[i] == next) pieces.memory.push_back(i);
     }

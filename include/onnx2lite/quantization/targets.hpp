@@ -74,7 +74,7 @@ class Targets {
                                                KernelLimits(node).takes(type_, true) &&
                                                KernelLimits(node).entry.rank < kMaxRank;
       for (const Value x : node.inputs) demand(x, grid, takes_integers);
-      if (may_choose()) narrow(node);
+      if (may_choose()) narrow(node), cut_flat_ends(node);
     }
   }
 
@@ -116,6 +116,25 @@ class Targets {
     set_range(x, known.is_known()
                      ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
                      : needed);
+  }
+
+  /// Where an activation has levelled off, its input needs no room on the grid either.
+  void cut_flat_ends(const Node& node) {
+    const Value x = node.input(0);
+    const Node* gate =
+        node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
+    const bool is_swish = gate && gate->inputs[0] == x;
+    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entry(x).range.is_known()) return;
+    const double reach = type_ == Type::Int16 ? 2 : 1;
+    Range needed{-HUGE_VAL, HUGE_VAL};
+    if (is_swish) needed.low = -8 * reach;
+    if (node.is(Builtin::HardSwish)) needed.low = -3;
+    if (node.is(Builtin::Gelu)) needed.low = -3.5 * reach;
+    if (node.is(Builtin::Logistic)) needed = {-6.25 * reach, 6.25 * reach};
+    if (node.is(Builtin::Tanh)) needed = {-3.125 * reach, 3.125 * reach};
+    const Range known = entry(x).range;
+    set_range(x, {std::clamp(known.low, needed.low, needed.high),
+                  std::clamp(known.high, needed.low, needed.high)});
   }
 
   /// The inputs that an affine map or a rectifier takes into `limit`.

@@ -1,0 +1,56 @@
+// Takes back, in the weights and biases, what quantization would get wrong on average.
+#pragma once
+
+#include "onnx2lite/calibration/measure.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Rounding the weights shifts each channel's mean by the mean input times their errors. The bias
+/// takes that back.
+inline void correct_bias(Node& node, const TensorStatistics& statistics) {
+  const Value weights = node.input(1);
+  if (node.is(Builtin::TransposeConv) || statistics.rows == 0 || !weights.is_constant() ||
+      is_encoded(weights) || !node.note.empty())
+    return;
+  if (node.inputs[2] && !node.inputs[2].is_constant()) return;
+  Graph& graph = node.graph();
+  const int axis = weighted(node)->channel_axis;
+  const Value rounded = rounded_weights(weights, axis);
+  const Array steps = elements(rounded);
+  const Span<double> shifts = graph.arena.array<double>(weights.dim(axis).number());
+  const int64_t inputs = node.inputs[0].dim(-1).number();
+  const int64_t width = axis == 0 ? weights.dim(-1).number() : 1;
+  if (static_cast<int64_t>(statistics.input_sums.size()) != inputs) return;
+  for_each_weight(weights, axis, [&](int64_t i, int64_t channel, float weight) {
+    const int64_t input = channel * inputs / shifts.size() / width * width + i % width;
+    const auto error = static_cast<float>(weight - steps.real(i) * channel_scale(rounded, channel));
+    shifts[channel] +=
+        double{error} * static_cast<float>(statistics.input_sums.data()[input] / statistics.rows);
+  });
+  const Value shift =
+      tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
+  node.inputs[2] = node.inputs[2] ? node.inputs[2] + shift : shift;
+}
+
+/// The int8 LOGISTIC ends at 255/256, so x * sigmoid(x) comes out too small for every large x, and
+/// that compounds from layer to layer. The node that makes x takes the gain that fits best.
+inline void correct_swish_gain(Node& node, const Histogram& values) {
+  const Value x = node.output();
+  const Node* gate =
+      x->uses == 2 && x->reader && x->reader->is(Builtin::Logistic) ? x->reader : nullptr;
+  const Node* product = gate && gate->note.empty() ? gate->output()->reader : nullptr;
+  const Weighted at = *weighted(node);
+  Value& weights = node.inputs[at.weights];
+  if (!product || !product->is(Builtin::Mul) || !contains(product->inputs, x) ||
+      !weights.is_constant() || is_encoded(weights))
+    return;
+  // Beyond this the sigmoid is nearer to 1 than to 255/256.
+  constexpr double kSaturated = 6.2;
+  const Value gain = scalar_like(x, 1 + values.share_of_energy_beyond(kSaturated) / 255);
+  const Value scaled = scaled_along(weights, at.channel_axis, gain);
+  if (!scaled || (node.inputs[at.bias] && !node.inputs[at.bias].is_constant())) return;
+  weights = scaled;
+  if (Value& bias = node.inputs[at.bias]) bias = bias * gain;
+}
+
+ONNX2LITE_DETAIL_END
