@@ -54,7 +54,7 @@ struct ScaleAndZeroPoint {
 struct Limits {
   int nesting = 32;                                     ///< Of subgraphs and function calls.
   int rank = 16;                                        ///< Of any tensor; at most 16.
-  int nodes = 4'000'000;                                ///< After inlining and unrolling.
+  int nodes = 1'000'000;                                ///< After inlining and unrolling.
   std::uint64_t folded_bytes = std::uint64_t{1} << 30;  ///< Made by folding, beyond the weights.
 };
 

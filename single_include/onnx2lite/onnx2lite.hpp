@@ -2320,7 +2320,7 @@ struct ScaleAndZeroPoint {
 struct Limits {
   int nesting = 32;                                     ///< Of subgraphs and function calls.
   int rank = 16;                                        ///< Of any tensor; at most 16.
-  int nodes = 4'000'000;                                ///< After inlining and unrolling.
+  int nodes = 1'000'000;                                ///< After inlining and unrolling.
   std::uint64_t folded_bytes = std::uint64_t{1} << 30;  ///< Made by folding, beyond the weights.
 };
 
@@ -2850,9 +2850,16 @@ inline Array elements(Value x) {
 /// The number that every element of a constant is, if there is one.
 inline std::optional<double> uniform_number(Value x) {
   if (!x || !x.is_constant() || x.size() == 0) return {};
-  const Constant& constant = *x->constant;
-  const auto stands_still = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
-  const int64_t count = all_of(constant.walk, stands_still) ? 1 : constant.size();
+  // Repeats add nothing new.
+  Constant constant = *x->constant;
+  Stride moving[32];
+  int loops = 0;
+  for (const Stride& loop : constant.walk) {
+    if ((loop.step | loop.scale_step) != 0)
+      moving[loops++] = loop;  // Each at least doubles the size.
+  }
+  constant.walk = {moving, loops};
+  const int64_t count = constant.size();
   uint8_t bytes[8];
   const Array element(x.type(), 1, bytes);
   read(constant, 0, element);
@@ -3348,6 +3355,7 @@ inline Bytes external_bytes(Graph& graph, Bytes message, uint64_t size) {
             offset + size, " are needed"});
   }
   graph.model_bytes += size;
+  graph.arena.element_budget += 4 * size;
   return {file->data() + offset, static_cast<std::size_t>(size)};
 }
 
@@ -8953,9 +8961,14 @@ struct LRN {
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int64_t size = call.count("size");
-    const Value squares = pad_axis(square(x), 1, (size - 1) / 2, size / 2);
+    const auto within_reach = [&](int64_t width) {
+      return std::min(width, bounds_of(x.dim(1)).high);
+    };
+    const Value squares =
+        pad_axis(square(x), 1, within_reach((size - 1) / 2), within_reach(size / 2));
     Value sum = slice_axis(squares, 1, 0, x.dim(1));
-    for (int64_t i = 1; i < size; ++i) sum = sum + slice_axis(squares, 1, i, x.dim(1));
+    for (int64_t i = 1; i <= within_reach((size - 1) / 2) + within_reach(size / 2); ++i)
+      sum = sum + slice_axis(squares, 1, i, x.dim(1));
     const Value base =
         sum * (call.real("alpha", 1e-4F) / static_cast<double>(size)) + call.real("bias", 1);
     const float beta = call.real("beta", 0.75F);
@@ -13579,10 +13592,16 @@ class Writer {
     }
     // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
     constexpr uint64_t kBufferTable = 16;
-    const bool is_outside =
-        buffers_.lay_out(tables_.mark() +
-                         kBufferTable * static_cast<uint64_t>(buffers_.list().size()) +
-                         metadata_bytes()) > INT32_MAX;
+    const uint64_t bound = buffers_.lay_out(
+        tables_.mark() + kBufferTable * static_cast<uint64_t>(buffers_.list().size()) +
+        metadata_bytes());
+    const bool is_outside = bound > INT32_MAX;
+    // 2-bit weights as floats take 16 times their size.
+    if (bound > graph_.options.limits.folded_bytes + 16 * graph_.model_bytes + tables_.mark() +
+                    metadata_bytes()) {
+      refuse(arena_, ErrorCode::LimitExceeded,
+             {"the file's constants would take more than Limits::folded_bytes"});
+    }
     if (is_outside && is_micro(graph_))
       unsupported(graph_, {"TFLite Micro cannot load a model of over 2 GB"});
     const Ref metadata = metadata_entries(is_outside);
@@ -17728,7 +17747,7 @@ inline Value gather_runs(Node& node) {
   for (int64_t i = 0; i < positions.size() && starts.size() <= kMostRuns; ++i) {
     if (i == 0 || positions.integer(i) != positions.integer(i - 1) + 1) starts.push_back(i);
   }
-  if (starts.size() > kMostRuns) return {};
+  if (starts.empty() || starts.size() > kMostRuns) return {};
   const int axis = node.option("axis").integer();
   PerAxis<Value> parts;
   for (int i = 0; i < starts.size(); ++i) {

@@ -2,9 +2,13 @@
 
 import io
 import json
+import os
 import random
 import re
 import resource
+import signal
+import subprocess
+import time
 import zipfile
 
 import numpy as np
@@ -12,7 +16,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from harness import ROOT, Builder, check, convert, model, rand, refused, run, single
+from harness import COMMAND, ROOT, Builder, check, convert, model, rand, refused, run, single
 from harness.command import attempt
 
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
@@ -73,6 +77,24 @@ def test_endless_recursion_and_long_loops_cost_nothing():
     refused(recursive, match="Limits::nesting")
     text = "(float[2] x) => (y) { y = Loop(n, , x) <body = b (i, c, v) => (c, w) { w = Sin(v) }> }"
     assert convert(model(text, n=10**12)).ops["WHILE"] == 1
+
+
+def test_a_huge_constant_is_never_written_out():
+    text = "(float[1] x) => (y) { k = ConstantOfShape(size)  y = Concat<axis=0>(k, x, x) }"
+    case = model(text, size=[400_000_000])
+    assert len(convert(case).data) < 2000
+    refused(case, "--target", "micro", match="Limits::folded_bytes")
+
+
+def test_an_interrupt_leaves_no_partial_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")  # Opening it for the report holds the command up.
+    flags = ["-o", tmp_path / "m", "--report", tmp_path / "pipe"]
+    with subprocess.Popen([COMMAND, DIGITS, *flags]) as process:
+        while len(os.listdir(tmp_path)) < 2 and process.poll() is None:
+            time.sleep(0.01)
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM
+    assert os.listdir(tmp_path) == ["pipe"]
 
 
 def test_a_tensor_that_declares_more_than_it_has():

@@ -41,6 +41,10 @@ def test_shape_arithmetic_resolves_with_the_batch_open():
     assert (file.ops, file.shape("y")) == ({"RESHAPE": 1}, [-1, 12])
 
 
+def test_gathering_nothing_from_an_open_tensor():
+    check(single("Gather", live(rand(2, 3), ["N", 3]), np.zeros(0, np.int64), axis=1))
+
+
 def test_a_size_that_must_be_known_names_its_flag():
     case = model("(float[1,C,5,5] x) => (y) { y = Conv(x, w) }", w=rand(2, 3, 3, 3))
     refused(case, match=r"'y' \(Conv\).*--dim C=N")

@@ -61,6 +61,7 @@ inline Bytes external_bytes(Graph& graph, Bytes message, uint64_t size) {
             offset + size, " are needed"});
   }
   graph.model_bytes += size;
+  graph.arena.element_budget += 4 * size;
   return {file->data() + offset, static_cast<std::size_t>(size)};
 }
 

@@ -150,9 +150,16 @@ inline Array elements(Value x) {
 /// The number that every element of a constant is, if there is one.
 inline std::optional<double> uniform_number(Value x) {
   if (!x || !x.is_constant() || x.size() == 0) return {};
-  const Constant& constant = *x->constant;
-  const auto stands_still = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
-  const int64_t count = all_of(constant.walk, stands_still) ? 1 : constant.size();
+  // Repeats add nothing new.
+  Constant constant = *x->constant;
+  Stride moving[32];
+  int loops = 0;
+  for (const Stride& loop : constant.walk) {
+    if ((loop.step | loop.scale_step) != 0)
+      moving[loops++] = loop;  // Each at least doubles the size.
+  }
+  constant.walk = {moving, loops};
+  const int64_t count = constant.size();
   uint8_t bytes[8];
   const Array element(x.type(), 1, bytes);
   read(constant, 0, element);

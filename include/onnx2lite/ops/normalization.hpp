@@ -136,9 +136,14 @@ struct LRN {
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int64_t size = call.count("size");
-    const Value squares = pad_axis(square(x), 1, (size - 1) / 2, size / 2);
+    const auto within_reach = [&](int64_t width) {
+      return std::min(width, bounds_of(x.dim(1)).high);
+    };
+    const Value squares =
+        pad_axis(square(x), 1, within_reach((size - 1) / 2), within_reach(size / 2));
     Value sum = slice_axis(squares, 1, 0, x.dim(1));
-    for (int64_t i = 1; i < size; ++i) sum = sum + slice_axis(squares, 1, i, x.dim(1));
+    for (int64_t i = 1; i <= within_reach((size - 1) / 2) + within_reach(size / 2); ++i)
+      sum = sum + slice_axis(squares, 1, i, x.dim(1));
     const Value base =
         sum * (call.real("alpha", 1e-4F) / static_cast<double>(size)) + call.real("bias", 1);
     const float beta = call.real("beta", 0.75F);

@@ -32,7 +32,7 @@ inline Value gather_runs(Node& node) {
   for (int64_t i = 0; i < positions.size() && starts.size() <= kMostRuns; ++i) {
     if (i == 0 || positions.integer(i) != positions.integer(i - 1) + 1) starts.push_back(i);
   }
-  if (starts.size() > kMostRuns) return {};
+  if (starts.empty() || starts.size() > kMostRuns) return {};
   const int axis = node.option("axis").integer();
   PerAxis<Value> parts;
   for (int i = 0; i < starts.size(); ++i) {

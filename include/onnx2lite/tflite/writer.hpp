@@ -34,10 +34,16 @@ class Writer {
     }
     // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
     constexpr uint64_t kBufferTable = 16;
-    const bool is_outside =
-        buffers_.lay_out(tables_.mark() +
-                         kBufferTable * static_cast<uint64_t>(buffers_.list().size()) +
-                         metadata_bytes()) > INT32_MAX;
+    const uint64_t bound = buffers_.lay_out(
+        tables_.mark() + kBufferTable * static_cast<uint64_t>(buffers_.list().size()) +
+        metadata_bytes());
+    const bool is_outside = bound > INT32_MAX;
+    // 2-bit weights as floats take 16 times their size.
+    if (bound > graph_.options.limits.folded_bytes + 16 * graph_.model_bytes + tables_.mark() +
+                    metadata_bytes()) {
+      refuse(arena_, ErrorCode::LimitExceeded,
+             {"the file's constants would take more than Limits::folded_bytes"});
+    }
     if (is_outside && is_micro(graph_))
       unsupported(graph_, {"TFLite Micro cannot load a model of over 2 GB"});
     const Ref metadata = metadata_entries(is_outside);
