@@ -48,11 +48,10 @@ Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
         Failure::kWrongUsage);
   } else if (samples.extension() == ".json" || samples.extension() == ".JSON") {
     const InputFile file(samples);
+    std::string cause;
     std::optional<Calibration> saved = calibration_from_json(
-        {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()});
-    if (!saved)
-      throw Failure(samples.u8string() +
-                    " is not a UTF-8 file of statistics as --save-calibration writes them");
+        {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()}, cause);
+    if (!saved) throw Failure("cannot use the statistics in " + samples.u8string() + ": " + cause);
     parts.calibrate_with(std::move(*saved));
   } else if (!samples.empty()) {
     use_samples(read_arrays(samples));

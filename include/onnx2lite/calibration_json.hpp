@@ -26,9 +26,9 @@ inline std::string calibration_to_json(const Calibration& calibration) {
          "\n";
 }
 
-/// Nothing if the text is not what calibration_to_json() writes. An entry may have only "min" and
-/// "max".
-inline std::optional<Calibration> calibration_from_json(std::string_view text) {
+/// Nothing, and the reason in `cause`, if the text is not what calibration_to_json() writes. An
+/// entry may have only "min" and "max".
+inline std::optional<Calibration> calibration_from_json(std::string_view text, std::string& cause) {
   using Json = nlohmann::json;
   constexpr int kDeepest = 8;
   const Json json = Json::parse(
@@ -37,7 +37,10 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text) {
     return object.is_object() && object.contains(name) ? object[name] : Json();
   };
   const Json tensors = field(json, "tensors");
-  if (field(json, "schema_version") != 1 || !tensors.is_object()) return {};
+  if (json.is_discarded()) return cause = "it is not valid JSON in UTF-8", std::nullopt;
+  if (field(json, "schema_version") != 1)
+    return cause = "its schema_version is not the number 1", std::nullopt;
+  if (!tensors.is_object()) return cause = "it has no object \"tensors\"", std::nullopt;
   Calibration calibration;
   bool is_sound = true;
   const auto number = [&](const Json& value) {
@@ -45,6 +48,8 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text) {
     return is_sound ? value.get<double>() : 0;
   };
   for (const auto& [key, entry] : tensors.items()) {
+    if (!is_sound) break;
+    cause = "the entry \"" + key + "\" needs finite numbers, with \"min\" at most \"max\"";
     detail::TensorStatistics& tensor = detail::CalibrationAccess::statistics(calibration)[key];
     detail::Histogram& histogram = tensor.histogram;
     is_sound &= entry.is_object();
@@ -60,6 +65,7 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text) {
     is_sound &= histogram.range.is_known() &&
                 (histogram.counts.empty() || histogram.counts.size() == detail::Histogram::kBins);
   }
+  if (is_sound) cause.clear();
   return is_sound ? std::optional<Calibration>(std::move(calibration)) : std::nullopt;
 }
 

@@ -124,6 +124,19 @@ def test_statistics_of_version_1_keep_working(tmp_path):
     assert sqnr(file, DIGITS, {"image": rand(1, 1, 8, 8, low=0)}) > 20
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"schema_version": 1,}', "not valid JSON"),
+        ('{"schema_version": 2}', "schema_version"),
+        ('{"schema_version": 1, "tensors": {"a": {"min": "0", "max": 1}}}', 'entry "a" needs'),
+    ],
+)
+def test_damaged_statistics_name_the_cause(text, cause, tmp_path):
+    (tmp_path / "s.json").write_text(text)
+    refused(DIGITS, *INT8, tmp_path / "s.json", match=cause)
+
+
 def test_a_folder_of_images(tmp_path):
     pixels = rand(5, 16, 16, 3, dtype=np.uint8)
     for k, image in enumerate(pixels):
