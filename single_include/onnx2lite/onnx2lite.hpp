@@ -5615,43 +5615,12 @@ ONNX2LITE_DETAIL_END
 // ---- onnx2lite/primitives/softmax.hpp
 // Normalizations along one axis. TFLite's work on the last, so any other is moved there and back.
 
-#include <cmath>
-
 ONNX2LITE_DETAIL_BEGIN
 
 /// L2_NORMALIZATION divides by no less than this (kernels/l2norm.cc).
 inline constexpr double kLeastL2Norm = 1e-6;
 
 namespace lanewise {
-
-inline const Constant* evaluate_softmax(const Evaluation& e) {
-  const Array x = e.input(0);
-  const Array result = e.allocate();
-  reducing::for_each_lane(e.shape(0), e.shape(0).size() - 1, [&](const reducing::Lane& lane) {
-    double peak = -HUGE_VAL;
-    for (int64_t i = 0; i < lane.length; ++i) peak = std::max(peak, x.real(lane[i]));
-    double total = 0;
-    for (int64_t i = 0; i < lane.length; ++i) total += std::exp(x.real(lane[i]) - peak);
-    for (int64_t i = 0; i < lane.length; ++i) {
-      const double logarithm = x.real(lane[i]) - peak - std::log(total);
-      result.set_real(lane[i], e.node.is(Builtin::Softmax) ? std::exp(logarithm) : logarithm);
-    }
-  });
-  return e.finish(result);
-}
-
-inline const Constant* evaluate_l2_normalization(const Evaluation& e) {
-  const Array x = e.input(0);
-  const Array result = e.allocate();
-  reducing::for_each_lane(e.shape(0), e.shape(0).size() - 1, [&](const reducing::Lane& lane) {
-    double norm = 0;
-    for (int64_t i = 0; i < lane.length; ++i) norm = std::hypot(norm, x.real(lane[i]));
-    for (int64_t i = 0; i < lane.length; ++i) {
-      result.set_real(lane[i], x.real(lane[i]) / std::max(norm, kLeastL2Norm));
-    }
-  });
-  return e.finish(result);
-}
 
 inline Value along(const Primitive& primitive, Value x, int axis, Span<const Option> options = {}) {
   require_axis(x, axis);
@@ -5663,25 +5632,19 @@ inline Value along(const Primitive& primitive, Value x, int axis, Span<const Opt
 
 }  // namespace lanewise
 
-inline constexpr Primitive kSoftmax = Primitive{Builtin::Softmax}
-                                          .with_axes(AxisRule::LastAxis)
-                                          .with_options(9, "beta:f")
-                                          .with_evaluator(lanewise::evaluate_softmax);
+inline constexpr Primitive kSoftmax =
+    Primitive{Builtin::Softmax}.with_axes(AxisRule::LastAxis).with_options(9, "beta:f");
 
 inline Value softmax(Value x, int axis) { return lanewise::along(kSoftmax, x, axis, {1.0F}); }
 
-inline constexpr Primitive kLogSoftmax = Primitive{Builtin::LogSoftmax}
-                                             .with_axes(AxisRule::LastAxis)
-                                             .with_evaluator(lanewise::evaluate_softmax);
+inline constexpr Primitive kLogSoftmax =
+    Primitive{Builtin::LogSoftmax}.with_axes(AxisRule::LastAxis);
 
 inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax, x, axis); }
 
 /// The kernel takes no fused activation, so that slot stays empty.
 inline constexpr Primitive kL2Normalization =
-    Primitive{Builtin::L2Normalization}
-        .with_axes(AxisRule::LastAxis)
-        .with_options(12, "unused:x")
-        .with_evaluator(lanewise::evaluate_l2_normalization);
+    Primitive{Builtin::L2Normalization}.with_axes(AxisRule::LastAxis).with_options(12, "unused:x");
 
 /// x / max(norm, kLeastL2Norm)
 inline Value l2_normalization(Value x, int axis) {
@@ -8869,8 +8832,8 @@ struct BatchNormalization {
                                "epsilon momentum spatial is_test training_mode", "MUL ADD",
                                "inference only"};
   static Value build(Call& call) {
-    if (call.flag("training_mode"))
-      call.unsupported({"training_mode is set; export the model in evaluation mode"});
+    if (call.flag("training_mode") || call.wants_output(1))
+      call.unsupported({"it is in training mode; export the model in evaluation mode"});
     const Value x = call.input(0, 1);
     const Value factor =
         per_channel(call, 1, x) / sqrt(per_channel(call, 4, x) + call.real("epsilon", 1e-5F));
@@ -11686,6 +11649,8 @@ class Importer {
                                         stored_bits(graph_, stored->message)});
       set_label(binding->operand.value, name);
     }
+    if (!binding->operand.value && binding->producer >= 0)
+      unsupported(graph_, {Quoted{name}, " is an output that its operator does not give here"});
     return binding->operand;
   }
 
@@ -11786,9 +11751,7 @@ class Importer {
     }
     bool is_folded = true;
     for (int i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i].empty()) continue;
-      if (i >= outputs.size() || !outputs[i].value)
-        unsupported(graph_, {"output ", i, " is not supported"});
+      if (node.outputs[i].empty() || i >= outputs.size() || !outputs[i].value) continue;
       Operand output = outputs[i];
       if (output.declared == Type::Undefined && output.value.type() == Type::Float32)
         output.declared = precision;
@@ -18137,6 +18100,8 @@ ONNX2LITE_DETAIL_END
 // A fast matrix product. It adds in one fixed order and never fuses a multiply with an add, so
 // every machine gets the same bits.
 
+#include <algorithm>
+
 ONNX2LITE_DETAIL_BEGIN
 
 #if defined(__clang__)
@@ -18432,6 +18397,35 @@ inline void resize(const Evaluation& e, float* out) {
   }
 }
 
+inline const Constant* evaluate_softmax(const Evaluation& e) {
+  const Array x = e.input(0);
+  const Array result = e.allocate();
+  reducing::for_each_lane(e.shape(0), e.shape(0).size() - 1, [&](const reducing::Lane& lane) {
+    double peak = -HUGE_VAL;
+    for (int64_t i = 0; i < lane.length; ++i) peak = std::max(peak, x.real(lane[i]));
+    double total = 0;
+    for (int64_t i = 0; i < lane.length; ++i) total += std::exp(x.real(lane[i]) - peak);
+    for (int64_t i = 0; i < lane.length; ++i) {
+      const double logarithm = x.real(lane[i]) - peak - std::log(total);
+      result.set_real(lane[i], e.node.is(Builtin::Softmax) ? std::exp(logarithm) : logarithm);
+    }
+  });
+  return e.finish(result);
+}
+
+inline const Constant* evaluate_l2_normalization(const Evaluation& e) {
+  const Array x = e.input(0);
+  const Array result = e.allocate();
+  reducing::for_each_lane(e.shape(0), e.shape(0).size() - 1, [&](const reducing::Lane& lane) {
+    double norm = 0;
+    for (int64_t i = 0; i < lane.length; ++i) norm = std::hypot(norm, x.real(lane[i]));
+    for (int64_t i = 0; i < lane.length; ++i) {
+      result.set_real(lane[i], x.real(lane[i]) / std::max(norm, kLeastL2Norm));
+    }
+  });
+  return e.finish(result);
+}
+
 inline bool is_heavy(const Node& node) {
   return node.output().type() == Type::Float32 &&
          (weighted(node) ||
@@ -18599,6 +18593,8 @@ class Interpreter {
       reals.zero_points = node.inputs[0]->quantization->zero_points.data();
       return e.finish(dense(arena_, reals, Type::Float32));
     }
+    if (is_any_of(node, {Builtin::Softmax, Builtin::LogSoftmax})) return evaluate_softmax(e);
+    if (node.is(Builtin::L2Normalization)) return evaluate_l2_normalization(e);
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option("block_size").integer();
       ConstantView view(

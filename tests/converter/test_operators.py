@@ -208,6 +208,14 @@ def test_onnx_runtimes_fused_operators(op_type, operands, attributes):
     check(single(MS + op_type, *operands, **attributes), atol=1e-4)
 
 
+def test_an_output_that_is_not_built_matters_only_if_it_is_read():
+    g = Builder()
+    x = g.operand(live(TOKENS))
+    y, mean = g.node(MS + "SkipLayerNormalization", x, x, rand(8), outputs=2)
+    check(g.model(y))
+    refused(g.model(y, g.Relu(mean)), match="an output that its operator does not give")
+
+
 def test_grouped_convolutions_can_be_split():
     case = single("Conv", rand(1, 6, 5, 5), rand(9, 2, 3, 3), rand(9), group=3)
     assert (check(case).ops["CONV_2D"], check(case, "--no-group-conv").ops["CONV_2D"]) == (1, 3)

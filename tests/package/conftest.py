@@ -29,6 +29,7 @@ def python(wheel, tmp_path_factory):
 
     def run(*arguments, cwd=site):
         environment = os.environ | {"PYTHONPATH": str(site), "TMPDIR": str(cwd)}
+        del environment["ORT_DISABLE_TELEMETRY"]  # The check must see to that itself.
         return subprocess.run(
             [sys.executable, *map(str, arguments)],
             cwd=cwd,

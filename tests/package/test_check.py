@@ -19,7 +19,7 @@ def network(fault=0, wide=1):
     x = g.input("x", ["N", 3, 8, 8])
     for name, inputs in (("first", 3), ("second", 4), (MARKUP, 4)):
         weights = rand(4, inputs, 3, 3) / 3
-        weights[0, 0, 1, 1] += fault * (name == "second")
+        weights[2, 2, 1, 1] += fault * (name == "second")
         weights[1] *= wide if name == "first" else 1
         weights[:, 1] /= wide if name == "second" else 1
         x = g.Relu(g.Conv(x, weights, pads=[1] * 4, name=name))

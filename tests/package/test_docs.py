@@ -54,5 +54,5 @@ def test_page(page, python, tmp_path):
             check=True,
         )
         subprocess.run(["./a.out"], cwd=tmp_path, check=True)
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+    for target in re.findall(r"[\w`]\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target

@@ -1,7 +1,9 @@
 """The headers under every compiler that users bring."""
 
+import os
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -14,17 +16,14 @@ bool converts(onnx2lite::Bytes model) { return onnx2lite::convert(model).ok(); }
 
 
 def compile_source(compiler, source, *flags):
-    # Last, so that a cross compiler finds only FlatBuffers among the host's headers.
-    command = [
-        *compiler.split(),
-        "-xc++",
-        "-",
-        "-fsyntax-only",
-        *STRICT,
-        *flags,
-        "-idirafter/usr/include",
-    ]
-    done = subprocess.run(command, input=source, capture_output=True, text=True)
+    with tempfile.TemporaryDirectory() as folder:
+        # A cross compiler must not see the host's other headers.
+        for name in ("flatbuffers", "nlohmann"):
+            os.symlink(f"/usr/include/{name}", f"{folder}/{name}")
+        command = [*compiler.split(), "-xc++", "-", "-fsyntax-only", *STRICT, *flags]
+        done = subprocess.run(
+            [*command, f"-isystem{folder}"], input=source, capture_output=True, text=True
+        )
     assert done.returncode == 0, done.stderr[:4000]
 
 

@@ -5,6 +5,7 @@
 #include "onnx2lite/ir/emit.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/resize.hpp"
+#include "onnx2lite/primitives/softmax.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace evaluating {
@@ -190,6 +191,35 @@ inline void resize(const Evaluation& e, float* out) {
                    out + pixel * channels);
     }
   }
+}
+
+inline const Constant* evaluate_softmax(const Evaluation& e) {
+  const Array x = e.input(0);
+  const Array result = e.allocate();
+  reducing::for_each_lane(e.shape(0), e.shape(0).size() - 1, [&](const reducing::Lane& lane) {
+    double peak = -HUGE_VAL;
+    for (int64_t i = 0; i < lane.length; ++i) peak = std::max(peak, x.real(lane[i]));
+    double total = 0;
+    for (int64_t i = 0; i < lane.length; ++i) total += std::exp(x.real(lane[i]) - peak);
+    for (int64_t i = 0; i < lane.length; ++i) {
+      const double logarithm = x.real(lane[i]) - peak - std::log(total);
+      result.set_real(lane[i], e.node.is(Builtin::Softmax) ? std::exp(logarithm) : logarithm);
+    }
+  });
+  return e.finish(result);
+}
+
+inline const Constant* evaluate_l2_normalization(const Evaluation& e) {
+  const Array x = e.input(0);
+  const Array result = e.allocate();
+  reducing::for_each_lane(e.shape(0), e.shape(0).size() - 1, [&](const reducing::Lane& lane) {
+    double norm = 0;
+    for (int64_t i = 0; i < lane.length; ++i) norm = std::hypot(norm, x.real(lane[i]));
+    for (int64_t i = 0; i < lane.length; ++i) {
+      result.set_real(lane[i], x.real(lane[i]) / std::max(norm, kLeastL2Norm));
+    }
+  });
+  return e.finish(result);
 }
 
 inline bool is_heavy(const Node& node) {

@@ -117,6 +117,8 @@ class Interpreter {
       reals.zero_points = node.inputs[0]->quantization->zero_points.data();
       return e.finish(dense(arena_, reals, Type::Float32));
     }
+    if (is_any_of(node, {Builtin::Softmax, Builtin::LogSoftmax})) return evaluate_softmax(e);
+    if (node.is(Builtin::L2Normalization)) return evaluate_l2_normalization(e);
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option("block_size").integer();
       ConstantView view(

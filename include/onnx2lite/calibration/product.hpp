@@ -2,6 +2,8 @@
 // every machine gets the same bits.
 #pragma once
 
+#include <algorithm>
+
 #include "onnx2lite/support/arena.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -74,6 +74,8 @@ class Importer {
                                         stored_bits(graph_, stored->message)});
       set_label(binding->operand.value, name);
     }
+    if (!binding->operand.value && binding->producer >= 0)
+      unsupported(graph_, {Quoted{name}, " is an output that its operator does not give here"});
     return binding->operand;
   }
 
@@ -174,9 +176,7 @@ class Importer {
     }
     bool is_folded = true;
     for (int i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i].empty()) continue;
-      if (i >= outputs.size() || !outputs[i].value)
-        unsupported(graph_, {"output ", i, " is not supported"});
+      if (node.outputs[i].empty() || i >= outputs.size() || !outputs[i].value) continue;
       Operand output = outputs[i];
       if (output.declared == Type::Undefined && output.value.type() == Type::Float32)
         output.declared = precision;

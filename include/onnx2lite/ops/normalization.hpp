@@ -44,8 +44,8 @@ struct BatchNormalization {
                                "epsilon momentum spatial is_test training_mode", "MUL ADD",
                                "inference only"};
   static Value build(Call& call) {
-    if (call.flag("training_mode"))
-      call.unsupported({"training_mode is set; export the model in evaluation mode"});
+    if (call.flag("training_mode") || call.wants_output(1))
+      call.unsupported({"it is in training mode; export the model in evaluation mode"});
     const Value x = call.input(0, 1);
     const Value factor =
         per_channel(call, 1, x) / sqrt(per_channel(call, 4, x) + call.real("epsilon", 1e-5F));
