@@ -17,6 +17,7 @@ print(*("-isystem" + p for p in (sysconfig.get_path("include"), root + "/include
 # shellcheck disable=SC2046,SC2086
 git ls-files '*.cpp' ':!examples/cortex_m' ':!command/stb_image.cpp' |
   xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- -std=c++17 -Iinclude -Icommand \
+    -DDIGITS='""' \
     $(pkg-config --cflags-only-I stb | sed 's/-I/-isystem/') $python_includes
 arm_includes=$(arm-none-eabi-g++ -xc++ -E -v /dev/null 2>&1 | sed -n 's/^ \(\/[^ ]*\)$/-isystem\1/p')
 # shellcheck disable=SC2086

@@ -32,7 +32,8 @@ struct FailingAllocator final : Allocator {
   void* allocate(std::size_t size) noexcept override {
     if (calls++ == failing_call) return nullptr;
     ++blocks;
-    return static_cast<char*>(std::malloc(size + 1)) + 1;  // Of the worst alignment.
+    auto* aligned = static_cast<char*>(std::malloc(size + 1));
+    return aligned + 1;  // Of the worst alignment.
   }
   void deallocate(void* block, std::size_t /*size*/) noexcept override {
     --blocks;
