@@ -51,6 +51,14 @@ def test_a_size_that_must_be_known_names_its_flag():
     check(case, "--dim", "C=3", dims={"C": 3})
 
 
+@pytest.mark.parametrize("weights", ["2,K,3,3", "2,3,K,3"])
+def test_live_convolution_weights_need_a_known_shape(weights):
+    nodes = "y = Conv<kernel_shape=[3,3]>(x, w)"
+    case = model(f"(float[1,3,5,5] x, float[{weights}] w) => (y) {{ {nodes} }}")
+    refused(case, "--no-group-conv", match=r"'y' \(Conv\).*--dim K=N")
+    check(case, "--no-group-conv", "--dim", "K=3", dims={"K": 3})
+
+
 @pytest.mark.parametrize(
     "shape", ["2,3,4", "2x3x4", "[2, 3, 4]", "(2,3,4,)", "2 3 4", " 2 × 3 × 4 ", "2,-1,4"]
 )
