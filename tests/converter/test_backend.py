@@ -12,7 +12,7 @@ FOLDERS = backend_folders()
 _LINES = Path(__file__).with_name("expected_refusals.txt").read_text().splitlines()
 REFUSALS = {line.split()[0] for line in _LINES if line and line[0] != "#"}
 # The published outputs of these are random, or contradict the specification's text.
-NO_TRUE_OUTPUTS = "bernoulli|random|maxunpool_export_with_output_shape|qlinearmatmul_.D_int8|downsample_scales_.*_align_corners"
+NO_TRUE_OUTPUTS = "bernoulli|random_?(uniform|normal)|maxunpool_export_with_output_shape|qlinearmatmul_.D_int8|downsample_scales_.*_align_corners"
 
 
 @pytest.mark.parametrize("form", ["frozen", "live"])
