@@ -15724,6 +15724,13 @@ template <class Visit>
 void for_each_weight(Value x, int axis, Visit visit) {
   constexpr int64_t kPiece = 256;
   const int64_t size = x.size().number();
+  // A view may repeat a few numbers any number of times.
+  Graph& graph = x.graph();
+  if (static_cast<uint64_t>(size) >
+      graph.options.limits.folded_bytes / sizeof(float) + 4 * graph.model_bytes) {
+    refuse(graph.arena, ErrorCode::LimitExceeded,
+           {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
+  }
   const int64_t run = product(x.shape().from(axis + 1)).number();
   const int64_t channels = x.dim(axis).number();
   float piece[kPiece];

@@ -86,6 +86,12 @@ def test_a_huge_constant_is_never_written_out():
     refused(case, "--target", "micro", match="Limits::folded_bytes")
 
 
+def test_a_huge_constant_is_never_scanned():
+    text = "(float[1,40000] x) => (y) { w = Expand(row, size)  y = MatMul(x, w) }"
+    case = model(text, row=rand(40000), size=[40000, 40000])
+    refused(case, "--quantize", "dynamic", match="quantizing a constant .*Limits::folded_bytes")
+
+
 def test_an_interrupt_leaves_no_partial_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")  # Opening it for the report holds the command up.
     flags = ["-o", tmp_path / "m", "--report", tmp_path / "pipe"]
