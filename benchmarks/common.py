@@ -31,8 +31,8 @@ def medians_in_turns(
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def run(*command: object) -> None:
-    subprocess.run([str(word) for word in command], check=True, capture_output=True)
+def run(*command: object, cwd: Path | None = None) -> None:
+    subprocess.run([str(word) for word in command], check=True, capture_output=True, cwd=cwd)
 
 
 def peak_bytes(*command: object) -> int:

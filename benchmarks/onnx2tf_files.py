@@ -35,7 +35,7 @@ def compare(model: Path, shapes: list[str], peer: str, folder: Path) -> tuple[fl
         *(f"--shape={s}" for s in shapes),
     ]
     theirs = [
-        peer,
+        Path(shutil.which(peer) or peer).absolute(),
         "-i",
         folder / model.name,
         "-o",
@@ -43,7 +43,9 @@ def compare(model: Path, shapes: list[str], peer: str, folder: Path) -> tuple[fl
         "-n",
         *(["-ois", *shapes] if shapes else []),
     ]
-    converting = medians_in_turns({"ours": lambda: run(*ours), "peer": lambda: run(*theirs)}, 1)
+    # onnx2tf leaves files in its working folder.
+    tasks = {"ours": lambda: run(*ours), "peer": lambda: run(*theirs, cwd=folder)}
+    converting = medians_in_turns(tasks, 1)
     files = {"ours": folder / "ours", "peer": next((folder / "out").glob("*_float32.tflite"))}
     running = medians_in_turns({n: loaded(path).invoke for n, path in files.items()}, 5, seconds=1)
     moved = [transposed_elements(path) for path in files.values()]
