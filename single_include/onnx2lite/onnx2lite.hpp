@@ -14804,7 +14804,9 @@ class Rebuilder {
   /// Where nothing is broadcast but single numbers, any shape will do.
   Value emit_as_at_hand(const Site& site) {
     const Node& node = *site.node;
-    if (node.primitive->axes != AxisRule::Elementwise) return {};
+    if (node.primitive->axes != AxisRule::Elementwise ||
+        (node.is(Builtin::Atan2) && node.output().size() == 1))
+      return {};
     const Span<Value> inputs = graph_.arena.copy(node.inputs);
     Value model;
     for (const Terminal* terminal : site.terminals) {
@@ -14843,8 +14845,10 @@ class Rebuilder {
         continue;
       }
       Shape shape = shape_for(inputs[i]);
-      const bool may_be_short =
-          inputs[i]->constant && has_live_operand && node.primitive->axes == AxisRule::Elementwise;
+      // kernels/atan2.cc does not broadcast.
+      const bool may_be_short = inputs[i]->constant && has_live_operand &&
+                                node.primitive->axes == AxisRule::Elementwise &&
+                                !node.is(Builtin::Atan2);
       while (may_be_short && !shape.empty() && shape[0] == 1) shape = shape.from(1);
       inputs[i] = fetch(inputs[i], plan_.order_in(site, pieces, inputs[i], false), shape);
     }
@@ -16440,6 +16444,9 @@ class IntegerKernels {
         (grid.type == Type::Int16 && scaling > kernels::Same) ||
         (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
+    if (is_any_of(node, {Builtin::Mean, Builtin::Sum}) && worked_axes(node).size() > 1 &&
+        highest_rank(node) > std::min(KernelLimits(node).rank(), preferred_rank(graph_)))
+      return stay("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay("its scales are too far apart for the integer kernel");
     return converting::emit_on(node, inputs, made);

@@ -195,3 +195,10 @@ def test_litert_does_not_overwrite_a_tensor_that_is_still_needed():
         row=rand(8),
     )
     check(case)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 1, 2, 3), (1, 1, 1, 1, 1)])
+def test_atan_keeps_its_operands_of_one_shape(shape):
+    g = Builder()
+    x = g.Transpose(g.input("x", list(shape)), perm=[0, 2, 1, 4, 3])
+    check(g.model(g.Transpose(g.Atan(x), perm=[4, 1, 3, 2, 0])))

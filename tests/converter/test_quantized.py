@@ -117,6 +117,19 @@ def test_what_stays_float_is_right_and_says_why(build, scales, reason, tmp_path)
     assert any(reason in entry["reason"] for entry in floats), floats
 
 
+@pytest.mark.parametrize("reduction", ["ReduceMean", "ReduceSum"])
+@pytest.mark.parametrize("target", ["gpu", "micro"])
+def test_a_reduction_in_stages_does_not_clip_in_between(reduction, target):
+    def build(g, x):
+        x = g.Reshape(x, [2, 4, 2, 4, 2, 2])
+        return getattr(g, reduction)(
+            x, [0, 1, 3, 5] if reduction == "ReduceSum" else [0, 1, 2, 3, 5]
+        )
+
+    scales = (0.03, 0.004 if reduction == "ReduceMean" else 0.03)
+    check(sandwich(build, scales=scales), "--target", target, steps=1)
+
+
 def test_a_finer_average_pool_becomes_a_convolution():
     file = check(sandwich(FUSIONS["AVERAGE_POOL_2D"], scales=(0.03, 0.005)), steps=1)
     assert file.ops["DEPTHWISE_CONV_2D"] == 1 and not file.float_ops

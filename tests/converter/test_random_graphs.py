@@ -6,3 +6,8 @@ from harness.random_graphs import check_seed
 @pytest.mark.parametrize("first", range(0, 400, 20))
 def test_random_graphs_match_onnx_runtime(first):
     assert sum(check_seed(seed) for seed in range(first, first + 20)) >= 15
+
+
+@pytest.mark.parametrize("seed", [4764, 6279, 6873])
+def test_graphs_that_once_failed(seed):
+    assert check_seed(seed)

@@ -122,7 +122,9 @@ class Rebuilder {
   /// Where nothing is broadcast but single numbers, any shape will do.
   Value emit_as_at_hand(const Site& site) {
     const Node& node = *site.node;
-    if (node.primitive->axes != AxisRule::Elementwise) return {};
+    if (node.primitive->axes != AxisRule::Elementwise ||
+        (node.is(Builtin::Atan2) && node.output().size() == 1))
+      return {};
     const Span<Value> inputs = graph_.arena.copy(node.inputs);
     Value model;
     for (const Terminal* terminal : site.terminals) {
@@ -161,8 +163,10 @@ class Rebuilder {
         continue;
       }
       Shape shape = shape_for(inputs[i]);
-      const bool may_be_short =
-          inputs[i]->constant && has_live_operand && node.primitive->axes == AxisRule::Elementwise;
+      // kernels/atan2.cc does not broadcast.
+      const bool may_be_short = inputs[i]->constant && has_live_operand &&
+                                node.primitive->axes == AxisRule::Elementwise &&
+                                !node.is(Builtin::Atan2);
       while (may_be_short && !shape.empty() && shape[0] == 1) shape = shape.from(1);
       inputs[i] = fetch(inputs[i], plan_.order_in(site, pieces, inputs[i], false), shape);
     }
