@@ -12829,6 +12829,11 @@ inline int preferred_rank(const Graph& graph) {
   return graph.options.target == Target::LiteRt ? 6 : graph.options.target == Target::Micro ? 5 : 4;
 }
 
+/// Above this rank, LegalizeRanks rewrites the node.
+inline int rank_limit(const Node& node) {
+  return std::min(KernelLimits(node).rank(), preferred_rank(node.graph()));
+}
+
 inline int highest_rank(const Node& node) {
   int rank = 0;
   for (const Span<Value> values : {node.inputs, node.outputs}) {
@@ -16445,7 +16450,7 @@ class IntegerKernels {
         (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
     if (is_any_of(node, {Builtin::Mean, Builtin::Sum}) && worked_axes(node).size() > 1 &&
-        highest_rank(node) > std::min(KernelLimits(node).rank(), preferred_rank(graph_)))
+        highest_rank(node) > rank_limit(node))
       return stay("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay("its scales are too far apart for the integer kernel");
@@ -17083,7 +17088,7 @@ inline bool join_in_stages(Node& node) {
 
 inline bool legalize(Node& node) {
   const KernelLimits kernel(node);
-  const int limit = std::min(kernel.rank(), preferred_rank(node.graph()));
+  const int limit = rank_limit(node);
   if (node.is(Builtin::Concatenation) && join_in_stages(node)) return true;
   const bool is_any_rank = kernel.entry.rank == kMaxRank;
   if (!kernel.exists() || is_any_rank || highest_rank(node) <= limit) return false;

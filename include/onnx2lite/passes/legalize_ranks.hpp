@@ -118,7 +118,7 @@ inline bool join_in_stages(Node& node) {
 
 inline bool legalize(Node& node) {
   const KernelLimits kernel(node);
-  const int limit = std::min(kernel.rank(), preferred_rank(node.graph()));
+  const int limit = rank_limit(node);
   if (node.is(Builtin::Concatenation) && join_in_stages(node)) return true;
   const bool is_any_rank = kernel.entry.rank == kMaxRank;
   if (!kernel.exists() || is_any_rank || highest_rank(node) <= limit) return false;

@@ -235,7 +235,7 @@ class IntegerKernels {
         (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
     if (is_any_of(node, {Builtin::Mean, Builtin::Sum}) && worked_axes(node).size() > 1 &&
-        highest_rank(node) > std::min(KernelLimits(node).rank(), preferred_rank(graph_)))
+        highest_rank(node) > rank_limit(node))
       return stay("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay("its scales are too far apart for the integer kernel");

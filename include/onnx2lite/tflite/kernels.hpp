@@ -226,6 +226,11 @@ inline int preferred_rank(const Graph& graph) {
   return graph.options.target == Target::LiteRt ? 6 : graph.options.target == Target::Micro ? 5 : 4;
 }
 
+/// Above this rank, LegalizeRanks rewrites the node.
+inline int rank_limit(const Node& node) {
+  return std::min(KernelLimits(node).rank(), preferred_rank(node.graph()));
+}
+
 inline int highest_rank(const Node& node) {
   int rank = 0;
   for (const Span<Value> values : {node.inputs, node.outputs}) {
