@@ -168,6 +168,8 @@ class Flags {
         });
     add("--fixed-nms", "N", "Give NonMaxSuppression exactly N rows",
         [this](const FlagValue& value) { options_.fixed_nms = value.size(); });
+    add("--allow-empty-batch", "Guard every layer against an open batch or length of 0",
+        options_.allow_empty_batch);
   }
 
   void add_runtime() {

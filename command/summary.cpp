@@ -15,8 +15,10 @@ void print_port(std::ostream& out, const char* side, const TensorDescription& po
   for (std::size_t axis = 0; axis < port.shape.size(); ++axis)
     out << (axis > 0 ? "," : "") << port.shape[axis];
   out << "]" << (port.is_channels_last ? ", moved to channels-last" : "");
+
   if (port.scale != 0)
     out << ", scale " << std::setprecision(9) << port.scale << ", zero point " << port.zero_point;
+  if (port.is_normalized) out << ", takes raw pixels: --mean and --std are built in";
   out << "\n";
 }
 

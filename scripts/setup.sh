@@ -24,4 +24,9 @@ if ! dpkg-query -s "${packages[@]}" > /dev/null 2>&1; then
 fi
 [[ -d .venv ]] || python3 -m venv .venv
 .venv/bin/pip install --quiet --disable-pip-version-check "${wheels[@]}"
+# The current release has dropped PyTorch's cases of opset 6. An older wheel lends its data.
+if [[ ${1:-} == --tests && ! -d .venv/older-onnx ]]; then
+  .venv/bin/pip install --quiet --disable-pip-version-check --no-deps --no-compile \
+    --target .venv/older-onnx onnx==1.20.1
+fi
 export PATH="$PWD/.venv/bin:$PATH"

@@ -122,6 +122,7 @@ class Conversion {
       for (int axis = 0; axis < x.rank(); ++axis)
         shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
       list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
+      list[i].is_normalized = ports[i].is_normalized;
       if (x->quantization)
         list[i].scale = x->quantization->scales[0],
         list[i].zero_point = x->quantization->zero_points[0];

@@ -30,6 +30,7 @@ enum class WarningCode {
   RandomNumbers = 5,
   RunsOnCpu = 6,  ///< The target's accelerator leaves this operator to the CPU.
   MixedRanges = 7,
+  OptionIgnored = 8,
 
 };
 
@@ -44,7 +45,7 @@ constexpr std::string_view name_of(ErrorCode code) {
 constexpr std::string_view name_of(WarningCode code) {
   constexpr const char* kNames[] = {"precision_lost",    "newer_opset",    "custom_operator",
                                     "interface_changed", "random_numbers", "runs_on_cpu",
-                                    "mixed_ranges"};
+                                    "mixed_ranges",      "option_ignored"};
   return kNames[static_cast<int>(code) - 1];
 }
 

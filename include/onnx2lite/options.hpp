@@ -96,7 +96,8 @@ struct Options {
   detail::Calibrator* calibration = nullptr;  ///< A Calibration, for Int8 and Int16x8.
   std::vector<std::string> keep_float;        ///< Node names or operator types.
   bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
-  /// Folded into the model. An empty name stands for all inputs.
+  /// Folded into the model. An empty name stands for the only input that is no state, or among
+  /// several for the images.
   std::vector<Named<Normalization>> normalizations;
   /// Pins the quantization of inputs. An empty name stands for all.
   std::vector<Named<ScaleAndZeroPoint>> input_scales;
@@ -112,6 +113,9 @@ struct Options {
   std::function<bool(const Progress&)> progress;
   /// Receives the graph as text after each stage. The views live until the callback returns.
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;
+
+  /// Guards every layer against an open batch or length of 0. Other sizes are guarded anyway.
+  bool allow_empty_batch = false;
 };
 
 }  // namespace onnx2lite

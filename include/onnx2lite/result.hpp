@@ -21,6 +21,7 @@ struct TensorDescription {
   bool is_channels_last = false;
   float scale = 0;  ///< 0 if it is not quantized.
   std::int32_t zero_point = 0;
+  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
 };
 
 struct OperatorCount {

@@ -23,6 +23,14 @@
   }                          \
   }
 
+// No pragma undoes these flags: the standard library's std::isnan is compiled under them too, and
+// the program may flush small numbers to zero.
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error \
+    "onnx2lite would write wrong files under -ffast-math or -Ofast; add -fno-fast-math for this file"
+#endif
+
 #if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "onnx2lite reads and writes weights in place, which needs a little-endian machine"
 #endif
@@ -272,7 +280,8 @@ ONNX2LITE_DETAIL_END
   X(Erf, 1000, "ERF")                                     \
   X(Relabel, 1001, "RELABEL")                             \
   X(Sequence, 1002, "SEQUENCE")                           \
-  X(IntegerProduct, 1003, "INTEGER_PRODUCT")
+  X(IntegerProduct, 1003, "INTEGER_PRODUCT")              \
+  X(Softplus, 1004, "SOFTPLUS")
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -335,6 +344,7 @@ enum class WarningCode {
   RandomNumbers = 5,
   RunsOnCpu = 6,  ///< The target's accelerator leaves this operator to the CPU.
   MixedRanges = 7,
+  OptionIgnored = 8,
 
 };
 
@@ -349,7 +359,7 @@ constexpr std::string_view name_of(ErrorCode code) {
 constexpr std::string_view name_of(WarningCode code) {
   constexpr const char* kNames[] = {"precision_lost",    "newer_opset",    "custom_operator",
                                     "interface_changed", "random_numbers", "runs_on_cpu",
-                                    "mixed_ranges"};
+                                    "mixed_ranges",      "option_ignored"};
   return kNames[static_cast<int>(code) - 1];
 }
 
@@ -1243,6 +1253,7 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
+  bool is_workload = false;  ///< See mark_as_workload().
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
 };
@@ -1758,6 +1769,7 @@ struct Primitive {
     kView = 1,       ///< Its evaluator only rearranges the walk of operand 0, at no cost.
     kMovesData = 2,  ///< Copies elements unchanged, so quantization and symbols pass through.
     kImpure = 4,     ///< Gives other results each time, so twins are not merged.
+    kMonotone = 8,   ///< Elementwise, and monotone in each operand on either side of 0.
   };
 
   Builtin builtin;
@@ -2362,7 +2374,8 @@ struct Options {
   detail::Calibrator* calibration = nullptr;  ///< A Calibration, for Int8 and Int16x8.
   std::vector<std::string> keep_float;        ///< Node names or operator types.
   bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
-  /// Folded into the model. An empty name stands for all inputs.
+  /// Folded into the model. An empty name stands for the only input that is no state, or among
+  /// several for the images.
   std::vector<Named<Normalization>> normalizations;
   /// Pins the quantization of inputs. An empty name stands for all.
   std::vector<Named<ScaleAndZeroPoint>> input_scales;
@@ -2378,6 +2391,9 @@ struct Options {
   std::function<bool(const Progress&)> progress;
   /// Receives the graph as text after each stage. The views live until the callback returns.
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;
+
+  /// Guards every layer against an open batch or length of 0. Other sizes are guarded anyway.
+  bool allow_empty_batch = false;
 };
 
 }  // namespace onnx2lite
@@ -2412,7 +2428,8 @@ struct Origin {
   std::string_view name;  ///< The node's, else its first output's.
   std::string_view op_type;
   std::string_view domain;
-  bool is_dynamic = false;  ///< Quantizes its input at run time, as hybrid kernels do.
+  bool is_dynamic = false;          ///< Quantizes its input at run time, as hybrid kernels do.
+  bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
   bool is_built = false;
   bool is_folded = false;    ///< All its outputs were known while converting.
   std::string_view refusal;  ///< Why it cannot be converted, if so.
@@ -2538,6 +2555,7 @@ struct Block {
 struct Port {
   std::string_view name;
   bool is_channels_last = false;
+  bool is_normalized = false;
 };
 
 struct Property {
@@ -3339,9 +3357,16 @@ inline uint64_t decimal(Graph& graph, std::string_view digits) {
 inline Bytes external_bytes(Graph& graph, Bytes message, uint64_t size) {
   std::string_view location;
   uint64_t offset = 0;
+  uint64_t length = size;
   for (const onnx::Entry& entry : onnx::read_entries(graph.arena, message, 13)) {
     if (entry.key == "location") location = entry.value;
     if (entry.key == "offset") offset = decimal(graph, entry.value);
+    if (entry.key == "length") length = decimal(graph, entry.value);
+  }
+  if (length != size) {
+    refuse(graph.arena, ErrorCode::ExternalData,
+           {"the tensor ", Quoted{onnx::text_field(graph.arena, message, 8)}, " has a length of ",
+            length, " bytes in ", Quoted{location}, ", but its type and shape take ", size});
   }
   const auto& load = graph.options.external_data;
   const std::optional<Bytes> file = load ? load(location) : std::nullopt;
@@ -3446,6 +3471,104 @@ inline Value load_sparse_tensor(Graph& graph, Bytes message) {
     array.copy_from(position, values, i, 1);
   }
   return constant(graph, {values.type(), shape}, *constant_of(graph.arena, array));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/dim_bounds.hpp
+// Bounds of a formula under assumptions about its leaves, which decide where it needs a guard.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Interval arithmetic on formulas, with tighter bounds than they hold themselves.
+class AssumedBounds {
+ public:
+  /// `tighten` is given a formula and its bounds so far.
+  AssumedBounds(Arena& arena, FunctionRef<Bounds(Dim, Bounds)> tighten)
+      : tighten_(tighten), known_(arena) {}
+
+  Bounds of(Dim dim) {
+    if (dim.is_known()) return bounds_of(dim);
+    const Formula& formula = dim.formula();
+    const uint32_t hash = Hasher().add_signed(formula.id).finish();
+    const auto is_its = [&](const Entry& entry) { return entry.dim == dim; };
+    if (const Entry* entry = known_.find(hash, is_its)) return entry->bounds;
+    const Bounds sum = of_terms(formula);
+    const Bounds both{std::max(sum.low, formula.bounds.low),
+                      std::min(sum.high, formula.bounds.high)};
+    return known_.insert(hash, known_.arena().make(Entry{dim, tighten_(dim, both)}))->bounds;
+  }
+
+ private:
+  struct Entry {
+    Dim dim;
+    Bounds bounds;
+  };
+
+  Bounds of_terms(const Formula& formula) {
+    if (const Atom* atom = as_atom(Dim::of(formula))) return of_atom(*atom);
+    Bounds sum;
+    for (const Term& term : formula.terms) {
+      Bounds part{term.coefficient, term.coefficient};
+      for (Atom* atom : term.atoms)
+        part = algebra::bounds_of_product(part, of(algebra::dim_of(*formula.symbols, atom)));
+      sum = {saturating_add(sum.low, part.low), saturating_add(sum.high, part.high)};
+    }
+    return sum;
+  }
+
+  Bounds of_atom(const Atom& atom) {
+    if (atom.is_leaf()) return atom.bounds;
+    const Bounds a = of(atom.a);
+    const Bounds b = of(atom.b);
+    if (atom.kind == Atom::Kind::Minimum) return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    if (atom.kind == Atom::Kind::Maximum) return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    if (atom.b.is_known()) return {floor_quotient(a.low, b.low), floor_quotient(a.high, b.low)};
+    const int64_t most = std::max(a.high, -a.low);
+    return {-most, most};
+  }
+
+  FunctionRef<Bounds(Dim, Bounds)> tighten_;
+  HashSet<Entry> known_;
+};
+
+/// Whether `size` is positive whenever `other` is.
+inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
+  const auto with_other = [&](Dim dim, Bounds bounds) {
+    return Bounds{dim == other ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
+  };
+  return AssumedBounds(arena, with_other).of(size).low > 0;
+}
+
+/// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
+/// then the amount of work that the caller asks for, a batch or a length, and not a cache.
+inline void mark_as_workload(Dim size) {
+  if (size.is_known()) return;
+  for (const Term& term : size.formula().terms) {
+    for (Atom* atom : term.atoms) {
+      const bool comes_from_data = atom->is_leaf() && atom->flag.empty();
+      if (comes_from_data || std::exchange(atom->is_workload, true)) continue;
+      mark_as_workload(atom->a);
+      mark_as_workload(atom->b);
+    }
+  }
+}
+
+inline void mark_as_workload(Value x) {
+  for (const Dim size : x.shape()) mark_as_workload(size);
+}
+
+/// Whether a size needs a guard for being 0. A call without work needs one only if the options say
+/// so: it would cost every layer of every network with an open batch a few operators.
+inline bool may_be_empty(Graph& graph, Dim size) {
+  if (bounds_of(size).low > 0) return false;
+  if (size.is_known() || graph.options.allow_empty_batch) return true;
+  const auto with_work = [](Dim dim, Bounds bounds) {
+    const Atom* atom = as_atom(dim);
+    const bool is_positive = atom && atom->is_leaf() && atom->is_workload;
+    return Bounds{is_positive ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
+  };
+  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
 }
 
 ONNX2LITE_DETAIL_END
@@ -4110,11 +4233,16 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline Dim broadcast_dim(Dim a, Dim b) {
+inline Dim broadcast_dim(Graph& graph, Dim a, Dim b) {
   if (a == b || b == 1) return a;
   if (a == 1 || b.is_known()) return b;
   if (a.is_known()) return a;
-  return maximum(a, b) * minimum(minimum(a, b), 1);  // 0 wins over 1.
+  const Dim longer = maximum(a, b);
+  const auto may_be_empty_alone = [&](Dim size) {
+    return may_be_empty(graph, size) && !is_positive_with(graph.arena, size, longer);
+  };
+  if (!may_be_empty_alone(a) && !may_be_empty_alone(b)) return longer;
+  return longer * minimum(minimum(a, b), 1);  // 0 wins over 1.
 }
 
 inline Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
@@ -4126,7 +4254,7 @@ inline Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
     const Dim y = other[axis];
     require(graph, !x.is_known() || !y.is_known() || x == y || x == 1 || y == 1,
             {"the shapes ", a, " and ", b, " do not broadcast"});
-    result[axis] = broadcast_dim(x, y);
+    result[axis] = broadcast_dim(graph, x, y);
   }
   return result;
 }
@@ -4163,6 +4291,13 @@ struct Operand {
   int64_t step;
 };
 
+/// False if a number in a formula has saturated, as one from INT64_MAX does.
+inline bool is_exact(Dim dim) {
+  return dim.is_known() || all_of(dim.formula().terms, [](const Term& term) {
+           return std::abs(term.coefficient) < kHuge / 2;
+         });
+}
+
 inline const Constant* evaluate(const Evaluation& e) {
   const ElementRule& rule = *e.node.primitive->element;
   const Operand a(e, 0);
@@ -4178,7 +4313,7 @@ inline const Constant* evaluate(const Evaluation& e) {
       const Symbol dim = is_fraction   ? exact_quotient(a.array.dim(j), b.array.dim(k))
                          : rule.symbol ? rule.symbol(a.array.dim(j), b.array.dim(k))
                                        : Symbol();
-      if (!dim) return nullptr;
+      if (!dim || !is_exact(*dim)) return nullptr;
       result.set_dim(i, *dim);
     } else if (is_float(type) || !rule.integer) {
       result.set_real(i,
@@ -4199,6 +4334,10 @@ constexpr Primitive primitive(Builtin builtin, const ElementRule& rule) {
       .with_axes(AxisRule::Elementwise)
       .with_evaluator(evaluate)
       .with(&Primitive::element, &rule);
+}
+
+constexpr Primitive monotone(Builtin builtin, const ElementRule& rule) {
+  return primitive(builtin, rule).with_traits(Primitive::kMonotone);
 }
 
 constexpr uint64_t bits(int64_t n) { return static_cast<uint64_t>(n); }
@@ -4574,7 +4713,7 @@ inline constexpr ElementRule kMulRule{
     [](Dim a, Dim b) { return Symbol(a * b); }};
 
 inline Symbol truncated_quotient(Dim a, Dim b) {
-  if (bounds_of(b).low <= 0) return {};
+  if (b == 0 || bounds_of(b).low < 0) return {};
   return floor_div(maximum(a, 0), b) - floor_div(maximum(-a, 0), b);
 }
 
@@ -4641,30 +4780,30 @@ inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearb
 
 }  // namespace pointwise
 
-inline constexpr Primitive kAdd = pointwise::primitive(Builtin::Add, pointwise::kAddRule)
+inline constexpr Primitive kAdd = pointwise::monotone(Builtin::Add, pointwise::kAddRule)
                                       .with_options(11, "activation:b pot_scale_int16:b");
-inline constexpr Primitive kSub = pointwise::primitive(Builtin::Sub, pointwise::kSubRule)
+inline constexpr Primitive kSub = pointwise::monotone(Builtin::Sub, pointwise::kSubRule)
                                       .with_options(28, "activation:b pot_scale_int16:b");
 inline constexpr Primitive kMul =
-    pointwise::primitive(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
+    pointwise::monotone(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
 inline constexpr Primitive kDiv =
-    pointwise::primitive(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
+    pointwise::monotone(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
 inline constexpr Primitive kFloorDiv =
     pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
 inline constexpr Primitive kFloorMod =
     pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
-inline constexpr Primitive kPow = pointwise::primitive(Builtin::Pow, pointwise::kPowRule);
+inline constexpr Primitive kPow = pointwise::monotone(Builtin::Pow, pointwise::kPowRule);
 inline constexpr Primitive kMaximum =
-    pointwise::primitive(Builtin::Maximum, pointwise::kMaximumRule);
+    pointwise::monotone(Builtin::Maximum, pointwise::kMaximumRule);
 inline constexpr Primitive kMinimum =
-    pointwise::primitive(Builtin::Minimum, pointwise::kMinimumRule);
-inline constexpr Primitive kNeg = pointwise::primitive(Builtin::Neg, pointwise::kNegRule);
-inline constexpr Primitive kAbs = pointwise::primitive(Builtin::Abs, pointwise::kAbsRule);
-inline constexpr Primitive kSign = pointwise::primitive(Builtin::Sign, pointwise::kSignRule);
-inline constexpr Primitive kSquare = pointwise::primitive(Builtin::Square, pointwise::kSquareRule);
-inline constexpr Primitive kFloor = pointwise::primitive(Builtin::Floor, pointwise::kFloorRule);
-inline constexpr Primitive kCeil = pointwise::primitive(Builtin::Ceil, pointwise::kCeilRule);
-inline constexpr Primitive kRound = pointwise::primitive(Builtin::Round, pointwise::kRoundRule);
+    pointwise::monotone(Builtin::Minimum, pointwise::kMinimumRule);
+inline constexpr Primitive kNeg = pointwise::monotone(Builtin::Neg, pointwise::kNegRule);
+inline constexpr Primitive kAbs = pointwise::monotone(Builtin::Abs, pointwise::kAbsRule);
+inline constexpr Primitive kSign = pointwise::monotone(Builtin::Sign, pointwise::kSignRule);
+inline constexpr Primitive kSquare = pointwise::monotone(Builtin::Square, pointwise::kSquareRule);
+inline constexpr Primitive kFloor = pointwise::monotone(Builtin::Floor, pointwise::kFloorRule);
+inline constexpr Primitive kCeil = pointwise::monotone(Builtin::Ceil, pointwise::kCeilRule);
+inline constexpr Primitive kRound = pointwise::monotone(Builtin::Round, pointwise::kRoundRule);
 
 // A constant goes second in + and *, so that rules look for it in one place.
 
@@ -4723,6 +4862,297 @@ inline Value sign(Value x) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ir/operands.hpp
+// What each operand of a node is for, and which axes the node works on.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether an operand has the node's element type, rather than being a condition, size or position.
+inline bool carries_data(const Node& node, int index) {
+  if (!node.inputs[index]) return false;
+  switch (node.builtin()) {
+    case Builtin::SelectV2:
+    case Builtin::TransposeConv:
+      return index > 0;
+    case Builtin::Split:
+      return index == 1;
+    case Builtin::PadV2:
+      return index != 1;
+    case Builtin::DynamicUpdateSlice:
+    case Builtin::NonMaxSuppressionV4:
+      return index < 2;
+    case Builtin::Conv2D:
+    case Builtin::DepthwiseConv2D:
+    case Builtin::FullyConnected:
+    case Builtin::BatchMatMul:
+      return true;
+    default:
+      return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+             node.primitive->axes == AxisRule::Join;
+  }
+}
+
+/// The first operand that carries data.
+inline Value data_of(const Node& node) {
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (carries_data(node, i)) return node.inputs[i];
+  }
+  return node.output();
+}
+
+/// Whether an operand has the axes of the node's result, as the axis rule relates them.
+inline bool has_node_axes(const Node& node, int index) {
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
+}
+
+/// The axes along which elements meet or move. Along all others the node repeats itself.
+inline Axes worked_axes(const Node& node) {
+  const Shape& shape = node.output().shape();
+  Axes axes;
+  switch (node.primitive->axes) {
+    case AxisRule::Tables:
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
+      }
+      return axes;
+    case AxisRule::ListedAxes:
+      return axes_in(node.inputs[1]);
+    case AxisRule::Join:
+    case AxisRule::Lookup:
+      return {node.option("axis").integer()};
+    case AxisRule::LastAxis:
+      return {shape.size() - 1};
+    default:
+      return axes;
+  }
+}
+
+/// The row of a table operand that leaves an axis of this length alone.
+inline Dim idle_row(const Node& node, int operand, Dim length) {
+  if (node.is(Builtin::BroadcastTo)) return length;
+  if (node.is(Builtin::Tile) || operand == 3) return 1;
+  if (operand == 1) return 0;
+  return length.is_known() ? length : node.is(Builtin::Slice) ? -1 : INT32_MAX;
+}
+
+/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
+/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
+/// worked axes in several parts.
+inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
+                                   const Shape& shape) {
+  Graph& graph = node.graph();
+  const Axes worked = worked_axes(node);
+  Axes now_worked;
+  for (int i = 0; i < sources.size(); ++i) {
+    if (contains(worked, sources[i])) now_worked.push_back(i);
+  }
+  const AxisRule rule = node.primitive->axes;
+  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
+  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
+    const Value table = node.inputs[k];
+    if (table.rank() == 0) continue;
+    const Span<const Dim> rows = dims_in(table);
+    const int64_t width = product(table.shape().from(1)).number();
+    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
+      const auto axis = static_cast<int>(i / width);
+      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
+                                        : idle_row(node, k, shape[axis]);
+    });
+  }
+  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
+  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
+  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
+  fresh.note = node.note;
+  if (rule == AxisRule::Join || rule == AxisRule::Lookup) set_option(fresh, "axis", now_worked[0]);
+  return emit(fresh);
+}
+
+inline bool is_quantized(Value x) { return x && x->quantization; }
+
+/// The node that makes `x`, if it is of that kind and nothing else reads `x`.
+inline Node* only_from(Value x, Builtin builtin) {
+  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
+}
+
+/// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
+/// caller. Axis i of the new one is axis `axes[i]` of the old.
+inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& axes) {
+  const Value old = graph.main.inputs[index];
+  info.shape = pick(old.shape(), axes);
+  const Value fresh = graph.main.inputs[index] = new_tensor(graph, info);
+  for (int axis = 0; axis < fresh.rank(); ++axis) {
+    Atom* size = as_atom(fresh.dim(axis));
+    if (size && size->source == &*old) size->source = &*fresh, size->index = axis;
+  }
+  return fresh;
+}
+
+/// `restore` emits the old input from the new one, at the start of the model.
+inline void replace_input(Graph& graph, int index, const TensorInfo& info,
+                          FunctionRef<Value(Value)> restore) {
+  const Value old = graph.main.inputs[index];
+  const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
+  const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
+  graph.shared_nodes.clear();
+  redirect(old, restore(fresh));
+  graph.main.nodes.append(rest);
+}
+
+inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
+  return contains(kinds, node.builtin());
+}
+
+inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
+  const auto names = graph.arena.array<std::string_view>(ports.size());
+  for (int i = 0; i < names.size(); ++i) names[i] = ports[i].name;
+  return names;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/support/range.hpp
+// An interval of reals.
+
+#include <algorithm>
+#include <cmath>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// It starts out empty.
+struct Range {
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
+
+  bool is_known() const { return low <= high && std::isfinite(high - low); }
+  bool includes(double x) const { return low <= x && x <= high; }
+  double magnitude() const { return std::max(-low, high); }
+  Range with(double x) const { return {std::min(low, x), std::max(high, x)}; }
+  Range with(const Range& other) const {
+    return {std::min(low, other.low), std::max(high, other.high)};
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/estimate.hpp
+// What a float tensor can hold, as far as the last few nodes before it tell. This decides where a
+// guard is needed, so that a model pays only for the extremes that it can make.
+
+#include <cfloat>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What inputs and the results of layers are taken to stay within.
+inline constexpr Range kOrdinaryValues{-1024, 1024};
+inline constexpr Range kAllValues{-HUGE_VAL, HUGE_VAL};
+
+class RangeEstimator {
+ public:
+  /// The float inputs of the model lie in `inputs`.
+  explicit RangeEstimator(Range inputs) : inputs_(inputs) {}
+
+  Range range_of(Value x) {
+    x = x.current();
+    if (x.is_constant()) return of_constant(x);
+    if (x.type() == Type::Bool) return {0, 1};
+    if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
+    if (!x->producer) return inputs_;
+    if (depth_ == kDeepest || visits_ == kMostVisits) return kOrdinaryValues;
+    ++visits_;
+    ++depth_;
+    const Range range = of_result(*x->producer);
+    --depth_;
+    return range;
+  }
+
+ private:
+  static constexpr int kDeepest = 24;
+  static constexpr int kMostVisits = 128;
+
+  /// Tables that are larger than any mask are not read.
+  static Range of_constant(Value x) {
+    constexpr int64_t kMostElements = int64_t{1} << 22;
+    if (const std::optional<double> number = uniform_number(x)) return Range().with(*number);
+    const int64_t size = x.size().number();
+    if (size > kMostElements) return kOrdinaryValues;
+    Range range;
+    double piece[64];
+    for (int64_t first = 0; first < size; first += 64) {
+      const int64_t count = std::min<int64_t>(64, size - first);
+      read(*x->constant, first, Array(Type::Float64, count, reinterpret_cast<uint8_t*>(piece)));
+      for (int64_t i = 0; i < count; ++i) range = range.with(piece[i]);
+    }
+    return range;
+  }
+
+  /// Whether `y` is computed from `x` in a few steps.
+  static bool derives_from(Value y, Value x, int steps = 7) {
+    y = y.current();
+    if (y == x.current()) return true;
+    if (steps == 0 || !y->producer) return false;
+    return any_of(y->producer->inputs.first(std::min(y->producer->inputs.size(), 2)),
+                  [&](Value operand) { return operand && derives_from(operand, x, steps - 1); });
+  }
+
+  /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
+  static bool is_normalization(const Node& node) {
+    if (!node.is(Builtin::Div) && !node.is(Builtin::Mul)) return false;
+    Value scale = node.inputs[1].current();
+    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0].current();
+    const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
+    return divides && derives_from(scale, node.inputs[0]);
+  }
+
+  /// A monotone function has its extremes at the ends of its operands' ranges, or at 0.
+  Range of_monotone(const Node& node) {
+    const double option = node.options.empty() ? 0 : node.options[0].real();
+    const Range a = range_of(node.inputs[0]);
+    const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{option, option};
+    if (node.is(Builtin::Div) && b.includes(0)) return kAllValues;
+    if (is_normalization(node)) return kOrdinaryValues;
+    if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
+      return {0, a.magnitude() * a.magnitude()};
+    Range result;
+    for (const double x : {a.low, a.high, a.includes(0) ? 0 : a.low}) {
+      for (const double y : {b.low, b.high})
+        result = result.with(node.primitive->element->real(x, y));
+    }
+    return result;
+  }
+
+  Range of_result(const Node& node) {
+    if (node.primitive->has(Primitive::kMonotone)) return of_monotone(node);
+    const bool picks = node.primitive->has(Primitive::kMovesData) ||
+                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Mean,
+                                        Builtin::ReduceMax, Builtin::ReduceMin});
+    const AxisRule rule = node.primitive->axes;
+    if (!picks && rule != AxisRule::Elementwise && rule != AxisRule::ListedAxes)
+      return kOrdinaryValues;
+    Range operands;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i]));
+    }
+    if (node.is(Builtin::Sum)) return operands;
+    if (node.is(Builtin::Pad)) return operands.with(0);
+    return picks ? operands : operands.with(kOrdinaryValues);
+  }
+
+  Range inputs_;
+  int depth_ = 0;
+  int visits_ = 0;
+};
+
+/// What the model can make of ordinary inputs.
+inline Range estimated_range(Value x) { return RangeEstimator(kOrdinaryValues).range_of(x); }
+
+/// The same, where an input may be infinite itself, as a mask is.
+inline Range widest_range(Value x) { return RangeEstimator(kAllValues).range_of(x); }
+
+inline bool may_be_infinite(Value x) { return widest_range(x).magnitude() > FLT_MAX; }
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/functions.hpp
 // Functions of floats: roots, exponentials and activations.
 
@@ -4752,6 +5182,8 @@ inline constexpr ElementRule kReluN1To1Rule{
 inline constexpr ElementRule kSlopeRule{
     [](double x, double slope) { return x < 0 ? x * slope : x; }};
 inline constexpr ElementRule kEluRule{[](double x, double) { return x < 0 ? std::expm1(x) : x; }};
+inline constexpr ElementRule kSoftplusRule{
+    [](double x, double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }};
 inline constexpr ElementRule kHardSwishRule{
     [](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
 inline constexpr ElementRule kGeluRule{
@@ -4767,24 +5199,24 @@ inline Value of_floats(const Primitive& primitive, Value x, Span<const Option> o
 
 }  // namespace pointwise
 
-inline constexpr Primitive kSqrt = pointwise::primitive(Builtin::Sqrt, pointwise::kSqrtRule);
-inline constexpr Primitive kRsqrt = pointwise::primitive(Builtin::Rsqrt, pointwise::kRsqrtRule);
-inline constexpr Primitive kExp = pointwise::primitive(Builtin::Exp, pointwise::kExpRule);
-inline constexpr Primitive kLog = pointwise::primitive(Builtin::Log, pointwise::kLogRule);
+inline constexpr Primitive kSqrt = pointwise::monotone(Builtin::Sqrt, pointwise::kSqrtRule);
+inline constexpr Primitive kRsqrt = pointwise::monotone(Builtin::Rsqrt, pointwise::kRsqrtRule);
+inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::kExpRule);
+inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
 inline constexpr Primitive kSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
 inline constexpr Primitive kCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
 inline constexpr Primitive kAtan2 = pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule);
-inline constexpr Primitive kTanh = pointwise::primitive(Builtin::Tanh, pointwise::kTanhRule);
+inline constexpr Primitive kTanh = pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule);
 inline constexpr Primitive kLogistic =
-    pointwise::primitive(Builtin::Logistic, pointwise::kLogisticRule);
-inline constexpr Primitive kRelu = pointwise::primitive(Builtin::Relu, pointwise::kReluRule);
-inline constexpr Primitive kRelu6 = pointwise::primitive(Builtin::Relu6, pointwise::kRelu6Rule);
+    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule);
+inline constexpr Primitive kRelu = pointwise::monotone(Builtin::Relu, pointwise::kReluRule);
+inline constexpr Primitive kRelu6 = pointwise::monotone(Builtin::Relu6, pointwise::kRelu6Rule);
 inline constexpr Primitive kReluN1To1 =
-    pointwise::primitive(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
+    pointwise::monotone(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
 inline constexpr Primitive kLeakyRelu =
-    pointwise::primitive(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
-inline constexpr Primitive kPrelu = pointwise::primitive(Builtin::Prelu, pointwise::kSlopeRule);
-inline constexpr Primitive kElu = pointwise::primitive(Builtin::Elu, pointwise::kEluRule);
+    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
+inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
+inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
 inline constexpr Primitive kHardSwish =
     pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule);
 inline constexpr Primitive kGelu =
@@ -4814,12 +5246,27 @@ inline Value leaky_relu(Value x, float slope) {
   return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {slope});
 }
 
+/// An infinite bound stands for none.
 inline Value clamp(Value x, double low, double high) {
   const bool is_real = is_float(x.type());
   if (is_real && low == 0 && high == 6) return pointwise::unary(kRelu6, x);
   if (is_real && low == -1 && high == 1) return pointwise::unary(kReluN1To1, x);
-  if (low > -FLT_MAX) x = low == 0 ? relu(x) : maximum(x, low);
-  return high < FLT_MAX ? minimum(x, high) : x;
+  if (low > -HUGE_VAL) x = low == 0 ? relu(x) : maximum(x, low);
+  return high < HUGE_VAL ? minimum(x, high) : x;
+}
+
+/// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
+/// hold back an infinity.
+inline Value clip(Value x, double low, double high) {
+  if (low == -FLT_MAX && widest_range(x).low >= -FLT_MAX) low = -HUGE_VAL;
+  if (high == FLT_MAX && widest_range(x).high <= FLT_MAX) high = HUGE_VAL;
+  return clamp(x, low, high);
+}
+
+/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
+inline Value inverse_root(Value x) {
+  const Range range = estimated_range(x);
+  return range.low >= FLT_MIN && range.high <= FLT_MAX ? rsqrt(x) : 1 / sqrt(x);
 }
 
 inline Value pow(Value x, Value exponent) {
@@ -4830,7 +5277,7 @@ inline Value pow(Value x, Value exponent) {
     if (*number == 3) return square(x) * x;
     if (*number == 4) return square(square(x));
     if (is_float(x.type()) && *number == 0.5) return sqrt(x);
-    if (is_float(x.type()) && *number == -0.5) return rsqrt(x);
+    if (is_float(x.type()) && *number == -0.5) return inverse_root(x);
     if (is_float(x.type()) && *number == -1) return 1 / x;
   }
   return pointwise::binary(kPow, x, exponent);
@@ -4853,13 +5300,39 @@ inline Value erf_by_tanh(Value x) {
 }
 
 inline constexpr Primitive kErf =
-    pointwise::primitive(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
+    pointwise::monotone(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
       replace(node, erf_by_tanh(node.inputs[0]));
     });
 
 inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
 
-inline Value softplus(Value x) { return relu(x) + log(exp(-abs(x)) + 1); }
+/// log(1 + e) for e from 0 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away, and
+/// XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
+inline Value log1p_of_fraction(Value e) {
+  const Value s = e / (e + 2);
+  return s *
+         polynomial(square(s), {2.00000001, 0.666663166, 0.400248395, 0.279614938, 0.281747409});
+}
+
+inline void lower_softplus(Node& node) {
+  const Value x = node.inputs[0];
+  const Value e = exp(-abs(x));
+  // There is no integer DIV, and a grid of integers has no place for the small results anyway.
+  const bool is_on_integers = node.graph().options.integer_only;
+  replace(node, relu(x) + (is_on_integers ? log(e + 1) : log1p_of_fraction(e)));
+}
+
+inline constexpr Primitive kSoftplus =
+    pointwise::monotone(Builtin::Softplus, pointwise::kSoftplusRule).with_lowering(lower_softplus);
+
+inline Value softplus(Value x) { return pointwise::of_floats(kSoftplus, x); }
+
+/// tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2). From 20 on that is 1 in float.
+inline Value tanh_of_softplus(Value x) {
+  const Value e = exp(minimum(x, 20));
+  const Value n = e * (e + 2);
+  return n / (n + 2);
+}
 
 /// What a fused activation computes.
 inline Value activate(Value x, Activation activation) {
@@ -4912,8 +5385,10 @@ inline const Constant* evaluate_select(const Evaluation& e) {
       const Operand& chosen = flag != 0 ? yes : no;
       result.set_from(i, chosen.array, i * chosen.step);
     } else {
-      result.set_dim(i,
-                     flag * yes.array.dim(i * yes.step) + (1 - flag) * no.array.dim(i * no.step));
+      const Dim either =
+          flag * yes.array.dim(i * yes.step) + (1 - flag) * no.array.dim(i * no.step);
+      if (!is_exact(either)) return nullptr;
+      result.set_dim(i, either);
     }
   }
   return e.finish(result);
@@ -4962,6 +5437,7 @@ inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
 inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
 
 inline Value logical_not(Value x) {
+  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->inputs[0].current();
   return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
 }
 
@@ -4973,6 +5449,8 @@ inline Value logical_and(Value a, Value b) {
 }
 
 inline Value logical_or(Value a, Value b) {
+  if (pointwise::is_neutral(a, 0, b)) return b;
+  if (pointwise::is_neutral(b, 0, a)) return a;
   return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
 }
 inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }
@@ -5170,191 +5648,6 @@ inline Value positions_along(Graph& graph, const Shape& shape, int axis, Type ty
   return along_axis(iota(graph, shape[axis], type), axis, shape.size());
 }
 
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/arithmetic.hpp
-// Arithmetic, comparisons and logic.
-
-ONNX2LITE_DETAIL_BEGIN
-
-template <Value (*Function)(Value)>
-struct Unary {
-  static Value build(Call& call) { return Function(call.input(0)); }
-};
-
-/// Before opset 7 the second operand may line up with the first from "axis" on.
-inline Value second_operand(const Call& call) {
-  const Value a = call.input(0);
-  const Value b = call.input(1);
-  if (!call.has("axis") || !call.flag("broadcast")) return b;
-  return reshape(b, b.shape() + ones(a.rank() - call.axis_of(a, 0) - b.rank()));
-}
-
-template <Value (*Function)(Value, Value)>
-struct Binary {
-  static Value build(Call& call) { return Function(call.input(0), second_operand(call)); }
-};
-
-template <Value (*Function)(Value, Value)>
-struct Variadic {
-  static Value build(Call& call) {
-    Value result = call.input(0);
-    for (const Value x : call.inputs().from(1)) result = Function(result, x);
-    return result;
-  }
-};
-
-namespace ops {
-
-struct Add : Binary<(operator+)> {
-  static constexpr OpInfo info{"Add", 1, "axis broadcast", "ADD"};
-};
-struct Sub : Binary<(operator-)> {
-  static constexpr OpInfo info{"Sub", 1, "axis broadcast", "SUB"};
-};
-struct Mul : Binary<(operator*)> {
-  static constexpr OpInfo info{"Mul", 1, "axis broadcast", "MUL"};
-};
-struct Div : Binary<(operator/)> {
-  static constexpr OpInfo info{"Div", 1, "axis broadcast", "DIV", "int64 is divided in 32 bits"};
-};
-struct Sum : Variadic<(operator+)> {
-  static constexpr OpInfo info{"Sum", 1, "", "ADD"};
-};
-struct Max : Variadic<maximum> {
-  static constexpr OpInfo info{"Max", 1, "", "MAXIMUM"};
-};
-struct Min : Variadic<minimum> {
-  static constexpr OpInfo info{"Min", 1, "", "MINIMUM"};
-};
-struct Neg : Unary<(operator-)> {
-  static constexpr OpInfo info{"Neg", 1, "", "NEG"};
-};
-struct Abs : Unary<abs> {
-  static constexpr OpInfo info{"Abs", 1, "", "ABS"};
-};
-struct Sign : Unary<sign> {
-  static constexpr OpInfo info{"Sign", 9, "", "SIGN"};
-};
-struct Floor : Unary<floor> {
-  static constexpr OpInfo info{"Floor", 1, "", "FLOOR"};
-};
-struct Ceil : Unary<ceil> {
-  static constexpr OpInfo info{"Ceil", 1, "", "CEIL"};
-};
-struct Round : Unary<round> {
-  static constexpr OpInfo info{"Round", 11, "", "ROUND"};
-};
-struct Sqrt : Unary<sqrt> {
-  static constexpr OpInfo info{"Sqrt", 1, "", "SQRT"};
-};
-struct Exp : Unary<exp> {
-  static constexpr OpInfo info{"Exp", 1, "", "EXP"};
-};
-struct Log : Unary<log> {
-  static constexpr OpInfo info{"Log", 1, "", "LOG"};
-};
-struct Erf : Unary<erf> {
-  static constexpr OpInfo info{"Erf", 9, "", "TANH MUL ADD"};
-};
-
-struct Mean {
-  static constexpr OpInfo info{"Mean", 1, "", "ADD DIV"};
-  static Value build(Call& call) { return Sum::build(call) / call.input_count(); }
-};
-
-struct Reciprocal {
-  static constexpr OpInfo info{"Reciprocal", 1, "", "DIV"};
-  static Value build(Call& call) { return 1 / call.input(0); }
-};
-
-struct Mod {
-  static constexpr OpInfo info{"Mod", 10, "fmod", "FLOOR_MOD"};
-  static Value build(Call& call) {
-    const Value a = call.input(0);
-    const Value b = call.input(1);
-    if (!call.flag("fmod") || is_unsigned(a.type())) return floor_mod(a, b);
-    return floor_mod(abs(a), abs(b)) * sign(a);
-  }
-};
-
-struct Pow {
-  static constexpr OpInfo info{"Pow", 1, "axis broadcast", "POW", "int64 is raised in 32 bits"};
-  static Value build(Call& call) {
-    const Value x = call.input(0);
-    const Value exponent = second_operand(call);
-    const Type type = is_float(x.type()) || !is_float(exponent.type()) ? x.type() : exponent.type();
-    return cast(pow(cast(x, type), cast(exponent, type)), x.type());
-  }
-};
-
-struct Equal : Binary<equal> {
-  static constexpr OpInfo info{"Equal", 1, "axis broadcast", "EQUAL"};
-};
-struct Less : Binary<(operator<)> {
-  static constexpr OpInfo info{"Less", 1, "axis broadcast", "LESS"};
-};
-struct Greater : Binary<(operator>)> {
-  static constexpr OpInfo info{"Greater", 1, "axis broadcast", "LESS"};
-};
-struct LessOrEqual : Binary<(operator<=)> {
-  static constexpr OpInfo info{"LessOrEqual", 12, "", "LESS_EQUAL"};
-};
-struct GreaterOrEqual : Binary<(operator>=)> {
-  static constexpr OpInfo info{"GreaterOrEqual", 12, "", "LESS_EQUAL"};
-};
-struct And : Binary<logical_and> {
-  static constexpr OpInfo info{"And", 1, "axis broadcast", "LOGICAL_AND"};
-};
-struct Or : Binary<logical_or> {
-  static constexpr OpInfo info{"Or", 1, "axis broadcast", "LOGICAL_OR"};
-};
-struct Xor : Binary<not_equal> {
-  static constexpr OpInfo info{"Xor", 1, "axis broadcast", "NOT_EQUAL"};
-};
-struct Not : Unary<logical_not> {
-  static constexpr OpInfo info{"Not", 1, "", "LOGICAL_NOT"};
-};
-
-struct Where {
-  static constexpr OpInfo info{"Where", 9, "", "SELECT_V2"};
-  static Value build(Call& call) { return select(call.input(0), call.input(1), call.input(2)); }
-};
-
-struct IsNaN {
-  static constexpr OpInfo info{"IsNaN", 9, "", "NOT_EQUAL"};
-  static Value build(Call& call) { return not_equal(call.input(0), call.input(0)); }
-};
-
-struct IsInf {
-  static constexpr OpInfo info{"IsInf", 10, "detect_negative detect_positive", "EQUAL"};
-  static Value build(Call& call) {
-    const Value x = call.input(0);
-    const bool negative = call.flag("detect_negative", true);
-    const bool positive = call.flag("detect_positive", true);
-    if (negative != positive) return equal(x, negative ? -HUGE_VAL : HUGE_VAL);
-    return negative ? equal(abs(x), HUGE_VAL) : full(call.graph, Type::Bool, x.shape(), 0);
-  }
-};
-
-struct Cast {
-  static constexpr OpInfo info{"Cast", 6, "to saturate round_mode", "CAST",
-                               "no strings, float8 or 4-bit types"};
-  static void build(Call& call) {
-    call.set_typed_output(0, cast(call.input(0), element_type(call.graph, call.integer("to"))));
-  }
-};
-
-struct CastLike {
-  static constexpr OpInfo info{"CastLike", 15, "saturate round_mode", "CAST", "as Cast"};
-  static void build(Call& call) {
-    if (call.operand(1).bits % 8 != 0)
-      call.unsupported({"integers of less than 8 bits are supported as weights only"});
-    call.set_typed_output(0, cast(call.input(0), call.operand(1).declared));
-  }
-};
-
-}  // namespace ops
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/reduce.hpp
@@ -5612,6 +5905,415 @@ inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_revers
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/infinity.hpp
+// LiteRT's builtin arithmetic clamps its result to the largest float, as it would to an
+// activation's bounds (kernels/kernel_util.h, CalculateActivationRange). A test for infinity or NaN
+// therefore reads a copy of the last few nodes in which each infinity is put back.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class InfinityRestorer {
+ public:
+  explicit InfinityRestorer(Graph& graph) {
+    if (graph.origin) graph.origin->must_keep_infinity = true;
+  }
+  /// `x` as ONNX computes it. Further back than its own node, only the infinities that the model
+  /// can make of ordinary values are looked for.
+  Value restored(Value x, bool is_tested) {
+    x = x.current();
+    const Node* node = x->producer;
+    if (!node || !is_float(x.type()) || ++visits_ > kMostVisits) return x;
+    if (!is_tested && !may_be_infinite(x)) return x;
+    const bool clamps = option_slot(*node->primitive, "activation") >= 0;
+    const Value y = recomputed(x, is_tested && !clamps);
+    if (!clamps) return y;
+    const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(y));
+    const Value unclamped =
+        select(is_clamped, select(y > 0, HUGE_VAL, scalar_like(y, -HUGE_VAL)), y);
+    return is_arithmetic(y) ? select(gives_nan(*y->producer), NAN, unclamped) : unclamped;
+  }
+
+  Value is_nan(Value x) {
+    if (const Value hopeless = x.made_by(Builtin::Softmax) ? hopeless_lanes(x) : Value()) {
+      // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
+      return not_equal(x, minimum(x, select(hopeless, -1, scalar_like(x, 2))));
+    }
+    const Value y = recomputed(x, false);
+    return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);
+  }
+
+ private:
+  static constexpr int kMostVisits = 64;
+
+  /// The node that makes `x`, on restored operands.
+  Value recomputed(Value x, bool are_operands_tested) {
+    const Node* node = x->producer;
+    if (!node || node->outputs.size() > 1) return x;
+    if (const Value hopeless = hopeless_lanes(x)) return select(hopeless, NAN, x);
+    const AxisRule rule = node->primitive->axes;
+    const bool passes_values_on = rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes ||
+                                  node->primitive->has(Primitive::kMovesData);
+    if (!passes_values_on) return x;
+    if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
+    const Span<Value> inputs = x.graph().arena.copy(node->inputs);
+    for (Value& operand : inputs) {
+      // A move hands on the NaNs of a softmax before it.
+      const bool is_view = node->primitive->has(Primitive::kView);
+      if (operand) operand = restored(operand, are_operands_tested || is_view);
+    }
+    return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
+  }
+
+  /// For the result of a softmax, the lanes whose largest score is infinite. Null if none can be.
+  Value hopeless_lanes(Value x) {
+    const bool is_softmax = x.made_by(Builtin::Softmax) || x.made_by(Builtin::LogSoftmax);
+    const Value mask = is_softmax ? infinite_part(x->producer->inputs[0]) : Value();
+    if (!mask) return {};
+    const Value lanes = with_rank(mask, x.rank());
+    const Axes last{x.rank() - 1};
+    Value hopeless = reduce_all(equal(lanes, -HUGE_VAL), last);
+    if (widest_range(mask).high > FLT_MAX)
+      hopeless = logical_or(hopeless, reduce_any(equal(lanes, HUGE_VAL), last));
+    return is_all(hopeless, 0) ? Value() : hopeless;
+  }
+
+  static bool is_arithmetic(Value y) {
+    return y->producer &&
+           is_any_of(*y->producer, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div});
+  }
+
+  static Value is_infinite(Value x) { return equal(abs(x), HUGE_VAL); }
+
+  /// The clamp loses NaN too, in the kernels that broadcast, so this asks the operands.
+  static Value gives_nan(const Node& node) {
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
+    const auto both = [](Value p, Value q) {
+      return is_all(p, 0) ? p : is_all(q, 0) ? q : logical_and(p, q);
+    };
+    Value is_undefined;
+    if (node.is(Builtin::Mul)) {
+      is_undefined =
+          logical_or(both(is_infinite(a), equal(b, 0)), both(equal(a, 0), is_infinite(b)));
+    } else if (node.is(Builtin::Div)) {
+      is_undefined =
+          logical_or(both(is_infinite(a), is_infinite(b)), both(equal(a, 0), equal(b, 0)));
+    } else {
+      is_undefined = both(is_infinite(b), equal(a, node.is(Builtin::Add) ? -b : b));
+    }
+    return logical_or(logical_or(not_equal(a, a), not_equal(b, b)), is_undefined);
+  }
+
+  /// Tells an overflow from a true result of the largest float, which a mask may well be, by
+  /// working at a quarter of the scale.
+  static Value exceeds_largest_float(Value y) {
+    if (!is_arithmetic(y)) return scalar(y.graph(), Type::Bool, 1);
+    const Node* node = y->producer;
+    const Value a = node->inputs[0];
+    const Value b = node->inputs[1];
+    const bool adds = is_any_of(*node, {Builtin::Add, Builtin::Sub});
+    const Value quarter = emit_like(*node, {a * 0.25, adds ? b * 0.25 : b}, *y);
+    return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
+  }
+
+  /// Something that broadcasts to `scores` and is infinite where they are. It is mostly their mask,
+  /// which is far smaller and shared by all layers. Null if they are finite.
+  Value infinite_part(Value scores) {
+    scores = scores.current();
+    if (!may_be_infinite(scores)) return {};
+    const Node* node = ++visits_ > kMostVisits ? nullptr : scores->producer;
+    if (!node) return scores;
+    const auto is_ordinary = [](Value x) { return widest_range(x).magnitude() < 0x1p100; };
+    if (node->is(Builtin::Add) && is_ordinary(node->inputs[0]))
+      return infinite_part(node->inputs[1]);
+    if (node->is(Builtin::Add) && is_ordinary(node->inputs[1]))
+      return infinite_part(node->inputs[0]);
+    if (!node->is(Builtin::SelectV2)) return restored(scores, false);
+    const auto part_or_zero = [&](Value x) {
+      const Value part = infinite_part(x);
+      return part ? part : scalar_like(x, 0);
+    };
+    const Value yes = part_or_zero(node->inputs[1]);
+    return select(node->inputs[0], yes, part_or_zero(node->inputs[2]));
+  }
+
+  int visits_ = 0;
+};
+
+/// What a comparison with infinity has to read in the place of `x`.
+inline Value with_true_infinities(Value x) { return InfinityRestorer(x.graph()).restored(x, true); }
+
+inline Value is_nan(Value x) { return InfinityRestorer(x.graph()).is_nan(x); }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/wide_division.hpp
+// Division of int64, for which TFLite has a remainder but no quotient.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// a / b, rounded down, with all 64 bits.
+inline Value exact_floor_div(Value a, Value b) {
+  if (a.type() != Type::Int64) return floor_div(a, b);
+  if (is_all(b, 1) && b.rank() <= a.rank() && b.size() == 1) return a;
+  // What is left divides evenly. Each estimate in float gets 21 more bits of the quotient right.
+  constexpr int kEstimates = 3;
+  const Value divisor = cast(b, Type::Float32);
+  Value rest = a - floor_mod(a, b);
+  Value quotient = scalar_like(a, 0);
+  for (int i = 0; i < kEstimates; ++i) {
+    const Value estimate = cast(round(cast(rest, Type::Float32) / divisor), Type::Int64);
+    quotient = quotient + estimate;
+    rest = rest - estimate * b;
+  }
+  return quotient;
+}
+
+/// Whether integers are known to be within int32, as sizes and positions are.
+inline bool fits_int32(Value x, int steps = 6) {
+  if (holds(Type::Int32, x.type())) return true;
+  if (x.is_symbolic())
+    return all_of(dims_in(x), [](Dim dim) {
+      return dim.is_known() ? std::abs(dim.number()) <= INT32_MAX : as_atom(dim) != nullptr;
+    });
+  if (x.is_constant()) return estimated_range(x).magnitude() <= INT32_MAX;
+  const Node* node = steps > 0 ? x->producer : nullptr;
+  if (!node || node->is(Builtin::Concatenation)) return false;
+  if (node->is(Builtin::Where)) return true;
+  const bool keeps_size = node->primitive->has(Primitive::kView) ||
+                          is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
+  return keeps_size && !is_float(node->inputs[0].type()) && fits_int32(node->inputs[0], steps - 1);
+}
+
+/// a / b for int64, rounded towards zero.
+inline Value exact_truncated_div(Value a, Value b) {
+  const Value rounds_up = logical_and(not_equal(floor_mod(a, b), 0), not_equal(a < 0, b < 0));
+  return exact_floor_div(a, b) + cast(rounds_up, Type::Int64);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/arithmetic.hpp
+// Arithmetic, comparisons and logic.
+
+ONNX2LITE_DETAIL_BEGIN
+
+template <Value (*Function)(Value)>
+struct Unary {
+  static Value build(Call& call) { return Function(call.input(0)); }
+};
+
+/// Before opset 7 the second operand may line up with the first from "axis" on.
+inline Value second_operand(const Call& call) {
+  const Value a = call.input(0);
+  const Value b = call.input(1);
+  if (!call.has("axis") || !call.flag("broadcast")) return b;
+  return reshape(b, b.shape() + ones(a.rank() - call.axis_of(a, 0) - b.rank()));
+}
+
+template <Value (*Function)(Value, Value)>
+struct Binary {
+  static Value build(Call& call) { return Function(call.input(0), second_operand(call)); }
+};
+
+/// Exporters also test for infinity by comparing with it, and for NaN by comparing x with x.
+template <Value (*Function)(Value, Value)>
+struct Comparison {
+  static Value build(Call& call) {
+    const Value a = call.input(0);
+    const Value b = second_operand(call);
+    if (!is_float(a.type())) return Function(a, b);
+    if (a == b) {
+      const Value of_equals = Function(scalar_like(a, 0), scalar_like(a, 0));
+      return logical_and(logical_not(is_nan(a)), of_equals);
+    }
+    const auto is_infinity = [](Value x) { return std::isinf(uniform_number(x).value_or(0)); };
+    if (is_infinity(b)) return Function(with_true_infinities(a), b);
+    return Function(a, is_infinity(a) ? with_true_infinities(b) : b);
+  }
+};
+
+template <Value (*Function)(Value, Value)>
+struct Variadic {
+  static Value build(Call& call) {
+    Value result = call.input(0);
+    for (const Value x : call.inputs().from(1)) result = Function(result, x);
+    return result;
+  }
+};
+
+namespace ops {
+
+struct Add : Binary<(operator+)> {
+  static constexpr OpInfo info{"Add", 1, "axis broadcast", "ADD"};
+};
+struct Sub : Binary<(operator-)> {
+  static constexpr OpInfo info{"Sub", 1, "axis broadcast", "SUB"};
+};
+struct Mul : Binary<(operator*)> {
+  static constexpr OpInfo info{"Mul", 1, "axis broadcast", "MUL"};
+};
+struct Div {
+  static constexpr OpInfo info{"Div", 1, "axis broadcast", "DIV"};
+  static Value build(Call& call) {
+    const Value a = call.input(0);
+    const Value b = second_operand(call);
+    const Value quotient = a / b;
+    // DIV takes no int64, and the other targets have none at all.
+    const bool is_wide = a.type() == Type::Int64 && call.graph.options.target == Target::LiteRt;
+    if (!is_wide || quotient->constant || quotient == a) return quotient;
+    if (!fits_int32(a) || !fits_int32(b)) return exact_truncated_div(a, b);
+    return cast(cast(a, Type::Int32) / cast(b, Type::Int32), Type::Int64);
+  }
+};
+struct Sum : Variadic<(operator+)> {
+  static constexpr OpInfo info{"Sum", 1, "", "ADD"};
+};
+struct Max : Variadic<maximum> {
+  static constexpr OpInfo info{"Max", 1, "", "MAXIMUM"};
+};
+struct Min : Variadic<minimum> {
+  static constexpr OpInfo info{"Min", 1, "", "MINIMUM"};
+};
+struct Neg : Unary<(operator-)> {
+  static constexpr OpInfo info{"Neg", 1, "", "NEG"};
+};
+struct Abs : Unary<abs> {
+  static constexpr OpInfo info{"Abs", 1, "", "ABS"};
+};
+struct Sign : Unary<sign> {
+  static constexpr OpInfo info{"Sign", 9, "", "SIGN"};
+};
+struct Floor : Unary<floor> {
+  static constexpr OpInfo info{"Floor", 1, "", "FLOOR"};
+};
+struct Ceil : Unary<ceil> {
+  static constexpr OpInfo info{"Ceil", 1, "", "CEIL"};
+};
+struct Round : Unary<round> {
+  static constexpr OpInfo info{"Round", 11, "", "ROUND"};
+};
+struct Sqrt : Unary<sqrt> {
+  static constexpr OpInfo info{"Sqrt", 1, "", "SQRT"};
+};
+struct Exp : Unary<exp> {
+  static constexpr OpInfo info{"Exp", 1, "", "EXP"};
+};
+struct Log : Unary<log> {
+  static constexpr OpInfo info{"Log", 1, "", "LOG"};
+};
+struct Erf : Unary<erf> {
+  static constexpr OpInfo info{"Erf", 9, "", "TANH MUL ADD"};
+};
+
+struct Mean {
+  static constexpr OpInfo info{"Mean", 1, "", "ADD DIV"};
+  static Value build(Call& call) { return Sum::build(call) / call.input_count(); }
+};
+
+struct Reciprocal {
+  static constexpr OpInfo info{"Reciprocal", 1, "", "DIV"};
+  static Value build(Call& call) { return 1 / call.input(0); }
+};
+
+struct Mod {
+  static constexpr OpInfo info{"Mod", 10, "fmod", "FLOOR_MOD"};
+  static Value build(Call& call) {
+    const Value a = call.input(0);
+    const Value b = call.input(1);
+    if (!call.flag("fmod") || is_unsigned(a.type())) return floor_mod(a, b);
+    return floor_mod(abs(a), abs(b)) * sign(a);
+  }
+};
+
+struct Pow {
+  static constexpr OpInfo info{"Pow", 1, "axis broadcast", "POW", "int64 is raised in 32 bits"};
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    const Value exponent = second_operand(call);
+    const Type type = is_float(x.type()) || !is_float(exponent.type()) ? x.type() : exponent.type();
+    if (is_float(type) || !may_be_negative(exponent))
+      return cast(pow(cast(x, type), cast(exponent, type)), x.type());
+    // POW takes no negative exponent for integers. It leaves a fraction, except of 1 and -1.
+    const Value is_whole = logical_or(exponent >= 0, equal(abs(x), 1));
+    return select(is_whole, pow(x, cast(abs(exponent), type)), 0);
+  }
+
+ private:
+  static bool may_be_negative(Value x) {
+    return is_signed(x.type()) && (!x.is_constant() || estimated_range(x).low < 0);
+  }
+};
+
+struct Equal : Comparison<equal> {
+  static constexpr OpInfo info{"Equal", 1, "axis broadcast", "EQUAL"};
+};
+struct Less : Comparison<(operator<)> {
+  static constexpr OpInfo info{"Less", 1, "axis broadcast", "LESS"};
+};
+struct Greater : Comparison<(operator>)> {
+  static constexpr OpInfo info{"Greater", 1, "axis broadcast", "LESS"};
+};
+struct LessOrEqual : Comparison<(operator<=)> {
+  static constexpr OpInfo info{"LessOrEqual", 12, "", "LESS_EQUAL"};
+};
+struct GreaterOrEqual : Comparison<(operator>=)> {
+  static constexpr OpInfo info{"GreaterOrEqual", 12, "", "LESS_EQUAL"};
+};
+struct And : Binary<logical_and> {
+  static constexpr OpInfo info{"And", 1, "axis broadcast", "LOGICAL_AND"};
+};
+struct Or : Binary<logical_or> {
+  static constexpr OpInfo info{"Or", 1, "axis broadcast", "LOGICAL_OR"};
+};
+struct Xor : Binary<not_equal> {
+  static constexpr OpInfo info{"Xor", 1, "axis broadcast", "NOT_EQUAL"};
+};
+struct Not : Unary<logical_not> {
+  static constexpr OpInfo info{"Not", 1, "", "LOGICAL_NOT"};
+};
+
+struct Where {
+  static constexpr OpInfo info{"Where", 9, "", "SELECT_V2"};
+  static Value build(Call& call) { return select(call.input(0), call.input(1), call.input(2)); }
+};
+
+struct IsNaN {
+  static constexpr OpInfo info{"IsNaN", 9, "", "NOT_EQUAL"};
+  static Value build(Call& call) { return is_nan(call.input(0)); }
+};
+
+struct IsInf {
+  static constexpr OpInfo info{"IsInf", 10, "detect_negative detect_positive", "EQUAL"};
+  static Value build(Call& call) {
+    const Value x = with_true_infinities(call.input(0));
+    const bool negative = call.flag("detect_negative", true);
+    const bool positive = call.flag("detect_positive", true);
+    if (negative != positive) return equal(x, negative ? -HUGE_VAL : HUGE_VAL);
+    return negative ? equal(abs(x), HUGE_VAL) : full(call.graph, Type::Bool, x.shape(), 0);
+  }
+};
+
+struct Cast {
+  static constexpr OpInfo info{"Cast", 6, "to saturate round_mode", "CAST",
+                               "no strings, float8 or 4-bit types"};
+  static void build(Call& call) {
+    call.set_typed_output(0, cast(call.input(0), element_type(call.graph, call.integer("to"))));
+  }
+};
+
+struct CastLike {
+  static constexpr OpInfo info{"CastLike", 15, "saturate round_mode", "CAST", "as Cast"};
+  static void build(Call& call) {
+    if (call.operand(1).bits % 8 != 0)
+      call.unsupported({"integers of less than 8 bits are supported as weights only"});
+    call.set_typed_output(0, cast(call.input(0), call.operand(1).declared));
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/softmax.hpp
 // Normalizations along one axis. TFLite's work on the last, so any other is moved there and back.
 
@@ -5706,7 +6408,7 @@ struct HardSwish : Unary<hard_swish> {
   static constexpr OpInfo info{"HardSwish", 14, "", "HARD_SWISH"};
 };
 struct Softplus : Unary<softplus> {
-  static constexpr OpInfo info{"Softplus", 1, "", "EXP LOG"};
+  static constexpr OpInfo info{"Softplus", 1, "", "EXP DIV MUL"};
 };
 struct Softsign : Unary<softsign> {
   static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"};
@@ -5798,12 +6500,7 @@ struct Gelu {
 
 struct Mish {
   static constexpr OpInfo info{"Mish", 18, "", "EXP DIV MUL"};
-  /// tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2). From 20 on that is 1 in float.
-  static Value build(Call& call) {
-    const Value e = exp(minimum(call.input(0), 20));
-    const Value n = e * (e + 2);
-    return call.input(0) * (n / (n + 2));
-  }
+  static Value build(Call& call) { return call.input(0) * tanh_of_softplus(call.input(0)); }
 };
 
 struct Swish {
@@ -5819,9 +6516,9 @@ struct Clip {
     Value x = call.input(0);
     const Value low = call.optional_input(1);
     const Value high = call.optional_input(2);
-    const std::optional<double> least = low ? uniform_number(low) : call.real("min", -FLT_MAX);
-    const std::optional<double> most = high ? uniform_number(high) : call.real("max", FLT_MAX);
-    if (x.type() == Type::Float32 && least && most) return clamp(x, *least, *most);
+    const std::optional<double> least = low ? uniform_number(low) : call.real("min", -HUGE_VALF);
+    const std::optional<double> most = high ? uniform_number(high) : call.real("max", HUGE_VALF);
+    if (x.type() == Type::Float32 && least && most) return clip(x, *least, *most);
     if (low || call.has("min")) x = maximum(x, low ? reshape(low, {}) : scalar_like(x, *least));
     return high || call.has("max") ? minimum(x, high ? reshape(high, {}) : scalar_like(x, *most))
                                    : x;
@@ -5930,6 +6627,8 @@ inline constexpr Primitive kGather = Primitive{Builtin::Gather}
 /// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
 inline Value gather(Value x, Value positions, int axis) {
   require_axis(x, axis);
+  const bool is_embedding = x.is_constant() && is_float(x.type()) && x.rank() > 1;
+  if (is_embedding) mark_as_workload(positions);
   const Shape shape = x.shape().first(axis) + positions.shape() + x.shape().from(axis + 1);
   if (positions.is_symbolic() && positions.size() == 1 && !x->constant)
     return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
@@ -6018,6 +6717,7 @@ inline constexpr Primitive kBatchMatMul = Primitive{Builtin::BatchMatMul}
 
 /// x · weightsᵀ + bias along the last axis. The bias may be null.
 inline Value fully_connected(Value x, Value weights, Value bias = {}) {
+  mark_as_workload(x);
   const Shape shape = x.shape().with(x.rank() - 1, weights.dim(0));
   return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape}, {0, 0, true});
 }
@@ -6107,6 +6807,8 @@ inline Value surround(const Primitive& primitive, Value x, const Shape& before, 
   for (int axis = 0; axis < x.rank(); ++axis)
     shape[axis] = before[axis] + shape[axis] + after[axis];
   if (shape == x.shape()) return x;
+  if (x.size() == 0 && !x->quantization)
+    return broadcast_to(filler ? filler : scalar_like(x, 0), shape);
   const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) {
     return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)];
   });
@@ -6192,12 +6894,11 @@ inline Value mask_bias(Value is_visible, Value like, double penalty) {
   return select(is_visible, 0, scalar_like(like, penalty));
 }
 
-/// Whether each key comes no later than each query, of which the first is at `past`.
-inline Value causal_mask(Value scores, Dim past) {
+/// Whether each key comes no later than each query, of which the first is at `first_query`.
+inline Value causal_mask(Value scores, Value first_query) {
   Graph& graph = scores.graph();
   const Shape matrix = scores.shape().from(2);
-  return positions_along(graph, matrix, 1) <=
-         positions_along(graph, matrix, 0) + dim_scalar(graph, past);
+  return positions_along(graph, matrix, 1) <= positions_along(graph, matrix, 0) + first_query;
 }
 
 inline Value length_mask(Value scores, Value lengths) {
@@ -6221,28 +6922,57 @@ struct Attention {
     const Value past = call.optional_input(4);
     const Value key = with_heads(1, "kv_num_heads", past);
     const Value value = with_heads(2, "kv_num_heads", call.optional_input(5));
-    Value stages[4];
-    Value scores = stages[0] =
+    const Value products =
         attention_scores(with_heads(0, "q_num_heads", {}), key, call.real("scale", 0));
-    if (Value mask = call.optional_input(3)) {
-      if (mask.type() == Type::Bool) mask = mask_bias(mask, scores, -HUGE_VAL);
-      mask = with_rank(cast(mask, scores.type()), 4);
-      scores = scores + pad_axis(mask, 3, 0, maximum(key.dim(2) - mask.dim(3), 0),
-                                 scalar_like(mask, -HUGE_VAL));
-    }
-    if (call.flag("is_causal"))
-      scores = scores + mask_bias(causal_mask(scores, past ? past.dim(2) : 0), scores, -HUGE_VAL);
-    if (const Value lengths = call.optional_input(6))
-      scores = scores + mask_bias(length_mask(scores, lengths), scores, -HUGE_VAL);
-    stages[1] = scores;
     const float cap = call.real("softcap", 0);
-    stages[2] = cap > 0 ? tanh(scores / cap) * cap : scores;
-    stages[3] = softmax(stages[2], 3);
-    const Value y = headwise_product(stages[3], value);
+    const Value capped = cap > 0 ? tanh(products / cap) * cap : products;
+    const Value bias = bias_of(call, products);
+    // A query that sees no key gets zeros. Its bias is lifted, so that the softmax stays finite.
+    const Value sees_keys = queries_that_see(call, bias);
+    const Value weights = softmax(capped + select(sees_keys, bias, 0), 3);
+    const Value kept = cast(sees_keys, weights.type());
+    const Value y = headwise_product(weights, value) * kept;
+    const Value stages[] = {products, capped, capped + bias, weights * kept};
     call.set_output(0, is_joined ? join_heads(y) : y);
     call.set_output(1, key);
     call.set_output(2, value);
     call.set_output(3, stages[call.axis(call.integer("qk_matmul_output_mode", 0), 4)]);
+  }
+
+ private:
+  /// The place of the first query among the keys. In a cache of fixed size the queries are the
+  /// last of the valid places.
+  static Value first_query(const Call& call, Value scores) {
+    if (const Value past = call.optional_input(4)) return dim_scalar(call.graph, past.dim(2));
+    const Value lengths = call.optional_input(6);
+    if (!lengths) return dim_scalar(call.graph, 0);
+    return along_axis(cast(lengths, Type::Int32), 0, 4) - dim_scalar(call.graph, scores.dim(2));
+  }
+
+  /// All the masks as one addend.
+  static Value bias_of(const Call& call, Value scores) {
+    Value bias = scalar_like(scores, 0);
+    const auto hide_unless = [&](Value is_visible) { bias = select(is_visible, bias, -HUGE_VAL); };
+    if (const Value mask = call.optional_input(3)) {
+      bias = mask.type() == Type::Bool ? mask_bias(mask, scores, -HUGE_VAL)
+                                       : cast(mask, scores.type());
+      bias = with_rank(bias, 4);
+      bias = pad_axis(bias, 3, 0, maximum(scores.dim(3) - bias.dim(3), 0),
+                      scalar_like(bias, -HUGE_VAL));
+    }
+    if (call.flag("is_causal")) hide_unless(causal_mask(scores, first_query(call, scores)));
+    if (const Value lengths = call.optional_input(6)) hide_unless(length_mask(scores, lengths));
+    return bias;
+  }
+
+  static Value queries_that_see(const Call& call, Value bias) {
+    const Value mask = call.optional_input(3);
+    const bool may_hide = mask && (mask.type() == Type::Bool || may_be_infinite(mask));
+    const Value all = scalar(call.graph, Type::Bool, 1);
+    // A causal mask alone leaves each query the first key.
+    if (!may_hide && !call.optional_input(6)) return all;
+    const Value sees = reduce_any(with_rank(with_true_infinities(bias), 4) > -HUGE_VAL, {3});
+    return is_all(sees, 1) ? all : sees;
   }
 };
 
@@ -6721,8 +7451,9 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
       const Dim a = yes[i].dim(axis);
       const Dim b = no[i].dim(axis);
       if (a == b && flow::is_outer(a, first_inner)) continue;
-      open_axis(node.outputs[i], axis,
-                {std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0), INT32_MAX});
+      const int64_t least = std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0);
+      open_axis(node.outputs[i], axis, {least, INT32_MAX}).is_workload =
+          !may_be_empty(graph, a) && !may_be_empty(graph, b);
     }
   }
   return emit(node);
@@ -6790,7 +7521,10 @@ class WhileBuilder {
     results.append(outputs.from(2).first(round.state.size()));
     for (int i = 0, next = 2 + results.size(); i < has_buffer.size(); ++i) {
       results.push_back(outputs[next++]);
-      if (has_buffer[i]) continue;
+      if (has_buffer[i]) {
+        results.back() = slice_axis(results.back(), 0, 0, counted_rounds());
+        continue;
+      }
       Shape shape = round.scanned[i].shape();
       const Span<const Dim> last_shape = dims_in(outputs[next++]);
       for (int axis = 0; axis < shape.size(); ++axis)
@@ -6840,13 +7574,17 @@ class WhileBuilder {
     });
   }
 
+  Dim counted_rounds() const { return maximum(dims_in(rounds_)[0], 0); }
+
+  /// The body is prepared even if it never runs, and then too its element must fit the buffer.
   void fill_buffer(Value element) {
-    carry(full(graph_, element.type(), Shape{maximum(dims_in(rounds_)[0], 0)} + element.shape(), 0),
-          {}, [&](Value buffer) {
-            const Value corner =
-                concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
-            return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
-          });
+    const Dim rows =
+        may_be_empty(graph_, counted_rounds()) ? maximum(counted_rounds(), 1) : counted_rounds();
+    carry(full(graph_, element.type(), Shape{rows} + element.shape(), 0), {}, [&](Value buffer) {
+      const Value corner =
+          concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
+      return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
+    });
   }
 
   /// For when the number of rounds or the shape is not known beforehand.
@@ -6997,8 +7735,9 @@ struct Loop {
       arguments.append(current);
       const Values results = call.run("body", arguments);
       call.require(results.size() > current.size(), {"the body has too few outputs"});
+      // The body can end a loop that has no condition to start with, as in ONNX Runtime.
       return RoundResult{results.from(1).first(current.size()), results.from(1 + current.size()),
-                         condition ? results[0] : Value()};
+                         results[0]};
     };
     if (const auto results = try_unrolling(rounds, condition, state, step))
       return set_outputs(call, *results);
@@ -7268,6 +8007,7 @@ inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim
           {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
            x.shape()});
   fixed(x.dim(1));
+  mark_as_workload(x);
   for (const Dim dim : weights.shape()) fixed(dim);
   if (!bias) return;
   pointwise::require_same_type(x, bias);
@@ -7920,8 +8660,26 @@ inline const Constant* evaluate_quantize(const Evaluation& e) {
   return e.finish(result);
 }
 
-inline constexpr Primitive kQuantize =
-    Primitive{Builtin::Quantize}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate_quantize);
+/// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
+/// 2^31 steps on (reference/quantize.h). Floats that can get there are clamped first.
+inline void saturate_before_quantizing(Node& node) {
+  constexpr double kSafeSteps = 0x1p30;
+  constexpr int kHighestRank = 4;  // Of MAXIMUM and MINIMUM in every runtime.
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32) return;
+  const Range range = estimated_range(x);
+  const double limit = kSafeSteps * scale_of(node.output());
+  if (range.magnitude() <= limit) return;
+  const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
+  const Value clamped =
+      clamp(list, range.low < -limit ? -limit : -HUGE_VAL, range.high > limit ? limit : HUGE_VAL);
+  replace(node, emit_like(node, {reshape(clamped, x.shape())}, *node.output()));
+}
+
+inline constexpr Primitive kQuantize = Primitive{Builtin::Quantize}
+                                           .with_axes(AxisRule::Elementwise)
+                                           .with_evaluator(evaluate_quantize)
+                                           .with_lowering(saturate_before_quantizing);
 inline constexpr Primitive kDequantize =
     Primitive{Builtin::Dequantize}.with_axes(AxisRule::Elementwise);
 
@@ -8238,8 +8996,8 @@ struct Cell {
   }
 
   Value activate(int function, Value x) const {
-    const float limit = call.real("clip", FLT_MAX);
-    return apply(functions[function], clamp(x, -limit, limit));
+    const float limit = call.real("clip", HUGE_VALF);
+    return apply(functions[function], clip(x, -limit, limit));
   }
 };
 
@@ -8899,24 +9657,28 @@ struct SimplifiedLayerNormalization : RMSNormalization {
 };
 
 struct MeanVarianceNormalization {
-  static constexpr OpInfo info{"MeanVarianceNormalization", 9, "axes", "MEAN SQRT DIV"};
+  static constexpr OpInfo info{"MeanVarianceNormalization", 9, "axes epsilon", "MEAN SQRT DIV"};
   static Value build(Call& call) {
     const Value x = call.input(0);
-    const Axes axes = call.has("axes") ? call.axes(call.list("axes", 1), x.rank()) : Axes{0, 2, 3};
+    Axes axes = call.has("axes") ? call.axes(call.list("axes", 1), x.rank()) : Axes{0, 2, 3};
+    if (axes.empty()) axes = all_axes(x.rank());
     const Value centered = x - reduce_mean(x, axes);
-    return centered / (sqrt(reduce_mean(square(centered), axes)) + 1e-9);
+    return centered / (sqrt(reduce_mean(square(centered), axes)) + call.real("epsilon", 1e-9F));
   }
 };
 
 struct LpNormalization {
-  static constexpr OpInfo info{"LpNormalization", 1, "axis p", "SUM DIV"};
+  static constexpr OpInfo info{"LpNormalization", 1, "axis p", "REDUCE_MAX SUM DIV"};
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const int64_t p = call.integer("p", 2);
     call.require(p == 1 || p == 2, {"p must be 1 or 2, not ", p});
     const Axes axes{call.axis_of(x, -1)};
-    return x /
-           maximum(p == 1 ? reduce_sum(abs(x), axes) : sqrt(reduce_sum(square(x), axes)), FLT_MIN);
+    // With the largest element at 1 no power overflows or vanishes, and only zeros have no norm.
+    const Value scaled = x / maximum(reduce_max(abs(x), axes), FLT_MIN);
+    const Value norm =
+        p == 1 ? reduce_sum(abs(scaled), axes) : sqrt(reduce_sum(square(scaled), axes));
+    return scaled / maximum(norm, FLT_MIN);
   }
 };
 
@@ -8957,7 +9719,7 @@ inline Value named_activation(const Call& call, Value x, std::optional<float> al
   if (name == "Tanh") return tanh(x);
   if (name == "Sigmoid") return sigmoid(x);
   if (name == "LeakyRelu") return leaky_relu(x, alpha.value_or(0.01F));
-  if (name == "Clip") return clamp(x, alpha.value_or(-FLT_MAX), beta.value_or(FLT_MAX));
+  if (name == "Clip") return clip(x, alpha.value_or(-HUGE_VALF), beta.value_or(HUGE_VALF));
   if (name == "HardSigmoid") return hard_sigmoid(x, alpha.value_or(0.2F), beta.value_or(0.5F));
   if (name == "Elu") return scaled_elu(x, alpha.value_or(1));
   return name == "Softplus" ? softplus(x) : name == "Softsign" ? softsign(x) : x;
@@ -8971,8 +9733,9 @@ inline Value last_axis_norm(const Call& call, Value x, Value scale, Value bias) 
 }
 
 /// Query, key and value are [batch, heads, length, size]. The mask has lengths, or ones and zeros.
+/// The first `past` keys come from earlier calls.
 inline Value masked_attention(const Call& call, Value query, Value key, Value value, Value mask,
-                              Value bias) {
+                              Value bias, Dim past) {
   const float penalty = call.real("mask_filter_value", -10000);
   Value scores = plus_optional(attention_scores(query, key, call.real("scale", 0)), bias);
   if (mask && (mask.rank() > 3 || (mask.rank() == 1 && mask.dim(0) != query.dim(0))))
@@ -8983,8 +9746,16 @@ inline Value masked_attention(const Call& call, Value query, Value key, Value va
     scores = scores +
              mask_bias(reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0,
                        scores, penalty);
-  if (call.flag("unidirectional"))
-    scores = scores + mask_bias(causal_mask(scores, key.dim(2) - query.dim(2)), scores, -HUGE_VAL);
+  if (call.flag("unidirectional")) {
+    // ONNX Runtime lets the last query see every key (contrib_ops/cpu/bert/attention_helper.h).
+    Graph& graph = call.graph;
+    const Value is_last =
+        positions_along(graph, scores.shape().from(2), 0) >= dim_scalar(graph, query.dim(2) - 1);
+    Value first_query = dim_scalar(graph, past);
+    if (past + query.dim(2) != key.dim(2))
+      first_query = select(is_last, dim_scalar(graph, key.dim(2)), first_query);
+    scores = scores + mask_bias(causal_mask(scores, first_query), scores, -HUGE_VAL);
+  }
   return join_heads(headwise_product(softmax(scores, 3), value));
 }
 
@@ -9125,7 +9896,7 @@ struct Attention {
       first = first + size;
     }
     call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(3),
-                                        call.optional_input(5)));
+                                        call.optional_input(5), past ? past.dim(3) : 0));
     if (call.wants_output(1)) call.set_output(1, stack({parts[1], parts[2]}, 0));
   }
 };
@@ -9149,8 +9920,9 @@ struct MultiHeadAttention {
       if (i > 0 && call.optional_input(5 + i)) parts[i] = concat({call.input(5 + i), parts[i]}, 2);
       call.set_output(i, parts[i]);
     }
+    const Value past = call.optional_input(6);
     call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(4),
-                                        call.optional_input(5)));
+                                        call.optional_input(5), past ? past.dim(2) : 0));
   }
 };
 
@@ -9999,15 +10771,27 @@ struct Size {
 };
 
 struct Range {
-  static constexpr OpInfo info{"Range", 11, "", "RANGE"};
+  static constexpr OpInfo info{"Range", 11, "stash_type", "RANGE"};
   static Value build(Call& call) {
     const Value start = reshape(call.input(0), {});
     const Value span = reshape(call.input(1), {}) - start;
     const Value step = reshape(call.input(2), {});
     call.require(!is_all(step, 0), {"the step is 0"});
-    const Dim count = is_float(start.type()) ? dims_in(cast(ceil(span / step), Type::Int64))[0]
-                                             : -floor_div(-dims_in(span)[0], dims_in(step)[0]);
-    return iota(call.graph, maximum(count, 0), start.type()) * step + start;
+    return iota(call.graph, maximum(count_of(span, step), 0), start.type()) * step + start;
+  }
+
+ private:
+  /// span / step, rounded up.
+  static Dim count_of(Value span, Value step) {
+    if (is_float(span.type())) {
+      // The quotient may round to a whole number that it is just above. The remainder is exact.
+      const Value rest = floor_mod(span, step);
+      const Value whole_steps = cast(round((span - rest) / step), Type::Int64);
+      return dims_in(whole_steps + cast(not_equal(rest, 0), Type::Int64))[0];
+    }
+    // Only the count is sure to fit into a size.
+    if (!span->constant || !step->constant) return -dims_in(exact_floor_div(-span, step))[0];
+    return -floor_div(-dims_in(span)[0], dims_in(step)[0]);
   }
 };
 
@@ -10464,14 +11248,26 @@ class Resizer {
   Value run() {
     const Type type = x_.type();
     if (mode_ != "nearest" && !is_float(type)) x_ = cast(x_, Type::Float32);
+    // Antialiasing comes from Pillow, which rounds bytes behind each axis, the last one first.
+    if (call_.flag("antialias") && mode_ != "nearest" && size_of(type) == 1) {
+      for (int axis = x_.rank(); axis-- > 0;) {
+        if (!axes_[axis].is_idle()) x_ = saturated(floor(by_tables(axis) + 0.5), type);
+      }
+      return cast(x_, type);
+    }
     try_builtin();
     for (int axis = 0; axis < x_.rank(); ++axis) {
       if (!axes_[axis].is_idle()) x_ = by_tables(axis);
     }
-    return cast(x_, type);
+    return cast(is_integer(type) && is_float(x_.type()) ? saturated(round(x_), type) : x_, type);
   }
 
  private:
+  static Value saturated(Value x, Type type) {
+    return clamp(x, static_cast<double>(lowest_integer(type)),
+                 static_cast<double>(highest_integer(type)));
+  }
+
   Value number(Dim dim) const { return dim_scalar(graph_, dim, Type::Float32); }
   static Dim whole(Value real) { return maximum(dims_in(cast(real, Type::Int64))[0], 0); }
 
@@ -11017,8 +11813,11 @@ struct HannWindow {
 };
 
 struct HammingWindow {
-  static constexpr OpInfo info{"HammingWindow", 17, "output_datatype periodic", "COS"};
-  static void build(Call& call) { fourier::cosine_window(call, {25.0 / 46, 21.0 / 46, 0}); }
+  static constexpr OpInfo info{"HammingWindow", 17, "alpha beta output_datatype periodic", "COS"};
+  static void build(Call& call) {
+    if (call.opset < 29) return fourier::cosine_window(call, {25.0 / 46, 21.0 / 46, 0});
+    fourier::cosine_window(call, {call.real("alpha", 0.54F), call.real("beta", 0.46F), 0});
+  }
 };
 
 struct BlackmanWindow {
@@ -11706,9 +12505,12 @@ class Importer {
 
   int64_t opset_of(const Scope& scope, std::string_view domain) const {
     for (const Span<onnx::Opset> opsets : {scope.opsets, model_.opsets}) {
+      // Of a domain that is listed twice, the highest version binds.
+      std::optional<int64_t> highest;
       for (const onnx::Opset& opset : opsets) {
-        if (opset.domain == domain) return opset.version;
+        if (opset.domain == domain) highest = std::max(highest.value_or(INT64_MIN), opset.version);
       }
+      if (highest) return *highest;
     }
     require(graph_, !domain.empty(), {"the model does not say which opset it uses"});
     return 1;
@@ -11797,155 +12599,6 @@ class Importer {
   OpTable ops_;
   int depth_ = 0;
 };
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/operands.hpp
-// What each operand of a node is for, and which axes the node works on.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether an operand has the node's element type, rather than being a condition, size or position.
-inline bool carries_data(const Node& node, int index) {
-  if (!node.inputs[index]) return false;
-  switch (node.builtin()) {
-    case Builtin::SelectV2:
-    case Builtin::TransposeConv:
-      return index > 0;
-    case Builtin::Split:
-      return index == 1;
-    case Builtin::PadV2:
-      return index != 1;
-    case Builtin::DynamicUpdateSlice:
-    case Builtin::NonMaxSuppressionV4:
-      return index < 2;
-    case Builtin::Conv2D:
-    case Builtin::DepthwiseConv2D:
-    case Builtin::FullyConnected:
-    case Builtin::BatchMatMul:
-      return true;
-    default:
-      return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-             node.primitive->axes == AxisRule::Join;
-  }
-}
-
-/// The first operand that carries data.
-inline Value data_of(const Node& node) {
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (carries_data(node, i)) return node.inputs[i];
-  }
-  return node.output();
-}
-
-/// Whether an operand has the axes of the node's result, as the axis rule relates them.
-inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-         node.primitive->axes == AxisRule::Join;
-}
-
-/// The axes along which elements meet or move. Along all others the node repeats itself.
-inline Axes worked_axes(const Node& node) {
-  const Shape& shape = node.output().shape();
-  Axes axes;
-  switch (node.primitive->axes) {
-    case AxisRule::Tables:
-      for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
-      }
-      return axes;
-    case AxisRule::ListedAxes:
-      return axes_in(node.inputs[1]);
-    case AxisRule::Join:
-    case AxisRule::Lookup:
-      return {node.option("axis").integer()};
-    case AxisRule::LastAxis:
-      return {shape.size() - 1};
-    default:
-      return axes;
-  }
-}
-
-/// The row of a table operand that leaves an axis of this length alone.
-inline Dim idle_row(const Node& node, int operand, Dim length) {
-  if (node.is(Builtin::BroadcastTo)) return length;
-  if (node.is(Builtin::Tile) || operand == 3) return 1;
-  if (operand == 1) return 0;
-  return length.is_known() ? length : node.is(Builtin::Slice) ? -1 : INT32_MAX;
-}
-
-/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
-/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
-/// worked axes in several parts.
-inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
-                                   const Shape& shape) {
-  Graph& graph = node.graph();
-  const Axes worked = worked_axes(node);
-  Axes now_worked;
-  for (int i = 0; i < sources.size(); ++i) {
-    if (contains(worked, sources[i])) now_worked.push_back(i);
-  }
-  const AxisRule rule = node.primitive->axes;
-  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
-  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
-    const Value table = node.inputs[k];
-    if (table.rank() == 0) continue;
-    const Span<const Dim> rows = dims_in(table);
-    const int64_t width = product(table.shape().from(1)).number();
-    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
-      const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : idle_row(node, k, shape[axis]);
-    });
-  }
-  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
-  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
-  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
-  fresh.note = node.note;
-  if (rule == AxisRule::Join || rule == AxisRule::Lookup) set_option(fresh, "axis", now_worked[0]);
-  return emit(fresh);
-}
-
-inline bool is_quantized(Value x) { return x && x->quantization; }
-
-/// The node that makes `x`, if it is of that kind and nothing else reads `x`.
-inline Node* only_from(Value x, Builtin builtin) {
-  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
-}
-
-/// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
-/// caller. Axis i of the new one is axis `axes[i]` of the old.
-inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& axes) {
-  const Value old = graph.main.inputs[index];
-  info.shape = pick(old.shape(), axes);
-  const Value fresh = graph.main.inputs[index] = new_tensor(graph, info);
-  for (int axis = 0; axis < fresh.rank(); ++axis) {
-    Atom* size = as_atom(fresh.dim(axis));
-    if (size && size->source == &*old) size->source = &*fresh, size->index = axis;
-  }
-  return fresh;
-}
-
-/// `restore` emits the old input from the new one, at the start of the model.
-inline void replace_input(Graph& graph, int index, const TensorInfo& info,
-                          FunctionRef<Value(Value)> restore) {
-  const Value old = graph.main.inputs[index];
-  const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
-  const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
-  graph.shared_nodes.clear();
-  redirect(old, restore(fresh));
-  graph.main.nodes.append(rest);
-}
-
-inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
-  return contains(kinds, node.builtin());
-}
-
-inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
-  const auto names = graph.arena.array<std::string_view>(ports.size());
-  for (int i = 0; i < names.size(); ++i) names[i] = ports[i].name;
-  return names;
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -12097,7 +12750,8 @@ class InputShapes {
     const std::string_view name = axis < input.shape.size() ? input.shape[axis].name : "";
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
-    return !name.empty() && count == 1 && name != "None" && name != "unk" && name[0] >= 'A';
+    const bool starts_as_word = !name.empty() && static_cast<unsigned char>(name[0]) >= 'A';
+    return starts_as_word && count == 1 && name != "None" && name != "unk";
   }
 
   /// -1 if it stays open and has no symbol yet.
@@ -12114,7 +12768,7 @@ class InputShapes {
   }
 
   void open(Value x, const onnx::ValueInfo& input, int axis, const Shape& shape) {
-    Atom& size = open_axis(x, axis, {1, INT32_MAX});
+    Atom& size = open_axis(x, axis);
     if (is_shared(input, axis)) {
       size.name = input.shape[axis].name;
       size.flag = format(graph_.arena, {"--dim ", size.name, "=N"});
@@ -12477,6 +13131,7 @@ struct TensorDescription {
   bool is_channels_last = false;
   float scale = 0;  ///< 0 if it is not quantized.
   std::int32_t zero_point = 0;
+  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
 };
 
 struct OperatorCount {
@@ -12869,6 +13524,12 @@ namespace finishing {
 /// A tensor of its own with the same elements.
 inline Value copy(Value x) {
   Graph& graph = x.graph();
+  // TFLite Micro lets no operator have an empty result, but it hands out an empty constant.
+  if (is_micro(graph) && x.size() == 0) {
+    const Value empty = new_tensor(graph, *x);
+    empty->constant = constant_of(graph.arena, {x.type(), 0, nullptr});
+    return empty;
+  }
   const Value shape = reshape_operand(graph, x.shape());
   // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
   // them.
@@ -13021,6 +13682,9 @@ inline void check(Graph& graph, const Node& node) {
   for (const Span<Value> values : {node.inputs, node.outputs}) {
     for (const Value operand : values) check_tensor(graph, operand);
   }
+  // micro_interpreter_graph.cc takes such a tensor for one of an open size.
+  if (is_micro(graph) && any_of(node.outputs, [](Value y) { return y.size() == 0; }))
+    unsupported(graph, {runtime, " cannot run a ", node.builtin(), " with an empty result"});
   const bool is_bad_cast =
       node.is(Builtin::Cast) &&
       (!kernel.takes(node.output()) || (is_micro(graph) && node.output().type() == Type::Bool));
@@ -13932,6 +14596,7 @@ class Conversion {
       for (int axis = 0; axis < x.rank(); ++axis)
         shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
       list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
+      list[i].is_normalized = ports[i].is_normalized;
       if (x->quantization)
         list[i].scale = x->quantization->scales[0],
         list[i].zero_point = x->quantization->zero_points[0];
@@ -14244,7 +14909,7 @@ class Orders {
   explicit Orders(Arena& arena) : known_(arena) {}
 
   Order of(const Shape& sizes, const Axes& memory) {
-    if (keeps_order(sizes, memory)) return nullptr;
+    if (keeps_order(sizes, memory) || contains(sizes, Dim(0))) return nullptr;
     const Shuffle shuffle = simplest_shuffle(sizes, memory);
     Hasher hasher;
     for (int i = 0; i < shuffle.shape.size(); ++i)
@@ -14307,8 +14972,13 @@ inline std::optional<PixelShuffle> as_pixel_shuffle(const Shuffle& shuffle, cons
 
 /// Emits the elements of `x`, which lie in the order `from`, in the order `to`.
 inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
-  if (from == to) return reshape(x, shape);
+  if (from == to || x.size() == 0) return reshape(x, shape);
   const std::optional<Pieces> pieces = cut(from, (to ? to : from)->shape);
+  if (!pieces && (!from || !to)) {
+    refuse(
+        x.graph().arena, ErrorCode::OpenDimension,
+        {"the axes of ", x.shape(), " cannot be told apart at every size; pin them with --shape"});
+  }
   if (!pieces) return reorder(reorder(x, from, nullptr, {x.size()}), nullptr, to, shape);
   const Axes wanted =
       to ? pieces_by_axis(*pieces, to->permutation) : all_axes(pieces->sizes.size());
@@ -15364,6 +16034,10 @@ struct NarrowIntegers {
  private:
   static Value narrow(Value x) {
     if (!x || x.type() != Type::Int64 || x.made_by(Builtin::Where)) return x;
+    // Exporters write the ends of int64 for "no limit".
+    if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
+      return full(x.graph(), Type::Int32, x.shape(),
+                  elements(x).real(0) > 0 ? INT32_MAX : INT32_MIN);
     if (x->constant) return carrying::is_narrow(x, Type::Int32), cast(x, Type::Int32);
     x->type = Type::Int32;
     return x;
@@ -15451,7 +16125,7 @@ struct ComposeMissing {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/compute_sizes.hpp
-// Sizes that depend on open dimensions are computed in the graph, in int32.
+// Sizes that depend on open dimensions are computed in the graph: in int32 where that is enough.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -15459,11 +16133,15 @@ inline constexpr Primitive kShape = Primitive{Builtin::Shape}.with_options(55, "
 
 namespace sizing {
 
+/// A bound on the length of an axis, and on a tensor that is reshaped, that keeps a size with a
+/// small factor or addend in int32.
+inline constexpr int64_t kLargestUsualSize = int64_t{1} << 28;
+
 /// Emits formulas as tensors of one element.
 class Calculator {
  public:
-  explicit Calculator(Graph& graph)
-      : graph_(graph), atoms_(graph.arena.array<Value>(graph.symbols.count)) {}
+  Calculator(Graph& graph, AssumedBounds& bounds)
+      : graph_(graph), bounds_(bounds), atoms_(graph.arena) {}
 
   Value computed(Value x) {
     if (!x || !x.is_symbolic()) return x;
@@ -15472,24 +16150,43 @@ class Calculator {
     for (int i = 0; i < dims.size();) {
       int count = 1;
       while (i + count < dims.size() && dims[i].is_known() && dims[i + count].is_known()) ++count;
-      parts.push_back(dims[i].is_known() ? dim_list(graph_, dims.from(i).first(count), x.type())
-                                         : cast(of_dim(dims[i]), x.type()));
+      parts.push_back(dims[i].is_known()
+                          ? numbers(dims.from(i).first(count), x.type())
+                          : cast(of_dim(dims[i], type_for(dims[i], x.type())), x.type()));
       i += count;
     }
     return reshape(concat(parts, 0), x.shape());
   }
 
  private:
-  Value number(int64_t n) {
-    return dim_list(graph_, {std::clamp<int64_t>(n, INT32_MIN, INT32_MAX)});
+  bool stays_within(Dim dim, int64_t limit) {
+    const Bounds bounds = bounds_.of(dim);
+    return bounds.low >= -limit && bounds.high <= limit;
   }
 
-  Value of_dim(Dim dim) {
-    if (dim.is_known()) return number(dim.number());
+  /// Sums and products may wrap on the way, as long as the result fits.
+  Type type_for(Dim dim, Type wanted) {
+    if (wanted == Type::Int32 || stays_within(dim, INT32_MAX)) return Type::Int32;
+    return is_float(wanted) && !stays_within(dim, kHuge - 1) ? Type::Float32 : Type::Int64;
+  }
+
+  /// A Dim saturates earlier than an int64, and later than an int32.
+  Value numbers(Span<const Dim> dims, Type type) {
+    const Type widest = is_signed(type) ? type : Type::Int64;
+    return tabulate(graph_, type, {dims.size()}, [&](int64_t i) {
+      const int64_t number = dims[i].number();
+      if (number == kHuge) return highest_integer(widest);
+      if (number == -kHuge) return lowest_integer(widest);
+      return std::clamp(number, lowest_integer(widest), highest_integer(widest));
+    });
+  }
+
+  Value of_dim(Dim dim, Type type) {
+    if (dim.is_known()) return numbers({dim}, type);
     Value sum;
     for (const Term& term : dim.formula().terms) {
-      Value part = number(term.coefficient);
-      for (const Atom* atom : term.atoms) part = of_atom(*atom) * part;
+      Value part = numbers({term.coefficient}, type);
+      for (const Atom* atom : term.atoms) part = cast(of_atom(*atom), type) * part;
       sum = sum ? sum + part : part;
     }
     return sum;
@@ -15502,26 +16199,51 @@ class Calculator {
       return slice_axis(emit(kShape, {source}, {Type::Int32, {source.rank()}}, {kInt32InSchema}), 0,
                         atom.index, 1);
     }
-    const Value element = cast(slice_axis(flatten(source), 0, atom.index, 1), Type::Int64);
+    const Value element =
+        cast(slice_axis(flatten(computed(source)), 0, atom.index, 1), Type::Int64);
     return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)),
                         static_cast<double>(atom.bounds.high)),
                 Type::Int32);
   }
 
+  Value of_operation(const Atom& atom) {
+    const bool is_narrow = stays_within(atom.a, INT32_MAX) && stays_within(atom.b, INT32_MAX);
+    const Type type = is_narrow ? Type::Int32 : Type::Int64;
+    const Value a = of_dim(atom.a, type);
+    const Value b = of_dim(atom.b, type);
+    if (atom.kind == Atom::Kind::Minimum) return minimum(a, b);
+    if (atom.kind == Atom::Kind::Maximum) return maximum(a, b);
+    // The kernel fails on a divisor of 0, even where nothing reads the quotient.
+    const bool may_be_zero = bounds_of(atom.b).low == 0 && may_be_empty(graph_, atom.b);
+    return exact_floor_div(a, may_be_zero ? maximum(b, 1) : b);
+  }
+
   Value of_atom(const Atom& atom) {
-    Value& known = atoms_[atom.id];
+    if (atoms_.size() <= atom.id) atoms_.resize(atom.id + 1);
+    const Value known = atoms_[atom.id];
     if (known && (!known->producer || known->producer->block->is_open)) return known;
-    if (atom.is_leaf()) return known = of_leaf(atom);
-    const Value a = of_dim(atom.a);
-    const Value b = of_dim(atom.b);
-    return known = atom.kind == Atom::Kind::Quotient  ? floor_div(a, b)
-                   : atom.kind == Atom::Kind::Minimum ? minimum(a, b)
-                                                      : maximum(a, b);
+    const Value result = atom.is_leaf() ? of_leaf(atom) : of_operation(atom);
+    atoms_[atom.id] = result;
+    return result;
   }
 
   Graph& graph_;
-  Span<Value> atoms_;
+  AssumedBounds& bounds_;
+  Vector<Value> atoms_;  ///< By id.
 };
+
+/// For each formula, by id, whether it counts elements of a tensor of the main block.
+inline Span<bool> counting_formulas(Graph& graph) {
+  const Span<bool> counts = graph.arena.array<bool>(graph.symbols.count);
+  const auto note = [&](Dim dim) {
+    if (!dim.is_known() && dim.formula().id < counts.size()) counts[dim.formula().id] = true;
+  };
+  for (const Node* node : graph.main.nodes) {
+    for (const Dim dim : node->output().shape()) note(dim);
+    if (node->is(Builtin::Reshape)) note(node->inputs[0].size());
+  }
+  return counts;
+}
 
 }  // namespace sizing
 
@@ -15532,12 +16254,122 @@ struct ComputeSizes {
 
   static void run(Graph& graph) {
     if (graph.symbols.count == 0 || is_micro(graph)) return;
-    sizing::Calculator calculator(graph);
+    lower_virtual_nodes(graph);  // What that emits may need sizes too.
+    const Span<bool> counts_elements = sizing::counting_formulas(graph);
+    const auto as_usual = [&](Dim dim, Bounds bounds) {
+      const Atom* atom = as_atom(dim);
+      const int id = dim.formula().id;
+      const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
+                           (id < counts_elements.size() && counts_elements[id]);
+      if (!is_size) return bounds;
+      return Bounds{std::max(bounds.low, -sizing::kLargestUsualSize),
+                    std::min(bounds.high, sizing::kLargestUsualSize)};
+    };
+    AssumedBounds bounds(graph.arena, as_usual);
+    sizing::Calculator calculator(graph, bounds);
     substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
   }
 };
 
 }  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/guard_empty.hpp
+// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
+// instead, which is cut off their result again.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace guarding {
+
+/// The axes of an operand on which the kernel cannot take a length of 0.
+inline Axes fragile_axes(const Node& node, int operand) {
+  const Value x = node.inputs[operand];
+  if (!x || !carries_data(node, operand)) return {};
+  switch (node.builtin()) {
+    // XNNPACK leaves the result's height and width unset if the batch is empty.
+    case Builtin::Conv2D:
+    case Builtin::DepthwiseConv2D:
+    case Builtin::TransposeConv:
+    case Builtin::MaxPool2D:
+    case Builtin::AveragePool2D:
+    case Builtin::ResizeBilinear:
+      return {0};
+    // The builtins divide by the length of the lane, and XNNPACK may not write the sum of nothing.
+    case Builtin::Softmax:
+    case Builtin::LogSoftmax:
+    case Builtin::L2Normalization:
+    case Builtin::Sum:
+      return worked_axes(node);
+    // XNNPACK refuses the products, kernels/mirror_pad.cc a width of 0 on a length of 0, and
+    // kernels/reverse.cc reads through a null pointer.
+    case Builtin::FullyConnected:
+    case Builtin::BatchMatMul:
+    case Builtin::MirrorPad:
+    case Builtin::ReverseV2:
+      return all_axes(x.rank());
+    default:
+      return {};
+  }
+}
+
+inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
+  Shape wanted = x.shape();
+  Shape added = zeros(x.rank());
+  for (const int axis : axes) {
+    if (!may_be_empty(x.graph(), x.dim(axis))) continue;
+    wanted[axis] = maximum(x.dim(axis), 1);
+    added[axis] = wanted[axis] - x.dim(axis);
+  }
+  // The spare row of the layer before serves again.
+  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
+  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
+  return pad(x, zeros(x.rank()), added);
+}
+
+/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
+/// constant.
+inline Value always_empty(Node& node) {
+  const Value y = node.output();
+  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
+  Graph& graph = node.graph();
+  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
+  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
+}
+
+inline Value guarded(Node& node) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
+  Shape shape = node.output().shape();
+  for (int i = 0; i < inputs.size(); ++i) {
+    const Axes axes = fragile_axes(node, i);
+    if (axes.empty()) continue;
+    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
+    if (inputs[i] == node.inputs[i]) continue;
+    for (const int axis : axes) {
+      if (may_be_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
+    }
+  }
+  if (same_elements(inputs, node.inputs)) return {};
+  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
+  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
+}  // namespace guarding
+
+namespace passes {
+
+struct GuardEmptyTensors {
+  static constexpr std::string_view name = "GuardEmptyTensors";
+  static void run(Graph& graph) {
+    if (graph.symbols.count > 0 && !is_micro(graph))
+      apply_rules(graph, {guarding::always_empty, guarding::guarded});
+  }
+};
+
+}  // namespace passes
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/fold_affine.hpp
@@ -15553,12 +16385,18 @@ struct Step {
   Value addend;
 };
 
-inline bool is_finite(Value list) {
+/// Whether every number of a list is 0, or has a magnitude within these bounds.
+inline bool lies_between(Value list, double least, double most) {
   const Array numbers = elements(list);
   for (int64_t i = 0; i < numbers.size(); ++i) {
-    if (!(std::fabs(numbers.real(i)) < 1e30)) return false;
+    const double size = std::fabs(numbers.real(i));
+    if (size != 0 && !(size >= least && size <= most)) return false;
   }
   return true;
+}
+
+inline bool rounds_weights_to_half(Value x) {
+  return x.graph().options.quantize == Quantize::Float16;
 }
 
 inline std::optional<Step> step_of(const Node* node) {
@@ -15573,8 +16411,11 @@ inline std::optional<Step> step_of(const Node* node) {
   const Value list = node->is(Builtin::Sub)   ? -flatten(c)
                      : node->is(Builtin::Div) ? 1 / flatten(c)
                                               : flatten(c);
-  if (!is_finite(list)) return {};
-  return is_any_of(*node, {Builtin::Add, Builtin::Sub}) ? Step{x, {}, list} : Step{x, list, {}};
+  if (!lies_between(list, 0, 1e30)) return {};
+  if (is_any_of(*node, {Builtin::Add, Builtin::Sub})) return Step{x, {}, list};
+  // Single channels may be dead, but a factor that is tiny throughout would vanish in the weights.
+  if (lies_between(list, 0, 1e-30)) return {};
+  return Step{x, list, {}};
 }
 
 inline bool has_constant_weights(const Node& node) {
@@ -15588,6 +16429,8 @@ inline Value scaled_weights(Value weights, int axis, Value factors, bool may_fli
   if (weights->constant->stored == Type::Float16 ||
       (weights->uses > 1 && weights.size().number() > kSmallConstant))
     return {};
+  // Float16 has few exponents to spare.
+  if (rounds_weights_to_half(weights) && !lies_between(factors, 0x1p-8, 0x1p8)) return {};
   const Array list = elements(factors);
   for (int64_t i = 0; is_encoded(weights) && !may_flip && i < list.size(); ++i) {
     if (list.real(i) <= 0) return {};
@@ -15627,9 +16470,10 @@ inline Value merge_factors(Node& node) {
   const std::optional<Step> second = node.is(Builtin::Mul) ? step_of(&node) : std::nullopt;
   const std::optional<Step> first =
       second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
-  return first && is_finite(first->factor * second->factor)
-             ? first->x * (first->factor * second->factor)
-             : Value();
+  if (!first) return {};
+  const Value both = first->factor * second->factor;
+  const bool is_moderate = lies_between(both, 0, 1e30) && !lies_between(both, 0, 1e-30);
+  return is_moderate ? first->x * both : Value();
 }
 
 inline Value into_consumer(Node& node) {
@@ -15640,6 +16484,10 @@ inline Value into_consumer(Node& node) {
   const bool has_padding =
       !node.is(Builtin::FullyConnected) && node.option("padding") == Padding::Same;
   const Dim channels = inputs[0].dim(-1);
+  // An addend and the input would cancel only after both have met the rounded weights. That loses
+  // as many bits as the addend is larger than the difference, so it must be small.
+  const double largest_addend = rounds_weights_to_half(inputs[0]) ? 4 : 256;
+  Value gain = scalar_like(inputs[0], 1);
   while (inputs[0]->uses == 1 && inputs[1].dim(-1) == channels) {
     const std::optional<Step> step = step_of(inputs[0]->producer);
     const Value weights = inputs[1];
@@ -15647,10 +16495,12 @@ inline Value into_consumer(Node& node) {
       const Value scaled = scaled_weights(weights, weights.rank() - 1, step->factor);
       if (!scaled) break;
       inputs[1] = scaled;
+      gain = gain * step->factor;
     } else {
       if (!step || has_padding || weights->constant->stored == Type::Float16 ||
           weights.size().number() > folding::kFreeElements)
         break;
+      if (!lies_between(step->addend * gain, 0, largest_addend)) break;
       const Value terms = weights * step->addend;
       const Value shift =
           flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
@@ -15785,18 +16635,6 @@ ONNX2LITE_DETAIL_END
 // The range of a tensor's values, and the grid of integers that covers one.
 
 ONNX2LITE_DETAIL_BEGIN
-
-struct Range {
-  double low = HUGE_VAL;
-  double high = -HUGE_VAL;
-
-  bool is_known() const { return low <= high && std::isfinite(high - low); }
-  double magnitude() const { return std::max(-low, high); }
-  Range with(double x) const { return {std::min(low, x), std::max(high, x)}; }
-  Range with(const Range& other) const {
-    return {std::min(low, other.low), std::max(high, other.high)};
-  }
-};
 
 /// The reals that a quantized type stands for.
 struct Grid {
@@ -16760,25 +17598,57 @@ struct EditInterface {
   static constexpr std::string_view name = "EditInterface";
 
   static void run(Graph& graph) {
-    for (const auto& setting : graph.options.normalizations)
-      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
-    for (int i = 0; i < graph.main.inputs.size(); ++i) {
-      const std::string_view name = graph.input_ports[i].name;
-      const Normalization* normalization = setting_for(graph.options.normalizations, name);
-      const Value x = graph.main.inputs[i];
-      if (!normalization || x.type() != Type::Float32) continue;
-      x->label = nullptr;
-      replace_input(graph, i, *x, [&](Value pixels) {
-        return (pixels - per_channel(x, normalization->mean, 0)) /
-               per_channel(x, normalization->deviation, 1);
-      });
-      count_pattern(graph);
-    }
+    if (!graph.options.normalizations.empty()) normalize_inputs(graph);
     if (graph.options.split_outputs) prune(graph), split_outputs(graph), prune(graph);
     prune_if_changed(graph);
   }
 
  private:
+  static bool is_state(const Graph& graph, std::string_view input) {
+    return any_of(graph.options.states, [&](const auto& tie) { return tie.name == input; });
+  }
+
+  /// It has rows, columns, and 1, 3 or 4 channels before or behind them.
+  static bool is_image(Value x) {
+    const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };
+    return x.rank() == 4 && (are_colors(x.dim(1)) || are_colors(x.dim(3)));
+  }
+
+  /// Null if the input is to stay as it is.
+  static const Normalization* normalization_for(Graph& graph, int input) {
+    const std::string_view name = graph.input_ports[input].name;
+    const Value x = graph.main.inputs[input];
+    const auto& settings = graph.options.normalizations;
+    const bool is_named = any_of(settings, [&](const auto& given) { return given.name == name; });
+    if (is_named && is_state(graph, name))
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{name}, " takes no normalization"});
+    const bool is_alone =
+        graph.main.inputs.size() - static_cast<int>(graph.options.states.size()) == 1;
+    const bool is_meant = is_named || (!is_state(graph, name) && (is_alone || is_image(x)));
+    return is_meant && x.type() == Type::Float32 ? setting_for(settings, name) : nullptr;
+  }
+
+  static void normalize_inputs(Graph& graph) {
+    for (const auto& setting : graph.options.normalizations)
+      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
+    for (int i = 0; i < graph.main.inputs.size(); ++i) {
+      const Normalization* normalization = normalization_for(graph, i);
+      if (!normalization) continue;
+      const Value x = graph.main.inputs[i];
+      x->label = nullptr;
+      replace_input(graph, i, *x, [&](Value pixels) {
+        return (pixels - per_channel(x, normalization->mean, 0)) /
+               per_channel(x, normalization->deviation, 1);
+      });
+      graph.input_ports[i].is_normalized = true;
+      count_pattern(graph);
+    }
+    if (!any_of(graph.input_ports, [](const Port& port) { return port.is_normalized; }))
+      warn(graph, WarningCode::OptionIgnored,
+           {"no input is a float32 image, so none is normalized"});
+  }
+
   static Value per_channel(Value x, const std::vector<float>& numbers, double absent) {
     Graph& graph = x.graph();
     const auto count = static_cast<int64_t>(numbers.size());
@@ -17403,6 +18273,7 @@ inline Value broadcast_by_product(Node& node) {
   if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant ||
       !all_known(shape) || !all_known(x.shape()))
     return {};
+  if (node.origin && node.origin->must_keep_infinity) return {};  // The builtin MUL clamps it.
   Shape repeats = shape;
   for (int axis = 0; axis < shape.size(); ++axis)
     repeats[axis] = floor_div(shape[axis], x.dim(axis));
@@ -17519,18 +18390,24 @@ struct QuantizeWeights {
            x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
   }
 
+  /// Float16 keeps all its bits from 2^-14 to 65504. The largest number leaves some room below it.
+  static bool suits_float16(Value x, bool is_bias) {
+    const double largest = range_of_constant(x).magnitude();
+    return largest <= 65504 && (is_bias || largest == 0 || largest >= 0x1p-10);
+  }
+
   static void halve(Node& node) {
-    constexpr double kLargestHalf = 65504;
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
     const bool needs_half_bias = weighted(node) && !node.is(Builtin::FullyConnected) &&
-                                 is_worth_it(node.inputs[1]);  // See store_weights.hpp.
+                                 is_worth_it(node.inputs[1]) &&
+                                 suits_float16(node.inputs[1], false);  // See store_weights.hpp.
     for (Value& x : node.inputs) {
       const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
                                 x.type() == Type::Float32;
       if (!has_weights || !(is_half_bias || is_worth_it(x)) || x->recipe ||
-          range_of_constant(x).magnitude() > kLargestHalf)
+          !suits_float16(x, is_half_bias))
         continue;
       x = cast(cast(x, Type::Float16), Type::Float32);
       count_pattern(node.graph());
@@ -17628,14 +18505,21 @@ class Spelling {
     return !open.empty();
   }
 
-  /// Whether it agrees with `rule` near 0, around every bend and far out.
-  bool computes(const ElementRule& rule) const {
-    constexpr int kProbes = 50;
-    double x = 1.0 / 64;
-    for (int probe = 0; probe < kProbes; ++probe, x *= x < 16 ? 1.19 : 1e3) {
-      for (const double at : {-x, x}) {
-        int budget = 256;
-        if (!(std::fabs(evaluate(nodes_[0]->output(), at, budget) - rule.real(at, 0)) <= 1e-6 * x))
+  /// Whether it is made of the same kind of steps as `known`, and agrees with it from the smallest
+  /// float to the largest, and around each of its own constants.
+  bool computes(const Primitive& known) const {
+    const ElementRule& rule = *known.element;
+    if (!agrees_around(rule, 1) || !has_only_bends_of(known)) return false;
+    for (double x = 1.0 / 64; x < kCurvedUpTo; x *= 1.19) {
+      if (!agrees_around(rule, x)) return false;
+    }
+    for (double x = FLT_MAX; x >= FLT_TRUE_MIN; x /= 4) {
+      if (!agrees_around(rule, x)) return false;
+    }
+    for (const Node* node : nodes_) {
+      for (const Value x : node->inputs) {
+        const double number = uniform_number(x).value_or(0);
+        if (!agrees_around(rule, number) || (number != 0 && !agrees_around(rule, 1 / number)))
           return false;
       }
     }
@@ -17645,6 +18529,39 @@ class Spelling {
   Value input;
 
  private:
+  /// Beyond this every known function is a straight line.
+  static constexpr double kCurvedUpTo = 16;
+
+  /// A clamp can cut in over so short a stretch that no probe would meet it, so its bound must be
+  /// one that the known function has itself.
+  bool has_only_bends_of(const Primitive& known) const {
+    return all_of(nodes_, [&](const Node* node) {
+      const bool has_bound = is_any_of(*node, {Builtin::Maximum, Builtin::Minimum});
+      if (!has_bound && !is_any_of(*node, {Builtin::Relu, Builtin::Relu6})) return true;
+      if (&known != &kHardSwish) return false;
+      return !has_bound || any_of(node->inputs, [](Value bound) {
+        return any_of(Axes{-3, 0, 1, 3, 6}, [&](int number) { return is_all(bound, number); });
+      });
+    });
+  }
+
+  /// The error is relative. Only where the curve leaves 0, as 1 + erf(x) does, may it be as large
+  /// as the rounding of that sum in float.
+  bool agrees_at(const ElementRule& rule, double x) const {
+    int budget = 256;
+    const double expected = rule.real(x, 0);
+    const double error = std::fabs(evaluate(nodes_[0]->output(), x, budget) - expected);
+    const double rounding = std::fabs(x) < kCurvedUpTo ? 2 * FLT_EPSILON * std::fabs(x) : 0;
+    return error <= 8 * FLT_EPSILON * std::fabs(expected) + rounding + FLT_TRUE_MIN;
+  }
+
+  bool agrees_around(const ElementRule& rule, double x) const {
+    for (const double nearby : {x, x * 0.999, x * 1.001}) {
+      if (!agrees_at(rule, nearby) || !agrees_at(rule, -nearby)) return false;
+    }
+    return true;
+  }
+
   static bool is_continuous(const Node& node) {
     return node.activation() == Activation::None &&
            is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Square,
@@ -17665,17 +18582,36 @@ class Spelling {
   PerAxis<Node*> nodes_;
 };
 
+/// The operand that a node of this kind holds to exactly `bound`, or null.
+inline Value bounded_by(const Node* node, Builtin kind, double bound) {
+  for (int side = 0; node && node->is(kind) && side < 2; ++side) {
+    const Value x = node->inputs[side];
+    if (is_all(node->inputs[1 - side], bound) && x.shape() == node->output().shape()) return x;
+  }
+  return {};
+}
+
+/// RELU and RELU6, by their exact bounds.
+inline Value rectifier(Node& node) {
+  if (node.output().type() != Type::Float32) return {};
+  const Value capped = bounded_by(&node, Builtin::Minimum, 6);
+  if (const Node* floor = capped.made_by(Builtin::Relu)) return clamp(floor->inputs[0], 0, 6);
+  const Value floored =
+      node.is(Builtin::Relu) ? node.inputs[0] : bounded_by(&node, Builtin::Maximum, 0);
+  if (!floored) return {};
+  if (const Value x = bounded_by(floored->producer, Builtin::Minimum, 6)) return clamp(x, 0, 6);
+  return node.is(Builtin::Relu) ? Value() : relu(floored);
+}
+
+/// GELU and HARD_SWISH, by what they compute.
 inline Value activation(Node& node) {
   constexpr int kLongestSpelling = 10;
-  if (node.output().type() != Type::Float32 ||
-      !is_any_of(node,
-                 {Builtin::Mul, Builtin::Div, Builtin::Minimum, Builtin::Maximum, Builtin::Relu}))
+  if (node.output().type() != Type::Float32 || !is_any_of(node, {Builtin::Mul, Builtin::Div}))
     return {};
   Spelling spelling;
-  for (int size = node.is(Builtin::Maximum) ? 1 : 2;
-       size <= kLongestSpelling && spelling.grow(node, size); ++size) {
-    for (const Primitive* known : {&kGelu, &kTanhGelu, &kHardSwish, &kRelu6, &kRelu}) {
-      if (spelling.input && (size > 1 || known == &kRelu) && spelling.computes(*known->element))
+  for (int size = 2; size <= kLongestSpelling && spelling.grow(node, size); ++size) {
+    for (const Primitive* known : {&kGelu, &kTanhGelu, &kHardSwish}) {
+      if (spelling.input && spelling.computes(*known))
         return pointwise::unary(*known, spelling.input, {known == &kTanhGelu});
     }
   }
@@ -17797,12 +18733,12 @@ inline Value dynamic_product(Node& node) {
   return {};
 }
 
-inline Value exact_product(Node& node) {
-  return node.is(Builtin::IntegerProduct) ? node.inputs[0] : Value();
-}
-
-inline Value lower_erf(Node& node) {
-  return node.is(Builtin::Erf) ? erf_by_tanh(node.inputs[0]) : Value();
+/// The gate of Mish, as exporters spell it.
+inline Value gate_of_mish(Node& node) {
+  const Node* inner = node.is(Builtin::Tanh) ? node.inputs[0].made_by(Builtin::Softplus) : nullptr;
+  if (!inner || node.graph().options.integer_only) return {};
+  node.graph().origin = inner->origin;
+  return tanh_of_softplus(inner->inputs[0]);
 }
 
 }  // namespace simplifying
@@ -17815,9 +18751,17 @@ struct Simplify {
   static void run(Graph& graph) {
     using namespace simplifying;
     apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join,
-                        join_with_zeros, product_with_itself, dynamic_product,
-                        recognizing::activation, recognizing::l2_norm});
-    apply_rules(graph, {merge_views, exact_product, lower_erf});
+                        join_with_zeros, product_with_itself, dynamic_product, gate_of_mish,
+                        recognizing::rectifier, recognizing::activation, recognizing::l2_norm});
+    rewrite(graph, [](Node& node) {
+      if (is_any_of(node, {Builtin::Erf, Builtin::Softplus, Builtin::IntegerProduct})) {
+        node.primitive->lower(node);
+        count_pattern(node.graph());
+      } else if (const Value merged = merge_views(node)) {
+        replace(node, merged);
+        count_pattern(node.graph());
+      }
+    });
   }
 };
 
@@ -17949,7 +18893,8 @@ using AllPasses =
            passes::SplitGroups, passes::ComposeMissing, passes::NormalizationChains,
            passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface,
            passes::StoreWeights, passes::NarrowIntegers, passes::MergeSlices, passes::LowerForSpeed,
-           passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes, passes::CheckTarget>;
+           passes::GuardEmptyTensors, passes::LegalizeRanks, passes::LegalizeTypes,
+           passes::ComputeSizes, passes::CheckTarget>;
 
 }  // namespace onnx2lite
 

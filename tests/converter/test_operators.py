@@ -99,9 +99,9 @@ def test_integers_are_exact_over_their_whole_range(dtype, op_type, function):
 
 
 def test_what_has_no_wide_kernel_warns_or_is_refused():
-    check(single("Div", np.int64([7, -7]), live(np.int64([2, 2])))).assert_warns("'Div_0'.*int32")
+    check(single("Pow", np.int64([7, -7]), np.int64([5, 2]))).assert_warns("'Pow_0'.*int32")
     check(single("Exp", np.float64([0.5]))).assert_warns("float64.*precision_lost")
-    refused(single("Div", np.int64([7]), [2**40]), match="Div_0.*does not fit into int32")
+    refused(single("Pow", np.int64([1]), [2**40]), match="Pow_0.*does not fit into int32")
 
 
 @pytest.mark.parametrize("op_type", ["Add", "Less", "Pow"])

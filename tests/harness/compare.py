@@ -66,8 +66,13 @@ def check(source, *flags, inputs=None, dims=None, expected=None, **tolerance):
                a function from the dict of inputs to either.
     tolerance: rtol, atol and steps, as in assert_close.
     """
-    case = Case.of(source)
     file = convert(source, *flags)
+    judge(file, Case.of(source), flags, inputs=inputs, dims=dims, expected=expected, **tolerance)
+    return file
+
+
+def judge(file, case, flags, *, inputs=None, dims=None, expected=None, **tolerance):
+    """As check(), for a file that has been written with these flags."""
     command_line = " ".join(map(str, flags)).replace("=", " ")
     for feed in _feeds(case, inputs, dims):
         right = expected(feed) if callable(expected) else expected
@@ -84,4 +89,3 @@ def check(source, *flags, inputs=None, dims=None, expected=None, **tolerance):
             results["TFLite Micro"] = run_micro(file, feed)
         for runtime, actual in results.items():
             _assert_outputs(file, actual, right, runtime, "--target" in command_line, tolerance)
-    return file

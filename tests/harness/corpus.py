@@ -1,54 +1,87 @@
 """ONNX's own backend tests, and small models to start fuzzing from."""
 
 import re
+import sys
+import warnings
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 
-from .generator import Generator
 from .models import Case
+from .random_graphs import draw
 
-_DATA = Path(onnx.__file__).parent / "backend" / "test" / "data"
 _PLAIN_TYPES = set(range(1, 14)) - {TensorProto.STRING}
+_STORED = Path("onnx", "backend", "test", "data")
+_FOLDERS = [
+    Path(onnx.__file__).parents[1] / _STORED / "simple",
+    Path(sys.prefix, "older-onnx") / _STORED / "pytorch-converted",
+    Path(sys.prefix, "older-onnx") / _STORED / "pytorch-operator",
+]
 
 
-def backend_folders():
-    """Those whose inputs and outputs are tensors of a type that TFLite has."""
-    folders = {}
-    for group in ("node", "pytorch-converted", "pytorch-operator", "simple"):
-        for folder in sorted((_DATA / group).glob("test_*")):
-            graph = onnx.load(folder / "model.onnx").graph
-            types = {info.type.tensor_type.elem_type for info in [*graph.input, *graph.output]}
-            if types <= _PLAIN_TYPES:
-                folders[folder.name.removeprefix("test_")] = folder
-    return folders
+@dataclass
+class BackendTest:
+    proto: onnx.ModelProto
+    inputs: list
+    outputs: list
+
+    def case(self, frozen):
+        """The Case and its outputs. A frozen one has every input but the first as an initializer."""
+        case = Case(onnx.load_from_string(self.proto.SerializeToString()))
+        names = (info.name for info in case.inputs)
+        case.samples = dict(zip(names, map(_as_array, self.inputs), strict=True))
+        for info in case.inputs[1:] if frozen else []:
+            values = case.samples.pop(info.name)
+            case.proto.graph.initializer.append(numpy_helper.from_array(values, info.name))
+        return case, list(map(_as_array, self.outputs))
 
 
-def backend_case(folder, frozen):
-    """The Case and its outputs. A frozen one has every input but the first as an initializer."""
+def _as_array(value):
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
 
-    def arrays(kind):
-        paths = (folder / "test_data_set_0").glob(f"{kind}_*.pb")
-        paths = sorted(paths, key=lambda path: int(re.sub(r"\D", "", path.name)))
-        return [numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
-    case = Case(onnx.load(folder / "model.onnx"))
-    case.samples = dict(zip((info.name for info in case.inputs), arrays("input"), strict=True))
-    for info in case.inputs[1:] if frozen else []:
-        values = case.samples.pop(info.name)
-        case.proto.graph.initializer.append(numpy_helper.from_array(values, info.name))
-    return case, arrays("output")
+def _has_plain_interface(proto):
+    ports = [*proto.graph.input, *proto.graph.output]
+    return {info.type.tensor_type.elem_type for info in ports} <= _PLAIN_TYPES
+
+
+def _stored_tensors(folder, kind):
+    paths = (folder / "test_data_set_0").glob(f"{kind}_*.pb")
+    paths = sorted(paths, key=lambda path: int(re.sub(r"\D", "", path.name)))
+    return [onnx.load_tensor(path) for path in paths]
+
+
+@cache
+def backend_tests():
+    """By name, those whose inputs and outputs are tensors of a type that TFLite has."""
+    with warnings.catch_warnings(action="ignore"):
+        tests = {
+            test.name: BackendTest(test.model, *test.data_sets[0])
+            for test in collect_testcases(None)
+            if _has_plain_interface(test.model)
+        }
+    for group in _FOLDERS:
+        assert group.is_dir(), f"{group} is missing; scripts/test.sh installs it"
+        for folder in group.glob("test_*"):
+            proto = onnx.load(folder / "model.onnx")
+            if _has_plain_interface(proto):
+                tensors = (_stored_tensors(folder, kind) for kind in ("input", "output"))
+                tests[folder.name] = BackendTest(proto, *tensors)
+    return {name.removeprefix("test_"): tests[name] for name in sorted(tests)}
 
 
 def small_models():
-    for folder in backend_folders().values():
+    for test in backend_tests().values():
         for frozen in (True, False):
-            yield backend_case(folder, frozen)[0].proto.SerializeToString()
+            yield test.case(frozen)[0].proto.SerializeToString()
     for seed in range(300):
-        generator = Generator(seed)
-        outputs, _ = generator.quantized_graph() if seed % 2 else generator.float_graph()
-        yield generator.builder.model(*outputs).proto.SerializeToString()
+        trial = draw(seed)
+        yield trial.case(trial.outputs).proto.SerializeToString()
 
 
 def write_corpus(folder):

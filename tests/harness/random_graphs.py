@@ -2,71 +2,107 @@
 
 import multiprocessing
 import sys
+from dataclasses import dataclass
 
 import onnx
 
-from .command import attempt
-from .compare import check
+from .command import Converted, attempt
+from .compare import judge
 from .generator import Generator
 from .models import Case
 
 
-def check_seed(seed):
-    """Returns whether the graph converted. Only TFLite Micro and open sizes may refuse one."""
-    generator = Generator(seed)
-    outputs, tolerance = generator.quantized_graph() if seed % 3 == 0 else generator.float_graph()
-    flags = ["--io-layout", "channels-last"] * generator.pick(0, 1)
-    if not generator.has_open_sizes:
-        flags += generator.pick(
-            [], [], [], ["--no-group-conv"], ["--target", "micro"], ["--target", "gpu"]
-        )
+@dataclass
+class Trial:
+    generator: Generator
+    outputs: list
+    flags: list
+    tolerance: dict
 
-    def converts(names):
-        case = Case(generator.builder.model(*names).proto, generator.feed)
-        process, data = attempt(case, flags)
-        may_refuse = "micro" in flags or "[open_dimension]" in process.stderr
+    def case(self, outputs):
+        return Case(self.generator.builder.model(*outputs).proto, self.generator.feed)
+
+    def converts(self, outputs):
+        """Only TFLite Micro, an old runtime and open sizes may refuse a graph."""
+        process, data = attempt(self.case(outputs), self.flags)
+        is_limited = "micro" in self.flags or "--runtime-version" in self.flags
+        may_refuse = is_limited or "[open_dimension]" in process.stderr
         if data is None and process.returncode == 1 and may_refuse:
             return False
-        return bool(check(case, *flags, **tolerance))
+        assert process.returncode == 0, f"exit {process.returncode}\n{process.stderr}"
+        # ONNX Runtime has run the graph node by node. On a few whole ones it fails, or crashes.
+        known = {value.name: value.array for value in self.generator.values}
+        expected = {name: known[name] for name in outputs}
+        file = Converted(data, process)
+        judge(file, self.case(outputs), self.flags, expected=expected, **self.tolerance)
+        return True
 
+
+def draw(seed):
+    generator = Generator(seed)
+    pick = generator.pick
+    outputs, tolerance = generator.quantized_graph() if seed % 4 == 0 else generator.float_graph()
+    flags = ["--io-layout", "channels-last"] * pick(0, 1)
+    flags += pick(
+        *[[]] * 4,
+        ["--no-group-conv"],
+        ["--runtime-version", "2.14"],
+        ["--target", "micro"],
+        ["--target", "gpu"],
+    )
+    pins_all = "micro" in flags
+    for name, size in generator.open_sizes.items():
+        if pins_all or pick(0, 0, 0, 0, 1):
+            flags += ["--dim", f"{name}={size}"]
+    if generator.edge_size == 0:
+        flags.append("--allow-empty-batch")
+    return Trial(generator, outputs, flags, tolerance)
+
+
+def check_seed(seed):
+    """Returns whether the graph converted."""
+    trial = draw(seed)
     try:
-        return converts(outputs)
+        return trial.converts(trial.outputs)
     except Exception as error:
         # Shrinks the graph to the first value that is wrong by itself.
-        for value in generator.values if seed % 3 else []:
+        outputs = trial.outputs
+        for value in trial.generator.values if seed % 4 else []:
             try:
-                converts([value.name])
+                trial.converts([value.name])
             except Exception:
                 outputs = [value.name]
                 break
-        text = onnx.printer.to_text(generator.builder.model(*outputs).proto.graph)
+        text = onnx.printer.to_text(trial.case(outputs).proto.graph)
         raise AssertionError(
-            f"seed {seed}, flags {flags}, outputs {outputs}: {error}\n{text}"
+            f"seed {seed}, flags {trial.flags}, outputs {outputs}: {error}\n{text}"
         ) from error
 
 
-def _exit_with_verdict(seed):
-    try:
-        sys.exit(0 if check_seed(seed) else 3)
-    except AssertionError as error:
-        print(" ".join(str(error).split("\nmain")[0].split())[:400], flush=True)
-        sys.exit(1)
+def _work(progress, last, verdicts):
+    while progress.value < last:
+        try:
+            verdicts[0 if check_seed(progress.value) else 1] += 1
+        except AssertionError as error:
+            print(" ".join(str(error).split("\nmain")[0].split())[:500], flush=True)
+        progress.value += 1
 
 
 def main(first, last):
-    """Each graph gets a process of its own, since a runtime may abort."""
-    verdicts = {"right": 0, "refused": 0, "failed": 0}
-    for seed in range(first, last):
-        process = multiprocessing.get_context("fork").Process(
-            target=_exit_with_verdict, args=[seed]
-        )
+    """The graphs run in another process, since a runtime may abort."""
+    context = multiprocessing.get_context("fork")
+    progress, verdicts = context.Value("i", first), context.Array("i", 2)
+    while progress.value < last:
+        process = context.Process(target=_work, args=[progress, last, verdicts])
         process.start()
         process.join()
-        if process.exitcode < 0:
-            print(f"seed {seed}: signal {-process.exitcode}", flush=True)
-        verdicts[{0: "right", 3: "refused"}.get(process.exitcode, "failed")] += 1
-    print(verdicts)
-    return verdicts["failed"]
+        if process.exitcode != 0:
+            print(f"seed {progress.value}: the process ended with {process.exitcode}", flush=True)
+            progress.value += 1
+    right, refused = verdicts
+    failed = last - first - right - refused
+    print(f"{right} right, {refused} refused, {failed} failed")
+    return failed
 
 
 if __name__ == "__main__":

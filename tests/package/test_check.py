@@ -91,6 +91,24 @@ def test_integers_scalars_nan_and_empty_tensors(check, tmp_path):
     assert "no array named 'ids'" in check(case.proto, "--data", "x.npz", status=1)
 
 
+def test_a_file_that_is_wrong_on_zeros_alone_fails(check, tmp_path):
+    text = "(float[8] x) => (y) { t = Max(x, floor)  y = Log(t) }"
+    onnx.save(model(text, floor=0.0).proto, tmp_path / "bad.onnx")
+    run("bad.onnx", cwd=tmp_path, check=True)
+    right = model(text, floor=1e-10).proto
+    assert check(right)["outputs_on_zeros"]["y"]["sqnr_db"] > 100
+    found = check(right, "--tflite", "bad.tflite", status=1)
+    assert found["outputs"]["y"]["sqnr_db"] > 100 and "wrong on zeros" in found["diagnosis"]
+
+
+@pytest.mark.parametrize(("error", "status"), [(5e-7, 0), (5e-5, 1)])
+def test_an_output_near_zero_passes_if_its_error_is_too(check, tmp_path, error, status):
+    text = "(float[8] x) => (y) { t = Mul(x, k)  y = Add(t, error) }"
+    onnx.save(model(text, k=1e-5, error=error).proto, tmp_path / "other.onnx")
+    run("other.onnx", cwd=tmp_path, check=True)
+    check(model(text, k=1e-5, error=0.0).proto, "--tflite", "other.tflite", status=status)
+
+
 def test_the_page_in_a_browser(check, tmp_path):
     found = check(network(), "--html", "page.html")
     page = (tmp_path / "page.html").read_text()

@@ -76,6 +76,15 @@ def test_the_single_header_compiles_for_32_bit_risc_v():
     )
 
 
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
+@pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
+def test_fast_math_is_stopped(compiler, flag):
+    source, flags = "#include <onnx2lite/support/config.hpp>", [f"-I{ROOT / 'include'}", flag]
+    with pytest.raises(AssertionError, match="would write wrong files under -ffast-math"):
+        compile_source(compiler, source, *flags)
+    compile_source(compiler, source, *flags, "-O2", "-fno-fast-math")
+
+
 def test_an_operator_listed_twice_does_not_compile():
     source = "#include <onnx2lite/selection.hpp>\nstruct A; onnx2lite::OpSet<A, A> twice;"
     with pytest.raises(AssertionError, match="duplicate base"):

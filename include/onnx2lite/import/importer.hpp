@@ -130,9 +130,12 @@ class Importer {
 
   int64_t opset_of(const Scope& scope, std::string_view domain) const {
     for (const Span<onnx::Opset> opsets : {scope.opsets, model_.opsets}) {
+      // Of a domain that is listed twice, the highest version binds.
+      std::optional<int64_t> highest;
       for (const onnx::Opset& opset : opsets) {
-        if (opset.domain == domain) return opset.version;
+        if (opset.domain == domain) highest = std::max(highest.value_or(INT64_MIN), opset.version);
       }
+      if (highest) return *highest;
     }
     require(graph_, !domain.empty(), {"the model does not say which opset it uses"});
     return 1;

@@ -63,7 +63,8 @@ class InputShapes {
     const std::string_view name = axis < input.shape.size() ? input.shape[axis].name : "";
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
-    return !name.empty() && count == 1 && name != "None" && name != "unk" && name[0] >= 'A';
+    const bool starts_as_word = !name.empty() && static_cast<unsigned char>(name[0]) >= 'A';
+    return starts_as_word && count == 1 && name != "None" && name != "unk";
   }
 
   /// -1 if it stays open and has no symbol yet.
@@ -80,7 +81,7 @@ class InputShapes {
   }
 
   void open(Value x, const onnx::ValueInfo& input, int axis, const Shape& shape) {
-    Atom& size = open_axis(x, axis, {1, INT32_MAX});
+    Atom& size = open_axis(x, axis);
     if (is_shared(input, axis)) {
       size.name = input.shape[axis].name;
       size.flag = format(graph_.arena, {"--dim ", size.name, "=N"});

@@ -45,9 +45,16 @@ inline uint64_t decimal(Graph& graph, std::string_view digits) {
 inline Bytes external_bytes(Graph& graph, Bytes message, uint64_t size) {
   std::string_view location;
   uint64_t offset = 0;
+  uint64_t length = size;
   for (const onnx::Entry& entry : onnx::read_entries(graph.arena, message, 13)) {
     if (entry.key == "location") location = entry.value;
     if (entry.key == "offset") offset = decimal(graph, entry.value);
+    if (entry.key == "length") length = decimal(graph, entry.value);
+  }
+  if (length != size) {
+    refuse(graph.arena, ErrorCode::ExternalData,
+           {"the tensor ", Quoted{onnx::text_field(graph.arena, message, 8)}, " has a length of ",
+            length, " bytes in ", Quoted{location}, ", but its type and shape take ", size});
   }
   const auto& load = graph.options.external_data;
   const std::optional<Bytes> file = load ? load(location) : std::nullopt;

@@ -113,7 +113,8 @@
   X(Erf, 1000, "ERF")                                     \
   X(Relabel, 1001, "RELABEL")                             \
   X(Sequence, 1002, "SEQUENCE")                           \
-  X(IntegerProduct, 1003, "INTEGER_PRODUCT")
+  X(IntegerProduct, 1003, "INTEGER_PRODUCT")              \
+  X(Softplus, 1004, "SOFTPLUS")
 
 ONNX2LITE_DETAIL_BEGIN
 

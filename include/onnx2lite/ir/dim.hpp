@@ -66,6 +66,7 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
+  bool is_workload = false;  ///< See mark_as_workload().
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
 };

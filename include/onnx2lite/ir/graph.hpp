@@ -32,7 +32,8 @@ struct Origin {
   std::string_view name;  ///< The node's, else its first output's.
   std::string_view op_type;
   std::string_view domain;
-  bool is_dynamic = false;  ///< Quantizes its input at run time, as hybrid kernels do.
+  bool is_dynamic = false;          ///< Quantizes its input at run time, as hybrid kernels do.
+  bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
   bool is_built = false;
   bool is_folded = false;    ///< All its outputs were known while converting.
   std::string_view refusal;  ///< Why it cannot be converted, if so.
@@ -158,6 +159,7 @@ struct Block {
 struct Port {
   std::string_view name;
   bool is_channels_last = false;
+  bool is_normalized = false;
 };
 
 struct Property {

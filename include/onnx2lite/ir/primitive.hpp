@@ -39,6 +39,7 @@ struct Primitive {
     kView = 1,       ///< Its evaluator only rearranges the walk of operand 0, at no cost.
     kMovesData = 2,  ///< Copies elements unchanged, so quantization and symbols pass through.
     kImpure = 4,     ///< Gives other results each time, so twins are not merged.
+    kMonotone = 8,   ///< Elementwise, and monotone in each operand on either side of 0.
   };
 
   Builtin builtin;

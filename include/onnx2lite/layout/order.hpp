@@ -73,7 +73,7 @@ class Orders {
   explicit Orders(Arena& arena) : known_(arena) {}
 
   Order of(const Shape& sizes, const Axes& memory) {
-    if (keeps_order(sizes, memory)) return nullptr;
+    if (keeps_order(sizes, memory) || contains(sizes, Dim(0))) return nullptr;
     const Shuffle shuffle = simplest_shuffle(sizes, memory);
     Hasher hasher;
     for (int i = 0; i < shuffle.shape.size(); ++i)
@@ -136,8 +136,13 @@ inline std::optional<PixelShuffle> as_pixel_shuffle(const Shuffle& shuffle, cons
 
 /// Emits the elements of `x`, which lie in the order `from`, in the order `to`.
 inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
-  if (from == to) return reshape(x, shape);
+  if (from == to || x.size() == 0) return reshape(x, shape);
   const std::optional<Pieces> pieces = cut(from, (to ? to : from)->shape);
+  if (!pieces && (!from || !to)) {
+    refuse(
+        x.graph().arena, ErrorCode::OpenDimension,
+        {"the axes of ", x.shape(), " cannot be told apart at every size; pin them with --shape"});
+  }
   if (!pieces) return reorder(reorder(x, from, nullptr, {x.size()}), nullptr, to, shape);
   const Axes wanted =
       to ? pieces_by_axis(*pieces, to->permutation) : all_axes(pieces->sizes.size());

@@ -54,7 +54,7 @@ struct HardSwish : Unary<hard_swish> {
   static constexpr OpInfo info{"HardSwish", 14, "", "HARD_SWISH"};
 };
 struct Softplus : Unary<softplus> {
-  static constexpr OpInfo info{"Softplus", 1, "", "EXP LOG"};
+  static constexpr OpInfo info{"Softplus", 1, "", "EXP DIV MUL"};
 };
 struct Softsign : Unary<softsign> {
   static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"};
@@ -146,12 +146,7 @@ struct Gelu {
 
 struct Mish {
   static constexpr OpInfo info{"Mish", 18, "", "EXP DIV MUL"};
-  /// tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2). From 20 on that is 1 in float.
-  static Value build(Call& call) {
-    const Value e = exp(minimum(call.input(0), 20));
-    const Value n = e * (e + 2);
-    return call.input(0) * (n / (n + 2));
-  }
+  static Value build(Call& call) { return call.input(0) * tanh_of_softplus(call.input(0)); }
 };
 
 struct Swish {
@@ -167,9 +162,9 @@ struct Clip {
     Value x = call.input(0);
     const Value low = call.optional_input(1);
     const Value high = call.optional_input(2);
-    const std::optional<double> least = low ? uniform_number(low) : call.real("min", -FLT_MAX);
-    const std::optional<double> most = high ? uniform_number(high) : call.real("max", FLT_MAX);
-    if (x.type() == Type::Float32 && least && most) return clamp(x, *least, *most);
+    const std::optional<double> least = low ? uniform_number(low) : call.real("min", -HUGE_VALF);
+    const std::optional<double> most = high ? uniform_number(high) : call.real("max", HUGE_VALF);
+    if (x.type() == Type::Float32 && least && most) return clip(x, *least, *most);
     if (low || call.has("min")) x = maximum(x, low ? reshape(low, {}) : scalar_like(x, *least));
     return high || call.has("max") ? minimum(x, high ? reshape(high, {}) : scalar_like(x, *most))
                                    : x;

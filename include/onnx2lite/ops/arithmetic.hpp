@@ -3,8 +3,10 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/infinity.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/slice.hpp"
+#include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -24,6 +26,23 @@ inline Value second_operand(const Call& call) {
 template <Value (*Function)(Value, Value)>
 struct Binary {
   static Value build(Call& call) { return Function(call.input(0), second_operand(call)); }
+};
+
+/// Exporters also test for infinity by comparing with it, and for NaN by comparing x with x.
+template <Value (*Function)(Value, Value)>
+struct Comparison {
+  static Value build(Call& call) {
+    const Value a = call.input(0);
+    const Value b = second_operand(call);
+    if (!is_float(a.type())) return Function(a, b);
+    if (a == b) {
+      const Value of_equals = Function(scalar_like(a, 0), scalar_like(a, 0));
+      return logical_and(logical_not(is_nan(a)), of_equals);
+    }
+    const auto is_infinity = [](Value x) { return std::isinf(uniform_number(x).value_or(0)); };
+    if (is_infinity(b)) return Function(with_true_infinities(a), b);
+    return Function(a, is_infinity(a) ? with_true_infinities(b) : b);
+  }
 };
 
 template <Value (*Function)(Value, Value)>
@@ -46,8 +65,18 @@ struct Sub : Binary<(operator-)> {
 struct Mul : Binary<(operator*)> {
   static constexpr OpInfo info{"Mul", 1, "axis broadcast", "MUL"};
 };
-struct Div : Binary<(operator/)> {
-  static constexpr OpInfo info{"Div", 1, "axis broadcast", "DIV", "int64 is divided in 32 bits"};
+struct Div {
+  static constexpr OpInfo info{"Div", 1, "axis broadcast", "DIV"};
+  static Value build(Call& call) {
+    const Value a = call.input(0);
+    const Value b = second_operand(call);
+    const Value quotient = a / b;
+    // DIV takes no int64, and the other targets have none at all.
+    const bool is_wide = a.type() == Type::Int64 && call.graph.options.target == Target::LiteRt;
+    if (!is_wide || quotient->constant || quotient == a) return quotient;
+    if (!fits_int32(a) || !fits_int32(b)) return exact_truncated_div(a, b);
+    return cast(cast(a, Type::Int32) / cast(b, Type::Int32), Type::Int64);
+  }
 };
 struct Sum : Variadic<(operator+)> {
   static constexpr OpInfo info{"Sum", 1, "", "ADD"};
@@ -115,23 +144,32 @@ struct Pow {
     const Value x = call.input(0);
     const Value exponent = second_operand(call);
     const Type type = is_float(x.type()) || !is_float(exponent.type()) ? x.type() : exponent.type();
-    return cast(pow(cast(x, type), cast(exponent, type)), x.type());
+    if (is_float(type) || !may_be_negative(exponent))
+      return cast(pow(cast(x, type), cast(exponent, type)), x.type());
+    // POW takes no negative exponent for integers. It leaves a fraction, except of 1 and -1.
+    const Value is_whole = logical_or(exponent >= 0, equal(abs(x), 1));
+    return select(is_whole, pow(x, cast(abs(exponent), type)), 0);
+  }
+
+ private:
+  static bool may_be_negative(Value x) {
+    return is_signed(x.type()) && (!x.is_constant() || estimated_range(x).low < 0);
   }
 };
 
-struct Equal : Binary<equal> {
+struct Equal : Comparison<equal> {
   static constexpr OpInfo info{"Equal", 1, "axis broadcast", "EQUAL"};
 };
-struct Less : Binary<(operator<)> {
+struct Less : Comparison<(operator<)> {
   static constexpr OpInfo info{"Less", 1, "axis broadcast", "LESS"};
 };
-struct Greater : Binary<(operator>)> {
+struct Greater : Comparison<(operator>)> {
   static constexpr OpInfo info{"Greater", 1, "axis broadcast", "LESS"};
 };
-struct LessOrEqual : Binary<(operator<=)> {
+struct LessOrEqual : Comparison<(operator<=)> {
   static constexpr OpInfo info{"LessOrEqual", 12, "", "LESS_EQUAL"};
 };
-struct GreaterOrEqual : Binary<(operator>=)> {
+struct GreaterOrEqual : Comparison<(operator>=)> {
   static constexpr OpInfo info{"GreaterOrEqual", 12, "", "LESS_EQUAL"};
 };
 struct And : Binary<logical_and> {
@@ -154,13 +192,13 @@ struct Where {
 
 struct IsNaN {
   static constexpr OpInfo info{"IsNaN", 9, "", "NOT_EQUAL"};
-  static Value build(Call& call) { return not_equal(call.input(0), call.input(0)); }
+  static Value build(Call& call) { return is_nan(call.input(0)); }
 };
 
 struct IsInf {
   static constexpr OpInfo info{"IsInf", 10, "detect_negative detect_positive", "EQUAL"};
   static Value build(Call& call) {
-    const Value x = call.input(0);
+    const Value x = with_true_infinities(call.input(0));
     const bool negative = call.flag("detect_negative", true);
     const bool positive = call.flag("detect_positive", true);
     if (negative != positive) return equal(x, negative ? -HUGE_VAL : HUGE_VAL);

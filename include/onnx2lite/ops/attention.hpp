@@ -3,6 +3,7 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/infinity.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/pad.hpp"
@@ -39,12 +40,11 @@ inline Value mask_bias(Value is_visible, Value like, double penalty) {
   return select(is_visible, 0, scalar_like(like, penalty));
 }
 
-/// Whether each key comes no later than each query, of which the first is at `past`.
-inline Value causal_mask(Value scores, Dim past) {
+/// Whether each key comes no later than each query, of which the first is at `first_query`.
+inline Value causal_mask(Value scores, Value first_query) {
   Graph& graph = scores.graph();
   const Shape matrix = scores.shape().from(2);
-  return positions_along(graph, matrix, 1) <=
-         positions_along(graph, matrix, 0) + dim_scalar(graph, past);
+  return positions_along(graph, matrix, 1) <= positions_along(graph, matrix, 0) + first_query;
 }
 
 inline Value length_mask(Value scores, Value lengths) {
@@ -68,28 +68,57 @@ struct Attention {
     const Value past = call.optional_input(4);
     const Value key = with_heads(1, "kv_num_heads", past);
     const Value value = with_heads(2, "kv_num_heads", call.optional_input(5));
-    Value stages[4];
-    Value scores = stages[0] =
+    const Value products =
         attention_scores(with_heads(0, "q_num_heads", {}), key, call.real("scale", 0));
-    if (Value mask = call.optional_input(3)) {
-      if (mask.type() == Type::Bool) mask = mask_bias(mask, scores, -HUGE_VAL);
-      mask = with_rank(cast(mask, scores.type()), 4);
-      scores = scores + pad_axis(mask, 3, 0, maximum(key.dim(2) - mask.dim(3), 0),
-                                 scalar_like(mask, -HUGE_VAL));
-    }
-    if (call.flag("is_causal"))
-      scores = scores + mask_bias(causal_mask(scores, past ? past.dim(2) : 0), scores, -HUGE_VAL);
-    if (const Value lengths = call.optional_input(6))
-      scores = scores + mask_bias(length_mask(scores, lengths), scores, -HUGE_VAL);
-    stages[1] = scores;
     const float cap = call.real("softcap", 0);
-    stages[2] = cap > 0 ? tanh(scores / cap) * cap : scores;
-    stages[3] = softmax(stages[2], 3);
-    const Value y = headwise_product(stages[3], value);
+    const Value capped = cap > 0 ? tanh(products / cap) * cap : products;
+    const Value bias = bias_of(call, products);
+    // A query that sees no key gets zeros. Its bias is lifted, so that the softmax stays finite.
+    const Value sees_keys = queries_that_see(call, bias);
+    const Value weights = softmax(capped + select(sees_keys, bias, 0), 3);
+    const Value kept = cast(sees_keys, weights.type());
+    const Value y = headwise_product(weights, value) * kept;
+    const Value stages[] = {products, capped, capped + bias, weights * kept};
     call.set_output(0, is_joined ? join_heads(y) : y);
     call.set_output(1, key);
     call.set_output(2, value);
     call.set_output(3, stages[call.axis(call.integer("qk_matmul_output_mode", 0), 4)]);
+  }
+
+ private:
+  /// The place of the first query among the keys. In a cache of fixed size the queries are the
+  /// last of the valid places.
+  static Value first_query(const Call& call, Value scores) {
+    if (const Value past = call.optional_input(4)) return dim_scalar(call.graph, past.dim(2));
+    const Value lengths = call.optional_input(6);
+    if (!lengths) return dim_scalar(call.graph, 0);
+    return along_axis(cast(lengths, Type::Int32), 0, 4) - dim_scalar(call.graph, scores.dim(2));
+  }
+
+  /// All the masks as one addend.
+  static Value bias_of(const Call& call, Value scores) {
+    Value bias = scalar_like(scores, 0);
+    const auto hide_unless = [&](Value is_visible) { bias = select(is_visible, bias, -HUGE_VAL); };
+    if (const Value mask = call.optional_input(3)) {
+      bias = mask.type() == Type::Bool ? mask_bias(mask, scores, -HUGE_VAL)
+                                       : cast(mask, scores.type());
+      bias = with_rank(bias, 4);
+      bias = pad_axis(bias, 3, 0, maximum(scores.dim(3) - bias.dim(3), 0),
+                      scalar_like(bias, -HUGE_VAL));
+    }
+    if (call.flag("is_causal")) hide_unless(causal_mask(scores, first_query(call, scores)));
+    if (const Value lengths = call.optional_input(6)) hide_unless(length_mask(scores, lengths));
+    return bias;
+  }
+
+  static Value queries_that_see(const Call& call, Value bias) {
+    const Value mask = call.optional_input(3);
+    const bool may_hide = mask && (mask.type() == Type::Bool || may_be_infinite(mask));
+    const Value all = scalar(call.graph, Type::Bool, 1);
+    // A causal mask alone leaves each query the first key.
+    if (!may_hide && !call.optional_input(6)) return all;
+    const Value sees = reduce_any(with_rank(with_true_infinities(bias), 4) > -HUGE_VAL, {3});
+    return is_all(sees, 1) ? all : sees;
   }
 };
 

@@ -77,8 +77,9 @@ struct Loop {
       arguments.append(current);
       const Values results = call.run("body", arguments);
       call.require(results.size() > current.size(), {"the body has too few outputs"});
+      // The body can end a loop that has no condition to start with, as in ONNX Runtime.
       return RoundResult{results.from(1).first(current.size()), results.from(1 + current.size()),
-                         condition ? results[0] : Value()};
+                         results[0]};
     };
     if (const auto results = try_unrolling(rounds, condition, state, step))
       return set_outputs(call, *results);

@@ -19,7 +19,7 @@ inline Value named_activation(const Call& call, Value x, std::optional<float> al
   if (name == "Tanh") return tanh(x);
   if (name == "Sigmoid") return sigmoid(x);
   if (name == "LeakyRelu") return leaky_relu(x, alpha.value_or(0.01F));
-  if (name == "Clip") return clamp(x, alpha.value_or(-FLT_MAX), beta.value_or(FLT_MAX));
+  if (name == "Clip") return clip(x, alpha.value_or(-HUGE_VALF), beta.value_or(HUGE_VALF));
   if (name == "HardSigmoid") return hard_sigmoid(x, alpha.value_or(0.2F), beta.value_or(0.5F));
   if (name == "Elu") return scaled_elu(x, alpha.value_or(1));
   return name == "Softplus" ? softplus(x) : name == "Softsign" ? softsign(x) : x;
@@ -33,8 +33,9 @@ inline Value last_axis_norm(const Call& call, Value x, Value scale, Value bias) 
 }
 
 /// Query, key and value are [batch, heads, length, size]. The mask has lengths, or ones and zeros.
+/// The first `past` keys come from earlier calls.
 inline Value masked_attention(const Call& call, Value query, Value key, Value value, Value mask,
-                              Value bias) {
+                              Value bias, Dim past) {
   const float penalty = call.real("mask_filter_value", -10000);
   Value scores = plus_optional(attention_scores(query, key, call.real("scale", 0)), bias);
   if (mask && (mask.rank() > 3 || (mask.rank() == 1 && mask.dim(0) != query.dim(0))))
@@ -45,8 +46,16 @@ inline Value masked_attention(const Call& call, Value query, Value key, Value va
     scores = scores +
              mask_bias(reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0,
                        scores, penalty);
-  if (call.flag("unidirectional"))
-    scores = scores + mask_bias(causal_mask(scores, key.dim(2) - query.dim(2)), scores, -HUGE_VAL);
+  if (call.flag("unidirectional")) {
+    // ONNX Runtime lets the last query see every key (contrib_ops/cpu/bert/attention_helper.h).
+    Graph& graph = call.graph;
+    const Value is_last =
+        positions_along(graph, scores.shape().from(2), 0) >= dim_scalar(graph, query.dim(2) - 1);
+    Value first_query = dim_scalar(graph, past);
+    if (past + query.dim(2) != key.dim(2))
+      first_query = select(is_last, dim_scalar(graph, key.dim(2)), first_query);
+    scores = scores + mask_bias(causal_mask(scores, first_query), scores, -HUGE_VAL);
+  }
   return join_heads(headwise_product(softmax(scores, 3), value));
 }
 
@@ -187,7 +196,7 @@ struct Attention {
       first = first + size;
     }
     call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(3),
-                                        call.optional_input(5)));
+                                        call.optional_input(5), past ? past.dim(3) : 0));
     if (call.wants_output(1)) call.set_output(1, stack({parts[1], parts[2]}, 0));
   }
 };
@@ -211,8 +220,9 @@ struct MultiHeadAttention {
       if (i > 0 && call.optional_input(5 + i)) parts[i] = concat({call.input(5 + i), parts[i]}, 2);
       call.set_output(i, parts[i]);
     }
+    const Value past = call.optional_input(6);
     call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(4),
-                                        call.optional_input(5)));
+                                        call.optional_input(5), past ? past.dim(2) : 0));
   }
 };
 

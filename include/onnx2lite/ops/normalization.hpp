@@ -110,24 +110,28 @@ struct SimplifiedLayerNormalization : RMSNormalization {
 };
 
 struct MeanVarianceNormalization {
-  static constexpr OpInfo info{"MeanVarianceNormalization", 9, "axes", "MEAN SQRT DIV"};
+  static constexpr OpInfo info{"MeanVarianceNormalization", 9, "axes epsilon", "MEAN SQRT DIV"};
   static Value build(Call& call) {
     const Value x = call.input(0);
-    const Axes axes = call.has("axes") ? call.axes(call.list("axes", 1), x.rank()) : Axes{0, 2, 3};
+    Axes axes = call.has("axes") ? call.axes(call.list("axes", 1), x.rank()) : Axes{0, 2, 3};
+    if (axes.empty()) axes = all_axes(x.rank());
     const Value centered = x - reduce_mean(x, axes);
-    return centered / (sqrt(reduce_mean(square(centered), axes)) + 1e-9);
+    return centered / (sqrt(reduce_mean(square(centered), axes)) + call.real("epsilon", 1e-9F));
   }
 };
 
 struct LpNormalization {
-  static constexpr OpInfo info{"LpNormalization", 1, "axis p", "SUM DIV"};
+  static constexpr OpInfo info{"LpNormalization", 1, "axis p", "REDUCE_MAX SUM DIV"};
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const int64_t p = call.integer("p", 2);
     call.require(p == 1 || p == 2, {"p must be 1 or 2, not ", p});
     const Axes axes{call.axis_of(x, -1)};
-    return x /
-           maximum(p == 1 ? reduce_sum(abs(x), axes) : sqrt(reduce_sum(square(x), axes)), FLT_MIN);
+    // With the largest element at 1 no power overflows or vanishes, and only zeros have no norm.
+    const Value scaled = x / maximum(reduce_max(abs(x), axes), FLT_MIN);
+    const Value norm =
+        p == 1 ? reduce_sum(abs(scaled), axes) : sqrt(reduce_sum(square(scaled), axes));
+    return scaled / maximum(norm, FLT_MIN);
   }
 };
 

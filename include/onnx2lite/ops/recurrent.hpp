@@ -91,8 +91,8 @@ struct Cell {
   }
 
   Value activate(int function, Value x) const {
-    const float limit = call.real("clip", FLT_MAX);
-    return apply(functions[function], clamp(x, -limit, limit));
+    const float limit = call.real("clip", HUGE_VALF);
+    return apply(functions[function], clip(x, -limit, limit));
   }
 };
 

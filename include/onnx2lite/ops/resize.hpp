@@ -46,14 +46,26 @@ class Resizer {
   Value run() {
     const Type type = x_.type();
     if (mode_ != "nearest" && !is_float(type)) x_ = cast(x_, Type::Float32);
+    // Antialiasing comes from Pillow, which rounds bytes behind each axis, the last one first.
+    if (call_.flag("antialias") && mode_ != "nearest" && size_of(type) == 1) {
+      for (int axis = x_.rank(); axis-- > 0;) {
+        if (!axes_[axis].is_idle()) x_ = saturated(floor(by_tables(axis) + 0.5), type);
+      }
+      return cast(x_, type);
+    }
     try_builtin();
     for (int axis = 0; axis < x_.rank(); ++axis) {
       if (!axes_[axis].is_idle()) x_ = by_tables(axis);
     }
-    return cast(x_, type);
+    return cast(is_integer(type) && is_float(x_.type()) ? saturated(round(x_), type) : x_, type);
   }
 
  private:
+  static Value saturated(Value x, Type type) {
+    return clamp(x, static_cast<double>(lowest_integer(type)),
+                 static_cast<double>(highest_integer(type)));
+  }
+
   Value number(Dim dim) const { return dim_scalar(graph_, dim, Type::Float32); }
   static Dim whole(Value real) { return maximum(dims_in(cast(real, Type::Int64))[0], 0); }
 

@@ -3,6 +3,8 @@
 
 #include "onnx2lite/ops/live_axes.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -110,15 +112,27 @@ struct Size {
 };
 
 struct Range {
-  static constexpr OpInfo info{"Range", 11, "", "RANGE"};
+  static constexpr OpInfo info{"Range", 11, "stash_type", "RANGE"};
   static Value build(Call& call) {
     const Value start = reshape(call.input(0), {});
     const Value span = reshape(call.input(1), {}) - start;
     const Value step = reshape(call.input(2), {});
     call.require(!is_all(step, 0), {"the step is 0"});
-    const Dim count = is_float(start.type()) ? dims_in(cast(ceil(span / step), Type::Int64))[0]
-                                             : -floor_div(-dims_in(span)[0], dims_in(step)[0]);
-    return iota(call.graph, maximum(count, 0), start.type()) * step + start;
+    return iota(call.graph, maximum(count_of(span, step), 0), start.type()) * step + start;
+  }
+
+ private:
+  /// span / step, rounded up.
+  static Dim count_of(Value span, Value step) {
+    if (is_float(span.type())) {
+      // The quotient may round to a whole number that it is just above. The remainder is exact.
+      const Value rest = floor_mod(span, step);
+      const Value whole_steps = cast(round((span - rest) / step), Type::Int64);
+      return dims_in(whole_steps + cast(not_equal(rest, 0), Type::Int64))[0];
+    }
+    // Only the count is sure to fit into a size.
+    if (!span->constant || !step->constant) return -dims_in(exact_floor_div(-span, step))[0];
+    return -floor_div(-dims_in(span)[0], dims_in(step)[0]);
   }
 };
 

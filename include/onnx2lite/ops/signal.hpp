@@ -131,8 +131,11 @@ struct HannWindow {
 };
 
 struct HammingWindow {
-  static constexpr OpInfo info{"HammingWindow", 17, "output_datatype periodic", "COS"};
-  static void build(Call& call) { fourier::cosine_window(call, {25.0 / 46, 21.0 / 46, 0}); }
+  static constexpr OpInfo info{"HammingWindow", 17, "alpha beta output_datatype periodic", "COS"};
+  static void build(Call& call) {
+    if (call.opset < 29) return fourier::cosine_window(call, {25.0 / 46, 21.0 / 46, 0});
+    fourier::cosine_window(call, {call.real("alpha", 0.54F), call.real("beta", 0.46F), 0});
+  }
 };
 
 struct BlackmanWindow {

@@ -6,6 +6,7 @@
 #include "onnx2lite/passes/choose_layout.hpp"
 #include "onnx2lite/passes/compose.hpp"
 #include "onnx2lite/passes/compute_sizes.hpp"
+#include "onnx2lite/passes/guard_empty.hpp"
 #include "onnx2lite/passes/interface.hpp"
 #include "onnx2lite/passes/legalize_ranks.hpp"
 #include "onnx2lite/passes/lower_for_speed.hpp"
@@ -23,7 +24,8 @@ using AllPasses =
            passes::SplitGroups, passes::ComposeMissing, passes::NormalizationChains,
            passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface,
            passes::StoreWeights, passes::NarrowIntegers, passes::MergeSlices, passes::LowerForSpeed,
-           passes::LegalizeRanks, passes::LegalizeTypes, passes::ComputeSizes, passes::CheckTarget>;
+           passes::GuardEmptyTensors, passes::LegalizeRanks, passes::LegalizeTypes,
+           passes::ComputeSizes, passes::CheckTarget>;
 
 }  // namespace onnx2lite
 

@@ -16,12 +16,18 @@ struct Step {
   Value addend;
 };
 
-inline bool is_finite(Value list) {
+/// Whether every number of a list is 0, or has a magnitude within these bounds.
+inline bool lies_between(Value list, double least, double most) {
   const Array numbers = elements(list);
   for (int64_t i = 0; i < numbers.size(); ++i) {
-    if (!(std::fabs(numbers.real(i)) < 1e30)) return false;
+    const double size = std::fabs(numbers.real(i));
+    if (size != 0 && !(size >= least && size <= most)) return false;
   }
   return true;
+}
+
+inline bool rounds_weights_to_half(Value x) {
+  return x.graph().options.quantize == Quantize::Float16;
 }
 
 inline std::optional<Step> step_of(const Node* node) {
@@ -36,8 +42,11 @@ inline std::optional<Step> step_of(const Node* node) {
   const Value list = node->is(Builtin::Sub)   ? -flatten(c)
                      : node->is(Builtin::Div) ? 1 / flatten(c)
                                               : flatten(c);
-  if (!is_finite(list)) return {};
-  return is_any_of(*node, {Builtin::Add, Builtin::Sub}) ? Step{x, {}, list} : Step{x, list, {}};
+  if (!lies_between(list, 0, 1e30)) return {};
+  if (is_any_of(*node, {Builtin::Add, Builtin::Sub})) return Step{x, {}, list};
+  // Single channels may be dead, but a factor that is tiny throughout would vanish in the weights.
+  if (lies_between(list, 0, 1e-30)) return {};
+  return Step{x, list, {}};
 }
 
 inline bool has_constant_weights(const Node& node) {
@@ -51,6 +60,8 @@ inline Value scaled_weights(Value weights, int axis, Value factors, bool may_fli
   if (weights->constant->stored == Type::Float16 ||
       (weights->uses > 1 && weights.size().number() > kSmallConstant))
     return {};
+  // Float16 has few exponents to spare.
+  if (rounds_weights_to_half(weights) && !lies_between(factors, 0x1p-8, 0x1p8)) return {};
   const Array list = elements(factors);
   for (int64_t i = 0; is_encoded(weights) && !may_flip && i < list.size(); ++i) {
     if (list.real(i) <= 0) return {};
@@ -90,9 +101,10 @@ inline Value merge_factors(Node& node) {
   const std::optional<Step> second = node.is(Builtin::Mul) ? step_of(&node) : std::nullopt;
   const std::optional<Step> first =
       second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
-  return first && is_finite(first->factor * second->factor)
-             ? first->x * (first->factor * second->factor)
-             : Value();
+  if (!first) return {};
+  const Value both = first->factor * second->factor;
+  const bool is_moderate = lies_between(both, 0, 1e30) && !lies_between(both, 0, 1e-30);
+  return is_moderate ? first->x * both : Value();
 }
 
 inline Value into_consumer(Node& node) {
@@ -103,6 +115,10 @@ inline Value into_consumer(Node& node) {
   const bool has_padding =
       !node.is(Builtin::FullyConnected) && node.option("padding") == Padding::Same;
   const Dim channels = inputs[0].dim(-1);
+  // An addend and the input would cancel only after both have met the rounded weights. That loses
+  // as many bits as the addend is larger than the difference, so it must be small.
+  const double largest_addend = rounds_weights_to_half(inputs[0]) ? 4 : 256;
+  Value gain = scalar_like(inputs[0], 1);
   while (inputs[0]->uses == 1 && inputs[1].dim(-1) == channels) {
     const std::optional<Step> step = step_of(inputs[0]->producer);
     const Value weights = inputs[1];
@@ -110,10 +126,12 @@ inline Value into_consumer(Node& node) {
       const Value scaled = scaled_weights(weights, weights.rank() - 1, step->factor);
       if (!scaled) break;
       inputs[1] = scaled;
+      gain = gain * step->factor;
     } else {
       if (!step || has_padding || weights->constant->stored == Type::Float16 ||
           weights.size().number() > folding::kFreeElements)
         break;
+      if (!lies_between(step->addend * gain, 0, largest_addend)) break;
       const Value terms = weights * step->addend;
       const Value shift =
           flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));

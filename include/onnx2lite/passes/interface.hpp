@@ -11,25 +11,57 @@ struct EditInterface {
   static constexpr std::string_view name = "EditInterface";
 
   static void run(Graph& graph) {
-    for (const auto& setting : graph.options.normalizations)
-      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
-    for (int i = 0; i < graph.main.inputs.size(); ++i) {
-      const std::string_view name = graph.input_ports[i].name;
-      const Normalization* normalization = setting_for(graph.options.normalizations, name);
-      const Value x = graph.main.inputs[i];
-      if (!normalization || x.type() != Type::Float32) continue;
-      x->label = nullptr;
-      replace_input(graph, i, *x, [&](Value pixels) {
-        return (pixels - per_channel(x, normalization->mean, 0)) /
-               per_channel(x, normalization->deviation, 1);
-      });
-      count_pattern(graph);
-    }
+    if (!graph.options.normalizations.empty()) normalize_inputs(graph);
     if (graph.options.split_outputs) prune(graph), split_outputs(graph), prune(graph);
     prune_if_changed(graph);
   }
 
  private:
+  static bool is_state(const Graph& graph, std::string_view input) {
+    return any_of(graph.options.states, [&](const auto& tie) { return tie.name == input; });
+  }
+
+  /// It has rows, columns, and 1, 3 or 4 channels before or behind them.
+  static bool is_image(Value x) {
+    const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };
+    return x.rank() == 4 && (are_colors(x.dim(1)) || are_colors(x.dim(3)));
+  }
+
+  /// Null if the input is to stay as it is.
+  static const Normalization* normalization_for(Graph& graph, int input) {
+    const std::string_view name = graph.input_ports[input].name;
+    const Value x = graph.main.inputs[input];
+    const auto& settings = graph.options.normalizations;
+    const bool is_named = any_of(settings, [&](const auto& given) { return given.name == name; });
+    if (is_named && is_state(graph, name))
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{name}, " takes no normalization"});
+    const bool is_alone =
+        graph.main.inputs.size() - static_cast<int>(graph.options.states.size()) == 1;
+    const bool is_meant = is_named || (!is_state(graph, name) && (is_alone || is_image(x)));
+    return is_meant && x.type() == Type::Float32 ? setting_for(settings, name) : nullptr;
+  }
+
+  static void normalize_inputs(Graph& graph) {
+    for (const auto& setting : graph.options.normalizations)
+      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
+    for (int i = 0; i < graph.main.inputs.size(); ++i) {
+      const Normalization* normalization = normalization_for(graph, i);
+      if (!normalization) continue;
+      const Value x = graph.main.inputs[i];
+      x->label = nullptr;
+      replace_input(graph, i, *x, [&](Value pixels) {
+        return (pixels - per_channel(x, normalization->mean, 0)) /
+               per_channel(x, normalization->deviation, 1);
+      });
+      graph.input_ports[i].is_normalized = true;
+      count_pattern(graph);
+    }
+    if (!any_of(graph.input_ports, [](const Port& port) { return port.is_normalized; }))
+      warn(graph, WarningCode::OptionIgnored,
+           {"no input is a float32 image, so none is normalized"});
+  }
+
   static Value per_channel(Value x, const std::vector<float>& numbers, double absent) {
     Graph& graph = x.graph();
     const auto count = static_cast<int64_t>(numbers.size());

@@ -160,6 +160,10 @@ struct NarrowIntegers {
  private:
   static Value narrow(Value x) {
     if (!x || x.type() != Type::Int64 || x.made_by(Builtin::Where)) return x;
+    // Exporters write the ends of int64 for "no limit".
+    if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
+      return full(x.graph(), Type::Int32, x.shape(),
+                  elements(x).real(0) > 0 ? INT32_MAX : INT32_MIN);
     if (x->constant) return carrying::is_narrow(x, Type::Int32), cast(x, Type::Int32);
     x->type = Type::Int32;
     return x;

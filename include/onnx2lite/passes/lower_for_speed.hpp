@@ -14,6 +14,7 @@ inline Value broadcast_by_product(Node& node) {
   if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant ||
       !all_known(shape) || !all_known(x.shape()))
     return {};
+  if (node.origin && node.origin->must_keep_infinity) return {};  // The builtin MUL clamps it.
   Shape repeats = shape;
   for (int axis = 0; axis < shape.size(); ++axis)
     repeats[axis] = floor_div(shape[axis], x.dim(axis));

@@ -46,18 +46,24 @@ struct QuantizeWeights {
            x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
   }
 
+  /// Float16 keeps all its bits from 2^-14 to 65504. The largest number leaves some room below it.
+  static bool suits_float16(Value x, bool is_bias) {
+    const double largest = range_of_constant(x).magnitude();
+    return largest <= 65504 && (is_bias || largest == 0 || largest >= 0x1p-10);
+  }
+
   static void halve(Node& node) {
-    constexpr double kLargestHalf = 65504;
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
     const bool needs_half_bias = weighted(node) && !node.is(Builtin::FullyConnected) &&
-                                 is_worth_it(node.inputs[1]);  // See store_weights.hpp.
+                                 is_worth_it(node.inputs[1]) &&
+                                 suits_float16(node.inputs[1], false);  // See store_weights.hpp.
     for (Value& x : node.inputs) {
       const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
                                 x.type() == Type::Float32;
       if (!has_weights || !(is_half_bias || is_worth_it(x)) || x->recipe ||
-          range_of_constant(x).magnitude() > kLargestHalf)
+          !suits_float16(x, is_half_bias))
         continue;
       x = cast(cast(x, Type::Float16), Type::Float32);
       count_pattern(node.graph());

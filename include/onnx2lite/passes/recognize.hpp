@@ -32,14 +32,21 @@ class Spelling {
     return !open.empty();
   }
 
-  /// Whether it agrees with `rule` near 0, around every bend and far out.
-  bool computes(const ElementRule& rule) const {
-    constexpr int kProbes = 50;
-    double x = 1.0 / 64;
-    for (int probe = 0; probe < kProbes; ++probe, x *= x < 16 ? 1.19 : 1e3) {
-      for (const double at : {-x, x}) {
-        int budget = 256;
-        if (!(std::fabs(evaluate(nodes_[0]->output(), at, budget) - rule.real(at, 0)) <= 1e-6 * x))
+  /// Whether it is made of the same kind of steps as `known`, and agrees with it from the smallest
+  /// float to the largest, and around each of its own constants.
+  bool computes(const Primitive& known) const {
+    const ElementRule& rule = *known.element;
+    if (!agrees_around(rule, 1) || !has_only_bends_of(known)) return false;
+    for (double x = 1.0 / 64; x < kCurvedUpTo; x *= 1.19) {
+      if (!agrees_around(rule, x)) return false;
+    }
+    for (double x = FLT_MAX; x >= FLT_TRUE_MIN; x /= 4) {
+      if (!agrees_around(rule, x)) return false;
+    }
+    for (const Node* node : nodes_) {
+      for (const Value x : node->inputs) {
+        const double number = uniform_number(x).value_or(0);
+        if (!agrees_around(rule, number) || (number != 0 && !agrees_around(rule, 1 / number)))
           return false;
       }
     }
@@ -49,6 +56,39 @@ class Spelling {
   Value input;
 
  private:
+  /// Beyond this every known function is a straight line.
+  static constexpr double kCurvedUpTo = 16;
+
+  /// A clamp can cut in over so short a stretch that no probe would meet it, so its bound must be
+  /// one that the known function has itself.
+  bool has_only_bends_of(const Primitive& known) const {
+    return all_of(nodes_, [&](const Node* node) {
+      const bool has_bound = is_any_of(*node, {Builtin::Maximum, Builtin::Minimum});
+      if (!has_bound && !is_any_of(*node, {Builtin::Relu, Builtin::Relu6})) return true;
+      if (&known != &kHardSwish) return false;
+      return !has_bound || any_of(node->inputs, [](Value bound) {
+        return any_of(Axes{-3, 0, 1, 3, 6}, [&](int number) { return is_all(bound, number); });
+      });
+    });
+  }
+
+  /// The error is relative. Only where the curve leaves 0, as 1 + erf(x) does, may it be as large
+  /// as the rounding of that sum in float.
+  bool agrees_at(const ElementRule& rule, double x) const {
+    int budget = 256;
+    const double expected = rule.real(x, 0);
+    const double error = std::fabs(evaluate(nodes_[0]->output(), x, budget) - expected);
+    const double rounding = std::fabs(x) < kCurvedUpTo ? 2 * FLT_EPSILON * std::fabs(x) : 0;
+    return error <= 8 * FLT_EPSILON * std::fabs(expected) + rounding + FLT_TRUE_MIN;
+  }
+
+  bool agrees_around(const ElementRule& rule, double x) const {
+    for (const double nearby : {x, x * 0.999, x * 1.001}) {
+      if (!agrees_at(rule, nearby) || !agrees_at(rule, -nearby)) return false;
+    }
+    return true;
+  }
+
   static bool is_continuous(const Node& node) {
     return node.activation() == Activation::None &&
            is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Square,
@@ -69,17 +109,36 @@ class Spelling {
   PerAxis<Node*> nodes_;
 };
 
+/// The operand that a node of this kind holds to exactly `bound`, or null.
+inline Value bounded_by(const Node* node, Builtin kind, double bound) {
+  for (int side = 0; node && node->is(kind) && side < 2; ++side) {
+    const Value x = node->inputs[side];
+    if (is_all(node->inputs[1 - side], bound) && x.shape() == node->output().shape()) return x;
+  }
+  return {};
+}
+
+/// RELU and RELU6, by their exact bounds.
+inline Value rectifier(Node& node) {
+  if (node.output().type() != Type::Float32) return {};
+  const Value capped = bounded_by(&node, Builtin::Minimum, 6);
+  if (const Node* floor = capped.made_by(Builtin::Relu)) return clamp(floor->inputs[0], 0, 6);
+  const Value floored =
+      node.is(Builtin::Relu) ? node.inputs[0] : bounded_by(&node, Builtin::Maximum, 0);
+  if (!floored) return {};
+  if (const Value x = bounded_by(floored->producer, Builtin::Minimum, 6)) return clamp(x, 0, 6);
+  return node.is(Builtin::Relu) ? Value() : relu(floored);
+}
+
+/// GELU and HARD_SWISH, by what they compute.
 inline Value activation(Node& node) {
   constexpr int kLongestSpelling = 10;
-  if (node.output().type() != Type::Float32 ||
-      !is_any_of(node,
-                 {Builtin::Mul, Builtin::Div, Builtin::Minimum, Builtin::Maximum, Builtin::Relu}))
+  if (node.output().type() != Type::Float32 || !is_any_of(node, {Builtin::Mul, Builtin::Div}))
     return {};
   Spelling spelling;
-  for (int size = node.is(Builtin::Maximum) ? 1 : 2;
-       size <= kLongestSpelling && spelling.grow(node, size); ++size) {
-    for (const Primitive* known : {&kGelu, &kTanhGelu, &kHardSwish, &kRelu6, &kRelu}) {
-      if (spelling.input && (size > 1 || known == &kRelu) && spelling.computes(*known->element))
+  for (int size = 2; size <= kLongestSpelling && spelling.grow(node, size); ++size) {
+    for (const Primitive* known : {&kGelu, &kTanhGelu, &kHardSwish}) {
+      if (spelling.input && spelling.computes(*known))
         return pointwise::unary(*known, spelling.input, {known == &kTanhGelu});
     }
   }

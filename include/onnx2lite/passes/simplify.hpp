@@ -99,12 +99,12 @@ inline Value dynamic_product(Node& node) {
   return {};
 }
 
-inline Value exact_product(Node& node) {
-  return node.is(Builtin::IntegerProduct) ? node.inputs[0] : Value();
-}
-
-inline Value lower_erf(Node& node) {
-  return node.is(Builtin::Erf) ? erf_by_tanh(node.inputs[0]) : Value();
+/// The gate of Mish, as exporters spell it.
+inline Value gate_of_mish(Node& node) {
+  const Node* inner = node.is(Builtin::Tanh) ? node.inputs[0].made_by(Builtin::Softplus) : nullptr;
+  if (!inner || node.graph().options.integer_only) return {};
+  node.graph().origin = inner->origin;
+  return tanh_of_softplus(inner->inputs[0]);
 }
 
 }  // namespace simplifying
@@ -117,9 +117,17 @@ struct Simplify {
   static void run(Graph& graph) {
     using namespace simplifying;
     apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join,
-                        join_with_zeros, product_with_itself, dynamic_product,
-                        recognizing::activation, recognizing::l2_norm});
-    apply_rules(graph, {merge_views, exact_product, lower_erf});
+                        join_with_zeros, product_with_itself, dynamic_product, gate_of_mish,
+                        recognizing::rectifier, recognizing::activation, recognizing::l2_norm});
+    rewrite(graph, [](Node& node) {
+      if (is_any_of(node, {Builtin::Erf, Builtin::Softplus, Builtin::IntegerProduct})) {
+        node.primitive->lower(node);
+        count_pattern(node.graph());
+      } else if (const Value merged = merge_views(node)) {
+        replace(node, merged);
+        count_pattern(node.graph());
+      }
+    });
   }
 };
 

@@ -22,7 +22,7 @@ inline constexpr ElementRule kMulRule{
     [](Dim a, Dim b) { return Symbol(a * b); }};
 
 inline Symbol truncated_quotient(Dim a, Dim b) {
-  if (bounds_of(b).low <= 0) return {};
+  if (b == 0 || bounds_of(b).low < 0) return {};
   return floor_div(maximum(a, 0), b) - floor_div(maximum(-a, 0), b);
 }
 
@@ -89,30 +89,30 @@ inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearb
 
 }  // namespace pointwise
 
-inline constexpr Primitive kAdd = pointwise::primitive(Builtin::Add, pointwise::kAddRule)
+inline constexpr Primitive kAdd = pointwise::monotone(Builtin::Add, pointwise::kAddRule)
                                       .with_options(11, "activation:b pot_scale_int16:b");
-inline constexpr Primitive kSub = pointwise::primitive(Builtin::Sub, pointwise::kSubRule)
+inline constexpr Primitive kSub = pointwise::monotone(Builtin::Sub, pointwise::kSubRule)
                                       .with_options(28, "activation:b pot_scale_int16:b");
 inline constexpr Primitive kMul =
-    pointwise::primitive(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
+    pointwise::monotone(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
 inline constexpr Primitive kDiv =
-    pointwise::primitive(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
+    pointwise::monotone(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
 inline constexpr Primitive kFloorDiv =
     pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
 inline constexpr Primitive kFloorMod =
     pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
-inline constexpr Primitive kPow = pointwise::primitive(Builtin::Pow, pointwise::kPowRule);
+inline constexpr Primitive kPow = pointwise::monotone(Builtin::Pow, pointwise::kPowRule);
 inline constexpr Primitive kMaximum =
-    pointwise::primitive(Builtin::Maximum, pointwise::kMaximumRule);
+    pointwise::monotone(Builtin::Maximum, pointwise::kMaximumRule);
 inline constexpr Primitive kMinimum =
-    pointwise::primitive(Builtin::Minimum, pointwise::kMinimumRule);
-inline constexpr Primitive kNeg = pointwise::primitive(Builtin::Neg, pointwise::kNegRule);
-inline constexpr Primitive kAbs = pointwise::primitive(Builtin::Abs, pointwise::kAbsRule);
-inline constexpr Primitive kSign = pointwise::primitive(Builtin::Sign, pointwise::kSignRule);
-inline constexpr Primitive kSquare = pointwise::primitive(Builtin::Square, pointwise::kSquareRule);
-inline constexpr Primitive kFloor = pointwise::primitive(Builtin::Floor, pointwise::kFloorRule);
-inline constexpr Primitive kCeil = pointwise::primitive(Builtin::Ceil, pointwise::kCeilRule);
-inline constexpr Primitive kRound = pointwise::primitive(Builtin::Round, pointwise::kRoundRule);
+    pointwise::monotone(Builtin::Minimum, pointwise::kMinimumRule);
+inline constexpr Primitive kNeg = pointwise::monotone(Builtin::Neg, pointwise::kNegRule);
+inline constexpr Primitive kAbs = pointwise::monotone(Builtin::Abs, pointwise::kAbsRule);
+inline constexpr Primitive kSign = pointwise::monotone(Builtin::Sign, pointwise::kSignRule);
+inline constexpr Primitive kSquare = pointwise::monotone(Builtin::Square, pointwise::kSquareRule);
+inline constexpr Primitive kFloor = pointwise::monotone(Builtin::Floor, pointwise::kFloorRule);
+inline constexpr Primitive kCeil = pointwise::monotone(Builtin::Ceil, pointwise::kCeilRule);
+inline constexpr Primitive kRound = pointwise::monotone(Builtin::Round, pointwise::kRoundRule);
 
 // A constant goes second in + and *, so that rules look for it in one place.
 

@@ -62,8 +62,9 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
       const Dim a = yes[i].dim(axis);
       const Dim b = no[i].dim(axis);
       if (a == b && flow::is_outer(a, first_inner)) continue;
-      open_axis(node.outputs[i], axis,
-                {std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0), INT32_MAX});
+      const int64_t least = std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0);
+      open_axis(node.outputs[i], axis, {least, INT32_MAX}).is_workload =
+          !may_be_empty(graph, a) && !may_be_empty(graph, b);
     }
   }
   return emit(node);
@@ -131,7 +132,10 @@ class WhileBuilder {
     results.append(outputs.from(2).first(round.state.size()));
     for (int i = 0, next = 2 + results.size(); i < has_buffer.size(); ++i) {
       results.push_back(outputs[next++]);
-      if (has_buffer[i]) continue;
+      if (has_buffer[i]) {
+        results.back() = slice_axis(results.back(), 0, 0, counted_rounds());
+        continue;
+      }
       Shape shape = round.scanned[i].shape();
       const Span<const Dim> last_shape = dims_in(outputs[next++]);
       for (int axis = 0; axis < shape.size(); ++axis)
@@ -181,13 +185,17 @@ class WhileBuilder {
     });
   }
 
+  Dim counted_rounds() const { return maximum(dims_in(rounds_)[0], 0); }
+
+  /// The body is prepared even if it never runs, and then too its element must fit the buffer.
   void fill_buffer(Value element) {
-    carry(full(graph_, element.type(), Shape{maximum(dims_in(rounds_)[0], 0)} + element.shape(), 0),
-          {}, [&](Value buffer) {
-            const Value corner =
-                concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
-            return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
-          });
+    const Dim rows =
+        may_be_empty(graph_, counted_rounds()) ? maximum(counted_rounds(), 1) : counted_rounds();
+    carry(full(graph_, element.type(), Shape{rows} + element.shape(), 0), {}, [&](Value buffer) {
+      const Value corner =
+          concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
+      return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
+    });
   }
 
   /// For when the number of rounds or the shape is not known beforehand.

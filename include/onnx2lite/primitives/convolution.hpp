@@ -62,6 +62,7 @@ inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim
           {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
            x.shape()});
   fixed(x.dim(1));
+  mark_as_workload(x);
   for (const Dim dim : weights.shape()) fixed(dim);
   if (!bias) return;
   pointwise::require_same_type(x, bias);

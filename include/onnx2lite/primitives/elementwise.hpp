@@ -3,16 +3,22 @@
 
 #include <cmath>
 
+#include "onnx2lite/ir/dim_bounds.hpp"
 #include "onnx2lite/ir/rewrite.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline Dim broadcast_dim(Dim a, Dim b) {
+inline Dim broadcast_dim(Graph& graph, Dim a, Dim b) {
   if (a == b || b == 1) return a;
   if (a == 1 || b.is_known()) return b;
   if (a.is_known()) return a;
-  return maximum(a, b) * minimum(minimum(a, b), 1);  // 0 wins over 1.
+  const Dim longer = maximum(a, b);
+  const auto may_be_empty_alone = [&](Dim size) {
+    return may_be_empty(graph, size) && !is_positive_with(graph.arena, size, longer);
+  };
+  if (!may_be_empty_alone(a) && !may_be_empty_alone(b)) return longer;
+  return longer * minimum(minimum(a, b), 1);  // 0 wins over 1.
 }
 
 inline Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
@@ -24,7 +30,7 @@ inline Shape broadcast_shape(Graph& graph, const Shape& a, const Shape& b) {
     const Dim y = other[axis];
     require(graph, !x.is_known() || !y.is_known() || x == y || x == 1 || y == 1,
             {"the shapes ", a, " and ", b, " do not broadcast"});
-    result[axis] = broadcast_dim(x, y);
+    result[axis] = broadcast_dim(graph, x, y);
   }
   return result;
 }
@@ -61,6 +67,13 @@ struct Operand {
   int64_t step;
 };
 
+/// False if a number in a formula has saturated, as one from INT64_MAX does.
+inline bool is_exact(Dim dim) {
+  return dim.is_known() || all_of(dim.formula().terms, [](const Term& term) {
+           return std::abs(term.coefficient) < kHuge / 2;
+         });
+}
+
 inline const Constant* evaluate(const Evaluation& e) {
   const ElementRule& rule = *e.node.primitive->element;
   const Operand a(e, 0);
@@ -76,7 +89,7 @@ inline const Constant* evaluate(const Evaluation& e) {
       const Symbol dim = is_fraction   ? exact_quotient(a.array.dim(j), b.array.dim(k))
                          : rule.symbol ? rule.symbol(a.array.dim(j), b.array.dim(k))
                                        : Symbol();
-      if (!dim) return nullptr;
+      if (!dim || !is_exact(*dim)) return nullptr;
       result.set_dim(i, *dim);
     } else if (is_float(type) || !rule.integer) {
       result.set_real(i,
@@ -97,6 +110,10 @@ constexpr Primitive primitive(Builtin builtin, const ElementRule& rule) {
       .with_axes(AxisRule::Elementwise)
       .with_evaluator(evaluate)
       .with(&Primitive::element, &rule);
+}
+
+constexpr Primitive monotone(Builtin builtin, const ElementRule& rule) {
+  return primitive(builtin, rule).with_traits(Primitive::kMonotone);
 }
 
 constexpr uint64_t bits(int64_t n) { return static_cast<uint64_t>(n); }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "onnx2lite/primitives/arithmetic.hpp"
+#include "onnx2lite/primitives/estimate.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -29,6 +30,8 @@ inline constexpr ElementRule kReluN1To1Rule{
 inline constexpr ElementRule kSlopeRule{
     [](double x, double slope) { return x < 0 ? x * slope : x; }};
 inline constexpr ElementRule kEluRule{[](double x, double) { return x < 0 ? std::expm1(x) : x; }};
+inline constexpr ElementRule kSoftplusRule{
+    [](double x, double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }};
 inline constexpr ElementRule kHardSwishRule{
     [](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
 inline constexpr ElementRule kGeluRule{
@@ -44,24 +47,24 @@ inline Value of_floats(const Primitive& primitive, Value x, Span<const Option> o
 
 }  // namespace pointwise
 
-inline constexpr Primitive kSqrt = pointwise::primitive(Builtin::Sqrt, pointwise::kSqrtRule);
-inline constexpr Primitive kRsqrt = pointwise::primitive(Builtin::Rsqrt, pointwise::kRsqrtRule);
-inline constexpr Primitive kExp = pointwise::primitive(Builtin::Exp, pointwise::kExpRule);
-inline constexpr Primitive kLog = pointwise::primitive(Builtin::Log, pointwise::kLogRule);
+inline constexpr Primitive kSqrt = pointwise::monotone(Builtin::Sqrt, pointwise::kSqrtRule);
+inline constexpr Primitive kRsqrt = pointwise::monotone(Builtin::Rsqrt, pointwise::kRsqrtRule);
+inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::kExpRule);
+inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
 inline constexpr Primitive kSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
 inline constexpr Primitive kCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
 inline constexpr Primitive kAtan2 = pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule);
-inline constexpr Primitive kTanh = pointwise::primitive(Builtin::Tanh, pointwise::kTanhRule);
+inline constexpr Primitive kTanh = pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule);
 inline constexpr Primitive kLogistic =
-    pointwise::primitive(Builtin::Logistic, pointwise::kLogisticRule);
-inline constexpr Primitive kRelu = pointwise::primitive(Builtin::Relu, pointwise::kReluRule);
-inline constexpr Primitive kRelu6 = pointwise::primitive(Builtin::Relu6, pointwise::kRelu6Rule);
+    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule);
+inline constexpr Primitive kRelu = pointwise::monotone(Builtin::Relu, pointwise::kReluRule);
+inline constexpr Primitive kRelu6 = pointwise::monotone(Builtin::Relu6, pointwise::kRelu6Rule);
 inline constexpr Primitive kReluN1To1 =
-    pointwise::primitive(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
+    pointwise::monotone(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
 inline constexpr Primitive kLeakyRelu =
-    pointwise::primitive(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
-inline constexpr Primitive kPrelu = pointwise::primitive(Builtin::Prelu, pointwise::kSlopeRule);
-inline constexpr Primitive kElu = pointwise::primitive(Builtin::Elu, pointwise::kEluRule);
+    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
+inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
+inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
 inline constexpr Primitive kHardSwish =
     pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule);
 inline constexpr Primitive kGelu =
@@ -91,12 +94,27 @@ inline Value leaky_relu(Value x, float slope) {
   return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {slope});
 }
 
+/// An infinite bound stands for none.
 inline Value clamp(Value x, double low, double high) {
   const bool is_real = is_float(x.type());
   if (is_real && low == 0 && high == 6) return pointwise::unary(kRelu6, x);
   if (is_real && low == -1 && high == 1) return pointwise::unary(kReluN1To1, x);
-  if (low > -FLT_MAX) x = low == 0 ? relu(x) : maximum(x, low);
-  return high < FLT_MAX ? minimum(x, high) : x;
+  if (low > -HUGE_VAL) x = low == 0 ? relu(x) : maximum(x, low);
+  return high < HUGE_VAL ? minimum(x, high) : x;
+}
+
+/// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
+/// hold back an infinity.
+inline Value clip(Value x, double low, double high) {
+  if (low == -FLT_MAX && widest_range(x).low >= -FLT_MAX) low = -HUGE_VAL;
+  if (high == FLT_MAX && widest_range(x).high <= FLT_MAX) high = HUGE_VAL;
+  return clamp(x, low, high);
+}
+
+/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
+inline Value inverse_root(Value x) {
+  const Range range = estimated_range(x);
+  return range.low >= FLT_MIN && range.high <= FLT_MAX ? rsqrt(x) : 1 / sqrt(x);
 }
 
 inline Value pow(Value x, Value exponent) {
@@ -107,7 +125,7 @@ inline Value pow(Value x, Value exponent) {
     if (*number == 3) return square(x) * x;
     if (*number == 4) return square(square(x));
     if (is_float(x.type()) && *number == 0.5) return sqrt(x);
-    if (is_float(x.type()) && *number == -0.5) return rsqrt(x);
+    if (is_float(x.type()) && *number == -0.5) return inverse_root(x);
     if (is_float(x.type()) && *number == -1) return 1 / x;
   }
   return pointwise::binary(kPow, x, exponent);
@@ -130,13 +148,39 @@ inline Value erf_by_tanh(Value x) {
 }
 
 inline constexpr Primitive kErf =
-    pointwise::primitive(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
+    pointwise::monotone(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
       replace(node, erf_by_tanh(node.inputs[0]));
     });
 
 inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
 
-inline Value softplus(Value x) { return relu(x) + log(exp(-abs(x)) + 1); }
+/// log(1 + e) for e from 0 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away, and
+/// XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
+inline Value log1p_of_fraction(Value e) {
+  const Value s = e / (e + 2);
+  return s *
+         polynomial(square(s), {2.00000001, 0.666663166, 0.400248395, 0.279614938, 0.281747409});
+}
+
+inline void lower_softplus(Node& node) {
+  const Value x = node.inputs[0];
+  const Value e = exp(-abs(x));
+  // There is no integer DIV, and a grid of integers has no place for the small results anyway.
+  const bool is_on_integers = node.graph().options.integer_only;
+  replace(node, relu(x) + (is_on_integers ? log(e + 1) : log1p_of_fraction(e)));
+}
+
+inline constexpr Primitive kSoftplus =
+    pointwise::monotone(Builtin::Softplus, pointwise::kSoftplusRule).with_lowering(lower_softplus);
+
+inline Value softplus(Value x) { return pointwise::of_floats(kSoftplus, x); }
+
+/// tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2). From 20 on that is 1 in float.
+inline Value tanh_of_softplus(Value x) {
+  const Value e = exp(minimum(x, 20));
+  const Value n = e * (e + 2);
+  return n / (n + 2);
+}
 
 /// What a fused activation computes.
 inline Value activate(Value x, Activation activation) {

@@ -99,6 +99,8 @@ inline constexpr Primitive kGather = Primitive{Builtin::Gather}
 /// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
 inline Value gather(Value x, Value positions, int axis) {
   require_axis(x, axis);
+  const bool is_embedding = x.is_constant() && is_float(x.type()) && x.rank() > 1;
+  if (is_embedding) mark_as_workload(positions);
   const Shape shape = x.shape().first(axis) + positions.shape() + x.shape().from(axis + 1);
   if (positions.is_symbolic() && positions.size() == 1 && !x->constant)
     return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);

@@ -40,8 +40,10 @@ inline const Constant* evaluate_select(const Evaluation& e) {
       const Operand& chosen = flag != 0 ? yes : no;
       result.set_from(i, chosen.array, i * chosen.step);
     } else {
-      result.set_dim(i,
-                     flag * yes.array.dim(i * yes.step) + (1 - flag) * no.array.dim(i * no.step));
+      const Dim either =
+          flag * yes.array.dim(i * yes.step) + (1 - flag) * no.array.dim(i * no.step);
+      if (!is_exact(either)) return nullptr;
+      result.set_dim(i, either);
     }
   }
   return e.finish(result);
@@ -90,6 +92,7 @@ inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
 inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
 
 inline Value logical_not(Value x) {
+  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->inputs[0].current();
   return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
 }
 
@@ -101,6 +104,8 @@ inline Value logical_and(Value a, Value b) {
 }
 
 inline Value logical_or(Value a, Value b) {
+  if (pointwise::is_neutral(a, 0, b)) return b;
+  if (pointwise::is_neutral(b, 0, a)) return a;
   return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
 }
 inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }

@@ -52,6 +52,7 @@ inline constexpr Primitive kBatchMatMul = Primitive{Builtin::BatchMatMul}
 
 /// x · weightsᵀ + bias along the last axis. The bias may be null.
 inline Value fully_connected(Value x, Value weights, Value bias = {}) {
+  mark_as_workload(x);
   const Shape shape = x.shape().with(x.rank() - 1, weights.dim(0));
   return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape}, {0, 0, true});
 }

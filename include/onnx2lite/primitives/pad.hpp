@@ -50,6 +50,8 @@ inline Value surround(const Primitive& primitive, Value x, const Shape& before, 
   for (int axis = 0; axis < x.rank(); ++axis)
     shape[axis] = before[axis] + shape[axis] + after[axis];
   if (shape == x.shape()) return x;
+  if (x.size() == 0 && !x->quantization)
+    return broadcast_to(filler ? filler : scalar_like(x, 0), shape);
   const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) {
     return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)];
   });

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "onnx2lite/primitives/elementwise.hpp"
+#include "onnx2lite/primitives/functions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -30,8 +31,26 @@ inline const Constant* evaluate_quantize(const Evaluation& e) {
   return e.finish(result);
 }
 
-inline constexpr Primitive kQuantize =
-    Primitive{Builtin::Quantize}.with_axes(AxisRule::Elementwise).with_evaluator(evaluate_quantize);
+/// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
+/// 2^31 steps on (reference/quantize.h). Floats that can get there are clamped first.
+inline void saturate_before_quantizing(Node& node) {
+  constexpr double kSafeSteps = 0x1p30;
+  constexpr int kHighestRank = 4;  // Of MAXIMUM and MINIMUM in every runtime.
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32) return;
+  const Range range = estimated_range(x);
+  const double limit = kSafeSteps * scale_of(node.output());
+  if (range.magnitude() <= limit) return;
+  const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
+  const Value clamped =
+      clamp(list, range.low < -limit ? -limit : -HUGE_VAL, range.high > limit ? limit : HUGE_VAL);
+  replace(node, emit_like(node, {reshape(clamped, x.shape())}, *node.output()));
+}
+
+inline constexpr Primitive kQuantize = Primitive{Builtin::Quantize}
+                                           .with_axes(AxisRule::Elementwise)
+                                           .with_evaluator(evaluate_quantize)
+                                           .with_lowering(saturate_before_quantizing);
 inline constexpr Primitive kDequantize =
     Primitive{Builtin::Dequantize}.with_axes(AxisRule::Elementwise);
 

@@ -5,20 +5,9 @@
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/quantization/weights.hpp"
+#include "onnx2lite/support/range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
-struct Range {
-  double low = HUGE_VAL;
-  double high = -HUGE_VAL;
-
-  bool is_known() const { return low <= high && std::isfinite(high - low); }
-  double magnitude() const { return std::max(-low, high); }
-  Range with(double x) const { return {std::min(low, x), std::max(high, x)}; }
-  Range with(const Range& other) const {
-    return {std::min(low, other.low), std::max(high, other.high)};
-  }
-};
 
 /// The reals that a quantized type stands for.
 struct Grid {

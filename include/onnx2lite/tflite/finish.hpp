@@ -27,6 +27,12 @@ namespace finishing {
 /// A tensor of its own with the same elements.
 inline Value copy(Value x) {
   Graph& graph = x.graph();
+  // TFLite Micro lets no operator have an empty result, but it hands out an empty constant.
+  if (is_micro(graph) && x.size() == 0) {
+    const Value empty = new_tensor(graph, *x);
+    empty->constant = constant_of(graph.arena, {x.type(), 0, nullptr});
+    return empty;
+  }
   const Value shape = reshape_operand(graph, x.shape());
   // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
   // them.
@@ -179,6 +185,9 @@ inline void check(Graph& graph, const Node& node) {
   for (const Span<Value> values : {node.inputs, node.outputs}) {
     for (const Value operand : values) check_tensor(graph, operand);
   }
+  // micro_interpreter_graph.cc takes such a tensor for one of an open size.
+  if (is_micro(graph) && any_of(node.outputs, [](Value y) { return y.size() == 0; }))
+    unsupported(graph, {runtime, " cannot run a ", node.builtin(), " with an empty result"});
   const bool is_bad_cast =
       node.is(Builtin::Cast) &&
       (!kernel.takes(node.output()) || (is_micro(graph) && node.output().type() == Type::Bool));

@@ -15,6 +15,10 @@ EXACT_DB = 200.0
 """Stands for an infinite SQNR, and its negative for a result that is no match at all."""
 
 
+NEAR_ZERO = 1e-4
+"""A tensor with no larger value is taken for 0, and needs to be right to a hundredth of this."""
+
+
 class CheckError(Exception):
     """The check could not be carried out."""
 
@@ -42,7 +46,8 @@ class Distance:
         norms = math.sqrt(signal * float(np.sum(a**2)))
         sqnr = max(10 * math.log10(signal / noise), -EXACT_DB) if signal else -EXACT_DB
         cosine = float(np.sum(a * b)) / norms if norms else 0
-        return cls(error, cosine, min(sqnr, EXACT_DB), error <= max(1.51 * step, 1e-7))
+        floor = NEAR_ZERO / 100 if np.abs(b).max() <= NEAR_ZERO else 1e-7
+        return cls(error, cosine, min(sqnr, EXACT_DB), error <= max(1.51 * step, floor))
 
     def is_within(self, min_sqnr: float) -> bool:
         return self.within_step or self.sqnr_db >= min_sqnr
@@ -75,10 +80,17 @@ class Findings:
     outputs: dict[str, Distance]
     operators: list[Operator] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    outputs_on_zeros: dict[str, Distance] = field(default_factory=dict)
+    min_sqnr_on_zeros: float = 0
+
+    @property
+    def is_right_on_zeros(self) -> bool:
+        return all(d.is_within(self.min_sqnr_on_zeros) for d in self.outputs_on_zeros.values())
 
     @property
     def passes(self) -> bool:
-        return all(output.is_within(self.min_sqnr) for output in self.outputs.values())
+        is_right = all(output.is_within(self.min_sqnr) for output in self.outputs.values())
+        return is_right and self.is_right_on_zeros
 
     @property
     def diagnosis(self) -> str:
@@ -93,6 +105,8 @@ class Findings:
                         f"first to diverge: node {op.node!r} ({op.op_type}, as {op.builtin}) "
                         f"{phrase}: {distance.sqnr_db:.1f} dB"
                     )
+        if not self.is_right_on_zeros:
+            return "an output is wrong on zeros; give zeros as --data to find the operator"
         return "no operator diverges" if self.operators else "only the outputs were compared"
 
     def to_json(self) -> str:
@@ -111,6 +125,7 @@ class Findings:
             alone = f"{op.alone.sqnr_db:.1f}" if op.alone else ""
             lines.append(row(f"{op.value!r} ({op.builtin})", distance, alone))
         lines += [row(f"output {name!r}", distance) for name, distance in self.outputs.items()]
+        lines += [row(f"output {n!r} on zeros", d) for n, d in self.outputs_on_zeros.items()]
         harms = sorted((op.harm_db, op.node) for op in self.operators if op.harm_db is not None)
         if harms:
             lines.append("most harmful to quantize (SQNR of the outputs if it alone is):")

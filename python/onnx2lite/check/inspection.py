@@ -10,11 +10,12 @@ import numpy as np
 
 from .._convert import ConversionError, convert_with_flags
 from . import inputs as sample_inputs
-from .findings import Array, Arrays, CheckError, Distance, Findings, Operator
+from .findings import EXACT_DB, Array, Arrays, CheckError, Distance, Findings, Operator
 from .lite import LiteFile, Tensors
 from .reference import Reference, run_session
 
 Json = dict[str, Any]
+_INTEGER_DB = 15
 _OTHER_INTERFACE = ("--inputs", "--split-outputs", "--fixed-nms", "--fold-normalization")
 
 
@@ -142,10 +143,23 @@ class Inspection:
                 Distance.between(v, self.expected[n]).sqnr_db for n, v in outputs.items()
             )
 
+    def on_zeros(self) -> "Inspection":
+        """With silence or a black image. Wider integers stay, as they are mostly ids and sizes."""
+        zeros = {
+            name: np.zeros_like(values)
+            if values.dtype.kind == "f" or values.dtype == np.uint8
+            else values
+            for name, values in self.inputs.items()
+        }
+        fed = {self.file.name(index) for index in self.file.inputs}
+        is_ours = fed <= zeros.keys()  # Then the others are pinned by --value.
+        pinned = {name: v for name, v in self.inputs.items() if is_ours and name not in fed}
+        return Inspection(self.reference, self.file, None, zeros | pinned)
+
     def usual_tolerance(self) -> float:
         types = {self.file.dtype(k) for k in range(len(self.file.graph.tensors))}
         is_quantized = any(self.file.grid(k)[0] for k in range(len(self.file.graph.tensors)))
-        return 15 if is_quantized else 30 if "float16" in types else 60
+        return _INTEGER_DB if is_quantized else 30 if "float16" in types else 60
 
 
 def _prepare(
@@ -189,6 +203,19 @@ def _shape_flags(flags: list[str]) -> list[str]:
     return kept
 
 
+def _add_zeros(found: Findings, inspection: Inspection) -> None:
+    # Zeros lie outside what a file was calibrated on, so there only NaN and infinity count.
+    is_calibrated = inspection.usual_tolerance() == _INTEGER_DB
+    found.min_sqnr_on_zeros = -EXACT_DB / 2 if is_calibrated else found.min_sqnr
+    try:
+        on_zeros = inspection.on_zeros()
+    except CheckError as error:
+        found.warnings.append(f"the model itself does not run on zeros: {error}")
+        return
+    with np.errstate(all="ignore"):
+        found.outputs_on_zeros = on_zeros.outputs()
+
+
 def inspect(arguments: Namespace, flags: list[str]) -> Findings:
     if unfit := [flag for flag in flags if flag.split("=")[0] in _OTHER_INTERFACE]:
         raise ValueError(f"with {unfit[0]} the file has an interface that ONNX Runtime lacks")
@@ -200,7 +227,9 @@ def inspect(arguments: Namespace, flags: list[str]) -> Findings:
         outputs = inspection.outputs()
         with_harm = any(flag.split("=")[0] == "--calibration" for flag in flags)
         operators = inspection.operators(with_times=bool(arguments.html), with_harm=with_harm)
-    _progress("")
     tolerance = inspection.usual_tolerance() if arguments.min_sqnr is None else arguments.min_sqnr
     warnings = [warning["message"] for warning in report["warnings"]] if report else []
-    return Findings(arguments.model.name, tolerance, outputs, operators, warnings)
+    found = Findings(arguments.model.name, tolerance, outputs, operators, warnings)
+    _add_zeros(found, inspection)
+    _progress("")
+    return found

@@ -1,93 +1,12 @@
-"""Seeded random graphs, float or quantized."""
-
-import random
-from dataclasses import dataclass
+"""Ordinary operators with random attributes."""
 
 import numpy as np
 import onnx
-import onnxruntime
 
-from .models import Builder
-from .reference import reference
-
-onnxruntime.set_default_logger_severity(4)
+from .values import Unsuited, Values
 
 
-@dataclass
-class Known:
-    """A value of the graph. One that is not `exact` may differ by rounding between runtimes, so
-    nothing that jumps, such as Floor or a comparison, may read it."""
-
-    name: str
-    array: np.ndarray
-    exact: bool
-
-
-class Generator:
-    def __init__(self, seed):
-        self.rng = random.Random(seed)
-        self.numbers = np.random.default_rng(seed)
-        self.builder = Builder()
-        self.values, self.feed = [], {}
-        # Equally long axes hide a mix-up from every shape check.
-        self.sizes = self.rng.choice([[2], [3], [4], [1, 2, 3, 4], [2, 4, 6], [1, 5, 7, 8]])
-        self.has_open_sizes = self.rng.random() < 0.25
-
-    def pick(self, *options):
-        return self.rng.choice(options)
-
-    def array(self, *shape):
-        return np.asarray(self.numbers.integers(-16, 17, shape) / 8, np.float32)
-
-    def input(self, shape=None):
-        if shape is None:
-            shape = [self.pick(*self.sizes) for _ in range(self.pick(1, 2, 3, 3, 4, 4, 4, 4, 5, 6))]
-        name = f"x{len(self.feed)}"
-        is_open = [self.has_open_sizes and k != 1 and self.pick(0, 1) for k in range(len(shape))]
-        self.builder.input(name, [f"{name}_{k}" if is_open[k] else n for k, n in enumerate(shape)])
-        self.feed[name] = self.array(*shape)
-        return Known(name, self.feed[name], True)
-
-    def op(self, op_type, *operands, exact=None, outputs=1, **attributes):
-        """Raises if ONNX Runtime cannot run the node."""
-        known = [x for x in operands if isinstance(x, Known)]
-        alone = Builder()
-        feed = {
-            alone.input(x.name, x.array.shape, x.array.dtype): x.array
-            for x in {k.name: k for k in known}.values()
-        }
-        names = [x.name if isinstance(x, Known) else x for x in operands]
-        made = np.atleast_1d(alone.node(op_type, *names, outputs=outputs, **attributes))
-        arrays = list(reference(alone.model(*made), feed).values())
-        if not all(0 < a.size < 20000 and np.abs(a.astype(float)).max() < 200 for a in arrays):
-            raise ValueError("too large or empty")
-        made = np.atleast_1d(self.builder.node(op_type, *names, outputs=outputs, **attributes))
-        is_exact = exact is not False and all(x.exact for x in known)
-        results = [Known(str(n), a, is_exact) for n, a in zip(made, arrays, strict=True)]
-        return results[0] if outputs == 1 else results
-
-    def axis(self, x):
-        return self.rng.randrange(-x.array.ndim, x.array.ndim)
-
-    def axes(self, x):
-        return self.rng.sample(range(x.array.ndim), self.rng.randint(1, x.array.ndim))
-
-    def partner(self, x):
-        shape = [self.pick(n, n, 1) for n in x.array.shape][self.pick(0, 0, 1, 2) :]
-        twins = [
-            v
-            for v in self.values
-            if v.array.shape == x.array.shape and v.array.dtype == x.array.dtype
-        ]
-        kind = self.rng.random()
-        return (
-            self.rng.choice(twins)
-            if twins and kind < 0.5
-            else self.array(*shape)
-            if kind < 0.85
-            else self.input(shape)
-        )
-
+class Operators(Values):
     # Operators that only move or select.
 
     def transpose(self, x):
@@ -169,6 +88,8 @@ class Generator:
 
     def window(self, x, dilates=True):
         rank = x.array.ndim - 2
+        if 0 in x.array.shape[1:]:
+            raise Unsuited("ONNX says nothing of a window on an empty image")
         kernel = [min(self.pick(1, 2, 3, 3), size) for size in x.array.shape[2:]]
         attributes = {"kernel_shape": kernel, "strides": self.rng.choices([1, 1, 2, 3], k=rank)}
         if self.rng.random() < 0.2:
@@ -268,7 +189,10 @@ class Generator:
         op_type = self.pick(
             "ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceL1", "ReduceLogSumExp"
         )
-        return self.op(op_type, x, self.axes(x), keepdims=self.pick(0, 1, 1), exact=False)
+        axes = self.axes(x)
+        if op_type == "ReduceMean" and not all(x.array.shape[axis] for axis in axes):
+            raise Unsuited("the mean of nothing is undefined")
+        return self.op(op_type, x, axes, keepdims=self.pick(0, 1, 1), exact=False)
 
     def softmax(self, x):
         return self.op(
@@ -290,7 +214,7 @@ class Generator:
         mode = self.pick("linear", "cubic", *["nearest"] * 2 * (coordinates != "align_corners"))
         # ONNX Runtime skips a Resize that keeps the shape, whatever the scales.
         if any(n == int(n * s) and s != 1 for n, s in zip(x.array.shape, scales, strict=True)):
-            raise ValueError("ambiguous")
+            raise Unsuited("ambiguous")
         return self.op(
             "Resize",
             x,
@@ -311,6 +235,10 @@ class Generator:
                 reverse=self.pick(0, 1),
                 exclusive=self.pick(0, 1),
             )
+        if x.array.size == 0:
+            raise Unsuited("ONNX Runtime divides by zero")
+        if max(x.array.shape) > 1000:
+            raise Unsuited("the product would fill the memory")
         return self.op(
             "Einsum",
             x,
@@ -320,6 +248,8 @@ class Generator:
         )
 
     def recur(self, x):
+        if x.array.size == 0:
+            raise Unsuited("ONNX Runtime aborts")
         op_type, gates = self.pick(("RNN", 1), ("GRU", 3), ("LSTM", 4))
         direction = self.pick("forward", "reverse", "bidirectional")
         count = 1 + (direction == "bidirectional")
@@ -340,7 +270,7 @@ class Generator:
     def jump(self, x):
         other = self.partner(x)
         if not x.exact or not getattr(other, "exact", True):
-            raise ValueError("rounding would decide")
+            raise Unsuited("rounding would decide")
         kind = self.pick("where", "where", "round", "top", "position", "integers")
         if kind == "where":
             return self.op(
@@ -398,82 +328,3 @@ class Generator:
         normalize,
         resize,
     )
-
-    def extend(self, methods, source=None):
-        for _ in range(100):
-            x = source or self.pick(self.values[-1], self.values[-1], *self.values[-4:])
-            try:
-                self.values.append(self.pick(*methods)(self, x))
-                return self.values[-1]
-            except Exception:  # The operator does not suit this value.
-                continue
-        return x
-
-    def float_graph(self):
-        self.values.append(self.input())
-        for _ in range(self.rng.randint(2, 12)):
-            self.extend(
-                (
-                    *self.MOVES,
-                    *self.SUMS,
-                    Generator.scan,
-                    Generator.recur,
-                    Generator.jump,
-                    Generator.jump,
-                )
-            )
-        outputs = {
-            v.name: v
-            for v in [self.values[-1], *self.rng.choices(self.values, k=self.pick(0, 1, 2))]
-        }
-        largest = max(float(np.abs(v.array).max()) for v in self.values)
-        return list(outputs), {"rtol": 1e-3, "atol": 1e-4 * max(largest, 1)}
-
-    def rounded(self, x, dtype):
-        low, high = min(x.array.min(), 0), max(x.array.max(), 0.1)
-        scale = np.float32((high - low) / 255 * self.pick(0.9, 1.01, 1.3))
-        zero = np.clip(
-            np.iinfo(dtype).min - round(low / scale), np.iinfo(dtype).min, np.iinfo(dtype).max
-        ).astype(dtype)
-        y = self.builder.QuantizeLinear(x.name, scale, zero)
-        limits = np.iinfo(dtype)
-        array = (np.clip(np.rint(x.array / scale) + zero, limits.min, limits.max) - zero) * scale
-        return Known(
-            self.builder.DequantizeLinear(y, scale, zero), np.asarray(array, np.float32), False
-        ), scale
-
-    def quantized_graph(self):
-        """One operator between two roundings, which the contract allows one step."""
-        dtype, per_channel = self.pick(np.int8, np.uint8), self.pick(0, 1)
-
-        def weights(*shape):
-            axis = 0 if len(shape) > 2 else 1
-            scale = np.float32(
-                self.numbers.uniform(0.002, 0.004, shape[axis] if per_channel else ())
-            )
-            kind, zero = self.pick((np.int8, 0), (np.int8, 0), (np.uint8, 128), (np.uint8, 120))
-            integers = (self.numbers.integers(-120, 120, shape) + zero).astype(kind)
-            zeros = np.full(scale.shape, zero, kind)
-            name = self.builder.DequantizeLinear(integers, scale, zeros, axis=axis)
-            spread = scale.reshape([-1 if k == axis else 1 for k in range(len(shape))])
-            return Known(name, np.float32((integers.astype(int) - zero) * spread), False)
-
-        def on_grid(shape=None):
-            x = Generator.input(self, shape)
-            zero = dtype(self.pick(0, 5, 60))
-            y = self.builder.QuantizeLinear(
-                x.name, np.float32(1 / 32), zero + dtype(64 * (dtype == np.uint8))
-            )
-            name = self.builder.DequantizeLinear(
-                y, np.float32(1 / 32), zero + dtype(64 * (dtype == np.uint8))
-            )
-            return Known(name, x.array, False)
-
-        self.weights, self.input = weights, on_grid
-        x = self.input()
-        for methods in (
-            (self.MOVES,) * self.pick(0, 1, 2) + (self.SUMS,) + (self.MOVES,) * self.pick(0, 0, 1)
-        ):
-            x = self.extend(methods, x)
-        y, scale = self.rounded(x, dtype)
-        return [y.name], {"rtol": 0, "atol": 1.01 * scale}

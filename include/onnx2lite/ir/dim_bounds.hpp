@@ -1,0 +1,100 @@
+// Bounds of a formula under assumptions about its leaves, which decide where it needs a guard.
+#pragma once
+
+#include "onnx2lite/ir/dim_algebra.hpp"
+#include "onnx2lite/ir/graph.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Interval arithmetic on formulas, with tighter bounds than they hold themselves.
+class AssumedBounds {
+ public:
+  /// `tighten` is given a formula and its bounds so far.
+  AssumedBounds(Arena& arena, FunctionRef<Bounds(Dim, Bounds)> tighten)
+      : tighten_(tighten), known_(arena) {}
+
+  Bounds of(Dim dim) {
+    if (dim.is_known()) return bounds_of(dim);
+    const Formula& formula = dim.formula();
+    const uint32_t hash = Hasher().add_signed(formula.id).finish();
+    const auto is_its = [&](const Entry& entry) { return entry.dim == dim; };
+    if (const Entry* entry = known_.find(hash, is_its)) return entry->bounds;
+    const Bounds sum = of_terms(formula);
+    const Bounds both{std::max(sum.low, formula.bounds.low),
+                      std::min(sum.high, formula.bounds.high)};
+    return known_.insert(hash, known_.arena().make(Entry{dim, tighten_(dim, both)}))->bounds;
+  }
+
+ private:
+  struct Entry {
+    Dim dim;
+    Bounds bounds;
+  };
+
+  Bounds of_terms(const Formula& formula) {
+    if (const Atom* atom = as_atom(Dim::of(formula))) return of_atom(*atom);
+    Bounds sum;
+    for (const Term& term : formula.terms) {
+      Bounds part{term.coefficient, term.coefficient};
+      for (Atom* atom : term.atoms)
+        part = algebra::bounds_of_product(part, of(algebra::dim_of(*formula.symbols, atom)));
+      sum = {saturating_add(sum.low, part.low), saturating_add(sum.high, part.high)};
+    }
+    return sum;
+  }
+
+  Bounds of_atom(const Atom& atom) {
+    if (atom.is_leaf()) return atom.bounds;
+    const Bounds a = of(atom.a);
+    const Bounds b = of(atom.b);
+    if (atom.kind == Atom::Kind::Minimum) return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    if (atom.kind == Atom::Kind::Maximum) return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    if (atom.b.is_known()) return {floor_quotient(a.low, b.low), floor_quotient(a.high, b.low)};
+    const int64_t most = std::max(a.high, -a.low);
+    return {-most, most};
+  }
+
+  FunctionRef<Bounds(Dim, Bounds)> tighten_;
+  HashSet<Entry> known_;
+};
+
+/// Whether `size` is positive whenever `other` is.
+inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
+  const auto with_other = [&](Dim dim, Bounds bounds) {
+    return Bounds{dim == other ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
+  };
+  return AssumedBounds(arena, with_other).of(size).low > 0;
+}
+
+/// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
+/// then the amount of work that the caller asks for, a batch or a length, and not a cache.
+inline void mark_as_workload(Dim size) {
+  if (size.is_known()) return;
+  for (const Term& term : size.formula().terms) {
+    for (Atom* atom : term.atoms) {
+      const bool comes_from_data = atom->is_leaf() && atom->flag.empty();
+      if (comes_from_data || std::exchange(atom->is_workload, true)) continue;
+      mark_as_workload(atom->a);
+      mark_as_workload(atom->b);
+    }
+  }
+}
+
+inline void mark_as_workload(Value x) {
+  for (const Dim size : x.shape()) mark_as_workload(size);
+}
+
+/// Whether a size needs a guard for being 0. A call without work needs one only if the options say
+/// so: it would cost every layer of every network with an open batch a few operators.
+inline bool may_be_empty(Graph& graph, Dim size) {
+  if (bounds_of(size).low > 0) return false;
+  if (size.is_known() || graph.options.allow_empty_batch) return true;
+  const auto with_work = [](Dim dim, Bounds bounds) {
+    const Atom* atom = as_atom(dim);
+    const bool is_positive = atom && atom->is_leaf() && atom->is_workload;
+    return Bounds{is_positive ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
+  };
+  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,120 @@
+// What a float tensor can hold, as far as the last few nodes before it tell. This decides where a
+// guard is needed, so that a model pays only for the extremes that it can make.
+#pragma once
+
+#include <cfloat>
+
+#include "onnx2lite/ir/operands.hpp"
+#include "onnx2lite/support/range.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What inputs and the results of layers are taken to stay within.
+inline constexpr Range kOrdinaryValues{-1024, 1024};
+inline constexpr Range kAllValues{-HUGE_VAL, HUGE_VAL};
+
+class RangeEstimator {
+ public:
+  /// The float inputs of the model lie in `inputs`.
+  explicit RangeEstimator(Range inputs) : inputs_(inputs) {}
+
+  Range range_of(Value x) {
+    x = x.current();
+    if (x.is_constant()) return of_constant(x);
+    if (x.type() == Type::Bool) return {0, 1};
+    if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
+    if (!x->producer) return inputs_;
+    if (depth_ == kDeepest || visits_ == kMostVisits) return kOrdinaryValues;
+    ++visits_;
+    ++depth_;
+    const Range range = of_result(*x->producer);
+    --depth_;
+    return range;
+  }
+
+ private:
+  static constexpr int kDeepest = 24;
+  static constexpr int kMostVisits = 128;
+
+  /// Tables that are larger than any mask are not read.
+  static Range of_constant(Value x) {
+    constexpr int64_t kMostElements = int64_t{1} << 22;
+    if (const std::optional<double> number = uniform_number(x)) return Range().with(*number);
+    const int64_t size = x.size().number();
+    if (size > kMostElements) return kOrdinaryValues;
+    Range range;
+    double piece[64];
+    for (int64_t first = 0; first < size; first += 64) {
+      const int64_t count = std::min<int64_t>(64, size - first);
+      read(*x->constant, first, Array(Type::Float64, count, reinterpret_cast<uint8_t*>(piece)));
+      for (int64_t i = 0; i < count; ++i) range = range.with(piece[i]);
+    }
+    return range;
+  }
+
+  /// Whether `y` is computed from `x` in a few steps.
+  static bool derives_from(Value y, Value x, int steps = 7) {
+    y = y.current();
+    if (y == x.current()) return true;
+    if (steps == 0 || !y->producer) return false;
+    return any_of(y->producer->inputs.first(std::min(y->producer->inputs.size(), 2)),
+                  [&](Value operand) { return operand && derives_from(operand, x, steps - 1); });
+  }
+
+  /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
+  static bool is_normalization(const Node& node) {
+    if (!node.is(Builtin::Div) && !node.is(Builtin::Mul)) return false;
+    Value scale = node.inputs[1].current();
+    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0].current();
+    const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
+    return divides && derives_from(scale, node.inputs[0]);
+  }
+
+  /// A monotone function has its extremes at the ends of its operands' ranges, or at 0.
+  Range of_monotone(const Node& node) {
+    const double option = node.options.empty() ? 0 : node.options[0].real();
+    const Range a = range_of(node.inputs[0]);
+    const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{option, option};
+    if (node.is(Builtin::Div) && b.includes(0)) return kAllValues;
+    if (is_normalization(node)) return kOrdinaryValues;
+    if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
+      return {0, a.magnitude() * a.magnitude()};
+    Range result;
+    for (const double x : {a.low, a.high, a.includes(0) ? 0 : a.low}) {
+      for (const double y : {b.low, b.high})
+        result = result.with(node.primitive->element->real(x, y));
+    }
+    return result;
+  }
+
+  Range of_result(const Node& node) {
+    if (node.primitive->has(Primitive::kMonotone)) return of_monotone(node);
+    const bool picks = node.primitive->has(Primitive::kMovesData) ||
+                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Mean,
+                                        Builtin::ReduceMax, Builtin::ReduceMin});
+    const AxisRule rule = node.primitive->axes;
+    if (!picks && rule != AxisRule::Elementwise && rule != AxisRule::ListedAxes)
+      return kOrdinaryValues;
+    Range operands;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i]));
+    }
+    if (node.is(Builtin::Sum)) return operands;
+    if (node.is(Builtin::Pad)) return operands.with(0);
+    return picks ? operands : operands.with(kOrdinaryValues);
+  }
+
+  Range inputs_;
+  int depth_ = 0;
+  int visits_ = 0;
+};
+
+/// What the model can make of ordinary inputs.
+inline Range estimated_range(Value x) { return RangeEstimator(kOrdinaryValues).range_of(x); }
+
+/// The same, where an input may be infinite itself, as a mask is.
+inline Range widest_range(Value x) { return RangeEstimator(kAllValues).range_of(x); }
+
+inline bool may_be_infinite(Value x) { return widest_range(x).magnitude() > FLT_MAX; }
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,145 @@
+// LiteRT's builtin arithmetic clamps its result to the largest float, as it would to an
+// activation's bounds (kernels/kernel_util.h, CalculateActivationRange). A test for infinity or NaN
+// therefore reads a copy of the last few nodes in which each infinity is put back.
+#pragma once
+
+#include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+class InfinityRestorer {
+ public:
+  explicit InfinityRestorer(Graph& graph) {
+    if (graph.origin) graph.origin->must_keep_infinity = true;
+  }
+  /// `x` as ONNX computes it. Further back than its own node, only the infinities that the model
+  /// can make of ordinary values are looked for.
+  Value restored(Value x, bool is_tested) {
+    x = x.current();
+    const Node* node = x->producer;
+    if (!node || !is_float(x.type()) || ++visits_ > kMostVisits) return x;
+    if (!is_tested && !may_be_infinite(x)) return x;
+    const bool clamps = option_slot(*node->primitive, "activation") >= 0;
+    const Value y = recomputed(x, is_tested && !clamps);
+    if (!clamps) return y;
+    const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(y));
+    const Value unclamped =
+        select(is_clamped, select(y > 0, HUGE_VAL, scalar_like(y, -HUGE_VAL)), y);
+    return is_arithmetic(y) ? select(gives_nan(*y->producer), NAN, unclamped) : unclamped;
+  }
+
+  Value is_nan(Value x) {
+    if (const Value hopeless = x.made_by(Builtin::Softmax) ? hopeless_lanes(x) : Value()) {
+      // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
+      return not_equal(x, minimum(x, select(hopeless, -1, scalar_like(x, 2))));
+    }
+    const Value y = recomputed(x, false);
+    return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);
+  }
+
+ private:
+  static constexpr int kMostVisits = 64;
+
+  /// The node that makes `x`, on restored operands.
+  Value recomputed(Value x, bool are_operands_tested) {
+    const Node* node = x->producer;
+    if (!node || node->outputs.size() > 1) return x;
+    if (const Value hopeless = hopeless_lanes(x)) return select(hopeless, NAN, x);
+    const AxisRule rule = node->primitive->axes;
+    const bool passes_values_on = rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes ||
+                                  node->primitive->has(Primitive::kMovesData);
+    if (!passes_values_on) return x;
+    if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
+    const Span<Value> inputs = x.graph().arena.copy(node->inputs);
+    for (Value& operand : inputs) {
+      // A move hands on the NaNs of a softmax before it.
+      const bool is_view = node->primitive->has(Primitive::kView);
+      if (operand) operand = restored(operand, are_operands_tested || is_view);
+    }
+    return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
+  }
+
+  /// For the result of a softmax, the lanes whose largest score is infinite. Null if none can be.
+  Value hopeless_lanes(Value x) {
+    const bool is_softmax = x.made_by(Builtin::Softmax) || x.made_by(Builtin::LogSoftmax);
+    const Value mask = is_softmax ? infinite_part(x->producer->inputs[0]) : Value();
+    if (!mask) return {};
+    const Value lanes = with_rank(mask, x.rank());
+    const Axes last{x.rank() - 1};
+    Value hopeless = reduce_all(equal(lanes, -HUGE_VAL), last);
+    if (widest_range(mask).high > FLT_MAX)
+      hopeless = logical_or(hopeless, reduce_any(equal(lanes, HUGE_VAL), last));
+    return is_all(hopeless, 0) ? Value() : hopeless;
+  }
+
+  static bool is_arithmetic(Value y) {
+    return y->producer &&
+           is_any_of(*y->producer, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div});
+  }
+
+  static Value is_infinite(Value x) { return equal(abs(x), HUGE_VAL); }
+
+  /// The clamp loses NaN too, in the kernels that broadcast, so this asks the operands.
+  static Value gives_nan(const Node& node) {
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
+    const auto both = [](Value p, Value q) {
+      return is_all(p, 0) ? p : is_all(q, 0) ? q : logical_and(p, q);
+    };
+    Value is_undefined;
+    if (node.is(Builtin::Mul)) {
+      is_undefined =
+          logical_or(both(is_infinite(a), equal(b, 0)), both(equal(a, 0), is_infinite(b)));
+    } else if (node.is(Builtin::Div)) {
+      is_undefined =
+          logical_or(both(is_infinite(a), is_infinite(b)), both(equal(a, 0), equal(b, 0)));
+    } else {
+      is_undefined = both(is_infinite(b), equal(a, node.is(Builtin::Add) ? -b : b));
+    }
+    return logical_or(logical_or(not_equal(a, a), not_equal(b, b)), is_undefined);
+  }
+
+  /// Tells an overflow from a true result of the largest float, which a mask may well be, by
+  /// working at a quarter of the scale.
+  static Value exceeds_largest_float(Value y) {
+    if (!is_arithmetic(y)) return scalar(y.graph(), Type::Bool, 1);
+    const Node* node = y->producer;
+    const Value a = node->inputs[0];
+    const Value b = node->inputs[1];
+    const bool adds = is_any_of(*node, {Builtin::Add, Builtin::Sub});
+    const Value quarter = emit_like(*node, {a * 0.25, adds ? b * 0.25 : b}, *y);
+    return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
+  }
+
+  /// Something that broadcasts to `scores` and is infinite where they are. It is mostly their mask,
+  /// which is far smaller and shared by all layers. Null if they are finite.
+  Value infinite_part(Value scores) {
+    scores = scores.current();
+    if (!may_be_infinite(scores)) return {};
+    const Node* node = ++visits_ > kMostVisits ? nullptr : scores->producer;
+    if (!node) return scores;
+    const auto is_ordinary = [](Value x) { return widest_range(x).magnitude() < 0x1p100; };
+    if (node->is(Builtin::Add) && is_ordinary(node->inputs[0]))
+      return infinite_part(node->inputs[1]);
+    if (node->is(Builtin::Add) && is_ordinary(node->inputs[1]))
+      return infinite_part(node->inputs[0]);
+    if (!node->is(Builtin::SelectV2)) return restored(scores, false);
+    const auto part_or_zero = [&](Value x) {
+      const Value part = infinite_part(x);
+      return part ? part : scalar_like(x, 0);
+    };
+    const Value yes = part_or_zero(node->inputs[1]);
+    return select(node->inputs[0], yes, part_or_zero(node->inputs[2]));
+  }
+
+  int visits_ = 0;
+};
+
+/// What a comparison with infinity has to read in the place of `x`.
+inline Value with_true_infinities(Value x) { return InfinityRestorer(x.graph()).restored(x, true); }
+
+inline Value is_nan(Value x) { return InfinityRestorer(x.graph()).is_nan(x); }
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,121 @@
+"""Sizes of 0, and arithmetic on sizes that passes 32 bits."""
+
+import numpy as np
+import pytest
+
+from harness import check, convert, model, rand
+
+# The shape with the size that is 0, the nodes, and their constants.
+FRAGILE = {
+    "conv": ("n,3,6,6", "t = Conv(x, w)  y = Conv<group=3>(t, d)", {"w": rand(3, 3, 3, 3), "d": rand(3, 1, 2, 2)}),
+    "conv_transpose": ("n,3,6,6", "y = ConvTranspose(x, w)", {"w": rand(3, 2, 3, 3)}),
+    "max_pool": ("n,3,6,6", "y = MaxPool<kernel_shape=[2,2]>(x)", {}),
+    "average_pool": ("n,3,6,6", "y = AveragePool<kernel_shape=[2,2]>(x)", {}),
+    "resize": ("n,3,6,6", 'y = Resize<mode="linear">(x,, s)', {"s": [1, 1, 2, 2.0]}),
+    "dense": ("2,n,6", "y = MatMul(x, w)", {"w": rand(6, 4)}),
+    "no_rows": ("2,n,6", "t = Transpose<perm=[0,2,1]>(x)  y = MatMul(x, t)", {}),
+    "no_depth": ("2,n,6", "t = Transpose<perm=[0,2,1]>(x)  y = MatMul(t, x)", {}),
+    "softmax": ("6,n", "y = Softmax(x)", {}),
+    "log_softmax": ("6,n", "y = LogSoftmax(x)", {}),
+    "sum": ("n,6", "y = ReduceSum(x, axes)", {"axes": [0]}),
+    "reflect": ("n,6", 'y = Pad<mode="reflect">(x, p)', {"p": [0, 2, 0, 2]}),
+    "flip": ("n,6", "y = Slice(x, back, far, axes, back)", {"back": [-1], "far": [-99], "axes": [1]}),
+    "slice": ("n,6", "y = Slice(x, a, b)", {"a": [1], "b": [3]}),
+    "pad": ("n,6", "y = Pad(x, p, k)", {"p": [1, 0, 0, 1], "k": 2.0}),
+    "lstm": ("n,1,6", "y = LSTM<hidden_size=2>(x, w, r)", {"w": rand(1, 8, 6), "r": rand(1, 8, 2)}),
+}  # fmt: skip
+WITH_WEIGHTS = {"conv", "conv_transpose", "dense", "lstm"}
+
+
+@pytest.mark.parametrize("name", FRAGILE)
+def test_a_selection_may_keep_nothing(name):
+    shape, body, constants = FRAGILE[name]
+    text = f"""(float[{shape.replace("n", "3")}] all, bool[3] keep) => (y) {{
+      x = Compress<axis={shape.split(",").index("n")}>(all, keep)  {body} }}"""
+    inputs = [{"keep": np.array(keep, bool)} for keep in ([0, 0, 0], [1, 0, 1])]
+    check(model(text, **constants), inputs=inputs)
+
+
+@pytest.mark.parametrize("name", FRAGILE)
+def test_an_open_size_may_be_zero(name):
+    shape, body, constants = FRAGILE[name]
+    case = model(f"(float[{shape}] x) => (y) {{ {body} }}", **constants)
+    check(case, *["--allow-empty-batch"] * (name in WITH_WEIGHTS), dims={"n": [0, 2]})
+    check(case, "--target", "micro", "--dim", "n=0", dims={"n": 0})
+
+
+def test_an_open_batch_costs_no_guard():
+    text = "(float[n,3,6,6] x) => (y) { t = Conv(x, w)  y = MaxPool<kernel_shape=[2,2]>(t) }"
+    file = check(model(text, w=rand(2, 3, 3, 3)), "--io-layout", "channels-last")
+    assert file.ops == {"CONV_2D": 1, "MAX_POOL_2D": 1}
+
+
+def test_attention_on_a_cache_that_may_be_empty():
+    text = """(float[1,t,4] x, float[1,4,past] keys) => (y) {
+      q = MatMul(x, w)  s = MatMul(q, keys)  p = Softmax(s)  y = Concat<axis=2>(p, q) }"""
+    check(model(text, w=rand(4, 4)), dims={"t": 2, "past": [0, 3]})
+
+
+def test_a_size_that_has_met_weights_is_still_compared_with_zero():
+    text = """(float[n,4] x) => (y, z) { y = MatMul(x, w)  s = Shape<end=1>(y)
+      z = Equal(s, zero) }"""
+    check(model(text, w=rand(4, 4), zero=[0]), dims={"n": [0, 1]})
+
+
+def test_an_empty_axis_wins_in_a_broadcast():
+    text = "(float[a] x, float[b] z) => (y) { s = Add(x, z)  y = Shape(s) }"
+    check(model(text), dims={"a": [0, 1, 1], "b": [1, 0, 4]})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "m = Mul(n, rate)  y = Div(m, other)",
+        "m = Mul(n, n)  y = Mod(m, other)",
+        "m = Mul(n, n)  y = Max(m, other)",
+        "m = Mul(n, n)  y = Greater(m, other)",
+        "f = Cast<to=1>(n)  g = Mul(f, f)  y = Sub(g, f)",
+        "f = Cast<to=1>(n)  g = Mul(f, f)  h = Mul(g, g)  y = Mul(h, f)",
+        "c = Greater(n, other)  y = Where(c, largest, n)",
+        "y = Concat<axis=0>(n, largest)",
+    ],
+)
+def test_arithmetic_on_a_size_does_not_wrap(body):
+    text = f"(float[n] x) => (y) {{ n = Shape(x)  {body} }}"
+    case = model(text, rate=[16000], other=[44101], largest=[2**63 - 1])
+    assert check(case, dims={"n": [3, 220500]}).warnings == []
+
+
+def test_small_arithmetic_on_a_size_stays_in_int32():
+    text = """(float[n] x) => (y) { n = Shape(x)  m = Add(n, one)  h = Div(m, two)
+      y = Slice(x, zero, h) }"""
+    assert "CAST" not in check(model(text, zero=[0], one=[1], two=[2]), dims={"n": [0, 5]}).ops
+
+
+@pytest.mark.parametrize("target", ["litert", "gpu"])
+def test_the_largest_int64_as_a_computed_end(target):
+    text = """(float[n] x) => (y) { n = Shape(x)  c = Greater(n, four)
+      end = Where(c, largest, four)  y = Slice(x, zero, end) }"""
+    case = model(text, four=[4], zero=[0], largest=[2**63 - 1])
+    check(case, "--target", target, dims={"n": [2, 9]})
+
+
+def test_arg_max_with_open_height_and_width():
+    check(model("(float[1,3,h,w] x) => (y) { y = ArgMax<axis=1>(x) }"), dims={"h": [2, 5], "w": 3})
+
+
+def test_a_slice_between_transposes_that_is_empty_at_every_size():
+    text = """(float[a,4,b,4] x) => (y) { t = Transpose<perm=[2,1,3,0]>(x)
+      s = Slice(t, first, last, axis)  u = Transpose<perm=[2,0,3,1]>(s)  y = Relu(u) }"""
+    check(model(text, first=[-1], last=[-2], axis=[3]), dims={"a": [1, 4], "b": 8})
+
+
+def test_a_dimension_named_in_chinese_is_shared_like_any_other():
+    def data(name):
+        text = "(float[n,2] a, float[n,2] b) => (y) { s = Add(a, b)  y = Shape(s) }"
+        proto = model(text).proto
+        for info in proto.graph.input:
+            info.type.tensor_type.shape.dim[0].dim_param = name
+        return convert(proto).data
+
+    assert data("批次") == data("batch")

@@ -1,0 +1,5 @@
+"""Seeded random graphs, float or quantized."""
+
+from .graphs import Generator
+
+__all__ = ["Generator"]
