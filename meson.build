@@ -21,11 +21,11 @@ endif
 
 if get_option('command') or get_option('python')
   json_dep = dependency('nlohmann_json', include_type: 'system')
-  subdir('command')
+  subdir('tools/command')
 endif
 
 if get_option('python')
-  subdir('python')
+  subdir('tools/python')
   subdir_done()
 endif
 
@@ -38,7 +38,7 @@ import('pkgconfig').generate(
 cmake_dir = get_option('datadir') / 'cmake' / 'onnx2lite'
 foreach name : ['onnx2liteConfig.cmake', 'onnx2liteConfigVersion.cmake']
   configure_file(
-    input: 'cmake' / name + '.in',
+    input: 'tools/cmake' / name + '.in',
     output: name,
     configuration: {'VERSION': meson.project_version(), 'INCLUDEDIR': get_option('includedir')},
     format: 'cmake@',
@@ -49,7 +49,7 @@ endforeach
 if get_option('command')
   executable(
     'onnx2lite',
-    'command/main.cpp',
+    'tools/command/main.cpp',
     dependencies: command_dep,
     link_args: host_machine.system() == 'windows' ? ['-municode', '-static'] : [],
     install: true,

@@ -7,6 +7,7 @@ PATH="$PWD/.venv/bin:$PATH"
 ruff check --quiet
 ruff format --quiet --check
 mypy
+python scripts/lint_unwinding.py
 git ls-files -z '*.hpp' '*.cpp' ':!single_include' | xargs -0 clang-format --dry-run --Werror
 
 python_includes=$(python -c '
@@ -15,8 +16,8 @@ root = nanobind.__path__[0]
 print(*("-isystem" + p for p in (sysconfig.get_path("include"), root + "/include")))')
 # The firmware example is for Arm alone, and stb_image.cpp holds no code of ours.
 # shellcheck disable=SC2046,SC2086
-git ls-files '*.cpp' ':!examples/cortex_m' ':!command/stb_image.cpp' |
-  xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- -std=c++17 -Iinclude -Icommand \
+git ls-files '*.cpp' ':!examples/cortex_m' ':!tools/command/stb_image.cpp' |
+  xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- -std=c++17 -Iinclude -Itools/command -Wcomma \
     -DDIGITS='""' \
     $(pkg-config --cflags-only-I stb | sed 's/-I/-isystem/') $python_includes
 arm_includes=$(arm-none-eabi-g++ -xc++ -E -v /dev/null 2>&1 | sed -n 's/^ \(\/[^ ]*\)$/-isystem\1/p')

@@ -1,15 +1,48 @@
-unit = executable(
-  'unit',
+unit_sources = files(
   'unit/main.cpp',
   'unit/constants.cpp',
   'unit/dims.cpp',
+  'unit/interpreter.cpp',
   'unit/layout.cpp',
   'unit/library.cpp',
+  'unit/quantization.cpp',
+  'unit/rewrite.cpp',
   'unit/wire.cpp',
-  cpp_args: '-DDIGITS="@0@"'.format(meson.project_source_root() / 'examples/digits/digits.onnx'),
-  dependencies: [onnx2lite_dep, dependency('doctest', include_type: 'system'), dependency('threads')],
+  'unit/writer.cpp',
+)
+unit_args = [
+  '-DONNX2LITE_VERIFY',
+  '-DDIGITS="@0@"'.format(meson.project_source_root() / 'examples/digits/digits.onnx'),
+]
+unit_deps = [onnx2lite_dep, dependency('doctest', include_type: 'system'), dependency('threads')]
+
+unit = executable(
+  'unit',
+  unit_sources,
+  cpp_args: unit_args,
+  dependencies: unit_deps,
+  override_options: ['optimization=0'],
 )
 test('unit', unit)
+
+# Refusals then leave by longjmp, which only an optimizer can get wrong.
+no_exceptions = ['cpp_eh=none', 'cpp_rtti=false']
+unit_without_exceptions = executable(
+  'unit_without_exceptions',
+  unit_sources,
+  cpp_args: unit_args + ['-DDOCTEST_CONFIG_NO_EXCEPTIONS_BUT_WITH_ALL_ASSERTS'],
+  dependencies: unit_deps,
+  override_options: no_exceptions + ['optimization=1'],
+)
+test('unit without exceptions', unit_without_exceptions)
+
+executable(
+  'converter',
+  'pipelines/converter.cpp',
+  cpp_args: '-DONNX2LITE_VERIFY',
+  dependencies: onnx2lite_dep,
+  override_options: no_exceptions + ['optimization=1'],
+)
 
 if get_option('fuzz')
   executable('fuzz', 'fuzz/fuzz.cpp', dependencies: command_dep, link_args: '-fsanitize=fuzzer')

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "onnx2lite/calibration/corrections.hpp"
+#include "onnx2lite/ir/ports.hpp"
+#include "onnx2lite/passes/quantize/ranges.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -29,7 +31,7 @@ class Calibration final : public detail::Calibrator {
   void measure(detail::Graph& graph, detail::Span<detail::Range> ranges, int steps) override {
     using namespace detail;
     if (statistics_.empty()) {
-      const evaluating::Program program(graph);
+      const interpreter::Program program(graph);
       ErrorCode code = ErrorCode::InvalidOption;
       const Span<State> states = states_of(graph);
       error_.clear();
@@ -60,7 +62,7 @@ class Calibration final : public detail::Calibrator {
       // What the application reads is not clipped. With 16 bits there is room to spare for the
       // unseen.
       const bool is_output = any_of(graph.main.outputs, [&, id = id](Value y) {
-        return source_of(y)->id == id || y->id == id;
+        return before_rearrangements(y)->id == id || y->id == id;
       });
       const Range range = found->second.histogram.choose(
           is_output || steps > 255 ? RangeMethod::MinMax : method, steps);
@@ -74,12 +76,6 @@ class Calibration final : public detail::Calibrator {
       if (steps == 255) correct_swish_gain(node, found->second.histogram);
       correct_bias(node, found->second);
     });
-  }
-
-  static detail::Value source_of(detail::Value y) {
-    while (y.made_by(detail::Builtin::Reshape) || y.made_by(detail::Builtin::Transpose))
-      y = y->producer->inputs[0];
-    return y;
   }
 
   SampleSource source_;

@@ -37,10 +37,13 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
     return object.is_object() && object.contains(name) ? object[name] : Json();
   };
   const Json tensors = field(json, "tensors");
-  if (json.is_discarded()) return cause = "it is not valid JSON in UTF-8", std::nullopt;
-  if (field(json, "schema_version") != 1)
-    return cause = "its schema_version is not the number 1", std::nullopt;
-  if (!tensors.is_object()) return cause = "it has no object \"tensors\"", std::nullopt;
+  const auto reject = [&](const char* reason) {
+    cause = reason;
+    return std::nullopt;
+  };
+  if (json.is_discarded()) return reject("it is not valid JSON in UTF-8");
+  if (field(json, "schema_version") != 1) return reject("its schema_version is not the number 1");
+  if (!tensors.is_object()) return reject("it has no object \"tensors\"");
   Calibration calibration;
   bool is_sound = true;
   const auto number = [&](const Json& value) {

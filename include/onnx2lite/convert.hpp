@@ -1,23 +1,18 @@
 // convert() with the operators and passes that the caller names. For all, see onnx2lite.hpp.
 #pragma once
 
-#include "onnx2lite/conversion.hpp"
-#include "onnx2lite/selection.hpp"
+#include "onnx2lite/api/selection.hpp"
+#include "onnx2lite/driver/conversion.hpp"
+#include "onnx2lite/passes/pipeline.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-// Each table ends with an unused entry, since an array cannot be empty.
+// The table ends with an unused entry, since an array cannot be empty.
 
 template <class... Ops>
 OpTable table_of(const OpSet<Ops...>& /*set*/) {
   static constexpr OpEntry kTable[] = {{&Ops::info, build_op<Ops>}..., {}};
   return {kTable, sizeof...(Ops)};
-}
-
-template <class... Stages>
-Span<const PassEntry> table_of(const Passes<Stages...>& /*list*/) {
-  static constexpr PassEntry kTable[] = {{Stages::name, Stages::run}..., {}};
-  return {kTable, sizeof...(Stages)};
 }
 
 /// Defined in onnx2lite.hpp and passes/all.hpp, so that a small converter need not read those.

@@ -5,13 +5,14 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
-#include "onnx2lite/ir/operands.hpp"
+#include "onnx2lite/api/result.hpp"
+#include "onnx2lite/ir/node_axes.hpp"
+#include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/result.hpp"
 #include "onnx2lite/version.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace reporting {
+namespace json_report {
 
 using Json = nlohmann::ordered_json;
 
@@ -68,32 +69,37 @@ Json describe_all(const Range& range) {
 inline Json describe(const Node& node, std::string_view reason) {
   const Origin unknown;
   const Origin& origin = node.origin ? *node.origin : unknown;
-  return {{"builtin", name_of(node.builtin())},
+  return {{"builtin", node.name()},
           {"node", origin.name},
           {"op_type", origin.op_type},
           {"shape", sizes(node.output().shape())},
           {"reason", reason}};
 }
 
+inline const char* dispatch_mode(const Origin& origin, const Json& builtins, bool is_unreached) {
+  if (!origin.refusal.empty()) return "unsupported";
+  if (builtins == Json::array({"CUSTOM"})) return "custom";
+  if (!builtins.empty() || is_unreached) return "builtin";
+  return origin.is_folded || !origin.is_built ? "folded" : "fused";
+}
+
+/// Why a node was not built; empty if it was.
+inline std::string_view reason_for(const Origin& origin, bool is_unreached) {
+  if (!origin.refusal.empty() || origin.is_built) return origin.refusal;
+  return is_unreached ? "not reached, because of an error before it" : "no output needs it";
+}
+
 inline Json nodes_of(const Graph& graph) {
   std::map<const Origin*, Json> builtins;
-  for_each_node(graph.main, [&](const Node& node) {
-    builtins[node.origin].push_back(name_of(node.builtin()));
-  });
+  for_each_node(graph.main,
+                [&](const Node& node) { builtins[node.origin].push_back(node.name()); });
   Json nodes = Json::array();
   for (const Origin* origin : graph.origins) {
     const Json made =
         builtins.count(origin) != 0 && origin->refusal.empty() ? builtins[origin] : Json::array();
     const bool is_unreached = !origin->is_built && !graph.errors.empty();
-    const char* mode = !origin->refusal.empty()                 ? "unsupported"
-                       : made == Json::array({"CUSTOM"})        ? "custom"
-                       : !made.empty() || is_unreached          ? "builtin"
-                       : origin->is_folded || !origin->is_built ? "folded"
-                                                                : "fused";
-    const std::string_view reason = !origin->refusal.empty() ? origin->refusal
-                                    : origin->is_built       ? ""
-                                    : is_unreached ? "not reached, because of an error before it"
-                                                   : "no output needs it";
+    const char* mode = dispatch_mode(*origin, made, is_unreached);
+    const std::string_view reason = reason_for(*origin, is_unreached);
     nodes.push_back({{"name", origin->name},
                      {"op_type", origin->op_type},
                      {"domain", origin->domain},
@@ -104,15 +110,11 @@ inline Json nodes_of(const Graph& graph) {
   return nodes;
 }
 
-inline std::string_view why_float(const Node& node) {
-  if (!node.note.empty() && !node.is(Builtin::Transpose)) return node.note;
-  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
-                                      : "its input is not quantized";
-}
-
 /// An operator of the main subgraph, and how its result relates to a value of the ONNX model.
 inline Json describe_step(const Node& node) {
-  Json step = describe(node, node.note);
+  Json step =
+      describe(node, stays_float(node) && node.output().type() == Type::Float32 ? why_float(node)
+                                                                                : node.reason);
   step["multiply_accumulates"] = multiply_accumulates(node);
   step["values"] = Json::array();
   for (const Value y : node.outputs) {
@@ -137,7 +139,8 @@ inline Json result_of(const Graph& graph, const Model& model) {
   for_each_node(graph.main, [&](const Node& node) {
     if (node.output().type() == Type::Float32) floats.push_back(describe(node, why_float(node)));
     if (node.is(Builtin::Transpose))
-      transposes.push_back(describe(node, node.note.empty() ? "the model asks for it" : node.note));
+      transposes.push_back(
+          describe(node, *node.reason == '\0' ? "the model asks for it" : node.reason));
     products = saturating_add(products, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
@@ -157,9 +160,8 @@ inline Json report_of(const Graph& graph, const Model& model) {
   const int total = graph.origins.size();
   const auto refused = std::count_if(graph.origins.begin(), graph.origins.end(),
                                      [](const Origin* origin) { return !origin->refusal.empty(); });
-  const double coverage = total > 0              ? static_cast<double>(total - refused) / total
-                          : graph.errors.empty() ? 1
-                                                 : 0;
+  double coverage = graph.errors.empty() ? 1 : 0;
+  if (total > 0) coverage = static_cast<double>(total - refused) / total;
   Json passes = Json::array();
   for (const PassRecord& pass : graph.passes)
     passes.push_back({{"name", pass.name},
@@ -180,7 +182,7 @@ inline Json report_of(const Graph& graph, const Model& model) {
           {"result", graph.errors.empty() ? result_of(graph, model) : Json()}};
 }
 
-}  // namespace reporting
+}  // namespace json_report
 ONNX2LITE_DETAIL_END
 
 namespace onnx2lite {
@@ -198,7 +200,7 @@ class Report final : public detail::Observer {
 
  private:
   void observe(detail::Graph& graph, const Model& model) override {
-    json_ = detail::reporting::report_of(graph, model);
+    json_ = detail::json_report::report_of(graph, model);
   }
 
   nlohmann::ordered_json json_;

@@ -3,6 +3,71 @@
 // for that, Report and saved calibrations, which need nlohmann/json.
 #pragma once
 
+// ---- onnx2lite/api/selection.hpp
+// Lists of operators and passes. What a list does not name is not compiled.
+
+#include <type_traits>
+
+namespace onnx2lite {
+namespace detail {
+
+template <class T, class... List>
+inline constexpr bool kIsAmong = (std::is_same_v<T, List> || ...);
+
+template <class T>
+struct Tag {};
+
+/// Fails to compile if a type is listed twice.
+template <class... List>
+struct EachOnce : Tag<List>... {};
+
+template <class... Lists>
+struct Joined;
+
+template <class List>
+struct Joined<List> {
+  using Type = List;
+};
+
+template <template <class...> class List, class... A, class... B, class... Rest>
+struct Joined<List<A...>, List<B...>, Rest...> : Joined<List<A..., B...>, Rest...> {};
+
+template <class List, class Removed>
+struct Difference;
+
+template <template <class...> class List, class... A, class... B>
+struct Difference<List<A...>, List<B...>>
+    : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
+
+template <class First, class... Rest>
+struct Union {
+  using Type = First;
+};
+
+template <class A, class B, class... Rest>
+struct Union<A, B, Rest...>
+    : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
+
+}  // namespace detail
+
+/// The operators that a converter knows, such as `OpSet<ops::Conv, ops::Relu>`.
+template <class... Ops>
+struct OpSet : detail::EachOnce<Ops...> {};
+
+/// The passes that a converter runs, in order.
+template <class... List>
+struct Passes : detail::EachOnce<List...> {};
+
+/// Several OpSets, or several Passes, as one. Of repeats the first stays.
+template <class... Lists>
+using Join = typename detail::Union<Lists...>::Type;
+
+/// The first list less the members of the second.
+template <class List, class Removed>
+using Without = typename detail::Difference<List, Removed>::Type;
+
+}  // namespace onnx2lite
+
 // ---- onnx2lite/support/config.hpp
 // How the library adapts to the compiler's settings.
 
@@ -55,6 +120,145 @@ using Shape = ShapeOp;
 using Constant = ConstantOp;
 
 }  // namespace onnx2lite::ops
+
+// ---- onnx2lite/api/allocator.hpp
+// Where a conversion gets its memory.
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+
+namespace onnx2lite {
+
+/// The source of all memory that a conversion uses. It must outlive the Result.
+class Allocator {
+ public:
+  /// Returns `size` bytes of any alignment, or null, which ends in ErrorCode::OutOfMemory.
+  virtual void* allocate(std::size_t size) noexcept = 0;
+  virtual void deallocate(void* block, std::size_t size) noexcept = 0;
+
+ protected:
+  ~Allocator() = default;
+};
+
+/// Hands out a fixed buffer from front to back, for programs without a heap. The buffer is whole
+/// again once every block has been given back. It serves one thread.
+class BufferAllocator final : public Allocator {
+ public:
+  BufferAllocator(void* buffer, std::size_t capacity)
+      : buffer_(static_cast<std::uint8_t*>(buffer)), capacity_(capacity) {}
+
+  void* allocate(std::size_t size) noexcept override {
+    if (size > capacity_ - used_) return nullptr;
+    void* block = buffer_ + used_;
+    used_ += size;
+    ++blocks_;
+    if (used_ > peak_) peak_ = used_;
+    return block;
+  }
+
+  void deallocate(void* block, std::size_t size) noexcept override {
+    if (static_cast<std::uint8_t*>(block) + size == buffer_ + used_) used_ -= size;
+    if (--blocks_ == 0) used_ = 0;
+  }
+
+  /// The most bytes that were in use at once.
+  std::size_t peak() const { return peak_; }
+
+ private:
+  std::uint8_t* buffer_;
+  std::size_t capacity_;
+  std::size_t used_ = 0;
+  std::size_t peak_ = 0;
+  std::size_t blocks_ = 0;
+};
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/element_type.hpp
+// The types of a tensor's elements.
+
+#include <cstdint>
+#include <string_view>
+
+namespace onnx2lite {
+
+/// Numbered as in ONNX's TensorProto.DataType.
+enum class ElementType : std::uint8_t {
+  Undefined = 0,
+  Float32 = 1,
+  Uint8 = 2,
+  Int8 = 3,
+  Uint16 = 4,
+  Int16 = 5,
+  Int32 = 6,
+  Int64 = 7,
+  String = 8,
+  Bool = 9,
+  Float16 = 10,
+  Float64 = 11,
+  Uint32 = 12,
+  Uint64 = 13,
+  Complex64 = 14,
+  Complex128 = 15,
+  Bfloat16 = 16,
+};
+
+/// The type's name as NumPy spells it.
+constexpr std::string_view name_of(ElementType type) {
+  constexpr const char* kNames[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
+                                    "int16",      "int32",   "int64",  "string", "bool",
+                                    "float16",    "float64", "uint32", "uint64", "complex64",
+                                    "complex128", "bfloat16"};
+  return kNames[type <= ElementType::Bfloat16 ? static_cast<int>(type) : 0];
+}
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/view.hpp
+// Views of memory that someone else owns.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace onnx2lite {
+
+/// Consecutive, read-only elements. Whatever hands out a view states how long it lives.
+template <class T>
+class View {
+ public:
+  constexpr View() = default;
+  constexpr View(const T* data, std::size_t size) : data_(data), size_(size) {}
+
+  constexpr const T* data() const { return data_; }
+  constexpr std::size_t size() const { return size_; }
+  constexpr bool empty() const { return size_ == 0; }
+  constexpr const T* begin() const { return data_; }
+  constexpr const T* end() const { return data_ + size_; }
+  constexpr const T& operator[](std::size_t index) const { return data_[index]; }
+
+ private:
+  const T* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+/// A view of bytes. Any contiguous container of a byte-sized type converts to it.
+class Bytes : public View<std::uint8_t> {
+ public:
+  constexpr Bytes() = default;
+  Bytes(const void* data, std::size_t size) : View(static_cast<const std::uint8_t*>(data), size) {}
+
+  template <class Container,
+            class = std::enable_if_t<sizeof(*std::declval<const Container&>().data()) == 1>>
+  Bytes(const Container& container) : Bytes(container.data(), container.size()) {}
+
+  template <class Byte, std::size_t Size, class = std::enable_if_t<sizeof(Byte) == 1>>
+  Bytes(const Byte (&array)[Size]) : Bytes(array, Size) {}
+};
+
+}  // namespace onnx2lite
 
 // ---- onnx2lite/support/span.hpp
 // Views of short lists, and of callables.
@@ -167,152 +371,1106 @@ class FunctionRef<Return(Arguments...)> {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/builtin.hpp
-// The names and codes of the operators in a graph.
+// ---- onnx2lite/targets/kernel.hpp
+// The terms in which builtins.hpp says what the runtimes accept of a builtin.
+
+#include <cstdint>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Listed in builtins.hpp.
+enum class Builtin : std::uint16_t;
+
+/// Sets of element types. Plain 8- and 16-bit integers are told from quantized ones, because few
+/// kernels take them.
+namespace type_set {
+
+inline constexpr int kFloat = 1 << 0;
+inline constexpr int kBool = 1 << 1;
+inline constexpr int kInt32 = 1 << 2;
+inline constexpr int kInt64 = 1 << 3;
+inline constexpr int kInt8 = 1 << 4;
+inline constexpr int kUint8 = 1 << 5;
+inline constexpr int kInt16 = 1 << 6;
+inline constexpr int kQuantInt8 = 1 << 7;
+inline constexpr int kQuantUint8 = 1 << 8;
+inline constexpr int kQuantInt16 = 1 << 9;
+inline constexpr int kOthers = 1 << 10;
+
+inline constexpr int kQuantSigned = kQuantInt8 | kQuantInt16;
+inline constexpr int kQuantized = kQuantSigned | kQuantUint8;
+inline constexpr int kLongInts = kInt32 | kInt64;
+inline constexpr int kShortInts = kInt8 | kUint8 | kInt16;
+inline constexpr int kNumbers = kFloat | kLongInts | kShortInts | kQuantized;
+inline constexpr int kAll = kNumbers | kBool | kOthers;
+inline constexpr int kMovedByMicro = kFloat | kInt32 | kInt8 | kInt16 | kQuantSigned;
+
+}  // namespace type_set
+
+/// The most axes that an operand may have.
+struct Rank {
+  std::uint8_t most = 0;
+};
+inline constexpr Rank kAnyRank{16};
+
+/// A release of TensorFlow Lite: N stands for 2.N.
+struct Release {
+  std::uint8_t minor = 0;
+};
+/// Nothing is known here of earlier ones.
+inline constexpr Release kFirstKnownRelease{5};
+
+/// How an integer kernel relates the scale of its result to those of its operands.
+enum class ResultScale : std::uint8_t {
+  Free,
+  Same,    ///< It passes the integers through.
+  Unit,    ///< The result spans [0, 1).
+  Signed,  ///< The result spans [-1, 1).
+  Logs,    ///< The result spans (-16, 0].
+};
+
+/// Which ratio of scales an integer kernel limits; see has_workable_scales().
+enum class ScaleBound : std::uint8_t { None, Sum, Product, Exponent, Slope, Growth, Ratio };
+
+/// On which axes a length of 0 makes a kernel fail.
+enum class EmptyAxis : std::uint8_t {
+  None,
+  /// XNNPACK then leaves the height and width of the result unset.
+  Batch,
+  /// The builtins divide by the length of the lane, and XNNPACK may not write a sum of nothing.
+  Worked,
+  /// XNNPACK refuses such products, kernels/mirror_pad.cc refuses any width, and
+  /// kernels/reverse.cc reads through a null pointer.
+  Any,
+};
+
+struct Quirk {
+  enum Bit : std::uint8_t {
+    kRoughOnIntegers = 1 << 0,    ///< Its integer kernel errs by more than a step.
+    kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
+    kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
+    kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
+  };
+};
+
+/// What op_version.cc asks of a node. The types are those of its data.
+enum class When : std::uint8_t {
+  Never,
+  Always,
+  Bool,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  Float16,
+  Float32,
+  GivesInt16,
+  AboveRank4,
+  AboveRank5,
+  PerChannel,
+  WeightsPerChannel,
+  Hybrid,
+  HybridPerChannel,
+  Grouped,
+  Dilated,
+  KeepsDims,
+  Activated,
+  ProductOfScalesGrows,
+  HalfPixelCenters,
+  AlignedCorners,
+  CastsInt8,
+  CastsUint16,
+  CastsUint32,
+  CastsFloat16Or64,
+  CastsBfloat16,
+};
+
+/// One row of the table of builtins. It is written as a chain of the functions below.
+struct Kernel {
+  struct Accepted {
+    std::uint16_t types = 0;
+    Rank rank;
+  };
+  struct VersionRule {
+    When when = When::Never;
+    std::uint8_t version = 1;
+    Release release;  ///< The first that loads it, after runtime_version.cc.
+  };
+
+  const char* name = "";
+  Builtin builtin{};
+  Accepted litert;
+  Accepted micro;
+  ResultScale scale = ResultScale::Free;
+  ScaleBound scale_bound = ScaleBound::None;
+  EmptyAxis fragile_axis = EmptyAxis::None;
+  std::uint8_t quirks = 0;
+  VersionRule versions[5] = {};
+
+  constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
+
+  /// Whether it is one of ours, which no runtime has.
+  constexpr bool is_internal() const { return litert.types == 0; }
+
+  constexpr Kernel& in_litert(int types, Rank rank) {
+    litert = {static_cast<std::uint16_t>(types), rank};
+    return *this;
+  }
+  constexpr Kernel& in_micro(int types, Rank rank) {
+    micro = {static_cast<std::uint16_t>(types), rank};
+    return *this;
+  }
+  constexpr Kernel& result_scale(ResultScale given) {
+    scale = given;
+    return *this;
+  }
+  constexpr Kernel& scales_bound_by(ScaleBound given) {
+    scale_bound = given;
+    return *this;
+  }
+  constexpr Kernel& fails_on_empty(EmptyAxis axis) {
+    fragile_axis = axis;
+    return *this;
+  }
+  constexpr Kernel& with(Quirk::Bit quirk) {
+    quirks |= quirk;
+    return *this;
+  }
+  /// Of the rules that apply to a node, the highest version and the latest release count.
+  constexpr Kernel& version(std::uint8_t number, When when, Release release = kFirstKnownRelease) {
+    int unused = 0;
+    while (versions[unused].when != When::Never) ++unused;
+    versions[unused] = {when, number, release};
+    return *this;
+  }
+  constexpr Kernel& since(Release release, When when = When::Always) {
+    return version(1, when, release);
+  }
+};
+
+constexpr Kernel kernel(Builtin builtin, const char* name) {
+  Kernel row;
+  row.builtin = builtin;
+  row.name = name;
+  return row;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/targets/builtins.hpp
+// Every builtin: its code in the file, and what the runtimes' kernels accept of it. LiteRT's limits
+// are those of 2.19, the oldest that we promise, in tflite/kernels/<builtin>.cc. TFLite Micro's are
+// in micro/kernels/<builtin>.cc.
 
 #include <string_view>
-
-// TFLite's builtins with their codes in the file format. Those from 1000 on are ours: they carry
-// meaning for the passes and are gone before the file is written.
-#define ONNX2LITE_BUILTINS(X)                             \
-  X(Add, 0, "ADD")                                        \
-  X(AveragePool2D, 1, "AVERAGE_POOL_2D")                  \
-  X(Concatenation, 2, "CONCATENATION")                    \
-  X(Conv2D, 3, "CONV_2D")                                 \
-  X(DepthwiseConv2D, 4, "DEPTHWISE_CONV_2D")              \
-  X(DepthToSpace, 5, "DEPTH_TO_SPACE")                    \
-  X(Dequantize, 6, "DEQUANTIZE")                          \
-  X(Floor, 8, "FLOOR")                                    \
-  X(FullyConnected, 9, "FULLY_CONNECTED")                 \
-  X(L2Normalization, 11, "L2_NORMALIZATION")              \
-  X(Logistic, 14, "LOGISTIC")                             \
-  X(MaxPool2D, 17, "MAX_POOL_2D")                         \
-  X(Mul, 18, "MUL")                                       \
-  X(Relu, 19, "RELU")                                     \
-  X(ReluN1To1, 20, "RELU_N1_TO_1")                        \
-  X(Relu6, 21, "RELU6")                                   \
-  X(Reshape, 22, "RESHAPE")                               \
-  X(ResizeBilinear, 23, "RESIZE_BILINEAR")                \
-  X(Softmax, 25, "SOFTMAX")                               \
-  X(Tanh, 28, "TANH")                                     \
-  X(Custom, 32, "CUSTOM")                                 \
-  X(Pad, 34, "PAD")                                       \
-  X(Gather, 36, "GATHER")                                 \
-  X(Transpose, 39, "TRANSPOSE")                           \
-  X(Mean, 40, "MEAN")                                     \
-  X(Sub, 41, "SUB")                                       \
-  X(Div, 42, "DIV")                                       \
-  X(StridedSlice, 45, "STRIDED_SLICE")                    \
-  X(Exp, 47, "EXP")                                       \
-  X(TopK, 48, "TOPK_V2")                                  \
-  X(Split, 49, "SPLIT")                                   \
-  X(LogSoftmax, 50, "LOG_SOFTMAX")                        \
-  X(Cast, 53, "CAST")                                     \
-  X(Prelu, 54, "PRELU")                                   \
-  X(Maximum, 55, "MAXIMUM")                               \
-  X(ArgMax, 56, "ARG_MAX")                                \
-  X(Minimum, 57, "MINIMUM")                               \
-  X(Less, 58, "LESS")                                     \
-  X(Neg, 59, "NEG")                                       \
-  X(PadV2, 60, "PADV2")                                   \
-  X(LessEqual, 63, "LESS_EQUAL")                          \
-  X(Slice, 65, "SLICE")                                   \
-  X(Sin, 66, "SIN")                                       \
-  X(TransposeConv, 67, "TRANSPOSE_CONV")                  \
-  X(Tile, 69, "TILE")                                     \
-  X(Equal, 71, "EQUAL")                                   \
-  X(NotEqual, 72, "NOT_EQUAL")                            \
-  X(Log, 73, "LOG")                                       \
-  X(Sum, 74, "SUM")                                       \
-  X(Sqrt, 75, "SQRT")                                     \
-  X(Rsqrt, 76, "RSQRT")                                   \
-  X(Shape, 77, "SHAPE")                                   \
-  X(Pow, 78, "POW")                                       \
-  X(ArgMin, 79, "ARG_MIN")                                \
-  X(ReduceProd, 81, "REDUCE_PROD")                        \
-  X(ReduceMax, 82, "REDUCE_MAX")                          \
-  X(LogicalOr, 84, "LOGICAL_OR")                          \
-  X(LogicalAnd, 86, "LOGICAL_AND")                        \
-  X(LogicalNot, 87, "LOGICAL_NOT")                        \
-  X(ReduceMin, 89, "REDUCE_MIN")                          \
-  X(FloorDiv, 90, "FLOOR_DIV")                            \
-  X(ReduceAny, 91, "REDUCE_ANY")                          \
-  X(Square, 92, "SQUARE")                                 \
-  X(FloorMod, 95, "FLOOR_MOD")                            \
-  X(Range, 96, "RANGE")                                   \
-  X(ResizeNearestNeighbor, 97, "RESIZE_NEAREST_NEIGHBOR") \
-  X(LeakyRelu, 98, "LEAKY_RELU")                          \
-  X(MirrorPad, 100, "MIRROR_PAD")                         \
-  X(Abs, 101, "ABS")                                      \
-  X(Unique, 103, "UNIQUE")                                \
-  X(Ceil, 104, "CEIL")                                    \
-  X(ReverseV2, 105, "REVERSE_V2")                         \
-  X(Cos, 108, "COS")                                      \
-  X(Where, 109, "WHERE")                                  \
-  X(Elu, 111, "ELU")                                      \
-  X(Quantize, 114, "QUANTIZE")                            \
-  X(Round, 116, "ROUND")                                  \
-  X(HardSwish, 117, "HARD_SWISH")                         \
-  X(If, 118, "IF")                                        \
-  X(While, 119, "WHILE")                                  \
-  X(NonMaxSuppressionV4, 120, "NON_MAX_SUPPRESSION_V4")   \
-  X(SelectV2, 123, "SELECT_V2")                           \
-  X(BatchMatMul, 126, "BATCH_MATMUL")                     \
-  X(CumSum, 128, "CUMSUM")                                \
-  X(BroadcastTo, 130, "BROADCAST_TO")                     \
-  X(Rfft2D, 131, "RFFT2D")                                \
-  X(Imag, 133, "IMAG")                                    \
-  X(Real, 134, "REAL")                                    \
-  X(ReduceAll, 140, "REDUCE_ALL")                         \
-  X(RandomStandardNormal, 146, "RANDOM_STANDARD_NORMAL")  \
-  X(RandomUniform, 148, "RANDOM_UNIFORM")                 \
-  X(Gelu, 150, "GELU")                                    \
-  X(DynamicUpdateSlice, 151, "DYNAMIC_UPDATE_SLICE")      \
-  X(UnsortedSegmentProd, 153, "UNSORTED_SEGMENT_PROD")    \
-  X(UnsortedSegmentMax, 154, "UNSORTED_SEGMENT_MAX")      \
-  X(UnsortedSegmentSum, 155, "UNSORTED_SEGMENT_SUM")      \
-  X(Atan2, 156, "ATAN2")                                  \
-  X(UnsortedSegmentMin, 157, "UNSORTED_SEGMENT_MIN")      \
-  X(Sign, 158, "SIGN")                                    \
-  X(Bitcast, 159, "BITCAST")                              \
-  X(BitwiseXor, 160, "BITWISE_XOR")                       \
-  X(RightShift, 161, "RIGHT_SHIFT")                       \
-  X(Erf, 1000, "ERF")                                     \
-  X(Relabel, 1001, "RELABEL")                             \
-  X(Sequence, 1002, "SEQUENCE")                           \
-  X(IntegerProduct, 1003, "INTEGER_PRODUCT")              \
-  X(Softplus, 1004, "SOFTPLUS")
 
 ONNX2LITE_DETAIL_BEGIN
 
 enum class Builtin : std::uint16_t {
-#define ONNX2LITE_ENUMERATOR(identifier, code, name) identifier = (code),
-  ONNX2LITE_BUILTINS(ONNX2LITE_ENUMERATOR)
-#undef ONNX2LITE_ENUMERATOR
+  Add = 0,
+  AveragePool2D = 1,
+  Concatenation = 2,
+  Conv2D = 3,
+  DepthwiseConv2D = 4,
+  DepthToSpace = 5,
+  Dequantize = 6,
+  Floor = 8,
+  FullyConnected = 9,
+  L2Normalization = 11,
+  Logistic = 14,
+  MaxPool2D = 17,
+  Mul = 18,
+  Relu = 19,
+  ReluN1To1 = 20,
+  Relu6 = 21,
+  Reshape = 22,
+  ResizeBilinear = 23,
+  Softmax = 25,
+  Tanh = 28,
+  Custom = 32,
+  Pad = 34,
+  Gather = 36,
+  Transpose = 39,
+  Mean = 40,
+  Sub = 41,
+  Div = 42,
+  StridedSlice = 45,
+  Exp = 47,
+  TopK = 48,
+  Split = 49,
+  LogSoftmax = 50,
+  Cast = 53,
+  Prelu = 54,
+  Maximum = 55,
+  ArgMax = 56,
+  Minimum = 57,
+  Less = 58,
+  Neg = 59,
+  PadV2 = 60,
+  LessEqual = 63,
+  Slice = 65,
+  Sin = 66,
+  TransposeConv = 67,
+  Tile = 69,
+  Equal = 71,
+  NotEqual = 72,
+  Log = 73,
+  Sum = 74,
+  Sqrt = 75,
+  Rsqrt = 76,
+  Shape = 77,
+  Pow = 78,
+  ArgMin = 79,
+  ReduceProd = 81,
+  ReduceMax = 82,
+  LogicalOr = 84,
+  LogicalAnd = 86,
+  LogicalNot = 87,
+  ReduceMin = 89,
+  FloorDiv = 90,
+  ReduceAny = 91,
+  Square = 92,
+  FloorMod = 95,
+  Range = 96,
+  ResizeNearestNeighbor = 97,
+  LeakyRelu = 98,
+  MirrorPad = 100,
+  Abs = 101,
+  Unique = 103,
+  Ceil = 104,
+  ReverseV2 = 105,
+  Cos = 108,
+  Where = 109,
+  Elu = 111,
+  Quantize = 114,
+  Round = 116,
+  HardSwish = 117,
+  If = 118,
+  While = 119,
+  NonMaxSuppressionV4 = 120,
+  SelectV2 = 123,
+  BatchMatMul = 126,
+  CumSum = 128,
+  BroadcastTo = 130,
+  Rfft2D = 131,
+  Imag = 133,
+  Real = 134,
+  ReduceAll = 140,
+  RandomStandardNormal = 146,
+  RandomUniform = 148,
+  Gelu = 150,
+  DynamicUpdateSlice = 151,
+  UnsortedSegmentProd = 153,
+  UnsortedSegmentMax = 154,
+  UnsortedSegmentSum = 155,
+  Atan2 = 156,
+  UnsortedSegmentMin = 157,
+  Sign = 158,
+  Bitcast = 159,
+  BitwiseXor = 160,
+  RightShift = 161,
+
+  // Ours, with codes that TFLite does not use. They are gone before the file is written.
+  Erf = 1000,
+  Relabel = 1001,
+  Sequence = 1002,
+  IntegerProduct = 1003,
+  Softplus = 1004,
 };
 
-constexpr std::string_view name_of(Builtin builtin) {
-  const char* text = "";
-  switch (builtin) {
-#define ONNX2LITE_CASE(identifier, code, name) \
-  case Builtin::identifier:                    \
-    text = name;                               \
-    break;
-    ONNX2LITE_BUILTINS(ONNX2LITE_CASE)
-#undef ONNX2LITE_CASE
-  }
-  return text;
+namespace type_set {
+
+// No rank is above 6 for an operator that XNNPACK knows: a larger one fails the allocation.
+// Each primitive copies its row while compiling, so the table itself is in no binary.
+// clang-format off
+inline constexpr Kernel kKernels[] = {
+    kernel(Builtin::Add, "ADD")
+        .in_litert(kFloat | kLongInts | kQuantized, Rank{6})
+        .in_micro(kFloat | kInt32 | kQuantSigned, Rank{5}).scales_bound_by(ScaleBound::Sum)
+        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::Int16)
+        .version(4, When::Int64, Release{6}),
+    kernel(Builtin::Sub, "SUB")
+        .in_litert(kFloat | kLongInts | kQuantized, Rank{5})
+        .in_micro(kFloat | kInt32 | kQuantSigned, Rank{5}).scales_bound_by(ScaleBound::Sum)
+        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
+        .version(4, When::Int64).version(5, When::Int16),
+    kernel(Builtin::Mul, "MUL")
+        .in_litert(kFloat | kLongInts | kQuantized, Rank{6})
+        .in_micro(kFloat | kInt32 | kQuantSigned, Rank{4}).scales_bound_by(ScaleBound::Product)
+        .with(Quirk::kOverwritesOperand).version(2, When::Int8)
+        .version(3, When::ProductOfScalesGrows).version(4, When::Int16)
+        .version(5, When::Int64, Release{6}),
+    kernel(Builtin::Div, "DIV")
+        .in_litert(kFloat | kInt32, Rank{5}).in_micro(kFloat | kInt32, Rank{4})
+        .with(Quirk::kOverwritesOperand).version(2, When::AboveRank4),
+    kernel(Builtin::Maximum, "MAXIMUM")
+        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kLongInts | kQuantSigned, Rank{4})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AboveRank4)
+        .version(4, When::Int16),
+    kernel(Builtin::Minimum, "MINIMUM")
+        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kLongInts | kQuantSigned, Rank{4})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AboveRank4)
+        .version(4, When::Int16),
+    kernel(Builtin::Pow, "POW")
+        .in_litert(kFloat | kInt32, Rank{4}),
+    kernel(Builtin::FloorDiv, "FLOOR_DIV")
+        .in_litert(kFloat | kInt32, Rank{4}).in_micro(kFloat, Rank{4}).version(2, When::Float32),
+    kernel(Builtin::FloorMod, "FLOOR_MOD")
+        .in_litert(kFloat | kLongInts, Rank{4}).in_micro(kFloat, Rank{4}),
+    kernel(Builtin::Prelu, "PRELU")
+        .in_litert(kFloat | kQuantInt8 | kQuantUint8, Rank{4})
+        .in_micro(kFloat | kQuantInt8, Rank{4}),
+    kernel(Builtin::Equal, "EQUAL")
+        .in_litert(kFloat | kLongInts | kBool, Rank{4})
+        .in_micro(kFloat | kLongInts | kBool, Rank{4}),
+    kernel(Builtin::NotEqual, "NOT_EQUAL")
+        .in_litert(kFloat | kLongInts | kBool, Rank{4})
+        .in_micro(kFloat | kLongInts | kBool, Rank{4}),
+    kernel(Builtin::Less, "LESS")
+        .in_litert(kFloat | kLongInts, Rank{4}).in_micro(kFloat | kLongInts, Rank{4}),
+    kernel(Builtin::LessEqual, "LESS_EQUAL")
+        .in_litert(kFloat | kLongInts, Rank{4}).in_micro(kFloat | kLongInts, Rank{4}),
+    kernel(Builtin::LogicalAnd, "LOGICAL_AND")
+        .in_litert(kBool, Rank{4}).in_micro(kBool, Rank{4}),
+    kernel(Builtin::LogicalOr, "LOGICAL_OR")
+        .in_litert(kBool, Rank{4}).in_micro(kBool, Rank{4}),
+    kernel(Builtin::LogicalNot, "LOGICAL_NOT")
+        .in_litert(kBool, Rank{6}).in_micro(kBool, Rank{5}),
+    kernel(Builtin::BitwiseXor, "BITWISE_XOR")
+        .in_litert(kInt32 | kShortInts, Rank{4}).since(Release{13}),
+    kernel(Builtin::RightShift, "RIGHT_SHIFT")
+        .in_litert(kInt32, Rank{4}).since(Release{13}),
+    kernel(Builtin::SelectV2, "SELECT_V2")
+        .in_litert(kFloat | kLongInts | kShortInts | kBool, Rank{5})
+        .in_micro(kFloat | kInt8 | kInt16, Rank{4}),
+    kernel(Builtin::Atan2, "ATAN2")
+        .in_litert(kFloat, Rank{6}).since(Release{10}),
+    kernel(Builtin::Sqrt, "SQRT")
+        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
+    kernel(Builtin::Square, "SQUARE")
+        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
+    kernel(Builtin::Sin, "SIN")
+        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
+    kernel(Builtin::Cos, "COS")
+        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
+    kernel(Builtin::Floor, "FLOOR")
+        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
+    kernel(Builtin::Ceil, "CEIL")
+        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
+    kernel(Builtin::Round, "ROUND")
+        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
+    kernel(Builtin::Exp, "EXP")
+        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat, Rank{5})
+        .version(2, When::Int8, Release{12}),
+    kernel(Builtin::Log, "LOG")
+        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat, Rank{5})
+        .with(Quirk::kRoughOnIntegers).version(2, When::Int8, Release{15}),
+    kernel(Builtin::Rsqrt, "RSQRT")
+        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{5})
+        .with(Quirk::kRoughOnIntegers).version(2, When::Int8),
+    kernel(Builtin::Abs, "ABS")
+        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
+        .version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Neg, "NEG")
+        .in_litert(kFloat | kLongInts, Rank{6}).in_micro(kFloat, Rank{5}),
+    kernel(Builtin::Sign, "SIGN")
+        .in_litert(kFloat, Rank{6}).since(Release{11}),
+    kernel(Builtin::Relu, "RELU")
+        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
+        .version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Relu6, "RELU6")
+        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::ReluN1To1, "RELU_N1_TO_1")
+        .in_litert(kFloat | kQuantInt8, Rank{6}),
+    kernel(Builtin::LeakyRelu, "LEAKY_RELU")
+        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
+        .scales_bound_by(ScaleBound::Slope).version(2, When::Int16),
+    kernel(Builtin::Logistic, "LOGISTIC")
+        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
+        .result_scale(ResultScale::Unit).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Tanh, "TANH")
+        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
+        .result_scale(ResultScale::Signed).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Gelu, "GELU")
+        .in_litert(kFloat | kQuantInt8, Rank{6}).since(Release{9}).version(2, When::Int8),
+    kernel(Builtin::HardSwish, "HARD_SWISH")
+        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{5})
+        .scales_bound_by(ScaleBound::Growth),
+    kernel(Builtin::Elu, "ELU")
+        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{5}),
+    kernel(Builtin::Softmax, "SOFTMAX")
+        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
+        .result_scale(ResultScale::Unit).scales_bound_by(ScaleBound::Exponent)
+        .with(Quirk::kOverwritesOperand).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::LogSoftmax, "LOG_SOFTMAX")
+        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat, Rank{5})
+        .result_scale(ResultScale::Logs).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
+    kernel(Builtin::L2Normalization, "L2_NORMALIZATION")
+        .in_litert(kFloat | kQuantInt8, Rank{4}).in_micro(kFloat | kQuantInt8, Rank{4})
+        .result_scale(ResultScale::Signed).with(Quirk::kRoughOnIntegers)
+        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
+    kernel(Builtin::AveragePool2D, "AVERAGE_POOL_2D")
+        .in_litert(kFloat | kQuantSigned, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Batch).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::MaxPool2D, "MAX_POOL_2D")
+        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Batch).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR")
+        .in_litert(kFloat | kQuantSigned, Rank{4}).in_micro(kFloat | kQuantInt8, Rank{4})
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Batch).version(2, When::Int8)
+        .version(3, When::HalfPixelCenters).version(4, When::Int16),
+    kernel(Builtin::ResizeNearestNeighbor, "RESIZE_NEAREST_NEIGHBOR")
+        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AlignedCorners)
+        .version(3, When::HalfPixelCenters).version(4, When::Int16),
+    kernel(Builtin::Conv2D, "CONV_2D")
+        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
+        .fails_on_empty(EmptyAxis::Batch).version(2, When::Hybrid).version(3, When::Int8)
+        .version(5, When::HybridPerChannel).version(6, When::Grouped, Release{9}),
+    kernel(Builtin::DepthwiseConv2D, "DEPTHWISE_CONV_2D")
+        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
+        .fails_on_empty(EmptyAxis::Batch).version(2, When::Dilated).version(3, When::Int8)
+        .version(6, When::Hybrid),
+    kernel(Builtin::TransposeConv, "TRANSPOSE_CONV")
+        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
+        .fails_on_empty(EmptyAxis::Batch).version(3, When::Always)
+        .version(4, When::Activated, Release{13}),
+    kernel(Builtin::FullyConnected, "FULLY_CONNECTED")
+        .in_litert(kFloat | kQuantized, Rank{5}).in_micro(kFloat | kQuantSigned, Rank{5})
+        .fails_on_empty(EmptyAxis::Any).version(4, When::Int8).version(5, When::KeepsDims)
+        .version(9, When::Hybrid).version(12, When::HybridPerChannel, Release{17})
+        .since(Release{17}, When::WeightsPerChannel),
+    kernel(Builtin::BatchMatMul, "BATCH_MATMUL")
+        .in_litert(kFloat | kQuantSigned, Rank{5}).in_micro(kFloat | kQuantSigned, Rank{5})
+        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::Mean, "MEAN")
+        .in_litert(kFloat | kLongInts | kQuantSigned, Rank{6})
+        .in_micro(kFloat | kQuantSigned, Rank{4}).scales_bound_by(ScaleBound::Ratio)
+        .version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Sum, "SUM")
+        .in_litert(kFloat | kLongInts | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
+        .scales_bound_by(ScaleBound::Ratio).fails_on_empty(EmptyAxis::Worked)
+        .version(2, When::Int8),
+    kernel(Builtin::ReduceMax, "REDUCE_MAX")
+        .in_litert(kFloat | kLongInts | kQuantized, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::ReduceMin, "REDUCE_MIN")
+        .in_litert(kFloat | kLongInts | kQuantized, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::ReduceProd, "REDUCE_PROD")
+        .in_litert(kFloat | kLongInts, Rank{6}),
+    kernel(Builtin::ReduceAny, "REDUCE_ANY")
+        .in_litert(kBool, Rank{6}),
+    kernel(Builtin::ReduceAll, "REDUCE_ALL")
+        .in_litert(kBool, Rank{6}).since(Release{6}),
+    kernel(Builtin::ArgMax, "ARG_MAX")
+        .in_litert(kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6})
+        .in_micro(kFloat | kQuantInt8, Rank{5}).version(2, When::Int8),
+    kernel(Builtin::ArgMin, "ARG_MIN")
+        .in_litert(kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6})
+        .in_micro(kFloat | kQuantInt8, Rank{5}).version(2, When::Int8),
+    kernel(Builtin::CumSum, "CUMSUM")
+        .in_litert(kFloat | kLongInts, Rank{6}).in_micro(kFloat, Rank{5}),
+    kernel(Builtin::TopK, "TOPK_V2")
+        .in_litert(kFloat | kLongInts, Rank{6}),
+    kernel(Builtin::Reshape, "RESHAPE")
+        .in_litert(kAll, kAnyRank).in_micro(kNumbers | kBool, Rank{6})
+        .result_scale(ResultScale::Same).with(Quirk::kAliasesOperand),
+    kernel(Builtin::Cast, "CAST")
+        .in_litert(kAll, kAnyRank)
+        .in_micro(kFloat | kInt32 | kInt8 | kInt16 | kQuantSigned | kBool, Rank{6})
+        .with(Quirk::kIgnoresScales).version(2, When::CastsUint32, Release{7})
+        .version(3, When::CastsInt8, Release{8}).version(4, When::CastsUint16, Release{9})
+        .version(5, When::CastsFloat16Or64, Release{12})
+        .version(7, When::CastsBfloat16, Release{17}),
+    kernel(Builtin::Bitcast, "BITCAST")
+        .in_litert(kAll, kAnyRank).with(Quirk::kIgnoresScales).with(Quirk::kAliasesOperand)
+        .since(Release{13}),
+    kernel(Builtin::Transpose, "TRANSPOSE")
+        .in_litert(kNumbers | kBool, Rank{6})
+        .in_micro(kFloat | kInt8 | kInt16 | kQuantSigned, Rank{5}).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Bool).version(4, When::AboveRank4)
+        .version(5, When::Int16).version(6, When::AboveRank5, Release{12}),
+    kernel(Builtin::Slice, "SLICE")
+        .in_litert(kNumbers | kBool, Rank{5}).in_micro(kMovedByMicro | kBool, Rank{5})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(4, When::Int16)
+        .version(5, When::AboveRank4),
+    kernel(Builtin::StridedSlice, "STRIDED_SLICE")
+        .in_litert(kNumbers | kBool, Rank{5}).in_micro(kMovedByMicro | kBool, Rank{4})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
+        .version(4, When::AboveRank4),
+    kernel(Builtin::Split, "SPLIT")
+        .in_litert(kNumbers, Rank{6}).in_micro(kMovedByMicro, Rank{5})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int32)
+        .version(4, When::Int16),
+    kernel(Builtin::Concatenation, "CONCATENATION")
+        .in_litert(kNumbers | kBool, Rank{6}).in_micro(kMovedByMicro | kBool, Rank{5})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Gather, "GATHER")
+        .in_litert(kNumbers | kBool, Rank{6}).in_micro(kFloat | kInt8 | kQuantInt8, Rank{5})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
+        .version(4, When::Int16),
+    kernel(Builtin::ReverseV2, "REVERSE_V2")
+        .in_litert(kNumbers | kBool, Rank{6}).in_micro(kMovedByMicro, Rank{5})
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Bool)
+        .version(3, When::Int8),
+    kernel(Builtin::BroadcastTo, "BROADCAST_TO")
+        .in_litert(kNumbers | kBool, Rank{6}).in_micro(kMovedByMicro | kBool, Rank{5})
+        .result_scale(ResultScale::Same).version(2, When::Always).version(3, When::Int16)
+        .version(3, When::Int8),
+    kernel(Builtin::Tile, "TILE")
+        .in_litert((kNumbers | kBool) & ~(kInt16 | kQuantInt16), Rank{6})
+        .result_scale(ResultScale::Same).version(3, When::Int8, Release{8}),
+    kernel(Builtin::Pad, "PAD")
+        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kInt32 | kQuantSigned, Rank{4})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16)
+        .version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::PadV2, "PADV2")
+        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kInt32 | kQuantSigned, Rank{4})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16)
+        .version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::MirrorPad, "MIRROR_PAD")
+        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kQuantInt8, Rank{5})
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
+        .version(3, When::Int16, Release{12}),
+    kernel(Builtin::DepthToSpace, "DEPTH_TO_SPACE")
+        .in_litert(kFloat | kQuantInt8 | kQuantUint8, Rank{4})
+        .in_micro(kFloat | kQuantInt8, Rank{4}).result_scale(ResultScale::Same)
+        .version(2, When::Int8),
+    kernel(Builtin::DynamicUpdateSlice, "DYNAMIC_UPDATE_SLICE")
+        .in_litert(kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8})
+        .in_micro(kFloat | kInt32 | kInt8 | kQuantInt8, Rank{5}).result_scale(ResultScale::Same)
+        .with(Quirk::kIgnoresScales).with(Quirk::kOverwritesOperand).since(Release{9}),
+    kernel(Builtin::UnsortedSegmentSum, "UNSORTED_SEGMENT_SUM")
+        .in_litert(kFloat | kInt32, Rank{6}).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentProd, "UNSORTED_SEGMENT_PROD")
+        .in_litert(kFloat | kInt32, Rank{6}).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentMax, "UNSORTED_SEGMENT_MAX")
+        .in_litert(kFloat | kInt32, Rank{6}).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentMin, "UNSORTED_SEGMENT_MIN")
+        .in_litert(kFloat | kInt32, Rank{6}).since(Release{11}),
+    kernel(Builtin::Where, "WHERE")
+        .in_litert(kBool, Rank{8}),
+    kernel(Builtin::Unique, "UNIQUE")
+        .in_litert(kFloat | kLongInts, Rank{1}),
+    kernel(Builtin::Range, "RANGE")
+        .in_litert(kInt32, Rank{1}),
+    kernel(Builtin::Shape, "SHAPE")
+        .in_litert(kAll, kAnyRank),
+    kernel(Builtin::Quantize, "QUANTIZE")
+        .in_litert(kFloat | kQuantized, Rank{6}).in_micro(kFloat | kQuantized, Rank{5})
+        .version(2, When::GivesInt16),
+    kernel(Builtin::Dequantize, "DEQUANTIZE")
+        .in_litert(kQuantized | kOthers, Rank{6}).in_micro(kQuantized, Rank{5})
+        .version(2, When::Int8).version(3, When::Float16).version(3, When::Int16)
+        .version(5, When::PerChannel, Release{7}),
+    kernel(Builtin::Rfft2D, "RFFT2D")
+        .in_litert(kFloat, Rank{6}),
+    kernel(Builtin::Real, "REAL")
+        .in_litert(kOthers, Rank{6}),
+    kernel(Builtin::Imag, "IMAG")
+        .in_litert(kOthers, Rank{6}),
+    kernel(Builtin::NonMaxSuppressionV4, "NON_MAX_SUPPRESSION_V4")
+        .in_litert(kFloat, Rank{2}),
+    kernel(Builtin::RandomUniform, "RANDOM_UNIFORM")
+        .in_litert(kInt32, Rank{6}).since(Release{8}),
+    kernel(Builtin::RandomStandardNormal, "RANDOM_STANDARD_NORMAL")
+        .in_litert(kInt32, Rank{6}).since(Release{8}),
+    kernel(Builtin::If, "IF")
+        .in_litert(kAll, kAnyRank).in_micro(kAll, Rank{6}).with(Quirk::kIgnoresScales),
+    kernel(Builtin::While, "WHILE")
+        .in_litert(kAll, kAnyRank).in_micro(kAll, Rank{6}).with(Quirk::kIgnoresScales),
+    kernel(Builtin::Custom, "CUSTOM")
+        .in_litert(kAll, kAnyRank).in_micro(kAll, Rank{6}).with(Quirk::kIgnoresScales),
+    kernel(Builtin::Erf, "ERF"),
+    kernel(Builtin::Relabel, "RELABEL"),
+    kernel(Builtin::Sequence, "SEQUENCE"),
+    kernel(Builtin::IntegerProduct, "INTEGER_PRODUCT"),
+    kernel(Builtin::Softplus, "SOFTPLUS"),
+};
+// clang-format on
+
+}  // namespace type_set
+
+using type_set::kKernels;
+
+/// It does not compile for a builtin that has no row, since the search then leaves the table.
+constexpr const Kernel& kernel_of(Builtin builtin) {
+  const Kernel* row = kKernels;
+  while (row->builtin != builtin) ++row;
+  return *row;
 }
 
-constexpr bool is_virtual(Builtin builtin) { return builtin >= Builtin::Erf; }
-
-/// Values of the options "padding" and "activation".
-enum class Padding : int32_t { Same = 0, Valid = 1 };
-enum class Activation : int32_t { None = 0, Relu = 1, ReluN1To1 = 2, Relu6 = 3 };
+constexpr std::string_view name_of(Builtin builtin) { return kernel_of(builtin).name; }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/diagnostic.hpp
+// ---- onnx2lite/targets/profiles.hpp
+// The targets, each as a profile of named capabilities. No other file tells one target from
+// another.
+
+#include <climits>
+
+namespace onnx2lite {
+
+/// The runtime or accelerator whose limits the file keeps to.
+enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
+
+}  // namespace onnx2lite
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What a device takes over from the CPU. All of them want known shapes of up to 4 axes.
+struct Accelerator {
+  struct VersionCap {
+    Builtin builtin;
+    int highest;
+  };
+
+  Span<const Builtin> builtins;
+  Span<const Builtin> builtins_on_integers;  ///< Those that take plain integers and bools too.
+  Span<const VersionCap> version_caps;
+  bool takes_floats = false;
+  bool takes_int16 = false;
+  bool takes_batches = false;  ///< In operators with a window.
+  bool takes_depth_multipliers = true;
+  bool takes_unequal_dilations = true;
+  int largest_stride = INT_MAX;  ///< Of all windows but that of CONV_2D.
+  int least_sliced_rank = 0;
+};
+
+/// The defaults are those of LiteRT on a CPU.
+struct Profile {
+  Target target = Target::LiteRt;
+  const char* name = "litert";  ///< As the command spells it.
+
+  // What loads and runs.
+  const char* runtime = "LiteRT";
+  Kernel::Accepted Kernel::*kernels = &Kernel::litert;
+  bool has_open_sizes = true;
+  bool has_empty_results = true;
+  bool has_narrow_weights = true;  ///< Float16 weights, and int8 ones under float activations.
+  bool has_files_over_2_gb = true;
+  bool casts_to_bool = true;
+  bool quantizes_to_uint8 = true;  ///< From other types than int8.
+  int most_joined_tensors = INT_MAX;
+
+  // What runs well.
+  int preferred_rank = 6;
+  bool computes_in_int64 = true;
+  bool has_fourier_transform = true;
+  bool has_grouped_convolution = true;
+  bool activates_transposed_convolution = true;
+  bool broadcasts_by_product = true;  ///< Its delegate has a MUL, but no BROADCAST_TO.
+  bool runs_on_xnnpack = true;
+  bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
+
+  const Accelerator* accelerator = nullptr;
+};
+
+namespace profiles {
+
+template <class T, int kSize>
+constexpr Span<const T> list(const T (&items)[kSize]) {
+  return {items, kSize};
+}
+
+// From gpu_compatibility.cc and gpu/common/model_builder.cc.
+inline constexpr Builtin kGpuBuiltins[] = {Builtin::Add,
+                                           Builtin::Sub,
+                                           Builtin::Mul,
+                                           Builtin::Div,
+                                           Builtin::Maximum,
+                                           Builtin::Minimum,
+                                           Builtin::Pow,
+                                           Builtin::FloorDiv,
+                                           Builtin::FloorMod,
+                                           Builtin::Prelu,
+                                           Builtin::Equal,
+                                           Builtin::NotEqual,
+                                           Builtin::Less,
+                                           Builtin::LessEqual,
+                                           Builtin::LogicalAnd,
+                                           Builtin::LogicalOr,
+                                           Builtin::LogicalNot,
+                                           Builtin::SelectV2,
+                                           Builtin::Sqrt,
+                                           Builtin::Square,
+                                           Builtin::Sin,
+                                           Builtin::Cos,
+                                           Builtin::Floor,
+                                           Builtin::Ceil,
+                                           Builtin::Exp,
+                                           Builtin::Log,
+                                           Builtin::Rsqrt,
+                                           Builtin::Abs,
+                                           Builtin::Neg,
+                                           Builtin::Sign,
+                                           Builtin::Relu,
+                                           Builtin::Relu6,
+                                           Builtin::ReluN1To1,
+                                           Builtin::LeakyRelu,
+                                           Builtin::Logistic,
+                                           Builtin::Tanh,
+                                           Builtin::Gelu,
+                                           Builtin::HardSwish,
+                                           Builtin::Elu,
+                                           Builtin::Softmax,
+                                           Builtin::AveragePool2D,
+                                           Builtin::MaxPool2D,
+                                           Builtin::ResizeBilinear,
+                                           Builtin::ResizeNearestNeighbor,
+                                           Builtin::Conv2D,
+                                           Builtin::DepthwiseConv2D,
+                                           Builtin::TransposeConv,
+                                           Builtin::FullyConnected,
+                                           Builtin::BatchMatMul,
+                                           Builtin::Mean,
+                                           Builtin::Sum,
+                                           Builtin::ReduceMax,
+                                           Builtin::ReduceMin,
+                                           Builtin::ReduceProd,
+                                           Builtin::CumSum,
+                                           Builtin::Reshape,
+                                           Builtin::Cast,
+                                           Builtin::Transpose,
+                                           Builtin::Slice,
+                                           Builtin::StridedSlice,
+                                           Builtin::Split,
+                                           Builtin::Concatenation,
+                                           Builtin::Gather,
+                                           Builtin::Tile,
+                                           Builtin::Pad,
+                                           Builtin::PadV2,
+                                           Builtin::MirrorPad,
+                                           Builtin::DepthToSpace,
+                                           Builtin::Quantize,
+                                           Builtin::Dequantize};
+inline constexpr Builtin kGpuIntegerBuiltins[] = {Builtin::Cast,      Builtin::Gather,
+                                                  Builtin::SelectV2,  Builtin::LogicalAnd,
+                                                  Builtin::LogicalOr, Builtin::LogicalNot};
+inline constexpr Accelerator::VersionCap kGpuVersions[] = {
+    {Builtin::FullyConnected, 9}, {Builtin::Dequantize, 3}, {Builtin::Gather, 1}};
+inline constexpr Accelerator kGpu = [] {
+  Accelerator gpu;
+  gpu.builtins = list(kGpuBuiltins);
+  gpu.builtins_on_integers = list(kGpuIntegerBuiltins);
+  gpu.version_caps = list(kGpuVersions);
+  gpu.takes_floats = true;
+  gpu.takes_batches = true;
+  gpu.least_sliced_rank = 3;
+  return gpu;
+}();
+
+// From Vela's SUPPORTED_OPS.md.
+inline constexpr Builtin kEthosBuiltins[] = {Builtin::Add,
+                                             Builtin::Sub,
+                                             Builtin::Mul,
+                                             Builtin::Maximum,
+                                             Builtin::Minimum,
+                                             Builtin::Prelu,
+                                             Builtin::Exp,
+                                             Builtin::Rsqrt,
+                                             Builtin::Abs,
+                                             Builtin::Relu,
+                                             Builtin::Relu6,
+                                             Builtin::ReluN1To1,
+                                             Builtin::LeakyRelu,
+                                             Builtin::Logistic,
+                                             Builtin::Tanh,
+                                             Builtin::HardSwish,
+                                             Builtin::Softmax,
+                                             Builtin::AveragePool2D,
+                                             Builtin::MaxPool2D,
+                                             Builtin::ResizeBilinear,
+                                             Builtin::ResizeNearestNeighbor,
+                                             Builtin::Conv2D,
+                                             Builtin::DepthwiseConv2D,
+                                             Builtin::TransposeConv,
+                                             Builtin::FullyConnected,
+                                             Builtin::BatchMatMul,
+                                             Builtin::Mean,
+                                             Builtin::Sum,
+                                             Builtin::ReduceMax,
+                                             Builtin::ReduceMin,
+                                             Builtin::ArgMax,
+                                             Builtin::Reshape,
+                                             Builtin::Transpose,
+                                             Builtin::Slice,
+                                             Builtin::StridedSlice,
+                                             Builtin::Split,
+                                             Builtin::Concatenation,
+                                             Builtin::Pad,
+                                             Builtin::PadV2,
+                                             Builtin::MirrorPad,
+                                             Builtin::Quantize};
+inline constexpr Accelerator kEthos = [] {
+  Accelerator npu;
+  npu.builtins = list(kEthosBuiltins);
+  npu.takes_int16 = true;
+  npu.takes_depth_multipliers = false;
+  npu.largest_stride = 3;
+  return npu;
+}();
+
+// From "TensorFlow models on the Edge TPU".
+inline constexpr Builtin kEdgeTpuBuiltins[] = {Builtin::Add,
+                                               Builtin::Sub,
+                                               Builtin::Mul,
+                                               Builtin::Maximum,
+                                               Builtin::Minimum,
+                                               Builtin::Prelu,
+                                               Builtin::Rsqrt,
+                                               Builtin::Relu,
+                                               Builtin::Relu6,
+                                               Builtin::ReluN1To1,
+                                               Builtin::Logistic,
+                                               Builtin::Tanh,
+                                               Builtin::Softmax,
+                                               Builtin::L2Normalization,
+                                               Builtin::AveragePool2D,
+                                               Builtin::MaxPool2D,
+                                               Builtin::ResizeBilinear,
+                                               Builtin::ResizeNearestNeighbor,
+                                               Builtin::Conv2D,
+                                               Builtin::DepthwiseConv2D,
+                                               Builtin::TransposeConv,
+                                               Builtin::FullyConnected,
+                                               Builtin::Mean,
+                                               Builtin::Sum,
+                                               Builtin::ReduceMax,
+                                               Builtin::ReduceMin,
+                                               Builtin::Reshape,
+                                               Builtin::Transpose,
+                                               Builtin::Slice,
+                                               Builtin::StridedSlice,
+                                               Builtin::Split,
+                                               Builtin::Concatenation,
+                                               Builtin::Pad,
+                                               Builtin::Quantize};
+inline constexpr Accelerator kEdgeTpu = [] {
+  Accelerator npu;
+  npu.builtins = list(kEdgeTpuBuiltins);
+  npu.takes_unequal_dilations = false;
+  return npu;
+}();
+
+/// What all targets but LiteRT's own CPU kernels share.
+constexpr Profile device(Target target, const char* name) {
+  Profile profile;
+  profile.target = target;
+  profile.name = name;
+  profile.preferred_rank = 4;
+  profile.computes_in_int64 = false;
+  profile.has_fourier_transform = false;
+  profile.activates_transposed_convolution = false;  // That takes version 4.
+  profile.broadcasts_by_product = false;
+  profile.runs_on_xnnpack = false;
+  return profile;
+}
+
+constexpr Profile gpu() {
+  Profile profile = device(Target::Gpu, "gpu");
+  profile.broadcasts_by_product = true;
+  profile.accelerator = &kGpu;
+  return profile;
+}
+
+constexpr Profile micro() {
+  Profile profile = device(Target::Micro, "micro");
+  profile.runtime = "TFLite Micro";
+  profile.kernels = &Kernel::micro;
+  profile.has_open_sizes = false;
+  profile.has_empty_results = false;    // micro_interpreter_graph.cc takes them for open ones.
+  profile.has_narrow_weights = false;   // micro/kernels/dequantize_common.cc, conv_common.cc
+  profile.has_files_over_2_gb = false;  // It does not read Buffer.offset.
+  profile.casts_to_bool = false;        // micro/kernels/cast.cc
+  profile.quantizes_to_uint8 = false;   // micro/kernels/quantize_common.cc
+  profile.most_joined_tensors = 10;     // micro/kernels/concatenation.cc
+  profile.preferred_rank = 5;
+  profile.is_short_of_ram = true;
+  return profile;
+}
+
+/// It leaves to TFLite Micro what it cannot run itself.
+constexpr Profile ethos_u() {
+  Profile profile = micro();
+  profile.target = Target::EthosU;
+  profile.name = "ethos-u";
+  profile.preferred_rank = 4;
+  profile.accelerator = &kEthos;
+  return profile;
+}
+
+constexpr Profile edge_tpu() {
+  Profile profile = device(Target::EdgeTpu, "edgetpu");
+  profile.has_grouped_convolution = false;
+  profile.accelerator = &kEdgeTpu;
+  return profile;
+}
+
+}  // namespace profiles
+
+inline constexpr Profile kProfiles[] = {Profile(), profiles::gpu(), profiles::micro(),
+                                        profiles::ethos_u(), profiles::edge_tpu()};
+
+inline const Profile& profile_of(Target target) {
+  for (const Profile& profile : kProfiles) {
+    if (profile.target == target) return profile;
+  }
+  return kProfiles[0];
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/api/options.hpp
+// What the caller can ask of a conversion.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnx2lite::detail {
+
+/// Options is one type in a program that mixes both exception modes, so it points to these bases,
+/// and a conversion checks that the object behind is of its own mode.
+struct OfOneMode {
+  bool uses_exceptions;
+};
+struct AnyObserver : OfOneMode {};
+struct AnyCalibrator : OfOneMode {};
+
+}  // namespace onnx2lite::detail
+
+namespace onnx2lite {
+
+struct Model;
+
+/// Where an input or output has its channels: on axis 1, as in ONNX, or last.
+enum class Layout { ChannelsFirst, ChannelsLast };
+
+/// How to quantize a float model.
+enum class Quantize { None, Float16, Dynamic, Int8, Int16x8 };
+
+/// A setting for the tensor or dimension of that name.
+template <class T>
+struct Named {
+  std::string name;
+  T value;
+};
+
+/// An input's pixels become (pixel - mean) / deviation. One number each, or one per channel.
+struct Normalization {
+  std::vector<float> mean;
+  std::vector<float> deviation;
+};
+
+/// real = (integer - zero_point) * scale
+struct ScaleAndZeroPoint {
+  float scale = 1;
+  std::int32_t zero_point = 0;
+};
+
+/// Past one of these, a model is refused with ErrorCode::LimitExceeded.
+struct Limits {
+  int nesting = 32;                                     ///< Of subgraphs and function calls.
+  int rank = 16;                                        ///< Of any tensor; at most 16.
+  int nodes = 1'000'000;                                ///< After inlining and unrolling.
+  std::uint64_t folded_bytes = std::uint64_t{1} << 30;  ///< Made by folding, beyond the weights.
+};
+
+/// How far a conversion has come. `stage` lives until the callback returns.
+struct Progress {
+  std::string_view stage;
+  std::uint64_t done = 0;
+  std::uint64_t total = 0;  ///< 0 if it is not known.
+};
+
+/// For finding the rewrite that is at fault. Without a rewrite the file is slower, or is refused.
+struct Debugging {
+  std::vector<std::string> disabled_rules;
+  std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
+};
+
+/// The library only reads this, and keeps nothing of it after convert() returns.
+struct Options {
+  // Shapes and the interface.
+  std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
+  std::vector<Named<std::int64_t>> dims;                 ///< Pins named dimensions.
+  std::optional<std::int64_t> batch;                     ///< Pins axis 0 of every input.
+  std::vector<Named<double>> values;                     ///< Makes scalar inputs constants.
+  std::vector<std::string> inputs;                       ///< Cuts the model at these tensors.
+  std::vector<std::string> outputs;
+  /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
+  Layout io_layout = Layout::ChannelsFirst;
+  std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
+  /// Adds or drops the conversion at the edge. An empty name stands for all.
+  std::vector<Named<ElementType>> input_types;
+  std::vector<Named<ElementType>> output_types;
+  /// Ties each state input to the output that `value` names: one type, layout and quantization.
+  std::vector<Named<std::string>> states;
+  std::optional<std::int64_t> fixed_nms;  ///< Pads NonMaxSuppression's result to this many rows.
+
+  // The runtime.
+  Target target = Target::LiteRt;
+  std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
+  bool group_conv = true;       ///< False splits grouped convolutions.
+  bool allow_custom = false;    ///< Writes unknown operators as custom operators.
+
+  // Quantization.
+  bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
+  Quantize quantize = Quantize::None;
+  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration, for Int8 and Int16x8.
+  std::vector<std::string> keep_float;           ///< Node names or operator types.
+  bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
+  /// Folded into the model. An empty name stands for the only input that is no state, or among
+  /// several for the images.
+  std::vector<Named<Normalization>> normalizations;
+  /// Pins the quantization of inputs. An empty name stands for all.
+  std::vector<Named<ScaleAndZeroPoint>> input_scales;
+
+  // The surroundings.
+  Limits limits;
+  detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
+  Allocator* allocator = nullptr;           ///< Null stands for malloc.
+  /// Returns the whole file that a tensor's external data names, or nothing. The location comes
+  /// from the model and is not to be trusted. The bytes must live until convert() returns.
+  std::function<std::optional<Bytes>(std::string_view location)> external_data;
+  /// Returning false ends the conversion with ErrorCode::Cancelled.
+  std::function<bool(const Progress&)> progress;
+  /// Receives the graph as text after each stage. The views live until the callback returns.
+  std::function<void(std::string_view stage, std::string_view text)> dump_ir;
+
+  /// Guards every layer against an open batch or length of 0. Other sizes are guarded anyway.
+  bool allow_empty_batch = false;
+  Debugging debugging;
+};
+
+}  // namespace onnx2lite
+
+namespace onnx2lite::detail {
+
+/// Whether a mode quantizes activations, whose ranges it must then measure.
+constexpr bool needs_calibration(Quantize mode) {
+  return mode == Quantize::Int8 || mode == Quantize::Int16x8;
+}
+
+/// Whether a mode narrows the weights alone.
+constexpr bool keeps_float_activations(Quantize mode) {
+  return mode == Quantize::Float16 || mode == Quantize::Dynamic;
+}
+
+}  // namespace onnx2lite::detail
+
+// ---- onnx2lite/api/diagnostic.hpp
 // Errors and warnings as data.
 
 #include <string_view>
@@ -345,22 +1503,60 @@ enum class WarningCode {
   RunsOnCpu = 6,  ///< The target's accelerator leaves this operator to the CPU.
   MixedRanges = 7,
   OptionIgnored = 8,
+  RewritesStopped = 9,  ///< By Debugging::stop_after.
 
 };
 
 constexpr std::string_view name_of(ErrorCode code) {
-  constexpr const char* kNames[] = {"malformed_file", "invalid_model",  "unsupported_operator",
-                                    "unsupported",    "open_dimension", "invalid_option",
-                                    "external_data",  "limit_exceeded", "out_of_memory",
-                                    "cancelled",      "write_failed"};
-  return kNames[static_cast<int>(code) - 1];
+  switch (code) {
+    case ErrorCode::MalformedFile:
+      return "malformed_file";
+    case ErrorCode::InvalidModel:
+      return "invalid_model";
+    case ErrorCode::UnsupportedOperator:
+      return "unsupported_operator";
+    case ErrorCode::Unsupported:
+      return "unsupported";
+    case ErrorCode::OpenDimension:
+      return "open_dimension";
+    case ErrorCode::InvalidOption:
+      return "invalid_option";
+    case ErrorCode::ExternalData:
+      return "external_data";
+    case ErrorCode::LimitExceeded:
+      return "limit_exceeded";
+    case ErrorCode::OutOfMemory:
+      return "out_of_memory";
+    case ErrorCode::Cancelled:
+      return "cancelled";
+    case ErrorCode::WriteFailed:
+      return "write_failed";
+  }
+  return {};
 }
 
 constexpr std::string_view name_of(WarningCode code) {
-  constexpr const char* kNames[] = {"precision_lost",    "newer_opset",    "custom_operator",
-                                    "interface_changed", "random_numbers", "runs_on_cpu",
-                                    "mixed_ranges",      "option_ignored"};
-  return kNames[static_cast<int>(code) - 1];
+  switch (code) {
+    case WarningCode::PrecisionLost:
+      return "precision_lost";
+    case WarningCode::NewerOpset:
+      return "newer_opset";
+    case WarningCode::CustomOperator:
+      return "custom_operator";
+    case WarningCode::InterfaceChanged:
+      return "interface_changed";
+    case WarningCode::RandomNumbers:
+      return "random_numbers";
+    case WarningCode::RunsOnCpu:
+      return "runs_on_cpu";
+    case WarningCode::MixedRanges:
+      return "mixed_ranges";
+    case WarningCode::OptionIgnored:
+      return "option_ignored";
+    case WarningCode::RewritesStopped:
+      return "rewrites_stopped";
+  }
+  return {};
 }
 
 /// The views live as long as the Result that this came from.
@@ -374,60 +1570,6 @@ struct Diagnostic {
 
 using Error = Diagnostic<ErrorCode>;
 using Warning = Diagnostic<WarningCode>;
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/allocator.hpp
-// Where a conversion gets its memory.
-
-#include <cstddef>
-#include <cstdint>
-#include <cstdlib>
-
-namespace onnx2lite {
-
-/// The source of all memory that a conversion uses. It must outlive the Result.
-class Allocator {
- public:
-  /// Returns `size` bytes of any alignment, or null, which ends in ErrorCode::OutOfMemory.
-  virtual void* allocate(std::size_t size) noexcept = 0;
-  virtual void deallocate(void* block, std::size_t size) noexcept = 0;
-
- protected:
-  ~Allocator() = default;
-};
-
-/// Hands out a fixed buffer from front to back, for programs without a heap. The buffer is whole
-/// again once every block has been given back. It serves one thread.
-class BufferAllocator final : public Allocator {
- public:
-  BufferAllocator(void* buffer, std::size_t capacity)
-      : buffer_(static_cast<std::uint8_t*>(buffer)), capacity_(capacity) {}
-
-  void* allocate(std::size_t size) noexcept override {
-    if (size > capacity_ - used_) return nullptr;
-    void* block = buffer_ + used_;
-    used_ += size;
-    ++blocks_;
-    if (used_ > peak_) peak_ = used_;
-    return block;
-  }
-
-  void deallocate(void* block, std::size_t size) noexcept override {
-    if (static_cast<std::uint8_t*>(block) + size == buffer_ + used_) used_ -= size;
-    if (--blocks_ == 0) used_ = 0;
-  }
-
-  /// The most bytes that were in use at once.
-  std::size_t peak() const { return peak_; }
-
- private:
-  std::uint8_t* buffer_;
-  std::size_t capacity_;
-  std::size_t used_ = 0;
-  std::size_t peak_ = 0;
-  std::size_t blocks_ = 0;
-};
 
 }  // namespace onnx2lite
 
@@ -542,7 +1684,10 @@ struct Failure {
   std::string_view cause;
 
   /// Whether there is no point in looking for further errors.
-  bool is_fatal() const { return code >= ErrorCode::LimitExceeded; }
+  bool is_fatal() const {
+    return code == ErrorCode::LimitExceeded || code == ErrorCode::OutOfMemory ||
+           code == ErrorCode::Cancelled || code == ErrorCode::WriteFailed;
+  }
 };
 
 /// Owns everything, so that fail() can jump straight to the nearest attempt() and no caller checks
@@ -557,6 +1702,12 @@ class Arena {
     void* memory = pool_.allocate(bytes);
     if (!memory) fail({ErrorCode::OutOfMemory, "out of memory"});
     return memory;
+  }
+
+  /// Room for `count` items of `size` bytes. It is no template, so all lists share its code.
+  void* allocate_list(int64_t count, std::size_t size) {
+    if (count < 0 || count > INT_MAX) fail({ErrorCode::LimitExceeded, "a list is too long"});
+    return allocate(size * static_cast<uint64_t>(count));
   }
 
   /// For the elements of folded tensors, which count against Limits::folded_bytes.
@@ -577,9 +1728,8 @@ class Arena {
   template <class T>
   Span<T> array(int64_t count, const T& value = T{}) {
     static_assert(std::is_trivially_destructible_v<T>);
-    if (count < 0 || count > INT_MAX) fail({ErrorCode::LimitExceeded, "a list is too long"});
-    const uint64_t bytes = sizeof(T) * static_cast<uint64_t>(count);  // NOLINT(*-sizeof-*)
-    const Span<T> result(static_cast<T*>(allocate(bytes)), static_cast<int>(count));
+    void* memory = allocate_list(count, sizeof(T));  // NOLINT(*-sizeof-*)
+    const Span<T> result(static_cast<T*>(memory), static_cast<int>(count));
     for (T& element : result) new (&element) T(value);
     return result;
   }
@@ -788,6 +1938,7 @@ ONNX2LITE_DETAIL_END
 // ---- onnx2lite/support/numbers.hpp
 // Arithmetic that cannot overflow, unaligned loads, and the 16-bit float formats.
 
+#include <algorithm>
 #include <cstring>
 
 ONNX2LITE_DETAIL_BEGIN
@@ -795,7 +1946,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// Sizes stop growing here, far beyond any real one, so that checking the end result is enough.
 inline constexpr int64_t kHuge = int64_t{1} << 61;
 
-constexpr int64_t saturate(int64_t n) { return n > kHuge ? kHuge : n < -kHuge ? -kHuge : n; }
+constexpr int64_t saturate(int64_t n) { return std::clamp(n, -kHuge, kHuge); }
 
 constexpr int64_t saturating_add(int64_t a, int64_t b) {
   return saturate(saturate(a) + saturate(b));
@@ -896,9 +2047,8 @@ class Vector {
   void reserve(int64_t capacity) {
     static_assert(std::is_trivially_copyable_v<T>);
     if (capacity <= capacity_) return;
-    if (capacity > INT_MAX) arena_->fail({ErrorCode::LimitExceeded, "a list is too long"});
     constexpr std::size_t kElementSize = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
-    void* larger = arena_->allocate(kElementSize * static_cast<uint64_t>(capacity));
+    void* larger = arena_->allocate_list(capacity, kElementSize);
     if (size_ > 0) std::memcpy(larger, data_, kElementSize * static_cast<std::size_t>(size_));
     data_ = static_cast<T*>(larger);
     capacity_ = static_cast<int>(capacity);
@@ -1119,7 +2269,10 @@ inline void print_real(Text& text, double number) {
     if (place == -1) text.put('.');
     const bool significant = place <= leading;
     text.put(static_cast<char>('0' + (significant ? digits / unit : 0)));
-    if (significant) digits %= unit, unit /= 10;
+    if (significant) {
+      digits %= unit;
+      unit /= 10;
+    }
   }
   if (scientific) text.add({"e", exponent});
 }
@@ -1193,6 +2346,7 @@ ONNX2LITE_DETAIL_END
 // A size or index: a number, or a formula over sizes that only the runtime knows.
 
 #include <string_view>
+#include <type_traits>
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -1205,6 +2359,9 @@ class Dim {
  public:
   constexpr Dim() = default;
   constexpr Dim(int64_t number) : bits_(saturate(number)) {}
+  /// An int cannot be too large, and leaving out the test saves code at every literal.
+  template <class T, class = std::enable_if_t<std::is_same_v<T, int>>>
+  constexpr Dim(T number) : bits_(number) {}
 
   // A formula's address, less its three zero bits, fits below the smallest number.
   static Dim of(const Formula& formula) {
@@ -1253,6 +2410,7 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
+  int64_t last_walk = 0;     ///< See LeafWalk.
   bool is_workload = false;  ///< See mark_as_workload().
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
@@ -1272,6 +2430,7 @@ struct Symbols {
   HashSet<Formula> formulas;
   HashSet<Atom> atoms;
   int count = 0;
+  int64_t walks = 0;
 };
 
 /// A sum of terms, the highest degree first. At least one has an atom.
@@ -1298,20 +2457,27 @@ inline Atom* as_atom(Dim dim) {
   return term.coefficient == 1 && term.atoms.size() == 1 ? term.atoms[0] : nullptr;
 }
 
-/// Visits the Size and Element atoms under `dim`. Formulas share their parts, so `seen`, indexed
-/// by atom id, keeps the walk linear.
-inline void for_each_leaf(Dim dim, Vector<bool>& seen, FunctionRef<void(Atom&)> visit) {
-  if (dim.is_known()) return;
-  for (const Term& term : dim.formula().terms) {
-    for (Atom* atom : term.atoms) {
-      if (seen.size() <= atom->id) seen.resize(atom->id + 1);
-      if (std::exchange(seen[atom->id], true)) continue;
-      if (atom->is_leaf()) visit(*atom);
-      for_each_leaf(atom->a, seen, visit);
-      for_each_leaf(atom->b, seen, visit);
+/// Visits each Size and Element atom under some formulas once. Formulas share their parts, so the
+/// walk marks where it has been. Only the latest walk may be used.
+class LeafWalk {
+ public:
+  explicit LeafWalk(Symbols& symbols) : number_(++symbols.walks) {}
+
+  void for_each_leaf(Dim dim, FunctionRef<void(Atom&)> visit) const {
+    if (dim.is_known()) return;
+    for (const Term& term : dim.formula().terms) {
+      for (Atom* atom : term.atoms) {
+        if (std::exchange(atom->last_walk, number_) == number_) continue;
+        if (atom->is_leaf()) visit(*atom);
+        for_each_leaf(atom->a, visit);
+        for_each_leaf(atom->b, visit);
+      }
     }
   }
-}
+
+ private:
+  int64_t number_;
+};
 
 inline void print(Text& text, const Dim& dim);
 
@@ -1344,46 +2510,6 @@ inline void print(Text& text, const Dim& dim) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/element_type.hpp
-// The types of a tensor's elements.
-
-#include <cstdint>
-#include <string_view>
-
-namespace onnx2lite {
-
-/// Numbered as in ONNX's TensorProto.DataType.
-enum class ElementType : std::uint8_t {
-  Undefined = 0,
-  Float32 = 1,
-  Uint8 = 2,
-  Int8 = 3,
-  Uint16 = 4,
-  Int16 = 5,
-  Int32 = 6,
-  Int64 = 7,
-  String = 8,
-  Bool = 9,
-  Float16 = 10,
-  Float64 = 11,
-  Uint32 = 12,
-  Uint64 = 13,
-  Complex64 = 14,
-  Complex128 = 15,
-  Bfloat16 = 16,
-};
-
-/// The type's name as NumPy spells it.
-constexpr std::string_view name_of(ElementType type) {
-  constexpr const char* kNames[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
-                                    "int16",      "int32",   "int64",  "string", "bool",
-                                    "float16",    "float64", "uint32", "uint64", "complex64",
-                                    "complex128", "bfloat16"};
-  return kNames[type <= ElementType::Bfloat16 ? static_cast<int>(type) : 0];
-}
-
-}  // namespace onnx2lite
-
 // ---- onnx2lite/ir/type.hpp
 // What the IR needs to know of element types.
 
@@ -1415,7 +2541,8 @@ constexpr bool is_integer(Type type) { return is_signed(type) || is_unsigned(typ
 /// Bytes per element; 0 for strings.
 constexpr int size_of(Type type) {
   constexpr uint8_t kSizes[] = {0, 4, 1, 1, 2, 2, 4, 8, 0, 1, 2, 8, 4, 8, 8, 16, 2};
-  return type <= Type::Bfloat16 ? kSizes[static_cast<int>(type)] : 8;
+  const auto number = static_cast<std::size_t>(type);  // ONNX's, so it never changes.
+  return number < sizeof(kSizes) ? kSizes[number] : 8;
 }
 
 /// Of an integer type or bool. That of uint64 stops at the largest int64.
@@ -1441,7 +2568,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// Towards zero, and defined for every input: NaN gives 0 and the ends saturate.
 inline int64_t truncate(double real) {
   if (std::isnan(real)) return 0;
-  return real >= 0x1p63 ? INT64_MAX : real <= -0x1p63 ? INT64_MIN : static_cast<int64_t>(real);
+  if (real >= 0x1p63) return INT64_MAX;
+  return real <= -0x1p63 ? INT64_MIN : static_cast<int64_t>(real);
 }
 
 /// Folding computes in double and int64, which hold every type's values. That keeps the code
@@ -1538,8 +2666,11 @@ class Array {
   void set_from(int64_t index, const Array& source, int64_t source_index) const {
     if (source.type_ == kSymbols) return set_dim(index, source.dim(source_index));
     const bool as_real = is_float(source.type_) || is_float(type_);
-    as_real ? set_real(index, source.real(source_index))
-            : set_integer(index, source.integer(source_index));
+    if (as_real) {
+      set_real(index, source.real(source_index));
+    } else {
+      set_integer(index, source.integer(source_index));
+    }
   }
 
   /// Copies elements of the same type.
@@ -1572,14 +2703,29 @@ struct Stride {
   int64_t scale_step = 0;  ///< Through the scales and zero points.
 };
 
-/// The elements, in row-major order, are (stored - zero point) * scale at each step of the walk.
-/// The walk knows nothing of the tensor's shape, so a reshape is free.
-struct Constant {
+/// How numbers are kept: each stands for (stored - zero point) * scale.
+struct Storage {
   Type stored = Type::Undefined;  ///< May be narrower than the tensor's type.
+  uint8_t bits = 0;  ///< How many of a byte's bits the numbers need; 0 for all of their type's.
+  const float* scales = nullptr;  ///< One for each block.
+  const int32_t* zero_points = nullptr;
+
+  bool is_sub_byte() const { return bits != 0; }
+};
+
+/// The elements, in row-major order, are those at each step of the walk. The walk knows nothing of
+/// the tensor's shape, so a reshape is free.
+struct Constant : Storage {
   const uint8_t* bytes = nullptr;
   Span<const Stride> walk;  ///< Outermost first.
-  const float* scales = nullptr;
-  const int32_t* zero_points = nullptr;
+
+  /// How many elements in a row share a scale.
+  int64_t block_size() const {
+    int64_t count = 1;
+    for (int i = walk.size(); i-- > 0 && walk[i].scale_step == 0;)
+      count = saturating_multiply(count, walk[i].length);
+    return count;
+  }
 
   int64_t size() const {
     int64_t count = 1;
@@ -1590,7 +2736,7 @@ struct Constant {
   bool is_contiguous() const { return walk.empty() || (walk.size() == 1 && walk[0].step == 1); }
 
   /// The same walk over the stored elements alone.
-  Constant raw() const { return {stored, bytes, walk, nullptr, nullptr}; }
+  Constant raw() const { return {Storage{stored, bits}, bytes, walk}; }
 };
 
 /// The shortest walk that visits the same elements.
@@ -1610,9 +2756,10 @@ inline Span<const Stride> shortened(Arena& arena, Span<const Stride> walk) {
   return result.first(count);
 }
 
-inline const Constant* constant_of(Arena& arena, const Array& array) {
+inline const Constant* constant_of(Arena& arena, const Array& array, int bits = 0) {
+  const Storage storage{array.type(), static_cast<uint8_t>(bits < 8 ? bits : 0)};
   return arena.make(
-      Constant{array.type(), array.bytes(), shortened(arena, {Stride{array.size(), 1, 0}})});
+      Constant{storage, array.bytes(), shortened(arena, {Stride{array.size(), 1, 0}})});
 }
 
 namespace reading {
@@ -1685,10 +2832,10 @@ inline void read_patch(const Constant& constant, const Patch& patch, const Array
     return convert_patch(constant, patch, out);
   }
   const int size = size_of(constant.stored);
-  const auto copy = size == 1   ? copy_patch<uint8_t>
-                    : size == 2 ? copy_patch<std::uint16_t>
-                    : size == 4 ? copy_patch<uint32_t>
-                                : copy_patch<uint64_t>;
+  auto copy = copy_patch<uint64_t>;
+  if (size == 1) copy = copy_patch<uint8_t>;
+  if (size == 2) copy = copy_patch<std::uint16_t>;
+  if (size == 4) copy = copy_patch<uint32_t>;
   copy(constant.bytes, patch, out.at(0));
   if (constant.scales) scale_patch(constant.scales, patch, out.at(0));
 }
@@ -1731,108 +2878,87 @@ inline Array dense(Arena& arena, const Constant& constant, Type type) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/primitive.hpp
-// The description of one kind of node. Nothing lists the primitives, so unused ones are not linked.
+// ---- onnx2lite/support/range.hpp
+// An interval of reals.
 
-#include <optional>
-#include <string_view>
+#include <algorithm>
+#include <cmath>
 
 ONNX2LITE_DETAIL_BEGIN
 
-struct Evaluation;
-struct Node;
+/// It starts out empty.
+struct Range {
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
 
-/// How a node relates the axes of its operands to those of its result. Layout and legalization know
-/// nodes by this alone. All rules but the first three keep the rank.
-enum class AxisRule : uint8_t {
-  Fixed,        ///< Takes its operands exactly as they are.
-  Reshape,      ///< Operand 1 is the new shape.
-  Transpose,    ///< Operand 1 is the permutation.
-  Elementwise,  ///< The operands broadcast against each other.
-  Tables,       ///< Operand 0 is data. The others, unless scalars, have a row for each axis.
-  ListedAxes,   ///< Operand 0 is data, and operand 1 lists the axes to work on.
-  Join,         ///< Every operand is data, and the option "axis" says where they join.
-  Lookup,       ///< Operand 0 is data, and operand 1 a list of positions on the option "axis".
-  LastAxis,     ///< Operand 0 is data whose last axis must stay last. The others are weights.
+  bool is_known() const { return low <= high && std::isfinite(high - low); }
+  bool includes(double x) const { return low <= x && x <= high; }
+  double magnitude() const { return std::max(-low, high); }
+  Range with(double x) const { return {std::min(low, x), std::max(high, x)}; }
+  Range with(const Range& other) const {
+    return {std::min(low, other.low), std::max(high, other.high)};
+  }
 };
 
-/// An elementwise primitive on single elements. Operands that it lacks are 0.
-struct ElementRule {
-  double (*real)(double, double) = nullptr;
-  std::optional<int64_t> (*integer)(int64_t, int64_t) = nullptr;
-  std::optional<Dim> (*symbol)(Dim, Dim) = nullptr;
-};
+inline constexpr Range kAllValues{-HUGE_VAL, HUGE_VAL};
 
-/// Written as a chain: `Primitive{Builtin::Gather}.with_options(23, "axis:i").with_axes(...)`.
-struct Primitive {
-  enum Trait : uint8_t {
-    kView = 1,       ///< Its evaluator only rearranges the walk of operand 0, at no cost.
-    kMovesData = 2,  ///< Copies elements unchanged, so quantization and symbols pass through.
-    kImpure = 4,     ///< Gives other results each time, so twins are not merged.
-    kMonotone = 8,   ///< Elementwise, and monotone in each operand on either side of 0.
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/option.hpp
+// The options of a builtin: the fields of its table in TFLite's schema, and their values.
+
+#include <type_traits>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A field of a table of options. Keys are compared by address, so a primitive may declare its own.
+struct OptionKey {
+  enum Kind : uint8_t {
+    kByte,
+    kInt,
+    kLong,
+    kFloat,
+    kSubgraph,  ///< The index of the node's next body.
+    kUnused,    ///< A slot that stays empty.
   };
 
-  Builtin builtin;
-  AxisRule axes = AxisRule::Fixed;
-  uint8_t traits = 0;
-  /// The member of TFLite's union BuiltinOptions; 0 for none.
-  uint8_t options_tag = 0;
-  /// That table's fields in order, as "name:kind": b is a byte, i an int, l a long, f a float, g
-  /// the subgraph of the node's next body, and x a slot that stays empty.
-  const char* options = "";
-  /// Computes one output from constant operands; null if it cannot.
-  const Constant* (*evaluate)(const Evaluation&) = nullptr;
-  const ElementRule* element = nullptr;
-  /// Replaces a node that TFLite does not have in this form.
-  void (*lower)(Node&) = nullptr;
-
-  constexpr bool has(Trait trait) const { return (traits & trait) != 0; }
-
-  template <class T>
-  constexpr Primitive with(T Primitive::*member, T value) const {
-    Primitive result = *this;
-    result.*member = value;
-    return result;
-  }
-
-  constexpr Primitive with_axes(AxisRule rule) const { return with(&Primitive::axes, rule); }
-  constexpr Primitive with_traits(int added) const {
-    return with(&Primitive::traits, static_cast<uint8_t>(traits | added));
-  }
-  constexpr Primitive with_options(uint8_t tag, const char* fields) const {
-    return with(&Primitive::options_tag, tag).with(&Primitive::options, fields);
-  }
-  constexpr Primitive with_evaluator(const Constant* (*evaluator)(const Evaluation&)) const {
-    return with(&Primitive::evaluate, evaluator);
-  }
-  constexpr Primitive with_lowering(void (*lowering)(Node&)) const {
-    return with(&Primitive::lower, lowering);
-  }
+  const char* name;
+  Kind kind;
 };
 
-struct OptionField {
-  int slot;
-  std::string_view name;
-  char kind;
+/// The keys that several primitives share, or that passes ask for.
+namespace option {
+
+inline constexpr OptionKey kActivation{"activation", OptionKey::kByte};
+inline constexpr OptionKey kAlpha{"alpha", OptionKey::kFloat};
+inline constexpr OptionKey kAxis{"axis", OptionKey::kInt};
+inline constexpr OptionKey kPadding{"padding", OptionKey::kByte};
+inline constexpr OptionKey kStrideW{"stride_w", OptionKey::kInt};
+inline constexpr OptionKey kStrideH{"stride_h", OptionKey::kInt};
+inline constexpr OptionKey kDilationW{"dilation_w", OptionKey::kInt};
+inline constexpr OptionKey kDilationH{"dilation_h", OptionKey::kInt};
+inline constexpr OptionKey kDepthMultiplier{"depth_multiplier", OptionKey::kInt};
+inline constexpr OptionKey kKeepNumDims{"keep_num_dims", OptionKey::kByte};
+inline constexpr OptionKey kAlignCorners{"align_corners", OptionKey::kByte};
+inline constexpr OptionKey kHalfPixelCenters{"half_pixel_centers", OptionKey::kByte};
+inline constexpr OptionKey kUnused{"unused", OptionKey::kUnused};
+
+}  // namespace option
+
+/// A member of the schema's union BuiltinOptions.
+struct OptionsTable {
+  uint8_t tag = 0;  ///< Its number in the union; 0 for a table that is never written.
+  uint8_t size = 0;
+  const OptionKey* keys[7] = {};  ///< By slot.
 };
 
-inline void for_each_option(const Primitive& primitive, FunctionRef<void(OptionField)> visit) {
-  int slot = 0;
-  for (const char* field = primitive.options; *field != '\0'; ++slot) {
-    std::size_t length = 0;
-    while (field[length] != ':') ++length;
-    visit({slot, {field, length}, field[length + 1]});
-    field += length + (field[length + 2] == ' ' ? 3 : 2);
-  }
-}
+struct UnionTag {
+  uint8_t number;
+};
 
-/// The slot of the option of that name, or -1.
-inline int option_slot(const Primitive& primitive, std::string_view name) {
-  int slot = -1;
-  for_each_option(primitive, [&](OptionField field) {
-    if (field.name == name) slot = field.slot;
-  });
-  return slot;
+template <class... Keys>
+constexpr OptionsTable options_table(UnionTag tag, const Keys&... keys) {
+  return {tag.number, sizeof...(keys), {&keys...}};
 }
 
 /// The value of one option: a number, an enumerator, or the bits of a float.
@@ -1851,6 +2977,187 @@ class Option {
  private:
   int32_t bits_ = 0;
 };
+
+struct OptionValue {
+  constexpr OptionValue() = default;
+  constexpr OptionValue(const OptionKey& of, Option given) : key(&of), value(given) {}
+
+  friend constexpr bool operator==(const OptionValue& a, const OptionValue& b) {
+    return a.key == b.key && a.value == b.value;
+  }
+
+  const OptionKey* key = nullptr;
+  Option value;
+};
+
+using OptionList = Span<const OptionValue>;
+
+/// The values of option::kPadding and option::kActivation.
+enum class Padding : int32_t { Same = 0, Valid = 1 };
+enum class Activation : int32_t { None = 0, Relu = 1, ReluN1To1 = 2, Relu6 = 3 };
+
+/// What an activation clamps to.
+constexpr Range bounds_of(Activation activation) {
+  switch (activation) {
+    case Activation::Relu:
+      return {0, HUGE_VAL};
+    case Activation::ReluN1To1:
+      return {-1, 1};
+    case Activation::Relu6:
+      return {0, 6};
+    case Activation::None:
+      break;
+  }
+  return kAllValues;
+}
+
+/// TFLite's TensorType for int32, which some options name.
+inline constexpr int kInt32InSchema = 2;
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/primitive.hpp
+// The description of one kind of node. Nothing lists the primitives, so unused ones are not linked.
+
+#include <optional>
+#include <string_view>
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct Evaluation;
+struct Node;
+
+/// How a node relates the axes of its operands to those of its result. Layout and legalization know
+/// nodes by this alone.
+enum class AxisRule : uint8_t {
+  Fixed,      ///< Takes its operands exactly as they are.
+  Reshape,    ///< Operand 1 is the new shape.
+  Transpose,  ///< Operand 1 is the permutation.
+
+  // These keep the rank.
+  Elementwise,  ///< The operands broadcast against each other.
+  Tables,       ///< Operand 0 is data. The others, unless scalars, have a row for each axis.
+  ListedAxes,   ///< Operand 0 is data, and operand 1 lists the axes to work on.
+  Join,         ///< Every operand is data, and the option "axis" says where they join.
+  Lookup,       ///< Operand 0 is data, and operand 1 a list of positions on the option "axis".
+  LastAxis,     ///< Operand 0 is data whose last axis must stay last. The others are weights.
+};
+
+/// An elementwise primitive on single elements. Operands that it lacks are 0.
+struct ElementRule {
+  double (*real)(double, double) = nullptr;
+  std::optional<int64_t> (*integer)(int64_t, int64_t) = nullptr;
+  std::optional<Dim> (*symbol)(Dim, Dim) = nullptr;
+};
+
+/// What an operand is for.
+enum class Role : uint8_t {
+  Data,  ///< It has the element type that the kernel is chosen by, as weights and biases have.
+  Weights,
+  Bias,
+  Setting,  ///< A condition, a position or a count.
+
+  // Tables with a row for each axis. They differ in the row that leaves an axis alone.
+  Offsets,
+  Factors,
+  Sizes,
+  Ends,
+  NewShape,
+};
+
+/// What passes ask of a primitive, so that they need not list builtins.
+struct Trait {
+  enum Bit : std::uint16_t {
+    kView = 1 << 0,  ///< Its evaluator only rearranges the walk of operand 0, at no cost.
+    kMovesData =
+        1 << 1,         ///< It copies elements unchanged, so quantization and symbols pass through.
+    kSelects = 1 << 2,  ///< It picks among elements by their values, in a way that rounding keeps.
+    kAverages = 1 << 3,  ///< Its result is a mean of elements, with weights that are not negative.
+    kReduces = 1 << 4,   ///< It combines the elements along its axes in any order.
+    kGivesPositions = 1 << 5,
+    kBroadcasts = 1 << 6,    ///< Elementwise, and its kernel takes operands of different shapes.
+    kMonotone = 1 << 7,      ///< Elementwise, and monotone in each operand on either side of 0.
+    kAdds = 1 << 8,          ///< It adds operand 1 to operand 0, or subtracts it.
+    kScales = 1 << 9,        ///< It multiplies operand 0 by operand 1, or divides it.
+    kIgnoresSign = 1 << 10,  ///< It gives the right bits whether integers are signed or not.
+    kSetsScale = 1 << 11,    ///< Its result has a quantization that the operand does not decide.
+    kImpure = 1 << 12,       ///< It gives other results each time, so twins are not merged.
+  };
+};
+
+/// What is known of a function's values beyond its ElementRule.
+struct RangeRule {
+  Range results = kAllValues;
+  /// Beyond this the function has levelled off, as far as 8 bits can tell.
+  Range responsive = kAllValues;
+  bool is_exactly_level = false;  ///< There, so that more bits could not tell either.
+};
+
+/// Written as a chain: `describe(Builtin::Gather).with_axes(AxisRule::Lookup).with_options(...)`.
+struct Primitive {
+  Kernel kernel;
+  AxisRule axes = AxisRule::Fixed;
+  /// By operand. The last one holds for all further operands.
+  Role roles[4] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
+  uint8_t channel_axis = 0;  ///< Where its weights have the channels of the result.
+  std::uint16_t traits = 0;
+  Activation as_activation = Activation::None;  ///< The fused activation that does the same.
+  const OptionsTable* options = nullptr;
+  const RangeRule* ranges = nullptr;
+  const ElementRule* element = nullptr;
+  /// Computes one output from constant operands; null if it cannot.
+  const Constant* (*evaluate)(const Evaluation&) = nullptr;
+  /// Replaces a node that TFLite does not have, or does not compute rightly, in this form.
+  void (*lower)(Node&) = nullptr;
+
+  constexpr bool has(Trait::Bit trait) const { return (traits & trait) != 0; }
+
+  template <class T>
+  constexpr Primitive with(T Primitive::*member, T value) const {
+    Primitive result = *this;
+    result.*member = value;
+    return result;
+  }
+  constexpr Primitive with_roles(Role first, Role second, Role third = Role::Setting,
+                                 Role rest = Role::Setting) const {
+    Primitive result = *this;
+    result.roles[0] = first;
+    result.roles[1] = second;
+    result.roles[2] = third;
+    result.roles[3] = rest;
+    return result;
+  }
+  constexpr Primitive with_axes(AxisRule rule) const {
+    const Primitive result = with(&Primitive::axes, rule);
+    const bool has_only_data = rule == AxisRule::Elementwise || rule == AxisRule::Join;
+    return has_only_data ? result.with_roles(Role::Data, Role::Data, Role::Data, Role::Data)
+                         : result;
+  }
+  constexpr Primitive with_traits(int added) const {
+    return with(&Primitive::traits, static_cast<std::uint16_t>(traits | added));
+  }
+  constexpr Primitive without_traits(int removed) const {
+    return with(&Primitive::traits, static_cast<std::uint16_t>(traits & ~removed));
+  }
+  constexpr Primitive with_options(const OptionsTable& table) const {
+    return with(&Primitive::options, &table);
+  }
+  constexpr Primitive with_ranges(const RangeRule& rule) const {
+    return with(&Primitive::ranges, &rule);
+  }
+  constexpr Primitive with_evaluator(const Constant* (*evaluator)(const Evaluation&)) const {
+    return with(&Primitive::evaluate, evaluator);
+  }
+  constexpr Primitive with_lowering(void (*lowering)(Node&)) const {
+    return with(&Primitive::lower, lowering);
+  }
+};
+
+constexpr Primitive describe(Builtin builtin) {
+  Primitive primitive;
+  primitive.kernel = kernel_of(builtin);
+  return primitive;
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -2156,7 +3463,8 @@ inline int64_t number_at(const Atom& atom, FunctionRef<int64_t(const Atom&)> num
 /// 1 where a < b, else 0: a factor that chooses between formulas.
 inline Dim one_if_less(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return a.number() < b.number() ? 1 : 0;
-  return surely_at_most(b, a) ? 0 : surely_less(a, b) ? 1 : clamp(b - a, 0, 1);
+  if (surely_at_most(b, a)) return 0;
+  return surely_less(a, b) ? 1 : clamp(b - a, 0, 1);
 }
 
 ONNX2LITE_DETAIL_END
@@ -2235,168 +3543,6 @@ inline bool keeps_order(const Shape& shape, const Axes& permutation) {
 }
 
 ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/view.hpp
-// Views of memory that someone else owns.
-
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-namespace onnx2lite {
-
-/// Consecutive, read-only elements. Whatever hands out a view states how long it lives.
-template <class T>
-class View {
- public:
-  constexpr View() = default;
-  constexpr View(const T* data, std::size_t size) : data_(data), size_(size) {}
-
-  constexpr const T* data() const { return data_; }
-  constexpr std::size_t size() const { return size_; }
-  constexpr bool empty() const { return size_ == 0; }
-  constexpr const T* begin() const { return data_; }
-  constexpr const T* end() const { return data_ + size_; }
-  constexpr const T& operator[](std::size_t index) const { return data_[index]; }
-
- private:
-  const T* data_ = nullptr;
-  std::size_t size_ = 0;
-};
-
-/// A view of bytes. Any contiguous container of a byte-sized type converts to it.
-class Bytes : public View<std::uint8_t> {
- public:
-  constexpr Bytes() = default;
-  Bytes(const void* data, std::size_t size) : View(static_cast<const std::uint8_t*>(data), size) {}
-
-  template <class Container,
-            class = std::enable_if_t<sizeof(*std::declval<const Container&>().data()) == 1>>
-  Bytes(const Container& container) : Bytes(container.data(), container.size()) {}
-
-  template <class Byte, std::size_t Size, class = std::enable_if_t<sizeof(Byte) == 1>>
-  Bytes(const Byte (&array)[Size]) : Bytes(array, Size) {}
-};
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/options.hpp
-// What the caller can ask of a conversion.
-
-#include <cstdint>
-#include <functional>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
-ONNX2LITE_DETAIL_BEGIN
-class Observer;
-class Calibrator;
-ONNX2LITE_DETAIL_END
-
-namespace onnx2lite {
-
-struct Model;
-
-/// The runtime or accelerator whose limits the file keeps to.
-enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
-
-/// Where an input or output has its channels: on axis 1, as in ONNX, or last.
-enum class Layout { ChannelsFirst, ChannelsLast };
-
-/// How to quantize a float model.
-enum class Quantize { None, Float16, Dynamic, Int8, Int16x8 };
-
-/// A setting for the tensor or dimension of that name.
-template <class T>
-struct Named {
-  std::string name;
-  T value;
-};
-
-/// An input's pixels become (pixel - mean) / deviation. One number each, or one per channel.
-struct Normalization {
-  std::vector<float> mean;
-  std::vector<float> deviation;
-};
-
-/// real = (integer - zero_point) * scale
-struct ScaleAndZeroPoint {
-  float scale = 1;
-  std::int32_t zero_point = 0;
-};
-
-/// Past one of these, a model is refused with ErrorCode::LimitExceeded.
-struct Limits {
-  int nesting = 32;                                     ///< Of subgraphs and function calls.
-  int rank = 16;                                        ///< Of any tensor; at most 16.
-  int nodes = 1'000'000;                                ///< After inlining and unrolling.
-  std::uint64_t folded_bytes = std::uint64_t{1} << 30;  ///< Made by folding, beyond the weights.
-};
-
-/// How far a conversion has come. `stage` lives until the callback returns.
-struct Progress {
-  std::string_view stage;
-  std::uint64_t done = 0;
-  std::uint64_t total = 0;  ///< 0 if it is not known.
-};
-
-/// The library only reads this, and keeps nothing of it after convert() returns.
-struct Options {
-  // Shapes and the interface.
-  std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
-  std::vector<Named<std::int64_t>> dims;                 ///< Pins named dimensions.
-  std::optional<std::int64_t> batch;                     ///< Pins axis 0 of every input.
-  std::vector<Named<double>> values;                     ///< Makes scalar inputs constants.
-  std::vector<std::string> inputs;                       ///< Cuts the model at these tensors.
-  std::vector<std::string> outputs;
-  /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
-  Layout io_layout = Layout::ChannelsFirst;
-  std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
-  /// Adds or drops the conversion at the edge. An empty name stands for all.
-  std::vector<Named<ElementType>> input_types;
-  std::vector<Named<ElementType>> output_types;
-  /// Ties each state input to the output that `value` names: one type, layout and quantization.
-  std::vector<Named<std::string>> states;
-  std::optional<std::int64_t> fixed_nms;  ///< Pads NonMaxSuppression's result to this many rows.
-
-  // The runtime.
-  Target target = Target::LiteRt;
-  std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
-  bool group_conv = true;       ///< False splits grouped convolutions.
-  bool allow_custom = false;    ///< Writes unknown operators as custom operators.
-
-  // Quantization.
-  bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
-  Quantize quantize = Quantize::None;
-  detail::Calibrator* calibration = nullptr;  ///< A Calibration, for Int8 and Int16x8.
-  std::vector<std::string> keep_float;        ///< Node names or operator types.
-  bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
-  /// Folded into the model. An empty name stands for the only input that is no state, or among
-  /// several for the images.
-  std::vector<Named<Normalization>> normalizations;
-  /// Pins the quantization of inputs. An empty name stands for all.
-  std::vector<Named<ScaleAndZeroPoint>> input_scales;
-
-  // The surroundings.
-  Limits limits;
-  detail::Observer* observer = nullptr;  ///< A Report to fill in.
-  Allocator* allocator = nullptr;        ///< Null stands for malloc.
-  /// Returns the whole file that a tensor's external data names, or nothing. The location comes
-  /// from the model and is not to be trusted. The bytes must live until convert() returns.
-  std::function<std::optional<Bytes>(std::string_view location)> external_data;
-  /// Returning false ends the conversion with ErrorCode::Cancelled.
-  std::function<bool(const Progress&)> progress;
-  /// Receives the graph as text after each stage. The views live until the callback returns.
-  std::function<void(std::string_view stage, std::string_view text)> dump_ir;
-
-  /// Guards every layer against an open batch or length of 0. Other sizes are guarded anyway.
-  bool allow_empty_batch = false;
-};
-
-}  // namespace onnx2lite
 
 // ---- onnx2lite/ir/graph.hpp
 // The graph: tensors, nodes, and blocks of nodes in running order. All of it lives in the arena.
@@ -2491,8 +3637,9 @@ class Value {
   bool is_symbolic() const { return tensor_->constant && tensor_->constant->stored == kSymbols; }
   bool is_constant() const { return tensor_->constant && !is_symbolic(); }
 
-  /// The node that makes it, if that is of the given kind.
+  /// The node that makes it, if that is of the given kind, or has the given trait.
   Node* made_by(Builtin builtin) const;
+  Node* made_by(Trait::Bit trait) const;
 
   /// What has taken its place; see replace().
   Value current() const {
@@ -2505,39 +3652,67 @@ class Value {
   Tensor* tensor_ = nullptr;
 };
 
+/// Whether a node may be quantized. Nodes that take its place inherit it.
+enum class Precision : uint8_t {
+  Any,
+  Delicate,   ///< A step of an operator whose inner values are statistics, coordinates or angles.
+  KeptFloat,  ///< By Options::keep_float.
+};
+
 /// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32
 /// operands.
 struct Node {
   const Primitive* primitive = nullptr;
   Span<Value> inputs;
   Span<Value> outputs;
-  Span<Option> options;  ///< By slot; see Primitive::options.
+  Span<OptionValue> options;  ///< One for each slot of the primitive's table.
   Span<Block*> bodies;
   Origin* origin = nullptr;
   Block* block = nullptr;
-  std::string_view note;         ///< For the report: why it stays float, or stays a transpose.
+  const char* reason = "";       ///< For the report alone: why it stays float, or is a transpose.
   std::string_view custom_name;  ///< Of a custom operator, with its options as stored.
   Bytes custom_options;
+  Precision precision = Precision::Any;
+  bool lacks_integer_form = false;  ///< Quantization has looked for one, and need not again.
   bool is_replaced = false;
   bool is_kept = false;  ///< Neither folded nor merged with a twin.
 
-  Builtin builtin() const { return primitive->builtin; }
+  const Kernel& kernel() const { return primitive->kernel; }
+  Builtin builtin() const { return kernel().builtin; }
+  const char* name() const { return kernel().name; }
   bool is(Builtin kind) const { return builtin() == kind; }
+  bool has(Trait::Bit trait) const { return primitive->has(trait); }
+
   Value input(int index) const { return index < inputs.size() ? inputs[index] : Value(); }
   Value output() const { return outputs[0]; }
   Graph& graph() const { return output().graph(); }
 
-  /// 0 if the primitive has no such option.
-  Option option(std::string_view name) const {
-    const int slot = option_slot(*primitive, name);
-    return slot < 0 ? Option() : options[slot];
+  /// Null if the primitive has no such option.
+  OptionValue* find_option(const OptionKey& key) const {
+    for (OptionValue& given : options) {
+      if (given.key == &key) return &given;
+    }
+    return nullptr;
   }
-  Activation activation() const { return static_cast<Activation>(option("activation").integer()); }
+  bool has_option(const OptionKey& key) const { return find_option(key) != nullptr; }
+  /// 0 if the primitive has no such option.
+  Option option(const OptionKey& key) const {
+    const OptionValue* given = find_option(key);
+    return given ? given->value : Option();
+  }
+  Activation activation() const {
+    return static_cast<Activation>(option(option::kActivation).integer());
+  }
 };
 
 inline Node* Value::made_by(Builtin builtin) const {
   Node* producer = tensor_ ? tensor_->producer : nullptr;
   return producer && producer->is(builtin) ? producer : nullptr;
+}
+
+inline Node* Value::made_by(Trait::Bit trait) const {
+  Node* producer = tensor_ ? tensor_->producer : nullptr;
+  return producer && producer->has(trait) ? producer : nullptr;
 }
 
 /// The model itself, or the body of an IF or WHILE. A body simply reads what it needs from the
@@ -2569,14 +3744,29 @@ struct PassRecord {
   int rewritten = 0;
 };
 
+/// One signature of the file, and the state of its conversion.
 struct Graph {
-  Graph(Arena& memory, const Options& settings) : arena(memory), options(settings) {
+  Graph(Arena& memory, const Options& settings)
+      : arena(memory), options(settings), profile(profile_of(settings.target)) {
     main.is_open = true;
+  }
+
+  /// New nodes, warnings and refusals are from now on put down to `node`.
+  void work_for(const Node& node) {
+    origin = node.origin;
+    precision = node.precision;
+  }
+  void work_for_no_node() {
+    origin = nullptr;
+    precision = Precision::Any;
   }
 
   Arena& arena;
   const Options& options;
+  const Profile& profile;
+  int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
 
+  std::string_view signature = "serving_default";
   Block main{arena};
   Vector<Port> input_ports{arena};
   Vector<Port> output_ports{arena};
@@ -2587,21 +3777,32 @@ struct Graph {
   Block* block = &main;      ///< Where new nodes go.
   Origin* origin = nullptr;  ///< What new nodes, warnings and refusals are put down to.
 
+  Precision precision = Precision::Any;  ///< Of new nodes.
+
   Vector<Error> errors{arena};
   Vector<Warning> warnings{arena};
   Vector<PassRecord> passes{arena};  ///< The last is the one that runs.
 
+  int64_t rewrite_count = 0;
+
   Symbols symbols{arena};
   HashSet<Node> shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
+  int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
   int tensor_count = 0;
   int tensors_when_pruned = -1;
   int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
 };
 
+/// What one file holds. Its graphs share their constants.
+struct Module {
+  Span<Graph* const> graphs;
+};
+
 /// Sees the graph as it was written, or as far as it came. See report.hpp.
-class Observer {
+class Observer : public AnyObserver {
  public:
+  Observer() : AnyObserver{{ONNX2LITE_EXCEPTIONS != 0}} {}
   virtual void observe(Graph& graph, const Model& model) = 0;
 
  protected:
@@ -2690,18 +3891,18 @@ inline int64_t fixed(Dim dim) {
   if (dim.is_known()) return dim.number();
   Arena& arena = *dim.formula().symbols->arena;
   Text flags(arena);
-  Vector<bool> seen(arena);
+  const LeafWalk walk(*dim.formula().symbols);
   const Graph* computed_in = nullptr;
   const auto add_flag = [&](const Atom& leaf) {
     if (leaf.flag.empty()) computed_in = leaf.source->graph;
     if (flags.view().find(leaf.flag) == std::string_view::npos) flags.add({" ", leaf.flag});
   };
-  for_each_leaf(dim, seen, add_flag);
+  walk.for_each_leaf(dim, add_flag);
   if (!computed_in)
     refuse(arena, ErrorCode::OpenDimension,
            {"the size ", dim, " must be known here; pin it with", flags.view()});
   for (const Value x : computed_in->main.inputs) {
-    for (const Dim size : x.shape()) for_each_leaf(size, seen, add_flag);
+    for (const Dim size : x.shape()) walk.for_each_leaf(size, add_flag);
   }
   refuse(arena, flags.empty() ? ErrorCode::Unsupported : ErrorCode::OpenDimension,
          {"a size that is computed at run time must be known here; make it a constant of the model",
@@ -2976,7 +4177,8 @@ class Cursor {
       number_ = varint();
     } else {
       check(wire_ == Wire::Fixed64 || wire_ == Wire::Delimited || wire_ == Wire::Fixed32);
-      payload_ = take(wire_ == Wire::Delimited ? varint() : wire_ == Wire::Fixed32 ? 4 : 8);
+      const uint64_t fixed_size = wire_ == Wire::Fixed32 ? 4 : 8;
+      payload_ = take(wire_ == Wire::Delimited ? varint() : fixed_size);
     }
     return true;
   }
@@ -3398,7 +4600,10 @@ inline Bytes typed_bytes(Arena& arena, Bytes message, Type type) {
   };
   std::size_t size = 0;
   Bytes last;
-  for_each_piece([&](Bytes piece) { size += piece.size(), last = piece; });
+  for_each_piece([&](Bytes piece) {
+    size += piece.size();
+    last = piece;
+  });
   if (is_fixed && last.size() == size) return last;
   auto* const bytes = static_cast<uint8_t*>(arena.allocate(size));
   uint8_t* next = bytes;
@@ -3442,7 +4647,7 @@ inline Value load_tensor(Graph& graph, Bytes message) {
            " bytes, but ", stored.type, shape, " takes ", size});
   const Array array = stored.bits < 8 ? loading::unpacked(arena, bytes, stored, count)
                                       : Array(stored.type, count, bytes.data());
-  return constant(graph, {stored.type, shape}, *constant_of(arena, array));
+  return constant(graph, {stored.type, shape}, *constant_of(arena, array, stored.bits));
 }
 
 /// The bits that each element of a TensorProto takes.
@@ -3573,6 +4778,101 @@ inline bool may_be_empty(Graph& graph, Dim size) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ir/roles.hpp
+// What each operand of a node is for.
+
+#include <optional>
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Role role_of(const Node& node, int operand) {
+  const auto& roles = node.primitive->roles;
+  return roles[std::min(operand, static_cast<int>(std::size(roles)) - 1)];
+}
+
+/// Whether an operand has the node's element type, rather than being a condition, size or position.
+inline bool carries_data(const Node& node, int operand) {
+  const Role role = role_of(node, operand);
+  return node.inputs[operand] &&
+         (role == Role::Data || role == Role::Weights || role == Role::Bias);
+}
+
+/// The first operand that carries data.
+inline Value data_of(const Node& node) {
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (carries_data(node, i)) return node.inputs[i];
+  }
+  return node.output();
+}
+
+/// Where a node with weights has its operands, and the weights their output channels.
+struct Weighted {
+  int data;
+  int weights;
+  int bias;
+  int channel_axis;
+};
+
+inline std::optional<Weighted> weighted(const Node& node) {
+  const Span<const Role> roles(node.primitive->roles, std::size(node.primitive->roles));
+  const int weights = index_of(roles, Role::Weights);
+  if (weights < 0) return {};
+  return Weighted{index_of(roles, Role::Data), weights, index_of(roles, Role::Bias),
+                  node.primitive->channel_axis};
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/match.hpp
+// Questions that patterns ask of tensors and nodes.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool is_quantized(Value x) { return x && x->quantization; }
+
+inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
+  return contains(kinds, node.builtin());
+}
+
+/// The node that makes `x`, if it is of that kind and nothing else reads `x`.
+inline Node* only_from(Value x, Builtin builtin) {
+  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
+}
+
+/// Whether it is a reshape or a transpose, which keep every element once.
+inline bool is_rearrangement(const Node& node) {
+  return node.primitive->axes == AxisRule::Reshape || node.primitive->axes == AxisRule::Transpose;
+}
+
+/// What `x` is a reshape or transpose of, however many there are.
+inline Value before_rearrangements(Value x) {
+  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->inputs[0];
+  return x;
+}
+
+/// Whether it is one of + - * /.
+inline bool is_arithmetic(const Node& node) {
+  return node.has(Trait::kAdds) || node.has(Trait::kScales);
+}
+
+/// Whether each element of the result is one of the operands' elements, or a zero.
+inline bool only_selects(const Node& node) {
+  return node.activation() == Activation::None &&
+         (node.has(Trait::kMovesData) || node.has(Trait::kSelects));
+}
+
+/// Whether it is an activation that other nodes can take in.
+inline bool is_activation(const Node& node) {
+  return node.primitive->as_activation != Activation::None;
+}
+
+/// Whether rounding before the node gives the same as rounding behind it.
+inline bool commutes_with_rounding(const Node& node) {
+  return only_selects(node) || is_activation(node);
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ir/emit.hpp
 // Adds a node to the graph, unless its result is known or already there.
 
@@ -3628,21 +4928,20 @@ inline bool holds_whole_numbers(Value x) {
 /// Symbols fold in small tensors, as data but not as positions, and beside whole numbers only.
 inline bool can_fold_symbols(const Node& node) {
   const AxisRule rule = node.primitive->axes;
-  if (rule != AxisRule::Elementwise && !node.primitive->has(Primitive::kMovesData)) return false;
+  if (rule != AxisRule::Elementwise && !node.has(Trait::kMovesData)) return false;
   if (node.output().size().number() > kSmallConstant) return false;
   for (int i = 0; i < node.inputs.size(); ++i) {
     const Value x = node.inputs[i];
     const bool is_data = i == 0 || rule == AxisRule::Elementwise || rule == AxisRule::Join;
-    if (is_data ? x.size().number() > kSmallConstant || !holds_whole_numbers(x) : x.is_symbolic()) {
-      return false;
-    }
+    if (!is_data && x.is_symbolic()) return false;
+    if (is_data && (x.size().number() > kSmallConstant || !holds_whole_numbers(x))) return false;
   }
   return true;
 }
 
 inline bool can_fold(const Node& node, int64_t source_bytes) {
   if (!node.primitive->evaluate) return false;
-  const bool is_view = node.primitive->has(Primitive::kView);
+  const bool is_view = node.has(Trait::kView);
   const auto is_affordable = [&](Value x) {
     return !x || (all_known(x.shape()) &&
                   (is_view || x.size().number() <= std::max(kFreeElements, source_bytes)));
@@ -3650,7 +4949,7 @@ inline bool can_fold(const Node& node, int64_t source_bytes) {
   if (!all_of(node.inputs, is_affordable) || !all_of(node.outputs, is_affordable)) return false;
   // Evaluators compute with plain numbers.
   const bool is_quantized = any_of(node.inputs, [](Value x) { return x && x->quantization; });
-  if (is_quantized && !is_view && !node.primitive->has(Primitive::kMovesData)) return false;
+  if (is_quantized && !is_view && !node.has(Trait::kMovesData)) return false;
   return !any_of(node.inputs, [](Value x) { return x && x.is_symbolic(); }) ||
          can_fold_symbols(node);
 }
@@ -3688,7 +4987,7 @@ inline Span<Value> fold(Graph& graph, Node& node) {
 
 }  // namespace folding
 
-namespace sharing {
+namespace twins {
 
 inline uint32_t hash_of(const Node& node) {
   Hasher hasher;
@@ -3698,7 +4997,7 @@ inline uint32_t hash_of(const Node& node) {
 }
 
 inline bool is_shareable(const Node& node) {
-  return !node.is_kept && node.bodies.empty() && !node.primitive->has(Primitive::kImpure);
+  return !node.is_kept && node.bodies.empty() && !node.has(Trait::kImpure);
 }
 
 inline bool are_twins(const Node& a, const Node& b) {
@@ -3711,7 +5010,7 @@ inline bool are_twins(const Node& a, const Node& b) {
                     });
 }
 
-}  // namespace sharing
+}  // namespace twins
 
 /// Appends a node to the current block and returns its outputs. Returns constants instead if it
 /// folds, or the outputs of a twin that is in reach.
@@ -3719,10 +5018,10 @@ inline Span<Value> place(Graph& graph, Node& node) {
   if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
       !folded.empty())
     return folded;
-  if (sharing::is_shareable(node)) {
-    const uint32_t hash = sharing::hash_of(node);
+  if (twins::is_shareable(node)) {
+    const uint32_t hash = twins::hash_of(node);
     const Node* twin = graph.shared_nodes.find(hash, [&](const Node& other) {
-      return other.block->is_open && sharing::are_twins(node, other);
+      return other.block->is_open && twins::are_twins(node, other);
     });
     if (twin) return twin->outputs;
     graph.shared_nodes.insert(hash, &node);
@@ -3732,9 +5031,14 @@ inline Span<Value> place(Graph& graph, Node& node) {
   return node.outputs;
 }
 
+/// Only for a node that has not been placed. The option must exist.
+inline void set_option(Node& node, const OptionKey& key, Option value) {
+  node.find_option(key)->value = value;
+}
+
 /// A node with new output tensors, in no block yet. Adjust it, then pass it to emit().
 inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value> inputs,
-                      Span<const TensorInfo> outputs, Span<const Option> options = {}) {
+                      Span<const TensorInfo> outputs, OptionList options = {}) {
   Node& node = *graph.arena.make(Node{});
   node.primitive = &primitive;
   node.origin = graph.origin;
@@ -3744,16 +5048,12 @@ inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value
     node.outputs[i] = new_tensor(graph, outputs[i]);
     node.outputs[i]->producer = &node;
   }
-  int slots = 0;
-  for_each_option(primitive, [&](OptionField) { ++slots; });
-  node.options = graph.arena.array<Option>(slots);
-  std::copy_n(options.begin(), std::min(slots, options.size()), node.options.begin());
+  node.precision = graph.precision;
+  node.options = graph.arena.array<OptionValue>(primitive.options ? primitive.options->size : 0);
+  for (int slot = 0; slot < node.options.size(); ++slot)
+    node.options[slot].key = primitive.options->keys[slot];
+  for (const OptionValue& given : options) set_option(node, *given.key, given.value);
   return node;
-}
-
-/// Only for a node that has not been placed. The option must exist.
-inline void set_option(Node& node, std::string_view name, Option value) {
-  node.options[option_slot(*node.primitive, name)] = value;
 }
 
 inline Span<Value> emit(Node& node) {
@@ -3770,15 +5070,23 @@ inline Span<Value> emit(Node& node) {
 
 /// Emits a node with one output. Options that are left out are 0.
 inline Value emit(const Primitive& primitive, Span<const Value> inputs, const TensorInfo& output,
-                  Span<const Option> options = {}) {
+                  OptionList options = {}) {
   return emit(new_node(inputs[0].graph(), primitive, inputs, {&output, 1}, options))[0];
+}
+
+/// Emits a node that must run although it could be folded or shared.
+inline Value emit_kept(Node& node) {
+  node.is_kept = true;
+  return emit(node)[0];
 }
 
 /// A node like `model` on other operands, in no block yet.
 inline Node& copy_of(const Node& model, Span<const Value> inputs, const TensorInfo& output) {
   Node& node = new_node(model.graph(), *model.primitive, inputs, {&output, 1}, model.options);
   node.origin = model.origin;
-  node.note = model.note;
+  node.reason = model.reason;
+  node.precision = model.precision;
+  node.lacks_integer_form = model.lacks_integer_form;
   return node;
 }
 
@@ -3812,7 +5120,7 @@ namespace pruning {
 
 class Pruner {
  public:
-  explicit Pruner(Graph& graph) : graph_(graph), seen_atoms_(graph.arena) {}
+  explicit Pruner(Graph& graph) : graph_(graph), walk_(graph.symbols) {}
 
   void run() {
     graph_.node_count = 0;
@@ -3824,7 +5132,9 @@ class Pruner {
   static void forget(Span<Value> values) {
     for (Value& x : values) {
       x = x.current();
-      if (x) x->uses = 0, x->reader = nullptr;
+      if (!x) continue;
+      x->uses = 0;
+      x->reader = nullptr;
     }
   }
 
@@ -3848,7 +5158,7 @@ class Pruner {
   }
 
   void keep_sources(Dim dim) {
-    for_each_leaf(dim, seen_atoms_, [](Atom& leaf) { ++Value(leaf.source).current()->uses; });
+    walk_.for_each_leaf(dim, [](Atom& leaf) { ++Value(leaf.source).current()->uses; });
   }
 
   void prune(Block& block) {
@@ -3860,7 +5170,7 @@ class Pruner {
       for (Block* body : node->bodies) prune(*body);
       for (const Value x : node->inputs) use(x, node);
       // A reshape can state a size that its operands leave open, and a later pass may need it.
-      if (node->is(Builtin::Reshape)) {
+      if (node->primitive->axes == AxisRule::Reshape) {
         for (const Dim dim : node->output().shape()) keep_sources(dim);
       }
       block.nodes[--first_kept] = node;
@@ -3872,7 +5182,7 @@ class Pruner {
   }
 
   Graph& graph_;
-  Vector<bool> seen_atoms_;
+  LeafWalk walk_;
 };
 
 }  // namespace pruning
@@ -3920,13 +5230,13 @@ inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) 
     for (Node* node : nodes) {
       for (Value& x : node->inputs) x = x.current();
       for (Block* body : node->bodies) rewrite(graph, *body, visit);
-      graph.origin = node->origin;
+      graph.work_for(*node);
       visit(*node);
       if (!node->is_replaced) replace(*node, place(graph, *node));
     }
   });
   for (Value& x : block.outputs) x = x.current();
-  graph.origin = nullptr;
+  graph.work_for_no_node();
 }
 
 /// Calls `visit` on every node, with its operands up to date. To change the node, `visit` emits
@@ -3953,29 +5263,6 @@ inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitu
   });
   finish_block(graph.main);
   prune(graph);
-}
-
-/// Counts a pattern for the report of the pass that is running.
-inline void count_pattern(Graph& graph, bool is_rewritten = true) {
-  if (graph.passes.empty()) return;
-  ++graph.passes.back().matched;
-  graph.passes.back().rewritten += is_rewritten ? 1 : 0;
-}
-
-/// Tries `rules` on each node until one gives a replacement. Returns how many did.
-inline int apply_rules(Graph& graph, Span<Value (*const)(Node&)> rules) {
-  int count = 0;
-  rewrite(graph, [&](Node& node) {
-    for (const auto rule : rules) {
-      if (const Value result = rule(node)) {
-        replace(node, result);
-        count_pattern(graph);
-        ++count;
-        return;
-      }
-    }
-  });
-  return count;
 }
 
 ONNX2LITE_DETAIL_END
@@ -4105,6 +5392,78 @@ class ConstantView {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ir/rules.hpp
+// A rule is a rewrite that a graph can do without. It has a name, by which Options::debugging
+// switches it off, and holds for all inputs or checks the condition under which it does.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// For the command, which refuses a misspelt one. A test holds this list against the source.
+inline constexpr std::string_view kRuleNames =
+    "affine_as_depthwise affine_into_consumer affine_into_producer broadcast_by_product "
+    "carry_labels deal_by_transpose depth_to_space dynamic_product fold_across_rounding "
+    "fuse_activation gate_of_mish gather_runs integer_kernel integer_spelling join_with_zeros "
+    "l2_norm merge_factors merge_pads merge_slices merge_views mirror_by_slices postpone_broadcast "
+    "product_with_itself rectifier same_padding search_layouts shorten_conversions slice_of_join "
+    "spelt_activation zeros_for_max_pool";
+
+struct Rule {
+  const char* name;
+  /// Gives what is to take the node's place, or null. For several results it calls replace()
+  /// itself.
+  Value (*apply)(Node&);
+};
+
+/// Counts a pattern for the report of the pass that is running.
+inline void count_pattern(Graph& graph, bool is_rewritten = true) {
+  if (graph.passes.empty()) return;
+  ++graph.passes.back().matched;
+  graph.passes.back().rewritten += is_rewritten ? 1 : 0;
+}
+
+inline bool may_apply(const Graph& graph, std::string_view rule) {
+  const Debugging& debugging = graph.options.debugging;
+  if (debugging.stop_after && graph.rewrite_count >= *debugging.stop_after) return false;
+  return !any_of(debugging.disabled_rules, [&](const std::string& name) { return name == rule; });
+}
+
+inline void note_applied(Graph& graph, const char* rule) {
+  if (++graph.rewrite_count != graph.options.debugging.stop_after) return;
+  warn(graph, WarningCode::RewritesStopped,
+       {"rewrite ", graph.rewrite_count, " is the last: ", rule});
+}
+
+/// For a rule that needs more than the node. Returns whether it replaced the node.
+inline bool try_rule(Node& node, const char* name, FunctionRef<Value()> apply) {
+  if (!may_apply(node.graph(), name)) return false;
+  if (const Value result = apply()) replace(node, result);
+  if (node.is_replaced) note_applied(node.graph(), name);
+  return node.is_replaced;
+}
+
+inline bool try_rule(Node& node, const Rule& rule) {
+  return try_rule(node, rule.name, [&] { return rule.apply(node); });
+}
+
+/// Tries `rules` on each node until one replaces it.
+inline void apply_rules(Graph& graph, Span<const Rule> rules) {
+  rewrite(graph, [&](Node& node) {
+    if (any_of(rules, [&](const Rule& rule) { return try_rule(node, rule); })) count_pattern(graph);
+  });
+}
+
+/// The same for a replacement that the target needs, and that therefore cannot be switched off.
+inline void apply_lowering(Graph& graph, Value (*lower)(Node&)) {
+  rewrite(graph, [&](Node& node) {
+    const Value result = lower(node);
+    if (!result) return;
+    replace(node, result);
+    count_pattern(graph);
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/reshape.hpp
 // Views that keep every element once: reshapes and transposes.
 
@@ -4115,11 +5474,11 @@ inline void require_axis(Value x, int axis) {
           {"the shape ", x.shape(), " has no axis ", axis});
 }
 
-inline constexpr int kFreeView = Primitive::kView | Primitive::kMovesData;
+inline constexpr int kFreeView = Trait::kView | Trait::kMovesData;
 
 inline const Constant* evaluate_reshape(const Evaluation& e) { return e.operands[0]; }
 
-inline constexpr Primitive kReshape = Primitive{Builtin::Reshape}
+inline constexpr Primitive kReshape = describe(Builtin::Reshape)
                                           .with_axes(AxisRule::Reshape)
                                           .with_traits(kFreeView)
                                           .with_evaluator(evaluate_reshape);
@@ -4162,7 +5521,7 @@ inline const Constant* evaluate_transpose(const Evaluation& e) {
   return view.finish();
 }
 
-inline constexpr Primitive kTranspose = Primitive{Builtin::Transpose}
+inline constexpr Primitive kTranspose = describe(Builtin::Transpose)
                                             .with_axes(AxisRule::Transpose)
                                             .with_traits(kFreeView)
                                             .with_evaluator(evaluate_transpose);
@@ -4223,6 +5582,21 @@ inline Shuffle simplest_shuffle(const Shape& shape, const Axes& permutation) {
   }
   return result;
 }
+
+namespace option {
+inline constexpr OptionKey kOutType{"out_type", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kShapeOptions = options_table(UnionTag{55}, option::kOutType);
+inline constexpr Primitive kShape = describe(Builtin::Shape).with_options(kShapeOptions);
+
+/// The shape as the runtime sees it. Builders use formulas instead, which ComputeSizes turns into
+/// this.
+inline Value runtime_shape(Value x) {
+  return emit(kShape, {x}, {Type::Int32, {x.rank()}}, {{option::kOutType, kInt32InSchema}});
+}
+
+inline constexpr Rule kMergeViews{"merge_views", merge_views};
 
 ONNX2LITE_DETAIL_END
 
@@ -4304,20 +5678,19 @@ inline const Constant* evaluate(const Evaluation& e) {
   const Operand b = e.operands.size() > 1 ? Operand(e, 1) : a;
   const Type type = e.node.inputs[0].type();
   const Array result = e.allocate(e.data_type());
-  const double option = e.node.options.empty() ? 0 : e.node.options[0].real();
+  const double parameter = e.node.option(option::kAlpha).real();
   for (int64_t i = 0; i < result.size(); ++i) {
     const int64_t j = i * a.step;
     const int64_t k = i * b.step;
     if (result.type() == kSymbols) {
       const bool is_fraction = is_float(type) && e.node.is(Builtin::Div);
-      const Symbol dim = is_fraction   ? exact_quotient(a.array.dim(j), b.array.dim(k))
-                         : rule.symbol ? rule.symbol(a.array.dim(j), b.array.dim(k))
-                                       : Symbol();
+      const auto of_symbols = is_fraction ? exact_quotient : rule.symbol;
+      const Symbol dim = of_symbols ? of_symbols(a.array.dim(j), b.array.dim(k)) : Symbol();
       if (!dim || !is_exact(*dim)) return nullptr;
       result.set_dim(i, *dim);
     } else if (is_float(type) || !rule.integer) {
-      result.set_real(i,
-                      rule.real(a.array.real(j), e.operands.size() > 1 ? b.array.real(k) : option));
+      result.set_real(
+          i, rule.real(a.array.real(j), e.operands.size() > 1 ? b.array.real(k) : parameter));
     } else {
       const int64_t x = a.array.integer(j);
       const int64_t y = b.array.integer(k);
@@ -4330,14 +5703,15 @@ inline const Constant* evaluate(const Evaluation& e) {
 }
 
 constexpr Primitive primitive(Builtin builtin, const ElementRule& rule) {
-  return Primitive{builtin}
+  return describe(builtin)
       .with_axes(AxisRule::Elementwise)
+      .with_traits(Trait::kBroadcasts)
       .with_evaluator(evaluate)
       .with(&Primitive::element, &rule);
 }
 
 constexpr Primitive monotone(Builtin builtin, const ElementRule& rule) {
-  return primitive(builtin, rule).with_traits(Primitive::kMonotone);
+  return primitive(builtin, rule).with_traits(Trait::kMonotone);
 }
 
 constexpr uint64_t bits(int64_t n) { return static_cast<uint64_t>(n); }
@@ -4349,7 +5723,7 @@ inline void require_same_type(Value a, Value b) {
           {"the operands' types differ: ", a.type(), " and ", b.type()});
 }
 
-inline Value unary(const Primitive& primitive, Value x, Span<const Option> options = {}) {
+inline Value unary(const Primitive& primitive, Value x, OptionList options = {}) {
   return emit(primitive, {x}, {x.type(), x.shape()}, options);
 }
 
@@ -4387,7 +5761,7 @@ inline const Constant* evaluate_cast(const Evaluation& e) {
 
 }  // namespace pointwise
 
-inline constexpr Primitive kCast = Primitive{Builtin::Cast}
+inline constexpr Primitive kCast = describe(Builtin::Cast)
                                        .with_axes(AxisRule::Elementwise)
                                        .with_evaluator(pointwise::evaluate_cast);
 
@@ -4396,7 +5770,7 @@ inline const Constant* evaluate_bitcast(const Evaluation& e) {
 }
 
 /// The same bytes as another type. A narrower one adds a last axis, and a wider one takes it away.
-inline constexpr Primitive kBitcast = Primitive{Builtin::Bitcast}.with_evaluator(evaluate_bitcast);
+inline constexpr Primitive kBitcast = describe(Builtin::Bitcast).with_evaluator(evaluate_bitcast);
 
 /// Whether `wide` holds every value of `narrow`.
 constexpr bool holds(Type wide, Type narrow) {
@@ -4436,7 +5810,14 @@ struct OpInfo {
   const char* builtins = "";
   const char* limits = "";
   const char* domain = "";
+  Precision precision = Precision::Any;  ///< Of the nodes that it becomes.
 };
+
+/// For an operator whose steps lose too much in integers.
+constexpr OpInfo delicate(OpInfo info) {
+  info.precision = Precision::Delicate;
+  return info;
+}
 
 constexpr OpInfo microsoft_op(const char* op_type, const char* attributes, const char* builtins,
                               const char* limits = "") {
@@ -4766,7 +6147,8 @@ inline constexpr ElementRule kAbsRule{
     [](double x, double) { return std::fabs(x); },
     [](int64_t x, int64_t) { return wrapped(x < 0 ? 0 - bits(x) : bits(x)); },
     [](Dim x, Dim) { return Symbol(maximum(x, -x)); }};
-inline constexpr ElementRule kSignRule{[](double x, double) { return x > 0 ? 1 : x < 0 ? -1 : x; }};
+inline constexpr ElementRule kSignRule{
+    [](double x, double) { return x == 0 || std::isnan(x) ? x : std::copysign(1.0, x); }};
 inline constexpr ElementRule kSquareRule{[](double x, double) { return x * x; }};
 
 inline Symbol unchanged(Dim x, Dim /*unused*/) { return x; }
@@ -4780,23 +6162,38 @@ inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearb
 
 }  // namespace pointwise
 
+namespace option {
+inline constexpr OptionKey kPotScaleInt16{"pot_scale_int16", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kAddOptions =
+    options_table(UnionTag{11}, option::kActivation, option::kPotScaleInt16);
+inline constexpr OptionsTable kSubOptions =
+    options_table(UnionTag{28}, option::kActivation, option::kPotScaleInt16);
+inline constexpr OptionsTable kMulOptions = options_table(UnionTag{21}, option::kActivation);
+inline constexpr OptionsTable kDivOptions = options_table(UnionTag{29}, option::kActivation);
+
 inline constexpr Primitive kAdd = pointwise::monotone(Builtin::Add, pointwise::kAddRule)
-                                      .with_options(11, "activation:b pot_scale_int16:b");
+                                      .with_traits(Trait::kAdds | Trait::kIgnoresSign)
+                                      .with_options(kAddOptions);
 inline constexpr Primitive kSub = pointwise::monotone(Builtin::Sub, pointwise::kSubRule)
-                                      .with_options(28, "activation:b pot_scale_int16:b");
-inline constexpr Primitive kMul =
-    pointwise::monotone(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
-inline constexpr Primitive kDiv =
-    pointwise::monotone(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
+                                      .with_traits(Trait::kAdds | Trait::kIgnoresSign)
+                                      .with_options(kSubOptions);
+inline constexpr Primitive kMul = pointwise::monotone(Builtin::Mul, pointwise::kMulRule)
+                                      .with_traits(Trait::kScales | Trait::kIgnoresSign)
+                                      .with_options(kMulOptions);
+inline constexpr Primitive kDiv = pointwise::monotone(Builtin::Div, pointwise::kDivRule)
+                                      .with_traits(Trait::kScales)
+                                      .with_options(kDivOptions);
 inline constexpr Primitive kFloorDiv =
     pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
 inline constexpr Primitive kFloorMod =
     pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
 inline constexpr Primitive kPow = pointwise::monotone(Builtin::Pow, pointwise::kPowRule);
 inline constexpr Primitive kMaximum =
-    pointwise::monotone(Builtin::Maximum, pointwise::kMaximumRule);
+    pointwise::monotone(Builtin::Maximum, pointwise::kMaximumRule).with_traits(Trait::kSelects);
 inline constexpr Primitive kMinimum =
-    pointwise::monotone(Builtin::Minimum, pointwise::kMinimumRule);
+    pointwise::monotone(Builtin::Minimum, pointwise::kMinimumRule).with_traits(Trait::kSelects);
 inline constexpr Primitive kNeg = pointwise::monotone(Builtin::Neg, pointwise::kNegRule);
 inline constexpr Primitive kAbs = pointwise::monotone(Builtin::Abs, pointwise::kAbsRule);
 inline constexpr Primitive kSign = pointwise::monotone(Builtin::Sign, pointwise::kSignRule);
@@ -4862,179 +6259,6 @@ inline Value sign(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/operands.hpp
-// What each operand of a node is for, and which axes the node works on.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether an operand has the node's element type, rather than being a condition, size or position.
-inline bool carries_data(const Node& node, int index) {
-  if (!node.inputs[index]) return false;
-  switch (node.builtin()) {
-    case Builtin::SelectV2:
-    case Builtin::TransposeConv:
-      return index > 0;
-    case Builtin::Split:
-      return index == 1;
-    case Builtin::PadV2:
-      return index != 1;
-    case Builtin::DynamicUpdateSlice:
-    case Builtin::NonMaxSuppressionV4:
-      return index < 2;
-    case Builtin::Conv2D:
-    case Builtin::DepthwiseConv2D:
-    case Builtin::FullyConnected:
-    case Builtin::BatchMatMul:
-      return true;
-    default:
-      return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-             node.primitive->axes == AxisRule::Join;
-  }
-}
-
-/// The first operand that carries data.
-inline Value data_of(const Node& node) {
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (carries_data(node, i)) return node.inputs[i];
-  }
-  return node.output();
-}
-
-/// Whether an operand has the axes of the node's result, as the axis rule relates them.
-inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-         node.primitive->axes == AxisRule::Join;
-}
-
-/// The axes along which elements meet or move. Along all others the node repeats itself.
-inline Axes worked_axes(const Node& node) {
-  const Shape& shape = node.output().shape();
-  Axes axes;
-  switch (node.primitive->axes) {
-    case AxisRule::Tables:
-      for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
-      }
-      return axes;
-    case AxisRule::ListedAxes:
-      return axes_in(node.inputs[1]);
-    case AxisRule::Join:
-    case AxisRule::Lookup:
-      return {node.option("axis").integer()};
-    case AxisRule::LastAxis:
-      return {shape.size() - 1};
-    default:
-      return axes;
-  }
-}
-
-/// The row of a table operand that leaves an axis of this length alone.
-inline Dim idle_row(const Node& node, int operand, Dim length) {
-  if (node.is(Builtin::BroadcastTo)) return length;
-  if (node.is(Builtin::Tile) || operand == 3) return 1;
-  if (operand == 1) return 0;
-  return length.is_known() ? length : node.is(Builtin::Slice) ? -1 : INT32_MAX;
-}
-
-/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
-/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
-/// worked axes in several parts.
-inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
-                                   const Shape& shape) {
-  Graph& graph = node.graph();
-  const Axes worked = worked_axes(node);
-  Axes now_worked;
-  for (int i = 0; i < sources.size(); ++i) {
-    if (contains(worked, sources[i])) now_worked.push_back(i);
-  }
-  const AxisRule rule = node.primitive->axes;
-  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
-  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
-    const Value table = node.inputs[k];
-    if (table.rank() == 0) continue;
-    const Span<const Dim> rows = dims_in(table);
-    const int64_t width = product(table.shape().from(1)).number();
-    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
-      const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : idle_row(node, k, shape[axis]);
-    });
-  }
-  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
-  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
-  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
-  fresh.note = node.note;
-  if (rule == AxisRule::Join || rule == AxisRule::Lookup) set_option(fresh, "axis", now_worked[0]);
-  return emit(fresh);
-}
-
-inline bool is_quantized(Value x) { return x && x->quantization; }
-
-/// The node that makes `x`, if it is of that kind and nothing else reads `x`.
-inline Node* only_from(Value x, Builtin builtin) {
-  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
-}
-
-/// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
-/// caller. Axis i of the new one is axis `axes[i]` of the old.
-inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& axes) {
-  const Value old = graph.main.inputs[index];
-  info.shape = pick(old.shape(), axes);
-  const Value fresh = graph.main.inputs[index] = new_tensor(graph, info);
-  for (int axis = 0; axis < fresh.rank(); ++axis) {
-    Atom* size = as_atom(fresh.dim(axis));
-    if (size && size->source == &*old) size->source = &*fresh, size->index = axis;
-  }
-  return fresh;
-}
-
-/// `restore` emits the old input from the new one, at the start of the model.
-inline void replace_input(Graph& graph, int index, const TensorInfo& info,
-                          FunctionRef<Value(Value)> restore) {
-  const Value old = graph.main.inputs[index];
-  const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
-  const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
-  graph.shared_nodes.clear();
-  redirect(old, restore(fresh));
-  graph.main.nodes.append(rest);
-}
-
-inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
-  return contains(kinds, node.builtin());
-}
-
-inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
-  const auto names = graph.arena.array<std::string_view>(ports.size());
-  for (int i = 0; i < names.size(); ++i) names[i] = ports[i].name;
-  return names;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/support/range.hpp
-// An interval of reals.
-
-#include <algorithm>
-#include <cmath>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// It starts out empty.
-struct Range {
-  double low = HUGE_VAL;
-  double high = -HUGE_VAL;
-
-  bool is_known() const { return low <= high && std::isfinite(high - low); }
-  bool includes(double x) const { return low <= x && x <= high; }
-  double magnitude() const { return std::max(-low, high); }
-  Range with(double x) const { return {std::min(low, x), std::max(high, x)}; }
-  Range with(const Range& other) const {
-    return {std::min(low, other.low), std::max(high, other.high)};
-  }
-};
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/primitives/estimate.hpp
 // What a float tensor can hold, as far as the last few nodes before it tell. This decides where a
 // guard is needed, so that a model pays only for the extremes that it can make.
@@ -5045,29 +6269,30 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// What inputs and the results of layers are taken to stay within.
 inline constexpr Range kOrdinaryValues{-1024, 1024};
-inline constexpr Range kAllValues{-HUGE_VAL, HUGE_VAL};
+
+/// How many nodes a search may visit behind each operand of `node`. They share what is left, so
+/// that a long history of one does not hide another.
+inline int share_of(int budget, const Node& node) {
+  int computed = 0;
+  for (const Value x : node.inputs) computed += x && !x->constant && is_float(x.type()) ? 1 : 0;
+  return (budget - 1) / std::max(computed, 1);
+}
 
 class RangeEstimator {
  public:
   /// The float inputs of the model lie in `inputs`.
   explicit RangeEstimator(Range inputs) : inputs_(inputs) {}
 
-  Range range_of(Value x) {
+  Range range_of(Value x, int budget = kMostVisits) const {
     x = x.current();
     if (x.is_constant()) return of_constant(x);
     if (x.type() == Type::Bool) return {0, 1};
     if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
     if (!x->producer) return inputs_;
-    if (depth_ == kDeepest || visits_ == kMostVisits) return kOrdinaryValues;
-    ++visits_;
-    ++depth_;
-    const Range range = of_result(*x->producer);
-    --depth_;
-    return range;
+    return budget > 0 ? of_result(*x->producer, share_of(budget, *x->producer)) : kOrdinaryValues;
   }
 
  private:
-  static constexpr int kDeepest = 24;
   static constexpr int kMostVisits = 128;
 
   /// Tables that are larger than any mask are not read.
@@ -5097,7 +6322,7 @@ class RangeEstimator {
 
   /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
   static bool is_normalization(const Node& node) {
-    if (!node.is(Builtin::Div) && !node.is(Builtin::Mul)) return false;
+    if (!node.has(Trait::kScales)) return false;
     Value scale = node.inputs[1].current();
     if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0].current();
     const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
@@ -5105,10 +6330,11 @@ class RangeEstimator {
   }
 
   /// A monotone function has its extremes at the ends of its operands' ranges, or at 0.
-  Range of_monotone(const Node& node) {
-    const double option = node.options.empty() ? 0 : node.options[0].real();
-    const Range a = range_of(node.inputs[0]);
-    const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{option, option};
+  Range of_monotone(const Node& node, int budget) const {
+    const double parameter = node.option(option::kAlpha).real();
+    const Range a = range_of(node.inputs[0], budget);
+    const Range b =
+        node.inputs.size() > 1 ? range_of(node.inputs[1], budget) : Range{parameter, parameter};
     if (node.is(Builtin::Div) && b.includes(0)) return kAllValues;
     if (is_normalization(node)) return kOrdinaryValues;
     if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
@@ -5121,17 +6347,16 @@ class RangeEstimator {
     return result;
   }
 
-  Range of_result(const Node& node) {
-    if (node.primitive->has(Primitive::kMonotone)) return of_monotone(node);
-    const bool picks = node.primitive->has(Primitive::kMovesData) ||
-                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Mean,
-                                        Builtin::ReduceMax, Builtin::ReduceMin});
+  Range of_result(const Node& node, int budget) const {
+    if (node.has(Trait::kMonotone)) return of_monotone(node, budget);
+    const bool picks = only_selects(node) || node.has(Trait::kAverages) ||
+                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast});
     const AxisRule rule = node.primitive->axes;
-    if (!picks && rule != AxisRule::Elementwise && rule != AxisRule::ListedAxes)
-      return kOrdinaryValues;
+    const bool is_layer = rule == AxisRule::Fixed || rule == AxisRule::LastAxis;
+    if (is_layer && !node.has(Trait::kMovesData)) return kOrdinaryValues;
     Range operands;
     for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i]));
+      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i], budget));
     }
     if (node.is(Builtin::Sum)) return operands;
     if (node.is(Builtin::Pad)) return operands.with(0);
@@ -5139,8 +6364,6 @@ class RangeEstimator {
   }
 
   Range inputs_;
-  int depth_ = 0;
-  int visits_ = 0;
 };
 
 /// What the model can make of ordinary inputs.
@@ -5192,12 +6415,29 @@ inline constexpr ElementRule kTanhGeluRule{[](double x, double) {
   return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2;
 }};
 
-inline Value of_floats(const Primitive& primitive, Value x, Span<const Option> options = {}) {
+constexpr Primitive activation(Builtin builtin, const ElementRule& rule, Activation fused) {
+  return monotone(builtin, rule).with(&Primitive::as_activation, fused);
+}
+
+inline constexpr RangeRule kLogisticRanges{Range{0, 1}, Range{-6.25, 6.25}};
+inline constexpr RangeRule kTanhRanges{kAllValues, Range{-3.125, 3.125}};
+inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}};
+inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
+                                            /*is_exactly_level=*/true};
+
+inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
   return unary(primitive, x, options);
 }
 
 }  // namespace pointwise
+
+namespace option {
+inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kLeakyReluOptions = options_table(UnionTag{75}, option::kAlpha);
+inline constexpr OptionsTable kGeluOptions = options_table(UnionTag{116}, option::kApproximate);
 
 inline constexpr Primitive kSqrt = pointwise::monotone(Builtin::Sqrt, pointwise::kSqrtRule);
 inline constexpr Primitive kRsqrt = pointwise::monotone(Builtin::Rsqrt, pointwise::kRsqrtRule);
@@ -5205,22 +6445,29 @@ inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::k
 inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
 inline constexpr Primitive kSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
 inline constexpr Primitive kCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
-inline constexpr Primitive kAtan2 = pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule);
-inline constexpr Primitive kTanh = pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule);
+inline constexpr Primitive kAtan2 =
+    pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule).without_traits(Trait::kBroadcasts);
+inline constexpr Primitive kTanh =
+    pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule).with_ranges(pointwise::kTanhRanges);
 inline constexpr Primitive kLogistic =
-    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule);
-inline constexpr Primitive kRelu = pointwise::monotone(Builtin::Relu, pointwise::kReluRule);
-inline constexpr Primitive kRelu6 = pointwise::monotone(Builtin::Relu6, pointwise::kRelu6Rule);
+    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule)
+        .with_ranges(pointwise::kLogisticRanges);
+inline constexpr Primitive kRelu =
+    pointwise::activation(Builtin::Relu, pointwise::kReluRule, Activation::Relu);
+inline constexpr Primitive kRelu6 =
+    pointwise::activation(Builtin::Relu6, pointwise::kRelu6Rule, Activation::Relu6);
 inline constexpr Primitive kReluN1To1 =
-    pointwise::monotone(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
+    pointwise::activation(Builtin::ReluN1To1, pointwise::kReluN1To1Rule, Activation::ReluN1To1);
 inline constexpr Primitive kLeakyRelu =
-    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
+    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(kLeakyReluOptions);
 inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
 inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
 inline constexpr Primitive kHardSwish =
-    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule);
-inline constexpr Primitive kGelu =
-    pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule).with_options(116, "approximate:b");
+    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule)
+        .with_ranges(pointwise::kHardSwishRanges);
+inline constexpr Primitive kGelu = pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule)
+                                       .with_ranges(pointwise::kGeluRanges)
+                                       .with_options(kGeluOptions);
 inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
 
 inline Value sqrt(Value x) { return pointwise::of_floats(kSqrt, x); }
@@ -5234,7 +6481,9 @@ inline Value sigmoid(Value x) { return pointwise::of_floats(kLogistic, x); }
 inline Value elu(Value x) { return pointwise::of_floats(kElu, x); }
 inline Value hard_swish(Value x) { return pointwise::of_floats(kHardSwish, x); }
 inline Value gelu(Value x) { return pointwise::of_floats(kGelu, x); }
-inline Value tanh_gelu(Value x) { return pointwise::of_floats(kTanhGelu, x, {true}); }
+inline Value tanh_gelu(Value x) {
+  return pointwise::of_floats(kTanhGelu, x, {{option::kApproximate, true}});
+}
 inline Value relu(Value x) {
   return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0);
 }
@@ -5243,7 +6492,7 @@ inline Value relu(Value x) {
 inline Value atan2(Value y, Value x) { return pointwise::binary(kAtan2, y, x); }
 
 inline Value leaky_relu(Value x, float slope) {
-  return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {slope});
+  return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {{option::kAlpha, slope}});
 }
 
 /// An infinite bound stands for none.
@@ -5334,15 +6583,6 @@ inline Value tanh_of_softplus(Value x) {
   return n / (n + 2);
 }
 
-/// What a fused activation computes.
-inline Value activate(Value x, Activation activation) {
-  if (activation == Activation::None) return x;
-  return clamp(x, activation == Activation::ReluN1To1 ? -1 : 0,
-               activation == Activation::Relu    ? HUGE_VAL
-               : activation == Activation::Relu6 ? 6
-                                                 : 1);
-}
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/logic.hpp
@@ -5401,9 +6641,11 @@ inline Value as_condition(Value x) {
 
 }  // namespace pointwise
 
-inline constexpr Primitive kEqual = pointwise::primitive(Builtin::Equal, pointwise::kEqualRule);
+inline constexpr Primitive kEqual =
+    pointwise::primitive(Builtin::Equal, pointwise::kEqualRule).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kNotEqual =
-    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule);
+    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule)
+        .with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kLess = pointwise::primitive(Builtin::Less, pointwise::kLessRule);
 inline constexpr Primitive kLessEqual =
     pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
@@ -5414,11 +6656,13 @@ inline constexpr Primitive kLogicalOr =
 inline constexpr Primitive kLogicalNot =
     pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
 inline constexpr Primitive kBitwiseXor =
-    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule);
+    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kRightShift =
     pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule);
-inline constexpr Primitive kSelect = Primitive{Builtin::SelectV2}
+inline constexpr Primitive kSelect = describe(Builtin::SelectV2)
                                          .with_axes(AxisRule::Elementwise)
+                                         .with_roles(Role::Setting, Role::Data, Role::Data)
+                                         .with_traits(Trait::kBroadcasts | Trait::kIgnoresSign)
                                          .with_evaluator(pointwise::evaluate_select);
 
 inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }
@@ -5515,7 +6759,7 @@ inline const Constant* evaluate_repeat(const Evaluation& e) {
 }
 
 constexpr Primitive view(Builtin builtin, const Constant* (*evaluate)(const Evaluation&)) {
-  return Primitive{builtin}
+  return describe(builtin)
       .with_axes(AxisRule::Tables)
       .with_traits(kFreeView)
       .with_evaluator(evaluate);
@@ -5523,14 +6767,30 @@ constexpr Primitive view(Builtin builtin, const Constant* (*evaluate)(const Eval
 
 }  // namespace slicing
 
-inline constexpr Primitive kSlice = slicing::view(Builtin::Slice, slicing::evaluate_slice);
+namespace option {
+inline constexpr OptionKey kBeginMask{"begin_mask", OptionKey::kInt};
+inline constexpr OptionKey kNumSplits{"num_splits", OptionKey::kInt};
+}  // namespace option
+
+inline constexpr OptionsTable kStridedSliceOptions =
+    options_table(UnionTag{32}, option::kBeginMask);
+inline constexpr OptionsTable kSplitOptions = options_table(UnionTag{35}, option::kNumSplits);
+
+inline constexpr Primitive kSlice = slicing::view(Builtin::Slice, slicing::evaluate_slice)
+                                        .with_roles(Role::Data, Role::Offsets, Role::Sizes);
 inline constexpr Primitive kStridedSlice =
-    slicing::view(Builtin::StridedSlice, slicing::evaluate_slice).with_options(32, "begin_mask:i");
+    slicing::view(Builtin::StridedSlice, slicing::evaluate_slice)
+        .with_roles(Role::Data, Role::Offsets, Role::Ends, Role::Factors)
+        .with_options(kStridedSliceOptions);
+inline constexpr Primitive kSplit =
+    describe(Builtin::Split).with_roles(Role::Setting, Role::Data).with_options(kSplitOptions);
 inline constexpr Primitive kReverse =
     slicing::view(Builtin::ReverseV2, slicing::evaluate_reverse).with_axes(AxisRule::ListedAxes);
 inline constexpr Primitive kBroadcastTo =
-    slicing::view(Builtin::BroadcastTo, slicing::evaluate_repeat);
-inline constexpr Primitive kTile = slicing::view(Builtin::Tile, slicing::evaluate_repeat);
+    slicing::view(Builtin::BroadcastTo, slicing::evaluate_repeat)
+        .with_roles(Role::Data, Role::NewShape);
+inline constexpr Primitive kTile =
+    slicing::view(Builtin::Tile, slicing::evaluate_repeat).with_roles(Role::Data, Role::Factors);
 
 /// The box of the given shape whose corner is at `first`. It lies within `x`.
 inline Value slice(Value x, Shape first, const Shape& shape) {
@@ -5634,7 +6894,7 @@ inline const Constant* evaluate_range(const Evaluation& e) {
 }
 
 /// Always counts from 0 in steps of 1.
-inline constexpr Primitive kRange = Primitive{Builtin::Range}.with_evaluator(evaluate_range);
+inline constexpr Primitive kRange = describe(Builtin::Range).with_evaluator(evaluate_range);
 
 /// 0, 1, ..., count - 1
 inline Value iota(Graph& graph, Dim count, Type type = Type::Int32) {
@@ -5656,6 +6916,19 @@ ONNX2LITE_DETAIL_END
 #include <cmath>
 
 ONNX2LITE_DETAIL_BEGIN
+namespace option {
+inline constexpr OptionKey kKeepDims{"keep_dims", OptionKey::kByte};
+inline constexpr OptionKey kOutputType{"output_type", OptionKey::kByte};
+inline constexpr OptionKey kExclusive{"exclusive", OptionKey::kByte};
+inline constexpr OptionKey kReverse{"reverse", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kReducerOptions = options_table(UnionTag{27}, option::kKeepDims);
+inline constexpr OptionsTable kArgMaxOptions = options_table(UnionTag{40}, option::kOutputType);
+inline constexpr OptionsTable kArgMinOptions = options_table(UnionTag{57}, option::kOutputType);
+inline constexpr OptionsTable kCumsumOptions =
+    options_table(UnionTag{102}, option::kExclusive, option::kReverse);
+
 namespace reducing {
 
 /// How two elements become one. Bools are the integers 0 and 1.
@@ -5711,7 +6984,11 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
       i += position % to[axis].number() * stride;
       stride *= to[axis].number();
     }
-    is_first ? total.set_from(i, x, j) : accumulate(step, total, i, x, j);
+    if (is_first) {
+      total.set_from(i, x, j);
+    } else {
+      accumulate(step, total, i, x, j);
+    }
   }
   return total;
 }
@@ -5770,8 +7047,8 @@ inline const Constant* evaluate_cumsum(const Evaluation& e) {
   const Array x = e.input(0);
   const Array result = e.allocate();
   const Array total = Array::allocate(e.arena, x.type(), 1);
-  const bool is_exclusive = e.node.option("exclusive").integer() != 0;
-  const bool is_reversed = e.node.option("reverse").integer() != 0;
+  const bool is_exclusive = e.node.option(option::kExclusive).integer() != 0;
+  const bool is_reversed = e.node.option(option::kReverse).integer() != 0;
   for_each_lane(e.shape(0), listed_axis(e), [&](const Lane& lane) {
     total.set_integer(0, 0);
     for (int64_t i = 0; i < lane.length; ++i) {
@@ -5785,15 +7062,18 @@ inline const Constant* evaluate_cumsum(const Evaluation& e) {
 }
 
 constexpr Primitive reduction(Builtin builtin) {
-  return Primitive{builtin}
+  return describe(builtin)
       .with_axes(AxisRule::ListedAxes)
-      .with_options(27, "keep_dims:b")
+      .with_traits(Trait::kReduces)
+      .with_options(kReducerOptions)
       .with_evaluator(evaluate_reduction);
 }
 
 /// ARG_MAX or ARG_MIN as TFLite has it: without the axis.
 constexpr Primitive position(Builtin builtin) {
-  return Primitive{builtin}.with_options(builtin == Builtin::ArgMax ? 40 : 57, "output_type:b");
+  return describe(builtin)
+      .with_traits(Trait::kGivesPositions)
+      .with_options(builtin == Builtin::ArgMax ? kArgMaxOptions : kArgMinOptions);
 }
 
 inline constexpr Primitive kSqueezedArgMax = position(Builtin::ArgMax);
@@ -5839,30 +7119,33 @@ inline Value reduce(const Primitive& primitive, Value x, const Axes& axes) {
   }
   if (long_axes.empty()) return x;
   if (x.size() == 0)
-    return broadcast_to(neutral_element(graph, primitive.builtin, x.type()), shape);
-  if (x.is_symbolic() && primitive.builtin != Builtin::Mean) {
-    const Array dims = reduced(graph.arena, step_of(primitive.builtin),
+    return broadcast_to(neutral_element(graph, primitive.kernel.builtin, x.type()), shape);
+  if (x.is_symbolic() && primitive.kernel.builtin != Builtin::Mean) {
+    const Array dims = reduced(graph.arena, step_of(primitive.kernel.builtin),
                                dense(graph.arena, *x->constant, kSymbols), x.shape(), shape);
     return tabulate(graph, x.type(), shape, [&](int64_t i) { return dims.dim(i); });
   }
-  return emit(primitive, {x, axis_list(graph, long_axes)}, shaped_like(x, shape), {true});
+  return emit(primitive, {x, axis_list(graph, long_axes)}, shaped_like(x, shape),
+              {{option::kKeepDims, true}});
 }
 
 inline Value find_position(const Primitive& primitive, Value x, int axis) {
-  constexpr int kInt32InSchema = 2;
   require_axis(x, axis);
   require(x.graph(), x.dim(axis) != 0, {"axis ", axis, " has no elements to choose from"});
   return emit(primitive, {x, axis_list(x.graph(), {axis})}, {Type::Int32, x.shape().with(axis, 1)},
-              {kInt32InSchema});
+              {{option::kOutputType, kInt32InSchema}});
 }
 
 }  // namespace reducing
 
-inline constexpr Primitive kSum = reducing::reduction(Builtin::Sum);
-inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean);
+inline constexpr Primitive kSum =
+    reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean).with_traits(Trait::kAverages);
 inline constexpr Primitive kReduceProd = reducing::reduction(Builtin::ReduceProd);
-inline constexpr Primitive kReduceMax = reducing::reduction(Builtin::ReduceMax);
-inline constexpr Primitive kReduceMin = reducing::reduction(Builtin::ReduceMin);
+inline constexpr Primitive kReduceMax =
+    reducing::reduction(Builtin::ReduceMax).with_traits(Trait::kSelects);
+inline constexpr Primitive kReduceMin =
+    reducing::reduction(Builtin::ReduceMin).with_traits(Trait::kSelects);
 inline constexpr Primitive kReduceAny = reducing::reduction(Builtin::ReduceAny);
 inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
 
@@ -5892,15 +7175,17 @@ inline constexpr Primitive kArgMin = reducing::kept_position(Builtin::ArgMin);
 inline Value arg_max(Value x, int axis) { return reducing::find_position(kArgMax, x, axis); }
 inline Value arg_min(Value x, int axis) { return reducing::find_position(kArgMin, x, axis); }
 
-inline constexpr Primitive kCumSum = Primitive{Builtin::CumSum}
+inline constexpr Primitive kCumSum = describe(Builtin::CumSum)
                                          .with_axes(AxisRule::ListedAxes)
-                                         .with_options(102, "exclusive:b reverse:b")
+                                         .with_traits(Trait::kIgnoresSign)
+                                         .with_options(kCumsumOptions)
                                          .with_evaluator(reducing::evaluate_cumsum);
 
 /// An exclusive sum leaves out the element itself. A reversed one starts at the end.
 inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_reversed = false) {
   require_axis(x, axis);
-  return emit(kCumSum, {x, axis_list(x.graph(), {axis})}, *x, {is_exclusive, is_reversed});
+  return emit(kCumSum, {x, axis_list(x.graph(), {axis})}, *x,
+              {{option::kExclusive, is_exclusive}, {option::kReverse, is_reversed}});
 }
 
 ONNX2LITE_DETAIL_END
@@ -5919,13 +7204,13 @@ class InfinityRestorer {
   }
   /// `x` as ONNX computes it. Further back than its own node, only the infinities that the model
   /// can make of ordinary values are looked for.
-  Value restored(Value x, bool is_tested) {
+  Value restored(Value x, bool is_tested, int budget = kMostVisits) {
     x = x.current();
     const Node* node = x->producer;
-    if (!node || !is_float(x.type()) || ++visits_ > kMostVisits) return x;
+    if (!node || !is_float(x.type()) || budget == 0) return x;
     if (!is_tested && !may_be_infinite(x)) return x;
-    const bool clamps = option_slot(*node->primitive, "activation") >= 0;
-    const Value y = recomputed(x, is_tested && !clamps);
+    const bool clamps = node->has_option(option::kActivation);
+    const Value y = recomputed(x, is_tested && !clamps, budget);
     if (!clamps) return y;
     const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(y));
     const Value unclamped =
@@ -5934,40 +7219,42 @@ class InfinityRestorer {
   }
 
   Value is_nan(Value x) {
-    if (const Value hopeless = x.made_by(Builtin::Softmax) ? hopeless_lanes(x) : Value()) {
+    if (const Value hopeless =
+            x.made_by(Builtin::Softmax) ? hopeless_lanes(x, kMostVisits) : Value()) {
       // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
       return not_equal(x, minimum(x, select(hopeless, -1, scalar_like(x, 2))));
     }
-    const Value y = recomputed(x, false);
+    const Value y = recomputed(x, false, kMostVisits);
     return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);
   }
 
  private:
-  static constexpr int kMostVisits = 64;
+  static constexpr int kMostVisits = 128;
 
   /// The node that makes `x`, on restored operands.
-  Value recomputed(Value x, bool are_operands_tested) {
+  Value recomputed(Value x, bool are_operands_tested, int budget) {
     const Node* node = x->producer;
     if (!node || node->outputs.size() > 1) return x;
-    if (const Value hopeless = hopeless_lanes(x)) return select(hopeless, NAN, x);
+    if (const Value hopeless = hopeless_lanes(x, budget)) return select(hopeless, NAN, x);
     const AxisRule rule = node->primitive->axes;
     const bool passes_values_on = rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes ||
-                                  node->primitive->has(Primitive::kMovesData);
+                                  node->has(Trait::kMovesData);
     if (!passes_values_on) return x;
     if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
     const Span<Value> inputs = x.graph().arena.copy(node->inputs);
     for (Value& operand : inputs) {
       // A move hands on the NaNs of a softmax before it.
-      const bool is_view = node->primitive->has(Primitive::kView);
-      if (operand) operand = restored(operand, are_operands_tested || is_view);
+      const bool is_view = node->has(Trait::kView);
+      if (operand)
+        operand = restored(operand, are_operands_tested || is_view, share_of(budget, *node));
     }
     return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
   }
 
   /// For the result of a softmax, the lanes whose largest score is infinite. Null if none can be.
-  Value hopeless_lanes(Value x) {
+  Value hopeless_lanes(Value x, int budget) {
     const bool is_softmax = x.made_by(Builtin::Softmax) || x.made_by(Builtin::LogSoftmax);
-    const Value mask = is_softmax ? infinite_part(x->producer->inputs[0]) : Value();
+    const Value mask = is_softmax ? infinite_part(x->producer->inputs[0], budget - 1) : Value();
     if (!mask) return {};
     const Value lanes = with_rank(mask, x.rank());
     const Axes last{x.rank() - 1};
@@ -5977,10 +7264,7 @@ class InfinityRestorer {
     return is_all(hopeless, 0) ? Value() : hopeless;
   }
 
-  static bool is_arithmetic(Value y) {
-    return y->producer &&
-           is_any_of(*y->producer, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div});
-  }
+  static bool is_arithmetic(Value y) { return y->producer && detail::is_arithmetic(*y->producer); }
 
   static Value is_infinite(Value x) { return equal(abs(x), HUGE_VAL); }
 
@@ -5989,7 +7273,8 @@ class InfinityRestorer {
     const Value a = node.inputs[0];
     const Value b = node.inputs[1];
     const auto both = [](Value p, Value q) {
-      return is_all(p, 0) ? p : is_all(q, 0) ? q : logical_and(p, q);
+      if (is_all(p, 0)) return p;
+      return is_all(q, 0) ? q : logical_and(p, q);
     };
     Value is_undefined;
     if (node.is(Builtin::Mul)) {
@@ -6011,33 +7296,31 @@ class InfinityRestorer {
     const Node* node = y->producer;
     const Value a = node->inputs[0];
     const Value b = node->inputs[1];
-    const bool adds = is_any_of(*node, {Builtin::Add, Builtin::Sub});
+    const bool adds = node->has(Trait::kAdds);
     const Value quarter = emit_like(*node, {a * 0.25, adds ? b * 0.25 : b}, *y);
     return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
   }
 
   /// Something that broadcasts to `scores` and is infinite where they are. It is mostly their mask,
   /// which is far smaller and shared by all layers. Null if they are finite.
-  Value infinite_part(Value scores) {
+  Value infinite_part(Value scores, int budget) {
     scores = scores.current();
     if (!may_be_infinite(scores)) return {};
-    const Node* node = ++visits_ > kMostVisits ? nullptr : scores->producer;
+    const Node* node = budget > 0 ? scores->producer : nullptr;
     if (!node) return scores;
     const auto is_ordinary = [](Value x) { return widest_range(x).magnitude() < 0x1p100; };
     if (node->is(Builtin::Add) && is_ordinary(node->inputs[0]))
-      return infinite_part(node->inputs[1]);
+      return infinite_part(node->inputs[1], budget - 1);
     if (node->is(Builtin::Add) && is_ordinary(node->inputs[1]))
-      return infinite_part(node->inputs[0]);
-    if (!node->is(Builtin::SelectV2)) return restored(scores, false);
+      return infinite_part(node->inputs[0], budget - 1);
+    if (!node->is(Builtin::SelectV2)) return restored(scores, false, budget);
     const auto part_or_zero = [&](Value x) {
-      const Value part = infinite_part(x);
+      const Value part = infinite_part(x, share_of(budget, *node));
       return part ? part : scalar_like(x, 0);
     };
     const Value yes = part_or_zero(node->inputs[1]);
     return select(node->inputs[0], yes, part_or_zero(node->inputs[2]));
   }
-
-  int visits_ = 0;
 };
 
 /// What a comparison with infinity has to read in the place of `x`.
@@ -6080,8 +7363,8 @@ inline bool fits_int32(Value x, int steps = 6) {
   const Node* node = steps > 0 ? x->producer : nullptr;
   if (!node || node->is(Builtin::Concatenation)) return false;
   if (node->is(Builtin::Where)) return true;
-  const bool keeps_size = node->primitive->has(Primitive::kView) ||
-                          is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
+  const bool keeps_size =
+      node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
   return keeps_size && !is_float(node->inputs[0].type()) && fits_int32(node->inputs[0], steps - 1);
 }
 
@@ -6160,7 +7443,7 @@ struct Div {
     const Value b = second_operand(call);
     const Value quotient = a / b;
     // DIV takes no int64, and the other targets have none at all.
-    const bool is_wide = a.type() == Type::Int64 && call.graph.options.target == Target::LiteRt;
+    const bool is_wide = a.type() == Type::Int64 && call.graph.profile.computes_in_int64;
     if (!is_wide || quotient->constant || quotient == a) return quotient;
     if (!fits_int32(a) || !fits_int32(b)) return exact_truncated_div(a, b);
     return cast(cast(a, Type::Int32) / cast(b, Type::Int32), Type::Int64);
@@ -6203,7 +7486,7 @@ struct Log : Unary<log> {
   static constexpr OpInfo info{"Log", 1, "", "LOG"};
 };
 struct Erf : Unary<erf> {
-  static constexpr OpInfo info{"Erf", 9, "", "TANH MUL ADD"};
+  static constexpr OpInfo info = delicate({"Erf", 9, "", "TANH MUL ADD"});
 };
 
 struct Mean {
@@ -6324,7 +7607,7 @@ inline constexpr double kLeastL2Norm = 1e-6;
 
 namespace lanewise {
 
-inline Value along(const Primitive& primitive, Value x, int axis, Span<const Option> options = {}) {
+inline Value along(const Primitive& primitive, Value x, int axis, OptionList options = {}) {
   require_axis(x, axis);
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
   const int last = x.rank() - 1;
@@ -6334,19 +7617,30 @@ inline Value along(const Primitive& primitive, Value x, int axis, Span<const Opt
 
 }  // namespace lanewise
 
-inline constexpr Primitive kSoftmax =
-    Primitive{Builtin::Softmax}.with_axes(AxisRule::LastAxis).with_options(9, "beta:f");
+namespace option {
+inline constexpr OptionKey kBeta{"beta", OptionKey::kFloat};
+}  // namespace option
 
-inline Value softmax(Value x, int axis) { return lanewise::along(kSoftmax, x, axis, {1.0F}); }
+inline constexpr OptionsTable kSoftmaxOptions = options_table(UnionTag{9}, option::kBeta);
+inline constexpr RangeRule kSoftmaxRanges{Range{0, 1}};
+inline constexpr Primitive kSoftmax = describe(Builtin::Softmax)
+                                          .with_axes(AxisRule::LastAxis)
+                                          .with_ranges(kSoftmaxRanges)
+                                          .with_options(kSoftmaxOptions);
+
+inline Value softmax(Value x, int axis) {
+  return lanewise::along(kSoftmax, x, axis, {{option::kBeta, 1.0F}});
+}
 
 inline constexpr Primitive kLogSoftmax =
-    Primitive{Builtin::LogSoftmax}.with_axes(AxisRule::LastAxis);
+    describe(Builtin::LogSoftmax).with_axes(AxisRule::LastAxis);
 
 inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax, x, axis); }
 
 /// The kernel takes no fused activation, so that slot stays empty.
+inline constexpr OptionsTable kL2NormOptions = options_table(UnionTag{12}, option::kUnused);
 inline constexpr Primitive kL2Normalization =
-    Primitive{Builtin::L2Normalization}.with_axes(AxisRule::LastAxis).with_options(12, "unused:x");
+    describe(Builtin::L2Normalization).with_axes(AxisRule::LastAxis).with_options(kL2NormOptions);
 
 /// x / max(norm, kLeastL2Norm)
 inline Value l2_normalization(Value x, int axis) {
@@ -6408,7 +7702,7 @@ struct HardSwish : Unary<hard_swish> {
   static constexpr OpInfo info{"HardSwish", 14, "", "HARD_SWISH"};
 };
 struct Softplus : Unary<softplus> {
-  static constexpr OpInfo info{"Softplus", 1, "", "EXP DIV MUL"};
+  static constexpr OpInfo info = delicate({"Softplus", 1, "", "EXP DIV MUL"});
 };
 struct Softsign : Unary<softsign> {
   static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"};
@@ -6499,7 +7793,7 @@ struct Gelu {
 };
 
 struct Mish {
-  static constexpr OpInfo info{"Mish", 18, "", "EXP DIV MUL"};
+  static constexpr OpInfo info = delicate({"Mish", 18, "", "EXP DIV MUL"});
   static Value build(Call& call) { return call.input(0) * tanh_of_softplus(call.input(0)); }
 };
 
@@ -6536,7 +7830,7 @@ namespace gathering {
 
 inline const Constant* evaluate_concat(const Evaluation& e) {
   const Array result = e.allocate(e.data_type());
-  const int axis = e.node.option("axis").integer();
+  const int axis = e.node.option(option::kAxis).integer();
   const int64_t row = product(e.result().shape.from(axis)).number();
   int64_t offset = 0;
   for (int i = 0; i < e.operands.size(); ++i) {
@@ -6550,7 +7844,7 @@ inline const Constant* evaluate_concat(const Evaluation& e) {
 }
 
 inline const Constant* evaluate_gather(const Evaluation& e) {
-  const int axis = e.node.option("axis").integer();
+  const int axis = e.node.option(option::kAxis).integer();
   const int64_t length = e.shape(0)[axis].number();
   const int64_t width = product(e.shape(0).from(axis + 1)).number();
   const Array positions = e.input(1);
@@ -6584,10 +7878,12 @@ inline int64_t even_step(Value positions) {
 
 }  // namespace gathering
 
-inline constexpr Primitive kConcat = Primitive{Builtin::Concatenation}
+inline constexpr OptionsTable kConcatenationOptions = options_table(UnionTag{10}, option::kAxis);
+
+inline constexpr Primitive kConcat = describe(Builtin::Concatenation)
                                          .with_axes(AxisRule::Join)
-                                         .with_traits(Primitive::kMovesData)
-                                         .with_options(10, "axis:i")
+                                         .with_traits(Trait::kMovesData)
+                                         .with_options(kConcatenationOptions)
                                          .with_evaluator(gathering::evaluate_concat);
 
 inline Value concat(Span<const Value> parts, int axis) {
@@ -6608,7 +7904,7 @@ inline Value concat(Span<const Value> parts, int axis) {
     if (part.dim(axis) != 0) kept.push_back(part);
   }
   if (kept.size() <= 1) return kept.empty() ? parts[0] : kept[0];
-  return emit(kConcat, kept, shaped_like(kept[0], shape), {axis});
+  return emit(kConcat, kept, shaped_like(kept[0], shape), {{option::kAxis, axis}});
 }
 
 /// Joins along a new axis.
@@ -6618,10 +7914,12 @@ inline Value stack(Span<const Value> parts, int axis) {
   return concat(slabs, axis);
 }
 
-inline constexpr Primitive kGather = Primitive{Builtin::Gather}
+inline constexpr OptionsTable kGatherOptions = options_table(UnionTag{23}, option::kAxis);
+
+inline constexpr Primitive kGather = describe(Builtin::Gather)
                                          .with_axes(AxisRule::Lookup)
-                                         .with_traits(Primitive::kMovesData)
-                                         .with_options(23, "axis:i")
+                                         .with_traits(Trait::kMovesData)
+                                         .with_options(kGatherOptions)
                                          .with_evaluator(gathering::evaluate_gather);
 
 /// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
@@ -6636,9 +7934,10 @@ inline Value gather(Value x, Value positions, int axis) {
     return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
                    shape);
   }
-  return reshape(emit(kGather, {x, flatten(positions)},
-                      shaped_like(x, x.shape().with(axis, positions.size())), {axis}),
-                 shape);
+  return reshape(
+      emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())),
+           {{option::kAxis, axis}}),
+      shape);
 }
 
 /// ONNX's indices as positions: int32, with the negative ones counted from `length`.
@@ -6671,6 +7970,16 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+namespace option {
+inline constexpr OptionKey kAdjY{"adj_y", OptionKey::kByte};
+inline constexpr OptionKey kAsymmetric{"asymmetric", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kFullyConnectedOptions = options_table(
+    UnionTag{8}, option::kActivation, option::kUnused, option::kKeepNumDims, option::kAsymmetric);
+inline constexpr OptionsTable kBatchMatMulOptions =
+    options_table(UnionTag{101}, option::kUnused, option::kAdjY);
+
 /// Multiply-adds up to which a product of constants is worked out while converting.
 inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
 
@@ -6692,7 +8001,7 @@ inline const Constant* evaluate_matmul(const Evaluation& e) {
   const Array bias = e.node.input(2) ? e.input(2) : Array();
   const Array result = e.allocate();
   const int64_t rows = is_dense ? a.size() / depth : shape[shape.size() - 2].number();
-  const bool has_rows_of_b = is_dense || e.node.option("adj_y") != 0;
+  const bool has_rows_of_b = is_dense || e.node.option(option::kAdjY) != 0;
   for (int64_t i = 0; i < result.size(); ++i) {
     const int64_t first =
         i / columns / rows * depth * columns + i % columns * (has_rows_of_b ? depth : 1);
@@ -6706,20 +8015,22 @@ inline const Constant* evaluate_matmul(const Evaluation& e) {
   return e.finish(result);
 }
 
-inline constexpr Primitive kFullyConnected =
-    Primitive{Builtin::FullyConnected}
-        .with_axes(AxisRule::LastAxis)
-        .with_options(8, "activation:b weights_format:x keep_num_dims:b asymmetric:b")
-        .with_evaluator(evaluate_matmul);
-inline constexpr Primitive kBatchMatMul = Primitive{Builtin::BatchMatMul}
-                                              .with_options(101, "adj_x:x adj_y:b")
+inline constexpr Primitive kFullyConnected = describe(Builtin::FullyConnected)
+                                                 .with_axes(AxisRule::LastAxis)
+                                                 .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                                 .with_options(kFullyConnectedOptions)
+                                                 .with_evaluator(evaluate_matmul);
+inline constexpr Primitive kBatchMatMul = describe(Builtin::BatchMatMul)
+                                              .with_roles(Role::Data, Role::Data)
+                                              .with_options(kBatchMatMulOptions)
                                               .with_evaluator(evaluate_matmul);
 
 /// x · weightsᵀ + bias along the last axis. The bias may be null.
 inline Value fully_connected(Value x, Value weights, Value bias = {}) {
   mark_as_workload(x);
   const Shape shape = x.shape().with(x.rank() - 1, weights.dim(0));
-  return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape}, {0, 0, true});
+  return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape},
+              {{option::kKeepNumDims, true}});
 }
 
 /// As NumPy's matmul.
@@ -6795,9 +8106,10 @@ inline const Constant* evaluate(const Evaluation& e) {
 }
 
 constexpr Primitive primitive(Builtin builtin) {
-  return Primitive{builtin}
+  return describe(builtin)
       .with_axes(AxisRule::Tables)
-      .with_traits(Primitive::kMovesData)
+      .with_roles(Role::Data, Role::Offsets, Role::Data)
+      .with_traits(Trait::kMovesData)
       .with_evaluator(evaluate);
 }
 
@@ -6818,10 +8130,16 @@ inline Value surround(const Primitive& primitive, Value x, const Shape& before, 
 
 }  // namespace padding
 
+namespace option {
+inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
+
 inline constexpr Primitive kPad = padding::primitive(Builtin::Pad);
 inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
 inline constexpr Primitive kMirrorPad =
-    padding::primitive(Builtin::MirrorPad).with_options(77, "mode:b");
+    padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);
 
 /// Fills with zeros, or with a scalar.
 inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
@@ -6856,6 +8174,22 @@ inline Value spread(Value x, int axis, Dim step) {
   if (step == 1) return x;
   return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),
                  x.shape().with(axis, x.dim(axis) * step));
+}
+
+/// What a node of the pad family adds to each axis.
+struct PadWidths {
+  Shape before;
+  Shape after;
+};
+
+inline PadWidths widths_of(const Node& padding) {
+  const Span<const Dim> table = dims_in(padding.inputs[1]);
+  PadWidths widths;
+  for (int i = 0; i < table.size(); i += 2) {
+    widths.before.push_back(table[i]);
+    widths.after.push_back(table[i + 1]);
+  }
+  return widths;
 }
 
 ONNX2LITE_DETAIL_END
@@ -7027,7 +8361,7 @@ struct OnWords {
     const Value b = call.input(1);
     pointwise::require_same_type(a, b);
     call.require(is_integer(a.type()), {"the inputs must be integers, not ", a.type()});
-    if (size_of(a.type()) < 8 || call.graph.options.target != Target::LiteRt) {
+    if (size_of(a.type()) < 8 || !call.graph.profile.computes_in_int64) {
       return cast(Function(cast(a, Type::Int32), cast(b, Type::Int32)), a.type());
     }
     const auto halves = [](Value x) {
@@ -7077,23 +8411,29 @@ struct BitShift {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/sequence.hpp
-// Sequences and optionals inside a graph. They exist only while converting.
+// ---- onnx2lite/primitives/sequence.hpp
+// Sequences and optionals, which exist only while converting.
 
 ONNX2LITE_DETAIL_BEGIN
 
+namespace option {
+inline constexpr OptionKey kStacked{"stacked", OptionKey::kByte};
+inline constexpr OptionKey kNothing{"nothing", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kSequenceOptions =
+    options_table(UnionTag{0}, option::kStacked, option::kNothing);
+
 /// Holds its elements as operands. One that a WHILE carries is stacked: its one operand has an
 /// element at each position of its first axis.
-inline constexpr Primitive kSequence =
-    Primitive{Builtin::Sequence}.with_options(0, "stacked:b nothing:b");
+inline constexpr Primitive kSequence = describe(Builtin::Sequence).with_options(kSequenceOptions);
 
-inline Value sequence_of(Graph& graph, Span<const Value> elements,
-                         Span<const Option> options = {}) {
+inline Value sequence_of(Graph& graph, Span<const Value> elements, OptionList options = {}) {
   return emit(new_node(graph, kSequence, elements, {TensorInfo{}}, options))[0];
 }
 
 inline Value stacked_sequence(Value tensor) {
-  return sequence_of(tensor.graph(), {tensor}, {true});
+  return sequence_of(tensor.graph(), {tensor}, {{option::kStacked, true}});
 }
 
 class SequenceView {
@@ -7103,7 +8443,7 @@ class SequenceView {
     require(graph, node_ != nullptr, {"the input must be a sequence"});
   }
 
-  bool is_stacked() const { return node_->option("stacked") != 0; }
+  bool is_stacked() const { return node_->option(option::kStacked) != 0; }
   Dim length() const { return is_stacked() ? node_->inputs[0].dim(0) : node_->inputs.size(); }
 
   Span<Value> elements() const {
@@ -7146,8 +8486,15 @@ class SequenceView {
 
 inline bool is_present(Value optional) {
   const Node* node = optional.made_by(Builtin::Sequence);
-  return optional && (!node || node->option("nothing") == 0);
+  return optional && (!node || node->option(option::kNothing) == 0);
 }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/sequence.hpp
+// Sequences and optionals inside a graph. They exist only while converting.
+
+ONNX2LITE_DETAIL_BEGIN
 
 namespace ops {
 
@@ -7276,7 +8623,8 @@ struct SequenceMap {
 struct Optional {
   static constexpr OpInfo info{"Optional", 15, "type"};
   static Value build(Call& call) {
-    return call.any_input(0) ? call.any_input(0) : sequence_of(call.graph, {}, {false, true});
+    return call.any_input(0) ? call.any_input(0)
+                             : sequence_of(call.graph, {}, {{option::kNothing, true}});
   }
 };
 
@@ -7362,9 +8710,7 @@ inline Value segments(const Primitive& primitive, Value data, Value ids, Dim cou
               {data.type(), data.shape().with(0, count)});
 }
 
-constexpr Primitive reducing(Builtin builtin) {
-  return Primitive{builtin}.with_evaluator(evaluate);
-}
+constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
 
 }  // namespace scattering
 
@@ -7372,7 +8718,9 @@ inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedS
 inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd);
 inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedSegmentMax);
 inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
-inline constexpr Primitive kUpdateSlice = Primitive{Builtin::DynamicUpdateSlice};
+inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
+                                              .with_roles(Role::Data, Role::Data)
+                                              .with_traits(Trait::kIgnoresSign);
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
 /// maximum is the type's lowest finite number and a minimum its highest.
@@ -7396,8 +8744,20 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kIf = Primitive{Builtin::If}.with_options(92, "then:g else:g");
-inline constexpr Primitive kWhile = Primitive{Builtin::While}.with_options(93, "cond:g body:g");
+namespace option {
+inline constexpr OptionKey kThen{"then", OptionKey::kSubgraph};
+inline constexpr OptionKey kElse{"else", OptionKey::kSubgraph};
+inline constexpr OptionKey kCond{"cond", OptionKey::kSubgraph};
+inline constexpr OptionKey kBody{"body", OptionKey::kSubgraph};
+}  // namespace option
+
+inline constexpr OptionsTable kIfOptions =
+    options_table(UnionTag{92}, option::kThen, option::kElse);
+inline constexpr OptionsTable kWhileOptions =
+    options_table(UnionTag{93}, option::kCond, option::kBody);
+
+inline constexpr Primitive kIf = describe(Builtin::If).with_options(kIfOptions);
+inline constexpr Primitive kWhile = describe(Builtin::While).with_options(kWhileOptions);
 
 using Values = Span<const Value>;
 
@@ -7409,8 +8769,9 @@ inline Block& new_block(Graph& graph) { return *graph.arena.make(Block(graph.are
 inline bool is_outer(Dim dim, int first_inner) {
   if (dim.is_known()) return true;
   bool result = true;
-  Vector<bool> seen(*dim.formula().symbols->arena);
-  for_each_leaf(dim, seen, [&](const Atom& leaf) { result &= leaf.id < first_inner; });
+  LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](const Atom& leaf) {
+    result &= leaf.id < first_inner;
+  });
   return result;
 }
 
@@ -7473,6 +8834,8 @@ namespace flow {
 
 /// Loops of up to this many rounds are unrolled. Longer ones would outgrow their weights.
 inline constexpr int64_t kUnrolledRounds = 8;
+/// Loops within loops are unrolled until a body would be built more often than this.
+inline constexpr int64_t kUnrolledCopies = 64;
 
 class WhileBuilder {
  public:
@@ -7489,17 +8852,22 @@ class WhileBuilder {
     const int first_inner = graph_.symbols.count;
     RoundResult round;
     // An axis that a round changes is open from then on, so this ends.
-    while (!trace(step, round)) {
-    }
+    bool is_settled = false;
+    while (!is_settled) is_settled = trace(step, round);
     const bool is_counted =
         is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
     const Span<bool> has_buffer = graph_.arena.array<bool>(round.scanned.size());
     for (int i = 0; i < has_buffer.size(); ++i) {
       has_buffer[i] = is_counted && all_of(round.scanned[i].shape(),
                                            [&](Dim dim) { return is_outer(dim, first_inner); });
-      has_buffer[i] ? fill_buffer(round.scanned[i]) : append_to_list(round.scanned[i]);
+      if (has_buffer[i]) {
+        fill_buffer(round.scanned[i]);
+      } else {
+        append_to_list(round.scanned[i]);
+      }
     }
-    // WHILE overlooks a first axis that grows from 0 to 1 (kernels/while.cc). This it cannot miss.
+    // WHILE overlooks a first axis that grows from 0 to 1 (kernels/while.cc). A spare variable that
+    // grows from 1 to 2 makes it treat all shapes as changing.
     if (any_of(open_, [](const Axes& axes) { return !axes.empty(); })) {
       carry(dim_list(graph_, {0}), {0}, [&](Value) { return dim_list(graph_, {0, 0}); });
     }
@@ -7640,7 +9008,13 @@ inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values s
                                            LoopBody step) {
   const int64_t count = truncate(uniform_number(rounds).value_or(0));
   if (count < 1 || count > flow::kUnrolledRounds || (goes_on && !is_all(goes_on, 1))) return {};
-  return flow::unrolled(rounds.graph(), count, state, step);
+  Graph& graph = rounds.graph();
+  const int64_t outer_copies = graph.unrolled_copies;
+  if (outer_copies * count > flow::kUnrolledCopies) return {};
+  graph.unrolled_copies = outer_copies * count;
+  const std::optional<Values> results = flow::unrolled(graph, count, state, step);
+  graph.unrolled_copies = outer_copies;
+  return results;
 }
 
 inline Values emit_while(Value rounds, Value goes_on, Values state, LoopBody step) {
@@ -7950,29 +9324,42 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kConv2D = Primitive{Builtin::Conv2D}.with_options(
-    1, "padding:b stride_w:i stride_h:i activation:b dilation_w:i dilation_h:i");
-inline constexpr Primitive kDepthwiseConv2D = Primitive{Builtin::DepthwiseConv2D}.with_options(
-    2, "padding:b stride_w:i stride_h:i depth_multiplier:i activation:b dilation_w:i dilation_h:i");
-inline constexpr Primitive kTransposeConv = Primitive{Builtin::TransposeConv}.with_options(
-    49, "padding:b stride_w:i stride_h:i activation:b");
+inline constexpr OptionsTable kConv2DOptions =
+    options_table(UnionTag{1}, option::kPadding, option::kStrideW, option::kStrideH,
+                  option::kActivation, option::kDilationW, option::kDilationH);
+inline constexpr OptionsTable kDepthwiseConv2DOptions = options_table(
+    UnionTag{2}, option::kPadding, option::kStrideW, option::kStrideH, option::kDepthMultiplier,
+    option::kActivation, option::kDilationW, option::kDilationH);
+inline constexpr OptionsTable kTransposeConvOptions = options_table(
+    UnionTag{49}, option::kPadding, option::kStrideW, option::kStrideH, option::kActivation);
 
-/// Where a node with weights has its operands, and the weights their output channels.
-struct Weighted {
-  int data;
-  int weights;
-  int bias;
-  int channel_axis;
-};
+inline constexpr Primitive kConv2D = describe(Builtin::Conv2D)
+                                         .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                         .with_options(kConv2DOptions);
+inline constexpr Primitive kDepthwiseConv2D = describe(Builtin::DepthwiseConv2D)
+                                                  .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                                  .with(&Primitive::channel_axis, uint8_t{3})
+                                                  .with_options(kDepthwiseConv2DOptions);
+inline constexpr Primitive kTransposeConv =
+    describe(Builtin::TransposeConv)
+        .with_roles(Role::NewShape, Role::Weights, Role::Data, Role::Bias)
+        .with_options(kTransposeConvOptions);
 
-inline std::optional<Weighted> weighted(const Node& node) {
-  if (node.is(Builtin::Conv2D) || node.is(Builtin::FullyConnected)) return Weighted{0, 1, 2, 0};
-  if (node.is(Builtin::DepthwiseConv2D)) return Weighted{0, 1, 2, 3};
-  if (node.is(Builtin::TransposeConv)) return Weighted{2, 1, 3, 0};
-  return {};
+/// A convolution on NHWC that is in no block yet. Its `window` has the height first.
+inline Node& new_convolution(const Primitive& primitive, Span<const Value> inputs,
+                             const TensorInfo& result, const Window& window, Padding padding) {
+  Node& node = new_node(inputs[0].graph(), primitive, inputs, {&result, 1},
+                        {{option::kPadding, padding},
+                         {option::kStrideH, window[0].stride},
+                         {option::kStrideW, window[1].stride},
+                         {option::kDilationH, window[0].dilation},
+                         {option::kDilationW, window[1].dilation}});
+  if (node.has_option(option::kDepthMultiplier))
+    set_option(node, option::kDepthMultiplier, fixed(result.shape[3]) / fixed(inputs[0].dim(3)));
+  return node;
 }
 
-namespace convolving {
+namespace convolutions {
 
 inline Value bias_or_zeros(Value bias, Value like, Dim channels) {
   return bias ? bias : full(like.graph(), like.type(), {channels}, 0);
@@ -7985,15 +9372,11 @@ inline Value planar(Value x, Value weights, Value bias, Window window, int64_t g
   x = channels_last(x);
   const Padding padding = pad_for(x, window);
   bias = bias_or_zeros(bias, x, channels);
-  const Slide h = window[0];
-  const Slide w = window[1];
-  if (groups > 1 && weights.dim(1) == 1) {
-    return channels_first(
-        emit(kDepthwiseConv2D, {x, transpose(weights, {1, 2, 3, 0}), bias}, {x.type(), shape},
-             {padding, w.stride, h.stride, fixed(channels) / groups, 0, w.dilation, h.dilation}));
-  }
-  return channels_first(emit(kConv2D, {x, channels_last(weights), bias}, {x.type(), shape},
-                             {padding, w.stride, h.stride, 0, w.dilation, h.dilation}));
+  const bool is_depthwise = groups > 1 && weights.dim(1) == 1;
+  weights = is_depthwise ? transpose(weights, {1, 2, 3, 0}) : channels_last(weights);
+  Node& node = new_convolution(is_depthwise ? kDepthwiseConv2D : kConv2D, {x, weights, bias},
+                               {x.type(), shape}, window, padding);
+  return channels_first(emit(node)[0]);
 }
 
 inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
@@ -8015,12 +9398,12 @@ inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim
           {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
 }
 
-}  // namespace convolving
+}  // namespace convolutions
 
 /// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
 inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
-  convolving::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
-  if (window.size() == 2) return convolving::planar(x, weights, bias, window, groups);
+  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
+  if (window.size() == 2) return convolutions::planar(x, weights, bias, window, groups);
   if (window.size() == 1) {
     return squeeze(
         convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
@@ -8044,7 +9427,7 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
   return sum;
 }
 
-namespace convolving {
+namespace convolutions {
 
 /// The size of a transposed convolution's result. Its padding is cut off, and may be negative.
 inline Dim spread_length(const Slide& slide, Dim length) {
@@ -8065,21 +9448,22 @@ inline Value planar_transposed(Value x, Value weights, Value bias, const Window&
                slide.before == (slide.kernel - slide.stride) / 2;
   }
   if (is_same) whole = wanted;
-  const Value y =
-      emit(kTransposeConv,
-           {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
-            bias_or_zeros(bias, x, channels)},
-           {x.type(), whole},
-           {is_same ? Padding::Same : Padding::Valid, window[1].stride, window[0].stride});
+  const Value y = emit(kTransposeConv,
+                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
+                        bias_or_zeros(bias, x, channels)},
+                       {x.type(), whole},
+                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
+                        {option::kStrideH, window[0].stride},
+                        {option::kStrideW, window[1].stride}});
   return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
 }
 
-}  // namespace convolving
+}  // namespace convolutions
 
 /// The weights are [C, O / groups, ...].
 inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
                                     int64_t groups) {
-  convolving::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
+  convolutions::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
   if (window.size() == 1) {
     return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias,
                                           Window{Slide{}} + window, groups),
@@ -8090,7 +9474,7 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
            surely_less(-slide.after, slide.stride);
   };
   if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
-    return convolving::planar_transposed(x, weights, bias, window);
+    return convolutions::planar_transposed(x, weights, bias, window);
   }
   // Otherwise: spread the input out, and convolve with the mirrored kernel.
   const Shape kernel = weights.shape().from(2);
@@ -8110,6 +9494,12 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
     plain.push_back({slide.kernel, 1, slide.dilation});
   }
   return convolution(pad_or_crop(x, before, after), weights, bias, plain, groups);
+}
+
+/// XNNPACK in LiteRT 2.19 takes a convolution's bias to be float16 exactly if its weights are, and
+/// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
+inline bool needs_bias_like_weights(const Node& node) {
+  return weighted(node) && node.has_option(option::kPadding);
 }
 
 ONNX2LITE_DETAIL_END
@@ -8177,8 +9567,17 @@ struct ConvTranspose {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/custom.hpp
-// Unknown operators as TFLite custom operators, for users who bring a kernel.
+// ---- onnx2lite/primitives/custom.hpp
+// An operator for which the user brings a kernel.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Primitive kCustom = describe(Builtin::Custom).with_traits(Trait::kImpure);
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/support/flex_map.hpp
+// The options of a custom operator.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -8222,7 +9621,11 @@ class FlexMap {
     const uint64_t values = here();
     Text types(words_.arena());
     for (const Entry& entry : entries_) {
-      entry.type <= kFloat ? words_.push_back(entry.value) : point_to(entry.value);
+      if (entry.type == kInt || entry.type == kFloat) {
+        words_.push_back(entry.value);
+      } else {
+        point_to(entry.value);
+      }
       types.put(static_cast<char>(entry.type << 2 | kEightBytes));
     }
     put_text(types.view());
@@ -8256,7 +9659,12 @@ class FlexMap {
   Vector<Entry> entries_;
 };
 
-inline constexpr Primitive kCustom = Primitive{Builtin::Custom}.with_traits(Primitive::kImpure);
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/custom.hpp
+// Unknown operators as TFLite custom operators, for users who bring a kernel.
+
+ONNX2LITE_DETAIL_BEGIN
 
 namespace ops {
 
@@ -8334,9 +9742,17 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-// Neither has an evaluator: folding needs the result's shape beforehand.
-inline constexpr Primitive kWhere{Builtin::Where};
-inline constexpr Primitive kUnique = Primitive{Builtin::Unique}.with_options(80, "idx_out_type:b");
+namespace option {
+inline constexpr OptionKey kIdxOutType{"idx_out_type", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kUniqueOptions = options_table(UnionTag{80}, option::kIdxOutType);
+
+// None has an evaluator: folding needs the result's shape beforehand.
+inline constexpr Primitive kWhere = describe(Builtin::Where);
+inline constexpr Primitive kSuppress =
+    describe(Builtin::NonMaxSuppressionV4).with_roles(Role::Data, Role::Data);
+inline constexpr Primitive kUnique = describe(Builtin::Unique).with_options(kUniqueOptions);
 
 namespace searching {
 
@@ -8378,9 +9794,8 @@ struct Distinct {
 
 /// `x` has one axis.
 inline Distinct unique(Value x) {
-  constexpr int kTensorTypeInt32 = 2;
-  Node& node =
-      new_node(x.graph(), kUnique, {x}, {*x, {Type::Int32, x.shape()}}, {kTensorTypeInt32});
+  Node& node = new_node(x.graph(), kUnique, {x}, {*x, {Type::Int32, x.shape()}},
+                        {{option::kIdxOutType, kInt32InSchema}});
   open_axis(node.outputs[0], 0, searching::count_of(x, 1));
   const Span<Value> results = emit(node);
   return {results[0], results[1]};
@@ -8419,7 +9834,7 @@ inline const Constant* evaluate_top_k(const Evaluation& evaluation) {
 }
 
 inline constexpr Primitive kTopK =
-    Primitive{Builtin::TopK}.with_axes(AxisRule::LastAxis).with_evaluator(evaluate_top_k);
+    describe(Builtin::TopK).with_axes(AxisRule::LastAxis).with_evaluator(evaluate_top_k);
 
 /// Elements in order, and where they came from as int32. Of equal ones the earlier comes first.
 struct Ranking {
@@ -8524,8 +9939,6 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kSuppress{Builtin::NonMaxSuppressionV4};
-
 namespace suppression {
 
 /// The builtin suppresses from its threshold on, ONNX only beyond. None above 1 is allowed.
@@ -8571,8 +9984,8 @@ inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Valu
 namespace ops {
 
 struct NonMaxSuppression {
-  static constexpr OpInfo info{"NonMaxSuppression", 10, "center_point_box",
-                               "NON_MAX_SUPPRESSION_V4 WHILE WHERE"};
+  static constexpr OpInfo info =
+      delicate({"NonMaxSuppression", 10, "center_point_box", "NON_MAX_SUPPRESSION_V4 WHILE WHERE"});
   static Value build(Call& call) {
     Graph& graph = call.graph;
     Value boxes = call.input(0, 3, 3);
@@ -8676,18 +10089,19 @@ inline void saturate_before_quantizing(Node& node) {
   replace(node, emit_like(node, {reshape(clamped, x.shape())}, *node.output()));
 }
 
-inline constexpr Primitive kQuantize = Primitive{Builtin::Quantize}
+inline constexpr Primitive kQuantize = describe(Builtin::Quantize)
                                            .with_axes(AxisRule::Elementwise)
+                                           .with_traits(Trait::kSetsScale)
                                            .with_evaluator(evaluate_quantize)
                                            .with_lowering(saturate_before_quantizing);
 inline constexpr Primitive kDequantize =
-    Primitive{Builtin::Dequantize}.with_axes(AxisRule::Elementwise);
+    describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise);
 
 /// The same integers with another quantization, or none. CAST ignores it and is never delegated.
 inline constexpr Primitive kRelabel =
-    Primitive{Builtin::Relabel}
+    describe(Builtin::Relabel)
         .with_axes(AxisRule::Elementwise)
-        .with_traits(kFreeView)
+        .with_traits(Trait::kView | Trait::kSetsScale)
         .with_evaluator(evaluate_reshape)
         .with_lowering([](Node& node) { replace(node, emit(kCast, node.inputs, *node.output())); });
 
@@ -8749,9 +10163,11 @@ inline Value scaled_along(Value x, int axis, Value factors) {
 }
 
 /// Operand 0, which equals operand 1 divided by operand 2 but for the rounding of a dynamically
-/// quantized input. See passes/dynamic_range.hpp.
-inline constexpr Primitive kIntegerProduct = Primitive{Builtin::IntegerProduct}.with_lowering(
-    [](Node& node) { replace(node, node.inputs[0]); });
+/// quantized input. See ops/dynamic_range.hpp.
+inline constexpr Primitive kIntegerProduct =
+    describe(Builtin::IntegerProduct).with_lowering([](Node& node) {
+      replace(node, node.inputs[0]);
+    });
 
 ONNX2LITE_DETAIL_END
 
@@ -8894,16 +10310,550 @@ struct DequantizeLinear {
   }
 };
 
-namespace microsoft {
+}  // namespace ops
 
-struct QuantizeLinear : ops::QuantizeLinear {
-  static constexpr OpInfo info = microsoft_op("QuantizeLinear", "axis", "QUANTIZE");
-};
-struct DequantizeLinear : ops::DequantizeLinear {
-  static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE");
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/dynamic_range.hpp
+// Operators that quantize their input at run time, and the integer products that follow them.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Lets the operators of this node become hybrid kernels.
+inline void allow_hybrid(const Call& call) { call.graph.origin->is_dynamic = true; }
+
+/// `linear` of 8-bit input 0 and weights 1, less their zero points, exactly. `terms` products go
+/// into each sum. The floats that compute it hold whole numbers up to 2^24, so a long sum takes
+/// the input a few bits at a time.
+inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, int64_t weight_axis,
+                             FunctionRef<Value(Value, Value)> linear) {
+  Graph& graph = call.graph;
+  const Value one = scalar(graph, Type::Float32, 1);
+  const Value x = call.input(0);
+  const Value weights =
+      dequantize_linear(call, call.input(1), {one, call.optional_input(3), weight_axis});
+  Value rest = cast(x, Type::Float32) -
+               Scaling{one, {}, input_axis}.spread_over(call, call.optional_input(2), x);
+  int base = 256;
+  while (base > 2 && !surely_at_most(terms * base * 255, 1 << 24))
+    base = base == 256 ? 16 : base / 2;
+  if (surely_less(1 << 24, terms * base * 255))
+    warn(graph, WarningCode::PrecisionLost, {"sums of ", terms, " products may be rounded"});
+  Value total = dim_scalar(graph, 0);
+  for (int unit = 1; unit < 256; unit *= base) {
+    const Value higher = unit * base < 256 ? floor(rest * (1.0 / base)) : Value();
+    total = total + cast(linear(higher ? rest - higher * base : rest, weights), Type::Int32) * unit;
+    rest = higher;
+  }
+  const Node* source = x.made_by(Builtin::IntegerProduct);
+  if (!source || source->input(3) != call.optional_input(2) || !is_encoded(weights)) return total;
+  allow_hybrid(call);
+  return emit(kIntegerProduct, {total, linear(source->inputs[1], weights), source->inputs[2]},
+              *total);
+}
+
+namespace ops {
+
+struct DynamicQuantizeLinear {
+  static constexpr OpInfo info{"DynamicQuantizeLinear", 11, "", "REDUCE_MAX REDUCE_MIN ROUND"};
+  static void build(Call& call) {
+    const Value x = call.input(0);
+    const Value low = minimum(reshape(reduce_min(x, all_axes(x.rank())), {}), 0);
+    const Value range = maximum(reshape(reduce_max(x, all_axes(x.rank())), {}), 0) - low;
+    const Value scale = select(equal(range, 0), 1, range / 255);
+    const Value zero_point = cast(clamp(round(-low / scale), 0, 255), Type::Uint8);
+    const Value y = quantize_linear(call, x, {scale, zero_point}, Type::Uint8);
+    call.set_output(0, y->constant ? y : emit(kIntegerProduct, {y, x, scale, zero_point}, *y));
+    call.set_output(1, scale);
+    call.set_output(2, zero_point);
+  }
 };
 
-}  // namespace microsoft
+struct MatMulInteger {
+  static constexpr OpInfo info{"MatMulInteger", 10, "", "FULLY_CONNECTED BATCH_MATMUL"};
+  static Value build(Call& call) {
+    return integer_product(call, call.input(0, 1).dim(-1), -2, -1,
+                           [](Value x, Value weights) { return matmul(x, weights); });
+  }
+};
+
+struct ConvInteger {
+  static constexpr OpInfo info{"ConvInteger", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
+  static Value build(Call& call) {
+    return integer_product(call, product(call.input(1).shape().from(1)), 1, 0,
+                           [&](Value x, Value weights) { return convolve(call, x, weights, {}); });
+  }
+};
+
+}  // namespace ops
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/einsum.hpp
+// Einsum, as matrix products of pairs of operands, the smallest result first.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace einsum {
+
+/// A letter, or for an axis of the ellipsis its distance from the ellipsis' end.
+using Labels = Axes;
+
+struct Factor {
+  Value value;
+  Labels labels;
+
+  Shape sizes(const Labels& wanted) const {
+    Shape shape;
+    for (const int label : wanted)
+      shape.push_back(contains(labels, label) ? value.dim(index_of(labels, label)) : 1);
+    return shape;
+  }
+
+  Value in_order(const Labels& order) const {
+    Axes permutation;
+    for (const int label : order) permutation.push_back(index_of(labels, label));
+    return transpose(value, permutation);
+  }
+};
+
+template <class Predicate>
+Labels those(const Labels& labels, Predicate predicate) {
+  Labels result;
+  for (const int label : labels) {
+    if (predicate(label)) result.push_back(label);
+  }
+  return result;
+}
+
+inline bool is_letter(int c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
+
+/// `spare` is how many axes an ellipsis stands for.
+inline Labels parse_term(const Call& call, std::string_view term, int spare) {
+  Labels labels;
+  int dots = 0;
+  for (const char c : term) {
+    call.require(is_letter(c) || c == ' ' || c == '.',
+                 {"the equation has the character ", Quoted{{&c, 1}}});
+    if (is_letter(c)) labels.push_back(c);
+    if (c != '.' || ++dots != 3) continue;
+    for (int i = spare; i-- > 0;) labels.push_back(i);
+  }
+  call.require(dots == 0 || dots == 3, {"the equation has a broken ellipsis"});
+  return labels;
+}
+
+/// Takes the diagonal of repeated labels, and drops axes of length 1, which broadcast.
+inline Factor plain(const Call& call, Value x, Labels labels) {
+  for (int axis = x.rank(); axis-- > 0;) {
+    const int twin = index_of(labels, labels[axis]);
+    if (twin != axis) {
+      const Dim size = x.dim(axis);
+      call.require(size == x.dim(twin),
+                   {"a repeated label has the sizes ", size, " and ", x.dim(twin)});
+      x = move_axis(x, axis, twin + 1);
+      x = slice_axis(reshape(x, x.shape().without(twin).with(twin, size * size)), twin, 0, size,
+                     size + 1);
+    } else if (x.dim(axis) == 1) {
+      x = squeeze(x, {axis});
+    } else {
+      continue;
+    }
+    labels = labels.without(axis);
+  }
+  return {x, labels};
+}
+
+inline Factor summed(const Factor& factor, FunctionRef<bool(int)> is_needed) {
+  const Axes axes = those(all_axes(factor.labels.size()),
+                          [&](int axis) { return !is_needed(factor.labels[axis]); });
+  return {squeeze(reduce_sum(factor.value, axes), axes), those(factor.labels, is_needed)};
+}
+
+inline Factor contract(Factor a, Factor b, FunctionRef<bool(int)> is_needed) {
+  a = summed(a, [&](int label) { return is_needed(label) || contains(b.labels, label); });
+  b = summed(b, [&](int label) { return is_needed(label) || contains(a.labels, label); });
+  const Labels batch =
+      those(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
+  const Labels inner = those(a.labels, [&](int label) { return !is_needed(label); });
+  const Labels rows = those(a.labels, [&](int label) { return !contains(b.labels, label); });
+  const Labels columns = those(b.labels, [&](int label) { return !contains(a.labels, label); });
+  if (inner.empty()) {
+    const Labels all = a.labels + columns;
+    return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)),
+            all};
+  }
+  const Value y =
+      matmul(reshape(a.in_order(batch + rows + inner),
+                     a.sizes(batch) + Shape{product(a.sizes(rows)), product(a.sizes(inner))}),
+             reshape(b.in_order(batch + inner + columns),
+                     b.sizes(batch) + Shape{product(b.sizes(inner)), product(b.sizes(columns))}));
+  return {reshape(y, y.shape().first(batch.size()) + a.sizes(rows) + b.sizes(columns)),
+          batch + rows + columns};
+}
+
+inline Value evaluate(Span<Factor> factors, const Labels& result) {
+  const auto is_needed_beyond = [&](int i, int j, int label) {
+    bool is_needed = contains(result, label);
+    for (int k = 0; k < factors.size(); ++k)
+      is_needed |= k != i && k != j && contains(factors[k].labels, label);
+    return is_needed;
+  };
+  const auto cost = [&](int i, int j) {
+    constexpr int64_t kTypicalOpenSize = 64;
+    const auto stays = [&](int label) { return is_needed_beyond(i, j, label); };
+    const auto is_new = [&](int label) {
+      return stays(label) && !contains(factors[i].labels, label);
+    };
+    int64_t size = 1;
+    for (const Dim dim : factors[i].sizes(those(factors[i].labels, stays)) +
+                             factors[j].sizes(those(factors[j].labels, is_new))) {
+      size = saturating_multiply(size, dim.is_known() ? dim.number() : kTypicalOpenSize);
+    }
+    return size;
+  };
+  while (factors.size() > 1) {
+    constexpr int kMostCompared = 16;
+    int first = 0;
+    int second = 1;
+    for (int j = 2; j < std::min(factors.size(), kMostCompared); ++j) {
+      for (int i = 0; i < j; ++i) {
+        if (cost(i, j) < cost(first, second)) {
+          first = i;
+          second = j;
+        }
+      }
+    }
+    factors[first] = contract(factors[first], factors[second],
+                              [&](int label) { return is_needed_beyond(first, second, label); });
+    factors[second] = factors.back();
+    factors = factors.first(factors.size() - 1);
+  }
+  const Factor last = summed(factors[0], [&](int label) { return contains(result, label); });
+  return reshape(
+      last.in_order(those(result, [&](int label) { return contains(last.labels, label); })),
+      last.sizes(result));
+}
+
+}  // namespace einsum
+
+namespace ops {
+
+struct Einsum {
+  static constexpr OpInfo info{"Einsum", 12, "equation", "FULLY_CONNECTED BATCH_MATMUL"};
+  static Value build(Call& call) {
+    const std::string_view equation = call.text("equation");
+    const std::size_t arrow = std::min(equation.find("->"), equation.size());
+    std::string_view terms(equation.data(), arrow);
+    call.require(std::count(terms.begin(), terms.end(), ',') + 1 == call.input_count(),
+                 {"the equation does not have ", call.input_count(), " operands"});
+    Vector<einsum::Factor> factors(call.graph.arena);
+    int widest = 0;
+    for (const Value x : call.inputs()) {
+      const std::string_view term(terms.data(), std::min(terms.find(','), terms.size()));
+      terms.remove_prefix(std::min(term.size() + 1, terms.size()));
+      const int spare = x.rank() - einsum::parse_term(call, term, 0).size();
+      const einsum::Labels labels = einsum::parse_term(call, term, spare);
+      call.require(labels.size() == x.rank() && !labels.overflowed(),
+                   {"the term ", Quoted{term}, " does not fit the shape ", x.shape()});
+      widest = std::max(widest, spare);
+      factors.push_back(einsum::plain(call, x, labels));
+    }
+    const bool is_implicit = arrow == equation.size();
+    einsum::Labels result = einsum::parse_term(
+        call,
+        is_implicit ? "..."
+                    : std::string_view(equation.data() + arrow + 2, equation.size() - arrow - 2),
+        widest);
+    for (char c = 'A'; c <= 'z'; ++c) {
+      const auto count = std::count(equation.begin(), equation.begin() + arrow, c);
+      if (is_implicit && count == 1) result.push_back(c);
+      call.require(std::count(result.begin(), result.end(), c) <= std::min<int64_t>(count, 1),
+                   {"the output has the label ", Quoted{{&c, 1}}, " too often"});
+    }
+    return einsum::evaluate(factors, result);
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/indexing.hpp
+// The Gather and Scatter families. All work on rows of the flattened data.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// For each index, the place in the flattened data of the element that it picks along `axis`.
+inline Value element_places(const Shape& shape, Value indices, int axis) {
+  Graph& graph = indices.graph();
+  require(graph, indices.rank() == shape.size(),
+          {"the indices ", indices.shape(), " do not fit the data ", shape});
+  const auto stride = [&](int at) { return dim_scalar(graph, product(shape.from(at + 1))); };
+  Value base = dim_scalar(graph, 0);
+  for (const int other : other_axes({axis}, shape.size()))
+    base = base + positions_along(graph, indices.shape(), other) * stride(other);
+  return wrapped_positions(indices, shape[axis]) * stride(axis) + base;
+}
+
+inline Value gather_elements(Value x, Value indices, int axis) {
+  return gather(flatten(x), element_places(x.shape(), indices, axis), 0);
+}
+
+/// The rows that tuples of indices address, after `batch` axes that both share.
+struct Rows {
+  Value data;
+  Value places;
+};
+
+inline Rows rows_of(Value x, Value indices, int64_t batch) {
+  Graph& graph = x.graph();
+  const int last = indices.rank() - 1;
+  const int64_t depth = last < 0 ? 0 : fixed(indices.dim(last));
+  require(graph, depth >= 1 && batch >= 0 && batch <= last && batch + depth <= x.rank(),
+          {"the indices ", indices.shape(), " do not fit the data ", x.shape()});
+  const auto first = static_cast<int>(batch);
+  const Shape addressed = x.shape().first(first + static_cast<int>(depth));
+  Value places = dim_scalar(graph, 0);
+  for (int axis = 0; axis < addressed.size(); ++axis) {
+    const Value position =
+        axis < first ? positions_along(graph, indices.shape().first(last), axis)
+                     : wrapped_positions(part_at(indices, last, axis - first), x.dim(axis));
+    places = places * dim_scalar(graph, x.dim(axis)) + position;
+  }
+  return {reshape(x, Shape{product(addressed)} + x.shape().from(addressed.size())), places};
+}
+
+/// `rows` with the updates written to `places`. Of several for one place the last wins.
+inline Value scatter_rows(Value rows, Value places, Value updates,
+                          std::string_view reduction = "none") {
+  Graph& graph = rows.graph();
+  pointwise::require_same_type(rows, updates);
+  const Dim count = rows.dim(0);
+  places = flatten(places);
+  updates = reshape(updates, rows.shape().with(0, places.size()));
+  if (places.size() == 0) return rows;
+  if (reduction == "add") return rows + segment_sum(updates, places, count);
+  if (reduction == "mul") return rows * segment_prod(updates, places, count);
+  if (reduction == "max") return maximum(rows, segment_max(updates, places, count));
+  if (reduction == "min") return minimum(rows, segment_min(updates, places, count));
+  const Value winners =
+      segment_max(iota(graph, places.size()) + dim_scalar(graph, count), places, count);
+  return gather(concat({rows, updates}, 0), maximum(winners, iota(graph, count)), 0);
+}
+
+inline constexpr const char* kScatterReductions = "none add mul max min";
+
+namespace ops {
+
+struct Gather {
+  static constexpr OpInfo info{"Gather", 1, "axis", "GATHER SLICE"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 1);
+    const int axis = call.axis_of(x, 0);
+    return gather(x, wrapped_positions(call.input(1), x.dim(axis)), axis);
+  }
+};
+
+struct GatherElements {
+  static constexpr OpInfo info{"GatherElements", 11, "axis", "GATHER"};
+  static Value build(Call& call) {
+    return gather_elements(call.input(0), call.input(1), call.axis_of(call.input(0), 0));
+  }
+};
+
+struct GatherND {
+  static constexpr OpInfo info{"GatherND", 11, "batch_dims", "GATHER"};
+  static Value build(Call& call) {
+    const Rows rows = rows_of(call.input(0), call.input(1), call.integer("batch_dims", 0));
+    return gather(rows.data, rows.places, 0);
+  }
+};
+
+struct ScatterElements {
+  static constexpr OpInfo info{"ScatterElements", 11, "axis reduction",
+                               "GATHER UNSORTED_SEGMENT_MAX"};
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    const Value places = element_places(x.shape(), call.input(1), call.axis_of(x, 0));
+    return reshape(scatter_rows(flatten(x), places, call.input(2),
+                                call.choice("reduction", kScatterReductions)),
+                   x.shape());
+  }
+};
+
+struct Scatter : ScatterElements {
+  static constexpr OpInfo info{"Scatter", 9, "axis", "GATHER UNSORTED_SEGMENT_MAX"};
+};
+
+struct ScatterND {
+  static constexpr OpInfo info{"ScatterND", 11, "reduction", "GATHER UNSORTED_SEGMENT_MAX"};
+  static Value build(Call& call) {
+    const Rows rows = rows_of(call.input(0), call.input(1), 0);
+    return reshape(scatter_rows(rows.data, rows.places, call.input(2),
+                                call.choice("reduction", kScatterReductions)),
+                   call.input(0).shape());
+  }
+};
+
+struct TensorScatter {
+  static constexpr OpInfo info{"TensorScatter", 24, "axis mode", "GATHER UNSORTED_SEGMENT_MAX"};
+  static Value build(Call& call) {
+    Graph& graph = call.graph;
+    const Value cache = call.input(0, 2);
+    const Value update = call.input(1, cache.rank(), cache.rank());
+    const int axis = call.axis_of(cache, -2);
+    const Shape front = update.shape().first(axis + 1);
+    Value positions = positions_along(graph, front, axis);
+    if (const Value starts = call.optional_input(2))
+      positions = positions + along_axis(cast(starts, Type::Int32), 0, front.size());
+    if (call.choice("mode", "linear circular") == "circular")
+      positions = floor_mod(positions, dim_scalar(graph, cache.dim(axis)));
+    const Shape addressed = cache.shape().first(axis + 1);
+    const Value rows = reshape(cache, Shape{product(addressed)} + cache.shape().from(axis + 1));
+    return reshape(
+        scatter_rows(rows, element_places(addressed, broadcast_to(positions, front), axis), update),
+        cache.shape());
+  }
+};
+
+struct OneHot {
+  static constexpr OpInfo info{"OneHot", 9, "axis", "EQUAL SELECT_V2"};
+  static Value build(Call& call) {
+    const int axis = call.axis(call.integer("axis", -1), call.input(0).rank() + 1);
+    const Dim depth = maximum(dims_in(cast(reshape(call.input(1), {}), Type::Int64))[0], 0);
+    const Value indices = wrapped_positions(unsqueeze(cast(call.input(0), Type::Int32), axis),
+                                            dim_scalar(call.graph, depth));
+    const Value values = reshape(call.input(2), {2});
+    return select(equal(indices, along_axis(iota(call.graph, depth), axis, indices.rank())),
+                  part_at(values, 0, 1), part_at(values, 0, 0));
+  }
+};
+
+struct ReverseSequence {
+  static constexpr OpInfo info{"ReverseSequence", 10, "batch_axis time_axis", "GATHER"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 2);
+    const int time = call.axis(call.integer("time_axis", 0), 2);
+    call.require(call.integer("batch_axis", 1) == 1 - time,
+                 {"batch_axis and time_axis must be 0 and 1"});
+    const Shape front = x.shape().first(2);
+    const Value steps = positions_along(call.graph, front, time);
+    const Value lengths = along_axis(cast(call.input(1), Type::Int32), 1 - time, 2);
+    const Value places =
+        element_places(front, select(steps < lengths, lengths - 1 - steps, steps), time);
+    return gather(reshape(x, Shape{product(front)} + x.shape().from(2)), places, 0);
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/loss.hpp
+// Losses.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Value negative_log_likelihood(const Call& call, Value log_probabilities) {
+  Value target = call.input(1);
+  Value weights = full(call.graph, log_probabilities.type(), target.shape(), 1);
+  Value counts = scalar(call.graph, Type::Bool, 1);
+  if (call.has("ignore_index"))
+    counts =
+        not_equal(target, integer_scalar(call.graph, target.type(), call.integer("ignore_index")));
+  target = select(counts, cast(target, Type::Int32), 0);
+  if (const Value by_class = call.optional_input(2)) weights = gather(by_class, target, 0);
+  weights = select(counts, weights, 0);
+  const Value loss =
+      -select(counts, squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1}),
+              0) *
+      weights;
+  const std::string_view reduction = call.choice("reduction", "mean sum none");
+  const auto total = [](Value x) { return reshape(reduce_sum(x, all_axes(x.rank())), {}); };
+  if (reduction == "none") return loss;
+  return reduction == "sum" ? total(loss) : total(loss) / total(weights);
+}
+
+namespace ops {
+
+struct NegativeLogLikelihoodLoss {
+  static constexpr OpInfo info{"NegativeLogLikelihoodLoss", 12, "ignore_index reduction",
+                               "GATHER SUM"};
+  static Value build(Call& call) { return negative_log_likelihood(call, call.input(0, 2)); }
+};
+
+struct SoftmaxCrossEntropyLoss {
+  static constexpr OpInfo info{"SoftmaxCrossEntropyLoss", 12, "ignore_index reduction",
+                               "LOG_SOFTMAX GATHER SUM"};
+  static void build(Call& call) {
+    const Value log_probabilities = log_softmax(call.input(0, 2), 1);
+    call.set_output(0, negative_log_likelihood(call, log_probabilities));
+    call.set_output(1, log_probabilities);
+  }
+};
+
+}  // namespace ops
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/matrix.hpp
+// Matrix products and determinants.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// alpha * a * b + beta * c, where c may be null.
+inline Value gemm(const Call& call, Value a, Value b, Value c) {
+  call.require(a.rank() == 2 && b.rank() == 2,
+               {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
+  const auto times = [&](Value x, const char* attribute) {
+    const float factor = call.real(attribute, 1);
+    return is_float(x.type()) || std::floor(factor) == factor
+               ? x * factor
+               : cast(cast(x, Type::Float32) * factor, x.type());
+  };
+  const Value y = times(matmul(call.flag("transA") ? transpose_matrices(a) : a,
+                               call.flag("transB") ? transpose_matrices(b) : b),
+                        "alpha");
+  return c && call.real("beta", 1) != 0 ? y + times(c, "beta") : y;
+}
+
+namespace ops {
+
+struct MatMul {
+  static constexpr OpInfo info{"MatMul", 1, "", "FULLY_CONNECTED BATCH_MATMUL"};
+  static Value build(Call& call) { return matmul(call.input(0), call.input(1)); }
+};
+
+struct Gemm {
+  static constexpr OpInfo info{"Gemm", 1, "alpha beta transA transB broadcast",
+                               "FULLY_CONNECTED BATCH_MATMUL"};
+  static Value build(Call& call) {
+    return gemm(call, call.input(0), call.input(1), call.optional_input(2));
+  }
+};
+
+struct Det {
+  static constexpr OpInfo info{"Det", 11, "", "ARG_MAX SUM MUL",
+                               "the matrices' size must be known"};
+  /// Gaussian elimination with pivoting. Rows are marked as used instead of being swapped.
+  static Value build(Call& call) {
+    Value a = call.input(0, 2);
+    const int rows = a.rank() - 2;
+    call.require(a.dim(-1) == a.dim(-2), {"the matrices of ", a.shape(), " are not square"});
+    const Value places = positions_along(call.graph, a.shape(), rows);
+    Value unused = full(call.graph, a.type(), places.shape(), 1);
+    Value determinant = full(call.graph, a.type(), a.shape().first(rows) + ones(2), 1);
+    for (int64_t k = 0; k < fixed(a.dim(-1)); ++k) {
+      const Value column = slice_axis(a, rows + 1, k, 1) * unused;
+      const Value best = arg_max(abs(column), rows);
+      const Value chosen = cast(equal(places, best), a.type());
+      const Value pivot = reduce_sum(column * chosen, {rows});
+      const Value passed = reduce_sum(cast(places < best, a.type()) * unused, {rows});
+      determinant = determinant * pivot * (1 - floor_mod(passed, scalar_like(a, 2)) * 2);
+      a = a - column / select(equal(pivot, 0), 1, pivot) * reduce_sum(a * chosen, {rows});
+      unused = unused * (1 - chosen);
+    }
+    return squeeze(determinant, {rows, rows + 1});
+  }
+};
+
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
@@ -8956,10 +10906,14 @@ inline Span<Function> functions_of(const Call& call, Span<const std::string_view
     if (known == std::end(kKnown))
       call.unsupported({"the activation ", Quoted{name}, " is not supported"});
     functions[i] = known->function;
-    if (known->parameters > 0 && !alphas.empty())
-      functions[i].alpha = alphas[0], alphas = alphas.from(1);
-    if (known->parameters > 1 && !betas.empty())
-      functions[i].beta = betas[0], betas = betas.from(1);
+    if (known->parameters > 0 && !alphas.empty()) {
+      functions[i].alpha = alphas[0];
+      alphas = alphas.from(1);
+    }
+    if (known->parameters > 1 && !betas.empty()) {
+      functions[i].beta = betas[0];
+      betas = betas.from(1);
+    }
   }
   return functions;
 }
@@ -8972,9 +10926,8 @@ inline Value apply(const Function& f, Value x) {
   if (f.name == "elu") return scaled_elu(x, f.alpha);
   if (f.name == "affine") return x * f.alpha + f.beta;
   if (f.name == "scaledtanh") return tanh(x * f.beta) * f.alpha;
-  return f.name == "hardsigmoid" ? hard_sigmoid(x, f.alpha, f.beta)
-         : f.name == "softsign"  ? softsign(x)
-                                 : softplus(x);
+  if (f.name == "hardsigmoid") return hard_sigmoid(x, f.alpha, f.beta);
+  return f.name == "softsign" ? softsign(x) : softplus(x);
 }
 
 /// One direction's weights. Each gate takes `size` rows of them.
@@ -9178,78 +11131,12 @@ struct LSTM {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/dynamic_range.hpp
-// Operators that quantize their input at run time, and the integer products that follow them.
+// ---- onnx2lite/ops/microsoft/dynamic_range.hpp
+// The operators that ONNX Runtime's dynamic quantizer writes.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Lets the operators of this node become hybrid kernels.
-inline void allow_hybrid(const Call& call) { call.graph.origin->is_dynamic = true; }
-
-/// `linear` of 8-bit input 0 and weights 1, less their zero points, exactly. `terms` products go
-/// into each sum. The floats that compute it hold whole numbers up to 2^24, so a long sum takes
-/// the input a few bits at a time.
-inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, int64_t weight_axis,
-                             FunctionRef<Value(Value, Value)> linear) {
-  Graph& graph = call.graph;
-  const Value one = scalar(graph, Type::Float32, 1);
-  const Value x = call.input(0);
-  const Value weights =
-      dequantize_linear(call, call.input(1), {one, call.optional_input(3), weight_axis});
-  Value rest = cast(x, Type::Float32) -
-               Scaling{one, {}, input_axis}.spread_over(call, call.optional_input(2), x);
-  int base = 256;
-  while (base > 2 && !surely_at_most(terms * base * 255, 1 << 24))
-    base = base == 256 ? 16 : base / 2;
-  if (surely_less(1 << 24, terms * base * 255))
-    warn(graph, WarningCode::PrecisionLost, {"sums of ", terms, " products may be rounded"});
-  Value total = dim_scalar(graph, 0);
-  for (int unit = 1; unit < 256; unit *= base) {
-    const Value higher = unit * base < 256 ? floor(rest * (1.0 / base)) : Value();
-    total = total + cast(linear(higher ? rest - higher * base : rest, weights), Type::Int32) * unit;
-    rest = higher;
-  }
-  const Node* source = x.made_by(Builtin::IntegerProduct);
-  if (!source || source->input(3) != call.optional_input(2) || !is_encoded(weights)) return total;
-  allow_hybrid(call);
-  return emit(kIntegerProduct, {total, linear(source->inputs[1], weights), source->inputs[2]},
-              *total);
-}
-
-namespace ops {
-
-struct DynamicQuantizeLinear {
-  static constexpr OpInfo info{"DynamicQuantizeLinear", 11, "", "REDUCE_MAX REDUCE_MIN ROUND"};
-  static void build(Call& call) {
-    const Value x = call.input(0);
-    const Value low = minimum(reshape(reduce_min(x, all_axes(x.rank())), {}), 0);
-    const Value range = maximum(reshape(reduce_max(x, all_axes(x.rank())), {}), 0) - low;
-    const Value scale = select(equal(range, 0), 1, range / 255);
-    const Value zero_point = cast(clamp(round(-low / scale), 0, 255), Type::Uint8);
-    const Value y = quantize_linear(call, x, {scale, zero_point}, Type::Uint8);
-    call.set_output(0, y->constant ? y : emit(kIntegerProduct, {y, x, scale, zero_point}, *y));
-    call.set_output(1, scale);
-    call.set_output(2, zero_point);
-  }
-};
-
-struct MatMulInteger {
-  static constexpr OpInfo info{"MatMulInteger", 10, "", "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) {
-    return integer_product(call, call.input(0, 1).dim(-1), -2, -1,
-                           [](Value x, Value weights) { return matmul(x, weights); });
-  }
-};
-
-struct ConvInteger {
-  static constexpr OpInfo info{"ConvInteger", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
-  static Value build(Call& call) {
-    return integer_product(call, product(call.input(1).shape().from(1)), 1, 0,
-                           [&](Value x, Value weights) { return convolve(call, x, weights, {}); });
-  }
-};
-
-namespace microsoft {
+namespace ops::microsoft {
 
 struct DynamicQuantizeMatMul {
   static constexpr OpInfo info =
@@ -9298,257 +11185,8 @@ struct DynamicQuantizeLSTM {
   }
 };
 
-}  // namespace microsoft
-}  // namespace ops
-ONNX2LITE_DETAIL_END
+}  // namespace ops::microsoft
 
-// ---- onnx2lite/ops/einsum.hpp
-// Einsum, as matrix products of pairs of operands, the smallest result first.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace einsum {
-
-/// A letter, or for an axis of the ellipsis its distance from the ellipsis' end.
-using Labels = Axes;
-
-struct Factor {
-  Value value;
-  Labels labels;
-
-  Shape sizes(const Labels& wanted) const {
-    Shape shape;
-    for (const int label : wanted)
-      shape.push_back(contains(labels, label) ? value.dim(index_of(labels, label)) : 1);
-    return shape;
-  }
-
-  Value in_order(const Labels& order) const {
-    Axes permutation;
-    for (const int label : order) permutation.push_back(index_of(labels, label));
-    return transpose(value, permutation);
-  }
-};
-
-template <class Predicate>
-Labels those(const Labels& labels, Predicate predicate) {
-  Labels result;
-  for (const int label : labels) {
-    if (predicate(label)) result.push_back(label);
-  }
-  return result;
-}
-
-inline bool is_letter(int c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
-
-/// `spare` is how many axes an ellipsis stands for.
-inline Labels parse_term(const Call& call, std::string_view term, int spare) {
-  Labels labels;
-  int dots = 0;
-  for (const char c : term) {
-    call.require(is_letter(c) || c == ' ' || c == '.',
-                 {"the equation has the character ", Quoted{{&c, 1}}});
-    if (is_letter(c)) labels.push_back(c);
-    if (c != '.' || ++dots != 3) continue;
-    for (int i = spare; i-- > 0;) labels.push_back(i);
-  }
-  call.require(dots == 0 || dots == 3, {"the equation has a broken ellipsis"});
-  return labels;
-}
-
-/// Takes the diagonal of repeated labels, and drops axes of length 1, which broadcast.
-inline Factor plain(const Call& call, Value x, Labels labels) {
-  for (int axis = x.rank(); axis-- > 0;) {
-    const int twin = index_of(labels, labels[axis]);
-    if (twin != axis) {
-      const Dim size = x.dim(axis);
-      call.require(size == x.dim(twin),
-                   {"a repeated label has the sizes ", size, " and ", x.dim(twin)});
-      x = move_axis(x, axis, twin + 1);
-      x = slice_axis(reshape(x, x.shape().without(twin).with(twin, size * size)), twin, 0, size,
-                     size + 1);
-    } else if (x.dim(axis) == 1) {
-      x = squeeze(x, {axis});
-    } else {
-      continue;
-    }
-    labels = labels.without(axis);
-  }
-  return {x, labels};
-}
-
-inline Factor summed(const Factor& factor, FunctionRef<bool(int)> is_needed) {
-  const Axes axes = those(all_axes(factor.labels.size()),
-                          [&](int axis) { return !is_needed(factor.labels[axis]); });
-  return {squeeze(reduce_sum(factor.value, axes), axes), those(factor.labels, is_needed)};
-}
-
-inline Factor contract(Factor a, Factor b, FunctionRef<bool(int)> is_needed) {
-  a = summed(a, [&](int label) { return is_needed(label) || contains(b.labels, label); });
-  b = summed(b, [&](int label) { return is_needed(label) || contains(a.labels, label); });
-  const Labels batch =
-      those(a.labels, [&](int label) { return contains(b.labels, label) && is_needed(label); });
-  const Labels inner = those(a.labels, [&](int label) { return !is_needed(label); });
-  const Labels rows = those(a.labels, [&](int label) { return !contains(b.labels, label); });
-  const Labels columns = those(b.labels, [&](int label) { return !contains(a.labels, label); });
-  if (inner.empty()) {
-    const Labels all = a.labels + columns;
-    return {reshape(a.value, a.sizes(all)) * reshape(b.in_order(batch + columns), b.sizes(all)),
-            all};
-  }
-  const Value y =
-      matmul(reshape(a.in_order(batch + rows + inner),
-                     a.sizes(batch) + Shape{product(a.sizes(rows)), product(a.sizes(inner))}),
-             reshape(b.in_order(batch + inner + columns),
-                     b.sizes(batch) + Shape{product(b.sizes(inner)), product(b.sizes(columns))}));
-  return {reshape(y, y.shape().first(batch.size()) + a.sizes(rows) + b.sizes(columns)),
-          batch + rows + columns};
-}
-
-inline Value evaluate(Span<Factor> factors, const Labels& result) {
-  const auto is_needed_beyond = [&](int i, int j, int label) {
-    bool is_needed = contains(result, label);
-    for (int k = 0; k < factors.size(); ++k)
-      is_needed |= k != i && k != j && contains(factors[k].labels, label);
-    return is_needed;
-  };
-  const auto cost = [&](int i, int j) {
-    constexpr int64_t kTypicalOpenSize = 64;
-    const auto stays = [&](int label) { return is_needed_beyond(i, j, label); };
-    const auto is_new = [&](int label) {
-      return stays(label) && !contains(factors[i].labels, label);
-    };
-    int64_t size = 1;
-    for (const Dim dim : factors[i].sizes(those(factors[i].labels, stays)) +
-                             factors[j].sizes(those(factors[j].labels, is_new))) {
-      size = saturating_multiply(size, dim.is_known() ? dim.number() : kTypicalOpenSize);
-    }
-    return size;
-  };
-  while (factors.size() > 1) {
-    constexpr int kMostCompared = 16;
-    int first = 0;
-    int second = 1;
-    for (int j = 2; j < std::min(factors.size(), kMostCompared); ++j) {
-      for (int i = 0; i < j; ++i) {
-        if (cost(i, j) < cost(first, second)) first = i, second = j;
-      }
-    }
-    factors[first] = contract(factors[first], factors[second],
-                              [&](int label) { return is_needed_beyond(first, second, label); });
-    factors[second] = factors.back();
-    factors = factors.first(factors.size() - 1);
-  }
-  const Factor last = summed(factors[0], [&](int label) { return contains(result, label); });
-  return reshape(
-      last.in_order(those(result, [&](int label) { return contains(last.labels, label); })),
-      last.sizes(result));
-}
-
-}  // namespace einsum
-
-namespace ops {
-
-struct Einsum {
-  static constexpr OpInfo info{"Einsum", 12, "equation", "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) {
-    const std::string_view equation = call.text("equation");
-    const std::size_t arrow = std::min(equation.find("->"), equation.size());
-    std::string_view terms(equation.data(), arrow);
-    call.require(std::count(terms.begin(), terms.end(), ',') + 1 == call.input_count(),
-                 {"the equation does not have ", call.input_count(), " operands"});
-    Vector<einsum::Factor> factors(call.graph.arena);
-    int widest = 0;
-    for (const Value x : call.inputs()) {
-      const std::string_view term(terms.data(), std::min(terms.find(','), terms.size()));
-      terms.remove_prefix(std::min(term.size() + 1, terms.size()));
-      const int spare = x.rank() - einsum::parse_term(call, term, 0).size();
-      const einsum::Labels labels = einsum::parse_term(call, term, spare);
-      call.require(labels.size() == x.rank() && !labels.overflowed(),
-                   {"the term ", Quoted{term}, " does not fit the shape ", x.shape()});
-      widest = std::max(widest, spare);
-      factors.push_back(einsum::plain(call, x, labels));
-    }
-    const bool is_implicit = arrow == equation.size();
-    einsum::Labels result = einsum::parse_term(
-        call,
-        is_implicit ? "..."
-                    : std::string_view(equation.data() + arrow + 2, equation.size() - arrow - 2),
-        widest);
-    for (char c = 'A'; c <= 'z'; ++c) {
-      const auto count = std::count(equation.begin(), equation.begin() + arrow, c);
-      if (is_implicit && count == 1) result.push_back(c);
-      call.require(std::count(result.begin(), result.end(), c) <= std::min<int64_t>(count, 1),
-                   {"the output has the label ", Quoted{{&c, 1}}, " too often"});
-    }
-    return einsum::evaluate(factors, result);
-  }
-};
-
-}  // namespace ops
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/matrix.hpp
-// Matrix products and determinants.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// alpha * a * b + beta * c, where c may be null.
-inline Value gemm(const Call& call, Value a, Value b, Value c) {
-  call.require(a.rank() == 2 && b.rank() == 2,
-               {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
-  const auto times = [&](Value x, const char* attribute) {
-    const float factor = call.real(attribute, 1);
-    return is_float(x.type()) || std::floor(factor) == factor
-               ? x * factor
-               : cast(cast(x, Type::Float32) * factor, x.type());
-  };
-  const Value y = times(matmul(call.flag("transA") ? transpose_matrices(a) : a,
-                               call.flag("transB") ? transpose_matrices(b) : b),
-                        "alpha");
-  return c && call.real("beta", 1) != 0 ? y + times(c, "beta") : y;
-}
-
-namespace ops {
-
-struct MatMul {
-  static constexpr OpInfo info{"MatMul", 1, "", "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) { return matmul(call.input(0), call.input(1)); }
-};
-
-struct Gemm {
-  static constexpr OpInfo info{"Gemm", 1, "alpha beta transA transB broadcast",
-                               "FULLY_CONNECTED BATCH_MATMUL"};
-  static Value build(Call& call) {
-    return gemm(call, call.input(0), call.input(1), call.optional_input(2));
-  }
-};
-
-struct Det {
-  static constexpr OpInfo info{"Det", 11, "", "ARG_MAX SUM MUL",
-                               "the matrices' size must be known"};
-  /// Gaussian elimination with pivoting. Rows are marked as used instead of being swapped.
-  static Value build(Call& call) {
-    Value a = call.input(0, 2);
-    const int rows = a.rank() - 2;
-    call.require(a.dim(-1) == a.dim(-2), {"the matrices of ", a.shape(), " are not square"});
-    const Value places = positions_along(call.graph, a.shape(), rows);
-    Value unused = full(call.graph, a.type(), places.shape(), 1);
-    Value determinant = full(call.graph, a.type(), a.shape().first(rows) + ones(2), 1);
-    for (int64_t k = 0; k < fixed(a.dim(-1)); ++k) {
-      const Value column = slice_axis(a, rows + 1, k, 1) * unused;
-      const Value best = arg_max(abs(column), rows);
-      const Value chosen = cast(equal(places, best), a.type());
-      const Value pivot = reduce_sum(column * chosen, {rows});
-      const Value passed = reduce_sum(cast(places < best, a.type()) * unused, {rows});
-      determinant = determinant * pivot * (1 - floor_mod(passed, scalar_like(a, 2)) * 2);
-      a = a - column / select(equal(pivot, 0), 1, pivot) * reduce_sum(a * chosen, {rows});
-      unused = unused * (1 - chosen);
-    }
-    return squeeze(determinant, {rows, rows + 1});
-  }
-};
-
-}  // namespace ops
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/ops/normalization.hpp
@@ -9601,7 +11239,8 @@ struct BatchNormalization {
 };
 
 struct InstanceNormalization {
-  static constexpr OpInfo info{"InstanceNormalization", 1, "epsilon", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"InstanceNormalization", 1, "epsilon", "MEAN RSQRT MUL"});
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const Moments m = moments(x, axes_between(2, x.rank()), call.real("epsilon", 1e-5F));
@@ -9610,8 +11249,8 @@ struct InstanceNormalization {
 };
 
 struct GroupNormalization {
-  static constexpr OpInfo info{"GroupNormalization", 18, "epsilon num_groups stash_type",
-                               "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"GroupNormalization", 18, "epsilon num_groups stash_type", "MEAN RSQRT MUL"});
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int64_t groups = call.count("num_groups");
@@ -9627,8 +11266,8 @@ struct GroupNormalization {
 };
 
 struct LayerNormalization {
-  static constexpr OpInfo info{"LayerNormalization", 17, "axis epsilon stash_type",
-                               "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"LayerNormalization", 17, "axis epsilon stash_type", "MEAN RSQRT MUL"});
   static void build(Call& call) {
     const Value x = call.input(0, 1);
     const Moments m =
@@ -9641,7 +11280,8 @@ struct LayerNormalization {
 };
 
 struct RMSNormalization {
-  static constexpr OpInfo info{"RMSNormalization", 23, "axis epsilon stash_type", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"RMSNormalization", 23, "axis epsilon stash_type", "MEAN RSQRT MUL"});
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     return scale_and_shift(
@@ -9652,12 +11292,13 @@ struct RMSNormalization {
 
 /// ONNX Runtime's older name for it.
 struct SimplifiedLayerNormalization : RMSNormalization {
-  static constexpr OpInfo info{"SimplifiedLayerNormalization", 1, "axis epsilon stash_type",
-                               "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"SimplifiedLayerNormalization", 1, "axis epsilon stash_type", "MEAN RSQRT MUL"});
 };
 
 struct MeanVarianceNormalization {
-  static constexpr OpInfo info{"MeanVarianceNormalization", 9, "axes epsilon", "MEAN SQRT DIV"};
+  static constexpr OpInfo info =
+      delicate({"MeanVarianceNormalization", 9, "axes epsilon", "MEAN SQRT DIV"});
   static Value build(Call& call) {
     const Value x = call.input(0);
     Axes axes = call.has("axes") ? call.axes(call.list("axes", 1), x.rank()) : Axes{0, 2, 3};
@@ -9668,7 +11309,7 @@ struct MeanVarianceNormalization {
 };
 
 struct LpNormalization {
-  static constexpr OpInfo info{"LpNormalization", 1, "axis p", "REDUCE_MAX SUM DIV"};
+  static constexpr OpInfo info = delicate({"LpNormalization", 1, "axis p", "REDUCE_MAX SUM DIV"});
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const int64_t p = call.integer("p", 2);
@@ -9683,7 +11324,8 @@ struct LpNormalization {
 };
 
 struct LRN {
-  static constexpr OpInfo info{"LRN", 1, "alpha beta bias size", "SQUARE SLICE ADD RSQRT"};
+  static constexpr OpInfo info =
+      delicate({"LRN", 1, "alpha beta bias size", "SQUARE SLICE ADD RSQRT"});
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int64_t size = call.count("size");
@@ -9705,7 +11347,7 @@ struct LRN {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/fused.hpp
+// ---- onnx2lite/ops/microsoft/fused.hpp
 // What ONNX Runtime's optimizer leaves in files.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -9722,7 +11364,8 @@ inline Value named_activation(const Call& call, Value x, std::optional<float> al
   if (name == "Clip") return clip(x, alpha.value_or(-HUGE_VALF), beta.value_or(HUGE_VALF));
   if (name == "HardSigmoid") return hard_sigmoid(x, alpha.value_or(0.2F), beta.value_or(0.5F));
   if (name == "Elu") return scaled_elu(x, alpha.value_or(1));
-  return name == "Softplus" ? softplus(x) : name == "Softsign" ? softsign(x) : x;
+  if (name == "Softplus") return softplus(x);
+  return name == "Softsign" ? softsign(x) : x;
 }
 
 inline Value plus_optional(Value x, Value addend) { return addend ? x + addend : x; }
@@ -9837,7 +11480,7 @@ struct QuickGelu {
 
 struct SkipLayerNormalization {
   static constexpr OpInfo info =
-      microsoft_op("SkipLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL");
+      delicate(microsoft_op("SkipLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL"));
   static void build(Call& call) {
     const Value sum = plus_optional(call.input(0, 1), call.optional_input(4)) + call.input(1);
     call.set_output(0, last_axis_norm(call, sum, call.input(2), call.optional_input(3)));
@@ -9847,7 +11490,7 @@ struct SkipLayerNormalization {
 
 struct SkipSimplifiedLayerNormalization {
   static constexpr OpInfo info =
-      microsoft_op("SkipSimplifiedLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL");
+      delicate(microsoft_op("SkipSimplifiedLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL"));
   static void build(Call& call) {
     const Value sum = plus_optional(call.input(0, 1), call.optional_input(3)) + call.input(1);
     call.set_output(
@@ -9857,8 +11500,8 @@ struct SkipSimplifiedLayerNormalization {
 };
 
 struct EmbedLayerNormalization {
-  static constexpr OpInfo info = microsoft_op("EmbedLayerNormalization", "epsilon mask_index_type",
-                                              "GATHER ADD MEAN RSQRT MUL");
+  static constexpr OpInfo info = delicate(microsoft_op(
+      "EmbedLayerNormalization", "epsilon mask_index_type", "GATHER ADD MEAN RSQRT MUL"));
   static void build(Call& call) {
     const Value words = call.input(0, 2, 2);
     const auto embed = [&](int table, Value ids) {
@@ -9959,8 +11602,8 @@ struct MatMulNBits {
         zero_points[i] =
             static_cast<int32_t>(zeros.integer(i / blocks * (zeros.size() / rows) + i % blocks));
     }
-    const Value integers =
-        constant(graph, {Type::Uint8, {rows, blocks, block}}, *constant_of(graph.arena, numbers));
+    const Value integers = constant(graph, {Type::Uint8, {rows, blocks, block}},
+                                    *constant_of(graph.arena, numbers, static_cast<int>(bits)));
     const Value weights =
         reshape(encoded(integers, scales, zero_points, {blocks, 1, 0}), {rows, blocks * block});
     const Value x = call.input(0, 1);
@@ -9973,233 +11616,24 @@ struct MatMulNBits {
 }  // namespace ops::microsoft
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/indexing.hpp
-// The Gather and Scatter families. All work on rows of the flattened data.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// For each index, the place in the flattened data of the element that it picks along `axis`.
-inline Value element_places(const Shape& shape, Value indices, int axis) {
-  Graph& graph = indices.graph();
-  require(graph, indices.rank() == shape.size(),
-          {"the indices ", indices.shape(), " do not fit the data ", shape});
-  const auto stride = [&](int at) { return dim_scalar(graph, product(shape.from(at + 1))); };
-  Value base = dim_scalar(graph, 0);
-  for (const int other : other_axes({axis}, shape.size()))
-    base = base + positions_along(graph, indices.shape(), other) * stride(other);
-  return wrapped_positions(indices, shape[axis]) * stride(axis) + base;
-}
-
-inline Value gather_elements(Value x, Value indices, int axis) {
-  return gather(flatten(x), element_places(x.shape(), indices, axis), 0);
-}
-
-/// The rows that tuples of indices address, after `batch` axes that both share.
-struct Rows {
-  Value data;
-  Value places;
-};
-
-inline Rows rows_of(Value x, Value indices, int64_t batch) {
-  Graph& graph = x.graph();
-  const int last = indices.rank() - 1;
-  const int64_t depth = last < 0 ? 0 : fixed(indices.dim(last));
-  require(graph, depth >= 1 && batch >= 0 && batch <= last && batch + depth <= x.rank(),
-          {"the indices ", indices.shape(), " do not fit the data ", x.shape()});
-  const auto first = static_cast<int>(batch);
-  const Shape addressed = x.shape().first(first + static_cast<int>(depth));
-  Value places = dim_scalar(graph, 0);
-  for (int axis = 0; axis < addressed.size(); ++axis) {
-    const Value position =
-        axis < first ? positions_along(graph, indices.shape().first(last), axis)
-                     : wrapped_positions(part_at(indices, last, axis - first), x.dim(axis));
-    places = places * dim_scalar(graph, x.dim(axis)) + position;
-  }
-  return {reshape(x, Shape{product(addressed)} + x.shape().from(addressed.size())), places};
-}
-
-/// `rows` with the updates written to `places`. Of several for one place the last wins.
-inline Value scatter_rows(Value rows, Value places, Value updates,
-                          std::string_view reduction = "none") {
-  Graph& graph = rows.graph();
-  pointwise::require_same_type(rows, updates);
-  const Dim count = rows.dim(0);
-  places = flatten(places);
-  updates = reshape(updates, rows.shape().with(0, places.size()));
-  if (places.size() == 0) return rows;
-  if (reduction == "add") return rows + segment_sum(updates, places, count);
-  if (reduction == "mul") return rows * segment_prod(updates, places, count);
-  if (reduction == "max") return maximum(rows, segment_max(updates, places, count));
-  if (reduction == "min") return minimum(rows, segment_min(updates, places, count));
-  const Value winners =
-      segment_max(iota(graph, places.size()) + dim_scalar(graph, count), places, count);
-  return gather(concat({rows, updates}, 0), maximum(winners, iota(graph, count)), 0);
-}
-
-inline constexpr const char* kScatterReductions = "none add mul max min";
-
-namespace ops {
-
-struct Gather {
-  static constexpr OpInfo info{"Gather", 1, "axis", "GATHER SLICE"};
-  static Value build(Call& call) {
-    const Value x = call.input(0, 1);
-    const int axis = call.axis_of(x, 0);
-    return gather(x, wrapped_positions(call.input(1), x.dim(axis)), axis);
-  }
-};
-
-struct GatherElements {
-  static constexpr OpInfo info{"GatherElements", 11, "axis", "GATHER"};
-  static Value build(Call& call) {
-    return gather_elements(call.input(0), call.input(1), call.axis_of(call.input(0), 0));
-  }
-};
-
-struct GatherND {
-  static constexpr OpInfo info{"GatherND", 11, "batch_dims", "GATHER"};
-  static Value build(Call& call) {
-    const Rows rows = rows_of(call.input(0), call.input(1), call.integer("batch_dims", 0));
-    return gather(rows.data, rows.places, 0);
-  }
-};
-
-struct ScatterElements {
-  static constexpr OpInfo info{"ScatterElements", 11, "axis reduction",
-                               "GATHER UNSORTED_SEGMENT_MAX"};
-  static Value build(Call& call) {
-    const Value x = call.input(0);
-    const Value places = element_places(x.shape(), call.input(1), call.axis_of(x, 0));
-    return reshape(scatter_rows(flatten(x), places, call.input(2),
-                                call.choice("reduction", kScatterReductions)),
-                   x.shape());
-  }
-};
-
-struct Scatter : ScatterElements {
-  static constexpr OpInfo info{"Scatter", 9, "axis", "GATHER UNSORTED_SEGMENT_MAX"};
-};
-
-struct ScatterND {
-  static constexpr OpInfo info{"ScatterND", 11, "reduction", "GATHER UNSORTED_SEGMENT_MAX"};
-  static Value build(Call& call) {
-    const Rows rows = rows_of(call.input(0), call.input(1), 0);
-    return reshape(scatter_rows(rows.data, rows.places, call.input(2),
-                                call.choice("reduction", kScatterReductions)),
-                   call.input(0).shape());
-  }
-};
-
-struct TensorScatter {
-  static constexpr OpInfo info{"TensorScatter", 24, "axis mode", "GATHER UNSORTED_SEGMENT_MAX"};
-  static Value build(Call& call) {
-    Graph& graph = call.graph;
-    const Value cache = call.input(0, 2);
-    const Value update = call.input(1, cache.rank(), cache.rank());
-    const int axis = call.axis_of(cache, -2);
-    const Shape front = update.shape().first(axis + 1);
-    Value positions = positions_along(graph, front, axis);
-    if (const Value starts = call.optional_input(2))
-      positions = positions + along_axis(cast(starts, Type::Int32), 0, front.size());
-    if (call.choice("mode", "linear circular") == "circular")
-      positions = floor_mod(positions, dim_scalar(graph, cache.dim(axis)));
-    const Shape addressed = cache.shape().first(axis + 1);
-    const Value rows = reshape(cache, Shape{product(addressed)} + cache.shape().from(axis + 1));
-    return reshape(
-        scatter_rows(rows, element_places(addressed, broadcast_to(positions, front), axis), update),
-        cache.shape());
-  }
-};
-
-struct OneHot {
-  static constexpr OpInfo info{"OneHot", 9, "axis", "EQUAL SELECT_V2"};
-  static Value build(Call& call) {
-    const int axis = call.axis(call.integer("axis", -1), call.input(0).rank() + 1);
-    const Dim depth = maximum(dims_in(cast(reshape(call.input(1), {}), Type::Int64))[0], 0);
-    const Value indices = wrapped_positions(unsqueeze(cast(call.input(0), Type::Int32), axis),
-                                            dim_scalar(call.graph, depth));
-    const Value values = reshape(call.input(2), {2});
-    return select(equal(indices, along_axis(iota(call.graph, depth), axis, indices.rank())),
-                  part_at(values, 0, 1), part_at(values, 0, 0));
-  }
-};
-
-struct ReverseSequence {
-  static constexpr OpInfo info{"ReverseSequence", 10, "batch_axis time_axis", "GATHER"};
-  static Value build(Call& call) {
-    const Value x = call.input(0, 2);
-    const int time = call.axis(call.integer("time_axis", 0), 2);
-    call.require(call.integer("batch_axis", 1) == 1 - time,
-                 {"batch_axis and time_axis must be 0 and 1"});
-    const Shape front = x.shape().first(2);
-    const Value steps = positions_along(call.graph, front, time);
-    const Value lengths = along_axis(cast(call.input(1), Type::Int32), 1 - time, 2);
-    const Value places =
-        element_places(front, select(steps < lengths, lengths - 1 - steps, steps), time);
-    return gather(reshape(x, Shape{product(front)} + x.shape().from(2)), places, 0);
-  }
-};
-
-}  // namespace ops
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ops/loss.hpp
-// Losses.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline Value negative_log_likelihood(const Call& call, Value log_probabilities) {
-  Value target = call.input(1);
-  Value weights = full(call.graph, log_probabilities.type(), target.shape(), 1);
-  Value counts = scalar(call.graph, Type::Bool, 1);
-  if (call.has("ignore_index"))
-    counts =
-        not_equal(target, integer_scalar(call.graph, target.type(), call.integer("ignore_index")));
-  target = select(counts, cast(target, Type::Int32), 0);
-  if (const Value by_class = call.optional_input(2)) weights = gather(by_class, target, 0);
-  weights = select(counts, weights, 0);
-  const Value loss =
-      -select(counts, squeeze(gather_elements(log_probabilities, unsqueeze(target, 1), 1), {1}),
-              0) *
-      weights;
-  const std::string_view reduction = call.choice("reduction", "mean sum none");
-  const auto total = [](Value x) { return reshape(reduce_sum(x, all_axes(x.rank())), {}); };
-  return reduction == "none"  ? loss
-         : reduction == "sum" ? total(loss)
-                              : total(loss) / total(weights);
-}
-
-namespace ops {
-
-struct NegativeLogLikelihoodLoss {
-  static constexpr OpInfo info{"NegativeLogLikelihoodLoss", 12, "ignore_index reduction",
-                               "GATHER SUM"};
-  static Value build(Call& call) { return negative_log_likelihood(call, call.input(0, 2)); }
-};
-
-struct SoftmaxCrossEntropyLoss {
-  static constexpr OpInfo info{"SoftmaxCrossEntropyLoss", 12, "ignore_index reduction",
-                               "LOG_SOFTMAX GATHER SUM"};
-  static void build(Call& call) {
-    const Value log_probabilities = log_softmax(call.input(0, 2), 1);
-    call.set_output(0, negative_log_likelihood(call, log_probabilities));
-    call.set_output(1, log_probabilities);
-  }
-};
-
-}  // namespace ops
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/primitives/pooling.hpp
 // Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr const char* kPoolOptions =
-    "padding:b stride_w:i stride_h:i filter_w:i filter_h:i activation:b";
-inline constexpr Primitive kMaxPool2D = Primitive{Builtin::MaxPool2D}.with_options(5, kPoolOptions);
+namespace option {
+inline constexpr OptionKey kFilterW{"filter_w", OptionKey::kInt};
+inline constexpr OptionKey kFilterH{"filter_h", OptionKey::kInt};
+}  // namespace option
+
+inline constexpr OptionsTable kPool2DOptions =
+    options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
+                  option::kFilterW, option::kFilterH, option::kActivation);
+
+inline constexpr Primitive kMaxPool2D =
+    describe(Builtin::MaxPool2D).with_traits(Trait::kSelects).with_options(kPool2DOptions);
 inline constexpr Primitive kAveragePool2D =
-    Primitive{Builtin::AveragePool2D}.with_options(5, kPoolOptions);
+    describe(Builtin::AveragePool2D).with_traits(Trait::kAverages).with_options(kPool2DOptions);
 
 inline Value lowest_like(Value x) {
   return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
@@ -10217,18 +11651,21 @@ inline Value planar(const Primitive& primitive, Value x, const Window& window,
   x = channels_last(x);
   Padding padding = Padding::Valid;
   if (may_skip_padding || builtin_padding(x.shape(), window) == Padding::Valid) {
-    padding =
-        pad_for(x, window, primitive.builtin == Builtin::MaxPool2D ? lowest_like(x) : Value());
+    padding = pad_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
   } else {
     x = pad(x, {0, h.before, w.before, 0}, {0, h.after, w.after, 0});
   }
-  return channels_first(
-      emit(primitive, {x}, {x.type(), shape}, {padding, w.stride, h.stride, w.kernel, h.kernel}));
+  return channels_first(emit(primitive, {x}, {x.type(), shape},
+                             {{option::kPadding, padding},
+                              {option::kStrideH, h.stride},
+                              {option::kStrideW, w.stride},
+                              {option::kFilterH, h.kernel},
+                              {option::kFilterW, w.kernel}}));
 }
 
 /// The maximum, or the mean with the padding as zeros.
 inline Value separable(const Primitive& primitive, Value x, Window window) {
-  const bool is_max = primitive.builtin == Builtin::MaxPool2D;
+  const bool is_max = primitive.has(Trait::kSelects);
   window_positions(x, window);
   for (int i = 0; i < window.size(); ++i) {
     const Slide slide = window[i];
@@ -10240,7 +11677,8 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
     Value total;
     for (int64_t tap = 0; tap < slide.kernel; ++tap) {
       const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
-      total = !total ? cells : is_max ? maximum(total, cells) : total + cells;
+      if (total) total = is_max ? maximum(total, cells) : total + cells;
+      if (tap == 0) total = cells;
     }
     x = is_max ? total : total * (1.0 / static_cast<double>(slide.kernel));
     window[i] = {};
@@ -10339,7 +11777,8 @@ inline Value max_pool_places(Value x, const Window& window, bool is_column_major
                : cell_places;
       best = best ? maximum(best, cells) : cells;
     }
-    x = best, places = best_places;
+    x = best;
+    places = best_places;
   }
   return cast(places, Type::Int64);
 }
@@ -10482,14 +11921,6 @@ inline Value real_bias(const Call& call, int index, Value input_scale, Value wei
               : Value();
 }
 
-/// A QLinear operator of one input, which ONNX Runtime may have laid out with the channels last.
-inline Value qlinear_unary(const Call& call, FunctionRef<Value(Value)> function) {
-  const Value x = real_input(call, 0);
-  const bool is_moved = call.flag("channels_last") && x.rank() > 2;
-  return quantized_output(call, is_moved ? channels_last(function(channels_first(x))) : function(x),
-                          3, call.input(0));
-}
-
 namespace ops {
 
 struct QLinearConv {
@@ -10510,7 +11941,31 @@ struct QLinearMatMul {
   }
 };
 
-namespace microsoft {
+}  // namespace ops
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/microsoft/qlinear.hpp
+// The operators that ONNX Runtime's static quantizer writes.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A QLinear operator of one input, which ONNX Runtime may have laid out with the channels last.
+inline Value qlinear_unary(const Call& call, FunctionRef<Value(Value)> function) {
+  const Value x = real_input(call, 0);
+  const bool is_moved = call.flag("channels_last") && x.rank() > 2;
+  return quantized_output(call, is_moved ? channels_last(function(channels_first(x))) : function(x),
+                          3, call.input(0));
+}
+
+namespace ops::microsoft {
+
+struct QuantizeLinear : ops::QuantizeLinear {
+  static constexpr OpInfo info = microsoft_op("QuantizeLinear", "axis", "QUANTIZE");
+};
+struct DequantizeLinear : ops::DequantizeLinear {
+  static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE");
+};
 
 struct QLinearAdd {
   static constexpr OpInfo info = microsoft_op("QLinearAdd", "", "ADD");
@@ -10617,8 +12072,8 @@ struct QLinearConvTranspose {
   }
 };
 
-}  // namespace microsoft
-}  // namespace ops
+}  // namespace ops::microsoft
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/ops/live_axes.hpp
@@ -10670,8 +12125,9 @@ ONNX2LITE_DETAIL_BEGIN
 /// Whether a size is an element of a computed tensor, which may stand for "copy" or "the rest".
 inline bool comes_from_data(Graph& graph, Dim dim) {
   bool result = false;
-  Vector<bool> seen(graph.arena);
-  for_each_leaf(dim, seen, [&](const Atom& leaf) { result |= leaf.kind == Atom::Kind::Element; });
+  LeafWalk(graph.symbols).for_each_leaf(dim, [&](const Atom& leaf) {
+    result |= leaf.kind == Atom::Kind::Element;
+  });
   return result;
 }
 
@@ -10943,17 +12399,32 @@ struct SpaceToDepth {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/random.hpp
-// Random numbers, drawn by LiteRT's generators.
+// ---- onnx2lite/primitives/random.hpp
+// LiteRT's generators of random numbers.
 
 ONNX2LITE_DETAIL_BEGIN
 
+namespace option {
+inline constexpr OptionKey kSeed{"seed", OptionKey::kLong};
+inline constexpr OptionKey kSeed2{"seed2", OptionKey::kLong};
+}  // namespace option
+
+inline constexpr OptionsTable kRandomOptions =
+    options_table(UnionTag{114}, option::kSeed, option::kSeed2);
+
 constexpr Primitive generator(Builtin builtin) {
-  return Primitive{builtin}.with_traits(Primitive::kImpure).with_options(114, "seed:l seed2:l");
+  return describe(builtin).with_traits(Trait::kImpure).with_options(kRandomOptions);
 }
 
 inline constexpr Primitive kRandomUniform = generator(Builtin::RandomUniform);
 inline constexpr Primitive kRandomNormal = generator(Builtin::RandomStandardNormal);
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/random.hpp
+// Random numbers, drawn by LiteRT's generators.
+
+ONNX2LITE_DETAIL_BEGIN
 
 /// In the shape of the input, or else of the attribute.
 inline Value draw(const Call& call, const Primitive& primitive) {
@@ -10963,7 +12434,7 @@ inline Value draw(const Call& call, const Primitive& primitive) {
   // With both seeds 0 the kernel seeds itself (kernels/random_ops.cc).
   const Value flat =
       emit(primitive, {dim_list(call.graph, {product(shape)})}, {Type::Float32, {product(shape)}},
-           {call.real("seed", 0), call.has("seed")});
+           {{option::kSeed, call.real("seed", 0)}, {option::kSeed2, call.has("seed")}});
   return reshape(flat, shape);
 }
 
@@ -11159,14 +12630,32 @@ struct TopK {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/resize.hpp
-// TFLite's two ways to resize an image, and the weights of interpolation.
+// TFLite's ways to resize an image, and the weights of interpolation.
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kResizeBilinear = Primitive{Builtin::ResizeBilinear}.with_options(
-    15, "new_height:x new_width:x align_corners:b half_pixel_centers:b");
-inline constexpr Primitive kResizeNearest = Primitive{Builtin::ResizeNearestNeighbor}.with_options(
-    74, "align_corners:b half_pixel_centers:b");
+inline constexpr OptionsTable kResizeBilinearOptions =
+    options_table(UnionTag{15}, option::kUnused, option::kUnused, option::kAlignCorners,
+                  option::kHalfPixelCenters);
+inline constexpr OptionsTable kResizeNearestNeighborOptions =
+    options_table(UnionTag{74}, option::kAlignCorners, option::kHalfPixelCenters);
+
+namespace option {
+inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
+}  // namespace option
+
+inline constexpr OptionsTable kDepthToSpaceOptions =
+    options_table(UnionTag{94}, option::kBlockSize);
+
+inline constexpr Primitive kResizeBilinear = describe(Builtin::ResizeBilinear)
+                                                 .with_traits(Trait::kAverages)
+                                                 .with_options(kResizeBilinearOptions);
+inline constexpr Primitive kResizeNearest = describe(Builtin::ResizeNearestNeighbor)
+                                                .with_traits(Trait::kSelects)
+                                                .with_options(kResizeNearestNeighborOptions);
+inline constexpr Primitive kDepthToSpace = describe(Builtin::DepthToSpace)
+                                               .with_traits(Trait::kMovesData)
+                                               .with_options(kDepthToSpaceOptions);
 
 /// Where the pixels of the result lie on those of the input.
 enum class Alignment { Origin, Centers, Corners };
@@ -11175,8 +12664,8 @@ inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim wi
                          Alignment alignment) {
   Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
                         {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
-  set_option(node, "align_corners", alignment == Alignment::Corners);
-  set_option(node, "half_pixel_centers", alignment == Alignment::Centers);
+  set_option(node, option::kAlignCorners, alignment == Alignment::Corners);
+  set_option(node, option::kHalfPixelCenters, alignment == Alignment::Centers);
   return emit(node)[0];
 }
 
@@ -11293,18 +12782,20 @@ class Resizer {
       Stretch& axis = axes_[listed[i]];
       if (coordinates_ == "tf_crop_and_resize") {
         const Value roi = cast(reshape(call_.input(1), {Dim(listed.size()) * 2}), Type::Float32);
-        axis.roi_start = part_at(roi, 0, i), axis.roi_end = part_at(roi, 0, listed.size() + i);
+        axis.roi_start = part_at(roi, 0, i);
+        axis.roi_end = part_at(roi, 0, listed.size() + i);
       }
       if (!sizes) {
         set_scale(axis, part_at(cast(scales, Type::Float32), 0, i), 0);
         continue;
       }
       axis.to = dims_in(sizes)[i];
-      axis.numerator = number(axis.to), axis.denominator = number(axis.from);
+      axis.numerator = number(axis.to);
+      axis.denominator = number(axis.from);
       const Value scale = axis.numerator / axis.denominator;
-      common = !common                  ? scale
-               : policy == "not_larger" ? minimum(common, scale)
-                                        : maximum(common, scale);
+      const bool keeps_least = policy == "not_larger";
+      if (common) common = keeps_least ? minimum(common, scale) : maximum(common, scale);
+      if (!common) common = scale;
     }
     for (int i = 0; sizes && policy != "stretch" && i < listed.size(); ++i)
       set_scale(axes_[listed[i]], common, 0.5);
@@ -11313,7 +12804,8 @@ class Resizer {
   void set_scale(Stretch& axis, Value scale, double rounding) const {
     const std::optional<double> known = uniform_number(scale);
     call_.require(!known || *known > 0, {"the scales must be positive"});
-    axis.numerator = scale, axis.denominator = number(1);
+    axis.numerator = scale;
+    axis.denominator = number(1);
     const bool is_whole = known && *known == std::floor(*known);
     axis.to = is_whole ? axis.from * truncate(*known) : whole(number(axis.from) * scale + rounding);
     axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && axis.from.is_known() &&
@@ -11535,8 +13027,8 @@ inline Value reflected(Value position, Dim length, bool about_centers) {
 namespace ops {
 
 struct GridSample {
-  static constexpr OpInfo info{"GridSample", 16, "align_corners mode padding_mode",
-                               "GATHER MUL ADD"};
+  static constexpr OpInfo info =
+      delicate({"GridSample", 16, "align_corners mode padding_mode", "GATHER MUL ADD"});
   static Value build(Call& call) {
     using namespace sampling;
     const Value x = call.input(0, 3);
@@ -11572,7 +13064,7 @@ struct GridSample {
 };
 
 struct AffineGrid {
-  static constexpr OpInfo info{"AffineGrid", 20, "align_corners", "MUL ADD"};
+  static constexpr OpInfo info = delicate({"AffineGrid", 20, "align_corners", "MUL ADD"});
   static Value build(Call& call) {
     const Value theta = call.input(0, 3, 3);
     const Shape size = Shape(dims_in(call.input(1))).from(2);
@@ -11595,10 +13087,10 @@ struct AffineGrid {
 };
 
 struct RoiAlign {
-  static constexpr OpInfo info{
-      "RoiAlign", 10,
-      "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
-      "GATHER MUL SUM"};
+  static constexpr OpInfo info = delicate({"RoiAlign", 10,
+                                           "coordinate_transformation_mode mode output_height "
+                                           "output_width sampling_ratio spatial_scale",
+                                           "GATHER MUL SUM"});
   static Value build(Call& call) {
     using namespace sampling;
     Graph& graph = call.graph;
@@ -11644,9 +13136,9 @@ struct RoiAlign {
 };
 
 struct DeformConv {
-  static constexpr OpInfo info{"DeformConv", 19,
-                               "dilations group kernel_shape offset_group pads strides",
-                               "GATHER FULLY_CONNECTED", "2-D only"};
+  static constexpr OpInfo info =
+      delicate({"DeformConv", 19, "dilations group kernel_shape offset_group pads strides",
+                "GATHER FULLY_CONNECTED", "2-D only"});
   static Value build(Call& call) {
     using namespace sampling;
     Graph& graph = call.graph;
@@ -11686,14 +13178,21 @@ struct DeformConv {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/fourier.hpp
+// The Fourier transform of real numbers, and the parts of its complex result.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Primitive kRfft = describe(Builtin::Rfft2D);
+inline constexpr Primitive kReal = describe(Builtin::Real);
+inline constexpr Primitive kImag = describe(Builtin::Imag);
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/signal.hpp
 // Fourier transforms, windows and the mel scale.
 
 ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr Primitive kRfft{Builtin::Rfft2D};
-inline constexpr Primitive kReal{Builtin::Real};
-inline constexpr Primitive kImag{Builtin::Imag};
 
 namespace fourier {
 
@@ -11705,7 +13204,7 @@ struct Complex {
 /// RFFT2D takes powers of two only (kernels/rfft2d.cc). Short transforms are faster as products.
 inline bool suits_builtin(Value x) {
   const Dim length = x.dim(-1);
-  return x.graph().options.target == Target::LiteRt && x.type() == Type::Float32 && !x->constant &&
+  return x.graph().profile.has_fourier_transform && x.type() == Type::Float32 && !x->constant &&
          length.is_known() && length.number() >= 64 &&
          (length.number() & (length.number() - 1)) == 0;
 }
@@ -11769,8 +13268,9 @@ inline void cosine_window(Call& call, Span<const double> a) {
 namespace ops {
 
 struct DFT {
-  static constexpr OpInfo info{"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED",
-                               "a constant axis; no one-sided inverse"};
+  static constexpr OpInfo info =
+      delicate({"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED",
+                "a constant axis; no one-sided inverse"});
   static Value build(Call& call) {
     Value x = call.input(0, 2);
     if (call.flag("inverse") && call.flag("onesided"))
@@ -11790,7 +13290,8 @@ struct DFT {
 };
 
 struct STFT {
-  static constexpr OpInfo info{"STFT", 17, "onesided", "GATHER RFFT2D FULLY_CONNECTED"};
+  static constexpr OpInfo info =
+      delicate({"STFT", 17, "onesided", "GATHER RFFT2D FULLY_CONNECTED"});
   static Value build(Call& call) {
     const Value signal =
         call.input(0, 2, 3).rank() == 2 ? unsqueeze(call.input(0), 2) : call.input(0);
@@ -11937,7 +13438,8 @@ struct Split {
     Dim first = 0;
     for (int i = 0; i < count; ++i) {
       const Dim even = i + 1 < count ? ceil_div(x.dim(axis), count) : x.dim(axis) - first;
-      const Dim size = sizes.empty() ? even : sizes[i].is_known() ? sizes[i] : maximum(sizes[i], 0);
+      Dim size = sizes.empty() ? even : sizes[i];
+      if (!sizes.empty() && !size.is_known()) size = maximum(size, 0);
       call.set_output(i, slice_axis(x, axis, first, size));
       first = first + size;
     }
@@ -12110,71 +13612,6 @@ struct Atanh : Unary<trigonometry::atanh> {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/selection.hpp
-// Lists of operators and passes. What a list does not name is not compiled.
-
-#include <type_traits>
-
-namespace onnx2lite {
-namespace detail {
-
-template <class T, class... List>
-inline constexpr bool kIsAmong = (std::is_same_v<T, List> || ...);
-
-template <class T>
-struct Tag {};
-
-/// Fails to compile if a type is listed twice.
-template <class... List>
-struct EachOnce : Tag<List>... {};
-
-template <class... Lists>
-struct Joined;
-
-template <class List>
-struct Joined<List> {
-  using Type = List;
-};
-
-template <template <class...> class List, class... A, class... B, class... Rest>
-struct Joined<List<A...>, List<B...>, Rest...> : Joined<List<A..., B...>, Rest...> {};
-
-template <class List, class Removed>
-struct Difference;
-
-template <template <class...> class List, class... A, class... B>
-struct Difference<List<A...>, List<B...>>
-    : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
-
-template <class First, class... Rest>
-struct Union {
-  using Type = First;
-};
-
-template <class A, class B, class... Rest>
-struct Union<A, B, Rest...>
-    : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
-
-}  // namespace detail
-
-/// The operators that a converter knows, such as `OpSet<ops::Conv, ops::Relu>`.
-template <class... Ops>
-struct OpSet : detail::EachOnce<Ops...> {};
-
-/// The passes that a converter runs, in order.
-template <class... List>
-struct Passes : detail::EachOnce<List...> {};
-
-/// Several OpSets, or several Passes, as one. Of repeats the first stays.
-template <class... Lists>
-using Join = typename detail::Union<Lists...>::Type;
-
-/// The first list less the members of the second.
-template <class List, class Removed>
-using Without = typename detail::Difference<List, Removed>::Type;
-
-}  // namespace onnx2lite
-
 // ---- onnx2lite/ops/all.hpp
 // Every operator, in named sets.
 
@@ -12259,6 +13696,466 @@ using AllOps =
 
 }  // namespace onnx2lite
 
+// ---- onnx2lite/api/result.hpp
+
+#include <cstdint>
+#include <string_view>
+
+namespace onnx2lite {
+namespace detail {
+struct ResultAccess;
+}  // namespace detail
+
+/// An input or output of the written file.
+struct TensorDescription {
+  std::string_view name;
+  ElementType type = ElementType::Undefined;
+  View<std::int32_t> shape;  ///< -1 for a size that can vary.
+  bool is_channels_last = false;
+  float scale = 0;  ///< 0 if it is not quantized.
+  std::int32_t zero_point = 0;
+  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
+};
+
+struct OperatorCount {
+  std::string_view name;  ///< The builtin's, such as "CONV_2D".
+  int count = 0;
+};
+
+/// A converted model. Its views live as long as the Result that holds it.
+struct Model {
+  Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
+  std::uint64_t size = 0;
+  View<TensorDescription> inputs;
+  View<TensorDescription> outputs;
+  View<OperatorCount> operators;  ///< In the order of first use.
+  /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
+  std::uint64_t peak_tensor_bytes = 0;
+};
+
+/// A value, or the errors that stood in its way. It owns what its views point to.
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  bool ok() const { return errors().empty(); }
+  explicit operator bool() const { return ok(); }
+
+  /// Empty unless ok().
+  const T& operator*() const { return value_; }
+  const T* operator->() const { return &value_; }
+
+  /// The first error. Only unless ok().
+  const Error& error() const { return errors()[0]; }
+  View<Error> errors() const { return has_fallback_ ? View<Error>(&fallback_, 1) : errors_; }
+  View<Warning> warnings() const { return warnings_; }
+
+ private:
+  friend struct detail::ResultAccess;
+
+  T value_;
+  View<Error> errors_;
+  View<Warning> warnings_;
+  Error fallback_{ErrorCode::OutOfMemory, "out of memory", {}, {}};  // Needs no memory.
+  bool has_fallback_ = false;
+  detail::Pool memory_;
+};
+
+struct detail::ResultAccess {
+  template <class T>
+  static Pool& memory(Result<T>& result) {
+    return result.memory_;
+  }
+
+  template <class T>
+  static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
+    result.value_ = value;
+    result.errors_ = errors;
+    result.warnings_ = warnings;
+  }
+
+  template <class T>
+  static void set_out_of_memory(Result<T>& result) {
+    result.has_fallback_ = true;
+  }
+};
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/sink.hpp
+// Where the converted file goes.
+
+#include <cstdint>
+#include <cstdio>
+#include <vector>
+
+namespace onnx2lite {
+
+/// Receives the file from front to back. Nothing arrives before the model has passed every check.
+/// Returning false ends the conversion with ErrorCode::WriteFailed.
+class Sink {
+ public:
+  /// Announces the size of the whole file, once, before the first write.
+  virtual bool begin(std::uint64_t /*size*/) { return true; }
+  /// The next bytes. They live until the call returns.
+  virtual bool write(Bytes bytes) = 0;
+  /// These weights have been written, so their pages may leave memory if they lie in a mapped
+  /// file. They must stay readable.
+  virtual void done_with(Bytes /*weights*/) {}
+
+ protected:
+  ~Sink() = default;
+};
+
+/// Appends to a vector, which grows by its own allocator.
+class VectorSink final : public Sink {
+ public:
+  explicit VectorSink(std::vector<std::uint8_t>& bytes) : bytes_(&bytes) {}
+
+  bool begin(std::uint64_t size) override {
+    if (size > bytes_->max_size() - bytes_->size()) return false;
+    bytes_->reserve(bytes_->size() + static_cast<std::size_t>(size));
+    return true;
+  }
+
+  bool write(Bytes bytes) override {
+    bytes_->insert(bytes_->end(), bytes.begin(), bytes.end());
+    return true;
+  }
+
+ private:
+  std::vector<std::uint8_t>* bytes_;
+};
+
+/// Writes to a file that the caller has opened in binary mode, and closes.
+class FileSink final : public Sink {
+ public:
+  explicit FileSink(std::FILE* file) : file_(file) {}
+
+  bool write(Bytes bytes) override {
+    return bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size();
+  }
+
+ private:
+  std::FILE* file_;
+};
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/ir/named_settings.hpp
+// Options that go by the name of a tensor.
+
+#include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The setting for this name, else the one for all, whose name is empty.
+template <class T>
+const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
+  const T* found = nullptr;
+  for (const Named<T>& setting : settings) {
+    if (setting.name == name) return &setting.value;
+    if (setting.name.empty()) found = &setting.value;
+  }
+  return found;
+}
+
+inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
+  const Span<int> row = arena.array<int>(static_cast<int64_t>(b.size()) + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    int diagonal = row[0]++;
+    for (int j = 1; j < row.size(); ++j) {
+      const int changed = diagonal + (letter == b[static_cast<std::size_t>(j - 1)] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({changed, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// Refuses a name that is not among `known`, and suggests the nearest ones.
+inline void require_known(Graph& graph, const char* kind, std::string_view name,
+                          Span<const std::string_view> known) {
+  if (name.empty() || contains(known, name)) return;
+  static constexpr std::size_t kCompared = 100;
+  const Span<int> distances = graph.arena.array<int>(known.size());
+  const auto end_of = [](std::string_view text) {
+    text.remove_prefix(text.size() - std::min(text.size(), kCompared));
+    return text;
+  };
+  for (int i = 0; i < known.size(); ++i)
+    distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));
+  Text hint(graph.arena);
+  for (int i = 0; i < std::min(3, known.size()); ++i) {
+    int* nearest = std::min_element(distances.begin(), distances.end());
+    hint.add({i == 0 ? "; the nearest: " : ", ", Quoted{known[nearest - distances.begin()]}});
+    *nearest = INT_MAX;
+  }
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"the model has no ", kind, " ", Quoted{name}, hint.view()});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/ports.hpp
+// The inputs and outputs of the main block: replacing them, and finding them by name.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
+/// caller. Axis i of the new one is axis `axes[i]` of the old.
+inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& axes) {
+  const Value old = graph.main.inputs[index];
+  info.shape = pick(old.shape(), axes);
+  const Value fresh = graph.main.inputs[index] = new_tensor(graph, info);
+  for (int axis = 0; axis < fresh.rank(); ++axis) {
+    Atom* size = as_atom(fresh.dim(axis));
+    if (size && size->source == &*old) {
+      size->source = &*fresh;
+      size->index = axis;
+    }
+  }
+  return fresh;
+}
+
+/// `restore` emits the old input from the new one, at the start of the model.
+inline void replace_input(Graph& graph, int index, const TensorInfo& info,
+                          FunctionRef<Value(Value)> restore) {
+  const Value old = graph.main.inputs[index];
+  const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
+  const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
+  graph.shared_nodes.clear();
+  redirect(old, restore(fresh));
+  graph.main.nodes.append(rest);
+}
+
+inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
+  const auto names = graph.arena.array<std::string_view>(ports.size());
+  for (int i = 0; i < names.size(); ++i) names[i] = ports[i].name;
+  return names;
+}
+
+/// The positions of an input and of the output that is fed back into it.
+struct State {
+  int input;
+  int output;
+};
+
+inline Span<State> states_of(Graph& graph) {
+  const Span<std::string_view> inputs = port_names(graph, graph.input_ports);
+  const Span<std::string_view> outputs = port_names(graph, graph.output_ports);
+  Vector<State> states(graph.arena);
+  for (const Named<std::string>& tie : graph.options.states) {
+    const State state{index_of(inputs, tie.name), index_of(outputs, tie.value)};
+    const bool is_taken = any_of(states, [&](State other) {
+      return other.input == state.input || other.output == state.output;
+    });
+    if (state.input < 0 || state.output < 0 || is_taken)
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"each state needs an input and an output of its own"});
+    const Value x = graph.main.inputs[state.input];
+    const Value y = graph.main.outputs[state.output];
+    if (x.shape() != y.shape()) {
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ",
+              y.shape()});
+    }
+    states.push_back(state);
+  }
+  return states;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/pass.hpp
+// What a pass promises, and what it needs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What a pass takes for granted, and what it leaves behind. Passes run in the order of
+/// kStageOrder, however a list names them.
+enum class Stage : uint8_t {
+  Interface,  ///< Sees the inputs and outputs in ONNX's layout, and may rename outputs.
+  Simplify,   ///< Sees no fused activation.
+  Layout,     ///< Leaves every tensor in its last order.
+  Fuse,       ///< Sees the channels last, and no quantized kernel.
+  Compose,    ///< Leaves only builtins that the target has.
+  Quantize,   ///< Leaves the integer kernels.
+  Weights,    ///< Narrows the weights of the kernels that are still float.
+  Edges,      ///< Leaves the inputs and outputs in their last types.
+  Storage,    ///< Leaves the constants as the file holds them.
+  Integers,   ///< Leaves no int64 where the target has none.
+  Speed,      ///< Leaves operators with several results, which no earlier stage expects.
+  Guards,     ///< Adds pads and slices of any rank and type.
+  Ranks,
+  Types,
+  Sizes,    ///< Leaves no formula in an operand. No later stage may make one.
+  Inspect,  ///< Sees the graph as it is written, and changes nothing.
+};
+
+inline constexpr Stage kStageOrder[] = {
+    Stage::Interface, Stage::Simplify, Stage::Layout,  Stage::Fuse,
+    Stage::Compose,   Stage::Quantize, Stage::Weights, Stage::Edges,
+    Stage::Storage,   Stage::Integers, Stage::Speed,   Stage::Guards,
+    Stage::Ranks,     Stage::Types,    Stage::Sizes,   Stage::Inspect};
+
+/// The groups of options that only a pass can carry out.
+struct Service {
+  enum Bit : uint8_t {
+    kEditing = 1 << 0,
+    kLayouts = 1 << 1,
+    kSplitGroups = 1 << 2,
+    kIntegerKernels = 1 << 3,
+    kNarrowWeights = 1 << 4,
+    kEdgeTypes = 1 << 5,
+  };
+};
+
+/// The base of our own passes, which add a `name`, a `stage` and `run(Graph&)`. A user's pass needs
+/// neither base nor stage: it stays behind the pass that its list has before it.
+struct Pass {
+  using Needs = Passes<>;  ///< These run too, even if the list leaves them out.
+  static constexpr int serves = 0;
+};
+
+struct PassEntry {
+  std::string_view name;
+  void (*run)(Graph&) = nullptr;
+  std::optional<Stage> stage;
+  int serves = 0;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/driver/check_options.hpp
+// Validates the options: by themselves at the start, and their names once the model is read.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace check_options {
+
+[[noreturn]] inline void refuse_option(Graph& graph, Message cause) {
+  refuse(graph.arena, ErrorCode::InvalidOption, cause);
+}
+
+/// N of "2.N" or "2.N.M"; 0 for any other text.
+inline int minor_version(std::string_view text) {
+  if (text.size() < 3 || text[0] != '2' || text[1] != '.') return 0;
+  text.remove_prefix(2);
+  int minor = 0;
+  for (const char digit : text) {
+    if (digit == '.') break;
+    if (digit < '0' || digit > '9' || minor >= 100) return 0;
+    minor = minor * 10 + digit - '0';
+  }
+  return minor;
+}
+
+inline void warn_of_missing_passes(Graph& graph, int services) {
+  const Options& options = graph.options;
+  const auto expect = [&](bool is_asked_for, Service::Bit service, const char* pass) {
+    if (is_asked_for && (services & service) == 0)
+      warn(graph, WarningCode::OptionIgnored, {"an option has no effect without passes::", pass});
+  };
+  const bool converts_edges =
+      !options.input_types.empty() || !options.output_types.empty() || !options.states.empty();
+  const bool forces_integers = needs_calibration(options.quantize) || options.integer_only;
+  expect(!options.normalizations.empty() || options.split_outputs, Service::kEditing,
+         "EditInterface");
+  expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), Service::kLayouts,
+         "ChooseLayout");
+  expect(!options.group_conv, Service::kSplitGroups, "SplitGroups");
+  expect(forces_integers, Service::kIntegerKernels, "FuseQuantized");
+  expect(keeps_float_activations(options.quantize), Service::kNarrowWeights, "QuantizeWeights");
+  const bool has_edge_scales = !options.input_scales.empty() && !forces_integers;
+  expect(converts_edges || has_edge_scales || options.integer_only, Service::kEdgeTypes,
+         "ConvertInterface");
+}
+
+template <class T>
+void require_names(Graph& graph, const char* kind, const std::vector<Named<T>>& settings,
+                   Span<const std::string_view> known) {
+  for (const Named<T>& setting : settings) require_known(graph, kind, setting.name, known);
+}
+
+}  // namespace check_options
+
+inline bool is_of_this_mode(const OfOneMode* object) {
+  return !object || object->uses_exceptions == (ONNX2LITE_EXCEPTIONS != 0);
+}
+
+/// `services` are those of the passes that will run.
+inline void validate_options(Graph& graph, int services) {
+  using namespace check_options;
+  const Options& options = graph.options;
+  if (!is_of_this_mode(options.observer) || !is_of_this_mode(options.calibration))
+    refuse_option(graph, {"the Report or Calibration was compiled in the other exception mode"});
+  if (!options.runtime_version.empty())
+    graph.oldest_release = minor_version(options.runtime_version);
+  if (graph.oldest_release < kFirstKnownRelease.minor)
+    refuse_option(
+        graph,
+        {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
+         "packages need none"});
+  const bool narrows_weights =
+      keeps_float_activations(options.quantize) && (services & Service::kNarrowWeights) != 0;
+  if (narrows_weights && !graph.profile.has_narrow_weights)
+    refuse_option(graph, {graph.profile.runtime,
+                          " has no float16 weights and no hybrid kernels; use --quantize int8"});
+  const bool calibrates =
+      needs_calibration(options.quantize) && (services & Service::kIntegerKernels) != 0;
+  if (calibrates && !options.calibration)
+    refuse_option(graph, {"quantizing activations needs sample inputs; give --calibration"});
+  for (const Named<Normalization>& setting : options.normalizations) {
+    if (any_of(setting.value.deviation, [](float number) { return number == 0; }))
+      refuse_option(graph, {"a deviation is 0"});
+  }
+  warn_of_missing_passes(graph, services);
+}
+
+/// Refuses a setting for an input or output that the model does not have.
+inline void validate_port_names(Graph& graph) {
+  using namespace check_options;
+  const Options& options = graph.options;
+  Vector<std::string_view> ports(graph.arena);
+  ports.append(port_names(graph, graph.input_ports));
+  ports.append(port_names(graph, graph.output_ports));
+  const auto inputs = Span<const std::string_view>(ports).first(graph.input_ports.size());
+  const auto outputs = Span<const std::string_view>(ports).from(inputs.size());
+  require_names(graph, "input or output", options.layouts, ports);
+  require_names(graph, "input", options.normalizations, inputs);
+  require_names(graph, "input", options.input_types, inputs);
+  require_names(graph, "input", options.input_scales, inputs);
+  require_names(graph, "output", options.output_types, outputs);
+  require_names(graph, "input", options.states, inputs);
+  for (const Named<std::string>& tie : options.states)
+    require_known(graph, "output", tie.value, outputs);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/import/deep_sizes.hpp
+// Keeps the formulas of sizes shallow, since all work on them is recursive.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// `x`, with each size that nests deeply read from the tensor at run time. Later formulas start
+/// anew from those, so a network may be of any depth.
+inline Value with_shallow_sizes(Value x) {
+  const auto is_deep = [](Dim size) {
+    return !size.is_known() && size.formula().depth > algebra::kDeepestAtom / 2;
+  };
+  if (!any_of(x.shape(), is_deep)) return x;
+  const Span<const Dim> measured = dims_in(runtime_shape(x));
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (is_deep(shape[axis]))
+      shape[axis] = maximum(measured[axis], bounds_of(shape[axis]).low > 0 ? 1 : 0);
+  }
+  return reshape(x, shape);
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/import/scope.hpp
 // The names of one ONNX graph, and the order in which its nodes can run.
 
@@ -12276,8 +14173,11 @@ class Scope {
   /// `outer` is null for the model's graph and for a function.
   Scope(Graph& target, onnx::Graph& source, Scope* outer)
       : graph(source), target_(target), outer_(outer), names_(target.arena) {
-    if (outer)
-      opsets = outer->opsets, arguments = outer->arguments, is_in_function = outer->is_in_function;
+    if (outer) {
+      opsets = outer->opsets;
+      arguments = outer->arguments;
+      is_in_function = outer->is_in_function;
+    }
     for (const onnx::Initializer& initializer : graph.initializers)
       names_[initializer.name].initializer = &initializer;
     for (int i = 0; i < graph.nodes.size(); ++i) {
@@ -12403,6 +14303,11 @@ inline Operand widened(Operand operand) {
   return operand;
 }
 
+/// A node without a name goes by that of its first output.
+inline std::string_view name_of(const onnx::Node& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+}
+
 class Importer {
  public:
   Importer(Graph& graph, const onnx::Model& model, OpTable ops)
@@ -12411,13 +14316,15 @@ class Importer {
   /// Builds what `targets` need. Refusals are collected, and what depends on them is lost.
   void import_nodes(Scope& scope, Span<const std::string_view> targets) {
     Origin* const caller = graph_.origin;
+    const Precision callers_precision = graph_.precision;
     for (onnx::Node& node : scope.graph.nodes) {
       if (node.origin || scope.is_in_function) continue;
-      const std::string_view name =
-          node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
       Origin origin;
-      origin.name = name, origin.op_type = node.op_type, origin.domain = node.domain;
-      graph_.origins.push_back(node.origin = graph_.arena.make(origin));
+      origin.name = name_of(node);
+      origin.op_type = node.op_type;
+      origin.domain = node.domain;
+      node.origin = graph_.arena.make(origin);
+      graph_.origins.push_back(node.origin);
     }
     const Vector<onnx::Node*> order = scope.schedule(targets);
     for (int i = 0; i < order.size(); ++i) {
@@ -12426,6 +14333,8 @@ class Importer {
         report_progress(graph_, "import", static_cast<uint64_t>(i),
                         static_cast<uint64_t>(order.size()));
       graph_.origin = scope.is_in_function ? caller : node.origin;
+      graph_.precision = scope.is_in_function ? callers_precision : Precision::Any;
+      if (is_kept_float(node)) graph_.precision = Precision::KeptFloat;
       count_node(graph_);
       const int depth = depth_;
       if (!collect_errors(graph_, [&] { import_node(scope, node); })) {
@@ -12434,6 +14343,7 @@ class Importer {
       depth_ = depth;
     }
     graph_.origin = caller;
+    graph_.precision = callers_precision;
   }
 
   /// Null for an optional input that is left out.
@@ -12455,6 +14365,12 @@ class Importer {
   }
 
  private:
+  bool is_kept_float(const onnx::Node& node) const {
+    return any_of(graph_.options.keep_float, [&](const std::string& name) {
+      return name == name_of(node) || name == node.op_type;
+    });
+  }
+
   const OpEntry* find_op(std::string_view domain, std::string_view op_type) const {
     for (const OpEntry& entry : ops_) {
       if (entry.info->op_type == op_type && entry.info->domain == domain) return &entry;
@@ -12533,7 +14449,9 @@ class Importer {
     if (function) {
       Scope inner(graph_, function->body, nullptr);
       for (onnx::Attribute& preset : function->defaults) attributes.push_back(&preset);
-      inner.opsets = function->opsets, inner.arguments = attributes, inner.is_in_function = true;
+      inner.opsets = function->opsets;
+      inner.arguments = attributes;
+      inner.is_in_function = true;
       return bind_outputs(scope, node, inputs, run(inner, inputs));
     }
     const auto run_subgraph = [&](onnx::Graph& body, Span<const Value> arguments) {
@@ -12541,7 +14459,11 @@ class Importer {
     };
     Call call(graph_, node, scope.graph, opset_of(scope, node.domain), attributes, inputs,
               run_subgraph);
+    if (graph_.precision == Precision::Any) graph_.precision = op->info->precision;
     op->build(call);
+    for (Operand& output : call.outputs()) {
+      if (output.value) output.value = with_shallow_sizes(output.value);
+    }
     bind_outputs(scope, node, inputs, call.outputs());
   }
 
@@ -12588,8 +14510,8 @@ class Importer {
     const Span<Operand> results = run(scope, operands);
     const Span<Value> values = graph_.arena.array<Value>(results.size());
     for (int i = 0; i < values.size(); ++i) {
-      require(graph_, static_cast<bool>(values[i] = results[i].value),
-              {"output ", i, " of its graph is not defined"});
+      values[i] = results[i].value;
+      require(graph_, static_cast<bool>(values[i]), {"output ", i, " of its graph is not defined"});
     }
     return values;
   }
@@ -12599,92 +14521,6 @@ class Importer {
   OpTable ops_;
   int depth_ = 0;
 };
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/settings.hpp
-// Options that go by the name of a tensor.
-
-#include <numeric>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The setting for this name, else the one for all, whose name is empty.
-template <class T>
-const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
-  const T* found = nullptr;
-  for (const Named<T>& setting : settings) {
-    if (setting.name == name) return &setting.value;
-    if (setting.name.empty()) found = &setting.value;
-  }
-  return found;
-}
-
-inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
-  const Span<int> row = arena.array<int>(static_cast<int64_t>(b.size()) + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    int diagonal = row[0]++;
-    for (int j = 1; j < row.size(); ++j) {
-      const int changed = diagonal + (letter == b[static_cast<std::size_t>(j - 1)] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({changed, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-/// Refuses a name that is not among `known`, and suggests the nearest ones.
-inline void require_known(Graph& graph, const char* kind, std::string_view name,
-                          Span<const std::string_view> known) {
-  if (name.empty() || contains(known, name)) return;
-  static constexpr std::size_t kCompared = 100;
-  const Span<int> distances = graph.arena.array<int>(known.size());
-  const auto end_of = [](std::string_view text) {
-    return text.remove_prefix(text.size() - std::min(text.size(), kCompared)), text;
-  };
-  for (int i = 0; i < known.size(); ++i)
-    distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));
-  Text hint(graph.arena);
-  for (int i = 0; i < std::min(3, known.size()); ++i) {
-    int* nearest = std::min_element(distances.begin(), distances.end());
-    hint.add({i == 0 ? "; the nearest: " : ", ", Quoted{known[nearest - distances.begin()]}});
-    *nearest = INT_MAX;
-  }
-  refuse(graph.arena, ErrorCode::InvalidOption,
-         {"the model has no ", kind, " ", Quoted{name}, hint.view()});
-}
-
-/// The positions of an input and of the output that is fed back into it.
-struct State {
-  int input;
-  int output;
-};
-
-inline Span<State> states_of(Graph& graph) {
-  const Span<std::string_view> inputs = port_names(graph, graph.input_ports);
-  const Span<std::string_view> outputs = port_names(graph, graph.output_ports);
-  Vector<State> states(graph.arena);
-  for (const Named<std::string>& tie : graph.options.states) {
-    require_known(graph, "input", tie.name, inputs);
-    require_known(graph, "output", tie.value, outputs);
-    const State state{index_of(inputs, tie.name), index_of(outputs, tie.value)};
-    const bool is_taken = any_of(states, [&](State other) {
-      return other.input == state.input || other.output == state.output;
-    });
-    if (state.input < 0 || state.output < 0 || is_taken)
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"each state needs an input and an output of its own"});
-    const Value x = graph.main.inputs[state.input];
-    const Value y = graph.main.outputs[state.output];
-    if (x.shape() != y.shape()) {
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ",
-              y.shape()});
-    }
-    states.push_back(state);
-  }
-  return states;
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -12847,6 +14683,7 @@ class ModelImporter {
       : graph_(graph),
         options_(graph.options),
         source_(model.graph),
+        functions_(model.functions),
         importer_(graph, model, ops),
         scope_(graph, model.graph, nullptr),
         shapes_(graph),
@@ -12875,7 +14712,11 @@ class ModelImporter {
     require(graph_, !outputs.empty(), {"the model has no outputs"});
     importer_.import_nodes(scope_, outputs);
     if (!graph_.errors.empty()) return;
-    for (const std::string_view name : outputs) add_output(name);
+    NameMap<int64_t> declared_types(graph_.arena);
+    for (const onnx::ValueInfo& info : source_.outputs)
+      declared_types[info.name] = info.element_type;
+    for (const std::string_view name : outputs) add_output(name, declared_types[name]);
+    check_kept_floats();
     if (is_cut()) drop_unused_inputs();
   }
 
@@ -12952,9 +14793,10 @@ class ModelImporter {
 
   void cut_inputs() {
     const Span<std::string_view> names = views_of(options_.inputs);
+    const int earlier_warnings = graph_.warnings.size();
     importer_.import_nodes(scope_, names);
     graph_.errors.clear();
-    graph_.warnings.clear();
+    graph_.warnings.resize(earlier_warnings);
     for (Origin* origin : graph_.origins) origin->refusal = {};
     Vector<onnx::ValueInfo> cuts(graph_.arena);
     for (const std::string_view name : names) {
@@ -12968,7 +14810,20 @@ class ModelImporter {
     for (const onnx::ValueInfo& cut : cuts) add_input(cut);
   }
 
-  void add_output(std::string_view name) {
+  void check_kept_floats() const {
+    if (options_.keep_float.empty()) return;
+    Vector<std::string_view> names(graph_.arena);
+    for (const Origin* origin : graph_.origins) names.append({origin->name, origin->op_type});
+    for (const onnx::Function& function : functions_) {
+      for (const onnx::Node& node : function.body.nodes)
+        names.append({name_of(node), node.op_type});
+    }
+    for (const std::string& name : options_.keep_float)
+      require_known(graph_, "node or operator type", name, names);
+  }
+
+  /// `declared_type` is 0 if the model gives none.
+  void add_output(std::string_view name, int64_t declared_type) {
     const Binding* binding = scope_.find(name);
     if (binding && binding->is_lost)
       refuse(
@@ -12980,13 +14835,12 @@ class ModelImporter {
                            " is a sequence or optional; TFLite gives tensors only"});
     }
     Type type = output.declared;
-    for (const onnx::ValueInfo& info : source_.outputs) {
-      if (info.name == name && info.element_type > 16)
-        element_type(graph_, info.element_type);  // Refuses.
-      const bool is_narrow =
-          info.element_type == 1 || info.element_type == 10 || info.element_type == 16;
-      if (info.name == name && is_narrow && output.value.type() == Type::Float32)
-        type = static_cast<Type>(info.element_type);
+    if (declared_type != 0 && output.value.type() == Type::Float32) {
+      // The 16-bit floats are computed in float32, so the model's word decides among the three.
+      const Type declared = element_type(graph_, declared_type);
+      if (is_float(declared) && declared != Type::Float64) type = declared;
+    } else if (declared_type > static_cast<int64_t>(Type::Bfloat16)) {
+      element_type(graph_, declared_type);  // It refuses the types that only weights may have.
     }
     graph_.main.outputs.push_back(cast(output.value, type));
     graph_.output_ports.push_back({name});
@@ -13009,6 +14863,7 @@ class ModelImporter {
   Graph& graph_;
   const Options& options_;
   onnx::Graph& source_;
+  Span<const onnx::Function> functions_;
   Importer importer_;
   Scope scope_;
   InputShapes shapes_;
@@ -13037,7 +14892,7 @@ ONNX2LITE_DETAIL_END
 // The graph as text, for people.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace dumping {
+namespace ir_text {
 
 inline void print_info(Text& text, Value x) {
   text.add({x.type(), x.shape()});
@@ -13057,13 +14912,17 @@ inline void print_operand(Text& text, Value x) {
     text.add({"%", x->id});
   } else if (x.size().number() > kLongestShown || x->quantization) {
     print_info(text, x);
-    if (x->constant->stored != x.type()) text.add({" as ", x->constant->stored});
+    const Constant& elements = *x->constant;
+    if (elements.stored != x.type()) text.add({" as ", elements.stored});
+    if (elements.is_sub_byte()) text.add({" of ", elements.bits, " bits"});
+    if (elements.block_size() < elements.size())
+      text.add({" in blocks of ", elements.block_size()});
   } else {
     const Array array = dense(x.graph().arena, *x->constant, x.is_symbolic() ? kSymbols : x.type());
     if (x.rank() > 0) text.put('[');
     for (int64_t i = 0; i < array.size(); ++i) {
       if (i > 0) text.put(',');
-      is_float(array.type()) ? text.add({array.real(i)}) : text.add({array.dim(i)});
+      text.add({is_float(array.type()) ? Piece(array.real(i)) : Piece(array.dim(i))});
     }
     if (x.rank() > 0) text.put(']');
   }
@@ -13086,16 +14945,15 @@ inline void print_block(Text& text, const Block& block, int depth) {
   text.add({")\n"});
   for (const Node* node : block.nodes) {
     print_list(start_line(depth + 1), node->outputs, true);
-    print_list(text.add({" = ", node->builtin(), "("}), node->inputs, false);
+    print_list(text.add({" = ", node->name(), "("}), node->inputs, false);
     text.put(')');
-    for_each_option(*node->primitive, [&](OptionField field) {
-      const Option option = node->options[field.slot];
-      if (option == 0) return;
-      text.add({" ", field.name, "="});
-      field.kind == 'f' ? text.add({option.real()}) : text.add({option.integer()});
-    });
+    for (const auto& [key, value] : node->options) {
+      if (value == 0) continue;
+      text.add({" ", key->name, "="});
+      text.add({key->kind == OptionKey::kFloat ? Piece(value.real()) : Piece(value.integer())});
+    }
     if (node->origin) text.add({"  # ", node->origin->op_type, " ", Quoted{node->origin->name}});
-    if (!node->note.empty()) text.add({": ", node->note});
+    if (*node->reason != '\0') text.add({": ", node->reason});
     text.put('\n');
     for (const Block* body : node->bodies) print_block(text, *body, depth + 2);
   }
@@ -13103,458 +14961,307 @@ inline void print_block(Text& text, const Block& block, int depth) {
   text.put('\n');
 }
 
-}  // namespace dumping
+}  // namespace ir_text
 
 inline std::string_view dump(const Graph& graph) {
   Text text(graph.arena);
-  dumping::print_block(text, graph.main, 0);
+  ir_text::print_block(text, graph.main, 0);
   return text.view();
 }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/result.hpp
-
-#include <cstdint>
-#include <string_view>
-
-namespace onnx2lite {
-namespace detail {
-struct ResultAccess;
-}  // namespace detail
-
-/// An input or output of the written file.
-struct TensorDescription {
-  std::string_view name;
-  ElementType type = ElementType::Undefined;
-  View<std::int32_t> shape;  ///< -1 for a size that can vary.
-  bool is_channels_last = false;
-  float scale = 0;  ///< 0 if it is not quantized.
-  std::int32_t zero_point = 0;
-  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
-};
-
-struct OperatorCount {
-  std::string_view name;  ///< The builtin's, such as "CONV_2D".
-  int count = 0;
-};
-
-/// A converted model. Its views live as long as the Result that holds it.
-struct Model {
-  Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
-  std::uint64_t size = 0;
-  View<TensorDescription> inputs;
-  View<TensorDescription> outputs;
-  View<OperatorCount> operators;  ///< In the order of first use.
-  /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
-  std::uint64_t peak_tensor_bytes = 0;
-};
-
-/// A value, or the errors that stood in its way. It owns what its views point to.
-template <class T>
-class [[nodiscard]] Result {
- public:
-  bool ok() const { return errors().empty(); }
-  explicit operator bool() const { return ok(); }
-
-  /// Empty unless ok().
-  const T& operator*() const { return value_; }
-  const T* operator->() const { return &value_; }
-
-  /// The first error. Only unless ok().
-  const Error& error() const { return errors()[0]; }
-  View<Error> errors() const { return has_fallback_ ? View<Error>(&fallback_, 1) : errors_; }
-  View<Warning> warnings() const { return warnings_; }
-
- private:
-  friend struct detail::ResultAccess;
-
-  T value_;
-  View<Error> errors_;
-  View<Warning> warnings_;
-  Error fallback_{ErrorCode::OutOfMemory, "out of memory", {}, {}};  // Needs no memory.
-  bool has_fallback_ = false;
-  detail::Pool memory_;
-};
-
-struct detail::ResultAccess {
-  template <class T>
-  static Pool& memory(Result<T>& result) {
-    return result.memory_;
-  }
-
-  template <class T>
-  static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
-    result.value_ = value;
-    result.errors_ = errors;
-    result.warnings_ = warnings;
-  }
-
-  template <class T>
-  static void set_out_of_memory(Result<T>& result) {
-    result.has_fallback_ = true;
-  }
-};
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/sink.hpp
-// Where the converted file goes.
-
-#include <cstdint>
-#include <cstdio>
-#include <vector>
-
-namespace onnx2lite {
-
-/// Receives the file from front to back. Nothing arrives before the model has passed every check.
-/// Returning false ends the conversion with ErrorCode::WriteFailed.
-class Sink {
- public:
-  /// Announces the size of the whole file, once, before the first write.
-  virtual bool begin(std::uint64_t /*size*/) { return true; }
-  /// The next bytes. They live until the call returns.
-  virtual bool write(Bytes bytes) = 0;
-  /// These weights have been written, so their pages may leave memory if they lie in a mapped
-  /// file. They must stay readable.
-  virtual void done_with(Bytes /*weights*/) {}
-
- protected:
-  ~Sink() = default;
-};
-
-/// Appends to a vector, which grows by its own allocator.
-class VectorSink final : public Sink {
- public:
-  explicit VectorSink(std::vector<std::uint8_t>& bytes) : bytes_(&bytes) {}
-
-  bool begin(std::uint64_t size) override {
-    if (size > bytes_->max_size() - bytes_->size()) return false;
-    bytes_->reserve(bytes_->size() + static_cast<std::size_t>(size));
-    return true;
-  }
-
-  bool write(Bytes bytes) override {
-    bytes_->insert(bytes_->end(), bytes.begin(), bytes.end());
-    return true;
-  }
-
- private:
-  std::vector<std::uint8_t>* bytes_;
-};
-
-/// Writes to a file that the caller has opened in binary mode, and closes.
-class FileSink final : public Sink {
- public:
-  explicit FileSink(std::FILE* file) : file_(file) {}
-
-  bool write(Bytes bytes) override {
-    return bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size();
-  }
-
- private:
-  std::FILE* file_;
-};
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/tflite/kernels.hpp
-// What the runtimes' kernels accept. LiteRT's limits are those of 2.19, the oldest that we promise,
-// in tflite/kernels/<builtin>.cc; TFLite Micro's are in micro/kernels/<builtin>.cc.
+// ---- onnx2lite/ir/node_axes.hpp
+// Which axes a node works on, and how to emit it again with those arranged otherwise.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace kernels {
 
-/// Element types. Plain 8- and 16-bit integers are told from quantized ones: few kernels take them.
-enum TypeBit : std::uint16_t {
-  F32 = 1,
-  B = 2,
-  I32 = 4,
-  I64 = 8,
-  I8 = 16,
-  U8 = 32,
-  I16 = 64,
-  Q8 = 128,
-  QU8 = 256,
-  Q16 = 512,
-  Wide = 1024
-};
-
-inline constexpr int Q = Q8 | Q16;
-inline constexpr int Qs = Q8 | QU8 | Q16;
-inline constexpr int Ints = I32 | I64;
-inline constexpr int Small = I8 | U8 | I16;
-inline constexpr int Numbers = F32 | Ints | Small | Qs;
-inline constexpr int All = Numbers | B | Wide;
-inline constexpr int MicroMoves = F32 | I32 | I8 | I16 | Q;
-
-/// How an integer kernel relates the scale of its result to those of its operands.
-enum Scaling : uint8_t {
-  Free,
-  Same,    ///< Passes the integers through.
-  Unit,    ///< The result spans [0, 1).
-  Signed,  ///< The result spans [-1, 1).
-  Logs,    ///< The result spans (-16, 0].
-};
-
-/// Accelerators that take the builtin: gpu_compatibility.cc, Vela's SUPPORTED_OPS.md and the Edge
-/// TPU compiler's list of supported operations.
-enum Accelerator : uint8_t { Gpu = 1, Ethos = 2, Edge = 4, Npus = Ethos | Edge, Any = Gpu | Npus };
-
-/// The operator versions that op_version.cc asks for, by the type or rank of the data. 0 is 1.
-struct Versions {
-  uint8_t int8 = 0;
-  uint8_t int16 = 0;
-  uint8_t boolean = 0;
-  uint8_t rank5 = 0;
-  uint8_t int64 = 0;
-};
-
-struct Kernel {
-  Builtin builtin;
-  std::uint16_t types;
-  uint8_t rank;
-  std::uint16_t micro_types;
-  uint8_t micro_rank;
-  Scaling scaling;
-  uint8_t accelerators;
-  Versions versions;
-};
-
-// No rank is above 6: a larger one on an operator that XNNPACK knows fails the allocation.
-// clang-format off
-inline constexpr Kernel kTable[] = {
-    {Builtin::Add,               F32 | Ints | Qs,  6, F32 | I32 | Q,  5, Free, Any, {2, 3, 0, 0, 4}},
-    {Builtin::Sub,               F32 | Ints | Qs,  5, F32 | I32 | Q,  5, Free, Any, {2, 5, 0, 3, 4}},
-    {Builtin::Mul,               F32 | Ints | Qs,  6, F32 | I32 | Q,  4, Free, Any, {2, 4, 0, 0, 5}},
-    {Builtin::Div,               F32 | I32,        5, F32 | I32,      4, Free, Gpu, {0, 0, 0, 2}},
-    {Builtin::Maximum,           Numbers,          5, F32 | Ints | Q, 4, Same, Any, {2, 4, 0, 3}},
-    {Builtin::Minimum,           Numbers,          5, F32 | Ints | Q, 4, Same, Any, {2, 4, 0, 3}},
-    {Builtin::Pow,               F32 | I32,        4, 0,              0, Free, Gpu, {}},
-    {Builtin::FloorDiv,          F32 | I32,        4, F32,            4, Free, Gpu, {}},
-    {Builtin::FloorMod,          F32 | Ints,       4, F32,            4, Free, Gpu, {}},
-    {Builtin::Prelu,             F32 | Q8 | QU8,   4, F32 | Q8,       4, Free, Any, {}},
-    {Builtin::Equal,             F32 | Ints | B,   4, F32 | Ints | B, 4, Free, Gpu, {}},
-    {Builtin::NotEqual,          F32 | Ints | B,   4, F32 | Ints | B, 4, Free, Gpu, {}},
-    {Builtin::Less,              F32 | Ints,       4, F32 | Ints,     4, Free, Gpu, {}},
-    {Builtin::LessEqual,         F32 | Ints,       4, F32 | Ints,     4, Free, Gpu, {}},
-    {Builtin::LogicalAnd,        B,                4, B,              4, Free, Gpu, {}},
-    {Builtin::LogicalOr,         B,                4, B,              4, Free, Gpu, {}},
-    {Builtin::LogicalNot,        B,                6, B,              5, Free, Gpu, {}},
-    {Builtin::BitwiseXor,        I32 | Small,      4, 0,              0, Free, 0,   {}},
-    {Builtin::RightShift,        I32,              4, 0,              0, Free, 0,   {}},
-    {Builtin::SelectV2,          F32 | Ints | Small | B, 5, F32 | I8 | I16, 4, Free, Gpu, {}},
-    {Builtin::Atan2,             F32,              6, 0,              0, Free, 0,   {}},
-    {Builtin::Sqrt,              F32,              6, F32,            5, Free, Gpu, {}},
-    {Builtin::Square,            F32,              6, F32,            5, Free, Gpu, {}},
-    {Builtin::Sin,               F32,              6, F32,            5, Free, Gpu, {}},
-    {Builtin::Cos,               F32,              6, F32,            5, Free, Gpu, {}},
-    {Builtin::Floor,             F32,              6, F32,            5, Free, Gpu, {}},
-    {Builtin::Ceil,              F32,              6, F32,            5, Free, Gpu, {}},
-    {Builtin::Round,             F32,              6, F32,            5, Free, 0,   {}},
-    {Builtin::Exp,               F32 | Q8,         6, F32,            5, Free, Gpu | Ethos, {2}},
-    {Builtin::Log,               F32 | Q8,         6, F32,            5, Free, Gpu, {2}},
-    {Builtin::Rsqrt,             F32 | Q8,         6, F32 | Q8,       5, Free, Any, {2}},
-    {Builtin::Abs,               F32 | Q,          6, F32 | Q,        5, Free, Gpu | Ethos, {2, 3}},
-    {Builtin::Neg,               F32 | Ints,       6, F32,            5, Free, Gpu, {}},
-    {Builtin::Sign,              F32,              6, 0,              0, Free, Gpu, {}},
-    {Builtin::Relu,              F32 | Q,          6, F32 | Q,        5, Free, Any, {2, 3}},
-    {Builtin::Relu6,             F32 | Q,          6, F32 | Q,        5, Same, Any, {2, 3}},
-    {Builtin::ReluN1To1,         F32 | Q8,         6, 0,              0, Free, Any, {}},
-    {Builtin::LeakyRelu,         F32 | Q,          6, F32 | Q,        5, Free, Gpu | Ethos, {1, 2}},
-    {Builtin::Logistic,          F32 | Q,          6, F32 | Q,        5, Unit, Any, {2, 3}},
-    {Builtin::Tanh,              F32 | Q,          6, F32 | Q,        5, Signed, Any, {2, 3}},
-    {Builtin::Gelu,              F32 | Q8,         6, 0,              0, Free, Gpu, {2}},
-    {Builtin::HardSwish,         F32 | Q8,         6, F32 | Q8,       5, Free, Gpu | Ethos, {}},
-    {Builtin::Elu,               F32 | Q8,         6, F32 | Q8,       5, Free, Gpu, {}},
-    {Builtin::Softmax,           F32 | Q,          6, F32 | Q,        5, Unit, Any, {2, 3}},
-    {Builtin::LogSoftmax,        F32 | Q8,         6, F32,            5, Logs, 0,   {2}},
-    {Builtin::L2Normalization,   F32 | Q8,         4, F32 | Q8,       4, Signed, Edge, {2}},
-    {Builtin::AveragePool2D,     F32 | Q,          4, F32 | Q,        4, Same, Any, {2, 3}},
-    {Builtin::MaxPool2D,         F32 | Qs,         4, F32 | Q,        4, Same, Any, {2, 3}},
-    {Builtin::ResizeBilinear,    F32 | Q,          4, F32 | Q8,       4, Same, Any, {2, 4}},
-    {Builtin::ResizeNearestNeighbor, F32 | Qs,     4, F32 | Q,        4, Same, Any, {2, 4}},
-    {Builtin::Conv2D,            F32 | Qs,         4, F32 | Q,        4, Free, Any, {3}},
-    {Builtin::DepthwiseConv2D,   F32 | Qs,         4, F32 | Q,        4, Free, Any, {3}},
-    {Builtin::TransposeConv,     F32 | Qs,         4, F32 | Q,        4, Free, Any, {}},
-    {Builtin::FullyConnected,    F32 | Qs,         5, F32 | Q,        5, Free, Any, {}},
-    {Builtin::BatchMatMul,       F32 | Q,          5, F32 | Q,        5, Free, Gpu | Ethos, {2, 3}},
-    {Builtin::Mean,              F32 | Ints | Q,   6, F32 | Q,        4, Free, Any, {2, 3}},
-    {Builtin::Sum,               F32 | Ints | Q8,  6, F32 | Q8,       4, Free, Any, {2}},
-    {Builtin::ReduceMax,         F32 | Ints | Qs,  6, F32 | Q8,       4, Same, Any, {2, 3}},
-    {Builtin::ReduceMin,         F32 | Ints | Qs,  6, F32 | Q8,       4, Same, Any, {2, 3}},
-    {Builtin::ReduceProd,        F32 | Ints,       6, 0,              0, Free, Gpu, {}},
-    {Builtin::ReduceAny,         B,                6, 0,              0, Free, 0,   {}},
-    {Builtin::ReduceAll,         B,                6, 0,              0, Free, 0,   {}},
-    {Builtin::ArgMax,            F32 | I32 | Q8 | QU8, 6, F32 | Q8,   5, Free, Ethos, {2}},
-    {Builtin::ArgMin,            F32 | I32 | Q8 | QU8, 6, F32 | Q8,   5, Free, 0,   {2}},
-    {Builtin::CumSum,            F32 | Ints,       6, F32,            5, Free, Gpu, {}},
-    {Builtin::TopK,              F32 | Ints,       6, 0,              0, Free, 0,   {}},
-    {Builtin::Reshape,           All,             16, Numbers | B,    6, Same, Any, {}},
-    {Builtin::Cast,              All,             16, F32 | I32 | I8 | I16 | Q | B, 6, Free, Gpu, {}},
-    {Builtin::Bitcast,           All,             16, 0,              0, Free, 0,   {}},
-    {Builtin::Transpose,         Numbers | B,      6, F32 | I8 | I16 | Q, 5, Same, Any, {2, 5, 3, 4}},
-    {Builtin::Slice,             Numbers | B,      5, MicroMoves | B, 5, Same, Any, {2, 4, 0, 5}},
-    {Builtin::StridedSlice,      Numbers | B,      5, MicroMoves | B, 4, Same, Any, {2, 0, 3, 4}},
-    {Builtin::Split,             Numbers,          6, MicroMoves,     5, Same, Any, {2, 4}},
-    {Builtin::Concatenation,     Numbers | B,      6, MicroMoves | B, 5, Same, Any, {2, 3}},
-    {Builtin::Gather,            Numbers | B,      6, F32 | I8 | Q8,  5, Same, Gpu, {2, 4, 3}},
-    {Builtin::ReverseV2,         Numbers | B,      6, MicroMoves,     5, Same, 0,   {3, 0, 2}},
-    {Builtin::BroadcastTo,       Numbers | B,      6, MicroMoves | B, 5, Same, 0,   {3, 3}},
-    {Builtin::Tile,              (Numbers | B) & ~(I16 | Q16), 6, 0,  0, Same, Gpu, {3}},
-    {Builtin::Pad,               Numbers,          5, F32 | I32 | Q,  4, Same, Any, {2, 3, 0, 4}},
-    {Builtin::PadV2,             Numbers,          5, F32 | I32 | Q,  4, Same, Gpu | Ethos, {2, 3, 0, 4}},
-    {Builtin::MirrorPad,         Numbers,          5, F32 | Q8,       5, Same, Gpu | Ethos, {2, 3}},
-    {Builtin::DepthToSpace,      F32 | Q8 | QU8,   4, F32 | Q8,       4, Same, Gpu, {2}},
-    {Builtin::DynamicUpdateSlice, F32 | Ints | I8 | Q8 | B, 8, F32 | I32 | I8 | Q8, 5, Same, 0, {}},
-    {Builtin::UnsortedSegmentSum,  F32 | I32,      6, 0,              0, Free, 0,   {}},
-    {Builtin::UnsortedSegmentProd, F32 | I32,      6, 0,              0, Free, 0,   {}},
-    {Builtin::UnsortedSegmentMax,  F32 | I32,      6, 0,              0, Free, 0,   {}},
-    {Builtin::UnsortedSegmentMin,  F32 | I32,      6, 0,              0, Free, 0,   {}},
-    {Builtin::Where,             B,                8, 0,              0, Free, 0,   {}},
-    {Builtin::Unique,            F32 | Ints,       1, 0,              0, Free, 0,   {}},
-    {Builtin::Range,             I32,              1, 0,              0, Free, 0,   {}},
-    {Builtin::Shape,             All,             16, 0,              0, Free, 0,   {}},
-    {Builtin::Quantize,          F32 | Qs,         6, F32 | Qs,       5, Free, Any, {}},
-    {Builtin::Dequantize,        Qs | Wide,        6, Qs,             5, Free, Gpu, {2, 3}},
-    {Builtin::Rfft2D,            F32,              6, 0,              0, Free, 0,   {}},
-    {Builtin::Real,              Wide,             6, 0,              0, Free, 0,   {}},
-    {Builtin::Imag,              Wide,             6, 0,              0, Free, 0,   {}},
-    {Builtin::NonMaxSuppressionV4, F32,            2, 0,              0, Free, 0,   {}},
-    {Builtin::RandomUniform,     I32,              6, 0,              0, Free, 0,   {}},
-    {Builtin::RandomStandardNormal, I32,           6, 0,              0, Free, 0,   {}},
-    {Builtin::If,                All,             16, All,            6, Free, 0,   {}},
-    {Builtin::While,             All,             16, All,            6, Free, 0,   {}},
-    {Builtin::Custom,            All,             16, All,            6, Free, 0,   {}},
-};
-// clang-format on
-
-}  // namespace kernels
-
-/// One builtin on the target. A virtual one takes nothing.
-class KernelLimits {
- public:
-  KernelLimits(Builtin builtin, Target target) : target_(target) {
-    for (const kernels::Kernel& kernel : kernels::kTable) {
-      if (kernel.builtin != builtin) continue;
-      entry = kernel;
-      break;
-    }
-  }
-
-  explicit KernelLimits(const Node& node)
-      : KernelLimits(node.builtin(), node.graph().options.target) {}
-
-  /// Ethos-U leaves to TFLite Micro what it cannot run itself.
-  static bool is_micro(Target target) {
-    return target == Target::Micro || target == Target::EthosU;
-  }
-
-  bool exists() const { return types() != 0; }
-  bool takes(Type type, bool is_quantized = false) const {
-    return (types() & bit_of(type, is_quantized)) != 0;
-  }
-  bool takes(Value x) const { return takes(x.type(), is_quantized(x)); }
-  int rank() const { return is_micro(target_) ? entry.micro_rank : entry.rank; }
-
-  kernels::Kernel entry{};
-
- private:
-  int types() const { return is_micro(target_) ? entry.micro_types : entry.types; }
-
-  static int bit_of(Type type, bool is_quantized) {
-    using namespace kernels;
-    if (type == Type::Int8) return is_quantized ? Q8 : I8;
-    if (type == Type::Uint8) return is_quantized ? QU8 : U8;
-    if (type == Type::Int16) return is_quantized ? Q16 : I16;
-    return type == Type::Float32 ? F32
-           : type == Type::Bool  ? B
-           : type == Type::Int32 ? I32
-           : type == Type::Int64 ? I64
-                                 : Wide;
-  }
-
-  Target target_;
-};
-
-inline bool is_micro(const Graph& graph) { return KernelLimits::is_micro(graph.options.target); }
-
-/// The accelerators work on tensors of up to 4 axes.
-inline int preferred_rank(const Graph& graph) {
-  return graph.options.target == Target::LiteRt ? 6 : graph.options.target == Target::Micro ? 5 : 4;
+/// Whether an operand has the axes of the node's result, as the axis rule relates them.
+inline bool has_node_axes(const Node& node, int index) {
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
 }
 
-/// Above this rank, LegalizeRanks rewrites the node.
-inline int rank_limit(const Node& node) {
-  return std::min(KernelLimits(node).rank(), preferred_rank(node.graph()));
+/// The axes along which elements meet or move. Along all others the node repeats itself.
+inline Axes worked_axes(const Node& node) {
+  const Shape& shape = node.output().shape();
+  Axes axes;
+  switch (node.primitive->axes) {
+    case AxisRule::Tables:
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
+      }
+      return axes;
+    case AxisRule::ListedAxes:
+      return axes_in(node.inputs[1]);
+    case AxisRule::Join:
+    case AxisRule::Lookup:
+      return {node.option(option::kAxis).integer()};
+    case AxisRule::LastAxis:
+      return {shape.size() - 1};
+    default:
+      return axes;
+  }
 }
 
-inline int highest_rank(const Node& node) {
-  int rank = 0;
-  for (const Span<Value> values : {node.inputs, node.outputs}) {
-    for (const Value x : values) rank = std::max(rank, x ? x.rank() : 0);
+/// The row of a table that leaves an axis of this length alone.
+inline Dim idle_row(Role table, Dim length) {
+  switch (table) {
+    case Role::Factors:
+      return 1;
+    case Role::Sizes:
+      return length.is_known() ? length : -1;
+    case Role::Ends:
+      return length.is_known() ? length : INT32_MAX;
+    case Role::NewShape:
+      return length;
+    default:
+      return 0;
   }
-  return rank;
+}
+
+/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
+/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
+/// worked axes in several parts.
+inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
+                                   const Shape& shape) {
+  Graph& graph = node.graph();
+  const Axes worked = worked_axes(node);
+  Axes now_worked;
+  for (int i = 0; i < sources.size(); ++i) {
+    if (contains(worked, sources[i])) now_worked.push_back(i);
+  }
+  const AxisRule rule = node.primitive->axes;
+  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
+  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
+    const Value table = node.inputs[k];
+    if (table.rank() == 0) continue;
+    const Span<const Dim> rows = dims_in(table);
+    const int64_t width = product(table.shape().from(1)).number();
+    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
+      const auto axis = static_cast<int>(i / width);
+      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
+                                        : idle_row(role_of(node, k), shape[axis]);
+    });
+  }
+  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
+  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
+  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
+  fresh.reason = node.reason;
+  fresh.lacks_integer_form = node.lacks_integer_form;
+  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
+    set_option(fresh, option::kAxis, now_worked[0]);
+  return emit(fresh);
 }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/tflite/finish.hpp
-// The last steps before writing, which every converter needs.
+// ---- onnx2lite/ir/verify.hpp
+// Holds a graph against the rules of the IR. Tests run this behind each pass, so that a fault is
+// found in the pass that made it.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Replaces the nodes that TFLite does not have in their form.
-inline void lower_virtual_nodes(Graph& graph) {
+class Verifier {
+ public:
+  explicit Verifier(Graph& graph)
+      : graph_(graph), is_in_reach_(graph.arena.array<bool>(graph.tensor_count)) {}
+
+  void run() {
+    expect(graph_.main.inputs.size() == graph_.input_ports.size(), "an input has no port");
+    expect(graph_.main.outputs.size() == graph_.output_ports.size(), "an output has no port");
+    verify_block(graph_.main);
+  }
+
+ private:
+  void expect(bool condition, const char* fault) const {
+    if (condition) return;
+    refuse(graph_.arena, ErrorCode::Unsupported,
+           {"internal fault behind ", graph_.passes.empty() ? "import" : graph_.passes.back().name,
+            ", in ", node_ ? node_->name() : "a block", ": ", fault});
+  }
+
+  void verify_tensor(Value x) const {
+    expect(!x->replacement, "a tensor has been replaced");
+    if (x->constant) expect(x.size() == x->constant->size(), "a constant does not fill its shape");
+    const Quantization* quantization = x->quantization;
+    if (!quantization) return;
+    expect(is_integer(x.type()), "floats are quantized");
+    expect(quantization->scales.size() == quantization->zero_points.size(),
+           "a scale has no zero point");
+    expect(!quantization->is_per_axis() || x.dim(quantization->axis) == quantization->scales.size(),
+           "the scales do not fit their axis");
+  }
+
+  void define(Value x) {
+    verify_tensor(x);
+    expect(!x->constant && !std::exchange(is_in_reach_[x->id], true), "a tensor is defined twice");
+  }
+
+  void use(Value x) const {
+    verify_tensor(x);
+    expect(x->constant || is_in_reach_[x->id],
+           "a tensor is read before it is made, or outside its block");
+  }
+
+  static bool may_be_equal(Dim a, Dim b) { return a == b || !a.is_known() || !b.is_known(); }
+
+  void verify_axes(const Node& node) const {
+    const AxisRule rule = node.primitive->axes;
+    const Value y = node.output();
+    if (rule == AxisRule::Fixed) return;
+    if (rule == AxisRule::Reshape)
+      return expect(may_be_equal(node.inputs[0].size(), y.size()),
+                    "it changes the number of elements");
+    if (rule == AxisRule::Transpose) {
+      const Shape moved = pick(node.inputs[0].shape(), axes_in(node.inputs[1]));
+      return expect(
+          std::equal(moved.begin(), moved.end(), y.shape().begin(), y.shape().end(), may_be_equal),
+          "its result is not the transposed operand");
+    }
+    const Axes worked = worked_axes(node);
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (!has_node_axes(node, i)) continue;
+      const Value x = node.inputs[i];
+      const bool broadcasts = node.has(Trait::kBroadcasts);
+      expect(broadcasts ? x.rank() <= y.rank() : x.rank() == y.rank(),
+             "an operand has another rank");
+      const Shape shape = padded_to(x.shape(), y.rank());
+      for (const int axis : other_axes(worked, y.rank())) {
+        expect(may_be_equal(shape[axis], y.dim(axis)) || (broadcasts && shape[axis] == 1),
+               "an operand has another shape");
+      }
+    }
+  }
+
+  void verify_types(const Node& node) const {
+    if (weighted(node) || node.kernel().is_internal() || node.is(Builtin::Custom)) return;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (!carries_data(node, i)) continue;
+      const Value x = node.inputs[i];
+      expect(x.type() == data_of(node).type(), "its operands differ in type");
+      if (node.has(Trait::kMovesData)) {
+        expect(x.type() == node.output().type(), "it moves data into another type");
+        expect(same_quantization(x->quantization, node.output()->quantization),
+               "it moves data onto another scale");
+      }
+    }
+  }
+
+  void verify_block(const Block& block) {
+    for (const Value x : block.inputs) define(x);
+    for (const Node* node : block.nodes) {
+      for (const Block* body : node->bodies) verify_block(*body);
+      node_ = node;
+      graph_.work_for(*node);
+      expect(!node->is_replaced && node->block == &block, "it is in another block, or in none");
+      for (const Value x : node->inputs) {
+        if (x) use(x);
+      }
+      for (const Value y : node->outputs) {
+        expect(y->producer == node, "a result has another producer");
+        define(y);
+      }
+      verify_axes(*node);
+      verify_types(*node);
+    }
+    node_ = nullptr;
+    graph_.work_for_no_node();
+    for (const Value y : block.outputs) use(y);
+    for (const Value x : block.inputs) is_in_reach_[x->id] = false;
+    for (const Node* node : block.nodes) {
+      for (const Value y : node->outputs) is_in_reach_[y->id] = false;
+    }
+  }
+
+  Graph& graph_;
+  Span<bool> is_in_reach_;  ///< By tensor id.
+  const Node* node_ = nullptr;
+};
+
+/// Refuses a graph that is not sound.
+inline void verify(Graph& graph) { Verifier(graph).run(); }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/lower.hpp
+// Replaces the nodes that TFLite does not have in their form.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Lowerings put reshapes around their nodes, and those of neighbours cancel.
+inline bool merge_reshapes(Node& node) {
+  const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value();
+  if (merged) replace(node, merged);
+  return static_cast<bool>(merged);
+}
+
+inline void lower_primitives(Graph& graph) {
   rewrite(graph, [](Node& node) {
     if (node.primitive->lower) node.primitive->lower(node);
-    if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value())
-      replace(node, merged);
+    merge_reshapes(node);
   });
 }
 
-/// Emits a node that must run although it could be folded or shared.
-inline Value emit_kept(Node& node) {
-  node.is_kept = true;
-  return emit(node)[0];
-}
+ONNX2LITE_DETAIL_END
 
-namespace finishing {
+// ---- onnx2lite/passes/schedule/depth_first.hpp
+// The order in which the nodes are written.
 
-/// A tensor of its own with the same elements.
-inline Value copy(Value x) {
-  Graph& graph = x.graph();
-  // TFLite Micro lets no operator have an empty result, but it hands out an empty constant.
-  if (is_micro(graph) && x.size() == 0) {
-    const Value empty = new_tensor(graph, *x);
-    empty->constant = constant_of(graph.arena, {x.type(), 0, nullptr});
-    return empty;
+ONNX2LITE_DETAIL_BEGIN
+
+/// Orders the nodes by the graph alone: compilers differ in the order in which they evaluate a
+/// builder's arguments, and so emit its nodes.
+inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
+  Vector<Node*> stack(graph.arena);
+  const auto visit = [&](Value x) {
+    if (!x || !x->producer || next_operand[x->producer->output()->id] != 0) return;
+    next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
+    stack.push_back(x->producer);
+  };
+  block.nodes.clear();
+  for (const Value output : block.outputs) {
+    visit(output);
+    while (!stack.empty()) {
+      Node* node = stack.back();
+      int& next = next_operand[node->output()->id];
+      if (next <= node->inputs.size()) {
+        visit(node->inputs[next++ - 1]);
+        continue;
+      }
+      block.nodes.push_back(stack.pop_back());
+      for (Block* body : node->bodies) order_depth_first(graph, *body, next_operand);
+    }
   }
-  const Value shape = reshape_operand(graph, x.shape());
-  // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
-  // them.
-  return emit_kept(shape.is_constant() && !x.made_by(Builtin::Dequantize)
-                       ? new_node(graph, kReshape, {x, shape}, {*x})
-                       : new_node(graph, kCast, {x}, {*x}));
 }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/in_place.hpp
+// Keeps LiteRT from overwriting a tensor that is still needed.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace in_place {
 
 inline bool overwrites_operand(const Node& node) {
-  return is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Softmax,
-                          Builtin::DynamicUpdateSlice});
+  return node.kernel().has(Quirk::kOverwritesOperand);
 }
 
-inline bool aliases_operand(const Node* node) {
-  return node && is_any_of(*node, {Builtin::Reshape, Builtin::Bitcast});
+inline bool is_alias(Value x) {
+  return x->producer && x->producer->kernel().has(Quirk::kAliasesOperand);
 }
 
 /// LiteRT lets some operators work in place, and asks only whether their operand and the first
 /// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
 /// between those two that has some would be overwritten too early.
 inline bool would_destroy_source(Value x) {
+  if (x->uses != 1) return false;
   bool is_still_needed = false;
-  for (bool is_alias = x->uses == 1; is_alias && aliases_operand(x->producer);
-       is_still_needed |= x->uses > 1)
+  while (is_alias(x)) {
     x = x->producer->inputs[0];
+    is_still_needed |= x->uses > 1;
+  }
   if (!is_still_needed || !x->producer) return false;
   return x->uses == 1 ||
          (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) {
@@ -13562,7 +15269,7 @@ inline bool would_destroy_source(Value x) {
           }));
 }
 
-inline void protect_from_overwriting(Node& node) {
+inline void protect_operands(Node& node) {
   for (Value& x : node.inputs) {
     if (!overwrites_operand(node) || !would_destroy_source(x)) continue;
     Graph& graph = node.graph();
@@ -13576,148 +15283,144 @@ inline void protect_from_overwriting(Node& node) {
   }
 }
 
-/// The runtime wants each output to be computed, and to be a tensor of its own.
-inline void separate_outputs(Graph& graph, Block& block, bool may_pass_through) {
-  emit_into(graph, block, [&] {
-    for (int i = 0; i < block.outputs.size(); ++i) {
-      Value& x = block.outputs[i];
-      if (may_pass_through && x == block.inputs[i]) continue;
-      const bool is_stored = x.made_by(Builtin::Dequantize) && x->producer->inputs[0]->constant;
-      if (is_stored || !x->producer || x->producer->block != &block ||
-          contains(Span<Value>(block.outputs).first(i), x))
-        x = copy(x);
-    }
-  });
-}
+}  // namespace in_place
 
-/// Makes operands of the tensors that a node's bodies read from outside.
-inline void close_bodies(Graph& graph, Node& node) {
-  Vector<Value> captured(graph.arena);
-  Vector<Value> stand_ins(graph.arena);
-  const auto for_each_read = [&](Block& body, FunctionRef<void(Value&)> visit) {
-    const auto if_outer = [&](Value& x) {
-      if (x && !x->constant &&
-          (x->producer ? x->producer->block != &body : !contains(body.inputs, x)))
-        visit(x);
-    };
-    for (Node* inner : body.nodes) {
-      for (Value& x : inner->inputs) if_outer(x);
-    }
-    for (Value& x : body.outputs) if_outer(x);
-  };
-  for (Block* body : node.bodies) {
-    for_each_read(*body, [&](Value& x) {
-      if (!contains(captured, x)) captured.push_back(x);
-    });
-  }
-  const bool is_loop = node.is(Builtin::While);
-  for (Block* body : node.bodies) {
-    stand_ins.clear();
-    for (const Value x : captured) stand_ins.push_back(new_input(graph, *body, *x));
-    for_each_read(*body, [&](Value& x) { x = stand_ins[index_of(captured, x)]; });
-    const bool is_step = is_loop && body == node.bodies[1];
-    if (is_step) body->outputs.append(stand_ins);
-    separate_outputs(graph, *body, is_step);
-  }
-  Vector<Value> inputs(graph.arena);
-  Vector<Value> outputs(graph.arena);
-  inputs.append(node.inputs);
-  inputs.append(captured);
-  outputs.append(node.outputs);
-  for (int i = 0; is_loop && i < captured.size(); ++i) {
-    outputs.push_back(new_tensor(graph, *captured[i]));
-    outputs.back()->producer = &node;
-  }
-  node.inputs = inputs;
-  node.outputs = outputs;
-}
-
-inline void close_all_bodies(Graph& graph, Block& block) {
-  for (Node* node : block.nodes) {
-    for (Block* body : node->bodies) close_all_bodies(graph, *body);
-    if (!node->bodies.empty()) close_bodies(graph, *node);
-  }
-}
-
-/// Orders the nodes by the graph alone: compilers differ in the order in which they evaluate a
-/// builder's arguments, and so emit its nodes.
-inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
-  Vector<Node*> stack(graph.arena);
-  const auto visit = [&](Value x) {
-    if (!x || !x->producer || next_operand[x->producer->output()->id] != 0) return;
-    next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
-    stack.push_back(x->producer);
-  };
-  block.nodes.clear();
-  for (const Value output : block.outputs) {
-    for (visit(output); !stack.empty();) {
-      Node* node = stack.back();
-      int& next = next_operand[node->output()->id];
-      if (next <= node->inputs.size()) {
-        visit(node->inputs[next++ - 1]);
-        continue;
-      }
-      block.nodes.push_back(stack.pop_back());
-      for (Block* body : node->bodies) order_depth_first(graph, *body, next_operand);
-    }
-  }
-}
-
-constexpr const char* name_of_runtime(bool is_micro) {
-  return is_micro ? "TFLite Micro" : "LiteRT";
-}
-
-inline void check_tensor(Graph& graph, Value x) {
-  if (!x) return;
-  if (x.is_symbolic()) elements(x);
-  if (is_micro(graph)) fixed(x.size());
-}
-
-/// Holds a node against the kernel table, so that a fault becomes a refusal and not a bad file.
-inline void check(Graph& graph, const Node& node) {
-  const KernelLimits kernel(node);
-  const char* runtime = name_of_runtime(is_micro(graph));
-  const Value x = data_of(node);
-  if (!kernel.exists()) unsupported(graph, {runtime, " has no ", node.builtin()});
-  for (const Span<Value> values : {node.inputs, node.outputs}) {
-    for (const Value operand : values) check_tensor(graph, operand);
-  }
-  // micro_interpreter_graph.cc takes such a tensor for one of an open size.
-  if (is_micro(graph) && any_of(node.outputs, [](Value y) { return y.size() == 0; }))
-    unsupported(graph, {runtime, " cannot run a ", node.builtin(), " with an empty result"});
-  const bool is_bad_cast =
-      node.is(Builtin::Cast) &&
-      (!kernel.takes(node.output()) || (is_micro(graph) && node.output().type() == Type::Bool));
-  if (!kernel.takes(x) || is_bad_cast) {
-    unsupported(graph, {runtime, " has no ", node.builtin(), " for ",
-                        (is_bad_cast ? node.output() : x).type()});
-  }
-  if (highest_rank(node) > kernel.rank()) {
-    unsupported(graph, {runtime, "'s ", node.builtin(), " takes at most ", kernel.rank(),
-                        " axes, not ", highest_rank(node)});
-  }
-}
-
-}  // namespace finishing
-
-/// Gives the graph the form of the file. No rewrite() may follow.
-inline void finish(Graph& graph) {
-  lower_virtual_nodes(graph);
-  rewrite(graph, [](Node& node) { finishing::protect_from_overwriting(node); });
-  finishing::close_all_bodies(graph, graph.main);
-  finishing::separate_outputs(graph, graph.main, false);
-  finishing::order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
-  for (const Value x : graph.main.inputs) finishing::check_tensor(graph, x);
-  for_each_node(graph.main, [&](const Node& node) {
-    graph.origin = node.origin;
-    collect_errors(graph, [&] { finishing::check(graph, node); });
-  });
-  graph.origin = nullptr;
+inline void protect_from_overwriting(Graph& graph) {
+  rewrite(graph, [](Node& node) { in_place::protect_operands(node); });
 }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/tflite/sample_sizes.hpp
+// ---- onnx2lite/passes/schedule/subgraphs.hpp
+// Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SubgraphCloser {
+ public:
+  explicit SubgraphCloser(Graph& graph) : graph_(graph), entries_(graph.arena) {}
+
+  void run() {
+    close_bodies_in(graph_.main);
+    separate_outputs(graph_.main, /*may_pass_through=*/false);
+  }
+
+ private:
+  struct Entry {
+    const Block* input_of = nullptr;
+    const Block* output_of = nullptr;
+    const Node* captured_by = nullptr;
+    int capture = 0;  ///< Its place among what that node captures.
+  };
+
+  Entry& entry(Value x) {
+    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
+    return entries_[x->id];
+  }
+
+  /// A tensor of its own with the same elements.
+  Value copy(Value x) const {
+    if (x.size() == 0 && !graph_.profile.has_empty_results) {
+      const Value empty = new_tensor(graph_, *x);
+      empty->constant = constant_of(graph_.arena, {x.type(), 0, nullptr});
+      return empty;
+    }
+    const Value shape = reshape_operand(graph_, x.shape());
+    // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
+    // them.
+    if (shape.is_constant() && !x.made_by(Builtin::Dequantize))
+      return emit_kept(new_node(graph_, kReshape, {x, shape}, {*x}));
+    return emit_kept(new_node(graph_, kCast, {x}, {*x}));
+  }
+
+  void separate_outputs(Block& block, bool may_pass_through) {
+    emit_into(graph_, block, [&] {
+      for (int i = 0; i < block.outputs.size(); ++i) {
+        Value& y = block.outputs[i];
+        if (may_pass_through && y == block.inputs[i]) continue;
+        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
+        const bool is_made_here = y->producer && y->producer->block == &block;
+        const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
+        if (is_stored || !is_made_here || is_repeated) y = copy(y);
+      }
+    });
+  }
+
+  void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
+    for (const Value x : body.inputs) entry(x).input_of = &body;
+    const auto if_outer = [&](Value& x) {
+      if (!x || x->constant) return;
+      const Block* home = x->producer ? x->producer->block : entry(x).input_of;
+      if (home != &body) visit(x);
+    };
+    for (Node* inner : body.nodes) {
+      for (Value& x : inner->inputs) if_outer(x);
+    }
+    for (Value& y : body.outputs) if_outer(y);
+  }
+
+  /// Makes operands of the tensors that a node's bodies read from outside. A loop also has to hand
+  /// them on from round to round.
+  void close_bodies_of(Node& node) {
+    Vector<Value> inputs(graph_.arena);
+    inputs.append(node.inputs);
+    for (Block* body : node.bodies) {
+      for_each_outer_read(*body, [&](Value& x) {
+        if (std::exchange(entry(x).captured_by, &node) == &node) return;
+        entry(x).capture = inputs.size() - node.inputs.size();
+        inputs.push_back(x);
+      });
+    }
+    const Span<Value> captured = Span<Value>(inputs).from(node.inputs.size());
+    const bool is_loop = node.is(Builtin::While);
+    for (Block* body : node.bodies) {
+      const Span<Value> stand_ins = graph_.arena.copy(captured);
+      for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
+      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
+      const bool is_step = is_loop && body == node.bodies[1];
+      if (is_step) body->outputs.append(stand_ins);
+      separate_outputs(*body, is_step);
+    }
+    node.inputs = inputs;
+    if (!is_loop) return;
+    Vector<Value> outputs(graph_.arena);
+    outputs.append(node.outputs);
+    for (const Value x : captured) {
+      outputs.push_back(new_tensor(graph_, *x));
+      outputs.back()->producer = &node;
+    }
+    node.outputs = outputs;
+  }
+
+  void close_bodies_in(Block& block) {
+    for (Node* node : block.nodes) {
+      for (Block* body : node->bodies) close_bodies_in(*body);
+      if (!node->bodies.empty()) close_bodies_of(*node);
+    }
+  }
+
+  Graph& graph_;
+  Vector<Entry> entries_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/finish.hpp
+// The last steps before the check, which every converter needs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Gives the graph the form of the file. No rewrite() may follow.
+inline void finish(Graph& graph) {
+  lower_primitives(graph);
+  protect_from_overwriting(graph);
+  SubgraphCloser(graph).run();
+  order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/sample_sizes.hpp
 // A file states a size for every open dimension, and must be able to allocate with those.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -13730,7 +15433,8 @@ class SampleSizes {
     for (const int64_t size :
          {1, 2, 4, 8, 16, 32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 16000}) {
       for (const int64_t batch : {int64_t{1}, size}) {
-        if (choose(batch, size); graph.symbols.count == 0 || all_nodes_work()) return;
+        choose(batch, size);
+        if (graph.symbols.count == 0 || all_nodes_work()) return;
       }
     }
     choose(1, 1);
@@ -13762,9 +15466,9 @@ class SampleSizes {
   int64_t evaluate(const Atom& atom) const {
     int64_t& value = values_[atom.id];
     if (value != kUnset) return value;
-    return value = atom.is_leaf()
-                       ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
-                       : number_at(atom, [&](const Atom& part) { return evaluate(part); });
+    value = atom.is_leaf() ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
+                           : number_at(atom, [&](const Atom& part) { return evaluate(part); });
+    return value;
   }
 
   int64_t evaluate(Dim dim) const {
@@ -13775,14 +15479,14 @@ class SampleSizes {
     const Value y = node.output();
     if (any_of(y.shape(), [&](Dim dim) { return !dim.is_known() && evaluate(dim) < 1; }))
       return false;
-    if (node.is(Builtin::Reshape)) return bytes(node.inputs[0]) == bytes(y);
+    if (node.primitive->axes == AxisRule::Reshape) return bytes(node.inputs[0]) == bytes(y);
     const bool is_join = node.primitive->axes == AxisRule::Join;
     if (!is_join && node.primitive->axes != AxisRule::Elementwise) return true;
     for (const Value x : node.inputs) {
       for (int axis = -x.rank(); axis < 0; ++axis) {
         const int64_t size = evaluate(x.dim(axis));
         const bool may_differ =
-            is_join ? axis + x.rank() == node.option("axis").integer() : size == 1;
+            is_join ? axis + x.rank() == node.option(option::kAxis).integer() : size == 1;
         if (!may_differ && size != evaluate(y.dim(axis))) return false;
       }
     }
@@ -13799,7 +15503,7 @@ class SampleSizes {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/tflite/memory.hpp
+// ---- onnx2lite/passes/schedule/memory.hpp
 // How much memory the computed tensors take, and an order of operators that keeps it low.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -13823,7 +15527,10 @@ inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSiz
     peak = std::max(peak, alive);
     for (const Span<Value> values : {order[i]->inputs, order[i]->outputs}) {
       for (const Value x : values) {
-        if (x && last_use[x->id] == i) alive -= sizes.bytes(x), last_use[x->id] = -1;
+        if (x && last_use[x->id] == i) {
+          alive -= sizes.bytes(x);
+          last_use[x->id] = -1;
+        }
       }
     }
   }
@@ -13854,7 +15561,10 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
       for (const Value x : order[i]->inputs)
         growth -= x && !x->constant && readers[x->id] == 1 ? sizes.bytes(x) : 0;
       // Of those that free nothing, the first in the depth-first order finishes its branch.
-      if (std::min<int64_t>(growth, 1) < least) best = i, least = std::min<int64_t>(growth, 1);
+      if (std::min<int64_t>(growth, 1) < least) {
+        best = i;
+        least = std::min<int64_t>(growth, 1);
+      }
     }
     std::rotate(&order[next], &order[best], &order[best] + 1);
     count_reads(order[next]->inputs, -1);
@@ -13862,6 +15572,295 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
   }
   if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes))
     std::copy(order.begin(), order.end(), graph.main.nodes.begin());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/targets/empty_axes.hpp
+// Where a kernel may be given an empty tensor that it cannot take.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The axes of an operand that may have a length of 0, although the kernel then fails.
+inline Axes endangered_axes(const Node& node, int operand) {
+  const EmptyAxis kind = node.kernel().fragile_axis;
+  if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
+  const Value x = node.inputs[operand];
+  const Axes worked = worked_axes(node);
+  Axes axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
+                            (kind == EmptyAxis::Worked && contains(worked, axis));
+    if (is_fragile && may_be_empty(node.graph(), x.dim(axis))) axes.push_back(axis);
+  }
+  return axes;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/targets/limits.hpp
+// What the target accepts of one primitive.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class KernelLimits {
+ public:
+  KernelLimits(const Primitive& primitive, const Graph& graph)
+      : accepted_(primitive.kernel.*graph.profile.kernels) {}
+  explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
+
+  bool exists() const { return accepted_.types != 0; }
+  bool takes(Type type) const { return (accepted_.types & plain_set(type)) != 0; }
+  bool takes_quantized(Type type) const { return (accepted_.types & quantized_set(type)) != 0; }
+  bool takes(Value x) const {
+    return is_quantized(x) ? takes_quantized(x.type()) : takes(x.type());
+  }
+  int rank() const { return accepted_.rank.most; }
+
+ private:
+  static int plain_set(Type type) {
+    switch (type) {
+      case Type::Float32:
+        return type_set::kFloat;
+      case Type::Bool:
+        return type_set::kBool;
+      case Type::Int8:
+        return type_set::kInt8;
+      case Type::Uint8:
+        return type_set::kUint8;
+      case Type::Int16:
+        return type_set::kInt16;
+      case Type::Int32:
+        return type_set::kInt32;
+      case Type::Int64:
+        return type_set::kInt64;
+      default:
+        return type_set::kOthers;
+    }
+  }
+
+  static int quantized_set(Type type) {
+    if (type == Type::Int8) return type_set::kQuantInt8;
+    if (type == Type::Uint8) return type_set::kQuantUint8;
+    return type == Type::Int16 ? type_set::kQuantInt16 : plain_set(type);
+  }
+
+  Kernel::Accepted accepted_;
+};
+
+/// The builtin DEPTHWISE_CONV_2D sums in a buffer of this many floats, and never ends if one pixel
+/// does not fit (optimized/depthwiseconv_float.h).
+inline constexpr int64_t kMostDepthwiseChannels = 4832;
+
+inline bool has_too_many_channels(const Node& node) {
+  const Value y = node.output();
+  return node.has_option(option::kDepthMultiplier) && y.type() == Type::Float32 &&
+         surely_less(kMostDepthwiseChannels, y.dim(3));
+}
+
+/// Whether the kernel does not look at the axes of its operands.
+inline bool takes_any_rank(const Node& node) {
+  return node.kernel().litert.rank.most == kAnyRank.most;
+}
+
+/// Above this rank, LegalizeRanks rewrites a node.
+inline int rank_limit(const Primitive& primitive, const Graph& graph) {
+  return std::min(KernelLimits(primitive, graph).rank(), graph.profile.preferred_rank);
+}
+inline int rank_limit(const Node& node) { return rank_limit(*node.primitive, node.graph()); }
+
+inline int highest_rank(const Node& node) {
+  int rank = 0;
+  for (const Span<Value> values : {node.inputs, node.outputs}) {
+    for (const Value x : values) rank = std::max(rank, x ? x.rank() : 0);
+  }
+  return rank;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/targets/versions.hpp
+// The operator version that a node needs, and the first release that loads it. A version that is
+// too high keeps a file from loading.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether a node is what a rule of its kernel speaks of.
+inline bool is_case_of(const Node& node, When when) {
+  const Value x = data_of(node);
+  const Value y = node.output();
+  const Value second = node.input(1);
+  const auto is_per_channel = [](Value v) {
+    return is_quantized(v) && v->quantization->is_per_axis();
+  };
+  const auto casts = [&](Type type) { return x.type() == type || y.type() == type; };
+  const auto scale = [](Value v) { return v->quantization->scales[0]; };
+  switch (when) {
+    case When::Never:
+      return false;
+    case When::Always:
+      return true;
+    case When::Bool:
+      return x.type() == Type::Bool;
+    case When::Int8:
+      return x.type() == Type::Int8;
+    case When::Int16:
+      return x.type() == Type::Int16;
+    case When::Int32:
+      return x.type() == Type::Int32;
+    case When::Int64:
+      return x.type() == Type::Int64;
+    case When::Float16:
+      return x.type() == Type::Float16;
+    case When::Float32:
+      return x.type() == Type::Float32;
+    case When::GivesInt16:
+      return y.type() == Type::Int16;
+    case When::AboveRank4:
+      return highest_rank(node) > 4;
+    case When::AboveRank5:
+      return highest_rank(node) > 5;
+    case When::PerChannel:
+      return is_per_channel(x);
+    case When::WeightsPerChannel:
+      return is_per_channel(second);
+    case When::Hybrid:
+      return x.type() == Type::Float32 && is_quantized(second);
+    case When::HybridPerChannel:
+      return x.type() == Type::Float32 && is_per_channel(second);
+    case When::Grouped:
+      return x.dim(3) != second.dim(3);
+    case When::Dilated:
+      return node.option(option::kDilationW) != 1 || node.option(option::kDilationH) != 1;
+    case When::KeepsDims:
+      return node.option(option::kKeepNumDims) != 0;
+    case When::Activated:
+      return node.activation() != Activation::None;
+    case When::ProductOfScalesGrows:
+      return is_quantized(x) && scale(x) * scale(second) >= scale(y);
+    case When::HalfPixelCenters:
+      return node.option(option::kHalfPixelCenters) != 0;
+    case When::AlignedCorners:
+      return node.option(option::kAlignCorners) != 0;
+    case When::CastsInt8:
+      return casts(Type::Int8);
+    case When::CastsUint16:
+      return casts(Type::Uint16);
+    case When::CastsUint32:
+      return casts(Type::Uint32);
+    case When::CastsFloat16Or64:
+      return casts(Type::Float16) || casts(Type::Float64);
+    case When::CastsBfloat16:
+      return casts(Type::Bfloat16);
+  }
+  return false;
+}
+
+struct OperatorVersion {
+  int number = 1;
+  int release = kFirstKnownRelease.minor;
+};
+
+inline OperatorVersion version_of(const Node& node) {
+  OperatorVersion needed;
+  for (const Kernel::VersionRule& rule : node.kernel().versions) {
+    if (!is_case_of(node, rule.when)) continue;
+    needed.number = std::max<int>(needed.number, rule.version);
+    needed.release = std::max<int>(needed.release, rule.release.minor);
+  }
+  return needed;
+}
+
+inline bool is_too_new(const Node& node) {
+  return version_of(node).release > node.graph().oldest_release;
+}
+
+/// Whether the oldest runtime that must load the file has this form of a primitive.
+inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form) {
+  return !any_of(primitive.kernel.versions, [&](const Kernel::VersionRule& rule) {
+    return rule.when == form && rule.release.minor > graph.oldest_release;
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/targets/check.hpp
+// The last word before a file is written. It runs behind every lowering and knows every limit, so a
+// fault or a missing pass gives a refusal and not a bad file.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace last_check {
+
+inline void check_tensor(Graph& graph, Value x) {
+  if (!x) return;
+  // Both refuse with the flag that pins the size.
+  if (x.is_symbolic()) elements(x);
+  if (!graph.profile.has_open_sizes) fixed(x.size());
+}
+
+/// A type of the node for which the target has no kernel, or Undefined.
+inline Type missing_type(const Node& node) {
+  const Profile& profile = node.graph().profile;
+  const KernelLimits kernel(node);
+  const Value x = data_of(node);
+  const Type to = node.output().type();
+  if (!kernel.takes(x)) return x.type();
+  if (node.is(Builtin::Cast)) {
+    if (x.type() == Type::Uint64 || to == Type::Uint64) return Type::Uint64;  // kernels/cast.cc
+    if (!kernel.takes(node.output()) || (to == Type::Bool && !profile.casts_to_bool)) return to;
+  }
+  if (node.is(Builtin::Quantize) && !profile.quantizes_to_uint8) {
+    const bool has_int8 = x.type() == Type::Int8 || to == Type::Int8;
+    if (!has_int8 && (x.type() == Type::Uint8 || to == Type::Uint8)) return Type::Uint8;
+  }
+  return Type::Undefined;
+}
+
+inline void check_node(Graph& graph, const Node& node) {
+  const Profile& profile = graph.profile;
+  const KernelLimits kernel(node);
+  const char* runtime = profile.runtime;
+  if (!kernel.exists()) unsupported(graph, {runtime, " has no ", node.name()});
+  for (const Value x : node.inputs) check_tensor(graph, x);
+  for (const Value y : node.outputs) {
+    check_tensor(graph, y);
+    if (y.size() == 0 && !profile.has_empty_results)
+      unsupported(graph, {runtime, " cannot run a ", node.name(), " with an empty result"});
+  }
+  if (const Type type = missing_type(node); type != Type::Undefined)
+    unsupported(graph, {runtime, " has no ", node.name(), " for ", type});
+  const auto require_at_most = [&](int64_t count, int64_t most, const char* what) {
+    if (count <= most) return;
+    unsupported(graph,
+                {runtime, "'s ", node.name(), " takes at most ", most, what, ", not ", count});
+  };
+  require_at_most(highest_rank(node), kernel.rank(), " axes");
+  if (node.primitive->axes == AxisRule::Join)
+    require_at_most(node.inputs.size(), profile.most_joined_tensors, " inputs");
+  if (has_too_many_channels(node))
+    require_at_most(node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
+  if (is_too_new(node)) {
+    unsupported(graph, {"its ", node.name(), " needs runtime version 2.", version_of(node).release,
+                        ", not 2.", graph.oldest_release});
+  }
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (!endangered_axes(node, i).empty())
+      unsupported(graph, {"its ", node.name(), " fails if ", node.inputs[i].shape(),
+                          " is empty; pin the size, or add passes::GuardEmptyTensors"});
+  }
+}
+
+}  // namespace last_check
+
+/// Adds an error for each node that the target cannot load or run.
+inline void check_against_target(Graph& graph) {
+  for (const Value x : graph.main.inputs) last_check::check_tensor(graph, x);
+  for_each_node(graph.main, [&](const Node& node) {
+    graph.work_for(node);
+    collect_errors(graph, [&] { last_check::check_node(graph, node); });
+  });
+  graph.work_for_no_node();
 }
 
 ONNX2LITE_DETAIL_END
@@ -13963,8 +15962,11 @@ class Buffers {
   static Bytes stored_range(const Constant& constant) {
     int64_t low = 0;
     int64_t high = 0;
-    for (const Stride& loop : constant.walk)
-      (loop.step < 0 ? low : high) += (loop.length - 1) * loop.step;
+    for (const Stride& loop : constant.walk) {
+      const int64_t reach = (loop.length - 1) * loop.step;
+      low += std::min<int64_t>(reach, 0);
+      high += std::max<int64_t>(reach, 0);
+    }
     return {Array(constant.stored, 0, constant.bytes).at(low),
             static_cast<std::size_t>((high - low + 1) * size_of(constant.stored))};
   }
@@ -14003,18 +16005,126 @@ class Buffers {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/tflite/schema.hpp
+// The numbers of TFLite's schema.fbs that the writer needs. There is no generated code; a test
+// holds these against the schema. The options of each builtin are with its primitive.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace schema {
+
+inline constexpr int kVersion = 3;
+inline constexpr const char* kFileIdentifier = "TFL3";
+
+// The slots of each table's fields.
+struct Model {
+  enum Slot {
+    kVersion = 0,
+    kOperatorCodes = 1,
+    kSubgraphs = 2,
+    kDescription = 3,
+    kBuffers = 4,
+    kMetadata = 6,
+    kSignatureDefs = 7
+  };
+};
+struct SubGraph {
+  enum Slot { kTensors = 0, kInputs = 1, kOutputs = 2, kOperators = 3, kName = 4 };
+};
+struct Tensor {
+  enum Slot {
+    kShape = 0,
+    kType = 1,
+    kBuffer = 2,
+    kName = 3,
+    kQuantization = 4,
+    kShapeSignature = 7,
+    kHasRank = 8
+  };
+};
+struct QuantizationParameters {
+  enum Slot { kScale = 2, kZeroPoint = 3, kQuantizedDimension = 6 };
+};
+struct Operator {
+  enum Slot {
+    kOpcodeIndex = 0,
+    kInputs = 1,
+    kOutputs = 2,
+    kBuiltinOptionsType = 3,
+    kBuiltinOptions = 4,
+    kCustomOptions = 5
+  };
+};
+struct OperatorCode {
+  enum Slot { kDeprecatedBuiltinCode = 0, kCustomCode = 1, kVersion = 2, kBuiltinCode = 3 };
+};
+struct Buffer {
+  enum Slot { kData = 0, kOffset = 1, kSize = 2 };
+};
+struct Metadata {
+  enum Slot { kName = 0, kBuffer = 1 };
+};
+struct TensorMap {
+  enum Slot { kName = 0, kTensorIndex = 1 };
+};
+struct SignatureDef {
+  enum Slot { kInputs = 0, kOutputs = 1, kSignatureKey = 2, kSubgraphIndex = 4 };
+};
+
+/// The deprecated byte of an OperatorCode ends here.
+inline constexpr int kLastDeprecatedCode = 127;
+
+/// A value of the enumeration TensorType.
+constexpr int tensor_type(ElementType type) {
+  switch (type) {
+    case ElementType::Float32:
+      return 0;
+    case ElementType::Float16:
+      return 1;
+    case ElementType::Int32:
+      return 2;
+    case ElementType::Uint8:
+      return 3;
+    case ElementType::Int64:
+      return 4;
+    case ElementType::String:
+      return 5;
+    case ElementType::Bool:
+      return 6;
+    case ElementType::Int16:
+      return 7;
+    case ElementType::Complex64:
+      return 8;
+    case ElementType::Int8:
+      return 9;
+    case ElementType::Float64:
+      return 10;
+    case ElementType::Complex128:
+      return 11;
+    case ElementType::Uint64:
+      return 12;
+    case ElementType::Uint32:
+      return 15;
+    case ElementType::Uint16:
+      return 16;
+    case ElementType::Bfloat16:
+      return 18;
+    case ElementType::Undefined:
+      break;
+  }
+  return 0;
+}
+
+}  // namespace schema
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/tflite/tables.hpp
 // FlatBuffers' builder on the arena, with tables written by slot. There is no generated schema.
 
 #include <flatbuffers/flatbuffers.h>
 
 ONNX2LITE_DETAIL_BEGIN
-
-/// TFLite's TensorType.
-constexpr int schema_type(ElementType type) {
-  constexpr uint8_t kCodes[] = {0, 0, 3, 9, 16, 7, 2, 4, 5, 6, 1, 10, 15, 12, 8, 11, 18};
-  return kCodes[static_cast<int>(type)];
-}
 
 class Tables {
  public:
@@ -14077,7 +16187,7 @@ class Tables {
   uint32_t mark() const { return builder_->GetSize(); }
 
   Span<uint8_t> finish(Ref root) {
-    builder_->Finish(flatbuffers::Offset<void>(root), "TFL3");
+    builder_->Finish(flatbuffers::Offset<void>(root), schema::kFileIdentifier);
     return {builder_->GetBufferPointer(), static_cast<int>(builder_->GetSize())};
   }
 
@@ -14107,163 +16217,59 @@ class Tables {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/tflite/versions.hpp
-// The version that each operator needs, after op_version.cc. One too high keeps a file from
-// loading.
+// ---- onnx2lite/tflite/graph_writer.hpp
+// Writes the subgraphs and the signature of one finished graph.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace versioning {
 
-inline int cast_version(Type type) {
-  if (type == Type::Bfloat16) return 7;
-  if (type == Type::Float64 || type == Type::Float16) return 5;
-  return type == Type::Uint16 ? 4 : type == Type::Int8 ? 3 : type == Type::Uint32 ? 2 : 1;
-}
+/// An entry of the file's list of operator codes.
+struct OperatorCode {
+  Builtin builtin;
+  int version;
+  std::string_view custom_name;
 
-/// What depends on more than the type and rank of the data.
-inline int special_version(const Node& node) {
-  const Value x = data_of(node);
-  const Value weights = node.input(1);
-  const bool is_hybrid = x.type() == Type::Float32 && is_quantized(weights);
-  const bool has_channel_scales = is_hybrid && weights->quantization->is_per_axis();
-  const auto is_set = [&](std::string_view option) { return node.option(option) != 0; };
-  switch (node.builtin()) {
-    case Builtin::Conv2D:
-      return x.dim(3) != weights.dim(3) ? 6 : has_channel_scales ? 5 : is_hybrid ? 2 : 1;
-    case Builtin::DepthwiseConv2D:
-      return is_hybrid                                                          ? 6
-             : node.option("dilation_w") != 1 || node.option("dilation_h") != 1 ? 2
-                                                                                : 1;
-    case Builtin::FullyConnected:
-      return has_channel_scales        ? 12
-             : is_hybrid               ? 9
-             : is_set("keep_num_dims") ? 5
-             : x.type() == Type::Int8  ? 4
-                                       : 1;
-    case Builtin::TransposeConv:
-      return is_set("activation") ? 4 : 3;
-    case Builtin::Mul:
-      return is_quantized(x) && x->quantization->scales[0] * weights->quantization->scales[0] >=
-                                    node.output()->quantization->scales[0]
-                 ? 3
-                 : 1;
-    case Builtin::FloorDiv:
-      return x.type() == Type::Float32 ? 2 : 1;
-    case Builtin::Transpose:
-      return x.rank() > 5 ? 6 : 1;
-    case Builtin::Split:
-      return x.type() == Type::Int32 ? 3 : 1;
-    case Builtin::ResizeBilinear:
-      return is_set("half_pixel_centers") ? 3 : 1;
-    case Builtin::ResizeNearestNeighbor:
-      return is_set("half_pixel_centers") || is_set("align_corners") ? 3 : 1;
-    case Builtin::BroadcastTo:
-      return 2;
-    case Builtin::Quantize:
-      return node.output().type() == Type::Int16 ? 2 : 1;
-    case Builtin::Dequantize:
-      return x.type() == Type::Float16 ? 3 : x->quantization->is_per_axis() ? 5 : 1;
-    case Builtin::Cast:
-      return std::max(cast_version(x.type()), cast_version(node.output().type()));
-    default:
-      return 1;
+  bool operator==(const OperatorCode& other) const {
+    return builtin == other.builtin && version == other.version && custom_name == other.custom_name;
   }
-}
+};
 
-}  // namespace versioning
+/// What the graphs of a module add to together.
+struct FileParts {
+  explicit FileParts(Graph& first)
+      : tables(first.arena),
+        buffers(first),
+        codes(first.arena),
+        subgraphs(first.arena),
+        signatures(first.arena) {}
 
-inline int version_of(const Node& node) {
-  const kernels::Versions versions = KernelLimits(node).entry.versions;
-  const Value x = data_of(node);
-  const Type type = x.type();
-  const int by_type = type == Type::Int8    ? versions.int8
-                      : type == Type::Int16 ? versions.int16
-                      : type == Type::Bool  ? versions.boolean
-                      : type == Type::Int64 ? versions.int64
-                                            : 0;
-  return std::max({by_type, highest_rank(node) > 4 ? int{versions.rank5} : 0,
-                   versioning::special_version(node)});
-}
+  Tables tables;
+  Buffers buffers;
+  Vector<OperatorCode> codes;
+  Vector<Tables::Ref> subgraphs;
+  Vector<Tables::Ref> signatures;
+};
 
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/version.hpp
-// The library's version, for the preprocessor and for messages.
-
-#define ONNX2LITE_VERSION_MAJOR 0
-#define ONNX2LITE_VERSION_MINOR 1
-#define ONNX2LITE_VERSION_PATCH 0
-#define ONNX2LITE_VERSION_STRING "0.1.0"
-
-// ---- onnx2lite/tflite/writer.hpp
-// Writes a finished graph. The numbers are the slots of the tables in TFLite's schema.fbs.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Writer {
+class GraphWriter {
  public:
-  Writer(Graph& graph, const SampleSizes& sizes)
+  GraphWriter(Graph& graph, FileParts& parts)
       : graph_(graph),
         arena_(graph.arena),
-        sizes_(sizes),
-        tables_(arena_),
-        buffers_(graph),
+        parts_(parts),
+        tables_(parts.tables),
+        sizes_(graph),
+        first_subgraph_(parts.subgraphs.size()),
         blocks_(arena_),
-        codes_(arena_),
         places_(arena_.array<Place>(graph.tensor_count)),
         tensors_(arena_),
         scratch_(arena_) {}
 
-  /// Returns the size of the file.
-  uint64_t write(Sink& sink) {
-    Vector<Ref> subgraphs(arena_);
+  void write() {
     blocks_.push_back(&graph_.main);
-    Ref signature = 0;
+    // Writing a block adds the bodies of its nodes to the list.
     for (int i = 0; i < blocks_.size(); ++i) {
-      subgraphs.push_back(subgraph(*blocks_[i]));
-      if (i == 0) signature = signature_def();
+      parts_.subgraphs.push_back(subgraph(*blocks_[i]));
+      if (i == 0) parts_.signatures.push_back(signature_def());
     }
-    // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
-    constexpr uint64_t kBufferTable = 16;
-    const uint64_t bound = buffers_.lay_out(
-        tables_.mark() + kBufferTable * static_cast<uint64_t>(buffers_.list().size()) +
-        metadata_bytes());
-    const bool is_outside = bound > INT32_MAX;
-    // 2-bit weights as floats take 16 times their size.
-    if (bound > graph_.options.limits.folded_bytes + 16 * graph_.model_bytes + tables_.mark() +
-                    metadata_bytes()) {
-      refuse(arena_, ErrorCode::LimitExceeded,
-             {"the file's constants would take more than Limits::folded_bytes"});
-    }
-    if (is_outside && is_micro(graph_))
-      unsupported(graph_, {"TFLite Micro cannot load a model of over 2 GB"});
-    const Ref metadata = metadata_entries(is_outside);
-    const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
-    const Ref buffers = buffer_tables(is_outside, marks);
-    const Ref codes = operator_codes();
-    const Ref subgraph_list = tables_.refs(subgraphs);
-    const Ref signatures = tables_.refs({signature});
-    const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
-    const Span<uint8_t> bytes = tables_.finish(tables_.begin()
-                                                   .integer(0, 3)
-                                                   .ref(1, codes)
-                                                   .ref(2, subgraph_list)
-                                                   .ref(3, description)
-                                                   .ref(4, buffers)
-                                                   .ref(6, metadata)
-                                                   .ref(7, signatures)
-                                                   .end());
-
-    const auto size = static_cast<uint32_t>(bytes.size());
-    const uint64_t total = buffers_.lay_out(size);
-    for (int i = 0; i < marks.size(); ++i) {
-      const uint32_t at = size - marks[i];
-      const uint64_t offset = buffers_.list()[i]->offset;
-      is_outside ? store(&bytes[at], offset)
-                 : store(&bytes[at], static_cast<uint32_t>(offset - 4 - at));
-    }
-    buffers_.write(sink, {bytes.data(), size}, total);
-    return total;
   }
 
  private:
@@ -14275,17 +16281,6 @@ class Writer {
     int index = 0;
   };
 
-  struct Code {
-    Builtin builtin;
-    int version;
-    std::string_view custom_name;
-
-    bool operator==(const Code& other) const {
-      return builtin == other.builtin && version == other.version &&
-             custom_name == other.custom_name;
-    }
-  };
-
   Ref sizes(const Shape& shape, bool as_signature) {
     PerAxis<int32_t> list;
     for (const Dim dim : shape)
@@ -14294,18 +16289,20 @@ class Writer {
   }
 
   Ref quantization(const Quantization& given) {
+    using Table = schema::QuantizationParameters;
     const Span<int64_t> zero_points = arena_.array<int64_t>(given.zero_points.size());
     std::copy(given.zero_points.begin(), given.zero_points.end(), zero_points.begin());
     const Ref scale_list = tables_.numbers<float>(given.scales);
     const Ref zero_point_list = tables_.numbers<int64_t>(zero_points);
     return tables_.begin()
-        .ref(2, scale_list)
-        .ref(3, zero_point_list)
-        .integer(6, given.is_per_axis() ? given.axis : 0)
+        .ref(Table::kScale, scale_list)
+        .ref(Table::kZeroPoint, zero_point_list)
+        .integer(Table::kQuantizedDimension, given.is_per_axis() ? given.axis : 0)
         .end();
   }
 
   int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
+    using Table = schema::Tensor;
     if (!x) return -1;
     Place& place = places_[x->id];
     if (place.block == block_) return place.index;
@@ -14315,9 +16312,14 @@ class Writer {
     const std::string_view text = port_name.empty() && x->label ? x->label->name : port_name;
     const Ref name = text.empty() ? 0 : tables_.string(text);
     const Ref scales = x->quantization ? quantization(*x->quantization) : 0;
-    tables_.begin().ref(0, shape).ref(3, name).ref(4, scales).ref(7, signature);
-    if (x->constant) tables_.integer(2, buffers_.add(*x->constant, x.type()));
-    tensors_.push_back(tables_.byte(1, schema_type(x.type())).byte(8, 1).end());
+    tables_.begin()
+        .ref(Table::kShape, shape)
+        .ref(Table::kName, name)
+        .ref(Table::kQuantization, scales)
+        .ref(Table::kShapeSignature, signature);
+    if (x->constant) tables_.integer(Table::kBuffer, parts_.buffers.add(*x->constant, x.type()));
+    tables_.byte(Table::kType, schema::tensor_type(x.type())).byte(Table::kHasRank, 1);
+    tensors_.push_back(tables_.end());
     return place.index;
   }
 
@@ -14331,40 +16333,54 @@ class Writer {
   Ref options(const Node& node) {
     int body = 0;
     tables_.begin();
-    for_each_option(*node.primitive, [&](OptionField field) {
-      const int value = node.options[field.slot].integer();
-      if (field.kind == 'g') {
-        tables_.integer(field.slot, blocks_.size());
-        blocks_.push_back(node.bodies[body++]);
+    for (int slot = 0; slot < node.options.size(); ++slot) {
+      const int bits = node.options[slot].value.integer();
+      switch (node.options[slot].key->kind) {
+        case OptionKey::kByte:
+          tables_.byte(slot, bits);
+          break;
+        case OptionKey::kInt:
+        case OptionKey::kFloat:
+          tables_.integer(slot, bits);
+          break;
+        case OptionKey::kLong:
+          tables_.number(slot, int64_t{bits});
+          break;
+        case OptionKey::kSubgraph:
+          tables_.integer(slot, first_subgraph_ + blocks_.size());
+          blocks_.push_back(node.bodies[body++]);
+          break;
+        case OptionKey::kUnused:
+          break;
       }
-      if (field.kind == 'b') tables_.byte(field.slot, value);
-      if (field.kind == 'i' || field.kind == 'f') tables_.integer(field.slot, value);
-      if (field.kind == 'l') tables_.number(field.slot, int64_t{value});
-    });
+    }
     return tables_.end();
   }
 
   Ref operator_table(const Node& node) {
-    const Code code{node.builtin(), version_of(node), node.custom_name};
-    if (!contains(codes_, code)) codes_.push_back(code);
+    using Table = schema::Operator;
+    const OperatorCode code{node.builtin(), version_of(node).number, node.custom_name};
+    if (!contains(parts_.codes, code)) parts_.codes.push_back(code);
     const Ref inputs = tensor_list(node.inputs);
     const Ref outputs = tensor_list(node.outputs);
-    const Ref builtin_options = node.primitive->options_tag == 0 ? 0 : options(node);
+    const Ref builtin_options = node.primitive->options ? options(node) : 0;
     const Bytes custom = node.custom_options;
     const Ref custom_options =
         custom.empty() ? 0
                        : tables_.numbers<uint8_t>({custom.data(), static_cast<int>(custom.size())});
     tables_.begin()
-        .integer(0, index_of(codes_, code))
-        .ref(1, inputs)
-        .ref(2, outputs)
-        .ref(4, builtin_options)
-        .ref(5, custom_options);
-    if (builtin_options != 0) tables_.byte(3, node.primitive->options_tag);
+        .integer(Table::kOpcodeIndex, index_of(parts_.codes, code))
+        .ref(Table::kInputs, inputs)
+        .ref(Table::kOutputs, outputs)
+        .ref(Table::kBuiltinOptions, builtin_options)
+        .ref(Table::kCustomOptions, custom_options);
+    if (builtin_options != 0)
+      tables_.byte(Table::kBuiltinOptionsType, node.primitive->options->tag);
     return tables_.end();
   }
 
   Ref subgraph(const Block& block) {
+    using Table = schema::SubGraph;
     block_ = &block;
     tensors_.clear();
     const bool is_main = &block == &graph_.main;
@@ -14378,30 +16394,120 @@ class Writer {
     const Ref tensor_tables = tables_.refs(tensors_);
     const Ref name = tables_.string(is_main ? "main" : "body");
     return tables_.begin()
-        .ref(0, tensor_tables)
-        .ref(1, inputs)
-        .ref(2, outputs)
-        .ref(3, operator_list)
-        .ref(4, name)
+        .ref(Table::kTensors, tensor_tables)
+        .ref(Table::kInputs, inputs)
+        .ref(Table::kOutputs, outputs)
+        .ref(Table::kOperators, operator_list)
+        .ref(Table::kName, name)
         .end();
   }
 
-  Ref named_index(std::string_view text, int index) {
-    const Ref name = tables_.string(text);
-    return tables_.begin().ref(0, name).integer(1, index).end();
+  Ref tensor_maps(Span<const Value> values, Span<const Port> ports) {
+    using Table = schema::TensorMap;
+    const Span<Ref> entries = arena_.array<Ref>(values.size());
+    for (int i = 0; i < entries.size(); ++i) {
+      const Ref name = tables_.string(ports[i].name);
+      entries[i] = tables_.begin()
+                       .ref(Table::kName, name)
+                       .integer(Table::kTensorIndex, places_[values[i]->id].index)
+                       .end();
+    }
+    return tables_.refs(entries);
   }
 
   Ref signature_def() {
-    const auto side = [&](Span<const Value> values, Span<const Port> ports) {
-      const Span<Ref> entries = arena_.array<Ref>(values.size());
-      for (int i = 0; i < entries.size(); ++i)
-        entries[i] = named_index(ports[i].name, index_of_tensor(values[i]));
-      return tables_.refs(entries);
-    };
-    const Ref inputs = side(graph_.main.inputs, graph_.input_ports);
-    const Ref outputs = side(graph_.main.outputs, graph_.output_ports);
-    const Ref key = tables_.string("serving_default");
-    return tables_.begin().ref(0, inputs).ref(1, outputs).ref(2, key).end();
+    using Table = schema::SignatureDef;
+    const Ref inputs = tensor_maps(graph_.main.inputs, graph_.input_ports);
+    const Ref outputs = tensor_maps(graph_.main.outputs, graph_.output_ports);
+    const Ref key = tables_.string(graph_.signature);
+    tables_.begin()
+        .ref(Table::kInputs, inputs)
+        .ref(Table::kOutputs, outputs)
+        .ref(Table::kSignatureKey, key);
+    if (first_subgraph_ != 0) tables_.integer(Table::kSubgraphIndex, first_subgraph_);
+    return tables_.end();
+  }
+
+  Graph& graph_;
+  Arena& arena_;
+  FileParts& parts_;
+  Tables& tables_;
+  const SampleSizes sizes_;
+  const int first_subgraph_;
+  Vector<const Block*> blocks_;  ///< In the order of their subgraphs.
+  Span<Place> places_;           ///< By tensor id.
+  const Block* block_ = nullptr;
+  Vector<Ref> tensors_;  ///< Of the subgraph being written.
+  Vector<int32_t> scratch_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/version.hpp
+// The library's version, for the preprocessor and for messages.
+
+#define ONNX2LITE_VERSION_MAJOR 0
+#define ONNX2LITE_VERSION_MINOR 1
+#define ONNX2LITE_VERSION_PATCH 0
+#define ONNX2LITE_VERSION_STRING "0.1.0"
+
+// ---- onnx2lite/tflite/writer.hpp
+// Writes a module of finished graphs as one file: the tables, and behind them the constants.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Writer {
+ public:
+  /// The first graph gives the file its metadata and its limits.
+  explicit Writer(const Module& module)
+      : module_(module),
+        graph_(*module.graphs[0]),
+        arena_(graph_.arena),
+        parts_(graph_),
+        tables_(parts_.tables),
+        buffers_(parts_.buffers) {}
+
+  /// Returns the size of the file.
+  uint64_t write(Sink& sink) {
+    for (Graph* graph : module_.graphs) GraphWriter(*graph, parts_).write();
+    // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
+    const bool is_outside = checked_size_bound() > INT32_MAX;
+    if (is_outside && !graph_.profile.has_files_over_2_gb)
+      unsupported(graph_, {graph_.profile.runtime, " cannot load a model of over 2 GB"});
+    const Ref metadata = metadata_entries(is_outside);
+    const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
+    const Span<uint8_t> bytes =
+        tables_.finish(model_table(buffer_tables(is_outside, marks), metadata));
+    const auto size = static_cast<uint32_t>(bytes.size());
+    const uint64_t total = buffers_.lay_out(size);
+    for (int i = 0; i < marks.size(); ++i) {
+      const uint32_t at = size - marks[i];
+      const uint64_t offset = buffers_.list()[i]->offset;
+      if (is_outside) {
+        store(&bytes[at], offset);
+      } else {
+        // A FlatBuffer points from the field itself to the length before the data.
+        store(&bytes[at], static_cast<uint32_t>(offset - sizeof(uint32_t) - at));
+      }
+    }
+    buffers_.write(sink, {bytes.data(), size}, total);
+    return total;
+  }
+
+ private:
+  using Ref = Tables::Ref;
+
+  uint64_t checked_size_bound() {
+    constexpr uint64_t kBufferTableBytes = 16;
+    constexpr uint64_t kMostGrowth = 16;  // Of 2-bit weights that become floats.
+    const uint64_t tables = tables_.mark() + metadata_bytes();
+    const uint64_t bound = buffers_.lay_out(
+        tables + kBufferTableBytes * static_cast<uint64_t>(buffers_.list().size()));
+    if (bound > graph_.options.limits.folded_bytes + kMostGrowth * graph_.model_bytes + tables) {
+      refuse(arena_, ErrorCode::LimitExceeded,
+             {"the file's constants would take more than Limits::folded_bytes"});
+    }
+    return bound;
   }
 
   /// A generous bound on what is written after the subgraphs.
@@ -14419,7 +16525,12 @@ class Writer {
         "COMPRESSION_METADATA";
     Vector<Ref> entries(arena_);
     const auto add = [&](std::string_view key, std::string_view value) {
-      entries.push_back(named_index(key, buffers_.add(value)));
+      const int buffer = buffers_.add(value);
+      const Ref name = tables_.string(key);
+      entries.push_back(tables_.begin()
+                            .ref(schema::Metadata::kName, name)
+                            .integer(schema::Metadata::kBuffer, buffer)
+                            .end());
     };
     for (const Property& entry : graph_.metadata) {
       add(has_word(kReserved, entry.key) ? format(arena_, {"onnx.", entry.key}) : entry.key,
@@ -14439,61 +16550,81 @@ class Writer {
 
   /// Where the data lies is patched in at `marks`, once the size of the tables is known.
   Ref buffer_tables(bool is_outside, Span<uint32_t> marks) {
+    using Table = schema::Buffer;
     const Span<Ref> list = arena_.array(marks.size() + 1, tables_.begin().end());
     for (int i = 0; i < marks.size(); ++i) {
       tables_.begin();
-      is_outside ? tables_.number(2, buffers_.list()[i]->size).number(1, uint64_t{0})
-                 : tables_.integer(0, 0);
+      if (is_outside) {
+        tables_.number(Table::kSize, buffers_.list()[i]->size).number(Table::kOffset, uint64_t{0});
+      } else {
+        tables_.integer(Table::kData, 0);
+      }
       marks[i] = tables_.mark();
       list[i + 1] = tables_.end();
     }
     return tables_.refs(list);
   }
 
-  Ref operator_codes() {
-    const Span<Ref> list = arena_.array<Ref>(codes_.size());
-    for (int i = 0; i < list.size(); ++i) {
-      const int code = static_cast<int>(codes_[i].builtin);
-      const Ref name = codes_[i].custom_name.empty() ? 0 : tables_.string(codes_[i].custom_name);
-      list[i] = tables_.begin()
-                    .ref(1, name)
-                    .integer(2, codes_[i].version)
-                    .integer(3, code)
-                    .byte(0, std::min(code, 127))
-                    .end();
-    }
-    return tables_.refs(list);
+  Ref operator_code(const OperatorCode& code) {
+    using Table = schema::OperatorCode;
+    const int number = static_cast<int>(code.builtin);
+    const Ref name = code.custom_name.empty() ? 0 : tables_.string(code.custom_name);
+    return tables_.begin()
+        .ref(Table::kCustomCode, name)
+        .integer(Table::kVersion, code.version)
+        .integer(Table::kBuiltinCode, number)
+        .byte(Table::kDeprecatedBuiltinCode, std::min(number, schema::kLastDeprecatedCode))
+        .end();
   }
 
+  Ref model_table(Ref buffers, Ref metadata) {
+    using Table = schema::Model;
+    const Span<Ref> code_list = arena_.array<Ref>(parts_.codes.size());
+    for (int i = 0; i < code_list.size(); ++i) code_list[i] = operator_code(parts_.codes[i]);
+    const Ref codes = tables_.refs(code_list);
+    const Ref subgraphs = tables_.refs(parts_.subgraphs);
+    const Ref signatures = tables_.refs(parts_.signatures);
+    const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
+    return tables_.begin()
+        .integer(Table::kVersion, schema::kVersion)
+        .ref(Table::kOperatorCodes, codes)
+        .ref(Table::kSubgraphs, subgraphs)
+        .ref(Table::kDescription, description)
+        .ref(Table::kBuffers, buffers)
+        .ref(Table::kMetadata, metadata)
+        .ref(Table::kSignatureDefs, signatures)
+        .end();
+  }
+
+  const Module& module_;
   Graph& graph_;
   Arena& arena_;
-  const SampleSizes& sizes_;
-  Tables tables_;
-  Buffers buffers_;
-  Vector<const Block*> blocks_;  ///< By subgraph index.
-  Vector<Code> codes_;
-  Span<Place> places_;  ///< By tensor id.
-  const Block* block_ = nullptr;
-  Vector<Ref> tensors_;  ///< Of the subgraph being written.
-  Vector<int32_t> scratch_;
+  FileParts parts_;
+  Tables& tables_;
+  Buffers& buffers_;
 };
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/conversion.hpp
+// ---- onnx2lite/driver/conversion.hpp
 // The course of one conversion, the same for every selection of operators and passes.
 
 ONNX2LITE_DETAIL_BEGIN
 
-struct PassEntry {
-  std::string_view name;
-  void (*run)(Graph&);
-};
+#ifdef ONNX2LITE_VERIFY
+inline constexpr void (*kDefaultVerifier)(Graph&) = verify;
+#else
+inline constexpr void (*kDefaultVerifier)(Graph&) = nullptr;
+#endif
 
 class Conversion {
  public:
-  explicit Conversion(const Options& options)
-      : arena_(options.allocator), kept_(options.allocator, &arena_), graph_(arena_, options) {}
+  /// `verifier`, if there is one, sees the graph behind each stage.
+  explicit Conversion(const Options& options, void (*verifier)(Graph&) = kDefaultVerifier)
+      : arena_(options.allocator),
+        kept_(options.allocator, &arena_),
+        graph_(arena_, options),
+        verifier_(verifier) {}
 
   /// With no sink, the file goes into the result.
   Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
@@ -14505,7 +16636,9 @@ class Conversion {
     const Failure failure = arena_.failure();
     const bool is_described = arena_.attempt([&] {
       if (!is_converted) add_error(graph_, failure);
-      if (Observer* observer = graph_.options.observer) observer->observe(graph_, model);
+      AnyObserver* const observer = graph_.options.observer;
+      if (observer && is_of_this_mode(observer))
+        static_cast<Observer*>(observer)->observe(graph_, model);
       ResultAccess::set(result, model, keep(graph_.errors), keep(graph_.warnings));
     });
     if (!is_described) ResultAccess::set_out_of_memory(result);
@@ -14538,38 +16671,60 @@ class Conversion {
 
   /// False if the stage left errors.
   bool conclude(std::string_view stage) {
-    graph_.origin = nullptr;
+    graph_.work_for_no_node();
     if (!graph_.errors.empty()) return false;
     if (graph_.options.dump_ir) graph_.options.dump_ir(stage, dump(graph_));
+    if (verifier_) verifier_(graph_);
+    return true;
+  }
+
+  /// Runs the passes from `next` on for as long as `is_due` holds of their stage.
+  bool run_passes(Span<const PassEntry> passes, int& next, FunctionRef<bool(Stage)> is_due) {
+    for (; next < passes.size() && is_due(*passes[next].stage); ++next) {
+      const PassEntry& pass = passes[next];
+      report_progress(graph_, pass.name, static_cast<uint64_t>(next),
+                      static_cast<uint64_t>(passes.size()));
+      graph_.passes.push_back({pass.name});
+      pass.run(graph_);
+      if (!conclude(pass.name)) return false;
+    }
     return true;
   }
 
   bool transform(Bytes bytes, OpTable ops, Span<const PassEntry> passes) {
+    int services = 0;
+    for (const PassEntry& pass : passes) services |= pass.serves;
+    validate_options(graph_, services);
+
     arena_.element_budget = graph_.options.limits.folded_bytes + 4 * uint64_t{bytes.size()};
     import_model(graph_, bytes, ops);
     if (graph_.errors.empty()) prune(graph_);
     if (!conclude("import")) return false;
-    for (int i = 0; i < passes.size(); ++i) {
-      report_progress(graph_, passes[i].name, static_cast<uint64_t>(i),
-                      static_cast<uint64_t>(passes.size()));
-      graph_.passes.push_back({passes[i].name});
-      passes[i].run(graph_);
-      if (!conclude(passes[i].name)) return false;
-    }
+
+    int next = 0;
+    if (!run_passes(passes, next, [](Stage stage) { return stage == Stage::Interface; }))
+      return false;
+    validate_port_names(graph_);
+    if (!run_passes(passes, next, [](Stage stage) { return stage != Stage::Inspect; }))
+      return false;
+
     finish(graph_);
-    return conclude("finish");
+    check_against_target(graph_);
+    return conclude("finish") && run_passes(passes, next, [](Stage) { return true; });
   }
 
   Model write(Sink* sink) {
     const SampleSizes sizes(graph_);
-    if (is_micro(graph_)) order_for_memory(graph_, sizes);
+    if (graph_.profile.is_short_of_ram) order_for_memory(graph_, sizes);
     Model model;
     model.inputs = describe(graph_.main.inputs, graph_.input_ports);
     model.outputs = describe(graph_.main.outputs, graph_.output_ports);
     model.operators = count_operators();
     model.peak_tensor_bytes = static_cast<uint64_t>(peak_bytes(graph_, graph_.main.nodes, sizes));
     ArenaSink own(kept_);
-    model.size = Writer(graph_, sizes).write(sink ? *sink : own);
+    Graph* const graphs[] = {&graph_};
+    const Module module{{graphs, 1}};
+    model.size = Writer(module).write(sink ? *sink : own);
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
     return model;
   }
@@ -14597,9 +16752,9 @@ class Conversion {
         shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
       list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
       list[i].is_normalized = ports[i].is_normalized;
-      if (x->quantization)
-        list[i].scale = x->quantization->scales[0],
-        list[i].zero_point = x->quantization->zero_points[0];
+      if (!x->quantization) continue;
+      list[i].scale = x->quantization->scales[0];
+      list[i].zero_point = x->quantization->zero_points[0];
     }
     return view_of(list);
   }
@@ -14608,8 +16763,10 @@ class Conversion {
     Vector<Builtin> kinds(arena_);
     Vector<OperatorCount> counts(arena_);
     for_each_node(graph_.main, [&](const Node& node) {
-      if (!contains(kinds, node.builtin()))
-        kinds.push_back(node.builtin()), counts.push_back({name_of(node.builtin())});
+      if (!contains(kinds, node.builtin())) {
+        kinds.push_back(node.builtin());
+        counts.push_back({node.name()});
+      }
       ++counts[index_of(kinds, node.builtin())].count;
     });
     return view_of(kept_.copy(counts));
@@ -14618,7 +16775,65 @@ class Conversion {
   Arena arena_;
   Arena kept_;  ///< Goes to the result.
   Graph graph_;
+  void (*verifier_)(Graph&);
 };
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/pipeline.hpp
+// From a list of passes to the table that a conversion runs. All of it happens while compiling.
+
+#include <array>
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace pipeline {
+
+template <class T>
+inline constexpr bool kIsOurs = std::is_base_of_v<Pass, T>;
+
+template <class T>
+using NeedsOf = typename std::conditional_t<kIsOurs<T>, T, Pass>::Needs;
+
+template <class T>
+constexpr PassEntry entry_of() {
+  if constexpr (kIsOurs<T>) {
+    return {T::name, T::run, T::stage, T::serves};
+  } else {
+    return {T::name, T::run, std::nullopt, 0};
+  }
+}
+
+/// By stage, and within a stage as they were listed.
+template <class... List>
+constexpr std::array<PassEntry, sizeof...(List)> in_running_order() {
+  const std::array<PassEntry, sizeof...(List)> listed{entry_of<List>()...};
+  std::array<PassEntry, sizeof...(List)> sorted{};
+  std::size_t count = 0;
+  for (const Stage stage : kStageOrder) {
+    Stage current = kStageOrder[0];
+    for (const PassEntry& entry : listed) {
+      // An inspection changes nothing, so a user's pass behind it runs with those before it.
+      if (entry.stage && *entry.stage != Stage::Inspect) current = *entry.stage;
+      const Stage own = entry.stage.value_or(current);
+      if (own == stage) sorted[count++] = {entry.name, entry.run, own, entry.serves};
+    }
+  }
+  return sorted;
+}
+
+template <class... List>
+Span<const PassEntry> table_of_exactly(const Passes<List...>& /*list*/) {
+  static constexpr auto kTable = in_running_order<List...>();
+  return kTable;
+}
+
+}  // namespace pipeline
+
+template <class... List>
+Span<const PassEntry> table_of(const Passes<List...>& /*list*/) {
+  return pipeline::table_of_exactly(Join<Passes<List...>, pipeline::NeedsOf<List>...>{});
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -14627,18 +16842,12 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-// Each table ends with an unused entry, since an array cannot be empty.
+// The table ends with an unused entry, since an array cannot be empty.
 
 template <class... Ops>
 OpTable table_of(const OpSet<Ops...>& /*set*/) {
   static constexpr OpEntry kTable[] = {{&Ops::info, build_op<Ops>}..., {}};
   return {kTable, sizeof...(Ops)};
-}
-
-template <class... Stages>
-Span<const PassEntry> table_of(const Passes<Stages...>& /*list*/) {
-  static constexpr PassEntry kTable[] = {{Stages::name, Stages::run}..., {}};
-  return {kTable, sizeof...(Stages)};
 }
 
 /// Defined in onnx2lite.hpp and passes/all.hpp, so that a small converter need not read those.
@@ -14668,175 +16877,230 @@ Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
 
-// ---- onnx2lite/tflite/releases.hpp
-// Which release of TensorFlow Lite first loads each operator version, after runtime_version.cc.
+// ---- onnx2lite/passes/fuse/pads.hpp
+// Rules that merge a pad with its neighbour.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Releases are told by N, as in 2.N. Nothing is known here of those before this one.
-inline constexpr int kFirstKnownRelease = 5;
+namespace fuse {
 
-inline int release_of(Builtin builtin, int version) {
-  struct Row {
-    Builtin builtin;
-    uint8_t version;
-    uint8_t release;
-  };
-  static constexpr Row kRows[] = {{Builtin::Add, 4, 6},
-                                  {Builtin::Mul, 5, 6},
-                                  {Builtin::Conv2D, 6, 9},
-                                  {Builtin::FullyConnected, 12, 17},
-                                  {Builtin::TransposeConv, 4, 13},
-                                  {Builtin::Cast, 2, 7},
-                                  {Builtin::Cast, 3, 8},
-                                  {Builtin::Cast, 4, 9},
-                                  {Builtin::Cast, 5, 12},
-                                  {Builtin::Cast, 7, 17},
-                                  {Builtin::Pad, 4, 6},
-                                  {Builtin::PadV2, 4, 6},
-                                  {Builtin::MirrorPad, 3, 12},
-                                  {Builtin::Tile, 3, 8},
-                                  {Builtin::Transpose, 6, 12},
-                                  {Builtin::Dequantize, 5, 7},
-                                  {Builtin::Exp, 2, 12},
-                                  {Builtin::Log, 2, 15},
-                                  {Builtin::Gelu, 1, 9},
-                                  {Builtin::Sign, 1, 11},
-                                  {Builtin::Atan2, 1, 10},
-                                  {Builtin::ReduceAll, 1, 6},
-                                  {Builtin::RandomUniform, 1, 8},
-                                  {Builtin::RandomStandardNormal, 1, 8},
-                                  {Builtin::DynamicUpdateSlice, 1, 9},
-                                  {Builtin::UnsortedSegmentSum, 1, 10},
-                                  {Builtin::UnsortedSegmentProd, 1, 10},
-                                  {Builtin::UnsortedSegmentMax, 1, 10},
-                                  {Builtin::UnsortedSegmentMin, 1, 11},
-                                  {Builtin::Bitcast, 1, 13},
-                                  {Builtin::BitwiseXor, 1, 13},
-                                  {Builtin::RightShift, 1, 13}};
-  int release = kFirstKnownRelease;
-  for (const Row& row : kRows) {
-    if (row.builtin == builtin && row.version <= version) release = row.release;
+inline Value merge_pads(Node& node) {
+  const Node* inner = node.is(Builtin::Pad) ? only_from(node.inputs[0], Builtin::Pad) : nullptr;
+  if (!inner) return {};
+  PadWidths widths = widths_of(node);
+  const PadWidths more = widths_of(*inner);
+  for (int axis = 0; axis < widths.before.size(); ++axis) {
+    widths.before[axis] = widths.before[axis] + more.before[axis];
+    widths.after[axis] = widths.after[axis] + more.after[axis];
   }
-  return release;
+  return pad(inner->inputs[0], widths.before, widths.after);
 }
 
-/// The release that Options::runtime_version names.
-inline int oldest_release(Graph& graph) {
-  std::string_view text = graph.options.runtime_version;
-  if (text.empty()) return INT_MAX;
-  int release = 0;
-  const bool is_second = text.size() > 2 && text[0] == '2' && text[1] == '.';
-  for (text.remove_prefix(is_second ? 2 : text.size());
-       !text.empty() && text[0] >= '0' && text[0] <= '9' && release < 100; text.remove_prefix(1))
-    release = release * 10 + text[0] - '0';
-  if (release < kFirstKnownRelease || (!text.empty() && text[0] != '.')) {
-    refuse(graph.arena, ErrorCode::InvalidOption,
-           {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
-            "packages need none"});
+inline Value same_padding(Node& node) {
+  const bool is_valid =
+      node.has_option(option::kDilationW) && node.option(option::kPadding) == Padding::Valid;
+  const Node* padding = is_valid ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
+  if (!padding) return {};
+  const Value x = padding->inputs[0];
+  const auto [before, after] = widths_of(*padding);
+  const Window window{{node.inputs[1].dim(1).number(), node.option(option::kStrideH).integer(),
+                       node.option(option::kDilationH).integer(), before[1], after[1]},
+                      {node.inputs[1].dim(2).number(), node.option(option::kStrideW).integer(),
+                       node.option(option::kDilationW).integer(), before[2], after[2]}};
+  const std::optional<Padding> mode = builtin_padding(x.shape(), window);
+  if (!mode || x.dim(0) != node.inputs[0].dim(0) || x.dim(3) != node.inputs[0].dim(3)) return {};
+  Node& fused = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
+  set_option(fused, option::kPadding, *mode);
+  return emit(fused)[0];
+}
+
+inline constexpr Rule kSamePadding{"same_padding", same_padding};
+
+/// Looks at `budget` nodes at the most.
+inline bool is_never_negative(Value x, int& budget) {
+  if (is_quantized(x) && zero_point_of(x) == lowest_integer(x.type())) return true;
+  const Node* node = --budget >= 0 ? x->producer : nullptr;
+  if (!node) return false;
+  const Primitive& primitive = *node->primitive;
+  const bool is_clamped =
+      bounds_of(node->activation()).low >= 0 || bounds_of(primitive.as_activation).low >= 0;
+  if (is_clamped || (primitive.ranges && primitive.ranges->results.low >= 0)) return true;
+  if (!only_selects(*node) && !node->is(Builtin::Dequantize)) return false;
+  for (int i = 0; i < node->inputs.size(); ++i) {
+    if (carries_data(*node, i) && !is_never_negative(node->inputs[i], budget)) return false;
   }
-  return release;
+  return true;
 }
 
-inline int release_needed(const Node& node) {
-  // No version tells FULLY_CONNECTED on integers with a scale per channel, so the hybrid's stands
-  // in.
-  const bool has_channel_scales = node.is(Builtin::FullyConnected) &&
-                                  is_quantized(node.inputs[1]) &&
-                                  node.inputs[1]->quantization->is_per_axis();
-  return release_of(node.builtin(), has_channel_scales ? 12 : version_of(node));
+/// XNNPACK has PAD but no PADV2. Zeros lose against whatever is never negative.
+inline Value zeros_for_max_pool(Node& node) {
+  const Node* padding =
+      node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
+  int budget = 32;
+  if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) ||
+      !is_never_negative(padding->inputs[0], budget))
+    return {};
+  const auto [before, after] = widths_of(*padding);
+  return emit_like(node, {pad(padding->inputs[0], before, after)}, *node.output());
 }
 
-inline bool is_too_new(const Node& node) {
-  return release_needed(node) > oldest_release(node.graph());
-}
+}  // namespace fuse
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/check_target.hpp
-// Says what the target's accelerator leaves to the CPU, and refuses what an old runtime cannot
-// load.
+// ---- onnx2lite/passes/fuse/affine.hpp
+// Constant factors and addends go into the weights beside them. Channels are last by now.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace accelerating {
+namespace affine {
 
-/// gpu_compatibility.cc and gpu/common/model_builder.cc
-inline const char* gpu_objection(const Node& node) {
-  const Value x = data_of(node);
-  const bool takes_integers =
-      is_any_of(node, {Builtin::Cast, Builtin::Gather, Builtin::SelectV2, Builtin::LogicalAnd,
-                       Builtin::LogicalOr, Builtin::LogicalNot});
-  if (!is_float(x.type()) && !is_quantized(x) && !takes_integers)
-    return "it computes with plain integers";
-  if (x.type() == Type::Int16) return "it computes in int16";
-  if (is_any_of(node, {Builtin::Slice, Builtin::StridedSlice}) && x.rank() < 3)
-    return "it slices a tensor of less than 3 axes";
-  const bool has_new_version = (node.is(Builtin::FullyConnected) && version_of(node) > 9) ||
-                               (is_any_of(node, {Builtin::Dequantize, Builtin::Gather}) &&
-                                version_of(node) > (node.is(Builtin::Gather) ? 1 : 3));
-  return has_new_version ? "its operator version is too new" : nullptr;
-}
-
-/// Vela's SUPPORTED_OPS.md, and the Edge TPU's "TensorFlow models on the Edge TPU".
-inline const char* npu_objection(const Node& node, bool is_ethos) {
-  const Value x = data_of(node);
-  if (!is_quantized(x) || node.output().type() == Type::Float32)
-    return "it has a tensor that is not quantized";
-  if (!is_ethos && x.type() == Type::Int16) return "it computes in int16";
-  const bool has_window = option_slot(*node.primitive, "stride_w") >= 0;
-  if (is_ethos && node.is(Builtin::DepthwiseConv2D) && node.option("depth_multiplier") != 1 &&
-      x.dim(3) != 1)
-    return "its depth multiplier is above 1";
-  if (is_ethos && has_window && !node.is(Builtin::Conv2D) &&
-      std::max(node.option("stride_w").integer(), node.option("stride_h").integer()) > 3)
-    return "a stride is above 3";
-  if (!is_ethos && node.option("dilation_w") != node.option("dilation_h"))
-    return "its dilations differ";
-  return has_window && x.dim(0) != 1 ? "its batch is not 1" : nullptr;
-}
-
-/// Null if the accelerator takes the node.
-inline const char* objection(const Node& node, Target target) {
-  const int accelerator = target == Target::Gpu      ? kernels::Gpu
-                          : target == Target::EthosU ? kernels::Ethos
-                                                     : kernels::Edge;
-  if ((KernelLimits(node).entry.accelerators & accelerator) == 0)
-    return "the accelerator has no such operator";
-  if (highest_rank(node) > 4) return "it has more than 4 axes";
-  if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
-  return target == Target::Gpu ? gpu_objection(node)
-                               : npu_objection(node, target == Target::EthosU);
-}
-
-}  // namespace accelerating
-
-namespace passes {
-
-struct CheckTarget {
-  static constexpr std::string_view name = "CheckTarget";
-
-  static void run(Graph& graph) {
-    const Target target = graph.options.target;
-    const bool has_accelerator = target != Target::LiteRt && target != Target::Micro;
-    const int oldest = oldest_release(graph);
-    for_each_node(graph.main, [&](const Node& node) {
-      graph.origin = node.origin;
-      if (oldest != INT_MAX && is_too_new(node)) {
-        add_error(graph, {ErrorCode::Unsupported,
-                          format(graph.arena, {"its ", node.builtin(), " needs runtime version 2.",
-                                               release_needed(node), ", not 2.", oldest})});
-      }
-      if (const char* reason = has_accelerator ? accelerating::objection(node, target) : nullptr) {
-        warn(graph, WarningCode::RunsOnCpu, {node.builtin(), " runs on the CPU: ", reason});
-      }
-    });
-  }
+/// x * factor + addend, with one number or one for each channel. Either may be null.
+struct Step {
+  Value x;
+  Value factor;
+  Value addend;
 };
 
-}  // namespace passes
+/// Whether every number of a list is 0, or has a magnitude within these bounds.
+inline bool lies_between(Value list, double least, double most) {
+  const Array numbers = elements(list);
+  for (int64_t i = 0; i < numbers.size(); ++i) {
+    const double size = std::fabs(numbers.real(i));
+    if (size != 0 && !(size >= least && size <= most)) return false;
+  }
+  return true;
+}
+
+inline bool rounds_weights_to_half(Value x) {
+  return x.graph().options.quantize == Quantize::Float16;
+}
+
+inline std::optional<Step> step_of(const Node* node) {
+  if (!node || !is_arithmetic(*node) || node->activation() != Activation::None) return {};
+  const Value x = node->inputs[0];
+  const Value c = node->inputs[1];
+  const bool is_list = c.is_constant() && (c.size() == 1 || c.size() == c.dim(-1));
+  if (!is_list || x.type() != Type::Float32 || x.rank() == 0 || x.shape() != node->output().shape())
+    return {};
+  Value list = flatten(c);
+  if (node->is(Builtin::Sub)) list = -list;
+  if (node->is(Builtin::Div)) list = 1 / list;
+  if (!lies_between(list, 0, 1e30)) return {};
+  if (node->has(Trait::kAdds)) return Step{x, {}, list};
+  // Single channels may be dead, but a factor that is tiny throughout would vanish in the weights.
+  if (lies_between(list, 0, 1e-30)) return {};
+  return Step{x, list, {}};
+}
+
+inline bool has_constant_weights(const Node& node) {
+  const std::optional<Weighted> at = weighted(node);
+  return at && node.inputs[at->weights].is_constant() && !is_quantized(node.inputs[at->weights]) &&
+         (!node.input(at->bias) || node.inputs[at->bias].is_constant());
+}
+
+/// Weights times factors along an axis; null if they would grow or lose their integers.
+inline Value scaled_weights(Value weights, int axis, Value factors, bool may_flip = false) {
+  if (weights->constant->stored == Type::Float16 ||
+      (weights->uses > 1 && weights.size().number() > kSmallConstant))
+    return {};
+  // Float16 has few exponents to spare.
+  if (rounds_weights_to_half(weights) && !lies_between(factors, 0x1p-8, 0x1p8)) return {};
+  const Array list = elements(factors);
+  for (int64_t i = 0; is_encoded(weights) && !may_flip && i < list.size(); ++i) {
+    if (list.real(i) <= 0) return {};
+  }
+  if (const Value scaled = scaled_along(weights, axis, factors)) return scaled;
+  const bool is_cheap = !is_encoded(weights) && weights.size().number() <= folding::kFreeElements;
+  return is_cheap ? weights * along_axis(factors, axis, weights.rank()) : Value();
+}
+
+/// A node with weights, followed by `step`.
+inline Value with_step_after(const Node& node, const Step& step, bool may_flip = false) {
+  if (!has_constant_weights(node) || node.activation() != Activation::None) return {};
+  const Weighted at = *weighted(node);
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  Value& weights = inputs[at.weights];
+  Value& bias = inputs[at.bias];
+  if (step.factor) weights = scaled_weights(weights, at.channel_axis, step.factor, may_flip);
+  if (!weights) return {};
+  if (step.factor && bias) bias = bias * step.factor;
+  if (step.addend)
+    bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
+  if (weights->constant->stored == Type::Float16 && needs_bias_like_weights(node) &&
+      !fits_float16(bias))
+    return {};
+  --node.inputs[at.weights]->uses;  // The node goes with its one reader.
+  return emit_like(node, inputs, *node.output());
+}
+
+inline Value into_producer(Node& node) {
+  const std::optional<Step> step = step_of(&node);
+  return step && step->x->uses == 1 && step->x->producer
+             ? with_step_after(*step->x->producer, *step)
+             : Value();
+}
+
+inline Value merge_factors(Node& node) {
+  const std::optional<Step> second = node.is(Builtin::Mul) ? step_of(&node) : std::nullopt;
+  const std::optional<Step> first =
+      second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
+  if (!first) return {};
+  const Value both = first->factor * second->factor;
+  const bool is_moderate = lies_between(both, 0, 1e30) && !lies_between(both, 0, 1e-30);
+  return is_moderate ? first->x * both : Value();
+}
+
+inline Value into_consumer(Node& node) {
+  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.inputs[1]))
+    return {};
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  const bool is_depthwise = node.is(Builtin::DepthwiseConv2D);
+  const bool has_padding =
+      node.has_option(option::kPadding) && node.option(option::kPadding) == Padding::Same;
+  const Dim channels = inputs[0].dim(-1);
+  // An addend and the input would cancel only after both have met the rounded weights. That loses
+  // as many bits as the addend is larger than the difference, so it must be small.
+  const double largest_addend = rounds_weights_to_half(inputs[0]) ? 4 : 256;
+  Value gain = scalar_like(inputs[0], 1);
+  while (inputs[0]->uses == 1 && inputs[1].dim(-1) == channels) {
+    const std::optional<Step> step = step_of(inputs[0]->producer);
+    const Value weights = inputs[1];
+    if (step && step->factor) {
+      const Value scaled = scaled_weights(weights, weights.rank() - 1, step->factor);
+      if (!scaled) break;
+      inputs[1] = scaled;
+      gain = gain * step->factor;
+    } else {
+      if (!step || has_padding || weights->constant->stored == Type::Float16 ||
+          weights.size().number() > folding::kFreeElements)
+        break;
+      if (!lies_between(step->addend * gain, 0, largest_addend)) break;
+      const Value terms = weights * step->addend;
+      const Value shift =
+          flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
+      inputs[2] = inputs[2] ? inputs[2] + shift : shift;
+    }
+    inputs[0] = step->x;
+  }
+  return inputs[0] == node.inputs[0] ? Value() : emit_like(node, inputs, *node.output());
+}
+
+/// A factor and an addend for each channel of an image are one 1x1 depthwise convolution.
+inline Value as_depthwise(Node& node) {
+  const std::optional<Step> shift = step_of(&node);
+  const std::optional<Step> scale =
+      shift && shift->addend ? step_of(only_from(shift->x, Builtin::Mul)) : std::nullopt;
+  const Value y = node.output();
+  if (!scale || y.rank() != 4 || scale->factor.size() != y.dim(3) || y.dim(3) == 1) return {};
+  const Value bias = broadcast_to(shift->addend, {y.dim(3)});
+  return emit(new_convolution(kDepthwiseConv2D, {scale->x, with_rank(scale->factor, 4), bias}, *y,
+                              Window::filled(2, {}), Padding::Valid))[0];
+}
+
+}  // namespace affine
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/layout/order.hpp
+// ---- onnx2lite/passes/layout/order.hpp
 // The order in which a value's elements lie in memory. It is told in factors of the flat index, so
 // it knows nothing of the value's shape, and a reshape leaves it as it is.
 
@@ -14862,9 +17126,11 @@ struct Pieces {
 inline std::optional<Pieces> cut(Order order, const Shape& shape) {
   Pieces pieces;
   for (int axis = 0; !order && axis < shape.size(); ++axis) {
-    if (shape[axis] != 1)
-      pieces.memory.push_back(pieces.axes.size()), pieces.axes.push_back(axis),
-          pieces.sizes.push_back(shape[axis]);
+    if (shape[axis] != 1) {
+      pieces.memory.push_back(pieces.axes.size());
+      pieces.axes.push_back(axis);
+      pieces.sizes.push_back(shape[axis]);
+    }
   }
   if (!order) return pieces;
   Axes factors;
@@ -15001,7 +17267,1675 @@ inline Value reorder(Value x, Order from, Order to, const Shape& shape) {
 }  // namespace layout
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/layout/plan.hpp
+// ---- onnx2lite/passes/fuse/pixel_shuffle.hpp
+// The transpose that is a DEPTH_TO_SPACE, once the weights before it have taken its channel order.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace fuse {
+
+/// `x` with its channels, seen as `sizes`, in another order. The convolution that makes them takes
+/// that into its weights. Null if there is none.
+inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, int depth = 0) {
+  constexpr int kDeepest = 8;
+  const auto reordered = [&](Value list) {
+    Axes permutation = order;
+    permutation.push_back(sizes.size());
+    return reshape(
+        transpose(reshape(list, sizes + Shape{floor_div(list.size(), x.dim(3))}), permutation),
+        list.shape());
+  };
+  const Node* node = x->uses == 1 && depth < kDeepest ? x->producer : nullptr;
+  if (node && node->is(Builtin::Conv2D) && affine::has_constant_weights(*node) &&
+      node->inputs[0].dim(3) == node->inputs[1].dim(3)) {
+    return emit_like(*node,
+                     {node->inputs[0], reordered(node->inputs[1]), reordered(node->inputs[2])}, *x);
+  }
+  if (!node || node->primitive->axes != AxisRule::Elementwise) return {};
+  const Span<Value> inputs = x.graph().arena.copy(node->inputs);
+  for (Value& operand : inputs) {
+    if (operand.size() == 1) continue;
+    const bool is_list =
+        operand.is_constant() && operand.size() == x.dim(3) && operand.dim(-1) == x.dim(3);
+    if (!is_list && operand.shape() != x.shape()) return {};
+    operand = is_list ? reordered(operand) : with_channel_order(operand, sizes, order, depth + 1);
+    if (!operand) return {};
+  }
+  return emit_like(*node, inputs, *x);
+}
+
+inline Value depth_to_space(Node& node) {
+  if (!node.is(Builtin::Transpose)) return {};
+  const Node* view = only_from(node.inputs[0], Builtin::Reshape);
+  Value image = view ? view->inputs[0] : node.inputs[0];
+  const auto shuffle = layout::as_pixel_shuffle(
+      simplest_shuffle(node.inputs[0].shape(), axes_in(node.inputs[1])), image.shape());
+  if (!shuffle || !KernelLimits(kDepthToSpace, node.graph()).takes(image)) return {};
+  if (!keeps_order(shuffle->channels, shuffle->order))
+    image = with_channel_order(image, shuffle->channels, shuffle->order);
+  if (!image) return {};
+  const Dim block = shuffle->block;
+  const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block,
+                    floor_div(image.dim(3), block * block)};
+  return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape),
+                      {{option::kBlockSize, block.number()}}),
+                 node.output().shape());
+}
+
+}  // namespace fuse
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/fuse.hpp
+// Merges neighbours into one operator, once the layout is settled.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace fuse {
+
+inline Value activation(Node& node) {
+  if (!is_activation(node)) return {};
+  const Value x = node.inputs[0];
+  const Node* producer = x->uses == 1 && !is_quantized(x) ? x->producer : nullptr;
+  if (!producer || !producer->has_option(option::kActivation) ||
+      producer->activation() != Activation::None)
+    return {};
+  const Graph& graph = node.graph();
+  if (!runtime_has(graph, *producer->primitive, When::Activated)) return {};
+  if (producer->is(Builtin::TransposeConv) && !graph.profile.activates_transposed_convolution)
+    return {};
+  Node& fused = copy_of(*producer, producer->inputs, *x);
+  set_option(fused, option::kActivation, node.primitive->as_activation);
+  return emit(fused)[0];
+}
+
+}  // namespace fuse
+
+namespace passes {
+
+struct Fuse : Pass {
+  static constexpr std::string_view name = "Fuse";
+  static constexpr Stage stage = Stage::Fuse;
+
+  static void run(Graph& graph) {
+    using namespace fuse;
+    apply_rules(graph, {Rule{"affine_into_producer", affine::into_producer},
+                        Rule{"merge_factors", affine::merge_factors},
+                        Rule{"merge_pads", merge_pads}, kSamePadding});
+    // Scaled inputs would cost a quantized product its precision.
+    const Quantize mode = graph.options.quantize;
+    const bool keeps_float_products = mode == Quantize::None || mode == Quantize::Float16;
+    if (keeps_float_products || !graph.options.normalizations.empty())
+      apply_rules(graph, {Rule{"affine_into_consumer", affine::into_consumer}});
+    apply_rules(
+        graph, {Rule{"affine_as_depthwise", affine::as_depthwise},
+                Rule{"fuse_activation", activation}, Rule{"zeros_for_max_pool", zeros_for_max_pool},
+                Rule{"depth_to_space", depth_to_space}, kMergeViews});
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/merge_slices.hpp
+// Equal slices of one tensor become one SPLIT.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct MergeSlices : Pass {
+  static constexpr std::string_view name = "MergeSlices";
+  static constexpr Stage stage = Stage::Speed;
+
+  static void run(Graph& graph) {
+    apply_rules(graph, {fuse::kSamePadding, kMergeViews});
+    const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
+    for_each_node(graph.main, [&](const Node& node) {
+      const Cut cut = cut_of(node);
+      if (cut.count == 0) return;
+      Cut& known = cuts[node.inputs[0]->id];
+      if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
+        known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
+    });
+    rewrite(graph, [&](Node& node) {
+      const Cut cut = cut_of(node);
+      const Value x = node.input(0);
+      const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
+      const bool is_same_cut = all.count != 0 && all.axis == cut.axis && all.count == cut.count;
+      if (!is_same_cut || all.seen != (1 << cut.count) - 1) return;
+      if (try_rule(node, "merge_slices", [&] { return part_of_split(node, cut); }))
+        count_pattern(graph);
+    });
+  }
+
+ private:
+  struct Cut {
+    int axis = 0;
+    int count = 0;
+    int part = 0;
+    int seen = 0;  ///< A bit for each part.
+  };
+
+  /// Each slice emits the same SPLIT, and the twins merge.
+  static Value part_of_split(const Node& slice, const Cut& cut) {
+    Graph& graph = slice.graph();
+    const Span<TensorInfo> parts = graph.arena.array<TensorInfo>(cut.count, *slice.output());
+    Node& split = new_node(graph, kSplit, {dim_scalar(graph, cut.axis), slice.inputs[0]}, parts,
+                           {{option::kNumSplits, cut.count}});
+    return emit(split)[cut.part];
+  }
+
+  /// Which of how many equal parts a slice is, if a SPLIT can make it.
+  static Cut cut_of(const Node& node) {
+    constexpr int kMostParts = 4;  // XNNPACK's limit in LiteRT 2.19.
+    if (!node.is(Builtin::Slice) || !node.inputs[1].is_constant() || worked_axes(node).size() != 1)
+      return {};
+    const Value x = node.inputs[0];
+    const int axis = worked_axes(node)[0];
+    const std::optional<Dim> count = exact_quotient(x.dim(axis), node.output().dim(axis));
+    const std::optional<Dim> part =
+        exact_quotient(dims_in(node.inputs[1])[axis], node.output().dim(axis));
+    if (!count || !part || !x.dim(axis).is_known() || count->number() > kMostParts) return {};
+    if (!KernelLimits(kSplit, node.graph()).takes(x) || x.rank() > rank_limit(kSplit, node.graph()))
+      return {};
+    return {axis, static_cast<int>(count->number()), static_cast<int>(part->number())};
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/lower_for_speed.hpp
+// Of two equally right forms, the one that XNNPACK runs, or runs faster.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace lower_for_speed {
+
+/// XNNPACK and the GPU delegate have no BROADCAST_TO, but their MUL broadcasts.
+inline Value broadcast_by_product(Node& node) {
+  constexpr int64_t kMostOnes = 64;
+  const Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant ||
+      !all_known(shape) || !all_known(x.shape()))
+    return {};
+  if (node.origin && node.origin->must_keep_infinity) return {};  // The builtin MUL clamps it.
+  Shape repeats = shape;
+  for (int axis = 0; axis < shape.size(); ++axis)
+    repeats[axis] = floor_div(shape[axis], x.dim(axis));
+  return product(repeats).number() <= kMostOnes ? x * full(node.graph(), x.type(), repeats, 1)
+                                                : Value();
+}
+
+/// MIRROR_PAD works out the source of each element on its own (kernels/mirror_pad.cc).
+inline Value mirror_by_slices(Node& node) {
+  constexpr int64_t kWidest = 4;
+  constexpr int64_t kFewElements = 4096;
+  if (!node.is(Builtin::MirrorPad) || !node.inputs[1].is_constant()) return {};
+  Value x = node.inputs[0];
+  const auto [before, after] = widths_of(node);
+  if (!all_known(x.shape()) || x.size().number() < kFewElements ||
+      any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
+    return {};
+  for (int axis = x.rank(); axis-- > 0;) {
+    PerAxis<Value> parts;
+    for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
+      const Dim source = i < 0 ? -i : x.dim(axis) - 1 - i;
+      parts.push_back(i == 0 ? x : slice_axis(x, axis, source, 1));
+    }
+    x = concat(parts, axis);
+  }
+  return x;
+}
+
+/// Dealing an image's channels out to several tensors would copy one element at a time.
+inline Value deal_by_transpose(Node& node) {
+  const Value x = node.input(1);
+  const Node* view = node.is(Builtin::Split) ? x.made_by(Builtin::Reshape) : nullptr;
+  if (!view) return {};
+  const int count = node.outputs.size();
+  const bool has_split_channels = view->inputs[0].rank() == 4 && x.rank() == 5 && x.dim(3) != 1;
+  const bool deals_single_elements = x.dim(-1) == count && node.output().dim(-1) == 1;
+  if (!has_split_channels || !deals_single_elements) return {};
+  const Value rows = transpose(reshape(x, {node.output().size(), count}), {1, 0});
+  if (Node* moved = rows.made_by(Builtin::Transpose))
+    moved->reason = "it is faster than splitting single elements off";
+  const Span<Value> parts = node.graph().arena.array<Value>(count);
+  for (int i = 0; i < count; ++i)
+    parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
+  replace(node, parts);
+  return {};
+}
+
+}  // namespace lower_for_speed
+
+namespace passes {
+
+struct LowerForSpeed : Pass {
+  static constexpr std::string_view name = "LowerForSpeed";
+  static constexpr Stage stage = Stage::Speed;
+
+  static void run(Graph& graph) {
+    using namespace lower_for_speed;
+    PerAxis<Rule> rules;
+    if (graph.profile.broadcasts_by_product)
+      rules.append({Rule{"broadcast_by_product", broadcast_by_product}});
+    if (graph.profile.runs_on_xnnpack)
+      rules.append({Rule{"mirror_by_slices", mirror_by_slices},
+                    Rule{"deal_by_transpose", deal_by_transpose}});
+    if (!rules.empty()) apply_rules(graph, rules);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/weights.hpp
+// Constants as the integers that kernels take.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool is_symmetric(Value integers) {
+  return all_of(integers->quantization->zero_points, [](int32_t zero) { return zero == 0; });
+}
+
+/// The integers of an encoded constant as int8 or uint8, if its scales vary along `axis` at most.
+inline Value stored_integers(Value x, int axis, Type type = Type::Int8) {
+  if (!is_encoded(x)) return {};
+  Graph& graph = x.graph();
+  const ConstantView view(graph.arena, *x->constant, x.shape());
+  const Constant& cut = *view.finish();
+  if (!cut.scales || !view.scales_only_along(axis)) return {};
+  const auto shift = static_cast<int32_t>(lowest_integer(type) - lowest_integer(cut.stored));
+  const int64_t count = view.scales_only_along(-1) ? 1 : x.dim(axis).number();
+  const Span<float> scales = graph.arena.array<float>(count);
+  const Span<int32_t> zero_points = graph.arena.array<int32_t>(count);
+  for (int i = 0; i < count; ++i) {
+    scales[i] = view.scale_at(axis, i);
+    zero_points[i] = view.zero_point_at(axis, i) + shift;
+    if (!(scales[i] > 0) || !std::isnormal(scales[i])) return {};
+  }
+  Constant raw = cut.raw();
+  if (shift != 0) {
+    const Array bytes = Array::allocate(graph.arena, cut.stored, raw.size());
+    read(raw, 0, bytes);
+    std::for_each(bytes.at(0), bytes.at(bytes.size()), [](uint8_t& byte) { byte ^= 0x80; });
+    raw = *constant_of(graph.arena, {type, bytes.size(), bytes.bytes()});
+  }
+  return constant(
+      graph,
+      {type, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})},
+      raw);
+}
+
+/// The same integers with a scale for each position of an axis.
+inline Value with_scales(Value integers, int axis, FunctionRef<float(int)> scale_at) {
+  Graph& graph = integers.graph();
+  const Span<float> scales = graph.arena.array<float>(integers.dim(axis).number());
+  for (int i = 0; i < scales.size(); ++i) scales[i] = scale_at(i);
+  const Quantization quantization{scales, graph.arena.array<int32_t>(scales.size()), axis};
+  return constant(graph, {integers.type(), integers.shape(), graph.arena.make(quantization)},
+                  *integers->constant);
+}
+
+inline float channel_scale(Value integers, int64_t channel) {
+  return integers->quantization->scales[channel % integers->quantization->scales.size()];
+}
+
+/// Visits the elements of a constant with their position along an axis, a piece at a time.
+template <class Visit>
+void for_each_weight(Value x, int axis, Visit visit) {
+  constexpr int64_t kPiece = 256;
+  const int64_t size = x.size().number();
+  // A view may repeat a few numbers any number of times.
+  Graph& graph = x.graph();
+  if (static_cast<uint64_t>(size) >
+      graph.options.limits.folded_bytes / sizeof(float) + 4 * graph.model_bytes) {
+    refuse(graph.arena, ErrorCode::LimitExceeded,
+           {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
+  }
+  const int64_t run = product(x.shape().from(axis + 1)).number();
+  const int64_t channels = x.dim(axis).number();
+  float piece[kPiece];
+  int64_t channel = 0;
+  for (int64_t first = 0, in_run = 0; first < size; first += kPiece) {
+    const int64_t count = std::min(kPiece, size - first);
+    read(*x->constant, first, Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece)));
+    for (int64_t i = 0; i < count; ++i) {
+      visit(first + i, channel, piece[i]);
+      if (++in_run < run) continue;
+      in_run = 0;
+      channel = channel + 1 == channels ? 0 : channel + 1;
+    }
+  }
+}
+
+/// Rounds weights to int8 with a scale for each position of an axis, none below `least`. Encoded
+/// weights keep the size of their steps, and so their integers, where they can.
+inline Value rounded_weights(Value x, int axis, Span<const float> least = {}) {
+  Graph& graph = x.graph();
+  const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
+  for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) {
+    scales[channel] = std::max(scales[channel], std::fabs(weight));
+  });
+  const ConstantView view(graph.arena, *x->constant, x.shape());
+  for (int i = 0; i < scales.size(); ++i) {
+    require(graph, std::isfinite(scales[i]), {"infinite weights cannot be quantized"});
+    const float old =
+        is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
+    scales[i] = std::max(
+        {scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
+  }
+  const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
+  for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
+    integers.set_integer(
+        i, std::max<int64_t>(quantized_number(weight, scales[channel], 0, Type::Int8), -127));
+  });
+  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
+                     axis, [&](int i) { return scales[i]; });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/grid.hpp
+// The grid of integers that covers a range.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The reals that a quantized type stands for.
+struct Grid {
+  Type type = Type::Undefined;
+  const Quantization* quantization = nullptr;
+
+  static Grid of(Value x) { return {x.type(), x->quantization}; }
+
+  /// It includes 0. int16 kernels take no zero point.
+  static Grid covering(Arena& arena, Range range, Type type) {
+    range = range.with(0);
+    if (type == Type::Int16)
+      return {type,
+              per_tensor(arena, static_cast<float>(std::max(range.magnitude() / 32767, 1e-12)), 0)};
+    const auto scale = static_cast<float>(std::max((range.high - range.low) / 255, 1e-12));
+    return {type, per_tensor(arena, scale,
+                             static_cast<int32_t>(
+                                 quantized_number(-range.low, scale, lowest_integer(type), type)))};
+  }
+
+  explicit operator bool() const { return quantization != nullptr; }
+  bool operator==(const Grid& other) const {
+    return type == other.type && same_quantization(quantization, other.quantization);
+  }
+
+  double scale() const { return quantization->scales[0]; }
+  int32_t zero_point() const { return quantization->zero_points[0]; }
+  Range range() const {
+    return {static_cast<double>(lowest_integer(type) - zero_point()) * scale(),
+            static_cast<double>(highest_integer(type) - zero_point()) * scale()};
+  }
+
+  /// The same reals as int8 or uint8.
+  Grid as(Arena& arena, Type other) const {
+    if (type == other || size_of(type) != 1) return *this;
+    return {other, per_tensor(arena, quantization->scales[0],
+                              zero_point() + (other == Type::Int8 ? -128 : 128))};
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/chains.hpp
+// Rules that shorten chains of QUANTIZE, DEQUANTIZE and RELABEL. All are exact.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace chains {
+
+/// The node on other operands, with its result on a grid.
+inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
+  const TensorInfo result{grid.type, node.output().shape(), grid.quantization};
+  const bool pads_with_zero = node.is(Builtin::PadV2) && is_all(inputs[2], grid.zero_point());
+  return pads_with_zero ? emit(kPad, inputs.first(2), result) : emit_like(node, inputs, result);
+}
+
+/// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
+inline Value unshifted(Value x) {
+  const Node* shift = x.made_by(Builtin::Quantize);
+  const Value source = shift ? shift->inputs[0] : Value();
+  return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x)
+             ? source
+             : x;
+}
+
+/// Floats or integers, rounded to a grid.
+inline Value onto(Value x, const Grid& grid) {
+  Arena& arena = x.graph().arena;
+  if (const Node* widening = x.made_by(Builtin::Dequantize)) x = widening->inputs[0];
+  if (!is_quantized(x)) return quantize(x, grid.type, grid.quantization);
+  if (Grid::of(x) == grid) return x;
+  x = unshifted(x);
+  const Node* rounding = x.made_by(Builtin::Quantize);
+  if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid)
+    x = rounding->inputs[0];
+  if (x.is_constant() && is_quantized(x))
+    x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
+                PerAxis<int64_t>::filled(x.rank(), 0));
+  // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
+  if (x.type() == Type::Int16 && grid.type == Type::Uint8) x = onto(x, grid.as(arena, Type::Int8));
+  return quantize(x, grid.type, grid.quantization);
+}
+
+/// uint8 is moved as int8 if the shifts around it then cancel, or the target has no kernel for it.
+inline Value select_in_int8(const Node& node) {
+  const Value y = node.output();
+  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node)) return {};
+  const Node* rounding = node.inputs[0].made_by(Builtin::Quantize);
+  if (KernelLimits(node).takes(y) && (!rounding || rounding->inputs[0].type() == Type::Uint8))
+    return {};
+  const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (carries_data(node, i)) inputs[i] = onto(inputs[i], grid);
+  }
+  return onto(emit_on(node, inputs, grid), Grid::of(y));
+}
+
+inline Value shorten(Node& node) {
+  if (const Value selected = select_in_int8(node)) return selected;
+  const Value x = node.input(0);
+  if (node.is(Builtin::Quantize)) {
+    const bool is_chain =
+        x.made_by(Builtin::Dequantize) ||
+        (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));
+    return is_chain || Grid::of(x) == Grid::of(node.output()) ? onto(x, Grid::of(node.output()))
+                                                              : Value();
+  }
+  if (node.is(Builtin::Dequantize) && is_quantized(x) && unshifted(x) != x)
+    return dequantize(unshifted(x));
+  const bool is_idle = node.is(Builtin::Relabel) &&
+                       (x.made_by(Builtin::Relabel) || Grid::of(x) == Grid::of(node.output()));
+  return is_idle ? relabel(x, node.output()->quantization) : Value();
+}
+
+/// int8 stands in for uint8; see select_in_int8().
+inline bool moves_quantized(const Node& node, Type type) {
+  return KernelLimits(node).takes_quantized(type == Type::Uint8 ? Type::Int8 : type);
+}
+
+/// Plain integers that are only moved keep the quantization that they had before, or get after.
+inline Value relabeled_upstream(Value x, const Quantization* quantization, int depth) {
+  constexpr int kDeepest = 16;
+  const Node* node = depth < kDeepest ? x->producer : nullptr;
+  if (!node || is_quantized(x) || !only_selects(*node) || !moves_quantized(*node, x.type()))
+    return relabel(x, quantization);
+  const Span<Value> inputs = x.graph().arena.copy(node->inputs);
+  const int next = node->inputs.size() > 1 && carries_data(*node, 1)
+                       ? std::max(depth + 1, kDeepest - 3)
+                       : depth + 1;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (carries_data(*node, i)) inputs[i] = relabeled_upstream(inputs[i], quantization, next);
+  }
+  const TensorInfo info{x.type(), x.shape(), quantization};
+  if (!node->is(Builtin::Pad)) return emit_like(*node, inputs, info);
+  return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)},
+              info);  // PAD would fill in the zero point.
+}
+
+inline Value carry_labels(Node& node) {
+  const Value x = node.input(0);
+  if (node.is(Builtin::Relabel) && is_quantized(node.output()) && x->producer &&
+      only_selects(*x->producer)) {
+    return relabeled_upstream(x, node.output()->quantization, 0);
+  }
+  // Towards an output, where the label then stays.
+  const bool gives_positions = node.has(Trait::kGivesPositions);
+  const bool picks_from_one =
+      is_rearrangement(node) || is_any_of(node, {Builtin::Slice, Builtin::MaxPool2D});
+  const Node* unlabel = gives_positions || picks_from_one ? x.made_by(Builtin::Relabel) : nullptr;
+  if (!unlabel || is_quantized(x) || !is_quantized(unlabel->inputs[0])) return {};
+  const bool has_kernel = gives_positions ? KernelLimits(node).takes(unlabel->inputs[0])
+                                          : moves_quantized(node, x.type());
+  if (!has_kernel) return {};
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  inputs[0] = unlabel->inputs[0];
+  if (gives_positions) return emit_like(node, inputs, *node.output());
+  return relabel(emit_like(node, inputs, shaped_like(inputs[0], node.output().shape())), nullptr);
+}
+
+inline constexpr Rule kShorten{"shorten_conversions", shorten};
+inline constexpr Rule kCarryLabels{"carry_labels", carry_labels};
+
+}  // namespace chains
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/precision.hpp
+// Which nodes stay float, and why.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Null unless the options or its builder keep the node float.
+inline const char* reason_to_keep_float(const Node& node) {
+  const Options& options = node.graph().options;
+  if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
+  const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
+  if (node.precision == Precision::Delicate && spares_delicate)
+    return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
+  return nullptr;
+}
+
+/// A transpose follows its neighbours, since the layout put it there and not the model.
+inline bool stays_float(const Node& node) {
+  return node.primitive->axes != AxisRule::Transpose &&
+         (node.lacks_integer_form || reason_to_keep_float(node));
+}
+
+/// For messages and the report.
+inline const char* why_float(const Node& node) {
+  if (stays_float(node)) return node.lacks_integer_form ? node.reason : reason_to_keep_float(node);
+  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
+                                      : "its input is not quantized";
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/ranges.hpp
+// Where the ranges of tensors come from: from samples, or from their operands' ranges.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Measures ranges by running the graph. See calibration.hpp.
+class Calibrator : public AnyCalibrator {
+ public:
+  Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
+
+  /// Fills in the range of each float tensor, by its id, for a grid of so many steps. It may also
+  /// adjust the biases.
+  virtual void measure(Graph& graph, Span<Range> ranges, int steps) = 0;
+
+ protected:
+  ~Calibrator() = default;
+};
+
+inline Range range_of_constant(Value x) {
+  Range range;
+  for_each_weight(flatten(x), 0,
+                  [&](int64_t, int64_t, float number) { range = range.with(number); });
+  return range;
+}
+
+inline Range activated(Range range, Activation activation) {
+  if (!range.is_known()) return range;
+  const Range bounds = bounds_of(activation);
+  return {std::clamp(range.low, bounds.low, bounds.high),
+          std::clamp(range.high, bounds.low, bounds.high)};
+}
+
+namespace intervals {
+
+using RangeOf = FunctionRef<Range(Value)>;
+
+inline Range of_weighted_sums(const Node& node, const Weighted& at, Range input) {
+  const Value weights = node.inputs[at.weights];
+  const Value bias = node.input(at.bias);
+  if (!input.is_known() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
+  const Range x = input.with(0);  // The padding.
+  const Span<Range> sums = node.graph().arena.array(node.output().dim(-1).number(), Range{0, 0});
+  if (bias) {
+    for_each_weight(bias, 0, [&](int64_t, int64_t channel, float number) {
+      sums[channel] = {number, number};
+    });
+  }
+  for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, float w) {
+    sums[channel] = {sums[channel].low + std::min(w * x.low, w * x.high),
+                     sums[channel].high + std::max(w * x.low, w * x.high)};
+  });
+  Range result;
+  for (const Range& sum : sums) result = result.with(sum);
+  return result;
+}
+
+inline Range of_function(const Node& node, Range a, RangeOf range_of) {
+  constexpr int kSamples = 255;
+  const double parameter = node.option(option::kAlpha).real();
+  const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{parameter, parameter};
+  Range result;
+  for (int i = 0; b.is_known() && i <= kSamples; ++i) {
+    const double x = a.low + (a.high - a.low) * i / kSamples;
+    for (const double other : {b.low, b.high})
+      result = result.with(node.primitive->element->real(x, other));
+  }
+  return result;
+}
+
+inline Range of_sum(Dim terms, double largest_term) {
+  const double most = largest_term * static_cast<double>(bounds_of(terms).high);
+  return {-most, most};
+}
+
+inline Range before_activation(const Node& node, RangeOf range_of) {
+  if (const std::optional<Weighted> at = weighted(node))
+    return of_weighted_sums(node, *at, range_of(node.inputs[at->data]));
+  const Primitive& primitive = *node.primitive;
+  if (primitive.ranges && primitive.ranges->results.is_known()) return primitive.ranges->results;
+  const Value x = data_of(node);
+  Range a = range_of(x);
+  if (!a.is_known()) return {};
+  if (primitive.element && primitive.element->real) return of_function(node, a, range_of);
+  if (node.is(Builtin::Sum))
+    return of_sum(floor_div(x.size(), node.output().size()), a.magnitude());
+  if (node.is(Builtin::BatchMatMul))
+    return of_sum(x.dim(-1), a.magnitude() * range_of(node.inputs[1]).magnitude());
+  const bool stays_within =
+      node.has(Trait::kMovesData) || node.has(Trait::kSelects) || node.has(Trait::kAverages);
+  if (!stays_within) return {};
+  for (int i = 1; primitive.axes == AxisRule::Join && i < node.inputs.size(); ++i) {
+    const Range part = range_of(node.inputs[i]);
+    a = part.is_known() ? a.with(part) : kAllValues;
+  }
+  return a;
+}
+
+}  // namespace intervals
+
+/// Interval arithmetic: what a node can give, from what its operands can be.
+inline Range bound_of(const Node& node, intervals::RangeOf range_of) {
+  return activated(intervals::before_activation(node, range_of), node.activation());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/grid_choice.hpp
+// Which grid each float tensor is headed for.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class GridChoice {
+ public:
+  /// A `type` lets it choose grids that the model does not have.
+  GridChoice(Graph& graph, Type type) : graph_(graph), type_(type), entries_(graph.arena) {}
+
+  bool may_choose() const { return type_ != Type::Undefined; }
+  Type type() const { return type_; }
+
+  void set_range(Value x, Range range) { entry(x).range = range; }
+  void pin(Value x, Grid grid) {
+    entry(x).grid = grid;
+    entry(x).is_pinned = true;
+  }
+
+  Range range_of(Value x) {
+    if (x.is_constant()) return range_of_constant(x);
+    const Node* widening = x.made_by(Builtin::Dequantize);
+    return widening && is_quantized(widening->inputs[0]) ? Grid::of(widening->inputs[0]).range()
+                                                         : entry(x).range;
+  }
+
+  /// The grid to which the model itself rounds every use of `x`.
+  Grid demanded(Value x) {
+    return entry(x).is_mixed && !entry(x).is_pinned ? Grid() : entry(x).grid;
+  }
+
+  /// Whether every use of `x` ends in an integer kernel.
+  bool feeds_integers(Value x) { return entry(x).is_read && !entry(x).has_float_reader; }
+
+  Grid chosen(Value x) {
+    if (const Grid grid = demanded(x); grid || !may_choose()) return grid;
+    const Range range = range_of(x);
+    return range.is_known() ? Grid::covering(graph_.arena, range, type_) : Grid();
+  }
+
+  /// Gives each tensor with no range yet that of interval arithmetic.
+  void bound_ranges() {
+    for_each_node(graph_.main, [&](const Node& node) {
+      const Value y = node.output();
+      if (y.type() != Type::Float32 || data_of(node).type() != Type::Float32 ||
+          entry(y).range.is_known())
+        return;
+      set_range(y, bound_of(node, [&](Value x) { return range_of(x); }));
+    });
+  }
+
+  /// Carries each QUANTIZE back through the nodes that commute with it.
+  void trace_demands(const Block& block) {
+    for (const Value y : block.outputs) demand(y, {}, false);
+    for (int i = block.nodes.size(); i-- > 0;) {
+      const Node& node = *block.nodes[i];
+      for (const Block* body : node.bodies) trace_demands(*body);
+      const Value y = node.output();
+      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32;
+      // What joins or clips tensors is best computed on the grid of its result.
+      const AxisRule rule = node.primitive->axes;
+      const bool sets_grid = passes && (rule == AxisRule::Elementwise || rule == AxisRule::Join);
+      if (const Grid grid = sets_grid ? chosen(y) : Grid()) pin(y, grid);
+      Grid grid = passes ? demanded(y) : Grid();
+      if (node.is(Builtin::Quantize)) grid = Grid::of(y).as(graph_.arena, Type::Int8);
+      const bool takes_integers =
+          passes ? grid || feeds_integers(y) : will_compute_on_integers(node);
+      for (const Value x : node.inputs) demand(x, grid, takes_integers);
+      if (!may_choose()) continue;
+      narrow(node);
+      cut_flat_ends(node);
+    }
+  }
+
+ private:
+  struct Entry {
+    Grid grid;
+    Range range;
+    Range limit;  ///< Beyond it a later QUANTIZE saturates.
+    bool is_read = false;
+    bool is_mixed = false;
+    bool is_pinned = false;
+    bool has_float_reader = false;
+  };
+
+  Entry& entry(Value x) {
+    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
+    return entries_[x->id];
+  }
+
+  bool will_compute_on_integers(const Node& node) const {
+    return may_choose() && !stays_float(node) && KernelLimits(node).takes_quantized(type_) &&
+           !takes_any_rank(node);
+  }
+
+  void demand(Value x, Grid grid, bool takes_integers) {
+    if (!x || x->constant) return;
+    entry(x).has_float_reader |= !takes_integers;
+    if (entry(x).is_pinned) return;
+    Entry& known = entry(x);
+    known.is_mixed |= std::exchange(known.is_read, true) && !(known.grid == grid);
+    known.grid = grid;
+  }
+
+  /// Inputs that the next QUANTIZE would saturate on need no room on the grid.
+  void narrow(const Node& node) {
+    const Grid next = demanded(node.output());
+    const Range limit = next ? next.range() : entry(node.output()).limit;
+    const Value x = node.input(0);
+    if (!limit.is_known() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
+    const Range needed = preimage(node, limit);
+    if (!needed.is_known()) return;
+    const Range known = entry(x).range;
+    entry(x).limit = needed;
+    set_range(x, known.is_known()
+                     ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
+                     : needed);
+  }
+
+  /// Where an activation has levelled off, its input needs no room on the grid either.
+  void cut_flat_ends(const Node& node) {
+    const Value x = node.input(0);
+    const Node* gate =
+        node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
+    const bool is_swish = gate && gate->inputs[0] == x;
+    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entry(x).range.is_known()) return;
+    constexpr RangeRule kSwishRanges{kAllValues, Range{-8, HUGE_VAL}};
+    const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
+    if (!rule) return;
+    // Twice the bits tell the tail from its end for twice as long.
+    const double reach = type_ == Type::Int16 && !rule->is_exactly_level ? 2 : 1;
+    const Range needed{rule->responsive.low * reach, rule->responsive.high * reach};
+    const Range known = entry(x).range;
+    set_range(x, {std::clamp(known.low, needed.low, needed.high),
+                  std::clamp(known.high, needed.low, needed.high)});
+  }
+
+  /// The inputs that an affine map or a rectifier takes into `limit`.
+  static Range preimage(const Node& node, Range limit) {
+    const bool has_constant =
+        (node.has(Trait::kAdds) || is_any_of(node, {Builtin::Mul, Builtin::Prelu})) &&
+        node.inputs[1].is_constant();
+    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
+      return {};
+    Range inputs;
+    const auto allow = [&](double c) {
+      for (const double y : {limit.low, limit.high}) {
+        if (node.has(Trait::kAdds)) {
+          inputs = inputs.with(node.is(Builtin::Add) ? y - c : y + c);
+        } else {
+          const double x = c == 0 ? 0 : y / c;
+          inputs = node.is(Builtin::Mul) ? inputs.with(x)
+                                         : inputs.with(std::min(x, 0.0)).with(limit.high);
+        }
+      }
+    };
+    if (has_constant) {
+      for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); });
+    } else {
+      allow(node.option(option::kAlpha).real());
+    }
+    return inputs;
+  }
+
+  Graph& graph_;
+  Type type_;
+  Vector<Entry> entries_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/calibrate.hpp
+// Gives the tensors the ranges that a Calibration has measured.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace fuse_quantized {
+
+/// The parts of a joined output share one scale, which is too coarse for those with small values.
+inline void warn_of_mixed_ranges(Graph& graph, GridChoice& grids) {
+  constexpr double kHarmfulRatio = 16;
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    const Value y = before_rearrangements(graph.main.outputs[i]);
+    const Node* join = y.made_by(Builtin::Concatenation);
+    if (!join || !any_of(join->inputs, [&](Value x) {
+          return !x->constant &&
+                 grids.range_of(x).magnitude() * kHarmfulRatio < grids.range_of(y).magnitude();
+        }))
+      continue;
+    warn(graph, WarningCode::MixedRanges,
+         {"the output ", Quoted{graph.output_ports[i].name},
+          " joins values of very different ranges, and the small ones lose most of their "
+          "precision; use --split-outputs"});
+  }
+}
+
+inline void calibrate(Graph& graph, GridChoice& grids) {
+  const Span<Range> ranges = graph.arena.array<Range>(graph.tensor_count);
+  static_cast<Calibrator*>(graph.options.calibration)
+      ->measure(graph, ranges, grids.type() == Type::Int8 ? 255 : 65535);
+  prune(graph);
+  for (const Value x : graph.main.inputs) grids.set_range(x, ranges[x->id]);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Value y : node.outputs) grids.set_range(y, ranges[y->id]);
+    for (const Block* body : node.bodies) {
+      for (const Value x : body->inputs) grids.set_range(x, ranges[x->id]);
+    }
+  });
+  for (const State& state : states_of(graph)) {
+    const Value x = graph.main.inputs[state.input];
+    const Value y = graph.main.outputs[state.output];
+    const Range range = grids.range_of(x).with(grids.range_of(y));
+    if (x.type() != Type::Float32 || !range.is_known()) continue;
+    for (const Value end : {x, y}) grids.pin(end, Grid::covering(graph.arena, range, grids.type()));
+  }
+  warn_of_mixed_ranges(graph, grids);
+}
+
+}  // namespace fuse_quantized
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/integer_kernels.hpp
+// Turns float nodes between quantized tensors into integer ones, where the kernels compute them
+// rightly. Each becomes the integer node and a DEQUANTIZE, which the next one looks through.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class IntegerKernels {
+ public:
+  IntegerKernels(Graph& graph, GridChoice& grids)
+      : graph_(graph), grids_(grids), is_forced_(grids.may_choose()) {}
+
+  /// The node's result as floats, or null, and then the node may say why.
+  Value replacement(Node& node) {
+    const Value x = data_of(node);
+    if (x.type() != Type::Float32 || node.is(Builtin::Quantize) || node.outputs.size() != 1)
+      return {};
+    bool has_integers = is_forced_;
+    for (int i = 0; i < node.inputs.size(); ++i)
+      has_integers |= carries_data(node, i) && node.inputs[i].made_by(Builtin::Dequantize);
+    has_integers |= node.is(Builtin::Gather) && is_encoded(x);
+    if (!has_integers || stays_float(node)) return {};
+    node_ = &node;
+    const Value result = integer_form(node);
+    count_pattern(graph_, static_cast<bool>(result));
+    if (result && is_quantized(result) && !result->label) result->label = node.output()->label;
+    return result && is_quantized(result) ? dequantize(result) : result;
+  }
+
+ private:
+  Value stay(const char* reason) {
+    if (node_->is(Builtin::Transpose)) return {};  // Its reason says why it is there.
+    node_->lacks_integer_form = true;
+    node_->reason = reason;
+    return {};
+  }
+
+  /// Goes ahead at a loss only where the options ask for integers.
+  bool may_lose(const char* what) {
+    if (!is_forced_) return static_cast<bool>(stay(what));
+    if (graph_.options.quantize == Quantize::None)
+      warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", what});
+    return true;
+  }
+
+  /// The integers that `x` already is, with 8-bit ones as int8.
+  Value on_grid(Value x) const {
+    if (x->constant) return stored_integers(x, -1);
+    const Node* widening = x.made_by(Builtin::Dequantize);
+    if (!widening || !is_quantized(widening->inputs[0])) return {};
+    return chains::onto(widening->inputs[0],
+                        Grid::of(widening->inputs[0]).as(graph_.arena, Type::Int8));
+  }
+
+  Value operand(Value x) {
+    if (const Value integers = on_grid(x)) return integers;
+    const Grid grid = is_forced_ ? grids_.chosen(x) : Grid();
+    return grid && may_lose("an input is not quantized")
+               ? chains::onto(x, grid)
+               : stay(is_forced_ ? "the range of an input is unknown"
+                                 : "an input is not quantized");
+  }
+
+  Grid result_grid(const Node& node) {
+    if (const Grid grid = grids_.demanded(node.output())) return grid;
+    const Grid grid = grids_.chosen(node.output());
+    if (!grid)
+      stay(is_forced_ ? "the range of its result is unknown" : "its result is not quantized");
+    return grid && may_lose("its result is not quantized") ? grid : Grid();
+  }
+
+  Value integer_form(const Node& node) {
+    const KernelLimits kernel(node);
+    if (!kernel.takes_quantized(Type::Int8)) return stay("TFLite has no integer kernel for it");
+    if (node.has(Trait::kGivesPositions)) {
+      const Value x = on_grid(node.inputs[0]);
+      return x && kernel.takes(x) ? emit_like(node, {x, node.inputs[1]}, *node.output()) : Value();
+    }
+    if (node.output().type() != Type::Float32 || node.kernel().has(Quirk::kIgnoresScales))
+      return {};
+    if (commutes_with_rounding(node)) return selection(node, kernel);
+    const Grid grid = result_grid(node);
+    if (!grid) return {};
+    if (!kernel.takes_quantized(grid.type))
+      return stay("TFLite has no kernel for it on these integers");
+    return weighted(node) ? product(node, grid) : computation(node, grid);
+  }
+
+  // Nodes that pass integers through.
+
+  /// Whether a clamp would change nothing on this grid.
+  static bool is_idle_clamp(const Node& node, Grid grid) {
+    const bool has_bound = node.has(Trait::kSelects) && node.has(Trait::kBroadcasts) &&
+                           node.inputs[1].size() == 1 && node.inputs[1].is_constant();
+    if ((!has_bound && !is_activation(node)) || node.inputs[0].shape() != node.output().shape())
+      return false;
+    const auto keeps = [&](double x) {
+      return std::fabs(node.primitive->element->real(
+                           x, has_bound ? elements(node.inputs[1]).real(0) : 0) -
+                       x) < grid.scale() / 2;
+    };
+    return keeps(grid.range().low) && keeps(grid.range().high);
+  }
+
+  Value selection(const Node& node, const KernelLimits& kernel) {
+    const Span<Value> inputs = graph_.arena.copy(node.inputs);
+    const Value reader = node.output()->uses == 1 && node.output()->reader
+                             ? node.output()->reader->output()
+                             : Value();
+    Grid shared;
+    // A clamp at both ends makes room for a finer grid.
+    bool is_shared = !bounds_of(node.primitive->as_activation).is_known();
+    for (int i = 0; i < inputs.size(); ++i) {
+      const bool pads_for_pool = node.is(Builtin::PadV2) && reader.made_by(Builtin::MaxPool2D);
+      // The lowest integer of any grid serves a pool as well as -inf does.
+      if (!carries_data(node, i) || (pads_for_pool && is_all(inputs[i], -HUGE_VAL))) continue;
+      const Value integers = on_grid(inputs[i]);
+      is_shared &= integers && (!shared || shared == Grid::of(integers));
+      if (integers) shared = Grid::of(integers);
+    }
+    if (!shared && !grids_.demanded(node.output()) && graph_.options.quantize != Quantize::None) {
+      // Floats that are only moved are rounded first if they will be anyway.
+      const Value integers = grids_.feeds_integers(node.output()) && !inputs[0]->constant
+                                 ? operand(inputs[0])
+                                 : Value();
+      if (!integers || node.is(Builtin::PadV2)) return {};
+      shared = Grid::of(integers);
+      is_shared = true;
+    }
+    const Grid grid = is_shared ? shared : result_grid(node);
+    if (!grid) return {};
+    if (!kernel.takes_quantized(grid.type))
+      return stay("TFLite has no kernel for it on these integers");
+    for (int i = 0; i < inputs.size(); ++i) {
+      if (carries_data(node, i))
+        inputs[i] = chains::onto(on_grid(inputs[i]) ? on_grid(inputs[i]) : inputs[i], grid);
+    }
+
+    return is_idle_clamp(node, grid) ? inputs[0] : chains::emit_on(node, inputs, grid);
+  }
+
+  // Nodes that compute.
+
+  /// A constant beside `x`, if rounding it moves the result by half a step at most.
+  Value constant_operand(const Node& node, Value constant, Value x, Grid result) {
+    if (const Value integers = on_grid(constant); integers && integers.type() == result.type)
+      return integers;
+    const Range range = range_of_constant(constant);
+    if (!range.is_known()) return stay("a constant is infinite");
+    const Grid grid = Grid::covering(graph_.arena, range, result.type);
+    double gain = node.has(Trait::kAdds) ? 1 : Grid::of(x).range().magnitude();
+    if (node.is(Builtin::Prelu)) gain = -Grid::of(x).range().low;
+    const bool is_exact = range.low == range.high ||
+                          (!node.is(Builtin::BatchMatMul) && grid.scale() * gain <= result.scale());
+    return is_exact || may_lose("rounding its constant costs more than a step")
+               ? chains::onto(constant, grid)
+               : Value();
+  }
+
+  /// The grid on which the kernel gives its result, where `wanted` is asked for.
+  Grid grid_of_kernel(ResultScale scale, Grid input, Grid wanted) const {
+    const auto spanning = [&](float step, int32_t zero_point) {
+      if (wanted.type == Type::Int16)
+        return Grid{wanted.type, per_tensor(graph_.arena, 0x1p-15F, 0)};
+      return Grid{wanted.type, per_tensor(graph_.arena, step, zero_point)};
+    };
+    switch (scale) {
+      case ResultScale::Same:
+        return input;
+      case ResultScale::Unit:
+        return spanning(0x1p-8F, -128);
+      case ResultScale::Signed:
+        return spanning(0x1p-7F, 0);
+      case ResultScale::Logs:
+        return spanning(0x1p-4F, 127);
+      case ResultScale::Free:
+        break;
+    }
+    return wanted;
+  }
+
+  /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
+  /// the checks of each xnn_create_*_qs8).
+  static bool has_workable_scales(const Node& node, Span<const Value> inputs, Grid grid) {
+    const double ratio = scale_of(inputs[0]) / grid.scale();
+    const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
+    switch (node.kernel().scale_bound) {
+      case ScaleBound::Sum:
+        return std::max(ratio, other / grid.scale()) < 0x1p13;
+      case ScaleBound::Product:
+        return ratio * other < 256;
+      case ScaleBound::Exponent:
+        return scale_of(inputs[0]) > 0x1p-24F;
+      case ScaleBound::Slope:
+        return ratio < 128 && std::fabs(ratio * node.option(option::kAlpha).real()) < 127;
+      case ScaleBound::Growth:
+        return ratio < 128;
+      case ScaleBound::Ratio:
+        return ratio < 128 && ratio >= 0x1p-8;
+      case ScaleBound::None:
+        break;
+    }
+    return true;
+  }
+
+  /// The integer kernel steps through the image in 1024ths of a pixel
+  /// (reference/resize_bilinear.h).
+  static bool resizes_exactly(const Node& node, Grid grid) {
+    const int less = node.option(option::kAlignCorners).integer();
+    return grid.type == Type::Int8 && all_of(Axes{1, 2}, [&](int axis) {
+             return exact_quotient((node.inputs[0].dim(axis) - less) * 512,
+                                   maximum(node.output().dim(axis) - less, 1))
+                 .has_value();
+           });
+  }
+
+  /// An average pool whose result needs a finer grid than its input's. A convolution has one.
+  Value pool_as_convolution(const Node& node, Grid grid) {
+    const int height = node.option(option::kFilterH).integer();
+    const int width = node.option(option::kFilterW).integer();
+    const Value y = node.output();
+    const Value weights =
+        encoded(full(graph_, Type::Int8, {1, height, width, y.dim(3)}, 1),
+                graph_.arena.array(1, 1.0F / static_cast<float>(height * width)), {}, {0, 0, 0, 0});
+    const Window window{Slide{height, node.option(option::kStrideH).integer()},
+                        Slide{width, node.option(option::kStrideW).integer()}};
+    const Value bias = full(graph_, y.type(), {y.dim(3)}, 0);
+    Node& convolution = new_convolution(kDepthwiseConv2D, {node.inputs[0], weights, bias}, *y,
+                                        window, Padding::Valid);
+    set_option(convolution, option::kActivation, node.activation());
+    return product(convolution, grid);
+  }
+
+  Value computation(const Node& node, Grid grid) {
+    const Span<Value> inputs = graph_.arena.copy(node.inputs);
+    Value live;
+    for (int i = 0; i < inputs.size(); ++i) {
+      if (!carries_data(node, i) || inputs[i].is_constant()) continue;
+      live = inputs[i] = operand(inputs[i]);
+      if (!live) return {};
+      if (live.type() != grid.type) return stay("its input and result are of different widths");
+    }
+    for (int i = 0; i < inputs.size(); ++i) {
+      if (!carries_data(node, i) || is_quantized(inputs[i])) continue;
+      inputs[i] = live ? constant_operand(node, inputs[i], live, grid) : Value();
+      if (!inputs[i]) return {};
+    }
+    const ResultScale scale = node.kernel().scale;
+    const Grid made = grid_of_kernel(scale, Grid::of(live), grid);
+    const bool is_coarse = made.scale() > 2 * grid.scale();
+    if (is_coarse && node.is(Builtin::AveragePool2D) &&
+        node.option(option::kPadding) == Padding::Valid && node.output().dim(3).is_known())
+      return pool_as_convolution(node, grid);
+    if (is_coarse && !may_lose("its kernel rounds to more than twice the model's scale")) return {};
+    const bool has_fixed_scale = scale != ResultScale::Free && scale != ResultScale::Same;
+    const bool is_rough = node.kernel().has(Quirk::kRoughOnIntegers) ||
+                          (grid.type == Type::Int16 && has_fixed_scale) ||
+                          (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
+    if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
+    if (node.has(Trait::kReduces) && worked_axes(node).size() > 1 &&
+        highest_rank(node) > rank_limit(node))
+      return stay("at its rank it runs axis by axis, and would round and clip in between");
+    if (!has_workable_scales(node, inputs, made))
+      return stay("its scales are too far apart for the integer kernel");
+    return chains::emit_on(node, inputs, made);
+  }
+
+  // Nodes with weights.
+
+  static int64_t product_of_others(Value x, int axis) {
+    return detail::product(x.shape().without(axis)).number();
+  }
+
+  /// Null if an element does not fit.
+  Value integer_bias(Value bias, Value x, Value weights) const {
+    const Array reals = elements(bias);
+    const Type type = x.type() == Type::Int16 ? Type::Int64 : Type::Int32;
+    const auto scale_at = [&](int64_t i) { return scale_of(x) * channel_scale(weights, i); };
+    const double limit = type == Type::Int32 ? 0x1p30 : 0x1p46;
+    for (int64_t i = 0; i < reals.size(); ++i) {
+      if (!(std::fabs(reals.real(i) / scale_at(i)) <= limit)) return {};
+    }
+    const Value integers = tabulate(graph_, type, bias.shape(), [&](int64_t i) {
+      return truncate(std::nearbyint(reals.real(i) / scale_at(i)));
+    });
+    return weights->quantization->is_per_axis()
+               ? with_scales(integers, 0, scale_at)
+               : relabel(integers, per_tensor(graph_.arena, scale_at(0), 0));
+  }
+
+  Value product(const Node& node, Grid grid) {
+    const Weighted at = *weighted(node);
+    const Span<Value> inputs = graph_.arena.copy(node.inputs);
+    const Value reals = inputs[at.weights];
+    const Value bias = inputs[at.bias];
+    if (!reals.is_constant() || (bias && !bias.is_constant()))
+      return stay("its weights are computed at run time");
+    Value& x = inputs[at.data];
+    Value& weights = inputs[at.weights];
+    x = operand(x);
+    if (!x) return {};
+    if (x.type() != grid.type) return stay("its input and result are of different widths");
+    weights = stored_integers(reals, at.channel_axis);
+    // Only the uint8 kernels take a zero point for the weights, and only one. Behind one of those
+    // another saves shifting back and forth.
+    const bool has_uint8_kernel = weights && !weights->quantization->is_per_axis() &&
+                                  grid.type == Type::Int8 &&
+                                  KernelLimits(node).takes_quantized(Type::Uint8);
+    const Node* before =
+        chains::unshifted(x).type() == Type::Uint8 ? chains::unshifted(x)->producer : nullptr;
+    if (weights && (!is_symmetric(weights) || (has_uint8_kernel && before && weighted(*before)))) {
+      weights = has_uint8_kernel ? stored_integers(reals, -1, Type::Uint8) : Value();
+    }
+    if (!weights || (bias && !integer_bias(bias, x, weights))) {
+      const Span<float> least = graph_.arena.array<float>(bias ? bias.size().number() : 0);
+      if (bias)
+        for_each_weight(bias, 0, [&](int64_t i, int64_t, float number) {
+          least[i] =
+              std::fabs(number) / scale_of(x) / (grid.type == Type::Int8 ? 0x1p29F : 0x1p45F);
+        });
+      // Beside so large a bias the weights hardly count, so coarser ones mostly change nothing.
+      const double terms = static_cast<double>(product_of_others(reals, at.channel_axis));
+      const bool is_harmless =
+          weights && grid.type == Type::Int8 && weights.type() == Type::Int8 &&
+          all_of(least, [&](float scale) {
+            return terms * 255 * scale_of(x) * scale <= grid.scale() ||
+                   scale <= *std::min_element(weights->quantization->scales.begin(),
+                                              weights->quantization->scales.end());
+          });
+      if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales"
+                                            : "its weights are not symmetric 8-bit integers"))
+        return {};
+      weights = rounded_weights(reals, at.channel_axis, least);
+    }
+    if (any_of(weights->quantization->scales,
+               [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); }))
+      return stay("its scales are too far apart for the integer kernel");
+    if (weights.type() == Type::Uint8) {
+      x = chains::onto(x, Grid::of(x).as(graph_.arena, Type::Uint8));
+      grid = grid.as(graph_.arena, Type::Uint8);
+    }
+    if (bias) inputs[at.bias] = integer_bias(bias, x, weights);
+    if (bias && !inputs[at.bias]) return stay("its bias is not finite");
+    return chains::emit_on(node, inputs, grid);
+  }
+
+  Graph& graph_;
+  GridChoice& grids_;
+  bool is_forced_;
+  Node* node_ = nullptr;
+};
+
+inline void use_integer_kernels(Graph& graph, GridChoice& grids) {
+  grids.trace_demands(graph.main);
+  IntegerKernels kernels(graph, grids);
+  rewrite(graph, [&](Node& node) {
+    if (!try_rule(node, chains::kShorten))
+      try_rule(node, "integer_kernel", [&] { return kernels.replacement(node); });
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/normalization_chains.hpp
+// A BatchNormalization between two roundings, as face recognizers have it.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace fuse_quantized {
+
+/// The 1x1 depthwise convolution that a BatchNormalization has become, or null.
+inline const Node* normalization_of(const Node* node) {
+  const bool matches = node && node->is(Builtin::DepthwiseConv2D) &&
+                       affine::has_constant_weights(*node) && !is_encoded(node->inputs[1]) &&
+                       node->inputs[1].size() == node->inputs[0].dim(3) &&
+                       node->inputs[0].shape() == node->output().shape();
+  return matches && node->inputs[0].made_by(Builtin::Dequantize) ? node : nullptr;
+}
+
+/// Takes a normalization into the convolution before the rounding that precedes it.
+inline Value fold_across_rounding(Node& node, GridChoice& grids) {
+  const Node* widening =
+      normalization_of(&node) ? only_from(node.inputs[0], Builtin::Dequantize) : nullptr;
+  const Node* rounding = widening ? only_from(widening->inputs[0], Builtin::Quantize) : nullptr;
+  const Value sums = rounding ? rounding->inputs[0] : Value();
+  if (!sums || sums->uses > 1 || !sums->producer) return {};
+  const Range range = Grid::of(rounding->output()).range();
+  if (range.low == 0 || range.high == 0) return {};  // The rounding stands for an activation.
+  const Value folded =
+      affine::with_step_after(*sums->producer, {{}, flatten(node.inputs[1]), node.inputs[2]}, true);
+  if (!folded) return {};
+  set_option(*folded->producer, option::kActivation, node.activation());
+  grids.set_range(folded, bound_of(node, [&](Value x) { return grids.range_of(x); }));
+  warn(node.graph(), WarningCode::PrecisionLost,
+       {"folded into the operator before it, whose own rounding and saturation are dropped"});
+  return folded;
+}
+
+}  // namespace fuse_quantized
+
+namespace passes {
+
+/// The chain DequantizeLinear, BatchNormalization, PRelu, QuantizeLinear is three operators by
+/// now, and a PRELU. This only counts them.
+struct NormalizationChains : Pass {
+  static constexpr std::string_view name = "NormalizationChains";
+  static constexpr Stage stage = Stage::Quantize;
+
+  static void run(Graph& graph) {
+    for_each_node(graph.main, [&](const Node& node) {
+      const Node* prelu =
+          node.is(Builtin::Quantize) ? node.inputs[0].made_by(Builtin::Prelu) : nullptr;
+      const Node* before = prelu ? prelu->inputs[0]->producer : nullptr;
+      // Without a depthwise form, a normalization is a product and then a sum.
+      const bool is_affine =
+          before && (fuse_quantized::normalization_of(before) ||
+                     (affine::step_of(before) && before->inputs[0].made_by(Trait::kScales)));
+      if (is_affine) count_pattern(graph, fuse_quantized::normalization_of(before));
+    });
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/fuse_quantized.hpp
+// Keeps a quantized model on integers, and quantizes a float one from its measured ranges.
+// See docs/quantization.md.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace fuse_quantized {
+
+/// The same in operators that have integer kernels.
+inline Value integer_spelling(Node& node) {
+  const Value x = node.input(0);
+  if (node.output().type() != Type::Float32 || node.activation() != Activation::None) return {};
+  if (node.is(Builtin::Neg)) return x * -1;
+  if (node.is(Builtin::Div) && node.inputs[1].is_constant()) return x * (1 / node.inputs[1]);
+  if (!node.graph().options.integer_only) return {};
+  const Node* root = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Sqrt) : nullptr;
+  if (root) return x * rsqrt(root->inputs[0]);
+  return node.is(Builtin::Square) ? x * x : Value();
+}
+
+/// The grid that Options::input_scales gives an input, in the type that it is to have.
+inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
+  const ScaleAndZeroPoint* pinned =
+      setting_for(graph.options.input_scales, graph.input_ports[input].name);
+  if (!pinned || graph.main.inputs[input].type() != Type::Float32) return {};
+  const Type* asked = setting_for(graph.options.input_types, graph.input_ports[input].name);
+  const Type type = asked && is_integer(*asked) ? *asked : otherwise;
+  const int64_t zero = pinned->zero_point;
+  if (!(pinned->scale > 0) || !std::isnormal(pinned->scale) || zero < lowest_integer(type) ||
+      zero > highest_integer(type) || (type == Type::Int16 && zero != 0)) {
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"the scale ", pinned->scale, " and zero point ", zero, " do not suit ", type});
+  }
+  return {type, per_tensor(graph.arena, pinned->scale, pinned->zero_point)};
+}
+
+inline bool has_rounding(const Graph& graph) {
+  bool found = false;
+  for_each_node(graph.main, [&](const Node& node) {
+    found |= node.has(Trait::kSetsScale) || node.is(Builtin::Dequantize) ||
+             (node.is(Builtin::Gather) && is_encoded(node.inputs[0]));
+  });
+  return found;
+}
+
+}  // namespace fuse_quantized
+
+namespace passes {
+
+struct FuseQuantized : Pass {
+  static constexpr std::string_view name = "FuseQuantized";
+  static constexpr Stage stage = Stage::Quantize;
+  static constexpr int serves = Service::kIntegerKernels;
+
+  static void run(Graph& graph) {
+    using namespace fuse_quantized;
+    const Options& options = graph.options;
+    const bool is_calibrated = needs_calibration(options.quantize);
+    const bool is_forced = options.integer_only || is_calibrated;
+    if (!is_forced && !has_rounding(graph)) return;
+    apply_rules(graph, {chains::kCarryLabels, chains::kShorten});
+    if (is_forced) apply_rules(graph, {Rule{"integer_spelling", integer_spelling}});
+    const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
+    GridChoice grids(graph, is_forced ? type : Type::Undefined);
+    if (is_calibrated) {
+      calibrate(graph, grids);
+    } else if (is_forced) {
+      rewrite(graph, [&](Node& node) {
+        try_rule(node, "fold_across_rounding", [&] { return fold_across_rounding(node, grids); });
+      });
+    }
+    for (int i = 0; is_forced && i < graph.main.inputs.size(); ++i) {
+      const Grid grid = pinned_grid(graph, i, grids.type());
+      if (grid) grids.set_range(graph.main.inputs[i], grid.range());
+      if (grid && size_of(grid.type) == size_of(grids.type()))
+        grids.pin(graph.main.inputs[i], grid.as(graph.arena, Type::Int8));
+    }
+    if (is_forced) grids.bound_ranges();
+    use_integer_kernels(graph, grids);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/interface/convert_interface.hpp
+// Options::input_types and the like, and the quantization of integer inputs and outputs.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+struct ConvertInterface : Pass {
+  static constexpr std::string_view name = "ConvertInterface";
+  static constexpr Stage stage = Stage::Edges;
+  static constexpr int serves = Service::kEdgeTypes;
+
+  static void run(Graph& graph) {
+    const Options& options = graph.options;
+    const Span<State> states = states_of(graph);
+    if (options.input_types.empty() && options.output_types.empty() && states.empty() &&
+        !options.integer_only && !fuse_quantized::has_rounding(graph))
+      return;
+    for (int i = 0; i < graph.main.inputs.size(); ++i) convert_input(graph, i);
+    prune(graph);
+    if (GridChoice grids(graph, Type::Undefined); !options.input_types.empty())
+      use_integer_kernels(graph, grids);
+    for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
+    prune(graph);
+    apply_rules(graph, {chains::kShorten});
+    for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
+    for (const State& state : states) tie(graph, state);
+    prune(graph);
+    apply_rules(graph, {chains::kShorten});
+    if (options.integer_only) refuse_floats(graph);
+  }
+
+ private:
+  /// The type asked for, or null if it is that of `x`. One for all passes over what has no scale.
+  static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view name,
+                                 Value x, Grid grid) {
+    const Type* type = setting_for(settings, name);
+    if (!type || *type == x.type()) return nullptr;
+    const bool is_named =
+        any_of(settings, [&](const Named<Type>& setting) { return setting.name == name; });
+    const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) ||
+                             *type == Type::Int16;
+    if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
+    if (grid && is_possible) return type;
+    refuse(x.graph().arena, ErrorCode::InvalidOption,
+           {Quoted{name}, " cannot become ", *type,
+            grid ? ""
+                 : ": it has no scale, or several. Quantize the model, or pin an input's with "
+                   "--input-scale"});
+  }
+
+  static Grid in_type(Arena& arena, Grid grid, Type type) {
+    if (type == Type::Float32) return {type, nullptr};
+    if (size_of(type) == size_of(grid.type)) return grid.as(arena, type);
+    return type == Type::Int16 ? Grid{type, per_tensor(arena, grid.quantization->scales[0], 0)}
+                               : Grid::covering(arena, grid.range(), type);
+  }
+
+  /// The grid that a reader rounds an input to or takes it for, also behind moves.
+  static Grid grid_of_input(Graph& graph, Value x) {
+    Grid found;
+    for (const Node* node : graph.main.nodes) {
+      if (!node->has(Trait::kSetsScale) || !is_quantized(node->output())) continue;
+      Value source = node->inputs[0].current();
+      while (source->producer && only_selects(*source->producer))
+        source = source->producer->inputs[0].current();
+      const Grid grid = Grid::of(node->output());
+      if (source != x || (found && found.as(graph.arena, grid.type) == grid)) continue;
+      if (found) return {};  // No one scale is the input's.
+      found = grid;
+    }
+    return found;
+  }
+
+  static void convert_input(Graph& graph, int index) {
+    const Value x = graph.main.inputs[index];
+    if (!setting_for(graph.options.input_types, graph.input_ports[index].name)) return;
+    const Grid pinned = fuse_quantized::pinned_grid(graph, index, Type::Int8);
+    const Grid grid = pinned ? pinned : grid_of_input(graph, x);
+    const Type* type =
+        wanted_type(graph.options.input_types, graph.input_ports[index].name, x, grid);
+    if (!type) return;
+    const Grid fresh = in_type(graph.arena, grid, *type);
+    replace_input(graph, index, {fresh.type, {}, fresh.quantization}, [&](Value input) {
+      return x.type() == Type::Float32 ? dequantize(input)
+                                       : relabel(chains::onto(input, grid), nullptr);
+    });
+    count_pattern(graph);
+  }
+
+  /// The quantized tensor behind an output, or null.
+  static Value integers_of(Value y) {
+    const bool is_wrapped = y.made_by(Builtin::Dequantize) || y.made_by(Builtin::Relabel);
+    if (is_quantized(y)) return y;
+    return is_wrapped && is_quantized(y->producer->inputs[0]) ? y->producer->inputs[0] : Value();
+  }
+
+  static void convert_output(Graph& graph, int index) {
+    Value& y = graph.main.outputs[index];
+    const Value integers = integers_of(y);
+    const Type* type = wanted_type(graph.options.output_types, graph.output_ports[index].name, y,
+                                   integers ? Grid::of(integers) : Grid());
+    if (type) count_pattern(graph);
+    if (type && *type != Type::Float32)
+      y = chains::onto(integers, in_type(graph.arena, Grid::of(integers), *type));
+    if (type && *type == Type::Float32) y = dequantize(integers);
+    if (y.made_by(Builtin::Relabel) && integers) y = integers;
+  }
+
+  static void absorb_label(Graph& graph, int index) {
+    const Value x = graph.main.inputs[index];
+    const Node* reader = x->reader;
+    if (!reader || !reader->is(Builtin::Relabel) || is_quantized(x)) return;
+    replace_input(graph, index, *reader->output(),
+                  [](Value input) { return relabel(input, nullptr); });
+  }
+
+  static void tie(Graph& graph, State state) {
+    const Value x = graph.main.inputs[state.input];
+    Value& y = graph.main.outputs[state.output];
+    y = y.current();
+    if (is_quantized(x) && (is_quantized(y) || y.type() == Type::Float32))
+      y = chains::onto(y, Grid::of(x));
+    if (x.type() == Type::Float32 && is_quantized(y)) y = dequantize(y);
+    if (x.type() != y.type())
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{graph.input_ports[state.input].name}, " is ", x.type(),
+              " but its output is ", y.type()});
+  }
+
+  static void refuse_floats(Graph& graph) {
+    for_each_node(graph.main, [&](const Node& node) {
+      const bool is_edge = node.is(Builtin::Dequantize) || node.is(Builtin::Quantize);
+      if (is_edge ||
+          (node.output().type() != Type::Float32 && data_of(node).type() != Type::Float32))
+        return;
+      graph.work_for(node);
+      add_error(graph,
+                {ErrorCode::Unsupported,
+                 format(graph.arena,
+                        {node.name(), " stays float, against --integer-only: ", why_float(node)})});
+    });
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/interface/edit_interface.hpp
+// Options::normalizations and Options::split_outputs, which speak of ONNX's layout.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct EditInterface : Pass {
+  static constexpr std::string_view name = "EditInterface";
+  static constexpr Stage stage = Stage::Interface;
+  static constexpr int serves = Service::kEditing;
+
+  static void run(Graph& graph) {
+    if (!graph.options.normalizations.empty()) normalize_inputs(graph);
+    if (graph.options.split_outputs) {
+      prune(graph);
+      split_outputs(graph);
+      prune(graph);
+    }
+    prune_if_changed(graph);
+  }
+
+ private:
+  static bool is_state(const Graph& graph, std::string_view input) {
+    return any_of(graph.options.states, [&](const auto& tie) { return tie.name == input; });
+  }
+
+  /// It has rows, columns, and 1, 3 or 4 channels before or behind them.
+  static bool is_image(Value x) {
+    const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };
+    return x.rank() == 4 && (are_colors(x.dim(1)) || are_colors(x.dim(3)));
+  }
+
+  /// Null if the input is to stay as it is.
+  static const Normalization* normalization_for(Graph& graph, int input) {
+    const std::string_view name = graph.input_ports[input].name;
+    const Value x = graph.main.inputs[input];
+    const auto& settings = graph.options.normalizations;
+    const bool is_named = any_of(settings, [&](const auto& given) { return given.name == name; });
+    if (is_named && is_state(graph, name))
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{name}, " takes no normalization"});
+    const bool is_alone =
+        graph.main.inputs.size() - static_cast<int>(graph.options.states.size()) == 1;
+    const bool is_meant = is_named || (!is_state(graph, name) && (is_alone || is_image(x)));
+    return is_meant && x.type() == Type::Float32 ? setting_for(settings, name) : nullptr;
+  }
+
+  static void normalize_inputs(Graph& graph) {
+    for (int i = 0; i < graph.main.inputs.size(); ++i) {
+      const Normalization* normalization = normalization_for(graph, i);
+      if (!normalization) continue;
+      const Value x = graph.main.inputs[i];
+      x->label = nullptr;
+      replace_input(graph, i, *x, [&](Value pixels) {
+        return (pixels - per_channel(x, normalization->mean, 0)) /
+               per_channel(x, normalization->deviation, 1);
+      });
+      graph.input_ports[i].is_normalized = true;
+      count_pattern(graph);
+    }
+    if (!any_of(graph.input_ports, [](const Port& port) { return port.is_normalized; }))
+      warn(graph, WarningCode::OptionIgnored,
+           {"no input is a float32 image, so none is normalized"});
+  }
+
+  static Value per_channel(Value x, const std::vector<float>& numbers, double absent) {
+    Graph& graph = x.graph();
+    const auto count = static_cast<int64_t>(numbers.size());
+    if (count <= 1) return scalar_like(x, count == 0 ? absent : numbers[0]);
+    const int axis = x.rank() > 1 && x.dim(1) == count ? 1 : x.rank() - 1;
+    if (axis < 0 || x.dim(axis) != count)
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the input ", x.shape(), " does not have ", count, " channels"});
+    return along_axis(
+        tabulate(graph, x.type(), {count}, [&](int64_t i) { return numbers.data()[i]; }), axis,
+        x.rank());
+  }
+
+  /// The parts of a join, seen through the transpose behind it.
+  static Span<Value> parts_of(Value y) {
+    const Node* view = y.made_by(Builtin::Transpose);
+    const Node* join = (view ? view->inputs[0] : y).made_by(Builtin::Concatenation);
+    const Span<Value> parts =
+        join && y.type() == Type::Float32 ? y.graph().arena.copy(join->inputs) : Span<Value>();
+    for (Value& part : parts) part = view ? transpose(part, axes_in(view->inputs[1])) : part;
+    return parts;
+  }
+
+  static void split_outputs(Graph& graph) {
+    const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
+    const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
+    for (int i = 0; i < outputs.size(); ++i) {
+      const bool is_state =
+          any_of(graph.options.states, [&](const auto& tie) { return tie.value == ports[i].name; });
+      const Span<Value> parts = is_state ? Span<Value>() : parts_of(outputs[i]);
+      if (parts.empty()) {
+        graph.main.outputs.push_back(outputs[i]);
+        graph.output_ports.push_back(ports[i]);
+        continue;
+      }
+      warn(graph, WarningCode::InterfaceChanged,
+           {"the output ", Quoted{ports[i].name}, " is split into ", parts.size(), " outputs"});
+      graph.main.outputs.append(parts);
+      for (int k = 0; k < parts.size(); ++k)
+        graph.output_ports.push_back({format(graph.arena, {ports[i].name, "_", k})});
+    }
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/layout/plan.hpp
 // The layout problem of a graph. Reshapes and transposes are only views of a *root*, the tensor
 // that some other node made. Each making or reading of a root is a *terminal*, which has it in some
 // order; a root costs one transpose for each order beyond the first. A *site* is a node or a port
@@ -15051,10 +18985,6 @@ struct Site {
   const Pieces* proposed = nullptr;
   int vertex = 0;
 };
-
-inline bool is_reduction(const Node& node) {
-  return option_slot(*node.primitive, "keep_dims") >= 0;
-}
 
 /// For each axis of a node, a length that is not 1 if any of its tensors has one.
 inline Shape frame_of(const Node& node) {
@@ -15176,8 +19106,8 @@ class Plan {
 
   static bool follows(const Node& node) {
     const AxisRule rule = node.primitive->axes;
-    if (rule < AxisRule::Elementwise || (rule == AxisRule::Lookup && node.inputs[0]->constant))
-      return false;
+    const bool is_table_lookup = rule == AxisRule::Lookup && node.inputs[0]->constant;
+    if (rule == AxisRule::Fixed || is_rearrangement(node) || is_table_lookup) return false;
     const Shape frame = frame_of(node);
     return product(frame) != 1 && node.inputs[0].size() != 0 &&
            all_of(worked_axes(node), [&](int axis) { return frame[axis] != 1; });
@@ -15188,8 +19118,9 @@ class Plan {
     const int last = frame.size() - 1;
     const AxisRule rule = node.primitive->axes;
     // The weights of a product take up any order of the axis that it sums over.
-    const bool may_split = is_reduction(node) || (node.is(Builtin::FullyConnected) &&
-                                                  node.inputs[1].is_constant() && !is_from_result);
+    const bool may_split =
+        node.has(Trait::kReduces) ||
+        (node.is(Builtin::FullyConnected) && node.inputs[1].is_constant() && !is_from_result);
     const Axes worked = worked_axes(node);
     for (int axis = 0; axis <= last; ++axis) {
       const int count = pieces.count_on(axis);
@@ -15207,9 +19138,10 @@ class Plan {
     if (rule == AxisRule::LastAxis &&
         any_of(trailing, [&](int piece) { return pieces.axes[piece] != last; }))
       return false;
-    const int most = std::min({5, preferred_rank(graph), std::max(KernelLimits(node).rank(), 4)});
+    // Beyond 5 axes the builtins fall back on slow loops.
+    const int most = std::clamp(rank_limit(node), 4, 5);
     // Legalization merges the axes that a node which only moves data does not work on.
-    const bool is_any_rank = node.primitive->has(Primitive::kMovesData) && worked.size() == 1;
+    const bool is_any_rank = node.has(Trait::kMovesData) && worked.size() == 1;
     return pieces.sizes.size() <= (is_any_rank ? 8 : most) ||
            keeps_order(pieces.sizes, pieces.memory);
   }
@@ -15225,12 +19157,19 @@ class Plan {
   }
 
   Terminal* add_terminal(Value x, Site* site, bool is_result, Order order = nullptr) {
-    if (is_result) roots.push_back(entries_[x->id].root = graph.arena.make(Root{}));
+    if (is_result) {
+      entries_[x->id].root = graph.arena.make(Root{});
+      roots.push_back(root_of(x));
+    }
     Root& root = *root_of(x);
     Terminal* terminal = graph.arena.make(
         Terminal{x, &root, site, *to_root(x, order), nullptr, root.terminals, is_result});
-    if (is_result) root.maker = terminal, root.weight = weight_of(x);
-    return root.terminals = terminal;
+    if (is_result) {
+      root.maker = terminal;
+      root.weight = weight_of(x);
+    }
+    root.terminals = terminal;
+    return terminal;
   }
 
   void add_fixed(Span<const Value> values, bool are_results) {
@@ -15277,11 +19216,6 @@ class Plan {
   void add_ports() {
     const Span<std::string_view> input_names = port_names(graph, graph.input_ports);
     const Span<std::string_view> output_names = port_names(graph, graph.output_ports);
-    Vector<std::string_view> names(graph.arena);
-    names.append(input_names);
-    names.append(output_names);
-    for (const auto& setting : graph.options.layouts)
-      require_known(graph, "input or output", setting.name, names);
     inputs = graph.arena.array<PortPlan>(input_names.size());
     outputs = graph.arena.array<PortPlan>(output_names.size());
     for (int i = 0; i < outputs.size(); ++i)
@@ -15300,8 +19234,7 @@ class Plan {
     constexpr int kDeepestView = 12;
     const Value x = node.input(0);
     const Value y = node.output();
-    if (!is_any_of(node, {Builtin::Reshape, Builtin::Transpose}) || x->constant ||
-        x.size() != y.size() || x.size() == 0)
+    if (!is_rearrangement(node) || x->constant || x.size() != y.size() || x.size() == 0)
       return false;
     entries_[y->id] = {root_of(x), nullptr, entries_[x->id].depth + 1};
     if (entries_[y->id].depth > kDeepestView || !to_root(y, nullptr)) entries_[y->id] = {};
@@ -15310,11 +19243,14 @@ class Plan {
 
   /// A node starts out in the order of an operand, so that transposes come as late as they can.
   void add_follower(const Node& node) {
-    Site& site = *(entries_[node.output()->id].site =
-                       add_site(&node, frame_of(node), node.inputs.size() + node.outputs.size()));
+    Site& site = *add_site(&node, frame_of(node), node.inputs.size() + node.outputs.size());
+    entries_[node.output()->id].site = &site;
     for (int i = 0; i < node.inputs.size(); ++i) {
-      has_node_axes(node, i) && !node.inputs[i]->constant ? attach(site, node.inputs[i], false)
-                                                          : add_fixed({node.inputs[i]}, false);
+      if (has_node_axes(node, i) && !node.inputs[i]->constant) {
+        attach(site, node.inputs[i], false);
+      } else {
+        add_fixed({node.inputs[i]}, false);
+      }
     }
     for (const Value y : node.outputs) attach(site, y, true);
     for (const Terminal* terminal : site.terminals) {
@@ -15338,9 +19274,9 @@ class Plan {
       add_fixed(has_choice ? node->inputs.first(1) : node->inputs, false);
       if (has_choice) {
         const Value b = node->inputs[1];
-        attach(*(entries_[node->output()->id].site =
-                     add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2))),
-               b, false);
+        Site* choice = add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2));
+        entries_[node->output()->id].site = choice;
+        attach(*choice, b, false);
       }
       for (const Block* body : node->bodies) {
         add_fixed(body->inputs, true);
@@ -15357,7 +19293,7 @@ class Plan {
 }  // namespace layout
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/layout/rebuild.hpp
+// ---- onnx2lite/passes/layout/rebuild.hpp
 // Emits the graph again in the orders that a plan chose.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15371,14 +19307,16 @@ class Rebuilder {
     graph_.shared_nodes.clear();
     for (int i = 0; i < plan_.inputs.size(); ++i) {
       const Value x = graph_.main.inputs[i];
-      const bool is_last = graph_.input_ports[i].is_channels_last = plan_.inputs[i].is_last();
+      const bool is_last = plan_.inputs[i].is_last();
+      graph_.input_ports[i].is_channels_last = is_last;
       plan_.root_of(x)->tensor =
           is_last ? renew_input(graph_, i, *x, Plan::last_permutation(x)) : x;
     }
     rebuild(graph_.main);
     for (int i = 0; i < plan_.outputs.size(); ++i) {
       Value& y = graph_.main.outputs[i];
-      const bool is_last = graph_.output_ports[i].is_channels_last = plan_.outputs[i].is_last();
+      const bool is_last = plan_.outputs[i].is_last();
+      graph_.output_ports[i].is_channels_last = is_last;
       y = permuted(y, is_last ? Plan::last_permutation(y) : all_axes(y.rank()));
     }
     prune(graph_);
@@ -15395,7 +19333,7 @@ class Rebuilder {
     const Value result = reorder(root.tensor, root.maker->order, *needed, shape);
     for (Node* added : Span<Node*>(graph_.block->nodes).from(known)) {
       if (!added->origin) added->origin = x->producer ? x->producer->origin : nullptr;
-      if (added->is(Builtin::Transpose)) added->note = why_transposed(root);
+      if (added->is(Builtin::Transpose)) added->reason = why_transposed(root);
     }
     return result;
   }
@@ -15407,7 +19345,7 @@ class Rebuilder {
                  pick(x.shape(), permutation));
   }
 
-  std::string_view why_transposed(const Root& root) const {
+  const char* why_transposed(const Root& root) const {
     if (!root.tensor->producer)
       return "the input has another layout than its readers; see --io-layout";
     return graph_.origin
@@ -15479,9 +19417,7 @@ class Rebuilder {
   /// Where nothing is broadcast but single numbers, any shape will do.
   Value emit_as_at_hand(const Site& site) {
     const Node& node = *site.node;
-    if (node.primitive->axes != AxisRule::Elementwise ||
-        (node.is(Builtin::Atan2) && node.output().size() == 1))
-      return {};
+    if (node.primitive->axes != AxisRule::Elementwise) return {};
     const Span<Value> inputs = graph_.arena.copy(node.inputs);
     Value model;
     for (const Terminal* terminal : site.terminals) {
@@ -15520,10 +19456,8 @@ class Rebuilder {
         continue;
       }
       Shape shape = shape_for(inputs[i]);
-      // kernels/atan2.cc does not broadcast.
-      const bool may_be_short = inputs[i]->constant && has_live_operand &&
-                                node.primitive->axes == AxisRule::Elementwise &&
-                                !node.is(Builtin::Atan2);
+      const bool may_be_short =
+          inputs[i]->constant && has_live_operand && node.has(Trait::kBroadcasts);
       while (may_be_short && !shape.empty() && shape[0] == 1) shape = shape.from(1);
       inputs[i] = fetch(inputs[i], plan_.order_in(site, pieces, inputs[i], false), shape);
     }
@@ -15546,7 +19480,7 @@ class Rebuilder {
       const bool is_swapped =
           choice && i == 1 && !keeps_order(choice->pieces->sizes, choice->pieces->memory);
       x = is_swapped ? permuted(x, moving_axis(x.rank(), x.rank() - 1, x.rank() - 2)) : fetch(x);
-      if (is_swapped) set_option(node, "adj_y", true);
+      if (is_swapped) set_option(node, option::kAdjY, true);
     }
     for (Block* body : node.bodies) {
       for (const Value x : body->inputs) plan_.root_of(x)->tensor = x;
@@ -15562,7 +19496,7 @@ class Rebuilder {
     const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph_.arena));
     emit_into(graph_, block, [&] {
       for (Node* node : nodes) {
-        graph_.origin = node->origin;
+        graph_.work_for(*node);
         const Site* site = plan_.site_of(*node);
         const bool is_view = plan_.is_view(node->output());
         const bool follows = site && site->node;
@@ -15576,7 +19510,7 @@ class Rebuilder {
         }
       }
     });
-    graph_.origin = nullptr;
+    graph_.work_for_no_node();
   }
 
   Plan& plan_;
@@ -15638,7 +19572,10 @@ class MinCut {
   };
 
   bool measure_distances() {
-    for (Vertex& vertex : vertices_) vertex.distance = -1, vertex.untried = vertex.first;
+    for (Vertex& vertex : vertices_) {
+      vertex.distance = -1;
+      vertex.untried = vertex.first;
+    }
     vertices_[kSink].distance = 0;
     stack_.clear();
     stack_.push_back(kSink);
@@ -15654,13 +19591,17 @@ class MinCut {
   }
 
   void saturate_shortest_paths() {
-    for (stack_.clear();;) {
+    stack_.clear();
+    while (true) {
       const int at = stack_.empty() ? kSource : edges_[stack_.back()].to;
       Vertex& vertex = vertices_[at];
       if (at == kSink) {
         int64_t flow = kUncuttable;
         for (const int e : stack_) flow = std::min(flow, edges_[e].room);
-        for (const int e : stack_) edges_[e].room -= flow, edges_[e ^ 1].room += flow;
+        for (const int e : stack_) {
+          edges_[e].room -= flow;
+          edges_[e ^ 1].room += flow;
+        }
         stack_.clear();
       } else if (vertex.untried < 0) {
         if (stack_.empty()) return;
@@ -15682,7 +19623,7 @@ class MinCut {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/layout/search.hpp
+// ---- onnx2lite/passes/layout/search.hpp
 // Lowers the cost of a plan. An order floods from a root through the sites that can take it, and a
 // minimum cut decides which of them do.
 
@@ -15826,7 +19767,10 @@ class Search {
     cut_.solve();
     bool has_gained = false;
     for (Site* site : proposed_) {
-      if (cut_.is_with_sink(site->vertex)) Plan::adopt(*site), has_gained = true;
+      if (cut_.is_with_sink(site->vertex)) {
+        Plan::adopt(*site);
+        has_gained = true;
+      }
       site->proposed = nullptr;
     }
     return has_gained;
@@ -15844,21 +19788,27 @@ class Search {
 }  // namespace layout
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/choose_layout.hpp
+// ---- onnx2lite/passes/layout/choose_layout.hpp
 // Chooses the order in memory of every tensor so that the fewest bytes are transposed.
 // See docs/layout.md.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {
 
-struct ChooseLayout {
+struct ChooseLayout : Pass {
   static constexpr std::string_view name = "ChooseLayout";
+  static constexpr Stage stage = Stage::Layout;
+  static constexpr int serves = Service::kLayouts;
 
   static void run(Graph& graph) {
     prune_if_changed(graph);
     const int before = count_transposes(graph);
     layout::Plan plan(graph);
-    layout::Search(plan).run();
+    constexpr const char* kSearchRule = "search_layouts";
+    if (may_apply(graph, kSearchRule)) {
+      layout::Search(plan).run();
+      note_applied(graph, kSearchRule);
+    }
     layout::Rebuilder(plan).run();
     graph.passes.back().matched = before;
     graph.passes.back().rewritten = std::max(before - count_transposes(graph), 0);
@@ -15876,19 +19826,93 @@ struct ChooseLayout {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize_types.hpp
+// ---- onnx2lite/targets/accelerators.hpp
+// Why an accelerator leaves a node to the CPU.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace accelerators {
+
+inline const char* objection_to_types(const Node& node, const Accelerator& device) {
+  const Value x = data_of(node);
+  if (!device.takes_floats && (!is_quantized(x) || node.output().type() == Type::Float32))
+    return "it has a tensor that is not quantized";
+  const bool is_plain_integer = !is_float(x.type()) && !is_quantized(x);
+  if (is_plain_integer && !is_any_of(node, device.builtins_on_integers))
+    return "it computes with plain integers";
+  return x.type() == Type::Int16 && !device.takes_int16 ? "it computes in int16" : nullptr;
+}
+
+inline const char* objection_to_window(const Node& node, const Accelerator& device) {
+  const Value x = data_of(node);
+  const bool multiplies_depth =
+      node.option(option::kDepthMultiplier).integer() > 1 && x.dim(3) != 1;
+  if (multiplies_depth && !device.takes_depth_multipliers) return "its depth multiplier is above 1";
+  const int stride =
+      std::max(node.option(option::kStrideW).integer(), node.option(option::kStrideH).integer());
+  if (stride > device.largest_stride && !node.is(Builtin::Conv2D)) return "a stride is too large";
+  if (node.option(option::kDilationW) != node.option(option::kDilationH) &&
+      !device.takes_unequal_dilations)
+    return "its dilations differ";
+  return x.dim(0) != 1 && !device.takes_batches ? "its batch is not 1" : nullptr;
+}
+
+}  // namespace accelerators
+
+/// Null if the accelerator takes the node.
+inline const char* objection_of(const Accelerator& device, const Node& node) {
+  if (!is_any_of(node, device.builtins)) return "the accelerator has no such operator";
+  if (highest_rank(node) > 4) return "it has more than 4 axes";
+  if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
+  if (const char* objection = accelerators::objection_to_types(node, device)) return objection;
+  const bool slices = is_any_of(node, {Builtin::Slice, Builtin::StridedSlice});
+  if (slices && node.output().rank() < device.least_sliced_rank)
+    return "it slices a tensor of too few axes";
+  for (const Accelerator::VersionCap& cap : device.version_caps) {
+    if (node.is(cap.builtin) && version_of(node).number > cap.highest)
+      return "its operator version is too new";
+  }
+  return node.has_option(option::kStrideW) ? accelerators::objection_to_window(node, device)
+                                           : nullptr;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/check_target.hpp
+// Says what the target's accelerator leaves to the CPU.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct CheckTarget : Pass {
+  static constexpr std::string_view name = "CheckTarget";
+  static constexpr Stage stage = Stage::Inspect;
+
+  static void run(Graph& graph) {
+    if (!graph.profile.accelerator) return;
+    for_each_node(graph.main, [&](const Node& node) {
+      graph.work_for(node);
+      if (const char* objection = objection_of(*graph.profile.accelerator, node))
+        warn(graph, WarningCode::RunsOnCpu, {node.name(), " runs on the CPU: ", objection});
+    });
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/types.hpp
 // Takes each type that a kernel lacks through one that it has.
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace carrying {
+namespace legalize_types {
 
 /// Operators that give the right bits whether or not the integers are taken as signed.
 inline bool ignores_sign(const Node& node) {
-  return node.primitive->has(Primitive::kMovesData) ||
-         is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Equal,
-                          Builtin::NotEqual, Builtin::SelectV2, Builtin::BitwiseXor, Builtin::Sum,
-                          Builtin::CumSum, Builtin::DynamicUpdateSlice});
+  return node.has(Trait::kMovesData) || node.has(Trait::kIgnoresSign);
 }
 
 inline bool is_exact_in(const Node& node, Type type, Type carrier) {
@@ -15910,9 +19934,8 @@ inline bool is_narrow(Value x, Type carrier) {
     return holds(carrier, widening->inputs[0].type());
   if (!x.is_constant()) return x.is_symbolic();
   const Array array = elements(x);
-  const double limit = is_float(x.type())  ? FLT_MAX
-                       : is_float(carrier) ? 0x1p24
-                                           : static_cast<double>(highest_integer(carrier));
+  double limit = is_float(carrier) ? 0x1p24 : static_cast<double>(highest_integer(carrier));
+  if (is_float(x.type())) limit = FLT_MAX;
   for (int64_t i = 0; i < array.size(); ++i) {
     const double number = array.real(i);
     if (!std::isfinite(number) || (number <= limit && number >= -limit - 1)) continue;
@@ -15929,8 +19952,8 @@ inline Value legal_cast(Value x, Type type) {
   if (x.type() == Type::Uint64)
     return legal_cast(emit(kBitcast, {x}, {Type::Int64, x.shape()}), type);
   if (type == Type::Uint64) return emit(kBitcast, {legal_cast(x, Type::Int64)}, {type, x.shape()});
-  return is_micro(graph) && type == Type::Bool ? not_equal(cast(x, Type::Float32), 0)
-                                               : cast(x, type);
+  return type == Type::Bool && !graph.profile.casts_to_bool ? not_equal(cast(x, Type::Float32), 0)
+                                                            : cast(x, type);
 }
 
 /// TFLite Micro turns uint8 only from and into int8 (micro/kernels/quantize_common.cc).
@@ -15956,7 +19979,8 @@ inline void legalize(Node& node) {
       warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
     return replace(node, legal_cast(x, node.output().type()));
   }
-  if (node.is(Builtin::Quantize) && is_micro(graph)) return requantize_through_int8(node);
+  if (node.is(Builtin::Quantize) && !graph.profile.quantizes_to_uint8)
+    return requantize_through_int8(node);
   if (!kernel.exists() || kernel.takes(x) || is_quantized(x)) return;
   const Type carrier = carrier_for(node, kernel, type);
   if (!kernel.takes(carrier)) return;
@@ -15971,10 +19995,10 @@ inline void legalize(Node& node) {
   const bool may_grow = is_float(type) || node.is(Builtin::Pow) || is_float(carrier);
   if (!is_exact && (!are_narrow || may_grow)) {
     warn(graph, WarningCode::PrecisionLost,
-         {"there is no ", node.builtin(), " for ", type, ", so it is computed in ", carrier});
+         {"there is no ", node.name(), " for ", type, ", so it is computed in ", carrier});
   }
-  const bool gives_positions = node.is(Builtin::ArgMax) || node.is(Builtin::ArgMin);
-  const bool gives_data = node.output().type() == type && !gives_positions;
+
+  const bool gives_data = node.output().type() == type && !node.has(Trait::kGivesPositions);
   const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(node.outputs.size());
   for (int i = 0; i < infos.size(); ++i) infos[i] = *node.outputs[i];
   if (gives_data) infos[0].type = carrier;
@@ -15985,84 +20009,27 @@ inline void legalize(Node& node) {
   count_pattern(graph);
 }
 
-}  // namespace carrying
+}  // namespace legalize_types
 
 namespace passes {
 
-struct LegalizeTypes {
+struct LegalizeTypes : Pass {
   static constexpr std::string_view name = "LegalizeTypes";
+  static constexpr Stage stage = Stage::Types;
 
   static void run(Graph& graph) {
-    rewrite(graph, [](Node& node) { carrying::legalize(node); });
-  }
-};
-
-/// No device computes in int64, so there it becomes int32, at the interface too.
-struct NarrowIntegers {
-  static constexpr std::string_view name = "NarrowIntegers";
-
-  static void run(Graph& graph) {
-    if (graph.options.target == Target::LiteRt) return;
-    const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
-      for (int i = 0; i < values.size(); ++i) {
-        if (values[i].type() != Type::Int64) continue;
-        warn(graph, WarningCode::InterfaceChanged,
-             {Quoted{ports[i].name}, " is int32, not int64, on this target"});
-        count_pattern(graph);
-      }
-    };
-    narrow_ports(graph.main.inputs, graph.input_ports);
-    narrow_ports(graph.main.outputs, graph.output_ports);
-    for (const Value x : graph.main.inputs) narrow(x);
-    bool has_warned = false;
-    rewrite(graph, [&](Node& node) {
-      for (Value& x : node.inputs) x = narrow(x);
-      for (Block* body : node.bodies) narrow_block(*body);
-      if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
-      if (node.output().type() == Type::Int64 && !node.primitive->has(Primitive::kMovesData) &&
-          !node.is(Builtin::Cast) && !std::exchange(has_warned, true)) {
-        warn(graph, WarningCode::PrecisionLost,
-             {"from here on int64 is computed in int32 on this target"});
-      }
-      for (const Value y : node.outputs) narrow(y);
-      if (node.is(Builtin::Cast) && !is_quantized(node.output()))
-        replace(node, cast(node.inputs[0], node.output().type()));
-    });
-    narrow_block(graph.main);
-  }
-
- private:
-  static Value narrow(Value x) {
-    if (!x || x.type() != Type::Int64 || x.made_by(Builtin::Where)) return x;
-    // Exporters write the ends of int64 for "no limit".
-    if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
-      return full(x.graph(), Type::Int32, x.shape(),
-                  elements(x).real(0) > 0 ? INT32_MAX : INT32_MIN);
-    if (x->constant) return carrying::is_narrow(x, Type::Int32), cast(x, Type::Int32);
-    x->type = Type::Int32;
-    return x;
-  }
-
-  static void narrow_block(Block& block) {
-    for (const Value x : block.inputs) narrow(x);
-    for (Value& x : block.outputs) x = narrow(x);
-  }
-
-  static void keep_wide(Node& node) {
-    Node& fresh = copy_of(node, node.inputs, *node.output());
-    as_atom(fresh.output().dim(0))->source = &*fresh.output();
-    replace(node, cast(emit_kept(fresh), Type::Int32));
+    rewrite(graph, [](Node& node) { legalize_types::legalize(node); });
   }
 };
 
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/compose.hpp
+// ---- onnx2lite/passes/legalize/compose_missing.hpp
 // Builtins that the target lacks, from those that it has.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace composing {
+namespace compose_missing {
 
 inline Value tiled(Value x, const Shape& shape) {
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -16080,10 +20047,10 @@ inline Value composed(Node& node) {
   if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
     return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
   }
-  if (is_virtual(node.builtin()) || (KernelLimits(node).exists() && !is_too_new(node))) return {};
+  if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
   switch (node.builtin()) {
     case Builtin::Gelu:
-      if (node.option("approximate") != 0)
+      if (node.option(option::kApproximate) != 0)
         return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
       return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
     case Builtin::ReluN1To1:
@@ -16108,30 +20075,100 @@ inline Value composed(Node& node) {
   }
 }
 
-}  // namespace composing
+}  // namespace compose_missing
 
 namespace passes {
 
-struct ComposeMissing {
+struct ComposeMissing : Pass {
   static constexpr std::string_view name = "ComposeMissing";
+  static constexpr Stage stage = Stage::Compose;
 
   static void run(Graph& graph) {
-    if (is_micro(graph) || !graph.options.runtime_version.empty())
-      apply_rules(graph, {composing::composed});
+    const bool has_every_builtin =
+        graph.profile.kernels == &Kernel::litert && graph.oldest_release == INT_MAX;
+    if (!has_every_builtin) apply_lowering(graph, compose_missing::composed);
   }
 };
 
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/compute_sizes.hpp
+// ---- onnx2lite/passes/legalize/guard_empty.hpp
+// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
+// instead, which is cut off their result again.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace guard_empty {
+
+inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
+  Shape wanted = x.shape();
+  Shape added = zeros(x.rank());
+  for (const int axis : axes) {
+    wanted[axis] = maximum(x.dim(axis), 1);
+    added[axis] = wanted[axis] - x.dim(axis);
+  }
+  // The spare row of the layer before serves again.
+  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
+  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
+  return pad(x, zeros(x.rank()), added);
+}
+
+/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
+/// constant.
+inline Value always_empty(Node& node) {
+  const Value y = node.output();
+  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
+  Graph& graph = node.graph();
+  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
+  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
+}
+
+inline Value guarded(Node& node) {
+  if (const Value empty = always_empty(node)) return empty;
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
+  Shape shape = node.output().shape();
+  for (int i = 0; i < inputs.size(); ++i) {
+    const Axes axes = endangered_axes(node, i);
+    if (axes.empty()) continue;
+    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
+    // The axes of a product's result come from both operands.
+    const bool fills_every_axis = node.kernel().fragile_axis == EmptyAxis::Any;
+    for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
+      if (may_be_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
+    }
+  }
+  if (same_elements(inputs, node.inputs)) return {};
+  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
+  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
+}  // namespace guard_empty
+
+namespace passes {
+
+struct GuardEmptyTensors : Pass {
+  static constexpr std::string_view name = "GuardEmptyTensors";
+  static constexpr Stage stage = Stage::Guards;
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count > 0 && graph.profile.has_open_sizes)
+      apply_lowering(graph, guard_empty::guarded);
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/compute_sizes.hpp
 // Sizes that depend on open dimensions are computed in the graph: in int32 where that is enough.
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kShape = Primitive{Builtin::Shape}.with_options(55, "out_type:b");
-
-namespace sizing {
+namespace compute_sizes {
 
 /// A bound on the length of an axis, and on a tensor that is reshaped, that keeps a size with a
 /// small factor or addend in int32.
@@ -16194,11 +20231,7 @@ class Calculator {
 
   Value of_leaf(const Atom& atom) {
     const Value source = Value(atom.source).current();
-    if (atom.kind == Atom::Kind::Size) {
-      constexpr int kInt32InSchema = 2;
-      return slice_axis(emit(kShape, {source}, {Type::Int32, {source.rank()}}, {kInt32InSchema}), 0,
-                        atom.index, 1);
-    }
+    if (atom.kind == Atom::Kind::Size) return slice_axis(runtime_shape(source), 0, atom.index, 1);
     const Value element =
         cast(slice_axis(flatten(computed(source)), 0, atom.index, 1), Type::Int64);
     return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)),
@@ -16240,33 +20273,35 @@ inline Span<bool> counting_formulas(Graph& graph) {
   };
   for (const Node* node : graph.main.nodes) {
     for (const Dim dim : node->output().shape()) note(dim);
-    if (node->is(Builtin::Reshape)) note(node->inputs[0].size());
+    if (node->primitive->axes == AxisRule::Reshape) note(node->inputs[0].size());
   }
   return counts;
 }
 
-}  // namespace sizing
+}  // namespace compute_sizes
 
 namespace passes {
 
-struct ComputeSizes {
+struct ComputeSizes : Pass {
   static constexpr std::string_view name = "ComputeSizes";
+  static constexpr Stage stage = Stage::Sizes;
+  using Needs = Passes<GuardEmptyTensors>;
 
   static void run(Graph& graph) {
-    if (graph.symbols.count == 0 || is_micro(graph)) return;
-    lower_virtual_nodes(graph);  // What that emits may need sizes too.
-    const Span<bool> counts_elements = sizing::counting_formulas(graph);
+    if (graph.symbols.count == 0 || !graph.profile.has_open_sizes) return;
+    lower_primitives(graph);  // What that emits may need sizes too.
+    const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
     const auto as_usual = [&](Dim dim, Bounds bounds) {
       const Atom* atom = as_atom(dim);
       const int id = dim.formula().id;
       const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
                            (id < counts_elements.size() && counts_elements[id]);
       if (!is_size) return bounds;
-      return Bounds{std::max(bounds.low, -sizing::kLargestUsualSize),
-                    std::min(bounds.high, sizing::kLargestUsualSize)};
+      return Bounds{std::max(bounds.low, -compute_sizes::kLargestUsualSize),
+                    std::min(bounds.high, compute_sizes::kLargestUsualSize)};
     };
     AssumedBounds bounds(graph.arena, as_usual);
-    sizing::Calculator calculator(graph, bounds);
+    compute_sizes::Calculator calculator(graph, bounds);
     substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
   }
 };
@@ -16274,1578 +20309,83 @@ struct ComputeSizes {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/guard_empty.hpp
-// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
-// instead, which is cut off their result again.
+// ---- onnx2lite/passes/legalize/narrow_integers.hpp
+// No device computes in int64, so there it becomes int32, at the interface too.
 
 ONNX2LITE_DETAIL_BEGIN
-
-namespace guarding {
-
-/// The axes of an operand on which the kernel cannot take a length of 0.
-inline Axes fragile_axes(const Node& node, int operand) {
-  const Value x = node.inputs[operand];
-  if (!x || !carries_data(node, operand)) return {};
-  switch (node.builtin()) {
-    // XNNPACK leaves the result's height and width unset if the batch is empty.
-    case Builtin::Conv2D:
-    case Builtin::DepthwiseConv2D:
-    case Builtin::TransposeConv:
-    case Builtin::MaxPool2D:
-    case Builtin::AveragePool2D:
-    case Builtin::ResizeBilinear:
-      return {0};
-    // The builtins divide by the length of the lane, and XNNPACK may not write the sum of nothing.
-    case Builtin::Softmax:
-    case Builtin::LogSoftmax:
-    case Builtin::L2Normalization:
-    case Builtin::Sum:
-      return worked_axes(node);
-    // XNNPACK refuses the products, kernels/mirror_pad.cc a width of 0 on a length of 0, and
-    // kernels/reverse.cc reads through a null pointer.
-    case Builtin::FullyConnected:
-    case Builtin::BatchMatMul:
-    case Builtin::MirrorPad:
-    case Builtin::ReverseV2:
-      return all_axes(x.rank());
-    default:
-      return {};
-  }
-}
-
-inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
-  Shape wanted = x.shape();
-  Shape added = zeros(x.rank());
-  for (const int axis : axes) {
-    if (!may_be_empty(x.graph(), x.dim(axis))) continue;
-    wanted[axis] = maximum(x.dim(axis), 1);
-    added[axis] = wanted[axis] - x.dim(axis);
-  }
-  // The spare row of the layer before serves again.
-  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
-  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
-  return pad(x, zeros(x.rank()), added);
-}
-
-/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
-/// constant.
-inline Value always_empty(Node& node) {
-  const Value y = node.output();
-  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
-  Graph& graph = node.graph();
-  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
-  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
-}
-
-inline Value guarded(Node& node) {
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
-  Shape shape = node.output().shape();
-  for (int i = 0; i < inputs.size(); ++i) {
-    const Axes axes = fragile_axes(node, i);
-    if (axes.empty()) continue;
-    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
-    if (inputs[i] == node.inputs[i]) continue;
-    for (const int axis : axes) {
-      if (may_be_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
-    }
-  }
-  if (same_elements(inputs, node.inputs)) return {};
-  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
-  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
-  return slice(y, zeros(y.rank()), node.output().shape());
-}
-
-}  // namespace guarding
 
 namespace passes {
 
-struct GuardEmptyTensors {
-  static constexpr std::string_view name = "GuardEmptyTensors";
+struct NarrowIntegers : Pass {
+  static constexpr std::string_view name = "NarrowIntegers";
+  static constexpr Stage stage = Stage::Integers;
+
   static void run(Graph& graph) {
-    if (graph.symbols.count > 0 && !is_micro(graph))
-      apply_rules(graph, {guarding::always_empty, guarding::guarded});
-  }
-};
-
-}  // namespace passes
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/fold_affine.hpp
-// Constant factors and addends go into the weights beside them. Channels are last by now.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace affine {
-
-/// x * factor + addend, with one number or one for each channel. Either may be null.
-struct Step {
-  Value x;
-  Value factor;
-  Value addend;
-};
-
-/// Whether every number of a list is 0, or has a magnitude within these bounds.
-inline bool lies_between(Value list, double least, double most) {
-  const Array numbers = elements(list);
-  for (int64_t i = 0; i < numbers.size(); ++i) {
-    const double size = std::fabs(numbers.real(i));
-    if (size != 0 && !(size >= least && size <= most)) return false;
-  }
-  return true;
-}
-
-inline bool rounds_weights_to_half(Value x) {
-  return x.graph().options.quantize == Quantize::Float16;
-}
-
-inline std::optional<Step> step_of(const Node* node) {
-  if (!node || !is_any_of(*node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div}) ||
-      node->activation() != Activation::None)
-    return {};
-  const Value x = node->inputs[0];
-  const Value c = node->inputs[1];
-  const bool is_list = c.is_constant() && (c.size() == 1 || c.size() == c.dim(-1));
-  if (!is_list || x.type() != Type::Float32 || x.rank() == 0 || x.shape() != node->output().shape())
-    return {};
-  const Value list = node->is(Builtin::Sub)   ? -flatten(c)
-                     : node->is(Builtin::Div) ? 1 / flatten(c)
-                                              : flatten(c);
-  if (!lies_between(list, 0, 1e30)) return {};
-  if (is_any_of(*node, {Builtin::Add, Builtin::Sub})) return Step{x, {}, list};
-  // Single channels may be dead, but a factor that is tiny throughout would vanish in the weights.
-  if (lies_between(list, 0, 1e-30)) return {};
-  return Step{x, list, {}};
-}
-
-inline bool has_constant_weights(const Node& node) {
-  const std::optional<Weighted> at = weighted(node);
-  return at && node.inputs[at->weights].is_constant() && !is_quantized(node.inputs[at->weights]) &&
-         (!node.input(at->bias) || node.inputs[at->bias].is_constant());
-}
-
-/// Weights times factors along an axis; null if they would grow or lose their integers.
-inline Value scaled_weights(Value weights, int axis, Value factors, bool may_flip = false) {
-  if (weights->constant->stored == Type::Float16 ||
-      (weights->uses > 1 && weights.size().number() > kSmallConstant))
-    return {};
-  // Float16 has few exponents to spare.
-  if (rounds_weights_to_half(weights) && !lies_between(factors, 0x1p-8, 0x1p8)) return {};
-  const Array list = elements(factors);
-  for (int64_t i = 0; is_encoded(weights) && !may_flip && i < list.size(); ++i) {
-    if (list.real(i) <= 0) return {};
-  }
-  if (const Value scaled = scaled_along(weights, axis, factors)) return scaled;
-  const bool is_cheap = !is_encoded(weights) && weights.size().number() <= folding::kFreeElements;
-  return is_cheap ? weights * along_axis(factors, axis, weights.rank()) : Value();
-}
-
-/// A node with weights, followed by `step`.
-inline Value with_step_after(const Node& node, const Step& step, bool may_flip = false) {
-  if (!has_constant_weights(node) || node.activation() != Activation::None) return {};
-  const Weighted at = *weighted(node);
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  Value& weights = inputs[at.weights];
-  Value& bias = inputs[at.bias];
-  if (step.factor && !(weights = scaled_weights(weights, at.channel_axis, step.factor, may_flip)))
-    return {};
-  if (step.factor && bias) bias = bias * step.factor;
-  if (step.addend)
-    bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
-  if (weights->constant->stored == Type::Float16 && !node.is(Builtin::FullyConnected) &&
-      !fits_float16(bias))
-    return {};                      // See store_weights.hpp.
-  --node.inputs[at.weights]->uses;  // The node goes with its one reader.
-  return emit_like(node, inputs, *node.output());
-}
-
-inline Value into_producer(Node& node) {
-  const std::optional<Step> step = step_of(&node);
-  return step && step->x->uses == 1 && step->x->producer
-             ? with_step_after(*step->x->producer, *step)
-             : Value();
-}
-
-inline Value merge_factors(Node& node) {
-  const std::optional<Step> second = node.is(Builtin::Mul) ? step_of(&node) : std::nullopt;
-  const std::optional<Step> first =
-      second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
-  if (!first) return {};
-  const Value both = first->factor * second->factor;
-  const bool is_moderate = lies_between(both, 0, 1e30) && !lies_between(both, 0, 1e-30);
-  return is_moderate ? first->x * both : Value();
-}
-
-inline Value into_consumer(Node& node) {
-  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.inputs[1]))
-    return {};
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  const bool is_depthwise = node.is(Builtin::DepthwiseConv2D);
-  const bool has_padding =
-      !node.is(Builtin::FullyConnected) && node.option("padding") == Padding::Same;
-  const Dim channels = inputs[0].dim(-1);
-  // An addend and the input would cancel only after both have met the rounded weights. That loses
-  // as many bits as the addend is larger than the difference, so it must be small.
-  const double largest_addend = rounds_weights_to_half(inputs[0]) ? 4 : 256;
-  Value gain = scalar_like(inputs[0], 1);
-  while (inputs[0]->uses == 1 && inputs[1].dim(-1) == channels) {
-    const std::optional<Step> step = step_of(inputs[0]->producer);
-    const Value weights = inputs[1];
-    if (step && step->factor) {
-      const Value scaled = scaled_weights(weights, weights.rank() - 1, step->factor);
-      if (!scaled) break;
-      inputs[1] = scaled;
-      gain = gain * step->factor;
-    } else {
-      if (!step || has_padding || weights->constant->stored == Type::Float16 ||
-          weights.size().number() > folding::kFreeElements)
-        break;
-      if (!lies_between(step->addend * gain, 0, largest_addend)) break;
-      const Value terms = weights * step->addend;
-      const Value shift =
-          flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
-      inputs[2] = inputs[2] ? inputs[2] + shift : shift;
-    }
-    inputs[0] = step->x;
-  }
-  return inputs[0] == node.inputs[0] ? Value() : emit_like(node, inputs, *node.output());
-}
-
-/// A factor and an addend for each channel of an image are one 1x1 depthwise convolution.
-inline Value as_depthwise(Node& node) {
-  const std::optional<Step> shift = step_of(&node);
-  const std::optional<Step> scale =
-      shift && shift->addend ? step_of(only_from(shift->x, Builtin::Mul)) : std::nullopt;
-  const Value y = node.output();
-  if (!scale || y.rank() != 4 || scale->factor.size() != y.dim(3) || y.dim(3) == 1) return {};
-  return emit(kDepthwiseConv2D,
-              {scale->x, with_rank(scale->factor, 4), broadcast_to(shift->addend, {y.dim(3)})}, *y,
-              {Padding::Valid, 1, 1, 1, 0, 1, 1});
-}
-
-}  // namespace affine
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/quantization/weights.hpp
-// Constants as the integers that kernels take.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline bool is_symmetric(Value integers) {
-  return all_of(integers->quantization->zero_points, [](int32_t zero) { return zero == 0; });
-}
-
-/// The integers of an encoded constant as int8 or uint8, if its scales vary along `axis` at most.
-inline Value stored_integers(Value x, int axis, Type type = Type::Int8) {
-  if (!is_encoded(x)) return {};
-  Graph& graph = x.graph();
-  const ConstantView view(graph.arena, *x->constant, x.shape());
-  const Constant& cut = *view.finish();
-  if (!cut.scales || !view.scales_only_along(axis)) return {};
-  const int32_t shift = cut.stored == type ? 0 : type == Type::Int8 ? -128 : 128;
-  const int64_t count = view.scales_only_along(-1) ? 1 : x.dim(axis).number();
-  const Span<float> scales = graph.arena.array<float>(count);
-  const Span<int32_t> zero_points = graph.arena.array<int32_t>(count);
-  for (int i = 0; i < count; ++i) {
-    scales[i] = view.scale_at(axis, i);
-    zero_points[i] = view.zero_point_at(axis, i) + shift;
-    if (!(scales[i] > 0) || !std::isnormal(scales[i])) return {};
-  }
-  Constant raw = cut.raw();
-  if (shift != 0) {
-    const Array bytes = Array::allocate(graph.arena, cut.stored, raw.size());
-    read(raw, 0, bytes);
-    std::for_each(bytes.at(0), bytes.at(bytes.size()), [](uint8_t& byte) { byte ^= 0x80; });
-    raw = *constant_of(graph.arena, {type, bytes.size(), bytes.bytes()});
-  }
-  return constant(
-      graph,
-      {type, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})},
-      raw);
-}
-
-/// The same integers with a scale for each position of an axis.
-inline Value with_scales(Value integers, int axis, FunctionRef<float(int)> scale_at) {
-  Graph& graph = integers.graph();
-  const Span<float> scales = graph.arena.array<float>(integers.dim(axis).number());
-  for (int i = 0; i < scales.size(); ++i) scales[i] = scale_at(i);
-  const Quantization quantization{scales, graph.arena.array<int32_t>(scales.size()), axis};
-  return constant(graph, {integers.type(), integers.shape(), graph.arena.make(quantization)},
-                  *integers->constant);
-}
-
-inline float channel_scale(Value integers, int64_t channel) {
-  return integers->quantization->scales[channel % integers->quantization->scales.size()];
-}
-
-/// Visits the elements of a constant with their position along an axis, a piece at a time.
-template <class Visit>
-void for_each_weight(Value x, int axis, Visit visit) {
-  constexpr int64_t kPiece = 256;
-  const int64_t size = x.size().number();
-  // A view may repeat a few numbers any number of times.
-  Graph& graph = x.graph();
-  if (static_cast<uint64_t>(size) >
-      graph.options.limits.folded_bytes / sizeof(float) + 4 * graph.model_bytes) {
-    refuse(graph.arena, ErrorCode::LimitExceeded,
-           {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
-  }
-  const int64_t run = product(x.shape().from(axis + 1)).number();
-  const int64_t channels = x.dim(axis).number();
-  float piece[kPiece];
-  int64_t channel = 0;
-  for (int64_t first = 0, in_run = 0; first < size; first += kPiece) {
-    const int64_t count = std::min(kPiece, size - first);
-    read(*x->constant, first, Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece)));
-    for (int64_t i = 0; i < count; ++i) {
-      visit(first + i, channel, piece[i]);
-      if (++in_run == run) in_run = 0, channel = channel + 1 == channels ? 0 : channel + 1;
-    }
-  }
-}
-
-/// Rounds weights to int8 with a scale for each position of an axis, none below `least`. Encoded
-/// weights keep the size of their steps, and so their integers, where they can.
-inline Value rounded_weights(Value x, int axis, Span<const float> least = {}) {
-  Graph& graph = x.graph();
-  const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
-  for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) {
-    scales[channel] = std::max(scales[channel], std::fabs(weight));
-  });
-  const ConstantView view(graph.arena, *x->constant, x.shape());
-  for (int i = 0; i < scales.size(); ++i) {
-    require(graph, std::isfinite(scales[i]), {"infinite weights cannot be quantized"});
-    const float old =
-        is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
-    scales[i] = std::max(
-        {scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
-  }
-  const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
-  for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
-    integers.set_integer(
-        i, std::max<int64_t>(quantized_number(weight, scales[channel], 0, Type::Int8), -127));
-  });
-  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
-                     axis, [&](int i) { return scales[i]; });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/quantization/range.hpp
-// The range of a tensor's values, and the grid of integers that covers one.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The reals that a quantized type stands for.
-struct Grid {
-  Type type = Type::Undefined;
-  const Quantization* quantization = nullptr;
-
-  static Grid of(Value x) { return {x.type(), x->quantization}; }
-
-  /// It includes 0. int16 kernels take no zero point.
-  static Grid covering(Arena& arena, Range range, Type type) {
-    range = range.with(0);
-    if (type == Type::Int16)
-      return {type,
-              per_tensor(arena, static_cast<float>(std::max(range.magnitude() / 32767, 1e-12)), 0)};
-    const auto scale = static_cast<float>(std::max((range.high - range.low) / 255, 1e-12));
-    return {type, per_tensor(arena, scale,
-                             static_cast<int32_t>(
-                                 quantized_number(-range.low, scale, lowest_integer(type), type)))};
-  }
-
-  explicit operator bool() const { return quantization != nullptr; }
-  bool operator==(const Grid& other) const {
-    return type == other.type && same_quantization(quantization, other.quantization);
-  }
-
-  double scale() const { return quantization->scales[0]; }
-  int32_t zero_point() const { return quantization->zero_points[0]; }
-  Range range() const {
-    return {static_cast<double>(lowest_integer(type) - zero_point()) * scale(),
-            static_cast<double>(highest_integer(type) - zero_point()) * scale()};
-  }
-
-  /// The same reals as int8 or uint8.
-  Grid as(Arena& arena, Type other) const {
-    if (type == other || size_of(type) != 1) return *this;
-    return {other, per_tensor(arena, quantization->scales[0],
-                              zero_point() + (other == Type::Int8 ? -128 : 128))};
-  }
-};
-
-/// Measures ranges by running the graph. See calibration.hpp.
-class Calibrator {
- public:
-  /// Fills in the range of each float tensor, by its id, for a grid of so many steps. It may also
-  /// adjust the biases.
-  virtual void measure(Graph& graph, Span<Range> ranges, int steps) = 0;
-
- protected:
-  ~Calibrator() = default;
-};
-
-inline Range range_of_constant(Value x) {
-  Range range;
-  for_each_weight(flatten(x), 0,
-                  [&](int64_t, int64_t, float number) { range = range.with(number); });
-  return range;
-}
-
-inline Range activated(Range range, Activation activation) {
-  if (activation == Activation::None || !range.is_known()) return range;
-  const double low = activation == Activation::ReluN1To1 ? -1 : 0;
-  const double high = activation == Activation::Relu    ? HUGE_VAL
-                      : activation == Activation::Relu6 ? 6
-                                                        : 1;
-  return {std::clamp(range.low, low, high), std::clamp(range.high, low, high)};
-}
-
-/// Interval arithmetic: what a node can give, from what its operands can be.
-inline Range bound_of(const Node& node, FunctionRef<Range(Value)> range_of) {
-  const Range a = range_of(data_of(node));
-  Range result;
-  if (const std::optional<Weighted> at = weighted(node)) {
-    const Range x = range_of(node.inputs[at->data]).with(0);
-    const Value bias = node.input(at->bias);
-    if (!range_of(node.inputs[at->data]).is_known() || !node.inputs[at->weights].is_constant() ||
-        (bias && !bias.is_constant()))
-      return {};
-    const Span<Range> sums = node.graph().arena.array(node.output().dim(-1).number(), Range{0, 0});
-    if (bias)
-      for_each_weight(bias, 0, [&](int64_t, int64_t channel, float number) {
-        sums[channel] = {number, number};
-      });
-    for_each_weight(node.inputs[at->weights], at->channel_axis,
-                    [&](int64_t, int64_t channel, float w) {
-                      sums[channel] = {sums[channel].low + std::min(w * x.low, w * x.high),
-                                       sums[channel].high + std::max(w * x.low, w * x.high)};
-                    });
-    for (const Range& sum : sums) result = result.with(sum);
-  } else if (node.is(Builtin::Softmax) || node.is(Builtin::Logistic)) {
-    result = {0, 1};
-  } else if (!a.is_known()) {
-    return {};
-  } else if (const ElementRule* rule = node.primitive->element; rule && rule->real) {
-    const double option = node.options.empty() ? 0 : node.options[0].real();
-    const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{option, option};
-    constexpr int kSamples = 255;
-    for (int i = 0; b.is_known() && i <= kSamples; ++i) {
-      for (const double other : {b.low, b.high})
-        result = result.with(rule->real(a.low + (a.high - a.low) * i / kSamples, other));
-    }
-  } else if (is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul})) {
-    const Dim terms = node.is(Builtin::Sum) ? floor_div(node.inputs[0].size(), node.output().size())
-                                            : node.inputs[0].dim(-1);
-    const double most = a.magnitude() *
-                        (node.is(Builtin::Sum) ? 1 : range_of(node.inputs[1]).magnitude()) *
-                        static_cast<double>(bounds_of(terms).high);
-    result = {-most, most};
-  } else if (node.primitive->has(Primitive::kMovesData) ||
-             is_any_of(node, {Builtin::Mean, Builtin::AveragePool2D, Builtin::MaxPool2D,
-                              Builtin::ReduceMax, Builtin::ReduceMin, Builtin::ResizeBilinear,
-                              Builtin::ResizeNearestNeighbor})) {
-    result = a;
-    for (int i = 1; node.is(Builtin::Concatenation) && i < node.inputs.size(); ++i)
-      result = range_of(node.inputs[i]).is_known() ? result.with(range_of(node.inputs[i]))
-                                                   : Range{-HUGE_VAL, HUGE_VAL};
-  }
-  return activated(result, node.activation());
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/quantization/conversions.hpp
-// Rules that shorten chains of QUANTIZE, DEQUANTIZE and RELABEL. All are exact.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace converting {
-
-/// Whether each element of the result is one of the operands' elements, or a zero.
-inline bool only_selects(const Node& node) {
-  return !node.is(Builtin::Relabel) && node.activation() == Activation::None &&
-         (node.primitive->has(Primitive::kMovesData) ||
-          is_any_of(node, {Builtin::MaxPool2D, Builtin::ReduceMax, Builtin::ReduceMin,
-                           Builtin::ResizeNearestNeighbor, Builtin::Maximum, Builtin::Minimum}));
-}
-
-/// The node on other operands, with its result on a grid.
-inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
-  const TensorInfo result{grid.type, node.output().shape(), grid.quantization};
-  const bool pads_with_zero = node.is(Builtin::PadV2) && is_all(inputs[2], grid.zero_point());
-  return pads_with_zero ? emit(kPad, inputs.first(2), result) : emit_like(node, inputs, result);
-}
-
-/// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
-inline Value unshifted(Value x) {
-  const Node* shift = x.made_by(Builtin::Quantize);
-  const Value source = shift ? shift->inputs[0] : Value();
-  return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x)
-             ? source
-             : x;
-}
-
-/// Floats or integers, rounded to a grid.
-inline Value onto(Value x, const Grid& grid) {
-  Arena& arena = x.graph().arena;
-  if (const Node* widening = x.made_by(Builtin::Dequantize)) x = widening->inputs[0];
-  if (!is_quantized(x)) return quantize(x, grid.type, grid.quantization);
-  if (Grid::of(x) == grid) return x;
-  x = unshifted(x);
-  const Node* rounding = x.made_by(Builtin::Quantize);
-  if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid)
-    x = rounding->inputs[0];
-  if (x.is_constant() && is_quantized(x))
-    x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
-                PerAxis<int64_t>::filled(x.rank(), 0));
-  // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
-  if (x.type() == Type::Int16 && grid.type == Type::Uint8) x = onto(x, grid.as(arena, Type::Int8));
-  return quantize(x, grid.type, grid.quantization);
-}
-
-/// uint8 is moved as int8 if the shifts around it then cancel, or the target has no kernel for it.
-inline Value select_in_int8(const Node& node) {
-  const Value y = node.output();
-  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node)) return {};
-  const Node* rounding = node.inputs[0].made_by(Builtin::Quantize);
-  if (KernelLimits(node).takes(y) && (!rounding || rounding->inputs[0].type() == Type::Uint8))
-    return {};
-  const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  for (int i = 0; i < inputs.size(); ++i) {
-    if (carries_data(node, i)) inputs[i] = onto(inputs[i], grid);
-  }
-  return onto(emit_on(node, inputs, grid), Grid::of(y));
-}
-
-inline Value shorten(Node& node) {
-  if (const Value selected = select_in_int8(node)) return selected;
-  const Value x = node.input(0);
-  if (node.is(Builtin::Quantize)) {
-    const bool is_chain =
-        x.made_by(Builtin::Dequantize) ||
-        (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));
-    return is_chain || Grid::of(x) == Grid::of(node.output()) ? onto(x, Grid::of(node.output()))
-                                                              : Value();
-  }
-  if (node.is(Builtin::Dequantize) && is_quantized(x) && unshifted(x) != x)
-    return dequantize(unshifted(x));
-  const bool is_idle = node.is(Builtin::Relabel) &&
-                       (x.made_by(Builtin::Relabel) || Grid::of(x) == Grid::of(node.output()));
-  return is_idle ? relabel(x, node.output()->quantization) : Value();
-}
-
-/// int8 stands in for uint8; see select_in_int8().
-inline bool moves_quantized(const Node& node, Type type) {
-  return KernelLimits(node).takes(type == Type::Uint8 ? Type::Int8 : type, true);
-}
-
-/// Plain integers that are only moved keep the quantization that they had before, or get after.
-inline Value relabeled_upstream(Value x, const Quantization* quantization, int depth) {
-  constexpr int kDeepest = 16;
-  const Node* node = depth < kDeepest ? x->producer : nullptr;
-  if (!node || is_quantized(x) || !only_selects(*node) || !moves_quantized(*node, x.type()))
-    return relabel(x, quantization);
-  const Span<Value> inputs = x.graph().arena.copy(node->inputs);
-  const int next = node->inputs.size() > 1 && carries_data(*node, 1)
-                       ? std::max(depth + 1, kDeepest - 3)
-                       : depth + 1;
-  for (int i = 0; i < inputs.size(); ++i) {
-    if (carries_data(*node, i)) inputs[i] = relabeled_upstream(inputs[i], quantization, next);
-  }
-  const TensorInfo info{x.type(), x.shape(), quantization};
-  if (!node->is(Builtin::Pad)) return emit_like(*node, inputs, info);
-  return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)},
-              info);  // PAD would fill in the zero point.
-}
-
-inline Value carry_labels(Node& node) {
-  const Value x = node.input(0);
-  if (node.is(Builtin::Relabel) && is_quantized(node.output()) && x->producer &&
-      only_selects(*x->producer)) {
-    return relabeled_upstream(x, node.output()->quantization, 0);
-  }
-  // Towards an output, where the label then stays.
-  const Node* unlabel = is_any_of(node, {Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
-                                         Builtin::MaxPool2D, Builtin::ArgMax})
-                            ? x.made_by(Builtin::Relabel)
-                            : nullptr;
-  if (!unlabel || is_quantized(x) || !is_quantized(unlabel->inputs[0]) ||
-      !(node.is(Builtin::ArgMax) ? KernelLimits(node).takes(unlabel->inputs[0])
-                                 : moves_quantized(node, x.type())))
-    return {};
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  inputs[0] = unlabel->inputs[0];
-  if (node.is(Builtin::ArgMax)) return emit_like(node, inputs, *node.output());
-  return relabel(emit_like(node, inputs, shaped_like(inputs[0], node.output().shape())), nullptr);
-}
-
-}  // namespace converting
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/quantization/targets.hpp
-// Which grid each float tensor is headed for.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether rounding before the node gives the same as rounding behind it.
-inline bool commutes_with_rounding(const Node& node) {
-  return converting::only_selects(node) ||
-         is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1});
-}
-
-class Targets {
- public:
-  /// A `type` lets it choose grids that the model does not have.
-  Targets(Graph& graph, Type type) : graph_(graph), type_(type), entries_(graph.arena) {}
-
-  bool may_choose() const { return type_ != Type::Undefined; }
-  Type type() const { return type_; }
-
-  void set_range(Value x, Range range) { entry(x).range = range; }
-  void pin(Value x, Grid grid) { entry(x).grid = grid, entry(x).is_pinned = true; }
-
-  Range range_of(Value x) {
-    if (x.is_constant()) return range_of_constant(x);
-    const Node* widening = x.made_by(Builtin::Dequantize);
-    return widening && is_quantized(widening->inputs[0]) ? Grid::of(widening->inputs[0]).range()
-                                                         : entry(x).range;
-  }
-
-  /// The grid to which the model itself rounds every use of `x`.
-  Grid demanded(Value x) {
-    return entry(x).is_mixed && !entry(x).is_pinned ? Grid() : entry(x).grid;
-  }
-
-  /// Whether every use of `x` ends in an integer kernel.
-  bool feeds_integers(Value x) { return entry(x).is_read && !entry(x).has_float_reader; }
-
-  Grid chosen(Value x) {
-    if (const Grid grid = demanded(x); grid || !may_choose()) return grid;
-    const Range range = range_of(x);
-    return range.is_known() ? Grid::covering(graph_.arena, range, type_) : Grid();
-  }
-
-  /// Gives each tensor with no range yet that of interval arithmetic.
-  void bound_ranges() {
-    for_each_node(graph_.main, [&](const Node& node) {
-      const Value y = node.output();
-      if (y.type() != Type::Float32 || data_of(node).type() != Type::Float32 ||
-          entry(y).range.is_known())
-        return;
-      set_range(y, bound_of(node, [&](Value x) { return range_of(x); }));
-    });
-  }
-
-  /// Carries each QUANTIZE back through the nodes that commute with it.
-  void trace_demands(const Block& block) {
-    for (const Value y : block.outputs) demand(y, {}, false);
-    for (int i = block.nodes.size(); i-- > 0;) {
-      const Node& node = *block.nodes[i];
-      for (const Block* body : node.bodies) trace_demands(*body);
-      const Value y = node.output();
-      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32;
-      // What joins or clips tensors is best computed on the grid of its result.
-      const bool sets_grid = passes && (node.primitive->axes == AxisRule::Elementwise ||
-                                        node.is(Builtin::Concatenation));
-      if (const Grid grid = sets_grid ? chosen(y) : Grid()) pin(y, grid);
-      const Grid grid = node.is(Builtin::Quantize) ? Grid::of(y).as(graph_.arena, Type::Int8)
-                        : passes                   ? demanded(y)
-                                                   : Grid();
-      const bool takes_integers = passes ? grid || feeds_integers(y)
-                                         : may_choose() && node.note.empty() &&
-                                               KernelLimits(node).takes(type_, true) &&
-                                               KernelLimits(node).entry.rank < kMaxRank;
-      for (const Value x : node.inputs) demand(x, grid, takes_integers);
-      if (may_choose()) narrow(node), cut_flat_ends(node);
-    }
-  }
-
- private:
-  struct Entry {
-    Grid grid;
-    Range range;
-    Range limit;  ///< Beyond it a later QUANTIZE saturates.
-    bool is_read = false;
-    bool is_mixed = false;
-    bool is_pinned = false;
-    bool has_float_reader = false;
-  };
-
-  Entry& entry(Value x) {
-    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
-    return entries_[x->id];
-  }
-
-  void demand(Value x, Grid grid, bool takes_integers) {
-    if (!x || x->constant) return;
-    entry(x).has_float_reader |= !takes_integers;
-    if (entry(x).is_pinned) return;
-    Entry& known = entry(x);
-    known.is_mixed |= std::exchange(known.is_read, true) && !(known.grid == grid);
-    known.grid = grid;
-  }
-
-  /// Inputs that the next QUANTIZE would saturate on need no room on the grid.
-  void narrow(const Node& node) {
-    const Grid next = demanded(node.output());
-    const Range limit = next ? next.range() : entry(node.output()).limit;
-    const Value x = node.input(0);
-    if (!limit.is_known() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
-    const Range needed = preimage(node, limit);
-    if (!needed.is_known()) return;
-    const Range known = entry(x).range;
-    entry(x).limit = needed;
-    set_range(x, known.is_known()
-                     ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
-                     : needed);
-  }
-
-  /// Where an activation has levelled off, its input needs no room on the grid either.
-  void cut_flat_ends(const Node& node) {
-    const Value x = node.input(0);
-    const Node* gate =
-        node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
-    const bool is_swish = gate && gate->inputs[0] == x;
-    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entry(x).range.is_known()) return;
-    const double reach = type_ == Type::Int16 ? 2 : 1;
-    Range needed{-HUGE_VAL, HUGE_VAL};
-    if (is_swish) needed.low = -8 * reach;
-    if (node.is(Builtin::HardSwish)) needed.low = -3;
-    if (node.is(Builtin::Gelu)) needed.low = -3.5 * reach;
-    if (node.is(Builtin::Logistic)) needed = {-6.25 * reach, 6.25 * reach};
-    if (node.is(Builtin::Tanh)) needed = {-3.125 * reach, 3.125 * reach};
-    const Range known = entry(x).range;
-    set_range(x, {std::clamp(known.low, needed.low, needed.high),
-                  std::clamp(known.high, needed.low, needed.high)});
-  }
-
-  /// The inputs that an affine map or a rectifier takes into `limit`.
-  static Range preimage(const Node& node, Range limit) {
-    const bool has_constant =
-        is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Prelu}) &&
-        node.inputs[1].is_constant();
-    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
-      return {};
-    Range inputs;
-    const auto allow = [&](double c) {
-      for (const double y : {limit.low, limit.high}) {
-        if (is_any_of(node, {Builtin::Add, Builtin::Sub})) {
-          inputs = inputs.with(node.is(Builtin::Add) ? y - c : y + c);
-        } else {
-          const double x = c == 0 ? 0 : y / c;
-          inputs = node.is(Builtin::Mul) ? inputs.with(x)
-                                         : inputs.with(std::min(x, 0.0)).with(limit.high);
-        }
+    if (graph.profile.computes_in_int64) return;
+    const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
+      for (int i = 0; i < values.size(); ++i) {
+        if (values[i].type() != Type::Int64) continue;
+        warn(graph, WarningCode::InterfaceChanged,
+             {Quoted{ports[i].name}, " is int32, not int64, on this target"});
+        count_pattern(graph);
       }
     };
-    has_constant
-        ? for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); })
-        : allow(node.option("alpha").real());
-    return inputs;
-  }
-
-  Graph& graph_;
-  Type type_;
-  Vector<Entry> entries_;  ///< By tensor id.
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/quantization/integer_kernels.hpp
-// Turns float nodes between quantized tensors into integer ones, where the kernels compute them
-// rightly. Each becomes the integer node and a DEQUANTIZE, which the next one looks through.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class IntegerKernels {
- public:
-  IntegerKernels(Graph& graph, Targets& targets)
-      : graph_(graph), targets_(targets), is_forced_(targets.may_choose()) {}
-
-  /// The node's result as floats, or null, and then the node's note may say why.
-  Value replacement(Node& node) {
-    const Value x = data_of(node);
-    if (x.type() != Type::Float32 || node.is(Builtin::Quantize) || node.outputs.size() != 1)
-      return {};
-    bool has_integers = is_forced_;
-    for (int i = 0; i < node.inputs.size(); ++i)
-      has_integers |= carries_data(node, i) && node.inputs[i].made_by(Builtin::Dequantize);
-    has_integers |= node.is(Builtin::Gather) && is_encoded(x);
-    if (!has_integers || (!node.note.empty() && !node.is(Builtin::Transpose))) return {};
-    node_ = &node;
-    const Value result = integer_form(node);
-    count_pattern(graph_, static_cast<bool>(result));
-    if (result && is_quantized(result) && !result->label) result->label = node.output()->label;
-    return result && is_quantized(result) ? dequantize(result) : result;
+    narrow_ports(graph.main.inputs, graph.input_ports);
+    narrow_ports(graph.main.outputs, graph.output_ports);
+    for (const Value x : graph.main.inputs) narrow(x);
+    bool has_warned = false;
+    rewrite(graph, [&](Node& node) {
+      for (Value& x : node.inputs) x = narrow(x);
+      for (Block* body : node.bodies) narrow_block(*body);
+      if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
+      if (node.output().type() == Type::Int64 && !node.has(Trait::kMovesData) &&
+          !node.is(Builtin::Cast) && !std::exchange(has_warned, true)) {
+        warn(graph, WarningCode::PrecisionLost,
+             {"from here on int64 is computed in int32 on this target"});
+      }
+      for (const Value y : node.outputs) narrow(y);
+      if (node.is(Builtin::Cast) && !is_quantized(node.output()))
+        replace(node, cast(node.inputs[0], node.output().type()));
+    });
+    narrow_block(graph.main);
   }
 
  private:
-  Value stay(const char* reason) {
-    if (!node_->is(Builtin::Transpose)) node_->note = reason;  // Its note says why it is there.
-    return {};
-  }
-
-  /// Goes ahead at a loss only where the options ask for integers.
-  bool may_lose(const char* what) {
-    if (!is_forced_) return static_cast<bool>(stay(what));
-    if (graph_.options.quantize == Quantize::None)
-      warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", what});
-    return true;
-  }
-
-  /// The integers that `x` already is, with 8-bit ones as int8.
-  Value on_grid(Value x) const {
-    if (x->constant) return stored_integers(x, -1);
-    const Node* widening = x.made_by(Builtin::Dequantize);
-    if (!widening || !is_quantized(widening->inputs[0])) return {};
-    return converting::onto(widening->inputs[0],
-                            Grid::of(widening->inputs[0]).as(graph_.arena, Type::Int8));
-  }
-
-  Value operand(Value x) {
-    if (const Value integers = on_grid(x)) return integers;
-    const Grid grid = is_forced_ ? targets_.chosen(x) : Grid();
-    return grid && may_lose("an input is not quantized")
-               ? converting::onto(x, grid)
-               : stay(is_forced_ ? "the range of an input is unknown"
-                                 : "an input is not quantized");
-  }
-
-  Grid result_grid(const Node& node) {
-    if (const Grid grid = targets_.demanded(node.output())) return grid;
-    const Grid grid = targets_.chosen(node.output());
-    if (!grid)
-      stay(is_forced_ ? "the range of its result is unknown" : "its result is not quantized");
-    return grid && may_lose("its result is not quantized") ? grid : Grid();
-  }
-
-  Value integer_form(const Node& node) {
-    const KernelLimits kernel(node);
-    if (!kernel.takes(Type::Int8, true)) return stay("TFLite has no integer kernel for it");
-    if (is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin})) {
-      const Value x = on_grid(node.inputs[0]);
-      return x && kernel.takes(x) ? emit_like(node, {x, node.inputs[1]}, *node.output()) : Value();
+  static Value narrow(Value x) {
+    if (!x || x.type() != Type::Int64 || x.made_by(Builtin::Where)) return x;
+    // Exporters write the ends of int64 for "no limit".
+    if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
+      return full(x.graph(), Type::Int32, x.shape(),
+                  elements(x).real(0) > 0 ? INT32_MAX : INT32_MIN);
+    if (x->constant) {
+      legalize_types::is_narrow(x, Type::Int32);  // It refuses one that is not.
+      return cast(x, Type::Int32);
     }
-    if (node.output().type() != Type::Float32 ||
-        is_any_of(node, {Builtin::Cast, Builtin::DynamicUpdateSlice, Builtin::If, Builtin::While,
-                         Builtin::Custom, Builtin::Bitcast}))
-      return {};
-    if (commutes_with_rounding(node)) return selection(node, kernel);
-    const Grid grid = result_grid(node);
-    if (!grid) return {};
-    if (!kernel.takes(grid.type, true))
-      return stay("TFLite has no kernel for it on these integers");
-    return weighted(node) ? product(node, grid) : computation(node, kernel, grid);
+    x->type = Type::Int32;
+    return x;
   }
 
-  // Nodes that pass integers through.
-
-  /// Whether a clamp would change nothing on this grid.
-  static bool is_idle_clamp(const Node& node, Grid grid) {
-    const bool has_bound = is_any_of(node, {Builtin::Maximum, Builtin::Minimum}) &&
-                           node.inputs[1].size() == 1 && node.inputs[1].is_constant();
-    if ((!has_bound && !is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1})) ||
-        node.inputs[0].shape() != node.output().shape())
-      return false;
-    const auto keeps = [&](double x) {
-      return std::fabs(node.primitive->element->real(
-                           x, has_bound ? elements(node.inputs[1]).real(0) : 0) -
-                       x) < grid.scale() / 2;
-    };
-    return keeps(grid.range().low) && keeps(grid.range().high);
+  static void narrow_block(Block& block) {
+    for (const Value x : block.inputs) narrow(x);
+    for (Value& x : block.outputs) x = narrow(x);
   }
 
-  Value selection(const Node& node, const KernelLimits& kernel) {
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
-    const Value reader = node.output()->uses == 1 && node.output()->reader
-                             ? node.output()->reader->output()
-                             : Value();
-    Grid shared;
-    bool is_shared = !is_any_of(node, {Builtin::Relu6, Builtin::ReluN1To1});
-    for (int i = 0; i < inputs.size(); ++i) {
-      if (!carries_data(node, i) ||
-          (node.is(Builtin::PadV2) && i == 2 && is_all(inputs[i], -HUGE_VAL) &&
-           reader.made_by(Builtin::MaxPool2D)))
-        continue;
-      const Value integers = on_grid(inputs[i]);
-      is_shared &= integers && (!shared || shared == Grid::of(integers));
-      if (integers) shared = Grid::of(integers);
-    }
-    if (!shared && !targets_.demanded(node.output()) && graph_.options.quantize != Quantize::None) {
-      // Floats that are only moved are rounded first if they will be anyway.
-      const Value integers = targets_.feeds_integers(node.output()) && !inputs[0]->constant
-                                 ? operand(inputs[0])
-                                 : Value();
-      if (!integers || node.is(Builtin::PadV2)) return {};
-      shared = Grid::of(integers), is_shared = true;
-    }
-    const Grid grid = is_shared ? shared : result_grid(node);
-    if (!grid) return {};
-    if (!kernel.takes(grid.type, true))
-      return stay("TFLite has no kernel for it on these integers");
-    for (int i = 0; i < inputs.size(); ++i) {
-      if (carries_data(node, i))
-        inputs[i] = converting::onto(on_grid(inputs[i]) ? on_grid(inputs[i]) : inputs[i], grid);
-    }
-
-    return is_idle_clamp(node, grid) ? inputs[0] : converting::emit_on(node, inputs, grid);
-  }
-
-  // Nodes that compute.
-
-  /// A constant beside `x`, if rounding it moves the result by half a step at most.
-  Value constant_operand(const Node& node, Value constant, Value x, Grid result) {
-    if (const Value integers = on_grid(constant); integers && integers.type() == result.type)
-      return integers;
-    const Range range = range_of_constant(constant);
-    if (!range.is_known()) return stay("a constant is infinite");
-    const Grid grid = Grid::covering(graph_.arena, range, result.type);
-    const double gain = is_any_of(node, {Builtin::Add, Builtin::Sub}) ? 1
-                        : node.is(Builtin::Prelu)                     ? -Grid::of(x).range().low
-                                                  : Grid::of(x).range().magnitude();
-    const bool is_exact = range.low == range.high ||
-                          (!node.is(Builtin::BatchMatMul) && grid.scale() * gain <= result.scale());
-    return is_exact || may_lose("rounding its constant costs more than a step")
-               ? converting::onto(constant, grid)
-               : Value();
-  }
-
-  Grid fixed_grid(kernels::Scaling scaling, Type type) const {
-    if (type == Type::Int16) return {type, per_tensor(graph_.arena, 0x1p-15F, 0)};
-    if (scaling == kernels::Logs) return {type, per_tensor(graph_.arena, 0x1p-4F, 127)};
-    return {type, scaling == kernels::Unit ? per_tensor(graph_.arena, 0x1p-8F, -128)
-                                           : per_tensor(graph_.arena, 0x1p-7F, 0)};
-  }
-
-  /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
-  /// the checks of each xnn_create_*_qs8).
-  static bool has_workable_scales(const Node& node, Span<const Value> inputs, Grid grid) {
-    const double ratio = scale_of(inputs[0]) / grid.scale();
-    const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
-    if (is_any_of(node, {Builtin::Add, Builtin::Sub}))
-      return std::max(ratio, other / grid.scale()) < 0x1p13;
-    if (is_any_of(node, {Builtin::Mul, Builtin::BatchMatMul})) return ratio * other < 256;
-    if (node.is(Builtin::Softmax)) return scale_of(inputs[0]) > 0x1p-24F;
-    if (node.is(Builtin::LeakyRelu))
-      return ratio < 128 && std::fabs(ratio * node.option("alpha").real()) < 127;
-    return !is_any_of(node, {Builtin::HardSwish, Builtin::Mean, Builtin::Sum}) ||
-           (ratio < 128 && (ratio >= 0x1p-8 || node.is(Builtin::HardSwish)));
-  }
-
-  /// The integer kernel steps through the image in 1024ths of a pixel
-  /// (reference/resize_bilinear.h).
-  static bool resizes_exactly(const Node& node, Grid grid) {
-    const int less = node.option("align_corners").integer();
-    return grid.type == Type::Int8 && all_of(Axes{1, 2}, [&](int axis) {
-             return exact_quotient((node.inputs[0].dim(axis) - less) * 512,
-                                   maximum(node.output().dim(axis) - less, 1))
-                 .has_value();
-           });
-  }
-
-  /// An average pool whose result needs a finer grid than its input's. A convolution has one.
-  Value pool_as_convolution(const Node& node, Grid grid) {
-    const int height = node.option("filter_h").integer();
-    const int width = node.option("filter_w").integer();
-    const Value y = node.output();
-    const Value weights =
-        encoded(full(graph_, Type::Int8, {1, height, width, y.dim(3)}, 1),
-                graph_.arena.array(1, 1.0F / static_cast<float>(height * width)), {}, {0, 0, 0, 0});
-    return product(new_node(graph_, kDepthwiseConv2D,
-                            {node.inputs[0], weights, full(graph_, y.type(), {y.dim(3)}, 0)}, {*y},
-                            {Padding::Valid, node.option("stride_w"), node.option("stride_h"), 1,
-                             node.activation(), 1, 1}),
-                   grid);
-  }
-
-  Value computation(const Node& node, const KernelLimits& kernel, Grid grid) {
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
-    Value live;
-    for (int i = 0; i < inputs.size(); ++i) {
-      if (!carries_data(node, i) || inputs[i].is_constant()) continue;
-      if (!(live = inputs[i] = operand(inputs[i]))) return {};
-      if (live.type() != grid.type) return stay("its input and result are of different widths");
-    }
-    for (int i = 0; i < inputs.size(); ++i) {
-      if (carries_data(node, i) && !is_quantized(inputs[i]) &&
-          !(live && (inputs[i] = constant_operand(node, inputs[i], live, grid))))
-        return {};
-    }
-    const kernels::Scaling scaling = kernel.entry.scaling;
-    const Grid made = scaling == kernels::Free   ? grid
-                      : scaling == kernels::Same ? Grid::of(live)
-                                                 : fixed_grid(scaling, grid.type);
-    const bool is_coarse = made.scale() > 2 * grid.scale();
-    if (is_coarse && node.is(Builtin::AveragePool2D) && node.option("padding") == Padding::Valid &&
-        node.output().dim(3).is_known())
-      return pool_as_convolution(node, grid);
-    if (is_coarse && !may_lose("its kernel rounds to more than twice the model's scale")) return {};
-    const bool is_rough =
-        is_any_of(node, {Builtin::Rsqrt, Builtin::Log, Builtin::L2Normalization}) ||
-        (grid.type == Type::Int16 && scaling > kernels::Same) ||
-        (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
-    if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
-    if (is_any_of(node, {Builtin::Mean, Builtin::Sum}) && worked_axes(node).size() > 1 &&
-        highest_rank(node) > rank_limit(node))
-      return stay("at its rank it runs axis by axis, and would round and clip in between");
-    if (!has_workable_scales(node, inputs, made))
-      return stay("its scales are too far apart for the integer kernel");
-    return converting::emit_on(node, inputs, made);
-  }
-
-  // Nodes with weights.
-
-  static int64_t product_of_others(Value x, int axis) {
-    return detail::product(x.shape().without(axis)).number();
-  }
-
-  /// Null if an element does not fit.
-  Value integer_bias(Value bias, Value x, Value weights) const {
-    const Array reals = elements(bias);
-    const Type type = x.type() == Type::Int16 ? Type::Int64 : Type::Int32;
-    const auto scale_at = [&](int64_t i) { return scale_of(x) * channel_scale(weights, i); };
-    const double limit = type == Type::Int32 ? 0x1p30 : 0x1p46;
-    for (int64_t i = 0; i < reals.size(); ++i) {
-      if (!(std::fabs(reals.real(i) / scale_at(i)) <= limit)) return {};
-    }
-    const Value integers = tabulate(graph_, type, bias.shape(), [&](int64_t i) {
-      return truncate(std::nearbyint(reals.real(i) / scale_at(i)));
-    });
-    return weights->quantization->is_per_axis()
-               ? with_scales(integers, 0, scale_at)
-               : relabel(integers, per_tensor(graph_.arena, scale_at(0), 0));
-  }
-
-  Value product(const Node& node, Grid grid) {
-    const Weighted at = *weighted(node);
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
-    const Value reals = inputs[at.weights];
-    const Value bias = inputs[at.bias];
-    if (!reals.is_constant() || (bias && !bias.is_constant()))
-      return stay("its weights are computed at run time");
-    Value& x = inputs[at.data];
-    Value& weights = inputs[at.weights];
-    if (!(x = operand(x))) return {};
-    if (x.type() != grid.type) return stay("its input and result are of different widths");
-    weights = stored_integers(reals, at.channel_axis);
-    // Only the uint8 kernels take a zero point for the weights, and only one. Behind one of those
-    // another saves shifting back and forth.
-    const bool has_uint8_kernel = weights && !weights->quantization->is_per_axis() &&
-                                  grid.type == Type::Int8 &&
-                                  KernelLimits(node).takes(Type::Uint8, true);
-    const Node* before = converting::unshifted(x).type() == Type::Uint8
-                             ? converting::unshifted(x)->producer
-                             : nullptr;
-    if (weights && (!is_symmetric(weights) || (has_uint8_kernel && before && weighted(*before)))) {
-      weights = has_uint8_kernel ? stored_integers(reals, -1, Type::Uint8) : Value();
-    }
-    if (!weights || (bias && !integer_bias(bias, x, weights))) {
-      const Span<float> least = graph_.arena.array<float>(bias ? bias.size().number() : 0);
-      if (bias)
-        for_each_weight(bias, 0, [&](int64_t i, int64_t, float number) {
-          least[i] =
-              std::fabs(number) / scale_of(x) / (grid.type == Type::Int8 ? 0x1p29F : 0x1p45F);
-        });
-      // Beside so large a bias the weights hardly count, so coarser ones mostly change nothing.
-      const double terms = static_cast<double>(product_of_others(reals, at.channel_axis));
-      const bool is_harmless =
-          weights && grid.type == Type::Int8 && weights.type() == Type::Int8 &&
-          all_of(least, [&](float scale) {
-            return terms * 255 * scale_of(x) * scale <= grid.scale() ||
-                   scale <= *std::min_element(weights->quantization->scales.begin(),
-                                              weights->quantization->scales.end());
-          });
-      if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales"
-                                            : "its weights are not symmetric 8-bit integers"))
-        return {};
-      weights = rounded_weights(reals, at.channel_axis, least);
-    }
-    if (any_of(weights->quantization->scales,
-               [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); }))
-      return stay("its scales are too far apart for the integer kernel");
-    if (weights.type() == Type::Uint8)
-      x = converting::onto(x, Grid::of(x).as(graph_.arena, Type::Uint8)),
-      grid = grid.as(graph_.arena, Type::Uint8);
-    if (bias && !(inputs[at.bias] = integer_bias(bias, x, weights)))
-      return stay("its bias is not finite");
-    return converting::emit_on(node, inputs, grid);
-  }
-
-  Graph& graph_;
-  Targets& targets_;
-  bool is_forced_;
-  Node* node_ = nullptr;
-};
-
-inline void use_integer_kernels(Graph& graph, Targets& targets) {
-  targets.trace_demands(graph.main);
-  IntegerKernels kernels(graph, targets);
-  rewrite(graph, [&](Node& node) {
-    Value result = converting::shorten(node);
-    if (!result) result = kernels.replacement(node);
-    if (result) replace(node, result);
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/fuse_quantized.hpp
-// Keeps a quantized model on integers, and quantizes a float one from its measured ranges.
-// See docs/quantization.md.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace quantizing {
-
-inline bool is_calibrated(const Graph& graph) { return graph.options.quantize >= Quantize::Int8; }
-
-/// The same in operators that have integer kernels.
-inline Value integer_spelling(Node& node) {
-  const Value x = node.input(0);
-  if (node.output().type() != Type::Float32 || node.activation() != Activation::None) return {};
-  if (node.is(Builtin::Neg)) return x * -1;
-  if (node.is(Builtin::Div) && node.inputs[1].is_constant()) return x * (1 / node.inputs[1]);
-  if (!node.graph().options.integer_only) return {};
-  const Node* root = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Sqrt) : nullptr;
-  return root ? x * rsqrt(root->inputs[0]) : node.is(Builtin::Square) ? x * x : Value();
-}
-
-/// The 1x1 depthwise convolution that a BatchNormalization has become, or null.
-inline const Node* normalization_of(const Node* node) {
-  const bool matches = node && node->is(Builtin::DepthwiseConv2D) &&
-                       affine::has_constant_weights(*node) && !is_encoded(node->inputs[1]) &&
-                       node->inputs[1].size() == node->inputs[0].dim(3) &&
-                       node->inputs[0].shape() == node->output().shape();
-  return matches && node->inputs[0].made_by(Builtin::Dequantize) ? node : nullptr;
-}
-
-/// Takes a normalization into the convolution before the rounding that precedes it.
-inline void fold_across_rounding(Node& node, Targets& targets) {
-  const Node* widening =
-      normalization_of(&node) ? only_from(node.inputs[0], Builtin::Dequantize) : nullptr;
-  const Node* rounding = widening ? only_from(widening->inputs[0], Builtin::Quantize) : nullptr;
-  const Value sums = rounding ? rounding->inputs[0] : Value();
-  if (!sums || sums->uses > 1 || !sums->producer) return;
-  const Range range = Grid::of(rounding->output()).range();
-  if (range.low == 0 || range.high == 0) return;  // The rounding stands for an activation.
-  const Value folded =
-      affine::with_step_after(*sums->producer, {{}, flatten(node.inputs[1]), node.inputs[2]}, true);
-  if (!folded) return;
-  set_option(*folded->producer, "activation", node.activation());
-  targets.set_range(folded, bound_of(node, [&](Value x) { return targets.range_of(x); }));
-  warn(node.graph(), WarningCode::PrecisionLost,
-       {"folded into the operator before it, whose own rounding and saturation are dropped"});
-  replace(node, folded);
-}
-
-/// Operators whose inner values are statistics, coordinates or angles.
-inline constexpr const char* kDelicate =
-    "LayerNormalization InstanceNormalization GroupNormalization RMSNormalization "
-    "SimplifiedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization "
-    "EmbedLayerNormalization MeanVarianceNormalization LpNormalization LRN GridSample AffineGrid "
-    "RoiAlign DeformConv NonMaxSuppression DFT STFT Erf Mish Softplus";
-
-inline void keep_float(Graph& graph) {
-  Vector<std::string_view> names(graph.arena);
-  for (const Origin* origin : graph.origins) names.append({origin->name, origin->op_type});
-  for (const std::string& name : graph.options.keep_float)
-    require_known(graph, "node or operator type", name, names);
-  for_each_node(graph.main, [&](Node& node) {
-    if (!node.origin || node.is(Builtin::Transpose)) return;
-    const auto is_meant = [&](const std::string& name) {
-      return name == node.origin->name || name == node.origin->op_type;
-    };
-    if (any_of(graph.options.keep_float, is_meant)) node.note = "--keep-float asks for it";
-    if (!graph.options.integer_only && is_calibrated(graph) &&
-        has_word(kDelicate, node.origin->op_type)) {
-      node.note =
-          "it is composed of steps that lose too much in integers; --integer-only quantizes them";
-    }
-  });
-}
-
-/// The parts of a joined output share one scale, which is too coarse for those with small values.
-inline void warn_of_mixed_ranges(Graph& graph, Targets& targets) {
-  constexpr double kHarmfulRatio = 16;
-  for (int i = 0; i < graph.main.outputs.size(); ++i) {
-    Value y = graph.main.outputs[i];
-    while (y.made_by(Builtin::Reshape) || y.made_by(Builtin::Transpose)) y = y->producer->inputs[0];
-    const Node* join = y.made_by(Builtin::Concatenation);
-    if (!join || !any_of(join->inputs, [&](Value x) {
-          return !x->constant &&
-                 targets.range_of(x).magnitude() * kHarmfulRatio < targets.range_of(y).magnitude();
-        }))
-      continue;
-    warn(graph, WarningCode::MixedRanges,
-         {"the output ", Quoted{graph.output_ports[i].name},
-          " joins values of very different ranges, and the small ones lose most of their "
-          "precision; use --split-outputs"});
-  }
-}
-
-inline void calibrate(Graph& graph, Targets& targets) {
-  if (!graph.options.calibration)
-    refuse(graph.arena, ErrorCode::InvalidOption,
-           {"quantizing activations needs sample inputs; give --calibration"});
-  const Span<Range> ranges = graph.arena.array<Range>(graph.tensor_count);
-  graph.options.calibration->measure(graph, ranges, targets.type() == Type::Int8 ? 255 : 65535);
-  prune(graph);
-  for (const Value x : graph.main.inputs) targets.set_range(x, ranges[x->id]);
-  for_each_node(graph.main, [&](const Node& node) {
-    for (const Value y : node.outputs) targets.set_range(y, ranges[y->id]);
-    for (const Block* body : node.bodies) {
-      for (const Value x : body->inputs) targets.set_range(x, ranges[x->id]);
-    }
-  });
-  for (const State& state : states_of(graph)) {
-    const Value x = graph.main.inputs[state.input];
-    const Value y = graph.main.outputs[state.output];
-    const Range range = targets.range_of(x).with(targets.range_of(y));
-    if (x.type() != Type::Float32 || !range.is_known()) continue;
-    for (const Value end : {x, y})
-      targets.pin(end, Grid::covering(graph.arena, range, targets.type()));
-  }
-  warn_of_mixed_ranges(graph, targets);
-}
-
-/// The grid that Options::input_scales gives an input, in the type that it is to have.
-inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
-  const ScaleAndZeroPoint* pinned =
-      setting_for(graph.options.input_scales, graph.input_ports[input].name);
-  if (!pinned || graph.main.inputs[input].type() != Type::Float32) return {};
-  const Type* asked = setting_for(graph.options.input_types, graph.input_ports[input].name);
-  const Type type = asked && is_integer(*asked) ? *asked : otherwise;
-  const int64_t zero = pinned->zero_point;
-  if (!(pinned->scale > 0) || !std::isnormal(pinned->scale) || zero < lowest_integer(type) ||
-      zero > highest_integer(type) || (type == Type::Int16 && zero != 0)) {
-    refuse(graph.arena, ErrorCode::InvalidOption,
-           {"the scale ", pinned->scale, " and zero point ", zero, " do not suit ", type});
-  }
-  return {type, per_tensor(graph.arena, pinned->scale, pinned->zero_point)};
-}
-
-inline bool has_rounding(const Graph& graph) {
-  bool found = false;
-  for_each_node(graph.main, [&](const Node& node) {
-    found |= is_any_of(node, {Builtin::Quantize, Builtin::Dequantize, Builtin::Relabel}) ||
-             (node.is(Builtin::Gather) && is_encoded(node.inputs[0]));
-  });
-  return found;
-}
-
-}  // namespace quantizing
-
-namespace passes {
-
-/// The chain DequantizeLinear, BatchNormalization, PRelu, QuantizeLinear is three operators by
-/// now, and a PRELU. This only counts them.
-struct NormalizationChains {
-  static constexpr std::string_view name = "NormalizationChains";
-
-  static void run(Graph& graph) {
-    for_each_node(graph.main, [&](const Node& node) {
-      const Node* prelu =
-          node.is(Builtin::Quantize) ? node.inputs[0].made_by(Builtin::Prelu) : nullptr;
-      const Node* before = prelu ? prelu->inputs[0]->producer : nullptr;
-      if (before && before->origin && before->origin->op_type == "BatchNormalization")
-        count_pattern(graph, quantizing::normalization_of(before));
-    });
-  }
-};
-
-struct FuseQuantized {
-  static constexpr std::string_view name = "FuseQuantized";
-
-  static void run(Graph& graph) {
-    using namespace quantizing;
-    const Options& options = graph.options;
-    const bool is_forced = options.integer_only || is_calibrated(graph);
-    if (!is_forced && !has_rounding(graph)) return;
-    apply_rules(graph, {converting::carry_labels, converting::shorten});
-    if (is_forced) apply_rules(graph, {integer_spelling});
-    Targets targets(graph, options.quantize == Quantize::Int16x8 ? Type::Int16
-                           : is_forced                           ? Type::Int8
-                                                                 : Type::Undefined);
-    keep_float(graph);
-    if (is_calibrated(graph)) {
-      calibrate(graph, targets);
-    } else if (is_forced) {
-      rewrite(graph, [&](Node& node) { fold_across_rounding(node, targets); });
-    }
-    for (int i = 0; is_forced && i < graph.main.inputs.size(); ++i) {
-      const Grid grid = pinned_grid(graph, i, targets.type());
-      if (grid) targets.set_range(graph.main.inputs[i], grid.range());
-      if (grid && size_of(grid.type) == size_of(targets.type()))
-        targets.pin(graph.main.inputs[i], grid.as(graph.arena, Type::Int8));
-    }
-    if (is_forced) targets.bound_ranges();
-    use_integer_kernels(graph, targets);
+  static void keep_wide(Node& node) {
+    Node& fresh = copy_of(node, node.inputs, *node.output());
+    as_atom(fresh.output().dim(0))->source = &*fresh.output();
+    replace(node, cast(emit_kept(fresh), Type::Int32));
   }
 };
 
 }  // namespace passes
+
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/interface.hpp
-// What the options ask of the inputs and outputs.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace passes {
-
-/// Options::normalizations and Options::split_outputs, which speak of ONNX's layout.
-struct EditInterface {
-  static constexpr std::string_view name = "EditInterface";
-
-  static void run(Graph& graph) {
-    if (!graph.options.normalizations.empty()) normalize_inputs(graph);
-    if (graph.options.split_outputs) prune(graph), split_outputs(graph), prune(graph);
-    prune_if_changed(graph);
-  }
-
- private:
-  static bool is_state(const Graph& graph, std::string_view input) {
-    return any_of(graph.options.states, [&](const auto& tie) { return tie.name == input; });
-  }
-
-  /// It has rows, columns, and 1, 3 or 4 channels before or behind them.
-  static bool is_image(Value x) {
-    const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };
-    return x.rank() == 4 && (are_colors(x.dim(1)) || are_colors(x.dim(3)));
-  }
-
-  /// Null if the input is to stay as it is.
-  static const Normalization* normalization_for(Graph& graph, int input) {
-    const std::string_view name = graph.input_ports[input].name;
-    const Value x = graph.main.inputs[input];
-    const auto& settings = graph.options.normalizations;
-    const bool is_named = any_of(settings, [&](const auto& given) { return given.name == name; });
-    if (is_named && is_state(graph, name))
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the state ", Quoted{name}, " takes no normalization"});
-    const bool is_alone =
-        graph.main.inputs.size() - static_cast<int>(graph.options.states.size()) == 1;
-    const bool is_meant = is_named || (!is_state(graph, name) && (is_alone || is_image(x)));
-    return is_meant && x.type() == Type::Float32 ? setting_for(settings, name) : nullptr;
-  }
-
-  static void normalize_inputs(Graph& graph) {
-    for (const auto& setting : graph.options.normalizations)
-      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
-    for (int i = 0; i < graph.main.inputs.size(); ++i) {
-      const Normalization* normalization = normalization_for(graph, i);
-      if (!normalization) continue;
-      const Value x = graph.main.inputs[i];
-      x->label = nullptr;
-      replace_input(graph, i, *x, [&](Value pixels) {
-        return (pixels - per_channel(x, normalization->mean, 0)) /
-               per_channel(x, normalization->deviation, 1);
-      });
-      graph.input_ports[i].is_normalized = true;
-      count_pattern(graph);
-    }
-    if (!any_of(graph.input_ports, [](const Port& port) { return port.is_normalized; }))
-      warn(graph, WarningCode::OptionIgnored,
-           {"no input is a float32 image, so none is normalized"});
-  }
-
-  static Value per_channel(Value x, const std::vector<float>& numbers, double absent) {
-    Graph& graph = x.graph();
-    const auto count = static_cast<int64_t>(numbers.size());
-    if (absent == 1 && any_of(numbers, [](float number) { return number == 0; }))
-      refuse(graph.arena, ErrorCode::InvalidOption, {"a deviation is 0"});
-    if (count <= 1) return scalar_like(x, count == 0 ? absent : numbers[0]);
-    const int axis = x.rank() > 1 && x.dim(1) == count ? 1 : x.rank() - 1;
-    if (axis < 0 || x.dim(axis) != count)
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the input ", x.shape(), " does not have ", count, " channels"});
-    return along_axis(
-        tabulate(graph, x.type(), {count}, [&](int64_t i) { return numbers.data()[i]; }), axis,
-        x.rank());
-  }
-
-  /// The parts of a join, seen through the transpose behind it.
-  static Span<Value> parts_of(Value y) {
-    const Node* view = y.made_by(Builtin::Transpose);
-    const Node* join = (view ? view->inputs[0] : y).made_by(Builtin::Concatenation);
-    const Span<Value> parts =
-        join && y.type() == Type::Float32 ? y.graph().arena.copy(join->inputs) : Span<Value>();
-    for (Value& part : parts) part = view ? transpose(part, axes_in(view->inputs[1])) : part;
-    return parts;
-  }
-
-  static void split_outputs(Graph& graph) {
-    const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
-    const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
-    for (int i = 0; i < outputs.size(); ++i) {
-      const bool is_state =
-          any_of(graph.options.states, [&](const auto& tie) { return tie.value == ports[i].name; });
-      const Span<Value> parts = is_state ? Span<Value>() : parts_of(outputs[i]);
-      if (parts.empty())
-        graph.main.outputs.push_back(outputs[i]), graph.output_ports.push_back(ports[i]);
-      if (!parts.empty())
-        warn(graph, WarningCode::InterfaceChanged,
-             {"the output ", Quoted{ports[i].name}, " is split into ", parts.size(), " outputs"});
-      graph.main.outputs.append(parts);
-      for (int k = 0; k < parts.size(); ++k)
-        graph.output_ports.push_back({format(graph.arena, {ports[i].name, "_", k})});
-    }
-  }
-};
-
-/// Options::input_types and the like, and the quantization of integer inputs and outputs.
-struct ConvertInterface {
-  static constexpr std::string_view name = "ConvertInterface";
-
-  static void run(Graph& graph) {
-    const Options& options = graph.options;
-    for (const auto& setting : options.input_types)
-      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
-    for (const auto& setting : options.input_scales)
-      require_known(graph, "input", setting.name, port_names(graph, graph.input_ports));
-    for (const auto& setting : options.output_types)
-      require_known(graph, "output", setting.name, port_names(graph, graph.output_ports));
-    const Span<State> states = states_of(graph);
-    if (options.input_types.empty() && options.output_types.empty() && states.empty() &&
-        !options.integer_only && !quantizing::has_rounding(graph))
-      return;
-    for (int i = 0; i < graph.main.inputs.size(); ++i) convert_input(graph, i);
-    prune(graph);
-    if (Targets targets(graph, Type::Undefined); !options.input_types.empty())
-      use_integer_kernels(graph, targets);
-    for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
-    prune(graph);
-    apply_rules(graph, {converting::shorten});
-    for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
-    for (const State& state : states) tie(graph, state);
-    prune(graph);
-    apply_rules(graph, {converting::shorten});
-    if (options.integer_only) refuse_floats(graph);
-  }
-
- private:
-  /// The type asked for, or null if it is that of `x`. One for all passes over what has no scale.
-  static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view name,
-                                 Value x, Grid grid) {
-    const Type* type = setting_for(settings, name);
-    if (!type || *type == x.type()) return nullptr;
-    const bool is_named =
-        any_of(settings, [&](const Named<Type>& setting) { return setting.name == name; });
-    const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) ||
-                             *type == Type::Int16;
-    if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
-    if (grid && is_possible) return type;
-    refuse(x.graph().arena, ErrorCode::InvalidOption,
-           {Quoted{name}, " cannot become ", *type,
-            grid ? ""
-                 : ": it has no scale, or several. Quantize the model, or pin an input's with "
-                   "--input-scale"});
-  }
-
-  static Grid in_type(Arena& arena, Grid grid, Type type) {
-    if (type == Type::Float32) return {type, nullptr};
-    if (size_of(type) == size_of(grid.type)) return grid.as(arena, type);
-    return type == Type::Int16 ? Grid{type, per_tensor(arena, grid.quantization->scales[0], 0)}
-                               : Grid::covering(arena, grid.range(), type);
-  }
-
-  /// The grid that a reader rounds an input to or takes it for, also behind moves.
-  static Grid grid_of_input(Graph& graph, Value x) {
-    Grid found;
-    for (const Node* node : graph.main.nodes) {
-      if (!is_any_of(*node, {Builtin::Quantize, Builtin::Relabel}) || !is_quantized(node->output()))
-        continue;
-      Value source = node->inputs[0].current();
-      while (source->producer && converting::only_selects(*source->producer))
-        source = source->producer->inputs[0].current();
-      const Grid grid = Grid::of(node->output());
-      if (source != x || (found && found.as(graph.arena, grid.type) == grid)) continue;
-      if (found) return {};  // No one scale is the input's.
-      found = grid;
-    }
-    return found;
-  }
-
-  static void convert_input(Graph& graph, int index) {
-    const Value x = graph.main.inputs[index];
-    if (!setting_for(graph.options.input_types, graph.input_ports[index].name)) return;
-    const Grid pinned = quantizing::pinned_grid(graph, index, Type::Int8);
-    const Grid grid = pinned ? pinned : grid_of_input(graph, x);
-    const Type* type =
-        wanted_type(graph.options.input_types, graph.input_ports[index].name, x, grid);
-    if (!type) return;
-    const Grid fresh = in_type(graph.arena, grid, *type);
-    replace_input(graph, index, {fresh.type, {}, fresh.quantization}, [&](Value input) {
-      return x.type() == Type::Float32 ? dequantize(input)
-                                       : relabel(converting::onto(input, grid), nullptr);
-    });
-    count_pattern(graph);
-  }
-
-  /// The quantized tensor behind an output, or null.
-  static Value integers_of(Value y) {
-    const bool is_wrapped = y.made_by(Builtin::Dequantize) || y.made_by(Builtin::Relabel);
-    return is_quantized(y)                                      ? y
-           : is_wrapped && is_quantized(y->producer->inputs[0]) ? y->producer->inputs[0]
-                                                                : Value();
-  }
-
-  static void convert_output(Graph& graph, int index) {
-    Value& y = graph.main.outputs[index];
-    const Value integers = integers_of(y);
-    const Type* type = wanted_type(graph.options.output_types, graph.output_ports[index].name, y,
-                                   integers ? Grid::of(integers) : Grid());
-    if (type) count_pattern(graph);
-    if (type && *type != Type::Float32)
-      y = converting::onto(integers, in_type(graph.arena, Grid::of(integers), *type));
-    if (type && *type == Type::Float32) y = dequantize(integers);
-    if (y.made_by(Builtin::Relabel) && integers) y = integers;
-  }
-
-  static void absorb_label(Graph& graph, int index) {
-    const Value x = graph.main.inputs[index];
-    const Node* reader = x->reader;
-    if (!reader || !reader->is(Builtin::Relabel) || is_quantized(x)) return;
-    replace_input(graph, index, *reader->output(),
-                  [](Value input) { return relabel(input, nullptr); });
-  }
-
-  static void tie(Graph& graph, State state) {
-    const Value x = graph.main.inputs[state.input];
-    Value& y = graph.main.outputs[state.output];
-    y = y.current();
-    if (is_quantized(x) && (is_quantized(y) || y.type() == Type::Float32))
-      y = converting::onto(y, Grid::of(x));
-    if (x.type() == Type::Float32 && is_quantized(y)) y = dequantize(y);
-    if (x.type() != y.type())
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the state ", Quoted{graph.input_ports[state.input].name}, " is ", x.type(),
-              " but its output is ", y.type()});
-  }
-
-  static void refuse_floats(Graph& graph) {
-    for_each_node(graph.main, [&](const Node& node) {
-      const bool is_edge = node.is(Builtin::Dequantize) || node.is(Builtin::Quantize);
-      if (is_edge ||
-          (node.output().type() != Type::Float32 && data_of(node).type() != Type::Float32))
-        return;
-      graph.origin = node.origin;
-      add_error(graph, {ErrorCode::Unsupported,
-                        format(graph.arena,
-                               {node.builtin(), " stays float, against --integer-only: ",
-                                node.note.empty() ? "its input is not quantized" : node.note})});
-    });
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize_ranks.hpp
+// ---- onnx2lite/passes/legalize/ranks.hpp
 // Brings each node within its kernel's rank, by merging axes or working on one at a time.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace ranking {
+namespace legalize_ranks {
 
 /// Merges neighbours along which the same operands broadcast.
 inline void merge_elementwise(Node& node, int limit) {
@@ -17939,30 +20479,34 @@ inline Value merge_batches(const Node& node) {
                  whole);
 }
 
-/// micro/kernels/concatenation.cc takes 10 inputs, and XNNPACK in LiteRT 2.19 takes 5.
+/// How many of its inputs one join may have.
+inline int most_joined(const Node& node) {
+  const Graph& graph = node.graph();
+  if (graph.profile.most_joined_tensors != INT_MAX) return graph.profile.most_joined_tensors;
+  // XNNPACK in LiteRT 2.19 takes 5. Staying within it is worth one more stage, but not two.
+  constexpr int kMostInOldXnnpack = 5;
+  const bool is_worth_a_stage = node.inputs.size() <= kMostInOldXnnpack * kMostInOldXnnpack;
+  return graph.oldest_release != INT_MAX && is_worth_a_stage ? kMostInOldXnnpack : INT_MAX;
+}
+
 inline bool join_in_stages(Node& node) {
-  const int most = is_micro(node.graph()) ? 10 : 5;
-  constexpr int kWorthStages = 25;
-  if (node.inputs.size() <= most ||
-      (!is_micro(node.graph()) &&
-       (node.inputs.size() > kWorthStages || node.graph().options.runtime_version.empty())))
-    return false;
+  const int most = most_joined(node);
+  if (node.inputs.size() <= most) return false;
   Vector<Value> parts(node.graph().arena);
   for (int i = 0; i < node.inputs.size(); i += most) {
     parts.push_back(concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)),
-                           node.option("axis").integer()));
+                           node.option(option::kAxis).integer()));
   }
-  replace(node, concat(parts, node.option("axis").integer()));
+  replace(node, concat(parts, node.option(option::kAxis).integer()));
   return true;
 }
 
 inline bool legalize(Node& node) {
   const KernelLimits kernel(node);
   const int limit = rank_limit(node);
-  if (node.is(Builtin::Concatenation) && join_in_stages(node)) return true;
-  const bool is_any_rank = kernel.entry.rank == kMaxRank;
-  if (!kernel.exists() || is_any_rank || highest_rank(node) <= limit) return false;
   const AxisRule rule = node.primitive->axes;
+  if (rule == AxisRule::Join && join_in_stages(node)) return true;
+  if (!kernel.exists() || takes_any_rank(node) || highest_rank(node) <= limit) return false;
   if (node.is(Builtin::BatchMatMul)) {
     replace(node, merge_batches(node));
   } else if (rule == AxisRule::Transpose) {
@@ -17975,12 +20519,13 @@ inline bool legalize(Node& node) {
   return node.is_replaced;
 }
 
-}  // namespace ranking
+}  // namespace legalize_ranks
 
 namespace passes {
 
-struct LegalizeRanks {
+struct LegalizeRanks : Pass {
   static constexpr std::string_view name = "LegalizeRanks";
+  static constexpr Stage stage = Stage::Ranks;
 
   static void run(Graph& graph) {
     constexpr int kMostSweeps = 8;  // What one emits may be over a limit itself.
@@ -17988,9 +20533,9 @@ struct LegalizeRanks {
     for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
       has_changed = false;
       rewrite(graph, [&](Node& node) {
-        if (const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value())
-          return replace(node, merged);
-        if (ranking::legalize(node)) has_changed = true, count_pattern(graph);
+        if (merge_reshapes(node) || !legalize_ranks::legalize(node)) return;
+        has_changed = true;
+        count_pattern(graph);
       });
     }
   }
@@ -17999,247 +20544,48 @@ struct LegalizeRanks {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/fuse.hpp
-// Merges neighbours into one operator, once the layout is settled.
+// ---- onnx2lite/passes/legalize/split_groups.hpp
+// A grouped convolution becomes several plain ones, and a very wide depthwise one several narrower.
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kDepthToSpace = Primitive{Builtin::DepthToSpace}
-                                               .with_traits(Primitive::kMovesData)
-                                               .with_options(94, "block_size:i");
-
-namespace fusing {
-
-inline Value activation(Node& node) {
-  if (!is_any_of(node, {Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1})) return {};
-  const Value x = node.inputs[0];
-  const Node* producer = x->uses == 1 && !is_quantized(x) ? x->producer : nullptr;
-  if (!producer || option_slot(*producer->primitive, "activation") < 0 ||
-      producer->activation() != Activation::None)
-    return {};
-  // It would take version 4, which only LiteRT's own kernels have.
-  if (producer->is(Builtin::TransposeConv) &&
-      (node.graph().options.target != Target::LiteRt ||
-       oldest_release(node.graph()) < release_of(Builtin::TransposeConv, 4)))
-    return {};
-  Node& fused = copy_of(*producer, producer->inputs, *x);
-  set_option(fused, "activation",
-             node.is(Builtin::Relu)    ? Activation::Relu
-             : node.is(Builtin::Relu6) ? Activation::Relu6
-                                       : Activation::ReluN1To1);
-  return emit(fused)[0];
-}
-
-inline Shape widths(const Node& padding, int side) {
-  const Span<const Dim> table = dims_in(padding.inputs[1]);
-  Shape result;
-  for (int i = side; i < table.size(); i += 2) result.push_back(table[i]);
-  return result;
-}
-
-inline Value merge_pads(Node& node) {
-  const Node* inner = node.is(Builtin::Pad) ? only_from(node.inputs[0], Builtin::Pad) : nullptr;
-  if (!inner) return {};
-  Shape sides[] = {widths(node, 0), widths(node, 1)};
-  for (int side = 0; side < 2; ++side) {
-    for (int axis = 0; axis < sides[side].size(); ++axis)
-      sides[side][axis] = sides[side][axis] + widths(*inner, side)[axis];
-  }
-  return pad(inner->inputs[0], sides[0], sides[1]);
-}
-
-inline Value same_padding(Node& node) {
-  const bool is_valid = is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D}) &&
-                        node.option("padding") == Padding::Valid;
-  const Node* padding = is_valid ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
-  if (!padding) return {};
-  const Value x = padding->inputs[0];
-  const Shape before = widths(*padding, 0);
-  const Shape after = widths(*padding, 1);
-  const Window window{{node.inputs[1].dim(1).number(), node.option("stride_h").integer(),
-                       node.option("dilation_h").integer(), before[1], after[1]},
-                      {node.inputs[1].dim(2).number(), node.option("stride_w").integer(),
-                       node.option("dilation_w").integer(), before[2], after[2]}};
-  const std::optional<Padding> mode = builtin_padding(x.shape(), window);
-  if (!mode || x.dim(0) != node.inputs[0].dim(0) || x.dim(3) != node.inputs[0].dim(3)) return {};
-  Node& fused = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
-  set_option(fused, "padding", *mode);
-  return emit(fused)[0];
-}
-
-inline bool is_never_negative(Value x, int depth = 0) {
-  constexpr int kDeepest = 8;
-  if (is_quantized(x) && zero_point_of(x) == lowest_integer(x.type())) return true;
-  const Node* node = depth < kDeepest ? x->producer : nullptr;
-  if (!node) return false;
-  if (is_any_of(*node, {Builtin::Relu, Builtin::Relu6, Builtin::Logistic}) ||
-      node->activation() == Activation::Relu || node->activation() == Activation::Relu6)
-    return true;
-  const bool passes_on =
-      is_any_of(*node, {Builtin::MaxPool2D, Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
-                        Builtin::Dequantize, Builtin::Concatenation});
-  for (int i = 0; passes_on && i < node->inputs.size(); ++i) {
-    if (carries_data(*node, i) &&
-        !is_never_negative(node->inputs[i], node->is(Builtin::Concatenation)
-                                                ? std::max(depth + 1, kDeepest - 2)
-                                                : depth + 1))
-      return false;
-  }
-  return passes_on;
-}
-
-/// XNNPACK has PAD but no PADV2. Zeros lose against whatever is never negative.
-inline Value zeros_for_max_pool(Node& node) {
-  const Node* padding =
-      node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
-  if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) || !is_never_negative(padding->inputs[0]))
-    return {};
-  return emit_like(node, {pad(padding->inputs[0], widths(*padding, 0), widths(*padding, 1))},
-                   *node.output());
-}
-
-/// `x` with its channels, seen as `sizes`, in another order. The convolution that makes them takes
-/// that into its weights. Null if there is none.
-inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, int depth = 0) {
-  constexpr int kDeepest = 8;
-  const auto reordered = [&](Value list) {
-    Axes permutation = order;
-    permutation.push_back(sizes.size());
-    return reshape(
-        transpose(reshape(list, sizes + Shape{floor_div(list.size(), x.dim(3))}), permutation),
-        list.shape());
-  };
-  const Node* node = x->uses == 1 && depth < kDeepest ? x->producer : nullptr;
-  if (node && node->is(Builtin::Conv2D) && affine::has_constant_weights(*node) &&
-      node->inputs[0].dim(3) == node->inputs[1].dim(3)) {
-    return emit_like(*node,
-                     {node->inputs[0], reordered(node->inputs[1]), reordered(node->inputs[2])}, *x);
-  }
-  if (!node || node->primitive->axes != AxisRule::Elementwise) return {};
-  const Span<Value> inputs = x.graph().arena.copy(node->inputs);
-  for (Value& operand : inputs) {
-    if (operand.size() == 1) continue;
-    const bool is_list =
-        operand.is_constant() && operand.size() == x.dim(3) && operand.dim(-1) == x.dim(3);
-    operand = is_list                        ? reordered(operand)
-              : operand.shape() == x.shape() ? with_channel_order(operand, sizes, order, depth + 1)
-                                             : Value();
-    if (!operand) return {};
-  }
-  return emit_like(*node, inputs, *x);
-}
-
-inline Value depth_to_space(Node& node) {
-  if (!node.is(Builtin::Transpose)) return {};
-  const Node* view = only_from(node.inputs[0], Builtin::Reshape);
-  Value image = view ? view->inputs[0] : node.inputs[0];
-  const auto shuffle = layout::as_pixel_shuffle(
-      simplest_shuffle(node.inputs[0].shape(), axes_in(node.inputs[1])), image.shape());
-  if (!shuffle || !KernelLimits(Builtin::DepthToSpace, node.graph().options.target).takes(image))
-    return {};
-  if (!keeps_order(shuffle->channels, shuffle->order) &&
-      !(image = with_channel_order(image, shuffle->channels, shuffle->order)))
-    return {};
-  const Dim block = shuffle->block;
-  const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block,
-                    floor_div(image.dim(3), block * block)};
-  return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape), {block.number()}),
-                 node.output().shape());
-}
-
-}  // namespace fusing
-
 namespace passes {
 
-struct Fuse {
-  static constexpr std::string_view name = "Fuse";
-
-  static void run(Graph& graph) {
-    using namespace fusing;
-    apply_rules(graph, {affine::into_producer, affine::merge_factors, merge_pads, same_padding});
-    // Scaled inputs would cost a quantized product its precision.
-    if (graph.options.quantize < Quantize::Dynamic || !graph.options.normalizations.empty())
-      apply_rules(graph, {affine::into_consumer});
-    apply_rules(
-        graph, {affine::as_depthwise, activation, zeros_for_max_pool, depth_to_space, merge_views});
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/split.hpp
-// Equal slices become one SPLIT, and grouped convolutions several plain ones.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr Primitive kSplit = Primitive{Builtin::Split}.with_options(35, "num_splits:i");
-
-namespace passes {
-
-struct MergeSlices {
-  static constexpr std::string_view name = "MergeSlices";
-
-  static void run(Graph& graph) {
-    apply_rules(graph, {fusing::same_padding, merge_views});
-    const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
-    for_each_node(graph.main, [&](const Node& node) {
-      const Cut cut = cut_of(node);
-      if (cut.count == 0) return;
-      Cut& known = cuts[node.inputs[0]->id];
-      if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
-        known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
-    });
-    rewrite(graph, [&](Node& node) {
-      const Cut cut = cut_of(node);
-      const Value x = node.input(0);
-      const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
-      if (all.count == 0 || all.axis != cut.axis || all.count != cut.count ||
-          all.seen != (1 << cut.count) - 1)
-        return;
-      const Span<TensorInfo> parts = graph.arena.array<TensorInfo>(cut.count, *node.output());
-      replace(node, emit(new_node(graph, kSplit, {dim_scalar(graph, cut.axis), x}, parts,
-                                  {cut.count}))[cut.part]);
-      count_pattern(graph);
-    });
-  }
-
- private:
-  struct Cut {
-    int axis = 0;
-    int count = 0;
-    int part = 0;
-    int seen = 0;  ///< A bit for each part.
-  };
-
-  static Cut cut_of(const Node& node) {
-    constexpr int kMostParts = 4;  // XNNPACK's limit in LiteRT 2.19.
-    if (!node.is(Builtin::Slice) || !node.inputs[1].is_constant() || worked_axes(node).size() != 1)
-      return {};
-    const Value x = node.inputs[0];
-    const int axis = worked_axes(node)[0];
-    const std::optional<Dim> count = exact_quotient(x.dim(axis), node.output().dim(axis));
-    const std::optional<Dim> part =
-        exact_quotient(dims_in(node.inputs[1])[axis], node.output().dim(axis));
-    const KernelLimits kernel(Builtin::Split, node.graph().options.target);
-    if (!count || !part || !x.dim(axis).is_known() || count->number() > kMostParts ||
-        !kernel.takes(x) || x.rank() > std::min(kernel.rank(), preferred_rank(node.graph())))
-      return {};
-    return {axis, static_cast<int>(count->number()), static_cast<int>(part->number())};
-  }
-};
-
-struct SplitGroups {
+struct SplitGroups : Pass {
   static constexpr std::string_view name = "SplitGroups";
+  static constexpr Stage stage = Stage::Compose;
+  static constexpr int serves = Service::kSplitGroups;
 
   static void run(Graph& graph) {
-    const Target target = graph.options.target;
-    if (!graph.options.group_conv || target == Target::EdgeTpu ||
-        oldest_release(graph) < release_of(Builtin::Conv2D, 6))
-      apply_rules(graph, {split});
+    const bool has_groups =
+        graph.profile.has_grouped_convolution && runtime_has(graph, kConv2D, When::Grouped);
+    if (!has_groups || !graph.options.group_conv) apply_lowering(graph, split);
+    bool has_wide_depthwise = false;
+    for_each_node(graph.main,
+                  [&](const Node& node) { has_wide_depthwise |= has_too_many_channels(node); });
+    if (has_wide_depthwise) apply_lowering(graph, split_depthwise);
   }
 
  private:
+  static Value split_depthwise(Node& node) {
+    const int64_t multiplier = node.option(option::kDepthMultiplier).integer();
+    if (!has_too_many_channels(node) || multiplier > kMostDepthwiseChannels) return {};
+    const Value x = node.inputs[0];
+    const Value y = node.output();
+    Vector<Value> parts(node.graph().arena);
+    const int64_t most = kMostDepthwiseChannels / multiplier;
+    for (int64_t first = 0; first < x.dim(3).number(); first += most) {
+      const int64_t count = std::min(most, x.dim(3).number() - first);
+      const auto of_part = [&](Value list) {
+        return slice_axis(list, list.rank() - 1, first * multiplier, count * multiplier);
+      };
+      parts.push_back(emit_like(
+          node, {slice_axis(x, 3, first, count), of_part(node.inputs[1]), of_part(node.inputs[2])},
+          shaped_like(y, y.shape().with(3, count * multiplier))));
+    }
+    return concat(parts, 3);
+  }
+
   static Value split(Node& node) {
     if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
     const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
@@ -18257,123 +20603,33 @@ struct SplitGroups {
 };
 
 }  // namespace passes
+
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/lower_for_speed.hpp
-// Of two equally right forms, the one that XNNPACK runs, or runs faster.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace speeding {
-
-/// XNNPACK and the GPU delegate have no BROADCAST_TO, but their MUL broadcasts.
-inline Value broadcast_by_product(Node& node) {
-  constexpr int64_t kMostOnes = 64;
-  const Value x = node.input(0);
-  const Shape& shape = node.output().shape();
-  if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant ||
-      !all_known(shape) || !all_known(x.shape()))
-    return {};
-  if (node.origin && node.origin->must_keep_infinity) return {};  // The builtin MUL clamps it.
-  Shape repeats = shape;
-  for (int axis = 0; axis < shape.size(); ++axis)
-    repeats[axis] = floor_div(shape[axis], x.dim(axis));
-  return product(repeats).number() <= kMostOnes ? x * full(node.graph(), x.type(), repeats, 1)
-                                                : Value();
-}
-
-/// MIRROR_PAD works out the source of each element on its own (kernels/mirror_pad.cc).
-inline Value mirror_by_slices(Node& node) {
-  constexpr int64_t kWidest = 4;
-  constexpr int64_t kFewElements = 4096;
-  if (!node.is(Builtin::MirrorPad) || node.graph().options.target != Target::LiteRt ||
-      !node.inputs[1].is_constant())
-    return {};
-  Value x = node.inputs[0];
-  const Shape before = fusing::widths(node, 0);
-  const Shape after = fusing::widths(node, 1);
-  if (!all_known(x.shape()) || x.size().number() < kFewElements ||
-      any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
-    return {};
-  for (int axis = x.rank(); axis-- > 0;) {
-    PerAxis<Value> parts;
-    for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
-      parts.push_back(i == 0 ? x : slice_axis(x, axis, i < 0 ? -i : x.dim(axis) - 1 - i, 1));
-    }
-    x = concat(parts, axis);
-  }
-  return x;
-}
-
-/// Dealing an image's channels out to several tensors would copy one element at a time.
-inline void deal_by_transpose(Node& node) {
-  const Value x = node.input(1);
-  const Node* view = node.is(Builtin::Split) ? x.made_by(Builtin::Reshape) : nullptr;
-  const int count = node.outputs.size();
-  if (!view || view->inputs[0].rank() != 4 || x.rank() != 5 || x.dim(4) != count ||
-      node.output().dim(4) != 1 || x.dim(3) == 1)
-    return;
-  const Value rows = transpose(reshape(x, {node.output().size(), count}), {1, 0});
-  if (Node* moved = rows.made_by(Builtin::Transpose))
-    moved->note = "it is faster than splitting single elements off";
-  const Span<Value> parts = node.graph().arena.array<Value>(count);
-  for (int i = 0; i < count; ++i)
-    parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
-  replace(node, parts);
-}
-
-}  // namespace speeding
-
-namespace passes {
-
-struct LowerForSpeed {
-  static constexpr std::string_view name = "LowerForSpeed";
-
-  static void run(Graph& graph) {
-    const Target target = graph.options.target;
-    if (target != Target::LiteRt && target != Target::Gpu) return;
-    rewrite(graph, [&](Node& node) {
-      Value result = speeding::broadcast_by_product(node);
-      if (!result) result = speeding::mirror_by_slices(node);
-
-      if (result) replace(node, result);
-      if (target == Target::LiteRt) speeding::deal_by_transpose(node);
-      if (node.is_replaced) count_pattern(graph);
-    });
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/quantize_weights.hpp
+// ---- onnx2lite/passes/quantize/quantize_weights.hpp
 // Narrow weights under float activations: float16, and int8 with hybrid kernels.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace passes {
 
-struct QuantizeWeights {
+struct QuantizeWeights : Pass {
   static constexpr std::string_view name = "QuantizeWeights";
+  static constexpr Stage stage = Stage::Weights;
+  static constexpr int serves = Service::kNarrowWeights;
 
   static void run(Graph& graph) {
     const Quantize mode = graph.options.quantize;
-    if (is_micro(graph) && (mode == Quantize::Float16 || mode == Quantize::Dynamic)) {
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"TFLite Micro has no float16 weights and no hybrid kernels; use --quantize int8"});
-    }
-    const bool has_dynamic =
-        any_of(graph.origins, [](const Origin* origin) { return origin->is_dynamic; });
-    if (is_micro(graph) || (!has_dynamic && mode != Quantize::Float16 && mode != Quantize::Dynamic))
-      return;
+    const auto is_dynamic = [](const Origin* origin) { return origin && origin->is_dynamic; };
+    const bool is_needed = keeps_float_activations(mode) || any_of(graph.origins, is_dynamic);
+    if (!is_needed || !graph.profile.has_narrow_weights) return;
     bool has_warned = mode == Quantize::Dynamic;
     rewrite(graph, [&](Node& node) {
-      const auto is_meant = [&](const std::string& name) {
-        return node.origin && (name == node.origin->name || name == node.origin->op_type);
-      };
-      if (any_of(graph.options.keep_float, is_meant)) return;
+      if (node.precision == Precision::KeptFloat) return;
       if (mode == Quantize::Float16) return halve(node);
       if (mode == Quantize::Dynamic && node.is(Builtin::Gather)) return shrink_table(node);
-      if ((mode == Quantize::Dynamic || (node.origin && node.origin->is_dynamic)) &&
-          make_hybrid(node) && !std::exchange(has_warned, true)) {
+      const bool is_hybrid =
+          (mode == Quantize::Dynamic || is_dynamic(node.origin)) && make_hybrid(node);
+      if (is_hybrid && !std::exchange(has_warned, true)) {
         warn(graph, WarningCode::PrecisionLost,
              {"this and the other dynamically quantized operators round their inputs otherwise "
               "than ONNX does"});
@@ -18400,9 +20656,8 @@ struct QuantizeWeights {
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
-    const bool needs_half_bias = weighted(node) && !node.is(Builtin::FullyConnected) &&
-                                 is_worth_it(node.inputs[1]) &&
-                                 suits_float16(node.inputs[1], false);  // See store_weights.hpp.
+    const bool needs_half_bias = needs_bias_like_weights(node) && is_worth_it(node.inputs[1]) &&
+                                 suits_float16(node.inputs[1], false);
     for (Value& x : node.inputs) {
       const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
                                 x.type() == Type::Float32;
@@ -18417,7 +20672,7 @@ struct QuantizeWeights {
   /// An embedding table gets a scale for each row.
   static void shrink_table(Node& node) {
     if (!is_worth_it(node.inputs[0]) || node.inputs[0].rank() < 2) return;
-    const int axis = node.option("axis").integer();
+    const int axis = node.option(option::kAxis).integer();
     const Value table = rounded_weights(node.inputs[0], axis);
     const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
                                   [&](int64_t i) { return channel_scale(table, i); });
@@ -18449,7 +20704,7 @@ struct QuantizeWeights {
     count_pattern(node.graph());
     // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
     const bool is_dense = node.is(Builtin::FullyConnected) &&
-                          oldest_release(node.graph()) >= release_of(Builtin::FullyConnected, 12);
+                          runtime_has(node.graph(), kFullyConnected, When::HybridPerChannel);
     if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) &&
                        weights.dim(0) != 1)) {
       const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
@@ -18467,7 +20722,7 @@ struct QuantizeWeights {
         return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given);
       });
     weights = integers;
-    if (is_dense) set_option(node, "asymmetric", true);
+    if (is_dense) set_option(node, option::kAsymmetric, true);
     return true;
   }
 };
@@ -18475,11 +20730,123 @@ struct QuantizeWeights {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/recognize.hpp
+// ---- onnx2lite/passes/quantize/store_weights.hpp
+// Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace store_weights {
+
+/// Below this a DEQUANTIZE costs as many bytes as it saves.
+inline constexpr int64_t kFewElements = 128;
+
+inline void match_bias_to_weights(Node& node) {
+  if (!needs_bias_like_weights(node) || node.output().type() != Type::Float32 ||
+      !node.graph().profile.has_narrow_weights)
+    return;
+  const std::optional<Weighted> at = weighted(node);
+  Graph& graph = node.graph();
+  Value& weights = node.inputs[at->weights];
+  Value& bias = node.inputs[at->bias];
+  const auto is_half = [](Value x) {
+    return x.is_constant() && x->constant->stored == Type::Float16 &&
+           x.size().number() >= kFewElements;
+  };
+  if (is_half(weights) && bias.is_constant() && fits_float16(bias)) {
+    bias = dequantize(cast(bias, Type::Float16));
+    return;
+  }
+  for (Value* x : {&weights, &bias}) {
+    if (is_half(*x)) *x = constant(graph, **x, *constant_of(graph.arena, elements(*x)));
+  }
+}
+
+class Storer {
+ public:
+  explicit Storer(Graph& graph)
+      : graph_(graph),
+        stored_(graph.arena),
+        budget_(static_cast<int64_t>(graph.model_bytes / 32) + (16 << 10)) {}
+
+  Value stored(Value x) {
+    if (!x || !x.is_constant() || x.size().number() < kFewElements) return x;
+    if (stored_.size() <= x->id) stored_.resize(x->id + 1);
+    Value known = stored_[x->id];
+    if (known && (!known->producer || known->producer->block->is_open)) return known;
+    known = is_inflated(x) ? computed(x) : decoded(x);
+    stored_[x->id] = known ? known : x;
+    return stored_[x->id];
+  }
+
+ private:
+  /// Constants are faster than operators, so they may inflate the file a little.
+  bool is_inflated(Value x) {
+    const int64_t excess = x.size().number() * size_of(x->constant->stored) - x->least_bytes;
+    if (!x->recipe || graph_.profile.is_short_of_ram || !KernelLimits(*x->recipe).exists() ||
+        x->recipe->primitive->lower)
+      return false;
+    if (excess > budget_) return true;
+    budget_ -= excess;
+    return false;
+  }
+
+  Value computed(Value x) {
+    constexpr int kLongestRecipe = 64;
+    if (depth_ == kLongestRecipe) return {};
+    const Value core = unrepeated(x);
+    const Node& recipe =
+        core == x ? *x->recipe
+                  : new_node(graph_, kBroadcastTo, {core, dim_list(graph_, x.shape())}, {*x});
+    const Span<Value> inputs = graph_.arena.copy(recipe.inputs);
+    ++depth_;
+    for (Value& input : inputs) input = stored(input);
+    --depth_;
+    return emit_kept(copy_of(recipe, inputs, *x));
+  }
+
+  Value decoded(Value x) {
+    if (x.type() != Type::Float32 || graph_.profile.is_short_of_ram || x.rank() > 5) return {};
+    if (x->constant->stored == Type::Float16 && !x->constant->scales)
+      return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
+    for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
+      if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
+    }
+    if (!is_encoded(x) || x->constant->walk.size() != 2 || x->constant->walk[0].length == x.dim(0))
+      return {};
+    const Value blocks =
+        decoded(reshape(x, {x->constant->walk[0].length, x->constant->walk[1].length}));
+    return blocks ? reshape(blocks, x.shape()) : blocks;
+  }
+
+  Graph& graph_;
+  Vector<Value> stored_;  ///< By tensor id.
+  int64_t budget_;
+  int depth_ = 0;
+};
+
+}  // namespace store_weights
+
+namespace passes {
+
+struct StoreWeights : Pass {
+  static constexpr std::string_view name = "StoreWeights";
+  static constexpr Stage stage = Stage::Storage;
+
+  static void run(Graph& graph) {
+    rewrite(graph, [](Node& node) { store_weights::match_bias_to_weights(node); });
+    store_weights::Storer storer(graph);
+    substitute_operands(graph, [&](Value x) { return storer.stored(x); });
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/simplify/recognize.hpp
 // Finds activations however they are spelt, by what they compute.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace recognizing {
+namespace recognize {
 
 /// A small tree of continuous functions of one tensor and of single numbers.
 class Spelling {
@@ -18536,12 +20903,12 @@ class Spelling {
   /// one that the known function has itself.
   bool has_only_bends_of(const Primitive& known) const {
     return all_of(nodes_, [&](const Node* node) {
-      const bool has_bound = is_any_of(*node, {Builtin::Maximum, Builtin::Minimum});
-      if (!has_bound && !is_any_of(*node, {Builtin::Relu, Builtin::Relu6})) return true;
+      if (!is_clamp(*node)) return true;
       if (&known != &kHardSwish) return false;
-      return !has_bound || any_of(node->inputs, [](Value bound) {
-        return any_of(Axes{-3, 0, 1, 3, 6}, [&](int number) { return is_all(bound, number); });
-      });
+      return is_activation(*node) || any_of(node->inputs, [](Value bound) {
+               return any_of(Axes{-3, 0, 1, 3, 6},
+                             [&](int number) { return is_all(bound, number); });
+             });
     });
   }
 
@@ -18562,11 +20929,14 @@ class Spelling {
     return true;
   }
 
+  static bool is_clamp(const Node& node) {
+    return commutes_with_rounding(node) && node.primitive->axes == AxisRule::Elementwise;
+  }
+
   static bool is_continuous(const Node& node) {
     return node.activation() == Activation::None &&
-           is_any_of(node, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Square,
-                            Builtin::Erf, Builtin::Tanh, Builtin::Logistic, Builtin::Relu,
-                            Builtin::Relu6, Builtin::Maximum, Builtin::Minimum});
+           (is_arithmetic(node) || is_clamp(node) ||
+            is_any_of(node, {Builtin::Square, Builtin::Erf, Builtin::Tanh, Builtin::Logistic}));
   }
 
   double evaluate(Value y, double at, int& budget) const {
@@ -18606,13 +20976,13 @@ inline Value rectifier(Node& node) {
 /// GELU and HARD_SWISH, by what they compute.
 inline Value activation(Node& node) {
   constexpr int kLongestSpelling = 10;
-  if (node.output().type() != Type::Float32 || !is_any_of(node, {Builtin::Mul, Builtin::Div}))
-    return {};
+  if (node.output().type() != Type::Float32 || !node.has(Trait::kScales)) return {};
   Spelling spelling;
   for (int size = 2; size <= kLongestSpelling && spelling.grow(node, size); ++size) {
     for (const Primitive* known : {&kGelu, &kTanhGelu, &kHardSwish}) {
-      if (spelling.input && spelling.computes(*known))
-        return pointwise::unary(*known, spelling.input, {known == &kTanhGelu});
+      if (!spelling.input || !spelling.computes(*known)) continue;
+      return known == &kTanhGelu ? tanh_gelu(spelling.input)
+                                 : pointwise::unary(*known, spelling.input);
     }
   }
   return {};
@@ -18632,23 +21002,25 @@ inline Value l2_norm(Node& node) {
   return matches ? l2_normalization(node.inputs[0], axes_in(sum->inputs[1])[0]) : Value();
 }
 
-}  // namespace recognizing
+}  // namespace recognize
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/simplify.hpp
+// ---- onnx2lite/passes/simplify/simplify.hpp
 // Local rules that hold in any layout. Dead nodes, twins and constants go in every sweep anyway.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace simplifying {
+namespace simplify {
 
 /// Works on the operands before they are broadcast, and broadcasts the result if need be.
 inline Value postpone_broadcast(Node& node) {
-  if (node.primitive->axes != AxisRule::Elementwise ||
-      is_any_of(node, {Builtin::Atan2, Builtin::Relabel, Builtin::Quantize}))
+  const bool may_be_smaller = node.inputs.size() == 1 || node.has(Trait::kBroadcasts);
+  if (node.primitive->axes != AxisRule::Elementwise || !may_be_smaller ||
+      node.has(Trait::kSetsScale))
     return {};
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   Shape shape;
   for (int i = 0; i < inputs.size(); ++i) {
+    // The slope may not widen the input (kernels/activations.cc).
     if (i > 0 || !node.is(Builtin::Prelu)) inputs[i] = unrepeated(inputs[i]);
     shape = broadcast_shape(node.graph(), shape, inputs[i].shape());
   }
@@ -18667,7 +21039,7 @@ inline Value gather_runs(Node& node) {
     if (i == 0 || positions.integer(i) != positions.integer(i - 1) + 1) starts.push_back(i);
   }
   if (starts.empty() || starts.size() > kMostRuns) return {};
-  const int axis = node.option("axis").integer();
+  const int axis = node.option(option::kAxis).integer();
   PerAxis<Value> parts;
   for (int i = 0; i < starts.size(); ++i) {
     parts.push_back(
@@ -18677,30 +21049,53 @@ inline Value gather_runs(Node& node) {
   return concat(parts, axis);
 }
 
-/// A slice that lies within one part of a join needs only that part.
-inline Value slice_of_join(Node& node) {
-  const Node* join = node.is(Builtin::Slice) && node.inputs[1].is_constant()
-                         ? node.inputs[0].made_by(Builtin::Concatenation)
-                         : nullptr;
-  if (!join) return {};
-  const int axis = join->option("axis").integer();
-  Shape first(dims_in(node.inputs[1]));
-  for (const Value part : join->inputs) {
-    const bool is_within = surely_at_most(0, first[axis]) &&
-                           surely_at_most(first[axis] + node.output().dim(axis), part.dim(axis));
-    if (is_within && part.shape().without(axis) == join->output().shape().without(axis))
-      return slice(part, first, node.output().shape());
-    first[axis] = first[axis] - part.dim(axis);
+/// Finds the part of a join in which a slice lies.
+class JoinIndex {
+ public:
+  explicit JoinIndex(Graph& graph) : ends_(graph.arena) {}
+
+  /// A slice that lies within one part of a join needs only that part.
+  Value slice_of_join(Node& node) {
+    const bool is_fixed_slice = node.is(Builtin::Slice) && node.inputs[1].is_constant();
+    const Node* join = is_fixed_slice ? node.inputs[0].made_by(Builtin::Concatenation) : nullptr;
+    if (!join) return {};
+    const int axis = join->option(option::kAxis).integer();
+    const Shape first(dims_in(node.inputs[1]));
+    const Span<const Dim> ends = ends_of(*join, axis);
+    const Dim* end = std::partition_point(ends.begin(), ends.end(),
+                                          [&](Dim at) { return surely_at_most(at, first[axis]); });
+    if (end == ends.end() || !surely_at_most(first[axis] + node.output().dim(axis), *end))
+      return {};
+    const Value part = join->inputs[end - ends.begin()];
+    const Dim offset = first[axis] - (*end - part.dim(axis));
+    const bool has_same_width = part.shape().without(axis) == join->output().shape().without(axis);
+    if (!has_same_width || !surely_at_most(0, offset)) return {};
+    return slice(part, first.with(axis, offset), node.output().shape());
   }
-  return {};
-}
+
+ private:
+  Span<const Dim> ends_of(const Node& join, int axis) {
+    const int id = join.output()->id;
+    if (ends_.size() <= id) ends_.resize(id + 1);
+    if (!ends_[id].empty()) return ends_[id];
+    ends_[id] = ends_.arena().array<Dim>(join.inputs.size());
+    Dim end = 0;
+    for (int i = 0; i < join.inputs.size(); ++i) {
+      end = end + join.inputs[i].dim(axis);
+      ends_[id][i] = end;
+    }
+    return ends_[id];
+  }
+
+  Vector<Span<Dim>> ends_;  ///< Of the parts of each join, by the id of its result.
+};
 
 /// Joining zeros to a tensor is padding it.
 inline Value join_with_zeros(Node& node) {
   if (!node.is(Builtin::Concatenation) || node.inputs.size() > 3 ||
       node.output().type() != Type::Float32)
     return {};
-  const int axis = node.option("axis").integer();
+  const int axis = node.option(option::kAxis).integer();
   Value kept;
   Dim before = 0;
   for (const Value part : node.inputs) {
@@ -18737,144 +21132,43 @@ inline Value dynamic_product(Node& node) {
 inline Value gate_of_mish(Node& node) {
   const Node* inner = node.is(Builtin::Tanh) ? node.inputs[0].made_by(Builtin::Softplus) : nullptr;
   if (!inner || node.graph().options.integer_only) return {};
-  node.graph().origin = inner->origin;
+  node.graph().work_for(*inner);
   return tanh_of_softplus(inner->inputs[0]);
 }
 
-}  // namespace simplifying
+}  // namespace simplify
 
 namespace passes {
 
-struct Simplify {
+struct Simplify : Pass {
   static constexpr std::string_view name = "Simplify";
+  static constexpr Stage stage = Stage::Simplify;
 
   static void run(Graph& graph) {
-    using namespace simplifying;
-    apply_rules(graph, {merge_views, postpone_broadcast, gather_runs, slice_of_join,
-                        join_with_zeros, product_with_itself, dynamic_product, gate_of_mish,
-                        recognizing::rectifier, recognizing::activation, recognizing::l2_norm});
-    rewrite(graph, [](Node& node) {
-      if (is_any_of(node, {Builtin::Erf, Builtin::Softplus, Builtin::IntegerProduct})) {
-        node.primitive->lower(node);
-        count_pattern(node.graph());
-      } else if (const Value merged = merge_views(node)) {
-        replace(node, merged);
-        count_pattern(node.graph());
-      }
+    using namespace simplify;
+    static constexpr Rule kRules[] = {kMergeViews,
+                                      Rule{"postpone_broadcast", postpone_broadcast},
+                                      Rule{"gather_runs", gather_runs},
+                                      Rule{"join_with_zeros", join_with_zeros},
+                                      Rule{"product_with_itself", product_with_itself},
+                                      Rule{"dynamic_product", dynamic_product},
+                                      Rule{"gate_of_mish", gate_of_mish},
+                                      Rule{"rectifier", recognize::rectifier},
+                                      Rule{"spelt_activation", recognize::activation},
+                                      Rule{"l2_norm", recognize::l2_norm}};
+    JoinIndex joins(graph);
+    rewrite(graph, [&](Node& node) {
+      const bool is_rewritten =
+          try_rule(node, "slice_of_join", [&] { return joins.slice_of_join(node); }) ||
+          any_of(kRules, [&](const Rule& rule) { return try_rule(node, rule); });
+      if (is_rewritten) count_pattern(graph);
     });
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/store_weights.hpp
-// Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace storing {
-
-/// Below this a DEQUANTIZE costs as many bytes as it saves.
-inline constexpr int64_t kFewElements = 128;
-
-/// XNNPACK in LiteRT 2.19 takes a convolution's bias to be float16 exactly if its weights are, and
-/// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
-inline void match_bias_to_weights(Node& node) {
-  const std::optional<Weighted> at = weighted(node);
-  if (!at || node.is(Builtin::FullyConnected) || node.output().type() != Type::Float32 ||
-      is_micro(node.graph()))
-    return;
-  Graph& graph = node.graph();
-  Value& weights = node.inputs[at->weights];
-  Value& bias = node.inputs[at->bias];
-  const auto is_half = [](Value x) {
-    return x.is_constant() && x->constant->stored == Type::Float16 &&
-           x.size().number() >= kFewElements;
-  };
-  if (is_half(weights) && bias.is_constant() && fits_float16(bias)) {
-    bias = dequantize(cast(bias, Type::Float16));
-    return;
-  }
-  for (Value* x : {&weights, &bias}) {
-    if (is_half(*x)) *x = constant(graph, **x, *constant_of(graph.arena, elements(*x)));
-  }
-}
-
-class Storer {
- public:
-  explicit Storer(Graph& graph)
-      : graph_(graph),
-        stored_(graph.arena),
-        budget_(static_cast<int64_t>(graph.model_bytes / 32) + (16 << 10)) {}
-
-  Value stored(Value x) {
-    if (!x || !x.is_constant() || x.size().number() < kFewElements) return x;
-    if (stored_.size() <= x->id) stored_.resize(x->id + 1);
-    Value known = stored_[x->id];
-    if (known && (!known->producer || known->producer->block->is_open)) return known;
-    known = is_inflated(x) ? computed(x) : decoded(x);
-    return stored_[x->id] = known ? known : x;
-  }
-
- private:
-  /// Constants are faster than operators, so they may inflate the file a little.
-  bool is_inflated(Value x) {
-    const int64_t excess = x.size().number() * size_of(x->constant->stored) - x->least_bytes;
-    if (!x->recipe || is_micro(graph_) || !KernelLimits(*x->recipe).exists() ||
-        x->recipe->primitive->lower)
-      return false;
-    if (excess > budget_) return true;
-    budget_ -= excess;
-    return false;
-  }
-
-  Value computed(Value x) {
-    constexpr int kLongestRecipe = 64;
-    if (depth_ == kLongestRecipe) return {};
-    const Value core = unrepeated(x);
-    const Node& recipe =
-        core == x ? *x->recipe
-                  : new_node(graph_, kBroadcastTo, {core, dim_list(graph_, x.shape())}, {*x});
-    const Span<Value> inputs = graph_.arena.copy(recipe.inputs);
-    ++depth_;
-    for (Value& input : inputs) input = stored(input);
-    --depth_;
-    return emit_kept(copy_of(recipe, inputs, *x));
-  }
-
-  Value decoded(Value x) {
-    // On a microcontroller flash is cheaper than the RAM that the floats would take.
-    if (x.type() != Type::Float32 || is_micro(graph_) || x.rank() > 5) return {};
-    if (x->constant->stored == Type::Float16 && !x->constant->scales)
-      return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
-    for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
-      if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
-    }
-    if (!is_encoded(x) || x->constant->walk.size() != 2 || x->constant->walk[0].length == x.dim(0))
-      return {};
-    const Value blocks =
-        decoded(reshape(x, {x->constant->walk[0].length, x->constant->walk[1].length}));
-    return blocks ? reshape(blocks, x.shape()) : blocks;
-  }
-
-  Graph& graph_;
-  Vector<Value> stored_;  ///< By tensor id.
-  int64_t budget_;
-  int depth_ = 0;
-};
-
-}  // namespace storing
-
-namespace passes {
-
-struct StoreWeights {
-  static constexpr std::string_view name = "StoreWeights";
-
-  static void run(Graph& graph) {
-    rewrite(graph, [](Node& node) { storing::match_bias_to_weights(node); });
-    storing::Storer storer(graph);
-    substitute_operands(graph, [&](Value x) { return storer.stored(x); });
+    rewrite(graph, [&](Node& node) {
+      // The rules above were the last to need these. Quantization still reads the labels.
+      if (node.kernel().is_internal() && node.primitive->lower && !node.has(Trait::kSetsScale))
+        node.primitive->lower(node);
+      if (node.is_replaced || try_rule(node, kMergeViews)) count_pattern(graph);
+    });
   }
 };
 
@@ -18964,7 +21258,9 @@ struct Histogram {
     };
     bool is_finite = true;
     for_each([&](float x) {
-      low = std::min(low, x), high = std::max(high, x), is_finite &= std::fabs(x) < 1e30F;
+      low = std::min(low, x);
+      high = std::max(high, x);
+      is_finite &= std::fabs(x) < 1e30F;
     });
     if (values.size() > 0)
       range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
@@ -19053,7 +21349,10 @@ struct Histogram {
       distance += clipped + added / 2;
       clipped += added;
       const double error = rounding(i * width()) + kClippingWeight * squares * width() * width();
-      if (error < least) least = error, best = i * width();
+      if (error < least) {
+        least = error;
+        best = i * width();
+      }
     }
     return best;
   }
@@ -19061,7 +21360,7 @@ struct Histogram {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/product.hpp
+// ---- onnx2lite/evaluate/product.hpp
 // A fast matrix product. It adds in one fixed order and never fuses a multiply with an add, so
 // every machine gets the same bits.
 
@@ -19077,7 +21376,7 @@ ONNX2LITE_DETAIL_BEGIN
 #define ONNX2LITE_UNFUSED_BLOCK
 #endif
 
-namespace evaluating {
+namespace interpreter {
 
 inline constexpr int kTileRows = 4;
 inline constexpr int kTileColumns = 16;
@@ -19170,14 +21469,14 @@ ONNX2LITE_UNFUSED_FUNCTION inline void add_products(const float* a, const float*
   for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * b[i];
 }
 
-}  // namespace evaluating
+}  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/heavy.hpp
+// ---- onnx2lite/evaluate/fast_kernels.hpp
 // Evaluators for the primitives that folding leaves alone. Only calibration links them.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace evaluating {
+namespace interpreter {
 
 inline const float* floats(const Evaluation& e, int operand) {
   const Array array = e.input(operand, Type::Float32);
@@ -19193,10 +21492,14 @@ struct Sweep {
   Sweep(const Node& node, const Shape& image, const Shape& positions, int64_t height, int64_t width)
       : pixels(product(positions.first(3)).number()) {
     for (int i = 0; i < 2; ++i) {
-      size[i] = image[1 + i].number(), count[i] = positions[1 + i].number();
-      slides[i] = {i == 0 ? height : width, node.option(i == 0 ? "stride_h" : "stride_w").integer(),
-                   std::max(node.option(i == 0 ? "dilation_h" : "dilation_w").integer(), 1)};
-      if (node.option("padding") == Padding::Same) slides[i] = slides[i].padded_same(size[i]);
+      size[i] = image[1 + i].number();
+      count[i] = positions[1 + i].number();
+      slides[i] = {
+          i == 0 ? height : width,
+          node.option(i == 0 ? option::kStrideH : option::kStrideW).integer(),
+          std::max(node.option(i == 0 ? option::kDilationH : option::kDilationW).integer(), 1)};
+      if (node.option(option::kPadding) == Padding::Same)
+        slides[i] = slides[i].padded_same(size[i]);
     }
   }
 
@@ -19246,9 +21549,11 @@ inline void convolve(const Evaluation& e, Span<const Panels> groups, float* out)
     for (int g = 0; g < groups.size(); ++g) {
       for (int64_t i = 0; i < count * sweep.taps(); ++i) {
         const int64_t source = sweep.source(first + i / sweep.taps(), i % sweep.taps());
-        source < 0
-            ? std::fill_n(patches + i * width, width, 0.0F)
-            : std::copy_n(x + (source * groups.size() + g) * width, width, patches + i * width);
+        if (source < 0) {
+          std::fill_n(patches + i * width, width, 0.0F);
+        } else {
+          std::copy_n(x + (source * groups.size() + g) * width, width, patches + i * width);
+        }
       }
       multiply(patches, count, groups[g], out + first * channels + g * groups[g].columns, channels);
     }
@@ -19301,7 +21606,7 @@ inline void multiply_batches(const Evaluation& e, float* out) {
   const Evaluation broadcast{e.arena, e.node, {whole, 2}};
   const float* a = floats(broadcast, 0);
   const float* b = floats(broadcast, 1);
-  const bool is_adjoint = e.node.option("adj_y") != 0;
+  const bool is_adjoint = e.node.option(option::kAdjY) != 0;
   for (int64_t i = 0; i < product(shape.first(batch)).number(); ++i) {
     multiply(a + i * rows * depth, rows,
              pack(e.arena, b + i * depth * columns, columns, depth, is_adjoint ? depth : 1,
@@ -19311,8 +21616,8 @@ inline void multiply_batches(const Evaluation& e, float* out) {
 }
 
 inline void pool(const Evaluation& e, float* out) {
-  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.node.option("filter_h").integer(),
-                    e.node.option("filter_w").integer());
+  const Sweep sweep(e.node, e.shape(0), e.result().shape, e.node.option(option::kFilterH).integer(),
+                    e.node.option(option::kFilterW).integer());
   const float* x = floats(e, 0);
   const int64_t channels = e.shape(0)[3].number();
   const bool is_max = e.node.is(Builtin::MaxPool2D);
@@ -19322,8 +21627,9 @@ inline void pool(const Evaluation& e, float* out) {
       const int64_t source = sweep.source(pixel, tap);
       if (source < 0) continue;
       const float* cell = x + source * channels;
-      for (int64_t c = 0; c < channels; ++c)
-        out[c] = cells == 0 ? cell[c] : is_max ? std::max(out[c], cell[c]) : out[c] + cell[c];
+      if (cells == 0) std::copy_n(cell, channels, out);
+      for (int64_t c = 0; cells > 0 && c < channels; ++c)
+        out[c] = is_max ? std::max(out[c], cell[c]) : out[c] + cell[c];
       ++cells;
     }
     for (int64_t c = 0; !is_max && c < channels; ++c) out[c] /= cells;
@@ -19334,16 +21640,15 @@ inline void resize(const Evaluation& e, float* out) {
   const Shape& from = e.shape(0);
   const Shape& to = e.result().shape;
   const int64_t channels = to[3].number();
-  const int64_t less = e.node.option("align_corners").integer();
-  const double half = e.node.option("half_pixel_centers").integer() / 2.0;
+  const int64_t less = e.node.option(option::kAlignCorners).integer();
+  const double half = e.node.option(option::kHalfPixelCenters).integer() / 2.0;
   const auto place = [&](int axis, int64_t i) {
     const double at = (static_cast<double>(i % to[axis].number()) + half) *
                       static_cast<double>(from[axis].number() - less) /
                       static_cast<double>(std::max<int64_t>(to[axis].number() - less, 1));
-    return std::clamp(e.node.is(Builtin::ResizeBilinear) ? at - half
-                      : less != 0                        ? std::round(at)
-                                                         : std::floor(at),
-                      0.0, static_cast<double>(from[axis].number() - 1));
+    const double nearest = less != 0 ? std::round(at) : std::floor(at);
+    return std::clamp(e.node.is(Builtin::ResizeBilinear) ? at - half : nearest, 0.0,
+                      static_cast<double>(from[axis].number() - 1));
   };
   const float* x = floats(e, 0);
   float* const shares = allocate_floats(e.arena, channels);
@@ -19440,14 +21745,14 @@ inline const Constant* evaluate_heavy(const Evaluation& e, Span<const Panels> pa
   return e.finish(result);
 }
 
-}  // namespace evaluating
+}  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/interpreter.hpp
+// ---- onnx2lite/evaluate/interpreter.hpp
 // Runs a graph on constants, with the primitives' own evaluators.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace evaluating {
+namespace interpreter {
 
 /// What all runs share and none changes.
 class Program {
@@ -19479,7 +21784,8 @@ class Interpreter {
       : program_(program),
         arena_(arena),
         watch_(watch),
-        values_(arena.array<Value>(program.graph.tensor_count)) {}
+        values_(arena.array<Value>(program.graph.tensor_count)),
+        answers_(arena.array<Answer>(program.graph.symbols.count)) {}
 
   Value make(Value like, const Shape& shape, const Constant* elements) const {
     Tensor tensor = *like;
@@ -19494,23 +21800,29 @@ class Interpreter {
       const Span<Value> operands = values_of(node->inputs);
       bool are_known = true;
       for (int i = 0; i < operands.size(); ++i) are_known &= operands[i] || !node->inputs[i];
-      const Span<Value> nothing = arena_.array<Value>(node->outputs.size());
-      bind(node->outputs, !are_known             ? nothing
-                          : node->bodies.empty() ? compute(*node, operands, nothing)
-                                                 : control(*node, operands, nothing));
+      Span<Value> results = arena_.array<Value>(node->outputs.size());
+      if (are_known && node->bodies.empty()) results = compute(*node, operands, results);
+      if (are_known && !node->bodies.empty()) results = control(*node, operands, results);
+      bind(node->outputs, results);
     }
     return values_of(block.outputs);
   }
 
  private:
+  struct Answer {
+    int64_t question = 0;
+    int64_t number = 0;
+  };
+
   void bind(Span<const Value> tensors, Span<const Value> values) {
     for (int i = 0; i < tensors.size(); ++i) {
-      if ((values_[tensors[i]->id] = values[i])) watch_(nullptr, tensors[i], values[i]);
+      values_[tensors[i]->id] = values[i];
+      if (values[i]) watch_(nullptr, tensors[i], values[i]);
     }
   }
 
   int64_t number_of(const Atom& atom) {
-    if (!atom.is_leaf()) return number_at(atom, [&](const Atom& part) { return number_of(part); });
+    if (!atom.is_leaf()) return number_of_operation(atom);
     const Value source = values_[Value(atom.source).current()->id];
     is_lost_ |= !source;
     if (!source) return 1;
@@ -19520,7 +21832,16 @@ class Interpreter {
                             atom.bounds.low, atom.bounds.high);
   }
 
+  /// Formulas share their parts, so each is worked out once for a question.
+  int64_t number_of_operation(const Atom& atom) {
+    Answer& answer = answers_[atom.id];
+    if (answer.question != question_)
+      answer = {question_, number_at(atom, [&](const Atom& part) { return number_of(part); })};
+    return answer.number;
+  }
+
   int64_t number_of(Dim dim) {
+    ++question_;
     return number_at(dim, [&](const Atom& atom) { return number_of(atom); });
   }
 
@@ -19554,30 +21875,29 @@ class Interpreter {
     const Node& node = e.node;
     if (node.is(Builtin::Dequantize)) {
       Constant reals = *e.operands[0];
-      reals.scales = node.inputs[0]->quantization->scales.data(),
+      reals.scales = node.inputs[0]->quantization->scales.data();
       reals.zero_points = node.inputs[0]->quantization->zero_points.data();
       return e.finish(dense(arena_, reals, Type::Float32));
     }
     if (is_any_of(node, {Builtin::Softmax, Builtin::LogSoftmax})) return evaluate_softmax(e);
     if (node.is(Builtin::L2Normalization)) return evaluate_l2_normalization(e);
     if (node.is(Builtin::DepthToSpace)) {
-      const Dim block = node.option("block_size").integer();
+      const Dim block = node.option(option::kBlockSize).integer();
       ConstantView view(
           arena_, *e.operands[0],
           {e.shape(0)[0] * e.shape(0)[1], e.shape(0)[2], block, e.result().shape[3] * block});
       view.transpose({0, 2, 1, 3});
       return view.finish();
     }
-    if (node.is(Builtin::DynamicUpdateSlice)) {  // Always a whole row; see control_flow.hpp.
+    if (node.is(Builtin::DynamicUpdateSlice)) {  // Loops write one whole row at a time.
       const Array result = e.allocate();
       const Array row = e.input(1);
       result.copy_from(0, e.input(0), 0, result.size());
       result.copy_from(e.input(2).integer(0) * row.size(), row, 0, row.size());
       return e.finish(result);
     }
-    return is_heavy(node)             ? evaluate_heavy(e, program_.packed[id])
-           : node.primitive->evaluate ? node.primitive->evaluate(e)
-                                      : nullptr;
+    if (is_heavy(node)) return evaluate_heavy(e, program_.packed[id]);
+    return node.primitive->evaluate ? node.primitive->evaluate(e) : nullptr;
   }
 
   /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
@@ -19587,10 +21907,11 @@ class Interpreter {
     const auto fits = [&](Value operand, int axis) {
       const Dim size = padded_to(operand.shape(), y.rank())[axis];
       return size == y.dim(axis) ||
-             (node.is(Builtin::Concatenation) ? axis == node.option("axis").integer() : size == 1);
+             (node.primitive->axes == AxisRule::Join ? axis == node.option(option::kAxis).integer()
+                                                     : size == 1);
     };
     const bool is_aligned = node.primitive->axes == AxisRule::Elementwise ||
-                            node.is(Builtin::Concatenation) || node.is(Builtin::BroadcastTo);
+                            node.primitive->axes == AxisRule::Join || node.is(Builtin::BroadcastTo);
     for (int i = 0; is_aligned && i < node.inputs.size(); ++i) {
       if (has_node_axes(node, i) &&
           !all_of(all_axes(y.rank()), [&](int axis) { return fits(node.inputs[i], axis); }))
@@ -19601,8 +21922,9 @@ class Interpreter {
       if (first < 0 || first + y.dim(axis).number() > x.dim(axis).number()) return false;
     }
     if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul}))
-      return x.dim(-1) == node.inputs[1].dim(
-                              node.is(Builtin::BatchMatMul) && node.option("adj_y") == 0 ? -2 : -1);
+      return x.dim(-1) ==
+             node.inputs[1].dim(
+                 node.is(Builtin::BatchMatMul) && node.option(option::kAdjY) == 0 ? -2 : -1);
     return all_of(y.shape(), [](Dim size) { return size.number() >= 0; }) &&
            (!node.is(Builtin::Reshape) || x.size() == y.size());
   }
@@ -19632,7 +21954,7 @@ class Interpreter {
       if (!elements) continue;
       const Array array = dense(arena_, *elements, y.type());
       if (node.activation() != Activation::None && y.type() == Type::Float32)
-        activate(array, activated({-FLT_MAX, FLT_MAX}, node.activation()));
+        activate(array, bounds_of(node.activation()));
       y->constant = constant_of(arena_, array);
       results[i] = y;
     }
@@ -19649,11 +21971,13 @@ class Interpreter {
   const Program& program_;
   Arena& arena_;
   Watch watch_;
-  Span<Value> values_;  ///< By tensor id.
+  Span<Value> values_;    ///< By tensor id.
+  Span<Answer> answers_;  ///< By atom id.
+  int64_t question_ = 0;
   bool is_lost_ = false;
 };
 
-}  // namespace evaluating
+}  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/calibration/samples.hpp
@@ -19706,7 +22030,8 @@ class SampleReader {
     if (position_ == count_) {
       arrays_ = source_({inputs_.data(), inputs_.size()});
       if (arrays_.empty()) return false;
-      position_ = 0, count_ = -1;
+      position_ = 0;
+      count_ = -1;
     }
     sample.shapes.resize(inputs_.size());
     sample.bytes.resize(inputs_.size());
@@ -19851,9 +22176,8 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
   for (int i = 0; i < graph.main.inputs.size(); ++i)
     add(graph.main.inputs[i], std::string(graph.input_ports[i].name));
   for_each_node(graph.main, [&](const Node& node) {
-    const std::string maker = std::string(node.origin ? node.origin->name : "")
-                                  .append("/")
-                                  .append(name_of(node.builtin()));
+    const std::string maker =
+        std::string(node.origin ? node.origin->name : "").append("/").append(node.name());
     for (const Value y : node.outputs) add(y, y->label ? std::string(y->label->name) : maker);
     for (const Block* body : node.bodies) {
       for (const Value x : body->inputs) add(x, maker);
@@ -19865,7 +22189,7 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
 /// Nothing in here leaves by the graph's arena, so it may hold ordinary containers.
 class Measurement {
  public:
-  Measurement(const evaluating::Program& program, const SampleSource& source,
+  Measurement(const interpreter::Program& program, const SampleSource& source,
               Span<const State> states, unsigned threads)
       : program_(program),
         states_(states),
@@ -19882,7 +22206,10 @@ class Measurement {
         while (count < workers_.size() && (has_more = reader_.next(arena, workers_[count].sample)))
           ++count;
       });
-      if (!is_read) return error = arena.failure().cause, done;
+      if (!is_read) {
+        error = arena.failure().cause;
+        return done;
+      }
       std::vector<std::thread> threads;
       for (std::size_t i = 1; i < count; ++i)
         threads.emplace_back([this, i] { work(workers_[i]); });
@@ -19894,8 +22221,10 @@ class Measurement {
         collect_sums(workers_[i]);
       }
       const auto& progress = program_.graph.options.progress;
-      if (progress && !progress({"calibrate", done, 0}))
-        code = ErrorCode::Cancelled, error = "the conversion was cancelled";
+      if (progress && !progress({"calibrate", done, 0})) {
+        code = ErrorCode::Cancelled;
+        error = "the conversion was cancelled";
+      }
     }
     for (const auto& [id, key] : statistics_keys(program_.graph)) {
       TensorStatistics& tensor = statistics[key] = sums_[id];
@@ -19931,7 +22260,7 @@ class Measurement {
       watch(worker, arena, reader, tensor, value);
     };
     const bool has_run = arena.attempt([&] {
-      evaluating::Interpreter interpreter(program_, arena, watcher);
+      interpreter::Interpreter interpreter(program_, arena, watcher);
       const Span<Value> inputs = arena.copy(main.inputs);
       for (int i = 0; i < inputs.size(); ++i) {
         const bool is_carried = !worker.carried.bytes.empty() &&
@@ -19969,7 +22298,7 @@ class Measurement {
     }
   }
 
-  const evaluating::Program& program_;
+  const interpreter::Program& program_;
   Span<const State> states_;
   SampleReader reader_;
   std::vector<Worker> workers_;
@@ -19988,7 +22317,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline void correct_bias(Node& node, const TensorStatistics& statistics) {
   const Value weights = node.input(1);
   if (node.is(Builtin::TransposeConv) || statistics.rows == 0 || !weights.is_constant() ||
-      is_encoded(weights) || !node.note.empty())
+      is_encoded(weights) || stays_float(node))
     return;
   if (node.inputs[2] && !node.inputs[2].is_constant()) return;
   Graph& graph = node.graph();
@@ -20016,7 +22345,7 @@ inline void correct_swish_gain(Node& node, const Histogram& values) {
   const Value x = node.output();
   const Node* gate =
       x->uses == 2 && x->reader && x->reader->is(Builtin::Logistic) ? x->reader : nullptr;
-  const Node* product = gate && gate->note.empty() ? gate->output()->reader : nullptr;
+  const Node* product = gate && !stays_float(*gate) ? gate->output()->reader : nullptr;
   const Weighted at = *weighted(node);
   Value& weights = node.inputs[at.weights];
   if (!product || !product->is(Builtin::Mul) || !contains(product->inputs, x) ||
@@ -20062,7 +22391,7 @@ class Calibration final : public detail::Calibrator {
   void measure(detail::Graph& graph, detail::Span<detail::Range> ranges, int steps) override {
     using namespace detail;
     if (statistics_.empty()) {
-      const evaluating::Program program(graph);
+      const interpreter::Program program(graph);
       ErrorCode code = ErrorCode::InvalidOption;
       const Span<State> states = states_of(graph);
       error_.clear();
@@ -20093,7 +22422,7 @@ class Calibration final : public detail::Calibrator {
       // What the application reads is not clipped. With 16 bits there is room to spare for the
       // unseen.
       const bool is_output = any_of(graph.main.outputs, [&, id = id](Value y) {
-        return source_of(y)->id == id || y->id == id;
+        return before_rearrangements(y)->id == id || y->id == id;
       });
       const Range range = found->second.histogram.choose(
           is_output || steps > 255 ? RangeMethod::MinMax : method, steps);
@@ -20107,12 +22436,6 @@ class Calibration final : public detail::Calibrator {
       if (steps == 255) correct_swish_gain(node, found->second.histogram);
       correct_bias(node, found->second);
     });
-  }
-
-  static detail::Value source_of(detail::Value y) {
-    while (y.made_by(detail::Builtin::Reshape) || y.made_by(detail::Builtin::Transpose))
-      y = y->producer->inputs[0];
-    return y;
   }
 
   SampleSource source_;
@@ -20172,10 +22495,13 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
     return object.is_object() && object.contains(name) ? object[name] : Json();
   };
   const Json tensors = field(json, "tensors");
-  if (json.is_discarded()) return cause = "it is not valid JSON in UTF-8", std::nullopt;
-  if (field(json, "schema_version") != 1)
-    return cause = "its schema_version is not the number 1", std::nullopt;
-  if (!tensors.is_object()) return cause = "it has no object \"tensors\"", std::nullopt;
+  const auto reject = [&](const char* reason) {
+    cause = reason;
+    return std::nullopt;
+  };
+  if (json.is_discarded()) return reject("it is not valid JSON in UTF-8");
+  if (field(json, "schema_version") != 1) return reject("its schema_version is not the number 1");
+  if (!tensors.is_object()) return reject("it has no object \"tensors\"");
   Calibration calibration;
   bool is_sound = true;
   const auto number = [&](const Json& value) {
@@ -20215,7 +22541,7 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
 #include <string>
 
 ONNX2LITE_DETAIL_BEGIN
-namespace reporting {
+namespace json_report {
 
 using Json = nlohmann::ordered_json;
 
@@ -20272,32 +22598,37 @@ Json describe_all(const Range& range) {
 inline Json describe(const Node& node, std::string_view reason) {
   const Origin unknown;
   const Origin& origin = node.origin ? *node.origin : unknown;
-  return {{"builtin", name_of(node.builtin())},
+  return {{"builtin", node.name()},
           {"node", origin.name},
           {"op_type", origin.op_type},
           {"shape", sizes(node.output().shape())},
           {"reason", reason}};
 }
 
+inline const char* dispatch_mode(const Origin& origin, const Json& builtins, bool is_unreached) {
+  if (!origin.refusal.empty()) return "unsupported";
+  if (builtins == Json::array({"CUSTOM"})) return "custom";
+  if (!builtins.empty() || is_unreached) return "builtin";
+  return origin.is_folded || !origin.is_built ? "folded" : "fused";
+}
+
+/// Why a node was not built; empty if it was.
+inline std::string_view reason_for(const Origin& origin, bool is_unreached) {
+  if (!origin.refusal.empty() || origin.is_built) return origin.refusal;
+  return is_unreached ? "not reached, because of an error before it" : "no output needs it";
+}
+
 inline Json nodes_of(const Graph& graph) {
   std::map<const Origin*, Json> builtins;
-  for_each_node(graph.main, [&](const Node& node) {
-    builtins[node.origin].push_back(name_of(node.builtin()));
-  });
+  for_each_node(graph.main,
+                [&](const Node& node) { builtins[node.origin].push_back(node.name()); });
   Json nodes = Json::array();
   for (const Origin* origin : graph.origins) {
     const Json made =
         builtins.count(origin) != 0 && origin->refusal.empty() ? builtins[origin] : Json::array();
     const bool is_unreached = !origin->is_built && !graph.errors.empty();
-    const char* mode = !origin->refusal.empty()                 ? "unsupported"
-                       : made == Json::array({"CUSTOM"})        ? "custom"
-                       : !made.empty() || is_unreached          ? "builtin"
-                       : origin->is_folded || !origin->is_built ? "folded"
-                                                                : "fused";
-    const std::string_view reason = !origin->refusal.empty() ? origin->refusal
-                                    : origin->is_built       ? ""
-                                    : is_unreached ? "not reached, because of an error before it"
-                                                   : "no output needs it";
+    const char* mode = dispatch_mode(*origin, made, is_unreached);
+    const std::string_view reason = reason_for(*origin, is_unreached);
     nodes.push_back({{"name", origin->name},
                      {"op_type", origin->op_type},
                      {"domain", origin->domain},
@@ -20308,15 +22639,11 @@ inline Json nodes_of(const Graph& graph) {
   return nodes;
 }
 
-inline std::string_view why_float(const Node& node) {
-  if (!node.note.empty() && !node.is(Builtin::Transpose)) return node.note;
-  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
-                                      : "its input is not quantized";
-}
-
 /// An operator of the main subgraph, and how its result relates to a value of the ONNX model.
 inline Json describe_step(const Node& node) {
-  Json step = describe(node, node.note);
+  Json step =
+      describe(node, stays_float(node) && node.output().type() == Type::Float32 ? why_float(node)
+                                                                                : node.reason);
   step["multiply_accumulates"] = multiply_accumulates(node);
   step["values"] = Json::array();
   for (const Value y : node.outputs) {
@@ -20341,7 +22668,8 @@ inline Json result_of(const Graph& graph, const Model& model) {
   for_each_node(graph.main, [&](const Node& node) {
     if (node.output().type() == Type::Float32) floats.push_back(describe(node, why_float(node)));
     if (node.is(Builtin::Transpose))
-      transposes.push_back(describe(node, node.note.empty() ? "the model asks for it" : node.note));
+      transposes.push_back(
+          describe(node, *node.reason == '\0' ? "the model asks for it" : node.reason));
     products = saturating_add(products, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
@@ -20361,9 +22689,8 @@ inline Json report_of(const Graph& graph, const Model& model) {
   const int total = graph.origins.size();
   const auto refused = std::count_if(graph.origins.begin(), graph.origins.end(),
                                      [](const Origin* origin) { return !origin->refusal.empty(); });
-  const double coverage = total > 0              ? static_cast<double>(total - refused) / total
-                          : graph.errors.empty() ? 1
-                                                 : 0;
+  double coverage = graph.errors.empty() ? 1 : 0;
+  if (total > 0) coverage = static_cast<double>(total - refused) / total;
   Json passes = Json::array();
   for (const PassRecord& pass : graph.passes)
     passes.push_back({{"name", pass.name},
@@ -20384,7 +22711,7 @@ inline Json report_of(const Graph& graph, const Model& model) {
           {"result", graph.errors.empty() ? result_of(graph, model) : Json()}};
 }
 
-}  // namespace reporting
+}  // namespace json_report
 ONNX2LITE_DETAIL_END
 
 namespace onnx2lite {
@@ -20402,7 +22729,7 @@ class Report final : public detail::Observer {
 
  private:
   void observe(detail::Graph& graph, const Model& model) override {
-    json_ = detail::reporting::report_of(graph, model);
+    json_ = detail::json_report::report_of(graph, model);
   }
 
   nlohmann::ordered_json json_;

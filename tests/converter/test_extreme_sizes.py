@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import check, convert, model, rand
+from harness import check, convert, model, rand, single
 
 # The shape with the size that is 0, the nodes, and their constants.
 FRAGILE = {
@@ -119,3 +119,10 @@ def test_a_dimension_named_in_chinese_is_shared_like_any_other():
         return convert(proto).data
 
     assert data("批次") == data("batch")
+
+
+@pytest.mark.parametrize(("channels", "multiplier", "count"), [(4832, 1, 1), (2600, 2, 2)])
+def test_a_depthwise_convolution_of_very_many_channels(channels, multiplier, count):
+    weights, bias = rand(channels * multiplier, 1, 3), rand(channels * multiplier)
+    file = check(single("Conv", rand(1, channels, 4), weights, bias, group=channels))
+    assert file.ops["DEPTHWISE_CONV_2D"] == count

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "onnx2lite/ir/verify.hpp"
 #include "tables.hpp"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t capacity);
@@ -40,7 +41,8 @@ std::vector<Field> fields_of(std::string_view in) {
   while (!in.empty()) {
     Field field{take_varint(in), 0, {}};
     const std::uint64_t wire = field.key & 7;
-    const std::uint64_t size = wire == 2 ? take_varint(in) : wire == 5 ? 4 : 0;
+    const std::uint64_t fixed_size = wire == 5 ? 4 : 0;
+    const std::uint64_t size = wire == 2 ? take_varint(in) : fixed_size;
     if (wire == 0) field.number = take_varint(in);
     if (field.key < 8 || field.key > 255 || (wire != 0 && wire != 2 && wire != 5) ||
         size > in.size())
@@ -120,10 +122,10 @@ Options options_for(std::size_t size) {
   options.limits.nodes = 5000;
   options.limits.folded_bytes = 8 << 20;
   options.io_layout = size % 2 == 0 ? Layout::ChannelsLast : Layout::ChannelsFirst;
-  options.target = size % 7 == 0 ? Target::Micro : size % 7 == 1 ? Target::Gpu : Target::LiteRt;
-  options.quantize = size % 11 == 0   ? Quantize::Dynamic
-                     : size % 11 == 1 ? Quantize::Float16
-                                      : Quantize::None;
+  if (size % 7 == 0) options.target = Target::Micro;
+  if (size % 7 == 1) options.target = Target::Gpu;
+  if (size % 11 == 0) options.quantize = Quantize::Dynamic;
+  if (size % 11 == 1) options.quantize = Quantize::Float16;
   options.integer_only = size % 13 == 0;
   options.group_conv = size % 5 != 0;
   options.allow_custom = size % 17 == 0;
@@ -151,11 +153,13 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   SmallSink sink;
   const Options options = options_for(size);
-  const Result<Model> result = detail::Conversion(options).run(
-      {data, size}, &sink, command::all_ops(), command::all_passes());
+  const Result<Model> result =
+      detail::Conversion(options, detail::verify)
+          .run({data, size}, &sink, command::all_ops(), command::all_passes());
   if (result ? !flatbuffers::BufferHasIdentifier(sink.bytes.data(), "TFL3") ||
                    sink.bytes.size() != result->size
-             : result.error().message.empty())
+             : result.error().message.empty() ||
+                   result.error().message.find("internal fault") != std::string_view::npos)
     std::abort();
   return 0;
 }

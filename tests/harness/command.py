@@ -13,6 +13,9 @@ ROOT = Path(__file__).resolve().parents[2]
 COMMAND = Path(os.environ.get("ONNX2LITE", ROOT / "build" / "onnx2lite")).resolve()
 
 
+os.environ["ONNX2LITE_VERIFY"] = "1"  # The command then checks its graph behind each pass.
+
+
 def run(*arguments, **options):
     """Runs the command and returns the CompletedProcess. The options are subprocess.run's."""
     defaults = {"capture_output": True, "encoding": "utf-8", "errors": "replace", "timeout": 120}

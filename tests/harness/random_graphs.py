@@ -26,7 +26,7 @@ class Trial:
         """Only TFLite Micro, an old runtime and open sizes may refuse a graph."""
         process, data = attempt(self.case(outputs), self.flags)
         is_limited = "micro" in self.flags or "--runtime-version" in self.flags
-        may_refuse = is_limited or "[open_dimension]" in process.stderr
+        may_refuse = is_limited or "must be known here" in process.stderr
         if data is None and process.returncode == 1 and may_refuse:
             return False
         assert process.returncode == 0, f"exit {process.returncode}\n{process.stderr}"

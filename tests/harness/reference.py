@@ -8,7 +8,7 @@ from .command import ROOT
 from .models import Case
 
 # By its path, because importing the package would need it built.
-_saturation = runpy.run_path(ROOT / "python" / "onnx2lite" / "check" / "saturation.py")
+_saturation = runpy.run_path(ROOT / "tools" / "python" / "onnx2lite" / "check" / "saturation.py")
 
 
 def reference(source, inputs):

@@ -1,4 +1,4 @@
-"""Every command and code sample of the manual runs."""
+"""Every command and code sample of the manual runs, and so do those of the first release."""
 
 import os
 import re
@@ -11,9 +11,13 @@ import pytest
 from harness import COMMAND, ROOT
 
 pytestmark = pytest.mark.xdist_group("package")
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+    ROOT / "tests/released/manual.md",
+]
 # These set the machine up, or are this suite and the benchmarks.
-RUN_ELSEWHERE = re.compile(r"(scripts/|pip install|python benchmarks/|\.ci/|meson |cd )")
+RUN_ELSEWHERE = re.compile(r"(scripts/|pip install|python tests/benchmarks/|\.ci/|meson |cd )")
 
 
 def blocks(page, language):

@@ -77,7 +77,7 @@ def test_the_command_cross_compiles_for_windows(tmp_path):
         (tmp_path / os.path.basename(name)).symlink_to(f"/usr/include/{name}")
     compiler = "x86_64-w64-mingw32-g++-posix -std=c++17 -O1 -municode -static"
     shell(
-        f"{compiler} -I. -I'{ROOT}/include' '{ROOT}'/command/*.cpp -lz -o {COMMAND.name}.exe",
+        f"{compiler} -I. -I'{ROOT}/include' '{ROOT}'/tools/command/*.cpp -lz -o {COMMAND.name}.exe",
         tmp_path,
     )
     assert (tmp_path / f"{COMMAND.name}.exe").read_bytes()[:2] == b"MZ"

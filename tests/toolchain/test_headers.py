@@ -1,6 +1,7 @@
 """The headers under every compiler that users bring."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -91,17 +92,85 @@ def test_an_operator_listed_twice_does_not_compile():
         compile_source("g++ -std=c++17", source, f"-I{ROOT / 'include'}")
 
 
+# From the bottom up. A header belongs to the first layer that names a start of its path.
+LAYERS = [
+    "version.hpp support/config.hpp api/diagnostic.hpp api/view.hpp api/allocator.hpp api/element_type.hpp api/selection.hpp",
+    "support/",
+    "targets/kernel.hpp targets/builtins.hpp targets/profiles.hpp",
+    "api/",
+    "onnx/",
+    "ir/",
+    "primitives/",
+    "import/",
+    "ops/",
+    "targets/",
+    "tflite/",
+    "passes/pass.hpp passes/pipeline.hpp",
+    "passes/simplify/",
+    "passes/layout/",
+    "passes/fuse/",
+    "passes/quantize/",
+    "passes/interface/",
+    "passes/legalize/lower.hpp",
+    "passes/schedule/",
+    "passes/legalize/",
+    "evaluate/",
+    "calibration/",
+    "driver/",
+    "convert.hpp",
+    "passes/all.hpp",
+    "onnx2lite.hpp extend.hpp calibration.hpp calibration_json.hpp report.hpp",
+    "allocator.hpp diagnostic.hpp element_type.hpp options.hpp result.hpp selection.hpp sink.hpp view.hpp",
+]
+KNOW_ONNX = ("onnx/", "import/", "ops/")
+MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "onnx2lite.hpp")
+
+
+def layer_of(name):
+    return next(k for k, starts in enumerate(LAYERS) if name.startswith(tuple(starts.split())))
+
+
 @pytest.mark.parametrize("header", HEADERS, ids=str)
 def test_includes_point_one_way(header):
-    below = {"support": set(), "onnx": {"support"}, "ir": {"support"}}
-    below["primitives"] = below["ir"] | {"ir"}
-    below["import"] = below["primitives"] | {"primitives", "onnx"}
-    below["ops"] = below["import"] | {"import"}
-    below["tflite"] = below["primitives"] | {"primitives"}
-    below["layout"] = below["quantization"] = below["tflite"] | {"tflite"}
-    below["passes"] = below["layout"] | {"layout", "quantization"}
-    below["calibration"] = below["quantization"] | {"quantization"}
-    lines = (ROOT / "include" / header).read_text().splitlines()
-    paths = [line.split("/") for line in lines if line.startswith('#include "')]
-    used = {path[1] for path in paths if len(path) == 3} - {header.parent.name}
-    assert used <= below.get(header.parent.name, set(below))
+    name = header.relative_to("onnx2lite").as_posix()
+    text = (ROOT / "include" / header).read_text()
+    for included in re.findall(r'#include "onnx2lite/(.*)"', text):
+        assert layer_of(included) <= layer_of(name), included
+        assert name.startswith(MAY_KNOW_ONNX) or not included.startswith(KNOW_ONNX), included
+
+
+def code_of(header):
+    return re.sub("//.*", "", (ROOT / "include" / header).read_text())
+
+
+def test_only_the_profiles_tell_one_target_from_another():
+    knowing = [header.name for header in HEADERS if re.search(r"\bTarget::", code_of(header))]
+    assert knowing == ["options.hpp", "profiles.hpp"]
+
+
+def test_the_order_of_enumerators_steers_nothing():
+    ordering = r" [<>]=? (Quantize|ErrorCode|WarningCode|Target|Stage|Precision|AxisRule|Type)::"
+    assert not [header for header in HEADERS if re.search(ordering, code_of(header))]
+
+
+def test_both_exception_modes_link_into_one_program(tmp_path):
+    source = """#include <onnx2lite/convert.hpp>
+        using namespace onnx2lite;
+        bool refuses_without_exceptions(const Options& options);
+        static bool refuses(const Options& options) {
+          return convert<OpSet<>, Passes<>>("<html>", options).error().code == ErrorCode::MalformedFile;
+        }
+        #ifdef __cpp_exceptions
+        int main() { return refuses({}) && refuses_without_exceptions({}) ? 0 : 1; }
+        #else
+        bool refuses_without_exceptions(const Options& options) { return refuses(options); }
+        #endif"""
+    (tmp_path / "both.cpp").write_text(source)
+    compiler = f"g++ -std=c++17 -flto -Wodr -Werror -I'{ROOT / 'include'}'"
+    steps = [
+        f"{compiler} -c both.cpp -o with.o",
+        f"{compiler} -c both.cpp -o without.o -fno-exceptions",
+        f"{compiler} with.o without.o",
+        "./a.out",
+    ]
+    subprocess.run(" && ".join(steps), shell=True, cwd=tmp_path, check=True)

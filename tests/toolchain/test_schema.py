@@ -21,33 +21,65 @@ NAMES = {
     "cond": "condsubgraphindex",
     "body": "bodysubgraphindex",
 }
-KINDS = {"Int8": "b", "Bool": "b", "Int32": "ig", "Int64": "l", "Float32": "f"}
+KINDS = {
+    "Int8": "Byte",
+    "Bool": "Byte",
+    "Int32": "Int Subgraph",
+    "Int64": "Long",
+    "Float32": "Float",
+}
+
+
+def plain(name):
+    return name.replace("_", "").lower()
+
+
+def slots_of(table):
+    """The schema's (name, kind) of each slot."""
+    slots = {}
+    for name, function in vars(schema).items():
+        if name.startswith(table + "Add") and "Slot(" in (code := inspect.getsource(function)):
+            kind, slot = re.search(r"Prepend(\w+)Slot\((\d+)", code).groups()
+            slots[int(slot)] = name.removeprefix(table + "Add").lower(), kind
+    return slots
 
 
 def test_builtin_codes():
-    codes = re.findall(r'X\(\w+, (\d{1,3}), "(\w+)"\)', SOURCE)
+    listed = re.search(r"enum class Builtin : std::uint16_t \{(.*?)// Ours", SOURCE, re.S)[1]
+    codes = re.findall(r"(\w+) = (\d+),", listed)
+    names = dict(re.findall(r'kernel\(Builtin::(\w+), "(\w+)"\)', SOURCE))
     assert len(codes) > 90
-    assert all(getattr(schema.BuiltinOperator, name) == int(code) for code, name in codes)
+    for builtin, code in codes:
+        assert getattr(schema.BuiltinOperator, names[builtin]) == int(code), builtin
 
 
 def test_option_slots():
-    text = SOURCE.replace(
-        "kPoolOptions)", re.search(r'kPoolOptions =\s*("[^"]*")', SOURCE)[1] + ")"
-    )
-    tables = re.findall(r'with_options\(\s*([1-9]\d*),((?:\s*"[^"]*")+)\)', text)
-    table_names = {
-        code: name for name, code in vars(schema.BuiltinOptions).items() if name[0] != "_"
-    }
+    keys = re.findall(r'OptionKey (\w+)\{"(\w+)", OptionKey::k(\w+)\}', SOURCE)
+    keys = {key: (plain(name), kind) for key, name, kind in keys}
+    tables = re.findall(r"k(\w+) =\s*options_table\(\s*UnionTag\{([1-9]\d*)\}([^)]*)\)", SOURCE)
     assert len(tables) > 25
-    for tag, fields in tables:
-        table = table_names[int(tag)]
-        slots = {}
-        for name, function in vars(schema).items():
-            if name.startswith(table + "Add") and "Slot(" in (code := inspect.getsource(function)):
-                kind, slot = re.search(r"Prepend(\w+)Slot\((\d+)", code).groups()
-                slots[int(slot)] = name.removeprefix(table + "Add").lower(), kind
-        for slot, field in enumerate("".join(re.findall(r'"([^"]*)"', fields)).split()):
-            name, kind = field.replace("_", "").split(":")
-            if kind != "x":
-                assert slots[slot][0] == NAMES.get(name, name), (table, field)
-                assert kind in KINDS[slots[slot][1]], (table, field)
+    for table, tag, fields in tables:
+        assert getattr(schema.BuiltinOptions, table) == int(tag), table
+        slots = slots_of(table)
+        for slot, key in enumerate(re.findall(r"option::(\w+)", fields)):
+            name, kind = keys[key]
+            if kind != "Unused":
+                assert slots[slot][0] == NAMES.get(name, name), (table, key)
+                assert kind in KINDS[slots[slot][1]].split(), (table, key)
+
+
+def test_the_slots_of_the_other_tables():
+    tables = re.findall(r"struct (\w+) \{\s*enum Slot \{(.*?)\}", SOURCE, re.S)
+    assert len(tables) >= 10
+    for table, fields in tables:
+        slots = slots_of(table)
+        for name, slot in re.findall(r"k(\w+) = (\d+)", fields):
+            assert slots[int(slot)][0] == name.lower(), (table, name)
+
+
+def test_tensor_types():
+    function = re.search(r"constexpr int tensor_type\(.*?\n}", SOURCE, re.S)[0]
+    types = re.findall(r"case ElementType::(\w+):\s*return (\d+);", function)
+    assert len(types) >= 16
+    for name, code in types:
+        assert getattr(schema.TensorType, name.upper()) == int(code), name

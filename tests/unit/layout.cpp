@@ -1,5 +1,5 @@
 #include "fixture.hpp"
-#include "onnx2lite/layout/search.hpp"
+#include "onnx2lite/passes/layout/search.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
@@ -12,7 +12,10 @@ int64_t cost_of(const layout::Plan& plan) {
   for (const layout::Root* root : plan.roots) {
     PerAxis<Order> orders{root->maker->order};
     for (const layout::Terminal* t = root->terminals; t; t = t->next) {
-      if (!contains(orders, t->order)) orders.push_back(t->order), cost += root->weight;
+      if (!contains(orders, t->order)) {
+        orders.push_back(t->order);
+        cost += root->weight;
+      }
     }
   }
   return cost;
@@ -57,8 +60,8 @@ TEST_CASE("with two layouts the search finds what brute force does") {
       if (kind == 3) values.push_back(concat({x, other}, 1));
       if (kind == 4 && x.dim(1).number() > 2) values.push_back(slice_axis(x, 1, 1, 2));
     }
-    for (const Value y : {values.back(), any(), any(), any()})
-      graph.main.outputs.push_back(y), graph.output_ports.push_back({"y"});
+    for (const Value y : {values.back(), any(), any(), any()}) graph.main.outputs.push_back(y);
+    graph.output_ports.push_back({"y"});
     graph.input_ports.push_back({"x"});
     prune(graph);
     layout::Plan plan(graph);

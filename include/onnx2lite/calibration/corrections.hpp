@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/calibration/measure.hpp"
+#include "onnx2lite/passes/quantize/precision.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -10,7 +11,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline void correct_bias(Node& node, const TensorStatistics& statistics) {
   const Value weights = node.input(1);
   if (node.is(Builtin::TransposeConv) || statistics.rows == 0 || !weights.is_constant() ||
-      is_encoded(weights) || !node.note.empty())
+      is_encoded(weights) || stays_float(node))
     return;
   if (node.inputs[2] && !node.inputs[2].is_constant()) return;
   Graph& graph = node.graph();
@@ -38,7 +39,7 @@ inline void correct_swish_gain(Node& node, const Histogram& values) {
   const Value x = node.output();
   const Node* gate =
       x->uses == 2 && x->reader && x->reader->is(Builtin::Logistic) ? x->reader : nullptr;
-  const Node* product = gate && gate->note.empty() ? gate->output()->reader : nullptr;
+  const Node* product = gate && !stays_float(*gate) ? gate->output()->reader : nullptr;
   const Weighted at = *weighted(node);
   Value& weights = node.inputs[at.weights];
   if (!product || !product->is(Builtin::Mul) || !contains(product->inputs, x) ||

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "onnx2lite/calibration/method.hpp"
-#include "onnx2lite/quantization/range.hpp"
+#include "onnx2lite/passes/quantize/grid.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -27,7 +27,9 @@ struct Histogram {
     };
     bool is_finite = true;
     for_each([&](float x) {
-      low = std::min(low, x), high = std::max(high, x), is_finite &= std::fabs(x) < 1e30F;
+      low = std::min(low, x);
+      high = std::max(high, x);
+      is_finite &= std::fabs(x) < 1e30F;
     });
     if (values.size() > 0)
       range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
@@ -116,7 +118,10 @@ struct Histogram {
       distance += clipped + added / 2;
       clipped += added;
       const double error = rounding(i * width()) + kClippingWeight * squares * width() * width();
-      if (error < least) least = error, best = i * width();
+      if (error < least) {
+        least = error;
+        best = i * width();
+      }
     }
     return best;
   }

@@ -32,9 +32,8 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
   for (int i = 0; i < graph.main.inputs.size(); ++i)
     add(graph.main.inputs[i], std::string(graph.input_ports[i].name));
   for_each_node(graph.main, [&](const Node& node) {
-    const std::string maker = std::string(node.origin ? node.origin->name : "")
-                                  .append("/")
-                                  .append(name_of(node.builtin()));
+    const std::string maker =
+        std::string(node.origin ? node.origin->name : "").append("/").append(node.name());
     for (const Value y : node.outputs) add(y, y->label ? std::string(y->label->name) : maker);
     for (const Block* body : node.bodies) {
       for (const Value x : body->inputs) add(x, maker);
@@ -46,7 +45,7 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
 /// Nothing in here leaves by the graph's arena, so it may hold ordinary containers.
 class Measurement {
  public:
-  Measurement(const evaluating::Program& program, const SampleSource& source,
+  Measurement(const interpreter::Program& program, const SampleSource& source,
               Span<const State> states, unsigned threads)
       : program_(program),
         states_(states),
@@ -63,7 +62,10 @@ class Measurement {
         while (count < workers_.size() && (has_more = reader_.next(arena, workers_[count].sample)))
           ++count;
       });
-      if (!is_read) return error = arena.failure().cause, done;
+      if (!is_read) {
+        error = arena.failure().cause;
+        return done;
+      }
       std::vector<std::thread> threads;
       for (std::size_t i = 1; i < count; ++i)
         threads.emplace_back([this, i] { work(workers_[i]); });
@@ -75,8 +77,10 @@ class Measurement {
         collect_sums(workers_[i]);
       }
       const auto& progress = program_.graph.options.progress;
-      if (progress && !progress({"calibrate", done, 0}))
-        code = ErrorCode::Cancelled, error = "the conversion was cancelled";
+      if (progress && !progress({"calibrate", done, 0})) {
+        code = ErrorCode::Cancelled;
+        error = "the conversion was cancelled";
+      }
     }
     for (const auto& [id, key] : statistics_keys(program_.graph)) {
       TensorStatistics& tensor = statistics[key] = sums_[id];
@@ -112,7 +116,7 @@ class Measurement {
       watch(worker, arena, reader, tensor, value);
     };
     const bool has_run = arena.attempt([&] {
-      evaluating::Interpreter interpreter(program_, arena, watcher);
+      interpreter::Interpreter interpreter(program_, arena, watcher);
       const Span<Value> inputs = arena.copy(main.inputs);
       for (int i = 0; i < inputs.size(); ++i) {
         const bool is_carried = !worker.carried.bytes.empty() &&
@@ -150,7 +154,7 @@ class Measurement {
     }
   }
 
-  const evaluating::Program& program_;
+  const interpreter::Program& program_;
   Span<const State> states_;
   SampleReader reader_;
   std::vector<Worker> workers_;

@@ -5,9 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "onnx2lite/calibration/interpreter.hpp"
-#include "onnx2lite/ir/settings.hpp"
-#include "onnx2lite/result.hpp"
+#include "onnx2lite/api/result.hpp"
+#include "onnx2lite/evaluate/interpreter.hpp"
+#include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/ir/ports.hpp"
 
 namespace onnx2lite {
 
@@ -52,7 +53,8 @@ class SampleReader {
     if (position_ == count_) {
       arrays_ = source_({inputs_.data(), inputs_.size()});
       if (arrays_.empty()) return false;
-      position_ = 0, count_ = -1;
+      position_ = 0;
+      count_ = -1;
     }
     sample.shapes.resize(inputs_.size());
     sample.bytes.resize(inputs_.size());

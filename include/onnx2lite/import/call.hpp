@@ -22,7 +22,14 @@ struct OpInfo {
   const char* builtins = "";
   const char* limits = "";
   const char* domain = "";
+  Precision precision = Precision::Any;  ///< Of the nodes that it becomes.
 };
+
+/// For an operator whose steps lose too much in integers.
+constexpr OpInfo delicate(OpInfo info) {
+  info.precision = Precision::Delicate;
+  return info;
+}
 
 constexpr OpInfo microsoft_op(const char* op_type, const char* attributes, const char* builtins,
                               const char* limits = "") {

@@ -1,6 +1,7 @@
 // Runs the builders over an ONNX graph, its subgraphs and the functions that it calls.
 #pragma once
 
+#include "onnx2lite/import/deep_sizes.hpp"
 #include "onnx2lite/import/scope.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -28,6 +29,11 @@ inline Operand widened(Operand operand) {
   return operand;
 }
 
+/// A node without a name goes by that of its first output.
+inline std::string_view name_of(const onnx::Node& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+}
+
 class Importer {
  public:
   Importer(Graph& graph, const onnx::Model& model, OpTable ops)
@@ -36,13 +42,15 @@ class Importer {
   /// Builds what `targets` need. Refusals are collected, and what depends on them is lost.
   void import_nodes(Scope& scope, Span<const std::string_view> targets) {
     Origin* const caller = graph_.origin;
+    const Precision callers_precision = graph_.precision;
     for (onnx::Node& node : scope.graph.nodes) {
       if (node.origin || scope.is_in_function) continue;
-      const std::string_view name =
-          node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
       Origin origin;
-      origin.name = name, origin.op_type = node.op_type, origin.domain = node.domain;
-      graph_.origins.push_back(node.origin = graph_.arena.make(origin));
+      origin.name = name_of(node);
+      origin.op_type = node.op_type;
+      origin.domain = node.domain;
+      node.origin = graph_.arena.make(origin);
+      graph_.origins.push_back(node.origin);
     }
     const Vector<onnx::Node*> order = scope.schedule(targets);
     for (int i = 0; i < order.size(); ++i) {
@@ -51,6 +59,8 @@ class Importer {
         report_progress(graph_, "import", static_cast<uint64_t>(i),
                         static_cast<uint64_t>(order.size()));
       graph_.origin = scope.is_in_function ? caller : node.origin;
+      graph_.precision = scope.is_in_function ? callers_precision : Precision::Any;
+      if (is_kept_float(node)) graph_.precision = Precision::KeptFloat;
       count_node(graph_);
       const int depth = depth_;
       if (!collect_errors(graph_, [&] { import_node(scope, node); })) {
@@ -59,6 +69,7 @@ class Importer {
       depth_ = depth;
     }
     graph_.origin = caller;
+    graph_.precision = callers_precision;
   }
 
   /// Null for an optional input that is left out.
@@ -80,6 +91,12 @@ class Importer {
   }
 
  private:
+  bool is_kept_float(const onnx::Node& node) const {
+    return any_of(graph_.options.keep_float, [&](const std::string& name) {
+      return name == name_of(node) || name == node.op_type;
+    });
+  }
+
   const OpEntry* find_op(std::string_view domain, std::string_view op_type) const {
     for (const OpEntry& entry : ops_) {
       if (entry.info->op_type == op_type && entry.info->domain == domain) return &entry;
@@ -158,7 +175,9 @@ class Importer {
     if (function) {
       Scope inner(graph_, function->body, nullptr);
       for (onnx::Attribute& preset : function->defaults) attributes.push_back(&preset);
-      inner.opsets = function->opsets, inner.arguments = attributes, inner.is_in_function = true;
+      inner.opsets = function->opsets;
+      inner.arguments = attributes;
+      inner.is_in_function = true;
       return bind_outputs(scope, node, inputs, run(inner, inputs));
     }
     const auto run_subgraph = [&](onnx::Graph& body, Span<const Value> arguments) {
@@ -166,7 +185,11 @@ class Importer {
     };
     Call call(graph_, node, scope.graph, opset_of(scope, node.domain), attributes, inputs,
               run_subgraph);
+    if (graph_.precision == Precision::Any) graph_.precision = op->info->precision;
     op->build(call);
+    for (Operand& output : call.outputs()) {
+      if (output.value) output.value = with_shallow_sizes(output.value);
+    }
     bind_outputs(scope, node, inputs, call.outputs());
   }
 
@@ -213,8 +236,8 @@ class Importer {
     const Span<Operand> results = run(scope, operands);
     const Span<Value> values = graph_.arena.array<Value>(results.size());
     for (int i = 0; i < values.size(); ++i) {
-      require(graph_, static_cast<bool>(values[i] = results[i].value),
-              {"output ", i, " of its graph is not defined"});
+      values[i] = results[i].value;
+      require(graph_, static_cast<bool>(values[i]), {"output ", i, " of its graph is not defined"});
     }
     return values;
   }

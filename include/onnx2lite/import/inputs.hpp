@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/tensors.hpp"
-#include "onnx2lite/ir/settings.hpp"
+#include "onnx2lite/ir/named_settings.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -13,6 +13,7 @@ class ModelImporter {
       : graph_(graph),
         options_(graph.options),
         source_(model.graph),
+        functions_(model.functions),
         importer_(graph, model, ops),
         scope_(graph, model.graph, nullptr),
         shapes_(graph),
@@ -41,7 +42,11 @@ class ModelImporter {
     require(graph_, !outputs.empty(), {"the model has no outputs"});
     importer_.import_nodes(scope_, outputs);
     if (!graph_.errors.empty()) return;
-    for (const std::string_view name : outputs) add_output(name);
+    NameMap<int64_t> declared_types(graph_.arena);
+    for (const onnx::ValueInfo& info : source_.outputs)
+      declared_types[info.name] = info.element_type;
+    for (const std::string_view name : outputs) add_output(name, declared_types[name]);
+    check_kept_floats();
     if (is_cut()) drop_unused_inputs();
   }
 
@@ -118,9 +123,10 @@ class ModelImporter {
 
   void cut_inputs() {
     const Span<std::string_view> names = views_of(options_.inputs);
+    const int earlier_warnings = graph_.warnings.size();
     importer_.import_nodes(scope_, names);
     graph_.errors.clear();
-    graph_.warnings.clear();
+    graph_.warnings.resize(earlier_warnings);
     for (Origin* origin : graph_.origins) origin->refusal = {};
     Vector<onnx::ValueInfo> cuts(graph_.arena);
     for (const std::string_view name : names) {
@@ -134,7 +140,20 @@ class ModelImporter {
     for (const onnx::ValueInfo& cut : cuts) add_input(cut);
   }
 
-  void add_output(std::string_view name) {
+  void check_kept_floats() const {
+    if (options_.keep_float.empty()) return;
+    Vector<std::string_view> names(graph_.arena);
+    for (const Origin* origin : graph_.origins) names.append({origin->name, origin->op_type});
+    for (const onnx::Function& function : functions_) {
+      for (const onnx::Node& node : function.body.nodes)
+        names.append({name_of(node), node.op_type});
+    }
+    for (const std::string& name : options_.keep_float)
+      require_known(graph_, "node or operator type", name, names);
+  }
+
+  /// `declared_type` is 0 if the model gives none.
+  void add_output(std::string_view name, int64_t declared_type) {
     const Binding* binding = scope_.find(name);
     if (binding && binding->is_lost)
       refuse(
@@ -146,13 +165,12 @@ class ModelImporter {
                            " is a sequence or optional; TFLite gives tensors only"});
     }
     Type type = output.declared;
-    for (const onnx::ValueInfo& info : source_.outputs) {
-      if (info.name == name && info.element_type > 16)
-        element_type(graph_, info.element_type);  // Refuses.
-      const bool is_narrow =
-          info.element_type == 1 || info.element_type == 10 || info.element_type == 16;
-      if (info.name == name && is_narrow && output.value.type() == Type::Float32)
-        type = static_cast<Type>(info.element_type);
+    if (declared_type != 0 && output.value.type() == Type::Float32) {
+      // The 16-bit floats are computed in float32, so the model's word decides among the three.
+      const Type declared = element_type(graph_, declared_type);
+      if (is_float(declared) && declared != Type::Float64) type = declared;
+    } else if (declared_type > static_cast<int64_t>(Type::Bfloat16)) {
+      element_type(graph_, declared_type);  // It refuses the types that only weights may have.
     }
     graph_.main.outputs.push_back(cast(output.value, type));
     graph_.output_ports.push_back({name});
@@ -175,6 +193,7 @@ class ModelImporter {
   Graph& graph_;
   const Options& options_;
   onnx::Graph& source_;
+  Span<const onnx::Function> functions_;
   Importer importer_;
   Scope scope_;
   InputShapes shapes_;

@@ -17,8 +17,11 @@ class Scope {
   /// `outer` is null for the model's graph and for a function.
   Scope(Graph& target, onnx::Graph& source, Scope* outer)
       : graph(source), target_(target), outer_(outer), names_(target.arena) {
-    if (outer)
-      opsets = outer->opsets, arguments = outer->arguments, is_in_function = outer->is_in_function;
+    if (outer) {
+      opsets = outer->opsets;
+      arguments = outer->arguments;
+      is_in_function = outer->is_in_function;
+    }
     for (const onnx::Initializer& initializer : graph.initializers)
       names_[initializer.name].initializer = &initializer;
     for (int i = 0; i < graph.nodes.size(); ++i) {

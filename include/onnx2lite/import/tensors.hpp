@@ -86,7 +86,10 @@ inline Bytes typed_bytes(Arena& arena, Bytes message, Type type) {
   };
   std::size_t size = 0;
   Bytes last;
-  for_each_piece([&](Bytes piece) { size += piece.size(), last = piece; });
+  for_each_piece([&](Bytes piece) {
+    size += piece.size();
+    last = piece;
+  });
   if (is_fixed && last.size() == size) return last;
   auto* const bytes = static_cast<uint8_t*>(arena.allocate(size));
   uint8_t* next = bytes;
@@ -130,7 +133,7 @@ inline Value load_tensor(Graph& graph, Bytes message) {
            " bytes, but ", stored.type, shape, " takes ", size});
   const Array array = stored.bits < 8 ? loading::unpacked(arena, bytes, stored, count)
                                       : Array(stored.type, count, bytes.data());
-  return constant(graph, {stored.type, shape}, *constant_of(arena, array));
+  return constant(graph, {stored.type, shape}, *constant_of(arena, array, stored.bits));
 }
 
 /// The bits that each element of a TensorProto takes.

@@ -11,7 +11,8 @@ ONNX2LITE_DETAIL_BEGIN
 /// Towards zero, and defined for every input: NaN gives 0 and the ends saturate.
 inline int64_t truncate(double real) {
   if (std::isnan(real)) return 0;
-  return real >= 0x1p63 ? INT64_MAX : real <= -0x1p63 ? INT64_MIN : static_cast<int64_t>(real);
+  if (real >= 0x1p63) return INT64_MAX;
+  return real <= -0x1p63 ? INT64_MIN : static_cast<int64_t>(real);
 }
 
 /// Folding computes in double and int64, which hold every type's values. That keeps the code
@@ -108,8 +109,11 @@ class Array {
   void set_from(int64_t index, const Array& source, int64_t source_index) const {
     if (source.type_ == kSymbols) return set_dim(index, source.dim(source_index));
     const bool as_real = is_float(source.type_) || is_float(type_);
-    as_real ? set_real(index, source.real(source_index))
-            : set_integer(index, source.integer(source_index));
+    if (as_real) {
+      set_real(index, source.real(source_index));
+    } else {
+      set_integer(index, source.integer(source_index));
+    }
   }
 
   /// Copies elements of the same type.

@@ -15,14 +15,29 @@ struct Stride {
   int64_t scale_step = 0;  ///< Through the scales and zero points.
 };
 
-/// The elements, in row-major order, are (stored - zero point) * scale at each step of the walk.
-/// The walk knows nothing of the tensor's shape, so a reshape is free.
-struct Constant {
+/// How numbers are kept: each stands for (stored - zero point) * scale.
+struct Storage {
   Type stored = Type::Undefined;  ///< May be narrower than the tensor's type.
+  uint8_t bits = 0;  ///< How many of a byte's bits the numbers need; 0 for all of their type's.
+  const float* scales = nullptr;  ///< One for each block.
+  const int32_t* zero_points = nullptr;
+
+  bool is_sub_byte() const { return bits != 0; }
+};
+
+/// The elements, in row-major order, are those at each step of the walk. The walk knows nothing of
+/// the tensor's shape, so a reshape is free.
+struct Constant : Storage {
   const uint8_t* bytes = nullptr;
   Span<const Stride> walk;  ///< Outermost first.
-  const float* scales = nullptr;
-  const int32_t* zero_points = nullptr;
+
+  /// How many elements in a row share a scale.
+  int64_t block_size() const {
+    int64_t count = 1;
+    for (int i = walk.size(); i-- > 0 && walk[i].scale_step == 0;)
+      count = saturating_multiply(count, walk[i].length);
+    return count;
+  }
 
   int64_t size() const {
     int64_t count = 1;
@@ -33,7 +48,7 @@ struct Constant {
   bool is_contiguous() const { return walk.empty() || (walk.size() == 1 && walk[0].step == 1); }
 
   /// The same walk over the stored elements alone.
-  Constant raw() const { return {stored, bytes, walk, nullptr, nullptr}; }
+  Constant raw() const { return {Storage{stored, bits}, bytes, walk}; }
 };
 
 /// The shortest walk that visits the same elements.
@@ -53,9 +68,10 @@ inline Span<const Stride> shortened(Arena& arena, Span<const Stride> walk) {
   return result.first(count);
 }
 
-inline const Constant* constant_of(Arena& arena, const Array& array) {
+inline const Constant* constant_of(Arena& arena, const Array& array, int bits = 0) {
+  const Storage storage{array.type(), static_cast<uint8_t>(bits < 8 ? bits : 0)};
   return arena.make(
-      Constant{array.type(), array.bytes(), shortened(arena, {Stride{array.size(), 1, 0}})});
+      Constant{storage, array.bytes(), shortened(arena, {Stride{array.size(), 1, 0}})});
 }
 
 namespace reading {
@@ -128,10 +144,10 @@ inline void read_patch(const Constant& constant, const Patch& patch, const Array
     return convert_patch(constant, patch, out);
   }
   const int size = size_of(constant.stored);
-  const auto copy = size == 1   ? copy_patch<uint8_t>
-                    : size == 2 ? copy_patch<std::uint16_t>
-                    : size == 4 ? copy_patch<uint32_t>
-                                : copy_patch<uint64_t>;
+  auto copy = copy_patch<uint64_t>;
+  if (size == 1) copy = copy_patch<uint8_t>;
+  if (size == 2) copy = copy_patch<std::uint16_t>;
+  if (size == 4) copy = copy_patch<uint32_t>;
   copy(constant.bytes, patch, out.at(0));
   if (constant.scales) scale_patch(constant.scales, patch, out.at(0));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <type_traits>
 
 #include "onnx2lite/support/hash_table.hpp"
 #include "onnx2lite/support/numbers.hpp"
@@ -18,6 +19,9 @@ class Dim {
  public:
   constexpr Dim() = default;
   constexpr Dim(int64_t number) : bits_(saturate(number)) {}
+  /// An int cannot be too large, and leaving out the test saves code at every literal.
+  template <class T, class = std::enable_if_t<std::is_same_v<T, int>>>
+  constexpr Dim(T number) : bits_(number) {}
 
   // A formula's address, less its three zero bits, fits below the smallest number.
   static Dim of(const Formula& formula) {
@@ -66,6 +70,7 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
+  int64_t last_walk = 0;     ///< See LeafWalk.
   bool is_workload = false;  ///< See mark_as_workload().
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
@@ -85,6 +90,7 @@ struct Symbols {
   HashSet<Formula> formulas;
   HashSet<Atom> atoms;
   int count = 0;
+  int64_t walks = 0;
 };
 
 /// A sum of terms, the highest degree first. At least one has an atom.
@@ -111,20 +117,27 @@ inline Atom* as_atom(Dim dim) {
   return term.coefficient == 1 && term.atoms.size() == 1 ? term.atoms[0] : nullptr;
 }
 
-/// Visits the Size and Element atoms under `dim`. Formulas share their parts, so `seen`, indexed
-/// by atom id, keeps the walk linear.
-inline void for_each_leaf(Dim dim, Vector<bool>& seen, FunctionRef<void(Atom&)> visit) {
-  if (dim.is_known()) return;
-  for (const Term& term : dim.formula().terms) {
-    for (Atom* atom : term.atoms) {
-      if (seen.size() <= atom->id) seen.resize(atom->id + 1);
-      if (std::exchange(seen[atom->id], true)) continue;
-      if (atom->is_leaf()) visit(*atom);
-      for_each_leaf(atom->a, seen, visit);
-      for_each_leaf(atom->b, seen, visit);
+/// Visits each Size and Element atom under some formulas once. Formulas share their parts, so the
+/// walk marks where it has been. Only the latest walk may be used.
+class LeafWalk {
+ public:
+  explicit LeafWalk(Symbols& symbols) : number_(++symbols.walks) {}
+
+  void for_each_leaf(Dim dim, FunctionRef<void(Atom&)> visit) const {
+    if (dim.is_known()) return;
+    for (const Term& term : dim.formula().terms) {
+      for (Atom* atom : term.atoms) {
+        if (std::exchange(atom->last_walk, number_) == number_) continue;
+        if (atom->is_leaf()) visit(*atom);
+        for_each_leaf(atom->a, visit);
+        for_each_leaf(atom->b, visit);
+      }
     }
   }
-}
+
+ private:
+  int64_t number_;
+};
 
 inline void print(Text& text, const Dim& dim);
 

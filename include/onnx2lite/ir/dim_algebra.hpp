@@ -302,7 +302,8 @@ inline int64_t number_at(const Atom& atom, FunctionRef<int64_t(const Atom&)> num
 /// 1 where a < b, else 0: a factor that chooses between formulas.
 inline Dim one_if_less(Dim a, Dim b) {
   if (a.is_known() && b.is_known()) return a.number() < b.number() ? 1 : 0;
-  return surely_at_most(b, a) ? 0 : surely_less(a, b) ? 1 : clamp(b - a, 0, 1);
+  if (surely_at_most(b, a)) return 0;
+  return surely_less(a, b) ? 1 : clamp(b - a, 0, 1);
 }
 
 ONNX2LITE_DETAIL_END

@@ -4,7 +4,7 @@
 #include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace dumping {
+namespace ir_text {
 
 inline void print_info(Text& text, Value x) {
   text.add({x.type(), x.shape()});
@@ -24,13 +24,17 @@ inline void print_operand(Text& text, Value x) {
     text.add({"%", x->id});
   } else if (x.size().number() > kLongestShown || x->quantization) {
     print_info(text, x);
-    if (x->constant->stored != x.type()) text.add({" as ", x->constant->stored});
+    const Constant& elements = *x->constant;
+    if (elements.stored != x.type()) text.add({" as ", elements.stored});
+    if (elements.is_sub_byte()) text.add({" of ", elements.bits, " bits"});
+    if (elements.block_size() < elements.size())
+      text.add({" in blocks of ", elements.block_size()});
   } else {
     const Array array = dense(x.graph().arena, *x->constant, x.is_symbolic() ? kSymbols : x.type());
     if (x.rank() > 0) text.put('[');
     for (int64_t i = 0; i < array.size(); ++i) {
       if (i > 0) text.put(',');
-      is_float(array.type()) ? text.add({array.real(i)}) : text.add({array.dim(i)});
+      text.add({is_float(array.type()) ? Piece(array.real(i)) : Piece(array.dim(i))});
     }
     if (x.rank() > 0) text.put(']');
   }
@@ -53,16 +57,15 @@ inline void print_block(Text& text, const Block& block, int depth) {
   text.add({")\n"});
   for (const Node* node : block.nodes) {
     print_list(start_line(depth + 1), node->outputs, true);
-    print_list(text.add({" = ", node->builtin(), "("}), node->inputs, false);
+    print_list(text.add({" = ", node->name(), "("}), node->inputs, false);
     text.put(')');
-    for_each_option(*node->primitive, [&](OptionField field) {
-      const Option option = node->options[field.slot];
-      if (option == 0) return;
-      text.add({" ", field.name, "="});
-      field.kind == 'f' ? text.add({option.real()}) : text.add({option.integer()});
-    });
+    for (const auto& [key, value] : node->options) {
+      if (value == 0) continue;
+      text.add({" ", key->name, "="});
+      text.add({key->kind == OptionKey::kFloat ? Piece(value.real()) : Piece(value.integer())});
+    }
     if (node->origin) text.add({"  # ", node->origin->op_type, " ", Quoted{node->origin->name}});
-    if (!node->note.empty()) text.add({": ", node->note});
+    if (*node->reason != '\0') text.add({": ", node->reason});
     text.put('\n');
     for (const Block* body : node->bodies) print_block(text, *body, depth + 2);
   }
@@ -70,11 +73,11 @@ inline void print_block(Text& text, const Block& block, int depth) {
   text.put('\n');
 }
 
-}  // namespace dumping
+}  // namespace ir_text
 
 inline std::string_view dump(const Graph& graph) {
   Text text(graph.arena);
-  dumping::print_block(text, graph.main, 0);
+  ir_text::print_block(text, graph.main, 0);
   return text.view();
 }
 

@@ -55,21 +55,20 @@ inline bool holds_whole_numbers(Value x) {
 /// Symbols fold in small tensors, as data but not as positions, and beside whole numbers only.
 inline bool can_fold_symbols(const Node& node) {
   const AxisRule rule = node.primitive->axes;
-  if (rule != AxisRule::Elementwise && !node.primitive->has(Primitive::kMovesData)) return false;
+  if (rule != AxisRule::Elementwise && !node.has(Trait::kMovesData)) return false;
   if (node.output().size().number() > kSmallConstant) return false;
   for (int i = 0; i < node.inputs.size(); ++i) {
     const Value x = node.inputs[i];
     const bool is_data = i == 0 || rule == AxisRule::Elementwise || rule == AxisRule::Join;
-    if (is_data ? x.size().number() > kSmallConstant || !holds_whole_numbers(x) : x.is_symbolic()) {
-      return false;
-    }
+    if (!is_data && x.is_symbolic()) return false;
+    if (is_data && (x.size().number() > kSmallConstant || !holds_whole_numbers(x))) return false;
   }
   return true;
 }
 
 inline bool can_fold(const Node& node, int64_t source_bytes) {
   if (!node.primitive->evaluate) return false;
-  const bool is_view = node.primitive->has(Primitive::kView);
+  const bool is_view = node.has(Trait::kView);
   const auto is_affordable = [&](Value x) {
     return !x || (all_known(x.shape()) &&
                   (is_view || x.size().number() <= std::max(kFreeElements, source_bytes)));
@@ -77,7 +76,7 @@ inline bool can_fold(const Node& node, int64_t source_bytes) {
   if (!all_of(node.inputs, is_affordable) || !all_of(node.outputs, is_affordable)) return false;
   // Evaluators compute with plain numbers.
   const bool is_quantized = any_of(node.inputs, [](Value x) { return x && x->quantization; });
-  if (is_quantized && !is_view && !node.primitive->has(Primitive::kMovesData)) return false;
+  if (is_quantized && !is_view && !node.has(Trait::kMovesData)) return false;
   return !any_of(node.inputs, [](Value x) { return x && x.is_symbolic(); }) ||
          can_fold_symbols(node);
 }
@@ -115,7 +114,7 @@ inline Span<Value> fold(Graph& graph, Node& node) {
 
 }  // namespace folding
 
-namespace sharing {
+namespace twins {
 
 inline uint32_t hash_of(const Node& node) {
   Hasher hasher;
@@ -125,7 +124,7 @@ inline uint32_t hash_of(const Node& node) {
 }
 
 inline bool is_shareable(const Node& node) {
-  return !node.is_kept && node.bodies.empty() && !node.primitive->has(Primitive::kImpure);
+  return !node.is_kept && node.bodies.empty() && !node.has(Trait::kImpure);
 }
 
 inline bool are_twins(const Node& a, const Node& b) {
@@ -138,7 +137,7 @@ inline bool are_twins(const Node& a, const Node& b) {
                     });
 }
 
-}  // namespace sharing
+}  // namespace twins
 
 /// Appends a node to the current block and returns its outputs. Returns constants instead if it
 /// folds, or the outputs of a twin that is in reach.
@@ -146,10 +145,10 @@ inline Span<Value> place(Graph& graph, Node& node) {
   if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
       !folded.empty())
     return folded;
-  if (sharing::is_shareable(node)) {
-    const uint32_t hash = sharing::hash_of(node);
+  if (twins::is_shareable(node)) {
+    const uint32_t hash = twins::hash_of(node);
     const Node* twin = graph.shared_nodes.find(hash, [&](const Node& other) {
-      return other.block->is_open && sharing::are_twins(node, other);
+      return other.block->is_open && twins::are_twins(node, other);
     });
     if (twin) return twin->outputs;
     graph.shared_nodes.insert(hash, &node);
@@ -159,9 +158,14 @@ inline Span<Value> place(Graph& graph, Node& node) {
   return node.outputs;
 }
 
+/// Only for a node that has not been placed. The option must exist.
+inline void set_option(Node& node, const OptionKey& key, Option value) {
+  node.find_option(key)->value = value;
+}
+
 /// A node with new output tensors, in no block yet. Adjust it, then pass it to emit().
 inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value> inputs,
-                      Span<const TensorInfo> outputs, Span<const Option> options = {}) {
+                      Span<const TensorInfo> outputs, OptionList options = {}) {
   Node& node = *graph.arena.make(Node{});
   node.primitive = &primitive;
   node.origin = graph.origin;
@@ -171,16 +175,12 @@ inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value
     node.outputs[i] = new_tensor(graph, outputs[i]);
     node.outputs[i]->producer = &node;
   }
-  int slots = 0;
-  for_each_option(primitive, [&](OptionField) { ++slots; });
-  node.options = graph.arena.array<Option>(slots);
-  std::copy_n(options.begin(), std::min(slots, options.size()), node.options.begin());
+  node.precision = graph.precision;
+  node.options = graph.arena.array<OptionValue>(primitive.options ? primitive.options->size : 0);
+  for (int slot = 0; slot < node.options.size(); ++slot)
+    node.options[slot].key = primitive.options->keys[slot];
+  for (const OptionValue& given : options) set_option(node, *given.key, given.value);
   return node;
-}
-
-/// Only for a node that has not been placed. The option must exist.
-inline void set_option(Node& node, std::string_view name, Option value) {
-  node.options[option_slot(*node.primitive, name)] = value;
 }
 
 inline Span<Value> emit(Node& node) {
@@ -197,15 +197,23 @@ inline Span<Value> emit(Node& node) {
 
 /// Emits a node with one output. Options that are left out are 0.
 inline Value emit(const Primitive& primitive, Span<const Value> inputs, const TensorInfo& output,
-                  Span<const Option> options = {}) {
+                  OptionList options = {}) {
   return emit(new_node(inputs[0].graph(), primitive, inputs, {&output, 1}, options))[0];
+}
+
+/// Emits a node that must run although it could be folded or shared.
+inline Value emit_kept(Node& node) {
+  node.is_kept = true;
+  return emit(node)[0];
 }
 
 /// A node like `model` on other operands, in no block yet.
 inline Node& copy_of(const Node& model, Span<const Value> inputs, const TensorInfo& output) {
   Node& node = new_node(model.graph(), *model.primitive, inputs, {&output, 1}, model.options);
   node.origin = model.origin;
-  node.note = model.note;
+  node.reason = model.reason;
+  node.precision = model.precision;
+  node.lacks_integer_form = model.lacks_integer_form;
   return node;
 }
 

@@ -3,9 +3,9 @@
 
 #include <string_view>
 
+#include "onnx2lite/api/options.hpp"
 #include "onnx2lite/ir/primitive.hpp"
 #include "onnx2lite/ir/shape.hpp"
-#include "onnx2lite/options.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -95,8 +95,9 @@ class Value {
   bool is_symbolic() const { return tensor_->constant && tensor_->constant->stored == kSymbols; }
   bool is_constant() const { return tensor_->constant && !is_symbolic(); }
 
-  /// The node that makes it, if that is of the given kind.
+  /// The node that makes it, if that is of the given kind, or has the given trait.
   Node* made_by(Builtin builtin) const;
+  Node* made_by(Trait::Bit trait) const;
 
   /// What has taken its place; see replace().
   Value current() const {
@@ -109,39 +110,67 @@ class Value {
   Tensor* tensor_ = nullptr;
 };
 
+/// Whether a node may be quantized. Nodes that take its place inherit it.
+enum class Precision : uint8_t {
+  Any,
+  Delicate,   ///< A step of an operator whose inner values are statistics, coordinates or angles.
+  KeptFloat,  ///< By Options::keep_float.
+};
+
 /// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32
 /// operands.
 struct Node {
   const Primitive* primitive = nullptr;
   Span<Value> inputs;
   Span<Value> outputs;
-  Span<Option> options;  ///< By slot; see Primitive::options.
+  Span<OptionValue> options;  ///< One for each slot of the primitive's table.
   Span<Block*> bodies;
   Origin* origin = nullptr;
   Block* block = nullptr;
-  std::string_view note;         ///< For the report: why it stays float, or stays a transpose.
+  const char* reason = "";       ///< For the report alone: why it stays float, or is a transpose.
   std::string_view custom_name;  ///< Of a custom operator, with its options as stored.
   Bytes custom_options;
+  Precision precision = Precision::Any;
+  bool lacks_integer_form = false;  ///< Quantization has looked for one, and need not again.
   bool is_replaced = false;
   bool is_kept = false;  ///< Neither folded nor merged with a twin.
 
-  Builtin builtin() const { return primitive->builtin; }
+  const Kernel& kernel() const { return primitive->kernel; }
+  Builtin builtin() const { return kernel().builtin; }
+  const char* name() const { return kernel().name; }
   bool is(Builtin kind) const { return builtin() == kind; }
+  bool has(Trait::Bit trait) const { return primitive->has(trait); }
+
   Value input(int index) const { return index < inputs.size() ? inputs[index] : Value(); }
   Value output() const { return outputs[0]; }
   Graph& graph() const { return output().graph(); }
 
-  /// 0 if the primitive has no such option.
-  Option option(std::string_view name) const {
-    const int slot = option_slot(*primitive, name);
-    return slot < 0 ? Option() : options[slot];
+  /// Null if the primitive has no such option.
+  OptionValue* find_option(const OptionKey& key) const {
+    for (OptionValue& given : options) {
+      if (given.key == &key) return &given;
+    }
+    return nullptr;
   }
-  Activation activation() const { return static_cast<Activation>(option("activation").integer()); }
+  bool has_option(const OptionKey& key) const { return find_option(key) != nullptr; }
+  /// 0 if the primitive has no such option.
+  Option option(const OptionKey& key) const {
+    const OptionValue* given = find_option(key);
+    return given ? given->value : Option();
+  }
+  Activation activation() const {
+    return static_cast<Activation>(option(option::kActivation).integer());
+  }
 };
 
 inline Node* Value::made_by(Builtin builtin) const {
   Node* producer = tensor_ ? tensor_->producer : nullptr;
   return producer && producer->is(builtin) ? producer : nullptr;
+}
+
+inline Node* Value::made_by(Trait::Bit trait) const {
+  Node* producer = tensor_ ? tensor_->producer : nullptr;
+  return producer && producer->has(trait) ? producer : nullptr;
 }
 
 /// The model itself, or the body of an IF or WHILE. A body simply reads what it needs from the
@@ -173,14 +202,29 @@ struct PassRecord {
   int rewritten = 0;
 };
 
+/// One signature of the file, and the state of its conversion.
 struct Graph {
-  Graph(Arena& memory, const Options& settings) : arena(memory), options(settings) {
+  Graph(Arena& memory, const Options& settings)
+      : arena(memory), options(settings), profile(profile_of(settings.target)) {
     main.is_open = true;
+  }
+
+  /// New nodes, warnings and refusals are from now on put down to `node`.
+  void work_for(const Node& node) {
+    origin = node.origin;
+    precision = node.precision;
+  }
+  void work_for_no_node() {
+    origin = nullptr;
+    precision = Precision::Any;
   }
 
   Arena& arena;
   const Options& options;
+  const Profile& profile;
+  int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
 
+  std::string_view signature = "serving_default";
   Block main{arena};
   Vector<Port> input_ports{arena};
   Vector<Port> output_ports{arena};
@@ -191,21 +235,32 @@ struct Graph {
   Block* block = &main;      ///< Where new nodes go.
   Origin* origin = nullptr;  ///< What new nodes, warnings and refusals are put down to.
 
+  Precision precision = Precision::Any;  ///< Of new nodes.
+
   Vector<Error> errors{arena};
   Vector<Warning> warnings{arena};
   Vector<PassRecord> passes{arena};  ///< The last is the one that runs.
 
+  int64_t rewrite_count = 0;
+
   Symbols symbols{arena};
   HashSet<Node> shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
+  int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
   int tensor_count = 0;
   int tensors_when_pruned = -1;
   int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
 };
 
+/// What one file holds. Its graphs share their constants.
+struct Module {
+  Span<Graph* const> graphs;
+};
+
 /// Sees the graph as it was written, or as far as it came. See report.hpp.
-class Observer {
+class Observer : public AnyObserver {
  public:
+  Observer() : AnyObserver{{ONNX2LITE_EXCEPTIONS != 0}} {}
   virtual void observe(Graph& graph, const Model& model) = 0;
 
  protected:

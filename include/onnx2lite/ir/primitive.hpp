@@ -4,8 +4,9 @@
 #include <optional>
 #include <string_view>
 
-#include "onnx2lite/ir/builtin.hpp"
 #include "onnx2lite/ir/constant.hpp"
+#include "onnx2lite/ir/option.hpp"
+#include "onnx2lite/targets/builtins.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -13,11 +14,13 @@ struct Evaluation;
 struct Node;
 
 /// How a node relates the axes of its operands to those of its result. Layout and legalization know
-/// nodes by this alone. All rules but the first three keep the rank.
+/// nodes by this alone.
 enum class AxisRule : uint8_t {
-  Fixed,        ///< Takes its operands exactly as they are.
-  Reshape,      ///< Operand 1 is the new shape.
-  Transpose,    ///< Operand 1 is the permutation.
+  Fixed,      ///< Takes its operands exactly as they are.
+  Reshape,    ///< Operand 1 is the new shape.
+  Transpose,  ///< Operand 1 is the permutation.
+
+  // These keep the rank.
   Elementwise,  ///< The operands broadcast against each other.
   Tables,       ///< Operand 0 is data. The others, unless scalars, have a row for each axis.
   ListedAxes,   ///< Operand 0 is data, and operand 1 lists the axes to work on.
@@ -33,30 +36,67 @@ struct ElementRule {
   std::optional<Dim> (*symbol)(Dim, Dim) = nullptr;
 };
 
-/// Written as a chain: `Primitive{Builtin::Gather}.with_options(23, "axis:i").with_axes(...)`.
-struct Primitive {
-  enum Trait : uint8_t {
-    kView = 1,       ///< Its evaluator only rearranges the walk of operand 0, at no cost.
-    kMovesData = 2,  ///< Copies elements unchanged, so quantization and symbols pass through.
-    kImpure = 4,     ///< Gives other results each time, so twins are not merged.
-    kMonotone = 8,   ///< Elementwise, and monotone in each operand on either side of 0.
-  };
+/// What an operand is for.
+enum class Role : uint8_t {
+  Data,  ///< It has the element type that the kernel is chosen by, as weights and biases have.
+  Weights,
+  Bias,
+  Setting,  ///< A condition, a position or a count.
 
-  Builtin builtin;
+  // Tables with a row for each axis. They differ in the row that leaves an axis alone.
+  Offsets,
+  Factors,
+  Sizes,
+  Ends,
+  NewShape,
+};
+
+/// What passes ask of a primitive, so that they need not list builtins.
+struct Trait {
+  enum Bit : std::uint16_t {
+    kView = 1 << 0,  ///< Its evaluator only rearranges the walk of operand 0, at no cost.
+    kMovesData =
+        1 << 1,         ///< It copies elements unchanged, so quantization and symbols pass through.
+    kSelects = 1 << 2,  ///< It picks among elements by their values, in a way that rounding keeps.
+    kAverages = 1 << 3,  ///< Its result is a mean of elements, with weights that are not negative.
+    kReduces = 1 << 4,   ///< It combines the elements along its axes in any order.
+    kGivesPositions = 1 << 5,
+    kBroadcasts = 1 << 6,    ///< Elementwise, and its kernel takes operands of different shapes.
+    kMonotone = 1 << 7,      ///< Elementwise, and monotone in each operand on either side of 0.
+    kAdds = 1 << 8,          ///< It adds operand 1 to operand 0, or subtracts it.
+    kScales = 1 << 9,        ///< It multiplies operand 0 by operand 1, or divides it.
+    kIgnoresSign = 1 << 10,  ///< It gives the right bits whether integers are signed or not.
+    kSetsScale = 1 << 11,    ///< Its result has a quantization that the operand does not decide.
+    kImpure = 1 << 12,       ///< It gives other results each time, so twins are not merged.
+  };
+};
+
+/// What is known of a function's values beyond its ElementRule.
+struct RangeRule {
+  Range results = kAllValues;
+  /// Beyond this the function has levelled off, as far as 8 bits can tell.
+  Range responsive = kAllValues;
+  bool is_exactly_level = false;  ///< There, so that more bits could not tell either.
+};
+
+/// Written as a chain: `describe(Builtin::Gather).with_axes(AxisRule::Lookup).with_options(...)`.
+struct Primitive {
+  Kernel kernel;
   AxisRule axes = AxisRule::Fixed;
-  uint8_t traits = 0;
-  /// The member of TFLite's union BuiltinOptions; 0 for none.
-  uint8_t options_tag = 0;
-  /// That table's fields in order, as "name:kind": b is a byte, i an int, l a long, f a float, g
-  /// the subgraph of the node's next body, and x a slot that stays empty.
-  const char* options = "";
+  /// By operand. The last one holds for all further operands.
+  Role roles[4] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
+  uint8_t channel_axis = 0;  ///< Where its weights have the channels of the result.
+  std::uint16_t traits = 0;
+  Activation as_activation = Activation::None;  ///< The fused activation that does the same.
+  const OptionsTable* options = nullptr;
+  const RangeRule* ranges = nullptr;
+  const ElementRule* element = nullptr;
   /// Computes one output from constant operands; null if it cannot.
   const Constant* (*evaluate)(const Evaluation&) = nullptr;
-  const ElementRule* element = nullptr;
-  /// Replaces a node that TFLite does not have in this form.
+  /// Replaces a node that TFLite does not have, or does not compute rightly, in this form.
   void (*lower)(Node&) = nullptr;
 
-  constexpr bool has(Trait trait) const { return (traits & trait) != 0; }
+  constexpr bool has(Trait::Bit trait) const { return (traits & trait) != 0; }
 
   template <class T>
   constexpr Primitive with(T Primitive::*member, T value) const {
@@ -64,13 +104,32 @@ struct Primitive {
     result.*member = value;
     return result;
   }
-
-  constexpr Primitive with_axes(AxisRule rule) const { return with(&Primitive::axes, rule); }
-  constexpr Primitive with_traits(int added) const {
-    return with(&Primitive::traits, static_cast<uint8_t>(traits | added));
+  constexpr Primitive with_roles(Role first, Role second, Role third = Role::Setting,
+                                 Role rest = Role::Setting) const {
+    Primitive result = *this;
+    result.roles[0] = first;
+    result.roles[1] = second;
+    result.roles[2] = third;
+    result.roles[3] = rest;
+    return result;
   }
-  constexpr Primitive with_options(uint8_t tag, const char* fields) const {
-    return with(&Primitive::options_tag, tag).with(&Primitive::options, fields);
+  constexpr Primitive with_axes(AxisRule rule) const {
+    const Primitive result = with(&Primitive::axes, rule);
+    const bool has_only_data = rule == AxisRule::Elementwise || rule == AxisRule::Join;
+    return has_only_data ? result.with_roles(Role::Data, Role::Data, Role::Data, Role::Data)
+                         : result;
+  }
+  constexpr Primitive with_traits(int added) const {
+    return with(&Primitive::traits, static_cast<std::uint16_t>(traits | added));
+  }
+  constexpr Primitive without_traits(int removed) const {
+    return with(&Primitive::traits, static_cast<std::uint16_t>(traits & ~removed));
+  }
+  constexpr Primitive with_options(const OptionsTable& table) const {
+    return with(&Primitive::options, &table);
+  }
+  constexpr Primitive with_ranges(const RangeRule& rule) const {
+    return with(&Primitive::ranges, &rule);
   }
   constexpr Primitive with_evaluator(const Constant* (*evaluator)(const Evaluation&)) const {
     return with(&Primitive::evaluate, evaluator);
@@ -80,46 +139,10 @@ struct Primitive {
   }
 };
 
-struct OptionField {
-  int slot;
-  std::string_view name;
-  char kind;
-};
-
-inline void for_each_option(const Primitive& primitive, FunctionRef<void(OptionField)> visit) {
-  int slot = 0;
-  for (const char* field = primitive.options; *field != '\0'; ++slot) {
-    std::size_t length = 0;
-    while (field[length] != ':') ++length;
-    visit({slot, {field, length}, field[length + 1]});
-    field += length + (field[length + 2] == ' ' ? 3 : 2);
-  }
+constexpr Primitive describe(Builtin builtin) {
+  Primitive primitive;
+  primitive.kernel = kernel_of(builtin);
+  return primitive;
 }
-
-/// The slot of the option of that name, or -1.
-inline int option_slot(const Primitive& primitive, std::string_view name) {
-  int slot = -1;
-  for_each_option(primitive, [&](OptionField field) {
-    if (field.name == name) slot = field.slot;
-  });
-  return slot;
-}
-
-/// The value of one option: a number, an enumerator, or the bits of a float.
-class Option {
- public:
-  constexpr Option() = default;
-  Option(float real) : bits_(bits_as<int32_t>(real)) {}
-  template <class T, class = std::enable_if_t<std::is_integral_v<T> || std::is_enum_v<T>>>
-  constexpr Option(T number) : bits_(static_cast<int32_t>(number)) {}
-
-  constexpr int integer() const { return static_cast<int>(bits_); }
-  float real() const { return bits_as<float>(bits_); }
-  friend constexpr bool operator==(Option a, Option b) { return a.bits_ == b.bits_; }
-  friend constexpr bool operator!=(Option a, Option b) { return a.bits_ != b.bits_; }
-
- private:
-  int32_t bits_ = 0;
-};
 
 ONNX2LITE_DETAIL_END

@@ -72,18 +72,18 @@ inline int64_t fixed(Dim dim) {
   if (dim.is_known()) return dim.number();
   Arena& arena = *dim.formula().symbols->arena;
   Text flags(arena);
-  Vector<bool> seen(arena);
+  const LeafWalk walk(*dim.formula().symbols);
   const Graph* computed_in = nullptr;
   const auto add_flag = [&](const Atom& leaf) {
     if (leaf.flag.empty()) computed_in = leaf.source->graph;
     if (flags.view().find(leaf.flag) == std::string_view::npos) flags.add({" ", leaf.flag});
   };
-  for_each_leaf(dim, seen, add_flag);
+  walk.for_each_leaf(dim, add_flag);
   if (!computed_in)
     refuse(arena, ErrorCode::OpenDimension,
            {"the size ", dim, " must be known here; pin it with", flags.view()});
   for (const Value x : computed_in->main.inputs) {
-    for (const Dim size : x.shape()) for_each_leaf(size, seen, add_flag);
+    for (const Dim size : x.shape()) walk.for_each_leaf(size, add_flag);
   }
   refuse(arena, flags.empty() ? ErrorCode::Unsupported : ErrorCode::OpenDimension,
          {"a size that is computed at run time must be known here; make it a constant of the model",

@@ -10,7 +10,7 @@ namespace pruning {
 
 class Pruner {
  public:
-  explicit Pruner(Graph& graph) : graph_(graph), seen_atoms_(graph.arena) {}
+  explicit Pruner(Graph& graph) : graph_(graph), walk_(graph.symbols) {}
 
   void run() {
     graph_.node_count = 0;
@@ -22,7 +22,9 @@ class Pruner {
   static void forget(Span<Value> values) {
     for (Value& x : values) {
       x = x.current();
-      if (x) x->uses = 0, x->reader = nullptr;
+      if (!x) continue;
+      x->uses = 0;
+      x->reader = nullptr;
     }
   }
 
@@ -46,7 +48,7 @@ class Pruner {
   }
 
   void keep_sources(Dim dim) {
-    for_each_leaf(dim, seen_atoms_, [](Atom& leaf) { ++Value(leaf.source).current()->uses; });
+    walk_.for_each_leaf(dim, [](Atom& leaf) { ++Value(leaf.source).current()->uses; });
   }
 
   void prune(Block& block) {
@@ -58,7 +60,7 @@ class Pruner {
       for (Block* body : node->bodies) prune(*body);
       for (const Value x : node->inputs) use(x, node);
       // A reshape can state a size that its operands leave open, and a later pass may need it.
-      if (node->is(Builtin::Reshape)) {
+      if (node->primitive->axes == AxisRule::Reshape) {
         for (const Dim dim : node->output().shape()) keep_sources(dim);
       }
       block.nodes[--first_kept] = node;
@@ -70,7 +72,7 @@ class Pruner {
   }
 
   Graph& graph_;
-  Vector<bool> seen_atoms_;
+  LeafWalk walk_;
 };
 
 }  // namespace pruning
@@ -118,13 +120,13 @@ inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) 
     for (Node* node : nodes) {
       for (Value& x : node->inputs) x = x.current();
       for (Block* body : node->bodies) rewrite(graph, *body, visit);
-      graph.origin = node->origin;
+      graph.work_for(*node);
       visit(*node);
       if (!node->is_replaced) replace(*node, place(graph, *node));
     }
   });
   for (Value& x : block.outputs) x = x.current();
-  graph.origin = nullptr;
+  graph.work_for_no_node();
 }
 
 /// Calls `visit` on every node, with its operands up to date. To change the node, `visit` emits
@@ -151,29 +153,6 @@ inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitu
   });
   finish_block(graph.main);
   prune(graph);
-}
-
-/// Counts a pattern for the report of the pass that is running.
-inline void count_pattern(Graph& graph, bool is_rewritten = true) {
-  if (graph.passes.empty()) return;
-  ++graph.passes.back().matched;
-  graph.passes.back().rewritten += is_rewritten ? 1 : 0;
-}
-
-/// Tries `rules` on each node until one gives a replacement. Returns how many did.
-inline int apply_rules(Graph& graph, Span<Value (*const)(Node&)> rules) {
-  int count = 0;
-  rewrite(graph, [&](Node& node) {
-    for (const auto rule : rules) {
-      if (const Value result = rule(node)) {
-        replace(node, result);
-        count_pattern(graph);
-        ++count;
-        return;
-      }
-    }
-  });
-  return count;
 }
 
 ONNX2LITE_DETAIL_END

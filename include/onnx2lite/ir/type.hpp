@@ -3,7 +3,7 @@
 
 #include <cfloat>
 
-#include "onnx2lite/element_type.hpp"
+#include "onnx2lite/api/element_type.hpp"
 #include "onnx2lite/support/span.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -32,7 +32,8 @@ constexpr bool is_integer(Type type) { return is_signed(type) || is_unsigned(typ
 /// Bytes per element; 0 for strings.
 constexpr int size_of(Type type) {
   constexpr uint8_t kSizes[] = {0, 4, 1, 1, 2, 2, 4, 8, 0, 1, 2, 8, 4, 8, 8, 16, 2};
-  return type <= Type::Bfloat16 ? kSizes[static_cast<int>(type)] : 8;
+  const auto number = static_cast<std::size_t>(type);  // ONNX's, so it never changes.
+  return number < sizeof(kSizes) ? kSizes[number] : 8;
 }
 
 /// Of an integer type or bool. That of uint64 stops at the largest int64.

@@ -3,9 +3,9 @@
 
 #include <string_view>
 
+#include "onnx2lite/api/view.hpp"
 #include "onnx2lite/support/numbers.hpp"
 #include "onnx2lite/support/text.hpp"
-#include "onnx2lite/view.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace onnx {
@@ -27,7 +27,8 @@ class Cursor {
       number_ = varint();
     } else {
       check(wire_ == Wire::Fixed64 || wire_ == Wire::Delimited || wire_ == Wire::Fixed32);
-      payload_ = take(wire_ == Wire::Delimited ? varint() : wire_ == Wire::Fixed32 ? 4 : 8);
+      const uint64_t fixed_size = wire_ == Wire::Fixed32 ? 4 : 8;
+      payload_ = take(wire_ == Wire::Delimited ? varint() : fixed_size);
     }
     return true;
   }

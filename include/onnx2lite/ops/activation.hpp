@@ -54,7 +54,7 @@ struct HardSwish : Unary<hard_swish> {
   static constexpr OpInfo info{"HardSwish", 14, "", "HARD_SWISH"};
 };
 struct Softplus : Unary<softplus> {
-  static constexpr OpInfo info{"Softplus", 1, "", "EXP DIV MUL"};
+  static constexpr OpInfo info = delicate({"Softplus", 1, "", "EXP DIV MUL"});
 };
 struct Softsign : Unary<softsign> {
   static constexpr OpInfo info{"Softsign", 1, "", "ABS DIV"};
@@ -145,7 +145,7 @@ struct Gelu {
 };
 
 struct Mish {
-  static constexpr OpInfo info{"Mish", 18, "", "EXP DIV MUL"};
+  static constexpr OpInfo info = delicate({"Mish", 18, "", "EXP DIV MUL"});
   static Value build(Call& call) { return call.input(0) * tanh_of_softplus(call.input(0)); }
 };
 

@@ -1,6 +1,7 @@
 // Every operator, in named sets.
 #pragma once
 
+#include "onnx2lite/api/selection.hpp"
 #include "onnx2lite/ops/activation.hpp"
 #include "onnx2lite/ops/arithmetic.hpp"
 #include "onnx2lite/ops/attention.hpp"
@@ -11,10 +12,12 @@
 #include "onnx2lite/ops/detection.hpp"
 #include "onnx2lite/ops/dynamic_range.hpp"
 #include "onnx2lite/ops/einsum.hpp"
-#include "onnx2lite/ops/fused.hpp"
 #include "onnx2lite/ops/indexing.hpp"
 #include "onnx2lite/ops/loss.hpp"
 #include "onnx2lite/ops/matrix.hpp"
+#include "onnx2lite/ops/microsoft/dynamic_range.hpp"
+#include "onnx2lite/ops/microsoft/fused.hpp"
+#include "onnx2lite/ops/microsoft/qlinear.hpp"
 #include "onnx2lite/ops/normalization.hpp"
 #include "onnx2lite/ops/pooling.hpp"
 #include "onnx2lite/ops/qlinear.hpp"
@@ -30,7 +33,6 @@
 #include "onnx2lite/ops/signal.hpp"
 #include "onnx2lite/ops/slicing.hpp"
 #include "onnx2lite/ops/trigonometry.hpp"
-#include "onnx2lite/selection.hpp"
 
 namespace onnx2lite {
 

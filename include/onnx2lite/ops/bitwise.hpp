@@ -23,7 +23,7 @@ struct OnWords {
     const Value b = call.input(1);
     pointwise::require_same_type(a, b);
     call.require(is_integer(a.type()), {"the inputs must be integers, not ", a.type()});
-    if (size_of(a.type()) < 8 || call.graph.options.target != Target::LiteRt) {
+    if (size_of(a.type()) < 8 || !call.graph.profile.computes_in_int64) {
       return cast(Function(cast(a, Type::Int32), cast(b, Type::Int32)), a.type());
     }
     const auto halves = [](Value x) {

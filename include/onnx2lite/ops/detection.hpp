@@ -7,8 +7,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kSuppress{Builtin::NonMaxSuppressionV4};
-
 namespace suppression {
 
 /// The builtin suppresses from its threshold on, ONNX only beyond. None above 1 is allowed.
@@ -54,8 +52,8 @@ inline Value kept_boxes(Value boxes, Value scores, Dim most, Value overlap, Valu
 namespace ops {
 
 struct NonMaxSuppression {
-  static constexpr OpInfo info{"NonMaxSuppression", 10, "center_point_box",
-                               "NON_MAX_SUPPRESSION_V4 WHILE WHERE"};
+  static constexpr OpInfo info =
+      delicate({"NonMaxSuppression", 10, "center_point_box", "NON_MAX_SUPPRESSION_V4 WHILE WHERE"});
   static Value build(Call& call) {
     Graph& graph = call.graph;
     Value boxes = call.input(0, 3, 3);

@@ -130,7 +130,10 @@ inline Value evaluate(Span<Factor> factors, const Labels& result) {
     int second = 1;
     for (int j = 2; j < std::min(factors.size(), kMostCompared); ++j) {
       for (int i = 0; i < j; ++i) {
-        if (cost(i, j) < cost(first, second)) first = i, second = j;
+        if (cost(i, j) < cost(first, second)) {
+          first = i;
+          second = j;
+        }
       }
     }
     factors[first] = contract(factors[first], factors[second],

@@ -22,9 +22,8 @@ inline Value negative_log_likelihood(const Call& call, Value log_probabilities) 
       weights;
   const std::string_view reduction = call.choice("reduction", "mean sum none");
   const auto total = [](Value x) { return reshape(reduce_sum(x, all_axes(x.rank())), {}); };
-  return reduction == "none"  ? loss
-         : reduction == "sum" ? total(loss)
-                              : total(loss) / total(weights);
+  if (reduction == "none") return loss;
+  return reduction == "sum" ? total(loss) : total(loss) / total(weights);
 }
 
 namespace ops {

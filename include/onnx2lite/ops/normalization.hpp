@@ -54,7 +54,8 @@ struct BatchNormalization {
 };
 
 struct InstanceNormalization {
-  static constexpr OpInfo info{"InstanceNormalization", 1, "epsilon", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"InstanceNormalization", 1, "epsilon", "MEAN RSQRT MUL"});
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const Moments m = moments(x, axes_between(2, x.rank()), call.real("epsilon", 1e-5F));
@@ -63,8 +64,8 @@ struct InstanceNormalization {
 };
 
 struct GroupNormalization {
-  static constexpr OpInfo info{"GroupNormalization", 18, "epsilon num_groups stash_type",
-                               "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"GroupNormalization", 18, "epsilon num_groups stash_type", "MEAN RSQRT MUL"});
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int64_t groups = call.count("num_groups");
@@ -80,8 +81,8 @@ struct GroupNormalization {
 };
 
 struct LayerNormalization {
-  static constexpr OpInfo info{"LayerNormalization", 17, "axis epsilon stash_type",
-                               "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"LayerNormalization", 17, "axis epsilon stash_type", "MEAN RSQRT MUL"});
   static void build(Call& call) {
     const Value x = call.input(0, 1);
     const Moments m =
@@ -94,7 +95,8 @@ struct LayerNormalization {
 };
 
 struct RMSNormalization {
-  static constexpr OpInfo info{"RMSNormalization", 23, "axis epsilon stash_type", "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"RMSNormalization", 23, "axis epsilon stash_type", "MEAN RSQRT MUL"});
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     return scale_and_shift(
@@ -105,12 +107,13 @@ struct RMSNormalization {
 
 /// ONNX Runtime's older name for it.
 struct SimplifiedLayerNormalization : RMSNormalization {
-  static constexpr OpInfo info{"SimplifiedLayerNormalization", 1, "axis epsilon stash_type",
-                               "MEAN RSQRT MUL"};
+  static constexpr OpInfo info =
+      delicate({"SimplifiedLayerNormalization", 1, "axis epsilon stash_type", "MEAN RSQRT MUL"});
 };
 
 struct MeanVarianceNormalization {
-  static constexpr OpInfo info{"MeanVarianceNormalization", 9, "axes epsilon", "MEAN SQRT DIV"};
+  static constexpr OpInfo info =
+      delicate({"MeanVarianceNormalization", 9, "axes epsilon", "MEAN SQRT DIV"});
   static Value build(Call& call) {
     const Value x = call.input(0);
     Axes axes = call.has("axes") ? call.axes(call.list("axes", 1), x.rank()) : Axes{0, 2, 3};
@@ -121,7 +124,7 @@ struct MeanVarianceNormalization {
 };
 
 struct LpNormalization {
-  static constexpr OpInfo info{"LpNormalization", 1, "axis p", "REDUCE_MAX SUM DIV"};
+  static constexpr OpInfo info = delicate({"LpNormalization", 1, "axis p", "REDUCE_MAX SUM DIV"});
   static Value build(Call& call) {
     const Value x = call.input(0, 1);
     const int64_t p = call.integer("p", 2);
@@ -136,7 +139,8 @@ struct LpNormalization {
 };
 
 struct LRN {
-  static constexpr OpInfo info{"LRN", 1, "alpha beta bias size", "SQUARE SLICE ADD RSQRT"};
+  static constexpr OpInfo info =
+      delicate({"LRN", 1, "alpha beta bias size", "SQUARE SLICE ADD RSQRT"});
   static Value build(Call& call) {
     const Value x = call.input(0, 2);
     const int64_t size = call.count("size");

@@ -46,7 +46,8 @@ inline Value max_pool_places(Value x, const Window& window, bool is_column_major
                : cell_places;
       best = best ? maximum(best, cells) : cells;
     }
-    x = best, places = best_places;
+    x = best;
+    places = best_places;
   }
   return cast(places, Type::Int64);
 }

@@ -141,15 +141,6 @@ struct DequantizeLinear {
   }
 };
 
-namespace microsoft {
-
-struct QuantizeLinear : ops::QuantizeLinear {
-  static constexpr OpInfo info = microsoft_op("QuantizeLinear", "axis", "QUANTIZE");
-};
-struct DequantizeLinear : ops::DequantizeLinear {
-  static constexpr OpInfo info = microsoft_op("DequantizeLinear", "axis", "DEQUANTIZE");
-};
-
-}  // namespace microsoft
 }  // namespace ops
+
 ONNX2LITE_DETAIL_END

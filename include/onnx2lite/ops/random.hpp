@@ -2,15 +2,9 @@
 #pragma once
 
 #include "onnx2lite/ops/shape.hpp"
+#include "onnx2lite/primitives/random.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
-constexpr Primitive generator(Builtin builtin) {
-  return Primitive{builtin}.with_traits(Primitive::kImpure).with_options(114, "seed:l seed2:l");
-}
-
-inline constexpr Primitive kRandomUniform = generator(Builtin::RandomUniform);
-inline constexpr Primitive kRandomNormal = generator(Builtin::RandomStandardNormal);
 
 /// In the shape of the input, or else of the attribute.
 inline Value draw(const Call& call, const Primitive& primitive) {
@@ -20,7 +14,7 @@ inline Value draw(const Call& call, const Primitive& primitive) {
   // With both seeds 0 the kernel seeds itself (kernels/random_ops.cc).
   const Value flat =
       emit(primitive, {dim_list(call.graph, {product(shape)})}, {Type::Float32, {product(shape)}},
-           {call.real("seed", 0), call.has("seed")});
+           {{option::kSeed, call.real("seed", 0)}, {option::kSeed2, call.has("seed")}});
   return reshape(flat, shape);
 }
 

@@ -51,10 +51,14 @@ inline Span<Function> functions_of(const Call& call, Span<const std::string_view
     if (known == std::end(kKnown))
       call.unsupported({"the activation ", Quoted{name}, " is not supported"});
     functions[i] = known->function;
-    if (known->parameters > 0 && !alphas.empty())
-      functions[i].alpha = alphas[0], alphas = alphas.from(1);
-    if (known->parameters > 1 && !betas.empty())
-      functions[i].beta = betas[0], betas = betas.from(1);
+    if (known->parameters > 0 && !alphas.empty()) {
+      functions[i].alpha = alphas[0];
+      alphas = alphas.from(1);
+    }
+    if (known->parameters > 1 && !betas.empty()) {
+      functions[i].beta = betas[0];
+      betas = betas.from(1);
+    }
   }
   return functions;
 }
@@ -67,9 +71,8 @@ inline Value apply(const Function& f, Value x) {
   if (f.name == "elu") return scaled_elu(x, f.alpha);
   if (f.name == "affine") return x * f.alpha + f.beta;
   if (f.name == "scaledtanh") return tanh(x * f.beta) * f.alpha;
-  return f.name == "hardsigmoid" ? hard_sigmoid(x, f.alpha, f.beta)
-         : f.name == "softsign"  ? softsign(x)
-                                 : softplus(x);
+  if (f.name == "hardsigmoid") return hard_sigmoid(x, f.alpha, f.beta);
+  return f.name == "softsign" ? softsign(x) : softplus(x);
 }
 
 /// One direction's weights. Each gate takes `size` rows of them.

@@ -91,18 +91,20 @@ class Resizer {
       Stretch& axis = axes_[listed[i]];
       if (coordinates_ == "tf_crop_and_resize") {
         const Value roi = cast(reshape(call_.input(1), {Dim(listed.size()) * 2}), Type::Float32);
-        axis.roi_start = part_at(roi, 0, i), axis.roi_end = part_at(roi, 0, listed.size() + i);
+        axis.roi_start = part_at(roi, 0, i);
+        axis.roi_end = part_at(roi, 0, listed.size() + i);
       }
       if (!sizes) {
         set_scale(axis, part_at(cast(scales, Type::Float32), 0, i), 0);
         continue;
       }
       axis.to = dims_in(sizes)[i];
-      axis.numerator = number(axis.to), axis.denominator = number(axis.from);
+      axis.numerator = number(axis.to);
+      axis.denominator = number(axis.from);
       const Value scale = axis.numerator / axis.denominator;
-      common = !common                  ? scale
-               : policy == "not_larger" ? minimum(common, scale)
-                                        : maximum(common, scale);
+      const bool keeps_least = policy == "not_larger";
+      if (common) common = keeps_least ? minimum(common, scale) : maximum(common, scale);
+      if (!common) common = scale;
     }
     for (int i = 0; sizes && policy != "stretch" && i < listed.size(); ++i)
       set_scale(axes_[listed[i]], common, 0.5);
@@ -111,7 +113,8 @@ class Resizer {
   void set_scale(Stretch& axis, Value scale, double rounding) const {
     const std::optional<double> known = uniform_number(scale);
     call_.require(!known || *known > 0, {"the scales must be positive"});
-    axis.numerator = scale, axis.denominator = number(1);
+    axis.numerator = scale;
+    axis.denominator = number(1);
     const bool is_whole = known && *known == std::floor(*known);
     axis.to = is_whole ? axis.from * truncate(*known) : whole(number(axis.from) * scale + rounding);
     axis.is_ratio_of_sizes = is_whole || (known && axis.to.is_known() && axis.from.is_known() &&

@@ -74,8 +74,8 @@ inline Value reflected(Value position, Dim length, bool about_centers) {
 namespace ops {
 
 struct GridSample {
-  static constexpr OpInfo info{"GridSample", 16, "align_corners mode padding_mode",
-                               "GATHER MUL ADD"};
+  static constexpr OpInfo info =
+      delicate({"GridSample", 16, "align_corners mode padding_mode", "GATHER MUL ADD"});
   static Value build(Call& call) {
     using namespace sampling;
     const Value x = call.input(0, 3);
@@ -111,7 +111,7 @@ struct GridSample {
 };
 
 struct AffineGrid {
-  static constexpr OpInfo info{"AffineGrid", 20, "align_corners", "MUL ADD"};
+  static constexpr OpInfo info = delicate({"AffineGrid", 20, "align_corners", "MUL ADD"});
   static Value build(Call& call) {
     const Value theta = call.input(0, 3, 3);
     const Shape size = Shape(dims_in(call.input(1))).from(2);
@@ -134,10 +134,10 @@ struct AffineGrid {
 };
 
 struct RoiAlign {
-  static constexpr OpInfo info{
-      "RoiAlign", 10,
-      "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
-      "GATHER MUL SUM"};
+  static constexpr OpInfo info = delicate({"RoiAlign", 10,
+                                           "coordinate_transformation_mode mode output_height "
+                                           "output_width sampling_ratio spatial_scale",
+                                           "GATHER MUL SUM"});
   static Value build(Call& call) {
     using namespace sampling;
     Graph& graph = call.graph;
@@ -183,9 +183,9 @@ struct RoiAlign {
 };
 
 struct DeformConv {
-  static constexpr OpInfo info{"DeformConv", 19,
-                               "dilations group kernel_shape offset_group pads strides",
-                               "GATHER FULLY_CONNECTED", "2-D only"};
+  static constexpr OpInfo info =
+      delicate({"DeformConv", 19, "dilations group kernel_shape offset_group pads strides",
+                "GATHER FULLY_CONNECTED", "2-D only"});
   static Value build(Call& call) {
     using namespace sampling;
     Graph& graph = call.graph;

@@ -11,8 +11,9 @@ ONNX2LITE_DETAIL_BEGIN
 /// Whether a size is an element of a computed tensor, which may stand for "copy" or "the rest".
 inline bool comes_from_data(Graph& graph, Dim dim) {
   bool result = false;
-  Vector<bool> seen(graph.arena);
-  for_each_leaf(dim, seen, [&](const Atom& leaf) { result |= leaf.kind == Atom::Kind::Element; });
+  LeafWalk(graph.symbols).for_each_leaf(dim, [&](const Atom& leaf) {
+    result |= leaf.kind == Atom::Kind::Element;
+  });
   return result;
 }
 

@@ -2,16 +2,13 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
+#include "onnx2lite/primitives/fourier.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr Primitive kRfft{Builtin::Rfft2D};
-inline constexpr Primitive kReal{Builtin::Real};
-inline constexpr Primitive kImag{Builtin::Imag};
 
 namespace fourier {
 
@@ -23,7 +20,7 @@ struct Complex {
 /// RFFT2D takes powers of two only (kernels/rfft2d.cc). Short transforms are faster as products.
 inline bool suits_builtin(Value x) {
   const Dim length = x.dim(-1);
-  return x.graph().options.target == Target::LiteRt && x.type() == Type::Float32 && !x->constant &&
+  return x.graph().profile.has_fourier_transform && x.type() == Type::Float32 && !x->constant &&
          length.is_known() && length.number() >= 64 &&
          (length.number() & (length.number() - 1)) == 0;
 }
@@ -87,8 +84,9 @@ inline void cosine_window(Call& call, Span<const double> a) {
 namespace ops {
 
 struct DFT {
-  static constexpr OpInfo info{"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED",
-                               "a constant axis; no one-sided inverse"};
+  static constexpr OpInfo info =
+      delicate({"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED",
+                "a constant axis; no one-sided inverse"});
   static Value build(Call& call) {
     Value x = call.input(0, 2);
     if (call.flag("inverse") && call.flag("onesided"))
@@ -108,7 +106,8 @@ struct DFT {
 };
 
 struct STFT {
-  static constexpr OpInfo info{"STFT", 17, "onesided", "GATHER RFFT2D FULLY_CONNECTED"};
+  static constexpr OpInfo info =
+      delicate({"STFT", 17, "onesided", "GATHER RFFT2D FULLY_CONNECTED"});
   static Value build(Call& call) {
     const Value signal =
         call.input(0, 2, 3).rank() == 2 ? unsqueeze(call.input(0), 2) : call.input(0);

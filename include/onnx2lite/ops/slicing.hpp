@@ -87,7 +87,8 @@ struct Split {
     Dim first = 0;
     for (int i = 0; i < count; ++i) {
       const Dim even = i + 1 < count ? ceil_div(x.dim(axis), count) : x.dim(axis) - first;
-      const Dim size = sizes.empty() ? even : sizes[i].is_known() ? sizes[i] : maximum(sizes[i], 0);
+      Dim size = sizes.empty() ? even : sizes[i];
+      if (!sizes.empty() && !size.is_known()) size = maximum(size, 0);
       call.set_output(i, slice_axis(x, axis, first, size));
       first = first + size;
     }

@@ -75,7 +75,8 @@ inline constexpr ElementRule kAbsRule{
     [](double x, double) { return std::fabs(x); },
     [](int64_t x, int64_t) { return wrapped(x < 0 ? 0 - bits(x) : bits(x)); },
     [](Dim x, Dim) { return Symbol(maximum(x, -x)); }};
-inline constexpr ElementRule kSignRule{[](double x, double) { return x > 0 ? 1 : x < 0 ? -1 : x; }};
+inline constexpr ElementRule kSignRule{
+    [](double x, double) { return x == 0 || std::isnan(x) ? x : std::copysign(1.0, x); }};
 inline constexpr ElementRule kSquareRule{[](double x, double) { return x * x; }};
 
 inline Symbol unchanged(Dim x, Dim /*unused*/) { return x; }
@@ -89,23 +90,38 @@ inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearb
 
 }  // namespace pointwise
 
+namespace option {
+inline constexpr OptionKey kPotScaleInt16{"pot_scale_int16", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kAddOptions =
+    options_table(UnionTag{11}, option::kActivation, option::kPotScaleInt16);
+inline constexpr OptionsTable kSubOptions =
+    options_table(UnionTag{28}, option::kActivation, option::kPotScaleInt16);
+inline constexpr OptionsTable kMulOptions = options_table(UnionTag{21}, option::kActivation);
+inline constexpr OptionsTable kDivOptions = options_table(UnionTag{29}, option::kActivation);
+
 inline constexpr Primitive kAdd = pointwise::monotone(Builtin::Add, pointwise::kAddRule)
-                                      .with_options(11, "activation:b pot_scale_int16:b");
+                                      .with_traits(Trait::kAdds | Trait::kIgnoresSign)
+                                      .with_options(kAddOptions);
 inline constexpr Primitive kSub = pointwise::monotone(Builtin::Sub, pointwise::kSubRule)
-                                      .with_options(28, "activation:b pot_scale_int16:b");
-inline constexpr Primitive kMul =
-    pointwise::monotone(Builtin::Mul, pointwise::kMulRule).with_options(21, "activation:b");
-inline constexpr Primitive kDiv =
-    pointwise::monotone(Builtin::Div, pointwise::kDivRule).with_options(29, "activation:b");
+                                      .with_traits(Trait::kAdds | Trait::kIgnoresSign)
+                                      .with_options(kSubOptions);
+inline constexpr Primitive kMul = pointwise::monotone(Builtin::Mul, pointwise::kMulRule)
+                                      .with_traits(Trait::kScales | Trait::kIgnoresSign)
+                                      .with_options(kMulOptions);
+inline constexpr Primitive kDiv = pointwise::monotone(Builtin::Div, pointwise::kDivRule)
+                                      .with_traits(Trait::kScales)
+                                      .with_options(kDivOptions);
 inline constexpr Primitive kFloorDiv =
     pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
 inline constexpr Primitive kFloorMod =
     pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
 inline constexpr Primitive kPow = pointwise::monotone(Builtin::Pow, pointwise::kPowRule);
 inline constexpr Primitive kMaximum =
-    pointwise::monotone(Builtin::Maximum, pointwise::kMaximumRule);
+    pointwise::monotone(Builtin::Maximum, pointwise::kMaximumRule).with_traits(Trait::kSelects);
 inline constexpr Primitive kMinimum =
-    pointwise::monotone(Builtin::Minimum, pointwise::kMinimumRule);
+    pointwise::monotone(Builtin::Minimum, pointwise::kMinimumRule).with_traits(Trait::kSelects);
 inline constexpr Primitive kNeg = pointwise::monotone(Builtin::Neg, pointwise::kNegRule);
 inline constexpr Primitive kAbs = pointwise::monotone(Builtin::Abs, pointwise::kAbsRule);
 inline constexpr Primitive kSign = pointwise::monotone(Builtin::Sign, pointwise::kSignRule);

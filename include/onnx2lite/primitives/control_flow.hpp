@@ -7,8 +7,20 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kIf = Primitive{Builtin::If}.with_options(92, "then:g else:g");
-inline constexpr Primitive kWhile = Primitive{Builtin::While}.with_options(93, "cond:g body:g");
+namespace option {
+inline constexpr OptionKey kThen{"then", OptionKey::kSubgraph};
+inline constexpr OptionKey kElse{"else", OptionKey::kSubgraph};
+inline constexpr OptionKey kCond{"cond", OptionKey::kSubgraph};
+inline constexpr OptionKey kBody{"body", OptionKey::kSubgraph};
+}  // namespace option
+
+inline constexpr OptionsTable kIfOptions =
+    options_table(UnionTag{92}, option::kThen, option::kElse);
+inline constexpr OptionsTable kWhileOptions =
+    options_table(UnionTag{93}, option::kCond, option::kBody);
+
+inline constexpr Primitive kIf = describe(Builtin::If).with_options(kIfOptions);
+inline constexpr Primitive kWhile = describe(Builtin::While).with_options(kWhileOptions);
 
 using Values = Span<const Value>;
 
@@ -20,8 +32,9 @@ inline Block& new_block(Graph& graph) { return *graph.arena.make(Block(graph.are
 inline bool is_outer(Dim dim, int first_inner) {
   if (dim.is_known()) return true;
   bool result = true;
-  Vector<bool> seen(*dim.formula().symbols->arena);
-  for_each_leaf(dim, seen, [&](const Atom& leaf) { result &= leaf.id < first_inner; });
+  LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](const Atom& leaf) {
+    result &= leaf.id < first_inner;
+  });
   return result;
 }
 
@@ -84,6 +97,8 @@ namespace flow {
 
 /// Loops of up to this many rounds are unrolled. Longer ones would outgrow their weights.
 inline constexpr int64_t kUnrolledRounds = 8;
+/// Loops within loops are unrolled until a body would be built more often than this.
+inline constexpr int64_t kUnrolledCopies = 64;
 
 class WhileBuilder {
  public:
@@ -100,17 +115,22 @@ class WhileBuilder {
     const int first_inner = graph_.symbols.count;
     RoundResult round;
     // An axis that a round changes is open from then on, so this ends.
-    while (!trace(step, round)) {
-    }
+    bool is_settled = false;
+    while (!is_settled) is_settled = trace(step, round);
     const bool is_counted =
         is_all(body_->outputs[1], 1) && is_all(initial_[1], 1) && rounds_->constant;
     const Span<bool> has_buffer = graph_.arena.array<bool>(round.scanned.size());
     for (int i = 0; i < has_buffer.size(); ++i) {
       has_buffer[i] = is_counted && all_of(round.scanned[i].shape(),
                                            [&](Dim dim) { return is_outer(dim, first_inner); });
-      has_buffer[i] ? fill_buffer(round.scanned[i]) : append_to_list(round.scanned[i]);
+      if (has_buffer[i]) {
+        fill_buffer(round.scanned[i]);
+      } else {
+        append_to_list(round.scanned[i]);
+      }
     }
-    // WHILE overlooks a first axis that grows from 0 to 1 (kernels/while.cc). This it cannot miss.
+    // WHILE overlooks a first axis that grows from 0 to 1 (kernels/while.cc). A spare variable that
+    // grows from 1 to 2 makes it treat all shapes as changing.
     if (any_of(open_, [](const Axes& axes) { return !axes.empty(); })) {
       carry(dim_list(graph_, {0}), {0}, [&](Value) { return dim_list(graph_, {0, 0}); });
     }
@@ -251,7 +271,13 @@ inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values s
                                            LoopBody step) {
   const int64_t count = truncate(uniform_number(rounds).value_or(0));
   if (count < 1 || count > flow::kUnrolledRounds || (goes_on && !is_all(goes_on, 1))) return {};
-  return flow::unrolled(rounds.graph(), count, state, step);
+  Graph& graph = rounds.graph();
+  const int64_t outer_copies = graph.unrolled_copies;
+  if (outer_copies * count > flow::kUnrolledCopies) return {};
+  graph.unrolled_copies = outer_copies * count;
+  const std::optional<Values> results = flow::unrolled(graph, count, state, step);
+  graph.unrolled_copies = outer_copies;
+  return results;
 }
 
 inline Values emit_while(Value rounds, Value goes_on, Values state, LoopBody step) {

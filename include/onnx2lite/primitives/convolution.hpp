@@ -5,29 +5,42 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kConv2D = Primitive{Builtin::Conv2D}.with_options(
-    1, "padding:b stride_w:i stride_h:i activation:b dilation_w:i dilation_h:i");
-inline constexpr Primitive kDepthwiseConv2D = Primitive{Builtin::DepthwiseConv2D}.with_options(
-    2, "padding:b stride_w:i stride_h:i depth_multiplier:i activation:b dilation_w:i dilation_h:i");
-inline constexpr Primitive kTransposeConv = Primitive{Builtin::TransposeConv}.with_options(
-    49, "padding:b stride_w:i stride_h:i activation:b");
+inline constexpr OptionsTable kConv2DOptions =
+    options_table(UnionTag{1}, option::kPadding, option::kStrideW, option::kStrideH,
+                  option::kActivation, option::kDilationW, option::kDilationH);
+inline constexpr OptionsTable kDepthwiseConv2DOptions = options_table(
+    UnionTag{2}, option::kPadding, option::kStrideW, option::kStrideH, option::kDepthMultiplier,
+    option::kActivation, option::kDilationW, option::kDilationH);
+inline constexpr OptionsTable kTransposeConvOptions = options_table(
+    UnionTag{49}, option::kPadding, option::kStrideW, option::kStrideH, option::kActivation);
 
-/// Where a node with weights has its operands, and the weights their output channels.
-struct Weighted {
-  int data;
-  int weights;
-  int bias;
-  int channel_axis;
-};
+inline constexpr Primitive kConv2D = describe(Builtin::Conv2D)
+                                         .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                         .with_options(kConv2DOptions);
+inline constexpr Primitive kDepthwiseConv2D = describe(Builtin::DepthwiseConv2D)
+                                                  .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                                  .with(&Primitive::channel_axis, uint8_t{3})
+                                                  .with_options(kDepthwiseConv2DOptions);
+inline constexpr Primitive kTransposeConv =
+    describe(Builtin::TransposeConv)
+        .with_roles(Role::NewShape, Role::Weights, Role::Data, Role::Bias)
+        .with_options(kTransposeConvOptions);
 
-inline std::optional<Weighted> weighted(const Node& node) {
-  if (node.is(Builtin::Conv2D) || node.is(Builtin::FullyConnected)) return Weighted{0, 1, 2, 0};
-  if (node.is(Builtin::DepthwiseConv2D)) return Weighted{0, 1, 2, 3};
-  if (node.is(Builtin::TransposeConv)) return Weighted{2, 1, 3, 0};
-  return {};
+/// A convolution on NHWC that is in no block yet. Its `window` has the height first.
+inline Node& new_convolution(const Primitive& primitive, Span<const Value> inputs,
+                             const TensorInfo& result, const Window& window, Padding padding) {
+  Node& node = new_node(inputs[0].graph(), primitive, inputs, {&result, 1},
+                        {{option::kPadding, padding},
+                         {option::kStrideH, window[0].stride},
+                         {option::kStrideW, window[1].stride},
+                         {option::kDilationH, window[0].dilation},
+                         {option::kDilationW, window[1].dilation}});
+  if (node.has_option(option::kDepthMultiplier))
+    set_option(node, option::kDepthMultiplier, fixed(result.shape[3]) / fixed(inputs[0].dim(3)));
+  return node;
 }
 
-namespace convolving {
+namespace convolutions {
 
 inline Value bias_or_zeros(Value bias, Value like, Dim channels) {
   return bias ? bias : full(like.graph(), like.type(), {channels}, 0);
@@ -40,15 +53,11 @@ inline Value planar(Value x, Value weights, Value bias, Window window, int64_t g
   x = channels_last(x);
   const Padding padding = pad_for(x, window);
   bias = bias_or_zeros(bias, x, channels);
-  const Slide h = window[0];
-  const Slide w = window[1];
-  if (groups > 1 && weights.dim(1) == 1) {
-    return channels_first(
-        emit(kDepthwiseConv2D, {x, transpose(weights, {1, 2, 3, 0}), bias}, {x.type(), shape},
-             {padding, w.stride, h.stride, fixed(channels) / groups, 0, w.dilation, h.dilation}));
-  }
-  return channels_first(emit(kConv2D, {x, channels_last(weights), bias}, {x.type(), shape},
-                             {padding, w.stride, h.stride, 0, w.dilation, h.dilation}));
+  const bool is_depthwise = groups > 1 && weights.dim(1) == 1;
+  weights = is_depthwise ? transpose(weights, {1, 2, 3, 0}) : channels_last(weights);
+  Node& node = new_convolution(is_depthwise ? kDepthwiseConv2D : kConv2D, {x, weights, bias},
+                               {x.type(), shape}, window, padding);
+  return channels_first(emit(node)[0]);
 }
 
 inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
@@ -70,12 +79,12 @@ inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim
           {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
 }
 
-}  // namespace convolving
+}  // namespace convolutions
 
 /// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
 inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
-  convolving::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
-  if (window.size() == 2) return convolving::planar(x, weights, bias, window, groups);
+  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
+  if (window.size() == 2) return convolutions::planar(x, weights, bias, window, groups);
   if (window.size() == 1) {
     return squeeze(
         convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
@@ -99,7 +108,7 @@ inline Value convolution(Value x, Value weights, Value bias, const Window& windo
   return sum;
 }
 
-namespace convolving {
+namespace convolutions {
 
 /// The size of a transposed convolution's result. Its padding is cut off, and may be negative.
 inline Dim spread_length(const Slide& slide, Dim length) {
@@ -120,21 +129,22 @@ inline Value planar_transposed(Value x, Value weights, Value bias, const Window&
                slide.before == (slide.kernel - slide.stride) / 2;
   }
   if (is_same) whole = wanted;
-  const Value y =
-      emit(kTransposeConv,
-           {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
-            bias_or_zeros(bias, x, channels)},
-           {x.type(), whole},
-           {is_same ? Padding::Same : Padding::Valid, window[1].stride, window[0].stride});
+  const Value y = emit(kTransposeConv,
+                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
+                        bias_or_zeros(bias, x, channels)},
+                       {x.type(), whole},
+                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
+                        {option::kStrideH, window[0].stride},
+                        {option::kStrideW, window[1].stride}});
   return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
 }
 
-}  // namespace convolving
+}  // namespace convolutions
 
 /// The weights are [C, O / groups, ...].
 inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
                                     int64_t groups) {
-  convolving::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
+  convolutions::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
   if (window.size() == 1) {
     return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias,
                                           Window{Slide{}} + window, groups),
@@ -145,7 +155,7 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
            surely_less(-slide.after, slide.stride);
   };
   if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
-    return convolving::planar_transposed(x, weights, bias, window);
+    return convolutions::planar_transposed(x, weights, bias, window);
   }
   // Otherwise: spread the input out, and convolve with the mirrored kernel.
   const Shape kernel = weights.shape().from(2);
@@ -165,6 +175,12 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
     plain.push_back({slide.kernel, 1, slide.dilation});
   }
   return convolution(pad_or_crop(x, before, after), weights, bias, plain, groups);
+}
+
+/// XNNPACK in LiteRT 2.19 takes a convolution's bias to be float16 exactly if its weights are, and
+/// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
+inline bool needs_bias_like_weights(const Node& node) {
+  return weighted(node) && node.has_option(option::kPadding);
 }
 
 ONNX2LITE_DETAIL_END

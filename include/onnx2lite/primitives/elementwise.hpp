@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "onnx2lite/ir/dim_bounds.hpp"
+#include "onnx2lite/ir/match.hpp"
 #include "onnx2lite/ir/rewrite.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
 
@@ -80,20 +81,19 @@ inline const Constant* evaluate(const Evaluation& e) {
   const Operand b = e.operands.size() > 1 ? Operand(e, 1) : a;
   const Type type = e.node.inputs[0].type();
   const Array result = e.allocate(e.data_type());
-  const double option = e.node.options.empty() ? 0 : e.node.options[0].real();
+  const double parameter = e.node.option(option::kAlpha).real();
   for (int64_t i = 0; i < result.size(); ++i) {
     const int64_t j = i * a.step;
     const int64_t k = i * b.step;
     if (result.type() == kSymbols) {
       const bool is_fraction = is_float(type) && e.node.is(Builtin::Div);
-      const Symbol dim = is_fraction   ? exact_quotient(a.array.dim(j), b.array.dim(k))
-                         : rule.symbol ? rule.symbol(a.array.dim(j), b.array.dim(k))
-                                       : Symbol();
+      const auto of_symbols = is_fraction ? exact_quotient : rule.symbol;
+      const Symbol dim = of_symbols ? of_symbols(a.array.dim(j), b.array.dim(k)) : Symbol();
       if (!dim || !is_exact(*dim)) return nullptr;
       result.set_dim(i, *dim);
     } else if (is_float(type) || !rule.integer) {
-      result.set_real(i,
-                      rule.real(a.array.real(j), e.operands.size() > 1 ? b.array.real(k) : option));
+      result.set_real(
+          i, rule.real(a.array.real(j), e.operands.size() > 1 ? b.array.real(k) : parameter));
     } else {
       const int64_t x = a.array.integer(j);
       const int64_t y = b.array.integer(k);
@@ -106,14 +106,15 @@ inline const Constant* evaluate(const Evaluation& e) {
 }
 
 constexpr Primitive primitive(Builtin builtin, const ElementRule& rule) {
-  return Primitive{builtin}
+  return describe(builtin)
       .with_axes(AxisRule::Elementwise)
+      .with_traits(Trait::kBroadcasts)
       .with_evaluator(evaluate)
       .with(&Primitive::element, &rule);
 }
 
 constexpr Primitive monotone(Builtin builtin, const ElementRule& rule) {
-  return primitive(builtin, rule).with_traits(Primitive::kMonotone);
+  return primitive(builtin, rule).with_traits(Trait::kMonotone);
 }
 
 constexpr uint64_t bits(int64_t n) { return static_cast<uint64_t>(n); }
@@ -125,7 +126,7 @@ inline void require_same_type(Value a, Value b) {
           {"the operands' types differ: ", a.type(), " and ", b.type()});
 }
 
-inline Value unary(const Primitive& primitive, Value x, Span<const Option> options = {}) {
+inline Value unary(const Primitive& primitive, Value x, OptionList options = {}) {
   return emit(primitive, {x}, {x.type(), x.shape()}, options);
 }
 
@@ -163,7 +164,7 @@ inline const Constant* evaluate_cast(const Evaluation& e) {
 
 }  // namespace pointwise
 
-inline constexpr Primitive kCast = Primitive{Builtin::Cast}
+inline constexpr Primitive kCast = describe(Builtin::Cast)
                                        .with_axes(AxisRule::Elementwise)
                                        .with_evaluator(pointwise::evaluate_cast);
 
@@ -172,7 +173,7 @@ inline const Constant* evaluate_bitcast(const Evaluation& e) {
 }
 
 /// The same bytes as another type. A narrower one adds a last axis, and a wider one takes it away.
-inline constexpr Primitive kBitcast = Primitive{Builtin::Bitcast}.with_evaluator(evaluate_bitcast);
+inline constexpr Primitive kBitcast = describe(Builtin::Bitcast).with_evaluator(evaluate_bitcast);
 
 /// Whether `wide` holds every value of `narrow`.
 constexpr bool holds(Type wide, Type narrow) {

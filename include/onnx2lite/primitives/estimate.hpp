@@ -4,36 +4,38 @@
 
 #include <cfloat>
 
-#include "onnx2lite/ir/operands.hpp"
+#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/ir/values.hpp"
 #include "onnx2lite/support/range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// What inputs and the results of layers are taken to stay within.
 inline constexpr Range kOrdinaryValues{-1024, 1024};
-inline constexpr Range kAllValues{-HUGE_VAL, HUGE_VAL};
+
+/// How many nodes a search may visit behind each operand of `node`. They share what is left, so
+/// that a long history of one does not hide another.
+inline int share_of(int budget, const Node& node) {
+  int computed = 0;
+  for (const Value x : node.inputs) computed += x && !x->constant && is_float(x.type()) ? 1 : 0;
+  return (budget - 1) / std::max(computed, 1);
+}
 
 class RangeEstimator {
  public:
   /// The float inputs of the model lie in `inputs`.
   explicit RangeEstimator(Range inputs) : inputs_(inputs) {}
 
-  Range range_of(Value x) {
+  Range range_of(Value x, int budget = kMostVisits) const {
     x = x.current();
     if (x.is_constant()) return of_constant(x);
     if (x.type() == Type::Bool) return {0, 1};
     if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
     if (!x->producer) return inputs_;
-    if (depth_ == kDeepest || visits_ == kMostVisits) return kOrdinaryValues;
-    ++visits_;
-    ++depth_;
-    const Range range = of_result(*x->producer);
-    --depth_;
-    return range;
+    return budget > 0 ? of_result(*x->producer, share_of(budget, *x->producer)) : kOrdinaryValues;
   }
 
  private:
-  static constexpr int kDeepest = 24;
   static constexpr int kMostVisits = 128;
 
   /// Tables that are larger than any mask are not read.
@@ -63,7 +65,7 @@ class RangeEstimator {
 
   /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
   static bool is_normalization(const Node& node) {
-    if (!node.is(Builtin::Div) && !node.is(Builtin::Mul)) return false;
+    if (!node.has(Trait::kScales)) return false;
     Value scale = node.inputs[1].current();
     if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0].current();
     const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
@@ -71,10 +73,11 @@ class RangeEstimator {
   }
 
   /// A monotone function has its extremes at the ends of its operands' ranges, or at 0.
-  Range of_monotone(const Node& node) {
-    const double option = node.options.empty() ? 0 : node.options[0].real();
-    const Range a = range_of(node.inputs[0]);
-    const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{option, option};
+  Range of_monotone(const Node& node, int budget) const {
+    const double parameter = node.option(option::kAlpha).real();
+    const Range a = range_of(node.inputs[0], budget);
+    const Range b =
+        node.inputs.size() > 1 ? range_of(node.inputs[1], budget) : Range{parameter, parameter};
     if (node.is(Builtin::Div) && b.includes(0)) return kAllValues;
     if (is_normalization(node)) return kOrdinaryValues;
     if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
@@ -87,17 +90,16 @@ class RangeEstimator {
     return result;
   }
 
-  Range of_result(const Node& node) {
-    if (node.primitive->has(Primitive::kMonotone)) return of_monotone(node);
-    const bool picks = node.primitive->has(Primitive::kMovesData) ||
-                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Mean,
-                                        Builtin::ReduceMax, Builtin::ReduceMin});
+  Range of_result(const Node& node, int budget) const {
+    if (node.has(Trait::kMonotone)) return of_monotone(node, budget);
+    const bool picks = only_selects(node) || node.has(Trait::kAverages) ||
+                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast});
     const AxisRule rule = node.primitive->axes;
-    if (!picks && rule != AxisRule::Elementwise && rule != AxisRule::ListedAxes)
-      return kOrdinaryValues;
+    const bool is_layer = rule == AxisRule::Fixed || rule == AxisRule::LastAxis;
+    if (is_layer && !node.has(Trait::kMovesData)) return kOrdinaryValues;
     Range operands;
     for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i]));
+      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i], budget));
     }
     if (node.is(Builtin::Sum)) return operands;
     if (node.is(Builtin::Pad)) return operands.with(0);
@@ -105,8 +107,6 @@ class RangeEstimator {
   }
 
   Range inputs_;
-  int depth_ = 0;
-  int visits_ = 0;
 };
 
 /// What the model can make of ordinary inputs.

@@ -40,12 +40,29 @@ inline constexpr ElementRule kTanhGeluRule{[](double x, double) {
   return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2;
 }};
 
-inline Value of_floats(const Primitive& primitive, Value x, Span<const Option> options = {}) {
+constexpr Primitive activation(Builtin builtin, const ElementRule& rule, Activation fused) {
+  return monotone(builtin, rule).with(&Primitive::as_activation, fused);
+}
+
+inline constexpr RangeRule kLogisticRanges{Range{0, 1}, Range{-6.25, 6.25}};
+inline constexpr RangeRule kTanhRanges{kAllValues, Range{-3.125, 3.125}};
+inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}};
+inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
+                                            /*is_exactly_level=*/true};
+
+inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
   return unary(primitive, x, options);
 }
 
 }  // namespace pointwise
+
+namespace option {
+inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kLeakyReluOptions = options_table(UnionTag{75}, option::kAlpha);
+inline constexpr OptionsTable kGeluOptions = options_table(UnionTag{116}, option::kApproximate);
 
 inline constexpr Primitive kSqrt = pointwise::monotone(Builtin::Sqrt, pointwise::kSqrtRule);
 inline constexpr Primitive kRsqrt = pointwise::monotone(Builtin::Rsqrt, pointwise::kRsqrtRule);
@@ -53,22 +70,29 @@ inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::k
 inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
 inline constexpr Primitive kSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
 inline constexpr Primitive kCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
-inline constexpr Primitive kAtan2 = pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule);
-inline constexpr Primitive kTanh = pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule);
+inline constexpr Primitive kAtan2 =
+    pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule).without_traits(Trait::kBroadcasts);
+inline constexpr Primitive kTanh =
+    pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule).with_ranges(pointwise::kTanhRanges);
 inline constexpr Primitive kLogistic =
-    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule);
-inline constexpr Primitive kRelu = pointwise::monotone(Builtin::Relu, pointwise::kReluRule);
-inline constexpr Primitive kRelu6 = pointwise::monotone(Builtin::Relu6, pointwise::kRelu6Rule);
+    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule)
+        .with_ranges(pointwise::kLogisticRanges);
+inline constexpr Primitive kRelu =
+    pointwise::activation(Builtin::Relu, pointwise::kReluRule, Activation::Relu);
+inline constexpr Primitive kRelu6 =
+    pointwise::activation(Builtin::Relu6, pointwise::kRelu6Rule, Activation::Relu6);
 inline constexpr Primitive kReluN1To1 =
-    pointwise::monotone(Builtin::ReluN1To1, pointwise::kReluN1To1Rule);
+    pointwise::activation(Builtin::ReluN1To1, pointwise::kReluN1To1Rule, Activation::ReluN1To1);
 inline constexpr Primitive kLeakyRelu =
-    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(75, "alpha:f");
+    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(kLeakyReluOptions);
 inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
 inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
 inline constexpr Primitive kHardSwish =
-    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule);
-inline constexpr Primitive kGelu =
-    pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule).with_options(116, "approximate:b");
+    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule)
+        .with_ranges(pointwise::kHardSwishRanges);
+inline constexpr Primitive kGelu = pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule)
+                                       .with_ranges(pointwise::kGeluRanges)
+                                       .with_options(kGeluOptions);
 inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
 
 inline Value sqrt(Value x) { return pointwise::of_floats(kSqrt, x); }
@@ -82,7 +106,9 @@ inline Value sigmoid(Value x) { return pointwise::of_floats(kLogistic, x); }
 inline Value elu(Value x) { return pointwise::of_floats(kElu, x); }
 inline Value hard_swish(Value x) { return pointwise::of_floats(kHardSwish, x); }
 inline Value gelu(Value x) { return pointwise::of_floats(kGelu, x); }
-inline Value tanh_gelu(Value x) { return pointwise::of_floats(kTanhGelu, x, {true}); }
+inline Value tanh_gelu(Value x) {
+  return pointwise::of_floats(kTanhGelu, x, {{option::kApproximate, true}});
+}
 inline Value relu(Value x) {
   return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0);
 }
@@ -91,7 +117,7 @@ inline Value relu(Value x) {
 inline Value atan2(Value y, Value x) { return pointwise::binary(kAtan2, y, x); }
 
 inline Value leaky_relu(Value x, float slope) {
-  return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {slope});
+  return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {{option::kAlpha, slope}});
 }
 
 /// An infinite bound stands for none.
@@ -180,15 +206,6 @@ inline Value tanh_of_softplus(Value x) {
   const Value e = exp(minimum(x, 20));
   const Value n = e * (e + 2);
   return n / (n + 2);
-}
-
-/// What a fused activation computes.
-inline Value activate(Value x, Activation activation) {
-  if (activation == Activation::None) return x;
-  return clamp(x, activation == Activation::ReluN1To1 ? -1 : 0,
-               activation == Activation::Relu    ? HUGE_VAL
-               : activation == Activation::Relu6 ? 6
-                                                 : 1);
 }
 
 ONNX2LITE_DETAIL_END

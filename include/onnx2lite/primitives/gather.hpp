@@ -8,7 +8,7 @@ namespace gathering {
 
 inline const Constant* evaluate_concat(const Evaluation& e) {
   const Array result = e.allocate(e.data_type());
-  const int axis = e.node.option("axis").integer();
+  const int axis = e.node.option(option::kAxis).integer();
   const int64_t row = product(e.result().shape.from(axis)).number();
   int64_t offset = 0;
   for (int i = 0; i < e.operands.size(); ++i) {
@@ -22,7 +22,7 @@ inline const Constant* evaluate_concat(const Evaluation& e) {
 }
 
 inline const Constant* evaluate_gather(const Evaluation& e) {
-  const int axis = e.node.option("axis").integer();
+  const int axis = e.node.option(option::kAxis).integer();
   const int64_t length = e.shape(0)[axis].number();
   const int64_t width = product(e.shape(0).from(axis + 1)).number();
   const Array positions = e.input(1);
@@ -56,10 +56,12 @@ inline int64_t even_step(Value positions) {
 
 }  // namespace gathering
 
-inline constexpr Primitive kConcat = Primitive{Builtin::Concatenation}
+inline constexpr OptionsTable kConcatenationOptions = options_table(UnionTag{10}, option::kAxis);
+
+inline constexpr Primitive kConcat = describe(Builtin::Concatenation)
                                          .with_axes(AxisRule::Join)
-                                         .with_traits(Primitive::kMovesData)
-                                         .with_options(10, "axis:i")
+                                         .with_traits(Trait::kMovesData)
+                                         .with_options(kConcatenationOptions)
                                          .with_evaluator(gathering::evaluate_concat);
 
 inline Value concat(Span<const Value> parts, int axis) {
@@ -80,7 +82,7 @@ inline Value concat(Span<const Value> parts, int axis) {
     if (part.dim(axis) != 0) kept.push_back(part);
   }
   if (kept.size() <= 1) return kept.empty() ? parts[0] : kept[0];
-  return emit(kConcat, kept, shaped_like(kept[0], shape), {axis});
+  return emit(kConcat, kept, shaped_like(kept[0], shape), {{option::kAxis, axis}});
 }
 
 /// Joins along a new axis.
@@ -90,10 +92,12 @@ inline Value stack(Span<const Value> parts, int axis) {
   return concat(slabs, axis);
 }
 
-inline constexpr Primitive kGather = Primitive{Builtin::Gather}
+inline constexpr OptionsTable kGatherOptions = options_table(UnionTag{23}, option::kAxis);
+
+inline constexpr Primitive kGather = describe(Builtin::Gather)
                                          .with_axes(AxisRule::Lookup)
-                                         .with_traits(Primitive::kMovesData)
-                                         .with_options(23, "axis:i")
+                                         .with_traits(Trait::kMovesData)
+                                         .with_options(kGatherOptions)
                                          .with_evaluator(gathering::evaluate_gather);
 
 /// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
@@ -108,9 +112,10 @@ inline Value gather(Value x, Value positions, int axis) {
     return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
                    shape);
   }
-  return reshape(emit(kGather, {x, flatten(positions)},
-                      shaped_like(x, x.shape().with(axis, positions.size())), {axis}),
-                 shape);
+  return reshape(
+      emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())),
+           {{option::kAxis, axis}}),
+      shape);
 }
 
 /// ONNX's indices as positions: int32, with the negative ones counted from `length`.

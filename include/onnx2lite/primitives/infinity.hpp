@@ -16,13 +16,13 @@ class InfinityRestorer {
   }
   /// `x` as ONNX computes it. Further back than its own node, only the infinities that the model
   /// can make of ordinary values are looked for.
-  Value restored(Value x, bool is_tested) {
+  Value restored(Value x, bool is_tested, int budget = kMostVisits) {
     x = x.current();
     const Node* node = x->producer;
-    if (!node || !is_float(x.type()) || ++visits_ > kMostVisits) return x;
+    if (!node || !is_float(x.type()) || budget == 0) return x;
     if (!is_tested && !may_be_infinite(x)) return x;
-    const bool clamps = option_slot(*node->primitive, "activation") >= 0;
-    const Value y = recomputed(x, is_tested && !clamps);
+    const bool clamps = node->has_option(option::kActivation);
+    const Value y = recomputed(x, is_tested && !clamps, budget);
     if (!clamps) return y;
     const Value is_clamped = logical_and(abs(y) >= FLT_MAX, exceeds_largest_float(y));
     const Value unclamped =
@@ -31,40 +31,42 @@ class InfinityRestorer {
   }
 
   Value is_nan(Value x) {
-    if (const Value hopeless = x.made_by(Builtin::Softmax) ? hopeless_lanes(x) : Value()) {
+    if (const Value hopeless =
+            x.made_by(Builtin::Softmax) ? hopeless_lanes(x, kMostVisits) : Value()) {
       // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
       return not_equal(x, minimum(x, select(hopeless, -1, scalar_like(x, 2))));
     }
-    const Value y = recomputed(x, false);
+    const Value y = recomputed(x, false, kMostVisits);
     return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);
   }
 
  private:
-  static constexpr int kMostVisits = 64;
+  static constexpr int kMostVisits = 128;
 
   /// The node that makes `x`, on restored operands.
-  Value recomputed(Value x, bool are_operands_tested) {
+  Value recomputed(Value x, bool are_operands_tested, int budget) {
     const Node* node = x->producer;
     if (!node || node->outputs.size() > 1) return x;
-    if (const Value hopeless = hopeless_lanes(x)) return select(hopeless, NAN, x);
+    if (const Value hopeless = hopeless_lanes(x, budget)) return select(hopeless, NAN, x);
     const AxisRule rule = node->primitive->axes;
     const bool passes_values_on = rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes ||
-                                  node->primitive->has(Primitive::kMovesData);
+                                  node->has(Trait::kMovesData);
     if (!passes_values_on) return x;
     if (node->origin && may_be_infinite(x)) node->origin->must_keep_infinity = true;
     const Span<Value> inputs = x.graph().arena.copy(node->inputs);
     for (Value& operand : inputs) {
       // A move hands on the NaNs of a softmax before it.
-      const bool is_view = node->primitive->has(Primitive::kView);
-      if (operand) operand = restored(operand, are_operands_tested || is_view);
+      const bool is_view = node->has(Trait::kView);
+      if (operand)
+        operand = restored(operand, are_operands_tested || is_view, share_of(budget, *node));
     }
     return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
   }
 
   /// For the result of a softmax, the lanes whose largest score is infinite. Null if none can be.
-  Value hopeless_lanes(Value x) {
+  Value hopeless_lanes(Value x, int budget) {
     const bool is_softmax = x.made_by(Builtin::Softmax) || x.made_by(Builtin::LogSoftmax);
-    const Value mask = is_softmax ? infinite_part(x->producer->inputs[0]) : Value();
+    const Value mask = is_softmax ? infinite_part(x->producer->inputs[0], budget - 1) : Value();
     if (!mask) return {};
     const Value lanes = with_rank(mask, x.rank());
     const Axes last{x.rank() - 1};
@@ -74,10 +76,7 @@ class InfinityRestorer {
     return is_all(hopeless, 0) ? Value() : hopeless;
   }
 
-  static bool is_arithmetic(Value y) {
-    return y->producer &&
-           is_any_of(*y->producer, {Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div});
-  }
+  static bool is_arithmetic(Value y) { return y->producer && detail::is_arithmetic(*y->producer); }
 
   static Value is_infinite(Value x) { return equal(abs(x), HUGE_VAL); }
 
@@ -86,7 +85,8 @@ class InfinityRestorer {
     const Value a = node.inputs[0];
     const Value b = node.inputs[1];
     const auto both = [](Value p, Value q) {
-      return is_all(p, 0) ? p : is_all(q, 0) ? q : logical_and(p, q);
+      if (is_all(p, 0)) return p;
+      return is_all(q, 0) ? q : logical_and(p, q);
     };
     Value is_undefined;
     if (node.is(Builtin::Mul)) {
@@ -108,33 +108,31 @@ class InfinityRestorer {
     const Node* node = y->producer;
     const Value a = node->inputs[0];
     const Value b = node->inputs[1];
-    const bool adds = is_any_of(*node, {Builtin::Add, Builtin::Sub});
+    const bool adds = node->has(Trait::kAdds);
     const Value quarter = emit_like(*node, {a * 0.25, adds ? b * 0.25 : b}, *y);
     return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
   }
 
   /// Something that broadcasts to `scores` and is infinite where they are. It is mostly their mask,
   /// which is far smaller and shared by all layers. Null if they are finite.
-  Value infinite_part(Value scores) {
+  Value infinite_part(Value scores, int budget) {
     scores = scores.current();
     if (!may_be_infinite(scores)) return {};
-    const Node* node = ++visits_ > kMostVisits ? nullptr : scores->producer;
+    const Node* node = budget > 0 ? scores->producer : nullptr;
     if (!node) return scores;
     const auto is_ordinary = [](Value x) { return widest_range(x).magnitude() < 0x1p100; };
     if (node->is(Builtin::Add) && is_ordinary(node->inputs[0]))
-      return infinite_part(node->inputs[1]);
+      return infinite_part(node->inputs[1], budget - 1);
     if (node->is(Builtin::Add) && is_ordinary(node->inputs[1]))
-      return infinite_part(node->inputs[0]);
-    if (!node->is(Builtin::SelectV2)) return restored(scores, false);
+      return infinite_part(node->inputs[0], budget - 1);
+    if (!node->is(Builtin::SelectV2)) return restored(scores, false, budget);
     const auto part_or_zero = [&](Value x) {
-      const Value part = infinite_part(x);
+      const Value part = infinite_part(x, share_of(budget, *node));
       return part ? part : scalar_like(x, 0);
     };
     const Value yes = part_or_zero(node->inputs[1]);
     return select(node->inputs[0], yes, part_or_zero(node->inputs[2]));
   }
-
-  int visits_ = 0;
 };
 
 /// What a comparison with infinity has to read in the place of `x`.

@@ -56,9 +56,11 @@ inline Value as_condition(Value x) {
 
 }  // namespace pointwise
 
-inline constexpr Primitive kEqual = pointwise::primitive(Builtin::Equal, pointwise::kEqualRule);
+inline constexpr Primitive kEqual =
+    pointwise::primitive(Builtin::Equal, pointwise::kEqualRule).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kNotEqual =
-    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule);
+    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule)
+        .with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kLess = pointwise::primitive(Builtin::Less, pointwise::kLessRule);
 inline constexpr Primitive kLessEqual =
     pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
@@ -69,11 +71,13 @@ inline constexpr Primitive kLogicalOr =
 inline constexpr Primitive kLogicalNot =
     pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
 inline constexpr Primitive kBitwiseXor =
-    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule);
+    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kRightShift =
     pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule);
-inline constexpr Primitive kSelect = Primitive{Builtin::SelectV2}
+inline constexpr Primitive kSelect = describe(Builtin::SelectV2)
                                          .with_axes(AxisRule::Elementwise)
+                                         .with_roles(Role::Setting, Role::Data, Role::Data)
+                                         .with_traits(Trait::kBroadcasts | Trait::kIgnoresSign)
                                          .with_evaluator(pointwise::evaluate_select);
 
 inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }

@@ -6,6 +6,16 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+namespace option {
+inline constexpr OptionKey kAdjY{"adj_y", OptionKey::kByte};
+inline constexpr OptionKey kAsymmetric{"asymmetric", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kFullyConnectedOptions = options_table(
+    UnionTag{8}, option::kActivation, option::kUnused, option::kKeepNumDims, option::kAsymmetric);
+inline constexpr OptionsTable kBatchMatMulOptions =
+    options_table(UnionTag{101}, option::kUnused, option::kAdjY);
+
 /// Multiply-adds up to which a product of constants is worked out while converting.
 inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
 
@@ -27,7 +37,7 @@ inline const Constant* evaluate_matmul(const Evaluation& e) {
   const Array bias = e.node.input(2) ? e.input(2) : Array();
   const Array result = e.allocate();
   const int64_t rows = is_dense ? a.size() / depth : shape[shape.size() - 2].number();
-  const bool has_rows_of_b = is_dense || e.node.option("adj_y") != 0;
+  const bool has_rows_of_b = is_dense || e.node.option(option::kAdjY) != 0;
   for (int64_t i = 0; i < result.size(); ++i) {
     const int64_t first =
         i / columns / rows * depth * columns + i % columns * (has_rows_of_b ? depth : 1);
@@ -41,20 +51,22 @@ inline const Constant* evaluate_matmul(const Evaluation& e) {
   return e.finish(result);
 }
 
-inline constexpr Primitive kFullyConnected =
-    Primitive{Builtin::FullyConnected}
-        .with_axes(AxisRule::LastAxis)
-        .with_options(8, "activation:b weights_format:x keep_num_dims:b asymmetric:b")
-        .with_evaluator(evaluate_matmul);
-inline constexpr Primitive kBatchMatMul = Primitive{Builtin::BatchMatMul}
-                                              .with_options(101, "adj_x:x adj_y:b")
+inline constexpr Primitive kFullyConnected = describe(Builtin::FullyConnected)
+                                                 .with_axes(AxisRule::LastAxis)
+                                                 .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                                 .with_options(kFullyConnectedOptions)
+                                                 .with_evaluator(evaluate_matmul);
+inline constexpr Primitive kBatchMatMul = describe(Builtin::BatchMatMul)
+                                              .with_roles(Role::Data, Role::Data)
+                                              .with_options(kBatchMatMulOptions)
                                               .with_evaluator(evaluate_matmul);
 
 /// x · weightsᵀ + bias along the last axis. The bias may be null.
 inline Value fully_connected(Value x, Value weights, Value bias = {}) {
   mark_as_workload(x);
   const Shape shape = x.shape().with(x.rank() - 1, weights.dim(0));
-  return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape}, {0, 0, true});
+  return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape},
+              {{option::kKeepNumDims, true}});
 }
 
 /// As NumPy's matmul.

@@ -38,9 +38,10 @@ inline const Constant* evaluate(const Evaluation& e) {
 }
 
 constexpr Primitive primitive(Builtin builtin) {
-  return Primitive{builtin}
+  return describe(builtin)
       .with_axes(AxisRule::Tables)
-      .with_traits(Primitive::kMovesData)
+      .with_roles(Role::Data, Role::Offsets, Role::Data)
+      .with_traits(Trait::kMovesData)
       .with_evaluator(evaluate);
 }
 
@@ -61,10 +62,16 @@ inline Value surround(const Primitive& primitive, Value x, const Shape& before, 
 
 }  // namespace padding
 
+namespace option {
+inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
+
 inline constexpr Primitive kPad = padding::primitive(Builtin::Pad);
 inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
 inline constexpr Primitive kMirrorPad =
-    padding::primitive(Builtin::MirrorPad).with_options(77, "mode:b");
+    padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);
 
 /// Fills with zeros, or with a scalar.
 inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
@@ -99,6 +106,22 @@ inline Value spread(Value x, int axis, Dim step) {
   if (step == 1) return x;
   return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),
                  x.shape().with(axis, x.dim(axis) * step));
+}
+
+/// What a node of the pad family adds to each axis.
+struct PadWidths {
+  Shape before;
+  Shape after;
+};
+
+inline PadWidths widths_of(const Node& padding) {
+  const Span<const Dim> table = dims_in(padding.inputs[1]);
+  PadWidths widths;
+  for (int i = 0; i < table.size(); i += 2) {
+    widths.before.push_back(table[i]);
+    widths.after.push_back(table[i + 1]);
+  }
+  return widths;
 }
 
 ONNX2LITE_DETAIL_END

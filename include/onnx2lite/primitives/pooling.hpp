@@ -7,11 +7,19 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr const char* kPoolOptions =
-    "padding:b stride_w:i stride_h:i filter_w:i filter_h:i activation:b";
-inline constexpr Primitive kMaxPool2D = Primitive{Builtin::MaxPool2D}.with_options(5, kPoolOptions);
+namespace option {
+inline constexpr OptionKey kFilterW{"filter_w", OptionKey::kInt};
+inline constexpr OptionKey kFilterH{"filter_h", OptionKey::kInt};
+}  // namespace option
+
+inline constexpr OptionsTable kPool2DOptions =
+    options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
+                  option::kFilterW, option::kFilterH, option::kActivation);
+
+inline constexpr Primitive kMaxPool2D =
+    describe(Builtin::MaxPool2D).with_traits(Trait::kSelects).with_options(kPool2DOptions);
 inline constexpr Primitive kAveragePool2D =
-    Primitive{Builtin::AveragePool2D}.with_options(5, kPoolOptions);
+    describe(Builtin::AveragePool2D).with_traits(Trait::kAverages).with_options(kPool2DOptions);
 
 inline Value lowest_like(Value x) {
   return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
@@ -29,18 +37,21 @@ inline Value planar(const Primitive& primitive, Value x, const Window& window,
   x = channels_last(x);
   Padding padding = Padding::Valid;
   if (may_skip_padding || builtin_padding(x.shape(), window) == Padding::Valid) {
-    padding =
-        pad_for(x, window, primitive.builtin == Builtin::MaxPool2D ? lowest_like(x) : Value());
+    padding = pad_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
   } else {
     x = pad(x, {0, h.before, w.before, 0}, {0, h.after, w.after, 0});
   }
-  return channels_first(
-      emit(primitive, {x}, {x.type(), shape}, {padding, w.stride, h.stride, w.kernel, h.kernel}));
+  return channels_first(emit(primitive, {x}, {x.type(), shape},
+                             {{option::kPadding, padding},
+                              {option::kStrideH, h.stride},
+                              {option::kStrideW, w.stride},
+                              {option::kFilterH, h.kernel},
+                              {option::kFilterW, w.kernel}}));
 }
 
 /// The maximum, or the mean with the padding as zeros.
 inline Value separable(const Primitive& primitive, Value x, Window window) {
-  const bool is_max = primitive.builtin == Builtin::MaxPool2D;
+  const bool is_max = primitive.has(Trait::kSelects);
   window_positions(x, window);
   for (int i = 0; i < window.size(); ++i) {
     const Slide slide = window[i];
@@ -52,7 +63,8 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
     Value total;
     for (int64_t tap = 0; tap < slide.kernel; ++tap) {
       const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
-      total = !total ? cells : is_max ? maximum(total, cells) : total + cells;
+      if (total) total = is_max ? maximum(total, cells) : total + cells;
+      if (tap == 0) total = cells;
     }
     x = is_max ? total : total * (1.0 / static_cast<double>(slide.kernel));
     window[i] = {};

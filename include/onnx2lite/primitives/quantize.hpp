@@ -47,18 +47,19 @@ inline void saturate_before_quantizing(Node& node) {
   replace(node, emit_like(node, {reshape(clamped, x.shape())}, *node.output()));
 }
 
-inline constexpr Primitive kQuantize = Primitive{Builtin::Quantize}
+inline constexpr Primitive kQuantize = describe(Builtin::Quantize)
                                            .with_axes(AxisRule::Elementwise)
+                                           .with_traits(Trait::kSetsScale)
                                            .with_evaluator(evaluate_quantize)
                                            .with_lowering(saturate_before_quantizing);
 inline constexpr Primitive kDequantize =
-    Primitive{Builtin::Dequantize}.with_axes(AxisRule::Elementwise);
+    describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise);
 
 /// The same integers with another quantization, or none. CAST ignores it and is never delegated.
 inline constexpr Primitive kRelabel =
-    Primitive{Builtin::Relabel}
+    describe(Builtin::Relabel)
         .with_axes(AxisRule::Elementwise)
-        .with_traits(kFreeView)
+        .with_traits(Trait::kView | Trait::kSetsScale)
         .with_evaluator(evaluate_reshape)
         .with_lowering([](Node& node) { replace(node, emit(kCast, node.inputs, *node.output())); });
 
@@ -120,8 +121,10 @@ inline Value scaled_along(Value x, int axis, Value factors) {
 }
 
 /// Operand 0, which equals operand 1 divided by operand 2 but for the rounding of a dynamically
-/// quantized input. See passes/dynamic_range.hpp.
-inline constexpr Primitive kIntegerProduct = Primitive{Builtin::IntegerProduct}.with_lowering(
-    [](Node& node) { replace(node, node.inputs[0]); });
+/// quantized input. See ops/dynamic_range.hpp.
+inline constexpr Primitive kIntegerProduct =
+    describe(Builtin::IntegerProduct).with_lowering([](Node& node) {
+      replace(node, node.inputs[0]);
+    });
 
 ONNX2LITE_DETAIL_END

@@ -7,6 +7,19 @@
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+namespace option {
+inline constexpr OptionKey kKeepDims{"keep_dims", OptionKey::kByte};
+inline constexpr OptionKey kOutputType{"output_type", OptionKey::kByte};
+inline constexpr OptionKey kExclusive{"exclusive", OptionKey::kByte};
+inline constexpr OptionKey kReverse{"reverse", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kReducerOptions = options_table(UnionTag{27}, option::kKeepDims);
+inline constexpr OptionsTable kArgMaxOptions = options_table(UnionTag{40}, option::kOutputType);
+inline constexpr OptionsTable kArgMinOptions = options_table(UnionTag{57}, option::kOutputType);
+inline constexpr OptionsTable kCumsumOptions =
+    options_table(UnionTag{102}, option::kExclusive, option::kReverse);
+
 namespace reducing {
 
 /// How two elements become one. Bools are the integers 0 and 1.
@@ -62,7 +75,11 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
       i += position % to[axis].number() * stride;
       stride *= to[axis].number();
     }
-    is_first ? total.set_from(i, x, j) : accumulate(step, total, i, x, j);
+    if (is_first) {
+      total.set_from(i, x, j);
+    } else {
+      accumulate(step, total, i, x, j);
+    }
   }
   return total;
 }
@@ -121,8 +138,8 @@ inline const Constant* evaluate_cumsum(const Evaluation& e) {
   const Array x = e.input(0);
   const Array result = e.allocate();
   const Array total = Array::allocate(e.arena, x.type(), 1);
-  const bool is_exclusive = e.node.option("exclusive").integer() != 0;
-  const bool is_reversed = e.node.option("reverse").integer() != 0;
+  const bool is_exclusive = e.node.option(option::kExclusive).integer() != 0;
+  const bool is_reversed = e.node.option(option::kReverse).integer() != 0;
   for_each_lane(e.shape(0), listed_axis(e), [&](const Lane& lane) {
     total.set_integer(0, 0);
     for (int64_t i = 0; i < lane.length; ++i) {
@@ -136,15 +153,18 @@ inline const Constant* evaluate_cumsum(const Evaluation& e) {
 }
 
 constexpr Primitive reduction(Builtin builtin) {
-  return Primitive{builtin}
+  return describe(builtin)
       .with_axes(AxisRule::ListedAxes)
-      .with_options(27, "keep_dims:b")
+      .with_traits(Trait::kReduces)
+      .with_options(kReducerOptions)
       .with_evaluator(evaluate_reduction);
 }
 
 /// ARG_MAX or ARG_MIN as TFLite has it: without the axis.
 constexpr Primitive position(Builtin builtin) {
-  return Primitive{builtin}.with_options(builtin == Builtin::ArgMax ? 40 : 57, "output_type:b");
+  return describe(builtin)
+      .with_traits(Trait::kGivesPositions)
+      .with_options(builtin == Builtin::ArgMax ? kArgMaxOptions : kArgMinOptions);
 }
 
 inline constexpr Primitive kSqueezedArgMax = position(Builtin::ArgMax);
@@ -190,30 +210,33 @@ inline Value reduce(const Primitive& primitive, Value x, const Axes& axes) {
   }
   if (long_axes.empty()) return x;
   if (x.size() == 0)
-    return broadcast_to(neutral_element(graph, primitive.builtin, x.type()), shape);
-  if (x.is_symbolic() && primitive.builtin != Builtin::Mean) {
-    const Array dims = reduced(graph.arena, step_of(primitive.builtin),
+    return broadcast_to(neutral_element(graph, primitive.kernel.builtin, x.type()), shape);
+  if (x.is_symbolic() && primitive.kernel.builtin != Builtin::Mean) {
+    const Array dims = reduced(graph.arena, step_of(primitive.kernel.builtin),
                                dense(graph.arena, *x->constant, kSymbols), x.shape(), shape);
     return tabulate(graph, x.type(), shape, [&](int64_t i) { return dims.dim(i); });
   }
-  return emit(primitive, {x, axis_list(graph, long_axes)}, shaped_like(x, shape), {true});
+  return emit(primitive, {x, axis_list(graph, long_axes)}, shaped_like(x, shape),
+              {{option::kKeepDims, true}});
 }
 
 inline Value find_position(const Primitive& primitive, Value x, int axis) {
-  constexpr int kInt32InSchema = 2;
   require_axis(x, axis);
   require(x.graph(), x.dim(axis) != 0, {"axis ", axis, " has no elements to choose from"});
   return emit(primitive, {x, axis_list(x.graph(), {axis})}, {Type::Int32, x.shape().with(axis, 1)},
-              {kInt32InSchema});
+              {{option::kOutputType, kInt32InSchema}});
 }
 
 }  // namespace reducing
 
-inline constexpr Primitive kSum = reducing::reduction(Builtin::Sum);
-inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean);
+inline constexpr Primitive kSum =
+    reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean).with_traits(Trait::kAverages);
 inline constexpr Primitive kReduceProd = reducing::reduction(Builtin::ReduceProd);
-inline constexpr Primitive kReduceMax = reducing::reduction(Builtin::ReduceMax);
-inline constexpr Primitive kReduceMin = reducing::reduction(Builtin::ReduceMin);
+inline constexpr Primitive kReduceMax =
+    reducing::reduction(Builtin::ReduceMax).with_traits(Trait::kSelects);
+inline constexpr Primitive kReduceMin =
+    reducing::reduction(Builtin::ReduceMin).with_traits(Trait::kSelects);
 inline constexpr Primitive kReduceAny = reducing::reduction(Builtin::ReduceAny);
 inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
 
@@ -243,15 +266,17 @@ inline constexpr Primitive kArgMin = reducing::kept_position(Builtin::ArgMin);
 inline Value arg_max(Value x, int axis) { return reducing::find_position(kArgMax, x, axis); }
 inline Value arg_min(Value x, int axis) { return reducing::find_position(kArgMin, x, axis); }
 
-inline constexpr Primitive kCumSum = Primitive{Builtin::CumSum}
+inline constexpr Primitive kCumSum = describe(Builtin::CumSum)
                                          .with_axes(AxisRule::ListedAxes)
-                                         .with_options(102, "exclusive:b reverse:b")
+                                         .with_traits(Trait::kIgnoresSign)
+                                         .with_options(kCumsumOptions)
                                          .with_evaluator(reducing::evaluate_cumsum);
 
 /// An exclusive sum leaves out the element itself. A reversed one starts at the end.
 inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_reversed = false) {
   require_axis(x, axis);
-  return emit(kCumSum, {x, axis_list(x.graph(), {axis})}, *x, {is_exclusive, is_reversed});
+  return emit(kCumSum, {x, axis_list(x.graph(), {axis})}, *x,
+              {{option::kExclusive, is_exclusive}, {option::kReverse, is_reversed}});
 }
 
 ONNX2LITE_DETAIL_END

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ir/constant_view.hpp"
 #include "onnx2lite/ir/emit.hpp"
+#include "onnx2lite/ir/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -11,11 +12,11 @@ inline void require_axis(Value x, int axis) {
           {"the shape ", x.shape(), " has no axis ", axis});
 }
 
-inline constexpr int kFreeView = Primitive::kView | Primitive::kMovesData;
+inline constexpr int kFreeView = Trait::kView | Trait::kMovesData;
 
 inline const Constant* evaluate_reshape(const Evaluation& e) { return e.operands[0]; }
 
-inline constexpr Primitive kReshape = Primitive{Builtin::Reshape}
+inline constexpr Primitive kReshape = describe(Builtin::Reshape)
                                           .with_axes(AxisRule::Reshape)
                                           .with_traits(kFreeView)
                                           .with_evaluator(evaluate_reshape);
@@ -58,7 +59,7 @@ inline const Constant* evaluate_transpose(const Evaluation& e) {
   return view.finish();
 }
 
-inline constexpr Primitive kTranspose = Primitive{Builtin::Transpose}
+inline constexpr Primitive kTranspose = describe(Builtin::Transpose)
                                             .with_axes(AxisRule::Transpose)
                                             .with_traits(kFreeView)
                                             .with_evaluator(evaluate_transpose);
@@ -119,5 +120,20 @@ inline Shuffle simplest_shuffle(const Shape& shape, const Axes& permutation) {
   }
   return result;
 }
+
+namespace option {
+inline constexpr OptionKey kOutType{"out_type", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kShapeOptions = options_table(UnionTag{55}, option::kOutType);
+inline constexpr Primitive kShape = describe(Builtin::Shape).with_options(kShapeOptions);
+
+/// The shape as the runtime sees it. Builders use formulas instead, which ComputeSizes turns into
+/// this.
+inline Value runtime_shape(Value x) {
+  return emit(kShape, {x}, {Type::Int32, {x.rank()}}, {{option::kOutType, kInt32InSchema}});
+}
+
+inline constexpr Rule kMergeViews{"merge_views", merge_views};
 
 ONNX2LITE_DETAIL_END

@@ -1,4 +1,4 @@
-// TFLite's two ways to resize an image, and the weights of interpolation.
+// TFLite's ways to resize an image, and the weights of interpolation.
 #pragma once
 
 #include "onnx2lite/primitives/functions.hpp"
@@ -7,10 +7,28 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline constexpr Primitive kResizeBilinear = Primitive{Builtin::ResizeBilinear}.with_options(
-    15, "new_height:x new_width:x align_corners:b half_pixel_centers:b");
-inline constexpr Primitive kResizeNearest = Primitive{Builtin::ResizeNearestNeighbor}.with_options(
-    74, "align_corners:b half_pixel_centers:b");
+inline constexpr OptionsTable kResizeBilinearOptions =
+    options_table(UnionTag{15}, option::kUnused, option::kUnused, option::kAlignCorners,
+                  option::kHalfPixelCenters);
+inline constexpr OptionsTable kResizeNearestNeighborOptions =
+    options_table(UnionTag{74}, option::kAlignCorners, option::kHalfPixelCenters);
+
+namespace option {
+inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
+}  // namespace option
+
+inline constexpr OptionsTable kDepthToSpaceOptions =
+    options_table(UnionTag{94}, option::kBlockSize);
+
+inline constexpr Primitive kResizeBilinear = describe(Builtin::ResizeBilinear)
+                                                 .with_traits(Trait::kAverages)
+                                                 .with_options(kResizeBilinearOptions);
+inline constexpr Primitive kResizeNearest = describe(Builtin::ResizeNearestNeighbor)
+                                                .with_traits(Trait::kSelects)
+                                                .with_options(kResizeNearestNeighborOptions);
+inline constexpr Primitive kDepthToSpace = describe(Builtin::DepthToSpace)
+                                               .with_traits(Trait::kMovesData)
+                                               .with_options(kDepthToSpaceOptions);
 
 /// Where the pixels of the result lie on those of the input.
 enum class Alignment { Origin, Centers, Corners };
@@ -19,8 +37,8 @@ inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim wi
                          Alignment alignment) {
   Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
                         {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
-  set_option(node, "align_corners", alignment == Alignment::Corners);
-  set_option(node, "half_pixel_centers", alignment == Alignment::Centers);
+  set_option(node, option::kAlignCorners, alignment == Alignment::Corners);
+  set_option(node, option::kHalfPixelCenters, alignment == Alignment::Centers);
   return emit(node)[0];
 }
 

@@ -64,9 +64,7 @@ inline Value segments(const Primitive& primitive, Value data, Value ids, Dim cou
               {data.type(), data.shape().with(0, count)});
 }
 
-constexpr Primitive reducing(Builtin builtin) {
-  return Primitive{builtin}.with_evaluator(evaluate);
-}
+constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
 
 }  // namespace scattering
 
@@ -74,7 +72,9 @@ inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedS
 inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd);
 inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedSegmentMax);
 inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
-inline constexpr Primitive kUpdateSlice = Primitive{Builtin::DynamicUpdateSlice};
+inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
+                                              .with_roles(Role::Data, Role::Data)
+                                              .with_traits(Trait::kIgnoresSign);
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
 /// maximum is the type's lowest finite number and a minimum its highest.

@@ -5,9 +5,17 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-// Neither has an evaluator: folding needs the result's shape beforehand.
-inline constexpr Primitive kWhere{Builtin::Where};
-inline constexpr Primitive kUnique = Primitive{Builtin::Unique}.with_options(80, "idx_out_type:b");
+namespace option {
+inline constexpr OptionKey kIdxOutType{"idx_out_type", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kUniqueOptions = options_table(UnionTag{80}, option::kIdxOutType);
+
+// None has an evaluator: folding needs the result's shape beforehand.
+inline constexpr Primitive kWhere = describe(Builtin::Where);
+inline constexpr Primitive kSuppress =
+    describe(Builtin::NonMaxSuppressionV4).with_roles(Role::Data, Role::Data);
+inline constexpr Primitive kUnique = describe(Builtin::Unique).with_options(kUniqueOptions);
 
 namespace searching {
 
@@ -49,9 +57,8 @@ struct Distinct {
 
 /// `x` has one axis.
 inline Distinct unique(Value x) {
-  constexpr int kTensorTypeInt32 = 2;
-  Node& node =
-      new_node(x.graph(), kUnique, {x}, {*x, {Type::Int32, x.shape()}}, {kTensorTypeInt32});
+  Node& node = new_node(x.graph(), kUnique, {x}, {*x, {Type::Int32, x.shape()}},
+                        {{option::kIdxOutType, kInt32InSchema}});
   open_axis(node.outputs[0], 0, searching::count_of(x, 1));
   const Span<Value> results = emit(node);
   return {results[0], results[1]};

@@ -38,7 +38,7 @@ inline const Constant* evaluate_repeat(const Evaluation& e) {
 }
 
 constexpr Primitive view(Builtin builtin, const Constant* (*evaluate)(const Evaluation&)) {
-  return Primitive{builtin}
+  return describe(builtin)
       .with_axes(AxisRule::Tables)
       .with_traits(kFreeView)
       .with_evaluator(evaluate);
@@ -46,14 +46,30 @@ constexpr Primitive view(Builtin builtin, const Constant* (*evaluate)(const Eval
 
 }  // namespace slicing
 
-inline constexpr Primitive kSlice = slicing::view(Builtin::Slice, slicing::evaluate_slice);
+namespace option {
+inline constexpr OptionKey kBeginMask{"begin_mask", OptionKey::kInt};
+inline constexpr OptionKey kNumSplits{"num_splits", OptionKey::kInt};
+}  // namespace option
+
+inline constexpr OptionsTable kStridedSliceOptions =
+    options_table(UnionTag{32}, option::kBeginMask);
+inline constexpr OptionsTable kSplitOptions = options_table(UnionTag{35}, option::kNumSplits);
+
+inline constexpr Primitive kSlice = slicing::view(Builtin::Slice, slicing::evaluate_slice)
+                                        .with_roles(Role::Data, Role::Offsets, Role::Sizes);
 inline constexpr Primitive kStridedSlice =
-    slicing::view(Builtin::StridedSlice, slicing::evaluate_slice).with_options(32, "begin_mask:i");
+    slicing::view(Builtin::StridedSlice, slicing::evaluate_slice)
+        .with_roles(Role::Data, Role::Offsets, Role::Ends, Role::Factors)
+        .with_options(kStridedSliceOptions);
+inline constexpr Primitive kSplit =
+    describe(Builtin::Split).with_roles(Role::Setting, Role::Data).with_options(kSplitOptions);
 inline constexpr Primitive kReverse =
     slicing::view(Builtin::ReverseV2, slicing::evaluate_reverse).with_axes(AxisRule::ListedAxes);
 inline constexpr Primitive kBroadcastTo =
-    slicing::view(Builtin::BroadcastTo, slicing::evaluate_repeat);
-inline constexpr Primitive kTile = slicing::view(Builtin::Tile, slicing::evaluate_repeat);
+    slicing::view(Builtin::BroadcastTo, slicing::evaluate_repeat)
+        .with_roles(Role::Data, Role::NewShape);
+inline constexpr Primitive kTile =
+    slicing::view(Builtin::Tile, slicing::evaluate_repeat).with_roles(Role::Data, Role::Factors);
 
 /// The box of the given shape whose corner is at `first`. It lies within `x`.
 inline Value slice(Value x, Shape first, const Shape& shape) {
@@ -157,7 +173,7 @@ inline const Constant* evaluate_range(const Evaluation& e) {
 }
 
 /// Always counts from 0 in steps of 1.
-inline constexpr Primitive kRange = Primitive{Builtin::Range}.with_evaluator(evaluate_range);
+inline constexpr Primitive kRange = describe(Builtin::Range).with_evaluator(evaluate_range);
 
 /// 0, 1, ..., count - 1
 inline Value iota(Graph& graph, Dim count, Type type = Type::Int32) {

@@ -10,7 +10,7 @@ inline constexpr double kLeastL2Norm = 1e-6;
 
 namespace lanewise {
 
-inline Value along(const Primitive& primitive, Value x, int axis, Span<const Option> options = {}) {
+inline Value along(const Primitive& primitive, Value x, int axis, OptionList options = {}) {
   require_axis(x, axis);
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
   const int last = x.rank() - 1;
@@ -20,19 +20,30 @@ inline Value along(const Primitive& primitive, Value x, int axis, Span<const Opt
 
 }  // namespace lanewise
 
-inline constexpr Primitive kSoftmax =
-    Primitive{Builtin::Softmax}.with_axes(AxisRule::LastAxis).with_options(9, "beta:f");
+namespace option {
+inline constexpr OptionKey kBeta{"beta", OptionKey::kFloat};
+}  // namespace option
 
-inline Value softmax(Value x, int axis) { return lanewise::along(kSoftmax, x, axis, {1.0F}); }
+inline constexpr OptionsTable kSoftmaxOptions = options_table(UnionTag{9}, option::kBeta);
+inline constexpr RangeRule kSoftmaxRanges{Range{0, 1}};
+inline constexpr Primitive kSoftmax = describe(Builtin::Softmax)
+                                          .with_axes(AxisRule::LastAxis)
+                                          .with_ranges(kSoftmaxRanges)
+                                          .with_options(kSoftmaxOptions);
+
+inline Value softmax(Value x, int axis) {
+  return lanewise::along(kSoftmax, x, axis, {{option::kBeta, 1.0F}});
+}
 
 inline constexpr Primitive kLogSoftmax =
-    Primitive{Builtin::LogSoftmax}.with_axes(AxisRule::LastAxis);
+    describe(Builtin::LogSoftmax).with_axes(AxisRule::LastAxis);
 
 inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax, x, axis); }
 
 /// The kernel takes no fused activation, so that slot stays empty.
+inline constexpr OptionsTable kL2NormOptions = options_table(UnionTag{12}, option::kUnused);
 inline constexpr Primitive kL2Normalization =
-    Primitive{Builtin::L2Normalization}.with_axes(AxisRule::LastAxis).with_options(12, "unused:x");
+    describe(Builtin::L2Normalization).with_axes(AxisRule::LastAxis).with_options(kL2NormOptions);
 
 /// x / max(norm, kLeastL2Norm)
 inline Value l2_normalization(Value x, int axis) {

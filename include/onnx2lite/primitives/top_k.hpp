@@ -31,7 +31,7 @@ inline const Constant* evaluate_top_k(const Evaluation& evaluation) {
 }
 
 inline constexpr Primitive kTopK =
-    Primitive{Builtin::TopK}.with_axes(AxisRule::LastAxis).with_evaluator(evaluate_top_k);
+    describe(Builtin::TopK).with_axes(AxisRule::LastAxis).with_evaluator(evaluate_top_k);
 
 /// Elements in order, and where they came from as int32. Of equal ones the earlier comes first.
 struct Ranking {

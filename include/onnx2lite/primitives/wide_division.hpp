@@ -35,8 +35,8 @@ inline bool fits_int32(Value x, int steps = 6) {
   const Node* node = steps > 0 ? x->producer : nullptr;
   if (!node || node->is(Builtin::Concatenation)) return false;
   if (node->is(Builtin::Where)) return true;
-  const bool keeps_size = node->primitive->has(Primitive::kView) ||
-                          is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
+  const bool keeps_size =
+      node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
   return keeps_size && !is_float(node->inputs[0].type()) && fits_int32(node->inputs[0], steps - 1);
 }
 

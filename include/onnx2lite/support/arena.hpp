@@ -8,7 +8,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "onnx2lite/diagnostic.hpp"
+#include "onnx2lite/api/diagnostic.hpp"
 #include "onnx2lite/support/pool.hpp"
 #include "onnx2lite/support/span.hpp"
 
@@ -19,7 +19,10 @@ struct Failure {
   std::string_view cause;
 
   /// Whether there is no point in looking for further errors.
-  bool is_fatal() const { return code >= ErrorCode::LimitExceeded; }
+  bool is_fatal() const {
+    return code == ErrorCode::LimitExceeded || code == ErrorCode::OutOfMemory ||
+           code == ErrorCode::Cancelled || code == ErrorCode::WriteFailed;
+  }
 };
 
 /// Owns everything, so that fail() can jump straight to the nearest attempt() and no caller checks
@@ -34,6 +37,12 @@ class Arena {
     void* memory = pool_.allocate(bytes);
     if (!memory) fail({ErrorCode::OutOfMemory, "out of memory"});
     return memory;
+  }
+
+  /// Room for `count` items of `size` bytes. It is no template, so all lists share its code.
+  void* allocate_list(int64_t count, std::size_t size) {
+    if (count < 0 || count > INT_MAX) fail({ErrorCode::LimitExceeded, "a list is too long"});
+    return allocate(size * static_cast<uint64_t>(count));
   }
 
   /// For the elements of folded tensors, which count against Limits::folded_bytes.
@@ -54,9 +63,8 @@ class Arena {
   template <class T>
   Span<T> array(int64_t count, const T& value = T{}) {
     static_assert(std::is_trivially_destructible_v<T>);
-    if (count < 0 || count > INT_MAX) fail({ErrorCode::LimitExceeded, "a list is too long"});
-    const uint64_t bytes = sizeof(T) * static_cast<uint64_t>(count);  // NOLINT(*-sizeof-*)
-    const Span<T> result(static_cast<T*>(allocate(bytes)), static_cast<int>(count));
+    void* memory = allocate_list(count, sizeof(T));  // NOLINT(*-sizeof-*)
+    const Span<T> result(static_cast<T*>(memory), static_cast<int>(count));
     for (T& element : result) new (&element) T(value);
     return result;
   }

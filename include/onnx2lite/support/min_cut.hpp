@@ -53,7 +53,10 @@ class MinCut {
   };
 
   bool measure_distances() {
-    for (Vertex& vertex : vertices_) vertex.distance = -1, vertex.untried = vertex.first;
+    for (Vertex& vertex : vertices_) {
+      vertex.distance = -1;
+      vertex.untried = vertex.first;
+    }
     vertices_[kSink].distance = 0;
     stack_.clear();
     stack_.push_back(kSink);
@@ -69,13 +72,17 @@ class MinCut {
   }
 
   void saturate_shortest_paths() {
-    for (stack_.clear();;) {
+    stack_.clear();
+    while (true) {
       const int at = stack_.empty() ? kSource : edges_[stack_.back()].to;
       Vertex& vertex = vertices_[at];
       if (at == kSink) {
         int64_t flow = kUncuttable;
         for (const int e : stack_) flow = std::min(flow, edges_[e].room);
-        for (const int e : stack_) edges_[e].room -= flow, edges_[e ^ 1].room += flow;
+        for (const int e : stack_) {
+          edges_[e].room -= flow;
+          edges_[e ^ 1].room += flow;
+        }
         stack_.clear();
       } else if (vertex.untried < 0) {
         if (stack_.empty()) return;

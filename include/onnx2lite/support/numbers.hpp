@@ -1,6 +1,7 @@
 // Arithmetic that cannot overflow, unaligned loads, and the 16-bit float formats.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 
 #include "onnx2lite/support/span.hpp"
@@ -10,7 +11,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// Sizes stop growing here, far beyond any real one, so that checking the end result is enough.
 inline constexpr int64_t kHuge = int64_t{1} << 61;
 
-constexpr int64_t saturate(int64_t n) { return n > kHuge ? kHuge : n < -kHuge ? -kHuge : n; }
+constexpr int64_t saturate(int64_t n) { return std::clamp(n, -kHuge, kHuge); }
 
 constexpr int64_t saturating_add(int64_t a, int64_t b) {
   return saturate(saturate(a) + saturate(b));

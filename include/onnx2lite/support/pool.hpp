@@ -7,7 +7,7 @@
 #include <new>
 #include <utility>
 
-#include "onnx2lite/allocator.hpp"
+#include "onnx2lite/api/allocator.hpp"
 
 namespace onnx2lite::detail {
 

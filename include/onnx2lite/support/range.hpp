@@ -22,4 +22,6 @@ struct Range {
   }
 };
 
+inline constexpr Range kAllValues{-HUGE_VAL, HUGE_VAL};
+
 ONNX2LITE_DETAIL_END

@@ -88,7 +88,10 @@ inline void print_real(Text& text, double number) {
     if (place == -1) text.put('.');
     const bool significant = place <= leading;
     text.put(static_cast<char>('0' + (significant ? digits / unit : 0)));
-    if (significant) digits %= unit, unit /= 10;
+    if (significant) {
+      digits %= unit;
+      unit /= 10;
+    }
   }
   if (scientific) text.add({"e", exponent});
 }

@@ -26,9 +26,8 @@ class Vector {
   void reserve(int64_t capacity) {
     static_assert(std::is_trivially_copyable_v<T>);
     if (capacity <= capacity_) return;
-    if (capacity > INT_MAX) arena_->fail({ErrorCode::LimitExceeded, "a list is too long"});
     constexpr std::size_t kElementSize = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
-    void* larger = arena_->allocate(kElementSize * static_cast<uint64_t>(capacity));
+    void* larger = arena_->allocate_list(capacity, kElementSize);
     if (size_ > 0) std::memcpy(larger, data_, kElementSize * static_cast<std::size_t>(size_));
     data_ = static_cast<T*>(larger);
     capacity_ = static_cast<int>(capacity);

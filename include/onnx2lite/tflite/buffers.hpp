@@ -1,8 +1,8 @@
 // The file's constants. They are kept once each, and stream to the sink behind the tables.
 #pragma once
 
+#include "onnx2lite/api/sink.hpp"
 #include "onnx2lite/ir/values.hpp"
-#include "onnx2lite/sink.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -98,8 +98,11 @@ class Buffers {
   static Bytes stored_range(const Constant& constant) {
     int64_t low = 0;
     int64_t high = 0;
-    for (const Stride& loop : constant.walk)
-      (loop.step < 0 ? low : high) += (loop.length - 1) * loop.step;
+    for (const Stride& loop : constant.walk) {
+      const int64_t reach = (loop.length - 1) * loop.step;
+      low += std::min<int64_t>(reach, 0);
+      high += std::max<int64_t>(reach, 0);
+    }
     return {Array(constant.stored, 0, constant.bytes).at(low),
             static_cast<std::size_t>((high - low + 1) * size_of(constant.stored))};
   }

@@ -3,16 +3,11 @@
 
 #include <flatbuffers/flatbuffers.h>
 
-#include "onnx2lite/element_type.hpp"
+#include "onnx2lite/api/element_type.hpp"
 #include "onnx2lite/support/vector.hpp"
+#include "onnx2lite/tflite/schema.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
-/// TFLite's TensorType.
-constexpr int schema_type(ElementType type) {
-  constexpr uint8_t kCodes[] = {0, 0, 3, 9, 16, 7, 2, 4, 5, 6, 1, 10, 15, 12, 8, 11, 18};
-  return kCodes[static_cast<int>(type)];
-}
 
 class Tables {
  public:
@@ -75,7 +70,7 @@ class Tables {
   uint32_t mark() const { return builder_->GetSize(); }
 
   Span<uint8_t> finish(Ref root) {
-    builder_->Finish(flatbuffers::Offset<void>(root), "TFL3");
+    builder_->Finish(flatbuffers::Offset<void>(root), schema::kFileIdentifier);
     return {builder_->GetBufferPointer(), static_cast<int>(builder_->GetSize())};
   }
 

@@ -1,75 +1,44 @@
-// Writes a finished graph. The numbers are the slots of the tables in TFLite's schema.fbs.
+// Writes a module of finished graphs as one file: the tables, and behind them the constants.
 #pragma once
 
-#include "onnx2lite/tflite/buffers.hpp"
-#include "onnx2lite/tflite/sample_sizes.hpp"
-#include "onnx2lite/tflite/tables.hpp"
-#include "onnx2lite/tflite/versions.hpp"
+#include "onnx2lite/tflite/graph_writer.hpp"
 #include "onnx2lite/version.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 class Writer {
  public:
-  Writer(Graph& graph, const SampleSizes& sizes)
-      : graph_(graph),
-        arena_(graph.arena),
-        sizes_(sizes),
-        tables_(arena_),
-        buffers_(graph),
-        blocks_(arena_),
-        codes_(arena_),
-        places_(arena_.array<Place>(graph.tensor_count)),
-        tensors_(arena_),
-        scratch_(arena_) {}
+  /// The first graph gives the file its metadata and its limits.
+  explicit Writer(const Module& module)
+      : module_(module),
+        graph_(*module.graphs[0]),
+        arena_(graph_.arena),
+        parts_(graph_),
+        tables_(parts_.tables),
+        buffers_(parts_.buffers) {}
 
   /// Returns the size of the file.
   uint64_t write(Sink& sink) {
-    Vector<Ref> subgraphs(arena_);
-    blocks_.push_back(&graph_.main);
-    Ref signature = 0;
-    for (int i = 0; i < blocks_.size(); ++i) {
-      subgraphs.push_back(subgraph(*blocks_[i]));
-      if (i == 0) signature = signature_def();
-    }
+    for (Graph* graph : module_.graphs) GraphWriter(*graph, parts_).write();
     // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
-    constexpr uint64_t kBufferTable = 16;
-    const uint64_t bound = buffers_.lay_out(
-        tables_.mark() + kBufferTable * static_cast<uint64_t>(buffers_.list().size()) +
-        metadata_bytes());
-    const bool is_outside = bound > INT32_MAX;
-    // 2-bit weights as floats take 16 times their size.
-    if (bound > graph_.options.limits.folded_bytes + 16 * graph_.model_bytes + tables_.mark() +
-                    metadata_bytes()) {
-      refuse(arena_, ErrorCode::LimitExceeded,
-             {"the file's constants would take more than Limits::folded_bytes"});
-    }
-    if (is_outside && is_micro(graph_))
-      unsupported(graph_, {"TFLite Micro cannot load a model of over 2 GB"});
+    const bool is_outside = checked_size_bound() > INT32_MAX;
+    if (is_outside && !graph_.profile.has_files_over_2_gb)
+      unsupported(graph_, {graph_.profile.runtime, " cannot load a model of over 2 GB"});
     const Ref metadata = metadata_entries(is_outside);
     const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
-    const Ref buffers = buffer_tables(is_outside, marks);
-    const Ref codes = operator_codes();
-    const Ref subgraph_list = tables_.refs(subgraphs);
-    const Ref signatures = tables_.refs({signature});
-    const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
-    const Span<uint8_t> bytes = tables_.finish(tables_.begin()
-                                                   .integer(0, 3)
-                                                   .ref(1, codes)
-                                                   .ref(2, subgraph_list)
-                                                   .ref(3, description)
-                                                   .ref(4, buffers)
-                                                   .ref(6, metadata)
-                                                   .ref(7, signatures)
-                                                   .end());
-
+    const Span<uint8_t> bytes =
+        tables_.finish(model_table(buffer_tables(is_outside, marks), metadata));
     const auto size = static_cast<uint32_t>(bytes.size());
     const uint64_t total = buffers_.lay_out(size);
     for (int i = 0; i < marks.size(); ++i) {
       const uint32_t at = size - marks[i];
       const uint64_t offset = buffers_.list()[i]->offset;
-      is_outside ? store(&bytes[at], offset)
-                 : store(&bytes[at], static_cast<uint32_t>(offset - 4 - at));
+      if (is_outside) {
+        store(&bytes[at], offset);
+      } else {
+        // A FlatBuffer points from the field itself to the length before the data.
+        store(&bytes[at], static_cast<uint32_t>(offset - sizeof(uint32_t) - at));
+      }
     }
     buffers_.write(sink, {bytes.data(), size}, total);
     return total;
@@ -78,139 +47,17 @@ class Writer {
  private:
   using Ref = Tables::Ref;
 
-  /// A constant has a tensor in each subgraph that reads it.
-  struct Place {
-    const Block* block = nullptr;
-    int index = 0;
-  };
-
-  struct Code {
-    Builtin builtin;
-    int version;
-    std::string_view custom_name;
-
-    bool operator==(const Code& other) const {
-      return builtin == other.builtin && version == other.version &&
-             custom_name == other.custom_name;
+  uint64_t checked_size_bound() {
+    constexpr uint64_t kBufferTableBytes = 16;
+    constexpr uint64_t kMostGrowth = 16;  // Of 2-bit weights that become floats.
+    const uint64_t tables = tables_.mark() + metadata_bytes();
+    const uint64_t bound = buffers_.lay_out(
+        tables + kBufferTableBytes * static_cast<uint64_t>(buffers_.list().size()));
+    if (bound > graph_.options.limits.folded_bytes + kMostGrowth * graph_.model_bytes + tables) {
+      refuse(arena_, ErrorCode::LimitExceeded,
+             {"the file's constants would take more than Limits::folded_bytes"});
     }
-  };
-
-  Ref sizes(const Shape& shape, bool as_signature) {
-    PerAxis<int32_t> list;
-    for (const Dim dim : shape)
-      list.push_back(as_signature && !dim.is_known() ? -1 : static_cast<int32_t>(sizes_(dim)));
-    return tables_.numbers<int32_t>(list);
-  }
-
-  Ref quantization(const Quantization& given) {
-    const Span<int64_t> zero_points = arena_.array<int64_t>(given.zero_points.size());
-    std::copy(given.zero_points.begin(), given.zero_points.end(), zero_points.begin());
-    const Ref scale_list = tables_.numbers<float>(given.scales);
-    const Ref zero_point_list = tables_.numbers<int64_t>(zero_points);
-    return tables_.begin()
-        .ref(2, scale_list)
-        .ref(3, zero_point_list)
-        .integer(6, given.is_per_axis() ? given.axis : 0)
-        .end();
-  }
-
-  int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
-    if (!x) return -1;
-    Place& place = places_[x->id];
-    if (place.block == block_) return place.index;
-    place = {block_, tensors_.size()};
-    const Ref shape = sizes(x.shape(), false);
-    const Ref signature = all_known(x.shape()) ? 0 : sizes(x.shape(), true);
-    const std::string_view text = port_name.empty() && x->label ? x->label->name : port_name;
-    const Ref name = text.empty() ? 0 : tables_.string(text);
-    const Ref scales = x->quantization ? quantization(*x->quantization) : 0;
-    tables_.begin().ref(0, shape).ref(3, name).ref(4, scales).ref(7, signature);
-    if (x->constant) tables_.integer(2, buffers_.add(*x->constant, x.type()));
-    tensors_.push_back(tables_.byte(1, schema_type(x.type())).byte(8, 1).end());
-    return place.index;
-  }
-
-  Ref tensor_list(Span<const Value> values, Span<const Port> ports = {}) {
-    scratch_.clear();
-    for (int i = 0; i < values.size(); ++i)
-      scratch_.push_back(index_of_tensor(values[i], ports.empty() ? "" : ports[i].name));
-    return tables_.numbers<int32_t>(scratch_);
-  }
-
-  Ref options(const Node& node) {
-    int body = 0;
-    tables_.begin();
-    for_each_option(*node.primitive, [&](OptionField field) {
-      const int value = node.options[field.slot].integer();
-      if (field.kind == 'g') {
-        tables_.integer(field.slot, blocks_.size());
-        blocks_.push_back(node.bodies[body++]);
-      }
-      if (field.kind == 'b') tables_.byte(field.slot, value);
-      if (field.kind == 'i' || field.kind == 'f') tables_.integer(field.slot, value);
-      if (field.kind == 'l') tables_.number(field.slot, int64_t{value});
-    });
-    return tables_.end();
-  }
-
-  Ref operator_table(const Node& node) {
-    const Code code{node.builtin(), version_of(node), node.custom_name};
-    if (!contains(codes_, code)) codes_.push_back(code);
-    const Ref inputs = tensor_list(node.inputs);
-    const Ref outputs = tensor_list(node.outputs);
-    const Ref builtin_options = node.primitive->options_tag == 0 ? 0 : options(node);
-    const Bytes custom = node.custom_options;
-    const Ref custom_options =
-        custom.empty() ? 0
-                       : tables_.numbers<uint8_t>({custom.data(), static_cast<int>(custom.size())});
-    tables_.begin()
-        .integer(0, index_of(codes_, code))
-        .ref(1, inputs)
-        .ref(2, outputs)
-        .ref(4, builtin_options)
-        .ref(5, custom_options);
-    if (builtin_options != 0) tables_.byte(3, node.primitive->options_tag);
-    return tables_.end();
-  }
-
-  Ref subgraph(const Block& block) {
-    block_ = &block;
-    tensors_.clear();
-    const bool is_main = &block == &graph_.main;
-    const Ref inputs =
-        tensor_list(block.inputs, is_main ? Span<Port>(graph_.input_ports) : Span<Port>());
-    const Ref outputs =
-        tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
-    const Span<Ref> operators = arena_.array<Ref>(block.nodes.size());
-    for (int i = 0; i < operators.size(); ++i) operators[i] = operator_table(*block.nodes[i]);
-    const Ref operator_list = tables_.refs(operators);
-    const Ref tensor_tables = tables_.refs(tensors_);
-    const Ref name = tables_.string(is_main ? "main" : "body");
-    return tables_.begin()
-        .ref(0, tensor_tables)
-        .ref(1, inputs)
-        .ref(2, outputs)
-        .ref(3, operator_list)
-        .ref(4, name)
-        .end();
-  }
-
-  Ref named_index(std::string_view text, int index) {
-    const Ref name = tables_.string(text);
-    return tables_.begin().ref(0, name).integer(1, index).end();
-  }
-
-  Ref signature_def() {
-    const auto side = [&](Span<const Value> values, Span<const Port> ports) {
-      const Span<Ref> entries = arena_.array<Ref>(values.size());
-      for (int i = 0; i < entries.size(); ++i)
-        entries[i] = named_index(ports[i].name, index_of_tensor(values[i]));
-      return tables_.refs(entries);
-    };
-    const Ref inputs = side(graph_.main.inputs, graph_.input_ports);
-    const Ref outputs = side(graph_.main.outputs, graph_.output_ports);
-    const Ref key = tables_.string("serving_default");
-    return tables_.begin().ref(0, inputs).ref(1, outputs).ref(2, key).end();
+    return bound;
   }
 
   /// A generous bound on what is written after the subgraphs.
@@ -228,7 +75,12 @@ class Writer {
         "COMPRESSION_METADATA";
     Vector<Ref> entries(arena_);
     const auto add = [&](std::string_view key, std::string_view value) {
-      entries.push_back(named_index(key, buffers_.add(value)));
+      const int buffer = buffers_.add(value);
+      const Ref name = tables_.string(key);
+      entries.push_back(tables_.begin()
+                            .ref(schema::Metadata::kName, name)
+                            .integer(schema::Metadata::kBuffer, buffer)
+                            .end());
     };
     for (const Property& entry : graph_.metadata) {
       add(has_word(kReserved, entry.key) ? format(arena_, {"onnx.", entry.key}) : entry.key,
@@ -248,43 +100,58 @@ class Writer {
 
   /// Where the data lies is patched in at `marks`, once the size of the tables is known.
   Ref buffer_tables(bool is_outside, Span<uint32_t> marks) {
+    using Table = schema::Buffer;
     const Span<Ref> list = arena_.array(marks.size() + 1, tables_.begin().end());
     for (int i = 0; i < marks.size(); ++i) {
       tables_.begin();
-      is_outside ? tables_.number(2, buffers_.list()[i]->size).number(1, uint64_t{0})
-                 : tables_.integer(0, 0);
+      if (is_outside) {
+        tables_.number(Table::kSize, buffers_.list()[i]->size).number(Table::kOffset, uint64_t{0});
+      } else {
+        tables_.integer(Table::kData, 0);
+      }
       marks[i] = tables_.mark();
       list[i + 1] = tables_.end();
     }
     return tables_.refs(list);
   }
 
-  Ref operator_codes() {
-    const Span<Ref> list = arena_.array<Ref>(codes_.size());
-    for (int i = 0; i < list.size(); ++i) {
-      const int code = static_cast<int>(codes_[i].builtin);
-      const Ref name = codes_[i].custom_name.empty() ? 0 : tables_.string(codes_[i].custom_name);
-      list[i] = tables_.begin()
-                    .ref(1, name)
-                    .integer(2, codes_[i].version)
-                    .integer(3, code)
-                    .byte(0, std::min(code, 127))
-                    .end();
-    }
-    return tables_.refs(list);
+  Ref operator_code(const OperatorCode& code) {
+    using Table = schema::OperatorCode;
+    const int number = static_cast<int>(code.builtin);
+    const Ref name = code.custom_name.empty() ? 0 : tables_.string(code.custom_name);
+    return tables_.begin()
+        .ref(Table::kCustomCode, name)
+        .integer(Table::kVersion, code.version)
+        .integer(Table::kBuiltinCode, number)
+        .byte(Table::kDeprecatedBuiltinCode, std::min(number, schema::kLastDeprecatedCode))
+        .end();
   }
 
+  Ref model_table(Ref buffers, Ref metadata) {
+    using Table = schema::Model;
+    const Span<Ref> code_list = arena_.array<Ref>(parts_.codes.size());
+    for (int i = 0; i < code_list.size(); ++i) code_list[i] = operator_code(parts_.codes[i]);
+    const Ref codes = tables_.refs(code_list);
+    const Ref subgraphs = tables_.refs(parts_.subgraphs);
+    const Ref signatures = tables_.refs(parts_.signatures);
+    const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
+    return tables_.begin()
+        .integer(Table::kVersion, schema::kVersion)
+        .ref(Table::kOperatorCodes, codes)
+        .ref(Table::kSubgraphs, subgraphs)
+        .ref(Table::kDescription, description)
+        .ref(Table::kBuffers, buffers)
+        .ref(Table::kMetadata, metadata)
+        .ref(Table::kSignatureDefs, signatures)
+        .end();
+  }
+
+  const Module& module_;
   Graph& graph_;
   Arena& arena_;
-  const SampleSizes& sizes_;
-  Tables tables_;
-  Buffers buffers_;
-  Vector<const Block*> blocks_;  ///< By subgraph index.
-  Vector<Code> codes_;
-  Span<Place> places_;  ///< By tensor id.
-  const Block* block_ = nullptr;
-  Vector<Ref> tensors_;  ///< Of the subgraph being written.
-  Vector<int32_t> scratch_;
+  FileParts parts_;
+  Tables& tables_;
+  Buffers& buffers_;
 };
 
 ONNX2LITE_DETAIL_END

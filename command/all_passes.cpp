@@ -1,8 +1,0 @@
-#include "onnx2lite/passes/all.hpp"
-#include "tables.hpp"
-
-namespace onnx2lite::command {
-
-detail::Span<const detail::PassEntry> all_passes() { return detail::table_of(AllPasses{}); }
-
-}  // namespace onnx2lite::command

@@ -1,0 +1,147 @@
+// What the caller can ask of a conversion.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "onnx2lite/api/allocator.hpp"
+#include "onnx2lite/api/element_type.hpp"
+#include "onnx2lite/api/view.hpp"
+#include "onnx2lite/support/config.hpp"
+#include "onnx2lite/targets/profiles.hpp"
+
+namespace onnx2lite::detail {
+
+/// Options is one type in a program that mixes both exception modes, so it points to these bases,
+/// and a conversion checks that the object behind is of its own mode.
+struct OfOneMode {
+  bool uses_exceptions;
+};
+struct AnyObserver : OfOneMode {};
+struct AnyCalibrator : OfOneMode {};
+
+}  // namespace onnx2lite::detail
+
+namespace onnx2lite {
+
+struct Model;
+
+/// Where an input or output has its channels: on axis 1, as in ONNX, or last.
+enum class Layout { ChannelsFirst, ChannelsLast };
+
+/// How to quantize a float model.
+enum class Quantize { None, Float16, Dynamic, Int8, Int16x8 };
+
+/// A setting for the tensor or dimension of that name.
+template <class T>
+struct Named {
+  std::string name;
+  T value;
+};
+
+/// An input's pixels become (pixel - mean) / deviation. One number each, or one per channel.
+struct Normalization {
+  std::vector<float> mean;
+  std::vector<float> deviation;
+};
+
+/// real = (integer - zero_point) * scale
+struct ScaleAndZeroPoint {
+  float scale = 1;
+  std::int32_t zero_point = 0;
+};
+
+/// Past one of these, a model is refused with ErrorCode::LimitExceeded.
+struct Limits {
+  int nesting = 32;                                     ///< Of subgraphs and function calls.
+  int rank = 16;                                        ///< Of any tensor; at most 16.
+  int nodes = 1'000'000;                                ///< After inlining and unrolling.
+  std::uint64_t folded_bytes = std::uint64_t{1} << 30;  ///< Made by folding, beyond the weights.
+};
+
+/// How far a conversion has come. `stage` lives until the callback returns.
+struct Progress {
+  std::string_view stage;
+  std::uint64_t done = 0;
+  std::uint64_t total = 0;  ///< 0 if it is not known.
+};
+
+/// For finding the rewrite that is at fault. Without a rewrite the file is slower, or is refused.
+struct Debugging {
+  std::vector<std::string> disabled_rules;
+  std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
+};
+
+/// The library only reads this, and keeps nothing of it after convert() returns.
+struct Options {
+  // Shapes and the interface.
+  std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
+  std::vector<Named<std::int64_t>> dims;                 ///< Pins named dimensions.
+  std::optional<std::int64_t> batch;                     ///< Pins axis 0 of every input.
+  std::vector<Named<double>> values;                     ///< Makes scalar inputs constants.
+  std::vector<std::string> inputs;                       ///< Cuts the model at these tensors.
+  std::vector<std::string> outputs;
+  /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
+  Layout io_layout = Layout::ChannelsFirst;
+  std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
+  /// Adds or drops the conversion at the edge. An empty name stands for all.
+  std::vector<Named<ElementType>> input_types;
+  std::vector<Named<ElementType>> output_types;
+  /// Ties each state input to the output that `value` names: one type, layout and quantization.
+  std::vector<Named<std::string>> states;
+  std::optional<std::int64_t> fixed_nms;  ///< Pads NonMaxSuppression's result to this many rows.
+
+  // The runtime.
+  Target target = Target::LiteRt;
+  std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
+  bool group_conv = true;       ///< False splits grouped convolutions.
+  bool allow_custom = false;    ///< Writes unknown operators as custom operators.
+
+  // Quantization.
+  bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
+  Quantize quantize = Quantize::None;
+  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration, for Int8 and Int16x8.
+  std::vector<std::string> keep_float;           ///< Node names or operator types.
+  bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
+  /// Folded into the model. An empty name stands for the only input that is no state, or among
+  /// several for the images.
+  std::vector<Named<Normalization>> normalizations;
+  /// Pins the quantization of inputs. An empty name stands for all.
+  std::vector<Named<ScaleAndZeroPoint>> input_scales;
+
+  // The surroundings.
+  Limits limits;
+  detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
+  Allocator* allocator = nullptr;           ///< Null stands for malloc.
+  /// Returns the whole file that a tensor's external data names, or nothing. The location comes
+  /// from the model and is not to be trusted. The bytes must live until convert() returns.
+  std::function<std::optional<Bytes>(std::string_view location)> external_data;
+  /// Returning false ends the conversion with ErrorCode::Cancelled.
+  std::function<bool(const Progress&)> progress;
+  /// Receives the graph as text after each stage. The views live until the callback returns.
+  std::function<void(std::string_view stage, std::string_view text)> dump_ir;
+
+  /// Guards every layer against an open batch or length of 0. Other sizes are guarded anyway.
+  bool allow_empty_batch = false;
+  Debugging debugging;
+};
+
+}  // namespace onnx2lite
+
+namespace onnx2lite::detail {
+
+/// Whether a mode quantizes activations, whose ranges it must then measure.
+constexpr bool needs_calibration(Quantize mode) {
+  return mode == Quantize::Int8 || mode == Quantize::Int16x8;
+}
+
+/// Whether a mode narrows the weights alone.
+constexpr bool keeps_float_activations(Quantize mode) {
+  return mode == Quantize::Float16 || mode == Quantize::Dynamic;
+}
+
+}  // namespace onnx2lite::detail

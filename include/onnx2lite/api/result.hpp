@@ -1,0 +1,89 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "onnx2lite/api/diagnostic.hpp"
+#include "onnx2lite/api/element_type.hpp"
+#include "onnx2lite/api/view.hpp"
+#include "onnx2lite/support/pool.hpp"
+
+namespace onnx2lite {
+namespace detail {
+struct ResultAccess;
+}  // namespace detail
+
+/// An input or output of the written file.
+struct TensorDescription {
+  std::string_view name;
+  ElementType type = ElementType::Undefined;
+  View<std::int32_t> shape;  ///< -1 for a size that can vary.
+  bool is_channels_last = false;
+  float scale = 0;  ///< 0 if it is not quantized.
+  std::int32_t zero_point = 0;
+  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
+};
+
+struct OperatorCount {
+  std::string_view name;  ///< The builtin's, such as "CONV_2D".
+  int count = 0;
+};
+
+/// A converted model. Its views live as long as the Result that holds it.
+struct Model {
+  Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
+  std::uint64_t size = 0;
+  View<TensorDescription> inputs;
+  View<TensorDescription> outputs;
+  View<OperatorCount> operators;  ///< In the order of first use.
+  /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
+  std::uint64_t peak_tensor_bytes = 0;
+};
+
+/// A value, or the errors that stood in its way. It owns what its views point to.
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  bool ok() const { return errors().empty(); }
+  explicit operator bool() const { return ok(); }
+
+  /// Empty unless ok().
+  const T& operator*() const { return value_; }
+  const T* operator->() const { return &value_; }
+
+  /// The first error. Only unless ok().
+  const Error& error() const { return errors()[0]; }
+  View<Error> errors() const { return has_fallback_ ? View<Error>(&fallback_, 1) : errors_; }
+  View<Warning> warnings() const { return warnings_; }
+
+ private:
+  friend struct detail::ResultAccess;
+
+  T value_;
+  View<Error> errors_;
+  View<Warning> warnings_;
+  Error fallback_{ErrorCode::OutOfMemory, "out of memory", {}, {}};  // Needs no memory.
+  bool has_fallback_ = false;
+  detail::Pool memory_;
+};
+
+struct detail::ResultAccess {
+  template <class T>
+  static Pool& memory(Result<T>& result) {
+    return result.memory_;
+  }
+
+  template <class T>
+  static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
+    result.value_ = value;
+    result.errors_ = errors;
+    result.warnings_ = warnings;
+  }
+
+  template <class T>
+  static void set_out_of_memory(Result<T>& result) {
+    result.has_fallback_ = true;
+  }
+};
+
+}  // namespace onnx2lite

@@ -1,0 +1,109 @@
+// Validates the options: by themselves at the start, and their names once the model is read.
+#pragma once
+
+#include "onnx2lite/ir/ports.hpp"
+#include "onnx2lite/passes/pass.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace check_options {
+
+[[noreturn]] inline void refuse_option(Graph& graph, Message cause) {
+  refuse(graph.arena, ErrorCode::InvalidOption, cause);
+}
+
+/// N of "2.N" or "2.N.M"; 0 for any other text.
+inline int minor_version(std::string_view text) {
+  if (text.size() < 3 || text[0] != '2' || text[1] != '.') return 0;
+  text.remove_prefix(2);
+  int minor = 0;
+  for (const char digit : text) {
+    if (digit == '.') break;
+    if (digit < '0' || digit > '9' || minor >= 100) return 0;
+    minor = minor * 10 + digit - '0';
+  }
+  return minor;
+}
+
+inline void warn_of_missing_passes(Graph& graph, int services) {
+  const Options& options = graph.options;
+  const auto expect = [&](bool is_asked_for, Service::Bit service, const char* pass) {
+    if (is_asked_for && (services & service) == 0)
+      warn(graph, WarningCode::OptionIgnored, {"an option has no effect without passes::", pass});
+  };
+  const bool converts_edges =
+      !options.input_types.empty() || !options.output_types.empty() || !options.states.empty();
+  const bool forces_integers = needs_calibration(options.quantize) || options.integer_only;
+  expect(!options.normalizations.empty() || options.split_outputs, Service::kEditing,
+         "EditInterface");
+  expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), Service::kLayouts,
+         "ChooseLayout");
+  expect(!options.group_conv, Service::kSplitGroups, "SplitGroups");
+  expect(forces_integers, Service::kIntegerKernels, "FuseQuantized");
+  expect(keeps_float_activations(options.quantize), Service::kNarrowWeights, "QuantizeWeights");
+  const bool has_edge_scales = !options.input_scales.empty() && !forces_integers;
+  expect(converts_edges || has_edge_scales || options.integer_only, Service::kEdgeTypes,
+         "ConvertInterface");
+}
+
+template <class T>
+void require_names(Graph& graph, const char* kind, const std::vector<Named<T>>& settings,
+                   Span<const std::string_view> known) {
+  for (const Named<T>& setting : settings) require_known(graph, kind, setting.name, known);
+}
+
+}  // namespace check_options
+
+inline bool is_of_this_mode(const OfOneMode* object) {
+  return !object || object->uses_exceptions == (ONNX2LITE_EXCEPTIONS != 0);
+}
+
+/// `services` are those of the passes that will run.
+inline void validate_options(Graph& graph, int services) {
+  using namespace check_options;
+  const Options& options = graph.options;
+  if (!is_of_this_mode(options.observer) || !is_of_this_mode(options.calibration))
+    refuse_option(graph, {"the Report or Calibration was compiled in the other exception mode"});
+  if (!options.runtime_version.empty())
+    graph.oldest_release = minor_version(options.runtime_version);
+  if (graph.oldest_release < kFirstKnownRelease.minor)
+    refuse_option(
+        graph,
+        {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
+         "packages need none"});
+  const bool narrows_weights =
+      keeps_float_activations(options.quantize) && (services & Service::kNarrowWeights) != 0;
+  if (narrows_weights && !graph.profile.has_narrow_weights)
+    refuse_option(graph, {graph.profile.runtime,
+                          " has no float16 weights and no hybrid kernels; use --quantize int8"});
+  const bool calibrates =
+      needs_calibration(options.quantize) && (services & Service::kIntegerKernels) != 0;
+  if (calibrates && !options.calibration)
+    refuse_option(graph, {"quantizing activations needs sample inputs; give --calibration"});
+  for (const Named<Normalization>& setting : options.normalizations) {
+    if (any_of(setting.value.deviation, [](float number) { return number == 0; }))
+      refuse_option(graph, {"a deviation is 0"});
+  }
+  warn_of_missing_passes(graph, services);
+}
+
+/// Refuses a setting for an input or output that the model does not have.
+inline void validate_port_names(Graph& graph) {
+  using namespace check_options;
+  const Options& options = graph.options;
+  Vector<std::string_view> ports(graph.arena);
+  ports.append(port_names(graph, graph.input_ports));
+  ports.append(port_names(graph, graph.output_ports));
+  const auto inputs = Span<const std::string_view>(ports).first(graph.input_ports.size());
+  const auto outputs = Span<const std::string_view>(ports).from(inputs.size());
+  require_names(graph, "input or output", options.layouts, ports);
+  require_names(graph, "input", options.normalizations, inputs);
+  require_names(graph, "input", options.input_types, inputs);
+  require_names(graph, "input", options.input_scales, inputs);
+  require_names(graph, "output", options.output_types, outputs);
+  require_names(graph, "input", options.states, inputs);
+  for (const Named<std::string>& tie : options.states)
+    require_known(graph, "output", tie.value, outputs);
+}
+
+ONNX2LITE_DETAIL_END

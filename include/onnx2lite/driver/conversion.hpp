@@ -1,0 +1,184 @@
+// The course of one conversion, the same for every selection of operators and passes.
+#pragma once
+
+#include "onnx2lite/api/result.hpp"
+#include "onnx2lite/api/sink.hpp"
+#include "onnx2lite/driver/check_options.hpp"
+#include "onnx2lite/import/model.hpp"
+#include "onnx2lite/ir/dump.hpp"
+#include "onnx2lite/ir/verify.hpp"
+#include "onnx2lite/passes/schedule/finish.hpp"
+#include "onnx2lite/passes/schedule/memory.hpp"
+#include "onnx2lite/targets/check.hpp"
+#include "onnx2lite/tflite/writer.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+#ifdef ONNX2LITE_VERIFY
+inline constexpr void (*kDefaultVerifier)(Graph&) = verify;
+#else
+inline constexpr void (*kDefaultVerifier)(Graph&) = nullptr;
+#endif
+
+class Conversion {
+ public:
+  /// `verifier`, if there is one, sees the graph behind each stage.
+  explicit Conversion(const Options& options, void (*verifier)(Graph&) = kDefaultVerifier)
+      : arena_(options.allocator),
+        kept_(options.allocator, &arena_),
+        graph_(arena_, options),
+        verifier_(verifier) {}
+
+  /// With no sink, the file goes into the result.
+  Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
+    Result<Model> result;
+    Model model;
+    const bool is_converted = arena_.attempt([&] {
+      if (transform(bytes, ops, passes)) model = write(sink);
+    });
+    const Failure failure = arena_.failure();
+    const bool is_described = arena_.attempt([&] {
+      if (!is_converted) add_error(graph_, failure);
+      AnyObserver* const observer = graph_.options.observer;
+      if (observer && is_of_this_mode(observer))
+        static_cast<Observer*>(observer)->observe(graph_, model);
+      ResultAccess::set(result, model, keep(graph_.errors), keep(graph_.warnings));
+    });
+    if (!is_described) ResultAccess::set_out_of_memory(result);
+    ResultAccess::memory(result) = std::move(kept_.pool());
+    return result;
+  }
+
+ private:
+  class ArenaSink final : public Sink {
+   public:
+    explicit ArenaSink(Arena& arena) : arena_(arena) {}
+
+    bool begin(uint64_t size) override {
+      start = next_ = static_cast<uint8_t*>(arena_.pool().allocate(std::max<uint64_t>(size, 64)));
+      if (!start) arena_.fail({ErrorCode::OutOfMemory, "out of memory"});
+      return true;
+    }
+
+    bool write(Bytes bytes) override {
+      next_ = std::copy(bytes.begin(), bytes.end(), next_);
+      return true;
+    }
+
+    uint8_t* start = nullptr;
+
+   private:
+    Arena& arena_;
+    uint8_t* next_ = nullptr;
+  };
+
+  /// False if the stage left errors.
+  bool conclude(std::string_view stage) {
+    graph_.work_for_no_node();
+    if (!graph_.errors.empty()) return false;
+    if (graph_.options.dump_ir) graph_.options.dump_ir(stage, dump(graph_));
+    if (verifier_) verifier_(graph_);
+    return true;
+  }
+
+  /// Runs the passes from `next` on for as long as `is_due` holds of their stage.
+  bool run_passes(Span<const PassEntry> passes, int& next, FunctionRef<bool(Stage)> is_due) {
+    for (; next < passes.size() && is_due(*passes[next].stage); ++next) {
+      const PassEntry& pass = passes[next];
+      report_progress(graph_, pass.name, static_cast<uint64_t>(next),
+                      static_cast<uint64_t>(passes.size()));
+      graph_.passes.push_back({pass.name});
+      pass.run(graph_);
+      if (!conclude(pass.name)) return false;
+    }
+    return true;
+  }
+
+  bool transform(Bytes bytes, OpTable ops, Span<const PassEntry> passes) {
+    int services = 0;
+    for (const PassEntry& pass : passes) services |= pass.serves;
+    validate_options(graph_, services);
+
+    arena_.element_budget = graph_.options.limits.folded_bytes + 4 * uint64_t{bytes.size()};
+    import_model(graph_, bytes, ops);
+    if (graph_.errors.empty()) prune(graph_);
+    if (!conclude("import")) return false;
+
+    int next = 0;
+    if (!run_passes(passes, next, [](Stage stage) { return stage == Stage::Interface; }))
+      return false;
+    validate_port_names(graph_);
+    if (!run_passes(passes, next, [](Stage stage) { return stage != Stage::Inspect; }))
+      return false;
+
+    finish(graph_);
+    check_against_target(graph_);
+    return conclude("finish") && run_passes(passes, next, [](Stage) { return true; });
+  }
+
+  Model write(Sink* sink) {
+    const SampleSizes sizes(graph_);
+    if (graph_.profile.is_short_of_ram) order_for_memory(graph_, sizes);
+    Model model;
+    model.inputs = describe(graph_.main.inputs, graph_.input_ports);
+    model.outputs = describe(graph_.main.outputs, graph_.output_ports);
+    model.operators = count_operators();
+    model.peak_tensor_bytes = static_cast<uint64_t>(peak_bytes(graph_, graph_.main.nodes, sizes));
+    ArenaSink own(kept_);
+    Graph* const graphs[] = {&graph_};
+    const Module module{{graphs, 1}};
+    model.size = Writer(module).write(sink ? *sink : own);
+    if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
+    return model;
+  }
+
+  template <class T>
+  static View<T> view_of(Span<T> list) {
+    return {list.data(), static_cast<std::size_t>(list.size())};
+  }
+
+  template <class Code>
+  View<Diagnostic<Code>> keep(const Vector<Diagnostic<Code>>& list) {
+    const Span<Diagnostic<Code>> copies =
+        list.empty() ? Span<Diagnostic<Code>>() : kept_.copy(list);
+    for (Diagnostic<Code>& copy : copies)
+      copy = {copy.code, kept_.copy(copy.message), kept_.copy(copy.node), kept_.copy(copy.op_type)};
+    return view_of(copies);
+  }
+
+  View<TensorDescription> describe(Span<const Value> values, Span<const Port> ports) {
+    const Span<TensorDescription> list = kept_.array<TensorDescription>(values.size());
+    for (int i = 0; i < list.size(); ++i) {
+      const Value x = values[i];
+      const Span<int32_t> shape = kept_.array<int32_t>(x.rank());
+      for (int axis = 0; axis < x.rank(); ++axis)
+        shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
+      list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
+      list[i].is_normalized = ports[i].is_normalized;
+      if (!x->quantization) continue;
+      list[i].scale = x->quantization->scales[0];
+      list[i].zero_point = x->quantization->zero_points[0];
+    }
+    return view_of(list);
+  }
+
+  View<OperatorCount> count_operators() {
+    Vector<Builtin> kinds(arena_);
+    Vector<OperatorCount> counts(arena_);
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (!contains(kinds, node.builtin())) {
+        kinds.push_back(node.builtin());
+        counts.push_back({node.name()});
+      }
+      ++counts[index_of(kinds, node.builtin())].count;
+    });
+    return view_of(kept_.copy(counts));
+  }
+
+  Arena arena_;
+  Arena kept_;  ///< Goes to the result.
+  Graph graph_;
+  void (*verifier_)(Graph&);
+};
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,51 @@
+// Questions that patterns ask of tensors and nodes.
+#pragma once
+
+#include "onnx2lite/ir/roles.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool is_quantized(Value x) { return x && x->quantization; }
+
+inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
+  return contains(kinds, node.builtin());
+}
+
+/// The node that makes `x`, if it is of that kind and nothing else reads `x`.
+inline Node* only_from(Value x, Builtin builtin) {
+  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
+}
+
+/// Whether it is a reshape or a transpose, which keep every element once.
+inline bool is_rearrangement(const Node& node) {
+  return node.primitive->axes == AxisRule::Reshape || node.primitive->axes == AxisRule::Transpose;
+}
+
+/// What `x` is a reshape or transpose of, however many there are.
+inline Value before_rearrangements(Value x) {
+  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->inputs[0];
+  return x;
+}
+
+/// Whether it is one of + - * /.
+inline bool is_arithmetic(const Node& node) {
+  return node.has(Trait::kAdds) || node.has(Trait::kScales);
+}
+
+/// Whether each element of the result is one of the operands' elements, or a zero.
+inline bool only_selects(const Node& node) {
+  return node.activation() == Activation::None &&
+         (node.has(Trait::kMovesData) || node.has(Trait::kSelects));
+}
+
+/// Whether it is an activation that other nodes can take in.
+inline bool is_activation(const Node& node) {
+  return node.primitive->as_activation != Activation::None;
+}
+
+/// Whether rounding before the node gives the same as rounding behind it.
+inline bool commutes_with_rounding(const Node& node) {
+  return only_selects(node) || is_activation(node);
+}
+
+ONNX2LITE_DETAIL_END

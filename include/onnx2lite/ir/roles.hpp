@@ -1,0 +1,46 @@
+// What each operand of a node is for.
+#pragma once
+
+#include <optional>
+
+#include "onnx2lite/ir/graph.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Role role_of(const Node& node, int operand) {
+  const auto& roles = node.primitive->roles;
+  return roles[std::min(operand, static_cast<int>(std::size(roles)) - 1)];
+}
+
+/// Whether an operand has the node's element type, rather than being a condition, size or position.
+inline bool carries_data(const Node& node, int operand) {
+  const Role role = role_of(node, operand);
+  return node.inputs[operand] &&
+         (role == Role::Data || role == Role::Weights || role == Role::Bias);
+}
+
+/// The first operand that carries data.
+inline Value data_of(const Node& node) {
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (carries_data(node, i)) return node.inputs[i];
+  }
+  return node.output();
+}
+
+/// Where a node with weights has its operands, and the weights their output channels.
+struct Weighted {
+  int data;
+  int weights;
+  int bias;
+  int channel_axis;
+};
+
+inline std::optional<Weighted> weighted(const Node& node) {
+  const Span<const Role> roles(node.primitive->roles, std::size(node.primitive->roles));
+  const int weights = index_of(roles, Role::Weights);
+  if (weights < 0) return {};
+  return Weighted{index_of(roles, Role::Data), weights, index_of(roles, Role::Bias),
+                  node.primitive->channel_axis};
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,130 @@
+// Holds a graph against the rules of the IR. Tests run this behind each pass, so that a fault is
+// found in the pass that made it.
+#pragma once
+
+#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/ir/node_axes.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Verifier {
+ public:
+  explicit Verifier(Graph& graph)
+      : graph_(graph), is_in_reach_(graph.arena.array<bool>(graph.tensor_count)) {}
+
+  void run() {
+    expect(graph_.main.inputs.size() == graph_.input_ports.size(), "an input has no port");
+    expect(graph_.main.outputs.size() == graph_.output_ports.size(), "an output has no port");
+    verify_block(graph_.main);
+  }
+
+ private:
+  void expect(bool condition, const char* fault) const {
+    if (condition) return;
+    refuse(graph_.arena, ErrorCode::Unsupported,
+           {"internal fault behind ", graph_.passes.empty() ? "import" : graph_.passes.back().name,
+            ", in ", node_ ? node_->name() : "a block", ": ", fault});
+  }
+
+  void verify_tensor(Value x) const {
+    expect(!x->replacement, "a tensor has been replaced");
+    if (x->constant) expect(x.size() == x->constant->size(), "a constant does not fill its shape");
+    const Quantization* quantization = x->quantization;
+    if (!quantization) return;
+    expect(is_integer(x.type()), "floats are quantized");
+    expect(quantization->scales.size() == quantization->zero_points.size(),
+           "a scale has no zero point");
+    expect(!quantization->is_per_axis() || x.dim(quantization->axis) == quantization->scales.size(),
+           "the scales do not fit their axis");
+  }
+
+  void define(Value x) {
+    verify_tensor(x);
+    expect(!x->constant && !std::exchange(is_in_reach_[x->id], true), "a tensor is defined twice");
+  }
+
+  void use(Value x) const {
+    verify_tensor(x);
+    expect(x->constant || is_in_reach_[x->id],
+           "a tensor is read before it is made, or outside its block");
+  }
+
+  static bool may_be_equal(Dim a, Dim b) { return a == b || !a.is_known() || !b.is_known(); }
+
+  void verify_axes(const Node& node) const {
+    const AxisRule rule = node.primitive->axes;
+    const Value y = node.output();
+    if (rule == AxisRule::Fixed) return;
+    if (rule == AxisRule::Reshape)
+      return expect(may_be_equal(node.inputs[0].size(), y.size()),
+                    "it changes the number of elements");
+    if (rule == AxisRule::Transpose) {
+      const Shape moved = pick(node.inputs[0].shape(), axes_in(node.inputs[1]));
+      return expect(
+          std::equal(moved.begin(), moved.end(), y.shape().begin(), y.shape().end(), may_be_equal),
+          "its result is not the transposed operand");
+    }
+    const Axes worked = worked_axes(node);
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (!has_node_axes(node, i)) continue;
+      const Value x = node.inputs[i];
+      const bool broadcasts = node.has(Trait::kBroadcasts);
+      expect(broadcasts ? x.rank() <= y.rank() : x.rank() == y.rank(),
+             "an operand has another rank");
+      const Shape shape = padded_to(x.shape(), y.rank());
+      for (const int axis : other_axes(worked, y.rank())) {
+        expect(may_be_equal(shape[axis], y.dim(axis)) || (broadcasts && shape[axis] == 1),
+               "an operand has another shape");
+      }
+    }
+  }
+
+  void verify_types(const Node& node) const {
+    if (weighted(node) || node.kernel().is_internal() || node.is(Builtin::Custom)) return;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (!carries_data(node, i)) continue;
+      const Value x = node.inputs[i];
+      expect(x.type() == data_of(node).type(), "its operands differ in type");
+      if (node.has(Trait::kMovesData)) {
+        expect(x.type() == node.output().type(), "it moves data into another type");
+        expect(same_quantization(x->quantization, node.output()->quantization),
+               "it moves data onto another scale");
+      }
+    }
+  }
+
+  void verify_block(const Block& block) {
+    for (const Value x : block.inputs) define(x);
+    for (const Node* node : block.nodes) {
+      for (const Block* body : node->bodies) verify_block(*body);
+      node_ = node;
+      graph_.work_for(*node);
+      expect(!node->is_replaced && node->block == &block, "it is in another block, or in none");
+      for (const Value x : node->inputs) {
+        if (x) use(x);
+      }
+      for (const Value y : node->outputs) {
+        expect(y->producer == node, "a result has another producer");
+        define(y);
+      }
+      verify_axes(*node);
+      verify_types(*node);
+    }
+    node_ = nullptr;
+    graph_.work_for_no_node();
+    for (const Value y : block.outputs) use(y);
+    for (const Value x : block.inputs) is_in_reach_[x->id] = false;
+    for (const Node* node : block.nodes) {
+      for (const Value y : node->outputs) is_in_reach_[y->id] = false;
+    }
+  }
+
+  Graph& graph_;
+  Span<bool> is_in_reach_;  ///< By tensor id.
+  const Node* node_ = nullptr;
+};
+
+/// Refuses a graph that is not sound.
+inline void verify(Graph& graph) { Verifier(graph).run(); }
+
+ONNX2LITE_DETAIL_END

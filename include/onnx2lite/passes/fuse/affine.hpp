@@ -1,0 +1,156 @@
+// Constant factors and addends go into the weights beside them. Channels are last by now.
+#pragma once
+
+#include "onnx2lite/ir/node_axes.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace affine {
+
+/// x * factor + addend, with one number or one for each channel. Either may be null.
+struct Step {
+  Value x;
+  Value factor;
+  Value addend;
+};
+
+/// Whether every number of a list is 0, or has a magnitude within these bounds.
+inline bool lies_between(Value list, double least, double most) {
+  const Array numbers = elements(list);
+  for (int64_t i = 0; i < numbers.size(); ++i) {
+    const double size = std::fabs(numbers.real(i));
+    if (size != 0 && !(size >= least && size <= most)) return false;
+  }
+  return true;
+}
+
+inline bool rounds_weights_to_half(Value x) {
+  return x.graph().options.quantize == Quantize::Float16;
+}
+
+inline std::optional<Step> step_of(const Node* node) {
+  if (!node || !is_arithmetic(*node) || node->activation() != Activation::None) return {};
+  const Value x = node->inputs[0];
+  const Value c = node->inputs[1];
+  const bool is_list = c.is_constant() && (c.size() == 1 || c.size() == c.dim(-1));
+  if (!is_list || x.type() != Type::Float32 || x.rank() == 0 || x.shape() != node->output().shape())
+    return {};
+  Value list = flatten(c);
+  if (node->is(Builtin::Sub)) list = -list;
+  if (node->is(Builtin::Div)) list = 1 / list;
+  if (!lies_between(list, 0, 1e30)) return {};
+  if (node->has(Trait::kAdds)) return Step{x, {}, list};
+  // Single channels may be dead, but a factor that is tiny throughout would vanish in the weights.
+  if (lies_between(list, 0, 1e-30)) return {};
+  return Step{x, list, {}};
+}
+
+inline bool has_constant_weights(const Node& node) {
+  const std::optional<Weighted> at = weighted(node);
+  return at && node.inputs[at->weights].is_constant() && !is_quantized(node.inputs[at->weights]) &&
+         (!node.input(at->bias) || node.inputs[at->bias].is_constant());
+}
+
+/// Weights times factors along an axis; null if they would grow or lose their integers.
+inline Value scaled_weights(Value weights, int axis, Value factors, bool may_flip = false) {
+  if (weights->constant->stored == Type::Float16 ||
+      (weights->uses > 1 && weights.size().number() > kSmallConstant))
+    return {};
+  // Float16 has few exponents to spare.
+  if (rounds_weights_to_half(weights) && !lies_between(factors, 0x1p-8, 0x1p8)) return {};
+  const Array list = elements(factors);
+  for (int64_t i = 0; is_encoded(weights) && !may_flip && i < list.size(); ++i) {
+    if (list.real(i) <= 0) return {};
+  }
+  if (const Value scaled = scaled_along(weights, axis, factors)) return scaled;
+  const bool is_cheap = !is_encoded(weights) && weights.size().number() <= folding::kFreeElements;
+  return is_cheap ? weights * along_axis(factors, axis, weights.rank()) : Value();
+}
+
+/// A node with weights, followed by `step`.
+inline Value with_step_after(const Node& node, const Step& step, bool may_flip = false) {
+  if (!has_constant_weights(node) || node.activation() != Activation::None) return {};
+  const Weighted at = *weighted(node);
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  Value& weights = inputs[at.weights];
+  Value& bias = inputs[at.bias];
+  if (step.factor) weights = scaled_weights(weights, at.channel_axis, step.factor, may_flip);
+  if (!weights) return {};
+  if (step.factor && bias) bias = bias * step.factor;
+  if (step.addend)
+    bias = bias ? bias + step.addend : broadcast_to(step.addend, {node.output().dim(-1)});
+  if (weights->constant->stored == Type::Float16 && needs_bias_like_weights(node) &&
+      !fits_float16(bias))
+    return {};
+  --node.inputs[at.weights]->uses;  // The node goes with its one reader.
+  return emit_like(node, inputs, *node.output());
+}
+
+inline Value into_producer(Node& node) {
+  const std::optional<Step> step = step_of(&node);
+  return step && step->x->uses == 1 && step->x->producer
+             ? with_step_after(*step->x->producer, *step)
+             : Value();
+}
+
+inline Value merge_factors(Node& node) {
+  const std::optional<Step> second = node.is(Builtin::Mul) ? step_of(&node) : std::nullopt;
+  const std::optional<Step> first =
+      second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
+  if (!first) return {};
+  const Value both = first->factor * second->factor;
+  const bool is_moderate = lies_between(both, 0, 1e30) && !lies_between(both, 0, 1e-30);
+  return is_moderate ? first->x * both : Value();
+}
+
+inline Value into_consumer(Node& node) {
+  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.inputs[1]))
+    return {};
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  const bool is_depthwise = node.is(Builtin::DepthwiseConv2D);
+  const bool has_padding =
+      node.has_option(option::kPadding) && node.option(option::kPadding) == Padding::Same;
+  const Dim channels = inputs[0].dim(-1);
+  // An addend and the input would cancel only after both have met the rounded weights. That loses
+  // as many bits as the addend is larger than the difference, so it must be small.
+  const double largest_addend = rounds_weights_to_half(inputs[0]) ? 4 : 256;
+  Value gain = scalar_like(inputs[0], 1);
+  while (inputs[0]->uses == 1 && inputs[1].dim(-1) == channels) {
+    const std::optional<Step> step = step_of(inputs[0]->producer);
+    const Value weights = inputs[1];
+    if (step && step->factor) {
+      const Value scaled = scaled_weights(weights, weights.rank() - 1, step->factor);
+      if (!scaled) break;
+      inputs[1] = scaled;
+      gain = gain * step->factor;
+    } else {
+      if (!step || has_padding || weights->constant->stored == Type::Float16 ||
+          weights.size().number() > folding::kFreeElements)
+        break;
+      if (!lies_between(step->addend * gain, 0, largest_addend)) break;
+      const Value terms = weights * step->addend;
+      const Value shift =
+          flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
+      inputs[2] = inputs[2] ? inputs[2] + shift : shift;
+    }
+    inputs[0] = step->x;
+  }
+  return inputs[0] == node.inputs[0] ? Value() : emit_like(node, inputs, *node.output());
+}
+
+/// A factor and an addend for each channel of an image are one 1x1 depthwise convolution.
+inline Value as_depthwise(Node& node) {
+  const std::optional<Step> shift = step_of(&node);
+  const std::optional<Step> scale =
+      shift && shift->addend ? step_of(only_from(shift->x, Builtin::Mul)) : std::nullopt;
+  const Value y = node.output();
+  if (!scale || y.rank() != 4 || scale->factor.size() != y.dim(3) || y.dim(3) == 1) return {};
+  const Value bias = broadcast_to(shift->addend, {y.dim(3)});
+  return emit(new_convolution(kDepthwiseConv2D, {scale->x, with_rank(scale->factor, 4), bias}, *y,
+                              Window::filled(2, {}), Padding::Valid))[0];
+}
+
+}  // namespace affine
+ONNX2LITE_DETAIL_END

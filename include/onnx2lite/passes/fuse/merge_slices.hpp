@@ -1,0 +1,73 @@
+// Equal slices of one tensor become one SPLIT.
+#pragma once
+
+#include "onnx2lite/ir/node_axes.hpp"
+#include "onnx2lite/passes/fuse/pads.hpp"
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/targets/limits.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct MergeSlices : Pass {
+  static constexpr std::string_view name = "MergeSlices";
+  static constexpr Stage stage = Stage::Speed;
+
+  static void run(Graph& graph) {
+    apply_rules(graph, {fuse::kSamePadding, kMergeViews});
+    const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
+    for_each_node(graph.main, [&](const Node& node) {
+      const Cut cut = cut_of(node);
+      if (cut.count == 0) return;
+      Cut& known = cuts[node.inputs[0]->id];
+      if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
+        known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
+    });
+    rewrite(graph, [&](Node& node) {
+      const Cut cut = cut_of(node);
+      const Value x = node.input(0);
+      const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
+      const bool is_same_cut = all.count != 0 && all.axis == cut.axis && all.count == cut.count;
+      if (!is_same_cut || all.seen != (1 << cut.count) - 1) return;
+      if (try_rule(node, "merge_slices", [&] { return part_of_split(node, cut); }))
+        count_pattern(graph);
+    });
+  }
+
+ private:
+  struct Cut {
+    int axis = 0;
+    int count = 0;
+    int part = 0;
+    int seen = 0;  ///< A bit for each part.
+  };
+
+  /// Each slice emits the same SPLIT, and the twins merge.
+  static Value part_of_split(const Node& slice, const Cut& cut) {
+    Graph& graph = slice.graph();
+    const Span<TensorInfo> parts = graph.arena.array<TensorInfo>(cut.count, *slice.output());
+    Node& split = new_node(graph, kSplit, {dim_scalar(graph, cut.axis), slice.inputs[0]}, parts,
+                           {{option::kNumSplits, cut.count}});
+    return emit(split)[cut.part];
+  }
+
+  /// Which of how many equal parts a slice is, if a SPLIT can make it.
+  static Cut cut_of(const Node& node) {
+    constexpr int kMostParts = 4;  // XNNPACK's limit in LiteRT 2.19.
+    if (!node.is(Builtin::Slice) || !node.inputs[1].is_constant() || worked_axes(node).size() != 1)
+      return {};
+    const Value x = node.inputs[0];
+    const int axis = worked_axes(node)[0];
+    const std::optional<Dim> count = exact_quotient(x.dim(axis), node.output().dim(axis));
+    const std::optional<Dim> part =
+        exact_quotient(dims_in(node.inputs[1])[axis], node.output().dim(axis));
+    if (!count || !part || !x.dim(axis).is_known() || count->number() > kMostParts) return {};
+    if (!KernelLimits(kSplit, node.graph()).takes(x) || x.rank() > rank_limit(kSplit, node.graph()))
+      return {};
+    return {axis, static_cast<int>(count->number()), static_cast<int>(part->number())};
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END

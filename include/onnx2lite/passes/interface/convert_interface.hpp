@@ -1,0 +1,149 @@
+// Options::input_types and the like, and the quantization of integer inputs and outputs.
+#pragma once
+
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/passes/quantize/fuse_quantized.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+struct ConvertInterface : Pass {
+  static constexpr std::string_view name = "ConvertInterface";
+  static constexpr Stage stage = Stage::Edges;
+  static constexpr int serves = Service::kEdgeTypes;
+
+  static void run(Graph& graph) {
+    const Options& options = graph.options;
+    const Span<State> states = states_of(graph);
+    if (options.input_types.empty() && options.output_types.empty() && states.empty() &&
+        !options.integer_only && !fuse_quantized::has_rounding(graph))
+      return;
+    for (int i = 0; i < graph.main.inputs.size(); ++i) convert_input(graph, i);
+    prune(graph);
+    if (GridChoice grids(graph, Type::Undefined); !options.input_types.empty())
+      use_integer_kernels(graph, grids);
+    for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
+    prune(graph);
+    apply_rules(graph, {chains::kShorten});
+    for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
+    for (const State& state : states) tie(graph, state);
+    prune(graph);
+    apply_rules(graph, {chains::kShorten});
+    if (options.integer_only) refuse_floats(graph);
+  }
+
+ private:
+  /// The type asked for, or null if it is that of `x`. One for all passes over what has no scale.
+  static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view name,
+                                 Value x, Grid grid) {
+    const Type* type = setting_for(settings, name);
+    if (!type || *type == x.type()) return nullptr;
+    const bool is_named =
+        any_of(settings, [&](const Named<Type>& setting) { return setting.name == name; });
+    const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) ||
+                             *type == Type::Int16;
+    if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
+    if (grid && is_possible) return type;
+    refuse(x.graph().arena, ErrorCode::InvalidOption,
+           {Quoted{name}, " cannot become ", *type,
+            grid ? ""
+                 : ": it has no scale, or several. Quantize the model, or pin an input's with "
+                   "--input-scale"});
+  }
+
+  static Grid in_type(Arena& arena, Grid grid, Type type) {
+    if (type == Type::Float32) return {type, nullptr};
+    if (size_of(type) == size_of(grid.type)) return grid.as(arena, type);
+    return type == Type::Int16 ? Grid{type, per_tensor(arena, grid.quantization->scales[0], 0)}
+                               : Grid::covering(arena, grid.range(), type);
+  }
+
+  /// The grid that a reader rounds an input to or takes it for, also behind moves.
+  static Grid grid_of_input(Graph& graph, Value x) {
+    Grid found;
+    for (const Node* node : graph.main.nodes) {
+      if (!node->has(Trait::kSetsScale) || !is_quantized(node->output())) continue;
+      Value source = node->inputs[0].current();
+      while (source->producer && only_selects(*source->producer))
+        source = source->producer->inputs[0].current();
+      const Grid grid = Grid::of(node->output());
+      if (source != x || (found && found.as(graph.arena, grid.type) == grid)) continue;
+      if (found) return {};  // No one scale is the input's.
+      found = grid;
+    }
+    return found;
+  }
+
+  static void convert_input(Graph& graph, int index) {
+    const Value x = graph.main.inputs[index];
+    if (!setting_for(graph.options.input_types, graph.input_ports[index].name)) return;
+    const Grid pinned = fuse_quantized::pinned_grid(graph, index, Type::Int8);
+    const Grid grid = pinned ? pinned : grid_of_input(graph, x);
+    const Type* type =
+        wanted_type(graph.options.input_types, graph.input_ports[index].name, x, grid);
+    if (!type) return;
+    const Grid fresh = in_type(graph.arena, grid, *type);
+    replace_input(graph, index, {fresh.type, {}, fresh.quantization}, [&](Value input) {
+      return x.type() == Type::Float32 ? dequantize(input)
+                                       : relabel(chains::onto(input, grid), nullptr);
+    });
+    count_pattern(graph);
+  }
+
+  /// The quantized tensor behind an output, or null.
+  static Value integers_of(Value y) {
+    const bool is_wrapped = y.made_by(Builtin::Dequantize) || y.made_by(Builtin::Relabel);
+    if (is_quantized(y)) return y;
+    return is_wrapped && is_quantized(y->producer->inputs[0]) ? y->producer->inputs[0] : Value();
+  }
+
+  static void convert_output(Graph& graph, int index) {
+    Value& y = graph.main.outputs[index];
+    const Value integers = integers_of(y);
+    const Type* type = wanted_type(graph.options.output_types, graph.output_ports[index].name, y,
+                                   integers ? Grid::of(integers) : Grid());
+    if (type) count_pattern(graph);
+    if (type && *type != Type::Float32)
+      y = chains::onto(integers, in_type(graph.arena, Grid::of(integers), *type));
+    if (type && *type == Type::Float32) y = dequantize(integers);
+    if (y.made_by(Builtin::Relabel) && integers) y = integers;
+  }
+
+  static void absorb_label(Graph& graph, int index) {
+    const Value x = graph.main.inputs[index];
+    const Node* reader = x->reader;
+    if (!reader || !reader->is(Builtin::Relabel) || is_quantized(x)) return;
+    replace_input(graph, index, *reader->output(),
+                  [](Value input) { return relabel(input, nullptr); });
+  }
+
+  static void tie(Graph& graph, State state) {
+    const Value x = graph.main.inputs[state.input];
+    Value& y = graph.main.outputs[state.output];
+    y = y.current();
+    if (is_quantized(x) && (is_quantized(y) || y.type() == Type::Float32))
+      y = chains::onto(y, Grid::of(x));
+    if (x.type() == Type::Float32 && is_quantized(y)) y = dequantize(y);
+    if (x.type() != y.type())
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{graph.input_ports[state.input].name}, " is ", x.type(),
+              " but its output is ", y.type()});
+  }
+
+  static void refuse_floats(Graph& graph) {
+    for_each_node(graph.main, [&](const Node& node) {
+      const bool is_edge = node.is(Builtin::Dequantize) || node.is(Builtin::Quantize);
+      if (is_edge ||
+          (node.output().type() != Type::Float32 && data_of(node).type() != Type::Float32))
+        return;
+      graph.work_for(node);
+      add_error(graph,
+                {ErrorCode::Unsupported,
+                 format(graph.arena,
+                        {node.name(), " stays float, against --integer-only: ", why_float(node)})});
+    });
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,41 @@
+// Chooses the order in memory of every tensor so that the fewest bytes are transposed.
+// See docs/layout.md.
+#pragma once
+
+#include "onnx2lite/passes/layout/rebuild.hpp"
+#include "onnx2lite/passes/layout/search.hpp"
+#include "onnx2lite/passes/pass.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+struct ChooseLayout : Pass {
+  static constexpr std::string_view name = "ChooseLayout";
+  static constexpr Stage stage = Stage::Layout;
+  static constexpr int serves = Service::kLayouts;
+
+  static void run(Graph& graph) {
+    prune_if_changed(graph);
+    const int before = count_transposes(graph);
+    layout::Plan plan(graph);
+    constexpr const char* kSearchRule = "search_layouts";
+    if (may_apply(graph, kSearchRule)) {
+      layout::Search(plan).run();
+      note_applied(graph, kSearchRule);
+    }
+    layout::Rebuilder(plan).run();
+    graph.passes.back().matched = before;
+    graph.passes.back().rewritten = std::max(before - count_transposes(graph), 0);
+  }
+
+ private:
+  static int count_transposes(const Graph& graph) {
+    int count = 0;
+    for_each_node(graph.main,
+                  [&](const Node& node) { count += node.is(Builtin::Transpose) ? 1 : 0; });
+    return count;
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END

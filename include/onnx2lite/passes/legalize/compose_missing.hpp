@@ -1,0 +1,74 @@
+// Builtins that the target lacks, from those that it has.
+#pragma once
+
+#include "onnx2lite/passes/legalize/types.hpp"
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
+#include "onnx2lite/targets/versions.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace compose_missing {
+
+inline Value tiled(Value x, const Shape& shape) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Dim times = floor_div(shape[axis], x.dim(axis));
+    const Shape parts{product(x.shape().first(axis)), 1, product(x.shape().from(axis))};
+    x = reshape(broadcast_to(reshape(x, parts), parts.with(1, times)),
+                x.shape().with(axis, shape[axis]));
+  }
+  return x;
+}
+
+inline Value composed(Node& node) {
+  const Value x = node.input(0);
+  const Value y = node.output();
+  if (node.is(Builtin::Cast) && x.type() == Type::Uint8 && !KernelLimits(node).takes(x)) {
+    return cast(dequantize(relabel(x, per_tensor(node.graph().arena, 1, 0))), y.type());
+  }
+  if (node.kernel().is_internal() || (KernelLimits(node).exists() && !is_too_new(node))) return {};
+  switch (node.builtin()) {
+    case Builtin::Gelu:
+      if (node.option(option::kApproximate) != 0)
+        return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * std::sqrt(2 / kPi)));
+      return x * (erf_by_tanh(x * kRootOfHalf) * 0.5 + 0.5);
+    case Builtin::ReluN1To1:
+      return minimum(maximum(x, -1), 1);
+    case Builtin::Sign:
+      return cast(x > 0, x.type()) - cast(x < 0, x.type());
+    case Builtin::Tile:
+      return tiled(x, y.shape());
+    case Builtin::ReduceAny:
+      return reduce_max(cast(x, Type::Float32), axes_in(node.inputs[1])) > 0;
+    case Builtin::ReduceAll:
+      return reduce_min(cast(x, Type::Float32), axes_in(node.inputs[1])) > 0;
+    case Builtin::Pow: {
+      // A negative base gives NaN either way, unless the exponent is whole.
+      const std::optional<double> exponent = uniform_number(node.inputs[1]);
+      return exponent && *exponent != std::floor(*exponent) && x.shape() == y.shape()
+                 ? exp(log(x) * *exponent)
+                 : Value();
+    }
+    default:
+      return {};
+  }
+}
+
+}  // namespace compose_missing
+
+namespace passes {
+
+struct ComposeMissing : Pass {
+  static constexpr std::string_view name = "ComposeMissing";
+  static constexpr Stage stage = Stage::Compose;
+
+  static void run(Graph& graph) {
+    const bool has_every_builtin =
+        graph.profile.kernels == &Kernel::litert && graph.oldest_release == INT_MAX;
+    if (!has_every_builtin) apply_lowering(graph, compose_missing::composed);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END

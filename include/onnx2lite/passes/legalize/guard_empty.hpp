@@ -1,0 +1,74 @@
+// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
+// instead, which is cut off their result again.
+#pragma once
+
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/pad.hpp"
+#include "onnx2lite/targets/empty_axes.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace guard_empty {
+
+inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
+  Shape wanted = x.shape();
+  Shape added = zeros(x.rank());
+  for (const int axis : axes) {
+    wanted[axis] = maximum(x.dim(axis), 1);
+    added[axis] = wanted[axis] - x.dim(axis);
+  }
+  // The spare row of the layer before serves again.
+  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
+  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
+  return pad(x, zeros(x.rank()), added);
+}
+
+/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
+/// constant.
+inline Value always_empty(Node& node) {
+  const Value y = node.output();
+  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
+  Graph& graph = node.graph();
+  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
+  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
+}
+
+inline Value guarded(Node& node) {
+  if (const Value empty = always_empty(node)) return empty;
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
+  Shape shape = node.output().shape();
+  for (int i = 0; i < inputs.size(); ++i) {
+    const Axes axes = endangered_axes(node, i);
+    if (axes.empty()) continue;
+    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
+    // The axes of a product's result come from both operands.
+    const bool fills_every_axis = node.kernel().fragile_axis == EmptyAxis::Any;
+    for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
+      if (may_be_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
+    }
+  }
+  if (same_elements(inputs, node.inputs)) return {};
+  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
+  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
+}  // namespace guard_empty
+
+namespace passes {
+
+struct GuardEmptyTensors : Pass {
+  static constexpr std::string_view name = "GuardEmptyTensors";
+  static constexpr Stage stage = Stage::Guards;
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count > 0 && graph.profile.has_open_sizes)
+      apply_lowering(graph, guard_empty::guarded);
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END

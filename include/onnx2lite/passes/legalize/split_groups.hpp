@@ -1,0 +1,66 @@
+// A grouped convolution becomes several plain ones, and a very wide depthwise one several narrower.
+#pragma once
+
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/targets/versions.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct SplitGroups : Pass {
+  static constexpr std::string_view name = "SplitGroups";
+  static constexpr Stage stage = Stage::Compose;
+  static constexpr int serves = Service::kSplitGroups;
+
+  static void run(Graph& graph) {
+    const bool has_groups =
+        graph.profile.has_grouped_convolution && runtime_has(graph, kConv2D, When::Grouped);
+    if (!has_groups || !graph.options.group_conv) apply_lowering(graph, split);
+    bool has_wide_depthwise = false;
+    for_each_node(graph.main,
+                  [&](const Node& node) { has_wide_depthwise |= has_too_many_channels(node); });
+    if (has_wide_depthwise) apply_lowering(graph, split_depthwise);
+  }
+
+ private:
+  static Value split_depthwise(Node& node) {
+    const int64_t multiplier = node.option(option::kDepthMultiplier).integer();
+    if (!has_too_many_channels(node) || multiplier > kMostDepthwiseChannels) return {};
+    const Value x = node.inputs[0];
+    const Value y = node.output();
+    Vector<Value> parts(node.graph().arena);
+    const int64_t most = kMostDepthwiseChannels / multiplier;
+    for (int64_t first = 0; first < x.dim(3).number(); first += most) {
+      const int64_t count = std::min(most, x.dim(3).number() - first);
+      const auto of_part = [&](Value list) {
+        return slice_axis(list, list.rank() - 1, first * multiplier, count * multiplier);
+      };
+      parts.push_back(emit_like(
+          node, {slice_axis(x, 3, first, count), of_part(node.inputs[1]), of_part(node.inputs[2])},
+          shaped_like(y, y.shape().with(3, count * multiplier))));
+    }
+    return concat(parts, 3);
+  }
+
+  static Value split(Node& node) {
+    if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
+    const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
+    const Value y = node.output();
+    const Span<Value> parts = node.graph().arena.array<Value>(groups);
+    for (int i = 0; i < groups; ++i) {
+      parts[i] = emit_like(
+          node,
+          {equal_part(node.inputs[0], 3, i, groups), equal_part(node.inputs[1], 0, i, groups),
+           equal_part(node.inputs[2], 0, i, groups)},
+          shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
+    }
+    return concat(parts, 3);
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,62 @@
+// What a pass promises, and what it needs.
+#pragma once
+
+#include "onnx2lite/api/selection.hpp"
+#include "onnx2lite/ir/rules.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What a pass takes for granted, and what it leaves behind. Passes run in the order of
+/// kStageOrder, however a list names them.
+enum class Stage : uint8_t {
+  Interface,  ///< Sees the inputs and outputs in ONNX's layout, and may rename outputs.
+  Simplify,   ///< Sees no fused activation.
+  Layout,     ///< Leaves every tensor in its last order.
+  Fuse,       ///< Sees the channels last, and no quantized kernel.
+  Compose,    ///< Leaves only builtins that the target has.
+  Quantize,   ///< Leaves the integer kernels.
+  Weights,    ///< Narrows the weights of the kernels that are still float.
+  Edges,      ///< Leaves the inputs and outputs in their last types.
+  Storage,    ///< Leaves the constants as the file holds them.
+  Integers,   ///< Leaves no int64 where the target has none.
+  Speed,      ///< Leaves operators with several results, which no earlier stage expects.
+  Guards,     ///< Adds pads and slices of any rank and type.
+  Ranks,
+  Types,
+  Sizes,    ///< Leaves no formula in an operand. No later stage may make one.
+  Inspect,  ///< Sees the graph as it is written, and changes nothing.
+};
+
+inline constexpr Stage kStageOrder[] = {
+    Stage::Interface, Stage::Simplify, Stage::Layout,  Stage::Fuse,
+    Stage::Compose,   Stage::Quantize, Stage::Weights, Stage::Edges,
+    Stage::Storage,   Stage::Integers, Stage::Speed,   Stage::Guards,
+    Stage::Ranks,     Stage::Types,    Stage::Sizes,   Stage::Inspect};
+
+/// The groups of options that only a pass can carry out.
+struct Service {
+  enum Bit : uint8_t {
+    kEditing = 1 << 0,
+    kLayouts = 1 << 1,
+    kSplitGroups = 1 << 2,
+    kIntegerKernels = 1 << 3,
+    kNarrowWeights = 1 << 4,
+    kEdgeTypes = 1 << 5,
+  };
+};
+
+/// The base of our own passes, which add a `name`, a `stage` and `run(Graph&)`. A user's pass needs
+/// neither base nor stage: it stays behind the pass that its list has before it.
+struct Pass {
+  using Needs = Passes<>;  ///< These run too, even if the list leaves them out.
+  static constexpr int serves = 0;
+};
+
+struct PassEntry {
+  std::string_view name;
+  void (*run)(Graph&) = nullptr;
+  std::optional<Stage> stage;
+  int serves = 0;
+};
+
+ONNX2LITE_DETAIL_END

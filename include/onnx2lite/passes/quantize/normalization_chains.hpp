@@ -1,0 +1,66 @@
+// A BatchNormalization between two roundings, as face recognizers have it.
+#pragma once
+
+#include "onnx2lite/passes/fuse/affine.hpp"
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/passes/quantize/grid_choice.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace fuse_quantized {
+
+/// The 1x1 depthwise convolution that a BatchNormalization has become, or null.
+inline const Node* normalization_of(const Node* node) {
+  const bool matches = node && node->is(Builtin::DepthwiseConv2D) &&
+                       affine::has_constant_weights(*node) && !is_encoded(node->inputs[1]) &&
+                       node->inputs[1].size() == node->inputs[0].dim(3) &&
+                       node->inputs[0].shape() == node->output().shape();
+  return matches && node->inputs[0].made_by(Builtin::Dequantize) ? node : nullptr;
+}
+
+/// Takes a normalization into the convolution before the rounding that precedes it.
+inline Value fold_across_rounding(Node& node, GridChoice& grids) {
+  const Node* widening =
+      normalization_of(&node) ? only_from(node.inputs[0], Builtin::Dequantize) : nullptr;
+  const Node* rounding = widening ? only_from(widening->inputs[0], Builtin::Quantize) : nullptr;
+  const Value sums = rounding ? rounding->inputs[0] : Value();
+  if (!sums || sums->uses > 1 || !sums->producer) return {};
+  const Range range = Grid::of(rounding->output()).range();
+  if (range.low == 0 || range.high == 0) return {};  // The rounding stands for an activation.
+  const Value folded =
+      affine::with_step_after(*sums->producer, {{}, flatten(node.inputs[1]), node.inputs[2]}, true);
+  if (!folded) return {};
+  set_option(*folded->producer, option::kActivation, node.activation());
+  grids.set_range(folded, bound_of(node, [&](Value x) { return grids.range_of(x); }));
+  warn(node.graph(), WarningCode::PrecisionLost,
+       {"folded into the operator before it, whose own rounding and saturation are dropped"});
+  return folded;
+}
+
+}  // namespace fuse_quantized
+
+namespace passes {
+
+/// The chain DequantizeLinear, BatchNormalization, PRelu, QuantizeLinear is three operators by
+/// now, and a PRELU. This only counts them.
+struct NormalizationChains : Pass {
+  static constexpr std::string_view name = "NormalizationChains";
+  static constexpr Stage stage = Stage::Quantize;
+
+  static void run(Graph& graph) {
+    for_each_node(graph.main, [&](const Node& node) {
+      const Node* prelu =
+          node.is(Builtin::Quantize) ? node.inputs[0].made_by(Builtin::Prelu) : nullptr;
+      const Node* before = prelu ? prelu->inputs[0]->producer : nullptr;
+      // Without a depthwise form, a normalization is a product and then a sum.
+      const bool is_affine =
+          before && (fuse_quantized::normalization_of(before) ||
+                     (affine::step_of(before) && before->inputs[0].made_by(Trait::kScales)));
+      if (is_affine) count_pattern(graph, fuse_quantized::normalization_of(before));
+    });
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END

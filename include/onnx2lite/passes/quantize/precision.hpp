@@ -1,0 +1,31 @@
+// Which nodes stay float, and why.
+#pragma once
+
+#include "onnx2lite/ir/graph.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Null unless the options or its builder keep the node float.
+inline const char* reason_to_keep_float(const Node& node) {
+  const Options& options = node.graph().options;
+  if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
+  const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
+  if (node.precision == Precision::Delicate && spares_delicate)
+    return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
+  return nullptr;
+}
+
+/// A transpose follows its neighbours, since the layout put it there and not the model.
+inline bool stays_float(const Node& node) {
+  return node.primitive->axes != AxisRule::Transpose &&
+         (node.lacks_integer_form || reason_to_keep_float(node));
+}
+
+/// For messages and the report.
+inline const char* why_float(const Node& node) {
+  if (stays_float(node)) return node.lacks_integer_form ? node.reason : reason_to_keep_float(node);
+  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
+                                      : "its input is not quantized";
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,130 @@
+// Narrow weights under float activations: float16, and int8 with hybrid kernels.
+#pragma once
+
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/passes/quantize/grid.hpp"
+#include "onnx2lite/passes/quantize/ranges.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/targets/versions.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+struct QuantizeWeights : Pass {
+  static constexpr std::string_view name = "QuantizeWeights";
+  static constexpr Stage stage = Stage::Weights;
+  static constexpr int serves = Service::kNarrowWeights;
+
+  static void run(Graph& graph) {
+    const Quantize mode = graph.options.quantize;
+    const auto is_dynamic = [](const Origin* origin) { return origin && origin->is_dynamic; };
+    const bool is_needed = keeps_float_activations(mode) || any_of(graph.origins, is_dynamic);
+    if (!is_needed || !graph.profile.has_narrow_weights) return;
+    bool has_warned = mode == Quantize::Dynamic;
+    rewrite(graph, [&](Node& node) {
+      if (node.precision == Precision::KeptFloat) return;
+      if (mode == Quantize::Float16) return halve(node);
+      if (mode == Quantize::Dynamic && node.is(Builtin::Gather)) return shrink_table(node);
+      const bool is_hybrid =
+          (mode == Quantize::Dynamic || is_dynamic(node.origin)) && make_hybrid(node);
+      if (is_hybrid && !std::exchange(has_warned, true)) {
+        warn(graph, WarningCode::PrecisionLost,
+             {"this and the other dynamically quantized operators round their inputs otherwise "
+              "than ONNX does"});
+      }
+    });
+  }
+
+ private:
+  /// Smaller weights save too little.
+  static constexpr int64_t kLeastWeights = 256;
+
+  static bool is_worth_it(Value x) {
+    return x && x.is_constant() && x.type() == Type::Float32 && !is_encoded(x) &&
+           x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
+  }
+
+  /// Float16 keeps all its bits from 2^-14 to 65504. The largest number leaves some room below it.
+  static bool suits_float16(Value x, bool is_bias) {
+    const double largest = range_of_constant(x).magnitude();
+    return largest <= 65504 && (is_bias || largest == 0 || largest >= 0x1p-10);
+  }
+
+  static void halve(Node& node) {
+    const bool has_weights =
+        weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
+                                           Builtin::Mul, Builtin::Prelu});
+    const bool needs_half_bias = needs_bias_like_weights(node) && is_worth_it(node.inputs[1]) &&
+                                 suits_float16(node.inputs[1], false);
+    for (Value& x : node.inputs) {
+      const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
+                                x.type() == Type::Float32;
+      if (!has_weights || !(is_half_bias || is_worth_it(x)) || x->recipe ||
+          !suits_float16(x, is_half_bias))
+        continue;
+      x = cast(cast(x, Type::Float16), Type::Float32);
+      count_pattern(node.graph());
+    }
+  }
+
+  /// An embedding table gets a scale for each row.
+  static void shrink_table(Node& node) {
+    if (!is_worth_it(node.inputs[0]) || node.inputs[0].rank() < 2) return;
+    const int axis = node.option(option::kAxis).integer();
+    const Value table = rounded_weights(node.inputs[0], axis);
+    const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
+                                  [&](int64_t i) { return channel_scale(table, i); });
+    const Value rows = gather(relabel(table, nullptr), node.inputs[1], axis);
+    replace(node, cast(rows, Type::Float32) *
+                      along_axis(gather(scales, node.inputs[1], 0), axis, rows.rank()));
+    count_pattern(node.graph());
+  }
+
+  /// The hybrid kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).
+  static Value without_lowest(Value integers) {
+    const Array given = elements(integers);
+    if (std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) == given.at(given.size()))
+      return integers;
+    const Array clipped = Array::allocate(integers.graph().arena, Type::Int8, given.size());
+    std::replace_copy(given.at(0), given.at(given.size()), clipped.at(0), uint8_t{0x80},
+                      uint8_t{0x81});
+    return constant(integers.graph(), *integers, *constant_of(integers.graph().arena, clipped));
+  }
+
+  static bool make_hybrid(Node& node) {
+    const std::optional<Weighted> at = weighted(node);
+    if (!at || node.output().type() != Type::Float32) return false;
+    Value& weights = node.inputs[at->weights];
+    const int axis = at->channel_axis;
+    Value integers =
+        is_worth_it(weights) ? rounded_weights(weights, axis) : stored_integers(weights, axis);
+    if (!integers || !is_symmetric(integers)) return false;
+    count_pattern(node.graph());
+    // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
+    const bool is_dense = node.is(Builtin::FullyConnected) &&
+                          runtime_has(node.graph(), kFullyConnected, When::HybridPerChannel);
+    if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) &&
+                       weights.dim(0) != 1)) {
+      const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
+                             .with(axis, integers->quantization->is_per_axis() ? 1 : 0);
+      weights = encoded(relabel(integers, nullptr), integers->quantization->scales, {}, steps);
+      return false;
+    }
+    integers = without_lowest(integers);
+    // With equal scales CONV_2D would take its input to be symmetric (kernels/conv.cc).
+    const Value given = integers;
+    const bool are_equal =
+        all_of(given->quantization->scales, [&](float scale) { return scale == scale_of(given); });
+    if (!is_dense && are_equal)
+      integers = with_scales(given, axis, [&](int i) {
+        return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given);
+      });
+    weights = integers;
+    if (is_dense) set_option(node, option::kAsymmetric, true);
+    return true;
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END

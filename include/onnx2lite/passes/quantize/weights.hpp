@@ -1,0 +1,108 @@
+// Constants as the integers that kernels take.
+#pragma once
+
+#include "onnx2lite/primitives/quantize.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool is_symmetric(Value integers) {
+  return all_of(integers->quantization->zero_points, [](int32_t zero) { return zero == 0; });
+}
+
+/// The integers of an encoded constant as int8 or uint8, if its scales vary along `axis` at most.
+inline Value stored_integers(Value x, int axis, Type type = Type::Int8) {
+  if (!is_encoded(x)) return {};
+  Graph& graph = x.graph();
+  const ConstantView view(graph.arena, *x->constant, x.shape());
+  const Constant& cut = *view.finish();
+  if (!cut.scales || !view.scales_only_along(axis)) return {};
+  const auto shift = static_cast<int32_t>(lowest_integer(type) - lowest_integer(cut.stored));
+  const int64_t count = view.scales_only_along(-1) ? 1 : x.dim(axis).number();
+  const Span<float> scales = graph.arena.array<float>(count);
+  const Span<int32_t> zero_points = graph.arena.array<int32_t>(count);
+  for (int i = 0; i < count; ++i) {
+    scales[i] = view.scale_at(axis, i);
+    zero_points[i] = view.zero_point_at(axis, i) + shift;
+    if (!(scales[i] > 0) || !std::isnormal(scales[i])) return {};
+  }
+  Constant raw = cut.raw();
+  if (shift != 0) {
+    const Array bytes = Array::allocate(graph.arena, cut.stored, raw.size());
+    read(raw, 0, bytes);
+    std::for_each(bytes.at(0), bytes.at(bytes.size()), [](uint8_t& byte) { byte ^= 0x80; });
+    raw = *constant_of(graph.arena, {type, bytes.size(), bytes.bytes()});
+  }
+  return constant(
+      graph,
+      {type, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})},
+      raw);
+}
+
+/// The same integers with a scale for each position of an axis.
+inline Value with_scales(Value integers, int axis, FunctionRef<float(int)> scale_at) {
+  Graph& graph = integers.graph();
+  const Span<float> scales = graph.arena.array<float>(integers.dim(axis).number());
+  for (int i = 0; i < scales.size(); ++i) scales[i] = scale_at(i);
+  const Quantization quantization{scales, graph.arena.array<int32_t>(scales.size()), axis};
+  return constant(graph, {integers.type(), integers.shape(), graph.arena.make(quantization)},
+                  *integers->constant);
+}
+
+inline float channel_scale(Value integers, int64_t channel) {
+  return integers->quantization->scales[channel % integers->quantization->scales.size()];
+}
+
+/// Visits the elements of a constant with their position along an axis, a piece at a time.
+template <class Visit>
+void for_each_weight(Value x, int axis, Visit visit) {
+  constexpr int64_t kPiece = 256;
+  const int64_t size = x.size().number();
+  // A view may repeat a few numbers any number of times.
+  Graph& graph = x.graph();
+  if (static_cast<uint64_t>(size) >
+      graph.options.limits.folded_bytes / sizeof(float) + 4 * graph.model_bytes) {
+    refuse(graph.arena, ErrorCode::LimitExceeded,
+           {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
+  }
+  const int64_t run = product(x.shape().from(axis + 1)).number();
+  const int64_t channels = x.dim(axis).number();
+  float piece[kPiece];
+  int64_t channel = 0;
+  for (int64_t first = 0, in_run = 0; first < size; first += kPiece) {
+    const int64_t count = std::min(kPiece, size - first);
+    read(*x->constant, first, Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece)));
+    for (int64_t i = 0; i < count; ++i) {
+      visit(first + i, channel, piece[i]);
+      if (++in_run < run) continue;
+      in_run = 0;
+      channel = channel + 1 == channels ? 0 : channel + 1;
+    }
+  }
+}
+
+/// Rounds weights to int8 with a scale for each position of an axis, none below `least`. Encoded
+/// weights keep the size of their steps, and so their integers, where they can.
+inline Value rounded_weights(Value x, int axis, Span<const float> least = {}) {
+  Graph& graph = x.graph();
+  const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
+  for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) {
+    scales[channel] = std::max(scales[channel], std::fabs(weight));
+  });
+  const ConstantView view(graph.arena, *x->constant, x.shape());
+  for (int i = 0; i < scales.size(); ++i) {
+    require(graph, std::isfinite(scales[i]), {"infinite weights cannot be quantized"});
+    const float old =
+        is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
+    scales[i] = std::max(
+        {scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
+  }
+  const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
+  for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
+    integers.set_integer(
+        i, std::max<int64_t>(quantized_number(weight, scales[channel], 0, Type::Int8), -127));
+  });
+  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
+                     axis, [&](int i) { return scales[i]; });
+}
+
+ONNX2LITE_DETAIL_END

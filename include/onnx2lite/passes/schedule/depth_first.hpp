@@ -1,0 +1,33 @@
+// The order in which the nodes are written.
+#pragma once
+
+#include "onnx2lite/ir/graph.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Orders the nodes by the graph alone: compilers differ in the order in which they evaluate a
+/// builder's arguments, and so emit its nodes.
+inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
+  Vector<Node*> stack(graph.arena);
+  const auto visit = [&](Value x) {
+    if (!x || !x->producer || next_operand[x->producer->output()->id] != 0) return;
+    next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
+    stack.push_back(x->producer);
+  };
+  block.nodes.clear();
+  for (const Value output : block.outputs) {
+    visit(output);
+    while (!stack.empty()) {
+      Node* node = stack.back();
+      int& next = next_operand[node->output()->id];
+      if (next <= node->inputs.size()) {
+        visit(node->inputs[next++ - 1]);
+        continue;
+      }
+      block.nodes.push_back(stack.pop_back());
+      for (Block* body : node->bodies) order_depth_first(graph, *body, next_operand);
+    }
+  }
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,74 @@
+// How much memory the computed tensors take, and an order of operators that keeps it low.
+#pragma once
+
+#include "onnx2lite/ir/sample_sizes.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The most bytes that are alive at once. An operator's inputs and outputs coexist.
+inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSizes& sizes) {
+  const Span<int> last_use = graph.arena.array(graph.tensor_count, -1);
+  for (int i = 0; i < order.size(); ++i) {
+    for (const Span<Value> values : {order[i]->inputs, order[i]->outputs}) {
+      for (const Value x : values) {
+        if (x && !x->constant) last_use[x->id] = i;
+      }
+    }
+  }
+  for (const Value x : graph.main.outputs) last_use[x->id] = order.size();
+  int64_t alive = 0;
+  for (const Value x : graph.main.inputs) alive += last_use[x->id] < 0 ? 0 : sizes.bytes(x);
+  int64_t peak = alive;
+  for (int i = 0; i < order.size(); ++i) {
+    for (const Value x : order[i]->outputs) alive = saturating_add(alive, sizes.bytes(x));
+    peak = std::max(peak, alive);
+    for (const Span<Value> values : {order[i]->inputs, order[i]->outputs}) {
+      for (const Value x : values) {
+        if (x && last_use[x->id] == i) {
+          alive -= sizes.bytes(x);
+          last_use[x->id] = -1;
+        }
+      }
+    }
+  }
+  return peak;
+}
+
+/// Runs next whatever adds least to the memory in use, and keeps that order if its peak is lower.
+inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
+  constexpr int kLookahead = 256;  // Bounds the work on large graphs.
+  const Span<Node*> order = graph.arena.copy(graph.main.nodes);
+  const Span<int> readers = graph.arena.array<int>(graph.tensor_count);
+  const Span<bool> is_made = graph.arena.array<bool>(graph.tensor_count);
+  const auto count_reads = [&](Span<const Value> values, int change) {
+    for (const Value x : values) {
+      if (x) readers[x->id] += change;
+    }
+  };
+  for (const Node* node : order) count_reads(node->inputs, 1);
+  count_reads(graph.main.outputs, 1);
+  for (int next = 0; next < order.size(); ++next) {
+    int best = next;
+    int64_t least = INT64_MAX;
+    for (int i = next; i < std::min(order.size(), next + kLookahead); ++i) {
+      if (any_of(order[i]->inputs, [&](Value x) { return x && x->producer && !is_made[x->id]; }))
+        continue;
+      int64_t growth = 0;
+      for (const Value x : order[i]->outputs) growth += sizes.bytes(x);
+      for (const Value x : order[i]->inputs)
+        growth -= x && !x->constant && readers[x->id] == 1 ? sizes.bytes(x) : 0;
+      // Of those that free nothing, the first in the depth-first order finishes its branch.
+      if (std::min<int64_t>(growth, 1) < least) {
+        best = i;
+        least = std::min<int64_t>(growth, 1);
+      }
+    }
+    std::rotate(&order[next], &order[best], &order[best] + 1);
+    count_reads(order[next]->inputs, -1);
+    for (const Value x : order[next]->outputs) is_made[x->id] = true;
+  }
+  if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes))
+    std::copy(order.begin(), order.end(), graph.main.nodes.begin());
+}
+
+ONNX2LITE_DETAIL_END

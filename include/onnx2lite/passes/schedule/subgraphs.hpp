@@ -1,0 +1,116 @@
+// Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
+#pragma once
+
+#include "onnx2lite/primitives/elementwise.hpp"
+#include "onnx2lite/primitives/reshape.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SubgraphCloser {
+ public:
+  explicit SubgraphCloser(Graph& graph) : graph_(graph), entries_(graph.arena) {}
+
+  void run() {
+    close_bodies_in(graph_.main);
+    separate_outputs(graph_.main, /*may_pass_through=*/false);
+  }
+
+ private:
+  struct Entry {
+    const Block* input_of = nullptr;
+    const Block* output_of = nullptr;
+    const Node* captured_by = nullptr;
+    int capture = 0;  ///< Its place among what that node captures.
+  };
+
+  Entry& entry(Value x) {
+    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
+    return entries_[x->id];
+  }
+
+  /// A tensor of its own with the same elements.
+  Value copy(Value x) const {
+    if (x.size() == 0 && !graph_.profile.has_empty_results) {
+      const Value empty = new_tensor(graph_, *x);
+      empty->constant = constant_of(graph_.arena, {x.type(), 0, nullptr});
+      return empty;
+    }
+    const Value shape = reshape_operand(graph_, x.shape());
+    // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
+    // them.
+    if (shape.is_constant() && !x.made_by(Builtin::Dequantize))
+      return emit_kept(new_node(graph_, kReshape, {x, shape}, {*x}));
+    return emit_kept(new_node(graph_, kCast, {x}, {*x}));
+  }
+
+  void separate_outputs(Block& block, bool may_pass_through) {
+    emit_into(graph_, block, [&] {
+      for (int i = 0; i < block.outputs.size(); ++i) {
+        Value& y = block.outputs[i];
+        if (may_pass_through && y == block.inputs[i]) continue;
+        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
+        const bool is_made_here = y->producer && y->producer->block == &block;
+        const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
+        if (is_stored || !is_made_here || is_repeated) y = copy(y);
+      }
+    });
+  }
+
+  void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
+    for (const Value x : body.inputs) entry(x).input_of = &body;
+    const auto if_outer = [&](Value& x) {
+      if (!x || x->constant) return;
+      const Block* home = x->producer ? x->producer->block : entry(x).input_of;
+      if (home != &body) visit(x);
+    };
+    for (Node* inner : body.nodes) {
+      for (Value& x : inner->inputs) if_outer(x);
+    }
+    for (Value& y : body.outputs) if_outer(y);
+  }
+
+  /// Makes operands of the tensors that a node's bodies read from outside. A loop also has to hand
+  /// them on from round to round.
+  void close_bodies_of(Node& node) {
+    Vector<Value> inputs(graph_.arena);
+    inputs.append(node.inputs);
+    for (Block* body : node.bodies) {
+      for_each_outer_read(*body, [&](Value& x) {
+        if (std::exchange(entry(x).captured_by, &node) == &node) return;
+        entry(x).capture = inputs.size() - node.inputs.size();
+        inputs.push_back(x);
+      });
+    }
+    const Span<Value> captured = Span<Value>(inputs).from(node.inputs.size());
+    const bool is_loop = node.is(Builtin::While);
+    for (Block* body : node.bodies) {
+      const Span<Value> stand_ins = graph_.arena.copy(captured);
+      for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
+      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
+      const bool is_step = is_loop && body == node.bodies[1];
+      if (is_step) body->outputs.append(stand_ins);
+      separate_outputs(*body, is_step);
+    }
+    node.inputs = inputs;
+    if (!is_loop) return;
+    Vector<Value> outputs(graph_.arena);
+    outputs.append(node.outputs);
+    for (const Value x : captured) {
+      outputs.push_back(new_tensor(graph_, *x));
+      outputs.back()->producer = &node;
+    }
+    node.outputs = outputs;
+  }
+
+  void close_bodies_in(Block& block) {
+    for (Node* node : block.nodes) {
+      for (Block* body : node->bodies) close_bodies_in(*body);
+      if (!node->bodies.empty()) close_bodies_of(*node);
+    }
+  }
+
+  Graph& graph_;
+  Vector<Entry> entries_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,320 @@
+// The targets, each as a profile of named capabilities. No other file tells one target from
+// another.
+#pragma once
+
+#include <climits>
+
+#include "onnx2lite/support/span.hpp"
+#include "onnx2lite/targets/builtins.hpp"
+
+namespace onnx2lite {
+
+/// The runtime or accelerator whose limits the file keeps to.
+enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
+
+}  // namespace onnx2lite
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What a device takes over from the CPU. All of them want known shapes of up to 4 axes.
+struct Accelerator {
+  struct VersionCap {
+    Builtin builtin;
+    int highest;
+  };
+
+  Span<const Builtin> builtins;
+  Span<const Builtin> builtins_on_integers;  ///< Those that take plain integers and bools too.
+  Span<const VersionCap> version_caps;
+  bool takes_floats = false;
+  bool takes_int16 = false;
+  bool takes_batches = false;  ///< In operators with a window.
+  bool takes_depth_multipliers = true;
+  bool takes_unequal_dilations = true;
+  int largest_stride = INT_MAX;  ///< Of all windows but that of CONV_2D.
+  int least_sliced_rank = 0;
+};
+
+/// The defaults are those of LiteRT on a CPU.
+struct Profile {
+  Target target = Target::LiteRt;
+  const char* name = "litert";  ///< As the command spells it.
+
+  // What loads and runs.
+  const char* runtime = "LiteRT";
+  Kernel::Accepted Kernel::*kernels = &Kernel::litert;
+  bool has_open_sizes = true;
+  bool has_empty_results = true;
+  bool has_narrow_weights = true;  ///< Float16 weights, and int8 ones under float activations.
+  bool has_files_over_2_gb = true;
+  bool casts_to_bool = true;
+  bool quantizes_to_uint8 = true;  ///< From other types than int8.
+  int most_joined_tensors = INT_MAX;
+
+  // What runs well.
+  int preferred_rank = 6;
+  bool computes_in_int64 = true;
+  bool has_fourier_transform = true;
+  bool has_grouped_convolution = true;
+  bool activates_transposed_convolution = true;
+  bool broadcasts_by_product = true;  ///< Its delegate has a MUL, but no BROADCAST_TO.
+  bool runs_on_xnnpack = true;
+  bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
+
+  const Accelerator* accelerator = nullptr;
+};
+
+namespace profiles {
+
+template <class T, int kSize>
+constexpr Span<const T> list(const T (&items)[kSize]) {
+  return {items, kSize};
+}
+
+// From gpu_compatibility.cc and gpu/common/model_builder.cc.
+inline constexpr Builtin kGpuBuiltins[] = {Builtin::Add,
+                                           Builtin::Sub,
+                                           Builtin::Mul,
+                                           Builtin::Div,
+                                           Builtin::Maximum,
+                                           Builtin::Minimum,
+                                           Builtin::Pow,
+                                           Builtin::FloorDiv,
+                                           Builtin::FloorMod,
+                                           Builtin::Prelu,
+                                           Builtin::Equal,
+                                           Builtin::NotEqual,
+                                           Builtin::Less,
+                                           Builtin::LessEqual,
+                                           Builtin::LogicalAnd,
+                                           Builtin::LogicalOr,
+                                           Builtin::LogicalNot,
+                                           Builtin::SelectV2,
+                                           Builtin::Sqrt,
+                                           Builtin::Square,
+                                           Builtin::Sin,
+                                           Builtin::Cos,
+                                           Builtin::Floor,
+                                           Builtin::Ceil,
+                                           Builtin::Exp,
+                                           Builtin::Log,
+                                           Builtin::Rsqrt,
+                                           Builtin::Abs,
+                                           Builtin::Neg,
+                                           Builtin::Sign,
+                                           Builtin::Relu,
+                                           Builtin::Relu6,
+                                           Builtin::ReluN1To1,
+                                           Builtin::LeakyRelu,
+                                           Builtin::Logistic,
+                                           Builtin::Tanh,
+                                           Builtin::Gelu,
+                                           Builtin::HardSwish,
+                                           Builtin::Elu,
+                                           Builtin::Softmax,
+                                           Builtin::AveragePool2D,
+                                           Builtin::MaxPool2D,
+                                           Builtin::ResizeBilinear,
+                                           Builtin::ResizeNearestNeighbor,
+                                           Builtin::Conv2D,
+                                           Builtin::DepthwiseConv2D,
+                                           Builtin::TransposeConv,
+                                           Builtin::FullyConnected,
+                                           Builtin::BatchMatMul,
+                                           Builtin::Mean,
+                                           Builtin::Sum,
+                                           Builtin::ReduceMax,
+                                           Builtin::ReduceMin,
+                                           Builtin::ReduceProd,
+                                           Builtin::CumSum,
+                                           Builtin::Reshape,
+                                           Builtin::Cast,
+                                           Builtin::Transpose,
+                                           Builtin::Slice,
+                                           Builtin::StridedSlice,
+                                           Builtin::Split,
+                                           Builtin::Concatenation,
+                                           Builtin::Gather,
+                                           Builtin::Tile,
+                                           Builtin::Pad,
+                                           Builtin::PadV2,
+                                           Builtin::MirrorPad,
+                                           Builtin::DepthToSpace,
+                                           Builtin::Quantize,
+                                           Builtin::Dequantize};
+inline constexpr Builtin kGpuIntegerBuiltins[] = {Builtin::Cast,      Builtin::Gather,
+                                                  Builtin::SelectV2,  Builtin::LogicalAnd,
+                                                  Builtin::LogicalOr, Builtin::LogicalNot};
+inline constexpr Accelerator::VersionCap kGpuVersions[] = {
+    {Builtin::FullyConnected, 9}, {Builtin::Dequantize, 3}, {Builtin::Gather, 1}};
+inline constexpr Accelerator kGpu = [] {
+  Accelerator gpu;
+  gpu.builtins = list(kGpuBuiltins);
+  gpu.builtins_on_integers = list(kGpuIntegerBuiltins);
+  gpu.version_caps = list(kGpuVersions);
+  gpu.takes_floats = true;
+  gpu.takes_batches = true;
+  gpu.least_sliced_rank = 3;
+  return gpu;
+}();
+
+// From Vela's SUPPORTED_OPS.md.
+inline constexpr Builtin kEthosBuiltins[] = {Builtin::Add,
+                                             Builtin::Sub,
+                                             Builtin::Mul,
+                                             Builtin::Maximum,
+                                             Builtin::Minimum,
+                                             Builtin::Prelu,
+                                             Builtin::Exp,
+                                             Builtin::Rsqrt,
+                                             Builtin::Abs,
+                                             Builtin::Relu,
+                                             Builtin::Relu6,
+                                             Builtin::ReluN1To1,
+                                             Builtin::LeakyRelu,
+                                             Builtin::Logistic,
+                                             Builtin::Tanh,
+                                             Builtin::HardSwish,
+                                             Builtin::Softmax,
+                                             Builtin::AveragePool2D,
+                                             Builtin::MaxPool2D,
+                                             Builtin::ResizeBilinear,
+                                             Builtin::ResizeNearestNeighbor,
+                                             Builtin::Conv2D,
+                                             Builtin::DepthwiseConv2D,
+                                             Builtin::TransposeConv,
+                                             Builtin::FullyConnected,
+                                             Builtin::BatchMatMul,
+                                             Builtin::Mean,
+                                             Builtin::Sum,
+                                             Builtin::ReduceMax,
+                                             Builtin::ReduceMin,
+                                             Builtin::ArgMax,
+                                             Builtin::Reshape,
+                                             Builtin::Transpose,
+                                             Builtin::Slice,
+                                             Builtin::StridedSlice,
+                                             Builtin::Split,
+                                             Builtin::Concatenation,
+                                             Builtin::Pad,
+                                             Builtin::PadV2,
+                                             Builtin::MirrorPad,
+                                             Builtin::Quantize};
+inline constexpr Accelerator kEthos = [] {
+  Accelerator npu;
+  npu.builtins = list(kEthosBuiltins);
+  npu.takes_int16 = true;
+  npu.takes_depth_multipliers = false;
+  npu.largest_stride = 3;
+  return npu;
+}();
+
+// From "TensorFlow models on the Edge TPU".
+inline constexpr Builtin kEdgeTpuBuiltins[] = {Builtin::Add,
+                                               Builtin::Sub,
+                                               Builtin::Mul,
+                                               Builtin::Maximum,
+                                               Builtin::Minimum,
+                                               Builtin::Prelu,
+                                               Builtin::Rsqrt,
+                                               Builtin::Relu,
+                                               Builtin::Relu6,
+                                               Builtin::ReluN1To1,
+                                               Builtin::Logistic,
+                                               Builtin::Tanh,
+                                               Builtin::Softmax,
+                                               Builtin::L2Normalization,
+                                               Builtin::AveragePool2D,
+                                               Builtin::MaxPool2D,
+                                               Builtin::ResizeBilinear,
+                                               Builtin::ResizeNearestNeighbor,
+                                               Builtin::Conv2D,
+                                               Builtin::DepthwiseConv2D,
+                                               Builtin::TransposeConv,
+                                               Builtin::FullyConnected,
+                                               Builtin::Mean,
+                                               Builtin::Sum,
+                                               Builtin::ReduceMax,
+                                               Builtin::ReduceMin,
+                                               Builtin::Reshape,
+                                               Builtin::Transpose,
+                                               Builtin::Slice,
+                                               Builtin::StridedSlice,
+                                               Builtin::Split,
+                                               Builtin::Concatenation,
+                                               Builtin::Pad,
+                                               Builtin::Quantize};
+inline constexpr Accelerator kEdgeTpu = [] {
+  Accelerator npu;
+  npu.builtins = list(kEdgeTpuBuiltins);
+  npu.takes_unequal_dilations = false;
+  return npu;
+}();
+
+/// What all targets but LiteRT's own CPU kernels share.
+constexpr Profile device(Target target, const char* name) {
+  Profile profile;
+  profile.target = target;
+  profile.name = name;
+  profile.preferred_rank = 4;
+  profile.computes_in_int64 = false;
+  profile.has_fourier_transform = false;
+  profile.activates_transposed_convolution = false;  // That takes version 4.
+  profile.broadcasts_by_product = false;
+  profile.runs_on_xnnpack = false;
+  return profile;
+}
+
+constexpr Profile gpu() {
+  Profile profile = device(Target::Gpu, "gpu");
+  profile.broadcasts_by_product = true;
+  profile.accelerator = &kGpu;
+  return profile;
+}
+
+constexpr Profile micro() {
+  Profile profile = device(Target::Micro, "micro");
+  profile.runtime = "TFLite Micro";
+  profile.kernels = &Kernel::micro;
+  profile.has_open_sizes = false;
+  profile.has_empty_results = false;    // micro_interpreter_graph.cc takes them for open ones.
+  profile.has_narrow_weights = false;   // micro/kernels/dequantize_common.cc, conv_common.cc
+  profile.has_files_over_2_gb = false;  // It does not read Buffer.offset.
+  profile.casts_to_bool = false;        // micro/kernels/cast.cc
+  profile.quantizes_to_uint8 = false;   // micro/kernels/quantize_common.cc
+  profile.most_joined_tensors = 10;     // micro/kernels/concatenation.cc
+  profile.preferred_rank = 5;
+  profile.is_short_of_ram = true;
+  return profile;
+}
+
+/// It leaves to TFLite Micro what it cannot run itself.
+constexpr Profile ethos_u() {
+  Profile profile = micro();
+  profile.target = Target::EthosU;
+  profile.name = "ethos-u";
+  profile.preferred_rank = 4;
+  profile.accelerator = &kEthos;
+  return profile;
+}
+
+constexpr Profile edge_tpu() {
+  Profile profile = device(Target::EdgeTpu, "edgetpu");
+  profile.has_grouped_convolution = false;
+  profile.accelerator = &kEdgeTpu;
+  return profile;
+}
+
+}  // namespace profiles
+
+inline constexpr Profile kProfiles[] = {Profile(), profiles::gpu(), profiles::micro(),
+                                        profiles::ethos_u(), profiles::edge_tpu()};
+
+inline const Profile& profile_of(Target target) {
+  for (const Profile& profile : kProfiles) {
+    if (profile.target == target) return profile;
+  }
+  return kProfiles[0];
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,230 @@
+// Writes the subgraphs and the signature of one finished graph.
+#pragma once
+
+#include "onnx2lite/ir/sample_sizes.hpp"
+#include "onnx2lite/targets/versions.hpp"
+#include "onnx2lite/tflite/buffers.hpp"
+#include "onnx2lite/tflite/tables.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// An entry of the file's list of operator codes.
+struct OperatorCode {
+  Builtin builtin;
+  int version;
+  std::string_view custom_name;
+
+  bool operator==(const OperatorCode& other) const {
+    return builtin == other.builtin && version == other.version && custom_name == other.custom_name;
+  }
+};
+
+/// What the graphs of a module add to together.
+struct FileParts {
+  explicit FileParts(Graph& first)
+      : tables(first.arena),
+        buffers(first),
+        codes(first.arena),
+        subgraphs(first.arena),
+        signatures(first.arena) {}
+
+  Tables tables;
+  Buffers buffers;
+  Vector<OperatorCode> codes;
+  Vector<Tables::Ref> subgraphs;
+  Vector<Tables::Ref> signatures;
+};
+
+class GraphWriter {
+ public:
+  GraphWriter(Graph& graph, FileParts& parts)
+      : graph_(graph),
+        arena_(graph.arena),
+        parts_(parts),
+        tables_(parts.tables),
+        sizes_(graph),
+        first_subgraph_(parts.subgraphs.size()),
+        blocks_(arena_),
+        places_(arena_.array<Place>(graph.tensor_count)),
+        tensors_(arena_),
+        scratch_(arena_) {}
+
+  void write() {
+    blocks_.push_back(&graph_.main);
+    // Writing a block adds the bodies of its nodes to the list.
+    for (int i = 0; i < blocks_.size(); ++i) {
+      parts_.subgraphs.push_back(subgraph(*blocks_[i]));
+      if (i == 0) parts_.signatures.push_back(signature_def());
+    }
+  }
+
+ private:
+  using Ref = Tables::Ref;
+
+  /// A constant has a tensor in each subgraph that reads it.
+  struct Place {
+    const Block* block = nullptr;
+    int index = 0;
+  };
+
+  Ref sizes(const Shape& shape, bool as_signature) {
+    PerAxis<int32_t> list;
+    for (const Dim dim : shape)
+      list.push_back(as_signature && !dim.is_known() ? -1 : static_cast<int32_t>(sizes_(dim)));
+    return tables_.numbers<int32_t>(list);
+  }
+
+  Ref quantization(const Quantization& given) {
+    using Table = schema::QuantizationParameters;
+    const Span<int64_t> zero_points = arena_.array<int64_t>(given.zero_points.size());
+    std::copy(given.zero_points.begin(), given.zero_points.end(), zero_points.begin());
+    const Ref scale_list = tables_.numbers<float>(given.scales);
+    const Ref zero_point_list = tables_.numbers<int64_t>(zero_points);
+    return tables_.begin()
+        .ref(Table::kScale, scale_list)
+        .ref(Table::kZeroPoint, zero_point_list)
+        .integer(Table::kQuantizedDimension, given.is_per_axis() ? given.axis : 0)
+        .end();
+  }
+
+  int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
+    using Table = schema::Tensor;
+    if (!x) return -1;
+    Place& place = places_[x->id];
+    if (place.block == block_) return place.index;
+    place = {block_, tensors_.size()};
+    const Ref shape = sizes(x.shape(), false);
+    const Ref signature = all_known(x.shape()) ? 0 : sizes(x.shape(), true);
+    const std::string_view text = port_name.empty() && x->label ? x->label->name : port_name;
+    const Ref name = text.empty() ? 0 : tables_.string(text);
+    const Ref scales = x->quantization ? quantization(*x->quantization) : 0;
+    tables_.begin()
+        .ref(Table::kShape, shape)
+        .ref(Table::kName, name)
+        .ref(Table::kQuantization, scales)
+        .ref(Table::kShapeSignature, signature);
+    if (x->constant) tables_.integer(Table::kBuffer, parts_.buffers.add(*x->constant, x.type()));
+    tables_.byte(Table::kType, schema::tensor_type(x.type())).byte(Table::kHasRank, 1);
+    tensors_.push_back(tables_.end());
+    return place.index;
+  }
+
+  Ref tensor_list(Span<const Value> values, Span<const Port> ports = {}) {
+    scratch_.clear();
+    for (int i = 0; i < values.size(); ++i)
+      scratch_.push_back(index_of_tensor(values[i], ports.empty() ? "" : ports[i].name));
+    return tables_.numbers<int32_t>(scratch_);
+  }
+
+  Ref options(const Node& node) {
+    int body = 0;
+    tables_.begin();
+    for (int slot = 0; slot < node.options.size(); ++slot) {
+      const int bits = node.options[slot].value.integer();
+      switch (node.options[slot].key->kind) {
+        case OptionKey::kByte:
+          tables_.byte(slot, bits);
+          break;
+        case OptionKey::kInt:
+        case OptionKey::kFloat:
+          tables_.integer(slot, bits);
+          break;
+        case OptionKey::kLong:
+          tables_.number(slot, int64_t{bits});
+          break;
+        case OptionKey::kSubgraph:
+          tables_.integer(slot, first_subgraph_ + blocks_.size());
+          blocks_.push_back(node.bodies[body++]);
+          break;
+        case OptionKey::kUnused:
+          break;
+      }
+    }
+    return tables_.end();
+  }
+
+  Ref operator_table(const Node& node) {
+    using Table = schema::Operator;
+    const OperatorCode code{node.builtin(), version_of(node).number, node.custom_name};
+    if (!contains(parts_.codes, code)) parts_.codes.push_back(code);
+    const Ref inputs = tensor_list(node.inputs);
+    const Ref outputs = tensor_list(node.outputs);
+    const Ref builtin_options = node.primitive->options ? options(node) : 0;
+    const Bytes custom = node.custom_options;
+    const Ref custom_options =
+        custom.empty() ? 0
+                       : tables_.numbers<uint8_t>({custom.data(), static_cast<int>(custom.size())});
+    tables_.begin()
+        .integer(Table::kOpcodeIndex, index_of(parts_.codes, code))
+        .ref(Table::kInputs, inputs)
+        .ref(Table::kOutputs, outputs)
+        .ref(Table::kBuiltinOptions, builtin_options)
+        .ref(Table::kCustomOptions, custom_options);
+    if (builtin_options != 0)
+      tables_.byte(Table::kBuiltinOptionsType, node.primitive->options->tag);
+    return tables_.end();
+  }
+
+  Ref subgraph(const Block& block) {
+    using Table = schema::SubGraph;
+    block_ = &block;
+    tensors_.clear();
+    const bool is_main = &block == &graph_.main;
+    const Ref inputs =
+        tensor_list(block.inputs, is_main ? Span<Port>(graph_.input_ports) : Span<Port>());
+    const Ref outputs =
+        tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
+    const Span<Ref> operators = arena_.array<Ref>(block.nodes.size());
+    for (int i = 0; i < operators.size(); ++i) operators[i] = operator_table(*block.nodes[i]);
+    const Ref operator_list = tables_.refs(operators);
+    const Ref tensor_tables = tables_.refs(tensors_);
+    const Ref name = tables_.string(is_main ? "main" : "body");
+    return tables_.begin()
+        .ref(Table::kTensors, tensor_tables)
+        .ref(Table::kInputs, inputs)
+        .ref(Table::kOutputs, outputs)
+        .ref(Table::kOperators, operator_list)
+        .ref(Table::kName, name)
+        .end();
+  }
+
+  Ref tensor_maps(Span<const Value> values, Span<const Port> ports) {
+    using Table = schema::TensorMap;
+    const Span<Ref> entries = arena_.array<Ref>(values.size());
+    for (int i = 0; i < entries.size(); ++i) {
+      const Ref name = tables_.string(ports[i].name);
+      entries[i] = tables_.begin()
+                       .ref(Table::kName, name)
+                       .integer(Table::kTensorIndex, places_[values[i]->id].index)
+                       .end();
+    }
+    return tables_.refs(entries);
+  }
+
+  Ref signature_def() {
+    using Table = schema::SignatureDef;
+    const Ref inputs = tensor_maps(graph_.main.inputs, graph_.input_ports);
+    const Ref outputs = tensor_maps(graph_.main.outputs, graph_.output_ports);
+    const Ref key = tables_.string(graph_.signature);
+    tables_.begin()
+        .ref(Table::kInputs, inputs)
+        .ref(Table::kOutputs, outputs)
+        .ref(Table::kSignatureKey, key);
+    if (first_subgraph_ != 0) tables_.integer(Table::kSubgraphIndex, first_subgraph_);
+    return tables_.end();
+  }
+
+  Graph& graph_;
+  Arena& arena_;
+  FileParts& parts_;
+  Tables& tables_;
+  const SampleSizes sizes_;
+  const int first_subgraph_;
+  Vector<const Block*> blocks_;  ///< In the order of their subgraphs.
+  Span<Place> places_;           ///< By tensor id.
+  const Block* block_ = nullptr;
+  Vector<Ref> tensors_;  ///< Of the subgraph being written.
+  Vector<int32_t> scratch_;
+};
+
+ONNX2LITE_DETAIL_END

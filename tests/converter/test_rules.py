@@ -1,0 +1,319 @@
+"""Each rewrite rule: with it and without, on inputs from zero to huge, and on near misses."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+
+from harness import ROOT, check, model, rand, refused, run
+
+f32, i8 = np.float32, np.int8
+LAST = ("--io-layout", "channels-last")
+INTEGERS = ("--integer-only",)
+IMAGE = "float[1,4,6,6] x"
+CONSTANTS = {
+    "zero": 0.0,
+    "one": 1.0,
+    "two": 2.0,
+    "three": 3.0,
+    "six": 6.0,
+    "tiny": 1e-35,
+    "w": rand(4, 4, 3, 3),
+    "w1": rand(8, 4, 1, 1),
+    "gain": rand(4, 1, 1, low=0.5),
+    "shift": rand(4, 1, 1),
+    "plane": rand(1, 1, 6, 6),
+    "border": [0, 0, 1, 1, 0, 0, 1, 1],
+    "wide": [0, 0, 5, 5, 0, 0, 5, 5],
+    "at0": [0],
+    "at1": [1],
+    "at2": [2],
+    "at3": [3],
+    "at4": [4],
+    "at5": [5],
+    "s": f32(0.02),
+    "s2": f32(0.05),
+    "z": i8(3),
+    "wq": rand(4, 4, 1, 1, dtype=i8),
+    "ws": f32(0.004),
+    "z0": i8(0),
+}
+IN, OUT = "d = DequantizeLinear(x, s, z)", "y = QuantizeLinear(t, s2, z)"
+BYTES = "int8[1,4,6,6] x"
+NORMALIZED = """ k = DequantizeLinear(wq, ws, z0)  c = Conv(d, k)
+    q = QuantizeLinear(c, s2, {0})  r = DequantizeLinear(q, s2, {0})
+    m = Mul(r, gain)  t = Add(m, shift) """
+DYNAMIC = """q, qs, qz = DynamicQuantizeLinear(x)  p = MatMulInteger(q, m, qz)  f = Cast<to=1>(p)
+    k = Mul({}, ws)  y = Mul(f, k)"""
+DEAL = """r = Reshape(x, parts)  a = Slice(r, at0, at1, at4)  b = Slice(r, at1, at2, at4)
+    y = Max(a, b)"""
+
+
+@dataclass
+class Rule:
+    """The bodies of a graph from `x` to `y`: one that the rule changes, and some that it must not."""
+
+    hit: str
+    misses: list
+    inputs: str = IMAGE
+    flags: tuple = ()
+    constants: dict = field(default_factory=dict)
+    takes_infinity: bool = False
+    tolerance: dict = field(default_factory=dict)
+
+    def case(self, body):
+        used = {
+            name: value
+            for name, value in (CONSTANTS | self.constants).items()
+            if re.search(rf"\b{name}\b", body)
+        }
+        return model(f"({self.inputs}) => (y) {{ {body} }}", **used)
+
+    def check(self, body, *flags):
+        case = self.case(body)
+        noise = case.feed()
+        if noise["x"].dtype != f32:
+            ends = [{"x": np.full_like(noise["x"], end)} for end in (-128, 0, 127)]
+            return check(case, *self.flags, *flags, inputs=[noise, *ends], **self.tolerance)
+        for scale in (0, 1e-20, 1, 10, 1e12):
+            feed = {name: f32(scale) * value for name, value in noise.items()}
+            tolerance = {"atol": self.tolerance.get("atol", 1e-5) * max(scale, 1)}
+            file = check(case, *self.flags, *flags, inputs=feed, **tolerance)
+        if self.takes_infinity:
+            x = np.where(abs(noise["x"]) > 0.8, np.copysign(f32(np.inf), noise["x"]), noise["x"])
+            check(case, *self.flags, *flags, inputs={"x": x})
+        return file
+
+
+RULES = {
+    "merge_views": Rule(
+        "a = Flatten(x)  b = Concat<axis=0>(a, a)  d = Slice(b, at0, at1, at0)  c = Reshape(d, same)  y = Mul(x, c)",
+        ["a = Flatten(x)  b = Sin(a)  c = Reshape(b, same)  y = Mul(x, c)"],
+        constants={"same": [1, 4, 6, 6]},
+    ),
+    "slice_of_join": Rule(
+        "a = Relu(x)  b = Concat<axis=1>(x, a)  y = Slice(b, at4, at5, at1)",
+        ["a = Relu(x)  b = Concat<axis=1>(x, a)  y = Slice(b, at3, at5, at1)"],
+        takes_infinity=True,
+    ),
+    "postpone_broadcast": Rule(
+        "a = Expand(x, many)  y = Tanh(a)",
+        ["a = Expand(x, many)  y = Softmax<axis=0>(a)"],
+        constants={"many": [70, 4, 6, 6]},
+    ),
+    "gather_runs": Rule(
+        "y = Gather<axis=2>(x, runs)",
+        ["y = Gather<axis=2>(x, scattered)"],
+        constants={"runs": [3, 4, 5, 0, 1], "scattered": [5, 3, 1, 4, 2, 0]},
+        takes_infinity=True,
+    ),
+    "join_with_zeros": Rule(
+        "y = Concat<axis=1>(zeros, x)",
+        ["y = Concat<axis=1>(almost, x)", "y = Concat<axis=1>(x, zeros, x)"],
+        constants={
+            "zeros": np.zeros((1, 1, 6, 6), f32),
+            "almost": np.full((1, 1, 6, 6), 1e-30, f32),
+        },
+        takes_infinity=True,
+    ),
+    "product_with_itself": Rule("y = Mul(x, x)", ["a = Neg(x)  y = Mul(x, a)"]),
+    "dynamic_product": Rule(
+        DYNAMIC.format("qs"),
+        [DYNAMIC.format("tiny")],
+        inputs="float[3,64] x",
+        constants={"m": rand(64, 32, dtype=i8)},
+        tolerance={"atol": 0.03},  # The hybrid kernel rounds its input to other steps.
+    ),
+    "gate_of_mish": Rule("a = Softplus(x)  y = Tanh(a)", ["a = Softplus(x)  y = Sigmoid(a)"]),
+    "rectifier": Rule(
+        "a = Max(x, zero)  y = Min(a, six)",
+        ["a = Max(x, tiny)  y = Min(a, six)", "y = Min(x, zero)"],
+        takes_infinity=True,
+    ),
+    "spelt_activation": Rule(
+        "a = Add(x, three)  b = Clip(a, zero, six)  c = Mul(x, b)  y = Div(c, six)",
+        [
+            "a = Add(x, nearly)  b = Clip(a, zero, six)  c = Mul(x, b)  y = Div(c, six)",
+            "a = Add(x, three)  b = Relu(a)  c = Mul(x, b)  y = Div(c, six)",
+        ],
+        constants={"nearly": 3.001},
+    ),
+    "l2_norm": Rule(
+        "n = ReduceL2(x, at3)  f = Max(n, own)  y = Div(x, f)",
+        ["n = ReduceL2(x, at3)  f = Max(n, other)  y = Div(x, f)"],
+        constants={"own": 1e-6, "other": 1e-12},
+    ),
+    "search_layouts": Rule(
+        "a = Concat<axis=2>(x, x, x)  y = Conv(a, w)",
+        ["y = Tanh(x)"],
+    ),
+    "affine_into_producer": Rule(
+        "a = Conv(x, w)  b = Mul(a, gain)  y = Add(b, shift)",
+        [
+            "a = Conv(x, w)  y = Mul(a, tiny)",
+            "a = Conv(x, w)  b = Relu(a)  y = Add(b, shift)",
+            "a = Conv(x, w)  b = Mul(a, gain)  y = Max(a, b)",
+            "a = Conv<pads=[1,1,1,1]>(x, w)  y = Mul(a, plane)",
+        ],
+        flags=LAST,
+    ),
+    "merge_factors": Rule(
+        "a = Mul(x, two)  y = Mul(a, three)",
+        [
+            "a = Mul(x, small)  y = Mul(a, small)",
+            "a = Mul(x, two)  b = Mul(a, three)  y = Max(a, b)",
+        ],
+        constants={"small": 1e-20},
+    ),
+    "merge_pads": Rule(
+        "a = Pad(x, border)  y = Pad(a, wide)",
+        [
+            "a = Pad(x, border, one)  y = Pad(a, wide)",
+            'a = Pad<mode="reflect">(x, border)  y = Pad(a, wide)',
+        ],
+        takes_infinity=True,
+    ),
+    "same_padding": Rule(
+        "a = Pad(x, border)  y = Conv(a, w)",
+        [
+            "a = Pad(x, border)  y = Conv<strides=[2,2]>(a, w)",
+            "a = Pad(x, border, one)  y = Conv(a, w)",
+        ],
+        flags=LAST,
+    ),
+    "affine_into_consumer": Rule(
+        "a = Add(x, shift)  y = Conv(a, w)",
+        ["a = Add(x, shift)  y = Conv<pads=[1,1,1,1]>(a, w)", "a = Mul(x, plane)  y = Conv(a, w)"],
+        flags=LAST,
+    ),
+    "affine_as_depthwise": Rule(
+        "a = Mul(x, last)  y = Add(a, last)",
+        ["a = Mul(x, plane)  y = Add(a, last)"],
+        constants={"last": rand(6)},
+    ),
+    "fuse_activation": Rule(
+        "a = Conv(x, w)  y = Clip(a, zero, six)",
+        ["a = Conv(x, w)  b = Relu(a)  y = Sub(b, a)", "a = Tanh(x)  y = Relu(a)"],
+        flags=LAST,
+    ),
+    "zeros_for_max_pool": Rule(
+        "a = Relu(x)  y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(a)",
+        ["a = LeakyRelu(x)  y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(a)"],
+        flags=LAST,
+    ),
+    "depth_to_space": Rule(
+        'a = Conv(x, w1)  y = DepthToSpace<blocksize=2, mode="CRD">(a)',
+        ["a = Conv(x, w1)  y = SpaceToDepth<blocksize=2>(a)"],
+        flags=LAST,
+    ),
+    "carry_labels": Rule(
+        "a = Transpose<perm=[0,1,3,2]>(x)  d = DequantizeLinear(a, s, z)  t = Abs(d) " + OUT,
+        ["a = Add(x, x)  d = DequantizeLinear(a, s, z)  t = Abs(d) " + OUT],
+        inputs=BYTES,
+        tolerance={"steps": 1},
+    ),
+    "shorten_conversions": Rule(
+        f"{IN}  y = QuantizeLinear(d, s, z)",
+        [
+            f"{IN}  q = QuantizeLinear(d, s2, z)  t = DequantizeLinear(q, s2, z)  y = QuantizeLinear(t, s, z)"
+        ],
+        inputs=BYTES,
+    ),
+    "integer_spelling": Rule(
+        f"{IN}  t = Neg(d)  {OUT}",
+        [f"{IN}  t = Abs(d)  {OUT}"],
+        inputs=BYTES,
+        flags=INTEGERS,
+        tolerance={"steps": 1},
+    ),
+    "fold_across_rounding": Rule(
+        IN + NORMALIZED.format("z") + OUT,
+        [IN + NORMALIZED.format("lowest") + OUT],
+        inputs=BYTES,
+        flags=INTEGERS + LAST,
+        constants={"lowest": i8(-128)},
+        tolerance={"steps": 2},  # One for each operator.
+    ),
+    "integer_kernel": Rule(
+        f"{IN}  t = Abs(d)  {OUT}",
+        [f"{IN}  t = Sin(d)  {OUT}"],
+        inputs=BYTES,
+        tolerance={"steps": 1},
+    ),
+    "merge_slices": Rule(
+        "a = Slice(x, at0, at2, at1)  b = Slice(x, at2, at4, at1)  y = Max(a, b)",
+        [
+            "a = Slice(x, at0, at2, at1)  b = Slice(x, at1, at3, at1)  y = Max(a, b)",
+            "a = Slice(x, at0, at2, at2)  b = Slice(x, at2, at4, at2)  y = Max(a, b)",
+        ],
+        takes_infinity=True,
+    ),
+    "broadcast_by_product": Rule(
+        "y = Expand(x, few)",
+        ["y = Expand(x, many)"],
+        constants={"few": [3, 4, 6, 6], "many": [70, 4, 6, 6]},
+        takes_infinity=True,
+    ),
+    "mirror_by_slices": Rule(
+        'y = Pad<mode="reflect">(x, border)',
+        ['y = Pad<mode="reflect">(x, wide)'],
+        inputs="float[1,4,32,32] x",
+        takes_infinity=True,
+    ),
+    "deal_by_transpose": Rule(
+        DEAL,
+        [DEAL.replace("parts", "halves")],
+        constants={"parts": [1, 4, 6, 3, 2], "halves": [1, 4, 18, 1, 2]},
+        takes_infinity=True,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_the_rule_changes_the_file_and_not_the_result(name):
+    rule = RULES[name]
+    changed = rule.check(rule.hit)
+    if name == "integer_spelling":  # Without it there is no integer form, which its flag demands.
+        refused(rule.case(rule.hit), *rule.flags, "--disable-rule", name, match="NEG stays float")
+    else:
+        assert rule.check(rule.hit, "--disable-rule", name).data != changed.data
+
+
+@pytest.mark.parametrize(
+    ("name", "miss"), [(name, k) for name, rule in RULES.items() for k in range(len(rule.misses))]
+)
+def test_the_rule_leaves_a_near_miss_alone(name, miss):
+    rule = RULES[name]
+    body = rule.misses[miss]
+    files = rule.check(body), rule.check(body, "--disable-rule", name)
+    if name == "shorten_conversions":  # It is at work wherever integers enter, but keeps roundings.
+        assert [file.ops["QUANTIZE"] for file in files] == [2, 2]
+    else:
+        assert files[0].data == files[1].data
+
+
+def test_every_rule_is_listed_and_tested():
+    source = "".join(path.read_text() for path in (ROOT / "include").rglob("*.hpp"))
+    declared = re.findall(r'(?:Rule(?: k\w+)?\{|try_rule\(node, |Rule = )"(\w+)"', source)
+    done = run("model.onnx", "--disable-rule", "fuse_activations")
+    assert done.returncode == 2
+    assert set(declared) == set(RULES)
+    assert " ".join(sorted(RULES)) in done.stderr
+
+
+def test_stopping_after_any_rewrite_gives_a_right_file():
+    rule = Rule("a = Pad(x, border)  b = Conv(a, w)  c = Mul(b, gain)  y = Max(c, zero)", [])
+    case, last_rules, sizes = rule.case(rule.hit), [], []
+    for count in range(7):
+        file = check(case, *LAST, "--stop-after", count)
+        last_rules += re.findall(rf"rewrite {count} is the last: (\w+)", file.stderr)
+        sizes.append(file.ops.total())
+    assert last_rules == [
+        "rectifier",
+        "search_layouts",
+        "same_padding",
+        "affine_into_producer",
+        "fuse_activation",
+    ]
+    assert sizes[-1] == 1 < sizes[0]

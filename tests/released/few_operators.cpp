@@ -1,0 +1,15 @@
+// A converter with a handful of operators. `onnx2lite --emit-opset MODEL.onnx` prints the lists.
+#include <onnx2lite/onnx2lite.hpp>
+
+#include "files.hpp"
+
+namespace ops = onnx2lite::ops;
+namespace passes = onnx2lite::passes;
+using Ops =
+    onnx2lite::OpSet<ops::Relu, ops::Softmax, ops::Gemm, ops::Flatten, ops::Conv, ops::MaxPool>;
+using Pipeline = onnx2lite::Passes<passes::ChooseLayout, passes::Fuse>;
+
+int main(int argc, char** argv) {
+  return convert_file(
+      argc, argv, [](const std::string& onnx) { return onnx2lite::convert<Ops, Pipeline>(onnx); });
+}

@@ -1,0 +1,67 @@
+// The interpreter and its fast kernels, against folding and plain loops.
+#include "onnx2lite/evaluate/interpreter.hpp"
+#include "fixture.hpp"
+#include "onnx2lite/primitives/control_flow.hpp"
+#include "onnx2lite/primitives/functions.hpp"
+
+namespace {
+
+struct Running : Fixture {
+  /// The first output for these constants.
+  Array run(Span<const Value> inputs) {
+    prune(graph);
+    const interpreter::Program program(graph);
+    const auto ignore = [](const Node*, Value, Value) {};
+    return elements(interpreter::Interpreter(program, arena, ignore).run(graph.main, inputs)[0]);
+  }
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(Running, "a run gives what folding does") {
+  const Value weights = noise({37, 19});
+  const auto network = [&](Value x) { return tanh(matmul(x, weights)) * x.dim(1).number(); };
+  const Value sample = noise({5, 37});
+  output(network(input({5, 37})));
+  const Array actual = run({sample});
+  const Array expected = elements(network(sample));
+  REQUIRE(actual.size() == 5 * 19);
+  for (int64_t i = 0; i < actual.size(); ++i)
+    REQUIRE(actual.real(i) == doctest::Approx(expected.real(i)).epsilon(1e-4));
+}
+
+TEST_CASE_FIXTURE(Running, "a convolution is its sum of products") {
+  const Value kernels = noise({5, 3, 2, 2});
+  const Value image = noise({1, 3, 4, 4});
+  output(convolution(input(image.shape()), kernels, {}, Window::filled(2, {2}), 1));
+  const Array actual = run({image});
+  REQUIRE(actual.size() == 5 * 3 * 3);
+  for (int at = 0; at < actual.size(); ++at) {
+    double sum = 0;
+    for (int tap = 0; tap < 12; ++tap) {
+      const int pixel = tap / 4 * 16 + (at / 3 % 3 + tap / 2 % 2) * 4 + at % 3 + tap % 2;
+      sum += elements(image).real(pixel) * elements(kernels).real(at / 9 * 12 + tap);
+    }
+    REQUIRE(actual.real(at) == doctest::Approx(sum).epsilon(1e-5));
+  }
+}
+
+TEST_CASE_FIXTURE(Running, "formulas take the sample's sizes, however much they share") {
+  const Value x = input({1});
+  open_axis(x, 0);
+  Dim length = x.dim(0);
+  for (int i = 0; i < 40; ++i) length = minimum(length, floor_div(length * 7, 8) + 1);
+  output(slice_axis(x, 0, 0, length));
+  int64_t expected = 5000;
+  for (int i = 0; i < 40; ++i) expected = std::min(expected, expected * 7 / 8 + 1);
+  CHECK(run({noise({5000})}).size() == expected);
+}
+
+TEST_CASE_FIXTURE(Running, "a sample whose sizes disagree is refused") {
+  const Value x = input({1});
+  open_axis(x, 0);
+  output(x + input(x.shape()));
+  CHECK(refusal_of([&] {
+          run({noise({3}), noise({4})});
+        }).find("does not suit") != std::string::npos);
+}

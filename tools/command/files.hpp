@@ -1,0 +1,79 @@
+// Reading and writing files. This is all that differs between operating systems.
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnx2lite/api/sink.hpp"
+
+namespace onnx2lite::command {
+
+using Path = std::filesystem::path;
+
+/// A file's bytes: mapped where that is possible, and read where not, as from a pipe. "-" is the
+/// standard input.
+class InputFile {
+ public:
+  explicit InputFile(const Path& path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  Bytes bytes() const { return mapped_.empty() ? Bytes(read_) : mapped_; }
+  /// Lets these bytes leave memory, if they lie in the mapping.
+  void release(Bytes range) const;
+
+ private:
+  Bytes mapped_;
+  std::vector<std::uint8_t> read_;
+};
+
+/// The files that a model's external data names. None lies outside the model's folder.
+class ExternalFiles {
+ public:
+  explicit ExternalFiles(Path folder) : folder_(std::move(folder)) {}
+
+  std::optional<Bytes> find(std::string_view location);
+  void release(Bytes range) const;
+  std::vector<Path> paths() const;
+
+ private:
+  Path folder_;
+  std::map<Path, std::unique_ptr<InputFile>> files_;
+};
+
+/// Writes beside the path, and takes its place only on commit(). Until then a failure, an
+/// exception or an interrupt leaves everything as it was.
+class OutputFile {
+ public:
+  explicit OutputFile(const Path& path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(Bytes bytes);
+  /// Fails if any of the bytes could not be written.
+  void close();
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  Path path_;
+  Path temporary_;  ///< Empty for a device or pipe, which is written directly.
+  std::FILE* file_ = nullptr;
+};
+
+bool is_same_file(const Path& a, const Path& b);
+
+/// Makes an interrupt remove the files that are half written.
+void clean_up_on_interrupt();
+
+bool is_terminal(std::FILE* stream);
+
+}  // namespace onnx2lite::command

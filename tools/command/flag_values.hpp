@@ -1,0 +1,51 @@
+// The values of flags, as people type them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace onnx2lite::command {
+
+/// Each throws a Failure that names the flag.
+class FlagValue {
+ public:
+  FlagValue(std::string flag, const std::string& text);
+
+  const std::string& text() const { return text_; }
+
+  /// The name before the last of `separators`, and the rest. With no `form` the name may be absent.
+  std::pair<std::string, FlagValue> named(const char* separators, const char* form = nullptr) const;
+
+  double number() const;
+  /// From 0 to the largest int32.
+  std::int64_t size() const;
+  std::vector<float> numbers() const;
+  /// As in 1,3,224,224 or 1x3x224x224 or [1, 3, 224, 224]. -1 or ? leaves a size as it is.
+  std::vector<std::int64_t> shape() const;
+  /// Parted by commas.
+  std::vector<std::string> names() const;
+
+  /// Case does not matter, nor _ against -.
+  template <class T>
+  T choice(const std::vector<std::pair<const char*, T>>& choices) const {
+    std::string known;
+    for (const auto& [word, value] : choices) {
+      if (plain_word() == word) return value;
+      known += (known.empty() ? "" : ", ") + std::string(word);
+    }
+    fail("one of " + known);
+  }
+
+  [[noreturn]] void fail(const std::string& expected) const;
+
+ private:
+  std::string plain_word() const;
+  std::vector<FlagValue> items(const char* separators) const;
+
+  std::string flag_;
+  std::string text_;
+};
+
+}  // namespace onnx2lite::command

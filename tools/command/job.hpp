@@ -1,0 +1,45 @@
+// One conversion with what it reads, as the command and the Python package run it.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "files.hpp"
+#include "flags.hpp"
+#include "onnx2lite/api/result.hpp"
+#include "samples.hpp"
+
+namespace onnx2lite::command {
+
+class Job {
+ public:
+  /// `path` is the model's file, unless `bytes` are given. External data lies beside it.
+  Job(Settings settings, const Path& path, std::optional<Bytes> bytes = {});
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job();
+
+  /// Takes the place of the files that the settings name.
+  void use_samples(SampleFiles samples);
+  void use_report();
+
+  /// With no sink the file goes into the result.
+  Result<Model> run(Sink* sink);
+
+  /// The options with the files behind them.
+  Options& options();
+  Bytes model() const;
+  /// Lets the pages of weights that have been written leave memory.
+  void release(Bytes weights) const;
+  bool reads(const Path& path) const;
+  std::uint64_t sample_count() const;
+
+  std::string report() const;
+  std::string statistics() const;
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace onnx2lite::command

@@ -1,0 +1,28 @@
+// Text about the converter and its results.
+#pragma once
+
+#include <string>
+
+#include "flags.hpp"
+#include "onnx2lite/api/result.hpp"
+
+namespace onnx2lite::command {
+
+/// The inputs, outputs, operators and size, in a few lines.
+std::string summary(const Model& model);
+
+/// A Markdown table of every operator.
+std::string operator_table();
+
+/// The smallest OpSet and Passes that give the same files for all of the models, as C++.
+std::string smallest_selection(const Settings& settings);
+
+struct FirmwareSources {
+  std::string header;
+  std::string source;
+};
+
+/// `stem` is the name of both files, less their extensions.
+FirmwareSources firmware_sources(const Model& model, Bytes file, const std::string& stem);
+
+}  // namespace onnx2lite::command

@@ -1,0 +1,102 @@
+#include <list>
+#include <sstream>
+
+#include "failure.hpp"
+#include "job.hpp"
+#include "listings.hpp"
+#include "tables.hpp"
+
+namespace onnx2lite::command {
+namespace {
+
+using detail::OpEntry;
+using detail::OpInfo;
+using detail::PassEntry;
+
+std::string type_name(const OpInfo& info) {
+  return std::string(*info.domain != '\0' ? "ops::microsoft::" : "ops::")
+      .append(info.op_type == detail::kAnyOperator ? "Custom" : info.op_type);
+}
+
+/// Drops each entry without which `is_same` still holds.
+template <class Entry, class Predicate>
+void drop_unneeded(std::vector<Entry>& entries, Predicate is_same) {
+  for (auto i = static_cast<std::ptrdiff_t>(entries.size()); i-- > 0;) {
+    const Entry entry = entries.data()[i];
+    entries.erase(entries.begin() + i);
+    if (!is_same()) entries.insert(entries.begin() + i, entry);
+  }
+}
+
+}  // namespace
+
+std::string operator_table() {
+  std::vector<OpEntry> entries(all_ops().begin(), all_ops().end());
+  std::sort(entries.begin(), entries.end(), [](const OpEntry& a, const OpEntry& b) {
+    return type_name(*a.info) < type_name(*b.info);
+  });
+  std::ostringstream out;
+  out << "| Operator | Opsets | Main builtins | Limits |\n|---|---|---|---|\n";
+  for (const OpEntry& entry : entries) {
+    const OpInfo& info = *entry.info;
+    if (info.op_type == detail::kAnyOperator) continue;
+    out << "| " << info.op_type << " | ";
+    if (*info.domain != '\0') {
+      out << info.domain;
+    } else {
+      out << info.since << "-" << detail::kNewestOpset;
+    }
+    out << " | " << (*info.builtins != '\0' ? info.builtins : "none") << " | " << info.limits
+        << " |\n";
+  }
+  return out.str();
+}
+
+std::string smallest_selection(const Settings& settings) {
+  std::list<Job> jobs;
+  for (const std::string& path : settings.models)
+    jobs.emplace_back(settings, std::filesystem::u8path(path));
+  std::vector<OpEntry> ops(all_ops().begin(), all_ops().end());
+  std::vector<PassEntry> passes(all_passes().begin(), all_passes().end());
+  // Of the files and the warnings. Nothing, and the reason, if a model is refused.
+  std::string refusal;
+  const auto fingerprint = [&]() -> std::optional<std::vector<std::size_t>> {
+    std::vector<std::size_t> hashes;
+    for (Job& job : jobs) {
+      const Result<Model> result =
+          detail::Conversion(job.options()).run(job.model(), nullptr, ops, passes);
+      if (!result) {
+        refusal = result.error().message;
+        return std::nullopt;
+      }
+      hashes.push_back(std::hash<std::string_view>()(
+          {reinterpret_cast<const char*>(result->bytes.data()), result->bytes.size()}));
+      hashes.push_back(result.warnings().size());
+    }
+    return hashes;
+  };
+  const auto wanted = fingerprint();
+  if (!wanted) throw Failure(refusal);
+  const auto is_unmentioned = [&](const OpEntry& op) {
+    return op.info->op_type != detail::kAnyOperator && detail::all_of(jobs, [&](const Job& job) {
+             return std::string_view(reinterpret_cast<const char*>(job.model().data()),
+                                     job.model().size())
+                        .find(op.info->op_type) == std::string_view::npos;
+           });
+  };
+  ops.erase(std::remove_if(ops.begin(), ops.end(), is_unmentioned), ops.end());
+  drop_unneeded(ops, [&] { return fingerprint() == wanted; });
+  drop_unneeded(passes, [&] { return fingerprint() == wanted; });
+
+  std::ostringstream out;
+  out << "namespace ops = onnx2lite::ops;\nnamespace passes = onnx2lite::passes;\nusing Ops = "
+         "onnx2lite::OpSet<";
+  for (const OpEntry& op : ops) out << (&op == ops.data() ? "" : ", ") << type_name(*op.info);
+  out << ">;\nusing Pipeline = onnx2lite::Passes<";
+  for (const PassEntry& pass : passes)
+    out << (&pass == passes.data() ? "" : ", ") << "passes::" << pass.name;
+  out << ">;\n";
+  return out.str();
+}
+
+}  // namespace onnx2lite::command

@@ -1,0 +1,11 @@
+// The operators and the passes are compiled apart, which halves the time of a build.
+#pragma once
+
+#include "onnx2lite/driver/conversion.hpp"
+
+namespace onnx2lite::command {
+
+detail::OpTable all_ops();
+detail::Span<const detail::PassEntry> all_passes();
+
+}  // namespace onnx2lite::command
