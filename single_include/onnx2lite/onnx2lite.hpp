@@ -3095,10 +3095,11 @@ struct RangeRule {
 
 /// Written as a chain: `describe(Builtin::Gather).with_axes(AxisRule::Lookup).with_options(...)`.
 struct Primitive {
+  static constexpr int kRoleCount = 4;
   Kernel kernel;
   AxisRule axes = AxisRule::Fixed;
   /// By operand. The last one holds for all further operands.
-  Role roles[4] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
+  Role roles[kRoleCount] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
   uint8_t channel_axis = 0;  ///< Where its weights have the channels of the result.
   std::uint16_t traits = 0;
   Activation as_activation = Activation::None;  ///< The fused activation that does the same.
@@ -4786,8 +4787,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 inline Role role_of(const Node& node, int operand) {
-  const auto& roles = node.primitive->roles;
-  return roles[std::min(operand, static_cast<int>(std::size(roles)) - 1)];
+  return node.primitive->roles[std::min(operand, Primitive::kRoleCount - 1)];
 }
 
 /// Whether an operand has the node's element type, rather than being a condition, size or position.
@@ -4814,7 +4814,7 @@ struct Weighted {
 };
 
 inline std::optional<Weighted> weighted(const Node& node) {
-  const Span<const Role> roles(node.primitive->roles, std::size(node.primitive->roles));
+  const Span<const Role> roles(node.primitive->roles, Primitive::kRoleCount);
   const int weights = index_of(roles, Role::Weights);
   if (weights < 0) return {};
   return Weighted{index_of(roles, Role::Data), weights, index_of(roles, Role::Bias),

@@ -33,7 +33,7 @@ CONSTANTS = {
     "at4": [4],
     "at5": [5],
     "s": f32(0.02),
-    "s2": f32(0.05),
+    "s2": f32(0.0537),  # No ratio of the scales leads to a tie.
     "z": i8(3),
     "wq": rand(4, 4, 1, 1, dtype=i8),
     "ws": f32(0.004),
@@ -89,7 +89,7 @@ class Rule:
 RULES = {
     "merge_views": Rule(
         "a = Flatten(x)  b = Concat<axis=0>(a, a)  d = Slice(b, at0, at1, at0)  c = Reshape(d, same)  y = Mul(x, c)",
-        ["a = Flatten(x)  b = Sin(a)  c = Reshape(b, same)  y = Mul(x, c)"],
+        ["a = Flatten(x)  b = Abs(a)  c = Reshape(b, same)  y = Mul(x, c)"],
         constants={"same": [1, 4, 6, 6]},
     ),
     "slice_of_join": Rule(

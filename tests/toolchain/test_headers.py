@@ -83,7 +83,7 @@ def test_fast_math_is_stopped(compiler, flag):
     source, flags = "#include <onnx2lite/support/config.hpp>", [f"-I{ROOT / 'include'}", flag]
     with pytest.raises(AssertionError, match="would write wrong files under -ffast-math"):
         compile_source(compiler, source, *flags)
-    compile_source(compiler, source, *flags, "-O2", "-fno-fast-math")
+    compile_source(compiler, source, *flags, "-O2", "-fno-fast-math", "-w")
 
 
 def test_an_operator_listed_twice_does_not_compile():

@@ -20,7 +20,7 @@ struct Running : Fixture {
 
 TEST_CASE_FIXTURE(Running, "a run gives what folding does") {
   const Value weights = noise({37, 19});
-  const auto network = [&](Value x) { return tanh(matmul(x, weights)) * x.dim(1).number(); };
+  const auto network = [&](Value x) { return tanh(matmul(x, weights)) * 37; };
   const Value sample = noise({5, 37});
   output(network(input({5, 37})));
   const Array actual = run({sample});

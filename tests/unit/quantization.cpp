@@ -28,14 +28,14 @@ TEST_CASE_FIXTURE(Fixture, "int8 and uint8 grids stand for the same reals") {
 }
 
 TEST_CASE_FIXTURE(Fixture, "weights are rounded to half a step of their channel") {
-  const Value gains = tabulate(graph, Type::Float32, {4, 1}, [](int64_t i) { return i * 10.0; });
+  const Value gains = tabulate(graph, Type::Float32, {4, 1}, [](int64_t i) { return i * 10; });
   const Value weights = noise({4, 50}) * gains;
   const Value rounded = rounded_weights(weights, 0);
   const Array reals = elements(weights);
   const Array integers = elements(rounded);
   for (int64_t i = 0; i < reals.size(); ++i) {
     const double step = channel_scale(rounded, i / 50);
-    REQUIRE(step <= std::max(i / 50 * 10 / 126.9, 1e-11));
+    REQUIRE(step <= std::max(elements(gains).real(i / 50) / 126.9, 1e-11));
     REQUIRE(std::fabs(integers.real(i) * step - reals.real(i)) <= step * 0.501);
   }
   const Value infinite = weights + scalar_like(weights, HUGE_VAL);

@@ -81,10 +81,11 @@ struct RangeRule {
 
 /// Written as a chain: `describe(Builtin::Gather).with_axes(AxisRule::Lookup).with_options(...)`.
 struct Primitive {
+  static constexpr int kRoleCount = 4;
   Kernel kernel;
   AxisRule axes = AxisRule::Fixed;
   /// By operand. The last one holds for all further operands.
-  Role roles[4] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
+  Role roles[kRoleCount] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
   uint8_t channel_axis = 0;  ///< Where its weights have the channels of the result.
   std::uint16_t traits = 0;
   Activation as_activation = Activation::None;  ///< The fused activation that does the same.

@@ -8,8 +8,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 inline Role role_of(const Node& node, int operand) {
-  const auto& roles = node.primitive->roles;
-  return roles[std::min(operand, static_cast<int>(std::size(roles)) - 1)];
+  return node.primitive->roles[std::min(operand, Primitive::kRoleCount - 1)];
 }
 
 /// Whether an operand has the node's element type, rather than being a condition, size or position.
@@ -36,7 +35,7 @@ struct Weighted {
 };
 
 inline std::optional<Weighted> weighted(const Node& node) {
-  const Span<const Role> roles(node.primitive->roles, std::size(node.primitive->roles));
+  const Span<const Role> roles(node.primitive->roles, Primitive::kRoleCount);
   const int weights = index_of(roles, Role::Weights);
   if (weights < 0) return {};
   return Weighted{index_of(roles, Role::Data), weights, index_of(roles, Role::Bias),

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/passes/legalize/types.hpp"
 #include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,10 +1,12 @@
 // Brings each node within its kernel's rank, by merging axes or working on one at a time.
 #pragma once
 
+#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/legalize/lower.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/targets/limits.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace legalize_ranks {
