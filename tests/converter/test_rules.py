@@ -33,7 +33,7 @@ CONSTANTS = {
     "at4": [4],
     "at5": [5],
     "s": f32(0.02),
-    "s2": f32(0.0537),  # No ratio of the scales leads to a tie.
+    "s2": f32(0.05),
     "z": i8(3),
     "wq": rand(4, 4, 1, 1, dtype=i8),
     "ws": f32(0.004),
@@ -216,9 +216,11 @@ RULES = {
     "shorten_conversions": Rule(
         f"{IN}  y = QuantizeLinear(d, s, z)",
         [
-            f"{IN}  q = QuantizeLinear(d, s2, z)  t = DequantizeLinear(q, s2, z)  y = QuantizeLinear(t, s, z)"
+            f"{IN}  q = QuantizeLinear(d, s2, z)  t = DequantizeLinear(q, s2, z)  y = QuantizeLinear(t, s3, z)"
         ],
         inputs=BYTES,
+        constants={"s3": f32(0.07)},
+        tolerance={"steps": 2},  # One for each operator.
     ),
     "integer_spelling": Rule(
         f"{IN}  t = Neg(d)  {OUT}",
