@@ -9686,9 +9686,10 @@ struct Custom {
       for (int axis = 0; axis < declared->shape.size(); ++axis) {
         if (declared->shape[axis].size < 0) open_axis(node.outputs[i], axis);
       }
-      call.set_typed_output(i, node.outputs[i]);
     }
-    emit(node);
+    // An empty result is a constant, which takes the node's place.
+    const Span<Value> results = emit(node);
+    for (int i = 0; i < results.size(); ++i) call.set_typed_output(i, results[i]);
     warn(call.graph, WarningCode::CustomOperator,
          {"written as a custom operator; register a kernel named ", Quoted{node.custom_name}});
   }
@@ -9992,6 +9993,10 @@ struct NonMaxSuppression {
     const Value scores = call.input(1, 3, 3);
     call.require(boxes.dim(2) == 4 && !surely_differ(boxes.dim(1), scores.dim(2)),
                  {"the boxes ", boxes.shape(), " do not fit the scores ", scores.shape()});
+    for (const int index : {0, 1, 3, 4}) {
+      const Value x = call.optional_input(index);
+      call.require(!x || x.type() == Type::Float32, {"input ", index, " must be float32"});
+    }
     const auto setting = [&](int index) {
       return call.optional_input(index) ? reshape(call.input(index), {}) : Value();
     };

@@ -248,6 +248,17 @@ def test_custom_operators_carry_their_attributes():
     assert flexbuffers.Loads(bytes(file.operators[0][1].customOptions)) == attributes
 
 
+def test_a_custom_operator_with_an_empty_result_is_a_constant():
+    case = single("com.example.Warp", rand(0, 3))
+    case.proto.graph.output[0].type.CopyFrom(case.proto.graph.input[0].type)
+    assert "CUSTOM" not in check(case, "--allow-custom", expected=[rand(0, 3)]).ops
+
+
+def test_boxes_that_are_no_floats_are_refused():
+    case = single("NonMaxSuppression", rand(1, 6, 4, dtype=bool), rand(1, 2, 6), [3])
+    refused(case, match=r"input 0 must be float32 \[invalid_model\]")
+
+
 def test_a_newer_opset_warns():
     case = single("Relu", rand(3))
     case.proto.opset_import[0].version = 99

@@ -27,9 +27,10 @@ struct Custom {
       for (int axis = 0; axis < declared->shape.size(); ++axis) {
         if (declared->shape[axis].size < 0) open_axis(node.outputs[i], axis);
       }
-      call.set_typed_output(i, node.outputs[i]);
     }
-    emit(node);
+    // An empty result is a constant, which takes the node's place.
+    const Span<Value> results = emit(node);
+    for (int i = 0; i < results.size(); ++i) call.set_typed_output(i, results[i]);
     warn(call.graph, WarningCode::CustomOperator,
          {"written as a custom operator; register a kernel named ", Quoted{node.custom_name}});
   }

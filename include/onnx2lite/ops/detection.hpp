@@ -60,6 +60,10 @@ struct NonMaxSuppression {
     const Value scores = call.input(1, 3, 3);
     call.require(boxes.dim(2) == 4 && !surely_differ(boxes.dim(1), scores.dim(2)),
                  {"the boxes ", boxes.shape(), " do not fit the scores ", scores.shape()});
+    for (const int index : {0, 1, 3, 4}) {
+      const Value x = call.optional_input(index);
+      call.require(!x || x.type() == Type::Float32, {"input ", index, " must be float32"});
+    }
     const auto setting = [&](int index) {
       return call.optional_input(index) ? reshape(call.input(index), {}) : Value();
     };
