@@ -11,15 +11,16 @@
 namespace onnx2lite {
 namespace detail {
 
-template <class T, class... List>
-inline constexpr bool kIsAmong = (std::is_same_v<T, List> || ...);
-
 template <class T>
 struct Tag {};
 
 /// Fails to compile if a type is listed twice.
 template <class... List>
 struct EachOnce : Tag<List>... {};
+
+// Clang takes no fold expression over more than 256 types.
+template <class T, class... List>
+inline constexpr bool kIsAmong = std::is_base_of_v<Tag<T>, EachOnce<List...>>;
 
 template <class... Lists>
 struct Joined;
@@ -5824,6 +5825,13 @@ constexpr OpInfo microsoft_op(const char* op_type, const char* attributes, const
   return {op_type, 1, attributes, builtins, limits, "com.microsoft"};
 }
 
+/// Where the builders of a domain are, below `ops::`. Null for a domain that has none.
+constexpr const char* namespace_of(std::string_view domain) {
+  if (domain == "com.microsoft") return "microsoft::";
+  if (domain == "ai.onnx.ml") return "ml::";
+  return domain.empty() || domain == "ai.onnx.preview" ? "" : nullptr;
+}
+
 class Call {
  public:
   using Kind = onnx::Attribute::Kind;
@@ -6029,6 +6037,11 @@ class Call {
 
   void require(bool condition, Message cause) const { detail::require(graph, condition, cause); }
   [[noreturn]] void unsupported(Message cause) const { detail::unsupported(graph, cause); }
+
+  /// For integer attributes whose other values ask for something that the builder lacks.
+  void accept_only(std::string_view name, int64_t number) const {
+    if (integer(name, number) != number) unsupported({"the attribute ", name, " must be ", number});
+  }
 
  private:
   onnx::Attribute* find(std::string_view name) const {
@@ -7819,6 +7832,16 @@ struct Clip {
   }
 };
 
+struct GeGLU {
+  static constexpr OpInfo info{"GeGLU", 29, "approximate", "GELU MUL"};
+  static Value build(Call& call) { return Gelu::build(call) * call.input(1); }
+};
+
+struct SwiGLU {
+  static constexpr OpInfo info{"SwiGLU", 28, "alpha", "LOGISTIC MUL"};
+  static Value build(Call& call) { return Swish::build(call) * call.input(1); }
+};
+
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
@@ -8239,12 +8262,27 @@ inline Value length_mask(Value scores, Value lengths) {
   return iota(scores.graph(), scores.dim(3)) < along_axis(cast(lengths, Type::Int32), 0, 4);
 }
 
+/// Turns pairs of the first features of [batch, heads, length, size] by the angles whose cosines
+/// and sines are given as [batch, length, pairs].
+inline Value rotated(Value x, Value cosines, Value sines, bool is_interleaved) {
+  const Dim half = cosines.dim(2);
+  const Value cosine = unsqueeze(cosines, 1);
+  const Value sine = unsqueeze(sines, 1);
+  const Value a = slice_axis(x, 3, 0, half, is_interleaved ? 2 : 1);
+  const Value b = slice_axis(x, 3, is_interleaved ? 1 : half, half, is_interleaved ? 2 : 1);
+  const Value pairs = stack({a * cosine - b * sine, a * sine + b * cosine}, is_interleaved ? 4 : 3);
+  const Dim width = half * 2;
+  return concat(
+      {reshape(pairs, x.shape().with(3, width)), slice_axis(x, 3, width, x.dim(3) - width)}, 3);
+}
+
 namespace ops {
 
 struct Attention {
   static constexpr OpInfo info{
       "Attention", 23,
-      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
+      "scale softcap softmax_precision",
       "BATCH_MATMUL SOFTMAX"};
   static void build(Call& call) {
     const bool is_joined = call.input(0, 3, 4).rank() == 3;
@@ -8283,6 +8321,12 @@ struct Attention {
     return along_axis(cast(lengths, Type::Int32), 0, 4) - dim_scalar(call.graph, scores.dim(2));
   }
 
+  /// Nothing for a side that is open, or wider than any sequence.
+  static std::optional<int64_t> window(const Call& call, const char* attribute) {
+    const int64_t size = call.integer(attribute, -1);
+    return size >= 0 && size < INT32_MAX / 2 ? std::optional<int64_t>(size) : std::nullopt;
+  }
+
   /// All the masks as one addend.
   static Value bias_of(const Call& call, Value scores) {
     Value bias = scalar_like(scores, 0);
@@ -8295,6 +8339,12 @@ struct Attention {
                       scalar_like(bias, -HUGE_VAL));
     }
     if (call.flag("is_causal")) hide_unless(causal_mask(scores, first_query(call, scores)));
+    const auto frontier = [&](int64_t offset) {
+      return causal_mask(scores, first_query(call, scores) + dim_scalar(call.graph, offset));
+    };
+    if (const auto left = window(call, "left_window_size"))
+      hide_unless(logical_not(frontier(-*left - 1)));
+    if (const auto right = window(call, "right_window_size")) hide_unless(frontier(*right));
     if (const Value lengths = call.optional_input(6)) hide_unless(length_mask(scores, lengths));
     return bias;
   }
@@ -8304,9 +8354,28 @@ struct Attention {
     const bool may_hide = mask && (mask.type() == Type::Bool || may_be_infinite(mask));
     const Value all = scalar(call.graph, Type::Bool, 1);
     // A causal mask alone leaves each query the first key.
-    if (!may_hide && !call.optional_input(6)) return all;
+    if (!may_hide && !call.optional_input(6) && !window(call, "left_window_size")) return all;
     const Value sees = reduce_any(with_rank(with_true_infinities(bias), 4) > -HUGE_VAL, {3});
     return is_all(sees, 1) ? all : sees;
+  }
+};
+
+struct FlexAttention {
+  static constexpr OpInfo info{
+      "FlexAttention",        1,  "prob_mod scale score_mod softmax_precision",
+      "BATCH_MATMUL SOFTMAX", "", "ai.onnx.preview"};
+  static Value build(Call& call) {
+    const auto modified = [&](const char* name, Value x) {
+      if (!call.has(name)) return x;
+      const Span<Value> results = call.run(name, {x});
+      call.require(results.size() == 1 && results[0].rank() == 4,
+                   {name, " must give one tensor of rank 4"});
+      return cast(results[0], x.type());
+    };
+    const Value scores =
+        attention_scores(call.input(0, 4, 4), call.input(1, 4, 4), call.real("scale", 0));
+    return headwise_product(modified("prob_mod", softmax(modified("score_mod", scores), 3)),
+                            call.input(2, 4, 4));
   }
 };
 
@@ -8323,15 +8392,9 @@ struct RotaryEmbedding {
       const Value positions = call.optional_input(3);
       const Value table = positions ? gather(call.input(index), cast(positions, Type::Int32), 0)
                                     : call.input(index);
-      return unsqueeze(slice_axis(table, 2, 0, half), 1);
+      return slice_axis(table, 2, 0, half);
     };
-    const bool is_interleaved = call.flag("interleaved");
-    const Value a = slice_axis(x, 3, 0, half, is_interleaved ? 2 : 1);
-    const Value b = slice_axis(x, 3, is_interleaved ? 1 : half, half, is_interleaved ? 2 : 1);
-    const Value pairs = stack({a * angles(1) - b * angles(2), a * angles(2) + b * angles(1)},
-                              is_interleaved ? 4 : 3);
-    const Value y = concat(
-        {reshape(pairs, x.shape().with(3, width)), slice_axis(x, 3, width, x.dim(3) - width)}, 3);
+    const Value y = rotated(x, angles(1), angles(2), call.flag("interleaved"));
     return input.rank() == 3 ? join_heads(y) : y;
   }
 };
@@ -8372,6 +8435,30 @@ struct OnWords {
   }
 };
 
+/// 2^count for counts from 0 to 64, wrapped into `type`.
+inline Value power_of_two(Value count, Type type) {
+  const Value powers =
+      tabulate(count.graph(), type, {65}, [](int64_t i) { return i < 64 ? uint64_t{1} << i : 0; });
+  return gather(powers, count, 0);
+}
+
+/// As int32. Any count outside the type's width shifts everything out, as 64 does.
+inline Value shift_count(Value given) {
+  const Value count = cast(given, holds(Type::Int32, given.type()) ? Type::Int32 : Type::Int64);
+  const Value is_within = logical_and(count >= 0, count < size_of(given.type()) * 8);
+  return cast(select(is_within, count, 64), Type::Int32);
+}
+
+/// For the types that RIGHT_SHIFT lacks.
+inline Value wide_right_shift(Value x, Value count) {
+  const Value wide = cast(x, Type::Int64);
+  const Value is_negative = cast(wide < 0, Type::Int64);
+  const Value quotient = exact_floor_div(wide, power_of_two(minimum(count, 62), Type::Int64));
+  const Value shifted = select(count > 62, -is_negative, quotient);
+  if (x.type() != Type::Uint64) return cast(shifted, x.type());
+  return cast(shifted + is_negative * power_of_two(64 - count, Type::Int64), x.type());
+}
+
 }  // namespace bitwise
 
 namespace ops {
@@ -8394,21 +8481,68 @@ struct BitwiseNot {
 };
 
 struct BitShift {
-  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
-                               "uint32 and uint64 shift right in 31 bits"};
+  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT"};
   static Value build(Call& call) {
     const Value x = call.input(0);
-    call.require(is_unsigned(x.type()), {"the inputs must be unsigned, not ", x.type()});
-    const Value count = cast(call.input(1), Type::Int32);
-    if (call.choice("direction", "LEFT RIGHT") == "RIGHT")
-      return right_shift(x, cast(minimum(count, 31), x.type()));
-    const Value powers = tabulate(call.graph, x.type(), {65},
-                                  [](int64_t i) { return i < 64 ? uint64_t{1} << i : 0; });
-    return x * gather(powers, minimum(count, 64), 0);
+    call.require(is_integer(x.type()), {"the inputs must be integers, not ", x.type()});
+    pointwise::require_same_type(x, call.input(1));
+    const Value count = bitwise::shift_count(call.input(1));
+    if (call.choice("direction", "LEFT RIGHT") == "LEFT")
+      return x * bitwise::power_of_two(count, x.type());
+    if (!holds(Type::Int32, x.type()) && call.graph.profile.computes_in_int64)
+      return bitwise::wide_right_shift(x, count);
+    return right_shift(x, cast(minimum(count, 31), x.type()));
+  }
+};
+
+struct BitCast {
+  static constexpr OpInfo info{"BitCast", 26, "to", "BITCAST"};
+  static void build(Call& call) {
+    if (call.operand(0).bits % 8 != 0)
+      call.unsupported({"integers of less than 8 bits are supported as weights only"});
+    const Value x = cast(call.input(0), call.operand(0).declared);
+    const Type type = element_type(call.graph, call.integer("to"));
+    call.require(size_of(type) == size_of(x.type()), {x.type(), " and ", type, " differ in width"});
+    call.set_typed_output(0, type == x.type() ? x : emit(kBitcast, {x}, {type, x.shape()}));
   }
 };
 
 }  // namespace ops
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/demanded_rank.hpp
+// Looks ahead in the ONNX graph for the rank that a value must have.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The rank that a node demands of its first input, if only one will do.
+inline std::optional<int> rank_taken_by(const Call& call, const onnx::Node& node) {
+  if (node.op_type == "Gemm" && call.opset < 29) return 2;
+  if (has_word("RNN GRU LSTM", node.op_type)) return 3;
+  for (const onnx::Attribute& attribute : node.attributes) {
+    const bool is_window = attribute.name == "kernel_shape";
+    if (attribute.kind != onnx::Attribute::Kind::Ints || (!is_window && attribute.name != "perm"))
+      continue;
+    return onnx::repeated_integers(call.graph.arena, attribute.message, 8).size() +
+           (is_window ? 2 : 0);
+  }
+  return {};
+}
+
+/// Follows the value through nodes that keep its rank.
+inline std::optional<int> demanded_rank(const Call& call, std::string_view name) {
+  constexpr const char* kKeepRank =
+      "BatchNormalization Cast Clip Dropout Elu Gelu HardSigmoid HardSwish Identity "
+      "LayerNormalization "
+      "LeakyRelu Relu Sigmoid Softmax Tanh";
+  for (const onnx::Node& node : call.owner.nodes) {
+    if (!node.domain.empty() || node.inputs.empty() || node.inputs[0] != name) continue;
+    if (const std::optional<int> rank = rank_taken_by(call, node)) return rank;
+    if (has_word(kKeepRank, node.op_type) && !node.outputs.empty()) name = node.outputs[0];
+  }
+  return {};
+}
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/sequence.hpp
@@ -8418,11 +8552,12 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace option {
 inline constexpr OptionKey kStacked{"stacked", OptionKey::kByte};
+inline constexpr OptionKey kJoined{"joined", OptionKey::kByte};
 inline constexpr OptionKey kNothing{"nothing", OptionKey::kByte};
 }  // namespace option
 
 inline constexpr OptionsTable kSequenceOptions =
-    options_table(UnionTag{0}, option::kStacked, option::kNothing);
+    options_table(UnionTag{0}, option::kStacked, option::kNothing, option::kJoined, option::kAxis);
 
 /// Holds its elements as operands. One that a WHILE carries is stacked: its one operand has an
 /// element at each position of its first axis.
@@ -8436,11 +8571,32 @@ inline Value stacked_sequence(Value tensor) {
   return sequence_of(tensor.graph(), {tensor}, {{option::kStacked, true}});
 }
 
+/// A sequence of which only the concatenation is kept.
+struct Joined {
+  Value tensor;
+  int axis;
+};
+
+inline Value joined_sequence(const Joined& joined) {
+  return sequence_of(joined.tensor.graph(), {joined.tensor},
+                     {{option::kJoined, true}, {option::kAxis, joined.axis}});
+}
+
+inline std::optional<Joined> as_joined(Value sequence) {
+  const Node* node = sequence.made_by(Builtin::Sequence);
+  if (!node || node->option(option::kJoined) == 0) return {};
+  return Joined{node->inputs[0], node->option(option::kAxis).integer()};
+}
+
 class SequenceView {
  public:
   SequenceView(Graph& graph, Value sequence)
       : graph_(graph), node_(sequence.made_by(Builtin::Sequence)) {
     require(graph, node_ != nullptr, {"the input must be a sequence"});
+    if (as_joined(sequence))
+      unsupported(
+          graph,
+          {"pieces of varying length from a loop can only be joined, along the axis that varies"});
   }
 
   bool is_stacked() const { return node_->option(option::kStacked) != 0; }
@@ -8531,6 +8687,8 @@ struct SequenceAt {
 struct SequenceInsert {
   static constexpr OpInfo info{"SequenceInsert", 11, "", "", "a constant position"};
   static Value build(Call& call) {
+    if (const auto joined = as_joined(call.any_input(0)); joined && !call.optional_input(2))
+      return joined_sequence({concat({joined->tensor, call.input(1)}, joined->axis), joined->axis});
     const SequenceView sequence(call.graph, call.any_input(0));
     if (sequence.is_stacked() && !call.optional_input(2)) {
       const Value row = unsqueeze(call.input(1), 0);
@@ -8582,6 +8740,9 @@ struct SplitToSequence {
 struct ConcatFromSequence {
   static constexpr OpInfo info{"ConcatFromSequence", 11, "axis new_axis", "CONCATENATION"};
   static Value build(Call& call) {
+    const std::optional<Joined> joined =
+        call.flag("new_axis") ? std::nullopt : as_joined(call.any_input(0));
+    if (joined && call.axis_of(joined->tensor, 0) == joined->axis) return joined->tensor;
     const SequenceView sequence(call.graph, call.any_input(0));
     call.require(sequence.length() != 0, {"the sequence is empty"});
     const int added = call.flag("new_axis") ? 1 : 0;
@@ -9042,23 +9203,38 @@ inline void set_outputs(Call& call, Values results) {
   for (int i = 0; i < results.size(); ++i) call.set_output(i, results[i]);
 }
 
-/// Sequences travel through a WHILE stacked.
+/// Sequences travel through a WHILE stacked. One whose pieces vary in length travels joined.
 class CarriedValues {
  public:
-  CarriedValues(Graph& graph, Values initial) : graph_(graph), initial_(initial) {}
+  CarriedValues(Graph& graph, Values initial)
+      : graph_(graph),
+        initial_(initial),
+        joined_axes_(graph.arena.array(initial.size(), kStacked)) {}
 
-  bool has_sequences() const { return any_of(initial_, is_sequence); }
-
-  /// `later` holds the values after a round, which tell the elements of a sequence that starts
+  /// The values before the first round. A trial round shows the elements of a sequence that starts
   /// empty.
-  Span<Value> packed(Values values, Values later = {}) const {
+  Span<Value> start(FunctionRef<Values()> trial_round) {
+    const Span<Value> tensors = graph_.arena.copy(initial_);
+    if (!any_of(initial_, is_sequence)) return tensors;
+    const int first_inner = graph_.symbols.count;
+    const Values later = trial_round();
+    for (int i = 0; i < initial_.size(); ++i) {
+      if (!is_sequence(initial_[i])) continue;
+      const SequenceView sequence(graph_, initial_[i]);
+      tensors[i] =
+          sequence.length() == 0 ? start_empty(i, later[i], first_inner) : sequence.stacked();
+    }
+    return tensors;
+  }
+
+  Span<Value> packed(Values values) const {
     const Span<Value> tensors = graph_.arena.copy(values);
     for (int i = 0; i < initial_.size(); ++i) {
       if (!is_sequence(initial_[i])) continue;
-      const SequenceView sequence(graph_, values[i]);
-      const bool is_empty = sequence.length() == 0 && !later.empty();
-      tensors[i] = (is_empty ? SequenceView(graph_, later[i]) : sequence).stacked();
-      if (is_empty) tensors[i] = full(graph_, tensors[i].type(), tensors[i].shape().with(0, 0), 0);
+      const std::optional<Joined> joined = as_joined(values[i]);
+      if (joined_axes_[i] != (joined ? joined->axis : kStacked))
+        unsupported(graph_, {"a sequence whose pieces vary in length may only grow in a loop"});
+      tensors[i] = joined ? joined->tensor : SequenceView(graph_, values[i]).stacked();
     }
     return tensors;
   }
@@ -9066,7 +9242,9 @@ class CarriedValues {
   Span<Value> unpacked(Values tensors) const {
     const Span<Value> values = graph_.arena.copy(tensors);
     for (int i = 0; i < initial_.size(); ++i) {
-      if (is_sequence(initial_[i])) values[i] = stacked_sequence(values[i]);
+      if (!is_sequence(initial_[i])) continue;
+      values[i] = joined_axes_[i] == kStacked ? stacked_sequence(values[i])
+                                              : joined_sequence({values[i], joined_axes_[i]});
     }
     return values;
   }
@@ -9074,8 +9252,23 @@ class CarriedValues {
  private:
   static bool is_sequence(Value x) { return x.made_by(Builtin::Sequence) != nullptr; }
 
+  Value start_empty(int index, Value later, int first_inner) {
+    const SequenceView sequence(graph_, later);
+    const Value piece =
+        sequence.is_stacked() || sequence.length() == 0 ? Value() : sequence.elements()[0];
+    for (int axis = 0; piece && axis < piece.rank(); ++axis) {
+      if (flow::is_outer(piece.dim(axis), first_inner)) continue;
+      joined_axes_[index] = axis;
+      return full(graph_, piece.type(), piece.shape().with(axis, 0), 0);
+    }
+    return full(graph_, sequence.stacked().type(), sequence.stacked().shape().with(0, 0), 0);
+  }
+
+  static constexpr int kStacked = -1;
+
   Graph& graph_;
   Values initial_;
+  Span<int> joined_axes_;
 };
 
 namespace ops {
@@ -9084,9 +9277,28 @@ struct If {
   static constexpr OpInfo info{"If", 1, "then_branch else_branch", "IF",
                                "the branches agree in type and rank"};
   static void build(Call& call) {
-    set_outputs(call, choose(call.input(0), [&](bool is_true) -> Values {
-                  return call.run(is_true ? "then_branch" : "else_branch", {});
-                }));
+    const auto branch = [&](bool is_true) -> Values {
+      return call.run(is_true ? "then_branch" : "else_branch", {});
+    };
+    const std::optional<bool> only =
+        call.input(0).is_symbolic() ? only_fitting_branch(call) : std::nullopt;
+    set_outputs(call, only ? branch(*only) : choose(call.input(0), branch));
+  }
+
+ private:
+  /// Exporters guard a Squeeze with an If on a size. Where the next node takes only one of the two
+  /// ranks, no valid run takes the other branch.
+  static std::optional<bool> only_fitting_branch(const Call& call) {
+    const std::optional<int> rank =
+        call.output_count() == 1 ? demanded_rank(call, call.node.outputs[0]) : std::nullopt;
+    if (!rank) return {};
+    const auto fits = [&](const char* name) {
+      Values results;
+      emit_into(call.graph, flow::new_block(call.graph), [&] { results = call.run(name, {}); });
+      return results.size() == 1 && results[0].rank() == *rank;
+    };
+    const bool then_fits = fits("then_branch");
+    return then_fits != fits("else_branch") ? std::optional<bool>(then_fits) : std::nullopt;
   }
 };
 
@@ -9105,7 +9317,8 @@ struct Loop {
     const Value condition = call.optional_input(1);
     const auto step = [&](Value round, Values current) {
       Vector<Value> arguments(graph.arena);
-      arguments.append({cast(round, Type::Int64), scalar(graph, Type::Bool, 1)});
+      arguments.append({as_declared(call, 0, cast(round, Type::Int64)),
+                        as_declared(call, 1, scalar(graph, Type::Bool, 1))});
       arguments.append(current);
       const Values results = call.run("body", arguments);
       call.require(results.size() > current.size(), {"the body has too few outputs"});
@@ -9115,15 +9328,21 @@ struct Loop {
     };
     if (const auto results = try_unrolling(rounds, condition, state, step))
       return set_outputs(call, *results);
-    const CarriedValues carried(graph, state);
-    const Values initial = carried.packed(
-        state, carried.has_sequences() ? step(dim_scalar(graph, 0), state).state : Values());
+    CarriedValues carried(graph, state);
+    const Values initial = carried.start([&] { return step(dim_scalar(graph, 0), state).state; });
     set_outputs(call, carried.unpacked(
                           emit_while(rounds, condition, initial, [&](Value round, Values current) {
                             RoundResult result = step(round, carried.unpacked(current));
                             result.state = carried.packed(result.state);
                             return result;
                           })));
+  }
+
+ private:
+  /// Some exporters declare the body's counter and condition as [1].
+  static Value as_declared(const Call& call, int input, Value x) {
+    const Span<const onnx::ValueInfo> inputs = call.subgraph("body").inputs;
+    return input < inputs.size() && inputs[input].shape.size() == 1 ? flatten(x) : x;
   }
 };
 
@@ -9564,7 +9783,159 @@ struct ConvTranspose {
   }
 };
 
+struct CausalConvWithState {
+  static constexpr OpInfo info{"CausalConvWithState", 29, "activation dilation",
+                               "DEPTHWISE_CONV_2D", "as Conv"};
+  static void build(Call& call) {
+    const Value x = call.input(0, 3, 3);
+    const Value weights = call.input(1, 3, 3);
+    const Slide slide{fixed(weights.dim(2)), 1, call.count("dilation", 1)};
+    const Dim history = slide.extent() - 1;
+    const Value past = call.optional_input(3);
+    call.require(!past || (past.rank() == 3 && !surely_differ(past.dim(2), history)),
+                 {"the past state must hold ", history, " samples"});
+    const Value samples = past ? concat({reshape(past, past.shape().with(2, history)), x}, 2)
+                               : pad_axis(x, 2, history, 0);
+    const Value y = x.size() == 0 ? x
+                                  : convolution(samples, weights, call.optional_input(2), {slide},
+                                                fixed(weights.dim(0)));
+    call.set_output(0, call.choice("activation", "none silu swish") == "none" ? y : y * sigmoid(y));
+    call.set_output(1, slice_axis(samples, 2, x.dim(2), history));
+  }
+};
+
 }  // namespace ops
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/live_axes.hpp
+// Axes that arrive at run time, as formulas: a flag for each axis, and sizes chosen by the flags.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Dim one_if_equal(Dim a, Dim b) { return clamp(1 - pointwise::one_if_different(a, b), 0, 1); }
+
+/// 1 for each axis that is listed, else 0.
+inline Shape axis_flags(const Call& call, Span<const Dim> listed, int rank) {
+  const Axes known = all_known(listed) ? call.axes(listed, rank) : Axes();
+  Shape flags;
+  for (int axis = 0; axis < rank; ++axis) {
+    Dim count = contains(known, axis) ? 1 : 0;
+    for (int i = known.size(); i < listed.size(); ++i)
+      count = count + one_if_equal(floor_mod(listed[i], rank), axis);
+    flags.push_back(clamp(count, 0, 1));
+  }
+  return flags;
+}
+
+/// `size` where the flag is 1, else 1.
+inline Dim size_or_one(Dim flag, Dim size) {
+  if (flag.is_known()) return flag == 0 ? 1 : size;
+  return maximum(flag * size, 1 - flag);
+}
+
+/// The `count` sizes whose flag is 0.
+inline Shape without_flagged(const Shape& shape, const Shape& flags, int count) {
+  Shape result = Shape::filled(count, 0);
+  Dim place = 0;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    for (int i = 0; i < count; ++i)
+      result[i] =
+          maximum(result[i], minimum(1 - flags[axis], one_if_equal(place, i)) * shape[axis]);
+    place = place + 1 - flags[axis];
+  }
+  return result;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/cumulative.hpp
+// Running sums and products.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// `along` of input 0 and the axis that input 1 gives, also if that arrives at run time.
+inline Value along_given_axis(const Call& call, FunctionRef<Value(Value, int)> along) {
+  const Value x = call.input(0, 1);
+  const Dim axis = call.size_input(1);
+  if (axis.is_known()) return along(x, call.axis(axis, x.rank()));
+  const Dim place = floor_mod(axis, x.rank());
+  Shape parts = ones(3);
+  for (int i = 0; i < x.rank(); ++i) {
+    parts[0] = parts[0] * size_or_one(one_if_less(i, place), x.dim(i));
+    parts[1] = parts[1] * size_or_one(one_if_equal(i, place), x.dim(i));
+    parts[2] = parts[2] * size_or_one(one_if_less(place, i), x.dim(i));
+  }
+  return reshape(along(reshape(x, parts), 1), x.shape());
+}
+
+/// Multiplies in order, because a product of later factors alone may overflow where no prefix does.
+inline Value running_product(Value x, int axis, bool is_exclusive) {
+  if (x.size() == 0) return x;
+  Graph& graph = x.graph();
+  const Value rows = move_axis(x, axis, 0);
+  const auto step = [&](Value round, Values state) {
+    const Values next = graph.arena.array(1, state[0] * row_at(rows, round));
+    return RoundResult{next, is_exclusive ? graph.arena.array(1, state[0]) : next, {}};
+  };
+  const Values first = graph.arena.array(1, full(graph, x.type(), rows.shape().from(1), 1));
+  return move_axis(repeat(dim_scalar(graph, rows.dim(0)), {}, first, step)[1], 0, axis);
+}
+
+/// log(exp(a) + exp(b))
+inline Value log_add_exp(Value a, Value b) {
+  const Value larger = maximum(a, b);
+  return select(abs(larger) < HUGE_VAL, larger + log1p_of_fraction(exp(-abs(a - b))), larger);
+}
+
+/// Each round doubles the stretch that an element covers, so errors grow with the logarithm only.
+inline Value running_log_sum_exp(Value x, int axis) {
+  if (x.size() == 0) return x;
+  Graph& graph = x.graph();
+  const Value length = dim_scalar(graph, x.dim(axis));
+  const auto step = [&](Value, Values state) {
+    const Value earlier = iota(graph, x.dim(axis)) - state[1];
+    const Value sums = log_add_exp(state[0], gather(state[0], maximum(earlier, 0), axis));
+    const Span<Value> next = graph.arena.array(2, state[1] * 2);
+    next[0] = select(along_axis(earlier < 0, axis, x.rank()), state[0], sums);
+    return RoundResult{next, {}, next[1] < length};
+  };
+  int rounds = 1;
+  while (rounds < 30 && !surely_at_most(x.dim(axis), int64_t{1} << rounds)) ++rounds;
+  const Values first = graph.arena.copy(Values{x, dim_scalar(graph, 1)});
+  const Value sums = repeat(dim_scalar(graph, rounds), {}, first, step)[0];
+  return select(cumsum(cast(not_equal(x, x), Type::Float32), axis) > 0, NAN, sums);
+}
+
+namespace ops {
+
+struct CumSum {
+  static constexpr OpInfo info{"CumSum", 11, "exclusive reverse", "CUMSUM"};
+  static Value build(Call& call) {
+    return along_given_axis(call, [&](Value x, int axis) {
+      return cumsum(x, axis, call.flag("exclusive"), call.flag("reverse"));
+    });
+  }
+};
+
+struct CumProd {
+  static constexpr OpInfo info = delicate({"CumProd", 26, "exclusive reverse", "WHILE MUL"});
+  static Value build(Call& call) {
+    return along_given_axis(call, [&](Value x, int axis) {
+      const auto turned = [&](Value v) { return call.flag("reverse") ? reverse(v, axis) : v; };
+      return turned(running_product(turned(x), axis, call.flag("exclusive")));
+    });
+  }
+};
+
+struct LogCumSumExp {
+  static constexpr OpInfo info = delicate({"LogCumSumExp", 29, "axis", "GATHER EXP WHILE"});
+  static Value build(Call& call) {
+    return running_log_sum_exp(call.input(0, 1), call.axis_of(call.input(0), 0));
+  }
+};
+
+}  // namespace ops
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/custom.hpp
@@ -10582,6 +10953,203 @@ struct Einsum {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ops/exponential.hpp
+// Logarithms and exponentials that stay accurate near 0.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A float64 near -1 would be rounded before the sum. From -1 to -0.5 its bits count steps of
+/// 2^-53.
+inline Value one_plus(Value x) {
+  if (x.type() != Type::Float64 || !x.graph().profile.computes_in_int64) return x + 1;
+  const auto bits_of = [](Value y) { return emit(kBitcast, {y}, {Type::Int64, y.shape()}); };
+  const Value steps = bits_of(scalar_like(x, -1)) - bits_of(x);
+  return select(x < -0.5, cast(steps, x.type()) * 0x1p-53, x + 1);
+}
+
+inline Value log_of_one_plus(Value x) {
+  // From 2^24 on the sum is x itself, and the builtin ADD would clamp an infinity.
+  const Value far = log(select(x < 0x1p24, one_plus(x), x));
+  return select(abs(x) < 0.5, log1p_of_fraction(x), far);
+}
+
+inline Value exp_minus_one(Value x) {
+  const Value power = exp(x);
+  const Value series = x * polynomial(x, {1, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720,
+                                          1.0 / 5040, 1.0 / 40320});
+  return select(abs(x) >= 0.5, select(x < 20, power - 1, power), series);
+}
+
+namespace ops {
+
+struct Log1p : Unary<log_of_one_plus> {
+  static constexpr OpInfo info = delicate({"Log1p", 29, "", "LOG DIV SELECT_V2"});
+};
+struct Expm1 : Unary<exp_minus_one> {
+  static constexpr OpInfo info = delicate({"Expm1", 29, "", "EXP SELECT_V2"});
+};
+
+}  // namespace ops
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/gguf.hpp
+// DequantizePacked: the block formats of GGUF files, after ONNX's DequantizePacked.md.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gguf {
+
+/// Reads the same field of every block. Each result is a float32 matrix with a row for each block.
+class Blocks {
+ public:
+  explicit Blocks(Value bytes) : bytes_(bytes) {}
+
+  Value bytes(int first, int count) const {
+    return cast(slice_axis(bytes_, 1, first, count), Type::Float32);
+  }
+  Value signed_bytes(int first, int count) const {
+    return cast(cast(slice_axis(bytes_, 1, first, count), Type::Int8), Type::Float32);
+  }
+  Value real(int first, Type type = Type::Float16) const {
+    const Value field = slice_axis(bytes_, 1, first, size_of(type));
+    return unsqueeze(cast(emit(kBitcast, {field}, {type, {bytes_.dim(0)}}), Type::Float32), 1);
+  }
+
+  /// Numbers of `bits` bits. Each `run` of bytes gives first its lowest bits, then the next ones.
+  Value planes(int first, int count, int bits, int run) const {
+    const Dim rows = bytes_.dim(0);
+    const Value runs = reshape(bytes(first, count), {rows * (count / run), 1, run});
+    const Value units = tabulate(runs.graph(), Type::Float32, {8 / bits, 1},
+                                 [&](int64_t i) { return 1.0 / (1 << i * bits); });
+    return reshape(remainder(floor(runs * units), 1 << bits), {rows, count * 8 / bits});
+  }
+
+  static Value remainder(Value x, int divisor) { return x - floor(x * (1.0 / divisor)) * divisor; }
+
+ private:
+  Value bytes_;
+};
+
+/// Each of a row's scales holds for an equal share of its numbers.
+inline Value spread_to(Value scales, Value numbers) {
+  const Shape parts{scales.dim(0), scales.dim(1), floor_div(numbers.dim(1), scales.dim(1))};
+  return reshape(broadcast_to(unsqueeze(scales, 2), parts), numbers.shape());
+}
+
+inline Value scaled(Value numbers, Value scales) { return numbers * spread_to(scales, numbers); }
+
+inline Value looked_up(Value codes, Span<const int> table) {
+  const Value list =
+      tabulate(codes.graph(), Type::Float32, {table.size()}, [&](int64_t i) { return table[i]; });
+  return gather(list, cast(codes, Type::Int32), 0);
+}
+
+inline Value nonlinear_levels(Value codes) {
+  return looked_up(codes,
+                   {-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113});
+}
+
+inline Value five_bits(const Blocks& b, int first) {
+  return b.planes(first + 4, 16, 4, 16) + b.planes(first, 4, 1, 1) * 16;
+}
+
+/// Q4_K and Q5_K have eight scales and eight minima of 6 bits in the 12 bytes from 4 on.
+inline Value with_six_bit_scales(const Blocks& b, Value numbers) {
+  const auto list = [&](int which) {
+    const Value low = b.bytes(4 + 4 * which, 4);
+    const Value nibbles = slice_axis(b.planes(12, 4, 4, 4), 1, 4 * which, 4);
+    return concat({Blocks::remainder(low, 64), nibbles + floor(low * (1.0 / 64)) * 16}, 1);
+  };
+  return scaled(numbers, b.real(0) * list(0)) - spread_to(b.real(2) * list(1), numbers);
+}
+
+struct Format {
+  const char* name;
+  int elements;
+  int bytes;
+  Value (*decode)(const Blocks&);
+};
+
+inline constexpr Format kFormats[] = {
+    {"gguf:q4_0", 32, 18, [](const Blocks& b) { return (b.planes(2, 16, 4, 16) - 8) * b.real(0); }},
+    {"gguf:q4_1", 32, 20,
+     [](const Blocks& b) { return b.planes(4, 16, 4, 16) * b.real(0) + b.real(2); }},
+    {"gguf:q5_0", 32, 22, [](const Blocks& b) { return (five_bits(b, 2) - 16) * b.real(0); }},
+    {"gguf:q5_1", 32, 24, [](const Blocks& b) { return five_bits(b, 4) * b.real(0) + b.real(2); }},
+    {"gguf:q8_0", 32, 34, [](const Blocks& b) { return b.signed_bytes(2, 32) * b.real(0); }},
+    {"gguf:q8_1", 32, 36, [](const Blocks& b) { return b.signed_bytes(4, 32) * b.real(0); }},
+    {"gguf:q2_k", 256, 84,
+     [](const Blocks& b) {
+       const Value numbers = b.planes(16, 64, 2, 32);
+       const Value nibbles = b.planes(0, 16, 4, 16);
+       return scaled(numbers, b.real(80) * slice_axis(nibbles, 1, 0, 16)) -
+              spread_to(b.real(82) * slice_axis(nibbles, 1, 16, 16), numbers);
+     }},
+    {"gguf:q3_k", 256, 110,
+     [](const Blocks& b) {
+       const Value scales = b.planes(96, 8, 4, 8) + b.planes(104, 4, 2, 4) * 16 - 32;
+       return scaled(b.planes(32, 64, 2, 32) + b.planes(0, 32, 1, 32) * 4 - 4,
+                     b.real(108) * scales);
+     }},
+    {"gguf:q4_k", 256, 144,
+     [](const Blocks& b) { return with_six_bit_scales(b, b.planes(16, 128, 4, 32)); }},
+    {"gguf:q5_k", 256, 176,
+     [](const Blocks& b) {
+       return with_six_bit_scales(b, b.planes(48, 128, 4, 32) + b.planes(16, 32, 1, 32) * 16);
+     }},
+    {"gguf:q6_k", 256, 210,
+     [](const Blocks& b) {
+       const Value numbers = b.planes(0, 128, 4, 64) + b.planes(128, 64, 2, 32) * 16 - 32;
+       return scaled(numbers, b.real(208) * b.signed_bytes(192, 16));
+     }},
+    {"gguf:q8_k", 256, 292,
+     [](const Blocks& b) { return b.signed_bytes(4, 256) * b.real(0, Type::Float32); }},
+    {"gguf:iq4_nl", 32, 18,
+     [](const Blocks& b) { return nonlinear_levels(b.planes(2, 16, 4, 16)) * b.real(0); }},
+    {"gguf:iq4_xs", 256, 136,
+     [](const Blocks& b) {
+       const Value scales = b.planes(4, 4, 4, 1) + b.planes(2, 2, 2, 1) * 16 - 32;
+       return scaled(nonlinear_levels(b.planes(8, 128, 4, 16)), b.real(0) * scales);
+     }},
+    {"gguf:mxfp4", 32, 17, [](const Blocks& b) {
+       const Value codes = b.planes(1, 16, 4, 16);
+       const Value halves = tabulate(codes.graph(), Type::Float32, {256}, [](int64_t i) {
+         return std::ldexp(1.0, static_cast<int>(i) - 128);
+       });
+       return looked_up(codes, {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12}) *
+              gather(halves, cast(b.bytes(0, 1), Type::Int32), 0);
+     }}};
+
+}  // namespace gguf
+
+namespace ops {
+
+struct DequantizePacked {
+  static constexpr OpInfo info =
+      delicate({"DequantizePacked", 29, "format output_dtype shape", "BITCAST FLOOR MUL",
+                "the formats Q2_K to Q8_K, Q4_0 to Q8_1, IQ4_NL, IQ4_XS and MXFP4"});
+  static void build(Call& call) {
+    const Value bytes = call.input(0, 1, 1);
+    const Shape shape(call.list("shape", 1));
+    for (const gguf::Format& format : gguf::kFormats) {
+      if (call.text("format") != format.name) continue;
+      const Dim blocks = floor_div(product(shape), format.elements);
+      call.require(
+          bytes.type() == Type::Uint8 && !surely_differ(bytes.size(), blocks * format.bytes),
+          {bytes.type(), bytes.shape(), " does not hold ", shape, " in ", format.name});
+      const Value y = format.decode(gguf::Blocks(reshape(bytes, {blocks, format.bytes})));
+      return call.set_typed_output(
+          0, cast(reshape(y, shape), call.type("output_dtype", Type::Float32)));
+    }
+    call.unsupported({"the format ", Quoted{call.text("format")}, " is not supported"});
+  }
+};
+
+}  // namespace ops
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/indexing.hpp
 // The Gather and Scatter families. All work on rows of the flattened data.
 
@@ -10612,8 +11180,8 @@ struct Rows {
 inline Rows rows_of(Value x, Value indices, int64_t batch) {
   Graph& graph = x.graph();
   const int last = indices.rank() - 1;
-  const int64_t depth = last < 0 ? 0 : fixed(indices.dim(last));
-  require(graph, depth >= 1 && batch >= 0 && batch <= last && batch + depth <= x.rank(),
+  const int64_t depth = last < 0 ? -1 : fixed(indices.dim(last));
+  require(graph, depth >= 0 && batch >= 0 && batch <= last && batch + depth <= x.rank(),
           {"the indices ", indices.shape(), " do not fit the data ", x.shape()});
   const auto first = static_cast<int>(batch);
   const Shape addressed = x.shape().first(first + static_cast<int>(depth));
@@ -10624,7 +11192,26 @@ inline Rows rows_of(Value x, Value indices, int64_t batch) {
                      : wrapped_positions(part_at(indices, last, axis - first), x.dim(axis));
     places = places * dim_scalar(graph, x.dim(axis)) + position;
   }
+  if (depth == 0) places = broadcast_to(places, indices.shape().first(last));
   return {reshape(x, Shape{product(addressed)} + x.shape().from(addressed.size())), places};
+}
+
+/// The mean of each row and its updates. Each term is divided first, so that no sum overflows.
+inline Value mean_with_updates(Value rows, Value places, Value updates) {
+  const Type type = rows.type();
+  Type wide = holds(Type::Int32, type) ? Type::Int32 : Type::Int64;
+  if (is_float(type)) wide = type;
+  const Dim count = rows.dim(0);
+  const Value each = full(rows.graph(), Type::Int32, places.shape(), 1);
+  const Value terms = along_axis(cast(segment_sum(each, places, count) + 1, wide), 0, rows.rank());
+  const auto sum_of = [&](FunctionRef<Value(Value, Value)> part) {
+    return part(cast(rows, wide), terms) +
+           segment_sum(part(cast(updates, wide), gather(terms, places, 0)), places, count);
+  };
+  if (is_float(type)) return sum_of([](Value x, Value n) { return x / n; });
+  const Value whole = sum_of([](Value x, Value n) { return exact_floor_div(x, n); });
+  const Value rest = sum_of([](Value x, Value n) { return floor_mod(x, n); });
+  return cast(whole + exact_floor_div(rest, terms), type);
 }
 
 /// `rows` with the updates written to `places`. Of several for one place the last wins.
@@ -10637,6 +11224,7 @@ inline Value scatter_rows(Value rows, Value places, Value updates,
   updates = reshape(updates, rows.shape().with(0, places.size()));
   if (places.size() == 0) return rows;
   if (reduction == "add") return rows + segment_sum(updates, places, count);
+  if (reduction == "mean") return mean_with_updates(rows, places, updates);
   if (reduction == "mul") return rows * segment_prod(updates, places, count);
   if (reduction == "max") return maximum(rows, segment_max(updates, places, count));
   if (reduction == "min") return minimum(rows, segment_min(updates, places, count));
@@ -10645,7 +11233,7 @@ inline Value scatter_rows(Value rows, Value places, Value updates,
   return gather(concat({rows, updates}, 0), maximum(winners, iota(graph, count)), 0);
 }
 
-inline constexpr const char* kScatterReductions = "none add mul max min";
+inline constexpr const char* kScatterReductions = "none add mul max min mean";
 
 namespace ops {
 
@@ -10752,6 +11340,94 @@ struct ReverseSequence {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ops/linear_attention.hpp
+// LinearAttention, as the recurrence that defines it.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace ops {
+
+struct LinearAttention {
+  static constexpr OpInfo info = delicate(
+      {"LinearAttention", 29, "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
+       "WHILE BATCH_MATMUL"});
+  static void build(Call& call) {
+    Graph& graph = call.graph;
+    const Tokens tokens = tokens_of(call);
+    const Dim length = tokens.query.dim(0);
+    const Dim batch = tokens.query.dim(1);
+    const Shape state_shape = tokens.key.shape().from(1).with(3, tokens.value.dim(4));
+    const Dim width = tokens.query.dim(2) * tokens.query.dim(3) * tokens.value.dim(4);
+    const Value past = call.optional_input(3);
+    const Value first =
+        past ? reshape(past, state_shape) : full(graph, Type::Float32, state_shape, 0);
+    if (length == 0) {
+      call.set_output(0, full(graph, Type::Float32, {batch, 0, width}, 0));
+      call.set_output(1, first);
+      return call.set_output(2, full(graph, Type::Float32, state_shape.inserted(1, 0), 0));
+    }
+    const auto step = [&](Value round, Values state) {
+      const Value next = updated(state[0], tokens, round);
+      const Values scanned =
+          graph.arena.copy(Values{matmul(row_at(tokens.query, round), next), next});
+      return RoundResult{scanned.from(1), scanned.first(call.wants_output(2) ? 2 : 1), {}};
+    };
+    const Values results = repeat(dim_scalar(graph, length), {}, graph.arena.array(1, first), step);
+    call.set_output(0, reshape(move_axis(results[1], 0, 1), {batch, length, width}));
+    call.set_output(1, results[0]);
+    if (call.wants_output(2)) call.set_output(2, move_axis(results[2], 0, 1));
+  }
+
+ private:
+  /// Each is [length, batch, heads of the state, rows, columns]. Keys and decays are columns.
+  struct Tokens {
+    Value query;
+    Value key;
+    Value value;
+    Value decay;
+    Value rate;
+  };
+
+  static Tokens tokens_of(const Call& call) {
+    const int64_t queries = call.count("q_num_heads");
+    const int64_t keys = call.count("kv_num_heads");
+    const int64_t heads = call.flag("v_num_heads") ? call.count("v_num_heads") : keys;
+    call.require(queries % keys == 0 && heads % keys == 0 && (heads == keys || queries == keys),
+                 {"the numbers of heads do not fit each other"});
+    const auto split = [&](int index, Dim count, Dim rows) {
+      const Value x = move_axis(call.input(index, 3, 3), 1, 0);
+      return reshape(x, {x.dim(0), x.dim(1), count, rows, floor_div(x.dim(2), count * rows)});
+    };
+    const auto as_column = [](Value row) { return transpose_matrices(row); };
+    const Value owners = floor_div(iota(call.graph, heads), dim_scalar(call.graph, heads / keys));
+    const std::string_view rule = call.choice("update_rule", "gated_delta linear gated delta");
+    const Value query = split(0, keys, queries / keys);
+    const float scale = call.real("scale", 0);
+    Tokens tokens;
+    tokens.query = gather(
+        query * (scale == 0 ? rsqrt(dim_like(query, query.dim(4))) : scalar_like(query, scale)),
+        owners, 2);
+    tokens.key = as_column(gather(split(1, keys, 1), owners, 2));
+    tokens.value = split(2, heads, 1);
+    if (has_word("gated gated_delta", rule)) tokens.decay = exp(as_column(split(4, heads, 1)));
+    if (has_word("delta gated_delta", rule)) tokens.rate = split(5, call.input(5, 3, 3).dim(2), 1);
+    return tokens;
+  }
+
+  static Value updated(Value state, const Tokens& tokens, Value round) {
+    const Value key = row_at(tokens.key, round);
+    Value update = row_at(tokens.value, round);
+    if (tokens.decay) state = state * row_at(tokens.decay, round);
+    if (tokens.rate)
+      update = (update - matmul(transpose_matrices(key), state)) * row_at(tokens.rate, round);
+    return state + key * update;
+  }
+};
+
+}  // namespace ops
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/loss.hpp
 // Losses.
 
@@ -10805,7 +11481,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// alpha * a * b + beta * c, where c may be null.
 inline Value gemm(const Call& call, Value a, Value b, Value c) {
-  call.require(a.rank() == 2 && b.rank() == 2,
+  call.require((a.rank() == 2 || call.opset >= 29) && b.rank() == 2,
                {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
   const auto times = [&](Value x, const char* attribute) {
     const float factor = call.real(attribute, 1);
@@ -10813,7 +11489,7 @@ inline Value gemm(const Call& call, Value a, Value b, Value c) {
                ? x * factor
                : cast(cast(x, Type::Float32) * factor, x.type());
   };
-  const Value y = times(matmul(call.flag("transA") ? transpose_matrices(a) : a,
+  const Value y = times(matmul(call.flag("transA") && a.rank() > 1 ? transpose_matrices(a) : a,
                                call.flag("transB") ? transpose_matrices(b) : b),
                         "alpha");
   return c && call.real("beta", 1) != 0 ? y + times(c, "beta") : y;
@@ -10831,6 +11507,37 @@ struct Gemm {
                                "FULLY_CONNECTED BATCH_MATMUL"};
   static Value build(Call& call) {
     return gemm(call, call.input(0), call.input(1), call.optional_input(2));
+  }
+};
+
+struct GroupedMatMul {
+  static constexpr OpInfo info{"GroupedMatMul", 29, "transB", "FULLY_CONNECTED GATHER"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 2, 2);
+    const Value given = call.input(1, 3, 3);
+    const Value weights = call.flag("transB") ? given : transpose_matrices(given);
+    const Value groups = cast(call.input(2, 2, 2), Type::Int32);
+    // Gathering a matrix for each choice pays only while there are fewer choices than matrices.
+    const Value y = surely_less(groups.size(), weights.dim(0)) ? by_chosen(x, weights, groups)
+                                                               : by_all(x, weights, groups);
+    return call.optional_input(3) ? y + gather(call.input(3, 2, 2), groups, 0) : y;
+  }
+
+ private:
+  static Value by_chosen(Value x, Value weights, Value groups) {
+    const Value rows = reshape(gather(weights, groups, 0),
+                               {x.dim(0), groups.dim(1) * weights.dim(1), weights.dim(2)});
+    return reshape(matmul(rows, unsqueeze(x, 2)), groups.shape() + Shape{weights.dim(1)});
+  }
+
+  static Value by_all(Value x, Value weights, Value groups) {
+    Graph& graph = x.graph();
+    const Value rows = reshape(weights, {weights.dim(0) * weights.dim(1), weights.dim(2)});
+    const Value all =
+        reshape(matmul(x, transpose_matrices(rows)), {x.dim(0) * weights.dim(0), weights.dim(1)});
+    return gather(
+        all, positions_along(graph, groups.shape(), 0) * dim_scalar(graph, weights.dim(0)) + groups,
+        0);
   }
 };
 
@@ -11141,6 +11848,16 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Input 0 as floats. If DynamicQuantizeLinear made it, those are the ones before the rounding, and
+/// a hybrid kernel rounds them.
+inline Value real_activations(const Call& call, const Scaling& scaling) {
+  const Node* source = call.input(0).made_by(Builtin::IntegerProduct);
+  if (!source || source->inputs[2] != scaling.scale || source->input(3) != scaling.zero_point)
+    return dequantize_linear(call, call.input(0), scaling);
+  allow_hybrid(call);
+  return source->inputs[1];
+}
+
 namespace ops::microsoft {
 
 struct DynamicQuantizeMatMul {
@@ -11158,13 +11875,7 @@ struct MatMulIntegerToFloat {
   static constexpr OpInfo info =
       microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input differently");
   static Value build(Call& call) {
-    const Node* source = call.input(0).made_by(Builtin::IntegerProduct);
-    const bool is_dynamic =
-        source && source->inputs[2] == call.input(2) && source->input(3) == call.optional_input(4);
-    if (is_dynamic) allow_hybrid(call);
-    const Value x = is_dynamic ? source->inputs[1]
-                               : dequantize_linear(call, call.input(0),
-                                                   {call.input(2), call.optional_input(4), -2});
+    const Value x = real_activations(call, {call.input(2), call.optional_input(4), -2});
     const Value y = matmul(
         x, dequantize_linear(call, call.input(1), {call.input(3), call.optional_input(5), -1}));
     return call.optional_input(6) ? y + call.input(6) : y;
@@ -11188,6 +11899,285 @@ struct DynamicQuantizeLSTM {
     };
     recurrent::build_lstm(call, weights(1, 8), weights(2, 10));
   }
+};
+
+}  // namespace ops::microsoft
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/microsoft/operands.hpp
+// The many optional operands of ONNX Runtime's operators.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Value plus_optional(Value x, Value addend) { return addend ? x + addend : x; }
+
+inline void refuse_inputs_from(const Call& call, int first, int last = INT_MAX) {
+  for (int i = first; i < call.input_count() && i <= last; ++i) {
+    if (call.any_input(i)) call.unsupported({"input ", i, " is not supported"});
+  }
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/microsoft/attention.hpp
+// ONNX Runtime's attention for encoders.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Query and key are [batch, heads, length, size]. The mask has lengths, or ones and zeros.
+/// The first `past` keys come from earlier calls.
+inline Value masked_scores(const Call& call, Value query, Value key, Value mask, Value bias,
+                           Dim past) {
+  const float penalty = call.real("mask_filter_value", -10000);
+  Value scores = plus_optional(attention_scores(query, key, call.real("scale", 0)), bias);
+  if (mask && (mask.rank() > 3 || (mask.rank() == 1 && mask.dim(0) != query.dim(0))))
+    call.unsupported({"a mask of the shape ", mask.shape(), " is not supported"});
+  if (mask && mask.rank() == 1)
+    scores = scores + mask_bias(length_mask(scores, mask), scores, penalty);
+  if (mask && mask.rank() > 1)
+    scores = scores +
+             mask_bias(reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0,
+                       scores, penalty);
+  if (call.flag("unidirectional")) {
+    // ONNX Runtime lets the last query see every key (contrib_ops/cpu/bert/attention_helper.h).
+    Graph& graph = call.graph;
+    const Value is_last =
+        positions_along(graph, scores.shape().from(2), 0) >= dim_scalar(graph, query.dim(2) - 1);
+    Value first_query = dim_scalar(graph, past);
+    if (past + query.dim(2) != key.dim(2))
+      first_query = select(is_last, dim_scalar(graph, key.dim(2)), first_query);
+    scores = scores + mask_bias(causal_mask(scores, first_query), scores, -HUGE_VAL);
+  }
+  return scores;
+}
+
+inline Value attended(Value scores, Value value) {
+  return join_heads(headwise_product(softmax(scores, 3), value));
+}
+
+struct ProjectedAttention {
+  Value x;
+  Value weights;  ///< Of queries, keys and values side by side.
+  Value mask;
+  Value past;
+  Value score_bias;
+
+  void build(Call& call) const {
+    call.accept_only("do_rotary", 0);
+    call.accept_only("past_present_share_buffer", 0);
+    const Span<const int64_t> sizes = call.integers("qkv_hidden_sizes");
+    const Value bias = call.optional_input(2);
+    Value parts[3];
+    Dim first = 0;
+    for (int i = 0; i < 3; ++i) {
+      const Dim size = sizes.size() == 3 ? sizes[i] : floor_div(weights.dim(1), 3);
+      const Value projected = matmul(x, slice_axis(weights, 1, first, size));
+      parts[i] = split_heads(bias ? projected + slice_axis(bias, 0, first, size) : projected,
+                             call.count("num_heads"));
+      if (past && i > 0) parts[i] = concat({part_at(past, 0, i - 1), parts[i]}, 2);
+      first = first + size;
+    }
+    const Value scores =
+        masked_scores(call, parts[0], parts[1], mask, score_bias, past ? past.dim(3) : 0);
+    call.set_output(0, attended(scores, parts[2]));
+    if (call.wants_output(1)) call.set_output(1, stack({parts[1], parts[2]}, 0));
+  }
+};
+
+namespace ops::microsoft {
+
+struct Attention {
+  static constexpr OpInfo info = microsoft_op(
+      "Attention",
+      "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+      "rotary_embedding_dim scale unidirectional",
+      "FULLY_CONNECTED BATCH_MATMUL SOFTMAX", "no rotary embedding or shared buffer");
+  static void build(Call& call) {
+    refuse_inputs_from(call, 6);
+    ProjectedAttention{call.input(0), call.input(1, 2, 2), call.optional_input(3),
+                       call.optional_input(4), call.optional_input(5)}
+        .build(call);
+  }
+};
+
+struct QAttention {
+  static constexpr OpInfo info =
+      microsoft_op("QAttention", Attention::info.attributes, Attention::info.builtins,
+                   "as Attention; rounds its input differently");
+  static void build(Call& call) {
+    const Value x = real_activations(call, {call.input(3), call.optional_input(6)});
+    const Value weights =
+        dequantize_linear(call, call.input(1, 2, 2), {call.input(4), call.optional_input(7), 1});
+    ProjectedAttention{x, weights, call.optional_input(5), call.optional_input(8), {}}.build(call);
+  }
+};
+
+struct MultiHeadAttention {
+  static constexpr OpInfo info =
+      microsoft_op("MultiHeadAttention", "mask_filter_value num_heads scale unidirectional",
+                   "BATCH_MATMUL SOFTMAX", "no shared buffer");
+  static void build(Call& call) {
+    refuse_inputs_from(call, 8);
+    const Value bias = call.optional_input(3);
+    const Dim width = unpacked(call, 0).dim(2);
+    Value parts[3];
+    for (int i = 0; i < 3; ++i) {
+      const Value x = parts[i] = unpacked(call, i);
+      if (x.rank() == 3)
+        parts[i] = split_heads(bias ? x + slice_axis(bias, 0, width * i, x.dim(2)) : x,
+                               call.count("num_heads"));
+      if (i > 0 && call.optional_input(5 + i)) parts[i] = concat({call.input(5 + i), parts[i]}, 2);
+      call.set_output(i, parts[i]);
+    }
+    const Value past = call.optional_input(6);
+    const Value scores = masked_scores(call, parts[0], parts[1], call.optional_input(4),
+                                       call.optional_input(5), past ? past.dim(2) : 0);
+    call.set_output(0, attended(scores, parts[2]));
+    call.set_output(3, scores);
+  }
+
+ private:
+  /// The query, key or value. An input of rank 5 holds it and those behind it, head by head.
+  static Value unpacked(const Call& call, int index) {
+    for (int holder = 0; holder <= std::min(index, 1); ++holder) {
+      const Value x = call.input(holder);
+      if (x.rank() == 5)
+        return reshape(part_at(x, 3, index - holder), {x.dim(0), x.dim(1), x.dim(2) * x.dim(4)});
+    }
+    return call.input(index, 3, 4);
+  }
+};
+
+}  // namespace ops::microsoft
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/microsoft/blocked_weights.hpp
+// Layers whose weights are quantized in blocks, to a few bits.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A constant of bytes as numbers of `bits` bits along its last axis, the lowest bits first.
+inline Value unpacked_bytes(const Call& call, Value bytes, int64_t bits) {
+  call.require(bytes.type() == Type::Uint8 && bytes.rank() > 0 && 8 % bits == 0,
+               {"numbers of ", bits, " bits cannot be packed into ", bytes.type(), bytes.shape()});
+  Arena& arena = call.graph.arena;
+  const Array packed = elements(bytes);
+  const StoredType stored{Type::Uint8, static_cast<int>(bits)};
+  const Array numbers =
+      loading::unpacked(arena, {packed.bytes(), static_cast<std::size_t>(packed.size())}, stored,
+                        packed.size() * 8 / bits);
+  const Shape shape = bytes.shape().with(bytes.rank() - 1, bytes.dim(-1) * (8 / bits));
+  return constant(call.graph, {Type::Uint8, shape}, *constant_of(arena, numbers, stored.bits));
+}
+
+inline Value middle_of_range(Graph& graph, int64_t bits) {
+  return integer_scalar(graph, Type::Uint8, int64_t{1} << (bits - 1));
+}
+
+namespace ops::microsoft {
+
+struct MatMulNBits {
+  static constexpr OpInfo info =
+      microsoft_op("MatMulNBits", "K N accuracy_level bits block_size weight_prepacked",
+                   "FULLY_CONNECTED", "constant weights of 2, 4 or 8 bits, stored in 8");
+  static Value build(Call& call) {
+    if (call.optional_input(4)) call.unsupported({"g_idx is not supported"});
+    call.accept_only("weight_prepacked", 0);
+    const int64_t bits = call.count("bits", 4);
+    const int64_t block = call.count("block_size");
+    const int64_t rows = call.count("N");
+    const int64_t blocks = (call.count("K") + block - 1) / block;
+    call.require(8 % bits == 0 && block * bits % 8 == 0,
+                 {"blocks of ", block, " numbers of ", bits, " bits do not fill whole bytes"});
+    const auto unpack = [&](int index, int64_t count) {
+      const Value bytes = reshape(call.input(index), {rows, (count * bits + 7) / 8});
+      return slice_axis(unpacked_bytes(call, bytes, bits), 1, 0, count);
+    };
+    const Value given = call.optional_input(3);
+    const bool has_real_zeros = given && is_float(given.type());
+    const Value scales = reshape(call.input(2), {rows, blocks});
+    const Value zeros =
+        given && !has_real_zeros ? unpack(3, blocks) : middle_of_range(call.graph, bits);
+    const Value weights =
+        dequantize_linear(call, unpack(1, blocks * block), {scales, zeros, 1, block});
+    const int last = call.input(0, 1).rank() - 1;
+    const Value x = pad_axis(call.input(0), last, 0, blocks * block - call.count("K"));
+    const Value y = plus_optional(matmul(x, transpose_matrices(weights)), call.optional_input(5));
+    if (!has_real_zeros) return y;
+    // The weights keep their integers. What a zero point is off the middle meets the sum of its
+    // block.
+    const Value offsets = (cast(zeros, scales.type()) - reshape(given, scales.shape())) * scales;
+    const Value sums =
+        reduce_sum(reshape(x, x.shape().first(last) + Shape{blocks, block}), {last + 1});
+    return y + matmul(squeeze(sums, {last + 1}), transpose_matrices(offsets));
+  }
+};
+
+struct GatherBlockQuantized {
+  static constexpr OpInfo info =
+      microsoft_op("GatherBlockQuantized", "bits block_size gather_axis quantize_axis", "GATHER",
+                   "integers of 2, 4 or 8 bits, stored in 8");
+  static Value build(Call& call) {
+    const Value table = table_of(call);
+    const int axis = call.axis(call.integer("gather_axis", 0), table.rank());
+    // An index outside the table gives zeros.
+    const Value length = dim_like(call.input(1), table.dim(axis));
+    const Value is_inside = logical_and(call.input(1) < length, -length <= call.input(1));
+    const Value rows = gather(
+        table, wrapped_positions(select(is_inside, call.input(1), 0), table.dim(axis)), axis);
+    return rows *
+           reshape(cast(is_inside, rows.type()), is_inside.shape() + ones(table.rank() - 1 - axis));
+  }
+
+ private:
+  static Value table_of(const Call& call) {
+    Value data = call.input(0, 1);
+    Value zeros = call.optional_input(3);
+    const int axis = call.axis(call.integer("quantize_axis", 1), data.rank());
+    const int64_t block = call.count("block_size", 128);
+    const int64_t bits = call.count("bits", 4);
+    const bool is_packed = data.type() == Type::Uint8 && call.operand(0).bits != 4;
+    if (is_packed) {
+      data = unpacked_bytes(call, data, bits);
+      zeros = zeros ? slice_axis(unpacked_bytes(call, zeros, bits), data.rank() - 1, 0,
+                                 call.input(2, 1).dim(-1))
+                    : middle_of_range(call.graph, bits);
+    }
+    const Shape grid = data.shape().with(axis, ceil_div(data.dim(axis), block));
+    if (zeros && zeros.size() != 1) zeros = broadcast_to(zeros, grid);
+    return dequantize_linear(call, data, {broadcast_to(call.input(2), grid), zeros, axis, block});
+  }
+};
+
+struct MatMulBnb4 {
+  static constexpr OpInfo info =
+      microsoft_op("MatMulBnb4", "K N block_size quant_type training_mode transB",
+                   "FULLY_CONNECTED", "constant weights, stored as floats");
+  static Value build(Call& call) {
+    const Shape shape{call.count("N"), call.count("K")};
+    const int64_t block = call.count("block_size");
+    const Array bytes = elements(reshape(call.input(1), {ceil_div(product(shape), 2)}));
+    const Array largest = elements(reshape(call.input(2), {ceil_div(product(shape), block)}));
+    const float* const levels = call.flag("quant_type") ? kNormalFloats : kFloats;
+    const Value weights = tabulate(call.graph, Type::Float32, shape, [&](int64_t i) {
+      const int64_t code = bytes.integer(i / 2) >> (i % 2 == 0 ? 4 : 0) & 15;
+      return levels[code] * largest.real(i / block);
+    });
+    return matmul(call.input(0, 1),
+                  call.flag("transB", true) ? transpose_matrices(weights) : weights);
+  }
+
+ private:
+  // The levels of FP4 and NF4, from the QLoRA paper and bitsandbytes.
+  static constexpr float kFloats[] = {
+      0, 1.0F / 192,  2.0F / 3,  1,  1.0F / 3,  0.5F,  1.0F / 6,  0.25F,
+      0, -1.0F / 192, -2.0F / 3, -1, -1.0F / 3, -0.5F, -1.0F / 6, -0.25F};
+  static constexpr float kNormalFloats[] = {-1,           -0.6961928F,  -0.52507305F, -0.39491749F,
+                                            -0.28444138F, -0.18477343F, -0.09105004F, 0,
+                                            0.0795803F,   0.1609302F,   0.2461123F,   0.33791524F,
+                                            0.44070983F,  0.562617F,    0.72295684F,  1};
 };
 
 }  // namespace ops::microsoft
@@ -11227,6 +12217,18 @@ inline Value per_channel(const Call& call, int index, Value x) {
   return reshape(list, list.shape() + ones(x.rank() - 1 - list.rank()));
 }
 
+/// The scale and the bias are inputs 1 and 2.
+inline Value group_normalized(const Call& call, Value x, int64_t groups) {
+  const Value grouped =
+      reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups), product(x.shape().from(2))});
+  const Moments m = moments(grouped, {2, 3}, call.real("epsilon", 1e-5F));
+  // One number for each group in opset 18, and for each channel from 21 on.
+  const auto parameter = [&](int index) {
+    return reshape(call.input(index), {groups, floor_div(call.input(index).size(), groups), 1});
+  };
+  return reshape(m.centered * (m.inverse_deviation * parameter(1)) + parameter(2), x.shape());
+}
+
 namespace ops {
 
 struct BatchNormalization {
@@ -11257,16 +12259,7 @@ struct GroupNormalization {
   static constexpr OpInfo info =
       delicate({"GroupNormalization", 18, "epsilon num_groups stash_type", "MEAN RSQRT MUL"});
   static Value build(Call& call) {
-    const Value x = call.input(0, 2);
-    const int64_t groups = call.count("num_groups");
-    const Value grouped =
-        reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups), product(x.shape().from(2))});
-    const Moments m = moments(grouped, {2, 3}, call.real("epsilon", 1e-5F));
-    // One number for each group in opset 18, and for each channel from 21 on.
-    const auto parameter = [&](int index) {
-      return reshape(call.input(index), {groups, floor_div(call.input(index).size(), groups), 1});
-    };
-    return reshape(m.centered * (m.inverse_deviation * parameter(1)) + parameter(2), x.shape());
+    return group_normalized(call, call.input(0, 2), call.count("num_groups"));
   }
 };
 
@@ -11352,8 +12345,182 @@ struct LRN {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ops/microsoft/decoder.hpp
+// The attention that ONNX Runtime's builder for language models writes.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// After contrib_ops/cpu/bert/group_query_attention.cc. Each row of the batch has a past of its own
+/// length, behind which its new tokens go. The rest of the cache is zero.
+class GroupedAttention {
+ public:
+  explicit GroupedAttention(Call& call)
+      : call_(call),
+        graph_(call.graph),
+        length_(call.input(0, 3, 3).dim(1)),
+        total_(maximum(call.size_input(6), 1)),
+        used_(reshape(cast(call.input(5), Type::Int32), {call.input(0).dim(0), 1}) + 1),
+        is_prompt_(equal(dim_scalar(graph_, total_), dim_scalar(graph_, length_))),
+        past_(select(is_prompt_, 0, used_ - dim_scalar(graph_, length_))),
+        places_(past_ + iota(graph_, length_)) {}
+
+  void build() const {
+    const Value query = with_positions(part(0), kQueryNorm, "q_norm_epsilon");
+    const Value key =
+        cached(with_positions(part(1), kKeyNorm, "k_norm_epsilon"), call_.optional_input(3));
+    const Value value = cached(part(2), call_.optional_input(4));
+    Value scores = attention_scores(query, key, call_.real("scale", 0));
+    if (const float cap = call_.real("softcap", 0); cap > 0) scores = tanh(scores / cap) * cap;
+    if (const Value bias = call_.optional_input(kScoreBias))
+      scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
+                                    zeros(4).with(3, key.dim(2) - bias.dim(-1)));
+    const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
+    call_.set_output(0, join_heads(headwise_product(weights, value)));
+    call_.set_output(1, key);
+    call_.set_output(2, value);
+  }
+
+  enum Input {
+    kCosines = 7,
+    kSines,
+    kPositions,
+    kScoreBias,
+    kSinks,
+    kKeyScale,
+    kValueScale,
+    kQueryNorm,
+    kKeyNorm,
+    kQueryLengths
+  };
+
+ private:
+  /// The query, key or value, with its heads apart.
+  Value part(int index) const {
+    const int64_t queries = call_.count("num_heads");
+    const int64_t keys = call_.count("kv_num_heads");
+    const Dim heads = index == 0 ? queries : keys;
+    if (call_.optional_input(1)) return split_heads(call_.input(index), heads);
+    const Value packed = call_.input(0);
+    const Dim size = floor_div(packed.dim(2), queries + 2 * keys);
+    const Dim first = index == 0 ? 0 : queries + (index - 1) * keys;
+    return split_heads(slice_axis(packed, 2, first * size, heads * size), heads);
+  }
+
+  Value with_positions(Value x, int norm, const char* epsilon) const {
+    if (const Value gain = call_.optional_input(norm))
+      x = rms_normalized(x, {3}, call_.real(epsilon, call_.real("qk_norm_epsilon", 1e-6F))) * gain;
+    if (!call_.flag("do_rotary")) return x;
+    Value positions = select(places_ < used_, places_, 1);  // Padding is at position 1.
+    if (call_.optional_input(kPositions)) {
+      // A prompt counts on from the very first of them.
+      const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
+      positions = select(is_prompt_, slice_axis(flatten(given), 0, 0, 1) + places_, given);
+    }
+    const auto table = [&](int index) { return gather(call_.input(index, 2, 2), positions, 0); };
+    return rotated(x, table(kCosines), table(kSines), call_.flag("rotary_interleaved"));
+  }
+
+  Value cached(Value fresh, Value past) const {
+    if (!past) past = slice_axis(fresh, 2, 0, 0);
+    const Value rows = pad_axis(concat({past, fresh}, 2), 2, 0, 1);
+    const Value place = iota(graph_, maximum(total_, past.dim(2)));
+    const Value among_fresh = minimum(place - past_, dim_scalar(graph_, length_));
+    const Value sources =
+        select(place < past_, place, among_fresh + dim_scalar(graph_, past.dim(2)));
+    const Dim lanes = rows.dim(0) * rows.dim(1);
+    const Value starts = reshape(iota(graph_, lanes), {rows.dim(0), rows.dim(1), 1}) *
+                         dim_scalar(graph_, rows.dim(2));
+    return gather(reshape(rows, {lanes * rows.dim(2), rows.dim(3)}), starts + unsqueeze(sources, 1),
+                  0);
+  }
+
+  /// As [batch, 1, queries, keys].
+  Value visible(Dim keys) const {
+    const Value key = iota(graph_, keys);
+    const Value query = unsqueeze(places_, 2);
+    Value is_visible = key < unsqueeze(used_, 2);
+    if (call_.flag("causal", true)) is_visible = logical_and(is_visible, key <= query);
+    const int64_t window = call_.integer("local_window_size", -1);
+    if (window >= 0 && window < INT32_MAX)
+      is_visible = logical_and(is_visible, query - dim_scalar(graph_, window) < key);
+    return unsqueeze(is_visible, 1);
+  }
+
+  /// A sink is one more score in each row, which takes weight and has no value.
+  Value weights_of(Value scores) const {
+    const Value sinks = call_.optional_input(kSinks);
+    if (!sinks && call_.integer("smooth_softmax", 0) != 1) return softmax(scores, 3);
+    const Value sink = sinks ? along_axis(sinks, 1, 4) : scalar_like(scores, 0);
+    const Value all = concat({scores, broadcast_to(sink, scores.shape().with(3, 1))}, 3);
+    return slice_axis(softmax(all, 3), 3, 0, scores.dim(3));
+  }
+
+  Call& call_;
+  Graph& graph_;
+  Dim length_;
+  Dim total_;
+  Value used_;  ///< For each row, how many places of the cache it fills after this call.
+  Value is_prompt_;
+  Value past_;    ///< And how many before.
+  Value places_;  ///< Of the new tokens.
+};
+
+namespace ops::microsoft {
+
+struct GroupQueryAttention {
+  static constexpr OpInfo info = microsoft_op(
+      "GroupQueryAttention",
+      "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
+      "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
+      "scale sliding_window_cache smooth_softmax softcap v_quant_type",
+      "GATHER BATCH_MATMUL SOFTMAX",
+      "a float cache of the whole sequence; no query_seqlens or qk_output");
+  static void build(Call& call) {
+    call.accept_only("qk_output", 0);
+    call.accept_only("sliding_window_cache", 0);
+    call.choice("k_quant_type", "NONE");
+    call.choice("v_quant_type", "NONE");
+    refuse_inputs_from(call, GroupedAttention::kKeyScale, GroupedAttention::kValueScale);
+    refuse_inputs_from(call, GroupedAttention::kQueryLengths);
+    const Value key = call.optional_input(1);
+    if (key && surely_differ(key.dim(1), call.input(0).dim(1)))
+      call.unsupported({"queries and keys must have one length"});
+    GroupedAttention(call).build();
+  }
+};
+
+struct RotaryEmbedding {
+  static constexpr OpInfo info = microsoft_op(
+      "RotaryEmbedding", "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
+      "GATHER MUL CONCATENATION");
+  static Value build(Call& call) {
+    call.accept_only("is_packed_batching", 0);
+    if (call.real("scale", 1) != 1) call.unsupported({"the attribute scale must be 1"});
+    const Value input = call.input(0, 3, 4);
+    const Dim pairs = call.input(2, 2, 2).dim(1);
+    const Dim heads =
+        call.flag("num_heads") ? call.count("num_heads") : floor_div(input.dim(-1), pairs * 2);
+    const Value x = input.rank() == 3 ? split_heads(input, heads) : input;
+    Value positions = cast(call.input(1, 0, 2), Type::Int32);
+    // A single number is the position of the first token.
+    if (positions.rank() < 2)
+      positions = unsqueeze(reshape(positions, {}) + iota(call.graph, x.dim(2)), 0);
+    const Dim half = call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") / 2
+                                                       : floor_div(x.dim(3), 2);
+    const auto table = [&](int index) {
+      return gather(slice_axis(call.input(index, 2, 2), 1, 0, half), positions, 0);
+    };
+    const Value y = rotated(x, table(2), table(3), call.flag("interleaved"));
+    return input.rank() == 3 ? join_heads(y) : y;
+  }
+};
+
+}  // namespace ops::microsoft
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/microsoft/fused.hpp
-// What ONNX Runtime's optimizer leaves in files.
+// Layers that ONNX Runtime's optimizer fuses with a bias or an activation.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -11361,56 +12528,18 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value named_activation(const Call& call, Value x, std::optional<float> alpha,
                               std::optional<float> beta) {
   const std::string_view name = call.choice(
-      "activation", "None Relu Tanh Sigmoid LeakyRelu Clip HardSigmoid Elu Softplus Softsign");
+      "activation",
+      "None Relu Tanh Sigmoid LeakyRelu Clip HardSigmoid HardSwish Elu Softplus Softsign");
   if (name == "Relu") return relu(x);
   if (name == "Tanh") return tanh(x);
   if (name == "Sigmoid") return sigmoid(x);
   if (name == "LeakyRelu") return leaky_relu(x, alpha.value_or(0.01F));
   if (name == "Clip") return clip(x, alpha.value_or(-HUGE_VALF), beta.value_or(HUGE_VALF));
   if (name == "HardSigmoid") return hard_sigmoid(x, alpha.value_or(0.2F), beta.value_or(0.5F));
+  if (name == "HardSwish") return hard_swish(x);
   if (name == "Elu") return scaled_elu(x, alpha.value_or(1));
   if (name == "Softplus") return softplus(x);
   return name == "Softsign" ? softsign(x) : x;
-}
-
-inline Value plus_optional(Value x, Value addend) { return addend ? x + addend : x; }
-
-inline Value last_axis_norm(const Call& call, Value x, Value scale, Value bias) {
-  const Moments m = moments(x, {x.rank() - 1}, call.real("epsilon", 1e-12F));
-  return scale_and_shift(m.centered * m.inverse_deviation, scale, bias);
-}
-
-/// Query, key and value are [batch, heads, length, size]. The mask has lengths, or ones and zeros.
-/// The first `past` keys come from earlier calls.
-inline Value masked_attention(const Call& call, Value query, Value key, Value value, Value mask,
-                              Value bias, Dim past) {
-  const float penalty = call.real("mask_filter_value", -10000);
-  Value scores = plus_optional(attention_scores(query, key, call.real("scale", 0)), bias);
-  if (mask && (mask.rank() > 3 || (mask.rank() == 1 && mask.dim(0) != query.dim(0))))
-    call.unsupported({"a mask of the shape ", mask.shape(), " is not supported"});
-  if (mask && mask.rank() == 1)
-    scores = scores + mask_bias(length_mask(scores, mask), scores, penalty);
-  if (mask && mask.rank() > 1)
-    scores = scores +
-             mask_bias(reshape(mask, Shape{mask.dim(0)} + padded_to(mask.shape().from(1), 3)) > 0,
-                       scores, penalty);
-  if (call.flag("unidirectional")) {
-    // ONNX Runtime lets the last query see every key (contrib_ops/cpu/bert/attention_helper.h).
-    Graph& graph = call.graph;
-    const Value is_last =
-        positions_along(graph, scores.shape().from(2), 0) >= dim_scalar(graph, query.dim(2) - 1);
-    Value first_query = dim_scalar(graph, past);
-    if (past + query.dim(2) != key.dim(2))
-      first_query = select(is_last, dim_scalar(graph, key.dim(2)), first_query);
-    scores = scores + mask_bias(causal_mask(scores, first_query), scores, -HUGE_VAL);
-  }
-  return join_heads(headwise_product(softmax(scores, 3), value));
-}
-
-inline void refuse_inputs_from(const Call& call, int first) {
-  for (int i = first; i < call.input_count(); ++i) {
-    if (call.any_input(i)) call.unsupported({"input ", i, " is not supported"});
-  }
 }
 
 namespace ops::microsoft {
@@ -11483,12 +12612,71 @@ struct QuickGelu {
   }
 };
 
+struct BiasSplitGelu {
+  static constexpr OpInfo info = microsoft_op("BiasSplitGelu", "", "ADD GELU MUL");
+  static Value build(Call& call) {
+    const Value x = call.input(0, 3, 3) + call.input(1);
+    return equal_part(x, 2, 0, 2) * gelu(equal_part(x, 2, 1, 2));
+  }
+};
+
+struct NhwcConv {
+  static constexpr OpInfo info =
+      microsoft_op("NhwcConv", kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D");
+  static Value build(Call& call) {
+    return channels_last(convolve(call, channels_first(call.input(0, 3)),
+                                  channels_first(call.input(1, 3)), call.optional_input(2)));
+  }
+};
+
+}  // namespace ops::microsoft
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/microsoft/normalization.hpp
+// Normalizations that ONNX Runtime's optimizer fuses with sums and embeddings.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Value last_axis_norm(const Call& call, Value x, Value scale, Value bias) {
+  const Moments m = moments(x, {x.rank() - 1}, call.real("epsilon", 1e-12F));
+  return scale_and_shift(m.centered * m.inverse_deviation, scale, bias);
+}
+
+/// The sum of the three embeddings, whose tables are `table(2)` to `table(4)`.
+inline Value embedding_sum(const Call& call, Value positions, FunctionRef<Value(int)> table) {
+  const Value words = call.input(0, 2, 2);
+  const auto embed = [&](int index, Value ids) {
+    return gather(table(index), cast(ids, Type::Int32), 0);
+  };
+  const Value sum =
+      embed(2, words) + embed(3, positions ? positions : iota(call.graph, words.dim(1)));
+  return call.optional_input(1) ? sum + embed(4, call.input(1)) : sum;
+}
+
+inline Value lengths_in_mask(const Call& call) {
+  const Value mask = call.optional_input(7);
+  return mask ? flatten(reduce_sum(mask, {1}))
+              : full(call.graph, Type::Int32, {call.input(0).dim(0)}, 0);
+}
+
+/// GroupNorm of `x` with the channels first, and its activation.
+inline Value activated_group_norm(const Call& call, Value x) {
+  const Value y = group_normalized(call, x, call.count("groups"));
+  return call.flag("activation") ? y * sigmoid(y) : y;
+}
+
+namespace ops::microsoft {
+
 struct SkipLayerNormalization {
   static constexpr OpInfo info =
       delicate(microsoft_op("SkipLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL"));
   static void build(Call& call) {
     const Value sum = plus_optional(call.input(0, 1), call.optional_input(4)) + call.input(1);
-    call.set_output(0, last_axis_norm(call, sum, call.input(2), call.optional_input(3)));
+    const Moments m = moments(sum, {sum.rank() - 1}, call.real("epsilon", 1e-12F));
+    call.set_output(0, scale_and_shift(m.centered * m.inverse_deviation, call.input(2),
+                                       call.optional_input(3)));
+    call.set_typed_output(1, m.mean);
+    call.set_typed_output(2, m.inverse_deviation);
     call.set_output(3, sum);
   }
 };
@@ -11508,117 +12696,53 @@ struct EmbedLayerNormalization {
   static constexpr OpInfo info = delicate(microsoft_op(
       "EmbedLayerNormalization", "epsilon mask_index_type", "GATHER ADD MEAN RSQRT MUL"));
   static void build(Call& call) {
-    const Value words = call.input(0, 2, 2);
-    const auto embed = [&](int table, Value ids) {
-      return gather(call.input(table), cast(ids, Type::Int32), 0);
-    };
-    Value sum = embed(2, words) +
-                embed(3, call.optional_input(8) ? call.input(8) : iota(call.graph, words.dim(1)));
-    if (call.optional_input(1)) sum = sum + embed(4, call.input(1));
-    const Value mask = call.optional_input(7);
+    const Value sum =
+        embedding_sum(call, call.optional_input(8), [&](int index) { return call.input(index); });
     call.set_output(0, last_axis_norm(call, sum, call.input(5), call.input(6)));
-    call.set_output(1, mask ? flatten(reduce_sum(mask, {1}))
-                            : full(call.graph, Type::Int32, {words.dim(0)}, 0));
+    call.set_output(1, lengths_in_mask(call));
     call.set_output(2, sum);
   }
 };
 
-struct Attention {
+struct QEmbedLayerNormalization {
   static constexpr OpInfo info =
-      microsoft_op("Attention", "mask_filter_value num_heads qkv_hidden_sizes scale unidirectional",
-                   "FULLY_CONNECTED BATCH_MATMUL SOFTMAX", "no rotary embedding or shared buffer");
+      delicate(microsoft_op("QEmbedLayerNormalization", "epsilon", "GATHER ADD MEAN RSQRT MUL"));
   static void build(Call& call) {
-    refuse_inputs_from(call, 6);
-    const Value weights = call.input(1, 2, 2);
-    const Span<const int64_t> sizes = call.integers("qkv_hidden_sizes");
-    const Value bias = call.optional_input(2);
-    const Value past = call.optional_input(4);
-    Value parts[3];
-    Dim first = 0;
-    for (int i = 0; i < 3; ++i) {
-      const Dim size = sizes.size() == 3 ? sizes[i] : floor_div(weights.dim(1), 3);
-      const Value projected = matmul(call.input(0), slice_axis(weights, 1, first, size));
-      parts[i] = split_heads(bias ? projected + slice_axis(bias, 0, first, size) : projected,
-                             call.count("num_heads"));
-      if (past && i > 0) parts[i] = concat({part_at(past, 0, i - 1), parts[i]}, 2);
-      first = first + size;
-    }
-    call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(3),
-                                        call.optional_input(5), past ? past.dim(3) : 0));
-    if (call.wants_output(1)) call.set_output(1, stack({parts[1], parts[2]}, 0));
-  }
-};
-
-struct MultiHeadAttention {
-  static constexpr OpInfo info =
-      microsoft_op("MultiHeadAttention", "mask_filter_value num_heads scale unidirectional",
-                   "BATCH_MATMUL SOFTMAX", "query, key and value apart; no shared buffer");
-  static void build(Call& call) {
-    refuse_inputs_from(call, 8);
-    if (!call.optional_input(2))
-      call.unsupported({"packed queries, keys and values are not supported"});
-    const Value bias = call.optional_input(3);
-    Value parts[3];
-    for (int i = 0; i < 3; ++i) {
-      const Value x = parts[i] = call.input(i, 3, 4);
-      if (x.rank() == 3)
-        parts[i] =
-            split_heads(bias ? x + slice_axis(bias, 0, call.input(0).dim(2) * i, x.dim(2)) : x,
-                        call.count("num_heads"));
-      if (i > 0 && call.optional_input(5 + i)) parts[i] = concat({call.input(5 + i), parts[i]}, 2);
-      call.set_output(i, parts[i]);
-    }
-    const Value past = call.optional_input(6);
-    call.set_output(0, masked_attention(call, parts[0], parts[1], parts[2], call.optional_input(4),
-                                        call.optional_input(5), past ? past.dim(2) : 0));
-  }
-};
-
-struct MatMulNBits {
-  static constexpr OpInfo info =
-      microsoft_op("MatMulNBits", "K N accuracy_level bits block_size", "FULLY_CONNECTED",
-                   "constant weights of 2, 4 or 8 bits, stored in 8");
-  static Value build(Call& call) {
-    Graph& graph = call.graph;
-    if (call.optional_input(4)) call.unsupported({"g_idx is not supported"});
-    const int64_t bits = call.count("bits", 4);
-    const int64_t block = call.count("block_size");
-    const int64_t rows = call.count("N");
-    const int64_t blocks = (call.count("K") + block - 1) / block;
-    call.require(8 % bits == 0 && block * bits % 8 == 0,
-                 {"blocks of ", block, " numbers of ", bits, " bits do not fill whole bytes"});
-    const auto unpack = [&](int index, int64_t count) {
-      const int64_t bytes = (count * bits + 7) / 8;
-      if (call.input(index).type() != Type::Uint8)
-        call.unsupported({"input ", index, " must be packed into uint8"});
-      const Array packed = elements(reshape(call.input(index), {rows, bytes}));
-      return loading::unpacked(graph.arena,
-                               {packed.bytes(), static_cast<std::size_t>(packed.size())},
-                               {Type::Uint8, static_cast<int>(bits)}, packed.size() * 8 / bits);
+    // The scales of inputs 2 to 6 begin at input 8, and their zero points at 13.
+    const auto real = [&](int index) {
+      return dequantize_linear(call, call.input(index),
+                               {call.input(index + 6), call.optional_input(index + 11)});
     };
-    const Array numbers = unpack(1, blocks * block);
-    const Array zeros = call.optional_input(3) ? unpack(3, blocks) : Array();
-    const Array scale_list = elements(reshape(call.input(2), {rows, blocks}));
-    const Span<float> scales = graph.arena.array<float>(rows * blocks);
-    const Span<int32_t> zero_points = graph.arena.array(rows * blocks, int32_t{1} << (bits - 1));
-    for (int64_t i = 0; i < scales.size(); ++i) {
-      scales[i] = static_cast<float>(scale_list.real(i));
-      if (zeros.size() > 0)
-        zero_points[i] =
-            static_cast<int32_t>(zeros.integer(i / blocks * (zeros.size() / rows) + i % blocks));
-    }
-    const Value integers = constant(graph, {Type::Uint8, {rows, blocks, block}},
-                                    *constant_of(graph.arena, numbers, static_cast<int>(bits)));
-    const Value weights =
-        reshape(encoded(integers, scales, zero_points, {blocks, 1, 0}), {rows, blocks * block});
-    const Value x = call.input(0, 1);
-    return plus_optional(matmul(pad_axis(x, x.rank() - 1, 0, blocks * block - call.count("K")),
-                                transpose_matrices(weights)),
-                         call.optional_input(5));
+    call.set_output(0, last_axis_norm(call, embedding_sum(call, {}, real), real(5), real(6)));
+    call.set_output(1, lengths_in_mask(call));
+  }
+};
+
+struct GroupNorm {
+  static constexpr OpInfo info = delicate(
+      microsoft_op("GroupNorm", "activation channels_last epsilon groups", "MEAN RSQRT MUL"));
+  static Value build(Call& call) {
+    const Value x = call.input(0, 4, 4);
+    if (!call.flag("channels_last", true)) return activated_group_norm(call, x);
+    return channels_last(activated_group_norm(call, channels_first(x)));
+  }
+};
+
+struct SkipGroupNorm {
+  static constexpr OpInfo info = delicate(microsoft_op("SkipGroupNorm", GroupNorm::info.attributes,
+                                                       "ADD MEAN RSQRT MUL", "channels last"));
+  static void build(Call& call) {
+    call.accept_only("channels_last", 1);
+    Value skip = call.input(3, 2, 4);
+    if (skip.rank() == 2) skip = reshape(skip, {skip.dim(0), 1, 1, skip.dim(1)});
+    const Value sum = call.input(0, 4, 4) + plus_optional(skip, call.optional_input(4));
+    call.set_output(0, channels_last(activated_group_norm(call, channels_first(sum))));
+    call.set_output(1, sum);
   }
 };
 
 }  // namespace ops::microsoft
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/pooling.hpp
@@ -12081,44 +13205,1033 @@ struct QLinearConvTranspose {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ops/live_axes.hpp
-// Axes that arrive at run time, as formulas: a flag for each axis, and sizes chosen by the flags.
+// ---- onnx2lite/ops/ml/common.hpp
+// What the operators of ai.onnx.ml share: lists in attributes, labels and scores.
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline Dim one_if_equal(Dim a, Dim b) { return clamp(1 - pointwise::one_if_different(a, b), 0, 1); }
+constexpr OpInfo ml_op(const char* op_type, const char* attributes, const char* builtins,
+                       const char* limits = "") {
+  return delicate({op_type, 1, attributes, builtins, limits, "ai.onnx.ml"});
+}
 
-/// 1 for each axis that is listed, else 0.
-inline Shape axis_flags(const Call& call, Span<const Dim> listed, int rank) {
-  const Axes known = all_known(listed) ? call.axes(listed, rank) : Axes();
-  Shape flags;
-  for (int axis = 0; axis < rank; ++axis) {
-    Dim count = contains(known, axis) ? 1 : 0;
-    for (int i = known.size(); i < listed.size(); ++i)
-      count = count + one_if_equal(floor_mod(listed[i], rank), axis);
-    flags.push_back(clamp(count, 0, 1));
+namespace classical {
+
+template <class T>
+Value list_of(Graph& graph, Type type, Span<const T> numbers) {
+  return tabulate(graph, type, {numbers.size()}, [&](int64_t i) { return numbers[i]; });
+}
+
+/// A list of floats, which may also be given as a tensor under `tensor_name`.
+inline Value reals_of(const Call& call, std::string_view name, std::string_view tensor_name = {}) {
+  if (!tensor_name.empty() && call.has(tensor_name))
+    return flatten(load_tensor(call.graph, call.tensor(tensor_name)));
+  return list_of(call.graph, Type::Float32, call.reals(name));
+}
+
+inline Value as_float32(Value x) {
+  if (x.type() == Type::Float64)
+    warn(x.graph(), WarningCode::PrecisionLost, {"float64 features are read as float32"});
+  return cast(x, Type::Float32);
+}
+
+/// Input 0 as a float32 matrix with a row for each sample.
+inline Value samples_of(const Call& call) { return with_rank(as_float32(call.input(0, 1, 2)), 2); }
+
+inline Value transformed(Value scores, std::string_view transform) {
+  if (transform == "LOGISTIC") return sigmoid(scores);
+  if (transform == "SOFTMAX") return softmax(scores, 1);
+  if (transform == "SOFTMAX_ZERO") {
+    const Value counts = abs(scores) > 1e-7;
+    return softmax(select(counts, scores, -FLT_MAX), 1) * cast(counts, Type::Float32);
   }
-  return flags;
+  return scores;
 }
 
-/// `size` where the flag is 1, else 1.
-inline Dim size_or_one(Dim flag, Dim size) {
-  if (flag.is_known()) return flag == 0 ? 1 : size;
-  return maximum(flag * size, 1 - flag);
+inline std::string_view transform_of(const Call& call) {
+  return call.choice("post_transform", "NONE LOGISTIC SOFTMAX SOFTMAX_ZERO");
 }
 
-/// The `count` sizes whose flag is 0.
-inline Shape without_flagged(const Shape& shape, const Shape& flags, int count) {
-  Shape result = Shape::filled(count, 0);
-  Dim place = 0;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    for (int i = 0; i < count; ++i)
-      result[i] =
-          maximum(result[i], minimum(1 - flags[axis], one_if_equal(place, i)) * shape[axis]);
-    place = place + 1 - flags[axis];
+class Labels {
+ public:
+  Labels(const Call& call, std::string_view numbers_name)
+      : numbers_(call.integers(numbers_name)), texts_(call.texts("classlabels_strings")) {
+    call.require(count() > 0, {"it has no labels"});
+    Text list(call.graph.arena);
+    for (int i = 0; i < texts_.size(); ++i)
+      list.add({i > 0 ? ", " : "", i, " for ", Quoted{texts_[i]}});
+    if (!texts_.empty())
+      warn(call.graph, WarningCode::InterfaceChanged, {"the labels become indices: ", list.view()});
   }
-  return result;
+
+  int count() const { return texts_.empty() ? numbers_.size() : texts_.size(); }
+
+  /// The label of each class, which a list of int32 gives.
+  Value of(Value classes) const {
+    bool are_indices = true;
+    for (int i = 0; i < numbers_.size(); ++i) are_indices &= numbers_[i] == i;
+    if (are_indices || !texts_.empty()) return cast(classes, Type::Int64);
+    // TFLite Micro gathers floats, but no integers.
+    const bool fit_floats =
+        all_of(numbers_, [](int64_t n) { return n > -(1 << 24) && n < 1 << 24; });
+    return cast(gather(list_of(classes.graph(), fit_floats ? Type::Float32 : Type::Int64, numbers_),
+                       classes, 0),
+                Type::Int64);
+  }
+
+  Value of_highest(Value scores) const { return of(flatten(arg_max(scores, 1))); }
+
+ private:
+  Span<const int64_t> numbers_;
+  Span<const std::string_view> texts_;
+};
+
+}  // namespace classical
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/ml/linear.hpp
+// The linear models and support vector machines of ai.onnx.ml.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace classical {
+
+/// The attribute as a matrix with a column for each feature.
+inline Value rows_in(const Call& call, const char* attribute, Value samples, Dim rows) {
+  const Value list = reals_of(call, attribute);
+  call.require(rows != 0 && !surely_differ(list.size(), rows * samples.dim(1)),
+               {"the ", list.size(), " ", attribute, " do not fit the samples ", samples.shape()});
+  return reshape(list, {rows, floor_div(list.size(), rows)});
 }
+
+inline Value linear_scores(const Call& call, Dim rows) {
+  const Value x = samples_of(call);
+  const Value products = matmul(x, transpose_matrices(rows_in(call, "coefficients", x, rows)));
+  return call.reals("intercepts").empty() ? products : products + reals_of(call, "intercepts");
+}
+
+/// The kernel of each sample with each of `count` support vectors.
+inline Value kernel_values(const Call& call, Dim count) {
+  const Value x = samples_of(call);
+  const Value vectors = rows_in(call, "support_vectors", x, count);
+  const std::string_view kind = call.choice("kernel_type", "LINEAR POLY RBF SIGMOID");
+  if (kind == "LINEAR") return matmul(x, transpose_matrices(vectors));
+  const Span<const float> parameters = call.reals("kernel_params");
+  call.require(parameters.size() == 3, {"kernel_params must be gamma, coef0 and degree"});
+  // Multiplying the squares out would cancel for samples that lie far from 0.
+  if (kind == "RBF")
+    return exp(squeeze(reduce_sum(square(unsqueeze(x, 1) - vectors), {2}), {2}) * -parameters[0]);
+  const Value affine = matmul(x, transpose_matrices(vectors)) * parameters[0] + parameters[1];
+  return kind == "POLY" ? pow(affine, scalar_like(x, parameters[2])) : tanh(affine);
+}
+
+/// The contests of one class against another, in the order of libsvm.
+class Pairs {
+ public:
+  Pairs(Graph& graph, int classes) : graph_(graph), classes_(classes), pairs_(graph.arena) {
+    for (int first = 0; first < classes; ++first) {
+      for (int second = first + 1; second < classes; ++second) pairs_.push_back({first, second});
+    }
+  }
+
+  int count() const { return pairs_.size(); }
+
+  /// A matrix with a row for each pair.
+  Value table(int64_t columns,
+              FunctionRef<double(int first, int second, int64_t column)> entry) const {
+    return tabulate(graph_, Type::Float32, {count(), columns}, [&](int64_t i) {
+      const Pair pair = pairs_[static_cast<int>(i / columns)];
+      return entry(pair.first, pair.second, i % columns);
+    });
+  }
+
+  /// For each class, the sum of what it gets as the first of a pair and as the second.
+  Value totals(Value as_first, Value as_second) const {
+    return matmul(as_first, table(classes_, [](int first, int, int64_t i) { return i == first; })) +
+           matmul(as_second,
+                  table(classes_, [](int, int second, int64_t i) { return i == second; }));
+  }
+
+  /// The probabilities of the classes, from the chance that the first of each pair wins. This is
+  /// the second method of Wu, Lin and Weng (2004), which libsvm stops at the same error.
+  Value coupled(Value wins) const {
+    const Value losses = 1 - wins;
+    const Value diagonal = totals(square(losses), square(wins));
+    const auto of_class = [&](Value p, bool is_first) {
+      return matmul(p, transpose_matrices(table(classes_, [&](int first, int second, int64_t i) {
+                      return i == (is_first ? first : second);
+                    })));
+    };
+    // Q p - p'Q p, which is 0 for every class at the minimum of p'Q p.
+    const auto residuals = [&](Value p) {
+      const Value gaps = losses * of_class(p, true) - wins * of_class(p, false);
+      const Value gradient = totals(losses * gaps, -wins * gaps);
+      return gradient - reduce_sum(gradient * p, {1});
+    };
+    const auto is_open = [&](Value p) {
+      return reduce_max(abs(residuals(p)), {1}) >= 0.005 / classes_;
+    };
+    const auto adjust = [&](Value which, Values state) {
+      const Value unit = cast(equal(iota(graph_, classes_), which), Type::Float32);
+      const Value change = -residuals(state[0]) / diagonal * unit;
+      return RoundResult{
+          graph_.arena.array(1, (state[0] + change) / (reduce_sum(change, {1}) + 1)), {}, {}};
+    };
+    const auto sweep = [&](Value, Values state) {
+      const Value adjusted = repeat(dim_scalar(graph_, classes_), {}, state, adjust)[0];
+      const Value next = select(is_open(state[0]), adjusted, state[0]);
+      return RoundResult{graph_.arena.array(1, next), {}, reduce_any(is_open(next), {0})};
+    };
+    constexpr int kMostSweeps = 100;
+    const Value even = full(graph_, Type::Float32, diagonal.shape(), 1.0 / classes_);
+    return emit_while(dim_scalar(graph_, kMostSweeps), {}, graph_.arena.array(1, even), sweep)[0];
+  }
+
+ private:
+  struct Pair {
+    int first;
+    int second;
+  };
+
+  Graph& graph_;
+  int classes_;
+  Vector<Pair> pairs_;
+};
+
+}  // namespace classical
+
+namespace ops::ml {
+
+struct LinearRegressor {
+  static constexpr OpInfo info =
+      ml_op("LinearRegressor", "coefficients intercepts post_transform targets", "FULLY_CONNECTED",
+            "no PROBIT");
+  static void build(Call& call) {
+    using namespace classical;
+    call.set_typed_output(
+        0, transformed(linear_scores(call, call.count("targets", 1)), transform_of(call)));
+  }
+};
+
+struct LinearClassifier {
+  static constexpr OpInfo info = ml_op(
+      "LinearClassifier",
+      "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform",
+      "FULLY_CONNECTED ARG_MAX", "a row of coefficients for each label; no PROBIT");
+  static void build(Call& call) {
+    using namespace classical;
+    const Labels labels(call, "classlabels_ints");
+    if (call.reals("intercepts").size() == 1)
+      call.unsupported({"it needs a row of coefficients for each of at least two labels"});
+    const Value scores = linear_scores(call, labels.count());
+    call.set_output(0, labels.of_highest(scores));
+    call.set_typed_output(1, transformed(scores, transform_of(call)));
+  }
+};
+
+struct SVMRegressor {
+  static constexpr OpInfo info =
+      ml_op("SVMRegressor",
+            "coefficients kernel_params kernel_type n_supports one_class post_transform rho "
+            "support_vectors",
+            "FULLY_CONNECTED EXP", "no post_transform");
+  static void build(Call& call) {
+    using namespace classical;
+    call.choice("post_transform", "NONE");
+    const Value terms =
+        call.flag("n_supports") ? kernel_values(call, call.count("n_supports")) : samples_of(call);
+    const Value score = matmul(terms, unsqueeze(reals_of(call, "coefficients"), 1)) +
+                        reshape(reals_of(call, "rho"), {});
+    call.set_typed_output(
+        0, call.flag("one_class") ? select(score > 0, 1, scalar_like(score, -1)) : score);
+  }
+};
+
+struct SVMClassifier {
+  static constexpr OpInfo info = ml_op(
+      "SVMClassifier",
+      "classlabels_ints classlabels_strings coefficients kernel_params kernel_type post_transform "
+      "prob_a prob_b rho support_vectors vectors_per_class",
+      "FULLY_CONNECTED EXP ARG_MAX WHILE", "with support vectors; no post_transform");
+  static void build(Call& call) {
+    using namespace classical;
+    call.choice("post_transform", "NONE");
+    const Labels labels(call, "classlabels_ints");
+    if (call.integers("vectors_per_class").empty()) call.unsupported({"it has no support vectors"});
+    const int64_t classes = labels.count();
+    call.require(classes > 1 && call.reals("rho").size() == classes * (classes - 1) / 2,
+                 {"rho must have a number for each pair of classes"});
+    const Pairs pairs(call.graph, labels.count());
+    const Value margins = margins_of(call, pairs, labels.count());
+    const Value wins = cast(margins > 0, Type::Float32);
+    call.set_output(0, labels.of_highest(pairs.totals(wins, 1 - wins)));
+    if (call.reals("prob_a").empty())
+      return call.set_typed_output(1, classes == 2 ? concat({-margins, margins}, 1) : margins);
+    const Value chances = sigmoid(-(margins * reals_of(call, "prob_a") + reals_of(call, "prob_b")));
+    call.set_typed_output(1, pairs.coupled(clamp(chances, 1e-7, 1 - 1e-7)));
+  }
+
+ private:
+  /// A vector has a coefficient for its contest with each other class.
+  static Value margins_of(const Call& call, const classical::Pairs& pairs, int classes) {
+    const Span<const int64_t> counts = call.integers("vectors_per_class");
+    const Span<const float> coefficients = call.reals("coefficients");
+    const int vectors = coefficients.size() / (classes - 1);
+    Vector<int> owners(call.graph.arena);
+    for (int owner = 0; owner < counts.size(); ++owner) {
+      for (int64_t i = 0; i < counts[owner] && owners.size() <= vectors; ++i)
+        owners.push_back(owner);
+    }
+    call.require(counts.size() == classes && owners.size() == vectors,
+                 {"vectors_per_class does not fit the labels and coefficients"});
+    const Value weights = pairs.table(vectors, [&](int first, int second, int64_t vector) {
+      const int owner = owners[static_cast<int>(vector)];
+      const int64_t row = owner == first ? second - 1 : first;
+      return owner == first || owner == second ? coefficients[row * vectors + vector] : 0;
+    });
+    return matmul(classical::kernel_values(call, vectors), transpose_matrices(weights)) +
+           classical::reals_of(call, "rho");
+  }
+};
+
+}  // namespace ops::ml
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/ml/preprocessing.hpp
+// What ai.onnx.ml does to features before a model, and to its scores behind it.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace ops::ml {
+
+struct Scaler {
+  static constexpr OpInfo info = ml_op("Scaler", "offset scale", "SUB MUL");
+  static void build(Call& call) {
+    using namespace classical;
+    Value x = as_float32(call.input(0, 1));
+    if (call.has("offset")) x = x - reals_of(call, "offset");
+    call.set_typed_output(0, call.has("scale") ? x * reals_of(call, "scale") : x);
+  }
+};
+
+struct Normalizer {
+  static constexpr OpInfo info = ml_op("Normalizer", "norm", "SUM DIV");
+  static void build(Call& call) {
+    const Value x = classical::as_float32(call.input(0, 1, 2));
+    const Axes last{x.rank() - 1};
+    const std::string_view kind = call.choice("norm", "MAX L1 L2");
+    Value norm = reduce_max(x, last);
+    if (kind == "L1") norm = reduce_sum(abs(x), last);
+    if (kind == "L2") norm = sqrt(reduce_sum(square(x), last));
+    call.set_typed_output(0, x / select(equal(norm, 0), 1, norm));
+  }
+};
+
+struct Imputer {
+  static constexpr OpInfo info =
+      ml_op("Imputer",
+            "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64",
+            "EQUAL SELECT_V2");
+  static Value build(Call& call) {
+    using namespace classical;
+    const Value x = call.input(0, 1);
+    if (!is_float(x.type())) {
+      const Value replaced =
+          integer_scalar(call.graph, x.type(), call.integer("replaced_value_int64", 0));
+      return select(equal(x, replaced),
+                    list_of(call.graph, x.type(), call.integers("imputed_value_int64s")), x);
+    }
+    const float replaced = call.real("replaced_value_float", 0);
+    return select(std::isnan(replaced) ? is_nan(x) : equal(x, replaced),
+                  cast(reals_of(call, "imputed_value_floats"), x.type()), x);
+  }
+};
+
+struct Binarizer {
+  static constexpr OpInfo info = ml_op("Binarizer", "threshold", "LESS CAST");
+  static Value build(Call& call) {
+    const Value x = call.input(0);
+    const float threshold = call.real("threshold", 0);
+    return cast(x > (is_float(x.type()) ? threshold : std::floor(threshold)), x.type());
+  }
+};
+
+struct LabelEncoder {
+  static constexpr OpInfo info =
+      ml_op("LabelEncoder",
+            "default_float default_int64 default_string default_tensor keys_floats keys_int64s "
+            "keys_tensor values_floats values_int64s values_tensor",
+            "EQUAL REDUCE_MAX GATHER", "numbers only");
+  static void build(Call& call) {
+    Graph& graph = call.graph;
+    const Value keys = listed(call, "keys");
+    const Value values = listed(call, "values");
+    call.require(keys.size() == values.size(),
+                 {"it has ", keys.size(), " keys and ", values.size(), " values"});
+    const Value x = unsqueeze(flatten(call.input(0)), 1);
+    Value matches = equal(x, cast(keys, x.type()));
+    if (is_float(x.type()) && !is_all(not_equal(keys, keys), 0))
+      matches = logical_or(matches, logical_and(not_equal(x, x), not_equal(keys, keys)));
+    // The last key that matches wins. Place 0 is the default.
+    const Value places = reduce_max(
+        cast(matches, Type::Float32) * (iota(graph, keys.size(), Type::Float32) + 1), {1});
+    const Value table = concat({flatten(cast(default_of(call, values), values.type())), values}, 0);
+    call.set_typed_output(
+        0, gather(table, reshape(cast(places, Type::Int32), call.input(0).shape()), 0));
+  }
+
+ private:
+  static Value listed(const Call& call, const char* kind) {
+    const auto name = [&](const char* end) { return format(call.graph.arena, {kind, end}); };
+    if (call.has(name("_int64s")))
+      return classical::list_of(call.graph, Type::Int64, call.integers(name("_int64s")));
+    return classical::reals_of(call, name("_floats"), name("_tensor"));
+  }
+
+  static Value default_of(const Call& call, Value values) {
+    if (call.has("default_tensor")) return load_tensor(call.graph, call.tensor("default_tensor"));
+    if (is_float(values.type())) return scalar_like(values, call.real("default_float", -0.0F));
+    return integer_scalar(call.graph, Type::Int64, call.integer("default_int64", -1));
+  }
+};
+
+struct OneHotEncoder {
+  static constexpr OpInfo info = ml_op("OneHotEncoder", "cats_int64s zeros", "EQUAL CAST",
+                                       "numbers only; an unknown category gives zeros");
+  static void build(Call& call) {
+    const Value x = cast(call.input(0), Type::Int64);
+    const Value categories =
+        classical::list_of(call.graph, Type::Int64, call.integers("cats_int64s"));
+    call.set_typed_output(0, cast(equal(unsqueeze(x, x.rank()), categories), Type::Float32));
+  }
+};
+
+struct ArrayFeatureExtractor {
+  static constexpr OpInfo info = ml_op("ArrayFeatureExtractor", "", "GATHER");
+  static Value build(Call& call) {
+    const Value x = with_rank(call.input(0, 1), std::max(call.input(0).rank(), 2));
+    return gather(x, cast(flatten(call.input(1)), Type::Int32), x.rank() - 1);
+  }
+};
+
+struct FeatureVectorizer {
+  static constexpr OpInfo info = ml_op("FeatureVectorizer", "inputdimensions", "CONCATENATION");
+  static void build(Call& call) {
+    const Span<const int64_t> widths = call.integers("inputdimensions");
+    const Span<Value> parts = call.inputs();
+    call.require(widths.size() == parts.size(),
+                 {"inputdimensions must have a number for each input"});
+    for (int i = 0; i < parts.size(); ++i) {
+      const Value x = with_rank(classical::as_float32(call.input(i, 1, 2)), 2);
+      parts[i] = pad_or_crop(x, {0, 0}, {0, widths[i] - x.dim(1)});
+    }
+    call.set_typed_output(0, concat(parts, 1));
+  }
+};
+
+struct ZipMap {
+  static constexpr OpInfo info =
+      ml_op("ZipMap", "classlabels_int64s classlabels_strings", "", "gives its input");
+  static Value build(Call& call) {
+    warn(call.graph, WarningCode::InterfaceChanged,
+         {"TFLite has no maps, so this stays a tensor with a column for each label"});
+    return call.input(0);
+  }
+};
+
+}  // namespace ops::ml
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/ml/forest.hpp
+// Decision trees as tables. All trees go down one level at a time, so the operators that a forest
+// takes grow with its depth alone.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace classical {
+
+/// Numbered as in ONNX's TreeEnsemble.
+enum class Split : uint8_t { AtMost, Less, AtLeast, Greater, Equal, NotEqual, Member };
+
+/// Nodes are numbered with the leaves first, then the given splits, then the further steps of those
+/// that take several comparisons. Every step asks whether a column is at most a threshold.
+class Forest {
+ public:
+  Forest(Graph& graph, int leaves, int splits)
+      : graph_(graph), leaves_(leaves), steps_(graph.arena), roots_(graph.arena) {
+    steps_.resize(leaves + splits);
+    for (int leaf = 0; leaf < leaves; ++leaf) steps_[leaf] = {0, {}, 0, leaf, leaf};
+  }
+
+  struct Question {
+    Split split;
+    int64_t feature;
+    Span<const double> values;  ///< One, unless the split is Member.
+    bool is_true_of_nan;
+    int if_true;
+    int if_false;
+  };
+
+  void set(int node, const Question& q) {
+    const bool is_reversed =
+        q.split == Split::Less || q.split == Split::Greater || q.split == Split::NotEqual;
+    const int yes = is_reversed ? q.if_false : q.if_true;
+    const int no = is_reversed ? q.if_true : q.if_false;
+    // NaN is unequal to everything, and fails every other comparison.
+    const bool passes_nan = (q.is_true_of_nan || q.split == Split::NotEqual) != is_reversed;
+    const auto step = [&](bool is_negated, double value, int if_yes, int if_no) {
+      return Step{q.feature, {is_negated, passes_nan}, is_negated ? -value : value, if_yes, if_no};
+    };
+    if (q.split == Split::AtMost || q.split == Split::Greater) {
+      steps_[node] = step(false, q.values[0], yes, no);
+    } else if (q.split == Split::AtLeast || q.split == Split::Less) {
+      steps_[node] = step(true, q.values[0], yes, no);
+    } else {
+      Step first = step(false, 0, no, no);
+      int otherwise = no;
+      for (const double value : q.values) {
+        first = step(false, value, add(step(true, value, yes, otherwise)), otherwise);
+        otherwise = add(first);
+      }
+      steps_[node] = first;
+    }
+  }
+
+  void add_root(int node) { roots_.push_back(node); }
+  int tree_count() const { return roots_.size(); }
+
+  /// The leaf that each sample reaches in each tree, as int32.
+  Value leaves_for(const Call& call) const {
+    const Value samples = samples_of(call);
+    // Features that were rounded to float32 meet thresholds that are rounded alike.
+    const bool are_rounded = call.input(0).type() == Type::Float64;
+    // The tables are floats, since TFLite Micro gathers no integers.
+    if (steps_.size() >= 1 << 24) unsupported(graph_, {"a forest may have up to 2^24 nodes"});
+    const int64_t features = fixed(samples.dim(1));
+    PerAxis<Variant> variants;
+    for (const Step& step : Span<const Step>(steps_).from(leaves_)) {
+      require(graph_, step.feature >= 0 && step.feature < features,
+              {"a tree asks for feature ", step.feature, " of ", features});
+      if (!contains(variants, step.variant)) variants.push_back(step.variant);
+    }
+    PerAxis<Value> parts;
+    for (const Variant variant : variants) parts.push_back(variant.of(samples));
+    const Value columns = parts.empty() ? samples : concat(parts, 1);
+    const Shape shape{samples.dim(0), roots_.size()};
+    const auto for_each_walk = [&](Value x) { return flatten(broadcast_to(x, shape)); };
+    const Value starts =
+        for_each_walk(positions_along(graph_, shape, 0) * dim_scalar(graph_, columns.dim(1)));
+    const auto table = [&](FunctionRef<double(const Step&)> field) {
+      return tabulate(graph_, Type::Float32, {steps_.size()},
+                      [&](int64_t i) { return field(steps_[static_cast<int>(i)]); });
+    };
+    const Value column = table([&](const Step& step) {
+      return static_cast<double>(std::max(index_of(variants, step.variant), 0) * features +
+                                 step.feature);
+    });
+    const Value threshold = table(
+        [&](const Step& step) { return are_rounded ? step.threshold : at_most(step.threshold); });
+    const Value if_yes = table([](const Step& step) { return step.if_yes; });
+    const Value if_no = table([](const Step& step) { return step.if_no; });
+
+    Value nodes = for_each_walk(unsqueeze(list_of<int>(graph_, Type::Int32, roots_), 0));
+    for (int level = depth(); level > 0; --level) {
+      const Value values =
+          gather(flatten(columns), cast(gather(column, nodes, 0), Type::Int32) + starts, 0);
+      const Value next = select(values <= gather(threshold, nodes, 0), gather(if_yes, nodes, 0),
+                                gather(if_no, nodes, 0));
+      nodes = cast(next, Type::Int32);
+    }
+    return reshape(nodes, shape);
+  }
+
+ private:
+  /// A copy of the features on which "at most" answers another question.
+  struct Variant {
+    bool is_negated = false;
+    bool passes_nan = false;
+
+    bool operator==(const Variant& other) const {
+      return is_negated == other.is_negated && passes_nan == other.passes_nan;
+    }
+    Value of(Value x) const {
+      const Value signed_x = is_negated ? -x : x;
+      return passes_nan ? select(not_equal(x, x), -HUGE_VAL, signed_x) : signed_x;
+    }
+  };
+
+  struct Step {
+    int64_t feature = 0;
+    Variant variant;
+    double threshold = 0;
+    int if_yes = 0;
+    int if_no = 0;
+  };
+
+  /// The largest float that is not above `value`.
+  static float at_most(double value) {
+    const auto nearest = static_cast<float>(
+        std::isinf(value) ? value : std::clamp<double>(value, -FLT_MAX, FLT_MAX));
+    return nearest > value ? std::nextafter(nearest, -HUGE_VALF) : nearest;
+  }
+
+  int add(const Step& step) {
+    steps_.push_back(step);
+    return steps_.size() - 1;
+  }
+
+  /// The longest way from a root to a leaf. Each step is visited once all that lead to it have
+  /// been.
+  int depth() const {
+    const Span<int> waiting = graph_.arena.array<int>(steps_.size());
+    const Span<int> depths = graph_.arena.array<int>(steps_.size(), INT_MIN);
+    for (const Step& step : Span<const Step>(steps_).from(leaves_)) {
+      ++waiting[step.if_yes];
+      ++waiting[step.if_no];
+    }
+    for (const int root : roots_) depths[root] = 0;
+    Vector<int> ready(graph_.arena);
+    for (int node = 0; node < steps_.size(); ++node) {
+      if (waiting[node] == 0) ready.push_back(node);
+    }
+    for (int i = 0; i < ready.size(); ++i) {
+      const int node = ready[i];
+      if (node < leaves_) continue;
+      for (const int next : {steps_[node].if_yes, steps_[node].if_no}) {
+        depths[next] = std::max(depths[next], depths[node] + 1);
+        if (--waiting[next] == 0) ready.push_back(next);
+      }
+    }
+    require(graph_, ready.size() == steps_.size(), {"a tree has a cycle"});
+    return *std::max_element(depths.begin(), depths.end());
+  }
+
+  Graph& graph_;
+  int leaves_;
+  Vector<Step> steps_;
+  Vector<int> roots_;
+};
+
+/// What each leaf gives to each target.
+class Votes {
+ public:
+  Votes(Graph& graph, int leaves, int64_t targets)
+      : graph_(graph),
+        shape_{leaves, targets},
+        weights_(Array::allocate(graph.arena, Type::Float32, product(shape_).number())),
+        is_given_(graph.arena.array<bool>(weights_.size())) {
+    for (int64_t i = 0; i < weights_.size(); ++i) weights_.set_real(i, 0);
+  }
+
+  void add(int leaf, int64_t target, double weight) {
+    require(graph_, target >= 0 && target < shape_[1].number(),
+            {"a leaf votes for target ", target, " of ", shape_[1]});
+    const int64_t at = leaf * shape_[1].number() + target;
+    weights_.set_real(at, weights_.real(at) + weight);
+    is_given_[at] = true;
+  }
+
+  /// The scores, [samples, targets], of SUM, AVERAGE, MIN or MAX. A target with no vote gets
+  /// `absent`.
+  Value aggregated(Value leaves, std::string_view function, double absent = 0) const {
+    const auto reduced = [&](Value (*reduce)(Value, const Axes&),
+                             FunctionRef<double(int64_t)> entry) {
+      return squeeze(reduce(gather(tabulate(graph_, Type::Float32, shape_, entry), leaves, 0), {1}),
+                     {1});
+    };
+    const auto or_else = [&](Value (*reduce)(Value, const Axes&), double neutral) {
+      return reduced(reduce, [&](int64_t i) { return is_given_[i] ? weights_.real(i) : neutral; });
+    };
+    const bool is_extreme = function == "MIN" || function == "MAX";
+    Value scores = function == "MIN" ? or_else(reduce_min, FLT_MAX) : Value();
+    if (function == "MAX") scores = or_else(reduce_max, -FLT_MAX);
+    if (!is_extreme) scores = or_else(reduce_sum, 0);
+    if (function == "AVERAGE") scores = scores / dim_like(scores, leaves.dim(1));
+    if (!is_extreme && absent == 0) return scores;
+    return select(reduced(reduce_max, [&](int64_t i) { return is_given_[i] ? 1 : 0; }) > 0, scores,
+                  absent);
+  }
+
+ private:
+  Graph& graph_;
+  Shape shape_;
+  Array weights_;
+  Span<bool> is_given_;
+};
+
+}  // namespace classical
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/ml/trees.hpp
+// The tree ensembles of ai.onnx.ml.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace classical {
+
+/// The nodes of TreeEnsembleClassifier and TreeEnsembleRegressor, which go by tree and id.
+class ListedTrees {
+ public:
+  explicit ListedTrees(const Call& call)
+      : call_(call),
+        trees_(call.integers("nodes_treeids")),
+        ids_(call.integers("nodes_nodeids")),
+        modes_(call.texts("nodes_modes")),
+        leaves_(static_cast<int>(std::count(modes_.begin(), modes_.end(), "LEAF"))),
+        numbers_(call.graph.arena.array<int>(modes_.size())),
+        by_id_(call.graph.arena.array<int>(modes_.size())) {
+    call.require(leaves_ > 0 && trees_.size() == modes_.size() && ids_.size() == modes_.size(),
+                 {kUnequalLists});
+    int next_leaf = 0;
+    int next_split = leaves_;
+    for (int i = 0; i < modes_.size(); ++i) {
+      numbers_[i] = modes_[i] == "LEAF" ? next_leaf++ : next_split++;
+      by_id_[i] = i;
+    }
+    stable_sort(call.graph.arena, by_id_, [&](int a, int b) { return key(a) < key(b); });
+  }
+
+  Value leaves() const {
+    const Span<const int64_t> features = call_.integers("nodes_featureids");
+    const Span<const int64_t> if_true = call_.integers("nodes_truenodeids");
+    const Span<const int64_t> if_false = call_.integers("nodes_falsenodeids");
+    const Span<const int64_t> tracks_true = call_.integers("nodes_missing_value_tracks_true");
+    const Array values = elements(reals_of(call_, "nodes_values", "nodes_values_as_tensor"));
+    const int count = modes_.size();
+    call_.require(features.size() == count && if_true.size() == count && if_false.size() == count &&
+                      values.size() == count,
+                  {kUnequalLists});
+    Forest forest(call_.graph, leaves_, count - leaves_);
+    for (int i = 0; i < count; ++i) {
+      if (i == 0 || trees_[i] != trees_[i - 1]) forest.add_root(numbers_[i]);
+      if (numbers_[i] < leaves_) continue;
+      const double value = values.real(i);
+      forest.set(numbers_[i], {split_named(modes_[i]),
+                               features[i],
+                               {&value, 1},
+                               i < tracks_true.size() && tracks_true[i] != 0,
+                               number_of(trees_[i], if_true[i]),
+                               number_of(trees_[i], if_false[i])});
+    }
+    return forest.leaves_for(call_);
+  }
+
+  /// From the attributes whose names begin with `kind`. With one target, all votes go to that.
+  Votes votes(const char* kind, int64_t targets) const {
+    const auto name = [&](const char* end) { return format(call_.graph.arena, {kind, end}); };
+    const Span<const int64_t> trees = call_.integers(name("_treeids"));
+    const Span<const int64_t> nodes = call_.integers(name("_nodeids"));
+    const Span<const int64_t> ids = call_.integers(name("_ids"));
+    const Array weights = elements(reals_of(call_, name("_weights"), name("_weights_as_tensor")));
+    call_.require(nodes.size() == trees.size() && ids.size() == trees.size() &&
+                      weights.size() == trees.size(),
+                  {kUnequalLists});
+    Votes result(call_.graph, leaves_, targets);
+    for (int i = 0; i < trees.size(); ++i) {
+      const int node = number_of(trees[i], nodes[i]);
+      if (node < leaves_) result.add(node, targets == 1 ? 0 : ids[i], weights.real(i));
+    }
+    return result;
+  }
+
+  static constexpr const char* kUnequalLists =
+      "the lists that describe its trees are empty or differ in length";
+
+ private:
+  std::pair<int64_t, int64_t> key(int i) const { return {trees_[i], ids_[i]}; }
+
+  int number_of(int64_t tree, int64_t id) const {
+    const std::pair wanted{tree, id};
+    const int* found =
+        std::partition_point(by_id_.begin(), by_id_.end(), [&](int i) { return key(i) < wanted; });
+    call_.require(found != by_id_.end() && key(*found) == wanted,
+                  {"tree ", tree, " has no node ", id});
+    return numbers_[*found];
+  }
+
+  Split split_named(std::string_view mode) const {
+    const int index = index_of(Span<const std::string_view>{"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE",
+                                                            "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"},
+                               mode);
+    call_.require(index >= 0, {Quoted{mode}, " is no mode of a node"});
+    return static_cast<Split>(index);
+  }
+
+  const Call& call_;
+  Span<const int64_t> trees_;
+  Span<const int64_t> ids_;
+  Span<const std::string_view> modes_;
+  int leaves_;
+  Span<int> numbers_;  ///< In the Forest.
+  Span<int> by_id_;
+};
+
+/// Null if there are none.
+inline Value base_values(const Call& call) {
+  const Value base = reals_of(call, "base_values", "base_values_as_tensor");
+  return base.size() == 0 ? Value() : cast(base, Type::Float32);
+}
+
+}  // namespace classical
+
+namespace ops::ml {
+
+struct TreeEnsembleRegressor {
+  static constexpr OpInfo info = ml_op(
+      "TreeEnsembleRegressor",
+      "aggregate_function base_values base_values_as_tensor n_targets nodes_falsenodeids "
+      "nodes_featureids nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true "
+      "nodes_modes nodes_nodeids nodes_treeids nodes_truenodeids nodes_values "
+      "nodes_values_as_tensor post_transform target_ids target_nodeids target_treeids "
+      "target_weights target_weights_as_tensor",
+      "GATHER LESS_EQUAL SELECT_V2 SUM", "no PROBIT");
+  static void build(Call& call) {
+    using namespace classical;
+    const ListedTrees trees(call);
+    Value scores =
+        trees.votes("target", call.count("n_targets"))
+            .aggregated(trees.leaves(), call.choice("aggregate_function", "SUM AVERAGE MIN MAX"));
+    if (const Value base = base_values(call)) scores = scores + base;
+    call.set_typed_output(0, transformed(scores, transform_of(call)));
+  }
+};
+
+struct TreeEnsembleClassifier {
+  static constexpr OpInfo info = ml_op(
+      "TreeEnsembleClassifier",
+      "base_values base_values_as_tensor class_ids class_nodeids class_treeids class_weights "
+      "class_weights_as_tensor classlabels_int64s classlabels_strings nodes_falsenodeids "
+      "nodes_featureids nodes_hitrates nodes_hitrates_as_tensor nodes_missing_value_tracks_true "
+      "nodes_modes nodes_nodeids nodes_treeids nodes_truenodeids nodes_values "
+      "nodes_values_as_tensor post_transform",
+      "GATHER LESS_EQUAL SELECT_V2 SUM ARG_MAX", "no PROBIT");
+  static void build(Call& call) {
+    using namespace classical;
+    const Labels labels(call, "classlabels_int64s");
+    const ListedTrees trees(call);
+    const Span<const int64_t> classes = call.integers("class_ids");
+    const bool has_one_score =
+        labels.count() == 2 && all_of(classes, [&](int64_t id) { return id == classes[0]; });
+    const Votes votes = trees.votes("class", has_one_score ? 1 : labels.count());
+    const Value leaves = trees.leaves();
+    const Value base = base_values(call);
+    if (has_one_score && base && base.size() != 1)
+      call.unsupported({"one score for two classes takes one base value"});
+    const Value scores =
+        base ? votes.aggregated(leaves, "SUM") + base : votes.aggregated(leaves, "SUM");
+    const bool has_negative_weights =
+        estimated_range(reals_of(call, "class_weights", "class_weights_as_tensor")).low < 0;
+    if (has_one_score) return set_binary(call, labels, scores, has_negative_weights);
+    // A class that got no vote does not win with its 0 against negative scores.
+    call.set_output(0, labels.of_highest(has_negative_weights && !base
+                                             ? votes.aggregated(leaves, "SUM", -FLT_MAX)
+                                             : scores));
+    call.set_typed_output(1, transformed(scores, transform_of(call)));
+  }
+
+ private:
+  /// As in ONNX Runtime, the one score is a probability unless a weight or the transform shows it
+  /// to be a margin.
+  static void set_binary(Call& call, const classical::Labels& labels, Value score,
+                         bool has_negative_weights) {
+    const bool is_logit = call.choice("post_transform", "NONE LOGISTIC") == "LOGISTIC";
+    const bool is_margin = is_logit || has_negative_weights;
+    call.set_output(0, labels.of(cast(flatten(score) > (is_margin ? 0 : 0.5), Type::Int32)));
+    const Value both = concat({is_margin ? -score : 1 - score, score}, 1);
+    call.set_typed_output(1, is_logit ? sigmoid(both) : both);
+  }
+};
+
+struct TreeEnsemble {
+  static constexpr OpInfo info = ml_op(
+      "TreeEnsemble",
+      "aggregate_function leaf_targetids leaf_weights membership_values n_targets nodes_falseleafs "
+      "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true "
+      "nodes_modes nodes_splits nodes_trueleafs nodes_truenodeids post_transform tree_roots",
+      "GATHER LESS_EQUAL SELECT_V2 SUM", "no PROBIT");
+  static Value build(Call& call) {
+    using namespace classical;
+    const Span<const int64_t> targets = call.integers("leaf_targetids");
+    const Array weights = elements(load_tensor(call.graph, call.tensor("leaf_weights")));
+    call.require(!targets.empty() && weights.size() == targets.size(),
+                 {ListedTrees::kUnequalLists});
+    Votes votes(call.graph, targets.size(), call.count("n_targets"));
+    for (int leaf = 0; leaf < targets.size(); ++leaf)
+      votes.add(leaf, targets[leaf], weights.real(leaf));
+    const Value leaves = forest_of(call, targets.size()).leaves_for(call);
+    const Value scores = votes.aggregated(
+        leaves, word(call, "aggregate_function", 1, {"AVERAGE", "SUM", "MIN", "MAX"}));
+    return cast(transformed(scores, word(call, "post_transform", 0,
+                                         {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"})),
+                call.input(0).type());
+  }
+
+ private:
+  static std::string_view word(const Call& call, const char* name, int64_t absent,
+                               Span<const std::string_view> words) {
+    const int64_t number = call.integer(name, absent);
+    if (number < 0 || number >= words.size())
+      call.unsupported({name, " ", number, " is not supported"});
+    return words[number];
+  }
+
+  static classical::Forest forest_of(const Call& call, int leaves) {
+    using namespace classical;
+    const Array modes = elements(load_tensor(call.graph, call.tensor("nodes_modes")));
+    const Array splits = elements(load_tensor(call.graph, call.tensor("nodes_splits")));
+    const Array members = call.has("membership_values")
+                              ? elements(load_tensor(call.graph, call.tensor("membership_values")))
+                              : Array();
+    const auto count = static_cast<int>(modes.size());
+    const auto list = [&](const char* name) {
+      const Span<const int64_t> numbers = call.integers(name);
+      call.require(numbers.size() == count && splits.size() == count, {ListedTrees::kUnequalLists});
+      return numbers;
+    };
+    const auto number_of = [&](int64_t id, int64_t is_leaf) {
+      call.require(id >= 0 && id < (is_leaf != 0 ? leaves : count),
+                   {"there is no node or leaf ", id});
+      return static_cast<int>(is_leaf != 0 ? id : leaves + id);
+    };
+    const Span<const int64_t> features = list("nodes_featureids");
+    const Span<const int64_t> true_ids = list("nodes_truenodeids");
+    const Span<const int64_t> true_leaves = list("nodes_trueleafs");
+    const Span<const int64_t> false_ids = list("nodes_falsenodeids");
+    const Span<const int64_t> false_leaves = list("nodes_falseleafs");
+    const Span<const int64_t> tracks_true = call.integers("nodes_missing_value_tracks_true");
+    Forest forest(call.graph, leaves, count);
+    Vector<double> values(call.graph.arena);
+    int64_t member = 0;
+    for (int i = 0; i < count; ++i) {
+      call.require(modes.integer(i) >= 0 && modes.integer(i) <= static_cast<int>(Split::Member),
+                   {modes.integer(i), " is no mode of a node"});
+      const auto split = static_cast<Split>(modes.integer(i));
+      values.clear();
+      if (split != Split::Member) values.push_back(splits.real(i));
+      // Each set ends with a NaN.
+      while (split == Split::Member && member < members.size() &&
+             !std::isnan(members.real(member++)))
+        values.push_back(members.real(member - 1));
+      forest.set(
+          leaves + i,
+          {split, features[i], values, i < tracks_true.size() && tracks_true[i] != 0,
+           number_of(true_ids[i], true_leaves[i]), number_of(false_ids[i], false_leaves[i])});
+    }
+    for (const int64_t root : call.integers("tree_roots")) forest.add_root(number_of(root, 0));
+    call.require(forest.tree_count() > 0, {"it has no trees"});
+    return forest;
+  }
+};
+
+}  // namespace ops::ml
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ops/packing.hpp
+// Pack and Unpack, which are changes of base: from codes to groups, to bits, to words.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace packing {
+
+struct Layout {
+  int64_t radix;
+  int64_t group_size;
+  int group_bits;
+  int word_bits;
+
+  Type type() const { return std::max(group_bits, word_bits) > 30 ? Type::Int64 : Type::Int32; }
+  Dim groups(Dim codes) const { return ceil_div(codes, group_size); }
+  Dim words(Dim codes) const { return ceil_div(groups(codes) * group_bits, word_bits); }
+};
+
+inline Layout layout_of(const Call& call, Type word) {
+  call.require(word == Type::Uint8 || word == Type::Uint32,
+               {"words are uint8 or uint32, not ", word});
+  const bool has_bits = call.has("bits");
+  call.require(has_bits ? call.count("bits") <= 8 && !call.has("radix") : call.count("radix") > 1,
+               {"it needs either bits from 1 to 8, or a radix from 2 on and a group_size"});
+  Layout layout{has_bits ? int64_t{1} << call.count("bits") : call.count("radix"),
+                has_bits ? 1 : call.count("group_size"), 0, size_of(word) * 8};
+  int64_t values = 1;
+  for (int64_t i = 0; i < layout.group_size; ++i) {
+    call.require(values <= INT64_MAX / layout.radix, {"a group does not fit into 63 bits"});
+    values *= layout.radix;
+  }
+  while ((values - 1) >> layout.group_bits != 0) ++layout.group_bits;
+  return layout;
+}
+
+inline Value powers(Value like, int64_t base, int64_t count) {
+  uint64_t next = 1;
+  return tabulate(like.graph(), like.type(), {count},
+                  [&](int64_t) { return std::exchange(next, next * static_cast<uint64_t>(base)); });
+}
+
+/// Each number of each row becomes `count` digits, the least significant first.
+inline Value to_digits(Value rows, int64_t base, int64_t count) {
+  const Value shifted = exact_floor_div(unsqueeze(rows, 2), powers(rows, base, count));
+  const Value digits = floor_mod(shifted, integer_scalar(rows.graph(), rows.type(), base));
+  return reshape(digits, {rows.dim(0), rows.dim(1) * count});
+}
+
+/// The reverse, for `numbers` in each row. Missing digits are 0, and spare ones are ignored.
+inline Value from_digits(Value rows, int64_t base, int64_t count, Dim numbers) {
+  const Value fitted = pad_or_crop(rows, {0, 0}, {0, numbers * count - rows.dim(1)});
+  const Value terms = reshape(fitted, {rows.dim(0), numbers, count}) * powers(rows, base, count);
+  return squeeze(reduce_sum(terms, {2}), {2});
+}
+
+/// `change` of a matrix with the attribute's axis last, which then has the given length.
+inline Value by_rows(const Call& call, Type type, Dim length, FunctionRef<Value(Value)> change) {
+  const Value x = call.input(0, 1);
+  const int axis = call.axis_of(x, -1);
+  const Shape others = x.shape().without(axis);
+  const Value rows = reshape(move_axis(x, axis, x.rank() - 1), {product(others), x.dim(axis)});
+  return move_axis(reshape(cast(change(rows), type), others + Shape{length}), x.rank() - 1, axis);
+}
+
+}  // namespace packing
+
+namespace ops {
+
+struct Pack {
+  static constexpr OpInfo info{"Pack", 29, "axis bits group_size output_type radix",
+                               "FLOOR_DIV FLOOR_MOD SUM"};
+  static Value build(Call& call) {
+    using namespace packing;
+    const Type word = call.type("output_type", Type::Uint8);
+    const packing::Layout layout = layout_of(call, word);
+    const Dim codes = call.input(0, 1).dim(call.axis_of(call.input(0), -1));
+    return by_rows(call, word, layout.words(codes), [&](Value rows) {
+      const Value groups = from_digits(cast(rows, layout.type()), layout.radix, layout.group_size,
+                                       layout.groups(codes));
+      return from_digits(to_digits(groups, 2, layout.group_bits), 2, layout.word_bits,
+                         layout.words(codes));
+    });
+  }
+};
+
+struct Unpack {
+  static constexpr OpInfo info{"Unpack", 29, "axis bits group_size radix",
+                               "FLOOR_DIV FLOOR_MOD SUM"};
+  static Value build(Call& call) {
+    using namespace packing;
+    const packing::Layout layout = layout_of(call, call.input(0).type());
+    const Dim codes = maximum(call.size_input(1), 0);
+    return by_rows(call, Type::Uint8, codes, [&](Value rows) {
+      const Value bits = to_digits(cast(rows, layout.type()), 2, layout.word_bits);
+      const Value groups = from_digits(bits, 2, layout.group_bits, layout.groups(codes));
+      return slice_axis(to_digits(groups, layout.radix, layout.group_size), 1, 0, codes);
+    });
+  }
+};
+
+}  // namespace ops
 
 ONNX2LITE_DETAIL_END
 
@@ -12390,13 +14503,15 @@ struct DepthToSpace {
 };
 
 struct SpaceToDepth {
-  static constexpr OpInfo info{"SpaceToDepth", 1, "blocksize", "TRANSPOSE"};
+  static constexpr OpInfo info{"SpaceToDepth", 1, "blocksize mode", "TRANSPOSE"};
   static Value build(Call& call) {
     const Shape& s = call.input(0, 4, 4).shape();
     const Dim block = call.count("blocksize");
     const Dim height = floor_div(s[2], block);
     const Dim width = floor_div(s[3], block);
-    return rearrange(call.input(0), {s[0], s[1], height, block, width, block}, {0, 3, 5, 1, 2, 4},
+    const bool has_depth_last = call.choice("mode", "DCR CRD") == "DCR";
+    return rearrange(call.input(0), {s[0], s[1], height, block, width, block},
+                     has_depth_last ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4},
                      {s[0], s[1] * block * block, height, width});
   }
 };
@@ -12431,16 +14546,20 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// In the shape of the input, or else of the attribute.
-inline Value draw(const Call& call, const Primitive& primitive) {
+inline Value draw(const Call& call, const Primitive& primitive, const Shape& shape) {
   warn(call.graph, WarningCode::RandomNumbers,
        {"LiteRT draws other numbers than ONNX would, from the same distribution"});
-  const Shape shape = call.any_input(0) ? call.input(0).shape() : Shape(call.list("shape", 0));
   // With both seeds 0 the kernel seeds itself (kernels/random_ops.cc).
   const Value flat =
       emit(primitive, {dim_list(call.graph, {product(shape)})}, {Type::Float32, {product(shape)}},
            {{option::kSeed, call.real("seed", 0)}, {option::kSeed2, call.has("seed")}});
   return reshape(flat, shape);
+}
+
+/// In the shape of the input, or else of the attribute.
+inline Value draw(const Call& call, const Primitive& primitive) {
+  return draw(call, primitive,
+              call.any_input(0) ? call.input(0).shape() : Shape(call.list("shape", 0)));
 }
 
 inline void set_drawn(Call& call, Value numbers) {
@@ -12482,6 +14601,22 @@ struct Bernoulli {
                                "other numbers than ONNX's"};
   static void build(Call& call) {
     set_drawn(call, draw(call, kRandomUniform) < cast(call.input(0), Type::Float32));
+  }
+};
+
+struct Multinomial {
+  static constexpr OpInfo info =
+      delicate({"Multinomial", 7, "dtype sample_size seed", "RANDOM_UNIFORM SOFTMAX CUMSUM",
+                "other numbers than ONNX's"});
+  /// The class is the number of running sums that a uniform number is not below.
+  static void build(Call& call) {
+    const Value logits = cast(call.input(0, 2, 2), Type::Float32);
+    const Value sums = unsqueeze(cumsum(softmax(logits, 1), 1), 1);
+    const Value numbers =
+        draw(call, kRandomUniform, {logits.dim(0), call.count("sample_size", 1), 1});
+    const Value total = slice_axis(sums, 2, logits.dim(1) - 1, 1);
+    const Value passed = reduce_sum(cast(sums <= numbers * total, Type::Float32), {2});
+    call.set_typed_output(0, cast(squeeze(passed, {2}), call.type("dtype", Type::Int32)));
   }
 };
 
@@ -12595,26 +14730,6 @@ struct ArgMax : ExtremePosition<arg_max> {
 struct ArgMin : ExtremePosition<arg_min> {
   static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN",
                                "int64 is compared in 32 bits"};
-};
-
-struct CumSum {
-  static constexpr OpInfo info{"CumSum", 11, "exclusive reverse", "CUMSUM"};
-  static Value build(Call& call) {
-    const Value x = call.input(0, 1);
-    const Dim axis = call.size_input(1);
-    const auto along = [&](Value v, int at) {
-      return cumsum(v, at, call.flag("exclusive"), call.flag("reverse"));
-    };
-    if (axis.is_known()) return along(x, call.axis(axis, x.rank()));
-    const Dim place = floor_mod(axis, x.rank());
-    Shape parts = ones(3);
-    for (int i = 0; i < x.rank(); ++i) {
-      parts[0] = parts[0] * size_or_one(one_if_less(i, place), x.dim(i));
-      parts[1] = parts[1] * size_or_one(one_if_equal(i, place), x.dim(i));
-      parts[2] = parts[2] * size_or_one(one_if_less(place, i), x.dim(i));
-    }
-    return reshape(along(reshape(x, parts), 1), x.shape());
-  }
 };
 
 struct TopK {
@@ -13257,6 +15372,24 @@ inline Value transform(Value x, bool is_one_sided, bool is_inverse) {
                     : stack({y.real, y.imaginary}, last);
 }
 
+/// The signal of the given length whose spectrum begins with `half`, which ends in the bins and 2.
+inline Value real_signal(Value half, Dim length) {
+  Graph& graph = half.graph();
+  const int last = half.rank() - 1;
+  require(graph, half.dim(last) == 2, {"the last axis must have length 2, not ", half.dim(last)});
+  const Shape none = zeros(half.rank());
+  half =
+      pad_or_crop(half, none, none.with(last - 1, floor_div(length, 2) + 1 - half.dim(last - 1)));
+  const Value frequencies = iota(graph, length);
+  const Value mirrored = minimum(frequencies, dim_scalar(graph, length) - frequencies);
+  const auto whole = [&](int part) {
+    return gather(part_at(half, last, part), mirrored, last - 1);
+  };
+  const Value imaginary = whole(1) * select(equal(mirrored, frequencies), 1, scalar_like(half, -1));
+  const Value sums = of_real(whole(0), length).real + of_real(imaginary, length).imaginary;
+  return unsqueeze(sums / dim_like(half, length), last);
+}
+
 /// a[0] - a[1] cos(t) + a[2] cos(2t)
 inline void cosine_window(Call& call, Span<const double> a) {
   Graph& graph = call.graph;
@@ -13274,17 +15407,20 @@ namespace ops {
 
 struct DFT {
   static constexpr OpInfo info =
-      delicate({"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED",
-                "a constant axis; no one-sided inverse"});
+      delicate({"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED", "a constant axis"});
   static Value build(Call& call) {
     Value x = call.input(0, 2);
-    if (call.flag("inverse") && call.flag("onesided"))
-      call.unsupported({"a one-sided inverse is not supported"});
     const int axis =
         call.axis(call.optional_input(2) ? call.size_input(2)
                                          : call.integer("axis", call.opset < 20 ? 1 : -2),
                   x.rank());
     call.require(axis < x.rank() - 1, {"the last axis holds the real and imaginary parts"});
+    if (call.flag("inverse") && call.flag("onesided")) {
+      const Dim length =
+          call.optional_input(1) ? maximum(call.size_input(1), 1) : (x.dim(axis) - 1) * 2;
+      return move_axis(fourier::real_signal(move_axis(x, axis, x.rank() - 2), length), x.rank() - 2,
+                       axis);
+    }
     if (call.optional_input(1))
       x = pad_or_crop(x, zeros(x.rank()),
                       zeros(x.rank()).with(axis, call.size_input(1) - x.dim(axis)));
@@ -13617,6 +15753,44 @@ struct Atanh : Unary<trigonometry::atanh> {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ops/withdrawn.hpp
+// Operators that ONNX has withdrawn, and that conversions from Core ML still carry.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace ops {
+
+struct ImageScaler {
+  static constexpr OpInfo info{"ImageScaler", 1, "bias scale", "MUL ADD"};
+  static Value build(Call& call) {
+    const Value y = call.input(0, 4, 4) * call.real("scale", 1);
+    const Span<const float> bias = call.reals("bias");
+    if (bias.empty()) return y;
+    return y +
+           tabulate(call.graph, y.type(), {bias.size(), 1, 1}, [&](int64_t i) { return bias[i]; });
+  }
+};
+
+struct Crop {
+  static constexpr OpInfo info{"Crop", 1, "border scale", "SLICE"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 4, 4);
+    const Span<const int64_t> border = call.integers("border");
+    const Span<const int64_t> sizes = call.integers("scale");
+    call.require(border.size() == 4 && (sizes.empty() || sizes.size() == 2),
+                 {"border must have 4 numbers, and scale 2 or none"});
+    const Dim left = border[0];
+    const Dim top = border[1];
+    const Dim height = sizes.empty() ? x.dim(2) - top - border[3] : sizes[0];
+    const Dim width = sizes.empty() ? x.dim(3) - left - border[2] : sizes[1];
+    return slice_axis(slice_axis(x, 2, top, height), 3, left, width);
+  }
+};
+
+}  // namespace ops
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/all.hpp
 // Every operator, in named sets.
 
@@ -13660,14 +15834,18 @@ using ImageOps = OpSet<ops::Conv, ops::ConvTranspose, ops::MaxPool, ops::Average
                        ops::MaxUnpool, ops::Col2Im, ops::Resize, ops::Upsample, ops::GridSample,
                        ops::AffineGrid, ops::RoiAlign, ops::DeformConv, ops::NonMaxSuppression>;
 
-/// Attention, and ONNX Runtime's fused operators.
-using TransformerOps =
-    OpSet<ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv,
-          ops::microsoft::FusedGemm, ops::microsoft::FusedMatMul, ops::microsoft::Gelu,
-          ops::microsoft::BiasGelu, ops::microsoft::FastGelu, ops::microsoft::QuickGelu,
-          ops::microsoft::SkipLayerNormalization, ops::microsoft::SkipSimplifiedLayerNormalization,
-          ops::microsoft::EmbedLayerNormalization, ops::microsoft::Attention,
-          ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits>;
+/// Attention, the layers around it, and ONNX Runtime's fused operators.
+using TransformerOps = OpSet<
+    ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv, ops::microsoft::FusedGemm,
+    ops::microsoft::FusedMatMul, ops::microsoft::Gelu, ops::microsoft::BiasGelu,
+    ops::microsoft::FastGelu, ops::microsoft::QuickGelu, ops::microsoft::SkipLayerNormalization,
+    ops::microsoft::SkipSimplifiedLayerNormalization, ops::microsoft::EmbedLayerNormalization,
+    ops::microsoft::Attention, ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits,
+    ops::FlexAttention, ops::LinearAttention, ops::CausalConvWithState, ops::GeGLU, ops::SwiGLU,
+    ops::GroupedMatMul, ops::microsoft::GroupQueryAttention, ops::microsoft::RotaryEmbedding,
+    ops::microsoft::GatherBlockQuantized, ops::microsoft::MatMulBnb4, ops::microsoft::QAttention,
+    ops::microsoft::QEmbedLayerNormalization, ops::microsoft::GroupNorm,
+    ops::microsoft::SkipGroupNorm, ops::microsoft::BiasSplitGelu, ops::microsoft::NhwcConv>;
 
 /// Fourier transforms and windows.
 using SignalOps = OpSet<ops::DFT, ops::STFT, ops::HannWindow, ops::HammingWindow,
@@ -13693,11 +15871,24 @@ using QuantizedOps =
           ops::ConvInteger, ops::microsoft::DynamicQuantizeMatMul,
           ops::microsoft::MatMulIntegerToFloat, ops::microsoft::DynamicQuantizeLSTM>;
 
+/// Operators that few models have.
+using RareOps =
+    OpSet<ops::Log1p, ops::Expm1, ops::CumProd, ops::LogCumSumExp, ops::BitCast, ops::Pack,
+          ops::Unpack, ops::DequantizePacked, ops::Multinomial, ops::ImageScaler, ops::Crop>;
+
+/// The models and the preprocessing of scikit-learn and its relatives.
+using MlOps =
+    OpSet<ops::ml::TreeEnsemble, ops::ml::TreeEnsembleClassifier, ops::ml::TreeEnsembleRegressor,
+          ops::ml::LinearClassifier, ops::ml::LinearRegressor, ops::ml::SVMClassifier,
+          ops::ml::SVMRegressor, ops::ml::Scaler, ops::ml::Normalizer, ops::ml::Imputer,
+          ops::ml::Binarizer, ops::ml::LabelEncoder, ops::ml::OneHotEncoder,
+          ops::ml::ArrayFeatureExtractor, ops::ml::FeatureVectorizer, ops::ml::ZipMap>;
+
 /// What convolutional networks and vision transformers are made of.
 using VisionOps = Join<MathOps, TensorOps, ImageOps>;
 
-using AllOps =
-    Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedOps, OpSet<ops::Custom>>;
+using AllOps = Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedOps, RareOps, MlOps,
+                    OpSet<ops::Custom>>;
 
 }  // namespace onnx2lite
 
@@ -14286,7 +16477,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 /// The newest opset whose changes the builders know.
-inline constexpr int kNewestOpset = 25;
+inline constexpr int kNewestOpset = 29;
 
 inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo> infos) {
   const auto names = arena.array<std::string_view>(infos.size());
@@ -14393,8 +16584,8 @@ class Importer {
   }
 
   [[noreturn]] void refuse_operator(const onnx::Node& node) const {
-    const bool is_microsoft = node.domain == "com.microsoft";
-    if (!node.domain.empty() && !is_microsoft) {
+    const char* const scope = namespace_of(node.domain);
+    if (!scope) {
       refuse(graph_.arena, ErrorCode::UnsupportedOperator,
              {"the domain ", Quoted{node.domain},
               " is not supported; --allow-custom writes a custom operator"});
@@ -14405,8 +16596,7 @@ class Importer {
               "kernel and use --allow-custom"});
     }
     refuse(graph_.arena, ErrorCode::UnsupportedOperator,
-           {"this operator is outside the OpSet; add ops::", is_microsoft ? "microsoft::" : "",
-            node.op_type});
+           {"this operator is outside the OpSet; add ops::", scope, node.op_type});
   }
 
   /// The node's attributes, with those that refer to a function's arguments filled in.
@@ -21118,17 +23308,37 @@ inline Value product_with_itself(Node& node) {
              : Value();
 }
 
+/// The bias that `integers` are, once divided by `scales` and rounded; else null.
+inline Value real_bias_of(Value integers, Value scales) {
+  const Node* view = integers.made_by(Builtin::Reshape);
+  const Node* narrowing = (view ? view->inputs[0] : integers).made_by(Builtin::Cast);
+  const Node* rounding = narrowing ? narrowing->inputs[0]->producer : nullptr;
+  const bool is_rounded = rounding && is_any_of(*rounding, {Builtin::Floor, Builtin::Round});
+  const Node* quotient = is_rounded ? rounding->inputs[0].made_by(Builtin::Div) : nullptr;
+  if (!quotient || quotient->inputs[1] != scales || scales.size() != 1) return {};
+  return reshape(quotient->inputs[0], integers.shape());
+}
+
 /// float(integer product) * (input scale * weight scale) is the product of the floats themselves.
+inline Value unscaled_product(Value sums, Value scales) {
+  const Node* product = sums.made_by(Builtin::IntegerProduct);
+  if (!product || product->input(3)) return {};
+  if (scales == product->inputs[2]) return product->inputs[1];
+  const Node* scaling = scales.made_by(Builtin::Mul);
+  return scaling && scaling->inputs[0] == product->inputs[2]
+             ? product->inputs[1] * scaling->inputs[1]
+             : Value();
+}
+
 inline Value dynamic_product(Node& node) {
   for (int side = 0; node.is(Builtin::Mul) && side < 2; ++side) {
     const Node* widening = node.inputs[side].made_by(Builtin::Cast);
-    const Node* product = widening ? widening->inputs[0].made_by(Builtin::IntegerProduct) : nullptr;
-    if (!product || product->input(3)) continue;
+    if (!widening) continue;
     const Value scales = node.inputs[1 - side];
-    if (scales == product->inputs[2]) return product->inputs[1];
-    const Node* scaling = scales.made_by(Builtin::Mul);
-    if (scaling && scaling->inputs[0] == product->inputs[2])
-      return product->inputs[1] * scaling->inputs[1];
+    const Node* sum = widening->inputs[0].made_by(Builtin::Add);
+    const Value bias = sum ? real_bias_of(sum->inputs[1], scales) : Value();
+    const Value product = unscaled_product((bias ? sum : widening)->inputs[0], scales);
+    if (product) return bias ? product + bias : product;
   }
   return {};
 }

@@ -5,6 +5,7 @@
 #include "failure.hpp"
 #include "job.hpp"
 #include "listings.hpp"
+#include "messages.hpp"
 
 namespace onnx2lite::command {
 namespace {
@@ -15,15 +16,8 @@ void print(std::FILE* stream, std::string_view text) { FileSink(stream).write(te
 
 template <class Code>
 void print_all(const char* kind, View<Diagnostic<Code>> diagnostics) {
-  for (const Diagnostic<Code>& one : diagnostics) {
-    print(stderr, std::string("onnx2lite: ")
-                      .append(kind)
-                      .append(": ")
-                      .append(one.message)
-                      .append(" [")
-                      .append(name_of(one.code))
-                      .append("]\n"));
-  }
+  for (const std::string& line : lines_of(diagnostics))
+    print(stderr, std::string("onnx2lite: ").append(kind).append(": ").append(line).append("\n"));
 }
 
 /// The files of one run. None appears before all are written, and none may be an input.

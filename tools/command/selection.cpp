@@ -14,7 +14,8 @@ using detail::OpInfo;
 using detail::PassEntry;
 
 std::string type_name(const OpInfo& info) {
-  return std::string(*info.domain != '\0' ? "ops::microsoft::" : "ops::")
+  return std::string("ops::")
+      .append(detail::namespace_of(info.domain))
       .append(info.op_type == detail::kAnyOperator ? "Custom" : info.op_type);
 }
 

@@ -6,15 +6,16 @@
 namespace onnx2lite {
 namespace detail {
 
-template <class T, class... List>
-inline constexpr bool kIsAmong = (std::is_same_v<T, List> || ...);
-
 template <class T>
 struct Tag {};
 
 /// Fails to compile if a type is listed twice.
 template <class... List>
 struct EachOnce : Tag<List>... {};
+
+// Clang takes no fold expression over more than 256 types.
+template <class T, class... List>
+inline constexpr bool kIsAmong = std::is_base_of_v<Tag<T>, EachOnce<List...>>;
 
 template <class... Lists>
 struct Joined;

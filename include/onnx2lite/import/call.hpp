@@ -36,6 +36,13 @@ constexpr OpInfo microsoft_op(const char* op_type, const char* attributes, const
   return {op_type, 1, attributes, builtins, limits, "com.microsoft"};
 }
 
+/// Where the builders of a domain are, below `ops::`. Null for a domain that has none.
+constexpr const char* namespace_of(std::string_view domain) {
+  if (domain == "com.microsoft") return "microsoft::";
+  if (domain == "ai.onnx.ml") return "ml::";
+  return domain.empty() || domain == "ai.onnx.preview" ? "" : nullptr;
+}
+
 class Call {
  public:
   using Kind = onnx::Attribute::Kind;
@@ -241,6 +248,11 @@ class Call {
 
   void require(bool condition, Message cause) const { detail::require(graph, condition, cause); }
   [[noreturn]] void unsupported(Message cause) const { detail::unsupported(graph, cause); }
+
+  /// For integer attributes whose other values ask for something that the builder lacks.
+  void accept_only(std::string_view name, int64_t number) const {
+    if (integer(name, number) != number) unsupported({"the attribute ", name, " must be ", number});
+  }
 
  private:
   onnx::Attribute* find(std::string_view name) const {

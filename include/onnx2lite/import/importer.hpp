@@ -7,7 +7,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 /// The newest opset whose changes the builders know.
-inline constexpr int kNewestOpset = 25;
+inline constexpr int kNewestOpset = 29;
 
 inline Span<std::string_view> names_of(Arena& arena, Span<const onnx::ValueInfo> infos) {
   const auto names = arena.array<std::string_view>(infos.size());
@@ -114,8 +114,8 @@ class Importer {
   }
 
   [[noreturn]] void refuse_operator(const onnx::Node& node) const {
-    const bool is_microsoft = node.domain == "com.microsoft";
-    if (!node.domain.empty() && !is_microsoft) {
+    const char* const scope = namespace_of(node.domain);
+    if (!scope) {
       refuse(graph_.arena, ErrorCode::UnsupportedOperator,
              {"the domain ", Quoted{node.domain},
               " is not supported; --allow-custom writes a custom operator"});
@@ -126,8 +126,7 @@ class Importer {
               "kernel and use --allow-custom"});
     }
     refuse(graph_.arena, ErrorCode::UnsupportedOperator,
-           {"this operator is outside the OpSet; add ops::", is_microsoft ? "microsoft::" : "",
-            node.op_type});
+           {"this operator is outside the OpSet; add ops::", scope, node.op_type});
   }
 
   /// The node's attributes, with those that refer to a function's arguments filled in.

@@ -171,5 +171,15 @@ struct Clip {
   }
 };
 
+struct GeGLU {
+  static constexpr OpInfo info{"GeGLU", 29, "approximate", "GELU MUL"};
+  static Value build(Call& call) { return Gelu::build(call) * call.input(1); }
+};
+
+struct SwiGLU {
+  static constexpr OpInfo info{"SwiGLU", 28, "alpha", "LOGISTIC MUL"};
+  static Value build(Call& call) { return Swish::build(call) * call.input(1); }
+};
+
 }  // namespace ops
 ONNX2LITE_DETAIL_END

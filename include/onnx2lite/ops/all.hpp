@@ -8,17 +8,29 @@
 #include "onnx2lite/ops/bitwise.hpp"
 #include "onnx2lite/ops/control_flow.hpp"
 #include "onnx2lite/ops/convolution.hpp"
+#include "onnx2lite/ops/cumulative.hpp"
 #include "onnx2lite/ops/custom.hpp"
 #include "onnx2lite/ops/detection.hpp"
 #include "onnx2lite/ops/dynamic_range.hpp"
 #include "onnx2lite/ops/einsum.hpp"
+#include "onnx2lite/ops/exponential.hpp"
+#include "onnx2lite/ops/gguf.hpp"
 #include "onnx2lite/ops/indexing.hpp"
+#include "onnx2lite/ops/linear_attention.hpp"
 #include "onnx2lite/ops/loss.hpp"
 #include "onnx2lite/ops/matrix.hpp"
+#include "onnx2lite/ops/microsoft/attention.hpp"
+#include "onnx2lite/ops/microsoft/blocked_weights.hpp"
+#include "onnx2lite/ops/microsoft/decoder.hpp"
 #include "onnx2lite/ops/microsoft/dynamic_range.hpp"
 #include "onnx2lite/ops/microsoft/fused.hpp"
+#include "onnx2lite/ops/microsoft/normalization.hpp"
 #include "onnx2lite/ops/microsoft/qlinear.hpp"
+#include "onnx2lite/ops/ml/linear.hpp"
+#include "onnx2lite/ops/ml/preprocessing.hpp"
+#include "onnx2lite/ops/ml/trees.hpp"
 #include "onnx2lite/ops/normalization.hpp"
+#include "onnx2lite/ops/packing.hpp"
 #include "onnx2lite/ops/pooling.hpp"
 #include "onnx2lite/ops/qlinear.hpp"
 #include "onnx2lite/ops/quantize.hpp"
@@ -33,6 +45,7 @@
 #include "onnx2lite/ops/signal.hpp"
 #include "onnx2lite/ops/slicing.hpp"
 #include "onnx2lite/ops/trigonometry.hpp"
+#include "onnx2lite/ops/withdrawn.hpp"
 
 namespace onnx2lite {
 
@@ -74,14 +87,18 @@ using ImageOps = OpSet<ops::Conv, ops::ConvTranspose, ops::MaxPool, ops::Average
                        ops::MaxUnpool, ops::Col2Im, ops::Resize, ops::Upsample, ops::GridSample,
                        ops::AffineGrid, ops::RoiAlign, ops::DeformConv, ops::NonMaxSuppression>;
 
-/// Attention, and ONNX Runtime's fused operators.
-using TransformerOps =
-    OpSet<ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv,
-          ops::microsoft::FusedGemm, ops::microsoft::FusedMatMul, ops::microsoft::Gelu,
-          ops::microsoft::BiasGelu, ops::microsoft::FastGelu, ops::microsoft::QuickGelu,
-          ops::microsoft::SkipLayerNormalization, ops::microsoft::SkipSimplifiedLayerNormalization,
-          ops::microsoft::EmbedLayerNormalization, ops::microsoft::Attention,
-          ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits>;
+/// Attention, the layers around it, and ONNX Runtime's fused operators.
+using TransformerOps = OpSet<
+    ops::Attention, ops::RotaryEmbedding, ops::microsoft::FusedConv, ops::microsoft::FusedGemm,
+    ops::microsoft::FusedMatMul, ops::microsoft::Gelu, ops::microsoft::BiasGelu,
+    ops::microsoft::FastGelu, ops::microsoft::QuickGelu, ops::microsoft::SkipLayerNormalization,
+    ops::microsoft::SkipSimplifiedLayerNormalization, ops::microsoft::EmbedLayerNormalization,
+    ops::microsoft::Attention, ops::microsoft::MultiHeadAttention, ops::microsoft::MatMulNBits,
+    ops::FlexAttention, ops::LinearAttention, ops::CausalConvWithState, ops::GeGLU, ops::SwiGLU,
+    ops::GroupedMatMul, ops::microsoft::GroupQueryAttention, ops::microsoft::RotaryEmbedding,
+    ops::microsoft::GatherBlockQuantized, ops::microsoft::MatMulBnb4, ops::microsoft::QAttention,
+    ops::microsoft::QEmbedLayerNormalization, ops::microsoft::GroupNorm,
+    ops::microsoft::SkipGroupNorm, ops::microsoft::BiasSplitGelu, ops::microsoft::NhwcConv>;
 
 /// Fourier transforms and windows.
 using SignalOps = OpSet<ops::DFT, ops::STFT, ops::HannWindow, ops::HammingWindow,
@@ -107,10 +124,23 @@ using QuantizedOps =
           ops::ConvInteger, ops::microsoft::DynamicQuantizeMatMul,
           ops::microsoft::MatMulIntegerToFloat, ops::microsoft::DynamicQuantizeLSTM>;
 
+/// Operators that few models have.
+using RareOps =
+    OpSet<ops::Log1p, ops::Expm1, ops::CumProd, ops::LogCumSumExp, ops::BitCast, ops::Pack,
+          ops::Unpack, ops::DequantizePacked, ops::Multinomial, ops::ImageScaler, ops::Crop>;
+
+/// The models and the preprocessing of scikit-learn and its relatives.
+using MlOps =
+    OpSet<ops::ml::TreeEnsemble, ops::ml::TreeEnsembleClassifier, ops::ml::TreeEnsembleRegressor,
+          ops::ml::LinearClassifier, ops::ml::LinearRegressor, ops::ml::SVMClassifier,
+          ops::ml::SVMRegressor, ops::ml::Scaler, ops::ml::Normalizer, ops::ml::Imputer,
+          ops::ml::Binarizer, ops::ml::LabelEncoder, ops::ml::OneHotEncoder,
+          ops::ml::ArrayFeatureExtractor, ops::ml::FeatureVectorizer, ops::ml::ZipMap>;
+
 /// What convolutional networks and vision transformers are made of.
 using VisionOps = Join<MathOps, TensorOps, ImageOps>;
 
-using AllOps =
-    Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedOps, OpSet<ops::Custom>>;
+using AllOps = Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedOps, RareOps, MlOps,
+                    OpSet<ops::Custom>>;
 
 }  // namespace onnx2lite

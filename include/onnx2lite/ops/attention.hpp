@@ -51,12 +51,27 @@ inline Value length_mask(Value scores, Value lengths) {
   return iota(scores.graph(), scores.dim(3)) < along_axis(cast(lengths, Type::Int32), 0, 4);
 }
 
+/// Turns pairs of the first features of [batch, heads, length, size] by the angles whose cosines
+/// and sines are given as [batch, length, pairs].
+inline Value rotated(Value x, Value cosines, Value sines, bool is_interleaved) {
+  const Dim half = cosines.dim(2);
+  const Value cosine = unsqueeze(cosines, 1);
+  const Value sine = unsqueeze(sines, 1);
+  const Value a = slice_axis(x, 3, 0, half, is_interleaved ? 2 : 1);
+  const Value b = slice_axis(x, 3, is_interleaved ? 1 : half, half, is_interleaved ? 2 : 1);
+  const Value pairs = stack({a * cosine - b * sine, a * sine + b * cosine}, is_interleaved ? 4 : 3);
+  const Dim width = half * 2;
+  return concat(
+      {reshape(pairs, x.shape().with(3, width)), slice_axis(x, 3, width, x.dim(3) - width)}, 3);
+}
+
 namespace ops {
 
 struct Attention {
   static constexpr OpInfo info{
       "Attention", 23,
-      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+      "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
+      "scale softcap softmax_precision",
       "BATCH_MATMUL SOFTMAX"};
   static void build(Call& call) {
     const bool is_joined = call.input(0, 3, 4).rank() == 3;
@@ -95,6 +110,12 @@ struct Attention {
     return along_axis(cast(lengths, Type::Int32), 0, 4) - dim_scalar(call.graph, scores.dim(2));
   }
 
+  /// Nothing for a side that is open, or wider than any sequence.
+  static std::optional<int64_t> window(const Call& call, const char* attribute) {
+    const int64_t size = call.integer(attribute, -1);
+    return size >= 0 && size < INT32_MAX / 2 ? std::optional<int64_t>(size) : std::nullopt;
+  }
+
   /// All the masks as one addend.
   static Value bias_of(const Call& call, Value scores) {
     Value bias = scalar_like(scores, 0);
@@ -107,6 +128,12 @@ struct Attention {
                       scalar_like(bias, -HUGE_VAL));
     }
     if (call.flag("is_causal")) hide_unless(causal_mask(scores, first_query(call, scores)));
+    const auto frontier = [&](int64_t offset) {
+      return causal_mask(scores, first_query(call, scores) + dim_scalar(call.graph, offset));
+    };
+    if (const auto left = window(call, "left_window_size"))
+      hide_unless(logical_not(frontier(-*left - 1)));
+    if (const auto right = window(call, "right_window_size")) hide_unless(frontier(*right));
     if (const Value lengths = call.optional_input(6)) hide_unless(length_mask(scores, lengths));
     return bias;
   }
@@ -116,9 +143,28 @@ struct Attention {
     const bool may_hide = mask && (mask.type() == Type::Bool || may_be_infinite(mask));
     const Value all = scalar(call.graph, Type::Bool, 1);
     // A causal mask alone leaves each query the first key.
-    if (!may_hide && !call.optional_input(6)) return all;
+    if (!may_hide && !call.optional_input(6) && !window(call, "left_window_size")) return all;
     const Value sees = reduce_any(with_rank(with_true_infinities(bias), 4) > -HUGE_VAL, {3});
     return is_all(sees, 1) ? all : sees;
+  }
+};
+
+struct FlexAttention {
+  static constexpr OpInfo info{
+      "FlexAttention",        1,  "prob_mod scale score_mod softmax_precision",
+      "BATCH_MATMUL SOFTMAX", "", "ai.onnx.preview"};
+  static Value build(Call& call) {
+    const auto modified = [&](const char* name, Value x) {
+      if (!call.has(name)) return x;
+      const Span<Value> results = call.run(name, {x});
+      call.require(results.size() == 1 && results[0].rank() == 4,
+                   {name, " must give one tensor of rank 4"});
+      return cast(results[0], x.type());
+    };
+    const Value scores =
+        attention_scores(call.input(0, 4, 4), call.input(1, 4, 4), call.real("scale", 0));
+    return headwise_product(modified("prob_mod", softmax(modified("score_mod", scores), 3)),
+                            call.input(2, 4, 4));
   }
 };
 
@@ -135,15 +181,9 @@ struct RotaryEmbedding {
       const Value positions = call.optional_input(3);
       const Value table = positions ? gather(call.input(index), cast(positions, Type::Int32), 0)
                                     : call.input(index);
-      return unsqueeze(slice_axis(table, 2, 0, half), 1);
+      return slice_axis(table, 2, 0, half);
     };
-    const bool is_interleaved = call.flag("interleaved");
-    const Value a = slice_axis(x, 3, 0, half, is_interleaved ? 2 : 1);
-    const Value b = slice_axis(x, 3, is_interleaved ? 1 : half, half, is_interleaved ? 2 : 1);
-    const Value pairs = stack({a * angles(1) - b * angles(2), a * angles(2) + b * angles(1)},
-                              is_interleaved ? 4 : 3);
-    const Value y = concat(
-        {reshape(pairs, x.shape().with(3, width)), slice_axis(x, 3, width, x.dim(3) - width)}, 3);
+    const Value y = rotated(x, angles(1), angles(2), call.flag("interleaved"));
     return input.rank() == 3 ? join_heads(y) : y;
   }
 };

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ops/arithmetic.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace bitwise {
@@ -34,6 +35,30 @@ struct OnWords {
   }
 };
 
+/// 2^count for counts from 0 to 64, wrapped into `type`.
+inline Value power_of_two(Value count, Type type) {
+  const Value powers =
+      tabulate(count.graph(), type, {65}, [](int64_t i) { return i < 64 ? uint64_t{1} << i : 0; });
+  return gather(powers, count, 0);
+}
+
+/// As int32. Any count outside the type's width shifts everything out, as 64 does.
+inline Value shift_count(Value given) {
+  const Value count = cast(given, holds(Type::Int32, given.type()) ? Type::Int32 : Type::Int64);
+  const Value is_within = logical_and(count >= 0, count < size_of(given.type()) * 8);
+  return cast(select(is_within, count, 64), Type::Int32);
+}
+
+/// For the types that RIGHT_SHIFT lacks.
+inline Value wide_right_shift(Value x, Value count) {
+  const Value wide = cast(x, Type::Int64);
+  const Value is_negative = cast(wide < 0, Type::Int64);
+  const Value quotient = exact_floor_div(wide, power_of_two(minimum(count, 62), Type::Int64));
+  const Value shifted = select(count > 62, -is_negative, quotient);
+  if (x.type() != Type::Uint64) return cast(shifted, x.type());
+  return cast(shifted + is_negative * power_of_two(64 - count, Type::Int64), x.type());
+}
+
 }  // namespace bitwise
 
 namespace ops {
@@ -56,17 +81,29 @@ struct BitwiseNot {
 };
 
 struct BitShift {
-  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
-                               "uint32 and uint64 shift right in 31 bits"};
+  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT"};
   static Value build(Call& call) {
     const Value x = call.input(0);
-    call.require(is_unsigned(x.type()), {"the inputs must be unsigned, not ", x.type()});
-    const Value count = cast(call.input(1), Type::Int32);
-    if (call.choice("direction", "LEFT RIGHT") == "RIGHT")
-      return right_shift(x, cast(minimum(count, 31), x.type()));
-    const Value powers = tabulate(call.graph, x.type(), {65},
-                                  [](int64_t i) { return i < 64 ? uint64_t{1} << i : 0; });
-    return x * gather(powers, minimum(count, 64), 0);
+    call.require(is_integer(x.type()), {"the inputs must be integers, not ", x.type()});
+    pointwise::require_same_type(x, call.input(1));
+    const Value count = bitwise::shift_count(call.input(1));
+    if (call.choice("direction", "LEFT RIGHT") == "LEFT")
+      return x * bitwise::power_of_two(count, x.type());
+    if (!holds(Type::Int32, x.type()) && call.graph.profile.computes_in_int64)
+      return bitwise::wide_right_shift(x, count);
+    return right_shift(x, cast(minimum(count, 31), x.type()));
+  }
+};
+
+struct BitCast {
+  static constexpr OpInfo info{"BitCast", 26, "to", "BITCAST"};
+  static void build(Call& call) {
+    if (call.operand(0).bits % 8 != 0)
+      call.unsupported({"integers of less than 8 bits are supported as weights only"});
+    const Value x = cast(call.input(0), call.operand(0).declared);
+    const Type type = element_type(call.graph, call.integer("to"));
+    call.require(size_of(type) == size_of(x.type()), {x.type(), " and ", type, " differ in width"});
+    call.set_typed_output(0, type == x.type() ? x : emit(kBitcast, {x}, {type, x.shape()}));
   }
 };
 

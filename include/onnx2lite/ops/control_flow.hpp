@@ -1,6 +1,7 @@
 // If, Loop and Scan.
 #pragma once
 
+#include "onnx2lite/ops/demanded_rank.hpp"
 #include "onnx2lite/ops/sequence.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 
@@ -10,23 +11,38 @@ inline void set_outputs(Call& call, Values results) {
   for (int i = 0; i < results.size(); ++i) call.set_output(i, results[i]);
 }
 
-/// Sequences travel through a WHILE stacked.
+/// Sequences travel through a WHILE stacked. One whose pieces vary in length travels joined.
 class CarriedValues {
  public:
-  CarriedValues(Graph& graph, Values initial) : graph_(graph), initial_(initial) {}
+  CarriedValues(Graph& graph, Values initial)
+      : graph_(graph),
+        initial_(initial),
+        joined_axes_(graph.arena.array(initial.size(), kStacked)) {}
 
-  bool has_sequences() const { return any_of(initial_, is_sequence); }
-
-  /// `later` holds the values after a round, which tell the elements of a sequence that starts
+  /// The values before the first round. A trial round shows the elements of a sequence that starts
   /// empty.
-  Span<Value> packed(Values values, Values later = {}) const {
+  Span<Value> start(FunctionRef<Values()> trial_round) {
+    const Span<Value> tensors = graph_.arena.copy(initial_);
+    if (!any_of(initial_, is_sequence)) return tensors;
+    const int first_inner = graph_.symbols.count;
+    const Values later = trial_round();
+    for (int i = 0; i < initial_.size(); ++i) {
+      if (!is_sequence(initial_[i])) continue;
+      const SequenceView sequence(graph_, initial_[i]);
+      tensors[i] =
+          sequence.length() == 0 ? start_empty(i, later[i], first_inner) : sequence.stacked();
+    }
+    return tensors;
+  }
+
+  Span<Value> packed(Values values) const {
     const Span<Value> tensors = graph_.arena.copy(values);
     for (int i = 0; i < initial_.size(); ++i) {
       if (!is_sequence(initial_[i])) continue;
-      const SequenceView sequence(graph_, values[i]);
-      const bool is_empty = sequence.length() == 0 && !later.empty();
-      tensors[i] = (is_empty ? SequenceView(graph_, later[i]) : sequence).stacked();
-      if (is_empty) tensors[i] = full(graph_, tensors[i].type(), tensors[i].shape().with(0, 0), 0);
+      const std::optional<Joined> joined = as_joined(values[i]);
+      if (joined_axes_[i] != (joined ? joined->axis : kStacked))
+        unsupported(graph_, {"a sequence whose pieces vary in length may only grow in a loop"});
+      tensors[i] = joined ? joined->tensor : SequenceView(graph_, values[i]).stacked();
     }
     return tensors;
   }
@@ -34,7 +50,9 @@ class CarriedValues {
   Span<Value> unpacked(Values tensors) const {
     const Span<Value> values = graph_.arena.copy(tensors);
     for (int i = 0; i < initial_.size(); ++i) {
-      if (is_sequence(initial_[i])) values[i] = stacked_sequence(values[i]);
+      if (!is_sequence(initial_[i])) continue;
+      values[i] = joined_axes_[i] == kStacked ? stacked_sequence(values[i])
+                                              : joined_sequence({values[i], joined_axes_[i]});
     }
     return values;
   }
@@ -42,8 +60,23 @@ class CarriedValues {
  private:
   static bool is_sequence(Value x) { return x.made_by(Builtin::Sequence) != nullptr; }
 
+  Value start_empty(int index, Value later, int first_inner) {
+    const SequenceView sequence(graph_, later);
+    const Value piece =
+        sequence.is_stacked() || sequence.length() == 0 ? Value() : sequence.elements()[0];
+    for (int axis = 0; piece && axis < piece.rank(); ++axis) {
+      if (flow::is_outer(piece.dim(axis), first_inner)) continue;
+      joined_axes_[index] = axis;
+      return full(graph_, piece.type(), piece.shape().with(axis, 0), 0);
+    }
+    return full(graph_, sequence.stacked().type(), sequence.stacked().shape().with(0, 0), 0);
+  }
+
+  static constexpr int kStacked = -1;
+
   Graph& graph_;
   Values initial_;
+  Span<int> joined_axes_;
 };
 
 namespace ops {
@@ -52,9 +85,28 @@ struct If {
   static constexpr OpInfo info{"If", 1, "then_branch else_branch", "IF",
                                "the branches agree in type and rank"};
   static void build(Call& call) {
-    set_outputs(call, choose(call.input(0), [&](bool is_true) -> Values {
-                  return call.run(is_true ? "then_branch" : "else_branch", {});
-                }));
+    const auto branch = [&](bool is_true) -> Values {
+      return call.run(is_true ? "then_branch" : "else_branch", {});
+    };
+    const std::optional<bool> only =
+        call.input(0).is_symbolic() ? only_fitting_branch(call) : std::nullopt;
+    set_outputs(call, only ? branch(*only) : choose(call.input(0), branch));
+  }
+
+ private:
+  /// Exporters guard a Squeeze with an If on a size. Where the next node takes only one of the two
+  /// ranks, no valid run takes the other branch.
+  static std::optional<bool> only_fitting_branch(const Call& call) {
+    const std::optional<int> rank =
+        call.output_count() == 1 ? demanded_rank(call, call.node.outputs[0]) : std::nullopt;
+    if (!rank) return {};
+    const auto fits = [&](const char* name) {
+      Values results;
+      emit_into(call.graph, flow::new_block(call.graph), [&] { results = call.run(name, {}); });
+      return results.size() == 1 && results[0].rank() == *rank;
+    };
+    const bool then_fits = fits("then_branch");
+    return then_fits != fits("else_branch") ? std::optional<bool>(then_fits) : std::nullopt;
   }
 };
 
@@ -73,7 +125,8 @@ struct Loop {
     const Value condition = call.optional_input(1);
     const auto step = [&](Value round, Values current) {
       Vector<Value> arguments(graph.arena);
-      arguments.append({cast(round, Type::Int64), scalar(graph, Type::Bool, 1)});
+      arguments.append({as_declared(call, 0, cast(round, Type::Int64)),
+                        as_declared(call, 1, scalar(graph, Type::Bool, 1))});
       arguments.append(current);
       const Values results = call.run("body", arguments);
       call.require(results.size() > current.size(), {"the body has too few outputs"});
@@ -83,15 +136,21 @@ struct Loop {
     };
     if (const auto results = try_unrolling(rounds, condition, state, step))
       return set_outputs(call, *results);
-    const CarriedValues carried(graph, state);
-    const Values initial = carried.packed(
-        state, carried.has_sequences() ? step(dim_scalar(graph, 0), state).state : Values());
+    CarriedValues carried(graph, state);
+    const Values initial = carried.start([&] { return step(dim_scalar(graph, 0), state).state; });
     set_outputs(call, carried.unpacked(
                           emit_while(rounds, condition, initial, [&](Value round, Values current) {
                             RoundResult result = step(round, carried.unpacked(current));
                             result.state = carried.packed(result.state);
                             return result;
                           })));
+  }
+
+ private:
+  /// Some exporters declare the body's counter and condition as [1].
+  static Value as_declared(const Call& call, int input, Value x) {
+    const Span<const onnx::ValueInfo> inputs = call.subgraph("body").inputs;
+    return input < inputs.size() && inputs[input].shape.size() == 1 ? flatten(x) : x;
   }
 };
 

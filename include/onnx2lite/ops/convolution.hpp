@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ops/window.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/functions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -58,6 +59,27 @@ struct ConvTranspose {
                                "TRANSPOSE_CONV CONV_2D", "as Conv"};
   static Value build(Call& call) {
     return convolve_transposed(call, call.input(0), call.input(1), call.optional_input(2));
+  }
+};
+
+struct CausalConvWithState {
+  static constexpr OpInfo info{"CausalConvWithState", 29, "activation dilation",
+                               "DEPTHWISE_CONV_2D", "as Conv"};
+  static void build(Call& call) {
+    const Value x = call.input(0, 3, 3);
+    const Value weights = call.input(1, 3, 3);
+    const Slide slide{fixed(weights.dim(2)), 1, call.count("dilation", 1)};
+    const Dim history = slide.extent() - 1;
+    const Value past = call.optional_input(3);
+    call.require(!past || (past.rank() == 3 && !surely_differ(past.dim(2), history)),
+                 {"the past state must hold ", history, " samples"});
+    const Value samples = past ? concat({reshape(past, past.shape().with(2, history)), x}, 2)
+                               : pad_axis(x, 2, history, 0);
+    const Value y = x.size() == 0 ? x
+                                  : convolution(samples, weights, call.optional_input(2), {slide},
+                                                fixed(weights.dim(0)));
+    call.set_output(0, call.choice("activation", "none silu swish") == "none" ? y : y * sigmoid(y));
+    call.set_output(1, slice_axis(samples, 2, x.dim(2), history));
   }
 };
 

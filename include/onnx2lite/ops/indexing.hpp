@@ -6,6 +6,7 @@
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
+#include "onnx2lite/primitives/wide_division.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -34,8 +35,8 @@ struct Rows {
 inline Rows rows_of(Value x, Value indices, int64_t batch) {
   Graph& graph = x.graph();
   const int last = indices.rank() - 1;
-  const int64_t depth = last < 0 ? 0 : fixed(indices.dim(last));
-  require(graph, depth >= 1 && batch >= 0 && batch <= last && batch + depth <= x.rank(),
+  const int64_t depth = last < 0 ? -1 : fixed(indices.dim(last));
+  require(graph, depth >= 0 && batch >= 0 && batch <= last && batch + depth <= x.rank(),
           {"the indices ", indices.shape(), " do not fit the data ", x.shape()});
   const auto first = static_cast<int>(batch);
   const Shape addressed = x.shape().first(first + static_cast<int>(depth));
@@ -46,7 +47,26 @@ inline Rows rows_of(Value x, Value indices, int64_t batch) {
                      : wrapped_positions(part_at(indices, last, axis - first), x.dim(axis));
     places = places * dim_scalar(graph, x.dim(axis)) + position;
   }
+  if (depth == 0) places = broadcast_to(places, indices.shape().first(last));
   return {reshape(x, Shape{product(addressed)} + x.shape().from(addressed.size())), places};
+}
+
+/// The mean of each row and its updates. Each term is divided first, so that no sum overflows.
+inline Value mean_with_updates(Value rows, Value places, Value updates) {
+  const Type type = rows.type();
+  Type wide = holds(Type::Int32, type) ? Type::Int32 : Type::Int64;
+  if (is_float(type)) wide = type;
+  const Dim count = rows.dim(0);
+  const Value each = full(rows.graph(), Type::Int32, places.shape(), 1);
+  const Value terms = along_axis(cast(segment_sum(each, places, count) + 1, wide), 0, rows.rank());
+  const auto sum_of = [&](FunctionRef<Value(Value, Value)> part) {
+    return part(cast(rows, wide), terms) +
+           segment_sum(part(cast(updates, wide), gather(terms, places, 0)), places, count);
+  };
+  if (is_float(type)) return sum_of([](Value x, Value n) { return x / n; });
+  const Value whole = sum_of([](Value x, Value n) { return exact_floor_div(x, n); });
+  const Value rest = sum_of([](Value x, Value n) { return floor_mod(x, n); });
+  return cast(whole + exact_floor_div(rest, terms), type);
 }
 
 /// `rows` with the updates written to `places`. Of several for one place the last wins.
@@ -59,6 +79,7 @@ inline Value scatter_rows(Value rows, Value places, Value updates,
   updates = reshape(updates, rows.shape().with(0, places.size()));
   if (places.size() == 0) return rows;
   if (reduction == "add") return rows + segment_sum(updates, places, count);
+  if (reduction == "mean") return mean_with_updates(rows, places, updates);
   if (reduction == "mul") return rows * segment_prod(updates, places, count);
   if (reduction == "max") return maximum(rows, segment_max(updates, places, count));
   if (reduction == "min") return minimum(rows, segment_min(updates, places, count));
@@ -67,7 +88,7 @@ inline Value scatter_rows(Value rows, Value places, Value updates,
   return gather(concat({rows, updates}, 0), maximum(winners, iota(graph, count)), 0);
 }
 
-inline constexpr const char* kScatterReductions = "none add mul max min";
+inline constexpr const char* kScatterReductions = "none add mul max min mean";
 
 namespace ops {
 

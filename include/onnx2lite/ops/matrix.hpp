@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
+#include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
@@ -9,7 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// alpha * a * b + beta * c, where c may be null.
 inline Value gemm(const Call& call, Value a, Value b, Value c) {
-  call.require(a.rank() == 2 && b.rank() == 2,
+  call.require((a.rank() == 2 || call.opset >= 29) && b.rank() == 2,
                {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
   const auto times = [&](Value x, const char* attribute) {
     const float factor = call.real(attribute, 1);
@@ -17,7 +18,7 @@ inline Value gemm(const Call& call, Value a, Value b, Value c) {
                ? x * factor
                : cast(cast(x, Type::Float32) * factor, x.type());
   };
-  const Value y = times(matmul(call.flag("transA") ? transpose_matrices(a) : a,
+  const Value y = times(matmul(call.flag("transA") && a.rank() > 1 ? transpose_matrices(a) : a,
                                call.flag("transB") ? transpose_matrices(b) : b),
                         "alpha");
   return c && call.real("beta", 1) != 0 ? y + times(c, "beta") : y;
@@ -35,6 +36,37 @@ struct Gemm {
                                "FULLY_CONNECTED BATCH_MATMUL"};
   static Value build(Call& call) {
     return gemm(call, call.input(0), call.input(1), call.optional_input(2));
+  }
+};
+
+struct GroupedMatMul {
+  static constexpr OpInfo info{"GroupedMatMul", 29, "transB", "FULLY_CONNECTED GATHER"};
+  static Value build(Call& call) {
+    const Value x = call.input(0, 2, 2);
+    const Value given = call.input(1, 3, 3);
+    const Value weights = call.flag("transB") ? given : transpose_matrices(given);
+    const Value groups = cast(call.input(2, 2, 2), Type::Int32);
+    // Gathering a matrix for each choice pays only while there are fewer choices than matrices.
+    const Value y = surely_less(groups.size(), weights.dim(0)) ? by_chosen(x, weights, groups)
+                                                               : by_all(x, weights, groups);
+    return call.optional_input(3) ? y + gather(call.input(3, 2, 2), groups, 0) : y;
+  }
+
+ private:
+  static Value by_chosen(Value x, Value weights, Value groups) {
+    const Value rows = reshape(gather(weights, groups, 0),
+                               {x.dim(0), groups.dim(1) * weights.dim(1), weights.dim(2)});
+    return reshape(matmul(rows, unsqueeze(x, 2)), groups.shape() + Shape{weights.dim(1)});
+  }
+
+  static Value by_all(Value x, Value weights, Value groups) {
+    Graph& graph = x.graph();
+    const Value rows = reshape(weights, {weights.dim(0) * weights.dim(1), weights.dim(2)});
+    const Value all =
+        reshape(matmul(x, transpose_matrices(rows)), {x.dim(0) * weights.dim(0), weights.dim(1)});
+    return gather(
+        all, positions_along(graph, groups.shape(), 0) * dim_scalar(graph, weights.dim(0)) + groups,
+        0);
   }
 };
 

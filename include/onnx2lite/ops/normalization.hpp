@@ -37,6 +37,18 @@ inline Value per_channel(const Call& call, int index, Value x) {
   return reshape(list, list.shape() + ones(x.rank() - 1 - list.rank()));
 }
 
+/// The scale and the bias are inputs 1 and 2.
+inline Value group_normalized(const Call& call, Value x, int64_t groups) {
+  const Value grouped =
+      reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups), product(x.shape().from(2))});
+  const Moments m = moments(grouped, {2, 3}, call.real("epsilon", 1e-5F));
+  // One number for each group in opset 18, and for each channel from 21 on.
+  const auto parameter = [&](int index) {
+    return reshape(call.input(index), {groups, floor_div(call.input(index).size(), groups), 1});
+  };
+  return reshape(m.centered * (m.inverse_deviation * parameter(1)) + parameter(2), x.shape());
+}
+
 namespace ops {
 
 struct BatchNormalization {
@@ -67,16 +79,7 @@ struct GroupNormalization {
   static constexpr OpInfo info =
       delicate({"GroupNormalization", 18, "epsilon num_groups stash_type", "MEAN RSQRT MUL"});
   static Value build(Call& call) {
-    const Value x = call.input(0, 2);
-    const int64_t groups = call.count("num_groups");
-    const Value grouped =
-        reshape(x, {x.dim(0), groups, floor_div(x.dim(1), groups), product(x.shape().from(2))});
-    const Moments m = moments(grouped, {2, 3}, call.real("epsilon", 1e-5F));
-    // One number for each group in opset 18, and for each channel from 21 on.
-    const auto parameter = [&](int index) {
-      return reshape(call.input(index), {groups, floor_div(call.input(index).size(), groups), 1});
-    };
-    return reshape(m.centered * (m.inverse_deviation * parameter(1)) + parameter(2), x.shape());
+    return group_normalized(call, call.input(0, 2), call.count("num_groups"));
   }
 };
 

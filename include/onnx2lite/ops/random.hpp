@@ -2,20 +2,26 @@
 #pragma once
 
 #include "onnx2lite/ops/shape.hpp"
+#include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/random.hpp"
+#include "onnx2lite/primitives/softmax.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// In the shape of the input, or else of the attribute.
-inline Value draw(const Call& call, const Primitive& primitive) {
+inline Value draw(const Call& call, const Primitive& primitive, const Shape& shape) {
   warn(call.graph, WarningCode::RandomNumbers,
        {"LiteRT draws other numbers than ONNX would, from the same distribution"});
-  const Shape shape = call.any_input(0) ? call.input(0).shape() : Shape(call.list("shape", 0));
   // With both seeds 0 the kernel seeds itself (kernels/random_ops.cc).
   const Value flat =
       emit(primitive, {dim_list(call.graph, {product(shape)})}, {Type::Float32, {product(shape)}},
            {{option::kSeed, call.real("seed", 0)}, {option::kSeed2, call.has("seed")}});
   return reshape(flat, shape);
+}
+
+/// In the shape of the input, or else of the attribute.
+inline Value draw(const Call& call, const Primitive& primitive) {
+  return draw(call, primitive,
+              call.any_input(0) ? call.input(0).shape() : Shape(call.list("shape", 0)));
 }
 
 inline void set_drawn(Call& call, Value numbers) {
@@ -57,6 +63,22 @@ struct Bernoulli {
                                "other numbers than ONNX's"};
   static void build(Call& call) {
     set_drawn(call, draw(call, kRandomUniform) < cast(call.input(0), Type::Float32));
+  }
+};
+
+struct Multinomial {
+  static constexpr OpInfo info =
+      delicate({"Multinomial", 7, "dtype sample_size seed", "RANDOM_UNIFORM SOFTMAX CUMSUM",
+                "other numbers than ONNX's"});
+  /// The class is the number of running sums that a uniform number is not below.
+  static void build(Call& call) {
+    const Value logits = cast(call.input(0, 2, 2), Type::Float32);
+    const Value sums = unsqueeze(cumsum(softmax(logits, 1), 1), 1);
+    const Value numbers =
+        draw(call, kRandomUniform, {logits.dim(0), call.count("sample_size", 1), 1});
+    const Value total = slice_axis(sums, 2, logits.dim(1) - 1, 1);
+    const Value passed = reduce_sum(cast(sums <= numbers * total, Type::Float32), {2});
+    call.set_typed_output(0, cast(squeeze(passed, {2}), call.type("dtype", Type::Int32)));
   }
 };
 

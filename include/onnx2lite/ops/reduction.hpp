@@ -112,26 +112,6 @@ struct ArgMin : ExtremePosition<arg_min> {
                                "int64 is compared in 32 bits"};
 };
 
-struct CumSum {
-  static constexpr OpInfo info{"CumSum", 11, "exclusive reverse", "CUMSUM"};
-  static Value build(Call& call) {
-    const Value x = call.input(0, 1);
-    const Dim axis = call.size_input(1);
-    const auto along = [&](Value v, int at) {
-      return cumsum(v, at, call.flag("exclusive"), call.flag("reverse"));
-    };
-    if (axis.is_known()) return along(x, call.axis(axis, x.rank()));
-    const Dim place = floor_mod(axis, x.rank());
-    Shape parts = ones(3);
-    for (int i = 0; i < x.rank(); ++i) {
-      parts[0] = parts[0] * size_or_one(one_if_less(i, place), x.dim(i));
-      parts[1] = parts[1] * size_or_one(one_if_equal(i, place), x.dim(i));
-      parts[2] = parts[2] * size_or_one(one_if_less(place, i), x.dim(i));
-    }
-    return reshape(along(reshape(x, parts), 1), x.shape());
-  }
-};
-
 struct TopK {
   static constexpr OpInfo info{"TopK", 1, "axis k largest sorted", "TOPK_V2"};
   static void build(Call& call) {

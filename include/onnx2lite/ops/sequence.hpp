@@ -43,6 +43,8 @@ struct SequenceAt {
 struct SequenceInsert {
   static constexpr OpInfo info{"SequenceInsert", 11, "", "", "a constant position"};
   static Value build(Call& call) {
+    if (const auto joined = as_joined(call.any_input(0)); joined && !call.optional_input(2))
+      return joined_sequence({concat({joined->tensor, call.input(1)}, joined->axis), joined->axis});
     const SequenceView sequence(call.graph, call.any_input(0));
     if (sequence.is_stacked() && !call.optional_input(2)) {
       const Value row = unsqueeze(call.input(1), 0);
@@ -94,6 +96,9 @@ struct SplitToSequence {
 struct ConcatFromSequence {
   static constexpr OpInfo info{"ConcatFromSequence", 11, "axis new_axis", "CONCATENATION"};
   static Value build(Call& call) {
+    const std::optional<Joined> joined =
+        call.flag("new_axis") ? std::nullopt : as_joined(call.any_input(0));
+    if (joined && call.axis_of(joined->tensor, 0) == joined->axis) return joined->tensor;
     const SequenceView sequence(call.graph, call.any_input(0));
     call.require(sequence.length() != 0, {"the sequence is empty"});
     const int added = call.flag("new_axis") ? 1 : 0;

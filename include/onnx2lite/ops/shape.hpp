@@ -271,13 +271,15 @@ struct DepthToSpace {
 };
 
 struct SpaceToDepth {
-  static constexpr OpInfo info{"SpaceToDepth", 1, "blocksize", "TRANSPOSE"};
+  static constexpr OpInfo info{"SpaceToDepth", 1, "blocksize mode", "TRANSPOSE"};
   static Value build(Call& call) {
     const Shape& s = call.input(0, 4, 4).shape();
     const Dim block = call.count("blocksize");
     const Dim height = floor_div(s[2], block);
     const Dim width = floor_div(s[3], block);
-    return rearrange(call.input(0), {s[0], s[1], height, block, width, block}, {0, 3, 5, 1, 2, 4},
+    const bool has_depth_last = call.choice("mode", "DCR CRD") == "DCR";
+    return rearrange(call.input(0), {s[0], s[1], height, block, width, block},
+                     has_depth_last ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4},
                      {s[0], s[1] * block * block, height, width});
   }
 };

@@ -68,6 +68,24 @@ inline Value transform(Value x, bool is_one_sided, bool is_inverse) {
                     : stack({y.real, y.imaginary}, last);
 }
 
+/// The signal of the given length whose spectrum begins with `half`, which ends in the bins and 2.
+inline Value real_signal(Value half, Dim length) {
+  Graph& graph = half.graph();
+  const int last = half.rank() - 1;
+  require(graph, half.dim(last) == 2, {"the last axis must have length 2, not ", half.dim(last)});
+  const Shape none = zeros(half.rank());
+  half =
+      pad_or_crop(half, none, none.with(last - 1, floor_div(length, 2) + 1 - half.dim(last - 1)));
+  const Value frequencies = iota(graph, length);
+  const Value mirrored = minimum(frequencies, dim_scalar(graph, length) - frequencies);
+  const auto whole = [&](int part) {
+    return gather(part_at(half, last, part), mirrored, last - 1);
+  };
+  const Value imaginary = whole(1) * select(equal(mirrored, frequencies), 1, scalar_like(half, -1));
+  const Value sums = of_real(whole(0), length).real + of_real(imaginary, length).imaginary;
+  return unsqueeze(sums / dim_like(half, length), last);
+}
+
 /// a[0] - a[1] cos(t) + a[2] cos(2t)
 inline void cosine_window(Call& call, Span<const double> a) {
   Graph& graph = call.graph;
@@ -85,17 +103,20 @@ namespace ops {
 
 struct DFT {
   static constexpr OpInfo info =
-      delicate({"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED",
-                "a constant axis; no one-sided inverse"});
+      delicate({"DFT", 17, "axis inverse onesided", "RFFT2D FULLY_CONNECTED", "a constant axis"});
   static Value build(Call& call) {
     Value x = call.input(0, 2);
-    if (call.flag("inverse") && call.flag("onesided"))
-      call.unsupported({"a one-sided inverse is not supported"});
     const int axis =
         call.axis(call.optional_input(2) ? call.size_input(2)
                                          : call.integer("axis", call.opset < 20 ? 1 : -2),
                   x.rank());
     call.require(axis < x.rank() - 1, {"the last axis holds the real and imaginary parts"});
+    if (call.flag("inverse") && call.flag("onesided")) {
+      const Dim length =
+          call.optional_input(1) ? maximum(call.size_input(1), 1) : (x.dim(axis) - 1) * 2;
+      return move_axis(fourier::real_signal(move_axis(x, axis, x.rank() - 2), length), x.rank() - 2,
+                       axis);
+    }
     if (call.optional_input(1))
       x = pad_or_crop(x, zeros(x.rank()),
                       zeros(x.rank()).with(axis, call.size_input(1) - x.dim(axis)));

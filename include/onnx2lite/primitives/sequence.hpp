@@ -7,11 +7,12 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace option {
 inline constexpr OptionKey kStacked{"stacked", OptionKey::kByte};
+inline constexpr OptionKey kJoined{"joined", OptionKey::kByte};
 inline constexpr OptionKey kNothing{"nothing", OptionKey::kByte};
 }  // namespace option
 
 inline constexpr OptionsTable kSequenceOptions =
-    options_table(UnionTag{0}, option::kStacked, option::kNothing);
+    options_table(UnionTag{0}, option::kStacked, option::kNothing, option::kJoined, option::kAxis);
 
 /// Holds its elements as operands. One that a WHILE carries is stacked: its one operand has an
 /// element at each position of its first axis.
@@ -25,11 +26,32 @@ inline Value stacked_sequence(Value tensor) {
   return sequence_of(tensor.graph(), {tensor}, {{option::kStacked, true}});
 }
 
+/// A sequence of which only the concatenation is kept.
+struct Joined {
+  Value tensor;
+  int axis;
+};
+
+inline Value joined_sequence(const Joined& joined) {
+  return sequence_of(joined.tensor.graph(), {joined.tensor},
+                     {{option::kJoined, true}, {option::kAxis, joined.axis}});
+}
+
+inline std::optional<Joined> as_joined(Value sequence) {
+  const Node* node = sequence.made_by(Builtin::Sequence);
+  if (!node || node->option(option::kJoined) == 0) return {};
+  return Joined{node->inputs[0], node->option(option::kAxis).integer()};
+}
+
 class SequenceView {
  public:
   SequenceView(Graph& graph, Value sequence)
       : graph_(graph), node_(sequence.made_by(Builtin::Sequence)) {
     require(graph, node_ != nullptr, {"the input must be a sequence"});
+    if (as_joined(sequence))
+      unsupported(
+          graph,
+          {"pieces of varying length from a loop can only be joined, along the axis that varies"});
   }
 
   bool is_stacked() const { return node_->option(option::kStacked) != 0; }

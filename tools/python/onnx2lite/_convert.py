@@ -30,6 +30,17 @@ class Conversion(NamedTuple):
     report: dict[str, Any]
 
 
+def _lines(diagnostics: list[dict[str, str]]) -> Iterator[str]:
+    """Nodes of one type that have the same cause share a line, which names the first few."""
+    groups: dict[str, list[dict[str, str]]] = {}
+    for one in diagnostics:
+        groups.setdefault(one["message"].removeprefix(f"node '{one['node']}'"), []).append(one)
+    for first, *others in groups.values():
+        names = [f"'{one['node']}'" for one in others[:3]] + ["..."] * (len(others) > 3)
+        more = f" (and {len(others)} more: {', '.join(names)})" if others and first["node"] else ""
+        yield first["message"] + more
+
+
 class ConversionError(Exception):
     """The model was refused. `code` and `node` are those of the first error in `report`."""
 
@@ -40,7 +51,7 @@ class ConversionError(Exception):
         self.node: str = report["conversion_error"]["node"]
 
     def __str__(self) -> str:
-        return "\n".join(error["message"] for error in self.report["errors"])
+        return "\n".join(_lines(self.report["errors"]))
 
 
 class ConversionWarning(UserWarning):
@@ -111,13 +122,13 @@ def convert(model: Source, *, calibration: Any = None, **options: Any) -> Conver
     tuple of arrays in the order of the inputs, or a dict by input name.
 
     Raises ConversionError for a refused model, ValueError for a wrong option and OSError for a
-    file that cannot be read. Each warning of the report is also a ConversionWarning.
+    file that cannot be read. The warnings of the report are also issued as ConversionWarning.
     """
     if isinstance(calibration, str | os.PathLike):
         options["calibration"], calibration = calibration, None
     if calibration is not None and options.get("quantize") not in ("int8", "int16x8"):
         raise ValueError('calibration needs quantize="int8" or "int16x8"')
     conversion = convert_with_flags(model, list(_flags(options)), calibration)
-    for warning in conversion.report["warnings"]:
-        warnings.warn(warning["message"], ConversionWarning, stacklevel=2)
+    for line in _lines(conversion.report["warnings"]):
+        warnings.warn(line, ConversionWarning, stacklevel=2)
     return conversion

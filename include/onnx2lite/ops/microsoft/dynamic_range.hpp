@@ -6,6 +6,16 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Input 0 as floats. If DynamicQuantizeLinear made it, those are the ones before the rounding, and
+/// a hybrid kernel rounds them.
+inline Value real_activations(const Call& call, const Scaling& scaling) {
+  const Node* source = call.input(0).made_by(Builtin::IntegerProduct);
+  if (!source || source->inputs[2] != scaling.scale || source->input(3) != scaling.zero_point)
+    return dequantize_linear(call, call.input(0), scaling);
+  allow_hybrid(call);
+  return source->inputs[1];
+}
+
 namespace ops::microsoft {
 
 struct DynamicQuantizeMatMul {
@@ -23,13 +33,7 @@ struct MatMulIntegerToFloat {
   static constexpr OpInfo info =
       microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input differently");
   static Value build(Call& call) {
-    const Node* source = call.input(0).made_by(Builtin::IntegerProduct);
-    const bool is_dynamic =
-        source && source->inputs[2] == call.input(2) && source->input(3) == call.optional_input(4);
-    if (is_dynamic) allow_hybrid(call);
-    const Value x = is_dynamic ? source->inputs[1]
-                               : dequantize_linear(call, call.input(0),
-                                                   {call.input(2), call.optional_input(4), -2});
+    const Value x = real_activations(call, {call.input(2), call.optional_input(4), -2});
     const Value y = matmul(
         x, dequantize_linear(call, call.input(1), {call.input(3), call.optional_input(5), -1}));
     return call.optional_input(6) ? y + call.input(6) : y;

@@ -110,17 +110,37 @@ inline Value product_with_itself(Node& node) {
              : Value();
 }
 
+/// The bias that `integers` are, once divided by `scales` and rounded; else null.
+inline Value real_bias_of(Value integers, Value scales) {
+  const Node* view = integers.made_by(Builtin::Reshape);
+  const Node* narrowing = (view ? view->inputs[0] : integers).made_by(Builtin::Cast);
+  const Node* rounding = narrowing ? narrowing->inputs[0]->producer : nullptr;
+  const bool is_rounded = rounding && is_any_of(*rounding, {Builtin::Floor, Builtin::Round});
+  const Node* quotient = is_rounded ? rounding->inputs[0].made_by(Builtin::Div) : nullptr;
+  if (!quotient || quotient->inputs[1] != scales || scales.size() != 1) return {};
+  return reshape(quotient->inputs[0], integers.shape());
+}
+
 /// float(integer product) * (input scale * weight scale) is the product of the floats themselves.
+inline Value unscaled_product(Value sums, Value scales) {
+  const Node* product = sums.made_by(Builtin::IntegerProduct);
+  if (!product || product->input(3)) return {};
+  if (scales == product->inputs[2]) return product->inputs[1];
+  const Node* scaling = scales.made_by(Builtin::Mul);
+  return scaling && scaling->inputs[0] == product->inputs[2]
+             ? product->inputs[1] * scaling->inputs[1]
+             : Value();
+}
+
 inline Value dynamic_product(Node& node) {
   for (int side = 0; node.is(Builtin::Mul) && side < 2; ++side) {
     const Node* widening = node.inputs[side].made_by(Builtin::Cast);
-    const Node* product = widening ? widening->inputs[0].made_by(Builtin::IntegerProduct) : nullptr;
-    if (!product || product->input(3)) continue;
+    if (!widening) continue;
     const Value scales = node.inputs[1 - side];
-    if (scales == product->inputs[2]) return product->inputs[1];
-    const Node* scaling = scales.made_by(Builtin::Mul);
-    if (scaling && scaling->inputs[0] == product->inputs[2])
-      return product->inputs[1] * scaling->inputs[1];
+    const Node* sum = widening->inputs[0].made_by(Builtin::Add);
+    const Value bias = sum ? real_bias_of(sum->inputs[1], scales) : Value();
+    const Value product = unscaled_product((bias ? sum : widening)->inputs[0], scales);
+    if (product) return bias ? product + bias : product;
   }
   return {};
 }

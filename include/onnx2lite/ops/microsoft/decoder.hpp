@@ -1,0 +1,178 @@
+// The attention that ONNX Runtime's builder for language models writes.
+#pragma once
+
+#include "onnx2lite/ops/attention.hpp"
+#include "onnx2lite/ops/indexing.hpp"
+#include "onnx2lite/ops/microsoft/operands.hpp"
+#include "onnx2lite/ops/normalization.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// After contrib_ops/cpu/bert/group_query_attention.cc. Each row of the batch has a past of its own
+/// length, behind which its new tokens go. The rest of the cache is zero.
+class GroupedAttention {
+ public:
+  explicit GroupedAttention(Call& call)
+      : call_(call),
+        graph_(call.graph),
+        length_(call.input(0, 3, 3).dim(1)),
+        total_(maximum(call.size_input(6), 1)),
+        used_(reshape(cast(call.input(5), Type::Int32), {call.input(0).dim(0), 1}) + 1),
+        is_prompt_(equal(dim_scalar(graph_, total_), dim_scalar(graph_, length_))),
+        past_(select(is_prompt_, 0, used_ - dim_scalar(graph_, length_))),
+        places_(past_ + iota(graph_, length_)) {}
+
+  void build() const {
+    const Value query = with_positions(part(0), kQueryNorm, "q_norm_epsilon");
+    const Value key =
+        cached(with_positions(part(1), kKeyNorm, "k_norm_epsilon"), call_.optional_input(3));
+    const Value value = cached(part(2), call_.optional_input(4));
+    Value scores = attention_scores(query, key, call_.real("scale", 0));
+    if (const float cap = call_.real("softcap", 0); cap > 0) scores = tanh(scores / cap) * cap;
+    if (const Value bias = call_.optional_input(kScoreBias))
+      scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
+                                    zeros(4).with(3, key.dim(2) - bias.dim(-1)));
+    const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
+    call_.set_output(0, join_heads(headwise_product(weights, value)));
+    call_.set_output(1, key);
+    call_.set_output(2, value);
+  }
+
+  enum Input {
+    kCosines = 7,
+    kSines,
+    kPositions,
+    kScoreBias,
+    kSinks,
+    kKeyScale,
+    kValueScale,
+    kQueryNorm,
+    kKeyNorm,
+    kQueryLengths
+  };
+
+ private:
+  /// The query, key or value, with its heads apart.
+  Value part(int index) const {
+    const int64_t queries = call_.count("num_heads");
+    const int64_t keys = call_.count("kv_num_heads");
+    const Dim heads = index == 0 ? queries : keys;
+    if (call_.optional_input(1)) return split_heads(call_.input(index), heads);
+    const Value packed = call_.input(0);
+    const Dim size = floor_div(packed.dim(2), queries + 2 * keys);
+    const Dim first = index == 0 ? 0 : queries + (index - 1) * keys;
+    return split_heads(slice_axis(packed, 2, first * size, heads * size), heads);
+  }
+
+  Value with_positions(Value x, int norm, const char* epsilon) const {
+    if (const Value gain = call_.optional_input(norm))
+      x = rms_normalized(x, {3}, call_.real(epsilon, call_.real("qk_norm_epsilon", 1e-6F))) * gain;
+    if (!call_.flag("do_rotary")) return x;
+    Value positions = select(places_ < used_, places_, 1);  // Padding is at position 1.
+    if (call_.optional_input(kPositions)) {
+      // A prompt counts on from the very first of them.
+      const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
+      positions = select(is_prompt_, slice_axis(flatten(given), 0, 0, 1) + places_, given);
+    }
+    const auto table = [&](int index) { return gather(call_.input(index, 2, 2), positions, 0); };
+    return rotated(x, table(kCosines), table(kSines), call_.flag("rotary_interleaved"));
+  }
+
+  Value cached(Value fresh, Value past) const {
+    if (!past) past = slice_axis(fresh, 2, 0, 0);
+    const Value rows = pad_axis(concat({past, fresh}, 2), 2, 0, 1);
+    const Value place = iota(graph_, maximum(total_, past.dim(2)));
+    const Value among_fresh = minimum(place - past_, dim_scalar(graph_, length_));
+    const Value sources =
+        select(place < past_, place, among_fresh + dim_scalar(graph_, past.dim(2)));
+    const Dim lanes = rows.dim(0) * rows.dim(1);
+    const Value starts = reshape(iota(graph_, lanes), {rows.dim(0), rows.dim(1), 1}) *
+                         dim_scalar(graph_, rows.dim(2));
+    return gather(reshape(rows, {lanes * rows.dim(2), rows.dim(3)}), starts + unsqueeze(sources, 1),
+                  0);
+  }
+
+  /// As [batch, 1, queries, keys].
+  Value visible(Dim keys) const {
+    const Value key = iota(graph_, keys);
+    const Value query = unsqueeze(places_, 2);
+    Value is_visible = key < unsqueeze(used_, 2);
+    if (call_.flag("causal", true)) is_visible = logical_and(is_visible, key <= query);
+    const int64_t window = call_.integer("local_window_size", -1);
+    if (window >= 0 && window < INT32_MAX)
+      is_visible = logical_and(is_visible, query - dim_scalar(graph_, window) < key);
+    return unsqueeze(is_visible, 1);
+  }
+
+  /// A sink is one more score in each row, which takes weight and has no value.
+  Value weights_of(Value scores) const {
+    const Value sinks = call_.optional_input(kSinks);
+    if (!sinks && call_.integer("smooth_softmax", 0) != 1) return softmax(scores, 3);
+    const Value sink = sinks ? along_axis(sinks, 1, 4) : scalar_like(scores, 0);
+    const Value all = concat({scores, broadcast_to(sink, scores.shape().with(3, 1))}, 3);
+    return slice_axis(softmax(all, 3), 3, 0, scores.dim(3));
+  }
+
+  Call& call_;
+  Graph& graph_;
+  Dim length_;
+  Dim total_;
+  Value used_;  ///< For each row, how many places of the cache it fills after this call.
+  Value is_prompt_;
+  Value past_;    ///< And how many before.
+  Value places_;  ///< Of the new tokens.
+};
+
+namespace ops::microsoft {
+
+struct GroupQueryAttention {
+  static constexpr OpInfo info = microsoft_op(
+      "GroupQueryAttention",
+      "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
+      "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
+      "scale sliding_window_cache smooth_softmax softcap v_quant_type",
+      "GATHER BATCH_MATMUL SOFTMAX",
+      "a float cache of the whole sequence; no query_seqlens or qk_output");
+  static void build(Call& call) {
+    call.accept_only("qk_output", 0);
+    call.accept_only("sliding_window_cache", 0);
+    call.choice("k_quant_type", "NONE");
+    call.choice("v_quant_type", "NONE");
+    refuse_inputs_from(call, GroupedAttention::kKeyScale, GroupedAttention::kValueScale);
+    refuse_inputs_from(call, GroupedAttention::kQueryLengths);
+    const Value key = call.optional_input(1);
+    if (key && surely_differ(key.dim(1), call.input(0).dim(1)))
+      call.unsupported({"queries and keys must have one length"});
+    GroupedAttention(call).build();
+  }
+};
+
+struct RotaryEmbedding {
+  static constexpr OpInfo info = microsoft_op(
+      "RotaryEmbedding", "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
+      "GATHER MUL CONCATENATION");
+  static Value build(Call& call) {
+    call.accept_only("is_packed_batching", 0);
+    if (call.real("scale", 1) != 1) call.unsupported({"the attribute scale must be 1"});
+    const Value input = call.input(0, 3, 4);
+    const Dim pairs = call.input(2, 2, 2).dim(1);
+    const Dim heads =
+        call.flag("num_heads") ? call.count("num_heads") : floor_div(input.dim(-1), pairs * 2);
+    const Value x = input.rank() == 3 ? split_heads(input, heads) : input;
+    Value positions = cast(call.input(1, 0, 2), Type::Int32);
+    // A single number is the position of the first token.
+    if (positions.rank() < 2)
+      positions = unsqueeze(reshape(positions, {}) + iota(call.graph, x.dim(2)), 0);
+    const Dim half = call.flag("rotary_embedding_dim") ? call.count("rotary_embedding_dim") / 2
+                                                       : floor_div(x.dim(3), 2);
+    const auto table = [&](int index) {
+      return gather(slice_axis(call.input(index, 2, 2), 1, 0, half), positions, 0);
+    };
+    const Value y = rotated(x, table(2), table(3), call.flag("interleaved"));
+    return input.rank() == 3 ? join_heads(y) : y;
+  }
+};
+
+}  // namespace ops::microsoft
+
+ONNX2LITE_DETAIL_END

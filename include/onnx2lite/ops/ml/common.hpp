@@ -1,0 +1,90 @@
+// What the operators of ai.onnx.ml share: lists in attributes, labels and scores.
+#pragma once
+
+#include "onnx2lite/import/call.hpp"
+#include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/softmax.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+constexpr OpInfo ml_op(const char* op_type, const char* attributes, const char* builtins,
+                       const char* limits = "") {
+  return delicate({op_type, 1, attributes, builtins, limits, "ai.onnx.ml"});
+}
+
+namespace classical {
+
+template <class T>
+Value list_of(Graph& graph, Type type, Span<const T> numbers) {
+  return tabulate(graph, type, {numbers.size()}, [&](int64_t i) { return numbers[i]; });
+}
+
+/// A list of floats, which may also be given as a tensor under `tensor_name`.
+inline Value reals_of(const Call& call, std::string_view name, std::string_view tensor_name = {}) {
+  if (!tensor_name.empty() && call.has(tensor_name))
+    return flatten(load_tensor(call.graph, call.tensor(tensor_name)));
+  return list_of(call.graph, Type::Float32, call.reals(name));
+}
+
+inline Value as_float32(Value x) {
+  if (x.type() == Type::Float64)
+    warn(x.graph(), WarningCode::PrecisionLost, {"float64 features are read as float32"});
+  return cast(x, Type::Float32);
+}
+
+/// Input 0 as a float32 matrix with a row for each sample.
+inline Value samples_of(const Call& call) { return with_rank(as_float32(call.input(0, 1, 2)), 2); }
+
+inline Value transformed(Value scores, std::string_view transform) {
+  if (transform == "LOGISTIC") return sigmoid(scores);
+  if (transform == "SOFTMAX") return softmax(scores, 1);
+  if (transform == "SOFTMAX_ZERO") {
+    const Value counts = abs(scores) > 1e-7;
+    return softmax(select(counts, scores, -FLT_MAX), 1) * cast(counts, Type::Float32);
+  }
+  return scores;
+}
+
+inline std::string_view transform_of(const Call& call) {
+  return call.choice("post_transform", "NONE LOGISTIC SOFTMAX SOFTMAX_ZERO");
+}
+
+class Labels {
+ public:
+  Labels(const Call& call, std::string_view numbers_name)
+      : numbers_(call.integers(numbers_name)), texts_(call.texts("classlabels_strings")) {
+    call.require(count() > 0, {"it has no labels"});
+    Text list(call.graph.arena);
+    for (int i = 0; i < texts_.size(); ++i)
+      list.add({i > 0 ? ", " : "", i, " for ", Quoted{texts_[i]}});
+    if (!texts_.empty())
+      warn(call.graph, WarningCode::InterfaceChanged, {"the labels become indices: ", list.view()});
+  }
+
+  int count() const { return texts_.empty() ? numbers_.size() : texts_.size(); }
+
+  /// The label of each class, which a list of int32 gives.
+  Value of(Value classes) const {
+    bool are_indices = true;
+    for (int i = 0; i < numbers_.size(); ++i) are_indices &= numbers_[i] == i;
+    if (are_indices || !texts_.empty()) return cast(classes, Type::Int64);
+    // TFLite Micro gathers floats, but no integers.
+    const bool fit_floats =
+        all_of(numbers_, [](int64_t n) { return n > -(1 << 24) && n < 1 << 24; });
+    return cast(gather(list_of(classes.graph(), fit_floats ? Type::Float32 : Type::Int64, numbers_),
+                       classes, 0),
+                Type::Int64);
+  }
+
+  Value of_highest(Value scores) const { return of(flatten(arg_max(scores, 1))); }
+
+ private:
+  Span<const int64_t> numbers_;
+  Span<const std::string_view> texts_;
+};
+
+}  // namespace classical
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,222 @@
+// Decision trees as tables. All trees go down one level at a time, so the operators that a forest
+// takes grow with its depth alone.
+#pragma once
+
+#include "onnx2lite/ops/ml/common.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace classical {
+
+/// Numbered as in ONNX's TreeEnsemble.
+enum class Split : uint8_t { AtMost, Less, AtLeast, Greater, Equal, NotEqual, Member };
+
+/// Nodes are numbered with the leaves first, then the given splits, then the further steps of those
+/// that take several comparisons. Every step asks whether a column is at most a threshold.
+class Forest {
+ public:
+  Forest(Graph& graph, int leaves, int splits)
+      : graph_(graph), leaves_(leaves), steps_(graph.arena), roots_(graph.arena) {
+    steps_.resize(leaves + splits);
+    for (int leaf = 0; leaf < leaves; ++leaf) steps_[leaf] = {0, {}, 0, leaf, leaf};
+  }
+
+  struct Question {
+    Split split;
+    int64_t feature;
+    Span<const double> values;  ///< One, unless the split is Member.
+    bool is_true_of_nan;
+    int if_true;
+    int if_false;
+  };
+
+  void set(int node, const Question& q) {
+    const bool is_reversed =
+        q.split == Split::Less || q.split == Split::Greater || q.split == Split::NotEqual;
+    const int yes = is_reversed ? q.if_false : q.if_true;
+    const int no = is_reversed ? q.if_true : q.if_false;
+    // NaN is unequal to everything, and fails every other comparison.
+    const bool passes_nan = (q.is_true_of_nan || q.split == Split::NotEqual) != is_reversed;
+    const auto step = [&](bool is_negated, double value, int if_yes, int if_no) {
+      return Step{q.feature, {is_negated, passes_nan}, is_negated ? -value : value, if_yes, if_no};
+    };
+    if (q.split == Split::AtMost || q.split == Split::Greater) {
+      steps_[node] = step(false, q.values[0], yes, no);
+    } else if (q.split == Split::AtLeast || q.split == Split::Less) {
+      steps_[node] = step(true, q.values[0], yes, no);
+    } else {
+      Step first = step(false, 0, no, no);
+      int otherwise = no;
+      for (const double value : q.values) {
+        first = step(false, value, add(step(true, value, yes, otherwise)), otherwise);
+        otherwise = add(first);
+      }
+      steps_[node] = first;
+    }
+  }
+
+  void add_root(int node) { roots_.push_back(node); }
+  int tree_count() const { return roots_.size(); }
+
+  /// The leaf that each sample reaches in each tree, as int32.
+  Value leaves_for(const Call& call) const {
+    const Value samples = samples_of(call);
+    // Features that were rounded to float32 meet thresholds that are rounded alike.
+    const bool are_rounded = call.input(0).type() == Type::Float64;
+    // The tables are floats, since TFLite Micro gathers no integers.
+    if (steps_.size() >= 1 << 24) unsupported(graph_, {"a forest may have up to 2^24 nodes"});
+    const int64_t features = fixed(samples.dim(1));
+    PerAxis<Variant> variants;
+    for (const Step& step : Span<const Step>(steps_).from(leaves_)) {
+      require(graph_, step.feature >= 0 && step.feature < features,
+              {"a tree asks for feature ", step.feature, " of ", features});
+      if (!contains(variants, step.variant)) variants.push_back(step.variant);
+    }
+    PerAxis<Value> parts;
+    for (const Variant variant : variants) parts.push_back(variant.of(samples));
+    const Value columns = parts.empty() ? samples : concat(parts, 1);
+    const Shape shape{samples.dim(0), roots_.size()};
+    const auto for_each_walk = [&](Value x) { return flatten(broadcast_to(x, shape)); };
+    const Value starts =
+        for_each_walk(positions_along(graph_, shape, 0) * dim_scalar(graph_, columns.dim(1)));
+    const auto table = [&](FunctionRef<double(const Step&)> field) {
+      return tabulate(graph_, Type::Float32, {steps_.size()},
+                      [&](int64_t i) { return field(steps_[static_cast<int>(i)]); });
+    };
+    const Value column = table([&](const Step& step) {
+      return static_cast<double>(std::max(index_of(variants, step.variant), 0) * features +
+                                 step.feature);
+    });
+    const Value threshold = table(
+        [&](const Step& step) { return are_rounded ? step.threshold : at_most(step.threshold); });
+    const Value if_yes = table([](const Step& step) { return step.if_yes; });
+    const Value if_no = table([](const Step& step) { return step.if_no; });
+
+    Value nodes = for_each_walk(unsqueeze(list_of<int>(graph_, Type::Int32, roots_), 0));
+    for (int level = depth(); level > 0; --level) {
+      const Value values =
+          gather(flatten(columns), cast(gather(column, nodes, 0), Type::Int32) + starts, 0);
+      const Value next = select(values <= gather(threshold, nodes, 0), gather(if_yes, nodes, 0),
+                                gather(if_no, nodes, 0));
+      nodes = cast(next, Type::Int32);
+    }
+    return reshape(nodes, shape);
+  }
+
+ private:
+  /// A copy of the features on which "at most" answers another question.
+  struct Variant {
+    bool is_negated = false;
+    bool passes_nan = false;
+
+    bool operator==(const Variant& other) const {
+      return is_negated == other.is_negated && passes_nan == other.passes_nan;
+    }
+    Value of(Value x) const {
+      const Value signed_x = is_negated ? -x : x;
+      return passes_nan ? select(not_equal(x, x), -HUGE_VAL, signed_x) : signed_x;
+    }
+  };
+
+  struct Step {
+    int64_t feature = 0;
+    Variant variant;
+    double threshold = 0;
+    int if_yes = 0;
+    int if_no = 0;
+  };
+
+  /// The largest float that is not above `value`.
+  static float at_most(double value) {
+    const auto nearest = static_cast<float>(
+        std::isinf(value) ? value : std::clamp<double>(value, -FLT_MAX, FLT_MAX));
+    return nearest > value ? std::nextafter(nearest, -HUGE_VALF) : nearest;
+  }
+
+  int add(const Step& step) {
+    steps_.push_back(step);
+    return steps_.size() - 1;
+  }
+
+  /// The longest way from a root to a leaf. Each step is visited once all that lead to it have
+  /// been.
+  int depth() const {
+    const Span<int> waiting = graph_.arena.array<int>(steps_.size());
+    const Span<int> depths = graph_.arena.array<int>(steps_.size(), INT_MIN);
+    for (const Step& step : Span<const Step>(steps_).from(leaves_)) {
+      ++waiting[step.if_yes];
+      ++waiting[step.if_no];
+    }
+    for (const int root : roots_) depths[root] = 0;
+    Vector<int> ready(graph_.arena);
+    for (int node = 0; node < steps_.size(); ++node) {
+      if (waiting[node] == 0) ready.push_back(node);
+    }
+    for (int i = 0; i < ready.size(); ++i) {
+      const int node = ready[i];
+      if (node < leaves_) continue;
+      for (const int next : {steps_[node].if_yes, steps_[node].if_no}) {
+        depths[next] = std::max(depths[next], depths[node] + 1);
+        if (--waiting[next] == 0) ready.push_back(next);
+      }
+    }
+    require(graph_, ready.size() == steps_.size(), {"a tree has a cycle"});
+    return *std::max_element(depths.begin(), depths.end());
+  }
+
+  Graph& graph_;
+  int leaves_;
+  Vector<Step> steps_;
+  Vector<int> roots_;
+};
+
+/// What each leaf gives to each target.
+class Votes {
+ public:
+  Votes(Graph& graph, int leaves, int64_t targets)
+      : graph_(graph),
+        shape_{leaves, targets},
+        weights_(Array::allocate(graph.arena, Type::Float32, product(shape_).number())),
+        is_given_(graph.arena.array<bool>(weights_.size())) {
+    for (int64_t i = 0; i < weights_.size(); ++i) weights_.set_real(i, 0);
+  }
+
+  void add(int leaf, int64_t target, double weight) {
+    require(graph_, target >= 0 && target < shape_[1].number(),
+            {"a leaf votes for target ", target, " of ", shape_[1]});
+    const int64_t at = leaf * shape_[1].number() + target;
+    weights_.set_real(at, weights_.real(at) + weight);
+    is_given_[at] = true;
+  }
+
+  /// The scores, [samples, targets], of SUM, AVERAGE, MIN or MAX. A target with no vote gets
+  /// `absent`.
+  Value aggregated(Value leaves, std::string_view function, double absent = 0) const {
+    const auto reduced = [&](Value (*reduce)(Value, const Axes&),
+                             FunctionRef<double(int64_t)> entry) {
+      return squeeze(reduce(gather(tabulate(graph_, Type::Float32, shape_, entry), leaves, 0), {1}),
+                     {1});
+    };
+    const auto or_else = [&](Value (*reduce)(Value, const Axes&), double neutral) {
+      return reduced(reduce, [&](int64_t i) { return is_given_[i] ? weights_.real(i) : neutral; });
+    };
+    const bool is_extreme = function == "MIN" || function == "MAX";
+    Value scores = function == "MIN" ? or_else(reduce_min, FLT_MAX) : Value();
+    if (function == "MAX") scores = or_else(reduce_max, -FLT_MAX);
+    if (!is_extreme) scores = or_else(reduce_sum, 0);
+    if (function == "AVERAGE") scores = scores / dim_like(scores, leaves.dim(1));
+    if (!is_extreme && absent == 0) return scores;
+    return select(reduced(reduce_max, [&](int64_t i) { return is_given_[i] ? 1 : 0; }) > 0, scores,
+                  absent);
+  }
+
+ private:
+  Graph& graph_;
+  Shape shape_;
+  Array weights_;
+  Span<bool> is_given_;
+};
+
+}  // namespace classical
+
+ONNX2LITE_DETAIL_END
