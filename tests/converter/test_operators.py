@@ -211,7 +211,7 @@ def test_onnx_runtimes_fused_operators(op_type, operands, attributes):
 def test_an_output_that_is_not_built_matters_only_if_it_is_read():
     g = Builder()
     x = g.operand(live(TOKENS))
-    y, mean = g.node(MS + "SkipLayerNormalization", x, x, rand(8), outputs=2)
+    y, mean = g.node(MS + "SkipSimplifiedLayerNormalization", x, x, rand(8), outputs=2)
     check(g.model(y))
     refused(g.model(y, g.Relu(mean)), match="an output that its operator does not give")
 
