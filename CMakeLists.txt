@@ -1,5 +1,10 @@
 # The library alone, for FetchContent and add_subdirectory. Meson builds the command and the tests.
 cmake_minimum_required(VERSION 3.18)
+if(ESP_PLATFORM)
+  idf_component_register(INCLUDE_DIRS single_include)
+  return()
+endif()
+
 project(onnx2lite LANGUAGES CXX)
 
 find_path(ONNX2LITE_FLATBUFFERS_DIR flatbuffers/flatbuffers.h)
@@ -7,7 +12,7 @@ if(NOT ONNX2LITE_FLATBUFFERS_DIR)
   include(FetchContent)
   # It has no CMakeLists.txt in include/, so nothing of it is built.
   FetchContent_Declare(onnx2lite_flatbuffers GIT_REPOSITORY https://github.com/google/flatbuffers.git
-                       GIT_TAG v24.3.25 GIT_SHALLOW TRUE SOURCE_SUBDIR include)
+                       GIT_TAG 595bf0007ab1929570c7671f091313c8fc20644e SOURCE_SUBDIR include)
   FetchContent_MakeAvailable(onnx2lite_flatbuffers)
   set(ONNX2LITE_FLATBUFFERS_DIR "${onnx2lite_flatbuffers_SOURCE_DIR}/include")
 endif()

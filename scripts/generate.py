@@ -11,9 +11,28 @@ OWN_INCLUDE = re.compile(r'#include "(onnx2lite/[^"]+)"')
 BANNER = """\
 // onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
 // Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs threads, and ONNX2LITE_WITH_JSON
-// for that, Report and saved calibrations, which need nlohmann/json.
+// for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
+// adds KvCache and LiteRtLmSink, and with JSON read_chat.
 #pragma once
+#if __cplusplus < 201703L && (!defined(_MSVC_LANG) || _MSVC_LANG < 201703L)
+#error "onnx2lite needs C++17; add -std=c++17"
+#else
 """
+FOREIGN_MACROS = {
+    "Arduino": "F abs bit constrain degrees max min radians round sq word",
+    "windows.h": "far near small",
+    "X11": "Always Bool Complex False None Status Success True",
+}
+
+
+def without_foreign_macros(text: str) -> str:
+    before = after = ""
+    for owner, names in FOREIGN_MACROS.items():
+        before += f"\n// The macros of {owner} come back at the end.\n"
+        for name in names.split():
+            before += f'#pragma push_macro("{name}")\n#undef {name}\n'
+            after += f'#pragma pop_macro("{name}")\n'
+    return f"{before}{text}\n{after}"
 
 
 def inlined(name: str, seen: set[str]) -> str:
@@ -30,14 +49,16 @@ def single_header() -> str:
     seen: set[str] = set()
     parts = {
         "": ["onnx2lite", "extend"],
+        "defined(ONNX2LITE_WITH_LANGUAGE)": ["language"],
         "defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)": ["calibration"],
         "defined(ONNX2LITE_WITH_JSON)": ["calibration_json", "report"],
+        "defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)": ["language_json"],
     }
-    text = BANNER
+    text = ""
     for condition, headers in parts.items():
         part = "".join(inlined(f"onnx2lite/{header}.hpp", seen) for header in headers)
         text += f"\n#if {condition}\n{part}#endif\n" if condition else part
-    return text
+    return f"{BANNER}{without_foreign_macros(text)}#endif\n"
 
 
 def with_listing(page: str, command: str, flag: str, fence: str = "") -> str:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the linters. It needs the set-up and the build folder of scripts/test.sh.
+# Runs the linters. It needs the set-up and the build folder of scripts/test.sh --all.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH="$PWD/.venv/bin:$PATH"
@@ -7,19 +7,17 @@ PATH="$PWD/.venv/bin:$PATH"
 ruff check --quiet
 ruff format --quiet --check
 mypy
+.venv/runtimes/bin/actionlint
 python scripts/lint_unwinding.py
 git ls-files -z '*.hpp' '*.cpp' ':!single_include' | xargs -0 clang-format --dry-run --Werror
 
-python_includes=$(python -c '
-import nanobind, sysconfig
-root = nanobind.__path__[0]
-print(*("-isystem" + p for p in (sysconfig.get_path("include"), root + "/include")))')
+python_includes=-isystem$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 # The firmware example is for Arm alone, and stb_image.cpp holds no code of ours.
 # shellcheck disable=SC2046,SC2086
 git ls-files '*.cpp' ':!examples/cortex_m' ':!tools/command/stb_image.cpp' |
   xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- -std=c++17 -Iinclude -Itools/command -Wcomma \
     -DDIGITS='""' \
-    $(pkg-config --cflags-only-I stb | sed 's/-I/-isystem/') $python_includes
+    $(pkg-config --cflags-only-I stb minizip | sed 's/-I/-isystem/g') $python_includes
 arm_includes=$(arm-none-eabi-g++ -xc++ -E -v /dev/null 2>&1 | sed -n 's/^ \(\/[^ ]*\)$/-isystem\1/p')
 # shellcheck disable=SC2086
 clang-tidy --quiet examples/cortex_m/main.cpp -- --target=arm-none-eabi -mcpu=cortex-m7 -std=c++17 \

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the tests that drive the converter, and a short fuzz, under ASan and UBSan. It needs the
-# set-up of scripts/test.sh. The arguments go to pytest.
+# set-up of scripts/test.sh --all. The arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH="$PWD/.venv/bin:$PATH"
@@ -8,6 +8,6 @@ PATH="$PWD/.venv/bin:$PATH"
 CXX=${CXX:-clang++} meson setup --reconfigure build-sanitized -Dtests=true -Dfuzz=true -Doptimization=1 \
   -Db_sanitize=address,undefined -Db_lundef=false \
   -Dcpp_args='-gline-tables-only -fno-sanitize-recover=all -fsanitize=fuzzer-no-link' > /dev/null
-meson compile -C build-sanitized onnx2lite unit unit_without_exceptions fuzz
+meson compile -C build-sanitized onnx2lite unit unit_without_exceptions fuzz_models fuzz_command
 export ONNX2LITE=$PWD/build-sanitized/onnx2lite ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99
 pytest --numprocesses auto --dist loadgroup tests/converter tests/unit tests/fuzz/check_fuzzer.py "$@"

@@ -1,6 +1,15 @@
 #!/usr/bin/env bash
-# Builds everything and runs the tests. The arguments go to pytest.
-source "$(dirname "$0")/setup.sh" --tests
-meson setup --reconfigure build -Dtests=true -Dwerror=true > /dev/null
-meson compile -C build
-pytest --numprocesses auto --dist loadgroup "$@"
+# Builds the command and runs the converter's own tests. With --all first, it builds and runs
+# everything: cross compilers, the browser, the GPU and old runtimes too. The rest goes to pytest.
+if [[ ${1:-} == --all ]]; then
+  shift
+  source "$(dirname "$0")/setup.sh" --all
+  meson setup --reconfigure build -Dtests=true -Dwerror=true > /dev/null
+  meson compile -C build
+  pytest --numprocesses auto --dist loadgroup "$@"
+else
+  source "$(dirname "$0")/setup.sh" --tests
+  meson setup --reconfigure build -Dtests=false > /dev/null
+  meson compile -C build
+  ONNX2LITE_CPU_ONLY=1 pytest --numprocesses auto --override-ini testpaths=tests/converter "$@"
+fi

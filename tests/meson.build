@@ -45,5 +45,12 @@ executable(
 )
 
 if get_option('fuzz')
-  executable('fuzz', 'fuzz/fuzz.cpp', dependencies: command_dep, link_args: '-fsanitize=fuzzer')
+  foreach name : ['models', 'command']
+    executable(
+      'fuzz_' + name,
+      'fuzz' / name + '.cpp',
+      dependencies: command_dep,
+      link_args: '-fsanitize=fuzzer',
+    )
+  endforeach
 endif

@@ -1,5 +1,7 @@
 // Converts the digit model on a Cortex-M7: from flash into a fixed buffer, with no heap. It hands
 // the file and its use of memory to the debugger.
+#define ONNX2LITE_FIXED_SIZES
+#define ONNX2LITE_TERSE  // Messages then give only the node and the error's code.
 #include <onnx2lite/onnx2lite.hpp>
 
 #include "board.hpp"
@@ -8,7 +10,7 @@ namespace ops = onnx2lite::ops;
 namespace passes = onnx2lite::passes;
 using Ops =
     onnx2lite::OpSet<ops::Relu, ops::Softmax, ops::Gemm, ops::Flatten, ops::Conv, ops::MaxPool>;
-using Pipeline = onnx2lite::Passes<passes::ChooseLayout, passes::Fuse>;
+using Pipeline = onnx2lite::Passes<passes::ChooseLayout, passes::FuseLayers, passes::PlanArena>;
 
 extern "C" const unsigned char onnx_begin[], onnx_end[];
 asm(".section .rodata\nonnx_begin: .incbin \"digits.onnx\"\nonnx_end:\n.text");

@@ -1,10 +1,9 @@
-// Measures a float model on sample inputs, for Quantize::Int8 and Int16x8. Optional: it uses
-// threads and the standard allocator. See docs/quantization.md.
+// Runs a model on sample inputs: for the ranges that Quantize::Int8 and Int16x8 need, and to
+// measure what any quantization costs. Optional: it uses threads and the standard allocator. See
+// docs/quantization.md.
 #pragma once
 
-#include "onnx2lite/calibration/corrections.hpp"
-#include "onnx2lite/ir/ports.hpp"
-#include "onnx2lite/passes/quantize/ranges.hpp"
+#include "onnx2lite/calibration/study.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -25,72 +24,84 @@ class Calibration final : public detail::Calibrator {
   bool corrects_biases = true;
   unsigned threads = std::thread::hardware_concurrency();
 
+  /// Keeps the cheapest layers wide that bring every output to this SQNR in dB, or refuses.
+  std::optional<double> target_sqnr;
+
  private:
   friend struct detail::CalibrationAccess;
 
-  void measure(detail::Graph& graph, detail::Span<detail::Range> ranges, int steps) override {
+  void prepare(detail::Graph& graph, detail::GridChoice& grids) override {
     using namespace detail;
-    if (statistics_.empty()) {
-      const interpreter::Program program(graph);
-      ErrorCode code = ErrorCode::InvalidOption;
-      const Span<State> states = states_of(graph);
-      error_.clear();
-      const uint64_t count =
-          source_ ? Measurement(program, source_, states, threads).run(statistics_, code, error_)
-                  : 0;
-      if (count == 0 || !error_.empty()) statistics_.clear();
-      if (!error_.empty()) refuse(graph.arena, code, {std::string_view(error_)});
-      if (count == 0) refuse(graph.arena, code, {"there are no samples to calibrate with"});
+    knowledge_.method = method;
+    knowledge_.corrects_biases = corrects_biases;
+    findings_ = Findings();
+    const bool needs_ranges = needs_calibration(graph.options.quantize);
+    if (source_ && knowledge_.statistics.empty()) study(graph, states_of(graph));
+    if (findings_.trouble) {
+      knowledge_.statistics.clear();
+      refuse(graph.arena, findings_.trouble.code, {std::string_view(findings_.trouble.cause)});
     }
-    keys_ = statistics_keys(graph);
-    // Another release or other flags make a few other tensors, which interval arithmetic bounds.
-    const auto missing = std::count_if(keys_.begin(), keys_.end(), [&](const auto& key) {
-      return statistics_.count(key.second) == 0;
-    });
-    if (2 * static_cast<std::size_t>(missing) > keys_.size()) {
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the statistics have nothing on ", missing, " of ", keys_.size(),
-              " tensors; they come from another model"});
+    if (needs_ranges && knowledge_.statistics.empty())
+      refuse(graph.arena, ErrorCode::InvalidOption, {"there are no samples to calibrate with"});
+    if (target_sqnr && !(knowledge_.recipe.target_sqnr >= target_sqnr))
+      refuse(
+          graph.arena, ErrorCode::InvalidOption,
+          {"reaching ", *target_sqnr,
+           " dB takes samples; saved statistics hold only the choice that they were saved with"});
+    Preparation(graph, knowledge_).run(grids);
+    tell_findings(graph);
+  }
+
+  void study(detail::Graph& graph, detail::Span<const detail::State> states) {
+    detail::Study(graph, states, threads, knowledge_, findings_).run(source_, target_sqnr);
+  }
+
+  void tell_findings(detail::Graph& graph) const {
+    using namespace detail;
+    const Errors& errors = findings_.errors;
+    for (int i = 0; i < graph.output_ports.size(); ++i) {
+      const std::optional<double> sqnr = errors.sqnr_db(static_cast<std::size_t>(i));
+      if (sqnr) graph.output_ports[i].sqnr_db = static_cast<float>(*sqnr);
+      if (!sqnr && target_sqnr && findings_.samples > 0)
+        refuse(graph.arena, ErrorCode::InvalidOption,
+               {"the output ", Quoted{graph.output_ports[i].name},
+                " lies behind an operator that calibration cannot run, so its SQNR is unknown; end "
+                "the model before that with --outputs"});
     }
-    if (missing > 0)
-      warn(graph, WarningCode::PrecisionLost,
-           {"the statistics have nothing on ", missing, " of ", keys_.size(),
-            " tensors, whose ranges are estimated; calibrate again"});
-    for (const auto& [id, key] : keys_) {
-      const auto found = statistics_.find(key);
-      if (found == statistics_.end()) continue;
-      // What the application reads is not clipped. With 16 bits there is room to spare for the
-      // unseen.
-      const bool is_output = any_of(graph.main.outputs, [&, id = id](Value y) {
-        return before_rearrangements(y)->id == id || y->id == id;
-      });
-      const Range range = found->second.histogram.choose(
-          is_output || steps > 255 ? RangeMethod::MinMax : method, steps);
-      ranges[id] = steps > 255 ? Range{range.low * 2, range.high * 2} : range;
+    if (findings_.culprits.empty()) return;
+    constexpr std::size_t kNamed = 3;
+    Text heads(graph.arena);
+    Text nodes(graph.arena);
+    for (std::size_t i = 0; i < std::min(findings_.culprits.size(), kNamed); ++i) {
+      const Layer& layer = findings_.culprits[i];
+      if (layer.harm < findings_.culprits[0].harm / 10) break;
+      heads.add({i == 0 ? "" : ", ", Quoted{layer.names[0]}});
+      for (const std::string& name : layer.names)
+        nodes.add({nodes.empty() ? "" : ",", std::string_view(name)});
     }
-    for_each_node(graph.main, [&](Node& node) {
-      const auto found = corrects_biases && weighted(node)
-                             ? statistics_.find(keys_[node.output()->id])
-                             : statistics_.end();
-      if (found == statistics_.end()) return;
-      if (steps == 255) correct_swish_gain(node, found->second.histogram);
-      correct_bias(node, found->second);
-    });
+    const bool may_keep = !graph.options.integer_only;
+    warn(
+        graph, WarningCode::LowAccuracy,
+        {"on the samples, the output ",
+         Quoted{graph.output_ports[static_cast<int>(errors.worst())].name}, " has an SQNR of only ",
+         std::round(errors.least_db() * 10) / 10, " dB. Most harm comes from ", heads.view(), "; ",
+         graph.options.quantize == Quantize::None ? "drop --integer-only" : "add --target-sqnr 20",
+         may_keep ? ", or --keep-float " : "", may_keep ? nodes.view() : ""});
   }
 
   SampleSource source_;
-  detail::Statistics statistics_;
   // Members, because a refusal may jump over locals.
-  std::map<int, std::string> keys_;
-  std::string error_;
+  detail::Knowledge knowledge_;
+  detail::Findings findings_;
 };
 
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
 
 struct onnx2lite::detail::ONNX2LITE_MODE::CalibrationAccess {
-  static Statistics& statistics(Calibration& calibration) { return calibration.statistics_; }
-  static const Statistics& statistics(const Calibration& calibration) {
-    return calibration.statistics_;
+  static Knowledge& knowledge(Calibration& calibration) { return calibration.knowledge_; }
+  static const Knowledge& knowledge(const Calibration& calibration) {
+    return calibration.knowledge_;
   }
+  static const Findings& findings(const Calibration& calibration) { return calibration.findings_; }
 };

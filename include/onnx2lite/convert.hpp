@@ -19,6 +19,24 @@ OpTable table_of(const OpSet<Ops...>& /*set*/) {
 struct EveryOp;
 struct EveryPass;
 
+template <template <class...> class List, class... Members>
+std::true_type is_list(const List<Members...>*);
+template <template <class...> class List>
+std::false_type is_list(...);
+
+template <class Ops, class Pipeline>
+Result<Model> convert_with(Bytes model, Sink* sink, const Options& options) {
+  constexpr bool kHasOps = decltype(is_list<OpSet>(static_cast<Ops*>(nullptr)))::value;
+  constexpr bool kHasPasses = decltype(is_list<Passes>(static_cast<Pipeline*>(nullptr)))::value;
+  static_assert(kHasOps && kHasPasses,
+                "onnx2lite: write convert<OpSet<operators...>, Passes<passes...>>, in that order");
+  if constexpr (kHasOps && kHasPasses) {
+    return Conversion(options).run(model, sink, table_of(Ops{}), table_of(Pipeline{}));
+  } else {
+    return {};
+  }
+}
+
 ONNX2LITE_DETAIL_END
 
 namespace onnx2lite {
@@ -28,15 +46,13 @@ inline namespace ONNX2LITE_MODE {
 /// only live until this returns.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, const Options& options = {}) {
-  return detail::Conversion(options).run(model, nullptr, detail::table_of(Ops{}),
-                                         detail::table_of(Pipeline{}));
+  return detail::convert_with<Ops, Pipeline>(model, nullptr, options);
 }
 
 /// The same, but the file streams to `sink` and is never held in memory.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
-  return detail::Conversion(options).run(model, &sink, detail::table_of(Ops{}),
-                                         detail::table_of(Pipeline{}));
+  return detail::convert_with<Ops, Pipeline>(model, &sink, options);
 }
 
 }  // namespace ONNX2LITE_MODE

@@ -7,8 +7,10 @@
 
 #include "onnx2lite/api/result.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
+#include "onnx2lite/ir/work.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/targets/xnnpack.hpp"
 #include "onnx2lite/version.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -20,24 +22,6 @@ inline Json sizes(Span<const Dim> dims) {
   Json list = Json::array();
   for (const Dim dim : dims) list.push_back(dim.is_known() ? dim.number() : -1);
   return list;
-}
-
-/// Open sizes count as 1.
-inline int64_t known_size(const Shape& shape) {
-  int64_t size = 1;
-  for (const Dim dim : shape) size = saturating_multiply(size, dim.is_known() ? dim.number() : 1);
-  return size;
-}
-
-inline int64_t multiply_accumulates(const Node& node) {
-  if (node.is(Builtin::BatchMatMul))
-    return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
-  const std::optional<Weighted> at = weighted(node);
-  if (!at) return 0;
-  const Shape& positions =
-      (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
-  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
-                             known_size(node.inputs[at->weights].shape()));
 }
 
 template <class Code>
@@ -110,6 +94,18 @@ inline Json nodes_of(const Graph& graph) {
   return nodes;
 }
 
+inline Json describe(const Label& label) {
+  const auto list = [](auto numbers) { return Json(std::vector(numbers.begin(), numbers.end())); };
+  Json json{{"name", label.name},
+            {"shape", sizes(label.shape)},
+            {"factors", sizes(label.factors)},
+            {"order", list(label.order)}};
+  if (label.rescaling)
+    json.update(
+        {{"scales", list(label.rescaling->scales)}, {"shifts", list(label.rescaling->shifts)}});
+  return json;
+}
+
 /// An operator of the main subgraph, and how its result relates to a value of the ONNX model.
 inline Json describe_step(const Node& node) {
   Json step =
@@ -119,17 +115,21 @@ inline Json describe_step(const Node& node) {
   step["values"] = Json::array();
   for (const Value y : node.outputs) {
     const Label* label = y->label;
-    step["values"].push_back(
-        label ? Json{{"name", label->name},
-                     {"shape", sizes(label->shape)},
-                     {"factors", sizes(label->factors)},
-                     {"order", std::vector<int>(label->order.begin(), label->order.end())}}
-              : Json());
+    const bool is_rescaled = label && label->rescaling;
+    step["values"].push_back(label && !is_rescaled ? describe(*label) : Json());
+    if (is_rescaled && y == node.output()) step["rescaled_value"] = describe(*label);
   }
   return step;
 }
 
-inline Json result_of(const Graph& graph, const Model& model) {
+inline Json describe(const xnnpack::Coverage& coverage) {
+  Json outside = Json::array();
+  for (const auto& [node, objection] : coverage.outside)
+    outside.push_back(describe(*node, objection));
+  return {{"partitions", coverage.partitions}, {"outside", outside}};
+}
+
+inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Coverage& coverage) {
   Json counts = Json::object();
   Json floats = Json::array();
   Json transposes = Json::array();
@@ -144,19 +144,26 @@ inline Json result_of(const Graph& graph, const Model& model) {
     products = saturating_add(products, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
+  Json outputs = describe_all(model.outputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    outputs[i]["sqnr_db"] = model.outputs[i].sqnr_db ? Json(*model.outputs[i].sqnr_db) : Json();
   return {{"inputs", describe_all(model.inputs)},
-          {"outputs", describe_all(model.outputs)},
+          {"outputs", outputs},
           {"onnx_bytes", graph.model_bytes},
           {"bytes", model.size},
           {"peak_tensor_bytes", model.peak_tensor_bytes},
+          {"arena_bytes", model.arena ? Json{{"on_32_bits", model.arena->on_32_bits},
+                                             {"on_64_bits", model.arena->on_64_bits}}
+                                      : Json()},
           {"multiply_accumulates", products},
           {"operators", counts},
+          {"xnnpack", graph.profile.runs_on_xnnpack ? describe(coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},
           {"steps", steps}};
 }
 
-inline Json report_of(const Graph& graph, const Model& model) {
+inline Json report_of(const Graph& graph, const Model& model, const xnnpack::Coverage& partitions) {
   const int total = graph.origins.size();
   const auto refused = std::count_if(graph.origins.begin(), graph.origins.end(),
                                      [](const Origin* origin) { return !origin->refusal.empty(); });
@@ -179,7 +186,7 @@ inline Json report_of(const Graph& graph, const Model& model) {
             {"coverage_ratio", coverage}}},
           {"nodes", nodes_of(graph)},
           {"passes", passes},
-          {"result", graph.errors.empty() ? result_of(graph, model) : Json()}};
+          {"result", graph.errors.empty() ? result_of(graph, model, partitions) : Json()}};
 }
 
 }  // namespace json_report
@@ -200,7 +207,9 @@ class Report final : public detail::Observer {
 
  private:
   void observe(detail::Graph& graph, const Model& model) override {
-    json_ = detail::json_report::report_of(graph, model);
+    const auto coverage =
+        graph.errors.empty() ? detail::xnnpack::coverage_of(graph) : detail::xnnpack::Coverage();
+    json_ = detail::json_report::report_of(graph, model, coverage);
   }
 
   nlohmann::ordered_json json_;

@@ -1,12 +1,67 @@
 // onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
 // Define ONNX2LITE_WITH_CALIBRATION for Calibration, which needs threads, and ONNX2LITE_WITH_JSON
-// for that, Report and saved calibrations, which need nlohmann/json.
+// for that, Report and saved calibrations, which need nlohmann/json. ONNX2LITE_WITH_LANGUAGE
+// adds KvCache and LiteRtLmSink, and with JSON read_chat.
 #pragma once
+#if __cplusplus < 201703L && (!defined(_MSVC_LANG) || _MSVC_LANG < 201703L)
+#error "onnx2lite needs C++17; add -std=c++17"
+#else
+
+// The macros of Arduino come back at the end.
+#pragma push_macro("F")
+#undef F
+#pragma push_macro("abs")
+#undef abs
+#pragma push_macro("bit")
+#undef bit
+#pragma push_macro("constrain")
+#undef constrain
+#pragma push_macro("degrees")
+#undef degrees
+#pragma push_macro("max")
+#undef max
+#pragma push_macro("min")
+#undef min
+#pragma push_macro("radians")
+#undef radians
+#pragma push_macro("round")
+#undef round
+#pragma push_macro("sq")
+#undef sq
+#pragma push_macro("word")
+#undef word
+
+// The macros of windows.h come back at the end.
+#pragma push_macro("far")
+#undef far
+#pragma push_macro("near")
+#undef near
+#pragma push_macro("small")
+#undef small
+
+// The macros of X11 come back at the end.
+#pragma push_macro("Always")
+#undef Always
+#pragma push_macro("Bool")
+#undef Bool
+#pragma push_macro("Complex")
+#undef Complex
+#pragma push_macro("False")
+#undef False
+#pragma push_macro("None")
+#undef None
+#pragma push_macro("Status")
+#undef Status
+#pragma push_macro("Success")
+#undef Success
+#pragma push_macro("True")
+#undef True
 
 // ---- onnx2lite/api/selection.hpp
 // Lists of operators and passes. What a list does not name is not compiled.
 
 #include <type_traits>
+#include <utility>
 
 namespace onnx2lite {
 namespace detail {
@@ -14,13 +69,28 @@ namespace detail {
 template <class T>
 struct Tag {};
 
-/// Fails to compile if a type is listed twice.
-template <class... List>
-struct EachOnce : Tag<List>... {};
+template <std::size_t kPosition, class T>
+struct Listed : Tag<T> {};
+
+template <class Positions, class... List>
+struct Members;
+template <std::size_t... kPositions, class... List>
+struct Members<std::index_sequence<kPositions...>, List...> : Listed<kPositions, List>... {};
 
 // Clang takes no fold expression over more than 256 types.
 template <class T, class... List>
-inline constexpr bool kIsAmong = std::is_base_of_v<Tag<T>, EachOnce<List...>>;
+inline constexpr bool kIsAmong =
+    std::is_base_of_v<Tag<T>, Members<std::index_sequence_for<List...>, List...>>;
+
+template <class... List>
+constexpr bool are_distinct() {
+  using All = Members<std::index_sequence_for<List...>, List...>;
+  // A base that is there twice is ambiguous.
+  const bool is_once[] = {std::is_convertible_v<All*, Tag<List>*>..., true};
+  bool all = true;
+  for (const bool once : is_once) all = all && once;
+  return all;
+}
 
 template <class... Lists>
 struct Joined;
@@ -53,11 +123,17 @@ struct Union<A, B, Rest...>
 
 /// The operators that a converter knows, such as `OpSet<ops::Conv, ops::Relu>`.
 template <class... Ops>
-struct OpSet : detail::EachOnce<Ops...> {};
+struct OpSet {
+  static_assert(detail::are_distinct<Ops...>(),
+                "onnx2lite: an operator is listed twice; Join<> drops repeats");
+};
 
 /// The passes that a converter runs, in order.
 template <class... List>
-struct Passes : detail::EachOnce<List...> {};
+struct Passes {
+  static_assert(detail::are_distinct<List...>(),
+                "onnx2lite: a pass is listed twice; Join<> drops repeats");
+};
 
 /// Several OpSets, or several Passes, as one. Of repeats the first stays.
 template <class... Lists>
@@ -76,18 +152,57 @@ using Without = typename detail::Difference<List, Removed>::Type;
 // of its own, so that one program can link files compiled either way.
 #if defined(__cpp_exceptions) || defined(_CPPUNWIND)
 #define ONNX2LITE_EXCEPTIONS 1
-#define ONNX2LITE_MODE throwing
+#define ONNX2LITE_MODE_WITH(suffix) throwing##suffix
 #else
 #define ONNX2LITE_EXCEPTIONS 0
-#define ONNX2LITE_MODE jumping
+#define ONNX2LITE_MODE_WITH(suffix) jumping##suffix
+#endif
+
+// Two macros leave code out of a small converter; see docs/embedded.md.
+#if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed_terse)
+#elif defined(ONNX2LITE_FIXED_SIZES)
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed)
+#elif defined(ONNX2LITE_TERSE)
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_terse)
+#else
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH()
+#endif
+
+// Scales and constants are worked out in double on purpose, once, while converting.
+#ifdef __GNUC__
+#define ONNX2LITE_ALLOW_DOUBLES \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wdouble-promotion\"")
+#define ONNX2LITE_RESTORE_WARNINGS _Pragma("GCC diagnostic pop")
+#else
+#define ONNX2LITE_ALLOW_DOUBLES
+#define ONNX2LITE_RESTORE_WARNINGS
 #endif
 
 #define ONNX2LITE_DETAIL_BEGIN  \
+  ONNX2LITE_ALLOW_DOUBLES       \
   namespace onnx2lite::detail { \
   inline namespace ONNX2LITE_MODE {
 #define ONNX2LITE_DETAIL_END \
   }                          \
-  }
+  }                          \
+  ONNX2LITE_RESTORE_WARNINGS
+
+ONNX2LITE_DETAIL_BEGIN
+
+#ifdef ONNX2LITE_FIXED_SIZES
+inline constexpr bool kHasOpenSizes = false;
+#else
+inline constexpr bool kHasOpenSizes = true;
+#endif
+
+#ifdef ONNX2LITE_TERSE
+inline constexpr bool kExplains = false;
+#else
+inline constexpr bool kExplains = true;
+#endif
+
+ONNX2LITE_DETAIL_END
 
 // No pragma undoes these flags: the standard library's std::isnan is compiled under them too, and
 // the program may flush small numbers to zero.
@@ -420,6 +535,8 @@ struct Release {
 };
 /// Nothing is known here of earlier ones.
 inline constexpr Release kFirstKnownRelease{5};
+/// The oldest that files load in without Options::runtime_version.
+inline constexpr Release kOldestUsualRelease{19};
 
 /// How an integer kernel relates the scale of its result to those of its operands.
 enum class ResultScale : std::uint8_t {
@@ -451,6 +568,9 @@ struct Quirk {
     kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
     kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
     kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
+    kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
+    kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
+    kOnceLackedInt64 = 1 << 6,
   };
 };
 
@@ -472,6 +592,8 @@ enum class When : std::uint8_t {
   WeightsPerChannel,
   Hybrid,
   HybridPerChannel,
+  FourBits,
+  Blockwise,
   Grouped,
   Dilated,
   KeepsDims,
@@ -506,7 +628,7 @@ struct Kernel {
   ScaleBound scale_bound = ScaleBound::None;
   EmptyAxis fragile_axis = EmptyAxis::None;
   std::uint8_t quirks = 0;
-  VersionRule versions[5] = {};
+  VersionRule versions[6] = {};
 
   constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
 
@@ -575,6 +697,7 @@ enum class Builtin : std::uint16_t {
   DepthwiseConv2D = 4,
   DepthToSpace = 5,
   Dequantize = 6,
+  EmbeddingLookup = 7,
   Floor = 8,
   FullyConnected = 9,
   L2Normalization = 11,
@@ -595,6 +718,7 @@ enum class Builtin : std::uint16_t {
   Mean = 40,
   Sub = 41,
   Div = 42,
+  SequenceLstm = 44,
   StridedSlice = 45,
   Exp = 47,
   TopK = 48,
@@ -685,17 +809,17 @@ namespace type_set {
 // Each primitive copies its row while compiling, so the table itself is in no binary.
 // clang-format off
 inline constexpr Kernel kKernels[] = {
-    kernel(Builtin::Add, "ADD")
+    kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kLongInts | kQuantized, Rank{6})
         .in_micro(kFloat | kInt32 | kQuantSigned, Rank{5}).scales_bound_by(ScaleBound::Sum)
         .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::Int16)
         .version(4, When::Int64, Release{6}),
-    kernel(Builtin::Sub, "SUB")
+    kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kLongInts | kQuantized, Rank{5})
         .in_micro(kFloat | kInt32 | kQuantSigned, Rank{5}).scales_bound_by(ScaleBound::Sum)
         .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
         .version(4, When::Int64).version(5, When::Int16),
-    kernel(Builtin::Mul, "MUL")
+    kernel(Builtin::Mul, "MUL").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kLongInts | kQuantized, Rank{6})
         .in_micro(kFloat | kInt32 | kQuantSigned, Rank{4}).scales_bound_by(ScaleBound::Product)
         .with(Quirk::kOverwritesOperand).version(2, When::Int8)
@@ -741,7 +865,7 @@ inline constexpr Kernel kKernels[] = {
         .in_litert(kInt32 | kShortInts, Rank{4}).since(Release{13}),
     kernel(Builtin::RightShift, "RIGHT_SHIFT")
         .in_litert(kInt32, Rank{4}).since(Release{13}),
-    kernel(Builtin::SelectV2, "SELECT_V2")
+    kernel(Builtin::SelectV2, "SELECT_V2").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kLongInts | kShortInts | kBool, Rank{5})
         .in_micro(kFloat | kInt8 | kInt16, Rank{4}),
     kernel(Builtin::Atan2, "ATAN2")
@@ -806,7 +930,7 @@ inline constexpr Kernel kKernels[] = {
         .with(Quirk::kOverwritesOperand).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8)
         .version(3, When::Int16),
     kernel(Builtin::LogSoftmax, "LOG_SOFTMAX")
-        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat, Rank{5})
+        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{5})
         .result_scale(ResultScale::Logs).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
     kernel(Builtin::L2Normalization, "L2_NORMALIZATION")
         .in_litert(kFloat | kQuantInt8, Rank{4}).in_micro(kFloat | kQuantInt8, Rank{4})
@@ -840,15 +964,20 @@ inline constexpr Kernel kKernels[] = {
         .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
         .fails_on_empty(EmptyAxis::Batch).version(3, When::Always)
         .version(4, When::Activated, Release{13}),
+    // Scales in blocks have no version of their own, and before 2.21 they crash or give wrong results.
+    // A version that those releases lack keeps them from loading the file.
     kernel(Builtin::FullyConnected, "FULLY_CONNECTED")
         .in_litert(kFloat | kQuantized, Rank{5}).in_micro(kFloat | kQuantSigned, Rank{5})
         .fails_on_empty(EmptyAxis::Any).version(4, When::Int8).version(5, When::KeepsDims)
         .version(9, When::Hybrid).version(12, When::HybridPerChannel, Release{17})
-        .since(Release{17}, When::WeightsPerChannel),
-    kernel(Builtin::BatchMatMul, "BATCH_MATMUL")
+        .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
+    kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kQuantSigned, Rank{5}).in_micro(kFloat | kQuantSigned, Rank{5})
         .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
         .version(3, When::Int16),
+    kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM")
+        .in_litert(kFloat | kQuantInt8, Rank{3}).in_micro(kFloat | kQuantInt8, Rank{3})
+        .fails_on_empty(EmptyAxis::Any),
     kernel(Builtin::Mean, "MEAN")
         .in_litert(kFloat | kLongInts | kQuantSigned, Rank{6})
         .in_micro(kFloat | kQuantSigned, Rank{4}).scales_bound_by(ScaleBound::Ratio)
@@ -856,7 +985,7 @@ inline constexpr Kernel kKernels[] = {
     kernel(Builtin::Sum, "SUM")
         .in_litert(kFloat | kLongInts | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
         .scales_bound_by(ScaleBound::Ratio).fails_on_empty(EmptyAxis::Worked)
-        .version(2, When::Int8),
+        .version(2, When::Int8, Release{14}),  // Before, it wraps (reference/reduce.h).
     kernel(Builtin::ReduceMax, "REDUCE_MAX")
         .in_litert(kFloat | kLongInts | kQuantized, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
         .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
@@ -888,7 +1017,7 @@ inline constexpr Kernel kKernels[] = {
         .with(Quirk::kIgnoresScales).version(2, When::CastsUint32, Release{7})
         .version(3, When::CastsInt8, Release{8}).version(4, When::CastsUint16, Release{9})
         .version(5, When::CastsFloat16Or64, Release{12})
-        .version(7, When::CastsBfloat16, Release{17}),
+        .version(6, When::FourBits, Release{15}).version(7, When::CastsBfloat16, Release{17}),
     kernel(Builtin::Bitcast, "BITCAST")
         .in_litert(kAll, kAnyRank).with(Quirk::kIgnoresScales).with(Quirk::kAliasesOperand)
         .since(Release{13}),
@@ -905,7 +1034,7 @@ inline constexpr Kernel kKernels[] = {
         .in_litert(kNumbers | kBool, Rank{5}).in_micro(kMovedByMicro | kBool, Rank{4})
         .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
         .version(4, When::AboveRank4),
-    kernel(Builtin::Split, "SPLIT")
+    kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64)
         .in_litert(kNumbers, Rank{6}).in_micro(kMovedByMicro, Rank{5})
         .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int32)
         .version(4, When::Int16),
@@ -916,6 +1045,9 @@ inline constexpr Kernel kKernels[] = {
         .in_litert(kNumbers | kBool, Rank{6}).in_micro(kFloat | kInt8 | kQuantInt8, Rank{5})
         .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
         .version(4, When::Int16),
+    kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP")
+        .in_litert(kFloat | kQuantInt8, Rank{2}).with(Quirk::kIgnoresScales)
+        .version(4, When::Always, Release{18}).version(5, When::Blockwise, Release{21}),
     kernel(Builtin::ReverseV2, "REVERSE_V2")
         .in_litert(kNumbers | kBool, Rank{6}).in_micro(kMovedByMicro, Rank{5})
         .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Bool)
@@ -946,15 +1078,15 @@ inline constexpr Kernel kKernels[] = {
     kernel(Builtin::DynamicUpdateSlice, "DYNAMIC_UPDATE_SLICE")
         .in_litert(kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8})
         .in_micro(kFloat | kInt32 | kInt8 | kQuantInt8, Rank{5}).result_scale(ResultScale::Same)
-        .with(Quirk::kIgnoresScales).with(Quirk::kOverwritesOperand).since(Release{9}),
+        .with(Quirk::kOverwritesOperand).since(Release{9}),
     kernel(Builtin::UnsortedSegmentSum, "UNSORTED_SEGMENT_SUM")
-        .in_litert(kFloat | kInt32, Rank{6}).since(Release{10}),
+        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{10}),
     kernel(Builtin::UnsortedSegmentProd, "UNSORTED_SEGMENT_PROD")
-        .in_litert(kFloat | kInt32, Rank{6}).since(Release{10}),
+        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{10}),
     kernel(Builtin::UnsortedSegmentMax, "UNSORTED_SEGMENT_MAX")
-        .in_litert(kFloat | kInt32, Rank{6}).since(Release{10}),
+        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{10}),
     kernel(Builtin::UnsortedSegmentMin, "UNSORTED_SEGMENT_MIN")
-        .in_litert(kFloat | kInt32, Rank{6}).since(Release{11}),
+        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{11}),
     kernel(Builtin::Where, "WHERE")
         .in_litert(kBool, Rank{8}),
     kernel(Builtin::Unique, "UNIQUE")
@@ -1039,10 +1171,13 @@ struct Accelerator {
   bool takes_floats = false;
   bool takes_int16 = false;
   bool takes_batches = false;  ///< In operators with a window.
-  bool takes_depth_multipliers = true;
   bool takes_unequal_dilations = true;
-  int largest_stride = INT_MAX;  ///< Of all windows but that of CONV_2D.
   int least_sliced_rank = 0;
+  bool takes_integers = false;  ///< Plain ones, in all its builtins.
+  bool is_gpu = false;          ///< See objection_of_gpu().
+  bool is_ethos = false;        ///< See objection_of_vela().
+  Span<const Builtin> further_builtins;
+  const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
 };
 
 /// The defaults are those of LiteRT on a CPU.
@@ -1060,6 +1195,16 @@ struct Profile {
   bool casts_to_bool = true;
   bool quantizes_to_uint8 = true;  ///< From other types than int8.
   int most_joined_tensors = INT_MAX;
+  int most_workgroups = 0;          ///< Along one axis of a dispatch, if there is a limit.
+  bool has_computed_shapes = true;  ///< Results whose shape an operator works out as it runs.
+  bool has_loops = true;
+  bool has_empty_operands = true;
+  bool compares_nan = true;
+  bool has_short_integers = true;       ///< Plain ones of 8 and 16 bits, beyond casts and reshapes.
+  bool has_short_softmax_sums = false;  ///< In its int8 kernels.
+  bool takes_arena_plan = false;
+  bool needs_vela = false;
+  bool has_gpu_faults = false;  ///< See passes/legalize/gpu_faults.hpp.
 
   // What runs well.
   int preferred_rank = 6;
@@ -1069,9 +1214,8 @@ struct Profile {
   bool activates_transposed_convolution = true;
   bool broadcasts_by_product = true;  ///< Its delegate has a MUL, but no BROADCAST_TO.
   bool runs_on_xnnpack = true;
-  bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
-
-  const Accelerator* accelerator = nullptr;
+  bool computes_constants = true;  ///< Else an operator on constants alone runs on the CPU.
+  bool is_short_of_ram = false;    ///< Flash is then cheaper than computing a constant.
 };
 
 namespace profiles {
@@ -1157,7 +1301,7 @@ inline constexpr Builtin kGpuIntegerBuiltins[] = {Builtin::Cast,      Builtin::G
                                                   Builtin::LogicalOr, Builtin::LogicalNot};
 inline constexpr Accelerator::VersionCap kGpuVersions[] = {
     {Builtin::FullyConnected, 9}, {Builtin::Dequantize, 3}, {Builtin::Gather, 1}};
-inline constexpr Accelerator kGpu = [] {
+inline constexpr Accelerator kOlderGpu = [] {
   Accelerator gpu;
   gpu.builtins = list(kGpuBuiltins);
   gpu.builtins_on_integers = list(kGpuIntegerBuiltins);
@@ -1168,8 +1312,27 @@ inline constexpr Accelerator kGpu = [] {
   return gpu;
 }();
 
+// From ml_drift_delegate/tflite/model_builder.cc.
+inline constexpr Builtin kNewerGpuBuiltins[] = {
+    Builtin::ArgMax,    Builtin::Atan2,      Builtin::ReduceAll, Builtin::ReduceAny,
+    Builtin::ReverseV2, Builtin::RightShift, Builtin::Round,     Builtin::TopK};
+inline constexpr Accelerator::VersionCap kNewerGpuVersions[] = {
+    {Builtin::Dequantize, 3}, {Builtin::StridedSlice, 2}, {Builtin::Sub, 2}};
+
+inline constexpr Accelerator kGpu = [] {
+  Accelerator gpu = kOlderGpu;
+  gpu.further_builtins = list(kNewerGpuBuiltins);
+  gpu.version_caps = list(kNewerGpuVersions);
+  gpu.takes_integers = true;
+  gpu.least_sliced_rank = 0;
+  gpu.is_gpu = true;
+  gpu.older = &kOlderGpu;
+  return gpu;
+}();
+
 // From Vela's SUPPORTED_OPS.md.
-inline constexpr Builtin kEthosBuiltins[] = {Builtin::Add,
+inline constexpr Builtin kEthosBuiltins[] = {Builtin::SequenceLstm,
+                                             Builtin::Add,
                                              Builtin::Sub,
                                              Builtin::Mul,
                                              Builtin::Maximum,
@@ -1214,8 +1377,8 @@ inline constexpr Accelerator kEthos = [] {
   Accelerator npu;
   npu.builtins = list(kEthosBuiltins);
   npu.takes_int16 = true;
-  npu.takes_depth_multipliers = false;
-  npu.largest_stride = 3;
+  npu.takes_batches = true;
+  npu.is_ethos = true;
   return npu;
 }();
 
@@ -1277,8 +1440,16 @@ constexpr Profile device(Target target, const char* name) {
 
 constexpr Profile gpu() {
   Profile profile = device(Target::Gpu, "gpu");
+  profile.runtime = "LiteRT's GPU accelerator";
+  profile.has_computed_shapes = false;  // One such tensor fails the whole model's compilation.
+  profile.has_loops = false;            // WHILE does not see what its body has computed on the GPU.
+  profile.has_empty_results = profile.has_empty_operands = false;  // It divides by their sizes.
+  profile.compares_nan = false;        // A shader may assume that there is none.
+  profile.has_short_integers = false;  // It aborts on such constants, and its casts saturate.
+  profile.most_workgroups = 65535;     // WebGPU's maxComputeWorkgroupsPerDimension.
+  profile.has_gpu_faults = true;
+  profile.computes_constants = false;
   profile.broadcasts_by_product = true;
-  profile.accelerator = &kGpu;
   return profile;
 }
 
@@ -1293,8 +1464,10 @@ constexpr Profile micro() {
   profile.casts_to_bool = false;        // micro/kernels/cast.cc
   profile.quantizes_to_uint8 = false;   // micro/kernels/quantize_common.cc
   profile.most_joined_tensors = 10;     // micro/kernels/concatenation.cc
+  profile.has_short_softmax_sums = true;
   profile.preferred_rank = 5;
   profile.is_short_of_ram = true;
+  profile.takes_arena_plan = true;
   return profile;
 }
 
@@ -1304,14 +1477,14 @@ constexpr Profile ethos_u() {
   profile.target = Target::EthosU;
   profile.name = "ethos-u";
   profile.preferred_rank = 4;
-  profile.accelerator = &kEthos;
+  profile.takes_arena_plan = false;  // Vela makes its own.
+  profile.needs_vela = true;
   return profile;
 }
 
 constexpr Profile edge_tpu() {
   Profile profile = device(Target::EdgeTpu, "edgetpu");
   profile.has_grouped_convolution = false;
-  profile.accelerator = &kEdgeTpu;
   return profile;
 }
 
@@ -1325,6 +1498,20 @@ inline const Profile& profile_of(Target target) {
     if (profile.target == target) return profile;
   }
   return kProfiles[0];
+}
+
+/// Null for a CPU. It is no part of the profile, so that only the passes that ask link its tables.
+inline const Accelerator* accelerator_of(const Profile& profile) {
+  switch (profile.target) {
+    case Target::Gpu:
+      return &profiles::kGpu;
+    case Target::EthosU:
+      return &profiles::kEthos;
+    case Target::EdgeTpu:
+      return &profiles::kEdgeTpu;
+    default:
+      return nullptr;
+  }
 }
 
 ONNX2LITE_DETAIL_END
@@ -1359,7 +1546,7 @@ struct Model;
 enum class Layout { ChannelsFirst, ChannelsLast };
 
 /// How to quantize a float model.
-enum class Quantize { None, Float16, Dynamic, Int8, Int16x8 };
+enum class Quantize { None, Float16, Dynamic, Int8, Int16x8, Int4 };
 
 /// A setting for the tensor or dimension of that name.
 template <class T>
@@ -1401,6 +1588,18 @@ struct Debugging {
   std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
 };
 
+/// For a decoder with past and present tensors. See language.hpp.
+struct CacheOptions {
+  /// How many tokens the cache holds. With 0, LiteRT-LM sizes the cache and each prompt as it goes.
+  std::int64_t places = 0;
+  /// How many tokens `prefill` takes at once. 0 stands for 128, or for a quarter of a small cache.
+  std::int64_t prefill_length = 0;
+  /// Keeps to what LiteRT-LM needs, and lets 4-bit kernels round their inputs.
+  bool is_for_litert_lm = false;
+  /// For LiteRT-LM: the most tokens that the model has positions for.
+  std::int64_t context_length = 0;
+};
+
 /// The library only reads this, and keeps nothing of it after convert() returns.
 struct Options {
   // Shapes and the interface.
@@ -1429,7 +1628,7 @@ struct Options {
   // Quantization.
   bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
   Quantize quantize = Quantize::None;
-  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration, for Int8 and Int16x8.
+  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration. Int8 and Int16x8 need it.
   std::vector<std::string> keep_float;           ///< Node names or operator types.
   bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
   /// Folded into the model. An empty name stands for the only input that is no state, or among
@@ -1453,6 +1652,18 @@ struct Options {
   /// Guards every layer against an open batch or length of 0. Other sizes are guarded anyway.
   bool allow_empty_batch = false;
   Debugging debugging;
+
+  // Language models.
+  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
+  std::optional<CacheOptions> kv_cache;
+
+  // Microcontrollers.
+  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
+  bool strip =
+      false;  ///< Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
+  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
+
+  bool allow_float16 = false;  ///< Lets XNNPACK compute in half precision, on cores that can.
 };
 
 }  // namespace onnx2lite
@@ -1466,7 +1677,12 @@ constexpr bool needs_calibration(Quantize mode) {
 
 /// Whether a mode narrows the weights alone.
 constexpr bool keeps_float_activations(Quantize mode) {
-  return mode == Quantize::Float16 || mode == Quantize::Dynamic;
+  return mode != Quantize::None && !needs_calibration(mode);
+}
+
+/// Whether a mode lets kernels round their float inputs as they run.
+constexpr bool rounds_inputs(Quantize mode) {
+  return mode == Quantize::Dynamic || mode == Quantize::Int4;
 }
 
 }  // namespace onnx2lite::detail
@@ -1505,6 +1721,8 @@ enum class WarningCode {
   MixedRanges = 7,
   OptionIgnored = 8,
   RewritesStopped = 9,  ///< By Debugging::stop_after.
+  FileGrew = 10,        ///< To more than 1.5 times the model.
+  LowAccuracy = 11,     ///< On the samples, an output has an SQNR below 15 dB.
 
 };
 
@@ -1556,6 +1774,10 @@ constexpr std::string_view name_of(WarningCode code) {
       return "option_ignored";
     case WarningCode::RewritesStopped:
       return "rewrites_stopped";
+    case WarningCode::FileGrew:
+      return "file_grew";
+    case WarningCode::LowAccuracy:
+      return "low_accuracy";
   }
   return {};
 }
@@ -1667,6 +1889,104 @@ class Pool {
 };
 
 }  // namespace onnx2lite::detail
+
+// ---- onnx2lite/api/result.hpp
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace onnx2lite {
+namespace detail {
+struct ResultAccess;
+}  // namespace detail
+
+/// An input or output of the written file.
+struct TensorDescription {
+  std::string_view name;
+  ElementType type = ElementType::Undefined;
+  View<std::int32_t> shape;  ///< -1 for a size that can vary.
+  bool is_channels_last = false;
+  float scale = 0;  ///< 0 if it is not quantized.
+  std::int32_t zero_point = 0;
+  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
+  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
+  std::optional<float> sqnr_db = {};
+  /// For a SampleSource: the open first axis is no batch, so an array's rows are one sample.
+  bool is_sequence = false;
+};
+
+struct OperatorCount {
+  std::string_view name;  ///< The builtin's, such as "CONV_2D".
+  int count = 0;
+};
+
+/// The bytes that TFLite Micro needs with its reference kernels, by the width of a pointer.
+struct ArenaSize {
+  std::uint64_t on_32_bits = 0;
+  std::uint64_t on_64_bits = 0;
+};
+
+/// A converted model. Its views live as long as the Result that holds it.
+struct Model {
+  Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
+  std::uint64_t size = 0;
+  View<TensorDescription> inputs;
+  View<TensorDescription> outputs;
+  View<OperatorCount> operators;  ///< In the order of first use.
+  /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
+  std::uint64_t peak_tensor_bytes = 0;
+  std::string_view advice;  ///< An option that would give a much faster file, or nothing.
+  std::optional<ArenaSize> arena = {};  ///< For Target::Micro, with passes::PlanArena.
+};
+
+/// A value, or the errors that stood in its way. It owns what its views point to.
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  bool ok() const { return errors().empty(); }
+  explicit operator bool() const { return ok(); }
+
+  /// Empty unless ok().
+  const T& operator*() const { return value_; }
+  const T* operator->() const { return &value_; }
+
+  /// The first error. Only unless ok().
+  const Error& error() const { return errors()[0]; }
+  View<Error> errors() const { return has_fallback_ ? View<Error>(&fallback_, 1) : errors_; }
+  View<Warning> warnings() const { return warnings_; }
+
+ private:
+  friend struct detail::ResultAccess;
+
+  T value_;
+  View<Error> errors_;
+  View<Warning> warnings_;
+  Error fallback_{ErrorCode::OutOfMemory, "out of memory", {}, {}};  // Needs no memory.
+  bool has_fallback_ = false;
+  detail::Pool memory_;
+};
+
+struct detail::ResultAccess {
+  template <class T>
+  static Pool& memory(Result<T>& result) {
+    return result.memory_;
+  }
+
+  template <class T>
+  static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
+    result.value_ = value;
+    result.errors_ = errors;
+    result.warnings_ = warnings;
+  }
+
+  template <class T>
+  static void set_out_of_memory(Result<T>& result) {
+    result.has_fallback_ = true;
+  }
+};
+
+}  // namespace onnx2lite
 
 // ---- onnx2lite/support/arena.hpp
 // The memory of one conversion, and the one way out of it when something goes wrong.
@@ -1953,13 +2273,17 @@ constexpr int64_t saturating_add(int64_t a, int64_t b) {
   return saturate(saturate(a) + saturate(b));
 }
 
-constexpr int64_t saturating_multiply(int64_t a, int64_t b) {
+constexpr int64_t large_product(int64_t a, int64_t b) {
   a = saturate(a);
   b = saturate(b);
   const int64_t size_a = a < 0 ? -a : a;
   const int64_t size_b = b < 0 ? -b : b;
-  if ((size_a | size_b) >> 30 == 0 || size_b == 0 || size_a <= kHuge / size_b) return a * b;
+  if (size_b == 0 || size_a <= kHuge / size_b) return a * b;
   return (a < 0) == (b < 0) ? kHuge : -kHuge;
+}
+
+constexpr int64_t saturating_multiply(int64_t a, int64_t b) {
+  return static_cast<uint64_t>(a | b) >> 30 == 0 ? a * b : large_product(a, b);
 }
 
 /// Rounds down. The divisor is not 0.
@@ -2030,53 +2354,64 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// What does not depend on the type of a Vector's elements, so that all lists share its code.
+class VectorStorage {
+ protected:
+  explicit VectorStorage(Arena& arena) : arena_(&arena) {}
+
+  void reserve_items(int64_t capacity, std::size_t item_size) {
+    if (capacity <= capacity_) return;
+    void* larger = arena_->allocate_list(capacity, item_size);
+    if (size_ > 0) std::memcpy(larger, items_, item_size * static_cast<std::size_t>(size_));
+    items_ = larger;
+    capacity_ = static_cast<int>(capacity);
+  }
+
+  void* add_item(std::size_t item_size) {
+    if (size_ == capacity_) reserve_items(int64_t{size_} * 2 + 4, item_size);
+    return static_cast<char*>(items_) + item_size * static_cast<std::size_t>(size_++);
+  }
+
+  Arena* arena_;
+  void* items_ = nullptr;
+  int size_ = 0;
+  int capacity_ = 0;
+};
+
 /// A list in the arena. A copy shares the elements, so grow only one of the two.
 template <class T>
-class Vector {
+class Vector : VectorStorage {
  public:
-  explicit Vector(Arena& arena) : arena_(&arena) {}
+  explicit Vector(Arena& arena) : VectorStorage(arena) {}
 
   void push_back(const T& value) {
-    if (size_ == capacity_) reserve(int64_t{size_} * 2 + 4);
-    new (data_ + size_++) T(value);  // `value` stays valid: the arena frees nothing.
+    static_assert(std::is_trivially_copyable_v<T>);
+    // `value` stays valid: the arena frees nothing.
+    new (add_item(sizeof(T))) T(value);  // NOLINT(bugprone-sizeof-expression)
   }
 
   void append(Span<const T> values) {
     for (const T& value : values) push_back(value);
   }
 
-  void reserve(int64_t capacity) {
-    static_assert(std::is_trivially_copyable_v<T>);
-    if (capacity <= capacity_) return;
-    constexpr std::size_t kElementSize = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
-    void* larger = arena_->allocate_list(capacity, kElementSize);
-    if (size_ > 0) std::memcpy(larger, data_, kElementSize * static_cast<std::size_t>(size_));
-    data_ = static_cast<T*>(larger);
-    capacity_ = static_cast<int>(capacity);
-  }
+  void reserve(int64_t capacity) { reserve_items(capacity, sizeof(T)); }  // NOLINT(*-sizeof-*)
 
   void resize(int size, const T& value = T{}) {
     while (size_ < size) push_back(value);
     size_ = size;
   }
 
-  T pop_back() { return data_[--size_]; }
+  T pop_back() { return data()[--size_]; }
   void clear() { size_ = 0; }
 
-  T* data() const { return data_; }
+  T* data() const { return static_cast<T*>(items_); }
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  T* begin() const { return data_; }
-  T* end() const { return data_ + size_; }
-  T& operator[](int index) const { return data_[index]; }
-  T& back() const { return data_[size_ - 1]; }
+  T* begin() const { return data(); }
+  T* end() const { return data() + size_; }
+  T& operator[](int index) const { return data()[index]; }
+  T& back() const { return data()[size_ - 1]; }
   Arena& arena() const { return *arena_; }
-
- private:
-  Arena* arena_;
-  T* data_ = nullptr;
-  int size_ = 0;
-  int capacity_ = 0;
 };
 
 inline constexpr int kMaxRank = 16;
@@ -2197,12 +2532,13 @@ class Text;
 /// One part of a message: text, a number, or anything with a `print(Text&, const T&)`.
 class Piece {
  public:
-  Piece(const char* text) : object_(text), print_(print_literal) {}
+  /// Most pieces are these, and a null pointer takes less code to pass than a function.
+  Piece(const char* text) : object_(text), print_(nullptr) {}
 
   template <class T>
   Piece(const T& object) : object_(&object), print_(print_object<T>) {}
 
-  void print_to(Text& text) const { print_(text, object_); }
+  void print_to(Text& text) const { (print_ ? print_ : print_literal)(text, object_); }
 
  private:
   static void print_literal(Text& text, const void* object);
@@ -2215,6 +2551,15 @@ class Piece {
 
 /// For arguments only, as in `{"axis ", axis, " is out of range"}`.
 using Message = std::initializer_list<Piece>;
+
+/// What stands for the Message of an error or warning in a terse converter.
+struct Untold {
+  template <class... Pieces>
+  Untold(const Pieces&... /*pieces*/) : is_empty(sizeof...(Pieces) == 0) {}
+
+  bool is_empty;
+};
+using Cause = std::conditional_t<kExplains, Message, Untold>;
 
 class Text {
  public:
@@ -2326,9 +2671,19 @@ inline std::string_view format(Arena& arena, Message message) {
   return Text(arena).add(message).view();
 }
 
+template <class Code>
+std::string_view explain(Arena& arena, Code /*code*/, Message cause) {
+  return format(arena, cause);
+}
+
+template <class Code>
+std::string_view explain(Arena& /*arena*/, Code code, Untold cause) {
+  return cause.is_empty ? "" : name_of(code);
+}
+
 /// Leaves for the nearest Arena::attempt(), whose caller adds the node's name.
-[[noreturn]] inline void refuse(Arena& arena, ErrorCode code, Message cause) {
-  arena.fail({code, format(arena, cause)});
+[[noreturn]] inline void refuse(Arena& arena, ErrorCode code, Cause cause) {
+  arena.fail({code, explain(arena, code, cause)});
 }
 
 /// Whether a list of words, separated by spaces, has this one.
@@ -2371,7 +2726,7 @@ class Dim {
     return result;
   }
 
-  constexpr bool is_known() const { return bits_ >= -kHuge; }
+  constexpr bool is_known() const { return !kHasOpenSizes || bits_ >= -kHuge; }
   /// Only of a known Dim; see fixed() in refusal.hpp for the others.
   constexpr int64_t number() const { return bits_; }
   const Formula& formula() const {
@@ -2707,7 +3062,8 @@ struct Stride {
 /// How numbers are kept: each stands for (stored - zero point) * scale.
 struct Storage {
   Type stored = Type::Undefined;  ///< May be narrower than the tensor's type.
-  uint8_t bits = 0;  ///< How many of a byte's bits the numbers need; 0 for all of their type's.
+  uint8_t bits = 0;  ///< Of each number, if several share a byte: the first has the lowest bits.
+  uint8_t first_bit = 0;          ///< Where in its byte the first of those begins.
   const float* scales = nullptr;  ///< One for each block.
   const int32_t* zero_points = nullptr;
 
@@ -2734,10 +3090,36 @@ struct Constant : Storage {
     return count;
   }
 
-  bool is_contiguous() const { return walk.empty() || (walk.size() == 1 && walk[0].step == 1); }
+  /// Whether the bytes are the elements as `type`, one after the other.
+  bool lies_as(Type type) const {
+    const bool is_contiguous = walk.empty() || (walk.size() == 1 && walk[0].step == 1);
+    return stored == type && !scales && !is_sub_byte() && is_contiguous;
+  }
+
+  /// The stored integer at a place that the walk reaches. Only if it is_sub_byte().
+  int packed_number(int64_t place) const {
+    const int64_t bit = place * bits + first_bit;
+    const int range = 1 << bits;
+    const int number = bytes[bit >> 3] >> (bit & 7) & (range - 1);
+    return is_signed(stored) && number >= range / 2 ? number - range : number;
+  }
+
+  /// Moves the start of the walk through the stored elements.
+  void advance(int64_t places) {
+    const int64_t bit = places * (is_sub_byte() ? bits : size_of(stored) * 8) + first_bit;
+    bytes += bit >> 3;
+    first_bit = static_cast<uint8_t>(bit & 7);
+  }
+
+  /// Takes its stored elements from an array, in order.
+  void store_in(const Constant& array) {
+    bits = first_bit = 0;
+    bytes = array.bytes;
+    walk = array.walk;
+  }
 
   /// The same walk over the stored elements alone.
-  Constant raw() const { return {Storage{stored, bits}, bytes, walk}; }
+  Constant raw() const { return {Storage{stored, bits, first_bit}, bytes, walk}; }
 };
 
 /// The shortest walk that visits the same elements.
@@ -2757,6 +3139,7 @@ inline Span<const Stride> shortened(Arena& arena, Span<const Stride> walk) {
   return result.first(count);
 }
 
+/// With `bits` below 8, the array's bytes hold its numbers packed.
 inline const Constant* constant_of(Arena& arena, const Array& array, int bits = 0) {
   const Storage storage{array.type(), static_cast<uint8_t>(bits < 8 ? bits : 0)};
   return arena.make(
@@ -2809,17 +3192,21 @@ inline void scale_patch(const float* scales, const Patch& patch, uint8_t* out) {
 }
 
 inline void convert_patch(const Constant& constant, const Patch& patch, const Array& out) {
-  const Array stored(constant.stored, 0, constant.bytes);
+  uint8_t unpacked = 0;
+  const bool is_packed = constant.is_sub_byte();
+  const Array stored(constant.stored, 0, is_packed ? &unpacked : constant.bytes);
   int64_t index = 0;
   for (int64_t row = 0; row < patch.rows.length; ++row) {
     int64_t at = patch.offset + row * patch.rows.step;
     int64_t scale_at = patch.scale_offset + row * patch.rows.scale_step;
     for (int64_t i = 0; i < patch.columns.length; ++i) {
+      if (is_packed) unpacked = static_cast<uint8_t>(constant.packed_number(at));
+      const int64_t place = is_packed ? 0 : at;
       if (constant.scales) {
         const double zero = constant.zero_points ? constant.zero_points[scale_at] : 0;
-        out.set_real(index++, (stored.real(at) - zero) * double{constant.scales[scale_at]});
+        out.set_real(index++, (stored.real(place) - zero) * double{constant.scales[scale_at]});
       } else {
-        out.set_from(index++, stored, at);
+        out.set_from(index++, stored, place);
       }
       at += patch.columns.step;
       scale_at += patch.columns.scale_step;
@@ -2828,13 +3215,13 @@ inline void convert_patch(const Constant& constant, const Patch& patch, const Ar
 }
 
 inline void read_patch(const Constant& constant, const Patch& patch, const Array& out) {
+  const int size = size_of(constant.stored);  // Tensors of 8 bytes are small, and rare.
   const bool only_scaled = constant.stored == Type::Float32 && !constant.zero_points;
-  if (out.type() != constant.stored || (constant.scales && !only_scaled)) {
+  if (out.type() != constant.stored || constant.is_sub_byte() || size == 8 ||
+      (constant.scales && !only_scaled)) {
     return convert_patch(constant, patch, out);
   }
-  const int size = size_of(constant.stored);
-  auto copy = copy_patch<uint64_t>;
-  if (size == 1) copy = copy_patch<uint8_t>;
+  auto copy = copy_patch<uint8_t>;
   if (size == 2) copy = copy_patch<std::uint16_t>;
   if (size == 4) copy = copy_patch<uint32_t>;
   copy(constant.bytes, patch, out.at(0));
@@ -2869,9 +3256,7 @@ inline void read(const Constant& constant, int64_t first, const Array& out) {
 
 /// All elements as `type`. Copies only if they do not already lie so.
 inline Array dense(Arena& arena, const Constant& constant, Type type) {
-  if (constant.stored == type && !constant.scales && constant.is_contiguous()) {
-    return {type, constant.size(), constant.bytes};
-  }
+  if (constant.lies_as(type)) return {type, constant.size(), constant.bytes};
   const Array result = Array::allocate(arena, type, constant.size());
   read(constant, 0, result);
   return result;
@@ -3101,7 +3486,8 @@ struct Primitive {
   AxisRule axes = AxisRule::Fixed;
   /// By operand. The last one holds for all further operands.
   Role roles[kRoleCount] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
-  uint8_t channel_axis = 0;  ///< Where its weights have the channels of the result.
+  uint8_t channel_axis = 0;   ///< Where its weights have the channels of the result.
+  uint8_t intermediates = 0;  ///< So many of its last operands only tell the kernel a scale.
   std::uint16_t traits = 0;
   Activation as_activation = Activation::None;  ///< The fused activation that does the same.
   const OptionsTable* options = nullptr;
@@ -3294,6 +3680,9 @@ inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term&
 
 /// A new unknown, equal to no other. `leaf` is a Size or an Element.
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
+  if (!kHasOpenSizes)
+    refuse(*symbols.arena, ErrorCode::OpenDimension,
+           {"under ONNX2LITE_FIXED_SIZES every size must be known"});
   leaf.id = symbols.count++;
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
 }
@@ -3555,6 +3944,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 struct Block;
 struct Graph;
+struct Source;
 
 /// real = (integer - zero point) * scale, with one of each or one per position of `axis`.
 struct Quantization {
@@ -3577,10 +3967,18 @@ struct Origin {
   std::string_view op_type;
   std::string_view domain;
   bool is_dynamic = false;          ///< Quantizes its input at run time, as hybrid kernels do.
+  bool may_round_input = false;     ///< To 8 bits, if its weights have 4.
+  bool computes_in_half = false;    ///< Its result is a 16-bit float.
   bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
   bool is_built = false;
   bool is_folded = false;    ///< All its outputs were known while converting.
   std::string_view refusal;  ///< Why it cannot be converted, if so.
+};
+
+/// value = element * scale + shift. Both lists repeat along the elements; the shifts may be empty.
+struct Rescaling {
+  Span<const float> scales;
+  Span<const float> shifts;
 };
 
 /// The ONNX value that a tensor holds: reshape(transpose(reshape(tensor, factors), order), shape).
@@ -3590,6 +3988,15 @@ struct Label {
   Span<const Dim> shape;
   Span<const Dim> factors;
   Span<const int> order;
+  const Rescaling* rescaling = nullptr;
+};
+
+/// Marks a constant that the file holds as 4-bit integers. Its bytes are made as they are written.
+struct Packing {
+  /// Fills `out` with the integers from `first` on, two to a byte.
+  void (*fill)(const Packing&, int64_t first, Span<uint8_t> out) = nullptr;
+  Tensor* scales = nullptr;  ///< Float16, one for each block of a row. Null for plain integers.
+  int block_size = 0;
 };
 
 struct TensorInfo {
@@ -3607,8 +4014,10 @@ struct Tensor : TensorInfo {
   /// computes it. The file may then hold that instead of the elements.
   Node* recipe = nullptr;
   int64_t least_bytes = 0;  ///< What a constant adds to the file at the least, by recipe or not.
+  const Packing* packing = nullptr;
   const Label* label = nullptr;
   Tensor* replacement = nullptr;
+  bool is_variable = false;  ///< A constant that a kernel keeps its state in. The file has no data.
   bool defines_symbols = false;  ///< Some Atom is one of its elements.
   int uses = 0;                  ///< Exact after prune(), and never too low during a rewrite().
   Node* reader = nullptr;        ///< The first one, as of the last prune().
@@ -3636,7 +4045,9 @@ class Value {
   /// The number of elements.
   Dim size() const { return product(shape()); }
 
-  bool is_symbolic() const { return tensor_->constant && tensor_->constant->stored == kSymbols; }
+  bool is_symbolic() const {
+    return kHasOpenSizes && tensor_->constant && tensor_->constant->stored == kSymbols;
+  }
   bool is_constant() const { return tensor_->constant && !is_symbolic(); }
 
   /// The node that makes it, if that is of the given kind, or has the given trait.
@@ -3659,6 +4070,8 @@ enum class Precision : uint8_t {
   Any,
   Delicate,   ///< A step of an operator whose inner values are statistics, coordinates or angles.
   KeptFloat,  ///< By Options::keep_float.
+  Sensitive,  ///< Float, because of what the samples showed.
+  Int16,      ///< 16-bit activations among 8-bit ones, for the same reason.
 };
 
 /// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32
@@ -3733,17 +4146,26 @@ struct Port {
   std::string_view name;
   bool is_channels_last = false;
   bool is_normalized = false;
+  std::optional<float> sqnr_db = {};
 };
 
 struct Property {
   std::string_view key;
   std::string_view value;
+  bool is_for_runtime = false;  ///< Else a key that a runtime would act on gets a prefix.
 };
 
 struct PassRecord {
   std::string_view name;
   int matched = 0;
   int rewritten = 0;
+};
+
+/// Where TFLite Micro is to put the tensors.
+struct ArenaPlan {
+  Span<const int32_t> offsets;  ///< By tensor id; -1 for a constant.
+  int64_t tensor_bytes = 0;
+  ArenaSize size;
 };
 
 /// One signature of the file, and the state of its conversion.
@@ -3775,6 +4197,12 @@ struct Graph {
   Vector<Property> metadata{arena};  ///< Becomes the file's metadata.
   Vector<Origin*> origins{arena};
   uint64_t model_bytes = 0;  ///< The size of the ONNX model with its external data.
+  uint64_t file_bytes = 0;   ///< Known once it is written.
+  const char* advice = "";   ///< See Model::advice.
+  const Source* source = nullptr;
+  const ArenaPlan* arena_plan = nullptr;
+  bool has_own_cache = false;     ///< The model's past and present are not the file's.
+  Span<Graph* const> signatures;  ///< All those of the file, if a pass has made several.
 
   Block* block = &main;      ///< Where new nodes go.
   Origin* origin = nullptr;  ///< What new nodes, warnings and refusals are put down to.
@@ -3859,20 +4287,20 @@ inline bool collect_errors(Graph& graph, FunctionRef<void()> work) {
 }
 
 /// Repeats of the last warning are dropped.
-inline void warn(Graph& graph, WarningCode code, Message cause) {
-  const Warning warning = diagnostic(graph, code, format(graph.arena, cause));
+inline void warn(Graph& graph, WarningCode code, Cause cause) {
+  const Warning warning = diagnostic(graph, code, explain(graph.arena, code, cause));
   if (graph.warnings.empty() || graph.warnings.back().message != warning.message) {
     graph.warnings.push_back(warning);
   }
 }
 
 /// Refuses a model that breaks ONNX's rules.
-inline void require(Graph& graph, bool condition, Message cause) {
+inline void require(Graph& graph, bool condition, Cause cause) {
   if (!condition) refuse(graph.arena, ErrorCode::InvalidModel, cause);
 }
 
 /// Refuses a valid model that has no exact lowering.
-[[noreturn]] inline void unsupported(Graph& graph, Message cause) {
+[[noreturn]] inline void unsupported(Graph& graph, Cause cause) {
   refuse(graph.arena, ErrorCode::Unsupported, cause);
 }
 
@@ -4008,25 +4436,33 @@ inline Value constant(Graph& graph, const TensorInfo& info, const Constant& elem
       graph.shared_constants.insert(hasher.finish(), &*with_elements(constant_of(arena, array))));
 }
 
+/// Room for the elements of a constant. A few Dims may stay open.
+inline Array table_for(Graph& graph, Type type, const Shape& shape, bool holds_dims) {
+  const int64_t size = fixed(product(shape));
+  require(graph, size >= 0, {"the shape ", shape, " has a negative size"});
+  return Array::allocate(graph.arena, holds_dims && size <= kSmallConstant ? kSymbols : type, size);
+}
+
+inline Value constant(Graph& graph, Type type, const Shape& shape, const Array& table) {
+  return constant(graph, {type, shape}, *constant_of(graph.arena, table));
+}
+
 /// A constant whose element i, in row-major order, is element(i): a number, a bool or a Dim.
 template <class Element>
 Value tabulate(Graph& graph, Type type, const Shape& shape, Element element) {
   using Result = std::decay_t<decltype(element(int64_t{0}))>;
   constexpr bool kIsDim = std::is_same_v<Result, Dim>;
-  const int64_t size = fixed(product(shape));
-  require(graph, size >= 0, {"the shape ", shape, " has a negative size"});
-  const bool may_be_open = kIsDim && size <= kSmallConstant;
-  const Array array = Array::allocate(graph.arena, may_be_open ? kSymbols : type, size);
-  for (int64_t i = 0; i < size; ++i) {
+  const Array array = table_for(graph, type, shape, kIsDim);
+  for (int64_t i = 0; i < array.size(); ++i) {
     if constexpr (kIsDim) {
-      array.set_dim(i, may_be_open ? element(i) : fixed(element(i)));
+      array.set_dim(i, array.type() == kSymbols ? element(i) : fixed(element(i)));
     } else if constexpr (std::is_floating_point_v<Result>) {
       array.set_real(i, element(i));
     } else {
       array.set_integer(i, static_cast<int64_t>(element(i)));
     }
   }
-  return constant(graph, {type, shape}, *constant_of(graph.arena, array));
+  return constant(graph, type, shape, array);
 }
 
 inline Value scalar(Graph& graph, Type type, double number) {
@@ -4070,7 +4506,10 @@ inline Array elements(Value x) {
 
 /// The number that every element of a constant is, if there is one.
 inline std::optional<double> uniform_number(Value x) {
-  if (!x || !x.is_constant() || x.size() == 0) return {};
+  if (!x || !x.is_constant()) return {};
+  const bool is_plain_number = x->constant->walk.empty() && x->constant->lies_as(x.type());
+  if (is_plain_number) return Array(x.type(), 1, x->constant->bytes).real(0);
+  if (x.size() == 0) return {};
   // Repeats add nothing new.
   Constant constant = *x->constant;
   Stride moving[32];
@@ -4254,16 +4693,25 @@ class Cursor {
   Bytes payload_;
 };
 
+inline int count_of(Arena& arena, Bytes message, int field) {
+  int count = 0;
+  for (Cursor c(arena, message); c.next();) count += c.field() == field ? 1 : 0;
+  return count;
+}
+
+/// Moves on to the next occurrence of a field, which must be there.
+inline const Cursor& skip_to(Cursor& c, int field) {
+  while (c.next() && c.field() != field) {
+  }
+  return c;
+}
+
 /// Every occurrence of one field, each read by `read`.
 template <class Read>
 auto repeated(Arena& arena, Bytes message, int field, Read read) {
-  int count = 0;
-  for (Cursor c(arena, message); c.next();) count += c.field() == field ? 1 : 0;
-  const auto items = arena.array<decltype(read(std::declval<const Cursor&>()))>(count);
-  count = 0;
-  for (Cursor c(arena, message); count < items.size() && c.next();) {
-    if (c.field() == field) items[count++] = read(c);
-  }
+  Cursor c(arena, message);
+  const auto items = arena.array<decltype(read(c))>(count_of(arena, message, field));
+  for (auto& item : items) item = read(skip_to(c, field));
   return items;
 }
 
@@ -4522,7 +4970,7 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// ONNX's integer types of less than a byte are unpacked to int8 or uint8.
+/// ONNX's integer types of less than a byte count as int8 or uint8, and stay packed.
 struct StoredType {
   Type type;
   int bits;
@@ -4540,10 +4988,14 @@ inline StoredType stored_type(Graph& graph, int64_t code) {
   return {type, size_of(type) * 8};
 }
 
+inline void require_whole_bytes(Graph& graph, int bits) {
+  if (bits % 8 != 0)
+    unsupported(graph, {"integers of ", bits, " bits are supported as weights only"});
+}
+
 inline Type element_type(Graph& graph, int64_t code) {
   const StoredType stored = stored_type(graph, code);
-  if (stored.bits < 8)
-    unsupported(graph, {"integers of ", stored.bits, " bits are supported as weights only"});
+  require_whole_bytes(graph, stored.bits);
   return stored.type;
 }
 
@@ -4613,18 +5065,6 @@ inline Bytes typed_bytes(Arena& arena, Bytes message, Type type) {
   return {bytes, size};
 }
 
-inline Array unpacked(Arena& arena, Bytes packed, StoredType stored, int64_t count) {
-  const Array array(stored.type, count,
-                    static_cast<uint8_t*>(arena.allocate(static_cast<uint64_t>(count))));
-  const int range = 1 << stored.bits;
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t bit = i * stored.bits;
-    const int number = packed[static_cast<std::size_t>(bit / 8)] >> (bit % 8) & (range - 1);
-    array.set_integer(i, is_signed(stored.type) && number >= range / 2 ? number - range : number);
-  }
-  return array;
-}
-
 inline Shape shape_field(Graph& graph, Bytes message, int field) {
   Shape shape;
   for (const int64_t size : onnx::repeated_integers(graph.arena, message, field))
@@ -4647,8 +5087,7 @@ inline Value load_tensor(Graph& graph, Bytes message) {
   require(graph, bytes.size() == size,
           {"the tensor ", Quoted{onnx::text_field(arena, message, 8)}, " has ", bytes.size(),
            " bytes, but ", stored.type, shape, " takes ", size});
-  const Array array = stored.bits < 8 ? loading::unpacked(arena, bytes, stored, count)
-                                      : Array(stored.type, count, bytes.data());
+  const Array array(stored.type, count, bytes.data());
   return constant(graph, {stored.type, shape}, *constant_of(arena, array, stored.bits));
 }
 
@@ -5285,9 +5724,7 @@ class ConstantView {
     if (scales_vary()) {
       constant_ = *constant_of(arena, dense(arena, constant, Type::Float32));
     } else {
-      const Constant* copy = constant_of(arena, dense(arena, constant.raw(), constant.stored));
-      constant_.bytes = copy->bytes;
-      constant_.walk = copy->walk;
+      constant_.store_in(*constant_of(arena, dense(arena, constant.raw(), constant.stored)));
     }
     cut(shape);
   }
@@ -5301,7 +5738,7 @@ class ConstantView {
   void slice(int axis, int64_t first, int64_t count, int64_t step) {
     if (axes_[axis].empty()) return;
     const Stride loop = axes_[axis][0];
-    constant_.bytes = Array(constant_.stored, 0, constant_.bytes).at(first * loop.step);
+    constant_.advance(first * loop.step);
     if (constant_.scales) constant_.scales += first * loop.scale_step;
     if (constant_.zero_points) constant_.zero_points += first * loop.scale_step;
     if (count == 1) step = 1;
@@ -5402,11 +5839,15 @@ ONNX2LITE_DETAIL_BEGIN
 /// For the command, which refuses a misspelt one. A test holds this list against the source.
 inline constexpr std::string_view kRuleNames =
     "affine_as_depthwise affine_into_consumer affine_into_producer broadcast_by_product "
-    "carry_labels deal_by_transpose depth_to_space dynamic_product fold_across_rounding "
+    "carry_labels deal_by_transpose depth_to_space drop_idle_floor dynamic_product "
+    "fold_across_rounding fold_columns fold_repeated_heads fold_shuffles fold_strided_stem "
     "fuse_activation gate_of_mish gather_runs integer_kernel integer_spelling join_with_zeros "
-    "l2_norm merge_factors merge_pads merge_slices merge_views mirror_by_slices postpone_broadcast "
-    "product_with_itself rectifier same_padding search_layouts shorten_conversions slice_of_join "
-    "spelt_activation zeros_for_max_pool";
+    "keep_last_round l2_norm lengthen_rows mean_of_sum merge_factors merge_pads merge_slices "
+    "merge_summed_layers merge_thin_heads merge_views mirror_by_slices only_needed_rows "
+    "pad_by_joining pool_without_pad postpone_broadcast product_with_itself rectifier "
+    "same_padding scale_queries_only search_layouts shorten_conversions skip_half_rounding "
+    "slice_of_join spelt_activation split_depth_multiplier split_large_depthwise split_layer "
+    "thin_result_by_depthwise tie_embeddings upsample_by_joining zeros_for_max_pool";
 
 struct Rule {
   const char* name;
@@ -5454,7 +5895,7 @@ inline void apply_rules(Graph& graph, Span<const Rule> rules) {
 }
 
 /// The same for a replacement that the target needs, and that therefore cannot be switched off.
-inline void apply_lowering(Graph& graph, Value (*lower)(Node&)) {
+inline void apply_lowering(Graph& graph, FunctionRef<Value(Node&)> lower) {
   rewrite(graph, [&](Node& node) {
     const Value result = lower(node);
     if (!result) return;
@@ -5494,12 +5935,21 @@ inline Value reshape_operand(Graph& graph, Shape shape) {
   return dim_list(graph, shape);
 }
 
+/// False if no open sizes give `shape` so many elements.
+inline bool may_hold(const Shape& shape, Dim count) {
+  const Dim room = product(shape);
+  if (room.is_known() || !count.is_known()) return !surely_differ(count, room);
+  const auto divides = [&](Dim size) {
+    return !size.is_known() || size == 0 || count.number() % size.number() == 0;
+  };
+  return !surely_differ(count, room) && all_of(shape, divides);
+}
+
 inline Value reshape(Value x, const Shape& shape) {
-  require(x.graph(), !surely_differ(x.size(), product(shape)),
-          {"cannot reshape ", x.shape(), " to ", shape});
+  require(x.graph(), may_hold(shape, x.size()), {"cannot reshape ", x.shape(), " to ", shape});
   if (x.shape() == shape) return x;
-  if (const Node* inner = x.made_by(Builtin::Reshape)) x = inner->inputs[0].current();
-  if (x.shape() == shape) return x;
+  if (const Node* inner = x.made_by(Builtin::Reshape))
+    return reshape(inner->inputs[0].current(), shape);
   return emit(kReshape, {x, reshape_operand(x.graph(), shape)}, shaped_like(x, shape));
 }
 
@@ -6035,8 +6485,8 @@ class Call {
 
   // Refusals.
 
-  void require(bool condition, Message cause) const { detail::require(graph, condition, cause); }
-  [[noreturn]] void unsupported(Message cause) const { detail::unsupported(graph, cause); }
+  void require(bool condition, Cause cause) const { detail::require(graph, condition, cause); }
+  [[noreturn]] void unsupported(Cause cause) const { detail::unsupported(graph, cause); }
 
   /// For integer attributes whose other values ask for something that the builder lacks.
   void accept_only(std::string_view name, int64_t number) const {
@@ -6568,8 +7018,8 @@ inline constexpr Primitive kErf =
 
 inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
 
-/// log(1 + e) for e from 0 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away, and
-/// XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
+/// log(1 + e) for e from -0.5 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away,
+/// and XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
 inline Value log1p_of_fraction(Value e) {
   const Value s = e / (e + 2);
   return s *
@@ -6986,7 +7436,12 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
   // Floats add up in double, so that long sums lose nothing.
   const Type type = is_float(x.type()) ? Type::Float64 : x.type();
   const Array total = Array::allocate(arena, type, product(to).number());
-  for (int64_t j = 0; j < x.size(); ++j) {
+  // The last axes are all reduced or all kept, so the place of a run is worked out once.
+  const bool reduces_run = to.empty() || to.back() == 1;
+  int64_t run = 1;
+  for (int axis = from.size(); axis-- > 0 && (to[axis] == 1) == reduces_run;)
+    run *= from[axis].number();
+  for (int64_t j = 0; j < x.size(); j += run) {
     int64_t i = 0;
     int64_t rest = j;
     int64_t stride = 1;
@@ -6997,10 +7452,13 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
       i += position % to[axis].number() * stride;
       stride *= to[axis].number();
     }
-    if (is_first) {
-      total.set_from(i, x, j);
-    } else {
-      accumulate(step, total, i, x, j);
+    for (int64_t k = 0; k < run; ++k) {
+      const int64_t place = reduces_run ? i : i + k;
+      if (is_first && (k == 0 || !reduces_run)) {
+        total.set_from(place, x, j + k);
+      } else {
+        accumulate(step, total, place, x, j + k);
+      }
     }
   }
   return total;
@@ -7234,8 +7692,10 @@ class InfinityRestorer {
   Value is_nan(Value x) {
     if (const Value hopeless =
             x.made_by(Builtin::Softmax) ? hopeless_lanes(x, kMostVisits) : Value()) {
+      if (!x.graph().profile.compares_nan) return broadcast_to(hopeless, x.shape());
       // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
-      return not_equal(x, minimum(x, select(hopeless, -1, scalar_like(x, 2))));
+      // XNNPACK in TensorFlow Lite 2.11 clamps the NaN to -inf.
+      return not_equal(x, maximum(x, select(hopeless, 2, scalar_like(x, -1))));
     }
     const Value y = recomputed(x, false, kMostVisits);
     return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);
@@ -7601,8 +8061,7 @@ struct Cast {
 struct CastLike {
   static constexpr OpInfo info{"CastLike", 15, "saturate round_mode", "CAST", "as Cast"};
   static void build(Call& call) {
-    if (call.operand(1).bits % 8 != 0)
-      call.unsupported({"integers of less than 8 bits are supported as weights only"});
+    require_whole_bytes(call.graph, call.operand(1).bits);
     call.set_typed_output(0, cast(call.input(0), call.operand(1).declared));
   }
 };
@@ -7883,8 +8342,7 @@ inline const Constant* evaluate_gather(const Evaluation& e) {
     picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
   }
   if (is_plain) return e.finish(picked);
-  result.bytes = picked.bytes();
-  result.walk = e.finish(picked)->walk;
+  result.store_in(*e.finish(picked));
   return e.arena.make(result);
 }
 
@@ -8240,10 +8698,18 @@ inline Value headwise_product(Value x, Value shared) {
   return reshape(y, {y.dim(0), x.dim(1), x.dim(2), y.dim(3)});
 }
 
+/// A scale of 0 stands for the reciprocal root of the size of a head.
+inline Value scaled_query(Value query, float scale) {
+  return query * (scale == 0 ? rsqrt(dim_like(query, query.dim(-1))) : scalar_like(query, scale));
+}
+
 inline Value attention_scores(Value query, Value key, float scale) {
-  const Value factor =
-      scale == 0 ? rsqrt(dim_like(query, query.dim(3))) : scalar_like(query, scale);
-  return headwise_product(query * factor, transpose_matrices(key));
+  return headwise_product(scaled_query(query, scale), transpose_matrices(key));
+}
+
+inline Value soft_capped(const Call& call, Value scores) {
+  const float cap = call.real("softcap", 0);
+  return cap > 0 ? tanh(scores / cap) * cap : scores;
 }
 
 /// 0 where `is_visible`, else `penalty`.
@@ -8296,8 +8762,7 @@ struct Attention {
     const Value value = with_heads(2, "kv_num_heads", call.optional_input(5));
     const Value products =
         attention_scores(with_heads(0, "q_num_heads", {}), key, call.real("scale", 0));
-    const float cap = call.real("softcap", 0);
-    const Value capped = cap > 0 ? tanh(products / cap) * cap : products;
+    const Value capped = soft_capped(call, products);
     const Value bias = bias_of(call, products);
     // A query that sees no key gets zeros. Its bias is lifted, so that the softmax stays finite.
     const Value sees_keys = queries_that_see(call, bias);
@@ -8481,7 +8946,8 @@ struct BitwiseNot {
 };
 
 struct BitShift {
-  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT"};
+  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
+                               "to the right in 31 bits on targets without int64"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     call.require(is_integer(x.type()), {"the inputs must be integers, not ", x.type()});
@@ -8498,11 +8964,12 @@ struct BitShift {
 struct BitCast {
   static constexpr OpInfo info{"BitCast", 26, "to", "BITCAST"};
   static void build(Call& call) {
-    if (call.operand(0).bits % 8 != 0)
-      call.unsupported({"integers of less than 8 bits are supported as weights only"});
+    require_whole_bytes(call.graph, call.operand(0).bits);
     const Value x = cast(call.input(0), call.operand(0).declared);
     const Type type = element_type(call.graph, call.integer("to"));
     call.require(size_of(type) == size_of(x.type()), {x.type(), " and ", type, " differ in width"});
+    if (size_of(type) == 8 && type != x.type() && !call.graph.profile.computes_in_int64)
+      call.unsupported({"this target has no 64-bit integers"});
     call.set_typed_output(0, type == x.type() ? x : emit(kBitcast, {x}, {type, x.shape()}));
   }
 };
@@ -8871,6 +9338,30 @@ inline Value segments(const Primitive& primitive, Value data, Value ids, Dim cou
               {data.type(), data.shape().with(0, count)});
 }
 
+inline const Constant* evaluate_update(const Evaluation& e) {
+  const Shape& whole = e.shape(0);
+  const Shape& part = e.shape(1);
+  const Array update = e.input(1, e.data_type());
+  const Array corner = e.input(2);
+  const Array result = e.allocate(update.type());
+  result.copy_from(0, e.input(0, update.type()), 0, result.size());
+  const int64_t width = part.back().number();
+  for (int64_t first = 0; first < update.size(); first += width) {
+    int64_t place = 0;
+    int64_t step = 1;
+    int64_t rest = first;
+    for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
+      const int64_t position = corner.integer(axis) + rest % part[axis].number();
+      e.require_position(position,
+                         whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
+      place += position * step;
+      step *= whole[axis].number();
+    }
+    result.copy_from(place, update, first, width);
+  }
+  return e.finish(result);
+}
+
 constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
 
 }  // namespace scattering
@@ -8881,7 +9372,14 @@ inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedS
 inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
                                               .with_roles(Role::Data, Role::Data)
-                                              .with_traits(Trait::kIgnoresSign);
+                                              .with_traits(Trait::kMovesData)
+                                              .with_evaluator(scattering::evaluate_update);
+
+/// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
+inline Value update_slice(Value x, Value part, Value corner) {
+  if (part.shape() == x.shape()) return part;
+  return part.size() == 0 ? x : emit(kUpdateSlice, {x, part, corner}, *x);
+}
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
 /// maximum is the type's lowest finite number and a minimum its highest.
@@ -8998,6 +9496,9 @@ inline constexpr int64_t kUnrolledRounds = 8;
 /// Loops within loops are unrolled until a body would be built more often than this.
 inline constexpr int64_t kUnrolledCopies = 64;
 
+/// A target without loops unrolls so many times as far.
+inline constexpr int64_t kSlackWithoutLoops = 512;
+
 class WhileBuilder {
  public:
   WhileBuilder(Value rounds, Value goes_on, Values state)
@@ -9112,7 +9613,7 @@ class WhileBuilder {
     carry(full(graph_, element.type(), Shape{rows} + element.shape(), 0), {}, [&](Value buffer) {
       const Value corner =
           concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
-      return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
+      return update_slice(buffer, unsqueeze(element, 0), corner);
     });
   }
 
@@ -9168,10 +9669,12 @@ inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state
 inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values state,
                                            LoopBody step) {
   const int64_t count = truncate(uniform_number(rounds).value_or(0));
-  if (count < 1 || count > flow::kUnrolledRounds || (goes_on && !is_all(goes_on, 1))) return {};
   Graph& graph = rounds.graph();
+  const int64_t slack = graph.profile.has_loops ? 1 : flow::kSlackWithoutLoops;
+  if (count < 1 || count > flow::kUnrolledRounds * slack || (goes_on && !is_all(goes_on, 1)))
+    return {};
   const int64_t outer_copies = graph.unrolled_copies;
-  if (outer_copies * count > flow::kUnrolledCopies) return {};
+  if (outer_copies * count > flow::kUnrolledCopies * slack) return {};
   graph.unrolled_copies = outer_copies * count;
   const std::optional<Values> results = flow::unrolled(graph, count, state, step);
   graph.unrolled_copies = outer_copies;
@@ -9407,6 +9910,10 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Convolutions keep strides, dilations and padding in 16 bits, and pools their padding
+/// (kernels/internal/types.h, ConvParams and PaddingValues).
+inline constexpr int64_t kLongestStep = INT16_MAX;
+
 /// A window's course along one spatial axis.
 struct Slide {
   int64_t kernel = 1;
@@ -9430,7 +9937,8 @@ struct Slide {
   /// Whether TFLite's SAME puts the window at the same places.
   bool is_same(Dim length) const {
     const Slide same = padded_same(length);
-    return before == same.before && positions(length) == same.positions(length);
+    return extent() / 2 <= kLongestStep && before == same.before &&
+           positions(length) == same.positions(length);
   }
 
   bool is_valid(Dim length) const {
@@ -9459,12 +9967,24 @@ inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& w
   return {};
 }
 
-/// Pads an NHWC tensor unless a padding mode does it. Returns the mode to use.
-inline Padding pad_for(Value& x, const Window& window, Value filler = {}) {
-  if (const auto mode = builtin_padding(x.shape(), window)) return *mode;
-  x = pad(x, {0, window[0].before, window[1].before, 0}, {0, window[0].after, window[1].after, 0},
-          filler);
-  return Padding::Valid;
+/// The same for a convolution. On several threads CONV_2D takes an input of the window's own size
+/// for one position, unless it is padded in front (optimized/multithreaded_conv.h). SAME gives a
+/// window of 2 cells a second position there.
+inline std::optional<Padding> convolution_padding(const Shape& nhwc, const Window& window) {
+  bool may_be_filled = true;
+  bool has_second_position = false;
+  for (int i = 0; i < 2; ++i) {
+    may_be_filled &= !surely_differ(nhwc[1 + i], window[i].kernel);
+    has_second_position |= window[i].extent() == 2 && window[i].stride == 1;
+  }
+  const std::optional<Padding> mode = builtin_padding(nhwc, window);
+  return mode == Padding::Same && may_be_filled && has_second_position ? std::nullopt : mode;
+}
+
+/// Pads an NHWC tensor as the window says.
+inline Value padded_for(Value x, const Window& window, Value filler = {}) {
+  return pad(x, {0, window[0].before, window[1].before, 0},
+             {0, window[0].after, window[1].after, 0}, filler);
 }
 
 /// What cell `tap` of the window sees at each of its positions along one axis.
@@ -9567,6 +10087,10 @@ inline constexpr Primitive kTransposeConv =
 /// A convolution on NHWC that is in no block yet. Its `window` has the height first.
 inline Node& new_convolution(const Primitive& primitive, Span<const Value> inputs,
                              const TensorInfo& result, const Window& window, Padding padding) {
+  for (const Slide& slide : window) {
+    if (std::max(slide.stride, slide.dilation) > kLongestStep)
+      unsupported(inputs[0].graph(), {"strides and dilations end at ", kLongestStep});
+  }
   Node& node = new_node(inputs[0].graph(), primitive, inputs, {&result, 1},
                         {{option::kPadding, padding},
                          {option::kStrideH, window[0].stride},
@@ -9589,12 +10113,13 @@ inline Value planar(Value x, Value weights, Value bias, Window window, int64_t g
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{channels};
   for (Slide& slide : window) slide.dilation = slide.kernel == 1 ? 1 : slide.dilation;
   x = channels_last(x);
-  const Padding padding = pad_for(x, window);
+  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
+  if (!mode) x = padded_for(x, window);
   bias = bias_or_zeros(bias, x, channels);
   const bool is_depthwise = groups > 1 && weights.dim(1) == 1;
   weights = is_depthwise ? transpose(weights, {1, 2, 3, 0}) : channels_last(weights);
   Node& node = new_convolution(is_depthwise ? kDepthwiseConv2D : kConv2D, {x, weights, bias},
-                               {x.type(), shape}, window, padding);
+                               {x.type(), shape}, window, mode.value_or(Padding::Valid));
   return channels_first(emit(node)[0]);
 }
 
@@ -9689,8 +10214,8 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
                    {2});
   }
   const auto fits_builtin = [](const Slide& slide) {
-    return slide.extent() == slide.kernel && surely_at_most(0, slide.before) &&
-           surely_less(-slide.after, slide.stride);
+    return slide.extent() == slide.kernel && std::max(slide.kernel, slide.stride) <= kLongestStep &&
+           surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
   };
   if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
     return convolutions::planar_transposed(x, weights, bias, window);
@@ -9768,8 +10293,9 @@ inline constexpr const char* kConvTransposeAttributes =
 namespace ops {
 
 struct Conv {
-  static constexpr OpInfo info{"Conv", 1, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D",
-                               "channels and kernel must be known"};
+  static constexpr OpInfo info{
+      "Conv", 1, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D",
+      "channels and kernel must be known; strides and dilations up to 32767"};
   static Value build(Call& call) {
     return convolve(call, call.input(0), call.input(1), call.optional_input(2));
   }
@@ -10632,9 +11158,23 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
   return reshape(encoded(reshape(x, shape), scales, zero_points, steps), x.shape());
 }
 
+/// A runtime does not load a tensor whose zero point its type cannot hold.
+inline void require_zero_points_in(const Call& call, Value zero_point, Type type) {
+  if (!zero_point || zero_point.type() == type || !is_integer(zero_point.type()) ||
+      !zero_point.is_constant())
+    return;
+  const Array zeros = elements(zero_point);
+  for (int64_t i = 0; i < zeros.size(); ++i) {
+    const int64_t zero = zeros.integer(i);
+    call.require(zero >= lowest_integer(type) && zero <= highest_integer(type),
+                 {"the zero point ", zero, " is no ", type});
+  }
+}
+
 inline Value dequantize_linear(const Call& call, Value x, const Scaling& scaling) {
   call.require(is_integer(x.type()),
                {"a quantized tensor must have an integer type, not ", x.type()});
+  require_zero_points_in(call, scaling.zero_point, x.type());
   if (const Value weights = encoded_weights(call, x, scaling)) return weights;
   if (const Quantization* quantization = scaling.as_builtin(x.type()))
     return dequantize(relabel(x, quantization));
@@ -10967,11 +11507,13 @@ inline Value one_plus(Value x) {
   return select(x < -0.5, cast(steps, x.type()) * 0x1p-53, x + 1);
 }
 
-inline Value log_of_one_plus(Value x) {
-  // From 2^24 on the sum is x itself, and the builtin ADD would clamp an infinity.
-  const Value far = log(select(x < 0x1p24, one_plus(x), x));
-  return select(abs(x) < 0.5, log1p_of_fraction(x), far);
+/// log(1 + x), given that `sum`, which has rounded a small x away. Infinity and NaN go round LOG:
+/// XNNPACK's kernel for AVX2 gives about 88 for both.
+inline Value log1p(Value x, Value sum) {
+  return select(abs(x) < 0.5, log1p_of_fraction(x), select(x < HUGE_VAL, log(sum), x));
 }
+
+inline Value log_of_one_plus(Value x) { return log1p(x, one_plus(x)); }
 
 inline Value exp_minus_one(Value x) {
   const Value power = exp(x);
@@ -11150,6 +11692,135 @@ struct DequantizePacked {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ops/slice_assignment.hpp
+// Finds the scatters that write one box, as `x[:, a:b] = y` does. Those run in place.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace slice_assignment {
+
+/// Indices whose element i, in row-major order, is first + i / stride % length.
+struct Run {
+  Value first;  ///< One int32. Negative only if the length is 1.
+  Dim length = 1;
+  Dim stride = 1;
+};
+
+inline std::optional<Run> of_constant(Value indices) {
+  const Array list = dense(indices.graph().arena, *indices->constant,
+                           indices.is_symbolic() ? kSymbols : indices.type());
+  const Dim first = list.dim(0);
+  int64_t stride = 1;
+  while (stride < list.size() && list.dim(stride) == first) ++stride;
+  int64_t length = 1;
+  while (length * stride < list.size() && list.dim(length * stride) != first) ++length;
+  for (int64_t i = 0; i < list.size(); ++i) {
+    if (list.dim(i) != first + i / stride % length) return {};
+  }
+  if (length > 1 && !surely_at_most(0, first)) return {};
+  return Run{dim_list(indices.graph(), {first}), length, stride};
+}
+
+inline std::optional<Run> run_of(Value indices, int depth = 0) {
+  constexpr int kDeepest = 8;
+  Graph& graph = indices.graph();
+  if (indices.size() == 0 || !is_integer(indices.type())) return {};
+  if (indices->constant) return of_constant(indices);
+  if (indices.size() == 1) return Run{flatten(cast(indices, Type::Int32))};
+  const Node* node = depth < kDeepest ? indices->producer : nullptr;
+  if (!node) return {};
+  if (node->is(Builtin::Range)) return Run{dim_list(graph, {0}), indices.size()};
+  const bool keeps_numbers =
+      node->is(Builtin::Reshape) || (node->is(Builtin::Cast) && size_of(indices.type()) >= 4);
+  if (!keeps_numbers && !is_any_of(*node, {Builtin::Add, Builtin::Slice, Builtin::BroadcastTo}))
+    return {};
+  const Value x = node->inputs[0];
+  std::optional<Run> run = run_of(x, depth + 1);
+  if (!run || keeps_numbers) return run;
+  if (node->is(Builtin::BroadcastTo)) {
+    if (run->length == 1) return run;
+    const int axis = index_of(x.shape(), run->length);
+    if (axis < 0 || x.size() != run->length) return {};
+    return Run{run->first, run->length, product(indices.shape().from(axis + 1))};
+  }
+  // A slice of a list moves its start, as adding a number does.
+  const Value moved = node->inputs[1];
+  if (x.size() != run->length || !moved->constant || moved.size() != 1) return {};
+  const Dim offset = dims_in(moved)[0];
+  if (node->is(Builtin::Add) && !surely_at_most(0, offset)) return {};
+  return Run{run->first + dim_list(graph, {offset}), indices.size()};
+}
+
+/// `starts` has one number for each of the first axes.
+inline Value written_at(Value x, Value part, Span<const Value> starts) {
+  Graph& graph = x.graph();
+  pointwise::require_same_type(x, part);
+  const Kernel::Accepted& kernel = kUpdateSlice.kernel.*graph.profile.kernels;
+  if (x.rank() > std::min<int>(kernel.rank.most, graph.profile.preferred_rank)) return {};
+  PerAxis<Value> corner;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Value start =
+        axis < starts.size() ? wrapped_positions(starts[axis], x.dim(axis)) : dim_list(graph, {0});
+    const Dim end = part.dim(axis) + (start.is_constant() ? dims_in(start)[0] : 0);
+    require(graph, !surely_less(x.dim(axis), end),
+            {"the updates ", part.shape(), " lie outside ", x.shape()});
+    corner.push_back(start);
+  }
+  return update_slice(x, part, concat(corner, 0));
+}
+
+/// For ScatterND. Null unless the tuples count through a box.
+inline Value by_tuples(Value x, Value indices, Value updates) {
+  const int last = indices.rank() - 1;
+  const auto depth = static_cast<int>(fixed(indices.dim(last)));
+  const Node* join = indices.made_by(Builtin::Concatenation);
+  const bool has_columns =
+      join && join->option(option::kAxis) == last && join->inputs.size() == depth;
+  PerAxis<Value> starts = PerAxis<Value>::filled(depth, {});
+  Shape box = x.shape();
+  Dim count = 1;
+  for (int axis = depth; axis-- > 0;) {
+    const std::optional<Run> run =
+        run_of(has_columns ? join->inputs[axis] : slice_axis(indices, last, axis, 1));
+    if (!run || (run->length != 1 && run->stride != count)) return {};
+    starts[axis] = run->first;
+    box[axis] = run->length;
+    count = count * run->length;
+  }
+  if (depth == 0 || count != product(indices.shape().first(last))) return {};
+  return written_at(x, reshape(updates, box), starts);
+}
+
+/// For ScatterElements. Null unless the indices count along their axis.
+inline Value by_elements(Value x, Value indices, Value updates, int axis) {
+  const std::optional<Run> run = indices.rank() == x.rank() ? run_of(indices) : std::nullopt;
+  if (!run || run->length != indices.dim(axis) ||
+      (run->length != 1 && run->stride != product(indices.shape().from(axis + 1))))
+    return {};
+  const auto starts =
+      PerAxis<Value>::filled(axis + 1, dim_list(x.graph(), {0})).with(axis, run->first);
+  return written_at(x, reshape(updates, indices.shape()), starts);
+}
+
+/// For TensorScatter, where each row of the batch has a start of its own.
+inline Value by_rows(Value x, Value part, Value starts, int axis) {
+  constexpr int64_t kMostRows = 8;
+  Graph& graph = x.graph();
+  if (!starts) return written_at(x, part, {});
+  if (!part.dim(0).is_known() || part.dim(0).number() > kMostRows || axis == 0) return {};
+  for (int64_t row = 0; x && row < part.dim(0).number(); ++row) {
+    const auto corner =
+        PerAxis<Value>::filled(axis + 1, dim_list(graph, {0})).with(0, dim_list(graph, {row}));
+    x = written_at(x, slice_axis(part, 0, row, 1),
+                   corner.with(axis, slice_axis(starts, 0, row, 1)));
+  }
+  return x;
+}
+
+}  // namespace slice_assignment
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/indexing.hpp
 // The Gather and Scatter families. All work on rows of the flattened data.
 
@@ -11263,43 +11934,63 @@ struct GatherND {
 
 struct ScatterElements {
   static constexpr OpInfo info{"ScatterElements", 11, "axis reduction",
-                               "GATHER UNSORTED_SEGMENT_MAX"};
+                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
     const Value x = call.input(0);
-    const Value places = element_places(x.shape(), call.input(1), call.axis_of(x, 0));
-    return reshape(scatter_rows(flatten(x), places, call.input(2),
-                                call.choice("reduction", kScatterReductions)),
-                   x.shape());
+    const int axis = call.axis_of(x, 0);
+    const std::string_view reduction = call.choice("reduction", kScatterReductions);
+    if (const Value y = reduction == "none"
+                            ? slice_assignment::by_elements(x, call.input(1), call.input(2), axis)
+                            : Value())
+      return y;
+    const Value places = element_places(x.shape(), call.input(1), axis);
+    return reshape(scatter_rows(flatten(x), places, call.input(2), reduction), x.shape());
   }
 };
 
 struct Scatter : ScatterElements {
-  static constexpr OpInfo info{"Scatter", 9, "axis", "GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"Scatter", 9, "axis",
+                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
 };
 
 struct ScatterND {
-  static constexpr OpInfo info{"ScatterND", 11, "reduction", "GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"ScatterND", 11, "reduction",
+                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
-    const Rows rows = rows_of(call.input(0), call.input(1), 0);
-    return reshape(scatter_rows(rows.data, rows.places, call.input(2),
-                                call.choice("reduction", kScatterReductions)),
-                   call.input(0).shape());
+    const Value x = call.input(0);
+    const Rows rows = rows_of(x, call.input(1), 0);
+    const std::string_view reduction = call.choice("reduction", kScatterReductions);
+    if (const Value y = reduction == "none"
+                            ? slice_assignment::by_tuples(x, call.input(1), call.input(2))
+                            : Value())
+      return y;
+    return reshape(scatter_rows(rows.data, rows.places, call.input(2), reduction), x.shape());
   }
 };
 
 struct TensorScatter {
-  static constexpr OpInfo info{"TensorScatter", 24, "axis mode", "GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"TensorScatter", 24, "axis mode",
+                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
     Graph& graph = call.graph;
     const Value cache = call.input(0, 2);
     const Value update = call.input(1, cache.rank(), cache.rank());
     const int axis = call.axis_of(cache, -2);
+    const bool is_circular = call.choice("mode", "linear circular") == "circular";
+    const auto in_cache = [&](Value positions) {
+      return is_circular ? floor_mod(positions, dim_scalar(graph, cache.dim(axis))) : positions;
+    };
+    const Value starts =
+        call.optional_input(2) ? flatten(cast(call.input(2), Type::Int32)) : Value();
+    if (!is_circular || update.dim(axis) == 1) {
+      if (const Value y =
+              slice_assignment::by_rows(cache, update, starts ? in_cache(starts) : starts, axis))
+        return y;
+    }
     const Shape front = update.shape().first(axis + 1);
     Value positions = positions_along(graph, front, axis);
-    if (const Value starts = call.optional_input(2))
-      positions = positions + along_axis(cast(starts, Type::Int32), 0, front.size());
-    if (call.choice("mode", "linear circular") == "circular")
-      positions = floor_mod(positions, dim_scalar(graph, cache.dim(axis)));
+    if (starts) positions = positions + along_axis(starts, 0, front.size());
+    positions = in_cache(positions);
     const Shape addressed = cache.shape().first(axis + 1);
     const Value rows = reshape(cache, Shape{product(addressed)} + cache.shape().from(axis + 1));
     return reshape(
@@ -11402,11 +12093,9 @@ struct LinearAttention {
     const Value owners = floor_div(iota(call.graph, heads), dim_scalar(call.graph, heads / keys));
     const std::string_view rule = call.choice("update_rule", "gated_delta linear gated delta");
     const Value query = split(0, keys, queries / keys);
-    const float scale = call.real("scale", 0);
+
     Tokens tokens;
-    tokens.query = gather(
-        query * (scale == 0 ? rsqrt(dim_like(query, query.dim(4))) : scalar_like(query, scale)),
-        owners, 2);
+    tokens.query = gather(scaled_query(query, call.real("scale", 0)), owners, 2);
     tokens.key = as_column(gather(split(1, keys, 1), owners, 2));
     tokens.value = split(2, heads, 1);
     if (has_word("gated gated_delta", rule)) tokens.decay = exp(as_column(split(4, heads, 1)));
@@ -11569,8 +12258,119 @@ struct Det {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/lstm.hpp
+// TFLite's own LSTM. It starts at zero, and keeps its state from one call to the next.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace option {
+inline constexpr OptionKey kCellActivation{"cell_activation", OptionKey::kByte};
+inline constexpr OptionKey kCellClip{"cell_clip", OptionKey::kFloat};
+inline constexpr OptionKey kTimeMajor{"time_major", OptionKey::kByte};
+}  // namespace option
+
+namespace lstm {
+
+/// The first operand of each kind. The gates lie in the order input, forget, cell, output.
+enum Operand {
+  kInputWeights = 1,
+  kRecurrentWeights = 5,
+  kBiases = 12,
+  kHidden = 18,
+  kCell = 19,
+  kIntermediates = 24,
+  kOperandCount = 29
+};
+inline constexpr int kGates = 4;
+inline constexpr int kTanhInSchema = 4;
+
+/// A tensor that the kernel owns, and that is therefore shared with no other.
+inline Value variable(Graph& graph, const TensorInfo& info) {
+  const Value x = new_tensor(graph, info);
+  const Array zeros = Array::allocate(graph.arena, info.type, x.size().number());
+  std::fill(zeros.at(0), zeros.at(zeros.size()), 0);
+  x->constant = constant_of(graph.arena, zeros);
+  x->is_variable = true;
+  return x;
+}
+
+/// Adds a matrix times one row of `rows` to `sums`, each product within a limit.
+inline void add_product(const Array& matrix, const Array& rows, int64_t row, double limit,
+                        Span<double> sums) {
+  const int64_t depth = matrix.size() / sums.size();
+  for (int i = 0; i < sums.size(); ++i) {
+    double sum = sums[i];
+    for (int64_t k = 0; k < depth; ++k)
+      sum += matrix.real(i * depth + k) * rows.real(row * depth + k);
+    sums[i] = std::clamp(sum, -limit, limit);
+  }
+}
+
+/// The integer form clips its cell, and its gates take sums up to 8 (micro/kernels/lstm_eval.h).
+inline const Constant* evaluate(const Evaluation& e) {
+  const double clip = e.node.option(option::kCellClip).real();
+  const double most_cell = clip > 0 ? clip : HUGE_VAL;
+  const double most_sum = clip > 0 ? 8 : HUGE_VAL;
+  const int64_t batch = e.shape(kCell)[0].number();
+  const int64_t size = e.shape(kCell)[1].number();
+  const Array result = e.allocate();
+  Array operands[kHidden];
+  for (int i = 0; i < kHidden; ++i) operands[i] = e.operands[i] ? e.input(i) : Array();
+  const Span<double> cells = e.arena.array<double>(batch * size);
+  const Span<double> gates = e.arena.array<double>(kGates * size);
+  const Span<double> recurred = e.arena.array<double>(size);
+  for (int64_t row = 0; row * size < result.size(); ++row) {
+    for (int gate = 0; gate < kGates; ++gate) {
+      const Span<double> sums = gates.from(gate * recurred.size()).first(recurred.size());
+      for (int i = 0; i < size; ++i) sums[i] = operands[kBiases + gate].real(i);
+      std::fill(recurred.begin(), recurred.end(), 0);
+      add_product(operands[kInputWeights + gate], operands[0], row, most_sum, sums);
+      if (row >= batch)
+        add_product(operands[kRecurrentWeights + gate], result, row - batch, most_sum, recurred);
+      for (int i = 0; i < size; ++i) {
+        const double sum = sums[i] + recurred[i];
+        sums[i] = gate == 2 ? std::tanh(sum) : 1 / (1 + std::exp(-sum));
+      }
+    }
+    for (int64_t i = 0; i < size; ++i) {
+      double& cell = cells[row % batch * size + i];
+      cell = std::clamp(gates[size + i] * cell + gates[i] * gates[2 * size + i], -most_cell,
+                        most_cell);
+      result.set_real(row * size + i, gates[3 * size + i] * std::tanh(cell));
+    }
+  }
+  return e.finish(result);
+}
+
+}  // namespace lstm
+
+inline constexpr OptionsTable kUnidirectionalSequenceLSTMOptions = options_table(
+    UnionTag{71}, option::kCellActivation, option::kCellClip, option::kUnused, option::kTimeMajor);
+inline constexpr Primitive kSequenceLstm = describe(Builtin::SequenceLstm)
+                                               .with_options(kUnidirectionalSequenceLSTMOptions)
+                                               .with_evaluator(lstm::evaluate);
+
+/// The hidden state at each step of x, which is [steps, batch, inputs]. Each list has the gates in
+/// TFLite's order.
+inline Value sequence_lstm(Value x, Span<const Value> weights, Span<const Value> recurrence,
+                           Span<const Value> biases) {
+  using namespace lstm;
+  Value inputs[kIntermediates] = {x};
+  std::copy(weights.begin(), weights.end(), inputs + kInputWeights);
+  std::copy(recurrence.begin(), recurrence.end(), inputs + kRecurrentWeights);
+  std::copy(biases.begin(), biases.end(), inputs + kBiases);
+  const Dim size = biases[0].size();
+  for (const int state : {kHidden, kCell})
+    inputs[state] = variable(x.graph(), {x.type(), {x.dim(1), size}});
+  return emit(kSequenceLstm, {inputs, kIntermediates}, {x.type(), x.shape().with(2, size)},
+              {{option::kCellActivation, kTanhInSchema}, {option::kTimeMajor, true}});
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/recurrent.hpp
-// RNN, GRU and LSTM. TFLite's own LSTM keeps its state between calls, so they are built as loops.
+// RNN, GRU and LSTM. TFLite's own LSTM keeps its state between calls, so they are built as loops
+// unless Options::fused_lstm asks for it.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace recurrent {
@@ -11751,13 +12551,21 @@ class Network {
     const int count = functions_.size() / directions_;
     Cell cell{call_, recurrence_.dim(2), part_at(recurrence_, 0, d),
               {},    of_direction(7, d), functions_.from(d * count).first(count)};
-    Value projected = matmul(x_, transpose_matrices(part_at(weights_, 0, d)));
-    if (const Value bias = of_direction(3, d)) {
+    Value bias = of_direction(3, d);
+    if (bias) {
       const Value second = cell.gates(bias, gates_, gates_);
       if (call_.flag("linear_before_reset")) cell.recurrent_bias = second;
-      projected = projected + (cell.recurrent_bias ? cell.gates(bias, 0, gates_)
-                                                   : cell.gates(bias, 0, gates_) + second);
+      bias =
+          cell.recurrent_bias ? cell.gates(bias, 0, gates_) : cell.gates(bias, 0, gates_) + second;
     }
+    const auto project = [&](Value x) {
+      const Value product = matmul(x, transpose_matrices(part_at(weights_, 0, d)));
+      return bias ? product + bias : product;
+    };
+    // One product for all steps is faster, but its result is as long as the sequence.
+    const bool spares_memory =
+        graph_.profile.is_short_of_ram && surely_less(flow::kUnrolledRounds, x_.dim(0));
+    const Value projected = spares_memory ? Value() : project(x_);
     const Span<Value> initial = graph_.arena.array<Value>(states);
     for (int i = 0; i < states; ++i) {
       const Value given = call_.optional_input(5 + i);
@@ -11771,7 +12579,7 @@ class Network {
         graph_.arena.copy(repeat(steps, {}, initial, [&](Value round, Values state) {
           const Value time = is_backward ? steps - 1 - round : round;
           const Span<Value> next = graph_.arena.copy(state);
-          step_(cell, row_at(projected, time), next);
+          step_(cell, projected ? row_at(projected, time) : project(row_at(x_, time)), next);
           const Span<Value> hidden =
               graph_.arena.array(call_.wants_output(0) ? 1 : 0,
                                  lengths ? select(time < lengths, next[0], 0) : next[0]);
@@ -11781,7 +12589,48 @@ class Network {
         }));
     for (int i = 0; lengths && i < states; ++i) results[i] = select(lengths > 0, results[i], 0);
     if (is_backward && call_.wants_output(0)) results[states] = reverse(results[states], 0);
+    if (states == 2 && graph_.options.fused_lstm && may_fuse(cell, initial, bias)) {
+      // The loop stays only if the last cell is read, which the builtin does not give.
+      const Value hidden =
+          fused(cell, part_at(weights_, 0, d), bias, is_backward ? reverse(x_, 0) : x_);
+      results[0] = part_at(hidden, 0, x_.dim(0) - 1);
+      if (call_.wants_output(0)) results[states] = is_backward ? reverse(hidden, 0) : hidden;
+    }
     return results;
+  }
+
+  /// Warns either way.
+  bool may_fuse(const Cell& cell, Values initial, Value bias) const {
+    const bool is_plain = !lengths_ && !cell.peepholes && !call_.flag("input_forget") &&
+                          call_.real("clip", HUGE_VALF) == HUGE_VALF &&
+                          cell.functions[0].name == "sigmoid" && cell.functions[1].name == "tanh" &&
+                          cell.functions[2].name == "tanh";
+    const char* obstacle =
+        !is_plain ? "it has lengths, peepholes, a clip or other activations"
+        : !is_all(initial[0], 0) || !is_all(initial[1], 0) ? "its state does not start at zero"
+        : !weights_.is_constant() || !recurrence_.is_constant() || (bias && !bias.is_constant())
+            ? "its weights are computed at run time"
+        : !all_known(x_.shape()) || x_.size() == 0 ? "its shape is open or empty"
+        : graph_.block != &graph_.main             ? "it lies in a branch or loop"
+                                                   : nullptr;
+    if (obstacle) {
+      warn(graph_, WarningCode::OptionIgnored, {"it is not fused: ", obstacle});
+    } else {
+      warn(graph_, WarningCode::InterfaceChanged,
+           {"the fused LSTM keeps its state; reset the interpreter before each call"});
+    }
+    return !obstacle;
+  }
+
+  static Value fused(const Cell& cell, Value weights, Value bias, Value x) {
+    const auto by_gate = [&](Value all) {
+      PerAxis<Value> parts;
+      for (const int gate : {0, 2, 3, 1})
+        parts.push_back(slice_axis(all, 0, cell.size * gate, cell.size));
+      return parts;
+    };
+    return sequence_lstm(x, by_gate(weights), by_gate(cell.recurrence),
+                         by_gate(bias ? bias : full(x.graph(), x.type(), {cell.size * 4}, 0)));
   }
 
   Call& call_;
@@ -12062,14 +12911,10 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value unpacked_bytes(const Call& call, Value bytes, int64_t bits) {
   call.require(bytes.type() == Type::Uint8 && bytes.rank() > 0 && 8 % bits == 0,
                {"numbers of ", bits, " bits cannot be packed into ", bytes.type(), bytes.shape()});
-  Arena& arena = call.graph.arena;
-  const Array packed = elements(bytes);
-  const StoredType stored{Type::Uint8, static_cast<int>(bits)};
-  const Array numbers =
-      loading::unpacked(arena, {packed.bytes(), static_cast<std::size_t>(packed.size())}, stored,
-                        packed.size() * 8 / bits);
+  const Array numbers(Type::Uint8, fixed(bytes.size()) * 8 / bits, elements(bytes).bytes());
   const Shape shape = bytes.shape().with(bytes.rank() - 1, bytes.dim(-1) * (8 / bits));
-  return constant(call.graph, {Type::Uint8, shape}, *constant_of(arena, numbers, stored.bits));
+  return constant(call.graph, {Type::Uint8, shape},
+                  *constant_of(call.graph.arena, numbers, static_cast<int>(bits)));
 }
 
 inline Value middle_of_range(Graph& graph, int64_t bits) {
@@ -12081,10 +12926,12 @@ namespace ops::microsoft {
 struct MatMulNBits {
   static constexpr OpInfo info =
       microsoft_op("MatMulNBits", "K N accuracy_level bits block_size weight_prepacked",
-                   "FULLY_CONNECTED", "constant weights of 2, 4 or 8 bits, stored in 8");
+                   "FULLY_CONNECTED", "constant weights of 2, 4 or 8 bits; 2 are stored in 4");
   static Value build(Call& call) {
     if (call.optional_input(4)) call.unsupported({"g_idx is not supported"});
     call.accept_only("weight_prepacked", 0);
+    // At this level ONNX Runtime rounds the input to int8 itself.
+    if (call.integer("accuracy_level", 0) == 4) call.graph.origin->may_round_input = true;
     const int64_t bits = call.count("bits", 4);
     const int64_t block = call.count("block_size");
     const int64_t rows = call.count("N");
@@ -12117,8 +12964,8 @@ struct MatMulNBits {
 
 struct GatherBlockQuantized {
   static constexpr OpInfo info =
-      microsoft_op("GatherBlockQuantized", "bits block_size gather_axis quantize_axis", "GATHER",
-                   "integers of 2, 4 or 8 bits, stored in 8");
+      microsoft_op("GatherBlockQuantized", "bits block_size gather_axis quantize_axis",
+                   "EMBEDDING_LOOKUP", "integers of 2, 4 or 8 bits; 2 are stored in 4");
   static Value build(Call& call) {
     const Value table = table_of(call);
     const int axis = call.axis(call.integer("gather_axis", 0), table.rank());
@@ -12361,7 +13208,8 @@ class GroupedAttention {
         total_(maximum(call.size_input(6), 1)),
         used_(reshape(cast(call.input(5), Type::Int32), {call.input(0).dim(0), 1}) + 1),
         is_prompt_(equal(dim_scalar(graph_, total_), dim_scalar(graph_, length_))),
-        past_(select(is_prompt_, 0, used_ - dim_scalar(graph_, length_))),
+        past_(appends() ? used_ - dim_scalar(graph_, length_)
+                        : select(is_prompt_, 0, used_ - dim_scalar(graph_, length_))),
         places_(past_ + iota(graph_, length_)) {}
 
   void build() const {
@@ -12369,8 +13217,7 @@ class GroupedAttention {
     const Value key =
         cached(with_positions(part(1), kKeyNorm, "k_norm_epsilon"), call_.optional_input(3));
     const Value value = cached(part(2), call_.optional_input(4));
-    Value scores = attention_scores(query, key, call_.real("scale", 0));
-    if (const float cap = call_.real("softcap", 0); cap > 0) scores = tanh(scores / cap) * cap;
+    Value scores = soft_capped(call_, attention_scores(query, key, call_.real("scale", 0)));
     if (const Value bias = call_.optional_input(kScoreBias))
       scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
                                     zeros(4).with(3, key.dim(2) - bias.dim(-1)));
@@ -12394,6 +13241,13 @@ class GroupedAttention {
   };
 
  private:
+  /// Whether it is known that there is one row, whose past is full and has no padding behind it.
+  bool appends() const {
+    const Value past = call_.optional_input(3);
+    return past && past.rank() == 4 && used_->constant && used_.size() == 1 &&
+           dims_in(used_)[0] == total_ && total_ == past.dim(2) + length_;
+  }
+
   /// The query, key or value, with its heads apart.
   Value part(int index) const {
     const int64_t queries = call_.count("num_heads");
@@ -12410,7 +13264,8 @@ class GroupedAttention {
     if (const Value gain = call_.optional_input(norm))
       x = rms_normalized(x, {3}, call_.real(epsilon, call_.real("qk_norm_epsilon", 1e-6F))) * gain;
     if (!call_.flag("do_rotary")) return x;
-    Value positions = select(places_ < used_, places_, 1);  // Padding is at position 1.
+    // Padding is at position 1.
+    Value positions = appends() ? places_ : select(places_ < used_, places_, 1);
     if (call_.optional_input(kPositions)) {
       // A prompt counts on from the very first of them.
       const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
@@ -12422,6 +13277,7 @@ class GroupedAttention {
 
   Value cached(Value fresh, Value past) const {
     if (!past) past = slice_axis(fresh, 2, 0, 0);
+    if (appends()) return concat({past, fresh}, 2);
     const Value rows = pad_axis(concat({past, fresh}, 2), 2, 0, 1);
     const Value place = iota(graph_, maximum(total_, past.dim(2)));
     const Value among_fresh = minimum(place - past_, dim_scalar(graph_, length_));
@@ -12477,7 +13333,8 @@ struct GroupQueryAttention {
       "a float cache of the whole sequence; no query_seqlens or qk_output");
   static void build(Call& call) {
     call.accept_only("qk_output", 0);
-    call.accept_only("sliding_window_cache", 0);
+    // It says how ONNX Runtime keeps a cache. One of our own holds every token.
+    if (!call.graph.has_own_cache) call.accept_only("sliding_window_cache", 0);
     call.choice("k_quant_type", "NONE");
     call.choice("v_quant_type", "NONE");
     refuse_inputs_from(call, GroupedAttention::kKeyScale, GroupedAttention::kValueScale);
@@ -12637,9 +13494,11 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline Value last_axis_norm(const Call& call, Value x, Value scale, Value bias) {
+/// Gives the first output.
+inline Moments set_normalized(Call& call, Value x, Value scale, Value bias) {
   const Moments m = moments(x, {x.rank() - 1}, call.real("epsilon", 1e-12F));
-  return scale_and_shift(m.centered * m.inverse_deviation, scale, bias);
+  call.set_output(0, scale_and_shift(m.centered * m.inverse_deviation, scale, bias));
+  return m;
 }
 
 /// The sum of the three embeddings, whose tables are `table(2)` to `table(4)`.
@@ -12672,9 +13531,7 @@ struct SkipLayerNormalization {
       delicate(microsoft_op("SkipLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL"));
   static void build(Call& call) {
     const Value sum = plus_optional(call.input(0, 1), call.optional_input(4)) + call.input(1);
-    const Moments m = moments(sum, {sum.rank() - 1}, call.real("epsilon", 1e-12F));
-    call.set_output(0, scale_and_shift(m.centered * m.inverse_deviation, call.input(2),
-                                       call.optional_input(3)));
+    const Moments m = set_normalized(call, sum, call.input(2), call.optional_input(3));
     call.set_typed_output(1, m.mean);
     call.set_typed_output(2, m.inverse_deviation);
     call.set_output(3, sum);
@@ -12698,7 +13555,7 @@ struct EmbedLayerNormalization {
   static void build(Call& call) {
     const Value sum =
         embedding_sum(call, call.optional_input(8), [&](int index) { return call.input(index); });
-    call.set_output(0, last_axis_norm(call, sum, call.input(5), call.input(6)));
+    set_normalized(call, sum, call.input(5), call.input(6));
     call.set_output(1, lengths_in_mask(call));
     call.set_output(2, sum);
   }
@@ -12713,7 +13570,7 @@ struct QEmbedLayerNormalization {
       return dequantize_linear(call, call.input(index),
                                {call.input(index + 6), call.optional_input(index + 11)});
     };
-    call.set_output(0, last_axis_norm(call, embedding_sum(call, {}, real), real(5), real(6)));
+    set_normalized(call, embedding_sum(call, {}, real), real(5), real(6));
     call.set_output(1, lengths_in_mask(call));
   }
 };
@@ -12778,14 +13635,11 @@ inline Value planar(const Primitive& primitive, Value x, const Window& window,
   const Slide w = window[1];
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
   x = channels_last(x);
-  Padding padding = Padding::Valid;
-  if (may_skip_padding || builtin_padding(x.shape(), window) == Padding::Valid) {
-    padding = pad_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
-  } else {
-    x = pad(x, {0, h.before, w.before, 0}, {0, h.after, w.after, 0});
-  }
+  std::optional<Padding> mode = builtin_padding(x.shape(), window);
+  if (mode == Padding::Same && !may_skip_padding) mode = std::nullopt;
+  if (!mode) x = padded_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
   return channels_first(emit(primitive, {x}, {x.type(), shape},
-                             {{option::kPadding, padding},
+                             {{option::kPadding, mode.value_or(Padding::Valid)},
                               {option::kStrideH, h.stride},
                               {option::kStrideW, w.stride},
                               {option::kFilterH, h.kernel},
@@ -14660,6 +15514,17 @@ inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
   return is_float(x.type()) ? function(x) : cast(function(cast(x, Type::Float32)), x.type());
 }
 
+/// The sum of integers that are all 1 is a size, which later operators can reason with.
+inline Value sum_or_count(Value x, const Axes& axes) {
+  const Value sum = reduce_sum(x, axes);
+  const Node* repeat = is_integer(x.type()) ? x.made_by(Builtin::BroadcastTo) : nullptr;
+  if (!repeat || !is_all(repeat->inputs[0], 1)) return sum;
+  Dim count = 1;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    count = contains(axes, axis) ? count * x.dim(axis) : count;
+  return size_of(x.type()) < 4 ? sum : broadcast_to(dim_like(x, count), sum.shape());
+}
+
 inline Value reduce_l1(Value x, const Axes& axes) { return reduce_sum(abs(x), axes); }
 inline Value reduce_sum_square(Value x, const Axes& axes) { return reduce_sum(square(x), axes); }
 inline Value reduce_l2(Value x, const Axes& axes) {
@@ -14693,7 +15558,7 @@ inline constexpr const char* kReduceAttributes = "axes keepdims noop_with_empty_
 
 namespace ops {
 
-struct ReduceSum : Reduction<reduce_sum> {
+struct ReduceSum : Reduction<sum_or_count> {
   static constexpr OpInfo info{"ReduceSum", 1, kReduceAttributes, "SUM"};
 };
 struct ReduceMean : Reduction<reduce_mean> {
@@ -15676,16 +16541,6 @@ namespace trigonometry {
 
 inline constexpr double kLogOfTwo = 0.69314718055994530942;
 
-/// log(1 + x). Near 0 the sum would round and XNNPACK's LOG errs, so there it is the series of
-/// 2 atanh(x / (x + 2)).
-inline Value log1p(Value x) {
-  const Value s = x / (x + 2);
-  return select(
-      abs(x) < 0.5,
-      s * polynomial(square(s), {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13}),
-      log(x + 1));
-}
-
 inline Value tan(Value x) { return sin(x) / cos(x); }
 inline Value cathetus(Value x) { return sqrt((1 - x) * (x + 1)); }
 inline Value asin(Value x) { return atan2(x, cathetus(x)); }
@@ -15701,7 +16556,10 @@ inline Value sinh(Value x) { return tanh(x) * cosh(x); }
 
 /// log(x + root) from `small`, which is x + root - 1, until the square in the root would overflow.
 inline Value log_of_sum(Value x, Value small) {
-  return select(x > 1e9, log(x) + kLogOfTwo, log1p(small));
+  const Value is_huge = x > 1e9;
+  const Value rest = select(is_huge, x, small);
+  const Value y = log1p(rest, rest + 1);
+  return select(is_huge, y + kLogOfTwo, y);
 }
 
 inline Value asinh(Value x) {
@@ -15710,7 +16568,8 @@ inline Value asinh(Value x) {
 }
 
 inline Value acosh(Value x) { return log_of_sum(x, (x - 1) + sqrt(x - 1) * sqrt(x + 1)); }
-inline Value atanh(Value x) { return (log1p(x) - log1p(-x)) * 0.5; }
+/// Each term is halved alone, since the builtin SUB would clamp an infinity before that.
+inline Value atanh(Value x) { return log1p(x, x + 1) * 0.5 - log1p(-x, 1 - x) * 0.5; }
 
 }  // namespace trigonometry
 
@@ -15892,91 +16751,6 @@ using AllOps = Join<VisionOps, TransformerOps, SignalOps, ControlOps, QuantizedO
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/result.hpp
-
-#include <cstdint>
-#include <string_view>
-
-namespace onnx2lite {
-namespace detail {
-struct ResultAccess;
-}  // namespace detail
-
-/// An input or output of the written file.
-struct TensorDescription {
-  std::string_view name;
-  ElementType type = ElementType::Undefined;
-  View<std::int32_t> shape;  ///< -1 for a size that can vary.
-  bool is_channels_last = false;
-  float scale = 0;  ///< 0 if it is not quantized.
-  std::int32_t zero_point = 0;
-  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
-};
-
-struct OperatorCount {
-  std::string_view name;  ///< The builtin's, such as "CONV_2D".
-  int count = 0;
-};
-
-/// A converted model. Its views live as long as the Result that holds it.
-struct Model {
-  Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
-  std::uint64_t size = 0;
-  View<TensorDescription> inputs;
-  View<TensorDescription> outputs;
-  View<OperatorCount> operators;  ///< In the order of first use.
-  /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
-  std::uint64_t peak_tensor_bytes = 0;
-};
-
-/// A value, or the errors that stood in its way. It owns what its views point to.
-template <class T>
-class [[nodiscard]] Result {
- public:
-  bool ok() const { return errors().empty(); }
-  explicit operator bool() const { return ok(); }
-
-  /// Empty unless ok().
-  const T& operator*() const { return value_; }
-  const T* operator->() const { return &value_; }
-
-  /// The first error. Only unless ok().
-  const Error& error() const { return errors()[0]; }
-  View<Error> errors() const { return has_fallback_ ? View<Error>(&fallback_, 1) : errors_; }
-  View<Warning> warnings() const { return warnings_; }
-
- private:
-  friend struct detail::ResultAccess;
-
-  T value_;
-  View<Error> errors_;
-  View<Warning> warnings_;
-  Error fallback_{ErrorCode::OutOfMemory, "out of memory", {}, {}};  // Needs no memory.
-  bool has_fallback_ = false;
-  detail::Pool memory_;
-};
-
-struct detail::ResultAccess {
-  template <class T>
-  static Pool& memory(Result<T>& result) {
-    return result.memory_;
-  }
-
-  template <class T>
-  static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
-    result.value_ = value;
-    result.errors_ = errors;
-    result.warnings_ = warnings;
-  }
-
-  template <class T>
-  static void set_out_of_memory(Result<T>& result) {
-    result.has_fallback_ = true;
-  }
-};
-
-}  // namespace onnx2lite
-
 // ---- onnx2lite/api/sink.hpp
 // Where the converted file goes.
 
@@ -16072,6 +16846,7 @@ inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
 inline void require_known(Graph& graph, const char* kind, std::string_view name,
                           Span<const std::string_view> known) {
   if (name.empty() || contains(known, name)) return;
+  if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
   static constexpr std::size_t kCompared = 100;
   const Span<int> distances = graph.arena.array<int>(known.size());
   const auto end_of = [](std::string_view text) {
@@ -16170,12 +16945,14 @@ ONNX2LITE_DETAIL_BEGIN
 /// What a pass takes for granted, and what it leaves behind. Passes run in the order of
 /// kStageOrder, however a list names them.
 enum class Stage : uint8_t {
+  Import,     ///< Sees no graph yet. If it leaves none, the model is imported as it is.
   Interface,  ///< Sees the inputs and outputs in ONNX's layout, and may rename outputs.
   Simplify,   ///< Sees no fused activation.
   Layout,     ///< Leaves every tensor in its last order.
   Fuse,       ///< Sees the channels last, and no quantized kernel.
   Compose,    ///< Leaves only builtins that the target has.
   Quantize,   ///< Leaves the integer kernels.
+  Packing,    ///< Leaves the 4-bit weights as the file holds them.
   Weights,    ///< Narrows the weights of the kernels that are still float.
   Edges,      ///< Leaves the inputs and outputs in their last types.
   Storage,    ///< Leaves the constants as the file holds them.
@@ -16183,26 +16960,42 @@ enum class Stage : uint8_t {
   Speed,      ///< Leaves operators with several results, which no earlier stage expects.
   Guards,     ///< Adds pads and slices of any rank and type.
   Ranks,
+  Faults,  ///< Sees no more axes than the kernels take, and adds no more.
   Types,
   Sizes,    ///< Leaves no formula in an operand. No later stage may make one.
+  Arena,    ///< Sees the finished graph, and leaves its last order and the places of its tensors.
   Inspect,  ///< Sees the graph as it is written, and changes nothing.
+  Signatures,  ///< Deals the finished graph out to several signatures.
+  Written,     ///< Sees the size of the file, and may only warn.
 };
 
 inline constexpr Stage kStageOrder[] = {
-    Stage::Interface, Stage::Simplify, Stage::Layout,  Stage::Fuse,
-    Stage::Compose,   Stage::Quantize, Stage::Weights, Stage::Edges,
-    Stage::Storage,   Stage::Integers, Stage::Speed,   Stage::Guards,
-    Stage::Ranks,     Stage::Types,    Stage::Sizes,   Stage::Inspect};
+    Stage::Import,     Stage::Interface, Stage::Simplify, Stage::Layout,  Stage::Fuse,
+    Stage::Compose,    Stage::Quantize,  Stage::Packing,  Stage::Weights, Stage::Edges,
+    Stage::Storage,    Stage::Integers,  Stage::Speed,    Stage::Guards,  Stage::Ranks,
+    Stage::Faults,     Stage::Types,     Stage::Sizes,    Stage::Arena,   Stage::Inspect,
+    Stage::Signatures, Stage::Written};
+
+constexpr bool runs_before(Stage a, Stage b) {
+  for (const Stage stage : kStageOrder) {
+    if (stage == a || stage == b) return stage != b;
+  }
+  return false;
+}
 
 /// The groups of options that only a pass can carry out.
 struct Service {
-  enum Bit : uint8_t {
+  enum Bit : std::uint16_t {
     kEditing = 1 << 0,
     kLayouts = 1 << 1,
     kSplitGroups = 1 << 2,
     kIntegerKernels = 1 << 3,
     kNarrowWeights = 1 << 4,
     kEdgeTypes = 1 << 5,
+    kFourBits = 1 << 6,
+    kCache = 1 << 7,
+    kArena = 1 << 8,
+    kHalfPrecision = 1 << 9,
   };
 };
 
@@ -16229,7 +17022,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace check_options {
 
-[[noreturn]] inline void refuse_option(Graph& graph, Message cause) {
+[[noreturn]] inline void refuse_option(Graph& graph, Cause cause) {
   refuse(graph.arena, ErrorCode::InvalidOption, cause);
 }
 
@@ -16260,8 +17053,15 @@ inline void warn_of_missing_passes(Graph& graph, int services) {
   expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), Service::kLayouts,
          "ChooseLayout");
   expect(!options.group_conv, Service::kSplitGroups, "SplitGroups");
-  expect(forces_integers, Service::kIntegerKernels, "FuseQuantized");
+  expect(forces_integers || (options.calibration && options.quantize != Quantize::None),
+         Service::kIntegerKernels, "FuseQuantized");
   expect(keeps_float_activations(options.quantize), Service::kNarrowWeights, "QuantizeWeights");
+  expect(options.quantize == Quantize::Int4, Service::kFourBits, "PackWeights");
+  expect(options.kv_cache.has_value(), Service::kCache, "KvCache");
+  expect(options.max_arena.has_value(), Service::kArena, "FitArena");
+  expect(options.allow_float16, Service::kHalfPrecision, "AllowFloat16");
+  const bool quantizes = (services & (Service::kIntegerKernels | Service::kFourBits)) != 0;
+  expect(!options.keep_float.empty() && !quantizes, Service::kNarrowWeights, "QuantizeWeights");
   const bool has_edge_scales = !options.input_scales.empty() && !forces_integers;
   expect(converts_edges || has_edge_scales || options.integer_only, Service::kEdgeTypes,
          "ConvertInterface");
@@ -16292,6 +17092,12 @@ inline void validate_options(Graph& graph, int services) {
         graph,
         {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
          "packages need none"});
+  if (options.allow_empty_batch && graph.oldest_release < kOldestUsualRelease.minor)
+    refuse_option(graph, {"releases before 2.19 crash on empty tensors; drop --allow-empty-batch"});
+  if (options.strip && !graph.profile.is_short_of_ram)
+    refuse_option(graph, {"--strip needs --target micro or ethos-u"});
+  if (options.max_arena && !graph.profile.takes_arena_plan)
+    refuse_option(graph, {"--max-arena needs --target micro"});
   const bool narrows_weights =
       keeps_float_activations(options.quantize) && (services & Service::kNarrowWeights) != 0;
   if (narrows_weights && !graph.profile.has_narrow_weights)
@@ -16628,7 +17434,7 @@ class Importer {
   }
 
   void import_node(Scope& scope, const onnx::Node& node) {
-    const OpEntry* op = find_op(node.domain, node.op_type);
+    const OpEntry* op = node.op_type == kAnyOperator ? nullptr : find_op(node.domain, node.op_type);
     onnx::Function* function = op && node.domain.empty() ? nullptr : find_function(node);
     if (!op && graph_.options.allow_custom) op = find_op("", kAnyOperator);
     if (!op && !function) refuse_operator(node);
@@ -16676,6 +17482,7 @@ class Importer {
       if (output.declared == Type::Undefined && output.value.type() == Type::Float32)
         output.declared = precision;
       output = widened(output);
+      graph_.origin->computes_in_half = is_float(output.declared) && size_of(output.declared) == 2;
       scope.define(node.outputs[i]).operand = output;
       if (!scope.is_in_function) set_label(output.value, node.outputs[i]);
       is_folded &= output.value->constant != nullptr;
@@ -16785,6 +17592,32 @@ class InputShapes {
     return starts_as_word && count == 1 && name != "None" && name != "unk";
   }
 
+  /// A name, or a number.
+  std::optional<int64_t> pinned_part(std::string_view text) const {
+    while (!text.empty() && text.front() == ' ') text.remove_prefix(1);
+    while (!text.empty() && text.back() == ' ') text.remove_suffix(1);
+    if (text.empty()) return {};
+    if (all_of(text, [](char c) { return c >= '0' && c <= '9'; }))
+      return loading::decimal(graph_, text);
+    if (const int64_t* size = setting_for(graph_.options.dims, text)) return *size;
+    const Dim* known = named_.find(text);
+    return known && known->is_known() && *known != -1 ? std::optional(known->number())
+                                                      : std::nullopt;
+  }
+
+  /// For a name such as "past_sequence_length + sequence_length", once its parts are pinned.
+  std::optional<int64_t> sum_of_pinned(std::string_view name) const {
+    if (name.find('+') == std::string_view::npos) return {};
+    int64_t sum = 0;
+    for (std::size_t first = 0, end = 0; end < name.size(); first = end + 1) {
+      end = std::min(name.find('+', first), name.size());
+      const std::optional<int64_t> part = pinned_part({name.data() + first, end - first});
+      if (!part) return {};
+      sum = saturating_add(sum, *part);
+    }
+    return sum;
+  }
+
   /// -1 if it stays open and has no symbol yet.
   Dim size_of_axis(const onnx::ValueInfo& input, int axis, int64_t pinned) const {
     const onnx::Dimension declared =
@@ -16794,12 +17627,14 @@ class InputShapes {
             declared.name.empty() ? nullptr : setting_for(graph_.options.dims, declared.name))
       return *size;
     if (axis == 0 && graph_.options.batch) return *graph_.options.batch;
+    if (const std::optional<int64_t> sum = sum_of_pinned(declared.name)) return *sum;
     const Dim* known = is_shared(input, axis) ? named_.find(declared.name) : nullptr;
     return known ? *known : std::max<int64_t>(declared.size, -1);
   }
 
   void open(Value x, const onnx::ValueInfo& input, int axis, const Shape& shape) {
     Atom& size = open_axis(x, axis);
+    if (!kHasOpenSizes) return;
     if (is_shared(input, axis)) {
       size.name = input.shape[axis].name;
       size.flag = format(graph_.arena, {"--dim ", size.name, "=N"});
@@ -16819,6 +17654,19 @@ class InputShapes {
   NameMap<Dim> named_;
   Vector<std::string_view> dim_names_;
 };
+
+/// What Options::values makes of an input.
+inline Value pinned_value(Graph& graph, const onnx::ValueInfo& input, double number) {
+  const Type type = element_type(graph, input.element_type);
+  const bool is_single =
+      all_of(input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
+  const Value x = reshape(scalar(graph, type, number), ones(input.shape.size()));
+  if (!is_single || (!is_float(type) && !is_all(x, number))) {
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"the input ", Quoted{input.name}, " is no scalar that can hold ", number});
+  }
+  return x;
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -16872,6 +17720,18 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Refuses a name in Options::keep_float that no node has.
+inline void check_kept_floats(Graph& graph, Span<const onnx::Function> functions) {
+  if (graph.options.keep_float.empty()) return;
+  Vector<std::string_view> names(graph.arena);
+  for (const Origin* origin : graph.origins) names.append({origin->name, origin->op_type});
+  for (const onnx::Function& function : functions) {
+    for (const onnx::Node& node : function.body.nodes) names.append({name_of(node), node.op_type});
+  }
+  for (const std::string& name : graph.options.keep_float)
+    require_known(graph, "node or operator type", name, names);
+}
+
 class ModelImporter {
  public:
   ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
@@ -16911,7 +17771,7 @@ class ModelImporter {
     for (const onnx::ValueInfo& info : source_.outputs)
       declared_types[info.name] = info.element_type;
     for (const std::string_view name : outputs) add_output(name, declared_types[name]);
-    check_kept_floats();
+    check_kept_floats(graph_, functions_);
     if (is_cut()) drop_unused_inputs();
   }
 
@@ -16955,13 +17815,7 @@ class ModelImporter {
     const Type type = element_type(graph_, input.element_type);
     Value x;
     if (const double* number = setting_for(options_.values, input.name)) {
-      const bool is_single = all_of(
-          input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
-      x = reshape(scalar(graph_, type, *number), ones(input.shape.size()));
-      if (!is_single || (!is_float(type) && !is_all(x, *number))) {
-        refuse(graph_.arena, ErrorCode::InvalidOption,
-               {"the input ", Quoted{input.name}, " is no scalar that can hold ", *number});
-      }
+      x = pinned_value(graph_, input, *number);
     } else {
       x = shapes_.add(input, type);
       graph_.input_ports.push_back({input.name});
@@ -17003,18 +17857,6 @@ class ModelImporter {
     }
     shapes_.forget_open_sizes();
     for (const onnx::ValueInfo& cut : cuts) add_input(cut);
-  }
-
-  void check_kept_floats() const {
-    if (options_.keep_float.empty()) return;
-    Vector<std::string_view> names(graph_.arena);
-    for (const Origin* origin : graph_.origins) names.append({origin->name, origin->op_type});
-    for (const onnx::Function& function : functions_) {
-      for (const onnx::Node& node : function.body.nodes)
-        names.append({name_of(node), node.op_type});
-    }
-    for (const std::string& name : options_.keep_float)
-      require_known(graph_, "node or operator type", name, names);
   }
 
   /// `declared_type` is 0 if the model gives none.
@@ -17065,8 +17907,19 @@ class ModelImporter {
   Vector<std::string_view> input_names_;
 };
 
-inline void import_model(Graph& graph, Bytes bytes, OpTable ops) {
-  if (const char* what = onnx::describe_foreign(bytes))
+struct PassEntry;
+
+/// What a conversion starts from.
+struct Source {
+  Bytes bytes;
+  OpTable ops;
+  Span<const PassEntry> passes;
+};
+
+/// Reads the file, and takes over what it says of the model as a whole.
+inline onnx::Model open_model(Graph& graph) {
+  const Bytes bytes = graph.source->bytes;
+  if (const char* what = kExplains ? onnx::describe_foreign(bytes) : nullptr)
     graph.arena.fail({ErrorCode::MalformedFile, what});
   graph.model_bytes = bytes.size();
   onnx::Model model = onnx::read_model(graph.arena, bytes);
@@ -17078,7 +17931,12 @@ inline void import_model(Graph& graph, Bytes bytes, OpTable ops) {
   }
   for (const onnx::Entry& entry : model.metadata)
     graph.metadata.push_back({entry.key, entry.value});
-  ModelImporter(graph, model, ops).run();
+  return model;
+}
+
+inline void import_model(Graph& graph) {
+  onnx::Model model = open_model(graph);
+  ModelImporter(graph, model, graph.source->ops).run();
 }
 
 ONNX2LITE_DETAIL_END
@@ -17627,10 +18485,11 @@ class SampleSizes {
       : graph_(graph), values_(graph.arena.array<int64_t>(graph.symbols.count)) {
     for (const int64_t size :
          {1, 2, 4, 8, 16, 32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 16000}) {
-      for (const int64_t batch : {int64_t{1}, size}) {
-        choose(batch, size);
-        if (graph.symbols.count == 0 || all_nodes_work()) return;
-      }
+      if (works_at(size)) return;
+    }
+    // A reshape, or a constant beside the input, may ask for one size in particular.
+    for (int64_t size = 3; size <= kMostTried; ++size) {
+      if (works_at(size)) return;
     }
     choose(1, 1);
   }
@@ -17647,6 +18506,15 @@ class SampleSizes {
 
  private:
   static constexpr int64_t kUnset = INT64_MIN;
+  static constexpr int64_t kMostTried = 384;
+
+  bool works_at(int64_t size) {
+    if (!kHasOpenSizes || graph_.symbols.count == 0) return true;
+    return any_of(Span<const int64_t>{1, size}, [&](int64_t batch) {
+      choose(batch, size);
+      return all_nodes_work();
+    });
+  }
 
   void choose(int64_t batch, int64_t size) {
     std::fill(values_.begin(), values_.end(), kUnset);
@@ -17801,7 +18669,14 @@ ONNX2LITE_DETAIL_BEGIN
 class KernelLimits {
  public:
   KernelLimits(const Primitive& primitive, const Graph& graph)
-      : accepted_(primitive.kernel.*graph.profile.kernels) {}
+      : accepted_(primitive.kernel.*graph.profile.kernels) {
+    if (!graph.profile.has_short_integers && accepted_.rank.most != kAnyRank.most)
+      accepted_.types &= static_cast<std::uint16_t>(~type_set::kShortInts);
+    if (graph.oldest_release >= kOldestUsualRelease.minor) return;
+    if (primitive.kernel.has(Quirk::kOnceHadFourAxes)) accepted_.rank = {4};
+    if (primitive.kernel.has(Quirk::kOnceLackedInt64))
+      accepted_.types &= static_cast<std::uint16_t>(~type_set::kInt64);
+  }
   explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
 
   bool exists() const { return accepted_.types != 0; }
@@ -17923,6 +18798,10 @@ inline bool is_case_of(const Node& node, When when) {
       return x.type() == Type::Float32 && is_quantized(second);
     case When::HybridPerChannel:
       return x.type() == Type::Float32 && is_per_channel(second);
+    case When::FourBits:
+      return x->packing != nullptr;
+    case When::Blockwise:
+      return second->packing && second->packing->scales;
     case When::Grouped:
       return x.dim(3) != second.dim(3);
     case When::Dilated:
@@ -18005,6 +18884,9 @@ inline Type missing_type(const Node& node) {
     if (x.type() == Type::Uint64 || to == Type::Uint64) return Type::Uint64;  // kernels/cast.cc
     if (!kernel.takes(node.output()) || (to == Type::Bool && !profile.casts_to_bool)) return to;
   }
+  if (node.is(Builtin::Bitcast)) {
+    if (size_of(to) < 4 && !profile.has_short_integers) return to;
+  }
   if (node.is(Builtin::Quantize) && !profile.quantizes_to_uint8) {
     const bool has_int8 = x.type() == Type::Int8 || to == Type::Int8;
     if (!has_int8 && (x.type() == Type::Uint8 || to == Type::Uint8)) return Type::Uint8;
@@ -18012,12 +18894,39 @@ inline Type missing_type(const Node& node) {
   return Type::Undefined;
 }
 
+/// Whether an operand that the result's shape follows from is not a constant.
+inline bool computes_its_shape(const Node& node) {
+  const AxisRule rule = node.primitive->axes;
+  const bool has_shape_operands = rule == AxisRule::Reshape || rule == AxisRule::Tables;
+  for (int i = 1; has_shape_operands && i < node.inputs.size(); ++i) {
+    if (!carries_data(node, i) && !node.inputs[i].is_constant()) return true;
+  }
+  const auto is_new = [&](Dim size) {
+    return !size.is_known() &&
+           !any_of(node.inputs, [&](Value x) { return x && !all_known(x.shape()); });
+  };
+  return node.kernel().has(Quirk::kSizesLate) || any_of(node.output().shape(), is_new);
+}
+
 inline void check_node(Graph& graph, const Node& node) {
   const Profile& profile = graph.profile;
   const KernelLimits kernel(node);
   const char* runtime = profile.runtime;
   if (!kernel.exists()) unsupported(graph, {runtime, " has no ", node.name()});
-  for (const Value x : node.inputs) check_tensor(graph, x);
+  if (!profile.has_loops && node.is(Builtin::While))
+    unsupported(
+        graph,
+        {runtime,
+         " runs loops wrongly; pin the number of rounds, or end before this with --outputs"});
+  if (!profile.has_computed_shapes && computes_its_shape(node))
+    unsupported(graph, {runtime,
+                        " takes no computed shape; pin it with --shape or --fixed-nms, or end "
+                        "before this with --outputs"});
+  for (const Value x : node.inputs) {
+    check_tensor(graph, x);
+    if (x && !profile.has_empty_operands && !x->constant && x.size() == 0)
+      unsupported(graph, {runtime, " cannot run a ", node.name(), " on an empty tensor"});
+  }
   for (const Value y : node.outputs) {
     check_tensor(graph, y);
     if (y.size() == 0 && !profile.has_empty_results)
@@ -18033,6 +18942,13 @@ inline void check_node(Graph& graph, const Node& node) {
   require_at_most(highest_rank(node), kernel.rank(), " axes");
   if (node.primitive->axes == AxisRule::Join)
     require_at_most(node.inputs.size(), profile.most_joined_tensors, " inputs");
+  if (const Value y = node.output();
+      profile.most_workgroups > 0 && y.rank() > 0 && all_known(y.shape())) {
+    require_at_most(y.dim(-1).number(), int64_t{4} * profile.most_workgroups, " channels");
+    if (node.is(Builtin::TopK))
+      require_at_most(product(y.shape().without(y.rank() - 1)).number(), profile.most_workgroups,
+                      " lanes");
+  }
   if (has_too_many_channels(node))
     require_at_most(node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
   if (is_too_new(node)) {
@@ -18060,6 +18976,42 @@ inline void check_against_target(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ir/equal_constants.hpp
+// Whether two constants hold the same elements, touching as few of them as may be.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Reads a few elements only, so that weights are not touched before they are written.
+inline uint32_t sampled_hash(const Constant& constant, Type type) {
+  constexpr int64_t kSamples = 4;
+  const int64_t size = constant.size();
+  Hasher hasher;
+  for (int64_t i = 0; i < size; i += size <= kSmallConstant ? 1 : size / kSamples + 1) {
+    uint64_t element = 0;
+    read(constant, i, Array(type, 1, reinterpret_cast<const uint8_t*>(&element)));
+    hasher.add(element);
+  }
+  return hasher.add_signed(size).finish();
+}
+
+/// The constants have one size.
+inline bool have_same_elements(const Constant& a, const Constant& b, Type type) {
+  constexpr int64_t kStep = 32;
+  if (&a == &b || (a.bytes == b.bytes && a.lies_as(type) && b.lies_as(type))) return true;
+  for (int64_t i = 0, size = a.size(); i < size; i += kStep) {
+    uint8_t left[kStep * 8];
+    uint8_t right[kStep * 8];
+    const int64_t count = std::min(kStep, size - i);
+    read(a, i, Array(type, count, left));
+    read(b, i, Array(type, count, right));
+    if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0)
+      return false;
+  }
+  return true;
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/tflite/buffers.hpp
 // The file's constants. They are kept once each, and stream to the sink behind the tables.
 
@@ -18070,6 +19022,7 @@ class Buffers {
   struct Buffer {
     const Constant* constant;
     Type type;
+    const Packing* packing;
     int index;
     uint64_t size;
     uint64_t offset = 0;  ///< In the file.
@@ -18078,16 +19031,17 @@ class Buffers {
   explicit Buffers(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
 
   /// Counts from 1: buffer 0 stays empty.
-  int add(const Constant& constant, Type type) {
-    const auto size = static_cast<uint64_t>(constant.size() * size_of(type));
+  int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
+    const auto size = static_cast<uint64_t>(packing ? (constant.size() + 1) / 2
+                                                    : constant.size() * size_of(type));
     const uint32_t hash = sampled_hash(constant, type);
     const Buffer* twin = known_.find(hash, [&](const Buffer& other) {
-      return other.type == type && other.size == size &&
+      return other.type == type && other.size == size && other.packing == packing &&
              have_same_elements(constant, *other.constant, type);
     });
     if (twin) return twin->index;
-    list_.push_back(
-        known_.insert(hash, graph_.arena.make(Buffer{&constant, type, list_.size() + 1, size})));
+    list_.push_back(known_.insert(
+        hash, graph_.arena.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
     return list_.size();
   }
 
@@ -18127,15 +19081,18 @@ class Buffers {
       store(header + gap - 4, static_cast<uint32_t>(buffer->size));
       put({header, gap});
       const Constant& constant = *buffer->constant;
-      const bool lies_so =
-          constant.stored == buffer->type && !constant.scales && constant.is_contiguous();
+      const bool lies_so = !buffer->packing && constant.lies_as(buffer->type);
       const auto width = static_cast<uint64_t>(size_of(buffer->type));
       for (uint64_t done = 0; done < buffer->size;) {
         const auto count = static_cast<std::size_t>(
             std::min(buffer->size - done, lies_so ? kLargestChunk : capacity));
-        if (!lies_so)
+        if (buffer->packing) {
+          buffer->packing->fill(*buffer->packing, static_cast<int64_t>(done * 2),
+                                {chunk, static_cast<int>(count)});
+        } else if (!lies_so) {
           read(constant, static_cast<int64_t>(done / width),
                Array(buffer->type, static_cast<int64_t>(count / width), chunk));
+        }
         put({lies_so ? constant.bytes + done : chunk, count});
         if (lies_so && buffer->size >= kLargestChunk)
           sink.done_with({constant.bytes + done, count});
@@ -18162,35 +19119,11 @@ class Buffers {
       low += std::min<int64_t>(reach, 0);
       high += std::max<int64_t>(reach, 0);
     }
-    return {Array(constant.stored, 0, constant.bytes).at(low),
-            static_cast<std::size_t>((high - low + 1) * size_of(constant.stored))};
-  }
-
-  /// Reads a few elements only, so that weights are not touched before they are written.
-  static uint32_t sampled_hash(const Constant& constant, Type type) {
-    constexpr int64_t kSamples = 4;
-    const int64_t size = constant.size();
-    Hasher hasher;
-    for (int64_t i = 0; i < size; i += size <= kSmallConstant ? 1 : size / kSamples + 1) {
-      uint64_t element = 0;
-      read(constant, i, Array(type, 1, reinterpret_cast<const uint8_t*>(&element)));
-      hasher.add(element);
-    }
-    return hasher.add_signed(size).finish();
-  }
-
-  static bool have_same_elements(const Constant& a, const Constant& b, Type type) {
-    constexpr int64_t kStep = 32;
-    for (int64_t i = 0, size = a.size(); &a != &b && i < size; i += kStep) {
-      uint8_t left[kStep * 8];
-      uint8_t right[kStep * 8];
-      const int64_t count = std::min(kStep, size - i);
-      read(a, i, Array(type, count, left));
-      read(b, i, Array(type, count, right));
-      if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0)
-        return false;
-    }
-    return true;
+    Constant end = constant;
+    end.advance(low);
+    const uint8_t* const first = end.bytes;
+    end.advance(high - low + 1);
+    return {first, static_cast<std::size_t>(end.bytes - first)};
   }
 
   Graph& graph_;
@@ -18208,7 +19141,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace schema {
 
-inline constexpr int kVersion = 3;
+inline constexpr int kFileVersion = 3;
 inline constexpr const char* kFileIdentifier = "TFL3";
 
 // The slots of each table's fields.
@@ -18233,12 +19166,17 @@ struct Tensor {
     kBuffer = 2,
     kName = 3,
     kQuantization = 4,
+    kIsVariable = 5,
     kShapeSignature = 7,
     kHasRank = 8
   };
 };
 struct QuantizationParameters {
-  enum Slot { kScale = 2, kZeroPoint = 3, kQuantizedDimension = 6 };
+  enum Slot { kScale = 2, kZeroPoint = 3, kDetailsType = 4, kDetails = 5, kQuantizedDimension = 6 };
+};
+
+struct BlockwiseQuantization {
+  enum Slot { kScales = 0, kZeroPoints = 1, kBlockSize = 2 };
 };
 struct Operator {
   enum Slot {
@@ -18247,7 +19185,8 @@ struct Operator {
     kOutputs = 2,
     kBuiltinOptionsType = 3,
     kBuiltinOptions = 4,
-    kCustomOptions = 5
+    kCustomOptions = 5,
+    kIntermediates = 8
   };
 };
 struct OperatorCode {
@@ -18268,6 +19207,12 @@ struct SignatureDef {
 
 /// The deprecated byte of an OperatorCode ends here.
 inline constexpr int kLastDeprecatedCode = 127;
+
+/// The number of BlockwiseQuantization in the union QuantizationDetails.
+inline constexpr int kBlockwiseDetails = 2;
+
+/// The TensorType of 4-bit integers, which no ElementType stands for.
+inline constexpr int kInt4 = 17;
 
 /// A value of the enumeration TensorType.
 constexpr int tensor_type(ElementType type) {
@@ -18435,13 +19380,18 @@ struct FileParts {
         buffers(first),
         codes(first.arena),
         subgraphs(first.arena),
-        signatures(first.arena) {}
+        signatures(first.arena),
+        arena_offsets(first.arena),
+        names(first.arena) {}
 
   Tables tables;
   Buffers buffers;
   Vector<OperatorCode> codes;
   Vector<Tables::Ref> subgraphs;
   Vector<Tables::Ref> signatures;
+  Vector<int32_t> arena_offsets;  ///< Of the tensors of all subgraphs, if there is a plan.
+  NameMap<bool> names;
+  int unnamed = 0;
 };
 
 class GraphWriter {
@@ -18463,7 +19413,7 @@ class GraphWriter {
     // Writing a block adds the bodies of its nodes to the list.
     for (int i = 0; i < blocks_.size(); ++i) {
       parts_.subgraphs.push_back(subgraph(*blocks_[i]));
-      if (i == 0) parts_.signatures.push_back(signature_def());
+      if (i == 0 && !graph_.options.strip) parts_.signatures.push_back(signature_def());
     }
   }
 
@@ -18483,10 +19433,16 @@ class GraphWriter {
     return tables_.numbers<int32_t>(list);
   }
 
-  Ref quantization(const Quantization& given) {
+  /// TFLite Micro needs one zero point for all channels, and no scales on their biases.
+  Ref quantization(Value x) {
     using Table = schema::QuantizationParameters;
-    const Span<int64_t> zero_points = arena_.array<int64_t>(given.zero_points.size());
-    std::copy(given.zero_points.begin(), given.zero_points.end(), zero_points.begin());
+    const Quantization& given = *x->quantization;
+    const bool is_stripped = graph_.options.strip && given.is_per_axis() &&
+                             all_of(given.zero_points, [](int32_t zero) { return zero == 0; });
+    if (is_stripped && size_of(x.type()) >= 4) return 0;
+    const Span<int64_t> zero_points =
+        arena_.array<int64_t>(is_stripped ? 1 : given.zero_points.size());
+    std::copy_n(given.zero_points.begin(), zero_points.size(), zero_points.begin());
     const Ref scale_list = tables_.numbers<float>(given.scales);
     const Ref zero_point_list = tables_.numbers<int64_t>(zero_points);
     return tables_.begin()
@@ -18496,25 +19452,54 @@ class GraphWriter {
         .end();
   }
 
+  Ref blockwise_quantization(int scales, int block_size) {
+    using Details = schema::BlockwiseQuantization;
+    using Table = schema::QuantizationParameters;
+    const Ref details = tables_.begin()
+                            .integer(Details::kScales, scales)
+                            .integer(Details::kZeroPoints, -1)
+                            .integer(Details::kBlockSize, block_size)
+                            .end();
+    return tables_.begin()
+        .ref(Table::kDetails, details)
+        .byte(Table::kDetailsType, schema::kBlockwiseDetails)
+        .end();
+  }
+
+  /// Other tools tell tensors apart by their names.
+  std::string_view unique_name(Value x, std::string_view port_name) {
+    std::string_view name = port_name.empty() && x->label ? x->label->name : port_name;
+    while (port_name.empty() && (name.empty() || parts_.names.find(name)))
+      name = format(arena_, {"#", parts_.unnamed++});
+    parts_.names[name] = true;
+    return name;
+  }
+
   int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
     using Table = schema::Tensor;
     if (!x) return -1;
     Place& place = places_[x->id];
     if (place.block == block_) return place.index;
+    const Packing* packing = x->packing;
+    const int block_scales = index_of_tensor(Value(packing ? packing->scales : nullptr));
     place = {block_, tensors_.size()};
     const Ref shape = sizes(x.shape(), false);
     const Ref signature = all_known(x.shape()) ? 0 : sizes(x.shape(), true);
-    const std::string_view text = port_name.empty() && x->label ? x->label->name : port_name;
-    const Ref name = text.empty() ? 0 : tables_.string(text);
-    const Ref scales = x->quantization ? quantization(*x->quantization) : 0;
+    const Ref name = graph_.options.strip ? 0 : tables_.string(unique_name(x, port_name));
+    Ref scales = x->quantization ? quantization(x) : 0;
+    if (block_scales >= 0) scales = blockwise_quantization(block_scales, packing->block_size);
     tables_.begin()
         .ref(Table::kShape, shape)
         .ref(Table::kName, name)
         .ref(Table::kQuantization, scales)
         .ref(Table::kShapeSignature, signature);
-    if (x->constant) tables_.integer(Table::kBuffer, parts_.buffers.add(*x->constant, x.type()));
-    tables_.byte(Table::kType, schema::tensor_type(x.type())).byte(Table::kHasRank, 1);
+    if (x->is_variable && x.size() != 0) tables_.byte(Table::kIsVariable, 1);
+    if (x->constant && !x->is_variable)
+      tables_.integer(Table::kBuffer, parts_.buffers.add(*x->constant, x.type(), packing));
+    tables_.byte(Table::kType, packing ? schema::kInt4 : schema::tensor_type(x.type()))
+        .byte(Table::kHasRank, 1);
     tensors_.push_back(tables_.end());
+    if (graph_.arena_plan) parts_.arena_offsets.push_back(graph_.arena_plan->offsets[x->id]);
     return place.index;
   }
 
@@ -18556,7 +19541,13 @@ class GraphWriter {
     using Table = schema::Operator;
     const OperatorCode code{node.builtin(), version_of(node).number, node.custom_name};
     if (!contains(parts_.codes, code)) parts_.codes.push_back(code);
-    const Ref inputs = tensor_list(node.inputs);
+    const int operands = node.inputs.size() - node.primitive->intermediates;
+    // Vela reads no empty constant, and a scalar's shape goes without saying.
+    const bool is_shapeless =
+        graph_.profile.needs_vela && node.is(Builtin::Reshape) && node.output().rank() == 0;
+    const Ref inputs = tensor_list(node.inputs.first(is_shapeless ? 1 : operands));
+    const Ref intermediates =
+        operands == node.inputs.size() ? 0 : tensor_list(node.inputs.from(operands));
     const Ref outputs = tensor_list(node.outputs);
     const Ref builtin_options = node.primitive->options ? options(node) : 0;
     const Bytes custom = node.custom_options;
@@ -18567,6 +19558,7 @@ class GraphWriter {
         .integer(Table::kOpcodeIndex, index_of(parts_.codes, code))
         .ref(Table::kInputs, inputs)
         .ref(Table::kOutputs, outputs)
+        .ref(Table::kIntermediates, intermediates)
         .ref(Table::kBuiltinOptions, builtin_options)
         .ref(Table::kCustomOptions, custom_options);
     if (builtin_options != 0)
@@ -18642,9 +19634,9 @@ ONNX2LITE_DETAIL_END
 // The library's version, for the preprocessor and for messages.
 
 #define ONNX2LITE_VERSION_MAJOR 0
-#define ONNX2LITE_VERSION_MINOR 1
+#define ONNX2LITE_VERSION_MINOR 2
 #define ONNX2LITE_VERSION_PATCH 0
-#define ONNX2LITE_VERSION_STRING "0.1.0"
+#define ONNX2LITE_VERSION_STRING "0.2.0"
 
 // ---- onnx2lite/tflite/writer.hpp
 // Writes a module of finished graphs as one file: the tables, and behind them the constants.
@@ -18713,6 +19705,16 @@ class Writer {
     return bytes;
   }
 
+  /// The format is in micro/docs/offline_memory_plan.md: a version, a subgraph, a count, the
+  /// offsets.
+  std::string_view arena_plan() {
+    Vector<int32_t> words(arena_);
+    words.append({1, 0, static_cast<int32_t>(parts_.arena_offsets.size())});
+    words.append(parts_.arena_offsets);
+    return {reinterpret_cast<const char*>(words.data()),
+            sizeof(int32_t) * static_cast<std::size_t>(words.size())};
+  }
+
   Ref metadata_entries(bool is_outside) {
     constexpr const char* kReserved =
         "onnx2lite.channels_last buffer_location min_runtime_version OfflineMemoryAllocation "
@@ -18727,8 +19729,12 @@ class Writer {
                             .integer(schema::Metadata::kBuffer, buffer)
                             .end());
     };
+    if (graph_.arena_plan) add("OfflineMemoryAllocation", arena_plan());
+    if (graph_.options.strip) return tables_.refs(entries);
     for (const Property& entry : graph_.metadata) {
-      add(has_word(kReserved, entry.key) ? format(arena_, {"onnx.", entry.key}) : entry.key,
+      add(!entry.is_for_runtime && has_word(kReserved, entry.key)
+              ? format(arena_, {"onnx.", entry.key})
+              : entry.key,
           entry.value);
     }
     Text moved(arena_);
@@ -18781,7 +19787,7 @@ class Writer {
     const Ref signatures = tables_.refs(parts_.signatures);
     const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
     return tables_.begin()
-        .integer(Table::kVersion, schema::kVersion)
+        .integer(Table::kVersion, schema::kFileVersion)
         .ref(Table::kOperatorCodes, codes)
         .ref(Table::kSubgraphs, subgraphs)
         .ref(Table::kDescription, description)
@@ -18825,8 +19831,12 @@ class Conversion {
   Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
     Result<Model> result;
     Model model;
+    const Source source{bytes, ops, passes};
+    graph_.source = &source;
     const bool is_converted = arena_.attempt([&] {
-      if (transform(bytes, ops, passes)) model = write(sink);
+      if (!transform()) return;
+      model = write(sink);
+      run_passes(Stage::Written);
     });
     const Failure failure = arena_.failure();
     const bool is_described = arena_.attempt([&] {
@@ -18839,6 +19849,19 @@ class Conversion {
     if (!is_described) ResultAccess::set_out_of_memory(result);
     ResultAccess::memory(result) = std::move(kept_.pool());
     return result;
+  }
+
+  /// The graph as it is behind a stage, or null if the model is refused. Nothing is written.
+  Graph* preview(const Source& source, Stage last) {
+    graph_.source = &source;
+    bool is_sound = false;
+    return arena_.attempt([&] { is_sound = prepare(last); }) && is_sound ? &graph_ : nullptr;
+  }
+
+  /// Why preview() gave no graph.
+  Failure failure() const {
+    return graph_.errors.empty() ? arena_.failure()
+                                 : Failure{graph_.errors[0].code, graph_.errors[0].message};
   }
 
  private:
@@ -18868,58 +19891,68 @@ class Conversion {
   bool conclude(std::string_view stage) {
     graph_.work_for_no_node();
     if (!graph_.errors.empty()) return false;
-    if (graph_.options.dump_ir) graph_.options.dump_ir(stage, dump(graph_));
+    if (kExplains && graph_.options.dump_ir) graph_.options.dump_ir(stage, dump(graph_));
     if (verifier_) verifier_(graph_);
     return true;
   }
 
-  /// Runs the passes from `next` on for as long as `is_due` holds of their stage.
-  bool run_passes(Span<const PassEntry> passes, int& next, FunctionRef<bool(Stage)> is_due) {
-    for (; next < passes.size() && is_due(*passes[next].stage); ++next) {
-      const PassEntry& pass = passes[next];
-      report_progress(graph_, pass.name, static_cast<uint64_t>(next),
-                      static_cast<uint64_t>(passes.size()));
+  /// Runs the passes that are left, up to and with those of a stage.
+  bool run_passes(Stage last) {
+    const Span<const PassEntry> passes = graph_.source->passes;
+    for (; next_ < passes.size() && !runs_before(last, *passes[next_].stage); ++next_) {
+      const PassEntry& pass = passes[next_];
+      // Once the file is written, it is too late to cancel.
+      if (last != Stage::Written)
+        report_progress(graph_, pass.name, static_cast<uint64_t>(next_),
+                        static_cast<uint64_t>(passes.size()));
       graph_.passes.push_back({pass.name});
       pass.run(graph_);
-      if (!conclude(pass.name)) return false;
+      if (last != Stage::Import && !conclude(pass.name)) return false;
     }
     return true;
   }
 
-  bool transform(Bytes bytes, OpTable ops, Span<const PassEntry> passes) {
+  /// Imports the model, and runs the passes up to and with those of a stage.
+  bool prepare(Stage last) {
     int services = 0;
-    for (const PassEntry& pass : passes) services |= pass.serves;
+    for (const PassEntry& pass : graph_.source->passes) services |= pass.serves;
     validate_options(graph_, services);
-
-    arena_.element_budget = graph_.options.limits.folded_bytes + 4 * uint64_t{bytes.size()};
-    import_model(graph_, bytes, ops);
+    arena_.element_budget =
+        graph_.options.limits.folded_bytes + 4 * uint64_t{graph_.source->bytes.size()};
+    run_passes(Stage::Import);
+    if (graph_.model_bytes == 0) import_model(graph_);
     if (graph_.errors.empty()) prune(graph_);
-    if (!conclude("import")) return false;
-
-    int next = 0;
-    if (!run_passes(passes, next, [](Stage stage) { return stage == Stage::Interface; }))
-      return false;
+    if (!conclude("import") || !run_passes(Stage::Interface)) return false;
     validate_port_names(graph_);
-    if (!run_passes(passes, next, [](Stage stage) { return stage != Stage::Inspect; }))
-      return false;
+    return run_passes(last);
+  }
 
+  bool transform() {
+    if (!prepare(Stage::Sizes)) return false;
     finish(graph_);
     check_against_target(graph_);
-    return conclude("finish") && run_passes(passes, next, [](Stage) { return true; });
+    return conclude("finish") && run_passes(Stage::Signatures);
   }
 
   Model write(Sink* sink) {
     const SampleSizes sizes(graph_);
-    if (graph_.profile.is_short_of_ram) order_for_memory(graph_, sizes);
+    const ArenaPlan* plan = graph_.arena_plan;
+    if (graph_.profile.is_short_of_ram && !plan) order_for_memory(graph_, sizes);
     Model model;
     model.inputs = describe(graph_.main.inputs, graph_.input_ports);
     model.outputs = describe(graph_.main.outputs, graph_.output_ports);
     model.operators = count_operators();
-    model.peak_tensor_bytes = static_cast<uint64_t>(peak_bytes(graph_, graph_.main.nodes, sizes));
+    model.peak_tensor_bytes = static_cast<uint64_t>(
+        plan ? plan->tensor_bytes : peak_bytes(graph_, graph_.main.nodes, sizes));
+    if (plan) model.arena = plan->size;
     ArenaSink own(kept_);
-    Graph* const graphs[] = {&graph_};
-    const Module module{{graphs, 1}};
-    model.size = Writer(module).write(sink ? *sink : own);
+    Graph* const self = &graph_;
+    const Module module{graph_.signatures.empty() ? Span<Graph* const>(&self, 1)
+                                                  : graph_.signatures};
+    model.size = graph_.file_bytes = Writer(module).write(sink ? *sink : own);
+    model.advice = kExplains && graph_.options.strip
+                       ? "it is stripped for TFLite Micro, so LiteRT will not load it"
+                       : graph_.advice;
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
     return model;
   }
@@ -18947,6 +19980,7 @@ class Conversion {
         shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
       list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
       list[i].is_normalized = ports[i].is_normalized;
+      list[i].sqnr_db = ports[i].sqnr_db;
       if (!x->quantization) continue;
       list[i].scale = x->quantization->scales[0];
       list[i].zero_point = x->quantization->zero_points[0];
@@ -18971,6 +20005,8 @@ class Conversion {
   Arena kept_;  ///< Goes to the result.
   Graph graph_;
   void (*verifier_)(Graph&);
+
+  int next_ = 0;  ///< The first pass that has not run.
 };
 
 ONNX2LITE_DETAIL_END
@@ -19006,10 +20042,11 @@ constexpr std::array<PassEntry, sizeof...(List)> in_running_order() {
   std::array<PassEntry, sizeof...(List)> sorted{};
   std::size_t count = 0;
   for (const Stage stage : kStageOrder) {
-    Stage current = kStageOrder[0];
+    Stage current = Stage::Interface;
     for (const PassEntry& entry : listed) {
-      // An inspection changes nothing, so a user's pass behind it runs with those before it.
-      if (entry.stage && *entry.stage != Stage::Inspect) current = *entry.stage;
+      // A user's pass runs only where there is a graph that may be changed.
+      if (entry.stage && entry.stage != Stage::Import && runs_before(*entry.stage, Stage::Arena))
+        current = *entry.stage;
       const Stage own = entry.stage.value_or(current);
       if (own == stage) sorted[count++] = {entry.name, entry.run, own, entry.serves};
     }
@@ -19049,6 +20086,24 @@ OpTable table_of(const OpSet<Ops...>& /*set*/) {
 struct EveryOp;
 struct EveryPass;
 
+template <template <class...> class List, class... Members>
+std::true_type is_list(const List<Members...>*);
+template <template <class...> class List>
+std::false_type is_list(...);
+
+template <class Ops, class Pipeline>
+Result<Model> convert_with(Bytes model, Sink* sink, const Options& options) {
+  constexpr bool kHasOps = decltype(is_list<OpSet>(static_cast<Ops*>(nullptr)))::value;
+  constexpr bool kHasPasses = decltype(is_list<Passes>(static_cast<Pipeline*>(nullptr)))::value;
+  static_assert(kHasOps && kHasPasses,
+                "onnx2lite: write convert<OpSet<operators...>, Passes<passes...>>, in that order");
+  if constexpr (kHasOps && kHasPasses) {
+    return Conversion(options).run(model, sink, table_of(Ops{}), table_of(Pipeline{}));
+  } else {
+    return {};
+  }
+}
+
 ONNX2LITE_DETAIL_END
 
 namespace onnx2lite {
@@ -19058,19 +20113,943 @@ inline namespace ONNX2LITE_MODE {
 /// only live until this returns.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, const Options& options = {}) {
-  return detail::Conversion(options).run(model, nullptr, detail::table_of(Ops{}),
-                                         detail::table_of(Pipeline{}));
+  return detail::convert_with<Ops, Pipeline>(model, nullptr, options);
 }
 
 /// The same, but the file streams to `sink` and is never held in memory.
 template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
 Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
-  return detail::Conversion(options).run(model, &sink, detail::table_of(Ops{}),
-                                         detail::table_of(Pipeline{}));
+  return detail::convert_with<Ops, Pipeline>(model, &sink, options);
 }
 
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
+
+// ---- onnx2lite/passes/arena/micro_kernels.hpp
+// What TFLite Micro's reference kernels take from the arena, beside their tensors.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace micro_kernels {
+
+inline constexpr int64_t kAlignment = 16;
+
+constexpr int64_t aligned(int64_t bytes) {
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+struct Structs {
+  Builtin builtin;
+  std::int16_t options;           ///< The sizeof of its TfLite...Params.
+  std::int16_t state_on_32_bits;  ///< That of its OpData, in micro/kernels/<builtin>.cc.
+  std::int16_t state_on_64_bits;
+};
+
+inline constexpr Structs kStructs[] = {{Builtin::Abs, 0, 28, 28},
+                                       {Builtin::Add, 8, 60, 60},
+                                       {Builtin::ArgMax, 4, 0, 0},
+                                       {Builtin::ArgMin, 4, 0, 0},
+                                       {Builtin::AveragePool2D, 40, 32, 32},
+                                       {Builtin::BatchMatMul, 4, 16, 32},
+                                       {Builtin::Cast, 8, 0, 0},
+                                       {Builtin::Concatenation, 8, 56, 72},
+                                       {Builtin::Conv2D, 28, 56, 72},
+                                       {Builtin::CumSum, 4, 0, 0},
+                                       {Builtin::DepthToSpace, 4, 0, 0},
+                                       {Builtin::DepthwiseConv2D, 28, 56, 72},
+                                       {Builtin::Dequantize, 0, 32, 32},
+                                       {Builtin::Div, 4, 28, 28},
+                                       {Builtin::Elu, 0, 256, 256},
+                                       {Builtin::Equal, 0, 32, 32},
+                                       {Builtin::FullyConnected, 16, 80, 96},
+                                       {Builtin::Gather, 8, 0, 0},
+                                       {Builtin::HardSwish, 0, 20, 20},
+                                       {Builtin::If, 8, 8, 8},
+                                       {Builtin::L2Normalization, 4, 4, 4},
+                                       {Builtin::LeakyRelu, 4, 24, 24},
+                                       {Builtin::Less, 0, 32, 32},
+                                       {Builtin::LessEqual, 0, 32, 32},
+                                       {Builtin::LogSoftmax, 0, 40, 40},
+                                       {Builtin::Logistic, 0, 16, 16},
+                                       {Builtin::MaxPool2D, 40, 32, 32},
+                                       {Builtin::Mean, 4, 44, 44},
+                                       {Builtin::MirrorPad, 4, 32, 32},
+                                       {Builtin::Mul, 4, 36, 36},
+                                       {Builtin::NotEqual, 0, 32, 32},
+                                       {Builtin::Pad, 0, 56, 56},
+                                       {Builtin::PadV2, 0, 56, 56},
+                                       {Builtin::Prelu, 0, 28, 28},
+                                       {Builtin::Quantize, 0, 32, 32},
+                                       {Builtin::ReduceMax, 4, 44, 44},
+                                       {Builtin::ReduceMin, 4, 44, 44},
+                                       {Builtin::Relu, 0, 28, 28},
+                                       {Builtin::Relu6, 0, 16, 16},
+                                       {Builtin::Reshape, 36, 0, 0},
+                                       {Builtin::ResizeBilinear, 4, 0, 0},
+                                       {Builtin::ResizeNearestNeighbor, 4, 0, 0},
+                                       {Builtin::Rsqrt, 0, 28, 28},
+                                       {Builtin::SelectV2, 0, 4, 4},
+                                       {Builtin::SequenceLstm, 16, 720, 720},
+                                       {Builtin::Softmax, 4, 56, 80},
+                                       {Builtin::Split, 4, 0, 0},
+                                       {Builtin::StridedSlice, 24, 84, 84},
+                                       {Builtin::Sub, 8, 52, 52},
+                                       {Builtin::Sum, 4, 44, 44},
+                                       {Builtin::Tanh, 0, 16, 16},
+                                       {Builtin::TransposeConv, 20, 72, 80},
+                                       {Builtin::While, 8, 8, 8}};
+
+/// The bytes of a TfLiteIntArray with the sizes of `x`.
+inline int64_t shape_bytes(Value x) { return aligned(4 + int64_t{4} * x.rank()); }
+
+inline int64_t bytes_of(Value x) { return aligned(x.size().number() * size_of(x.type())); }
+
+/// What a node keeps for as long as the interpreter lives.
+inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
+  int64_t bytes = 0;
+  for (const Structs& row : kStructs) {
+    if (node.is(row.builtin))
+      bytes = row.options + aligned(is_64_bits ? row.state_on_64_bits : row.state_on_32_bits);
+  }
+  const Value y = node.output();
+  // A multiplier and a shift for each channel.
+  const bool has_multipliers =
+      weighted(node) && (!node.is(Builtin::FullyConnected) ||
+                         (is_quantized(y) && node.inputs[1]->quantization->is_per_axis()));
+  if (has_multipliers) bytes += 2 * aligned(4 * y.dim(-1).number());
+  if (is_any_of(node, {Builtin::Gather, Builtin::DepthToSpace, Builtin::BatchMatMul}))
+    bytes += shape_bytes(y);
+  constexpr int64_t kSoftmaxTable = 1026;
+  if (node.is(Builtin::Softmax) && y.type() == Type::Int16) bytes += 2 * aligned(kSoftmaxTable);
+  for (const Value x : node.inputs) bytes += x && x->is_variable ? bytes_of(x) : 0;
+  if (!node.is(Builtin::BatchMatMul)) return bytes;
+  // It keeps a transposed copy of the second operand.
+  const Value second = node.inputs[1];
+  if (node.option(option::kAdjY) == 0)
+    bytes += (is_64_bits ? 32 : 16) + shape_bytes(second) + bytes_of(second);
+  return bytes + (is_quantized(y) ? 32 : 0);
+}
+
+/// The buffers that a node needs while it runs, with the largest first.
+inline PerAxis<int64_t> scratch_bytes(const Node& node) {
+  const Value y = node.output();
+  const int64_t axes = aligned(int64_t{4} * data_of(node).rank());
+  const int64_t sums = aligned(4 * y.size().number());
+  switch (node.builtin()) {
+    case Builtin::Mean:
+    case Builtin::Sum:
+      return is_quantized(y) ? PerAxis<int64_t>{sums, axes, axes} : PerAxis<int64_t>{axes, axes};
+    case Builtin::ReduceMax:
+    case Builtin::ReduceMin:
+    case Builtin::MirrorPad:
+      return {axes, axes};
+    case Builtin::TransposeConv:
+      return PerAxis<int64_t>::filled(is_quantized(y) ? 1 : 0, sums * size_of(y.type()));
+    case Builtin::SequenceLstm:
+      return PerAxis<int64_t>::filled(
+          4, aligned(y.dim(1).number() * y.dim(2).number() * (is_quantized(y) ? 2 : 4)));
+    default:
+      return {};
+  }
+}
+
+}  // namespace micro_kernels
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/arena/lifetimes.hpp
+// When each tensor needs memory, counted as TFLite Micro does (micro/micro_allocation_info.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Memory for one tensor, or for several that take over from each other.
+struct Lifetime {
+  int64_t bytes = 0;
+  int first = 0;
+  int last = 0;
+  int64_t offset = 0;
+  bool is_scratch = false;
+
+  bool meets(const Lifetime& other) const { return first <= other.last && other.first <= last; }
+  int64_t end() const { return offset + bytes; }
+};
+
+class Lifetimes {
+ public:
+  /// `order` stands for the nodes of the main block.
+  Lifetimes(Graph& graph, Span<Node* const> order)
+      : all(graph.arena),
+        steps(graph.arena),
+        arena_(graph.arena),
+        by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
+    walk(graph.main, order);
+    // Firmware copies each state from its output to its input, which must then overwrite nothing.
+    for (const State& state : states_of(graph)) of(graph.main.inputs[state.input])->last = now_ + 1;
+    for (const Step& step : steps) share(*step.node, step.time);
+    Vector<Lifetime*> own(arena_);
+    for (Lifetime* lifetime : all) {
+      if (lifetime->bytes > 0) own.push_back(lifetime);
+    }
+    all = own;
+  }
+
+  /// Null for a constant.
+  Lifetime* of(Value x) const { return x ? by_id_[x->id] : nullptr; }
+  Lifetime* of(int id) const { return by_id_[id]; }
+
+  /// The bytes that are alive at each time.
+  Span<int64_t> loads() const {
+    const Span<int64_t> bytes = arena_.array<int64_t>(now_ + 3);
+    for (const Lifetime* lifetime : all) {
+      bytes[lifetime->first] += lifetime->bytes;
+      bytes[lifetime->last + 1] -= lifetime->bytes;
+    }
+    for (int time = 1; time < bytes.size(); ++time) bytes[time] += bytes[time - 1];
+    return bytes;
+  }
+
+  int64_t peak() const {
+    const Span<int64_t> bytes = loads();
+    return *std::max_element(bytes.begin(), bytes.end());
+  }
+
+  struct Step {
+    const Node* node;
+    int time;
+  };
+
+  Vector<Lifetime*> all;  ///< In the order of their first times.
+  Vector<Step> steps;     ///< Of all blocks.
+
+ private:
+  void touch(Span<const Value> tensors) {
+    for (const Value x : tensors) {
+      if (!x || x->constant) continue;
+      if (!of(x))
+        all.push_back(by_id_[x->id] = arena_.make(Lifetime{micro_kernels::bytes_of(x), now_}));
+      of(x)->last = now_;
+    }
+  }
+
+  void walk(const Block& block, Span<Node* const> nodes) {
+    touch(block.inputs);
+    for (const Node* node : nodes) {
+      steps.push_back({node, ++now_});
+      touch(node->outputs);
+      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
+        all.push_back(arena_.make(Lifetime{bytes, now_, now_, 0, true}));
+      for (const Block* body : node->bodies) {
+        ++now_;
+        walk(*body, body->nodes);
+      }
+      touch(node->inputs);
+      touch(node->outputs);
+    }
+    touch(block.outputs);
+    for (const Value y : block.outputs) {
+      if (of(y)) of(y)->last = now_ + (&block == &y.graph().main ? 1 : 0);
+    }
+  }
+
+  /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
+  void share(const Node& node, int time) {
+    const Value y = node.output();
+    for (const Value x : node.inputs) {
+      if (!of(x) || x.size() != y.size() || size_of(x.type()) != size_of(y.type())) continue;
+      const bool may_share =
+          node.is(Builtin::Reshape)
+              ? x == node.inputs[0]
+              : node.primitive->axes == AxisRule::Elementwise && of(x)->last == time;
+      if (!may_share) continue;
+      of(x)->last = std::max(of(x)->last, of(y)->last);
+      of(y)->bytes = 0;
+      by_id_[y->id] = of(x);
+      return;
+    }
+  }
+
+  Arena& arena_;
+  Span<Lifetime*> by_id_;
+  int now_ = 0;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/arena/placement.hpp
+// Gives each lifetime an offset, so that those that meet do not overlap and the last ends early.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Placement {
+ public:
+  Placement(Arena& arena, const Lifetimes& lifetimes)
+      : arena_(arena),
+        all_(lifetimes.all),
+        bound_(lifetimes.peak()),
+        placed_(arena),
+        met_(arena),
+        best_(arena.array<int64_t>(all_.size())) {}
+
+  /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
+  int64_t run() {
+    // The orders by size compare each lifetime with all others.
+    constexpr int kMostSorted = 4096;
+    attempt(all_, Way::FromBothEnds);
+    attempt(all_, Way::InTime);
+    if (all_.size() <= kMostSorted) {
+      attempt_by([](const Lifetime& one) { return one.bytes; });
+      attempt_by([](const Lifetime& one) { return one.bytes * (one.last - one.first + 1); });
+    }
+    for (int i = 0; i < all_.size(); ++i) all_[i]->offset = best_[i];
+    return least_;
+  }
+
+ private:
+  enum class Way { FromBothEnds, InTime, Sorted };
+
+  void attempt_by(int64_t (*weight)(const Lifetime&)) {
+    const Span<Lifetime*> order = arena_.copy(all_);
+    stable_sort(arena_, order,
+                [&](const Lifetime* a, const Lifetime* b) { return weight(*a) > weight(*b); });
+    attempt(order, Way::Sorted);
+  }
+
+  void attempt(Span<Lifetime* const> order, Way way) {
+    if (least_ == bound_) return;
+    placed_.clear();
+    const Lifetime* previous = nullptr;
+    for (Lifetime* next : order) {
+      if (next->is_scratch) continue;
+      // Along a chain, each result goes to the end that its operand does not lie at.
+      const bool goes_high =
+          way == Way::FromBothEnds && previous && previous->offset + previous->end() < bound_;
+      place(*next, way != Way::Sorted, goes_high);
+      previous = next;
+    }
+    const int64_t end = place_scratch();
+    if (end >= least_) return;
+    least_ = end;
+    for (int i = 0; i < all_.size(); ++i) best_[i] = all_[i]->offset;
+  }
+
+  /// TFLite Micro places these itself, each as low as it fits. Returns the end of all.
+  int64_t place_scratch() {
+    int64_t end = 0;
+    placed_.clear();
+    for (Lifetime* next : all_) {
+      next->is_scratch ? place(*next, true, false) : remember(*next);
+      end = std::max(end, next->end());
+    }
+    return end;
+  }
+
+  /// Keeps `placed_` in the order of the offsets.
+  void remember(Lifetime& next) {
+    placed_.push_back(&next);
+    for (int i = placed_.size() - 1; i > 0 && placed_[i - 1]->offset > next.offset; --i)
+      std::swap(placed_[i - 1], placed_[i]);
+  }
+
+  void place(Lifetime& next, bool is_in_time, bool goes_high) {
+    met_.clear();
+    for (Lifetime* other : placed_) {
+      if (other->meets(next)) met_.push_back(other);
+    }
+    // What it does not meet is over for those behind it too.
+    if (is_in_time) std::swap(placed_, met_);
+    int64_t free_from = 0;
+    next.offset = -1;
+    const auto consider = [&](int64_t free_to) {
+      if (free_to - free_from >= next.bytes && (goes_high || next.offset < 0))
+        next.offset = goes_high ? free_to - next.bytes : free_from;
+    };
+    for (const Lifetime* other : is_in_time ? placed_ : met_) {
+      consider(other->offset);
+      free_from = std::max(free_from, other->end());
+    }
+    consider(bound_);
+    if (next.offset < 0) next.offset = free_from;
+    remember(next);
+  }
+
+  Arena& arena_;
+  Span<Lifetime* const> all_;
+  int64_t bound_;  ///< No placement ends before this.
+  Vector<Lifetime*> placed_;
+  Vector<Lifetime*> met_;
+  Span<int64_t> best_;
+  int64_t least_ = INT64_MAX;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/arena/arena_size.hpp
+// The arena that TFLite Micro needs: the tensors, and the interpreter's own records
+// (micro/micro_allocator.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace arena_size {
+
+/// The sizes of the interpreter's structs.
+struct Machine {
+  bool is_64_bits;
+  int fixed;   ///< The allocators, with the recording ones of its Python package, and alignment.
+  int node;    ///< NodeAndRegistration
+  int tensor;  ///< TfLiteEvalTensor
+  int full_tensor;  ///< TfLiteTensor with its quantization, and a pointer to it
+  int allocation;   ///< AllocationInfo
+  int request;      ///< ScratchBufferRequest
+  int pointer;
+};
+inline constexpr Machine k32Bits{false, 320, 32, 12, 80, 24, 12, 4};
+inline constexpr Machine k64Bits{true, 704, 64, 24, 112, 32, 16, 8};
+
+/// GreedyMemoryPlanner::per_buffer_size()
+inline constexpr int kPlannerBytes = 40;
+inline constexpr int kSpareRequests = 12;
+
+struct Counts {
+  int64_t blocks = 0;
+  int64_t tensors = 0;  ///< A constant counts in each block that reads it.
+  int64_t computed = 0;
+  int64_t scratch = 0;
+};
+
+inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*> seen_in,
+                  Counts& counts) {
+  const auto add = [&](Span<const Value> tensors) {
+    for (const Value x : tensors) {
+      if (!x || std::exchange(seen_in[x->id], &block) == &block) continue;
+      ++counts.tensors;
+      counts.computed += x->constant ? 0 : 1;
+    }
+  };
+  ++counts.blocks;
+  add(block.inputs);
+  add(block.outputs);
+  for (const Node* node : nodes) {
+    add(node->inputs);
+    add(node->outputs);
+    counts.scratch += micro_kernels::scratch_bytes(*node).size();
+  }
+  for (const Node* node : nodes) {
+    for (const Block* body : node->bodies) count(*body, body->nodes, seen_in, counts);
+  }
+}
+
+/// While a node is prepared, each operand is a full tensor with a list of its zero points.
+inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
+  int64_t bytes = int64_t{machine.full_tensor} * node.outputs.size();
+  for (const Value x : node.inputs) {
+    if (x)
+      bytes += machine.full_tensor + (is_quantized(x) ? 4 * x->quantization->scales.size() : 0);
+  }
+  // The convolutions take each operand twice.
+  return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;
+}
+
+inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& lifetimes,
+                  const Counts& counts, int64_t tensor_bytes) {
+  int64_t lasting =
+      machine.fixed + counts.blocks * (2 * machine.pointer + 16) + counts.tensors * machine.tensor +
+      counts.scratch * machine.pointer +
+      int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
+  int64_t preparing = 0;
+  for (const Lifetimes::Step& step : lifetimes.steps) {
+    lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
+    preparing = std::max(preparing, preparing_bytes(*step.node, machine));
+  }
+  // These lie where the tensors will.
+  const int64_t planning = counts.blocks * machine.pointer +
+                           (counts.tensors + counts.scratch) * machine.allocation +
+                           (counts.computed + counts.scratch) * kPlannerBytes;
+  const int64_t requests = (counts.scratch + kSpareRequests) * machine.request;
+  return micro_kernels::aligned(lasting +
+                                std::max(tensor_bytes, requests + std::max(preparing, planning)));
+}
+
+}  // namespace arena_size
+
+/// Places the tensors for this order of the main block's nodes.
+inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
+  using namespace arena_size;
+  const Lifetimes lifetimes(graph, order);
+  const int64_t end = Placement(graph.arena, lifetimes).run();
+  if (end > INT32_MAX)
+    unsupported(graph,
+                {"its tensors take ", end, " bytes, and TFLite Micro counts them in an int"});
+  const Span<int32_t> offsets = graph.arena.array<int32_t>(graph.tensor_count);
+  for (int id = 0; id < offsets.size(); ++id)
+    offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
+  Counts counts;
+  count(graph.main, order, graph.arena.array<const Block*>(graph.tensor_count), counts);
+  const auto size_on = [&](const Machine& machine) {
+    return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
+  };
+  return {offsets, lifetimes.peak(), {size_on(k32Bits), size_on(k64Bits)}};
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/work.hpp
+// How much work a node is.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Open sizes count as 1.
+inline int64_t known_size(const Shape& shape) {
+  int64_t size = 1;
+  for (const Dim dim : shape) size = saturating_multiply(size, dim.is_known() ? dim.number() : 1);
+  return size;
+}
+
+inline int64_t multiply_accumulates(const Node& node) {
+  if (node.is(Builtin::BatchMatMul))
+    return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
+  const std::optional<Weighted> at = weighted(node);
+  if (!at) return 0;
+  const Shape& positions =
+      (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
+  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
+                             known_size(node.inputs[at->weights].shape()));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/slides.hpp
+// Reads the window back from a convolution or pool.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Its course along axis 1 or 2, with the padding that its mode stands for.
+inline Slide slide_of(const Node& node, int axis) {
+  const auto setting = [&](const OptionKey& height, const OptionKey& width) {
+    return std::max(node.option(axis == 1 ? height : width).integer(), 1);
+  };
+  const Slide slide{weighted(node) ? node.inputs[1].dim(axis).number()
+                                   : setting(option::kFilterH, option::kFilterW),
+                    setting(option::kStrideH, option::kStrideW),
+                    setting(option::kDilationH, option::kDilationW)};
+  return node.option(option::kPadding) == Padding::Same
+             ? slide.padded_same(node.inputs[0].dim(axis))
+             : slide;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/arena/strips.hpp
+// Runs a stretch of nodes on a few rows of an image at a time, with the same results.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace strips {
+
+/// From `first` up to, but without, `last`.
+struct Rows {
+  int64_t first = INT64_MAX;
+  int64_t last = INT64_MIN;
+
+  int64_t count() const { return last > first ? last - first : 0; }
+  Rows with(Rows other) const { return {std::min(first, other.first), std::max(last, other.last)}; }
+  Rows within(Value x) const {
+    return {std::max<int64_t>(first, 0), std::min(last, x.dim(1).number())};
+  }
+};
+
+inline bool has_window(const Node& node) { return node.has_option(option::kStrideH); }
+inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Builtin::PadV2}); }
+
+/// Whether each row of the result needs only rows nearby.
+inline bool is_local(const Node& node) {
+  if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
+  if (is_pad(node)) return node.inputs[1].is_constant();
+  if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
+  if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.inputs[0]->constant;
+  if (node.primitive->axes == AxisRule::Join) return node.option(option::kAxis) != 1;
+  return node.primitive->axes == AxisRule::Elementwise &&
+         all_of(node.inputs, [](Value x) { return x.rank() != 3 || x.dim(0) == 1; });
+}
+
+/// Whether a strip of a local node needs only a strip of this operand.
+inline bool is_cut(const Node& node, int operand) {
+  const Value x = node.inputs[operand];
+  return has_window(node) || is_pad(node) ? operand == 0
+                                          : x.rank() == 4 && x.dim(1) == node.output().dim(1);
+}
+
+/// How a local node moves along the rows.
+inline Slide row_slide_of(const Node& node) {
+  if (is_pad(node)) return {1, 1, 1, widths_of(node).before[1], widths_of(node).after[1]};
+  return has_window(node) ? slide_of(node, 1) : Slide();
+}
+
+/// The rows that those of a result read. They may reach into the padding.
+inline Rows rows_read(const Slide& slide, Rows result) {
+  return {result.first * slide.stride - slide.before.number(),
+          (result.last - 1) * slide.stride + slide.extent() - slide.before.number()};
+}
+
+/// What running in strips takes.
+struct Estimate {
+  bool is_possible = true;
+  int64_t bytes = 0;    ///< Of one strip's tensors at their peak.
+  int64_t work = 0;     ///< Multiply-accumulates and copies beyond those of the whole.
+  int64_t records = 0;  ///< Bytes that the interpreter keeps for the further operators.
+};
+
+/// Local nodes in running order, of which only the last has a result that others read.
+class Stretch {
+ public:
+  /// `slides` are theirs along the rows. `makers` gives the position of each tensor's node by its
+  /// id, and `start` is that of the first one here.
+  Stretch(Span<Node* const> nodes, Span<const Slide> slides, Span<const int> makers, int start)
+      : nodes_(nodes), slides_(slides), makers_(makers), start_(start) {}
+
+  Value result() const { return nodes_.back()->output(); }
+
+  Estimate estimate(int64_t height) const {
+    const int64_t rows = result().dim(1).number();
+    const int64_t count = (rows + height - 1) / height;
+    const int64_t middle = (count - 1) / 2 * height;
+    Estimate estimate;
+    // Beside the border, a strip must not lie wholly in the padding.
+    for (const int64_t first : {int64_t{0}, (count - 1) * height})
+      estimate.is_possible &= trace({first, std::min(first + height, rows)}).has_value();
+    const std::optional<PerAxis<Rows>> made = trace({middle, middle + height});
+    if (!made) return {false};
+    PerAxis<int64_t> alive = PerAxis<int64_t>::filled(nodes_.size(), 0);
+    for (int i = 0; i < nodes_.size(); ++i) {
+      const Node& node = *nodes_[i];
+      const int64_t whole = node.output().dim(1).number();
+      int64_t copies = 0;
+      for (int k = 0; k < node.inputs.size(); ++k) {
+        const Value x = node.inputs[k];
+        if (is_cut(node, k) &&
+            (maker_of(x) < 0 || slides_[i].extent() > 1 || slides_[i].before != 0))
+          copies += row_bytes(x) * rows_read(slides_[i], (*made)[i]).count();
+      }
+      for (int j = i; j <= last_reader(i); ++j)
+        alive[j] += row_bytes(node.output()) * (*made)[i].count();
+      estimate.bytes = std::max(
+          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.inputs[0]) >= 0 ? 0 : copies));
+      estimate.work +=
+          count * copies + multiply_accumulates(node) / whole *
+                               std::max<int64_t>(count * (*made)[i].count() - whole, 0);
+      constexpr int64_t kRecordBytes = 160;
+      estimate.records += (count - 1) * (micro_kernels::lasting_bytes(node, true) +
+                                         kRecordBytes * (copies > 0 ? 2 : 1));
+    }
+    return estimate;
+  }
+
+  /// Emits the strips, and gives the node that joins them.
+  Node& emit_strips(int64_t height) const {
+    Graph& graph = result().graph();
+    Vector<Value> parts(graph.arena);
+    for (int64_t first = 0; first < result().dim(1).number(); first += height)
+      parts.push_back(emit_strip(*trace(Rows{first, first + height}.within(result()))));
+    const int most = graph.profile.most_joined_tensors;
+    Span<Value> left = parts;
+    for (; left.size() > most; left = left.from(most - 1))
+      left[most - 1] = concat(left.first(most), 1);
+    return *concat(left, 1)->producer;
+  }
+
+  static constexpr int kLongest = kMaxRank;
+
+ private:
+  static int64_t row_bytes(Value x) { return micro_kernels::bytes_of(x) / x.dim(1).number(); }
+
+  /// Negative for a tensor from outside.
+  int maker_of(Value x) const { return x->constant ? -1 : makers_[x->id] - start_; }
+
+  int last_reader(int maker) const {
+    int last = nodes_.size() - 1;
+    while (last > maker && !contains(nodes_[last]->inputs, nodes_[maker]->output())) --last;
+    return last;
+  }
+
+  /// The rows that each node has to make for these of the result.
+  std::optional<PerAxis<Rows>> trace(Rows wanted) const {
+    PerAxis<Rows> made = PerAxis<Rows>::filled(nodes_.size(), {}).with(nodes_.size() - 1, wanted);
+    for (int i = nodes_.size(); i-- > 0;) {
+      const Node& node = *nodes_[i];
+      for (int k = 0; k < node.inputs.size(); ++k) {
+        const Value x = node.inputs[k];
+        if (!is_cut(node, k) && maker_of(x) >= 0) return {};
+        if (!is_cut(node, k)) continue;
+        const Rows read = rows_read(slides_[i], made[i]).within(x);
+        if (read.count() == 0) return {};
+        if (maker_of(x) >= 0) made[maker_of(x)] = made[maker_of(x)].with(read);
+      }
+    }
+    return made;
+  }
+
+  static Value padded(const Node& node, Value x, Dim above, Dim below) {
+    if (is_pad(node))
+      return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
+                 node.input(2));
+    const Slide across = slide_of(node, 2);
+    Value filler;
+    if (node.is(Builtin::MaxPool2D)) {
+      const Value lowest = scalar_like(
+          x, is_float(x.type()) ? -HUGE_VAL : static_cast<double>(lowest_integer(x.type())));
+      filler = constant(x.graph(), shaped_like(x, {}), *lowest->constant);
+    }
+    return pad(x, {0, above, across.before, 0}, {0, below, across.after, 0}, filler);
+  }
+
+  Value emit_strip(const PerAxis<Rows>& made) const {
+    PerAxis<Value> results;
+    for (int i = 0; i < nodes_.size(); ++i) {
+      const Node& node = *nodes_[i];
+      node.graph().work_for(node);
+      const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+      const Rows wanted = rows_read(slides_[i], made[i]);
+      for (int k = 0; k < inputs.size(); ++k) {
+        if (!is_cut(node, k)) continue;
+        const Rows read = wanted.within(inputs[k]);
+        const int maker = maker_of(inputs[k]);
+        inputs[k] =
+            maker < 0 ? slice_axis(inputs[k], 1, read.first, read.count())
+                      : slice_axis(results[maker], 1, read.first - made[maker].first, read.count());
+        if (has_window(node) || is_pad(node))
+          inputs[k] = padded(node, inputs[k], read.first - wanted.first, wanted.last - read.last);
+      }
+      if (is_pad(node)) {
+        results.push_back(inputs[0]);
+        continue;
+      }
+      Node& strip = copy_of(
+          node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
+      if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
+      results.push_back(emit(strip)[0]);
+    }
+    return results.back();
+  }
+
+  Span<Node* const> nodes_;
+  Span<const Slide> slides_;
+  Span<const int> makers_;
+  int start_;
+};
+
+}  // namespace strips
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/arena/fit.hpp
+// Chooses the stretches to run in strips, so that a model fits an arena with the least more work.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class ArenaFitter {
+ public:
+  explicit ArenaFitter(Graph& graph)
+      : graph_(graph),
+        nodes_(graph.arena.copy(graph.main.nodes)),
+        lifetimes_(graph, nodes_),
+        loads_(lifetimes_.loads()),
+        times_(graph.arena),
+        makers_(graph.arena.array(graph.tensor_count, -1)),
+        last_reads_(graph.arena.array(graph.tensor_count, -1)),
+        slides_(graph.arena.array<Slide>(nodes_.size())),
+        ways_(graph.arena),
+        chosen_(graph.arena) {
+    for (const Lifetimes::Step& step : lifetimes_.steps) {
+      if (step.node->block == &graph.main) times_.push_back(step.time);
+    }
+    times_.push_back(loads_.size() - 1);
+    for (int i = 0; i < nodes_.size(); ++i) {
+      for (const Value y : nodes_[i]->outputs) makers_[y->id] = i;
+      for (const Value x : nodes_[i]->inputs) {
+        if (x) last_reads_[x->id] = i;
+      }
+      if (strips::is_local(*nodes_[i])) slides_[i] = strips::row_slide_of(*nodes_[i]);
+    }
+    for (const Value y : graph.main.outputs) last_reads_[y->id] = nodes_.size();
+    for (int last = 0; last < nodes_.size(); ++last) add_ways(last);
+  }
+
+  /// Changes the graph if it then fits. Returns the plan that does, or else the smallest.
+  ArenaPlan fit(uint64_t most, ArenaPlan least) {
+    // The estimates leave out gaps and records, so ever lower peaks are tried. The second round
+    // spares records rather than work.
+    for (const int64_t work_per_byte : {16, 4096}) {
+      for (int64_t peak = lifetimes_.peak(); peak > 0; peak -= peak / 32 + 1) {
+        const Vector<const Way*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
+        if (chosen_.empty() || same_elements(chosen_, before)) continue;
+        const Span<Node* const> order = build();
+        const ArenaPlan plan = plan_for(graph_, order);
+        if (plan.size.on_64_bits < least.size.on_64_bits) least = plan;
+        if (plan.size.on_64_bits > most) continue;
+        adopt(order);
+        return plan;
+      }
+    }
+    return least;
+  }
+
+ private:
+  /// One way to run the nodes from `first` to `last`.
+  struct Way {
+    int first;
+    int last;
+    int64_t height;  ///< Of a strip of the result.
+    int64_t peak;
+    strips::Estimate estimate;
+  };
+
+  strips::Stretch stretch(int first, int last) const {
+    return {nodes_.from(first).first(last - first + 1), slides_.from(first).first(last - first + 1),
+            makers_, first};
+  }
+
+  /// The bytes that are alive between a node and the one before it.
+  int64_t load_before(int position) const {
+    const Lifetime* result = lifetimes_.of(nodes_[position]->output());
+    return loads_[times_[position]] - (result->first == times_[position] ? result->bytes : 0);
+  }
+
+  void add_ways(int last) {
+    for (int first = last; first >= 0 && last - first < strips::Stretch::kLongest; --first) {
+      if (!strips::is_local(*nodes_[first]) ||
+          (first < last && last_reads_[nodes_[first]->output()->id] > last))
+        return;
+      const strips::Stretch part = stretch(first, last);
+      const int64_t whole = micro_kernels::bytes_of(part.result());
+      const int64_t joining =
+          whole + (last + 1 < nodes_.size() ? load_before(last + 1) : loads_[times_.back() - 1]);
+      const int64_t rows = part.result().dim(1).number();
+      for (int64_t count = 2, previous = rows; count <= rows; count += 1 + count / 8) {
+        const int64_t height = (rows + count - 1) / count;
+        if (std::exchange(previous, height) == height) continue;
+        const strips::Estimate estimate = part.estimate(height);
+        if (estimate.is_possible)
+          ways_.push_back({first, last, height,
+                           std::max(joining, load_before(first) + whole + estimate.bytes),
+                           estimate});
+      }
+    }
+  }
+
+  /// The ways, last to first, that keep every node within a peak. None if there are none.
+  Vector<const Way*> cheapest(int64_t peak, int64_t work_per_byte) const {
+    // By the number of nodes that have run.
+    const Span<int64_t> costs = graph_.arena.array(nodes_.size() + 1, INT64_MAX);
+    const Span<const Way*> best = graph_.arena.array<const Way*>(costs.size());
+    costs[0] = 0;
+    const Way* way = ways_.begin();
+    for (int i = 0; i < nodes_.size(); ++i) {
+      if (*std::max_element(&loads_[times_[i]], &loads_[times_[i + 1]]) <= peak)
+        costs[i + 1] = costs[i];
+      for (; way != ways_.end() && way->last == i; ++way) {
+        const int64_t cost = saturating_add(
+            costs[way->first], way->estimate.work + work_per_byte * way->estimate.records);
+        if (way->peak > peak || cost >= costs[i + 1]) continue;
+        costs[i + 1] = cost;
+        best[i + 1] = way;
+      }
+    }
+    Vector<const Way*> list(graph_.arena);
+    for (int done = nodes_.size(); done > 0 && costs.back() < INT64_MAX;
+         done = best[done] ? best[done]->first : done - 1) {
+      if (best[done]) list.push_back(best[done]);
+    }
+    return list;
+  }
+
+  /// The nodes with the chosen stretches in strips. The graph itself stays as it is.
+  Span<Node* const> build() {
+    Block& block = *graph_.arena.make(Block(graph_.arena));
+    graph_.node_count = nodes_.size();
+    int done = 0;
+    emit_into(graph_, block, [&] {
+      for (int i = chosen_.size(); i-- > 0; done = chosen_[i]->last + 1) {
+        block.nodes.append(nodes_.first(chosen_[i]->first).from(done));
+        graph_.shared_nodes.clear();
+        const strips::Stretch part = stretch(chosen_[i]->first, chosen_[i]->last);
+        part.emit_strips(chosen_[i]->height).outputs[0] = part.result();
+      }
+    });
+    block.nodes.append(nodes_.from(done));
+    graph_.work_for_no_node();
+    return block.nodes;
+  }
+
+  void adopt(Span<Node* const> order) {
+    graph_.main.nodes.clear();
+    graph_.main.nodes.append(order);
+    for (Node* node : order) {
+      node->block = &graph_.main;
+      for (const Value y : node->outputs) y->producer = node;
+    }
+    for (int i = 0; i < chosen_.size(); ++i) count_pattern(graph_);
+  }
+
+  Graph& graph_;
+  Span<Node* const> nodes_;
+  Lifetimes lifetimes_;
+  Span<int64_t> loads_;
+  Vector<int> times_;  ///< Of each node, and of the end.
+  // By tensor id: positions among the nodes.
+  Span<int> makers_;
+  Span<int> last_reads_;
+  Span<Slide> slides_;
+  Vector<Way> ways_;  ///< In the order of their last nodes.
+  Vector<const Way*> chosen_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/arena/plan_arena.hpp
+// Plans TFLite Micro's arena while converting, and makes the model fit Options::max_arena.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct PlanArena : Pass {
+  static constexpr std::string_view name = "PlanArena";
+  static constexpr Stage stage = Stage::Arena;
+
+  static void run(Graph& graph) {
+    if (!graph.profile.takes_arena_plan || graph.has_own_cache || graph.arena_plan) return;
+    order_for_memory(graph, SampleSizes(graph));
+    graph.arena_plan = graph.arena.make(plan_for(graph, graph.main.nodes));
+  }
+};
+
+struct FitArena : Pass {
+  static constexpr std::string_view name = "FitArena";
+  static constexpr Stage stage = Stage::Arena;
+  static constexpr int serves = Service::kArena;
+
+  static void run(Graph& graph) {
+    const Options& options = graph.options;
+    if (!options.max_arena) return;
+    PlanArena::run(graph);
+    if (!graph.arena_plan)
+      refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
+    const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
+    if (graph.arena_plan->size.on_64_bits > most)
+      graph.arena_plan = graph.arena.make(ArenaFitter(graph).fit(most, *graph.arena_plan));
+    if (graph.arena_plan->size.on_64_bits > most)
+      refuse(
+          graph.arena, ErrorCode::InvalidOption,
+          {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
+           graph.arena_plan->size.on_64_bits,
+           options.input_types.empty()
+               ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
+               : ""});
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/fuse/pads.hpp
 // Rules that merge a pad with its neighbour.
@@ -19102,7 +21081,7 @@ inline Value same_padding(Node& node) {
                        node.option(option::kDilationH).integer(), before[1], after[1]},
                       {node.inputs[1].dim(2).number(), node.option(option::kStrideW).integer(),
                        node.option(option::kDilationW).integer(), before[2], after[2]}};
-  const std::optional<Padding> mode = builtin_padding(x.shape(), window);
+  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
   if (!mode || x.dim(0) != node.inputs[0].dim(0) || x.dim(3) != node.inputs[0].dim(3)) return {};
   Node& fused = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
   set_option(fused, option::kPadding, *mode);
@@ -19119,8 +21098,11 @@ inline bool is_never_negative(Value x, int& budget) {
   const Primitive& primitive = *node->primitive;
   const bool is_clamped =
       bounds_of(node->activation()).low >= 0 || bounds_of(primitive.as_activation).low >= 0;
+  if (is_any_of(*node, {Builtin::Abs, Builtin::Square})) return true;
   if (is_clamped || (primitive.ranges && primitive.ranges->results.low >= 0)) return true;
-  if (!only_selects(*node) && !node->is(Builtin::Dequantize)) return false;
+  const bool keeps_sign =
+      is_any_of(*node, {Builtin::Dequantize, Builtin::Add, Builtin::Sum, Builtin::Mean});
+  if (!only_selects(*node) && !keeps_sign) return false;
   for (int i = 0; i < node->inputs.size(); ++i) {
     if (carries_data(*node, i) && !is_never_negative(node->inputs[i], budget)) return false;
   }
@@ -19544,6 +21526,9 @@ inline Value activation(Node& node) {
   return emit(fused)[0];
 }
 
+inline constexpr Rule kIntoProducer{"affine_into_producer", affine::into_producer};
+inline constexpr Rule kActivation{"fuse_activation", activation};
+
 }  // namespace fuse
 
 namespace passes {
@@ -19554,22 +21539,297 @@ struct Fuse : Pass {
 
   static void run(Graph& graph) {
     using namespace fuse;
-    apply_rules(graph, {Rule{"affine_into_producer", affine::into_producer},
-                        Rule{"merge_factors", affine::merge_factors},
+    apply_rules(graph, {kIntoProducer, Rule{"merge_factors", affine::merge_factors},
                         Rule{"merge_pads", merge_pads}, kSamePadding});
     // Scaled inputs would cost a quantized product its precision.
     const Quantize mode = graph.options.quantize;
     const bool keeps_float_products = mode == Quantize::None || mode == Quantize::Float16;
     if (keeps_float_products || !graph.options.normalizations.empty())
       apply_rules(graph, {Rule{"affine_into_consumer", affine::into_consumer}});
-    apply_rules(
-        graph, {Rule{"affine_as_depthwise", affine::as_depthwise},
-                Rule{"fuse_activation", activation}, Rule{"zeros_for_max_pool", zeros_for_max_pool},
-                Rule{"depth_to_space", depth_to_space}, kMergeViews});
+    apply_rules(graph, {Rule{"affine_as_depthwise", affine::as_depthwise}, kActivation,
+                        Rule{"zeros_for_max_pool", zeros_for_max_pool},
+                        Rule{"depth_to_space", depth_to_space}, kMergeViews});
+  }
+};
+
+/// The part of Fuse that most small networks need: a layer takes in what follows it.
+struct FuseLayers : Pass {
+  static constexpr std::string_view name = "FuseLayers";
+  static constexpr Stage stage = Stage::Fuse;
+
+  static void run(Graph& graph) {
+    apply_rules(graph, {fuse::kIntoProducer, fuse::kActivation, kMergeViews});
   }
 };
 
 }  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/convolution_shapes.hpp
+// Convolutions in the shapes that XNNPACK's kernels are fast on.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace convolution_shapes {
+
+/// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
+/// for the channels of one column each. That is a reshape on both sides.
+class ColumnFolding {
+ public:
+  explicit ColumnFolding(const Node& node)
+      : node_(node),
+        x_(node.inputs[0]),
+        weights_(node.inputs[1]),
+        down_(slide_of(node, 1)),
+        across_(slide_of(node, 2)) {
+    const Node* padding = only_from(x_, Builtin::Pad);
+    if (!padding || !padding->inputs[1].is_constant() || padding->inputs[0].dim(0) != x_.dim(0) ||
+        padding->inputs[0].dim(3) != x_.dim(3))
+      return;
+    const auto [before, after] = widths_of(*padding);
+    x_ = padding->inputs[0];
+    down_.before = down_.before + before[1];
+    down_.after = down_.after + after[1];
+    across_.before = across_.before + before[2];
+  }
+
+  /// 0 if no folding is worth its copy of the input.
+  int64_t best_pixels() const {
+    // Floats may be infinite, so they take no taps of 0.
+    if (!is_quantized(x_))
+      return across_.stride > 1 && across_.kernel % across_.stride == 0 && x_.dim(3).number() <= 4
+                 ? 1
+                 : 0;
+    int64_t best = 0;
+    double least = 0.75 * cost(across_.kernel, 1, 1);
+    for (const int64_t pixels : {1, 2, 4}) {
+      if (node_.output().dim(2).number() % pixels != 0) continue;
+      const double folded = cost(taps(pixels), pixels * across_.stride, pixels);
+      if (folded >= least) continue;
+      best = pixels;
+      least = folded;
+    }
+    return best;
+  }
+
+  Value emit_folded(int64_t pixels) const {
+    const Value y = node_.output();
+    const int64_t columns = pixels * across_.stride;
+    const Dim channels = x_.dim(3);
+    const Dim width = floor_div(y.dim(2), pixels) + taps(pixels) - 1;
+    // Whole rows are padded faster than pixels of a few channels.
+    const Value rows =
+        pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
+                    {0, down_.before, across_.before * channels},
+                    {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
+    const Value bias = node_.inputs[2];
+    Node& folded = copy_of(
+        node_,
+        {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}), folded_weights(pixels),
+         pixels == 1 ? bias : repeated(bias, pixels)},
+        shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels), y.dim(3) * pixels}));
+    set_option(folded, option::kPadding, Padding::Valid);
+    set_option(folded, option::kStrideW, 1);
+    return reshape(emit(folded)[0], y.shape());
+  }
+
+ private:
+  int64_t taps(int64_t pixels) const {
+    const int64_t columns = pixels * across_.stride;
+    return (across_.kernel + (pixels - 1) * across_.stride + columns - 1) / columns;
+  }
+
+  /// The integer kernels read 8 channels of a tap at once, and make 16 of the result.
+  double cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
+    const Dim lanes = ceil_div(x_.dim(3) * columns, 8) * ceil_div(weights_.dim(0) * pixels, 16);
+    return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
+  }
+
+  /// The elements, with the scales of `like` repeated along the first axis.
+  static Value quantized_like(Value integers, Value like) {
+    const Quantization& grid = *like->quantization;
+    if (!grid.is_per_axis()) return relabel(integers, &grid);
+    Arena& arena = like.graph().arena;
+    const Span<float> scales = arena.array<float>(integers.dim(0).number());
+    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
+    for (int i = 0; i < scales.size(); ++i) {
+      scales[i] = grid.scales[i % grid.scales.size()];
+      zero_points[i] = grid.zero_points[i % grid.scales.size()];
+    }
+    return constant(
+        like.graph(),
+        {like.type(), integers.shape(), arena.make(Quantization{scales, zero_points, 0})},
+        *integers->constant);
+  }
+
+  static Value repeated(Value bias, int64_t times) {
+    const Array numbers = elements(bias);
+    return quantized_like(tabulate(bias.graph(), bias.type(), {bias.size() * times},
+                                   [&](int64_t i) { return numbers.integer(i % numbers.size()); }),
+                          bias);
+  }
+
+  Value folded_weights(int64_t pixels) const {
+    const int64_t outputs = weights_.dim(0).number();
+    const int64_t channels = weights_.dim(3).number();
+    const Shape shape{outputs * pixels, down_.kernel, taps(pixels),
+                      channels * pixels * across_.stride};
+    if (!is_quantized(weights_)) return reshape(weights_, shape);
+    const Array old = elements(weights_);
+    const int64_t row_length = (shape[2] * shape[3]).number();
+    const auto element = [&](int64_t i) {
+      const int64_t row = i / row_length;
+      const int64_t place =
+          i % row_length - row / down_.kernel / outputs * across_.stride * channels;
+      const bool is_tap = place >= 0 && place < across_.kernel * channels;
+      return is_tap
+                 ? old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + place)
+                 : zero_point_of(weights_);
+    };
+    return quantized_like(tabulate(weights_.graph(), weights_.type(), shape, element), weights_);
+  }
+
+  const Node& node_;
+  Value x_;
+  Value weights_;
+  Slide down_;
+  Slide across_;
+};
+
+inline Value fold_columns(Node& node) {
+  // Below this, the copy and the larger weights cost more than is gained.
+  constexpr int64_t kLeastPixels = 1024;
+  if (!node.is(Builtin::Conv2D)) return {};
+  const Value x = node.inputs[0];
+  const Value weights = node.inputs[1];
+  if (!all_known(x.shape()) || !weights.is_constant() || !node.inputs[2].is_constant() ||
+      weights.dim(3) != x.dim(3) || node.option(option::kDilationW) != 1 ||
+      is_quantized(weights) != is_quantized(x) || x.type() == Type::Int16 || weights.dim(2) == 1 ||
+      x.dim(3).number() >= 8 || (x.dim(1) * x.dim(2)).number() < kLeastPixels)
+    return {};
+  const ColumnFolding folding(node);
+  const int64_t pixels = folding.best_pixels();
+  return pixels > 0 ? folding.emit_folded(pixels) : Value();
+}
+
+}  // namespace convolution_shapes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/depthwise_shapes.hpp
+// Float convolutions in the shapes that XNNPACK's depthwise kernels take.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace depthwise_shapes {
+
+/// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
+/// (operators/convolution-nhwc.c).
+inline constexpr int64_t kMostTaps = 25;
+
+/// Rows that lie evenly about the middle make smaller windows, with the same padding.
+inline Value split_large_depthwise(Node& node) {
+  if (!node.is(Builtin::DepthwiseConv2D) || node.option(option::kDepthMultiplier) != 1 ||
+      node.option(option::kPadding) != Padding::Same || node.output().type() != Type::Float32 ||
+      !node.inputs[1].is_constant() || is_quantized(node.inputs[1]) ||
+      !node.inputs[2].is_constant())
+    return {};
+  const Value weights = node.inputs[1];
+  const Slide down = slide_of(node, 1);
+  const int64_t width = weights.dim(2).number();
+  if (down.kernel * width <= kMostTaps || 2 * width > kMostTaps || down.kernel % 2 == 0 ||
+      down.stride != 1 || weights.dim(3).number() < 8)
+    return {};
+  const int64_t middle = down.kernel / 2;
+  const bool takes_three = 3 * width <= kMostTaps;
+  Value sum;
+  for (int64_t reach = middle; reach >= (takes_three ? 1 : 0); --reach) {
+    const int64_t rows = reach == 0 ? 1 : takes_three && !sum ? 3 : 2;
+    const int64_t step = rows == 1 ? 1 : 2 * reach / (rows - 1);
+    Node& part =
+        copy_of(node,
+                {node.inputs[0], slice_axis(weights, 1, middle - reach, rows, step),
+                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.inputs[2]},
+                *node.output());
+    set_option(part, option::kDilationH, step * down.dilation);
+    set_option(part, option::kActivation, Activation::None);
+    if (!sum) {
+      sum = emit(part)[0];
+      continue;
+    }
+    const bool is_last = reach == (takes_three ? 1 : 0);
+    sum = emit(kAdd, {sum, emit(part)[0]}, *node.output(),
+               {{option::kActivation, is_last ? node.activation() : Activation::None}});
+  }
+  return sum;
+}
+
+inline bool has_float_weights(const Node& node) {
+  return node.inputs[1].is_constant() && node.inputs[1].type() == Type::Float32 &&
+         node.inputs[2].is_constant() && node.inputs[1]->uses == 1;
+}
+
+/// The node's window with other weights, one filter for each channel.
+inline Value as_depthwise(const Node& node, Value weights, Value bias, Activation activation) {
+  const Value x = node.inputs[0];
+  Node& layer = new_convolution(kDepthwiseConv2D, {x, weights, bias},
+                                {x.type(), node.output().shape().with(3, x.dim(3))},
+                                {slide_of(node, 1), slide_of(node, 2)},
+                                static_cast<Padding>(node.option(option::kPadding).integer()));
+  set_option(layer, option::kActivation, activation);
+  return emit(layer)[0];
+}
+
+/// A convolution fills its vectors with the channels of its result, and a depthwise one with those
+/// of its input. So a single result is faster as a depthwise window that is then summed.
+inline Value thin_result_by_depthwise(Node& node) {
+  constexpr int64_t kLeastPixels = 1024;
+  if (!node.is(Builtin::Conv2D) || !has_float_weights(node)) return {};
+  Graph& graph = node.graph();
+  const Value weights = node.inputs[1];
+  const Value y = node.output();
+  const int64_t taps = (weights.dim(1) * weights.dim(2)).number();
+  const Dim channels = weights.dim(3);
+  if (y.dim(3) != 1 || channels.number() < 8 || channels.number() > kMostDepthwiseChannels ||
+      taps < 9 || taps > kMostTaps || surely_less(y.dim(1) * y.dim(2), kLeastPixels))
+    return {};
+  const Value terms =
+      as_depthwise(node, weights, full(graph, y.type(), {channels}, 0), Activation::None);
+  Node& sum = new_convolution(
+      kConv2D, {terms, full(graph, y.type(), {1, 1, 1, channels}, 1), node.inputs[2]}, *y,
+      Window::filled(2, {}), Padding::Valid);
+  set_option(sum, option::kActivation, node.activation());
+  return emit(sum)[0];
+}
+
+/// With several filters for each channel, XNNPACK makes a matrix product of each channel too.
+inline Value split_depth_multiplier(Node& node) {
+  constexpr int kMostParts = 4;
+  constexpr int64_t kLeastPixels = 256;
+  const int count = node.option(option::kDepthMultiplier).integer();
+  if (!node.is(Builtin::DepthwiseConv2D) || count < 2 || count > kMostParts ||
+      !has_float_weights(node) || node.inputs[0].dim(3).number() < 16 ||
+      (node.inputs[1].dim(1) * node.inputs[1].dim(2)).number() > kMostTaps ||
+      surely_less(node.output().dim(1) * node.output().dim(2), kLeastPixels))
+    return {};
+  const Value y = node.output();
+  const Dim channels = node.inputs[0].dim(3);
+  const Dim numbers = product(y.shape().first(3)) * channels;
+  PerAxis<Value> parts;
+  for (int i = 0; i < count; ++i) {
+    const Value part =
+        as_depthwise(node, slice_axis(node.inputs[1], 3, i, channels, count),
+                     slice_axis(node.inputs[2], 0, i, channels, count), node.activation());
+    parts.push_back(reshape(part, {1, numbers}));
+  }
+  const Value dealt = transpose(concat(parts, 0), {1, 0});
+  if (Node* moved = dealt.made_by(Builtin::Transpose))
+    moved->reason = "it is faster than a depthwise convolution with a multiplier";
+  return reshape(dealt, y.shape());
+}
+
+}  // namespace depthwise_shapes
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/fuse/merge_slices.hpp
@@ -19703,6 +21963,78 @@ inline Value deal_by_transpose(Node& node) {
   return {};
 }
 
+/// XNNPACK has no nearest resizing. Repeating each pixel and each row is joining it to itself.
+inline Value upsample_by_joining(Node& node) {
+  constexpr int64_t kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
+  Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!node.is(Builtin::ResizeNearestNeighbor) || !all_known(shape + x.shape()) || x.size() == 0 ||
+      x.type() == Type::Int16 || node.option(option::kAlignCorners) != 0)
+    return {};
+  for (const int axis : {1, 2}) {
+    const int64_t from = x.dim(axis).number();
+    const int64_t to = shape[axis].number();
+    const Alignment alignment =
+        node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
+    if (to % from != 0 || to / from > kMostParts * kMostParts ||
+        (to / from > kMostParts && to / from % kMostParts != 0))
+      return {};
+    for (int64_t place = 0; place < to; ++place) {
+      if (nearest_pixel(place, from, to, alignment) != place / (to / from)) return {};
+    }
+  }
+  for (const int axis : {2, 1}) {
+    while (x.dim(axis) != shape[axis]) {
+      const int64_t times = std::min(floor_div(shape[axis], x.dim(axis)).number(), kMostParts);
+      const Value rows =
+          reshape(x, {product(x.shape().first(axis + 1)), product(x.shape().from(axis + 1))});
+      x = reshape(concat(PerAxis<Value>::filled(static_cast<int>(times), rows), 1),
+                  x.shape().with(axis, x.dim(axis) * times));
+    }
+  }
+  return x;
+}
+
+/// XNNPACK pads with zeros alone. A thin border of another number is a constant to join.
+inline Value pad_by_joining(Node& node) {
+  constexpr int64_t kLargestBorder = 4096;
+  if (!node.is(Builtin::PadV2) || !node.inputs[1].is_constant() || !node.inputs[2].is_constant() ||
+      node.output().type() != Type::Float32 || !all_known(node.output().shape()))
+    return {};
+  Value x = node.inputs[0];
+  if (x.size() == 0 || (node.output().size() - x.size()).number() > kLargestBorder) return {};
+  const PadWidths widths = widths_of(node);
+  for (int axis = x.rank(); axis-- > 0;) {
+    const auto border = [&](Dim width) {
+      return broadcast_to(node.inputs[2], x.shape().with(axis, width));
+    };
+    x = concat({border(widths.before[axis]), x, border(widths.after[axis])}, axis);
+  }
+  return x;
+}
+
+/// A kernel that broadcasts starts anew on each row, however short. A product with ones is a faster
+/// way to repeat a factor for a few channels, and a flat tensor has one long row.
+inline Value lengthen_rows(Node& node) {
+  constexpr int64_t kShortRow = 4;
+  constexpr int64_t kManyRows = 1024;
+  const Value y = node.output();
+  if (!node.is(Builtin::Mul) || y.rank() < 2 || !all_known(y.shape()) ||
+      y.dim(-1).number() > kShortRow || y.size().number() < kManyRows * y.dim(-1).number())
+    return {};
+  const Value x = node.inputs[0];
+  const Value factor = node.inputs[1];
+  if (x.shape() != y.shape()) return {};
+  if (y.type() == Type::Int32 && factor.size() == 1)
+    return reshape(emit_like(node, {flatten(x), flatten(factor)}, {y.type(), {y.size()}}),
+                   y.shape());
+  if (y.type() != Type::Float32 || y.dim(-1) == 1 || factor->constant ||
+      factor.shape() != y.shape().with(y.rank() - 1, 1))
+    return {};
+  const Value repeated = fully_connected(factor, full(node.graph(), y.type(), {y.dim(-1), 1}, 1));
+  return emit_like(node, {x, repeated}, *y);
+}
+
 }  // namespace lower_for_speed
 
 namespace passes {
@@ -19718,8 +22050,755 @@ struct LowerForSpeed : Pass {
       rules.append({Rule{"broadcast_by_product", broadcast_by_product}});
     if (graph.profile.runs_on_xnnpack)
       rules.append({Rule{"mirror_by_slices", mirror_by_slices},
-                    Rule{"deal_by_transpose", deal_by_transpose}});
+                    Rule{"deal_by_transpose", deal_by_transpose},
+                    Rule{"upsample_by_joining", upsample_by_joining},
+                    Rule{"pad_by_joining", pad_by_joining}, Rule{"lengthen_rows", lengthen_rows},
+                    Rule{"split_large_depthwise", depthwise_shapes::split_large_depthwise},
+                    Rule{"thin_result_by_depthwise", depthwise_shapes::thin_result_by_depthwise},
+                    Rule{"split_depth_multiplier", depthwise_shapes::split_depth_multiplier},
+                    Rule{"fold_columns", convolution_shapes::fold_columns}});
     if (!rules.empty()) apply_rules(graph, rules);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/channel_moves.hpp
+// Sees the operators that move elements within each pixel as maps of its channels.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace channels {
+
+/// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or
+/// depends on the run.
+inline int first_moved_axis(const Node& node) {
+  const bool is_fixed = all_of(node.inputs.from(1), [](Value x) { return x && x.is_constant(); });
+  if (!is_fixed || node.option(option::kBeginMask) != 0) return -1;
+  if (node.is(Builtin::Transpose)) {
+    const Axes order = axes_in(node.inputs[1]);
+    for (int axis = 0; axis < order.size(); ++axis) {
+      if (order[axis] != axis) return axis;
+    }
+  }
+  if (!is_any_of(node, {Builtin::Slice, Builtin::StridedSlice, Builtin::Gather})) return -1;
+  const Axes worked = worked_axes(node);
+  return worked.empty() ? -1 : worked[0];
+}
+
+/// How far into the operand one finds what lies at `index` of an axis of the result.
+inline int64_t offset_of(const Node& node, int axis, int64_t index) {
+  const auto entry = [&](int operand, int64_t row) {
+    return elements(node.inputs[operand]).integer(row);
+  };
+  if (node.is(Builtin::Transpose)) axis = static_cast<int>(entry(1, axis));
+  if (node.is(Builtin::StridedSlice)) index *= entry(3, axis);
+  if (node.primitive->axes == AxisRule::Tables) index += entry(1, axis);
+  if (node.is(Builtin::Gather) && node.option(option::kAxis) == axis) index = entry(1, index);
+  return index * product(node.inputs[0].shape().from(axis + 1)).number();
+}
+
+/// Where a pixel of the operand has `width` elements, the one that each element of the result's
+/// pixel is. Empty if the node does anything else.
+inline Span<const int> picks_of(const Node& node, int width) {
+  const int first = first_moved_axis(node);
+  if (first < 0) return {};
+  const Shape& shape = node.output().shape();
+  const Dim read = product(node.inputs[0].shape().from(first));
+  const Dim written = product(shape.from(first));
+  if (!all_known({read, written}) || read == 0 || width % read.number() != 0 ||
+      written.number() > read.number())
+    return {};
+  const Span<int> picks = node.graph().arena.array<int>(width / read.number() * written.number());
+  for (int i = 0; i < picks.size(); ++i) {
+    int64_t rest = i;
+    int64_t offset = 0;
+    for (int axis = shape.size(); axis-- > first; rest /= shape[axis].number())
+      offset += offset_of(node, axis, rest % shape[axis].number());
+    picks[i] = static_cast<int>(offset + rest * read.number());
+    if (picks[i] < 0 || picks[i] >= width) return {};
+  }
+  return picks;
+}
+
+/// Whether reordered() may copy the node's weights and bias.
+inline bool owns_its_weights(const Node& node) {
+  constexpr int64_t kMostWeights = int64_t{1} << 22;
+  const Value weights = node.inputs[1];
+  return weights.is_constant() && !weights->packing && weights->uses == 1 &&
+         weights.size().number() <= kMostWeights &&
+         (!node.input(2) || node.inputs[2].is_constant());
+}
+
+/// Whether each channel of the result is a weighted sum of all those of the operand.
+inline bool is_mixed_by(const Node& node) {
+  return is_any_of(node, {Builtin::Conv2D, Builtin::FullyConnected}) && owns_its_weights(node) &&
+         node.inputs[0].dim(-1) == node.inputs[1].dim(-1);
+}
+
+/// Whether each channel of the result comes from that of operand 0 alone.
+inline bool are_kept_apart_by(const Node& node) {
+  const Value x = node.input(0);
+  if (!x || x.rank() == 0 || x.rank() != node.output().rank() || x.dim(-1) != node.output().dim(-1))
+    return false;
+  if (node.is(Builtin::DepthwiseConv2D)) return owns_its_weights(node);
+  if (node.primitive->axes == AxisRule::Elementwise)
+    return all_of(node.inputs.from(1), [](Value c) { return c.is_constant() && c.size() == 1; });
+  return is_any_of(node, {Builtin::Pad, Builtin::PadV2, Builtin::MaxPool2D, Builtin::AveragePool2D,
+                          Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
+}
+
+/// The constant with position `order[i]` of an axis at i, and its scales with it.
+inline Value reordered(Value constant_in, int axis, Span<const int> order) {
+  if (!constant_in) return {};
+  Arena& arena = constant_in.graph().arena;
+  const Array old = elements(constant_in);
+  const Array fresh = Array::allocate(arena, old.type(), old.size());
+  const int64_t inner = product(constant_in.shape().from(axis + 1)).number();
+  const int count = order.size();
+  for (int64_t i = 0; i * inner < old.size(); ++i)
+    fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
+  TensorInfo info = *constant_in;
+  if (const Quantization* grid = info.quantization;
+      grid && grid->is_per_axis() && grid->axis == axis) {
+    const Span<float> scales = arena.array<float>(count);
+    const Span<int32_t> zero_points = arena.array<int32_t>(count);
+    for (int i = 0; i < count; ++i) {
+      scales[i] = grid->scales[order[i]];
+      zero_points[i] = grid->zero_points[order[i]];
+    }
+    info.quantization = arena.make(Quantization{scales, zero_points, axis});
+  }
+  return constant(constant_in.graph(), info, *constant_of(arena, fresh));
+}
+
+}  // namespace channels
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/branches.hpp
+// Float layers that read one tensor side by side: summed, too thin, or only split again.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace branches {
+
+/// The ungrouped or depthwise layer that makes `y`, if its weights are plain floats of its own.
+inline const Node* float_layer(Value y) {
+  const Node* node = y->producer;
+  const bool is_layer =
+      node && (channels::is_mixed_by(*node) ||
+               (node->is(Builtin::DepthwiseConv2D) && channels::are_kept_apart_by(*node)));
+  return is_layer && node->inputs[1].type() == Type::Float32 && y.size() != 0 ? node : nullptr;
+}
+
+inline Value bias_of(const Node& layer) {
+  return convolutions::bias_or_zeros(layer.input(2), layer.output(), layer.output().dim(-1));
+}
+
+/// One term of a sum, as a window over `source`. With no layer it is the source itself.
+struct Branch {
+  explicit Branch(Value y) : source(y), layer(y->uses == 1 ? float_layer(y) : nullptr) {
+    if (layer && layer->activation() != Activation::None) layer = nullptr;
+    if (!layer) return;
+    source = layer->inputs[0];
+    if (layer->is(Builtin::FullyConnected)) return;
+    window = {slide_of(*layer, 1), slide_of(*layer, 2)};
+    const Node* padding = source.made_by(Builtin::Pad);
+    if (!padding || !padding->inputs[1].is_constant()) return;
+    const auto [before, after] = widths_of(*padding);
+    if (before[0] + after[0] + before[3] + after[3] != 0) return;
+    source = padding->inputs[0];
+    for (const int i : {0, 1}) window[i].before = window[i].before + before[1 + i];
+  }
+
+  bool mixes() const { return layer && !layer->is(Builtin::DepthwiseConv2D); }
+
+  /// The tap of `wide` on which this window begins along an axis, or -1 if it does not lie within.
+  int64_t first_tap_in(const Branch& wide, int axis) const {
+    const Slide& own = window[axis];
+    const Slide& other = wide.window[axis];
+    const Dim shift = other.before - own.before;
+    if (!shift.is_known() || own.stride != other.stride || shift.number() % other.dilation != 0 ||
+        (own.kernel > 1 && own.dilation != other.dilation))
+      return -1;
+    const int64_t tap = shift.number() / other.dilation;
+    return tap + own.kernel <= other.kernel ? tap : -1;
+  }
+
+  Value source;
+  const Node* layer;
+  Window window = Window::filled(2, {});
+};
+
+/// The weights of `wide` with those of `narrow` added in; null if they have no place there.
+inline Value summed_weights(const Branch& wide, const Branch& narrow) {
+  if (!wide.layer || wide.source != narrow.source || (narrow.mixes() && !wide.mixes())) return {};
+  const int64_t top = narrow.first_tap_in(wide, 0);
+  const int64_t left = narrow.first_tap_in(wide, 1);
+  if (top < 0 || left < 0) return {};
+  const Value weights = wide.layer->inputs[1];
+  const int64_t depth = weights.dim(-1).number();
+  const Array sums = Array::allocate(weights.graph().arena, Type::Float32, weights.size().number());
+  sums.copy_from(0, elements(weights), 0, sums.size());
+  const Array added = elements(narrow.layer ? narrow.layer->inputs[1]
+                                            : full(weights.graph(), Type::Float32, {depth}, 1));
+  for (int64_t i = 0; i < added.size(); ++i) {
+    const int64_t channel = i % depth;
+    const int64_t tap = i / depth;
+    const int64_t column = tap % narrow.window[1].kernel;
+    const int64_t row = tap / narrow.window[1].kernel % narrow.window[0].kernel;
+    const int64_t filter = narrow.mixes() ? tap / narrow.window[1].kernel / narrow.window[0].kernel
+                                          : channel * (wide.mixes() ? 1 : 0);
+    const int64_t at =
+        ((filter * wide.window[0].kernel + top + row) * wide.window[1].kernel + left + column) *
+            depth +
+        channel;
+    sums.set_real(at, sums.real(at) + added.real(i));
+    if (!std::isfinite(sums.real(at))) return {};
+  }
+  return constant(weights.graph(), Type::Float32, weights.shape(), sums);
+}
+
+/// As in RepVGG and MobileOne, before they are prepared for inference.
+inline Value merge_summed_layers(Node& node) {
+  if (!node.is(Builtin::Add) || node.output().type() != Type::Float32 ||
+      node.inputs[0].shape() != node.inputs[1].shape() ||
+      (node.origin && node.origin->must_keep_infinity))
+    return {};
+  for (const int side : {0, 1}) {
+    const Branch wide(node.inputs[side]);
+    const Branch narrow(node.inputs[1 - side]);
+    const Value weights = summed_weights(wide, narrow);
+    if (!weights) continue;
+    const Value bias = bias_of(*wide.layer);
+    Node& both = copy_of(
+        *wide.layer,
+        {wide.layer->inputs[0], weights, narrow.layer ? bias + bias_of(*narrow.layer) : bias},
+        *node.output());
+    set_option(both, option::kActivation, node.activation());
+    return emit(both)[0];
+  }
+  return {};
+}
+
+/// A kernel makes 8 or 16 channels at once, however few are asked for. Wider layers, such as
+/// queries, keys and values, lose more by the split than they gain.
+class ThinHeads {
+ public:
+  explicit ThinHeads(Graph& graph) : groups_(graph.arena.array<Group*>(graph.tensor_count)) {
+    for (const Node* node : graph.main.nodes) {
+      if (!node->is(Builtin::Conv2D) || !float_layer(node->output())) continue;
+      const int64_t width = node->output().dim(3).number();
+      Group*& slot = groups_[node->inputs[0]->id];
+      if (!slot) slot = graph.arena.make(Group());
+      Group& group = *slot;
+      if (width >= kLanes || group.width + width > 2 * kLanes ||
+          node->inputs[1].size().number() < kLeastTerms * width ||
+          (group.count > 0 && !are_alike(*group.heads[0], *node)))
+        continue;
+      group.heads[group.count++] = node;
+      group.width += width;
+    }
+  }
+
+  Value merged(const Node& node) const {
+    if (!node.is(Builtin::Conv2D) || node.inputs[0]->id >= groups_.size() ||
+        !groups_[node.inputs[0]->id])
+      return {};
+    Group& group = *groups_[node.inputs[0]->id];
+    const Span<const Node* const> heads(group.heads, group.count);
+    const int position = index_of(heads, &node);
+    if (position < 0 || group.count * kLanes < group.width + kLanes) return {};
+    if (!group.all) {
+      PerAxis<Value> weights;
+      PerAxis<Value> biases;
+      for (const Node* head : heads) {
+        weights.push_back(head->inputs[1]);
+        biases.push_back(bias_of(*head));
+      }
+      group.all = emit_like(node, {node.inputs[0], concat(weights, 0), concat(biases, 0)},
+                            {Type::Float32, node.output().shape().with(3, group.width)});
+    }
+    Dim first = 0;
+    for (const Node* head : heads.first(position)) first = first + head->output().dim(3);
+    return slice_axis(group.all, 3, first, node.output().dim(3));
+  }
+
+ private:
+  static constexpr int64_t kLanes = 8;
+  static constexpr int kLeastTerms = 64;
+
+  struct Group {
+    const Node* heads[2 * kLanes] = {};
+    int count = 0;
+    int64_t width = 0;
+    Value all;
+  };
+
+  static bool are_alike(const Node& a, const Node& b) {
+    return same_elements(a.options, b.options) &&
+           a.inputs[1].shape().from(1) == b.inputs[1].shape().from(1);
+  }
+
+  Span<Group*> groups_;  ///< By the id of the tensor that they read.
+};
+
+/// A layer that is only cut into wide parts makes each part itself, also through a swish.
+class SplitLayers {
+ public:
+  explicit SplitLayers(Graph& graph) : cuts_(graph.arena.array<Cuts>(graph.tensor_count)) {
+    for (const Node* node : graph.main.nodes) {
+      if (!is_wide_part(*node)) continue;
+      ++cuts_[node->inputs[0]->id].count;
+      cuts_[node->inputs[0]->id].width += node->output().dim(-1).number();
+    }
+    for (const Node* node : graph.main.nodes) {
+      const Value y = node->output();
+      Cuts& cuts = cuts_[y->id];
+      if (cuts.count > 0 && cuts.count == y->uses && cuts.width <= y.dim(-1).number())
+        cuts.layer = layer_before(y);
+    }
+  }
+
+  Value part(const Node& node) const {
+    const Value x = node.input(0);
+    const Node* layer = is_wide_part(node) && x->id < cuts_.size() ? cuts_[x->id].layer : nullptr;
+    if (!layer) return {};
+    const Dim first = dims_in(node.inputs[1])[x.rank() - 1];
+    const auto rows = [&](Value c) { return slice_axis(c, 0, first, node.output().dim(-1)); };
+    const Value y = emit_like(
+        *layer, {layer->inputs[0], rows(layer->inputs[1]), rows(bias_of(*layer))}, *node.output());
+    if (x->producer == layer) return y;
+    return emit_like(*x->producer, {y, emit_like(*x->producer->inputs[1]->producer, {y}, *y)}, *y);
+  }
+
+ private:
+  static constexpr int kLanes = 16;
+
+  struct Cuts {
+    int count = 0;
+    int64_t width = 0;
+    const Node* layer = nullptr;
+  };
+
+  static bool is_wide_part(const Node& node) {
+    const Value y = node.output();
+    return node.is(Builtin::Slice) && channels::first_moved_axis(node) == y.rank() - 1 &&
+           y.rank() > 0 && all_known({y.dim(-1), node.inputs[0].dim(-1)}) &&
+           y.dim(-1).number() % kLanes == 0;
+  }
+
+  static const Node* layer_before(Value y) {
+    if (const Node* swish = y.made_by(Builtin::Mul)) {
+      const Node* gate = only_from(swish->inputs[1], Builtin::Logistic);
+      y = swish->inputs[0];
+      if (!gate || gate->inputs[0] != y || y->uses != 2) return nullptr;
+    }
+    return y.made_by(Builtin::DepthwiseConv2D) ? nullptr : float_layer(y);
+  }
+
+  Span<Cuts> cuts_;  ///< By the id of the tensor that is cut.
+};
+
+}  // namespace branches
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/pool_border.hpp
+// XNNPACK merges a PAD into a convolution, but not into a pool, where it copies the largest image
+// of a network.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace pool_border {
+
+/// How many rows more make SAME put the windows where `slide` has them, or -1. No window that
+/// counts may see those rows.
+inline int64_t missing_rows(const Slide& slide, Dim length) {
+  const Dim reach = (slide.positions(length) - 1) * slide.stride + slide.extent() - slide.before;
+  for (int64_t more = 0; more < (surely_at_most(reach, length) ? slide.stride : 1); ++more) {
+    const Slide same = slide.padded_same(length + more);
+    if (same.before == slide.before &&
+        surely_at_most(slide.positions(length), same.positions(length + more)))
+      return more;
+  }
+  return -1;
+}
+
+/// The convolution, run on so much further that it gives this shape.
+inline Value extended(const Node& convolution, const Shape& shape) {
+  Value x = convolution.inputs[0];
+  PadWidths widths{zeros(4), zeros(4)};
+  if (const Node* padding = x.made_by(Builtin::Pad)) {
+    widths = widths_of(*padding);
+    x = padding->inputs[0];
+  }
+  for (const int axis : {1, 2}) {
+    const Slide slide = slide_of(convolution, axis);
+    widths.before[axis] = widths.before[axis] + slide.before;
+    const Dim needed = (shape[axis] - 1) * slide.stride + slide.extent();
+    widths.after[axis] = maximum(needed - widths.before[axis] - x.dim(axis), 0);
+  }
+  Node& longer =
+      copy_of(convolution,
+              {pad(x, widths.before, widths.after), convolution.inputs[1], convolution.inputs[2]},
+              shaped_like(convolution.output(), shape));
+  set_option(longer, option::kPadding, Padding::Valid);
+  return emit(longer)[0];
+}
+
+/// The convolution before a max pool makes one row and column more, with which the pool's own
+/// padding fits. What they add to the pool's result is cut off, which copies a quarter as much.
+inline Value pool_without_pad(Node& node) {
+  constexpr int64_t kLeastPixels = 1024;
+  const Node* padding =
+      node.is(Builtin::MaxPool2D) && node.option(option::kPadding) == Padding::Valid
+          ? only_from(node.inputs[0], Builtin::Pad)
+          : nullptr;
+  const Node* layer = padding ? only_from(padding->inputs[0], Builtin::Conv2D) : nullptr;
+  if (!layer || !padding->inputs[1].is_constant()) return {};
+  const Value x = layer->output();
+  int budget = 1;
+  if (!all_known(x.shape().from(1) + layer->inputs[0].shape().from(1)) ||
+      (x.dim(1) * x.dim(2)).number() < kLeastPixels || !fuse::is_never_negative(x, budget) ||
+      is_quantized(layer->inputs[1]) != is_quantized(x))
+    return {};
+  const auto [before, after] = widths_of(*padding);
+  if (before[0] + after[0] + before[3] + after[3] != 0) return {};
+  Shape longer = x.shape();
+  Shape pooled = node.output().shape();
+  for (const int axis : {1, 2}) {
+    Slide slide = slide_of(node, axis);
+    slide.before = before[axis];
+    slide.after = after[axis];
+    const int64_t more =
+        after[axis].number() < slide.kernel ? missing_rows(slide, x.dim(axis)) : -1;
+    if (more < 0) return {};
+    longer[axis] = longer[axis] + more;
+    pooled[axis] = ceil_div(longer[axis], slide.stride);
+  }
+  Node& pool = copy_of(node, {longer == x.shape() ? x : extended(*layer, longer)},
+                       shaped_like(node.output(), pooled));
+  set_option(pool, option::kPadding, Padding::Same);
+  return slice(emit(pool)[0], zeros(4), node.output().shape());
+}
+
+}  // namespace pool_border
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/shuffles.hpp
+// A layer can read its channels in any order, so a shuffle before it need not run. Each layer joins
+// the pieces that it needs straight from where they were made, and its weights take up the order.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class ShuffleFolding {
+ public:
+  explicit ShuffleFolding(Graph& graph)
+      : graph_(graph), facts_(graph.arena.array<Facts*>(graph.tensor_count)) {}
+
+  /// Whether there is a shuffle to fold, at the cost of few pieces.
+  bool plan() {
+    for (const Node* node : graph_.main.nodes) classify(*node);
+    count_backwards(&Facts::loose_uses, [](const Facts& y) { return y.kind == Kind::Mixes; });
+    bool has_shuffle = false;
+    for (const Node* node : graph_.main.nodes) has_shuffle |= mark_shuffled(*node);
+    if (!has_shuffle) return false;
+    count_backwards(&Facts::folded_uses, [](const Facts& y) { return y.gathers; });
+    for (const Node* node : graph_.main.nodes) trace(*node);
+    return all_of(graph_.main.nodes, [&](const Node* node) { return choose_orders(*node); });
+  }
+
+  /// The shuffles stay in the graph until nothing reads them.
+  void apply() {
+    rewrite(graph_, graph_.main, [&](Node& node) {
+      Facts& y = of(node.output());
+      if (!y.gathers && y.order.empty()) return;
+      const Span<Value> inputs = graph_.arena.copy(node.inputs);
+      if (y.gathers) inputs[0] = gathered(y.pieces, inputs[0].shape());
+      if (y.gathers && weighted(node))
+        inputs[1] = channels::reordered(inputs[1], inputs[1].rank() - 1, y.gathered_order);
+      if (weighted(node) && !y.order.empty())
+        inputs[2] = channels::reordered(inputs[2], 0, y.order);
+      if (y.kind == Kind::Mixes && !y.order.empty())
+        inputs[1] = channels::reordered(inputs[1], 0, y.order);
+      y.stored = emit_like(node, inputs, *node.output());
+      if (y.order.empty()) replace(node, y.stored);
+    });
+    prune(graph_);
+  }
+
+ private:
+  static constexpr int kMostChannels = 4096;
+  static constexpr int kMostPieces = 12;
+  static constexpr int kMostJoined = 4;  // By XNNPACK in LiteRT 2.19.
+
+  /// What the node that makes a tensor does with channels.
+  enum class Kind : uint8_t { Other, Moves, KeepsApart, Mixes };
+
+  /// Neighbouring channels of a tensor that is really computed.
+  struct Piece {
+    Value source;
+    int first = 0;
+    int count = 1;
+  };
+
+  struct Facts {
+    Kind kind = Kind::Other;
+    int width = 0;          ///< If moved: the elements of one pixel, however the shape cuts them.
+    Span<const int> picks;  ///< From the operand's pixel; empty for a reshape or a join.
+    int loose_uses = 0;     ///< By readers that could take any order.
+    int folded_uses = 0;    ///< By readers that will not read this tensor any more.
+    bool is_shuffled = false;
+    bool gathers = false;       ///< Its node reads a shuffled tensor, and will read `pieces`.
+    Span<const Piece> origins;  ///< Of each channel.
+    Span<int> first_readers;    ///< Of each channel, as the id of the reader's result.
+    Span<const Piece> pieces;
+    Span<const int> gathered_order;
+    Span<const int> order;  ///< The channel at each place of `stored`; empty if that is its own.
+    Span<int> places;       ///< The inverse.
+    Value stored;
+  };
+
+  Facts& of(Value x) const {
+    Facts*& facts = facts_[x->id];
+    if (!facts) facts = graph_.arena.make(Facts());
+    return *facts;
+  }
+
+  /// 0 if it has no channels to speak of.
+  int width_of(Value x) const {
+    if (of(x).kind == Kind::Moves) return of(x).width;
+    const bool has_channels =
+        x.rank() > 1 && x.dim(-1).is_known() && !x->constant && x.dim(-1).number() <= kMostChannels;
+    return has_channels ? static_cast<int>(x.dim(-1).number()) : 0;
+  }
+
+  bool ends_in_its_pixel(Value x) const {
+    return width_of(x) > 0 && x.rank() > 0 && x.dim(-1) == width_of(x);
+  }
+
+  static Span<const Value> data_operands(const Node& node) {
+    return node.is(Builtin::Concatenation) ? node.inputs : node.inputs.first(1);
+  }
+
+  void classify(const Node& node) {
+    const Value x = node.input(0);
+    if (!x || node.outputs.size() != 1 || width_of(x) == 0) return;
+    const Value result = node.output();
+    Facts& y = of(result);
+    const auto is_alike = [&](Value part) {
+      return same_quantization(part->quantization, result->quantization);
+    };
+    y.picks = channels::picks_of(node, width_of(x));
+    y.width = node.is(Builtin::Reshape) ? width_of(x) : y.picks.size();
+    if (node.is(Builtin::Concatenation) && node.option(option::kAxis) == x.rank() - 1 &&
+        node.activation() == Activation::None &&
+        all_of(node.inputs, [&](Value part) { return ends_in_its_pixel(part); }))
+      y.width = width_of(result);
+    if (y.width > 0 && all_of(data_operands(node), is_alike)) {
+      y.kind = Kind::Moves;
+    } else if (ends_in_its_pixel(x) && channels::are_kept_apart_by(node)) {
+      y.kind = Kind::KeepsApart;
+    } else if (ends_in_its_pixel(x) && channels::is_mixed_by(node)) {
+      y.kind = Kind::Mixes;
+    }
+  }
+
+  /// Counts the uses that lead to nothing but nodes that are `is_end`.
+  template <class Predicate>
+  void count_backwards(int Facts::*count, Predicate is_end) {
+    for (int i = graph_.main.nodes.size(); i-- > 0;) {
+      const Node& node = *graph_.main.nodes[i];
+      const Facts& y = of(node.output());
+      const bool passes_on =
+          y.kind == Kind::Moves || (y.kind == Kind::KeepsApart && count == &Facts::loose_uses);
+      if (!is_end(y) && !(passes_on && y.*count == node.output()->uses)) continue;
+      for (const Value x : data_operands(node)) ++(of(x).*count);
+    }
+  }
+
+  bool mark_shuffled(const Node& node) {
+    Facts& y = of(node.output());
+    if (y.kind == Kind::Other) return false;
+    const bool reads_shuffled =
+        any_of(data_operands(node), [&](Value x) { return of(x).is_shuffled; });
+    const bool shuffles = std::adjacent_find(y.picks.begin(), y.picks.end(), [](int a, int b) {
+                            return b != a + 1;
+                          }) != y.picks.end();
+    y.gathers = y.kind != Kind::Moves && reads_shuffled;
+    y.is_shuffled = y.kind != Kind::Mixes &&
+                    (reads_shuffled || (shuffles && y.loose_uses == node.output()->uses));
+    return y.is_shuffled;
+  }
+
+  /// A join or a slice that stays in the graph anyway is a source like any other.
+  Span<const Piece> origins_of(Value x) {
+    Facts& facts = of(x);
+    if (!facts.origins.empty()) return facts.origins;
+    const Span<Piece> own = graph_.arena.array<Piece>(width_of(x));
+    for (int i = 0; i < own.size(); ++i) own[i] = {x, i};
+    facts.first_readers = graph_.arena.array<int>(own.size(), -1);
+    return facts.origins = own;
+  }
+
+  void trace(const Node& node) {
+    const Value result = node.output();
+    Facts& y = of(result);
+    if (y.gathers) {
+      for (const Piece& origin : origins_of(node.inputs[0])) {
+        int& reader = of(origin.source).first_readers[origin.first];
+        if (reader < 0) reader = result->id;
+      }
+    }
+    if (y.kind != Kind::Moves || (y.folded_uses < result->uses && ends_in_its_pixel(result)))
+      return;
+    Vector<Piece> origins(graph_.arena);
+    for (const int pick : y.picks) origins.push_back(origins_of(node.inputs[0])[pick]);
+    for (int i = 0; y.picks.empty() && i < data_operands(node).size(); ++i)
+      origins.append(origins_of(node.inputs[i]));
+    y.origins = origins;
+  }
+
+  template <class Key>
+  Span<const int> sorted_channels(int count, Key key) const {
+    const Span<int> order = graph_.arena.array<int>(count);
+    for (int i = 0; i < count; ++i) order[i] = i;
+    stable_sort(graph_.arena, order, [&](int a, int b) { return key(a) < key(b); });
+    return order;
+  }
+
+  void store_in_order(Facts& y, Span<const int> order) const {
+    if (std::is_sorted(order.begin(), order.end())) return;
+    y.order = order;
+    y.places = graph_.arena.array<int>(order.size());
+    for (int i = 0; i < order.size(); ++i) y.places[order[i]] = i;
+  }
+
+  /// Returns whether few pieces will do.
+  bool choose_orders(const Node& node) {
+    Facts& y = of(node.output());
+    // A layer writes side by side what one reader takes.
+    if (y.kind == Kind::Mixes && y.folded_uses == node.output()->uses) {
+      const Span<const int> readers = y.first_readers;
+      store_in_order(y, sorted_channels(readers.size(), [&](int c) { return -readers[c]; }));
+    }
+    if (!y.gathers) return true;
+    const Span<const Piece> origins = origins_of(node.inputs[0]);
+    const auto place_of = [&](int channel) {
+      const Piece& origin = origins[channel];
+      const Span<const int> places = of(origin.source).places;
+      return std::pair(origin.source->id, places.empty() ? origin.first : places[origin.first]);
+    };
+    y.gathered_order = sorted_channels(origins.size(), place_of);
+    if (y.kind == Kind::KeepsApart) store_in_order(y, y.gathered_order);
+    Vector<Piece> pieces(graph_.arena);
+    for (const int channel : y.gathered_order) {
+      const Piece next{origins[channel].source, place_of(channel).second};
+      if (!pieces.empty() && pieces.back().source == next.source &&
+          pieces.back().first + pieces.back().count == next.first) {
+        ++pieces.back().count;
+      } else {
+        pieces.push_back(next);
+      }
+    }
+    y.pieces = pieces;
+    return pieces.size() <= kMostPieces;
+  }
+
+  /// A slice of channels copies pixel by pixel. Thin pieces are cheaper as whole planes.
+  static bool goes_by_planes(Span<const Piece> pieces, const Shape& shape) {
+    constexpr int64_t kThinPiece = 16;
+    constexpr int kFewPixels = 32;
+    const bool cuts =
+        any_of(pieces, [](const Piece& piece) { return piece.count != piece.source.dim(-1); });
+    return cuts && pieces.size() > 2 && shape.back().number() < kThinPiece * pieces.size() &&
+           !surely_less(product(shape.first(shape.size() - 1)), kFewPixels);
+  }
+
+  static Value flipped(Value matrix) {
+    const Value result = transpose(matrix, {1, 0});
+    if (Node* moved = result.made_by(Builtin::Transpose))
+      moved->reason = "it is faster than slicing a few channels off each pixel";
+    return result;
+  }
+
+  Value gathered(Span<const Piece> pieces, const Shape& shape) const {
+    const bool by_planes = goes_by_planes(pieces, shape);
+    const Shape pixels = shape.first(shape.size() - 1);
+    const int axis = by_planes ? 0 : pixels.size();
+    PerAxis<Value> parts;
+    for (const Piece& piece : pieces) {
+      const Value stored = of(piece.source).stored;
+      Value whole = (stored ? stored : piece.source).current();
+      whole = by_planes ? flipped(reshape(whole, {product(pixels), whole.dim(-1)}))
+                        : reshape(whole, pixels + Shape{whole.dim(-1)});
+      if (parts.size() == kMostJoined) parts = {concat(parts, axis)};
+      parts.push_back(slice_axis(whole, axis, piece.first, piece.count));
+    }
+    return by_planes ? reshape(flipped(concat(parts, axis)), shape) : concat(parts, axis);
+  }
+
+  Graph& graph_;
+  Span<Facts*> facts_;  ///< By the id of a tensor.
+};
+
+inline void fold_shuffles(Graph& graph) {
+  constexpr const char* kRule = "fold_shuffles";
+  prune_if_changed(graph);
+  ShuffleFolding folding(graph);
+  if (!may_apply(graph, kRule) || !folding.plan()) return;
+  graph.shared_nodes.clear();
+  folding.apply();
+  note_applied(graph, kRule);
+  count_pattern(graph);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/spare_work.hpp
+// Gives the kernels less to do: fewer layers, fewer copies between them, and no idle guards.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace spare_work {
+
+/// By signs alone, which no rounding upsets. An upper bound may be there to catch just that.
+inline Value drop_idle_floor(Node& node) {
+  const bool is_floor = node.is(Builtin::Relu) || (node.is(Builtin::Maximum) &&
+                                                   uniform_number(node.inputs[1]).value_or(1) <= 0);
+  const Value x = node.input(0);
+  int budget = 32;
+  return is_floor && x.type() == Type::Float32 && x.shape() == node.output().shape() &&
+                 fuse::is_never_negative(x, budget)
+             ? x
+             : Value();
+}
+
+}  // namespace spare_work
+
+namespace passes {
+
+struct SpareWork : Pass {
+  static constexpr std::string_view name = "SpareWork";
+  static constexpr Stage stage = Stage::Speed;
+
+  static void run(Graph& graph) {
+    if (!graph.profile.runs_on_xnnpack) return;
+    apply_rules(graph, {Rule{"merge_summed_layers", branches::merge_summed_layers},
+                        Rule{"drop_idle_floor", spare_work::drop_idle_floor},
+                        Rule{"pool_without_pad", pool_border::pool_without_pad}});
+    const branches::SplitLayers split(graph);
+    const branches::ThinHeads heads(graph);
+    rewrite(graph, [&](Node& node) {
+      if (try_rule(node, "split_layer", [&] { return split.part(node); }) ||
+          try_rule(node, "merge_thin_heads", [&] { return heads.merged(node); }))
+        count_pattern(graph);
+    });
+    fold_shuffles(graph);
   }
 };
 
@@ -19737,7 +22816,7 @@ inline bool is_symmetric(Value integers) {
 
 /// The integers of an encoded constant as int8 or uint8, if its scales vary along `axis` at most.
 inline Value stored_integers(Value x, int axis, Type type = Type::Int8) {
-  if (!is_encoded(x)) return {};
+  if (!is_encoded(x) || x->packing) return {};
   Graph& graph = x.graph();
   const ConstantView view(graph.arena, *x->constant, x.shape());
   const Constant& cut = *view.finish();
@@ -19778,10 +22857,11 @@ inline float channel_scale(Value integers, int64_t channel) {
   return integers->quantization->scales[channel % integers->quantization->scales.size()];
 }
 
-/// Visits the elements of a constant with their position along an axis, a piece at a time.
-template <class Visit>
-void for_each_weight(Value x, int axis, Visit visit) {
-  constexpr int64_t kPiece = 256;
+/// Visits the elements of a constant in pieces, each a multiple of `unit` long.
+inline void for_each_piece(Value x, int64_t unit,
+                           FunctionRef<void(int64_t, Span<const float>)> visit) {
+  // Several rows at once let a transposed view use its cache lines in full.
+  constexpr int64_t kPiece = 16384;
   const int64_t size = x.size().number();
   // A view may repeat a few numbers any number of times.
   Graph& graph = x.graph();
@@ -19790,20 +22870,31 @@ void for_each_weight(Value x, int axis, Visit visit) {
     refuse(graph.arena, ErrorCode::LimitExceeded,
            {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
   }
+  const Span<float> piece =
+      graph.arena.array<float>(std::min({size, kPiece, size / 32 + 256}) / unit * unit);
+  for (int64_t first = 0; first < size; first += piece.size()) {
+    const int64_t count = std::min<int64_t>(piece.size(), size - first);
+    read(*x->constant, first,
+         Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece.data())));
+    visit(first, piece.first(static_cast<int>(count)));
+  }
+}
+
+/// Visits the elements of a constant with their position along an axis.
+template <class Visit>
+void for_each_weight(Value x, int axis, Visit visit) {
   const int64_t run = product(x.shape().from(axis + 1)).number();
   const int64_t channels = x.dim(axis).number();
-  float piece[kPiece];
-  int64_t channel = 0;
-  for (int64_t first = 0, in_run = 0; first < size; first += kPiece) {
-    const int64_t count = std::min(kPiece, size - first);
-    read(*x->constant, first, Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece)));
-    for (int64_t i = 0; i < count; ++i) {
+  for_each_piece(x, 1, [&](int64_t first, Span<const float> piece) {
+    int64_t channel = first / run % channels;
+    int64_t in_run = first % run;
+    for (int i = 0; i < piece.size(); ++i) {
       visit(first + i, channel, piece[i]);
       if (++in_run < run) continue;
       in_run = 0;
       channel = channel + 1 == channels ? 0 : channel + 1;
     }
-  }
+  });
 }
 
 /// Rounds weights to int8 with a scale for each position of an axis, none below `least`. Encoded
@@ -19823,9 +22914,12 @@ inline Value rounded_weights(Value x, int axis, Span<const float> least = {}) {
         {scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
   }
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
+  uint8_t* const bytes = integers.at(0);
   for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
-    integers.set_integer(
-        i, std::max<int64_t>(quantized_number(weight, scales[channel], 0, Type::Int8), -127));
+    // Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
+    constexpr float kWhole = 0x1.8p23F;
+    const float sum = std::clamp(weight / scales[channel], -127.0F, 127.0F) + kWhole;
+    bytes[i] = static_cast<uint8_t>(bits_as<uint32_t>(sum));
   });
   return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
                      axis, [&](int i) { return scales[i]; });
@@ -20002,15 +23096,56 @@ inline constexpr Rule kCarryLabels{"carry_labels", carry_labels};
 }  // namespace chains
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/quantize/lookup_table.hpp
+// Any function of one int8 tensor is a table of 256 entries, for which every runtime has the
+// kernels.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// It is slower than the float kernel, so only Options::integer_only asks for it.
+inline bool needs_lookup_table(const Node& node) {
+  const ElementRule* rule = node.primitive->element;
+  if (!node.graph().options.integer_only || !rule || !rule->real ||
+      node.output().type() != Type::Float32 || KernelLimits(node).takes_quantized(Type::Int8))
+    return false;
+  const auto is_number = [](Value x) { return x.is_constant() && x.size() == 1; };
+  return node.inputs.size() == 1 || (node.inputs.size() == 2 && any_of(node.inputs, is_number));
+}
+
+/// `x` is the operand that is no constant, as int8. What has no real result gives 0.
+inline Value lookup_table(const Node& node, Value x, Grid grid) {
+  const Range bounds = bounds_of(node.activation());
+  const Value table = tabulate(x.graph(), Type::Int8, {256}, [&](int64_t i) {
+    const auto operand = [&](Value given) {
+      if (!given) return 0.0;
+      return given->constant ? elements(given).real(0)
+                             : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
+    };
+    const double y = node.primitive->element->real(operand(node.inputs[0]), operand(node.input(1)));
+    return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
+                            grid.quantization->scales[0], grid.zero_point(), Type::Int8);
+  });
+  const Value positions = emit(kCast, {x}, {Type::Int32, x.shape()}) + 128;
+  return reshape(gather(relabel(table, grid.quantization), positions, 0), node.output().shape());
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/quantize/precision.hpp
 // Which nodes stay float, and why.
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Whether its weights are to stay as they are, too.
+inline bool is_kept_float(const Node& node) {
+  return node.precision == Precision::KeptFloat || node.precision == Precision::Sensitive;
+}
+
 /// Null unless the options or its builder keep the node float.
 inline const char* reason_to_keep_float(const Node& node) {
   const Options& options = node.graph().options;
   if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
+  if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
   const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
   if (node.precision == Precision::Delicate && spares_delicate)
     return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
@@ -20036,19 +23171,6 @@ ONNX2LITE_DETAIL_END
 // Where the ranges of tensors come from: from samples, or from their operands' ranges.
 
 ONNX2LITE_DETAIL_BEGIN
-
-/// Measures ranges by running the graph. See calibration.hpp.
-class Calibrator : public AnyCalibrator {
- public:
-  Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
-
-  /// Fills in the range of each float tensor, by its id, for a grid of so many steps. It may also
-  /// adjust the biases.
-  virtual void measure(Graph& graph, Span<Range> ranges, int steps) = 0;
-
- protected:
-  ~Calibrator() = default;
-};
 
 inline Range range_of_constant(Value x) {
   Range range;
@@ -20143,6 +23265,9 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Below this, x * sigmoid(x) is as good as 0.
+inline constexpr float kSwishFloor = -8;
+
 class GridChoice {
  public:
   /// A `type` lets it choose grids that the model does not have.
@@ -20151,7 +23276,24 @@ class GridChoice {
   bool may_choose() const { return type_ != Type::Undefined; }
   Type type() const { return type_; }
 
+  /// The integers that a node is to compute on.
+  Type type_for(const Node& node) const {
+    const bool is_wide =
+        node.precision == Precision::Int16 && KernelLimits(node).takes_quantized(Type::Int16);
+    return is_wide ? Type::Int16 : type_;
+  }
+
   void set_range(Value x, Range range) { entry(x).range = range; }
+
+  /// The range for 16 bits, where most tensors have 8.
+  void set_wide_range(Value x, Range range) { entry(x).wide_range = range; }
+
+  /// For a tensor that takes the place of another.
+  void inherit_ranges(Value fresh, Value old) {
+    const Entry known = entry(old);
+    entry(fresh).range = known.range;
+    entry(fresh).wide_range = known.wide_range;
+  }
   void pin(Value x, Grid grid) {
     entry(x).grid = grid;
     entry(x).is_pinned = true;
@@ -20172,10 +23314,24 @@ class GridChoice {
   /// Whether every use of `x` ends in an integer kernel.
   bool feeds_integers(Value x) { return entry(x).is_read && !entry(x).has_float_reader; }
 
-  Grid chosen(Value x) {
-    if (const Grid grid = demanded(x); grid || !may_choose()) return grid;
-    const Range range = range_of(x);
-    return range.is_known() ? Grid::covering(graph_.arena, range, type_) : Grid();
+  Grid chosen(Value x, Type type) {
+    const Grid grid = demanded(x);
+    const bool is_input = !x->producer && entry(x).is_pinned;
+    return !may_choose() || (grid && (is_input || suits(grid.type, type))) ? grid
+                                                                           : covering(x, type);
+  }
+
+  /// Whether integers of one type will do where a node wants another.
+  bool suits(Type given, Type wanted) const {
+    return !mixes_widths || size_of(given) == size_of(wanted);
+  }
+
+  /// A grid for the range of `x`, whatever the model demands.
+  Grid covering(Value x, Type type) {
+    Range range = type == Type::Int16 ? entry(x).wide_range : Range();
+    if (!range.is_known())
+      range = mixes_widths && entry(x).range.is_known() ? entry(x).range : range_of(x);
+    return range.is_known() ? Grid::covering(graph_.arena, range, type) : Grid();
   }
 
   /// Gives each tensor with no range yet that of interval arithmetic.
@@ -20196,11 +23352,12 @@ class GridChoice {
       const Node& node = *block.nodes[i];
       for (const Block* body : node.bodies) trace_demands(*body);
       const Value y = node.output();
-      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32;
+      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32 &&
+                          !(may_choose() && stays_float(node));
       // What joins or clips tensors is best computed on the grid of its result.
       const AxisRule rule = node.primitive->axes;
       const bool sets_grid = passes && (rule == AxisRule::Elementwise || rule == AxisRule::Join);
-      if (const Grid grid = sets_grid ? chosen(y) : Grid()) pin(y, grid);
+      if (const Grid grid = sets_grid ? chosen(y, type_for(node)) : Grid()) pin(y, grid);
       Grid grid = passes ? demanded(y) : Grid();
       if (node.is(Builtin::Quantize)) grid = Grid::of(y).as(graph_.arena, Type::Int8);
       const bool takes_integers =
@@ -20212,10 +23369,13 @@ class GridChoice {
     }
   }
 
+  bool mixes_widths = false;  ///< Some nodes have Precision::Int16.
+
  private:
   struct Entry {
     Grid grid;
     Range range;
+    Range wide_range;
     Range limit;  ///< Beyond it a later QUANTIZE saturates.
     bool is_read = false;
     bool is_mixed = false;
@@ -20229,7 +23389,8 @@ class GridChoice {
   }
 
   bool will_compute_on_integers(const Node& node) const {
-    return may_choose() && !stays_float(node) && KernelLimits(node).takes_quantized(type_) &&
+    return may_choose() && !stays_float(node) &&
+           (KernelLimits(node).takes_quantized(type_) || needs_lookup_table(node)) &&
            !takes_any_rank(node);
   }
 
@@ -20264,7 +23425,7 @@ class GridChoice {
         node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
     const bool is_swish = gate && gate->inputs[0] == x;
     if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entry(x).range.is_known()) return;
-    constexpr RangeRule kSwishRanges{kAllValues, Range{-8, HUGE_VAL}};
+    constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
     const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
     if (!rule) return;
     // Twice the bits tell the tail from its end for twice as long.
@@ -20314,6 +23475,19 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Knows the model from running samples. See calibration.hpp.
+class Calibrator : public AnyCalibrator {
+ public:
+  Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
+
+  /// Makes the graph ready to be quantized: it may rescale tensors, round weights, and keep nodes
+  /// wide. If the mode needs ranges, it gives them to `grids`.
+  virtual void prepare(Graph& graph, GridChoice& grids) = 0;
+
+ protected:
+  ~Calibrator() = default;
+};
+
 namespace fuse_quantized {
 
 /// The parts of a joined output share one scale, which is too coarse for those with small values.
@@ -20334,18 +23508,14 @@ inline void warn_of_mixed_ranges(Graph& graph, GridChoice& grids) {
   }
 }
 
-inline void calibrate(Graph& graph, GridChoice& grids) {
-  const Span<Range> ranges = graph.arena.array<Range>(graph.tensor_count);
-  static_cast<Calibrator*>(graph.options.calibration)
-      ->measure(graph, ranges, grids.type() == Type::Int8 ? 255 : 65535);
-  prune(graph);
-  for (const Value x : graph.main.inputs) grids.set_range(x, ranges[x->id]);
-  for_each_node(graph.main, [&](const Node& node) {
-    for (const Value y : node.outputs) grids.set_range(y, ranges[y->id]);
-    for (const Block* body : node.bodies) {
-      for (const Value x : body->inputs) grids.set_range(x, ranges[x->id]);
-    }
-  });
+/// Gives the inputs and outputs the grids that the interface needs, once the ranges are known.
+inline void settle_edges(Graph& graph, GridChoice& grids) {
+  for (int i = 0; grids.mixes_widths && i < graph.main.inputs.size(); ++i) {
+    const Value x = graph.main.inputs[i];
+    const Type* asked = setting_for(graph.options.input_types, graph.input_ports[i].name);
+    if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
+      grids.pin(x, grids.chosen(x, Type::Int8));
+  }
   for (const State& state : states_of(graph)) {
     const Value x = graph.main.inputs[state.input];
     const Value y = graph.main.outputs[state.output];
@@ -20360,6 +23530,122 @@ inline void calibrate(Graph& graph, GridChoice& grids) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/quantize/integer_loops.hpp
+// A loop's variables as integers, so that no round converts them to floats and back.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Gives each variable one grid at the start of a round, at its end and behind the loop.
+inline void settle_loops(Graph& graph, GridChoice& grids) {
+  for_each_node(graph.main, [&](const Node& loop) {
+    for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
+      const Value x = loop.bodies[1]->inputs[i];
+      const Value y = loop.bodies[1]->outputs[i];
+      const Node* maker = before_rearrangements(y)->producer;
+      if (x.type() != Type::Float32 || !maker || stays_float(*maker)) continue;
+      Range range = grids.range_of(x).with(grids.range_of(y));
+      // The kernel's own grid spares a conversion in each round.
+      if (maker->kernel().scale == ResultScale::Signed && range.magnitude() <= 1)
+        range = {-1, 127.0 / 128};
+      if (!range.is_known()) continue;
+      const Grid grid = Grid::covering(graph.arena, range, grids.type_for(*maker));
+      for (const Value end : {x, y, loop.outputs[i]}) grids.pin(end, grid);
+    }
+  });
+}
+
+/// A variable that each round leaves as integers stays so. False if there is none.
+inline bool carry_integers_through_loops(Graph& graph) {
+  const Span<bool> is_retyped = graph.arena.array<bool>(graph.tensor_count);
+  bool has_any = false;
+  for_each_node(graph.main, [&](const Node& loop) {
+    for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
+      const Node* widening = loop.bodies[1]->outputs[i].made_by(Builtin::Dequantize);
+      if (!widening || !is_quantized(widening->inputs[0]) || is_quantized(loop.outputs[i]))
+        continue;
+      const Grid grid = Grid::of(widening->inputs[0]);
+      // A first value off that grid would be clipped.
+      const Value first = loop.inputs[i];
+      const Node* before = first.made_by(Builtin::Dequantize);
+      const Range start = first.is_constant() ? range_of_constant(first)
+                          : before && is_quantized(before->inputs[0])
+                              ? Grid::of(before->inputs[0]).range()
+                              : Range();
+      const bool fits = start.is_known() && start.low >= grid.range().low - grid.scale() &&
+                        start.high <= grid.range().high + grid.scale();
+      if (!fits && !needs_calibration(graph.options.quantize)) continue;
+      for (const Value x :
+           {loop.bodies[0]->inputs[i], loop.bodies[1]->inputs[i], loop.outputs[i]}) {
+        // In place, since symbols may refer to it.
+        x->type = grid.type;
+        x->quantization = grid.quantization;
+        is_retyped[x->id] = true;
+      }
+      has_any = true;
+    }
+  });
+  if (!has_any) return false;
+  substitute_operands(graph, [&](Value x) {
+    return x && x->id < is_retyped.size() && is_retyped[x->id] ? dequantize(x) : x;
+  });
+  rewrite(graph, [&](Node& node) {
+    for (int i = 0; node.is(Builtin::While) && i < node.outputs.size(); ++i) {
+      if (!is_retyped[node.outputs[i]->id]) continue;
+      const Grid grid = Grid::of(node.outputs[i]);
+      node.inputs[i] = chains::onto(node.inputs[i], grid);
+      Block& body = *node.bodies[1];
+      emit_into(graph, body, [&] { body.outputs[i] = chains::onto(body.outputs[i], grid); });
+    }
+  });
+  return true;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/integer_lstm.hpp
+// The int8 form of TFLite's LSTM: one scale for each matrix, and a cell of 16 bits.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Primitive kIntegerLstm = kSequenceLstm.with(
+    &Primitive::intermediates, uint8_t{lstm::kOperandCount - lstm::kIntermediates});
+
+inline Value rounded_with_one_scale(Value x) {
+  const Value row = rounded_weights(reshape(x, {1, x.size()}), 0);
+  return constant(x.graph(), shaped_like(row, x.shape()), *row->constant);
+}
+
+/// `x` is the node's input as integers, and `grid` that of its result.
+inline Value integer_lstm(const Node& node, Value x, Grid grid) {
+  using namespace lstm;
+  Graph& graph = x.graph();
+  Value inputs[kOperandCount] = {x};
+  for (int gate = 0; gate < kGates; ++gate) {
+    for (const int first : {kInputWeights, kRecurrentWeights})
+      inputs[first + gate] = rounded_with_one_scale(node.inputs[first + gate]);
+    const float scale = scale_of(x) * scale_of(inputs[kInputWeights + gate]);
+    inputs[kBiases + gate] =
+        quantize(node.inputs[kBiases + gate], Type::Int32, per_tensor(graph.arena, scale, 0));
+  }
+  // The cell grows by at most 1 in a step. Beyond 16 its tanh has long levelled off.
+  float most_cell = 1;
+  while (most_cell < 16 && most_cell < static_cast<float>(x.dim(0).number())) most_cell *= 2;
+  const Shape& state = node.inputs[kCell].shape();
+  inputs[kHidden] = variable(graph, {grid.type, state, grid.quantization});
+  inputs[kCell] =
+      variable(graph, {Type::Int16, state, per_tensor(graph.arena, most_cell / 32768, 0)});
+  // LiteRT reads the last of these alone (kernels/unidirectional_sequence_lstm.cc).
+  for (int i = kIntermediates; i < kOperandCount; ++i)
+    inputs[i] = variable(graph, {grid.type, {0}, grid.quantization});
+  Node& fresh =
+      new_node(graph, kIntegerLstm, {inputs, kOperandCount},
+               {TensorInfo{grid.type, node.output().shape(), grid.quantization}}, node.options);
+  set_option(fresh, option::kCellClip, most_cell);
+  return emit(fresh)[0];
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/quantize/integer_kernels.hpp
 // Turns float nodes between quantized tensors into integer ones, where the kernels compute them
 // rightly. Each becomes the integer node and a DEQUANTIZE, which the next one looks through.
@@ -20369,7 +23655,7 @@ ONNX2LITE_DETAIL_BEGIN
 class IntegerKernels {
  public:
   IntegerKernels(Graph& graph, GridChoice& grids)
-      : graph_(graph), grids_(grids), is_forced_(grids.may_choose()) {}
+      : graph_(graph), grids_(grids), is_forced_(grids.may_choose()), rounded_(graph.arena) {}
 
   /// The node's result as floats, or null, and then the node may say why.
   Value replacement(Node& node) {
@@ -20385,7 +23671,10 @@ class IntegerKernels {
     const Value result = integer_form(node);
     count_pattern(graph_, static_cast<bool>(result));
     if (result && is_quantized(result) && !result->label) result->label = node.output()->label;
-    return result && is_quantized(result) ? dequantize(result) : result;
+    if (!is_quantized(result)) return result;
+    const Value reals = dequantize(result);
+    if (grids_.mixes_widths) grids_.inherit_ranges(reals, node.output());
+    return reals;
   }
 
  private:
@@ -20413,18 +23702,37 @@ class IntegerKernels {
                         Grid::of(widening->inputs[0]).as(graph_.arena, Type::Int8));
   }
 
+  /// `x` as integers of the width that the node computes in.
   Value operand(Value x) {
+    const Type type = grids_.type_for(*node_);
+    const Value integers = as_integers(x, type);
+    const Grid other =
+        integers && !grids_.suits(integers.type(), type) ? grids_.covering(x, type) : Grid();
+    return other ? chains::onto(integers, other) : integers;
+  }
+
+  Value as_integers(Value x, Type type) {
     if (const Value integers = on_grid(x)) return integers;
-    const Grid grid = is_forced_ ? grids_.chosen(x) : Grid();
+    const Grid grid = is_forced_ ? grids_.chosen(x, type) : Grid();
     return grid && may_lose("an input is not quantized")
-               ? chains::onto(x, grid)
+               ? rounded_at_home(x, grid)
                : stay(is_forced_ ? "the range of an input is unknown"
                                  : "an input is not quantized");
   }
 
+  /// What a loop reads from outside is rounded once, before it.
+  Value rounded_at_home(Value x, Grid grid) const {
+    Block* home = x->producer ? x->producer->block : graph_.block;
+    if (!x->producer && graph_.block != &graph_.main && contains(graph_.main.inputs, x))
+      home = &graph_.main;
+    Value integers;
+    emit_into(graph_, *home, [&] { integers = chains::onto(x, grid); });
+    return integers;
+  }
+
   Grid result_grid(const Node& node) {
-    if (const Grid grid = grids_.demanded(node.output())) return grid;
-    const Grid grid = grids_.chosen(node.output());
+    const Grid grid = grids_.chosen(node.output(), grids_.type_for(node));
+    if (grid && grids_.demanded(node.output())) return grid;
     if (!grid)
       stay(is_forced_ ? "the range of its result is unknown" : "its result is not quantized");
     return grid && may_lose("its result is not quantized") ? grid : Grid();
@@ -20432,7 +23740,10 @@ class IntegerKernels {
 
   Value integer_form(const Node& node) {
     const KernelLimits kernel(node);
+    if (needs_lookup_table(node)) return looked_up(node);
     if (!kernel.takes_quantized(Type::Int8)) return stay("TFLite has no integer kernel for it");
+    if (!runtime_has(graph_, *node.primitive, When::Int8))
+      return stay("that release has no right integer kernel for it");
     if (node.has(Trait::kGivesPositions)) {
       const Value x = on_grid(node.inputs[0]);
       return x && kernel.takes(x) ? emit_like(node, {x, node.inputs[1]}, *node.output()) : Value();
@@ -20444,7 +23755,18 @@ class IntegerKernels {
     if (!grid) return {};
     if (!kernel.takes_quantized(grid.type))
       return stay("TFLite has no kernel for it on these integers");
+    if (node.is(Builtin::SequenceLstm))
+      return operand(node.inputs[0]) ? integer_lstm(node, operand(node.inputs[0]), grid) : Value();
     return weighted(node) ? product(node, grid) : computation(node, grid);
+  }
+
+  Value looked_up(const Node& node) {
+    const Value x = operand(node.inputs[node.inputs[0]->constant ? 1 : 0]);
+    const Grid grid = x ? result_grid(node) : Grid();
+    if (!grid) return {};
+    return x.type() == Type::Int8 && grid.type == Type::Int8
+               ? lookup_table(node, x, grid)
+               : stay("TFLite has no kernel for it on these integers");
   }
 
   // Nodes that pass integers through.
@@ -20461,6 +23783,15 @@ class IntegerKernels {
                        x) < grid.scale() / 2;
     };
     return keeps(grid.range().low) && keeps(grid.range().high);
+  }
+
+  bool arrives_as_integers(Value x) const {
+    const int input =
+        x->producer || graph_.options.input_types.empty() ? -1 : index_of(graph_.main.inputs, x);
+    const Type* asked =
+        input < 0 ? nullptr
+                  : setting_for(graph_.options.input_types, graph_.input_ports[input].name);
+    return asked && is_integer(*asked);
   }
 
   Value selection(const Node& node, const KernelLimits& kernel) {
@@ -20481,13 +23812,16 @@ class IntegerKernels {
     }
     if (!shared && !grids_.demanded(node.output()) && graph_.options.quantize != Quantize::None) {
       // Floats that are only moved are rounded first if they will be anyway.
-      const Value integers = grids_.feeds_integers(node.output()) && !inputs[0]->constant
+      const Value integers = (grids_.feeds_integers(node.output()) || graph_.options.integer_only ||
+                              arrives_as_integers(inputs[0])) &&
+                                     !inputs[0]->constant
                                  ? operand(inputs[0])
                                  : Value();
       if (!integers || node.is(Builtin::PadV2)) return {};
       shared = Grid::of(integers);
       is_shared = true;
     }
+    if (grids_.mixes_widths && shared) is_shared &= kernel.takes_quantized(shared.type);
     const Grid grid = is_shared ? shared : result_grid(node);
     if (!grid) return {};
     if (!kernel.takes_quantized(grid.type))
@@ -20575,6 +23909,15 @@ class IntegerKernels {
            });
   }
 
+  /// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
+  /// (reference/softmax.h, integer_ops/log_softmax.h). Vela brings a softmax of its own.
+  bool may_overflow_its_sum(const Node& node, Grid grid) const {
+    if (!graph_.profile.has_short_softmax_sums || grid.type != Type::Int8) return false;
+    if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
+    return node.is(Builtin::Softmax) && !graph_.profile.needs_vela &&
+           surely_less(511, node.output().dim(-1));
+  }
+
   /// An average pool whose result needs a finer grid than its input's. A convolution has one.
   Value pool_as_convolution(const Node& node, Grid grid) {
     const int height = node.option(option::kFilterH).integer();
@@ -20623,6 +23966,11 @@ class IntegerKernels {
       return stay("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay("its scales are too far apart for the integer kernel");
+    if (may_overflow_its_sum(node, grid)) {
+      constexpr const char* kWhy = "its integer kernel fails if hundreds of scores are alike";
+      if (!graph_.options.integer_only) return stay(kWhy);
+      warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", kWhy});
+    }
     return chains::emit_on(node, inputs, made);
   }
 
@@ -20630,6 +23978,14 @@ class IntegerKernels {
 
   static int64_t product_of_others(Value x, int axis) {
     return detail::product(x.shape().without(axis)).number();
+  }
+
+  /// The steps of an unrolled loop read one tensor of weights.
+  Value shared(Value reals, FunctionRef<Value()> round) {
+    if (!node_->is(Builtin::FullyConnected)) return round();
+    if (rounded_.size() <= reals->id) rounded_.resize(reals->id + 1);
+    if (!rounded_[reals->id]) rounded_[reals->id] = round();
+    return rounded_[reals->id];
   }
 
   /// Null if an element does not fit.
@@ -20661,7 +24017,7 @@ class IntegerKernels {
     x = operand(x);
     if (!x) return {};
     if (x.type() != grid.type) return stay("its input and result are of different widths");
-    weights = stored_integers(reals, at.channel_axis);
+    weights = shared(reals, [&] { return stored_integers(reals, at.channel_axis); });
     // Only the uint8 kernels take a zero point for the weights, and only one. Behind one of those
     // another saves shifting back and forth.
     const bool has_uint8_kernel = weights && !weights->quantization->is_per_axis() &&
@@ -20691,7 +24047,8 @@ class IntegerKernels {
       if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales"
                                             : "its weights are not symmetric 8-bit integers"))
         return {};
-      weights = rounded_weights(reals, at.channel_axis, least);
+      weights = bias ? rounded_weights(reals, at.channel_axis, least)
+                     : shared(reals, [&] { return rounded_weights(reals, at.channel_axis); });
     }
     if (any_of(weights->quantization->scales,
                [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); }))
@@ -20702,22 +24059,46 @@ class IntegerKernels {
     }
     if (bias) inputs[at.bias] = integer_bias(bias, x, weights);
     if (bias && !inputs[at.bias]) return stay("its bias is not finite");
-    return chains::emit_on(node, inputs, grid);
+    const bool is_too_new = weights->quantization->is_per_axis() &&
+                            !runtime_has(graph_, *node.primitive, When::WeightsPerChannel);
+    return is_too_new ? dense_as_convolution(node, inputs, grid)
+                      : chains::emit_on(node, inputs, grid);
+  }
+
+  /// CONV_2D had a scale for each channel long before FULLY_CONNECTED.
+  Value dense_as_convolution(const Node& node, Span<const Value> inputs, Grid grid) {
+    const Value x = inputs[0];
+    const Value weights = inputs[1];
+    const Dim rows = detail::product(x.shape().without(x.rank() - 1));
+    const Value bias =
+        inputs[2] ? inputs[2]
+                  : integer_bias(full(graph_, Type::Float32, {weights.dim(0)}, 0), x, weights);
+    Node& convolution =
+        new_convolution(kConv2D,
+                        {reshape(x, {rows, 1, 1, x.dim(-1)}),
+                         reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)}), bias},
+                        {grid.type, {rows, 1, 1, weights.dim(0)}, grid.quantization},
+                        Window::filled(2, {}), Padding::Valid);
+    set_option(convolution, option::kActivation, node.activation());
+    return reshape(emit(convolution)[0], node.output().shape());
   }
 
   Graph& graph_;
   GridChoice& grids_;
   bool is_forced_;
+  Vector<Value> rounded_;  ///< By the id of a matrix of reals.
   Node* node_ = nullptr;
 };
 
 inline void use_integer_kernels(Graph& graph, GridChoice& grids) {
   grids.trace_demands(graph.main);
   IntegerKernels kernels(graph, grids);
-  rewrite(graph, [&](Node& node) {
-    if (!try_rule(node, chains::kShorten))
-      try_rule(node, "integer_kernel", [&] { return kernels.replacement(node); });
-  });
+  do {
+    rewrite(graph, [&](Node& node) {
+      if (!try_rule(node, chains::kShorten))
+        try_rule(node, "integer_kernel", [&] { return kernels.replacement(node); });
+    });
+  } while (grids.may_choose() && carry_integers_through_loops(graph));
 }
 
 ONNX2LITE_DETAIL_END
@@ -20801,6 +24182,7 @@ inline Value integer_spelling(Node& node) {
   if (!node.graph().options.integer_only) return {};
   const Node* root = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Sqrt) : nullptr;
   if (root) return x * rsqrt(root->inputs[0]);
+  if (node.is(Builtin::Div) && !(x.is_constant() && x.size() == 1)) return x * (1 / node.inputs[1]);
   return node.is(Builtin::Square) ? x * x : Value();
 }
 
@@ -20818,6 +24200,22 @@ inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
            {"the scale ", pinned->scale, " and zero point ", zero, " do not suit ", type});
   }
   return {type, per_tensor(graph.arena, pinned->scale, pinned->zero_point)};
+}
+
+/// The steps of an unrolled loop each have a view of the same matrix, which is to be rounded once.
+inline void share_equal_matrices(Graph& graph) {
+  HashSet<Tensor> known(graph.arena);
+  rewrite(graph, [&](Node& node) {
+    if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return;
+    const Value weights = node.inputs[1];
+    const uint32_t hash = sampled_hash(*weights->constant, weights.type());
+    Tensor* twin = known.find(hash, [&](const Tensor& other) {
+      return other.constant->bytes == weights->constant->bytes && other.shape == weights.shape() &&
+             have_same_elements(*other.constant, *weights->constant, weights.type());
+    });
+    node.inputs[1] = Value(twin ? twin : known.insert(hash, &*weights));
+  });
+  prune(graph);
 }
 
 inline bool has_rounding(const Graph& graph) {
@@ -20843,13 +24241,22 @@ struct FuseQuantized : Pass {
     const Options& options = graph.options;
     const bool is_calibrated = needs_calibration(options.quantize);
     const bool is_forced = options.integer_only || is_calibrated;
-    if (!is_forced && !has_rounding(graph)) return;
+    const bool is_measured =
+        options.calibration && (is_forced || options.quantize != Quantize::None);
+    if (!is_forced && !is_measured && !has_rounding(graph)) return;
     apply_rules(graph, {chains::kCarryLabels, chains::kShorten});
     if (is_forced) apply_rules(graph, {Rule{"integer_spelling", integer_spelling}});
+    if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
+    if (type == Type::Int16 && graph.profile.runs_on_xnnpack)
+      warn(graph, WarningCode::RunsOnCpu,
+           {"XNNPACK takes no 16-bit activations, so on a CPU this runs about 20 times slower than "
+            "float; int16x8 is meant for NPUs"});
     GridChoice grids(graph, is_forced ? type : Type::Undefined);
+    if (is_measured) static_cast<Calibrator*>(options.calibration)->prepare(graph, grids);
     if (is_calibrated) {
-      calibrate(graph, grids);
+      settle_edges(graph, grids);
+      settle_loops(graph, grids);
     } else if (is_forced) {
       rewrite(graph, [&](Node& node) {
         try_rule(node, "fold_across_rounding", [&] { return fold_across_rounding(node, grids); });
@@ -20902,21 +24309,46 @@ struct ConvertInterface : Pass {
 
  private:
   /// The type asked for, or null if it is that of `x`. One for all passes over what has no scale.
-  static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view name,
-                                 Value x, Grid grid) {
-    const Type* type = setting_for(settings, name);
+  static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view port,
+                                 Value x, Grid grid, const Node* neighbour) {
+    const Type* type = setting_for(settings, port);
     if (!type || *type == x.type()) return nullptr;
     const bool is_named =
-        any_of(settings, [&](const Named<Type>& setting) { return setting.name == name; });
+        any_of(settings, [&](const Named<Type>& setting) { return setting.name == port; });
     const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) ||
                              *type == Type::Int16;
     if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
     if (grid && is_possible) return type;
+    if (!grid && neighbour && stays_float(*neighbour)) {
+      x.graph().work_for(*neighbour);
+      refuse(x.graph().arena, ErrorCode::InvalidOption,
+             {Quoted{port}, " cannot become ", *type, ", because its ", neighbour->name(),
+              " stays float: ", why_float(*neighbour)});
+    }
+    if (!grid && needs_calibration(x.graph().options.quantize))
+      refuse(x.graph().arena, ErrorCode::InvalidOption,
+             {Quoted{port}, " cannot become ", *type,
+              x.type() != Type::Float32    ? ": it holds plain integers"
+              : x->producer || x->constant ? ": no integer kernel makes it"
+                                           : ": its readers round it to different scales, or not "
+                                             "at all; pin one with --input-scale"});
     refuse(x.graph().arena, ErrorCode::InvalidOption,
-           {Quoted{name}, " cannot become ", *type,
+           {Quoted{port}, " cannot become ", *type,
             grid ? ""
                  : ": it has no scale, or several. Quantize the model, or pin an input's with "
                    "--input-scale"});
+  }
+
+  static const Node* first_to_compute(Value x) {
+    const Node* node = x->reader;
+    while (node && only_selects(*node) && !stays_float(*node)) node = node->output()->reader;
+    return node;
+  }
+
+  static const Node* last_to_compute(Value y) {
+    const Node* node = y->producer;
+    while (node && only_selects(*node) && !is_kept_float(*node)) node = data_of(*node)->producer;
+    return node;
   }
 
   static Grid in_type(Arena& arena, Grid grid, Type type) {
@@ -20947,8 +24379,8 @@ struct ConvertInterface : Pass {
     if (!setting_for(graph.options.input_types, graph.input_ports[index].name)) return;
     const Grid pinned = fuse_quantized::pinned_grid(graph, index, Type::Int8);
     const Grid grid = pinned ? pinned : grid_of_input(graph, x);
-    const Type* type =
-        wanted_type(graph.options.input_types, graph.input_ports[index].name, x, grid);
+    const Type* type = wanted_type(graph.options.input_types, graph.input_ports[index].name, x,
+                                   grid, first_to_compute(x));
     if (!type) return;
     const Grid fresh = in_type(graph.arena, grid, *type);
     replace_input(graph, index, {fresh.type, {}, fresh.quantization}, [&](Value input) {
@@ -20969,7 +24401,7 @@ struct ConvertInterface : Pass {
     Value& y = graph.main.outputs[index];
     const Value integers = integers_of(y);
     const Type* type = wanted_type(graph.options.output_types, graph.output_ports[index].name, y,
-                                   integers ? Grid::of(integers) : Grid());
+                                   integers ? Grid::of(integers) : Grid(), last_to_compute(y));
     if (type) count_pattern(graph);
     if (type && *type != Type::Float32)
       y = chains::onto(integers, in_type(graph.arena, Grid::of(integers), *type));
@@ -21051,17 +24483,17 @@ struct EditInterface : Pass {
 
   /// Null if the input is to stay as it is.
   static const Normalization* normalization_for(Graph& graph, int input) {
-    const std::string_view name = graph.input_ports[input].name;
+    const std::string_view port = graph.input_ports[input].name;
     const Value x = graph.main.inputs[input];
     const auto& settings = graph.options.normalizations;
-    const bool is_named = any_of(settings, [&](const auto& given) { return given.name == name; });
-    if (is_named && is_state(graph, name))
+    const bool is_named = any_of(settings, [&](const auto& given) { return given.name == port; });
+    if (is_named && is_state(graph, port))
       refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the state ", Quoted{name}, " takes no normalization"});
+             {"the state ", Quoted{port}, " takes no normalization"});
     const bool is_alone =
         graph.main.inputs.size() - static_cast<int>(graph.options.states.size()) == 1;
-    const bool is_meant = is_named || (!is_state(graph, name) && (is_alone || is_image(x)));
-    return is_meant && x.type() == Type::Float32 ? setting_for(settings, name) : nullptr;
+    const bool is_meant = is_named || (!is_state(graph, port) && (is_alone || is_image(x)));
+    return is_meant && x.type() == Type::Float32 ? setting_for(settings, port) : nullptr;
   }
 
   static void normalize_inputs(Graph& graph) {
@@ -22021,6 +25453,167 @@ struct ChooseLayout : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/targets/xnnpack.hpp
+// What XNNPACK leaves to the builtin kernels (delegates/xnnpack/xnnpack_delegate.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace xnnpack {
+
+inline constexpr Builtin kOnFloatsAlone[] = {
+    Builtin::Abs,     Builtin::AveragePool2D, Builtin::Ceil,  Builtin::Cos,       Builtin::Div,
+    Builtin::Exp,     Builtin::Floor,         Builtin::Gelu,  Builtin::HardSwish, Builtin::Log,
+    Builtin::Maximum, Builtin::Minimum,       Builtin::Neg,   Builtin::Prelu,     Builtin::Relu,
+    Builtin::Relu6,   Builtin::ReluN1To1,     Builtin::Round, Builtin::Rsqrt,     Builtin::Sin,
+    Builtin::Softmax, Builtin::Sqrt,          Builtin::Square};
+inline constexpr Builtin kOnIntegersToo[] = {Builtin::Add,
+                                             Builtin::BatchMatMul,
+                                             Builtin::Concatenation,
+                                             Builtin::Conv2D,
+                                             Builtin::DepthToSpace,
+                                             Builtin::DepthwiseConv2D,
+                                             Builtin::Dequantize,
+                                             Builtin::Elu,
+                                             Builtin::FullyConnected,
+                                             Builtin::LeakyRelu,
+                                             Builtin::Logistic,
+                                             Builtin::MaxPool2D,
+                                             Builtin::Mean,
+                                             Builtin::Mul,
+                                             Builtin::Pad,
+                                             Builtin::Quantize,
+                                             Builtin::ReduceMax,
+                                             Builtin::ReduceMin,
+                                             Builtin::Reshape,
+                                             Builtin::ResizeBilinear,
+                                             Builtin::Slice,
+                                             Builtin::Split,
+                                             Builtin::StridedSlice,
+                                             Builtin::Sub,
+                                             Builtin::Sum,
+                                             Builtin::Tanh,
+                                             Builtin::Transpose,
+                                             Builtin::TransposeConv};
+
+/// Null if it takes the node.
+inline const char* objection_to(const Node& node) {
+  const Value x = data_of(node);
+  const bool takes_integers = is_any_of(node, profiles::list(kOnIntegersToo));
+  if (!takes_integers && !is_any_of(node, profiles::list(kOnFloatsAlone)))
+    return "XNNPACK has no such operator";
+  if (!is_float(x.type()) && !is_quantized(x)) return "it computes with plain integers";
+  if (x.type() == Type::Int16 || node.output().type() == Type::Int16) return "it computes in int16";
+  if (is_quantized(x) && !takes_integers) return "XNNPACK has it for floats alone";
+  if (node.is(Builtin::Quantize) && is_quantized(x) && x.type() != node.output().type())
+    return "it converts between int8 and uint8";
+  for (int i = 1; i < node.inputs.size(); ++i) {
+    const Value operand = node.inputs[i];
+    const bool must_be_stored =
+        !carries_data(node, i) || node.is(Builtin::Prelu) ||
+        (role_of(node, i) != Role::Data && node.has_option(option::kPadding));
+    if (operand && must_be_stored && !operand->constant && !operand.made_by(Builtin::Dequantize))
+      return "an operand that it needs beforehand is computed at run time";
+  }
+  if (node.is(Builtin::StridedSlice) && !is_all(node.inputs[3], 1)) return "its steps are not 1";
+  constexpr int kMostJoined = 5;
+  return node.is(Builtin::Concatenation) && node.inputs.size() > kMostJoined
+             ? "it joins more than 5 tensors"
+             : nullptr;
+}
+
+struct Outsider {
+  const Node* node;
+  const char* objection;
+};
+
+/// Of the main subgraph.
+struct Coverage {
+  int partitions = 0;
+  Span<const Outsider> outside;
+};
+
+/// The runtime takes turns: all that is ready of one kind, then of the other (graph_info.cc).
+inline Coverage coverage_of(Graph& graph) {
+  const Span<int> turns = graph.arena.array<int>(graph.tensor_count);
+  const Span<bool> is_taken = graph.arena.array<bool>(graph.main.nodes.size() + 2);
+  Vector<Outsider> outside(graph.arena);
+  std::optional<bool> starts_inside;
+  for (const Node* node : graph.main.nodes) {
+    // It unpacks weights once, before all else.
+    if (node->is(Builtin::Dequantize) && node->inputs[0]->constant) continue;
+    const char* objection = objection_to(*node);
+    const bool is_inside = !objection;
+    if (!starts_inside) starts_inside = is_inside;
+    int turn = 0;
+    for (const Value x : node->inputs) turn = std::max(turn, x ? turns[x->id] : 0);
+    if ((turn % 2 == 0) != (is_inside == *starts_inside)) ++turn;
+    for (const Value y : node->outputs) turns[y->id] = turn;
+    is_taken[turn] = is_inside;
+    if (!is_inside) outside.push_back({node, objection});
+  }
+  return {static_cast<int>(std::count(is_taken.begin(), is_taken.end(), true)), outside};
+}
+
+}  // namespace xnnpack
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/allow_float16.hpp
+// Lets XNNPACK compute in half precision, and warns of what float16 cannot hold.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace allow_float16 {
+
+inline constexpr double kLargestHalf = 65504;
+inline constexpr double kSmallestHalf = 0x1p-24;
+
+/// Null if there is nothing to fear.
+inline const char* danger_to(const Node& node) {
+  if (node.output().type() != Type::Float32 || xnnpack::objection_to(node)) return nullptr;
+  for (const Value x : node.inputs) {
+    if (!x || !x.is_constant() || x.type() != Type::Float32 || x.size() == 0) continue;
+    const double largest = range_of_constant(x).magnitude();
+    if (largest > kLargestHalf && largest < FLT_MAX)
+      return "a constant is beyond 65,504, and becomes infinite";
+    if (largest > 0 && largest < kSmallestHalf) return "a constant is below 6e-8, and becomes 0";
+  }
+  if (node.is(Builtin::Square) &&
+      estimated_range(node.inputs[0]).magnitude() > std::sqrt(kLargestHalf))
+    return "its square overflows if a value passes 255";
+  if (node.is(Builtin::Exp) && estimated_range(node.inputs[0]).high > std::log(kLargestHalf))
+    return "its exponential overflows if a value passes 11";
+  const bool is_long_sum =
+      node.is(Builtin::Sum) && surely_less(node.output().size() * 2048, node.inputs[0].size());
+  return is_long_sum ? "it sums over 2,048 terms, which may overflow" : nullptr;
+}
+
+}  // namespace allow_float16
+
+namespace passes {
+
+struct AllowFloat16 : Pass {
+  static constexpr std::string_view name = "AllowFloat16";
+  static constexpr Stage stage = Stage::Inspect;
+  static constexpr int serves = Service::kHalfPrecision;
+
+  static void run(Graph& graph) {
+    if (!graph.options.allow_float16) return;
+    if (!graph.profile.runs_on_xnnpack)
+      refuse(graph.arena, ErrorCode::InvalidOption, {"--allow-float16 needs --target litert"});
+    graph.metadata.push_back({"reduced_precision_support", "fp16accfp16", true});
+    for_each_node(graph.main, [&](const Node& node) {
+      graph.work_for(node);
+      if (const char* danger = allow_float16::danger_to(node))
+        warn(graph, WarningCode::PrecisionLost, {"in float16, ", danger});
+    });
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/targets/accelerators.hpp
 // Why an accelerator leaves a node to the CPU.
 
@@ -22033,19 +25626,103 @@ inline const char* objection_to_types(const Node& node, const Accelerator& devic
   if (!device.takes_floats && (!is_quantized(x) || node.output().type() == Type::Float32))
     return "it has a tensor that is not quantized";
   const bool is_plain_integer = !is_float(x.type()) && !is_quantized(x);
-  if (is_plain_integer && !is_any_of(node, device.builtins_on_integers))
+  if (is_plain_integer && !device.takes_integers && !is_any_of(node, device.builtins_on_integers))
     return "it computes with plain integers";
   return x.type() == Type::Int16 && !device.takes_int16 ? "it computes in int16" : nullptr;
 }
 
+/// After the parsers of ml_drift_delegate/tflite/model_builder.cc.
+inline const char* objection_of_gpu(const Node& node) {
+  const Value x = node.input(0);
+  if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
+    return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
+                                                        : "all its operands are constants";
+  if (size_of(data_of(node).type()) == 8 || size_of(node.output().type()) == 8)
+    return "it has 64-bit numbers";
+  if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
+    return "it computes with plain integers";
+  if (node.is(Builtin::DepthwiseConv2D) && !node.inputs[2]->constant &&
+      !node.inputs[2].made_by(Builtin::Dequantize))
+    return "its bias is computed at run time";
+  if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
+  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.inputs[1] &&
+      !is_any_of(node, {Builtin::Add, Builtin::Mul}))
+    return "its operands are one tensor";
+  if (node.is(Builtin::Prelu)) {
+    const Value slope = node.inputs[1];
+    const bool fits = slope.dim(-1) == x.dim(-1) &&
+                      (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
+    if (!slope->constant || !fits) return "its slopes are no constant for each channel";
+  }
+  return nullptr;
+}
+
+inline Value image_of(const Node& node) {
+  return node.inputs[weighted(node) ? weighted(node)->data : 0];
+}
+
+/// Vela resizes by 2, 4 or 8 along both axes, or along the one that is longer than 1.
+inline bool is_resized_by_vela(const Node& node) {
+  const Value x = node.inputs[0];
+  const Value y = node.output();
+  if (x.shape() == y.shape() || (x.dim(1) == 1 && x.dim(2) == 1)) return true;
+  const int less = node.option(option::kAlignCorners).integer();
+  const bool only_doubles =
+      node.is(Builtin::ResizeBilinear) && node.option(option::kHalfPixelCenters) != 0;
+  return any_of(Axes{2, 4, 8}.first(only_doubles ? 1 : 3), [&](int factor) {
+    return all_of(Axes{1, 2}, [&](int axis) {
+      return y.dim(axis) - less == (x.dim(axis) - less) * factor ||
+             (x.dim(axis) == 1 && y.dim(axis) == 1);
+    });
+  });
+}
+
+inline const char* objection_of_vela_to_window(const Node& node) {
+  const int down = node.option(option::kStrideH).integer();
+  const int across = node.option(option::kStrideW).integer();
+  const bool is_padded = node.option(option::kPadding) == Padding::Same;
+  const bool is_dilated = std::max(node.option(option::kDilationH).integer(),
+                                   node.option(option::kDilationW).integer()) > 1;
+  if (node.is(Builtin::TransposeConv)) {
+    const auto is_flat = [&](int axis) {
+      return image_of(node).dim(axis) == 1 && node.inputs[1].dim(axis) == 1;
+    };
+    const bool is_taken =
+        std::max(down, across) <= 2 && (down == across || is_flat(down == 1 ? 1 : 2));
+    return is_taken ? nullptr : "its strides are neither 1 nor 2 along both axes";
+  }
+  if (std::max(down, across) > 3 && (is_padded || is_dilated || node.is(Builtin::DepthwiseConv2D)))
+    return "a stride is too large";
+  const int window =
+      std::max(node.option(option::kFilterH).integer(), node.option(option::kFilterW).integer());
+  return node.is(Builtin::AveragePool2D) && is_padded && window > 8
+             ? "its padded window is larger than 8"
+             : nullptr;
+}
+
+/// After Vela's SUPPORTED_OPS.md, for the Ethos-U55 and U65.
+inline const char* objection_of_vela(const Node& node) {
+  const Value x = node.input(0);
+  if (node.has_option(option::kStrideH)) return objection_of_vela_to_window(node);
+  if (node.has_option(option::kAlignCorners) && !is_resized_by_vela(node))
+    return "it resizes by another factor than 2, 4 or 8";
+  if (node.is(Builtin::ArgMax) &&
+      (axes_in(node.inputs[1])[0] != x.rank() - 1 || surely_less(127, x.dim(-1))))
+    return "it works on other than a last axis of up to 127";
+  if (node.is(Builtin::StridedSlice)) {
+    const Shape steps = padded_to(Shape(dims_in(node.inputs[3])), 4);
+    if (steps[0] != 1 || steps[3] != 1) return "it strides along the batch or the channels";
+  }
+  if (!node.is(Builtin::Mean)) return nullptr;
+  const Shape shape = padded_to(x.shape(), 4);
+  if (shape[0] != 1) return "its batch is not 1";
+  return contains(axes_in(node.inputs[1]), x.rank() - 1) && !contains(shape.from(1), Dim(1))
+             ? "it averages the channels of an image"
+             : nullptr;
+}
+
 inline const char* objection_to_window(const Node& node, const Accelerator& device) {
-  const Value x = data_of(node);
-  const bool multiplies_depth =
-      node.option(option::kDepthMultiplier).integer() > 1 && x.dim(3) != 1;
-  if (multiplies_depth && !device.takes_depth_multipliers) return "its depth multiplier is above 1";
-  const int stride =
-      std::max(node.option(option::kStrideW).integer(), node.option(option::kStrideH).integer());
-  if (stride > device.largest_stride && !node.is(Builtin::Conv2D)) return "a stride is too large";
+  const Value x = image_of(node);
   if (node.option(option::kDilationW) != node.option(option::kDilationH) &&
       !device.takes_unequal_dilations)
     return "its dilations differ";
@@ -22056,10 +25733,15 @@ inline const char* objection_to_window(const Node& node, const Accelerator& devi
 
 /// Null if the accelerator takes the node.
 inline const char* objection_of(const Accelerator& device, const Node& node) {
-  if (!is_any_of(node, device.builtins)) return "the accelerator has no such operator";
+  if (!is_any_of(node, device.builtins) && !is_any_of(node, device.further_builtins))
+    return "the accelerator has no such operator";
   if (highest_rank(node) > 4) return "it has more than 4 axes";
   if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
   if (const char* objection = accelerators::objection_to_types(node, device)) return objection;
+  if (const char* objection = device.is_gpu ? accelerators::objection_of_gpu(node) : nullptr)
+    return objection;
+  if (const char* objection = device.is_ethos ? accelerators::objection_of_vela(node) : nullptr)
+    return objection;
   const bool slices = is_any_of(node, {Builtin::Slice, Builtin::StridedSlice});
   if (slices && node.output().rank() < device.least_sliced_rank)
     return "it slices a tensor of too few axes";
@@ -22074,9 +25756,80 @@ inline const char* objection_of(const Accelerator& device, const Node& node) {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/legalize/check_target.hpp
-// Says what the target's accelerator leaves to the CPU.
+// Says what the target's accelerator leaves to the CPU, and where to cut the model to avoid that.
 
 ONNX2LITE_DETAIL_BEGIN
+
+namespace check_target {
+
+/// Gathers the operators of each ONNX node into one warning.
+class Fallbacks {
+ public:
+  explicit Fallbacks(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
+
+  void add(const Node& node, const char* objection, bool is_only_older) {
+    const uint32_t hash = Hasher().add(reinterpret_cast<std::uintptr_t>(node.origin)).finish();
+    Entry* entry =
+        known_.find(hash, [&](const Entry& other) { return other.node->origin == node.origin; });
+    if (!entry)
+      list_.push_back(
+          entry = known_.insert(hash, graph_.arena.make(Entry{&node, objection, is_only_older})));
+    if (entry->is_only_older && !is_only_older) *entry = {&node, objection, false};
+    // A reshape is the least telling of a node's operators.
+    const bool tells_more = entry->node->is(Builtin::Reshape) && !node.is(Builtin::Reshape);
+    if (tells_more && entry->is_only_older == is_only_older)
+      *entry = {&node, objection, is_only_older, true};
+    entry->has_others |= entry->node != &node && entry->is_only_older == is_only_older;
+  }
+
+  void warn_of_all() const {
+    for (const Entry* entry : list_) {
+      graph_.work_for(*entry->node);
+      warn(
+          graph_, WarningCode::RunsOnCpu,
+          {entry->node->name(), entry->has_others ? ", with more of its operators," : "",
+           " runs on the CPU", entry->is_only_older ? " under the older GPU delegate only: " : ": ",
+           entry->objection});
+    }
+    graph_.work_for_no_node();
+  }
+
+ private:
+  struct Entry {
+    const Node* node;
+    const char* objection;
+    bool is_only_older;
+    bool has_others = false;
+  };
+
+  Graph& graph_;
+  Vector<Entry*> list_;
+  HashSet<Entry> known_;
+};
+
+/// The last named tensors that need nothing of the CPU. `needs_cpu` goes by tensor id.
+inline std::string_view cut_before_cpu(Graph& graph, Span<const bool> needs_cpu) {
+  const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
+
+  for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
+  NameMap<bool> is_listed(graph.arena);
+  Text cut(graph.arena);
+  for (int i = graph.main.nodes.size(); i-- > 0;) {
+    const Node& node = *graph.main.nodes[i];
+    for (const Value y : node.outputs) {
+      const bool ends_here =
+          is_wanted[y->id] && !needs_cpu[y->id] && y->label && y->label->shape.size() <= 4;
+      if (ends_here && !std::exchange(is_listed[y->label->name], true))
+        cut.add({cut.empty() ? "" : ",", y->label->name});
+      for (const Value x : node.inputs) {
+        if (x && is_wanted[y->id] && !ends_here) is_wanted[x->id] = true;
+      }
+    }
+  }
+  return cut.view();
+}
+
+}  // namespace check_target
 
 namespace passes {
 
@@ -22085,12 +25838,24 @@ struct CheckTarget : Pass {
   static constexpr Stage stage = Stage::Inspect;
 
   static void run(Graph& graph) {
-    if (!graph.profile.accelerator) return;
+    const Accelerator* device = accelerator_of(graph.profile);
+    if (!device) return;
+    check_target::Fallbacks fallbacks(graph);
+    const Span<bool> needs_cpu = graph.arena.array<bool>(graph.tensor_count);
     for_each_node(graph.main, [&](const Node& node) {
-      graph.work_for(node);
-      if (const char* objection = objection_of(*graph.profile.accelerator, node))
-        warn(graph, WarningCode::RunsOnCpu, {node.name(), " runs on the CPU: ", objection});
+      const char* objection = objection_of(*device, node);
+      const char* older = device->older ? objection_of(*device->older, node) : nullptr;
+      if (objection || older) fallbacks.add(node, objection ? objection : older, !objection);
+      for (const Value y : node.outputs)
+        needs_cpu[y->id] =
+            objection || any_of(node.inputs, [&](Value x) { return x && needs_cpu[x->id]; });
     });
+    fallbacks.warn_of_all();
+    if (!any_of(graph.main.outputs, [&](Value y) { return needs_cpu[y->id]; })) return;
+    const std::string_view cut = check_target::cut_before_cpu(graph, needs_cpu);
+    if (!cut.empty())
+      warn(graph, WarningCode::RunsOnCpu,
+           {"--outputs ", cut, " ends the model before all that needs the CPU"});
   }
 };
 
@@ -22140,6 +25905,18 @@ inline bool is_narrow(Value x, Type carrier) {
   return true;
 }
 
+/// Integers within the range of a shorter type, as a cast that wraps would leave them.
+inline Value wrapped_for(Value x, Type type) {
+  const bool wraps_by_itself = x.graph().profile.has_short_integers || size_of(type) > 2;
+  if (wraps_by_itself || !is_integer(x.type()) || !is_integer(type) || holds(type, x.type()))
+    return x;
+  x = cast(x, Type::Int32);
+  const auto lowest = static_cast<double>(lowest_integer(type));
+  const Value count = scalar_like(x, static_cast<double>(highest_integer(type)) + 1 - lowest);
+  return lowest == 0 ? floor_mod(x, count)
+                     : floor_mod(floor_mod(x, count) - lowest, count) + lowest;
+}
+
 /// CAST takes no uint64 (kernels/cast.cc), and TFLite Micro's gives no bool.
 inline Value legal_cast(Value x, Type type) {
   Graph& graph = x.graph();
@@ -22172,7 +25949,7 @@ inline void legalize(Node& node) {
   if (node.is(Builtin::Cast) && !is_quantized(x) && !is_quantized(node.output()) && !node.is_kept) {
     if (type == Type::Uint64 && is_float(node.output().type()))
       warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
-    return replace(node, legal_cast(x, node.output().type()));
+    return replace(node, legal_cast(wrapped_for(x, node.output().type()), node.output().type()));
   }
   if (node.is(Builtin::Quantize) && !graph.profile.quantizes_to_uint8)
     return requantize_through_int8(node);
@@ -22199,7 +25976,8 @@ inline void legalize(Node& node) {
   if (gives_data) infos[0].type = carrier;
   const Span<Value> results =
       graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
-  if (gives_data) results[0] = legal_cast(results[0], type);
+  if (gives_data)
+    results[0] = legal_cast(only_selects(node) ? results[0] : wrapped_for(results[0], type), type);
   replace(node, results);
   count_pattern(graph);
 }
@@ -22236,6 +26014,19 @@ inline Value tiled(Value x, const Shape& shape) {
   return x;
 }
 
+/// Writes a part that is one element thick wherever it is smaller than `x`; null for others.
+inline Value selected_in(Value x, Value part, Value corner) {
+  Value is_inside;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (part.dim(axis) == x.dim(axis)) continue;
+    if (part.dim(axis) != 1) return {};
+    const Value is_there =
+        equal(along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()), part_at(corner, 0, axis));
+    is_inside = is_inside ? logical_and(is_inside, is_there) : is_there;
+  }
+  return is_inside ? select(is_inside, part, x) : part;
+}
+
 inline Value composed(Node& node) {
   const Value x = node.input(0);
   const Value y = node.output();
@@ -22254,6 +26045,8 @@ inline Value composed(Node& node) {
       return cast(x > 0, x.type()) - cast(x < 0, x.type());
     case Builtin::Tile:
       return tiled(x, y.shape());
+    case Builtin::DynamicUpdateSlice:
+      return selected_in(x, node.inputs[1], node.inputs[2]);
     case Builtin::ReduceAny:
       return reduce_max(cast(x, Type::Float32), axes_in(node.inputs[1])) > 0;
     case Builtin::ReduceAll:
@@ -22281,7 +26074,7 @@ struct ComposeMissing : Pass {
   static void run(Graph& graph) {
     const bool has_every_builtin =
         graph.profile.kernels == &Kernel::litert && graph.oldest_release == INT_MAX;
-    if (!has_every_builtin) apply_lowering(graph, compose_missing::composed);
+    if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
   }
 };
 
@@ -22350,7 +26143,7 @@ struct GuardEmptyTensors : Pass {
 
   static void run(Graph& graph) {
     if (graph.symbols.count > 0 && graph.profile.has_open_sizes)
-      apply_lowering(graph, guard_empty::guarded);
+      apply_lowering(graph, &guard_empty::guarded);
   }
 };
 
@@ -22504,6 +26297,789 @@ struct ComputeSizes : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/legalize/four_axes.hpp
+// The GPU accelerator holds every tensor as batch, height, width and channels. Its operators
+// disagree on where fewer axes go: PAD and CUMSUM count from the end, and tensors begin with the
+// batch.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Replaces a node by one whose tensors have axes of length 1 in front.
+inline void lift_to_four_axes(Node& node) {
+  constexpr int kRank = 4;
+  Graph& graph = node.graph();
+  const AxisRule rule = node.primitive->axes;
+  const Value y = node.output();
+  const int added = kRank - y.rank();
+
+  const bool has_own_rule = is_any_of(node, {Builtin::BatchMatMul, Builtin::Split});
+  if (added < 0 || node.is_kept || rule == AxisRule::Reshape ||
+      (rule == AxisRule::Fixed && !has_own_rule) ||
+      node.outputs.size() > (has_own_rule ? INT_MAX : 1))
+    return;
+  if (any_of(node.inputs,
+             [](Value x) { return is_quantized(x) && x->quantization->is_per_axis(); }) &&
+      !weighted(node))
+    return;
+  if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return;
+  const Span<Value> inputs = graph.arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i) {
+    const bool is_scalar = node.has(Trait::kBroadcasts) && inputs[i].is_constant() &&
+                           inputs[i].size() == 1 && (i > 0 || !node.is(Builtin::SelectV2));
+    const bool has_axes = has_own_rule ? carries_data(node, i) : has_node_axes(node, i);
+    // A slope has no batch.
+    const int rank =
+        node.is(Builtin::Prelu) && i == 1 ? std::max(inputs[i].rank(), kRank - 1) : kRank;
+    if (has_axes)
+      inputs[i] = is_scalar && !node.is(Builtin::Prelu) ? reshape(inputs[i], {})
+                                                        : with_rank(inputs[i], rank);
+  }
+  if (same_elements(inputs, node.inputs)) return;
+  const auto shifted = [&](Value list) {
+    Axes axes = axes_in(list);
+    for (int& axis : axes) axis += added;
+    return axes;
+  };
+
+  if (node.is(Builtin::Split))
+    inputs[0] = reshape(axis_list(graph, shifted(inputs[0])), inputs[0].shape());
+  if (rule == AxisRule::Transpose)
+    inputs[1] = axis_list(graph, all_axes(added) + shifted(inputs[1]));
+  const Span<Value> results = graph.arena.copy(emit_rearranged(
+      node, inputs, Axes::filled(added, -1) + all_axes(y.rank()), padded_to(y.shape(), kRank)));
+  for (Value& result : results) result = reshape(result, y.shape());
+  replace(node, results);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/gpu_lanes.hpp
+// The GPU accelerator holds channels in fours. Its elementwise shaders also compute the spare ones,
+// and its products and sums multiply those by 0, so one that is not finite spoils the whole sum.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+class SpareLanes {
+ public:
+  explicit SpareLanes(Graph& graph) : is_spoilt_(graph.arena) {}
+
+  void visit(Node& node) {
+    const bool is_summed = sums_channels(node);
+    bool spoils = !is_summed && leaves_finite_numbers(node);
+    for (Value& x : node.inputs) {
+      if (!x || !is_spoilt(x)) continue;
+      if (is_summed) x = cleared(x);
+      spoils |= !is_summed;
+    }
+    for (const Value y : node.outputs)
+      is_spoilt(y) = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
+  }
+
+ private:
+  static constexpr int kLanes = 4;
+
+  static int64_t spare_count(Value x) {
+    return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
+  }
+
+  static bool sums_channels(const Node& node) {
+    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.inputs[0].rank() - 1);
+    return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
+  }
+
+  /// Whether the node may give NaN or infinity for numbers that the model never gives it.
+  static bool leaves_finite_numbers(const Node& node) {
+    constexpr double kHarmless = 256;  // Its square is a float16 still.
+    if (node.output().type() != Type::Float32) return false;
+    const auto is_huge = [](Value x) {
+      return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
+    };
+    return is_any_of(node, {Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Exp, Builtin::Pow,
+                            Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Atan2}) ||
+           (node.has(Trait::kBroadcasts) && any_of(node.inputs, is_huge));
+  }
+
+  /// PAD writes real zeros there.
+  static Value cleared(Value x) {
+    const int last = x.rank() - 1;
+    return slice_axis(pad_axis(x, last, 0, spare_count(x)), last, 0, x.dim(last));
+  }
+
+  bool& is_spoilt(Value x) {
+    if (is_spoilt_.size() <= x->id) is_spoilt_.resize(x->id + 1);
+    return is_spoilt_[x->id];
+  }
+
+  Vector<bool> is_spoilt_;  ///< By tensor id.
+};
+
+inline void clear_spare_lanes(Graph& graph) {
+  SpareLanes lanes(graph);
+  rewrite(graph, [&](Node& node) { lanes.visit(node); });
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/gpu_merges.hpp
+// The GPU accelerator merges a pad, a shift or a factor into the layer beside it if the tensor
+// between them has one reader. It counts neither the file's outputs nor the readers on the CPU, and
+// those then get zeros.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+inline bool may_be_merged(const Node& first, const Node& second) {
+  const auto is_affine = [](const Node& node) {
+    return is_arithmetic(node) && any_of(node.inputs, [](Value x) { return x.is_constant(); });
+  };
+  if (first.is(Builtin::Pad)) return weighted(second) || second.is(Builtin::Add);
+  return (weighted(first) && is_affine(second)) || (is_affine(first) && weighted(second));
+}
+
+/// What leaves the accelerator becomes a copy, which is a second reader.
+inline void keep_tensors_that_leave(Graph& graph) {
+  const auto runs_on_cpu = [&](const Node& node) {
+    return objection_of(*accelerator_of(graph.profile), node) != nullptr;
+  };
+  const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Value x : node.inputs) {
+      if (!x || !x->producer || x.type() != Type::Float32) continue;
+      is_endangered[x->id] |= may_be_merged(*x->producer, node) && !runs_on_cpu(node);
+    }
+  });
+  const auto copy_endangered = [&](Span<Value> values) {
+    for (Value& x : values) {
+      if (x && x->id < is_endangered.size() && is_endangered[x->id]) x = -(-x);
+    }
+  };
+  rewrite(graph, [&](Node& node) {
+    if (runs_on_cpu(node)) copy_endangered(node.inputs);
+  });
+  emit_into(graph, graph.main, [&] { copy_endangered(graph.main.outputs); });
+  prune(graph);
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/gpu_scatter.hpp
+// Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+/// Writes the part along the axes from `axis` on. Before those, it has the shape of `x`.
+inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
+  if (axis == x.rank()) return part;
+  const Dim end = corner[axis] + part.dim(axis);
+  const Value middle =
+      joined_around(slice_axis(x, axis, corner[axis], part.dim(axis)), part, corner, axis + 1);
+  return concat(
+      {slice_axis(x, axis, 0, corner[axis]), middle, slice_axis(x, axis, end, x.dim(axis) - end)},
+      axis);
+}
+
+/// Spreads the part over the whole, and selects it where it belongs.
+inline Value gathered_update(const Node& node) {
+  Graph& graph = node.graph();
+  const Value x = node.inputs[0];
+  const Value part = node.inputs[1];
+  Value is_inside = scalar(graph, Type::Bool, 1);
+  Value moved = part;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (part.dim(axis) == x.dim(axis)) continue;
+    const Value start = node.inputs[2].is_symbolic()
+                            ? dim_list(graph, {dims_in(node.inputs[2])[axis]})
+                            : slice_axis(node.inputs[2], 0, axis, 1);
+    const Value places = iota(graph, x.dim(axis)) - start;
+    const Value nearest = minimum(maximum(places, 0), dim_scalar(graph, part.dim(axis) - 1));
+    is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
+    if (part.dim(axis) != 1) moved = gather(moved, nearest, axis);
+  }
+  return select(is_inside, moved, x);
+}
+
+/// The kernels that scatter size their result as they run. This compares each id with each place.
+inline Value dense_segments(const Node& node) {
+  constexpr int64_t kMostElements = 1 << 24;
+  Graph& graph = node.graph();
+  const Value y = node.output();
+  const Dim count = node.inputs[0].dim(0);
+  if (!surely_at_most(count * y.size(), kMostElements) || count == 0) return {};
+  const Value rows = reshape(node.inputs[0], {1, count, product(y.shape().from(1))});
+  const Value is_its =
+      equal(along_axis(node.inputs[1], 1, 3), along_axis(iota(graph, y.dim(0)), 0, 3));
+  const Array start = Array::allocate(graph.arena, y.type(), 1);
+  scattering::start(node.builtin(), start, 0);
+  const Value terms = select(is_its, rows, constant(graph, y.type(), {}, start));
+  const bool is_extreme =
+      is_any_of(node, {Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin});
+  const Primitive& extreme = node.is(Builtin::UnsortedSegmentMax) ? kReduceMax : kReduceMin;
+  const Primitive& total = node.is(Builtin::UnsortedSegmentSum) ? kSum : kReduceProd;
+  return reshape(reducing::reduce(is_extreme ? extreme : total, terms, {1}), y.shape());
+}
+
+/// The older delegate has no DYNAMIC_UPDATE_SLICE, and the accelerator aborts on some.
+inline Value without_scatter(Node& node) {
+  if (node.kernel().has(Quirk::kSizesLate)) return dense_segments(node);
+  if (!node.is(Builtin::DynamicUpdateSlice)) return {};
+  if (node.inputs[2].is_constant())
+    return joined_around(node.inputs[0], node.inputs[1], dims_in(node.inputs[2]), 0);
+  if (!is_quantized(node.output())) return gathered_update(node);
+  const Value floats =
+      update_slice(dequantize(node.inputs[0]), dequantize(node.inputs[1]), node.inputs[2]);
+  return quantize(gathered_update(*floats->producer), node.output().type(),
+                  node.output()->quantization);
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/half_range.hpp
+// Forms that keep their inner values within the range of float16, in which a phone's GPU computes.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+inline constexpr double kLeastHalf = 0x1p-14;
+
+/// A floor that float16 takes for 0 would let 0 be divided by 0. Where the dividend is 0, any
+/// divisor does.
+inline Value floored_divisor(Node& node) {
+  const Node* floor = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Maximum) : nullptr;
+  const double least = floor ? uniform_number(floor->inputs[1]).value_or(0) : 0;
+  if (!(least > 0 && least < kLeastHalf) || node.output().type() != Type::Float32) return {};
+  const Value x = node.inputs[0];
+  return emit_like(node, {x, node.inputs[1] + cast(equal(x, 0), x.type())}, *node.output());
+}
+
+/// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and
+/// the deviation unwritten, so nothing else may read them.
+inline bool is_layer_normalization(Value inverse_deviation, Value centered, const Axes& axes) {
+  const Node* difference = centered.made_by(Builtin::Sub);
+  return difference && only_from(difference->inputs[1], Builtin::Mean) && centered->uses == 2 &&
+         inverse_deviation->uses == 1 && axes == Axes{centered.rank() - 1};
+}
+
+/// The root of mean(x * x) + epsilon, or its inverse. Squares overflow from 256 on, and vanish
+/// below 1/128, unless x is divided by its largest element first.
+inline Value scaled_root_of_squares(Node& node) {
+  if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
+  const Node* sum = node.inputs[0].made_by(Builtin::Add);
+  const std::optional<double> epsilon = sum ? uniform_number(sum->inputs[1]) : 0;
+  const Node* total = (sum ? sum->inputs[0] : node.inputs[0])->producer;
+  if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
+      total->output().shape() != node.output().shape() ||
+      (sum && sum->activation() != Activation::None))
+    return {};
+  const Node* squares = total->inputs[0].made_by(Builtin::Square);
+  if (!squares || node.output().type() != Type::Float32) return {};
+  const Value x = squares->inputs[0];
+  const Axes axes = axes_in(total->inputs[1]);
+  if (sum && node.is(Builtin::Rsqrt) && is_layer_normalization(node.output(), x, axes)) return {};
+
+  const double unit = std::max(std::sqrt(*epsilon), kLeastHalf);
+  // An infinite element must not be divided by itself.
+  const Value scale = clamp(reduce_max(abs(x), axes), unit, std::max(unit, 1 / kLeastHalf));
+  Value inner = reducing::reduce(*total->primitive, square(x / scale), axes);
+  if (*epsilon > 0) inner = inner + square(unit / scale) * (*epsilon / (unit * unit));
+  return node.is(Builtin::Sqrt) ? sqrt(inner) * scale : rsqrt(inner) / scale;
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/slopes.hpp
+// The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Value slopes_by_channel(Node& node) {
+  if (!node.is(Builtin::Prelu)) return {};
+  const Value x = node.inputs[0];
+  const Value slope = node.inputs[1];
+  if (x.type() != Type::Float32 || x.rank() == 0) return {};
+  const bool is_list =
+      slope.size() == 1 || (slope.size() == x.dim(-1) && slope.size() == slope.dim(-1));
+  if (slope.is_constant() && is_list && x.dim(-1).is_known())
+    return slope.size() == x.dim(-1)
+               ? Value()
+               : emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x);
+  return maximum(x, 0) + minimum(x, 0) * slope;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/split_groups.hpp
+// A grouped convolution becomes several plain ones, and a very wide depthwise one several narrower.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Value split_groups(Node& node) {
+  if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
+  const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
+  const Value y = node.output();
+  const Span<Value> parts = node.graph().arena.array<Value>(groups);
+  for (int i = 0; i < groups; ++i) {
+    parts[i] = emit_like(
+        node,
+        {equal_part(node.inputs[0], 3, i, groups), equal_part(node.inputs[1], 0, i, groups),
+         equal_part(node.inputs[2], 0, i, groups)},
+        shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
+  }
+  return concat(parts, 3);
+}
+
+namespace passes {
+
+struct SplitGroups : Pass {
+  static constexpr std::string_view name = "SplitGroups";
+  static constexpr Stage stage = Stage::Compose;
+  static constexpr int serves = Service::kSplitGroups;
+
+  static void run(Graph& graph) {
+    const bool has_groups =
+        graph.profile.has_grouped_convolution && runtime_has(graph, kConv2D, When::Grouped);
+    if (!has_groups || !graph.options.group_conv) apply_lowering(graph, &split_groups);
+    bool has_wide_depthwise = false;
+    for_each_node(graph.main,
+                  [&](const Node& node) { has_wide_depthwise |= has_too_many_channels(node); });
+    if (has_wide_depthwise) apply_lowering(graph, &split_depthwise);
+  }
+
+ private:
+  static Value split_depthwise(Node& node) {
+    const int64_t multiplier = node.option(option::kDepthMultiplier).integer();
+    if (!has_too_many_channels(node) || multiplier > kMostDepthwiseChannels) return {};
+    const Value x = node.inputs[0];
+    const Value y = node.output();
+    Vector<Value> parts(node.graph().arena);
+    const int64_t most = kMostDepthwiseChannels / multiplier;
+    for (int64_t first = 0; first < x.dim(3).number(); first += most) {
+      const int64_t count = std::min(most, x.dim(3).number() - first);
+      const auto of_part = [&](Value list) {
+        return slice_axis(list, list.rank() - 1, first * multiplier, count * multiplier);
+      };
+      parts.push_back(emit_like(
+          node, {slice_axis(x, 3, first, count), of_part(node.inputs[1]), of_part(node.inputs[2])},
+          shaped_like(y, y.shape().with(3, count * multiplier))));
+    }
+    return concat(parts, 3);
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/gpu_faults.hpp
+// What LiteRT's GPU accelerator takes but gets wrong, in forms that it gets right. The parsers that
+// the comments name are those of ml_drift_delegate/tflite/model_builder.cc.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+/// Computes on the real numbers that quantized tensors stand for.
+inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
+  const Value x = node.inputs[0];
+  const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
+  return is_quantized(node.output())
+             ? quantize(y, node.output().type(), node.output()->quantization)
+             : cast(y, node.output().type());
+}
+
+/// A PAD before a pool is merged into it, and the zeros then do not count. A slice keeps them
+/// apart.
+inline Value pool_of_padding(Node& node) {
+  const bool is_pool = is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
+  const Node* padding = is_pool ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
+  int budget = 32;
+  if (!padding ||
+      (node.has(Trait::kSelects) && fuse::is_never_negative(padding->inputs[0], budget)))
+    return {};
+  const auto [before, after] = widths_of(*padding);
+  const Value wider = pad(padding->inputs[0], before, after.with(2, after[2] + 1));
+  return emit_like(node, {slice(wider, zeros(4), node.inputs[0].shape())}, *node.output());
+}
+
+/// A 1x1 convolution with 8-bit weights ignores its strides.
+inline Value unstrided_pointwise(const Node& node) {
+  const Value weights = node.inputs[1];
+  const bool has_integers = is_quantized(weights) || weights.made_by(Builtin::Dequantize);
+  const Axes strides{node.option(option::kStrideH).integer(),
+                     node.option(option::kStrideW).integer()};
+  if (!has_integers || weights.dim(1) * weights.dim(2) != 1 || strides == Axes{1, 1}) return {};
+  Value x = node.inputs[0];
+  for (const int axis : {1, 2})
+    x = slice_axis(x, axis, 0, node.output().dim(axis), strides[axis - 1]);
+  Node& plain = copy_of(node, {x, weights, node.inputs[2]}, *node.output());
+  set_option(plain, option::kStrideH, 1);
+  set_option(plain, option::kStrideW, 1);
+  return emit(plain)[0];
+}
+
+/// It ignores its groups too.
+inline Value ungrouped_pointwise(Node& node) {
+  if (!node.is(Builtin::Conv2D)) return {};
+  const Value weights = node.inputs[1];
+  return is_quantized(weights) && weights.dim(1) * weights.dim(2) == 1 ? split_groups(node)
+                                                                       : Value();
+}
+
+/// DEPTHWISE_CONV_2D mixes up the channels if it multiplies them under a window of one cell.
+inline Value repeated_channels(const Node& node) {
+  const Value x = node.inputs[0];
+  const int multiplier = node.option(option::kDepthMultiplier).integer();
+  if (multiplier == 1 || node.inputs[1].dim(1) * node.inputs[1].dim(2) != 1 ||
+      !all_known(x.shape()))
+    return {};
+  const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
+  const Value repeated = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
+  Node& plain = copy_of(node, node.inputs, *node.output());
+  plain.inputs[0] = reshape(repeated, x.shape().with(3, node.output().dim(3)));
+  set_option(plain, option::kDepthMultiplier, 1);
+  return emit(plain)[0];
+}
+
+/// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
+inline Value plain_cumsum(const Node& node) {
+  const bool is_reversed = node.option(option::kReverse) != 0;
+  const bool is_exclusive = node.option(option::kExclusive) != 0;
+  const int axis = axes_in(node.inputs[1])[0];
+  if (node.output().dim(axis) == 1)
+    return is_exclusive ? full(node.graph(), node.output().type(), node.output().shape(), 0)
+                        : node.inputs[0];
+  if (!is_reversed && !is_exclusive) return {};
+  Value x = is_reversed ? reverse(node.inputs[0], axis) : node.inputs[0];
+  if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
+  return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
+}
+
+/// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
+inline Value power_of_magnitude(const Node& node) {
+  const Value base = node.inputs[0];
+  const Value exponent = node.inputs[1];
+  if (base.type() != Type::Float32) return {};
+  const std::optional<double> number = uniform_number(exponent);
+  const bool is_fraction = number && *number != std::floor(*number);
+  const Value raised =
+      emit_like(node, {is_fraction ? base : abs(base), abs(exponent)}, *node.output());
+  // On the CPU, DIV clamps the infinity that POW would have given.
+  const bool is_tested = node.origin && node.origin->must_keep_infinity;
+  const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
+  const Value magnitude = select(exponent < 0, inverse, raised);
+  if (is_fraction) return magnitude;
+  if (number && std::fmod(*number, 2) == 0) return magnitude;
+  const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
+  const Value is_negative = cast(base < 0, base.type());
+  const Value power = magnitude * (is_negative * (parity * -2) + 1);
+  if (number) return power;
+  // The root is 0, or NaN for a fraction of a negative base.
+  return power + sqrt(is_negative * (floor(exponent) - exponent));
+}
+
+/// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
+/// condition.
+inline Value whole_select(const Node& node) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (Value& x : inputs) {
+    const bool is_scalar =
+        &x != inputs.data() && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
+    x = is_scalar ? reshape(x, {}) : broadcast_to(x, node.output().shape());
+  }
+  return same_elements(inputs, node.inputs) ? Value() : emit_like(node, inputs, *node.output());
+}
+
+/// A slice whose start is computed has a computed shape, which a gather has not.
+inline Value moving_slice(const Node& node) {
+  if (!node.inputs[1].is_symbolic() || !all_known(node.output().shape())) return {};
+  Graph& graph = node.graph();
+  const Span<const Dim> first = dims_in(node.inputs[1]);
+  Value y = node.inputs[0];
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    const Dim count = node.output().dim(axis);
+    const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
+    y = first[axis].is_known()
+            ? slice_axis(y, axis, first[axis], count)
+            : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),
+                   {{option::kAxis, axis}});
+  }
+  return y;
+}
+
+/// Pads of plain integers give garbage or abort, and a batch of one is repeated and not padded.
+/// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
+/// floats.
+inline Value joined_borders(const Node& node) {
+  constexpr double kLargestHalf = 65504;
+  const Value x = node.inputs[0];
+  if (!node.inputs[1].is_constant()) return {};
+  const auto joined = [&](Value y, Value filler) {
+    const auto [before, after] = widths_of(node);
+    for (int axis = 0; axis < y.rank(); ++axis)
+      y = concat({broadcast_to(filler, y.shape().with(axis, before[axis])), y,
+                  broadcast_to(filler, y.shape().with(axis, after[axis]))},
+                 axis);
+    return y;
+  };
+  const bool pads_lone_batch = x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1;
+  if (is_quantized(x)) {
+    if (!pads_lone_batch) return {};
+    return in_floats(node, [&](Value reals) {
+      return joined(reals,
+                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.inputs[2]));
+    });
+  }
+  const Value filler = node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2];
+  const bool is_spelt =
+      is_float(x.type()) && std::fabs(uniform_number(filler).value_or(HUGE_VAL)) <= kLargestHalf;
+  return is_spelt && !pads_lone_batch ? Value() : joined(x, filler);
+}
+
+/// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
+inline void split_by_slices(Node& node) {
+  const Span<Value> parts = node.graph().arena.array<Value>(node.outputs.size());
+  for (int i = 0; i < parts.size(); ++i)
+    parts[i] = equal_part(node.inputs[1], axes_in(node.inputs[0])[0], i, parts.size());
+  replace(node, parts);
+}
+
+/// REVERSE_V2 of the channels turns the spare ones to the front.
+inline Value reversed_as_width(const Node& node) {
+  const Value x = node.inputs[0];
+  if (axes_in(node.inputs[1]) != Axes{x.rank() - 1}) return {};
+  const Shape columns{product(x.shape().first(x.rank() - 1)), x.dim(-1), 1};
+  return reshape(reverse(reshape(x, columns), 1), x.shape());
+}
+
+/// A comparison takes a constant tensor for its second operand, wherever it stands.
+inline Value constant_compared_last(const Node& node) {
+  const Value bound = node.inputs[0];
+  const Value x = node.inputs[1];
+  if (!bound.is_constant() || bound.size() == 1 || x->constant) return {};
+  if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
+  return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
+}
+
+/// TRANSPOSE_CONV takes SAME for the padding of a convolution with a stride of 1.
+inline Value cropped_spreading(const Node& node) {
+  if (node.option(option::kPadding) != Padding::Same) return {};
+  const Value y = node.output();
+  Shape whole = y.shape();
+  Shape first = zeros(4);
+  bool is_right = true;
+  for (const int axis : {1, 2}) {
+    const int64_t kernel = node.inputs[1].dim(axis).number();
+    const int stride = node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer();
+    whole[axis] = whole[axis] + (kernel - stride);
+    first[axis] = (kernel - stride) / 2;
+    is_right &= first[axis] == (kernel - 1) / 2;
+  }
+  if (is_right) return {};
+  Node& plain = copy_of(node, node.inputs, shaped_like(y, whole));
+  plain.inputs[0] = dim_list(node.graph(), whole);
+  set_option(plain, option::kPadding, Padding::Valid);
+  return slice(emit(plain)[0], first, y.shape());
+}
+
+/// Neither the accelerator nor the older delegate has these two.
+inline Value spelt_normalization(const Node& node) {
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32) return {};
+  const Axes last{x.rank() - 1};
+  if (node.is(Builtin::L2Normalization))
+    return x / maximum(sqrt(reduce_sum(square(x), last)), kLeastL2Norm);
+  const Value centered = x - reduce_max(x, last);
+  return centered - log(reduce_sum(exp(centered), last));
+}
+
+/// LEAKY_RELU takes the larger of x and alpha * x.
+inline Value steep_leak(const Node& node) {
+  const float alpha = node.option(option::kAlpha).real();
+  return alpha > 1 ? in_floats(node, [&](Value x) { return minimum(x, x * alpha); }) : Value();
+}
+
+/// A quantized tensor is held as its real numbers, so a cast does not see its integers.
+inline Value cast_of_integers(const Node& node) {
+  const Value from = node.inputs[0];
+  const Value to = node.output();
+  if (from->constant || (!is_quantized(from) && !is_quantized(to))) return {};
+  return in_floats(node, [&](Value x) {
+    if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
+    return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
+  });
+}
+
+/// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
+inline Value finite_scores(const Node& node) {
+  constexpr double kMasked = -60000;
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32 || widest_range(x).low >= kMasked) return {};
+  return emit_like(node, {maximum(x, estimated_range(x).low < kMasked ? kMasked : -FLT_MAX)}, *x);
+}
+
+/// Fills the channels up to fours. TOPK_V2 overlooks what is left over from them, and aborts on
+/// less than four. ARG_MAX takes a spare channel for a 0, which beats negative numbers.
+inline void search_in_fours(Node& node) {
+  Value& x = node.inputs[0];
+  const int last = x.rank() - 1;
+  if (node.is(Builtin::ArgMax) && axes_in(node.inputs[1])[0] != last) return;
+  const int64_t spare = x.dim(last).is_known() ? -x.dim(last).number() & 3 : 0;
+  if (spare == 0) return;
+  if (node.is(Builtin::ArgMax) && is_quantized(x)) x = dequantize(x);
+  x = pad_axis(x, last, 0, spare, lowest_like(x));
+}
+
+/// ARG_MAX shares a long axis out among threads, and then takes any of several equal elements.
+inline Value first_of_largest(Node& node) {
+  if (!node.is(Builtin::ArgMax)) return {};
+  constexpr int64_t kSearchedInOrder = 64;
+  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  const int axis = axes_in(node.inputs[1])[0];
+  if (surely_at_most(x.dim(axis), kSearchedInOrder)) return {};
+  const Value places = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
+                              along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
+  return cast(reshape(reduce_min(places, {axis}), node.output().shape()), node.output().type());
+}
+
+inline Value mended(Node& node) {
+  switch (node.builtin()) {
+    case Builtin::Conv2D:
+      return unstrided_pointwise(node);
+    case Builtin::TransposeConv:
+      return cropped_spreading(node);
+
+    case Builtin::Less:
+    case Builtin::LessEqual:
+      return constant_compared_last(node);
+
+    case Builtin::DepthwiseConv2D:
+      return repeated_channels(node);
+    case Builtin::Split:
+      split_by_slices(node);
+      return {};
+    case Builtin::Prelu:
+      return slopes_by_channel(node);
+    case Builtin::LogSoftmax:
+    case Builtin::L2Normalization:
+      return spelt_normalization(node);
+    case Builtin::LeakyRelu:
+      return steep_leak(node);
+    case Builtin::Cast:
+    case Builtin::Relabel:
+      return cast_of_integers(node);
+    case Builtin::Softmax:
+      return finite_scores(node);
+    case Builtin::ArgMax:
+    case Builtin::TopK:
+      search_in_fours(node);
+      return {};
+    case Builtin::CumSum:
+      return plain_cumsum(node);
+    case Builtin::Pow:
+      return power_of_magnitude(node);
+    case Builtin::Slice:
+      return moving_slice(node);
+
+    case Builtin::SelectV2:
+      return whole_select(node);
+    default:
+      return {};
+  }
+}
+
+/// These come last, since the forms above have them too.
+inline Value mended_move(Node& node) {
+  if (node.is(Builtin::ReverseV2)) return reversed_as_width(node);
+  return is_any_of(node, {Builtin::Pad, Builtin::PadV2}) ? joined_borders(node) : Value();
+}
+
+/// The accelerator aborts if a select or a product reads one tensor twice.
+inline Value distinct_operands(Node& node) {
+  if (node.is(Builtin::SelectV2) && node.inputs[1] == node.inputs[2])
+    return broadcast_to(node.inputs[1], node.output().shape());
+  if (!node.is(Builtin::BatchMatMul) || node.inputs[0] != node.inputs[1]) return {};
+  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
+  return is_quantized(node.output())
+             ? quantize(y, node.output().type(), node.output()->quantization)
+             : y;
+}
+
+/// An elementwise shader takes the batch from its computed operands alone.
+inline Value batch_like_constant(Node& node) {
+  const Value y = node.output();
+  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2 || y.rank() != 4) return {};
+  for (int i = 0; i < 2; ++i) {
+    const Value x = node.inputs[i];
+    if (x.is_constant() || !node.inputs[1 - i].is_constant() || x.rank() != 4 ||
+        x.dim(0) == y.dim(0))
+      continue;
+    Node& wide = copy_of(node, node.inputs, *y);
+    wide.inputs[i] = broadcast_to(x, x.shape().with(0, y.dim(0)));
+    return emit(wide)[0];
+  }
+  return {};
+}
+
+/// Neither the accelerator nor the older delegate has BROADCAST_TO.
+inline Value as_tile(Node& node) {
+  const Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!node.is(Builtin::BroadcastTo) || !all_known(shape) || !all_known(x.shape()) ||
+      x.size() == 0 || x->constant)
+    return {};
+  Shape times = shape;
+  for (int axis = 0; axis < x.rank(); ++axis) times[axis] = floor_div(shape[axis], x.dim(axis));
+  if (x.type() == Type::Bool) return not_equal(tile(cast(x, Type::Float32), times), 0);
+  return KernelLimits(kTile, node.graph()).takes(x) ? tile(x, times) : Value();
+}
+
+}  // namespace gpu_faults
+
+namespace passes {
+
+struct AvoidGpuFaults : Pass {
+  static constexpr std::string_view name = "AvoidGpuFaults";
+  static constexpr Stage stage = Stage::Faults;
+
+  static void run(Graph& graph) {
+    if (!graph.profile.has_gpu_faults) return;
+    apply_lowering(graph, &gpu_faults::without_scatter);
+    apply_lowering(graph, &gpu_faults::first_of_largest);
+    apply_lowering(graph, &gpu_faults::ungrouped_pointwise);
+    apply_lowering(graph, &gpu_faults::mended);
+    apply_lowering(graph, &gpu_faults::mended_move);
+    apply_lowering(graph, &gpu_faults::scaled_root_of_squares);
+    apply_lowering(graph, &gpu_faults::floored_divisor);
+    apply_lowering(graph, &gpu_faults::as_tile);
+    rewrite(graph, [](Node& node) { lift_to_four_axes(node); });
+    apply_lowering(graph, &gpu_faults::batch_like_constant);
+    apply_lowering(graph, &gpu_faults::as_tile);
+    rewrite(graph, [](Node& node) { merge_reshapes(node); });
+    apply_lowering(graph, &gpu_faults::pool_of_padding);
+    apply_lowering(graph, &gpu_faults::distinct_operands);
+    gpu_faults::clear_spare_lanes(graph);
+    gpu_faults::keep_tensors_that_leave(graph);
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/legalize/narrow_integers.hpp
 // No device computes in int64, so there it becomes int32, at the interface too.
 
@@ -22547,7 +27123,8 @@ struct NarrowIntegers : Pass {
 
  private:
   static Value narrow(Value x) {
-    if (!x || x.type() != Type::Int64 || x.made_by(Builtin::Where)) return x;
+    // A quantized one is the bias of a 16-bit kernel.
+    if (!x || x.type() != Type::Int64 || is_quantized(x) || x.made_by(Builtin::Where)) return x;
     // Exporters write the ends of int64 for "no limit".
     if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
       return full(x.graph(), Type::Int32, x.shape(),
@@ -22733,71 +27310,454 @@ struct LegalizeRanks : Pass {
         count_pattern(graph);
       });
     }
+    if (graph.oldest_release < kOldestUsualRelease.minor) apply_lowering(graph, &slopes_by_channel);
   }
 };
 
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/split_groups.hpp
-// A grouped convolution becomes several plain ones, and a very wide depthwise one several narrower.
+// ---- onnx2lite/passes/quantize/block_rounding.hpp
+// Rounds a matrix of floats to 4 bits, with the scale of least error for each block of a row.
+
+#include <numeric>
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace passes {
+namespace block_rounding {
 
-struct SplitGroups : Pass {
-  static constexpr std::string_view name = "SplitGroups";
-  static constexpr Stage stage = Stage::Compose;
-  static constexpr int serves = Service::kSplitGroups;
+/// Every block is a multiple of this: XNNPACK's operators/fully-connected-nhwc.c.
+inline constexpr int kLeastBlock = 32;
+inline constexpr int kLargestBlock = 128;
 
-  static void run(Graph& graph) {
-    const bool has_groups =
-        graph.profile.has_grouped_convolution && runtime_has(graph, kConv2D, When::Grouped);
-    if (!has_groups || !graph.options.group_conv) apply_lowering(graph, split);
-    bool has_wide_depthwise = false;
-    for_each_node(graph.main,
-                  [&](const Node& node) { has_wide_depthwise |= has_too_many_channels(node); });
-    if (has_wide_depthwise) apply_lowering(graph, split_depthwise);
-  }
+/// The largest block of up to `most` numbers that the kernels take and that divides `length`.
+/// 0 if there is none.
+inline int block_for(int64_t length, int most = kLargestBlock) {
+  int block = most;
+  while (block >= kLeastBlock && length % block != 0) block /= 2;
+  return block >= kLeastBlock ? block : 0;
+}
 
- private:
-  static Value split_depthwise(Node& node) {
-    const int64_t multiplier = node.option(option::kDepthMultiplier).integer();
-    if (!has_too_many_channels(node) || multiplier > kMostDepthwiseChannels) return {};
-    const Value x = node.inputs[0];
-    const Value y = node.output();
-    Vector<Value> parts(node.graph().arena);
-    const int64_t most = kMostDepthwiseChannels / multiplier;
-    for (int64_t first = 0; first < x.dim(3).number(); first += most) {
-      const int64_t count = std::min(most, x.dim(3).number() - first);
-      const auto of_part = [&](Value list) {
-        return slice_axis(list, list.rank() - 1, first * multiplier, count * multiplier);
-      };
-      parts.push_back(emit_like(
-          node, {slice_axis(x, 3, first, count), of_part(node.inputs[1]), of_part(node.inputs[2])},
-          shaped_like(y, y.shape().with(3, count * multiplier))));
-    }
-    return concat(parts, 3);
-  }
+/// The search works in integers, so that every machine chooses alike. This many make one step.
+inline constexpr int kStep = 1024;
 
-  static Value split(Node& node) {
-    if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
-    const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
-    const Value y = node.output();
-    const Span<Value> parts = node.graph().arena.array<Value>(groups);
-    for (int i = 0; i < groups; ++i) {
-      parts[i] = emit_like(
-          node,
-          {equal_part(node.inputs[0], 3, i, groups), equal_part(node.inputs[1], 0, i, groups),
-           equal_part(node.inputs[2], 0, i, groups)},
-          shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
-    }
-    return concat(parts, 3);
+/// How much the error in a column counts, from 1 on.
+using Importance = std::int16_t;
+inline constexpr int kMostImportance = 255;
+
+struct Fit {
+  int64_t products = 0;  ///< Of each weight and its level.
+  int64_t squares = 0;   ///< Of the levels.
+
+  /// The part of the weights' sum of squares that the best scale for these levels accounts for.
+  double gain() const {
+    return static_cast<double>(products) * static_cast<double>(products) /
+           static_cast<double>(squares);
   }
 };
 
-}  // namespace passes
+/// Rounds the weights times `stretch` / 64 to levels. The loops of fixed length vectorize.
+inline Fit fit_of(Span<const std::int16_t> weights, const Importance* importance, int stretch) {
+  using Short = std::int16_t;
+  const auto factor = static_cast<Short>(2 * stretch);
+  Fit fit;
+  for (int first = 0; first < weights.size(); first += kLeastBlock, importance += kLeastBlock) {
+    const Short* run = &weights[first];
+    int32_t products = 0;
+    int32_t squares = 0;
+    for (int i = 0; i < kLeastBlock; ++i) {
+      const auto halves = static_cast<Short>(run[i] * factor >> 16);
+      const auto nearest = static_cast<Short>(static_cast<Short>(halves + 1) >> 1);
+      const Short level = std::min<Short>(std::max<Short>(nearest, -8), 7);
+      const auto weighted_level = static_cast<Short>(level * importance[i]);
+      products += run[i] * weighted_level;
+      squares += level * weighted_level;
+    }
+    fit = {fit.products + products, fit.squares + squares};
+  }
+  return fit;
+}
+
+/// Writes the levels of one block, and returns its scale. The kernels take positive scales only,
+/// and XNNPACK keeps 8 of their bits.
+inline float round_block(Span<const float> weights, const Importance* importance, uint8_t* out) {
+  float lowest = 0;
+  float highest = 0;
+  for (const float weight : weights) {
+    lowest = std::min(lowest, weight);
+    highest = std::max(highest, weight);
+  }
+  const float widest = std::max({highest / 7, lowest / -8, 0x1p-100F});
+  const float to_fixed_point = kStep / widest;
+  std::int16_t fixed_point[kLargestBlock];
+  for (int first = 0; first < weights.size(); first += kLeastBlock) {
+    for (int i = 0; i < kLeastBlock; ++i)
+      fixed_point[first + i] = static_cast<std::int16_t>(weights[first + i] * to_fixed_point);
+  }
+  Fit best{0, 1};
+  for (const int stretch : {58, 61, 64, 67, 70, 73, 76, 80, 85, 91}) {
+    const Fit fit = fit_of({fixed_point, weights.size()}, importance, stretch);
+    if (fit.squares > 0 && fit.gain() > best.gain()) best = fit;
+  }
+  const float steps = static_cast<float>(best.products) / static_cast<float>(best.squares * kStep);
+  const float scale = float_from_bfloat(bfloat_from_float(widest * steps));
+  // A level has 24 bits behind the point here.
+  const auto factor = scale > 0 ? static_cast<int32_t>(widest / scale * (0x1p24F / kStep)) : 0;
+  const auto level = [&](int i) {
+    return std::clamp<int32_t>((fixed_point[i] * factor + (1 << 23)) >> 24, -8, 7) & 15;
+  };
+  for (int i = 0; i < weights.size(); i += 2)
+    *out++ = static_cast<uint8_t>(level(i) | level(i + 1) << 4);
+  return scale;
+}
+
+/// An input that has just been multiplied by a gain is larger in some columns than in others.
+inline Span<const Importance> importance_of(Value weights, Value gain) {
+  const Span<Importance> importance =
+      weights.graph().arena.array<Importance>(weights.dim(1).number(), 1);
+  const Range range = gain ? range_of_constant(gain) : Range();
+  if (!range.is_known() || range.magnitude() == 0) return importance;
+  const Array gains = elements(gain);
+  for (int i = 0; i < importance.size(); ++i) {
+    const double share = gains.real(i) / range.magnitude();
+    importance[i] = static_cast<Importance>(std::max(share * share * kMostImportance, 1.0));
+  }
+  return importance;
+}
+
+}  // namespace block_rounding
+
+/// The size of each column of a matrix against that of all. Null if they are much alike. The input
+/// is rounded too, so the two share the `gain` that it has, if there is one.
+inline Value column_sizes(Value x, Value gain) {
+  constexpr int64_t kLeastRows = 64;
+  constexpr double kWidestRatio = 16;
+  if (x.dim(0).number() < kLeastRows) return {};
+  const Span<double> squares = x.graph().arena.array<double>(x.dim(1).number());
+  for_each_weight(
+      x, 1, [&](int64_t, int64_t column, double weight) { squares[column] += weight * weight; });
+  if (gain && range_of_constant(gain).is_known()) {
+    const Array gains = elements(abs(gain));
+    const double least =
+        std::max(elements(reduce_mean(flatten(abs(gain)), {0})).real(0) / 4, double{FLT_MIN});
+    for (int i = 0; i < squares.size(); ++i) squares[i] /= std::max(gains.real(i), least);
+  }
+  const double mean = std::accumulate(squares.begin(), squares.end(), 0.0) / squares.size();
+  if (all_of(squares, [&](double sum) { return sum >= mean / 2 && sum <= mean * 2; })) return {};
+  return tabulate(x.graph(), Type::Float32, {x.dim(1)}, [&](int64_t i) {
+    return std::clamp(std::sqrt(squares[i] / mean), 1 / kWidestRatio, kWidestRatio);
+  });
+}
+
+/// An encoded constant for `x` / `divisors`. The weights are finite, and `block` divides their
+/// rows. Both lists have a number for each column, and may be null.
+inline Value rounded_to_four_bits(Value x, int block, Value divisors, Value gain) {
+  Graph& graph = x.graph();
+  const int64_t size = x.size().number();
+  const Span<const block_rounding::Importance> importance = block_rounding::importance_of(x, gain);
+  const Span<float> factors = graph.arena.array<float>(importance.size(), 1);
+  if (divisors)
+    read(*(1 / divisors)->constant, 0,
+         Array(Type::Float32, factors.size(), reinterpret_cast<const uint8_t*>(factors.data())));
+  const Span<float> scales = graph.arena.array<float>(size / block);
+  uint8_t* const bytes = graph.arena.allocate_elements(static_cast<uint64_t>(size / 2));
+  for_each_piece(x, block, [&](int64_t first, Span<const float> piece) {
+    for (int at = 0; at < piece.size(); at += block) {
+      const int64_t column = (first + at) % factors.size();
+      float weights[block_rounding::kLargestBlock];
+      for (int i = 0; i < block; ++i)
+        weights[i] = std::clamp(piece[at + i] * factors[column + i], -FLT_MAX, FLT_MAX);
+      scales[(first + at) / block] = block_rounding::round_block(
+          {weights, block}, &importance[column], bytes + (first + at) / 2);
+    }
+  });
+  const Value integers = constant(graph, {Type::Int8, {size / block, block}},
+                                  *constant_of(graph.arena, {Type::Int8, size, bytes}, 4));
+  return reshape(encoded(integers, scales, {}, {1, 0}), x.shape());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/nibbles.hpp
+// Tensors of 4-bit integers, whose bytes are made from a constant as the file is written.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What turns a stored number into the signed 4-bit integer of the file.
+struct Recoding {
+  std::int8_t factor = 1;
+  std::int8_t addend = 0;
+};
+
+class Nibbles : public Packing {
+ public:
+  /// Each recoding serves `run` numbers of `source` in a row. `run` is even, or covers them all.
+  Nibbles(Arena& arena, const Constant& source, Span<const Recoding> recodings, int64_t run)
+      : numbers_(source.raw()), recodings_(recodings), run_(run) {
+    const Span<Stride> loops = arena.copy(source.walk);
+    for (Stride& loop : loops) loop.scale_step = 0;
+    numbers_.walk = shortened(arena, loops);
+    fill = [](const Packing& self, int64_t first, Span<uint8_t> out) {
+      static_cast<const Nibbles&>(self).pack(first, out);
+    };
+  }
+
+ private:
+  static constexpr int kPiece = 256;
+
+  void unpack(int64_t first, Span<std::int8_t> out) const {
+    const bool is_in_order = numbers_.walk.size() == 1 && numbers_.walk[0].step == 1;
+    if (!is_in_order)
+      return read(numbers_, first,
+                  Array(Type::Int8, out.size(), reinterpret_cast<const uint8_t*>(out.data())));
+    for (int i = 0; i < out.size(); ++i)
+      out[i] = static_cast<std::int8_t>(numbers_.packed_number(first + i));
+  }
+
+  void pack(int64_t first, Span<uint8_t> out) const {
+    const int64_t end = std::min(numbers_.size(), first + int64_t{2} * out.size());
+    uint8_t* next = out.data();
+    while (first < end) {
+      const auto count =
+          static_cast<int>(std::min({int64_t{kPiece}, end - first, run_ - first % run_}));
+      std::int8_t piece[kPiece + 1] = {};
+      unpack(first, {piece, count});
+      const Recoding code = recodings_[first / run_];
+      const auto nibble = [&](int i) { return (piece[i] * code.factor + code.addend) & 15; };
+      for (int i = 0; i < count; i += 2)
+        *next++ = static_cast<uint8_t>(nibble(i) | nibble(i + 1) << 4);
+      first += count;
+    }
+  }
+
+  Constant numbers_;
+  Span<const Recoding> recodings_;
+  int64_t run_;
+};
+
+/// Whether a constant is stored as scaled integers of 4 bits or fewer.
+inline bool has_few_bits(Value x) {
+  return is_encoded(x) && x->constant->is_sub_byte() && !x->packing;
+}
+
+/// What to take from the numbers of such a constant so that they fit 4 signed bits: as near to
+/// `wanted` as may be.
+inline int32_t nearest_shift(const Constant& constant, int32_t wanted) {
+  const int lowest = is_signed(constant.stored) ? -(1 << (constant.bits - 1)) : 0;
+  return std::clamp<int32_t>(wanted, lowest + (1 << constant.bits) - 8, lowest + 8);
+}
+
+/// The scales or zero points of an encoded constant, with an axis for each loop of its walk.
+template <class Number>
+Array grid_of(Arena& arena, const Constant& encoded, const Number* numbers) {
+  constexpr Type kType = std::is_integral_v<Number> ? Type::Int32 : Type::Float32;
+  Vector<Stride> walk(arena);
+  for (const Stride& loop : encoded.walk) {
+    if (loop.scale_step != 0) walk.push_back({loop.length, loop.scale_step, 0});
+  }
+  return dense(arena,
+               {Storage{kType}, reinterpret_cast<const uint8_t*>(numbers), shortened(arena, walk)},
+               kType);
+}
+
+/// As float32, or as float16 if that loses nothing.
+inline Value narrowest(Value floats) {
+  return fits_float16(floats) ? cast(cast(floats, Type::Float16), Type::Float32) : floats;
+}
+
+/// An encoded constant as (integers - zero_points) * scales, with an axis for each loop of a walk.
+struct Decoding {
+  Value integers;
+  Value zero_points;
+  Value scales;
+};
+
+/// With `packs`, the integers take 4 bits each.
+inline Decoding decoding_of(Value x, const Constant& source, bool packs) {
+  Graph& graph = x.graph();
+  Shape shape;
+  Shape grid;
+  for (const Stride& loop : source.walk) {
+    shape.push_back(loop.length);
+    grid.push_back(loop.scale_step != 0 ? loop.length : 1);
+  }
+  const Array zeros =
+      source.zero_points ? grid_of(graph.arena, source, source.zero_points) : Array();
+  const auto zero_at = [&](int64_t i) { return zeros.size() > 0 ? zeros.integer(i) : 0; };
+  const int32_t shift = packs ? nearest_shift(source, static_cast<int32_t>(zero_at(0))) : 0;
+
+  const Value integers = new_tensor(graph, {packs ? Type::Int8 : source.stored, shape});
+  integers->constant = graph.arena.make(source.raw());
+  if (packs) {
+    const Recoding code{1, static_cast<std::int8_t>(-shift)};
+    integers->packing =
+        graph.arena.make(Nibbles(graph.arena, source, graph.arena.array(1, code), kHuge));
+  }
+  const Value zero_points =
+      tabulate(graph, Type::Float32, grid, [&](int64_t i) { return zero_at(i) - shift; });
+  const Constant& scales = *constant_of(graph.arena, grid_of(graph.arena, source, source.scales));
+  return {integers, narrowest(zero_points),
+          narrowest(constant(graph, {Type::Float32, grid}, scales))};
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/blocked_kernels.hpp
+// Products and lookups with weights of 4 bits in blocks, as LiteRT's kernels take them.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Primitive kEmbeddingLookup =
+    describe(Builtin::EmbeddingLookup).with_roles(Role::Setting, Role::Setting);
+
+namespace pack_weights {
+
+/// The walk of an encoded matrix over [rows, blocks, block], or null if scales vary within blocks.
+inline const Constant* in_blocks(Value x, int64_t block) {
+  Arena& arena = x.graph().arena;
+  if (block == 0) return nullptr;
+  const ConstantView view(arena, *x->constant, {x.dim(0), x.dim(1).number() / block, block});
+  Constant result = *view.finish();
+  const Span<Stride> walk = arena.array<Stride>(3);
+  for (int axis = 0; axis < 3; ++axis) {
+    if (view.loops(axis).size() > 1) return nullptr;
+    if (!view.loops(axis).empty()) walk[axis] = view.loops(axis)[0];
+  }
+  result.walk = walk;
+  return result.scales && walk[2].scale_step == 0 ? arena.make(result) : nullptr;
+}
+
+inline int64_t common_block(Value x) {
+  return std::gcd(x->constant->block_size(), x.dim(1).number());
+}
+
+/// A matrix as the kernels take it: with positive float16 scales, and without zero points, which
+/// they ignore. It is (weights + the offset of each block) * the factor of each row.
+struct KernelForm {
+  Value weights;
+  Value offsets;              ///< Null if all are 0.
+  Value factors;              ///< Null if all are 1.
+  Value column_factors = {};  ///< The input takes these on. Null if all are 1.
+
+  int block() const { return weights->packing->block_size; }
+};
+
+/// A power of two that brings the scales of a row to where float16 keeps their bits.
+inline float row_factor(const Constant& source, int64_t row) {
+  float largest = 0;
+  for (int64_t i = 0; i < source.walk[1].length; ++i)
+    largest = std::max(
+        largest,
+        std::fabs(source.scales[row * source.walk[0].scale_step + i * source.walk[1].scale_step]));
+  return largest == 0 || (largest >= 0x1p-12F && largest <= 0x1p8F)
+             ? 1
+             : std::ldexp(1.0F, std::ilogb(largest));
+}
+
+/// A negative scale flips the integers: s * q = |s| * (-1 - q) + |s|.
+inline KernelForm kernel_form(Value x) {
+  Graph& graph = x.graph();
+  const int block = block_rounding::block_for(common_block(x));
+  const Constant* source = in_blocks(x, block);
+  if (!source || !source->is_sub_byte()) return {};
+  const Stride rows = source->walk[0];
+  const Stride blocks = source->walk[1];
+  const Shape grid{rows.length, blocks.length};
+  const Span<Recoding> recodings = graph.arena.array<Recoding>(rows.length * blocks.length);
+  const Array scales = Array::allocate(graph.arena, Type::Float16, recodings.size());
+  const Array offsets = Array::allocate(graph.arena, Type::Float16, recodings.size());
+  const Value factors = tabulate(graph, Type::Float32, {rows.length},
+                                 [&](int64_t row) { return row_factor(*source, row); });
+  const Array factor_list = elements(factors);
+  bool has_offsets = false;
+  for (int i = 0; i < recodings.size(); ++i) {
+    const int64_t at = i / blocks.length * rows.scale_step + i % blocks.length * blocks.scale_step;
+    const int32_t zero = source->zero_points ? source->zero_points[at] : 0;
+    // XNNPACK cuts a scale off behind 8 bits. Rounding it to those first halves the error.
+    const double scale = float_from_bfloat(bfloat_from_float(source->scales[at])) /
+                         factor_list.real(i / blocks.length);
+    if (!std::isfinite(scale) || std::abs(zero) > 128) return {};
+    const int flip = scale < 0 ? 1 : 0;
+    const int sign = 1 - 2 * flip;
+    const int32_t shift = nearest_shift(*source, zero + flip);
+    // XNNPACK refuses a scale of 0.
+    const bool vanishes = std::fabs(scale) < 0x1p-24;
+    const int steps = vanishes ? 0 : sign * (shift - zero) + flip;
+    recodings[i] = vanishes ? Recoding{0, 0}
+                            : Recoding{static_cast<std::int8_t>(sign),
+                                       static_cast<std::int8_t>(-sign * shift - flip)};
+    scales.set_real(i, vanishes ? 1 : std::fabs(scale));
+    offsets.set_real(i, steps * std::fabs(scale));
+    has_offsets |= steps != 0;
+  }
+
+  Nibbles packing(graph.arena, *x->constant, recodings, block);
+  packing.scales = &*constant(graph, {Type::Float16, grid}, *constant_of(graph.arena, scales));
+  packing.block_size = block;
+  const Value weights = new_tensor(graph, *x);
+  weights->constant = x->constant;
+  weights->packing = graph.arena.make(packing);
+  return {weights,
+          has_offsets ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, offsets))
+                      : Value(),
+          is_all(factors, 1) ? Value() : factors};
+}
+
+inline Value product_with(const Node& node, const KernelForm& form) {
+  const Value x = form.column_factors ? node.inputs[0] * form.column_factors : node.inputs[0];
+  const Value bias = node.input(2);
+  if (!form.offsets && !form.factors)
+    return emit_like(node, {x, form.weights, bias}, *node.output());
+  Value y = fully_connected(x, form.weights, form.factors ? Value() : bias);
+  if (form.offsets) {
+    const int last = x.rank() - 1;
+    const Value blocks =
+        reshape(x, x.shape().first(last) + Shape{form.offsets.dim(1), form.block()});
+    y = y + fully_connected(squeeze(reduce_sum(blocks, {last + 1}), {last + 1}), form.offsets);
+  }
+  if (form.factors) y = bias ? y * form.factors + bias : y * form.factors;
+  const Range bounds = bounds_of(node.activation());
+  return clamp(y, bounds.low, bounds.high);
+}
+
+inline Value looked_up(const Node& node, Value table) {
+  return emit(kEmbeddingLookup, {node.inputs[1], table}, {Type::Float32, node.output().shape()});
+}
+
+inline Value rows_of(const Node& node, const KernelForm& form) {
+  const Value positions = node.inputs[1];
+  Value y = looked_up(node, form.weights);
+  if (form.offsets) {
+    const Value blocks = reshape(y, {y.dim(0), form.offsets.dim(1), form.block()});
+    y = reshape(blocks + unsqueeze(gather(form.offsets, positions, 0), 2), y.shape());
+  }
+
+  return form.factors ? y * unsqueeze(gather(form.factors, positions, 0), 1) : y;
+}
+
+/// Looks up the integers alone, and decodes those rows as ONNX does.
+inline Value exact_rows(const Node& node) {
+  const Value table = node.inputs[0];
+  const Constant* source =
+      table.dim(1).number() % 2 == 0 ? in_blocks(table, common_block(table)) : nullptr;
+  if (!source) return {};
+  const Decoding parts = decoding_of(table, *source, source->is_sub_byte());
+  const Shape blocks = parts.integers.shape().with(0, node.output().dim(0));
+  parts.integers->shape = table.shape();
+  if (source->is_sub_byte()) parts.integers->quantization = per_tensor(node.graph().arena, 1, 0);
+  const auto of_rows = [&](Value grid) {
+    if (is_all(grid, 0)) return scalar_like(grid, 0);
+    return grid.dim(0) == 1 ? grid : gather(grid, node.inputs[1], 0);
+  };
+  const Value integers = reshape(
+      source->is_sub_byte() ? looked_up(node, parts.integers)
+                            : cast(gather(parts.integers, node.inputs[1], 0), Type::Float32),
+      blocks);
+  return reshape((integers - of_rows(parts.zero_points)) * of_rows(parts.scales),
+                 node.output().shape());
+}
+
+}  // namespace pack_weights
 
 ONNX2LITE_DETAIL_END
 
@@ -22805,6 +27765,33 @@ ONNX2LITE_DETAIL_END
 // Narrow weights under float activations: float16, and int8 with hybrid kernels.
 
 ONNX2LITE_DETAIL_BEGIN
+/// Whether a constant is large and finite. One that has 8 bits already counts with
+/// `even_if_encoded`.
+inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
+  constexpr int64_t kLeastWeights = 256;
+  return x && x.is_constant() && x.type() == Type::Float32 && (even_if_encoded || !is_encoded(x)) &&
+         x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
+}
+
+/// Rounds each constant to int8 once, however many nodes read it.
+class RoundedWeights {
+ public:
+  explicit RoundedWeights(Graph& graph) : known_(graph.arena) {}
+
+  /// Null if it is not worth it.
+  Value of(Value x, int axis) {
+    // The sweep makes tensors too.
+    if (known_.size() <= x->id) known_.resize(x->id + 1);
+    Value& known = known_[x->id];
+    if (!known || known->quantization->axis != axis)
+      known = is_worth_narrowing(x) ? rounded_weights(x, axis) : Value();
+    return known;
+  }
+
+ private:
+  Vector<Value> known_;  ///< By tensor id.
+};
+
 namespace passes {
 
 struct QuantizeWeights : Pass {
@@ -22817,13 +27804,18 @@ struct QuantizeWeights : Pass {
     const auto is_dynamic = [](const Origin* origin) { return origin && origin->is_dynamic; };
     const bool is_needed = keeps_float_activations(mode) || any_of(graph.origins, is_dynamic);
     if (!is_needed || !graph.profile.has_narrow_weights) return;
-    bool has_warned = mode == Quantize::Dynamic;
+    RoundedWeights rounded(graph);
+    bool has_warned = rounds_inputs(mode);
     rewrite(graph, [&](Node& node) {
-      if (node.precision == Precision::KeptFloat) return;
+      if (is_kept_float(node)) return;
       if (mode == Quantize::Float16) return halve(node);
-      if (mode == Quantize::Dynamic && node.is(Builtin::Gather)) return shrink_table(node);
+      if (rounds_inputs(mode) && node.is(Builtin::Gather)) return shrink_table(node, rounded);
       const bool is_hybrid =
-          (mode == Quantize::Dynamic || is_dynamic(node.origin)) && make_hybrid(node);
+          (rounds_inputs(mode) || is_dynamic(node.origin)) && make_hybrid(node, rounded);
+      if (!is_hybrid && !rounds_inputs(mode) && node.is(Builtin::FullyConnected) &&
+          is_encoded(node.inputs[1]) && !node.inputs[1]->constant->is_sub_byte())
+        graph.advice =
+            "some 8-bit weights are widened at run time, to be exact; --quantize dynamic is faster";
       if (is_hybrid && !std::exchange(has_warned, true)) {
         warn(graph, WarningCode::PrecisionLost,
              {"this and the other dynamically quantized operators round their inputs otherwise "
@@ -22833,14 +27825,6 @@ struct QuantizeWeights : Pass {
   }
 
  private:
-  /// Smaller weights save too little.
-  static constexpr int64_t kLeastWeights = 256;
-
-  static bool is_worth_it(Value x) {
-    return x && x.is_constant() && x.type() == Type::Float32 && !is_encoded(x) &&
-           x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
-  }
-
   /// Float16 keeps all its bits from 2^-14 to 65504. The largest number leaves some room below it.
   static bool suits_float16(Value x, bool is_bias) {
     const double largest = range_of_constant(x).magnitude();
@@ -22851,12 +27835,13 @@ struct QuantizeWeights : Pass {
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
-    const bool needs_half_bias = needs_bias_like_weights(node) && is_worth_it(node.inputs[1]) &&
+    const bool needs_half_bias = needs_bias_like_weights(node) &&
+                                 is_worth_narrowing(node.inputs[1]) &&
                                  suits_float16(node.inputs[1], false);
     for (Value& x : node.inputs) {
       const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
                                 x.type() == Type::Float32;
-      if (!has_weights || !(is_half_bias || is_worth_it(x)) || x->recipe ||
+      if (!has_weights || !(is_half_bias || is_worth_narrowing(x)) || x->recipe ||
           !suits_float16(x, is_half_bias))
         continue;
       x = cast(cast(x, Type::Float16), Type::Float32);
@@ -22865,10 +27850,10 @@ struct QuantizeWeights : Pass {
   }
 
   /// An embedding table gets a scale for each row.
-  static void shrink_table(Node& node) {
-    if (!is_worth_it(node.inputs[0]) || node.inputs[0].rank() < 2) return;
+  static void shrink_table(Node& node, RoundedWeights& rounded) {
     const int axis = node.option(option::kAxis).integer();
-    const Value table = rounded_weights(node.inputs[0], axis);
+    const Value table = node.inputs[0].rank() < 2 ? Value() : rounded.of(node.inputs[0], axis);
+    if (!table) return;
     const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
                                   [&](int64_t i) { return channel_scale(table, i); });
     const Value rows = gather(relabel(table, nullptr), node.inputs[1], axis);
@@ -22888,18 +27873,35 @@ struct QuantizeWeights : Pass {
     return constant(integers.graph(), *integers, *constant_of(integers.graph().arena, clipped));
   }
 
-  static bool make_hybrid(Node& node) {
+  /// The hybrid kernel takes no zero points. Each meets the sum of the input instead.
+  static Value with_zero_points(Node& node, Value integers) {
+    const Value x = node.inputs[0];
+    const Span<const int32_t> zeros = integers->quantization->zero_points;
+    const Value offsets = tabulate(node.graph(), Type::Float32, {zeros.size()}, [&](int64_t i) {
+      return channel_scale(integers, i) * static_cast<float>(zeros[i]);
+    });
+    const Value weights =
+        with_scales(integers, 0, [&](int i) { return channel_scale(integers, i); });
+    Node& product = copy_of(node, {x, weights, node.input(2)}, *node.output());
+    set_option(product, option::kActivation, Activation::None);
+    const Range bounds = bounds_of(node.activation());
+    return clamp(emit(product)[0] - reduce_sum(x, {x.rank() - 1}) * offsets, bounds.low,
+                 bounds.high);
+  }
+
+  static bool make_hybrid(Node& node, RoundedWeights& rounded) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
     Value integers =
-        is_worth_it(weights) ? rounded_weights(weights, axis) : stored_integers(weights, axis);
-    if (!integers || !is_symmetric(integers)) return false;
-    count_pattern(node.graph());
+        is_encoded(weights) ? stored_integers(weights, axis) : rounded.of(weights, axis);
+    if (!integers) return false;
     // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
     const bool is_dense = node.is(Builtin::FullyConnected) &&
                           runtime_has(node.graph(), kFullyConnected, When::HybridPerChannel);
+    if (!is_dense && !is_symmetric(integers)) return false;
+    count_pattern(node.graph());
     if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) &&
                        weights.dim(0) != 1)) {
       const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
@@ -22916,13 +27918,160 @@ struct QuantizeWeights : Pass {
       integers = with_scales(given, axis, [&](int i) {
         return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given);
       });
-    weights = integers;
     if (is_dense) set_option(node, option::kAsymmetric, true);
+    if (is_symmetric(integers)) {
+      weights = integers;
+    } else {
+      replace(node, with_zero_points(node, integers));
+    }
     return true;
   }
 };
 
 }  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/pack_weights.hpp
+// Chooses the layers that run on weights of 4 bits, and rounds floats to those.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace pack_weights {
+
+inline bool has_kernels(const Graph& graph) {
+  return graph.profile.runs_on_xnnpack && runtime_has(graph, kFullyConnected, When::Blockwise);
+}
+
+inline bool has_blocks(Value x) {
+  return is_encoded(x) && x.rank() == 2 && common_block(x) > 1 && common_block(x) != x.dim(1);
+}
+
+class Packer {
+ public:
+  explicit Packer(Graph& graph)
+      : graph_(graph),
+        may_round_(rounds_inputs(graph.options.quantize) ||
+                   (graph.options.kv_cache && graph.options.kv_cache->is_for_litert_lm)),
+
+        forms_(graph.arena.array<std::optional<KernelForm>>(graph.tensor_count)),
+        is_table_(graph.arena.array<bool>(graph.tensor_count)) {
+    for_each_node(graph.main, [&](const Node& node) {
+      if (node.is(Builtin::Gather)) is_table_[node.inputs[0]->id] = true;
+    });
+  }
+
+  Value product(const Node& node) {
+    // The builtin kernel works on 4 rows at once (kernels/fully_connected.cc).
+    constexpr int64_t kLeastRows = 4;
+    const Value weights = node.input(1);
+    if (!node.is(Builtin::FullyConnected) || !is_matrix(weights) ||
+        weights.dim(0).number() < kLeastRows || !has_kernels(graph_) || is_kept_float(node))
+      return {};
+    if (!may_round_ && !(node.origin && node.origin->may_round_input)) {
+      if (has_few_bits(weights) && block_rounding::block_for(common_block(weights)) != 0)
+        graph_.advice =
+            "the 4-bit weights are decoded in every call, to be exact; --quantize dynamic runs "
+            "them many times faster";
+      return {};
+    }
+    const KernelForm& form = form_of(weights, gain_before(node));
+    return form.weights ? product_with(node, form) : Value();
+  }
+
+  /// A table that a product has packed serves as it is, so that the file holds it once.
+  Value lookup(const Node& node) {
+    const Value table = node.input(0);
+    if (!node.is(Builtin::Gather) || node.option(option::kAxis) != 0 || !is_matrix(table) ||
+        !runtime_has(graph_, kEmbeddingLookup, When::Always))
+      return {};
+    const bool may_change = !is_kept_float(node) && (forms_[table->id] || !has_few_bits(table));
+    graph_.precision = Precision::KeptFloat;  // The tables of scales are not to be rounded in turn.
+    if (may_change && form_of(table).weights) return rows_of(node, form_of(table));
+    return has_few_bits(table) || has_blocks(table) ? exact_rows(node) : Value();
+  }
+
+ private:
+  bool is_matrix(Value x) const {
+    return x && x.is_constant() && x.type() == Type::Float32 && x.rank() == 2 && x.size() != 0 &&
+           x->id < forms_.size();
+  }
+
+  /// The list of constants that a product's input has just been multiplied by, or null.
+  static Value gain_before(const Node& product) {
+    const Node* scaling = product.inputs[0].made_by(Builtin::Mul);
+    const Value gain = scaling ? scaling->inputs[1] : Value();
+    return gain && gain.is_constant() && gain.size() == product.inputs[1].dim(1) &&
+                   gain.size() == gain.dim(-1)
+               ? gain
+               : Value();
+  }
+
+  /// Evening the columns out keeps a large one from coarsening its block. Trained models pair small
+  /// columns with large inputs, too. The columns of an embedding are the very stream of a
+  /// transformer, and its errors lie where the gain is large.
+  KernelForm rounded_form(Value x, int block, Value gain) const {
+    const Value sizes = is_table_[x->id] ? Value() : column_sizes(x, gain);
+    KernelForm form =
+        kernel_form(rounded_to_four_bits(x, block, sizes, is_table_[x->id] ? gain : Value()));
+    form.column_factors = sizes;
+    return form;
+  }
+
+  const KernelForm& form_of(Value x, Value gain = {}) {
+    std::optional<KernelForm>& form = forms_[x->id];
+    if (form) return *form;
+    if (has_few_bits(x)) return form.emplace(kernel_form(x));
+    const Options& options = graph_.options;
+    const int block = block_rounding::block_for(x.dim(1).number(), options.block_size);
+    const bool rounds =
+        options.quantize == Quantize::Int4 && block != 0 && is_worth_narrowing(x, true);
+    return form.emplace(rounds ? rounded_form(x, block, gain) : KernelForm());
+  }
+
+  Graph& graph_;
+  bool may_round_;
+
+  Span<std::optional<KernelForm>> forms_;  ///< By tensor id.
+  Span<bool> is_table_;
+};
+
+inline void check_mode(Graph& graph) {
+  const int block = graph.options.block_size;
+  if (graph.options.quantize != Quantize::Int4) return;
+  if (block != 32 && block != 64 && block != 128)
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"the block size must be 32, 64 or 128, not ", block});
+  if (!has_kernels(graph))
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"4-bit kernels need LiteRT on a CPU, from runtime version 2.21 on; use --quantize "
+            "dynamic"});
+}
+
+}  // namespace pack_weights
+
+namespace passes {
+
+struct PackWeights : Pass {
+  static constexpr std::string_view name = "PackWeights";
+  static constexpr Stage stage = Stage::Packing;
+  static constexpr int serves = Service::kFourBits;
+
+  static void run(Graph& graph) {
+    pack_weights::check_mode(graph);
+    bool has_work = graph.options.quantize == Quantize::Int4;
+    for_each_node(graph.main, [&](const Node& node) {
+      has_work |= any_of(node.inputs, has_few_bits) ||
+                  (node.is(Builtin::Gather) && pack_weights::has_blocks(node.inputs[0]));
+    });
+    if (!has_work || !graph.profile.has_narrow_weights || !graph.profile.computes_constants) return;
+    pack_weights::Packer packer(graph);
+    apply_lowering(graph, [&](Node& node) { return packer.product(node); });
+    apply_lowering(graph, [&](Node& node) { return packer.lookup(node); });
+  }
+};
+
+}  // namespace passes
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/store_weights.hpp
@@ -22936,7 +28085,7 @@ namespace store_weights {
 inline constexpr int64_t kFewElements = 128;
 
 inline void match_bias_to_weights(Node& node) {
-  if (!needs_bias_like_weights(node) || node.output().type() != Type::Float32 ||
+  if (!weighted(node) || node.output().type() != Type::Float32 ||
       !node.graph().profile.has_narrow_weights)
     return;
   const std::optional<Weighted> at = weighted(node);
@@ -22944,9 +28093,10 @@ inline void match_bias_to_weights(Node& node) {
   Value& weights = node.inputs[at->weights];
   Value& bias = node.inputs[at->bias];
   const auto is_half = [](Value x) {
-    return x.is_constant() && x->constant->stored == Type::Float16 &&
+    return x && x.is_constant() && x->constant->stored == Type::Float16 &&
            x.size().number() >= kFewElements;
   };
+  if (is_half(weights) && !needs_bias_like_weights(node)) return;
   if (is_half(weights) && bias.is_constant() && fits_float16(bias)) {
     bias = dequantize(cast(bias, Type::Float16));
     return;
@@ -22956,15 +28106,42 @@ inline void match_bias_to_weights(Node& node) {
   }
 }
 
+/// Weights are stored as int8. A table of uint8 that is also such a matrix follows them, so that
+/// the file holds both as one.
+inline void sign_tied_tables(Graph& graph) {
+  Vector<Shape> matrices(graph.arena);
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value weights = node.is(Builtin::FullyConnected) ? node.inputs[1] : Value();
+    if (is_encoded(weights) && weights->constant->stored == Type::Uint8 &&
+        !contains(matrices, weights.shape()))
+      matrices.push_back(weights.shape());
+  });
+  if (matrices.empty() || graph.profile.is_short_of_ram) return;
+  apply_lowering(graph, [&](Node& node) {
+    const Value table = node.is(Builtin::Gather) ? node.inputs[0] : Value();
+    if (!is_quantized(table) || !table.is_constant() || table.type() != Type::Uint8 ||
+        !contains(matrices, table.shape()))
+      return Value();
+    const Quantization& grid = *table->quantization;
+    const Value integers =
+        stored_integers(encoded(relabel(table, nullptr), grid.scales, grid.zero_points, {0, 0}), 0);
+    if (!integers || grid.is_per_axis()) return Value();
+    return quantize(
+        emit_like(node, {integers, node.inputs[1]}, shaped_like(integers, node.output().shape())),
+        Type::Uint8, &grid);
+  });
+}
+
 class Storer {
  public:
   explicit Storer(Graph& graph)
       : graph_(graph),
         stored_(graph.arena),
-        budget_(static_cast<int64_t>(graph.model_bytes / 32) + (16 << 10)) {}
+        budget_(static_cast<int64_t>(graph.model_bytes / 32) +
+                (graph.profile.computes_constants ? 16 << 10 : 16 << 20)) {}
 
   Value stored(Value x) {
-    if (!x || !x.is_constant() || x.size().number() < kFewElements) return x;
+    if (!x || !x.is_constant() || x->packing || x.size().number() < kFewElements) return x;
     if (stored_.size() <= x->id) stored_.resize(x->id + 1);
     Value known = stored_[x->id];
     if (known && (!known->producer || known->producer->block->is_open)) return known;
@@ -23003,14 +28180,28 @@ class Storer {
     if (x.type() != Type::Float32 || graph_.profile.is_short_of_ram || x.rank() > 5) return {};
     if (x->constant->stored == Type::Float16 && !x->constant->scales)
       return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
+    if (!graph_.profile.computes_constants) return {};
     for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
       if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
     }
-    if (!is_encoded(x) || x->constant->walk.size() != 2 || x->constant->walk[0].length == x.dim(0))
-      return {};
-    const Value blocks =
-        decoded(reshape(x, {x->constant->walk[0].length, x->constant->walk[1].length}));
-    return blocks ? reshape(blocks, x.shape()) : blocks;
+    return is_encoded(x) ? decoded_in_blocks(x) : Value();
+  }
+
+  /// DEQUANTIZE takes neither blocks nor negative scales. Arithmetic is as exact, but it runs in
+  /// every call, which a few scales along one axis are not worth.
+  Value decoded_in_blocks(Value x) {
+    constexpr int kHighestRank = 5;
+    const Constant& source = *x->constant;
+    const ConstantView view(graph_.arena, source, x.shape());
+    const bool has_few_scales =
+        any_of(all_axes(x.rank()), [&](int axis) { return view.scales_only_along(axis); });
+    if ((has_few_scales && !source.is_sub_byte()) || source.walk.size() > kHighestRank) return {};
+    const Decoding parts =
+        decoding_of(x, source, source.is_sub_byte() && runtime_has(graph_, kCast, When::FourBits));
+    const Value floats = emit_kept(new_node(graph_, kCast, {parts.integers},
+                                            {TensorInfo{Type::Float32, parts.integers.shape()}}));
+    const Value steps = is_all(parts.zero_points, 0) ? floats : floats - stored(parts.zero_points);
+    return reshape(steps * stored(parts.scales), x.shape());
   }
 
   Graph& graph_;
@@ -23029,12 +28220,163 @@ struct StoreWeights : Pass {
 
   static void run(Graph& graph) {
     rewrite(graph, [](Node& node) { store_weights::match_bias_to_weights(node); });
+    store_weights::sign_tied_tables(graph);
     store_weights::Storer storer(graph);
     substitute_operands(graph, [&](Value x) { return storer.stored(x); });
   }
 };
 
 }  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/watch_growth.hpp
+// Says why a file is much larger than its model.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct WatchGrowth : Pass {
+  static constexpr std::string_view name = "WatchGrowth";
+  static constexpr Stage stage = Stage::Written;
+
+  static void run(Graph& graph) {
+    // Any small file has tables that outweigh its model.
+    constexpr uint64_t kUsualOverhead = 16 << 10;
+    if (graph.file_bytes <= std::max(graph.model_bytes * 3 / 2, graph.model_bytes + kUsualOverhead))
+      return;
+    warn(graph, WarningCode::FileGrew,
+         {"the file takes ", static_cast<int64_t>(graph.file_bytes), " bytes, and the model ",
+          static_cast<int64_t>(graph.model_bytes), ", mostly because ", main_cause(graph)});
+  }
+
+ private:
+  static const char* main_cause(Graph& graph) {
+    constexpr int64_t kBytesPerNode = 128;
+    int64_t operators = 0;
+    int64_t widened = 0;
+    int64_t constants = 0;
+    const Span<bool> is_counted = graph.arena.array<bool>(graph.tensor_count);
+    for_each_node(graph.main, [&](const Node& node) {
+      operators += kBytesPerNode;
+      for (const Value x : node.inputs) {
+        if (!x || !x->constant || std::exchange(is_counted[x->id], true)) continue;
+        const Constant& source = *x->constant;
+        const int64_t written = x->packing ? 4 : size_of(x.type()) * 8;
+        const int64_t stored = source.is_sub_byte() ? source.bits : size_of(source.stored) * 8;
+        widened += source.size() * std::max<int64_t>(written - stored, 0) / 8;
+        constants += source.size() * std::min(written, stored) / 8;
+      }
+    });
+    const int64_t added = constants - static_cast<int64_t>(graph.model_bytes);
+    if (widened >= std::max(operators, added))
+      return "the runtime has no exact kernel for its narrow weights here, so they are widened";
+    return added >= operators ? "tables that the model computes or compresses are stored in full"
+                              : "its operators take many builtins each, or its loops are unrolled";
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/simplify/last_round.hpp
+// A loop of whose stacked results only the last is read need not keep the others.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace last_round {
+
+/// Whether the loop's first variable counts from 0 up to `rounds`, and nothing else ends it.
+inline bool counts_to(const Node& loop, int64_t rounds) {
+  const Block& condition = *loop.bodies[0];
+  const Block& body = *loop.bodies[1];
+  const Node* test = condition.outputs[0].made_by(Builtin::Less);
+  const Node* step = body.outputs[0].made_by(Builtin::Add);
+  return is_all(loop.inputs[0], 0) && test && test->inputs[0] == condition.inputs[0] &&
+         is_all(test->inputs[1], static_cast<double>(rounds)) && step &&
+         step->inputs[0] == body.inputs[0] && is_all(step->inputs[1], 1);
+}
+
+/// What each round writes to its own row of a variable, if the body does nothing else with that.
+inline Value row_of(const Node& loop, int variable) {
+  const Block& body = *loop.bodies[1];
+  const Value rows = body.inputs[variable];
+  const Node* update = only_from(body.outputs[variable], Builtin::DynamicUpdateSlice);
+  if (!update || update->inputs[0] != rows || rows->uses != 1 || !all_known(rows.shape()) ||
+      loop.bodies[0]->inputs[variable]->uses != 0 ||
+      update->inputs[1].shape() != rows.shape().with(0, 1) ||
+      !counts_to(loop, rows.dim(0).number()))
+    return {};
+  const Node* corner = update->inputs[2].made_by(Builtin::Concatenation);
+  const Value position = before_rearrangements(corner ? corner->inputs[0] : update->inputs[2]);
+  return position == body.inputs[0] ? update->inputs[1] : Value();
+}
+
+/// The slice that alone reads `x`, behind reshapes, if it takes the last `count` elements.
+inline Node* reader_of_tail(Value x, Dim count) {
+  while (x->uses == 1 && x->reader && x->reader->is(Builtin::Reshape)) x = x->reader->output();
+  Node* part = x->uses == 1 ? x->reader : nullptr;
+  if (!part || !part->is(Builtin::Slice) || part->output().size() != count ||
+      !part->inputs[1].is_constant())
+    return nullptr;
+  Dim skipped = 0;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    skipped = skipped * x.dim(axis) + dims_in(part->inputs[1])[axis];
+  return skipped + count == x.size() ? part : nullptr;
+}
+
+/// Makes that slice one of the whole of `last`, which goes when the sweep comes to it.
+inline void take_tail_from(Node& part, Value last) {
+  part.inputs[0] = reshape(last, part.output().shape());
+  part.inputs[1] = dim_list(part.graph(), zeros(part.output().rank()));
+}
+
+/// The same for a loop that is unrolled.
+inline Value keep_last_part(Node& join) {
+  const Value last = join.inputs.back();
+  const bool is_tail = product(last.shape().first(join.option(option::kAxis).integer())) == 1 &&
+                       all_known(join.output().shape());
+  Node* part = is_tail ? reader_of_tail(join.output(), last.size()) : nullptr;
+  if (!part || part->inputs[0] == join.output() ||
+      last.dim(join.option(option::kAxis).integer()) != 1)
+    return {};
+  take_tail_from(*part, last);
+  return broadcast_to(last, join.output().shape());
+}
+
+/// Makes such a variable one row long.
+inline void shorten_variable(Node& loop) {
+  Graph& graph = loop.graph();
+  for (int i = 0; i < loop.outputs.size(); ++i) {
+    const Value row = row_of(loop, i);
+    Node* part = row ? reader_of_tail(loop.outputs[i], row.size()) : nullptr;
+    if (!part) continue;
+    const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(loop.outputs.size());
+    for (int k = 0; k < infos.size(); ++k) infos[k] = k == i ? *row : *loop.outputs[k];
+    if (any_of(infos, [](const TensorInfo& info) { return !all_known(info.shape); })) return;
+    Node& fresh = new_node(graph, kWhile, loop.inputs, infos);
+    fresh.bodies = loop.bodies;
+    fresh.inputs[i] = full(graph, row.type(), row.shape(), 0);
+    for (Block* body : loop.bodies) body->inputs[i] = new_tensor(graph, *row);
+    loop.bodies[1]->outputs[i] = row;
+    const Span<Value> results = graph.arena.copy(emit(fresh));
+    take_tail_from(*part, results[i]);
+    results[i] = broadcast_to(results[i], loop.outputs[i].shape());
+    return replace(loop, results);
+  }
+}
+
+inline Value keep_last_round(Node& node) {
+  if (node.is(Builtin::While)) shorten_variable(node);
+  if (node.is(Builtin::Concatenation)) return keep_last_part(node);
+  const bool is_whole = node.is(Builtin::Slice) && all_known(node.output().shape()) &&
+                        node.output().shape() == node.inputs[0].shape();
+  return is_whole ? node.inputs[0] : Value();
+}
+
+}  // namespace last_round
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/simplify/recognize.hpp
@@ -23200,6 +28542,80 @@ inline Value l2_norm(Node& node) {
 }  // namespace recognize
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/simplify/strided_stem.hpp
+// Slices that deal an image's pixels out to channels, as YOLO's do, are the stride of the
+// convolution behind them.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace strided_stem {
+
+/// Every `step`th row and column of an image, channels first.
+struct Phase {
+  Value image;
+  Shape first = zeros(4);
+  Shape steps = ones(4);
+};
+
+inline Phase phase_of(Value x) {
+  Phase phase{x};
+  while (const Node* cut = phase.image.made_by(Builtin::StridedSlice)) {
+    if (!cut->inputs[1].is_constant() || !cut->inputs[3].is_constant()) break;
+    for (int axis = 0; axis < 4; ++axis) {
+      const Dim step = dims_in(cut->inputs[3])[axis];
+      phase.first[axis] = phase.first[axis] * step + dims_in(cut->inputs[1])[axis];
+      phase.steps[axis] = phase.steps[axis] * step;
+    }
+    phase.image = cut->inputs[0].current();
+  }
+  return phase;
+}
+
+inline Value fold(Node& node) {
+  if (!node.is(Builtin::Conv2D) || !node.graph().profile.runs_on_xnnpack ||
+      !node.inputs[1].is_constant() || node.inputs[1]->constant->scales ||
+      node.inputs[1].dim(3) != node.inputs[0].dim(3))
+    return {};
+  const Node* move = only_from(node.inputs[0], Builtin::Transpose);
+  const Node* join = move && axes_in(move->inputs[1]) == Axes{0, 2, 3, 1}
+                         ? only_from(move->inputs[0], Builtin::Concatenation)
+                         : nullptr;
+  constexpr int kStep = 2;
+  if (!join || join->option(option::kAxis) != 1 || join->inputs.size() != kStep * kStep) return {};
+  const Value image = phase_of(join->inputs[0]).image;
+  const Shape part = join->inputs[0].shape();
+  if (!all_known(image.shape().from(1)) ||
+      image.shape() != Shape{part[0], part[1], part[2] * kStep, part[3] * kStep})
+    return {};
+
+  Value parts[kStep * kStep];  // Of the weights, by the row and column of their phase.
+  for (int i = 0; i < join->inputs.size(); ++i) {
+    const Phase phase = phase_of(join->inputs[i]);
+    if (phase.image != image || phase.steps != Shape{1, 1, kStep, kStep} ||
+        join->inputs[i].shape() != part)
+      return {};
+    parts[(phase.first[2] * kStep + phase.first[3]).number()] =
+        equal_part(node.inputs[1], 3, i, join->inputs.size());
+  }
+  Window window{slide_of(node, 1), slide_of(node, 2)};
+  if (contains(Span<const Value>(parts, kStep * kStep), Value()) ||
+      window[0].dilation * window[1].dilation != 1)
+    return {};
+  for (Slide& slide : window)
+    slide = {slide.kernel * kStep, slide.stride * kStep, 1, slide.before * kStep,
+             slide.after * kStep};
+  const Shape old = parts[0].shape();
+  const Value taps = transpose(reshape(stack({parts, kStep * kStep}, 0), Shape{kStep, kStep} + old),
+                               {2, 5, 3, 0, 4, 1});
+  return channels_last(convolution(image,
+                                   reshape(taps, {old[0], old[3], old[1] * kStep, old[2] * kStep}),
+                                   node.inputs[2], window, 1));
+}
+
+}  // namespace strided_stem
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/simplify/simplify.hpp
 // Local rules that hold in any layout. Dead nodes, twins and constants go in every sweep anyway.
 
@@ -23308,6 +28724,22 @@ inline Value product_with_itself(Node& node) {
              : Value();
 }
 
+/// A sum that is divided by the number of its terms.
+inline Value mean_of_sum(Node& node) {
+  const std::optional<double> number =
+      node.has(Trait::kScales) ? uniform_number(node.inputs[1]) : std::nullopt;
+  if (!number || node.output().type() != Type::Float32 ||
+      node.output().size() != node.inputs[0].size())
+    return {};
+  const Node* view = only_from(node.inputs[0], Builtin::Reshape);
+  const Node* sum = only_from(view ? view->inputs[0] : node.inputs[0], Builtin::Sum);
+  if (!sum || !all_known(sum->inputs[0].shape()) || sum->inputs[0].size() == 0) return {};
+  const auto terms =
+      static_cast<double>(floor_div(sum->inputs[0].size(), sum->output().size()).number());
+  if (*number != (node.is(Builtin::Div) ? terms : static_cast<float>(1 / terms))) return {};
+  return reshape(reduce_mean(sum->inputs[0], axes_in(sum->inputs[1])), node.output().shape());
+}
+
 /// The bias that `integers` are, once divided by `scales` and rounded; else null.
 inline Value real_bias_of(Value integers, Value scales) {
   const Node* view = integers.made_by(Builtin::Reshape);
@@ -23366,8 +28798,11 @@ struct Simplify : Pass {
                                       Rule{"gather_runs", gather_runs},
                                       Rule{"join_with_zeros", join_with_zeros},
                                       Rule{"product_with_itself", product_with_itself},
+                                      Rule{"mean_of_sum", mean_of_sum},
                                       Rule{"dynamic_product", dynamic_product},
                                       Rule{"gate_of_mish", gate_of_mish},
+                                      Rule{"keep_last_round", last_round::keep_last_round},
+                                      Rule{"fold_strided_stem", strided_stem::fold},
                                       Rule{"rectifier", recognize::rectifier},
                                       Rule{"spelt_activation", recognize::activation},
                                       Rule{"l2_norm", recognize::l2_norm}};
@@ -23390,6 +28825,452 @@ struct Simplify : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/simplify/half_precision.hpp
+// A model of 16-bit floats is computed in float32. Rounding an operand of that arithmetic to 16
+// bits first makes it no more right, and takes two casts that XNNPACK does not run.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace half_precision {
+
+/// What `x` is, rounded to 16 bits and widened again; else null.
+inline Value before_rounding(Value x) {
+  const Node* widening = x && x.type() == Type::Float32 ? x.made_by(Builtin::Cast) : nullptr;
+  const Value half = widening ? widening->inputs[0].current() : Value();
+  const Node* narrowing = half && is_float(half.type()) && size_of(half.type()) == 2
+                              ? half.made_by(Builtin::Cast)
+                              : nullptr;
+  return narrowing && narrowing->inputs[0].type() == Type::Float32 ? narrowing->inputs[0].current()
+                                                                   : Value();
+}
+
+/// Whether the result is one of 16 bits that moves little when the operands do.
+inline bool is_tolerant(const Node& node) {
+  if (!node.origin || !node.origin->computes_in_half) return false;
+  if (node.is(Builtin::Concatenation))
+    return !all_of(node.inputs, [](Value x) { return before_rounding(x); });
+  return weighted(node) || is_arithmetic(node) || node.has(Trait::kAverages) ||
+         is_any_of(node, {Builtin::BatchMatMul, Builtin::Square, Builtin::Sum, Builtin::Softmax,
+                          Builtin::Logistic, Builtin::Tanh, Builtin::Erf, Builtin::Gelu,
+                          Builtin::Sqrt, Builtin::Rsqrt});
+}
+
+/// Marks the tensors of which some reader must see the rounded elements.
+inline void mark_sensitive(const Block& block, Span<bool> is_sensitive) {
+  for (const Value y : block.outputs) is_sensitive[y->id] = true;
+  for (int i = block.nodes.size(); i-- > 0;) {
+    const Node& node = *block.nodes[i];
+    for (const Block* body : node.bodies) mark_sensitive(*body, is_sensitive);
+    const bool hands_on =
+        commutes_with_rounding(node) || is_any_of(node, {Builtin::Neg, Builtin::SelectV2});
+    if (is_tolerant(node) || (hands_on && !is_sensitive[node.output()->id])) continue;
+    for (const Value x : node.inputs) {
+      if (x) is_sensitive[x->id] = true;
+    }
+  }
+}
+
+inline void skip_roundings(Graph& graph) {
+  constexpr double kMask = 0x1p100;
+  if (!any_of(graph.origins, [](const Origin* origin) { return origin->computes_in_half; })) return;
+  prune_if_changed(graph);
+  const Span<bool> is_sensitive = graph.arena.array<bool>(graph.tensor_count);
+  mark_sensitive(graph.main, is_sensitive);
+  rewrite(graph, [&](Node& node) {
+    const auto skip = [&] {
+      const Value x = is_sensitive[node.output()->id] ? Value() : before_rounding(node.output());
+      // A mask relies on overflowing to infinity.
+      const bool may_overflow = x && estimated_range(x).magnitude() > kMask;
+      return may_overflow ? Value() : x;
+    };
+    if (try_rule(node, "skip_half_rounding", skip)) count_pattern(graph);
+  });
+}
+
+}  // namespace half_precision
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/simplify/needed_rows.hpp
+// Computes only the rows that a later slice takes, such as the class token of a transformer's last
+// block.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace needed_rows {
+
+/// A run of positions along one axis that is not the last.
+struct Need {
+  static constexpr int kUnread = -1;
+  static constexpr int kAll = -2;
+
+  int axis = kUnread;
+  int64_t first = 0;
+  int64_t count = 0;
+
+  bool is_part() const { return axis >= 0; }
+
+  void add(const Need& other) {
+    const bool is_same = axis == other.axis && first == other.first && count == other.count;
+    *this = axis == kUnread || is_same ? other : Need{kAll};
+  }
+};
+
+inline Need need_of_slice(const Node& node) {
+  const Value x = node.inputs[0];
+  if (!node.inputs[1].is_constant() || worked_axes(node).size() != 1) return {Need::kAll};
+  const int axis = worked_axes(node)[0];
+  const Dim count = node.output().dim(axis);
+  const bool is_worth_it = axis < x.rank() - 1 && x.dim(axis).is_known() && count.is_known() &&
+                           count != 0 && surely_at_most(count * 8, x.dim(axis));
+  return is_worth_it ? Need{axis, dims_in(node.inputs[1])[axis].number(), count.number()}
+                     : Need{Need::kAll};
+}
+
+/// Whether each position of the result along the axis comes from the same one of the operands.
+inline bool repeats_along(const Node& node, int axis) {
+  const Value y = node.output();
+  if (node.outputs.size() != 1 || y.type() != Type::Float32 || y->defines_symbols ||
+      node.has(Trait::kImpure) || is_quantized(node.input(0)))
+    return false;
+  if (node.is(Builtin::FullyConnected)) return node.inputs[0].rank() == y.rank();
+  const AxisRule rule = node.primitive->axes;
+  return rule == AxisRule::Elementwise ||
+         ((rule == AxisRule::ListedAxes || rule == AxisRule::LastAxis) &&
+          !contains(worked_axes(node), axis));
+}
+
+/// The axis of an operand that runs with one of the result, or -1.
+inline int axis_of_operand(const Node& node, int operand, int axis) {
+  const Value x = node.inputs[operand];
+  const int own = x && has_node_axes(node, operand) ? axis - (node.output().rank() - x.rank()) : -1;
+  return own >= 0 && x.dim(own) != 1 ? own : -1;
+}
+
+inline void compute_only_needed(Graph& graph) {
+  if (!any_of(graph.main.nodes,
+              [](const Node* node) {
+                return node->is(Builtin::Slice) && need_of_slice(*node).is_part();
+              }) ||
+      any_of(graph.main.nodes, [](const Node* node) { return !node->bodies.empty(); }) ||
+      graph.symbols.count > 0)
+    return;
+  const Span<Need> needs = graph.arena.array<Need>(graph.tensor_count);
+  for (const Value y : graph.main.outputs) needs[y->id] = {Need::kAll};
+  for (int i = graph.main.nodes.size(); i-- > 0;) {
+    const Node& node = *graph.main.nodes[i];
+    Need& need = needs[node.output()->id];
+    if (need.is_part() && !repeats_along(node, need.axis)) need = {Need::kAll};
+    for (int k = 0; k < node.inputs.size(); ++k) {
+      const int axis = need.is_part() ? axis_of_operand(node, k, need.axis) : -1;
+      const Need part = axis >= 0 ? Need{axis, need.first, need.count} : Need{Need::kAll};
+      if (node.inputs[k])
+        needs[node.inputs[k]->id].add(node.is(Builtin::Slice) && k == 0 ? need_of_slice(node)
+                                                                        : part);
+    }
+  }
+
+  // Each node gets a narrow twin. The wide ones go once the slices read those.
+  const Span<Value> narrow = graph.arena.array<Value>(needs.size());
+  const auto twin_of = [&](Value x) { return x->id < narrow.size() ? narrow[x->id] : Value(); };
+  rewrite(graph, [&](Node& node) {
+    if (node.is(Builtin::Slice) &&
+        try_rule(node, "only_needed_rows", [&] { return twin_of(node.inputs[0]); }))
+      return count_pattern(graph);
+    const Need need = needs[node.output()->id];
+    if (!need.is_part()) return;
+    const Span<Value> inputs = graph.arena.copy(node.inputs);
+    for (int k = 0; k < inputs.size(); ++k) {
+      const int axis = axis_of_operand(node, k, need.axis);
+      if (axis >= 0)
+        inputs[k] = twin_of(inputs[k]) ? twin_of(inputs[k])
+                                       : slice_axis(inputs[k], axis, need.first, need.count);
+    }
+    narrow[node.output()->id] =
+        emit_like(node, inputs,
+                  shaped_like(node.output(), node.output().shape().with(need.axis, need.count)));
+  });
+}
+
+}  // namespace needed_rows
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/simplify/repeated_heads.hpp
+// Grouped attention repeats its keys and values for several queries. A product needs them once.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace repeated_heads {
+
+/// A tensor that is `base` with each run of `inner` positions of an axis there `copies` times.
+struct Repetition {
+  Value base;
+  int axis = 0;
+  int64_t copies = 1;
+  Dim inner = 1;
+};
+
+inline std::optional<Repetition> repetition_in(Value x, int depth = 0);
+
+/// `picks` are the positions of `base` that an axis holds.
+inline std::optional<Repetition> from_picks(Value base, int axis, Span<const int64_t> picks) {
+  const int64_t length = base.dim(axis).is_known() ? base.dim(axis).number() : 0;
+  if (length == 0 || picks.size() <= length || picks.size() % length != 0) return {};
+  const int64_t copies = picks.size() / length;
+  int64_t inner = 1;
+  while (inner < length && picks[inner] != 0) ++inner;
+  for (int i = 0; i < picks.size(); ++i) {
+    if (picks[i] != i / (inner * copies) * inner + i % inner) return {};
+  }
+  return Repetition{base, axis, copies, inner};
+}
+
+inline std::optional<Repetition> of_gather(const Node& node) {
+  if (!node.inputs[1].is_constant()) return {};
+  const Array positions = elements(node.inputs[1]);
+  const Span<int64_t> picks = node.graph().arena.array<int64_t>(positions.size());
+  for (int i = 0; i < picks.size(); ++i) picks[i] = positions.integer(i);
+  return from_picks(node.inputs[0], node.option(option::kAxis).integer(), picks);
+}
+
+/// Each part is one tensor, or a slice of it, and may be repeated itself.
+inline std::optional<Repetition> of_join(const Node& node, int depth) {
+  constexpr int64_t kMostHeads = 1024;
+  const int axis = node.option(option::kAxis).integer();
+  if (!surely_at_most(node.output().dim(axis), kMostHeads) || !node.output().dim(axis).is_known())
+    return {};
+  Vector<int64_t> picks(node.graph().arena);
+  Value base;
+  for (const Value part : node.inputs) {
+    // A join of joins is left alone, so that the search stays linear.
+    const auto inside =
+        part.made_by(Builtin::Concatenation) ? std::nullopt : repetition_in(part, depth);
+    const Repetition piece = inside && inside->axis == axis ? *inside : Repetition{part, axis};
+    Value source = piece.base;
+    Dim first = 0;
+    const Node* cut = source.made_by(Builtin::Slice);
+    if (cut && cut->inputs[0].shape().without(axis) == source.shape().without(axis)) {
+      first = dims_in(cut->inputs[1])[axis];
+      source = cut->inputs[0].current();
+    }
+    if ((base && base != source) || !all_known({first, piece.inner, part.dim(axis)})) return {};
+    base = source;
+    const int64_t inner = piece.inner.number();
+    for (int64_t i = 0; i < part.dim(axis).number(); ++i)
+      picks.push_back(first.number() + i / (inner * piece.copies) * inner + i % inner);
+  }
+  return from_picks(base, axis, picks);
+}
+
+inline std::optional<Repetition> of_tiling(const Node& node) {
+  const Value x = node.inputs[0];
+  const Shape& shape = node.output().shape();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (shape[axis] == x.dim(axis) || shape.without(axis) != x.shape().without(axis)) continue;
+    const std::optional<Dim> copies = exact_quotient(shape[axis], x.dim(axis));
+    if (copies && copies->is_known()) return Repetition{x, axis, copies->number(), x.dim(axis)};
+  }
+  return {};
+}
+
+/// The repeats must still lie within one axis.
+inline std::optional<Repetition> reshaped(const Repetition& given, const Shape& shape) {
+  const Dim run = given.inner * product(given.base.shape().from(given.axis + 1));
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const std::optional<Dim> inner = exact_quotient(run, product(shape.from(axis + 1)));
+    if (!inner || !exact_quotient(shape[axis], *inner * given.copies)) continue;
+    return Repetition{reshape(given.base, shape.with(axis, floor_div(shape[axis], given.copies))),
+                      axis, given.copies, *inner};
+  }
+  return {};
+}
+
+inline std::optional<Repetition> repetition_in(Value x, int depth) {
+  constexpr int kDeepest = 8;
+  const Node* node = x.current()->producer;
+  if (!node || depth == kDeepest || is_quantized(x) || x.size() == 0) return {};
+  if (is_any_of(*node, {Builtin::BroadcastTo, Builtin::Tile})) return of_tiling(*node);
+  if (node->is(Builtin::Gather)) return of_gather(*node);
+  if (node->is(Builtin::Concatenation)) return of_join(*node, depth + 1);
+  const AxisRule rule = node->primitive->axes;
+  const bool maps_elements =
+      rule == AxisRule::Elementwise && node->inputs[0].shape() == x.shape() &&
+      all_of(node->inputs.from(1), [](Value other) { return other.size() == 1; });
+  std::optional<Repetition> found = maps_elements || is_rearrangement(*node)
+                                        ? repetition_in(node->inputs[0], depth + 1)
+                                        : std::nullopt;
+  if (!found) return {};
+  if (rule == AxisRule::Reshape) return reshaped(*found, x.shape());
+  if (rule == AxisRule::Transpose) {
+    const Axes permutation = axes_in(node->inputs[1]);
+    found->base = transpose(found->base, permutation);
+    found->axis = index_of(permutation, found->axis);
+    return found;
+  }
+  const Span<Value> inputs = node->graph().arena.copy(node->inputs);
+  inputs[0] = found->base;
+  found->base = emit_like(*node, inputs, shaped_like(x, found->base.shape()));
+  return found;
+}
+
+/// The queries that share a matrix become rows of one product, or else a batch that it broadcasts
+/// over.
+inline Value fold(Node& node) {
+  if (!node.is(Builtin::BatchMatMul)) return {};
+  const Value a = node.inputs[0];
+  const Shape& shape = node.output().shape();
+  const int rows = shape.size() - 2;
+  const std::optional<Repetition> found = repetition_in(node.inputs[1]);
+  if (!found || found->axis >= rows) return {};
+  const auto [b, axis, copies, inner] = *found;
+  if (a.shape().first(rows) != node.inputs[1].shape().first(rows)) return {};
+  const Dim behind = inner * product(a.shape().range(axis + 1, rows));
+  if (behind == 1) {
+    const Shape folded = b.shape().first(rows) + Shape{a.dim(rows) * copies, a.dim(-1)};
+    return reshape(matmul(reshape(a, folded), b), shape);
+  }
+  const Dim before = product(a.shape().first(axis)) * floor_div(b.dim(axis), inner);
+  const auto batched = [&](Value x, Dim times) {
+    return reshape(x, Shape{before, times, behind} + x.shape().from(rows));
+  };
+  return reshape(matmul(batched(a, copies), batched(b, 1)), shape);
+}
+
+}  // namespace repeated_heads
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/simplify/share_weights.hpp
+// Makes equal weights one tensor. No pass then changes one copy of them, so the file holds them
+// once.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class EqualWeights {
+ public:
+  explicit EqualWeights(Graph& graph) : known_(graph.arena) {}
+
+  /// An equal constant that has been added, or null.
+  Value find(Value x) const {
+    if (!is_large(x)) return {};
+    return Value(known_.find(hash_of(x), [&](const Tensor& other) {
+      return other.type == x.type() && other.shape == x.shape() &&
+             same_quantization(other.quantization, x->quantization) &&
+             (are_same_view(*other.constant, *x->constant) ||
+              have_same_elements(*other.constant, *x->constant, x.type()));
+    }));
+  }
+
+  /// The first of its kind.
+  Value add(Value x) {
+    if (const Value known = find(x)) return known;
+    if (is_large(x)) known_.insert(hash_of(x), &*x);
+    return x;
+  }
+
+ private:
+  static bool is_large(Value x) {
+    return x && x.is_constant() && x.size().number() > kSmallConstant;
+  }
+  static uint32_t hash_of(Value x) { return sampled_hash(*x->constant, x.type()); }
+
+  /// This spares decoding the weights.
+  static bool are_same_view(const Constant& a, const Constant& b) {
+    const auto same_loop = [](const Stride& p, const Stride& q) {
+      return p.length == q.length && p.step == q.step && p.scale_step == q.scale_step &&
+             p.scale_step >= 0;
+    };
+    if (a.bytes != b.bytes || a.stored != b.stored || a.bits != b.bits ||
+        a.first_bit != b.first_bit ||
+        !std::equal(a.walk.begin(), a.walk.end(), b.walk.begin(), b.walk.end(), same_loop))
+      return false;
+    int64_t count = 1;
+    for (const Stride& loop : a.walk) count += (loop.length - 1) * loop.scale_step;
+    const auto same_list = [&](const auto* p, const auto* q) {
+      return p == q || (p && q && std::equal(p, p + count, q));
+    };
+    return same_list(a.scales, b.scales) && same_list(a.zero_points, b.zero_points);
+  }
+
+  HashSet<Tensor> known_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/simplify/simplify_products.hpp
+// What transformers do around their matrix products, done once or not at all.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace simplify_products {
+
+/// The number that a node multiplies by, if it is a moderate one.
+inline std::optional<double> factor_of(Value x) {
+  const Node* node = x.made_by(Builtin::Mul);
+  if (!node || node->inputs[1].size() != 1 || node->inputs[0].shape() != x.shape()) return {};
+  const std::optional<double> number = uniform_number(node->inputs[1]);
+  return number && *number >= 0x1p-10 && *number <= 1 ? number : std::nullopt;
+}
+
+/// PyTorch scales queries and keys by the root of the factor each. The keys are far more.
+inline Value scale_queries_only(Node& node) {
+  if (!node.is(Builtin::BatchMatMul)) return {};
+  const std::optional<double> left = factor_of(node.inputs[0]);
+  const std::optional<double> right = factor_of(node.inputs[1]);
+  if (!left || !right) return {};
+  const auto unscaled = [&](int i) { return node.inputs[i]->producer->inputs[0].current(); };
+  return matmul(unscaled(0) * (*left * *right), unscaled(1));
+}
+
+/// The head of a language model often has the table of its embedding as weights.
+inline void tie_embeddings(Graph& graph) {
+  EqualWeights tables(graph);
+  bool has_tables = false;
+  for_each_node(graph.main, [&](const Node& node) {
+    if (!node.is(Builtin::Gather) || !node.inputs[0].is_constant() || node.inputs[0].rank() != 2)
+      return;
+    tables.add(node.inputs[0]);
+    has_tables = true;
+  });
+  if (!has_tables) return;
+  rewrite(graph, [&](Node& node) {
+    const auto tie = [&] {
+      const Value table = node.is(Builtin::FullyConnected) ? tables.find(node.inputs[1]) : Value();
+      return table && table != node.inputs[1]
+                 ? fully_connected(node.inputs[0], table, node.input(2))
+                 : Value();
+    };
+    if (try_rule(node, "tie_embeddings", tie)) count_pattern(graph);
+  });
+}
+
+}  // namespace simplify_products
+
+namespace passes {
+
+struct SimplifyProducts : Pass {
+  static constexpr std::string_view name = "SimplifyProducts";
+  static constexpr Stage stage = Stage::Simplify;
+
+  static void run(Graph& graph) {
+    half_precision::skip_roundings(graph);
+    bool has_batched_products = false;
+    for_each_node(graph.main,
+                  [&](const Node& node) { has_batched_products |= node.is(Builtin::BatchMatMul); });
+    if (has_batched_products) {
+      apply_rules(graph, {Rule{"scale_queries_only", simplify_products::scale_queries_only}});
+      apply_rules(graph, {Rule{"fold_repeated_heads", repeated_heads::fold}});
+    }
+    simplify_products::tie_embeddings(graph);
+    needed_rows::compute_only_needed(graph);
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/all.hpp
 // Every pass, in the order in which they run.
 
@@ -23398,12 +29279,14 @@ namespace onnx2lite {
 namespace passes = detail::passes;
 
 using AllPasses =
-    Passes<passes::EditInterface, passes::Simplify, passes::ChooseLayout, passes::Fuse,
-           passes::SplitGroups, passes::ComposeMissing, passes::NormalizationChains,
-           passes::FuseQuantized, passes::QuantizeWeights, passes::ConvertInterface,
-           passes::StoreWeights, passes::NarrowIntegers, passes::MergeSlices, passes::LowerForSpeed,
-           passes::GuardEmptyTensors, passes::LegalizeRanks, passes::LegalizeTypes,
-           passes::ComputeSizes, passes::CheckTarget>;
+    Passes<passes::EditInterface, passes::SimplifyProducts, passes::Simplify, passes::ChooseLayout,
+           passes::Fuse, passes::SplitGroups, passes::ComposeMissing, passes::NormalizationChains,
+           passes::FuseQuantized, passes::PackWeights, passes::QuantizeWeights,
+           passes::ConvertInterface, passes::StoreWeights, passes::NarrowIntegers,
+           passes::SpareWork, passes::MergeSlices, passes::LowerForSpeed, passes::GuardEmptyTensors,
+           passes::LegalizeRanks, passes::AvoidGpuFaults, passes::LegalizeTypes,
+           passes::ComputeSizes, passes::PlanArena, passes::FitArena, passes::CheckTarget,
+           passes::AllowFloat16, passes::WatchGrowth>;
 
 }  // namespace onnx2lite
 
@@ -23432,146 +29315,1110 @@ using detail::Value;
 
 }  // namespace onnx2lite::extend
 
-#if defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
+#if defined(ONNX2LITE_WITH_LANGUAGE)
 
-// ---- onnx2lite/calibration/method.hpp
+// ---- onnx2lite/language/cache_plan.hpp
+// The sizes of the cache and of a prompt's chunks, from the options.
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct CachePlan {
+  explicit CachePlan(Graph& graph) {
+    constexpr int64_t kMostPlaces = 1 << 24;
+    const CacheOptions& given = *graph.options.kv_cache;
+    const auto expect = [&](bool condition, Cause cause) {
+      if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
+    };
+    is_open = given.is_for_litert_lm && given.places == 0;
+    places = is_open ? given.context_length : given.places;
+    expect(places > 1 && places <= kMostPlaces,
+           {"a cache has from 2 to ", kMostPlaces, " places, not ", places});
+    expect(given.prefill_length >= 0 && given.prefill_length < places,
+           {"the prefill length must be less than the cache's ", places, " places"});
+    if (is_open) return;
+    prefill_length = given.prefill_length > 0 ? given.prefill_length : usual_prefill_length();
+    if (!given.is_for_litert_lm) return;
+    // LiteRT-LM refuses a chunk unless its padding fits too. Single tokens always do, but given
+    // that choice it takes them for all that is shorter than a chunk.
+    const int64_t with_room = (places + prefill_length + 1) / 2 * 2;
+    prefills_single_tokens = with_room > given.context_length;
+    if (!prefills_single_tokens) places = with_room;
+    for (const int64_t size : {places, prefill_length})
+      expect(!is_placeholder(size),
+             {"LiteRT-LM takes the prime ", size, " for a placeholder; choose ", size - 1});
+  }
+
+  bool is_open = false;
+  int64_t places = 0;           ///< Of an open cache, the most.
+  int64_t prefill_length = -1;  ///< -1 if it is open.
+  bool prefills_single_tokens = false;
+
+ private:
+  int64_t usual_prefill_length() const {
+    int64_t length = 128;
+    while (length > 1 && length * 4 > places) length /= 2;
+    return length;
+  }
+
+  /// LiteRT-LM puts another size in the place of such a one.
+  static bool is_placeholder(int64_t size) {
+    constexpr int64_t kLeastPlaceholder = 11;
+    for (int64_t divisor = 2; divisor * divisor <= size; ++divisor) {
+      if (size % divisor == 0) return false;
+    }
+    return size >= kLeastPlaceholder;
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/growth.hpp
+// The sizes that grow with the number of tokens in a cache, and what they are when it is full.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Growth {
+ public:
+  /// `past` is an atom, which is at most `most`.
+  Growth(Dim past, Dim most) : past_(as_atom(past)), most_(most) {}
+
+  bool grows(Dim dim) const {
+    bool is_found = false;
+    if (!dim.is_known())
+      LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) {
+        is_found |= &leaf == past_;
+      });
+    return is_found;
+  }
+
+  Axes growing_axes(const Shape& shape) const {
+    Axes axes;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (grows(shape[axis])) axes.push_back(axis);
+    }
+    return axes;
+  }
+
+  /// Whether a size is at its largest when the cache is full.
+  bool never_shrinks(Dim dim) const {
+    if (!grows(dim)) return true;
+    return all_of(dim.formula().terms, [&](const Term& term) {
+      const auto changes = [&](Atom* atom) {
+        return grows(algebra::dim_of(*dim.formula().symbols, atom));
+      };
+      const auto rises = [&](const Atom* atom) {
+        const bool divides_evenly = atom->kind != Atom::Kind::Quotient || atom->b.is_known();
+        return atom->bounds.low >= 0 && divides_evenly && never_shrinks(atom->a) &&
+               never_shrinks(atom->b);
+      };
+      return !any_of(term.atoms, changes) || (term.coefficient > 0 && all_of(term.atoms, rises));
+    });
+  }
+
+  Dim full(Dim dim) const {
+    if (!grows(dim)) return dim;
+    Dim sum = 0;
+    for (const Term& term : dim.formula().terms) {
+      Dim part = term.coefficient;
+      for (Atom* atom : term.atoms) part = part * full(*dim.formula().symbols, atom);
+      sum = sum + part;
+    }
+    return sum;
+  }
+
+  Shape full(Shape shape) const {
+    for (Dim& dim : shape) dim = full(dim);
+    return shape;
+  }
+
+ private:
+  Dim full(Symbols& symbols, Atom* atom) const {
+    if (atom->is_leaf()) return atom == past_ ? most_ : algebra::dim_of(symbols, atom);
+    if (atom->kind == Atom::Kind::Quotient) return floor_div(full(atom->a), full(atom->b));
+    return algebra::extreme(atom->kind, full(atom->a), full(atom->b));
+  }
+
+  const Atom* past_;
+  Dim most_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/causality.hpp
+// A cache fills in chunks of any length, with padding behind the last. That gives the model's
+// results only if no token attends to a later one.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Refuses attention over the past that no mask tells apart by query. `data` are the inputs that
+/// a mask does not depend on.
+inline void require_masked_attention(Graph& graph, const Growth& growth, Span<const Value> data) {
+  enum class Kind : uint8_t { Positional, Data, Masked };
+  const Span<Kind> kinds = graph.arena.array<Kind>(graph.tensor_count);
+  for (const Value x : data) kinds[x->id] = Kind::Data;
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value y = node.output();
+    Kind kind = Kind::Positional;
+    bool has_mask = false;
+    for (const Value x : node.inputs) {
+      if (!x) continue;
+      kind = std::max(kind, kinds[x->id]);
+      has_mask |= kinds[x->id] == Kind::Positional && x.rank() >= 2 && x.dim(-2) != 1 &&
+                  growth.grows(x.dim(-1));
+    }
+    if (kind == Kind::Data && has_mask) kind = Kind::Masked;
+    if (node.is(Builtin::Softmax) && growth.grows(y.dim(-1)) && kind != Kind::Masked) {
+      graph.work_for(node);
+      unsupported(graph,
+                  {"its tokens attend to later ones, so a cache cannot be filled in chunks"});
+    }
+    const bool mixes = weighted(node) || node.is(Builtin::BatchMatMul);
+    for (const Value result : node.outputs)
+      kinds[result->id] = mixes ? std::min(kind, Kind::Data) : kind;
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/decoder_ports.hpp
+// What the inputs and outputs of a decoder are for, by the names that exporters give them.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class DecoderPorts {
+ public:
+  /// The keys or the values of one layer.
+  struct Past {
+    const onnx::ValueInfo* input;
+    std::string_view cache_name;
+    Shape shape;  ///< With -1 on the axis of time, and wherever the model leaves a size open.
+    int time_axis;
+  };
+
+  DecoderPorts(Graph& graph, const onnx::Graph& source)
+      : pasts(graph.arena), presents(graph.arena), graph_(graph) {
+    for (const onnx::ValueInfo& input : source.inputs) {
+      const auto is_its = [&](const onnx::Initializer& stored) {
+        return stored.name == input.name;
+      };
+      if (has_part(input.name, "past") && !any_of(source.initializers, is_its)) add_past(input);
+    }
+    for (const onnx::ValueInfo& output : source.outputs) {
+      if (has_part(output.name, "present")) {
+        presents.push_back(output.name);
+      } else if (logits.empty() || output.name == "logits") {
+        logits = output.name;
+      }
+    }
+    if (pasts.empty() || pasts.size() != presents.size() || logits.empty()) {
+      constexpr const char* kAdvice = "Optimum exports those with --task text-generation-with-past";
+      unsupported(
+          graph,
+          {"a cache needs logits and a 'present' output for each 'past' input, but the model has ",
+           pasts.size(), " such inputs and ", presents.size(), " such outputs; ", kAdvice});
+    }
+  }
+
+  Vector<Past> pasts;
+  Vector<std::string_view> presents;
+  std::string_view logits;
+
+ private:
+  static bool has_part(std::string_view name, std::string_view part) {
+    return name.find(part) != std::string_view::npos;
+  }
+
+  /// As in "past_key_values.0.value". Where the name does not tell, keys and values take turns.
+  bool holds_values(std::string_view name) const {
+    constexpr std::string_view kBoth = "key_values";
+    if (has_part(name, kBoth)) name.remove_prefix(name.find(kBoth) + kBoth.size());
+    return has_part(name, "key") == has_part(name, "value") ? pasts.size() % 2 != 0
+                                                            : has_part(name, "value");
+  }
+
+  void add_past(const onnx::ValueInfo& input) {
+    Shape shape;
+    Axes open;
+    for (const onnx::Dimension& dim : input.shape) {
+      const int64_t* pinned =
+          dim.name.empty() ? nullptr : setting_for(graph_.options.dims, dim.name);
+      const bool is_batch = shape.empty() && dim.size < 0;
+      shape.push_back(pinned ? *pinned : is_batch ? 1 : std::max<int64_t>(dim.size, -1));
+      if (shape.back() == -1) open.push_back(shape.size() - 1);
+    }
+    const int* named = std::find_if(open.begin(), open.end(), [&](int axis) {
+      return has_part(input.shape[axis].name, "past") || has_part(input.shape[axis].name, "seq");
+    });
+    if (!is_float(element_type(graph_, input.element_type)) ||
+        (named == open.end() && open.size() != 1))
+      unsupported(graph_, {"the input ", Quoted{input.name},
+                           " is no tensor of floats with an open axis for the past tokens"});
+    const bool is_value = holds_values(input.name);
+    pasts.push_back({&input,
+                     format(graph_.arena, {is_value ? "kv_cache_v_" : "kv_cache_k_",
+                                           counts_[is_value ? 1 : 0]++}),
+                     shape, named == open.end() ? open[0] : *named});
+  }
+
+  Graph& graph_;
+  int counts_[2] = {};  ///< Of keys and of values.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/padding.hpp
+// Gives each tensor that grows with the past the size that it has when the cache is full. The real
+// elements stay at the start of each axis. Behind them lie spare ones, which no real result may
+// depend on: where elements meet along such an axis, the spare ones are made neutral first.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Padder {
+ public:
+  Padder(Graph& graph, const Growth& growth)
+      : graph_(graph), growth_(growth), forms_(graph.arena) {}
+
+  /// Replaces the nodes that read growing tensors and give others, and pads the outputs. Refuses if
+  /// those need a node that there is no rule for.
+  void run() {
+    prune(graph_);
+    graph_.shared_nodes.clear();
+    rewrite(graph_, graph_.main, [&](Node& node) {
+      const Value y = node.output();
+      const bool reads_growing = any_of(node.inputs, [&](Value x) { return grows(x); });
+      if ((!reads_growing && !grows(y)) || node.outputs.size() > 1 || !node.bodies.empty()) return;
+      if (!all_of(y.shape(), [&](Dim dim) { return growth_.never_shrinks(dim); })) return;
+      Padded result = of_uniform(y);
+      if (!result.value && all_of(node.inputs, [&](Value x) { return !x || padded(x); }))
+        result = of_node(node);
+      if (!result.value || result.value.shape() != growth_.full(y.shape())) return;
+      if (!grows(y)) return replace(node, result.value);
+      if (forms_.size() <= y->id) forms_.resize(y->id + 1);
+      forms_[y->id] = result;
+    });
+    for (Value& y : graph_.main.outputs) y = padded(y) ? padded(y) : y;
+    prune(graph_);
+    refuse_what_is_left();
+  }
+
+ private:
+  bool grows(Value x) const { return x && !growth_.growing_axes(x.shape()).empty(); }
+
+  /// Null if there is no exact form.
+  Value padded(Value x) const { return form_of(x).value; }
+
+  /// Names the first node that the outputs still need although it has no rule.
+  void refuse_what_is_left() const {
+    for_each_node(graph_.main, [&](const Node& node) {
+      const bool lacks_rule = grows(node.output())
+                                  ? !padded(node.output())
+                                  : any_of(node.inputs, [&](Value x) { return grows(x); });
+      if (!lacks_rule) return;
+      graph_.work_for(node);
+      unsupported(graph_, {"its ", node.name(), " to ", node.output().shape(),
+                           " cannot be computed exactly on a cache of fixed size"});
+    });
+  }
+
+  /// What is known of the spare elements, from the most to the least.
+  enum class Spare : uint8_t {
+    Zero,
+    Ordinary,  ///< As finite as the real ones.
+    Unknown,
+  };
+
+  struct Padded {
+    Value value;
+    Spare spare = Spare::Ordinary;
+  };
+
+  Padded form_of(Value x) const {
+    if (!grows(x)) return {x, x && x.size() == 1 && is_all(x, 0) ? Spare::Zero : Spare::Ordinary};
+    return x->id < forms_.size() ? forms_[x->id] : Padded();
+  }
+
+  Spare worst_spare(const Node& node) const {
+    Spare worst = Spare::Zero;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i)) worst = std::max(worst, form_of(node.inputs[i]).spare);
+    }
+    return worst;
+  }
+
+  Spare spare_of_sums(const Node& node) const {
+    return std::max(worst_spare(node), Spare::Ordinary);
+  }
+
+  /// With `filler` in the spare places of these axes.
+  Value filled(Value x, const Axes& axes, Value filler) const {
+    Value y = padded(x);
+    if (form_of(x).spare == Spare::Zero && is_all(filler, 0)) return y;
+    for (const int axis : axes) {
+      if (growth_.grows(x.dim(axis)))
+        y = select(positions_along(graph_, y.shape(), axis) < dim_scalar(graph_, x.dim(axis)), y,
+                   filler);
+    }
+    return y;
+  }
+
+  Span<Value> padded_operands(const Node& node) const {
+    const Span<Value> inputs = graph_.arena.copy(node.inputs);
+    for (Value& x : inputs) x = padded(x);
+    return inputs;
+  }
+
+  Value again(const Node& node, Span<const Value> inputs) const {
+    return emit_like(node, inputs, shaped_like(node.output(), growth_.full(node.output().shape())));
+  }
+
+  /// The one number that `x` holds throughout, as a scalar; else null.
+  static Value only_element(Value x, int depth = 0) {
+    constexpr int kDeepest = 8;
+    if (x->constant) return x.size() == 1 ? reshape(x, {}) : Value();
+    const Node* node = depth < kDeepest ? x->producer : nullptr;
+    if (!node || !(node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather})) ||
+        is_quantized(x))
+      return {};
+    const Value element = only_element(node->inputs[0], depth + 1);
+    return element ? cast(element, x.type()) : element;
+  }
+
+  /// The mask of a sequence without gaps may be moved about in any way.
+  Padded of_uniform(Value y) const {
+    const Value element = only_element(y);
+    return {element ? broadcast_to(element, growth_.full(y.shape())) : element};
+  }
+
+  Padded of_node(const Node& node) const {
+    const Value x = node.inputs[0];
+    const Shape shape = growth_.full(node.output().shape());
+    switch (node.builtin()) {
+      case Builtin::Range:
+        return {iota(graph_, shape[0])};
+      case Builtin::Reshape:
+        return {
+            keeps_prefixes(x.shape(), node.output().shape()) ? reshape(padded(x), shape) : Value(),
+            form_of(x).spare};
+      case Builtin::Transpose:
+        return {again(node, padded_operands(node)), form_of(x).spare};
+      case Builtin::BroadcastTo:
+        return {broadcast_to(padded(x), shape), spare_of_sums(node)};
+      case Builtin::Slice:
+        return {of_slice(node), spare_of_sums(node)};
+      case Builtin::Concatenation:
+        return {joined(node.inputs, node.option(option::kAxis).integer()), spare_of_sums(node)};
+      case Builtin::DynamicUpdateSlice:
+        return {of_update(node), spare_of_sums(node)};
+      case Builtin::Gather:
+        return {of_gather(node), spare_of_sums(node)};
+      case Builtin::BatchMatMul:
+        return {of_product(node), spare_of_sums(node)};
+      default:
+        return node.primitive->axes == AxisRule::Elementwise ? of_elementwise(node)
+                                                             : along_axes(node);
+    }
+  }
+
+  /// Whether each growing axis is the outermost part of one on the other side.
+  bool keeps_prefixes(const Shape& from, const Shape& to) const {
+    const Axes before = growth_.growing_axes(from);
+    const Axes after = growth_.growing_axes(to);
+    return std::equal(before.begin(), before.end(), after.begin(), after.end(),
+                      [&](int a, int b) { return product(from.first(a)) == product(to.first(b)); });
+  }
+
+  Value of_slice(const Node& node) const {
+    Value y = padded(node.inputs[0]);
+    const Span<const Dim> first = dims_in(node.inputs[1]);
+    for (int axis = 0; axis < y.rank(); ++axis) {
+      const Dim real = node.output().dim(axis);
+      const Dim count = growth_.full(real);
+      if (!growth_.grows(real) ||
+          (!growth_.grows(first[axis]) && surely_at_most(first[axis] + count, y.dim(axis)))) {
+        y = slice_axis(y, axis, first[axis], count);
+      } else {
+        const Value positions = iota(graph_, count) + dim_scalar(graph_, first[axis]);
+        y = gather(y, minimum(positions, dim_scalar(graph_, y.dim(axis) - 1)), axis);
+      }
+    }
+    return y;
+  }
+
+  /// Each part is written behind the real elements of the one before. A cache is its own buffer.
+  Value joined(Span<const Value> parts, int axis) const {
+    const Span<Value> forms = graph_.arena.copy(parts);
+    for (Value& part : forms) part = padded(part);
+    const auto is_growing = [&](Value part) { return growth_.grows(part.dim(axis)); };
+    if (!any_of(parts.first(parts.size() - 1), is_growing)) return concat(forms, axis);
+    Dim length = 0;
+    for (const Value part : forms) length = length + part.dim(axis);
+    const Node* cut = forms[0].made_by(Builtin::Slice);
+    const bool has_room = cut && is_all(cut->inputs[1], 0) &&
+                          cut->inputs[0].shape() == forms[0].shape().with(axis, length);
+    Value y = has_room ? cut->inputs[0] : pad_axis(forms[0], axis, 0, length - forms[0].dim(axis));
+    Dim end = 0;
+    for (int i = 1; i < parts.size(); ++i) {
+      end = end + parts[i - 1].dim(axis);
+      y = update_slice(y, forms[i], dim_list(graph_, zeros(y.rank()).with(axis, end)));
+    }
+    return y;
+  }
+
+  /// Spare elements of the part must not cover real ones.
+  Value of_update(const Node& node) const {
+    const Axes growing = growth_.growing_axes(node.inputs[1].shape());
+    if (pick(node.inputs[0].shape(), growing) != pick(node.inputs[1].shape(), growing)) return {};
+    return again(node, padded_operands(node));
+  }
+
+  Value of_gather(const Node& node) const {
+    const Value x = padded(node.inputs[0]);
+    return again(node, {x, filled(node.inputs[1], {0}, scalar_like(node.inputs[1], 0))});
+  }
+
+  /// A spare term is 0 if one factor is, and the other is finite.
+  Value of_product(const Node& node) const {
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
+    const Value zero = scalar_like(a, 0);
+    const Value left = filled(a, {a.rank() - 1}, zero);
+    return again(node, {left, form_of(b).spare == Spare::Unknown ? filled(b, {b.rank() - 2}, zero)
+                                                                 : padded(b)});
+  }
+
+  Padded of_elementwise(const Node& node) const {
+    const Span<Value> inputs = padded_operands(node);
+    const Shape shape = growth_.full(node.output().shape());
+    for (const Value x : inputs) {
+      for (int axis = -x.rank(); axis < 0; ++axis) {
+        if (x.dim(axis) != 1 && surely_differ(x.dim(axis), shape[shape.size() + axis])) return {};
+      }
+    }
+    const bool divides = is_any_of(node, {Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod});
+    if (divides)
+      inputs[1] = filled(node.inputs[1], all_axes(inputs[1].rank()), scalar_like(inputs[1], 1));
+    const Value y = again(node, inputs);
+    if (is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Neg}) &&
+        is_spare_only_where_operands_are(node))
+      return {y, worst_spare(node)};
+    const bool is_scaled_zero =
+        node.is(Builtin::Mul) && worst_spare(node) != Spare::Unknown &&
+        is_spare_only_where_operands_are(node) &&
+        any_of(node.inputs, [&](Value x) { return form_of(x).spare == Spare::Zero; });
+    if (is_scaled_zero) return {y, Spare::Zero};
+    const bool may_blow_up =
+        is_any_of(node, {Builtin::Exp, Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Pow});
+    return {y, may_blow_up ? Spare::Unknown : spare_of_sums(node)};
+  }
+
+  /// With two growing axes, an operand that has one of them is real in some spare places.
+  bool is_spare_only_where_operands_are(const Node& node) const {
+    return growth_.growing_axes(node.output().shape()).size() == 1;
+  }
+
+  Padded along_axes(const Node& node) const {
+    if (node.primitive->axes == AxisRule::Fixed ||
+        any_of(node.inputs.from(1), [&](Value x) { return grows(x); }))
+      return {};
+    const Value x = node.inputs[0];
+    const Axes worked = worked_axes(node);
+    const Span<Value> inputs = padded_operands(node);
+    const auto is_growing = [&](int axis) {
+      return growth_.grows(x.dim(axis)) || growth_.grows(node.output().dim(axis));
+    };
+    if (!any_of(worked, is_growing)) return {again(node, inputs), spare_of_sums(node)};
+    if (node.is(Builtin::Softmax))
+      return {again(node, {masked(x)}),
+              growth_.growing_axes(x.shape()).size() == 1 ? Spare::Zero : Spare::Unknown};
+    if (is_any_of(node, {Builtin::Pad, Builtin::PadV2}) && worked.size() == 1)
+      return {of_pad(node, worked[0]), spare_of_sums(node)};
+    if (node.is(Builtin::Mean) && is_float(x.type()))
+      return {reduce_sum(filled(x, worked, scalar_like(x, 0)), worked) /
+                  dim_like(x, product(pick(x.shape(), worked))),
+              spare_of_sums(node)};
+    if (node.is(Builtin::Mean) || !(node.has(Trait::kReduces) || node.is(Builtin::CumSum)))
+      return {};
+    inputs[0] = filled(x, worked, reducing::neutral_element(graph_, node.builtin(), x.type()));
+    return {again(node, inputs), spare_of_sums(node)};
+  }
+
+  Value of_pad(const Node& node, int axis) const {
+    const Value x = node.inputs[0];
+    const Value filler = node.input(2) ? node.inputs[2] : scalar_like(x, 0);
+    const auto [before, after] = widths_of(node);
+    const Value part = filled(x, {axis}, filler);
+    const Value buffer = broadcast_to(reshape(filler, {}), growth_.full(node.output().shape()));
+    const bool fits = growth_.never_shrinks(before[axis]) && growth_.never_shrinks(after[axis]);
+    return fits ? update_slice(buffer, part, dim_list(graph_, before)) : Value();
+  }
+
+  /// Scores that are -inf in their spare places. The layers share their mask, so it goes in there.
+  Value masked(Value scores) const {
+    const Value lowest = scalar_like(scores, -HUGE_VAL);
+    const Node* sum = scores.made_by(Builtin::Add);
+    for (int side = 1; sum && side >= 0; --side) {
+      const Value mask = sum->inputs[side];
+      const Value rest = sum->inputs[1 - side];
+      if (mask.rank() > 0 && mask.dim(-1) == scores.dim(-1) && padded(mask) && padded(rest) &&
+          form_of(rest).spare != Spare::Unknown && !mask.made_by(Builtin::BatchMatMul))
+        return padded(rest) + filled(mask, {mask.rank() - 1}, lowest);
+    }
+    return filled(scores, {scores.rank() - 1}, lowest);
+  }
+
+  Graph& graph_;
+  const Growth& growth_;
+  Vector<Padded> forms_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/signature_builder.hpp
+// Builds a decoder into a graph as one signature, with caches in the place of its past and present.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SignatureBuilder {
+ public:
+  /// A `length` of -1 leaves the number of tokens open.
+  SignatureBuilder(Graph& graph, onnx::Model& model, const DecoderPorts& ports, int64_t length)
+      : graph_(graph), plan_(graph), model_(model), ports_(ports), caches_(graph.arena) {
+    tokens_ = add_input("tokens", {Type::Int32, {1, std::max<int64_t>(length, 1)}});
+    if (length < 0) open_axis(tokens_, 1, {1, plan_.places}).name = "tokens";
+    length_ = tokens_.dim(1);
+    past_ = first_position(add_input("input_pos", {Type::Int32, {length_}}));
+    for (const DecoderPorts::Past& past : ports.pasts) add_cache(past);
+    // The runtime reads the size of an open cache off a mask, which nothing else needs.
+    if (plan_.is_open) add_input("mask", {Type::Float32, {1, 1, length_, places_}});
+  }
+
+  /// The logits, if they are wanted, and the presents. Empty if the model was refused.
+  Span<Value> import(bool wants_logits) {
+    Importer importer(graph_, model_, graph_.source->ops);
+    Scope scope(graph_, model_.graph, nullptr);
+    for (const onnx::ValueInfo& input : model_.graph.inputs) {
+      const Binding* stored = scope.find(input.name);
+      if (stored && stored->initializer && !setting_for(graph_.options.values, input.name))
+        continue;
+      scope.define(input.name) = {
+          widened({stand_in(input), element_type(graph_, input.element_type)})};
+    }
+    Vector<std::string_view> names(graph_.arena);
+    if (wants_logits) names.push_back(ports_.logits);
+    names.append(ports_.presents);
+    importer.import_nodes(scope, names);
+    if (!graph_.errors.empty()) return {};
+    const Span<Value> results = graph_.arena.array<Value>(names.size());
+    for (int i = 0; i < results.size(); ++i) results[i] = importer.look_up(scope, names[i]).value;
+    return results;
+  }
+
+  /// Adds the outputs. False if the model was refused.
+  bool build(bool wants_logits) {
+    const Span<Value> results = import(wants_logits);
+    if (results.empty()) return false;
+    const int first = graph_.main.outputs.size();
+    graph_.main.outputs.append(results);
+    if (wants_logits) {
+      graph_.main.outputs[first] = last_logits(results[0]);
+      graph_.output_ports.push_back({"logits"});
+    }
+    half_precision::skip_roundings(graph_);
+    passes::Simplify::run(graph_);
+    const Growth growth(past_, places_ - length_);
+    Vector<Value> data(graph_.arena);
+    data.push_back(tokens_);
+    data.append(caches_);
+    if (length_ != 1) require_masked_attention(graph_, growth, data);
+    const Span<Value> presents =
+        graph_.arena.copy(Span<Value>(graph_.main.outputs).from(graph_.output_ports.size()));
+    Padder(graph_, growth).run();
+    for (int i = 0; i < presents.size(); ++i) name_cache(presents[i].shape(), ports_.presents[i]);
+    return true;
+  }
+
+ private:
+  Value add_input(std::string_view name, const TensorInfo& info) {
+    graph_.input_ports.push_back({name});
+    return new_input(graph_, graph_.main, info);
+  }
+
+  /// Padding has position 0, so only the first counts. The call fails unless all tokens fit.
+  Dim first_position(Value positions) const {
+    const Value first = slice_axis(positions, 0, 0, 1);
+    const Value excess = maximum(first - dim_scalar(graph_, plan_.places - length_), -first);
+    const Value checked = first + gather(dim_list(graph_, {0}), maximum(excess, 0), 0);
+    checked->defines_symbols = true;
+    Atom past;
+    past.kind = Atom::Kind::Element;
+    past.bounds = {0, plan_.places - bounds_of(length_).low};
+    past.source = &*checked;
+    past.name = "past";
+    const Dim count = new_symbol(graph_.symbols, past);
+    const_cast<Formula&>((count + length_).formula()).bounds.high = plan_.places;
+    assume_at_least(graph_, plan_.places - count - length_, 0);
+    return count;
+  }
+
+  void add_cache(const DecoderPorts::Past& past) {
+    Shape shape = past.shape.with(past.time_axis, places_);
+    for (Dim& dim : shape) dim = dim == -1 ? 1 : dim;
+    const Value cache = add_input(past.cache_name, {Type::Float32, shape});
+    if (plan_.is_open && caches_.empty()) {
+      open_axis(cache, past.time_axis, {1, INT32_MAX}).name = "places";
+      places_ = cache.dim(past.time_axis);
+    }
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (axis != past.time_axis && past.shape[axis] == -1) open_axis(cache, axis);
+    }
+    caches_.push_back(cache);
+  }
+
+  /// What the model gets for one of its inputs.
+  Value stand_in(const onnx::ValueInfo& input) const {
+    const Type type = element_type(graph_, input.element_type);
+    const std::string_view name = input.name;
+    for (int i = 0; i < caches_.size(); ++i) {
+      if (ports_.pasts[i].input == &input)
+        return slice_axis(caches_[i], ports_.pasts[i].time_axis, 0, past_);
+    }
+    if (const double* number = setting_for(graph_.options.values, name))
+      return pinned_value(graph_, input, *number);
+    if (name == "use_cache_branch") return pinned_value(graph_, input, 1);
+    const auto positions = [&] {
+      return cast(iota(graph_, length_) + dim_scalar(graph_, past_), type);
+    };
+    if (name == "cache_position" && input.shape.size() == 1) return positions();
+    if (input.shape.size() == 2) {
+      if (name == "input_ids" || name == "tokens") return cast(tokens_, type);
+      if (name == "position_ids") return unsqueeze(positions(), 0);
+      if (name == "attention_mask") return full(graph_, type, {1, past_ + length_}, 1);
+    }
+    unsupported(graph_, {"with a cache, nothing feeds the input ", Quoted{name},
+                         "; known are input_ids, attention_mask and position_ids as [batch, "
+                         "length], and --value pins a scalar"});
+  }
+
+  Value last_logits(Value logits) const {
+    if (logits.rank() == 0 || !is_float(logits.type()) || logits.size() != logits.dim(-1))
+      unsupported(graph_, {"the output ", Quoted{ports_.logits}, " is ", logits.shape(),
+                           " for one token, not a list of logits"});
+    return reshape(cast(logits, Type::Float32), {1, 1, logits.dim(-1)});
+  }
+
+  /// The next output that has no name gets that of the cache which it updates.
+  void name_cache(const Shape& real, std::string_view present) {
+    const Value updated = graph_.main.outputs[graph_.output_ports.size()];
+    Value x = updated;
+    while (x->producer && is_any_of(*x->producer, {Builtin::DynamicUpdateSlice, Builtin::Cast,
+                                                   Builtin::Pad, Builtin::Slice}))
+      x = x->producer->inputs[0];
+    const int index = index_of(caches_, x);
+    if (index < 0 || updated.shape() != x.shape() || updated.type() != x.type() ||
+        real != x.shape().with(ports_.pasts[index].time_axis, past_ + length_))
+      unsupported(
+          graph_,
+          {"the output ", Quoted{present},
+           " is not a past with the new tokens behind it, so it cannot be updated in place"});
+    caches_[index] = {};
+    graph_.output_ports.push_back({ports_.pasts[index].cache_name});
+  }
+
+  Graph& graph_;
+  const CachePlan plan_;
+  onnx::Model& model_;
+  const DecoderPorts& ports_;
+  Value tokens_;
+  Vector<Value> caches_;
+  Dim length_;
+  Dim past_;
+  Dim places_ = plan_.places;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/split_signatures.hpp
+// Deals the finished graph of a decoder out to its signatures.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A graph with these runs of the inputs and outputs of `whole`, and the nodes that those outputs
+/// need.
+inline Graph* signature_of(const Graph& whole, std::string_view name, Span<const Value> inputs,
+                           Span<const Value> outputs) {
+  Arena& arena = whole.arena;
+  Graph* part = arena.make(whole);
+  part->signature = name;
+  part->main = Block(arena);
+  part->input_ports = part->output_ports = Vector<Port>(arena);
+  part->main.inputs.append(inputs);
+  part->main.outputs.append(outputs);
+  part->input_ports.append(
+      {whole.input_ports.data() + (inputs.data() - whole.main.inputs.data()), inputs.size()});
+  part->output_ports.append(
+      {whole.output_ports.data() + (outputs.data() - whole.main.outputs.data()), outputs.size()});
+  const Span<bool> is_needed = arena.array<bool>(whole.tensor_count);
+  for (const Value y : outputs) is_needed[y->id] = true;
+  for (int i = whole.main.nodes.size(); i-- > 0;) {
+    Node* node = whole.main.nodes[i];
+    if (!any_of(node->outputs, [&](Value y) { return is_needed[y->id]; })) continue;
+    for (const Value x : node->inputs) {
+      if (x) is_needed[x->id] = true;
+    }
+    part->main.nodes.push_back(node);
+  }
+  std::reverse(part->main.nodes.begin(), part->main.nodes.end());
+  return part;
+}
+
+namespace passes {
+
+struct SplitSignatures : Pass {
+  static constexpr std::string_view name = "SplitSignatures";
+  static constexpr Stage stage = Stage::Signatures;
+
+  /// Each has half of the inputs. Decode comes first, and has the logits as one more output.
+  static void run(Graph& graph) {
+    if (!graph.options.kv_cache) return;
+    const Span<const Value> inputs = graph.main.inputs;
+    const Span<const Value> outputs = graph.main.outputs;
+    const int input_count = inputs.size() / 2;
+    const int output_count = outputs.size() / 2 + 1;
+    Graph* decode =
+        signature_of(graph, "decode", inputs.first(input_count), outputs.first(output_count));
+    Vector<Graph*> signatures(graph.arena);
+    signatures.append({decode, signature_of(graph, "prefill", inputs.from(input_count),
+                                            outputs.from(output_count))});
+    if (CachePlan(graph).prefills_single_tokens)
+      signatures.push_back(signature_of(graph, "prefill_1", inputs.first(input_count),
+                                        outputs.first(output_count).from(1)));
+    graph.signatures = signatures;
+    graph.main = decode->main;
+    graph.input_ports = decode->input_ports;
+    graph.output_ports = decode->output_ports;
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/kv_cache.hpp
+// From a decoder with past and present tensors to the signatures `decode` and `prefill`. All passes
+// see both as one graph, so that they treat the weights once and alike.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace kv_cache {
+
+inline void check_settings(Graph& graph, const onnx::Graph& source) {
+  const Options& options = graph.options;
+
+  const auto expect = [&](bool condition, Cause cause) {
+    if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
+  };
+  expect(!needs_calibration(options.quantize) && !options.integer_only,
+         {"a cache stays float; use --quantize dynamic or int4"});
+  expect(!graph.profile.is_short_of_ram,
+         {graph.profile.runtime, " runs one signature only, so it takes no cache"});
+  const bool edits_ports = !options.shapes.empty() || options.batch.value_or(1) != 1 ||
+                           !options.inputs.empty() || !options.outputs.empty() ||
+                           options.io_layout != Layout::ChannelsFirst || !options.layouts.empty() ||
+                           !options.input_types.empty() || !options.output_types.empty() ||
+                           !options.states.empty() || options.split_outputs ||
+                           !options.normalizations.empty() || !options.input_scales.empty();
+  expect(!edits_ports, {"a cache settles the inputs and outputs, so no other option may shape, "
+                        "cut, move or convert them"});
+  Vector<std::string_view> dims(graph.arena);
+  for (const onnx::ValueInfo& input : source.inputs) {
+    for (const onnx::Dimension& dim : input.shape) dims.push_back(dim.name);
+  }
+  for (const auto& dim : options.dims) require_known(graph, "dimension", dim.name, dims);
+  for (const auto& value : options.values)
+    require_known(graph, "input", value.name, names_of(graph.arena, source.inputs));
+}
+
+/// ONNX Runtime's builder leaves the size of a head open. The presents tell it.
+inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& ports) {
+  const auto is_open = [](const DecoderPorts::Past& past) {
+    return contains(past.shape.without(past.time_axis), Dim(-1));
+  };
+  if (!any_of(ports.pasts, is_open)) return;
+  const Span<Value> presents = SignatureBuilder(graph, model, ports, 1).import(false);
+  for (int i = 0; i < presents.size(); ++i) {
+    DecoderPorts::Past& past = ports.pasts[i];
+    for (const int axis : other_axes({past.time_axis}, past.shape.size())) {
+      if (past.shape[axis] != -1) continue;
+      if (presents[i].rank() != past.shape.size() || !presents[i].dim(axis).is_known())
+        refuse(graph.arena, ErrorCode::OpenDimension,
+               {"axis ", axis, " of ", Quoted{past.input->name},
+                " must be known; pin it with --dim ", past.input->shape[axis].name, "=N"});
+      past.shape[axis] = presents[i].dim(axis);
+    }
+  }
+  graph.main.inputs.clear();
+  graph.main.nodes.clear();
+  graph.input_ports.clear();
+  graph.shared_nodes.clear();
+}
+
+}  // namespace kv_cache
+
+namespace passes {
+
+struct KvCache : Pass {
+  static constexpr std::string_view name = "KvCache";
+  static constexpr Stage stage = Stage::Import;
+  static constexpr int serves = Service::kCache;
+  using Needs = Passes<GuardEmptyTensors, ComputeSizes, SplitSignatures>;
+
+  static void run(Graph& graph) {
+    if (!graph.options.kv_cache) return;
+    graph.has_own_cache = true;
+    onnx::Model model = open_model(graph);
+    kv_cache::check_settings(graph, model.graph);
+    DecoderPorts ports(graph, model.graph);
+    // Each import counts the external data and gives the warnings again.
+    const uint64_t own_bytes = graph.model_bytes;
+    const int earlier_warnings = graph.warnings.size();
+    kv_cache::learn_open_sizes(graph, model, ports);
+    graph.model_bytes = own_bytes;
+    graph.warnings.resize(earlier_warnings);
+    if (!graph.errors.empty() || !SignatureBuilder(graph, model, ports, 1).build(true)) return;
+    const uint64_t model_bytes = graph.model_bytes;
+    const int warnings = graph.warnings.size();
+    if (!SignatureBuilder(graph, model, ports, CachePlan(graph).prefill_length).build(false))
+      return;
+    graph.model_bytes = model_bytes;
+    graph.warnings.resize(warnings);
+    check_kept_floats(graph, model.functions);
+    EqualWeights weights(graph);
+    substitute_operands(graph, [&](Value x) { return weights.add(x); });
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/chat.hpp
+// What LiteRT-LM needs beside a model.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
 
 namespace onnx2lite {
 
-/// How calibration chooses a tensor's range from the values that it has seen.
-enum class RangeMethod {
-  LeastError,  ///< Clips where that lowers the squared error.
-  Percentile,  ///< Clips the outermost 0.001% at each end.
-  MinMax,
+struct Chat {
+  std::string tokenizer;        ///< The text of a tokenizer.json.
+  std::string prompt_template;  ///< In the dialect of LiteRT-LM.
+  std::vector<std::int32_t> stop_tokens;
+  std::optional<std::int32_t> start_token;  ///< Goes before the first prompt.
+  std::int32_t most_tokens = 0;             ///< Of a whole conversation.
+  std::int32_t vocabulary = 0;              ///< How many logits the tokenizer needs at the least.
 };
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/calibration/histogram.hpp
-// The values of one tensor over all samples, and the range that suits them.
+// ---- onnx2lite/language/litert_lm_sink.hpp
+// The container of LiteRT-LM: a header, and sections with the settings, the tokenizer and the
+// model.
 
-#include <vector>
+#include <flatbuffers/flatbuffers.h>
+
+#include <array>
+#include <string>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace litert_lm {
+
+template <class Number>
+std::string bytes_of(Number number) {
+  std::string bytes(sizeof(number), '\0');
+  store(bytes.data(), number);
+  return bytes;
+}
+
+inline std::string varint(uint64_t number) {
+  std::string bytes;
+  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
+  return bytes + static_cast<char>(number);
+}
+
+inline std::string field(uint64_t number, const std::string& bytes) {
+  return varint(number << 3 | 2) + varint(bytes.size()) + bytes;
+}
+
+/// The message LlmMetadata of runtime/proto/llm_metadata.proto.
+inline std::string settings_of(const Chat& chat) {
+  enum Field { kStartToken = 1, kStopTokens = 2, kMaxNumTokens = 5, kModelType = 6, kTemplate = 7 };
+  const auto token = [](int32_t id) {
+    return field(1, field(1, varint(static_cast<uint64_t>(id))));
+  };
+  std::string message = chat.start_token ? field(kStartToken, token(*chat.start_token)) : "";
+  for (const int32_t id : chat.stop_tokens) message += field(kStopTokens, token(id));
+  message += varint(kMaxNumTokens << 3) + varint(static_cast<uint64_t>(chat.most_tokens));
+  const std::string generic_model = field(1, "");
+  return message + field(kModelType, generic_model) + field(kTemplate, chat.prompt_template);
+}
+
+/// The length, and a zlib stream (RFC 1950) of blocks that are not compressed.
+inline std::string deflated(const std::string& text) {
+  constexpr std::size_t kLargestBlock = 0xFFFF;
+  constexpr uint32_t kAdlerModulus = 65521;
+  std::string stream = bytes_of(uint64_t{text.size()}) + "\x78\x01";
+  for (std::size_t first = 0; first == 0 || first < text.size(); first += kLargestBlock) {
+    const auto size = static_cast<std::uint16_t>(std::min(kLargestBlock, text.size() - first));
+    stream += first + size == text.size() ? '\1' : '\0';
+    stream.append(bytes_of(size))
+        .append(bytes_of(static_cast<std::uint16_t>(~size)))
+        .append(text, first, size);
+  }
+  uint32_t low = 1;
+  uint32_t high = 0;
+  for (const char byte : text) {
+    low = (low + static_cast<uint8_t>(byte)) % kAdlerModulus;
+    high = (high + low) % kAdlerModulus;
+  }
+  const std::string checksum = bytes_of(high << 16 | low);
+  return stream.append(checksum.rbegin(), checksum.rend());
+}
+
+/// After schema/core/litertlm_header_schema.fbs.
+struct Section {
+  enum Kind : uint8_t { kModel = 3, kSettings = 5, kTokenizer = 6 };
+  Kind kind;
+  uint64_t begin;
+  uint64_t size;
+};
+
+inline std::string header_of(Span<const Section> sections) {
+  using Ref = flatbuffers::Offset<void>;
+  constexpr uint8_t kStringValue = 9;
+  flatbuffers::FlatBufferBuilder builder;
+  const auto slot = [](int number) { return static_cast<flatbuffers::voffset_t>(4 + 2 * number); };
+  const auto table_with = [&](int number, Ref member) {
+    const auto start = builder.StartTable();
+    builder.AddOffset(slot(number), member);
+    return Ref(builder.EndTable(start));
+  };
+  const Ref key = builder.CreateString("model_type").Union();
+  const Ref value = table_with(0, builder.CreateString("tf_lite_prefill_decode").Union());
+  const auto pair_start = builder.StartTable();
+  builder.AddOffset(slot(0), key);
+  builder.AddElement<uint8_t>(slot(1), kStringValue, 0);
+  builder.AddOffset(slot(2), value);
+  const Ref model_type(builder.EndTable(pair_start));
+  std::vector<Ref> tables;
+  for (const Section& section : sections) {
+    const Ref pairs =
+        builder.CreateVector(&model_type, section.kind == Section::kModel ? 1 : 0).Union();
+    const auto start = builder.StartTable();
+    builder.AddOffset(slot(0), pairs);
+    builder.AddElement<uint64_t>(slot(1), section.begin, 0);
+    builder.AddElement<uint64_t>(slot(2), section.begin + section.size, 0);
+    builder.AddElement<uint8_t>(slot(3), section.kind, 0);
+    tables.emplace_back(builder.EndTable(start));
+  }
+  builder.Finish(table_with(1, table_with(0, builder.CreateVector(tables).Union())));
+  std::string header = "LITERTLM";
+  for (const uint32_t version_and_gap : {1U, 7U, 0U, 0U}) header += bytes_of(version_and_gap);
+  header += bytes_of(uint64_t{header.size() + sizeof(uint64_t) + builder.GetSize()});
+  return header.append(reinterpret_cast<const char*>(builder.GetBufferPointer()),
+                       builder.GetSize());
+}
+
+/// All that comes before the model.
+inline std::string front_of(const Chat& chat, uint64_t model_size) {
+  // Each section can then be mapped on its own, whatever the size of a page.
+  constexpr std::size_t kAlignment = 16384;
+  std::string front(kAlignment, '\0');
+  const auto add = [&](Section::Kind kind, const std::string& bytes) {
+    const Section section{kind, front.size(), bytes.size()};
+    front += bytes;
+    front.resize((front.size() + kAlignment - 1) / kAlignment * kAlignment);
+    return section;
+  };
+  const std::array<Section, 3> sections{add(Section::kSettings, settings_of(chat)),
+                                        add(Section::kTokenizer, deflated(chat.tokenizer)),
+                                        Section{Section::kModel, front.size(), model_size}};
+  const std::string header = header_of(sections);
+  return front.replace(0, header.size(), header);
+}
+
+}  // namespace litert_lm
+ONNX2LITE_DETAIL_END
+
+namespace onnx2lite {
+inline namespace ONNX2LITE_MODE {
+
+/// Makes a .litertlm file of the model that it receives, which CacheOptions::is_for_litert_lm has
+/// shaped. `chat` and `sink` must outlive it.
+class LiteRtLmSink final : public Sink {
+ public:
+  LiteRtLmSink(const Chat& chat, Sink& sink) : chat_(&chat), sink_(&sink) {}
+
+  bool begin(std::uint64_t size) override {
+    const std::string front = detail::litert_lm::front_of(*chat_, size);
+    return sink_->begin(front.size() + size) && sink_->write(front);
+  }
+  bool write(Bytes bytes) override { return sink_->write(bytes); }
+  void done_with(Bytes weights) override { sink_->done_with(weights); }
+
+ private:
+  const Chat* chat_;
+  Sink* sink_;
+};
+
+}  // namespace ONNX2LITE_MODE
+}  // namespace onnx2lite
+
+// ---- onnx2lite/language.hpp
+// Language models: passes::KvCache, which carries out Options::kv_cache, and LiteRtLmSink.
+
+namespace onnx2lite {
+
+using LanguagePasses = Join<AllPasses, Passes<passes::KvCache>>;
+
+}  // namespace onnx2lite
+#endif
+
+#if defined(ONNX2LITE_WITH_CALIBRATION) || defined(ONNX2LITE_WITH_JSON)
+
+// ---- onnx2lite/calibration/batch_axis.hpp
+// Tells an open batch from an open length, such as time.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Its bins span [-2^exponent, 2^exponent) and merge in pairs when that grows, so the order of the
-/// samples does not matter. Zeros are exact on every grid, and are left out.
-struct Histogram {
-  static constexpr int kBins = 4096;
+/// Whether positions along the open first axis of an input influence each other.
+inline bool mixes_rows(Graph& graph, Value input) {
+  const Atom* rows = input.rank() > 0 ? as_atom(input.dim(0)) : nullptr;
+  if (!rows) return false;
+  const auto depends = [&](Dim size) {
+    bool found = false;
+    LeafWalk(graph.symbols).for_each_leaf(size, [&](const Atom& leaf) { found |= &leaf == rows; });
+    return found;
+  };
+  bool mixes = false;
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value x = weighted(node) ? node.inputs[weighted(node)->data] : data_of(node);
+    const Shape& shape = node.output().shape();
+    Axes axes = x.rank() == shape.size() ? worked_axes(node) : Axes();
+    if (node.has_option(option::kStrideH)) axes = {1, 2};
+    if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul})) axes = {x.rank() - 1};
+    mixes |= any_of(axes, [&](int axis) { return depends(x.dim(axis)); }) ||
+             std::count_if(shape.begin(), shape.end(), depends) > 1;
+  });
+  return mixes;
+}
 
-  Range range;
-  int exponent = -100;
-  std::vector<uint64_t> counts;
-
-  void add(const Array& values) {
-    float low = FLT_MAX;
-    float high = -FLT_MAX;
-    const auto for_each = [&](auto visit) {
-      for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end;
-           at += sizeof(float))
-        visit(load<float>(at));
-    };
-    bool is_finite = true;
-    for_each([&](float x) {
-      low = std::min(low, x);
-      high = std::max(high, x);
-      is_finite &= std::fabs(x) < 1e30F;
-    });
-    if (values.size() > 0)
-      range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
-    if (!range.is_known()) return;
-    grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
-    const double scale = std::ldexp(kBins, -1 - exponent);
-    uint64_t* const bins = counts.data();
-    for_each([&](float x) {
-      bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0;
-    });
-  }
-
-  void add(Histogram other) {
-    range = range.with(other.range);
-    grow_to(other.exponent);
-    other.grow_to(exponent);
-    for (std::size_t i = 0; i < counts.size(); ++i) counts[i] += other.counts[i];
-  }
-
-  Range choose(RangeMethod method, int steps) const {
-    if (!range.is_known() || counts.empty() || method == RangeMethod::MinMax) return range;
-    Range chosen = range.with(0);
-    if (method == RangeMethod::Percentile)
-      return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)),
-              std::min(chosen.high, std::max(tail_edge(kBins - 1, -1), 0.0))};
-    for (int round = 0; round < 2; ++round) {
-      chosen.high = best_edge(range.with(0).high, -chosen.low, 1, steps);
-      chosen.low = -best_edge(-range.with(0).low, chosen.high, -1, steps);
-    }
-    return chosen;
-  }
-
-  /// Among the positive values.
-  double share_of_energy_beyond(double edge) const {
-    double all = 0;
-    double beyond = 0;
-    for (int i = 0; !counts.empty() && i < kBins / 2; ++i) {
-      const double energy = count(kBins / 2 + i) * i * i;
-      all += energy;
-      beyond += i * width() > edge ? energy : 0;
-    }
-    return all > 0 ? beyond / all : 0;
-  }
-
- private:
-  void grow_to(int wanted) {
-    counts.resize(kBins);
-    if (wanted <= exponent) return;
-    std::vector<uint64_t> merged(kBins);
-    const int64_t factor = int64_t{1} << std::min(wanted - exponent, 20);
-    for (int i = 0; i < kBins; ++i)
-      merged.data()[floor_quotient(i - kBins / 2, factor) + kBins / 2] += counts.data()[i];
-    counts.swap(merged);
-    exponent = wanted;
-  }
-
-  double width() const { return std::ldexp(2.0 / kBins, exponent); }
-  double count(int bin) const { return static_cast<double>(counts.data()[bin]); }
-  double total() const {
-    return static_cast<double>(std::accumulate(counts.begin(), counts.end(), uint64_t{0}));
-  }
-
-  double tail_edge(int bin, int direction) const {
-    constexpr double kTail = 1e-5;
-    for (double left = total() * kTail;
-         (left -= count(bin)) > 0 && bin + direction >= 0 && bin + direction < kBins;)
-      bin += direction;
-    return (bin - kBins * 0.5 + (direction < 0 ? 1 : 0)) * width();
-  }
-
-  /// How far from 0 one side is best clipped, while the other reaches `opposite`.
-  double best_edge(double outermost, double opposite, int side, int steps) const {
-    // A clipped value does more harm than its squared error says: it is one of the few that matter,
-    // and its error does not average out.
-    constexpr double kClippingWeight = 4;
-    const double all = total();
-    const auto rounding = [&](double edge) {
-      return all * (edge + opposite) * (edge + opposite) / (12.0 * steps * steps);
-    };
-    double best = outermost;
-    double least = rounding(best);
-    double clipped = 0, distance = 0, squares = 0;
-    for (int i = static_cast<int>(std::min(outermost / width(), kBins * 0.5 - 1)); i > 0; --i) {
-      const double added = count(side > 0 ? kBins / 2 + i : kBins / 2 - 1 - i);
-      squares += 2 * distance + clipped + added / 4;
-      distance += clipped + added / 2;
-      clipped += added;
-      const double error = rounding(i * width()) + kClippingWeight * squares * width() * width();
-      if (error < least) {
-        least = error;
-        best = i * width();
-      }
-    }
-    return best;
-  }
-};
+inline Span<bool> sequence_inputs(Graph& graph) {
+  const Span<bool> list = graph.arena.array<bool>(graph.main.inputs.size());
+  for (int i = 0; i < list.size(); ++i) list[i] = mixes_rows(graph, graph.main.inputs[i]);
+  return list;
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -23693,13 +30540,19 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace interpreter {
 
-inline const float* floats(const Evaluation& e, int operand) {
-  const Array array = e.input(operand, Type::Float32);
+/// Of an array that you have allocated.
+inline float* floats_of(const Array& array) { return reinterpret_cast<float*>(array.at(0)); }
+
+inline const float* aligned_floats(Arena& arena, const Array& array) {
   if (reinterpret_cast<std::uintptr_t>(array.bytes()) % alignof(float) == 0)
-    return reinterpret_cast<const float*>(array.bytes());
-  const Array aligned = Array::allocate(e.arena, Type::Float32, array.size());
+    return floats_of(array);
+  const Array aligned = Array::allocate(arena, Type::Float32, array.size());
   aligned.copy_from(0, array, 0, array.size());
-  return reinterpret_cast<const float*>(aligned.bytes());
+  return floats_of(aligned);
+}
+
+inline const float* floats(const Evaluation& e, int operand) {
+  return aligned_floats(e.arena, e.input(operand, Type::Float32));
 }
 
 /// A window that slides over `image` and gives one pixel of `positions` at each place.
@@ -23716,6 +30569,14 @@ struct Sweep {
       if (node.option(option::kPadding) == Padding::Same)
         slides[i] = slides[i].padded_same(size[i]);
     }
+  }
+
+  /// That of a convolution over an image.
+  static Sweep over(const Node& node, const Shape& image) {
+    Sweep sweep(node, image, image, node.inputs[1].dim(1).number(), node.inputs[1].dim(2).number());
+    for (int i = 0; i < 2; ++i) sweep.count[i] = sweep.slides[i].positions(sweep.size[i]).number();
+    sweep.pixels = image[0].number() * sweep.count[0] * sweep.count[1];
+    return sweep;
   }
 
   int64_t taps() const { return slides[0].kernel * slides[1].kernel; }
@@ -23882,22 +30743,6 @@ inline void resize(const Evaluation& e, float* out) {
   }
 }
 
-inline const Constant* evaluate_softmax(const Evaluation& e) {
-  const Array x = e.input(0);
-  const Array result = e.allocate();
-  reducing::for_each_lane(e.shape(0), e.shape(0).size() - 1, [&](const reducing::Lane& lane) {
-    double peak = -HUGE_VAL;
-    for (int64_t i = 0; i < lane.length; ++i) peak = std::max(peak, x.real(lane[i]));
-    double total = 0;
-    for (int64_t i = 0; i < lane.length; ++i) total += std::exp(x.real(lane[i]) - peak);
-    for (int64_t i = 0; i < lane.length; ++i) {
-      const double logarithm = x.real(lane[i]) - peak - std::log(total);
-      result.set_real(lane[i], e.node.is(Builtin::Softmax) ? std::exp(logarithm) : logarithm);
-    }
-  });
-  return e.finish(result);
-}
-
 inline const Constant* evaluate_l2_normalization(const Evaluation& e) {
   const Array x = e.input(0);
   const Array result = e.allocate();
@@ -23924,7 +30769,7 @@ inline bool is_heavy(const Node& node) {
 inline const Constant* evaluate_heavy(const Evaluation& e, Span<const Panels> packed) {
   const Node& node = e.node;
   const Array result = e.allocate();
-  auto* const out = reinterpret_cast<float*>(result.at(0));
+  float* const out = floats_of(result);
   std::fill_n(out, result.size(), 0.0F);
   const std::optional<Weighted> at = weighted(node);
   const int64_t channels = e.result().shape.back().number();
@@ -23963,6 +30808,186 @@ inline const Constant* evaluate_heavy(const Evaluation& e, Span<const Panels> pa
 }  // namespace interpreter
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/evaluate/fast_elementwise.hpp
+// The elementwise primitives that networks spend their time in, as loops that vectorize.
+
+#include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace interpreter {
+
+/// e^x within 2e-7, for x up to 87. Unlike the C library's, it is the same on every machine.
+ONNX2LITE_UNFUSED_FUNCTION inline void exponentiate(float* x, int64_t count) {
+  ONNX2LITE_UNFUSED_BLOCK
+  constexpr float kShift = 0x1.8p23F + 127;  // Leaves the biased exponent in the lowest bits.
+  for (int64_t i = 0; i < count; ++i) {
+    const float clamped = std::min(std::max(x[i], -87.0F), 87.0F);
+    const float shifted = clamped * 1.44269504F + kShift;
+    const float twos = shifted - kShift;
+    const float rest = clamped - twos * 0.693359375F + twos * 2.12194440e-4F;
+    float series = 1.0F / 720;
+    for (const float term : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+      series = series * rest + term;
+    x[i] = series * bits_as<float>(bits_as<uint32_t>(shifted) << 23);
+  }
+}
+
+inline const Constant* evaluate_logistic(const Evaluation& e) {
+  const float* x = floats(e, 0);
+  const Array result = e.allocate();
+  float* const y = floats_of(result);
+  const int64_t count = result.size();
+  for (int64_t i = 0; i < count; ++i) y[i] = -x[i];
+  exponentiate(y, count);
+  for (int64_t i = 0; i < count; ++i) y[i] = 1 / (1 + y[i]);
+  return e.finish(result);
+}
+
+inline const Constant* evaluate_softmax(const Evaluation& e) {
+  const float* x = floats(e, 0);
+  const Array result = e.allocate();
+  const int64_t length = e.shape(0).back().number();
+  for (float *y = floats_of(result), *end = y + result.size(); y != end; x += length, y += length) {
+    const float peak = *std::max_element(x, x + length);
+    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - peak;
+    exponentiate(y, length);
+    const auto total = static_cast<float>(std::accumulate(y, y + length, 0.0));
+    if (e.node.is(Builtin::Softmax)) {
+      for (int64_t i = 0; i < length; ++i) y[i] /= total;
+      continue;
+    }
+    const auto logarithm = static_cast<float>(std::log(double{total}));
+    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - peak - logarithm;
+  }
+  return e.finish(result);
+}
+
+template <class Combine>
+const Constant* evaluate_pairs(const Evaluation& e, Combine combine) {
+  const Constant* whole[2];
+  for (int i = 0; i < 2; ++i)
+    whole[i] = broadcast_walk(e.arena, *e.operands[std::min(i, e.operands.size() - 1)],
+                              e.shape(std::min(i, e.operands.size() - 1)), e.result().shape);
+  const Evaluation broadcast{e.arena, e.node, {whole, 2}};
+  const float* a = floats(broadcast, 0);
+  const float* b = floats(broadcast, 1);
+  const Array result = e.allocate();
+  std::transform(a, a + result.size(), b, floats_of(result), combine);
+  return e.finish(result);
+}
+
+/// Null if the node is none of these.
+inline const Constant* evaluate_elementwise(const Evaluation& e) {
+  if (e.result().type != Type::Float32) return nullptr;
+  switch (e.node.builtin()) {
+    case Builtin::Add:
+      return evaluate_pairs(e, [](float a, float b) { return a + b; });
+    case Builtin::Sub:
+      return evaluate_pairs(e, [](float a, float b) { return a - b; });
+    case Builtin::Mul:
+    case Builtin::Square:
+      return evaluate_pairs(e, [](float a, float b) { return a * b; });
+    case Builtin::Logistic:
+      return evaluate_logistic(e);
+    case Builtin::Softmax:
+    case Builtin::LogSoftmax:
+      return evaluate_softmax(e);
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace interpreter
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/evaluate/integers.hpp
+// Runs a quantized graph in floats. A quantized tensor is held as the reals that it stands for, and
+// each kernel's result is rounded to its grid, which is within a step of what the kernel gives.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace interpreter {
+
+/// Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
+inline constexpr float kWhole = 0x1.8p23F;
+
+ONNX2LITE_UNFUSED_FUNCTION inline void round_to_grid(const float* x, int64_t count, float scale,
+                                                     Range steps, float* out) {
+  ONNX2LITE_UNFUSED_BLOCK
+  const auto low = static_cast<float>(steps.low);
+  const auto high = static_cast<float>(steps.high);
+  for (int64_t i = 0; i < count; ++i)
+    out[i] = (std::min(high, std::max(low, x[i] / scale)) + kWhole - kWhole) * scale;
+}
+
+/// The reals, rounded to the grid of `like`.
+inline Array rounded_like(Arena& arena, const Array& reals, Value like) {
+  const Array result = Array::allocate(arena, Type::Float32, reals.size());
+  const Range steps{static_cast<double>(lowest_integer(like.type()) - zero_point_of(like)),
+                    static_cast<double>(highest_integer(like.type()) - zero_point_of(like))};
+  round_to_grid(aligned_floats(arena, reals), reals.size(), scale_of(like), steps,
+                floats_of(result));
+  return result;
+}
+
+/// A hybrid kernel rounds each row of its input to 8 bits over the row's own range.
+inline Array rounded_by_rows(Arena& arena, const Array& reals, int64_t length) {
+  const Array result = Array::allocate(arena, Type::Float32, reals.size());
+  const float* x = aligned_floats(arena, reals);
+  for (int64_t first = 0; first < reals.size(); first += length) {
+    const auto [low, high] = std::minmax_element(x + first, x + first + length);
+    const float scale = std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
+    round_to_grid(x + first, length, scale, {-255, 255}, floats_of(result) + first);
+  }
+  return result;
+}
+
+inline bool is_hybrid(const Node& node) {
+  const std::optional<Weighted> at = weighted(node);
+  return at && !is_quantized(node.inputs[at->data]) &&
+         (is_quantized(node.inputs[at->weights]) || node.inputs[at->weights]->packing);
+}
+
+/// The integers of the quantized tensor `like`, from their reals.
+inline Array integers_of(Arena& arena, const Array& reals, Value like) {
+  const Array result = Array::allocate(arena, like.type(), reals.size());
+  for (int64_t i = 0; i < result.size(); ++i)
+    result.set_integer(
+        i, quantized_number(reals.real(i), scale_of(like), zero_point_of(like), like.type()));
+  return result;
+}
+
+/// The reals that some integers stand for in the quantized tensor `like`.
+inline const Constant* reals_of(Arena& arena, const Constant& integers, const Shape& shape,
+                                Value like) {
+  const Quantization& grid = *like->quantization;
+  PerAxis<int64_t> steps = PerAxis<int64_t>::filled(shape.size(), 0);
+  if (grid.is_per_axis()) steps[grid.axis] = 1;
+  ConstantView view(arena, integers, shape);
+  view.decode(grid.scales.data(), grid.zero_points.data(), steps);
+  return view.finish();
+}
+
+/// What the 4-bit integers of the file stand for.
+inline const Constant* unpacked(Arena& arena, Value x) {
+  const Packing& packing = *x->packing;
+  const int64_t size = x.size().number();
+  const Span<uint8_t> bytes = arena.array<uint8_t>((size + 1) / 2);
+  packing.fill(packing, 0, bytes);
+  const Constant* integers = constant_of(arena, {Type::Int8, size, bytes.data()}, 4);
+  if (!packing.scales) return integers;
+  ConstantView view(arena, *integers, {size / packing.block_size, packing.block_size});
+  view.decode(aligned_floats(arena, dense(arena, *packing.scales->constant, Type::Float32)),
+              nullptr, {1, 0});
+  return view.finish();
+}
+
+}  // namespace interpreter
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/evaluate/interpreter.hpp
 // Runs a graph on constants, with the primitives' own evaluators.
 
@@ -23972,20 +30997,42 @@ namespace interpreter {
 /// What all runs share and none changes.
 class Program {
  public:
-  explicit Program(Graph& source)
-      : graph(source), packed(source.arena.array<Span<const Panels>>(source.tensor_count)) {
+  Program(const Graph& source, Arena& arena)
+      : graph(source),
+        packed(arena.array<Span<const Panels>>(source.tensor_count)),
+        decoded(arena.array<Value>(source.tensor_count)) {
     for_each_node(graph.main, [&](const Node& node) {
-      if (!weighted(node) || !is_heavy(node) || node.is(Builtin::DepthwiseConv2D) ||
-          !node.inputs[1].is_constant())
+      for (const Value x : node.inputs) decode(arena, x);
+      for (const Block* body : node.bodies) {
+        for (const Value y : body->outputs) decode(arena, y);
+      }
+      if (!weighted(node) || !is_float(held_type(node.output())) ||
+          node.is(Builtin::DepthwiseConv2D) || !node.inputs[1].is_constant())
         return;
-      const Constant* operands[] = {nullptr, node.inputs[1]->constant};
-      packed[node.output()->id] =
-          pack_weights(graph.arena, node, floats({graph.arena, node, {operands, 2}}, 1));
+      const Value weights =
+          decoded[node.inputs[1]->id] ? decoded[node.inputs[1]->id] : node.inputs[1];
+      packed[node.output()->id] = pack_weights(
+          arena, node, aligned_floats(arena, dense(arena, *weights->constant, Type::Float32)));
     });
   }
 
-  Graph& graph;
+  /// The type in which a run holds a tensor.
+  static Type held_type(Value x) { return x->quantization ? Type::Float32 : x.type(); }
+
+  const Graph& graph;
   Span<Span<const Panels>> packed;  ///< By the id of the node's result.
+  Span<Value> decoded;              ///< The reals of each quantized constant, by its id.
+
+ private:
+  void decode(Arena& arena, Value x) {
+    if (!x || !x.is_constant() || (!x->quantization && !x->packing) || decoded[x->id]) return;
+    Tensor tensor = *x;
+    if (x->packing) tensor.constant = unpacked(arena, x);
+    if (x->quantization) tensor.constant = reals_of(arena, *tensor.constant, x.shape(), x);
+    tensor.type = held_type(x);
+    tensor.quantization = nullptr;
+    decoded[x->id] = Value(arena.make(tensor));
+  }
 };
 
 /// One run. It allocates from its own arena alone, so runs may go on side by side. Each value is a
@@ -24004,6 +31051,8 @@ class Interpreter {
 
   Value make(Value like, const Shape& shape, const Constant* elements) const {
     Tensor tensor = *like;
+    tensor.type = Program::held_type(like);
+    tensor.quantization = nullptr;
     tensor.shape = shape;
     tensor.constant = elements;
     return Value(arena_.make(tensor));
@@ -24063,6 +31112,7 @@ class Interpreter {
   Span<Value> values_of(Span<const Value> tensors) {
     const Span<Value> values = arena_.copy(tensors);
     for (Value& x : values) {
+      if (x && program_.decoded[x->id]) x = program_.decoded[x->id];
       if (x && !x->constant) x = values_[x->id];
       if (!x || !x.is_symbolic()) continue;
       const Array dims = dense(arena_, *x->constant, kSymbols);
@@ -24088,13 +31138,9 @@ class Interpreter {
 
   const Constant* evaluate(const Evaluation& e, int id) const {
     const Node& node = e.node;
-    if (node.is(Builtin::Dequantize)) {
-      Constant reals = *e.operands[0];
-      reals.scales = node.inputs[0]->quantization->scales.data();
-      reals.zero_points = node.inputs[0]->quantization->zero_points.data();
-      return e.finish(dense(arena_, reals, Type::Float32));
-    }
-    if (is_any_of(node, {Builtin::Softmax, Builtin::LogSoftmax})) return evaluate_softmax(e);
+    if (is_any_of(node, {Builtin::Quantize, Builtin::Dequantize})) return e.operands[0];
+    if (node.is(Builtin::EmbeddingLookup)) return evaluate_lookup(e);
+    if (const Constant* result = evaluate_elementwise(e)) return result;
     if (node.is(Builtin::L2Normalization)) return evaluate_l2_normalization(e);
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option(option::kBlockSize).integer();
@@ -24104,15 +31150,33 @@ class Interpreter {
       view.transpose({0, 2, 1, 3});
       return view.finish();
     }
-    if (node.is(Builtin::DynamicUpdateSlice)) {  // Loops write one whole row at a time.
-      const Array result = e.allocate();
-      const Array row = e.input(1);
-      result.copy_from(0, e.input(0), 0, result.size());
-      result.copy_from(e.input(2).integer(0) * row.size(), row, 0, row.size());
-      return e.finish(result);
-    }
     if (is_heavy(node)) return evaluate_heavy(e, program_.packed[id]);
     return node.primitive->evaluate ? node.primitive->evaluate(e) : nullptr;
+  }
+
+  static const Constant* evaluate_lookup(const Evaluation& e) {
+    const Array positions = e.input(0);
+    const Array result = e.allocate();
+    const int64_t width = e.shape(1)[1].number();
+    for (int64_t i = 0; i < positions.size(); ++i) {
+      e.require_position(positions.integer(i), e.shape(1)[0].number());
+      read(*e.operands[1], positions.integer(i) * width,
+           Array(Type::Float32, width, result.at(i * width)));
+    }
+    return e.finish(result);
+  }
+
+  /// A node that sees the integers of a quantized tensor, and not what they stand for.
+  Span<Value> reinterpret(const Node& node, Value x, Span<Value> results) const {
+    const Value from = node.inputs[0];
+    const Value to = node.output();
+    Array numbers = dense(arena_, *x->constant, x.type());
+    if (is_quantized(from)) numbers = integers_of(arena_, numbers, from);
+    numbers = dense(arena_, *constant_of(arena_, numbers), to.type());
+    const Constant* elements = constant_of(arena_, numbers);
+    if (is_quantized(to) && x.size() != 0) elements = reals_of(arena_, *elements, x.shape(), to);
+    results[0] = make(to, x.shape(), elements);
+    return results;
   }
 
   /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
@@ -24145,6 +31209,9 @@ class Interpreter {
   }
 
   Span<Value> compute(const Node& original, Span<Value> operands, Span<Value> results) {
+    const bool has_grid = is_quantized(original.input(0)) || is_quantized(original.output());
+    if (has_grid && is_any_of(original, {Builtin::Cast, Builtin::Relabel}))
+      return reinterpret(original, operands[0], results);
     Node node = original;
     node.inputs = operands;
     node.outputs = arena_.copy(original.outputs);
@@ -24159,6 +31226,13 @@ class Interpreter {
              {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
     if (const std::optional<Weighted> at = weighted(node))
       watch_(&original, original.inputs[at->data], operands[at->data]);
+    if (is_hybrid(original) && operands[0].size() != 0) {
+      const Value x = operands[0];
+      const Dim row = node.is(Builtin::FullyConnected) ? x.dim(-1) : product(x.shape().from(1));
+      const Array rounded =
+          rounded_by_rows(arena_, dense(arena_, *x->constant, Type::Float32), row.number());
+      operands[0] = make(x, x.shape(), constant_of(arena_, rounded));
+    }
     const auto constants = arena_.array<const Constant*>(operands.size());
     for (int i = 0; i < operands.size(); ++i)
       constants[i] = operands[i] ? operands[i]->constant : nullptr;
@@ -24167,9 +31241,11 @@ class Interpreter {
       const Constant* elements = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr})
                                                : evaluate({arena_, node, constants, i}, y->id);
       if (!elements) continue;
-      const Array array = dense(arena_, *elements, y.type());
+      Array array = dense(arena_, *elements, y.type());
       if (node.activation() != Activation::None && y.type() == Type::Float32)
         activate(array, bounds_of(node.activation()));
+      if (is_quantized(original.outputs[i]))
+        array = rounded_like(arena_, array, original.outputs[i]);
       y->constant = constant_of(arena_, array);
       results[i] = y;
     }
@@ -24228,7 +31304,9 @@ struct Sample {
 
 class SampleReader {
  public:
-  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states)
+  /// `are_sequences` goes by input; see TensorDescription::is_sequence.
+  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states,
+               Span<const bool> are_sequences)
       : graph_(graph), source_(source), states_(states) {
     for (int i = 0; i < graph.main.inputs.size(); ++i) {
       sizes_.emplace_back();
@@ -24237,6 +31315,7 @@ class SampleReader {
       inputs_.push_back({graph.input_ports[i].name,
                          graph.main.inputs[i].type(),
                          {sizes_.back().data(), sizes_.back().size()}});
+      inputs_.back().is_sequence = are_sequences[i];
     }
   }
 
@@ -24279,18 +31358,17 @@ class SampleReader {
 
   /// The shape of one sample. The array may also have an axis more than the input, or lack its
   /// batch.
-  static std::optional<Shape> sample_shape(Shape given, const Shape& wanted) {
+  static std::optional<Shape> sample_shape(Shape given, const Shape& wanted,
+                                           bool is_sequence = false) {
     if (given.size() + 1 == wanted.size()) given = padded_to(given, wanted.size());
     if (given.size() != wanted.size() && given.size() != wanted.size() + 1) return {};
     Shape shape = given.from(given.size() - wanted.size());
-    if (given.size() == wanted.size() && !wanted.empty())
+    if (given.size() == wanted.size() && !wanted.empty() && !is_sequence)
       shape[0] = wanted[0].is_known() ? wanted[0] : 1;
     for (int axis = 0; axis < wanted.size(); ++axis) {
       if (wanted[axis].is_known() && wanted[axis] != shape[axis]) return {};
     }
-    return product(given) != 0 && exact_quotient(product(given), product(shape))
-               ? std::optional<Shape>(shape)
-               : std::nullopt;
+    return product(shape) != 0 ? std::optional(shape) : std::nullopt;
   }
 
   void read_input(Arena& arena, int input, Shape& shape, std::vector<uint8_t>& bytes) {
@@ -24311,7 +31389,8 @@ class SampleReader {
     Shape given;
     for (const int64_t size : array->shape) given.push_back(size);
     if (product(given) == 0) fail({"are empty"});
-    const std::optional<Shape> single = sample_shape(given, declared(input));
+    const std::optional<Shape> single =
+        sample_shape(given, declared(input), inputs_.data()[input].is_sequence);
     const bool looks_channels_last =
         !single && given.size() > 2 &&
         sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
@@ -24328,16 +31407,21 @@ class SampleReader {
         array->bytes.size())
       fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
     const int64_t size = product(*single).number();
-    const int64_t count = product(given).number() / size;
+    const int64_t total = product(given).number();
+    const int64_t count = (total + size - 1) / size;
     if (count_ >= 0 && count != count_)
       fail({"are ", count, ", but those of the other inputs ", count_});
     count_ = count;
 
-    ConstantView view(
-        arena,
-        *constant_of(arena, {array->type, size,
-                             Array(array->type, 0, array->bytes.data()).at(position_ * size)}),
-        *single);
+    // The array's first rows fill up a last batch that is short.
+    const Array all(array->type, total, array->bytes.data());
+    const Array batch = Array::allocate(arena, array->type, size);
+    for (int64_t done = 0, first = position_ * size; done < size; first = 0) {
+      const int64_t length = std::min(size - done, total - first);
+      batch.copy_from(done, all, first, length);
+      done += length;
+    }
+    ConstantView view(arena, *constant_of(arena, batch), *single);
     view.transpose(layout_of(input));
     shape = pick(*single, layout_of(input));
     bytes.resize(static_cast<std::size_t>(size * size_of(type)));
@@ -24360,8 +31444,304 @@ class SampleReader {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/measure.hpp
-// Runs the samples, side by side, and gathers what quantization needs to know.
+// ---- onnx2lite/calibration/kept_samples.hpp
+// The samples that stay in memory, to choose by and to measure on.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Keeps a bounded number. They are spread evenly over samples that come sorted, or in turns.
+class KeptSamples {
+ public:
+  struct Entry {
+    Sample sample;
+    uint32_t rank = 0;  ///< Those of the highest go first.
+    std::vector<std::optional<std::vector<float>>> outputs =
+        {};  ///< Of the float model, as far as it runs.
+  };
+  using List = std::vector<Entry*>;
+
+  /// Of a sequence, it keeps the start.
+  explicit KeptSamples(bool is_sequence) : is_sequence_(is_sequence) {}
+
+  void add(const Sample& sample) {
+    constexpr uint32_t kGoldenRatio = 0x9E3779B9;
+    const auto number = static_cast<uint32_t>(seen_++);
+    entries_.push_back({sample, is_sequence_ ? number : number * kGoldenRatio});
+    bytes_ += size_of(sample);
+    while (is_overfull()) {
+      const auto last =
+          std::max_element(entries_.begin(), entries_.end(),
+                           [](const Entry& a, const Entry& b) { return a.rank < b.rank; });
+      bytes_ -= size_of(last->sample);
+      entries_.erase(last);
+    }
+  }
+
+  uint64_t seen() const { return seen_; }
+
+  List all() { return part(0, entries_.size()); }
+
+  /// Those that the rounding of weights is fitted to, and those that it has not seen.
+  List fitted() { return is_split() ? part(entries_.size() / 2, entries_.size()) : all(); }
+  List held_out() { return is_split() ? part(0, entries_.size() / 2) : all(); }
+
+  /// One in `share` of them, for a quick comparison. They are among those held out.
+  List few(std::size_t share) {
+    return part(0, std::max(entries_.size() / share, std::min<std::size_t>(entries_.size(), 4)));
+  }
+
+ private:
+  static uint64_t size_of(const Sample& sample) {
+    uint64_t bytes = 0;
+    for (const std::vector<uint8_t>& input : sample.bytes) bytes += input.size();
+    return bytes;
+  }
+
+  /// Small samples tell little each, and are quick to run.
+  bool is_overfull() const {
+    const std::size_t count = entries_.size();
+    return count > 512 || (count > 64 && bytes_ > (1 << 20)) || (count > 8 && bytes_ > (256 << 20));
+  }
+
+  bool is_split() const { return !is_sequence_ && entries_.size() >= 16; }
+
+  List part(std::size_t first, std::size_t last) {
+    List list;
+    for (Entry& entry : entries_) list.push_back(&entry);
+    std::sort(list.begin(), list.end(),
+              [](const Entry* a, const Entry* b) { return a->rank < b->rank; });
+    return {list.data() + first, list.data() + last};
+  }
+
+  bool is_sequence_;
+  std::vector<Entry> entries_;
+  uint64_t seen_ = 0;
+  uint64_t bytes_ = 0;
+};
+
+/// Hands a list to a Runner.
+inline auto each_of(const KeptSamples::List& list) {
+  return [&list, next = std::size_t{0}](Sample& sample) mutable {
+    if (next == list.size()) return false;
+    sample = list[next++]->sample;
+    return true;
+  };
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/islands.hpp
+// Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether float operators are allowed, and stay on the target's accelerator.
+inline bool may_keep_floats(const Graph& graph) {
+  const Accelerator* device = accelerator_of(graph.profile);
+  return !graph.options.integer_only && (!device || device->takes_floats);
+}
+
+inline void keep_float(Node& node) {
+  if (node.precision != Precision::KeptFloat) node.precision = Precision::Sensitive;
+}
+
+inline bool will_be_float(const Node& node) {
+  return data_of(node).type() == Type::Float32 && node.bodies.empty() &&
+         (stays_float(node) || !KernelLimits(node).takes_quantized(Type::Int8));
+}
+
+/// Whether `x` is an input that arrives as floats, which the file may work on before it rounds.
+inline bool is_float_input(Value x) {
+  const Graph& graph = x.graph();
+  const int index = index_of(graph.main.inputs, x);
+  if (index < 0 || !may_keep_floats(graph)) return false;
+  const std::string_view name = graph.input_ports[index].name;
+  const Type* type = setting_for(graph.options.input_types, name);
+  return (!type || *type == Type::Float32) && !setting_for(graph.options.input_scales, name) &&
+         !setting_for(graph.options.states, name);
+}
+
+inline void for_each_node_backwards(const Block& block, FunctionRef<void(Node&)> visit) {
+  for (int i = block.nodes.size(); i-- > 0;) {
+    visit(*block.nodes[i]);
+    for (const Block* body : block.nodes[i]->bodies) for_each_node_backwards(*body, visit);
+  }
+}
+
+/// Offsets and factors on an input come before its rounding, if its own grid would be too coarse
+/// for what they leave. `extremes` go by tensor id.
+inline void keep_offsets_float(Graph& graph, Span<const Range> extremes) {
+  constexpr double kHarmfulRatio = 4;
+  const auto span_of = [&](Value x) {
+    return extremes[x->id].with(0).high - extremes[x->id].with(0).low;
+  };
+  for (const Value input : graph.main.inputs) {
+    if (!is_float_input(input)) continue;
+    double coarsest = span_of(input);  // Of the grids so far, as it comes out behind `x`.
+    Value last;
+    for (Value x = input; x->uses == 1 && x->reader; x = x->reader->output()) {
+      const std::optional<affine::Step> step = affine::step_of(x->reader);
+      if (!step && !is_rearrangement(*x->reader)) break;
+      if (step && step->factor) coarsest *= range_of_constant(step->factor).magnitude();
+      const Value y = x->reader->output();
+      if (step && coarsest > kHarmfulRatio * span_of(y)) last = y;
+      coarsest = std::max(coarsest, span_of(y));
+    }
+    for (; last && last != input; last = last->producer->inputs[0]) keep_float(*last->producer);
+  }
+}
+
+/// The integer SOFTMAX gives 256ths, which is too coarse for attention over many tokens, and the
+/// scores before it are hardly better off.
+inline bool is_attention(const Node& node) {
+  return node.is(Builtin::BatchMatMul) ? !node.inputs[0]->constant && !node.inputs[1]->constant
+                                       : node.is(Builtin::Softmax) && node.output()->reader;
+}
+
+/// A transformer's residual stream, between its normalizations, is the usual case.
+inline void widen_islands(Graph& graph) {
+  const Span<bool> is_read_as_float = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node_backwards(graph.main, [&](Node& node) {
+    const bool has_float_reader = is_read_as_float[node.output()->id];
+    const bool is_cheap = is_arithmetic(node) || node.has(Trait::kReduces) ||
+                          node.is(Builtin::Mean) || node.primitive->axes == AxisRule::Join;
+    if (has_float_reader && is_cheap) keep_float(node);
+    if (!will_be_float(node) && !(has_float_reader && is_rearrangement(node))) return;
+    for (const Value x : node.inputs) {
+      if (x) is_read_as_float[x->id] = true;
+    }
+  });
+  for_each_node(graph.main, [&](Node& node) {
+    const Node* before =
+        affine::step_of(&node) ? before_rearrangements(node.inputs[0])->producer : nullptr;
+    if (before && will_be_float(*before)) keep_float(node);
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/masks.hpp
+// Keeps a mask from taking the range of the scores before a softmax.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Raises the scores that lie so far below the best of their lane that they get no weight.
+inline Array scores_that_count(Arena& arena, const Array& scores, int64_t length) {
+  constexpr float kWeightless = 12;
+  const float* x = interpreter::aligned_floats(arena, scores);
+  const Array result = Array::allocate(arena, Type::Float32, scores.size());
+  for (int64_t first = 0; first < scores.size(); first += length) {
+    const float floor = *std::max_element(x + first, x + first + length) - kWeightless;
+    for (int64_t i = first; i < first + length; ++i)
+      interpreter::floats_of(result)[i] = std::max(x[i], floor);
+  }
+  return result;
+}
+
+/// Carries the least score that counts back to the masks, which may saturate there.
+class MaskBounds {
+ public:
+  /// `extremes` are the ranges before any clipping, by tensor id.
+  MaskBounds(Graph& graph, GridChoice& grids, Span<const Range> extremes)
+      : grids_(grids), extremes_(extremes), floors_(graph.arena.array(extremes.size(), HUGE_VAL)) {
+    for (const Value y : graph.main.outputs) require_all(y);
+  }
+
+  /// The nodes come last to first.
+  void visit(Node& node) {
+    const Value y = node.output();
+    const double floor = is_known(y) && floors_[y->id] < HUGE_VAL ? floors_[y->id] : -HUGE_VAL;
+    cut(y);
+    if (node.is(Builtin::Softmax) && node.inputs[0]->uses == 1) return begin_at(node);
+    for (const Block* body : node.bodies) {
+      for (const Value output : body->outputs) require_all(output);
+    }
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      Value& x = node.inputs[i];
+      const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
+      if (is_known(x)) floors_[x->id] = std::min(floors_[x->id], needed);
+      if (node.is(Builtin::Add) && x.is_constant() && needed > -HUGE_VAL &&
+          range_of_constant(x).low < needed)
+        x = maximum(x, needed);
+    }
+    if (node.is(Builtin::Mul) && floor > -HUGE_VAL) soften(node, floor);
+  }
+
+  void cut(Value x) const {
+    if (!is_known(x)) return;
+    const double floor = floors_[x->id];
+    const Range whole = extremes_[x->id];
+    if (whole.is_known() && floor > grids_.range_of(x).low && floor < whole.high)
+      grids_.set_range(x, {floor, whole.high});
+  }
+
+ private:
+  bool is_known(Value x) const { return x && !x->constant && x->id < floors_.size(); }
+
+  void require_all(Value x) const {
+    if (is_known(x)) floors_[x->id] = -HUGE_VAL;
+  }
+
+  void begin_at(Node& softmax) const {
+    // A step of the grid would be more than half a unit. Lanes that are wholly masked do this.
+    constexpr double kTooWide = 128;
+    const Value x = softmax.inputs[0];
+    const Range range = grids_.range_of(x);
+    const bool is_fine = range.is_known() && range.high - range.low <= kTooWide;
+    if (is_known(x)) floors_[x->id] = is_fine ? range.low : -HUGE_VAL;
+    if (is_fine || grids_.type() != Type::Int8 || !may_keep_floats(softmax.graph())) return;
+    keep_float(softmax);
+    Node* before = before_rearrangements(x)->producer;
+    for (; before && is_arithmetic(*before);
+         before = before_rearrangements(before->inputs[0])->producer)
+      keep_float(*before);
+  }
+
+  /// A mask of 0 and 1 times -1e9 is beyond the integer MUL. Any factor does the same that takes
+  /// one step of the mask's grid below the floor.
+  void soften(Node& product, double floor) const {
+    const Value mask = product.inputs[0];
+    const std::optional<double> factor = uniform_number(product.inputs[1]);
+    if (!factor || !is_known(mask) || stays_float(product) || floor >= 0 ||
+        !(extremes_[product.output()->id].high <= 0))
+      return;
+    const double steps = grids_.type_for(product) == Type::Int8 ? 255 : 32767;
+    const double enough = -floor * steps / extremes_[mask->id].magnitude();
+    if (std::fabs(*factor) > enough)
+      product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
+  }
+
+  /// Below what an operand makes the result fall below `floor`.
+  double needed_of(const Node& node, int operand, double floor) const {
+    if (node.activation() != Activation::None || !carries_data(node, operand)) return -HUGE_VAL;
+    if (node.has(Trait::kMovesData)) return floor;
+    if (node.is(Builtin::Mul) && operand == 0) {
+      const double factor = uniform_number(node.inputs[1]).value_or(0);
+      return factor > 0 ? floor / factor : -HUGE_VAL;
+    }
+    if (!node.is(Builtin::Add)) return -HUGE_VAL;
+    const Value other = node.inputs[1 - operand];
+    const Range beside = is_known(other)       ? extremes_[other->id]
+                         : other.is_constant() ? range_of_constant(other)
+                                               : Range();
+    return std::isfinite(beside.high) ? floor - beside.high : -HUGE_VAL;
+  }
+
+  GridChoice& grids_;
+  Span<const Range> extremes_;
+  Span<double> floors_;  ///< By tensor id: the least value that a reader tells from lower ones.
+};
+
+inline void bound_masks(Graph& graph, GridChoice& grids, Span<const Range> extremes) {
+  MaskBounds bounds(graph, grids, extremes);
+  for_each_node_backwards(graph.main, [&](Node& node) { bounds.visit(node); });
+  for (const Value x : graph.main.inputs) bounds.cut(x);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/runner.hpp
+// Runs samples through a graph, side by side.
 
 #include <map>
 #include <memory>
@@ -24369,15 +31749,354 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// A refusal that has been caught, so that code with ordinary containers can hand it on.
+struct Trouble {
+  ErrorCode code = ErrorCode::InvalidOption;
+  std::string cause;
+
+  explicit operator bool() const { return !cause.empty(); }
+
+  /// The first one counts.
+  void note(const Failure& failure, const std::string& prefix = {}) {
+    if (!*this) *this = {failure.code, prefix + std::string(failure.cause)};
+  }
+};
+
+/// Each run wants the same blocks again, and fresh pages would take longer than its arithmetic.
+class Recycler final : public Allocator {
+ public:
+  Recycler() = default;
+  Recycler(const Recycler&) = delete;
+  Recycler& operator=(const Recycler&) = delete;
+  ~Recycler() {
+    drop(stale_);
+    drop(fresh_);
+  }
+
+  void* allocate(std::size_t size) noexcept override {
+    const auto found = stale_.find(size);
+    return found == stale_.end() ? std::malloc(size) : stale_.extract(found).mapped();
+  }
+
+  void deallocate(void* block, std::size_t size) noexcept override { fresh_.emplace(size, block); }
+
+  /// Frees what the last run did not use.
+  void begin_run() {
+    drop(stale_);
+    stale_.swap(fresh_);
+  }
+
+ private:
+  using Blocks = std::multimap<std::size_t, void*>;
+
+  static void drop(Blocks& blocks) {
+    for (const auto& [size, block] : blocks) std::free(block);
+    blocks.clear();
+  }
+
+  Blocks stale_;
+  Blocks fresh_;
+};
+
+/// Sees one run at a time. Each thread has one of its own.
+class Watcher {
+ public:
+  /// On that thread: each tensor as it is made, the input of each node with weights, the outputs.
+  virtual void see_tensor(Arena& /*arena*/, Value /*tensor*/, Value /*value*/) {}
+  virtual void see_input(Arena& /*arena*/, const Node& /*reader*/, Value /*value*/) {}
+  virtual void see_outputs(Arena& /*arena*/, Span<const Value> /*values*/) {}
+
+  /// On the converting thread, in the order of the samples, so that the number of threads does
+  /// not change any rounding.
+  virtual void conclude() {}
+
+  std::size_t sample = 0;  ///< Which one is running.
+
+ protected:
+  ~Watcher() = default;
+};
+
+class Runner {
+ public:
+  /// With states, the samples are one sequence.
+  Runner(Span<const State> states, unsigned threads, Trouble& trouble)
+      : states_(states), workers_(states.empty() ? std::max(threads, 1U) : 1), trouble_(trouble) {}
+
+  std::size_t threads() const { return workers_.size(); }
+
+  /// `next(sample)` fills in each one, until it returns false. `watchers` has one for each thread.
+  template <class Next, class SomeWatcher>
+  void run(const Graph& graph, Next next, std::vector<SomeWatcher>& watchers) {
+    program_memory_.begin_run();
+    Arena arena(&program_memory_);
+    if (!arena.attempt([&] { program_ = arena.make(interpreter::Program(graph, arena)); }))
+      trouble_.note(arena.failure());
+    workers_[0].carried = {};
+    for (std::size_t done = 0, count = threads(); !trouble_ && count == threads(); done += count) {
+      for (count = 0; count < threads() && next(workers_[count].sample);) {
+        watchers[count].sample = done + count;
+        ++count;
+      }
+      if (trouble_) return;
+      std::vector<std::thread> others;
+      for (std::size_t i = 1; i < count; ++i)
+        others.emplace_back([&, i] { work(workers_[i], watchers[i]); });
+      if (count > 0) work(workers_[0], watchers[0]);
+      for (std::thread& thread : others) thread.join();
+      for (std::size_t i = 0; i < count; ++i) {
+        if (!trouble_) trouble_ = std::exchange(workers_[i].trouble, {});
+        watchers[i].conclude();
+      }
+    }
+  }
+
+ private:
+  struct Worker {
+    Sample sample;
+    Sample carried;  ///< The states that the last run left.
+    Recycler memory;
+    Trouble trouble;
+  };
+
+  void work(Worker& worker, Watcher& watcher) const {
+    worker.memory.begin_run();
+    Arena arena(&worker.memory);
+    if (!arena.attempt([&] { run_once(worker, watcher, arena); }))
+      worker.trouble.note({ErrorCode::InvalidOption, arena.failure().cause},
+                          "sample " + std::to_string(watcher.sample) + ": ");
+    if (!states_.empty()) worker.carried = worker.sample;
+  }
+
+  void run_once(Worker& worker, Watcher& watcher, Arena& arena) const {
+    const Block& main = program_->graph.main;
+    const auto watch = [&](const Node* reader, Value tensor, Value value) {
+      if (tensor.type() != Type::Float32) return;
+      reader ? watcher.see_input(arena, *reader, value) : watcher.see_tensor(arena, tensor, value);
+    };
+    interpreter::Interpreter interpreter(*program_, arena, watch);
+    const Span<Value> inputs = arena.copy(main.inputs);
+    for (int i = 0; i < inputs.size(); ++i) {
+      const bool is_carried = !worker.carried.bytes.empty() &&
+                              any_of(states_, [&](State state) { return state.input == i; });
+      const Sample& sample = is_carried ? worker.carried : worker.sample;
+      const Shape& shape = sample.shapes.data()[i];
+      const Array array(inputs[i].type(), product(shape).number(), sample.bytes.data()[i].data());
+      inputs[i] = interpreter.make(inputs[i], shape, constant_of(arena, array));
+    }
+    const Span<Value> outputs = interpreter.run(main, inputs);
+    watcher.see_outputs(arena, outputs);
+    for (const State& state : states_) {
+      const Value y = outputs[state.output];
+      if (!y)
+        refuse(arena, ErrorCode::Unsupported,
+               {"a state passes through an operator that calibration cannot run"});
+      const Array array = dense(arena, *y->constant, inputs[state.input].type());
+      worker.sample.bytes.data()[state.input] =
+          std::vector<uint8_t>(array.at(0), array.at(array.size()));
+      worker.sample.shapes.data()[state.input] = y.shape();
+    }
+  }
+
+  Span<const State> states_;
+  std::vector<Worker> workers_;
+  Trouble& trouble_;
+  Recycler program_memory_;
+  const interpreter::Program* program_ = nullptr;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/method.hpp
+
+namespace onnx2lite {
+
+/// How calibration chooses a tensor's range from the values that it has seen.
+enum class RangeMethod {
+  LeastError,  ///< Clips where that lowers the squared error.
+  Percentile,  ///< Clips the outermost 0.001% at each end.
+  MinMax,
+};
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/calibration/histogram.hpp
+// The values of one tensor over all samples, and the range that suits them.
+
+#include <vector>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Its bins span [-2^exponent, 2^exponent) and merge in pairs when that grows, so the order of the
+/// samples does not matter. Zeros are exact on every grid, and are left out.
+struct Histogram {
+  static constexpr int kBins = 4096;
+
+  Range range;
+  int exponent = -100;
+  std::vector<uint64_t> counts;
+
+  void add(const Array& values) {
+    float low = FLT_MAX;
+    float high = -FLT_MAX;
+    const auto for_each = [&](auto visit) {
+      for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end;
+           at += sizeof(float))
+        visit(load<float>(at));
+    };
+    bool is_finite = true;
+    for_each([&](float x) {
+      low = std::min(low, x);
+      high = std::max(high, x);
+      is_finite &= std::fabs(x) < 1e30F;
+    });
+    if (values.size() > 0)
+      range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
+    if (!range.is_known()) return;
+    grow_to(range.magnitude() == 0 ? exponent : std::ilogb(range.magnitude()) + 1);
+    const double scale = std::ldexp(kBins, -1 - exponent);
+    uint64_t* const bins = counts.data();
+    for_each([&](float x) {
+      bins[std::min(static_cast<int>(x * scale + kBins * 0.5), kBins - 1)] += x != 0 ? 1 : 0;
+    });
+  }
+
+  void add(Histogram other) {
+    range = range.with(other.range);
+    grow_to(other.exponent);
+    other.grow_to(exponent);
+    for (std::size_t i = 0; i < counts.size(); ++i) counts[i] += other.counts[i];
+  }
+
+  Range choose(RangeMethod method, int steps) const {
+    if (!range.is_known() || counts.empty() || method == RangeMethod::MinMax) return range;
+    Range chosen = range.with(0);
+    if (method == RangeMethod::Percentile)
+      return {std::max(chosen.low, std::min(tail_edge(0, 1), 0.0)),
+              std::min(chosen.high, std::max(tail_edge(kBins - 1, -1), 0.0))};
+    for (int round = 0; round < 2; ++round) {
+      chosen.high = best_edge(range.with(0).high, -chosen.low, 1, steps);
+      chosen.low = -best_edge(-range.with(0).low, chosen.high, -1, steps);
+    }
+    return chosen;
+  }
+
+  /// Among the positive values.
+  double share_of_energy_beyond(double edge) const {
+    double all = 0;
+    double beyond = 0;
+    for (int i = 0; !counts.empty() && i < kBins / 2; ++i) {
+      const double energy = count(kBins / 2 + i) * i * i;
+      all += energy;
+      beyond += i * width() > edge ? energy : 0;
+    }
+    return all > 0 ? beyond / all : 0;
+  }
+
+ private:
+  void grow_to(int wanted) {
+    counts.resize(kBins);
+    if (wanted <= exponent) return;
+    std::vector<uint64_t> merged(kBins);
+    const int64_t factor = int64_t{1} << std::min(wanted - exponent, 20);
+    for (int i = 0; i < kBins; ++i)
+      merged.data()[floor_quotient(i - kBins / 2, factor) + kBins / 2] += counts.data()[i];
+    counts.swap(merged);
+    exponent = wanted;
+  }
+
+  double width() const { return std::ldexp(2.0 / kBins, exponent); }
+  double count(int bin) const { return static_cast<double>(counts.data()[bin]); }
+  double total() const {
+    return static_cast<double>(std::accumulate(counts.begin(), counts.end(), uint64_t{0}));
+  }
+
+  double tail_edge(int bin, int direction) const {
+    constexpr double kTail = 1e-5;
+    for (double left = total() * kTail;
+         (left -= count(bin)) > 0 && bin + direction >= 0 && bin + direction < kBins;)
+      bin += direction;
+    return (bin - kBins * 0.5 + (direction < 0 ? 1 : 0)) * width();
+  }
+
+  /// How far from 0 one side is best clipped, while the other reaches `opposite`.
+  double best_edge(double outermost, double opposite, int side, int steps) const {
+    // A clipped value does more harm than its squared error says: it is one of the few that matter,
+    // and its error does not average out.
+    constexpr double kClippingWeight = 4;
+    const double all = total();
+    const auto rounding = [&](double edge) {
+      return all * (edge + opposite) * (edge + opposite) / (12.0 * steps * steps);
+    };
+    double best = outermost;
+    double least = rounding(best);
+    double clipped = 0, distance = 0, squares = 0;
+    for (int i = static_cast<int>(std::min(outermost / width(), kBins * 0.5 - 1)); i > 0; --i) {
+      const double added = count(side > 0 ? kBins / 2 + i : kBins / 2 - 1 - i);
+      squares += 2 * distance + clipped + added / 4;
+      distance += clipped + added / 2;
+      clipped += added;
+      const double error = rounding(i * width()) + kClippingWeight * squares * width() * width();
+      if (error < least) {
+        least = error;
+        best = i * width();
+      }
+    }
+    return best;
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/statistics.hpp
+// All that calibration learns from the samples. It is enough to make the same file again.
+
+#include <map>
+#include <string>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A tensor is stored as (value - shift) / scale, channel by channel.
+struct Equalization {
+  std::vector<float> scales;
+  std::vector<float> shifts;  ///< Empty if all are 0.
+};
+
+/// How far each weight lies from its nearest integer.
+struct Rounding {
+  static constexpr int kFurthest = 4;
+
+  std::vector<std::int8_t> steps;
+  uint32_t checksum = 0;  ///< Of the nearest integers, so that other weights are left alone.
+};
+
 struct TensorStatistics {
   Histogram histogram;
-  /// For the result of a node with weights: the sum of each channel of its input, over `rows`.
-  std::vector<double> input_sums;
+  Histogram equalized;        ///< The same behind its Equalization.
+  Equalization equalization;  ///< On the first of the tensors that share it.
+
+  // For the result of a node with weights.
+  std::vector<double> input_sums;  ///< Of each channel of its input, over `rows`.
   double rows = 0;
+  Rounding rounding;
 };
 
 /// By a name that stays the same from one conversion of a model to the next.
 using Statistics = std::map<std::string, TensorStatistics>;
+
+/// What a node has in the place of the mode's own precision.
+enum class Width { Int16, WeightsAlone, Float };
+inline constexpr const char* kWidthNames[] = {"int16", "int8 weights", "float"};
+
+/// The choices that have measured best.
+struct Recipe {
+  bool widens_islands = false;
+  bool widens_attention = false;
+
+  bool equalizes = false;
+  bool rounds_adaptively = false;
+  std::map<std::string, Width, std::less<>> wide;  ///< By the name of the ONNX node.
+  std::optional<double> target_sqnr;               ///< What `wide` was chosen for.
+};
 
 /// Names each float tensor after its ONNX value, else after its node.
 inline std::map<int, std::string> statistics_keys(const Graph& graph) {
@@ -24401,111 +32120,71 @@ inline std::map<int, std::string> statistics_keys(const Graph& graph) {
   return keys;
 }
 
-/// Nothing in here leaves by the graph's arena, so it may hold ordinary containers.
-class Measurement {
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/measure.hpp
+// Gathers the ranges of a graph's tensors as samples run.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The least and the largest value of each channel of a tensor.
+struct ChannelRanges {
+  static constexpr int64_t kMostChannels = 1 << 16;
+
+  std::vector<float> low;
+  std::vector<float> high;
+
+  void add(const float* lows, const float* highs, std::size_t channels) {
+    low.resize(channels, FLT_MAX);
+    high.resize(channels, -FLT_MAX);
+    for (std::size_t c = 0; c < channels; ++c) low[c] = std::min(low[c], lows[c]);
+    for (std::size_t c = 0; c < channels; ++c) high[c] = std::max(high[c], highs[c]);
+  }
+
+  void add(const ChannelRanges& other) {
+    if (!other.low.empty()) add(other.low.data(), other.high.data(), other.low.size());
+  }
+};
+
+/// 0 unless the last axis has a known and moderate length.
+inline std::size_t channel_count(Value x) {
+  const bool has_channels = x.rank() > 0 &&
+                            surely_at_most(x.dim(-1), ChannelRanges::kMostChannels) &&
+                            x.dim(-1).is_known();
+  return has_channels ? static_cast<std::size_t>(x.dim(-1).number()) : 0;
+}
+
+class RangeWatcher final : public Watcher {
  public:
-  Measurement(const interpreter::Program& program, const SampleSource& source,
-              Span<const State> states, unsigned threads)
-      : program_(program),
-        states_(states),
-        reader_(program.graph, source, states),
-        workers_(states.empty() ? std::max(threads, 1U) : 1) {}
+  /// Both go by tensor id. The sums of inputs go to `totals` behind each run.
+  explicit RangeWatcher(std::map<int, TensorStatistics>& totals) : totals_(&totals) {}
 
-  /// Returns the number of samples. Sets `error` if one does not fit.
-  uint64_t run(Statistics& statistics, ErrorCode& code, std::string& error) {
-    uint64_t done = 0;
-    for (bool has_more = true; has_more && error.empty();) {
-      std::size_t count = 0;
-      Arena arena(nullptr);
-      const bool is_read = arena.attempt([&] {
-        while (count < workers_.size() && (has_more = reader_.next(arena, workers_[count].sample)))
-          ++count;
-      });
-      if (!is_read) {
-        error = arena.failure().cause;
-        return done;
-      }
-      std::vector<std::thread> threads;
-      for (std::size_t i = 1; i < count; ++i)
-        threads.emplace_back([this, i] { work(workers_[i]); });
-      if (count > 0) work(workers_[0]);
-      for (std::thread& thread : threads) thread.join();
-      for (std::size_t i = 0; i < count; ++i, ++done) {
-        if (error.empty() && !workers_[i].error.empty())
-          error = "sample " + std::to_string(done) + ": " + workers_[i].error;
-        collect_sums(workers_[i]);
-      }
-      const auto& progress = program_.graph.options.progress;
-      if (progress && !progress({"calibrate", done, 0})) {
-        code = ErrorCode::Cancelled;
-        error = "the conversion was cancelled";
-      }
-    }
-    for (const auto& [id, key] : statistics_keys(program_.graph)) {
-      TensorStatistics& tensor = statistics[key] = sums_[id];
-      for (Worker& worker : workers_) tensor.histogram.add(std::move(worker.seen[id].histogram));
-    }
-    return done;
-  }
-
- private:
-  struct Worker {
-    Sample sample;
-    Sample carried;  ///< The states that the last run left.
-    std::map<int, TensorStatistics> seen;
-    std::string error;
-  };
-
-  static void watch(Worker& worker, Arena& arena, const Node* reader, Value tensor, Value value) {
-    if (tensor.type() != Type::Float32) return;
+  void see_tensor(Arena& arena, Value tensor, Value value) override {
     const Array values = dense(arena, *value->constant, Type::Float32);
-    if (!reader) return worker.seen[tensor->id].histogram.add(values);
-    TensorStatistics& seen = worker.seen[reader->output()->id];
+    const bool has_scores =
+        tensor->uses == 1 && tensor->reader && tensor->reader->is(Builtin::Softmax);
+    seen_[tensor->id].histogram.add(
+        has_scores ? scores_that_count(arena, values, value.dim(-1).number()) : values);
+    const std::size_t channels = channel_count(tensor);
+    const float* row = interpreter::aligned_floats(arena, values);
+    ChannelRanges& ranges = channels_[tensor->id];
+    for (const float* end = row + values.size(); channels > 0 && row != end; row += channels)
+      ranges.add(row, row, channels);
+  }
+
+  void see_input(Arena& arena, const Node& reader, Value value) override {
+    TensorStatistics& seen = seen_[reader.output()->id];
     seen.input_sums.resize(static_cast<std::size_t>(value.dim(-1).number()));
-    for (const uint8_t *at = values.at(0), *end = values.at(values.size()); at != end;
-         ++seen.rows) {
-      for (double& sum : seen.input_sums) sum += load<float>(std::exchange(at, at + sizeof(float)));
+    const Array values = dense(arena, *value->constant, Type::Float32);
+    const float* x = interpreter::aligned_floats(arena, values);
+    for (const float* end = x + values.size(); x != end; ++seen.rows) {
+      for (double& sum : seen.input_sums) sum += *x++;
     }
   }
 
-  void work(Worker& worker) const {
-    const Block& main = program_.graph.main;
-    Arena arena(nullptr);
-    const auto watcher = [&](const Node* reader, Value tensor, Value value) {
-      watch(worker, arena, reader, tensor, value);
-    };
-    const bool has_run = arena.attempt([&] {
-      interpreter::Interpreter interpreter(program_, arena, watcher);
-      const Span<Value> inputs = arena.copy(main.inputs);
-      for (int i = 0; i < inputs.size(); ++i) {
-        const bool is_carried = !worker.carried.bytes.empty() &&
-                                any_of(states_, [&](State state) { return state.input == i; });
-        const Sample& sample = is_carried ? worker.carried : worker.sample;
-        const Shape& shape = sample.shapes.data()[i];
-        inputs[i] = interpreter.make(inputs[i], shape,
-                                     constant_of(arena, {inputs[i].type(), product(shape).number(),
-                                                         sample.bytes.data()[i].data()}));
-      }
-      const Span<Value> outputs = interpreter.run(main, inputs);
-      for (const State& state : states_) {
-        const Value y = outputs[state.output];
-        if (!y)
-          refuse(arena, ErrorCode::Unsupported,
-                 {"a state passes through an operator that calibration cannot run"});
-        const Array array = dense(arena, *y->constant, inputs[state.input].type());
-        worker.sample.bytes.data()[state.input] =
-            std::vector<uint8_t>(array.at(0), array.at(array.size()));
-        worker.sample.shapes.data()[state.input] = y.shape();
-      }
-    });
-    if (!states_.empty()) worker.carried = worker.sample;
-    if (!has_run) worker.error = arena.failure().cause;
-  }
-
-  /// In the order of the samples, so that the number of threads does not change the rounding.
-  void collect_sums(Worker& worker) {
-    for (auto& [id, seen] : worker.seen) {
-      TensorStatistics& total = sums_[id];
+  void conclude() override {
+    for (auto& [id, seen] : seen_) {
+      TensorStatistics& total = (*totals_)[id];
       total.input_sums.resize(seen.input_sums.size());
       total.rows += std::exchange(seen.rows, 0);
       for (std::size_t c = 0; c < seen.input_sums.size(); ++c)
@@ -24513,12 +32192,484 @@ class Measurement {
     }
   }
 
-  const interpreter::Program& program_;
-  Span<const State> states_;
-  SampleReader reader_;
-  std::vector<Worker> workers_;
-  std::map<int, TensorStatistics> sums_;
+  /// At the end, hands over what does not depend on the order of the samples.
+  void add_ranges(std::map<int, ChannelRanges>& channels) {
+    for (auto& [id, seen] : seen_) (*totals_)[id].histogram.add(std::move(seen.histogram));
+    for (const auto& [id, ranges] : channels_) channels[id].add(ranges);
+  }
+
+ private:
+  std::map<int, TensorStatistics>* totals_;
+  std::map<int, TensorStatistics> seen_;
+  std::map<int, ChannelRanges> channels_;
 };
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/regions.hpp
+// Finds the tensors whose channels can be rescaled together without changing the model: those
+// between nodes that can take a factor into their constants, along nodes that a positive factor
+// passes.
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct Region {
+  explicit Region(Arena& arena)
+      : tensors(arena), sources(arena), sinks(arena), sums(arena), real_readers(arena) {}
+
+  Vector<Value> tensors;       ///< In running order. An input of the model may be among them.
+  Vector<Node*> sources;       ///< Have weights, or multiply by a constant.
+  Vector<Node*> sinks;         ///< Have weights.
+  Vector<Node*> sums;          ///< Add a constant within it.
+  Vector<Node*> real_readers;  ///< Floats and gates. An operator takes the factor back for them.
+  bool is_sound = true;
+  bool may_shift = true;
+
+  bool needs_operators() const {
+    return !real_readers.empty() || any_of(tensors, [](Value x) { return !x->producer; });
+  }
+};
+
+namespace regions {
+
+inline bool is_positively_homogeneous(const Node& node) {
+  return node.activation() == Activation::None || node.activation() == Activation::Relu;
+}
+
+inline bool owns_weights(const Node& node) {
+  const Value weights = node.input(1);
+  return affine::has_constant_weights(node) && weights->uses == 1 && !is_encoded(weights) &&
+         !is_kept_float(node);
+}
+
+inline bool has_constant(const Node& node, Builtin kind) {
+  return node.is(kind) && node.inputs[1].is_constant() && !node.inputs[0]->constant;
+}
+
+/// The gain of a normalization, before its bias. It is scaled, and only the sum is shifted.
+inline bool precedes_shift(Value x) {
+  return x->producer && has_constant(*x->producer, Builtin::Mul) && x->uses == 1 && x->reader &&
+         has_constant(*x->reader, Builtin::Add);
+}
+
+/// Which operand of a product is a sigmoid that gates the other, as in a swish; else -1.
+inline int gate_of(const Node& node) {
+  if (!node.is(Builtin::Mul)) return -1;
+  const bool is_first = node.inputs[0].made_by(Builtin::Logistic);
+  const bool is_second = node.inputs[1].made_by(Builtin::Logistic);
+  return is_first == is_second || node.inputs[is_first ? 1 : 0]->constant ? -1 : is_first ? 0 : 1;
+}
+
+/// Below this, no reader tells the values of `x` apart.
+inline float floor_of(Value x) {
+  const Node* gate =
+      x->uses == 2 && x->reader && x->reader->is(Builtin::Logistic) ? x->reader : nullptr;
+  const Node* product = gate && gate->output()->uses == 1 ? gate->output()->reader : nullptr;
+  return product && product->is(Builtin::Mul) && contains(product->inputs, x) ? kSwishFloor
+                                                                              : -FLT_MAX;
+}
+
+/// Whether each channel of the result comes from the same channel of the data.
+inline bool keeps_channels(const Node& node) {
+  const Value y = node.output();
+  if (node.outputs.size() != 1 || channel_count(y) == 0) return false;
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    const Value x = node.inputs[i];
+    if (carries_data(node, i) && !x->constant && channel_count(x) != channel_count(y)) return false;
+  }
+  if (node.is(Builtin::Transpose)) return axes_in(node.inputs[1]).back() == y.rank() - 1;
+  return !contains(worked_axes(node), y.rank() - 1);
+}
+
+/// Whether a positive factor for each channel passes the node.
+inline bool passes_factors(const Node& node) {
+  if (!is_positively_homogeneous(node) || !keeps_channels(node) || node.inputs[0]->constant)
+    return false;
+  if (gate_of(node) >= 0) return true;
+  if (node.is(Builtin::PadV2)) return is_all(node.inputs[2], -HUGE_VAL);
+  if (is_any_of(node, {Builtin::Add, Builtin::Relu, Builtin::LeakyRelu})) return true;
+  if (node.is(Builtin::Prelu)) return node.inputs[1].is_constant();
+  if (node.primitive->axes == AxisRule::Join)
+    return !any_of(node.inputs, [](Value x) { return x->constant; });
+  return is_any_of(node,
+                   {Builtin::Reshape, Builtin::Transpose, Builtin::Slice, Builtin::StridedSlice,
+                    Builtin::Pad, Builtin::MirrorPad, Builtin::MaxPool2D}) ||
+         node.has(Trait::kAverages);
+}
+
+inline bool passes_shifts(const Node& node) {
+  if (node.activation() != Activation::None || node.is(Builtin::Pad)) return false;
+  return node.primitive->axes != AxisRule::Elementwise || precedes_shift(node.inputs[0]);
+}
+
+class Finder {
+ public:
+  explicit Finder(Graph& graph)
+      : graph_(graph),
+        leaders_(graph.arena.array<int>(graph.tensor_count)),
+        by_leader_(graph.arena.array<Region*>(graph.tensor_count)),
+        all_(graph.arena) {
+    std::iota(leaders_.begin(), leaders_.end(), 0);
+  }
+
+  Span<Region*> run() {
+    for_each_node(graph_.main, [&](const Node& node) {
+      for (int i = 0; is_inner(node) && i < node.inputs.size(); ++i) {
+        if (carries_data(node, i) && !node.inputs[i]->constant && i != gate_of(node))
+          leaders_[leader(node.inputs[i]->id)] = leader(node.output()->id);
+      }
+    });
+    for (const Value x : graph_.main.inputs) {
+      of(x).tensors.push_back(x);
+      of(x).is_sound &= is_float_input(x) && channel_count(x) > 1;
+    }
+    for_each_node(graph_.main, [&](Node& node) { add(node); });
+    exclude(graph_.main.outputs);
+    Vector<Region*> sound(graph_.arena);
+    for (Region* region : all_) {
+      if (region->is_sound && !region->tensors.empty() &&
+          region->tensors[0].type() == Type::Float32)
+        sound.push_back(region);
+    }
+    return sound;
+  }
+
+ private:
+  /// A float sum would tie a whole residual stream into one region, for no gain.
+  static bool is_inner(const Node& node) {
+    const bool joins_floats =
+        node.is(Builtin::Add) && will_be_float(node) && !precedes_shift(node.inputs[0]);
+    return node.output().type() == Type::Float32 && !joins_floats && passes_factors(node);
+  }
+
+  int leader(int id) {
+    while (leaders_[id] != id) id = leaders_[id] = leaders_[leaders_[id]];
+    return id;
+  }
+
+  Region& of(Value x) {
+    Region*& region = by_leader_[leader(x->id)];
+    if (!region) all_.push_back(region = graph_.arena.make(Region(graph_.arena)));
+    return *region;
+  }
+
+  void exclude(Span<const Value> tensors) {
+    for (const Value x : tensors) of(x).is_sound = false;
+  }
+
+  void add(Node& node) {
+    for (const Block* body : node.bodies) {
+      exclude(body->inputs);
+      exclude(body->outputs);
+    }
+    for (const Value y : node.outputs) of(y).tensors.push_back(y);
+    Region& made = of(node.output());
+    if (is_inner(node)) {
+      made.may_shift &= passes_shifts(node);
+      if (has_constant(node, Builtin::Add)) made.sums.push_back(&node);
+      return;
+    }
+    const bool is_source = (owns_weights(node) || has_constant(node, Builtin::Mul)) &&
+                           is_positively_homogeneous(node) && channel_count(node.output()) > 1;
+    is_source ? made.sources.push_back(&node) : exclude(node.outputs);
+    made.may_shift &=
+        node.activation() == Activation::None && (weighted(node) || precedes_shift(node.output()));
+    for (const Value x : node.inputs) {
+      if (x && !x->constant) add_reader(node, of(x));
+    }
+  }
+
+  void add_reader(Node& node, Region& region) const {
+    if (owns_weights(node) && node.inputs[1].dim(-1) == node.inputs[weighted(node)->data].dim(-1)) {
+      region.sinks.push_back(&node);
+      const bool is_padded =
+          node.has_option(option::kPadding) && node.option(option::kPadding) == Padding::Same;
+      region.may_shift &= !is_padded && !node.is(Builtin::TransposeConv);
+    } else if (!contains(region.real_readers, &node)) {
+      region.real_readers.push_back(&node);
+      region.may_shift = false;
+      region.is_sound &=
+          node.is(Builtin::Logistic) || (will_be_float(node) && may_keep_floats(graph_));
+    }
+  }
+
+  Graph& graph_;
+  Span<int> leaders_;  ///< By tensor id.
+  Span<Region*> by_leader_;
+  Vector<Region*> all_;
+};
+
+}  // namespace regions
+
+inline Span<Region*> find_regions(Graph& graph) { return regions::Finder(graph).run(); }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/equalization.hpp
+// Evens out the channels of a region, so that a few wide ones do not take the grid of the others.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace equalization {
+
+/// The noise that rounding adds to the result of a region's readers, if errors are uniform.
+class NoiseModel {
+ public:
+  NoiseModel(Arena& arena, const Region& region, const std::map<int, ChannelRanges>& channels)
+      : arena_(arena),
+        region_(region),
+        channels_(channels),
+        count_(static_cast<int>(channel_count(region.tensors[0]))) {}
+
+  /// False if no choice is worth it. Else the choice is in `scales` and `shifts`.
+  bool choose() {
+    const Span<Range> whole = arena_.array<Range>(count_);
+    for (const Value x : region_.tensors) {
+      if (ranges_of(x).empty()) return false;
+      for (int c = 0; c < count_ && !regions::precedes_shift(x); ++c)
+        whole[c] = whole[c].with(ranges_of(x, c));
+    }
+    if (!all_of(whole, [](Range range) { return range.is_known() && range.magnitude() < 1e30; }))
+      return false;
+    const Span<double> plain = noises(candidate(whole, 0, false));
+    double least = region_.needs_operators() ? 0.25 : 0.9;
+    for (int k = 1; k < (region_.may_shift ? 8 : 4); ++k) {
+      const Choice choice = candidate(whole, k % 4 / 3.0, k >= 4);
+      const Span<double> noise = noises(choice);
+      double share = 0;
+      for (int i = 0; i < noise.size(); ++i) share += noise[i] / plain[i] / noise.size();
+      if (noise.empty() || !(share < least)) continue;
+      least = share;
+      best = choice;
+    }
+    return !best.scales.empty();
+  }
+
+  struct Choice {
+    Span<float> scales;
+    Span<float> shifts;
+  };
+  Choice best;
+
+ private:
+  Span<const float> ranges_of(Value x) const {
+    const auto found = channels_.find(x->id);
+    return found == channels_.end() ? Span<const float>() : found->second.low;
+  }
+
+  Range ranges_of(Value x, int channel) const {
+    const ChannelRanges& ranges = channels_.find(x->id)->second;
+    const float floor = regions::floor_of(x);
+    return {std::max(ranges.low.data()[channel], floor),
+            std::max(ranges.high.data()[channel], floor)};
+  }
+
+  /// A `strength` of 1 makes all channels as wide, but for some room for what no sample showed.
+  Choice candidate(Span<const Range> whole, double strength, bool shifts) const {
+    constexpr double kRoom = 1.5;
+    constexpr double kNarrowest = 1.0 / 1024;
+    const Choice choice{arena_.array<float>(count_), arena_.array<float>(shifts ? count_ : 0)};
+    const auto reach = [&](int c) {
+      return shifts ? (whole[c].high - whole[c].low) / 2 : whole[c].magnitude();
+    };
+    const bool has_gates =
+        any_of(region_.real_readers, [](const Node* node) { return !will_be_float(*node); });
+    double widest = 1e-30;
+    double logarithms = 0;
+    int moved = 0;
+    for (int c = 0; c < count_; ++c) {
+      widest = std::max(widest, reach(c));
+      logarithms += reach(c) == 0 ? 0 : std::log(reach(c));
+      moved += reach(c) == 0 ? 0 : 1;
+    }
+    // A channel that never moved may yet do so. A wider one would take the grid of its readers'
+    // weights.
+    const double typical = moved == 0 ? widest : std::exp(logarithms / moved);
+    for (int c = 0; c < count_; ++c) {
+      const double share = (reach(c) == 0 ? typical : reach(c)) / widest;
+      // Float16's few bits leave no trace of how this machine rounds a power.
+      const auto scale =
+          static_cast<float>(std::clamp(kRoom * std::pow(share, strength), kNarrowest, 1.0));
+      choice.scales[c] = float_from_half(half_from_float(scale));
+      // The product before a gate holds them in 8 bits.
+      if (has_gates) choice.scales[c] = std::ceil(choice.scales[c] * 255) / 255;
+      if (shifts) choice.shifts[c] = static_cast<float>((whole[c].low + whole[c].high) / 2);
+    }
+    return choice;
+  }
+
+  double squared_step(Value x, const Choice& choice) const {
+    Range range{0, 0};
+    for (int c = 0; c < count_; ++c) {
+      const double shift = choice.shifts.empty() ? 0 : choice.shifts[c];
+      range = range.with((ranges_of(x, c).low - shift) / choice.scales[c])
+                  .with((ranges_of(x, c).high - shift) / choice.scales[c]);
+    }
+    return (range.high - range.low) * (range.high - range.low) / (255.0 * 255);
+  }
+
+  double noise_of_sink(const Node& node, const Choice& choice) const {
+    const Weighted at = *weighted(node);
+    const Value x = node.inputs[at.data];
+    const Value weights = node.inputs[at.weights];
+    const Span<float> largest = arena_.array<float>(weights.dim(at.channel_axis).number());
+    double energy = 0;
+    for_each_weight(weights, at.channel_axis, [&](int64_t i, int64_t channel, float weight) {
+      const float scaled = std::fabs(weight) * choice.scales[i % count_];
+      largest[channel] = std::max(largest[channel], scaled);
+      energy += double{scaled} * scaled;
+    });
+    // A depthwise kernel has a scale for each channel, so its own rounding stays as it is.
+    if (node.is(Builtin::DepthwiseConv2D)) return squared_step(x, choice) * energy;
+    constexpr double kDeviationsInRange = 10;
+    double variance = 0;
+    double weight_steps = 0;
+    for (int c = 0; c < count_; ++c) {
+      const double deviation =
+          (ranges_of(x, c).high - ranges_of(x, c).low) / kDeviationsInRange / choice.scales[c];
+      variance += deviation * deviation;
+    }
+    for (const double weight : largest) weight_steps += weight * weight / (127.0 * 127);
+    const double taps = static_cast<double>(weights.size().number()) / largest.size() / count_;
+    return squared_step(x, choice) * energy + weight_steps * taps * variance;
+  }
+
+  Span<double> noises(const Choice& choice) const {
+    Vector<double> list(arena_);
+    for (const Node* sink : region_.sinks) {
+      if (!stays_float(*sink)) list.push_back(noise_of_sink(*sink, choice));
+    }
+    double energy = 0;
+    for (const double scale : choice.scales) energy += scale * scale;
+    const bool has_float_readers =
+        any_of(region_.real_readers, [](const Node* node) { return will_be_float(*node); });
+    for (const Node* source : region_.sources) {
+      if (has_float_readers && !stays_float(*source))
+        list.push_back(squared_step(source->output(), choice) * energy);
+    }
+    return list;
+  }
+
+  Arena& arena_;
+  const Region& region_;
+  const std::map<int, ChannelRanges>& channels_;
+  int count_;
+};
+
+inline Value list_of(Graph& graph, Span<const float> numbers) {
+  return numbers.empty() ? Value()
+                         : tabulate(graph, Type::Float32, {numbers.size()},
+                                    [&](int64_t i) { return numbers[i]; });
+}
+
+inline Value rescaled(Value weights, int axis, Value factors) {
+  if (const Value scaled = scaled_along(weights, axis, factors)) return scaled;
+  Graph& graph = weights.graph();
+  return scaled_along(constant(graph, *weights, *constant_of(graph.arena, elements(weights))), axis,
+                      factors);
+}
+
+inline void take_back(Node& sink, Value scales, Span<const float> shifts) {
+  const Weighted at = *weighted(sink);
+  Value& weights = sink.inputs[at.weights];
+  Value& bias = sink.inputs[at.bias];
+  if (!shifts.empty()) {
+    const Span<double> sums =
+        sink.graph().arena.array<double>(weights.dim(at.channel_axis).number());
+    for_each_weight(weights, at.channel_axis, [&](int64_t i, int64_t channel, float weight) {
+      sums[channel] += double{weight} * shifts[i % shifts.size()];
+    });
+    const Value lost =
+        tabulate(sink.graph(), Type::Float32, {sums.size()}, [&](int64_t i) { return sums[i]; });
+    bias = bias ? bias + lost : lost;
+  }
+  weights = rescaled(weights, weights.rank() - 1, scales);
+}
+
+}  // namespace equalization
+
+/// What a tensor is stored as, if its region is equalized.
+struct Storing {
+  const Equalization* equalization = nullptr;
+  bool is_shifted = false;
+  float floor = -FLT_MAX;
+
+  float operator()(float value, std::size_t channel) const {
+    value = std::max(value, floor);
+    return (is_shifted ? value - equalization->shifts[channel] : value) /
+           equalization->scales[channel];
+  }
+};
+
+inline bool suits(const Equalization& choice, const Region& region) {
+  return choice.scales.size() == channel_count(region.tensors[0]) &&
+         (choice.shifts.empty() ||
+          (region.may_shift && choice.shifts.size() == choice.scales.size()));
+}
+
+/// Notes it for each of the region's tensors, by id.
+inline void note_storing(const Region& region, const Equalization& choice, Span<Storing> storings) {
+  for (const Value x : region.tensors)
+    storings[x->id] = {&choice, !choice.shifts.empty() && !regions::precedes_shift(x),
+                       regions::floor_of(x)};
+}
+
+/// Changes the constants around a region. Its tensors then hold ONNX's values rescaled.
+inline void equalize_constants(const Region& region, const Equalization& choice) {
+  using namespace equalization;
+  Graph& graph = region.tensors[0].graph();
+  const Value scales = list_of(graph, choice.scales);
+  const Value shifts = list_of(graph, choice.shifts);
+  for (Node* sink : region.sinks) take_back(*sink, scales, choice.shifts);
+  for (Node* sum : region.sums)
+    sum->inputs[1] = (shifts ? sum->inputs[1] - shifts : sum->inputs[1]) / scales;
+  for (Node* source : region.sources) {
+    const std::optional<Weighted> at = weighted(*source);
+    source->inputs[1] =
+        at ? rescaled(source->inputs[1], at->channel_axis, 1 / scales) : source->inputs[1] / scales;
+    if (!at) continue;
+    Value& bias = source->inputs[at->bias];
+    if (shifts) bias = bias ? bias - shifts : -shifts;
+    if (bias) bias = bias / scales;
+  }
+  const Rescaling whole{graph.arena.copy(Span<const float>(choice.scales)),
+                        graph.arena.copy(Span<const float>(choice.shifts))};
+  for (const Value x : region.tensors) {
+    if (!x->producer || !x->label) continue;
+    Label label = *x->label;
+    label.rescaling =
+        graph.arena.make(regions::precedes_shift(x) ? Rescaling{whole.scales, {}} : whole);
+    x->label = graph.arena.make(label);
+  }
+}
+
+/// Adds the operators behind inputs and before the readers of reals. `extremes` go by tensor id.
+inline void equalize_edges(Graph& graph, GridChoice& grids, Span<Region* const> regions,
+                           Span<const Storing> storings, Span<const Range> extremes) {
+  const Span<bool> reads_reals = graph.arena.array<bool>(graph.tensor_count);
+  for (const Region* region : regions) {
+    for (const Node* reader : region->real_readers) reads_reals[reader->output()->id] = true;
+  }
+  rewrite(graph, [&](Node& node) {
+    const bool takes_reals = reads_reals[node.output()->id];
+    if (!takes_reals || will_be_float(node)) graph.precision = Precision::Sensitive;
+    for (Value& x : node.inputs) {
+      const Value old = x;
+      const Equalization* choice =
+          x && x->id < storings.size() ? storings[x->id].equalization : nullptr;
+      if (!choice || takes_reals == !x->producer) continue;
+      const Value scales = equalization::list_of(graph, choice->scales);
+      if (takes_reals) {
+        x = x * scales;
+        grids.set_range(x, extremes[old->id]);
+        continue;
+      }
+      if (!choice->shifts.empty()) x = x - equalization::list_of(graph, choice->shifts);
+      x = x * (1 / scales);
+      grids.inherit_ranges(x, old);
+    }
+  });
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -24529,25 +32680,32 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Rounding the weights shifts each channel's mean by the mean input times their errors. The bias
 /// takes that back.
-inline void correct_bias(Node& node, const TensorStatistics& statistics) {
+inline void correct_bias(Node& node, Value rounded, const TensorStatistics& statistics,
+                         Storing storing) {
   const Value weights = node.input(1);
-  if (node.is(Builtin::TransposeConv) || statistics.rows == 0 || !weights.is_constant() ||
-      is_encoded(weights) || stays_float(node))
-    return;
-  if (node.inputs[2] && !node.inputs[2].is_constant()) return;
+  if (node.is(Builtin::TransposeConv) || statistics.rows == 0) return;
   Graph& graph = node.graph();
   const int axis = weighted(node)->channel_axis;
-  const Value rounded = rounded_weights(weights, axis);
   const Array steps = elements(rounded);
   const Span<double> shifts = graph.arena.array<double>(weights.dim(axis).number());
   const int64_t inputs = node.inputs[0].dim(-1).number();
   const int64_t width = axis == 0 ? weights.dim(-1).number() : 1;
   if (static_cast<int64_t>(statistics.input_sums.size()) != inputs) return;
+  const Span<float> means = graph.arena.array<float>(inputs);
+  for (std::size_t c = 0; c < statistics.input_sums.size(); ++c) {
+    const auto mean = static_cast<float>(statistics.input_sums[c] / statistics.rows);
+    means.data()[c] = storing.equalization ? storing(mean, c) : mean;
+  }
+  const Span<int64_t> firsts = graph.arena.array<int64_t>(shifts.size());
+  for (int channel = 0; channel < firsts.size(); ++channel)
+    firsts[channel] = channel * inputs / shifts.size() / width * width;
+  const Span<const float> scales = rounded->quantization->scales;
+  int64_t column = 0;
   for_each_weight(weights, axis, [&](int64_t i, int64_t channel, float weight) {
-    const int64_t input = channel * inputs / shifts.size() / width * width + i % width;
-    const auto error = static_cast<float>(weight - steps.real(i) * channel_scale(rounded, channel));
-    shifts[channel] +=
-        double{error} * static_cast<float>(statistics.input_sums.data()[input] / statistics.rows);
+    const auto error =
+        static_cast<float>(weight - load<std::int8_t>(steps.bytes() + i) * double{scales[channel]});
+    shifts[channel] += double{error} * means[firsts[channel] + column];
+    column = column + 1 == width ? 0 : column + 1;
   });
   const Value shift =
       tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
@@ -24577,9 +32735,1010 @@ inline void correct_swish_gain(Node& node, const Histogram& values) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/rounding.hpp
+// Rounds a layer's weights so that their errors cancel on its inputs. Each weight's error goes to
+// those that are not yet rounded, as the products of their inputs say: Babai's nearest plane, or
+// GPTQ.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A node's weights as a matrix with a row for each channel of its result.
+struct WeightMatrix {
+  /// Inputs further apart than this are taken to be unrelated, which bounds the time and memory.
+  static constexpr int64_t kLongestBlock = 384;
+
+  explicit WeightMatrix(const Node& node)
+      : is_depthwise(node.is(Builtin::DepthwiseConv2D)),
+        rows(node.inputs[1].dim(is_depthwise ? 3 : 0).number()),
+        depth(node.inputs[1].size().number() / rows),
+        width(is_depthwise ? 1 : node.inputs[1].dim(-1).number()),
+        groups(node.inputs[0].dim(-1).number() / width),
+        blocks((depth + kLongestBlock - 1) / kLongestBlock),
+        block((depth + blocks - 1) / blocks) {}
+
+  static bool exists(const Node& node) {
+    return regions::owns_weights(node) && !node.is(Builtin::TransposeConv) &&
+           node.inputs[1].size() != 0 && node.inputs[0].dim(-1).is_known() &&
+           node.output().type() == Type::Float32;
+  }
+
+  int64_t position(int64_t row, int64_t column) const {
+    return is_depthwise ? column * rows + row : row * depth + column;
+  }
+  int64_t channel(int64_t group, int64_t column) const { return group * width + column % width; }
+  int64_t length(int64_t index) const { return std::min(block, depth - index * block); }
+  int64_t start_of_products(int64_t group, int64_t index) const {
+    return (group * blocks + index) * block * block;
+  }
+
+  bool is_depthwise;
+  int64_t rows;
+  int64_t depth;
+  int64_t width;  ///< The channels that one cell of the window reads.
+  int64_t groups;
+  int64_t blocks;
+  int64_t block;
+};
+
+/// For each group and block, the sums of the products of each two inputs. The lower triangles hold.
+struct InputProducts {
+  std::vector<float> sums;
+  double rows = 0;
+
+  void take(InputProducts& other) {
+    sums.resize(other.sums.size());
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += std::exchange(other.sums[i], 0);
+    rows += std::exchange(other.rows, 0);
+  }
+};
+
+/// Adds a share of the places of one run.
+inline void add_input_products(Arena& arena, const Node& node, Value input,
+                               InputProducts& products) {
+  using namespace interpreter;
+  constexpr int64_t kMostPlaces = 256;
+  constexpr int64_t kStripe = 64;
+  const WeightMatrix matrix(node);
+  const float* x = aligned_floats(arena, dense(arena, *input->constant, Type::Float32));
+  const int64_t channels = input.dim(-1).number();
+  const Sweep* sweep =
+      node.has_option(option::kPadding) ? arena.make(Sweep::over(node, input.shape())) : nullptr;
+  const int64_t places = sweep ? sweep->pixels : input.size().number() / channels;
+  const int64_t count = std::min(places, kMostPlaces);
+  const int64_t taps = matrix.depth / matrix.width;
+  const Span<int64_t> sources = arena.array<int64_t>(taps * count);
+  for (int64_t i = 0; i < sources.size(); ++i) {
+    constexpr int64_t kPrime = 1'000'003;  // Scatters the places over rows and columns.
+    const int64_t place = i % count * kPrime % places;
+    sources[i] = sweep ? sweep->source(place, i / count) : place;
+  }
+  products.sums.resize(static_cast<std::size_t>(matrix.start_of_products(matrix.groups, 0)));
+  products.rows += static_cast<double>(count);
+  float* const columns = allocate_floats(arena, matrix.block * count);
+  float* const stripe = allocate_floats(arena, kStripe * matrix.block);
+  for (int64_t k = 0; k < matrix.groups * matrix.blocks; ++k) {
+    const int64_t group = k / matrix.blocks;
+    const int64_t index = k % matrix.blocks;
+    const int64_t length = matrix.length(index);
+    for (int64_t j = 0; j < length; ++j) {
+      const int64_t column = index * matrix.block + j;
+      const int64_t* source = sources.data() + column / matrix.width * count;
+      const float* channel = x + matrix.channel(group, column);
+      for (int64_t i = 0; i < count; ++i)
+        columns[j * count + i] = source[i] < 0 ? 0 : channel[source[i] * channels];
+    }
+    Panels panels = pack(arena, columns, length, count, count, 1);
+    float* const sums = products.sums.data() + matrix.start_of_products(group, index);
+    for (int64_t first = 0; first < length; first += kStripe) {
+      panels.columns = std::min(first + kStripe, length);
+      multiply(columns + first * count, panels.columns - first, panels, stripe, length);
+      for (int64_t j = first; j < panels.columns; ++j) {
+        for (int64_t i = 0; i <= j; ++i) sums[j * length + i] += stripe[(j - first) * length + i];
+      }
+    }
+  }
+}
+
+namespace adaptive_rounding {
+
+/// Replaces the lower triangle of H by that of L, where H = L * transpose(L). False if there is
+/// none.
+ONNX2LITE_UNFUSED_FUNCTION inline bool factorize(double* h, int64_t n) {
+  ONNX2LITE_UNFUSED_BLOCK
+  for (int64_t i = 0; i < n; ++i) {
+    for (int64_t j = 0; j <= i; ++j) {
+      double rest = h[i * n + j];
+      for (int64_t k = 0; k < j; ++k) rest -= h[i * n + k] * h[j * n + k];
+      if (i == j && !(rest > 0 && rest < HUGE_VAL)) return false;
+      h[i * n + j] = i == j ? std::sqrt(rest) : rest / h[j * n + j];
+    }
+  }
+  return true;
+}
+
+ONNX2LITE_UNFUSED_FUNCTION inline void add_multiple(const float* a, float factor, int64_t count,
+                                                    float* sums) {
+  ONNX2LITE_UNFUSED_BLOCK
+  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * factor;
+}
+
+/// Works on one block of columns at a time.
+class Rounder {
+ public:
+  Rounder(Arena& arena, const WeightMatrix& matrix)
+      : arena_(arena),
+        order_(arena.array<int>(matrix.block)),
+        factor_(arena.array<double>(matrix.block * matrix.block)),
+        shares_(arena.array<float>(matrix.block * matrix.block)),
+        carried_(arena.array<float>(matrix.block)) {}
+
+  /// `product(i, j)` is that of two inputs, summed over so many rows.
+  template <class Product>
+  bool prepare(int length, double rows, Product product) {
+    length_ = length;
+    std::iota(order_.begin(), order_.end(), 0);
+    // The largest inputs are rounded first, while most others can still make up for them.
+    stable_sort(arena_, order_.first(length),
+                [&](int a, int b) { return product(a, a) < product(b, b); });
+    // Few rows show relations that are not there.
+    const double damping = 0.002 + 0.25 * length / rows;
+    const double typical = product(order_[length / 2], order_[length / 2]);
+    const double floor = typical * 0.001 + product(order_[length - 1], order_[length - 1]) * 1e-6;
+    for (int i = 0; i < length; ++i) {
+      for (int j = 0; j <= i; ++j) factor_[i * length + j] = product(order_[i], order_[j]);
+      factor_[i * length + i] = factor_[i * length + i] * (1 + damping) + floor;
+    }
+    if (!factorize(factor_.data(), length)) return false;
+    for (int i = 0; i < length; ++i) {
+      for (int j = 0; j < i; ++j)
+        shares_[i * length + j] =
+            static_cast<float>(factor_[i * length + j] / factor_[j * length + j]);
+    }
+    return true;
+  }
+
+  /// `round(column, carried)` rounds one weight plus what is carried to it, and gives its error.
+  template <class Round>
+  void round_row(Round round) const {
+    std::fill(carried_.begin(), carried_.end(), 0.0F);
+    for (int i = length_; i-- > 0;)
+      add_multiple(&shares_[int64_t{i} * length_], round(order_[i], carried_[i]), i,
+                   carried_.data());
+  }
+
+ private:
+  Arena& arena_;
+  int length_ = 0;
+  Span<int> order_;
+  Span<double> factor_;
+  Span<float> shares_;
+  Span<float> carried_;
+};
+
+inline uint32_t checksum_of(const Array& integers) {
+  uint32_t sum = 0;
+  std::for_each(integers.at(0), integers.at(integers.size()),
+                [&](uint8_t byte) { sum = sum * 31 + byte; });
+  return sum;
+}
+
+}  // namespace adaptive_rounding
+
+/// `nearest` are the node's weights, each rounded by itself. The products are those of its input
+/// before `storing`; a shift only changes their mean, which the bias makes up for.
+inline void fit_rounding(const Node& node, Value nearest, const InputProducts& products,
+                         Storing storing, Rounding& rounding) {
+  Arena& arena = node.graph().arena;
+  const WeightMatrix matrix(node);
+  const float* weights = interpreter::aligned_floats(arena, elements(node.inputs[1]));
+  const Array integers = elements(nearest);
+  rounding.checksum = adaptive_rounding::checksum_of(integers);
+  rounding.steps.assign(static_cast<std::size_t>(integers.size()), 0);
+  adaptive_rounding::Rounder rounder(arena, matrix);
+  const Span<double> gains = arena.array(matrix.block, 1.0);
+  for (int64_t k = 0; k < matrix.groups * matrix.blocks; ++k) {
+    const int64_t group = k / matrix.blocks;
+    const int64_t first = k % matrix.blocks * matrix.block;
+    const auto length = static_cast<int>(matrix.length(k % matrix.blocks));
+    const float* sums = products.sums.data() + matrix.start_of_products(group, k % matrix.blocks);
+    for (int j = 0; storing.equalization && j < length; ++j)
+      gains[j] = 1.0 / storing.equalization->scales.data()[matrix.channel(group, first + j)];
+    const auto product = [&](int i, int j) {
+      return sums[std::max(i, j) * length + std::min(i, j)] * gains[i] * gains[j];
+    };
+    if (length < 2 || !rounder.prepare(length, products.rows, product)) continue;
+    const int64_t rows = matrix.rows / matrix.groups;
+    for (int64_t row = group * rows; row < (group + 1) * rows; ++row) {
+      const float scale = channel_scale(nearest, row);
+      rounder.round_row([&](int column, float carried) {
+        const int64_t at = matrix.position(row, first + column);
+        const float exact = weights[at] / scale;
+        const auto plain = static_cast<int>(integers.integer(at));
+        const auto wanted = static_cast<int>(std::clamp(exact + carried, -127.0F, 127.0F) +
+                                             interpreter::kWhole - interpreter::kWhole);
+        const int step = std::clamp(wanted - plain, -Rounding::kFurthest, Rounding::kFurthest);
+        rounding.steps.data()[at] = static_cast<std::int8_t>(step);
+        return exact - static_cast<float>(plain + step);
+      });
+    }
+  }
+}
+
+/// The weights moved by a Rounding, if it is theirs.
+inline Value with_rounding(Value nearest, const Rounding& rounding) {
+  Graph& graph = nearest.graph();
+  const Array integers = elements(nearest);
+  if (static_cast<int64_t>(rounding.steps.size()) != integers.size() ||
+      rounding.checksum != adaptive_rounding::checksum_of(integers))
+    return nearest;
+  const Array moved = Array::allocate(graph.arena, Type::Int8, integers.size());
+  std::transform(
+      integers.at(0), integers.at(integers.size()), rounding.steps.begin(), moved.at(0),
+      [](uint8_t byte, int step) {
+        return static_cast<uint8_t>(std::clamp(bits_as<std::int8_t>(byte) + step, -127, 127));
+      });
+  return constant(graph, *nearest, *constant_of(graph.arena, moved));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/preparation.hpp
+// Applies statistics and a recipe to a graph that is about to be quantized.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What is known of a model, and how it is to be used.
+struct Knowledge {
+  Statistics statistics;
+  Recipe recipe;
+  RangeMethod method = RangeMethod::LeastError;
+  bool corrects_biases = true;
+  std::map<std::string, InputProducts> products;  ///< From which roundings are yet to be fitted.
+  std::map<int, std::string> keys;                ///< Of the graph at hand.
+};
+
+class Preparation {
+ public:
+  Preparation(Graph& graph, Knowledge& knowledge)
+      : graph_(graph),
+        knowledge_(knowledge),
+        found_(graph.arena.array<TensorStatistics*>(graph.tensor_count)),
+        extremes_(graph.arena.array<Range>(graph.tensor_count)),
+        storings_(graph.arena.array<Storing>(graph.tensor_count)) {
+    knowledge.keys = statistics_keys(graph);
+    for (const auto& [id, key] : knowledge.keys) {
+      const auto found = knowledge.statistics.find(key);
+      if (found != knowledge.statistics.end()) found_[id] = &found->second;
+      if (found_[id]) extremes_[id] = found_[id]->histogram.range;
+    }
+  }
+
+  /// Settles which nodes stay float before any is chosen by name, and gives the regions then left.
+  Span<Region*> regions() {
+    keep_offsets_float(graph_, extremes_);
+    for_each_node(graph_.main, [&](Node& node) {
+      if (knowledge_.recipe.widens_attention && may_keep_floats(graph_) && is_attention(node))
+        keep_float(node);
+    });
+    if (knowledge_.recipe.widens_islands && may_keep_floats(graph_)) widen_islands(graph_);
+    return find_regions(graph_);
+  }
+
+  void run(GridChoice& grids) {
+    if (!needs_calibration(graph_.options.quantize)) return widen_chosen_nodes(grids);
+    check_coverage();
+    Vector<Region*> equalized(graph_.arena);
+    for (Region* region : regions()) {
+      const TensorStatistics* first = of(region->tensors[0]);
+      if (!knowledge_.recipe.equalizes || !first || !suits(first->equalization, *region)) continue;
+      note_storing(*region, first->equalization, storings_);
+      equalized.push_back(region);
+    }
+    const Span<bool> owns_weights = graph_.arena.array<bool>(graph_.tensor_count);
+    for_each_node(graph_.main, [&](const Node& node) {
+      owns_weights[node.output()->id] = regions::owns_weights(node);
+    });
+    for (const Region* region : equalized)
+      equalize_constants(*region, of(region->tensors[0])->equalization);
+    widen_chosen_nodes(grids);
+    set_ranges(grids);
+    bound_masks(graph_, grids, extremes_);
+    for_each_node(graph_.main, [&](Node& node) {
+      round_weights(node, grids.type_for(node), owns_weights[node.output()->id]);
+    });
+    prune(graph_);
+    if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
+      equalize_edges(graph_, grids, equalized, storings_, extremes_);
+  }
+
+ private:
+  TensorStatistics* of(Value x) const { return x->id < found_.size() ? found_[x->id] : nullptr; }
+
+  /// Another release or other flags make a few other tensors, which interval arithmetic bounds.
+  void check_coverage() const {
+    const auto total = static_cast<int64_t>(knowledge_.keys.size());
+    const int64_t missing =
+        total - std::count_if(found_.begin(), found_.end(),
+                              [](const TensorStatistics* known) { return known; });
+    if (2 * missing > total)
+      refuse(graph_.arena, ErrorCode::InvalidOption,
+             {"the statistics have nothing on ", missing, " of ", total,
+              " tensors; they come from another model"});
+    if (missing > 0)
+      warn(graph_, WarningCode::PrecisionLost,
+           {"the statistics have nothing on ", missing, " of ", total,
+            " tensors, whose ranges are estimated; calibrate again"});
+  }
+
+  std::optional<Width> width_of(const Node& node) const {
+    const auto& wide = knowledge_.recipe.wide;
+    const auto found = node.origin ? wide.find(node.origin->name) : wide.end();
+    return found == wide.end() ? std::nullopt : std::optional(found->second);
+  }
+
+  void widen_chosen_nodes(GridChoice& grids) const {
+    for_each_node(graph_.main, [&](Node& node) {
+      const std::optional<Width> width = width_of(node);
+      if (width && *width != Width::Int16) keep_float(node);
+      if (width != Width::Int16 || stays_float(node)) return;
+      node.precision = Precision::Int16;
+      grids.mixes_widths = true;
+    });
+  }
+
+  void set_range(GridChoice& grids, Value x, bool is_output) const {
+    if (!of(x)) return;
+    const Histogram& histogram =
+        storings_[x->id].equalization ? of(x)->equalized : of(x)->histogram;
+    // With 16 bits there is room to spare for the unseen.
+    const Range wide{histogram.range.low * 2, histogram.range.high * 2};
+    if (grids.mixes_widths) grids.set_wide_range(x, wide);
+    grids.set_range(
+        x, grids.type() == Type::Int16
+               ? wide
+               : histogram.choose(is_output ? RangeMethod::MinMax : knowledge_.method, 255));
+  }
+
+  /// What the application reads is not clipped.
+  void set_ranges(GridChoice& grids) const {
+    const Span<bool> is_output = graph_.arena.array<bool>(graph_.tensor_count);
+    for (const Value y : graph_.main.outputs)
+      is_output[y->id] = is_output[before_rearrangements(y)->id] = true;
+    const auto set_all = [&](Span<const Value> tensors) {
+      for (const Value x : tensors) set_range(grids, x, is_output[x->id]);
+    };
+    set_all(graph_.main.inputs);
+    for_each_node(graph_.main, [&](const Node& node) {
+      set_all(node.outputs);
+      for (const Block* body : node.bodies) set_all(body->inputs);
+    });
+  }
+
+  void round_weights(Node& node, Type type, bool owns_weights) const {
+    TensorStatistics* known = of(node.output());
+    const bool keeps_activations =
+        width_of(node) == Width::WeightsAlone && node.precision != Precision::KeptFloat;
+    if (!known || !affine::has_constant_weights(node) || is_encoded(node.inputs[1]) ||
+        (stays_float(node) && !keeps_activations) || !range_of_constant(node.inputs[1]).is_known())
+      return;
+    const Weighted at = *weighted(node);
+    const Storing storing = storings_[node.inputs[at.data]->id];
+    if (knowledge_.corrects_biases && type == Type::Int8 && !keeps_activations && owns_weights)
+      correct_swish_gain(node, known->histogram);
+    Value rounded = rounded_weights(node.inputs[1], at.channel_axis);
+    const bool is_adapted = knowledge_.recipe.rounds_adaptively && owns_weights;
+    if (is_adapted) {
+      const auto products = knowledge_.products.find(knowledge_.keys[node.output()->id]);
+      if (products != knowledge_.products.end())
+        fit_rounding(node, rounded, products->second, storing, known->rounding);
+      rounded = with_rounding(rounded, known->rounding);
+    }
+    // Each step of an unrolled loop would get a bias of its own.
+    if (knowledge_.corrects_biases && (owns_weights || node.inputs[at.bias]))
+      correct_bias(node, rounded, *known, storing);
+    if (!owns_weights) return;
+    node.inputs[1] = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
+                             PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
+  }
+
+  Graph& graph_;
+  Knowledge& knowledge_;
+  // By tensor id.
+  Span<TensorStatistics*> found_;
+  Span<Range> extremes_;
+  Span<Storing> storings_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/trials.hpp
+// Converts the model once more with some recipe, and measures what comes out against the float
+// model.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The energy of each output and of its error, over some samples.
+class Errors {
+ public:
+  static constexpr double kExact = 200;
+
+  explicit Errors(std::size_t outputs = 0) : sums_(outputs) {}
+
+  void add(std::size_t output, const std::vector<float>& expected, const float* actual,
+           std::size_t count) {
+    Sums& sums = sums_[output];
+    sums.is_measured = true;
+    if (count != expected.size()) sums.noise = HUGE_VAL;
+    for (std::size_t i = 0; count == expected.size() && i < count; ++i) {
+      const double right = expected[i];
+      // Masks and infinities that agree would drown out every error beside them.
+      if (!(std::fabs(right) < 1e30) && (right == actual[i] || std::isnan(right))) continue;
+      sums.signal += right * right;
+      sums.noise += (actual[i] - right) * (actual[i] - right);
+    }
+  }
+
+  void add(const Errors& other) {
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      const Sums& more = other.sums_[i];
+      sums_[i] = {sums_[i].signal + more.signal, sums_[i].noise + more.noise,
+                  sums_[i].is_measured || more.is_measured};
+    }
+  }
+
+  /// Nothing for an output behind an operator that the interpreter lacks.
+  std::optional<double> sqnr_db(std::size_t output) const {
+    return output < sums_.size() && sums_[output].is_measured
+               ? std::optional(decibels(sums_[output].share()))
+               : std::nullopt;
+  }
+
+  /// The output that is furthest off.
+  std::size_t worst() const {
+    const auto is_better = [](const Sums& a, const Sums& b) { return a.share() < b.share(); };
+    return static_cast<std::size_t>(std::max_element(sums_.begin(), sums_.end(), is_better) -
+                                    sums_.begin());
+  }
+
+  double least_db() const { return sqnr_db(worst()).value_or(kExact); }
+
+  /// Noise over signal, summed over the outputs. That of separate roundings adds up.
+  double harm() const {
+    double total = 0;
+    for (const Sums& sums : sums_) total += sums.share();
+    return total;
+  }
+
+ private:
+  struct Sums {
+    double signal = 0;
+    double noise = 0;
+    bool is_measured = false;
+
+    double share() const { return noise == 0 ? 0 : noise / signal < 1e20 ? noise / signal : 1e20; }
+  };
+
+  static double decibels(double share) { return std::min(-10 * std::log10(share), kExact); }
+
+  std::vector<Sums> sums_;
+};
+
+/// Keeps the outputs of the first run of each sample, and holds later ones against those.
+class OutputWatcher final : public Watcher {
+ public:
+  OutputWatcher(const KeptSamples::List& samples, std::vector<Errors>& errors)
+      : samples_(&samples), errors_(&errors) {}
+
+  void see_outputs(Arena& arena, Span<const Value> values) override {
+    auto& expected = (*samples_)[sample]->outputs;
+    const bool is_first = expected.empty();
+    expected.resize(static_cast<std::size_t>(values.size()));
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const Value y = values.data()[i];
+      if (!y) continue;
+      const Array array = dense(arena, *y->constant, Type::Float32);
+      const float* actual = interpreter::aligned_floats(arena, array);
+      if (is_first) expected[i].emplace(actual, actual + array.size());
+      if (expected[i])
+        (*errors_)[sample].add(i, *expected[i], actual, static_cast<std::size_t>(array.size()));
+    }
+  }
+
+ private:
+  const KeptSamples::List* samples_;
+  std::vector<Errors>* errors_;
+};
+
+class Trials final : private Calibrator {
+ public:
+  Trials(const Graph& graph, Knowledge& knowledge, Runner& runner, Trouble& trouble)
+      : graph_(graph),
+        options_(graph.options),
+        knowledge_(knowledge),
+        runner_(runner),
+        trouble_(trouble) {
+    options_.calibration = this;
+    options_.allocator = &memory_;
+    options_.progress = nullptr;
+    options_.dump_ir = nullptr;
+  }
+
+  /// Runs the graph as it stands, for the outputs that are right.
+  void learn_outputs(const KeptSamples::List& samples) { errors_of(graph_, samples); }
+
+  /// The errors on each sample.
+  std::vector<Errors> each(const Recipe& recipe, const KeptSamples::List& samples) {
+    if (const auto& progress = graph_.options.progress;
+        progress && !progress({"measure", done_++, expected_}))
+      trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
+    if (trouble_) return std::vector<Errors>(samples.size(), none());
+    knowledge_.recipe = recipe;
+    memory_.begin_run();
+    Conversion conversion(options_, nullptr);
+    const Graph* quantized = conversion.preview(*graph_.source, Stage::Weights);
+    if (!quantized) trouble_.note(conversion.failure());
+    return errors_of(quantized ? *quantized : graph_, samples);
+  }
+
+  Errors total(const Recipe& recipe, const KeptSamples::List& samples) {
+    return sum_of(each(recipe, samples));
+  }
+
+  Errors sum_of(Span<const Errors> list) const {
+    Errors sum = none();
+    for (const Errors& errors : list) sum.add(errors);
+    return sum;
+  }
+
+  /// For the progress: about so many more are to come.
+  void expect(uint64_t count) { expected_ = done_ + count; }
+
+ private:
+  void prepare(Graph& graph, GridChoice& grids) override {
+    Preparation(graph, knowledge_).run(grids);
+  }
+
+  Errors none() const { return Errors(static_cast<std::size_t>(graph_.main.outputs.size())); }
+
+  std::vector<Errors> errors_of(const Graph& graph, const KeptSamples::List& samples) {
+    std::vector<Errors> errors(samples.size(), none());
+    std::vector<OutputWatcher> watchers(runner_.threads(), {samples, errors});
+    runner_.run(graph, each_of(samples), watchers);
+    return errors;
+  }
+
+  const Graph& graph_;
+  Options options_;
+  Knowledge& knowledge_;
+  Runner& runner_;
+  Trouble& trouble_;
+  Recycler memory_;
+  uint64_t done_ = 0;
+  uint64_t expected_ = 0;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/search.hpp
+// Finds the layers whose rounding does the harm, and the cheapest of them to keep wide.
+
+#include <set>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The ONNX nodes from one product up to the next. A tensor stays unrounded only if the nodes on
+/// both its sides do, so single nodes would gain little.
+struct Layer {
+  std::vector<std::string> names;
+  double cost = 0;  ///< The time that it takes longer if it is wide, in multiply-accumulates.
+  double harm = 0;  ///< See Errors::harm().
+};
+
+inline std::vector<Layer> layers_of(const Graph& graph) {
+  // Writing an element takes about as long as so many multiply-accumulates in a fast kernel.
+  constexpr double kCostOfElement = 16;
+  std::vector<Layer> layers(1);
+  std::set<std::string_view> seen;
+  for_each_node(graph.main, [&](const Node& node) {
+    // What only moves data follows its neighbours.
+    const bool follows = node.has(Trait::kMovesData) && node.primitive->axes != AxisRule::Join;
+    if (!node.origin || follows || data_of(node).type() != Type::Float32 || is_kept_float(node))
+      return;
+    const auto products = static_cast<double>(multiply_accumulates(node));
+    if (seen.insert(node.origin->name).second) {
+      if (products > 0 && !layers.back().names.empty()) layers.emplace_back();
+      layers.back().names.emplace_back(node.origin->name);
+    }
+    layers.back().cost +=
+        products + kCostOfElement * static_cast<double>(known_size(node.output().shape()));
+  });
+  if (layers.back().names.empty()) layers.clear();
+  return layers;
+}
+
+class Search {
+ public:
+  Search(const Graph& graph, Trials& trials, KeptSamples& samples, Recipe base)
+      : graph_(graph),
+        trials_(trials),
+        samples_(samples),
+        base_(std::move(base)),
+        layers_(layers_of(graph)) {}
+
+  /// The layers, with the most harmful first.
+  std::vector<Layer> culprits() {
+    weigh(kQuickTrials, samples_.few(16));
+    std::vector<Layer> sorted = layers_;
+    std::stable_sort(sorted.begin(), sorted.end(),
+                     [](const Layer& a, const Layer& b) { return a.harm > b.harm; });
+    return sorted;
+  }
+
+  /// Nothing if the target is out of reach; see best_db().
+  std::optional<Recipe> reach(double target) {
+    Choice all(layers_.size());
+    std::iota(all.begin(), all.end(), 0);
+    base_.target_sqnr = target;
+    if (is_enough(base_)) return base_;
+    for (const Width width : widths()) {
+      if (is_enough(recipe_for(all, width))) return cheapest(all, width);
+    }
+    return std::nullopt;
+  }
+
+  double best_db() const { return best_db_; }
+
+ private:
+  using Choice = std::vector<std::size_t>;
+  static constexpr std::size_t kQuickTrials = 48;
+  static constexpr std::size_t kThoroughTrials = 160;
+  static constexpr std::size_t kSecondThoughts = 10;
+
+  /// In the order of their speed. XNNPACK and the GPU have no 16-bit kernels.
+  std::vector<Width> widths() const {
+    const bool has_fast_floats = may_keep_floats(graph_) && !graph_.profile.is_short_of_ram;
+    std::vector<Width> list;
+    const Accelerator* device = accelerator_of(graph_.profile);
+    if (graph_.options.quantize == Quantize::Int8 && !has_fast_floats &&
+        (!device || device->takes_int16))
+      list.push_back(Width::Int16);
+    if (!graph_.options.integer_only) list.push_back(Width::Float);
+    return list;
+  }
+
+  Recipe recipe_for(const Choice& choice, Width width) const {
+    Recipe recipe = base_;
+    for (const std::size_t index : choice) {
+      for (const std::string& name : layers_[index].names) recipe.wide[name] = width;
+    }
+    return recipe;
+  }
+
+  /// On those samples that were held out, and on all.
+  bool is_enough(const Recipe& recipe) {
+    const std::vector<Errors> errors = trials_.each(recipe, samples_.all());
+    const Span<const Errors> held_out(errors.data(), static_cast<int>(samples_.held_out().size()));
+    const double least =
+        std::min(trials_.sum_of(errors).least_db(), trials_.sum_of(held_out).least_db());
+    best_db_ = std::max(best_db_, least);
+    return least >= *base_.target_sqnr;
+  }
+
+  /// Quantizes a stretch of layers alone, and shares its harm out among them.
+  void weigh(std::size_t first, std::size_t last, const KeptSamples::List& samples) {
+    Choice others;
+    for (std::size_t i = 0; i < layers_.size(); ++i) {
+      if (i < first || i >= last) others.push_back(i);
+    }
+    const double harm = trials_.total(recipe_for(others, Width::Float), samples).harm();
+    for (std::size_t i = first; i < last; ++i)
+      layers_[i].harm = harm / static_cast<double>(last - first);
+  }
+
+  /// With more layers than trials, it halves the most harmful stretch again and again.
+  void weigh(std::size_t trials, const KeptSamples::List& samples) {
+    const std::size_t count = layers_.size() <= trials ? layers_.size() : trials / 3;
+    trials_.expect(std::min(trials, layers_.size()) +
+                   (base_.target_sqnr ? 2 * kSecondThoughts : 0));
+    std::vector<std::pair<std::size_t, std::size_t>> stretches;
+    const auto add = [&](std::size_t first, std::size_t last) {
+      weigh(first, last, samples);
+      if (last - first > 1) stretches.emplace_back(first, last);
+    };
+    for (std::size_t i = 0; i < count; ++i)
+      add(i * layers_.size() / count, (i + 1) * layers_.size() / count);
+    for (std::size_t done = count; done < trials && !stretches.empty(); done += 2) {
+      const auto worst =
+          std::max_element(stretches.begin(), stretches.end(), [&](const auto& a, const auto& b) {
+            return layers_[a.first].harm < layers_[b.first].harm;
+          });
+      const auto [first, last] = *worst;
+      stretches.erase(worst);
+      add(first, (first + last) / 2);
+      add((first + last) / 2, last);
+    }
+  }
+
+  Recipe cheapest(Choice choice, Width width) {
+    weigh(kThoroughTrials, samples_.few(8));
+    std::stable_sort(choice.begin(), choice.end(), [&](std::size_t a, std::size_t b) {
+      return layers_[a].harm * layers_[b].cost > layers_[b].harm * layers_[a].cost;
+    });
+    for (std::size_t too_few = 0; choice.size() > too_few + 1;) {
+      const Choice shorter(choice.data(), choice.data() + (too_few + choice.size()) / 2);
+      if (is_enough(recipe_for(shorter, width))) {
+        choice = shorter;
+      } else {
+        too_few = shorter.size();
+      }
+    }
+
+    // The last layer may have gained so much that a costly one is not needed after all.
+    Choice costly = choice;
+    std::stable_sort(costly.begin(), costly.end(), [&](std::size_t a, std::size_t b) {
+      return layers_[a].cost > layers_[b].cost;
+    });
+    costly.resize(std::min(costly.size() > 1 ? costly.size() : 0, kSecondThoughts));
+    for (const std::size_t layer : costly) {
+      Choice without = choice;
+      without.erase(std::find(without.begin(), without.end(), layer));
+      if (is_enough(recipe_for(without, width))) choice = without;
+    }
+
+    const bool may_round_weights = width == Width::Float && graph_.profile.has_narrow_weights &&
+                                   needs_calibration(graph_.options.quantize);
+    return recipe_for(choice,
+                      may_round_weights && is_enough(recipe_for(choice, Width::WeightsAlone))
+                          ? Width::WeightsAlone
+                          : width);
+  }
+
+  const Graph& graph_;
+  Trials& trials_;
+  KeptSamples& samples_;
+  Recipe base_;
+  std::vector<Layer> layers_;
+  double best_db_ = -Errors::kExact;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/study.hpp
+// All that happens with the samples: ranges, the choice of methods, the search and the measurement.
+// No refusal passes through here, so it may hold ordinary containers.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What the converter has to tell of a study.
+struct Findings {
+  uint64_t samples = 0;
+  Errors errors;
+  std::vector<Layer> culprits;  ///< Only if an output is poor.
+  Trouble trouble;
+};
+
+/// Below this SQNR in dB, an output is mostly of no use.
+inline constexpr double kPoorSqnr = 15;
+
+/// Gathers the equalized histograms and the products of inputs, in one run of the kept samples.
+class TuningWatcher final : public Watcher {
+ public:
+  /// Samples from `first_fitted` on count for the products.
+  TuningWatcher(Span<const Storing> storings, std::size_t first_fitted,
+                std::map<int, InputProducts>& totals)
+      : storings_(storings), first_fitted_(first_fitted), totals_(&totals) {}
+
+  void see_tensor(Arena& arena, Value tensor, Value value) override {
+    const Storing storing = storings_[tensor->id];
+    if (!storing.equalization) return;
+    const Array stored = Array::allocate(arena, Type::Float32, value.size().number());
+    read(*value->constant, 0, stored);
+    const std::size_t channels = channel_count(tensor);
+    for (float *x = interpreter::floats_of(stored), *end = x + stored.size(); x != end;
+         x += channels) {
+      for (std::size_t c = 0; c < channels; ++c) x[c] = storing(x[c], c);
+    }
+    histograms[tensor->id].add(stored);
+  }
+
+  void see_input(Arena& arena, const Node& reader, Value value) override {
+    if (sample >= first_fitted_ && WeightMatrix::exists(reader) && value.size() != 0)
+      add_input_products(arena, reader, value, products_[reader.output()->id]);
+  }
+
+  void conclude() override {
+    for (auto& [id, products] : products_) {
+      if (products.rows > 0) (*totals_)[id].take(products);
+    }
+  }
+
+  std::map<int, Histogram> histograms;
+
+ private:
+  Span<const Storing> storings_;
+  std::size_t first_fitted_;
+  std::map<int, InputProducts>* totals_;
+  std::map<int, InputProducts> products_;
+};
+
+class Study {
+ public:
+  Study(Graph& graph, Span<const State> states, unsigned threads, Knowledge& knowledge,
+        Findings& findings)
+      : graph_(graph),
+        states_(states),
+        knowledge_(knowledge),
+        findings_(findings),
+        trouble_(findings.trouble),
+        runner_(states, threads, trouble_),
+        samples_(!states.empty()),
+        trials_(graph, knowledge, runner_, trouble_) {}
+
+  void run(const SampleSource& source, std::optional<double> target) {
+    const bool needs_ranges = needs_calibration(graph_.options.quantize);
+    read(source, needs_ranges);
+    if (trouble_ || samples_.seen() == 0) return;
+    trials_.learn_outputs(samples_.all());
+    Recipe recipe = needs_ranges ? best_methods() : Recipe();
+    Search search(graph_, trials_, samples_, recipe);
+    if (target) {
+      if (const std::optional<Recipe> found = search.reach(*target)) {
+        recipe = *found;
+      } else {
+        refuse_target(*target, search.best_db());
+      }
+    }
+    findings_.errors = trials_.total(recipe, needs_ranges ? samples_.held_out() : samples_.all());
+    if (!target && findings_.errors.least_db() < kPoorSqnr) findings_.culprits = search.culprits();
+    knowledge_.recipe = recipe;
+  }
+
+ private:
+  void refuse_target(double target, double best) {
+    Arena arena(nullptr);
+    const bool is_written = arena.attempt([&] {
+      refuse(
+          arena, ErrorCode::InvalidOption,
+          {"an SQNR of ", target, " dB is out of reach; the best was ", std::floor(best * 10) / 10,
+           " dB",
+           graph_.options.integer_only ? ". Without --integer-only, layers may stay float" : ""});
+    });
+    if (!is_written) trouble_.note(arena.failure());
+  }
+
+  bool read_one(SampleReader& reader, Sample& sample) {
+    Arena arena(nullptr);
+    bool has_one = false;
+    if (!arena.attempt([&] { has_one = reader.next(arena, sample); }))
+      trouble_.note(arena.failure());
+    if (has_one) samples_.add(sample);
+    findings_.samples = samples_.seen();
+    if (const auto& progress = graph_.options.progress;
+        has_one && progress && !progress({"calibrate", samples_.seen(), 0}))
+      trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
+    return has_one && !trouble_;
+  }
+
+  void read(const SampleSource& source, bool needs_ranges) {
+    Span<bool> are_sequences;
+    if (!graph_.arena.attempt([&] { are_sequences = sequence_inputs(graph_); }))
+      return trouble_.note(graph_.arena.failure());
+    SampleReader reader(graph_, source, states_, are_sequences);
+    const auto next = [&](Sample& sample) { return read_one(reader, sample); };
+    if (!needs_ranges) {
+      for (Sample sample; next(sample);) continue;
+      return;
+    }
+    std::map<int, TensorStatistics> totals;
+    std::vector<RangeWatcher> watchers(runner_.threads(), RangeWatcher(totals));
+    runner_.run(graph_, next, watchers);
+    if (trouble_ || samples_.seen() == 0) return;
+    for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
+    keys_ = statistics_keys(graph_);
+    for (const auto& [id, key] : keys_) knowledge_.statistics[key] = std::move(totals[id]);
+  }
+
+  /// Tries each method on top of those that have gained so far.
+  Recipe best_methods() {
+    constexpr int64_t kQuickToRun = 1'000'000'000;
+    int64_t work = 0;
+    for (const Node* node : graph_.main.nodes)
+      work = saturating_add(work, multiply_accumulates(*node));
+    const KeptSamples::List few = samples_.few(work < kQuickToRun ? 2 : 4);
+    Recipe best;
+    trials_.expect(6);
+    double least = trials_.total(best, few).harm();
+    const auto consider = [&](bool Recipe::*method, double share) {
+      Recipe recipe = best;
+      recipe.*method = true;
+      const double harm = trials_.total(recipe, few).harm();
+      if (!(harm < least * share)) return;
+      least = harm;
+      best = recipe;
+    };
+    bool has_islands = false;
+    bool has_attention = false;
+    for_each_node(graph_.main, [&](const Node& node) {
+      has_islands |= will_be_float(node);
+      has_attention |= node.is(Builtin::BatchMatMul) && is_attention(node);
+    });
+    // More float operators must be worth a decibel.
+    if (has_islands && may_keep_floats(graph_)) consider(&Recipe::widens_islands, 0.8);
+    if (has_attention && may_keep_floats(graph_)) consider(&Recipe::widens_attention, 0.8);
+    knowledge_.recipe = best;
+    if (tune()) consider(&Recipe::equalizes, 1);
+    // It lowers each layer's own error, so a small loss on few samples is chance.
+    if (!knowledge_.products.empty()) consider(&Recipe::rounds_adaptively, 1.1);
+    knowledge_.products.clear();
+    for (auto& [key, tensor] : knowledge_.statistics) {
+      if (!best.equalizes) {
+        tensor.equalization = {};
+        tensor.equalized = {};
+      }
+      if (!best.rounds_adaptively) tensor.rounding = {};
+    }
+    return best;
+  }
+
+  /// Chooses the equalizations, and gathers what they and the rounding need. False if there is
+  /// none.
+  bool tune() {
+    Span<Storing> storings;
+    if (!graph_.arena.attempt([&] { storings = choose_equalizations(); }))
+      trouble_.note(graph_.arena.failure());
+    std::map<int, InputProducts> products;
+    const KeptSamples::List all = samples_.all();
+    std::vector<TuningWatcher> watchers(
+        runner_.threads(), {storings, all.size() - samples_.fitted().size(), products});
+    runner_.run(graph_, each_of(all), watchers);
+    if (trouble_) return false;
+    for (auto& [id, sums] : products) knowledge_.products[keys_[id]] = std::move(sums);
+    for (TuningWatcher& watcher : watchers) {
+      for (auto& [id, histogram] : watcher.histograms)
+        knowledge_.statistics[keys_[id]].equalized.add(std::move(histogram));
+    }
+    // The samples that were not kept may have reached further.
+    for (const auto& [id, ranges] : channels_) {
+      for (std::size_t c = 0; storings[id].equalization && c < ranges.low.size(); ++c) {
+        const float ends[] = {storings[id](ranges.low[c], c), storings[id](ranges.high[c], c)};
+        knowledge_.statistics[keys_[id]].equalized.add(
+            Array(Type::Float32, 2, reinterpret_cast<const uint8_t*>(ends)));
+      }
+    }
+    return any_of(storings, [](Storing storing) { return storing.equalization; });
+  }
+
+  Span<Storing> choose_equalizations() {
+    const Span<Storing> storings = graph_.arena.array<Storing>(graph_.tensor_count);
+    for (const Region* region : Preparation(graph_, knowledge_).regions()) {
+      equalization::NoiseModel model(graph_.arena, *region, channels_);
+      if (!model.choose()) continue;
+      Equalization& choice = knowledge_.statistics[keys_[region->tensors[0]->id]].equalization;
+      choice.scales.assign(model.best.scales.begin(), model.best.scales.end());
+      choice.shifts.assign(model.best.shifts.begin(), model.best.shifts.end());
+      note_storing(*region, choice, storings);
+    }
+    return storings;
+  }
+
+  Graph& graph_;
+  Span<const State> states_;
+  Knowledge& knowledge_;
+  Findings& findings_;
+  Trouble& trouble_;
+  Runner runner_;
+  KeptSamples samples_;
+  Trials trials_;
+  std::map<int, std::string> keys_;
+  std::map<int, ChannelRanges> channels_;
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration.hpp
-// Measures a float model on sample inputs, for Quantize::Int8 and Int16x8. Optional: it uses
-// threads and the standard allocator. See docs/quantization.md.
+// Runs a model on sample inputs: for the ranges that Quantize::Int8 and Int16x8 need, and to
+// measure what any quantization costs. Optional: it uses threads and the standard allocator. See
+// docs/quantization.md.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -24600,74 +33759,86 @@ class Calibration final : public detail::Calibrator {
   bool corrects_biases = true;
   unsigned threads = std::thread::hardware_concurrency();
 
+  /// Keeps the cheapest layers wide that bring every output to this SQNR in dB, or refuses.
+  std::optional<double> target_sqnr;
+
  private:
   friend struct detail::CalibrationAccess;
 
-  void measure(detail::Graph& graph, detail::Span<detail::Range> ranges, int steps) override {
+  void prepare(detail::Graph& graph, detail::GridChoice& grids) override {
     using namespace detail;
-    if (statistics_.empty()) {
-      const interpreter::Program program(graph);
-      ErrorCode code = ErrorCode::InvalidOption;
-      const Span<State> states = states_of(graph);
-      error_.clear();
-      const uint64_t count =
-          source_ ? Measurement(program, source_, states, threads).run(statistics_, code, error_)
-                  : 0;
-      if (count == 0 || !error_.empty()) statistics_.clear();
-      if (!error_.empty()) refuse(graph.arena, code, {std::string_view(error_)});
-      if (count == 0) refuse(graph.arena, code, {"there are no samples to calibrate with"});
+    knowledge_.method = method;
+    knowledge_.corrects_biases = corrects_biases;
+    findings_ = Findings();
+    const bool needs_ranges = needs_calibration(graph.options.quantize);
+    if (source_ && knowledge_.statistics.empty()) study(graph, states_of(graph));
+    if (findings_.trouble) {
+      knowledge_.statistics.clear();
+      refuse(graph.arena, findings_.trouble.code, {std::string_view(findings_.trouble.cause)});
     }
-    keys_ = statistics_keys(graph);
-    // Another release or other flags make a few other tensors, which interval arithmetic bounds.
-    const auto missing = std::count_if(keys_.begin(), keys_.end(), [&](const auto& key) {
-      return statistics_.count(key.second) == 0;
-    });
-    if (2 * static_cast<std::size_t>(missing) > keys_.size()) {
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the statistics have nothing on ", missing, " of ", keys_.size(),
-              " tensors; they come from another model"});
+    if (needs_ranges && knowledge_.statistics.empty())
+      refuse(graph.arena, ErrorCode::InvalidOption, {"there are no samples to calibrate with"});
+    if (target_sqnr && !(knowledge_.recipe.target_sqnr >= target_sqnr))
+      refuse(
+          graph.arena, ErrorCode::InvalidOption,
+          {"reaching ", *target_sqnr,
+           " dB takes samples; saved statistics hold only the choice that they were saved with"});
+    Preparation(graph, knowledge_).run(grids);
+    tell_findings(graph);
+  }
+
+  void study(detail::Graph& graph, detail::Span<const detail::State> states) {
+    detail::Study(graph, states, threads, knowledge_, findings_).run(source_, target_sqnr);
+  }
+
+  void tell_findings(detail::Graph& graph) const {
+    using namespace detail;
+    const Errors& errors = findings_.errors;
+    for (int i = 0; i < graph.output_ports.size(); ++i) {
+      const std::optional<double> sqnr = errors.sqnr_db(static_cast<std::size_t>(i));
+      if (sqnr) graph.output_ports[i].sqnr_db = static_cast<float>(*sqnr);
+      if (!sqnr && target_sqnr && findings_.samples > 0)
+        refuse(graph.arena, ErrorCode::InvalidOption,
+               {"the output ", Quoted{graph.output_ports[i].name},
+                " lies behind an operator that calibration cannot run, so its SQNR is unknown; end "
+                "the model before that with --outputs"});
     }
-    if (missing > 0)
-      warn(graph, WarningCode::PrecisionLost,
-           {"the statistics have nothing on ", missing, " of ", keys_.size(),
-            " tensors, whose ranges are estimated; calibrate again"});
-    for (const auto& [id, key] : keys_) {
-      const auto found = statistics_.find(key);
-      if (found == statistics_.end()) continue;
-      // What the application reads is not clipped. With 16 bits there is room to spare for the
-      // unseen.
-      const bool is_output = any_of(graph.main.outputs, [&, id = id](Value y) {
-        return before_rearrangements(y)->id == id || y->id == id;
-      });
-      const Range range = found->second.histogram.choose(
-          is_output || steps > 255 ? RangeMethod::MinMax : method, steps);
-      ranges[id] = steps > 255 ? Range{range.low * 2, range.high * 2} : range;
+    if (findings_.culprits.empty()) return;
+    constexpr std::size_t kNamed = 3;
+    Text heads(graph.arena);
+    Text nodes(graph.arena);
+    for (std::size_t i = 0; i < std::min(findings_.culprits.size(), kNamed); ++i) {
+      const Layer& layer = findings_.culprits[i];
+      if (layer.harm < findings_.culprits[0].harm / 10) break;
+      heads.add({i == 0 ? "" : ", ", Quoted{layer.names[0]}});
+      for (const std::string& name : layer.names)
+        nodes.add({nodes.empty() ? "" : ",", std::string_view(name)});
     }
-    for_each_node(graph.main, [&](Node& node) {
-      const auto found = corrects_biases && weighted(node)
-                             ? statistics_.find(keys_[node.output()->id])
-                             : statistics_.end();
-      if (found == statistics_.end()) return;
-      if (steps == 255) correct_swish_gain(node, found->second.histogram);
-      correct_bias(node, found->second);
-    });
+    const bool may_keep = !graph.options.integer_only;
+    warn(
+        graph, WarningCode::LowAccuracy,
+        {"on the samples, the output ",
+         Quoted{graph.output_ports[static_cast<int>(errors.worst())].name}, " has an SQNR of only ",
+         std::round(errors.least_db() * 10) / 10, " dB. Most harm comes from ", heads.view(), "; ",
+         graph.options.quantize == Quantize::None ? "drop --integer-only" : "add --target-sqnr 20",
+         may_keep ? ", or --keep-float " : "", may_keep ? nodes.view() : ""});
   }
 
   SampleSource source_;
-  detail::Statistics statistics_;
   // Members, because a refusal may jump over locals.
-  std::map<int, std::string> keys_;
-  std::string error_;
+  detail::Knowledge knowledge_;
+  detail::Findings findings_;
 };
 
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
 
 struct onnx2lite::detail::ONNX2LITE_MODE::CalibrationAccess {
-  static Statistics& statistics(Calibration& calibration) { return calibration.statistics_; }
-  static const Statistics& statistics(const Calibration& calibration) {
-    return calibration.statistics_;
+  static Knowledge& knowledge(Calibration& calibration) { return calibration.knowledge_; }
+  static const Knowledge& knowledge(const Calibration& calibration) {
+    return calibration.knowledge_;
   }
+  static const Findings& findings(const Calibration& calibration) { return calibration.findings_; }
 };
 #endif
 
@@ -24679,70 +33850,168 @@ struct onnx2lite::detail::ONNX2LITE_MODE::CalibrationAccess {
 #include <nlohmann/json.hpp>
 #include <optional>
 
+ONNX2LITE_DETAIL_BEGIN
+namespace saved_statistics {
+
+using Json = nlohmann::json;
+
+/// Two steps of a Rounding share a printable character.
+inline constexpr int kStepCount = 2 * Rounding::kFurthest + 1;
+inline constexpr char kFirstCharacter = '(';
+
+inline constexpr std::pair<const char*, bool Recipe::*> kMethods[] = {
+    {"widens_islands", &Recipe::widens_islands},
+    {"widens_attention", &Recipe::widens_attention},
+
+    {"equalizes", &Recipe::equalizes},
+    {"rounds_adaptively", &Recipe::rounds_adaptively}};
+
+inline Json json_of(const Histogram& histogram) {
+  if (!histogram.range.is_known()) return Json::object();
+  return {{"min", histogram.range.low},
+          {"max", histogram.range.high},
+          {"exponent", histogram.exponent},
+          {"counts", histogram.counts}};
+}
+
+inline Json json_of(const Rounding& rounding) {
+  std::string text((rounding.steps.size() + 1) / 2, kFirstCharacter);
+  for (std::size_t i = 0; i < rounding.steps.size(); ++i)
+    text[i / 2] = static_cast<char>(text[i / 2] + (rounding.steps[i] + Rounding::kFurthest) *
+                                                      (i % 2 == 0 ? 1 : kStepCount));
+  return {{"count", rounding.steps.size()}, {"checksum", rounding.checksum}, {"steps", text}};
+}
+
+inline Json json_of(const TensorStatistics& tensor) {
+  Json entry = json_of(tensor.histogram);
+  if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
+  if (tensor.equalized.range.is_known()) entry["equalized"] = json_of(tensor.equalized);
+  if (!tensor.equalization.scales.empty())
+    entry.update({{"scales", tensor.equalization.scales}, {"shifts", tensor.equalization.shifts}});
+  if (!tensor.rounding.steps.empty()) entry["rounding"] = json_of(tensor.rounding);
+  return entry;
+}
+
+inline Json json_of(const Recipe& recipe) {
+  Json json{{"wide", Json::object()}};
+  for (const auto& [name, method] : kMethods) json[name] = recipe.*method;
+  for (const auto& [name, width] : recipe.wide)
+    json["wide"][name] = kWidthNames[static_cast<int>(width)];
+  if (recipe.target_sqnr) json["target_sqnr"] = *recipe.target_sqnr;
+  return json;
+}
+
+inline const Json& field(const Json& object, const char* name) {
+  static const Json kNothing;
+  return object.is_object() && object.contains(name) ? object[name] : kNothing;
+}
+
+/// Reads on past a fault, which `is_sound` then tells.
+struct Reader {
+  bool is_sound = true;
+
+  double number(const Json& value) {
+    is_sound &= value.is_number() && std::fabs(value.get<double>()) < 1e30;
+    return is_sound ? value.get<double>() : 0;
+  }
+
+  template <class Number>
+  void read(const Json& list, std::vector<Number>& numbers) {
+    for (const Json& value : list) numbers.push_back(static_cast<Number>(number(value)));
+  }
+
+  void read(const Json& entry, Histogram& histogram) {
+    if (!entry.contains("min") && !entry.contains("max")) return;
+    histogram.range = {number(field(entry, "min")), number(field(entry, "max"))};
+    for (const Json& count : field(entry, "counts"))
+      histogram.counts.push_back(static_cast<uint64_t>(std::clamp(number(count), 0.0, 1e15)));
+    if (!histogram.counts.empty())
+      histogram.exponent =
+          static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
+    is_sound &= histogram.range.is_known() &&
+                (histogram.counts.empty() || histogram.counts.size() == Histogram::kBins);
+  }
+
+  void read(const Json& entry, Rounding& rounding) {
+    if (entry.is_null()) return;
+    const Json& steps = field(entry, "steps");
+    for (const char c : steps.is_string() ? steps.get<std::string>() : "") {
+      const int code = c - kFirstCharacter;
+      is_sound &= code >= 0 && code < kStepCount * kStepCount;
+      for (const int step : {code % kStepCount, code / kStepCount})
+        rounding.steps.push_back(static_cast<std::int8_t>(step - Rounding::kFurthest));
+    }
+    if (std::fmod(number(field(entry, "count")), 2) != 0 && !rounding.steps.empty())
+      rounding.steps.pop_back();
+    rounding.checksum = static_cast<uint32_t>(truncate(number(field(entry, "checksum"))));
+  }
+
+  void read(const Json& entry, TensorStatistics& tensor) {
+    is_sound &= entry.is_object();
+    read(entry, tensor.histogram);
+    read(field(entry, "input_sums"), tensor.input_sums);
+    if (!tensor.input_sums.empty()) tensor.rows = number(field(entry, "rows"));
+    read(field(entry, "equalized"), tensor.equalized);
+    read(field(entry, "scales"), tensor.equalization.scales);
+    read(field(entry, "shifts"), tensor.equalization.shifts);
+    is_sound &= all_of(tensor.equalization.scales, [](float scale) { return scale > 1e-30F; });
+    read(field(entry, "rounding"), tensor.rounding);
+  }
+
+  void read(const Json& json, Recipe& recipe) {
+    for (const auto& [name, method] : kMethods) recipe.*method = field(json, name) == true;
+    if (json.contains("target_sqnr")) recipe.target_sqnr = number(json["target_sqnr"]);
+    for (const auto& [name, word] : field(json, "wide").items()) {
+      const auto* found = std::find(std::begin(kWidthNames), std::end(kWidthNames), word);
+      is_sound &= found != std::end(kWidthNames);
+      if (is_sound) recipe.wide[name] = static_cast<Width>(found - kWidthNames);
+    }
+  }
+};
+
+}  // namespace saved_statistics
+ONNX2LITE_DETAIL_END
+
 namespace onnx2lite {
 inline namespace ONNX2LITE_MODE {
 
 inline std::string calibration_to_json(const Calibration& calibration) {
-  nlohmann::json tensors = nlohmann::json::object();
-  for (const auto& [key, tensor] : detail::CalibrationAccess::statistics(calibration)) {
-    const detail::Histogram& histogram = tensor.histogram;
-    nlohmann::json& entry = tensors[key] = nlohmann::json::object();
-    if (histogram.range.is_known())
-      entry = {{"min", histogram.range.low},
-               {"max", histogram.range.high},
-               {"exponent", histogram.exponent},
-               {"counts", histogram.counts}};
-    if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
-  }
-  return nlohmann::json{{"schema_version", 1}, {"tensors", tensors}}.dump(
-             -1, ' ', false, nlohmann::json::error_handler_t::replace) +
-         "\n";
+  using namespace detail::saved_statistics;
+  const detail::Knowledge& knowledge = detail::CalibrationAccess::knowledge(calibration);
+  Json json{
+      {"schema_version", 1}, {"recipe", json_of(knowledge.recipe)}, {"tensors", Json::object()}};
+  for (const auto& [key, tensor] : knowledge.statistics) json["tensors"][key] = json_of(tensor);
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 /// Nothing, and the reason in `cause`, if the text is not what calibration_to_json() writes. An
 /// entry may have only "min" and "max".
 inline std::optional<Calibration> calibration_from_json(std::string_view text, std::string& cause) {
-  using Json = nlohmann::json;
+  using namespace detail::saved_statistics;
   constexpr int kDeepest = 8;
   const Json json = Json::parse(
       text, [](int depth, Json::parse_event_t, Json&) { return depth < kDeepest; }, false, true);
-  const auto field = [](const Json& object, const char* name) {
-    return object.is_object() && object.contains(name) ? object[name] : Json();
-  };
-  const Json tensors = field(json, "tensors");
-  const auto reject = [&](const char* reason) {
+  const auto reject = [&](const std::string& reason) {
     cause = reason;
     return std::nullopt;
   };
   if (json.is_discarded()) return reject("it is not valid JSON in UTF-8");
   if (field(json, "schema_version") != 1) return reject("its schema_version is not the number 1");
-  if (!tensors.is_object()) return reject("it has no object \"tensors\"");
+  if (!field(json, "tensors").is_object()) return reject("it has no object \"tensors\"");
+
   Calibration calibration;
-  bool is_sound = true;
-  const auto number = [&](const Json& value) {
-    is_sound &= value.is_number() && std::fabs(value.get<double>()) < 1e30;
-    return is_sound ? value.get<double>() : 0;
-  };
-  for (const auto& [key, entry] : tensors.items()) {
-    if (!is_sound) break;
-    cause = "the entry \"" + key + "\" needs finite numbers, with \"min\" at most \"max\"";
-    detail::TensorStatistics& tensor = detail::CalibrationAccess::statistics(calibration)[key];
-    detail::Histogram& histogram = tensor.histogram;
-    is_sound &= entry.is_object();
-    for (const Json& sum : field(entry, "input_sums")) tensor.input_sums.push_back(number(sum));
-    if (!tensor.input_sums.empty()) tensor.rows = number(field(entry, "rows"));
-    if (!entry.contains("min") && !entry.contains("max")) continue;
-    histogram.range = {number(field(entry, "min")), number(field(entry, "max"))};
-    for (const Json& count : field(entry, "counts"))
-      histogram.counts.push_back(static_cast<std::uint64_t>(std::clamp(number(count), 0.0, 1e15)));
-    if (!histogram.counts.empty())
-      histogram.exponent =
-          static_cast<int>(std::clamp(number(field(entry, "exponent")), -100.0, 101.0));
-    is_sound &= histogram.range.is_known() &&
-                (histogram.counts.empty() || histogram.counts.size() == detail::Histogram::kBins);
+  detail::Knowledge& knowledge = detail::CalibrationAccess::knowledge(calibration);
+  Reader reader;
+  for (const auto& [key, entry] : field(json, "tensors").items()) {
+    reader.read(entry, knowledge.statistics[key]);
+    if (!reader.is_sound)
+      return reject("the entry \"" + key + "\" needs finite numbers, with \"min\" at most \"max\"");
   }
-  if (is_sound) cause.clear();
-  return is_sound ? std::optional<Calibration>(std::move(calibration)) : std::nullopt;
+  reader.read(field(json, "recipe"), knowledge.recipe);
+  if (!reader.is_sound)
+    return reject("its \"recipe\" has an unknown width, or a target that is no number");
+  cause.clear();
+  return calibration;
 }
 
 }  // namespace ONNX2LITE_MODE
@@ -24764,24 +34033,6 @@ inline Json sizes(Span<const Dim> dims) {
   Json list = Json::array();
   for (const Dim dim : dims) list.push_back(dim.is_known() ? dim.number() : -1);
   return list;
-}
-
-/// Open sizes count as 1.
-inline int64_t known_size(const Shape& shape) {
-  int64_t size = 1;
-  for (const Dim dim : shape) size = saturating_multiply(size, dim.is_known() ? dim.number() : 1);
-  return size;
-}
-
-inline int64_t multiply_accumulates(const Node& node) {
-  if (node.is(Builtin::BatchMatMul))
-    return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
-  const std::optional<Weighted> at = weighted(node);
-  if (!at) return 0;
-  const Shape& positions =
-      (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
-  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
-                             known_size(node.inputs[at->weights].shape()));
 }
 
 template <class Code>
@@ -24854,6 +34105,18 @@ inline Json nodes_of(const Graph& graph) {
   return nodes;
 }
 
+inline Json describe(const Label& label) {
+  const auto list = [](auto numbers) { return Json(std::vector(numbers.begin(), numbers.end())); };
+  Json json{{"name", label.name},
+            {"shape", sizes(label.shape)},
+            {"factors", sizes(label.factors)},
+            {"order", list(label.order)}};
+  if (label.rescaling)
+    json.update(
+        {{"scales", list(label.rescaling->scales)}, {"shifts", list(label.rescaling->shifts)}});
+  return json;
+}
+
 /// An operator of the main subgraph, and how its result relates to a value of the ONNX model.
 inline Json describe_step(const Node& node) {
   Json step =
@@ -24863,17 +34126,21 @@ inline Json describe_step(const Node& node) {
   step["values"] = Json::array();
   for (const Value y : node.outputs) {
     const Label* label = y->label;
-    step["values"].push_back(
-        label ? Json{{"name", label->name},
-                     {"shape", sizes(label->shape)},
-                     {"factors", sizes(label->factors)},
-                     {"order", std::vector<int>(label->order.begin(), label->order.end())}}
-              : Json());
+    const bool is_rescaled = label && label->rescaling;
+    step["values"].push_back(label && !is_rescaled ? describe(*label) : Json());
+    if (is_rescaled && y == node.output()) step["rescaled_value"] = describe(*label);
   }
   return step;
 }
 
-inline Json result_of(const Graph& graph, const Model& model) {
+inline Json describe(const xnnpack::Coverage& coverage) {
+  Json outside = Json::array();
+  for (const auto& [node, objection] : coverage.outside)
+    outside.push_back(describe(*node, objection));
+  return {{"partitions", coverage.partitions}, {"outside", outside}};
+}
+
+inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Coverage& coverage) {
   Json counts = Json::object();
   Json floats = Json::array();
   Json transposes = Json::array();
@@ -24888,19 +34155,26 @@ inline Json result_of(const Graph& graph, const Model& model) {
     products = saturating_add(products, multiply_accumulates(node));
   });
   for (const Node* node : graph.main.nodes) steps.push_back(describe_step(*node));
+  Json outputs = describe_all(model.outputs);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    outputs[i]["sqnr_db"] = model.outputs[i].sqnr_db ? Json(*model.outputs[i].sqnr_db) : Json();
   return {{"inputs", describe_all(model.inputs)},
-          {"outputs", describe_all(model.outputs)},
+          {"outputs", outputs},
           {"onnx_bytes", graph.model_bytes},
           {"bytes", model.size},
           {"peak_tensor_bytes", model.peak_tensor_bytes},
+          {"arena_bytes", model.arena ? Json{{"on_32_bits", model.arena->on_32_bits},
+                                             {"on_64_bits", model.arena->on_64_bits}}
+                                      : Json()},
           {"multiply_accumulates", products},
           {"operators", counts},
+          {"xnnpack", graph.profile.runs_on_xnnpack ? describe(coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},
           {"steps", steps}};
 }
 
-inline Json report_of(const Graph& graph, const Model& model) {
+inline Json report_of(const Graph& graph, const Model& model, const xnnpack::Coverage& partitions) {
   const int total = graph.origins.size();
   const auto refused = std::count_if(graph.origins.begin(), graph.origins.end(),
                                      [](const Origin* origin) { return !origin->refusal.empty(); });
@@ -24923,7 +34197,7 @@ inline Json report_of(const Graph& graph, const Model& model) {
             {"coverage_ratio", coverage}}},
           {"nodes", nodes_of(graph)},
           {"passes", passes},
-          {"result", graph.errors.empty() ? result_of(graph, model) : Json()}};
+          {"result", graph.errors.empty() ? result_of(graph, model, partitions) : Json()}};
 }
 
 }  // namespace json_report
@@ -24944,7 +34218,9 @@ class Report final : public detail::Observer {
 
  private:
   void observe(detail::Graph& graph, const Model& model) override {
-    json_ = detail::json_report::report_of(graph, model);
+    const auto coverage =
+        graph.errors.empty() ? detail::xnnpack::coverage_of(graph) : detail::xnnpack::Coverage();
+    json_ = detail::json_report::report_of(graph, model, coverage);
   }
 
   nlohmann::ordered_json json_;
@@ -24952,4 +34228,436 @@ class Report final : public detail::Observer {
 
 }  // namespace ONNX2LITE_MODE
 }  // namespace onnx2lite
+#endif
+
+#if defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)
+
+// ---- onnx2lite/language/chat_template.hpp
+// From a chat template of Hugging Face to one that LiteRT-LM's MiniJinja renders alike.
+
+#include <algorithm>
+#include <cctype>
+#include <string>
+#include <string_view>
+#include <vector>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace chat_template {
+
+/// For a model that has none: the texts, one after the other.
+inline constexpr const char* kPlainText =
+    "{% for message in messages %}{{ message.content }}{% endfor %}";
+
+inline std::string literal(std::string_view text) {
+  std::string quoted = "'";
+  for (const char character : text) {
+    if (character == '\\' || character == '\'' || character == '\n') quoted += '\\';
+    quoted += character == '\n' ? 'n' : character;
+  }
+  return quoted + "'";
+}
+
+inline bool is_in_name(char character) {
+  return std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '_' ||
+         character == '.';
+}
+
+/// How a character changes the depth of brackets.
+inline int nesting_of(char character) {
+  if (std::string_view("([{").find(character) != std::string_view::npos) return 1;
+  return std::string_view(")]}").find(character) != std::string_view::npos ? -1 : 0;
+}
+
+/// Where the chain of names and brackets begins that ends before `end`.
+inline std::size_t start_of_operand(const std::string& text, std::size_t end) {
+  for (int depth = 0; end > 0; --end) {
+    const char character = text[end - 1];
+
+    const int step = nesting_of(character);
+    if (depth == 0 && !is_in_name(character) && step >= 0) break;
+    depth -= step;
+  }
+  return end;
+}
+
+/// The comma or bracket behind the argument that begins at `first`.
+inline std::size_t end_of_argument(const std::string& text, std::size_t first) {
+  for (int depth = 0; first < text.size(); ++first) {
+    const char character = text[first];
+    if (character == '\'' || character == '"')
+      first = std::min(text.find(character, first + 1), text.size() - 1);
+    depth += nesting_of(character);
+    if (depth < 0 || (depth == 0 && character == ',')) break;
+  }
+  return first;
+}
+
+/// Maps have no get() there, so `m.get(key, other)` becomes a choice.
+inline std::string without_get(std::string text) {
+  // Each step of a chain doubles the text before it.
+  constexpr std::size_t kLongestOperand = 1024;
+  constexpr std::string_view kCall = ".get(";
+  for (std::size_t at = text.find(kCall); at != std::string::npos; at = text.find(kCall, at + 1)) {
+    const std::size_t start = start_of_operand(text, at);
+    const std::size_t key_end = end_of_argument(text, at + kCall.size());
+    const std::size_t end = text[key_end] == ',' ? end_of_argument(text, key_end + 1) : key_end;
+    if (end == text.size()) break;
+    if (end - start > kLongestOperand) continue;
+    std::string item = text.substr(start, at - start);
+    item.append("[").append(text, at + kCall.size(), key_end - at - kCall.size()).append("]");
+    std::string choice = "(" + item;
+    choice.append(" if ").append(item).append(" is defined else ");
+    choice.append(end == key_end ? "none" : text.substr(key_end + 1, end - key_end - 1));
+    text.replace(start, end - start, choice);
+    at = start;
+  }
+  return text;
+}
+
+/// Words of a template's code that the runtime takes otherwise than Jinja, and what it needs.
+inline constexpr std::pair<std::string_view, std::string_view> kSpellings[] = {
+    // Its test for none asks whether a value is undefined.
+    {"is not none", "!= none"},
+    {"is none", "== none"},
+    // These blocks only mark the replies for training.
+    {"generation", "if true"},
+    {"endgeneration", "endif"}};
+
+/// Leaves the text between the tags, and that in quotes, as it is.
+inline std::string respelt(std::string text) {
+  const auto is_at = [&](std::size_t at, std::string_view part) {
+    return text.compare(at, part.size(), part) == 0;
+  };
+  char closing = '\0';  // Of the tag or the comment that is open, before its brace.
+  char quote = '\0';
+  for (std::size_t at = 0; at + 1 < text.size(); ++at) {
+    if (closing == '\0') {
+      if (is_at(at, "{%") || is_at(at, "{#") || is_at(at, "{{"))
+        closing = text[++at] == '{' ? '}' : text[at];
+    } else if (quote != '\0') {
+      if (text[at] == quote) quote = '\0';
+      if (text[at] == '\\') ++at;
+    } else if (text[at] == closing && text[at + 1] == '}') {
+      closing = '\0';
+    } else if (closing != '#') {
+      if (text[at] == '\'' || text[at] == '"') quote = text[at];
+      for (const auto& [words, others] : kSpellings) {
+        if (is_at(at, words) && !is_in_name(text[at - 1]) && !is_in_name(text[at + words.size()]))
+          text.replace(at, words.size(), others);
+      }
+    }
+  }
+  return text;
+}
+
+/// The runtime gives each content as a list of parts, where the templates expect text.
+inline constexpr const char* kContentAsText =
+    "{%- set plain = namespace(messages=[]) -%}"
+    "{%- for one in messages -%}"
+    "{%- set text = one.content if one.content is string else one.content | default([], true) | "
+    "map(attribute='text') | join -%}"
+    "{%- set plain.messages = plain.messages + [dict(one, content=text)] -%}"
+    "{%- endfor -%}"
+    "{%- set messages = plain.messages -%}";
+
+/// The runtime feeds only what a turn adds to the rendering of those before, and the model has seen
+/// a reply up to its stop token. So a history that ends with a reply is rendered as it will be once
+/// another turn follows, and cut behind that token.
+inline std::string ending_at_stop_token(const std::string& body,
+                                        const std::vector<std::string>& stop_texts) {
+  std::string stops;
+  for (const std::string& text : stop_texts) stops += literal(text) + ",";
+  return "{%- set is_history = messages and messages[-1].role != 'user' and messages[-1].role != "
+         "'system' and not add_generation_prompt -%}"
+         "{%- set next_turn = '<the next turn>' -%}"
+         "{%- set messages = messages + ([{'role': 'user', 'content': next_turn}] if is_history "
+         "else []) -%}"
+         "{%- set rendering %}" +
+         body +
+         "{% endset -%}"
+         "{%- set shown = namespace(text=('' if is_history else rendering)) -%}"
+         "{%- for stop in [" +
+         stops +
+         "] if is_history and stop in rendering -%}"
+         "{%- set past = (rendering | split(next_turn) | list)[:-1] | join(next_turn) -%}"
+         "{%- set head = (past | split(stop) | list)[:-1] -%}"
+         "{%- set text = (head + ['']) | join(stop) -%}"
+         "{%- if text | length > shown.text | length -%}{%- set shown.text = text -%}{%- endif -%}"
+         "{%- endfor -%}"
+         "{{- shown.text -}}";
+}
+
+/// The texts of the tokens that a template may use.
+struct SpecialTokens {
+  std::string start;
+  std::string end;
+  std::vector<std::string> stops;
+};
+
+inline std::string adapted(std::string text, const SpecialTokens& tokens) {
+  // Jinja drops one line break at the end of a template.
+  if (!text.empty() && text.back() == '\n') text.pop_back();
+  const auto mentions = [&](const std::string& word) {
+    return !word.empty() && text.find(word) != std::string::npos;
+  };
+  const bool has_stop_token =
+      std::any_of(tokens.stops.begin(), tokens.stops.end(), [&](const std::string& stop) {
+        return mentions(stop) || (stop == tokens.end && mentions("eos_token"));
+      });
+  const std::string body = without_get(respelt(text));
+  // Transformers passes none for no tools. Here that would count as iterable.
+  const char* no_tools =
+      mentions("tools is iterable") ? "" : "{%- set tools = tools if tools else none -%}";
+  return "{%- set bos_token = " + literal(tokens.start) +
+         " -%}{%- set eos_token = " + literal(tokens.end) + " -%}" + no_tools + kContentAsText +
+         (has_stop_token ? ending_at_stop_token(body, tokens.stops) : "{{- '' }}" + body);
+}
+
+}  // namespace chat_template
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language_json.hpp
+// Reads a Chat from the files that Hugging Face keeps with a model. Needs nlohmann_json.
+
+#include <functional>
+#include <map>
+#include <nlohmann/json.hpp>
+
+namespace onnx2lite {
+
+/// Gives the text of the file of that name, or nothing if there is none.
+using FileReader = std::function<std::optional<std::string>(const std::string& name)>;
+
+}  // namespace onnx2lite
+
+ONNX2LITE_DETAIL_BEGIN
+
+class ChatReader {
+ public:
+  ChatReader(const FileReader& read, std::string& cause) : read_(read), cause_(cause) {}
+
+  std::optional<Chat> run() {
+    cause_.clear();
+    Json tokenizer = parsed("tokenizer.json");
+    const Json settings = parsed("tokenizer_config.json");
+    const Json special = parsed("special_tokens_map.json");
+    const Json config = parsed("config.json");
+    const Json builder = member(parsed("genai_config.json"), "model");
+    if (tokenizer.is_null())
+      fail(
+          "tokenizer.json is missing; Transformers writes it with a tokenizer's save_pretrained()");
+    const Json& vocabulary = member(member(tokenizer, "model"), "vocab");
+    if (!vocabulary.is_structured()) fail("tokenizer.json has no vocabulary");
+    if (!cause_.empty()) return {};
+    learn_tokens(vocabulary, member(tokenizer, "added_tokens"));
+
+    Chat chat;
+    chat.vocabulary = static_cast<std::int32_t>(vocabulary.size());
+    chat_template::SpecialTokens tokens{
+        token_text("bos_token", settings, special), token_text("eos_token", settings, special), {}};
+    add_stops(chat, member(parsed("generation_config.json"), "eos_token_id"),
+              "generation_config.json");
+    add_stops(chat, member(config, "eos_token_id"), "config.json");
+    add_stops(chat, member(builder, "eos_token_id"), "genai_config.json");
+    add_stops(chat, id_of(tokens.end), "tokenizer_config.json");
+    if (chat.stop_tokens.empty())
+      fail(
+          "generation_config.json is missing or has no eos_token_id, and no other file names a "
+          "stop token");
+    for (const std::int32_t id : chat.stop_tokens) tokens.stops.push_back(texts_[id]);
+
+    const std::optional<std::string> given = template_of(settings);
+    chat.prompt_template =
+        chat_template::adapted(given.value_or(chat_template::kPlainText), tokens);
+    // The runtime skips the post-processor. A template spells the start token out.
+    if (!given) chat.start_token = first_token(member(tokenizer, "post_processor"));
+    chat.most_tokens = context_length(config, builder);
+    // It does apply these two, to each piece of a conversation.
+    tokenizer["truncation"] = tokenizer["padding"] = nullptr;
+    chat.tokenizer = tokenizer.dump();
+    return cause_.empty() ? std::optional(chat) : std::nullopt;
+  }
+
+ private:
+  using Json = nlohmann::json;
+
+  /// The first cause stands.
+  void fail(const std::string& cause) {
+    if (cause_.empty()) cause_ = cause;
+  }
+
+  /// Null if there is no such file.
+  Json parsed(const std::string& name) {
+    // Copying and printing recurse.
+    constexpr int kDeepest = 64;
+    const std::optional<std::string> text = read_(name);
+    if (!text) return {};
+
+    Json json = Json::parse(*text, nullptr, false);
+    if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
+    fail(name + " is no JSON object");
+    return {};
+  }
+
+  static int depth_of(const Json& json, int most) {
+    int depth = 0;
+    if (!json.is_structured() || most == 0) return depth;
+    for (const Json& part : json) depth = std::max(depth, 1 + depth_of(part, most - 1));
+    return depth;
+  }
+
+  static const Json& member(const Json& object, const std::string& key) {
+    static const Json kNothing;
+    const auto found = object.find(key);
+    return found == object.end() ? kNothing : *found;
+  }
+
+  static std::optional<std::int32_t> number_in(const Json& json) {
+    if (!json.is_number_unsigned() || json.get<std::uint64_t>() > INT32_MAX) return {};
+    return json.get<std::int32_t>();
+  }
+
+  /// A vocabulary maps texts to ids, or lists texts with their scores.
+  void learn_tokens(const Json& vocabulary, const Json& added) {
+    std::int32_t place = 0;
+    for (auto entry = vocabulary.begin(); entry != vocabulary.end(); ++entry, ++place) {
+      if (vocabulary.is_object()) {
+        texts_[number_in(*entry).value_or(-1)] = entry.key();
+      } else if (entry->is_array() && !entry->empty() && entry->front().is_string()) {
+        texts_[place] = entry->front().get<std::string>();
+      }
+    }
+    for (const Json& token : added) {
+      if (member(token, "content").is_string())
+        texts_[number_in(member(token, "id")).value_or(-1)] =
+            member(token, "content").get<std::string>();
+    }
+  }
+
+  Json id_of(const std::string& text) const {
+    for (const auto& [id, known] : texts_) {
+      if (known == text && id >= 0 && !text.empty()) return static_cast<std::uint32_t>(id);
+    }
+    return {};
+  }
+
+  static std::string token_text(const char* key, const Json& settings, const Json& special) {
+    for (const Json* file : {&settings, &special}) {
+      const Json& token = member(*file, key);
+      const Json& text = token.is_object() ? member(token, "content") : token;
+      if (text.is_string()) return text.get<std::string>();
+    }
+    return {};
+  }
+
+  /// `ids` is null, one number or a list.
+  void add_stops(Chat& chat, const Json& ids, const std::string& file) {
+    for (const Json& one : ids) {
+      const std::optional<std::int32_t> id = number_in(one);
+      if (!id || texts_.count(*id) == 0)
+        return fail(file + " has the eos_token_id " + one.dump() + ", which tokenizer.json lacks");
+      if (std::count(chat.stop_tokens.begin(), chat.stop_tokens.end(), *id) == 0)
+        chat.stop_tokens.push_back(*id);
+    }
+  }
+
+  std::optional<std::string> template_of(const Json& settings) {
+    if (const std::optional<std::string> file = read_("chat_template.jinja"))
+      return as_jinja_reads(*file);
+    const Json legacy = parsed("chat_template.json");
+    const Json& given = member(legacy.is_null() ? settings : legacy, "chat_template");
+    if (given.is_null()) return {};
+    for (const Json& one : given) {
+      const Json& text = member(one, "name") == "default" ? member(one, "template") : one;
+      if (text.is_string()) return text.get<std::string>();
+    }
+    fail(std::string(legacy.is_null() ? "tokenizer_config.json" : "chat_template.json") +
+         " has no chat_template that is text or is named default");
+    return {};
+  }
+
+  /// Without a byte order mark, and with plain line breaks.
+  std::string as_jinja_reads(std::string text) {
+    if (text.rfind("\xEF\xBB\xBF", 0) == 0) text.erase(0, 3);
+    for (std::size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at))
+      text.replace(at, text.compare(at, 2, "\r\n") == 0 ? 2 : 1, "\n");
+    const auto dumped = [&](Json::error_handler_t on_error) {
+      return Json(text).dump(-1, ' ', false, on_error);
+    };
+    if (text.find('\0') != std::string::npos ||
+        dumped(Json::error_handler_t::replace) != dumped(Json::error_handler_t::ignore))
+      fail("chat_template.jinja is not UTF-8");
+    if (text.find("messages") == std::string::npos)
+      fail("chat_template.jinja is no chat template: it does not use the messages");
+    return text;
+  }
+
+  /// What a post-processor puts before a text.
+  static std::optional<std::int32_t> first_token(const Json& processor) {
+    for (const Json& step : member(processor, "processors")) {
+      if (const std::optional<std::int32_t> id = first_token(step)) return id;
+    }
+    const Json& pieces = member(processor, "single");
+    const Json& name =
+        member(member(pieces.empty() ? pieces : *pieces.begin(), "SpecialToken"), "id");
+    if (!name.is_string()) return {};
+    const Json& ids =
+        member(member(member(processor, "special_tokens"), name.get<std::string>()), "ids");
+    return ids.empty() ? std::nullopt : number_in(*ids.begin());
+  }
+
+  static std::int32_t context_length(const Json& config, const Json& builder) {
+    constexpr std::int32_t kUsualLength = 4096;
+    constexpr std::int32_t kLongest = 1 << 24;
+    for (const Json* file : {&config, &member(config, "text_config"), &builder}) {
+      for (const char* key :
+           {"max_position_embeddings", "n_positions", "max_seq_len", "context_length"}) {
+        if (const std::optional<std::int32_t> length = number_in(member(*file, key)))
+          return std::min(*length, kLongest);
+      }
+    }
+    return kUsualLength;
+  }
+
+  const FileReader& read_;
+  std::string& cause_;
+  std::map<std::int32_t, std::string> texts_;  ///< Of the tokens, by id.
+};
+
+ONNX2LITE_DETAIL_END
+
+namespace onnx2lite {
+inline namespace ONNX2LITE_MODE {
+
+/// Nothing if a file is missing or unsuitable. `cause` then names it.
+inline std::optional<Chat> read_chat(const FileReader& read, std::string& cause) {
+  return detail::ChatReader(read, cause).run();
+}
+
+}  // namespace ONNX2LITE_MODE
+}  // namespace onnx2lite
+#endif
+
+#pragma pop_macro("F")
+#pragma pop_macro("abs")
+#pragma pop_macro("bit")
+#pragma pop_macro("constrain")
+#pragma pop_macro("degrees")
+#pragma pop_macro("max")
+#pragma pop_macro("min")
+#pragma pop_macro("radians")
+#pragma pop_macro("round")
+#pragma pop_macro("sq")
+#pragma pop_macro("word")
+#pragma pop_macro("far")
+#pragma pop_macro("near")
+#pragma pop_macro("small")
+#pragma pop_macro("Always")
+#pragma pop_macro("Bool")
+#pragma pop_macro("Complex")
+#pragma pop_macro("False")
+#pragma pop_macro("None")
+#pragma pop_macro("Status")
+#pragma pop_macro("Success")
+#pragma pop_macro("True")
 #endif

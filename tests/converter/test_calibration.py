@@ -10,6 +10,7 @@ from PIL import Image
 from harness import (
     ROOT,
     Builder,
+    check,
     convert,
     model,
     rand,
@@ -157,7 +158,6 @@ def test_a_folder_of_images(tmp_path):
         (rand(4, 3, 16, 16, dtype=np.uint8), "are uint8, but the input is float32"),
         (np.full((2, 3, 16, 16), np.nan, "f4"), "NaN"),
         (np.zeros((0, 3, 16, 16), "f4"), "no samples"),
-        (np.asfortranarray(rand(4, 3, 16, 16)), "Fortran"),
         (np.array(["a"]), "no plain"),
     ],
 )
@@ -199,6 +199,19 @@ def test_keep_float(samples):
         "LOGISTIC",
     }
     refused(network(), *INT8, samples, "--keep-float", "stme", match="nearest: 'stem'")
+
+
+def test_nothing_is_rounded_for_a_join_that_is_kept_float(tmp_path):
+    text = "(float[2,4] x) => (y) { a = Exp(x)  b = Reshape(a, shape)  y = Concat<axis=0>(b, b) }"
+    data = saved(tmp_path / "x.npy", rand(8, 2, 4))
+    file = convert(model(text, shape=[8]), *INT8, data, "--keep-float", "Exp,Concat")
+    assert "QUANTIZE" not in file.ops
+
+
+def test_16_bit_activations_run_in_tflite_micro(tmp_path):
+    case = single("Conv", rand(1, 3, 8, 8), rand(4, 3, 3, 3), rand(4))
+    data = saved(tmp_path / "x.npy", rand(8, 3, 8, 8))
+    check(case, "--quantize", "int16x8", "--calibration", data, "--target", "micro", atol=0.05)
 
 
 def test_normalizations_stay_float_unless_all_must_be_integer(tmp_path):

@@ -210,6 +210,18 @@ def test_external_data_never_comes_from_outside(external, location, tmp_path):
     refused(external, match="outside its folder|out of the model's folder")
 
 
+def test_a_model_converts_in_the_cache_of_hugging_face(external, tmp_path):
+    expected = convert(external).data
+    blobs = tmp_path / "blobs"
+    blobs.mkdir()
+    for index, path in enumerate((external, external.with_name("weights"))):
+        path.symlink_to(path.rename(blobs / f"hash{index}"))
+    assert convert(external).data == expected
+    (blobs / "deeper").mkdir()
+    (blobs / "hash1").symlink_to((blobs / "hash1").rename(blobs / "deeper" / "hash1"))
+    refused(external, match="out of the model's folder")
+
+
 def test_a_model_from_a_pipe(tmp_path):
     done = run("-", "-o", tmp_path / "m", input=DIGITS.read_bytes(), encoding=None, errors=None)
     assert done.returncode == 0 and (tmp_path / "m").read_bytes() == convert(DIGITS).data

@@ -39,7 +39,7 @@ def excitation(g, x):
 
 
 BETWEEN_CONVOLUTIONS = [
-    (cascade, 0), (group_norm, 0), (channel_shuffle, 1), (channel_norm, 0), (excitation, 0),
+    (cascade, 0), (group_norm, 0), (channel_shuffle, 0), (channel_norm, 0), (excitation, 0),
     (lambda g, x: g.Softmax(x, axis=1), 0),
     (lambda g, x: g.Pad(g.Slice(x, [1], [3], [2]), [0, 0, 2, 0, 0, 0, 0, 1], mode="edge"), 0),
     (lambda g, x: g.Sub(x, g.ReduceMax(x, [1, 3])), 0),

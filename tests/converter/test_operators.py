@@ -77,6 +77,11 @@ def test_functions_keep_float_accuracy_near_zero_and_far_out(op_type, low, high)
     check(single(op_type, x), rtol=5e-6, atol=0 if op_type != "Acosh" else 1e-6)
 
 
+@pytest.mark.parametrize("op_type", ["Asinh", "Acosh", "Atanh"])
+def test_inverse_hyperbolic_functions_pass_infinity_and_nan_on(op_type):
+    check(single(op_type, np.float32([np.inf, -np.inf, np.nan, 1, -1, 0])))
+
+
 @pytest.mark.parametrize(
     "dtype", ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 )
@@ -248,6 +253,13 @@ def test_custom_operators_carry_their_attributes():
     assert flexbuffers.Loads(bytes(file.operators[0][1].customOptions)) == attributes
 
 
+def test_no_name_makes_an_operator_custom():
+    case = single("Relu", rand(2))
+    case.proto.graph.node[0].op_type = "*"
+    case.proto.graph.output[0].type.CopyFrom(case.proto.graph.input[0].type)
+    refused(case, match="unsupported_operator")
+
+
 def test_a_custom_operator_with_an_empty_result_is_a_constant():
     case = single("com.example.Warp", rand(0, 3))
     case.proto.graph.output[0].type.CopyFrom(case.proto.graph.input[0].type)
@@ -274,3 +286,25 @@ def test_local_functions_are_inlined_with_their_attributes():
         <domain: "own", opset_import: ["": 21, "own": 1]>
         Twice <slope> (a) => (b) { t = own.Leak<slope: float = @slope>(a)  b = Add(t, t) }""")
     check(proto, expected=lambda feed: [np.where(feed["x"] < 0, 0.125, 2).astype("f4") * feed["x"]])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize(
+    ("op_type", "operands", "attributes"),
+    [
+        *(
+            (f"Reduce{kind}", [axes], {})
+            for kind in ("Sum", "Prod", "Max", "Min", "Mean")
+            for axes in ([0, 3], [1], [2, 3])
+        ),
+        ("ArgMax", [], {"axis": 2}),
+        ("ArgMin", [], {"axis": 0}),
+        ("CumSum", [2], {"exclusive": 1}),
+        ("CumSum", [0], {"reverse": 1}),
+    ],
+)
+def test_a_reduction_of_a_constant_is_folded(op_type, operands, attributes, dtype):
+    g = Builder()
+    folded = g.node(op_type, rand(2, 1, 3, 2, dtype=dtype), *operands, **attributes)
+    file = check(g.model(g.Max(g.input("x", []), g.Cast(folded, to=1))))
+    assert set(file.ops) - {"RESHAPE"} == {"MAXIMUM"}

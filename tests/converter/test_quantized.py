@@ -38,6 +38,7 @@ def other(g, x):
     return g.DequantizeLinear(live(every_value(np.int8)[::-1, ::-1].copy()), f32(0.01), np.int8(20))
 
 
+AS_BUILTINS = ("--disable-rule", "upsample_by_joining,pad_by_joining")
 FUSIONS = {
     "ABS": lambda g, x: g.Abs(x),
     "ELU": lambda g, x: g.Elu(x),
@@ -83,7 +84,7 @@ FUSIONS = {
 @pytest.mark.parametrize("builtin", FUSIONS)
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_fusions_stay_within_a_step_on_every_value(builtin, dtype):
-    file = check(sandwich(FUSIONS[builtin], dtype), steps=1)
+    file = check(sandwich(FUSIONS[builtin], dtype), *AS_BUILTINS, steps=1)
     assert file.ops[builtin] == 1 and not file.float_ops, file.ops
 
 
@@ -91,7 +92,7 @@ def test_fusions_stay_within_a_step_on_every_value(builtin, dtype):
 def test_no_fusion_rounds_what_the_model_leaves_float(builtin):
     g = Builder()
     x = g.Sin(g.DequantizeLinear(live(every_value(np.int8)), f32(0.03), np.int8(0)))
-    assert check(g.model(FUSIONS[builtin](g, x)), atol=1e-4).float_ops[builtin] == 1
+    assert check(g.model(FUSIONS[builtin](g, x)), *AS_BUILTINS, atol=1e-4).float_ops[builtin] == 1
 
 
 @pytest.mark.parametrize(
@@ -305,9 +306,9 @@ def test_integer_only_folds_the_chain_and_warns():
 
 def test_integer_only_names_what_is_in_the_way():
     refused(
-        sandwich(lambda g, x: g.Sin(x, name="wave")),
+        sandwich(lambda g, x: g.CumSum(x, 1, name="sums")),
         "--integer-only",
-        match="'wave'.*no integer kernel",
+        match="'sums'.*no integer kernel",
     )
 
 
@@ -352,3 +353,8 @@ def test_dynamic_quantization_becomes_a_hybrid_kernel(op_type):
         )
     file = check(g.model(y), *LAST, atol=0.01)
     assert len(file.operators) == len(file.warnings) == 1 and len(file.data) < 3500
+
+
+def test_a_zero_point_that_the_type_cannot_hold():
+    case = single("DequantizeLinear", np.uint8([0, 255]), np.float32(0.5), np.int8(-128))
+    refused(case, match="DequantizeLinear.*zero point -128 is no uint8")

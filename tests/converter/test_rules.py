@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from harness import ROOT, check, model, rand, refused, run
+from harness import ROOT, check, model, rand, run
 
 f32, i8 = np.float32, np.int8
 LAST = ("--io-layout", "channels-last")
@@ -41,6 +41,7 @@ CONSTANTS = {
 }
 IN, OUT = "d = DequantizeLinear(x, s, z)", "y = QuantizeLinear(t, s2, z)"
 BYTES = "int8[1,4,6,6] x"
+TABLE = rand(160, 8)
 NORMALIZED = """ k = DequantizeLinear(wq, ws, z0)  c = Conv(d, k)
     q = QuantizeLinear(c, s2, {0})  r = DequantizeLinear(q, s2, {0})
     m = Mul(r, gain)  t = Add(m, shift) """
@@ -48,6 +49,16 @@ DYNAMIC = """q, qs, qz = DynamicQuantizeLinear(x)  p = MatMulInteger(q, m, qz)  
     k = Mul({}, ws)  y = Mul(f, k)"""
 DEAL = """r = Reshape(x, parts)  a = Slice(r, at0, at1, at4)  b = Slice(r, at1, at2, at4)
     y = Max(a, b)"""
+
+
+PHASES = "".join(
+    f"{n} = Slice(x, p{k // 2}{k % 2}, ends, axes, steps)  " for k, n in enumerate("abcd")
+)
+SHUFFLE = """c = Conv(x, point)  e = Abs(c)  r = Reshape(e, pairs)
+    t = Transpose<perm=[0,2,1,3,4]>(r)  u = Reshape(t, whole)  """
+POOL = "MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>"
+HALVES = "a = Slice(m, at0, half, at1)  b = Slice(m, half, all, at1)  "
+BLOCK = "a = Add(x, places)  b = LayerNormalization(a, g)  c = MatMul(b, m)  t = Add(a, c)  "
 
 
 @dataclass
@@ -91,6 +102,174 @@ RULES = {
         "a = Flatten(x)  b = Concat<axis=0>(a, a)  d = Slice(b, at0, at1, at0)  c = Reshape(d, same)  y = Mul(x, c)",
         ["a = Flatten(x)  b = Abs(a)  c = Reshape(b, same)  y = Mul(x, c)"],
         constants={"same": [1, 4, 6, 6]},
+    ),
+    "keep_last_round": Rule(
+        "a = Abs(x)  b = Concat<axis=0>(x, x, a)  c = Reshape(b, rows)  y = Slice(c, at2, at3, at0)",
+        [
+            "a = Abs(x)  b = Concat<axis=0>(x, x, a)  c = Reshape(b, rows)  y = Slice(c, at1, at2, at0)",
+            "a = Abs(x)  b = Concat<axis=1>(x, x, a)  c = Reshape(b, rows)  y = Slice(c, at2, at3, at0)",
+        ],
+        constants={"rows": [3, 144]},
+    ),
+    "upsample_by_joining": Rule(
+        "y = Resize(x, , whole)",
+        ["y = Resize(x, , broken)"],
+        constants={"whole": f32([1, 1, 8, 3]), "broken": f32([1, 1, 2, 1.5])},
+        takes_infinity=True,
+    ),
+    "pad_by_joining": Rule(
+        "y = Pad(x, border, two)",
+        ["y = Pad(x, border)", "y = Pad(x, vast, two)"],
+        constants={"vast": [0, 0, 20, 20, 0, 0, 20, 20]},
+        takes_infinity=True,
+    ),
+    "split_large_depthwise": Rule(
+        "a = Conv<group=8, pads=[3,3,3,3]>(x, seven, bias)  b = Relu(a)  y = Conv<group=8, pads=[8,4,8,4], dilations=[2,1]>(b, nine)",
+        [
+            "y = Conv<group=8, pads=[2,2,2,2]>(x, five)",
+            "y = Conv<group=8, pads=[3,3,3,3], strides=[2,2]>(x, seven)",
+        ],
+        inputs="float[1,8,9,10] x",
+        constants={
+            "five": rand(8, 1, 5, 5),
+            "seven": rand(8, 1, 7, 7),
+            "nine": rand(8, 1, 9, 9) / 9,
+            "bias": rand(8),
+        },
+    ),
+    "fold_columns": Rule(
+        "y = Conv<strides=[1,2], pads=[1,3,0,2]>(x, even)",
+        ["y = Conv<strides=[2,2]>(x, odd)", "y = Conv(x, even)"],
+        inputs="float[2,3,33,35] x",
+        constants={"even": rand(5, 3, 2, 4), "odd": rand(5, 3, 3, 3)},
+    ),
+    "fold_strided_stem": Rule(
+        PHASES + "j = Concat<axis=1>(a, d, b, c)  y = Conv<pads=[1,1,1,1]>(j, stem)",
+        [PHASES + "j = Concat<axis=1>(a, d, b, a)  y = Conv<pads=[1,1,1,1]>(j, stem)"],
+        constants={"stem": rand(5, 16, 3, 3), "ends": [6, 6], "axes": [2, 3], "steps": [2, 2]}
+        | {f"p{r}{c}": [r, c] for r in (0, 1) for c in (0, 1)},
+    ),
+    "fold_shuffles": Rule(
+        SHUFFLE + "p = Conv<group=4>(u, each)  y = Conv(p, w)",
+        [
+            SHUFFLE + "p = Conv<group=4>(u, each)  y = Abs(p)",
+            SHUFFLE + "p = Conv<group=4>(u, each)  y = Conv<group=2>(p, halves)",
+            SHUFFLE + "p = Conv<pads=[1,1,1,1]>(u, w)  y = Max(p, u)",
+        ],
+        flags=LAST,
+        constants={"pairs": [1, 2, 2, 6, 6], "whole": [1, 4, 6, 6]}
+        | {"point": rand(4, 4, 1, 1), "each": rand(4, 1, 3, 3), "halves": rand(4, 2, 3, 3)},
+    ),
+    "merge_summed_layers": Rule(
+        "a = Conv<pads=[1,1,1,1]>(x, w)  b = Conv(x, point)  c = Add(b, x)  y = Add(c, a)",
+        [
+            "a = Conv<pads=[1,1,1,1]>(x, w)  b = Relu(a)  y = Add(b, x)",
+            "a = Conv<pads=[1,1,1,1]>(x, w)  b = Abs(x)  y = Add(a, b)",
+            "a = Conv<pads=[1,1,1,1]>(x, w)  b = Add(a, x)  y = Max(a, b)",
+            "a = Conv<pads=[0,0,2,2]>(x, w)  b = Conv<pads=[2,2,0,0]>(x, other)  y = Add(a, b)",
+        ],
+        flags=LAST,
+        constants={"point": rand(4, 4, 1, 1), "other": rand(4, 4, 3, 3)},
+    ),
+    "merge_thin_heads": Rule(
+        "a = Conv(x, box)  b = Conv(x, score)  c = Abs(b)  y = Mul(a, c)",
+        [
+            "a = Conv(x, box)  b = Conv(x, score)  c = Relu(b)  y = Max(a, c)",
+            "a = Conv(x, eight)  b = Conv(x, score)  y = Max(a, b)",
+        ],
+        inputs="float[1,64,3,3] x",
+        constants={"box": rand(4, 64, 1, 1) / 8, "score": rand(1, 64, 1, 1) / 8}
+        | {"eight": rand(8, 64, 1, 1) / 8},
+    ),
+    "split_layer": Rule(
+        f"c = Conv(x, many)  g = Sigmoid(c)  m = Mul(c, g)  {HALVES} y = Max(a, b)",
+        [
+            f"m = Conv(x, many)  {HALVES} k = Max(a, b)  y = Concat<axis=1>(k, m)",
+            f"c = Conv(x, many)  g = Sigmoid(c)  m = Mul(c, g)  {HALVES} y = Concat<axis=1>(b, g, a)",
+        ],
+        flags=LAST,
+        constants={"many": rand(32, 4, 1, 1), "half": [16], "all": [32]},
+    ),
+    "pool_without_pad": Rule(
+        f"c = Conv<pads=[1,1,1,1]>(x, w)  a = Relu(c)  y = {POOL}(a)",
+        [
+            "c = Conv<pads=[1,1,1,1]>(x, w)  a = Pad(c, border)  y = MaxPool<kernel_shape=[3,3], strides=[2,2]>(a)",
+            f"a = Relu(x)  y = {POOL}(a)",
+        ],
+        inputs="float[1,4,32,34] x",
+        flags=LAST,
+    ),
+    "lengthen_rows": Rule(
+        "m = ReduceMax(x, at1)  y = Mul(x, m)",
+        ["m = ReduceMax(x, at0)  y = Mul(x, m)"],
+        inputs="float[1024,3] x",
+    ),
+    "thin_result_by_depthwise": Rule(
+        "c = Conv<pads=[2,1,2,1], dilations=[2,1]>(x, single, bias)  y = Relu(c)",
+        ["y = Conv(x, pair)"],
+        inputs="float[2,8,34,34] x",
+        constants={"single": rand(1, 8, 3, 3), "pair": rand(2, 8, 3, 3), "bias": rand(1)},
+    ),
+    "split_depth_multiplier": Rule(
+        "c = Conv<group=16, pads=[1,1,1,1], strides=[2,1]>(x, thrice, bias)  y = Relu(c)",
+        ["y = Conv<group=16>(x, once)"],
+        inputs="float[2,16,32,18] x",
+        constants={"thrice": rand(48, 1, 3, 3), "once": rand(16, 1, 3, 3), "bias": rand(48)},
+    ),
+    "drop_idle_floor": Rule(
+        "a = Abs(x)  b = ReduceMean(a, at1)  y = Max(b, zero)",
+        [
+            "a = Abs(x)  b = ReduceMean(a, at1)  y = Max(b, tiny)",
+            "a = Abs(x)  c = Min(a, x)  b = ReduceMean(c, at1)  y = Max(b, zero)",
+        ],
+        takes_infinity=True,
+    ),
+    "only_needed_rows": Rule(
+        BLOCK + "y = Gather<axis=1>(t, at3)",
+        [
+            BLOCK + "u = Gather<axis=1>(t, at3)  y = Add(t, u)",
+            "t = Softmax<axis=1>(x)  y = Gather<axis=1>(t, at3)",
+        ],
+        inputs="float[2,16,6] x",
+        constants={"m": rand(6, 6), "places": rand(16, 6), "g": rand(6)},
+        tolerance={"atol": 1e-4},
+    ),
+    "fold_repeated_heads": Rule(
+        "a = Slice(x, at0, at2, at1)  b = Gather<axis=1>(a, pairs)  y = MatMul(x, b)",
+        [
+            "a = Slice(x, at0, at2, at1)  b = Gather<axis=1>(a, uneven)  y = MatMul(x, b)",
+            "a = Slice(x, at0, at3, at3)  b = Concat<axis=3>(a, a)  y = MatMul(x, b)",
+        ],
+        constants={"pairs": [0, 0, 1, 1], "uneven": [0, 0, 0, 1]},
+        tolerance={"atol": 1e-5, "rtol": 1e-3},
+    ),
+    "scale_queries_only": Rule(
+        "a = Mul(x, half)  b = Mul(x, quarter)  y = MatMul(a, b)",
+        [
+            "a = Mul(x, tiny)  b = Mul(x, tiny)  y = MatMul(a, b)",
+            "a = Mul(x, half)  b = Mul(x, plane)  y = MatMul(a, b)",
+        ],
+        constants={"half": 0.5, "quarter": 0.25},
+    ),
+    "skip_half_rounding": Rule(
+        "a = Tanh(x)  b = Cast<to=10>(a)  y = Mul(b, h)",
+        [
+            "a = Tanh(x)  b = Cast<to=10>(a)  c = Flatten(b)  y = Cast<to=1>(c)",
+            "a = Tanh(x)  b = Cast<to=10>(a)  c = Cast<to=1>(b)  y = Sub(a, c)",
+            "a = Tanh(x)  b = Cast<to=10>(a)  c = Concat<axis=0>(b, b)  y = Cast<to=1>(c)",
+        ],
+        constants={"h": np.float16(3)},
+    ),
+    "tie_embeddings": Rule(
+        "a = Gather(table, x)  b = Mul(a, gains)  y = MatMul(b, head)",
+        ["a = Gather(table, x)  b = Mul(a, gains)  y = MatMul(b, other)"],
+        inputs="int32[3] x",
+        constants={
+            "table": TABLE,
+            "gains": rand(8),
+            "head": TABLE.T,
+            "other": np.where(np.arange(160).reshape(160, 1) == 77, 0, TABLE).T,
+        },
     ),
     "slice_of_join": Rule(
         "a = Relu(x)  b = Concat<axis=1>(x, a)  y = Slice(b, at4, at5, at1)",
@@ -157,6 +336,10 @@ RULES = {
             "a = Conv<pads=[1,1,1,1]>(x, w)  y = Mul(a, plane)",
         ],
         flags=LAST,
+    ),
+    "mean_of_sum": Rule(
+        "t = ReduceSum<keepdims=0>(x, at2)  y = Div(t, six)",
+        ["t = ReduceSum(x, at2)  y = Div(t, three)", "t = ReduceSum(x, at2)  y = Mul(t, six)"],
     ),
     "merge_factors": Rule(
         "a = Mul(x, two)  y = Mul(a, three)",
@@ -276,10 +459,7 @@ RULES = {
 def test_the_rule_changes_the_file_and_not_the_result(name):
     rule = RULES[name]
     changed = rule.check(rule.hit)
-    if name == "integer_spelling":  # Without it there is no integer form, which its flag demands.
-        refused(rule.case(rule.hit), *rule.flags, "--disable-rule", name, match="NEG stays float")
-    else:
-        assert rule.check(rule.hit, "--disable-rule", name).data != changed.data
+    assert rule.check(rule.hit, "--disable-rule", name).data != changed.data
 
 
 @pytest.mark.parametrize(

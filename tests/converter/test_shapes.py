@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 from harness import Builder, check, convert, live, model, rand, refused, run_litert, single
 
@@ -203,3 +204,21 @@ def test_fixed_nms_pads_or_cuts(rows):
     (exact,) = run_litert(convert(case), case.feed()).values()
     padded = np.concatenate([exact, np.full((rows, 3), -1)])[:rows]
     check(case, "--fixed-nms", rows, expected=[padded]).assert_warns(f"exactly {rows} rows")
+
+
+def test_the_stated_sizes_allocate_where_no_power_of_two_would():
+    file = convert(model("(float[2,N] x) => (y) { y = Reshape(x, thirds) }", thirds=[2, 3, -1]))
+    interpreter = Interpreter(model_content=file.data)
+    interpreter.allocate_tensors()
+    interpreter.invoke()
+    assert interpreter.get_input_details()[0]["shape"][1] == 3
+
+
+def test_a_computed_shape_does_not_hide_a_wrong_number_of_elements():
+    text = "(float[3,5] x, int64[2] s) => (y) { t = Reshape(x, s)  y = Reshape(t, four) }"
+    refused(model(text, four=[4]), match="Reshape.*cannot reshape")
+
+
+def test_no_open_size_makes_rows_of_four_hold_fifteen_elements():
+    text = """(float[3,5] x, float[N,4] like) => (y) { s = Shape(like)  y = Reshape(x, s) }"""
+    refused(model(text), match="Reshape.*cannot reshape")

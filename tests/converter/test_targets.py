@@ -71,7 +71,9 @@ def test_operators_are_ordered_for_a_low_peak(tmp_path):
         tmp_path / "m.cc",
     )
     assert (
-        4000 < int(re.search(r"kLeastArenaSize = (\d+)", (tmp_path / "m.h").read_text())[1]) < 4100
+        4000
+        < int(re.search(r"kLeastArenaSize = (\d+)", (tmp_path / "m.h").read_text())[1])
+        <= 4000 + 7 * 16
     )
 
 
@@ -135,7 +137,9 @@ def test_accelerators_get_low_ranks_and_a_list_of_fallbacks(target):
     g = Builder()
     x = g.Add(g.input("x", [2, 3, 2, 3, 2]), rand(3, 1, 1, 2))
     file = check(g.model(g.ArgMin(x, axis=1, name="least")), "--target", target)
-    file.assert_warns("'least' .ArgMin.: ARG_MIN runs on the CPU: the accelerator has no such")
+    file.assert_warns(
+        "'least' .ArgMin.: ARG_MIN, with .* runs on the CPU: the accelerator has no such"
+    )
     for name, operator, subgraph in file.operators:
         assert name in ("RESHAPE", "CAST") or len(subgraph.tensors[operator.outputs[0]].shape) <= 4
 

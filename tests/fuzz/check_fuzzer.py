@@ -1,21 +1,24 @@
-"""A short, seeded run of the fuzzer. scripts/sanitize.sh builds it and names this file."""
+"""Short, seeded runs of the fuzzers. scripts/sanitize.sh builds them and names this file."""
 
-import subprocess
+import pytest
 
-from harness import COMMAND
-from harness.corpus import write_corpus
+from fuzz.campaign import campaign, drain
+from fuzz.seeds import MODEL
+from harness import convert
 
 
-def test_fuzzer_finds_nothing(tmp_path):
-    write_corpus(tmp_path)
-    flags = [
-        "-seed=1",
-        "-runs=30000",
-        "-timeout=60",
-        "-max_len=8192",
-        f"-artifact_prefix={tmp_path}/",
-    ]
-    done = subprocess.run(
-        [COMMAND.parent / "tests" / "fuzz", *flags, tmp_path], capture_output=True, errors="replace"
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
+@pytest.mark.parametrize(("name", "runs"), [("models", 30000), ("command", 2000)])
+def test_fuzzer_finds_nothing(tmp_path, name, runs):
+    status, counts = campaign(name, tmp_path, ["-seed=1", f"-runs={runs}"])
+    assert status == 0, (tmp_path / "log").read_text(errors="replace")[-4000:]
+    assert counts["verified"] > 10 and counts["faulty"] == 0
+
+
+def test_a_damaged_file_is_noticed(tmp_path):
+    for part in ("written", "faulty"):
+        (tmp_path / part).mkdir()
+    data = convert(MODEL, "-b", 1).data
+    (tmp_path / "written" / "0.litert").write_bytes(data)
+    (tmp_path / "written" / "1.other").write_bytes(data[:-1000])
+    assert drain(tmp_path) == {"verified": 1, "loaded": 1}
+    assert [path.name for path in (tmp_path / "faulty").iterdir()] == ["1.other"]

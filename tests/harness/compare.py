@@ -1,12 +1,16 @@
 """Holds what a written file computes against the reference."""
 
+import os
+
 import numpy as np
 
 from .command import convert
 from .models import Case, as_array
 from .reference import reference
-from .runtimes import run_litert, run_micro
+from .runtimes import OLD_RELEASES, run_gpu, run_litert, run_micro, run_old
 
+# The quick tier of scripts/test.sh installs neither a GPU driver nor old releases.
+_HAS_ALL_RUNTIMES = "ONNX2LITE_CPU_ONLY" not in os.environ
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -39,7 +43,7 @@ def _feeds(case, inputs, dims):
     ]
 
 
-def _assert_outputs(file, actual, expected, runtime, may_narrow, tolerance):
+def assert_outputs(file, actual, expected, runtime, may_narrow, tolerance):
     assert list(actual) == list(expected), "the outputs' names or order differ"
     for name, array in expected.items():
         label = f"output {name!r} in {runtime}; operators: {dict(file.ops)}"
@@ -54,10 +58,15 @@ def _assert_outputs(file, actual, expected, runtime, may_narrow, tolerance):
             assert all(size in (-1, real) for size, real in sizes), f"{declared}: {label}"
 
 
+def is_pinned(file):
+    return all(-1 not in file.shape(name) for name in file.inputs)
+
+
 def check(source, *flags, inputs=None, dims=None, expected=None, **tolerance):
     """Converts, runs LiteRT with and without XNNPACK, compares, and returns the Converted.
 
-    With `--target micro` it runs TFLite Micro too.
+    With `--target micro` it runs TFLite Micro too, with `--target gpu` the GPU accelerator, and with
+    `--runtime-version` that release, if it is one of OLD_RELEASES.
 
     inputs:    {name: value}, or a list of those for several runs. The rest are seeded.
     dims:      sizes for the seeded inputs' open dimensions, one run for each: {"N": [1, 3]}.
@@ -87,5 +96,10 @@ def judge(file, case, flags, *, inputs=None, dims=None, expected=None, **toleran
         }
         if "--target micro" in command_line:
             results["TFLite Micro"] = run_micro(file, feed)
+        if "--target gpu" in command_line and is_pinned(file) and _HAS_ALL_RUNTIMES:
+            results["the GPU accelerator"], file.is_whole_on_gpu = run_gpu(file, feed)
+        for release in OLD_RELEASES:
+            if f"--runtime-version {release}" in command_line and _HAS_ALL_RUNTIMES:
+                results[release], results[f"XNNPACK of {release}"] = run_old(file, feed, release)
         for runtime, actual in results.items():
-            _assert_outputs(file, actual, right, runtime, "--target" in command_line, tolerance)
+            assert_outputs(file, actual, right, runtime, "--target" in command_line, tolerance)

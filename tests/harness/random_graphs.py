@@ -1,4 +1,7 @@
-"""Seeded random graphs. `python -m harness.random_graphs FIRST LAST` runs many, from tests/."""
+"""Seeded random graphs. `python -m harness.random_graphs FIRST LAST` runs many, from tests/.
+
+Further arguments are flags for all of them, such as `--target gpu`.
+"""
 
 import multiprocessing
 import sys
@@ -23,9 +26,9 @@ class Trial:
         return Case(self.generator.builder.model(*outputs).proto, self.generator.feed)
 
     def converts(self, outputs):
-        """Only TFLite Micro, an old runtime and open sizes may refuse a graph."""
+        """Only a device, an old runtime and open sizes may refuse a graph."""
         process, data = attempt(self.case(outputs), self.flags)
-        is_limited = "micro" in self.flags or "--runtime-version" in self.flags
+        is_limited = "--target" in self.flags or "--runtime-version" in self.flags
         may_refuse = is_limited or "must be known here" in process.stderr
         if data is None and process.returncode == 1 and may_refuse:
             return False
@@ -38,19 +41,20 @@ class Trial:
         return True
 
 
-def draw(seed):
+def draw(seed, runtime_flags=()):
     generator = Generator(seed)
     pick = generator.pick
     outputs, tolerance = generator.quantized_graph() if seed % 4 == 0 else generator.float_graph()
     flags = ["--io-layout", "channels-last"] * pick(0, 1)
-    flags += pick(
+    drawn = pick(
         *[[]] * 4,
         ["--no-group-conv"],
         ["--runtime-version", "2.14"],
         ["--target", "micro"],
         ["--target", "gpu"],
     )
-    pins_all = "micro" in flags
+    flags += runtime_flags or drawn
+    pins_all = "--target" in flags
     for name, size in generator.open_sizes.items():
         if pins_all or pick(0, 0, 0, 0, 1):
             flags += ["--dim", f"{name}={size}"]
@@ -59,9 +63,9 @@ def draw(seed):
     return Trial(generator, outputs, flags, tolerance)
 
 
-def check_seed(seed):
+def check_seed(seed, runtime_flags=()):
     """Returns whether the graph converted."""
-    trial = draw(seed)
+    trial = draw(seed, runtime_flags)
     try:
         return trial.converts(trial.outputs)
     except Exception as error:
@@ -79,21 +83,21 @@ def check_seed(seed):
         ) from error
 
 
-def _work(progress, last, verdicts):
+def _work(progress, last, verdicts, runtime_flags):
     while progress.value < last:
         try:
-            verdicts[0 if check_seed(progress.value) else 1] += 1
+            verdicts[0 if check_seed(progress.value, runtime_flags) else 1] += 1
         except AssertionError as error:
             print(" ".join(str(error).split("\nmain")[0].split())[:500], flush=True)
         progress.value += 1
 
 
-def main(first, last):
+def main(first, last, runtime_flags):
     """The graphs run in another process, since a runtime may abort."""
     context = multiprocessing.get_context("fork")
     progress, verdicts = context.Value("i", first), context.Array("i", 2)
     while progress.value < last:
-        process = context.Process(target=_work, args=[progress, last, verdicts])
+        process = context.Process(target=_work, args=[progress, last, verdicts, runtime_flags])
         process.start()
         process.join()
         if process.exitcode != 0:
@@ -106,4 +110,4 @@ def main(first, last):
 
 
 if __name__ == "__main__":
-    sys.exit(bool(main(int(sys.argv[1]), int(sys.argv[2]))))
+    sys.exit(bool(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:])))

@@ -1,9 +1,33 @@
 """Runs a written file in the real interpreters. Arrays come and go in ONNX's layout."""
 
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
 import numpy as np
+from ai_edge_litert import compiled_model
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from .tflite import dtype_of
+
+# scripts/setup.sh installs these.
+EXTRAS = Path(sys.prefix, "runtimes")
+ARM = Path(sys.prefix, "aarch64")
+OLD_RELEASES = ("2.7", "2.11", "2.14")
+os.environ.setdefault("VK_ICD_FILENAMES", str(EXTRAS / "share/vulkan/icd.d/lvp_icd.x86_64.json"))
+_DEVICES = compiled_model.HardwareAccelerator
+_ARM_CORE = """processor : {}
+Features : fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm asimddp
+CPU implementer : 0x41
+CPU architecture: 8
+CPU variant : 0x4
+CPU part : 0xd0b
+CPU revision : 1
+
+"""
 
 
 def _laid_out(file, inputs):
@@ -61,3 +85,83 @@ def run_micro(file, inputs, arena_size=64 << 20):
         interpreter.set_input(array, index)
     interpreter.invoke()
     return _by_name(file, [interpreter.get_output(k) for k in range(len(file.outputs))])
+
+
+def _run_elsewhere(python, package, environment, jobs):
+    """For each (file, inputs), the outputs by name without XNNPACK, and with it."""
+    requests = [
+        (file.data, [(x.shape, x.dtype.str, x.tobytes()) for x in _laid_out(file, inputs)])
+        for file, inputs in jobs
+    ]
+    done = subprocess.run(
+        [*python, "-s", Path(__file__).with_name("other_runtime.py"), package],
+        input=pickle.dumps(requests, protocol=4),
+        env=environment | {"OPENBLAS_NUM_THREADS": "1"},
+        capture_output=True,
+    )
+    assert done.returncode == 0, f"{environment}: exit {done.returncode}: {done.stderr[-400:]}"
+    return [
+        [
+            _by_name(
+                file, [np.frombuffer(data, dtype).reshape(shape) for shape, dtype, data in run]
+            )
+            for run in runs
+        ]
+        for (file, _), runs in zip(jobs, pickle.loads(done.stdout), strict=True)
+    ]
+
+
+def run_old(file, inputs, release):
+    """The outputs by name without XNNPACK, and with it, from `tflite-runtime` of that release."""
+    environment = {"PYTHONPATH": str(EXTRAS / f"tflite-{release}")}
+    return _run_elsewhere([EXTRAS / "bin/python"], "tflite_runtime", environment, [(file, inputs)])[
+        0
+    ]
+
+
+def run_on_arm(jobs):
+    """The same for each (file, inputs), from LiteRT's aarch64 wheel on an emulated Cortex-A76."""
+    with tempfile.TemporaryDirectory() as root:
+        # XNNPACK chooses its kernels by this file, and crashes on that of another architecture.
+        Path(root, "proc").mkdir()
+        Path(root, "proc/cpuinfo").write_text("".join(map(_ARM_CORE.format, range(os.cpu_count()))))
+        Path(root, "lib").symlink_to("/usr/aarch64-linux-gnu/lib")
+        python = [
+            "/usr/bin/qemu-aarch64-static",
+            "-cpu",
+            "cortex-a76",
+            "-L",
+            root,
+            ARM / "bin/python3.11",
+        ]
+        return _run_elsewhere(python, "ai_edge_litert", {"PYTHONPATH": str(ARM / "wheels")}, jobs)
+
+
+def _run_compiled(file, inputs, options):
+    with tempfile.NamedTemporaryFile(suffix=".tflite") as saved:
+        Path(saved.name).write_bytes(file.data)
+        model = compiled_model.CompiledModel.from_file(saved.name, options=options)
+    given, results = model.create_input_buffers(0), model.create_output_buffers(0)
+    for buffer, array in zip(given, _laid_out(file, inputs), strict=True):
+        buffer.write(array.reshape(-1).view(np.int8))  # As bytes, since it lacks some types.
+    model.run_by_index(0, given, results)
+    outputs = []
+    for buffer, (name, tensor) in zip(results, file.outputs.items(), strict=True):
+        shape = file.shape(name)
+        dtype = dtype_of(tensor)
+        data = buffer.read(int(np.prod(shape)) * dtype.itemsize, np.int8)
+        outputs.append(data.view(dtype).reshape(shape))
+    return _by_name(file, outputs), model
+
+
+def run_compiled(file, inputs):
+    """The outputs by name through LiteRT's `CompiledModel` on the CPU. Shapes must be pinned."""
+    return _run_compiled(file, inputs, compiled_model.Options(_DEVICES.CPU))[0]
+
+
+def run_gpu(file, inputs, half=False):
+    """The outputs by name from LiteRT's GPU accelerator, and whether it took the whole file."""
+    precision = compiled_model.GpuOptions(enforce_f32=not half)
+    options = compiled_model.Options(_DEVICES.GPU | _DEVICES.CPU, gpu_options=precision)
+    outputs, model = _run_compiled(file, inputs, options)
+    return outputs, model.is_fully_accelerated()

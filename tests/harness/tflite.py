@@ -39,7 +39,8 @@ class TfliteFile:
 
     def _named(self, indices):
         tensors = [self.model.subgraphs[0].tensors[index] for index in _as_list(indices)]
-        return {tensor.name.decode(errors="replace"): tensor for tensor in tensors}
+        # The only input or output of a stripped file goes by the usual name.
+        return {(tensor.name or b"x").decode(errors="replace"): tensor for tensor in tensors}
 
     @property
     def inputs(self):

@@ -10,13 +10,17 @@ from harness import ROOT
 
 
 @pytest.fixture(scope="session")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run(
-        [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "-w", folder, ROOT],
-        check=True,
-    )
-    return next(folder.glob("*.whl"))
+def release(tmp_path_factory):
+    """Of the last commit."""
+    folder = tmp_path_factory.mktemp("release")
+    command = [sys.executable, ROOT / "scripts" / "release.py", "--system-dependencies", folder]
+    subprocess.run(command, check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def wheel(release):
+    return next(release.glob("*.whl"))
 
 
 @pytest.fixture(scope="session")

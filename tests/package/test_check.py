@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import subprocess
 
 import numpy as np
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.xdist_group("package")
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
 
-def network(fault=0, wide=1):
+def network(fault=0, wide=1, activation="Relu"):
     g = Builder()
     x = g.input("x", ["N", 3, 8, 8])
     for name, inputs in (("first", 3), ("second", 4), (MARKUP, 4)):
@@ -22,8 +23,23 @@ def network(fault=0, wide=1):
         weights[2, 2, 1, 1] += fault * (name == "second")
         weights[1] *= wide if name == "first" else 1
         weights[:, 1] /= wide if name == "second" else 1
-        x = g.Relu(g.Conv(x, weights, pads=[1] * 4, name=name))
+        x = g.node(activation, g.Conv(x, weights, pads=[1] * 4, name=name))
     return g.model(g.Softmax(g.Flatten(x))).proto
+
+
+def rendered(tmp_path, script=""):
+    page = (tmp_path / "page.html").read_text()
+    (tmp_path / "driven.html").write_text(f"{page}<script>{script}</script>")
+    flags = [
+        "--headless",
+        "--no-sandbox",
+        "--disable-background-networking",
+        f"--user-data-dir={tmp_path}/profile",
+    ]
+    dom = subprocess.check_output(
+        ["chromium", *flags, "--dump-dom", "driven.html"], cwd=tmp_path, text=True, timeout=120
+    )
+    return dom, re.findall(r'<tr class=""><td class="number">(\d+)<', dom)
 
 
 @pytest.fixture
@@ -75,9 +91,63 @@ def test_layers_are_ranked_by_the_harm_of_quantizing_them(check, tmp_path):
         "--min-sqnr",
         99,
     ]
-    found = check(network(wide=60), *flags, status=1)
+    found = check(network(wide=60, activation="Abs"), *flags, "--html", "page.html", status=1)
     harms = {op["node"]: op["harm_db"] for op in found["operators"] if op["builtin"] == "CONV_2D"}
     assert harms[MARKUP] > harms["first"] + 6
+    assert {name for name, _ in found["culprits"][:2]} == {"first", "Abs_1"}
+    page = rendered(tmp_path)[0]
+    assert (
+        page.index('<td class="">first<')
+        < page.index("Tolerance 99")
+        < page.index("<pre>--target-sqnr 99<")
+    )
+    kept = check(
+        network(wide=60, activation="Abs"), *flags, *shlex.split(found["remedies"][1]), status=1
+    )
+    assert [*kept["outputs"].values()][0]["sqnr_db"] > [*found["outputs"].values()][0][
+        "sqnr_db"
+    ] + 6
+
+
+def test_equalized_tensors_are_compared_too(check, tmp_path):
+    np.save(tmp_path / "x.npy", rand(20, 3, 8, 8, low=0))
+    found = check(
+        network(wide=60),
+        "--quantize",
+        "int8",
+        "--calibration",
+        "x.npy",
+        "--keep-float",
+        "Softmax",
+        "--data",
+        "x.npy",
+    )
+    alone = [op["alone"]["sqnr_db"] for op in found["operators"] if op["builtin"] == "CONV_2D"]
+    assert len(alone) == 3 and min(alone) > 30
+
+
+def test_data_is_cut_to_a_pinned_batch(check, tmp_path):
+    np.save(tmp_path / "x.npy", rand(20, 3, 8, 8))
+    assert check(network(), "-b", 2, "--data", "x.npy")["diagnosis"] == "no operator diverges"
+    run("m.onnx", "-b", 1, cwd=tmp_path, check=True)
+    (output,) = check(network(), "--tflite", "m.tflite", "--data", "x.npy")["outputs"].values()
+    assert output["sqnr_db"] > 100
+
+
+def test_the_gpu_accelerator_runs_where_there_is_one(check, monkeypatch):
+    outputs = check(network(), "--target=gpu")["outputs"]
+    assert [name.endswith(" on the GPU") for name in outputs] == [False, True]
+    monkeypatch.setenv("VK_ICD_FILENAMES", "absent.json")
+    found = check(network(), "--target=gpu")
+    assert len(found["outputs"]) == 1 and "on the CPU alone" in found["warnings"][-1]
+
+
+def test_flags_mean_what_they_mean_to_the_command(check):
+    case = model("(float[N,M] x, bool on) => (y) { t = Neg(x)  y = Where(on, x, t) }")
+    assert check(case.proto, "--value=on=true", "-ois", "x:3x5", "-onimc", "t")[
+        "outputs"
+    ].keys() == {"t"}
+    assert "--inputs" in check(case.proto, "-inimc", "t", status=2)
 
 
 def test_integers_scalars_nan_and_empty_tensors(check, tmp_path):
@@ -114,22 +184,11 @@ def test_the_page_in_a_browser(check, tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert not re.search(r"(src|href)=.?http", page)
 
-    def rendered(script):
-        (tmp_path / "driven.html").write_text(f"{page}<script>{script}</script>")
-        flags = [
-            "--headless",
-            "--no-sandbox",
-            "--disable-background-networking",
-            f"--user-data-dir={tmp_path}/profile",
-        ]
-        dom = subprocess.check_output(
-            ["chromium", *flags, "--dump-dom", "driven.html"], cwd=tmp_path, text=True, timeout=120
-        )
-        return dom, re.findall(r'<tr class=""><td class="number">(\d+)<', dom)
-
-    dom, rows = rendered("")
+    dom, rows = rendered(tmp_path)
     assert ">PASS<" in dom and "<circle" in dom and " µs<" in dom
     assert "&lt;/script&gt;&lt;img" in dom and "<img" not in dom
     assert rows == [str(k) for k in range(len(found["operators"]))]
-    assert rendered("document.querySelector('#operators button').click()")[1] == rows[::-1]
-    assert len(rendered("byId('search').value = 'SECOND'; list()")[1]) == 1
+    assert (
+        rendered(tmp_path, "document.querySelector('#operators button').click()")[1] == rows[::-1]
+    )
+    assert len(rendered(tmp_path, "byId('search').value = 'SECOND'; list()")[1]) == 1

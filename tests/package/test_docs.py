@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from harness import COMMAND, ROOT
+from harness.decoders import Decoder, export
 
 pytestmark = pytest.mark.xdist_group("package")
 PAGES = [
@@ -16,8 +17,10 @@ PAGES = [
     *sorted((ROOT / "docs").glob("*.md")),
     ROOT / "tests/released/manual.md",
 ]
-# These set the machine up, or are this suite and the benchmarks.
-RUN_ELSEWHERE = re.compile(r"(scripts/|pip install|python tests/benchmarks/|\.ci/|meson |cd )")
+# These set the machine up, are other projects' commands, or are this suite and the benchmarks.
+RUN_ELSEWHERE = re.compile(
+    r"(scripts/|pip install|python tests/benchmarks/|\.ci/|meson |cd |optimum-cli |litert-lm )"
+)
 
 
 def blocks(page, language):
@@ -28,6 +31,7 @@ def blocks(page, language):
 def test_page(page, python, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     shutil.copy(ROOT / "examples" / "digits" / "digits.onnx", tmp_path / "model.onnx")
+    export(tmp_path / "smol", Decoder().build())
     subprocess.run(
         [sys.executable, "examples/digits/train.py", "samples.npz"], cwd=tmp_path, check=True
     )

@@ -1,11 +1,12 @@
 """Projects outside the checkout that use the library, and the command for Windows."""
 
+import json
 import os
 import subprocess
 
 import pytest
 
-from harness import COMMAND, ROOT
+from harness import ROOT, run
 
 MAIN = """#include <onnx2lite/convert.hpp>
 int main() {
@@ -72,12 +73,41 @@ def test_meson_subproject(consumer):
     shell("meson setup b && ninja -C b && b/main", consumer)
 
 
-def test_the_command_cross_compiles_for_windows(tmp_path):
-    for name in ("flatbuffers", "nlohmann", "CLI", "stb/stb_image.h"):
-        (tmp_path / os.path.basename(name)).symlink_to(f"/usr/include/{name}")
-    compiler = "x86_64-w64-mingw32-g++-posix -std=c++17 -O1 -municode -static"
-    shell(
-        f"{compiler} -I. -I'{ROOT}/include' '{ROOT}'/tools/command/*.cpp -lz -o {COMMAND.name}.exe",
-        tmp_path,
+@pytest.mark.parametrize(
+    ("folder", "system"),
+    [
+        (
+            ROOT,
+            "set(ESP_PLATFORM 1)\nmacro(idf_component_register key folder)\ntarget_include_directories(main PRIVATE ${folder})\nendmacro()",
+        ),
+        (
+            ROOT / "zephyr",
+            "set(CONFIG_ONNX2LITE 1)\nmacro(zephyr_include_directories folder)\ntarget_include_directories(main PRIVATE ${folder})\nendmacro()",
+        ),
+    ],
+    ids=["ESP-IDF", "Zephyr"],
+)
+def test_an_embedded_build_system_finds_the_header(folder, system, consumer):
+    (consumer / "main.cpp").write_text(MAIN.replace("convert.hpp", "onnx2lite.hpp"))
+    start = (
+        "cmake_minimum_required(VERSION 3.18)\nproject(consumer CXX)\nadd_executable(main main.cpp)"
     )
-    assert (tmp_path / f"{COMMAND.name}.exe").read_bytes()[:2] == b"MZ"
+    (consumer / "CMakeLists.txt").write_text(f'{start}\n{system}\nadd_subdirectory("{folder}" lib)')
+    shell("cmake -GNinja -B b && ninja -C b && b/main", consumer)
+
+
+def test_the_manifests_have_the_version_of_the_command():
+    version = run("--version").stdout.split()[1]
+    manifest = json.loads((ROOT / "library.json").read_text())
+    assert (ROOT / manifest["build"]["includeDir"] / manifest["headers"]).exists()
+    assert manifest["version"] == version
+    assert f'version: "{version}"' in (ROOT / "idf_component.yml").read_text()
+    assert f"version: '{version}'" in (ROOT / "meson.build").read_text()
+
+
+def test_the_command_compiles_for_windows(tmp_path):
+    """Debian has no minizip for it to link with."""
+    for name in ("flatbuffers", "nlohmann", "CLI", "stb", "minizip"):
+        (tmp_path / name).symlink_to(f"/usr/include/{name}")
+    compiler = "x86_64-w64-mingw32-g++-posix -std=c++17 -municode -fsyntax-only -I. -Istb -Iminizip"
+    shell(f"{compiler} -I'{ROOT}/include' '{ROOT}'/tools/command/*.cpp", tmp_path)

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 
-from harness import COMMAND, ROOT, TfliteFile, check, convert, rand, run, run_litert, single
+from harness import COMMAND, ROOT, TfliteFile, check, convert, live, rand, run, run_litert, single
 
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
 EXAMPLES = COMMAND.parent / "examples"
@@ -24,7 +24,20 @@ def test_the_examples_write_what_the_command_does(tmp_path):
 
 def test_emit_opset_prints_the_small_examples_lists():
     source = "".join((ROOT / "examples" / "few_operators.cpp").read_text().split())
-    assert "".join(run(DIGITS, "--emit-opset").stdout.split()) in source
+    assert "".join(run(DIGITS, "--emit-opset").stdout.split()) in source.replace(
+        '#include"files.hpp"', ""
+    )
+
+
+def test_a_narrow_converter_refuses_open_sizes_and_names_the_node(tmp_path):
+    def message(case):
+        (tmp_path / "m").write_bytes(case.proto.SerializeToString())
+        assert "FIXED_SIZES" not in run(tmp_path / "m", "--emit-opset").stdout
+        command = [EXAMPLES / "few_operators", tmp_path / "m", tmp_path / "out"]
+        return subprocess.run(command, capture_output=True, text=True).stderr
+
+    assert "open_dimension" in message(single("Relu", live(rand(2), ["N"])))
+    assert "(Unique): unsupported_operator" in message(single("Unique", rand(2)))
 
 
 def test_an_operator_outside_the_set_is_not_in_the_binary():
@@ -58,5 +71,5 @@ def test_a_cortex_m_converts_to_the_hosts_bytes(tmp_path):
     )
     text, data = map(int, sizes.splitlines()[1].split()[:2])
     workspace, stack = struct.unpack("<2I", (tmp_path / "memory.bin").read_bytes())
-    assert text + data <= 128 << 10
+    assert text + data <= 105_000
     assert workspace + stack < 80 << 10

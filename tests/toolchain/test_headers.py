@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -46,8 +47,8 @@ def test_each_header_compiles_alone(header, compiler):
     "compiler",
     [
         "g++ -std=c++17 -DONNX2LITE_WITH_JSON",
-        "g++ -std=c++20",
-        "clang++ -std=c++17 -DONNX2LITE_WITH_JSON",
+        "g++ -std=c++20 -DONNX2LITE_WITH_LANGUAGE",
+        "clang++ -std=c++17 -DONNX2LITE_WITH_JSON -DONNX2LITE_WITH_LANGUAGE",
         "clang++ -std=c++20 -stdlib=libc++",
         "arm-none-eabi-g++ -std=c++17 -mcpu=cortex-m4 --specs=nano.specs -Wno-psabi",
         "aarch64-linux-gnu-g++ -std=c++17 -DONNX2LITE_WITH_CALIBRATION",
@@ -55,7 +56,9 @@ def test_each_header_compiles_alone(header, compiler):
     ],
 )
 def test_the_single_header_compiles(compiler):
-    compile_source(compiler, WHOLE, f"-I{ROOT / 'single_include'}")
+    compile_source(
+        compiler, WHOLE, f"-I{ROOT / 'single_include'}", "-Wshadow", "-Wdouble-promotion"
+    )
 
 
 def test_the_single_header_compiles_for_32_bit_risc_v():
@@ -86,10 +89,49 @@ def test_fast_math_is_stopped(compiler, flag):
     compile_source(compiler, source, *flags, "-O2", "-fno-fast-math", "-w")
 
 
-def test_an_operator_listed_twice_does_not_compile():
-    source = "#include <onnx2lite/selection.hpp>\nstruct A; onnx2lite::OpSet<A, A> twice;"
-    with pytest.raises(AssertionError, match="duplicate base"):
-        compile_source("g++ -std=c++17", source, f"-I{ROOT / 'include'}")
+@pytest.mark.parametrize(
+    ("standard", "lists", "message"),
+    [
+        (14, "", "needs C++17"),
+        (17, "<Passes<passes::Fuse>, OpSet<ops::Relu>>", "in that order"),
+        (17, "<ops::Relu>", "write convert<OpSet<"),
+        (17, "<OpSet<ops::Relu>, passes::Fuse>", "Passes<passes...>"),
+        (17, "<OpSet<ops::Relu, ops::Relu>, Passes<>>", "an operator is listed twice"),
+        (17, "<OpSet<ops::Relu>, Passes<passes::Fuse, passes::Fuse>>", "a pass is listed twice"),
+    ],
+)
+def test_a_slip_gives_one_plain_error(standard, lists, message):
+    source = "#include <onnx2lite/onnx2lite.hpp>\n"
+    source += f"using namespace onnx2lite; auto result = convert{lists}({{}});" * bool(lists)
+    with pytest.raises(AssertionError) as caught:
+        compile_source(f"g++ -std=c++{standard}", source, f"-I{ROOT / 'single_include'}", "-w")
+    errors = set(re.findall(r" error: (.*)", str(caught.value).split("\nassert ")[0]))
+    assert len(errors) == 1 and message in errors.pop()
+
+
+def arduinos_macros():
+    text = Path("/usr/share/arduino/hardware/arduino/avr/cores/arduino/Arduino.h").read_text()
+    return "\n".join(re.findall(r"^#define (?:\w+\(|[A-Z_]+ ).*", text, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("compiler", "start", "afterwards"),
+    [
+        (
+            "arm-none-eabi-g++ -Wno-psabi",
+            arduinos_macros,
+            "sq(abs(-3)) == max(round(8.6), min(1, 2))",
+        ),
+        ("x86_64-w64-mingw32-g++-posix", lambda: "#include <windows.h>", "sizeof(char far*) == 8"),
+        ("clang++", lambda: "#include <X11/Xlib.h>\n#include <X11/Xutil.h>", "None + Always == 2"),
+    ],
+)
+def test_the_single_header_compiles_behind_foreign_macros_and_keeps_them(
+    compiler, start, afterwards
+):
+    source = f"{start()}\n{WHOLE}\nstatic_assert({afterwards});"
+    flags = ["-std=c++17", "-Wshadow", "-Wdouble-promotion", f"-I{ROOT / 'single_include'}"]
+    compile_source(compiler, source, *flags)
 
 
 # From the bottom up. A header belongs to the first layer that names a start of its path.
@@ -114,16 +156,19 @@ LAYERS = [
     "passes/legalize/lower.hpp",
     "passes/schedule/",
     "passes/legalize/",
+    "passes/arena/",
     "evaluate/",
-    "calibration/",
     "driver/",
+    "calibration/",
     "convert.hpp",
     "passes/all.hpp",
+    "language/",
     "onnx2lite.hpp extend.hpp calibration.hpp calibration_json.hpp report.hpp",
+    "language.hpp language_json.hpp",
     "allocator.hpp diagnostic.hpp element_type.hpp options.hpp result.hpp selection.hpp sink.hpp view.hpp",
 ]
 KNOW_ONNX = ("onnx/", "import/", "ops/")
-MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "onnx2lite.hpp")
+MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "language/", "onnx2lite.hpp")
 
 
 def layer_of(name):

@@ -11,6 +11,7 @@ SOURCE = "".join(path.read_text() for path in (ROOT / "include").rglob("*.hpp"))
 # Where ours are shorter.
 NAMES = {
     "activation": "fusedactivationfunction",
+    "cellactivation": "fusedactivationfunction",
     "dilationw": "dilationwfactor",
     "dilationh": "dilationhfactor",
     "filterw": "filterwidth",
@@ -83,3 +84,9 @@ def test_tensor_types():
     assert len(types) >= 16
     for name, code in types:
         assert getattr(schema.TensorType, name.upper()) == int(code), name
+
+
+def test_the_numbers_for_four_bits():
+    numbers = dict(re.findall(r"constexpr int (kInt4|kBlockwiseDetails) = (\d+);", SOURCE))
+    assert int(numbers["kInt4"]) == schema.TensorType.INT4
+    assert int(numbers["kBlockwiseDetails"]) == schema.QuantizationDetails.BlockwiseQuantization

@@ -10,7 +10,7 @@ struct Running : Fixture {
   /// The first output for these constants.
   Array run(Span<const Value> inputs) {
     prune(graph);
-    const interpreter::Program program(graph);
+    const interpreter::Program program(graph, arena);
     const auto ignore = [](const Node*, Value, Value) {};
     return elements(interpreter::Interpreter(program, arena, ignore).run(graph.main, inputs)[0]);
   }

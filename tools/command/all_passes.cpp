@@ -1,9 +1,9 @@
-#include "onnx2lite/passes/all.hpp"
+#include "onnx2lite/language.hpp"
 #include "onnx2lite/passes/pipeline.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
 
-detail::Span<const detail::PassEntry> all_passes() { return detail::table_of(AllPasses{}); }
+detail::Span<const detail::PassEntry> all_passes() { return detail::table_of(LanguagePasses{}); }
 
 }  // namespace onnx2lite::command

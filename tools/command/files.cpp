@@ -6,6 +6,7 @@
 #include <csignal>
 #include <cstring>
 #include <random>
+#include <set>
 
 #include "failure.hpp"
 
@@ -26,8 +27,8 @@ namespace fs = std::filesystem;
 
 #ifdef _WIN32
 
-std::FILE* open_file(const Path& path, bool for_writing) {
-  return _wfopen(path.c_str(), for_writing ? L"wb" : L"rb");
+std::FILE* open_file(const Path& path, const char* mode) {
+  return _wfopen(path.c_str(), Path(mode).c_str());
 }
 void remove_file(const Path::value_type* path) { _wremove(path); }
 void use_binary_mode(std::FILE* file) { _setmode(_fileno(file), _O_BINARY); }
@@ -51,9 +52,7 @@ void drop_pages(Bytes bytes) {
 
 #else
 
-std::FILE* open_file(const Path& path, bool for_writing) {
-  return std::fopen(path.c_str(), for_writing ? "wb" : "rb");
-}
+std::FILE* open_file(const Path& path, const char* mode) { return std::fopen(path.c_str(), mode); }
 void remove_file(const char* path) { unlink(path); }
 void use_binary_mode(std::FILE* /*file*/) {}
 
@@ -93,12 +92,36 @@ void on_interrupt(int signal) {
   std::raise(signal);
 }
 
+/// A link stays a link, even if it leads nowhere yet. True if it stands for an open file.
+bool follow_links(Path& path) {
+  constexpr int kMostLinks = 40;
+  std::error_code error;
+  for (int links = 0; fs::is_symlink(path, error); ++links) {
+    if (fs::absolute(path).parent_path().filename() == "fd") return true;
+    if (links == kMostLinks)
+      throw Failure("cannot write " + path.u8string() + ": its links form a loop");
+    path = path.parent_path() / fs::read_symlink(path);
+  }
+  return false;
+}
+
+void list_files(const Path& folder, std::set<Path>& seen, std::vector<Path>& files) {
+  if (!seen.insert(fs::canonical(folder)).second) return;
+  const std::set<Path> entries{fs::directory_iterator(folder), fs::directory_iterator()};
+  for (const Path& entry : entries) {
+    std::error_code error;
+    if (entry.filename().u8string()[0] == '.') continue;
+    if (fs::is_directory(entry, error)) list_files(entry, seen, files);
+    if (fs::is_regular_file(entry, error)) files.push_back(entry);
+  }
+}
+
 }  // namespace
 
 InputFile::InputFile(const Path& path) {
   std::error_code ignored;
   if (fs::is_directory(path, ignored)) throw Failure(path.u8string() + " is a folder, not a file");
-  std::FILE* file = path == "-" ? stdin : open_file(path, false);
+  std::FILE* file = path == "-" ? stdin : open_file(path, "rb");
   if (!file) throw Failure("cannot read " + path.u8string() + ": " + std::strerror(errno));
   use_binary_mode(file);
   mapped_ = map_file(file);
@@ -131,8 +154,10 @@ std::optional<Bytes> ExternalFiles::find(std::string_view location) {
   std::error_code error;
   if (files_.count(path) == 0) {
     if (!fs::is_regular_file(path, error)) return {};
-    const Path real = fs::canonical(path, error).lexically_relative(fs::canonical(folder_, error));
-    if (real.empty() || *real.begin() == "..")
+    const Path real = fs::canonical(path, error);
+    const Path inside = real.lexically_relative(fs::canonical(folder_, error));
+    const bool is_beside_model = real.parent_path() == fs::canonical(model_, error).parent_path();
+    if (real.empty() || (!is_beside_model && (inside.empty() || *inside.begin() == "..")))
       throw Failure(path.u8string() +
                     " is a link that leads out of the model's folder; copy the file there");
     files_.emplace(path, std::make_unique<InputFile>(path));
@@ -153,23 +178,29 @@ std::vector<Path> ExternalFiles::paths() const {
 
 OutputFile::OutputFile(const Path& path) : path_(path) {
   std::error_code error;
+  if (is_standard_output(path)) {
+    use_binary_mode(file_ = stdout);
+    return;
+  }
   if (fs::is_directory(path, error))
     throw Failure("cannot write " + path.u8string() + ": it is a folder");
-  if (fs::is_regular_file(path, error)) path_ = fs::canonical(path);  // A link stays a link.
-  if (!fs::is_other(path, error)) {
+  const bool is_stream = follow_links(path_) || fs::is_other(path_, error);
+  if (!is_stream) {
     temporary_ =
         path_.parent_path() / (".onnx2lite-" + std::to_string(std::random_device()()) + ".tmp");
     exchange_unfinished(nullptr, temporary_.c_str());
   }
-  file_ = open_file(temporary_.empty() ? path_ : temporary_, true);
+  file_ = is_stream ? open_file(path_, "ab") : open_file(temporary_, "wb");
   if (!file_) {
     exchange_unfinished(temporary_.c_str(), nullptr);
     fail();
   }
+  if (const fs::file_status old = fs::status(path_, error); !is_stream && fs::exists(old))
+    fs::permissions(temporary_, old.permissions(), error);
 }
 
 OutputFile::~OutputFile() {
-  if (file_) std::fclose(file_);
+  if (file_ && file_ != stdout) std::fclose(file_);
   if (!temporary_.empty()) remove_file(temporary_.c_str());
   exchange_unfinished(temporary_.c_str(), nullptr);
 }
@@ -179,7 +210,8 @@ void OutputFile::write(Bytes bytes) {
 }
 
 void OutputFile::close() {
-  if (file_ && std::fclose(std::exchange(file_, nullptr)) != 0) fail();
+  std::FILE* const file = std::exchange(file_, nullptr);
+  if (file && (file == stdout ? std::fflush(file) : std::fclose(file)) != 0) fail();
 }
 
 void OutputFile::commit() {
@@ -191,6 +223,23 @@ void OutputFile::commit() {
 
 void OutputFile::fail() const {
   throw Failure("cannot write " + path_.u8string() + ": " + std::strerror(errno));
+}
+
+std::vector<Path> files_below(const Path& folder) {
+  std::set<Path> seen;
+  std::vector<Path> files;
+  list_files(folder, seen, files);
+  return files;
+}
+
+std::string lower_case_extension(const Path& path) {
+  std::string extension = path.extension().u8string();
+  for (char& c : extension) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return extension;
+}
+
+bool is_standard_output(const Path& path) {
+  return path == "-" || is_same_file(path, "/dev/stdout");
 }
 
 bool is_same_file(const Path& a, const Path& b) {

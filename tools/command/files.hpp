@@ -33,16 +33,19 @@ class InputFile {
   std::vector<std::uint8_t> read_;
 };
 
-/// The files that a model's external data names. None lies outside the model's folder.
+/// The files that a model's external data names. None lies outside the model's folder, unless a
+/// link leads beside the model's own real file, as in the cache of Hugging Face.
 class ExternalFiles {
  public:
-  explicit ExternalFiles(Path folder) : folder_(std::move(folder)) {}
+  explicit ExternalFiles(const Path& model)
+      : model_(model), folder_(model.has_parent_path() ? model.parent_path() : ".") {}
 
   std::optional<Bytes> find(std::string_view location);
   void release(Bytes range) const;
   std::vector<Path> paths() const;
 
  private:
+  Path model_;
   Path folder_;
   std::map<Path, std::unique_ptr<InputFile>> files_;
 };
@@ -68,6 +71,14 @@ class OutputFile {
   Path temporary_;  ///< Empty for a device or pipe, which is written directly.
   std::FILE* file_ = nullptr;
 };
+
+/// In a folder and those below it, in order and without hidden ones.
+std::vector<Path> files_below(const Path& folder);
+
+std::string lower_case_extension(const Path& path);
+
+/// Whether a path is "-", or names the file that the standard output goes to.
+bool is_standard_output(const Path& path);
 
 bool is_same_file(const Path& a, const Path& b);
 

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "listings.hpp"
+#include "onnx2lite/targets/builtins.hpp"
 
 namespace onnx2lite::command {
 namespace {
@@ -40,7 +41,12 @@ std::string literal(std::string_view text) {
 /// The method of MicroMutableOpResolver that adds a builtin.
 std::string adder(std::string_view builtin) {
   static const std::map<std::string_view, std::string> kIrregular = {
-      {"BATCH_MATMUL", "BatchMatMul"}, {"CUMSUM", "CumSum"}, {"PADV2", "PadV2"}};
+      {"BATCH_MATMUL", "BatchMatMul"},
+      {"CUMSUM", "CumSum"},
+      {"PADV2", "PadV2"},
+      {"ethos-u", "EthosU"},
+      {"UNIDIRECTIONAL_SEQUENCE_LSTM", "UnidirectionalSequenceLSTM"},
+      {"TFLite_Detection_PostProcess", "DetectionPostprocess"}};
   if (kIrregular.count(builtin) != 0) return "Add" + kIrregular.at(builtin);
   std::string name = "Add";
   char previous = '_';
@@ -72,6 +78,15 @@ void print_ports(std::ostream& out, const char* side, View<TensorDescription> po
   }
 }
 
+void print_arena(std::ostream& out, const Model& model) {
+  out << "// A lower bound for the arena: the tensors that are alive at once.\n"
+      << "constexpr std::size_t kLeastArenaSize = " << model.peak_tensor_bytes << ";\n";
+  if (!model.arena) return;
+  out << "// An arena that is enough for the reference kernels. Vendors' kernels may need more.\n"
+      << "constexpr std::size_t kArenaSize = sizeof(void*) > 4 ? " << model.arena->on_64_bits
+      << " : " << model.arena->on_32_bits << ";\n";
+}
+
 }  // namespace
 
 FirmwareSources firmware_sources(const Model& model, Bytes file, const std::string& stem) {
@@ -80,11 +95,13 @@ FirmwareSources firmware_sources(const Model& model, Bytes file, const std::stri
   header << "// Written by onnx2lite.\n#pragma once\n\n#include <cstddef>\n\nnamespace " << name
          << " {\n\n"
          << "constexpr std::size_t kSize = " << file.size()
-         << ";\nalignas(16) extern const unsigned char kData[kSize];\n\n"
-         << "// A lower bound for the arena: the tensors that are alive at once. The interpreter "
-            "and its\n"
-         << "// kernels need more; MicroInterpreter::arena_used_bytes() tells how much.\n"
-         << "constexpr std::size_t kLeastArenaSize = " << model.peak_tensor_bytes << ";\n";
+         << ";\nalignas(16) extern const unsigned char kData[kSize];\n\n";
+  print_arena(header, model);
+  if (detail::any_of(model.operators, [](OperatorCount kind) {
+        return kind.name == detail::name_of(detail::Builtin::SequenceLstm);
+      }))
+    header
+        << "\n// The LSTM keeps its state. Call MicroInterpreter::Reset() before each Invoke().\n";
   print_ports(header, "kInput", model.inputs);
   print_ports(header, "kOutput", model.outputs);
   header << "\n// Pass a tflite::MicroMutableOpResolver<kOperatorCount>. False if it has no "
@@ -96,8 +113,13 @@ FirmwareSources firmware_sources(const Model& model, Bytes file, const std::stri
   }
   header << ";\n}\n\n}  // namespace " << name << "\n";
 
-  std::string source = "// Written by onnx2lite.\n#include \"" + stem +
-                       ".h\"\n\nalignas(16) const unsigned char " + name + "::kData[] = {";
+  std::string source =
+      "// Written by onnx2lite.\n#include \"" + stem +
+      ".h\"\n\n"
+      "// Define it as __attribute__((section(\"NAME\"))) to place the model.\n"
+      "#ifndef ONNX2LITE_MODEL_ATTRIBUTE\n#define ONNX2LITE_MODEL_ATTRIBUTE\n#endif\n\n"
+      "alignas(16) const unsigned char " +
+      name + "::kData[] ONNX2LITE_MODEL_ATTRIBUTE = {";
   for (std::size_t i = 0; i < file.size(); ++i)
     source.append(i % 24 == 0 ? "\n" : "").append(std::to_string(file[i])).append(",");
   return {header.str(), source + "\n};\n"};

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <map>
 
@@ -17,6 +18,7 @@ constexpr const char* kExamples = R"(Examples:
   onnx2lite model.onnx
   onnx2lite model.onnx -o out.tflite --shape image:1,3,224,224 --io-layout channels-last
   onnx2lite model.onnx --quantize int8 --calibration samples.npz --target micro --emit-c model.cc
+  onnx2lite decoder/model.onnx -o chat.litertlm --quantize dynamic
 
 Exit status: 0 written, 1 refused with a message and no file, 2 wrong usage.)";
 
@@ -86,6 +88,7 @@ class Flags {
     add_interface();
     add_runtime();
     add_quantization();
+    add_language_models();
     add_information();
     add_debugging();
   }
@@ -190,19 +193,35 @@ class Flags {
     add("--runtime-version", "2.N", "The oldest LiteRT or TensorFlow Lite that must load the file",
         options_.runtime_version);
     add_negation("--no-group-conv", "Split grouped convolutions", options_.group_conv);
+    add("--allow-float16", "Let XNNPACK compute in half precision, on Arm cores that can",
+        options_.allow_float16);
     add("--allow-custom", "Write unknown operators as custom operators", options_.allow_custom);
-    add("--emit-c", "FILE.cc", "Also write the model as C++ source with a header, for firmware",
+    add("--emit-c", "FILE.cc",
+        "Also write the model as C++ source with a header, for firmware; MODEL may be a .tflite "
+        "file",
         settings_.c_source);
+    add("--max-arena", "BYTES", "Make the model fit so large an arena in TFLite Micro, or refuse",
+        [this](const FlagValue& value) { options_.max_arena = value.size(); });
+    add("--strip", "Leave out what TFLite Micro does not read; LiteRT will not load the file",
+        options_.strip);
+    add("--fused-lstm", "Use TFLite's own LSTM; reset the interpreter before each call",
+        options_.fused_lstm);
   }
 
   void add_quantization() {
     group_ = "Quantization";
-    add("--quantize", "MODE", "float16, dynamic, int8 or int16x8", [this](const FlagValue& value) {
-      options_.quantize = value.choice<Quantize>({{"float16", Quantize::Float16},
-                                                  {"dynamic", Quantize::Dynamic},
-                                                  {"int8", Quantize::Int8},
-                                                  {"int16x8", Quantize::Int16x8}});
-    });
+    add("--quantize", "MODE", "float16, dynamic, int4, int8 or int16x8",
+        [this](const FlagValue& value) {
+          options_.quantize = value.choice<Quantize>({{"float16", Quantize::Float16},
+                                                      {"dynamic", Quantize::Dynamic},
+                                                      {"int4", Quantize::Int4},
+                                                      {"int8", Quantize::Int8},
+                                                      {"int16x8", Quantize::Int16x8}});
+        });
+    add("--block-size", "N", "How many int4 weights share a scale: 32 (the default), 64 or 128",
+        [this](const FlagValue& value) {
+          options_.block_size = value.choice<int>({{"32", 32}, {"64", 64}, {"128", 128}});
+        });
     add("--calibration", "PATH",
         "Samples (.npy, .npz or a folder of images), or saved statistics (.json)",
         settings_.samples);
@@ -212,6 +231,13 @@ class Flags {
               value.choice<RangeMethod>({{"least-error", RangeMethod::LeastError},
                                          {"percentile", RangeMethod::Percentile},
                                          {"min-max", RangeMethod::MinMax}});
+        });
+    add("--target-sqnr", "DB",
+        "Keep the cheapest layers wide that bring every output to this SQNR on the samples",
+        [this](const FlagValue& value) {
+          settings_.target_sqnr = value.number();
+          if (!(value.number() > 0 && value.number() <= 200))
+            value.fail("a number of decibels from above 0 to 200");
         });
     add("--save-calibration", "FILE.json", "Save the statistics, to use them again",
         settings_.saved_statistics);
@@ -243,6 +269,24 @@ class Flags {
     add("--fold-normalization",
         "Build --mean and --std into the model, so that it takes raw pixels",
         settings_.folds_normalization);
+  }
+
+  CacheOptions& cache() {
+    return options_.kv_cache ? *options_.kv_cache : options_.kv_cache.emplace();
+  }
+
+  void add_language_models() {
+    group_ = "Language models";
+    add("--kv-cache", "N",
+        "Give a decoder a cache of N places, and the signatures prefill and decode",
+        [this](const FlagValue& value) {
+          cache().places = value.size();
+          if (cache().places == 0) value.fail("a number of places");
+        });
+    add("--prefill-length", "N", "How many tokens prefill takes at once [128]",
+        [this](const FlagValue& value) { cache().prefill_length = value.size(); });
+    add("--litertlm", "Write a file for LiteRT-LM, as an output that ends in .litertlm does",
+        settings_.writes_litert_lm);
   }
 
   void add_information() {
@@ -302,13 +346,34 @@ std::optional<Settings> parse_flags(std::vector<std::string> arguments) {
       !settings.normalization.mean.empty() || !settings.normalization.deviation.empty();
   require(has_normalization || !settings.folds_normalization,
           "--fold-normalization needs --mean or --std");
-  require(settings.samples.empty() || detail::needs_calibration(settings.options.quantize),
-          "--calibration needs --quantize int8 or int16x8");
-  require(settings.saved_statistics.empty() || detail::needs_calibration(settings.options.quantize),
-          "--save-calibration needs --quantize int8 or int16x8");
+  Options& options = settings.options;
+  if (settings.target_sqnr && options.quantize == Quantize::None) options.quantize = Quantize::Int8;
+  require(settings.samples.empty() || options.quantize != Quantize::None || options.integer_only,
+          "--calibration needs --quantize or --integer-only");
+  require(settings.saved_statistics.empty() || detail::needs_calibration(options.quantize) ||
+              settings.target_sqnr,
+          "--save-calibration needs --quantize int8 or int16x8, or --target-sqnr");
+  require(flags.app.count("--block-size") == 0 || settings.options.quantize == Quantize::Int4,
+          "--block-size needs --quantize int4");
+  const bool has_places = flags.app.count("--kv-cache") > 0;
+  require(has_places || flags.app.count("--prefill-length") == 0,
+          "--prefill-length needs --kv-cache");
+  settings.writes_litert_lm |= std::filesystem::u8path(settings.output).extension() == ".litertlm";
+  require(!settings.writes_litert_lm || settings.c_source.empty(),
+          "--emit-c takes no .litertlm file");
+  if (settings.writes_litert_lm) {
+    std::optional<CacheOptions>& cache = settings.options.kv_cache;
+    cache = cache.value_or(CacheOptions());
+    cache->is_for_litert_lm = true;
+  }
   if (settings.folds_normalization)
     settings.options.normalizations.push_back({"", std::exchange(settings.normalization, {})});
   return settings;
+}
+
+bool is_flag(const std::string& name) {
+  Settings settings;
+  return Flags(settings).app.get_option_no_throw(name) != nullptr;
 }
 
 }  // namespace onnx2lite::command

@@ -19,11 +19,13 @@ struct Settings {
   std::string c_source;
   std::string samples;
   std::string saved_statistics;
+  std::optional<double> target_sqnr;
   RangeMethod range_method = RangeMethod::LeastError;
   Normalization normalization;  ///< For images, or with `folds_normalization` for the model.
   bool folds_normalization = false;
   bool corrects_biases = true;
 
+  bool writes_litert_lm = false;
   bool is_dry_run = false;
   bool is_quiet = false;
   bool dumps_ir = false;
@@ -34,5 +36,7 @@ struct Settings {
 
 /// Nothing if the help or the version was asked for, and printed. Throws a Failure on wrong usage.
 std::optional<Settings> parse_flags(std::vector<std::string> arguments);
+
+bool is_flag(const std::string& name);
 
 }  // namespace onnx2lite::command

@@ -1,24 +1,82 @@
 #include "job.hpp"
 
+#include "chat_folder.hpp"
 #include "failure.hpp"
+#include "listings.hpp"
 #include "onnx2lite/calibration_json.hpp"
 #include "onnx2lite/ir/verify.hpp"
+#include "onnx2lite/language/litert_lm_sink.hpp"
 #include "onnx2lite/report.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
 
-struct Job::Parts {
+namespace {
+
+/// Its images, or else its arrays.
+SampleFiles read_folder(const Path& folder, const Normalization& normalization) {
+  const std::vector<Path> paths = files_below(folder);
+  if (SampleFiles images = read_images(paths, normalization); images.source) return images;
+  std::vector<Path> arrays;
+  std::copy_if(paths.begin(), paths.end(), std::back_inserter(arrays), [](const Path& path) {
+    return detail::has_word(".npy .npz", lower_case_extension(path));
+  });
+  if (arrays.empty())
+    throw Failure("there are no PNG, JPEG, BMP, GIF or PNM images, and no .npy files, in " +
+                  folder.u8string());
+  if (!normalization.mean.empty() || !normalization.deviation.empty())
+    throw Failure("--mean and --std apply to images, not to arrays", Failure::kWrongUsage);
+  SampleFiles files = read_arrays(arrays);
+  files.tally->left_out = paths.size() - arrays.size();
+  return files;
+}
+
+bool is_meant_for_unit_pixels(const Normalization& normalization) {
+  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
+  return detail::any_of(normalization.mean, is_fraction) &&
+         detail::all_of(normalization.deviation, is_fraction);
+}
+
+std::string partition_summary(detail::Graph& graph) {
+  const detail::xnnpack::Coverage coverage = detail::xnnpack::coverage_of(graph);
+  std::map<std::string, int> counts;
+  for (const detail::xnnpack::Outsider& one : coverage.outside) ++counts[one.node->name()];
+  std::string outside;
+  for (const auto& [name, count] : counts)
+    outside += (outside.empty() ? "; outside: " : ", ") + std::to_string(count) + " " + name;
+  return "  " + std::to_string(coverage.partitions) + " XNNPACK partition" +
+         (coverage.partitions == 1 ? "" : "s") + outside + "\n";
+}
+
+}  // namespace
+
+struct Job::Parts final : detail::Observer {
   Parts(Settings given, Path file)
-      : settings(std::move(given)),
-        path(std::move(file)),
-        external(path.has_parent_path() ? path.parent_path() : ".") {}
+      : settings(std::move(given)), path(std::move(file)), external(path) {}
 
   void calibrate_with(Calibration fresh) {
     calibration = std::move(fresh);
     calibration.method = settings.range_method;
     calibration.corrects_biases = settings.corrects_biases;
+    calibration.target_sqnr = settings.target_sqnr;
     settings.options.calibration = &calibration;
+  }
+
+  void observe(detail::Graph& graph, const Model& result) override {
+    graph.work_for_no_node();
+    if (const std::uint64_t count = samples.tally->left_out; count > 0)
+      warn(graph, WarningCode::OptionIgnored,
+           {count,
+            " of the calibration files or arrays were left out: they are no PNG, JPEG, BMP, GIF or "
+            "PNM images, or do not suit an input"});
+    const auto& folded = settings.options.normalizations;
+    if (is_meant_for_unit_pixels(folded.empty() ? settings.normalization : folded[0].value))
+      warn(graph, WarningCode::PrecisionLost,
+           {"--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, "
+            "multiply both by 255"});
+    if (has_report) static_cast<detail::Observer&>(report).observe(graph, result);
+    if (graph.errors.empty() && graph.profile.runs_on_xnnpack)
+      partitions = partition_summary(graph);
   }
 
   Settings settings;
@@ -26,28 +84,38 @@ struct Job::Parts {
   std::optional<InputFile> file;
   Bytes model;
   ExternalFiles external;
+  std::optional<ChatFolder> chat_folder;
   SampleFiles samples;
   Calibration calibration;
   Report report;
+  bool has_report = false;
+  std::string partitions;
 };
 
 Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
     : parts_(std::make_unique<Parts>(std::move(settings), path)) {
   Parts& parts = *parts_;
+  options().observer = &parts;
   parts.model = bytes ? *bytes : parts.file.emplace(path).bytes();
   if (!path.empty())
     options().external_data = [&parts](std::string_view location) {
       return parts.external.find(location);
     };
+  if (std::optional<CacheOptions>& cache = options().kv_cache; cache && cache->is_for_litert_lm) {
+    std::int32_t& most_tokens = parts.chat_folder.emplace(path).chat.most_tokens;
+    cache->context_length = most_tokens;
+    if (cache->places > 0 && cache->places < most_tokens)
+      most_tokens = static_cast<std::int32_t>(cache->places);
+  }
   const Path samples = std::filesystem::u8path(parts.settings.samples);
   const Normalization& normalization = parts.settings.normalization;
   if (std::filesystem::is_directory(samples)) {
-    use_samples(read_images(samples, normalization));
+    use_samples(read_folder(samples, normalization));
   } else if (!normalization.mean.empty() || !normalization.deviation.empty()) {
     throw Failure(
         "--mean and --std need a folder of images as --calibration, or --fold-normalization",
         Failure::kWrongUsage);
-  } else if (samples.extension() == ".json" || samples.extension() == ".JSON") {
+  } else if (lower_case_extension(samples) == ".json") {
     const InputFile file(samples);
     std::string cause;
     std::optional<Calibration> saved = calibration_from_json(
@@ -55,7 +123,7 @@ Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
     if (!saved) throw Failure("cannot use the statistics in " + samples.u8string() + ": " + cause);
     parts.calibrate_with(std::move(*saved));
   } else if (!samples.empty()) {
-    use_samples(read_arrays(samples));
+    use_samples(read_arrays({samples}));
   }
 }
 
@@ -66,11 +134,22 @@ void Job::use_samples(SampleFiles samples) {
   parts_->calibrate_with(Calibration(parts_->samples.source));
 }
 
-void Job::use_report() { options().observer = &parts_->report; }
+void Job::use_report() { parts_->has_report = true; }
 
 Result<Model> Job::run(Sink* sink) {
-  return detail::Conversion(options(), parts_->settings.verifies ? detail::verify : nullptr)
-      .run(model(), sink, all_ops(), all_passes());
+  if (parts_->settings.target_sqnr && !options().calibration)
+    throw Failure("--target-sqnr needs sample inputs; give --calibration", Failure::kWrongUsage);
+  const std::optional<ChatFolder>& folder = parts_->chat_folder;
+  std::optional<LiteRtLmSink> container;
+  if (sink && folder) sink = &container.emplace(folder->chat, *sink);
+  Result<Model> result =
+      detail::Conversion(options(), parts_->settings.verifies ? detail::verify : nullptr)
+          .run(model(), sink, all_ops(), all_passes());
+  if (result && folder && result->outputs[0].shape[2] < folder->chat.vocabulary) {
+    throw Failure("tokenizer.json has " + std::to_string(folder->chat.vocabulary) +
+                  " tokens, but the model only " + std::to_string(result->outputs[0].shape[2]));
+  }
+  return result;
 }
 
 Options& Job::options() { return parts_->settings.options; }
@@ -83,13 +162,30 @@ void Job::release(Bytes weights) const {
 
 bool Job::reads(const Path& path) const {
   std::vector<Path> paths = parts_->external.paths();
+  if (parts_->chat_folder)
+    paths.insert(paths.end(), parts_->chat_folder->paths.begin(), parts_->chat_folder->paths.end());
   paths.push_back(parts_->path);
   paths.push_back(std::filesystem::u8path(parts_->settings.samples));
   return detail::any_of(
       paths, [&](const Path& read) { return !read.empty() && is_same_file(read, path); });
 }
 
-std::uint64_t Job::sample_count() const { return *parts_->samples.count; }
+std::uint64_t Job::sample_count() const { return parts_->samples.tally->expected; }
+std::string Job::findings() const {
+  if (!parts_->settings.options.calibration) return parts_->partitions;
+  const std::uint64_t count = detail::CalibrationAccess::findings(parts_->calibration).samples;
+  std::string text = parts_->partitions;
+  text += count == 0
+              ? "  the SQNR was not measured: that takes samples\n"
+              : "  used " + std::to_string(count) + (count == 1 ? " sample\n" : " samples\n");
+  std::string names;
+  const auto& wide = detail::CalibrationAccess::knowledge(parts_->calibration).recipe.wide;
+  for (const auto& [name, width] : wide) names += (names.empty() ? "" : ", ") + printable(name);
+  if (wide.empty()) return text;
+  return text + "  kept wide, in " + detail::kWidthNames[static_cast<int>(wide.begin()->second)] +
+         ": " + names + "\n";
+}
+
 std::string Job::report() const { return parts_->report.text(); }
 std::string Job::statistics() const { return calibration_to_json(parts_->calibration); }
 

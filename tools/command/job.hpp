@@ -34,6 +34,8 @@ class Job {
   bool reads(const Path& path) const;
   std::uint64_t sample_count() const;
 
+  /// Lines on XNNPACK's partitions, the samples that were used and the nodes that were kept wide.
+  std::string findings() const;
   std::string report() const;
   std::string statistics() const;
 

@@ -8,8 +8,11 @@
 
 namespace onnx2lite::command {
 
+/// A name from a model, without control characters.
+std::string printable(std::string_view name);
+
 /// The inputs, outputs, operators and size, in a few lines.
-std::string summary(const Model& model);
+std::string summary(const Model& model, std::uint64_t file_size);
 
 /// A Markdown table of every operator.
 std::string operator_table();

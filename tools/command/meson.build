@@ -4,14 +4,25 @@ command_deps = [
   json_dep,
   dependency('CLI11', include_type: 'system'),
   dependency('stb', include_type: 'system').partial_dependency(compile_args: true, includes: true),
-  dependency('zlib'),
+  dependency('minizip', include_type: 'system'),
   dependency('threads'),
 ]
+
+# stb_image lets the numbers of a PNM header overflow before it checks them.
+images_lib = static_library(
+  'images',
+  'stb_image.cpp',
+  cpp_args: meson.get_compiler('cpp').get_supported_arguments('-fwrapv'),
+  dependencies: command_deps,
+)
 
 command_lib = static_library(
   'command',
   'all_ops.cpp',
   'all_passes.cpp',
+  'archive.cpp',
+  'array_stream.cpp',
+  'chat_folder.cpp',
   'files.cpp',
   'firmware.cpp',
   'flag_values.cpp',
@@ -21,14 +32,14 @@ command_lib = static_library(
   'read_images.cpp',
   'run.cpp',
   'selection.cpp',
-  'stb_image.cpp',
   'summary.cpp',
+  'tflite_file.cpp',
   dependencies: command_deps,
   gnu_symbol_visibility: 'inlineshidden',
 )
 
 command_dep = declare_dependency(
-  link_with: command_lib,
+  link_with: [command_lib, images_lib],
   dependencies: command_deps,
   include_directories: '.',
 )

@@ -6,6 +6,7 @@
 #include "job.hpp"
 #include "listings.hpp"
 #include "messages.hpp"
+#include "tflite_file.hpp"
 
 namespace onnx2lite::command {
 namespace {
@@ -26,8 +27,13 @@ class Outputs {
   explicit Outputs(const Job& job) : job_(job) {}
 
   OutputFile& open(const Path& path) {
-    if (job_.reads(path)) throw Failure("cannot write " + path.u8string() + ": it is an input");
-    if (detail::any_of(paths_, [&](const Path& other) { return is_same_file(other, path); }))
+    is_piped |= is_standard_output(path);
+    if (path != "-" && job_.reads(path))
+      throw Failure("cannot write " + path.u8string() + ": it is an input");
+    if (detail::any_of(paths_, [&](const Path& other) {
+          return is_same_file(other, path) ||
+                 (is_standard_output(other) && is_standard_output(path));
+        }))
       throw Failure("two outputs go to " + path.u8string());
     paths_.push_back(path);
     return files_.emplace_back(path);
@@ -37,6 +43,8 @@ class Outputs {
     for (OutputFile& file : files_) file.close();
     for (OutputFile& file : files_) file.commit();
   }
+
+  bool is_piped = false;  ///< One of them is the standard output.
 
  private:
   const Job& job_;
@@ -50,7 +58,8 @@ class ModelSink final : public Sink {
   ModelSink(const Job& job, Outputs& outputs, Path path)
       : job_(job), outputs_(outputs), path_(std::move(path)) {}
 
-  bool begin(std::uint64_t /*size*/) override {
+  bool begin(std::uint64_t total) override {
+    size = total;
     if (!path_.empty()) file_ = &outputs_.open(path_);
     return true;
   }
@@ -62,6 +71,8 @@ class ModelSink final : public Sink {
 
   void done_with(Bytes weights) override { job_.release(weights); }
 
+  std::uint64_t size = 0;  ///< With the container, if there is one.
+
  private:
   const Job& job_;
   Outputs& outputs_;
@@ -69,21 +80,62 @@ class ModelSink final : public Sink {
   OutputFile* file_ = nullptr;
 };
 
-void show_progress(const Progress& progress, std::uint64_t total) {
-  constexpr std::size_t kWidth = 30;
-  if (progress.stage != "calibrate" || total == 0) return;
-  const auto filled = static_cast<std::size_t>(std::min(progress.done, total) * kWidth / total);
-  const std::string line = "calibrating [" + std::string(filled, '#') +
-                           std::string(kWidth - filled, ' ') + "] " +
-                           std::to_string(progress.done) + "/" + std::to_string(total);
-  print(stderr, "\r" + (progress.done < total ? line : std::string(line.size(), ' ') + "\r"));
-}
+/// A bar for the stages that take long, which the next stage wipes out.
+class ProgressBar {
+ public:
+  explicit ProgressBar(const Job& job) : job_(&job) {}
+
+  bool operator()(const Progress& progress) {
+    constexpr std::size_t kWidth = 30;
+    const bool is_calibrating = progress.stage == "calibrate";
+    const std::uint64_t total = is_calibrating                ? job_->sample_count()
+                                : progress.stage == "measure" ? progress.total
+                                                              : 0;
+    std::string line;
+    if (total > 0) {
+      const std::uint64_t done = std::min(progress.done, total);
+      const auto filled = static_cast<std::size_t>(done * kWidth / total);
+      line = (is_calibrating ? "calibrating [" : "measuring [") + std::string(filled, '#') +
+             std::string(kWidth - filled, ' ') + "] " + std::to_string(done) + "/" +
+             std::to_string(total);
+    }
+    if (shown_ > line.size()) print(stderr, "\r" + std::string(shown_, ' ') + "\r");
+    if (!line.empty()) print(stderr, "\r" + line);
+    shown_ = line.size();
+    return true;
+  }
+
+ private:
+  const Job* job_;
+  std::size_t shown_ = 0;
+};
 
 Path output_path(const Settings& settings) {
   Path model = u8path(settings.models[0]);
   if (settings.output.empty() && model == "-" && !settings.is_dry_run)
     throw Failure("a model from the standard input needs -o", Failure::kWrongUsage);
-  return settings.output.empty() ? model.replace_extension(".tflite") : u8path(settings.output);
+  return settings.output.empty()
+             ? model.replace_extension(settings.writes_litert_lm ? ".litertlm" : ".tflite")
+             : u8path(settings.output);
+}
+
+void write_firmware(const Settings& settings, const Model& model, Outputs& outputs) {
+  Path source = u8path(settings.c_source);
+  const FirmwareSources sources = firmware_sources(model, model.bytes, source.stem().u8string());
+  outputs.open(source).write(sources.source);
+  outputs.open(source.replace_extension(".h")).write(sources.header);
+}
+
+/// A TFLite file only gets its C++ source.
+int wrap_tflite(const Settings& settings, const Job& job) {
+  const TfliteFile file(job.model());
+  Outputs outputs(job);
+  if (!settings.is_dry_run) write_firmware(settings, file.model, outputs);
+  outputs.commit();
+  if (!settings.is_quiet)
+    print(stdout, (settings.is_dry_run ? "would write " : "wrote ") + settings.c_source + "\n" +
+                      summary(file.model, file.model.size));
+  return 0;
 }
 
 int convert_model(const Settings& settings) {
@@ -91,16 +143,13 @@ int convert_model(const Settings& settings) {
     throw Failure("give one model to convert; see --help", Failure::kWrongUsage);
   const Path output = output_path(settings);
   Job job(settings, u8path(settings.models[0]));
+  if (!settings.c_source.empty() && is_tflite(job.model())) return wrap_tflite(settings, job);
   if (!settings.report.empty()) job.use_report();
   if (settings.dumps_ir)
     job.options().dump_ir = [](std::string_view stage, std::string_view text) {
       print(stdout, std::string("== ").append(stage).append("\n").append(text));
     };
-  if (!settings.is_quiet && is_terminal(stderr))
-    job.options().progress = [&](const Progress& progress) {
-      show_progress(progress, job.sample_count());
-      return true;
-    };
+  if (!settings.is_quiet && is_terminal(stderr)) job.options().progress = ProgressBar(job);
 
   Outputs outputs(job);
   ModelSink sink(job, outputs, settings.is_dry_run ? Path() : output);
@@ -115,21 +164,21 @@ int convert_model(const Settings& settings) {
     return Failure::kRefused;
   }
   if (emits_c) {
-    Path source = u8path(settings.c_source);
-    const FirmwareSources sources =
-        firmware_sources(*result, result->bytes, source.stem().u8string());
     outputs.open(output).write(result->bytes);
-    outputs.open(source).write(sources.source);
-    outputs.open(source.replace_extension(".h")).write(sources.header);
+    write_firmware(settings, *result, outputs);
+    if (detail::profile_of(settings.options.target).needs_vela)
+      print(stderr, "onnx2lite: warning: this source runs on the CPU alone. For the NPU, compile " +
+                        output.u8string() +
+                        " with Vela, and give Vela's file to --emit-c [runs_on_cpu]\n");
   }
   if (!settings.report.empty()) outputs.open(u8path(settings.report)).write(job.report());
   if (!settings.saved_statistics.empty())
     outputs.open(u8path(settings.saved_statistics)).write(job.statistics());
   outputs.commit();
-  const bool is_piped = is_same_file(output, "/dev/stdout");
   if (!settings.is_quiet)
-    print(is_piped ? stderr : stdout, (settings.is_dry_run ? "would write " : "wrote ") +
-                                          output.u8string() + "\n" + summary(*result));
+    print(outputs.is_piped ? stderr : stdout,
+          (settings.is_dry_run ? "would write " : "wrote ") + output.u8string() + "\n" +
+              summary(*result, std::max(sink.size, result->size)) + job.findings());
   return 0;
 }
 

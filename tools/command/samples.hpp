@@ -6,17 +6,21 @@
 
 namespace onnx2lite::command {
 
+struct SampleTally {
+  std::uint64_t expected = 0;  ///< For the progress. Known once the source has been called.
+  std::uint64_t left_out = 0;  ///< Files and arrays that hold no samples.
+};
+
 /// Reads one sample at a time, so memory does not grow with their number.
 struct SampleFiles {
   SampleSource source;
-  std::shared_ptr<std::uint64_t> count =
-      std::make_shared<std::uint64_t>();  ///< Known once the source has been called.
+  std::shared_ptr<SampleTally> tally = std::make_shared<SampleTally>();
 };
 
-/// A .npy file, or a .npz archive of arrays named after the inputs.
-SampleFiles read_arrays(const Path& path);
+/// .npy files, and .npz archives of arrays that are named after the inputs or come in their order.
+SampleFiles read_arrays(const std::vector<Path>& paths);
 
-/// The images of a folder and those below it, scaled to the input, in RGB or grey.
-SampleFiles read_images(const Path& folder, const Normalization& normalization);
+/// Those that the decoder reads, scaled to the input, in RGB or grey.
+SampleFiles read_images(const std::vector<Path>& paths, const Normalization& normalization);
 
 }  // namespace onnx2lite::command

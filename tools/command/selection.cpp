@@ -4,6 +4,8 @@
 #include "failure.hpp"
 #include "job.hpp"
 #include "listings.hpp"
+#include "onnx2lite/passes/fuse/fuse.hpp"
+#include "onnx2lite/passes/pipeline.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
@@ -28,6 +30,14 @@ void drop_unneeded(std::vector<Entry>& entries, Predicate is_same) {
     if (!is_same()) entries.insert(entries.begin() + i, entry);
   }
 }
+
+struct SizeObserver final : detail::Observer {
+  void observe(detail::Graph& graph, const Model& /*model*/) override {
+    has_open_sizes |= graph.symbols.count > 0;
+  }
+
+  bool has_open_sizes = false;
+};
 
 }  // namespace
 
@@ -76,6 +86,8 @@ std::string smallest_selection(const Settings& settings) {
     }
     return hashes;
   };
+  // Only the first conversion runs the samples, and warns of what they show.
+  if (!settings.samples.empty()) fingerprint();
   const auto wanted = fingerprint();
   if (!wanted) throw Failure(refusal);
   const auto is_unmentioned = [&](const OpEntry& op) {
@@ -88,8 +100,20 @@ std::string smallest_selection(const Settings& settings) {
   ops.erase(std::remove_if(ops.begin(), ops.end(), is_unmentioned), ops.end());
   drop_unneeded(ops, [&] { return fingerprint() == wanted; });
   drop_unneeded(passes, [&] { return fingerprint() == wanted; });
+  for (PassEntry& pass : passes) {
+    if (pass.name != detail::passes::Fuse::name) continue;
+    const PassEntry whole =
+        std::exchange(pass, detail::pipeline::entry_of<detail::passes::FuseLayers>());
+    if (fingerprint() != wanted) pass = whole;
+  }
+  SizeObserver sizes;
+  for (Job& job : jobs) job.options().observer = &sizes;
+  fingerprint();
 
   std::ostringstream out;
+  out << (sizes.has_open_sizes ? "" : "#define ONNX2LITE_FIXED_SIZES\n")
+      << "#define ONNX2LITE_TERSE  // Messages then give only the node and the error's "
+         "code.\n#include <onnx2lite/onnx2lite.hpp>\n\n";
   out << "namespace ops = onnx2lite::ops;\nnamespace passes = onnx2lite::passes;\nusing Ops = "
          "onnx2lite::OpSet<";
   for (const OpEntry& op : ops) out << (&op == ops.data() ? "" : ", ") << type_name(*op.info);

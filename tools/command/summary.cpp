@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <iomanip>
 #include <sstream>
 
@@ -8,26 +9,50 @@ namespace onnx2lite::command {
 namespace {
 
 void print_port(std::ostream& out, const char* side, const TensorDescription& port) {
-  std::string name(port.name);
-  std::replace_if(
-      name.begin(), name.end(), [](unsigned char c) { return c < 0x20 || c == 0x7F; }, '?');
-  out << side << name << ": " << name_of(port.type) << " [";
+  out << side << printable(port.name) << ": " << name_of(port.type) << " [";
   for (std::size_t axis = 0; axis < port.shape.size(); ++axis)
     out << (axis > 0 ? "," : "") << port.shape[axis];
   out << "]" << (port.is_channels_last ? ", moved to channels-last" : "");
 
   if (port.scale != 0)
     out << ", scale " << std::setprecision(9) << port.scale << ", zero point " << port.zero_point;
+  if (port.sqnr_db)
+    out << ", SQNR " << std::setprecision(4) << std::round(*port.sqnr_db * 10) / 10 << " dB";
   if (port.is_normalized) out << ", takes raw pixels: --mean and --std are built in";
   out << "\n";
 }
 
+/// Of the caches of a language model, the first stands for those like it.
+void print_ports(std::ostream& out, const char* side, View<TensorDescription> ports) {
+  const auto is_cache = [](const TensorDescription& port) {
+    return port.name.rfind("kv_cache_", 0) == 0;
+  };
+  for (const TensorDescription* port = ports.begin(); port != ports.end();) {
+    const TensorDescription* end =
+        std::find_if(port + 1, ports.end(), [&](const TensorDescription& other) {
+          return !is_cache(*port) || !is_cache(other) || other.type != port->type ||
+                 !std::equal(other.shape.begin(), other.shape.end(), port->shape.begin(),
+                             port->shape.end());
+        });
+    print_port(out, side, *port);
+    if (end - port > 1) out << side << "and " << end - port - 1 << " more like it\n";
+    port = end;
+  }
+}
+
 }  // namespace
 
-std::string summary(const Model& model) {
+std::string printable(std::string_view name) {
+  std::string text(name);
+  std::replace_if(
+      text.begin(), text.end(), [](unsigned char c) { return c < 0x20 || c == 0x7F; }, '?');
+  return text;
+}
+
+std::string summary(const Model& model, std::uint64_t file_size) {
   std::ostringstream out;
-  for (const TensorDescription& port : model.inputs) print_port(out, "  input   ", port);
-  for (const TensorDescription& port : model.outputs) print_port(out, "  output  ", port);
+  print_ports(out, "  input   ", model.inputs);
+  print_ports(out, "  output  ", model.outputs);
   std::vector<OperatorCount> kinds(model.operators.begin(), model.operators.end());
   std::stable_sort(kinds.begin(), kinds.end(), [](const OperatorCount& a, const OperatorCount& b) {
     return a.count > b.count;
@@ -37,7 +62,11 @@ std::string summary(const Model& model) {
   out << "  " << total << (total == 1 ? " operator" : " operators");
   for (const OperatorCount& kind : kinds)
     out << (&kind == kinds.data() ? ": " : ", ") << kind.count << " " << kind.name;
-  out << "\n  " << model.size << " bytes\n";
+  out << "\n  " << file_size << " bytes\n";
+  if (model.arena)
+    out << "  an arena of " << model.arena->on_32_bits << " bytes, or " << model.arena->on_64_bits
+        << " with 64-bit pointers\n";
+  if (!model.advice.empty()) out << "  note: " << model.advice << "\n";
   return out.str();
 }
 

@@ -1,39 +1,43 @@
 // The converter as a Python module. It takes the command's flags, so that both have one parser.
-#include <nanobind/nanobind.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
+#include "objects.hpp"
+// Python's header must come first.
+#include <nlohmann/json.hpp>
 
 #include "failure.hpp"
 #include "job.hpp"
 #include "onnx2lite/version.hpp"
 #include "run.hpp"
 
-namespace nb = nanobind;
 using namespace onnx2lite;
 using namespace onnx2lite::command;
+using namespace onnx2lite::python;
 
 namespace {
 
-/// Name, ONNX's element type, shape and bytes.
-using PythonArray = std::tuple<std::string, int, std::vector<std::int64_t>, nb::bytes>;
-
-std::vector<std::string> texts_of(const std::vector<nb::bytes>& arguments) {
+std::vector<std::string> texts_of(PyObject* list) {
   std::vector<std::string> texts;
-  texts.reserve(arguments.size());
-  for (const nb::bytes& argument : arguments) texts.emplace_back(argument.c_str(), argument.size());
+  for_each_item(list, [&](PyObject* bytes) { texts.emplace_back(view_of(bytes)); });
   return texts;
+}
+
+Settings settings_of(PyObject* flags) {
+  const std::optional<Settings> settings = parse_flags(texts_of(flags));
+  if (!settings || !settings->models.empty() || !settings->output.empty() ||
+      !settings->report.empty() || !settings->c_source.empty() ||
+      !settings->saved_statistics.empty() || settings->lists_ops || settings->emits_opset ||
+      settings->dumps_ir) {
+    throw Failure("options that print or write files belong to the command", Failure::kWrongUsage);
+  }
+  return *settings;
 }
 
 /// Writes straight into a bytes object.
 class BytesSink final : public Sink {
  public:
   bool begin(std::uint64_t size) override {
-    const nb::gil_scoped_acquire lock;
-    bytes = nb::steal(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
-    if (!bytes.is_valid()) throw nb::python_error();
-    next_ = PyBytes_AsString(bytes.ptr());
+    const Locked lock;
+    bytes = own(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size)));
+    next_ = PyBytes_AsString(bytes.get());
     return true;
   }
 
@@ -42,73 +46,135 @@ class BytesSink final : public Sink {
     return true;
   }
 
-  nb::object bytes = nb::none();
+  Object bytes = own(PyBytes_FromString(""));
 
  private:
   char* next_ = nullptr;
 };
 
-nb::tuple convert(const nb::bytes& path, const std::optional<nb::bytes>& model,
-                  const std::vector<nb::bytes>& flags,
-                  const std::optional<nb::callable>& next_samples) {
-  std::optional<Settings> settings = parse_flags(texts_of(flags));
-  if (!settings || !settings->models.empty() || !settings->output.empty() ||
-      !settings->report.empty() || !settings->c_source.empty() ||
-      !settings->saved_statistics.empty() || settings->lists_ops || settings->emits_opset ||
-      settings->dumps_ir) {
-    throw Failure("options that print or write files belong to the command", Failure::kWrongUsage);
-  }
-  const bool is_dry_run = settings->is_dry_run;
-  const Path file = std::filesystem::u8path(path.c_str());
-  const auto bytes_given =
-      model ? std::optional(Bytes(model->c_str(), model->size())) : std::nullopt;
-  std::vector<PythonArray> held;
+/// From a tuple of the name, ONNX's element type, the shape and the bytes.
+SampleArray array_of(PyObject* tuple) {
+  const char* name = nullptr;
+  int type = 0;
+  PyObject* shape = nullptr;
+  PyObject* bytes = nullptr;
+  if (PyArg_ParseTuple(tuple, "siOO", &name, &type, &shape, &bytes) == 0) throw Raised();
+  SampleArray array{name, static_cast<ElementType>(type), {}, view_of(bytes)};
+  for_each_item(shape, [&](PyObject* size) { array.shape.push_back(PyLong_AsLongLong(size)); });
+  return array;
+}
+
+PyObject* convert_model(PyObject* arguments) {
+  const char* path = nullptr;
+  PyObject* model = nullptr;
+  PyObject* flags = nullptr;
+  PyObject* next_samples = nullptr;
+  if (PyArg_ParseTuple(arguments, "yOOO", &path, &model, &flags, &next_samples) == 0)
+    throw Raised();
+  Settings settings = settings_of(flags);
+  const bool is_dry_run = settings.is_dry_run;
+  const auto bytes_given = model == Py_None ? std::nullopt : std::optional(Bytes(view_of(model)));
+  Object held = own(PyList_New(0));
   SampleFiles samples;
   samples.source = [&](View<TensorDescription> /*inputs*/) {
-    const nb::gil_scoped_acquire lock;
-    held = nb::cast<std::vector<PythonArray>>((*next_samples)());
+    const Locked lock;
+    held = own(PyObject_CallNoArgs(next_samples));
     std::vector<SampleArray> arrays;
-    arrays.reserve(held.size());
-    for (const auto& [name, type, shape, bytes] : held)
-      arrays.push_back(
-          {name, static_cast<ElementType>(type), shape, {bytes.c_str(), bytes.size()}});
+    for_each_item(held.get(), [&](PyObject* tuple) { arrays.push_back(array_of(tuple)); });
     return arrays;
   };
-  settings->options.progress = [](const Progress& /*progress*/) {
-    const nb::gil_scoped_acquire lock;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  settings.options.progress = [](const Progress& /*progress*/) {
+    const Locked lock;
+    if (PyErr_CheckSignals() != 0) throw Raised();
     return true;
   };
   BytesSink sink;
   std::string report;
   {
-    const nb::gil_scoped_release unlock;
-    Job job(std::move(*settings), file, bytes_given);
+    const Unlocked unlock;
+    Job job(std::move(settings), std::filesystem::u8path(path), bytes_given);
     job.use_report();
-    if (next_samples) job.use_samples(samples);
+    if (next_samples != Py_None) job.use_samples(samples);
     const bool is_converted = job.run(is_dry_run ? nullptr : &sink).ok();
     report = job.report();
     if (!is_converted && report == "null\n") throw std::bad_alloc();
   }
-  return nb::make_tuple(sink.bytes, report);
+  return Py_BuildValue("Os", sink.bytes.get(), report.c_str());
 }
+
+template <class T>
+nlohmann::json by_name(const std::vector<Named<T>>& settings) {
+  nlohmann::json object = nlohmann::json::object();
+  for (const auto& [name, value] : settings) object[name] = value;
+  return object;
+}
+
+/// What the check must know of the flags, as JSON.
+PyObject* resolve(PyObject* flags) {
+  const Settings settings = settings_of(flags);
+  const Options& options = settings.options;
+  const nlohmann::json resolved{
+      {"shape", by_name(options.shapes)},
+      {"dim", by_name(options.dims)},
+      {"value", by_name(options.values)},
+      {"batch", options.batch ? nlohmann::json(*options.batch) : nlohmann::json()},
+      {"outputs", options.outputs},
+      {"target", detail::profile_of(options.target).name},
+      {"has_samples", !settings.samples.empty()},
+      {"other_interface", !options.inputs.empty()        ? "--inputs"
+                          : options.split_outputs        ? "--split-outputs"
+                          : options.fixed_nms            ? "--fixed-nms"
+                          : settings.folds_normalization ? "--fold-normalization"
+                          : options.kv_cache             ? "--kv-cache"
+                                                         : ""}};
+  return PyUnicode_FromString(
+      resolved.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace).c_str());
+}
+
+PyObject* knows_flag(PyObject* name) {
+  return PyBool_FromLong(is_flag(std::string(view_of(name))) ? 1 : 0);
+}
+
+PyObject* run_command(PyObject* arguments) {
+  clean_up_on_interrupt();
+  return PyLong_FromLong(run(texts_of(arguments)));
+}
+
+void raise(PyObject* type, const char* text) {
+  PyObject* message = PyUnicode_DecodeFSDefault(text);
+  if (message) PyErr_SetObject(type, own(message).get());
+}
+
+template <PyObject* (*kFunction)(PyObject*)>
+PyObject* with_python_errors(PyObject* /*module*/, PyObject* argument) {
+  try {
+    return kFunction(argument);
+  } catch (const Raised&) {
+    return nullptr;
+  } catch (const Failure& failure) {
+    raise(failure.status == Failure::kWrongUsage ? PyExc_ValueError : PyExc_OSError,
+          failure.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    raise(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+PyMethodDef functions[] = {{"convert", with_python_errors<convert_model>, METH_VARARGS, nullptr},
+                           {"resolve", with_python_errors<resolve>, METH_O, nullptr},
+                           {"is_flag", with_python_errors<knows_flag>, METH_O, nullptr},
+                           {"run", with_python_errors<run_command>, METH_O, nullptr},
+                           {}};
+PyModuleDef definition{
+    PyModuleDef_HEAD_INIT, "_native", nullptr, 0, functions, nullptr, nullptr, nullptr, nullptr};
 
 }  // namespace
 
-NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
-  module.attr("version") = ONNX2LITE_VERSION_STRING;
-  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
-    try {
-      std::rethrow_exception(thrown);
-    } catch (const Failure& failure) {
-      const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(failure.what()));
-      PyErr_SetObject(failure.status == Failure::kWrongUsage ? PyExc_ValueError : PyExc_OSError,
-                      message.ptr());
-    }
-  });
-  module.def("convert", convert, nb::arg(), nb::arg().none(), nb::arg(), nb::arg().none());
-  module.def("run", [](const std::vector<nb::bytes>& arguments) {
-    clean_up_on_interrupt();
-    return run(texts_of(arguments));
-  });
+PyMODINIT_FUNC
+PyInit__native() {  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming)
+  PyObject* module = PyModule_Create(&definition);
+  if (module) PyModule_AddStringConstant(module, "version", ONNX2LITE_VERSION_STRING);
+  return module;
 }

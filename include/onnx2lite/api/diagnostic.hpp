@@ -32,6 +32,8 @@ enum class WarningCode {
   MixedRanges = 7,
   OptionIgnored = 8,
   RewritesStopped = 9,  ///< By Debugging::stop_after.
+  FileGrew = 10,        ///< To more than 1.5 times the model.
+  LowAccuracy = 11,     ///< On the samples, an output has an SQNR below 15 dB.
 
 };
 
@@ -83,6 +85,10 @@ constexpr std::string_view name_of(WarningCode code) {
       return "option_ignored";
     case WarningCode::RewritesStopped:
       return "rewrites_stopped";
+    case WarningCode::FileGrew:
+      return "file_grew";
+    case WarningCode::LowAccuracy:
+      return "low_accuracy";
   }
   return {};
 }

@@ -34,7 +34,7 @@ struct Model;
 enum class Layout { ChannelsFirst, ChannelsLast };
 
 /// How to quantize a float model.
-enum class Quantize { None, Float16, Dynamic, Int8, Int16x8 };
+enum class Quantize { None, Float16, Dynamic, Int8, Int16x8, Int4 };
 
 /// A setting for the tensor or dimension of that name.
 template <class T>
@@ -76,6 +76,18 @@ struct Debugging {
   std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
 };
 
+/// For a decoder with past and present tensors. See language.hpp.
+struct CacheOptions {
+  /// How many tokens the cache holds. With 0, LiteRT-LM sizes the cache and each prompt as it goes.
+  std::int64_t places = 0;
+  /// How many tokens `prefill` takes at once. 0 stands for 128, or for a quarter of a small cache.
+  std::int64_t prefill_length = 0;
+  /// Keeps to what LiteRT-LM needs, and lets 4-bit kernels round their inputs.
+  bool is_for_litert_lm = false;
+  /// For LiteRT-LM: the most tokens that the model has positions for.
+  std::int64_t context_length = 0;
+};
+
 /// The library only reads this, and keeps nothing of it after convert() returns.
 struct Options {
   // Shapes and the interface.
@@ -104,7 +116,7 @@ struct Options {
   // Quantization.
   bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
   Quantize quantize = Quantize::None;
-  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration, for Int8 and Int16x8.
+  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration. Int8 and Int16x8 need it.
   std::vector<std::string> keep_float;           ///< Node names or operator types.
   bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
   /// Folded into the model. An empty name stands for the only input that is no state, or among
@@ -128,6 +140,18 @@ struct Options {
   /// Guards every layer against an open batch or length of 0. Other sizes are guarded anyway.
   bool allow_empty_batch = false;
   Debugging debugging;
+
+  // Language models.
+  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
+  std::optional<CacheOptions> kv_cache;
+
+  // Microcontrollers.
+  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
+  bool strip =
+      false;  ///< Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
+  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
+
+  bool allow_float16 = false;  ///< Lets XNNPACK compute in half precision, on cores that can.
 };
 
 }  // namespace onnx2lite
@@ -141,7 +165,12 @@ constexpr bool needs_calibration(Quantize mode) {
 
 /// Whether a mode narrows the weights alone.
 constexpr bool keeps_float_activations(Quantize mode) {
-  return mode == Quantize::Float16 || mode == Quantize::Dynamic;
+  return mode != Quantize::None && !needs_calibration(mode);
+}
+
+/// Whether a mode lets kernels round their float inputs as they run.
+constexpr bool rounds_inputs(Quantize mode) {
+  return mode == Quantize::Dynamic || mode == Quantize::Int4;
 }
 
 }  // namespace onnx2lite::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "onnx2lite/api/diagnostic.hpp"
@@ -22,11 +23,21 @@ struct TensorDescription {
   float scale = 0;  ///< 0 if it is not quantized.
   std::int32_t zero_point = 0;
   bool is_normalized = false;  ///< An input whose Normalization is built into the file.
+  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
+  std::optional<float> sqnr_db = {};
+  /// For a SampleSource: the open first axis is no batch, so an array's rows are one sample.
+  bool is_sequence = false;
 };
 
 struct OperatorCount {
   std::string_view name;  ///< The builtin's, such as "CONV_2D".
   int count = 0;
+};
+
+/// The bytes that TFLite Micro needs with its reference kernels, by the width of a pointer.
+struct ArenaSize {
+  std::uint64_t on_32_bits = 0;
+  std::uint64_t on_64_bits = 0;
 };
 
 /// A converted model. Its views live as long as the Result that holds it.
@@ -38,6 +49,8 @@ struct Model {
   View<OperatorCount> operators;  ///< In the order of first use.
   /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
   std::uint64_t peak_tensor_bytes = 0;
+  std::string_view advice;  ///< An option that would give a much faster file, or nothing.
+  std::optional<ArenaSize> arena = {};  ///< For Target::Micro, with passes::PlanArena.
 };
 
 /// A value, or the errors that stood in its way. It owns what its views point to.

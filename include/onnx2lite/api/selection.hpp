@@ -2,6 +2,7 @@
 #pragma once
 
 #include <type_traits>
+#include <utility>
 
 namespace onnx2lite {
 namespace detail {
@@ -9,13 +10,28 @@ namespace detail {
 template <class T>
 struct Tag {};
 
-/// Fails to compile if a type is listed twice.
-template <class... List>
-struct EachOnce : Tag<List>... {};
+template <std::size_t kPosition, class T>
+struct Listed : Tag<T> {};
+
+template <class Positions, class... List>
+struct Members;
+template <std::size_t... kPositions, class... List>
+struct Members<std::index_sequence<kPositions...>, List...> : Listed<kPositions, List>... {};
 
 // Clang takes no fold expression over more than 256 types.
 template <class T, class... List>
-inline constexpr bool kIsAmong = std::is_base_of_v<Tag<T>, EachOnce<List...>>;
+inline constexpr bool kIsAmong =
+    std::is_base_of_v<Tag<T>, Members<std::index_sequence_for<List...>, List...>>;
+
+template <class... List>
+constexpr bool are_distinct() {
+  using All = Members<std::index_sequence_for<List...>, List...>;
+  // A base that is there twice is ambiguous.
+  const bool is_once[] = {std::is_convertible_v<All*, Tag<List>*>..., true};
+  bool all = true;
+  for (const bool once : is_once) all = all && once;
+  return all;
+}
 
 template <class... Lists>
 struct Joined;
@@ -48,11 +64,17 @@ struct Union<A, B, Rest...>
 
 /// The operators that a converter knows, such as `OpSet<ops::Conv, ops::Relu>`.
 template <class... Ops>
-struct OpSet : detail::EachOnce<Ops...> {};
+struct OpSet {
+  static_assert(detail::are_distinct<Ops...>(),
+                "onnx2lite: an operator is listed twice; Join<> drops repeats");
+};
 
 /// The passes that a converter runs, in order.
 template <class... List>
-struct Passes : detail::EachOnce<List...> {};
+struct Passes {
+  static_assert(detail::are_distinct<List...>(),
+                "onnx2lite: a pass is listed twice; Join<> drops repeats");
+};
 
 /// Several OpSets, or several Passes, as one. Of repeats the first stays.
 template <class... Lists>

@@ -1,32 +1,39 @@
 // Takes back, in the weights and biases, what quantization would get wrong on average.
 #pragma once
 
-#include "onnx2lite/calibration/measure.hpp"
+#include "onnx2lite/calibration/equalization.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// Rounding the weights shifts each channel's mean by the mean input times their errors. The bias
 /// takes that back.
-inline void correct_bias(Node& node, const TensorStatistics& statistics) {
+inline void correct_bias(Node& node, Value rounded, const TensorStatistics& statistics,
+                         Storing storing) {
   const Value weights = node.input(1);
-  if (node.is(Builtin::TransposeConv) || statistics.rows == 0 || !weights.is_constant() ||
-      is_encoded(weights) || stays_float(node))
-    return;
-  if (node.inputs[2] && !node.inputs[2].is_constant()) return;
+  if (node.is(Builtin::TransposeConv) || statistics.rows == 0) return;
   Graph& graph = node.graph();
   const int axis = weighted(node)->channel_axis;
-  const Value rounded = rounded_weights(weights, axis);
   const Array steps = elements(rounded);
   const Span<double> shifts = graph.arena.array<double>(weights.dim(axis).number());
   const int64_t inputs = node.inputs[0].dim(-1).number();
   const int64_t width = axis == 0 ? weights.dim(-1).number() : 1;
   if (static_cast<int64_t>(statistics.input_sums.size()) != inputs) return;
+  const Span<float> means = graph.arena.array<float>(inputs);
+  for (std::size_t c = 0; c < statistics.input_sums.size(); ++c) {
+    const auto mean = static_cast<float>(statistics.input_sums[c] / statistics.rows);
+    means.data()[c] = storing.equalization ? storing(mean, c) : mean;
+  }
+  const Span<int64_t> firsts = graph.arena.array<int64_t>(shifts.size());
+  for (int channel = 0; channel < firsts.size(); ++channel)
+    firsts[channel] = channel * inputs / shifts.size() / width * width;
+  const Span<const float> scales = rounded->quantization->scales;
+  int64_t column = 0;
   for_each_weight(weights, axis, [&](int64_t i, int64_t channel, float weight) {
-    const int64_t input = channel * inputs / shifts.size() / width * width + i % width;
-    const auto error = static_cast<float>(weight - steps.real(i) * channel_scale(rounded, channel));
-    shifts[channel] +=
-        double{error} * static_cast<float>(statistics.input_sums.data()[input] / statistics.rows);
+    const auto error =
+        static_cast<float>(weight - load<std::int8_t>(steps.bytes() + i) * double{scales[channel]});
+    shifts[channel] += double{error} * means[firsts[channel] + column];
+    column = column + 1 == width ? 0 : column + 1;
   });
   const Value shift =
       tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });

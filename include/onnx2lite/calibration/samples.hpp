@@ -36,7 +36,9 @@ struct Sample {
 
 class SampleReader {
  public:
-  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states)
+  /// `are_sequences` goes by input; see TensorDescription::is_sequence.
+  SampleReader(Graph& graph, const SampleSource& source, Span<const State> states,
+               Span<const bool> are_sequences)
       : graph_(graph), source_(source), states_(states) {
     for (int i = 0; i < graph.main.inputs.size(); ++i) {
       sizes_.emplace_back();
@@ -45,6 +47,7 @@ class SampleReader {
       inputs_.push_back({graph.input_ports[i].name,
                          graph.main.inputs[i].type(),
                          {sizes_.back().data(), sizes_.back().size()}});
+      inputs_.back().is_sequence = are_sequences[i];
     }
   }
 
@@ -87,18 +90,17 @@ class SampleReader {
 
   /// The shape of one sample. The array may also have an axis more than the input, or lack its
   /// batch.
-  static std::optional<Shape> sample_shape(Shape given, const Shape& wanted) {
+  static std::optional<Shape> sample_shape(Shape given, const Shape& wanted,
+                                           bool is_sequence = false) {
     if (given.size() + 1 == wanted.size()) given = padded_to(given, wanted.size());
     if (given.size() != wanted.size() && given.size() != wanted.size() + 1) return {};
     Shape shape = given.from(given.size() - wanted.size());
-    if (given.size() == wanted.size() && !wanted.empty())
+    if (given.size() == wanted.size() && !wanted.empty() && !is_sequence)
       shape[0] = wanted[0].is_known() ? wanted[0] : 1;
     for (int axis = 0; axis < wanted.size(); ++axis) {
       if (wanted[axis].is_known() && wanted[axis] != shape[axis]) return {};
     }
-    return product(given) != 0 && exact_quotient(product(given), product(shape))
-               ? std::optional<Shape>(shape)
-               : std::nullopt;
+    return product(shape) != 0 ? std::optional(shape) : std::nullopt;
   }
 
   void read_input(Arena& arena, int input, Shape& shape, std::vector<uint8_t>& bytes) {
@@ -119,7 +121,8 @@ class SampleReader {
     Shape given;
     for (const int64_t size : array->shape) given.push_back(size);
     if (product(given) == 0) fail({"are empty"});
-    const std::optional<Shape> single = sample_shape(given, declared(input));
+    const std::optional<Shape> single =
+        sample_shape(given, declared(input), inputs_.data()[input].is_sequence);
     const bool looks_channels_last =
         !single && given.size() > 2 &&
         sample_shape(pick(given, moving_axis(given.size(), given.size() - 1,
@@ -136,16 +139,21 @@ class SampleReader {
         array->bytes.size())
       fail({"have ", array->bytes.size(), " bytes, which is not ", array->type, given});
     const int64_t size = product(*single).number();
-    const int64_t count = product(given).number() / size;
+    const int64_t total = product(given).number();
+    const int64_t count = (total + size - 1) / size;
     if (count_ >= 0 && count != count_)
       fail({"are ", count, ", but those of the other inputs ", count_});
     count_ = count;
 
-    ConstantView view(
-        arena,
-        *constant_of(arena, {array->type, size,
-                             Array(array->type, 0, array->bytes.data()).at(position_ * size)}),
-        *single);
+    // The array's first rows fill up a last batch that is short.
+    const Array all(array->type, total, array->bytes.data());
+    const Array batch = Array::allocate(arena, array->type, size);
+    for (int64_t done = 0, first = position_ * size; done < size; first = 0) {
+      const int64_t length = std::min(size - done, total - first);
+      batch.copy_from(done, all, first, length);
+      done += length;
+    }
+    ConstantView view(arena, *constant_of(arena, batch), *single);
     view.transpose(layout_of(input));
     shape = pick(*single, layout_of(input));
     bytes.resize(static_cast<std::size_t>(size * size_of(type)));

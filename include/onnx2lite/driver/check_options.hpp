@@ -8,7 +8,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace check_options {
 
-[[noreturn]] inline void refuse_option(Graph& graph, Message cause) {
+[[noreturn]] inline void refuse_option(Graph& graph, Cause cause) {
   refuse(graph.arena, ErrorCode::InvalidOption, cause);
 }
 
@@ -39,8 +39,15 @@ inline void warn_of_missing_passes(Graph& graph, int services) {
   expect(options.io_layout != Layout::ChannelsFirst || !options.layouts.empty(), Service::kLayouts,
          "ChooseLayout");
   expect(!options.group_conv, Service::kSplitGroups, "SplitGroups");
-  expect(forces_integers, Service::kIntegerKernels, "FuseQuantized");
+  expect(forces_integers || (options.calibration && options.quantize != Quantize::None),
+         Service::kIntegerKernels, "FuseQuantized");
   expect(keeps_float_activations(options.quantize), Service::kNarrowWeights, "QuantizeWeights");
+  expect(options.quantize == Quantize::Int4, Service::kFourBits, "PackWeights");
+  expect(options.kv_cache.has_value(), Service::kCache, "KvCache");
+  expect(options.max_arena.has_value(), Service::kArena, "FitArena");
+  expect(options.allow_float16, Service::kHalfPrecision, "AllowFloat16");
+  const bool quantizes = (services & (Service::kIntegerKernels | Service::kFourBits)) != 0;
+  expect(!options.keep_float.empty() && !quantizes, Service::kNarrowWeights, "QuantizeWeights");
   const bool has_edge_scales = !options.input_scales.empty() && !forces_integers;
   expect(converts_edges || has_edge_scales || options.integer_only, Service::kEdgeTypes,
          "ConvertInterface");
@@ -71,6 +78,12 @@ inline void validate_options(Graph& graph, int services) {
         graph,
         {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
          "packages need none"});
+  if (options.allow_empty_batch && graph.oldest_release < kOldestUsualRelease.minor)
+    refuse_option(graph, {"releases before 2.19 crash on empty tensors; drop --allow-empty-batch"});
+  if (options.strip && !graph.profile.is_short_of_ram)
+    refuse_option(graph, {"--strip needs --target micro or ethos-u"});
+  if (options.max_arena && !graph.profile.takes_arena_plan)
+    refuse_option(graph, {"--max-arena needs --target micro"});
   const bool narrows_weights =
       keeps_float_activations(options.quantize) && (services & Service::kNarrowWeights) != 0;
   if (narrows_weights && !graph.profile.has_narrow_weights)

@@ -33,8 +33,12 @@ class Conversion {
   Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
     Result<Model> result;
     Model model;
+    const Source source{bytes, ops, passes};
+    graph_.source = &source;
     const bool is_converted = arena_.attempt([&] {
-      if (transform(bytes, ops, passes)) model = write(sink);
+      if (!transform()) return;
+      model = write(sink);
+      run_passes(Stage::Written);
     });
     const Failure failure = arena_.failure();
     const bool is_described = arena_.attempt([&] {
@@ -47,6 +51,19 @@ class Conversion {
     if (!is_described) ResultAccess::set_out_of_memory(result);
     ResultAccess::memory(result) = std::move(kept_.pool());
     return result;
+  }
+
+  /// The graph as it is behind a stage, or null if the model is refused. Nothing is written.
+  Graph* preview(const Source& source, Stage last) {
+    graph_.source = &source;
+    bool is_sound = false;
+    return arena_.attempt([&] { is_sound = prepare(last); }) && is_sound ? &graph_ : nullptr;
+  }
+
+  /// Why preview() gave no graph.
+  Failure failure() const {
+    return graph_.errors.empty() ? arena_.failure()
+                                 : Failure{graph_.errors[0].code, graph_.errors[0].message};
   }
 
  private:
@@ -76,58 +93,68 @@ class Conversion {
   bool conclude(std::string_view stage) {
     graph_.work_for_no_node();
     if (!graph_.errors.empty()) return false;
-    if (graph_.options.dump_ir) graph_.options.dump_ir(stage, dump(graph_));
+    if (kExplains && graph_.options.dump_ir) graph_.options.dump_ir(stage, dump(graph_));
     if (verifier_) verifier_(graph_);
     return true;
   }
 
-  /// Runs the passes from `next` on for as long as `is_due` holds of their stage.
-  bool run_passes(Span<const PassEntry> passes, int& next, FunctionRef<bool(Stage)> is_due) {
-    for (; next < passes.size() && is_due(*passes[next].stage); ++next) {
-      const PassEntry& pass = passes[next];
-      report_progress(graph_, pass.name, static_cast<uint64_t>(next),
-                      static_cast<uint64_t>(passes.size()));
+  /// Runs the passes that are left, up to and with those of a stage.
+  bool run_passes(Stage last) {
+    const Span<const PassEntry> passes = graph_.source->passes;
+    for (; next_ < passes.size() && !runs_before(last, *passes[next_].stage); ++next_) {
+      const PassEntry& pass = passes[next_];
+      // Once the file is written, it is too late to cancel.
+      if (last != Stage::Written)
+        report_progress(graph_, pass.name, static_cast<uint64_t>(next_),
+                        static_cast<uint64_t>(passes.size()));
       graph_.passes.push_back({pass.name});
       pass.run(graph_);
-      if (!conclude(pass.name)) return false;
+      if (last != Stage::Import && !conclude(pass.name)) return false;
     }
     return true;
   }
 
-  bool transform(Bytes bytes, OpTable ops, Span<const PassEntry> passes) {
+  /// Imports the model, and runs the passes up to and with those of a stage.
+  bool prepare(Stage last) {
     int services = 0;
-    for (const PassEntry& pass : passes) services |= pass.serves;
+    for (const PassEntry& pass : graph_.source->passes) services |= pass.serves;
     validate_options(graph_, services);
-
-    arena_.element_budget = graph_.options.limits.folded_bytes + 4 * uint64_t{bytes.size()};
-    import_model(graph_, bytes, ops);
+    arena_.element_budget =
+        graph_.options.limits.folded_bytes + 4 * uint64_t{graph_.source->bytes.size()};
+    run_passes(Stage::Import);
+    if (graph_.model_bytes == 0) import_model(graph_);
     if (graph_.errors.empty()) prune(graph_);
-    if (!conclude("import")) return false;
-
-    int next = 0;
-    if (!run_passes(passes, next, [](Stage stage) { return stage == Stage::Interface; }))
-      return false;
+    if (!conclude("import") || !run_passes(Stage::Interface)) return false;
     validate_port_names(graph_);
-    if (!run_passes(passes, next, [](Stage stage) { return stage != Stage::Inspect; }))
-      return false;
+    return run_passes(last);
+  }
 
+  bool transform() {
+    if (!prepare(Stage::Sizes)) return false;
     finish(graph_);
     check_against_target(graph_);
-    return conclude("finish") && run_passes(passes, next, [](Stage) { return true; });
+    return conclude("finish") && run_passes(Stage::Signatures);
   }
 
   Model write(Sink* sink) {
     const SampleSizes sizes(graph_);
-    if (graph_.profile.is_short_of_ram) order_for_memory(graph_, sizes);
+    const ArenaPlan* plan = graph_.arena_plan;
+    if (graph_.profile.is_short_of_ram && !plan) order_for_memory(graph_, sizes);
     Model model;
     model.inputs = describe(graph_.main.inputs, graph_.input_ports);
     model.outputs = describe(graph_.main.outputs, graph_.output_ports);
     model.operators = count_operators();
-    model.peak_tensor_bytes = static_cast<uint64_t>(peak_bytes(graph_, graph_.main.nodes, sizes));
+    model.peak_tensor_bytes = static_cast<uint64_t>(
+        plan ? plan->tensor_bytes : peak_bytes(graph_, graph_.main.nodes, sizes));
+    if (plan) model.arena = plan->size;
     ArenaSink own(kept_);
-    Graph* const graphs[] = {&graph_};
-    const Module module{{graphs, 1}};
-    model.size = Writer(module).write(sink ? *sink : own);
+    Graph* const self = &graph_;
+    const Module module{graph_.signatures.empty() ? Span<Graph* const>(&self, 1)
+                                                  : graph_.signatures};
+    model.size = graph_.file_bytes = Writer(module).write(sink ? *sink : own);
+    model.advice = kExplains && graph_.options.strip
+                       ? "it is stripped for TFLite Micro, so LiteRT will not load it"
+                       : graph_.advice;
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
     return model;
   }
@@ -155,6 +182,7 @@ class Conversion {
         shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
       list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
       list[i].is_normalized = ports[i].is_normalized;
+      list[i].sqnr_db = ports[i].sqnr_db;
       if (!x->quantization) continue;
       list[i].scale = x->quantization->scales[0];
       list[i].zero_point = x->quantization->zero_points[0];
@@ -179,6 +207,8 @@ class Conversion {
   Arena kept_;  ///< Goes to the result.
   Graph graph_;
   void (*verifier_)(Graph&);
+
+  int next_ = 0;  ///< The first pass that has not run.
 };
 
 ONNX2LITE_DETAIL_END

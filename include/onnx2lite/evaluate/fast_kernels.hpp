@@ -12,13 +12,19 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace interpreter {
 
-inline const float* floats(const Evaluation& e, int operand) {
-  const Array array = e.input(operand, Type::Float32);
+/// Of an array that you have allocated.
+inline float* floats_of(const Array& array) { return reinterpret_cast<float*>(array.at(0)); }
+
+inline const float* aligned_floats(Arena& arena, const Array& array) {
   if (reinterpret_cast<std::uintptr_t>(array.bytes()) % alignof(float) == 0)
-    return reinterpret_cast<const float*>(array.bytes());
-  const Array aligned = Array::allocate(e.arena, Type::Float32, array.size());
+    return floats_of(array);
+  const Array aligned = Array::allocate(arena, Type::Float32, array.size());
   aligned.copy_from(0, array, 0, array.size());
-  return reinterpret_cast<const float*>(aligned.bytes());
+  return floats_of(aligned);
+}
+
+inline const float* floats(const Evaluation& e, int operand) {
+  return aligned_floats(e.arena, e.input(operand, Type::Float32));
 }
 
 /// A window that slides over `image` and gives one pixel of `positions` at each place.
@@ -35,6 +41,14 @@ struct Sweep {
       if (node.option(option::kPadding) == Padding::Same)
         slides[i] = slides[i].padded_same(size[i]);
     }
+  }
+
+  /// That of a convolution over an image.
+  static Sweep over(const Node& node, const Shape& image) {
+    Sweep sweep(node, image, image, node.inputs[1].dim(1).number(), node.inputs[1].dim(2).number());
+    for (int i = 0; i < 2; ++i) sweep.count[i] = sweep.slides[i].positions(sweep.size[i]).number();
+    sweep.pixels = image[0].number() * sweep.count[0] * sweep.count[1];
+    return sweep;
   }
 
   int64_t taps() const { return slides[0].kernel * slides[1].kernel; }
@@ -201,22 +215,6 @@ inline void resize(const Evaluation& e, float* out) {
   }
 }
 
-inline const Constant* evaluate_softmax(const Evaluation& e) {
-  const Array x = e.input(0);
-  const Array result = e.allocate();
-  reducing::for_each_lane(e.shape(0), e.shape(0).size() - 1, [&](const reducing::Lane& lane) {
-    double peak = -HUGE_VAL;
-    for (int64_t i = 0; i < lane.length; ++i) peak = std::max(peak, x.real(lane[i]));
-    double total = 0;
-    for (int64_t i = 0; i < lane.length; ++i) total += std::exp(x.real(lane[i]) - peak);
-    for (int64_t i = 0; i < lane.length; ++i) {
-      const double logarithm = x.real(lane[i]) - peak - std::log(total);
-      result.set_real(lane[i], e.node.is(Builtin::Softmax) ? std::exp(logarithm) : logarithm);
-    }
-  });
-  return e.finish(result);
-}
-
 inline const Constant* evaluate_l2_normalization(const Evaluation& e) {
   const Array x = e.input(0);
   const Array result = e.allocate();
@@ -243,7 +241,7 @@ inline bool is_heavy(const Node& node) {
 inline const Constant* evaluate_heavy(const Evaluation& e, Span<const Panels> packed) {
   const Node& node = e.node;
   const Array result = e.allocate();
-  auto* const out = reinterpret_cast<float*>(result.at(0));
+  float* const out = floats_of(result);
   std::fill_n(out, result.size(), 0.0F);
   const std::optional<Weighted> at = weighted(node);
   const int64_t channels = e.result().shape.back().number();

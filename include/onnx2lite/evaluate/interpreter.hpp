@@ -1,7 +1,9 @@
 // Runs a graph on constants, with the primitives' own evaluators.
 #pragma once
 
+#include "onnx2lite/evaluate/fast_elementwise.hpp"
 #include "onnx2lite/evaluate/fast_kernels.hpp"
+#include "onnx2lite/evaluate/integers.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/quantize/grid.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
@@ -12,20 +14,42 @@ namespace interpreter {
 /// What all runs share and none changes.
 class Program {
  public:
-  explicit Program(Graph& source)
-      : graph(source), packed(source.arena.array<Span<const Panels>>(source.tensor_count)) {
+  Program(const Graph& source, Arena& arena)
+      : graph(source),
+        packed(arena.array<Span<const Panels>>(source.tensor_count)),
+        decoded(arena.array<Value>(source.tensor_count)) {
     for_each_node(graph.main, [&](const Node& node) {
-      if (!weighted(node) || !is_heavy(node) || node.is(Builtin::DepthwiseConv2D) ||
-          !node.inputs[1].is_constant())
+      for (const Value x : node.inputs) decode(arena, x);
+      for (const Block* body : node.bodies) {
+        for (const Value y : body->outputs) decode(arena, y);
+      }
+      if (!weighted(node) || !is_float(held_type(node.output())) ||
+          node.is(Builtin::DepthwiseConv2D) || !node.inputs[1].is_constant())
         return;
-      const Constant* operands[] = {nullptr, node.inputs[1]->constant};
-      packed[node.output()->id] =
-          pack_weights(graph.arena, node, floats({graph.arena, node, {operands, 2}}, 1));
+      const Value weights =
+          decoded[node.inputs[1]->id] ? decoded[node.inputs[1]->id] : node.inputs[1];
+      packed[node.output()->id] = pack_weights(
+          arena, node, aligned_floats(arena, dense(arena, *weights->constant, Type::Float32)));
     });
   }
 
-  Graph& graph;
+  /// The type in which a run holds a tensor.
+  static Type held_type(Value x) { return x->quantization ? Type::Float32 : x.type(); }
+
+  const Graph& graph;
   Span<Span<const Panels>> packed;  ///< By the id of the node's result.
+  Span<Value> decoded;              ///< The reals of each quantized constant, by its id.
+
+ private:
+  void decode(Arena& arena, Value x) {
+    if (!x || !x.is_constant() || (!x->quantization && !x->packing) || decoded[x->id]) return;
+    Tensor tensor = *x;
+    if (x->packing) tensor.constant = unpacked(arena, x);
+    if (x->quantization) tensor.constant = reals_of(arena, *tensor.constant, x.shape(), x);
+    tensor.type = held_type(x);
+    tensor.quantization = nullptr;
+    decoded[x->id] = Value(arena.make(tensor));
+  }
 };
 
 /// One run. It allocates from its own arena alone, so runs may go on side by side. Each value is a
@@ -44,6 +68,8 @@ class Interpreter {
 
   Value make(Value like, const Shape& shape, const Constant* elements) const {
     Tensor tensor = *like;
+    tensor.type = Program::held_type(like);
+    tensor.quantization = nullptr;
     tensor.shape = shape;
     tensor.constant = elements;
     return Value(arena_.make(tensor));
@@ -103,6 +129,7 @@ class Interpreter {
   Span<Value> values_of(Span<const Value> tensors) {
     const Span<Value> values = arena_.copy(tensors);
     for (Value& x : values) {
+      if (x && program_.decoded[x->id]) x = program_.decoded[x->id];
       if (x && !x->constant) x = values_[x->id];
       if (!x || !x.is_symbolic()) continue;
       const Array dims = dense(arena_, *x->constant, kSymbols);
@@ -128,13 +155,9 @@ class Interpreter {
 
   const Constant* evaluate(const Evaluation& e, int id) const {
     const Node& node = e.node;
-    if (node.is(Builtin::Dequantize)) {
-      Constant reals = *e.operands[0];
-      reals.scales = node.inputs[0]->quantization->scales.data();
-      reals.zero_points = node.inputs[0]->quantization->zero_points.data();
-      return e.finish(dense(arena_, reals, Type::Float32));
-    }
-    if (is_any_of(node, {Builtin::Softmax, Builtin::LogSoftmax})) return evaluate_softmax(e);
+    if (is_any_of(node, {Builtin::Quantize, Builtin::Dequantize})) return e.operands[0];
+    if (node.is(Builtin::EmbeddingLookup)) return evaluate_lookup(e);
+    if (const Constant* result = evaluate_elementwise(e)) return result;
     if (node.is(Builtin::L2Normalization)) return evaluate_l2_normalization(e);
     if (node.is(Builtin::DepthToSpace)) {
       const Dim block = node.option(option::kBlockSize).integer();
@@ -144,15 +167,33 @@ class Interpreter {
       view.transpose({0, 2, 1, 3});
       return view.finish();
     }
-    if (node.is(Builtin::DynamicUpdateSlice)) {  // Loops write one whole row at a time.
-      const Array result = e.allocate();
-      const Array row = e.input(1);
-      result.copy_from(0, e.input(0), 0, result.size());
-      result.copy_from(e.input(2).integer(0) * row.size(), row, 0, row.size());
-      return e.finish(result);
-    }
     if (is_heavy(node)) return evaluate_heavy(e, program_.packed[id]);
     return node.primitive->evaluate ? node.primitive->evaluate(e) : nullptr;
+  }
+
+  static const Constant* evaluate_lookup(const Evaluation& e) {
+    const Array positions = e.input(0);
+    const Array result = e.allocate();
+    const int64_t width = e.shape(1)[1].number();
+    for (int64_t i = 0; i < positions.size(); ++i) {
+      e.require_position(positions.integer(i), e.shape(1)[0].number());
+      read(*e.operands[1], positions.integer(i) * width,
+           Array(Type::Float32, width, result.at(i * width)));
+    }
+    return e.finish(result);
+  }
+
+  /// A node that sees the integers of a quantized tensor, and not what they stand for.
+  Span<Value> reinterpret(const Node& node, Value x, Span<Value> results) const {
+    const Value from = node.inputs[0];
+    const Value to = node.output();
+    Array numbers = dense(arena_, *x->constant, x.type());
+    if (is_quantized(from)) numbers = integers_of(arena_, numbers, from);
+    numbers = dense(arena_, *constant_of(arena_, numbers), to.type());
+    const Constant* elements = constant_of(arena_, numbers);
+    if (is_quantized(to) && x.size() != 0) elements = reals_of(arena_, *elements, x.shape(), to);
+    results[0] = make(to, x.shape(), elements);
+    return results;
   }
 
   /// Sizes that should agree may not, if a sample has a shape that the model cannot take.
@@ -185,6 +226,9 @@ class Interpreter {
   }
 
   Span<Value> compute(const Node& original, Span<Value> operands, Span<Value> results) {
+    const bool has_grid = is_quantized(original.input(0)) || is_quantized(original.output());
+    if (has_grid && is_any_of(original, {Builtin::Cast, Builtin::Relabel}))
+      return reinterpret(original, operands[0], results);
     Node node = original;
     node.inputs = operands;
     node.outputs = arena_.copy(original.outputs);
@@ -199,6 +243,13 @@ class Interpreter {
              {"its shape does not suit the node ", Quoted{node.origin ? node.origin->name : ""}});
     if (const std::optional<Weighted> at = weighted(node))
       watch_(&original, original.inputs[at->data], operands[at->data]);
+    if (is_hybrid(original) && operands[0].size() != 0) {
+      const Value x = operands[0];
+      const Dim row = node.is(Builtin::FullyConnected) ? x.dim(-1) : product(x.shape().from(1));
+      const Array rounded =
+          rounded_by_rows(arena_, dense(arena_, *x->constant, Type::Float32), row.number());
+      operands[0] = make(x, x.shape(), constant_of(arena_, rounded));
+    }
     const auto constants = arena_.array<const Constant*>(operands.size());
     for (int i = 0; i < operands.size(); ++i)
       constants[i] = operands[i] ? operands[i]->constant : nullptr;
@@ -207,9 +258,11 @@ class Interpreter {
       const Constant* elements = y.size() == 0 ? constant_of(arena_, {y.type(), 0, nullptr})
                                                : evaluate({arena_, node, constants, i}, y->id);
       if (!elements) continue;
-      const Array array = dense(arena_, *elements, y.type());
+      Array array = dense(arena_, *elements, y.type());
       if (node.activation() != Activation::None && y.type() == Type::Float32)
         activate(array, bounds_of(node.activation()));
+      if (is_quantized(original.outputs[i]))
+        array = rounded_like(arena_, array, original.outputs[i]);
       y->constant = constant_of(arena_, array);
       results[i] = y;
     }

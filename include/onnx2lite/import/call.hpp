@@ -246,8 +246,8 @@ class Call {
 
   // Refusals.
 
-  void require(bool condition, Message cause) const { detail::require(graph, condition, cause); }
-  [[noreturn]] void unsupported(Message cause) const { detail::unsupported(graph, cause); }
+  void require(bool condition, Cause cause) const { detail::require(graph, condition, cause); }
+  [[noreturn]] void unsupported(Cause cause) const { detail::unsupported(graph, cause); }
 
   /// For integer attributes whose other values ask for something that the builder lacks.
   void accept_only(std::string_view name, int64_t number) const {

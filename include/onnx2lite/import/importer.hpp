@@ -158,7 +158,7 @@ class Importer {
   }
 
   void import_node(Scope& scope, const onnx::Node& node) {
-    const OpEntry* op = find_op(node.domain, node.op_type);
+    const OpEntry* op = node.op_type == kAnyOperator ? nullptr : find_op(node.domain, node.op_type);
     onnx::Function* function = op && node.domain.empty() ? nullptr : find_function(node);
     if (!op && graph_.options.allow_custom) op = find_op("", kAnyOperator);
     if (!op && !function) refuse_operator(node);
@@ -206,6 +206,7 @@ class Importer {
       if (output.declared == Type::Undefined && output.value.type() == Type::Float32)
         output.declared = precision;
       output = widened(output);
+      graph_.origin->computes_in_half = is_float(output.declared) && size_of(output.declared) == 2;
       scope.define(node.outputs[i]).operand = output;
       if (!scope.is_in_function) set_label(output.value, node.outputs[i]);
       is_folded &= output.value->constant != nullptr;

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/import/tensors.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/primitives/reshape.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -67,6 +68,32 @@ class InputShapes {
     return starts_as_word && count == 1 && name != "None" && name != "unk";
   }
 
+  /// A name, or a number.
+  std::optional<int64_t> pinned_part(std::string_view text) const {
+    while (!text.empty() && text.front() == ' ') text.remove_prefix(1);
+    while (!text.empty() && text.back() == ' ') text.remove_suffix(1);
+    if (text.empty()) return {};
+    if (all_of(text, [](char c) { return c >= '0' && c <= '9'; }))
+      return loading::decimal(graph_, text);
+    if (const int64_t* size = setting_for(graph_.options.dims, text)) return *size;
+    const Dim* known = named_.find(text);
+    return known && known->is_known() && *known != -1 ? std::optional(known->number())
+                                                      : std::nullopt;
+  }
+
+  /// For a name such as "past_sequence_length + sequence_length", once its parts are pinned.
+  std::optional<int64_t> sum_of_pinned(std::string_view name) const {
+    if (name.find('+') == std::string_view::npos) return {};
+    int64_t sum = 0;
+    for (std::size_t first = 0, end = 0; end < name.size(); first = end + 1) {
+      end = std::min(name.find('+', first), name.size());
+      const std::optional<int64_t> part = pinned_part({name.data() + first, end - first});
+      if (!part) return {};
+      sum = saturating_add(sum, *part);
+    }
+    return sum;
+  }
+
   /// -1 if it stays open and has no symbol yet.
   Dim size_of_axis(const onnx::ValueInfo& input, int axis, int64_t pinned) const {
     const onnx::Dimension declared =
@@ -76,12 +103,14 @@ class InputShapes {
             declared.name.empty() ? nullptr : setting_for(graph_.options.dims, declared.name))
       return *size;
     if (axis == 0 && graph_.options.batch) return *graph_.options.batch;
+    if (const std::optional<int64_t> sum = sum_of_pinned(declared.name)) return *sum;
     const Dim* known = is_shared(input, axis) ? named_.find(declared.name) : nullptr;
     return known ? *known : std::max<int64_t>(declared.size, -1);
   }
 
   void open(Value x, const onnx::ValueInfo& input, int axis, const Shape& shape) {
     Atom& size = open_axis(x, axis);
+    if (!kHasOpenSizes) return;
     if (is_shared(input, axis)) {
       size.name = input.shape[axis].name;
       size.flag = format(graph_.arena, {"--dim ", size.name, "=N"});
@@ -101,5 +130,18 @@ class InputShapes {
   NameMap<Dim> named_;
   Vector<std::string_view> dim_names_;
 };
+
+/// What Options::values makes of an input.
+inline Value pinned_value(Graph& graph, const onnx::ValueInfo& input, double number) {
+  const Type type = element_type(graph, input.element_type);
+  const bool is_single =
+      all_of(input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
+  const Value x = reshape(scalar(graph, type, number), ones(input.shape.size()));
+  if (!is_single || (!is_float(type) && !is_all(x, number))) {
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"the input ", Quoted{input.name}, " is no scalar that can hold ", number});
+  }
+  return x;
+}
 
 ONNX2LITE_DETAIL_END

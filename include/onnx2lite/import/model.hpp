@@ -7,6 +7,18 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Refuses a name in Options::keep_float that no node has.
+inline void check_kept_floats(Graph& graph, Span<const onnx::Function> functions) {
+  if (graph.options.keep_float.empty()) return;
+  Vector<std::string_view> names(graph.arena);
+  for (const Origin* origin : graph.origins) names.append({origin->name, origin->op_type});
+  for (const onnx::Function& function : functions) {
+    for (const onnx::Node& node : function.body.nodes) names.append({name_of(node), node.op_type});
+  }
+  for (const std::string& name : graph.options.keep_float)
+    require_known(graph, "node or operator type", name, names);
+}
+
 class ModelImporter {
  public:
   ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
@@ -46,7 +58,7 @@ class ModelImporter {
     for (const onnx::ValueInfo& info : source_.outputs)
       declared_types[info.name] = info.element_type;
     for (const std::string_view name : outputs) add_output(name, declared_types[name]);
-    check_kept_floats();
+    check_kept_floats(graph_, functions_);
     if (is_cut()) drop_unused_inputs();
   }
 
@@ -90,13 +102,7 @@ class ModelImporter {
     const Type type = element_type(graph_, input.element_type);
     Value x;
     if (const double* number = setting_for(options_.values, input.name)) {
-      const bool is_single = all_of(
-          input.shape, [](const onnx::Dimension& dim) { return dim.size == 1 || dim.size < 0; });
-      x = reshape(scalar(graph_, type, *number), ones(input.shape.size()));
-      if (!is_single || (!is_float(type) && !is_all(x, *number))) {
-        refuse(graph_.arena, ErrorCode::InvalidOption,
-               {"the input ", Quoted{input.name}, " is no scalar that can hold ", *number});
-      }
+      x = pinned_value(graph_, input, *number);
     } else {
       x = shapes_.add(input, type);
       graph_.input_ports.push_back({input.name});
@@ -138,18 +144,6 @@ class ModelImporter {
     }
     shapes_.forget_open_sizes();
     for (const onnx::ValueInfo& cut : cuts) add_input(cut);
-  }
-
-  void check_kept_floats() const {
-    if (options_.keep_float.empty()) return;
-    Vector<std::string_view> names(graph_.arena);
-    for (const Origin* origin : graph_.origins) names.append({origin->name, origin->op_type});
-    for (const onnx::Function& function : functions_) {
-      for (const onnx::Node& node : function.body.nodes)
-        names.append({name_of(node), node.op_type});
-    }
-    for (const std::string& name : options_.keep_float)
-      require_known(graph_, "node or operator type", name, names);
   }
 
   /// `declared_type` is 0 if the model gives none.
@@ -200,8 +194,19 @@ class ModelImporter {
   Vector<std::string_view> input_names_;
 };
 
-inline void import_model(Graph& graph, Bytes bytes, OpTable ops) {
-  if (const char* what = onnx::describe_foreign(bytes))
+struct PassEntry;
+
+/// What a conversion starts from.
+struct Source {
+  Bytes bytes;
+  OpTable ops;
+  Span<const PassEntry> passes;
+};
+
+/// Reads the file, and takes over what it says of the model as a whole.
+inline onnx::Model open_model(Graph& graph) {
+  const Bytes bytes = graph.source->bytes;
+  if (const char* what = kExplains ? onnx::describe_foreign(bytes) : nullptr)
     graph.arena.fail({ErrorCode::MalformedFile, what});
   graph.model_bytes = bytes.size();
   onnx::Model model = onnx::read_model(graph.arena, bytes);
@@ -213,7 +218,12 @@ inline void import_model(Graph& graph, Bytes bytes, OpTable ops) {
   }
   for (const onnx::Entry& entry : model.metadata)
     graph.metadata.push_back({entry.key, entry.value});
-  ModelImporter(graph, model, ops).run();
+  return model;
+}
+
+inline void import_model(Graph& graph) {
+  onnx::Model model = open_model(graph);
+  ModelImporter(graph, model, graph.source->ops).run();
 }
 
 ONNX2LITE_DETAIL_END

@@ -6,7 +6,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// ONNX's integer types of less than a byte are unpacked to int8 or uint8.
+/// ONNX's integer types of less than a byte count as int8 or uint8, and stay packed.
 struct StoredType {
   Type type;
   int bits;
@@ -24,10 +24,14 @@ inline StoredType stored_type(Graph& graph, int64_t code) {
   return {type, size_of(type) * 8};
 }
 
+inline void require_whole_bytes(Graph& graph, int bits) {
+  if (bits % 8 != 0)
+    unsupported(graph, {"integers of ", bits, " bits are supported as weights only"});
+}
+
 inline Type element_type(Graph& graph, int64_t code) {
   const StoredType stored = stored_type(graph, code);
-  if (stored.bits < 8)
-    unsupported(graph, {"integers of ", stored.bits, " bits are supported as weights only"});
+  require_whole_bytes(graph, stored.bits);
   return stored.type;
 }
 
@@ -97,18 +101,6 @@ inline Bytes typed_bytes(Arena& arena, Bytes message, Type type) {
   return {bytes, size};
 }
 
-inline Array unpacked(Arena& arena, Bytes packed, StoredType stored, int64_t count) {
-  const Array array(stored.type, count,
-                    static_cast<uint8_t*>(arena.allocate(static_cast<uint64_t>(count))));
-  const int range = 1 << stored.bits;
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t bit = i * stored.bits;
-    const int number = packed[static_cast<std::size_t>(bit / 8)] >> (bit % 8) & (range - 1);
-    array.set_integer(i, is_signed(stored.type) && number >= range / 2 ? number - range : number);
-  }
-  return array;
-}
-
 inline Shape shape_field(Graph& graph, Bytes message, int field) {
   Shape shape;
   for (const int64_t size : onnx::repeated_integers(graph.arena, message, field))
@@ -131,8 +123,7 @@ inline Value load_tensor(Graph& graph, Bytes message) {
   require(graph, bytes.size() == size,
           {"the tensor ", Quoted{onnx::text_field(arena, message, 8)}, " has ", bytes.size(),
            " bytes, but ", stored.type, shape, " takes ", size});
-  const Array array = stored.bits < 8 ? loading::unpacked(arena, bytes, stored, count)
-                                      : Array(stored.type, count, bytes.data());
+  const Array array(stored.type, count, bytes.data());
   return constant(graph, {stored.type, shape}, *constant_of(arena, array, stored.bits));
 }
 

@@ -18,7 +18,8 @@ struct Stride {
 /// How numbers are kept: each stands for (stored - zero point) * scale.
 struct Storage {
   Type stored = Type::Undefined;  ///< May be narrower than the tensor's type.
-  uint8_t bits = 0;  ///< How many of a byte's bits the numbers need; 0 for all of their type's.
+  uint8_t bits = 0;  ///< Of each number, if several share a byte: the first has the lowest bits.
+  uint8_t first_bit = 0;          ///< Where in its byte the first of those begins.
   const float* scales = nullptr;  ///< One for each block.
   const int32_t* zero_points = nullptr;
 
@@ -45,10 +46,36 @@ struct Constant : Storage {
     return count;
   }
 
-  bool is_contiguous() const { return walk.empty() || (walk.size() == 1 && walk[0].step == 1); }
+  /// Whether the bytes are the elements as `type`, one after the other.
+  bool lies_as(Type type) const {
+    const bool is_contiguous = walk.empty() || (walk.size() == 1 && walk[0].step == 1);
+    return stored == type && !scales && !is_sub_byte() && is_contiguous;
+  }
+
+  /// The stored integer at a place that the walk reaches. Only if it is_sub_byte().
+  int packed_number(int64_t place) const {
+    const int64_t bit = place * bits + first_bit;
+    const int range = 1 << bits;
+    const int number = bytes[bit >> 3] >> (bit & 7) & (range - 1);
+    return is_signed(stored) && number >= range / 2 ? number - range : number;
+  }
+
+  /// Moves the start of the walk through the stored elements.
+  void advance(int64_t places) {
+    const int64_t bit = places * (is_sub_byte() ? bits : size_of(stored) * 8) + first_bit;
+    bytes += bit >> 3;
+    first_bit = static_cast<uint8_t>(bit & 7);
+  }
+
+  /// Takes its stored elements from an array, in order.
+  void store_in(const Constant& array) {
+    bits = first_bit = 0;
+    bytes = array.bytes;
+    walk = array.walk;
+  }
 
   /// The same walk over the stored elements alone.
-  Constant raw() const { return {Storage{stored, bits}, bytes, walk}; }
+  Constant raw() const { return {Storage{stored, bits, first_bit}, bytes, walk}; }
 };
 
 /// The shortest walk that visits the same elements.
@@ -68,6 +95,7 @@ inline Span<const Stride> shortened(Arena& arena, Span<const Stride> walk) {
   return result.first(count);
 }
 
+/// With `bits` below 8, the array's bytes hold its numbers packed.
 inline const Constant* constant_of(Arena& arena, const Array& array, int bits = 0) {
   const Storage storage{array.type(), static_cast<uint8_t>(bits < 8 ? bits : 0)};
   return arena.make(
@@ -120,17 +148,21 @@ inline void scale_patch(const float* scales, const Patch& patch, uint8_t* out) {
 }
 
 inline void convert_patch(const Constant& constant, const Patch& patch, const Array& out) {
-  const Array stored(constant.stored, 0, constant.bytes);
+  uint8_t unpacked = 0;
+  const bool is_packed = constant.is_sub_byte();
+  const Array stored(constant.stored, 0, is_packed ? &unpacked : constant.bytes);
   int64_t index = 0;
   for (int64_t row = 0; row < patch.rows.length; ++row) {
     int64_t at = patch.offset + row * patch.rows.step;
     int64_t scale_at = patch.scale_offset + row * patch.rows.scale_step;
     for (int64_t i = 0; i < patch.columns.length; ++i) {
+      if (is_packed) unpacked = static_cast<uint8_t>(constant.packed_number(at));
+      const int64_t place = is_packed ? 0 : at;
       if (constant.scales) {
         const double zero = constant.zero_points ? constant.zero_points[scale_at] : 0;
-        out.set_real(index++, (stored.real(at) - zero) * double{constant.scales[scale_at]});
+        out.set_real(index++, (stored.real(place) - zero) * double{constant.scales[scale_at]});
       } else {
-        out.set_from(index++, stored, at);
+        out.set_from(index++, stored, place);
       }
       at += patch.columns.step;
       scale_at += patch.columns.scale_step;
@@ -139,13 +171,13 @@ inline void convert_patch(const Constant& constant, const Patch& patch, const Ar
 }
 
 inline void read_patch(const Constant& constant, const Patch& patch, const Array& out) {
+  const int size = size_of(constant.stored);  // Tensors of 8 bytes are small, and rare.
   const bool only_scaled = constant.stored == Type::Float32 && !constant.zero_points;
-  if (out.type() != constant.stored || (constant.scales && !only_scaled)) {
+  if (out.type() != constant.stored || constant.is_sub_byte() || size == 8 ||
+      (constant.scales && !only_scaled)) {
     return convert_patch(constant, patch, out);
   }
-  const int size = size_of(constant.stored);
-  auto copy = copy_patch<uint64_t>;
-  if (size == 1) copy = copy_patch<uint8_t>;
+  auto copy = copy_patch<uint8_t>;
   if (size == 2) copy = copy_patch<std::uint16_t>;
   if (size == 4) copy = copy_patch<uint32_t>;
   copy(constant.bytes, patch, out.at(0));
@@ -180,9 +212,7 @@ inline void read(const Constant& constant, int64_t first, const Array& out) {
 
 /// All elements as `type`. Copies only if they do not already lie so.
 inline Array dense(Arena& arena, const Constant& constant, Type type) {
-  if (constant.stored == type && !constant.scales && constant.is_contiguous()) {
-    return {type, constant.size(), constant.bytes};
-  }
+  if (constant.lies_as(type)) return {type, constant.size(), constant.bytes};
   const Array result = Array::allocate(arena, type, constant.size());
   read(constant, 0, result);
   return result;

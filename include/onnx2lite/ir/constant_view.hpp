@@ -18,9 +18,7 @@ class ConstantView {
     if (scales_vary()) {
       constant_ = *constant_of(arena, dense(arena, constant, Type::Float32));
     } else {
-      const Constant* copy = constant_of(arena, dense(arena, constant.raw(), constant.stored));
-      constant_.bytes = copy->bytes;
-      constant_.walk = copy->walk;
+      constant_.store_in(*constant_of(arena, dense(arena, constant.raw(), constant.stored)));
     }
     cut(shape);
   }
@@ -34,7 +32,7 @@ class ConstantView {
   void slice(int axis, int64_t first, int64_t count, int64_t step) {
     if (axes_[axis].empty()) return;
     const Stride loop = axes_[axis][0];
-    constant_.bytes = Array(constant_.stored, 0, constant_.bytes).at(first * loop.step);
+    constant_.advance(first * loop.step);
     if (constant_.scales) constant_.scales += first * loop.scale_step;
     if (constant_.zero_points) constant_.zero_points += first * loop.scale_step;
     if (count == 1) step = 1;

@@ -30,7 +30,7 @@ class Dim {
     return result;
   }
 
-  constexpr bool is_known() const { return bits_ >= -kHuge; }
+  constexpr bool is_known() const { return !kHasOpenSizes || bits_ >= -kHuge; }
   /// Only of a known Dim; see fixed() in refusal.hpp for the others.
   constexpr int64_t number() const { return bits_; }
   const Formula& formula() const {

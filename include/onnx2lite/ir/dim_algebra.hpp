@@ -131,6 +131,9 @@ inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term&
 
 /// A new unknown, equal to no other. `leaf` is a Size or an Element.
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
+  if (!kHasOpenSizes)
+    refuse(*symbols.arena, ErrorCode::OpenDimension,
+           {"under ONNX2LITE_FIXED_SIZES every size must be known"});
   leaf.id = symbols.count++;
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
 }

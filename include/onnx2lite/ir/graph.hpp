@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "onnx2lite/api/options.hpp"
+#include "onnx2lite/api/result.hpp"
 #include "onnx2lite/ir/primitive.hpp"
 #include "onnx2lite/ir/shape.hpp"
 
@@ -11,6 +12,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 struct Block;
 struct Graph;
+struct Source;
 
 /// real = (integer - zero point) * scale, with one of each or one per position of `axis`.
 struct Quantization {
@@ -33,10 +35,18 @@ struct Origin {
   std::string_view op_type;
   std::string_view domain;
   bool is_dynamic = false;          ///< Quantizes its input at run time, as hybrid kernels do.
+  bool may_round_input = false;     ///< To 8 bits, if its weights have 4.
+  bool computes_in_half = false;    ///< Its result is a 16-bit float.
   bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
   bool is_built = false;
   bool is_folded = false;    ///< All its outputs were known while converting.
   std::string_view refusal;  ///< Why it cannot be converted, if so.
+};
+
+/// value = element * scale + shift. Both lists repeat along the elements; the shifts may be empty.
+struct Rescaling {
+  Span<const float> scales;
+  Span<const float> shifts;
 };
 
 /// The ONNX value that a tensor holds: reshape(transpose(reshape(tensor, factors), order), shape).
@@ -46,6 +56,15 @@ struct Label {
   Span<const Dim> shape;
   Span<const Dim> factors;
   Span<const int> order;
+  const Rescaling* rescaling = nullptr;
+};
+
+/// Marks a constant that the file holds as 4-bit integers. Its bytes are made as they are written.
+struct Packing {
+  /// Fills `out` with the integers from `first` on, two to a byte.
+  void (*fill)(const Packing&, int64_t first, Span<uint8_t> out) = nullptr;
+  Tensor* scales = nullptr;  ///< Float16, one for each block of a row. Null for plain integers.
+  int block_size = 0;
 };
 
 struct TensorInfo {
@@ -63,8 +82,10 @@ struct Tensor : TensorInfo {
   /// computes it. The file may then hold that instead of the elements.
   Node* recipe = nullptr;
   int64_t least_bytes = 0;  ///< What a constant adds to the file at the least, by recipe or not.
+  const Packing* packing = nullptr;
   const Label* label = nullptr;
   Tensor* replacement = nullptr;
+  bool is_variable = false;  ///< A constant that a kernel keeps its state in. The file has no data.
   bool defines_symbols = false;  ///< Some Atom is one of its elements.
   int uses = 0;                  ///< Exact after prune(), and never too low during a rewrite().
   Node* reader = nullptr;        ///< The first one, as of the last prune().
@@ -92,7 +113,9 @@ class Value {
   /// The number of elements.
   Dim size() const { return product(shape()); }
 
-  bool is_symbolic() const { return tensor_->constant && tensor_->constant->stored == kSymbols; }
+  bool is_symbolic() const {
+    return kHasOpenSizes && tensor_->constant && tensor_->constant->stored == kSymbols;
+  }
   bool is_constant() const { return tensor_->constant && !is_symbolic(); }
 
   /// The node that makes it, if that is of the given kind, or has the given trait.
@@ -115,6 +138,8 @@ enum class Precision : uint8_t {
   Any,
   Delicate,   ///< A step of an operator whose inner values are statistics, coordinates or angles.
   KeptFloat,  ///< By Options::keep_float.
+  Sensitive,  ///< Float, because of what the samples showed.
+  Int16,      ///< 16-bit activations among 8-bit ones, for the same reason.
 };
 
 /// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32
@@ -189,17 +214,26 @@ struct Port {
   std::string_view name;
   bool is_channels_last = false;
   bool is_normalized = false;
+  std::optional<float> sqnr_db = {};
 };
 
 struct Property {
   std::string_view key;
   std::string_view value;
+  bool is_for_runtime = false;  ///< Else a key that a runtime would act on gets a prefix.
 };
 
 struct PassRecord {
   std::string_view name;
   int matched = 0;
   int rewritten = 0;
+};
+
+/// Where TFLite Micro is to put the tensors.
+struct ArenaPlan {
+  Span<const int32_t> offsets;  ///< By tensor id; -1 for a constant.
+  int64_t tensor_bytes = 0;
+  ArenaSize size;
 };
 
 /// One signature of the file, and the state of its conversion.
@@ -231,6 +265,12 @@ struct Graph {
   Vector<Property> metadata{arena};  ///< Becomes the file's metadata.
   Vector<Origin*> origins{arena};
   uint64_t model_bytes = 0;  ///< The size of the ONNX model with its external data.
+  uint64_t file_bytes = 0;   ///< Known once it is written.
+  const char* advice = "";   ///< See Model::advice.
+  const Source* source = nullptr;
+  const ArenaPlan* arena_plan = nullptr;
+  bool has_own_cache = false;     ///< The model's past and present are not the file's.
+  Span<Graph* const> signatures;  ///< All those of the file, if a pass has made several.
 
   Block* block = &main;      ///< Where new nodes go.
   Origin* origin = nullptr;  ///< What new nodes, warnings and refusals are put down to.

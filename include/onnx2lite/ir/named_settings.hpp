@@ -35,6 +35,7 @@ inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
 inline void require_known(Graph& graph, const char* kind, std::string_view name,
                           Span<const std::string_view> known) {
   if (name.empty() || contains(known, name)) return;
+  if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
   static constexpr std::size_t kCompared = 100;
   const Span<int> distances = graph.arena.array<int>(known.size());
   const auto end_of = [](std::string_view text) {

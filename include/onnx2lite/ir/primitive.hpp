@@ -86,7 +86,8 @@ struct Primitive {
   AxisRule axes = AxisRule::Fixed;
   /// By operand. The last one holds for all further operands.
   Role roles[kRoleCount] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
-  uint8_t channel_axis = 0;  ///< Where its weights have the channels of the result.
+  uint8_t channel_axis = 0;   ///< Where its weights have the channels of the result.
+  uint8_t intermediates = 0;  ///< So many of its last operands only tell the kernel a scale.
   std::uint16_t traits = 0;
   Activation as_activation = Activation::None;  ///< The fused activation that does the same.
   const OptionsTable* options = nullptr;

@@ -38,20 +38,20 @@ inline bool collect_errors(Graph& graph, FunctionRef<void()> work) {
 }
 
 /// Repeats of the last warning are dropped.
-inline void warn(Graph& graph, WarningCode code, Message cause) {
-  const Warning warning = diagnostic(graph, code, format(graph.arena, cause));
+inline void warn(Graph& graph, WarningCode code, Cause cause) {
+  const Warning warning = diagnostic(graph, code, explain(graph.arena, code, cause));
   if (graph.warnings.empty() || graph.warnings.back().message != warning.message) {
     graph.warnings.push_back(warning);
   }
 }
 
 /// Refuses a model that breaks ONNX's rules.
-inline void require(Graph& graph, bool condition, Message cause) {
+inline void require(Graph& graph, bool condition, Cause cause) {
   if (!condition) refuse(graph.arena, ErrorCode::InvalidModel, cause);
 }
 
 /// Refuses a valid model that has no exact lowering.
-[[noreturn]] inline void unsupported(Graph& graph, Message cause) {
+[[noreturn]] inline void unsupported(Graph& graph, Cause cause) {
   refuse(graph.arena, ErrorCode::Unsupported, cause);
 }
 

@@ -9,11 +9,15 @@ ONNX2LITE_DETAIL_BEGIN
 /// For the command, which refuses a misspelt one. A test holds this list against the source.
 inline constexpr std::string_view kRuleNames =
     "affine_as_depthwise affine_into_consumer affine_into_producer broadcast_by_product "
-    "carry_labels deal_by_transpose depth_to_space dynamic_product fold_across_rounding "
+    "carry_labels deal_by_transpose depth_to_space drop_idle_floor dynamic_product "
+    "fold_across_rounding fold_columns fold_repeated_heads fold_shuffles fold_strided_stem "
     "fuse_activation gate_of_mish gather_runs integer_kernel integer_spelling join_with_zeros "
-    "l2_norm merge_factors merge_pads merge_slices merge_views mirror_by_slices postpone_broadcast "
-    "product_with_itself rectifier same_padding search_layouts shorten_conversions slice_of_join "
-    "spelt_activation zeros_for_max_pool";
+    "keep_last_round l2_norm lengthen_rows mean_of_sum merge_factors merge_pads merge_slices "
+    "merge_summed_layers merge_thin_heads merge_views mirror_by_slices only_needed_rows "
+    "pad_by_joining pool_without_pad postpone_broadcast product_with_itself rectifier "
+    "same_padding scale_queries_only search_layouts shorten_conversions skip_half_rounding "
+    "slice_of_join spelt_activation split_depth_multiplier split_large_depthwise split_layer "
+    "thin_result_by_depthwise tie_embeddings upsample_by_joining zeros_for_max_pool";
 
 struct Rule {
   const char* name;
@@ -61,7 +65,7 @@ inline void apply_rules(Graph& graph, Span<const Rule> rules) {
 }
 
 /// The same for a replacement that the target needs, and that therefore cannot be switched off.
-inline void apply_lowering(Graph& graph, Value (*lower)(Node&)) {
+inline void apply_lowering(Graph& graph, FunctionRef<Value(Node&)> lower) {
   rewrite(graph, [&](Node& node) {
     const Value result = lower(node);
     if (!result) return;

@@ -12,10 +12,11 @@ class SampleSizes {
       : graph_(graph), values_(graph.arena.array<int64_t>(graph.symbols.count)) {
     for (const int64_t size :
          {1, 2, 4, 8, 16, 32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 16000}) {
-      for (const int64_t batch : {int64_t{1}, size}) {
-        choose(batch, size);
-        if (graph.symbols.count == 0 || all_nodes_work()) return;
-      }
+      if (works_at(size)) return;
+    }
+    // A reshape, or a constant beside the input, may ask for one size in particular.
+    for (int64_t size = 3; size <= kMostTried; ++size) {
+      if (works_at(size)) return;
     }
     choose(1, 1);
   }
@@ -32,6 +33,15 @@ class SampleSizes {
 
  private:
   static constexpr int64_t kUnset = INT64_MIN;
+  static constexpr int64_t kMostTried = 384;
+
+  bool works_at(int64_t size) {
+    if (!kHasOpenSizes || graph_.symbols.count == 0) return true;
+    return any_of(Span<const int64_t>{1, size}, [&](int64_t batch) {
+      choose(batch, size);
+      return all_nodes_work();
+    });
+  }
 
   void choose(int64_t batch, int64_t size) {
     std::fill(values_.begin(), values_.end(), kUnset);

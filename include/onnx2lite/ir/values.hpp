@@ -87,25 +87,33 @@ inline Value constant(Graph& graph, const TensorInfo& info, const Constant& elem
       graph.shared_constants.insert(hasher.finish(), &*with_elements(constant_of(arena, array))));
 }
 
+/// Room for the elements of a constant. A few Dims may stay open.
+inline Array table_for(Graph& graph, Type type, const Shape& shape, bool holds_dims) {
+  const int64_t size = fixed(product(shape));
+  require(graph, size >= 0, {"the shape ", shape, " has a negative size"});
+  return Array::allocate(graph.arena, holds_dims && size <= kSmallConstant ? kSymbols : type, size);
+}
+
+inline Value constant(Graph& graph, Type type, const Shape& shape, const Array& table) {
+  return constant(graph, {type, shape}, *constant_of(graph.arena, table));
+}
+
 /// A constant whose element i, in row-major order, is element(i): a number, a bool or a Dim.
 template <class Element>
 Value tabulate(Graph& graph, Type type, const Shape& shape, Element element) {
   using Result = std::decay_t<decltype(element(int64_t{0}))>;
   constexpr bool kIsDim = std::is_same_v<Result, Dim>;
-  const int64_t size = fixed(product(shape));
-  require(graph, size >= 0, {"the shape ", shape, " has a negative size"});
-  const bool may_be_open = kIsDim && size <= kSmallConstant;
-  const Array array = Array::allocate(graph.arena, may_be_open ? kSymbols : type, size);
-  for (int64_t i = 0; i < size; ++i) {
+  const Array array = table_for(graph, type, shape, kIsDim);
+  for (int64_t i = 0; i < array.size(); ++i) {
     if constexpr (kIsDim) {
-      array.set_dim(i, may_be_open ? element(i) : fixed(element(i)));
+      array.set_dim(i, array.type() == kSymbols ? element(i) : fixed(element(i)));
     } else if constexpr (std::is_floating_point_v<Result>) {
       array.set_real(i, element(i));
     } else {
       array.set_integer(i, static_cast<int64_t>(element(i)));
     }
   }
-  return constant(graph, {type, shape}, *constant_of(graph.arena, array));
+  return constant(graph, type, shape, array);
 }
 
 inline Value scalar(Graph& graph, Type type, double number) {
@@ -149,7 +157,10 @@ inline Array elements(Value x) {
 
 /// The number that every element of a constant is, if there is one.
 inline std::optional<double> uniform_number(Value x) {
-  if (!x || !x.is_constant() || x.size() == 0) return {};
+  if (!x || !x.is_constant()) return {};
+  const bool is_plain_number = x->constant->walk.empty() && x->constant->lies_as(x.type());
+  if (is_plain_number) return Array(x.type(), 1, x->constant->bytes).real(0);
+  if (x.size() == 0) return {};
   // Repeats add nothing new.
   Constant constant = *x->constant;
   Stride moving[32];

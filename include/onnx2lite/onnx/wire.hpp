@@ -102,16 +102,25 @@ class Cursor {
   Bytes payload_;
 };
 
+inline int count_of(Arena& arena, Bytes message, int field) {
+  int count = 0;
+  for (Cursor c(arena, message); c.next();) count += c.field() == field ? 1 : 0;
+  return count;
+}
+
+/// Moves on to the next occurrence of a field, which must be there.
+inline const Cursor& skip_to(Cursor& c, int field) {
+  while (c.next() && c.field() != field) {
+  }
+  return c;
+}
+
 /// Every occurrence of one field, each read by `read`.
 template <class Read>
 auto repeated(Arena& arena, Bytes message, int field, Read read) {
-  int count = 0;
-  for (Cursor c(arena, message); c.next();) count += c.field() == field ? 1 : 0;
-  const auto items = arena.array<decltype(read(std::declval<const Cursor&>()))>(count);
-  count = 0;
-  for (Cursor c(arena, message); count < items.size() && c.next();) {
-    if (c.field() == field) items[count++] = read(c);
-  }
+  Cursor c(arena, message);
+  const auto items = arena.array<decltype(read(c))>(count_of(arena, message, field));
+  for (auto& item : items) item = read(skip_to(c, field));
   return items;
 }
 

@@ -217,8 +217,7 @@ struct Cast {
 struct CastLike {
   static constexpr OpInfo info{"CastLike", 15, "saturate round_mode", "CAST", "as Cast"};
   static void build(Call& call) {
-    if (call.operand(1).bits % 8 != 0)
-      call.unsupported({"integers of less than 8 bits are supported as weights only"});
+    require_whole_bytes(call.graph, call.operand(1).bits);
     call.set_typed_output(0, cast(call.input(0), call.operand(1).declared));
   }
 };

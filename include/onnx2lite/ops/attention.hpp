@@ -29,10 +29,18 @@ inline Value headwise_product(Value x, Value shared) {
   return reshape(y, {y.dim(0), x.dim(1), x.dim(2), y.dim(3)});
 }
 
+/// A scale of 0 stands for the reciprocal root of the size of a head.
+inline Value scaled_query(Value query, float scale) {
+  return query * (scale == 0 ? rsqrt(dim_like(query, query.dim(-1))) : scalar_like(query, scale));
+}
+
 inline Value attention_scores(Value query, Value key, float scale) {
-  const Value factor =
-      scale == 0 ? rsqrt(dim_like(query, query.dim(3))) : scalar_like(query, scale);
-  return headwise_product(query * factor, transpose_matrices(key));
+  return headwise_product(scaled_query(query, scale), transpose_matrices(key));
+}
+
+inline Value soft_capped(const Call& call, Value scores) {
+  const float cap = call.real("softcap", 0);
+  return cap > 0 ? tanh(scores / cap) * cap : scores;
 }
 
 /// 0 where `is_visible`, else `penalty`.
@@ -85,8 +93,7 @@ struct Attention {
     const Value value = with_heads(2, "kv_num_heads", call.optional_input(5));
     const Value products =
         attention_scores(with_heads(0, "q_num_heads", {}), key, call.real("scale", 0));
-    const float cap = call.real("softcap", 0);
-    const Value capped = cap > 0 ? tanh(products / cap) * cap : products;
+    const Value capped = soft_capped(call, products);
     const Value bias = bias_of(call, products);
     // A query that sees no key gets zeros. Its bias is lifted, so that the softmax stays finite.
     const Value sees_keys = queries_that_see(call, bias);

@@ -81,7 +81,8 @@ struct BitwiseNot {
 };
 
 struct BitShift {
-  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT"};
+  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
+                               "to the right in 31 bits on targets without int64"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     call.require(is_integer(x.type()), {"the inputs must be integers, not ", x.type()});
@@ -98,11 +99,12 @@ struct BitShift {
 struct BitCast {
   static constexpr OpInfo info{"BitCast", 26, "to", "BITCAST"};
   static void build(Call& call) {
-    if (call.operand(0).bits % 8 != 0)
-      call.unsupported({"integers of less than 8 bits are supported as weights only"});
+    require_whole_bytes(call.graph, call.operand(0).bits);
     const Value x = cast(call.input(0), call.operand(0).declared);
     const Type type = element_type(call.graph, call.integer("to"));
     call.require(size_of(type) == size_of(x.type()), {x.type(), " and ", type, " differ in width"});
+    if (size_of(type) == 8 && type != x.type() && !call.graph.profile.computes_in_int64)
+      call.unsupported({"this target has no 64-bit integers"});
     call.set_typed_output(0, type == x.type() ? x : emit(kBitcast, {x}, {type, x.shape()}));
   }
 };

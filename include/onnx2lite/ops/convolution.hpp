@@ -47,8 +47,9 @@ inline constexpr const char* kConvTransposeAttributes =
 namespace ops {
 
 struct Conv {
-  static constexpr OpInfo info{"Conv", 1, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D",
-                               "channels and kernel must be known"};
+  static constexpr OpInfo info{
+      "Conv", 1, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D",
+      "channels and kernel must be known; strides and dilations up to 32767"};
   static Value build(Call& call) {
     return convolve(call, call.input(0), call.input(1), call.optional_input(2));
   }

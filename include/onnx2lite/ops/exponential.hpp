@@ -17,11 +17,13 @@ inline Value one_plus(Value x) {
   return select(x < -0.5, cast(steps, x.type()) * 0x1p-53, x + 1);
 }
 
-inline Value log_of_one_plus(Value x) {
-  // From 2^24 on the sum is x itself, and the builtin ADD would clamp an infinity.
-  const Value far = log(select(x < 0x1p24, one_plus(x), x));
-  return select(abs(x) < 0.5, log1p_of_fraction(x), far);
+/// log(1 + x), given that `sum`, which has rounded a small x away. Infinity and NaN go round LOG:
+/// XNNPACK's kernel for AVX2 gives about 88 for both.
+inline Value log1p(Value x, Value sum) {
+  return select(abs(x) < 0.5, log1p_of_fraction(x), select(x < HUGE_VAL, log(sum), x));
 }
+
+inline Value log_of_one_plus(Value x) { return log1p(x, one_plus(x)); }
 
 inline Value exp_minus_one(Value x) {
   const Value power = exp(x);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
+#include "onnx2lite/ops/slice_assignment.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
@@ -118,43 +119,63 @@ struct GatherND {
 
 struct ScatterElements {
   static constexpr OpInfo info{"ScatterElements", 11, "axis reduction",
-                               "GATHER UNSORTED_SEGMENT_MAX"};
+                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
     const Value x = call.input(0);
-    const Value places = element_places(x.shape(), call.input(1), call.axis_of(x, 0));
-    return reshape(scatter_rows(flatten(x), places, call.input(2),
-                                call.choice("reduction", kScatterReductions)),
-                   x.shape());
+    const int axis = call.axis_of(x, 0);
+    const std::string_view reduction = call.choice("reduction", kScatterReductions);
+    if (const Value y = reduction == "none"
+                            ? slice_assignment::by_elements(x, call.input(1), call.input(2), axis)
+                            : Value())
+      return y;
+    const Value places = element_places(x.shape(), call.input(1), axis);
+    return reshape(scatter_rows(flatten(x), places, call.input(2), reduction), x.shape());
   }
 };
 
 struct Scatter : ScatterElements {
-  static constexpr OpInfo info{"Scatter", 9, "axis", "GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"Scatter", 9, "axis",
+                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
 };
 
 struct ScatterND {
-  static constexpr OpInfo info{"ScatterND", 11, "reduction", "GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"ScatterND", 11, "reduction",
+                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
-    const Rows rows = rows_of(call.input(0), call.input(1), 0);
-    return reshape(scatter_rows(rows.data, rows.places, call.input(2),
-                                call.choice("reduction", kScatterReductions)),
-                   call.input(0).shape());
+    const Value x = call.input(0);
+    const Rows rows = rows_of(x, call.input(1), 0);
+    const std::string_view reduction = call.choice("reduction", kScatterReductions);
+    if (const Value y = reduction == "none"
+                            ? slice_assignment::by_tuples(x, call.input(1), call.input(2))
+                            : Value())
+      return y;
+    return reshape(scatter_rows(rows.data, rows.places, call.input(2), reduction), x.shape());
   }
 };
 
 struct TensorScatter {
-  static constexpr OpInfo info{"TensorScatter", 24, "axis mode", "GATHER UNSORTED_SEGMENT_MAX"};
+  static constexpr OpInfo info{"TensorScatter", 24, "axis mode",
+                               "DYNAMIC_UPDATE_SLICE GATHER UNSORTED_SEGMENT_MAX"};
   static Value build(Call& call) {
     Graph& graph = call.graph;
     const Value cache = call.input(0, 2);
     const Value update = call.input(1, cache.rank(), cache.rank());
     const int axis = call.axis_of(cache, -2);
+    const bool is_circular = call.choice("mode", "linear circular") == "circular";
+    const auto in_cache = [&](Value positions) {
+      return is_circular ? floor_mod(positions, dim_scalar(graph, cache.dim(axis))) : positions;
+    };
+    const Value starts =
+        call.optional_input(2) ? flatten(cast(call.input(2), Type::Int32)) : Value();
+    if (!is_circular || update.dim(axis) == 1) {
+      if (const Value y =
+              slice_assignment::by_rows(cache, update, starts ? in_cache(starts) : starts, axis))
+        return y;
+    }
     const Shape front = update.shape().first(axis + 1);
     Value positions = positions_along(graph, front, axis);
-    if (const Value starts = call.optional_input(2))
-      positions = positions + along_axis(cast(starts, Type::Int32), 0, front.size());
-    if (call.choice("mode", "linear circular") == "circular")
-      positions = floor_mod(positions, dim_scalar(graph, cache.dim(axis)));
+    if (starts) positions = positions + along_axis(starts, 0, front.size());
+    positions = in_cache(positions);
     const Shape addressed = cache.shape().first(axis + 1);
     const Value rows = reshape(cache, Shape{product(addressed)} + cache.shape().from(axis + 1));
     return reshape(

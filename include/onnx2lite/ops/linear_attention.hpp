@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/import/call.hpp"
+#include "onnx2lite/ops/attention.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
@@ -65,11 +66,9 @@ struct LinearAttention {
     const Value owners = floor_div(iota(call.graph, heads), dim_scalar(call.graph, heads / keys));
     const std::string_view rule = call.choice("update_rule", "gated_delta linear gated delta");
     const Value query = split(0, keys, queries / keys);
-    const float scale = call.real("scale", 0);
+
     Tokens tokens;
-    tokens.query = gather(
-        query * (scale == 0 ? rsqrt(dim_like(query, query.dim(4))) : scalar_like(query, scale)),
-        owners, 2);
+    tokens.query = gather(scaled_query(query, call.real("scale", 0)), owners, 2);
     tokens.key = as_column(gather(split(1, keys, 1), owners, 2));
     tokens.value = split(2, heads, 1);
     if (has_word("gated gated_delta", rule)) tokens.decay = exp(as_column(split(4, heads, 1)));

@@ -87,9 +87,23 @@ inline Value encoded_weights(const Call& call, Value x, const Scaling& scaling) 
   return reshape(encoded(reshape(x, shape), scales, zero_points, steps), x.shape());
 }
 
+/// A runtime does not load a tensor whose zero point its type cannot hold.
+inline void require_zero_points_in(const Call& call, Value zero_point, Type type) {
+  if (!zero_point || zero_point.type() == type || !is_integer(zero_point.type()) ||
+      !zero_point.is_constant())
+    return;
+  const Array zeros = elements(zero_point);
+  for (int64_t i = 0; i < zeros.size(); ++i) {
+    const int64_t zero = zeros.integer(i);
+    call.require(zero >= lowest_integer(type) && zero <= highest_integer(type),
+                 {"the zero point ", zero, " is no ", type});
+  }
+}
+
 inline Value dequantize_linear(const Call& call, Value x, const Scaling& scaling) {
   call.require(is_integer(x.type()),
                {"a quantized tensor must have an integer type, not ", x.type()});
+  require_zero_points_in(call, scaling.zero_point, x.type());
   if (const Value weights = encoded_weights(call, x, scaling)) return weights;
   if (const Quantization* quantization = scaling.as_builtin(x.type()))
     return dequantize(relabel(x, quantization));

@@ -1,8 +1,10 @@
-// RNN, GRU and LSTM. TFLite's own LSTM keeps its state between calls, so they are built as loops.
+// RNN, GRU and LSTM. TFLite's own LSTM keeps its state between calls, so they are built as loops
+// unless Options::fused_lstm asks for it.
 #pragma once
 
 #include "onnx2lite/ops/activation.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
+#include "onnx2lite/primitives/lstm.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -184,13 +186,21 @@ class Network {
     const int count = functions_.size() / directions_;
     Cell cell{call_, recurrence_.dim(2), part_at(recurrence_, 0, d),
               {},    of_direction(7, d), functions_.from(d * count).first(count)};
-    Value projected = matmul(x_, transpose_matrices(part_at(weights_, 0, d)));
-    if (const Value bias = of_direction(3, d)) {
+    Value bias = of_direction(3, d);
+    if (bias) {
       const Value second = cell.gates(bias, gates_, gates_);
       if (call_.flag("linear_before_reset")) cell.recurrent_bias = second;
-      projected = projected + (cell.recurrent_bias ? cell.gates(bias, 0, gates_)
-                                                   : cell.gates(bias, 0, gates_) + second);
+      bias =
+          cell.recurrent_bias ? cell.gates(bias, 0, gates_) : cell.gates(bias, 0, gates_) + second;
     }
+    const auto project = [&](Value x) {
+      const Value product = matmul(x, transpose_matrices(part_at(weights_, 0, d)));
+      return bias ? product + bias : product;
+    };
+    // One product for all steps is faster, but its result is as long as the sequence.
+    const bool spares_memory =
+        graph_.profile.is_short_of_ram && surely_less(flow::kUnrolledRounds, x_.dim(0));
+    const Value projected = spares_memory ? Value() : project(x_);
     const Span<Value> initial = graph_.arena.array<Value>(states);
     for (int i = 0; i < states; ++i) {
       const Value given = call_.optional_input(5 + i);
@@ -204,7 +214,7 @@ class Network {
         graph_.arena.copy(repeat(steps, {}, initial, [&](Value round, Values state) {
           const Value time = is_backward ? steps - 1 - round : round;
           const Span<Value> next = graph_.arena.copy(state);
-          step_(cell, row_at(projected, time), next);
+          step_(cell, projected ? row_at(projected, time) : project(row_at(x_, time)), next);
           const Span<Value> hidden =
               graph_.arena.array(call_.wants_output(0) ? 1 : 0,
                                  lengths ? select(time < lengths, next[0], 0) : next[0]);
@@ -214,7 +224,48 @@ class Network {
         }));
     for (int i = 0; lengths && i < states; ++i) results[i] = select(lengths > 0, results[i], 0);
     if (is_backward && call_.wants_output(0)) results[states] = reverse(results[states], 0);
+    if (states == 2 && graph_.options.fused_lstm && may_fuse(cell, initial, bias)) {
+      // The loop stays only if the last cell is read, which the builtin does not give.
+      const Value hidden =
+          fused(cell, part_at(weights_, 0, d), bias, is_backward ? reverse(x_, 0) : x_);
+      results[0] = part_at(hidden, 0, x_.dim(0) - 1);
+      if (call_.wants_output(0)) results[states] = is_backward ? reverse(hidden, 0) : hidden;
+    }
     return results;
+  }
+
+  /// Warns either way.
+  bool may_fuse(const Cell& cell, Values initial, Value bias) const {
+    const bool is_plain = !lengths_ && !cell.peepholes && !call_.flag("input_forget") &&
+                          call_.real("clip", HUGE_VALF) == HUGE_VALF &&
+                          cell.functions[0].name == "sigmoid" && cell.functions[1].name == "tanh" &&
+                          cell.functions[2].name == "tanh";
+    const char* obstacle =
+        !is_plain ? "it has lengths, peepholes, a clip or other activations"
+        : !is_all(initial[0], 0) || !is_all(initial[1], 0) ? "its state does not start at zero"
+        : !weights_.is_constant() || !recurrence_.is_constant() || (bias && !bias.is_constant())
+            ? "its weights are computed at run time"
+        : !all_known(x_.shape()) || x_.size() == 0 ? "its shape is open or empty"
+        : graph_.block != &graph_.main             ? "it lies in a branch or loop"
+                                                   : nullptr;
+    if (obstacle) {
+      warn(graph_, WarningCode::OptionIgnored, {"it is not fused: ", obstacle});
+    } else {
+      warn(graph_, WarningCode::InterfaceChanged,
+           {"the fused LSTM keeps its state; reset the interpreter before each call"});
+    }
+    return !obstacle;
+  }
+
+  static Value fused(const Cell& cell, Value weights, Value bias, Value x) {
+    const auto by_gate = [&](Value all) {
+      PerAxis<Value> parts;
+      for (const int gate : {0, 2, 3, 1})
+        parts.push_back(slice_axis(all, 0, cell.size * gate, cell.size));
+      return parts;
+    };
+    return sequence_lstm(x, by_gate(weights), by_gate(cell.recurrence),
+                         by_gate(bias ? bias : full(x.graph(), x.type(), {cell.size * 4}, 0)));
   }
 
   Call& call_;

@@ -40,6 +40,17 @@ inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
   return is_float(x.type()) ? function(x) : cast(function(cast(x, Type::Float32)), x.type());
 }
 
+/// The sum of integers that are all 1 is a size, which later operators can reason with.
+inline Value sum_or_count(Value x, const Axes& axes) {
+  const Value sum = reduce_sum(x, axes);
+  const Node* repeat = is_integer(x.type()) ? x.made_by(Builtin::BroadcastTo) : nullptr;
+  if (!repeat || !is_all(repeat->inputs[0], 1)) return sum;
+  Dim count = 1;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    count = contains(axes, axis) ? count * x.dim(axis) : count;
+  return size_of(x.type()) < 4 ? sum : broadcast_to(dim_like(x, count), sum.shape());
+}
+
 inline Value reduce_l1(Value x, const Axes& axes) { return reduce_sum(abs(x), axes); }
 inline Value reduce_sum_square(Value x, const Axes& axes) { return reduce_sum(square(x), axes); }
 inline Value reduce_l2(Value x, const Axes& axes) {
@@ -73,7 +84,7 @@ inline constexpr const char* kReduceAttributes = "axes keepdims noop_with_empty_
 
 namespace ops {
 
-struct ReduceSum : Reduction<reduce_sum> {
+struct ReduceSum : Reduction<sum_or_count> {
   static constexpr OpInfo info{"ReduceSum", 1, kReduceAttributes, "SUM"};
 };
 struct ReduceMean : Reduction<reduce_mean> {

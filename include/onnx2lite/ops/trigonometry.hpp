@@ -2,21 +2,12 @@
 #pragma once
 
 #include "onnx2lite/ops/arithmetic.hpp"
+#include "onnx2lite/ops/exponential.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace trigonometry {
 
 inline constexpr double kLogOfTwo = 0.69314718055994530942;
-
-/// log(1 + x). Near 0 the sum would round and XNNPACK's LOG errs, so there it is the series of
-/// 2 atanh(x / (x + 2)).
-inline Value log1p(Value x) {
-  const Value s = x / (x + 2);
-  return select(
-      abs(x) < 0.5,
-      s * polynomial(square(s), {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13}),
-      log(x + 1));
-}
 
 inline Value tan(Value x) { return sin(x) / cos(x); }
 inline Value cathetus(Value x) { return sqrt((1 - x) * (x + 1)); }
@@ -33,7 +24,10 @@ inline Value sinh(Value x) { return tanh(x) * cosh(x); }
 
 /// log(x + root) from `small`, which is x + root - 1, until the square in the root would overflow.
 inline Value log_of_sum(Value x, Value small) {
-  return select(x > 1e9, log(x) + kLogOfTwo, log1p(small));
+  const Value is_huge = x > 1e9;
+  const Value rest = select(is_huge, x, small);
+  const Value y = log1p(rest, rest + 1);
+  return select(is_huge, y + kLogOfTwo, y);
 }
 
 inline Value asinh(Value x) {
@@ -42,7 +36,8 @@ inline Value asinh(Value x) {
 }
 
 inline Value acosh(Value x) { return log_of_sum(x, (x - 1) + sqrt(x - 1) * sqrt(x + 1)); }
-inline Value atanh(Value x) { return (log1p(x) - log1p(-x)) * 0.5; }
+/// Each term is halved alone, since the builtin SUB would clamp an infinity before that.
+inline Value atanh(Value x) { return log1p(x, x + 1) * 0.5 - log1p(-x, 1 - x) * 0.5; }
 
 }  // namespace trigonometry
 

@@ -31,10 +31,11 @@ constexpr std::array<PassEntry, sizeof...(List)> in_running_order() {
   std::array<PassEntry, sizeof...(List)> sorted{};
   std::size_t count = 0;
   for (const Stage stage : kStageOrder) {
-    Stage current = kStageOrder[0];
+    Stage current = Stage::Interface;
     for (const PassEntry& entry : listed) {
-      // An inspection changes nothing, so a user's pass behind it runs with those before it.
-      if (entry.stage && *entry.stage != Stage::Inspect) current = *entry.stage;
+      // A user's pass runs only where there is a graph that may be changed.
+      if (entry.stage && entry.stage != Stage::Import && runs_before(*entry.stage, Stage::Arena))
+        current = *entry.stage;
       const Stage own = entry.stage.value_or(current);
       if (own == stage) sorted[count++] = {entry.name, entry.run, own, entry.serves};
     }

@@ -100,6 +100,9 @@ inline constexpr int64_t kUnrolledRounds = 8;
 /// Loops within loops are unrolled until a body would be built more often than this.
 inline constexpr int64_t kUnrolledCopies = 64;
 
+/// A target without loops unrolls so many times as far.
+inline constexpr int64_t kSlackWithoutLoops = 512;
+
 class WhileBuilder {
  public:
   WhileBuilder(Value rounds, Value goes_on, Values state)
@@ -214,7 +217,7 @@ class WhileBuilder {
     carry(full(graph_, element.type(), Shape{rows} + element.shape(), 0), {}, [&](Value buffer) {
       const Value corner =
           concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
-      return emit(kUpdateSlice, {buffer, unsqueeze(element, 0), corner}, *buffer);
+      return update_slice(buffer, unsqueeze(element, 0), corner);
     });
   }
 
@@ -270,10 +273,12 @@ inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state
 inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values state,
                                            LoopBody step) {
   const int64_t count = truncate(uniform_number(rounds).value_or(0));
-  if (count < 1 || count > flow::kUnrolledRounds || (goes_on && !is_all(goes_on, 1))) return {};
   Graph& graph = rounds.graph();
+  const int64_t slack = graph.profile.has_loops ? 1 : flow::kSlackWithoutLoops;
+  if (count < 1 || count > flow::kUnrolledRounds * slack || (goes_on && !is_all(goes_on, 1)))
+    return {};
   const int64_t outer_copies = graph.unrolled_copies;
-  if (outer_copies * count > flow::kUnrolledCopies) return {};
+  if (outer_copies * count > flow::kUnrolledCopies * slack) return {};
   graph.unrolled_copies = outer_copies * count;
   const std::optional<Values> results = flow::unrolled(graph, count, state, step);
   graph.unrolled_copies = outer_copies;

@@ -29,6 +29,10 @@ inline constexpr Primitive kTransposeConv =
 /// A convolution on NHWC that is in no block yet. Its `window` has the height first.
 inline Node& new_convolution(const Primitive& primitive, Span<const Value> inputs,
                              const TensorInfo& result, const Window& window, Padding padding) {
+  for (const Slide& slide : window) {
+    if (std::max(slide.stride, slide.dilation) > kLongestStep)
+      unsupported(inputs[0].graph(), {"strides and dilations end at ", kLongestStep});
+  }
   Node& node = new_node(inputs[0].graph(), primitive, inputs, {&result, 1},
                         {{option::kPadding, padding},
                          {option::kStrideH, window[0].stride},
@@ -51,12 +55,13 @@ inline Value planar(Value x, Value weights, Value bias, Window window, int64_t g
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{channels};
   for (Slide& slide : window) slide.dilation = slide.kernel == 1 ? 1 : slide.dilation;
   x = channels_last(x);
-  const Padding padding = pad_for(x, window);
+  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
+  if (!mode) x = padded_for(x, window);
   bias = bias_or_zeros(bias, x, channels);
   const bool is_depthwise = groups > 1 && weights.dim(1) == 1;
   weights = is_depthwise ? transpose(weights, {1, 2, 3, 0}) : channels_last(weights);
   Node& node = new_convolution(is_depthwise ? kDepthwiseConv2D : kConv2D, {x, weights, bias},
-                               {x.type(), shape}, window, padding);
+                               {x.type(), shape}, window, mode.value_or(Padding::Valid));
   return channels_first(emit(node)[0]);
 }
 
@@ -151,8 +156,8 @@ inline Value transposed_convolution(Value x, Value weights, Value bias, const Wi
                    {2});
   }
   const auto fits_builtin = [](const Slide& slide) {
-    return slide.extent() == slide.kernel && surely_at_most(0, slide.before) &&
-           surely_less(-slide.after, slide.stride);
+    return slide.extent() == slide.kernel && std::max(slide.kernel, slide.stride) <= kLongestStep &&
+           surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
   };
   if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
     return convolutions::planar_transposed(x, weights, bias, window);

@@ -180,8 +180,8 @@ inline constexpr Primitive kErf =
 
 inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
 
-/// log(1 + e) for e from 0 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away, and
-/// XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
+/// log(1 + e) for e from -0.5 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away,
+/// and XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
 inline Value log1p_of_fraction(Value e) {
   const Value s = e / (e + 2);
   return s *

@@ -38,8 +38,7 @@ inline const Constant* evaluate_gather(const Evaluation& e) {
     picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
   }
   if (is_plain) return e.finish(picked);
-  result.bytes = picked.bytes();
-  result.walk = e.finish(picked)->walk;
+  result.store_in(*e.finish(picked));
   return e.arena.make(result);
 }
 

@@ -33,8 +33,10 @@ class InfinityRestorer {
   Value is_nan(Value x) {
     if (const Value hopeless =
             x.made_by(Builtin::Softmax) ? hopeless_lanes(x, kMostVisits) : Value()) {
+      if (!x.graph().profile.compares_nan) return broadcast_to(hopeless, x.shape());
       // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
-      return not_equal(x, minimum(x, select(hopeless, -1, scalar_like(x, 2))));
+      // XNNPACK in TensorFlow Lite 2.11 clamps the NaN to -inf.
+      return not_equal(x, maximum(x, select(hopeless, 2, scalar_like(x, -1))));
     }
     const Value y = recomputed(x, false, kMostVisits);
     return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);

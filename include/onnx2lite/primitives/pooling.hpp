@@ -35,14 +35,11 @@ inline Value planar(const Primitive& primitive, Value x, const Window& window,
   const Slide w = window[1];
   const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
   x = channels_last(x);
-  Padding padding = Padding::Valid;
-  if (may_skip_padding || builtin_padding(x.shape(), window) == Padding::Valid) {
-    padding = pad_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
-  } else {
-    x = pad(x, {0, h.before, w.before, 0}, {0, h.after, w.after, 0});
-  }
+  std::optional<Padding> mode = builtin_padding(x.shape(), window);
+  if (mode == Padding::Same && !may_skip_padding) mode = std::nullopt;
+  if (!mode) x = padded_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
   return channels_first(emit(primitive, {x}, {x.type(), shape},
-                             {{option::kPadding, padding},
+                             {{option::kPadding, mode.value_or(Padding::Valid)},
                               {option::kStrideH, h.stride},
                               {option::kStrideW, w.stride},
                               {option::kFilterH, h.kernel},

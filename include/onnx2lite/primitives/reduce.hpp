@@ -64,7 +64,12 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
   // Floats add up in double, so that long sums lose nothing.
   const Type type = is_float(x.type()) ? Type::Float64 : x.type();
   const Array total = Array::allocate(arena, type, product(to).number());
-  for (int64_t j = 0; j < x.size(); ++j) {
+  // The last axes are all reduced or all kept, so the place of a run is worked out once.
+  const bool reduces_run = to.empty() || to.back() == 1;
+  int64_t run = 1;
+  for (int axis = from.size(); axis-- > 0 && (to[axis] == 1) == reduces_run;)
+    run *= from[axis].number();
+  for (int64_t j = 0; j < x.size(); j += run) {
     int64_t i = 0;
     int64_t rest = j;
     int64_t stride = 1;
@@ -75,10 +80,13 @@ inline Array reduced(Arena& arena, Step step, const Array& x, const Shape& from,
       i += position % to[axis].number() * stride;
       stride *= to[axis].number();
     }
-    if (is_first) {
-      total.set_from(i, x, j);
-    } else {
-      accumulate(step, total, i, x, j);
+    for (int64_t k = 0; k < run; ++k) {
+      const int64_t place = reduces_run ? i : i + k;
+      if (is_first && (k == 0 || !reduces_run)) {
+        total.set_from(place, x, j + k);
+      } else {
+        accumulate(step, total, place, x, j + k);
+      }
     }
   }
   return total;

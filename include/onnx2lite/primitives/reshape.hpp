@@ -31,12 +31,21 @@ inline Value reshape_operand(Graph& graph, Shape shape) {
   return dim_list(graph, shape);
 }
 
+/// False if no open sizes give `shape` so many elements.
+inline bool may_hold(const Shape& shape, Dim count) {
+  const Dim room = product(shape);
+  if (room.is_known() || !count.is_known()) return !surely_differ(count, room);
+  const auto divides = [&](Dim size) {
+    return !size.is_known() || size == 0 || count.number() % size.number() == 0;
+  };
+  return !surely_differ(count, room) && all_of(shape, divides);
+}
+
 inline Value reshape(Value x, const Shape& shape) {
-  require(x.graph(), !surely_differ(x.size(), product(shape)),
-          {"cannot reshape ", x.shape(), " to ", shape});
+  require(x.graph(), may_hold(shape, x.size()), {"cannot reshape ", x.shape(), " to ", shape});
   if (x.shape() == shape) return x;
-  if (const Node* inner = x.made_by(Builtin::Reshape)) x = inner->inputs[0].current();
-  if (x.shape() == shape) return x;
+  if (const Node* inner = x.made_by(Builtin::Reshape))
+    return reshape(inner->inputs[0].current(), shape);
   return emit(kReshape, {x, reshape_operand(x.graph(), shape)}, shaped_like(x, shape));
 }
 

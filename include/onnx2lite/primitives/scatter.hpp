@@ -64,6 +64,30 @@ inline Value segments(const Primitive& primitive, Value data, Value ids, Dim cou
               {data.type(), data.shape().with(0, count)});
 }
 
+inline const Constant* evaluate_update(const Evaluation& e) {
+  const Shape& whole = e.shape(0);
+  const Shape& part = e.shape(1);
+  const Array update = e.input(1, e.data_type());
+  const Array corner = e.input(2);
+  const Array result = e.allocate(update.type());
+  result.copy_from(0, e.input(0, update.type()), 0, result.size());
+  const int64_t width = part.back().number();
+  for (int64_t first = 0; first < update.size(); first += width) {
+    int64_t place = 0;
+    int64_t step = 1;
+    int64_t rest = first;
+    for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
+      const int64_t position = corner.integer(axis) + rest % part[axis].number();
+      e.require_position(position,
+                         whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
+      place += position * step;
+      step *= whole[axis].number();
+    }
+    result.copy_from(place, update, first, width);
+  }
+  return e.finish(result);
+}
+
 constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
 
 }  // namespace scattering
@@ -74,7 +98,14 @@ inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedS
 inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
                                               .with_roles(Role::Data, Role::Data)
-                                              .with_traits(Trait::kIgnoresSign);
+                                              .with_traits(Trait::kMovesData)
+                                              .with_evaluator(scattering::evaluate_update);
+
+/// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
+inline Value update_slice(Value x, Value part, Value corner) {
+  if (part.shape() == x.shape()) return part;
+  return part.size() == 0 ? x : emit(kUpdateSlice, {x, part, corner}, *x);
+}
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
 /// maximum is the type's lowest finite number and a minimum its highest.

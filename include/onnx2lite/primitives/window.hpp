@@ -5,6 +5,10 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Convolutions keep strides, dilations and padding in 16 bits, and pools their padding
+/// (kernels/internal/types.h, ConvParams and PaddingValues).
+inline constexpr int64_t kLongestStep = INT16_MAX;
+
 /// A window's course along one spatial axis.
 struct Slide {
   int64_t kernel = 1;
@@ -28,7 +32,8 @@ struct Slide {
   /// Whether TFLite's SAME puts the window at the same places.
   bool is_same(Dim length) const {
     const Slide same = padded_same(length);
-    return before == same.before && positions(length) == same.positions(length);
+    return extent() / 2 <= kLongestStep && before == same.before &&
+           positions(length) == same.positions(length);
   }
 
   bool is_valid(Dim length) const {
@@ -57,12 +62,24 @@ inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& w
   return {};
 }
 
-/// Pads an NHWC tensor unless a padding mode does it. Returns the mode to use.
-inline Padding pad_for(Value& x, const Window& window, Value filler = {}) {
-  if (const auto mode = builtin_padding(x.shape(), window)) return *mode;
-  x = pad(x, {0, window[0].before, window[1].before, 0}, {0, window[0].after, window[1].after, 0},
-          filler);
-  return Padding::Valid;
+/// The same for a convolution. On several threads CONV_2D takes an input of the window's own size
+/// for one position, unless it is padded in front (optimized/multithreaded_conv.h). SAME gives a
+/// window of 2 cells a second position there.
+inline std::optional<Padding> convolution_padding(const Shape& nhwc, const Window& window) {
+  bool may_be_filled = true;
+  bool has_second_position = false;
+  for (int i = 0; i < 2; ++i) {
+    may_be_filled &= !surely_differ(nhwc[1 + i], window[i].kernel);
+    has_second_position |= window[i].extent() == 2 && window[i].stride == 1;
+  }
+  const std::optional<Padding> mode = builtin_padding(nhwc, window);
+  return mode == Padding::Same && may_be_filled && has_second_position ? std::nullopt : mode;
+}
+
+/// Pads an NHWC tensor as the window says.
+inline Value padded_for(Value x, const Window& window, Value filler = {}) {
+  return pad(x, {0, window[0].before, window[1].before, 0},
+             {0, window[0].after, window[1].after, 0}, filler);
 }
 
 /// What cell `tap` of the window sees at each of its positions along one axis.

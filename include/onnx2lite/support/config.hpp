@@ -5,18 +5,57 @@
 // of its own, so that one program can link files compiled either way.
 #if defined(__cpp_exceptions) || defined(_CPPUNWIND)
 #define ONNX2LITE_EXCEPTIONS 1
-#define ONNX2LITE_MODE throwing
+#define ONNX2LITE_MODE_WITH(suffix) throwing##suffix
 #else
 #define ONNX2LITE_EXCEPTIONS 0
-#define ONNX2LITE_MODE jumping
+#define ONNX2LITE_MODE_WITH(suffix) jumping##suffix
+#endif
+
+// Two macros leave code out of a small converter; see docs/embedded.md.
+#if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed_terse)
+#elif defined(ONNX2LITE_FIXED_SIZES)
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed)
+#elif defined(ONNX2LITE_TERSE)
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_terse)
+#else
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH()
+#endif
+
+// Scales and constants are worked out in double on purpose, once, while converting.
+#ifdef __GNUC__
+#define ONNX2LITE_ALLOW_DOUBLES \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wdouble-promotion\"")
+#define ONNX2LITE_RESTORE_WARNINGS _Pragma("GCC diagnostic pop")
+#else
+#define ONNX2LITE_ALLOW_DOUBLES
+#define ONNX2LITE_RESTORE_WARNINGS
 #endif
 
 #define ONNX2LITE_DETAIL_BEGIN  \
+  ONNX2LITE_ALLOW_DOUBLES       \
   namespace onnx2lite::detail { \
   inline namespace ONNX2LITE_MODE {
 #define ONNX2LITE_DETAIL_END \
   }                          \
-  }
+  }                          \
+  ONNX2LITE_RESTORE_WARNINGS
+
+ONNX2LITE_DETAIL_BEGIN
+
+#ifdef ONNX2LITE_FIXED_SIZES
+inline constexpr bool kHasOpenSizes = false;
+#else
+inline constexpr bool kHasOpenSizes = true;
+#endif
+
+#ifdef ONNX2LITE_TERSE
+inline constexpr bool kExplains = false;
+#else
+inline constexpr bool kExplains = true;
+#endif
+
+ONNX2LITE_DETAIL_END
 
 // No pragma undoes these flags: the standard library's std::isnan is compiled under them too, and
 // the program may flush small numbers to zero.

@@ -17,13 +17,17 @@ constexpr int64_t saturating_add(int64_t a, int64_t b) {
   return saturate(saturate(a) + saturate(b));
 }
 
-constexpr int64_t saturating_multiply(int64_t a, int64_t b) {
+constexpr int64_t large_product(int64_t a, int64_t b) {
   a = saturate(a);
   b = saturate(b);
   const int64_t size_a = a < 0 ? -a : a;
   const int64_t size_b = b < 0 ? -b : b;
-  if ((size_a | size_b) >> 30 == 0 || size_b == 0 || size_a <= kHuge / size_b) return a * b;
+  if (size_b == 0 || size_a <= kHuge / size_b) return a * b;
   return (a < 0) == (b < 0) ? kHuge : -kHuge;
+}
+
+constexpr int64_t saturating_multiply(int64_t a, int64_t b) {
+  return static_cast<uint64_t>(a | b) >> 30 == 0 ? a * b : large_product(a, b);
 }
 
 /// Rounds down. The divisor is not 0.

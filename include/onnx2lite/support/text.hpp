@@ -15,12 +15,13 @@ class Text;
 /// One part of a message: text, a number, or anything with a `print(Text&, const T&)`.
 class Piece {
  public:
-  Piece(const char* text) : object_(text), print_(print_literal) {}
+  /// Most pieces are these, and a null pointer takes less code to pass than a function.
+  Piece(const char* text) : object_(text), print_(nullptr) {}
 
   template <class T>
   Piece(const T& object) : object_(&object), print_(print_object<T>) {}
 
-  void print_to(Text& text) const { print_(text, object_); }
+  void print_to(Text& text) const { (print_ ? print_ : print_literal)(text, object_); }
 
  private:
   static void print_literal(Text& text, const void* object);
@@ -33,6 +34,15 @@ class Piece {
 
 /// For arguments only, as in `{"axis ", axis, " is out of range"}`.
 using Message = std::initializer_list<Piece>;
+
+/// What stands for the Message of an error or warning in a terse converter.
+struct Untold {
+  template <class... Pieces>
+  Untold(const Pieces&... /*pieces*/) : is_empty(sizeof...(Pieces) == 0) {}
+
+  bool is_empty;
+};
+using Cause = std::conditional_t<kExplains, Message, Untold>;
 
 class Text {
  public:
@@ -144,9 +154,19 @@ inline std::string_view format(Arena& arena, Message message) {
   return Text(arena).add(message).view();
 }
 
+template <class Code>
+std::string_view explain(Arena& arena, Code /*code*/, Message cause) {
+  return format(arena, cause);
+}
+
+template <class Code>
+std::string_view explain(Arena& /*arena*/, Code code, Untold cause) {
+  return cause.is_empty ? "" : name_of(code);
+}
+
 /// Leaves for the nearest Arena::attempt(), whose caller adds the node's name.
-[[noreturn]] inline void refuse(Arena& arena, ErrorCode code, Message cause) {
-  arena.fail({code, format(arena, cause)});
+[[noreturn]] inline void refuse(Arena& arena, ErrorCode code, Cause cause) {
+  arena.fail({code, explain(arena, code, cause)});
 }
 
 /// Whether a list of words, separated by spaces, has this one.

@@ -8,53 +8,64 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// What does not depend on the type of a Vector's elements, so that all lists share its code.
+class VectorStorage {
+ protected:
+  explicit VectorStorage(Arena& arena) : arena_(&arena) {}
+
+  void reserve_items(int64_t capacity, std::size_t item_size) {
+    if (capacity <= capacity_) return;
+    void* larger = arena_->allocate_list(capacity, item_size);
+    if (size_ > 0) std::memcpy(larger, items_, item_size * static_cast<std::size_t>(size_));
+    items_ = larger;
+    capacity_ = static_cast<int>(capacity);
+  }
+
+  void* add_item(std::size_t item_size) {
+    if (size_ == capacity_) reserve_items(int64_t{size_} * 2 + 4, item_size);
+    return static_cast<char*>(items_) + item_size * static_cast<std::size_t>(size_++);
+  }
+
+  Arena* arena_;
+  void* items_ = nullptr;
+  int size_ = 0;
+  int capacity_ = 0;
+};
+
 /// A list in the arena. A copy shares the elements, so grow only one of the two.
 template <class T>
-class Vector {
+class Vector : VectorStorage {
  public:
-  explicit Vector(Arena& arena) : arena_(&arena) {}
+  explicit Vector(Arena& arena) : VectorStorage(arena) {}
 
   void push_back(const T& value) {
-    if (size_ == capacity_) reserve(int64_t{size_} * 2 + 4);
-    new (data_ + size_++) T(value);  // `value` stays valid: the arena frees nothing.
+    static_assert(std::is_trivially_copyable_v<T>);
+    // `value` stays valid: the arena frees nothing.
+    new (add_item(sizeof(T))) T(value);  // NOLINT(bugprone-sizeof-expression)
   }
 
   void append(Span<const T> values) {
     for (const T& value : values) push_back(value);
   }
 
-  void reserve(int64_t capacity) {
-    static_assert(std::is_trivially_copyable_v<T>);
-    if (capacity <= capacity_) return;
-    constexpr std::size_t kElementSize = sizeof(T);  // NOLINT(bugprone-sizeof-expression)
-    void* larger = arena_->allocate_list(capacity, kElementSize);
-    if (size_ > 0) std::memcpy(larger, data_, kElementSize * static_cast<std::size_t>(size_));
-    data_ = static_cast<T*>(larger);
-    capacity_ = static_cast<int>(capacity);
-  }
+  void reserve(int64_t capacity) { reserve_items(capacity, sizeof(T)); }  // NOLINT(*-sizeof-*)
 
   void resize(int size, const T& value = T{}) {
     while (size_ < size) push_back(value);
     size_ = size;
   }
 
-  T pop_back() { return data_[--size_]; }
+  T pop_back() { return data()[--size_]; }
   void clear() { size_ = 0; }
 
-  T* data() const { return data_; }
+  T* data() const { return static_cast<T*>(items_); }
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  T* begin() const { return data_; }
-  T* end() const { return data_ + size_; }
-  T& operator[](int index) const { return data_[index]; }
-  T& back() const { return data_[size_ - 1]; }
+  T* begin() const { return data(); }
+  T* end() const { return data() + size_; }
+  T& operator[](int index) const { return data()[index]; }
+  T& back() const { return data()[size_ - 1]; }
   Arena& arena() const { return *arena_; }
-
- private:
-  Arena* arena_;
-  T* data_ = nullptr;
-  int size_ = 0;
-  int capacity_ = 0;
 };
 
 inline constexpr int kMaxRank = 16;

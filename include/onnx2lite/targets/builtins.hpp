@@ -17,6 +17,7 @@ enum class Builtin : std::uint16_t {
   DepthwiseConv2D = 4,
   DepthToSpace = 5,
   Dequantize = 6,
+  EmbeddingLookup = 7,
   Floor = 8,
   FullyConnected = 9,
   L2Normalization = 11,
@@ -37,6 +38,7 @@ enum class Builtin : std::uint16_t {
   Mean = 40,
   Sub = 41,
   Div = 42,
+  SequenceLstm = 44,
   StridedSlice = 45,
   Exp = 47,
   TopK = 48,
@@ -127,17 +129,17 @@ namespace type_set {
 // Each primitive copies its row while compiling, so the table itself is in no binary.
 // clang-format off
 inline constexpr Kernel kKernels[] = {
-    kernel(Builtin::Add, "ADD")
+    kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kLongInts | kQuantized, Rank{6})
         .in_micro(kFloat | kInt32 | kQuantSigned, Rank{5}).scales_bound_by(ScaleBound::Sum)
         .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::Int16)
         .version(4, When::Int64, Release{6}),
-    kernel(Builtin::Sub, "SUB")
+    kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kLongInts | kQuantized, Rank{5})
         .in_micro(kFloat | kInt32 | kQuantSigned, Rank{5}).scales_bound_by(ScaleBound::Sum)
         .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
         .version(4, When::Int64).version(5, When::Int16),
-    kernel(Builtin::Mul, "MUL")
+    kernel(Builtin::Mul, "MUL").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kLongInts | kQuantized, Rank{6})
         .in_micro(kFloat | kInt32 | kQuantSigned, Rank{4}).scales_bound_by(ScaleBound::Product)
         .with(Quirk::kOverwritesOperand).version(2, When::Int8)
@@ -183,7 +185,7 @@ inline constexpr Kernel kKernels[] = {
         .in_litert(kInt32 | kShortInts, Rank{4}).since(Release{13}),
     kernel(Builtin::RightShift, "RIGHT_SHIFT")
         .in_litert(kInt32, Rank{4}).since(Release{13}),
-    kernel(Builtin::SelectV2, "SELECT_V2")
+    kernel(Builtin::SelectV2, "SELECT_V2").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kLongInts | kShortInts | kBool, Rank{5})
         .in_micro(kFloat | kInt8 | kInt16, Rank{4}),
     kernel(Builtin::Atan2, "ATAN2")
@@ -248,7 +250,7 @@ inline constexpr Kernel kKernels[] = {
         .with(Quirk::kOverwritesOperand).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8)
         .version(3, When::Int16),
     kernel(Builtin::LogSoftmax, "LOG_SOFTMAX")
-        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat, Rank{5})
+        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{5})
         .result_scale(ResultScale::Logs).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
     kernel(Builtin::L2Normalization, "L2_NORMALIZATION")
         .in_litert(kFloat | kQuantInt8, Rank{4}).in_micro(kFloat | kQuantInt8, Rank{4})
@@ -282,15 +284,20 @@ inline constexpr Kernel kKernels[] = {
         .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
         .fails_on_empty(EmptyAxis::Batch).version(3, When::Always)
         .version(4, When::Activated, Release{13}),
+    // Scales in blocks have no version of their own, and before 2.21 they crash or give wrong results.
+    // A version that those releases lack keeps them from loading the file.
     kernel(Builtin::FullyConnected, "FULLY_CONNECTED")
         .in_litert(kFloat | kQuantized, Rank{5}).in_micro(kFloat | kQuantSigned, Rank{5})
         .fails_on_empty(EmptyAxis::Any).version(4, When::Int8).version(5, When::KeepsDims)
         .version(9, When::Hybrid).version(12, When::HybridPerChannel, Release{17})
-        .since(Release{17}, When::WeightsPerChannel),
-    kernel(Builtin::BatchMatMul, "BATCH_MATMUL")
+        .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
+    kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
         .in_litert(kFloat | kQuantSigned, Rank{5}).in_micro(kFloat | kQuantSigned, Rank{5})
         .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
         .version(3, When::Int16),
+    kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM")
+        .in_litert(kFloat | kQuantInt8, Rank{3}).in_micro(kFloat | kQuantInt8, Rank{3})
+        .fails_on_empty(EmptyAxis::Any),
     kernel(Builtin::Mean, "MEAN")
         .in_litert(kFloat | kLongInts | kQuantSigned, Rank{6})
         .in_micro(kFloat | kQuantSigned, Rank{4}).scales_bound_by(ScaleBound::Ratio)
@@ -298,7 +305,7 @@ inline constexpr Kernel kKernels[] = {
     kernel(Builtin::Sum, "SUM")
         .in_litert(kFloat | kLongInts | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
         .scales_bound_by(ScaleBound::Ratio).fails_on_empty(EmptyAxis::Worked)
-        .version(2, When::Int8),
+        .version(2, When::Int8, Release{14}),  // Before, it wraps (reference/reduce.h).
     kernel(Builtin::ReduceMax, "REDUCE_MAX")
         .in_litert(kFloat | kLongInts | kQuantized, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
         .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
@@ -330,7 +337,7 @@ inline constexpr Kernel kKernels[] = {
         .with(Quirk::kIgnoresScales).version(2, When::CastsUint32, Release{7})
         .version(3, When::CastsInt8, Release{8}).version(4, When::CastsUint16, Release{9})
         .version(5, When::CastsFloat16Or64, Release{12})
-        .version(7, When::CastsBfloat16, Release{17}),
+        .version(6, When::FourBits, Release{15}).version(7, When::CastsBfloat16, Release{17}),
     kernel(Builtin::Bitcast, "BITCAST")
         .in_litert(kAll, kAnyRank).with(Quirk::kIgnoresScales).with(Quirk::kAliasesOperand)
         .since(Release{13}),
@@ -347,7 +354,7 @@ inline constexpr Kernel kKernels[] = {
         .in_litert(kNumbers | kBool, Rank{5}).in_micro(kMovedByMicro | kBool, Rank{4})
         .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
         .version(4, When::AboveRank4),
-    kernel(Builtin::Split, "SPLIT")
+    kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64)
         .in_litert(kNumbers, Rank{6}).in_micro(kMovedByMicro, Rank{5})
         .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int32)
         .version(4, When::Int16),
@@ -358,6 +365,9 @@ inline constexpr Kernel kKernels[] = {
         .in_litert(kNumbers | kBool, Rank{6}).in_micro(kFloat | kInt8 | kQuantInt8, Rank{5})
         .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
         .version(4, When::Int16),
+    kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP")
+        .in_litert(kFloat | kQuantInt8, Rank{2}).with(Quirk::kIgnoresScales)
+        .version(4, When::Always, Release{18}).version(5, When::Blockwise, Release{21}),
     kernel(Builtin::ReverseV2, "REVERSE_V2")
         .in_litert(kNumbers | kBool, Rank{6}).in_micro(kMovedByMicro, Rank{5})
         .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Bool)
@@ -388,15 +398,15 @@ inline constexpr Kernel kKernels[] = {
     kernel(Builtin::DynamicUpdateSlice, "DYNAMIC_UPDATE_SLICE")
         .in_litert(kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8})
         .in_micro(kFloat | kInt32 | kInt8 | kQuantInt8, Rank{5}).result_scale(ResultScale::Same)
-        .with(Quirk::kIgnoresScales).with(Quirk::kOverwritesOperand).since(Release{9}),
+        .with(Quirk::kOverwritesOperand).since(Release{9}),
     kernel(Builtin::UnsortedSegmentSum, "UNSORTED_SEGMENT_SUM")
-        .in_litert(kFloat | kInt32, Rank{6}).since(Release{10}),
+        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{10}),
     kernel(Builtin::UnsortedSegmentProd, "UNSORTED_SEGMENT_PROD")
-        .in_litert(kFloat | kInt32, Rank{6}).since(Release{10}),
+        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{10}),
     kernel(Builtin::UnsortedSegmentMax, "UNSORTED_SEGMENT_MAX")
-        .in_litert(kFloat | kInt32, Rank{6}).since(Release{10}),
+        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{10}),
     kernel(Builtin::UnsortedSegmentMin, "UNSORTED_SEGMENT_MIN")
-        .in_litert(kFloat | kInt32, Rank{6}).since(Release{11}),
+        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{11}),
     kernel(Builtin::Where, "WHERE")
         .in_litert(kBool, Rank{8}),
     kernel(Builtin::Unique, "UNIQUE")

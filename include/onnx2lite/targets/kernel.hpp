@@ -48,6 +48,8 @@ struct Release {
 };
 /// Nothing is known here of earlier ones.
 inline constexpr Release kFirstKnownRelease{5};
+/// The oldest that files load in without Options::runtime_version.
+inline constexpr Release kOldestUsualRelease{19};
 
 /// How an integer kernel relates the scale of its result to those of its operands.
 enum class ResultScale : std::uint8_t {
@@ -79,6 +81,9 @@ struct Quirk {
     kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
     kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
     kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
+    kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
+    kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
+    kOnceLackedInt64 = 1 << 6,
   };
 };
 
@@ -100,6 +105,8 @@ enum class When : std::uint8_t {
   WeightsPerChannel,
   Hybrid,
   HybridPerChannel,
+  FourBits,
+  Blockwise,
   Grouped,
   Dilated,
   KeepsDims,
@@ -134,7 +141,7 @@ struct Kernel {
   ScaleBound scale_bound = ScaleBound::None;
   EmptyAxis fragile_axis = EmptyAxis::None;
   std::uint8_t quirks = 0;
-  VersionRule versions[5] = {};
+  VersionRule versions[6] = {};
 
   constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
 

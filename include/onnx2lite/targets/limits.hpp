@@ -8,7 +8,14 @@ ONNX2LITE_DETAIL_BEGIN
 class KernelLimits {
  public:
   KernelLimits(const Primitive& primitive, const Graph& graph)
-      : accepted_(primitive.kernel.*graph.profile.kernels) {}
+      : accepted_(primitive.kernel.*graph.profile.kernels) {
+    if (!graph.profile.has_short_integers && accepted_.rank.most != kAnyRank.most)
+      accepted_.types &= static_cast<std::uint16_t>(~type_set::kShortInts);
+    if (graph.oldest_release >= kOldestUsualRelease.minor) return;
+    if (primitive.kernel.has(Quirk::kOnceHadFourAxes)) accepted_.rank = {4};
+    if (primitive.kernel.has(Quirk::kOnceLackedInt64))
+      accepted_.types &= static_cast<std::uint16_t>(~type_set::kInt64);
+  }
   explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
 
   bool exists() const { return accepted_.types != 0; }

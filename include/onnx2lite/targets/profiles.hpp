@@ -29,10 +29,13 @@ struct Accelerator {
   bool takes_floats = false;
   bool takes_int16 = false;
   bool takes_batches = false;  ///< In operators with a window.
-  bool takes_depth_multipliers = true;
   bool takes_unequal_dilations = true;
-  int largest_stride = INT_MAX;  ///< Of all windows but that of CONV_2D.
   int least_sliced_rank = 0;
+  bool takes_integers = false;  ///< Plain ones, in all its builtins.
+  bool is_gpu = false;          ///< See objection_of_gpu().
+  bool is_ethos = false;        ///< See objection_of_vela().
+  Span<const Builtin> further_builtins;
+  const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
 };
 
 /// The defaults are those of LiteRT on a CPU.
@@ -50,6 +53,16 @@ struct Profile {
   bool casts_to_bool = true;
   bool quantizes_to_uint8 = true;  ///< From other types than int8.
   int most_joined_tensors = INT_MAX;
+  int most_workgroups = 0;          ///< Along one axis of a dispatch, if there is a limit.
+  bool has_computed_shapes = true;  ///< Results whose shape an operator works out as it runs.
+  bool has_loops = true;
+  bool has_empty_operands = true;
+  bool compares_nan = true;
+  bool has_short_integers = true;       ///< Plain ones of 8 and 16 bits, beyond casts and reshapes.
+  bool has_short_softmax_sums = false;  ///< In its int8 kernels.
+  bool takes_arena_plan = false;
+  bool needs_vela = false;
+  bool has_gpu_faults = false;  ///< See passes/legalize/gpu_faults.hpp.
 
   // What runs well.
   int preferred_rank = 6;
@@ -59,9 +72,8 @@ struct Profile {
   bool activates_transposed_convolution = true;
   bool broadcasts_by_product = true;  ///< Its delegate has a MUL, but no BROADCAST_TO.
   bool runs_on_xnnpack = true;
-  bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
-
-  const Accelerator* accelerator = nullptr;
+  bool computes_constants = true;  ///< Else an operator on constants alone runs on the CPU.
+  bool is_short_of_ram = false;    ///< Flash is then cheaper than computing a constant.
 };
 
 namespace profiles {
@@ -147,7 +159,7 @@ inline constexpr Builtin kGpuIntegerBuiltins[] = {Builtin::Cast,      Builtin::G
                                                   Builtin::LogicalOr, Builtin::LogicalNot};
 inline constexpr Accelerator::VersionCap kGpuVersions[] = {
     {Builtin::FullyConnected, 9}, {Builtin::Dequantize, 3}, {Builtin::Gather, 1}};
-inline constexpr Accelerator kGpu = [] {
+inline constexpr Accelerator kOlderGpu = [] {
   Accelerator gpu;
   gpu.builtins = list(kGpuBuiltins);
   gpu.builtins_on_integers = list(kGpuIntegerBuiltins);
@@ -158,8 +170,27 @@ inline constexpr Accelerator kGpu = [] {
   return gpu;
 }();
 
+// From ml_drift_delegate/tflite/model_builder.cc.
+inline constexpr Builtin kNewerGpuBuiltins[] = {
+    Builtin::ArgMax,    Builtin::Atan2,      Builtin::ReduceAll, Builtin::ReduceAny,
+    Builtin::ReverseV2, Builtin::RightShift, Builtin::Round,     Builtin::TopK};
+inline constexpr Accelerator::VersionCap kNewerGpuVersions[] = {
+    {Builtin::Dequantize, 3}, {Builtin::StridedSlice, 2}, {Builtin::Sub, 2}};
+
+inline constexpr Accelerator kGpu = [] {
+  Accelerator gpu = kOlderGpu;
+  gpu.further_builtins = list(kNewerGpuBuiltins);
+  gpu.version_caps = list(kNewerGpuVersions);
+  gpu.takes_integers = true;
+  gpu.least_sliced_rank = 0;
+  gpu.is_gpu = true;
+  gpu.older = &kOlderGpu;
+  return gpu;
+}();
+
 // From Vela's SUPPORTED_OPS.md.
-inline constexpr Builtin kEthosBuiltins[] = {Builtin::Add,
+inline constexpr Builtin kEthosBuiltins[] = {Builtin::SequenceLstm,
+                                             Builtin::Add,
                                              Builtin::Sub,
                                              Builtin::Mul,
                                              Builtin::Maximum,
@@ -204,8 +235,8 @@ inline constexpr Accelerator kEthos = [] {
   Accelerator npu;
   npu.builtins = list(kEthosBuiltins);
   npu.takes_int16 = true;
-  npu.takes_depth_multipliers = false;
-  npu.largest_stride = 3;
+  npu.takes_batches = true;
+  npu.is_ethos = true;
   return npu;
 }();
 
@@ -267,8 +298,16 @@ constexpr Profile device(Target target, const char* name) {
 
 constexpr Profile gpu() {
   Profile profile = device(Target::Gpu, "gpu");
+  profile.runtime = "LiteRT's GPU accelerator";
+  profile.has_computed_shapes = false;  // One such tensor fails the whole model's compilation.
+  profile.has_loops = false;            // WHILE does not see what its body has computed on the GPU.
+  profile.has_empty_results = profile.has_empty_operands = false;  // It divides by their sizes.
+  profile.compares_nan = false;        // A shader may assume that there is none.
+  profile.has_short_integers = false;  // It aborts on such constants, and its casts saturate.
+  profile.most_workgroups = 65535;     // WebGPU's maxComputeWorkgroupsPerDimension.
+  profile.has_gpu_faults = true;
+  profile.computes_constants = false;
   profile.broadcasts_by_product = true;
-  profile.accelerator = &kGpu;
   return profile;
 }
 
@@ -283,8 +322,10 @@ constexpr Profile micro() {
   profile.casts_to_bool = false;        // micro/kernels/cast.cc
   profile.quantizes_to_uint8 = false;   // micro/kernels/quantize_common.cc
   profile.most_joined_tensors = 10;     // micro/kernels/concatenation.cc
+  profile.has_short_softmax_sums = true;
   profile.preferred_rank = 5;
   profile.is_short_of_ram = true;
+  profile.takes_arena_plan = true;
   return profile;
 }
 
@@ -294,14 +335,14 @@ constexpr Profile ethos_u() {
   profile.target = Target::EthosU;
   profile.name = "ethos-u";
   profile.preferred_rank = 4;
-  profile.accelerator = &kEthos;
+  profile.takes_arena_plan = false;  // Vela makes its own.
+  profile.needs_vela = true;
   return profile;
 }
 
 constexpr Profile edge_tpu() {
   Profile profile = device(Target::EdgeTpu, "edgetpu");
   profile.has_grouped_convolution = false;
-  profile.accelerator = &kEdgeTpu;
   return profile;
 }
 
@@ -315,6 +356,20 @@ inline const Profile& profile_of(Target target) {
     if (profile.target == target) return profile;
   }
   return kProfiles[0];
+}
+
+/// Null for a CPU. It is no part of the profile, so that only the passes that ask link its tables.
+inline const Accelerator* accelerator_of(const Profile& profile) {
+  switch (profile.target) {
+    case Target::Gpu:
+      return &profiles::kGpu;
+    case Target::EthosU:
+      return &profiles::kEthos;
+    case Target::EdgeTpu:
+      return &profiles::kEdgeTpu;
+    default:
+      return nullptr;
+  }
 }
 
 ONNX2LITE_DETAIL_END

@@ -49,6 +49,10 @@ inline bool is_case_of(const Node& node, When when) {
       return x.type() == Type::Float32 && is_quantized(second);
     case When::HybridPerChannel:
       return x.type() == Type::Float32 && is_per_channel(second);
+    case When::FourBits:
+      return x->packing != nullptr;
+    case When::Blockwise:
+      return second->packing && second->packing->scales;
     case When::Grouped:
       return x.dim(3) != second.dim(3);
     case When::Dilated:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/api/sink.hpp"
+#include "onnx2lite/ir/equal_constants.hpp"
 #include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -11,6 +12,7 @@ class Buffers {
   struct Buffer {
     const Constant* constant;
     Type type;
+    const Packing* packing;
     int index;
     uint64_t size;
     uint64_t offset = 0;  ///< In the file.
@@ -19,16 +21,17 @@ class Buffers {
   explicit Buffers(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
 
   /// Counts from 1: buffer 0 stays empty.
-  int add(const Constant& constant, Type type) {
-    const auto size = static_cast<uint64_t>(constant.size() * size_of(type));
+  int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
+    const auto size = static_cast<uint64_t>(packing ? (constant.size() + 1) / 2
+                                                    : constant.size() * size_of(type));
     const uint32_t hash = sampled_hash(constant, type);
     const Buffer* twin = known_.find(hash, [&](const Buffer& other) {
-      return other.type == type && other.size == size &&
+      return other.type == type && other.size == size && other.packing == packing &&
              have_same_elements(constant, *other.constant, type);
     });
     if (twin) return twin->index;
-    list_.push_back(
-        known_.insert(hash, graph_.arena.make(Buffer{&constant, type, list_.size() + 1, size})));
+    list_.push_back(known_.insert(
+        hash, graph_.arena.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
     return list_.size();
   }
 
@@ -68,15 +71,18 @@ class Buffers {
       store(header + gap - 4, static_cast<uint32_t>(buffer->size));
       put({header, gap});
       const Constant& constant = *buffer->constant;
-      const bool lies_so =
-          constant.stored == buffer->type && !constant.scales && constant.is_contiguous();
+      const bool lies_so = !buffer->packing && constant.lies_as(buffer->type);
       const auto width = static_cast<uint64_t>(size_of(buffer->type));
       for (uint64_t done = 0; done < buffer->size;) {
         const auto count = static_cast<std::size_t>(
             std::min(buffer->size - done, lies_so ? kLargestChunk : capacity));
-        if (!lies_so)
+        if (buffer->packing) {
+          buffer->packing->fill(*buffer->packing, static_cast<int64_t>(done * 2),
+                                {chunk, static_cast<int>(count)});
+        } else if (!lies_so) {
           read(constant, static_cast<int64_t>(done / width),
                Array(buffer->type, static_cast<int64_t>(count / width), chunk));
+        }
         put({lies_so ? constant.bytes + done : chunk, count});
         if (lies_so && buffer->size >= kLargestChunk)
           sink.done_with({constant.bytes + done, count});
@@ -103,35 +109,11 @@ class Buffers {
       low += std::min<int64_t>(reach, 0);
       high += std::max<int64_t>(reach, 0);
     }
-    return {Array(constant.stored, 0, constant.bytes).at(low),
-            static_cast<std::size_t>((high - low + 1) * size_of(constant.stored))};
-  }
-
-  /// Reads a few elements only, so that weights are not touched before they are written.
-  static uint32_t sampled_hash(const Constant& constant, Type type) {
-    constexpr int64_t kSamples = 4;
-    const int64_t size = constant.size();
-    Hasher hasher;
-    for (int64_t i = 0; i < size; i += size <= kSmallConstant ? 1 : size / kSamples + 1) {
-      uint64_t element = 0;
-      read(constant, i, Array(type, 1, reinterpret_cast<const uint8_t*>(&element)));
-      hasher.add(element);
-    }
-    return hasher.add_signed(size).finish();
-  }
-
-  static bool have_same_elements(const Constant& a, const Constant& b, Type type) {
-    constexpr int64_t kStep = 32;
-    for (int64_t i = 0, size = a.size(); &a != &b && i < size; i += kStep) {
-      uint8_t left[kStep * 8];
-      uint8_t right[kStep * 8];
-      const int64_t count = std::min(kStep, size - i);
-      read(a, i, Array(type, count, left));
-      read(b, i, Array(type, count, right));
-      if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0)
-        return false;
-    }
-    return true;
+    Constant end = constant;
+    end.advance(low);
+    const uint8_t* const first = end.bytes;
+    end.advance(high - low + 1);
+    return {first, static_cast<std::size_t>(end.bytes - first)};
   }
 
   Graph& graph_;

@@ -26,13 +26,18 @@ struct FileParts {
         buffers(first),
         codes(first.arena),
         subgraphs(first.arena),
-        signatures(first.arena) {}
+        signatures(first.arena),
+        arena_offsets(first.arena),
+        names(first.arena) {}
 
   Tables tables;
   Buffers buffers;
   Vector<OperatorCode> codes;
   Vector<Tables::Ref> subgraphs;
   Vector<Tables::Ref> signatures;
+  Vector<int32_t> arena_offsets;  ///< Of the tensors of all subgraphs, if there is a plan.
+  NameMap<bool> names;
+  int unnamed = 0;
 };
 
 class GraphWriter {
@@ -54,7 +59,7 @@ class GraphWriter {
     // Writing a block adds the bodies of its nodes to the list.
     for (int i = 0; i < blocks_.size(); ++i) {
       parts_.subgraphs.push_back(subgraph(*blocks_[i]));
-      if (i == 0) parts_.signatures.push_back(signature_def());
+      if (i == 0 && !graph_.options.strip) parts_.signatures.push_back(signature_def());
     }
   }
 
@@ -74,10 +79,16 @@ class GraphWriter {
     return tables_.numbers<int32_t>(list);
   }
 
-  Ref quantization(const Quantization& given) {
+  /// TFLite Micro needs one zero point for all channels, and no scales on their biases.
+  Ref quantization(Value x) {
     using Table = schema::QuantizationParameters;
-    const Span<int64_t> zero_points = arena_.array<int64_t>(given.zero_points.size());
-    std::copy(given.zero_points.begin(), given.zero_points.end(), zero_points.begin());
+    const Quantization& given = *x->quantization;
+    const bool is_stripped = graph_.options.strip && given.is_per_axis() &&
+                             all_of(given.zero_points, [](int32_t zero) { return zero == 0; });
+    if (is_stripped && size_of(x.type()) >= 4) return 0;
+    const Span<int64_t> zero_points =
+        arena_.array<int64_t>(is_stripped ? 1 : given.zero_points.size());
+    std::copy_n(given.zero_points.begin(), zero_points.size(), zero_points.begin());
     const Ref scale_list = tables_.numbers<float>(given.scales);
     const Ref zero_point_list = tables_.numbers<int64_t>(zero_points);
     return tables_.begin()
@@ -87,25 +98,54 @@ class GraphWriter {
         .end();
   }
 
+  Ref blockwise_quantization(int scales, int block_size) {
+    using Details = schema::BlockwiseQuantization;
+    using Table = schema::QuantizationParameters;
+    const Ref details = tables_.begin()
+                            .integer(Details::kScales, scales)
+                            .integer(Details::kZeroPoints, -1)
+                            .integer(Details::kBlockSize, block_size)
+                            .end();
+    return tables_.begin()
+        .ref(Table::kDetails, details)
+        .byte(Table::kDetailsType, schema::kBlockwiseDetails)
+        .end();
+  }
+
+  /// Other tools tell tensors apart by their names.
+  std::string_view unique_name(Value x, std::string_view port_name) {
+    std::string_view name = port_name.empty() && x->label ? x->label->name : port_name;
+    while (port_name.empty() && (name.empty() || parts_.names.find(name)))
+      name = format(arena_, {"#", parts_.unnamed++});
+    parts_.names[name] = true;
+    return name;
+  }
+
   int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
     using Table = schema::Tensor;
     if (!x) return -1;
     Place& place = places_[x->id];
     if (place.block == block_) return place.index;
+    const Packing* packing = x->packing;
+    const int block_scales = index_of_tensor(Value(packing ? packing->scales : nullptr));
     place = {block_, tensors_.size()};
     const Ref shape = sizes(x.shape(), false);
     const Ref signature = all_known(x.shape()) ? 0 : sizes(x.shape(), true);
-    const std::string_view text = port_name.empty() && x->label ? x->label->name : port_name;
-    const Ref name = text.empty() ? 0 : tables_.string(text);
-    const Ref scales = x->quantization ? quantization(*x->quantization) : 0;
+    const Ref name = graph_.options.strip ? 0 : tables_.string(unique_name(x, port_name));
+    Ref scales = x->quantization ? quantization(x) : 0;
+    if (block_scales >= 0) scales = blockwise_quantization(block_scales, packing->block_size);
     tables_.begin()
         .ref(Table::kShape, shape)
         .ref(Table::kName, name)
         .ref(Table::kQuantization, scales)
         .ref(Table::kShapeSignature, signature);
-    if (x->constant) tables_.integer(Table::kBuffer, parts_.buffers.add(*x->constant, x.type()));
-    tables_.byte(Table::kType, schema::tensor_type(x.type())).byte(Table::kHasRank, 1);
+    if (x->is_variable && x.size() != 0) tables_.byte(Table::kIsVariable, 1);
+    if (x->constant && !x->is_variable)
+      tables_.integer(Table::kBuffer, parts_.buffers.add(*x->constant, x.type(), packing));
+    tables_.byte(Table::kType, packing ? schema::kInt4 : schema::tensor_type(x.type()))
+        .byte(Table::kHasRank, 1);
     tensors_.push_back(tables_.end());
+    if (graph_.arena_plan) parts_.arena_offsets.push_back(graph_.arena_plan->offsets[x->id]);
     return place.index;
   }
 
@@ -147,7 +187,13 @@ class GraphWriter {
     using Table = schema::Operator;
     const OperatorCode code{node.builtin(), version_of(node).number, node.custom_name};
     if (!contains(parts_.codes, code)) parts_.codes.push_back(code);
-    const Ref inputs = tensor_list(node.inputs);
+    const int operands = node.inputs.size() - node.primitive->intermediates;
+    // Vela reads no empty constant, and a scalar's shape goes without saying.
+    const bool is_shapeless =
+        graph_.profile.needs_vela && node.is(Builtin::Reshape) && node.output().rank() == 0;
+    const Ref inputs = tensor_list(node.inputs.first(is_shapeless ? 1 : operands));
+    const Ref intermediates =
+        operands == node.inputs.size() ? 0 : tensor_list(node.inputs.from(operands));
     const Ref outputs = tensor_list(node.outputs);
     const Ref builtin_options = node.primitive->options ? options(node) : 0;
     const Bytes custom = node.custom_options;
@@ -158,6 +204,7 @@ class GraphWriter {
         .integer(Table::kOpcodeIndex, index_of(parts_.codes, code))
         .ref(Table::kInputs, inputs)
         .ref(Table::kOutputs, outputs)
+        .ref(Table::kIntermediates, intermediates)
         .ref(Table::kBuiltinOptions, builtin_options)
         .ref(Table::kCustomOptions, custom_options);
     if (builtin_options != 0)

@@ -9,7 +9,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace schema {
 
-inline constexpr int kVersion = 3;
+inline constexpr int kFileVersion = 3;
 inline constexpr const char* kFileIdentifier = "TFL3";
 
 // The slots of each table's fields.
@@ -34,12 +34,17 @@ struct Tensor {
     kBuffer = 2,
     kName = 3,
     kQuantization = 4,
+    kIsVariable = 5,
     kShapeSignature = 7,
     kHasRank = 8
   };
 };
 struct QuantizationParameters {
-  enum Slot { kScale = 2, kZeroPoint = 3, kQuantizedDimension = 6 };
+  enum Slot { kScale = 2, kZeroPoint = 3, kDetailsType = 4, kDetails = 5, kQuantizedDimension = 6 };
+};
+
+struct BlockwiseQuantization {
+  enum Slot { kScales = 0, kZeroPoints = 1, kBlockSize = 2 };
 };
 struct Operator {
   enum Slot {
@@ -48,7 +53,8 @@ struct Operator {
     kOutputs = 2,
     kBuiltinOptionsType = 3,
     kBuiltinOptions = 4,
-    kCustomOptions = 5
+    kCustomOptions = 5,
+    kIntermediates = 8
   };
 };
 struct OperatorCode {
@@ -69,6 +75,12 @@ struct SignatureDef {
 
 /// The deprecated byte of an OperatorCode ends here.
 inline constexpr int kLastDeprecatedCode = 127;
+
+/// The number of BlockwiseQuantization in the union QuantizationDetails.
+inline constexpr int kBlockwiseDetails = 2;
+
+/// The TensorType of 4-bit integers, which no ElementType stands for.
+inline constexpr int kInt4 = 17;
 
 /// A value of the enumeration TensorType.
 constexpr int tensor_type(ElementType type) {

@@ -68,6 +68,16 @@ class Writer {
     return bytes;
   }
 
+  /// The format is in micro/docs/offline_memory_plan.md: a version, a subgraph, a count, the
+  /// offsets.
+  std::string_view arena_plan() {
+    Vector<int32_t> words(arena_);
+    words.append({1, 0, static_cast<int32_t>(parts_.arena_offsets.size())});
+    words.append(parts_.arena_offsets);
+    return {reinterpret_cast<const char*>(words.data()),
+            sizeof(int32_t) * static_cast<std::size_t>(words.size())};
+  }
+
   Ref metadata_entries(bool is_outside) {
     constexpr const char* kReserved =
         "onnx2lite.channels_last buffer_location min_runtime_version OfflineMemoryAllocation "
@@ -82,8 +92,12 @@ class Writer {
                             .integer(schema::Metadata::kBuffer, buffer)
                             .end());
     };
+    if (graph_.arena_plan) add("OfflineMemoryAllocation", arena_plan());
+    if (graph_.options.strip) return tables_.refs(entries);
     for (const Property& entry : graph_.metadata) {
-      add(has_word(kReserved, entry.key) ? format(arena_, {"onnx.", entry.key}) : entry.key,
+      add(!entry.is_for_runtime && has_word(kReserved, entry.key)
+              ? format(arena_, {"onnx.", entry.key})
+              : entry.key,
           entry.value);
     }
     Text moved(arena_);
@@ -136,7 +150,7 @@ class Writer {
     const Ref signatures = tables_.refs(parts_.signatures);
     const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
     return tables_.begin()
-        .integer(Table::kVersion, schema::kVersion)
+        .integer(Table::kVersion, schema::kFileVersion)
         .ref(Table::kOperatorCodes, codes)
         .ref(Table::kSubgraphs, subgraphs)
         .ref(Table::kDescription, description)

@@ -1,2 +1,2 @@
 project('stb')
-meson.override_dependency('stb', declare_dependency(include_directories: '.'))
+meson.override_dependency('stb', declare_dependency(include_directories: ['.', 'deprecated']))

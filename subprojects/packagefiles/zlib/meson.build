@@ -1,3 +1,8 @@
 project('zlib', 'c')
-inflate = static_library('z', 'adler32.c', 'crc32.c', 'inffast.c', 'inflate.c', 'inftrees.c', 'zutil.c')
-meson.override_dependency('zlib', declare_dependency(include_directories: '.', link_with: inflate))
+sources = ['adler32.c', 'crc32.c', 'inffast.c', 'inflate.c', 'inftrees.c', 'zutil.c']
+sources += ['contrib/minizip/ioapi.c', 'contrib/minizip/unzip.c']
+unzip = static_library('unzip', sources, c_args: '-DUSE_FILE32API', pic: true)
+meson.override_dependency(
+  'minizip',
+  declare_dependency(include_directories: ['.', 'contrib/minizip'], link_with: unzip),
+)

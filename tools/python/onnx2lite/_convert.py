@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from . import _native
 
@@ -21,6 +21,10 @@ class _Proto(Protocol):
 
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | _Proto
+_Names = str | Iterable[str]
+_Numbers = float | str | Iterable[float]
+_Layout = Literal["channels-first", "channels-last", "nchw", "nhwc"]
+_Type = str | type | Mapping[str, str | type]
 
 
 class Conversion(NamedTuple):
@@ -66,9 +70,11 @@ def _text(value: Any) -> str:
     return str(getattr(value, "__name__", value))
 
 
-def _flags(options: Mapping[str, Any]) -> Iterator[str]:
+def flags_of(options: Mapping[str, Any]) -> Iterator[str]:
     for name, value in options.items():
         flag = "--" + name.replace("_", "-")
+        if not _native.is_flag(flag.encode()):
+            raise ValueError(f"there is no option {name}, nor a flag {flag}")
         if isinstance(value, Mapping):
             separator = "=" if name == "state" else ":"
             yield from (f"{flag}={key}{separator}{_text(item)}" for key, item in value.items())
@@ -109,14 +115,56 @@ def convert_with_flags(model: Source, flags: Sequence[str], samples: Any = None)
     report = json.loads(text)
     if report["conversion_error"]:
         raise ConversionError(report)
-    return Conversion(file or b"", report)
+    return Conversion(file, report)
 
 
-def convert(model: Source, *, calibration: Any = None, **options: Any) -> Conversion:
+def convert(
+    model: Source,
+    *,
+    shape: Mapping[str, Iterable[int | None]] | str | None = None,
+    dim: Mapping[str, int] | str | None = None,
+    batch: int | None = None,
+    value: Mapping[str, float] | str | None = None,
+    inputs: _Names | None = None,
+    outputs: _Names | None = None,
+    io_layout: _Layout | Mapping[str, _Layout] | None = None,
+    state: Mapping[str, str] | str | None = None,
+    fixed_nms: int | None = None,
+    allow_empty_batch: bool = False,
+    target: Literal["litert", "gpu", "micro", "ethos-u", "edgetpu"] | None = None,
+    runtime_version: str | None = None,
+    group_conv: bool = True,
+    allow_float16: bool = False,
+    allow_custom: bool = False,
+    max_arena: int | None = None,
+    strip: bool = False,
+    fused_lstm: bool = False,
+    quantize: Literal["float16", "dynamic", "int4", "int8", "int16x8"] | None = None,
+    block_size: Literal[32, 64, 128] | None = None,
+    calibration: Any = None,
+    calibration_method: Literal["least-error", "percentile", "min-max"] | None = None,
+    target_sqnr: float | None = None,
+    bias_correction: bool = True,
+    integer_only: bool = False,
+    keep_float: _Names | None = None,
+    split_outputs: bool = False,
+    input_type: _Type | None = None,
+    output_type: _Type | None = None,
+    input_scale: _Numbers | Mapping[str, _Numbers] | None = None,
+    mean: _Numbers | None = None,
+    std: _Numbers | None = None,
+    fold_normalization: bool = False,
+    kv_cache: int | None = None,
+    prefill_length: int | None = None,
+    litertlm: bool = False,
+    dry_run: bool = False,
+    **other_flags: Any,
+) -> Conversion:
     """Converts a path, bytes or an onnx.ModelProto. Other threads run meanwhile.
 
     The options are the command's flags with underscores: `io_layout="channels-last"`,
     `integer_only=True`, `shape={"image": (1, 3, 224, 224)}`, `keep_float=["Softmax"]`.
+    `group_conv=False` and `bias_correction=False` stand for the flags that begin with `--no`.
 
     `calibration` is a path as for the command, or an iterable whose items are each an array, a
     tuple of arrays in the order of the inputs, or a dict by input name.
@@ -124,11 +172,14 @@ def convert(model: Source, *, calibration: Any = None, **options: Any) -> Conver
     Raises ConversionError for a refused model, ValueError for a wrong option and OSError for a
     file that cannot be read. The warnings of the report are also issued as ConversionWarning.
     """
-    if isinstance(calibration, str | os.PathLike):
-        options["calibration"], calibration = calibration, None
-    if calibration is not None and options.get("quantize") not in ("int8", "int16x8"):
-        raise ValueError('calibration needs quantize="int8" or "int16x8"')
-    conversion = convert_with_flags(model, list(_flags(options)), calibration)
+    options = dict(locals())
+    del options["model"], options["other_flags"]
+    for name in ("group_conv", "bias_correction"):
+        options[f"no_{name}"] = options.pop(name) not in (True, None)
+    samples = None if isinstance(calibration, str | os.PathLike) else options.pop("calibration")
+    if samples is not None and not (quantize or integer_only or target_sqnr):
+        raise ValueError("calibration needs quantize or integer_only")
+    conversion = convert_with_flags(model, [*flags_of(options), *flags_of(other_flags)], samples)
     for line in _lines(conversion.report["warnings"]):
         warnings.warn(line, ConversionWarning, stacklevel=2)
     return conversion

@@ -12,14 +12,10 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value unpacked_bytes(const Call& call, Value bytes, int64_t bits) {
   call.require(bytes.type() == Type::Uint8 && bytes.rank() > 0 && 8 % bits == 0,
                {"numbers of ", bits, " bits cannot be packed into ", bytes.type(), bytes.shape()});
-  Arena& arena = call.graph.arena;
-  const Array packed = elements(bytes);
-  const StoredType stored{Type::Uint8, static_cast<int>(bits)};
-  const Array numbers =
-      loading::unpacked(arena, {packed.bytes(), static_cast<std::size_t>(packed.size())}, stored,
-                        packed.size() * 8 / bits);
+  const Array numbers(Type::Uint8, fixed(bytes.size()) * 8 / bits, elements(bytes).bytes());
   const Shape shape = bytes.shape().with(bytes.rank() - 1, bytes.dim(-1) * (8 / bits));
-  return constant(call.graph, {Type::Uint8, shape}, *constant_of(arena, numbers, stored.bits));
+  return constant(call.graph, {Type::Uint8, shape},
+                  *constant_of(call.graph.arena, numbers, static_cast<int>(bits)));
 }
 
 inline Value middle_of_range(Graph& graph, int64_t bits) {
@@ -31,10 +27,12 @@ namespace ops::microsoft {
 struct MatMulNBits {
   static constexpr OpInfo info =
       microsoft_op("MatMulNBits", "K N accuracy_level bits block_size weight_prepacked",
-                   "FULLY_CONNECTED", "constant weights of 2, 4 or 8 bits, stored in 8");
+                   "FULLY_CONNECTED", "constant weights of 2, 4 or 8 bits; 2 are stored in 4");
   static Value build(Call& call) {
     if (call.optional_input(4)) call.unsupported({"g_idx is not supported"});
     call.accept_only("weight_prepacked", 0);
+    // At this level ONNX Runtime rounds the input to int8 itself.
+    if (call.integer("accuracy_level", 0) == 4) call.graph.origin->may_round_input = true;
     const int64_t bits = call.count("bits", 4);
     const int64_t block = call.count("block_size");
     const int64_t rows = call.count("N");
@@ -67,8 +65,8 @@ struct MatMulNBits {
 
 struct GatherBlockQuantized {
   static constexpr OpInfo info =
-      microsoft_op("GatherBlockQuantized", "bits block_size gather_axis quantize_axis", "GATHER",
-                   "integers of 2, 4 or 8 bits, stored in 8");
+      microsoft_op("GatherBlockQuantized", "bits block_size gather_axis quantize_axis",
+                   "EMBEDDING_LOOKUP", "integers of 2, 4 or 8 bits; 2 are stored in 4");
   static Value build(Call& call) {
     const Value table = table_of(call);
     const int axis = call.axis(call.integer("gather_axis", 0), table.rank());

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/ops/attention.hpp"
-#include "onnx2lite/ops/indexing.hpp"
 #include "onnx2lite/ops/microsoft/operands.hpp"
 #include "onnx2lite/ops/normalization.hpp"
 
@@ -19,7 +18,8 @@ class GroupedAttention {
         total_(maximum(call.size_input(6), 1)),
         used_(reshape(cast(call.input(5), Type::Int32), {call.input(0).dim(0), 1}) + 1),
         is_prompt_(equal(dim_scalar(graph_, total_), dim_scalar(graph_, length_))),
-        past_(select(is_prompt_, 0, used_ - dim_scalar(graph_, length_))),
+        past_(appends() ? used_ - dim_scalar(graph_, length_)
+                        : select(is_prompt_, 0, used_ - dim_scalar(graph_, length_))),
         places_(past_ + iota(graph_, length_)) {}
 
   void build() const {
@@ -27,8 +27,7 @@ class GroupedAttention {
     const Value key =
         cached(with_positions(part(1), kKeyNorm, "k_norm_epsilon"), call_.optional_input(3));
     const Value value = cached(part(2), call_.optional_input(4));
-    Value scores = attention_scores(query, key, call_.real("scale", 0));
-    if (const float cap = call_.real("softcap", 0); cap > 0) scores = tanh(scores / cap) * cap;
+    Value scores = soft_capped(call_, attention_scores(query, key, call_.real("scale", 0)));
     if (const Value bias = call_.optional_input(kScoreBias))
       scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
                                     zeros(4).with(3, key.dim(2) - bias.dim(-1)));
@@ -52,6 +51,13 @@ class GroupedAttention {
   };
 
  private:
+  /// Whether it is known that there is one row, whose past is full and has no padding behind it.
+  bool appends() const {
+    const Value past = call_.optional_input(3);
+    return past && past.rank() == 4 && used_->constant && used_.size() == 1 &&
+           dims_in(used_)[0] == total_ && total_ == past.dim(2) + length_;
+  }
+
   /// The query, key or value, with its heads apart.
   Value part(int index) const {
     const int64_t queries = call_.count("num_heads");
@@ -68,7 +74,8 @@ class GroupedAttention {
     if (const Value gain = call_.optional_input(norm))
       x = rms_normalized(x, {3}, call_.real(epsilon, call_.real("qk_norm_epsilon", 1e-6F))) * gain;
     if (!call_.flag("do_rotary")) return x;
-    Value positions = select(places_ < used_, places_, 1);  // Padding is at position 1.
+    // Padding is at position 1.
+    Value positions = appends() ? places_ : select(places_ < used_, places_, 1);
     if (call_.optional_input(kPositions)) {
       // A prompt counts on from the very first of them.
       const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
@@ -80,6 +87,7 @@ class GroupedAttention {
 
   Value cached(Value fresh, Value past) const {
     if (!past) past = slice_axis(fresh, 2, 0, 0);
+    if (appends()) return concat({past, fresh}, 2);
     const Value rows = pad_axis(concat({past, fresh}, 2), 2, 0, 1);
     const Value place = iota(graph_, maximum(total_, past.dim(2)));
     const Value among_fresh = minimum(place - past_, dim_scalar(graph_, length_));
@@ -135,7 +143,8 @@ struct GroupQueryAttention {
       "a float cache of the whole sequence; no query_seqlens or qk_output");
   static void build(Call& call) {
     call.accept_only("qk_output", 0);
-    call.accept_only("sliding_window_cache", 0);
+    // It says how ONNX Runtime keeps a cache. One of our own holds every token.
+    if (!call.graph.has_own_cache) call.accept_only("sliding_window_cache", 0);
     call.choice("k_quant_type", "NONE");
     call.choice("v_quant_type", "NONE");
     refuse_inputs_from(call, GroupedAttention::kKeyScale, GroupedAttention::kValueScale);

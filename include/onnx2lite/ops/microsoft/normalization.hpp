@@ -7,9 +7,11 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline Value last_axis_norm(const Call& call, Value x, Value scale, Value bias) {
+/// Gives the first output.
+inline Moments set_normalized(Call& call, Value x, Value scale, Value bias) {
   const Moments m = moments(x, {x.rank() - 1}, call.real("epsilon", 1e-12F));
-  return scale_and_shift(m.centered * m.inverse_deviation, scale, bias);
+  call.set_output(0, scale_and_shift(m.centered * m.inverse_deviation, scale, bias));
+  return m;
 }
 
 /// The sum of the three embeddings, whose tables are `table(2)` to `table(4)`.
@@ -42,9 +44,7 @@ struct SkipLayerNormalization {
       delicate(microsoft_op("SkipLayerNormalization", "epsilon", "ADD MEAN RSQRT MUL"));
   static void build(Call& call) {
     const Value sum = plus_optional(call.input(0, 1), call.optional_input(4)) + call.input(1);
-    const Moments m = moments(sum, {sum.rank() - 1}, call.real("epsilon", 1e-12F));
-    call.set_output(0, scale_and_shift(m.centered * m.inverse_deviation, call.input(2),
-                                       call.optional_input(3)));
+    const Moments m = set_normalized(call, sum, call.input(2), call.optional_input(3));
     call.set_typed_output(1, m.mean);
     call.set_typed_output(2, m.inverse_deviation);
     call.set_output(3, sum);
@@ -68,7 +68,7 @@ struct EmbedLayerNormalization {
   static void build(Call& call) {
     const Value sum =
         embedding_sum(call, call.optional_input(8), [&](int index) { return call.input(index); });
-    call.set_output(0, last_axis_norm(call, sum, call.input(5), call.input(6)));
+    set_normalized(call, sum, call.input(5), call.input(6));
     call.set_output(1, lengths_in_mask(call));
     call.set_output(2, sum);
   }
@@ -83,7 +83,7 @@ struct QEmbedLayerNormalization {
       return dequantize_linear(call, call.input(index),
                                {call.input(index + 6), call.optional_input(index + 11)});
     };
-    call.set_output(0, last_axis_norm(call, embedding_sum(call, {}, real), real(5), real(6)));
+    set_normalized(call, embedding_sum(call, {}, real), real(5), real(6));
     call.set_output(1, lengths_in_mask(call));
   }
 };

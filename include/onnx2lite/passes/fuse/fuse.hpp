@@ -27,6 +27,9 @@ inline Value activation(Node& node) {
   return emit(fused)[0];
 }
 
+inline constexpr Rule kIntoProducer{"affine_into_producer", affine::into_producer};
+inline constexpr Rule kActivation{"fuse_activation", activation};
+
 }  // namespace fuse
 
 namespace passes {
@@ -37,18 +40,26 @@ struct Fuse : Pass {
 
   static void run(Graph& graph) {
     using namespace fuse;
-    apply_rules(graph, {Rule{"affine_into_producer", affine::into_producer},
-                        Rule{"merge_factors", affine::merge_factors},
+    apply_rules(graph, {kIntoProducer, Rule{"merge_factors", affine::merge_factors},
                         Rule{"merge_pads", merge_pads}, kSamePadding});
     // Scaled inputs would cost a quantized product its precision.
     const Quantize mode = graph.options.quantize;
     const bool keeps_float_products = mode == Quantize::None || mode == Quantize::Float16;
     if (keeps_float_products || !graph.options.normalizations.empty())
       apply_rules(graph, {Rule{"affine_into_consumer", affine::into_consumer}});
-    apply_rules(
-        graph, {Rule{"affine_as_depthwise", affine::as_depthwise},
-                Rule{"fuse_activation", activation}, Rule{"zeros_for_max_pool", zeros_for_max_pool},
-                Rule{"depth_to_space", depth_to_space}, kMergeViews});
+    apply_rules(graph, {Rule{"affine_as_depthwise", affine::as_depthwise}, kActivation,
+                        Rule{"zeros_for_max_pool", zeros_for_max_pool},
+                        Rule{"depth_to_space", depth_to_space}, kMergeViews});
+  }
+};
+
+/// The part of Fuse that most small networks need: a layer takes in what follows it.
+struct FuseLayers : Pass {
+  static constexpr std::string_view name = "FuseLayers";
+  static constexpr Stage stage = Stage::Fuse;
+
+  static void run(Graph& graph) {
+    apply_rules(graph, {fuse::kIntoProducer, fuse::kActivation, kMergeViews});
   }
 };
 

@@ -1,10 +1,14 @@
 // Of two equally right forms, the one that XNNPACK runs, or runs faster.
 #pragma once
 
+#include "onnx2lite/passes/fuse/convolution_shapes.hpp"
+#include "onnx2lite/passes/fuse/depthwise_shapes.hpp"
 #include "onnx2lite/passes/fuse/merge_slices.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/pad.hpp"
+#include "onnx2lite/primitives/resize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace lower_for_speed {
@@ -65,6 +69,78 @@ inline Value deal_by_transpose(Node& node) {
   return {};
 }
 
+/// XNNPACK has no nearest resizing. Repeating each pixel and each row is joining it to itself.
+inline Value upsample_by_joining(Node& node) {
+  constexpr int64_t kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
+  Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!node.is(Builtin::ResizeNearestNeighbor) || !all_known(shape + x.shape()) || x.size() == 0 ||
+      x.type() == Type::Int16 || node.option(option::kAlignCorners) != 0)
+    return {};
+  for (const int axis : {1, 2}) {
+    const int64_t from = x.dim(axis).number();
+    const int64_t to = shape[axis].number();
+    const Alignment alignment =
+        node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
+    if (to % from != 0 || to / from > kMostParts * kMostParts ||
+        (to / from > kMostParts && to / from % kMostParts != 0))
+      return {};
+    for (int64_t place = 0; place < to; ++place) {
+      if (nearest_pixel(place, from, to, alignment) != place / (to / from)) return {};
+    }
+  }
+  for (const int axis : {2, 1}) {
+    while (x.dim(axis) != shape[axis]) {
+      const int64_t times = std::min(floor_div(shape[axis], x.dim(axis)).number(), kMostParts);
+      const Value rows =
+          reshape(x, {product(x.shape().first(axis + 1)), product(x.shape().from(axis + 1))});
+      x = reshape(concat(PerAxis<Value>::filled(static_cast<int>(times), rows), 1),
+                  x.shape().with(axis, x.dim(axis) * times));
+    }
+  }
+  return x;
+}
+
+/// XNNPACK pads with zeros alone. A thin border of another number is a constant to join.
+inline Value pad_by_joining(Node& node) {
+  constexpr int64_t kLargestBorder = 4096;
+  if (!node.is(Builtin::PadV2) || !node.inputs[1].is_constant() || !node.inputs[2].is_constant() ||
+      node.output().type() != Type::Float32 || !all_known(node.output().shape()))
+    return {};
+  Value x = node.inputs[0];
+  if (x.size() == 0 || (node.output().size() - x.size()).number() > kLargestBorder) return {};
+  const PadWidths widths = widths_of(node);
+  for (int axis = x.rank(); axis-- > 0;) {
+    const auto border = [&](Dim width) {
+      return broadcast_to(node.inputs[2], x.shape().with(axis, width));
+    };
+    x = concat({border(widths.before[axis]), x, border(widths.after[axis])}, axis);
+  }
+  return x;
+}
+
+/// A kernel that broadcasts starts anew on each row, however short. A product with ones is a faster
+/// way to repeat a factor for a few channels, and a flat tensor has one long row.
+inline Value lengthen_rows(Node& node) {
+  constexpr int64_t kShortRow = 4;
+  constexpr int64_t kManyRows = 1024;
+  const Value y = node.output();
+  if (!node.is(Builtin::Mul) || y.rank() < 2 || !all_known(y.shape()) ||
+      y.dim(-1).number() > kShortRow || y.size().number() < kManyRows * y.dim(-1).number())
+    return {};
+  const Value x = node.inputs[0];
+  const Value factor = node.inputs[1];
+  if (x.shape() != y.shape()) return {};
+  if (y.type() == Type::Int32 && factor.size() == 1)
+    return reshape(emit_like(node, {flatten(x), flatten(factor)}, {y.type(), {y.size()}}),
+                   y.shape());
+  if (y.type() != Type::Float32 || y.dim(-1) == 1 || factor->constant ||
+      factor.shape() != y.shape().with(y.rank() - 1, 1))
+    return {};
+  const Value repeated = fully_connected(factor, full(node.graph(), y.type(), {y.dim(-1), 1}, 1));
+  return emit_like(node, {x, repeated}, *y);
+}
+
 }  // namespace lower_for_speed
 
 namespace passes {
@@ -80,7 +156,13 @@ struct LowerForSpeed : Pass {
       rules.append({Rule{"broadcast_by_product", broadcast_by_product}});
     if (graph.profile.runs_on_xnnpack)
       rules.append({Rule{"mirror_by_slices", mirror_by_slices},
-                    Rule{"deal_by_transpose", deal_by_transpose}});
+                    Rule{"deal_by_transpose", deal_by_transpose},
+                    Rule{"upsample_by_joining", upsample_by_joining},
+                    Rule{"pad_by_joining", pad_by_joining}, Rule{"lengthen_rows", lengthen_rows},
+                    Rule{"split_large_depthwise", depthwise_shapes::split_large_depthwise},
+                    Rule{"thin_result_by_depthwise", depthwise_shapes::thin_result_by_depthwise},
+                    Rule{"split_depth_multiplier", depthwise_shapes::split_depth_multiplier},
+                    Rule{"fold_columns", convolution_shapes::fold_columns}});
     if (!rules.empty()) apply_rules(graph, rules);
   }
 };

@@ -33,7 +33,7 @@ inline Value same_padding(Node& node) {
                        node.option(option::kDilationH).integer(), before[1], after[1]},
                       {node.inputs[1].dim(2).number(), node.option(option::kStrideW).integer(),
                        node.option(option::kDilationW).integer(), before[2], after[2]}};
-  const std::optional<Padding> mode = builtin_padding(x.shape(), window);
+  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
   if (!mode || x.dim(0) != node.inputs[0].dim(0) || x.dim(3) != node.inputs[0].dim(3)) return {};
   Node& fused = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
   set_option(fused, option::kPadding, *mode);
@@ -50,8 +50,11 @@ inline bool is_never_negative(Value x, int& budget) {
   const Primitive& primitive = *node->primitive;
   const bool is_clamped =
       bounds_of(node->activation()).low >= 0 || bounds_of(primitive.as_activation).low >= 0;
+  if (is_any_of(*node, {Builtin::Abs, Builtin::Square})) return true;
   if (is_clamped || (primitive.ranges && primitive.ranges->results.low >= 0)) return true;
-  if (!only_selects(*node) && !node->is(Builtin::Dequantize)) return false;
+  const bool keeps_sign =
+      is_any_of(*node, {Builtin::Dequantize, Builtin::Add, Builtin::Sum, Builtin::Mean});
+  if (!only_selects(*node) && !keeps_sign) return false;
   for (int i = 0; i < node->inputs.size(); ++i) {
     if (carries_data(*node, i) && !is_never_negative(node->inputs[i], budget)) return false;
   }

@@ -34,21 +34,46 @@ struct ConvertInterface : Pass {
 
  private:
   /// The type asked for, or null if it is that of `x`. One for all passes over what has no scale.
-  static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view name,
-                                 Value x, Grid grid) {
-    const Type* type = setting_for(settings, name);
+  static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view port,
+                                 Value x, Grid grid, const Node* neighbour) {
+    const Type* type = setting_for(settings, port);
     if (!type || *type == x.type()) return nullptr;
     const bool is_named =
-        any_of(settings, [&](const Named<Type>& setting) { return setting.name == name; });
+        any_of(settings, [&](const Named<Type>& setting) { return setting.name == port; });
     const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) ||
                              *type == Type::Int16;
     if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
     if (grid && is_possible) return type;
+    if (!grid && neighbour && stays_float(*neighbour)) {
+      x.graph().work_for(*neighbour);
+      refuse(x.graph().arena, ErrorCode::InvalidOption,
+             {Quoted{port}, " cannot become ", *type, ", because its ", neighbour->name(),
+              " stays float: ", why_float(*neighbour)});
+    }
+    if (!grid && needs_calibration(x.graph().options.quantize))
+      refuse(x.graph().arena, ErrorCode::InvalidOption,
+             {Quoted{port}, " cannot become ", *type,
+              x.type() != Type::Float32    ? ": it holds plain integers"
+              : x->producer || x->constant ? ": no integer kernel makes it"
+                                           : ": its readers round it to different scales, or not "
+                                             "at all; pin one with --input-scale"});
     refuse(x.graph().arena, ErrorCode::InvalidOption,
-           {Quoted{name}, " cannot become ", *type,
+           {Quoted{port}, " cannot become ", *type,
             grid ? ""
                  : ": it has no scale, or several. Quantize the model, or pin an input's with "
                    "--input-scale"});
+  }
+
+  static const Node* first_to_compute(Value x) {
+    const Node* node = x->reader;
+    while (node && only_selects(*node) && !stays_float(*node)) node = node->output()->reader;
+    return node;
+  }
+
+  static const Node* last_to_compute(Value y) {
+    const Node* node = y->producer;
+    while (node && only_selects(*node) && !is_kept_float(*node)) node = data_of(*node)->producer;
+    return node;
   }
 
   static Grid in_type(Arena& arena, Grid grid, Type type) {
@@ -79,8 +104,8 @@ struct ConvertInterface : Pass {
     if (!setting_for(graph.options.input_types, graph.input_ports[index].name)) return;
     const Grid pinned = fuse_quantized::pinned_grid(graph, index, Type::Int8);
     const Grid grid = pinned ? pinned : grid_of_input(graph, x);
-    const Type* type =
-        wanted_type(graph.options.input_types, graph.input_ports[index].name, x, grid);
+    const Type* type = wanted_type(graph.options.input_types, graph.input_ports[index].name, x,
+                                   grid, first_to_compute(x));
     if (!type) return;
     const Grid fresh = in_type(graph.arena, grid, *type);
     replace_input(graph, index, {fresh.type, {}, fresh.quantization}, [&](Value input) {
@@ -101,7 +126,7 @@ struct ConvertInterface : Pass {
     Value& y = graph.main.outputs[index];
     const Value integers = integers_of(y);
     const Type* type = wanted_type(graph.options.output_types, graph.output_ports[index].name, y,
-                                   integers ? Grid::of(integers) : Grid());
+                                   integers ? Grid::of(integers) : Grid(), last_to_compute(y));
     if (type) count_pattern(graph);
     if (type && *type != Type::Float32)
       y = chains::onto(integers, in_type(graph.arena, Grid::of(integers), *type));

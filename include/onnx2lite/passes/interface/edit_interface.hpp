@@ -38,17 +38,17 @@ struct EditInterface : Pass {
 
   /// Null if the input is to stay as it is.
   static const Normalization* normalization_for(Graph& graph, int input) {
-    const std::string_view name = graph.input_ports[input].name;
+    const std::string_view port = graph.input_ports[input].name;
     const Value x = graph.main.inputs[input];
     const auto& settings = graph.options.normalizations;
-    const bool is_named = any_of(settings, [&](const auto& given) { return given.name == name; });
-    if (is_named && is_state(graph, name))
+    const bool is_named = any_of(settings, [&](const auto& given) { return given.name == port; });
+    if (is_named && is_state(graph, port))
       refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the state ", Quoted{name}, " takes no normalization"});
+             {"the state ", Quoted{port}, " takes no normalization"});
     const bool is_alone =
         graph.main.inputs.size() - static_cast<int>(graph.options.states.size()) == 1;
-    const bool is_meant = is_named || (!is_state(graph, name) && (is_alone || is_image(x)));
-    return is_meant && x.type() == Type::Float32 ? setting_for(settings, name) : nullptr;
+    const bool is_meant = is_named || (!is_state(graph, port) && (is_alone || is_image(x)));
+    return is_meant && x.type() == Type::Float32 ? setting_for(settings, port) : nullptr;
   }
 
   static void normalize_inputs(Graph& graph) {

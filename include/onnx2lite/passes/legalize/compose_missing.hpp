@@ -21,6 +21,19 @@ inline Value tiled(Value x, const Shape& shape) {
   return x;
 }
 
+/// Writes a part that is one element thick wherever it is smaller than `x`; null for others.
+inline Value selected_in(Value x, Value part, Value corner) {
+  Value is_inside;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (part.dim(axis) == x.dim(axis)) continue;
+    if (part.dim(axis) != 1) return {};
+    const Value is_there =
+        equal(along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()), part_at(corner, 0, axis));
+    is_inside = is_inside ? logical_and(is_inside, is_there) : is_there;
+  }
+  return is_inside ? select(is_inside, part, x) : part;
+}
+
 inline Value composed(Node& node) {
   const Value x = node.input(0);
   const Value y = node.output();
@@ -39,6 +52,8 @@ inline Value composed(Node& node) {
       return cast(x > 0, x.type()) - cast(x < 0, x.type());
     case Builtin::Tile:
       return tiled(x, y.shape());
+    case Builtin::DynamicUpdateSlice:
+      return selected_in(x, node.inputs[1], node.inputs[2]);
     case Builtin::ReduceAny:
       return reduce_max(cast(x, Type::Float32), axes_in(node.inputs[1])) > 0;
     case Builtin::ReduceAll:
@@ -66,7 +81,7 @@ struct ComposeMissing : Pass {
   static void run(Graph& graph) {
     const bool has_every_builtin =
         graph.profile.kernels == &Kernel::litert && graph.oldest_release == INT_MAX;
-    if (!has_every_builtin) apply_lowering(graph, compose_missing::composed);
+    if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
   }
 };
 

@@ -65,7 +65,7 @@ struct GuardEmptyTensors : Pass {
 
   static void run(Graph& graph) {
     if (graph.symbols.count > 0 && graph.profile.has_open_sizes)
-      apply_lowering(graph, guard_empty::guarded);
+      apply_lowering(graph, &guard_empty::guarded);
   }
 };
 

@@ -45,7 +45,8 @@ struct NarrowIntegers : Pass {
 
  private:
   static Value narrow(Value x) {
-    if (!x || x.type() != Type::Int64 || x.made_by(Builtin::Where)) return x;
+    // A quantized one is the bias of a 16-bit kernel.
+    if (!x || x.type() != Type::Int64 || is_quantized(x) || x.made_by(Builtin::Where)) return x;
     // Exporters write the ends of int64 for "no limit".
     if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
       return full(x.graph(), Type::Int32, x.shape(),

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/legalize/lower.hpp"
+#include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
@@ -162,6 +163,7 @@ struct LegalizeRanks : Pass {
         count_pattern(graph);
       });
     }
+    if (graph.oldest_release < kOldestUsualRelease.minor) apply_lowering(graph, &slopes_by_channel);
   }
 };
 

@@ -8,6 +8,21 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+inline Value split_groups(Node& node) {
+  if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
+  const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
+  const Value y = node.output();
+  const Span<Value> parts = node.graph().arena.array<Value>(groups);
+  for (int i = 0; i < groups; ++i) {
+    parts[i] = emit_like(
+        node,
+        {equal_part(node.inputs[0], 3, i, groups), equal_part(node.inputs[1], 0, i, groups),
+         equal_part(node.inputs[2], 0, i, groups)},
+        shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
+  }
+  return concat(parts, 3);
+}
+
 namespace passes {
 
 struct SplitGroups : Pass {
@@ -18,11 +33,11 @@ struct SplitGroups : Pass {
   static void run(Graph& graph) {
     const bool has_groups =
         graph.profile.has_grouped_convolution && runtime_has(graph, kConv2D, When::Grouped);
-    if (!has_groups || !graph.options.group_conv) apply_lowering(graph, split);
+    if (!has_groups || !graph.options.group_conv) apply_lowering(graph, &split_groups);
     bool has_wide_depthwise = false;
     for_each_node(graph.main,
                   [&](const Node& node) { has_wide_depthwise |= has_too_many_channels(node); });
-    if (has_wide_depthwise) apply_lowering(graph, split_depthwise);
+    if (has_wide_depthwise) apply_lowering(graph, &split_depthwise);
   }
 
  private:
@@ -41,21 +56,6 @@ struct SplitGroups : Pass {
       parts.push_back(emit_like(
           node, {slice_axis(x, 3, first, count), of_part(node.inputs[1]), of_part(node.inputs[2])},
           shaped_like(y, y.shape().with(3, count * multiplier))));
-    }
-    return concat(parts, 3);
-  }
-
-  static Value split(Node& node) {
-    if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
-    const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
-    const Value y = node.output();
-    const Span<Value> parts = node.graph().arena.array<Value>(groups);
-    for (int i = 0; i < groups; ++i) {
-      parts[i] = emit_like(
-          node,
-          {equal_part(node.inputs[0], 3, i, groups), equal_part(node.inputs[1], 0, i, groups),
-           equal_part(node.inputs[2], 0, i, groups)},
-          shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
     }
     return concat(parts, 3);
   }

@@ -45,6 +45,18 @@ inline bool is_narrow(Value x, Type carrier) {
   return true;
 }
 
+/// Integers within the range of a shorter type, as a cast that wraps would leave them.
+inline Value wrapped_for(Value x, Type type) {
+  const bool wraps_by_itself = x.graph().profile.has_short_integers || size_of(type) > 2;
+  if (wraps_by_itself || !is_integer(x.type()) || !is_integer(type) || holds(type, x.type()))
+    return x;
+  x = cast(x, Type::Int32);
+  const auto lowest = static_cast<double>(lowest_integer(type));
+  const Value count = scalar_like(x, static_cast<double>(highest_integer(type)) + 1 - lowest);
+  return lowest == 0 ? floor_mod(x, count)
+                     : floor_mod(floor_mod(x, count) - lowest, count) + lowest;
+}
+
 /// CAST takes no uint64 (kernels/cast.cc), and TFLite Micro's gives no bool.
 inline Value legal_cast(Value x, Type type) {
   Graph& graph = x.graph();
@@ -77,7 +89,7 @@ inline void legalize(Node& node) {
   if (node.is(Builtin::Cast) && !is_quantized(x) && !is_quantized(node.output()) && !node.is_kept) {
     if (type == Type::Uint64 && is_float(node.output().type()))
       warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
-    return replace(node, legal_cast(x, node.output().type()));
+    return replace(node, legal_cast(wrapped_for(x, node.output().type()), node.output().type()));
   }
   if (node.is(Builtin::Quantize) && !graph.profile.quantizes_to_uint8)
     return requantize_through_int8(node);
@@ -104,7 +116,8 @@ inline void legalize(Node& node) {
   if (gives_data) infos[0].type = carrier;
   const Span<Value> results =
       graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
-  if (gives_data) results[0] = legal_cast(results[0], type);
+  if (gives_data)
+    results[0] = legal_cast(only_selects(node) ? results[0] : wrapped_for(results[0], type), type);
   replace(node, results);
   count_pattern(graph);
 }

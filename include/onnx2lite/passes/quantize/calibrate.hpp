@@ -6,6 +6,19 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Knows the model from running samples. See calibration.hpp.
+class Calibrator : public AnyCalibrator {
+ public:
+  Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
+
+  /// Makes the graph ready to be quantized: it may rescale tensors, round weights, and keep nodes
+  /// wide. If the mode needs ranges, it gives them to `grids`.
+  virtual void prepare(Graph& graph, GridChoice& grids) = 0;
+
+ protected:
+  ~Calibrator() = default;
+};
+
 namespace fuse_quantized {
 
 /// The parts of a joined output share one scale, which is too coarse for those with small values.
@@ -26,18 +39,14 @@ inline void warn_of_mixed_ranges(Graph& graph, GridChoice& grids) {
   }
 }
 
-inline void calibrate(Graph& graph, GridChoice& grids) {
-  const Span<Range> ranges = graph.arena.array<Range>(graph.tensor_count);
-  static_cast<Calibrator*>(graph.options.calibration)
-      ->measure(graph, ranges, grids.type() == Type::Int8 ? 255 : 65535);
-  prune(graph);
-  for (const Value x : graph.main.inputs) grids.set_range(x, ranges[x->id]);
-  for_each_node(graph.main, [&](const Node& node) {
-    for (const Value y : node.outputs) grids.set_range(y, ranges[y->id]);
-    for (const Block* body : node.bodies) {
-      for (const Value x : body->inputs) grids.set_range(x, ranges[x->id]);
-    }
-  });
+/// Gives the inputs and outputs the grids that the interface needs, once the ranges are known.
+inline void settle_edges(Graph& graph, GridChoice& grids) {
+  for (int i = 0; grids.mixes_widths && i < graph.main.inputs.size(); ++i) {
+    const Value x = graph.main.inputs[i];
+    const Type* asked = setting_for(graph.options.input_types, graph.input_ports[i].name);
+    if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
+      grids.pin(x, grids.chosen(x, Type::Int8));
+  }
   for (const State& state : states_of(graph)) {
     const Value x = graph.main.inputs[state.input];
     const Value y = graph.main.outputs[state.output];

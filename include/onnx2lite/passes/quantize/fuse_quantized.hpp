@@ -2,6 +2,7 @@
 // See docs/quantization.md.
 #pragma once
 
+#include "onnx2lite/ir/equal_constants.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/calibrate.hpp"
 #include "onnx2lite/passes/quantize/integer_kernels.hpp"
@@ -19,6 +20,7 @@ inline Value integer_spelling(Node& node) {
   if (!node.graph().options.integer_only) return {};
   const Node* root = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Sqrt) : nullptr;
   if (root) return x * rsqrt(root->inputs[0]);
+  if (node.is(Builtin::Div) && !(x.is_constant() && x.size() == 1)) return x * (1 / node.inputs[1]);
   return node.is(Builtin::Square) ? x * x : Value();
 }
 
@@ -36,6 +38,22 @@ inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
            {"the scale ", pinned->scale, " and zero point ", zero, " do not suit ", type});
   }
   return {type, per_tensor(graph.arena, pinned->scale, pinned->zero_point)};
+}
+
+/// The steps of an unrolled loop each have a view of the same matrix, which is to be rounded once.
+inline void share_equal_matrices(Graph& graph) {
+  HashSet<Tensor> known(graph.arena);
+  rewrite(graph, [&](Node& node) {
+    if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return;
+    const Value weights = node.inputs[1];
+    const uint32_t hash = sampled_hash(*weights->constant, weights.type());
+    Tensor* twin = known.find(hash, [&](const Tensor& other) {
+      return other.constant->bytes == weights->constant->bytes && other.shape == weights.shape() &&
+             have_same_elements(*other.constant, *weights->constant, weights.type());
+    });
+    node.inputs[1] = Value(twin ? twin : known.insert(hash, &*weights));
+  });
+  prune(graph);
 }
 
 inline bool has_rounding(const Graph& graph) {
@@ -61,13 +79,22 @@ struct FuseQuantized : Pass {
     const Options& options = graph.options;
     const bool is_calibrated = needs_calibration(options.quantize);
     const bool is_forced = options.integer_only || is_calibrated;
-    if (!is_forced && !has_rounding(graph)) return;
+    const bool is_measured =
+        options.calibration && (is_forced || options.quantize != Quantize::None);
+    if (!is_forced && !is_measured && !has_rounding(graph)) return;
     apply_rules(graph, {chains::kCarryLabels, chains::kShorten});
     if (is_forced) apply_rules(graph, {Rule{"integer_spelling", integer_spelling}});
+    if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
+    if (type == Type::Int16 && graph.profile.runs_on_xnnpack)
+      warn(graph, WarningCode::RunsOnCpu,
+           {"XNNPACK takes no 16-bit activations, so on a CPU this runs about 20 times slower than "
+            "float; int16x8 is meant for NPUs"});
     GridChoice grids(graph, is_forced ? type : Type::Undefined);
+    if (is_measured) static_cast<Calibrator*>(options.calibration)->prepare(graph, grids);
     if (is_calibrated) {
-      calibrate(graph, grids);
+      settle_edges(graph, grids);
+      settle_loops(graph, grids);
     } else if (is_forced) {
       rewrite(graph, [&](Node& node) {
         try_rule(node, "fold_across_rounding", [&] { return fold_across_rounding(node, grids); });

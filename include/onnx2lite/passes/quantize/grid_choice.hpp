@@ -2,10 +2,14 @@
 #pragma once
 
 #include "onnx2lite/passes/quantize/chains.hpp"
+#include "onnx2lite/passes/quantize/lookup_table.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/passes/quantize/ranges.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+
+/// Below this, x * sigmoid(x) is as good as 0.
+inline constexpr float kSwishFloor = -8;
 
 class GridChoice {
  public:
@@ -15,7 +19,24 @@ class GridChoice {
   bool may_choose() const { return type_ != Type::Undefined; }
   Type type() const { return type_; }
 
+  /// The integers that a node is to compute on.
+  Type type_for(const Node& node) const {
+    const bool is_wide =
+        node.precision == Precision::Int16 && KernelLimits(node).takes_quantized(Type::Int16);
+    return is_wide ? Type::Int16 : type_;
+  }
+
   void set_range(Value x, Range range) { entry(x).range = range; }
+
+  /// The range for 16 bits, where most tensors have 8.
+  void set_wide_range(Value x, Range range) { entry(x).wide_range = range; }
+
+  /// For a tensor that takes the place of another.
+  void inherit_ranges(Value fresh, Value old) {
+    const Entry known = entry(old);
+    entry(fresh).range = known.range;
+    entry(fresh).wide_range = known.wide_range;
+  }
   void pin(Value x, Grid grid) {
     entry(x).grid = grid;
     entry(x).is_pinned = true;
@@ -36,10 +57,24 @@ class GridChoice {
   /// Whether every use of `x` ends in an integer kernel.
   bool feeds_integers(Value x) { return entry(x).is_read && !entry(x).has_float_reader; }
 
-  Grid chosen(Value x) {
-    if (const Grid grid = demanded(x); grid || !may_choose()) return grid;
-    const Range range = range_of(x);
-    return range.is_known() ? Grid::covering(graph_.arena, range, type_) : Grid();
+  Grid chosen(Value x, Type type) {
+    const Grid grid = demanded(x);
+    const bool is_input = !x->producer && entry(x).is_pinned;
+    return !may_choose() || (grid && (is_input || suits(grid.type, type))) ? grid
+                                                                           : covering(x, type);
+  }
+
+  /// Whether integers of one type will do where a node wants another.
+  bool suits(Type given, Type wanted) const {
+    return !mixes_widths || size_of(given) == size_of(wanted);
+  }
+
+  /// A grid for the range of `x`, whatever the model demands.
+  Grid covering(Value x, Type type) {
+    Range range = type == Type::Int16 ? entry(x).wide_range : Range();
+    if (!range.is_known())
+      range = mixes_widths && entry(x).range.is_known() ? entry(x).range : range_of(x);
+    return range.is_known() ? Grid::covering(graph_.arena, range, type) : Grid();
   }
 
   /// Gives each tensor with no range yet that of interval arithmetic.
@@ -60,11 +95,12 @@ class GridChoice {
       const Node& node = *block.nodes[i];
       for (const Block* body : node.bodies) trace_demands(*body);
       const Value y = node.output();
-      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32;
+      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32 &&
+                          !(may_choose() && stays_float(node));
       // What joins or clips tensors is best computed on the grid of its result.
       const AxisRule rule = node.primitive->axes;
       const bool sets_grid = passes && (rule == AxisRule::Elementwise || rule == AxisRule::Join);
-      if (const Grid grid = sets_grid ? chosen(y) : Grid()) pin(y, grid);
+      if (const Grid grid = sets_grid ? chosen(y, type_for(node)) : Grid()) pin(y, grid);
       Grid grid = passes ? demanded(y) : Grid();
       if (node.is(Builtin::Quantize)) grid = Grid::of(y).as(graph_.arena, Type::Int8);
       const bool takes_integers =
@@ -76,10 +112,13 @@ class GridChoice {
     }
   }
 
+  bool mixes_widths = false;  ///< Some nodes have Precision::Int16.
+
  private:
   struct Entry {
     Grid grid;
     Range range;
+    Range wide_range;
     Range limit;  ///< Beyond it a later QUANTIZE saturates.
     bool is_read = false;
     bool is_mixed = false;
@@ -93,7 +132,8 @@ class GridChoice {
   }
 
   bool will_compute_on_integers(const Node& node) const {
-    return may_choose() && !stays_float(node) && KernelLimits(node).takes_quantized(type_) &&
+    return may_choose() && !stays_float(node) &&
+           (KernelLimits(node).takes_quantized(type_) || needs_lookup_table(node)) &&
            !takes_any_rank(node);
   }
 
@@ -128,7 +168,7 @@ class GridChoice {
         node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
     const bool is_swish = gate && gate->inputs[0] == x;
     if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entry(x).range.is_known()) return;
-    constexpr RangeRule kSwishRanges{kAllValues, Range{-8, HUGE_VAL}};
+    constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
     const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
     if (!rule) return;
     // Twice the bits tell the tail from its end for twice as long.

@@ -2,17 +2,22 @@
 // rightly. Each becomes the integer node and a DEQUANTIZE, which the next one looks through.
 #pragma once
 
+#include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/quantize/grid_choice.hpp"
+#include "onnx2lite/passes/quantize/integer_loops.hpp"
+#include "onnx2lite/passes/quantize/integer_lstm.hpp"
+#include "onnx2lite/passes/quantize/lookup_table.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
+#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 class IntegerKernels {
  public:
   IntegerKernels(Graph& graph, GridChoice& grids)
-      : graph_(graph), grids_(grids), is_forced_(grids.may_choose()) {}
+      : graph_(graph), grids_(grids), is_forced_(grids.may_choose()), rounded_(graph.arena) {}
 
   /// The node's result as floats, or null, and then the node may say why.
   Value replacement(Node& node) {
@@ -28,7 +33,10 @@ class IntegerKernels {
     const Value result = integer_form(node);
     count_pattern(graph_, static_cast<bool>(result));
     if (result && is_quantized(result) && !result->label) result->label = node.output()->label;
-    return result && is_quantized(result) ? dequantize(result) : result;
+    if (!is_quantized(result)) return result;
+    const Value reals = dequantize(result);
+    if (grids_.mixes_widths) grids_.inherit_ranges(reals, node.output());
+    return reals;
   }
 
  private:
@@ -56,18 +64,37 @@ class IntegerKernels {
                         Grid::of(widening->inputs[0]).as(graph_.arena, Type::Int8));
   }
 
+  /// `x` as integers of the width that the node computes in.
   Value operand(Value x) {
+    const Type type = grids_.type_for(*node_);
+    const Value integers = as_integers(x, type);
+    const Grid other =
+        integers && !grids_.suits(integers.type(), type) ? grids_.covering(x, type) : Grid();
+    return other ? chains::onto(integers, other) : integers;
+  }
+
+  Value as_integers(Value x, Type type) {
     if (const Value integers = on_grid(x)) return integers;
-    const Grid grid = is_forced_ ? grids_.chosen(x) : Grid();
+    const Grid grid = is_forced_ ? grids_.chosen(x, type) : Grid();
     return grid && may_lose("an input is not quantized")
-               ? chains::onto(x, grid)
+               ? rounded_at_home(x, grid)
                : stay(is_forced_ ? "the range of an input is unknown"
                                  : "an input is not quantized");
   }
 
+  /// What a loop reads from outside is rounded once, before it.
+  Value rounded_at_home(Value x, Grid grid) const {
+    Block* home = x->producer ? x->producer->block : graph_.block;
+    if (!x->producer && graph_.block != &graph_.main && contains(graph_.main.inputs, x))
+      home = &graph_.main;
+    Value integers;
+    emit_into(graph_, *home, [&] { integers = chains::onto(x, grid); });
+    return integers;
+  }
+
   Grid result_grid(const Node& node) {
-    if (const Grid grid = grids_.demanded(node.output())) return grid;
-    const Grid grid = grids_.chosen(node.output());
+    const Grid grid = grids_.chosen(node.output(), grids_.type_for(node));
+    if (grid && grids_.demanded(node.output())) return grid;
     if (!grid)
       stay(is_forced_ ? "the range of its result is unknown" : "its result is not quantized");
     return grid && may_lose("its result is not quantized") ? grid : Grid();
@@ -75,7 +102,10 @@ class IntegerKernels {
 
   Value integer_form(const Node& node) {
     const KernelLimits kernel(node);
+    if (needs_lookup_table(node)) return looked_up(node);
     if (!kernel.takes_quantized(Type::Int8)) return stay("TFLite has no integer kernel for it");
+    if (!runtime_has(graph_, *node.primitive, When::Int8))
+      return stay("that release has no right integer kernel for it");
     if (node.has(Trait::kGivesPositions)) {
       const Value x = on_grid(node.inputs[0]);
       return x && kernel.takes(x) ? emit_like(node, {x, node.inputs[1]}, *node.output()) : Value();
@@ -87,7 +117,18 @@ class IntegerKernels {
     if (!grid) return {};
     if (!kernel.takes_quantized(grid.type))
       return stay("TFLite has no kernel for it on these integers");
+    if (node.is(Builtin::SequenceLstm))
+      return operand(node.inputs[0]) ? integer_lstm(node, operand(node.inputs[0]), grid) : Value();
     return weighted(node) ? product(node, grid) : computation(node, grid);
+  }
+
+  Value looked_up(const Node& node) {
+    const Value x = operand(node.inputs[node.inputs[0]->constant ? 1 : 0]);
+    const Grid grid = x ? result_grid(node) : Grid();
+    if (!grid) return {};
+    return x.type() == Type::Int8 && grid.type == Type::Int8
+               ? lookup_table(node, x, grid)
+               : stay("TFLite has no kernel for it on these integers");
   }
 
   // Nodes that pass integers through.
@@ -104,6 +145,15 @@ class IntegerKernels {
                        x) < grid.scale() / 2;
     };
     return keeps(grid.range().low) && keeps(grid.range().high);
+  }
+
+  bool arrives_as_integers(Value x) const {
+    const int input =
+        x->producer || graph_.options.input_types.empty() ? -1 : index_of(graph_.main.inputs, x);
+    const Type* asked =
+        input < 0 ? nullptr
+                  : setting_for(graph_.options.input_types, graph_.input_ports[input].name);
+    return asked && is_integer(*asked);
   }
 
   Value selection(const Node& node, const KernelLimits& kernel) {
@@ -124,13 +174,16 @@ class IntegerKernels {
     }
     if (!shared && !grids_.demanded(node.output()) && graph_.options.quantize != Quantize::None) {
       // Floats that are only moved are rounded first if they will be anyway.
-      const Value integers = grids_.feeds_integers(node.output()) && !inputs[0]->constant
+      const Value integers = (grids_.feeds_integers(node.output()) || graph_.options.integer_only ||
+                              arrives_as_integers(inputs[0])) &&
+                                     !inputs[0]->constant
                                  ? operand(inputs[0])
                                  : Value();
       if (!integers || node.is(Builtin::PadV2)) return {};
       shared = Grid::of(integers);
       is_shared = true;
     }
+    if (grids_.mixes_widths && shared) is_shared &= kernel.takes_quantized(shared.type);
     const Grid grid = is_shared ? shared : result_grid(node);
     if (!grid) return {};
     if (!kernel.takes_quantized(grid.type))
@@ -218,6 +271,15 @@ class IntegerKernels {
            });
   }
 
+  /// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
+  /// (reference/softmax.h, integer_ops/log_softmax.h). Vela brings a softmax of its own.
+  bool may_overflow_its_sum(const Node& node, Grid grid) const {
+    if (!graph_.profile.has_short_softmax_sums || grid.type != Type::Int8) return false;
+    if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
+    return node.is(Builtin::Softmax) && !graph_.profile.needs_vela &&
+           surely_less(511, node.output().dim(-1));
+  }
+
   /// An average pool whose result needs a finer grid than its input's. A convolution has one.
   Value pool_as_convolution(const Node& node, Grid grid) {
     const int height = node.option(option::kFilterH).integer();
@@ -266,6 +328,11 @@ class IntegerKernels {
       return stay("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay("its scales are too far apart for the integer kernel");
+    if (may_overflow_its_sum(node, grid)) {
+      constexpr const char* kWhy = "its integer kernel fails if hundreds of scores are alike";
+      if (!graph_.options.integer_only) return stay(kWhy);
+      warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", kWhy});
+    }
     return chains::emit_on(node, inputs, made);
   }
 
@@ -273,6 +340,14 @@ class IntegerKernels {
 
   static int64_t product_of_others(Value x, int axis) {
     return detail::product(x.shape().without(axis)).number();
+  }
+
+  /// The steps of an unrolled loop read one tensor of weights.
+  Value shared(Value reals, FunctionRef<Value()> round) {
+    if (!node_->is(Builtin::FullyConnected)) return round();
+    if (rounded_.size() <= reals->id) rounded_.resize(reals->id + 1);
+    if (!rounded_[reals->id]) rounded_[reals->id] = round();
+    return rounded_[reals->id];
   }
 
   /// Null if an element does not fit.
@@ -304,7 +379,7 @@ class IntegerKernels {
     x = operand(x);
     if (!x) return {};
     if (x.type() != grid.type) return stay("its input and result are of different widths");
-    weights = stored_integers(reals, at.channel_axis);
+    weights = shared(reals, [&] { return stored_integers(reals, at.channel_axis); });
     // Only the uint8 kernels take a zero point for the weights, and only one. Behind one of those
     // another saves shifting back and forth.
     const bool has_uint8_kernel = weights && !weights->quantization->is_per_axis() &&
@@ -334,7 +409,8 @@ class IntegerKernels {
       if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales"
                                             : "its weights are not symmetric 8-bit integers"))
         return {};
-      weights = rounded_weights(reals, at.channel_axis, least);
+      weights = bias ? rounded_weights(reals, at.channel_axis, least)
+                     : shared(reals, [&] { return rounded_weights(reals, at.channel_axis); });
     }
     if (any_of(weights->quantization->scales,
                [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); }))
@@ -345,22 +421,46 @@ class IntegerKernels {
     }
     if (bias) inputs[at.bias] = integer_bias(bias, x, weights);
     if (bias && !inputs[at.bias]) return stay("its bias is not finite");
-    return chains::emit_on(node, inputs, grid);
+    const bool is_too_new = weights->quantization->is_per_axis() &&
+                            !runtime_has(graph_, *node.primitive, When::WeightsPerChannel);
+    return is_too_new ? dense_as_convolution(node, inputs, grid)
+                      : chains::emit_on(node, inputs, grid);
+  }
+
+  /// CONV_2D had a scale for each channel long before FULLY_CONNECTED.
+  Value dense_as_convolution(const Node& node, Span<const Value> inputs, Grid grid) {
+    const Value x = inputs[0];
+    const Value weights = inputs[1];
+    const Dim rows = detail::product(x.shape().without(x.rank() - 1));
+    const Value bias =
+        inputs[2] ? inputs[2]
+                  : integer_bias(full(graph_, Type::Float32, {weights.dim(0)}, 0), x, weights);
+    Node& convolution =
+        new_convolution(kConv2D,
+                        {reshape(x, {rows, 1, 1, x.dim(-1)}),
+                         reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)}), bias},
+                        {grid.type, {rows, 1, 1, weights.dim(0)}, grid.quantization},
+                        Window::filled(2, {}), Padding::Valid);
+    set_option(convolution, option::kActivation, node.activation());
+    return reshape(emit(convolution)[0], node.output().shape());
   }
 
   Graph& graph_;
   GridChoice& grids_;
   bool is_forced_;
+  Vector<Value> rounded_;  ///< By the id of a matrix of reals.
   Node* node_ = nullptr;
 };
 
 inline void use_integer_kernels(Graph& graph, GridChoice& grids) {
   grids.trace_demands(graph.main);
   IntegerKernels kernels(graph, grids);
-  rewrite(graph, [&](Node& node) {
-    if (!try_rule(node, chains::kShorten))
-      try_rule(node, "integer_kernel", [&] { return kernels.replacement(node); });
-  });
+  do {
+    rewrite(graph, [&](Node& node) {
+      if (!try_rule(node, chains::kShorten))
+        try_rule(node, "integer_kernel", [&] { return kernels.replacement(node); });
+    });
+  } while (grids.may_choose() && carry_integers_through_loops(graph));
 }
 
 ONNX2LITE_DETAIL_END

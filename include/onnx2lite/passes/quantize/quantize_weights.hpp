@@ -3,12 +3,40 @@
 
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/grid.hpp"
+#include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/passes/quantize/ranges.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+/// Whether a constant is large and finite. One that has 8 bits already counts with
+/// `even_if_encoded`.
+inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
+  constexpr int64_t kLeastWeights = 256;
+  return x && x.is_constant() && x.type() == Type::Float32 && (even_if_encoded || !is_encoded(x)) &&
+         x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
+}
+
+/// Rounds each constant to int8 once, however many nodes read it.
+class RoundedWeights {
+ public:
+  explicit RoundedWeights(Graph& graph) : known_(graph.arena) {}
+
+  /// Null if it is not worth it.
+  Value of(Value x, int axis) {
+    // The sweep makes tensors too.
+    if (known_.size() <= x->id) known_.resize(x->id + 1);
+    Value& known = known_[x->id];
+    if (!known || known->quantization->axis != axis)
+      known = is_worth_narrowing(x) ? rounded_weights(x, axis) : Value();
+    return known;
+  }
+
+ private:
+  Vector<Value> known_;  ///< By tensor id.
+};
+
 namespace passes {
 
 struct QuantizeWeights : Pass {
@@ -21,13 +49,18 @@ struct QuantizeWeights : Pass {
     const auto is_dynamic = [](const Origin* origin) { return origin && origin->is_dynamic; };
     const bool is_needed = keeps_float_activations(mode) || any_of(graph.origins, is_dynamic);
     if (!is_needed || !graph.profile.has_narrow_weights) return;
-    bool has_warned = mode == Quantize::Dynamic;
+    RoundedWeights rounded(graph);
+    bool has_warned = rounds_inputs(mode);
     rewrite(graph, [&](Node& node) {
-      if (node.precision == Precision::KeptFloat) return;
+      if (is_kept_float(node)) return;
       if (mode == Quantize::Float16) return halve(node);
-      if (mode == Quantize::Dynamic && node.is(Builtin::Gather)) return shrink_table(node);
+      if (rounds_inputs(mode) && node.is(Builtin::Gather)) return shrink_table(node, rounded);
       const bool is_hybrid =
-          (mode == Quantize::Dynamic || is_dynamic(node.origin)) && make_hybrid(node);
+          (rounds_inputs(mode) || is_dynamic(node.origin)) && make_hybrid(node, rounded);
+      if (!is_hybrid && !rounds_inputs(mode) && node.is(Builtin::FullyConnected) &&
+          is_encoded(node.inputs[1]) && !node.inputs[1]->constant->is_sub_byte())
+        graph.advice =
+            "some 8-bit weights are widened at run time, to be exact; --quantize dynamic is faster";
       if (is_hybrid && !std::exchange(has_warned, true)) {
         warn(graph, WarningCode::PrecisionLost,
              {"this and the other dynamically quantized operators round their inputs otherwise "
@@ -37,14 +70,6 @@ struct QuantizeWeights : Pass {
   }
 
  private:
-  /// Smaller weights save too little.
-  static constexpr int64_t kLeastWeights = 256;
-
-  static bool is_worth_it(Value x) {
-    return x && x.is_constant() && x.type() == Type::Float32 && !is_encoded(x) &&
-           x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
-  }
-
   /// Float16 keeps all its bits from 2^-14 to 65504. The largest number leaves some room below it.
   static bool suits_float16(Value x, bool is_bias) {
     const double largest = range_of_constant(x).magnitude();
@@ -55,12 +80,13 @@ struct QuantizeWeights : Pass {
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
-    const bool needs_half_bias = needs_bias_like_weights(node) && is_worth_it(node.inputs[1]) &&
+    const bool needs_half_bias = needs_bias_like_weights(node) &&
+                                 is_worth_narrowing(node.inputs[1]) &&
                                  suits_float16(node.inputs[1], false);
     for (Value& x : node.inputs) {
       const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
                                 x.type() == Type::Float32;
-      if (!has_weights || !(is_half_bias || is_worth_it(x)) || x->recipe ||
+      if (!has_weights || !(is_half_bias || is_worth_narrowing(x)) || x->recipe ||
           !suits_float16(x, is_half_bias))
         continue;
       x = cast(cast(x, Type::Float16), Type::Float32);
@@ -69,10 +95,10 @@ struct QuantizeWeights : Pass {
   }
 
   /// An embedding table gets a scale for each row.
-  static void shrink_table(Node& node) {
-    if (!is_worth_it(node.inputs[0]) || node.inputs[0].rank() < 2) return;
+  static void shrink_table(Node& node, RoundedWeights& rounded) {
     const int axis = node.option(option::kAxis).integer();
-    const Value table = rounded_weights(node.inputs[0], axis);
+    const Value table = node.inputs[0].rank() < 2 ? Value() : rounded.of(node.inputs[0], axis);
+    if (!table) return;
     const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
                                   [&](int64_t i) { return channel_scale(table, i); });
     const Value rows = gather(relabel(table, nullptr), node.inputs[1], axis);
@@ -92,18 +118,35 @@ struct QuantizeWeights : Pass {
     return constant(integers.graph(), *integers, *constant_of(integers.graph().arena, clipped));
   }
 
-  static bool make_hybrid(Node& node) {
+  /// The hybrid kernel takes no zero points. Each meets the sum of the input instead.
+  static Value with_zero_points(Node& node, Value integers) {
+    const Value x = node.inputs[0];
+    const Span<const int32_t> zeros = integers->quantization->zero_points;
+    const Value offsets = tabulate(node.graph(), Type::Float32, {zeros.size()}, [&](int64_t i) {
+      return channel_scale(integers, i) * static_cast<float>(zeros[i]);
+    });
+    const Value weights =
+        with_scales(integers, 0, [&](int i) { return channel_scale(integers, i); });
+    Node& product = copy_of(node, {x, weights, node.input(2)}, *node.output());
+    set_option(product, option::kActivation, Activation::None);
+    const Range bounds = bounds_of(node.activation());
+    return clamp(emit(product)[0] - reduce_sum(x, {x.rank() - 1}) * offsets, bounds.low,
+                 bounds.high);
+  }
+
+  static bool make_hybrid(Node& node, RoundedWeights& rounded) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
     Value integers =
-        is_worth_it(weights) ? rounded_weights(weights, axis) : stored_integers(weights, axis);
-    if (!integers || !is_symmetric(integers)) return false;
-    count_pattern(node.graph());
+        is_encoded(weights) ? stored_integers(weights, axis) : rounded.of(weights, axis);
+    if (!integers) return false;
     // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
     const bool is_dense = node.is(Builtin::FullyConnected) &&
                           runtime_has(node.graph(), kFullyConnected, When::HybridPerChannel);
+    if (!is_dense && !is_symmetric(integers)) return false;
+    count_pattern(node.graph());
     if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) &&
                        weights.dim(0) != 1)) {
       const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
@@ -120,8 +163,12 @@ struct QuantizeWeights : Pass {
       integers = with_scales(given, axis, [&](int i) {
         return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given);
       });
-    weights = integers;
     if (is_dense) set_option(node, option::kAsymmetric, true);
+    if (is_symmetric(integers)) {
+      weights = integers;
+    } else {
+      replace(node, with_zero_points(node, integers));
+    }
     return true;
   }
 };

@@ -5,19 +5,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Measures ranges by running the graph. See calibration.hpp.
-class Calibrator : public AnyCalibrator {
- public:
-  Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
-
-  /// Fills in the range of each float tensor, by its id, for a grid of so many steps. It may also
-  /// adjust the biases.
-  virtual void measure(Graph& graph, Span<Range> ranges, int steps) = 0;
-
- protected:
-  ~Calibrator() = default;
-};
-
 inline Range range_of_constant(Value x) {
   Range range;
   for_each_weight(flatten(x), 0,

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/passes/quantize/nibbles.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/targets/limits.hpp"
+#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -14,7 +16,7 @@ namespace store_weights {
 inline constexpr int64_t kFewElements = 128;
 
 inline void match_bias_to_weights(Node& node) {
-  if (!needs_bias_like_weights(node) || node.output().type() != Type::Float32 ||
+  if (!weighted(node) || node.output().type() != Type::Float32 ||
       !node.graph().profile.has_narrow_weights)
     return;
   const std::optional<Weighted> at = weighted(node);
@@ -22,9 +24,10 @@ inline void match_bias_to_weights(Node& node) {
   Value& weights = node.inputs[at->weights];
   Value& bias = node.inputs[at->bias];
   const auto is_half = [](Value x) {
-    return x.is_constant() && x->constant->stored == Type::Float16 &&
+    return x && x.is_constant() && x->constant->stored == Type::Float16 &&
            x.size().number() >= kFewElements;
   };
+  if (is_half(weights) && !needs_bias_like_weights(node)) return;
   if (is_half(weights) && bias.is_constant() && fits_float16(bias)) {
     bias = dequantize(cast(bias, Type::Float16));
     return;
@@ -34,15 +37,42 @@ inline void match_bias_to_weights(Node& node) {
   }
 }
 
+/// Weights are stored as int8. A table of uint8 that is also such a matrix follows them, so that
+/// the file holds both as one.
+inline void sign_tied_tables(Graph& graph) {
+  Vector<Shape> matrices(graph.arena);
+  for_each_node(graph.main, [&](const Node& node) {
+    const Value weights = node.is(Builtin::FullyConnected) ? node.inputs[1] : Value();
+    if (is_encoded(weights) && weights->constant->stored == Type::Uint8 &&
+        !contains(matrices, weights.shape()))
+      matrices.push_back(weights.shape());
+  });
+  if (matrices.empty() || graph.profile.is_short_of_ram) return;
+  apply_lowering(graph, [&](Node& node) {
+    const Value table = node.is(Builtin::Gather) ? node.inputs[0] : Value();
+    if (!is_quantized(table) || !table.is_constant() || table.type() != Type::Uint8 ||
+        !contains(matrices, table.shape()))
+      return Value();
+    const Quantization& grid = *table->quantization;
+    const Value integers =
+        stored_integers(encoded(relabel(table, nullptr), grid.scales, grid.zero_points, {0, 0}), 0);
+    if (!integers || grid.is_per_axis()) return Value();
+    return quantize(
+        emit_like(node, {integers, node.inputs[1]}, shaped_like(integers, node.output().shape())),
+        Type::Uint8, &grid);
+  });
+}
+
 class Storer {
  public:
   explicit Storer(Graph& graph)
       : graph_(graph),
         stored_(graph.arena),
-        budget_(static_cast<int64_t>(graph.model_bytes / 32) + (16 << 10)) {}
+        budget_(static_cast<int64_t>(graph.model_bytes / 32) +
+                (graph.profile.computes_constants ? 16 << 10 : 16 << 20)) {}
 
   Value stored(Value x) {
-    if (!x || !x.is_constant() || x.size().number() < kFewElements) return x;
+    if (!x || !x.is_constant() || x->packing || x.size().number() < kFewElements) return x;
     if (stored_.size() <= x->id) stored_.resize(x->id + 1);
     Value known = stored_[x->id];
     if (known && (!known->producer || known->producer->block->is_open)) return known;
@@ -81,14 +111,28 @@ class Storer {
     if (x.type() != Type::Float32 || graph_.profile.is_short_of_ram || x.rank() > 5) return {};
     if (x->constant->stored == Type::Float16 && !x->constant->scales)
       return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
+    if (!graph_.profile.computes_constants) return {};
     for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
       if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
     }
-    if (!is_encoded(x) || x->constant->walk.size() != 2 || x->constant->walk[0].length == x.dim(0))
-      return {};
-    const Value blocks =
-        decoded(reshape(x, {x->constant->walk[0].length, x->constant->walk[1].length}));
-    return blocks ? reshape(blocks, x.shape()) : blocks;
+    return is_encoded(x) ? decoded_in_blocks(x) : Value();
+  }
+
+  /// DEQUANTIZE takes neither blocks nor negative scales. Arithmetic is as exact, but it runs in
+  /// every call, which a few scales along one axis are not worth.
+  Value decoded_in_blocks(Value x) {
+    constexpr int kHighestRank = 5;
+    const Constant& source = *x->constant;
+    const ConstantView view(graph_.arena, source, x.shape());
+    const bool has_few_scales =
+        any_of(all_axes(x.rank()), [&](int axis) { return view.scales_only_along(axis); });
+    if ((has_few_scales && !source.is_sub_byte()) || source.walk.size() > kHighestRank) return {};
+    const Decoding parts =
+        decoding_of(x, source, source.is_sub_byte() && runtime_has(graph_, kCast, When::FourBits));
+    const Value floats = emit_kept(new_node(graph_, kCast, {parts.integers},
+                                            {TensorInfo{Type::Float32, parts.integers.shape()}}));
+    const Value steps = is_all(parts.zero_points, 0) ? floats : floats - stored(parts.zero_points);
+    return reshape(steps * stored(parts.scales), x.shape());
   }
 
   Graph& graph_;
@@ -107,6 +151,7 @@ struct StoreWeights : Pass {
 
   static void run(Graph& graph) {
     rewrite(graph, [](Node& node) { store_weights::match_bias_to_weights(node); });
+    store_weights::sign_tied_tables(graph);
     store_weights::Storer storer(graph);
     substitute_operands(graph, [&](Value x) { return storer.stored(x); });
   }

@@ -11,7 +11,7 @@ inline bool is_symmetric(Value integers) {
 
 /// The integers of an encoded constant as int8 or uint8, if its scales vary along `axis` at most.
 inline Value stored_integers(Value x, int axis, Type type = Type::Int8) {
-  if (!is_encoded(x)) return {};
+  if (!is_encoded(x) || x->packing) return {};
   Graph& graph = x.graph();
   const ConstantView view(graph.arena, *x->constant, x.shape());
   const Constant& cut = *view.finish();
@@ -52,10 +52,11 @@ inline float channel_scale(Value integers, int64_t channel) {
   return integers->quantization->scales[channel % integers->quantization->scales.size()];
 }
 
-/// Visits the elements of a constant with their position along an axis, a piece at a time.
-template <class Visit>
-void for_each_weight(Value x, int axis, Visit visit) {
-  constexpr int64_t kPiece = 256;
+/// Visits the elements of a constant in pieces, each a multiple of `unit` long.
+inline void for_each_piece(Value x, int64_t unit,
+                           FunctionRef<void(int64_t, Span<const float>)> visit) {
+  // Several rows at once let a transposed view use its cache lines in full.
+  constexpr int64_t kPiece = 16384;
   const int64_t size = x.size().number();
   // A view may repeat a few numbers any number of times.
   Graph& graph = x.graph();
@@ -64,20 +65,31 @@ void for_each_weight(Value x, int axis, Visit visit) {
     refuse(graph.arena, ErrorCode::LimitExceeded,
            {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
   }
+  const Span<float> piece =
+      graph.arena.array<float>(std::min({size, kPiece, size / 32 + 256}) / unit * unit);
+  for (int64_t first = 0; first < size; first += piece.size()) {
+    const int64_t count = std::min<int64_t>(piece.size(), size - first);
+    read(*x->constant, first,
+         Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece.data())));
+    visit(first, piece.first(static_cast<int>(count)));
+  }
+}
+
+/// Visits the elements of a constant with their position along an axis.
+template <class Visit>
+void for_each_weight(Value x, int axis, Visit visit) {
   const int64_t run = product(x.shape().from(axis + 1)).number();
   const int64_t channels = x.dim(axis).number();
-  float piece[kPiece];
-  int64_t channel = 0;
-  for (int64_t first = 0, in_run = 0; first < size; first += kPiece) {
-    const int64_t count = std::min(kPiece, size - first);
-    read(*x->constant, first, Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece)));
-    for (int64_t i = 0; i < count; ++i) {
+  for_each_piece(x, 1, [&](int64_t first, Span<const float> piece) {
+    int64_t channel = first / run % channels;
+    int64_t in_run = first % run;
+    for (int i = 0; i < piece.size(); ++i) {
       visit(first + i, channel, piece[i]);
       if (++in_run < run) continue;
       in_run = 0;
       channel = channel + 1 == channels ? 0 : channel + 1;
     }
-  }
+  });
 }
 
 /// Rounds weights to int8 with a scale for each position of an axis, none below `least`. Encoded
@@ -97,9 +109,12 @@ inline Value rounded_weights(Value x, int axis, Span<const float> least = {}) {
         {scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
   }
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
+  uint8_t* const bytes = integers.at(0);
   for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
-    integers.set_integer(
-        i, std::max<int64_t>(quantized_number(weight, scales[channel], 0, Type::Int8), -127));
+    // Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
+    constexpr float kWhole = 0x1.8p23F;
+    const float sum = std::clamp(weight / scales[channel], -127.0F, 127.0F) + kWhole;
+    bytes[i] = static_cast<uint8_t>(bits_as<uint32_t>(sum));
   });
   return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
                      axis, [&](int i) { return scales[i]; });

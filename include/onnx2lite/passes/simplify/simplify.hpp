@@ -2,7 +2,9 @@
 #pragma once
 
 #include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/passes/simplify/last_round.hpp"
 #include "onnx2lite/passes/simplify/recognize.hpp"
+#include "onnx2lite/passes/simplify/strided_stem.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -110,6 +112,22 @@ inline Value product_with_itself(Node& node) {
              : Value();
 }
 
+/// A sum that is divided by the number of its terms.
+inline Value mean_of_sum(Node& node) {
+  const std::optional<double> number =
+      node.has(Trait::kScales) ? uniform_number(node.inputs[1]) : std::nullopt;
+  if (!number || node.output().type() != Type::Float32 ||
+      node.output().size() != node.inputs[0].size())
+    return {};
+  const Node* view = only_from(node.inputs[0], Builtin::Reshape);
+  const Node* sum = only_from(view ? view->inputs[0] : node.inputs[0], Builtin::Sum);
+  if (!sum || !all_known(sum->inputs[0].shape()) || sum->inputs[0].size() == 0) return {};
+  const auto terms =
+      static_cast<double>(floor_div(sum->inputs[0].size(), sum->output().size()).number());
+  if (*number != (node.is(Builtin::Div) ? terms : static_cast<float>(1 / terms))) return {};
+  return reshape(reduce_mean(sum->inputs[0], axes_in(sum->inputs[1])), node.output().shape());
+}
+
 /// The bias that `integers` are, once divided by `scales` and rounded; else null.
 inline Value real_bias_of(Value integers, Value scales) {
   const Node* view = integers.made_by(Builtin::Reshape);
@@ -168,8 +186,11 @@ struct Simplify : Pass {
                                       Rule{"gather_runs", gather_runs},
                                       Rule{"join_with_zeros", join_with_zeros},
                                       Rule{"product_with_itself", product_with_itself},
+                                      Rule{"mean_of_sum", mean_of_sum},
                                       Rule{"dynamic_product", dynamic_product},
                                       Rule{"gate_of_mish", gate_of_mish},
+                                      Rule{"keep_last_round", last_round::keep_last_round},
+                                      Rule{"fold_strided_stem", strided_stem::fold},
                                       Rule{"rectifier", recognize::rectifier},
                                       Rule{"spelt_activation", recognize::activation},
                                       Rule{"l2_norm", recognize::l2_norm}};

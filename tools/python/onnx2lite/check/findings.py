@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -17,6 +18,11 @@ EXACT_DB = 200.0
 
 NEAR_ZERO = 1e-4
 """A tensor with no larger value is taken for 0, and needs to be right to a hundredth of this."""
+
+
+_MOST_CULPRITS = 8
+_CULPRIT_DB = 12
+"""A node is named if its harm is within so many dB of the worst."""
 
 
 class CheckError(Exception):
@@ -93,6 +99,25 @@ class Findings:
         return is_right and self.is_right_on_zeros
 
     @property
+    def culprits(self) -> dict[str, float]:
+        """The nodes that do most harm, each with the outputs' SQNR if it alone is quantized."""
+        harms = sorted((op.harm_db, op.node) for op in self.operators if op.harm_db is not None)
+        worst: dict[str, float] = {}
+        for harm, node in harms[:_MOST_CULPRITS]:
+            if harm < min(harms[0][0] + _CULPRIT_DB, EXACT_DB):
+                worst.setdefault(node, harm)
+        return worst
+
+    @property
+    def remedies(self) -> list[str]:
+        """Flags to add, each of which is enough."""
+        if not self.culprits:
+            return []
+        least = min(output.sqnr_db for output in self.outputs.values())
+        goal = math.ceil(max(self.min_sqnr, 20, least + 6))
+        return [f"--target-sqnr {goal}", f"--keep-float {shlex.quote(','.join(self.culprits))}"]
+
+    @property
     def diagnosis(self) -> str:
         for kind, phrase in (
             ("alone", "is wrong even on the reference's own inputs"),
@@ -111,7 +136,8 @@ class Findings:
 
     def to_json(self) -> str:
         summary = {"schema_version": 1, "passes": self.passes, "diagnosis": self.diagnosis}
-        return json.dumps(summary | asdict(self), indent=1)
+        advice = {"culprits": list(self.culprits.items()), "remedies": self.remedies}
+        return json.dumps(summary | advice | asdict(self), indent=1)
 
     def to_text(self, everything: bool) -> str:
         def row(name: str, d: Distance, rest: str = "") -> str:
@@ -120,15 +146,15 @@ class Findings:
         compared = [(op, op.accumulated) for op in self.operators if op.accumulated]
         worst = sorted(compared, key=lambda pair: pair[1].sqnr_db)[:8]
         lines = [f"warning: {warning}" for warning in self.warnings]
+        if self.culprits:
+            lines.append("most harmful to quantize (SQNR of the outputs if it alone is):")
+            lines += [f"{harm:31.1f}  {node!r}" for node, harm in self.culprits.items()]
         lines.append(f"{'max error':>11}{'cosine':>11}{'SQNR dB':>9}{'alone':>9}")
         for op, distance in compared if everything else [p for p in compared if p in worst]:
             alone = f"{op.alone.sqnr_db:.1f}" if op.alone else ""
             lines.append(row(f"{op.value!r} ({op.builtin})", distance, alone))
         lines += [row(f"output {name!r}", distance) for name, distance in self.outputs.items()]
         lines += [row(f"output {n!r} on zeros", d) for n, d in self.outputs_on_zeros.items()]
-        harms = sorted((op.harm_db, op.node) for op in self.operators if op.harm_db is not None)
-        if harms:
-            lines.append("most harmful to quantize (SQNR of the outputs if it alone is):")
-            lines += [f"{harm:31.1f}  {node!r}" for harm, node in harms[:5]]
+        lines += [f"to lose less, add: {flags}" for flags in self.remedies]
         verdict = "PASS" if self.passes else "FAIL"
         return "\n".join([*lines, self.diagnosis, f"{verdict} at {self.min_sqnr:g} dB"])

@@ -1,6 +1,6 @@
 """The inputs to check with: the user's, or seeded ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,26 +14,29 @@ def _dtype(info: onnx.ValueInfoProto) -> np.dtype[np.generic]:
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(info.type.tensor_type.elem_type))
 
 
-def pinned_values(infos: Sequence[onnx.ValueInfoProto], flags: Sequence[str]) -> Arrays:
+def pinned_values(infos: Sequence[onnx.ValueInfoProto], numbers: Mapping[str, float]) -> Arrays:
     """The inputs that --value makes constants."""
-    words = [
-        word for flag in flags for word in (flag.split("=", 1) if flag[:2] == "--" else [flag])
-    ]
-    settings = [b for a, b in zip(words, words[1:], strict=False) if a == "--value"]
-    numbers = dict(setting.replace("=", ":").rsplit(":", 1) for setting in settings)
     return {
         info.name: np.full(
-            [1] * len(info.type.tensor_type.shape.dim),
-            float(numbers[info.name].lower().replace("true", "1").replace("false", "0")),
-            _dtype(info),
+            [1] * len(info.type.tensor_type.shape.dim), numbers[info.name], _dtype(info)
         )
         for info in infos
         if info.name in numbers
     }
 
 
-def load(path: Path, infos: Sequence[onnx.ValueInfoProto]) -> Arrays:
-    """The first sample, if the file holds more than the model takes."""
+def batches_of(file: LiteFile) -> dict[str, int]:
+    """Axis 0 of the inputs on which it is fixed."""
+    batches = {}
+    for index in file.inputs:
+        signature = file.graph.tensors[index].shapeSignature
+        if file.shape(index) and (signature is None or signature[0] >= 0):
+            batches[file.name(index)] = file.shape(index)[0]
+    return batches
+
+
+def load(path: Path, infos: Sequence[onnx.ValueInfoProto], batches: Mapping[str, int]) -> Arrays:
+    """The first sample, if the file holds more than the model takes, or than `batches` pins."""
     try:
         data = np.load(path)
     except ValueError:
@@ -48,8 +51,8 @@ def load(path: Path, infos: Sequence[onnx.ValueInfoProto]) -> Arrays:
         dims = info.type.tensor_type.shape.dim
         if dims and array.ndim == len(dims) + 1:
             array = array[0]
-        if dims and array.ndim and dims[0].dim_value > 0:
-            array = array[: dims[0].dim_value]
+        if dims and array.ndim:
+            array = array[: batches.get(info.name) or dims[0].dim_value or None]
         inputs[info.name] = np.asarray(array, _dtype(info))
     return inputs
 

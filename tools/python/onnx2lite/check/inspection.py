@@ -1,27 +1,53 @@
 """The course of one check."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
-from .._convert import ConversionError, convert_with_flags
+from .. import _native
+from .._convert import ConversionError, convert_with_flags, flags_of
 from . import inputs as sample_inputs
 from .findings import EXACT_DB, Array, Arrays, CheckError, Distance, Findings, Operator
+from .gpu import run_on_gpu
 from .lite import LiteFile, Tensors
 from .reference import Reference, run_session
 
 Json = dict[str, Any]
 _INTEGER_DB = 15
-_OTHER_INTERFACE = ("--inputs", "--split-outputs", "--fixed-nms", "--fold-normalization")
+
+
+class Resolved(TypedDict):
+    """What the flags come to."""
+
+    shape: dict[str, list[int]]
+    dim: dict[str, int]
+    value: dict[str, float]
+    batch: int | None
+    outputs: list[str]
+    target: str
+    has_samples: bool
+    other_interface: str
+    """A flag that gives the file other inputs or outputs than the model has, or nothing."""
 
 
 def _progress(text: str) -> None:
     if sys.stderr.isatty():
         print(f"\r\033[K{text}", end="", file=sys.stderr, flush=True)
+
+
+def _labels(step: Json) -> list[Json | None]:
+    return [step["rescaled_value"]] if "rescaled_value" in step else list(step["values"])
+
+
+def _rescaling(label: Json, shape: Sequence[int]) -> tuple[Array, Array]:
+    """The factors and shifts that make the ONNX value of a tensor's reals."""
+    scales = np.resize(np.float32(label.get("scales", 1)), shape)
+    return scales, np.resize(np.float32(label.get("shifts") or 0), shape)
 
 
 def _as_onnx(values: Array, label: Json) -> Array:
@@ -33,7 +59,10 @@ def _as_tensor(values: Array, label: Json, shape: Sequence[int]) -> Array:
     if label["order"]:
         values = values.reshape([label["factors"][k] for k in label["order"]])
         values = values.transpose(np.argsort(label["order"]))
-    return values.reshape(shape)
+    if "scales" not in label:
+        return values.reshape(shape)
+    scales, shifts = _rescaling(label, shape)
+    return np.asarray((values.reshape(shape) - shifts) / scales)
 
 
 class Inspection:
@@ -45,7 +74,7 @@ class Inspection:
         self.labels = {
             int(index): label
             for step, operator in zip(self.steps, file.graph.operators, strict=False)
-            for index, label in zip(operator.outputs, step["values"], strict=True)
+            for index, label in zip(operator.outputs, _labels(step), strict=True)
             if label and label["factors"].count(-1) == 0
         }
         _progress("running ONNX Runtime")
@@ -78,11 +107,21 @@ class Inspection:
 
     def outputs(self) -> dict[str, Distance]:
         _progress("running LiteRT")
+        return self._distances(self.file.run(self.feed, self.file.outputs))
+
+    def outputs_on_gpu(self, warnings: list[str]) -> dict[str, Distance]:
+        _progress("running the GPU accelerator")
+        try:
+            distances = self._distances(run_on_gpu(self.file, self.feed))
+        except CheckError as error:
+            warnings.append(f"checked on the CPU alone: {error}")
+            return {}
+        return {f"{name} on the GPU": distance for name, distance in distances.items()}
+
+    def _distances(self, outputs: Tensors) -> dict[str, Distance]:
         declared = [output.name for output in self.reference.model.graph.output]
         distances = {}
-        for position, (index, values) in enumerate(
-            self.file.run(self.feed, self.file.outputs).items()
-        ):
+        for position, (index, values) in enumerate(outputs.items()):
             name = self.file.name(index)
             if name not in self.expected:
                 name = declared[min(position, len(declared) - 1)]
@@ -98,11 +137,15 @@ class Inspection:
         made = [int(index) for operator in file.graph.operators for index in operator.outputs]
         actual = file.run(self.feed, made if with_times else self.labels, inner=True)
         _progress("running each operator on the reference's inputs")
-        fed = {
-            index: file.encode(index, _as_tensor(expected, label, actual[index].shape))
+        stored = {
+            index: _as_tensor(expected, label, actual[index].shape)
             for index, label in self.labels.items()
-            if (expected := self.expected[label["name"]]).size == actual[index].size > 0
-            and (file.dtype(index) == "float32" or file.grid(index)[0])
+            if (expected := self.expected[label["name"]]).size == actual[index].size
+        }
+        fed = {
+            index: file.encode(index, values)
+            for index, values in stored.items()
+            if values.size > 0 and (file.dtype(index) == "float32" or file.grid(index)[0])
         }
         alone = file.run_apart(self.feed, fed)
         operators, errors = [], {}
@@ -121,12 +164,13 @@ class Inspection:
                 op.microseconds = file.microseconds(position, self.feed | actual)
             if label := self.labels.get(index):
                 op.value, expected = label["name"], self.expected[label["name"]]
-                op.accumulated = self._distance(index, _as_onnx(actual[index], label), expected)
+                op.accumulated = self._distance(index, actual[index], stored.get(index, expected))
             if label and index in alone and alone[index].size == expected.size:
-                result = _as_onnx(alone[index], label).reshape(expected.shape)
-                op.alone = self._distance(index, result, expected)
+                op.alone = self._distance(index, alone[index], stored[index])
                 if with_harm and file.grid(index)[0] and expected.dtype == np.float32:
-                    errors[label["name"]] = np.float32(file.decode(index, result) - expected)
+                    error = file.decode(index, alone[index]) - stored[index]
+                    error = _as_onnx(error * _rescaling(label, error.shape)[0], label)
+                    errors[label["name"]] = error.astype(np.float32).reshape(expected.shape)
         self._rank_harm(operators, errors)
         return operators
 
@@ -163,17 +207,23 @@ class Inspection:
 
 
 def _prepare(
-    arguments: Namespace, flags: list[str], open_size: int | None
+    arguments: Namespace, flags: list[str], options: Resolved, open_size: int | None
 ) -> tuple[Inspection, Json | None]:
     reference = Reference(arguments.model)
-    inputs = sample_inputs.pinned_values(reference.inputs, flags)
+    inputs = sample_inputs.pinned_values(reference.inputs, options["value"])
     infos = [info for info in reference.inputs if info.name not in inputs]
-    if arguments.tflite:
-        file = LiteFile(arguments.tflite.read_bytes())
-    elif not arguments.data:  # The shapes do not depend on quantization, which takes long.
-        file = LiteFile(convert_with_flags(arguments.model, _shape_flags(flags)).model)
+    is_pinned = any(options.get(name) for name in ("shape", "dim", "batch"))
+    batches = {}
+    if arguments.tflite or is_pinned or not arguments.data:
+        # The shapes do not depend on quantization, which takes long.
+        file = LiteFile(
+            arguments.tflite.read_bytes()
+            if arguments.tflite
+            else convert_with_flags(arguments.model, _shape_flags(options)).model
+        )
+        batches = sample_inputs.batches_of(file)
     live = (
-        sample_inputs.load(arguments.data, infos)
+        sample_inputs.load(arguments.data, infos, batches)
         if arguments.data
         else sample_inputs.seeded(infos, file, open_size, arguments.seed)
     )
@@ -186,21 +236,9 @@ def _prepare(
     return Inspection(reference, file, report, live | inputs), report
 
 
-def _shape_flags(flags: list[str]) -> list[str]:
-    kept, is_wanted = [], False
-    for word in flags:
-        if word[:1] == "-" and not word[1:2].isdigit():
-            is_wanted = word.split("=")[0] in (
-                "--shape",
-                "-ois",
-                "--dim",
-                "--batch",
-                "-b",
-                "--value",
-                "--outputs",
-            )
-        kept += [word] if is_wanted else []
-    return kept
+def _shape_flags(options: Resolved) -> list[str]:
+    wanted = ("shape", "dim", "batch", "value", "outputs")
+    return list(flags_of({name: v for name, v in options.items() if name in wanted and v != []}))
 
 
 def _add_zeros(found: Findings, inspection: Inspection) -> None:
@@ -217,18 +255,22 @@ def _add_zeros(found: Findings, inspection: Inspection) -> None:
 
 
 def inspect(arguments: Namespace, flags: list[str]) -> Findings:
-    if unfit := [flag for flag in flags if flag.split("=")[0] in _OTHER_INTERFACE]:
-        raise ValueError(f"with {unfit[0]} the file has an interface that ONNX Runtime lacks")
+    options: Resolved = json.loads(_native.resolve([os.fsencode(flag) for flag in flags]))
+    if unfit := options["other_interface"]:
+        raise ValueError(f"with {unfit} the file has an interface that ONNX Runtime lacks")
     try:
-        inspection, report = _prepare(arguments, flags, 64)
+        inspection, report = _prepare(arguments, flags, options, 64)
     except (CheckError, ConversionError):
-        inspection, report = _prepare(arguments, flags, None)
+        inspection, report = _prepare(arguments, flags, options, None)
+    warnings = [warning["message"] for warning in report["warnings"]] if report else []
     with np.errstate(all="ignore"):
         outputs = inspection.outputs()
-        with_harm = any(flag.split("=")[0] == "--calibration" for flag in flags)
-        operators = inspection.operators(with_times=bool(arguments.html), with_harm=with_harm)
+        if options["target"] == "gpu":
+            outputs |= inspection.outputs_on_gpu(warnings)
+        operators = inspection.operators(
+            with_times=bool(arguments.html), with_harm=options["has_samples"]
+        )
     tolerance = inspection.usual_tolerance() if arguments.min_sqnr is None else arguments.min_sqnr
-    warnings = [warning["message"] for warning in report["warnings"]] if report else []
     found = Findings(arguments.model.name, tolerance, outputs, operators, warnings)
     _add_zeros(found, inspection)
     _progress("")

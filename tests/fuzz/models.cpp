@@ -1,11 +1,10 @@
 // The whole conversion under libFuzzer. The mutator edits the fields of a model, so that most
 // inputs stay well-formed and get past the reader.
-#include <flatbuffers/flatbuffers.h>
-
 #include <random>
 
 #include "onnx2lite/ir/verify.hpp"
 #include "tables.hpp"
+#include "verdict.hpp"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t capacity);
 
@@ -129,6 +128,10 @@ Options options_for(std::size_t size) {
   options.integer_only = size % 13 == 0;
   options.group_conv = size % 5 != 0;
   options.allow_custom = size % 17 == 0;
+  if (size % 21 == 0) options.max_arena = 4096;
+  options.strip = size % 28 == 0;
+  options.fused_lstm = size % 3 == 1;
+  options.allow_float16 = size % 7 == 2;
   return options;
 }
 
@@ -156,10 +159,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const Result<Model> result =
       detail::Conversion(options, detail::verify)
           .run({data, size}, &sink, command::all_ops(), command::all_passes());
-  if (result ? !flatbuffers::BufferHasIdentifier(sink.bytes.data(), "TFL3") ||
-                   sink.bytes.size() != result->size
-             : result.error().message.empty() ||
-                   result.error().message.find("internal fault") != std::string_view::npos)
-    std::abort();
+  if (result && sink.bytes.size() != result->size) std::abort();
+  if (result) fuzz::hand_over({sink.bytes.data(), sink.bytes.size()}, options);
+  if (!result) fuzz::check_refusal(result.error(), {data, size});
   return 0;
 }

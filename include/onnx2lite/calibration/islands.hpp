@@ -1,0 +1,96 @@
+// Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
+#pragma once
+
+#include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/ir/ports.hpp"
+#include "onnx2lite/passes/fuse/affine.hpp"
+#include "onnx2lite/passes/quantize/precision.hpp"
+#include "onnx2lite/passes/quantize/ranges.hpp"
+#include "onnx2lite/targets/limits.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether float operators are allowed, and stay on the target's accelerator.
+inline bool may_keep_floats(const Graph& graph) {
+  const Accelerator* device = accelerator_of(graph.profile);
+  return !graph.options.integer_only && (!device || device->takes_floats);
+}
+
+inline void keep_float(Node& node) {
+  if (node.precision != Precision::KeptFloat) node.precision = Precision::Sensitive;
+}
+
+inline bool will_be_float(const Node& node) {
+  return data_of(node).type() == Type::Float32 && node.bodies.empty() &&
+         (stays_float(node) || !KernelLimits(node).takes_quantized(Type::Int8));
+}
+
+/// Whether `x` is an input that arrives as floats, which the file may work on before it rounds.
+inline bool is_float_input(Value x) {
+  const Graph& graph = x.graph();
+  const int index = index_of(graph.main.inputs, x);
+  if (index < 0 || !may_keep_floats(graph)) return false;
+  const std::string_view name = graph.input_ports[index].name;
+  const Type* type = setting_for(graph.options.input_types, name);
+  return (!type || *type == Type::Float32) && !setting_for(graph.options.input_scales, name) &&
+         !setting_for(graph.options.states, name);
+}
+
+inline void for_each_node_backwards(const Block& block, FunctionRef<void(Node&)> visit) {
+  for (int i = block.nodes.size(); i-- > 0;) {
+    visit(*block.nodes[i]);
+    for (const Block* body : block.nodes[i]->bodies) for_each_node_backwards(*body, visit);
+  }
+}
+
+/// Offsets and factors on an input come before its rounding, if its own grid would be too coarse
+/// for what they leave. `extremes` go by tensor id.
+inline void keep_offsets_float(Graph& graph, Span<const Range> extremes) {
+  constexpr double kHarmfulRatio = 4;
+  const auto span_of = [&](Value x) {
+    return extremes[x->id].with(0).high - extremes[x->id].with(0).low;
+  };
+  for (const Value input : graph.main.inputs) {
+    if (!is_float_input(input)) continue;
+    double coarsest = span_of(input);  // Of the grids so far, as it comes out behind `x`.
+    Value last;
+    for (Value x = input; x->uses == 1 && x->reader; x = x->reader->output()) {
+      const std::optional<affine::Step> step = affine::step_of(x->reader);
+      if (!step && !is_rearrangement(*x->reader)) break;
+      if (step && step->factor) coarsest *= range_of_constant(step->factor).magnitude();
+      const Value y = x->reader->output();
+      if (step && coarsest > kHarmfulRatio * span_of(y)) last = y;
+      coarsest = std::max(coarsest, span_of(y));
+    }
+    for (; last && last != input; last = last->producer->inputs[0]) keep_float(*last->producer);
+  }
+}
+
+/// The integer SOFTMAX gives 256ths, which is too coarse for attention over many tokens, and the
+/// scores before it are hardly better off.
+inline bool is_attention(const Node& node) {
+  return node.is(Builtin::BatchMatMul) ? !node.inputs[0]->constant && !node.inputs[1]->constant
+                                       : node.is(Builtin::Softmax) && node.output()->reader;
+}
+
+/// A transformer's residual stream, between its normalizations, is the usual case.
+inline void widen_islands(Graph& graph) {
+  const Span<bool> is_read_as_float = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node_backwards(graph.main, [&](Node& node) {
+    const bool has_float_reader = is_read_as_float[node.output()->id];
+    const bool is_cheap = is_arithmetic(node) || node.has(Trait::kReduces) ||
+                          node.is(Builtin::Mean) || node.primitive->axes == AxisRule::Join;
+    if (has_float_reader && is_cheap) keep_float(node);
+    if (!will_be_float(node) && !(has_float_reader && is_rearrangement(node))) return;
+    for (const Value x : node.inputs) {
+      if (x) is_read_as_float[x->id] = true;
+    }
+  });
+  for_each_node(graph.main, [&](Node& node) {
+    const Node* before =
+        affine::step_of(&node) ? before_rearrangements(node.inputs[0])->producer : nullptr;
+    if (before && will_be_float(*before)) keep_float(node);
+  });
+}
+
+ONNX2LITE_DETAIL_END

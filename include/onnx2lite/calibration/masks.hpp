@@ -1,0 +1,123 @@
+// Keeps a mask from taking the range of the scores before a softmax.
+#pragma once
+
+#include "onnx2lite/calibration/islands.hpp"
+#include "onnx2lite/evaluate/interpreter.hpp"
+#include "onnx2lite/passes/quantize/grid_choice.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Raises the scores that lie so far below the best of their lane that they get no weight.
+inline Array scores_that_count(Arena& arena, const Array& scores, int64_t length) {
+  constexpr float kWeightless = 12;
+  const float* x = interpreter::aligned_floats(arena, scores);
+  const Array result = Array::allocate(arena, Type::Float32, scores.size());
+  for (int64_t first = 0; first < scores.size(); first += length) {
+    const float floor = *std::max_element(x + first, x + first + length) - kWeightless;
+    for (int64_t i = first; i < first + length; ++i)
+      interpreter::floats_of(result)[i] = std::max(x[i], floor);
+  }
+  return result;
+}
+
+/// Carries the least score that counts back to the masks, which may saturate there.
+class MaskBounds {
+ public:
+  /// `extremes` are the ranges before any clipping, by tensor id.
+  MaskBounds(Graph& graph, GridChoice& grids, Span<const Range> extremes)
+      : grids_(grids), extremes_(extremes), floors_(graph.arena.array(extremes.size(), HUGE_VAL)) {
+    for (const Value y : graph.main.outputs) require_all(y);
+  }
+
+  /// The nodes come last to first.
+  void visit(Node& node) {
+    const Value y = node.output();
+    const double floor = is_known(y) && floors_[y->id] < HUGE_VAL ? floors_[y->id] : -HUGE_VAL;
+    cut(y);
+    if (node.is(Builtin::Softmax) && node.inputs[0]->uses == 1) return begin_at(node);
+    for (const Block* body : node.bodies) {
+      for (const Value output : body->outputs) require_all(output);
+    }
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      Value& x = node.inputs[i];
+      const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
+      if (is_known(x)) floors_[x->id] = std::min(floors_[x->id], needed);
+      if (node.is(Builtin::Add) && x.is_constant() && needed > -HUGE_VAL &&
+          range_of_constant(x).low < needed)
+        x = maximum(x, needed);
+    }
+    if (node.is(Builtin::Mul) && floor > -HUGE_VAL) soften(node, floor);
+  }
+
+  void cut(Value x) const {
+    if (!is_known(x)) return;
+    const double floor = floors_[x->id];
+    const Range whole = extremes_[x->id];
+    if (whole.is_known() && floor > grids_.range_of(x).low && floor < whole.high)
+      grids_.set_range(x, {floor, whole.high});
+  }
+
+ private:
+  bool is_known(Value x) const { return x && !x->constant && x->id < floors_.size(); }
+
+  void require_all(Value x) const {
+    if (is_known(x)) floors_[x->id] = -HUGE_VAL;
+  }
+
+  void begin_at(Node& softmax) const {
+    // A step of the grid would be more than half a unit. Lanes that are wholly masked do this.
+    constexpr double kTooWide = 128;
+    const Value x = softmax.inputs[0];
+    const Range range = grids_.range_of(x);
+    const bool is_fine = range.is_known() && range.high - range.low <= kTooWide;
+    if (is_known(x)) floors_[x->id] = is_fine ? range.low : -HUGE_VAL;
+    if (is_fine || grids_.type() != Type::Int8 || !may_keep_floats(softmax.graph())) return;
+    keep_float(softmax);
+    Node* before = before_rearrangements(x)->producer;
+    for (; before && is_arithmetic(*before);
+         before = before_rearrangements(before->inputs[0])->producer)
+      keep_float(*before);
+  }
+
+  /// A mask of 0 and 1 times -1e9 is beyond the integer MUL. Any factor does the same that takes
+  /// one step of the mask's grid below the floor.
+  void soften(Node& product, double floor) const {
+    const Value mask = product.inputs[0];
+    const std::optional<double> factor = uniform_number(product.inputs[1]);
+    if (!factor || !is_known(mask) || stays_float(product) || floor >= 0 ||
+        !(extremes_[product.output()->id].high <= 0))
+      return;
+    const double steps = grids_.type_for(product) == Type::Int8 ? 255 : 32767;
+    const double enough = -floor * steps / extremes_[mask->id].magnitude();
+    if (std::fabs(*factor) > enough)
+      product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
+  }
+
+  /// Below what an operand makes the result fall below `floor`.
+  double needed_of(const Node& node, int operand, double floor) const {
+    if (node.activation() != Activation::None || !carries_data(node, operand)) return -HUGE_VAL;
+    if (node.has(Trait::kMovesData)) return floor;
+    if (node.is(Builtin::Mul) && operand == 0) {
+      const double factor = uniform_number(node.inputs[1]).value_or(0);
+      return factor > 0 ? floor / factor : -HUGE_VAL;
+    }
+    if (!node.is(Builtin::Add)) return -HUGE_VAL;
+    const Value other = node.inputs[1 - operand];
+    const Range beside = is_known(other)       ? extremes_[other->id]
+                         : other.is_constant() ? range_of_constant(other)
+                                               : Range();
+    return std::isfinite(beside.high) ? floor - beside.high : -HUGE_VAL;
+  }
+
+  GridChoice& grids_;
+  Span<const Range> extremes_;
+  Span<double> floors_;  ///< By tensor id: the least value that a reader tells from lower ones.
+};
+
+inline void bound_masks(Graph& graph, GridChoice& grids, Span<const Range> extremes) {
+  MaskBounds bounds(graph, grids, extremes);
+  for_each_node_backwards(graph.main, [&](Node& node) { bounds.visit(node); });
+  for (const Value x : graph.main.inputs) bounds.cut(x);
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,248 @@
+// Rounds a layer's weights so that their errors cancel on its inputs. Each weight's error goes to
+// those that are not yet rounded, as the products of their inputs say: Babai's nearest plane, or
+// GPTQ.
+#pragma once
+
+#include "onnx2lite/calibration/equalization.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A node's weights as a matrix with a row for each channel of its result.
+struct WeightMatrix {
+  /// Inputs further apart than this are taken to be unrelated, which bounds the time and memory.
+  static constexpr int64_t kLongestBlock = 384;
+
+  explicit WeightMatrix(const Node& node)
+      : is_depthwise(node.is(Builtin::DepthwiseConv2D)),
+        rows(node.inputs[1].dim(is_depthwise ? 3 : 0).number()),
+        depth(node.inputs[1].size().number() / rows),
+        width(is_depthwise ? 1 : node.inputs[1].dim(-1).number()),
+        groups(node.inputs[0].dim(-1).number() / width),
+        blocks((depth + kLongestBlock - 1) / kLongestBlock),
+        block((depth + blocks - 1) / blocks) {}
+
+  static bool exists(const Node& node) {
+    return regions::owns_weights(node) && !node.is(Builtin::TransposeConv) &&
+           node.inputs[1].size() != 0 && node.inputs[0].dim(-1).is_known() &&
+           node.output().type() == Type::Float32;
+  }
+
+  int64_t position(int64_t row, int64_t column) const {
+    return is_depthwise ? column * rows + row : row * depth + column;
+  }
+  int64_t channel(int64_t group, int64_t column) const { return group * width + column % width; }
+  int64_t length(int64_t index) const { return std::min(block, depth - index * block); }
+  int64_t start_of_products(int64_t group, int64_t index) const {
+    return (group * blocks + index) * block * block;
+  }
+
+  bool is_depthwise;
+  int64_t rows;
+  int64_t depth;
+  int64_t width;  ///< The channels that one cell of the window reads.
+  int64_t groups;
+  int64_t blocks;
+  int64_t block;
+};
+
+/// For each group and block, the sums of the products of each two inputs. The lower triangles hold.
+struct InputProducts {
+  std::vector<float> sums;
+  double rows = 0;
+
+  void take(InputProducts& other) {
+    sums.resize(other.sums.size());
+    for (std::size_t i = 0; i < sums.size(); ++i) sums[i] += std::exchange(other.sums[i], 0);
+    rows += std::exchange(other.rows, 0);
+  }
+};
+
+/// Adds a share of the places of one run.
+inline void add_input_products(Arena& arena, const Node& node, Value input,
+                               InputProducts& products) {
+  using namespace interpreter;
+  constexpr int64_t kMostPlaces = 256;
+  constexpr int64_t kStripe = 64;
+  const WeightMatrix matrix(node);
+  const float* x = aligned_floats(arena, dense(arena, *input->constant, Type::Float32));
+  const int64_t channels = input.dim(-1).number();
+  const Sweep* sweep =
+      node.has_option(option::kPadding) ? arena.make(Sweep::over(node, input.shape())) : nullptr;
+  const int64_t places = sweep ? sweep->pixels : input.size().number() / channels;
+  const int64_t count = std::min(places, kMostPlaces);
+  const int64_t taps = matrix.depth / matrix.width;
+  const Span<int64_t> sources = arena.array<int64_t>(taps * count);
+  for (int64_t i = 0; i < sources.size(); ++i) {
+    constexpr int64_t kPrime = 1'000'003;  // Scatters the places over rows and columns.
+    const int64_t place = i % count * kPrime % places;
+    sources[i] = sweep ? sweep->source(place, i / count) : place;
+  }
+  products.sums.resize(static_cast<std::size_t>(matrix.start_of_products(matrix.groups, 0)));
+  products.rows += static_cast<double>(count);
+  float* const columns = allocate_floats(arena, matrix.block * count);
+  float* const stripe = allocate_floats(arena, kStripe * matrix.block);
+  for (int64_t k = 0; k < matrix.groups * matrix.blocks; ++k) {
+    const int64_t group = k / matrix.blocks;
+    const int64_t index = k % matrix.blocks;
+    const int64_t length = matrix.length(index);
+    for (int64_t j = 0; j < length; ++j) {
+      const int64_t column = index * matrix.block + j;
+      const int64_t* source = sources.data() + column / matrix.width * count;
+      const float* channel = x + matrix.channel(group, column);
+      for (int64_t i = 0; i < count; ++i)
+        columns[j * count + i] = source[i] < 0 ? 0 : channel[source[i] * channels];
+    }
+    Panels panels = pack(arena, columns, length, count, count, 1);
+    float* const sums = products.sums.data() + matrix.start_of_products(group, index);
+    for (int64_t first = 0; first < length; first += kStripe) {
+      panels.columns = std::min(first + kStripe, length);
+      multiply(columns + first * count, panels.columns - first, panels, stripe, length);
+      for (int64_t j = first; j < panels.columns; ++j) {
+        for (int64_t i = 0; i <= j; ++i) sums[j * length + i] += stripe[(j - first) * length + i];
+      }
+    }
+  }
+}
+
+namespace adaptive_rounding {
+
+/// Replaces the lower triangle of H by that of L, where H = L * transpose(L). False if there is
+/// none.
+ONNX2LITE_UNFUSED_FUNCTION inline bool factorize(double* h, int64_t n) {
+  ONNX2LITE_UNFUSED_BLOCK
+  for (int64_t i = 0; i < n; ++i) {
+    for (int64_t j = 0; j <= i; ++j) {
+      double rest = h[i * n + j];
+      for (int64_t k = 0; k < j; ++k) rest -= h[i * n + k] * h[j * n + k];
+      if (i == j && !(rest > 0 && rest < HUGE_VAL)) return false;
+      h[i * n + j] = i == j ? std::sqrt(rest) : rest / h[j * n + j];
+    }
+  }
+  return true;
+}
+
+ONNX2LITE_UNFUSED_FUNCTION inline void add_multiple(const float* a, float factor, int64_t count,
+                                                    float* sums) {
+  ONNX2LITE_UNFUSED_BLOCK
+  for (int64_t i = 0; i < count; ++i) sums[i] += a[i] * factor;
+}
+
+/// Works on one block of columns at a time.
+class Rounder {
+ public:
+  Rounder(Arena& arena, const WeightMatrix& matrix)
+      : arena_(arena),
+        order_(arena.array<int>(matrix.block)),
+        factor_(arena.array<double>(matrix.block * matrix.block)),
+        shares_(arena.array<float>(matrix.block * matrix.block)),
+        carried_(arena.array<float>(matrix.block)) {}
+
+  /// `product(i, j)` is that of two inputs, summed over so many rows.
+  template <class Product>
+  bool prepare(int length, double rows, Product product) {
+    length_ = length;
+    std::iota(order_.begin(), order_.end(), 0);
+    // The largest inputs are rounded first, while most others can still make up for them.
+    stable_sort(arena_, order_.first(length),
+                [&](int a, int b) { return product(a, a) < product(b, b); });
+    // Few rows show relations that are not there.
+    const double damping = 0.002 + 0.25 * length / rows;
+    const double typical = product(order_[length / 2], order_[length / 2]);
+    const double floor = typical * 0.001 + product(order_[length - 1], order_[length - 1]) * 1e-6;
+    for (int i = 0; i < length; ++i) {
+      for (int j = 0; j <= i; ++j) factor_[i * length + j] = product(order_[i], order_[j]);
+      factor_[i * length + i] = factor_[i * length + i] * (1 + damping) + floor;
+    }
+    if (!factorize(factor_.data(), length)) return false;
+    for (int i = 0; i < length; ++i) {
+      for (int j = 0; j < i; ++j)
+        shares_[i * length + j] =
+            static_cast<float>(factor_[i * length + j] / factor_[j * length + j]);
+    }
+    return true;
+  }
+
+  /// `round(column, carried)` rounds one weight plus what is carried to it, and gives its error.
+  template <class Round>
+  void round_row(Round round) const {
+    std::fill(carried_.begin(), carried_.end(), 0.0F);
+    for (int i = length_; i-- > 0;)
+      add_multiple(&shares_[int64_t{i} * length_], round(order_[i], carried_[i]), i,
+                   carried_.data());
+  }
+
+ private:
+  Arena& arena_;
+  int length_ = 0;
+  Span<int> order_;
+  Span<double> factor_;
+  Span<float> shares_;
+  Span<float> carried_;
+};
+
+inline uint32_t checksum_of(const Array& integers) {
+  uint32_t sum = 0;
+  std::for_each(integers.at(0), integers.at(integers.size()),
+                [&](uint8_t byte) { sum = sum * 31 + byte; });
+  return sum;
+}
+
+}  // namespace adaptive_rounding
+
+/// `nearest` are the node's weights, each rounded by itself. The products are those of its input
+/// before `storing`; a shift only changes their mean, which the bias makes up for.
+inline void fit_rounding(const Node& node, Value nearest, const InputProducts& products,
+                         Storing storing, Rounding& rounding) {
+  Arena& arena = node.graph().arena;
+  const WeightMatrix matrix(node);
+  const float* weights = interpreter::aligned_floats(arena, elements(node.inputs[1]));
+  const Array integers = elements(nearest);
+  rounding.checksum = adaptive_rounding::checksum_of(integers);
+  rounding.steps.assign(static_cast<std::size_t>(integers.size()), 0);
+  adaptive_rounding::Rounder rounder(arena, matrix);
+  const Span<double> gains = arena.array(matrix.block, 1.0);
+  for (int64_t k = 0; k < matrix.groups * matrix.blocks; ++k) {
+    const int64_t group = k / matrix.blocks;
+    const int64_t first = k % matrix.blocks * matrix.block;
+    const auto length = static_cast<int>(matrix.length(k % matrix.blocks));
+    const float* sums = products.sums.data() + matrix.start_of_products(group, k % matrix.blocks);
+    for (int j = 0; storing.equalization && j < length; ++j)
+      gains[j] = 1.0 / storing.equalization->scales.data()[matrix.channel(group, first + j)];
+    const auto product = [&](int i, int j) {
+      return sums[std::max(i, j) * length + std::min(i, j)] * gains[i] * gains[j];
+    };
+    if (length < 2 || !rounder.prepare(length, products.rows, product)) continue;
+    const int64_t rows = matrix.rows / matrix.groups;
+    for (int64_t row = group * rows; row < (group + 1) * rows; ++row) {
+      const float scale = channel_scale(nearest, row);
+      rounder.round_row([&](int column, float carried) {
+        const int64_t at = matrix.position(row, first + column);
+        const float exact = weights[at] / scale;
+        const auto plain = static_cast<int>(integers.integer(at));
+        const auto wanted = static_cast<int>(std::clamp(exact + carried, -127.0F, 127.0F) +
+                                             interpreter::kWhole - interpreter::kWhole);
+        const int step = std::clamp(wanted - plain, -Rounding::kFurthest, Rounding::kFurthest);
+        rounding.steps.data()[at] = static_cast<std::int8_t>(step);
+        return exact - static_cast<float>(plain + step);
+      });
+    }
+  }
+}
+
+/// The weights moved by a Rounding, if it is theirs.
+inline Value with_rounding(Value nearest, const Rounding& rounding) {
+  Graph& graph = nearest.graph();
+  const Array integers = elements(nearest);
+  if (static_cast<int64_t>(rounding.steps.size()) != integers.size() ||
+      rounding.checksum != adaptive_rounding::checksum_of(integers))
+    return nearest;
+  const Array moved = Array::allocate(graph.arena, Type::Int8, integers.size());
+  std::transform(
+      integers.at(0), integers.at(integers.size()), rounding.steps.begin(), moved.at(0),
+      [](uint8_t byte, int step) {
+        return static_cast<uint8_t>(std::clamp(bits_as<std::int8_t>(byte) + step, -127, 127));
+      });
+  return constant(graph, *nearest, *constant_of(graph.arena, moved));
+}
+
+ONNX2LITE_DETAIL_END

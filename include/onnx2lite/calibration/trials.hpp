@@ -1,0 +1,171 @@
+// Converts the model once more with some recipe, and measures what comes out against the float
+// model.
+#pragma once
+
+#include "onnx2lite/calibration/kept_samples.hpp"
+#include "onnx2lite/calibration/preparation.hpp"
+#include "onnx2lite/driver/conversion.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The energy of each output and of its error, over some samples.
+class Errors {
+ public:
+  static constexpr double kExact = 200;
+
+  explicit Errors(std::size_t outputs = 0) : sums_(outputs) {}
+
+  void add(std::size_t output, const std::vector<float>& expected, const float* actual,
+           std::size_t count) {
+    Sums& sums = sums_[output];
+    sums.is_measured = true;
+    if (count != expected.size()) sums.noise = HUGE_VAL;
+    for (std::size_t i = 0; count == expected.size() && i < count; ++i) {
+      const double right = expected[i];
+      // Masks and infinities that agree would drown out every error beside them.
+      if (!(std::fabs(right) < 1e30) && (right == actual[i] || std::isnan(right))) continue;
+      sums.signal += right * right;
+      sums.noise += (actual[i] - right) * (actual[i] - right);
+    }
+  }
+
+  void add(const Errors& other) {
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      const Sums& more = other.sums_[i];
+      sums_[i] = {sums_[i].signal + more.signal, sums_[i].noise + more.noise,
+                  sums_[i].is_measured || more.is_measured};
+    }
+  }
+
+  /// Nothing for an output behind an operator that the interpreter lacks.
+  std::optional<double> sqnr_db(std::size_t output) const {
+    return output < sums_.size() && sums_[output].is_measured
+               ? std::optional(decibels(sums_[output].share()))
+               : std::nullopt;
+  }
+
+  /// The output that is furthest off.
+  std::size_t worst() const {
+    const auto is_better = [](const Sums& a, const Sums& b) { return a.share() < b.share(); };
+    return static_cast<std::size_t>(std::max_element(sums_.begin(), sums_.end(), is_better) -
+                                    sums_.begin());
+  }
+
+  double least_db() const { return sqnr_db(worst()).value_or(kExact); }
+
+  /// Noise over signal, summed over the outputs. That of separate roundings adds up.
+  double harm() const {
+    double total = 0;
+    for (const Sums& sums : sums_) total += sums.share();
+    return total;
+  }
+
+ private:
+  struct Sums {
+    double signal = 0;
+    double noise = 0;
+    bool is_measured = false;
+
+    double share() const { return noise == 0 ? 0 : noise / signal < 1e20 ? noise / signal : 1e20; }
+  };
+
+  static double decibels(double share) { return std::min(-10 * std::log10(share), kExact); }
+
+  std::vector<Sums> sums_;
+};
+
+/// Keeps the outputs of the first run of each sample, and holds later ones against those.
+class OutputWatcher final : public Watcher {
+ public:
+  OutputWatcher(const KeptSamples::List& samples, std::vector<Errors>& errors)
+      : samples_(&samples), errors_(&errors) {}
+
+  void see_outputs(Arena& arena, Span<const Value> values) override {
+    auto& expected = (*samples_)[sample]->outputs;
+    const bool is_first = expected.empty();
+    expected.resize(static_cast<std::size_t>(values.size()));
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const Value y = values.data()[i];
+      if (!y) continue;
+      const Array array = dense(arena, *y->constant, Type::Float32);
+      const float* actual = interpreter::aligned_floats(arena, array);
+      if (is_first) expected[i].emplace(actual, actual + array.size());
+      if (expected[i])
+        (*errors_)[sample].add(i, *expected[i], actual, static_cast<std::size_t>(array.size()));
+    }
+  }
+
+ private:
+  const KeptSamples::List* samples_;
+  std::vector<Errors>* errors_;
+};
+
+class Trials final : private Calibrator {
+ public:
+  Trials(const Graph& graph, Knowledge& knowledge, Runner& runner, Trouble& trouble)
+      : graph_(graph),
+        options_(graph.options),
+        knowledge_(knowledge),
+        runner_(runner),
+        trouble_(trouble) {
+    options_.calibration = this;
+    options_.allocator = &memory_;
+    options_.progress = nullptr;
+    options_.dump_ir = nullptr;
+  }
+
+  /// Runs the graph as it stands, for the outputs that are right.
+  void learn_outputs(const KeptSamples::List& samples) { errors_of(graph_, samples); }
+
+  /// The errors on each sample.
+  std::vector<Errors> each(const Recipe& recipe, const KeptSamples::List& samples) {
+    if (const auto& progress = graph_.options.progress;
+        progress && !progress({"measure", done_++, expected_}))
+      trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
+    if (trouble_) return std::vector<Errors>(samples.size(), none());
+    knowledge_.recipe = recipe;
+    memory_.begin_run();
+    Conversion conversion(options_, nullptr);
+    const Graph* quantized = conversion.preview(*graph_.source, Stage::Weights);
+    if (!quantized) trouble_.note(conversion.failure());
+    return errors_of(quantized ? *quantized : graph_, samples);
+  }
+
+  Errors total(const Recipe& recipe, const KeptSamples::List& samples) {
+    return sum_of(each(recipe, samples));
+  }
+
+  Errors sum_of(Span<const Errors> list) const {
+    Errors sum = none();
+    for (const Errors& errors : list) sum.add(errors);
+    return sum;
+  }
+
+  /// For the progress: about so many more are to come.
+  void expect(uint64_t count) { expected_ = done_ + count; }
+
+ private:
+  void prepare(Graph& graph, GridChoice& grids) override {
+    Preparation(graph, knowledge_).run(grids);
+  }
+
+  Errors none() const { return Errors(static_cast<std::size_t>(graph_.main.outputs.size())); }
+
+  std::vector<Errors> errors_of(const Graph& graph, const KeptSamples::List& samples) {
+    std::vector<Errors> errors(samples.size(), none());
+    std::vector<OutputWatcher> watchers(runner_.threads(), {samples, errors});
+    runner_.run(graph, each_of(samples), watchers);
+    return errors;
+  }
+
+  const Graph& graph_;
+  Options options_;
+  Knowledge& knowledge_;
+  Runner& runner_;
+  Trouble& trouble_;
+  Recycler memory_;
+  uint64_t done_ = 0;
+  uint64_t expected_ = 0;
+};
+
+ONNX2LITE_DETAIL_END

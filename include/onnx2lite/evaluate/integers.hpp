@@ -1,0 +1,88 @@
+// Runs a quantized graph in floats. A quantized tensor is held as the reals that it stands for, and
+// each kernel's result is rounded to its grid, which is within a step of what the kernel gives.
+#pragma once
+
+#include "onnx2lite/evaluate/fast_kernels.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace interpreter {
+
+/// Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
+inline constexpr float kWhole = 0x1.8p23F;
+
+ONNX2LITE_UNFUSED_FUNCTION inline void round_to_grid(const float* x, int64_t count, float scale,
+                                                     Range steps, float* out) {
+  ONNX2LITE_UNFUSED_BLOCK
+  const auto low = static_cast<float>(steps.low);
+  const auto high = static_cast<float>(steps.high);
+  for (int64_t i = 0; i < count; ++i)
+    out[i] = (std::min(high, std::max(low, x[i] / scale)) + kWhole - kWhole) * scale;
+}
+
+/// The reals, rounded to the grid of `like`.
+inline Array rounded_like(Arena& arena, const Array& reals, Value like) {
+  const Array result = Array::allocate(arena, Type::Float32, reals.size());
+  const Range steps{static_cast<double>(lowest_integer(like.type()) - zero_point_of(like)),
+                    static_cast<double>(highest_integer(like.type()) - zero_point_of(like))};
+  round_to_grid(aligned_floats(arena, reals), reals.size(), scale_of(like), steps,
+                floats_of(result));
+  return result;
+}
+
+/// A hybrid kernel rounds each row of its input to 8 bits over the row's own range.
+inline Array rounded_by_rows(Arena& arena, const Array& reals, int64_t length) {
+  const Array result = Array::allocate(arena, Type::Float32, reals.size());
+  const float* x = aligned_floats(arena, reals);
+  for (int64_t first = 0; first < reals.size(); first += length) {
+    const auto [low, high] = std::minmax_element(x + first, x + first + length);
+    const float scale = std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
+    round_to_grid(x + first, length, scale, {-255, 255}, floats_of(result) + first);
+  }
+  return result;
+}
+
+inline bool is_hybrid(const Node& node) {
+  const std::optional<Weighted> at = weighted(node);
+  return at && !is_quantized(node.inputs[at->data]) &&
+         (is_quantized(node.inputs[at->weights]) || node.inputs[at->weights]->packing);
+}
+
+/// The integers of the quantized tensor `like`, from their reals.
+inline Array integers_of(Arena& arena, const Array& reals, Value like) {
+  const Array result = Array::allocate(arena, like.type(), reals.size());
+  for (int64_t i = 0; i < result.size(); ++i)
+    result.set_integer(
+        i, quantized_number(reals.real(i), scale_of(like), zero_point_of(like), like.type()));
+  return result;
+}
+
+/// The reals that some integers stand for in the quantized tensor `like`.
+inline const Constant* reals_of(Arena& arena, const Constant& integers, const Shape& shape,
+                                Value like) {
+  const Quantization& grid = *like->quantization;
+  PerAxis<int64_t> steps = PerAxis<int64_t>::filled(shape.size(), 0);
+  if (grid.is_per_axis()) steps[grid.axis] = 1;
+  ConstantView view(arena, integers, shape);
+  view.decode(grid.scales.data(), grid.zero_points.data(), steps);
+  return view.finish();
+}
+
+/// What the 4-bit integers of the file stand for.
+inline const Constant* unpacked(Arena& arena, Value x) {
+  const Packing& packing = *x->packing;
+  const int64_t size = x.size().number();
+  const Span<uint8_t> bytes = arena.array<uint8_t>((size + 1) / 2);
+  packing.fill(packing, 0, bytes);
+  const Constant* integers = constant_of(arena, {Type::Int8, size, bytes.data()}, 4);
+  if (!packing.scales) return integers;
+  ConstantView view(arena, *integers, {size / packing.block_size, packing.block_size});
+  view.decode(aligned_floats(arena, dense(arena, *packing.scales->constant, Type::Float32)),
+              nullptr, {1, 0});
+  return view.finish();
+}
+
+}  // namespace interpreter
+
+ONNX2LITE_DETAIL_END

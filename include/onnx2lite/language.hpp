@@ -1,0 +1,12 @@
+// Language models: passes::KvCache, which carries out Options::kv_cache, and LiteRtLmSink.
+#pragma once
+
+#include "onnx2lite/language/kv_cache.hpp"
+#include "onnx2lite/language/litert_lm_sink.hpp"
+#include "onnx2lite/passes/all.hpp"
+
+namespace onnx2lite {
+
+using LanguagePasses = Join<AllPasses, Passes<passes::KvCache>>;
+
+}  // namespace onnx2lite

@@ -1,0 +1,102 @@
+// From a decoder with past and present tensors to the signatures `decode` and `prefill`. All passes
+// see both as one graph, so that they treat the weights once and alike.
+#pragma once
+
+#include "onnx2lite/language/signature_builder.hpp"
+#include "onnx2lite/language/split_signatures.hpp"
+#include "onnx2lite/passes/legalize/compute_sizes.hpp"
+#include "onnx2lite/passes/simplify/share_weights.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace kv_cache {
+
+inline void check_settings(Graph& graph, const onnx::Graph& source) {
+  const Options& options = graph.options;
+
+  const auto expect = [&](bool condition, Cause cause) {
+    if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
+  };
+  expect(!needs_calibration(options.quantize) && !options.integer_only,
+         {"a cache stays float; use --quantize dynamic or int4"});
+  expect(!graph.profile.is_short_of_ram,
+         {graph.profile.runtime, " runs one signature only, so it takes no cache"});
+  const bool edits_ports = !options.shapes.empty() || options.batch.value_or(1) != 1 ||
+                           !options.inputs.empty() || !options.outputs.empty() ||
+                           options.io_layout != Layout::ChannelsFirst || !options.layouts.empty() ||
+                           !options.input_types.empty() || !options.output_types.empty() ||
+                           !options.states.empty() || options.split_outputs ||
+                           !options.normalizations.empty() || !options.input_scales.empty();
+  expect(!edits_ports, {"a cache settles the inputs and outputs, so no other option may shape, "
+                        "cut, move or convert them"});
+  Vector<std::string_view> dims(graph.arena);
+  for (const onnx::ValueInfo& input : source.inputs) {
+    for (const onnx::Dimension& dim : input.shape) dims.push_back(dim.name);
+  }
+  for (const auto& dim : options.dims) require_known(graph, "dimension", dim.name, dims);
+  for (const auto& value : options.values)
+    require_known(graph, "input", value.name, names_of(graph.arena, source.inputs));
+}
+
+/// ONNX Runtime's builder leaves the size of a head open. The presents tell it.
+inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& ports) {
+  const auto is_open = [](const DecoderPorts::Past& past) {
+    return contains(past.shape.without(past.time_axis), Dim(-1));
+  };
+  if (!any_of(ports.pasts, is_open)) return;
+  const Span<Value> presents = SignatureBuilder(graph, model, ports, 1).import(false);
+  for (int i = 0; i < presents.size(); ++i) {
+    DecoderPorts::Past& past = ports.pasts[i];
+    for (const int axis : other_axes({past.time_axis}, past.shape.size())) {
+      if (past.shape[axis] != -1) continue;
+      if (presents[i].rank() != past.shape.size() || !presents[i].dim(axis).is_known())
+        refuse(graph.arena, ErrorCode::OpenDimension,
+               {"axis ", axis, " of ", Quoted{past.input->name},
+                " must be known; pin it with --dim ", past.input->shape[axis].name, "=N"});
+      past.shape[axis] = presents[i].dim(axis);
+    }
+  }
+  graph.main.inputs.clear();
+  graph.main.nodes.clear();
+  graph.input_ports.clear();
+  graph.shared_nodes.clear();
+}
+
+}  // namespace kv_cache
+
+namespace passes {
+
+struct KvCache : Pass {
+  static constexpr std::string_view name = "KvCache";
+  static constexpr Stage stage = Stage::Import;
+  static constexpr int serves = Service::kCache;
+  using Needs = Passes<GuardEmptyTensors, ComputeSizes, SplitSignatures>;
+
+  static void run(Graph& graph) {
+    if (!graph.options.kv_cache) return;
+    graph.has_own_cache = true;
+    onnx::Model model = open_model(graph);
+    kv_cache::check_settings(graph, model.graph);
+    DecoderPorts ports(graph, model.graph);
+    // Each import counts the external data and gives the warnings again.
+    const uint64_t own_bytes = graph.model_bytes;
+    const int earlier_warnings = graph.warnings.size();
+    kv_cache::learn_open_sizes(graph, model, ports);
+    graph.model_bytes = own_bytes;
+    graph.warnings.resize(earlier_warnings);
+    if (!graph.errors.empty() || !SignatureBuilder(graph, model, ports, 1).build(true)) return;
+    const uint64_t model_bytes = graph.model_bytes;
+    const int warnings = graph.warnings.size();
+    if (!SignatureBuilder(graph, model, ports, CachePlan(graph).prefill_length).build(false))
+      return;
+    graph.model_bytes = model_bytes;
+    graph.warnings.resize(warnings);
+    check_kept_floats(graph, model.functions);
+    EqualWeights weights(graph);
+    substitute_operands(graph, [&](Value x) { return weights.add(x); });
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,314 @@
+// Gives each tensor that grows with the past the size that it has when the cache is full. The real
+// elements stay at the start of each axis. Behind them lie spare ones, which no real result may
+// depend on: where elements meet along such an axis, the spare ones are made neutral first.
+#pragma once
+
+#include "onnx2lite/ir/node_axes.hpp"
+#include "onnx2lite/language/growth.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/primitives/pad.hpp"
+#include "onnx2lite/primitives/scatter.hpp"
+#include "onnx2lite/primitives/softmax.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Padder {
+ public:
+  Padder(Graph& graph, const Growth& growth)
+      : graph_(graph), growth_(growth), forms_(graph.arena) {}
+
+  /// Replaces the nodes that read growing tensors and give others, and pads the outputs. Refuses if
+  /// those need a node that there is no rule for.
+  void run() {
+    prune(graph_);
+    graph_.shared_nodes.clear();
+    rewrite(graph_, graph_.main, [&](Node& node) {
+      const Value y = node.output();
+      const bool reads_growing = any_of(node.inputs, [&](Value x) { return grows(x); });
+      if ((!reads_growing && !grows(y)) || node.outputs.size() > 1 || !node.bodies.empty()) return;
+      if (!all_of(y.shape(), [&](Dim dim) { return growth_.never_shrinks(dim); })) return;
+      Padded result = of_uniform(y);
+      if (!result.value && all_of(node.inputs, [&](Value x) { return !x || padded(x); }))
+        result = of_node(node);
+      if (!result.value || result.value.shape() != growth_.full(y.shape())) return;
+      if (!grows(y)) return replace(node, result.value);
+      if (forms_.size() <= y->id) forms_.resize(y->id + 1);
+      forms_[y->id] = result;
+    });
+    for (Value& y : graph_.main.outputs) y = padded(y) ? padded(y) : y;
+    prune(graph_);
+    refuse_what_is_left();
+  }
+
+ private:
+  bool grows(Value x) const { return x && !growth_.growing_axes(x.shape()).empty(); }
+
+  /// Null if there is no exact form.
+  Value padded(Value x) const { return form_of(x).value; }
+
+  /// Names the first node that the outputs still need although it has no rule.
+  void refuse_what_is_left() const {
+    for_each_node(graph_.main, [&](const Node& node) {
+      const bool lacks_rule = grows(node.output())
+                                  ? !padded(node.output())
+                                  : any_of(node.inputs, [&](Value x) { return grows(x); });
+      if (!lacks_rule) return;
+      graph_.work_for(node);
+      unsupported(graph_, {"its ", node.name(), " to ", node.output().shape(),
+                           " cannot be computed exactly on a cache of fixed size"});
+    });
+  }
+
+  /// What is known of the spare elements, from the most to the least.
+  enum class Spare : uint8_t {
+    Zero,
+    Ordinary,  ///< As finite as the real ones.
+    Unknown,
+  };
+
+  struct Padded {
+    Value value;
+    Spare spare = Spare::Ordinary;
+  };
+
+  Padded form_of(Value x) const {
+    if (!grows(x)) return {x, x && x.size() == 1 && is_all(x, 0) ? Spare::Zero : Spare::Ordinary};
+    return x->id < forms_.size() ? forms_[x->id] : Padded();
+  }
+
+  Spare worst_spare(const Node& node) const {
+    Spare worst = Spare::Zero;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i)) worst = std::max(worst, form_of(node.inputs[i]).spare);
+    }
+    return worst;
+  }
+
+  Spare spare_of_sums(const Node& node) const {
+    return std::max(worst_spare(node), Spare::Ordinary);
+  }
+
+  /// With `filler` in the spare places of these axes.
+  Value filled(Value x, const Axes& axes, Value filler) const {
+    Value y = padded(x);
+    if (form_of(x).spare == Spare::Zero && is_all(filler, 0)) return y;
+    for (const int axis : axes) {
+      if (growth_.grows(x.dim(axis)))
+        y = select(positions_along(graph_, y.shape(), axis) < dim_scalar(graph_, x.dim(axis)), y,
+                   filler);
+    }
+    return y;
+  }
+
+  Span<Value> padded_operands(const Node& node) const {
+    const Span<Value> inputs = graph_.arena.copy(node.inputs);
+    for (Value& x : inputs) x = padded(x);
+    return inputs;
+  }
+
+  Value again(const Node& node, Span<const Value> inputs) const {
+    return emit_like(node, inputs, shaped_like(node.output(), growth_.full(node.output().shape())));
+  }
+
+  /// The one number that `x` holds throughout, as a scalar; else null.
+  static Value only_element(Value x, int depth = 0) {
+    constexpr int kDeepest = 8;
+    if (x->constant) return x.size() == 1 ? reshape(x, {}) : Value();
+    const Node* node = depth < kDeepest ? x->producer : nullptr;
+    if (!node || !(node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather})) ||
+        is_quantized(x))
+      return {};
+    const Value element = only_element(node->inputs[0], depth + 1);
+    return element ? cast(element, x.type()) : element;
+  }
+
+  /// The mask of a sequence without gaps may be moved about in any way.
+  Padded of_uniform(Value y) const {
+    const Value element = only_element(y);
+    return {element ? broadcast_to(element, growth_.full(y.shape())) : element};
+  }
+
+  Padded of_node(const Node& node) const {
+    const Value x = node.inputs[0];
+    const Shape shape = growth_.full(node.output().shape());
+    switch (node.builtin()) {
+      case Builtin::Range:
+        return {iota(graph_, shape[0])};
+      case Builtin::Reshape:
+        return {
+            keeps_prefixes(x.shape(), node.output().shape()) ? reshape(padded(x), shape) : Value(),
+            form_of(x).spare};
+      case Builtin::Transpose:
+        return {again(node, padded_operands(node)), form_of(x).spare};
+      case Builtin::BroadcastTo:
+        return {broadcast_to(padded(x), shape), spare_of_sums(node)};
+      case Builtin::Slice:
+        return {of_slice(node), spare_of_sums(node)};
+      case Builtin::Concatenation:
+        return {joined(node.inputs, node.option(option::kAxis).integer()), spare_of_sums(node)};
+      case Builtin::DynamicUpdateSlice:
+        return {of_update(node), spare_of_sums(node)};
+      case Builtin::Gather:
+        return {of_gather(node), spare_of_sums(node)};
+      case Builtin::BatchMatMul:
+        return {of_product(node), spare_of_sums(node)};
+      default:
+        return node.primitive->axes == AxisRule::Elementwise ? of_elementwise(node)
+                                                             : along_axes(node);
+    }
+  }
+
+  /// Whether each growing axis is the outermost part of one on the other side.
+  bool keeps_prefixes(const Shape& from, const Shape& to) const {
+    const Axes before = growth_.growing_axes(from);
+    const Axes after = growth_.growing_axes(to);
+    return std::equal(before.begin(), before.end(), after.begin(), after.end(),
+                      [&](int a, int b) { return product(from.first(a)) == product(to.first(b)); });
+  }
+
+  Value of_slice(const Node& node) const {
+    Value y = padded(node.inputs[0]);
+    const Span<const Dim> first = dims_in(node.inputs[1]);
+    for (int axis = 0; axis < y.rank(); ++axis) {
+      const Dim real = node.output().dim(axis);
+      const Dim count = growth_.full(real);
+      if (!growth_.grows(real) ||
+          (!growth_.grows(first[axis]) && surely_at_most(first[axis] + count, y.dim(axis)))) {
+        y = slice_axis(y, axis, first[axis], count);
+      } else {
+        const Value positions = iota(graph_, count) + dim_scalar(graph_, first[axis]);
+        y = gather(y, minimum(positions, dim_scalar(graph_, y.dim(axis) - 1)), axis);
+      }
+    }
+    return y;
+  }
+
+  /// Each part is written behind the real elements of the one before. A cache is its own buffer.
+  Value joined(Span<const Value> parts, int axis) const {
+    const Span<Value> forms = graph_.arena.copy(parts);
+    for (Value& part : forms) part = padded(part);
+    const auto is_growing = [&](Value part) { return growth_.grows(part.dim(axis)); };
+    if (!any_of(parts.first(parts.size() - 1), is_growing)) return concat(forms, axis);
+    Dim length = 0;
+    for (const Value part : forms) length = length + part.dim(axis);
+    const Node* cut = forms[0].made_by(Builtin::Slice);
+    const bool has_room = cut && is_all(cut->inputs[1], 0) &&
+                          cut->inputs[0].shape() == forms[0].shape().with(axis, length);
+    Value y = has_room ? cut->inputs[0] : pad_axis(forms[0], axis, 0, length - forms[0].dim(axis));
+    Dim end = 0;
+    for (int i = 1; i < parts.size(); ++i) {
+      end = end + parts[i - 1].dim(axis);
+      y = update_slice(y, forms[i], dim_list(graph_, zeros(y.rank()).with(axis, end)));
+    }
+    return y;
+  }
+
+  /// Spare elements of the part must not cover real ones.
+  Value of_update(const Node& node) const {
+    const Axes growing = growth_.growing_axes(node.inputs[1].shape());
+    if (pick(node.inputs[0].shape(), growing) != pick(node.inputs[1].shape(), growing)) return {};
+    return again(node, padded_operands(node));
+  }
+
+  Value of_gather(const Node& node) const {
+    const Value x = padded(node.inputs[0]);
+    return again(node, {x, filled(node.inputs[1], {0}, scalar_like(node.inputs[1], 0))});
+  }
+
+  /// A spare term is 0 if one factor is, and the other is finite.
+  Value of_product(const Node& node) const {
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
+    const Value zero = scalar_like(a, 0);
+    const Value left = filled(a, {a.rank() - 1}, zero);
+    return again(node, {left, form_of(b).spare == Spare::Unknown ? filled(b, {b.rank() - 2}, zero)
+                                                                 : padded(b)});
+  }
+
+  Padded of_elementwise(const Node& node) const {
+    const Span<Value> inputs = padded_operands(node);
+    const Shape shape = growth_.full(node.output().shape());
+    for (const Value x : inputs) {
+      for (int axis = -x.rank(); axis < 0; ++axis) {
+        if (x.dim(axis) != 1 && surely_differ(x.dim(axis), shape[shape.size() + axis])) return {};
+      }
+    }
+    const bool divides = is_any_of(node, {Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod});
+    if (divides)
+      inputs[1] = filled(node.inputs[1], all_axes(inputs[1].rank()), scalar_like(inputs[1], 1));
+    const Value y = again(node, inputs);
+    if (is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Neg}) &&
+        is_spare_only_where_operands_are(node))
+      return {y, worst_spare(node)};
+    const bool is_scaled_zero =
+        node.is(Builtin::Mul) && worst_spare(node) != Spare::Unknown &&
+        is_spare_only_where_operands_are(node) &&
+        any_of(node.inputs, [&](Value x) { return form_of(x).spare == Spare::Zero; });
+    if (is_scaled_zero) return {y, Spare::Zero};
+    const bool may_blow_up =
+        is_any_of(node, {Builtin::Exp, Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Pow});
+    return {y, may_blow_up ? Spare::Unknown : spare_of_sums(node)};
+  }
+
+  /// With two growing axes, an operand that has one of them is real in some spare places.
+  bool is_spare_only_where_operands_are(const Node& node) const {
+    return growth_.growing_axes(node.output().shape()).size() == 1;
+  }
+
+  Padded along_axes(const Node& node) const {
+    if (node.primitive->axes == AxisRule::Fixed ||
+        any_of(node.inputs.from(1), [&](Value x) { return grows(x); }))
+      return {};
+    const Value x = node.inputs[0];
+    const Axes worked = worked_axes(node);
+    const Span<Value> inputs = padded_operands(node);
+    const auto is_growing = [&](int axis) {
+      return growth_.grows(x.dim(axis)) || growth_.grows(node.output().dim(axis));
+    };
+    if (!any_of(worked, is_growing)) return {again(node, inputs), spare_of_sums(node)};
+    if (node.is(Builtin::Softmax))
+      return {again(node, {masked(x)}),
+              growth_.growing_axes(x.shape()).size() == 1 ? Spare::Zero : Spare::Unknown};
+    if (is_any_of(node, {Builtin::Pad, Builtin::PadV2}) && worked.size() == 1)
+      return {of_pad(node, worked[0]), spare_of_sums(node)};
+    if (node.is(Builtin::Mean) && is_float(x.type()))
+      return {reduce_sum(filled(x, worked, scalar_like(x, 0)), worked) /
+                  dim_like(x, product(pick(x.shape(), worked))),
+              spare_of_sums(node)};
+    if (node.is(Builtin::Mean) || !(node.has(Trait::kReduces) || node.is(Builtin::CumSum)))
+      return {};
+    inputs[0] = filled(x, worked, reducing::neutral_element(graph_, node.builtin(), x.type()));
+    return {again(node, inputs), spare_of_sums(node)};
+  }
+
+  Value of_pad(const Node& node, int axis) const {
+    const Value x = node.inputs[0];
+    const Value filler = node.input(2) ? node.inputs[2] : scalar_like(x, 0);
+    const auto [before, after] = widths_of(node);
+    const Value part = filled(x, {axis}, filler);
+    const Value buffer = broadcast_to(reshape(filler, {}), growth_.full(node.output().shape()));
+    const bool fits = growth_.never_shrinks(before[axis]) && growth_.never_shrinks(after[axis]);
+    return fits ? update_slice(buffer, part, dim_list(graph_, before)) : Value();
+  }
+
+  /// Scores that are -inf in their spare places. The layers share their mask, so it goes in there.
+  Value masked(Value scores) const {
+    const Value lowest = scalar_like(scores, -HUGE_VAL);
+    const Node* sum = scores.made_by(Builtin::Add);
+    for (int side = 1; sum && side >= 0; --side) {
+      const Value mask = sum->inputs[side];
+      const Value rest = sum->inputs[1 - side];
+      if (mask.rank() > 0 && mask.dim(-1) == scores.dim(-1) && padded(mask) && padded(rest) &&
+          form_of(rest).spare != Spare::Unknown && !mask.made_by(Builtin::BatchMatMul))
+        return padded(rest) + filled(mask, {mask.rank() - 1}, lowest);
+    }
+    return filled(scores, {scores.rank() - 1}, lowest);
+  }
+
+  Graph& graph_;
+  const Growth& growth_;
+  Vector<Padded> forms_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,170 @@
+// Builds a decoder into a graph as one signature, with caches in the place of its past and present.
+#pragma once
+
+#include "onnx2lite/language/cache_plan.hpp"
+#include "onnx2lite/language/causality.hpp"
+#include "onnx2lite/language/decoder_ports.hpp"
+#include "onnx2lite/language/padding.hpp"
+#include "onnx2lite/passes/simplify/half_precision.hpp"
+#include "onnx2lite/passes/simplify/simplify.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SignatureBuilder {
+ public:
+  /// A `length` of -1 leaves the number of tokens open.
+  SignatureBuilder(Graph& graph, onnx::Model& model, const DecoderPorts& ports, int64_t length)
+      : graph_(graph), plan_(graph), model_(model), ports_(ports), caches_(graph.arena) {
+    tokens_ = add_input("tokens", {Type::Int32, {1, std::max<int64_t>(length, 1)}});
+    if (length < 0) open_axis(tokens_, 1, {1, plan_.places}).name = "tokens";
+    length_ = tokens_.dim(1);
+    past_ = first_position(add_input("input_pos", {Type::Int32, {length_}}));
+    for (const DecoderPorts::Past& past : ports.pasts) add_cache(past);
+    // The runtime reads the size of an open cache off a mask, which nothing else needs.
+    if (plan_.is_open) add_input("mask", {Type::Float32, {1, 1, length_, places_}});
+  }
+
+  /// The logits, if they are wanted, and the presents. Empty if the model was refused.
+  Span<Value> import(bool wants_logits) {
+    Importer importer(graph_, model_, graph_.source->ops);
+    Scope scope(graph_, model_.graph, nullptr);
+    for (const onnx::ValueInfo& input : model_.graph.inputs) {
+      const Binding* stored = scope.find(input.name);
+      if (stored && stored->initializer && !setting_for(graph_.options.values, input.name))
+        continue;
+      scope.define(input.name) = {
+          widened({stand_in(input), element_type(graph_, input.element_type)})};
+    }
+    Vector<std::string_view> names(graph_.arena);
+    if (wants_logits) names.push_back(ports_.logits);
+    names.append(ports_.presents);
+    importer.import_nodes(scope, names);
+    if (!graph_.errors.empty()) return {};
+    const Span<Value> results = graph_.arena.array<Value>(names.size());
+    for (int i = 0; i < results.size(); ++i) results[i] = importer.look_up(scope, names[i]).value;
+    return results;
+  }
+
+  /// Adds the outputs. False if the model was refused.
+  bool build(bool wants_logits) {
+    const Span<Value> results = import(wants_logits);
+    if (results.empty()) return false;
+    const int first = graph_.main.outputs.size();
+    graph_.main.outputs.append(results);
+    if (wants_logits) {
+      graph_.main.outputs[first] = last_logits(results[0]);
+      graph_.output_ports.push_back({"logits"});
+    }
+    half_precision::skip_roundings(graph_);
+    passes::Simplify::run(graph_);
+    const Growth growth(past_, places_ - length_);
+    Vector<Value> data(graph_.arena);
+    data.push_back(tokens_);
+    data.append(caches_);
+    if (length_ != 1) require_masked_attention(graph_, growth, data);
+    const Span<Value> presents =
+        graph_.arena.copy(Span<Value>(graph_.main.outputs).from(graph_.output_ports.size()));
+    Padder(graph_, growth).run();
+    for (int i = 0; i < presents.size(); ++i) name_cache(presents[i].shape(), ports_.presents[i]);
+    return true;
+  }
+
+ private:
+  Value add_input(std::string_view name, const TensorInfo& info) {
+    graph_.input_ports.push_back({name});
+    return new_input(graph_, graph_.main, info);
+  }
+
+  /// Padding has position 0, so only the first counts. The call fails unless all tokens fit.
+  Dim first_position(Value positions) const {
+    const Value first = slice_axis(positions, 0, 0, 1);
+    const Value excess = maximum(first - dim_scalar(graph_, plan_.places - length_), -first);
+    const Value checked = first + gather(dim_list(graph_, {0}), maximum(excess, 0), 0);
+    checked->defines_symbols = true;
+    Atom past;
+    past.kind = Atom::Kind::Element;
+    past.bounds = {0, plan_.places - bounds_of(length_).low};
+    past.source = &*checked;
+    past.name = "past";
+    const Dim count = new_symbol(graph_.symbols, past);
+    const_cast<Formula&>((count + length_).formula()).bounds.high = plan_.places;
+    assume_at_least(graph_, plan_.places - count - length_, 0);
+    return count;
+  }
+
+  void add_cache(const DecoderPorts::Past& past) {
+    Shape shape = past.shape.with(past.time_axis, places_);
+    for (Dim& dim : shape) dim = dim == -1 ? 1 : dim;
+    const Value cache = add_input(past.cache_name, {Type::Float32, shape});
+    if (plan_.is_open && caches_.empty()) {
+      open_axis(cache, past.time_axis, {1, INT32_MAX}).name = "places";
+      places_ = cache.dim(past.time_axis);
+    }
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (axis != past.time_axis && past.shape[axis] == -1) open_axis(cache, axis);
+    }
+    caches_.push_back(cache);
+  }
+
+  /// What the model gets for one of its inputs.
+  Value stand_in(const onnx::ValueInfo& input) const {
+    const Type type = element_type(graph_, input.element_type);
+    const std::string_view name = input.name;
+    for (int i = 0; i < caches_.size(); ++i) {
+      if (ports_.pasts[i].input == &input)
+        return slice_axis(caches_[i], ports_.pasts[i].time_axis, 0, past_);
+    }
+    if (const double* number = setting_for(graph_.options.values, name))
+      return pinned_value(graph_, input, *number);
+    if (name == "use_cache_branch") return pinned_value(graph_, input, 1);
+    const auto positions = [&] {
+      return cast(iota(graph_, length_) + dim_scalar(graph_, past_), type);
+    };
+    if (name == "cache_position" && input.shape.size() == 1) return positions();
+    if (input.shape.size() == 2) {
+      if (name == "input_ids" || name == "tokens") return cast(tokens_, type);
+      if (name == "position_ids") return unsqueeze(positions(), 0);
+      if (name == "attention_mask") return full(graph_, type, {1, past_ + length_}, 1);
+    }
+    unsupported(graph_, {"with a cache, nothing feeds the input ", Quoted{name},
+                         "; known are input_ids, attention_mask and position_ids as [batch, "
+                         "length], and --value pins a scalar"});
+  }
+
+  Value last_logits(Value logits) const {
+    if (logits.rank() == 0 || !is_float(logits.type()) || logits.size() != logits.dim(-1))
+      unsupported(graph_, {"the output ", Quoted{ports_.logits}, " is ", logits.shape(),
+                           " for one token, not a list of logits"});
+    return reshape(cast(logits, Type::Float32), {1, 1, logits.dim(-1)});
+  }
+
+  /// The next output that has no name gets that of the cache which it updates.
+  void name_cache(const Shape& real, std::string_view present) {
+    const Value updated = graph_.main.outputs[graph_.output_ports.size()];
+    Value x = updated;
+    while (x->producer && is_any_of(*x->producer, {Builtin::DynamicUpdateSlice, Builtin::Cast,
+                                                   Builtin::Pad, Builtin::Slice}))
+      x = x->producer->inputs[0];
+    const int index = index_of(caches_, x);
+    if (index < 0 || updated.shape() != x.shape() || updated.type() != x.type() ||
+        real != x.shape().with(ports_.pasts[index].time_axis, past_ + length_))
+      unsupported(
+          graph_,
+          {"the output ", Quoted{present},
+           " is not a past with the new tokens behind it, so it cannot be updated in place"});
+    caches_[index] = {};
+    graph_.output_ports.push_back({ports_.pasts[index].cache_name});
+  }
+
+  Graph& graph_;
+  const CachePlan plan_;
+  onnx::Model& model_;
+  const DecoderPorts& ports_;
+  Value tokens_;
+  Vector<Value> caches_;
+  Dim length_;
+  Dim past_;
+  Dim places_ = plan_.places;
+};
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,50 @@
+// Plans TFLite Micro's arena while converting, and makes the model fit Options::max_arena.
+#pragma once
+
+#include "onnx2lite/passes/arena/fit.hpp"
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/passes/schedule/memory.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct PlanArena : Pass {
+  static constexpr std::string_view name = "PlanArena";
+  static constexpr Stage stage = Stage::Arena;
+
+  static void run(Graph& graph) {
+    if (!graph.profile.takes_arena_plan || graph.has_own_cache || graph.arena_plan) return;
+    order_for_memory(graph, SampleSizes(graph));
+    graph.arena_plan = graph.arena.make(plan_for(graph, graph.main.nodes));
+  }
+};
+
+struct FitArena : Pass {
+  static constexpr std::string_view name = "FitArena";
+  static constexpr Stage stage = Stage::Arena;
+  static constexpr int serves = Service::kArena;
+
+  static void run(Graph& graph) {
+    const Options& options = graph.options;
+    if (!options.max_arena) return;
+    PlanArena::run(graph);
+    if (!graph.arena_plan)
+      refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
+    const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
+    if (graph.arena_plan->size.on_64_bits > most)
+      graph.arena_plan = graph.arena.make(ArenaFitter(graph).fit(most, *graph.arena_plan));
+    if (graph.arena_plan->size.on_64_bits > most)
+      refuse(
+          graph.arena, ErrorCode::InvalidOption,
+          {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
+           graph.arena_plan->size.on_64_bits,
+           options.input_types.empty()
+               ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
+               : ""});
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END

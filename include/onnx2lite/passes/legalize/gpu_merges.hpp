@@ -1,0 +1,49 @@
+// The GPU accelerator merges a pad, a shift or a factor into the layer beside it if the tensor
+// between them has one reader. It counts neither the file's outputs nor the readers on the CPU, and
+// those then get zeros.
+#pragma once
+
+#include "onnx2lite/ir/rewrite.hpp"
+#include "onnx2lite/ir/roles.hpp"
+#include "onnx2lite/primitives/arithmetic.hpp"
+#include "onnx2lite/targets/accelerators.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+inline bool may_be_merged(const Node& first, const Node& second) {
+  const auto is_affine = [](const Node& node) {
+    return is_arithmetic(node) && any_of(node.inputs, [](Value x) { return x.is_constant(); });
+  };
+  if (first.is(Builtin::Pad)) return weighted(second) || second.is(Builtin::Add);
+  return (weighted(first) && is_affine(second)) || (is_affine(first) && weighted(second));
+}
+
+/// What leaves the accelerator becomes a copy, which is a second reader.
+inline void keep_tensors_that_leave(Graph& graph) {
+  const auto runs_on_cpu = [&](const Node& node) {
+    return objection_of(*accelerator_of(graph.profile), node) != nullptr;
+  };
+  const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Value x : node.inputs) {
+      if (!x || !x->producer || x.type() != Type::Float32) continue;
+      is_endangered[x->id] |= may_be_merged(*x->producer, node) && !runs_on_cpu(node);
+    }
+  });
+  const auto copy_endangered = [&](Span<Value> values) {
+    for (Value& x : values) {
+      if (x && x->id < is_endangered.size() && is_endangered[x->id]) x = -(-x);
+    }
+  };
+  rewrite(graph, [&](Node& node) {
+    if (runs_on_cpu(node)) copy_endangered(node.inputs);
+  });
+  emit_into(graph, graph.main, [&] { copy_endangered(graph.main.outputs); });
+  prune(graph);
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,80 @@
+// Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
+#pragma once
+
+#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
+#include "onnx2lite/primitives/scatter.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+/// Writes the part along the axes from `axis` on. Before those, it has the shape of `x`.
+inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
+  if (axis == x.rank()) return part;
+  const Dim end = corner[axis] + part.dim(axis);
+  const Value middle =
+      joined_around(slice_axis(x, axis, corner[axis], part.dim(axis)), part, corner, axis + 1);
+  return concat(
+      {slice_axis(x, axis, 0, corner[axis]), middle, slice_axis(x, axis, end, x.dim(axis) - end)},
+      axis);
+}
+
+/// Spreads the part over the whole, and selects it where it belongs.
+inline Value gathered_update(const Node& node) {
+  Graph& graph = node.graph();
+  const Value x = node.inputs[0];
+  const Value part = node.inputs[1];
+  Value is_inside = scalar(graph, Type::Bool, 1);
+  Value moved = part;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (part.dim(axis) == x.dim(axis)) continue;
+    const Value start = node.inputs[2].is_symbolic()
+                            ? dim_list(graph, {dims_in(node.inputs[2])[axis]})
+                            : slice_axis(node.inputs[2], 0, axis, 1);
+    const Value places = iota(graph, x.dim(axis)) - start;
+    const Value nearest = minimum(maximum(places, 0), dim_scalar(graph, part.dim(axis) - 1));
+    is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
+    if (part.dim(axis) != 1) moved = gather(moved, nearest, axis);
+  }
+  return select(is_inside, moved, x);
+}
+
+/// The kernels that scatter size their result as they run. This compares each id with each place.
+inline Value dense_segments(const Node& node) {
+  constexpr int64_t kMostElements = 1 << 24;
+  Graph& graph = node.graph();
+  const Value y = node.output();
+  const Dim count = node.inputs[0].dim(0);
+  if (!surely_at_most(count * y.size(), kMostElements) || count == 0) return {};
+  const Value rows = reshape(node.inputs[0], {1, count, product(y.shape().from(1))});
+  const Value is_its =
+      equal(along_axis(node.inputs[1], 1, 3), along_axis(iota(graph, y.dim(0)), 0, 3));
+  const Array start = Array::allocate(graph.arena, y.type(), 1);
+  scattering::start(node.builtin(), start, 0);
+  const Value terms = select(is_its, rows, constant(graph, y.type(), {}, start));
+  const bool is_extreme =
+      is_any_of(node, {Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin});
+  const Primitive& extreme = node.is(Builtin::UnsortedSegmentMax) ? kReduceMax : kReduceMin;
+  const Primitive& total = node.is(Builtin::UnsortedSegmentSum) ? kSum : kReduceProd;
+  return reshape(reducing::reduce(is_extreme ? extreme : total, terms, {1}), y.shape());
+}
+
+/// The older delegate has no DYNAMIC_UPDATE_SLICE, and the accelerator aborts on some.
+inline Value without_scatter(Node& node) {
+  if (node.kernel().has(Quirk::kSizesLate)) return dense_segments(node);
+  if (!node.is(Builtin::DynamicUpdateSlice)) return {};
+  if (node.inputs[2].is_constant())
+    return joined_around(node.inputs[0], node.inputs[1], dims_in(node.inputs[2]), 0);
+  if (!is_quantized(node.output())) return gathered_update(node);
+  const Value floats =
+      update_slice(dequantize(node.inputs[0]), dequantize(node.inputs[1]), node.inputs[2]);
+  return quantize(gathered_update(*floats->producer), node.output().type(),
+                  node.output()->quantization);
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END

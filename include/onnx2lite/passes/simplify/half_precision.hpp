@@ -1,0 +1,69 @@
+// A model of 16-bit floats is computed in float32. Rounding an operand of that arithmetic to 16
+// bits first makes it no more right, and takes two casts that XNNPACK does not run.
+#pragma once
+
+#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/ir/rules.hpp"
+#include "onnx2lite/primitives/estimate.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace half_precision {
+
+/// What `x` is, rounded to 16 bits and widened again; else null.
+inline Value before_rounding(Value x) {
+  const Node* widening = x && x.type() == Type::Float32 ? x.made_by(Builtin::Cast) : nullptr;
+  const Value half = widening ? widening->inputs[0].current() : Value();
+  const Node* narrowing = half && is_float(half.type()) && size_of(half.type()) == 2
+                              ? half.made_by(Builtin::Cast)
+                              : nullptr;
+  return narrowing && narrowing->inputs[0].type() == Type::Float32 ? narrowing->inputs[0].current()
+                                                                   : Value();
+}
+
+/// Whether the result is one of 16 bits that moves little when the operands do.
+inline bool is_tolerant(const Node& node) {
+  if (!node.origin || !node.origin->computes_in_half) return false;
+  if (node.is(Builtin::Concatenation))
+    return !all_of(node.inputs, [](Value x) { return before_rounding(x); });
+  return weighted(node) || is_arithmetic(node) || node.has(Trait::kAverages) ||
+         is_any_of(node, {Builtin::BatchMatMul, Builtin::Square, Builtin::Sum, Builtin::Softmax,
+                          Builtin::Logistic, Builtin::Tanh, Builtin::Erf, Builtin::Gelu,
+                          Builtin::Sqrt, Builtin::Rsqrt});
+}
+
+/// Marks the tensors of which some reader must see the rounded elements.
+inline void mark_sensitive(const Block& block, Span<bool> is_sensitive) {
+  for (const Value y : block.outputs) is_sensitive[y->id] = true;
+  for (int i = block.nodes.size(); i-- > 0;) {
+    const Node& node = *block.nodes[i];
+    for (const Block* body : node.bodies) mark_sensitive(*body, is_sensitive);
+    const bool hands_on =
+        commutes_with_rounding(node) || is_any_of(node, {Builtin::Neg, Builtin::SelectV2});
+    if (is_tolerant(node) || (hands_on && !is_sensitive[node.output()->id])) continue;
+    for (const Value x : node.inputs) {
+      if (x) is_sensitive[x->id] = true;
+    }
+  }
+}
+
+inline void skip_roundings(Graph& graph) {
+  constexpr double kMask = 0x1p100;
+  if (!any_of(graph.origins, [](const Origin* origin) { return origin->computes_in_half; })) return;
+  prune_if_changed(graph);
+  const Span<bool> is_sensitive = graph.arena.array<bool>(graph.tensor_count);
+  mark_sensitive(graph.main, is_sensitive);
+  rewrite(graph, [&](Node& node) {
+    const auto skip = [&] {
+      const Value x = is_sensitive[node.output()->id] ? Value() : before_rounding(node.output());
+      // A mask relies on overflowing to infinity.
+      const bool may_overflow = x && estimated_range(x).magnitude() > kMask;
+      return may_overflow ? Value() : x;
+    };
+    if (try_rule(node, "skip_half_rounding", skip)) count_pattern(graph);
+  });
+}
+
+}  // namespace half_precision
+
+ONNX2LITE_DETAIL_END

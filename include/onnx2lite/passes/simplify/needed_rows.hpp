@@ -1,0 +1,108 @@
+// Computes only the rows that a later slice takes, such as the class token of a transformer's last
+// block.
+#pragma once
+
+#include "onnx2lite/ir/node_axes.hpp"
+#include "onnx2lite/ir/rules.hpp"
+#include "onnx2lite/primitives/slice.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace needed_rows {
+
+/// A run of positions along one axis that is not the last.
+struct Need {
+  static constexpr int kUnread = -1;
+  static constexpr int kAll = -2;
+
+  int axis = kUnread;
+  int64_t first = 0;
+  int64_t count = 0;
+
+  bool is_part() const { return axis >= 0; }
+
+  void add(const Need& other) {
+    const bool is_same = axis == other.axis && first == other.first && count == other.count;
+    *this = axis == kUnread || is_same ? other : Need{kAll};
+  }
+};
+
+inline Need need_of_slice(const Node& node) {
+  const Value x = node.inputs[0];
+  if (!node.inputs[1].is_constant() || worked_axes(node).size() != 1) return {Need::kAll};
+  const int axis = worked_axes(node)[0];
+  const Dim count = node.output().dim(axis);
+  const bool is_worth_it = axis < x.rank() - 1 && x.dim(axis).is_known() && count.is_known() &&
+                           count != 0 && surely_at_most(count * 8, x.dim(axis));
+  return is_worth_it ? Need{axis, dims_in(node.inputs[1])[axis].number(), count.number()}
+                     : Need{Need::kAll};
+}
+
+/// Whether each position of the result along the axis comes from the same one of the operands.
+inline bool repeats_along(const Node& node, int axis) {
+  const Value y = node.output();
+  if (node.outputs.size() != 1 || y.type() != Type::Float32 || y->defines_symbols ||
+      node.has(Trait::kImpure) || is_quantized(node.input(0)))
+    return false;
+  if (node.is(Builtin::FullyConnected)) return node.inputs[0].rank() == y.rank();
+  const AxisRule rule = node.primitive->axes;
+  return rule == AxisRule::Elementwise ||
+         ((rule == AxisRule::ListedAxes || rule == AxisRule::LastAxis) &&
+          !contains(worked_axes(node), axis));
+}
+
+/// The axis of an operand that runs with one of the result, or -1.
+inline int axis_of_operand(const Node& node, int operand, int axis) {
+  const Value x = node.inputs[operand];
+  const int own = x && has_node_axes(node, operand) ? axis - (node.output().rank() - x.rank()) : -1;
+  return own >= 0 && x.dim(own) != 1 ? own : -1;
+}
+
+inline void compute_only_needed(Graph& graph) {
+  if (!any_of(graph.main.nodes,
+              [](const Node* node) {
+                return node->is(Builtin::Slice) && need_of_slice(*node).is_part();
+              }) ||
+      any_of(graph.main.nodes, [](const Node* node) { return !node->bodies.empty(); }) ||
+      graph.symbols.count > 0)
+    return;
+  const Span<Need> needs = graph.arena.array<Need>(graph.tensor_count);
+  for (const Value y : graph.main.outputs) needs[y->id] = {Need::kAll};
+  for (int i = graph.main.nodes.size(); i-- > 0;) {
+    const Node& node = *graph.main.nodes[i];
+    Need& need = needs[node.output()->id];
+    if (need.is_part() && !repeats_along(node, need.axis)) need = {Need::kAll};
+    for (int k = 0; k < node.inputs.size(); ++k) {
+      const int axis = need.is_part() ? axis_of_operand(node, k, need.axis) : -1;
+      const Need part = axis >= 0 ? Need{axis, need.first, need.count} : Need{Need::kAll};
+      if (node.inputs[k])
+        needs[node.inputs[k]->id].add(node.is(Builtin::Slice) && k == 0 ? need_of_slice(node)
+                                                                        : part);
+    }
+  }
+
+  // Each node gets a narrow twin. The wide ones go once the slices read those.
+  const Span<Value> narrow = graph.arena.array<Value>(needs.size());
+  const auto twin_of = [&](Value x) { return x->id < narrow.size() ? narrow[x->id] : Value(); };
+  rewrite(graph, [&](Node& node) {
+    if (node.is(Builtin::Slice) &&
+        try_rule(node, "only_needed_rows", [&] { return twin_of(node.inputs[0]); }))
+      return count_pattern(graph);
+    const Need need = needs[node.output()->id];
+    if (!need.is_part()) return;
+    const Span<Value> inputs = graph.arena.copy(node.inputs);
+    for (int k = 0; k < inputs.size(); ++k) {
+      const int axis = axis_of_operand(node, k, need.axis);
+      if (axis >= 0)
+        inputs[k] = twin_of(inputs[k]) ? twin_of(inputs[k])
+                                       : slice_axis(inputs[k], axis, need.first, need.count);
+    }
+    narrow[node.output()->id] =
+        emit_like(node, inputs,
+                  shaped_like(node.output(), node.output().shape().with(need.axis, need.count)));
+  });
+}
+
+}  // namespace needed_rows
+
+ONNX2LITE_DETAIL_END

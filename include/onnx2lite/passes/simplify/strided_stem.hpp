@@ -1,0 +1,78 @@
+// Slices that deal an image's pixels out to channels, as YOLO's do, are the stride of the
+// convolution behind them.
+#pragma once
+
+#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/slides.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace strided_stem {
+
+/// Every `step`th row and column of an image, channels first.
+struct Phase {
+  Value image;
+  Shape first = zeros(4);
+  Shape steps = ones(4);
+};
+
+inline Phase phase_of(Value x) {
+  Phase phase{x};
+  while (const Node* cut = phase.image.made_by(Builtin::StridedSlice)) {
+    if (!cut->inputs[1].is_constant() || !cut->inputs[3].is_constant()) break;
+    for (int axis = 0; axis < 4; ++axis) {
+      const Dim step = dims_in(cut->inputs[3])[axis];
+      phase.first[axis] = phase.first[axis] * step + dims_in(cut->inputs[1])[axis];
+      phase.steps[axis] = phase.steps[axis] * step;
+    }
+    phase.image = cut->inputs[0].current();
+  }
+  return phase;
+}
+
+inline Value fold(Node& node) {
+  if (!node.is(Builtin::Conv2D) || !node.graph().profile.runs_on_xnnpack ||
+      !node.inputs[1].is_constant() || node.inputs[1]->constant->scales ||
+      node.inputs[1].dim(3) != node.inputs[0].dim(3))
+    return {};
+  const Node* move = only_from(node.inputs[0], Builtin::Transpose);
+  const Node* join = move && axes_in(move->inputs[1]) == Axes{0, 2, 3, 1}
+                         ? only_from(move->inputs[0], Builtin::Concatenation)
+                         : nullptr;
+  constexpr int kStep = 2;
+  if (!join || join->option(option::kAxis) != 1 || join->inputs.size() != kStep * kStep) return {};
+  const Value image = phase_of(join->inputs[0]).image;
+  const Shape part = join->inputs[0].shape();
+  if (!all_known(image.shape().from(1)) ||
+      image.shape() != Shape{part[0], part[1], part[2] * kStep, part[3] * kStep})
+    return {};
+
+  Value parts[kStep * kStep];  // Of the weights, by the row and column of their phase.
+  for (int i = 0; i < join->inputs.size(); ++i) {
+    const Phase phase = phase_of(join->inputs[i]);
+    if (phase.image != image || phase.steps != Shape{1, 1, kStep, kStep} ||
+        join->inputs[i].shape() != part)
+      return {};
+    parts[(phase.first[2] * kStep + phase.first[3]).number()] =
+        equal_part(node.inputs[1], 3, i, join->inputs.size());
+  }
+  Window window{slide_of(node, 1), slide_of(node, 2)};
+  if (contains(Span<const Value>(parts, kStep * kStep), Value()) ||
+      window[0].dilation * window[1].dilation != 1)
+    return {};
+  for (Slide& slide : window)
+    slide = {slide.kernel * kStep, slide.stride * kStep, 1, slide.before * kStep,
+             slide.after * kStep};
+  const Shape old = parts[0].shape();
+  const Value taps = transpose(reshape(stack({parts, kStep * kStep}, 0), Shape{kStep, kStep} + old),
+                               {2, 5, 3, 0, 4, 1});
+  return channels_last(convolution(image,
+                                   reshape(taps, {old[0], old[3], old[1] * kStep, old[2] * kStep}),
+                                   node.inputs[2], window, 1));
+}
+
+}  // namespace strided_stem
+
+ONNX2LITE_DETAIL_END

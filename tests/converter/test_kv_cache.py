@@ -1,0 +1,154 @@
+"""--kv-cache: two signatures on a cache of fixed size, against the decoder as it was exported."""
+
+import numpy as np
+import onnx
+import pytest
+
+from harness import assert_close, check, convert, rand, refused, run, single
+from harness.decoders import DECODERS, HEAD_SIZE, TOKENS, Decoder
+from harness.language import CachedDecoder, OnnxDecoder
+
+TEXT = rand(48, dtype=np.int64, low=0, high=len(TOKENS) - 1).tolist()
+
+
+def expected_logits(case):
+    return OnnxDecoder(case.proto.SerializeToString(), HEAD_SIZE).logits(TEXT)
+
+
+def assert_decodes(case, file, **settings):
+    """Chunks that are full, padded and unaligned, and then single tokens up to the last place."""
+    expected, decoder = expected_logits(case), CachedDecoder(file.data, **settings)
+    assert_close(decoder.decode(TEXT[:1]), expected[:1], atol=2e-4)
+    decoder.prefill(TEXT[1:20])
+    decoder.prefill(TEXT[20:23])
+    assert_close(decoder.decode(TEXT[23:]), expected[23:], atol=2e-4)
+
+
+@pytest.mark.parametrize("length", [1, 8, 25])
+@pytest.mark.parametrize("name", DECODERS)
+def test_the_cache_gives_the_logits_of_the_model(name, length):
+    case = DECODERS[name].build()
+    file = convert(case, "--kv-cache", 48, "--prefill-length", length)
+    assert_decodes(case, file)
+    assert_decodes(case, file, xnnpack=False, stale=1e6)
+
+
+@pytest.mark.parametrize("name", DECODERS)
+def test_the_signatures_share_their_weights_and_update_in_place(name):
+    case = DECODERS[name].build()
+    file = convert(case, "--kv-cache", 64)
+    signatures = CachedDecoder(file.data).interpreter.get_signature_list()
+    caches = {f"kv_cache_{kind}_{layer}" for kind in "kv" for layer in (0, 1)}
+    assert {key: set(ports["outputs"]) for key, ports in signatures.items()} == {
+        "decode": {"logits", *caches},
+        "prefill": caches,
+    }
+    assert file.ops["DYNAMIC_UPDATE_SLICE"] == 8
+    assert file.ops["SOFTMAX"] == 3  # Prefill ends at the keys and values of the last layer.
+    assert not {"BROADCAST_TO", "TILE", "PAD"} & set(file.ops)
+    assert len(file.data) < case.proto.ByteSize() + 40_000
+    assert "and 3 more like it" in file.stdout
+
+
+@pytest.mark.parametrize("position", [-1, 16, 2**31 - 1])
+def test_a_position_outside_the_cache_fails_the_call(position):
+    decoder = CachedDecoder(convert(Decoder().build(), "--kv-cache", 16).data)
+    decoder.position = position
+    with pytest.raises(RuntimeError, match="GATHER"):
+        decoder.decode([7])
+
+
+def over_time(reduction):
+    """Each is 1 or 0 for the weights of a softmax, unless a spare place gets into it."""
+    return lambda g, w: g.Mul(w, g.Add(reduction(g, w), 0.5))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        over_time(lambda g, w: g.Sub(g.ReduceSum(g.Add(w, 1.0), [3]), width_of(g, w))),
+        over_time(lambda g, w: g.Mul(g.ReduceMean(w, [3]), width_of(g, w))),
+        over_time(lambda g, w: g.ReduceMax(g.Neg(g.CumSum(g.Neg(w), 3)), [3])),
+        lambda g, w: g.Exp(g.Log(g.Add(w, 1e-12))),
+        lambda g, w: g.Div(g.Mul(w, g.Add(w, 1.0)), g.Add(w, 1.0)),
+        lambda g, w: g.Slice(g.Pad(w, [0, 0, 0, 2, 0, 0, 0, 0], 7.0), [2], [2**62], [3]),
+        lambda g, w: g.Slice(g.Concat(w, g.Add(w, 1.0), axis=3), [0], g.Shape(w, start=3), [3]),
+    ],
+)
+def test_spare_places_get_into_no_result(edit):
+    case = Decoder(edit_weights=edit).build()
+    assert_decodes(case, convert(case, "--kv-cache", 48), stale=30)
+
+
+def width_of(g, x):
+    return g.Cast(g.Shape(x, start=3), to=onnx.TensorProto.FLOAT)
+
+
+def mirrored(g, x):
+    return g.Slice(x, [-1], [-(2**62)], [3], [-1])
+
+
+@pytest.mark.parametrize(
+    ("decoder", "cause"),
+    [
+        (Decoder(is_causal=False), r"\(Softmax\): its tokens attend to later ones"),
+        (Decoder(edit_weights=mirrored), r"\(Slice\): its REVERSE_V2 .* cannot be computed"),
+        (Decoder(edit_present=lambda g, x: g.Neg(x)), "'present.0.key' is not a past with"),
+        (Decoder(edit_present=lambda g, x: g.Slice(x, [-4], [2**62], [2])), "its SLICE to"),
+    ],
+)
+def test_what_cannot_be_rewritten_is_refused(decoder, cause):
+    refused(decoder.build(), "--kv-cache", 32, match=cause)
+
+
+def test_a_model_without_past_is_refused():
+    refused(single("Relu", rand(2)), "--kv-cache", 32, match="text-generation-with-past")
+
+
+def test_another_input_needs_a_value():
+    case = Decoder(edit_weights=lambda g, w: g.Mul(w, "heat")).build()
+    case.proto.graph.input.append(onnx.helper.make_tensor_value_info("heat", 1, []))
+    refused(case, "--kv-cache", 48, match="nothing feeds the input 'heat'")
+    assert_decodes(Decoder().build(), convert(case, "--kv-cache", 48, "--value", "heat:1"))
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--prefill-length", 32), "less than the cache's 32 places"),
+        (("--batch", 2), "a cache settles the inputs"),
+        (("--io-layout", "channels-last"), "a cache settles the inputs"),
+        (("--target", "micro"), "one signature only"),
+        (("--integer-only",), "a cache stays float"),
+        (("--dim", "length=3"), "no dimension"),
+    ],
+)
+def test_options_that_do_not_go_with_a_cache(flags, cause):
+    refused(Decoder().build(), "--kv-cache", 32, *flags, match=cause)
+
+
+@pytest.mark.parametrize(
+    "flags", [("--prefill-length", 8), ("--kv-cache", 0), ("--block-size", 64)]
+)
+def test_wrong_usage(flags):
+    assert run("model.onnx", *flags).returncode == 2
+
+
+@pytest.mark.parametrize(("mode", "share", "least_db"), [("dynamic", 0.6, 20), ("int4", 0.5, 5)])
+def test_a_quantized_cache(mode, share, least_db):
+    case = Decoder().build()
+    file = convert(case, "--kv-cache", 48, "--quantize", mode)
+    decoder, expected = CachedDecoder(file.data), expected_logits(case)[30:]
+    decoder.prefill(TEXT[:30])
+    error = decoder.decode(TEXT[30:]) - expected
+    assert 10 * np.log10(np.sum(expected**2) / np.sum(error**2)) > least_db
+    assert len(file.data) < share * case.proto.ByteSize()
+
+
+def test_a_size_that_is_a_sum_follows_from_its_parts():
+    pins = "--batch", 1, "--dim", "past_sequence_length=5", "--shape", "input_ids:1,3"
+    dims = {"batch_size": 1, "past_sequence_length": 5, "sequence_length": 3}
+    inputs = {"attention_mask": np.ones((1, 8), np.int64), "position_ids": [[5, 6, 7]]}
+    file = check(Decoder().build(), *pins, dims=dims, inputs=inputs, atol=2e-4)
+    assert file.shape("attention_mask") == [1, 8]
+    assert convert(Decoder().build(), *pins[:4]).shape("attention_mask") == [1, -1]

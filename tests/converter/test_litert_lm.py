@@ -1,0 +1,186 @@
+"""Files for LiteRT-LM, run there and held against ONNX Runtime's greedy tokens."""
+
+import json
+
+import jinja2
+import onnx
+import pytest
+
+from harness import run
+from harness.decoders import (
+    DECODERS,
+    HEAD_SIZE,
+    POSITIONS,
+    TOKENS,
+    Decoder,
+    decode,
+    encode,
+    export,
+    tokenizer,
+)
+from harness.language import OnnxDecoder, chat, complete, engine
+
+PROMPT = "A prompt that is longer than two chunks of sixteen"
+TEMPLATE = """{{ bos_token }}{% for message in messages %}
+    {% if loop.first and message['role'] != 'system' %}
+<|turn|>system
+Be brief.<|end|>
+    {% endif %}
+<|turn|>{{ message.get('name', message.role) + '\\n' + message['content'] | trim }}
+    {%- if message.get('tool_calls') %}?{% endif %}<|end|>
+{% endfor %}
+{% if add_generation_prompt %}<|turn|>assistant
+{% endif %}
+"""
+SETTINGS = {"bos_token": "<s>", "eos_token": {"content": "<|end|>"}}
+
+
+def pack(model, *flags):
+    path = model.with_name("chat.litertlm")
+    done = run(model, "-o", path, *flags)
+    assert done.returncode == 0, done.stderr
+    assert f"{path.stat().st_size} bytes" in done.stdout
+    return path
+
+
+def greedy(model, text, count, stop=(2,)):
+    return decode(OnnxDecoder(str(model), HEAD_SIZE).greedy(encode(text), count, stop))
+
+
+@pytest.mark.parametrize("flags", [(), ("--kv-cache", 64, "--prefill-length", 16)])
+@pytest.mark.parametrize("name", DECODERS)
+def test_greedy_tokens_are_those_of_onnx_runtime(tmp_path, name, flags):
+    model = export(tmp_path, DECODERS[name].build())
+    path = pack(model, *flags)
+    for prompt in ("x", PROMPT):
+        expected = greedy(model, prompt, 12)
+        assert len(expected) > 1
+        assert complete(path, prompt, 12) == expected
+
+
+@pytest.mark.parametrize("places", [POSITIONS - 60, POSITIONS])
+def test_a_prompt_may_nearly_fill_the_cache(tmp_path, places):
+    model = export(tmp_path, DECODERS["gpt2"].build())
+    prompt = (PROMPT * 4)[: places - 3]
+    path = pack(model, "--kv-cache", places, "--prefill-length", 48)
+    assert complete(path, prompt, 2) == greedy(model, prompt, 2)
+
+
+def stops_soon(model):
+    """Puts <|end|> in the place of a common token, so that replies end by themselves."""
+    proto = onnx.load(model)
+    head = proto.graph.initializer[-1]
+    weights = onnx.numpy_helper.to_array(head).copy()
+    weights[:, TOKENS.index("<|end|>")] = 1.1 * weights[:, TOKENS.index("0")]
+    head.CopyFrom(onnx.numpy_helper.from_array(weights, head.name))
+    onnx.save(proto, model)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"chat_template_jinja": TEMPLATE},
+        {"chat_template_jinja": "\ufeff" + TEMPLATE.replace("\n", "\r\n")},
+        {"chat_template_json": {"chat_template": TEMPLATE}},
+        {"tokenizer_config_json": SETTINGS | {"chat_template": TEMPLATE}},
+        {
+            "tokenizer_config_json": SETTINGS
+            | {
+                "chat_template": [
+                    {"name": "tools", "template": "?"},
+                    {"name": "default", "template": TEMPLATE},
+                ]
+            }
+        },
+    ],
+)
+def test_each_turn_sees_what_the_template_gives(tmp_path, files):
+    model = export(tmp_path, Decoder().build(), **{"tokenizer_config_json": SETTINGS} | files)
+    stops_soon(model)
+    template = jinja2.Template(TEMPLATE, trim_blocks=True, lstrip_blocks=True)
+    questions, messages = ["Hi", "It's 'me'", "Bye"], []
+    for question in questions:
+        messages.append({"role": "user", "content": question})
+        text = template.render(messages=messages, add_generation_prompt=True, bos_token="<s>")
+        reply = greedy(model, text, 16, stop=(2, 4))
+        assert 0 < len(encode(reply)) < 16 and reply == reply.strip()
+        messages.append({"role": "assistant", "content": reply})
+    assert chat(pack(model), questions, 16) == [message["content"] for message in messages[1::2]]
+
+
+@pytest.mark.parametrize(
+    ("template", "expected"),
+    [
+        ("{{ 'a' if tools is not none else 'b' }}", "b"),
+        ("{{ 'a' if messages[0].get('name', none) is not none else 'b' }}", "b"),
+        ("{{ messages[-1].get('meta', {}).get('a, (b', messages[0].get('role')) }}", "user"),
+        ("{# it's #}x is none{{ ' is none' if none is none }}", "x is none is none"),
+        ("{%- generation -%} a {%- endgeneration %}", "a"),
+        ("{{ eos_token + messages[0].content }}", "<|end|>Hi"),
+    ],
+)
+def test_a_template_renders_as_in_transformers(tmp_path, template, expected):
+    settings = SETTINGS | {"chat_template": template}
+    path = pack(export(tmp_path, Decoder().build(), tokenizer_config_json=settings))
+    with engine(path) as running, running.create_conversation() as talk:
+        assert talk.render_message_to_string("Hi") == expected
+
+
+def test_without_a_template_it_completes_text_behind_the_start_token(tmp_path):
+    start = {"SpecialToken": {"id": "<s>", "type_id": 0}}
+    text = {"Sequence": {"id": "A", "type_id": 0}}
+    processor = {
+        "type": "TemplateProcessing",
+        "single": [start, text],
+        "pair": [start, text, {"Sequence": {"id": "B", "type_id": 0}}],
+        "special_tokens": {"<s>": {"id": "<s>", "ids": [1], "tokens": ["<s>"]}},
+    }
+    cut = {"max_length": 4, "strategy": "LongestFirst", "stride": 0}
+    given = tokenizer(post_processor=processor, truncation=cut)
+    model = export(tmp_path, Decoder().build(), tokenizer_json=given)
+    assert chat(pack(model), [PROMPT], 10) == [greedy(model, "<s>" + PROMPT, 10)]
+
+
+def test_the_files_may_lie_in_the_parent_folder(tmp_path):
+    stops = {"model": {"eos_token_id": [2, 3], "context_length": POSITIONS}}
+    model = export(tmp_path, Decoder().build(), config_json=None, genai_config_json=stops)
+    (tmp_path / "onnx").mkdir()
+    model = model.rename(tmp_path / "onnx" / "model.onnx")
+    assert run(model, "--litertlm").returncode == 0
+    with engine(model.with_suffix(".litertlm")) as running:
+        assert running.eos_token_ids == [[2], [3]]
+
+
+WIDE = tokenizer(model={"type": "BPE", "vocab": {str(k): k for k in range(200)}, "merges": []})
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"tokenizer_json": None}, "tokenizer.json is missing"),
+        ({"tokenizer_json": "version https://git-lfs"}, "tokenizer.json is no JSON"),
+        ({"tokenizer_json": json.dumps(tokenizer()).encode("utf-16")}, "tokenizer.json is no JSON"),
+        ({"tokenizer_json": {"model": 3}}, "tokenizer.json has no vocabulary"),
+        ({"tokenizer_json": WIDE}, "tokenizer.json has 200 tokens, but the model only 96"),
+        ({"config_json": None}, "generation_config.json is missing"),
+        ({"config_json": '{"a":' * 100_000 + "1" + "}" * 100_000}, "config.json is no JSON"),
+        ({"generation_config_json": {"eos_token_id": [2, 999]}}, "generation_config.json has"),
+        ({"chat_template_jinja": TEMPLATE.encode("utf-16")}, "chat_template.jinja is not UTF-8"),
+        ({"chat_template_jinja": ""}, "chat_template.jinja is no chat template"),
+        ({"tokenizer_config_json": {"chat_template": 3}}, "tokenizer_config.json has no chat_t"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_missing_or_unsuitable_file_is_named(tmp_path, files, cause):
+    done = run(export(tmp_path, Decoder().build(), **files), "--litertlm")
+    assert done.returncode == 1
+    assert cause in done.stderr
+    assert not list(tmp_path.glob("*.litertlm"))
+
+
+def test_a_size_that_the_runtime_would_change_is_refused(tmp_path):
+    model = export(tmp_path, Decoder().build())
+    done = run(model, "--litertlm", "--kv-cache", 64, "--prefill-length", 13)
+    assert done.returncode == 1
+    assert "takes the prime 13 for a placeholder" in done.stderr
+    assert complete(pack(model, "--kv-cache", 61), PROMPT, 8) == greedy(model, PROMPT, 8)

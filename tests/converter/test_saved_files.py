@@ -1,0 +1,170 @@
+"""Calibration data as people save it, and output files where people put them."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from harness import COMMAND, ROOT, convert, model, rand, refused, run, single
+
+DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
+INT8 = ("--quantize", "int8", "--calibration")
+PIXELS = rand(6, 8, 8, 3, dtype=np.uint8)
+X = PIXELS.transpose(0, 3, 1, 2).astype("f4", order="C")
+
+
+def network(batch=1):
+    return single("Conv", rand(batch, 3, 8, 8), rand(4, 3, 3, 3))
+
+
+@pytest.fixture
+def calibrate(tmp_path_factory):
+    def statistics_and_file(case, data, *flags):
+        saved = tmp_path_factory.mktemp("statistics") / "s.json"
+        if isinstance(data, np.ndarray):
+            np.save(saved.with_suffix(".npy"), data)
+            data = saved.with_suffix(".npy")
+        file = convert(case, *INT8, data, "--save-calibration", saved, *flags)
+        return json.loads(saved.read_text())["tensors"], file
+
+    return statistics_and_file
+
+
+def ranges(statistics):
+    return {name: (entry["min"], entry["max"]) for name, entry in statistics.items()}
+
+
+def save_images(folder, names=None):
+    folder.mkdir(exist_ok=True)
+    for k, pixels in enumerate(PIXELS):
+        Image.fromarray(pixels).save(folder / (names[k] if names else f"{k}.png"), "PNG")
+
+
+FORMS = {
+    "fortran": lambda p: np.save(p / "x.npy", np.asfortranarray(X)),
+    "big-endian": lambda p: np.save(p / "x.npy", X.astype(">f8")),
+    "both in an archive": lambda p: np.savez_compressed(p / "x.npz", np.asfortranarray(X, ">f4")),
+    "a folder": lambda p: [np.save(p / f"{k}.npy", x) for k, x in enumerate(X)],
+    "named labels": lambda p: np.savez(p / "x.npz", x=X, labels=np.array(["cat"] * 6, object)),
+    "other names": lambda p: np.savez(p / "x.npz", labels=np.arange(6), images=X),
+    "one array each": lambda p: np.savez(p / "x.npz", *X),
+    "odd extensions": lambda p: save_images(p, ["0.jfif", "1.PNG", "2", "3.jpg", "4.x", "5.png"]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_statistics_of_a_clean_file(form, calibrate, tmp_path):
+    FORMS[form](tmp_path)
+    first, *others = tmp_path.iterdir()
+    statistics, file = calibrate(network(), tmp_path if others else first)
+    assert statistics == calibrate(network(), X)[0] and "used 6 samples" in file.stdout
+
+
+def test_unnamed_arrays_go_to_several_inputs_in_turn(calibrate, tmp_path):
+    case = model("(float[1,4] a, float[1,2] b) => (y) { y = Concat<axis=1>(a, b) }")
+    a, b = rand(3, 4), rand(3, 2)
+    np.savez(tmp_path / "named.npz", a=a, b=b)
+    np.savez(tmp_path / "turns.npz", *(row for pair in zip(a, b, strict=True) for row in pair))
+    assert calibrate(case, tmp_path / "turns.npz")[0] == calibrate(case, tmp_path / "named.npz")[0]
+
+
+def test_a_short_last_batch_is_filled_up(calibrate, tmp_path):
+    save_images(tmp_path)
+    arrays, images = calibrate(network(4), X)[0], calibrate(network(4), tmp_path)[0]
+    assert arrays == images and ranges(arrays) == ranges(calibrate(network(), X)[0])
+
+
+def test_linked_folders_are_read_and_other_files_counted(calibrate, tmp_path):
+    save_images(tmp_path / "real")
+    (tmp_path / "top").mkdir()
+    (tmp_path / "top" / "link").symlink_to(tmp_path / "real")
+    (tmp_path / "real" / "loop").symlink_to(tmp_path / "top")
+    for name in ("a.webp", "b.tiff"):
+        Image.fromarray(PIXELS[0]).save(tmp_path / "top" / name)
+    statistics, file = calibrate(network(), tmp_path / "top")
+    assert statistics == calibrate(network(), X)[0]
+    file.assert_warns("2 of the calibration files or arrays were left out")
+
+
+def test_images_are_resized_as_pillow_does(calibrate, tmp_path):
+    image = Image.fromarray(rand(40, 56, 3, dtype=np.uint8))
+    image.save(tmp_path / "a.png")
+    small = np.float32(image.resize((8, 8), Image.BILINEAR)).transpose(2, 0, 1)
+    ours, theirs = (ranges(calibrate(network(), data)[0])["x"] for data in (tmp_path, small))
+    assert ours == pytest.approx(theirs, abs=8)
+
+
+def test_a_16_bit_pgm_names_the_cause(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 2 2 65535\n" + bytes(range(8)))
+    refused(network(), *INT8, tmp_path, match="a.pgm: it is a PNM file of 16 bits")
+
+
+def test_an_image_without_pixels_names_the_cause(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 0 2 255\n")
+    refused(network(), *INT8, tmp_path, match=r"cannot read the image .*a\.pgm")
+
+
+def test_a_wrong_crc_is_refused(tmp_path):
+    np.savez(tmp_path / "x.npz", x=X)
+    data = bytearray((tmp_path / "x.npz").read_bytes())
+    data[len(data) // 2] ^= 1
+    (tmp_path / "x.npz").write_bytes(data)
+    refused(network(), *INT8, tmp_path / "x.npz", match="CRC")
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("y = CumSum(x, zero)", 1),
+        ("y = Softmax<axis=0>(x)", 1),
+        ("t = Transpose(x)  y = MatMul(x, t)", 1),
+        ("y = Softmax<axis=1>(x)", 20),
+    ],
+)
+def test_rows_that_influence_each_other_stay_together(body, count, calibrate):
+    case = model(f"(float[T,3] x) => (y) {{ {body} }}", zero=0)
+    statistics, file = calibrate(case, np.ones((20, 3), "f4"))
+    assert f"used {count} sample" in file.stdout
+    assert "CumSum" not in body or statistics["y"]["max"] == 20
+
+
+def test_a_mean_for_pixels_up_to_1_gets_a_hint(calibrate, tmp_path):
+    save_images(tmp_path)
+    calibrate(network(), tmp_path, "--mean", "0.485,0.456,0.406")[1].assert_warns("by 255")
+    assert not calibrate(network(), tmp_path, "--mean", "124,116,104", "--std", 58)[1].warnings
+
+
+@pytest.mark.parametrize(
+    ("path", "redirection"), [("/dev/stdout", ">>"), ("-", ">>"), ("/dev/fd/3", "3>>")]
+)
+def test_a_report_is_appended_to_a_log(path, redirection, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    command = f"'{COMMAND}' '{DIGITS}' -o m.tflite --report {path} {redirection} log"
+    subprocess.run(["bash", "-c", command], cwd=tmp_path, check=True)
+    earlier, report = (tmp_path / "log").read_text().split("\n", 1)
+    assert earlier == "earlier" and json.loads(report)["result"]
+
+
+def test_a_dash_is_the_standard_output(tmp_path):
+    done = subprocess.run(
+        [COMMAND, "-", "-o", "-"], input=DIGITS.read_bytes(), cwd=tmp_path, capture_output=True
+    )
+    assert done.stdout == convert(DIGITS).data and b"operators" in done.stderr
+    assert not list(tmp_path.iterdir())
+    assert "two outputs" in run(DIGITS, "-o", "-", "--report", "/dev/stdout").stderr
+
+
+def test_a_private_file_stays_private(tmp_path):
+    (tmp_path / "m").touch(0o600)
+    run(DIGITS, "-o", tmp_path / "m", check=True)
+    assert (tmp_path / "m").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_link_to_nowhere_yet_is_followed(tmp_path):
+    os.symlink("target", tmp_path / "link")
+    run(DIGITS, "-o", tmp_path / "link", check=True)
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "target").read_bytes() == convert(DIGITS).data

@@ -1,0 +1,84 @@
+"""What the fuzzer of the command starts from; command.cpp gives the form."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from harness import ROOT, convert, rand, run
+from harness.decoders import tokenizer
+
+MODEL = ROOT / "examples" / "digits" / "digits.onnx"
+INT8 = "--quantize=int8"
+FLAGS = [
+    "--shape=image:2,1,8,8 --io-layout=image:channels-last --outputs=scores --quantize=float16",
+    "--dim=batch=3 --inputs=pooled --quantize=int4 --block-size=64 --runtime-version=2.21",
+    "-b 1 --target=micro --max-arena=9000 --strip --fused-lstm --no-group-conv",
+    "-b 1 --target=gpu --quantize=dynamic --keep-float=Gemm --allow-custom --fixed-nms=3",
+    "--mean=1 --std=2 --fold-normalization --allow-float16 --allow-empty-batch --stop-after=4",
+    "--value=image:1 --state=image=scores --disable-rule=fold_columns --kv-cache=8",
+    "-ois image:1,1,8,8 -onimc scores",
+]
+QUANTIZING = [
+    INT8,
+    f"{INT8} --input-type=uint8 --input-scale=0.5,3 --output-type=int8 --split-outputs",
+    "--quantize=int16x8 --integer-only -b 2 --target=ethos-u --calibration-method=percentile",
+]
+
+
+def _saved(write):
+    buffer = io.BytesIO()
+    write(buffer)
+    return buffer.getvalue()
+
+
+def _arrays():
+    images = rand(2, 1, 8, 8)
+    yield _saved(lambda file: np.save(file, images))
+    yield _saved(lambda file: np.save(file, np.asfortranarray(images.astype(">f8"))))
+    yield _saved(lambda file: np.savez(file, *images))
+    yield _saved(lambda file: np.savez_compressed(file, image=images, labels=np.arange(2)))
+
+
+def _images():
+    image = Image.fromarray(np.uint8(rand(6, 5, 3, low=0) * 255))
+    for kind in ("PNG", "BMP", "GIF", "PPM"):
+        yield _saved(lambda file, kind=kind: image.save(file, kind))
+
+
+def _chat():
+    template = "{% for m in messages %}{{ m.get('role', '') + m['content'] | trim }}{% endfor %}"
+    files = {
+        "tokenizer.json": tokenizer(),
+        "config.json": {"max_position_embeddings": 64, "eos_token_id": [2]},
+        "tokenizer_config.json": {"bos_token": "<s>", "chat_template": template},
+    }
+    return "\0".join(f"{name}\0{json.dumps(content)}" for name, content in files.items()).encode()
+
+
+def _statistics(folder):
+    np.save(folder / "samples.npy", rand(2, 1, 8, 8))
+    flags = ["--calibration=samples.npy", "--save-calibration=samples.json", "--dry-run"]
+    run(MODEL, INT8, *flags, cwd=folder, check=True)
+    return json.dumps(json.loads((folder / "samples.json").read_text())).encode()
+
+
+def write_command_seeds(folder):
+    """Also lays out the folder in which the fuzzer runs."""
+    (folder / "images").mkdir(exist_ok=True)
+    shutil.copy(MODEL, folder / "model.onnx")
+    seeds = [
+        *((f"none {flags}", b"") for flags in FLAGS),
+        *((f"npy {flags}", data) for flags in QUANTIZING for data in _arrays()),
+        *((f"image {INT8} --mean=127 --std=128", data) for data in _images()),
+        *((f"json {flags}", _statistics(folder)) for flags in QUANTIZING),
+        ("tflite", convert(MODEL).data),
+        ("chat", _chat()),
+    ]
+    for number, (words, data) in enumerate(seeds):
+        Path(folder, "corpus", str(number)).write_bytes(
+            words.replace(" ", "\n").encode() + b"\0" + data
+        )

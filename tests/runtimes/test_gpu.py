@@ -1,0 +1,246 @@
+"""What LiteRT's GPU accelerator gets wrong by itself."""
+
+import re
+
+import numpy as np
+import pytest
+
+from harness import Builder, check, convert, live, model, rand, reference, refused, single
+from harness.random_graphs import check_seed
+from harness.runtimes import run_gpu
+
+f32, i8 = np.float32, np.int8
+GPU = ("--target", "gpu", "--io-layout", "channels-last")
+IMAGE, TABLE = rand(1, 3, 6, 6), rand(5, 4)
+COUNTS = rand(3, 5, dtype=np.int32)
+MASK = np.tril(np.ones((4, 4), bool))[::-1, ::-1].copy()
+
+
+def masked_softmax(mask):
+    return model(
+        "(float[2,4,4] x, bool[4,4] m) => (y) { b = Where(m, zero, low)  t = Tanh(x)  s = Add(t, b) "
+        "p = Softmax(s)  n = IsNaN(p)  y = Where(n, zero, p) }",
+        zero=0.0,
+        low=-np.inf,
+    ), {"m": mask}
+
+
+def pointwise_int8(strides, groups):
+    return model(
+        f"""(float[1,8,8,8] x) => (y) {{ q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)
+        k = DequantizeLinear(w, ws, z)
+        c = Conv<strides=[{strides},{strides}], group={groups}>(a, k)
+        r = QuantizeLinear(c, t, z)  y = DequantizeLinear(r, t, z) }}""",
+        s=0.01,
+        t=0.03,
+        ws=0.004,
+        z=i8(0),
+        w=rand(8, 8 // groups, 1, 1, dtype=i8),
+    )
+
+
+ON_THE_GPU = {
+    "pool_that_counts_its_padding": single(
+        "AveragePool", IMAGE, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1
+    ),
+    "pool_of_one_axis": single(
+        "AveragePool", IMAGE[0], kernel_shape=[3], pads=[2, 0], count_include_pad=1
+    ),
+    "pool_with_infinite_padding": single("MaxPool", IMAGE, kernel_shape=[2, 2], pads=[1, 1, 0, 0]),
+    "pad_of_three_axes": single("Pad", rand(2, 3, 4), [1, 0, 2, 0, 1, 0]),
+    "pad_of_a_lone_batch": single("Pad", IMAGE, [2, 0, 0, 1, 1, 0, 0, 0], f32(0.5)),
+    "pad_of_a_lone_batch_int8": model(
+        """(float[1,2,2,4] x) => (y) { q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)
+        p = Pad(a, widths)  r = QuantizeLinear(p, s, z)  y = DequantizeLinear(r, s, z) }""",
+        s=0.03,
+        z=i8(5),
+        widths=[2, 0, 0, 0, 0, 0, 0, 0],
+    ),
+    "constant_of_a_larger_batch": single("Sub", IMAGE, rand(3, 3, 6, 6)),
+    "sum_along_a_lone_batch": model(
+        "(float[1,3,2,2] x) => (y) { t = Tanh(x)  y = CumSum(t, first) }", first=0
+    ),
+    "reverse_sum": single("CumSum", TABLE, 0, reverse=1),
+    "exclusive_sum": single("CumSum", rand(2, 3, 4), 1, reverse=1, exclusive=1),
+    "odd_power": single("Pow", TABLE, 5.0),
+    "even_power": single("Pow", TABLE, 6.0),
+    "live_powers": single("Pow", f32([-2, -2, 2, -3]), live(f32([3, 2, 0.5, -1]))),
+    "condition_of_lower_rank": single("Where", MASK, live(rand(2, 4, 4)), live(rand(4))),
+    "live_positions": single("GatherElements", TABLE, live([[4, -1, 0, 2]])),
+    "fixed_box": single("ScatterND", TABLE, [[1, 1], [1, 2]], live(rand(2))),
+    "live_row": single("ScatterND", TABLE, live([[-2]]), rand(1, 4)),
+    "live_rows": single("ScatterND", TABLE, live([[3], [0]]), rand(2, 4)),
+    "summed_rows": single("ScatterND", TABLE, live([[3], [3]]), rand(2, 4), reduction="add"),
+    "long_loop": single("LSTM", rand(12, 1, 3), rand(1, 8, 3), rand(1, 8, 2), hidden_size=2),
+    "steep_leak": single("LeakyRelu", TABLE, alpha=1.7),
+    "one_slope": single("PRelu", IMAGE, f32([0.3])),
+    "log_softmax": single("LogSoftmax", TABLE),
+    "split_of_integers": single("Split", rand(4, 2, dtype=np.int32), num_outputs=2, outputs=2),
+    "dilated_pool": single("MaxPool", rand(1, 1, 4, 4), kernel_shape=[2, 2], dilations=[2, 2]),
+    "multiplied_channels": single("Conv", rand(2, 3, 4, 4), rand(6, 1, 1, 1), group=3),
+    "inverse_power_of_zero": single("Pow", f32([0, 4]), -1.5),
+    "first_of_equal_maxima": single("ArgMax", rand(2, 3000).clip(max=0), axis=1),
+    "largest_of_negative_scores": single("ArgMax", -rand(2, 5, low=1, high=2), axis=1),
+    "log_softmax_of_low_scores": single("LogSoftmax", rand(2, 5) - 200),
+    "reversed_channels": single("Slice", rand(2, 5), [-1], [-9], [1], [-1]),
+    "constant_bounds": single("Greater", TABLE, rand(5, 4, seed=1)),
+    "constant_integer_bounds": single("GreaterOrEqual", COUNTS, COUNTS[0]),
+    "pad_of_integers": single("Pad", COUNTS, [1, 1, 0, 2], np.int32(7)),
+    "larger_bytes": single("Max", rand(3, 5, dtype=i8), rand(3, 5, dtype=i8, seed=1)),
+    "bytes_that_wrap": single("Cast", np.int32([300, -200, 2**31 - 2, 5]), to=3),
+    "spreading_by_three": single(
+        "ConvTranspose", IMAGE, rand(3, 2, 4, 3), strides=[3, 3], pads=[0, 0, 1, 0]
+    ),
+    "normalization_with_its_mean": single(
+        "LayerNormalization", rand(2, 2, 3, 4), rand(4), outputs=3
+    ),
+    "product_with_itself": model("(float[2,4,4] x) => (y) { y = MatMul(x, x) }"),
+    "strided_pointwise_int8": pointwise_int8(strides=2, groups=1),
+    "grouped_pointwise_int8": pointwise_int8(strides=1, groups=2),
+    "grouped_and_strided_pointwise_int8": pointwise_int8(strides=2, groups=4),
+}
+
+
+@pytest.mark.parametrize("name", ON_THE_GPU)
+def test_it_is_right_and_whole_on_the_gpu(name):
+    file = check(ON_THE_GPU[name], *GPU, atol=0.031 if "int8" in name else 1e-4)
+    assert file.is_whole_on_gpu
+    assert not [line for line in file.warnings if "on the CPU:" in line]
+
+
+@pytest.mark.parametrize("mask", [MASK, MASK & (np.arange(4) > 0)[:, None]])
+def test_a_lane_may_begin_with_masked_scores_or_have_no_others(mask):
+    case, inputs = masked_softmax(mask)
+    assert check(case, *GPU, inputs=inputs).is_whole_on_gpu
+
+
+@pytest.mark.parametrize("product", ["Conv(t, w)", "MatMul(t, m)", "MatMul(t, p)"])
+@pytest.mark.parametrize("function", ["Log(x)", "Reciprocal(x)", "Div(x, p)"])
+def test_the_spare_channels_do_not_spoil_a_product(function, product):
+    text = f"(float[1,3,3,3] x, float[1,3,3,3] p) => (y) {{ t = {function}  y = {product} }}"
+    inputs = {"x": rand(1, 3, 3, 3, low=0.5), "p": rand(1, 3, 3, 3, low=0.5, seed=1)}
+    assert check(model(text, w=rand(4, 3, 1, 1), m=rand(3, 5)), *GPU, inputs=inputs).is_whole_on_gpu
+
+
+@pytest.mark.parametrize("reader", ["ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "CumSum"])
+@pytest.mark.parametrize("function", ["Log", "Sqrt"])
+def test_the_spare_channels_do_not_spoil_a_reduction(function, reader):
+    text = f"(float[2,5] x) => (y) {{ s = Sub(x, one)  t = {function}(s)  y = {reader}(t, last) }}"
+    case = model(text, one=1.0, last=1 if reader == "CumSum" else [1])
+    assert check(case, *GPU, inputs={"x": rand(2, 5, low=2, high=3)}).is_whole_on_gpu
+
+
+@pytest.mark.parametrize("other_reader", ["Identity(t)", "ArgMin<axis=1>(t)"])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "t = Conv(x, w)  y = Add(t, c)",
+        "t = ConvTranspose(x, w)  y = Mul(t, c)",
+        "t = Mul(x, c)  y = Conv(t, w)",
+        "t = Pad(x, widths)  y = Conv(t, w)",
+    ],
+)
+def test_a_tensor_that_leaves_the_gpu_is_not_merged_away(pair, other_reader):
+    text = f"(float[1,4,5,5] x) => (y, z) {{ {pair}  z = {other_reader} }}"
+    check(model(text, w=rand(4, 4, 3, 3), c=rand(4, 1, 1), widths=[0, 0, 1, 2, 0, 0, 2, 0]), *GPU)
+
+
+def test_integers_have_no_spoilt_channels():
+    text = "(float[2,70] x) => (y) { t = Sqrt(x)  y = ArgMax<axis=1>(t) }"
+    check(model(text), *GPU, inputs={"x": rand(2, 70, low=1, high=2)})
+
+
+def test_an_inverse_power_of_zero_is_found_infinite():
+    text = "(float[2] x) => (y) { p = Pow(x, e)  i = IsInf(p)  y = Where(i, e, p) }"
+    check(model(text, e=-1.5), *GPU, inputs={"x": f32([0, 4])})
+
+
+def test_a_fraction_of_a_negative_base_is_nan():
+    check(single("Pow", f32([-2, -2, 2, 0]), live(f32([0.5, 3, 0.5, 2]))), *GPU)
+
+
+NORMALIZATIONS = {
+    "layer": ("LayerNormalization(x, gains)", 21),
+    "layer_over_two_axes": ("LayerNormalization<axis=2>(x, gains)", 21),
+    "root_mean_square": ("RMSNormalization(x, gains)", 23),
+    "instance": ("InstanceNormalization(x, four, four)", 21),
+    "group": ("GroupNormalization<num_groups=2>(x, four, four)", 21),
+    "euclidean": ("LpNormalization(x)", 21),
+    "length": ("ReduceL2(x, last)", 21),
+}
+
+
+@pytest.mark.parametrize("size", [0, 1e-3, 1, 3000])
+@pytest.mark.parametrize("name", NORMALIZATIONS)
+def test_normalizations_keep_within_float16(name, size):
+    call, opset = NORMALIZATIONS[name]
+    constants = {"gains": rand(64, low=0.5), "four": rand(4, low=0.5), "last": [3]}
+    case = model(f"(float[1,4,8,64] x) => (y) {{ y = {call} }}", opset, **constants)
+    feed = {"x": rand(1, 4, 8, 64) * f32(size)}
+    file = check(case, *GPU, inputs=feed, atol=1e-4)
+    expected = reference(case, feed)["y"]
+    outputs, is_whole = run_gpu(file, feed, half=True)
+    assert is_whole
+    np.testing.assert_allclose(outputs["y"], expected, atol=0.01 * abs(expected).max())
+
+
+def test_a_fixed_number_of_detections_runs():
+    case = single("NonMaxSuppression", rand(1, 16, 4), live(rand(1, 3, 16)), [4], [0.5], [0.6])
+    refused(case, *GPU, match="--fixed-nms")
+    rows = reference(case, case.samples)["t0_0"]
+    expected = np.pad(rows, [(0, 14 - len(rows)), (0, 0)], constant_values=-1)
+    check(case, *GPU, "--fixed-nms", 14, expected=[expected])
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_a_branch_sees_what_the_gpu_has_computed(flag):
+    case = model("""(float[2,4] x, bool c) => (y) { t = Tanh(x)
+        r = If(c) <then_branch = yes () => (a) { e = Exp(t)  a = Mul(e, t) },
+                   else_branch = no () => (b) { b = Neg(t) }>
+        y = Sigmoid(r) }""")
+    check(case, *GPU, inputs={"c": flag})
+
+
+@pytest.mark.parametrize("target", ["gpu", "edgetpu"])
+def test_the_bits_of_an_int64_are_not_narrowed(target):
+    case = single("BitCast", np.float64([1.5]), to=7, opset=26)
+    refused(case, "--target", target, match="BitCast.*no 64-bit integers")
+
+
+@pytest.mark.parametrize("length", [1, 2, 4, 7])
+def test_the_top_of_lanes_of_any_length(length):
+    check(single("TopK", np.sort(rand(3, length)), [1], outputs=2), *GPU)
+
+
+def test_more_channels_than_a_dispatch_has_are_refused():
+    refused(single("Relu", rand(280_000)), *GPU, match="at most 262140 channels")
+
+
+def test_what_the_gpu_cannot_run_is_refused_with_the_flag_that_helps():
+    case = model("(float[6] x) => (y) { r = Relu(x)  y = NonZero(r) }")
+    refused(case, *GPU, match=r"\(NonZero\).*no computed shape.*--outputs")
+    convert(case, *GPU, "--outputs", "r")
+    steps = live(rand(12, 1, 3), ["T", 1, 3])
+    case = single("LSTM", steps, rand(1, 8, 3), rand(1, 8, 2), hidden_size=2)
+    refused(case, *GPU, match="loops wrongly|no computed shape")
+    check(case, *GPU, "--dim", "T=12", atol=1e-4)
+
+
+def test_the_warnings_end_in_a_cut_that_runs_on_the_gpu():
+    g = Builder()
+    kept = g.Round(g.Relu(g.input("x", [4, 6])))
+    case = g.model(g.Neg(g.BitCast(kept, to=6)))
+    case.proto.opset_import[0].version = 26
+    file = convert(case, *GPU)
+    file.assert_warns("ROUND runs on the CPU under the older GPU delegate only")
+    file.assert_warns("BITCAST runs on the CPU: ")
+    assert re.match(r"--outputs (\S+)", file.warnings[-1])[1] == kept
+    cut = check(
+        case, *GPU, "--outputs", kept, expected=lambda feed: {kept: feed["x"].clip(0).round()}
+    )
+    assert cut.is_whole_on_gpu
+
+
+@pytest.mark.parametrize("first", range(0, 200, 20))
+def test_random_graphs(first):
+    assert sum(check_seed(seed, ["--target", "gpu"]) for seed in range(first, first + 20)) >= 12

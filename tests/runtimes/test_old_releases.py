@@ -1,0 +1,92 @@
+"""`--runtime-version`, in the releases that it names."""
+
+import numpy as np
+import pytest
+
+from harness import check, live, model, rand, single
+from harness.random_graphs import check_seed
+from harness.runtimes import OLD_RELEASES
+
+f32, i8 = np.float32, np.int8
+IMAGE, TABLE = rand(1, 3, 6, 6), rand(5, 4)
+FIVE_AXES = rand(2, 1, 3, 1, 4), live(rand(1, 2, 1, 3, 4))
+ON_OLD_RELEASES = {
+    "add": single("Add", *FIVE_AXES),
+    "sub": single("Sub", *FIVE_AXES),
+    "mul": single("Mul", *FIVE_AXES),
+    "select": single("Where", rand(2, 1, 3, 1, 1) > 0, *map(live, rand(2, 1, 2, 1, 3, 4))),
+    "product": single("MatMul", rand(2, 2, 2, 3, 4), live(rand(2, 2, 2, 4, 3))),
+    "split": single("Split", np.int64([2**40, 1, -(2**50), 3]), num_outputs=2, outputs=2),
+    "one_slope": single("PRelu", IMAGE, f32([0.3])),
+    "gelu": single("Gelu", TABLE),
+    "long_sequence": single("RNN", rand(12, 2, 3), rand(1, 4, 3), rand(1, 4, 4), hidden_size=4),
+    "convolution": single("Conv", IMAGE, rand(6, 1, 3, 3), group=3),
+}
+
+
+@pytest.mark.parametrize("release", OLD_RELEASES)
+@pytest.mark.parametrize("name", ON_OLD_RELEASES)
+def test_it_is_right_in_an_old_release(name, release):
+    check(ON_OLD_RELEASES[name], "--runtime-version", release)
+
+
+@pytest.mark.parametrize("release", OLD_RELEASES)
+@pytest.mark.parametrize("bias", ["", ", b"])
+def test_a_classifier_with_a_scale_for_each_class_stays_on_integers(release, bias):
+    case = model(
+        f"""(float[N,8] x) => (y) {{ q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)
+        k = DequantizeLinear<axis=0>(w, ws)  c = Gemm<transB=1>(a, k{bias})
+        r = QuantizeLinear(c, t, z)  y = DequantizeLinear(r, t, z) }}""",
+        s=0.01,
+        t=0.03,
+        ws=rand(5, low=0.002, high=0.008),
+        z=i8(0),
+        w=rand(5, 8, dtype=i8),
+        b=rand(5),
+    )
+    file = check(case, "--runtime-version", release, dims={"N": [1, 3]}, atol=0.031)
+    assert file.ops["CONV_2D"] == 1 and "CONV_2D" not in file.float_ops
+
+
+@pytest.mark.parametrize("release", OLD_RELEASES)
+@pytest.mark.parametrize("step", ["ReduceSum(a, axes)", "Exp(a)"])
+def test_an_integer_result_saturates(release, step):
+    case = model(
+        f"""(float[2,4] x) => (y) {{ q = QuantizeLinear(x, s, z)  a = DequantizeLinear(q, s, z)
+        c = {step}  r = QuantizeLinear(c, t, z)  y = DequantizeLinear(r, t, z) }}""",
+        s=0.03,
+        t=0.01,
+        z=i8(5),
+        axes=[0],
+    )
+    x = f32([[3, -3, 0.5, 1], [3, -3, 0.2, 0]])
+    check(case, "--runtime-version", release, inputs={"x": x}, atol=0.011)
+
+
+@pytest.mark.parametrize("release", OLD_RELEASES)
+def test_a_row_that_is_masked_out_is_found(release):
+    case = model(
+        "(float[2,2] x) => (y) { m = Add(x, mask)  p = Softmax(m)  y = IsNaN(p) }",
+        mask=f32([[0, -np.inf], [-np.inf, -np.inf]]),
+    )
+    check(case, "--runtime-version", release, expected=[np.bool([[0, 0], [1, 1]])])
+
+
+def test_one_slope_for_five_axes_is_right_in_an_old_release():
+    check(single("PRelu", rand(2, 3, 2, 3, 4), f32([0.3])), "--runtime-version", "2.14")
+
+
+@pytest.mark.parametrize("release", OLD_RELEASES)
+def test_random_graphs(release):
+    assert sum(check_seed(seed, ["--runtime-version", release]) for seed in range(30)) >= 20
+
+
+@pytest.mark.parametrize("width", [2, "W"])
+@pytest.mark.parametrize(
+    "body", ["y = Conv<pads=[0,0,1,1]>(x, w)", "p = Pad(x, widths)  y = Conv(p, w)"]
+)
+def test_a_window_as_large_as_its_input_has_a_second_position(body, width):
+    """These releases use several threads by default, which any release gets wrong under SAME."""
+    constants = {"w": rand(3, 4, 2, 2), "widths": [0, 0, 0, 0, 0, 0, 1, 1]}
+    case = model(f"(float[2,4,2,{width}] x) => (y) {{ {body} }}", **constants)
+    check(case, "--runtime-version", "2.14", inputs={"x": rand(2, 4, 2, 2)})
