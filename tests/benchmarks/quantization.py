@@ -1,13 +1,15 @@
-"""Our int8 files against ONNX Runtime's quantize_static, on the same calibration data.
+"""Our int8 files against those of ONNX Runtime's and Google's quantizers, on the same samples.
 
-With no models it builds timm/resnet18.a1_in1k from Hugging Face (pip install huggingface_hub
-safetensors). The images are crops of scikit-learn's two photographs (pip install pillow).
+Each model takes one image. MODEL:MEAN:STD says how its pixels, from 0 to 255, are normalized. The
+samples are crops of the photographs that scikit-image and scikit-learn ship (pip install
+scikit-image), and the files are scored on other crops.
 """
 
 import argparse
+import json
 import logging
-import statistics
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,142 +20,143 @@ import onnx.version_converter
 import onnxruntime
 from onnxruntime import quantization
 from PIL import Image
+from skimage import data as photographs
 from sklearn.datasets import load_sample_images
 
-from common import COMMAND, Array, Network, loaded, medians_in_turns, pins, run, sqnr
+from common import COMMAND, Array, loaded, medians_in_turns, run, sqnr
+
+COUNT = 32
+MODES = ("float16", "dynamic", "int8", "int16x8")
+GOOGLES_QUANTIZER = """
+import sys, numpy
+from ai_edge_quantizer import quantizer, recipe
+model, samples, name, output = sys.argv[1:]
+job = quantizer.Quantizer(model)
+job.load_quantization_recipe(recipe.static_wi8_ai8())
+feeds = [{name: image[None]} for image in numpy.load(samples)]
+job.quantize(job.calibrate({"serving_default": feeds})).export_model(output)
+"""
 
 
-def resnet18(path: Path) -> Path:
-    from huggingface_hub import hf_hub_download
-    from safetensors.numpy import load_file
-
-    stored = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-    net = Network([1, 3, 224, 224])
-
-    def layer(x: str, conv: str, norm: str, stride: int) -> str:
-        weights = stored[f"{conv}.weight"]
-        factor = stored[f"{norm}.weight"] / np.sqrt(
-            stored[f"{norm}.running_var"] + np.float32(1e-5)
-        )
-        bias = stored[f"{norm}.bias"] - stored[f"{norm}.running_mean"] * factor
-        return net.add(
-            "Conv",
-            x,
-            weights * factor[:, None, None, None],
-            bias,
-            strides=[stride] * 2,
-            pads=[weights.shape[2] // 2] * 4,
-        )
-
-    x = net.add(
-        "MaxPool",
-        net.add("Relu", layer("x", "conv1", "bn1", 2)),
-        kernel_shape=[3, 3],
-        strides=[2, 2],
-        pads=[1] * 4,
-    )
-    for block in (f"layer{stage}.{k}" for stage in range(1, 5) for k in range(2)):
-        shrinks = f"{block}.downsample.0.weight" in stored
-        y = net.add("Relu", layer(x, f"{block}.conv1", f"{block}.bn1", 1 + shrinks))
-        skip = layer(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if shrinks else x
-        x = net.add("Relu", net.add("Add", layer(y, f"{block}.conv2", f"{block}.bn2", 1), skip))
-    x = net.add("Flatten", net.add("GlobalAveragePool", x))
-    return net.save(path, net.add("Gemm", x, stored["fc.weight"], stored["fc.bias"], transB=1))
+def crops(shape: list[int], seed: int) -> Array:
+    names = ("astronaut", "chelsea", "coffee", "rocket", "immunohistochemistry", "retina")
+    images = [*load_sample_images().images, *(getattr(photographs, name)() for name in names)]
+    generator, samples = np.random.default_rng(seed), []
+    for image in images * (COUNT // len(images)):
+        size = int(generator.uniform(0.4, 1) * min(image.shape[:2]))
+        top, left = (generator.integers(0, length - size + 1) for length in image.shape[:2])
+        crop = Image.fromarray(image[top : top + size, left : left + size])
+        samples.append(np.asarray(crop.resize((shape[3], shape[2]))).transpose(2, 0, 1))
+    return np.ascontiguousarray(samples, np.float32)
 
 
-def samples_for(info: onnx.ValueInfoProto, count: int, seed: int) -> Array:
-    dims = info.type.tensor_type.shape.dim
-    shape = [dim.dim_value or (128 if k else 1) for k, dim in enumerate(dims)]
-    generator = np.random.default_rng(seed)
-    if len(shape) != 4 or shape[1] != 3:
-        return generator.standard_normal((count, *shape), np.float32)
-    crops = []
-    for photograph in load_sample_images().images * (count // 2):
-        size = int(generator.integers(120, 420))
-        top, left = generator.integers(0, 427 - size), generator.integers(0, 640 - size)
-        crop = Image.fromarray(photograph[top : top + size, left : left + size])
-        crops.append(np.asarray(crop.resize((shape[3], shape[2]))).transpose(2, 0, 1))
-    return np.ascontiguousarray(
-        (np.stack(crops)[:, None].repeat(shape[0], 1) - 115.0) / 58, np.float32
-    )
-
-
-class Reader:
-    def __init__(self, feeds: list[dict[str, Array]]) -> None:
-        self.get_next = partial(next, iter(feeds), None)
-
-
-def session(path: Path) -> Any:
+def run_onnx(path: Path, images: Array) -> list[list[Array]]:
     """Unoptimized, so that no kernel that saturates takes the place of what the model says."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return onnxruntime.InferenceSession(path, options)
+    session = onnxruntime.InferenceSession(path, options)
+    return [session.run(None, {session.get_inputs()[0].name: image[None]}) for image in images]
 
 
-def measure(model: Path, folder: Path, flags: list[str]) -> float:
-    graph = onnx.load(model).graph
-    infos = [i for i in graph.input if i.name not in {t.name for t in graph.initializer}]
-    data, held_out = (
-        {i.name: samples_for(i, 32, seed + 2 * k) for k, i in enumerate(infos)} for seed in (0, 1)
-    )
-    known, unseen = (
-        [{name: x[k] for name, x in side.items()} for k in range(32)] for side in (data, held_out)
-    )
-    np.savez(folder / "data.npz", allow_pickle=False, **data)
-    convert = (COMMAND, model, "-o", folder / "ours", *pins(known[0]))
-    calibrated = ("--calibration", folder / "data.npz", *flags)
-    sizes = []
-    for mode in (
-        [],
-        ["--quantize", "float16"],
-        ["--quantize", "dynamic"],
-        ["--quantize", "int8", *calibrated],
-    ):
-        run(*convert, *mode)
-        sizes.append((folder / "ours").stat().st_size)
-    source = onnx.load(model)
-    if source.opset_import[0].version < 13:  # Which it needs for scales per channel.
-        source = onnx.version_converter.convert_version(source, 13)
-    quantization.quantize_static(source, folder / "theirs.onnx", Reader(known), per_channel=True)
-    exact, theirs = (
-        [y for feed in unseen for y in s.run(None, feed)]
-        for s in map(session, (model, folder / "theirs.onnx"))
-    )
-    ours = []
-    for feed in unseen:
-        interpreter = loaded(folder / "ours", list(feed.values()))
-        ours += [interpreter.get_tensor(slot["index"]) for slot in interpreter.get_output_details()]
-    fast = onnxruntime.InferenceSession(model)
-    times = medians_in_turns(
-        {
-            "ours": partial(run, *convert, *mode),
-            "theirs": lambda: [fast.run(None, f) for f in known],
-        },
-        1,
-    )
-    shares = "".join(f"{size / sizes[0]:9.2f}" for size in sizes[1:])
-    print(
-        f"{model.stem:24}{sqnr(ours, exact):8.1f}{sqnr(theirs, exact):8.1f}{shares}"
-        f"{times['ours'] / times['theirs']:13.1f}",
-        flush=True,
-    )
-    return sqnr(ours, exact) - sqnr(theirs, exact)
+def run_tflite(path: Path, images: Array) -> list[list[Array]]:
+    def grid(slot: dict[str, Any]) -> tuple[float, int]:
+        return slot["quantization"] if slot["quantization"][0] else (1, 0)
+
+    interpreter, results = loaded(path), []
+    (slot,) = interpreter.get_input_details()
+    for image in images:
+        steps = image[None] / grid(slot)[0] + grid(slot)[1]
+        steps = steps if slot["dtype"] == np.float32 else steps.round().clip(-128, 127)
+        interpreter.set_tensor(slot["index"], steps.astype(slot["dtype"]))
+        interpreter.invoke()
+        results.append(
+            [
+                (np.float32(interpreter.get_tensor(y["index"])) - grid(y)[1]) * grid(y)[0]
+                for y in interpreter.get_output_details()
+            ]
+        )
+    return [list(map(np.asarray, outputs)) for outputs in results]
+
+
+class Contest:
+    def __init__(self, argument: str, folder: Path) -> None:
+        path, mean, deviation = argument.rsplit(":", 2)
+        self.model, self.folder = Path(path), folder
+        self.source = onnx.load(path)
+        self.input = self.source.graph.input[0]
+        shape = [dim.dim_value for dim in self.input.type.tensor_type.shape.dim]
+        self.known, self.unseen = (
+            (crops(shape, seed) - float(mean)) / float(deviation) for seed in (0, 1)
+        )
+        np.save(folder / "samples.npy", self.known)
+        self.exact = run_onnx(self.model, self.unseen)
+
+    def score(self, results: list[list[Array]]) -> float:
+        """Of the worst output."""
+        pairs = zip(zip(*results, strict=True), zip(*self.exact, strict=True), strict=True)
+        return min(sqnr(actual, expected) for actual, expected in pairs)
+
+    def ours(self, *flags: str) -> str:
+        file, report = self.folder / "ours.tflite", self.folder / "report.json"
+        start = time.perf_counter()
+        samples = ("--quantize", "int8", "--calibration", self.folder / "samples.npy")
+        run(COMMAND, self.model, "-o", file, "--report", report, *samples, *flags)
+        seconds = time.perf_counter() - start
+        result = json.loads(report.read_text())["result"]
+        work = sum(s["multiply_accumulates"] for s in result["steps"] if not s["reason"])
+        return (
+            f"{self.score(run_tflite(file, self.unseen)):.1f} dB, "
+            f"reported {min(y.get('sqnr_db', 0) for y in result['outputs']):.1f} dB, "
+            f"{work / result['multiply_accumulates']:.0%} in int8, {seconds:.1f} s"
+        )
+
+    def print_modes(self) -> None:
+        """The size and the time of each mode's file, against float."""
+        files = {mode: self.folder / f"{mode}.tflite" for mode in ("float", *MODES)}
+        for mode, file in files.items():
+            flags = [] if mode == "float" else ["--quantize", mode]
+            flags += ["--calibration", str(self.folder / "samples.npy")] if "int" in mode else []
+            run(COMMAND, self.model, "-o", file, "--io-layout", "channels-last", *flags)
+        times = medians_in_turns({mode: loaded(file).invoke for mode, file in files.items()}, 5, 5)
+        for mode in MODES:
+            size = files[mode].stat().st_size / files["float"].stat().st_size
+            print(f"  {mode}: size {size:.2f}, time {times[mode] / times['float']:.2f}", flush=True)
+
+    def onnx_runtime(self) -> float:
+        source, file = self.source, self.folder / "theirs.onnx"
+        if source.opset_import[0].version < 13:  # Which it needs for scales per channel.
+            source = onnx.version_converter.convert_version(source, 13)
+        feeds = ({self.input.name: image[None]} for image in self.known)
+        reader = argparse.Namespace(get_next=partial(next, feeds, None))
+        quantization.quantize_static(source, file, reader, per_channel=True)
+        return self.score(run_onnx(file, self.unseen))
+
+    def google(self, python: Path) -> float:
+        """It quantizes our float file."""
+        floats, file = self.folder / "float.tflite", self.folder / "google.tflite"
+        run(COMMAND, self.model, "-o", floats)
+        samples = self.folder / "samples.npy"
+        run(python, "-c", GOOGLES_QUANTIZER, floats, samples, self.input.name, file)
+        return self.score(run_tflite(file, self.unseen))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to onnx2lite.")
-    parser.add_argument("models", nargs="*", type=Path)
+    parser.add_argument("models", nargs="+", metavar="MODEL:MEAN:STD")
+    parser.add_argument("--peers", type=Path, help="a Python that has ai-edge-quantizer")
+    parser.add_argument("--modes", action="store_true", help="time every --quantize mode too")
     arguments, flags = parser.parse_known_args()
     logging.disable(logging.WARNING)
     onnxruntime.set_default_logger_severity(3)
-    print(
-        f"{'SQNR in dB':24}{'ours':>8}{'ORT':>8}{'float16':>9}"
-        f"{'dynamic':>9}{'int8':>9}{'time / ORT':>13}"
-    )
-    with tempfile.TemporaryDirectory() as name:
-        models = arguments.models or [resnet18(Path(name, "resnet18.onnx"))]
-        gains = [measure(model, Path(name), flags) for model in models]
-    print(f"ours less ORT's: mean {statistics.mean(gains):+.1f} dB, least {min(gains):+.1f} dB")
+    for argument in arguments.models:
+        with tempfile.TemporaryDirectory() as folder:
+            contest = Contest(argument, Path(folder))
+            print(f"{contest.model.stem}: {contest.ours(*flags)}", flush=True)
+            if arguments.modes:
+                contest.print_modes()
+            if arguments.peers:
+                print(f"  ONNX Runtime: {contest.onnx_runtime():.1f} dB", flush=True)
+                print(f"  ai-edge-quantizer: {contest.google(arguments.peers):.1f} dB", flush=True)
 
 
 if __name__ == "__main__":
