@@ -1,0 +1,82 @@
+"""examples/web, in headless Chromium."""
+
+import functools
+import http.server
+import shutil
+import subprocess
+import threading
+
+import onnx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from harness import ROOT, Builder, convert, rand, single
+
+pytestmark = pytest.mark.xdist_group("web")
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    subprocess.run([ROOT / "examples" / "web" / "build.sh", folder], check=True)
+    assert (folder / "converter.wasm").stat().st_size <= 1_500_000
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
+        server.shutdown()
+
+
+@pytest.fixture
+def page(site):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        requests = []
+        page.context.on("request", lambda request: requests.append(request))
+        page.goto(site)
+        yield page
+        assert all(r.method == "GET" and site in r.url for r in requests)
+
+
+def downloaded(page):
+    with page.expect_download() as started:
+        page.click("#download")
+    return started.value.path().read_bytes()
+
+
+def test_a_model_with_external_data_and_an_open_size(page, tmp_path):
+    g = Builder()
+    x = g.Relu(g.Conv(g.input(MARKUP, ["N", 3, 8, 8]), rand(32, 3, 3, 3), rand(32)))
+    path = tmp_path / "m.onnx"
+    onnx.save(
+        g.model(g.Gemm(g.Flatten(x), rand(1152, 10))).proto,
+        path,
+        save_as_external_data=True,
+        location="w",
+    )
+    page.set_input_files("#files", [path])
+    expect(page.locator("#errors")).to_contain_text("'w'", timeout=60_000)
+    page.set_input_files("#files", [tmp_path / "w", path])
+    assert downloaded(page) == convert(path).data
+    expect(page.locator("#inputs")).to_contain_text(f"{MARKUP}float32[?,3,8,8]")
+    expect(page.locator("#operators")).to_contain_text("1 CONV_2D")
+    assert page.locator("img").count() == 0
+
+    page.select_option("#layout", label="Channels last")
+    page.select_option("#quantize", label="int4")
+    last = ["--io-layout", "channels-last"]
+    assert downloaded(page) == convert(path, *last, "--quantize", "int4").data
+    page.select_option("#quantize", label="As they are")
+    page.select_option("#target", label="TFLite Micro")
+    expect(page.locator("#errors")).to_contain_text("must be known")
+    page.locator("#sizes input").first.fill("2,3,8,8")
+    page.keyboard.press("Tab")
+    assert downloaded(page) == convert(path, *last, "--target", "micro", "-b", 2).data
+
+
+def test_a_refusal_is_readable(page, tmp_path):
+    onnx.save(single("Unknown", rand(2), name=MARKUP).proto, tmp_path / "m.onnx")
+    page.set_input_files("#files", [tmp_path / "m.onnx"])
+    expect(page.locator("#errors")).to_contain_text(f"node '{MARKUP}' (Unknown)", timeout=60_000)
+    expect(page.locator("#download")).to_be_hidden()
