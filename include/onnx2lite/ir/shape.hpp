@@ -10,9 +10,17 @@ using Shape = PerAxis<Dim>;
 using Axes = PerAxis<int>;
 
 inline Dim product(Span<const Dim> dims) {
-  Dim result = 1;
-  for (const Dim dim : dims) result = result * dim;
-  return result;
+  // The numbers come last, so that no formula is made for each of them.
+  Dim open = 1;
+  int64_t known = 1;
+  for (const Dim dim : dims) {
+    if (dim.is_known()) {
+      known = saturating_multiply(known, dim.number());
+    } else {
+      open = open * dim;
+    }
+  }
+  return open * known;
 }
 
 inline bool all_known(Span<const Dim> dims) {
