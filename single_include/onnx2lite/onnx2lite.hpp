@@ -1204,7 +1204,7 @@ struct Profile {
   bool has_short_softmax_sums = false;  ///< In its int8 kernels.
   bool takes_arena_plan = false;
   bool needs_vela = false;
-  bool has_gpu_faults = false;  ///< See passes/legalize/gpu_faults.hpp.
+  bool has_gpu_faults = false;  ///< See passes/legalize/gpu/.
 
   // What runs well.
   int preferred_rank = 6;
@@ -1314,8 +1314,9 @@ inline constexpr Accelerator kOlderGpu = [] {
 
 // From ml_drift_delegate/tflite/model_builder.cc.
 inline constexpr Builtin kNewerGpuBuiltins[] = {
-    Builtin::ArgMax,    Builtin::Atan2,      Builtin::ReduceAll, Builtin::ReduceAny,
-    Builtin::ReverseV2, Builtin::RightShift, Builtin::Round,     Builtin::TopK};
+    Builtin::ArgMax,     Builtin::Atan2,     Builtin::Bitcast,
+    Builtin::ReduceAll,  Builtin::ReduceAny, Builtin::ReverseV2,
+    Builtin::RightShift, Builtin::Round,     Builtin::TopK};
 inline constexpr Accelerator::VersionCap kNewerGpuVersions[] = {
     {Builtin::Dequantize, 3}, {Builtin::StridedSlice, 2}, {Builtin::Sub, 2}};
 
@@ -3869,9 +3870,17 @@ using Shape = PerAxis<Dim>;
 using Axes = PerAxis<int>;
 
 inline Dim product(Span<const Dim> dims) {
-  Dim result = 1;
-  for (const Dim dim : dims) result = result * dim;
-  return result;
+  // The numbers come last, so that no formula is made for each of them.
+  Dim open = 1;
+  int64_t known = 1;
+  for (const Dim dim : dims) {
+    if (dim.is_known()) {
+      known = saturating_multiply(known, dim.number());
+    } else {
+      open = open * dim;
+    }
+  }
+  return open * known;
 }
 
 inline bool all_known(Span<const Dim> dims) {
@@ -8924,6 +8933,15 @@ inline Value wide_right_shift(Value x, Value count) {
   return cast(shifted + is_negative * power_of_two(64 - count, Type::Int64), x.type());
 }
 
+/// The first step clears the bit that int32 takes for a sign.
+inline Value unsigned_right_shift(Value x, Value count) {
+  const Value word = cast(x, Type::Int32);
+  const Value top_bit = cast(word < 0, Type::Int32) * INT32_MIN;
+  const Value half = right_shift(word, scalar_like(word, 1)) - top_bit;
+  const Value shifted = right_shift(half, minimum(maximum(count - 1, 0), 31));
+  return cast(select(count > 0, shifted, word), x.type());
+}
+
 }  // namespace bitwise
 
 namespace ops {
@@ -8947,7 +8965,7 @@ struct BitwiseNot {
 
 struct BitShift {
   static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
-                               "to the right in 31 bits on targets without int64"};
+                               "64-bit integers go right in 32 bits on targets without int64"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     call.require(is_integer(x.type()), {"the inputs must be integers, not ", x.type()});
@@ -8957,6 +8975,7 @@ struct BitShift {
       return x * bitwise::power_of_two(count, x.type());
     if (!holds(Type::Int32, x.type()) && call.graph.profile.computes_in_int64)
       return bitwise::wide_right_shift(x, count);
+    if (x.type() == Type::Uint32) return bitwise::unsigned_right_shift(x, count);
     return right_shift(x, cast(minimum(count, 31), x.type()));
   }
 };
@@ -26297,7 +26316,276 @@ struct ComputeSizes : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/four_axes.hpp
+// ---- onnx2lite/passes/legalize/gpu/lanes.hpp
+// The GPU accelerator holds channels in fours. Its elementwise shaders also compute the spare ones,
+// and its products and sums multiply those by 0, so one that is not finite spoils the whole sum.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+inline int64_t spare_count(Value x) {
+  constexpr int kLanes = 4;
+  return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
+}
+
+class SpareLanes {
+ public:
+  explicit SpareLanes(Graph& graph) : is_spoilt_(graph.arena) {}
+
+  void visit(Node& node) {
+    const bool is_summed = sums_channels(node);
+    bool spoils = !is_summed && leaves_finite_numbers(node);
+    for (Value& x : node.inputs) {
+      if (!x || !is_spoilt(x)) continue;
+      if (is_summed) x = cleared(x);
+      spoils |= !is_summed;
+    }
+    for (const Value y : node.outputs)
+      is_spoilt(y) = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
+  }
+
+ private:
+  static bool sums_channels(const Node& node) {
+    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.inputs[0].rank() - 1);
+    return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
+  }
+
+  /// Whether the node may give NaN or infinity for numbers that the model never gives it.
+  static bool leaves_finite_numbers(const Node& node) {
+    constexpr double kHarmless = 256;  // Its square is a float16 still.
+    if (node.output().type() != Type::Float32) return false;
+    const auto is_huge = [](Value x) {
+      return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
+    };
+    return is_any_of(node, {Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Exp, Builtin::Pow,
+                            Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Atan2}) ||
+           (node.has(Trait::kBroadcasts) && any_of(node.inputs, is_huge));
+  }
+
+  /// PAD writes real zeros there.
+  static Value cleared(Value x) {
+    const int last = x.rank() - 1;
+    return slice_axis(pad_axis(x, last, 0, spare_count(x)), last, 0, x.dim(last));
+  }
+
+  bool& is_spoilt(Value x) {
+    if (is_spoilt_.size() <= x->id) is_spoilt_.resize(x->id + 1);
+    return is_spoilt_[x->id];
+  }
+
+  Vector<bool> is_spoilt_;  ///< By tensor id.
+};
+
+inline void clear_spare_lanes(Graph& graph) {
+  SpareLanes lanes(graph);
+  rewrite(graph, [&](Node& node) { lanes.visit(node); });
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/gpu/along_axes.hpp
+// Sums, normalizations and searches along an axis, in forms that the GPU accelerator gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+/// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
+inline Value plain_cumsum(const Node& node) {
+  const bool is_reversed = node.option(option::kReverse) != 0;
+  const bool is_exclusive = node.option(option::kExclusive) != 0;
+  const int axis = axes_in(node.inputs[1])[0];
+  if (node.output().dim(axis) == 1)
+    return is_exclusive ? full(node.graph(), node.output().type(), node.output().shape(), 0)
+                        : node.inputs[0];
+  if (!is_reversed && !is_exclusive) return {};
+  Value x = is_reversed ? reverse(node.inputs[0], axis) : node.inputs[0];
+  if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
+  return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
+}
+
+/// Neither the accelerator nor the older delegate has these two.
+inline Value spelt_normalization(const Node& node) {
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32) return {};
+  const Axes last{x.rank() - 1};
+  if (node.is(Builtin::L2Normalization))
+    return x / maximum(sqrt(reduce_sum(square(x), last)), kLeastL2Norm);
+  const Value centered = x - reduce_max(x, last);
+  return centered - log(reduce_sum(exp(centered), last));
+}
+
+/// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
+inline Value finite_scores(const Node& node) {
+  constexpr double kMasked = -60000;
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32 || widest_range(x).low >= kMasked) return {};
+  return emit_like(node, {maximum(x, estimated_range(x).low < kMasked ? kMasked : -FLT_MAX)}, *x);
+}
+
+/// Fills the channels up to fours. TOPK_V2 overlooks what is left over from them, and aborts on
+/// less than four. ARG_MAX takes a spare channel for a 0, which beats negative numbers.
+inline void search_in_fours(Node& node) {
+  Value& x = node.inputs[0];
+  const int last = x.rank() - 1;
+  if (node.is(Builtin::ArgMax) && axes_in(node.inputs[1])[0] != last) return;
+  const int64_t spare = spare_count(x);
+  if (spare == 0) return;
+  if (node.is(Builtin::ArgMax) && is_quantized(x)) x = dequantize(x);
+  x = pad_axis(x, last, 0, spare, lowest_like(x));
+}
+
+/// ARG_MAX shares a long axis out among threads, and then takes any of several equal elements.
+inline Value first_of_largest(Node& node) {
+  if (!node.is(Builtin::ArgMax)) return {};
+  constexpr int64_t kSearchedInOrder = 64;
+  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  const int axis = axes_in(node.inputs[1])[0];
+  if (surely_at_most(x.dim(axis), kSearchedInOrder)) return {};
+  const Value places = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
+                              along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
+  return cast(reshape(reduce_min(places, {axis}), node.output().shape()), node.output().type());
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/gpu/arithmetic.hpp
+// Elementwise operators and products, in forms that the GPU accelerator gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+/// Computes on the real numbers that quantized tensors stand for.
+inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
+  const Value x = node.inputs[0];
+  const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
+  return is_quantized(node.output())
+             ? quantize(y, node.output().type(), node.output()->quantization)
+             : cast(y, node.output().type());
+}
+
+/// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
+inline Value power_of_magnitude(const Node& node) {
+  const Value base = node.inputs[0];
+  const Value exponent = node.inputs[1];
+  if (base.type() != Type::Float32) return {};
+  const std::optional<double> number = uniform_number(exponent);
+  const bool is_fraction = number && *number != std::floor(*number);
+  const Value raised =
+      emit_like(node, {is_fraction ? base : abs(base), abs(exponent)}, *node.output());
+  // On the CPU, DIV clamps the infinity that POW would have given.
+  const bool is_tested = node.origin && node.origin->must_keep_infinity;
+  const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
+  const Value magnitude = select(exponent < 0, inverse, raised);
+  if (is_fraction) return magnitude;
+  if (number && std::fmod(*number, 2) == 0) return magnitude;
+  const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
+  const Value is_negative = cast(base < 0, base.type());
+  const Value power = magnitude * (is_negative * (parity * -2) + 1);
+  if (number) return power;
+  // The root is 0, or NaN for a fraction of a negative base.
+  return power + sqrt(is_negative * (floor(exponent) - exponent));
+}
+
+/// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
+/// condition.
+inline Value whole_select(const Node& node) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (Value& x : inputs) {
+    const bool is_scalar =
+        &x != inputs.data() && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
+    x = is_scalar ? reshape(x, {}) : broadcast_to(x, node.output().shape());
+  }
+  return same_elements(inputs, node.inputs) ? Value() : emit_like(node, inputs, *node.output());
+}
+
+/// A comparison takes a constant tensor for its second operand, wherever it stands.
+inline Value constant_compared_last(const Node& node) {
+  const Value bound = node.inputs[0];
+  const Value x = node.inputs[1];
+  if (!bound.is_constant() || bound.size() == 1 || x->constant) return {};
+  if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
+  return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
+}
+
+/// Of plain integers, a constant scalar passes through a float, and a constant tensor counts as the
+/// second operand. Such a constant is computed instead, from parts that a float holds.
+inline Value computed_integers(Node& node) {
+  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2) return {};
+  const int place = node.inputs[0].is_constant() ? 0 : 1;
+  const Value given = node.inputs[place];
+  const Value x = node.inputs[1 - place];
+  if (!given.is_constant() || x->constant || !is_integer(x.type()) || size_of(x.type()) > 4 ||
+      is_quantized(x))
+    return {};
+  const double number = uniform_number(given).value_or(0);
+  const bool is_rounded = given.size() == 1 && static_cast<float>(number) != number;
+  const bool is_swapped = given.size() != 1 && place == 0 &&
+                          is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
+                                           Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
+  if (!is_rounded && !is_swapped) return {};
+  const double rest = is_rounded ? std::fmod(number, 256) : 0;
+  Node& plain = copy_of(node, node.inputs, *node.output());
+  plain.inputs[place] = x * 0 + (given - rest) + rest;
+  return emit(plain)[0];
+}
+
+/// LEAKY_RELU takes the larger of x and alpha * x.
+inline Value steep_leak(const Node& node) {
+  const float alpha = node.option(option::kAlpha).real();
+  return alpha > 1 ? in_floats(node, [&](Value x) { return minimum(x, x * alpha); }) : Value();
+}
+
+/// A quantized tensor is held as its real numbers, so a cast does not see its integers.
+inline Value cast_of_integers(const Node& node) {
+  const Value from = node.inputs[0];
+  const Value to = node.output();
+  if (from->constant || (!is_quantized(from) && !is_quantized(to))) return {};
+  return in_floats(node, [&](Value x) {
+    if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
+    return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
+  });
+}
+
+/// The accelerator aborts if a select or a product reads one tensor twice.
+inline Value distinct_operands(Node& node) {
+  if (node.is(Builtin::SelectV2) && node.inputs[1] == node.inputs[2])
+    return broadcast_to(node.inputs[1], node.output().shape());
+  if (!node.is(Builtin::BatchMatMul) || node.inputs[0] != node.inputs[1]) return {};
+  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
+  return is_quantized(node.output())
+             ? quantize(y, node.output().type(), node.output()->quantization)
+             : y;
+}
+
+/// An elementwise shader takes the batch from its computed operands alone.
+inline Value batch_like_constant(Node& node) {
+  const Value y = node.output();
+  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2 || y.rank() != 4) return {};
+  for (int i = 0; i < 2; ++i) {
+    const Value x = node.inputs[i];
+    if (x.is_constant() || !node.inputs[1 - i].is_constant() || x.rank() != 4 ||
+        x.dim(0) == y.dim(0))
+      continue;
+    Node& wide = copy_of(node, node.inputs, *y);
+    wide.inputs[i] = broadcast_to(x, x.shape().with(0, y.dim(0)));
+    return emit(wide)[0];
+  }
+  return {};
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/gpu/four_axes.hpp
 // The GPU accelerator holds every tensor as batch, height, width and channels. Its operators
 // disagree on where fewer axes go: PAD and CUMSUM count from the end, and tensors begin with the
 // batch.
@@ -26347,87 +26635,76 @@ inline void lift_to_four_axes(Node& node) {
     inputs[1] = axis_list(graph, all_axes(added) + shifted(inputs[1]));
   const Span<Value> results = graph.arena.copy(emit_rearranged(
       node, inputs, Axes::filled(added, -1) + all_axes(y.rank()), padded_to(y.shape(), kRank)));
-  for (Value& result : results) result = reshape(result, y.shape());
+  for (int i = 0; i < results.size(); ++i) {
+    // The reshape goes if the reader is lifted too, and the value's name must stay.
+    if (results[i]->producer && !results[i]->label) results[i]->label = node.outputs[i]->label;
+    results[i] = reshape(results[i], y.shape());
+  }
   replace(node, results);
 }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/gpu_lanes.hpp
-// The GPU accelerator holds channels in fours. Its elementwise shaders also compute the spare ones,
-// and its products and sums multiply those by 0, so one that is not finite spoils the whole sum.
+// ---- onnx2lite/passes/legalize/gpu/half_range.hpp
+// Forms that keep their inner values within the range of float16, in which a phone's GPU computes.
 
 ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu_faults {
 
-class SpareLanes {
- public:
-  explicit SpareLanes(Graph& graph) : is_spoilt_(graph.arena) {}
+inline constexpr double kLeastHalf = 0x1p-14;
 
-  void visit(Node& node) {
-    const bool is_summed = sums_channels(node);
-    bool spoils = !is_summed && leaves_finite_numbers(node);
-    for (Value& x : node.inputs) {
-      if (!x || !is_spoilt(x)) continue;
-      if (is_summed) x = cleared(x);
-      spoils |= !is_summed;
-    }
-    for (const Value y : node.outputs)
-      is_spoilt(y) = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
-  }
+/// A floor that float16 takes for 0 would let 0 be divided by 0. Where the dividend is 0, any
+/// divisor does.
+inline Value floored_divisor(Node& node) {
+  const Node* floor = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Maximum) : nullptr;
+  const double least = floor ? uniform_number(floor->inputs[1]).value_or(0) : 0;
+  if (!(least > 0 && least < kLeastHalf) || node.output().type() != Type::Float32) return {};
+  const Value x = node.inputs[0];
+  return emit_like(node, {x, node.inputs[1] + cast(equal(x, 0), x.type())}, *node.output());
+}
 
- private:
-  static constexpr int kLanes = 4;
+/// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and
+/// the deviation unwritten, so nothing else may read them.
+inline bool is_layer_normalization(Value inverse_deviation, Value centered, const Axes& axes) {
+  const Node* difference = centered.made_by(Builtin::Sub);
+  return difference && only_from(difference->inputs[1], Builtin::Mean) && centered->uses == 2 &&
+         inverse_deviation->uses == 1 && axes == Axes{centered.rank() - 1};
+}
 
-  static int64_t spare_count(Value x) {
-    return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
-  }
+/// The root of mean(x * x) + epsilon, or its inverse. Squares overflow from 256 on, and vanish
+/// below 1/128, unless x is divided by its largest element first.
+inline Value scaled_root_of_squares(Node& node) {
+  if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
+  const Node* sum = node.inputs[0].made_by(Builtin::Add);
+  const std::optional<double> epsilon = sum ? uniform_number(sum->inputs[1]) : 0;
+  const Node* total = (sum ? sum->inputs[0] : node.inputs[0])->producer;
+  if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
+      total->output().shape() != node.output().shape() ||
+      (sum && sum->activation() != Activation::None))
+    return {};
+  const Node* squares = total->inputs[0].made_by(Builtin::Square);
+  if (!squares || node.output().type() != Type::Float32) return {};
+  const Value x = squares->inputs[0];
+  const Axes axes = axes_in(total->inputs[1]);
+  if (sum && node.is(Builtin::Rsqrt) && is_layer_normalization(node.output(), x, axes)) return {};
 
-  static bool sums_channels(const Node& node) {
-    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.inputs[0].rank() - 1);
-    return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
-  }
-
-  /// Whether the node may give NaN or infinity for numbers that the model never gives it.
-  static bool leaves_finite_numbers(const Node& node) {
-    constexpr double kHarmless = 256;  // Its square is a float16 still.
-    if (node.output().type() != Type::Float32) return false;
-    const auto is_huge = [](Value x) {
-      return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
-    };
-    return is_any_of(node, {Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Exp, Builtin::Pow,
-                            Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Atan2}) ||
-           (node.has(Trait::kBroadcasts) && any_of(node.inputs, is_huge));
-  }
-
-  /// PAD writes real zeros there.
-  static Value cleared(Value x) {
-    const int last = x.rank() - 1;
-    return slice_axis(pad_axis(x, last, 0, spare_count(x)), last, 0, x.dim(last));
-  }
-
-  bool& is_spoilt(Value x) {
-    if (is_spoilt_.size() <= x->id) is_spoilt_.resize(x->id + 1);
-    return is_spoilt_[x->id];
-  }
-
-  Vector<bool> is_spoilt_;  ///< By tensor id.
-};
-
-inline void clear_spare_lanes(Graph& graph) {
-  SpareLanes lanes(graph);
-  rewrite(graph, [&](Node& node) { lanes.visit(node); });
+  const double unit = std::max(std::sqrt(*epsilon), kLeastHalf);
+  // An infinite element must not be divided by itself.
+  const Value scale = clamp(reduce_max(abs(x), axes), unit, std::max(unit, 1 / kLeastHalf));
+  Value inner = reducing::reduce(*total->primitive, square(x / scale), axes);
+  if (*epsilon > 0) inner = inner + square(unit / scale) * (*epsilon / (unit * unit));
+  return node.is(Builtin::Sqrt) ? sqrt(inner) * scale : rsqrt(inner) / scale;
 }
 
 }  // namespace gpu_faults
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/gpu_merges.hpp
+// ---- onnx2lite/passes/legalize/gpu/merges.hpp
 // The GPU accelerator merges a pad, a shift or a factor into the layer beside it if the tensor
-// between them has one reader. It counts neither the file's outputs nor the readers on the CPU, and
-// those then get zeros.
+// between them has one reader. It counts only the readers in its own partition, and the file's
+// outputs and the other readers then get zeros.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -26441,16 +26718,22 @@ inline bool may_be_merged(const Node& first, const Node& second) {
   return (weighted(first) && is_affine(second)) || (is_affine(first) && weighted(second));
 }
 
-/// What leaves the accelerator becomes a copy, which is a second reader.
+/// What may leave the partition becomes a copy, which is a second reader.
 inline void keep_tensors_that_leave(Graph& graph) {
   const auto runs_on_cpu = [&](const Node& node) {
     return objection_of(*accelerator_of(graph.profile), node) != nullptr;
   };
+  prune_if_changed(graph);
+  const Span<bool> is_behind_cpu = graph.arena.array<bool>(graph.tensor_count);
   const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
+    const bool follows_cpu =
+        any_of(node.inputs, [&](Value x) { return x && is_behind_cpu[x->id]; });
+    for (const Value y : node.outputs) is_behind_cpu[y->id] = follows_cpu || runs_on_cpu(node);
     for (const Value x : node.inputs) {
-      if (!x || !x->producer || x.type() != Type::Float32) continue;
-      is_endangered[x->id] |= may_be_merged(*x->producer, node) && !runs_on_cpu(node);
+      if (!x || !x->producer || x->uses < 2 || x.type() != Type::Float32) continue;
+      is_endangered[x->id] |=
+          may_be_merged(*x->producer, node) && !runs_on_cpu(node) && !runs_on_cpu(*x->producer);
     }
   });
   const auto copy_endangered = [&](Span<Value> values) {
@@ -26459,7 +26742,7 @@ inline void keep_tensors_that_leave(Graph& graph) {
     }
   };
   rewrite(graph, [&](Node& node) {
-    if (runs_on_cpu(node)) copy_endangered(node.inputs);
+    if (is_behind_cpu[node.output()->id]) copy_endangered(node.inputs);
   });
   emit_into(graph, graph.main, [&] { copy_endangered(graph.main.outputs); });
   prune(graph);
@@ -26469,7 +26752,108 @@ inline void keep_tensors_that_leave(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/gpu_scatter.hpp
+// ---- onnx2lite/passes/legalize/gpu/moves.hpp
+// Slices, pads and other moves of data, in forms that the GPU accelerator gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+/// A slice whose start is computed has a computed shape, which a gather has not.
+inline Value moving_slice(const Node& node) {
+  if (!node.inputs[1].is_symbolic() || !all_known(node.output().shape())) return {};
+  Graph& graph = node.graph();
+  const Span<const Dim> first = dims_in(node.inputs[1]);
+  Value y = node.inputs[0];
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    const Dim count = node.output().dim(axis);
+    const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
+    y = first[axis].is_known()
+            ? slice_axis(y, axis, first[axis], count)
+            : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),
+                   {{option::kAxis, axis}});
+  }
+  return y;
+}
+
+/// Pads of plain integers give garbage or abort, and a batch of one is repeated and not padded.
+/// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
+/// floats.
+inline Value joined_borders(const Node& node) {
+  constexpr double kLargestHalf = 65504;
+  const Value x = node.inputs[0];
+  if (!node.inputs[1].is_constant()) return {};
+  const auto joined = [&](Value y, Value filler) {
+    const auto [before, after] = widths_of(node);
+    for (int axis = 0; axis < y.rank(); ++axis)
+      y = concat({broadcast_to(filler, y.shape().with(axis, before[axis])), y,
+                  broadcast_to(filler, y.shape().with(axis, after[axis]))},
+                 axis);
+    return y;
+  };
+  const bool pads_lone_batch = x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1;
+  if (is_quantized(x)) {
+    if (!pads_lone_batch) return {};
+    return in_floats(node, [&](Value reals) {
+      return joined(reals,
+                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.inputs[2]));
+    });
+  }
+  const Value filler = node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2];
+  const bool is_spelt =
+      is_float(x.type()) && std::fabs(uniform_number(filler).value_or(HUGE_VAL)) <= kLargestHalf;
+  return is_spelt && !pads_lone_batch ? Value() : joined(x, filler);
+}
+
+/// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
+inline void split_by_slices(Node& node) {
+  const Span<Value> parts = node.graph().arena.array<Value>(node.outputs.size());
+  for (int i = 0; i < parts.size(); ++i)
+    parts[i] = equal_part(node.inputs[1], axes_in(node.inputs[0])[0], i, parts.size());
+  replace(node, parts);
+}
+
+/// REVERSE_V2 of the channels turns the spare ones to the front.
+inline Value reversed_as_width(const Node& node) {
+  const Value x = node.inputs[0];
+  if (axes_in(node.inputs[1]) != Axes{x.rank() - 1}) return {};
+  const Shape columns{product(x.shape().first(x.rank() - 1)), x.dim(-1), 1};
+  return reshape(reverse(reshape(x, columns), 1), x.shape());
+}
+
+/// The shader of BITCAST does not compile once an elementwise reader is linked to it. Nothing is
+/// linked across a copy.
+inline Value unlinked_bitcast(const Node& node) {
+  const Value y = node.output();
+  const Value x = node.inputs[0];
+  if (!y->reader || size_of(y.type()) != 4 || x.shape() != y.shape()) return {};
+  if (is_integer(x.type()) && is_integer(y.type())) return cast(x, y.type());
+  // A copy of uint32 would begin with a cast, which is elementwise.
+  const Type type = is_float(y.type()) ? y.type() : Type::Int32;
+  const Value bits = reshape(emit_like(node, {x}, {type, y.shape()}), padded_to(y.shape(), 1));
+  const int last = bits.rank() - 1;
+  const Value copy = slice_axis(concat({bits, bits}, last), last, 0, bits.dim(last));
+  return cast(reshape(copy, y.shape()), y.type());
+}
+
+/// Neither the accelerator nor the older delegate has BROADCAST_TO.
+inline Value as_tile(Node& node) {
+  const Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!node.is(Builtin::BroadcastTo) || !all_known(shape) || !all_known(x.shape()) ||
+      x.size() == 0 || x->constant)
+    return {};
+  Shape times = shape;
+  for (int axis = 0; axis < x.rank(); ++axis) times[axis] = floor_div(shape[axis], x.dim(axis));
+  if (x.type() == Type::Bool) return not_equal(tile(cast(x, Type::Float32), times), 0);
+  return KernelLimits(kTile, node.graph()).takes(x) ? tile(x, times) : Value();
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/gpu/scatter.hpp
 // Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -26544,83 +26928,6 @@ inline Value without_scatter(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/half_range.hpp
-// Forms that keep their inner values within the range of float16, in which a phone's GPU computes.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu_faults {
-
-inline constexpr double kLeastHalf = 0x1p-14;
-
-/// A floor that float16 takes for 0 would let 0 be divided by 0. Where the dividend is 0, any
-/// divisor does.
-inline Value floored_divisor(Node& node) {
-  const Node* floor = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Maximum) : nullptr;
-  const double least = floor ? uniform_number(floor->inputs[1]).value_or(0) : 0;
-  if (!(least > 0 && least < kLeastHalf) || node.output().type() != Type::Float32) return {};
-  const Value x = node.inputs[0];
-  return emit_like(node, {x, node.inputs[1] + cast(equal(x, 0), x.type())}, *node.output());
-}
-
-/// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and
-/// the deviation unwritten, so nothing else may read them.
-inline bool is_layer_normalization(Value inverse_deviation, Value centered, const Axes& axes) {
-  const Node* difference = centered.made_by(Builtin::Sub);
-  return difference && only_from(difference->inputs[1], Builtin::Mean) && centered->uses == 2 &&
-         inverse_deviation->uses == 1 && axes == Axes{centered.rank() - 1};
-}
-
-/// The root of mean(x * x) + epsilon, or its inverse. Squares overflow from 256 on, and vanish
-/// below 1/128, unless x is divided by its largest element first.
-inline Value scaled_root_of_squares(Node& node) {
-  if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
-  const Node* sum = node.inputs[0].made_by(Builtin::Add);
-  const std::optional<double> epsilon = sum ? uniform_number(sum->inputs[1]) : 0;
-  const Node* total = (sum ? sum->inputs[0] : node.inputs[0])->producer;
-  if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
-      total->output().shape() != node.output().shape() ||
-      (sum && sum->activation() != Activation::None))
-    return {};
-  const Node* squares = total->inputs[0].made_by(Builtin::Square);
-  if (!squares || node.output().type() != Type::Float32) return {};
-  const Value x = squares->inputs[0];
-  const Axes axes = axes_in(total->inputs[1]);
-  if (sum && node.is(Builtin::Rsqrt) && is_layer_normalization(node.output(), x, axes)) return {};
-
-  const double unit = std::max(std::sqrt(*epsilon), kLeastHalf);
-  // An infinite element must not be divided by itself.
-  const Value scale = clamp(reduce_max(abs(x), axes), unit, std::max(unit, 1 / kLeastHalf));
-  Value inner = reducing::reduce(*total->primitive, square(x / scale), axes);
-  if (*epsilon > 0) inner = inner + square(unit / scale) * (*epsilon / (unit * unit));
-  return node.is(Builtin::Sqrt) ? sqrt(inner) * scale : rsqrt(inner) / scale;
-}
-
-}  // namespace gpu_faults
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize/slopes.hpp
-// The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline Value slopes_by_channel(Node& node) {
-  if (!node.is(Builtin::Prelu)) return {};
-  const Value x = node.inputs[0];
-  const Value slope = node.inputs[1];
-  if (x.type() != Type::Float32 || x.rank() == 0) return {};
-  const bool is_list =
-      slope.size() == 1 || (slope.size() == x.dim(-1) && slope.size() == slope.dim(-1));
-  if (slope.is_constant() && is_list && x.dim(-1).is_known())
-    return slope.size() == x.dim(-1)
-               ? Value()
-               : emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x);
-  return maximum(x, 0) + minimum(x, 0) * slope;
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/passes/legalize/split_groups.hpp
 // A grouped convolution becomes several plain ones, and a very wide depthwise one several narrower.
 
@@ -26683,22 +26990,12 @@ struct SplitGroups : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/gpu_faults.hpp
-// What LiteRT's GPU accelerator takes but gets wrong, in forms that it gets right. The parsers that
-// the comments name are those of ml_drift_delegate/tflite/model_builder.cc.
+// ---- onnx2lite/passes/legalize/gpu/windows.hpp
+// Convolutions and pools, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu_faults {
-
-/// Computes on the real numbers that quantized tensors stand for.
-inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
-  const Value x = node.inputs[0];
-  const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
-  return is_quantized(node.output())
-             ? quantize(y, node.output().type(), node.output()->quantization)
-             : cast(y, node.output().type());
-}
 
 /// A PAD before a pool is merged into it, and the zeros then do not count. A slice keeps them
 /// apart.
@@ -26753,126 +27050,6 @@ inline Value repeated_channels(const Node& node) {
   return emit(plain)[0];
 }
 
-/// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
-inline Value plain_cumsum(const Node& node) {
-  const bool is_reversed = node.option(option::kReverse) != 0;
-  const bool is_exclusive = node.option(option::kExclusive) != 0;
-  const int axis = axes_in(node.inputs[1])[0];
-  if (node.output().dim(axis) == 1)
-    return is_exclusive ? full(node.graph(), node.output().type(), node.output().shape(), 0)
-                        : node.inputs[0];
-  if (!is_reversed && !is_exclusive) return {};
-  Value x = is_reversed ? reverse(node.inputs[0], axis) : node.inputs[0];
-  if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
-  return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
-}
-
-/// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
-inline Value power_of_magnitude(const Node& node) {
-  const Value base = node.inputs[0];
-  const Value exponent = node.inputs[1];
-  if (base.type() != Type::Float32) return {};
-  const std::optional<double> number = uniform_number(exponent);
-  const bool is_fraction = number && *number != std::floor(*number);
-  const Value raised =
-      emit_like(node, {is_fraction ? base : abs(base), abs(exponent)}, *node.output());
-  // On the CPU, DIV clamps the infinity that POW would have given.
-  const bool is_tested = node.origin && node.origin->must_keep_infinity;
-  const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
-  const Value magnitude = select(exponent < 0, inverse, raised);
-  if (is_fraction) return magnitude;
-  if (number && std::fmod(*number, 2) == 0) return magnitude;
-  const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
-  const Value is_negative = cast(base < 0, base.type());
-  const Value power = magnitude * (is_negative * (parity * -2) + 1);
-  if (number) return power;
-  // The root is 0, or NaN for a fraction of a negative base.
-  return power + sqrt(is_negative * (floor(exponent) - exponent));
-}
-
-/// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
-/// condition.
-inline Value whole_select(const Node& node) {
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  for (Value& x : inputs) {
-    const bool is_scalar =
-        &x != inputs.data() && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
-    x = is_scalar ? reshape(x, {}) : broadcast_to(x, node.output().shape());
-  }
-  return same_elements(inputs, node.inputs) ? Value() : emit_like(node, inputs, *node.output());
-}
-
-/// A slice whose start is computed has a computed shape, which a gather has not.
-inline Value moving_slice(const Node& node) {
-  if (!node.inputs[1].is_symbolic() || !all_known(node.output().shape())) return {};
-  Graph& graph = node.graph();
-  const Span<const Dim> first = dims_in(node.inputs[1]);
-  Value y = node.inputs[0];
-  for (int axis = 0; axis < y.rank(); ++axis) {
-    const Dim count = node.output().dim(axis);
-    const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
-    y = first[axis].is_known()
-            ? slice_axis(y, axis, first[axis], count)
-            : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),
-                   {{option::kAxis, axis}});
-  }
-  return y;
-}
-
-/// Pads of plain integers give garbage or abort, and a batch of one is repeated and not padded.
-/// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
-/// floats.
-inline Value joined_borders(const Node& node) {
-  constexpr double kLargestHalf = 65504;
-  const Value x = node.inputs[0];
-  if (!node.inputs[1].is_constant()) return {};
-  const auto joined = [&](Value y, Value filler) {
-    const auto [before, after] = widths_of(node);
-    for (int axis = 0; axis < y.rank(); ++axis)
-      y = concat({broadcast_to(filler, y.shape().with(axis, before[axis])), y,
-                  broadcast_to(filler, y.shape().with(axis, after[axis]))},
-                 axis);
-    return y;
-  };
-  const bool pads_lone_batch = x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1;
-  if (is_quantized(x)) {
-    if (!pads_lone_batch) return {};
-    return in_floats(node, [&](Value reals) {
-      return joined(reals,
-                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.inputs[2]));
-    });
-  }
-  const Value filler = node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2];
-  const bool is_spelt =
-      is_float(x.type()) && std::fabs(uniform_number(filler).value_or(HUGE_VAL)) <= kLargestHalf;
-  return is_spelt && !pads_lone_batch ? Value() : joined(x, filler);
-}
-
-/// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
-inline void split_by_slices(Node& node) {
-  const Span<Value> parts = node.graph().arena.array<Value>(node.outputs.size());
-  for (int i = 0; i < parts.size(); ++i)
-    parts[i] = equal_part(node.inputs[1], axes_in(node.inputs[0])[0], i, parts.size());
-  replace(node, parts);
-}
-
-/// REVERSE_V2 of the channels turns the spare ones to the front.
-inline Value reversed_as_width(const Node& node) {
-  const Value x = node.inputs[0];
-  if (axes_in(node.inputs[1]) != Axes{x.rank() - 1}) return {};
-  const Shape columns{product(x.shape().first(x.rank() - 1)), x.dim(-1), 1};
-  return reshape(reverse(reshape(x, columns), 1), x.shape());
-}
-
-/// A comparison takes a constant tensor for its second operand, wherever it stands.
-inline Value constant_compared_last(const Node& node) {
-  const Value bound = node.inputs[0];
-  const Value x = node.inputs[1];
-  if (!bound.is_constant() || bound.size() == 1 || x->constant) return {};
-  if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
-  return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
-}
-
 /// TRANSPOSE_CONV takes SAME for the padding of a convolution with a stride of 1.
 inline Value cropped_spreading(const Node& node) {
   if (node.option(option::kPadding) != Padding::Same) return {};
@@ -26894,65 +27071,38 @@ inline Value cropped_spreading(const Node& node) {
   return slice(emit(plain)[0], first, y.shape());
 }
 
-/// Neither the accelerator nor the older delegate has these two.
-inline Value spelt_normalization(const Node& node) {
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/slopes.hpp
+// The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Value slopes_by_channel(Node& node) {
+  if (!node.is(Builtin::Prelu)) return {};
   const Value x = node.inputs[0];
-  if (x.type() != Type::Float32) return {};
-  const Axes last{x.rank() - 1};
-  if (node.is(Builtin::L2Normalization))
-    return x / maximum(sqrt(reduce_sum(square(x), last)), kLeastL2Norm);
-  const Value centered = x - reduce_max(x, last);
-  return centered - log(reduce_sum(exp(centered), last));
+  const Value slope = node.inputs[1];
+  if (x.type() != Type::Float32 || x.rank() == 0) return {};
+  const bool is_list =
+      slope.size() == 1 || (slope.size() == x.dim(-1) && slope.size() == slope.dim(-1));
+  if (slope.is_constant() && is_list && x.dim(-1).is_known())
+    return slope.size() == x.dim(-1)
+               ? Value()
+               : emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x);
+  return maximum(x, 0) + minimum(x, 0) * slope;
 }
 
-/// LEAKY_RELU takes the larger of x and alpha * x.
-inline Value steep_leak(const Node& node) {
-  const float alpha = node.option(option::kAlpha).real();
-  return alpha > 1 ? in_floats(node, [&](Value x) { return minimum(x, x * alpha); }) : Value();
-}
+ONNX2LITE_DETAIL_END
 
-/// A quantized tensor is held as its real numbers, so a cast does not see its integers.
-inline Value cast_of_integers(const Node& node) {
-  const Value from = node.inputs[0];
-  const Value to = node.output();
-  if (from->constant || (!is_quantized(from) && !is_quantized(to))) return {};
-  return in_floats(node, [&](Value x) {
-    if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
-    return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
-  });
-}
+// ---- onnx2lite/passes/legalize/gpu/avoid_faults.hpp
+// Replaces what LiteRT's GPU accelerator takes but gets wrong. The parsers that the comments in
+// this folder name are those of ml_drift_delegate/tflite/model_builder.cc.
 
-/// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
-inline Value finite_scores(const Node& node) {
-  constexpr double kMasked = -60000;
-  const Value x = node.inputs[0];
-  if (x.type() != Type::Float32 || widest_range(x).low >= kMasked) return {};
-  return emit_like(node, {maximum(x, estimated_range(x).low < kMasked ? kMasked : -FLT_MAX)}, *x);
-}
+ONNX2LITE_DETAIL_BEGIN
 
-/// Fills the channels up to fours. TOPK_V2 overlooks what is left over from them, and aborts on
-/// less than four. ARG_MAX takes a spare channel for a 0, which beats negative numbers.
-inline void search_in_fours(Node& node) {
-  Value& x = node.inputs[0];
-  const int last = x.rank() - 1;
-  if (node.is(Builtin::ArgMax) && axes_in(node.inputs[1])[0] != last) return;
-  const int64_t spare = x.dim(last).is_known() ? -x.dim(last).number() & 3 : 0;
-  if (spare == 0) return;
-  if (node.is(Builtin::ArgMax) && is_quantized(x)) x = dequantize(x);
-  x = pad_axis(x, last, 0, spare, lowest_like(x));
-}
-
-/// ARG_MAX shares a long axis out among threads, and then takes any of several equal elements.
-inline Value first_of_largest(Node& node) {
-  if (!node.is(Builtin::ArgMax)) return {};
-  constexpr int64_t kSearchedInOrder = 64;
-  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
-  const int axis = axes_in(node.inputs[1])[0];
-  if (surely_at_most(x.dim(axis), kSearchedInOrder)) return {};
-  const Value places = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
-                              along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
-  return cast(reshape(reduce_min(places, {axis}), node.output().shape()), node.output().type());
-}
+namespace gpu_faults {
 
 inline Value mended(Node& node) {
   switch (node.builtin()) {
@@ -26960,11 +27110,9 @@ inline Value mended(Node& node) {
       return unstrided_pointwise(node);
     case Builtin::TransposeConv:
       return cropped_spreading(node);
-
     case Builtin::Less:
     case Builtin::LessEqual:
       return constant_compared_last(node);
-
     case Builtin::DepthwiseConv2D:
       return repeated_channels(node);
     case Builtin::Split:
@@ -26980,6 +27128,8 @@ inline Value mended(Node& node) {
     case Builtin::Cast:
     case Builtin::Relabel:
       return cast_of_integers(node);
+    case Builtin::Bitcast:
+      return unlinked_bitcast(node);
     case Builtin::Softmax:
       return finite_scores(node);
     case Builtin::ArgMax:
@@ -26992,7 +27142,6 @@ inline Value mended(Node& node) {
       return power_of_magnitude(node);
     case Builtin::Slice:
       return moving_slice(node);
-
     case Builtin::SelectV2:
       return whole_select(node);
     default:
@@ -27004,47 +27153,6 @@ inline Value mended(Node& node) {
 inline Value mended_move(Node& node) {
   if (node.is(Builtin::ReverseV2)) return reversed_as_width(node);
   return is_any_of(node, {Builtin::Pad, Builtin::PadV2}) ? joined_borders(node) : Value();
-}
-
-/// The accelerator aborts if a select or a product reads one tensor twice.
-inline Value distinct_operands(Node& node) {
-  if (node.is(Builtin::SelectV2) && node.inputs[1] == node.inputs[2])
-    return broadcast_to(node.inputs[1], node.output().shape());
-  if (!node.is(Builtin::BatchMatMul) || node.inputs[0] != node.inputs[1]) return {};
-  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
-  const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
-  return is_quantized(node.output())
-             ? quantize(y, node.output().type(), node.output()->quantization)
-             : y;
-}
-
-/// An elementwise shader takes the batch from its computed operands alone.
-inline Value batch_like_constant(Node& node) {
-  const Value y = node.output();
-  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2 || y.rank() != 4) return {};
-  for (int i = 0; i < 2; ++i) {
-    const Value x = node.inputs[i];
-    if (x.is_constant() || !node.inputs[1 - i].is_constant() || x.rank() != 4 ||
-        x.dim(0) == y.dim(0))
-      continue;
-    Node& wide = copy_of(node, node.inputs, *y);
-    wide.inputs[i] = broadcast_to(x, x.shape().with(0, y.dim(0)));
-    return emit(wide)[0];
-  }
-  return {};
-}
-
-/// Neither the accelerator nor the older delegate has BROADCAST_TO.
-inline Value as_tile(Node& node) {
-  const Value x = node.input(0);
-  const Shape& shape = node.output().shape();
-  if (!node.is(Builtin::BroadcastTo) || !all_known(shape) || !all_known(x.shape()) ||
-      x.size() == 0 || x->constant)
-    return {};
-  Shape times = shape;
-  for (int axis = 0; axis < x.rank(); ++axis) times[axis] = floor_div(shape[axis], x.dim(axis));
-  if (x.type() == Type::Bool) return not_equal(tile(cast(x, Type::Float32), times), 0);
-  return KernelLimits(kTile, node.graph()).takes(x) ? tile(x, times) : Value();
 }
 
 }  // namespace gpu_faults
@@ -27062,12 +27170,13 @@ struct AvoidGpuFaults : Pass {
     apply_lowering(graph, &gpu_faults::ungrouped_pointwise);
     apply_lowering(graph, &gpu_faults::mended);
     apply_lowering(graph, &gpu_faults::mended_move);
+    apply_lowering(graph, &gpu_faults::computed_integers);
     apply_lowering(graph, &gpu_faults::scaled_root_of_squares);
     apply_lowering(graph, &gpu_faults::floored_divisor);
     apply_lowering(graph, &gpu_faults::as_tile);
     rewrite(graph, [](Node& node) { lift_to_four_axes(node); });
     apply_lowering(graph, &gpu_faults::batch_like_constant);
-    apply_lowering(graph, &gpu_faults::as_tile);
+    apply_lowering(graph, &gpu_faults::as_tile);  // For the broadcasts of the line above.
     rewrite(graph, [](Node& node) { merge_reshapes(node); });
     apply_lowering(graph, &gpu_faults::pool_of_padding);
     apply_lowering(graph, &gpu_faults::distinct_operands);

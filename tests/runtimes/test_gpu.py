@@ -94,6 +94,17 @@ ON_THE_GPU = {
     "normalization_with_its_mean": single(
         "LayerNormalization", rand(2, 2, 3, 4), rand(4), outputs=3
     ),
+    "bits_that_are_read_on": model(
+        "(float[2,3,5] x) => (y) { i = BitCast<to=6>(x)  j = Add(i, k)  f = BitCast<to=1>(j)  y = Mul(f, x) }",
+        26,
+        k=np.int32(1 << 23),
+    ),
+    "unsigned_bits": model(
+        "(float[2,5] x) => (y) { i = BitCast<to=12>(x)  y = Cast<to=6>(i) }", 26
+    ),
+    "bytes_taken_from_a_table": model(
+        "(int8[3,5] x) => (y) { y = Sub(c, x) }", c=rand(5, dtype=i8)
+    ),
     "product_with_itself": model("(float[2,4,4] x) => (y) { y = MatMul(x, x) }"),
     "strided_pointwise_int8": pointwise_int8(strides=2, groups=1),
     "grouped_pointwise_int8": pointwise_int8(strides=1, groups=2),
@@ -130,7 +141,15 @@ def test_the_spare_channels_do_not_spoil_a_reduction(function, reader):
     assert check(case, *GPU, inputs={"x": rand(2, 5, low=2, high=3)}).is_whole_on_gpu
 
 
-@pytest.mark.parametrize("other_reader", ["Identity(t)", "ArgMin<axis=1>(t)"])
+OTHER_READERS = {
+    "output": "z = Identity(t)",
+    "on_the_cpu": "z = ArgMin<axis=1>(t)",
+    "behind_the_cpu": "e = Tanh(x)  i = ArgMin<axis=1>(e)  f = Cast<to=1>(i)  "
+    "m = ReduceMax(f)  z = Sub(t, m)",
+}
+
+
+@pytest.mark.parametrize("other_reader", OTHER_READERS)
 @pytest.mark.parametrize(
     "pair",
     [
@@ -141,8 +160,23 @@ def test_the_spare_channels_do_not_spoil_a_reduction(function, reader):
     ],
 )
 def test_a_tensor_that_leaves_the_gpu_is_not_merged_away(pair, other_reader):
-    text = f"(float[1,4,5,5] x) => (y, z) {{ {pair}  z = {other_reader} }}"
-    check(model(text, w=rand(4, 4, 3, 3), c=rand(4, 1, 1), widths=[0, 0, 1, 2, 0, 0, 2, 0]), *GPU)
+    text = f"(float[1,4,5,5] x) => (y, z) {{ {pair}  {OTHER_READERS[other_reader]} }}"
+    widths = [0, 0, 1, 2, 0, 0, 2, 0]
+    check(model(text, w=rand(4, 4, 3, 3), c=rand(4, 1, 1), widths=widths), *GPU)
+
+
+def test_the_top_bit_of_a_uint32_is_shifted_too():
+    words, counts = np.uint32([[0], [5], [2**31], [2**32 - 1]]), np.uint32([0, 1, 7, 31])
+    check(single("BitShift", words, live(counts), direction="RIGHT"), *GPU)
+
+
+@pytest.mark.parametrize("operator", ["Add", "Sub", "Min", "Equal", "Less", "Div", "Mod"])
+@pytest.mark.parametrize("constant", [2**30 + 1, -(2**30) - 1, [7, 9, 2**30 + 1]])
+def test_integer_constants_keep_their_digits_and_their_place(operator, constant):
+    x = np.int32([[2**30, 2**30 + 1, 2**30 - 4], [-(2**30) + 2, 2, 4]])
+    for call in (f"{operator}(x, c)", f"{operator}(c, x)"):
+        case = model(f"(int32[2,3] x) => (y) {{ y = {call} }}", c=np.int32(constant))
+        check(case, *GPU, inputs={"x": x})
 
 
 def test_integers_have_no_spoilt_channels():
@@ -229,11 +263,10 @@ def test_what_the_gpu_cannot_run_is_refused_with_the_flag_that_helps():
 def test_the_warnings_end_in_a_cut_that_runs_on_the_gpu():
     g = Builder()
     kept = g.Round(g.Relu(g.input("x", [4, 6])))
-    case = g.model(g.Neg(g.BitCast(kept, to=6)))
-    case.proto.opset_import[0].version = 26
+    case = g.model(g.Neg(g.ArgMin(kept, axis=1)))
     file = convert(case, *GPU)
     file.assert_warns("ROUND runs on the CPU under the older GPU delegate only")
-    file.assert_warns("BITCAST runs on the CPU: ")
+    file.assert_warns("ARG_MIN runs on the CPU: ")
     assert re.match(r"--outputs (\S+)", file.warnings[-1])[1] == kept
     cut = check(
         case, *GPU, "--outputs", kept, expected=lambda feed: {kept: feed["x"].clip(0).round()}

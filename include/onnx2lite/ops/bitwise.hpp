@@ -59,6 +59,15 @@ inline Value wide_right_shift(Value x, Value count) {
   return cast(shifted + is_negative * power_of_two(64 - count, Type::Int64), x.type());
 }
 
+/// The first step clears the bit that int32 takes for a sign.
+inline Value unsigned_right_shift(Value x, Value count) {
+  const Value word = cast(x, Type::Int32);
+  const Value top_bit = cast(word < 0, Type::Int32) * INT32_MIN;
+  const Value half = right_shift(word, scalar_like(word, 1)) - top_bit;
+  const Value shifted = right_shift(half, minimum(maximum(count - 1, 0), 31));
+  return cast(select(count > 0, shifted, word), x.type());
+}
+
 }  // namespace bitwise
 
 namespace ops {
@@ -82,7 +91,7 @@ struct BitwiseNot {
 
 struct BitShift {
   static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
-                               "to the right in 31 bits on targets without int64"};
+                               "64-bit integers go right in 32 bits on targets without int64"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     call.require(is_integer(x.type()), {"the inputs must be integers, not ", x.type()});
@@ -92,6 +101,7 @@ struct BitShift {
       return x * bitwise::power_of_two(count, x.type());
     if (!holds(Type::Int32, x.type()) && call.graph.profile.computes_in_int64)
       return bitwise::wide_right_shift(x, count);
+    if (x.type() == Type::Uint32) return bitwise::unsigned_right_shift(x, count);
     return right_shift(x, cast(minimum(count, 31), x.type()));
   }
 };

@@ -14,7 +14,7 @@
 #include "onnx2lite/passes/legalize/check_target.hpp"
 #include "onnx2lite/passes/legalize/compose_missing.hpp"
 #include "onnx2lite/passes/legalize/compute_sizes.hpp"
-#include "onnx2lite/passes/legalize/gpu_faults.hpp"
+#include "onnx2lite/passes/legalize/gpu/avoid_faults.hpp"
 #include "onnx2lite/passes/legalize/guard_empty.hpp"
 #include "onnx2lite/passes/legalize/narrow_integers.hpp"
 #include "onnx2lite/passes/legalize/ranks.hpp"

@@ -62,7 +62,7 @@ struct Profile {
   bool has_short_softmax_sums = false;  ///< In its int8 kernels.
   bool takes_arena_plan = false;
   bool needs_vela = false;
-  bool has_gpu_faults = false;  ///< See passes/legalize/gpu_faults.hpp.
+  bool has_gpu_faults = false;  ///< See passes/legalize/gpu/.
 
   // What runs well.
   int preferred_rank = 6;
@@ -172,8 +172,9 @@ inline constexpr Accelerator kOlderGpu = [] {
 
 // From ml_drift_delegate/tflite/model_builder.cc.
 inline constexpr Builtin kNewerGpuBuiltins[] = {
-    Builtin::ArgMax,    Builtin::Atan2,      Builtin::ReduceAll, Builtin::ReduceAny,
-    Builtin::ReverseV2, Builtin::RightShift, Builtin::Round,     Builtin::TopK};
+    Builtin::ArgMax,     Builtin::Atan2,     Builtin::Bitcast,
+    Builtin::ReduceAll,  Builtin::ReduceAny, Builtin::ReverseV2,
+    Builtin::RightShift, Builtin::Round,     Builtin::TopK};
 inline constexpr Accelerator::VersionCap kNewerGpuVersions[] = {
     {Builtin::Dequantize, 3}, {Builtin::StridedSlice, 2}, {Builtin::Sub, 2}};
 

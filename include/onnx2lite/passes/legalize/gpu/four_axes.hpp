@@ -52,7 +52,11 @@ inline void lift_to_four_axes(Node& node) {
     inputs[1] = axis_list(graph, all_axes(added) + shifted(inputs[1]));
   const Span<Value> results = graph.arena.copy(emit_rearranged(
       node, inputs, Axes::filled(added, -1) + all_axes(y.rank()), padded_to(y.shape(), kRank)));
-  for (Value& result : results) result = reshape(result, y.shape());
+  for (int i = 0; i < results.size(); ++i) {
+    // The reshape goes if the reader is lifted too, and the value's name must stay.
+    if (results[i]->producer && !results[i]->label) results[i]->label = node.outputs[i]->label;
+    results[i] = reshape(results[i], y.shape());
+  }
   replace(node, results);
 }
 

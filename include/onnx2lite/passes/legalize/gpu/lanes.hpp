@@ -12,6 +12,11 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu_faults {
 
+inline int64_t spare_count(Value x) {
+  constexpr int kLanes = 4;
+  return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
+}
+
 class SpareLanes {
  public:
   explicit SpareLanes(Graph& graph) : is_spoilt_(graph.arena) {}
@@ -29,12 +34,6 @@ class SpareLanes {
   }
 
  private:
-  static constexpr int kLanes = 4;
-
-  static int64_t spare_count(Value x) {
-    return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
-  }
-
   static bool sums_channels(const Node& node) {
     if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.inputs[0].rank() - 1);
     return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));

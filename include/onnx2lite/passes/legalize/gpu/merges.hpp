@@ -1,6 +1,6 @@
 // The GPU accelerator merges a pad, a shift or a factor into the layer beside it if the tensor
-// between them has one reader. It counts neither the file's outputs nor the readers on the CPU, and
-// those then get zeros.
+// between them has one reader. It counts only the readers in its own partition, and the file's
+// outputs and the other readers then get zeros.
 #pragma once
 
 #include "onnx2lite/ir/rewrite.hpp"
@@ -20,16 +20,22 @@ inline bool may_be_merged(const Node& first, const Node& second) {
   return (weighted(first) && is_affine(second)) || (is_affine(first) && weighted(second));
 }
 
-/// What leaves the accelerator becomes a copy, which is a second reader.
+/// What may leave the partition becomes a copy, which is a second reader.
 inline void keep_tensors_that_leave(Graph& graph) {
   const auto runs_on_cpu = [&](const Node& node) {
     return objection_of(*accelerator_of(graph.profile), node) != nullptr;
   };
+  prune_if_changed(graph);
+  const Span<bool> is_behind_cpu = graph.arena.array<bool>(graph.tensor_count);
   const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
+    const bool follows_cpu =
+        any_of(node.inputs, [&](Value x) { return x && is_behind_cpu[x->id]; });
+    for (const Value y : node.outputs) is_behind_cpu[y->id] = follows_cpu || runs_on_cpu(node);
     for (const Value x : node.inputs) {
-      if (!x || !x->producer || x.type() != Type::Float32) continue;
-      is_endangered[x->id] |= may_be_merged(*x->producer, node) && !runs_on_cpu(node);
+      if (!x || !x->producer || x->uses < 2 || x.type() != Type::Float32) continue;
+      is_endangered[x->id] |=
+          may_be_merged(*x->producer, node) && !runs_on_cpu(node) && !runs_on_cpu(*x->producer);
     }
   });
   const auto copy_endangered = [&](Span<Value> values) {
@@ -38,7 +44,7 @@ inline void keep_tensors_that_leave(Graph& graph) {
     }
   };
   rewrite(graph, [&](Node& node) {
-    if (runs_on_cpu(node)) copy_endangered(node.inputs);
+    if (is_behind_cpu[node.output()->id]) copy_endangered(node.inputs);
   });
   emit_into(graph, graph.main, [&] { copy_endangered(graph.main.outputs); });
   prune(graph);
