@@ -12,11 +12,17 @@ python scripts/lint_unwinding.py
 git ls-files -z '*.hpp' '*.cpp' ':!single_include' | xargs -0 clang-format --dry-run --Werror
 
 python_includes=-isystem$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')
-# The firmware example is for Arm alone, and stb_image.cpp holds no code of ours.
+# clang-tidy spends its time in the headers, so the sources of one program go in together.
+joined=$(mktemp -d)
+trap 'rm -r "$joined"' EXIT
+as_includes() { git ls-files "$@" | sed 's|.*|#include "&"  // NOLINT(*-suspicious-include)|'; }
+# stb_image.cpp holds no code of ours, and the firmware example is for Arm alone.
+as_includes 'tools/command/*.cpp' ':!tools/command/stb_image.cpp' > "$joined/command.cpp"
+as_includes 'tests/unit/*.cpp' > "$joined/unit.cpp"
 # shellcheck disable=SC2046,SC2086
-git ls-files '*.cpp' ':!examples/cortex_m' ':!tools/command/stb_image.cpp' |
-  xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- -std=c++17 -Iinclude -Itools/command -Wcomma \
-    -DDIGITS='""' \
+(ls "$joined"/* && git ls-files '*.cpp' ':!tools/command' ':!tests/unit' ':!examples/cortex_m') |
+  xargs -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy {} -- -std=c++17 -I. \
+    -Iinclude -Itools/command -Wcomma -DDIGITS='""' \
     $(pkg-config --cflags-only-I stb minizip | sed 's/-I/-isystem/g') $python_includes
 arm_includes=$(arm-none-eabi-g++ -xc++ -E -v /dev/null 2>&1 | sed -n 's/^ \(\/[^ ]*\)$/-isystem\1/p')
 # shellcheck disable=SC2086

@@ -5,9 +5,12 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 PATH="$PWD/.venv/bin:$PATH"
 
+# Tracing each comparison for the fuzzer would make calibration several times as slow.
+coverage='-fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp,stack-depth'
 CXX=${CXX:-clang++} meson setup --reconfigure build-sanitized -Dtests=true -Dfuzz=true -Doptimization=1 \
   -Db_sanitize=address,undefined -Db_lundef=false \
-  -Dcpp_args='-gline-tables-only -fno-sanitize-recover=all -fsanitize=fuzzer-no-link' > /dev/null
+  -Dcpp_args="-gline-tables-only -fno-sanitize-recover=all $coverage" > /dev/null
 meson compile -C build-sanitized onnx2lite unit unit_without_exceptions fuzz_models fuzz_command
 export ONNX2LITE=$PWD/build-sanitized/onnx2lite ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99
-pytest --numprocesses auto --dist loadgroup tests/converter tests/unit tests/fuzz/check_fuzzer.py "$@"
+# The longest come first, so that no core waits at the end.
+pytest --numprocesses auto --dist loadgroup tests/fuzz/check_fuzzer.py tests/unit tests/converter "$@"

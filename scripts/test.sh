@@ -4,6 +4,8 @@
 if [[ ${1:-} == --all ]]; then
   shift
   source "$(dirname "$0")/setup.sh" --all
+  # The wheel and the static command then find the objects of this build in the cache.
+  export CCACHE_IGNOREOPTIONS=-Werror
   meson setup --reconfigure build -Dtests=true -Dwerror=true > /dev/null
   meson compile -C build
   pytest --numprocesses auto --dist loadgroup "$@"

@@ -15,13 +15,15 @@ unit_args = [
   '-DDIGITS="@0@"'.format(meson.project_source_root() / 'examples/digits/digits.onnx'),
 ]
 unit_deps = [onnx2lite_dep, dependency('doctest', include_type: 'system'), dependency('threads')]
+# The library is then compiled once, and not for each source.
+as_one_file = ['unity=on', 'unity_size=99']
 
 unit = executable(
   'unit',
   unit_sources,
   cpp_args: unit_args,
   dependencies: unit_deps,
-  override_options: ['optimization=0'],
+  override_options: as_one_file + ['optimization=0'],
 )
 test('unit', unit)
 
@@ -32,7 +34,7 @@ unit_without_exceptions = executable(
   unit_sources,
   cpp_args: unit_args + ['-DDOCTEST_CONFIG_NO_EXCEPTIONS_BUT_WITH_ALL_ASSERTS'],
   dependencies: unit_deps,
-  override_options: no_exceptions + ['optimization=1'],
+  override_options: as_one_file + no_exceptions + ['optimization=1'],
 )
 test('unit without exceptions', unit_without_exceptions)
 

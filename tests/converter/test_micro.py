@@ -132,9 +132,12 @@ def test_a_state_input_lies_apart_from_the_outputs():
 
 @pytest.mark.parametrize("is_int8", [False, True])
 @pytest.mark.parametrize(("size", "pool"), [(64, "MaxPool"), (61, "MaxPool"), (67, "AveragePool")])
-def test_strips_give_the_same_results_in_less_memory(size, pool, is_int8, int8):
+def test_strips_give_the_same_results_in_less_memory(size, pool, is_int8, int8, tmp_path):
     case = bottlenecks(size, pool)
-    flags = [*MICRO, "--io-layout", "channels-last", *int8(case) * is_int8]
+    flags = [*MICRO, "--io-layout", "channels-last"]
+    if is_int8:
+        convert(case, *flags, *int8(case), "--save-calibration", tmp_path / "saved.json")
+        flags += ["--quantize", "int8", "--calibration", tmp_path / "saved.json"]
     whole, feed = convert(case, *flags), case.feed()
     message = refused(case, *flags, "--max-arena", 1000, match="least that was reached")
     least = int(re.search(r"reached is (\d+)", message)[1])

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from joblib import Memory
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
@@ -56,15 +57,21 @@ def _stored_tensors(folder, kind):
     return [onnx.load_tensor(path) for path in paths]
 
 
+@Memory(Path(sys.prefix, "onnx-cases", onnx.__version__), verbose=0).cache
+def _generated_cases():
+    """ONNX takes half a minute to compute their outputs, so the environment keeps them."""
+    with warnings.catch_warnings(action="ignore"):
+        return {test.name: (test.model, *test.data_sets[0]) for test in collect_testcases(None)}
+
+
 @cache
 def backend_tests():
     """By name, those whose inputs and outputs are tensors of a type that TFLite has."""
-    with warnings.catch_warnings(action="ignore"):
-        tests = {
-            test.name: BackendTest(test.model, *test.data_sets[0])
-            for test in collect_testcases(None)
-            if _has_plain_interface(test.model)
-        }
+    tests = {
+        name: BackendTest(proto, *tensors)
+        for name, (proto, *tensors) in _generated_cases().items()
+        if _has_plain_interface(proto)
+    }
     for group in _FOLDERS:
         assert group.is_dir(), f"{group} is missing; scripts/test.sh installs it"
         for folder in group.glob("test_*"):

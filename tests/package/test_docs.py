@@ -27,14 +27,22 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page, python, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    shutil.copy(ROOT / "examples" / "digits" / "digits.onnx", tmp_path / "model.onnx")
-    export(tmp_path / "smol", Decoder().build())
+@pytest.fixture(scope="module")
+def readers_files(tmp_path_factory):
+    """What the manual takes its reader to have at hand."""
+    folder = tmp_path_factory.mktemp("manual")
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    shutil.copy(ROOT / "examples" / "digits" / "digits.onnx", folder / "model.onnx")
+    export(folder / "smol", Decoder().build())
     subprocess.run(
-        [sys.executable, "examples/digits/train.py", "samples.npz"], cwd=tmp_path, check=True
+        [sys.executable, "examples/digits/train.py", "samples.npz"], cwd=folder, check=True
     )
+    return folder
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, python, readers_files, tmp_path):
+    shutil.copytree(readers_files, tmp_path, dirs_exist_ok=True)
     for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         if line.startswith("onnx2lite-check"):
             done = python("-m", "onnx2lite.check", *line.split("#")[0].split()[1:], cwd=tmp_path)

@@ -7,8 +7,7 @@
 
 #include "onnx2lite/onnx2lite.hpp"
 
-using namespace onnx2lite;
-
+namespace onnx2lite {
 namespace {
 
 using Ops = OpSet<ops::Conv, ops::Relu, ops::MaxPool, ops::Flatten, ops::Gemm, ops::Softmax>;
@@ -135,3 +134,5 @@ TEST_CASE("conversions run side by side") {
   for (std::thread& thread : threads) thread.join();
   for (const auto& file : files) CHECK(file == bytes_of(convert<Ops, Pipeline>(digits())));
 }
+
+}  // namespace onnx2lite

@@ -9,7 +9,7 @@
 namespace onnx2lite::command {
 namespace {
 
-void require_sound(bool condition) {
+void require_intact(bool condition) {
   if (!condition) throw Failure("the calibration archive is cut off or damaged");
 }
 
@@ -47,7 +47,7 @@ zlib_filefunc64_def functions_on(Archive::Cursor& start) {
 Archive::Archive(Bytes bytes) : cursor_{bytes} {
   zlib_filefunc64_def functions = functions_on(cursor_);
   handle_ = unzOpen2_64("", &functions);
-  require_sound(handle_ != nullptr);
+  require_intact(handle_ != nullptr);
 }
 
 Archive::~Archive() { unzClose(handle_); }
@@ -58,19 +58,19 @@ std::vector<Member> Archive::members() {
        status = unzGoToNextFile(handle_)) {
     unz_file_info64 info;
     char name[1024] = {};
-    require_sound(status == UNZ_OK &&
-                  unzGetCurrentFileInfo64(handle_, &info, name, sizeof(name) - 1, nullptr, 0,
-                                          nullptr, 0) == UNZ_OK);
+    require_intact(status == UNZ_OK &&
+                   unzGetCurrentFileInfo64(handle_, &info, name, sizeof(name) - 1, nullptr, 0,
+                                           nullptr, 0) == UNZ_OK);
     constexpr std::uint64_t kBestCompression = 1032;
-    require_sound(info.uncompressed_size / kBestCompression <= cursor_.bytes.size());
+    require_intact(info.uncompressed_size / kBestCompression <= cursor_.bytes.size());
     list.push_back({name, info.uncompressed_size, unzGetOffset64(handle_)});
   }
   return list;
 }
 
 void Archive::open(const Member& member) {
-  require_sound(unzSetOffset64(handle_, member.position) == UNZ_OK &&
-                unzOpenCurrentFile(handle_) == UNZ_OK);
+  require_intact(unzSetOffset64(handle_, member.position) == UNZ_OK &&
+                 unzOpenCurrentFile(handle_) == UNZ_OK);
   left_ = member.size;
 }
 
@@ -78,7 +78,7 @@ void Archive::read(std::uint8_t* out, std::uint64_t size) {
   while (size > 0) {
     const int count = unzReadCurrentFile(
         handle_, out, static_cast<unsigned>(std::min<std::uint64_t>(size, 1 << 30)));
-    require_sound(count > 0);
+    require_intact(count > 0);
     out += count;
     size -= static_cast<unsigned>(count);
     left_ -= static_cast<unsigned>(count);

@@ -59,7 +59,7 @@ std::string adder(std::string_view builtin) {
   return name;
 }
 
-void print_ports(std::ostream& out, const char* side, View<TensorDescription> ports) {
+void declare_ports(std::ostream& out, const char* side, View<TensorDescription> ports) {
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const TensorDescription& port = ports[i];
     const std::string prefix = side + std::to_string(i);
@@ -102,8 +102,8 @@ FirmwareSources firmware_sources(const Model& model, Bytes file, const std::stri
       }))
     header
         << "\n// The LSTM keeps its state. Call MicroInterpreter::Reset() before each Invoke().\n";
-  print_ports(header, "kInput", model.inputs);
-  print_ports(header, "kOutput", model.outputs);
+  declare_ports(header, "kInput", model.inputs);
+  declare_ports(header, "kOutput", model.outputs);
   header << "\n// Pass a tflite::MicroMutableOpResolver<kOperatorCount>. False if it has no "
             "room.\nconstexpr int kOperatorCount = "
          << model.operators.size()
