@@ -23937,6 +23937,25 @@ class IntegerKernels {
            surely_less(511, node.output().dim(-1));
   }
 
+  /// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
+  /// wrap beyond 8,192 elements, and SSSE3 has half the lanes.
+  bool may_wrap_in_xnnpack(const Node& node, Grid grid) const {
+    constexpr int64_t kLongestRow = 4096;
+    if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || grid.type != Type::Int8 ||
+        graph_.profile.kernels != &Kernel::litert)
+      return false;
+    const Value x = node.inputs[0];
+    const Axes summed = worked_axes(node);
+    Dim row = 1;
+    for (int axis = x.rank(); axis-- > 0;) {
+      if (contains(summed, axis))
+        row = row * x.dim(axis);
+      else if (surely_less(1, x.dim(axis)))
+        break;
+    }
+    return !surely_at_most(row, kLongestRow);
+  }
+
   /// An average pool whose result needs a finer grid than its input's. A convolution has one.
   Value pool_as_convolution(const Node& node, Grid grid) {
     const int height = node.option(option::kFilterH).integer();
@@ -23985,6 +24004,8 @@ class IntegerKernels {
       return stay("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay("its scales are too far apart for the integer kernel");
+    if (may_wrap_in_xnnpack(node, grid))
+      return stay("XNNPACK's integer kernel wraps on rows that may be so long");
     if (may_overflow_its_sum(node, grid)) {
       constexpr const char* kWhy = "its integer kernel fails if hundreds of scores are alike";
       if (!graph_.options.integer_only) return stay(kWhy);

@@ -83,3 +83,25 @@ def test_half_precision_is_silent_on_bounded_values():
     case = model("(float[8] x) => (y) { a = Tanh(x)  b = Mul(a, a)  y = Exp(b) }")
     assert not convert(case, "--allow-float16").warnings
     refused(case, "--allow-float16", "--target", "gpu", match="needs --target litert")
+
+
+@pytest.mark.parametrize("reduction", ["ReduceMean", "ReduceSum"])
+@pytest.mark.parametrize(
+    ("shape", "axes", "is_on_integers"),
+    [
+        ("2,4096", [1], True),
+        ("20000,3", [0], True),
+        ("2,20000", [1], False),
+        ("2,n", [1], False),
+        ("20000,1", [0], False),
+        ("2,100,200", [1, 2], False),
+    ],
+)
+def test_a_long_row_of_integers_does_not_wrap(reduction, shape, axes, is_on_integers):
+    text = f"""(float[{shape}] x) => (y) {{ q = QuantizeLinear(x, s, z)
+      a = DequantizeLinear(q, s, z)  m = {reduction}(a, axes)  r = QuantizeLinear(m, s, z)
+      y = DequantizeLinear(r, s, z) }}"""
+    zeros = np.zeros([int(size) for size in shape.replace("n", "20000").split(",")], np.float32)
+    case = model(text, s=0.5, z=np.int8(-128), axes=axes)
+    file = check(case, inputs={"x": zeros}, atol=0)
+    assert (file.ops["DEQUANTIZE"] == 1) == is_on_integers
