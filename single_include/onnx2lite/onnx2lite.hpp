@@ -9988,16 +9988,20 @@ inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& w
 
 /// The same for a convolution. On several threads CONV_2D takes an input of the window's own size
 /// for one position, unless it is padded in front (optimized/multithreaded_conv.h). SAME gives a
-/// window of 2 cells a second position there.
+/// window of 2 cells a second position there. XNNPACK up to LiteRT 2.19 works out SAME's padding
+/// without a sign, which wraps if the stride is longer than the window (convolution-nhwc.c).
 inline std::optional<Padding> convolution_padding(const Shape& nhwc, const Window& window) {
   bool may_be_filled = true;
   bool has_second_position = false;
+  bool skips_cells = false;
   for (int i = 0; i < 2; ++i) {
     may_be_filled &= !surely_differ(nhwc[1 + i], window[i].kernel);
     has_second_position |= window[i].extent() == 2 && window[i].stride == 1;
+    skips_cells |= window[i].stride > window[i].extent();
   }
   const std::optional<Padding> mode = builtin_padding(nhwc, window);
-  return mode == Padding::Same && may_be_filled && has_second_position ? std::nullopt : mode;
+  const bool is_same_wrong = skips_cells || (may_be_filled && has_second_position);
+  return mode == Padding::Same && is_same_wrong ? std::nullopt : mode;
 }
 
 /// Pads an NHWC tensor as the window says.

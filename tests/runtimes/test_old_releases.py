@@ -21,6 +21,9 @@ ON_OLD_RELEASES = {
     "gelu": single("Gelu", TABLE),
     "long_sequence": single("RNN", rand(12, 2, 3), rand(1, 4, 3), rand(1, 4, 4), hidden_size=4),
     "convolution": single("Conv", IMAGE, rand(6, 1, 3, 3), group=3),
+    "stride_past_the_window": single(
+        "Conv", IMAGE, rand(4, 3, 3, 1), strides=[2, 2], pads=[0, 0, 1, 0]
+    ),
 }
 
 
