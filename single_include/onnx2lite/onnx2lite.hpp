@@ -946,7 +946,7 @@ inline constexpr Kernel kKernels[] = {
         .version(3, When::Int16),
     kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR")
         .in_litert(kFloat | kQuantSigned, Rank{4}).in_micro(kFloat | kQuantInt8, Rank{4})
-        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Batch).version(2, When::Int8)
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
         .version(3, When::HalfPixelCenters).version(4, When::Int16),
     kernel(Builtin::ResizeNearestNeighbor, "RESIZE_NEAREST_NEIGHBOR")
         .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
@@ -5216,7 +5216,7 @@ inline void mark_as_workload(Value x) {
 /// Whether a size needs a guard for being 0. A call without work needs one only if the options say
 /// so: it would cost every layer of every network with an open batch a few operators.
 inline bool may_be_empty(Graph& graph, Dim size) {
-  if (bounds_of(size).low > 0) return false;
+  if (bounds_of(size).low > 0 || surely_at_most(1, size)) return false;
   if (size.is_known() || graph.options.allow_empty_batch) return true;
   const auto with_work = [](Dim dim, Bounds bounds) {
     const Atom* atom = as_atom(dim);
@@ -26172,6 +26172,7 @@ inline Value guarded(Node& node) {
     }
   }
   if (same_elements(inputs, node.inputs)) return {};
+  if (node.is(Builtin::ResizeBilinear)) inputs[1] = dim_list(node.graph(), {shape[1], shape[2]});
   if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
   const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
   return slice(y, zeros(y.rank()), node.output().shape());

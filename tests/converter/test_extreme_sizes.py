@@ -12,6 +12,10 @@ FRAGILE = {
     "max_pool": ("n,3,6,6", "y = MaxPool<kernel_shape=[2,2]>(x)", {}),
     "average_pool": ("n,3,6,6", "y = AveragePool<kernel_shape=[2,2]>(x)", {}),
     "resize": ("n,3,6,6", 'y = Resize<mode="linear">(x,, s)', {"s": [1, 1, 2, 2.0]}),
+    "resize_no_rows": ("2,3,n,6", 'y = Resize<mode="linear">(x,, s)', {"s": [1, 1, 2, 2.0]}),
+    "resize_no_columns": ("2,3,6,n", 'y = Resize<mode="linear">(x,, s)', {"s": [1, 1, 2, 1.0]}),
+    "resize_no_channels": ("2,n,6,6", 'y = Resize<mode="linear">(x,, s)', {"s": [1, 1, 2, 2.0]}),
+    "repeat_no_rows": ("2,3,n,6", "y = Resize(x,, s)", {"s": [1, 1, 2, 3.0]}),
     "dense": ("2,n,6", "y = MatMul(x, w)", {"w": rand(6, 4)}),
     "no_rows": ("2,n,6", "t = Transpose<perm=[0,2,1]>(x)  y = MatMul(x, t)", {}),
     "no_depth": ("2,n,6", "t = Transpose<perm=[0,2,1]>(x)  y = MatMul(t, x)", {}),
@@ -48,6 +52,11 @@ def test_an_open_batch_costs_no_guard():
     text = "(float[n,3,6,6] x) => (y) { t = Conv(x, w)  y = MaxPool<kernel_shape=[2,2]>(t) }"
     file = check(model(text, w=rand(2, 3, 3, 3)), "--io-layout", "channels-last")
     assert file.ops == {"CONV_2D": 1, "MAX_POOL_2D": 1}
+
+
+def test_a_size_that_holds_a_window_needs_no_guard():
+    text = "(float[1,2,n] x) => (y, z) { y = Softmax(x)  z = MaxPool<kernel_shape=[2]>(x) }"
+    assert "PAD" not in check(model(text), dims={"n": [2, 5]}).ops
 
 
 def test_attention_on_a_cache_that_may_be_empty():

@@ -87,7 +87,7 @@ inline void mark_as_workload(Value x) {
 /// Whether a size needs a guard for being 0. A call without work needs one only if the options say
 /// so: it would cost every layer of every network with an open batch a few operators.
 inline bool may_be_empty(Graph& graph, Dim size) {
-  if (bounds_of(size).low > 0) return false;
+  if (bounds_of(size).low > 0 || surely_at_most(1, size)) return false;
   if (size.is_known() || graph.options.allow_empty_batch) return true;
   const auto with_work = [](Dim dim, Bounds bounds) {
     const Atom* atom = as_atom(dim);

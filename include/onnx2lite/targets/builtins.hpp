@@ -266,7 +266,7 @@ inline constexpr Kernel kKernels[] = {
         .version(3, When::Int16),
     kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR")
         .in_litert(kFloat | kQuantSigned, Rank{4}).in_micro(kFloat | kQuantInt8, Rank{4})
-        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Batch).version(2, When::Int8)
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
         .version(3, When::HalfPixelCenters).version(4, When::Int16),
     kernel(Builtin::ResizeNearestNeighbor, "RESIZE_NEAREST_NEIGHBOR")
         .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})

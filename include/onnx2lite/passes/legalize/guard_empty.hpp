@@ -50,6 +50,7 @@ inline Value guarded(Node& node) {
     }
   }
   if (same_elements(inputs, node.inputs)) return {};
+  if (node.is(Builtin::ResizeBilinear)) inputs[1] = dim_list(node.graph(), {shape[1], shape[2]});
   if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
   const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
   return slice(y, zeros(y.rank()), node.output().shape());
