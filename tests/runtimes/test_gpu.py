@@ -157,12 +157,32 @@ OTHER_READERS = {
         "t = ConvTranspose(x, w)  y = Mul(t, c)",
         "t = Mul(x, c)  y = Conv(t, w)",
         "t = Pad(x, widths)  y = Conv(t, w)",
+        "u = Tanh(x)  t = Add(x, u)  y = ReduceSum(t)",
+        "t = Exp(x)  a = Add(t, one)  b = Log(a)  d = Tanh(b)  y = Mul(x, d)",
+        "u = Exp(x)  a = Add(u, one)  t = Log(a)  d = Tanh(t)  y = Mul(x, d)",
     ],
 )
 def test_a_tensor_that_leaves_the_gpu_is_not_merged_away(pair, other_reader):
     text = f"(float[1,4,5,5] x) => (y, z) {{ {pair}  {OTHER_READERS[other_reader]} }}"
     widths = [0, 0, 1, 2, 0, 0, 2, 0]
-    check(model(text, w=rand(4, 4, 3, 3), c=rand(4, 1, 1), widths=widths), *GPU)
+    check(model(text, w=rand(4, 4, 3, 3), c=rand(4, 1, 1), widths=widths, one=1.0), *GPU)
+
+
+@pytest.mark.parametrize("shape", [[1, 4], [3, 4], [1, 1, 4], [1, 2, 3, 4]])
+@pytest.mark.parametrize("kind", ["float", "int32"])
+def test_a_sum_that_is_reduced_is_still_an_output(kind, shape):
+    text = f"({kind}{shape} a, {kind}{shape} b) => (t, y) {{ t = Add(a, b)  y = ReduceSum(t) }}"
+    assert check(model(text), *GPU).is_whole_on_gpu
+
+
+@pytest.mark.parametrize("axes", [[0], [1], [0, 1]])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize(("reduction", "sign"), [("ReduceMin", 1), ("ReduceMax", -1)])
+def test_the_extreme_of_a_sum_is_no_summand(reduction, sign, dtype, axes):
+    a, b = (rand(2, 3, 5, low=10, high=20) * sign).astype(dtype)
+    kind = "float" if dtype == np.float32 else "int32"
+    text = f"({kind}[3,5] a, {kind}[3,5] b) => (y) {{ t = Add(a, b)  y = {reduction}(t, axes) }}"
+    assert check(model(text, axes=axes), *GPU, inputs={"a": a, "b": b}).is_whole_on_gpu
 
 
 def test_the_top_bit_of_a_uint32_is_shifted_too():

@@ -96,6 +96,7 @@ struct AvoidGpuFaults : Pass {
     apply_lowering(graph, &gpu_faults::pool_of_padding);
     apply_lowering(graph, &gpu_faults::distinct_operands);
     gpu_faults::clear_spare_lanes(graph);
+    apply_lowering(graph, &gpu_faults::extreme_of_sum);
     gpu_faults::keep_tensors_that_leave(graph);
   }
 };

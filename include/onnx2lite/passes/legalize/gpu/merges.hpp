@@ -1,10 +1,8 @@
-// The GPU accelerator merges a pad, a shift or a factor into the layer beside it if the tensor
-// between them has one reader. It counts only the readers in its own partition, and the file's
-// outputs and the other readers then get zeros.
+// The GPU accelerator merges neighbours into one kernel: a pad or a factor and the layer beside it,
+// the steps of a Mish, a sum and its reduction (selectors/special_selector.cc).
 #pragma once
 
 #include "onnx2lite/ir/rewrite.hpp"
-#include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/targets/accelerators.hpp"
 
@@ -12,41 +10,56 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu_faults {
 
-inline bool may_be_merged(const Node& first, const Node& second) {
-  const auto is_affine = [](const Node& node) {
-    return is_arithmetic(node) && any_of(node.inputs, [](Value x) { return x.is_constant(); });
+/// Nodes that change nothing, and that no merged kernel takes in.
+inline Value copied(Value x) { return -(-x); }
+
+/// The merged kernel starts its search from an element of one summand (kernels/reduce_parser.cc).
+inline Value extreme_of_sum(Node& node) {
+  if (!is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return {};
+  const Value x = node.inputs[0];
+  const Node* sum = x.made_by(Builtin::Add);
+  const auto is_whole = [&](Value part) {
+    return !part.is_constant() && part.shape() == x.shape();
   };
-  if (first.is(Builtin::Pad)) return weighted(second) || second.is(Builtin::Add);
-  return (weighted(first) && is_affine(second)) || (is_affine(first) && weighted(second));
+  if (!sum || is_quantized(x) || !all_of(sum->inputs, is_whole)) return {};
+  return emit_like(node, {copied(x), node.inputs[1]}, *node.output());
 }
 
-/// What may leave the partition becomes a copy, which is a second reader.
+/// By tensor id, the earliest partition that can compute it. The GPU's are the even ones.
+inline Span<int> partitions_of(Graph& graph) {
+  const Span<int> partitions = graph.arena.array<int>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    int partition = 0;
+    for (const Value x : node.inputs) partition = std::max(partition, x ? partitions[x->id] : 0);
+    const bool runs_on_cpu = objection_of(*accelerator_of(graph.profile), node) != nullptr;
+    if (runs_on_cpu != (partition % 2 == 1)) ++partition;
+    for (const Value y : node.outputs) partitions[y->id] = partition;
+  });
+  return partitions;
+}
+
+/// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
+/// others and the file's outputs would get zeros, so they take a copy, which it does count.
 inline void keep_tensors_that_leave(Graph& graph) {
-  const auto runs_on_cpu = [&](const Node& node) {
-    return objection_of(*accelerator_of(graph.profile), node) != nullptr;
-  };
   prune_if_changed(graph);
-  const Span<bool> is_behind_cpu = graph.arena.array<bool>(graph.tensor_count);
+  const Span<const int> partitions = partitions_of(graph);
   const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
-    const bool follows_cpu =
-        any_of(node.inputs, [&](Value x) { return x && is_behind_cpu[x->id]; });
-    for (const Value y : node.outputs) is_behind_cpu[y->id] = follows_cpu || runs_on_cpu(node);
+    const int partition = partitions[node.output()->id];
     for (const Value x : node.inputs) {
-      if (!x || !x->producer || x->uses < 2 || x.type() != Type::Float32) continue;
-      is_endangered[x->id] |=
-          may_be_merged(*x->producer, node) && !runs_on_cpu(node) && !runs_on_cpu(*x->producer);
+      if (!x || !x->producer || partition % 2 == 1 || partitions[x->id] != partition) continue;
+      is_endangered[x->id] = x.type() == Type::Float32 || x.type() == Type::Int32;
     }
   });
-  const auto copy_endangered = [&](Span<Value> values) {
+  const auto copy_those_before = [&](int partition, Span<Value> values) {
     for (Value& x : values) {
-      if (x && x->id < is_endangered.size() && is_endangered[x->id]) x = -(-x);
+      if (x && x->id < partitions.size() && is_endangered[x->id] && partitions[x->id] < partition)
+        x = copied(x);
     }
   };
-  rewrite(graph, [&](Node& node) {
-    if (is_behind_cpu[node.output()->id]) copy_endangered(node.inputs);
-  });
-  emit_into(graph, graph.main, [&] { copy_endangered(graph.main.outputs); });
+  rewrite(graph,
+          [&](Node& node) { copy_those_before(partitions[node.output()->id], node.inputs); });
+  emit_into(graph, graph.main, [&] { copy_those_before(INT_MAX, graph.main.outputs); });
   prune(graph);
 }
 
