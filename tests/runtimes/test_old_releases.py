@@ -93,3 +93,16 @@ def test_a_window_as_large_as_its_input_has_a_second_position(body, width):
     constants = {"w": rand(3, 4, 2, 2), "widths": [0, 0, 0, 0, 0, 0, 1, 1]}
     case = model(f"(float[2,4,2,{width}] x) => (y) {{ {body} }}", **constants)
     check(case, "--runtime-version", "2.14", inputs={"x": rand(2, 4, 2, 2)})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Shape(x)  y = ConstantOfShape(s)",
+        "s = Shape(x)  t = Concat<axis=0>(nine, s)  y = Expand(x, t)",
+    ],
+)
+def test_a_broadcast_to_nothing_writes_nothing(body):
+    """LiteRT 2.19 shares this fault with 2.14."""
+    case = model(f"(float[n,30,30] x) => (y) {{ {body} }}", nine=[9])
+    check(case, "--runtime-version", "2.14", dims={"n": [0, 2]})

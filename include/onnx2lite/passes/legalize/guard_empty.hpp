@@ -34,8 +34,24 @@ inline Value always_empty(Node& node) {
   return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
 }
 
+/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
+inline Value guarded_broadcast(const Node& node) {
+  Graph& graph = node.graph();
+  Value x = with_rank(node.inputs[0], node.output().rank());
+  Shape shape = node.output().shape();
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (!may_be_empty(graph, shape[axis])) continue;
+    shape[axis] = maximum(shape[axis], 1);
+    if (may_be_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
+  }
+  if (shape == node.output().shape()) return {};
+  const Value y = emit_like(node, {x, dim_list(graph, shape)}, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
 inline Value guarded(Node& node) {
   if (const Value empty = always_empty(node)) return empty;
+  if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
   Shape shape = node.output().shape();
