@@ -23678,7 +23678,11 @@ ONNX2LITE_DETAIL_BEGIN
 class IntegerKernels {
  public:
   IntegerKernels(Graph& graph, GridChoice& grids)
-      : graph_(graph), grids_(grids), is_forced_(grids.may_choose()), rounded_(graph.arena) {}
+      : graph_(graph),
+        grids_(grids),
+        is_forced_(grids.may_choose()),
+        stored_(graph.arena),
+        rounded_(graph.arena) {}
 
   /// The node's result as floats, or null, and then the node may say why.
   Value replacement(Node& node) {
@@ -24025,11 +24029,11 @@ class IntegerKernels {
   }
 
   /// The steps of an unrolled loop read one tensor of weights.
-  Value shared(Value reals, FunctionRef<Value()> round) {
-    if (!node_->is(Builtin::FullyConnected)) return round();
-    if (rounded_.size() <= reals->id) rounded_.resize(reals->id + 1);
-    if (!rounded_[reals->id]) rounded_[reals->id] = round();
-    return rounded_[reals->id];
+  Value shared(Vector<Value>& made, Value reals, FunctionRef<Value()> make) const {
+    if (!node_->is(Builtin::FullyConnected)) return make();
+    if (made.size() <= reals->id) made.resize(reals->id + 1);
+    if (!made[reals->id]) made[reals->id] = make();
+    return made[reals->id];
   }
 
   /// Null if an element does not fit.
@@ -24061,7 +24065,7 @@ class IntegerKernels {
     x = operand(x);
     if (!x) return {};
     if (x.type() != grid.type) return stay("its input and result are of different widths");
-    weights = shared(reals, [&] { return stored_integers(reals, at.channel_axis); });
+    weights = shared(stored_, reals, [&] { return stored_integers(reals, at.channel_axis); });
     // Only the uint8 kernels take a zero point for the weights, and only one. Behind one of those
     // another saves shifting back and forth.
     const bool has_uint8_kernel = weights && !weights->quantization->is_per_axis() &&
@@ -24091,8 +24095,9 @@ class IntegerKernels {
       if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales"
                                             : "its weights are not symmetric 8-bit integers"))
         return {};
-      weights = bias ? rounded_weights(reals, at.channel_axis, least)
-                     : shared(reals, [&] { return rounded_weights(reals, at.channel_axis); });
+      weights =
+          bias ? rounded_weights(reals, at.channel_axis, least)
+               : shared(rounded_, reals, [&] { return rounded_weights(reals, at.channel_axis); });
     }
     if (any_of(weights->quantization->scales,
                [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); }))
@@ -24130,7 +24135,9 @@ class IntegerKernels {
   Graph& graph_;
   GridChoice& grids_;
   bool is_forced_;
-  Vector<Value> rounded_;  ///< By the id of a matrix of reals.
+  // By the id of a matrix of reals: the model's own integers, and those that replace them.
+  Vector<Value> stored_;
+  Vector<Value> rounded_;
   Node* node_ = nullptr;
 };
 

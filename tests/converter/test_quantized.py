@@ -304,6 +304,11 @@ def test_integer_only_folds_the_chain_and_warns():
     file.assert_warns("BatchNormalization.*precision_lost")
 
 
+def test_integer_only_centres_weights_that_have_a_zero_point_for_each_channel():
+    case = sandwich(lambda g, x: g.MatMul(x, weights(g, 8, 3, axis=1, offset=-40)))
+    check(case, "--integer-only", steps=1).assert_warns("not symmetric")
+
+
 def test_integer_only_names_what_is_in_the_way():
     refused(
         sandwich(lambda g, x: g.CumSum(x, 1, name="sums")),
