@@ -59,6 +59,12 @@ def test_a_size_that_holds_a_window_needs_no_guard():
     assert "PAD" not in check(model(text), dims={"n": [2, 5]}).ops
 
 
+def test_nor_does_a_product_of_such_sizes():
+    text = """(float[2,2,2,h,w] x) => (y, z) { y = Einsum<equation="...i,...i->...">(x, x)
+      z = MaxPool<kernel_shape=[2,2,2]>(x) }"""
+    check(model(text), dims={"h": [2, 3], "w": 4})
+
+
 def test_attention_on_a_cache_that_may_be_empty():
     text = """(float[1,t,4] x, float[1,4,past] keys) => (y) {
       q = MatMul(x, w)  s = MatMul(q, keys)  p = Softmax(s)  y = Concat<axis=2>(p, q) }"""

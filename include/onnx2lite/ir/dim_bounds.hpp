@@ -87,11 +87,14 @@ inline void mark_as_workload(Value x) {
 /// Whether a size needs a guard for being 0. A call without work needs one only if the options say
 /// so: it would cost every layer of every network with an open batch a few operators.
 inline bool may_be_empty(Graph& graph, Dim size) {
-  if (bounds_of(size).low > 0 || surely_at_most(1, size)) return false;
-  if (size.is_known() || graph.options.allow_empty_batch) return true;
-  const auto with_work = [](Dim dim, Bounds bounds) {
+  if (bounds_of(size).low > 0) return false;
+  if (size.is_known()) return true;
+  const auto with_work = [&](Dim dim, Bounds bounds) {
     const Atom* atom = as_atom(dim);
-    const bool is_positive = atom && atom->is_leaf() && atom->is_workload;
+    const bool is_work = atom && atom->is_leaf() && atom->is_workload;
+    // What is known of a size may be noted on the size less 1, as behind a window of 2.
+    const bool is_positive =
+        (is_work && !graph.options.allow_empty_batch) || surely_at_most(1, dim);
     return Bounds{is_positive ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
   };
   return AssumedBounds(graph.arena, with_work).of(size).low <= 0;

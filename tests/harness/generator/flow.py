@@ -75,7 +75,10 @@ class Flow(Values):
         count = self.pick(np.int64(0), np.int64(2), np.int64(9), None)
         if count is None:
             count = self.op("Squeeze", self.size_of(x, self.axis(x)))
-        lines = f"more = Identity(go)  t = {self.pick(*_STEPS)}  next = Tanh(t)  seen = Neg(s)"
+        step = self.pick(*_STEPS)
+        if x.array.ndim == 0 and "Softmax" in step:
+            raise Unsuited("invalid, though a loop of no rounds runs")
+        lines = f"more = Identity(go)  t = {step}  next = Tanh(t)  seen = Neg(s)"
         body = self.body("(int64 i, bool go, s) => (bool more, next, seen)", lines)
         state, seen = self.op("Loop", count, np.True_, x, body=body, outputs=2, exact=False)
         return seen if seen.array.size and self.pick(0, 1) else state
