@@ -106,3 +106,11 @@ def test_a_broadcast_to_nothing_writes_nothing(body):
     """LiteRT 2.19 shares this fault with 2.14."""
     case = model(f"(float[n,30,30] x) => (y) {{ {body} }}", nine=[9])
     check(case, "--runtime-version", "2.14", dims={"n": [0, 2]})
+
+
+@pytest.mark.parametrize("release", OLD_RELEASES)
+def test_a_selection_of_nothing_is_transposed(release):
+    text = """(float[3,2,4,5] all, bool[3] keep) => (y) { x = Compress<axis=0>(all, keep)
+      y = AveragePool<kernel_shape=[1,1], strides=[3,3]>(x) }"""
+    inputs = [{"keep": np.array(keep, bool)} for keep in ([0, 0, 0], [1, 0, 1])]
+    check(model(text), "--runtime-version", release, inputs=inputs)

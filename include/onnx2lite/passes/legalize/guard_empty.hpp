@@ -49,9 +49,24 @@ inline Value guarded_broadcast(const Node& node) {
   return slice(y, zeros(y.rank()), node.output().shape());
 }
 
+/// Before LiteRT 2.19, TRANSPOSE divides by the sizes.
+inline Value guarded_transpose(const Node& node) {
+  Graph& graph = node.graph();
+  if (graph.oldest_release >= kOldestUsualRelease.minor) return {};
+  Axes axes;
+  for (int axis = 0; axis < node.inputs[0].rank(); ++axis) {
+    if (may_be_empty(graph, node.inputs[0].dim(axis))) axes.push_back(axis);
+  }
+  if (axes.empty()) return {};
+  const Value y =
+      transpose(with_one_row_at_least(node.inputs[0], axes, false), axes_in(node.inputs[1]));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
 inline Value guarded(Node& node) {
   if (const Value empty = always_empty(node)) return empty;
   if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
+  if (node.is(Builtin::Transpose)) return guarded_transpose(node);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
   Shape shape = node.output().shape();
