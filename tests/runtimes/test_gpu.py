@@ -270,6 +270,17 @@ def test_more_channels_than_a_dispatch_has_are_refused():
     refused(single("Relu", rand(280_000)), *GPU, match="at most 262140 channels")
 
 
+def test_more_booleans_than_a_dispatch_has_stay_on_the_gpu_or_are_refused():
+    def case(shape, output):
+        text = f"(float{shape} x) => ({output}) {{ m = Less(x, zero)  y = Where(m, zero, x) }}"
+        return model(text, zero=0.0)
+
+    check(case([1, 65535, 1, 4], "m"), "--target", "gpu")
+    check(case([1, 65536, 2, 2], "m"), "--target", "gpu")
+    check(case([1, 65536, 1, 4], "y"), "--target", "gpu")
+    refused(case([1, 65536, 1, 4], "m"), "--target", "gpu", match="Less.*at most 262140 booleans")
+
+
 def test_what_the_gpu_cannot_run_is_refused_with_the_flag_that_helps():
     case = model("(float[6] x) => (y) { r = Relu(x)  y = NonZero(r) }")
     refused(case, *GPU, match=r"\(NonZero\).*no computed shape.*--outputs")

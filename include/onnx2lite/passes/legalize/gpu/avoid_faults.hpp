@@ -98,6 +98,7 @@ struct AvoidGpuFaults : Pass {
     gpu_faults::clear_spare_lanes(graph);
     apply_lowering(graph, &gpu_faults::extreme_of_sum);
     gpu_faults::keep_tensors_that_leave(graph);
+    gpu_faults::refuse_large_masks_that_leave(graph);
   }
 };
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "onnx2lite/ir/rewrite.hpp"
+#include "onnx2lite/passes/legalize/gpu/partitions.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
-#include "onnx2lite/targets/accelerators.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -23,19 +23,6 @@ inline Value extreme_of_sum(Node& node) {
   };
   if (!sum || is_quantized(x) || !all_of(sum->inputs, is_whole)) return {};
   return emit_like(node, {copied(x), node.inputs[1]}, *node.output());
-}
-
-/// By tensor id, the earliest partition that can compute it. The GPU's are the even ones.
-inline Span<int> partitions_of(Graph& graph) {
-  const Span<int> partitions = graph.arena.array<int>(graph.tensor_count);
-  for_each_node(graph.main, [&](const Node& node) {
-    int partition = 0;
-    for (const Value x : node.inputs) partition = std::max(partition, x ? partitions[x->id] : 0);
-    const bool runs_on_cpu = objection_of(*accelerator_of(graph.profile), node) != nullptr;
-    if (runs_on_cpu != (partition % 2 == 1)) ++partition;
-    for (const Value y : node.outputs) partitions[y->id] = partition;
-  });
-  return partitions;
 }
 
 /// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
