@@ -27192,6 +27192,19 @@ inline Value cropped_spreading(const Node& node) {
   return slice(emit(plain)[0], first, y.shape());
 }
 
+/// The weights of a TRANSPOSE_CONV lie in textures, with channels in fours. If one is too large,
+/// all results are zeros.
+inline void require_weights_to_fit(const Node& node) {
+  constexpr int64_t kLongestSide = 16384;  // The driver's maxTextureDimension2D.
+  const Value weights = node.inputs[1];
+  const Dim width = ceil_div(weights.dim(0), 4);
+  const Dim height = weights.dim(1) * weights.dim(2) * ceil_div(weights.dim(3), 4);
+  if (surely_less(kLongestSide, maximum(width, height))) {
+    unsupported(node.graph(), {"its weights need a texture of ", width, " by ", height,
+                               " on the GPU, where a side has at most ", kLongestSide});
+  }
+}
+
 }  // namespace gpu_faults
 
 ONNX2LITE_DETAIL_END
@@ -27230,6 +27243,7 @@ inline Value mended(Node& node) {
     case Builtin::Conv2D:
       return unstrided_pointwise(node);
     case Builtin::TransposeConv:
+      require_weights_to_fit(node);
       return cropped_spreading(node);
     case Builtin::Less:
     case Builtin::LessEqual:

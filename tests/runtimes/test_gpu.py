@@ -281,6 +281,16 @@ def test_more_booleans_than_a_dispatch_has_stay_on_the_gpu_or_are_refused():
     refused(case([1, 65536, 1, 4], "m"), "--target", "gpu", match="Less.*at most 262140 booleans")
 
 
+def test_weights_that_fit_no_texture_are_refused():
+    def case(inputs, outputs, side):
+        weights = rand(inputs, outputs, side, side)
+        return single("ConvTranspose", rand(1, inputs, 2, 2), weights, strides=[2, 2])
+
+    check(case(16, 3, 64), *GPU, atol=1e-4)
+    refused(case(17, 3, 64), *GPU, match="ConvTranspose.*texture of 1 by 20480")
+    refused(case(1, 65537, 2), *GPU, match="texture of 16385 by 4")
+
+
 def test_what_the_gpu_cannot_run_is_refused_with_the_flag_that_helps():
     case = model("(float[6] x) => (y) { r = Relu(x)  y = NonZero(r) }")
     refused(case, *GPU, match=r"\(NonZero\).*no computed shape.*--outputs")

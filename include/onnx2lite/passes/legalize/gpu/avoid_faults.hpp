@@ -24,6 +24,7 @@ inline Value mended(Node& node) {
     case Builtin::Conv2D:
       return unstrided_pointwise(node);
     case Builtin::TransposeConv:
+      require_weights_to_fit(node);
       return cropped_spreading(node);
     case Builtin::Less:
     case Builtin::LessEqual:
