@@ -18670,9 +18670,8 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The axes of an operand that may have a length of 0, although the kernel then fails.
-inline Axes endangered_axes(const Node& node, int operand) {
-  const EmptyAxis kind = node.kernel().fragile_axis;
+/// The axes of an operand that may have a length of 0, although the kernel fails on that `kind`.
+inline Axes endangered_axes(const Node& node, int operand, EmptyAxis kind) {
   if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
   const Value x = node.inputs[operand];
   const Axes worked = worked_axes(node);
@@ -18982,7 +18981,7 @@ inline void check_node(Graph& graph, const Node& node) {
                         ", not 2.", graph.oldest_release});
   }
   for (int i = 0; i < node.inputs.size(); ++i) {
-    if (!endangered_axes(node, i).empty())
+    if (!endangered_axes(node, i, node.kernel().fragile_axis).empty())
       unsupported(graph, {"its ", node.name(), " fails if ", node.inputs[i].shape(),
                           " is empty; pin the size, or add passes::GuardEmptyTensors"});
   }
@@ -26181,33 +26180,26 @@ inline Value guarded_broadcast(const Node& node) {
   return slice(y, zeros(y.rank()), node.output().shape());
 }
 
-/// Before LiteRT 2.19, TRANSPOSE divides by the sizes.
-inline Value guarded_transpose(const Node& node) {
-  Graph& graph = node.graph();
-  if (graph.oldest_release >= kOldestUsualRelease.minor) return {};
-  Axes axes;
-  for (int axis = 0; axis < node.inputs[0].rank(); ++axis) {
-    if (may_be_empty(graph, node.inputs[0].dim(axis))) axes.push_back(axis);
-  }
-  if (axes.empty()) return {};
-  const Value y =
-      transpose(with_one_row_at_least(node.inputs[0], axes, false), axes_in(node.inputs[1]));
-  return slice(y, zeros(y.rank()), node.output().shape());
+/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
+inline EmptyAxis fragile_axis(const Node& node) {
+  const bool is_old_runtime = node.graph().oldest_release < kOldestUsualRelease.minor;
+  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
+                                                       : node.kernel().fragile_axis;
 }
 
 inline Value guarded(Node& node) {
   if (const Value empty = always_empty(node)) return empty;
   if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
-  if (node.is(Builtin::Transpose)) return guarded_transpose(node);
+  const EmptyAxis kind = fragile_axis(node);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
   Shape shape = node.output().shape();
   for (int i = 0; i < inputs.size(); ++i) {
-    const Axes axes = endangered_axes(node, i);
+    const Axes axes = endangered_axes(node, i, kind);
     if (axes.empty()) continue;
     inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
     // The axes of a product's result come from both operands.
-    const bool fills_every_axis = node.kernel().fragile_axis == EmptyAxis::Any;
+    const bool fills_every_axis = kind == EmptyAxis::Any;
     for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
       if (may_be_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
     }
@@ -26775,14 +26767,17 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu_faults {
 
-/// By tensor id, the earliest partition that can compute it. The GPU's are the even ones.
+/// Partitions take turns, and the GPU has the first.
+inline bool is_on_gpu(int partition) { return partition % 2 == 0; }
+
+/// By tensor id, the earliest partition that can compute it.
 inline Span<int> partitions_of(Graph& graph) {
   const Span<int> partitions = graph.arena.array<int>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
     int partition = 0;
     for (const Value x : node.inputs) partition = std::max(partition, x ? partitions[x->id] : 0);
-    const bool runs_on_cpu = objection_of(*accelerator_of(graph.profile), node) != nullptr;
-    if (runs_on_cpu != (partition % 2 == 1)) ++partition;
+    const bool runs_on_gpu = objection_of(*accelerator_of(graph.profile), node) == nullptr;
+    if (runs_on_gpu != is_on_gpu(partition)) ++partition;
     for (const Value y : node.outputs) partitions[y->id] = partition;
   });
   return partitions;
@@ -26804,7 +26799,7 @@ inline void refuse_large_masks_that_leave(Graph& graph) {
     for (const Value x : values) {
       if (!x || !x->producer || x.type() != Type::Bool || x.rank() == 0 || !all_known(x.shape()))
         continue;
-      const bool leaves = partitions[x->id] % 2 == 0 && partitions[x->id] < partition;
+      const bool leaves = is_on_gpu(partitions[x->id]) && partitions[x->id] < partition;
       if (!leaves || x.size().number() <= most_booleans_that_leave(x)) continue;
       graph.work_for(*x->producer);
       unsupported(graph, {"at most ", most_booleans_that_leave(x),
@@ -26853,7 +26848,7 @@ inline void keep_tensors_that_leave(Graph& graph) {
   for_each_node(graph.main, [&](const Node& node) {
     const int partition = partitions[node.output()->id];
     for (const Value x : node.inputs) {
-      if (!x || !x->producer || partition % 2 == 1 || partitions[x->id] != partition) continue;
+      if (!x || !x->producer || !is_on_gpu(partition) || partitions[x->id] != partition) continue;
       is_endangered[x->id] = x.type() == Type::Float32 || x.type() == Type::Int32;
     }
   });

@@ -99,7 +99,7 @@ inline void check_node(Graph& graph, const Node& node) {
                         ", not 2.", graph.oldest_release});
   }
   for (int i = 0; i < node.inputs.size(); ++i) {
-    if (!endangered_axes(node, i).empty())
+    if (!endangered_axes(node, i, node.kernel().fragile_axis).empty())
       unsupported(graph, {"its ", node.name(), " fails if ", node.inputs[i].shape(),
                           " is empty; pin the size, or add passes::GuardEmptyTensors"});
   }

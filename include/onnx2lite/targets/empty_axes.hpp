@@ -6,9 +6,8 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The axes of an operand that may have a length of 0, although the kernel then fails.
-inline Axes endangered_axes(const Node& node, int operand) {
-  const EmptyAxis kind = node.kernel().fragile_axis;
+/// The axes of an operand that may have a length of 0, although the kernel fails on that `kind`.
+inline Axes endangered_axes(const Node& node, int operand, EmptyAxis kind) {
   if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
   const Value x = node.inputs[operand];
   const Axes worked = worked_axes(node);

@@ -49,33 +49,26 @@ inline Value guarded_broadcast(const Node& node) {
   return slice(y, zeros(y.rank()), node.output().shape());
 }
 
-/// Before LiteRT 2.19, TRANSPOSE divides by the sizes.
-inline Value guarded_transpose(const Node& node) {
-  Graph& graph = node.graph();
-  if (graph.oldest_release >= kOldestUsualRelease.minor) return {};
-  Axes axes;
-  for (int axis = 0; axis < node.inputs[0].rank(); ++axis) {
-    if (may_be_empty(graph, node.inputs[0].dim(axis))) axes.push_back(axis);
-  }
-  if (axes.empty()) return {};
-  const Value y =
-      transpose(with_one_row_at_least(node.inputs[0], axes, false), axes_in(node.inputs[1]));
-  return slice(y, zeros(y.rank()), node.output().shape());
+/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
+inline EmptyAxis fragile_axis(const Node& node) {
+  const bool is_old_runtime = node.graph().oldest_release < kOldestUsualRelease.minor;
+  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
+                                                       : node.kernel().fragile_axis;
 }
 
 inline Value guarded(Node& node) {
   if (const Value empty = always_empty(node)) return empty;
   if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
-  if (node.is(Builtin::Transpose)) return guarded_transpose(node);
+  const EmptyAxis kind = fragile_axis(node);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
   Shape shape = node.output().shape();
   for (int i = 0; i < inputs.size(); ++i) {
-    const Axes axes = endangered_axes(node, i);
+    const Axes axes = endangered_axes(node, i, kind);
     if (axes.empty()) continue;
     inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
     // The axes of a product's result come from both operands.
-    const bool fills_every_axis = node.kernel().fragile_axis == EmptyAxis::Any;
+    const bool fills_every_axis = kind == EmptyAxis::Any;
     for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
       if (may_be_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
     }

@@ -34,7 +34,7 @@ inline void keep_tensors_that_leave(Graph& graph) {
   for_each_node(graph.main, [&](const Node& node) {
     const int partition = partitions[node.output()->id];
     for (const Value x : node.inputs) {
-      if (!x || !x->producer || partition % 2 == 1 || partitions[x->id] != partition) continue;
+      if (!x || !x->producer || !is_on_gpu(partition) || partitions[x->id] != partition) continue;
       is_endangered[x->id] = x.type() == Type::Float32 || x.type() == Type::Int32;
     }
   });

@@ -8,14 +8,17 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu_faults {
 
-/// By tensor id, the earliest partition that can compute it. The GPU's are the even ones.
+/// Partitions take turns, and the GPU has the first.
+inline bool is_on_gpu(int partition) { return partition % 2 == 0; }
+
+/// By tensor id, the earliest partition that can compute it.
 inline Span<int> partitions_of(Graph& graph) {
   const Span<int> partitions = graph.arena.array<int>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
     int partition = 0;
     for (const Value x : node.inputs) partition = std::max(partition, x ? partitions[x->id] : 0);
-    const bool runs_on_cpu = objection_of(*accelerator_of(graph.profile), node) != nullptr;
-    if (runs_on_cpu != (partition % 2 == 1)) ++partition;
+    const bool runs_on_gpu = objection_of(*accelerator_of(graph.profile), node) == nullptr;
+    if (runs_on_gpu != is_on_gpu(partition)) ++partition;
     for (const Value y : node.outputs) partitions[y->id] = partition;
   });
   return partitions;
@@ -37,7 +40,7 @@ inline void refuse_large_masks_that_leave(Graph& graph) {
     for (const Value x : values) {
       if (!x || !x->producer || x.type() != Type::Bool || x.rank() == 0 || !all_known(x.shape()))
         continue;
-      const bool leaves = partitions[x->id] % 2 == 0 && partitions[x->id] < partition;
+      const bool leaves = is_on_gpu(partitions[x->id]) && partitions[x->id] < partition;
       if (!leaves || x.size().number() <= most_booleans_that_leave(x)) continue;
       graph.work_for(*x->producer);
       unsupported(graph, {"at most ", most_booleans_that_leave(x),
