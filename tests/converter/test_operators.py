@@ -271,10 +271,12 @@ def test_boxes_that_are_no_floats_are_refused():
     refused(case, match=r"input 0 must be float32 \[invalid_model\]")
 
 
-def test_a_newer_opset_warns():
+def test_a_newer_opset_needs_its_flag():
     case = single("Relu", rand(3))
     case.proto.opset_import[0].version = 99
-    check(case, expected=lambda feed: [np.maximum(feed["x"], 0)]).assert_warns("newer_opset")
+    refused(case, match="is newer than .* --allow-newer-opset")
+    file = check(case, "--allow-newer-opset", expected=lambda feed: [np.maximum(feed["x"], 0)])
+    file.assert_warns("newer_opset")
 
 
 def test_local_functions_are_inlined_with_their_attributes():

@@ -196,6 +196,11 @@ class Flags {
     add("--allow-float16", "Let XNNPACK compute in half precision, on Arm cores that can",
         options_.allow_float16);
     add("--allow-custom", "Write unknown operators as custom operators", options_.allow_custom);
+    add("--allow-narrowing",
+        "Compute float64 and wide integers in 32 bits, where no more can be had",
+        options_.allow_narrowing);
+    add("--allow-newer-opset", "Take the operators of an opset that is too new to be unchanged",
+        options_.allow_newer_opset);
     add("--emit-c", "FILE.cc",
         "Also write the model as C++ source with a header, for firmware; MODEL may be a .tflite "
         "file",

@@ -112,6 +112,9 @@ struct Options {
   std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
   bool group_conv = true;       ///< False splits grouped convolutions.
   bool allow_custom = false;    ///< Writes unknown operators as custom operators.
+  /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
+  bool allow_narrowing = false;
+  bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
 
   // Quantization.
   bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.

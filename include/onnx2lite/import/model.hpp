@@ -212,6 +212,11 @@ inline onnx::Model open_model(Graph& graph) {
   onnx::Model model = onnx::read_model(graph.arena, bytes);
   for (const onnx::Opset& opset : model.opsets) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
+    if (!graph.options.allow_newer_opset) {
+      unsupported(graph, {"opset ", opset.version, " is newer than ", kNewestOpset,
+                          ", the newest known; export for an older one, or pass "
+                          "--allow-newer-opset if its operators have not changed"});
+    }
     warn(graph, WarningCode::NewerOpset,
          {"opset ", opset.version, " is newer than ", kNewestOpset,
           ", the newest known; its operators are taken to be unchanged"});

@@ -136,6 +136,8 @@ def convert(
     group_conv: bool = True,
     allow_float16: bool = False,
     allow_custom: bool = False,
+    allow_narrowing: bool = False,
+    allow_newer_opset: bool = False,
     max_arena: int | None = None,
     strip: bool = False,
     fused_lstm: bool = False,
