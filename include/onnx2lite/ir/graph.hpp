@@ -140,6 +140,7 @@ enum class Precision : uint8_t {
   KeptFloat,  ///< By Options::keep_float.
   Sensitive,  ///< Float, because of what the samples showed.
   Int16,      ///< 16-bit activations among 8-bit ones, for the same reason.
+  Exact,      ///< Float, because its result reaches an index, a size or a threshold.
 };
 
 /// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32
