@@ -38,6 +38,7 @@ struct Origin {
   bool may_round_input = false;     ///< To 8 bits, if its weights have 4.
   bool computes_in_half = false;    ///< Its result is a 16-bit float.
   bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
+  bool keeps_roundings = false;     ///< It leads to a jump, so its arithmetic is not regrouped.
   bool is_built = false;
   bool is_folded = false;    ///< All its outputs were known while converting.
   std::string_view refusal;  ///< Why it cannot be converted, if so.
@@ -87,6 +88,7 @@ struct Tensor : TensorInfo {
   Tensor* replacement = nullptr;
   bool is_variable = false;  ///< A constant that a kernel keeps its state in. The file has no data.
   bool defines_symbols = false;  ///< Some Atom is one of its elements.
+  bool decides_jump = false;     ///< See before_jump().
   int uses = 0;                  ///< Exact after prune(), and never too low during a rewrite().
   Node* reader = nullptr;        ///< The first one, as of the last prune().
 };
@@ -254,6 +256,11 @@ struct Graph {
     precision = Precision::Any;
   }
 
+  /// For work of a builder that needs the whole graph. It is done once, after the import.
+  void defer(void (*work)(Graph&)) {
+    if (!contains(deferred, work)) deferred.push_back(work);
+  }
+
   Arena& arena;
   const Options& options;
   const Profile& profile;
@@ -265,6 +272,7 @@ struct Graph {
   Vector<Port> output_ports{arena};
   Vector<Property> metadata{arena};  ///< Becomes the file's metadata.
   Vector<Origin*> origins{arena};
+  Vector<void (*)(Graph&)> deferred{arena};
   uint64_t model_bytes = 0;  ///< The size of the ONNX model with its external data.
   uint64_t file_bytes = 0;   ///< Known once it is written.
   const char* advice = "";   ///< See Model::advice.

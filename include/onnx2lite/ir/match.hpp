@@ -38,6 +38,21 @@ inline bool only_selects(const Node& node) {
          (node.has(Trait::kMovesData) || node.has(Trait::kSelects));
 }
 
+/// Whether it copies elements without a look at their values.
+inline bool only_copies(const Node& node) {
+  return node.has(Trait::kMovesData) ||
+         is_any_of(node, {Builtin::SelectV2, Builtin::ResizeNearestNeighbor});
+}
+
+inline bool is_comparison(const Node& node) {
+  return is_any_of(node, {Builtin::Less, Builtin::LessEqual, Builtin::Equal, Builtin::NotEqual});
+}
+
+/// Whether it makes whole numbers of floats.
+inline bool is_rounding(const Node& node) {
+  return is_any_of(node, {Builtin::Floor, Builtin::Ceil, Builtin::Round, Builtin::Sign});
+}
+
 /// Whether it is an activation that other nodes can take in.
 inline bool is_activation(const Node& node) {
   return node.primitive->as_activation != Activation::None;
