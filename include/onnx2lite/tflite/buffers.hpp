@@ -22,6 +22,12 @@ class Buffers {
 
   /// Counts from 1: buffer 0 stays empty.
   int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
+    // A float16 table is gathered as int16, and may be the weights of a layer as well.
+    if (type == Type::Float16 && constant.stored == type && !constant.scales) {
+      Constant& bits = *graph_.arena.make(constant);
+      bits.stored = Type::Int16;
+      return add(bits, Type::Int16);
+    }
     const auto size = static_cast<uint64_t>(packing ? (constant.size() + 1) / 2
                                                     : constant.size() * size_of(type));
     const uint32_t hash = sampled_hash(constant, type);
