@@ -1,5 +1,6 @@
 unit_sources = files(
   'unit/main.cpp',
+  'unit/arena.cpp',
   'unit/constants.cpp',
   'unit/dims.cpp',
   'unit/interpreter.cpp',

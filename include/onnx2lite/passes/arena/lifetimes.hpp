@@ -13,6 +13,7 @@ struct Lifetime {
   int last = 0;
   int64_t offset = 0;
   bool is_scratch = false;
+  bool is_state = false;
 
   bool meets(const Lifetime& other) const { return first <= other.last && other.first <= last; }
   int64_t end() const { return offset + bytes; }
@@ -28,7 +29,11 @@ class Lifetimes {
         by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
     walk(graph.main, order);
     // Firmware copies each state from its output to its input, which must then overwrite nothing.
-    for (const State& state : states_of(graph)) of(graph.main.inputs[state.input])->last = now_ + 1;
+    for (const State& state : states_of(graph)) {
+      Lifetime& input = *of(graph.main.inputs[state.input]);
+      input.last = now_;
+      input.is_state = true;
+    }
     for (const Step& step : steps) share(*step.node, step.time);
     Vector<Lifetime*> own(arena_);
     for (Lifetime* lifetime : all) {
@@ -43,7 +48,7 @@ class Lifetimes {
 
   /// The bytes that are alive at each time.
   Span<int64_t> loads() const {
-    const Span<int64_t> bytes = arena_.array<int64_t>(now_ + 3);
+    const Span<int64_t> bytes = arena_.array<int64_t>(now_ + 2);
     for (const Lifetime* lifetime : all) {
       bytes[lifetime->first] += lifetime->bytes;
       bytes[lifetime->last + 1] -= lifetime->bytes;
@@ -89,10 +94,8 @@ class Lifetimes {
       touch(node->inputs);
       touch(node->outputs);
     }
+    ++now_;  // They are read after the last node, which must not write over one.
     touch(block.outputs);
-    for (const Value y : block.outputs) {
-      if (of(y)) of(y)->last = now_ + (&block == &y.graph().main ? 1 : 0);
-    }
   }
 
   /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
@@ -100,9 +103,10 @@ class Lifetimes {
     const Value y = node.output();
     for (const Value x : node.inputs) {
       if (!of(x) || x.size() != y.size() || size_of(x.type()) != size_of(y.type())) continue;
+      const bool is_output = of(y)->last == now_;
       const bool may_share =
           node.is(Builtin::Reshape)
-              ? x == node.inputs[0]
+              ? x == node.inputs[0] && !(of(x)->is_state && is_output)
               : node.primitive->axes == AxisRule::Elementwise && of(x)->last == time;
       if (!may_share) continue;
       of(x)->last = std::max(of(x)->last, of(y)->last);

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "onnx2lite/passes/arena/fit.hpp"
+#include "onnx2lite/passes/arena/plan_verifier.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/schedule/memory.hpp"
+#include "onnx2lite/targets/check.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -15,8 +17,12 @@ struct PlanArena : Pass {
 
   static void run(Graph& graph) {
     if (!graph.profile.takes_arena_plan || graph.has_own_cache || graph.arena_plan) return;
-    order_for_memory(graph, SampleSizes(graph));
+    // Lifetimes know which results share memory, so they judge the order.
+    const Span<Node*> order = greedy_order(graph, SampleSizes(graph));
+    if (Lifetimes(graph, order).peak() < Lifetimes(graph, graph.main.nodes).peak())
+      std::copy(order.begin(), order.end(), graph.main.nodes.begin());
     graph.arena_plan = graph.arena.make(plan_for(graph, graph.main.nodes));
+    PlanVerifier(graph, graph.arena_plan->offsets).run();
   }
 };
 
@@ -32,8 +38,8 @@ struct FitArena : Pass {
     if (!graph.arena_plan)
       refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
     const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
-    if (graph.arena_plan->size.on_64_bits > most)
-      graph.arena_plan = graph.arena.make(ArenaFitter(graph).fit(most, *graph.arena_plan));
+    if (graph.arena_plan->size.on_64_bits <= most) return;
+    graph.arena_plan = graph.arena.make(ArenaFitter(graph).fit(most, *graph.arena_plan));
     if (graph.arena_plan->size.on_64_bits > most)
       refuse(
           graph.arena, ErrorCode::InvalidOption,
@@ -42,6 +48,9 @@ struct FitArena : Pass {
            options.input_types.empty()
                ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
                : ""});
+    // The strips are new nodes with a new plan.
+    check_against_target(graph);
+    PlanVerifier(graph, graph.arena_plan->offsets).run();
   }
 };
 

@@ -34,8 +34,8 @@ inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSiz
   return peak;
 }
 
-/// Runs next whatever adds least to the memory in use, and keeps that order if its peak is lower.
-inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
+/// The order that runs next whatever adds least to the memory in use.
+inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
   constexpr int kLookahead = 256;  // Bounds the work on large graphs.
   const Span<Node*> order = graph.arena.copy(graph.main.nodes);
   const Span<int> readers = graph.arena.array<int>(graph.tensor_count);
@@ -67,6 +67,11 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
     count_reads(order[next]->inputs, -1);
     for (const Value x : order[next]->outputs) is_made[x->id] = true;
   }
+  return order;
+}
+
+inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
+  const Span<Node*> order = greedy_order(graph, sizes);
   if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes))
     std::copy(order.begin(), order.end(), graph.main.nodes.begin());
 }
