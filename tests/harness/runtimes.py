@@ -11,6 +11,7 @@ import numpy as np
 from ai_edge_litert import compiled_model
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from .cmsis import wrong_forms
 from .tflite import dtype_of
 
 # scripts/setup.sh installs these.
@@ -77,9 +78,10 @@ def run_litert(file, inputs, xnnpack=True):
 
 
 def run_micro(file, inputs, arena_size=64 << 20):
-    """The outputs by name, from TFLite Micro."""
+    """The outputs by name, from TFLite Micro. The file must suit its other kernels too."""
     from tflite_micro.python.tflite_micro import runtime  # Slow to load, and few tests need it.
 
+    assert not wrong_forms(file), f"CMSIS-NN gets these wrong: {wrong_forms(file)}"
     interpreter = runtime.Interpreter.from_bytes(file.data, arena_size=arena_size)
     for index, array in enumerate(_laid_out(file, inputs)):
         interpreter.set_input(array, index)

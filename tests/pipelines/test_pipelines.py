@@ -55,6 +55,13 @@ def test_a_join_that_micro_cannot_load_is_split_or_refused(convert_with):
     judge(convert_with("all", case, "micro")[1], case, ["--target", "micro"])
 
 
+def test_a_form_that_micro_gets_wrong_is_replaced_or_refused(convert_with):
+    case = single("MatMul", rand(2, 3, 2, 5, 4), live(rand(2, 3, 2, 4, 3)))
+    done, file = convert_with("small", case, "micro")
+    assert not file and "BATCH_MATMUL wrong; add passes::AvoidMicroFaults" in done.stderr
+    judge(convert_with("all", case, "micro")[1], case, ["--target", "micro"])
+
+
 @pytest.mark.parametrize(
     ("option", "missing"),
     [

@@ -16,6 +16,7 @@
 #include "onnx2lite/passes/legalize/compute_sizes.hpp"
 #include "onnx2lite/passes/legalize/gpu/avoid_faults.hpp"
 #include "onnx2lite/passes/legalize/guard_empty.hpp"
+#include "onnx2lite/passes/legalize/micro/avoid_faults.hpp"
 #include "onnx2lite/passes/legalize/narrow_integers.hpp"
 #include "onnx2lite/passes/legalize/ranks.hpp"
 #include "onnx2lite/passes/legalize/split_groups.hpp"
@@ -37,8 +38,8 @@ using AllPasses =
            passes::ConvertInterface, passes::StoreWeights, passes::NarrowIntegers,
            passes::SpareWork, passes::MergeSlices, passes::LowerForSpeed, passes::GuardEmptyTensors,
            passes::LegalizeRanks, passes::AvoidGpuFaults, passes::LegalizeTypes,
-           passes::ComputeSizes, passes::PlanArena, passes::FitArena, passes::CheckTarget,
-           passes::AllowFloat16, passes::WatchGrowth>;
+           passes::AvoidMicroFaults, passes::ComputeSizes, passes::PlanArena, passes::FitArena,
+           passes::CheckTarget, passes::AllowFloat16, passes::WatchGrowth>;
 
 }  // namespace onnx2lite
 

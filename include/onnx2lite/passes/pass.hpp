@@ -26,6 +26,7 @@ enum class Stage : uint8_t {
   Ranks,
   Faults,  ///< Sees no more axes than the kernels take, and adds no more.
   Types,
+  Kernels,  ///< Sees only the ranks and types that the kernels take, and keeps to them.
   Sizes,    ///< Leaves no formula in an operand. No later stage may make one.
   Arena,    ///< Sees the finished graph, and leaves its last order and the places of its tensors.
   Inspect,  ///< Sees the graph as it is written, and changes nothing.
@@ -34,11 +35,11 @@ enum class Stage : uint8_t {
 };
 
 inline constexpr Stage kStageOrder[] = {
-    Stage::Import,     Stage::Interface, Stage::Simplify, Stage::Layout,  Stage::Fuse,
-    Stage::Compose,    Stage::Quantize,  Stage::Packing,  Stage::Weights, Stage::Edges,
-    Stage::Storage,    Stage::Integers,  Stage::Speed,    Stage::Guards,  Stage::Ranks,
-    Stage::Faults,     Stage::Types,     Stage::Sizes,    Stage::Arena,   Stage::Inspect,
-    Stage::Signatures, Stage::Written};
+    Stage::Import,  Stage::Interface,  Stage::Simplify, Stage::Layout,  Stage::Fuse,
+    Stage::Compose, Stage::Quantize,   Stage::Packing,  Stage::Weights, Stage::Edges,
+    Stage::Storage, Stage::Integers,   Stage::Speed,    Stage::Guards,  Stage::Ranks,
+    Stage::Faults,  Stage::Types,      Stage::Kernels,  Stage::Sizes,   Stage::Arena,
+    Stage::Inspect, Stage::Signatures, Stage::Written};
 
 constexpr bool runs_before(Stage a, Stage b) {
   for (const Stage stage : kStageOrder) {

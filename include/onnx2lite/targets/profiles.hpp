@@ -62,7 +62,8 @@ struct Profile {
   bool has_short_softmax_sums = false;  ///< In its int8 kernels.
   bool takes_arena_plan = false;
   bool needs_vela = false;
-  bool has_gpu_faults = false;  ///< See passes/legalize/gpu/.
+  bool has_gpu_faults = false;    ///< See passes/legalize/gpu/.
+  bool has_micro_faults = false;  ///< See micro_faults.hpp.
 
   // What runs well.
   int preferred_rank = 6;
@@ -324,6 +325,7 @@ constexpr Profile micro() {
   profile.quantizes_to_uint8 = false;   // micro/kernels/quantize_common.cc
   profile.most_joined_tensors = 10;     // micro/kernels/concatenation.cc
   profile.has_short_softmax_sums = true;
+  profile.has_micro_faults = true;
   profile.preferred_rank = 5;
   profile.is_short_of_ram = true;
   profile.takes_arena_plan = true;

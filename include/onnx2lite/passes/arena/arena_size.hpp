@@ -59,8 +59,10 @@ inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*
 inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
   int64_t bytes = int64_t{machine.full_tensor} * node.outputs.size();
   for (const Value x : node.inputs) {
-    if (x)
-      bytes += machine.full_tensor + (is_quantized(x) ? 4 * x->quantization->scales.size() : 0);
+    if (!x) continue;
+    const bool is_stripped_bias = node.graph().options.strip && size_of(x.type()) >= 4;
+    const bool has_zero_points = is_quantized(x) && !is_stripped_bias;
+    bytes += machine.full_tensor + (has_zero_points ? 4 * x->quantization->scales.size() : 0);
   }
   // The convolutions take each operand twice.
   return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;

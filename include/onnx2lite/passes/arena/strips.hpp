@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ir/work.hpp"
 #include "onnx2lite/passes/arena/micro_kernels.hpp"
+#include "onnx2lite/passes/legalize/micro/windows.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
 #include "onnx2lite/primitives/slides.hpp"
@@ -192,7 +193,10 @@ class Stretch {
       Node& strip = copy_of(
           node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
       if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
-      results.push_back(emit(strip)[0]);
+      // A strip of one row takes another path through CMSIS-NN than the whole image.
+      results.push_back(micro_fault_of(strip) == MicroFault::OneRow
+                            ? micro_faults::on_one_column(strip)
+                            : emit(strip)[0]);
     }
     return results.back();
   }

@@ -144,6 +144,20 @@ inline bool legalize(Node& node) {
   return node.is_replaced;
 }
 
+/// `replace_node` says whether it did. What it emits may be over a limit itself.
+inline void sweep_until_settled(Graph& graph, FunctionRef<bool(Node&)> replace_node) {
+  constexpr int kMostSweeps = 8;
+  bool has_changed = true;
+  for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
+    has_changed = false;
+    rewrite(graph, [&](Node& node) {
+      if (merge_reshapes(node) || !replace_node(node)) return;
+      has_changed = true;
+      count_pattern(graph);
+    });
+  }
+}
+
 }  // namespace legalize_ranks
 
 namespace passes {
@@ -153,16 +167,7 @@ struct LegalizeRanks : Pass {
   static constexpr Stage stage = Stage::Ranks;
 
   static void run(Graph& graph) {
-    constexpr int kMostSweeps = 8;  // What one emits may be over a limit itself.
-    bool has_changed = true;
-    for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
-      has_changed = false;
-      rewrite(graph, [&](Node& node) {
-        if (merge_reshapes(node) || !legalize_ranks::legalize(node)) return;
-        has_changed = true;
-        count_pattern(graph);
-      });
-    }
+    legalize_ranks::sweep_until_settled(graph, &legalize_ranks::legalize);
     if (graph.oldest_release < kOldestUsualRelease.minor) apply_lowering(graph, &slopes_by_channel);
   }
 };

@@ -8,17 +8,28 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// The weights or the bias of one group, with their scales. Null for a bias that is left out.
+inline Value of_group(Value x, int64_t group, int64_t groups) {
+  if (!x) return {};
+  const Value part = equal_part(x, 0, group, groups);
+  if (!is_quantized(x) || !x->quantization->is_per_axis()) return part;
+  const auto count = static_cast<int>(part.dim(0).number());
+  const auto first = static_cast<int>(group) * count;
+  const Quantization own{x->quantization->scales.from(first).first(count),
+                         x->quantization->zero_points.from(first).first(count)};
+  return constant(x.graph(), {x.type(), part.shape(), x.graph().arena.make(own)}, *part->constant);
+}
+
 inline Value split_groups(Node& node) {
   if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
   const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
   const Value y = node.output();
   const Span<Value> parts = node.graph().arena.array<Value>(groups);
   for (int i = 0; i < groups; ++i) {
-    parts[i] = emit_like(
-        node,
-        {equal_part(node.inputs[0], 3, i, groups), equal_part(node.inputs[1], 0, i, groups),
-         equal_part(node.inputs[2], 0, i, groups)},
-        shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
+    parts[i] = emit_like(node,
+                         {equal_part(node.inputs[0], 3, i, groups),
+                          of_group(node.inputs[1], i, groups), of_group(node.input(2), i, groups)},
+                         shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
   }
   return concat(parts, 3);
 }

@@ -1,0 +1,70 @@
+// FULLY_CONNECTED in the forms that every TFLite Micro gets right.
+#pragma once
+
+#include "onnx2lite/passes/quantize/weights.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro_faults {
+
+inline Dim rows_of_dense(const Node& node) {
+  return product(node.output().shape().without(node.output().rank() - 1));
+}
+
+inline Value dense_on_matrix(const Node& node) {
+  const Value weights = node.inputs[1];
+  const Value y = node.output();
+  const Dim rows = rows_of_dense(node);
+  const Value x = reshape(node.inputs[0], {rows, weights.dim(1)});
+  return reshape(
+      emit_like(node, {x, weights, node.input(2)}, shaped_like(y, {rows, weights.dim(0)})),
+      y.shape());
+}
+
+/// A 1x1 CONV_2D has always had a scale for each channel.
+class DenseAsConvolution {
+ public:
+  explicit DenseAsConvolution(Arena& arena) : layers_(arena) {}
+
+  Value replacement(const Node& node) {
+    const Value x = node.inputs[0];
+    const Value weights = node.inputs[1];
+    const Value y = node.output();
+    if (layers_.size() <= weights->id) layers_.resize(weights->id + 1);
+    Layer& layer = layers_[weights->id];
+    if (!layer.filter) layer.filter = reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)});
+    const Dim rows = rows_of_dense(node);
+    Node& convolution = new_convolution(kConv2D,
+                                        {reshape(x, {rows, 1, 1, weights.dim(1)}), layer.filter,
+                                         node.input(2) ? node.input(2) : zero_bias(layer, x)},
+                                        shaped_like(y, {rows, 1, 1, weights.dim(0)}),
+                                        Window::filled(2, {}), Padding::Valid);
+    set_option(convolution, option::kActivation, node.activation());
+    return reshape(emit(convolution)[0], y.shape());
+  }
+
+ private:
+  /// The steps of an unrolled loop share these, since each tensor puts its scales into the file.
+  struct Layer {
+    Value filter;
+    Value zeros;
+    Value input;  ///< The one that the zeros have their type and scales from.
+  };
+
+  /// LiteRT's CONV_2D wants a bias (kernels/conv.cc).
+  static Value zero_bias(Layer& layer, Value x) {
+    if (layer.input && layer.input.type() == x.type() && scale_of(layer.input) == scale_of(x))
+      return layer.zeros;
+    const Type type = x.type() == Type::Int16 ? Type::Int64 : Type::Int32;
+    layer.input = x;
+    layer.zeros = with_scales(full(x.graph(), type, {layer.filter.dim(0)}, 0), 0, [&](int channel) {
+      return scale_of(x) * channel_scale(layer.filter, channel);
+    });
+    return layer.zeros;
+  }
+
+  Vector<Layer> layers_;  ///< By the id of the weights.
+};
+
+}  // namespace micro_faults
+ONNX2LITE_DETAIL_END

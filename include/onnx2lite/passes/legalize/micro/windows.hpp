@@ -1,0 +1,70 @@
+// Convolutions and pools in the forms that CMSIS-NN gets right.
+#pragma once
+
+#include "onnx2lite/primitives/slides.hpp"
+#include "onnx2lite/targets/micro_faults.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro_faults {
+
+/// A convolution on one row, turned to run down one column. No element moves.
+inline Value on_one_column(const Node& node) {
+  const auto turned = [](const Shape& shape) { return pick(shape, Axes{0, 2, 1, 3}); };
+  const Value x = node.inputs[0];
+  const Value weights = node.inputs[1];
+  const Value y = node.output();
+  Node& column = copy_of(
+      node,
+      {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.input(2)},
+      shaped_like(y, turned(y.shape())));
+  set_option(column, option::kStrideH, node.option(option::kStrideW));
+  set_option(column, option::kStrideW, 1);
+  set_option(column, option::kDilationH, 1);
+  return reshape(emit(column)[0], y.shape());
+}
+
+/// The same convolution, unpadded, on a row that ends with its last window.
+inline Value on_fitted_row(const Node& node, Value row) {
+  Node& fitted = copy_of(node, {row, node.inputs[1], node.input(2)}, *node.output());
+  set_option(fitted, option::kPadding, Padding::Valid);
+  return emit(fitted)[0];
+}
+
+inline Value without_overhang(const Node& node) {
+  const Value x = node.inputs[0];
+  const int64_t overhang = overhang_of(node);
+  // Less padding costs nothing, and keeps Helium's fast path.
+  const Node* padding = overhang < 0 ? x.made_by(Builtin::Pad) : nullptr;
+  if (padding && padding->inputs[1].is_constant()) {
+    const PadWidths widths = widths_of(*padding);
+    const Dim after = widths.after[2] + overhang;
+    if (after.number() >= 0)
+      return on_fitted_row(node,
+                           pad(padding->inputs[0], widths.before, widths.after.with(2, after)));
+  }
+  // Vela takes long strides only along the width.
+  if (!node.graph().profile.needs_vela) return on_one_column(node);
+  const int64_t before = std::max<int64_t>(overhang, 0) / 2;
+  return on_fitted_row(node, pad_or_crop(x, {0, 0, before, 0}, {0, 0, overhang - before, 0}));
+}
+
+/// A pool of several images as a pool of one.
+inline Value pool_of_one_image(const Node& node) {
+  const Value x = node.inputs[0];
+  const Value y = node.output();
+  const auto pooled = [&](Value images, FunctionRef<Shape(const Shape&)> merged) {
+    return emit_like(node, {reshape(images, merged(x.shape()))}, shaped_like(y, merged(y.shape())));
+  };
+  const Slide down = slide_of(node, 1);
+  const bool stays_within_images = down.kernel <= down.stride && y.dim(1) * down.stride == x.dim(1);
+  if (stays_within_images) {
+    const auto stacked = [](const Shape& s) { return Shape{1, s[0] * s[1], s[2], s[3]}; };
+    return reshape(pooled(x, stacked), y.shape());
+  }
+  const auto side_by_side = [](const Shape& s) { return Shape{1, s[1], s[2], s[0] * s[3]}; };
+  const Value result = pooled(move_axis(x, 0, 2), side_by_side);
+  return move_axis(reshape(result, pick(y.shape(), moving_axis(4, 0, 2))), 2, 0);
+}
+
+}  // namespace micro_faults
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,73 @@
+"""Finds in a file what TFLite Micro gets wrong with CMSIS-NN, or did until lately.
+
+The Python package has only today's reference kernels, so these follow the sources of the others.
+"""
+
+from .tflite import dtype_of
+
+
+def helium_reads_the_right_columns(length, positions, kernel, stride):
+    """Plays arm_convolve_1_x_n_s8 through, on column numbers. None stands for padding."""
+    total = (positions - 1) * stride + kernel - length
+    if total < 0:
+        return False
+    before, is_odd = divmod(total, 2)
+    left, right = -(-before // stride), -(-(before + is_odd) // stride)
+    if left + right > positions:
+        return True  # It leaves these to the general kernel.
+    start = (positions - right) * stride - before
+    copied = [*range(start, start + kernel - 1), *[None] * (right if is_odd else before)]
+    needed = [k if k < length else None for k in range(start, length + before + is_odd)]
+    return right == 0 or copied[: len(needed)] == needed
+
+
+def _is_wrong_convolution(name, options, x, weights, y):
+    if name == "CONV_2D" and x.shape[3] != weights.shape[3]:
+        return True
+    takes_one_row = (
+        dtype_of(x) == "int8"
+        and (name == "CONV_2D" or x.shape[3] == 1)
+        and x.shape[1] == weights.shape[1] == options.dilationWFactor == 1 < weights.shape[2]
+        and options.strideW * x.shape[3] % 4 == 0
+    )
+    sizes = x.shape[2], y.shape[2], weights.shape[2], options.strideW
+    return takes_one_row and not helium_reads_the_right_columns(*map(int, sizes))
+
+
+def _is_wrong(name, options, inputs, y):
+    x, rank = inputs[0], len(y.shape)
+    is_int8, is_integer = dtype_of(y) == "int8", dtype_of(y).kind == "i"
+    match name:
+        case "FULLY_CONNECTED":
+            most = 2 if is_int8 and inputs[1].shape[1] % 4 == 0 else 4
+            return not 2 <= rank <= most or (is_integer and len(inputs[1].quantization.scale) > 1)
+        case "CONV_2D" | "DEPTHWISE_CONV_2D":
+            return is_integer and _is_wrong_convolution(name, options, x, inputs[1], y)
+        case "AVERAGE_POOL_2D" | "MAX_POOL_2D":
+            return is_integer and x.shape[0] > 1
+        case "BATCH_MATMUL":
+            return rank > 4
+        case "TRANSPOSE":
+            swaps_matrix = rank == 2 or (rank == 4 and list(x.shape[:2]) == list(y.shape[:2]))
+            is_long = max(x.shape[-2], (min(x.shape[-2], 8) - 1) * x.shape[-1]) >= 2**16
+            return is_int8 and (rank > 4 or (swaps_matrix and is_long))
+        case "PAD" | "PADV2":
+            return is_int8 and rank < 4
+        case "MAXIMUM" | "MINIMUM":
+            return is_int8 and any(len(v.shape) == 1 and v.shape[0] > 1 for v in inputs)
+    return False
+
+
+def wrong_forms(file):
+    """The names of such operators."""
+    return [
+        name
+        for name, op, graph in file.operators
+        if name != "CUSTOM"
+        and _is_wrong(
+            name,
+            op.builtinOptions,
+            [graph.tensors[k] for k in op.inputs],
+            graph.tensors[op.outputs[0]],
+        )
+    ]
