@@ -205,10 +205,10 @@ class Call {
 
   /// The TensorProto of an attribute.
   Bytes tensor(std::string_view name) const {
-    return onnx::bytes_field(graph.arena, message(name, Kind::Tensor), 5);
+    return onnx::message_field(graph.arena, message(name, Kind::Tensor), 5);
   }
   Bytes sparse_tensor(std::string_view name) const {
-    return onnx::bytes_field(graph.arena, message(name, Kind::SparseTensor), 22);
+    return onnx::message_field(graph.arena, message(name, Kind::SparseTensor), 22);
   }
 
   Type type(std::string_view name, Type absent) const {

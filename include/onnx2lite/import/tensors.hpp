@@ -133,8 +133,8 @@ inline int stored_bits(Graph& graph, Bytes message) {
 }
 
 inline Value load_sparse_tensor(Graph& graph, Bytes message) {
-  const Array values = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 1)));
-  const Array indices = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 2)));
+  const Array values = elements(load_tensor(graph, onnx::message_field(graph.arena, message, 1)));
+  const Array indices = elements(load_tensor(graph, onnx::message_field(graph.arena, message, 2)));
   const Shape shape = loading::shape_field(graph, message, 3);
   const Array array = Array::allocate(graph.arena, values.type(),
                                       new_tensor(graph, {values.type(), shape}).size().number());

@@ -134,11 +134,13 @@ inline Span<Node> read_nodes(Arena& arena, Bytes message, int field) {
 
 inline Span<ValueInfo> read_value_infos(Arena& arena, Bytes message, int field) {
   return repeated(arena, message, field, [&](const Cursor& c) {
-    const Bytes type = bytes_field(arena, c.bytes(), 2);
-    const Bytes tensor = bytes_field(arena, type, 1);
-    const Bytes shape = bytes_field(arena, tensor, 2);
+    const Bytes type =
+        from_last_choice(arena, message_field(arena, c.bytes(), 2), {1, 4, 5, 7, 8, 9});
+    const Bytes tensor = message_field(arena, type, 1);
+    const Bytes shape = message_field(arena, tensor, 2);
     const auto dimensions = repeated(arena, shape, 1, [&](const Cursor& dim) {
-      return Dimension{integer_field(arena, dim.bytes(), 1, -1), text_field(arena, dim.bytes(), 2)};
+      const Bytes value = from_last_choice(arena, dim.bytes(), {1, 2});
+      return Dimension{integer_field(arena, value, 1, -1), text_field(arena, value, 2)};
     });
     return ValueInfo{text_field(arena, c.bytes(), 1), type.empty() || tensor.data() != nullptr,
                      shape.data() != nullptr, integer_field(arena, tensor, 1), dimensions};
@@ -150,7 +152,7 @@ inline Graph read_graph(Arena& arena, Bytes message) {
   for (Cursor c(arena, message); c.next();) {
     if (c.field() != 5 && c.field() != 15) continue;
     const bool is_sparse = c.field() == 15;
-    const Bytes values = is_sparse ? bytes_field(arena, c.bytes(), 1) : c.bytes();
+    const Bytes values = is_sparse ? message_field(arena, c.bytes(), 1) : c.bytes();
     initializers.push_back({text_field(arena, values, 8), c.bytes(), is_sparse});
   }
   return {read_nodes(arena, message, 1), initializers, read_value_infos(arena, message, 11),
@@ -159,7 +161,7 @@ inline Graph read_graph(Arena& arena, Bytes message) {
 
 inline Graph& graph_of(Arena& arena, Attribute& attribute) {
   if (!attribute.graph)
-    attribute.graph = arena.make(read_graph(arena, bytes_field(arena, attribute.message, 6)));
+    attribute.graph = arena.make(read_graph(arena, message_field(arena, attribute.message, 6)));
   return *attribute.graph;
 }
 
@@ -202,7 +204,7 @@ inline Function read_function(Arena& arena, Bytes message) {
 }
 
 inline Model read_model(Arena& arena, Bytes message) {
-  const Bytes graph = bytes_field(arena, message, 7);
+  const Bytes graph = message_field(arena, message, 7);
   if (!graph.data())
     arena.fail({ErrorCode::MalformedFile, "the file is no ONNX model: it has no graph"});
   return {read_graph(arena, graph), read_opsets(arena, message, 8),

@@ -34,6 +34,8 @@ class Cursor {
   }
 
   int field() const { return field_; }
+  /// The fields after this one.
+  Bytes rest() const { return {next_, static_cast<std::size_t>(end_ - next_)}; }
 
   int64_t integer() const {
     check(wire_ == Wire::Varint);
@@ -136,13 +138,44 @@ inline Span<int64_t> repeated_integers(Arena& arena, Bytes message, int field) {
   return numbers;
 }
 
-/// The last occurrence of a field that holds a message or text; empty if there is none.
+/// The last occurrence of a field that holds bytes or text; empty if there is none.
 inline Bytes bytes_field(Arena& arena, Bytes message, int field) {
   Bytes found;
   for (Cursor c(arena, message); c.next();) {
     if (c.field() == field) found = c.bytes();
   }
   return found;
+}
+
+/// A field that holds one message; empty if there is none. Its occurrences are merged, and protobuf
+/// defines that as reading them end to end. Only a message that is split is copied.
+inline Bytes message_field(Arena& arena, Bytes message, int field) {
+  if (count_of(arena, message, field) < 2) return bytes_field(arena, message, field);
+  const Span<Bytes> parts =
+      repeated(arena, message, field, [](const Cursor& c) { return c.bytes(); });
+  std::size_t size = 0;
+  for (const Bytes part : parts) {
+    count_of(arena, part, 0);  // Refuses a part that is cut off, which the next might complete.
+    size += part.size();
+  }
+  if (size == 0) return parts[0];
+  auto* const merged = static_cast<uint8_t*>(arena.allocate(size));
+  uint8_t* next = merged;
+  for (const Bytes part : parts) next = std::copy(part.begin(), part.end(), next);
+  return {merged, size};
+}
+
+/// For a message with a oneof of `members`: the part that still counts, since each member clears
+/// the others before it.
+inline Bytes from_last_choice(Arena& arena, Bytes message, Span<const int> members) {
+  Bytes rest = message;
+  Bytes counted = message;
+  int chosen = 0;
+  for (Cursor c(arena, message); c.next(); rest = c.rest()) {
+    if (contains(members, c.field()) && std::exchange(chosen, c.field()) != c.field())
+      counted = rest;
+  }
+  return counted;
 }
 
 inline std::string_view text_field(Arena& arena, Bytes message, int field) {
