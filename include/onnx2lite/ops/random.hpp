@@ -11,7 +11,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value draw(const Call& call, const Primitive& primitive, const Shape& shape) {
   warn(call.graph, WarningCode::RandomNumbers,
        {"LiteRT draws other numbers than ONNX would, from the same distribution"});
-  // With both seeds 0 the kernel seeds itself (kernels/random_ops.cc).
+  // The second seed numbers the streams of one generator; see emit_round().
   const Value flat =
       emit(primitive, {dim_list(call.graph, {product(shape)})}, {Type::Float32, {product(shape)}},
            {{option::kSeed, call.real("seed", 0)}, {option::kSeed2, call.has("seed")}});

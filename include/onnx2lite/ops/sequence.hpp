@@ -4,6 +4,7 @@
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/random.hpp"
 #include "onnx2lite/primitives/sequence.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -129,7 +130,8 @@ struct SequenceMap {
         const SequenceView sequence(call.graph, arguments[i]);
         arguments[i] = sequence.elements()[sequence.position(k, 0)];
       }
-      const Span<Value> mapped = call.run("body", arguments);
+      Span<Value> mapped;
+      emit_round(call.graph, k, length, [&] { mapped = call.run("body", arguments); });
       for (int i = 0; i < mapped.size(); ++i) results[i].push_back(mapped[i]);
     }
     for (int i = 0; i < results.size(); ++i)

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/random.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -137,6 +138,7 @@ class WhileBuilder {
     if (any_of(open_, [](const Axes& axes) { return !axes.empty(); })) {
       carry(dim_list(graph_, {0}), {0}, [&](Value) { return dim_list(graph_, {0, 0}); });
     }
+    if (may_be_prepared_again()) for_each_seeded(body_->nodes, &drop_seed);
     Block& condition = new_block(graph_);
     emit_into(graph_, condition, [&] {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, condition, *initial_[i]), i);
@@ -170,6 +172,25 @@ class WhileBuilder {
   }
 
  private:
+  /// Whether the body has a shape that the runtime works out in each round, or bodies of its own,
+  /// which are allocated on each entry (kernels/while.cc, kernels/if.cc).
+  bool may_be_prepared_again() const {
+    const auto is_open = [](Value x) { return x && (x.is_symbolic() || !all_known(x.shape())); };
+    return any_of(body_->outputs, is_open) || any_of(body_->nodes, [&](const Node* node) {
+             return any_of(node->inputs, is_open) || node->kernel().has(Quirk::kSizesLate) ||
+                    !node->bodies.empty();
+           });
+  }
+
+  /// A generator starts over from its seed whenever it is prepared (kernels/random_ops.cc), which
+  /// would give every round the same numbers.
+  static void drop_seed(Node& generator) {
+    warn(generator.graph(), WarningCode::RandomNumbers,
+         {"a seed in this loop is dropped, since LiteRT would start over from it in each round"});
+    set_option(generator, option::kSeed, 0);
+    set_option(generator, option::kSeed2, 0);
+  }
+
   /// Opens the axes that change.
   Value open(Value x, int index) {
     for (const int axis : open_[index]) open_axis(x, axis);
@@ -255,7 +276,9 @@ inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state
   Vector<Value> scanned(graph.arena);
   int done = 0;
   while (done < rounds) {
-    const RoundResult round = step(dim_scalar(graph, done++), state);
+    RoundResult round;
+    emit_round(graph, done, rounds, [&] { round = step(dim_scalar(graph, done), state); });
+    ++done;
     state = round.state;
     scanned.append(round.scanned);
     if (done == rounds || !round.goes_on || is_all(round.goes_on, 1)) continue;
