@@ -12,6 +12,7 @@ CACHES = np.cos(ANGLES), np.sin(ANGLES)
 # The new tokens, the places of the cache, and how many each row fills afterwards.
 STEPS = {
     "prompt": (4, 0, [4, 4]),
+    "padded": (5, 0, [5, 3, 1]),
     "token": (1, 5, [6, 4]),
     "chunk": (3, 5, [8]),
     "buffer": (1, 12, [6, 3]),

@@ -32,7 +32,7 @@ class GroupedAttention {
       scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
                                     zeros(4).with(3, key.dim(2) - bias.dim(-1)));
     const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
-    call_.set_output(0, join_heads(headwise_product(weights, value)));
+    call_.set_output(0, join_heads(zero_where_blind(headwise_product(weights, value))));
     call_.set_output(1, key);
     call_.set_output(2, value);
   }
@@ -74,8 +74,7 @@ class GroupedAttention {
     if (const Value gain = call_.optional_input(norm))
       x = rms_normalized(x, {3}, call_.real(epsilon, call_.real("qk_norm_epsilon", 1e-6F))) * gain;
     if (!call_.flag("do_rotary")) return x;
-    // Padding is at position 1.
-    Value positions = appends() ? places_ : select(places_ < used_, places_, 1);
+    Value positions = places_;  // The padding of a prompt counts on like its tokens.
     if (call_.optional_input(kPositions)) {
       // A prompt counts on from the very first of them.
       const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
@@ -106,10 +105,21 @@ class GroupedAttention {
     const Value query = unsqueeze(places_, 2);
     Value is_visible = key < unsqueeze(used_, 2);
     if (call_.flag("causal", true)) is_visible = logical_and(is_visible, key <= query);
-    const int64_t window = call_.integer("local_window_size", -1);
-    if (window >= 0 && window < INT32_MAX)
-      is_visible = logical_and(is_visible, query - dim_scalar(graph_, window) < key);
+    if (const Value width = window()) is_visible = logical_and(is_visible, query - width < key);
     return unsqueeze(is_visible, 1);
+  }
+
+  /// How many keys a query looks back over, or null for all.
+  Value window() const {
+    const int64_t width = call_.integer("local_window_size", -1);
+    return width >= 0 && width < INT32_MAX ? dim_scalar(graph_, width) : Value();
+  }
+
+  /// A query so far into a prompt's padding that its window holds no token gives zeros.
+  Value zero_where_blind(Value heads) const {
+    if (!window() || appends() || length_ == 1) return heads;
+    const Value sees_a_token = places_ - window() + 1 < used_;
+    return heads * unsqueeze(unsqueeze(cast(sees_a_token, heads.type()), 1), 3);
   }
 
   /// A sink is one more score in each row, which takes weight and has no value.
