@@ -381,9 +381,15 @@ RULES = {
         flags=LAST,
     ),
     "zeros_for_max_pool": Rule(
-        "a = Relu(x)  y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(a)",
-        ["a = LeakyRelu(x)  y = MaxPool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1]>(a)"],
+        f"a = Relu(x)  y = {POOL}(a)",
+        [
+            f"a = LeakyRelu(x)  y = {POOL}(a)",
+            "a = Relu(x)  p = Pad(a, wide, low)  y = MaxPool<kernel_shape=[5,5]>(p)",
+            "a = Relu(x)  p = Pad(a, channel, low)  y = MaxPool<kernel_shape=[2,2]>(p)",
+            "a = Relu(x)  p = Pad(a, border, low)  y = MaxPool<kernel_shape=[2,2], pads=[0,0,1,1]>(p)",
+        ],
         flags=LAST,
+        constants={"low": -np.inf, "channel": [0, 1, 0, 0, 0, 0, 0, 0]},
     ),
     "depth_to_space": Rule(
         'a = Conv(x, w1)  y = DepthToSpace<blocksize=2, mode="CRD">(a)',
@@ -499,3 +505,34 @@ def test_stopping_after_any_rewrite_gives_a_right_file():
         "fuse_activation",
     ]
     assert sizes[-1] == 1 < sizes[0]
+
+
+@pytest.mark.parametrize("reduction", ["ReduceMax", "ReduceSum"])
+def test_a_floor_lifts_the_maximum_of_nothing(reduction):
+    text = f"""(float[4] x) => (y) {{ s = Sigmoid(x)  k = Greater(s, half)
+      c = Compress<axis=0>(s, k)  m = {reduction}(c)  y = Relu(m) }}"""
+    file = check(model(text, half=0.5), inputs=[{"x": rand(4, high=-0.1)}, {"x": rand(4, low=0)}])
+    assert ("RELU" in file.ops) == (reduction == "ReduceMax")
+
+
+@pytest.mark.parametrize("zero_points", [[0, 128, 90], [0, 0, 1], [0, 0, 0]])
+def test_a_floor_stays_unless_every_zero_point_is_the_lowest(zero_points):
+    text = """(int64[3] x) => (y) { d = DequantizeLinear<axis=0>(table, s, z)
+      g = Gather(d, x)  y = Relu(g) }"""
+    table = np.tile(np.arange(0, 256, 16, np.uint8), (3, 1))
+    case = model(text, table=table, s=[0.1, 0.2, 0.3], z=np.uint8(zero_points))
+    check(case, inputs={"x": [0, 1, 2]})
+
+
+@pytest.mark.parametrize("ending", ["g = Sigmoid(f)  z = Slice(g, at5, at6, at1)", "z = Abs(f)"])
+def test_needed_rows_that_the_graph_has_already(ending):
+    text = f"""(float[1,128,4] x) => (y, z) {{
+      a = Slice(x, at0, at16, at1)  b = Tanh(a)  y = Slice(b, at0, at1, at1)
+      e = Tanh(x)  f = Slice(e, at0, at16, at1)  {ending} }}"""
+    check(model(text, **{f"at{k}": [k] for k in (0, 1, 5, 6, 16)}))
+
+
+def test_a_max_pool_of_open_size_pads_with_zeros():
+    text = """(float[1,2,h,w] x) => (y) { a = Relu(x)
+      y = MaxPool<kernel_shape=[3,3], strides=[2,2], ceil_mode=1>(a) }"""
+    assert "PADV2" not in check(model(text), *LAST, dims={"h": [4, 7], "w": [6, 8]}).ops

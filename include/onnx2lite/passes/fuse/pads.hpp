@@ -1,10 +1,11 @@
 // Rules that merge a pad with its neighbour.
 #pragma once
 
+#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/ir/rules.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
-#include "onnx2lite/primitives/window.hpp"
+#include "onnx2lite/primitives/slides.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -42,9 +43,24 @@ inline Value same_padding(Node& node) {
 
 inline constexpr Rule kSamePadding{"same_padding", same_padding};
 
+/// Whether no integer stands for a negative number, with any of the tensor's zero points.
+inline bool has_no_negative_step(Value x) {
+  return is_quantized(x) &&
+         all_of(x->quantization->zero_points,
+                [&](int32_t zero) { return zero == lowest_integer(x.type()); }) &&
+         all_of(x->quantization->scales, [](float scale) { return scale > 0; });
+}
+
+/// The maximum of nothing is -inf, and its mean is no number.
+inline bool may_reduce_nothing(const Node& node) {
+  return node.has(Trait::kReduces) && any_of(worked_axes(node), [&](int axis) {
+           return !surely_less(0, node.inputs[0].dim(axis));
+         });
+}
+
 /// Looks at `budget` nodes at the most.
 inline bool is_never_negative(Value x, int& budget) {
-  if (is_quantized(x) && zero_point_of(x) == lowest_integer(x.type())) return true;
+  if (has_no_negative_step(x)) return true;
   const Node* node = --budget >= 0 ? x->producer : nullptr;
   if (!node) return false;
   const Primitive& primitive = *node->primitive;
@@ -55,8 +71,25 @@ inline bool is_never_negative(Value x, int& budget) {
   const bool keeps_sign =
       is_any_of(*node, {Builtin::Dequantize, Builtin::Add, Builtin::Sum, Builtin::Mean});
   if (!only_selects(*node) && !keeps_sign) return false;
+  if (!node->is(Builtin::Sum) && may_reduce_nothing(*node)) return false;
   for (int i = 0; i < node->inputs.size(); ++i) {
     if (carries_data(*node, i) && !is_never_negative(node->inputs[i], budget)) return false;
+  }
+  return true;
+}
+
+/// Whether each window of a pool has a cell of the image that `padding` surrounds.
+inline bool always_sees_image(const Node& pool, const Node& padding) {
+  const auto [before, after] = widths_of(padding);
+  if (before[0] + after[0] + before[3] + after[3] != 0) return false;
+  // A pool's own padding is narrower than its window, although its formula may not show that.
+  const bool is_own = padding.origin && padding.origin->op_type == "MaxPool";
+  for (const int axis : {1, 2}) {
+    const Slide slide = slide_of(pool, axis);
+    for (const Dim width : {before[axis] + slide.before, after[axis] + slide.after}) {
+      if (!surely_less(width, slide.kernel) && (width.is_known() || !is_own)) return false;
+    }
+    if (!is_own && may_be_empty(pool.graph(), padding.inputs[0].dim(axis))) return false;
   }
   return true;
 }
@@ -67,7 +100,7 @@ inline Value zeros_for_max_pool(Node& node) {
       node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
   int budget = 32;
   if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) ||
-      !is_never_negative(padding->inputs[0], budget))
+      !is_never_negative(padding->inputs[0], budget) || !always_sees_image(node, *padding))
     return {};
   const auto [before, after] = widths_of(*padding);
   return emit_like(node, {pad(padding->inputs[0], before, after)}, *node.output());

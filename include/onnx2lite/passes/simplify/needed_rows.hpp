@@ -21,10 +21,11 @@ struct Need {
 
   bool is_part() const { return axis >= 0; }
 
-  void add(const Need& other) {
-    const bool is_same = axis == other.axis && first == other.first && count == other.count;
-    *this = axis == kUnread || is_same ? other : Need{kAll};
+  bool is_same(const Need& other) const {
+    return axis == other.axis && first == other.first && count == other.count;
   }
+
+  void add(const Need& other) { *this = axis == kUnread || is_same(other) ? other : Need{kAll}; }
 };
 
 inline Need need_of_slice(const Node& node) {
@@ -83,19 +84,24 @@ inline void compute_only_needed(Graph& graph) {
 
   // Each node gets a narrow twin. The wide ones go once the slices read those.
   const Span<Value> narrow = graph.arena.array<Value>(needs.size());
-  const auto twin_of = [&](Value x) { return x->id < narrow.size() ? narrow[x->id] : Value(); };
+  // A twin may turn out to be a tensor that the graph has already, and of which other rows are
+  // read.
+  const auto twin_of = [&](Value x, const Need& rows) {
+    return x->id < narrow.size() && needs[x->id].is_same(rows) ? narrow[x->id] : Value();
+  };
   rewrite(graph, [&](Node& node) {
-    if (node.is(Builtin::Slice) &&
-        try_rule(node, "only_needed_rows", [&] { return twin_of(node.inputs[0]); }))
+    if (node.is(Builtin::Slice) && try_rule(node, "only_needed_rows", [&] {
+          return twin_of(node.inputs[0], need_of_slice(node));
+        }))
       return count_pattern(graph);
     const Need need = needs[node.output()->id];
     if (!need.is_part()) return;
     const Span<Value> inputs = graph.arena.copy(node.inputs);
     for (int k = 0; k < inputs.size(); ++k) {
       const int axis = axis_of_operand(node, k, need.axis);
-      if (axis >= 0)
-        inputs[k] = twin_of(inputs[k]) ? twin_of(inputs[k])
-                                       : slice_axis(inputs[k], axis, need.first, need.count);
+      if (axis < 0) continue;
+      const Value twin = twin_of(inputs[k], {axis, need.first, need.count});
+      inputs[k] = twin ? twin : slice_axis(inputs[k], axis, need.first, need.count);
     }
     narrow[node.output()->id] =
         emit_like(node, inputs,
