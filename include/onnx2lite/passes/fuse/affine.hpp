@@ -32,6 +32,7 @@ inline bool rounds_weights_to_half(Value x) {
 
 inline std::optional<Step> step_of(const Node* node) {
   if (!node || !is_arithmetic(*node) || node->activation() != Activation::None) return {};
+  if (node->origin && node->origin->keeps_roundings) return {};
   const Value x = node->inputs[0];
   const Value c = node->inputs[1];
   const bool is_list = c.is_constant() && (c.size() == 1 || c.size() == c.dim(-1));

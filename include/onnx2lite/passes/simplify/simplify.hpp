@@ -114,6 +114,7 @@ inline Value product_with_itself(Node& node) {
 
 /// A sum that is divided by the number of its terms.
 inline Value mean_of_sum(Node& node) {
+  if (node.origin && node.origin->keeps_roundings) return {};
   const std::optional<double> number =
       node.has(Trait::kScales) ? uniform_number(node.inputs[1]) : std::nullopt;
   if (!number || node.output().type() != Type::Float32 ||
