@@ -78,6 +78,7 @@ class Importer {
     Binding* binding = scope.find(name);
     require(graph_, binding != nullptr, {"the tensor ", Quoted{name}, " is not defined"});
     if (binding->is_lost) graph_.arena.fail({ErrorCode::Unsupported, {}});
+    binding->is_read = true;
     if (const onnx::Initializer* stored = binding->operand.value ? nullptr : binding->initializer) {
       binding->operand = stored->is_sparse
                              ? widened({load_sparse_tensor(graph_, stored->message)})

@@ -10,18 +10,46 @@ ONNX2LITE_DETAIL_BEGIN
 class InputShapes {
  public:
   explicit InputShapes(Graph& graph)
-      : graph_(graph), named_(graph.arena), dim_names_(graph.arena) {}
+      : graph_(graph), named_(graph.arena), is_ambiguous_(graph.arena), dim_names_(graph.arena) {}
 
-  /// A size that --shape gives to a named dimension holds for the other inputs too.
+  /// A size that --shape or --batch gives to a named dimension holds for the other inputs too,
+  /// unless they give it several.
   void learn_from(const onnx::ValueInfo& input) {
     const auto* pinned = setting_for(graph_.options.shapes, input.name);
     for (int axis = 0; axis < input.shape.size(); ++axis) {
       const std::string_view name = input.shape[axis].name;
       if (!name.empty()) dim_names_.push_back(name);
-      if (pinned && static_cast<int>(pinned->size()) == input.shape.size() &&
-          is_shared(input, axis) && pinned->data()[axis] >= 0)
-        named_[name] = pinned->data()[axis];
+      const bool has_rank = pinned && static_cast<int>(pinned->size()) == input.shape.size();
+      int64_t size = has_rank ? pinned->data()[axis] : -1;
+      if (size < 0 && axis == 0) size = graph_.options.batch.value_or(-1);
+      if (size < 0 || !is_shared(input, axis)) continue;
+      const Dim* earlier = named_.find(name);
+      if (earlier && *earlier != size) is_ambiguous_[name] = true;
+      named_[name] = size;
     }
+  }
+
+  /// In a model that leaves no first axis open, finds the size that --batch replaces. A list of a
+  /// fixed length has that batch only beside an input with more axes that has it too.
+  void find_fixed_batch(Span<const onnx::ValueInfo> inputs) {
+    const auto has_open_batch = [](const onnx::ValueInfo& input) {
+      return !input.shape.empty() && input.shape[0].size < 0;
+    };
+    if (any_of(inputs, has_open_batch)) return;
+    const int64_t batch = graph_.options.batch.value_or(1);
+    Vector<int64_t> sizes(graph_.arena);
+    for (const onnx::ValueInfo& input : inputs) {
+      if (input.shape.size() > 1 && !setting_for(graph_.options.shapes, input.name))
+        sizes.push_back(input.shape[0].size);
+    }
+    if (sizes.empty() && graph_.options.shapes.empty())
+      warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
+    if (sizes.empty() || contains(sizes, batch)) return;
+    if (any_of(sizes, [&](int64_t size) { return size != sizes[0]; })) {
+      refuse(graph_.arena, ErrorCode::InvalidOption,
+             {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
+    }
+    fixed_batch_ = sizes[0];
   }
 
   Span<const std::string_view> dim_names() const { return dim_names_; }
@@ -60,12 +88,15 @@ class InputShapes {
 
  private:
   /// Exporters also use names such as "?" for sizes that have nothing to do with each other.
-  static bool is_shared(const onnx::ValueInfo& input, int axis) {
+  bool is_shared(const onnx::ValueInfo& input, int axis) const {
     const std::string_view name = axis < input.shape.size() ? input.shape[axis].name : "";
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
     const bool starts_as_word = !name.empty() && static_cast<unsigned char>(name[0]) >= 'A';
-    return starts_as_word && count == 1 && name != "None" && name != "unk";
+    if (!starts_as_word || count != 1 || name == "None" || name == "unk") return false;
+    const int64_t* size = setting_for(graph_.options.dims, name);
+    const bool is_left_open = size && *size < 0;
+    return !is_left_open && !is_ambiguous_.find(name);
   }
 
   /// A name, or a number.
@@ -75,8 +106,9 @@ class InputShapes {
     if (text.empty()) return {};
     if (all_of(text, [](char c) { return c >= '0' && c <= '9'; }))
       return loading::decimal(graph_, text);
-    if (const int64_t* size = setting_for(graph_.options.dims, text)) return *size;
-    const Dim* known = named_.find(text);
+    if (const int64_t* size = setting_for(graph_.options.dims, text))
+      return *size < 0 ? std::nullopt : std::optional(*size);
+    const Dim* known = is_ambiguous_.find(text) ? nullptr : named_.find(text);
     return known && known->is_known() && *known != -1 ? std::optional(known->number())
                                                       : std::nullopt;
   }
@@ -102,7 +134,8 @@ class InputShapes {
     if (const int64_t* size =
             declared.name.empty() ? nullptr : setting_for(graph_.options.dims, declared.name))
       return *size;
-    if (axis == 0 && graph_.options.batch) return *graph_.options.batch;
+    const bool is_batch = axis == 0 && (declared.size < 0 || declared.size == fixed_batch_);
+    if (is_batch && graph_.options.batch) return *graph_.options.batch;
     if (const std::optional<int64_t> sum = sum_of_pinned(declared.name)) return *sum;
     const Dim* known = is_shared(input, axis) ? named_.find(declared.name) : nullptr;
     return known ? *known : std::max<int64_t>(declared.size, -1);
@@ -128,8 +161,37 @@ class InputShapes {
 
   Graph& graph_;
   NameMap<Dim> named_;
+  NameMap<bool> is_ambiguous_;
   Vector<std::string_view> dim_names_;
+  int64_t fixed_batch_ = -1;
 };
+
+/// Gives idle inputs, by position, open sizes of their own. The other inputs' sizes are then
+/// neither read off them nor checked against them.
+inline void untie_inputs(Graph& graph, FunctionRef<bool(int)> is_idle) {
+  if (!kHasOpenSizes) return;
+  const auto for_each_open_axis = [&](bool of_idle, FunctionRef<void(Value, int, Atom&)> visit) {
+    for (int i = 0; i < graph.main.inputs.size(); ++i) {
+      const Value x = graph.main.inputs[i];
+      for (int axis = 0; is_idle(i) == of_idle && axis < x.rank(); ++axis) {
+        if (Atom* size = as_atom(x.dim(axis))) visit(x, axis, *size);
+      }
+    }
+  };
+  const Span<bool> is_idle_tensor = graph.arena.array<bool>(graph.tensor_count);
+  for_each_open_axis(true, [&](Value x, int, Atom&) { is_idle_tensor[x->id] = true; });
+  for_each_open_axis(false, [&](Value x, int axis, Atom& size) {
+    if (!is_idle_tensor[size.source->id]) return;
+    size.source = &*x;
+    size.index = axis;
+  });
+  for_each_open_axis(true, [&](Value x, int axis, Atom& size) {
+    if (size.source == &*x) return;
+    Atom& own = open_axis(x, axis);
+    own.name = size.name;
+    own.flag = size.flag;
+  });
+}
 
 /// What Options::values makes of an input.
 inline Value pinned_value(Graph& graph, const onnx::ValueInfo& input, double number) {

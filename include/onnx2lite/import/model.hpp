@@ -34,12 +34,10 @@ class ModelImporter {
   void run() {
     for (const onnx::ValueInfo& input : source_.inputs) shapes_.learn_from(input);
     check_names();
+    if (options_.batch) find_fixed_batch();
     for (const onnx::ValueInfo& input : source_.inputs) {
-      // An initializer that is listed as an input is a constant, unless an option asks for more.
+      if (is_stored(input)) continue;
       const Binding* stored = scope_.find(input.name);
-      const bool is_asked_for =
-          setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
-      if (stored && stored->initializer && !is_asked_for) continue;
       require(graph_, !stored || stored->initializer,
               {"the tensor ", Quoted{input.name}, " is defined twice"});
 
@@ -59,11 +57,28 @@ class ModelImporter {
       declared_types[info.name] = info.element_type;
     for (const std::string_view name : outputs) add_output(name, declared_types[name]);
     check_kept_floats(graph_, functions_);
+    untie_inputs(graph_, [&](int i) { return !scope_.find(graph_.input_ports[i].name)->is_read; });
     if (is_cut()) drop_unused_inputs();
   }
 
  private:
   bool is_cut() const { return !options_.inputs.empty() || !options_.outputs.empty(); }
+
+  /// An initializer that is listed as an input is a constant, unless an option asks for more.
+  bool is_stored(const onnx::ValueInfo& input) const {
+    const Binding* stored = scope_.find(input.name);
+    const bool is_asked_for =
+        setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
+    return stored && stored->initializer && !is_asked_for;
+  }
+
+  void find_fixed_batch() {
+    Vector<onnx::ValueInfo> given(graph_.arena);
+    for (const onnx::ValueInfo& input : source_.inputs) {
+      if (!is_stored(input) && !setting_for(options_.values, input.name)) given.push_back(input);
+    }
+    shapes_.find_fixed_batch(given);
+  }
 
   static bool contains_name(const std::vector<std::string>& names, std::string_view name) {
     return any_of(names, [&](const std::string& other) { return other == name; });
@@ -172,11 +187,14 @@ class ModelImporter {
 
   void drop_unused_inputs() {
     prune(graph_);
+    const auto is_unused = [&](int i) {
+      return graph_.main.inputs[i]->uses == 0 &&
+             !contains_name(options_.inputs, graph_.input_ports[i].name);
+    };
+    untie_inputs(graph_, is_unused);
     int count = 0;
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      if (graph_.main.inputs[i]->uses == 0 &&
-          !contains_name(options_.inputs, graph_.input_ports[i].name))
-        continue;
+      if (is_unused(i)) continue;
       graph_.main.inputs[count] = graph_.main.inputs[i];
       graph_.input_ports[count++] = graph_.input_ports[i];
     }

@@ -10,6 +10,7 @@ struct Binding {
   const onnx::Initializer* initializer = nullptr;  ///< Loaded on first use.
   int producer = -1;                               ///< Its place among the graph's nodes.
   bool is_lost = false;                            ///< Its producer was refused.
+  bool is_read = false;
 };
 
 class Scope {
