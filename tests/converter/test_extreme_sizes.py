@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import check, convert, model, rand, refused, single
+from harness import check, convert, model, rand, refused, run_litert, single
 
 # The shape with the size that is 0, the nodes, and their constants.
 FRAGILE = {
@@ -51,7 +51,45 @@ def test_an_open_size_may_be_zero(name):
 def test_an_open_batch_costs_no_guard():
     text = "(float[n,3,6,6] x) => (y) { t = Conv(x, w)  y = MaxPool<kernel_shape=[2,2]>(t) }"
     file = check(model(text, w=rand(2, 3, 3, 3)), "--io-layout", "channels-last")
-    assert file.ops == {"CONV_2D": 1, "MAX_POOL_2D": 1}
+    assert (file.ops, file.size_checks) == (
+        {"CONV_2D": 1, "MAX_POOL_2D": 1},
+        ["SHAPE", "FLOOR_DIV"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "body"),
+    [
+        ("n,3,4,4", "y = Conv(x, w)"),
+        ("n,3,h,4", "y = Conv(x, w)"),
+        ("n,3,4,4", "t = MatMul(x, m)  y = MaxPool<kernel_shape=[2,2]>(t)"),
+        ("2,n,4", "t = MatMul(x, m)  y = Softmax<axis=1>(t)"),
+        ("n,4", "t = MatMul(x, m)  y = ReduceSum(t)"),
+        ("n,4", "t = MatMul(x, m)  s = Shape(t)  y = ConstantOfShape(s)"),
+    ],
+)
+def test_a_call_without_work_fails_unless_it_is_allowed(shape, body):
+    case = model(f"(float[{shape}] x) => (y) {{ {body} }}", w=rand(2, 3, 2, 2), m=rand(4, 4))
+    file = check(case, dims={"n": [1, 3]})
+    for xnnpack in (False, True):
+        with pytest.raises(RuntimeError):
+            run_litert(file, case.feed(dims={"n": 0}), xnnpack)
+    assert check(case, "--allow-empty-batch", dims={"n": [0, 2]}).size_checks == []
+
+
+@pytest.mark.parametrize("mode", ["none", "dynamic", "float16"])
+def test_dense_layers_take_an_empty_batch_as_they_are(mode):
+    case = model("(float[n,64] x) => (y) { t = MatMul(x, w)  y = Relu(t) }", w=rand(64, 64))
+    flags = ["--quantize", mode] * (mode != "none")
+    assert check(case, *flags, dims={"n": 0}).size_checks == []
+
+
+@pytest.mark.parametrize("tokens", [1, "t"])
+def test_a_cache_may_be_empty_although_it_passes_through_weights(tokens):
+    text = f"""(float[{tokens},4] x, float[past,4] cache) => (y, z) {{ q = MatMul(x, w)
+      all = Concat<axis=0>(cache, q)  k = MatMul(all, w)  y = Softmax<axis=0>(k)
+      z = ReduceSum(cache) }}"""
+    check(model(text, w=rand(4, 4)), dims={"t": 2, "past": [0, 3]})
 
 
 def test_a_size_that_holds_a_window_needs_no_guard():

@@ -59,8 +59,7 @@ class TfliteFile:
         return dtype_of((self.outputs | self.inputs)[name])
 
     @cached_property
-    def operators(self):
-        """(builtin's name, OperatorT, SubGraphT) for each operator of each subgraph."""
+    def _all_operators(self):
         names = [
             _OPERATOR_NAMES[max(code.builtinCode, code.deprecatedBuiltinCode)]
             for code in self.model.operatorCodes or []
@@ -70,6 +69,25 @@ class TfliteFile:
             for subgraph in self.model.subgraphs
             for operator in subgraph.operators or []
         ]
+
+    @cached_property
+    def size_checks(self):
+        """The builtins that a file of open sizes starts with, and that no output depends on."""
+        main = self.model.subgraphs[0]
+        needed, count = set(_as_list(main.outputs)), 0
+        for k, operator in reversed(list(enumerate(main.operators or []))):
+            if needed.intersection(operator.outputs):
+                needed.update(_as_list(operator.inputs))
+            else:
+                count = max(count, k + 1)
+        names = [name for name, _, _ in self._all_operators[:count]]
+        assert set(names) <= {"SHAPE", "CONCATENATION", "GATHER", "SUB", "FLOOR_DIV"}, names
+        return names
+
+    @cached_property
+    def operators(self):
+        """(builtin's name, OperatorT, SubGraphT) for each other operator of each subgraph."""
+        return self._all_operators[len(self.size_checks) :]
 
     @property
     def ops(self):

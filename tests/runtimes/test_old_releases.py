@@ -5,7 +5,7 @@ import pytest
 
 from harness import check, live, model, rand, single
 from harness.random_graphs import check_seed
-from harness.runtimes import OLD_RELEASES
+from harness.runtimes import OLD_RELEASES, run_old
 
 f32, i8 = np.float32, np.int8
 IMAGE, TABLE = rand(1, 3, 6, 6), rand(5, 4)
@@ -114,3 +114,27 @@ def test_a_selection_of_nothing_is_transposed(release):
       y = AveragePool<kernel_shape=[1,1], strides=[3,3]>(x) }"""
     inputs = [{"keep": np.array(keep, bool)} for keep in ([0, 0, 0], [1, 0, 1])]
     check(model(text), "--runtime-version", release, inputs=inputs)
+
+
+@pytest.mark.parametrize("release", OLD_RELEASES)
+def test_an_empty_batch_does_not_end_the_process(release):
+    case = model("(float[n,3,4,4] x) => (y) { y = Conv(x, w) }", w=rand(2, 3, 2, 2))
+    file = check(case, "--runtime-version", release)
+    with pytest.raises(AssertionError, match="exit 1:.*Division by 0"):
+        run_old(file, case.feed(dims={"n": 0}), release)
+    check(case, "--runtime-version", release, "--allow-empty-batch", dims={"n": 0})
+
+
+@pytest.mark.parametrize("release", OLD_RELEASES)
+def test_sizes_of_one_name_are_checked(release):
+    case = model("(float[n] a, float[n] b) => (y) { t = Add(a, b)  y = Shape(t) }")
+    file = check(case, "--runtime-version", release)
+    with pytest.raises(AssertionError, match="exit 1:.*GATHER"):
+        run_old(file, {"a": rand(1), "b": rand(2)}, release)
+
+
+@pytest.mark.parametrize("op_type", ["Add", "Less"])
+def test_a_broadcast_that_lowers_the_rank_writes_nothing_either(op_type):
+    text = f"(float[n,1,9,1,9,1] a, float[1,9,1,9,1,9] b) => (y) {{ y = {op_type}(a, b) }}"
+    file = check(model(text), "--runtime-version", "2.14", dims={"n": [0, 2]})
+    assert "BROADCAST_TO" in file.ops

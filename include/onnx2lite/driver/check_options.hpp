@@ -78,8 +78,6 @@ inline void validate_options(Graph& graph, int services) {
         graph,
         {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
          "packages need none"});
-  if (options.allow_empty_batch && graph.oldest_release < kOldestUsualRelease.minor)
-    refuse_option(graph, {"releases before 2.19 crash on empty tensors; drop --allow-empty-batch"});
   if (options.strip && !graph.profile.is_short_of_ram)
     refuse_option(graph, {"--strip needs --target micro or ethos-u"});
   if (options.max_arena && !graph.profile.takes_arena_plan)

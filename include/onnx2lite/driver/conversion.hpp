@@ -7,6 +7,7 @@
 #include "onnx2lite/import/model.hpp"
 #include "onnx2lite/ir/dump.hpp"
 #include "onnx2lite/ir/verify.hpp"
+#include "onnx2lite/passes/legalize/check_sizes.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/passes/schedule/memory.hpp"
 #include "onnx2lite/targets/check.hpp"
@@ -123,7 +124,10 @@ class Conversion {
         graph_.options.limits.folded_bytes + 4 * uint64_t{graph_.source->bytes.size()};
     run_passes(Stage::Import);
     if (graph_.model_bytes == 0) import_model(graph_);
-    if (graph_.errors.empty()) prune(graph_);
+    if (graph_.errors.empty()) {
+      prune(graph_);
+      for (const auto work : graph_.deferred) work(graph_);
+    }
     if (!conclude("import") || !run_passes(Stage::Interface)) return false;
     validate_port_names(graph_);
     return run_passes(last);
@@ -132,6 +136,7 @@ class Conversion {
   bool transform() {
     if (!prepare(Stage::Sizes)) return false;
     finish(graph_);
+    insert_size_checks(graph_);
     check_against_target(graph_);
     return conclude("finish") && run_passes(Stage::Signatures);
   }

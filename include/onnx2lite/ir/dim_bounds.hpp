@@ -67,13 +67,23 @@ inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
 }
 
 /// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
-/// then the amount of work that the caller asks for, a batch or a length, and not a cache.
+/// then the amount of work that the caller asks for, a batch or a length, and not a cache. A part
+/// of a sum, as in past + tokens, may be 0 in a call that has work.
 inline void mark_as_workload(Dim size) {
   if (size.is_known()) return;
-  for (const Term& term : size.formula().terms) {
+  const Span<const Term> terms = size.formula().terms;
+  const auto is_only_a_part = [&](Atom* atom) {
+    return any_of(terms, [&](const Term& term) {
+      return term.coefficient > 0 && all_of(term.atoms, [&](const Atom* other) {
+               return other != atom && other->is_leaf();
+             });
+    });
+  };
+  for (const Term& term : terms) {
     for (Atom* atom : term.atoms) {
       const bool comes_from_data = atom->is_leaf() && atom->flag.empty();
-      if (comes_from_data || std::exchange(atom->is_workload, true)) continue;
+      if (comes_from_data || atom->is_workload || is_only_a_part(atom)) continue;
+      atom->is_workload = true;
       mark_as_workload(atom->a);
       mark_as_workload(atom->b);
     }
@@ -84,20 +94,29 @@ inline void mark_as_workload(Value x) {
   for (const Dim size : x.shape()) mark_as_workload(size);
 }
 
-/// Whether a size needs a guard for being 0. A call without work needs one only if the options say
-/// so: it would cost every layer of every network with an open batch a few operators.
-inline bool may_be_empty(Graph& graph, Dim size) {
+/// What comes of a size of 0 that has no guard.
+enum class WhenEmpty : uint8_t { GoesWrong, IsRightOrFails };
+
+/// Whether a size needs a guard for being 0. A call without work gets one only if the options say
+/// so: it would cost every layer of every network with an open batch a few operators. Where such a
+/// call would go wrong, the workload is noted, and SizeChecks makes the call fail.
+inline bool may_be_empty(Graph& graph, Dim size, WhenEmpty outcome = WhenEmpty::GoesWrong) {
   if (bounds_of(size).low > 0) return false;
   if (size.is_known()) return true;
+  Vector<Atom*> workloads(graph.arena);
   const auto with_work = [&](Dim dim, Bounds bounds) {
-    const Atom* atom = as_atom(dim);
+    const Bounds positive{std::max<int64_t>(bounds.low, 1), bounds.high};
+    // What is known of a size may be noted on the size less 1, as after a window of 2.
+    if (surely_at_most(1, dim)) return positive;
+    Atom* atom = as_atom(dim);
     const bool is_work = atom && atom->is_leaf() && atom->is_workload;
-    // What is known of a size may be noted on the size less 1, as behind a window of 2.
-    const bool is_positive =
-        (is_work && !graph.options.allow_empty_batch) || surely_at_most(1, dim);
-    return Bounds{is_positive ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
+    if (!is_work || graph.options.allow_empty_batch) return bounds;
+    workloads.push_back(atom);
+    return positive;
   };
-  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
+  if (AssumedBounds(graph.arena, with_work).of(size).low <= 0) return true;
+  for (Atom* atom : workloads) atom->is_taken_as_positive |= outcome == WhenEmpty::GoesWrong;
+  return false;
 }
 
 ONNX2LITE_DETAIL_END

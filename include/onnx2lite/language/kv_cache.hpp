@@ -70,7 +70,7 @@ struct KvCache : Pass {
   static constexpr std::string_view name = "KvCache";
   static constexpr Stage stage = Stage::Import;
   static constexpr int serves = Service::kCache;
-  using Needs = Passes<GuardEmptyTensors, ComputeSizes, SplitSignatures>;
+  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures>;
 
   static void run(Graph& graph) {
     if (!graph.options.kv_cache) return;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "onnx2lite/targets/empty_axes.hpp"
+#include "onnx2lite/targets/micro_faults.hpp"
 #include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -94,15 +95,19 @@ inline void check_node(Graph& graph, const Node& node) {
   }
   if (has_too_many_channels(node))
     require_at_most(node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
+  refuse_micro_fault(graph, node);
   if (is_too_new(node)) {
     unsupported(graph, {"its ", node.name(), " needs runtime version 2.", version_of(node).release,
                         ", not 2.", graph.oldest_release});
   }
+  const auto refuse_as_empty = [&](Value x) {
+    unsupported(graph, {"its ", node.name(), " fails if ", x.shape(),
+                        " is empty; pin the size, or add passes::GuardEmptyTensors"});
+  };
   for (int i = 0; i < node.inputs.size(); ++i) {
-    if (!endangered_axes(node, i, node.kernel().fragile_axis).empty())
-      unsupported(graph, {"its ", node.name(), " fails if ", node.inputs[i].shape(),
-                          " is empty; pin the size, or add passes::GuardEmptyTensors"});
+    if (!endangered_axes(node, i).empty()) refuse_as_empty(node.inputs[i]);
   }
+  if (may_broadcast_to_nothing(node)) refuse_as_empty(node.output());
 }
 
 }  // namespace last_check

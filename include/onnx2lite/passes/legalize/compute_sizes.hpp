@@ -89,7 +89,8 @@ class Calculator {
     if (atom.kind == Atom::Kind::Minimum) return minimum(a, b);
     if (atom.kind == Atom::Kind::Maximum) return maximum(a, b);
     // The kernel fails on a divisor of 0, even where nothing reads the quotient.
-    const bool may_be_zero = bounds_of(atom.b).low == 0 && may_be_empty(graph_, atom.b);
+    const bool may_be_zero =
+        bounds_of(atom.b).low == 0 && may_be_empty(graph_, atom.b, WhenEmpty::IsRightOrFails);
     return exact_floor_div(a, may_be_zero ? maximum(b, 1) : b);
   }
 
@@ -127,7 +128,7 @@ namespace passes {
 struct ComputeSizes : Pass {
   static constexpr std::string_view name = "ComputeSizes";
   static constexpr Stage stage = Stage::Sizes;
-  using Needs = Passes<GuardEmptyTensors>;
+  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts>;
 
   static void run(Graph& graph) {
     if (graph.symbols.count == 0 || !graph.profile.has_open_sizes) return;

@@ -34,7 +34,7 @@ inline Value always_empty(Node& node) {
   return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
 }
 
-/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
+/// See may_broadcast_to_nothing().
 inline Value guarded_broadcast(const Node& node) {
   Graph& graph = node.graph();
   Value x = with_rank(node.inputs[0], node.output().rank());
@@ -49,11 +49,22 @@ inline Value guarded_broadcast(const Node& node) {
   return slice(y, zeros(y.rank()), node.output().shape());
 }
 
-/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
-inline EmptyAxis fragile_axis(const Node& node) {
-  const bool is_old_runtime = node.graph().oldest_release < kOldestUsualRelease.minor;
-  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
-                                                       : node.kernel().fragile_axis;
+/// The same on flattened tensors, whose pad and slice are within every limit on ranks. That is
+/// right because a tensor that gains a row had no elements.
+inline Value guarded_flat_broadcast(Node& node) {
+  if (!may_broadcast_to_nothing(node)) return {};
+  Graph& graph = node.graph();
+  const auto filled = [&](Shape shape) {
+    for (Dim& size : shape) size = may_be_empty(graph, size) ? maximum(size, 1) : size;
+    return shape;
+  };
+  const Value x = node.inputs[0];
+  const Shape from = filled(x.shape());
+  const Shape to = filled(node.output().shape());
+  const Value rows =
+      from == x.shape() ? x : reshape(pad_axis(flatten(x), 0, 0, product(from) - x.size()), from);
+  const Value y = emit_like(node, {rows, dim_list(graph, to)}, shaped_like(node.output(), to));
+  return reshape(slice_axis(flatten(y), 0, 0, node.output().size()), node.output().shape());
 }
 
 inline Value guarded(Node& node) {
@@ -64,7 +75,7 @@ inline Value guarded(Node& node) {
   const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
   Shape shape = node.output().shape();
   for (int i = 0; i < inputs.size(); ++i) {
-    const Axes axes = endangered_axes(node, i, kind);
+    const Axes axes = endangered_axes(node, i);
     if (axes.empty()) continue;
     inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
     // The axes of a product's result come from both operands.
@@ -91,6 +102,17 @@ struct GuardEmptyTensors : Pass {
   static void run(Graph& graph) {
     if (graph.symbols.count > 0 && graph.profile.has_open_sizes)
       apply_lowering(graph, &guard_empty::guarded);
+  }
+};
+
+/// For the broadcasts that LegalizeRanks makes.
+struct GuardLateBroadcasts : Pass {
+  static constexpr std::string_view name = "GuardLateBroadcasts";
+  static constexpr Stage stage = Stage::Faults;
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count > 0 && graph.profile.has_open_sizes)
+      apply_lowering(graph, &guard_empty::guarded_flat_broadcast);
   }
 };
 
