@@ -225,13 +225,14 @@ def test_normalizations_stay_float_unless_all_must_be_integer(tmp_path):
     assert sqnr(file, case, {"x": rand(50, 64)[:1]}) > 25
 
 
-def test_outputs_of_mixed_ranges_warn_and_can_be_split(tmp_path):
+def test_integer_outputs_of_mixed_ranges_warn_and_can_be_split(tmp_path):
     case = model(
         "(float[1,8] x) => (y) { b = Mul(x, k)  s = Sigmoid(x)  y = Concat<axis=1>(b, s) }", k=640.0
     )
     data, x = saved(tmp_path / "x.npy", rand(50, 8)), rand(1, 8) * 0.9
-    convert(case, *INT8, data).assert_warns("--split-outputs")
-    scores = run_litert(convert(case, *INT8, data, "--split-outputs"), {"x": x})["y_1"]
+    flags = (*INT8, data, "--integer-only")
+    convert(case, *flags).assert_warns("--split-outputs")
+    scores = run_litert(convert(case, *flags, "--split-outputs"), {"x": x})["y_1"]
     np.testing.assert_allclose(scores, 1 / (1 + np.exp(-x)), atol=0.01)
 
 

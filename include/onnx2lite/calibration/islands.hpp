@@ -17,7 +17,7 @@ inline bool may_keep_floats(const Graph& graph) {
 }
 
 inline void keep_float(Node& node) {
-  if (node.precision != Precision::KeptFloat) node.precision = Precision::Sensitive;
+  if (!is_kept_float(node)) node.precision = Precision::Sensitive;
 }
 
 inline bool will_be_float(const Node& node) {

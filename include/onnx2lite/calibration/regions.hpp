@@ -158,6 +158,12 @@ class Finder {
       exclude(body->outputs);
     }
     for (const Value y : node.outputs) of(y).tensors.push_back(y);
+    if (node.precision == Precision::Exact) {  // A factor and its inverse would change last bits.
+      exclude(node.outputs);
+      for (const Value x : node.inputs) {
+        if (x && !x->constant) of(x).is_sound = false;
+      }
+    }
     Region& made = of(node.output());
     if (is_inner(node)) {
       made.may_shift &= passes_shifts(node);

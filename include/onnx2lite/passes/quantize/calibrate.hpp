@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/quantize/grid_choice.hpp"
+#include "onnx2lite/passes/quantize/mixed_outputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -21,24 +22,6 @@ class Calibrator : public AnyCalibrator {
 
 namespace fuse_quantized {
 
-/// The parts of a joined output share one scale, which is too coarse for those with small values.
-inline void warn_of_mixed_ranges(Graph& graph, GridChoice& grids) {
-  constexpr double kHarmfulRatio = 16;
-  for (int i = 0; i < graph.main.outputs.size(); ++i) {
-    const Value y = before_rearrangements(graph.main.outputs[i]);
-    const Node* join = y.made_by(Builtin::Concatenation);
-    if (!join || !any_of(join->inputs, [&](Value x) {
-          return !x->constant &&
-                 grids.range_of(x).magnitude() * kHarmfulRatio < grids.range_of(y).magnitude();
-        }))
-      continue;
-    warn(graph, WarningCode::MixedRanges,
-         {"the output ", Quoted{graph.output_ports[i].name},
-          " joins values of very different ranges, and the small ones lose most of their "
-          "precision; use --split-outputs"});
-  }
-}
-
 /// Gives the inputs and outputs the grids that the interface needs, once the ranges are known.
 inline void settle_edges(Graph& graph, GridChoice& grids) {
   for (int i = 0; grids.mixes_widths && i < graph.main.inputs.size(); ++i) {
@@ -54,7 +37,7 @@ inline void settle_edges(Graph& graph, GridChoice& grids) {
     if (x.type() != Type::Float32 || !range.is_known()) continue;
     for (const Value end : {x, y}) grids.pin(end, Grid::covering(graph.arena, range, grids.type()));
   }
-  warn_of_mixed_ranges(graph, grids);
+  keep_mixed_outputs_float(graph, grids);
 }
 
 }  // namespace fuse_quantized

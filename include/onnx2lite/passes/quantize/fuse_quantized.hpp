@@ -5,6 +5,7 @@
 #include "onnx2lite/ir/equal_constants.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/calibrate.hpp"
+#include "onnx2lite/passes/quantize/exact_values.hpp"
 #include "onnx2lite/passes/quantize/integer_kernels.hpp"
 #include "onnx2lite/passes/quantize/normalization_chains.hpp"
 
@@ -15,6 +16,7 @@ namespace fuse_quantized {
 inline Value integer_spelling(Node& node) {
   const Value x = node.input(0);
   if (node.output().type() != Type::Float32 || node.activation() != Activation::None) return {};
+  if (node.precision == Precision::Exact) return {};
   if (node.is(Builtin::Neg)) return x * -1;
   if (node.is(Builtin::Div) && node.inputs[1].is_constant()) return x * (1 / node.inputs[1]);
   if (!node.graph().options.integer_only) return {};
@@ -83,6 +85,7 @@ struct FuseQuantized : Pass {
         options.calibration && (is_forced || options.quantize != Quantize::None);
     if (!is_forced && !is_measured && !has_rounding(graph)) return;
     apply_rules(graph, {chains::kCarryLabels, chains::kShorten});
+    if (options.quantize != Quantize::None) keep_exact_values(graph);
     if (is_forced) apply_rules(graph, {Rule{"integer_spelling", integer_spelling}});
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;

@@ -7,7 +7,8 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Whether its weights are to stay as they are, too.
 inline bool is_kept_float(const Node& node) {
-  return node.precision == Precision::KeptFloat || node.precision == Precision::Sensitive;
+  return node.precision == Precision::KeptFloat || node.precision == Precision::Sensitive ||
+         node.precision == Precision::Exact;
 }
 
 /// Null unless the options or its builder keep the node float.
@@ -15,6 +16,7 @@ inline const char* reason_to_keep_float(const Node& node) {
   const Options& options = node.graph().options;
   if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
   if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
+  if (node.precision == Precision::Exact) return "an index, a size or a comparison depends on it";
   const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
   if (node.precision == Precision::Delicate && spares_delicate)
     return "it is composed of steps that lose too much in integers; --integer-only quantizes them";

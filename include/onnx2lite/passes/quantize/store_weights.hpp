@@ -63,6 +63,30 @@ inline void sign_tied_tables(Graph& graph) {
   });
 }
 
+/// Looks up the rows of a float16 table first, and widens only those. GATHER takes no float16 in
+/// 2.19, so it moves their bits as int16.
+inline Value gather_halves(const Node& node) {
+  constexpr int64_t kLeastElements = 1024;
+  const Value table = node.is(Builtin::Gather) ? node.inputs[0] : Value();
+  const bool is_half = table && table.is_constant() && table.type() == Type::Float32 &&
+                       table->constant->stored == Type::Float16 && !table->constant->scales;
+  if (!is_half || table->recipe || table.size().number() < kLeastElements ||
+      surely_at_most(table.size(), node.output().size()))
+    return {};
+  Graph& graph = node.graph();
+  const bool has_kernels = KernelLimits(node).takes(Type::Int16) &&
+                           KernelLimits(kBitcast, graph).exists() &&
+                           runtime_has(graph, kBitcast, When::Always);
+  if (!has_kernels) return {};
+  Constant bits = *table->constant;
+  bits.stored = Type::Int16;
+  const Shape& shape = node.output().shape();
+  const Value rows =
+      emit_like(node, {constant(graph, {Type::Int16, table.shape()}, bits), node.inputs[1]},
+                {Type::Int16, shape});
+  return cast(emit(kBitcast, {rows}, {Type::Float16, shape}), Type::Float32);
+}
+
 class Storer {
  public:
   explicit Storer(Graph& graph)
@@ -85,8 +109,10 @@ class Storer {
   /// Constants are faster than operators, so they may inflate the file a little.
   bool is_inflated(Value x) {
     const int64_t excess = x.size().number() * size_of(x->constant->stored) - x->least_bytes;
-    if (!x->recipe || graph_.profile.is_short_of_ram || !KernelLimits(*x->recipe).exists() ||
-        x->recipe->primitive->lower)
+    if (!x->recipe || graph_.profile.is_short_of_ram || !KernelLimits(*x->recipe).exists())
+      return false;
+    // Its lowering would fold it again.
+    if (x->recipe->primitive->lower && x->recipe->primitive->axes != AxisRule::Elementwise)
       return false;
     if (excess > budget_) return true;
     budget_ -= excess;
@@ -150,7 +176,10 @@ struct StoreWeights : Pass {
   static constexpr Stage stage = Stage::Storage;
 
   static void run(Graph& graph) {
-    rewrite(graph, [](Node& node) { store_weights::match_bias_to_weights(node); });
+    rewrite(graph, [](Node& node) {
+      store_weights::match_bias_to_weights(node);
+      if (const Value rows = store_weights::gather_halves(node)) replace(node, rows);
+    });
     store_weights::sign_tied_tables(graph);
     store_weights::Storer storer(graph);
     substitute_operands(graph, [&](Value x) { return storer.stored(x); });

@@ -1,0 +1,211 @@
+// Finds the float nodes that an index, a size or a threshold depends on. No mode rounds those.
+#pragma once
+
+#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/ir/rewrite.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace exact_values {
+
+/// What becomes of a tensor. Every use keeps the arithmetic on inputs and constants exact. They
+/// differ in how far they reach into scores, the tensors that come from a learned layer.
+enum class Use : uint8_t {
+  None,
+  Threshold,   ///< It is compared with a constant, or rounded. Scores may be quantized.
+  Comparison,  ///< With another tensor, which may be picked from the same scores: picks stay float.
+  Integer,     ///< It is cast to an integer. Factors and offsets after the last layer stay float.
+  Index,       ///< That integer is a position or a size. All before it stays float.
+};
+
+/// Weights that are all whole numbers count or select, and were not learned.
+inline bool are_whole_numbers(Value x) {
+  constexpr int64_t kPiece = 64;
+  constexpr int64_t kMostRead = 1 << 26;  // A view may repeat a few numbers any number of times.
+  const int64_t size = std::min(x.size().number(), kMostRead);
+  for (int64_t first = 0; first < size; first += kPiece) {
+    float piece[kPiece] = {};
+    read(*x->constant, first,
+         Array(Type::Float32, std::min(kPiece, size - first), reinterpret_cast<uint8_t*>(piece)));
+    for (const float number : piece) {
+      if (number != std::floor(number)) return false;
+    }
+  }
+  return true;
+}
+
+inline bool is_learned_layer(const Node& node) {
+  if (node.is(Builtin::SequenceLstm)) return true;
+  const auto is_learned = [](Value x) {
+    return x.is_constant() && x.type() == Type::Float32 && !are_whole_numbers(x);
+  };
+  if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
+  const std::optional<Weighted> at = weighted(node);
+  return at && is_learned(node.inputs[at->weights]);
+}
+
+class Tracer {
+ public:
+  explicit Tracer(Graph& graph)
+      : graph_(graph),
+        facts_(graph.arena.array<Facts>(graph.tensor_count)),
+        pending_(graph.arena) {}
+
+  void run() {
+    count_layers(graph_.main);
+    for_each_node(graph_.main, [&](const Node& node) { begin_at(node); });
+    for (int i = 0; i < pending_.size(); ++i) follow(pending_[i]);
+    for_each_node(graph_.main, [&](Node& node) {
+      const bool has_floats = is_float(data_of(node).type()) && node.bodies.empty();
+      if (has_floats && facts_[node.output()->id].has_exact_producer &&
+          node.precision != Precision::KeptFloat)
+        node.precision = Precision::Exact;
+    });
+  }
+
+ private:
+  struct Facts {
+    int layers = 0;     ///< The most learned layers on any way from an input to the tensor.
+    Value loop_result;  ///< For a variable of a loop, what it is after the last round.
+    Use use = Use::None;
+    bool is_from_layer = false;
+    bool has_exact_producer = false;  ///< Kept with the first result of a node.
+  };
+
+  /// Whether a result says which floats are larger or where they lie, and not what they are.
+  static bool is_verdict(const Node& node, Value y) {
+    const bool converts = node.is(Builtin::Cast) || node.has(Trait::kSetsScale);
+    return y.type() == Type::Bool ||
+           (is_float(data_of(node).type()) && !is_float(y.type()) && !converts);
+  }
+
+  int layers_of(Value x) const { return facts_[x->id].layers; }
+
+  void count_layers(const Block& block) {
+    for (const Node* node : block.nodes) {
+      if (!node->bodies.empty()) {
+        count_layers_of_bodies(*node);
+        continue;
+      }
+      int layers = 0;
+      for (int i = 0; i < node->inputs.size(); ++i) {
+        if (carries_data(*node, i)) layers = std::max(layers, layers_of(node->inputs[i]));
+      }
+      const bool is_layer = is_learned_layer(*node);
+      for (const Value y : node->outputs) {
+        facts_[y->id].is_from_layer = is_layer;
+        if (!is_verdict(*node, y)) facts_[y->id].layers = layers + (is_layer ? 1 : 0);
+      }
+    }
+  }
+
+  void count_layers_of_bodies(const Node& node) {
+    for (const Block* body : node.bodies) {
+      for (int i = 0; i < body->inputs.size(); ++i)
+        facts_[body->inputs[i]->id] = {layers_of(node.inputs[i]), node.outputs[i]};
+      count_layers(*body);
+    }
+    for (int i = 0; i < node.outputs.size(); ++i) {
+      facts_[node.outputs[i]->id].layers =
+          std::max(layers_of(source_of(node, i, 0)), layers_of(source_of(node, i, 1)));
+    }
+  }
+
+  /// A result of IF comes from one of its branches, and one of WHILE from before it or its body.
+  static Value source_of(const Node& node, int result, int side) {
+    return node.is(Builtin::While) && side == 0 ? node.inputs[result]
+                                                : node.bodies[side]->outputs[result];
+  }
+
+  /// What a node makes of its float operands.
+  Use use_in(const Node& node) const {
+    const Value x = data_of(node);
+    const Type result = node.output().type();
+    if (!is_float(x.type()) || !node.bodies.empty()) return Use::None;
+    if (node.is(Builtin::Cast) && is_integer(result)) {
+      // A lone product is a change of coordinates, not a network. Narrow integers are pixels.
+      const bool is_arithmetic = layers_of(x) <= 1 && size_of(result) >= 4;
+      return is_arithmetic && is_plain_cast(node) ? Use::Index : Use::Integer;
+    }
+    if (result == Type::Bool) {
+      const Value other = node.input(1);
+      return other && other != x && !x->constant && !other->constant ? Use::Comparison
+                                                                     : Use::Threshold;
+    }
+    const bool rounds = is_any_of(node, {Builtin::Floor, Builtin::Ceil, Builtin::Round,
+                                         Builtin::FloorDiv, Builtin::FloorMod, Builtin::Sign});
+    return rounds || node.is(Builtin::Unique) ? Use::Threshold : Use::None;
+  }
+
+  /// The casts within GridSample and its like find the neighbours of a point, whose mean hardly
+  /// moves with it. Without a mode, only the layers that the model itself quantizes are rounded.
+  bool is_plain_cast(const Node& cast) const {
+    return cast.precision == Precision::Any && graph_.options.quantize != Quantize::None;
+  }
+
+  void begin_at(const Node& node) {
+    for (const Value y : node.outputs) {
+      if (y->defines_symbols) note(y, Use::Index);
+    }
+    const Use use = use_in(node);
+    for (int i = 0; node.bodies.empty() && i < node.inputs.size(); ++i) {
+      const Value x = node.inputs[i];
+      if (x && is_integer(x.type()) && !carries_data(node, i)) note(x, Use::Index);
+      if (use != Use::None && note(x, use)) facts_[node.output()->id].has_exact_producer = true;
+    }
+  }
+
+  bool reaches(Use use, Value x) const {
+    if (use == Use::Index || layers_of(x) == 0) return true;
+    const Node* node = x->producer;
+    if (use == Use::Threshold || !node || facts_[x->id].is_from_layer) return false;
+    if (commutes_with_rounding(*node)) return true;
+    const auto is_score = [&](Value operand) { return operand && layers_of(operand) > 0; };
+    return use == Use::Integer &&
+           std::count_if(node->inputs.begin(), node->inputs.end(), is_score) <= 1;
+  }
+
+  /// False if the tensor may be quantized despite this use.
+  bool note(Value x, Use use) {
+    if (!x || x->constant || !reaches(use, x)) return false;
+    if (facts_[x->id].use < use) {
+      facts_[x->id].use = use;
+      pending_.push_back(x);
+    }
+    return true;
+  }
+
+  void follow(Value x) {
+    Use use = facts_[x->id].use;
+    note(facts_[x->id].loop_result, use);
+    const Node* node = x->producer;
+    if (!node) return;
+    if (!node->bodies.empty()) {
+      for (const int side : {0, 1}) note(source_of(*node, index_of(node->outputs, x), side), use);
+      return;
+    }
+    if (is_verdict(*node, x)) return;
+    const bool truncates = is_float(data_of(*node).type()) && !is_float(x.type());
+    if (truncates && !is_plain_cast(*node)) use = std::min(use, Use::Integer);
+    facts_[node->output()->id].has_exact_producer = true;
+    for (int i = 0; i < node->inputs.size(); ++i) {
+      if (carries_data(*node, i)) note(node->inputs[i], use);
+    }
+  }
+
+  Graph& graph_;
+  Span<Facts> facts_;  ///< By tensor id.
+  Vector<Value> pending_;
+};
+
+}  // namespace exact_values
+
+/// Gives those nodes Precision::Exact. Options::integer_only refuses casts and comparisons of
+/// floats.
+inline void keep_exact_values(Graph& graph) {
+  if (graph.options.integer_only) return;
+  prune_if_changed(graph);
+  exact_values::Tracer(graph).run();
+}
+
+ONNX2LITE_DETAIL_END

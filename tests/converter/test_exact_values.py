@@ -1,0 +1,182 @@
+"""What no --quantize mode may round: indices, sizes, thresholds, and small parts of an output."""
+
+import numpy as np
+import pytest
+from ai_edge_litert.schema_py_generated import TensorType
+
+from harness import Builder, check, convert, model, rand, reference, run_litert
+
+f32 = np.float32
+MODES = ["float16", "dynamic", "int4", "int8", "int16x8"]
+IDS = f32(np.arange(512) * 7 + 2049).reshape(16, 32)
+
+
+@pytest.fixture
+def flags(tmp_path):
+    def of(case, mode):
+        if mode not in ("int8", "int16x8"):
+            return "--quantize", mode
+        np.savez(tmp_path / "s.npz", **{k: np.stack([x] * 2) for k, x in case.feed().items()})
+        return "--quantize", mode, "--calibration", tmp_path / "s.npz"
+
+    return of
+
+
+def with_samples(case, **samples):
+    case.samples.update(samples)
+    return case
+
+
+ROWS = np.int64([0, 5, 15, 9])
+EXACT = {
+    "table_of_ids": lambda: with_samples(
+        model("(int64[4] x) => (y) { r = Gather(ids, x)  y = Cast<to=7>(r) }", ids=IDS), x=ROWS
+    ),
+    "offsets": lambda: with_samples(
+        model(
+            "(float[16,32] x) => (y) { a = Add(x, ids)  b = Div(a, k)  y = Cast<to=6>(b) }",
+            ids=IDS,
+            k=41.0,
+        ),
+        x=f32(rand(16, 32, dtype=np.int32, low=0, high=99) * 41) - IDS % 41,
+    ),
+    "choice_by_product": lambda: with_samples(
+        model("(float[4,32] x) => (y) { r = MatMul(x, ids)  y = Cast<to=7>(r) }", ids=IDS.T.copy()),
+        x=np.eye(32, dtype=f32)[ROWS],
+    ),
+    "thresholds": lambda: with_samples(
+        model(
+            """(float[4,32] x, int64[4] row) => (y) {
+              t = Gather(limits, row)  a = Mul(x, k)  y = Less(a, t) }""",
+            limits=IDS + 0.5,
+            k=2.0,
+        ),
+        x=(IDS[ROWS] + (rand(4, 32) > 0)) / 2,
+        row=ROWS,
+    ),
+    "through_a_loop": lambda: with_samples(
+        model(
+            """(float[16,32] x) => (y) { z = Loop(n, , x) <body = body (int64 i, bool c,
+              float[16,32] v) => (bool d, float[16,32] w) { d = Identity(c)  w = Add(v, ids) }>
+              y = Cast<to=6>(z) }""",
+            ids=IDS,
+            n=20,
+        ),
+        x=IDS,
+    ),
+    "index_after_layers": lambda: model(
+        """(float[8,32] x) => (y) { a = MatMul(x, w)  b = Relu(a)  c = MatMul(b, w)  d = Mul(c, k)
+          e = Cast<to=7>(d)  y = Gather(table, e) }""",
+        w=rand(32, 32),
+        k=8.0,
+        table=np.arange(512, dtype=np.int32),
+    ),
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", EXACT)
+def test_indices_and_thresholds_keep_their_bits(name, mode, flags):
+    case = EXACT[name]()
+    check(case, *flags(case, mode))
+
+
+@pytest.mark.parametrize("mode", ["float16", "dynamic", "int8"])
+@pytest.mark.parametrize(
+    "end",
+    [
+        "y = ArgMax<axis=1>(c)",
+        "y = Greater(c, k)",
+        "s = Sigmoid(c)  p = Mul(s, k)  y = Cast<to=2>(p)",
+        "p = Mul(c, k)  y = Cast<to=6>(p)",
+        "i = ArgMax<axis=1>(c)  y = Gather<axis=1>(x, i)",
+    ],
+)
+def test_the_layers_before_a_decision_are_still_quantized(end, mode, flags):
+    text = f"(float[2,128] x) => (y) {{ a = MatMul(x, v)  b = Relu(a)  c = MatMul(b, w)  {end} }}"
+    case = model(text, v=rand(128, 128), w=rand(128, 128, seed=1), k=9.0)
+    size = len(convert(case, *flags(case, mode)).data)
+    assert size < 2 * 128**2 * (2 if mode == "float16" else 1) + 12_000
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_the_guard_of_attention_finds_no_nan_that_is_not_there(mode, flags):
+    text = """(float[8,8] x, bool[8,8] keep) => (y) { s = MatMul(x, w)  m = Where(keep, zero, low)
+      t = Add(s, m)  p = Softmax(t)  n = IsNaN(p)  q = Where(n, zero, p)  y = MatMul(q, w) }"""
+    keep = np.tri(8, k=-1, dtype=bool)
+    case = with_samples(model(text, w=rand(8, 8), zero=0.0, low=-np.inf), keep=keep)
+    check(case, *flags(case, mode), atol=0.05)
+
+
+def test_both_sides_of_a_comparison_with_a_pick_have_one_scale(flags):
+    text = """(float[4,16] x) => (y) { s = MatMul(x, w)  c = Max(s, floor)  y = Equal(s, c) }"""
+    case = model(text, w=rand(16, 16), floor=f32([-99] * 8 + [99] * 8))
+    check(case, *flags(case, "int8"))
+
+
+def sizes_of(file, element_type):
+    tensors = file.model.subgraphs[0].tensors
+    return [int(np.prod(tensor.shape)) for tensor in tensors if tensor.type == element_type]
+
+
+@pytest.mark.parametrize("is_half", [False, True])
+def test_a_float16_table_is_gathered_before_it_is_widened(is_half):
+    table = rand(300, 64).astype(np.float16)
+    case = model(
+        "(int64[N] x) => (y) { y = Gather(table, x) }", table=table if is_half else f32(table)
+    )
+    mode = () if is_half else ("--quantize", "float16")
+    file = check(case, *mode, dims={"N": [1, 5]}, rtol=0, atol=0)
+    assert max(sizes_of(file, TensorType.FLOAT32), default=0) < table.size
+    assert len(file.data) < table.nbytes + 3000
+    check(case, *mode, "--runtime-version", "2.12", rtol=0, atol=0)
+
+
+def test_a_float16_table_that_is_also_the_head_is_stored_once():
+    text = "(int64[3] x) => (y) { r = Gather(table, x)  t = Transpose(table)  y = MatMul(r, t) }"
+    file = check(model(text, table=rand(300, 64)), "--quantize", "float16", atol=0.02)
+    assert len(file.data) < 300 * 64 * 2 + 3000
+
+
+def keypoints(form):
+    """Eight times x, y and a confidence."""
+    g, is_confidence = Builder(), f32([0, 0, 1])
+    gains, x = 640 - 639 * is_confidence, g.input("x", [8, 16])
+    layer = g.MatMul(x, rand(16, 3) / 4)
+    if form == "joined":
+        pixels = g.Mul(g.MatMul(x, rand(16, 2)), 100.0)
+        y = g.Concat(pixels, g.Sigmoid(g.MatMul(x, rand(16, 1))), axis=1)
+    elif form == "scaled":
+        y = g.Mul(g.Sigmoid(layer), gains)
+    elif form == "folded":
+        y = g.Mul(layer, gains)
+    elif form == "masked":
+        pixels = g.Mul(g.Tanh(layer), gains * (1 - is_confidence))
+        y = g.Add(pixels, g.Mul(g.Sigmoid(layer), is_confidence))
+    else:
+        y = g.Where(is_confidence > 0, g.Sigmoid(layer), g.Mul(layer, 640.0))
+    return g.model(g.Reshape(y, [24]))
+
+
+@pytest.mark.parametrize("form", ["joined", "scaled", "folded", "masked", "selected"])
+def test_confidences_survive_beside_coordinates(form, flags):
+    case = keypoints(form)
+    file = convert(case, *flags(case, "int8"))
+    (actual,) = run_litert(file, case.feed()).values()
+    (expected,) = reference(case, case.feed()).values()
+    np.testing.assert_allclose(actual[2::3], expected[2::3], atol=0.02)
+    np.testing.assert_allclose(actual, expected, atol=8)
+    assert not file.warnings and ("FULLY_CONNECTED" in file.float_ops) == (form == "folded")
+
+
+@pytest.mark.parametrize("flag", [("--integer-only",), ("--output-type", "int8")])
+@pytest.mark.parametrize("form", ["joined", "scaled"])
+def test_a_flag_that_asks_for_one_scale_is_named(form, flag, flags):
+    case = keypoints(form)
+    convert(case, *flags(case, "int8"), *flag).assert_warns(f"{flag[0]} gives them one scale")
+
+
+def test_a_join_of_like_ranges_is_quantized(flags):
+    text = "(float[4,8] x) => (y) { a = Tanh(x)  b = Mul(x, k)  y = Concat<axis=1>(a, b) }"
+    case = model(text, k=4.0)
+    assert check(case, *flags(case, "int8"), atol=0.05).float_ops == {"DEQUANTIZE": 1}
