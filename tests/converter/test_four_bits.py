@@ -5,7 +5,7 @@ import onnx
 import pytest
 from ai_edge_litert.schema_py_generated import TensorType
 
-from harness import Builder, check, convert, rand, reference, refused, run_litert, single
+from harness import Builder, check, convert, live, rand, reference, refused, run_litert, single
 
 f32, u8 = np.float32, np.uint8
 ROWS, COLUMNS = 96, 256
@@ -109,6 +109,53 @@ def test_the_model_itself_may_allow_that():
     assert decibels(file, nbits(), {"x": np.zeros((1, 16, COLUMNS), f32)}) > 40
 
 
+def spiked(height):
+    x = normal(1, 16, COLUMNS)
+    x[..., 5] = height
+    return x
+
+
+ACTIVATIONS = {
+    "normal": lambda: spiked(1),
+    "outlier": lambda: spiked(16),
+    "massive": lambda: spiked(2000),
+    "mirrored": lambda: np.where(np.arange(COLUMNS) == 6, f32(-200), spiked(200)),
+    "negative": lambda: -abs(spiked(200)),
+    "tiny": lambda: spiked(200) * f32(1e-20),
+    "batch": lambda: np.concatenate([spiked(200), spiked(1) * 0, spiked(-30)]),
+}
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_accuracy_level_4_errs_no_more_than_rounding_each_block(name):
+    """The large column has weights of 0, as in a model that has learned to ignore it."""
+    integers, scales = rand(ROWS, 8, 16, dtype=u8), np.sign(rand(ROWS, 8)) / 64
+    integers[:, 0, 2:4] = 0x88
+    settings = {"K": COLUMNS, "N": ROWS, "block_size": 32}
+    x = ACTIVATIONS[name]()
+    operands = (live(x, ["N", 16, COLUMNS]), integers, scales)
+    exact = single("com.microsoft.MatMulNBits", *operands, **settings)
+    file = convert(single("com.microsoft.MatMulNBits", *operands, accuracy_level=4, **settings))
+    blocks = x.reshape(-1, 32)
+    steps = np.maximum(abs(blocks).max(1, keepdims=True) / 127, f32(1e-35))
+    rounded = (np.round(blocks / steps) * steps).reshape(x.shape)
+    (right,), (allowed,) = (reference(exact, {"x": v}).values() for v in (x, rounded))
+    right = np.float64(right)
+    assert decibels(file, exact) > 10 * np.log10(np.sum(right**2) / np.sum((allowed - right) ** 2))
+
+
+def test_the_flag_keeps_the_faster_form():
+    case = nbits(rand(ROWS, 8, low=0.1), accuracy_level=4)
+    assert convert(case, *DYNAMIC).ops == {"FULLY_CONNECTED": 1}
+
+
+def test_far_zero_points_do_not_magnify_the_rounding_of_the_input():
+    sparse = (rand(ROWS, 8, 16) > 0.9).astype(u8)
+    operands = (rand(16, COLUMNS), sparse, np.ones((ROWS, 8), f32), np.zeros((ROWS, 4), u8))
+    case = single("com.microsoft.MatMulNBits", *operands, K=COLUMNS, N=ROWS, block_size=32)
+    assert decibels(convert(case, *DYNAMIC), case) > 40
+
+
 @pytest.mark.parametrize(
     ("case", "flags"),
     [
@@ -176,6 +223,15 @@ def test_a_tied_table_is_stored_once():
     file = convert(lookup(is_tied=True))
     assert four_bit_elements(file) == [ROWS * COLUMNS]
     assert decibels(file, lookup(is_tied=True)) > 40
+
+
+def test_a_tied_table_is_still_looked_up_exactly():
+    case = lookup(is_tied=True)
+    case.proto.graph.output.add(name=case.proto.graph.node[0].output[0])
+    file, feed = convert(case), case.feed()
+    assert four_bit_elements(file) == [ROWS * COLUMNS]
+    (_, actual), (_, expected) = run_litert(file, feed).values(), reference(case, feed).values()
+    np.testing.assert_allclose(actual, expected, rtol=1e-6)
 
 
 def normal(*shape):

@@ -108,7 +108,7 @@ def test_no_fusion_rounds_what_the_model_leaves_float(builtin):
             "errs by",
         ),
         (lambda g, x: g.Conv(x, rand(2, 4, 1, 1)), (0.03, 0.02), "not symmetric 8-bit"),
-        (lambda g, x: g.Conv(x, weights(g, 2, 4, 1, 1, offset=7)), (0.03, 0.02), "not symmetric"),
+        (lambda g, x: g.Conv(x, weights(g, 2, 4, 3, 3, offset=70)), (0.03, 0.02), "not symmetric"),
         (lambda g, x: g.Add(x, other(g, x)), (30, 1e-5), "too far apart"),
     ],
 )
@@ -142,6 +142,42 @@ def test_weights_with_a_zero_point_keep_the_uint8_kernel(dtype):
         lambda g, x: g.Conv(x, weights(g, 5, 4, 3, 3, axis=None, dtype=dtype, offset=-9))
     )
     assert not check(case, steps=1).float_ops
+
+
+def test_zero_points_for_each_channel_are_taken_out_where_the_weights_fit():
+    def build(g, x):
+        integers, zeros = rand(8, 5, dtype=np.uint8, high=127), np.uint8([0, 40, 64, 90, 127])
+        return g.MatMul(x, g.DequantizeLinear(integers, np.full(5, 0.002, f32), zeros, axis=1))
+
+    assert not check(sandwich(build), steps=1).float_ops
+
+
+def test_a_dead_channel_leaves_the_lowest_weight_of_another_alone():
+    g = Builder()
+    x = g.DequantizeLinear(live(np.full((1, 256), 64, np.int8)), f32(0.03), np.int8(0))
+    integers = np.int8([[-128] + [63] * 255, [1] * 256]).T.copy()
+    y = g.Gemm(x, g.DequantizeLinear(integers, f32([0.002, 1e-12]), axis=1), f32([-61, 1.5]))
+    assert not check(g.model(g.QuantizeLinear(y, f32(0.02), np.int8(0))), steps=1).float_ops
+
+
+def softmax(op_type, length):
+    g = Builder()
+    x = g.DequantizeLinear(live(np.zeros((1, length), np.int8)), f32(0.1), np.int8(-20))
+    y = g.QuantizeLinear(g.node(op_type, x, name="scores"), f32(1 / 256), np.int8(-128))
+    return g.model(y)
+
+
+def test_a_long_softmax_does_not_abort_tflite_micro():
+    flags = ("--target", "micro", "--integer-only")
+    even, peaked = np.zeros((1, 1000), np.int8), np.zeros((1, 1000), np.int8)
+    peaked[0, :3] = [70, 60, 50]
+    case = softmax("Softmax", 1000)
+    check(case, *flags, inputs={"x": even}, steps=1)
+    # The other scores weigh up to 1/32768 each, which is 8 steps in all.
+    file = check(case, *flags, inputs={"x": peaked}, steps=8)
+    assert not file.float_ops
+    for op_type, length in (("Softmax", 2049), ("LogSoftmax", 4096)):
+        refused(softmax(op_type, length), *flags, match="'scores'.*so many scores are alike")
 
 
 def test_a_huge_bias_on_a_dead_channel_stays_on_integers():
@@ -346,7 +382,7 @@ def test_integer_products_are_exact_on_their_own(depth):
 def test_dynamic_quantization_becomes_a_hybrid_kernel(op_type):
     g, scale = Builder(), f32(0.001)
     x = g.operand(live(rand(1, 40, 1, 40)))
-    w = rand(*((40, 40, 1, 1) if op_type == "ConvInteger" else (40, 40)), dtype=np.int8)
+    w = rand(*((40, 40, 1, 1) if op_type == "ConvInteger" else (40, 40)), dtype=np.int8, low=-127)
     integers, step, offset = g.DynamicQuantizeLinear(x, outputs=3)
     if op_type == "DynamicQuantizeMatMul":
         y = g.node(MS + op_type, x, w, scale, np.int8(0))
@@ -357,7 +393,7 @@ def test_dynamic_quantization_becomes_a_hybrid_kernel(op_type):
             g.Cast(g.node(op_type, integers, w, offset, np.int8(0)), to=1), g.Mul(step, scale)
         )
     file = check(g.model(y), *LAST, atol=0.01)
-    assert len(file.operators) == len(file.warnings) == 1 and len(file.data) < 3500
+    assert len(file.operators) == 1 and not file.warnings and len(file.data) < 3500
 
 
 def test_a_zero_point_that_the_type_cannot_hold():

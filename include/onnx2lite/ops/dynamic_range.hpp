@@ -11,28 +11,77 @@ ONNX2LITE_DETAIL_BEGIN
 /// Lets the operators of this node become hybrid kernels.
 inline void allow_hybrid(const Call& call) { call.graph.origin->is_dynamic = true; }
 
-/// `linear` of 8-bit input 0 and weights 1, less their zero points, exactly. `terms` products go
-/// into each sum. The floats that compute it hold whole numbers up to 2^24, so a long sum takes
-/// the input a few bits at a time.
-inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, int64_t weight_axis,
-                             FunctionRef<Value(Value, Value)> linear) {
+namespace integer_products {
+
+/// Floats hold whole numbers up to this.
+inline constexpr int64_t kLargestSum = 1 << 24;
+/// So many products of one bit and one weight stay below that.
+inline constexpr int64_t kMostTerms = kLargestSum / 2 / 255;
+
+using Linear = FunctionRef<Value(Value, Value)>;
+
+/// The sum of `of_digit` over the digits of numbers below 256 in size, each times its unit.
+inline Value by_digits(Value x, int base, FunctionRef<Value(Value)> of_digit) {
+  Value total = dim_scalar(x.graph(), 0);
+  for (int unit = 1; unit < 256; unit *= base) {
+    const Value higher = unit * base < 256 ? floor(x * (1.0 / base)) : Value();
+    total = total + of_digit(higher ? x - higher * base : x) * unit;
+    x = higher;
+  }
+  return total;
+}
+
+/// `linear` of whole numbers as int32, with `terms` products in each sum. A long sum takes the
+/// input a few bits at a time, and one of open length the weights too.
+inline Value exactly(Value x, Value weights, Dim terms, Linear linear) {
+  const int weight_base = surely_at_most(terms, kMostTerms) ? 256 : 4;
+  int base = weight_base == 256 ? 256 : 16;
+  while (weight_base == 256 && !surely_at_most(terms * base * 255, kLargestSum))
+    base = base == 256 ? 16 : base / 2;
+  return by_digits(x, base, [&](Value digit) {
+    return by_digits(weights, weight_base,
+                     [&](Value part) { return cast(linear(digit, part), Type::Int32); });
+  });
+}
+
+/// Where the operands of a product have their zero points, and the channels that it sums over.
+struct OperandAxes {
+  int64_t zero_points;
+  int summed;
+};
+
+}  // namespace integer_products
+
+/// `linear` of 8-bit input 0 and weights 1, less their zero points, exactly. Each sum has `taps`
+/// products for each channel. One that is too long for floats is cut into pieces.
+inline Value integer_product(const Call& call, Dim taps, integer_products::OperandAxes input_axes,
+                             integer_products::OperandAxes weight_axes,
+                             integer_products::Linear linear) {
+  using integer_products::kMostTerms;
   Graph& graph = call.graph;
   const Value one = scalar(graph, Type::Float32, 1);
-  const Value x = call.input(0);
-  const Value weights =
-      dequantize_linear(call, call.input(1), {one, call.optional_input(3), weight_axis});
-  Value rest = cast(x, Type::Float32) -
-               Scaling{one, {}, input_axis}.spread_over(call, call.optional_input(2), x);
-  int base = 256;
-  while (base > 2 && !surely_at_most(terms * base * 255, 1 << 24))
-    base = base == 256 ? 16 : base / 2;
-  if (surely_less(1 << 24, terms * base * 255))
-    warn(graph, WarningCode::PrecisionLost, {"sums of ", terms, " products may be rounded"});
+  const Value x = call.input(0, input_axes.summed + 1);
+  const Value weights = dequantize_linear(call, call.input(1),
+                                          {one, call.optional_input(3), weight_axes.zero_points});
+  const Value steps = cast(x, Type::Float32) - Scaling{one, {}, input_axes.zero_points}.spread_over(
+                                                   call, call.optional_input(2), x);
+  const Dim channels = weights.dim(weight_axes.summed);
   Value total = dim_scalar(graph, 0);
-  for (int unit = 1; unit < 256; unit *= base) {
-    const Value higher = unit * base < 256 ? floor(rest * (1.0 / base)) : Value();
-    total = total + cast(linear(higher ? rest - higher * base : rest, weights), Type::Int32) * unit;
-    rest = higher;
+  if (surely_less(kMostTerms, channels * taps)) {
+    if (!channels.is_known() || !surely_at_most(taps, kMostTerms) ||
+        surely_differ(x.dim(input_axes.summed), channels))
+      call.unsupported({"sums of ", channels * taps, " products cannot be exact here; at most ",
+                        kMostTerms, " can"});
+    const int64_t piece = kMostTerms / bounds_of(taps).high;
+    for (int64_t first = 0; first < channels.number(); first += piece) {
+      const int64_t count = std::min(piece, channels.number() - first);
+      total =
+          total + integer_products::exactly(slice_axis(steps, input_axes.summed, first, count),
+                                            slice_axis(weights, weight_axes.summed, first, count),
+                                            taps * count, linear);
+    }
+  } else {
+    total = integer_products::exactly(steps, weights, channels * taps, linear);
   }
   const Node* source = x.made_by(Builtin::IntegerProduct);
   if (!source || source->input(3) != call.optional_input(2) || !is_encoded(weights)) return total;
@@ -61,7 +110,8 @@ struct DynamicQuantizeLinear {
 struct MatMulInteger {
   static constexpr OpInfo info{"MatMulInteger", 10, "", "FULLY_CONNECTED BATCH_MATMUL"};
   static Value build(Call& call) {
-    return integer_product(call, call.input(0, 1).dim(-1), -2, -1,
+    return integer_product(call, 1, {-2, call.input(0, 1).rank() - 1},
+                           {-1, std::max(call.input(1, 1).rank() - 2, 0)},
                            [](Value x, Value weights) { return matmul(x, weights); });
   }
 };
@@ -69,7 +119,7 @@ struct MatMulInteger {
 struct ConvInteger {
   static constexpr OpInfo info{"ConvInteger", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
   static Value build(Call& call) {
-    return integer_product(call, product(call.input(1).shape().from(1)), 1, 0,
+    return integer_product(call, product(call.input(1, 3).shape().from(2)), {1, 1}, {0, 1},
                            [&](Value x, Value weights) { return convolve(call, x, weights, {}); });
   }
 };

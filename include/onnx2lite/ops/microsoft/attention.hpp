@@ -86,7 +86,7 @@ struct Attention {
 struct QAttention {
   static constexpr OpInfo info =
       microsoft_op("QAttention", Attention::info.attributes, Attention::info.builtins,
-                   "as Attention; rounds its input differently");
+                   "as Attention; rounds its input more finely");
   static void build(Call& call) {
     const Value x = real_activations(call, {call.input(3), call.optional_input(6)});
     const Value weights =

@@ -20,7 +20,7 @@ namespace ops::microsoft {
 
 struct DynamicQuantizeMatMul {
   static constexpr OpInfo info =
-      microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input differently");
+      microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input more finely");
   static Value build(Call& call) {
     allow_hybrid(call);
     const Value y =
@@ -31,7 +31,7 @@ struct DynamicQuantizeMatMul {
 
 struct MatMulIntegerToFloat {
   static constexpr OpInfo info =
-      microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input differently");
+      microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input more finely");
   static Value build(Call& call) {
     const Value x = real_activations(call, {call.input(2), call.optional_input(4), -2});
     const Value y = matmul(
@@ -43,7 +43,7 @@ struct MatMulIntegerToFloat {
 struct DynamicQuantizeLSTM {
   static constexpr OpInfo info =
       microsoft_op("DynamicQuantizeLSTM", recurrent::kLstmAttributes, "FULLY_CONNECTED WHILE",
-                   "rounds its input differently");
+                   "rounds its input more finely");
   static void build(Call& call) {
     allow_hybrid(call);
     const auto weights = [&](int index, int first_parameter) {

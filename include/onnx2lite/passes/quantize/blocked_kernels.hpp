@@ -38,6 +38,9 @@ struct KernelForm {
   Value offsets;              ///< Null if all are 0.
   Value factors;              ///< Null if all are 1.
   Value column_factors = {};  ///< The input takes these on. Null if all are 1.
+  /// The offsets meet the input as it is, and the weights meet it rounded. Large ones cancel most
+  /// of the weights, but none of that error.
+  bool has_large_offsets = false;
 
   int block() const { return weights->packing->block_size; }
 };
@@ -56,6 +59,7 @@ inline float row_factor(const Constant& source, int64_t row) {
 
 /// A negative scale flips the integers: s * q = |s| * (-1 - q) + |s|.
 inline KernelForm kernel_form(Value x) {
+  constexpr int64_t kLargeOffset = 5;  // In steps of the weights, as a root mean square.
   Graph& graph = x.graph();
   const int block = block_rounding::block_for(common_block(x));
   const Constant* source = in_blocks(x, block);
@@ -69,7 +73,7 @@ inline KernelForm kernel_form(Value x) {
   const Value factors = tabulate(graph, Type::Float32, {rows.length},
                                  [&](int64_t row) { return row_factor(*source, row); });
   const Array factor_list = elements(factors);
-  bool has_offsets = false;
+  int64_t squared_steps = 0;
   for (int i = 0; i < recodings.size(); ++i) {
     const int64_t at = i / blocks.length * rows.scale_step + i % blocks.length * blocks.scale_step;
     const int32_t zero = source->zero_points ? source->zero_points[at] : 0;
@@ -88,7 +92,7 @@ inline KernelForm kernel_form(Value x) {
                                        static_cast<std::int8_t>(-sign * shift - flip)};
     scales.set_real(i, vanishes ? 1 : std::fabs(scale));
     offsets.set_real(i, steps * std::fabs(scale));
-    has_offsets |= steps != 0;
+    squared_steps += int64_t{steps} * steps;
   }
 
   Nibbles packing(graph.arena, *x->constant, recodings, block);
@@ -98,18 +102,44 @@ inline KernelForm kernel_form(Value x) {
   weights->constant = x->constant;
   weights->packing = graph.arena.make(packing);
   return {weights,
-          has_offsets ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, offsets))
-                      : Value(),
-          is_all(factors, 1) ? Value() : factors};
+          squared_steps > 0
+              ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, offsets))
+              : Value(),
+          is_all(factors, 1) ? Value() : factors, Value(),
+          squared_steps > kLargeOffset * kLargeOffset * recodings.size()};
 }
 
-inline Value product_with(const Node& node, const KernelForm& form) {
+/// The kernel rounds each row of its input to 255 steps from the least to the largest element, with
+/// 0 among them (AsymmetricQuantizeFloats, and XNNPACK's qd8). A row that lies on those steps
+/// already loses nothing. What it leaves of `x` goes as a second row, whose steps are 255 times
+/// finer.
+inline Value product_in_two_rows(Value x, Value weights, Value bias) {
+  // Both ends of a row must round the same way. With a half, those of -a and a would not.
+  constexpr double kRoundingPoint = 0.4142;
+  const double least_span = x.graph().options.allow_float16 ? 0x1p-6 : 0x1p-100;
+  const Shape result = x.shape().with(x.rank() - 1, weights.dim(0));
+  if (x.rank() == 1 || x.dim(0) != 1)
+    x = reshape(x, {1, product(x.shape().first(x.rank() - 1)), x.dim(-1)});
+  const Axes last{x.rank() - 1};
+  const Value high = maximum(reduce_max(x, last), least_span);
+  const Value step = (high - minimum(reduce_min(x, last), 0)) * (1.0 / 255);
+  const Value coarse = floor(x / step + kRoundingPoint) * step;
+  const Value rows = concat({coarse, x - coarse}, 0);
+  return reshape(reduce_sum(fully_connected(rows, weights, bias ? bias * 0.5 : bias), {0}), result);
+}
+
+/// Unless it `may_round` its input to 8 bits, it keeps 16.
+inline Value product_with(const Node& node, const KernelForm& form, bool may_round) {
   const Value x = form.column_factors ? node.inputs[0] * form.column_factors : node.inputs[0];
   const Value bias = node.input(2);
-  if (!form.offsets && !form.factors)
+  const bool takes_one_row = may_round && !form.has_large_offsets;
+  if (takes_one_row && !form.offsets && !form.factors)
     return emit_like(node, {x, form.weights, bias}, *node.output());
-  Value y = fully_connected(x, form.weights, form.factors ? Value() : bias);
+  const Value early_bias = form.factors ? Value() : bias;
+  Value y = takes_one_row ? fully_connected(x, form.weights, early_bias)
+                          : product_in_two_rows(x, form.weights, early_bias);
   if (form.offsets) {
+    if (form.has_large_offsets) node.graph().precision = Precision::KeptFloat;
     const int last = x.rank() - 1;
     const Value blocks =
         reshape(x, x.shape().first(last) + Shape{form.offsets.dim(1), form.block()});
@@ -124,14 +154,37 @@ inline Value looked_up(const Node& node, Value table) {
   return emit(kEmbeddingLookup, {node.inputs[1], table}, {Type::Float32, node.output().shape()});
 }
 
-inline Value rows_of(const Node& node, const KernelForm& form) {
+/// For each block of a table, its scale over the one that the kernel's form has. Null if float16
+/// has lost more of one than the rounding to 8 bits did.
+inline Value scale_corrections(Value table, const KernelForm& form) {
+  const Constant& source = *in_blocks(table, form.block());
+  const Value scales(form.weights->packing->scales);
+  const Array kept = elements(scales);
+  const int64_t blocks = source.walk[1].length;
+  const Array factors = form.factors ? elements(form.factors) : Array();
+  bool is_lost = false;
+  const Value ratios = tabulate(table.graph(), Type::Float32, scales.shape(), [&](int64_t i) {
+    const float scale = std::fabs(source.scales[i / blocks * source.walk[0].scale_step +
+                                                i % blocks * source.walk[1].scale_step]);
+    if (scale == 0) return 1.0;
+    const double rounded = kept.real(i) * (form.factors ? factors.real(i / blocks) : 1);
+    is_lost |= rounded != float_from_bfloat(bfloat_from_float(scale));
+    return scale / rounded;
+  });
+  return is_lost ? Value() : ratios;
+}
+
+/// `corrections` may be null.
+inline Value rows_of(const Node& node, const KernelForm& form, Value corrections) {
   const Value positions = node.inputs[1];
   Value y = looked_up(node, form.weights);
-  if (form.offsets) {
-    const Value blocks = reshape(y, {y.dim(0), form.offsets.dim(1), form.block()});
-    y = reshape(blocks + unsqueeze(gather(form.offsets, positions, 0), 2), y.shape());
+  const bool corrects = corrections && !is_all(corrections, 1);
+  if (form.offsets || corrects) {
+    const auto of_rows = [&](Value grid) { return unsqueeze(gather(grid, positions, 0), 2); };
+    Value blocks = reshape(y, {y.dim(0), y.dim(1).number() / form.block(), form.block()});
+    if (form.offsets) blocks = blocks + of_rows(form.offsets);
+    y = reshape(corrects ? blocks * of_rows(corrections) : blocks, y.shape());
   }
-
   return form.factors ? y * unsqueeze(gather(form.factors, positions, 0), 1) : y;
 }
 

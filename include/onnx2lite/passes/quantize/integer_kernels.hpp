@@ -121,8 +121,12 @@ class IntegerKernels {
     if (!grid) return {};
     if (!kernel.takes_quantized(grid.type))
       return stay("TFLite has no kernel for it on these integers");
-    if (node.is(Builtin::SequenceLstm))
-      return operand(node.inputs[0]) ? integer_lstm(node, operand(node.inputs[0]), grid) : Value();
+    if (node.is(Builtin::SequenceLstm)) {
+      const Value x = may_lose("its kernel rounds its weights and its cell")
+                          ? operand(node.inputs[0])
+                          : Value();
+      return x ? integer_lstm(node, x, grid) : Value();
+    }
     return weighted(node) ? product(node, grid) : computation(node, grid);
   }
 
@@ -245,7 +249,7 @@ class IntegerKernels {
   static bool has_workable_scales(const Node& node, Span<const Value> inputs, Grid grid) {
     const double ratio = scale_of(inputs[0]) / grid.scale();
     const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
-    switch (node.kernel().scale_bound) {
+    switch (node.is(Builtin::LogSoftmax) ? ScaleBound::Exponent : node.kernel().scale_bound) {
       case ScaleBound::Sum:
         return std::max(ratio, other / grid.scale()) < 0x1p13;
       case ScaleBound::Product:
@@ -276,12 +280,28 @@ class IntegerKernels {
   }
 
   /// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
-  /// (reference/softmax.h, integer_ops/log_softmax.h). Vela brings a softmax of its own.
+  /// (reference/softmax.h, integer_ops/log_softmax.h). Vela brings a softmax of its own. The int16
+  /// kernel sums 15 bits each in 31.
   bool may_overflow_its_sum(const Node& node, Grid grid) const {
+    if (node.is(Builtin::Softmax) && grid.type == Type::Int16)
+      return surely_less(65535, node.output().dim(-1));
     if (!graph_.profile.has_short_softmax_sums || grid.type != Type::Int8) return false;
     if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
     return node.is(Builtin::Softmax) && !graph_.profile.needs_vela &&
            surely_less(511, node.output().dim(-1));
+  }
+
+  /// An int8 softmax in the int16 kernel, or null. That gives the least of scores 1/32768 of the
+  /// best one's weight, which adds up over a long lane (reference/softmax.h).
+  Value softmax_in_int16(const Node& node, Value x, Grid grid) {
+    constexpr int64_t kLongestLane = 2048;
+    constexpr float kLargestScale = 64;  // The kernel rescales differences of scores in int32.
+    const bool has_kernel = node.is(Builtin::Softmax) && grid.type == Type::Int8 &&
+                            surely_at_most(x.dim(-1), kLongestLane) && scale_of(x) <= kLargestScale;
+    if (!has_kernel || !may_lose("its int16 kernel errs by more than a step")) return {};
+    const Grid wide{Type::Int16, per_tensor(graph_.arena, scale_of(x) / 128, 0)};
+    const Grid made = grid_of_kernel(ResultScale::Unit, wide, wide);
+    return chains::onto(chains::emit_on(node, {chains::onto(x, wide)}, made), grid);
   }
 
   /// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
@@ -354,9 +374,11 @@ class IntegerKernels {
     if (may_wrap_in_xnnpack(node, grid))
       return stay("XNNPACK's integer kernel wraps on rows that may be so long");
     if (may_overflow_its_sum(node, grid)) {
-      constexpr const char* kWhy = "its integer kernel fails if hundreds of scores are alike";
-      if (!graph_.options.integer_only) return stay(kWhy);
-      warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", kWhy});
+      const Value y = graph_.options.integer_only ? softmax_in_int16(node, live, grid) : Value();
+      return y ? y
+               : stay(
+                     "its integer kernel fails if so many scores are alike; --outputs can end the "
+                     "model before it");
     }
     return chains::emit_on(node, inputs, made);
   }
@@ -392,6 +414,12 @@ class IntegerKernels {
                : relabel(integers, per_tensor(graph_.arena, scale_at(0), 0));
   }
 
+  /// Null unless they all keep their values.
+  static Value without_zero_points(Value weights, int axis) {
+    const Centred symmetric = centred(weights, axis, INT8_MIN);
+    return symmetric.cut_channels.empty() ? symmetric.integers : Value();
+  }
+
   Value product(const Node& node, Grid grid) {
     const Weighted at = *weighted(node);
     const Span<Value> inputs = graph_.arena.copy(node.inputs);
@@ -413,7 +441,8 @@ class IntegerKernels {
     const Node* before =
         chains::unshifted(x).type() == Type::Uint8 ? chains::unshifted(x)->producer : nullptr;
     if (weights && (!is_symmetric(weights) || (has_uint8_kernel && before && weighted(*before)))) {
-      weights = has_uint8_kernel ? stored_integers(reals, -1, Type::Uint8) : Value();
+      weights = has_uint8_kernel ? stored_integers(reals, -1, Type::Uint8)
+                                 : without_zero_points(weights, at.channel_axis);
     }
     if (!weights || (bias && !integer_bias(bias, x, weights))) {
       const Span<float> least = graph_.arena.array<float>(bias ? bias.size().number() : 0);
@@ -434,9 +463,10 @@ class IntegerKernels {
       if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales"
                                             : "its weights are not symmetric 8-bit integers"))
         return {};
-      weights =
-          bias ? rounded_weights(reals, at.channel_axis, least)
-               : shared(rounded_, reals, [&] { return rounded_weights(reals, at.channel_axis); });
+      weights = bias ? rounded_weights(reals, at.channel_axis, least, INT8_MIN)
+                     : shared(rounded_, reals, [&] {
+                         return rounded_weights(reals, at.channel_axis, {}, INT8_MIN);
+                       });
     }
     if (any_of(weights->quantization->scales,
                [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); }))

@@ -23,7 +23,6 @@ class Packer {
       : graph_(graph),
         may_round_(rounds_inputs(graph.options.quantize) ||
                    (graph.options.kv_cache && graph.options.kv_cache->is_for_litert_lm)),
-
         forms_(graph.arena.array<std::optional<KernelForm>>(graph.tensor_count)),
         is_table_(graph.arena.array<bool>(graph.tensor_count)) {
     for_each_node(graph.main, [&](const Node& node) {
@@ -46,7 +45,11 @@ class Packer {
       return {};
     }
     const KernelForm& form = form_of(weights, gain_before(node));
-    return form.weights ? product_with(node, form) : Value();
+    if (form.weights && !may_round_ && *graph_.advice == 0)
+      graph_.advice =
+          "each 4-bit product takes its input in two rows, to be accurate; --quantize dynamic "
+          "takes one, which is faster";
+    return form.weights ? product_with(node, form, may_round_) : Value();
   }
 
   /// A table that a product has packed serves as it is, so that the file holds it once.
@@ -57,7 +60,10 @@ class Packer {
       return {};
     const bool may_change = !is_kept_float(node) && (forms_[table->id] || !has_few_bits(table));
     graph_.precision = Precision::KeptFloat;  // The tables of scales are not to be rounded in turn.
-    if (may_change && form_of(table).weights) return rows_of(node, form_of(table));
+    if (may_change && form_of(table).weights) {
+      const Value corrections = may_round_ ? Value() : scale_corrections(table, form_of(table));
+      if (may_round_ || corrections) return rows_of(node, form_of(table), corrections);
+    }
     return has_few_bits(table) || has_blocks(table) ? exact_rows(node) : Value();
   }
 
@@ -100,8 +106,7 @@ class Packer {
   }
 
   Graph& graph_;
-  bool may_round_;
-
+  bool may_round_;  ///< The options allow the kernel's own rounding of inputs and scales.
   Span<std::optional<KernelForm>> forms_;  ///< By tensor id.
   Span<bool> is_table_;
 };
@@ -135,6 +140,7 @@ struct PackWeights : Pass {
                   (node.is(Builtin::Gather) && pack_weights::has_blocks(node.inputs[0]));
     });
     if (!has_work || !graph.profile.has_narrow_weights || !graph.profile.computes_constants) return;
+    if (graph.options.quantize != Quantize::None) keep_exact_values(graph);
     pack_weights::Packer packer(graph);
     apply_lowering(graph, [&](Node& node) { return packer.product(node); });
     apply_lowering(graph, [&](Node& node) { return packer.lookup(node); });

@@ -2,12 +2,11 @@
 #pragma once
 
 #include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/passes/quantize/exact_values.hpp"
 #include "onnx2lite/passes/quantize/grid.hpp"
+#include "onnx2lite/passes/quantize/hybrid_kernels.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/passes/quantize/ranges.hpp"
-#include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/primitives/matmul.hpp"
-#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 /// Whether a constant is large and finite. One that has 8 bits already counts with
@@ -49,8 +48,8 @@ struct QuantizeWeights : Pass {
     const auto is_dynamic = [](const Origin* origin) { return origin && origin->is_dynamic; };
     const bool is_needed = keeps_float_activations(mode) || any_of(graph.origins, is_dynamic);
     if (!is_needed || !graph.profile.has_narrow_weights) return;
+    keep_exact_values(graph);
     RoundedWeights rounded(graph);
-    bool has_warned = rounds_inputs(mode);
     rewrite(graph, [&](Node& node) {
       if (is_kept_float(node)) return;
       if (mode == Quantize::Float16) return halve(node);
@@ -61,11 +60,6 @@ struct QuantizeWeights : Pass {
           is_encoded(node.inputs[1]) && !node.inputs[1]->constant->is_sub_byte())
         graph.advice =
             "some 8-bit weights are widened at run time, to be exact; --quantize dynamic is faster";
-      if (is_hybrid && !std::exchange(has_warned, true)) {
-        warn(graph, WarningCode::PrecisionLost,
-             {"this and the other dynamically quantized operators round their inputs otherwise "
-              "than ONNX does"});
-      }
     });
   }
 
@@ -107,68 +101,37 @@ struct QuantizeWeights : Pass {
     count_pattern(node.graph());
   }
 
-  /// The hybrid kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).
-  static Value without_lowest(Value integers) {
-    const Array given = elements(integers);
-    if (std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) == given.at(given.size()))
-      return integers;
-    const Array clipped = Array::allocate(integers.graph().arena, Type::Int8, given.size());
-    std::replace_copy(given.at(0), given.at(given.size()), clipped.at(0), uint8_t{0x80},
-                      uint8_t{0x81});
-    return constant(integers.graph(), *integers, *constant_of(integers.graph().arena, clipped));
-  }
-
-  /// The hybrid kernel takes no zero points. Each meets the sum of the input instead.
-  static Value with_zero_points(Node& node, Value integers) {
-    const Value x = node.inputs[0];
-    const Span<const int32_t> zeros = integers->quantization->zero_points;
-    const Value offsets = tabulate(node.graph(), Type::Float32, {zeros.size()}, [&](int64_t i) {
-      return channel_scale(integers, i) * static_cast<float>(zeros[i]);
-    });
-    const Value weights =
-        with_scales(integers, 0, [&](int i) { return channel_scale(integers, i); });
-    Node& product = copy_of(node, {x, weights, node.input(2)}, *node.output());
-    set_option(product, option::kActivation, Activation::None);
-    const Range bounds = bounds_of(node.activation());
-    return clamp(emit(product)[0] - reduce_sum(x, {x.rank() - 1}) * offsets, bounds.low,
-                 bounds.high);
-  }
-
+  /// Without a mode that rounds weights, it takes only those whose values it can keep.
   static bool make_hybrid(Node& node, RoundedWeights& rounded) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
+    const bool may_round = rounds_inputs(node.graph().options.quantize);
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
-    Value integers =
-        is_encoded(weights) ? stored_integers(weights, axis) : rounded.of(weights, axis);
+    const Value integers = is_encoded(weights) ? stored_integers(weights, axis)
+                           : may_round         ? rounded.of(weights, axis)
+                                               : Value();
     if (!integers) return false;
-    // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
-    const bool is_dense = node.is(Builtin::FullyConnected) &&
-                          runtime_has(node.graph(), kFullyConnected, When::HybridPerChannel);
-    if (!is_dense && !is_symmetric(integers)) return false;
-    count_pattern(node.graph());
-    if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) &&
-                       weights.dim(0) != 1)) {
+    if (!hybrid::has_fast_kernel(node)) {  // The weights are 8-bit in the file alone.
+      if (is_encoded(weights)) return false;
       const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
                              .with(axis, integers->quantization->is_per_axis() ? 1 : 0);
       weights = encoded(relabel(integers, nullptr), integers->quantization->scales, {}, steps);
+      count_pattern(node.graph());
       return false;
     }
-    integers = without_lowest(integers);
-    // With equal scales CONV_2D would take its input to be symmetric (kernels/conv.cc).
-    const Value given = integers;
-    const bool are_equal =
-        all_of(given->quantization->scales, [&](float scale) { return scale == scale_of(given); });
-    if (!is_dense && are_equal)
-      integers = with_scales(given, axis, [&](int i) {
-        return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given);
-      });
-    if (is_dense) set_option(node, option::kAsymmetric, true);
-    if (is_symmetric(integers)) {
-      weights = integers;
+    const Centred symmetric = centred(integers, axis, hybrid::kLowestWeight);
+    const bool is_dense = hybrid::is_dense(node);
+    if (symmetric.cut_channels.empty()) {
+      hybrid::set_weights(node, symmetric.integers);
+    } else if (const Value y = is_dense ? hybrid::with_remainder(node, symmetric) : Value()) {
+      replace(node, y);
+    } else if (is_dense && may_round) {
+      hybrid::set_weights(node, rounded_weights(weights, axis));
     } else {
-      replace(node, with_zero_points(node, integers));
+      return false;
     }
+    count_pattern(node.graph());
     return true;
   }
 };

@@ -52,6 +52,47 @@ inline float channel_scale(Value integers, int64_t channel) {
   return integers->quantization->scales[channel % integers->quantization->scales.size()];
 }
 
+/// Symmetric int8 weights for ones that may have zero points.
+struct Centred {
+  Value integers;
+  Span<const int> cut_channels;  ///< Those in which some did not fit, and were cut off.
+};
+
+/// Takes the zero points from the int8 weights of stored_integers(), and keeps them from `lowest`
+/// on.
+inline Centred centred(Value integers, int axis, int lowest) {
+  Graph& graph = integers.graph();
+  const Array given = elements(integers);
+  const bool has_lowest =
+      std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) != given.at(given.size());
+  if (is_symmetric(integers) && (lowest == INT8_MIN || !has_lowest)) return {integers, {}};
+  const Span<const int32_t> zeros = integers->quantization->zero_points;
+  const int64_t run = product(integers.shape().from(axis + 1)).number();
+  const Span<bool> is_cut = graph.arena.array<bool>(integers.dim(axis).number());
+  const Array result = Array::allocate(graph.arena, Type::Int8, given.size());
+  const uint8_t* from = given.at(0);
+  uint8_t* to = result.at(0);
+  for (int64_t first = 0; first < given.size(); first += run) {
+    const int64_t channel = first / run % is_cut.size();
+    const int32_t zero = zeros[channel % zeros.size()];
+    for (int64_t i = 0; i < run; ++i) {
+      const int32_t steps = load<std::int8_t>(from++) - zero;
+      const int32_t kept = std::clamp<int32_t>(steps, lowest, INT8_MAX);
+      if (kept != steps) is_cut[channel] = true;
+      *to++ = static_cast<uint8_t>(kept);
+    }
+  }
+  Vector<int> cut(graph.arena);
+  for (int channel = 0; channel < is_cut.size(); ++channel) {
+    if (is_cut[channel]) cut.push_back(channel);
+  }
+  Quantization symmetric = *integers->quantization;
+  symmetric.zero_points = graph.arena.array<int32_t>(zeros.size());
+  return {constant(graph, {Type::Int8, integers.shape(), graph.arena.make(symmetric)},
+                   *constant_of(graph.arena, result)),
+          cut};
+}
+
 /// Visits the elements of a constant in pieces, each a multiple of `unit` long.
 inline void for_each_piece(Value x, int64_t unit,
                            FunctionRef<void(int64_t, Span<const float>)> visit) {
@@ -93,27 +134,29 @@ void for_each_weight(Value x, int axis, Visit visit) {
 }
 
 /// Rounds weights to int8 with a scale for each position of an axis, none below `least`. Encoded
-/// weights keep the size of their steps, and so their integers, where they can.
-inline Value rounded_weights(Value x, int axis, Span<const float> least = {}) {
+/// weights keep the size of their steps, and so their integers, where they fit from `lowest` on.
+inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, float lowest = -127) {
   Graph& graph = x.graph();
   const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
+  const Span<float> highest = graph.arena.array<float>(scales.size());
   for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) {
     scales[channel] = std::max(scales[channel], std::fabs(weight));
+    highest[channel] = std::max(highest[channel], weight);
   });
   const ConstantView view(graph.arena, *x->constant, x.shape());
   for (int i = 0; i < scales.size(); ++i) {
     require(graph, std::isfinite(scales[i]), {"infinite weights cannot be quantized"});
     const float old =
         is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
-    scales[i] = std::max(
-        {scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
+    const bool fits = highest[i] <= old * 127.25F && scales[i] <= old * (0.25F - lowest);
+    scales[i] = std::max({fits ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
   }
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
   uint8_t* const bytes = integers.at(0);
   for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
     // Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
     constexpr float kWhole = 0x1.8p23F;
-    const float sum = std::clamp(weight / scales[channel], -127.0F, 127.0F) + kWhole;
+    const float sum = std::clamp(weight / scales[channel], lowest, 127.0F) + kWhole;
     bytes[i] = static_cast<uint8_t>(bits_as<uint32_t>(sum));
   });
   return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),

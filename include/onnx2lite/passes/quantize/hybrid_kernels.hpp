@@ -1,0 +1,77 @@
+// Products of float activations and int8 weights, in kernels that round the activations as they go.
+#pragma once
+
+#include "onnx2lite/passes/quantize/weights.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/targets/versions.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace hybrid {
+
+/// The kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).
+inline constexpr int kLowestWeight = -127;
+
+inline bool is_dense(const Node& node) {
+  return node.is(Builtin::FullyConnected) &&
+         runtime_has(node.graph(), kFullyConnected, When::HybridPerChannel);
+}
+
+/// The other hybrid kernels are slower than floats.
+inline bool has_fast_kernel(const Node& node) {
+  if (!node.is(Builtin::Conv2D)) return is_dense(node);
+  const Value weights = node.inputs[1];
+  return weights.dim(3) == node.inputs[0].dim(3) && weights.dim(0) != 1;
+}
+
+/// Gives the node symmetric weights that are not below kLowestWeight.
+inline void set_weights(Node& node, Value integers) {
+  const float first = scale_of(integers);
+  const bool has_one_scale =
+      all_of(integers->quantization->scales, [&](float scale) { return scale == first; });
+  if (node.is(Builtin::FullyConnected)) {
+    set_option(node, option::kAsymmetric, true);
+  } else if (has_one_scale) {
+    // CONV_2D would take its input to be symmetric (kernels/conv.cc).
+    integers = with_scales(integers, 0,
+                           [&](int i) { return i == 0 ? std::nextafter(first, FLT_MAX) : first; });
+  }
+  node.inputs[1] = integers;
+}
+
+/// A dense layer whose weights were cut off in a few channels. What they lost goes through two thin
+/// float products, one that computes it and one that puts it in its place. Null if those would add
+/// more than a quarter to the weights' bytes.
+inline Value with_remainder(const Node& node, const Centred& centred) {
+  Graph& graph = node.graph();
+  const Value reals = node.inputs[1];
+  const int64_t channels = reals.dim(0).number();
+  const int64_t depth = reals.dim(1).number();
+  const int64_t count = centred.cut_channels.size();
+  if (count * (channels + depth) * size_of(Type::Float32) > channels * depth / 4) return {};
+  const Array kept = elements(centred.integers);
+  const Span<float> row = graph.arena.array<float>(depth);
+  const Value remainders = tabulate(graph, Type::Float32, {count, depth}, [&](int64_t i) {
+    const int64_t channel = centred.cut_channels[i / depth];
+    if (i % depth == 0)
+      read(*reals->constant, channel * depth,
+           Array(Type::Float32, depth, reinterpret_cast<const uint8_t*>(row.data())));
+    const double steps = kept.real(channel * depth + i % depth);
+    return row[i % depth] - static_cast<float>(steps * channel_scale(centred.integers, channel));
+  });
+  const Value places = tabulate(graph, Type::Float32, {channels, count}, [&](int64_t i) {
+    return centred.cut_channels[i % count] == i / count ? 1 : 0;
+  });
+  Node& product = copy_of(node, node.inputs, *node.output());
+  set_option(product, option::kActivation, Activation::None);
+  set_weights(product, centred.integers);
+  const Value most = emit(product)[0];
+  const Value rest = fully_connected(fully_connected(node.inputs[0], remainders), places);
+  const Range bounds = bounds_of(node.activation());
+  return clamp(most + rest, bounds.low, bounds.high);
+}
+
+}  // namespace hybrid
+
+ONNX2LITE_DETAIL_END
