@@ -262,7 +262,7 @@ def test_a_state_is_fed_back_and_has_one_scale(tmp_path):
         "(float[1,4] x, float[1,4] h) => (y, next) { a = Mul(h, k)  next = Add(a, x)  y = Tanh(next) }",
         k=0.9,
     )
-    data = saved(tmp_path / "x.npz", x=np.ones((60, 4), "f4"))
+    data = saved(tmp_path / "x.npz", x=np.tile(np.float32([1, 1, 1, 0.5]), (60, 1)))
     file = convert(
         case, *INT8, data, "--state", "h=next", "--input-type", "int8", "--output-type", "int8"
     )
