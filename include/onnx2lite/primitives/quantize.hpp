@@ -5,6 +5,7 @@
 
 #include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/proved_range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -31,20 +32,40 @@ inline const Constant* evaluate_quantize(const Evaluation& e) {
   return e.finish(result);
 }
 
+/// What may reach a QUANTIZE. XNNPACK and the GPU saturate by themselves, so for them the clamp is
+/// a mere precaution, which an estimate may leave out. So may it before an Edge TPU, whose compiler
+/// leaves to the CPU all that follows a float operator.
+inline Range range_before_quantizing(const Node& node) {
+  const Graph& graph = node.graph();
+  const Value x = node.inputs[0];
+  // XNNPACK takes no int16. Such a model's own inputs stay free of float operators all the same.
+  const bool is_inner_int16 =
+      node.output().type() == Type::Int16 && before_rearrangements(x)->producer;
+  const bool misses_xnnpack = is_inner_int16 || graph.oldest_release < kOldestUsualRelease.minor;
+  const bool runs_builtin =
+      graph.profile.has_micro_faults || (graph.profile.runs_on_xnnpack && misses_xnnpack);
+  return runs_builtin ? proved_range(x) : estimated_range(x);
+}
+
 /// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
 /// 2^31 steps on (reference/quantize.h). Floats that can get there are clamped first.
 inline void saturate_before_quantizing(Node& node) {
   constexpr double kSafeSteps = 0x1p30;
   constexpr int kHighestRank = 4;  // Of MAXIMUM and MINIMUM in every runtime.
   const Value x = node.inputs[0];
+  const Value y = node.output();
   if (x.type() != Type::Float32) return;
-  const Range range = estimated_range(x);
-  const double limit = kSafeSteps * scale_of(node.output());
+  const Range range = range_before_quantizing(node);
+  const double limit = std::min<double>(kSafeSteps * scale_of(y), FLT_MAX);
   if (range.magnitude() <= limit) return;
+  Range bounds{range.low < -limit ? -limit : -HUGE_VAL, range.high > limit ? limit : HUGE_VAL};
+  // RELU is cheaper than MAXIMUM, and RELU6 guards both ends at once.
+  if (zero_point_of(y) == lowest_integer(y.type()) && range.low < -limit) {
+    const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
+    bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
+  }
   const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
-  const Value clamped =
-      clamp(list, range.low < -limit ? -limit : -HUGE_VAL, range.high > limit ? limit : HUGE_VAL);
-  replace(node, emit_like(node, {reshape(clamped, x.shape())}, *node.output()));
+  replace(node, emit_like(node, {reshape(clamp(list, bounds.low, bounds.high), x.shape())}, *y));
 }
 
 inline constexpr Primitive kQuantize = describe(Builtin::Quantize)
