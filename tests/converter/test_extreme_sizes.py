@@ -74,7 +74,24 @@ def test_a_call_without_work_fails_unless_it_is_allowed(shape, body):
     for xnnpack in (False, True):
         with pytest.raises(RuntimeError):
             run_litert(file, case.feed(dims={"n": 0}), xnnpack)
-    assert check(case, "--allow-empty-batch", dims={"n": [0, 2]}).size_checks == []
+    check(case, "--allow-empty-batch", dims={"n": [0, 2]})
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_window_over_a_length_of_zero_fails_as_in_onnx_runtime(stride):
+    text = f"""(float[1,3,n] x) => (y) {{ t = Conv<pads=[1,1], strides=[{stride}]>(x, w)
+      y = Softmax(t) }}"""
+    case = model(text, w=rand(3, 3, 3))
+    file = check(case, dims={"n": [1, 4]})
+    with pytest.raises(RuntimeError):
+        run_litert(file, case.feed(dims={"n": 0}), xnnpack=False)
+
+
+@pytest.mark.parametrize("history", ["past", 2])
+def test_a_window_may_start_on_nothing_new(history):
+    text = f"""(float[1,3,{history}] state, float[1,3,n] x) => (y) {{
+      t = Concat<axis=2>(state, x)  y = Conv(t, w) }}"""
+    check(model(text, w=rand(3, 3, 2)), dims={"past": [2, 2], "n": [0, 2]})
 
 
 @pytest.mark.parametrize("mode", ["none", "dynamic", "float16"])

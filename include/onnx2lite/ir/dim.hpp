@@ -72,7 +72,7 @@ struct Atom {
   int depth = 0;
   int64_t last_walk = 0;              ///< See LeafWalk.
   bool is_workload = false;           ///< See mark_as_workload().
-  bool is_taken_as_positive = false;  ///< See may_be_empty().
+  bool is_taken_as_positive = false;  ///< See ir/dim_bounds.hpp.
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
 };

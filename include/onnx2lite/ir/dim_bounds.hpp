@@ -66,6 +66,20 @@ inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
   return AssumedBounds(arena, with_other).of(size).low > 0;
 }
 
+/// For a size that is positive in every valid run, and so gets no guard. Where an input of length 0
+/// would make it less, SizeChecks makes that call fail.
+inline void assume_positive(Graph& graph, Dim size) {
+  if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.block != &graph.main) return;
+  LeafWalk(graph.symbols).for_each_leaf(size, [&](Atom& leaf) {
+    const auto without_leaf = [&](Dim dim, Bounds bounds) {
+      return as_atom(dim) == &leaf ? Bounds{0, 0} : bounds;
+    };
+    if (!leaf.is_taken_as_positive)
+      leaf.is_taken_as_positive = AssumedBounds(graph.arena, without_leaf).of(size).high <= 0;
+  });
+  assume_at_least(graph, size, 1);
+}
+
 /// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
 /// then the amount of work that the caller asks for, a batch or a length, and not a cache. A part
 /// of a sum, as in past + tokens, may be 0 in a call that has work.

@@ -50,7 +50,7 @@ inline Shape window_positions(Value x, const Window& window) {
     sizes.push_back(window[i].positions(x.dim(2 + i)));
     require(x.graph(), !surely_less(sizes.back(), 1),
             {"the window is larger than the input ", x.shape()});
-    assume_at_least(x.graph(), sizes.back(), 1);
+    assume_positive(x.graph(), sizes.back());
   }
   return sizes;
 }
