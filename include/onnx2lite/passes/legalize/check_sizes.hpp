@@ -21,7 +21,7 @@ class SizeChecks {
     for (Value& x : inputs_) x = add(kShape, {x}, x.rank(), {{option::kOutType, kInt32InSchema}});
     const Value sizes = inputs_.size() == 1 ? inputs_[0] : add(kJoin, inputs_, sizes_.size());
     if (!pairs_.empty()) fail_unless_equal(sizes);
-    if (any_of(sizes_, [&](Dim size) { return must_be_positive(size); })) fail_on_zero(sizes);
+    if (any_of(sizes_, must_be_positive)) fail_on_zero(sizes);
     graph_.main.nodes.append(others);
   }
 
@@ -39,10 +39,8 @@ class SizeChecks {
     return atom && !atom->flag.empty() ? atom : nullptr;
   }
 
-  /// The GPU has no empty tensors, and a check would keep the file from running there whole.
-  bool must_be_positive(Dim size) const {
-    return symbol_of(size) && symbol_of(size)->is_taken_as_positive &&
-           graph_.profile.has_computed_shapes;
+  static bool must_be_positive(Dim size) {
+    return symbol_of(size) && symbol_of(size)->is_taken_as_positive;
   }
 
   void find_checked_sizes() {
