@@ -69,6 +69,14 @@ def test_a_right_file_passes_tensor_by_tensor(check, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"m.onnx", "w", "found.json"}
 
 
+@pytest.mark.parametrize("path", ["m.onnx", "w", "x.npy", "found.json", "none/page.html"])
+def test_the_findings_overwrite_no_input(check, path, tmp_path):
+    np.save(tmp_path / "x.npy", rand(1, 3, 8, 8))
+    message = check(network(), "--data", "x.npy", "--html", path, status=1)
+    assert re.search(f"(cannot write|two outputs go to) {path}", message)
+    assert onnx.load(tmp_path / "m.onnx") and np.load(tmp_path / "x.npy").size
+
+
 def test_a_planted_wrong_weight_is_named(check, tmp_path):
     onnx.save(network(fault=0.5), tmp_path / "bad.onnx")
     run("bad.onnx", "-b", 1, "--report", "bad.json", cwd=tmp_path, check=True)

@@ -31,6 +31,7 @@ std::FILE* open_file(const Path& path, const char* mode) {
   return _wfopen(path.c_str(), Path(mode).c_str());
 }
 void remove_file(const Path::value_type* path) { _wremove(path); }
+bool may_write(const Path& path) { return _waccess(path.c_str(), 2) == 0; }
 void use_binary_mode(std::FILE* file) { _setmode(_fileno(file), _O_BINARY); }
 
 Bytes map_file(std::FILE* file) {
@@ -54,6 +55,7 @@ void drop_pages(Bytes bytes) {
 
 std::FILE* open_file(const Path& path, const char* mode) { return std::fopen(path.c_str(), mode); }
 void remove_file(const char* path) { unlink(path); }
+bool may_write(const Path& path) { return access(path.c_str(), W_OK) == 0; }
 void use_binary_mode(std::FILE* /*file*/) {}
 
 Bytes map_file(std::FILE* file) {
@@ -92,17 +94,38 @@ void on_interrupt(int signal) {
   std::raise(signal);
 }
 
+void handle_unless_ignored(int signal) {
+  if (std::signal(signal, SIG_IGN) != SIG_IGN) std::signal(signal, on_interrupt);
+}
+
+[[noreturn]] void cannot_write(const Path& path, const std::string& cause) {
+  throw Failure("cannot write " + path.u8string() + ": " + cause);
+}
+
 /// A link stays a link, even if it leads nowhere yet. True if it stands for an open file.
 bool follow_links(Path& path) {
   constexpr int kMostLinks = 40;
   std::error_code error;
   for (int links = 0; fs::is_symlink(path, error); ++links) {
     if (fs::absolute(path).parent_path().filename() == "fd") return true;
-    if (links == kMostLinks)
-      throw Failure("cannot write " + path.u8string() + ": its links form a loop");
+    if (links == kMostLinks) cannot_write(path, "its links form a loop");
     path = path.parent_path() / fs::read_symlink(path);
   }
   return false;
+}
+
+/// The same, and true also for a pipe or a device. These are written in place.
+bool leads_to_stream(Path& path) {
+  std::error_code error;
+  return follow_links(path) || fs::is_other(path, error);
+}
+
+/// The file that writing to a path would make.
+Path destination_of(Path path) {
+  follow_links(path);
+  std::error_code error;
+  const Path real = fs::weakly_canonical(fs::absolute(path, error), error);
+  return error ? path : real;
 }
 
 void list_files(const Path& folder, std::set<Path>& seen, std::vector<Path>& files) {
@@ -150,7 +173,7 @@ std::optional<Bytes> ExternalFiles::find(std::string_view location) {
   if (relative.empty() || relative.has_root_path() || *relative.begin() == ".." || has_nul) {
     throw Failure("the model wants external data from outside its folder");
   }
-  const Path path = folder_ / relative;
+  const Path path = path_of(location);
   std::error_code error;
   if (files_.count(path) == 0) {
     if (!fs::is_regular_file(path, error)) return {};
@@ -169,11 +192,8 @@ void ExternalFiles::release(Bytes range) const {
   for (const auto& [path, file] : files_) file->release(range);
 }
 
-std::vector<Path> ExternalFiles::paths() const {
-  std::vector<Path> paths;
-  paths.reserve(files_.size());
-  for (const auto& [path, file] : files_) paths.push_back(path);
-  return paths;
+Path ExternalFiles::path_of(std::string_view location) const {
+  return folder_ / fs::u8path(location).lexically_normal();
 }
 
 OutputFile::OutputFile(const Path& path) : path_(path) {
@@ -182,9 +202,8 @@ OutputFile::OutputFile(const Path& path) : path_(path) {
     use_binary_mode(file_ = stdout);
     return;
   }
-  if (fs::is_directory(path, error))
-    throw Failure("cannot write " + path.u8string() + ": it is a folder");
-  const bool is_stream = follow_links(path_) || fs::is_other(path_, error);
+  if (fs::is_directory(path, error)) cannot_write(path, "it is a folder");
+  const bool is_stream = leads_to_stream(path_);
   if (!is_stream) {
     temporary_ =
         path_.parent_path() / (".onnx2lite-" + std::to_string(std::random_device()()) + ".tmp");
@@ -218,11 +237,18 @@ void OutputFile::commit() {
   close();
   std::error_code error;
   if (!temporary_.empty()) fs::rename(temporary_, path_, error);
-  if (error) throw Failure("cannot write " + path_.u8string() + ": " + error.message());
+  if (error) cannot_write(path_, error.message());
 }
 
-void OutputFile::fail() const {
-  throw Failure("cannot write " + path_.u8string() + ": " + std::strerror(errno));
+void OutputFile::fail() const { cannot_write(path_, std::strerror(errno)); }
+
+void check_writable(const Path& path) {
+  if (is_standard_output(path)) return;
+  Path target = path;
+  const bool is_stream = leads_to_stream(target);
+  if (!may_write(target) && (is_stream || errno != ENOENT))
+    cannot_write(path, std::strerror(errno));
+  if (!is_stream) const OutputFile trial(path);
 }
 
 std::vector<Path> files_below(const Path& folder) {
@@ -244,16 +270,17 @@ bool is_standard_output(const Path& path) {
 
 bool is_same_file(const Path& a, const Path& b) {
   std::error_code error;
-  return fs::equivalent(a, b, error) ||
-         fs::absolute(a, error).lexically_normal() == fs::absolute(b, error).lexically_normal();
+  if (fs::is_regular_file(a, error) || fs::is_regular_file(b, error))
+    return fs::equivalent(a, b, error);
+  return destination_of(a) == destination_of(b);
 }
 
 void clean_up_on_interrupt() {
-  std::signal(SIGINT, on_interrupt);
-  std::signal(SIGTERM, on_interrupt);
+  for (const int signal : {SIGINT, SIGTERM}) handle_unless_ignored(signal);
 #ifndef _WIN32
-  std::signal(SIGHUP, on_interrupt);
-  std::signal(SIGXFSZ, SIG_IGN);  // The write then fails like any other.
+  for (const int signal : {SIGHUP, SIGQUIT, SIGXCPU}) handle_unless_ignored(signal);
+  // A write to a closed pipe, or past the limit of a file's size, then fails like any other.
+  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
 #endif
 }
 

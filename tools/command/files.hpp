@@ -42,7 +42,8 @@ class ExternalFiles {
 
   std::optional<Bytes> find(std::string_view location);
   void release(Bytes range) const;
-  std::vector<Path> paths() const;
+  /// Where a location lies, whether or not it may be read.
+  Path path_of(std::string_view location) const;
 
  private:
   Path model_;
@@ -72,6 +73,10 @@ class OutputFile {
   std::FILE* file_ = nullptr;
 };
 
+/// Fails as writing would, and leaves nothing. A pipe is not opened, as that would wait for a
+/// reader.
+void check_writable(const Path& path);
+
 /// In a folder and those below it, in order and without hidden ones.
 std::vector<Path> files_below(const Path& folder);
 
@@ -80,9 +85,10 @@ std::string lower_case_extension(const Path& path);
 /// Whether a path is "-", or names the file that the standard output goes to.
 bool is_standard_output(const Path& path);
 
+/// Also through links, and if the file is yet to be written.
 bool is_same_file(const Path& a, const Path& b);
 
-/// Makes an interrupt remove the files that are half written.
+/// Makes an interrupt remove the files that are half written. One that is ignored stays so.
 void clean_up_on_interrupt();
 
 bool is_terminal(std::FILE* stream);

@@ -92,7 +92,7 @@ void print_arena(std::ostream& out, const Model& model) {
 FirmwareSources firmware_sources(const Model& model, Bytes file, const std::string& stem) {
   const std::string name = identifier(stem);
   std::ostringstream header;
-  header << "// Written by onnx2lite.\n#pragma once\n\n#include <cstddef>\n\nnamespace " << name
+  header << kFirmwareMark << "\n#pragma once\n\n#include <cstddef>\n\nnamespace " << name
          << " {\n\n"
          << "constexpr std::size_t kSize = " << file.size()
          << ";\nalignas(16) extern const unsigned char kData[kSize];\n\n";
@@ -114,7 +114,7 @@ FirmwareSources firmware_sources(const Model& model, Bytes file, const std::stri
   header << ";\n}\n\n}  // namespace " << name << "\n";
 
   std::string source =
-      "// Written by onnx2lite.\n#include \"" + stem +
+      std::string(kFirmwareMark) + "\n#include \"" + stem +
       ".h\"\n\n"
       "// Define it as __attribute__((section(\"NAME\"))) to place the model.\n"
       "#ifndef ONNX2LITE_MODEL_ATTRIBUTE\n#define ONNX2LITE_MODEL_ATTRIBUTE\n#endif\n\n"

@@ -1,6 +1,7 @@
 #include "job.hpp"
 
 #include "chat_folder.hpp"
+#include "external_locations.hpp"
 #include "failure.hpp"
 #include "listings.hpp"
 #include "onnx2lite/calibration_json.hpp"
@@ -13,10 +14,26 @@ namespace onnx2lite::command {
 
 namespace {
 
+bool is_meant_for_unit_pixels(const Normalization& normalization) {
+  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
+  return detail::any_of(normalization.mean, is_fraction) &&
+         detail::all_of(normalization.deviation, is_fraction);
+}
+
+constexpr const char* kUnitPixels =
+    "--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, multiply both "
+    "by 255";
+
 /// Its images, or else its arrays.
-SampleFiles read_folder(const Path& folder, const Normalization& normalization) {
+SampleFiles read_folder(const Path& folder, const Settings& settings) {
+  const Normalization& normalization = settings.normalization;
   const std::vector<Path> paths = files_below(folder);
-  if (SampleFiles images = read_images(paths, normalization); images.source) return images;
+  if (SampleFiles images = read_images(paths, normalization); images.source) {
+    const auto& folded = settings.options.normalizations;
+    if (is_meant_for_unit_pixels(folded.empty() ? normalization : folded[0].value))
+      throw Failure(kUnitPixels, Failure::kWrongUsage);
+    return images;
+  }
   std::vector<Path> arrays;
   std::copy_if(paths.begin(), paths.end(), std::back_inserter(arrays), [](const Path& path) {
     return detail::has_word(".npy .npz", lower_case_extension(path));
@@ -29,12 +46,6 @@ SampleFiles read_folder(const Path& folder, const Normalization& normalization) 
   SampleFiles files = read_arrays(arrays);
   files.tally->left_out = paths.size() - arrays.size();
   return files;
-}
-
-bool is_meant_for_unit_pixels(const Normalization& normalization) {
-  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
-  return detail::any_of(normalization.mean, is_fraction) &&
-         detail::all_of(normalization.deviation, is_fraction);
 }
 
 std::string partition_summary(detail::Graph& graph) {
@@ -70,10 +81,9 @@ struct Job::Parts final : detail::Observer {
             " of the calibration files or arrays were left out: they are no PNG, JPEG, BMP, GIF or "
             "PNM images, or do not suit an input"});
     const auto& folded = settings.options.normalizations;
-    if (is_meant_for_unit_pixels(folded.empty() ? settings.normalization : folded[0].value))
-      warn(graph, WarningCode::PrecisionLost,
-           {"--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, "
-            "multiply both by 255"});
+    // Without images to go by, the application may well give such pixels.
+    if (!folded.empty() && is_meant_for_unit_pixels(folded[0].value))
+      warn(graph, WarningCode::PrecisionLost, {kUnitPixels});
     if (has_report) static_cast<detail::Observer&>(report).observe(graph, result);
     if (graph.errors.empty() && graph.profile.runs_on_xnnpack)
       partitions = partition_summary(graph);
@@ -110,7 +120,7 @@ Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
   const Path samples = std::filesystem::u8path(parts.settings.samples);
   const Normalization& normalization = parts.settings.normalization;
   if (std::filesystem::is_directory(samples)) {
-    use_samples(read_folder(samples, normalization));
+    use_samples(read_folder(samples, parts.settings));
   } else if (!normalization.mean.empty() || !normalization.deviation.empty()) {
     throw Failure(
         "--mean and --std need a folder of images as --calibration, or --fold-normalization",
@@ -160,14 +170,15 @@ void Job::release(Bytes weights) const {
   parts_->external.release(weights);
 }
 
-bool Job::reads(const Path& path) const {
-  std::vector<Path> paths = parts_->external.paths();
-  if (parts_->chat_folder)
-    paths.insert(paths.end(), parts_->chat_folder->paths.begin(), parts_->chat_folder->paths.end());
+std::vector<Path> Job::inputs() const {
+  std::vector<Path> paths = parts_->samples.paths;
   paths.push_back(parts_->path);
   paths.push_back(std::filesystem::u8path(parts_->settings.samples));
-  return detail::any_of(
-      paths, [&](const Path& read) { return !read.empty() && is_same_file(read, path); });
+  for (const std::string_view location : external_locations(model()))
+    paths.push_back(parts_->external.path_of(location));
+  if (parts_->chat_folder)
+    paths.insert(paths.end(), parts_->chat_folder->paths.begin(), parts_->chat_folder->paths.end());
+  return paths;
 }
 
 std::uint64_t Job::sample_count() const { return parts_->samples.tally->expected; }

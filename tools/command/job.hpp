@@ -31,7 +31,8 @@ class Job {
   Bytes model() const;
   /// Lets the pages of weights that have been written leave memory.
   void release(Bytes weights) const;
-  bool reads(const Path& path) const;
+  /// The files that it reads, and all of the external data that the model names.
+  std::vector<Path> inputs() const;
   std::uint64_t sample_count() const;
 
   /// Lines on XNNPACK's partitions, the samples that were used and the nodes that were kept wide.

@@ -20,6 +20,9 @@ std::string operator_table();
 /// The smallest OpSet and Passes that give the same files for all of the models, as C++.
 std::string smallest_selection(const Settings& settings);
 
+/// Both of those files begin with it.
+inline constexpr std::string_view kFirmwareMark = "// Written by onnx2lite.";
+
 struct FirmwareSources {
   std::string header;
   std::string source;

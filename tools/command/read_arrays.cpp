@@ -28,7 +28,7 @@ bool suits(const SampleArray& array, const TensorDescription& input) {
       return false;
   }
   return detail::is_float(array.type) == detail::is_float(input.type) ||
-         array.type == ElementType::Uint8;
+         array.type == ElementType::Uint8 || array.type == ElementType::Uint16;
 }
 
 /// The members that together feed the inputs, each under the name of its input.
@@ -145,6 +145,7 @@ class Arrays {
 
 SampleFiles read_arrays(const std::vector<Path>& paths) {
   SampleFiles files;
+  files.paths = paths;
   files.source = [arrays = std::make_shared<Arrays>(paths, files)](View<TensorDescription> inputs) {
     return arrays->next(inputs);
   };

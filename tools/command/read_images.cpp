@@ -11,6 +11,7 @@ struct Image {
   int width = 0;
   int height = 0;
   int channels = 0;
+  bool has_16_bits = false;
   std::vector<float> pixels;
 
   /// Under a triangle as wide as a pixel of the result, so that shrinking does not alias.
@@ -23,7 +24,7 @@ struct Image {
                                    STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE, STBIR_COLORSPACE_LINEAR,
                                    nullptr) == 0)
       throw Failure("cannot resize an image");
-    *this = {new_width, new_height, channels, std::move(resized)};
+    *this = {new_width, new_height, channels, has_16_bits, std::move(resized)};
   }
 };
 
@@ -43,25 +44,61 @@ bool is_image(const Path& path) {
                                                           lower_case_extension(path)));
 }
 
+template <class Pixel>
+using Decoder = Pixel* (*)(const stbi_uc*, int, int*, int*, int*, int);
+
+/// With 0 channels, in those of the file. No pixels if it cannot be read.
+template <class Pixel>
+Image decode(Decoder<Pixel> decoder, Bytes bytes, int channels) {
+  Image image;
+  const std::unique_ptr<Pixel, void (*)(void*)> pixels(
+      decoder(bytes.data(), length_of(bytes), &image.width, &image.height, &image.channels,
+              channels),
+      stbi_image_free);
+  if (channels != 0) image.channels = channels;
+  image.has_16_bits = sizeof(Pixel) == 2;
+  if (pixels && image.width > 0 && image.height > 0)
+    image.pixels.assign(pixels.get(),
+                        pixels.get() + std::int64_t{image.width} * image.height * image.channels);
+  return image;
+}
+
+/// stb_image 2.27 leaves these pixels big-endian, and changes their channels as if they had 8 bits.
+Image decode_16_bit_pnm(Bytes bytes, int channels) {
+  constexpr std::string_view kLowByteOfOne("P5 1 1 65535\n\0\1", 15);
+  static const bool kSwapsBytes = decode(stbi_load_16_from_memory, kLowByteOfOne, 0).pixels[0] != 1;
+  Image image = decode(stbi_load_16_from_memory, bytes, 0);
+  for (float& pixel : image.pixels) {
+    const auto word = static_cast<unsigned>(pixel);
+    if (kSwapsBytes) pixel = static_cast<float>((word & 0xFFU) << 8 | word >> 8);
+  }
+  if (image.channels == channels) return image;
+  const std::vector<float> given = std::exchange(image.pixels, {});
+  for (auto pixel = given.begin(); pixel != given.end(); pixel += image.channels) {
+    // The weights are those that stb_image has for all other files.
+    const float grey =
+        image.channels == 1 ? *pixel : (77 * pixel[0] + 150 * pixel[1] + 29 * pixel[2]) / 256;
+    image.pixels.insert(image.pixels.end(), static_cast<std::size_t>(channels), std::floor(grey));
+  }
+  image.channels = channels;
+  return image;
+}
+
 Image load_image(const Path& path, int channels) {
   const InputFile file(path);
   const Bytes bytes = file.bytes();
-  const std::string cannot = "cannot read the image " + path.u8string() + ": ";
-  // The decoder takes their bytes in the wrong order.
-  if (!bytes.empty() && bytes[0] == 'P' &&
-      stbi_is_16_bit_from_memory(bytes.data(), length_of(bytes)) != 0)
-    throw Failure(cannot + "it is a PNM file of 16 bits; save it as PNG");
   Image image;
-  const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
-      stbi_load_from_memory(bytes.data(), length_of(bytes), &image.width, &image.height,
-                            &image.channels, channels),
-      stbi_image_free);
-  if (!pixels) throw Failure(cannot + stbi_failure_reason());
-  if (image.width <= 0 || image.height <= 0) throw Failure(cannot + "it has no pixels");
-  image.channels = channels;
-  image.pixels.assign(pixels.get(),
-                      pixels.get() + std::int64_t{image.width} * image.height * channels);
-  return image;
+  if (stbi_is_16_bit_from_memory(bytes.data(), length_of(bytes)) == 0) {
+    image = decode(stbi_load_from_memory, bytes, channels);
+  } else if (bytes[0] == 'P') {
+    image = decode_16_bit_pnm(bytes, channels);
+  } else {
+    image = decode(stbi_load_16_from_memory, bytes, channels);
+  }
+  if (!image.pixels.empty()) return image;
+  const bool is_empty = (image.width == 0) != (image.height == 0) || !stbi_failure_reason();
+  throw Failure("cannot read the image " + path.u8string() + ": " +
+                (is_empty ? "it has no pixels" : stbi_failure_reason()));
 }
 
 float for_channel(const std::vector<float>& numbers, std::size_t channel, float absent) {
@@ -69,6 +106,20 @@ float for_channel(const std::vector<float>& numbers, std::size_t channel, float 
 }
 
 struct Images {
+  /// Before resizing and normalizing, which make several values of one.
+  void compare_with_first(const Image& image, const Path& path) {
+    if (first_pixel.empty()) {
+      first_pixel.assign(image.pixels.begin(), image.pixels.begin() + image.channels);
+      have_16_bits = image.has_16_bits;
+    }
+    if (image.has_16_bits != have_16_bits)
+      throw Failure("of the images " + paths[0].u8string() + " and " + path.u8string() +
+                    ", one has pixels up to 255 and one up to 65,535; save all with the depth "
+                    "that the model takes");
+    for (std::size_t i = 0; !have_other_pixels && i < image.pixels.size(); ++i)
+      have_other_pixels = image.pixels[i] != first_pixel[i % first_pixel.size()];
+  }
+
   void append(const Image& image, bool is_planar) {
     const auto channels = static_cast<std::size_t>(image.channels);
     const std::size_t area = image.pixels.size() / channels;
@@ -81,6 +132,10 @@ struct Images {
   }
 
   std::vector<SampleArray> next(View<TensorDescription> inputs) {
+    if (position == paths.size() && !have_other_pixels)
+      throw Failure(
+          "the calibration images are all one colour; calibrate with images like those that the "
+          "model will get");
     if (position == paths.size()) return {};
     const View<std::int32_t> shape = inputs.size() == 1 ? inputs[0].shape : View<std::int32_t>();
     const auto is_colour = [&](std::size_t axis) { return shape[axis] == 1 || shape[axis] == 3; };
@@ -99,7 +154,8 @@ struct Images {
     const int batch = std::max(shape[0], 1);
     int count = 0;
     for (values.clear(); count < batch && position < paths.size(); ++count) {
-      Image image = load_image(paths[position++], channels);
+      Image image = load_image(paths[position], channels);
+      compare_with_first(image, paths[position++]);
       if (height < 0) height = image.height;
       if (width < 0) width = image.width;
       image.resize(height, width);
@@ -119,6 +175,9 @@ struct Images {
   std::vector<Path> paths;
   std::size_t position = 0;
   std::vector<float> values;
+  std::vector<float> first_pixel;
+  bool have_other_pixels = false;
+  bool have_16_bits = false;
 };
 
 }  // namespace
@@ -129,6 +188,7 @@ SampleFiles read_images(const std::vector<Path>& paths, const Normalization& nor
   images->normalization = normalization;
   images->tally = files.tally;
   std::copy_if(paths.begin(), paths.end(), std::back_inserter(images->paths), is_image);
+  files.paths = images->paths;
   files.tally->left_out = paths.size() - images->paths.size();
   if (!images->paths.empty())
     files.source = [images](View<TensorDescription> inputs) { return images->next(inputs); };

@@ -1,11 +1,10 @@
 #include "run.hpp"
 
-#include <list>
-
 #include "failure.hpp"
 #include "job.hpp"
 #include "listings.hpp"
 #include "messages.hpp"
+#include "outputs.hpp"
 #include "tflite_file.hpp"
 
 namespace onnx2lite::command {
@@ -20,37 +19,6 @@ void print_all(const char* kind, View<Diagnostic<Code>> diagnostics) {
   for (const std::string& line : lines_of(diagnostics))
     print(stderr, std::string("onnx2lite: ").append(kind).append(": ").append(line).append("\n"));
 }
-
-/// The files of one run. None appears before all are written, and none may be an input.
-class Outputs {
- public:
-  explicit Outputs(const Job& job) : job_(job) {}
-
-  OutputFile& open(const Path& path) {
-    is_piped |= is_standard_output(path);
-    if (path != "-" && job_.reads(path))
-      throw Failure("cannot write " + path.u8string() + ": it is an input");
-    if (detail::any_of(paths_, [&](const Path& other) {
-          return is_same_file(other, path) ||
-                 (is_standard_output(other) && is_standard_output(path));
-        }))
-      throw Failure("two outputs go to " + path.u8string());
-    paths_.push_back(path);
-    return files_.emplace_back(path);
-  }
-
-  void commit() {
-    for (OutputFile& file : files_) file.close();
-    for (OutputFile& file : files_) file.commit();
-  }
-
-  bool is_piped = false;  ///< One of them is the standard output.
-
- private:
-  const Job& job_;
-  std::vector<Path> paths_;
-  std::list<OutputFile> files_;
-};
 
 /// With no path, the bytes go nowhere.
 class ModelSink final : public Sink {
@@ -119,22 +87,55 @@ Path output_path(const Settings& settings) {
              : u8path(settings.output);
 }
 
+Path header_of(Path source) { return source.replace_extension(".h"); }
+
+/// Source code may be somebody's work, and nobody has even named the header.
+void check_is_ours(const Path& path) {
+  std::error_code error;
+  if (is_standard_output(path) || !std::filesystem::is_regular_file(path, error)) return;
+  const InputFile file(path);
+  const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()),
+                              file.bytes().size());
+  if (!text.empty() &&
+      text.substr(0, text.find('\n')).find(kFirmwareMark) == std::string_view::npos)
+    throw Failure("cannot write " + path.u8string() +
+                  ": onnx2lite did not write it; remove it, or give --emit-c another name");
+}
+
+/// Fails before the work if one of them could not be written, or must not be.
+std::vector<Path> checked_outputs(const Settings& settings, const Job& job, const Path& output) {
+  const Path source = u8path(settings.c_source);
+  const bool emits_c = !source.empty() && !settings.is_dry_run;
+  std::vector<Path> paths;
+  if (!settings.is_dry_run && !is_tflite(job.model())) paths.push_back(output);
+  if (emits_c) paths.insert(paths.end(), {source, header_of(source)});
+  for (const std::string* path : {&settings.report, &settings.saved_statistics}) {
+    if (!path->empty()) paths.push_back(u8path(*path));
+  }
+  check_outputs(paths, job.inputs());
+  if (emits_c) {
+    check_is_ours(source);
+    check_is_ours(header_of(source));
+  }
+  return paths;
+}
+
 void write_firmware(const Settings& settings, const Model& model, Outputs& outputs) {
-  Path source = u8path(settings.c_source);
+  const Path source = u8path(settings.c_source);
   const FirmwareSources sources = firmware_sources(model, model.bytes, source.stem().u8string());
   outputs.open(source).write(sources.source);
-  outputs.open(source.replace_extension(".h")).write(sources.header);
+  outputs.open(header_of(source)).write(sources.header);
 }
 
 /// A TFLite file only gets its C++ source.
-int wrap_tflite(const Settings& settings, const Job& job) {
+int wrap_tflite(const Settings& settings, const Job& job, std::FILE* remarks) {
   const TfliteFile file(job.model());
-  Outputs outputs(job);
+  Outputs outputs;
   if (!settings.is_dry_run) write_firmware(settings, file.model, outputs);
   outputs.commit();
   if (!settings.is_quiet)
-    print(stdout, (settings.is_dry_run ? "would write " : "wrote ") + settings.c_source + "\n" +
-                      summary(file.model, file.model.size));
+    print(remarks, (settings.is_dry_run ? "would write " : "wrote ") + settings.c_source + "\n" +
+                       summary(file.model, file.model.size));
   return 0;
 }
 
@@ -143,22 +144,25 @@ int convert_model(const Settings& settings) {
     throw Failure("give one model to convert; see --help", Failure::kWrongUsage);
   const Path output = output_path(settings);
   Job job(settings, u8path(settings.models[0]));
-  if (!settings.c_source.empty() && is_tflite(job.model())) return wrap_tflite(settings, job);
+  const bool is_piped = detail::any_of(checked_outputs(settings, job, output), is_standard_output);
+  std::FILE* const remarks = is_piped ? stderr : stdout;
+  if (!settings.c_source.empty() && is_tflite(job.model()))
+    return wrap_tflite(settings, job, remarks);
   if (!settings.report.empty()) job.use_report();
   if (settings.dumps_ir)
-    job.options().dump_ir = [](std::string_view stage, std::string_view text) {
-      print(stdout, std::string("== ").append(stage).append("\n").append(text));
+    job.options().dump_ir = [remarks](std::string_view stage, std::string_view text) {
+      print(remarks, std::string("== ").append(stage).append("\n").append(text));
     };
   if (!settings.is_quiet && is_terminal(stderr)) job.options().progress = ProgressBar(job);
 
-  Outputs outputs(job);
+  Outputs outputs;
   ModelSink sink(job, outputs, settings.is_dry_run ? Path() : output);
   const bool emits_c = !settings.c_source.empty() && !settings.is_dry_run;
   const Result<Model> result = job.run(emits_c ? nullptr : &sink);
   print_all("warning", result.warnings());
   print_all("error", result.errors());
   if (!result) {
-    Outputs report_only(job);
+    Outputs report_only;
     if (!settings.report.empty()) report_only.open(u8path(settings.report)).write(job.report());
     report_only.commit();
     return Failure::kRefused;
@@ -176,9 +180,8 @@ int convert_model(const Settings& settings) {
     outputs.open(u8path(settings.saved_statistics)).write(job.statistics());
   outputs.commit();
   if (!settings.is_quiet)
-    print(outputs.is_piped ? stderr : stdout,
-          (settings.is_dry_run ? "would write " : "wrote ") + output.u8string() + "\n" +
-              summary(*result, std::max(sink.size, result->size)) + job.findings());
+    print(remarks, (settings.is_dry_run ? "would write " : "wrote ") + output.u8string() + "\n" +
+                       summary(*result, std::max(sink.size, result->size)) + job.findings());
   return 0;
 }
 
@@ -190,8 +193,10 @@ int run(const std::vector<std::string>& arguments) {
     if (settings && !settings->lists_ops && !settings->emits_opset) return convert_model(*settings);
     if (settings && settings->emits_opset && settings->models.empty())
       throw Failure("--emit-opset needs one model or more", Failure::kWrongUsage);
-    if (settings)
-      print(stdout, settings->lists_ops ? operator_table() : smallest_selection(*settings));
+    if (!settings) return 0;
+    OutputFile listing("-");
+    listing.write(settings->lists_ops ? operator_table() : smallest_selection(*settings));
+    listing.commit();
     return 0;
   } catch (const std::exception& error) {
     print(stderr, std::string("onnx2lite: error: ") + error.what() + "\n");

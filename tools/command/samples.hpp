@@ -14,13 +14,15 @@ struct SampleTally {
 /// Reads one sample at a time, so memory does not grow with their number.
 struct SampleFiles {
   SampleSource source;
+  std::vector<Path> paths;  ///< That it reads.
   std::shared_ptr<SampleTally> tally = std::make_shared<SampleTally>();
 };
 
 /// .npy files, and .npz archives of arrays that are named after the inputs or come in their order.
 SampleFiles read_arrays(const std::vector<Path>& paths);
 
-/// Those that the decoder reads, scaled to the input, in RGB or grey.
+/// Those that the decoder reads, scaled to the input, in RGB or grey. Pixels go up to 255, or to
+/// 65,535 if they have 16 bits.
 SampleFiles read_images(const std::vector<Path>& paths, const Normalization& normalization);
 
 }  // namespace onnx2lite::command

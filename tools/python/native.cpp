@@ -6,6 +6,7 @@
 #include "failure.hpp"
 #include "job.hpp"
 #include "onnx2lite/version.hpp"
+#include "outputs.hpp"
 #include "run.hpp"
 
 using namespace onnx2lite;
@@ -131,6 +132,25 @@ PyObject* resolve(PyObject* flags) {
       resolved.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace).c_str());
 }
 
+std::vector<Path> paths_of(PyObject* list) {
+  std::vector<Path> paths;
+  for (const std::string& text : texts_of(list)) paths.push_back(std::filesystem::u8path(text));
+  return paths;
+}
+
+/// For the files that the check writes. It reads what the conversion does, and others.
+PyObject* check_paths(PyObject* arguments) {
+  const char* model = nullptr;
+  PyObject* flags = nullptr;
+  PyObject* others = nullptr;
+  PyObject* outputs = nullptr;
+  if (PyArg_ParseTuple(arguments, "yOOO", &model, &flags, &others, &outputs) == 0) throw Raised();
+  std::vector<Path> inputs = Job(settings_of(flags), std::filesystem::u8path(model)).inputs();
+  for (const Path& path : paths_of(others)) inputs.push_back(path);
+  check_outputs(paths_of(outputs), inputs);
+  return Py_BuildValue("");
+}
+
 PyObject* knows_flag(PyObject* name) {
   return PyBool_FromLong(is_flag(std::string(view_of(name))) ? 1 : 0);
 }
@@ -162,11 +182,13 @@ PyObject* with_python_errors(PyObject* /*module*/, PyObject* argument) {
   return nullptr;
 }
 
-PyMethodDef functions[] = {{"convert", with_python_errors<convert_model>, METH_VARARGS, nullptr},
-                           {"resolve", with_python_errors<resolve>, METH_O, nullptr},
-                           {"is_flag", with_python_errors<knows_flag>, METH_O, nullptr},
-                           {"run", with_python_errors<run_command>, METH_O, nullptr},
-                           {}};
+PyMethodDef functions[] = {
+    {"convert", with_python_errors<convert_model>, METH_VARARGS, nullptr},
+    {"resolve", with_python_errors<resolve>, METH_O, nullptr},
+    {"check_outputs", with_python_errors<check_paths>, METH_VARARGS, nullptr},
+    {"is_flag", with_python_errors<knows_flag>, METH_O, nullptr},
+    {"run", with_python_errors<run_command>, METH_O, nullptr},
+    {}};
 PyModuleDef definition{
     PyModuleDef_HEAD_INIT, "_native", nullptr, 0, functions, nullptr, nullptr, nullptr, nullptr};
 

@@ -3,6 +3,9 @@ from collections.abc import Callable
 version: str
 
 def resolve(flags: list[bytes], /) -> str: ...
+def check_outputs(
+    model: bytes, flags: list[bytes], other_inputs: list[bytes], outputs: list[bytes], /
+) -> None: ...
 def is_flag(name: bytes, /) -> bool: ...
 def convert(
     path: bytes,

@@ -1,10 +1,11 @@
 """Converts a model, runs it in ONNX Runtime and LiteRT, and compares every tensor."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
-from .. import ConversionError
+from .. import ConversionError, _native
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,6 +29,10 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _encoded(*texts: Path | str | None) -> list[bytes]:
+    return [os.fsencode(text) for text in texts if text is not None]
+
+
 def main() -> int:
     parser = _parser()
     arguments, flags = parser.parse_known_args()
@@ -36,6 +41,12 @@ def main() -> int:
     except ImportError as error:
         parser.exit(1, f"onnx2lite-check: {error}; run: pip install 'onnx2lite[check]'\n")
     try:
+        _native.check_outputs(
+            os.fsencode(arguments.model),
+            _encoded(*flags),
+            _encoded(arguments.data, arguments.tflite, arguments.report),
+            _encoded(arguments.html, arguments.json),
+        )
         found = inspection.inspect(arguments, flags)
         if arguments.html:
             arguments.html.write_text(page.render(found), encoding="utf-8")
