@@ -257,6 +257,7 @@ def test_failures_destroy_nothing(tmp_path):
         (["--shape", "1,2"], "NAME:1,3,224,224"),
         (["--shape", "image:1,a"], "a number, not 'a'"),
         (["--target", "phone"], "one of litert, gpu"),
+        (["--calibration", "a", "--calibration", "b"], "--calibration"),
         (["-cotof"], "onnx2lite-check"),
         (["-kat", "image"], "--io-layout"),
         (["--report_op_coverage"], "--report"),
@@ -265,6 +266,22 @@ def test_failures_destroy_nothing(tmp_path):
 def test_wrong_usage_exits_with_2(flags, message):
     done = run(DIGITS, *flags)
     assert done.returncode == 2 and message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "first", "last"),
+    [
+        ("--dim", "N=2", "N=3"),
+        ("--shape", "x:2,3,4,4", "x:5,3,4,4"),
+        ("--value", "k:2", "k:3"),
+        ("--io-layout", "x:channels-last", "x:channels-first"),
+        ("-b", "2", "3"),
+    ],
+)
+def test_the_last_of_two_settings_counts(flag, first, last):
+    case = model("(float[N,3,4,4] x, float k) => (y) { y = Mul(x, k) }")
+    both = convert(case, flag, first, flag, last).data
+    assert both == convert(case, flag, last).data != convert(case, flag, first).data
 
 
 def test_onnx2tfs_common_flags_work(tmp_path):

@@ -7,15 +7,16 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The setting for this name, else the one for all, whose name is empty.
+/// The last setting for this name, else the last one for all, whose name is empty.
 template <class T>
 const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
-  const T* found = nullptr;
+  const T* named = nullptr;
+  const T* general = nullptr;
   for (const Named<T>& setting : settings) {
-    if (setting.name == name) return &setting.value;
-    if (setting.name.empty()) found = &setting.value;
+    if (setting.name == name) named = &setting.value;
+    if (setting.name.empty()) general = &setting.value;
   }
-  return found;
+  return named ? named : general;
 }
 
 inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
