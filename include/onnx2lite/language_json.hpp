@@ -1,94 +1,74 @@
 // Reads a Chat from the files that Hugging Face keeps with a model. Needs nlohmann_json.
 #pragma once
 
-#include <functional>
-#include <map>
-#include <nlohmann/json.hpp>
+#include <set>
 
 #include "onnx2lite/language/chat.hpp"
+#include "onnx2lite/language/chat_files.hpp"
 #include "onnx2lite/language/chat_template.hpp"
-
-namespace onnx2lite {
-
-/// Gives the text of the file of that name, or nothing if there is none.
-using FileReader = std::function<std::optional<std::string>(const std::string& name)>;
-
-}  // namespace onnx2lite
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Each setting comes from the first folder that has it, in whichever file.
 class ChatReader {
  public:
-  ChatReader(const FileReader& read, std::string& cause) : read_(read), cause_(cause) {}
+  ChatReader(const std::vector<FileReader>& folders, std::string& cause) : cause_(cause) {
+    cause.clear();
+    for (const FileReader& read : folders) folders_.emplace_back(read, cause);
+  }
 
   std::optional<Chat> run() {
-    cause_.clear();
-    Json tokenizer = parsed("tokenizer.json");
-    const Json settings = parsed("tokenizer_config.json");
-    const Json special = parsed("special_tokens_map.json");
-    const Json config = parsed("config.json");
-    const Json builder = member(parsed("genai_config.json"), "model");
-    if (tokenizer.is_null())
+    Json* tokenizer = find_tokenizer();
+    if (!tokenizer)
       fail(
           "tokenizer.json is missing; Transformers writes it with a tokenizer's save_pretrained()");
-    const Json& vocabulary = member(member(tokenizer, "model"), "vocab");
+    if (!cause_.empty()) return {};
+    const Json& vocabulary = member(member(*tokenizer, "model"), "vocab");
     if (!vocabulary.is_structured()) fail("tokenizer.json has no vocabulary");
     if (!cause_.empty()) return {};
-    learn_tokens(vocabulary, member(tokenizer, "added_tokens"));
+    learn_tokens(vocabulary, member(*tokenizer, "added_tokens"));
 
     Chat chat;
     chat.vocabulary = static_cast<std::int32_t>(vocabulary.size());
-    chat_template::SpecialTokens tokens{
-        token_text("bos_token", settings, special), token_text("eos_token", settings, special), {}};
-    add_stops(chat, member(parsed("generation_config.json"), "eos_token_id"),
-              "generation_config.json");
-    add_stops(chat, member(config, "eos_token_id"), "config.json");
-    add_stops(chat, member(builder, "eos_token_id"), "genai_config.json");
-    add_stops(chat, id_of(tokens.end), "tokenizer_config.json");
-    if (chat.stop_tokens.empty())
-      fail(
-          "generation_config.json is missing or has no eos_token_id, and no other file names a "
-          "stop token");
-    for (const std::int32_t id : chat.stop_tokens) tokens.stops.push_back(texts_[id]);
-
-    const std::optional<std::string> given = template_of(settings);
-    chat.prompt_template =
-        chat_template::adapted(given.value_or(chat_template::kPlainText), tokens);
+    chat.stop_tokens = stop_tokens();
+    chat.most_tokens = context_length();
+    const std::optional<Template> given = find_template();
+    chat.prompt_template = adapted(given.value_or(Template{"", chat_template::kPlainText}), chat);
     // The runtime skips the post-processor. A template spells the start token out.
-    if (!given) chat.start_token = first_token(member(tokenizer, "post_processor"));
-    chat.most_tokens = context_length(config, builder);
+    if (!given) chat.start_token = first_token(member(*tokenizer, "post_processor"));
     // It does apply these two, to each piece of a conversation.
-    tokenizer["truncation"] = tokenizer["padding"] = nullptr;
-    chat.tokenizer = tokenizer.dump();
+    (*tokenizer)["truncation"] = (*tokenizer)["padding"] = nullptr;
+    chat.tokenizer = tokenizer->dump();
     return cause_.empty() ? std::optional(chat) : std::nullopt;
   }
 
  private:
   using Json = nlohmann::json;
 
+  struct Template {
+    std::string file;
+    std::string text;
+  };
+
   /// The first cause stands.
   void fail(const std::string& cause) {
     if (cause_.empty()) cause_ = cause;
   }
 
-  /// Null if there is no such file.
-  Json parsed(const std::string& name) {
-    // Copying and printing recurse.
-    constexpr int kDeepest = 64;
-    const std::optional<std::string> text = read_(name);
-    if (!text) return {};
-
-    Json json = Json::parse(*text, nullptr, false);
-    if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
-    fail(name + " is no JSON object");
-    return {};
-  }
-
-  static int depth_of(const Json& json, int most) {
-    int depth = 0;
-    if (!json.is_structured() || most == 0) return depth;
-    for (const Json& part : json) depth = std::max(depth, 1 + depth_of(part, most - 1));
-    return depth;
+  /// Drops the folders from one with another tokenizer on. Their files are another model's.
+  Json* find_tokenizer() {
+    Json* found = nullptr;
+    for (auto folder = folders_.begin(); folder != folders_.end(); ++folder) {
+      if (found && folder->has_other("tokenizer.json", *found)) {
+        folders_.erase(folder, folders_.end());
+        break;
+      }
+      if (!found && !folder->json("tokenizer.json").is_null()) {
+        found = &folder->json("tokenizer.json");
+        tokenizer_folder_ = &*folder;
+      }
+    }
+    return found;
   }
 
   static const Json& member(const Json& object, const std::string& key) {
@@ -98,8 +78,9 @@ class ChatReader {
   }
 
   static std::optional<std::int32_t> number_in(const Json& json) {
-    if (!json.is_number_unsigned() || json.get<std::uint64_t>() > INT32_MAX) return {};
-    return json.get<std::int32_t>();
+    const double number = json.is_number() ? json.get<double>() : -1;
+    if (number < 0 || number > INT32_MAX || number != std::floor(number)) return {};
+    return static_cast<std::int32_t>(number);
   }
 
   /// A vocabulary maps texts to ids, or lists texts with their scores.
@@ -126,55 +107,82 @@ class ChatReader {
     return {};
   }
 
-  static std::string token_text(const char* key, const Json& settings, const Json& special) {
-    for (const Json* file : {&settings, &special}) {
-      const Json& token = member(*file, key);
-      const Json& text = token.is_object() ? member(token, "content") : token;
-      if (text.is_string()) return text.get<std::string>();
+  /// Such as bos_token or pad_token, which Transformers passes to the template.
+  static std::map<std::string, std::string> named_tokens(ChatFiles& folder) {
+    std::map<std::string, std::string> named;
+    const Json& settings = folder.json("tokenizer_config.json");
+    for (const Json* tokens : {&settings, &member(settings, "extra_special_tokens"),
+                               &std::as_const(folder.json("special_tokens_map.json"))}) {
+      for (const auto& [name, token] : tokens->items()) {
+        const Json& text = token.is_object() ? member(token, "content") : token;
+        const bool is_token = name.size() > 6 && name.substr(name.size() - 6) == "_token";
+        if (is_token && text.is_string() && all_of(name, jinja::is_in_name))
+          named.emplace(name, text.get<std::string>());
+      }
     }
-    return {};
+    return named;
   }
 
-  /// `ids` is null, one number or a list.
-  void add_stops(Chat& chat, const Json& ids, const std::string& file) {
-    for (const Json& one : ids) {
-      const std::optional<std::int32_t> id = number_in(one);
-      if (!id || texts_.count(*id) == 0)
-        return fail(file + " has the eos_token_id " + one.dump() + ", which tokenizer.json lacks");
-      if (std::count(chat.stop_tokens.begin(), chat.stop_tokens.end(), *id) == 0)
-        chat.stop_tokens.push_back(*id);
-    }
-  }
-
-  std::optional<std::string> template_of(const Json& settings) {
-    if (const std::optional<std::string> file = read_("chat_template.jinja"))
-      return as_jinja_reads(*file);
-    const Json legacy = parsed("chat_template.json");
-    const Json& given = member(legacy.is_null() ? settings : legacy, "chat_template");
-    if (given.is_null()) return {};
-    for (const Json& one : given) {
-      const Json& text = member(one, "name") == "default" ? member(one, "template") : one;
-      if (text.is_string()) return text.get<std::string>();
-    }
-    fail(std::string(legacy.is_null() ? "tokenizer_config.json" : "chat_template.json") +
-         " has no chat_template that is text or is named default");
-    return {};
-  }
-
-  /// Without a byte order mark, and with plain line breaks.
-  std::string as_jinja_reads(std::string text) {
-    if (text.rfind("\xEF\xBB\xBF", 0) == 0) text.erase(0, 3);
-    for (std::size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at))
-      text.replace(at, text.compare(at, 2, "\r\n") == 0 ? 2 : 1, "\n");
-    const auto dumped = [&](Json::error_handler_t on_error) {
-      return Json(text).dump(-1, ' ', false, on_error);
+  /// All that the files name, as far up as the tokenizer, or further while there are none.
+  std::vector<std::int32_t> stop_tokens() {
+    std::vector<std::int32_t> stops;
+    std::set<std::string> settled;
+    const auto add = [&](const std::string& file, const Json& ids) {
+      if (ids.empty() || !settled.insert(file).second) return;
+      for (const Json& one : ids) {
+        const std::optional<std::int32_t> id = number_in(one);
+        if (!id || texts_.count(*id) == 0)
+          return fail(file + " has the eos_token_id " + one.dump() +
+                      ", which tokenizer.json lacks");
+        if (std::count(stops.begin(), stops.end(), *id) == 0) stops.push_back(*id);
+      }
     };
-    if (text.find('\0') != std::string::npos ||
-        dumped(Json::error_handler_t::replace) != dumped(Json::error_handler_t::ignore))
-      fail("chat_template.jinja is not UTF-8");
-    if (text.find("messages") == std::string::npos)
-      fail("chat_template.jinja is no chat template: it does not use the messages");
-    return text;
+    for (ChatFiles& folder : folders_) {
+      for (const char* file : {"generation_config.json", "config.json"})
+        add(file, member(folder.json(file), "eos_token_id"));
+      add("genai_config.json",
+          member(member(folder.json("genai_config.json"), "model"), "eos_token_id"));
+      add("tokenizer_config.json", id_of(named_tokens(folder)["eos_token"]));
+      if (!stops.empty() && &folder >= tokenizer_folder_) return stops;
+    }
+    fail(
+        "generation_config.json is missing or has no eos_token_id, and no other file names a stop "
+        "token");
+    return stops;
+  }
+
+  std::optional<Template> find_template() {
+    for (ChatFiles& folder : folders_) {
+      if (const std::optional<std::string> text = folder.text("chat_template.jinja")) {
+        if (text->find("messages") == std::string::npos)
+          fail("chat_template.jinja is no chat template: it does not use the messages");
+        return Template{"chat_template.jinja", *text};
+      }
+      for (const std::string file : {"chat_template.json", "tokenizer_config.json"}) {
+        const Json& given = member(folder.json(file), "chat_template");
+        for (const Json& one : given) {
+          const Json& text = member(one, "name") == "default" ? member(one, "template") : one;
+          if (text.is_string()) return Template{file, text.get<std::string>()};
+        }
+        if (!given.is_null()) fail(file + " has no chat_template that is text or is named default");
+      }
+    }
+    return {};
+  }
+
+  std::string adapted(const Template& given, const Chat& chat) {
+    chat_template::SpecialTokens tokens;
+    for (const std::int32_t id : chat.stop_tokens) tokens.stops.push_back(texts_[id]);
+    for (ChatFiles& folder : folders_) {
+      tokens.named.merge(named_tokens(folder));
+      if (!tokens.named.empty() && &folder >= tokenizer_folder_) break;
+    }
+    // Templates add these to texts, which fails if they are undefined.
+    tokens.named.insert({{"bos_token", ""}, {"eos_token", ""}});
+    std::string cause;
+    const std::optional<std::string> text = chat_template::adapted(given.text, tokens, cause);
+    if (!text) fail("the template in " + given.file + ", " + cause);
+    return text.value_or("");
   }
 
   /// What a post-processor puts before a text.
@@ -191,21 +199,28 @@ class ChatReader {
     return ids.empty() ? std::nullopt : number_in(*ids.begin());
   }
 
-  static std::int32_t context_length(const Json& config, const Json& builder) {
+  std::int32_t context_length() {
     constexpr std::int32_t kUsualLength = 4096;
     constexpr std::int32_t kLongest = 1 << 24;
-    for (const Json* file : {&config, &member(config, "text_config"), &builder}) {
-      for (const char* key :
-           {"max_position_embeddings", "n_positions", "max_seq_len", "context_length"}) {
-        if (const std::optional<std::int32_t> length = number_in(member(*file, key)))
-          return std::min(*length, kLongest);
+    for (ChatFiles& folder : folders_) {
+      const Json& config = folder.json("config.json");
+      for (const Json* settings : {&config, &member(config, "text_config"),
+                                   &member(folder.json("genai_config.json"), "model")}) {
+        for (const char* key :
+             {"max_position_embeddings", "n_positions", "max_seq_len", "context_length"}) {
+          const Json& given = member(*settings, key);
+          if (const std::optional<std::int32_t> length = number_in(given))
+            return std::min(*length, kLongest);
+          if (given.is_string()) fail(std::string(key) + " is " + given.dump() + ", not a number");
+        }
       }
     }
     return kUsualLength;
   }
 
-  const FileReader& read_;
   std::string& cause_;
+  std::vector<ChatFiles> folders_;
+  const ChatFiles* tokenizer_folder_ = nullptr;
   std::map<std::int32_t, std::string> texts_;  ///< Of the tokens, by id.
 };
 
@@ -216,7 +231,13 @@ inline namespace ONNX2LITE_MODE {
 
 /// Nothing if a file is missing or unsuitable. `cause` then names it.
 inline std::optional<Chat> read_chat(const FileReader& read, std::string& cause) {
-  return detail::ChatReader(read, cause).run();
+  return detail::ChatReader({read}, cause).run();
+}
+
+/// The same from several folders, the model's own first. A later one gives only what those before
+/// lack, and nothing if it has another tokenizer.
+inline std::optional<Chat> read_chat(const std::vector<FileReader>& folders, std::string& cause) {
+  return detail::ChatReader(folders, cause).run();
 }
 
 }  // namespace ONNX2LITE_MODE

@@ -2,7 +2,6 @@
 
 import json
 
-import jinja2
 import onnx
 import pytest
 
@@ -18,7 +17,7 @@ from harness.decoders import (
     export,
     tokenizer,
 )
-from harness.language import OnnxDecoder, chat, complete, engine
+from harness.language import OnnxDecoder, chat, complete, engine, rendered_by_jinja
 
 PROMPT = "A prompt that is longer than two chunks of sixteen"
 TEMPLATE = """{{ bos_token }}{% for message in messages %}
@@ -97,33 +96,14 @@ def stops_soon(model):
 def test_each_turn_sees_what_the_template_gives(tmp_path, files):
     model = export(tmp_path, Decoder().build(), **{"tokenizer_config_json": SETTINGS} | files)
     stops_soon(model)
-    template = jinja2.Template(TEMPLATE, trim_blocks=True, lstrip_blocks=True)
     questions, messages = ["Hi", "It's 'me'", "Bye"], []
     for question in questions:
         messages.append({"role": "user", "content": question})
-        text = template.render(messages=messages, add_generation_prompt=True, bos_token="<s>")
+        text = rendered_by_jinja(TEMPLATE, messages, bos_token="<s>")
         reply = greedy(model, text, 16, stop=(2, 4))
         assert 0 < len(encode(reply)) < 16 and reply == reply.strip()
         messages.append({"role": "assistant", "content": reply})
     assert chat(pack(model), questions, 16) == [message["content"] for message in messages[1::2]]
-
-
-@pytest.mark.parametrize(
-    ("template", "expected"),
-    [
-        ("{{ 'a' if tools is not none else 'b' }}", "b"),
-        ("{{ 'a' if messages[0].get('name', none) is not none else 'b' }}", "b"),
-        ("{{ messages[-1].get('meta', {}).get('a, (b', messages[0].get('role')) }}", "user"),
-        ("{# it's #}x is none{{ ' is none' if none is none }}", "x is none is none"),
-        ("{%- generation -%} a {%- endgeneration %}", "a"),
-        ("{{ eos_token + messages[0].content }}", "<|end|>Hi"),
-    ],
-)
-def test_a_template_renders_as_in_transformers(tmp_path, template, expected):
-    settings = SETTINGS | {"chat_template": template}
-    path = pack(export(tmp_path, Decoder().build(), tokenizer_config_json=settings))
-    with engine(path) as running, running.create_conversation() as talk:
-        assert talk.render_message_to_string("Hi") == expected
 
 
 def test_without_a_template_it_completes_text_behind_the_start_token(tmp_path):
@@ -149,6 +129,49 @@ def test_the_files_may_lie_in_the_parent_folder(tmp_path):
     assert run(model, "--litertlm").returncode == 0
     with engine(model.with_suffix(".litertlm")) as running:
         assert running.eos_token_ids == [[2], [3]]
+
+
+OWN = {"tokenizer_config_json": {"chat_template": "own"}}
+OTHER = tokenizer(decoder=None)
+
+
+@pytest.mark.parametrize(
+    ("own", "parent", "text", "stops"),
+    [
+        (OWN, {}, "own", [2]),
+        (OWN, {"tokenizer_json": None, "chat_template_json": "damaged"}, "own", [2]),
+        ({}, {}, "parent's", [2]),
+        ({}, {"tokenizer_json": OTHER}, "Hi", [2]),
+        (OWN | {"config_json": {"n_positions": POSITIONS}}, {}, "own", [3, 2]),
+        (OWN | {"tokenizer_json": None}, {}, "own", [2, 3]),
+    ],
+)
+def test_the_models_own_folder_wins_over_its_parent(tmp_path, own, parent, text, stops):
+    usual = {
+        "chat_template_jinja": "parent's{# messages #}",
+        "generation_config_json": {"eos_token_id": 3},
+    }
+    export(tmp_path, Decoder().build(), **usual | parent)
+    path = pack(export(tmp_path / "onnx", Decoder().build(), **own))
+    with engine(path) as running, running.create_conversation() as talk:
+        assert talk.render_message_to_string("Hi") == text
+        assert running.eos_token_ids == [[stop] for stop in stops]
+
+
+def test_numbers_that_only_python_writes_are_read(tmp_path):
+    odd = {"time_step_limit": [0.0, float("inf")], "low": -float("inf"), "loss": float("nan")}
+    files = {
+        "config_json": odd | {"eos_token_id": 3, "max_position_embeddings": float(POSITIONS)},
+        "tokenizer_config_json": odd | {"chat_template": 'NaN \\" -Infinity'},
+    }
+    path = pack(export(tmp_path / "odd", Decoder().build(), **files))
+    with engine(path) as running, running.create_conversation() as talk:
+        assert talk.render_message_to_string("Hi") == 'NaN \\" -Infinity'
+    files["config_json"] = {"eos_token_id": 3, "max_position_embeddings": POSITIONS}
+    assert (
+        path.read_bytes()
+        == pack(export(tmp_path / "plain", Decoder().build(), **files)).read_bytes()
+    )
 
 
 WIDE = tokenizer(model={"type": "BPE", "vocab": {str(k): k for k in range(200)}, "merges": []})

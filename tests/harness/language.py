@@ -1,5 +1,10 @@
 """Runs decoders: in ONNX Runtime, through a file's two signatures, and in LiteRT-LM."""
 
+import json
+from datetime import datetime
+
+import jinja2.ext
+import jinja2.sandbox
 import litert_lm
 import numpy as np
 import onnxruntime
@@ -108,3 +113,26 @@ def chat(path, questions, count):
     with engine(path) as running, running.create_conversation(max_output_tokens=count) as talk:
         replies = [talk.send_message(question) for question in questions]
         return ["".join(part["text"] for part in reply.get("content", [])) for reply in replies]
+
+
+class _Generation(jinja2.ext.Extension):
+    tags = frozenset({"generation"})
+
+    def parse(self, parser):
+        next(parser.stream)
+        return jinja2.nodes.Scope(parser.parse_statements(["name:endgeneration"], drop_needle=True))
+
+
+def rendered_by_jinja(template, messages, **variables):
+    """The prompt for the next reply, with the settings that Transformers gives Jinja."""
+
+    def tojson(value, ensure_ascii=False, indent=None, **others):
+        return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, **others)
+
+    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, jinja2.ext.loopcontrols]
+    )
+    environment.filters["tojson"] = tojson
+    environment.globals["strftime_now"] = datetime.now().strftime
+    usual = {"tools": None, "documents": None, "add_generation_prompt": True}
+    return environment.from_string(template).render(messages=messages, **usual | variables)

@@ -10,15 +10,16 @@ ChatFolder::ChatFolder(const Path& model) {
     throw Failure("a .litertlm file needs the model's path, to find tokenizer.json",
                   Failure::kWrongUsage);
   const Path folder = std::filesystem::absolute(model).lexically_normal().parent_path();
-  const auto read = [&](const std::string& name) -> std::optional<std::string> {
-    const Path path =
-        std::filesystem::exists(folder / name) ? folder / name : folder.parent_path() / name;
-    if (!std::filesystem::exists(path)) return {};
-    const InputFile file(paths.emplace_back(path));
-    return std::string(file.bytes().begin(), file.bytes().end());
+  const auto reader_of = [this](const Path& place) -> FileReader {
+    return [this, place](const std::string& name) -> std::optional<std::string> {
+      if (!std::filesystem::exists(place / name)) return {};
+      const InputFile file(paths.emplace_back(place / name));
+      return std::string(file.bytes().begin(), file.bytes().end());
+    };
   };
   std::string cause;
-  std::optional<Chat> found = read_chat(read, cause);
+  std::optional<Chat> found =
+      read_chat(std::vector{reader_of(folder), reader_of(folder.parent_path())}, cause);
   if (!found) throw Failure("in " + folder.u8string() + " and its parent: " + cause);
   chat = std::move(*found);
 }

@@ -7,7 +7,7 @@
 namespace onnx2lite::command {
 
 struct ChatFolder {
-  /// Looks in the model's folder, and for what is not there in its parent.
+  /// Looks in the model's folder, and for the settings that it lacks in its parent.
   explicit ChatFolder(const Path& model);
 
   Chat chat;

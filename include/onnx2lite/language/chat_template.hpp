@@ -1,13 +1,9 @@
-// From a chat template of Hugging Face to one that LiteRT-LM's MiniJinja renders alike.
+// From a chat template of Hugging Face to one with which LiteRT-LM feeds the model the same text.
 #pragma once
 
-#include <algorithm>
-#include <cctype>
-#include <string>
-#include <string_view>
-#include <vector>
+#include <map>
 
-#include "onnx2lite/support/config.hpp"
+#include "onnx2lite/language/jinja/statements.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace chat_template {
@@ -16,169 +12,85 @@ namespace chat_template {
 inline constexpr const char* kPlainText =
     "{% for message in messages %}{{ message.content }}{% endfor %}";
 
-inline std::string literal(std::string_view text) {
-  std::string quoted = "'";
-  for (const char character : text) {
-    if (character == '\\' || character == '\'' || character == '\n') quoted += '\\';
-    quoted += character == '\n' ? 'n' : character;
-  }
-  return quoted + "'";
-}
+/// What Transformers passes where there are none.
+inline constexpr const char* kNoTools =
+    "{% set tools = tools or none %}{% set documents = documents or none %}";
 
-inline bool is_in_name(char character) {
-  return std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '_' ||
-         character == '.';
-}
-
-/// How a character changes the depth of brackets.
-inline int nesting_of(char character) {
-  if (std::string_view("([{").find(character) != std::string_view::npos) return 1;
-  return std::string_view(")]}").find(character) != std::string_view::npos ? -1 : 0;
-}
-
-/// Where the chain of names and brackets begins that ends before `end`.
-inline std::size_t start_of_operand(const std::string& text, std::size_t end) {
-  for (int depth = 0; end > 0; --end) {
-    const char character = text[end - 1];
-
-    const int step = nesting_of(character);
-    if (depth == 0 && !is_in_name(character) && step >= 0) break;
-    depth -= step;
-  }
-  return end;
-}
-
-/// The comma or bracket behind the argument that begins at `first`.
-inline std::size_t end_of_argument(const std::string& text, std::size_t first) {
-  for (int depth = 0; first < text.size(); ++first) {
-    const char character = text[first];
-    if (character == '\'' || character == '"')
-      first = std::min(text.find(character, first + 1), text.size() - 1);
-    depth += nesting_of(character);
-    if (depth < 0 || (depth == 0 && character == ',')) break;
-  }
-  return first;
-}
-
-/// Maps have no get() there, so `m.get(key, other)` becomes a choice.
-inline std::string without_get(std::string text) {
-  // Each step of a chain doubles the text before it.
-  constexpr std::size_t kLongestOperand = 1024;
-  constexpr std::string_view kCall = ".get(";
-  for (std::size_t at = text.find(kCall); at != std::string::npos; at = text.find(kCall, at + 1)) {
-    const std::size_t start = start_of_operand(text, at);
-    const std::size_t key_end = end_of_argument(text, at + kCall.size());
-    const std::size_t end = text[key_end] == ',' ? end_of_argument(text, key_end + 1) : key_end;
-    if (end == text.size()) break;
-    if (end - start > kLongestOperand) continue;
-    std::string item = text.substr(start, at - start);
-    item.append("[").append(text, at + kCall.size(), key_end - at - kCall.size()).append("]");
-    std::string choice = "(" + item;
-    choice.append(" if ").append(item).append(" is defined else ");
-    choice.append(end == key_end ? "none" : text.substr(key_end + 1, end - key_end - 1));
-    text.replace(start, end - start, choice);
-    at = start;
-  }
-  return text;
-}
-
-/// Words of a template's code that the runtime takes otherwise than Jinja, and what it needs.
-inline constexpr std::pair<std::string_view, std::string_view> kSpellings[] = {
-    // Its test for none asks whether a value is undefined.
-    {"is not none", "!= none"},
-    {"is none", "== none"},
-    // These blocks only mark the replies for training.
-    {"generation", "if true"},
-    {"endgeneration", "endif"}};
-
-/// Leaves the text between the tags, and that in quotes, as it is.
-inline std::string respelt(std::string text) {
-  const auto is_at = [&](std::size_t at, std::string_view part) {
-    return text.compare(at, part.size(), part) == 0;
-  };
-  char closing = '\0';  // Of the tag or the comment that is open, before its brace.
-  char quote = '\0';
-  for (std::size_t at = 0; at + 1 < text.size(); ++at) {
-    if (closing == '\0') {
-      if (is_at(at, "{%") || is_at(at, "{#") || is_at(at, "{{"))
-        closing = text[++at] == '{' ? '}' : text[at];
-    } else if (quote != '\0') {
-      if (text[at] == quote) quote = '\0';
-      if (text[at] == '\\') ++at;
-    } else if (text[at] == closing && text[at + 1] == '}') {
-      closing = '\0';
-    } else if (closing != '#') {
-      if (text[at] == '\'' || text[at] == '"') quote = text[at];
-      for (const auto& [words, others] : kSpellings) {
-        if (is_at(at, words) && !is_in_name(text[at - 1]) && !is_in_name(text[at + words.size()]))
-          text.replace(at, words.size(), others);
-      }
-    }
-  }
-  return text;
-}
-
-/// The runtime gives each content as a list of parts, where the templates expect text.
+/// The runtime gives each content as a list of parts, where the templates expect text. The
+/// responses of tools are parts too, where the templates expect a message for each.
 inline constexpr const char* kContentAsText =
-    "{%- set plain = namespace(messages=[]) -%}"
-    "{%- for one in messages -%}"
-    "{%- set text = one.content if one.content is string else one.content | default([], true) | "
-    "map(attribute='text') | join -%}"
-    "{%- set plain.messages = plain.messages + [dict(one, content=text)] -%}"
-    "{%- endfor -%}"
-    "{%- set messages = plain.messages -%}";
+    "{% set litert_plain = namespace(messages=[]) %}"
+    "{% for one in messages %}"
+    "{% set parts = [{'text': one.content}] if one.content is string "
+    "else [one.content] if one.content is mapping else one.content or [] %}"
+    "{% for part in parts if part.response is defined %}"
+    "{% set text = part.response if part.response is string else part.response | tojson %}"
+    "{% set litert_plain.messages = "
+    "litert_plain.messages + [dict(one, name=part.name, content=text)] %}"
+    "{% else %}"
+    "{% set text = parts | map(attribute='text') | join %}"
+    "{% set litert_plain.messages = litert_plain.messages + [dict(one, content=text)] %}"
+    "{% endfor %}"
+    // Sums of lists are lazy, and would nest as deep as the conversation is long.
+    "{% set litert_plain.messages = litert_plain.messages | list %}"
+    "{% endfor %}"
+    "{% set messages = litert_plain.messages %}";
 
 /// The runtime feeds only what a turn adds to the rendering of those before, and the model has seen
 /// a reply up to its stop token. So a history that ends with a reply is rendered as it will be once
-/// another turn follows, and cut behind that token.
+/// another turn follows, and cut after that token.
 inline std::string ending_at_stop_token(const std::string& body,
                                         const std::vector<std::string>& stop_texts) {
   std::string stops;
-  for (const std::string& text : stop_texts) stops += literal(text) + ",";
-  return "{%- set is_history = messages and messages[-1].role != 'user' and messages[-1].role != "
-         "'system' and not add_generation_prompt -%}"
-         "{%- set next_turn = '<the next turn>' -%}"
-         "{%- set messages = messages + ([{'role': 'user', 'content': next_turn}] if is_history "
-         "else []) -%}"
-         "{%- set rendering %}" +
+  for (const std::string& text : stop_texts) stops += jinja::string_literal(text).code + ",";
+  return "{% set litert_is_history = messages and messages[-1].role not in ['user', 'system'] "
+         "and not add_generation_prompt %}"
+         "{% set litert_next = '<the next turn>' %}"
+         "{% set messages = messages + "
+         "([{'role': 'user', 'content': litert_next}] if litert_is_history else []) %}"
+         "{% set litert_all %}" +
          body +
-         "{% endset -%}"
-         "{%- set shown = namespace(text=('' if is_history else rendering)) -%}"
-         "{%- for stop in [" +
+         "{% endset %}"
+         "{% set litert_shown = namespace(text=('' if litert_is_history else litert_all)) %}"
+         "{% for stop in [" +
          stops +
-         "] if is_history and stop in rendering -%}"
-         "{%- set past = (rendering | split(next_turn) | list)[:-1] | join(next_turn) -%}"
-         "{%- set head = (past | split(stop) | list)[:-1] -%}"
-         "{%- set text = (head + ['']) | join(stop) -%}"
-         "{%- if text | length > shown.text | length -%}{%- set shown.text = text -%}{%- endif -%}"
-         "{%- endfor -%}"
-         "{{- shown.text -}}";
+         "] if litert_is_history and stop in litert_all %}"
+         "{% set past = (litert_all | split(litert_next) | list)[:-1] | join(litert_next) %}"
+         "{% set text = ((past | split(stop) | list)[:-1] + ['']) | join(stop) %}"
+         "{% if text | length > litert_shown.text | length %}"
+         "{% set litert_shown.text = text %}{% endif %}"
+         "{% endfor %}"
+         "{{ litert_shown.text }}";
 }
 
 /// The texts of the tokens that a template may use.
 struct SpecialTokens {
-  std::string start;
-  std::string end;
+  std::map<std::string, std::string> named;  ///< By their variables, such as bos_token.
   std::vector<std::string> stops;
 };
 
-inline std::string adapted(std::string text, const SpecialTokens& tokens) {
-  // Jinja drops one line break at the end of a template.
-  if (!text.empty() && text.back() == '\n') text.pop_back();
+/// Nothing if LiteRT-LM cannot render it. `cause` then has the line and the reason.
+inline std::optional<std::string> adapted(const std::string& text, const SpecialTokens& tokens,
+                                          std::string& cause) {
+  jinja::Translator translator(text);
+  const std::optional<std::string> body = translator.run();
+  cause = translator.cause();
+  if (!body) return {};
   const auto mentions = [&](const std::string& word) {
-    return !word.empty() && text.find(word) != std::string::npos;
+    return !word.empty() &&
+           (text.find(word) != std::string::npos || body->find(word) != std::string::npos);
   };
-  const bool has_stop_token =
-      std::any_of(tokens.stops.begin(), tokens.stops.end(), [&](const std::string& stop) {
-        return mentions(stop) || (stop == tokens.end && mentions("eos_token"));
-      });
-  const std::string body = without_get(respelt(text));
-  // Transformers passes none for no tools. Here that would count as iterable.
-  const char* no_tools =
-      mentions("tools is iterable") ? "" : "{%- set tools = tools if tools else none -%}";
-  return "{%- set bos_token = " + literal(tokens.start) +
-         " -%}{%- set eos_token = " + literal(tokens.end) + " -%}" + no_tools + kContentAsText +
-         (has_stop_token ? ending_at_stop_token(body, tokens.stops) : "{{- '' }}" + body);
+  std::string prelude;
+  bool has_stop_token = any_of(tokens.stops, mentions);
+  for (const auto& [name, token] : tokens.named) {
+    if (!mentions(name)) continue;
+    prelude.append("{% set ").append(name).append(" = " + jinja::string_literal(token).code +
+                                                  " %}");
+    has_stop_token |=
+        name != "bos_token" && std::count(tokens.stops.begin(), tokens.stops.end(), token) > 0;
+  }
+  return prelude + kNoTools + kContentAsText +
+         (has_stop_token ? ending_at_stop_token(*body, tokens.stops) : *body);
 }
 
 }  // namespace chat_template

@@ -1,0 +1,101 @@
+// The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+
+#include "onnx2lite/support/config.hpp"
+
+namespace onnx2lite {
+
+/// Gives the text of the file of that name, or nothing if there is none.
+using FileReader = std::function<std::optional<std::string>(const std::string& name)>;
+
+}  // namespace onnx2lite
+
+ONNX2LITE_DETAIL_BEGIN
+
+class ChatFiles {
+ public:
+  using Json = nlohmann::json;
+
+  /// The first fault that is met goes into `cause`.
+  ChatFiles(FileReader read, std::string& cause) : read_(std::move(read)), cause_(&cause) {}
+
+  /// Null if there is no such file. None is read before it is needed, so none fails in vain.
+  Json& json(const std::string& name) {
+    const auto [entry, is_new] = parsed_.try_emplace(name);
+    if (is_new) entry->second = parse(name);
+    return entry->second;
+  }
+
+  /// Whether the file is there and holds something else, or no JSON at all.
+  bool has_other(const std::string& name, const Json& json) const {
+    const std::optional<std::string> text = read_(name);
+    return text && !(Json::parse(*text, nullptr, false) == json);
+  }
+
+  /// Without a byte order mark.
+  std::optional<std::string> text(const std::string& name) {
+    std::optional<std::string> text = read_(name);
+    if (!text) return {};
+    if (text->rfind("\xEF\xBB\xBF", 0) == 0) text->erase(0, 3);
+    const auto dumped = [&](Json::error_handler_t on_error) {
+      return Json(*text).dump(-1, ' ', false, on_error);
+    };
+    if (text->find('\0') != std::string::npos ||
+        dumped(Json::error_handler_t::replace) != dumped(Json::error_handler_t::ignore))
+      fail(name + " is not UTF-8");
+    return text;
+  }
+
+ private:
+  void fail(const std::string& cause) {
+    if (cause_->empty()) *cause_ = cause;
+  }
+
+  Json parse(const std::string& name) {
+    // Copying and printing recurse.
+    constexpr int kDeepest = 64;
+    const std::optional<std::string> text = read_(name);
+    if (!text) return {};
+    // The tokenizer is passed on, to a reader that takes strict JSON alone.
+    Json json =
+        Json::parse(name == "tokenizer.json" ? *text : as_strict_json(*text), nullptr, false);
+    if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
+    fail(name + " is no JSON object");
+    return {};
+  }
+
+  /// Python writes Infinity and NaN, which JSON lacks. They become null.
+  static std::string as_strict_json(std::string_view text) {
+    std::string strict;
+    bool is_in_string = false;
+    while (!text.empty()) {
+      std::string_view part = text.substr(0, is_in_string && text[0] == '\\' ? 2 : 1);
+      is_in_string ^= part == "\"";
+      for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+        if (!is_in_string && text.substr(0, word.size()) == word) part = word;
+      }
+      strict += part.size() > 2 ? "null" : part;
+      text.remove_prefix(part.size());
+    }
+    return strict;
+  }
+
+  static int depth_of(const Json& json, int most) {
+    int depth = 0;
+    if (!json.is_structured() || most == 0) return depth;
+    for (const Json& part : json) depth = std::max(depth, 1 + depth_of(part, most - 1));
+    return depth;
+  }
+
+  FileReader read_;
+  std::string* cause_;
+  std::map<std::string, Json> parsed_;
+};
+
+ONNX2LITE_DETAIL_END
