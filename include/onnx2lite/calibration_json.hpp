@@ -57,6 +57,12 @@ inline Json json_of(const Recipe& recipe) {
   return json;
 }
 
+inline Json json_of(const Conditions& conditions) {
+  Json json = Json::object();
+  for (const auto& [setting, numbers] : conditions) json[setting.first][setting.second] = numbers;
+  return json;
+}
+
 inline const Json& field(const Json& object, const char* name) {
   static const Json kNothing;
   return object.is_object() && object.contains(name) ? object[name] : kNothing;
@@ -114,6 +120,20 @@ struct Reader {
     read(field(entry, "rounding"), tensor.rounding);
   }
 
+  void read(const Json& json, Conditions& conditions) {
+    is_sound &= json.is_object();
+    for (const auto& [flag, inputs] : json.items()) {
+      is_sound &= inputs.is_object();
+      for (const auto& [input, list] : inputs.items()) {
+        std::vector<double>& numbers = conditions[{flag, input}];
+        for (const Json& value : list) {
+          is_sound &= value.is_number();
+          if (is_sound) numbers.push_back(value.get<double>());
+        }
+      }
+    }
+  }
+
   void read(const Json& json, Recipe& recipe) {
     for (const auto& [name, method] : kMethods) recipe.*method = field(json, name) == true;
     if (json.contains("target_sqnr")) recipe.target_sqnr = number(json["target_sqnr"]);
@@ -136,6 +156,7 @@ inline std::string calibration_to_json(const Calibration& calibration) {
   const detail::Knowledge& knowledge = detail::CalibrationAccess::knowledge(calibration);
   Json json{
       {"schema_version", 1}, {"recipe", json_of(knowledge.recipe)}, {"tensors", Json::object()}};
+  if (knowledge.made_under) json["made_under"] = json_of(*knowledge.made_under);
   for (const auto& [key, tensor] : knowledge.statistics) json["tensors"][key] = json_of(tensor);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -166,6 +187,8 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
   reader.read(field(json, "recipe"), knowledge.recipe);
   if (!reader.is_sound)
     return reject("its \"recipe\" has an unknown width, or a target that is no number");
+  if (json.contains("made_under")) reader.read(json["made_under"], knowledge.made_under.emplace());
+  if (!reader.is_sound) return reject("its \"made_under\" needs numbers by flag and by input");
   cause.clear();
   return calibration;
 }

@@ -2,7 +2,9 @@
 
 import json
 import os
+import struct
 import subprocess
+import zlib
 
 import numpy as np
 import pytest
@@ -97,9 +99,106 @@ def test_images_are_resized_as_pillow_does(calibrate, tmp_path):
     assert ours == pytest.approx(theirs, abs=8)
 
 
-def test_a_16_bit_pgm_names_the_cause(tmp_path):
-    (tmp_path / "a.pgm").write_bytes(b"P5 2 2 65535\n" + bytes(range(8)))
-    refused(network(), *INT8, tmp_path, match="a.pgm: it is a PNM file of 16 bits")
+def deep_image(form, pixels):
+    """Pillow writes no colours of 16 bits."""
+    height, width, channels = pixels.shape
+    rows = [row.astype(">u2").tobytes() for row in pixels]
+    if form == "pnm":
+        return f"P{5 + channels // 3} {width} {height} 65535\n".encode() + b"".join(rows)
+    header = struct.pack(">2I5B", width, height, 16, channels - 1, 0, 0, 0)
+    chunks = [b"IHDR" + header, b"IDAT" + zlib.compress(b"\0" + b"\0".join(rows)), b"IEND"]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
+
+
+@pytest.mark.parametrize("form", ["png", "pnm"])
+@pytest.mark.parametrize(("given", "taken"), [(1, 1), (1, 3), (3, 3), (3, 1)])
+def test_a_16_bit_pixel_counts_up_to_65535(form, given, taken, calibrate, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 65536, (8, 8, given))
+    (tmp_path / f"a.{form}").write_bytes(deep_image(form, pixels))
+    if given > taken:
+        pixels = pixels @ [[77], [150], [29]] // 256
+    expected = np.float32(np.broadcast_to(pixels, (8, 8, taken))).transpose(2, 0, 1)
+    case = single("Conv", rand(1, taken, 8, 8), rand(4, taken, 3, 3))
+    assert calibrate(case, tmp_path)[0] == calibrate(case, expected)[0]
+
+
+def test_images_of_8_and_of_16_bits_do_not_mix(tmp_path):
+    save_images(tmp_path)
+    (tmp_path / "deep.png").write_bytes(deep_image("png", PIXELS[0]))
+    refused(network(), *INT8, tmp_path, match="0.png and .*deep.png, one has pixels up to 255")
+
+
+@pytest.mark.parametrize("value", [0, 0.5])
+def test_samples_that_are_all_one_value_are_refused(value, calibrate, tmp_path):
+    samples = np.full_like(X, value)
+    np.save(tmp_path / "x.npy", samples)
+    refused(network(), *INT8, tmp_path / "x.npy", match=f"samples for 'x' are all {value}")
+    samples[-1] = 1  # Each sample is flat, but they differ.
+    assert ranges(calibrate(network(), samples)[0])["x"] == (value, 1)
+
+
+def test_images_of_one_colour_are_refused(tmp_path):
+    for k in range(2):
+        Image.new("RGB", (21, 13), (9, 99, 199)).save(tmp_path / f"{k}.png")
+    refused(network(), *INT8, tmp_path, "--mean", "124,116,104", match="all one colour")
+
+
+@pytest.mark.parametrize(
+    ("flat", "culprit"),
+    [("mask types h", None), ("x", "x"), ("side", "side"), ("x side mask types h", "x")],
+)
+def test_masks_ids_and_first_states_may_be_one_value(flat, culprit, tmp_path):
+    text = """(float[1,4] x, float[1,5] side, float[1,4] mask, int64[1] types, float[1,3] h) => (y) {
+        a = Mul(x, mask)  b = MatMul(x, w)  c = MatMul(a, w)  d = MatMul(side, v)  e = MatMul(h, r)
+        f = Gather(w, types)  y = Sum(b, c, d, e, f) }"""
+    case = model(text, w=rand(4, 3), v=rand(5, 3), r=rand(3, 3))
+    samples = {"x": rand(4, 4), "side": rand(4, 5), "mask": rand(4, 4), "h": rand(4, 3)}
+    samples["types"] = np.arange(4)
+    for name in flat.split():
+        samples[name][:] = name == "mask"
+    np.savez(tmp_path / "s.npz", **samples)
+    if culprit:
+        refused(case, *INT8, tmp_path / "s.npz", match=f"samples for '{culprit}' are all 0")
+    else:
+        assert "used 4 samples" in convert(case, *INT8, tmp_path / "s.npz").stdout
+
+
+FOLDED = "--fold-normalization --mean 5 --std 58"
+
+
+@pytest.mark.parametrize(
+    ("saved", "used", "message"),
+    [
+        (FOLDED, "", "with --fold-normalization --mean 5 for 'x'"),
+        ("", FOLDED, "without --fold-normalization --mean 5 for 'x'"),
+        (FOLDED, FOLDED + ",58,59", "with --fold-normalization --std 58 for 'x'"),
+        ("--value k:2", "--value k:3", "with --value 2 for 'k'"),
+        ("", "--state h=next", "without --state for 'h'"),
+        (FOLDED, FOLDED + ",58,58", None),
+        ("--value k:0.1 --state h=next", "--state h=next --value k:0.1", None),
+        ("", "--fold-normalization --mean 0 --std 1", None),
+    ],
+)
+def test_statistics_hold_only_under_the_flags_that_made_them(saved, used, message, tmp_path):
+    text = """(float[1,3,8,8] x, float k, float[1,2] h) => (y, next) {
+        a = Conv(x, w)  y = Mul(a, k)  next = Sigmoid(h) }"""
+    case, path = model(text, w=rand(4, 3, 3, 3)), tmp_path / "s.json"
+    np.savez(tmp_path / "s.npz", x=X, k=rand(6), h=rand(6, 2))
+    file = convert(case, *INT8, tmp_path / "s.npz", "--save-calibration", path, *saved.split())
+    if message:
+        refused(case, *INT8, path, *used.split(), match=f"the statistics were made {message}")
+    else:
+        again = convert(case, *INT8, path, *used.split())
+        assert not again.warnings and (again.data == file.data or "--value" not in saved)
+
+
+def test_statistics_that_do_not_say_how_they_were_made_never_come_to(tmp_path):
+    old = ROOT / "tests" / "released" / "digits_statistics.json"
+    assert not convert(DIGITS, *INT8, old, "--save-calibration", tmp_path / "s.json").warnings
+    assert "made_under" not in json.loads((tmp_path / "s.json").read_text())
 
 
 def test_an_image_without_pixels_names_the_cause(tmp_path):
@@ -126,14 +225,18 @@ def test_a_wrong_crc_is_refused(tmp_path):
 )
 def test_rows_that_influence_each_other_stay_together(body, count, calibrate):
     case = model(f"(float[T,3] x) => (y) {{ {body} }}", zero=0)
-    statistics, file = calibrate(case, np.ones((20, 3), "f4"))
+    statistics, file = calibrate(case, np.tile(np.float32([1, 1, 0]), (20, 1)))
     assert f"used {count} sample" in file.stdout
     assert "CumSum" not in body or statistics["y"]["max"] == 20
 
 
-def test_a_mean_for_pixels_up_to_1_gets_a_hint(calibrate, tmp_path):
+def test_a_mean_for_pixels_up_to_1_does_not_suit_images(calibrate, tmp_path):
     save_images(tmp_path)
-    calibrate(network(), tmp_path, "--mean", "0.485,0.456,0.406")[1].assert_warns("by 255")
+    mean = ("--mean", "0.485,0.456,0.406")
+    for flags in (mean, (*mean, "--fold-normalization")):
+        done = run(DIGITS, "--dry-run", *INT8, tmp_path, *flags)
+        assert done.returncode == 2 and "by 255" in done.stderr
+    calibrate(network(), X / 255, *mean, "--fold-normalization")[1].assert_warns("by 255")
     assert not calibrate(network(), tmp_path, "--mean", "124,116,104", "--std", 58)[1].warnings
 
 

@@ -1,6 +1,7 @@
 // Applies statistics and a recipe to a graph that is about to be quantized.
 #pragma once
 
+#include "onnx2lite/calibration/conditions.hpp"
 #include "onnx2lite/calibration/corrections.hpp"
 #include "onnx2lite/calibration/rounding.hpp"
 #include "onnx2lite/passes/quantize/calibrate.hpp"
@@ -11,6 +12,9 @@ ONNX2LITE_DETAIL_BEGIN
 struct Knowledge {
   Statistics statistics;
   Recipe recipe;
+  /// Under which the statistics were made. Saved ones need not say.
+  std::optional<Conditions> made_under;
+  Conditions conditions;  ///< Of the conversion at hand.
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
   std::map<std::string, InputProducts> products;  ///< From which roundings are yet to be fitted.
@@ -26,6 +30,7 @@ class Preparation {
         extremes_(graph.arena.array<Range>(graph.tensor_count)),
         storings_(graph.arena.array<Storing>(graph.tensor_count)) {
     knowledge.keys = statistics_keys(graph);
+    knowledge.conditions = conditions_of(graph);
     for (const auto& [id, key] : knowledge.keys) {
       const auto found = knowledge.statistics.find(key);
       if (found != knowledge.statistics.end()) found_[id] = &found->second;
@@ -46,6 +51,8 @@ class Preparation {
 
   void run(GridChoice& grids) {
     if (!needs_calibration(graph_.options.quantize)) return widen_chosen_nodes(grids);
+    if (knowledge_.made_under)
+      require_same_conditions(graph_, *knowledge_.made_under, knowledge_.conditions);
     check_coverage();
     Vector<Region*> equalized(graph_.arena);
     for (Region* region : regions()) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "onnx2lite/api/result.hpp"
+#include "onnx2lite/calibration/constant_inputs.hpp"
 #include "onnx2lite/evaluate/interpreter.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/ports.hpp"
@@ -49,13 +50,17 @@ class SampleReader {
                          {sizes_.back().data(), sizes_.back().size()}});
       inputs_.back().is_sequence = are_sequences[i];
     }
+    variations_.resize(inputs_.size());
   }
 
-  /// False at the end. Refuses, into `arena`, samples that do not fit.
+  /// False at the end. Refuses, into `arena`, samples that do not fit or do not vary.
   bool next(Arena& arena, Sample& sample) {
     if (position_ == count_) {
       arrays_ = source_({inputs_.data(), inputs_.size()});
-      if (arrays_.empty()) return false;
+      if (arrays_.empty()) {
+        require_variation(arena);
+        return false;
+      }
       position_ = 0;
       count_ = -1;
     }
@@ -68,6 +73,30 @@ class SampleReader {
   }
 
  private:
+  /// What the samples of one input have held so far.
+  struct Variation {
+    std::optional<double> first;
+    bool has_others = false;
+  };
+
+  bool is_state(int input) const {
+    return any_of(states_, [&](State state) { return state.input == input; });
+  }
+
+  /// One value gives no range, and the file would be right for that value alone.
+  void require_variation(Arena& arena) const {
+    const bool any_varies = any_of(variations_, [](Variation seen) { return seen.has_others; });
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Variation seen = variations_.data()[i];
+      if (!seen.first || seen.has_others || is_state(i)) continue;
+      if (any_varies && may_be_constant(arena, graph_, graph_.main.inputs[i], *seen.first))
+        continue;
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", Quoted{graph_.input_ports[i].name}, " are all ", *seen.first,
+              "; calibrate with inputs like those that the model will get"});
+    }
+  }
+
   Axes layout_of(int input) const {
     const int rank = graph_.main.inputs[input].rank();
     return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
@@ -113,8 +142,7 @@ class SampleReader {
     const SampleArray* array = array_for(input);
     if (!array) {
       shape = graph_.main.inputs[input].shape();
-      if (!any_of(states_, [&](State state) { return state.input == input; }))
-        fail({"are missing; name each array after its input"});
+      if (!is_state(input)) fail({"are missing; name each array after its input"});
       for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
       return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
     }
@@ -131,8 +159,8 @@ class SampleReader {
     if (!single)
       fail({"are ", given, ", but the input is ", declared(input),
             looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
-    const bool are_pixels =
-        array->type == Type::Uint8 && setting_for(graph_.options.normalizations, name.name);
+    const bool are_pixels = (array->type == Type::Uint8 || array->type == Type::Uint16) &&
+                            setting_for(graph_.options.normalizations, name.name);
     if (is_float(array->type) != is_float(type) && !are_pixels)
       fail({"are ", array->type, ", but the input is ", type});
     if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) !=
@@ -162,6 +190,10 @@ class SampleReader {
     for (int64_t i = 0; is_float(type) && i < size; ++i) {
       if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
     }
+    Variation& seen = variations_.data()[input];
+    if (!seen.first) seen.first = values.real(0);
+    for (int64_t i = 0; !seen.has_others && i < size; ++i)
+      seen.has_others = values.real(i) != *seen.first;
   }
 
   Graph& graph_;
@@ -169,6 +201,7 @@ class SampleReader {
   Span<const State> states_;
   std::vector<std::vector<int32_t>> sizes_;
   std::vector<TensorDescription> inputs_;
+  std::vector<Variation> variations_;
   std::vector<SampleArray> arrays_;
   int64_t position_ = 0;
   int64_t count_ = 0;
