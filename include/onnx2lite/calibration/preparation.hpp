@@ -129,8 +129,12 @@ class Preparation {
   /// What the application reads is not clipped.
   void set_ranges(GridChoice& grids) const {
     const Span<bool> is_output = graph_.arena.array<bool>(graph_.tensor_count);
-    for (const Value y : graph_.main.outputs)
-      is_output[y->id] = is_output[before_rearrangements(y)->id] = true;
+    for (const Value y : graph_.main.outputs) is_output[y->id] = true;
+    for_each_node_backwards(graph_.main, [&](const Node& node) {
+      const bool hands_on = is_rearrangement(node) || node.primitive->axes == AxisRule::Join;
+      if (!hands_on || !is_output[node.output()->id]) return;
+      for (const Value x : node.inputs) is_output[x->id] = true;
+    });
     const auto set_all = [&](Span<const Value> tensors) {
       for (const Value x : tensors) set_range(grids, x, is_output[x->id]);
     };
@@ -144,7 +148,7 @@ class Preparation {
   void round_weights(Node& node, Type type, bool owns_weights) const {
     TensorStatistics* known = of(node.output());
     const bool keeps_activations =
-        width_of(node) == Width::WeightsAlone && node.precision != Precision::KeptFloat;
+        width_of(node) == Width::WeightsAlone && node.precision == Precision::Sensitive;
     if (!known || !affine::has_constant_weights(node) || is_encoded(node.inputs[1]) ||
         (stays_float(node) && !keeps_activations) || !range_of_constant(node.inputs[1]).is_known())
       return;
