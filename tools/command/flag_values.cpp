@@ -56,6 +56,8 @@ std::int64_t FlagValue::size() const {
   return static_cast<std::int64_t>(size);
 }
 
+std::int64_t FlagValue::size_or_open() const { return text_ == "-1" || text_ == "?" ? -1 : size(); }
+
 std::vector<FlagValue> FlagValue::items(const char* separators) const {
   std::string text = text_;
   if (text.size() >= 2 &&
@@ -83,8 +85,7 @@ std::vector<float> FlagValue::numbers() const {
 
 std::vector<std::int64_t> FlagValue::shape() const {
   std::vector<std::int64_t> sizes;
-  for (const FlagValue& item : items(",xX*"))
-    sizes.push_back(item.text_ == "-1" || item.text_ == "?" ? -1 : item.size());
+  for (const FlagValue& item : items(",xX*")) sizes.push_back(item.size_or_open());
   return sizes;
 }
 

@@ -21,6 +21,7 @@ class FlagValue {
   double number() const;
   /// From 0 to the largest int32.
   std::int64_t size() const;
+  std::int64_t size_or_open() const;  ///< -1 for "-1" and "?".
   std::vector<float> numbers() const;
   /// As in 1,3,224,224 or 1x3x224x224 or [1, 3, 224, 224]. -1 or ? leaves a size as it is.
   std::vector<std::int64_t> shape() const;

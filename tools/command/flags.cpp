@@ -142,11 +142,12 @@ class Flags {
           const auto [name, shape] = value.named(":=", "NAME:1,3,224,224");
           options_.shapes.push_back({name, shape.shape()});
         });
-    add("--dim", "NAME=N", "Pin a named dimension", [this](const FlagValue& value) {
-      const auto [name, size] = value.named("=:", "NAME=N");
-      options_.dims.push_back({name, size.size()});
-    });
-    add("-b,--batch", "N", "Pin axis 0 of every input",
+    add("--dim", "NAME=N", "Pin a named dimension; -1 lets its sizes differ",
+        [this](const FlagValue& value) {
+          const auto [name, size] = value.named("=:", "NAME=N");
+          options_.dims.push_back({name, size.size_or_open()});
+        });
+    add("-b,--batch", "N", "Pin the batch, on axis 0",
         [this](const FlagValue& value) { options_.batch = value.size(); });
     add("--value", "NAME:NUMBER", "Make a scalar input a constant", [this](const FlagValue& value) {
       const auto [name, number] = value.named(":=", "NAME:NUMBER");
