@@ -175,6 +175,7 @@ inline constexpr Macro kMacros[] = {
      "{% set quote = '\\x22' if '\\x27' in x and '\\x22' not in x else '\\x27' %}"
      "{{ quote }}{{ x | replace('\\\\', '\\\\\\\\') | replace(quote, '\\\\' ~ quote) | "
      "replace('\\n', '\\\\n') | replace('\\r', '\\\\r') | replace('\\t', '\\\\t') }}{{ quote }}"
+     "{% elif x is undefined %}Undefined"
      "{% elif x is boolean or x == none %}{{ x | string | capitalize }}"
      "{% elif x is iterable %}{{ '{' if x is mapping else '[' }}{% for one in x %}"
      "{{ ', ' if not loop.first }}{{ python_repr(one) }}"
