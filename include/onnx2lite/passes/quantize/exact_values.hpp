@@ -1,6 +1,7 @@
 // Finds the float nodes that an index, a size or a threshold depends on. No mode rounds those.
 #pragma once
 
+#include "onnx2lite/ir/layers.hpp"
 #include "onnx2lite/ir/match.hpp"
 #include "onnx2lite/ir/rewrite.hpp"
 
@@ -17,32 +18,6 @@ enum class Use : uint8_t {
   Integer,     ///< It is cast to an integer. Factors and offsets after the last layer stay float.
   Index,       ///< That integer is a position or a size. All before it stays float.
 };
-
-/// Weights that are all whole numbers count or select, and were not learned.
-inline bool are_whole_numbers(Value x) {
-  constexpr int64_t kPiece = 64;
-  constexpr int64_t kMostRead = 1 << 26;  // A view may repeat a few numbers any number of times.
-  const int64_t size = std::min(x.size().number(), kMostRead);
-  for (int64_t first = 0; first < size; first += kPiece) {
-    float piece[kPiece] = {};
-    read(*x->constant, first,
-         Array(Type::Float32, std::min(kPiece, size - first), reinterpret_cast<uint8_t*>(piece)));
-    for (const float number : piece) {
-      if (number != std::floor(number)) return false;
-    }
-  }
-  return true;
-}
-
-inline bool is_learned_layer(const Node& node) {
-  if (node.is(Builtin::SequenceLstm)) return true;
-  const auto is_learned = [](Value x) {
-    return x.is_constant() && x.type() == Type::Float32 && !are_whole_numbers(x);
-  };
-  if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
-  const std::optional<Weighted> at = weighted(node);
-  return at && is_learned(node.inputs[at->weights]);
-}
 
 class Tracer {
  public:
@@ -132,8 +107,8 @@ class Tracer {
       return other && other != x && !x->constant && !other->constant ? Use::Comparison
                                                                      : Use::Threshold;
     }
-    const bool rounds = is_any_of(node, {Builtin::Floor, Builtin::Ceil, Builtin::Round,
-                                         Builtin::FloorDiv, Builtin::FloorMod, Builtin::Sign});
+    const bool rounds =
+        is_rounding(node) || is_any_of(node, {Builtin::FloorDiv, Builtin::FloorMod});
     return rounds || node.is(Builtin::Unique) ? Use::Threshold : Use::None;
   }
 
