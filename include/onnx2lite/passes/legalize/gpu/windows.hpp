@@ -16,7 +16,8 @@ inline Value pool_of_padding(Node& node) {
   const Node* padding = is_pool ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
   int budget = 32;
   if (!padding ||
-      (node.has(Trait::kSelects) && fuse::is_never_negative(padding->inputs[0], budget)))
+      (node.has(Trait::kSelects) && fuse::is_never_negative(padding->inputs[0], budget) &&
+       fuse::always_sees_image(node, *padding)))
     return {};
   const auto [before, after] = widths_of(*padding);
   const Value wider = pad(padding->inputs[0], before, after.with(2, after[2] + 1));
