@@ -141,3 +141,23 @@ def test_preprocessing():
     )
     case.proto.opset_import[1].version = 4
     check(case)
+
+
+def test_a_forest_compares_float64_features_with_all_their_bits():
+    tree = {
+        "nodes_treeids": [0, 0, 0],
+        "nodes_nodeids": [0, 1, 2],
+        "nodes_featureids": [0, 0, 0],
+        "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"],
+        "nodes_values": [2.0**30, 0, 0],
+        "nodes_truenodeids": [1, 0, 0],
+        "nodes_falsenodeids": [2, 0, 0],
+        "target_treeids": [0, 0],
+        "target_nodeids": [1, 2],
+        "target_ids": [0, 0],
+        "target_weights": [1.0, 2.0],
+    }
+    x = 2**30 + np.float64([[-1], [0], [1e-3], [np.nan]])
+    assert not check(single(ML + "TreeEnsembleRegressor", x, n_targets=1, **tree)).warnings
+    scaler = single(ML + "Scaler", x, offset=[2.0**30], scale=[1.0])
+    refused(scaler, match="float64; --allow-narrowing")

@@ -103,10 +103,9 @@ def test_integers_are_exact_over_their_whole_range(dtype, op_type, function):
     assert not file.warnings
 
 
-def test_what_has_no_wide_kernel_warns_or_is_refused():
-    check(single("Pow", np.int64([7, -7]), np.int64([5, 2]))).assert_warns("'Pow_0'.*int32")
-    check(single("Exp", np.float64([0.5]))).assert_warns("float64.*precision_lost")
-    refused(single("Pow", np.int64([1]), [2**40]), match="Pow_0.*does not fit into int32")
+def test_narrowing_takes_no_constant_that_does_not_fit():
+    case = single("Add", np.float64([1]), np.float64([1e300]))
+    refused(case, "--allow-narrowing", match="Add_0.*does not fit into float32")
 
 
 @pytest.mark.parametrize("op_type", ["Add", "Less", "Pow"])

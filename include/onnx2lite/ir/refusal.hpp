@@ -55,6 +55,14 @@ inline void require(Graph& graph, bool condition, Cause cause) {
   refuse(graph.arena, ErrorCode::Unsupported, cause);
 }
 
+/// Refuses what could be computed only with fewer bits than the model has, unless that is allowed.
+inline void require_narrowing(Graph& graph, Cause cause) {
+  const std::string_view reason = explain(graph.arena, ErrorCode::Unsupported, cause);
+  if (!graph.options.allow_narrowing)
+    unsupported(graph, {reason, "; --allow-narrowing computes it in 32 bits"});
+  warn(graph, WarningCode::PrecisionLost, {reason, ", so it is computed in 32 bits"});
+}
+
 inline void check_nesting(Graph& graph, int depth) {
   if (depth < graph.options.limits.nesting) return;
   refuse(graph.arena, ErrorCode::LimitExceeded,

@@ -121,7 +121,7 @@ struct HardSigmoid {
 struct ThresholdedRelu {
   static constexpr OpInfo info{"ThresholdedRelu", 10, "alpha", "LESS SELECT_V2"};
   static Value build(Call& call) {
-    return select(call.input(0) > call.real("alpha", 1), call.input(0), 0);
+    return select(before_jump(call.input(0)) > call.real("alpha", 1), call.input(0), 0);
   }
 };
 
@@ -129,7 +129,7 @@ struct Shrink {
   static constexpr OpInfo info{"Shrink", 9, "bias lambd", "LESS SELECT_V2"};
   static Value build(Call& call) {
     const Type type = call.input(0).type();
-    const Value x = cast(call.input(0), is_float(type) ? type : Type::Float32);
+    const Value x = before_jump(cast(call.input(0), is_float(type) ? type : Type::Float32));
     const float bias = call.real("bias", 0);
     const float bound = call.real("lambd", 0.5F);
     return cast(select(x < -bound, x + bias, select(x > bound, x - bias, 0)), type);

@@ -4,6 +4,7 @@
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/infinity.hpp"
+#include "onnx2lite/primitives/jumps.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 #include "onnx2lite/primitives/wide_division.hpp"
@@ -14,6 +15,16 @@ template <Value (*Function)(Value)>
 struct Unary {
   static Value build(Call& call) { return Function(call.input(0)); }
 };
+
+template <Value (*Function)(Value)>
+struct Rounding {
+  static Value build(Call& call) { return Function(before_jump(call.input(0))); }
+};
+
+/// A cast as the model asks for it.
+inline Value converted(Value x, Type type) {
+  return cast(is_float(type) ? x : before_jump(x), type);
+}
 
 /// Before opset 7 the second operand may line up with the first from "axis" on.
 inline Value second_operand(const Call& call) {
@@ -41,7 +52,8 @@ struct Comparison {
     }
     const auto is_infinity = [](Value x) { return std::isinf(uniform_number(x).value_or(0)); };
     if (is_infinity(b)) return Function(with_true_infinities(a), b);
-    return Function(a, is_infinity(a) ? with_true_infinities(b) : b);
+    if (is_infinity(a)) return Function(a, with_true_infinities(b));
+    return Function(before_jump(a), before_jump(b));
   }
 };
 
@@ -93,16 +105,16 @@ struct Neg : Unary<(operator-)> {
 struct Abs : Unary<abs> {
   static constexpr OpInfo info{"Abs", 1, "", "ABS"};
 };
-struct Sign : Unary<sign> {
+struct Sign : Rounding<sign> {
   static constexpr OpInfo info{"Sign", 9, "", "SIGN"};
 };
-struct Floor : Unary<floor> {
+struct Floor : Rounding<floor> {
   static constexpr OpInfo info{"Floor", 1, "", "FLOOR"};
 };
-struct Ceil : Unary<ceil> {
+struct Ceil : Rounding<ceil> {
   static constexpr OpInfo info{"Ceil", 1, "", "CEIL"};
 };
-struct Round : Unary<round> {
+struct Round : Rounding<round> {
   static constexpr OpInfo info{"Round", 11, "", "ROUND"};
 };
 struct Sqrt : Unary<sqrt> {
@@ -131,21 +143,27 @@ struct Reciprocal {
 struct Mod {
   static constexpr OpInfo info{"Mod", 10, "fmod", "FLOOR_MOD"};
   static Value build(Call& call) {
-    const Value a = call.input(0);
-    const Value b = call.input(1);
+    const Value a = before_jump(call.input(0));
+    const Value b = before_jump(call.input(1));
     if (!call.flag("fmod") || is_unsigned(a.type())) return floor_mod(a, b);
     return floor_mod(abs(a), abs(b)) * sign(a);
   }
 };
 
 struct Pow {
-  static constexpr OpInfo info{"Pow", 1, "axis broadcast", "POW", "int64 is raised in 32 bits"};
+  static constexpr OpInfo info{"Pow", 1, "axis broadcast", "POW"};
   static Value build(Call& call) {
     const Value x = call.input(0);
-    const Value exponent = second_operand(call);
-    const Type type = is_float(x.type()) || !is_float(exponent.type()) ? x.type() : exponent.type();
-    if (is_float(type) || !may_be_negative(exponent))
-      return cast(pow(cast(x, type), cast(exponent, type)), x.type());
+    Value exponent = second_operand(call);
+    const Type type = x.type();
+    if (is_float(type)) return pow(x, cast(exponent, type));
+    if (is_float(exponent.type())) {
+      // Float32 holds neither the integers nor their powers.
+      if (!exponent.is_constant() || !folding::holds_whole_numbers(exponent))
+        return cast(pow(cast(x, Type::Float64), cast(exponent, Type::Float64)), type);
+      exponent = cast(exponent, type);
+    }
+    if (!may_be_negative(exponent)) return pow(x, cast(exponent, type));
     // POW takes no negative exponent for integers. It leaves a fraction, except of 1 and -1.
     const Value is_whole = logical_or(exponent >= 0, equal(abs(x), 1));
     return select(is_whole, pow(x, cast(abs(exponent), type)), 0);
@@ -210,7 +228,8 @@ struct Cast {
   static constexpr OpInfo info{"Cast", 6, "to saturate round_mode", "CAST",
                                "no strings, float8 or 4-bit types"};
   static void build(Call& call) {
-    call.set_typed_output(0, cast(call.input(0), element_type(call.graph, call.integer("to"))));
+    call.set_typed_output(0,
+                          converted(call.input(0), element_type(call.graph, call.integer("to"))));
   }
 };
 
@@ -218,7 +237,7 @@ struct CastLike {
   static constexpr OpInfo info{"CastLike", 15, "saturate round_mode", "CAST", "as Cast"};
   static void build(Call& call) {
     require_whole_bytes(call.graph, call.operand(1).bits);
-    call.set_typed_output(0, cast(call.input(0), call.operand(1).declared));
+    call.set_typed_output(0, converted(call.input(0), call.operand(1).declared));
   }
 };
 

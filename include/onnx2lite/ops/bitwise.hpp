@@ -11,7 +11,7 @@ namespace bitwise {
 /// From (a + b) / 2 = (a & b) + (a ^ b) / 2, halved first so that nothing overflows.
 inline Value both(Value a, Value b) {
   const auto half = [](Value x) { return right_shift(x, scalar_like(x, 1)); };
-  return half(a) + half(b) + (a - half(a) * 2) * (b - half(b) * 2) - half(bitwise_xor(a, b));
+  return half(a) + half(b) + minimum(a - half(a) * 2, b - half(b) * 2) - half(bitwise_xor(a, b));
 }
 
 inline Value either(Value a, Value b) { return bitwise_xor(bitwise_xor(a, b), both(a, b)); }
@@ -24,9 +24,16 @@ struct OnWords {
     const Value b = call.input(1);
     pointwise::require_same_type(a, b);
     call.require(is_integer(a.type()), {"the inputs must be integers, not ", a.type()});
-    if (size_of(a.type()) < 8 || !call.graph.profile.computes_in_int64) {
-      return cast(Function(cast(a, Type::Int32), cast(b, Type::Int32)), a.type());
+    const bool is_wide = size_of(a.type()) == 8;
+    const bool lacks_int64 = !call.graph.profile.computes_in_int64 && !(a->constant && b->constant);
+    if (is_wide && lacks_int64) {
+      // NarrowIntegers then sees whether the values fit.
+      const auto fits = [](Value x) { return !x.is_constant() || fits_int32(x); };
+      if (a.type() == Type::Int64 && fits(a) && fits(b)) return Function(a, b);
+      require_narrowing(call.graph, {"this target has no 64-bit integers"});
     }
+    if (!is_wide || lacks_int64)
+      return cast(Function(cast(a, Type::Int32), cast(b, Type::Int32)), a.type());
     const auto halves = [](Value x) {
       return emit(kBitcast, {x}, {Type::Int32, x.shape() + Shape{2}});
     };
@@ -90,8 +97,7 @@ struct BitwiseNot {
 };
 
 struct BitShift {
-  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
-                               "64-bit integers go right in 32 bits on targets without int64"};
+  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     call.require(is_integer(x.type()), {"the inputs must be integers, not ", x.type()});
@@ -115,7 +121,7 @@ struct BitCast {
     call.require(size_of(type) == size_of(x.type()), {x.type(), " and ", type, " differ in width"});
     if (size_of(type) == 8 && type != x.type() && !call.graph.profile.computes_in_int64)
       call.unsupported({"this target has no 64-bit integers"});
-    call.set_typed_output(0, type == x.type() ? x : emit(kBitcast, {x}, {type, x.shape()}));
+    call.set_typed_output(0, bitcast(x, type));
   }
 };
 

@@ -12,8 +12,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// 2^-53.
 inline Value one_plus(Value x) {
   if (x.type() != Type::Float64 || !x.graph().profile.computes_in_int64) return x + 1;
-  const auto bits_of = [](Value y) { return emit(kBitcast, {y}, {Type::Int64, y.shape()}); };
-  const Value steps = bits_of(scalar_like(x, -1)) - bits_of(x);
+  const Value steps = bitcast(scalar_like(x, -1), Type::Int64) - bitcast(x, Type::Int64);
   return select(x < -0.5, cast(steps, x.type()) * 0x1p-53, x + 1);
 }
 

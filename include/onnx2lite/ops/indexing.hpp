@@ -4,6 +4,7 @@
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/ops/slice_assignment.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/jumps.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
@@ -70,6 +71,16 @@ inline Value mean_with_updates(Value rows, Value places, Value updates) {
   return cast(whole + exact_floor_div(rest, terms), type);
 }
 
+/// The kernels give a row without updates the last finite number of the type that they compute in.
+inline Value extreme_with_updates(Value rows, Value places, Value updates, bool is_maximum) {
+  const Dim count = rows.dim(0);
+  const Value y = is_maximum ? maximum(rows, segment_max(updates, places, count))
+                             : minimum(rows, segment_min(updates, places, count));
+  if (rows.type() == Type::Float32 && !may_be_infinite(rows)) return y;
+  const Value is_updated = segment_max(places, places, count) >= 0;
+  return select(along_axis(is_updated, 0, rows.rank()), y, rows);
+}
+
 /// `rows` with the updates written to `places`. Of several for one place the last wins.
 inline Value scatter_rows(Value rows, Value places, Value updates,
                           std::string_view reduction = "none") {
@@ -82,8 +93,8 @@ inline Value scatter_rows(Value rows, Value places, Value updates,
   if (reduction == "add") return rows + segment_sum(updates, places, count);
   if (reduction == "mean") return mean_with_updates(rows, places, updates);
   if (reduction == "mul") return rows * segment_prod(updates, places, count);
-  if (reduction == "max") return maximum(rows, segment_max(updates, places, count));
-  if (reduction == "min") return minimum(rows, segment_min(updates, places, count));
+  if (reduction == "max" || reduction == "min")
+    return extreme_with_updates(rows, places, updates, reduction == "max");
   const Value winners =
       segment_max(iota(graph, places.size()) + dim_scalar(graph, count), places, count);
   return gather(concat({rows, updates}, 0), maximum(winners, iota(graph, count)), 0);
@@ -189,7 +200,11 @@ struct OneHot {
   static Value build(Call& call) {
     const int axis = call.axis(call.integer("axis", -1), call.input(0).rank() + 1);
     const Dim depth = maximum(dims_in(cast(reshape(call.input(1), {}), Type::Int64))[0], 0);
-    const Value indices = wrapped_positions(unsqueeze(cast(call.input(0), Type::Int32), axis),
+    Value given = call.input(0);
+    // An index beyond int32 matches nothing, but its low bits might.
+    if (!fits_int32(given) && given.type() != Type::Float32)
+      given = minimum(is_unsigned(given.type()) ? given : maximum(given, -INT32_MAX), INT32_MAX);
+    const Value indices = wrapped_positions(unsqueeze(cast(before_jump(given), Type::Int32), axis),
                                             dim_scalar(call.graph, depth));
     const Value values = reshape(call.input(2), {2});
     return select(equal(indices, along_axis(iota(call.graph, depth), axis, indices.rank())),

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ops/live_axes.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/jumps.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/top_k.hpp"
 
@@ -37,7 +38,8 @@ struct Reduction {
 };
 
 inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
-  return is_float(x.type()) ? function(x) : cast(function(cast(x, Type::Float32)), x.type());
+  return is_float(x.type()) ? function(x)
+                            : cast(before_jump(function(cast(x, Type::Float32))), x.type());
 }
 
 /// The sum of integers that are all 1 is a size, which later operators can reason with.
@@ -115,12 +117,10 @@ struct ReduceLogSumExp : Reduction<reduce_log_sum_exp> {
   static constexpr OpInfo info{"ReduceLogSumExp", 1, kReduceAttributes, "EXP SUM LOG"};
 };
 struct ArgMax : ExtremePosition<arg_max> {
-  static constexpr OpInfo info{"ArgMax", 1, "axis keepdims select_last_index", "ARG_MAX",
-                               "int64 is compared in 32 bits"};
+  static constexpr OpInfo info{"ArgMax", 1, "axis keepdims select_last_index", "ARG_MAX"};
 };
 struct ArgMin : ExtremePosition<arg_min> {
-  static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN",
-                               "int64 is compared in 32 bits"};
+  static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN"};
 };
 
 struct TopK {

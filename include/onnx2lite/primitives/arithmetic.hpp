@@ -88,6 +88,17 @@ inline constexpr ElementRule kCeilRule{[](double x, double) { return std::ceil(x
 inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearbyint(x); }, nullptr,
                                         unchanged};
 
+/// MAXIMUM and MINIMUM give their second operand if either is NaN (kernels/maximum_minimum.cc), so
+/// a clamp keeps NaN if its bound comes first. The GPU's parser wants the constant last.
+inline void put_bound_first(Node& node) {
+  const bool is_clamp = node.inputs[1].is_constant() && node.output().type() == Type::Float32;
+  if (is_clamp && node.graph().profile.compares_nan) std::swap(node.inputs[0], node.inputs[1]);
+}
+
+constexpr Primitive extreme(Builtin builtin, const ElementRule& rule) {
+  return monotone(builtin, rule).with_traits(Trait::kSelects).with_lowering(put_bound_first);
+}
+
 }  // namespace pointwise
 
 namespace option {
@@ -118,11 +129,10 @@ inline constexpr Primitive kFloorDiv =
 inline constexpr Primitive kFloorMod =
     pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
 inline constexpr Primitive kPow = pointwise::monotone(Builtin::Pow, pointwise::kPowRule);
-inline constexpr Primitive kMaximum =
-    pointwise::monotone(Builtin::Maximum, pointwise::kMaximumRule).with_traits(Trait::kSelects);
-inline constexpr Primitive kMinimum =
-    pointwise::monotone(Builtin::Minimum, pointwise::kMinimumRule).with_traits(Trait::kSelects);
-inline constexpr Primitive kNeg = pointwise::monotone(Builtin::Neg, pointwise::kNegRule);
+inline constexpr Primitive kMaximum = pointwise::extreme(Builtin::Maximum, pointwise::kMaximumRule);
+inline constexpr Primitive kMinimum = pointwise::extreme(Builtin::Minimum, pointwise::kMinimumRule);
+inline constexpr Primitive kNeg =
+    pointwise::monotone(Builtin::Neg, pointwise::kNegRule).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kAbs = pointwise::monotone(Builtin::Abs, pointwise::kAbsRule);
 inline constexpr Primitive kSign = pointwise::monotone(Builtin::Sign, pointwise::kSignRule);
 inline constexpr Primitive kSquare = pointwise::monotone(Builtin::Square, pointwise::kSquareRule);

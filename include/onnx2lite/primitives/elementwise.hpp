@@ -175,6 +175,13 @@ inline const Constant* evaluate_bitcast(const Evaluation& e) {
 /// The same bytes as another type. A narrower one adds a last axis, and a wider one takes it away.
 inline constexpr Primitive kBitcast = describe(Builtin::Bitcast).with_evaluator(evaluate_bitcast);
 
+/// For types of one width.
+inline Value bitcast(Value x, Type type) {
+  const Node* inner = x.made_by(Builtin::Bitcast);
+  if (inner && inner->inputs[0].rank() == x.rank()) x = inner->inputs[0].current();
+  return x.type() == type ? x : emit(kBitcast, {x}, {type, x.shape()});
+}
+
 /// Whether `wide` holds every value of `narrow`.
 constexpr bool holds(Type wide, Type narrow) {
   if (wide == narrow || narrow == Type::Bool) return true;

@@ -21,6 +21,22 @@ inline int share_of(int budget, const Node& node) {
   return (budget - 1) / std::max(computed, 1);
 }
 
+/// Of a constant. Tables that are larger than any mask are not read.
+inline std::optional<Range> range_of_elements(Value x) {
+  constexpr int64_t kMostElements = int64_t{1} << 22;
+  if (const std::optional<double> number = uniform_number(x)) return Range().with(*number);
+  const int64_t size = x.size().number();
+  if (size > kMostElements) return {};
+  Range range;
+  double piece[64];
+  for (int64_t first = 0; first < size; first += 64) {
+    const int64_t count = std::min<int64_t>(64, size - first);
+    read(*x->constant, first, Array(Type::Float64, count, reinterpret_cast<uint8_t*>(piece)));
+    for (int64_t i = 0; i < count; ++i) range = range.with(piece[i]);
+  }
+  return range;
+}
+
 class RangeEstimator {
  public:
   /// The float inputs of the model lie in `inputs`.
@@ -28,7 +44,7 @@ class RangeEstimator {
 
   Range range_of(Value x, int budget = kMostVisits) const {
     x = x.current();
-    if (x.is_constant()) return of_constant(x);
+    if (x.is_constant()) return range_of_elements(x).value_or(kOrdinaryValues);
     if (x.type() == Type::Bool) return {0, 1};
     if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
     if (!x->producer) return inputs_;
@@ -37,22 +53,6 @@ class RangeEstimator {
 
  private:
   static constexpr int kMostVisits = 128;
-
-  /// Tables that are larger than any mask are not read.
-  static Range of_constant(Value x) {
-    constexpr int64_t kMostElements = int64_t{1} << 22;
-    if (const std::optional<double> number = uniform_number(x)) return Range().with(*number);
-    const int64_t size = x.size().number();
-    if (size > kMostElements) return kOrdinaryValues;
-    Range range;
-    double piece[64];
-    for (int64_t first = 0; first < size; first += 64) {
-      const int64_t count = std::min<int64_t>(64, size - first);
-      read(*x->constant, first, Array(Type::Float64, count, reinterpret_cast<uint8_t*>(piece)));
-      for (int64_t i = 0; i < count; ++i) range = range.with(piece[i]);
-    }
-    return range;
-  }
 
   /// Whether `y` is computed from `x` in a few steps.
   static bool derives_from(Value y, Value x, int steps = 7) {

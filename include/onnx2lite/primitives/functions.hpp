@@ -5,6 +5,7 @@
 
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/estimate.hpp"
+#include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -68,8 +69,12 @@ inline constexpr Primitive kSqrt = pointwise::monotone(Builtin::Sqrt, pointwise:
 inline constexpr Primitive kRsqrt = pointwise::monotone(Builtin::Rsqrt, pointwise::kRsqrtRule);
 inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::kExpRule);
 inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
-inline constexpr Primitive kSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
-inline constexpr Primitive kCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
+inline void lower_wave(Node& node);
+/// The kernels alone, for an angle that they can reduce.
+inline constexpr Primitive kBareSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
+inline constexpr Primitive kBareCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
+inline constexpr Primitive kSin = kBareSin.with_lowering(lower_wave);
+inline constexpr Primitive kCos = kBareCos.with_lowering(lower_wave);
 inline constexpr Primitive kAtan2 =
     pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule).without_traits(Trait::kBroadcasts);
 inline constexpr Primitive kTanh =
@@ -135,6 +140,30 @@ inline Value clip(Value x, double low, double high) {
   if (low == -FLT_MAX && widest_range(x).low >= -FLT_MAX) low = -HUGE_VAL;
   if (high == FLT_MAX && widest_range(x).high <= FLT_MAX) high = HUGE_VAL;
   return clamp(x, low, high);
+}
+
+/// The same angle below 2^20. FLOOR_MOD is exact, so all that is left to take off is what a float32
+/// lacks of a whole turn, once for each turn.
+inline Value reduced_angle(Value x) {
+  constexpr double kTurn = static_cast<float>(2 * kPi);
+  const Value turn = scalar_like(x, kTurn);
+  const Value rest = floor_mod(x, turn) + floor_mod(x * (1 - 2 * kPi / kTurn), turn);
+  return select(abs(x) < 0x1p20, x, rest);
+}
+
+/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input may be
+/// that large. What a layer computes there has an error of over a turn anyway, so a clamp will do.
+inline void lower_wave(Node& node) {
+  const Value y = node.output();
+  if (!node.graph().profile.runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
+  const bool is_unbounded = widest_range(node.inputs[0]).magnitude() > 0x1p20;
+  constexpr int kMostBroadcastAxes = 4;
+  const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
+  const Value angle = is_unbounded
+                          ? reduced_angle(x)
+                          : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
+  const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;
+  replace(node, reshape(pointwise::unary(bare, angle), y.shape()));
 }
 
 /// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.

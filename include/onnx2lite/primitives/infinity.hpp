@@ -6,6 +6,7 @@
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
+#include "onnx2lite/primitives/tested_nans.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -140,6 +141,9 @@ class InfinityRestorer {
 /// What a comparison with infinity has to read in the place of `x`.
 inline Value with_true_infinities(Value x) { return InfinityRestorer(x.graph()).restored(x, true); }
 
-inline Value is_nan(Value x) { return InfinityRestorer(x.graph()).is_nan(x); }
+inline Value is_nan(Value x) {
+  keep_tested_nans(x.graph());
+  return InfinityRestorer(x.graph()).is_nan(x);
+}
 
 ONNX2LITE_DETAIL_END

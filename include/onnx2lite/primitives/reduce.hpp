@@ -240,7 +240,8 @@ inline Value find_position(const Primitive& primitive, Value x, int axis) {
 inline constexpr Primitive kSum =
     reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean).with_traits(Trait::kAverages);
-inline constexpr Primitive kReduceProd = reducing::reduction(Builtin::ReduceProd);
+inline constexpr Primitive kReduceProd =
+    reducing::reduction(Builtin::ReduceProd).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kReduceMax =
     reducing::reduction(Builtin::ReduceMax).with_traits(Trait::kSelects);
 inline constexpr Primitive kReduceMin =

@@ -92,8 +92,10 @@ constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_ev
 
 }  // namespace scattering
 
-inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum);
-inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd);
+inline constexpr Primitive kSegmentSum =
+    scattering::reducing(Builtin::UnsortedSegmentSum).with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kSegmentProd =
+    scattering::reducing(Builtin::UnsortedSegmentProd).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedSegmentMax);
 inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
@@ -108,7 +110,7 @@ inline Value update_slice(Value x, Value part, Value corner) {
 }
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
-/// maximum is the type's lowest finite number and a minimum its highest.
+/// maximum of int32 is negative, and other maxima and minima may be anything.
 inline Value segment_sum(Value data, Value ids, Dim count) {
   return scattering::segments(kSegmentSum, data, ids, count);
 }

@@ -15,7 +15,8 @@ inline constexpr OptionsTable kUniqueOptions = options_table(UnionTag{80}, optio
 inline constexpr Primitive kWhere = describe(Builtin::Where);
 inline constexpr Primitive kSuppress =
     describe(Builtin::NonMaxSuppressionV4).with_roles(Role::Data, Role::Data);
-inline constexpr Primitive kUnique = describe(Builtin::Unique).with_options(kUniqueOptions);
+inline constexpr Primitive kUnique =
+    describe(Builtin::Unique).with_traits(Trait::kIgnoresSign).with_options(kUniqueOptions);
 
 namespace searching {
 

@@ -4,6 +4,7 @@
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/jumps.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/softmax.hpp"
 
@@ -29,8 +30,8 @@ inline Value reals_of(const Call& call, std::string_view name, std::string_view 
 }
 
 inline Value as_float32(Value x) {
-  if (x.type() == Type::Float64)
-    warn(x.graph(), WarningCode::PrecisionLost, {"float64 features are read as float32"});
+  if (x.type() == Type::Float64 && !x.is_constant())
+    require_narrowing(x.graph(), {x.graph().profile.runtime, " has no arithmetic for float64"});
   return cast(x, Type::Float32);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "onnx2lite/ops/ml/common.hpp"
+#include "onnx2lite/primitives/tested_nans.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -60,9 +61,11 @@ class Forest {
 
   /// The leaf that each sample reaches in each tree, as int32.
   Value leaves_for(const Call& call) const {
-    const Value samples = samples_of(call);
-    // Features that were rounded to float32 meet thresholds that are rounded alike.
-    const bool are_rounded = call.input(0).type() == Type::Float64;
+    // A forest only compares its features, which can be done in float64 too.
+    const bool is_wide = call.input(0).type() == Type::Float64;
+    const Value samples =
+        before_jump(is_wide ? with_rank(call.input(0, 1, 2), 2) : samples_of(call));
+    keep_tested_nans(graph_);
     // The tables are floats, since TFLite Micro gathers no integers.
     if (steps_.size() >= 1 << 24) unsupported(graph_, {"a forest may have up to 2^24 nodes"});
     const int64_t features = fixed(samples.dim(1));
@@ -79,16 +82,17 @@ class Forest {
     const auto for_each_walk = [&](Value x) { return flatten(broadcast_to(x, shape)); };
     const Value starts =
         for_each_walk(positions_along(graph_, shape, 0) * dim_scalar(graph_, columns.dim(1)));
-    const auto table = [&](FunctionRef<double(const Step&)> field) {
-      return tabulate(graph_, Type::Float32, {steps_.size()},
+    const auto table = [&](FunctionRef<double(const Step&)> field, Type type = Type::Float32) {
+      return tabulate(graph_, type, {steps_.size()},
                       [&](int64_t i) { return field(steps_[static_cast<int>(i)]); });
     };
     const Value column = table([&](const Step& step) {
       return static_cast<double>(std::max(index_of(variants, step.variant), 0) * features +
                                  step.feature);
     });
-    const Value threshold = table(
-        [&](const Step& step) { return are_rounded ? step.threshold : at_most(step.threshold); });
+    const Value threshold =
+        table([&](const Step& step) { return is_wide ? step.threshold : at_most(step.threshold); },
+              samples.type());
     const Value if_yes = table([](const Step& step) { return step.if_yes; });
     const Value if_no = table([](const Step& step) { return step.if_no; });
 

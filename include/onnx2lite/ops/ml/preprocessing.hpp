@@ -55,7 +55,7 @@ struct Imputer {
 struct Binarizer {
   static constexpr OpInfo info = ml_op("Binarizer", "threshold", "LESS CAST");
   static Value build(Call& call) {
-    const Value x = call.input(0);
+    const Value x = before_jump(call.input(0));
     const float threshold = call.real("threshold", 0);
     return cast(x > (is_float(x.type()) ? threshold : std::floor(threshold)), x.type());
   }
@@ -104,7 +104,7 @@ struct OneHotEncoder {
   static constexpr OpInfo info = ml_op("OneHotEncoder", "cats_int64s zeros", "EQUAL CAST",
                                        "numbers only; an unknown category gives zeros");
   static void build(Call& call) {
-    const Value x = cast(call.input(0), Type::Int64);
+    const Value x = cast(before_jump(call.input(0)), Type::Int64);
     const Value categories =
         classical::list_of(call.graph, Type::Int64, call.integers("cats_int64s"));
     call.set_typed_output(0, cast(equal(unsqueeze(x, x.rank()), categories), Type::Float32));

@@ -1,6 +1,7 @@
 // Lets XNNPACK compute in half precision, and warns of what float16 cannot hold.
 #pragma once
 
+#include "onnx2lite/passes/legalize/half_indices.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/ranges.hpp"
 #include "onnx2lite/primitives/estimate.hpp"
@@ -41,6 +42,7 @@ struct AllowFloat16 : Pass {
   static constexpr std::string_view name = "AllowFloat16";
   static constexpr Stage stage = Stage::Inspect;
   static constexpr int serves = Service::kHalfPrecision;
+  using Needs = Passes<KeepIndicesExact, ComposeWideTypes>;
 
   static void run(Graph& graph) {
     if (!graph.options.allow_float16) return;

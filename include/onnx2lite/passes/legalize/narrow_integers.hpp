@@ -1,11 +1,69 @@
 // No device computes in int64, so there it becomes int32, at the interface too.
 #pragma once
 
+#include "onnx2lite/ir/sources.hpp"
 #include "onnx2lite/passes/legalize/types.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+
+namespace narrow_integers {
+
+/// Whether the low 32 bits of the result follow from those of the operands.
+inline bool may_wrap(const Node& node) {
+  if (node.is(Builtin::Cast)) {
+    const Type type = node.output().type();
+    return is_integer(type) && size_of(type) <= 4;
+  }
+  return !is_comparison(node) && (ignores_sign(node) || !node.bodies.empty());
+}
+
+/// The first node whose int64 result can pass 32 bits where that shows, or null. A position that is
+/// computed by sums and products is right in any case, since its table has fewer rows than that.
+inline const Node* first_overflow(Graph& graph, ValueBounds::Inputs inputs) {
+  ValueBounds bounds(graph, inputs);
+  const auto overflows = [&](Value x) {
+    return x && x.type() == Type::Int64 && !x->constant && !is_quantized(x) &&
+           !lies_within(bounds.of(x), range_of_type(Type::Int32));
+  };
+  const Span<bool> shows = graph.arena.array<bool>(graph.tensor_count);
+  for (const Value y : graph.main.outputs) shows[y->id] = overflows(y);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Value x : node.inputs) {
+      if (!may_wrap(node) && overflows(x)) shows[x->id] = true;
+    }
+  });
+  mark_sources(graph, shows, [&](const Node& node, int i) { return overflows(node.inputs[i]); });
+  const Node* first = nullptr;
+  for_each_node(graph.main, [&](const Node& node) {
+    const bool computes = node.bodies.empty() && !only_copies(node) && !only_selects(node);
+    if (!first && computes && shows[node.output()->id] && overflows(node.output())) first = &node;
+  });
+  return first;
+}
+
+inline void check_for_overflow(Graph& graph) {
+  prune_if_changed(graph);
+  bool has_int64 = false;
+  for_each_node(graph.main,
+                [&](const Node& node) { has_int64 |= node.output().type() == Type::Int64; });
+  const Node* possible = has_int64 ? first_overflow(graph, ValueBounds::Inputs::Int32) : nullptr;
+  if (!possible) return;
+  const Node* likely = first_overflow(graph, ValueBounds::Inputs::Usual);
+  graph.work_for(likely ? *likely : *possible);
+  if (likely) {
+    require_narrowing(
+        graph, {"its result can pass 2^31, and ", graph.profile.runtime, " computes no int64"});
+  } else {
+    warn(graph, WarningCode::PrecisionLost,
+         {"int64 is computed in int32 on this target, which holds for ids within their table and "
+          "other inputs below 2^16"});
+  }
+  graph.work_for_no_node();
+}
+
+}  // namespace narrow_integers
 
 namespace passes {
 
@@ -15,6 +73,7 @@ struct NarrowIntegers : Pass {
 
   static void run(Graph& graph) {
     if (graph.profile.computes_in_int64) return;
+    narrow_integers::check_for_overflow(graph);
     const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
       for (int i = 0; i < values.size(); ++i) {
         if (values[i].type() != Type::Int64) continue;
@@ -26,16 +85,10 @@ struct NarrowIntegers : Pass {
     narrow_ports(graph.main.inputs, graph.input_ports);
     narrow_ports(graph.main.outputs, graph.output_ports);
     for (const Value x : graph.main.inputs) narrow(x);
-    bool has_warned = false;
     rewrite(graph, [&](Node& node) {
       for (Value& x : node.inputs) x = narrow(x);
       for (Block* body : node.bodies) narrow_block(*body);
       if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
-      if (node.output().type() == Type::Int64 && !node.has(Trait::kMovesData) &&
-          !node.is(Builtin::Cast) && !std::exchange(has_warned, true)) {
-        warn(graph, WarningCode::PrecisionLost,
-             {"from here on int64 is computed in int32 on this target"});
-      }
       for (const Value y : node.outputs) narrow(y);
       if (node.is(Builtin::Cast) && !is_quantized(node.output()))
         replace(node, cast(node.inputs[0], node.output().type()));
@@ -52,7 +105,7 @@ struct NarrowIntegers : Pass {
       return full(x.graph(), Type::Int32, x.shape(),
                   elements(x).real(0) > 0 ? INT32_MAX : INT32_MIN);
     if (x->constant) {
-      legalize_types::is_narrow(x, Type::Int32);  // It refuses one that is not.
+      require_to_fit(x, Type::Int32);
       return cast(x, Type::Int32);
     }
     x->type = Type::Int32;

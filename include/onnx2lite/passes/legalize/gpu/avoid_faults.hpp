@@ -11,6 +11,7 @@
 #include "onnx2lite/passes/legalize/gpu/moves.hpp"
 #include "onnx2lite/passes/legalize/gpu/scatter.hpp"
 #include "onnx2lite/passes/legalize/gpu/windows.hpp"
+#include "onnx2lite/passes/legalize/half_indices.hpp"
 #include "onnx2lite/passes/legalize/lower.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/pass.hpp"
@@ -78,6 +79,7 @@ namespace passes {
 struct AvoidGpuFaults : Pass {
   static constexpr std::string_view name = "AvoidGpuFaults";
   static constexpr Stage stage = Stage::Faults;
+  using Needs = Passes<KeepIndicesExact, ComposeWideTypes>;
 
   static void run(Graph& graph) {
     if (!graph.profile.has_gpu_faults) return;

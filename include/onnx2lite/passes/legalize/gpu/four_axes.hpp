@@ -26,6 +26,8 @@ inline void lift_to_four_axes(Node& node) {
              [](Value x) { return is_quantized(x) && x->quantization->is_per_axis(); }) &&
       !weighted(node))
     return;
+  // These run on the CPU, and a reshape before them would round their operand on the GPU.
+  if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return;
   if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return;
   const Span<Value> inputs = graph.arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i) {

@@ -1,0 +1,141 @@
+// A cast to integers, a rounding and a comparison jump: an error in the last bit of their operand
+// changes the result by a whole step, so that int(sqrt(441)) is 20. The nodes that lead to a jump
+// therefore round as the model does, and avoid the kernels that only approximate.
+#pragma once
+
+#include "onnx2lite/ir/layers.hpp"
+#include "onnx2lite/ir/sources.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/pooling.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace jumps {
+
+/// By tensor id, whether its last bits depend on the order in which a layer sums. No two runtimes
+/// agree on those.
+inline Span<const bool> noisy_tensors(Graph& graph) {
+  const Span<bool> is_noisy = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    if (is_activation(node) || is_rounding(node)) return;
+    bool has_noisy = false;
+    bool has_clean = false;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i)) (is_noisy[node.inputs[i]->id] ? has_noisy : has_clean) = true;
+    }
+    const bool picks = only_selects(node) || node.is(Builtin::SelectV2);
+    const bool result = picks ? !has_clean : has_noisy || is_learned_layer(node);
+    for (const Value y : node.outputs) is_noisy[y->id] = result;
+  });
+  return is_noisy;
+}
+
+/// The whole number next to `y` where `miss` of that is 0, and else `y`.
+inline Value snapped(Value y, FunctionRef<Value(Value)> miss) {
+  const Value whole = round(y);
+  return select(equal(miss(whole), 0), whole, y);
+}
+
+/// XNNPACK's SQRT refines an estimate, and so may a shader's. XNNPACK leaves POW to the C library.
+inline Value exact_root(Value x) {
+  if (x.graph().profile.has_gpu_faults)
+    return snapped(sqrt(x), [&](Value root) { return square(root) - x; });
+  // The floor is for -inf, whose power is inf.
+  return pointwise::binary(kPow, maximum(x, -1), scalar_like(x, 0.5));
+}
+
+/// XNNPACK and the GPU multiply by the inverse of the count.
+inline Value exact_mean(const Node& node) {
+  const Value x = node.inputs[0];
+  const Axes axes = axes_in(node.inputs[1]);
+  Dim count = 1;
+  for (const int axis : axes) count = count * x.dim(axis);
+  const Value sum = reduce_sum(x, axes);
+  if (!node.graph().profile.has_gpu_faults) return sum / dim_like(x, count);
+  // In half precision the sum may overflow.
+  return snapped(reduce_mean(x, axes), [&](Value mean) { return mean * dim_like(x, count) - sum; });
+}
+
+inline Value exact_average_pool(const Node& node) {
+  const Value x = node.inputs[0];
+  const Value y = node.output();
+  Graph& graph = x.graph();
+  if (graph.profile.has_gpu_faults || !x.dim(3).is_known()) return {};
+  Window window{{node.option(option::kFilterH).integer(), node.option(option::kStrideH).integer()},
+                {node.option(option::kFilterW).integer(), node.option(option::kStrideW).integer()}};
+  const bool is_padded = node.option(option::kPadding) == Padding::Same;
+  for (int i = 0; is_padded && i < 2; ++i) window[i] = window[i].padded_same(x.dim(1 + i));
+  const auto sums_of = [&](Value image) {
+    const Shape filter{image.dim(3), 1, window[0].kernel, window[1].kernel};
+    return channels_last(convolution(channels_first(image), full(graph, x.type(), filter, 1), {},
+                                     window, image.dim(3).number()));
+  };
+  const Value counts = is_padded ? sums_of(full(graph, x.type(), {1, x.dim(1), x.dim(2), 1}, 1))
+                                 : dim_like(x, window[0].kernel * window[1].kernel);
+  return reshape(sums_of(x) / counts, y.shape());
+}
+
+/// A shader raises by way of the logarithm, so 10 ^ 2 may be just below 100.
+inline Value exact_power(const Node& node) {
+  if (!node.graph().profile.has_gpu_faults) return {};
+  const Value base = node.inputs[0];
+  const Value exponent = node.inputs[1];
+  const Value y = emit_like(node, node.inputs, *node.output());
+  const Value is_whole =
+      logical_and(equal(floor(base), base), equal(abs(floor(exponent)), exponent));
+  return select(is_whole, round(y), y);
+}
+
+/// Null if the node's own kernel gives a result that float32 holds without an error.
+inline Value exact_form(const Node& node) {
+  const Value x = node.input(0);
+  switch (node.builtin()) {
+    case Builtin::Sqrt:
+      return exact_root(x);
+    case Builtin::Rsqrt:
+      return 1 / exact_root(x);
+    case Builtin::Mean:
+      return exact_mean(node);
+    case Builtin::AveragePool2D:
+      return exact_average_pool(node);
+    case Builtin::Pow:
+      return exact_power(node);
+    default:
+      return {};
+  }
+}
+
+inline void keep_exact(Graph& graph) {
+  const Span<const bool> is_noisy = noisy_tensors(graph);
+  const Span<bool> decides = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Value x : node.inputs) {
+      if (x && x->decides_jump && !is_noisy[x->id]) decides[x->id] = true;
+    }
+  });
+  mark_sources(graph, decides, [&](const Node& node, int operand) {
+    const Value x = node.inputs[operand];
+    return is_float(x.type()) && !is_noisy[x->id];
+  });
+  // TFLite Micro has the C library's functions.
+  const bool approximates = graph.profile.kernels == &Kernel::litert;
+  rewrite(graph, [&](Node& node) {
+    const Value y = node.output();
+    if (!decides[y->id] || y.type() != Type::Float32) return;
+    if (node.origin) node.origin->keeps_roundings = true;
+    if (const Value exact = approximates ? exact_form(node) : Value()) replace(node, exact);
+  });
+}
+
+}  // namespace jumps
+
+/// Says that the model casts, rounds or compares `x`, and returns it.
+inline Value before_jump(Value x) {
+  // Integer kernels have no last bit to keep.
+  if (!is_float(x.type()) || x->constant || x.graph().options.integer_only) return x;
+  x->decides_jump = true;
+  x.graph().defer(jumps::keep_exact);
+  return x;
+}
+
+ONNX2LITE_DETAIL_END

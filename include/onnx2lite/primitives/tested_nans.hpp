@@ -1,0 +1,73 @@
+// Some kernels make a number of NaN. Where the model later tests for NaN, it is put back.
+#pragma once
+
+#include "onnx2lite/ir/sources.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/pooling.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace tested_nans {
+
+/// XNNPACK's EXP gives 0, and its LOG about 88 on x86 without AVX-512.
+inline bool is_lossy_function(const Node& node) {
+  return is_any_of(node, {Builtin::Exp, Builtin::Log});
+}
+
+/// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
+/// builtin kernels of arithmetic that broadcast.
+inline bool is_lossy_comparison(const Node& node) {
+  if (is_arithmetic(node)) return node.inputs[0].shape() != node.inputs[1].shape();
+  if (node.is(Builtin::Sign) || is_activation(node)) return true;
+  return (node.has(Trait::kSelects) && !node.is(Builtin::ResizeNearestNeighbor)) ||
+         node.is(Builtin::AveragePool2D);
+}
+
+inline bool is_layer(const Node& node) {
+  return weighted(node) || is_any_of(node, {Builtin::BatchMatMul, Builtin::Softmax});
+}
+
+/// Where the node reads a NaN.
+inline Value reads_nan(const Node& node) {
+  if (node.primitive->axes == AxisRule::Elementwise) {
+    Value any = scalar(node.graph(), Type::Bool, 0);
+    for (const Value x : node.inputs) any = logical_or(any, not_equal(x, x));
+    return any;
+  }
+  const Value x = node.inputs[0];
+  const Value flags = cast(not_equal(x, x), x.type());
+  if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.inputs[1])) > 0;
+  return emit_like(node, {flags}, *node.output()) > 0;
+}
+
+/// The layers of a network keep NaN, and what lies between them is too much to guard. So only EXP
+/// and LOG are guarded beyond the last layer before a test.
+inline void keep(Graph& graph) {
+  const Span<bool> is_tested = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    if (node.is(Builtin::NotEqual) && node.inputs[0] == node.inputs[1])
+      is_tested[node.inputs[0]->id] = true;
+  });
+  const Span<bool> is_after_layers = graph.arena.copy(is_tested);
+  const auto is_real = [](const Node& node, int i) { return is_float(node.inputs[i].type()); };
+  mark_sources(graph, is_tested, is_real);
+  mark_sources(graph, is_after_layers,
+               [&](const Node& node, int i) { return is_real(node, i) && !is_layer(node); });
+  rewrite(graph, [&](Node& node) {
+    const Value y = node.output();
+    const bool needs_guard = (is_tested[y->id] && is_lossy_function(node)) ||
+                             (is_after_layers[y->id] && is_lossy_comparison(node));
+    if (!needs_guard || y.type() != Type::Float32) return;
+    const Value guarded = select(reads_nan(node), NAN, emit_like(node, node.inputs, *y));
+    guarded->decides_jump |= y->decides_jump;
+    replace(node, guarded);
+  });
+}
+
+}  // namespace tested_nans
+
+/// Makes each comparison of a tensor with itself find the NaNs that the model would have there.
+inline void keep_tested_nans(Graph& graph) {
+  if (graph.profile.compares_nan && !graph.options.integer_only) graph.defer(tested_nans::keep);
+}
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,95 @@
+"""Indices and thresholds keep their bits where floats are held in half precision."""
+
+import numpy as np
+import pytest
+from skl2onnx import to_onnx
+from sklearn.ensemble import RandomForestClassifier
+
+from harness import Case, check, model, rand, reference
+from harness.runtimes import run_gpu, run_on_arm
+
+IDS = np.int32([0, 2049, 4097, 16383, 5001, 77, 12345, 8191])
+GRAPHS = {
+    "ids as floats": ("float[8] x", "i = Cast<to=6>(x)  y = Gather(table, i)", np.float32(IDS)),
+    "sliced ids": (
+        "float[8] x",
+        "s = Slice(x, one, seven)  y = Cast<to=7>(s)",
+        np.float32(IDS),
+    ),
+    "row of a peak": ("int32[8] x", "f = Cast<to=1>(x)  d = Div(f, width)  y = Cast<to=6>(d)", IDS),
+    "column of a peak": (
+        "int32[8] x",
+        "f = Cast<to=1>(x)  d = Div(f, width)  r = Floor(d)  m = Mul(r, width)  c = Sub(f, m)"
+        "  y = Cast<to=6>(c)",
+        IDS,
+    ),
+    "flat position": (
+        "float[8] x",
+        "r = Round(x)  c = Clip(r, zero, width)  m = Mul(c, width)  a = Add(m, c)  y = Cast<to=6>(a)",
+        np.float32([0, 3, 50, 77, 99, 101, 127, 200]),
+    ),
+    "table of indices": (
+        "int32[8] x",
+        "g = Gather(numbers, x)  i = Cast<to=6>(g)  y = Gather(table, i)",
+        IDS,
+    ),
+    "years": ("float[8] x", "y = LessOrEqual(x, year)", np.float32(range(2012, 2020))),
+    "token": ("int32[8] x", "f = Cast<to=1>(x)  y = Equal(f, token)", IDS - np.int32(1)),
+}
+
+
+def case_of(name):
+    given, lines, x = GRAPHS[name]
+    case = model(
+        f"({given}) => (y) {{ {lines} }}",
+        table=np.int32(range(16384)),
+        numbers=np.float32(range(16384))[::-1].copy(),
+        one=[1],
+        seven=[7],
+        zero=0.0,
+        width=127.0,
+        year=2015.5,
+        token=4097.0,
+    )
+    case.samples["x"] = x
+    return case
+
+
+def forest():
+    years = np.float32(rand(3000, 3, dtype=np.int32, low=1900, high=2100))
+    x = np.hstack([years, rand(3000, 3)])
+    trees = RandomForestClassifier(4, random_state=0).fit(
+        x, rand(3000, dtype=np.int32, low=0, high=2)
+    )
+    return Case(to_onnx(trees, x[:1], options={"zipmap": False}), {"X": x[:40]})
+
+
+def assert_same(outputs, case):
+    for actual, right in zip(outputs.values(), reference(case, case.samples).values(), strict=True):
+        np.testing.assert_array_equal(actual, right)
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_on_the_gpu(name):
+    case = case_of(name)
+    assert_same(run_gpu(check(case, "--target", "gpu"), case.samples, half=True)[0], case)
+
+
+def test_a_forest_on_the_gpu():
+    case = forest()
+    file = check(case, "--target", "gpu", "--batch", "40")
+    assert_same(run_gpu(file, case.samples, half=True)[0], case)
+
+
+def test_in_xnnpack_on_arm():
+    cases = [*map(case_of, GRAPHS), forest()]
+    answers = run_on_arm([(check(case, "--allow-float16"), case.samples) for case in cases])
+    for case, (_, outputs) in zip(cases, answers, strict=True):
+        assert_same(outputs, case)
+
+
+def test_masks_and_scores_stay_on_the_gpu():
+    text = """(float[2,4] x, int32[2,4] mask) => (y) {
+        f = Cast<to=1>(mask)  open = Greater(f, zero)  positive = Greater(x, third)
+        both = And(open, positive)  y = Where(both, x, zero) }"""
+    assert check(model(text, zero=0.0, third=0.3), "--target", "gpu").is_whole_on_gpu
