@@ -10,7 +10,7 @@ from .reference import reference
 from .runtimes import OLD_RELEASES, run_gpu, run_litert, run_micro, run_old
 
 # The quick tier of scripts/test.sh installs neither a GPU driver nor old releases.
-_HAS_ALL_RUNTIMES = "ONNX2LITE_CPU_ONLY" not in os.environ
+HAS_ALL_RUNTIMES = "ONNX2LITE_CPU_ONLY" not in os.environ
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -96,10 +96,10 @@ def judge(file, case, flags, *, inputs=None, dims=None, expected=None, **toleran
         }
         if "--target micro" in command_line:
             results["TFLite Micro"] = run_micro(file, feed)
-        if "--target gpu" in command_line and is_pinned(file) and _HAS_ALL_RUNTIMES:
+        if "--target gpu" in command_line and is_pinned(file) and HAS_ALL_RUNTIMES:
             results["the GPU accelerator"], file.is_whole_on_gpu = run_gpu(file, feed)
         for release in OLD_RELEASES:
-            if f"--runtime-version {release}" in command_line and _HAS_ALL_RUNTIMES:
+            if f"--runtime-version {release}" in command_line and HAS_ALL_RUNTIMES:
                 results[release], results[f"XNNPACK of {release}"] = run_old(file, feed, release)
         for runtime, actual in results.items():
             assert_outputs(file, actual, right, runtime, "--target" in command_line, tolerance)

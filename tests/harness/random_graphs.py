@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import onnx
 
 from .command import Converted, attempt
-from .compare import judge
+from .compare import HAS_ALL_RUNTIMES, assert_outputs, judge
 from .generator import Generator
 from .models import Case
+from .runtimes import run_gpu
 
 
 @dataclass
@@ -20,7 +21,7 @@ class Trial:
     generator: Generator
     outputs: list
     flags: list
-    tolerance: dict
+    tolerance: dict  # Empty if the results are exact.
 
     def case(self, outputs):
         return Case(self.generator.builder.model(*outputs).proto, self.generator.feed)
@@ -38,13 +39,34 @@ class Trial:
         expected = {name: known[name] for name in outputs}
         file = Converted(data, process)
         judge(file, self.case(outputs), self.flags, expected=expected, **self.tolerance)
+        if not self.tolerance and "gpu" in self.flags and HAS_ALL_RUNTIMES:
+            in_half, _ = run_gpu(file, self.generator.feed, half=True)
+            assert_outputs(file, in_half, expected, "half precision", True, {})
         return True
+
+
+def draw_graph(generator, seed):
+    """Its outputs and tolerance, and the flags that it is meant for. A third has a theme."""
+    pick = generator.pick
+    if seed % 4 == 0:
+        return *generator.quantized_graph(is_asymmetric=seed % 3 == 2), []
+    if seed % 3 != 2:
+        return *generator.float_graph(), []
+    generator.builder.Constant(value_int=0)  # op() cannot read the first node: it takes its name.
+    theme = pick("numbers", "numbers", "numbers", "flow", "flow", "indices", "dynamic")
+    if theme == "flow":
+        generator.edge_size, generator.may_be_empty = None, False
+        return *generator.float_graph(generator.TANGLES), ["--target", "micro"]
+    if theme == "indices":
+        modes = [["--quantize", "float16"], ["--quantize", "dynamic"], ["--target", "gpu"], []]
+        return *generator.index_graph(), pick(*modes)
+    return *(generator.numbers_graph() if theme == "numbers" else generator.dynamic_graph()), []
 
 
 def draw(seed, runtime_flags=()):
     generator = Generator(seed)
     pick = generator.pick
-    outputs, tolerance = generator.quantized_graph() if seed % 4 == 0 else generator.float_graph()
+    outputs, tolerance, meant_for = draw_graph(generator, seed)
     flags = ["--io-layout", "channels-last"] * pick(0, 1)
     drawn = pick(
         *[[]] * 4,
@@ -53,7 +75,7 @@ def draw(seed, runtime_flags=()):
         ["--target", "micro"],
         ["--target", "gpu"],
     )
-    flags += runtime_flags or drawn
+    flags += runtime_flags or meant_for or drawn
     pins_all = "--target" in flags
     for name, size in generator.open_sizes.items():
         if pins_all or pick(0, 0, 0, 0, 1):

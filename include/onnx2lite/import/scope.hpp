@@ -10,9 +10,7 @@ struct Binding {
   const onnx::Initializer* initializer = nullptr;  ///< Loaded on first use.
   int producer = -1;                               ///< Its place among the graph's nodes.
   bool is_lost = false;                            ///< Its producer was refused.
-  /// The body of the main block that alone reads it, or else the main block. Null while it is
-  /// unread.
-  const Block* reader = nullptr;
+  bool is_read = false;
 };
 
 class Scope {

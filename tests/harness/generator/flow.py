@@ -8,6 +8,7 @@ from .edges import require_exact
 from .values import Unsuited, Values
 
 _STEPS = ["Neg(s)", "Abs(s)", "Add(s, s)", "Tanh(s)", "Softmax(s)", "Softmax<axis=0>(s)"]
+_GENTLE_STEPS = ["Neg({})", "Tanh({})", "Sigmoid({})"]
 
 
 class Flow(Values):
@@ -66,7 +67,7 @@ class Flow(Values):
             raise Unsuited("the arm that is not taken would be invalid")
         condition = self.condition(x)
         return self.op(
-            "If", condition, reads=x, then_branch=arm("yes"), else_branch=arm("no"), exact=False
+            "If", condition, reads=[x], then_branch=arm("yes"), else_branch=arm("no"), exact=False
         )
 
     def loop(self, x):
@@ -83,4 +84,49 @@ class Flow(Values):
         state, seen = self.op("Loop", count, np.True_, x, body=body, outputs=2, exact=False)
         return seen if seen.array.size and self.pick(0, 1) else state
 
+    def tangled_lines(self, names, prefix, count):
+        """Elementwise steps on any of the names, and `count` results that other steps read too."""
+        names, lines = list(names), []
+        for k in range(self.rng.randint(count, 6)):
+            a, b = self.pick(names[-1], self.pick(*names)), self.pick(*names)
+            step = self.pick(f"Add({a}, {b})", f"Sub({b}, {a})", f"Max({b}, {a})", *_GENTLE_STEPS)
+            names.append(f"{prefix}{k}")
+            lines.append(f"{names[-1]} = {step.format(a)}")
+        return "  ".join(lines), self.rng.sample(names[-len(lines) :], count)
+
+    def neighbours(self, x):
+        if x.array.dtype != np.float32 or x.array.size > 2000:
+            raise Unsuited("not a small float tensor")
+        return [x, self.op(self.pick("Neg", "Sigmoid"), x, exact=False)]
+
+    def joined(self, values):
+        """Each counts otherwise, so that one cannot stand in for another."""
+        total = values[0]
+        for k, x in enumerate(values[1:]):
+            total = self.op("Add", total, self.op("Mul", x, 0.5 - k))
+        return total
+
+    def tangled_branch(self, x):
+        outer, count = self.neighbours(x), self.pick(2, 3)
+
+        def arm(prefix):
+            lines, results = self.tangled_lines([v.name for v in outer], prefix, count)
+            return self.body(f"() => ({', '.join(results)})", lines)
+
+        arms = {"then_branch": arm("yes"), "else_branch": arm("no")}
+        results = self.op("If", self.condition(x), reads=outer, outputs=count, exact=False, **arms)
+        return self.joined(results + outer[: self.pick(0, 1, 2)])
+
+    def tangled_loop(self, x):
+        outer = self.neighbours(x)
+        lines, results = self.tangled_lines([*(v.name for v in outer), "s", "r"], "step", 2)
+        signature = f"(int64 i, bool go, s, r) => (bool more, {', '.join(results)})"
+        body = self.body(signature, f"more = Identity(go)  {lines}")
+        count, first = np.int64(self.pick(9, 10)), self.rng.choices(outer, k=2)
+        last = self.op(
+            "Loop", count, np.True_, *first, body=body, reads=outer, outputs=2, exact=False
+        )
+        return self.joined(last + outer[: self.pick(0, 1, 2)])
+
+    TANGLES = (tangled_branch, tangled_loop)
     FLOW = (size_arithmetic, size_arithmetic, slice_by_size, select, select, branch, loop)

@@ -4,11 +4,12 @@ import numpy as np
 
 from .edges import Edges
 from .flow import Flow
+from .numbers import Numbers
 from .operators import Operators
 from .values import LONG, Known, Values
 
 
-class Generator(Operators, Edges, Flow):
+class Generator(Operators, Edges, Flow, Numbers):
     def extend(self, methods, source=None):
         for _ in range(100):
             x = source or self.pick(self.values[-1], self.values[-1], *self.values[-4:])
@@ -21,7 +22,8 @@ class Generator(Operators, Edges, Flow):
                     del self.builder.graph.node[node_count:]
         return x
 
-    def float_graph(self):
+    def float_graph(self, *favourites):
+        """`favourites` are groups of methods that are drawn beside the usual ones."""
         self.values.append(self.input())
         ordinary = (
             *self.MOVES,
@@ -32,7 +34,8 @@ class Generator(Operators, Edges, Flow):
             Operators.jump,
         )
         for _ in range(self.rng.randint(2, 12)):
-            self.extend(self.pick(ordinary, ordinary, ordinary, self.EDGES, self.EDGES, self.FLOW))
+            usual = (ordinary, ordinary, ordinary, self.EDGES, self.EDGES, self.FLOW)
+            self.extend(self.pick(*usual, *favourites * 6))
         outputs = {
             v.name: v
             for v in [self.values[-1], *self.rng.choices(self.values, k=self.pick(0, 1, 2))]
@@ -41,6 +44,23 @@ class Generator(Operators, Edges, Flow):
         # Each term of a sum in sequence, as the builtin kernels take it, may round by 2^-24.
         rounding = LONG * 2**-24 if self.edge_size == LONG else 1e-4
         return list(outputs), {"rtol": 1e-3, "atol": rounding * largest}
+
+    def numbers_graph(self):
+        self.weights = self.asymmetric_weights
+        return self.float_graph((*self.NUMBERS, Operators.convolution, Operators.product))
+
+    def index_graph(self):
+        """Its results are integers, which no mode may change."""
+        shape = [self.pick(*self.sizes) for _ in range(self.pick(1, 2, 3))]
+        ids = self.small_integers(self.input(shape), np.int32)
+        for _ in range(self.pick(1, 2, 3)):
+            self.values.append(ids := self.look_up_index(ids))
+        return [ids.name], {}
+
+    def dynamic_graph(self):
+        y, error = self.dynamic_product()
+        self.values.append(y)
+        return [y.name], {"rtol": 1e-3, "atol": error}
 
     def rounded(self, x, dtype):
         low, high = x.array.min(initial=0), x.array.max(initial=0.1)
@@ -55,7 +75,7 @@ class Generator(Operators, Edges, Flow):
             self.builder.DequantizeLinear(y, scale, zero), np.asarray(array, np.float32), False
         ), scale
 
-    def quantized_graph(self):
+    def quantized_graph(self, is_asymmetric=False):
         """One operator between two roundings, which the contract allows one step."""
         dtype, per_channel = self.pick(np.int8, np.uint8), self.pick(0, 1)
 
@@ -82,7 +102,8 @@ class Generator(Operators, Edges, Flow):
             )
             return Known(name, x.array, False)
 
-        self.weights, self.input = weights, on_grid
+        self.weights = self.asymmetric_weights if is_asymmetric else weights
+        self.input = on_grid
         x = self.input()
         for methods in (
             (self.MOVES,) * self.pick(0, 1, 2) + (self.SUMS,) + (self.MOVES,) * self.pick(0, 0, 1)

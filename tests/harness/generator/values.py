@@ -73,10 +73,10 @@ class Values:
         self.feed[name] = self.array(*shape)
         return Known(name, self.feed[name], True)
 
-    def op(self, op_type, *operands, exact=None, outputs=1, wild=False, reads=None, **attributes):
+    def op(self, op_type, *operands, exact=None, outputs=1, wild=False, reads=(), **attributes):
         """Raises if ONNX Runtime cannot run the node. Only a `wild` result may be large. `reads`
-        is a value that a subgraph takes from outside."""
-        known = [x for x in (*operands, reads) if isinstance(x, Known)]
+        are the values that a subgraph takes from outside."""
+        known = [x for x in (*operands, *reads) if isinstance(x, Known)]
         alone = Builder()
         feed = {
             alone.input(x.name, x.array.shape, x.array.dtype): x.array
