@@ -262,6 +262,20 @@ def test_every_name_is_checked_on_every_input_and_in_either_layout():
         fails(file, feed | other, "GATHER")
 
 
+@pytest.mark.parametrize("layout", ["channels-first", "channels-last"])
+def test_a_branch_checks_only_the_inputs_that_it_reads(layout):
+    """As in a merged decoder, whose first call has an empty past."""
+    text = """(float[1,2,n] x, float[1,2,n] past, bool has_past) => (y) { y = If(has_past)
+      <then_branch = a () => (float[] t) { s = Shape(past)  t = ConstantOfShape(s) },
+       else_branch = b () => (float[] e) { c = Conv(x, w)  e = Softmax(c) }> }"""
+    case = model(text, w=rand(2, 2, 1))
+    prompt = {"x": rand(1, 2, 3), "past": rand(1, 2, 0), "has_past": np.array(False)}
+    step = prompt | {"past": rand(1, 2, 3), "has_past": np.array(True)}
+    file = check(case, "--io-layout", layout, inputs=[prompt, step])
+    fails(file, step | {"past": rand(1, 2, 4)}, "GATHER")
+    fails(file, prompt | {"x": rand(1, 2, 0)}, None)
+
+
 @pytest.mark.parametrize("inputs", ["float[n] idle, float[n] x", "float[n] x, float[n] idle"])
 def test_an_input_that_nothing_reads_may_have_any_size(inputs):
     case = model(f"({inputs}) => (y) {{ y = Shape(x) }}")
@@ -281,6 +295,7 @@ def test_a_size_is_not_read_off_an_input_that_is_cut_away():
         ("--shape", "a:6,4", "--shape", "b:3,4"),
         ("--dim", "count=6", "--shape", "b:3,4"),
         ("--batch", 3, "--shape", "a:6,4"),
+        ("--dim", "count=-1"),
     ],
 )
 def test_sizes_of_one_name_may_be_told_apart(flags):

@@ -125,6 +125,15 @@ TEST_CASE("the limits are the caller's to set") {
   CHECK(convert<Ops, Pipeline>(digits(), low_rank).error().code == ErrorCode::LimitExceeded);
 }
 
+TEST_CASE("of two settings for one name, the last holds") {
+  Options shapes;
+  shapes.shapes = {{"image", {2, 1, 8, 8}}, {"image", {3, 1, 8, 8}}};
+  Options dims;
+  dims.dims = {{"batch", 2}, {"batch", 3}};
+  for (const Options& options : {shapes, dims})
+    CHECK(convert<Ops, Pipeline>(digits(), options)->inputs[0].shape[0] == 3);
+}
+
 TEST_CASE("conversions run side by side") {
   std::vector<std::vector<std::uint8_t>> files(4);
   std::vector<std::thread> threads;

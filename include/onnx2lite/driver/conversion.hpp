@@ -123,7 +123,7 @@ class Conversion {
     arena_.element_budget =
         graph_.options.limits.folded_bytes + 4 * uint64_t{graph_.source->bytes.size()};
     run_passes(Stage::Import);
-    if (graph_.model_bytes == 0) import_model(graph_);
+    if (graph_.model_bytes == 0) input_readers_ = import_model(graph_);
     if (graph_.errors.empty()) {
       prune(graph_);
       for (const auto work : graph_.deferred) work(graph_);
@@ -136,7 +136,7 @@ class Conversion {
   bool transform() {
     if (!prepare(Stage::Sizes)) return false;
     finish(graph_);
-    insert_size_checks(graph_);
+    insert_size_checks(graph_, input_readers_);
     check_against_target(graph_);
     return conclude("finish") && run_passes(Stage::Signatures);
   }
@@ -213,6 +213,7 @@ class Conversion {
   Graph graph_;
   void (*verifier_)(Graph&);
 
+  Span<const Block*> input_readers_;
   int next_ = 0;  ///< The first pass that has not run.
 };
 

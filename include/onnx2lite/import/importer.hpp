@@ -63,10 +63,12 @@ class Importer {
       if (is_kept_float(node)) graph_.precision = Precision::KeptFloat;
       count_node(graph_);
       const int depth = depth_;
+      const Block* const outermost_body = outermost_body_;
       if (!collect_errors(graph_, [&] { import_node(scope, node); })) {
         for (const std::string_view name : node.outputs) scope.define(name).is_lost = true;
       }
       depth_ = depth;
+      outermost_body_ = outermost_body;
     }
     graph_.origin = caller;
     graph_.precision = callers_precision;
@@ -78,7 +80,8 @@ class Importer {
     Binding* binding = scope.find(name);
     require(graph_, binding != nullptr, {"the tensor ", Quoted{name}, " is not defined"});
     if (binding->is_lost) graph_.arena.fail({ErrorCode::Unsupported, {}});
-    binding->is_read = true;
+    const bool has_other_reader = binding->reader && binding->reader != outermost_body_;
+    binding->reader = has_other_reader ? &graph_.main : outermost_body_;
     if (const onnx::Initializer* stored = binding->operand.value ? nullptr : binding->initializer) {
       binding->operand = stored->is_sparse
                              ? widened({load_sparse_tensor(graph_, stored->message)})
@@ -234,7 +237,10 @@ class Importer {
     Scope scope(graph_, body, &outer);
     const Span<Operand> operands = graph_.arena.array<Operand>(arguments.size());
     for (int i = 0; i < operands.size(); ++i) operands[i] = widened({arguments[i]});
+    const Block* const around = outermost_body_;
+    if (around == &graph_.main) outermost_body_ = graph_.block;
     const Span<Operand> results = run(scope, operands);
+    outermost_body_ = around;
     const Span<Value> values = graph_.arena.array<Value>(results.size());
     for (int i = 0; i < values.size(); ++i) {
       values[i] = results[i].value;
@@ -247,6 +253,7 @@ class Importer {
   const onnx::Model& model_;
   OpTable ops_;
   int depth_ = 0;
+  const Block* outermost_body_ = &graph_.main;  ///< See Binding::reader.
 };
 
 ONNX2LITE_DETAIL_END

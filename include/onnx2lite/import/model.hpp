@@ -57,9 +57,12 @@ class ModelImporter {
       declared_types[info.name] = info.element_type;
     for (const std::string_view name : outputs) add_output(name, declared_types[name]);
     check_kept_floats(graph_, functions_);
-    untie_inputs(graph_, [&](int i) { return !scope_.find(graph_.input_ports[i].name)->is_read; });
+    untie_inputs(graph_, [&](int i) { return !reader_of(graph_.input_ports[i].name); });
     if (is_cut()) drop_unused_inputs();
   }
+
+  /// See Binding::reader.
+  const Block* reader_of(std::string_view input) const { return scope_.find(input)->reader; }
 
  private:
   bool is_cut() const { return !options_.inputs.empty() || !options_.outputs.empty(); }
@@ -244,9 +247,16 @@ inline onnx::Model open_model(Graph& graph) {
   return model;
 }
 
-inline void import_model(Graph& graph) {
+/// Gives for each input the block that reads it; see Binding::reader.
+inline Span<const Block*> import_model(Graph& graph) {
   onnx::Model model = open_model(graph);
-  ModelImporter(graph, model, graph.source->ops).run();
+  ModelImporter importer(graph, model, graph.source->ops);
+  importer.run();
+  const auto readers =
+      graph.arena.array<const Block*>(kHasOpenSizes ? graph.input_ports.size() : 0);
+  for (int i = 0; i < readers.size(); ++i)
+    readers[i] = importer.reader_of(graph.input_ports[i].name);
+  return readers;
 }
 
 ONNX2LITE_DETAIL_END

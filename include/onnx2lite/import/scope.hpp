@@ -10,7 +10,9 @@ struct Binding {
   const onnx::Initializer* initializer = nullptr;  ///< Loaded on first use.
   int producer = -1;                               ///< Its place among the graph's nodes.
   bool is_lost = false;                            ///< Its producer was refused.
-  bool is_read = false;
+  /// The body of the main block that alone reads it, or else the main block. Null while it is
+  /// unread.
+  const Block* reader = nullptr;
 };
 
 class Scope {

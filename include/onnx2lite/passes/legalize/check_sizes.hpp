@@ -7,11 +7,13 @@
 ONNX2LITE_DETAIL_BEGIN
 
 /// The checks read shapes alone, and no other node waits for them. So they make no shape late, and
-/// split no delegate's partition.
+/// split no delegate's partition. An input that only one branch reads is checked there, since the
+/// other may be given a dummy, as a merged decoder is for its past.
 class SizeChecks {
  public:
-  explicit SizeChecks(Graph& graph)
-      : graph_(graph), inputs_(graph.arena), sizes_(graph.arena), pairs_(graph.arena) {}
+  /// `readers` has the block that alone reads each input, as far as that is known.
+  SizeChecks(Graph& graph, Span<const Block* const> readers)
+      : graph_(graph), readers_(readers), inputs_(graph.arena), sizes_(graph.arena) {}
 
   /// For a finished graph: no output needs the checks, so a later rewrite() would drop them.
   void insert() {
@@ -19,13 +21,24 @@ class SizeChecks {
     if (inputs_.empty()) return;
     const Vector<Node*> others = std::exchange(graph_.main.nodes, Vector<Node*>(graph_.arena));
     for (Value& x : inputs_) x = add(kShape, {x}, x.rank(), {{option::kOutType, kInt32InSchema}});
-    const Value sizes = inputs_.size() == 1 ? inputs_[0] : add(kJoin, inputs_, sizes_.size());
-    if (!pairs_.empty()) fail_unless_equal(sizes);
-    if (any_of(sizes_, must_be_positive)) fail_on_zero(sizes);
+    const Value list = inputs_.size() == 1 ? inputs_[0] : add(kJoin, inputs_, sizes_.size());
+    for (Node* node : others) {
+      if (node->is(Builtin::If)) check_in_branches(*node, list);
+    }
+    for (Size& size : sizes_) {
+      if (size.reader) size.reader = &graph_.main;
+    }
+    check(graph_.main, list);
     graph_.main.nodes.append(others);
   }
 
  private:
+  struct Size {
+    Dim dim;
+    int first_position;   ///< Of the size that the file uses for all of its name.
+    const Block* reader;  ///< Null once it has been checked.
+  };
+
   // Without their evaluators, which a small converter would have to link.
   static constexpr Primitive kJoin =
       describe(Builtin::Concatenation).with_options(kConcatenationOptions);
@@ -53,19 +66,74 @@ class SizeChecks {
     const auto is_checked = [&](Dim size) {
       return symbol_of(size) && (counts[symbol_of(size)->id] > 1 || must_be_positive(size));
     };
-    const Span<int> first_positions = graph_.arena.array<int>(counts.size(), -1);
-    for (const Value x : graph_.main.inputs) {
+    const Span<int> first_positions = graph_.arena.array<int>(counts.size(), INT_MAX);
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Value x = graph_.main.inputs[i];
       if (!any_of(x.shape(), is_checked)) continue;
       inputs_.push_back(x);
+      const Block* reader = i < readers_.size() && readers_[i] ? readers_[i] : &graph_.main;
       for (const Dim size : x.shape()) {
-        if (symbol_of(size)) {
-          int& first = first_positions[symbol_of(size)->id];
-          if (first >= 0) pairs_.append({first, sizes_.size()});
-          if (first < 0) first = sizes_.size();
-        }
-        sizes_.push_back(size);
+        int first = sizes_.size();
+        if (const Atom* symbol = symbol_of(size))
+          first = first_positions[symbol->id] = std::min(first_positions[symbol->id], first);
+        sizes_.push_back({size, first, reader});
       }
     }
+  }
+
+  /// Hands the list of sizes to both branches, if one of them has any to check.
+  void check_in_branches(Node& choice, Value list) {
+    if (!any_of(sizes_, [&](const Size& size) { return contains(choice.bodies, size.reader); }))
+      return;
+    Vector<Value> operands(graph_.arena);
+    operands.append(choice.inputs);
+    operands.push_back(list);
+    choice.inputs = operands;
+    for (Block* body : choice.bodies) {
+      const Vector<Node*> others = std::exchange(body->nodes, Vector<Node*>(graph_.arena));
+      emit_into(graph_, *body, [&] { check(*body, new_input(graph_, *body, *list)); });
+      body->nodes.append(others);
+    }
+  }
+
+  /// Emits the checks of the inputs that `block` reads.
+  void check(const Block& block, Value list) {
+    Vector<int> pairs(graph_.arena);
+    Vector<int> positive(graph_.arena);
+    bool may_be_zero = false;
+    for (int i = 0; i < sizes_.size(); ++i) {
+      Size& size = sizes_[i];
+      if (size.reader != &block) continue;
+      size.reader = nullptr;
+      if (size.first_position != i) pairs.append({size.first_position, i});
+      // With the known ones, it is often the whole list.
+      if (must_be_positive(size.dim) || (size.dim.is_known() && size.dim != 0))
+        positive.push_back(i);
+      may_be_zero |= must_be_positive(size.dim);
+    }
+    if (!pairs.empty()) fail_unless_equal(list, pairs);
+    if (may_be_zero) fail_on_zero(list, positive);
+  }
+
+  /// Each pair is subtracted both ways, since every release's GATHER fails on a negative position
+  /// (kernels/gather.cc).
+  void fail_unless_equal(Value list, Span<int> pairs) const {
+    const Value left = pick(list, pairs);
+    for (int i = 0; i < pairs.size(); i += 2) std::swap(pairs[i], pairs[i + 1]);
+    const Value differences = add(kSubtract, {left, pick(list, pairs)}, pairs.size());
+    add(kPick, {list, differences}, pairs.size());
+  }
+
+  /// FLOOR_DIV fails on a divisor of 0 (kernels/floor_div.cc).
+  void fail_on_zero(Value list, Span<const int> positions) const {
+    if (positions.size() < sizes_.size()) list = pick(list, positions);
+    add(kDivide, {list, list}, positions.size());
+  }
+
+  Value pick(Value list, Span<const int> positions) const {
+    const Value table =
+        tabulate(graph_, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
+    return add(kPick, {list, table}, positions.size());
   }
 
   /// A node that gives a list of `count` integers.
@@ -74,42 +142,14 @@ class SizeChecks {
     return emit_kept(new_node(graph_, primitive, operands, {{Type::Int32, {count}}}, options));
   }
 
-  Value pick(Value list, int count, FunctionRef<int(int)> position) const {
-    const Value positions = tabulate(graph_, Type::Int32, {count},
-                                     [&](int64_t i) { return position(static_cast<int>(i)); });
-    return add(kPick, {list, positions}, count);
-  }
-
-  /// Each pair is subtracted both ways, since every release's GATHER fails on a negative position
-  /// (kernels/gather.cc).
-  void fail_unless_equal(Value sizes) const {
-    const int count = pairs_.size();
-    const Value left = pick(sizes, count, [&](int i) { return pairs_[i]; });
-    const Value right = pick(sizes, count, [&](int i) { return pairs_[i ^ 1]; });
-    const Value differences = add(kSubtract, {left, right}, count);
-    add(kPick, {sizes, differences}, count);
-  }
-
-  /// FLOOR_DIV fails on a divisor of 0 (kernels/floor_div.cc).
-  void fail_on_zero(Value sizes) const {
-    Vector<int> positions(graph_.arena);
-    for (int i = 0; i < sizes_.size(); ++i) {
-      if (must_be_positive(sizes_[i]) || (sizes_[i].is_known() && sizes_[i] != 0))
-        positions.push_back(i);
-    }
-    if (positions.size() < sizes_.size())
-      sizes = pick(sizes, positions.size(), [&](int i) { return positions[i]; });
-    add(kDivide, {sizes, sizes}, positions.size());
-  }
-
   Graph& graph_;
+  Span<const Block* const> readers_;
   Vector<Value> inputs_;  ///< Those with a size to check, and then their shapes.
-  Vector<Dim> sizes_;     ///< Their shapes, end to end.
-  Vector<int> pairs_;     ///< Positions in `sizes_`, two by two, that must hold equal sizes.
+  Vector<Size> sizes_;    ///< Their shapes, end to end.
 };
 
-inline void insert_size_checks(Graph& graph) {
-  if (kHasOpenSizes && graph.profile.has_open_sizes) SizeChecks(graph).insert();
+inline void insert_size_checks(Graph& graph, Span<const Block* const> input_readers) {
+  if (kHasOpenSizes && graph.profile.has_open_sizes) SizeChecks(graph, input_readers).insert();
 }
 
 ONNX2LITE_DETAIL_END
