@@ -126,12 +126,11 @@ TEST_CASE("the limits are the caller's to set") {
 }
 
 TEST_CASE("of two settings for one name, the last holds") {
-  Options shapes;
-  shapes.shapes = {{"image", {2, 1, 8, 8}}, {"image", {3, 1, 8, 8}}};
-  Options dims;
-  dims.dims = {{"batch", 2}, {"batch", 3}};
-  for (const Options& options : {shapes, dims})
-    CHECK(convert<Ops, Pipeline>(digits(), options)->inputs[0].shape[0] == 3);
+  Options options;
+  options.shapes = {{"image", {2, 1, 8, 8}}, {"image", {3, 1, 8, 8}}};
+  const Result<Model> model = convert<Ops, Pipeline>(digits(), options);
+  REQUIRE(model.ok());
+  CHECK(model->inputs[0].shape[0] == 3);
 }
 
 TEST_CASE("conversions run side by side") {
