@@ -260,3 +260,13 @@ def test_states_may_be_copied_back_in_any_order():
     feed = case.feed()
     for name, actual in run_micro(file, feed).items():
         np.testing.assert_allclose(actual, reference(case, feed)[name], atol=1e-6)
+
+
+def test_a_branch_in_a_loop_whose_variables_swap():
+    text = """(float[8] x, float[8] w) => (y, z) { y, z = Loop(rounds, , x, w)
+      <body = round (int64 i, bool go, float[8] a, float[8] b) => (bool on, float[8] p, float[8] q) {
+        on = Identity(go)  top = ReduceMax(a)  test = Greater(top, half)  p = Identity(b)
+        u, v = If(test) <then_branch = yes () => (c, d) { c = Sub(x, a)  d = Tanh(c) },
+                         else_branch = no () => (e, f) { e = Identity(b)  f = Add(w, e) }>
+        q = Mul(u, v) }> }"""
+    assert {"WHILE", "IF"} <= check(model(text, rounds=11, half=0.5), *MICRO).ops.keys()

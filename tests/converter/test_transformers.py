@@ -124,7 +124,8 @@ def test_a_box_in_a_constant_is_folded_and_one_in_integers_stays_there():
         z=np.int8(0),
         at=[[1], [2]],
     )
-    assert check(case, "--target", "micro").ops == {"DYNAMIC_UPDATE_SLICE": 1}
+    assert check(case, "--target", "micro").ops == {"SLICE": 2, "CONCATENATION": 1}
+    assert check(case).ops == {"DYNAMIC_UPDATE_SLICE": 1}
 
 
 def test_a_float16_model_casts_only_at_its_edges():

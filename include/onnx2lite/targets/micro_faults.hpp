@@ -89,8 +89,9 @@ inline bool runs_on_npu(const Node& node) {
 inline MicroFault fault_of_dense(const Node& node) {
   const Value weights = node.inputs[1];
   const int rank = node.output().rank();
-  if (is_quantized(weights) && runs_on_npu(node)) return MicroFault::None;
-  if (is_quantized(weights) && weights->quantization->is_per_axis())
+  const bool is_on_integers = is_quantized(node.inputs[0]) && is_quantized(weights);
+  if (is_on_integers && runs_on_npu(node)) return MicroFault::None;
+  if (is_on_integers && weights->quantization->is_per_axis())
     return MicroFault::DenseScalePerChannel;
   const bool has_path_for_images =
       node.output().type() == Type::Int8 && weights.dim(1).number() % 4 == 0;

@@ -19,7 +19,8 @@ struct PlanArena : Pass {
     if (!graph.profile.takes_arena_plan || graph.has_own_cache || graph.arena_plan) return;
     // Lifetimes know which results share memory, so they judge the order.
     const Span<Node*> order = greedy_order(graph, SampleSizes(graph));
-    if (Lifetimes(graph, order).peak() < Lifetimes(graph, graph.main.nodes).peak())
+    if (!same_elements(order, graph.main.nodes) &&
+        Lifetimes(graph, order).peak() < Lifetimes(graph, graph.main.nodes).peak())
       std::copy(order.begin(), order.end(), graph.main.nodes.begin());
     graph.arena_plan = graph.arena.make(plan_for(graph, graph.main.nodes));
     PlanVerifier(graph, graph.arena_plan->offsets).run();
