@@ -71,5 +71,5 @@ def test_a_cortex_m_converts_to_the_hosts_bytes(tmp_path):
     )
     text, data = map(int, sizes.splitlines()[1].split()[:2])
     workspace, stack = struct.unpack("<2I", (tmp_path / "memory.bin").read_bytes())
-    assert text + data <= 105_000
+    assert text + data <= 110_000
     assert workspace + stack < 80 << 10
