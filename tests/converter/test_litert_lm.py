@@ -106,6 +106,15 @@ def test_each_turn_sees_what_the_template_gives(tmp_path, files):
     assert chat(pack(model), questions, 16) == [message["content"] for message in messages[1::2]]
 
 
+def test_a_second_stop_token_after_a_reply_is_fed(tmp_path):
+    turns = "{% for m in messages %}<|turn|>{{ m.content }}<|end|>.<|end|>{% endfor %}"
+    settings = SETTINGS | {"chat_template": turns}
+    path = pack(export(tmp_path, Decoder().build(), tokenizer_config_json=settings))
+    with engine(path) as running, running.create_conversation(max_output_tokens=4) as talk:
+        talk.send_message("Hi")
+        assert talk.render_message_to_string("Bye") == ".<|end|><|turn|>Bye<|end|>.<|end|>"
+
+
 def test_without_a_template_it_completes_text_behind_the_start_token(tmp_path):
     start = {"SpecialToken": {"id": "<s>", "type_id": 0}}
     text = {"Sequence": {"id": "A", "type_id": 0}}
@@ -187,6 +196,7 @@ WIDE = tokenizer(model={"type": "BPE", "vocab": {str(k): k for k in range(200)},
         ({"tokenizer_json": WIDE}, "tokenizer.json has 200 tokens, but the model only 96"),
         ({"config_json": None}, "generation_config.json is missing"),
         ({"config_json": '{"a":' * 100_000 + "1" + "}" * 100_000}, "config.json is no JSON"),
+        ({"config_json": '{\n"a": 1,\n}\n'}, "config.json is no JSON object: line 3 is wrong"),
         ({"generation_config_json": {"eos_token_id": [2, 999]}}, "generation_config.json has"),
         ({"chat_template_jinja": TEMPLATE.encode("utf-16")}, "chat_template.jinja is not UTF-8"),
         ({"chat_template_jinja": ""}, "chat_template.jinja is no chat template"),

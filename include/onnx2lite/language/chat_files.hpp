@@ -5,6 +5,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <sstream>
 #include <string>
 
 #include "onnx2lite/support/config.hpp"
@@ -60,14 +61,21 @@ class ChatFiles {
   Json parse(const std::string& name) {
     // Copying and printing recurse.
     constexpr int kDeepest = 64;
-    const std::optional<std::string> text = read_(name);
+    std::optional<std::string> text = read_(name);
     if (!text) return {};
     // The tokenizer is passed on, to a reader that takes strict JSON alone.
-    Json json =
-        Json::parse(name == "tokenizer.json" ? *text : as_strict_json(*text), nullptr, false);
+    if (name != "tokenizer.json") text = as_strict_json(*text);
+    Json json = Json::parse(*text, nullptr, false);
     if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
-    fail(name + " is no JSON object");
+    fail(name + " is no JSON object" + place_of_fault(*text));
     return {};
+  }
+
+  static std::string place_of_fault(const std::string& text) {
+    std::istringstream stream(text);
+    if (Json::accept(stream)) return "";
+    const std::string read = text.substr(0, static_cast<std::size_t>(stream.tellg()));
+    return ": line " + std::to_string(1 + std::count(read.begin(), read.end(), '\n')) + " is wrong";
   }
 
   /// Python writes Infinity and NaN, which JSON lacks. They become null.

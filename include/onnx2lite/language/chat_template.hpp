@@ -45,22 +45,28 @@ inline std::string ending_at_stop_token(const std::string& body,
   for (const std::string& text : stop_texts) stops += jinja::string_literal(text).code + ",";
   return "{% set litert_is_history = messages and messages[-1].role not in ['user', 'system'] "
          "and not add_generation_prompt %}"
-         "{% set litert_next = '<the next turn>' %}"
+         "{% set litert_reply = messages | last %}{% set litert_next = '<the next turn>' %}"
          "{% set messages = messages + "
          "([{'role': 'user', 'content': litert_next}] if litert_is_history else []) %}"
          "{% set litert_all %}" +
          body +
          "{% endset %}"
-         "{% set litert_shown = namespace(text=('' if litert_is_history else litert_all)) %}"
-         "{% for stop in [" +
+         "{% if litert_is_history %}{% set stops = [" +
          stops +
-         "] if litert_is_history and stop in litert_all %}"
+         "] %}"
          "{% set past = (litert_all | split(litert_next) | list)[:-1] | join(litert_next) %}"
-         "{% set text = ((past | split(stop) | list)[:-1] + ['']) | join(stop) %}"
-         "{% if text | length > litert_shown.text | length %}"
-         "{% set litert_shown.text = text %}{% endif %}"
+         // The token is the first after the reply's last words, or failing those the last of all.
+         "{% set words = '' if litert_reply.tool_calls else (litert_reply.content | trim)[-32:] %}"
+         "{% set rest = past | split(words) | last if words and words in past else '' %}"
+         "{% set cut = namespace(first=[], last=[0]) %}"
+         "{% for stop in stops if stop in past %}"
+         "{% set cut.last = cut.last + [past | length - past | split(stop) | last | length] %}"
+         "{% set length = past | length - rest | length + (rest | split(stop) | first ~ stop) | "
+         "length %}"
+         "{% set cut.first = cut.first + ([length] if stop in rest else []) %}"
          "{% endfor %}"
-         "{{ litert_shown.text }}";
+         "{{ past[:cut.first | min if cut.first else cut.last | max] }}"
+         "{% else %}{{ litert_all }}{% endif %}";
 }
 
 /// The texts of the tokens that a template may use.
