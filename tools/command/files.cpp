@@ -124,8 +124,8 @@ bool leads_to_stream(Path& path) {
 Path destination_of(Path path) {
   follow_links(path);
   std::error_code error;
-  const Path real = fs::weakly_canonical(fs::absolute(path, error), error);
-  return error ? path : real;
+  const Path folder = fs::weakly_canonical(fs::absolute(path, error).parent_path(), error);
+  return error ? path : folder / path.filename();
 }
 
 void list_files(const Path& folder, std::set<Path>& seen, std::vector<Path>& files) {
