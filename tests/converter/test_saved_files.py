@@ -195,6 +195,16 @@ def test_statistics_hold_only_under_the_flags_that_made_them(saved, used, messag
         assert not again.warnings and (again.data == file.data or "--value" not in saved)
 
 
+def test_the_range_of_a_layer_with_weights_is_never_estimated(tmp_path):
+    saved = json.loads((ROOT / "tests" / "released" / "digits_statistics.json").read_text())
+    del saved["tensors"]["pooled"]
+    (tmp_path / "s.json").write_text(json.dumps(saved))
+    convert(DIGITS, *INT8, tmp_path / "s.json").assert_warns("1 of 7 tensors")
+    del saved["tensors"]["scores"]
+    (tmp_path / "s.json").write_text(json.dumps(saved))
+    refused(DIGITS, *INT8, tmp_path / "s.json", match="nothing on 'scores'")
+
+
 def test_statistics_that_do_not_say_how_they_were_made_never_come_to(tmp_path):
     old = ROOT / "tests" / "released" / "digits_statistics.json"
     assert not convert(DIGITS, *INT8, old, "--save-calibration", tmp_path / "s.json").warnings

@@ -91,6 +91,15 @@ class Preparation {
       refuse(graph_.arena, ErrorCode::InvalidOption,
              {"the statistics have nothing on ", missing, " of ", total,
               " tensors; they come from another model"});
+    // The bound on a sum of many products is so wide that few steps are left for its values.
+    for_each_node(graph_.main, [&](const Node& node) {
+      const auto key = knowledge_.keys.find(node.output()->id);
+      if (weighted(node) && !stays_float(node) && key != knowledge_.keys.end() &&
+          !of(node.output()))
+        refuse(graph_.arena, ErrorCode::InvalidOption,
+               {"the statistics have nothing on ", Quoted{key->second},
+                ", the result of a layer with weights; calibrate again"});
+    });
     if (missing > 0)
       warn(graph_, WarningCode::PrecisionLost,
            {"the statistics have nothing on ", missing, " of ", total,
