@@ -1,13 +1,13 @@
 // Tells the inputs that may be one value in all samples from those whose range is then lost.
 #pragma once
 
+#include "onnx2lite/ir/layers.hpp"
 #include "onnx2lite/ir/ports.hpp"
-#include "onnx2lite/ir/roles.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Whether weights read the input before it has met another one. They read an image or a signal so,
-/// but no mask or factor.
+/// Whether learned weights read the input before it has met another one. They read an image or a
+/// signal so, but no mask or factor.
 inline bool feeds_weights_alone(Arena& arena, const Graph& graph, Value input) {
   enum Source : uint8_t { kThisInput = 1, kOthers = 2 };
   const Span<uint8_t> sources = arena.array<uint8_t>(graph.tensor_count);
@@ -15,7 +15,7 @@ inline bool feeds_weights_alone(Arena& arena, const Graph& graph, Value input) {
   for (const Node* node : graph.main.nodes) {
     int source = 0;
     for (const Value x : node->inputs) source |= x ? sources[x->id] : 0;
-    if (source == kThisInput && weighted(*node)) return true;
+    if (source == kThisInput && is_learned_layer(*node)) return true;
     for (const Value y : node->outputs) sources[y->id] = static_cast<uint8_t>(source);
   }
   return false;

@@ -132,6 +132,7 @@ class Study {
     runner_.run(graph_, next, watchers);
     if (trouble_ || samples_.seen() == 0) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
+    knowledge_.made_under = conditions_of(graph_);
     keys_ = statistics_keys(graph_);
     for (const auto& [id, key] : keys_) knowledge_.statistics[key] = std::move(totals[id]);
   }
