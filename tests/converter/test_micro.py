@@ -24,6 +24,7 @@ from harness import (
     run_micro,
     single,
 )
+from harness.cmsis import wrong_forms
 
 MICRO = ("--target", "micro")
 EDGES = ("--input-type", "int8", "--output-type", "int8")
@@ -295,6 +296,15 @@ def test_the_warnings_agree_with_vela(case, int8, tmp_path):
     file = convert(case, "--target", "ethos-u", *int8(case), *EDGES)
     left = TfliteFile(compiled_by_vela(file, tmp_path).read_bytes()).ops.keys() - {"CUSTOM"}
     assert bool(left) == any("runs on the CPU" in warning for warning in file.warnings), left
+
+
+def test_only_what_vela_leaves_to_micro_is_rewritten_for_it(int8, tmp_path):
+    dense = single("MatMul", rand(2, 3, 8), rand(8, 6))
+    assert convert(dense, "--target", "ethos-u", *int8(dense), *EDGES).ops == {"FULLY_CONNECTED": 1}
+    row = single("Conv", rand(1, 4, 40), rand(4, 4, 9), strides=[4], pads=[2, 3])
+    file = convert(row, "--target", "ethos-u", *int8(row), *EDGES)
+    compiled = TfliteFile(compiled_by_vela(file, tmp_path).read_bytes())
+    assert "CONV_2D" in compiled.ops and not wrong_forms(compiled)
 
 
 def test_the_header_and_the_report_have_the_arena(tmp_path):

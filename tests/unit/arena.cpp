@@ -79,7 +79,7 @@ TEST_CASE_FIXTURE(Plans, "a loop keeps what it hands on, and what waits outside"
     next = state[0] + x;
     return RoundResult{arena.array(1, next), {}, {}};
   });
-  output(results[0] + waiting);
+  output(waiting + results[0]);
   finish(graph);
   const Node& loop = *results[0]->producer;
   CHECK(accepts({{next, next->producer->inputs[0]}}));

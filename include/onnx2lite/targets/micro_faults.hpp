@@ -37,10 +37,6 @@ namespace micro_faults {
 
 inline constexpr int64_t kLongestAxis = UINT16_MAX;
 
-inline bool has_long_axis(Value x) {
-  return any_of(x.shape(), [](Dim size) { return size.number() > kLongestAxis; });
-}
-
 /// How far the last window of a convolution passes the end of a row, with the padding of both
 /// sides. It is negative if no window reaches the last columns.
 inline int64_t overhang_of(const Node& node) {
@@ -76,13 +72,14 @@ inline bool overflows_matrix_transpose(const Node& node) {
   return std::max(rows, (std::min(rows, kLanes) - 1) * x.dim(-1).number()) > kLongestAxis;
 }
 
-/// Whether Vela takes a node with weights or a window, so that TFLite Micro never runs it. Longer
-/// strides it takes for some sizes only.
+/// Whether Vela takes a quantized node with weights or a window, so that TFLite Micro never runs
+/// it. The limits on sizes are those of its SUPPORTED_OPS.md.
 inline bool runs_on_npu(const Node& node) {
-  constexpr int kLongestStride = 3;
-  return node.graph().profile.needs_vela && !has_long_axis(node.inputs[0]) &&
-         !has_long_axis(node.output()) &&
-         node.option(option::kStrideW).integer() <= kLongestStride &&
+  constexpr int kHighestPool = 256;
+  if (!node.graph().profile.needs_vela) return false;
+  const Value weights = node.input(1);
+  const int64_t terms = weights ? weights.size().number() / node.output().dim(-1).number() : 0;
+  return terms <= kLongestAxis && node.option(option::kFilterH).integer() <= kHighestPool &&
          !accelerators::objection_of_vela_to_window(node);
 }
 
@@ -107,7 +104,8 @@ inline MicroFault fault_of_window(const Node& node) {
   if (node.is(Builtin::Conv2D) && x.dim(3) != weights.dim(3)) return MicroFault::Groups;
   const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) * weights.dim(2) == 1;
   if (x.type() != Type::Int8 || is_pointwise) return MicroFault::None;
-  if (has_long_axis(x)) return MicroFault::LongImage;
+  if (any_of(x.shape(), [](Dim size) { return size.number() > kLongestAxis; }))
+    return MicroFault::LongImage;
   return misplaces_last_windows(node) ? MicroFault::OneRow : MicroFault::None;
 }
 

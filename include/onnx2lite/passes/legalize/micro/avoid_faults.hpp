@@ -41,8 +41,10 @@ inline Value cured(Node& node, DenseAsConvolution& dense_layers) {
       return legalize_ranks::merge_batches(node);
     case MicroFault::Groups:
       return split_groups(node);
-    case MicroFault::OneRow:
-      return without_overhang(node);
+    case MicroFault::OneRow: {
+      const Value fitted = with_less_padding(node);
+      return fitted ? fitted : on_one_column(node);
+    }
     case MicroFault::PoolOfBatch:
       return pool_of_one_image(node);
     case MicroFault::TransposeAxes:

@@ -23,29 +23,16 @@ inline Value on_one_column(const Node& node) {
   return reshape(emit(column)[0], y.shape());
 }
 
-/// The same convolution, unpadded, on a row that ends with its last window.
-inline Value on_fitted_row(const Node& node, Value row) {
-  Node& fitted = copy_of(node, {row, node.inputs[1], node.input(2)}, *node.output());
-  set_option(fitted, option::kPadding, Padding::Valid);
-  return emit(fitted)[0];
-}
-
-inline Value without_overhang(const Node& node) {
-  const Value x = node.inputs[0];
-  const int64_t overhang = overhang_of(node);
-  // Less padding costs nothing, and keeps Helium's fast path.
-  const Node* padding = overhang < 0 ? x.made_by(Builtin::Pad) : nullptr;
-  if (padding && padding->inputs[1].is_constant()) {
-    const PadWidths widths = widths_of(*padding);
-    const Dim after = widths.after[2] + overhang;
-    if (after.number() >= 0)
-      return on_fitted_row(node,
-                           pad(padding->inputs[0], widths.before, widths.after.with(2, after)));
-  }
-  // Vela takes long strides only along the width.
-  if (!node.graph().profile.needs_vela) return on_one_column(node);
-  const int64_t before = std::max<int64_t>(overhang, 0) / 2;
-  return on_fitted_row(node, pad_or_crop(x, {0, 0, before, 0}, {0, 0, overhang - before, 0}));
+/// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.
+inline Value with_less_padding(const Node& node) {
+  const Node* padding = node.inputs[0].made_by(Builtin::Pad);
+  const int64_t spare = -overhang_of(node);
+  if (spare < 0 || !padding || !padding->inputs[1].is_constant()) return {};
+  const PadWidths widths = widths_of(*padding);
+  if (widths.after[2].number() < spare) return {};
+  const Value row =
+      pad(padding->inputs[0], widths.before, widths.after.with(2, widths.after[2] - spare));
+  return emit_like(node, {row, node.inputs[1], node.input(2)}, *node.output());
 }
 
 /// A pool of several images as a pool of one.
