@@ -190,7 +190,8 @@ class Lexer {
     const std::string_view closing = is_statement ? "%}" : "}}";
     add(Token::kSymbol, take(2));
     if (is_sign(peek())) take(1);
-    for (int open_braces = 0; take(leading_space(rest())), !rest().empty();) {
+    take(leading_space(rest()));
+    for (int open_braces = 0; !rest().empty(); take(leading_space(rest()))) {
       const std::size_t signs = peek() == '-' || (peek() == '+' && is_statement) ? 1 : 0;
       if (open_braces == 0 && begins_with(from(at_ + signs), closing)) {
         add(Token::kSymbol, closing);
