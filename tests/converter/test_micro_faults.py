@@ -226,6 +226,11 @@ def test_only_a_proved_bound_spares_the_guard(body, is_guarded, flags):
     assert ("MINIMUM" in file.ops) == is_guarded
 
 
+def test_an_int16_input_saturates_in_litert():
+    case = single("QuantizeLinear", np.float32([1e9, -1e9, np.inf, 40, 1]), 1e-3, np.int16(0))
+    assert not check(case).float_ops
+
+
 def test_an_inner_int16_tensor_saturates_in_litert():
     text = """(float[2,8] x) => (y) { t = MatMul(x, w)
       q = QuantizeLinear(t, s, z)  y = DequantizeLinear(q, s, z) }"""

@@ -92,8 +92,8 @@ struct CacheOptions {
 struct Options {
   // Shapes and the interface.
   std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
-  std::vector<Named<std::int64_t>> dims;                 ///< Pins named dimensions.
-  std::optional<std::int64_t> batch;                     ///< Pins axis 0 of every input.
+  std::vector<Named<std::int64_t>> dims;                 ///< Pins named dimensions; -1 unties.
+  std::optional<std::int64_t> batch;                     ///< Pins the inputs' batch.
   std::vector<Named<double>> values;                     ///< Makes scalar inputs constants.
   std::vector<std::string> inputs;                       ///< Cuts the model at these tensors.
   std::vector<std::string> outputs;
@@ -140,7 +140,7 @@ struct Options {
   /// Receives the graph as text after each stage. The views live until the callback returns.
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;
 
-  /// Guards every layer against an open batch or length of 0. Other sizes are guarded anyway.
+  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
   bool allow_empty_batch = false;
   Debugging debugging;
 

@@ -44,6 +44,17 @@ inline Node& new_convolution(const Primitive& primitive, Span<const Value> input
   return node;
 }
 
+/// A FULLY_CONNECTED as a 1x1 CONV_2D, whose filter has four axes.
+inline Value dense_as_convolution(Value x, Value filter, Value bias, const TensorInfo& result,
+                                  Activation activation) {
+  const Dim rows = product(result.shape.without(result.shape.size() - 1));
+  Node& node = new_convolution(kConv2D, {reshape(x, {rows, 1, 1, filter.dim(3)}), filter, bias},
+                               {result.type, {rows, 1, 1, filter.dim(0)}, result.quantization},
+                               Window::filled(2, {}), Padding::Valid);
+  set_option(node, option::kActivation, activation);
+  return reshape(emit(node)[0], result.shape);
+}
+
 namespace convolutions {
 
 inline Value bias_or_zeros(Value bias, Value like, Dim channels) {

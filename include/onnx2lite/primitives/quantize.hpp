@@ -32,16 +32,34 @@ inline const Constant* evaluate_quantize(const Evaluation& e) {
   return e.finish(result);
 }
 
+inline constexpr Primitive kBareQuantize = describe(Builtin::Quantize)
+                                               .with_axes(AxisRule::Elementwise)
+                                               .with_traits(Trait::kSetsScale)
+                                               .with_evaluator(evaluate_quantize);
+
+/// XNNPACK takes no int16, so LiteRT's builtin kernel quantizes such an input.
+inline bool is_int16_input(const Node& node) {
+  return node.graph().profile.runs_on_xnnpack && node.output().type() == Type::Int16 &&
+         !before_rearrangements(node.inputs[0])->producer;
+}
+
+/// Guards on the side of the integers, so that the model gets no float operator. With a zero point
+/// of 0 only positive numbers go wrong: x86 converts what is too large to the lowest int32.
+inline Value saturated_int16(Value x, Value y, double limit) {
+  const Value integers = emit(kBareQuantize, {x}, shaped_like(y, x.shape()));
+  const Value plain = emit_kept(new_node(x.graph(), kCast, {integers}, {{y.type(), x.shape()}}));
+  const Value saturated = select(x > limit, INT16_MAX, plain);
+  return reshape(emit_kept(new_node(x.graph(), kCast, {saturated}, {*integers})), y.shape());
+}
+
 /// What may reach a QUANTIZE. XNNPACK and the GPU saturate by themselves, so for them the clamp is
 /// a mere precaution, which an estimate may leave out. So may it before an Edge TPU, whose compiler
 /// leaves to the CPU all that follows a float operator.
 inline Range range_before_quantizing(const Node& node) {
   const Graph& graph = node.graph();
   const Value x = node.inputs[0];
-  // XNNPACK takes no int16. Such a model's own inputs stay free of float operators all the same.
-  const bool is_inner_int16 =
-      node.output().type() == Type::Int16 && before_rearrangements(x)->producer;
-  const bool misses_xnnpack = is_inner_int16 || graph.oldest_release < kOldestUsualRelease.minor;
+  const bool misses_xnnpack =
+      node.output().type() == Type::Int16 || graph.oldest_release < kOldestUsualRelease.minor;
   const bool runs_builtin =
       graph.profile.has_micro_faults || (graph.profile.runs_on_xnnpack && misses_xnnpack);
   return runs_builtin ? proved_range(x) : estimated_range(x);
@@ -58,21 +76,18 @@ inline void saturate_before_quantizing(Node& node) {
   const Range range = range_before_quantizing(node);
   const double limit = std::min<double>(kSafeSteps * scale_of(y), FLT_MAX);
   if (range.magnitude() <= limit) return;
+  const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
+  if (is_int16_input(node)) return replace(node, saturated_int16(list, y, limit));
   Range bounds{range.low < -limit ? -limit : -HUGE_VAL, range.high > limit ? limit : HUGE_VAL};
   // RELU is cheaper than MAXIMUM, and RELU6 guards both ends at once.
   if (zero_point_of(y) == lowest_integer(y.type()) && range.low < -limit) {
     const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
     bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
   }
-  const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
   replace(node, emit_like(node, {reshape(clamp(list, bounds.low, bounds.high), x.shape())}, *y));
 }
 
-inline constexpr Primitive kQuantize = describe(Builtin::Quantize)
-                                           .with_axes(AxisRule::Elementwise)
-                                           .with_traits(Trait::kSetsScale)
-                                           .with_evaluator(evaluate_quantize)
-                                           .with_lowering(saturate_before_quantizing);
+inline constexpr Primitive kQuantize = kBareQuantize.with_lowering(saturate_before_quantizing);
 inline constexpr Primitive kDequantize =
     describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise);
 

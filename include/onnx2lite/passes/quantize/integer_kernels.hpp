@@ -479,26 +479,19 @@ class IntegerKernels {
     if (bias && !inputs[at.bias]) return stay("its bias is not finite");
     const bool is_too_new = weights->quantization->is_per_axis() &&
                             !runtime_has(graph_, *node.primitive, When::WeightsPerChannel);
-    return is_too_new ? dense_as_convolution(node, inputs, grid)
-                      : chains::emit_on(node, inputs, grid);
+    return is_too_new ? for_old_release(node, inputs, grid) : chains::emit_on(node, inputs, grid);
   }
 
   /// CONV_2D had a scale for each channel long before FULLY_CONNECTED.
-  Value dense_as_convolution(const Node& node, Span<const Value> inputs, Grid grid) {
+  Value for_old_release(const Node& node, Span<const Value> inputs, Grid grid) {
     const Value x = inputs[0];
     const Value weights = inputs[1];
-    const Dim rows = detail::product(x.shape().without(x.rank() - 1));
     const Value bias =
         inputs[2] ? inputs[2]
                   : integer_bias(full(graph_, Type::Float32, {weights.dim(0)}, 0), x, weights);
-    Node& convolution =
-        new_convolution(kConv2D,
-                        {reshape(x, {rows, 1, 1, x.dim(-1)}),
-                         reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)}), bias},
-                        {grid.type, {rows, 1, 1, weights.dim(0)}, grid.quantization},
-                        Window::filled(2, {}), Padding::Valid);
-    set_option(convolution, option::kActivation, node.activation());
-    return reshape(emit(convolution)[0], node.output().shape());
+    return dense_as_convolution(x, reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)}), bias,
+                                {grid.type, node.output().shape(), grid.quantization},
+                                node.activation());
   }
 
   Graph& graph_;

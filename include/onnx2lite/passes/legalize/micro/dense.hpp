@@ -7,14 +7,10 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace micro_faults {
 
-inline Dim rows_of_dense(const Node& node) {
-  return product(node.output().shape().without(node.output().rank() - 1));
-}
-
 inline Value dense_on_matrix(const Node& node) {
   const Value weights = node.inputs[1];
   const Value y = node.output();
-  const Dim rows = rows_of_dense(node);
+  const Dim rows = product(y.shape().without(y.rank() - 1));
   const Value x = reshape(node.inputs[0], {rows, weights.dim(1)});
   return reshape(
       emit_like(node, {x, weights, node.input(2)}, shaped_like(y, {rows, weights.dim(0)})),
@@ -29,18 +25,11 @@ class DenseAsConvolution {
   Value replacement(const Node& node) {
     const Value x = node.inputs[0];
     const Value weights = node.inputs[1];
-    const Value y = node.output();
     if (layers_.size() <= weights->id) layers_.resize(weights->id + 1);
     Layer& layer = layers_[weights->id];
     if (!layer.filter) layer.filter = reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)});
-    const Dim rows = rows_of_dense(node);
-    Node& convolution = new_convolution(kConv2D,
-                                        {reshape(x, {rows, 1, 1, weights.dim(1)}), layer.filter,
-                                         node.input(2) ? node.input(2) : zero_bias(layer, x)},
-                                        shaped_like(y, {rows, 1, 1, weights.dim(0)}),
-                                        Window::filled(2, {}), Padding::Valid);
-    set_option(convolution, option::kActivation, node.activation());
-    return reshape(emit(convolution)[0], y.shape());
+    const Value bias = node.input(2) ? node.input(2) : zero_bias(layer, x);
+    return dense_as_convolution(x, layer.filter, bias, *node.output(), node.activation());
   }
 
  private:
