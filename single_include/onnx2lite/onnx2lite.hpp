@@ -1204,7 +1204,8 @@ struct Profile {
   bool has_short_softmax_sums = false;  ///< In its int8 kernels.
   bool takes_arena_plan = false;
   bool needs_vela = false;
-  bool has_gpu_faults = false;  ///< See passes/legalize/gpu/.
+  bool has_gpu_faults = false;    ///< See passes/legalize/gpu/.
+  bool has_micro_faults = false;  ///< See micro_faults.hpp.
 
   // What runs well.
   int preferred_rank = 6;
@@ -1466,6 +1467,7 @@ constexpr Profile micro() {
   profile.quantizes_to_uint8 = false;   // micro/kernels/quantize_common.cc
   profile.most_joined_tensors = 10;     // micro/kernels/concatenation.cc
   profile.has_short_softmax_sums = true;
+  profile.has_micro_faults = true;
   profile.preferred_rank = 5;
   profile.is_short_of_ram = true;
   profile.takes_arena_plan = true;
@@ -1549,7 +1551,7 @@ enum class Layout { ChannelsFirst, ChannelsLast };
 /// How to quantize a float model.
 enum class Quantize { None, Float16, Dynamic, Int8, Int16x8, Int4 };
 
-/// A setting for the tensor or dimension of that name.
+/// A setting for the tensor or dimension of that name. Of two for one name, the last counts.
 template <class T>
 struct Named {
   std::string name;
@@ -1605,8 +1607,8 @@ struct CacheOptions {
 struct Options {
   // Shapes and the interface.
   std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
-  std::vector<Named<std::int64_t>> dims;                 ///< Pins named dimensions.
-  std::optional<std::int64_t> batch;                     ///< Pins axis 0 of every input.
+  std::vector<Named<std::int64_t>> dims;                 ///< Pins named dimensions; -1 unties.
+  std::optional<std::int64_t> batch;                     ///< Pins the inputs' batch.
   std::vector<Named<double>> values;                     ///< Makes scalar inputs constants.
   std::vector<std::string> inputs;                       ///< Cuts the model at these tensors.
   std::vector<std::string> outputs;
@@ -1625,6 +1627,9 @@ struct Options {
   std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
   bool group_conv = true;       ///< False splits grouped convolutions.
   bool allow_custom = false;    ///< Writes unknown operators as custom operators.
+  /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
+  bool allow_narrowing = false;
+  bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
 
   // Quantization.
   bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
@@ -1650,7 +1655,7 @@ struct Options {
   /// Receives the graph as text after each stage. The views live until the callback returns.
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;
 
-  /// Guards every layer against an open batch or length of 0. Other sizes are guarded anyway.
+  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
   bool allow_empty_batch = false;
   Debugging debugging;
 
@@ -2767,8 +2772,9 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
-  int64_t last_walk = 0;     ///< See LeafWalk.
-  bool is_workload = false;  ///< See mark_as_workload().
+  int64_t last_walk = 0;              ///< See LeafWalk.
+  bool is_workload = false;           ///< See mark_as_workload().
+  bool is_taken_as_positive = false;  ///< See ir/dim_bounds.hpp.
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
 };
@@ -3979,6 +3985,7 @@ struct Origin {
   bool may_round_input = false;     ///< To 8 bits, if its weights have 4.
   bool computes_in_half = false;    ///< Its result is a 16-bit float.
   bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
+  bool keeps_roundings = false;     ///< It leads to a jump, so its arithmetic is not regrouped.
   bool is_built = false;
   bool is_folded = false;    ///< All its outputs were known while converting.
   std::string_view refusal;  ///< Why it cannot be converted, if so.
@@ -4028,6 +4035,7 @@ struct Tensor : TensorInfo {
   Tensor* replacement = nullptr;
   bool is_variable = false;  ///< A constant that a kernel keeps its state in. The file has no data.
   bool defines_symbols = false;  ///< Some Atom is one of its elements.
+  bool decides_jump = false;     ///< See before_jump().
   int uses = 0;                  ///< Exact after prune(), and never too low during a rewrite().
   Node* reader = nullptr;        ///< The first one, as of the last prune().
 };
@@ -4081,6 +4089,7 @@ enum class Precision : uint8_t {
   KeptFloat,  ///< By Options::keep_float.
   Sensitive,  ///< Float, because of what the samples showed.
   Int16,      ///< 16-bit activations among 8-bit ones, for the same reason.
+  Exact,      ///< Float, because its result reaches an index, a size or a threshold.
 };
 
 /// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32
@@ -4194,6 +4203,11 @@ struct Graph {
     precision = Precision::Any;
   }
 
+  /// For work of a builder that needs the whole graph. It is done once, after the import.
+  void defer(void (*work)(Graph&)) {
+    if (!contains(deferred, work)) deferred.push_back(work);
+  }
+
   Arena& arena;
   const Options& options;
   const Profile& profile;
@@ -4205,6 +4219,7 @@ struct Graph {
   Vector<Port> output_ports{arena};
   Vector<Property> metadata{arena};  ///< Becomes the file's metadata.
   Vector<Origin*> origins{arena};
+  Vector<void (*)(Graph&)> deferred{arena};
   uint64_t model_bytes = 0;  ///< The size of the ONNX model with its external data.
   uint64_t file_bytes = 0;   ///< Known once it is written.
   const char* advice = "";   ///< See Model::advice.
@@ -4311,6 +4326,14 @@ inline void require(Graph& graph, bool condition, Cause cause) {
 /// Refuses a valid model that has no exact lowering.
 [[noreturn]] inline void unsupported(Graph& graph, Cause cause) {
   refuse(graph.arena, ErrorCode::Unsupported, cause);
+}
+
+/// Refuses what could be computed only with fewer bits than the model has, unless that is allowed.
+inline void require_narrowing(Graph& graph, Cause cause) {
+  const std::string_view reason = explain(graph.arena, ErrorCode::Unsupported, cause);
+  if (!graph.options.allow_narrowing)
+    unsupported(graph, {reason, "; --allow-narrowing computes it in 32 bits"});
+  warn(graph, WarningCode::PrecisionLost, {reason, ", so it is computed in 32 bits"});
 }
 
 inline void check_nesting(Graph& graph, int depth) {
@@ -4634,6 +4657,8 @@ class Cursor {
   }
 
   int field() const { return field_; }
+  /// The fields after this one.
+  Bytes rest() const { return {next_, static_cast<std::size_t>(end_ - next_)}; }
 
   int64_t integer() const {
     check(wire_ == Wire::Varint);
@@ -4736,13 +4761,44 @@ inline Span<int64_t> repeated_integers(Arena& arena, Bytes message, int field) {
   return numbers;
 }
 
-/// The last occurrence of a field that holds a message or text; empty if there is none.
+/// The last occurrence of a field that holds bytes or text; empty if there is none.
 inline Bytes bytes_field(Arena& arena, Bytes message, int field) {
   Bytes found;
   for (Cursor c(arena, message); c.next();) {
     if (c.field() == field) found = c.bytes();
   }
   return found;
+}
+
+/// A field that holds one message; empty if there is none. Its occurrences are merged, and protobuf
+/// defines that as reading them end to end. Only a message that is split is copied.
+inline Bytes message_field(Arena& arena, Bytes message, int field) {
+  if (count_of(arena, message, field) < 2) return bytes_field(arena, message, field);
+  const Span<Bytes> parts =
+      repeated(arena, message, field, [](const Cursor& c) { return c.bytes(); });
+  std::size_t size = 0;
+  for (const Bytes part : parts) {
+    count_of(arena, part, 0);  // Refuses a part that is cut off, which the next might complete.
+    size += part.size();
+  }
+  if (size == 0) return parts[0];
+  auto* const merged = static_cast<uint8_t*>(arena.allocate(size));
+  uint8_t* next = merged;
+  for (const Bytes part : parts) next = std::copy(part.begin(), part.end(), next);
+  return {merged, size};
+}
+
+/// For a message with a oneof of `members`: the part that still counts, since each member clears
+/// the others before it.
+inline Bytes from_last_choice(Arena& arena, Bytes message, Span<const int> members) {
+  Bytes rest = message;
+  Bytes counted = message;
+  int chosen = 0;
+  for (Cursor c(arena, message); c.next(); rest = c.rest()) {
+    if (contains(members, c.field()) && std::exchange(chosen, c.field()) != c.field())
+      counted = rest;
+  }
+  return counted;
 }
 
 inline std::string_view text_field(Arena& arena, Bytes message, int field) {
@@ -4894,11 +4950,13 @@ inline Span<Node> read_nodes(Arena& arena, Bytes message, int field) {
 
 inline Span<ValueInfo> read_value_infos(Arena& arena, Bytes message, int field) {
   return repeated(arena, message, field, [&](const Cursor& c) {
-    const Bytes type = bytes_field(arena, c.bytes(), 2);
-    const Bytes tensor = bytes_field(arena, type, 1);
-    const Bytes shape = bytes_field(arena, tensor, 2);
+    const Bytes type =
+        from_last_choice(arena, message_field(arena, c.bytes(), 2), {1, 4, 5, 7, 8, 9});
+    const Bytes tensor = message_field(arena, type, 1);
+    const Bytes shape = message_field(arena, tensor, 2);
     const auto dimensions = repeated(arena, shape, 1, [&](const Cursor& dim) {
-      return Dimension{integer_field(arena, dim.bytes(), 1, -1), text_field(arena, dim.bytes(), 2)};
+      const Bytes value = from_last_choice(arena, dim.bytes(), {1, 2});
+      return Dimension{integer_field(arena, value, 1, -1), text_field(arena, value, 2)};
     });
     return ValueInfo{text_field(arena, c.bytes(), 1), type.empty() || tensor.data() != nullptr,
                      shape.data() != nullptr, integer_field(arena, tensor, 1), dimensions};
@@ -4910,7 +4968,7 @@ inline Graph read_graph(Arena& arena, Bytes message) {
   for (Cursor c(arena, message); c.next();) {
     if (c.field() != 5 && c.field() != 15) continue;
     const bool is_sparse = c.field() == 15;
-    const Bytes values = is_sparse ? bytes_field(arena, c.bytes(), 1) : c.bytes();
+    const Bytes values = is_sparse ? message_field(arena, c.bytes(), 1) : c.bytes();
     initializers.push_back({text_field(arena, values, 8), c.bytes(), is_sparse});
   }
   return {read_nodes(arena, message, 1), initializers, read_value_infos(arena, message, 11),
@@ -4919,7 +4977,7 @@ inline Graph read_graph(Arena& arena, Bytes message) {
 
 inline Graph& graph_of(Arena& arena, Attribute& attribute) {
   if (!attribute.graph)
-    attribute.graph = arena.make(read_graph(arena, bytes_field(arena, attribute.message, 6)));
+    attribute.graph = arena.make(read_graph(arena, message_field(arena, attribute.message, 6)));
   return *attribute.graph;
 }
 
@@ -4962,7 +5020,7 @@ inline Function read_function(Arena& arena, Bytes message) {
 }
 
 inline Model read_model(Arena& arena, Bytes message) {
-  const Bytes graph = bytes_field(arena, message, 7);
+  const Bytes graph = message_field(arena, message, 7);
   if (!graph.data())
     arena.fail({ErrorCode::MalformedFile, "the file is no ONNX model: it has no graph"});
   return {read_graph(arena, graph), read_opsets(arena, message, 8),
@@ -5106,8 +5164,8 @@ inline int stored_bits(Graph& graph, Bytes message) {
 }
 
 inline Value load_sparse_tensor(Graph& graph, Bytes message) {
-  const Array values = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 1)));
-  const Array indices = elements(load_tensor(graph, onnx::bytes_field(graph.arena, message, 2)));
+  const Array values = elements(load_tensor(graph, onnx::message_field(graph.arena, message, 1)));
+  const Array indices = elements(load_tensor(graph, onnx::message_field(graph.arena, message, 2)));
   const Shape shape = loading::shape_field(graph, message, 3);
   const Array array = Array::allocate(graph.arena, values.type(),
                                       new_tensor(graph, {values.type(), shape}).size().number());
@@ -5195,14 +5253,38 @@ inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
   return AssumedBounds(arena, with_other).of(size).low > 0;
 }
 
+/// For a size that is positive in every valid run, and so gets no guard. Where an input of length 0
+/// would make it less, SizeChecks makes that call fail.
+inline void assume_positive(Graph& graph, Dim size) {
+  if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.block != &graph.main) return;
+  LeafWalk(graph.symbols).for_each_leaf(size, [&](Atom& leaf) {
+    const auto without_leaf = [&](Dim dim, Bounds bounds) {
+      return as_atom(dim) == &leaf ? Bounds{0, 0} : bounds;
+    };
+    if (!leaf.is_taken_as_positive)
+      leaf.is_taken_as_positive = AssumedBounds(graph.arena, without_leaf).of(size).high <= 0;
+  });
+  assume_at_least(graph, size, 1);
+}
+
 /// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
-/// then the amount of work that the caller asks for, a batch or a length, and not a cache.
+/// then the amount of work that the caller asks for, a batch or a length, and not a cache. A part
+/// of a sum, as in past + tokens, may be 0 in a call that has work.
 inline void mark_as_workload(Dim size) {
   if (size.is_known()) return;
-  for (const Term& term : size.formula().terms) {
+  const Span<const Term> terms = size.formula().terms;
+  const auto is_only_a_part = [&](Atom* atom) {
+    return any_of(terms, [&](const Term& term) {
+      return term.coefficient > 0 && all_of(term.atoms, [&](const Atom* other) {
+               return other != atom && other->is_leaf();
+             });
+    });
+  };
+  for (const Term& term : terms) {
     for (Atom* atom : term.atoms) {
       const bool comes_from_data = atom->is_leaf() && atom->flag.empty();
-      if (comes_from_data || std::exchange(atom->is_workload, true)) continue;
+      if (comes_from_data || atom->is_workload || is_only_a_part(atom)) continue;
+      atom->is_workload = true;
       mark_as_workload(atom->a);
       mark_as_workload(atom->b);
     }
@@ -5213,20 +5295,29 @@ inline void mark_as_workload(Value x) {
   for (const Dim size : x.shape()) mark_as_workload(size);
 }
 
-/// Whether a size needs a guard for being 0. A call without work needs one only if the options say
-/// so: it would cost every layer of every network with an open batch a few operators.
-inline bool may_be_empty(Graph& graph, Dim size) {
+/// What comes of a size of 0 that has no guard.
+enum class WhenEmpty : uint8_t { GoesWrong, IsRightOrFails };
+
+/// Whether a size needs a guard for being 0. A call without work gets one only if the options say
+/// so: it would cost every layer of every network with an open batch a few operators. Where such a
+/// call would go wrong, the workload is noted, and SizeChecks makes the call fail.
+inline bool may_be_empty(Graph& graph, Dim size, WhenEmpty outcome = WhenEmpty::GoesWrong) {
   if (bounds_of(size).low > 0) return false;
   if (size.is_known()) return true;
+  Vector<Atom*> workloads(graph.arena);
   const auto with_work = [&](Dim dim, Bounds bounds) {
-    const Atom* atom = as_atom(dim);
+    const Bounds positive{std::max<int64_t>(bounds.low, 1), bounds.high};
+    // What is known of a size may be noted on the size less 1, as after a window of 2.
+    if (surely_at_most(1, dim)) return positive;
+    Atom* atom = as_atom(dim);
     const bool is_work = atom && atom->is_leaf() && atom->is_workload;
-    // What is known of a size may be noted on the size less 1, as behind a window of 2.
-    const bool is_positive =
-        (is_work && !graph.options.allow_empty_batch) || surely_at_most(1, dim);
-    return Bounds{is_positive ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
+    if (!is_work || graph.options.allow_empty_batch) return bounds;
+    workloads.push_back(atom);
+    return positive;
   };
-  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
+  if (AssumedBounds(graph.arena, with_work).of(size).low <= 0) return true;
+  for (Atom* atom : workloads) atom->is_taken_as_positive |= outcome == WhenEmpty::GoesWrong;
+  return false;
 }
 
 ONNX2LITE_DETAIL_END
@@ -5311,6 +5402,21 @@ inline bool is_arithmetic(const Node& node) {
 inline bool only_selects(const Node& node) {
   return node.activation() == Activation::None &&
          (node.has(Trait::kMovesData) || node.has(Trait::kSelects));
+}
+
+/// Whether it copies elements without a look at their values.
+inline bool only_copies(const Node& node) {
+  return node.has(Trait::kMovesData) ||
+         is_any_of(node, {Builtin::SelectV2, Builtin::ResizeNearestNeighbor});
+}
+
+inline bool is_comparison(const Node& node) {
+  return is_any_of(node, {Builtin::Less, Builtin::LessEqual, Builtin::Equal, Builtin::NotEqual});
+}
+
+/// Whether it makes whole numbers of floats.
+inline bool is_rounding(const Node& node) {
+  return is_any_of(node, {Builtin::Floor, Builtin::Ceil, Builtin::Round, Builtin::Sign});
 }
 
 /// Whether it is an activation that other nodes can take in.
@@ -6235,6 +6341,13 @@ inline const Constant* evaluate_bitcast(const Evaluation& e) {
 /// The same bytes as another type. A narrower one adds a last axis, and a wider one takes it away.
 inline constexpr Primitive kBitcast = describe(Builtin::Bitcast).with_evaluator(evaluate_bitcast);
 
+/// For types of one width.
+inline Value bitcast(Value x, Type type) {
+  const Node* inner = x.made_by(Builtin::Bitcast);
+  if (inner && inner->inputs[0].rank() == x.rank()) x = inner->inputs[0].current();
+  return x.type() == type ? x : emit(kBitcast, {x}, {type, x.shape()});
+}
+
 /// Whether `wide` holds every value of `narrow`.
 constexpr bool holds(Type wide, Type narrow) {
   if (wide == narrow || narrow == Type::Bool) return true;
@@ -6456,10 +6569,10 @@ class Call {
 
   /// The TensorProto of an attribute.
   Bytes tensor(std::string_view name) const {
-    return onnx::bytes_field(graph.arena, message(name, Kind::Tensor), 5);
+    return onnx::message_field(graph.arena, message(name, Kind::Tensor), 5);
   }
   Bytes sparse_tensor(std::string_view name) const {
-    return onnx::bytes_field(graph.arena, message(name, Kind::SparseTensor), 22);
+    return onnx::message_field(graph.arena, message(name, Kind::SparseTensor), 22);
   }
 
   Type type(std::string_view name, Type absent) const {
@@ -6635,6 +6748,17 @@ inline constexpr ElementRule kCeilRule{[](double x, double) { return std::ceil(x
 inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearbyint(x); }, nullptr,
                                         unchanged};
 
+/// MAXIMUM and MINIMUM give their second operand if either is NaN (kernels/maximum_minimum.cc), so
+/// a clamp keeps NaN if its bound comes first. The GPU's parser wants the constant last.
+inline void put_bound_first(Node& node) {
+  const bool is_clamp = node.inputs[1].is_constant() && node.output().type() == Type::Float32;
+  if (is_clamp && node.graph().profile.compares_nan) std::swap(node.inputs[0], node.inputs[1]);
+}
+
+constexpr Primitive extreme(Builtin builtin, const ElementRule& rule) {
+  return monotone(builtin, rule).with_traits(Trait::kSelects).with_lowering(put_bound_first);
+}
+
 }  // namespace pointwise
 
 namespace option {
@@ -6665,11 +6789,10 @@ inline constexpr Primitive kFloorDiv =
 inline constexpr Primitive kFloorMod =
     pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
 inline constexpr Primitive kPow = pointwise::monotone(Builtin::Pow, pointwise::kPowRule);
-inline constexpr Primitive kMaximum =
-    pointwise::monotone(Builtin::Maximum, pointwise::kMaximumRule).with_traits(Trait::kSelects);
-inline constexpr Primitive kMinimum =
-    pointwise::monotone(Builtin::Minimum, pointwise::kMinimumRule).with_traits(Trait::kSelects);
-inline constexpr Primitive kNeg = pointwise::monotone(Builtin::Neg, pointwise::kNegRule);
+inline constexpr Primitive kMaximum = pointwise::extreme(Builtin::Maximum, pointwise::kMaximumRule);
+inline constexpr Primitive kMinimum = pointwise::extreme(Builtin::Minimum, pointwise::kMinimumRule);
+inline constexpr Primitive kNeg =
+    pointwise::monotone(Builtin::Neg, pointwise::kNegRule).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kAbs = pointwise::monotone(Builtin::Abs, pointwise::kAbsRule);
 inline constexpr Primitive kSign = pointwise::monotone(Builtin::Sign, pointwise::kSignRule);
 inline constexpr Primitive kSquare = pointwise::monotone(Builtin::Square, pointwise::kSquareRule);
@@ -6753,6 +6876,22 @@ inline int share_of(int budget, const Node& node) {
   return (budget - 1) / std::max(computed, 1);
 }
 
+/// Of a constant. Tables that are larger than any mask are not read.
+inline std::optional<Range> range_of_elements(Value x) {
+  constexpr int64_t kMostElements = int64_t{1} << 22;
+  if (const std::optional<double> number = uniform_number(x)) return Range().with(*number);
+  const int64_t size = x.size().number();
+  if (size > kMostElements) return {};
+  Range range;
+  double piece[64];
+  for (int64_t first = 0; first < size; first += 64) {
+    const int64_t count = std::min<int64_t>(64, size - first);
+    read(*x->constant, first, Array(Type::Float64, count, reinterpret_cast<uint8_t*>(piece)));
+    for (int64_t i = 0; i < count; ++i) range = range.with(piece[i]);
+  }
+  return range;
+}
+
 class RangeEstimator {
  public:
   /// The float inputs of the model lie in `inputs`.
@@ -6760,7 +6899,7 @@ class RangeEstimator {
 
   Range range_of(Value x, int budget = kMostVisits) const {
     x = x.current();
-    if (x.is_constant()) return of_constant(x);
+    if (x.is_constant()) return range_of_elements(x).value_or(kOrdinaryValues);
     if (x.type() == Type::Bool) return {0, 1};
     if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
     if (!x->producer) return inputs_;
@@ -6769,22 +6908,6 @@ class RangeEstimator {
 
  private:
   static constexpr int kMostVisits = 128;
-
-  /// Tables that are larger than any mask are not read.
-  static Range of_constant(Value x) {
-    constexpr int64_t kMostElements = int64_t{1} << 22;
-    if (const std::optional<double> number = uniform_number(x)) return Range().with(*number);
-    const int64_t size = x.size().number();
-    if (size > kMostElements) return kOrdinaryValues;
-    Range range;
-    double piece[64];
-    for (int64_t first = 0; first < size; first += 64) {
-      const int64_t count = std::min<int64_t>(64, size - first);
-      read(*x->constant, first, Array(Type::Float64, count, reinterpret_cast<uint8_t*>(piece)));
-      for (int64_t i = 0; i < count; ++i) range = range.with(piece[i]);
-    }
-    return range;
-  }
 
   /// Whether `y` is computed from `x` in a few steps.
   static bool derives_from(Value y, Value x, int steps = 7) {
@@ -6848,215 +6971,6 @@ inline Range estimated_range(Value x) { return RangeEstimator(kOrdinaryValues).r
 inline Range widest_range(Value x) { return RangeEstimator(kAllValues).range_of(x); }
 
 inline bool may_be_infinite(Value x) { return widest_range(x).magnitude() > FLT_MAX; }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/functions.hpp
-// Functions of floats: roots, exponentials and activations.
-
-#include <cmath>
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr double kPi = 3.14159265358979323846;
-inline constexpr double kRootOfHalf = 0.70710678118654752440;
-
-namespace pointwise {
-
-inline constexpr ElementRule kSqrtRule{[](double x, double) { return std::sqrt(x); }};
-inline constexpr ElementRule kRsqrtRule{[](double x, double) { return 1 / std::sqrt(x); }};
-inline constexpr ElementRule kExpRule{[](double x, double) { return std::exp(x); }};
-inline constexpr ElementRule kLogRule{[](double x, double) { return std::log(x); }};
-inline constexpr ElementRule kSinRule{[](double x, double) { return std::sin(x); }};
-inline constexpr ElementRule kCosRule{[](double x, double) { return std::cos(x); }};
-inline constexpr ElementRule kAtan2Rule{[](double y, double x) { return std::atan2(y, x); }};
-inline constexpr ElementRule kErfRule{[](double x, double) { return std::erf(x); }};
-inline constexpr ElementRule kTanhRule{[](double x, double) { return std::tanh(x); }};
-inline constexpr ElementRule kLogisticRule{[](double x, double) { return 1 / (1 + std::exp(-x)); }};
-inline constexpr ElementRule kReluRule{[](double x, double) { return x < 0 ? 0 : x; }};
-inline constexpr ElementRule kRelu6Rule{[](double x, double) { return std::clamp(x, 0.0, 6.0); }};
-inline constexpr ElementRule kReluN1To1Rule{
-    [](double x, double) { return std::clamp(x, -1.0, 1.0); }};
-inline constexpr ElementRule kSlopeRule{
-    [](double x, double slope) { return x < 0 ? x * slope : x; }};
-inline constexpr ElementRule kEluRule{[](double x, double) { return x < 0 ? std::expm1(x) : x; }};
-inline constexpr ElementRule kSoftplusRule{
-    [](double x, double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }};
-inline constexpr ElementRule kHardSwishRule{
-    [](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
-inline constexpr ElementRule kGeluRule{
-    [](double x, double) { return x * std::erfc(-x * kRootOfHalf) / 2; }};
-inline constexpr ElementRule kTanhGeluRule{[](double x, double) {
-  return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2;
-}};
-
-constexpr Primitive activation(Builtin builtin, const ElementRule& rule, Activation fused) {
-  return monotone(builtin, rule).with(&Primitive::as_activation, fused);
-}
-
-inline constexpr RangeRule kLogisticRanges{Range{0, 1}, Range{-6.25, 6.25}};
-inline constexpr RangeRule kTanhRanges{kAllValues, Range{-3.125, 3.125}};
-inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}};
-inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
-                                            /*is_exactly_level=*/true};
-
-inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
-  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
-  return unary(primitive, x, options);
-}
-
-}  // namespace pointwise
-
-namespace option {
-inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
-}  // namespace option
-
-inline constexpr OptionsTable kLeakyReluOptions = options_table(UnionTag{75}, option::kAlpha);
-inline constexpr OptionsTable kGeluOptions = options_table(UnionTag{116}, option::kApproximate);
-
-inline constexpr Primitive kSqrt = pointwise::monotone(Builtin::Sqrt, pointwise::kSqrtRule);
-inline constexpr Primitive kRsqrt = pointwise::monotone(Builtin::Rsqrt, pointwise::kRsqrtRule);
-inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::kExpRule);
-inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
-inline constexpr Primitive kSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
-inline constexpr Primitive kCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
-inline constexpr Primitive kAtan2 =
-    pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule).without_traits(Trait::kBroadcasts);
-inline constexpr Primitive kTanh =
-    pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule).with_ranges(pointwise::kTanhRanges);
-inline constexpr Primitive kLogistic =
-    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule)
-        .with_ranges(pointwise::kLogisticRanges);
-inline constexpr Primitive kRelu =
-    pointwise::activation(Builtin::Relu, pointwise::kReluRule, Activation::Relu);
-inline constexpr Primitive kRelu6 =
-    pointwise::activation(Builtin::Relu6, pointwise::kRelu6Rule, Activation::Relu6);
-inline constexpr Primitive kReluN1To1 =
-    pointwise::activation(Builtin::ReluN1To1, pointwise::kReluN1To1Rule, Activation::ReluN1To1);
-inline constexpr Primitive kLeakyRelu =
-    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(kLeakyReluOptions);
-inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
-inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
-inline constexpr Primitive kHardSwish =
-    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule)
-        .with_ranges(pointwise::kHardSwishRanges);
-inline constexpr Primitive kGelu = pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule)
-                                       .with_ranges(pointwise::kGeluRanges)
-                                       .with_options(kGeluOptions);
-inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
-
-inline Value sqrt(Value x) { return pointwise::of_floats(kSqrt, x); }
-inline Value rsqrt(Value x) { return pointwise::of_floats(kRsqrt, x); }
-inline Value exp(Value x) { return pointwise::of_floats(kExp, x); }
-inline Value log(Value x) { return pointwise::of_floats(kLog, x); }
-inline Value sin(Value x) { return pointwise::of_floats(kSin, x); }
-inline Value cos(Value x) { return pointwise::of_floats(kCos, x); }
-inline Value tanh(Value x) { return pointwise::of_floats(kTanh, x); }
-inline Value sigmoid(Value x) { return pointwise::of_floats(kLogistic, x); }
-inline Value elu(Value x) { return pointwise::of_floats(kElu, x); }
-inline Value hard_swish(Value x) { return pointwise::of_floats(kHardSwish, x); }
-inline Value gelu(Value x) { return pointwise::of_floats(kGelu, x); }
-inline Value tanh_gelu(Value x) {
-  return pointwise::of_floats(kTanhGelu, x, {{option::kApproximate, true}});
-}
-inline Value relu(Value x) {
-  return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0);
-}
-
-/// The operands have one shape: the kernel does not broadcast.
-inline Value atan2(Value y, Value x) { return pointwise::binary(kAtan2, y, x); }
-
-inline Value leaky_relu(Value x, float slope) {
-  return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {{option::kAlpha, slope}});
-}
-
-/// An infinite bound stands for none.
-inline Value clamp(Value x, double low, double high) {
-  const bool is_real = is_float(x.type());
-  if (is_real && low == 0 && high == 6) return pointwise::unary(kRelu6, x);
-  if (is_real && low == -1 && high == 1) return pointwise::unary(kReluN1To1, x);
-  if (low > -HUGE_VAL) x = low == 0 ? relu(x) : maximum(x, low);
-  return high < HUGE_VAL ? minimum(x, high) : x;
-}
-
-/// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
-/// hold back an infinity.
-inline Value clip(Value x, double low, double high) {
-  if (low == -FLT_MAX && widest_range(x).low >= -FLT_MAX) low = -HUGE_VAL;
-  if (high == FLT_MAX && widest_range(x).high <= FLT_MAX) high = HUGE_VAL;
-  return clamp(x, low, high);
-}
-
-/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
-inline Value inverse_root(Value x) {
-  const Range range = estimated_range(x);
-  return range.low >= FLT_MIN && range.high <= FLT_MAX ? rsqrt(x) : 1 / sqrt(x);
-}
-
-inline Value pow(Value x, Value exponent) {
-  const auto number = uniform_number(exponent);
-  if (number && broadcast_shape(x.graph(), x.shape(), exponent.shape()) == x.shape()) {
-    if (*number == 1) return x;
-    if (*number == 2) return square(x);
-    if (*number == 3) return square(x) * x;
-    if (*number == 4) return square(square(x));
-    if (is_float(x.type()) && *number == 0.5) return sqrt(x);
-    if (is_float(x.type()) && *number == -0.5) return inverse_root(x);
-    if (is_float(x.type()) && *number == -1) return 1 / x;
-  }
-  return pointwise::binary(kPow, x, exponent);
-}
-
-/// coefficients[0] + coefficients[1] * x + ...
-inline Value polynomial(Value x, Span<const double> coefficients) {
-  Value sum = scalar_like(x, coefficients.back());
-  for (int i = coefficients.size() - 1; i-- > 0;) sum = x * sum + coefficients[i];
-  return sum;
-}
-
-/// atanh(erf(x)) / x is nearly a polynomial in x². This fit errs by less than float's rounding,
-/// and beyond 4 the function is 1 in float.
-inline Value erf_by_tanh(Value x) {
-  x = clamp(x, -4, 4);
-  return tanh(x *
-              polynomial(square(x), {1.128379274, 1.027690549e-1, -1.918270934e-4, -6.197894307e-4,
-                                     8.763981638e-5, -5.669019807e-6, 1.418932642e-7}));
-}
-
-inline constexpr Primitive kErf =
-    pointwise::monotone(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
-      replace(node, erf_by_tanh(node.inputs[0]));
-    });
-
-inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
-
-/// log(1 + e) for e from -0.5 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away,
-/// and XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
-inline Value log1p_of_fraction(Value e) {
-  const Value s = e / (e + 2);
-  return s *
-         polynomial(square(s), {2.00000001, 0.666663166, 0.400248395, 0.279614938, 0.281747409});
-}
-
-inline void lower_softplus(Node& node) {
-  const Value x = node.inputs[0];
-  const Value e = exp(-abs(x));
-  // There is no integer DIV, and a grid of integers has no place for the small results anyway.
-  const bool is_on_integers = node.graph().options.integer_only;
-  replace(node, relu(x) + (is_on_integers ? log(e + 1) : log1p_of_fraction(e)));
-}
-
-inline constexpr Primitive kSoftplus =
-    pointwise::monotone(Builtin::Softplus, pointwise::kSoftplusRule).with_lowering(lower_softplus);
-
-inline Value softplus(Value x) { return pointwise::of_floats(kSoftplus, x); }
-
-/// tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2). From 20 on that is 1 in float.
-inline Value tanh_of_softplus(Value x) {
-  const Value e = exp(minimum(x, 20));
-  const Value n = e * (e + 2);
-  return n / (n + 2);
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -7192,6 +7106,243 @@ inline Value select(Value condition, Value yes, double no) {
 }
 inline Value select(Value condition, double yes, Value no) {
   return select(condition, scalar_like(no, yes), no);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/functions.hpp
+// Functions of floats: roots, exponentials and activations.
+
+#include <cmath>
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr double kPi = 3.14159265358979323846;
+inline constexpr double kRootOfHalf = 0.70710678118654752440;
+
+namespace pointwise {
+
+inline constexpr ElementRule kSqrtRule{[](double x, double) { return std::sqrt(x); }};
+inline constexpr ElementRule kRsqrtRule{[](double x, double) { return 1 / std::sqrt(x); }};
+inline constexpr ElementRule kExpRule{[](double x, double) { return std::exp(x); }};
+inline constexpr ElementRule kLogRule{[](double x, double) { return std::log(x); }};
+inline constexpr ElementRule kSinRule{[](double x, double) { return std::sin(x); }};
+inline constexpr ElementRule kCosRule{[](double x, double) { return std::cos(x); }};
+inline constexpr ElementRule kAtan2Rule{[](double y, double x) { return std::atan2(y, x); }};
+inline constexpr ElementRule kErfRule{[](double x, double) { return std::erf(x); }};
+inline constexpr ElementRule kTanhRule{[](double x, double) { return std::tanh(x); }};
+inline constexpr ElementRule kLogisticRule{[](double x, double) { return 1 / (1 + std::exp(-x)); }};
+inline constexpr ElementRule kReluRule{[](double x, double) { return x < 0 ? 0 : x; }};
+inline constexpr ElementRule kRelu6Rule{[](double x, double) { return std::clamp(x, 0.0, 6.0); }};
+inline constexpr ElementRule kReluN1To1Rule{
+    [](double x, double) { return std::clamp(x, -1.0, 1.0); }};
+inline constexpr ElementRule kSlopeRule{
+    [](double x, double slope) { return x < 0 ? x * slope : x; }};
+inline constexpr ElementRule kEluRule{[](double x, double) { return x < 0 ? std::expm1(x) : x; }};
+inline constexpr ElementRule kSoftplusRule{
+    [](double x, double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }};
+inline constexpr ElementRule kHardSwishRule{
+    [](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
+inline constexpr ElementRule kGeluRule{
+    [](double x, double) { return x * std::erfc(-x * kRootOfHalf) / 2; }};
+inline constexpr ElementRule kTanhGeluRule{[](double x, double) {
+  return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2;
+}};
+
+constexpr Primitive activation(Builtin builtin, const ElementRule& rule, Activation fused) {
+  return monotone(builtin, rule).with(&Primitive::as_activation, fused);
+}
+
+inline constexpr RangeRule kLogisticRanges{Range{0, 1}, Range{-6.25, 6.25}};
+inline constexpr RangeRule kTanhRanges{kAllValues, Range{-3.125, 3.125}};
+inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}};
+inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
+                                            /*is_exactly_level=*/true};
+
+inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
+  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  return unary(primitive, x, options);
+}
+
+}  // namespace pointwise
+
+namespace option {
+inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kLeakyReluOptions = options_table(UnionTag{75}, option::kAlpha);
+inline constexpr OptionsTable kGeluOptions = options_table(UnionTag{116}, option::kApproximate);
+
+inline constexpr Primitive kSqrt = pointwise::monotone(Builtin::Sqrt, pointwise::kSqrtRule);
+inline constexpr Primitive kRsqrt = pointwise::monotone(Builtin::Rsqrt, pointwise::kRsqrtRule);
+inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::kExpRule);
+inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
+inline void lower_wave(Node& node);
+/// The kernels alone, for an angle that they can reduce.
+inline constexpr Primitive kBareSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
+inline constexpr Primitive kBareCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
+inline constexpr Primitive kSin = kBareSin.with_lowering(lower_wave);
+inline constexpr Primitive kCos = kBareCos.with_lowering(lower_wave);
+inline constexpr Primitive kAtan2 =
+    pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule).without_traits(Trait::kBroadcasts);
+inline constexpr Primitive kTanh =
+    pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule).with_ranges(pointwise::kTanhRanges);
+inline constexpr Primitive kLogistic =
+    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule)
+        .with_ranges(pointwise::kLogisticRanges);
+inline constexpr Primitive kRelu =
+    pointwise::activation(Builtin::Relu, pointwise::kReluRule, Activation::Relu);
+inline constexpr Primitive kRelu6 =
+    pointwise::activation(Builtin::Relu6, pointwise::kRelu6Rule, Activation::Relu6);
+inline constexpr Primitive kReluN1To1 =
+    pointwise::activation(Builtin::ReluN1To1, pointwise::kReluN1To1Rule, Activation::ReluN1To1);
+inline constexpr Primitive kLeakyRelu =
+    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(kLeakyReluOptions);
+inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
+inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
+inline constexpr Primitive kHardSwish =
+    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule)
+        .with_ranges(pointwise::kHardSwishRanges);
+inline constexpr Primitive kGelu = pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule)
+                                       .with_ranges(pointwise::kGeluRanges)
+                                       .with_options(kGeluOptions);
+inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
+
+inline Value sqrt(Value x) { return pointwise::of_floats(kSqrt, x); }
+inline Value rsqrt(Value x) { return pointwise::of_floats(kRsqrt, x); }
+inline Value exp(Value x) { return pointwise::of_floats(kExp, x); }
+inline Value log(Value x) { return pointwise::of_floats(kLog, x); }
+inline Value sin(Value x) { return pointwise::of_floats(kSin, x); }
+inline Value cos(Value x) { return pointwise::of_floats(kCos, x); }
+inline Value tanh(Value x) { return pointwise::of_floats(kTanh, x); }
+inline Value sigmoid(Value x) { return pointwise::of_floats(kLogistic, x); }
+inline Value elu(Value x) { return pointwise::of_floats(kElu, x); }
+inline Value hard_swish(Value x) { return pointwise::of_floats(kHardSwish, x); }
+inline Value gelu(Value x) { return pointwise::of_floats(kGelu, x); }
+inline Value tanh_gelu(Value x) {
+  return pointwise::of_floats(kTanhGelu, x, {{option::kApproximate, true}});
+}
+inline Value relu(Value x) {
+  return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0);
+}
+
+/// The operands have one shape: the kernel does not broadcast.
+inline Value atan2(Value y, Value x) { return pointwise::binary(kAtan2, y, x); }
+
+inline Value leaky_relu(Value x, float slope) {
+  return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {{option::kAlpha, slope}});
+}
+
+/// An infinite bound stands for none.
+inline Value clamp(Value x, double low, double high) {
+  const bool is_real = is_float(x.type());
+  if (is_real && low == 0 && high == 6) return pointwise::unary(kRelu6, x);
+  if (is_real && low == -1 && high == 1) return pointwise::unary(kReluN1To1, x);
+  if (low > -HUGE_VAL) x = low == 0 ? relu(x) : maximum(x, low);
+  return high < HUGE_VAL ? minimum(x, high) : x;
+}
+
+/// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
+/// hold back an infinity.
+inline Value clip(Value x, double low, double high) {
+  if (low == -FLT_MAX && widest_range(x).low >= -FLT_MAX) low = -HUGE_VAL;
+  if (high == FLT_MAX && widest_range(x).high <= FLT_MAX) high = HUGE_VAL;
+  return clamp(x, low, high);
+}
+
+/// The same angle below 2^20. FLOOR_MOD is exact, so all that is left to take off is what a float32
+/// lacks of a whole turn, once for each turn.
+inline Value reduced_angle(Value x) {
+  constexpr double kTurn = static_cast<float>(2 * kPi);
+  const Value turn = scalar_like(x, kTurn);
+  const Value rest = floor_mod(x, turn) + floor_mod(x * (1 - 2 * kPi / kTurn), turn);
+  return select(abs(x) < 0x1p20, x, rest);
+}
+
+/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input may be
+/// that large. What a layer computes there has an error of over a turn anyway, so a clamp will do.
+inline void lower_wave(Node& node) {
+  const Value y = node.output();
+  if (!node.graph().profile.runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
+  const bool is_unbounded = widest_range(node.inputs[0]).magnitude() > 0x1p20;
+  constexpr int kMostBroadcastAxes = 4;
+  const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
+  const Value angle = is_unbounded
+                          ? reduced_angle(x)
+                          : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
+  const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;
+  replace(node, reshape(pointwise::unary(bare, angle), y.shape()));
+}
+
+/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
+inline Value inverse_root(Value x) {
+  const Range range = estimated_range(x);
+  return range.low >= FLT_MIN && range.high <= FLT_MAX ? rsqrt(x) : 1 / sqrt(x);
+}
+
+inline Value pow(Value x, Value exponent) {
+  const auto number = uniform_number(exponent);
+  if (number && broadcast_shape(x.graph(), x.shape(), exponent.shape()) == x.shape()) {
+    if (*number == 1) return x;
+    if (*number == 2) return square(x);
+    if (*number == 3) return square(x) * x;
+    if (*number == 4) return square(square(x));
+    if (is_float(x.type()) && *number == 0.5) return sqrt(x);
+    if (is_float(x.type()) && *number == -0.5) return inverse_root(x);
+    if (is_float(x.type()) && *number == -1) return 1 / x;
+  }
+  return pointwise::binary(kPow, x, exponent);
+}
+
+/// coefficients[0] + coefficients[1] * x + ...
+inline Value polynomial(Value x, Span<const double> coefficients) {
+  Value sum = scalar_like(x, coefficients.back());
+  for (int i = coefficients.size() - 1; i-- > 0;) sum = x * sum + coefficients[i];
+  return sum;
+}
+
+/// atanh(erf(x)) / x is nearly a polynomial in x². This fit errs by less than float's rounding,
+/// and beyond 4 the function is 1 in float.
+inline Value erf_by_tanh(Value x) {
+  x = clamp(x, -4, 4);
+  return tanh(x *
+              polynomial(square(x), {1.128379274, 1.027690549e-1, -1.918270934e-4, -6.197894307e-4,
+                                     8.763981638e-5, -5.669019807e-6, 1.418932642e-7}));
+}
+
+inline constexpr Primitive kErf =
+    pointwise::monotone(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
+      replace(node, erf_by_tanh(node.inputs[0]));
+    });
+
+inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
+
+/// log(1 + e) for e from -0.5 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away,
+/// and XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
+inline Value log1p_of_fraction(Value e) {
+  const Value s = e / (e + 2);
+  return s *
+         polynomial(square(s), {2.00000001, 0.666663166, 0.400248395, 0.279614938, 0.281747409});
+}
+
+inline void lower_softplus(Node& node) {
+  const Value x = node.inputs[0];
+  const Value e = exp(-abs(x));
+  // There is no integer DIV, and a grid of integers has no place for the small results anyway.
+  const bool is_on_integers = node.graph().options.integer_only;
+  replace(node, relu(x) + (is_on_integers ? log(e + 1) : log1p_of_fraction(e)));
+}
+
+inline constexpr Primitive kSoftplus =
+    pointwise::monotone(Builtin::Softplus, pointwise::kSoftplusRule).with_lowering(lower_softplus);
+
+inline Value softplus(Value x) { return pointwise::of_floats(kSoftplus, x); }
+
+/// tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2). From 20 on that is 1 in float.
+inline Value tanh_of_softplus(Value x) {
+  const Value e = exp(minimum(x, 20));
+  const Value n = e * (e + 2);
+  return n / (n + 2);
 }
 
 ONNX2LITE_DETAIL_END
@@ -7624,7 +7775,8 @@ inline Value find_position(const Primitive& primitive, Value x, int axis) {
 inline constexpr Primitive kSum =
     reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean).with_traits(Trait::kAverages);
-inline constexpr Primitive kReduceProd = reducing::reduction(Builtin::ReduceProd);
+inline constexpr Primitive kReduceProd =
+    reducing::reduction(Builtin::ReduceProd).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kReduceMax =
     reducing::reduction(Builtin::ReduceMax).with_traits(Trait::kSelects);
 inline constexpr Primitive kReduceMin =
@@ -7669,6 +7821,607 @@ inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_revers
   require_axis(x, axis);
   return emit(kCumSum, {x, axis_list(x.graph(), {axis})}, *x,
               {{option::kExclusive, is_exclusive}, {option::kReverse, is_reversed}});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/sources.hpp
+// Follows tensors back to those that they are computed from, through branches and loops too.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Says whether a mark on a node's result passes to the operand at that position.
+using Follows = FunctionRef<bool(const Node&, int operand)>;
+
+/// Marks all that the marked tensors are computed from. `marks` goes by tensor id. The graph is
+/// pruned.
+inline void mark_sources(Graph& graph, Span<bool> marks, Follows follows) {
+  // Inside a loop a variable holds what the loop's result may.
+  const Span<Value> loop_results = graph.arena.array<Value>(marks.size());
+  Vector<Value> pending(graph.arena);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Value y : node.outputs) {
+      if (marks[y->id]) pending.push_back(y);
+    }
+    for (const Block* body : node.bodies) {
+      for (int i = 0; i < body->inputs.size(); ++i) {
+        loop_results[body->inputs[i]->id] = node.outputs[i];
+        if (marks[body->inputs[i]->id]) pending.push_back(body->inputs[i]);
+      }
+    }
+  });
+  const auto mark = [&](Value x) {
+    if (x && !std::exchange(marks[x->id], true)) pending.push_back(x);
+  };
+  while (!pending.empty()) {
+    const Value y = pending.pop_back();
+    const Node* node = y->producer;
+    if (!node) {
+      mark(loop_results[y->id]);
+    } else if (node->bodies.empty()) {
+      for (int i = 0; i < node->inputs.size(); ++i) {
+        if (node->inputs[i] && follows(*node, i)) mark(node->inputs[i]);
+      }
+    } else {
+      const int index = index_of(node->outputs, y);
+      mark(node->bodies[1]->outputs[index]);
+      mark(node->is(Builtin::While) ? node->inputs[index] : node->bodies[0]->outputs[index]);
+    }
+  }
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/gather.hpp
+// Joining tensors along an axis, and looking up positions along one.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace gathering {
+
+inline const Constant* evaluate_concat(const Evaluation& e) {
+  const Array result = e.allocate(e.data_type());
+  const int axis = e.node.option(option::kAxis).integer();
+  const int64_t row = product(e.result().shape.from(axis)).number();
+  int64_t offset = 0;
+  for (int i = 0; i < e.operands.size(); ++i) {
+    const Array part = e.input(i, result.type());
+    const int64_t width = product(e.shape(i).from(axis)).number();
+    for (int64_t r = 0; r * row < result.size(); ++r)
+      result.copy_from(r * row + offset, part, r * width, width);
+    offset += width;
+  }
+  return e.finish(result);
+}
+
+inline const Constant* evaluate_gather(const Evaluation& e) {
+  const int axis = e.node.option(option::kAxis).integer();
+  const int64_t length = e.shape(0)[axis].number();
+  const int64_t width = product(e.shape(0).from(axis + 1)).number();
+  const Array positions = e.input(1);
+  // Encoded weights stay encoded if one scale serves them all.
+  Constant result = *e.operands[0];
+  const bool is_plain =
+      any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
+  const Array data = is_plain ? e.input(0) : dense(e.arena, result.raw(), result.stored);
+  const Array picked = e.allocate(data.type());
+  for (int64_t i = 0; i * width < picked.size(); ++i) {
+    const int64_t position = positions.integer(i % positions.size());
+    e.require_position(position, length);
+    picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
+  }
+  if (is_plain) return e.finish(picked);
+  result.store_in(*e.finish(picked));
+  return e.arena.make(result);
+}
+
+/// The step between constant positions that rise evenly, else 0.
+inline int64_t even_step(Value positions) {
+  if (!positions.is_constant() || positions.size() == 0) return 0;
+  const Array list = elements(positions);
+  const int64_t step = list.size() > 1 ? list.integer(1) - list.integer(0) : 1;
+  for (int64_t i = 1; i < list.size(); ++i) {
+    if (list.integer(i) - list.integer(i - 1) != step) return 0;
+  }
+  return std::max<int64_t>(step, 0);
+}
+
+}  // namespace gathering
+
+inline constexpr OptionsTable kConcatenationOptions = options_table(UnionTag{10}, option::kAxis);
+
+inline constexpr Primitive kConcat = describe(Builtin::Concatenation)
+                                         .with_axes(AxisRule::Join)
+                                         .with_traits(Trait::kMovesData)
+                                         .with_options(kConcatenationOptions)
+                                         .with_evaluator(gathering::evaluate_concat);
+
+inline Value concat(Span<const Value> parts, int axis) {
+  Graph& graph = parts[0].graph();
+  require_axis(parts[0], axis);
+  Shape shape = parts[0].shape().with(axis, 0);
+  Vector<Value> kept(graph.arena);
+  for (const Value part : parts) {
+    pointwise::require_same_type(parts[0], part);
+    bool fits = part.rank() == shape.size();
+    for (int other = 0; fits && other < shape.size(); ++other) {
+      fits = other == axis || !surely_differ(part.dim(other), shape[other]);
+      if (other != axis && part.dim(other).is_known()) shape[other] = part.dim(other);
+    }
+    require(graph, fits,
+            {"cannot join ", parts[0].shape(), " and ", part.shape(), " along axis ", axis});
+    shape[axis] = shape[axis] + part.dim(axis);
+    if (part.dim(axis) != 0) kept.push_back(part);
+  }
+  if (kept.size() <= 1) return kept.empty() ? parts[0] : kept[0];
+  return emit(kConcat, kept, shaped_like(kept[0], shape), {{option::kAxis, axis}});
+}
+
+/// Joins along a new axis.
+inline Value stack(Span<const Value> parts, int axis) {
+  const Span<Value> slabs = parts[0].graph().arena.copy(parts);
+  for (Value& slab : slabs) slab = unsqueeze(slab, axis);
+  return concat(slabs, axis);
+}
+
+inline constexpr OptionsTable kGatherOptions = options_table(UnionTag{23}, option::kAxis);
+
+inline constexpr Primitive kGather = describe(Builtin::Gather)
+                                         .with_axes(AxisRule::Lookup)
+                                         .with_traits(Trait::kMovesData)
+                                         .with_options(kGatherOptions)
+                                         .with_evaluator(gathering::evaluate_gather);
+
+/// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
+inline Value gather(Value x, Value positions, int axis) {
+  require_axis(x, axis);
+  const bool is_embedding = x.is_constant() && is_float(x.type()) && x.rank() > 1;
+  if (is_embedding) mark_as_workload(positions);
+  const Shape shape = x.shape().first(axis) + positions.shape() + x.shape().from(axis + 1);
+  if (positions.is_symbolic() && positions.size() == 1 && !x->constant)
+    return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
+  if (const int64_t step = gathering::even_step(positions)) {
+    return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
+                   shape);
+  }
+  return reshape(
+      emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())),
+           {{option::kAxis, axis}}),
+      shape);
+}
+
+/// ONNX's indices as positions: int32, with the negative ones counted from `length`.
+inline Value wrapped_positions(Value indices, Value length) {
+  require(indices.graph(), is_integer(indices.type()),
+          {"indices must be integers, not ", indices.type()});
+  const Value positions = cast(indices, Type::Int32);
+  return positions - maximum(minimum(positions, 0), -1) * length;
+}
+
+inline Value wrapped_positions(Value indices, Dim length) {
+  if (indices.is_constant() && is_integer(indices.type())) {
+    const Array list = elements(indices);
+    bool has_negative = false;
+    for (int64_t i = 0; i < list.size(); ++i) {
+      const int64_t index = list.integer(i);
+      require(indices.graph(), !surely_at_most(length, index) && !surely_less(length + index, 0),
+              {"the index ", index, " is outside an axis of ", length});
+      has_negative |= index < 0;
+    }
+    if (!has_negative) return cast(indices, Type::Int32);
+  }
+  return wrapped_positions(indices, dim_scalar(indices.graph(), length));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/pad.hpp
+// Borders around a tensor. The widths are not negative.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace padding {
+
+inline const Constant* evaluate(const Evaluation& e) {
+  const Array x = e.input(0, e.data_type());
+  const Array widths = e.input(1);
+  const Array result = e.allocate(x.type());
+  const Array filler = e.operands.size() > 2 ? e.input(2, x.type()) : Array();
+  const Shape& from = e.shape(0);
+  const Shape& to = e.result().shape;
+  if (e.result().quantization) return nullptr;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    int64_t source = 0;
+    int64_t step = 1;
+    int64_t rest = i;
+    bool is_inside = true;
+    for (int axis = to.size(); axis-- > 0; rest /= to[axis].number()) {
+      const int64_t length = from[axis].number();
+      int64_t position = rest % to[axis].number() - widths.integer(int64_t{2} * axis);
+      if (e.node.is(Builtin::MirrorPad))
+        position = length - 1 - std::abs(length - 1 - std::abs(position));
+      is_inside &= position >= 0 && position < length;
+      source += position * step;
+      step *= length;
+    }
+    if (is_inside || filler.size() > 0) {
+      result.copy_from(i, is_inside ? x : filler, is_inside ? source : 0, 1);
+    } else {
+      result.set_integer(i, 0);
+    }
+  }
+  return e.finish(result);
+}
+
+constexpr Primitive primitive(Builtin builtin) {
+  return describe(builtin)
+      .with_axes(AxisRule::Tables)
+      .with_roles(Role::Data, Role::Offsets, Role::Data)
+      .with_traits(Trait::kMovesData)
+      .with_evaluator(evaluate);
+}
+
+inline Value surround(const Primitive& primitive, Value x, const Shape& before, const Shape& after,
+                      Value filler = {}) {
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis)
+    shape[axis] = before[axis] + shape[axis] + after[axis];
+  if (shape == x.shape()) return x;
+  if (x.size() == 0 && !x->quantization)
+    return broadcast_to(filler ? filler : scalar_like(x, 0), shape);
+  const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) {
+    return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)];
+  });
+  const Value operands[] = {x, widths, filler};
+  return emit(primitive, {operands, filler ? 3 : 2}, shaped_like(x, shape));
+}
+
+}  // namespace padding
+
+namespace option {
+inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
+
+inline constexpr Primitive kPad = padding::primitive(Builtin::Pad);
+inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
+inline constexpr Primitive kMirrorPad =
+    padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);
+
+/// Fills with zeros, or with a scalar.
+inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
+  if (!filler || is_all(filler, 0)) return padding::surround(kPad, x, before, after);
+  pointwise::require_same_type(x, filler);
+  return padding::surround(kPadWith, x, before, after, reshape(filler, {}));
+}
+
+inline Value pad_axis(Value x, int axis, Dim before, Dim after, Value filler = {}) {
+  return pad(x, zeros(x.rank()).with(axis, before), zeros(x.rank()).with(axis, after), filler);
+}
+
+/// Reflects about the outermost elements. Each width is less than the length of its axis.
+inline Value mirror_pad(Value x, const Shape& before, const Shape& after) {
+  return padding::surround(kMirrorPad, x, before, after);
+}
+
+/// As pad(), but a negative width cuts that many elements off.
+inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value filler = {}) {
+  Shape added_before, added_after, first, shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    added_before.push_back(maximum(before[axis], 0));
+    added_after.push_back(maximum(after[axis], 0));
+    first.push_back(added_before[axis] - before[axis]);
+    shape.push_back(before[axis] + x.dim(axis) + after[axis]);
+  }
+  return slice(pad(x, added_before, added_after, filler), first, shape);
+}
+
+/// Puts `step - 1` zeros behind each element of an axis.
+inline Value spread(Value x, int axis, Dim step) {
+  if (step == 1) return x;
+  return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),
+                 x.shape().with(axis, x.dim(axis) * step));
+}
+
+/// What a node of the pad family adds to each axis.
+struct PadWidths {
+  Shape before;
+  Shape after;
+};
+
+inline PadWidths widths_of(const Node& padding) {
+  const Span<const Dim> table = dims_in(padding.inputs[1]);
+  PadWidths widths;
+  for (int i = 0; i < table.size(); i += 2) {
+    widths.before.push_back(table[i]);
+    widths.after.push_back(table[i + 1]);
+  }
+  return widths;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/window.hpp
+// The sliding window that convolutions and pools share. Tensors are laid out as in ONNX.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Convolutions keep strides, dilations and padding in 16 bits, and pools their padding
+/// (kernels/internal/types.h, ConvParams and PaddingValues).
+inline constexpr int64_t kLongestStep = INT16_MAX;
+
+/// A window's course along one spatial axis.
+struct Slide {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  Dim before = 0;  ///< Padding.
+  Dim after = 0;
+
+  int64_t extent() const { return (kernel - 1) * dilation + 1; }
+  Dim positions(Dim length) const {
+    return floor_div(before + length + after - extent(), stride) + 1;
+  }
+  bool is_idle() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
+
+  /// The padding that gives ceil(length / stride) positions, with the odd cell at the end.
+  Slide padded_same(Dim length) const {
+    const Dim total = maximum((ceil_div(length, stride) - 1) * stride + extent() - length, 0);
+    return {kernel, stride, dilation, floor_div(total, 2), total - floor_div(total, 2)};
+  }
+
+  /// Whether TFLite's SAME puts the window at the same places.
+  bool is_same(Dim length) const {
+    const Slide same = padded_same(length);
+    return extent() / 2 <= kLongestStep && before == same.before &&
+           positions(length) == same.positions(length);
+  }
+
+  bool is_valid(Dim length) const {
+    return before == 0 && positions(length) == Slide{kernel, stride, dilation}.positions(length);
+  }
+};
+
+using Window = PerAxis<Slide>;
+
+/// The spatial sizes of the result.
+inline Shape window_positions(Value x, const Window& window) {
+  Shape sizes;
+  for (int i = 0; i < window.size(); ++i) {
+    sizes.push_back(window[i].positions(x.dim(2 + i)));
+    require(x.graph(), !surely_less(sizes.back(), 1),
+            {"the window is larger than the input ", x.shape()});
+    assume_positive(x.graph(), sizes.back());
+  }
+  return sizes;
+}
+
+/// The padding mode that stands for that of a 2-D window on an NHWC tensor, if there is one.
+inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& window) {
+  if (window[0].is_valid(nhwc[1]) && window[1].is_valid(nhwc[2])) return Padding::Valid;
+  if (window[0].is_same(nhwc[1]) && window[1].is_same(nhwc[2])) return Padding::Same;
+  return {};
+}
+
+/// The same for a convolution. On several threads CONV_2D takes an input of the window's own size
+/// for one position, unless it is padded in front (optimized/multithreaded_conv.h). SAME gives a
+/// window of 2 cells a second position there. XNNPACK up to LiteRT 2.19 works out SAME's padding
+/// without a sign, which wraps if the stride is longer than the window (convolution-nhwc.c).
+inline std::optional<Padding> convolution_padding(const Shape& nhwc, const Window& window) {
+  bool may_be_filled = true;
+  bool has_second_position = false;
+  bool skips_cells = false;
+  for (int i = 0; i < 2; ++i) {
+    may_be_filled &= !surely_differ(nhwc[1 + i], window[i].kernel);
+    has_second_position |= window[i].extent() == 2 && window[i].stride == 1;
+    skips_cells |= window[i].stride > window[i].extent();
+  }
+  const std::optional<Padding> mode = builtin_padding(nhwc, window);
+  const bool is_same_wrong = skips_cells || (may_be_filled && has_second_position);
+  return mode == Padding::Same && is_same_wrong ? std::nullopt : mode;
+}
+
+/// Pads an NHWC tensor as the window says.
+inline Value padded_for(Value x, const Window& window, Value filler = {}) {
+  return pad(x, {0, window[0].before, window[1].before, 0},
+             {0, window[0].after, window[1].after, 0}, filler);
+}
+
+/// What cell `tap` of the window sees at each of its positions along one axis.
+inline Value window_tap(Value x, int axis, const Slide& slide, int64_t tap, Value filler = {}) {
+  const Value padded = pad_axis(x, axis, slide.before, slide.after, filler);
+  return slice_axis(padded, axis, tap * slide.dilation, slide.positions(x.dim(axis)), slide.stride);
+}
+
+/// Runs `work` on [N, C, D, ...] with D moved into the batch.
+inline Value with_depth_in_batch(Value x, FunctionRef<Value(Value)> work) {
+  const Value y =
+      work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
+  return move_axis(reshape(y, Shape{x.dim(0), x.dim(2)} + y.shape().from(1)), 1, 2);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/pooling.hpp
+// Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace option {
+inline constexpr OptionKey kFilterW{"filter_w", OptionKey::kInt};
+inline constexpr OptionKey kFilterH{"filter_h", OptionKey::kInt};
+}  // namespace option
+
+inline constexpr OptionsTable kPool2DOptions =
+    options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
+                  option::kFilterW, option::kFilterH, option::kActivation);
+
+inline constexpr Primitive kMaxPool2D =
+    describe(Builtin::MaxPool2D).with_traits(Trait::kSelects).with_options(kPool2DOptions);
+inline constexpr Primitive kAveragePool2D =
+    describe(Builtin::AveragePool2D).with_traits(Trait::kAverages).with_options(kPool2DOptions);
+
+inline Value lowest_like(Value x) {
+  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
+                            : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
+}
+
+namespace pooling {
+
+/// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
+inline Value planar(const Primitive& primitive, Value x, const Window& window,
+                    bool may_skip_padding) {
+  const Slide h = window[0];
+  const Slide w = window[1];
+  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
+  x = channels_last(x);
+  std::optional<Padding> mode = builtin_padding(x.shape(), window);
+  if (mode == Padding::Same && !may_skip_padding) mode = std::nullopt;
+  if (!mode) x = padded_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
+  return channels_first(emit(primitive, {x}, {x.type(), shape},
+                             {{option::kPadding, mode.value_or(Padding::Valid)},
+                              {option::kStrideH, h.stride},
+                              {option::kStrideW, w.stride},
+                              {option::kFilterH, h.kernel},
+                              {option::kFilterW, w.kernel}}));
+}
+
+/// The maximum, or the mean with the padding as zeros.
+inline Value separable(const Primitive& primitive, Value x, Window window) {
+  const bool is_max = primitive.has(Trait::kSelects);
+  window_positions(x, window);
+  for (int i = 0; i < window.size(); ++i) {
+    const Slide slide = window[i];
+    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams).
+    if (slide.is_idle() ||
+        (slide.dilation == 1 && slide.stride <= slide.kernel && i >= window.size() - 2))
+      continue;
+    if (slide.dilation == 1 && slide.kernel > 2 && i >= window.size() - 2) continue;
+    Value total;
+    for (int64_t tap = 0; tap < slide.kernel; ++tap) {
+      const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
+      if (total) total = is_max ? maximum(total, cells) : total + cells;
+      if (tap == 0) total = cells;
+    }
+    x = is_max ? total : total * (1.0 / static_cast<double>(slide.kernel));
+    window[i] = {};
+  }
+  if (all_of(window, [](const Slide& slide) { return slide.is_idle(); })) return x;
+  if (window.size() == 1)
+    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, is_max), {2});
+  if (window.size() == 2) return planar(primitive, x, window, is_max);
+  return with_depth_in_batch(
+      x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
+}
+
+}  // namespace pooling
+
+inline Value max_pool(Value x, const Window& window) {
+  return pooling::separable(kMaxPool2D, x, window);
+}
+
+/// The mean over the cells that lie in the input or in the padding of `counted`.
+inline Value average_pool(Value x, const Window& window, const Window& counted) {
+  Graph& graph = x.graph();
+  bool is_builtin = window.size() <= 2;
+  bool is_global = true;
+  for (int i = 0; i < window.size(); ++i) {
+    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) &&
+                  counted[i].before + counted[i].after == 0;
+    is_global &= x.dim(2 + i) == window[i].kernel && window[i].before + window[i].after == 0;
+  }
+  window_positions(x, window);
+  if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
+  if (is_builtin && window.size() == 2) return pooling::planar(kAveragePool2D, x, window, true);
+  if (is_builtin)
+    return squeeze(pooling::planar(kAveragePool2D, unsqueeze(x, 2), Window{Slide{}} + window, true),
+                   {2});
+
+  const Value means = pooling::separable(kAveragePool2D, x, window);
+  Value correction = scalar_like(x, 1);
+  for (int i = 0; i < window.size(); ++i) {
+    const Slide& slide = window[i];
+    if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
+    const Value starts =
+        unsqueeze(iota(graph, means.dim(2 + i)), 1) * dim_scalar(graph, slide.stride);
+    const Value cells = starts + (iota(graph, slide.kernel) * dim_scalar(graph, slide.dilation) -
+                                  dim_scalar(graph, slide.before));
+    const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before),
+                                     cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
+    const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
+    correction =
+        correction * along_axis(static_cast<double>(slide.kernel) / count, 2 + i, x.rank());
+  }
+  return means * correction;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/tested_nans.hpp
+// Some kernels make a number of NaN. Where the model later tests for NaN, it is put back.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace tested_nans {
+
+/// XNNPACK's EXP gives 0, and its LOG about 88 on x86 without AVX-512.
+inline bool is_lossy_function(const Node& node) {
+  return is_any_of(node, {Builtin::Exp, Builtin::Log});
+}
+
+/// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
+/// builtin kernels of arithmetic that broadcast.
+inline bool is_lossy_comparison(const Node& node) {
+  if (is_arithmetic(node)) return node.inputs[0].shape() != node.inputs[1].shape();
+  if (node.is(Builtin::Sign) || is_activation(node)) return true;
+  return (node.has(Trait::kSelects) && !node.is(Builtin::ResizeNearestNeighbor)) ||
+         node.is(Builtin::AveragePool2D);
+}
+
+inline bool is_layer(const Node& node) {
+  return weighted(node) || is_any_of(node, {Builtin::BatchMatMul, Builtin::Softmax});
+}
+
+/// Where the node reads a NaN.
+inline Value reads_nan(const Node& node) {
+  if (node.primitive->axes == AxisRule::Elementwise) {
+    Value any = scalar(node.graph(), Type::Bool, 0);
+    for (const Value x : node.inputs) any = logical_or(any, not_equal(x, x));
+    return any;
+  }
+  const Value x = node.inputs[0];
+  const Value flags = cast(not_equal(x, x), x.type());
+  if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.inputs[1])) > 0;
+  return emit_like(node, {flags}, *node.output()) > 0;
+}
+
+/// The layers of a network keep NaN, and what lies between them is too much to guard. So only EXP
+/// and LOG are guarded beyond the last layer before a test.
+inline void keep(Graph& graph) {
+  const Span<bool> is_tested = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    if (node.is(Builtin::NotEqual) && node.inputs[0] == node.inputs[1])
+      is_tested[node.inputs[0]->id] = true;
+  });
+  const Span<bool> is_after_layers = graph.arena.copy(is_tested);
+  const auto is_real = [](const Node& node, int i) { return is_float(node.inputs[i].type()); };
+  mark_sources(graph, is_tested, is_real);
+  mark_sources(graph, is_after_layers,
+               [&](const Node& node, int i) { return is_real(node, i) && !is_layer(node); });
+  rewrite(graph, [&](Node& node) {
+    const Value y = node.output();
+    const bool needs_guard = (is_tested[y->id] && is_lossy_function(node)) ||
+                             (is_after_layers[y->id] && is_lossy_comparison(node));
+    if (!needs_guard || y.type() != Type::Float32) return;
+    const Value guarded = select(reads_nan(node), NAN, emit_like(node, node.inputs, *y));
+    guarded->decides_jump |= y->decides_jump;
+    replace(node, guarded);
+  });
+}
+
+}  // namespace tested_nans
+
+/// Makes each comparison of a tensor with itself find the NaNs that the model would have there.
+inline void keep_tested_nans(Graph& graph) {
+  if (graph.profile.compares_nan && !graph.options.integer_only) graph.defer(tested_nans::keep);
 }
 
 ONNX2LITE_DETAIL_END
@@ -7811,7 +8564,381 @@ class InfinityRestorer {
 /// What a comparison with infinity has to read in the place of `x`.
 inline Value with_true_infinities(Value x) { return InfinityRestorer(x.graph()).restored(x, true); }
 
-inline Value is_nan(Value x) { return InfinityRestorer(x.graph()).is_nan(x); }
+inline Value is_nan(Value x) {
+  keep_tested_nans(x.graph());
+  return InfinityRestorer(x.graph()).is_nan(x);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/layers.hpp
+// Tells the layers that a network has learned from products that only count or select.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Of a constant.
+inline bool are_whole_numbers(Value x) {
+  constexpr int64_t kPiece = 64;
+  constexpr int64_t kMostRead = 1 << 26;  // A view may repeat a few numbers any number of times.
+  const int64_t size = std::min(x.size().number(), kMostRead);
+  for (int64_t first = 0; first < size; first += kPiece) {
+    float piece[kPiece] = {};
+    read(*x->constant, first,
+         Array(Type::Float32, std::min(kPiece, size - first), reinterpret_cast<uint8_t*>(piece)));
+    for (const float number : piece) {
+      if (number != std::floor(number)) return false;
+    }
+  }
+  return true;
+}
+
+/// Weights that are all whole numbers count or select, as a box filter on a mask does.
+inline bool is_learned_layer(const Node& node) {
+  if (node.is(Builtin::SequenceLstm)) return true;
+  const auto is_learned = [](Value x) {
+    return x.is_constant() && x.type() == Type::Float32 && !are_whole_numbers(x);
+  };
+  if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
+  const std::optional<Weighted> at = weighted(node);
+  return at && is_learned(node.inputs[at->weights]);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/convolution.hpp
+// Convolutions of any rank, from TFLite's 2-D ones, which alone are fast, quantized and portable.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr OptionsTable kConv2DOptions =
+    options_table(UnionTag{1}, option::kPadding, option::kStrideW, option::kStrideH,
+                  option::kActivation, option::kDilationW, option::kDilationH);
+inline constexpr OptionsTable kDepthwiseConv2DOptions = options_table(
+    UnionTag{2}, option::kPadding, option::kStrideW, option::kStrideH, option::kDepthMultiplier,
+    option::kActivation, option::kDilationW, option::kDilationH);
+inline constexpr OptionsTable kTransposeConvOptions = options_table(
+    UnionTag{49}, option::kPadding, option::kStrideW, option::kStrideH, option::kActivation);
+
+inline constexpr Primitive kConv2D = describe(Builtin::Conv2D)
+                                         .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                         .with_options(kConv2DOptions);
+inline constexpr Primitive kDepthwiseConv2D = describe(Builtin::DepthwiseConv2D)
+                                                  .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                                  .with(&Primitive::channel_axis, uint8_t{3})
+                                                  .with_options(kDepthwiseConv2DOptions);
+inline constexpr Primitive kTransposeConv =
+    describe(Builtin::TransposeConv)
+        .with_roles(Role::NewShape, Role::Weights, Role::Data, Role::Bias)
+        .with_options(kTransposeConvOptions);
+
+/// A convolution on NHWC that is in no block yet. Its `window` has the height first.
+inline Node& new_convolution(const Primitive& primitive, Span<const Value> inputs,
+                             const TensorInfo& result, const Window& window, Padding padding) {
+  for (const Slide& slide : window) {
+    if (std::max(slide.stride, slide.dilation) > kLongestStep)
+      unsupported(inputs[0].graph(), {"strides and dilations end at ", kLongestStep});
+  }
+  Node& node = new_node(inputs[0].graph(), primitive, inputs, {&result, 1},
+                        {{option::kPadding, padding},
+                         {option::kStrideH, window[0].stride},
+                         {option::kStrideW, window[1].stride},
+                         {option::kDilationH, window[0].dilation},
+                         {option::kDilationW, window[1].dilation}});
+  if (node.has_option(option::kDepthMultiplier))
+    set_option(node, option::kDepthMultiplier, fixed(result.shape[3]) / fixed(inputs[0].dim(3)));
+  return node;
+}
+
+/// A FULLY_CONNECTED as a 1x1 CONV_2D, whose filter has four axes.
+inline Value dense_as_convolution(Value x, Value filter, Value bias, const TensorInfo& result,
+                                  Activation activation) {
+  const Dim rows = product(result.shape.without(result.shape.size() - 1));
+  Node& node = new_convolution(kConv2D, {reshape(x, {rows, 1, 1, filter.dim(3)}), filter, bias},
+                               {result.type, {rows, 1, 1, filter.dim(0)}, result.quantization},
+                               Window::filled(2, {}), Padding::Valid);
+  set_option(node, option::kActivation, activation);
+  return reshape(emit(node)[0], result.shape);
+}
+
+namespace convolutions {
+
+inline Value bias_or_zeros(Value bias, Value like, Dim channels) {
+  return bias ? bias : full(like.graph(), like.type(), {channels}, 0);
+}
+
+inline Value planar(Value x, Value weights, Value bias, Window window, int64_t groups) {
+  const Dim channels = weights.dim(0);
+  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{channels};
+  for (Slide& slide : window) slide.dilation = slide.kernel == 1 ? 1 : slide.dilation;
+  x = channels_last(x);
+  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
+  if (!mode) x = padded_for(x, window);
+  bias = bias_or_zeros(bias, x, channels);
+  const bool is_depthwise = groups > 1 && weights.dim(1) == 1;
+  weights = is_depthwise ? transpose(weights, {1, 2, 3, 0}) : channels_last(weights);
+  Node& node = new_convolution(is_depthwise ? kDepthwiseConv2D : kConv2D, {x, weights, bias},
+                               {x.type(), shape}, window, mode.value_or(Padding::Valid));
+  return channels_first(emit(node)[0]);
+}
+
+inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
+                             int64_t groups) {
+  Graph& graph = x.graph();
+  pointwise::require_same_type(x, weights);
+  require(graph, is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  require(graph,
+          !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 &&
+              weights.size() != 0,
+          {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
+           x.shape()});
+  fixed(x.dim(1));
+  mark_as_workload(x);
+  for (const Dim dim : weights.shape()) fixed(dim);
+  if (!bias) return;
+  pointwise::require_same_type(x, bias);
+  require(graph, bias.shape() == Shape{outputs},
+          {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
+}
+
+}  // namespace convolutions
+
+/// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
+inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
+  if (window.size() == 2) return convolutions::planar(x, weights, bias, window, groups);
+  if (window.size() == 1) {
+    return squeeze(
+        convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
+        {2});
+  }
+  if (all_of(window.from(1), [](const Slide& slide) { return slide.is_idle(); })) {
+    const auto as_plane = [](Value v) {
+      return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))});
+    };
+    const Value y = convolution(as_plane(x), as_plane(weights), bias, window.first(2), groups);
+    return reshape(y, y.shape().first(3) + x.shape().from(3));
+  }
+  Value sum;
+  for (int64_t tap = 0; tap < window[0].kernel; ++tap) {
+    const Value term = with_depth_in_batch(window_tap(x, 2, window[0], tap), [&](Value slabs) {
+      return convolution(slabs, part_at(weights, 2, tap), sum ? Value() : bias, window.from(1),
+                         groups);
+    });
+    sum = sum ? sum + term : term;
+  }
+  return sum;
+}
+
+namespace convolutions {
+
+/// The size of a transposed convolution's result. Its padding is cut off, and may be negative.
+inline Dim spread_length(const Slide& slide, Dim length) {
+  return (length - 1) * slide.stride + slide.extent() - slide.before - slide.after;
+}
+
+inline Value planar_transposed(Value x, Value weights, Value bias, const Window& window) {
+  Graph& graph = x.graph();
+  const Dim channels = weights.dim(1);
+  Shape wanted{x.dim(0), 0, 0, channels};
+  Shape whole = wanted;
+  bool is_same = true;
+  for (int i = 0; i < 2; ++i) {
+    const Slide& slide = window[i];
+    wanted[1 + i] = spread_length(slide, x.dim(2 + i));
+    whole[1 + i] = wanted[1 + i] + slide.before + maximum(slide.after, 0);
+    is_same &= wanted[1 + i] == x.dim(2 + i) * slide.stride && slide.kernel >= slide.stride &&
+               slide.before == (slide.kernel - slide.stride) / 2;
+  }
+  if (is_same) whole = wanted;
+  const Value y = emit(kTransposeConv,
+                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
+                        bias_or_zeros(bias, x, channels)},
+                       {x.type(), whole},
+                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
+                        {option::kStrideH, window[0].stride},
+                        {option::kStrideW, window[1].stride}});
+  return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
+}
+
+}  // namespace convolutions
+
+/// The weights are [C, O / groups, ...].
+inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
+                                    int64_t groups) {
+  convolutions::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
+  if (window.size() == 1) {
+    return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias,
+                                          Window{Slide{}} + window, groups),
+                   {2});
+  }
+  const auto fits_builtin = [](const Slide& slide) {
+    return slide.extent() == slide.kernel && std::max(slide.kernel, slide.stride) <= kLongestStep &&
+           surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
+  };
+  if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
+    return convolutions::planar_transposed(x, weights, bias, window);
+  }
+  // Otherwise: spread the input out, and convolve with the mirrored kernel.
+  const Shape kernel = weights.shape().from(2);
+  const Dim inputs = floor_div(weights.dim(0), groups);
+  weights =
+      reshape(move_axis(reshape(weights, Shape{groups, inputs, weights.dim(1)} + kernel), 2, 1),
+              Shape{weights.dim(1) * groups, inputs} + kernel);
+  Shape before = zeros(x.rank());
+  Shape after = before;
+  Window plain;
+  for (int i = 0; i < window.size(); ++i) {
+    const Slide& slide = window[i];
+    x = spread(x, 2 + i, slide.stride);
+    weights = reverse(weights, 2 + i);
+    before[2 + i] = slide.extent() - 1 - slide.before;
+    after[2 + i] = slide.extent() - slide.stride - slide.after;
+    plain.push_back({slide.kernel, 1, slide.dilation});
+  }
+  return convolution(pad_or_crop(x, before, after), weights, bias, plain, groups);
+}
+
+/// XNNPACK in LiteRT 2.19 takes a convolution's bias to be float16 exactly if its weights are, and
+/// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
+inline bool needs_bias_like_weights(const Node& node) {
+  return weighted(node) && node.has_option(option::kPadding);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/jumps.hpp
+// A cast to integers, a rounding and a comparison jump: an error in the last bit of their operand
+// changes the result by a whole step, so that int(sqrt(441)) is 20. The nodes that lead to a jump
+// therefore round as the model does, and avoid the kernels that only approximate.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace jumps {
+
+/// By tensor id, whether its last bits depend on the order in which a layer sums. No two runtimes
+/// agree on those.
+inline Span<const bool> noisy_tensors(Graph& graph) {
+  const Span<bool> is_noisy = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    if (is_activation(node) || is_rounding(node)) return;
+    bool has_noisy = false;
+    bool has_clean = false;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i)) (is_noisy[node.inputs[i]->id] ? has_noisy : has_clean) = true;
+    }
+    const bool picks = only_selects(node) || node.is(Builtin::SelectV2);
+    const bool result = picks ? !has_clean : has_noisy || is_learned_layer(node);
+    for (const Value y : node.outputs) is_noisy[y->id] = result;
+  });
+  return is_noisy;
+}
+
+/// The whole number next to `y` where `miss` of that is 0, and else `y`.
+inline Value snapped(Value y, FunctionRef<Value(Value)> miss) {
+  const Value whole = round(y);
+  return select(equal(miss(whole), 0), whole, y);
+}
+
+/// XNNPACK's SQRT refines an estimate, and so may a shader's. XNNPACK leaves POW to the C library.
+inline Value exact_root(Value x) {
+  if (x.graph().profile.has_gpu_faults)
+    return snapped(sqrt(x), [&](Value root) { return square(root) - x; });
+  // The floor is for -inf, whose power is inf.
+  return pointwise::binary(kPow, maximum(x, -1), scalar_like(x, 0.5));
+}
+
+/// XNNPACK and the GPU multiply by the inverse of the count.
+inline Value exact_mean(const Node& node) {
+  const Value x = node.inputs[0];
+  const Axes axes = axes_in(node.inputs[1]);
+  Dim count = 1;
+  for (const int axis : axes) count = count * x.dim(axis);
+  const Value sum = reduce_sum(x, axes);
+  if (!node.graph().profile.has_gpu_faults) return sum / dim_like(x, count);
+  // In half precision the sum may overflow.
+  return snapped(reduce_mean(x, axes), [&](Value mean) { return mean * dim_like(x, count) - sum; });
+}
+
+inline Value exact_average_pool(const Node& node) {
+  const Value x = node.inputs[0];
+  const Value y = node.output();
+  Graph& graph = x.graph();
+  if (graph.profile.has_gpu_faults || !x.dim(3).is_known()) return {};
+  Window window{{node.option(option::kFilterH).integer(), node.option(option::kStrideH).integer()},
+                {node.option(option::kFilterW).integer(), node.option(option::kStrideW).integer()}};
+  const bool is_padded = node.option(option::kPadding) == Padding::Same;
+  for (int i = 0; is_padded && i < 2; ++i) window[i] = window[i].padded_same(x.dim(1 + i));
+  const auto sums_of = [&](Value image) {
+    const Shape filter{image.dim(3), 1, window[0].kernel, window[1].kernel};
+    return channels_last(convolution(channels_first(image), full(graph, x.type(), filter, 1), {},
+                                     window, image.dim(3).number()));
+  };
+  const Value counts = is_padded ? sums_of(full(graph, x.type(), {1, x.dim(1), x.dim(2), 1}, 1))
+                                 : dim_like(x, window[0].kernel * window[1].kernel);
+  return reshape(sums_of(x) / counts, y.shape());
+}
+
+/// A shader raises by way of the logarithm, so 10 ^ 2 may be just below 100.
+inline Value exact_power(const Node& node) {
+  if (!node.graph().profile.has_gpu_faults) return {};
+  const Value base = node.inputs[0];
+  const Value exponent = node.inputs[1];
+  const Value y = emit_like(node, node.inputs, *node.output());
+  const Value is_whole =
+      logical_and(equal(floor(base), base), equal(abs(floor(exponent)), exponent));
+  return select(is_whole, round(y), y);
+}
+
+/// Null if the node's own kernel gives a result that float32 holds without an error.
+inline Value exact_form(const Node& node) {
+  const Value x = node.input(0);
+  switch (node.builtin()) {
+    case Builtin::Sqrt:
+      return exact_root(x);
+    case Builtin::Rsqrt:
+      return 1 / exact_root(x);
+    case Builtin::Mean:
+      return exact_mean(node);
+    case Builtin::AveragePool2D:
+      return exact_average_pool(node);
+    case Builtin::Pow:
+      return exact_power(node);
+    default:
+      return {};
+  }
+}
+
+inline void keep_exact(Graph& graph) {
+  const Span<const bool> is_noisy = noisy_tensors(graph);
+  const Span<bool> decides = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Value x : node.inputs) {
+      if (x && x->decides_jump && !is_noisy[x->id]) decides[x->id] = true;
+    }
+  });
+  mark_sources(graph, decides, [&](const Node& node, int operand) {
+    const Value x = node.inputs[operand];
+    return is_float(x.type()) && !is_noisy[x->id];
+  });
+  // TFLite Micro has the C library's functions.
+  const bool approximates = graph.profile.kernels == &Kernel::litert;
+  rewrite(graph, [&](Node& node) {
+    const Value y = node.output();
+    if (!decides[y->id] || y.type() != Type::Float32) return;
+    if (node.origin) node.origin->keeps_roundings = true;
+    if (const Value exact = approximates ? exact_form(node) : Value()) replace(node, exact);
+  });
+}
+
+}  // namespace jumps
+
+/// Says that the model casts, rounds or compares `x`, and returns it.
+inline Value before_jump(Value x) {
+  // Integer kernels have no last bit to keep.
+  if (!is_float(x.type()) || x->constant || x.graph().options.integer_only) return x;
+  x->decides_jump = true;
+  x.graph().defer(jumps::keep_exact);
+  return x;
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -7871,6 +8998,16 @@ struct Unary {
   static Value build(Call& call) { return Function(call.input(0)); }
 };
 
+template <Value (*Function)(Value)>
+struct Stepwise {
+  static Value build(Call& call) { return Function(before_jump(call.input(0))); }
+};
+
+/// A cast as the model asks for it.
+inline Value converted(Value x, Type type) {
+  return cast(is_float(type) ? x : before_jump(x), type);
+}
+
 /// Before opset 7 the second operand may line up with the first from "axis" on.
 inline Value second_operand(const Call& call) {
   const Value a = call.input(0);
@@ -7897,7 +9034,8 @@ struct Comparison {
     }
     const auto is_infinity = [](Value x) { return std::isinf(uniform_number(x).value_or(0)); };
     if (is_infinity(b)) return Function(with_true_infinities(a), b);
-    return Function(a, is_infinity(a) ? with_true_infinities(b) : b);
+    if (is_infinity(a)) return Function(a, with_true_infinities(b));
+    return Function(before_jump(a), before_jump(b));
   }
 };
 
@@ -7949,16 +9087,16 @@ struct Neg : Unary<(operator-)> {
 struct Abs : Unary<abs> {
   static constexpr OpInfo info{"Abs", 1, "", "ABS"};
 };
-struct Sign : Unary<sign> {
+struct Sign : Stepwise<sign> {
   static constexpr OpInfo info{"Sign", 9, "", "SIGN"};
 };
-struct Floor : Unary<floor> {
+struct Floor : Stepwise<floor> {
   static constexpr OpInfo info{"Floor", 1, "", "FLOOR"};
 };
-struct Ceil : Unary<ceil> {
+struct Ceil : Stepwise<ceil> {
   static constexpr OpInfo info{"Ceil", 1, "", "CEIL"};
 };
-struct Round : Unary<round> {
+struct Round : Stepwise<round> {
   static constexpr OpInfo info{"Round", 11, "", "ROUND"};
 };
 struct Sqrt : Unary<sqrt> {
@@ -7987,21 +9125,27 @@ struct Reciprocal {
 struct Mod {
   static constexpr OpInfo info{"Mod", 10, "fmod", "FLOOR_MOD"};
   static Value build(Call& call) {
-    const Value a = call.input(0);
-    const Value b = call.input(1);
+    const Value a = before_jump(call.input(0));
+    const Value b = before_jump(call.input(1));
     if (!call.flag("fmod") || is_unsigned(a.type())) return floor_mod(a, b);
     return floor_mod(abs(a), abs(b)) * sign(a);
   }
 };
 
 struct Pow {
-  static constexpr OpInfo info{"Pow", 1, "axis broadcast", "POW", "int64 is raised in 32 bits"};
+  static constexpr OpInfo info{"Pow", 1, "axis broadcast", "POW"};
   static Value build(Call& call) {
     const Value x = call.input(0);
-    const Value exponent = second_operand(call);
-    const Type type = is_float(x.type()) || !is_float(exponent.type()) ? x.type() : exponent.type();
-    if (is_float(type) || !may_be_negative(exponent))
-      return cast(pow(cast(x, type), cast(exponent, type)), x.type());
+    Value exponent = second_operand(call);
+    const Type type = x.type();
+    if (is_float(type)) return pow(x, cast(exponent, type));
+    if (is_float(exponent.type())) {
+      // Float32 holds neither the integers nor their powers.
+      if (!exponent.is_constant() || !folding::holds_whole_numbers(exponent))
+        return cast(pow(cast(x, Type::Float64), cast(exponent, Type::Float64)), type);
+      exponent = cast(exponent, type);
+    }
+    if (!may_be_negative(exponent)) return pow(x, cast(exponent, type));
     // POW takes no negative exponent for integers. It leaves a fraction, except of 1 and -1.
     const Value is_whole = logical_or(exponent >= 0, equal(abs(x), 1));
     return select(is_whole, pow(x, cast(abs(exponent), type)), 0);
@@ -8066,7 +9210,8 @@ struct Cast {
   static constexpr OpInfo info{"Cast", 6, "to saturate round_mode", "CAST",
                                "no strings, float8 or 4-bit types"};
   static void build(Call& call) {
-    call.set_typed_output(0, cast(call.input(0), element_type(call.graph, call.integer("to"))));
+    call.set_typed_output(0,
+                          converted(call.input(0), element_type(call.graph, call.integer("to"))));
   }
 };
 
@@ -8074,7 +9219,7 @@ struct CastLike {
   static constexpr OpInfo info{"CastLike", 15, "saturate round_mode", "CAST", "as Cast"};
   static void build(Call& call) {
     require_whole_bytes(call.graph, call.operand(1).bits);
-    call.set_typed_output(0, cast(call.input(0), call.operand(1).declared));
+    call.set_typed_output(0, converted(call.input(0), call.operand(1).declared));
   }
 };
 
@@ -8253,7 +9398,7 @@ struct HardSigmoid {
 struct ThresholdedRelu {
   static constexpr OpInfo info{"ThresholdedRelu", 10, "alpha", "LESS SELECT_V2"};
   static Value build(Call& call) {
-    return select(call.input(0) > call.real("alpha", 1), call.input(0), 0);
+    return select(before_jump(call.input(0)) > call.real("alpha", 1), call.input(0), 0);
   }
 };
 
@@ -8261,7 +9406,7 @@ struct Shrink {
   static constexpr OpInfo info{"Shrink", 9, "bias lambd", "LESS SELECT_V2"};
   static Value build(Call& call) {
     const Type type = call.input(0).type();
-    const Value x = cast(call.input(0), is_float(type) ? type : Type::Float32);
+    const Value x = before_jump(cast(call.input(0), is_float(type) ? type : Type::Float32));
     const float bias = call.real("bias", 0);
     const float bound = call.real("lambd", 0.5F);
     return cast(select(x < -bound, x + bias, select(x > bound, x - bias, 0)), type);
@@ -8314,148 +9459,6 @@ struct SwiGLU {
 };
 
 }  // namespace ops
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/gather.hpp
-// Joining tensors along an axis, and looking up positions along one.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace gathering {
-
-inline const Constant* evaluate_concat(const Evaluation& e) {
-  const Array result = e.allocate(e.data_type());
-  const int axis = e.node.option(option::kAxis).integer();
-  const int64_t row = product(e.result().shape.from(axis)).number();
-  int64_t offset = 0;
-  for (int i = 0; i < e.operands.size(); ++i) {
-    const Array part = e.input(i, result.type());
-    const int64_t width = product(e.shape(i).from(axis)).number();
-    for (int64_t r = 0; r * row < result.size(); ++r)
-      result.copy_from(r * row + offset, part, r * width, width);
-    offset += width;
-  }
-  return e.finish(result);
-}
-
-inline const Constant* evaluate_gather(const Evaluation& e) {
-  const int axis = e.node.option(option::kAxis).integer();
-  const int64_t length = e.shape(0)[axis].number();
-  const int64_t width = product(e.shape(0).from(axis + 1)).number();
-  const Array positions = e.input(1);
-  // Encoded weights stay encoded if one scale serves them all.
-  Constant result = *e.operands[0];
-  const bool is_plain =
-      any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
-  const Array data = is_plain ? e.input(0) : dense(e.arena, result.raw(), result.stored);
-  const Array picked = e.allocate(data.type());
-  for (int64_t i = 0; i * width < picked.size(); ++i) {
-    const int64_t position = positions.integer(i % positions.size());
-    e.require_position(position, length);
-    picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
-  }
-  if (is_plain) return e.finish(picked);
-  result.store_in(*e.finish(picked));
-  return e.arena.make(result);
-}
-
-/// The step between constant positions that rise evenly, else 0.
-inline int64_t even_step(Value positions) {
-  if (!positions.is_constant() || positions.size() == 0) return 0;
-  const Array list = elements(positions);
-  const int64_t step = list.size() > 1 ? list.integer(1) - list.integer(0) : 1;
-  for (int64_t i = 1; i < list.size(); ++i) {
-    if (list.integer(i) - list.integer(i - 1) != step) return 0;
-  }
-  return std::max<int64_t>(step, 0);
-}
-
-}  // namespace gathering
-
-inline constexpr OptionsTable kConcatenationOptions = options_table(UnionTag{10}, option::kAxis);
-
-inline constexpr Primitive kConcat = describe(Builtin::Concatenation)
-                                         .with_axes(AxisRule::Join)
-                                         .with_traits(Trait::kMovesData)
-                                         .with_options(kConcatenationOptions)
-                                         .with_evaluator(gathering::evaluate_concat);
-
-inline Value concat(Span<const Value> parts, int axis) {
-  Graph& graph = parts[0].graph();
-  require_axis(parts[0], axis);
-  Shape shape = parts[0].shape().with(axis, 0);
-  Vector<Value> kept(graph.arena);
-  for (const Value part : parts) {
-    pointwise::require_same_type(parts[0], part);
-    bool fits = part.rank() == shape.size();
-    for (int other = 0; fits && other < shape.size(); ++other) {
-      fits = other == axis || !surely_differ(part.dim(other), shape[other]);
-      if (other != axis && part.dim(other).is_known()) shape[other] = part.dim(other);
-    }
-    require(graph, fits,
-            {"cannot join ", parts[0].shape(), " and ", part.shape(), " along axis ", axis});
-    shape[axis] = shape[axis] + part.dim(axis);
-    if (part.dim(axis) != 0) kept.push_back(part);
-  }
-  if (kept.size() <= 1) return kept.empty() ? parts[0] : kept[0];
-  return emit(kConcat, kept, shaped_like(kept[0], shape), {{option::kAxis, axis}});
-}
-
-/// Joins along a new axis.
-inline Value stack(Span<const Value> parts, int axis) {
-  const Span<Value> slabs = parts[0].graph().arena.copy(parts);
-  for (Value& slab : slabs) slab = unsqueeze(slab, axis);
-  return concat(slabs, axis);
-}
-
-inline constexpr OptionsTable kGatherOptions = options_table(UnionTag{23}, option::kAxis);
-
-inline constexpr Primitive kGather = describe(Builtin::Gather)
-                                         .with_axes(AxisRule::Lookup)
-                                         .with_traits(Trait::kMovesData)
-                                         .with_options(kGatherOptions)
-                                         .with_evaluator(gathering::evaluate_gather);
-
-/// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
-inline Value gather(Value x, Value positions, int axis) {
-  require_axis(x, axis);
-  const bool is_embedding = x.is_constant() && is_float(x.type()) && x.rank() > 1;
-  if (is_embedding) mark_as_workload(positions);
-  const Shape shape = x.shape().first(axis) + positions.shape() + x.shape().from(axis + 1);
-  if (positions.is_symbolic() && positions.size() == 1 && !x->constant)
-    return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
-  if (const int64_t step = gathering::even_step(positions)) {
-    return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
-                   shape);
-  }
-  return reshape(
-      emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())),
-           {{option::kAxis, axis}}),
-      shape);
-}
-
-/// ONNX's indices as positions: int32, with the negative ones counted from `length`.
-inline Value wrapped_positions(Value indices, Value length) {
-  require(indices.graph(), is_integer(indices.type()),
-          {"indices must be integers, not ", indices.type()});
-  const Value positions = cast(indices, Type::Int32);
-  return positions - maximum(minimum(positions, 0), -1) * length;
-}
-
-inline Value wrapped_positions(Value indices, Dim length) {
-  if (indices.is_constant() && is_integer(indices.type())) {
-    const Array list = elements(indices);
-    bool has_negative = false;
-    for (int64_t i = 0; i < list.size(); ++i) {
-      const int64_t index = list.integer(i);
-      require(indices.graph(), !surely_at_most(length, index) && !surely_less(length + index, 0),
-              {"the index ", index, " is outside an axis of ", length});
-      has_negative |= index < 0;
-    }
-    if (!has_negative) return cast(indices, Type::Int32);
-  }
-  return wrapped_positions(indices, dim_scalar(indices.graph(), length));
-}
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/matmul.hpp
@@ -8557,132 +9560,6 @@ inline Value matmul(Value a, Value b) {
   }
   return emit(kBatchMatMul, {with_rank(a, shape.size()), with_rank(b, shape.size())},
               {a.type(), shape});
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/pad.hpp
-// Borders around a tensor. The widths are not negative.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace padding {
-
-inline const Constant* evaluate(const Evaluation& e) {
-  const Array x = e.input(0, e.data_type());
-  const Array widths = e.input(1);
-  const Array result = e.allocate(x.type());
-  const Array filler = e.operands.size() > 2 ? e.input(2, x.type()) : Array();
-  const Shape& from = e.shape(0);
-  const Shape& to = e.result().shape;
-  if (e.result().quantization) return nullptr;
-  for (int64_t i = 0; i < result.size(); ++i) {
-    int64_t source = 0;
-    int64_t step = 1;
-    int64_t rest = i;
-    bool is_inside = true;
-    for (int axis = to.size(); axis-- > 0; rest /= to[axis].number()) {
-      const int64_t length = from[axis].number();
-      int64_t position = rest % to[axis].number() - widths.integer(int64_t{2} * axis);
-      if (e.node.is(Builtin::MirrorPad))
-        position = length - 1 - std::abs(length - 1 - std::abs(position));
-      is_inside &= position >= 0 && position < length;
-      source += position * step;
-      step *= length;
-    }
-    if (is_inside || filler.size() > 0) {
-      result.copy_from(i, is_inside ? x : filler, is_inside ? source : 0, 1);
-    } else {
-      result.set_integer(i, 0);
-    }
-  }
-  return e.finish(result);
-}
-
-constexpr Primitive primitive(Builtin builtin) {
-  return describe(builtin)
-      .with_axes(AxisRule::Tables)
-      .with_roles(Role::Data, Role::Offsets, Role::Data)
-      .with_traits(Trait::kMovesData)
-      .with_evaluator(evaluate);
-}
-
-inline Value surround(const Primitive& primitive, Value x, const Shape& before, const Shape& after,
-                      Value filler = {}) {
-  Shape shape = x.shape();
-  for (int axis = 0; axis < x.rank(); ++axis)
-    shape[axis] = before[axis] + shape[axis] + after[axis];
-  if (shape == x.shape()) return x;
-  if (x.size() == 0 && !x->quantization)
-    return broadcast_to(filler ? filler : scalar_like(x, 0), shape);
-  const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) {
-    return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)];
-  });
-  const Value operands[] = {x, widths, filler};
-  return emit(primitive, {operands, filler ? 3 : 2}, shaped_like(x, shape));
-}
-
-}  // namespace padding
-
-namespace option {
-inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
-}  // namespace option
-
-inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
-
-inline constexpr Primitive kPad = padding::primitive(Builtin::Pad);
-inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
-inline constexpr Primitive kMirrorPad =
-    padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);
-
-/// Fills with zeros, or with a scalar.
-inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
-  if (!filler || is_all(filler, 0)) return padding::surround(kPad, x, before, after);
-  pointwise::require_same_type(x, filler);
-  return padding::surround(kPadWith, x, before, after, reshape(filler, {}));
-}
-
-inline Value pad_axis(Value x, int axis, Dim before, Dim after, Value filler = {}) {
-  return pad(x, zeros(x.rank()).with(axis, before), zeros(x.rank()).with(axis, after), filler);
-}
-
-/// Reflects about the outermost elements. Each width is less than the length of its axis.
-inline Value mirror_pad(Value x, const Shape& before, const Shape& after) {
-  return padding::surround(kMirrorPad, x, before, after);
-}
-
-/// As pad(), but a negative width cuts that many elements off.
-inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value filler = {}) {
-  Shape added_before, added_after, first, shape;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    added_before.push_back(maximum(before[axis], 0));
-    added_after.push_back(maximum(after[axis], 0));
-    first.push_back(added_before[axis] - before[axis]);
-    shape.push_back(before[axis] + x.dim(axis) + after[axis]);
-  }
-  return slice(pad(x, added_before, added_after, filler), first, shape);
-}
-
-/// Puts `step - 1` zeros behind each element of an axis.
-inline Value spread(Value x, int axis, Dim step) {
-  if (step == 1) return x;
-  return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),
-                 x.shape().with(axis, x.dim(axis) * step));
-}
-
-/// What a node of the pad family adds to each axis.
-struct PadWidths {
-  Shape before;
-  Shape after;
-};
-
-inline PadWidths widths_of(const Node& padding) {
-  const Span<const Dim> table = dims_in(padding.inputs[1]);
-  PadWidths widths;
-  for (int i = 0; i < table.size(); i += 2) {
-    widths.before.push_back(table[i]);
-    widths.after.push_back(table[i + 1]);
-  }
-  return widths;
 }
 
 ONNX2LITE_DETAIL_END
@@ -8888,7 +9765,7 @@ namespace bitwise {
 /// From (a + b) / 2 = (a & b) + (a ^ b) / 2, halved first so that nothing overflows.
 inline Value both(Value a, Value b) {
   const auto half = [](Value x) { return right_shift(x, scalar_like(x, 1)); };
-  return half(a) + half(b) + (a - half(a) * 2) * (b - half(b) * 2) - half(bitwise_xor(a, b));
+  return half(a) + half(b) + minimum(a - half(a) * 2, b - half(b) * 2) - half(bitwise_xor(a, b));
 }
 
 inline Value either(Value a, Value b) { return bitwise_xor(bitwise_xor(a, b), both(a, b)); }
@@ -8901,9 +9778,16 @@ struct OnWords {
     const Value b = call.input(1);
     pointwise::require_same_type(a, b);
     call.require(is_integer(a.type()), {"the inputs must be integers, not ", a.type()});
-    if (size_of(a.type()) < 8 || !call.graph.profile.computes_in_int64) {
-      return cast(Function(cast(a, Type::Int32), cast(b, Type::Int32)), a.type());
+    const bool is_wide = size_of(a.type()) == 8;
+    const bool lacks_int64 = !call.graph.profile.computes_in_int64 && !(a->constant && b->constant);
+    if (is_wide && lacks_int64) {
+      // NarrowIntegers then sees whether the values fit.
+      const auto fits = [](Value x) { return !x.is_constant() || fits_int32(x); };
+      if (a.type() == Type::Int64 && fits(a) && fits(b)) return Function(a, b);
+      require_narrowing(call.graph, {"this target has no 64-bit integers"});
     }
+    if (!is_wide || lacks_int64)
+      return cast(Function(cast(a, Type::Int32), cast(b, Type::Int32)), a.type());
     const auto halves = [](Value x) {
       return emit(kBitcast, {x}, {Type::Int32, x.shape() + Shape{2}});
     };
@@ -8967,8 +9851,7 @@ struct BitwiseNot {
 };
 
 struct BitShift {
-  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT",
-                               "64-bit integers go right in 32 bits on targets without int64"};
+  static constexpr OpInfo info{"BitShift", 11, "direction", "MUL RIGHT_SHIFT"};
   static Value build(Call& call) {
     const Value x = call.input(0);
     call.require(is_integer(x.type()), {"the inputs must be integers, not ", x.type()});
@@ -8992,7 +9875,7 @@ struct BitCast {
     call.require(size_of(type) == size_of(x.type()), {x.type(), " and ", type, " differ in width"});
     if (size_of(type) == 8 && type != x.type() && !call.graph.profile.computes_in_int64)
       call.unsupported({"this target has no 64-bit integers"});
-    call.set_typed_output(0, type == x.type() ? x : emit(kBitcast, {x}, {type, x.shape()}));
+    call.set_typed_output(0, bitcast(x, type));
   }
 };
 
@@ -9030,6 +9913,48 @@ inline std::optional<int> demanded_rank(const Call& call, std::string_view name)
     if (has_word(kKeepRank, node.op_type) && !node.outputs.empty()) name = node.outputs[0];
   }
   return {};
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/random.hpp
+// LiteRT's generators of random numbers.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace option {
+inline constexpr OptionKey kSeed{"seed", OptionKey::kLong};
+inline constexpr OptionKey kSeed2{"seed2", OptionKey::kLong};
+}  // namespace option
+
+inline constexpr OptionsTable kRandomOptions =
+    options_table(UnionTag{114}, option::kSeed, option::kSeed2);
+
+constexpr Primitive generator(Builtin builtin) {
+  return describe(builtin).with_traits(Trait::kImpure).with_options(kRandomOptions);
+}
+
+inline constexpr Primitive kRandomUniform = generator(Builtin::RandomUniform);
+inline constexpr Primitive kRandomNormal = generator(Builtin::RandomStandardNormal);
+
+/// Visits the generators with a seed among `nodes` and in their bodies. With both seeds 0 a kernel
+/// seeds itself (kernels/random_ops.cc).
+inline void for_each_seeded(Span<Node* const> nodes, FunctionRef<void(Node&)> visit) {
+  for (Node* node : nodes) {
+    if (node->option(option::kSeed2) != 0) visit(*node);
+    for (const Block* body : node->bodies) for_each_seeded(body->nodes, visit);
+  }
+}
+
+/// Emits one of `rounds` copies of a body. In ONNX all rounds draw from one generator, so each copy
+/// of that gets a stream of its own.
+inline void emit_round(Graph& graph, int64_t round, int64_t rounds, FunctionRef<void()> emit_body) {
+  const int first = graph.block->nodes.size();
+  emit_body();
+  for_each_seeded(Span<Node*>(graph.block->nodes).from(first), [&](Node& node) {
+    const int64_t inner_stream = node.option(option::kSeed2).integer() - 1;
+    set_option(node, option::kSeed2, (inner_stream * rounds + round) % INT32_MAX + 1);
+  });
 }
 
 ONNX2LITE_DETAIL_END
@@ -9262,7 +10187,8 @@ struct SequenceMap {
         const SequenceView sequence(call.graph, arguments[i]);
         arguments[i] = sequence.elements()[sequence.position(k, 0)];
       }
-      const Span<Value> mapped = call.run("body", arguments);
+      Span<Value> mapped;
+      emit_round(call.graph, k, length, [&] { mapped = call.run("body", arguments); });
       for (int i = 0; i < mapped.size(); ++i) results[i].push_back(mapped[i]);
     }
     for (int i = 0; i < results.size(); ++i)
@@ -9388,8 +10314,10 @@ constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_ev
 
 }  // namespace scattering
 
-inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum);
-inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd);
+inline constexpr Primitive kSegmentSum =
+    scattering::reducing(Builtin::UnsortedSegmentSum).with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kSegmentProd =
+    scattering::reducing(Builtin::UnsortedSegmentProd).with_traits(Trait::kIgnoresSign);
 inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedSegmentMax);
 inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
@@ -9404,7 +10332,7 @@ inline Value update_slice(Value x, Value part, Value corner) {
 }
 
 /// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
-/// maximum is the type's lowest finite number and a minimum its highest.
+/// maximum of int32 is negative, and other maxima and minima may be anything.
 inline Value segment_sum(Value data, Value ids, Dim count) {
   return scattering::segments(kSegmentSum, data, ids, count);
 }
@@ -9555,6 +10483,7 @@ class WhileBuilder {
     if (any_of(open_, [](const Axes& axes) { return !axes.empty(); })) {
       carry(dim_list(graph_, {0}), {0}, [&](Value) { return dim_list(graph_, {0, 0}); });
     }
+    if (may_be_prepared_again()) for_each_seeded(body_->nodes, &drop_seed);
     Block& condition = new_block(graph_);
     emit_into(graph_, condition, [&] {
       for (int i = 0; i < initial_.size(); ++i) open(new_input(graph_, condition, *initial_[i]), i);
@@ -9588,6 +10517,25 @@ class WhileBuilder {
   }
 
  private:
+  /// Whether the body has a shape that the runtime works out in each round, or bodies of its own,
+  /// which are allocated on each entry (kernels/while.cc, kernels/if.cc).
+  bool may_be_prepared_again() const {
+    const auto is_open = [](Value x) { return x && (x.is_symbolic() || !all_known(x.shape())); };
+    return any_of(body_->outputs, is_open) || any_of(body_->nodes, [&](const Node* node) {
+             return any_of(node->inputs, is_open) || node->kernel().has(Quirk::kSizesLate) ||
+                    !node->bodies.empty();
+           });
+  }
+
+  /// A generator starts over from its seed whenever it is prepared (kernels/random_ops.cc), which
+  /// would give every round the same numbers.
+  static void drop_seed(Node& generator) {
+    warn(generator.graph(), WarningCode::RandomNumbers,
+         {"a seed in this loop is dropped, since LiteRT would start over from it in each round"});
+    set_option(generator, option::kSeed, 0);
+    set_option(generator, option::kSeed2, 0);
+  }
+
   /// Opens the axes that change.
   Value open(Value x, int index) {
     for (const int axis : open_[index]) open_axis(x, axis);
@@ -9673,7 +10621,9 @@ inline std::optional<Values> unrolled(Graph& graph, int64_t rounds, Values state
   Vector<Value> scanned(graph.arena);
   int done = 0;
   while (done < rounds) {
-    const RoundResult round = step(dim_scalar(graph, done++), state);
+    RoundResult round;
+    emit_round(graph, done, rounds, [&] { round = step(dim_scalar(graph, done), state); });
+    ++done;
     state = round.state;
     scanned.append(round.scanned);
     if (done == rounds || !round.goes_on || is_all(round.goes_on, 1)) continue;
@@ -9927,107 +10877,6 @@ struct Scan {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/window.hpp
-// The sliding window that convolutions and pools share. Tensors are laid out as in ONNX.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Convolutions keep strides, dilations and padding in 16 bits, and pools their padding
-/// (kernels/internal/types.h, ConvParams and PaddingValues).
-inline constexpr int64_t kLongestStep = INT16_MAX;
-
-/// A window's course along one spatial axis.
-struct Slide {
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  Dim before = 0;  ///< Padding.
-  Dim after = 0;
-
-  int64_t extent() const { return (kernel - 1) * dilation + 1; }
-  Dim positions(Dim length) const {
-    return floor_div(before + length + after - extent(), stride) + 1;
-  }
-  bool is_idle() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
-
-  /// The padding that gives ceil(length / stride) positions, with the odd cell at the end.
-  Slide padded_same(Dim length) const {
-    const Dim total = maximum((ceil_div(length, stride) - 1) * stride + extent() - length, 0);
-    return {kernel, stride, dilation, floor_div(total, 2), total - floor_div(total, 2)};
-  }
-
-  /// Whether TFLite's SAME puts the window at the same places.
-  bool is_same(Dim length) const {
-    const Slide same = padded_same(length);
-    return extent() / 2 <= kLongestStep && before == same.before &&
-           positions(length) == same.positions(length);
-  }
-
-  bool is_valid(Dim length) const {
-    return before == 0 && positions(length) == Slide{kernel, stride, dilation}.positions(length);
-  }
-};
-
-using Window = PerAxis<Slide>;
-
-/// The spatial sizes of the result.
-inline Shape window_positions(Value x, const Window& window) {
-  Shape sizes;
-  for (int i = 0; i < window.size(); ++i) {
-    sizes.push_back(window[i].positions(x.dim(2 + i)));
-    require(x.graph(), !surely_less(sizes.back(), 1),
-            {"the window is larger than the input ", x.shape()});
-    assume_at_least(x.graph(), sizes.back(), 1);
-  }
-  return sizes;
-}
-
-/// The padding mode that stands for that of a 2-D window on an NHWC tensor, if there is one.
-inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& window) {
-  if (window[0].is_valid(nhwc[1]) && window[1].is_valid(nhwc[2])) return Padding::Valid;
-  if (window[0].is_same(nhwc[1]) && window[1].is_same(nhwc[2])) return Padding::Same;
-  return {};
-}
-
-/// The same for a convolution. On several threads CONV_2D takes an input of the window's own size
-/// for one position, unless it is padded in front (optimized/multithreaded_conv.h). SAME gives a
-/// window of 2 cells a second position there. XNNPACK up to LiteRT 2.19 works out SAME's padding
-/// without a sign, which wraps if the stride is longer than the window (convolution-nhwc.c).
-inline std::optional<Padding> convolution_padding(const Shape& nhwc, const Window& window) {
-  bool may_be_filled = true;
-  bool has_second_position = false;
-  bool skips_cells = false;
-  for (int i = 0; i < 2; ++i) {
-    may_be_filled &= !surely_differ(nhwc[1 + i], window[i].kernel);
-    has_second_position |= window[i].extent() == 2 && window[i].stride == 1;
-    skips_cells |= window[i].stride > window[i].extent();
-  }
-  const std::optional<Padding> mode = builtin_padding(nhwc, window);
-  const bool is_same_wrong = skips_cells || (may_be_filled && has_second_position);
-  return mode == Padding::Same && is_same_wrong ? std::nullopt : mode;
-}
-
-/// Pads an NHWC tensor as the window says.
-inline Value padded_for(Value x, const Window& window, Value filler = {}) {
-  return pad(x, {0, window[0].before, window[1].before, 0},
-             {0, window[0].after, window[1].after, 0}, filler);
-}
-
-/// What cell `tap` of the window sees at each of its positions along one axis.
-inline Value window_tap(Value x, int axis, const Slide& slide, int64_t tap, Value filler = {}) {
-  const Value padded = pad_axis(x, axis, slide.before, slide.after, filler);
-  return slice_axis(padded, axis, tap * slide.dilation, slide.positions(x.dim(axis)), slide.stride);
-}
-
-/// Runs `work` on [N, C, D, ...] with D moved into the batch.
-inline Value with_depth_in_batch(Value x, FunctionRef<Value(Value)> work) {
-  const Value y =
-      work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
-  return move_axis(reshape(y, Shape{x.dim(0), x.dim(2)} + y.shape().from(1)), 1, 2);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ops/window.hpp
 // The attributes that convolutions and pools share.
 
@@ -10080,196 +10929,6 @@ inline Window window_of(const Call& call, Value x, const Shape& kernel = {}) {
     if (mode == "SAME_LOWER") std::swap(window[i].before, window[i].after);
   }
   return window;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/convolution.hpp
-// Convolutions of any rank, from TFLite's 2-D ones, which alone are fast, quantized and portable.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr OptionsTable kConv2DOptions =
-    options_table(UnionTag{1}, option::kPadding, option::kStrideW, option::kStrideH,
-                  option::kActivation, option::kDilationW, option::kDilationH);
-inline constexpr OptionsTable kDepthwiseConv2DOptions = options_table(
-    UnionTag{2}, option::kPadding, option::kStrideW, option::kStrideH, option::kDepthMultiplier,
-    option::kActivation, option::kDilationW, option::kDilationH);
-inline constexpr OptionsTable kTransposeConvOptions = options_table(
-    UnionTag{49}, option::kPadding, option::kStrideW, option::kStrideH, option::kActivation);
-
-inline constexpr Primitive kConv2D = describe(Builtin::Conv2D)
-                                         .with_roles(Role::Data, Role::Weights, Role::Bias)
-                                         .with_options(kConv2DOptions);
-inline constexpr Primitive kDepthwiseConv2D = describe(Builtin::DepthwiseConv2D)
-                                                  .with_roles(Role::Data, Role::Weights, Role::Bias)
-                                                  .with(&Primitive::channel_axis, uint8_t{3})
-                                                  .with_options(kDepthwiseConv2DOptions);
-inline constexpr Primitive kTransposeConv =
-    describe(Builtin::TransposeConv)
-        .with_roles(Role::NewShape, Role::Weights, Role::Data, Role::Bias)
-        .with_options(kTransposeConvOptions);
-
-/// A convolution on NHWC that is in no block yet. Its `window` has the height first.
-inline Node& new_convolution(const Primitive& primitive, Span<const Value> inputs,
-                             const TensorInfo& result, const Window& window, Padding padding) {
-  for (const Slide& slide : window) {
-    if (std::max(slide.stride, slide.dilation) > kLongestStep)
-      unsupported(inputs[0].graph(), {"strides and dilations end at ", kLongestStep});
-  }
-  Node& node = new_node(inputs[0].graph(), primitive, inputs, {&result, 1},
-                        {{option::kPadding, padding},
-                         {option::kStrideH, window[0].stride},
-                         {option::kStrideW, window[1].stride},
-                         {option::kDilationH, window[0].dilation},
-                         {option::kDilationW, window[1].dilation}});
-  if (node.has_option(option::kDepthMultiplier))
-    set_option(node, option::kDepthMultiplier, fixed(result.shape[3]) / fixed(inputs[0].dim(3)));
-  return node;
-}
-
-namespace convolutions {
-
-inline Value bias_or_zeros(Value bias, Value like, Dim channels) {
-  return bias ? bias : full(like.graph(), like.type(), {channels}, 0);
-}
-
-inline Value planar(Value x, Value weights, Value bias, Window window, int64_t groups) {
-  const Dim channels = weights.dim(0);
-  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{channels};
-  for (Slide& slide : window) slide.dilation = slide.kernel == 1 ? 1 : slide.dilation;
-  x = channels_last(x);
-  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
-  if (!mode) x = padded_for(x, window);
-  bias = bias_or_zeros(bias, x, channels);
-  const bool is_depthwise = groups > 1 && weights.dim(1) == 1;
-  weights = is_depthwise ? transpose(weights, {1, 2, 3, 0}) : channels_last(weights);
-  Node& node = new_convolution(is_depthwise ? kDepthwiseConv2D : kConv2D, {x, weights, bias},
-                               {x.type(), shape}, window, mode.value_or(Padding::Valid));
-  return channels_first(emit(node)[0]);
-}
-
-inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
-                             int64_t groups) {
-  Graph& graph = x.graph();
-  pointwise::require_same_type(x, weights);
-  require(graph, is_float(x.type()), {"the input must be floating-point, not ", x.type()});
-  require(graph,
-          !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 &&
-              weights.size() != 0,
-          {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
-           x.shape()});
-  fixed(x.dim(1));
-  mark_as_workload(x);
-  for (const Dim dim : weights.shape()) fixed(dim);
-  if (!bias) return;
-  pointwise::require_same_type(x, bias);
-  require(graph, bias.shape() == Shape{outputs},
-          {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
-}
-
-}  // namespace convolutions
-
-/// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
-inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
-  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
-  if (window.size() == 2) return convolutions::planar(x, weights, bias, window, groups);
-  if (window.size() == 1) {
-    return squeeze(
-        convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
-        {2});
-  }
-  if (all_of(window.from(1), [](const Slide& slide) { return slide.is_idle(); })) {
-    const auto as_plane = [](Value v) {
-      return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))});
-    };
-    const Value y = convolution(as_plane(x), as_plane(weights), bias, window.first(2), groups);
-    return reshape(y, y.shape().first(3) + x.shape().from(3));
-  }
-  Value sum;
-  for (int64_t tap = 0; tap < window[0].kernel; ++tap) {
-    const Value term = with_depth_in_batch(window_tap(x, 2, window[0], tap), [&](Value slabs) {
-      return convolution(slabs, part_at(weights, 2, tap), sum ? Value() : bias, window.from(1),
-                         groups);
-    });
-    sum = sum ? sum + term : term;
-  }
-  return sum;
-}
-
-namespace convolutions {
-
-/// The size of a transposed convolution's result. Its padding is cut off, and may be negative.
-inline Dim spread_length(const Slide& slide, Dim length) {
-  return (length - 1) * slide.stride + slide.extent() - slide.before - slide.after;
-}
-
-inline Value planar_transposed(Value x, Value weights, Value bias, const Window& window) {
-  Graph& graph = x.graph();
-  const Dim channels = weights.dim(1);
-  Shape wanted{x.dim(0), 0, 0, channels};
-  Shape whole = wanted;
-  bool is_same = true;
-  for (int i = 0; i < 2; ++i) {
-    const Slide& slide = window[i];
-    wanted[1 + i] = spread_length(slide, x.dim(2 + i));
-    whole[1 + i] = wanted[1 + i] + slide.before + maximum(slide.after, 0);
-    is_same &= wanted[1 + i] == x.dim(2 + i) * slide.stride && slide.kernel >= slide.stride &&
-               slide.before == (slide.kernel - slide.stride) / 2;
-  }
-  if (is_same) whole = wanted;
-  const Value y = emit(kTransposeConv,
-                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
-                        bias_or_zeros(bias, x, channels)},
-                       {x.type(), whole},
-                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
-                        {option::kStrideH, window[0].stride},
-                        {option::kStrideW, window[1].stride}});
-  return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
-}
-
-}  // namespace convolutions
-
-/// The weights are [C, O / groups, ...].
-inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
-                                    int64_t groups) {
-  convolutions::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
-  if (window.size() == 1) {
-    return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias,
-                                          Window{Slide{}} + window, groups),
-                   {2});
-  }
-  const auto fits_builtin = [](const Slide& slide) {
-    return slide.extent() == slide.kernel && std::max(slide.kernel, slide.stride) <= kLongestStep &&
-           surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
-  };
-  if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
-    return convolutions::planar_transposed(x, weights, bias, window);
-  }
-  // Otherwise: spread the input out, and convolve with the mirrored kernel.
-  const Shape kernel = weights.shape().from(2);
-  const Dim inputs = floor_div(weights.dim(0), groups);
-  weights =
-      reshape(move_axis(reshape(weights, Shape{groups, inputs, weights.dim(1)} + kernel), 2, 1),
-              Shape{weights.dim(1) * groups, inputs} + kernel);
-  Shape before = zeros(x.rank());
-  Shape after = before;
-  Window plain;
-  for (int i = 0; i < window.size(); ++i) {
-    const Slide& slide = window[i];
-    x = spread(x, 2 + i, slide.stride);
-    weights = reverse(weights, 2 + i);
-    before[2 + i] = slide.extent() - 1 - slide.before;
-    after[2 + i] = slide.extent() - slide.stride - slide.after;
-    plain.push_back({slide.kernel, 1, slide.dilation});
-  }
-  return convolution(pad_or_crop(x, before, after), weights, bias, plain, groups);
-}
-
-/// XNNPACK in LiteRT 2.19 takes a convolution's bias to be float16 exactly if its weights are, and
-/// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
-inline bool needs_bias_like_weights(const Node& node) {
-  return weighted(node) && node.has_option(option::kPadding);
 }
 
 ONNX2LITE_DETAIL_END
@@ -10676,7 +11335,8 @@ inline constexpr OptionsTable kUniqueOptions = options_table(UnionTag{80}, optio
 inline constexpr Primitive kWhere = describe(Builtin::Where);
 inline constexpr Primitive kSuppress =
     describe(Builtin::NonMaxSuppressionV4).with_roles(Role::Data, Role::Data);
-inline constexpr Primitive kUnique = describe(Builtin::Unique).with_options(kUniqueOptions);
+inline constexpr Primitive kUnique =
+    describe(Builtin::Unique).with_traits(Trait::kIgnoresSign).with_options(kUniqueOptions);
 
 namespace searching {
 
@@ -10971,6 +11631,114 @@ struct NonMaxSuppression {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/proved_range.hpp
+// What a tensor can hold, whatever the inputs are. Unlike the estimate, this may remove a guard.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The bounds hold up to the rounding of floats, and say nothing of NaN.
+class RangeProver {
+ public:
+  static Range range_of(Value x, int budget = kMostVisits) {
+    x = x.current();
+    if (x.type() == Type::Bool) return {0, 1};
+    if (is_integer(x.type()))
+      return size_of(x.type()) < 8 ? Range{static_cast<double>(lowest_integer(x.type())),
+                                           static_cast<double>(highest_integer(x.type()))}
+                                   : kAllValues;
+    // The estimate reads a constant of this size in full.
+    if (x.is_constant())
+      return x.size().number() <= kMostElements ? estimated_range(x) : kAllValues;
+    const Node* node = x->producer;
+    if (!node || budget <= 0) return kAllValues;
+    const Range range = of_result(*node, share_of(budget, *node));
+    const RangeRule* rule = node->primitive->ranges;
+    const Range bounds = rule ? rule->results : bounds_of(node->activation());
+    if (!(range.low <= range.high)) return bounds;
+    return {std::clamp(range.low, bounds.low, bounds.high),
+            std::clamp(range.high, bounds.low, bounds.high)};
+  }
+
+ private:
+  static constexpr int kMostVisits = 128;
+  static constexpr int64_t kMostElements = int64_t{1} << 22;
+
+  static Range up_to(double magnitude) { return {-magnitude, magnitude}; }
+
+  /// A monotone function has its extremes at the ends of its operands' ranges, or at 0.
+  static Range of_monotone(const Node& node, int budget) {
+    const double parameter = node.option(option::kAlpha).real();
+    const Range a = range_of(node.inputs[0], budget);
+    if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
+      return {0, a.magnitude() * a.magnitude()};
+    const Range b =
+        node.inputs.size() > 1 ? range_of(node.inputs[1], budget) : Range{parameter, parameter};
+    const bool has_pole = (node.is(Builtin::Div) && b.includes(0)) ||
+                          (is_any_of(node, {Builtin::Pow, Builtin::Rsqrt}) && a.low <= 0);
+    if (has_pole) return kAllValues;
+    Range result;
+    for (const double x : {a.low, a.high, a.includes(0) ? 0 : a.low}) {
+      for (const double y : {b.low, b.high})
+        result = result.with(node.primitive->element->real(x, y));
+    }
+    return result;
+  }
+
+  /// A sum of `terms` products.
+  static Range of_products(Value a, Value b, Dim terms, Value bias, int budget) {
+    const double factor = range_of(a, budget).magnitude();
+    if (!std::isfinite(factor) || !terms.is_known() || is_quantized(b)) return kAllValues;
+    return up_to(static_cast<double>(terms.number()) * factor * range_of(b, budget).magnitude() +
+                 (bias ? range_of(bias, budget).magnitude() : 0));
+  }
+
+  static Range of_result(const Node& node, int budget) {
+    if (node.has(Trait::kMonotone)) return of_monotone(node, budget);
+    const Value x = data_of(node);
+    if (const std::optional<Weighted> at = weighted(node)) {
+      const Value weights = node.inputs[at->weights];
+      return of_products(x, weights, product(weights.shape().without(at->channel_axis)),
+                         node.input(at->bias), budget);
+    }
+    switch (node.builtin()) {
+      case Builtin::Dequantize: {
+        if (!is_quantized(x)) return range_of(x, budget);
+        const Span<const float> scales = x->quantization->scales;
+        const Range integers = range_of(x);
+        return up_to((integers.high - integers.low) *
+                     *std::max_element(scales.begin(), scales.end()));
+      }
+      case Builtin::BatchMatMul:
+        return of_products(x, node.inputs[1], x.dim(-1), {}, budget);
+      case Builtin::Sum:
+      case Builtin::CumSum:
+        return x.size().is_known()
+                   ? up_to(static_cast<double>(x.size().number()) * range_of(x, budget).magnitude())
+                   : kAllValues;
+      case Builtin::Gelu:
+      case Builtin::HardSwish:
+        return up_to(range_of(x, budget).magnitude());
+      case Builtin::L2Normalization:
+        return up_to(1);
+      default:
+        break;
+    }
+    const bool picks = node.has(Trait::kMovesData) || node.has(Trait::kSelects) ||
+                       node.has(Trait::kAverages) ||
+                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast});
+    if (!picks) return kAllValues;
+    Range operands{0, 0};  // For padding.
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i], budget));
+    }
+    return operands;
+  }
+};
+
+inline Range proved_range(Value x) { return RangeProver::range_of(x); }
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/quantize.hpp
 // Between reals and the integers that stand for them.
 
@@ -11001,27 +11769,62 @@ inline const Constant* evaluate_quantize(const Evaluation& e) {
   return e.finish(result);
 }
 
+inline constexpr Primitive kBareQuantize = describe(Builtin::Quantize)
+                                               .with_axes(AxisRule::Elementwise)
+                                               .with_traits(Trait::kSetsScale)
+                                               .with_evaluator(evaluate_quantize);
+
+/// XNNPACK takes no int16, so LiteRT's builtin kernel quantizes such an input.
+inline bool is_int16_input(const Node& node) {
+  return node.graph().profile.runs_on_xnnpack && node.output().type() == Type::Int16 &&
+         !before_rearrangements(node.inputs[0])->producer;
+}
+
+/// Guards on the side of the integers, so that the model gets no float operator. With a zero point
+/// of 0 only positive numbers go wrong: x86 converts what is too large to the lowest int32.
+inline Value saturated_int16(Value x, Value y, double limit) {
+  const Value integers = emit(kBareQuantize, {x}, shaped_like(y, x.shape()));
+  const Value plain = emit_kept(new_node(x.graph(), kCast, {integers}, {{y.type(), x.shape()}}));
+  const Value saturated = select(x > limit, INT16_MAX, plain);
+  return reshape(emit_kept(new_node(x.graph(), kCast, {saturated}, {*integers})), y.shape());
+}
+
+/// What may reach a QUANTIZE. XNNPACK and the GPU saturate by themselves, so for them the clamp is
+/// a mere precaution, which an estimate may leave out. So may it before an Edge TPU, whose compiler
+/// leaves to the CPU all that follows a float operator.
+inline Range range_before_quantizing(const Node& node) {
+  const Graph& graph = node.graph();
+  const Value x = node.inputs[0];
+  const bool misses_xnnpack =
+      node.output().type() == Type::Int16 || graph.oldest_release < kOldestUsualRelease.minor;
+  const bool runs_builtin =
+      graph.profile.has_micro_faults || (graph.profile.runs_on_xnnpack && misses_xnnpack);
+  return runs_builtin ? proved_range(x) : estimated_range(x);
+}
+
 /// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
 /// 2^31 steps on (reference/quantize.h). Floats that can get there are clamped first.
 inline void saturate_before_quantizing(Node& node) {
   constexpr double kSafeSteps = 0x1p30;
   constexpr int kHighestRank = 4;  // Of MAXIMUM and MINIMUM in every runtime.
   const Value x = node.inputs[0];
+  const Value y = node.output();
   if (x.type() != Type::Float32) return;
-  const Range range = estimated_range(x);
-  const double limit = kSafeSteps * scale_of(node.output());
+  const Range range = range_before_quantizing(node);
+  const double limit = std::min<double>(kSafeSteps * scale_of(y), FLT_MAX);
   if (range.magnitude() <= limit) return;
   const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
-  const Value clamped =
-      clamp(list, range.low < -limit ? -limit : -HUGE_VAL, range.high > limit ? limit : HUGE_VAL);
-  replace(node, emit_like(node, {reshape(clamped, x.shape())}, *node.output()));
+  if (is_int16_input(node)) return replace(node, saturated_int16(list, y, limit));
+  Range bounds{range.low < -limit ? -limit : -HUGE_VAL, range.high > limit ? limit : HUGE_VAL};
+  // RELU is cheaper than MAXIMUM, and RELU6 guards both ends at once.
+  if (zero_point_of(y) == lowest_integer(y.type()) && range.low < -limit) {
+    const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
+    bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
+  }
+  replace(node, emit_like(node, {reshape(clamp(list, bounds.low, bounds.high), x.shape())}, *y));
 }
 
-inline constexpr Primitive kQuantize = describe(Builtin::Quantize)
-                                           .with_axes(AxisRule::Elementwise)
-                                           .with_traits(Trait::kSetsScale)
-                                           .with_evaluator(evaluate_quantize)
-                                           .with_lowering(saturate_before_quantizing);
+inline constexpr Primitive kQuantize = kBareQuantize.with_lowering(saturate_before_quantizing);
 inline constexpr Primitive kDequantize =
     describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise);
 
@@ -11264,28 +12067,77 @@ ONNX2LITE_DETAIL_BEGIN
 /// Lets the operators of this node become hybrid kernels.
 inline void allow_hybrid(const Call& call) { call.graph.origin->is_dynamic = true; }
 
-/// `linear` of 8-bit input 0 and weights 1, less their zero points, exactly. `terms` products go
-/// into each sum. The floats that compute it hold whole numbers up to 2^24, so a long sum takes
-/// the input a few bits at a time.
-inline Value integer_product(const Call& call, Dim terms, int64_t input_axis, int64_t weight_axis,
-                             FunctionRef<Value(Value, Value)> linear) {
+namespace integer_products {
+
+/// Floats hold whole numbers up to this.
+inline constexpr int64_t kLargestSum = 1 << 24;
+/// So many products of one bit and one weight stay below that.
+inline constexpr int64_t kMostTerms = kLargestSum / 2 / 255;
+
+using Linear = FunctionRef<Value(Value, Value)>;
+
+/// The sum of `of_digit` over the digits of numbers below 256 in size, each times its unit.
+inline Value by_digits(Value x, int base, FunctionRef<Value(Value)> of_digit) {
+  Value total = dim_scalar(x.graph(), 0);
+  for (int unit = 1; unit < 256; unit *= base) {
+    const Value higher = unit * base < 256 ? floor(x * (1.0 / base)) : Value();
+    total = total + of_digit(higher ? x - higher * base : x) * unit;
+    x = higher;
+  }
+  return total;
+}
+
+/// `linear` of whole numbers as int32, with `terms` products in each sum. A long sum takes the
+/// input a few bits at a time, and one of open length the weights too.
+inline Value exactly(Value x, Value weights, Dim terms, Linear linear) {
+  const int weight_base = surely_at_most(terms, kMostTerms) ? 256 : 4;
+  int base = weight_base == 256 ? 256 : 16;
+  while (weight_base == 256 && !surely_at_most(terms * base * 255, kLargestSum))
+    base = base == 256 ? 16 : base / 2;
+  return by_digits(x, base, [&](Value digit) {
+    return by_digits(weights, weight_base,
+                     [&](Value part) { return cast(linear(digit, part), Type::Int32); });
+  });
+}
+
+/// Where the operands of a product have their zero points, and the channels that it sums over.
+struct OperandAxes {
+  int64_t zero_points;
+  int summed;
+};
+
+}  // namespace integer_products
+
+/// `linear` of 8-bit input 0 and weights 1, less their zero points, exactly. Each sum has `taps`
+/// products for each channel. One that is too long for floats is cut into pieces.
+inline Value integer_product(const Call& call, Dim taps, integer_products::OperandAxes input_axes,
+                             integer_products::OperandAxes weight_axes,
+                             integer_products::Linear linear) {
+  using integer_products::kMostTerms;
   Graph& graph = call.graph;
   const Value one = scalar(graph, Type::Float32, 1);
-  const Value x = call.input(0);
-  const Value weights =
-      dequantize_linear(call, call.input(1), {one, call.optional_input(3), weight_axis});
-  Value rest = cast(x, Type::Float32) -
-               Scaling{one, {}, input_axis}.spread_over(call, call.optional_input(2), x);
-  int base = 256;
-  while (base > 2 && !surely_at_most(terms * base * 255, 1 << 24))
-    base = base == 256 ? 16 : base / 2;
-  if (surely_less(1 << 24, terms * base * 255))
-    warn(graph, WarningCode::PrecisionLost, {"sums of ", terms, " products may be rounded"});
+  const Value x = call.input(0, input_axes.summed + 1);
+  const Value weights = dequantize_linear(call, call.input(1),
+                                          {one, call.optional_input(3), weight_axes.zero_points});
+  const Value steps = cast(x, Type::Float32) - Scaling{one, {}, input_axes.zero_points}.spread_over(
+                                                   call, call.optional_input(2), x);
+  const Dim channels = weights.dim(weight_axes.summed);
   Value total = dim_scalar(graph, 0);
-  for (int unit = 1; unit < 256; unit *= base) {
-    const Value higher = unit * base < 256 ? floor(rest * (1.0 / base)) : Value();
-    total = total + cast(linear(higher ? rest - higher * base : rest, weights), Type::Int32) * unit;
-    rest = higher;
+  if (surely_less(kMostTerms, channels * taps)) {
+    if (!channels.is_known() || !surely_at_most(taps, kMostTerms) ||
+        surely_differ(x.dim(input_axes.summed), channels))
+      call.unsupported({"sums of ", channels * taps, " products cannot be exact here; at most ",
+                        kMostTerms, " can"});
+    const int64_t piece = kMostTerms / bounds_of(taps).high;
+    for (int64_t first = 0; first < channels.number(); first += piece) {
+      const int64_t count = std::min(piece, channels.number() - first);
+      total =
+          total + integer_products::exactly(slice_axis(steps, input_axes.summed, first, count),
+                                            slice_axis(weights, weight_axes.summed, first, count),
+                                            taps * count, linear);
+    }
+  } else {
+    total = integer_products::exactly(steps, weights, channels * taps, linear);
   }
   const Node* source = x.made_by(Builtin::IntegerProduct);
   if (!source || source->input(3) != call.optional_input(2) || !is_encoded(weights)) return total;
@@ -11314,7 +12166,8 @@ struct DynamicQuantizeLinear {
 struct MatMulInteger {
   static constexpr OpInfo info{"MatMulInteger", 10, "", "FULLY_CONNECTED BATCH_MATMUL"};
   static Value build(Call& call) {
-    return integer_product(call, call.input(0, 1).dim(-1), -2, -1,
+    return integer_product(call, 1, {-2, call.input(0, 1).rank() - 1},
+                           {-1, std::max(call.input(1, 1).rank() - 2, 0)},
                            [](Value x, Value weights) { return matmul(x, weights); });
   }
 };
@@ -11322,7 +12175,7 @@ struct MatMulInteger {
 struct ConvInteger {
   static constexpr OpInfo info{"ConvInteger", 10, kConvAttributes, "CONV_2D DEPTHWISE_CONV_2D"};
   static Value build(Call& call) {
-    return integer_product(call, product(call.input(1).shape().from(1)), 1, 0,
+    return integer_product(call, product(call.input(1, 3).shape().from(2)), {1, 1}, {0, 1},
                            [&](Value x, Value weights) { return convolve(call, x, weights, {}); });
   }
 };
@@ -11528,8 +12381,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// 2^-53.
 inline Value one_plus(Value x) {
   if (x.type() != Type::Float64 || !x.graph().profile.computes_in_int64) return x + 1;
-  const auto bits_of = [](Value y) { return emit(kBitcast, {y}, {Type::Int64, y.shape()}); };
-  const Value steps = bits_of(scalar_like(x, -1)) - bits_of(x);
+  const Value steps = bitcast(scalar_like(x, -1), Type::Int64) - bitcast(x, Type::Int64);
   return select(x < -0.5, cast(steps, x.type()) * 0x1p-53, x + 1);
 }
 
@@ -11911,6 +12763,16 @@ inline Value mean_with_updates(Value rows, Value places, Value updates) {
   return cast(whole + exact_floor_div(rest, terms), type);
 }
 
+/// The kernels give a row without updates the last finite number of the type that they compute in.
+inline Value extreme_with_updates(Value rows, Value places, Value updates, bool is_maximum) {
+  const Dim count = rows.dim(0);
+  const Value y = is_maximum ? maximum(rows, segment_max(updates, places, count))
+                             : minimum(rows, segment_min(updates, places, count));
+  if (rows.type() == Type::Float32 && !may_be_infinite(rows)) return y;
+  const Value is_updated = segment_max(places, places, count) >= 0;
+  return select(along_axis(is_updated, 0, rows.rank()), y, rows);
+}
+
 /// `rows` with the updates written to `places`. Of several for one place the last wins.
 inline Value scatter_rows(Value rows, Value places, Value updates,
                           std::string_view reduction = "none") {
@@ -11923,8 +12785,8 @@ inline Value scatter_rows(Value rows, Value places, Value updates,
   if (reduction == "add") return rows + segment_sum(updates, places, count);
   if (reduction == "mean") return mean_with_updates(rows, places, updates);
   if (reduction == "mul") return rows * segment_prod(updates, places, count);
-  if (reduction == "max") return maximum(rows, segment_max(updates, places, count));
-  if (reduction == "min") return minimum(rows, segment_min(updates, places, count));
+  if (reduction == "max" || reduction == "min")
+    return extreme_with_updates(rows, places, updates, reduction == "max");
   const Value winners =
       segment_max(iota(graph, places.size()) + dim_scalar(graph, count), places, count);
   return gather(concat({rows, updates}, 0), maximum(winners, iota(graph, count)), 0);
@@ -12030,7 +12892,11 @@ struct OneHot {
   static Value build(Call& call) {
     const int axis = call.axis(call.integer("axis", -1), call.input(0).rank() + 1);
     const Dim depth = maximum(dims_in(cast(reshape(call.input(1), {}), Type::Int64))[0], 0);
-    const Value indices = wrapped_positions(unsqueeze(cast(call.input(0), Type::Int32), axis),
+    Value given = call.input(0);
+    // An index beyond int32 matches nothing, but its low bits might.
+    if (!fits_int32(given) && given.type() != Type::Float32)
+      given = minimum(is_unsigned(given.type()) ? given : maximum(given, -INT32_MAX), INT32_MAX);
+    const Value indices = wrapped_positions(unsqueeze(cast(before_jump(given), Type::Int32), axis),
                                             dim_scalar(call.graph, depth));
     const Value values = reshape(call.input(2), {2});
     return select(equal(indices, along_axis(iota(call.graph, depth), axis, indices.rank())),
@@ -12737,7 +13603,7 @@ namespace ops::microsoft {
 
 struct DynamicQuantizeMatMul {
   static constexpr OpInfo info =
-      microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input differently");
+      microsoft_op("DynamicQuantizeMatMul", "", "FULLY_CONNECTED", "rounds its input more finely");
   static Value build(Call& call) {
     allow_hybrid(call);
     const Value y =
@@ -12748,7 +13614,7 @@ struct DynamicQuantizeMatMul {
 
 struct MatMulIntegerToFloat {
   static constexpr OpInfo info =
-      microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input differently");
+      microsoft_op("MatMulIntegerToFloat", "", "FULLY_CONNECTED", "rounds its input more finely");
   static Value build(Call& call) {
     const Value x = real_activations(call, {call.input(2), call.optional_input(4), -2});
     const Value y = matmul(
@@ -12760,7 +13626,7 @@ struct MatMulIntegerToFloat {
 struct DynamicQuantizeLSTM {
   static constexpr OpInfo info =
       microsoft_op("DynamicQuantizeLSTM", recurrent::kLstmAttributes, "FULLY_CONNECTED WHILE",
-                   "rounds its input differently");
+                   "rounds its input more finely");
   static void build(Call& call) {
     allow_hybrid(call);
     const auto weights = [&](int index, int first_parameter) {
@@ -12879,7 +13745,7 @@ struct Attention {
 struct QAttention {
   static constexpr OpInfo info =
       microsoft_op("QAttention", Attention::info.attributes, Attention::info.builtins,
-                   "as Attention; rounds its input differently");
+                   "as Attention; rounds its input more finely");
   static void build(Call& call) {
     const Value x = real_activations(call, {call.input(3), call.optional_input(6)});
     const Value weights =
@@ -13248,7 +14114,7 @@ class GroupedAttention {
       scores = scores + pad_or_crop(with_rank(bias, 4), zeros(4),
                                     zeros(4).with(3, key.dim(2) - bias.dim(-1)));
     const Value weights = weights_of(scores + mask_bias(visible(key.dim(2)), scores, -FLT_MAX));
-    call_.set_output(0, join_heads(headwise_product(weights, value)));
+    call_.set_output(0, join_heads(zero_where_blind(headwise_product(weights, value))));
     call_.set_output(1, key);
     call_.set_output(2, value);
   }
@@ -13290,8 +14156,7 @@ class GroupedAttention {
     if (const Value gain = call_.optional_input(norm))
       x = rms_normalized(x, {3}, call_.real(epsilon, call_.real("qk_norm_epsilon", 1e-6F))) * gain;
     if (!call_.flag("do_rotary")) return x;
-    // Padding is at position 1.
-    Value positions = appends() ? places_ : select(places_ < used_, places_, 1);
+    Value positions = places_;  // The padding of a prompt counts on like its tokens.
     if (call_.optional_input(kPositions)) {
       // A prompt counts on from the very first of them.
       const Value given = cast(call_.input(kPositions, 2, 2), Type::Int32);
@@ -13322,10 +14187,21 @@ class GroupedAttention {
     const Value query = unsqueeze(places_, 2);
     Value is_visible = key < unsqueeze(used_, 2);
     if (call_.flag("causal", true)) is_visible = logical_and(is_visible, key <= query);
-    const int64_t window = call_.integer("local_window_size", -1);
-    if (window >= 0 && window < INT32_MAX)
-      is_visible = logical_and(is_visible, query - dim_scalar(graph_, window) < key);
+    if (const Value width = window()) is_visible = logical_and(is_visible, query - width < key);
     return unsqueeze(is_visible, 1);
+  }
+
+  /// How many keys a query looks back over, or null for all.
+  Value window() const {
+    const int64_t width = call_.integer("local_window_size", -1);
+    return width >= 0 && width < INT32_MAX ? dim_scalar(graph_, width) : Value();
+  }
+
+  /// A query so far into a prompt's padding that its window holds no token gives zeros.
+  Value zero_where_blind(Value heads) const {
+    if (!window() || appends() || length_ == 1) return heads;
+    const Value sees_a_token = places_ - window() + 1 < used_;
+    return heads * unsqueeze(unsqueeze(cast(sees_a_token, heads.type()), 1), 3);
   }
 
   /// A sink is one more score in each row, which takes weight and has no value.
@@ -13625,121 +14501,6 @@ struct SkipGroupNorm {
 };
 
 }  // namespace ops::microsoft
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/pooling.hpp
-// Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace option {
-inline constexpr OptionKey kFilterW{"filter_w", OptionKey::kInt};
-inline constexpr OptionKey kFilterH{"filter_h", OptionKey::kInt};
-}  // namespace option
-
-inline constexpr OptionsTable kPool2DOptions =
-    options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
-                  option::kFilterW, option::kFilterH, option::kActivation);
-
-inline constexpr Primitive kMaxPool2D =
-    describe(Builtin::MaxPool2D).with_traits(Trait::kSelects).with_options(kPool2DOptions);
-inline constexpr Primitive kAveragePool2D =
-    describe(Builtin::AveragePool2D).with_traits(Trait::kAverages).with_options(kPool2DOptions);
-
-inline Value lowest_like(Value x) {
-  return is_float(x.type()) ? scalar_like(x, -HUGE_VAL)
-                            : integer_scalar(x.graph(), x.type(), lowest_integer(x.type()));
-}
-
-namespace pooling {
-
-/// The padding counts as zeros in an average, unless `may_skip_padding` lets SAME stand for it.
-inline Value planar(const Primitive& primitive, Value x, const Window& window,
-                    bool may_skip_padding) {
-  const Slide h = window[0];
-  const Slide w = window[1];
-  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{x.dim(1)};
-  x = channels_last(x);
-  std::optional<Padding> mode = builtin_padding(x.shape(), window);
-  if (mode == Padding::Same && !may_skip_padding) mode = std::nullopt;
-  if (!mode) x = padded_for(x, window, primitive.has(Trait::kSelects) ? lowest_like(x) : Value());
-  return channels_first(emit(primitive, {x}, {x.type(), shape},
-                             {{option::kPadding, mode.value_or(Padding::Valid)},
-                              {option::kStrideH, h.stride},
-                              {option::kStrideW, w.stride},
-                              {option::kFilterH, h.kernel},
-                              {option::kFilterW, w.kernel}}));
-}
-
-/// The maximum, or the mean with the padding as zeros.
-inline Value separable(const Primitive& primitive, Value x, Window window) {
-  const bool is_max = primitive.has(Trait::kSelects);
-  window_positions(x, window);
-  for (int i = 0; i < window.size(); ++i) {
-    const Slide slide = window[i];
-    // XNNPACK takes no pool that skips cells (xnnpack_delegate.cc, CheckPoolingParams).
-    if (slide.is_idle() ||
-        (slide.dilation == 1 && slide.stride <= slide.kernel && i >= window.size() - 2))
-      continue;
-    if (slide.dilation == 1 && slide.kernel > 2 && i >= window.size() - 2) continue;
-    Value total;
-    for (int64_t tap = 0; tap < slide.kernel; ++tap) {
-      const Value cells = window_tap(x, 2 + i, slide, tap, is_max ? lowest_like(x) : Value());
-      if (total) total = is_max ? maximum(total, cells) : total + cells;
-      if (tap == 0) total = cells;
-    }
-    x = is_max ? total : total * (1.0 / static_cast<double>(slide.kernel));
-    window[i] = {};
-  }
-  if (all_of(window, [](const Slide& slide) { return slide.is_idle(); })) return x;
-  if (window.size() == 1)
-    return squeeze(planar(primitive, unsqueeze(x, 2), Window{Slide{}} + window, is_max), {2});
-  if (window.size() == 2) return planar(primitive, x, window, is_max);
-  return with_depth_in_batch(
-      x, [&](Value slabs) { return separable(primitive, slabs, window.from(1)); });
-}
-
-}  // namespace pooling
-
-inline Value max_pool(Value x, const Window& window) {
-  return pooling::separable(kMaxPool2D, x, window);
-}
-
-/// The mean over the cells that lie in the input or in the padding of `counted`.
-inline Value average_pool(Value x, const Window& window, const Window& counted) {
-  Graph& graph = x.graph();
-  bool is_builtin = window.size() <= 2;
-  bool is_global = true;
-  for (int i = 0; i < window.size(); ++i) {
-    is_builtin &= window[i].dilation == 1 && window[i].is_same(x.dim(2 + i)) &&
-                  counted[i].before + counted[i].after == 0;
-    is_global &= x.dim(2 + i) == window[i].kernel && window[i].before + window[i].after == 0;
-  }
-  window_positions(x, window);
-  if (is_global) return reduce_mean(x, axes_between(2, x.rank()));
-  if (is_builtin && window.size() == 2) return pooling::planar(kAveragePool2D, x, window, true);
-  if (is_builtin)
-    return squeeze(pooling::planar(kAveragePool2D, unsqueeze(x, 2), Window{Slide{}} + window, true),
-                   {2});
-
-  const Value means = pooling::separable(kAveragePool2D, x, window);
-  Value correction = scalar_like(x, 1);
-  for (int i = 0; i < window.size(); ++i) {
-    const Slide& slide = window[i];
-    if (slide.before == counted[i].before && slide.after == counted[i].after) continue;
-    const Value starts =
-        unsqueeze(iota(graph, means.dim(2 + i)), 1) * dim_scalar(graph, slide.stride);
-    const Value cells = starts + (iota(graph, slide.kernel) * dim_scalar(graph, slide.dilation) -
-                                  dim_scalar(graph, slide.before));
-    const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before),
-                                     cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
-    const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
-    correction =
-        correction * along_axis(static_cast<double>(slide.kernel) / count, 2 + i, x.rank());
-  }
-  return means * correction;
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -14110,8 +14871,8 @@ inline Value reals_of(const Call& call, std::string_view name, std::string_view 
 }
 
 inline Value as_float32(Value x) {
-  if (x.type() == Type::Float64)
-    warn(x.graph(), WarningCode::PrecisionLost, {"float64 features are read as float32"});
+  if (x.type() == Type::Float64 && !x.is_constant())
+    require_narrowing(x.graph(), {x.graph().profile.runtime, " has no arithmetic for float64"});
   return cast(x, Type::Float32);
 }
 
@@ -14432,7 +15193,7 @@ struct Imputer {
 struct Binarizer {
   static constexpr OpInfo info = ml_op("Binarizer", "threshold", "LESS CAST");
   static Value build(Call& call) {
-    const Value x = call.input(0);
+    const Value x = before_jump(call.input(0));
     const float threshold = call.real("threshold", 0);
     return cast(x > (is_float(x.type()) ? threshold : std::floor(threshold)), x.type());
   }
@@ -14481,7 +15242,7 @@ struct OneHotEncoder {
   static constexpr OpInfo info = ml_op("OneHotEncoder", "cats_int64s zeros", "EQUAL CAST",
                                        "numbers only; an unknown category gives zeros");
   static void build(Call& call) {
-    const Value x = cast(call.input(0), Type::Int64);
+    const Value x = cast(before_jump(call.input(0)), Type::Int64);
     const Value categories =
         classical::list_of(call.graph, Type::Int64, call.integers("cats_int64s"));
     call.set_typed_output(0, cast(equal(unsqueeze(x, x.rank()), categories), Type::Float32));
@@ -14585,9 +15346,11 @@ class Forest {
 
   /// The leaf that each sample reaches in each tree, as int32.
   Value leaves_for(const Call& call) const {
-    const Value samples = samples_of(call);
-    // Features that were rounded to float32 meet thresholds that are rounded alike.
-    const bool are_rounded = call.input(0).type() == Type::Float64;
+    // A forest only compares its features, which can be done in float64 too.
+    const bool is_wide = call.input(0).type() == Type::Float64;
+    const Value samples =
+        before_jump(is_wide ? with_rank(call.input(0, 1, 2), 2) : samples_of(call));
+    keep_tested_nans(graph_);
     // The tables are floats, since TFLite Micro gathers no integers.
     if (steps_.size() >= 1 << 24) unsupported(graph_, {"a forest may have up to 2^24 nodes"});
     const int64_t features = fixed(samples.dim(1));
@@ -14604,16 +15367,17 @@ class Forest {
     const auto for_each_walk = [&](Value x) { return flatten(broadcast_to(x, shape)); };
     const Value starts =
         for_each_walk(positions_along(graph_, shape, 0) * dim_scalar(graph_, columns.dim(1)));
-    const auto table = [&](FunctionRef<double(const Step&)> field) {
-      return tabulate(graph_, Type::Float32, {steps_.size()},
+    const auto table = [&](FunctionRef<double(const Step&)> field, Type type = Type::Float32) {
+      return tabulate(graph_, type, {steps_.size()},
                       [&](int64_t i) { return field(steps_[static_cast<int>(i)]); });
     };
     const Value column = table([&](const Step& step) {
       return static_cast<double>(std::max(index_of(variants, step.variant), 0) * features +
                                  step.feature);
     });
-    const Value threshold = table(
-        [&](const Step& step) { return are_rounded ? step.threshold : at_most(step.threshold); });
+    const Value threshold =
+        table([&](const Step& step) { return is_wide ? step.threshold : at_most(step.threshold); },
+              samples.type());
     const Value if_yes = table([](const Step& step) { return step.if_yes; });
     const Value if_no = table([](const Step& step) { return step.if_no; });
 
@@ -14943,6 +15707,8 @@ struct TreeEnsemble {
     for (int leaf = 0; leaf < targets.size(); ++leaf)
       votes.add(leaf, targets[leaf], weights.real(leaf));
     const Value leaves = forest_of(call, targets.size()).leaves_for(call);
+    if (call.input(0).type() == Type::Float64)
+      require_narrowing(call.graph, {call.graph.profile.runtime, " has no SUM for float64"});
     const Value scores = votes.aggregated(
         leaves, word(call, "aggregate_function", 1, {"AVERAGE", "SUM", "MIN", "MAX"}));
     return cast(transformed(scores, word(call, "post_transform", 0,
@@ -15399,28 +16165,6 @@ struct SpaceToDepth {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/random.hpp
-// LiteRT's generators of random numbers.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace option {
-inline constexpr OptionKey kSeed{"seed", OptionKey::kLong};
-inline constexpr OptionKey kSeed2{"seed2", OptionKey::kLong};
-}  // namespace option
-
-inline constexpr OptionsTable kRandomOptions =
-    options_table(UnionTag{114}, option::kSeed, option::kSeed2);
-
-constexpr Primitive generator(Builtin builtin) {
-  return describe(builtin).with_traits(Trait::kImpure).with_options(kRandomOptions);
-}
-
-inline constexpr Primitive kRandomUniform = generator(Builtin::RandomUniform);
-inline constexpr Primitive kRandomNormal = generator(Builtin::RandomStandardNormal);
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ops/random.hpp
 // Random numbers, drawn by LiteRT's generators.
 
@@ -15429,7 +16173,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value draw(const Call& call, const Primitive& primitive, const Shape& shape) {
   warn(call.graph, WarningCode::RandomNumbers,
        {"LiteRT draws other numbers than ONNX would, from the same distribution"});
-  // With both seeds 0 the kernel seeds itself (kernels/random_ops.cc).
+  // The second seed numbers the streams of one generator; see emit_round().
   const Value flat =
       emit(primitive, {dim_list(call.graph, {product(shape)})}, {Type::Float32, {product(shape)}},
            {{option::kSeed, call.real("seed", 0)}, {option::kSeed2, call.has("seed")}});
@@ -15537,7 +16281,8 @@ struct Reduction {
 };
 
 inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
-  return is_float(x.type()) ? function(x) : cast(function(cast(x, Type::Float32)), x.type());
+  return is_float(x.type()) ? function(x)
+                            : cast(before_jump(function(cast(x, Type::Float32))), x.type());
 }
 
 /// The sum of integers that are all 1 is a size, which later operators can reason with.
@@ -15615,12 +16360,10 @@ struct ReduceLogSumExp : Reduction<reduce_log_sum_exp> {
   static constexpr OpInfo info{"ReduceLogSumExp", 1, kReduceAttributes, "EXP SUM LOG"};
 };
 struct ArgMax : ExtremePosition<arg_max> {
-  static constexpr OpInfo info{"ArgMax", 1, "axis keepdims select_last_index", "ARG_MAX",
-                               "int64 is compared in 32 bits"};
+  static constexpr OpInfo info{"ArgMax", 1, "axis keepdims select_last_index", "ARG_MAX"};
 };
 struct ArgMin : ExtremePosition<arg_min> {
-  static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN",
-                               "int64 is compared in 32 bits"};
+  static constexpr OpInfo info{"ArgMin", 1, "axis keepdims select_last_index", "ARG_MIN"};
 };
 
 struct TopK {
@@ -16844,15 +17587,16 @@ class FileSink final : public Sink {
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The setting for this name, else the one for all, whose name is empty.
+/// The last setting for this name, else the last one for all, whose name is empty.
 template <class T>
 const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
-  const T* found = nullptr;
+  const T* named = nullptr;
+  const T* general = nullptr;
   for (const Named<T>& setting : settings) {
-    if (setting.name == name) return &setting.value;
-    if (setting.name.empty()) found = &setting.value;
+    if (setting.name == name) named = &setting.value;
+    if (setting.name.empty()) general = &setting.value;
   }
-  return found;
+  return named ? named : general;
 }
 
 inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
@@ -16988,6 +17732,7 @@ enum class Stage : uint8_t {
   Ranks,
   Faults,  ///< Sees no more axes than the kernels take, and adds no more.
   Types,
+  Kernels,  ///< Sees only the ranks and types that the kernels take, and keeps to them.
   Sizes,    ///< Leaves no formula in an operand. No later stage may make one.
   Arena,    ///< Sees the finished graph, and leaves its last order and the places of its tensors.
   Inspect,  ///< Sees the graph as it is written, and changes nothing.
@@ -16996,11 +17741,11 @@ enum class Stage : uint8_t {
 };
 
 inline constexpr Stage kStageOrder[] = {
-    Stage::Import,     Stage::Interface, Stage::Simplify, Stage::Layout,  Stage::Fuse,
-    Stage::Compose,    Stage::Quantize,  Stage::Packing,  Stage::Weights, Stage::Edges,
-    Stage::Storage,    Stage::Integers,  Stage::Speed,    Stage::Guards,  Stage::Ranks,
-    Stage::Faults,     Stage::Types,     Stage::Sizes,    Stage::Arena,   Stage::Inspect,
-    Stage::Signatures, Stage::Written};
+    Stage::Import,  Stage::Interface,  Stage::Simplify, Stage::Layout,  Stage::Fuse,
+    Stage::Compose, Stage::Quantize,   Stage::Packing,  Stage::Weights, Stage::Edges,
+    Stage::Storage, Stage::Integers,   Stage::Speed,    Stage::Guards,  Stage::Ranks,
+    Stage::Faults,  Stage::Types,      Stage::Kernels,  Stage::Sizes,   Stage::Arena,
+    Stage::Inspect, Stage::Signatures, Stage::Written};
 
 constexpr bool runs_before(Stage a, Stage b) {
   for (const Stage stage : kStageOrder) {
@@ -17118,8 +17863,6 @@ inline void validate_options(Graph& graph, int services) {
         graph,
         {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
          "packages need none"});
-  if (options.allow_empty_batch && graph.oldest_release < kOldestUsualRelease.minor)
-    refuse_option(graph, {"releases before 2.19 crash on empty tensors; drop --allow-empty-batch"});
   if (options.strip && !graph.profile.is_short_of_ram)
     refuse_option(graph, {"--strip needs --target micro or ethos-u"});
   if (options.max_arena && !graph.profile.takes_arena_plan)
@@ -17194,6 +17937,9 @@ struct Binding {
   const onnx::Initializer* initializer = nullptr;  ///< Loaded on first use.
   int producer = -1;                               ///< Its place among the graph's nodes.
   bool is_lost = false;                            ///< Its producer was refused.
+  /// The body of the main block that alone reads it, or else the main block. Null while it is
+  /// unread.
+  const Block* reader = nullptr;
 };
 
 class Scope {
@@ -17365,10 +18111,12 @@ class Importer {
       if (is_kept_float(node)) graph_.precision = Precision::KeptFloat;
       count_node(graph_);
       const int depth = depth_;
+      const Block* const outermost_body = outermost_body_;
       if (!collect_errors(graph_, [&] { import_node(scope, node); })) {
         for (const std::string_view name : node.outputs) scope.define(name).is_lost = true;
       }
       depth_ = depth;
+      outermost_body_ = outermost_body;
     }
     graph_.origin = caller;
     graph_.precision = callers_precision;
@@ -17380,6 +18128,8 @@ class Importer {
     Binding* binding = scope.find(name);
     require(graph_, binding != nullptr, {"the tensor ", Quoted{name}, " is not defined"});
     if (binding->is_lost) graph_.arena.fail({ErrorCode::Unsupported, {}});
+    const bool has_other_reader = binding->reader && binding->reader != outermost_body_;
+    binding->reader = has_other_reader ? &graph_.main : outermost_body_;
     if (const onnx::Initializer* stored = binding->operand.value ? nullptr : binding->initializer) {
       binding->operand = stored->is_sparse
                              ? widened({load_sparse_tensor(graph_, stored->message)})
@@ -17535,7 +18285,10 @@ class Importer {
     Scope scope(graph_, body, &outer);
     const Span<Operand> operands = graph_.arena.array<Operand>(arguments.size());
     for (int i = 0; i < operands.size(); ++i) operands[i] = widened({arguments[i]});
+    const Block* const around = outermost_body_;
+    if (around == &graph_.main) outermost_body_ = graph_.block;
     const Span<Operand> results = run(scope, operands);
+    outermost_body_ = around;
     const Span<Value> values = graph_.arena.array<Value>(results.size());
     for (int i = 0; i < values.size(); ++i) {
       values[i] = results[i].value;
@@ -17548,6 +18301,7 @@ class Importer {
   const onnx::Model& model_;
   OpTable ops_;
   int depth_ = 0;
+  const Block* outermost_body_ = &graph_.main;  ///< See Binding::reader.
 };
 
 ONNX2LITE_DETAIL_END
@@ -17560,18 +18314,46 @@ ONNX2LITE_DETAIL_BEGIN
 class InputShapes {
  public:
   explicit InputShapes(Graph& graph)
-      : graph_(graph), named_(graph.arena), dim_names_(graph.arena) {}
+      : graph_(graph), named_(graph.arena), is_ambiguous_(graph.arena), dim_names_(graph.arena) {}
 
-  /// A size that --shape gives to a named dimension holds for the other inputs too.
+  /// A size that --shape or --batch gives to a named dimension holds for the other inputs too,
+  /// unless they give it several.
   void learn_from(const onnx::ValueInfo& input) {
     const auto* pinned = setting_for(graph_.options.shapes, input.name);
     for (int axis = 0; axis < input.shape.size(); ++axis) {
       const std::string_view name = input.shape[axis].name;
       if (!name.empty()) dim_names_.push_back(name);
-      if (pinned && static_cast<int>(pinned->size()) == input.shape.size() &&
-          is_shared(input, axis) && pinned->data()[axis] >= 0)
-        named_[name] = pinned->data()[axis];
+      const bool has_rank = pinned && static_cast<int>(pinned->size()) == input.shape.size();
+      int64_t size = has_rank ? pinned->data()[axis] : -1;
+      if (size < 0 && axis == 0) size = graph_.options.batch.value_or(-1);
+      if (size < 0 || !is_shared(input, axis)) continue;
+      const Dim* earlier = named_.find(name);
+      if (earlier && *earlier != size) is_ambiguous_[name] = true;
+      named_[name] = size;
     }
+  }
+
+  /// In a model that leaves no first axis open, finds the size that --batch replaces. A list of a
+  /// fixed length has that batch only beside an input with more axes that has it too.
+  void find_fixed_batch(Span<const onnx::ValueInfo> inputs) {
+    const auto has_open_batch = [](const onnx::ValueInfo& input) {
+      return !input.shape.empty() && input.shape[0].size < 0;
+    };
+    if (any_of(inputs, has_open_batch)) return;
+    const int64_t batch = graph_.options.batch.value_or(1);
+    Vector<int64_t> sizes(graph_.arena);
+    for (const onnx::ValueInfo& input : inputs) {
+      if (input.shape.size() > 1 && !setting_for(graph_.options.shapes, input.name))
+        sizes.push_back(input.shape[0].size);
+    }
+    if (sizes.empty() && graph_.options.shapes.empty())
+      warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
+    if (sizes.empty() || contains(sizes, batch)) return;
+    if (any_of(sizes, [&](int64_t size) { return size != sizes[0]; })) {
+      refuse(graph_.arena, ErrorCode::InvalidOption,
+             {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
+    }
+    fixed_batch_ = sizes[0];
   }
 
   Span<const std::string_view> dim_names() const { return dim_names_; }
@@ -17610,12 +18392,15 @@ class InputShapes {
 
  private:
   /// Exporters also use names such as "?" for sizes that have nothing to do with each other.
-  static bool is_shared(const onnx::ValueInfo& input, int axis) {
+  bool is_shared(const onnx::ValueInfo& input, int axis) const {
     const std::string_view name = axis < input.shape.size() ? input.shape[axis].name : "";
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
     const bool starts_as_word = !name.empty() && static_cast<unsigned char>(name[0]) >= 'A';
-    return starts_as_word && count == 1 && name != "None" && name != "unk";
+    if (!starts_as_word || count != 1 || name == "None" || name == "unk") return false;
+    const int64_t* size = setting_for(graph_.options.dims, name);
+    const bool is_left_open = size && *size < 0;
+    return !is_left_open && !is_ambiguous_.find(name);
   }
 
   /// A name, or a number.
@@ -17625,8 +18410,9 @@ class InputShapes {
     if (text.empty()) return {};
     if (all_of(text, [](char c) { return c >= '0' && c <= '9'; }))
       return loading::decimal(graph_, text);
-    if (const int64_t* size = setting_for(graph_.options.dims, text)) return *size;
-    const Dim* known = named_.find(text);
+    if (const int64_t* size = setting_for(graph_.options.dims, text))
+      return *size < 0 ? std::nullopt : std::optional(*size);
+    const Dim* known = is_ambiguous_.find(text) ? nullptr : named_.find(text);
     return known && known->is_known() && *known != -1 ? std::optional(known->number())
                                                       : std::nullopt;
   }
@@ -17652,7 +18438,8 @@ class InputShapes {
     if (const int64_t* size =
             declared.name.empty() ? nullptr : setting_for(graph_.options.dims, declared.name))
       return *size;
-    if (axis == 0 && graph_.options.batch) return *graph_.options.batch;
+    const bool is_batch = axis == 0 && (declared.size < 0 || declared.size == fixed_batch_);
+    if (is_batch && graph_.options.batch) return *graph_.options.batch;
     if (const std::optional<int64_t> sum = sum_of_pinned(declared.name)) return *sum;
     const Dim* known = is_shared(input, axis) ? named_.find(declared.name) : nullptr;
     return known ? *known : std::max<int64_t>(declared.size, -1);
@@ -17678,8 +18465,37 @@ class InputShapes {
 
   Graph& graph_;
   NameMap<Dim> named_;
+  NameMap<bool> is_ambiguous_;
   Vector<std::string_view> dim_names_;
+  int64_t fixed_batch_ = -1;
 };
+
+/// Gives idle inputs, by position, open sizes of their own. The other inputs' sizes are then
+/// neither read off them nor checked against them.
+inline void untie_inputs(Graph& graph, FunctionRef<bool(int)> is_idle) {
+  if (!kHasOpenSizes) return;
+  const auto for_each_open_axis = [&](bool of_idle, FunctionRef<void(Value, int, Atom&)> visit) {
+    for (int i = 0; i < graph.main.inputs.size(); ++i) {
+      const Value x = graph.main.inputs[i];
+      for (int axis = 0; is_idle(i) == of_idle && axis < x.rank(); ++axis) {
+        if (Atom* size = as_atom(x.dim(axis))) visit(x, axis, *size);
+      }
+    }
+  };
+  const Span<bool> is_idle_tensor = graph.arena.array<bool>(graph.tensor_count);
+  for_each_open_axis(true, [&](Value x, int, Atom&) { is_idle_tensor[x->id] = true; });
+  for_each_open_axis(false, [&](Value x, int axis, Atom& size) {
+    if (!is_idle_tensor[size.source->id]) return;
+    size.source = &*x;
+    size.index = axis;
+  });
+  for_each_open_axis(true, [&](Value x, int axis, Atom& size) {
+    if (size.source == &*x) return;
+    Atom& own = open_axis(x, axis);
+    own.name = size.name;
+    own.flag = size.flag;
+  });
+}
 
 /// What Options::values makes of an input.
 inline Value pinned_value(Graph& graph, const onnx::ValueInfo& input, double number) {
@@ -17773,12 +18589,10 @@ class ModelImporter {
   void run() {
     for (const onnx::ValueInfo& input : source_.inputs) shapes_.learn_from(input);
     check_names();
+    if (options_.batch) find_fixed_batch();
     for (const onnx::ValueInfo& input : source_.inputs) {
-      // An initializer that is listed as an input is a constant, unless an option asks for more.
+      if (is_stored(input)) continue;
       const Binding* stored = scope_.find(input.name);
-      const bool is_asked_for =
-          setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
-      if (stored && stored->initializer && !is_asked_for) continue;
       require(graph_, !stored || stored->initializer,
               {"the tensor ", Quoted{input.name}, " is defined twice"});
 
@@ -17798,11 +18612,31 @@ class ModelImporter {
       declared_types[info.name] = info.element_type;
     for (const std::string_view name : outputs) add_output(name, declared_types[name]);
     check_kept_floats(graph_, functions_);
+    untie_inputs(graph_, [&](int i) { return !reader_of(graph_.input_ports[i].name); });
     if (is_cut()) drop_unused_inputs();
   }
 
+  /// See Binding::reader.
+  const Block* reader_of(std::string_view input) const { return scope_.find(input)->reader; }
+
  private:
   bool is_cut() const { return !options_.inputs.empty() || !options_.outputs.empty(); }
+
+  /// An initializer that is listed as an input is a constant, unless an option asks for more.
+  bool is_stored(const onnx::ValueInfo& input) const {
+    const Binding* stored = scope_.find(input.name);
+    const bool is_asked_for =
+        setting_for(options_.values, input.name) || contains_name(options_.inputs, input.name);
+    return stored && stored->initializer && !is_asked_for;
+  }
+
+  void find_fixed_batch() {
+    Vector<onnx::ValueInfo> given(graph_.arena);
+    for (const onnx::ValueInfo& input : source_.inputs) {
+      if (!is_stored(input) && !setting_for(options_.values, input.name)) given.push_back(input);
+    }
+    shapes_.find_fixed_batch(given);
+  }
 
   static bool contains_name(const std::vector<std::string>& names, std::string_view name) {
     return any_of(names, [&](const std::string& other) { return other == name; });
@@ -17911,11 +18745,14 @@ class ModelImporter {
 
   void drop_unused_inputs() {
     prune(graph_);
+    const auto is_unused = [&](int i) {
+      return graph_.main.inputs[i]->uses == 0 &&
+             !contains_name(options_.inputs, graph_.input_ports[i].name);
+    };
+    untie_inputs(graph_, is_unused);
     int count = 0;
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      if (graph_.main.inputs[i]->uses == 0 &&
-          !contains_name(options_.inputs, graph_.input_ports[i].name))
-        continue;
+      if (is_unused(i)) continue;
       graph_.main.inputs[count] = graph_.main.inputs[i];
       graph_.input_ports[count++] = graph_.input_ports[i];
     }
@@ -17951,6 +18788,11 @@ inline onnx::Model open_model(Graph& graph) {
   onnx::Model model = onnx::read_model(graph.arena, bytes);
   for (const onnx::Opset& opset : model.opsets) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
+    if (!graph.options.allow_newer_opset) {
+      unsupported(graph, {"opset ", opset.version, " is newer than ", kNewestOpset,
+                          ", the newest known; export for an older one, or pass "
+                          "--allow-newer-opset if its operators have not changed"});
+    }
     warn(graph, WarningCode::NewerOpset,
          {"opset ", opset.version, " is newer than ", kNewestOpset,
           ", the newest known; its operators are taken to be unchanged"});
@@ -17960,9 +18802,16 @@ inline onnx::Model open_model(Graph& graph) {
   return model;
 }
 
-inline void import_model(Graph& graph) {
+/// Gives for each input the block that reads it; see Binding::reader.
+inline Span<const Block*> import_model(Graph& graph) {
   onnx::Model model = open_model(graph);
-  ModelImporter(graph, model, graph.source->ops).run();
+  ModelImporter importer(graph, model, graph.source->ops);
+  importer.run();
+  const auto readers =
+      graph.arena.array<const Block*>(kHasOpenSizes ? graph.input_ports.size() : 0);
+  for (int i = 0; i < readers.size(); ++i)
+    readers[i] = importer.reader_of(graph.input_ports[i].name);
+  return readers;
 }
 
 ONNX2LITE_DETAIL_END
@@ -18260,6 +19109,160 @@ class Verifier {
 
 /// Refuses a graph that is not sound.
 inline void verify(Graph& graph) { Verifier(graph).run(); }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/check_sizes.hpp
+// A file of open sizes takes two things for granted: that sizes of one name are equal, and that a
+// batch or length is not 0. Its first operators make a call fail where that is not so.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The checks read shapes alone, and no other node waits for them. So they make no shape late, and
+/// split no delegate's partition. An input that only one branch reads is checked there, since the
+/// other may be given a dummy, as a merged decoder is for its past.
+class SizeChecks {
+ public:
+  /// `readers` has the block that alone reads each input, as far as that is known.
+  SizeChecks(Graph& graph, Span<const Block* const> readers)
+      : graph_(graph), readers_(readers), inputs_(graph.arena), sizes_(graph.arena) {}
+
+  /// For a finished graph: no output needs the checks, so a later rewrite() would drop them.
+  void insert() {
+    find_checked_sizes();
+    if (inputs_.empty()) return;
+    const Vector<Node*> others = std::exchange(graph_.main.nodes, Vector<Node*>(graph_.arena));
+    for (Value& x : inputs_) x = add(kShape, {x}, x.rank(), {{option::kOutType, kInt32InSchema}});
+    const Value list = inputs_.size() == 1 ? inputs_[0] : add(kJoin, inputs_, sizes_.size());
+    for (Node* node : others) {
+      if (node->is(Builtin::If)) check_in_branches(*node, list);
+    }
+    for (Size& size : sizes_) {
+      if (size.reader) size.reader = &graph_.main;
+    }
+    check(graph_.main, list);
+    graph_.main.nodes.append(others);
+  }
+
+ private:
+  struct Size {
+    Dim dim;
+    int first_position;   ///< Of the size that the file uses for all of its name.
+    const Block* reader;  ///< Null once it has been checked.
+  };
+
+  // Without their evaluators, which a small converter would have to link.
+  static constexpr Primitive kJoin =
+      describe(Builtin::Concatenation).with_options(kConcatenationOptions);
+  static constexpr Primitive kPick = describe(Builtin::Gather).with_options(kGatherOptions);
+  static constexpr Primitive kSubtract = describe(Builtin::Sub).with_options(kSubOptions);
+  static constexpr Primitive kDivide = describe(Builtin::FloorDiv);
+
+  /// The symbol of a size that the caller chooses, else null. A cache of our own has none.
+  static const Atom* symbol_of(Dim size) {
+    const Atom* atom = as_atom(size);
+    return atom && !atom->flag.empty() ? atom : nullptr;
+  }
+
+  static bool must_be_positive(Dim size) {
+    return symbol_of(size) && symbol_of(size)->is_taken_as_positive;
+  }
+
+  void find_checked_sizes() {
+    const Span<int> counts = graph_.arena.array<int>(graph_.symbols.count);
+    for (const Value x : graph_.main.inputs) {
+      for (const Dim size : x.shape()) {
+        if (symbol_of(size)) ++counts[symbol_of(size)->id];
+      }
+    }
+    const auto is_checked = [&](Dim size) {
+      return symbol_of(size) && (counts[symbol_of(size)->id] > 1 || must_be_positive(size));
+    };
+    const Span<int> first_positions = graph_.arena.array<int>(counts.size(), INT_MAX);
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Value x = graph_.main.inputs[i];
+      if (!any_of(x.shape(), is_checked)) continue;
+      inputs_.push_back(x);
+      const Block* reader = i < readers_.size() && readers_[i] ? readers_[i] : &graph_.main;
+      for (const Dim size : x.shape()) {
+        int first = sizes_.size();
+        if (const Atom* symbol = symbol_of(size))
+          first = first_positions[symbol->id] = std::min(first_positions[symbol->id], first);
+        sizes_.push_back({size, first, reader});
+      }
+    }
+  }
+
+  /// Hands the list of sizes to both branches, if one of them has any to check.
+  void check_in_branches(Node& choice, Value list) {
+    if (!any_of(sizes_, [&](const Size& size) { return contains(choice.bodies, size.reader); }))
+      return;
+    Vector<Value> operands(graph_.arena);
+    operands.append(choice.inputs);
+    operands.push_back(list);
+    choice.inputs = operands;
+    for (Block* body : choice.bodies) {
+      const Vector<Node*> others = std::exchange(body->nodes, Vector<Node*>(graph_.arena));
+      emit_into(graph_, *body, [&] { check(*body, new_input(graph_, *body, *list)); });
+      body->nodes.append(others);
+    }
+  }
+
+  /// Emits the checks of the inputs that `block` reads.
+  void check(const Block& block, Value list) {
+    Vector<int> pairs(graph_.arena);
+    Vector<int> positive(graph_.arena);
+    bool may_be_zero = false;
+    for (int i = 0; i < sizes_.size(); ++i) {
+      Size& size = sizes_[i];
+      if (size.reader != &block) continue;
+      size.reader = nullptr;
+      if (size.first_position != i) pairs.append({size.first_position, i});
+      // With the known ones, it is often the whole list.
+      if (must_be_positive(size.dim) || (size.dim.is_known() && size.dim != 0))
+        positive.push_back(i);
+      may_be_zero |= must_be_positive(size.dim);
+    }
+    if (!pairs.empty()) fail_unless_equal(list, pairs);
+    if (may_be_zero) fail_on_zero(list, positive);
+  }
+
+  /// Each pair is subtracted both ways, since every release's GATHER fails on a negative position
+  /// (kernels/gather.cc).
+  void fail_unless_equal(Value list, Span<int> pairs) const {
+    const Value left = pick(list, pairs);
+    for (int i = 0; i < pairs.size(); i += 2) std::swap(pairs[i], pairs[i + 1]);
+    const Value differences = add(kSubtract, {left, pick(list, pairs)}, pairs.size());
+    add(kPick, {list, differences}, pairs.size());
+  }
+
+  /// FLOOR_DIV fails on a divisor of 0 (kernels/floor_div.cc).
+  void fail_on_zero(Value list, Span<const int> positions) const {
+    if (positions.size() < sizes_.size()) list = pick(list, positions);
+    add(kDivide, {list, list}, positions.size());
+  }
+
+  Value pick(Value list, Span<const int> positions) const {
+    const Value table =
+        tabulate(graph_, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
+    return add(kPick, {list, table}, positions.size());
+  }
+
+  /// A node that gives a list of `count` integers.
+  Value add(const Primitive& primitive, Span<const Value> operands, Dim count,
+            OptionList options = {}) const {
+    return emit_kept(new_node(graph_, primitive, operands, {{Type::Int32, {count}}}, options));
+  }
+
+  Graph& graph_;
+  Span<const Block* const> readers_;
+  Vector<Value> inputs_;  ///< Those with a size to check, and then their shapes.
+  Vector<Size> sizes_;    ///< Their shapes, end to end.
+};
+
+inline void insert_size_checks(Graph& graph, Span<const Block* const> input_readers) {
+  if (kHasOpenSizes && graph.profile.has_open_sizes) SizeChecks(graph, input_readers).insert();
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -18626,8 +19629,8 @@ inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSiz
   return peak;
 }
 
-/// Runs next whatever adds least to the memory in use, and keeps that order if its peak is lower.
-inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
+/// The order that runs next whatever adds least to the memory in use.
+inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
   constexpr int kLookahead = 256;  // Bounds the work on large graphs.
   const Span<Node*> order = graph.arena.copy(graph.main.nodes);
   const Span<int> readers = graph.arena.array<int>(graph.tensor_count);
@@ -18659,6 +19662,11 @@ inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
     count_reads(order[next]->inputs, -1);
     for (const Value x : order[next]->outputs) is_made[x->id] = true;
   }
+  return order;
+}
+
+inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
+  const Span<Node*> order = greedy_order(graph, sizes);
   if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes))
     std::copy(order.begin(), order.end(), graph.main.nodes.begin());
 }
@@ -18670,18 +19678,34 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The axes of an operand that may have a length of 0, although the kernel fails on that `kind`.
-inline Axes endangered_axes(const Node& node, int operand, EmptyAxis kind) {
+/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
+inline EmptyAxis fragile_axis(const Node& node) {
+  const bool is_old_runtime = node.graph().oldest_release < kOldestUsualRelease.minor;
+  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
+                                                       : node.kernel().fragile_axis;
+}
+
+/// The axes of an operand that may have a length of 0, although the kernel fails on that.
+inline Axes endangered_axes(const Node& node, int operand) {
+  const EmptyAxis kind = fragile_axis(node);
   if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
   const Value x = node.inputs[operand];
   const Axes worked = worked_axes(node);
+  const WhenEmpty outcome =
+      node.is(Builtin::FullyConnected) ? WhenEmpty::IsRightOrFails : WhenEmpty::GoesWrong;
   Axes axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
                             (kind == EmptyAxis::Worked && contains(worked, axis));
-    if (is_fragile && may_be_empty(node.graph(), x.dim(axis))) axes.push_back(axis);
+    if (is_fragile && may_be_empty(node.graph(), x.dim(axis), outcome)) axes.push_back(axis);
   }
   return axes;
+}
+
+/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
+inline bool may_broadcast_to_nothing(const Node& node) {
+  return node.is(Builtin::BroadcastTo) &&
+         any_of(node.output().shape(), [&](Dim size) { return may_be_empty(node.graph(), size); });
 }
 
 ONNX2LITE_DETAIL_END
@@ -18883,6 +19907,306 @@ inline bool runtime_has(const Graph& graph, const Primitive& primitive, When for
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/targets/accelerators.hpp
+// Why an accelerator leaves a node to the CPU.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace accelerators {
+
+inline const char* objection_to_types(const Node& node, const Accelerator& device) {
+  const Value x = data_of(node);
+  if (!device.takes_floats && (!is_quantized(x) || node.output().type() == Type::Float32))
+    return "it has a tensor that is not quantized";
+  const bool is_plain_integer = !is_float(x.type()) && !is_quantized(x);
+  if (is_plain_integer && !device.takes_integers && !is_any_of(node, device.builtins_on_integers))
+    return "it computes with plain integers";
+  return x.type() == Type::Int16 && !device.takes_int16 ? "it computes in int16" : nullptr;
+}
+
+/// After the parsers of ml_drift_delegate/tflite/model_builder.cc.
+inline const char* objection_of_gpu(const Node& node) {
+  const Value x = node.input(0);
+  if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
+    return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
+                                                        : "all its operands are constants";
+  if (size_of(data_of(node).type()) == 8 || size_of(node.output().type()) == 8)
+    return "it has 64-bit numbers";
+  if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
+    return "it computes with plain integers";
+  if (node.is(Builtin::DepthwiseConv2D) && !node.inputs[2]->constant &&
+      !node.inputs[2].made_by(Builtin::Dequantize))
+    return "its bias is computed at run time";
+  if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
+  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.inputs[1] &&
+      !is_any_of(node, {Builtin::Add, Builtin::Mul}))
+    return "its operands are one tensor";
+  if (node.is(Builtin::Prelu)) {
+    const Value slope = node.inputs[1];
+    const bool fits = slope.dim(-1) == x.dim(-1) &&
+                      (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
+    if (!slope->constant || !fits) return "its slopes are no constant for each channel";
+  }
+  return nullptr;
+}
+
+inline Value image_of(const Node& node) {
+  return node.inputs[weighted(node) ? weighted(node)->data : 0];
+}
+
+/// Vela resizes by 2, 4 or 8 along both axes, or along the one that is longer than 1.
+inline bool is_resized_by_vela(const Node& node) {
+  const Value x = node.inputs[0];
+  const Value y = node.output();
+  if (x.shape() == y.shape() || (x.dim(1) == 1 && x.dim(2) == 1)) return true;
+  const int less = node.option(option::kAlignCorners).integer();
+  const bool only_doubles =
+      node.is(Builtin::ResizeBilinear) && node.option(option::kHalfPixelCenters) != 0;
+  return any_of(Axes{2, 4, 8}.first(only_doubles ? 1 : 3), [&](int factor) {
+    return all_of(Axes{1, 2}, [&](int axis) {
+      return y.dim(axis) - less == (x.dim(axis) - less) * factor ||
+             (x.dim(axis) == 1 && y.dim(axis) == 1);
+    });
+  });
+}
+
+inline const char* objection_of_vela_to_window(const Node& node) {
+  const int down = node.option(option::kStrideH).integer();
+  const int across = node.option(option::kStrideW).integer();
+  const bool is_padded = node.option(option::kPadding) == Padding::Same;
+  const bool is_dilated = std::max(node.option(option::kDilationH).integer(),
+                                   node.option(option::kDilationW).integer()) > 1;
+  if (node.is(Builtin::TransposeConv)) {
+    const auto is_flat = [&](int axis) {
+      return image_of(node).dim(axis) == 1 && node.inputs[1].dim(axis) == 1;
+    };
+    const bool is_taken =
+        std::max(down, across) <= 2 && (down == across || is_flat(down == 1 ? 1 : 2));
+    return is_taken ? nullptr : "its strides are neither 1 nor 2 along both axes";
+  }
+  if (std::max(down, across) > 3 && (is_padded || is_dilated || node.is(Builtin::DepthwiseConv2D)))
+    return "a stride is too large";
+  const int window =
+      std::max(node.option(option::kFilterH).integer(), node.option(option::kFilterW).integer());
+  return node.is(Builtin::AveragePool2D) && is_padded && window > 8
+             ? "its padded window is larger than 8"
+             : nullptr;
+}
+
+/// After Vela's SUPPORTED_OPS.md, for the Ethos-U55 and U65.
+inline const char* objection_of_vela(const Node& node) {
+  const Value x = node.input(0);
+  if (node.has_option(option::kStrideH)) return objection_of_vela_to_window(node);
+  if (node.has_option(option::kAlignCorners) && !is_resized_by_vela(node))
+    return "it resizes by another factor than 2, 4 or 8";
+  if (node.is(Builtin::ArgMax) &&
+      (axes_in(node.inputs[1])[0] != x.rank() - 1 || surely_less(127, x.dim(-1))))
+    return "it works on other than a last axis of up to 127";
+  if (node.is(Builtin::StridedSlice)) {
+    const Shape steps = padded_to(Shape(dims_in(node.inputs[3])), 4);
+    if (steps[0] != 1 || steps[3] != 1) return "it strides along the batch or the channels";
+  }
+  if (!node.is(Builtin::Mean)) return nullptr;
+  const Shape shape = padded_to(x.shape(), 4);
+  if (shape[0] != 1) return "its batch is not 1";
+  return contains(axes_in(node.inputs[1]), x.rank() - 1) && !contains(shape.from(1), Dim(1))
+             ? "it averages the channels of an image"
+             : nullptr;
+}
+
+inline const char* objection_to_window(const Node& node, const Accelerator& device) {
+  const Value x = image_of(node);
+  if (node.option(option::kDilationW) != node.option(option::kDilationH) &&
+      !device.takes_unequal_dilations)
+    return "its dilations differ";
+  return x.dim(0) != 1 && !device.takes_batches ? "its batch is not 1" : nullptr;
+}
+
+}  // namespace accelerators
+
+/// Null if the accelerator takes the node.
+inline const char* objection_of(const Accelerator& device, const Node& node) {
+  if (!is_any_of(node, device.builtins) && !is_any_of(node, device.further_builtins))
+    return "the accelerator has no such operator";
+  if (highest_rank(node) > 4) return "it has more than 4 axes";
+  if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
+  if (const char* objection = accelerators::objection_to_types(node, device)) return objection;
+  if (const char* objection = device.is_gpu ? accelerators::objection_of_gpu(node) : nullptr)
+    return objection;
+  if (const char* objection = device.is_ethos ? accelerators::objection_of_vela(node) : nullptr)
+    return objection;
+  const bool slices = is_any_of(node, {Builtin::Slice, Builtin::StridedSlice});
+  if (slices && node.output().rank() < device.least_sliced_rank)
+    return "it slices a tensor of too few axes";
+  for (const Accelerator::VersionCap& cap : device.version_caps) {
+    if (node.is(cap.builtin) && version_of(node).number > cap.highest)
+      return "its operator version is too new";
+  }
+  return node.has_option(option::kStrideW) ? accelerators::objection_to_window(node, device)
+                                           : nullptr;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/targets/micro_faults.hpp
+// The forms that TFLite Micro gets wrong as firmware has it: with CMSIS-NN, or some years old. The
+// kernels named here are in micro/kernels/cmsis_nn/ and in CMSIS-NN's Source/. The cures are in
+// passes/legalize/micro/.
+
+ONNX2LITE_DETAIL_BEGIN
+
+enum class MicroFault : uint8_t {
+  None,
+  /// fully_connected.cc refuses it on int16. Every Micro before 2024-05 takes the first scale for
+  /// all channels.
+  DenseScalePerChannel,
+  /// fully_connected.cc asserts 2 to 4 axes. Its int8 path for over 2 can assert too.
+  DenseAxes,
+  /// batch_matmul.cc asserts at most 4 axes.
+  ProductAxes,
+  /// arm_convolve_s16.c ignores groups, as arm_convolve_s8.c did before 2024-01.
+  Groups,
+  /// See misplaces_last_windows().
+  OneRow,
+  /// arm_convolve_s8.c and arm_depthwise_conv_s8.c keep sizes in 16 bits. There is no cure.
+  LongImage,
+  /// Before 2026-06, pooling.cc computes only the first image.
+  PoolOfBatch,
+  /// transpose.cc leaves an int8 result of 5 axes unwritten, and reports success.
+  TransposeAxes,
+  /// See overflows_matrix_transpose().
+  LongTranspose,
+  /// Before 2026-05, pad.cc misreads an int8 shape of under 4 axes, and maximum_minimum.cc takes a
+  /// list for one element.
+  FewAxes,
+};
+
+namespace micro_faults {
+
+inline constexpr int64_t kLongestAxis = UINT16_MAX;
+
+/// How far the last window of a convolution passes the end of a row, with the padding of both
+/// sides. It is negative if no window reaches the last columns.
+inline int64_t overhang_of(const Node& node) {
+  return (node.output().dim(2).number() - 1) * node.option(option::kStrideW).integer() +
+         node.inputs[1].dim(2).number() - node.inputs[0].dim(2).number();
+}
+
+/// On Helium, arm_convolve_1_x_n_s8.c copies a fixed number of columns for the windows at the right
+/// edge, and refuses a row with columns to spare. A depthwise convolution of one channel runs there
+/// too (arm_depthwise_conv_wrapper_s8.c).
+inline bool misplaces_last_windows(const Node& node) {
+  const Value x = node.inputs[0];
+  const Value weights = node.inputs[1];
+  const int64_t stride = node.option(option::kStrideW).integer();
+  const bool is_one_row = x.dim(1) == 1 && weights.dim(1) == 1 && weights.dim(2) != 1;
+  const bool takes_that_path = (node.is(Builtin::Conv2D) || x.dim(3) == 1) &&
+                               node.option(option::kDilationW) == 1 &&
+                               stride * x.dim(3).number() % 4 == 0;
+  const int64_t overhang = overhang_of(node);
+  if (!is_one_row || !takes_that_path || stride == 1 || overhang == 0) return false;
+  const int64_t right = overhang - overhang / 2;
+  const bool is_uneven = overhang % 2 != 0;
+  return overhang < 0 || (right - 1) % stride != 0 || (is_uneven && right > 1);
+}
+
+/// arm_transpose_s8.c has a path that swaps the last two of 2 or 4 axes. It counts rows in 16 bits,
+/// and on Helium also the offsets of 8 rows.
+inline bool overflows_matrix_transpose(const Node& node) {
+  constexpr int64_t kLanes = 8;
+  const Value x = node.inputs[0];
+  if (x.rank() != 2 && (x.rank() != 4 || axes_in(node.inputs[1]) != Axes{0, 1, 3, 2})) return false;
+  const int64_t rows = x.dim(-2).number();
+  return std::max(rows, (std::min(rows, kLanes) - 1) * x.dim(-1).number()) > kLongestAxis;
+}
+
+/// Whether Vela takes a quantized node with weights or a window, so that TFLite Micro never runs
+/// it. The limits on sizes are those of its SUPPORTED_OPS.md.
+inline bool runs_on_npu(const Node& node) {
+  constexpr int kHighestPool = 256;
+  if (!node.graph().profile.needs_vela) return false;
+  const Value weights = node.input(1);
+  const int64_t terms = weights ? weights.size().number() / node.output().dim(-1).number() : 0;
+  return terms <= kLongestAxis && node.option(option::kFilterH).integer() <= kHighestPool &&
+         !accelerators::objection_of_vela_to_window(node);
+}
+
+inline MicroFault fault_of_dense(const Node& node) {
+  const Value weights = node.inputs[1];
+  const int rank = node.output().rank();
+  const bool is_on_integers = is_quantized(node.inputs[0]) && is_quantized(weights);
+  if (is_on_integers && runs_on_npu(node)) return MicroFault::None;
+  if (is_on_integers && weights->quantization->is_per_axis())
+    return MicroFault::DenseScalePerChannel;
+  const bool has_path_for_images =
+      node.output().type() == Type::Int8 && weights.dim(1).number() % 4 == 0;
+  return rank < 2 || rank > (has_path_for_images ? 2 : 4) ? MicroFault::DenseAxes
+                                                          : MicroFault::None;
+}
+
+inline MicroFault fault_of_window(const Node& node) {
+  const Value x = node.inputs[0];
+  if (!is_quantized(x) || runs_on_npu(node)) return MicroFault::None;
+  if (!weighted(node)) return x.dim(0) == 1 ? MicroFault::None : MicroFault::PoolOfBatch;
+  const Value weights = node.inputs[1];
+  if (node.is(Builtin::Conv2D) && x.dim(3) != weights.dim(3)) return MicroFault::Groups;
+  const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) * weights.dim(2) == 1;
+  if (x.type() != Type::Int8 || is_pointwise) return MicroFault::None;
+  if (any_of(x.shape(), [](Dim size) { return size.number() > kLongestAxis; }))
+    return MicroFault::LongImage;
+  return misplaces_last_windows(node) ? MicroFault::OneRow : MicroFault::None;
+}
+
+}  // namespace micro_faults
+
+/// The shapes of the node are known.
+inline MicroFault micro_fault_of(const Node& node) {
+  using namespace micro_faults;
+  const bool is_int8 = node.output().type() == Type::Int8;
+  const int rank = node.output().rank();
+  const auto fault_if = [](bool condition, MicroFault fault) {
+    return condition ? fault : MicroFault::None;
+  };
+  switch (node.builtin()) {
+    case Builtin::FullyConnected:
+      return fault_of_dense(node);
+    case Builtin::Conv2D:
+    case Builtin::DepthwiseConv2D:
+    case Builtin::AveragePool2D:
+    case Builtin::MaxPool2D:
+      return fault_of_window(node);
+    case Builtin::BatchMatMul:
+      return fault_if(rank > 4, MicroFault::ProductAxes);
+    case Builtin::Transpose:
+      return rank > 4
+                 ? fault_if(is_int8, MicroFault::TransposeAxes)
+                 : fault_if(is_int8 && overflows_matrix_transpose(node), MicroFault::LongTranspose);
+    case Builtin::Pad:
+    case Builtin::PadV2:
+      return fault_if(is_int8 && rank < 4, MicroFault::FewAxes);
+    case Builtin::Maximum:
+    case Builtin::Minimum: {
+      const auto is_list = [](Value x) { return x.rank() == 1 && x.size() != 1; };
+      return fault_if(is_int8 && any_of(node.inputs, is_list), MicroFault::FewAxes);
+    }
+    default:
+      return MicroFault::None;
+  }
+}
+
+inline void refuse_micro_fault(Graph& graph, const Node& node) {
+  const MicroFault fault = graph.profile.has_micro_faults ? micro_fault_of(node) : MicroFault::None;
+  if (fault == MicroFault::None) return;
+  if (fault == MicroFault::LongImage)
+    unsupported(graph, {"CMSIS-NN's int8 ", node.name(), " takes axes of at most ",
+                        micro_faults::kLongestAxis, ", not ", node.inputs[0].shape(),
+                        "; pin a shorter input with --shape, or use --keep-float"});
+  unsupported(graph, {"TFLite Micro can get this form of ", node.name(),
+                      " wrong; add passes::AvoidMicroFaults"});
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/targets/check.hpp
 // The last word before a file is written. It runs behind every lowering and knows every limit, so a
 // fault or a missing pass gives a refusal and not a bad file.
@@ -18976,15 +20300,19 @@ inline void check_node(Graph& graph, const Node& node) {
   }
   if (has_too_many_channels(node))
     require_at_most(node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
+  refuse_micro_fault(graph, node);
   if (is_too_new(node)) {
     unsupported(graph, {"its ", node.name(), " needs runtime version 2.", version_of(node).release,
                         ", not 2.", graph.oldest_release});
   }
+  const auto refuse_as_empty = [&](Value x) {
+    unsupported(graph, {"its ", node.name(), " fails if ", x.shape(),
+                        " is empty; pin the size, or add passes::GuardEmptyTensors"});
+  };
   for (int i = 0; i < node.inputs.size(); ++i) {
-    if (!endangered_axes(node, i, node.kernel().fragile_axis).empty())
-      unsupported(graph, {"its ", node.name(), " fails if ", node.inputs[i].shape(),
-                          " is empty; pin the size, or add passes::GuardEmptyTensors"});
+    if (!endangered_axes(node, i).empty()) refuse_as_empty(node.inputs[i]);
   }
+  if (may_broadcast_to_nothing(node)) refuse_as_empty(node.output());
 }
 
 }  // namespace last_check
@@ -19057,6 +20385,12 @@ class Buffers {
 
   /// Counts from 1: buffer 0 stays empty.
   int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
+    // A float16 table is gathered as int16, and may be the weights of a layer as well.
+    if (type == Type::Float16 && constant.stored == type && !constant.scales) {
+      Constant& bits = *graph_.arena.make(constant);
+      bits.stored = Type::Int16;
+      return add(bits, Type::Int16);
+    }
     const auto size = static_cast<uint64_t>(packing ? (constant.size() + 1) / 2
                                                     : constant.size() * size_of(type));
     const uint32_t hash = sampled_hash(constant, type);
@@ -19945,8 +21279,11 @@ class Conversion {
     arena_.element_budget =
         graph_.options.limits.folded_bytes + 4 * uint64_t{graph_.source->bytes.size()};
     run_passes(Stage::Import);
-    if (graph_.model_bytes == 0) import_model(graph_);
-    if (graph_.errors.empty()) prune(graph_);
+    if (graph_.model_bytes == 0) input_readers_ = import_model(graph_);
+    if (graph_.errors.empty()) {
+      prune(graph_);
+      for (const auto work : graph_.deferred) work(graph_);
+    }
     if (!conclude("import") || !run_passes(Stage::Interface)) return false;
     validate_port_names(graph_);
     return run_passes(last);
@@ -19955,6 +21292,7 @@ class Conversion {
   bool transform() {
     if (!prepare(Stage::Sizes)) return false;
     finish(graph_);
+    insert_size_checks(graph_, input_readers_);
     check_against_target(graph_);
     return conclude("finish") && run_passes(Stage::Signatures);
   }
@@ -20031,6 +21369,7 @@ class Conversion {
   Graph graph_;
   void (*verifier_)(Graph&);
 
+  Span<const Block*> input_readers_;
   int next_ = 0;  ///< The first pass that has not run.
 };
 
@@ -20294,6 +21633,7 @@ struct Lifetime {
   int last = 0;
   int64_t offset = 0;
   bool is_scratch = false;
+  bool is_state = false;
 
   bool meets(const Lifetime& other) const { return first <= other.last && other.first <= last; }
   int64_t end() const { return offset + bytes; }
@@ -20309,7 +21649,11 @@ class Lifetimes {
         by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
     walk(graph.main, order);
     // Firmware copies each state from its output to its input, which must then overwrite nothing.
-    for (const State& state : states_of(graph)) of(graph.main.inputs[state.input])->last = now_ + 1;
+    for (const State& state : states_of(graph)) {
+      Lifetime& input = *of(graph.main.inputs[state.input]);
+      input.last = now_;
+      input.is_state = true;
+    }
     for (const Step& step : steps) share(*step.node, step.time);
     Vector<Lifetime*> own(arena_);
     for (Lifetime* lifetime : all) {
@@ -20324,7 +21668,7 @@ class Lifetimes {
 
   /// The bytes that are alive at each time.
   Span<int64_t> loads() const {
-    const Span<int64_t> bytes = arena_.array<int64_t>(now_ + 3);
+    const Span<int64_t> bytes = arena_.array<int64_t>(now_ + 2);
     for (const Lifetime* lifetime : all) {
       bytes[lifetime->first] += lifetime->bytes;
       bytes[lifetime->last + 1] -= lifetime->bytes;
@@ -20370,10 +21714,8 @@ class Lifetimes {
       touch(node->inputs);
       touch(node->outputs);
     }
+    ++now_;  // They are read after the last node, which must not write over one.
     touch(block.outputs);
-    for (const Value y : block.outputs) {
-      if (of(y)) of(y)->last = now_ + (&block == &y.graph().main ? 1 : 0);
-    }
   }
 
   /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
@@ -20381,9 +21723,10 @@ class Lifetimes {
     const Value y = node.output();
     for (const Value x : node.inputs) {
       if (!of(x) || x.size() != y.size() || size_of(x.type()) != size_of(y.type())) continue;
+      const bool is_output = of(y)->last == now_;
       const bool may_share =
           node.is(Builtin::Reshape)
-              ? x == node.inputs[0]
+              ? x == node.inputs[0] && !(of(x)->is_state && is_output)
               : node.primitive->axes == AxisRule::Elementwise && of(x)->last == time;
       if (!may_share) continue;
       of(x)->last = std::max(of(x)->last, of(y)->last);
@@ -20567,8 +21910,10 @@ inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*
 inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
   int64_t bytes = int64_t{machine.full_tensor} * node.outputs.size();
   for (const Value x : node.inputs) {
-    if (x)
-      bytes += machine.full_tensor + (is_quantized(x) ? 4 * x->quantization->scales.size() : 0);
+    if (!x) continue;
+    const bool is_stripped_bias = node.graph().options.strip && size_of(x.type()) >= 4;
+    const bool has_zero_points = is_quantized(x) && !is_stripped_bias;
+    bytes += machine.full_tensor + (has_zero_points ? 4 * x->quantization->scales.size() : 0);
   }
   // The convolutions take each operand twice.
   return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;
@@ -20661,6 +22006,61 @@ inline Slide slide_of(const Node& node, int axis) {
              : slide;
 }
 
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/micro/windows.hpp
+// Convolutions and pools in the forms that CMSIS-NN gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro_faults {
+
+/// A convolution on one row, turned to run down one column. No element moves.
+inline Value on_one_column(const Node& node) {
+  const auto turned = [](const Shape& shape) { return pick(shape, Axes{0, 2, 1, 3}); };
+  const Value x = node.inputs[0];
+  const Value weights = node.inputs[1];
+  const Value y = node.output();
+  Node& column = copy_of(
+      node,
+      {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.input(2)},
+      shaped_like(y, turned(y.shape())));
+  set_option(column, option::kStrideH, node.option(option::kStrideW));
+  set_option(column, option::kStrideW, 1);
+  set_option(column, option::kDilationH, 1);
+  return reshape(emit(column)[0], y.shape());
+}
+
+/// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.
+inline Value with_less_padding(const Node& node) {
+  const Node* padding = node.inputs[0].made_by(Builtin::Pad);
+  const int64_t spare = -overhang_of(node);
+  if (spare < 0 || !padding || !padding->inputs[1].is_constant()) return {};
+  const PadWidths widths = widths_of(*padding);
+  if (widths.after[2].number() < spare) return {};
+  const Value row =
+      pad(padding->inputs[0], widths.before, widths.after.with(2, widths.after[2] - spare));
+  return emit_like(node, {row, node.inputs[1], node.input(2)}, *node.output());
+}
+
+/// A pool of several images as a pool of one.
+inline Value pool_of_one_image(const Node& node) {
+  const Value x = node.inputs[0];
+  const Value y = node.output();
+  const auto pooled = [&](Value images, FunctionRef<Shape(const Shape&)> merged) {
+    return emit_like(node, {reshape(images, merged(x.shape()))}, shaped_like(y, merged(y.shape())));
+  };
+  const Slide down = slide_of(node, 1);
+  const bool stays_within_images = down.kernel <= down.stride && y.dim(1) * down.stride == x.dim(1);
+  if (stays_within_images) {
+    const auto stacked = [](const Shape& s) { return Shape{1, s[0] * s[1], s[2], s[3]}; };
+    return reshape(pooled(x, stacked), y.shape());
+  }
+  const auto side_by_side = [](const Shape& s) { return Shape{1, s[1], s[2], s[0] * s[3]}; };
+  const Value result = pooled(move_axis(x, 0, 2), side_by_side);
+  return move_axis(reshape(result, pick(y.shape(), moving_axis(4, 0, 2))), 2, 0);
+}
+
+}  // namespace micro_faults
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/arena/strips.hpp
@@ -20850,7 +22250,10 @@ class Stretch {
       Node& strip = copy_of(
           node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
       if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
-      results.push_back(emit(strip)[0]);
+      // A strip of one row takes another path through CMSIS-NN than the whole image.
+      results.push_back(micro_fault_of(strip) == MicroFault::OneRow
+                            ? micro_faults::on_one_column(strip)
+                            : emit(strip)[0]);
     }
     return results.back();
   }
@@ -21029,6 +22432,152 @@ class ArenaFitter {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/arena/plan_verifier.hpp
+// Proves a plan of the arena by playing one call through, as TFLite Micro runs it. It knows nothing
+// of lifetimes: a tensor is intact from when it is written until a write touches its bytes, and
+// every read must find it so.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class PlanVerifier {
+ public:
+  /// `offsets` are by tensor id.
+  PlanVerifier(Graph& graph, Span<const int32_t> offsets)
+      : graph_(graph),
+        offsets_(offsets),
+        held_(graph.arena),
+        is_intact_(graph.arena.array<bool>(graph.tensor_count)) {}
+
+  /// Refuses if a tensor is overwritten while it is needed.
+  void run() {
+    const Block& main = graph_.main;
+    write_all(main.inputs);
+    run(main);
+    // Firmware copies the states back in any order, and may read the other outputs after that.
+    for (const State& state : states_of(graph_)) write(main.inputs[state.input]);
+    read_all(main.outputs);
+    graph_.work_for_no_node();
+  }
+
+ private:
+  struct Region {
+    int id;
+    int64_t begin;
+    int64_t end;
+  };
+
+  Region region_of(Value x) const {
+    const int64_t begin = offsets_[x->id];
+    return {x->id, begin, begin + x.size().number() * size_of(x.type())};
+  }
+
+  bool have_same_bytes(Value a, Value b) const {
+    return offsets_[a->id] == offsets_[b->id] && region_of(a).end == region_of(b).end;
+  }
+
+  void read(Value x) const {
+    if (x && !x->constant && !is_intact_[x->id])
+      unsupported(graph_, {"internal fault: the arena's plan overwrites a tensor that is needed"});
+  }
+
+  void read_all(Span<const Value> tensors) const {
+    for (const Value x : tensors) read(x);
+  }
+
+  /// `x` now names bytes that stay as they are.
+  void hold(Value x) {
+    if (!std::exchange(is_intact_[x->id], true)) held_.push_back(region_of(x));
+  }
+
+  void write(Value y) {
+    if (y->constant) return;
+    const Region written = region_of(y);
+    for (int i = held_.size(); i-- > 0;) {
+      if (std::max(held_[i].begin, written.begin) >= std::min(held_[i].end, written.end)) continue;
+      is_intact_[held_[i].id] = false;
+      held_[i] = held_.back();
+      held_.pop_back();
+    }
+    hold(y);
+  }
+
+  void write_all(Span<const Value> tensors) {
+    for (const Value y : tensors) write(y);
+    read_all(tensors);
+  }
+
+  /// One memcpy after another, but none onto itself (micro/kernels/kernel_util.cc, reshape.cc).
+  void copy(Span<const Value> from, Span<const Value> to) {
+    for (int i = 0; i < to.size(); ++i) {
+      read(from[i]);
+      have_same_bytes(from[i], to[i]) ? hold(to[i]) : write(to[i]);
+      read(from[i]);
+    }
+    read_all(to);
+  }
+
+  void call(const Block& body, Span<const Value> arguments) {
+    copy(arguments, body.inputs);
+    run(body);
+  }
+
+  /// After micro/kernels/while.cc. A body reads only its inputs, so one round stands for all.
+  void run_loop(const Node& node) {
+    const Block& condition = *node.bodies[0];
+    const Block& body = *node.bodies[1];
+    copy(node.inputs, condition.inputs);
+    copy(node.inputs, node.outputs);
+    run(condition);
+    read_all(node.inputs);  // Before 2026-07 it copies them only now.
+    call(body, node.outputs);
+    copy(body.outputs, node.outputs);
+    call(condition, node.outputs);
+    read_all(node.outputs);
+  }
+
+  /// After micro/kernels/if.cc.
+  void run_branches(const Node& node) {
+    for (const Block* branch : node.bodies) {
+      call(*branch, node.inputs.from(1));
+      copy(branch->outputs, node.outputs);
+    }
+  }
+
+  void run_kernel(const Node& node) {
+    const Value y = node.output();
+    write_all(node.outputs);
+    // A kernel reads while it writes. Only one that goes element by element may do so in place.
+    const bool is_elementwise = node.primitive->axes == AxisRule::Elementwise;
+    for (const Value x : node.inputs) {
+      if (!is_elementwise || x.size() != y.size() || !have_same_bytes(x, y)) read(x);
+    }
+  }
+
+  void run(const Block& block) {
+    for (const Node* node : block.nodes) {
+      graph_.work_for(*node);
+      read_all(node->inputs);
+      if (node->is(Builtin::While)) {
+        run_loop(*node);
+      } else if (node->is(Builtin::If)) {
+        run_branches(*node);
+      } else if (node->is(Builtin::Reshape)) {
+        copy(node->inputs, node->outputs);
+      } else {
+        run_kernel(*node);
+      }
+    }
+    read_all(block.outputs);
+  }
+
+  Graph& graph_;
+  Span<const int32_t> offsets_;
+  Vector<Region> held_;   ///< Those of the intact tensors.
+  Span<bool> is_intact_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/arena/plan_arena.hpp
 // Plans TFLite Micro's arena while converting, and makes the model fit Options::max_arena.
 
@@ -21042,8 +22591,13 @@ struct PlanArena : Pass {
 
   static void run(Graph& graph) {
     if (!graph.profile.takes_arena_plan || graph.has_own_cache || graph.arena_plan) return;
-    order_for_memory(graph, SampleSizes(graph));
+    // Lifetimes know which results share memory, so they judge the order.
+    const Span<Node*> order = greedy_order(graph, SampleSizes(graph));
+    if (!same_elements(order, graph.main.nodes) &&
+        Lifetimes(graph, order).peak() < Lifetimes(graph, graph.main.nodes).peak())
+      std::copy(order.begin(), order.end(), graph.main.nodes.begin());
     graph.arena_plan = graph.arena.make(plan_for(graph, graph.main.nodes));
+    PlanVerifier(graph, graph.arena_plan->offsets).run();
   }
 };
 
@@ -21059,8 +22613,8 @@ struct FitArena : Pass {
     if (!graph.arena_plan)
       refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
     const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
-    if (graph.arena_plan->size.on_64_bits > most)
-      graph.arena_plan = graph.arena.make(ArenaFitter(graph).fit(most, *graph.arena_plan));
+    if (graph.arena_plan->size.on_64_bits <= most) return;
+    graph.arena_plan = graph.arena.make(ArenaFitter(graph).fit(most, *graph.arena_plan));
     if (graph.arena_plan->size.on_64_bits > most)
       refuse(
           graph.arena, ErrorCode::InvalidOption,
@@ -21069,6 +22623,9 @@ struct FitArena : Pass {
            options.input_types.empty()
                ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
                : ""});
+    // The strips are new nodes with a new plan.
+    check_against_target(graph);
+    PlanVerifier(graph, graph.arena_plan->offsets).run();
   }
 };
 
@@ -21115,9 +22672,24 @@ inline Value same_padding(Node& node) {
 
 inline constexpr Rule kSamePadding{"same_padding", same_padding};
 
+/// Whether no integer stands for a negative number, with any of the tensor's zero points.
+inline bool has_no_negative_step(Value x) {
+  return is_quantized(x) &&
+         all_of(x->quantization->zero_points,
+                [&](int32_t zero) { return zero == lowest_integer(x.type()); }) &&
+         all_of(x->quantization->scales, [](float scale) { return scale > 0; });
+}
+
+/// The maximum of nothing is -inf, and its mean is no number.
+inline bool may_reduce_nothing(const Node& node) {
+  return node.has(Trait::kReduces) && any_of(worked_axes(node), [&](int axis) {
+           return !surely_less(0, node.inputs[0].dim(axis));
+         });
+}
+
 /// Looks at `budget` nodes at the most.
 inline bool is_never_negative(Value x, int& budget) {
-  if (is_quantized(x) && zero_point_of(x) == lowest_integer(x.type())) return true;
+  if (has_no_negative_step(x)) return true;
   const Node* node = --budget >= 0 ? x->producer : nullptr;
   if (!node) return false;
   const Primitive& primitive = *node->primitive;
@@ -21128,8 +22700,25 @@ inline bool is_never_negative(Value x, int& budget) {
   const bool keeps_sign =
       is_any_of(*node, {Builtin::Dequantize, Builtin::Add, Builtin::Sum, Builtin::Mean});
   if (!only_selects(*node) && !keeps_sign) return false;
+  if (!node->is(Builtin::Sum) && may_reduce_nothing(*node)) return false;
   for (int i = 0; i < node->inputs.size(); ++i) {
     if (carries_data(*node, i) && !is_never_negative(node->inputs[i], budget)) return false;
+  }
+  return true;
+}
+
+/// Whether each window of a pool has a cell of the image that `padding` surrounds.
+inline bool always_sees_image(const Node& pool, const Node& padding) {
+  const auto [before, after] = widths_of(padding);
+  if (before[0] + after[0] + before[3] + after[3] != 0) return false;
+  // A pool's own padding is narrower than its window, although its formula may not show that.
+  const bool is_own = padding.origin && padding.origin->op_type == "MaxPool";
+  for (const int axis : {1, 2}) {
+    const Slide slide = slide_of(pool, axis);
+    for (const Dim width : {before[axis] + slide.before, after[axis] + slide.after}) {
+      if (!surely_less(width, slide.kernel) && (width.is_known() || !is_own)) return false;
+    }
+    if (!is_own && may_be_empty(pool.graph(), padding.inputs[0].dim(axis))) return false;
   }
   return true;
 }
@@ -21140,7 +22729,7 @@ inline Value zeros_for_max_pool(Node& node) {
       node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
   int budget = 32;
   if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) ||
-      !is_never_negative(padding->inputs[0], budget))
+      !is_never_negative(padding->inputs[0], budget) || !always_sees_image(node, *padding))
     return {};
   const auto [before, after] = widths_of(*padding);
   return emit_like(node, {pad(padding->inputs[0], before, after)}, *node.output());
@@ -21179,6 +22768,7 @@ inline bool rounds_weights_to_half(Value x) {
 
 inline std::optional<Step> step_of(const Node* node) {
   if (!node || !is_arithmetic(*node) || node->activation() != Activation::None) return {};
+  if (node->origin && node->origin->keeps_roundings) return {};
   const Value x = node->inputs[0];
   const Value c = node->inputs[1];
   const bool is_list = c.is_constant() && (c.size() == 1 || c.size() == c.dim(-1));
@@ -22882,6 +24472,47 @@ inline float channel_scale(Value integers, int64_t channel) {
   return integers->quantization->scales[channel % integers->quantization->scales.size()];
 }
 
+/// Symmetric int8 weights for ones that may have zero points.
+struct Centred {
+  Value integers;
+  Span<const int> cut_channels;  ///< Those in which some did not fit, and were cut off.
+};
+
+/// Takes the zero points from the int8 weights of stored_integers(), and keeps them from `lowest`
+/// on.
+inline Centred centred(Value integers, int axis, int lowest) {
+  Graph& graph = integers.graph();
+  const Array given = elements(integers);
+  const bool has_lowest =
+      std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) != given.at(given.size());
+  if (is_symmetric(integers) && (lowest == INT8_MIN || !has_lowest)) return {integers, {}};
+  const Span<const int32_t> zeros = integers->quantization->zero_points;
+  const int64_t run = product(integers.shape().from(axis + 1)).number();
+  const Span<bool> is_cut = graph.arena.array<bool>(integers.dim(axis).number());
+  const Array result = Array::allocate(graph.arena, Type::Int8, given.size());
+  const uint8_t* from = given.at(0);
+  uint8_t* to = result.at(0);
+  for (int64_t first = 0; first < given.size(); first += run) {
+    const int64_t channel = first / run % is_cut.size();
+    const int32_t zero = zeros[channel % zeros.size()];
+    for (int64_t i = 0; i < run; ++i) {
+      const int32_t steps = load<std::int8_t>(from++) - zero;
+      const int32_t kept = std::clamp<int32_t>(steps, lowest, INT8_MAX);
+      if (kept != steps) is_cut[channel] = true;
+      *to++ = static_cast<uint8_t>(kept);
+    }
+  }
+  Vector<int> cut(graph.arena);
+  for (int channel = 0; channel < is_cut.size(); ++channel) {
+    if (is_cut[channel]) cut.push_back(channel);
+  }
+  Quantization symmetric = *integers->quantization;
+  symmetric.zero_points = graph.arena.array<int32_t>(zeros.size());
+  return {constant(graph, {Type::Int8, integers.shape(), graph.arena.make(symmetric)},
+                   *constant_of(graph.arena, result)),
+          cut};
+}
+
 /// Visits the elements of a constant in pieces, each a multiple of `unit` long.
 inline void for_each_piece(Value x, int64_t unit,
                            FunctionRef<void(int64_t, Span<const float>)> visit) {
@@ -22923,27 +24554,29 @@ void for_each_weight(Value x, int axis, Visit visit) {
 }
 
 /// Rounds weights to int8 with a scale for each position of an axis, none below `least`. Encoded
-/// weights keep the size of their steps, and so their integers, where they can.
-inline Value rounded_weights(Value x, int axis, Span<const float> least = {}) {
+/// weights keep the size of their steps, and so their integers, where they fit from `lowest` on.
+inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, float lowest = -127) {
   Graph& graph = x.graph();
   const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
+  const Span<float> highest = graph.arena.array<float>(scales.size());
   for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) {
     scales[channel] = std::max(scales[channel], std::fabs(weight));
+    highest[channel] = std::max(highest[channel], weight);
   });
   const ConstantView view(graph.arena, *x->constant, x.shape());
   for (int i = 0; i < scales.size(); ++i) {
     require(graph, std::isfinite(scales[i]), {"infinite weights cannot be quantized"});
     const float old =
         is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
-    scales[i] = std::max(
-        {scales[i] <= old * 127.25F ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
+    const bool fits = highest[i] <= old * 127.25F && scales[i] <= old * (0.25F - lowest);
+    scales[i] = std::max({fits ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
   }
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
   uint8_t* const bytes = integers.at(0);
   for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
     // Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
     constexpr float kWhole = 0x1.8p23F;
-    const float sum = std::clamp(weight / scales[channel], -127.0F, 127.0F) + kWhole;
+    const float sum = std::clamp(weight / scales[channel], lowest, 127.0F) + kWhole;
     bytes[i] = static_cast<uint8_t>(bits_as<uint32_t>(sum));
   });
   return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
@@ -23163,7 +24796,8 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Whether its weights are to stay as they are, too.
 inline bool is_kept_float(const Node& node) {
-  return node.precision == Precision::KeptFloat || node.precision == Precision::Sensitive;
+  return node.precision == Precision::KeptFloat || node.precision == Precision::Sensitive ||
+         node.precision == Precision::Exact;
 }
 
 /// Null unless the options or its builder keep the node float.
@@ -23171,6 +24805,7 @@ inline const char* reason_to_keep_float(const Node& node) {
   const Options& options = node.graph().options;
   if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
   if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
+  if (node.precision == Precision::Exact) return "an index, a size or a comparison depends on it";
   const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
   if (node.precision == Precision::Delicate && spares_delicate)
     return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
@@ -23495,6 +25130,194 @@ class GridChoice {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/quantize/mixed_outputs.hpp
+// Outputs that hold values of very different ranges, such as coordinates beside confidences. One
+// scale for all would wipe out the small ones, so the nodes that mix them stay float.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace mixed_outputs {
+
+/// How large the values get in the parts of a tensor.
+struct Parts {
+  double least = 0;          ///< In the smallest part, which may be all zeros.
+  double finest = HUGE_VAL;  ///< In the smallest part that is not.
+};
+
+/// A few small numbers are chance, so the lower quartile counts. It reorders `sizes`.
+inline Parts parts_among(Span<double> sizes) {
+  const auto quartile = [](double* first, double* last) {
+    if (first == last) return HUGE_VAL;
+    double* const found = first + (last - first - 1) / 4;
+    std::nth_element(first, found, last);
+    return *found;
+  };
+  double* const end = std::partition(sizes.begin(), sizes.end(), [](double x) { return x > 0; });
+  const double finest = quartile(sizes.begin(), end);
+  std::fill(end, sizes.end(), 0.0);
+  return {quartile(sizes.begin(), sizes.end()), finest};
+}
+
+class Finder {
+ public:
+  Finder(Graph& graph, GridChoice& grids)
+      : graph_(graph),
+        grids_(grids),
+        parts_(graph.arena.array<std::optional<Parts>>(graph.tensor_count)) {
+    const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
+    for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
+    for (int i = graph.main.nodes.size(); i-- > 0;) {
+      const Node& node = *graph.main.nodes[i];
+      if (!is_wanted[node.output()->id] || !keeps_parts(node)) continue;
+      for (const Value x : node.inputs) {
+        if (x) is_wanted[x->id] = true;
+      }
+    }
+    for (const Node* node : graph.main.nodes) {
+      const Value y = node->output();
+      if (!is_wanted[y->id] || !grids.range_of(y).is_known()) continue;
+      const Parts parts = parts_from(*node);
+      const double size = size_of_all(y);
+      parts_[y->id] = {std::min(parts.least, size),
+                       size > 0 ? std::min(parts.finest, size) : HUGE_VAL};
+    }
+  }
+
+  /// Whether one scale leaves its smallest part fewer than about 16 steps.
+  bool is_mixed(Value x) const {
+    const double harmful_ratio = grids_.type() == Type::Int8 ? 16 : 1024;
+    return x && parts_[x->id] && parts_[x->id]->finest * harmful_ratio < size_of_all(x);
+  }
+
+  /// Keeps the nodes float that mix the parts of `outputs` or hand them on, and the factors and
+  /// offsets of each part, which would be rounded for nothing.
+  void keep_float(Span<const Value> outputs) const {
+    enum Reader : uint8_t { kNone, kOutput, kFloat };
+    const Span<Reader> readers = graph_.arena.array<Reader>(graph_.tensor_count);
+    for (const Value y : outputs) readers[y->id] = kOutput;
+    for (int i = graph_.main.nodes.size(); i-- > 0;) {
+      Node& node = *graph_.main.nodes[i];
+      const Reader reader = readers[node.output()->id];
+      if (reader == kNone) continue;
+      const bool moves = commutes_with_rounding(node);
+      const bool mixes = is_mixed(node.output()) ||
+                         (moves && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
+      const bool adjusts_part = reader == kFloat && is_arithmetic(node) &&
+                                any_of(node.inputs, [](Value x) { return x.is_constant(); });
+      const bool is_kept = mixes || adjusts_part;
+      if (is_kept && node.primitive->axes != AxisRule::Transpose) {
+        node.lacks_integer_form = true;
+        node.reason = "an output holds values of very different ranges, which no one scale suits";
+      }
+      if (!keeps_parts(node) || (!is_kept && !moves)) continue;
+      for (const Value x : node.inputs) {
+        if (x) readers[x->id] = std::max(readers[x->id], is_kept ? kFloat : reader);
+      }
+    }
+  }
+
+ private:
+  static bool keeps_parts(const Node& node) {
+    const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
+    return node.output().type() == Type::Float32 &&
+           (commutes_with_rounding(node) || node.is(Builtin::SelectV2) ||
+            (is_arithmetic(node) && !divides_by_data));
+  }
+
+  double size_of_all(Value x) const {
+    const Range range = grids_.range_of(x);
+    return range.is_known() ? range.magnitude() : HUGE_VAL;
+  }
+
+  Parts parts_of(Value x, bool is_divisor = false) const {
+    if (!x.is_constant() || x.size().number() > folding::kFreeElements) {
+      if (parts_[x->id]) return *parts_[x->id];
+      const double size = x->constant ? HUGE_VAL : size_of_all(x);
+      return {size, size > 0 ? size : HUGE_VAL};
+    }
+    const Array numbers = elements(x);
+    const Span<double> sizes = graph_.arena.array<double>(numbers.size());
+    for (int i = 0; i < sizes.size(); ++i)
+      sizes[i] = std::fabs(is_divisor ? 1 / numbers.real(i) : numbers.real(i));
+    return parts_among(sizes);
+  }
+
+  /// A factor for each channel may have been folded into a layer.
+  Parts parts_of_channels(const Node& node, const Weighted& at) const {
+    const Value weights = node.inputs[at.weights];
+    const Value bias = node.input(at.bias);
+    const double input = size_of_all(node.inputs[at.data]);
+    if (!weights.is_constant() || (bias && !bias.is_constant()) || !std::isfinite(input))
+      return {HUGE_VAL, HUGE_VAL};
+    const Span<double> sizes = graph_.arena.array<double>(weights.dim(at.channel_axis).number());
+    for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, double weight) {
+      sizes[channel] += weight * weight;
+    });
+    const Array offsets = bias ? elements(bias) : Array();
+    double largest = DBL_MIN;
+    for (int i = 0; i < sizes.size(); ++i) {
+      const double offset = i < offsets.size() ? std::fabs(offsets.real(i)) : 0;
+      sizes[i] = std::sqrt(sizes[i]) * input + offset;
+      largest = std::max(largest, sizes[i]);
+    }
+    for (double& size : sizes) size = size / largest * size_of_all(node.output());
+    return parts_among(sizes);
+  }
+
+  Parts parts_from(const Node& node) const {
+    if (const std::optional<Weighted> at = weighted(node)) return parts_of_channels(node, *at);
+    Parts all{HUGE_VAL, HUGE_VAL};
+    if (!keeps_parts(node)) return all;
+    if (is_arithmetic(node)) {
+      const Parts a = parts_of(node.inputs[0]);
+      const Parts b = parts_of(node.inputs[1], node.is(Builtin::Div));
+      if (node.has(Trait::kScales))
+        return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
+      // A small addend stands alone only where the other has zeros.
+      const double least = a.least + b.least;
+      return {least, least > 0 ? least : std::min(a.finest, b.finest)};
+    }
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      const bool is_bound = node.has(Trait::kSelects) && node.inputs[i].is_constant();
+      if (!carries_data(node, i) || is_bound) continue;
+      const Parts part = parts_of(node.inputs[i]);
+      all = {std::min(all.least, part.least), std::min(all.finest, part.finest)};
+    }
+    if (node.is(Builtin::Pad)) all.least = 0;
+    return all;
+  }
+
+  Graph& graph_;
+  GridChoice& grids_;
+  Span<std::optional<Parts>> parts_;  ///< By tensor id, for what an output is put together from.
+};
+
+}  // namespace mixed_outputs
+
+/// An output that the options want on integers has one scale, whatever it holds.
+inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
+  const mixed_outputs::Finder finder(graph, grids);
+  Vector<Value> float_outputs(graph.arena);
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    const Value y = graph.main.outputs[i];
+    const std::string_view name = graph.output_ports[i].name;
+    const Type* asked = setting_for(graph.options.output_types, name);
+    const bool is_integer_output = asked && is_integer(*asked);
+    if (!is_integer_output && !graph.options.integer_only) {
+      float_outputs.push_back(y);
+    } else if (finder.is_mixed(y)) {
+      warn(graph, WarningCode::MixedRanges,
+           {"the output ", Quoted{name}, " holds values of very different ranges, and ",
+            is_integer_output ? "--output-type" : "--integer-only",
+            " gives them one scale, on which the small ones lose most of their precision, whatever "
+            "the SQNR says; use --split-outputs, or drop that flag"});
+    }
+  }
+  finder.keep_float(float_outputs);
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/quantize/calibrate.hpp
 // Gives the tensors the ranges that a Calibration has measured.
 
@@ -23515,24 +25338,6 @@ class Calibrator : public AnyCalibrator {
 
 namespace fuse_quantized {
 
-/// The parts of a joined output share one scale, which is too coarse for those with small values.
-inline void warn_of_mixed_ranges(Graph& graph, GridChoice& grids) {
-  constexpr double kHarmfulRatio = 16;
-  for (int i = 0; i < graph.main.outputs.size(); ++i) {
-    const Value y = before_rearrangements(graph.main.outputs[i]);
-    const Node* join = y.made_by(Builtin::Concatenation);
-    if (!join || !any_of(join->inputs, [&](Value x) {
-          return !x->constant &&
-                 grids.range_of(x).magnitude() * kHarmfulRatio < grids.range_of(y).magnitude();
-        }))
-      continue;
-    warn(graph, WarningCode::MixedRanges,
-         {"the output ", Quoted{graph.output_ports[i].name},
-          " joins values of very different ranges, and the small ones lose most of their "
-          "precision; use --split-outputs"});
-  }
-}
-
 /// Gives the inputs and outputs the grids that the interface needs, once the ranges are known.
 inline void settle_edges(Graph& graph, GridChoice& grids) {
   for (int i = 0; grids.mixes_widths && i < graph.main.inputs.size(); ++i) {
@@ -23548,10 +25353,193 @@ inline void settle_edges(Graph& graph, GridChoice& grids) {
     if (x.type() != Type::Float32 || !range.is_known()) continue;
     for (const Value end : {x, y}) grids.pin(end, Grid::covering(graph.arena, range, grids.type()));
   }
-  warn_of_mixed_ranges(graph, grids);
+  keep_mixed_outputs_float(graph, grids);
 }
 
 }  // namespace fuse_quantized
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/exact_values.hpp
+// Finds the float nodes that an index, a size or a threshold depends on. No mode rounds those.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace exact_values {
+
+/// What becomes of a tensor. Every use keeps the arithmetic on inputs and constants exact. They
+/// differ in how far they reach into scores, the tensors that come from a learned layer.
+enum class Use : uint8_t {
+  None,
+  Threshold,   ///< It is compared with a constant, or rounded. Scores may be quantized.
+  Comparison,  ///< With another tensor, which may be picked from the same scores: picks stay float.
+  Integer,     ///< It is cast to an integer. Factors and offsets after the last layer stay float.
+  Index,       ///< That integer is a position or a size. All before it stays float.
+};
+
+class Tracer {
+ public:
+  explicit Tracer(Graph& graph)
+      : graph_(graph),
+        facts_(graph.arena.array<Facts>(graph.tensor_count)),
+        pending_(graph.arena) {}
+
+  void run() {
+    count_layers(graph_.main);
+    for_each_node(graph_.main, [&](const Node& node) { begin_at(node); });
+    for (int i = 0; i < pending_.size(); ++i) follow(pending_[i]);
+    for_each_node(graph_.main, [&](Node& node) {
+      const bool has_floats = is_float(data_of(node).type()) && node.bodies.empty();
+      if (has_floats && facts_[node.output()->id].has_exact_producer &&
+          node.precision != Precision::KeptFloat)
+        node.precision = Precision::Exact;
+    });
+  }
+
+ private:
+  struct Facts {
+    int layers = 0;     ///< The most learned layers on any way from an input to the tensor.
+    Value loop_result;  ///< For a variable of a loop, what it is after the last round.
+    Use use = Use::None;
+    bool is_from_layer = false;
+    bool has_exact_producer = false;  ///< Kept with the first result of a node.
+  };
+
+  /// Whether a result says which floats are larger or where they lie, and not what they are.
+  static bool is_verdict(const Node& node, Value y) {
+    const bool converts = node.is(Builtin::Cast) || node.has(Trait::kSetsScale);
+    return y.type() == Type::Bool ||
+           (is_float(data_of(node).type()) && !is_float(y.type()) && !converts);
+  }
+
+  int layers_of(Value x) const { return facts_[x->id].layers; }
+
+  void count_layers(const Block& block) {
+    for (const Node* node : block.nodes) {
+      if (!node->bodies.empty()) {
+        count_layers_of_bodies(*node);
+        continue;
+      }
+      int layers = 0;
+      for (int i = 0; i < node->inputs.size(); ++i) {
+        if (carries_data(*node, i)) layers = std::max(layers, layers_of(node->inputs[i]));
+      }
+      const bool is_layer = is_learned_layer(*node);
+      for (const Value y : node->outputs) {
+        facts_[y->id].is_from_layer = is_layer;
+        if (!is_verdict(*node, y)) facts_[y->id].layers = layers + (is_layer ? 1 : 0);
+      }
+    }
+  }
+
+  void count_layers_of_bodies(const Node& node) {
+    for (const Block* body : node.bodies) {
+      for (int i = 0; i < body->inputs.size(); ++i)
+        facts_[body->inputs[i]->id] = {layers_of(node.inputs[i]), node.outputs[i]};
+      count_layers(*body);
+    }
+    for (int i = 0; i < node.outputs.size(); ++i) {
+      facts_[node.outputs[i]->id].layers =
+          std::max(layers_of(source_of(node, i, 0)), layers_of(source_of(node, i, 1)));
+    }
+  }
+
+  /// A result of IF comes from one of its branches, and one of WHILE from before it or its body.
+  static Value source_of(const Node& node, int result, int side) {
+    return node.is(Builtin::While) && side == 0 ? node.inputs[result]
+                                                : node.bodies[side]->outputs[result];
+  }
+
+  /// What a node makes of its float operands.
+  Use use_in(const Node& node) const {
+    const Value x = data_of(node);
+    const Type result = node.output().type();
+    if (!is_float(x.type()) || !node.bodies.empty()) return Use::None;
+    if (node.is(Builtin::Cast) && is_integer(result)) {
+      // A lone product is a change of coordinates, not a network. Narrow integers are pixels.
+      const bool is_arithmetic = layers_of(x) <= 1 && size_of(result) >= 4;
+      return is_arithmetic && is_plain_cast(node) ? Use::Index : Use::Integer;
+    }
+    if (result == Type::Bool) {
+      const Value other = node.input(1);
+      return other && other != x && !x->constant && !other->constant ? Use::Comparison
+                                                                     : Use::Threshold;
+    }
+    const bool rounds =
+        is_rounding(node) || is_any_of(node, {Builtin::FloorDiv, Builtin::FloorMod});
+    return rounds || node.is(Builtin::Unique) ? Use::Threshold : Use::None;
+  }
+
+  /// The casts within GridSample and its like find the neighbours of a point, whose mean hardly
+  /// moves with it. Without a mode, only the layers that the model itself quantizes are rounded.
+  bool is_plain_cast(const Node& cast) const {
+    return cast.precision == Precision::Any && graph_.options.quantize != Quantize::None;
+  }
+
+  void begin_at(const Node& node) {
+    for (const Value y : node.outputs) {
+      if (y->defines_symbols) note(y, Use::Index);
+    }
+    const Use use = use_in(node);
+    for (int i = 0; node.bodies.empty() && i < node.inputs.size(); ++i) {
+      const Value x = node.inputs[i];
+      if (x && is_integer(x.type()) && !carries_data(node, i)) note(x, Use::Index);
+      if (use != Use::None && note(x, use)) facts_[node.output()->id].has_exact_producer = true;
+    }
+  }
+
+  bool reaches(Use use, Value x) const {
+    if (use == Use::Index || layers_of(x) == 0) return true;
+    const Node* node = x->producer;
+    if (use == Use::Threshold || !node || facts_[x->id].is_from_layer) return false;
+    if (commutes_with_rounding(*node)) return true;
+    const auto is_score = [&](Value operand) { return operand && layers_of(operand) > 0; };
+    return use == Use::Integer &&
+           std::count_if(node->inputs.begin(), node->inputs.end(), is_score) <= 1;
+  }
+
+  /// False if the tensor may be quantized despite this use.
+  bool note(Value x, Use use) {
+    if (!x || x->constant || !reaches(use, x)) return false;
+    if (facts_[x->id].use < use) {
+      facts_[x->id].use = use;
+      pending_.push_back(x);
+    }
+    return true;
+  }
+
+  void follow(Value x) {
+    Use use = facts_[x->id].use;
+    note(facts_[x->id].loop_result, use);
+    const Node* node = x->producer;
+    if (!node) return;
+    if (!node->bodies.empty()) {
+      for (const int side : {0, 1}) note(source_of(*node, index_of(node->outputs, x), side), use);
+      return;
+    }
+    if (is_verdict(*node, x)) return;
+    const bool truncates = is_float(data_of(*node).type()) && !is_float(x.type());
+    if (truncates && !is_plain_cast(*node)) use = std::min(use, Use::Integer);
+    facts_[node->output()->id].has_exact_producer = true;
+    for (int i = 0; i < node->inputs.size(); ++i) {
+      if (carries_data(*node, i)) note(node->inputs[i], use);
+    }
+  }
+
+  Graph& graph_;
+  Span<Facts> facts_;  ///< By tensor id.
+  Vector<Value> pending_;
+};
+
+}  // namespace exact_values
+
+/// Gives those nodes Precision::Exact. Options::integer_only refuses casts and comparisons of
+/// floats.
+inline void keep_exact_values(Graph& graph) {
+  if (graph.options.integer_only) return;
+  prune_if_changed(graph);
+  exact_values::Tracer(graph).run();
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -23784,8 +25772,12 @@ class IntegerKernels {
     if (!grid) return {};
     if (!kernel.takes_quantized(grid.type))
       return stay("TFLite has no kernel for it on these integers");
-    if (node.is(Builtin::SequenceLstm))
-      return operand(node.inputs[0]) ? integer_lstm(node, operand(node.inputs[0]), grid) : Value();
+    if (node.is(Builtin::SequenceLstm)) {
+      const Value x = may_lose("its kernel rounds its weights and its cell")
+                          ? operand(node.inputs[0])
+                          : Value();
+      return x ? integer_lstm(node, x, grid) : Value();
+    }
     return weighted(node) ? product(node, grid) : computation(node, grid);
   }
 
@@ -23908,7 +25900,7 @@ class IntegerKernels {
   static bool has_workable_scales(const Node& node, Span<const Value> inputs, Grid grid) {
     const double ratio = scale_of(inputs[0]) / grid.scale();
     const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
-    switch (node.kernel().scale_bound) {
+    switch (node.is(Builtin::LogSoftmax) ? ScaleBound::Exponent : node.kernel().scale_bound) {
       case ScaleBound::Sum:
         return std::max(ratio, other / grid.scale()) < 0x1p13;
       case ScaleBound::Product:
@@ -23939,12 +25931,28 @@ class IntegerKernels {
   }
 
   /// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
-  /// (reference/softmax.h, integer_ops/log_softmax.h). Vela brings a softmax of its own.
+  /// (reference/softmax.h, integer_ops/log_softmax.h). Vela brings a softmax of its own. The int16
+  /// kernel sums 15 bits each in 31.
   bool may_overflow_its_sum(const Node& node, Grid grid) const {
+    if (node.is(Builtin::Softmax) && grid.type == Type::Int16)
+      return surely_less(65535, node.output().dim(-1));
     if (!graph_.profile.has_short_softmax_sums || grid.type != Type::Int8) return false;
     if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
     return node.is(Builtin::Softmax) && !graph_.profile.needs_vela &&
            surely_less(511, node.output().dim(-1));
+  }
+
+  /// An int8 softmax in the int16 kernel, or null. That gives the least of scores 1/32768 of the
+  /// best one's weight, which adds up over a long lane (reference/softmax.h).
+  Value softmax_in_int16(const Node& node, Value x, Grid grid) {
+    constexpr int64_t kLongestLane = 2048;
+    constexpr float kLargestScale = 64;  // The kernel rescales differences of scores in int32.
+    const bool has_kernel = node.is(Builtin::Softmax) && grid.type == Type::Int8 &&
+                            surely_at_most(x.dim(-1), kLongestLane) && scale_of(x) <= kLargestScale;
+    if (!has_kernel || !may_lose("its int16 kernel errs by more than a step")) return {};
+    const Grid wide{Type::Int16, per_tensor(graph_.arena, scale_of(x) / 128, 0)};
+    const Grid made = grid_of_kernel(ResultScale::Unit, wide, wide);
+    return chains::onto(chains::emit_on(node, {chains::onto(x, wide)}, made), grid);
   }
 
   /// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
@@ -24017,9 +26025,11 @@ class IntegerKernels {
     if (may_wrap_in_xnnpack(node, grid))
       return stay("XNNPACK's integer kernel wraps on rows that may be so long");
     if (may_overflow_its_sum(node, grid)) {
-      constexpr const char* kWhy = "its integer kernel fails if hundreds of scores are alike";
-      if (!graph_.options.integer_only) return stay(kWhy);
-      warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", kWhy});
+      const Value y = graph_.options.integer_only ? softmax_in_int16(node, live, grid) : Value();
+      return y ? y
+               : stay(
+                     "its integer kernel fails if so many scores are alike; --outputs can end the "
+                     "model before it");
     }
     return chains::emit_on(node, inputs, made);
   }
@@ -24055,6 +26065,12 @@ class IntegerKernels {
                : relabel(integers, per_tensor(graph_.arena, scale_at(0), 0));
   }
 
+  /// Null unless they all keep their values.
+  static Value without_zero_points(Value weights, int axis) {
+    const Centred symmetric = centred(weights, axis, INT8_MIN);
+    return symmetric.cut_channels.empty() ? symmetric.integers : Value();
+  }
+
   Value product(const Node& node, Grid grid) {
     const Weighted at = *weighted(node);
     const Span<Value> inputs = graph_.arena.copy(node.inputs);
@@ -24076,7 +26092,8 @@ class IntegerKernels {
     const Node* before =
         chains::unshifted(x).type() == Type::Uint8 ? chains::unshifted(x)->producer : nullptr;
     if (weights && (!is_symmetric(weights) || (has_uint8_kernel && before && weighted(*before)))) {
-      weights = has_uint8_kernel ? stored_integers(reals, -1, Type::Uint8) : Value();
+      weights = has_uint8_kernel ? stored_integers(reals, -1, Type::Uint8)
+                                 : without_zero_points(weights, at.channel_axis);
     }
     if (!weights || (bias && !integer_bias(bias, x, weights))) {
       const Span<float> least = graph_.arena.array<float>(bias ? bias.size().number() : 0);
@@ -24097,9 +26114,10 @@ class IntegerKernels {
       if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales"
                                             : "its weights are not symmetric 8-bit integers"))
         return {};
-      weights =
-          bias ? rounded_weights(reals, at.channel_axis, least)
-               : shared(rounded_, reals, [&] { return rounded_weights(reals, at.channel_axis); });
+      weights = bias ? rounded_weights(reals, at.channel_axis, least, INT8_MIN)
+                     : shared(rounded_, reals, [&] {
+                         return rounded_weights(reals, at.channel_axis, {}, INT8_MIN);
+                       });
     }
     if (any_of(weights->quantization->scales,
                [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); }))
@@ -24112,26 +26130,19 @@ class IntegerKernels {
     if (bias && !inputs[at.bias]) return stay("its bias is not finite");
     const bool is_too_new = weights->quantization->is_per_axis() &&
                             !runtime_has(graph_, *node.primitive, When::WeightsPerChannel);
-    return is_too_new ? dense_as_convolution(node, inputs, grid)
-                      : chains::emit_on(node, inputs, grid);
+    return is_too_new ? for_old_release(node, inputs, grid) : chains::emit_on(node, inputs, grid);
   }
 
   /// CONV_2D had a scale for each channel long before FULLY_CONNECTED.
-  Value dense_as_convolution(const Node& node, Span<const Value> inputs, Grid grid) {
+  Value for_old_release(const Node& node, Span<const Value> inputs, Grid grid) {
     const Value x = inputs[0];
     const Value weights = inputs[1];
-    const Dim rows = detail::product(x.shape().without(x.rank() - 1));
     const Value bias =
         inputs[2] ? inputs[2]
                   : integer_bias(full(graph_, Type::Float32, {weights.dim(0)}, 0), x, weights);
-    Node& convolution =
-        new_convolution(kConv2D,
-                        {reshape(x, {rows, 1, 1, x.dim(-1)}),
-                         reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)}), bias},
-                        {grid.type, {rows, 1, 1, weights.dim(0)}, grid.quantization},
-                        Window::filled(2, {}), Padding::Valid);
-    set_option(convolution, option::kActivation, node.activation());
-    return reshape(emit(convolution)[0], node.output().shape());
+    return dense_as_convolution(x, reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)}), bias,
+                                {grid.type, node.output().shape(), grid.quantization},
+                                node.activation());
   }
 
   Graph& graph_;
@@ -24230,6 +26241,7 @@ namespace fuse_quantized {
 inline Value integer_spelling(Node& node) {
   const Value x = node.input(0);
   if (node.output().type() != Type::Float32 || node.activation() != Activation::None) return {};
+  if (node.precision == Precision::Exact) return {};
   if (node.is(Builtin::Neg)) return x * -1;
   if (node.is(Builtin::Div) && node.inputs[1].is_constant()) return x * (1 / node.inputs[1]);
   if (!node.graph().options.integer_only) return {};
@@ -24298,6 +26310,7 @@ struct FuseQuantized : Pass {
         options.calibration && (is_forced || options.quantize != Quantize::None);
     if (!is_forced && !is_measured && !has_rounding(graph)) return;
     apply_rules(graph, {chains::kCarryLabels, chains::kShorten});
+    if (options.quantize != Quantize::None) keep_exact_values(graph);
     if (is_forced) apply_rules(graph, {Rule{"integer_spelling", integer_spelling}});
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
@@ -25506,6 +27519,986 @@ struct ChooseLayout : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/legalize/carriers.hpp
+// A carrier is the type in which a node runs because its kernel lacks the node's own.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr Type kCarriers[] = {Type::Int32, Type::Int64, Type::Float32};
+
+inline bool lacks_kernel_for_type(const Node& node) {
+  const KernelLimits kernel(node);
+  const Value x = data_of(node);
+  return kernel.exists() && !kernel.takes(x) && !is_quantized(x);
+}
+
+/// Operators that give the right bits whether or not the integers are taken as signed.
+inline bool ignores_sign(const Node& node) {
+  return node.has(Trait::kMovesData) || node.has(Trait::kIgnoresSign);
+}
+
+/// A carrier that gives the right result for all values of the node's type.
+inline std::optional<Type> exact_carrier(const Node& node) {
+  const Type type = data_of(node).type();
+  for (const Type carrier : kCarriers) {
+    const bool has_same_bits = is_integer(type) && is_integer(carrier) &&
+                               size_of(carrier) == size_of(type) && ignores_sign(node);
+    if (KernelLimits(node).takes(carrier) && (holds(carrier, type) || has_same_bits))
+      return carrier;
+  }
+  return {};
+}
+
+/// Whether a result has the type of the node's data, rather than being a position or a condition.
+inline bool gives_data(const Node& node, int output) {
+  return node.outputs[output].type() == data_of(node).type() && !node.has(Trait::kGivesPositions) &&
+         (output == 0 || node.has(Trait::kMovesData));
+}
+
+/// The results of the node on other data, which has one type.
+inline Span<Value> on_other_data(const Node& node, FunctionRef<Value(int operand)> data) {
+  Graph& graph = node.graph();
+  const Span<Value> inputs = graph.arena.copy(node.inputs);
+  Type carrier = Type::Undefined;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (!carries_data(node, i)) continue;
+    inputs[i] = data(i);
+    carrier = inputs[i].type();
+  }
+  const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(node.outputs.size());
+  for (int i = 0; i < infos.size(); ++i) {
+    infos[i] = *node.outputs[i];
+    if (gives_data(node, i)) infos[i].type = carrier;
+  }
+  return graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
+}
+
+/// The results of the node, whose data goes `there` into the carrier and `back` out of it.
+inline Span<Value> in_carrier(const Node& node, FunctionRef<Value(Value)> there,
+                              FunctionRef<Value(Value)> back) {
+  const Span<Value> results = on_other_data(node, [&](int i) { return there(node.inputs[i]); });
+  for (int i = 0; i < results.size(); ++i) {
+    if (gives_data(node, i)) results[i] = back(results[i]);
+  }
+  return results;
+}
+
+inline Span<Value> in_carrier(const Node& node, Type carrier) {
+  const Type type = data_of(node).type();
+  return in_carrier(
+      node, [&](Value x) { return cast(x, carrier); }, [&](Value y) { return cast(y, type); });
+}
+
+/// Refuses a constant that `carrier` does not hold.
+inline void require_to_fit(Value x, Type carrier) {
+  if (!x.is_constant()) return;
+  const Array array = elements(x);
+  double limit = is_float(carrier) ? 0x1p24 : static_cast<double>(highest_integer(carrier));
+  if (is_float(x.type())) limit = FLT_MAX;
+  for (int64_t i = 0; i < array.size(); ++i) {
+    const double number = array.real(i);
+    if (!std::isfinite(number) || (number <= limit && number >= -limit - 1)) continue;
+    unsupported(x.graph(), {"the constant ", number, " does not fit into ", carrier,
+                            ", in which this is computed"});
+  }
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/value_bounds.hpp
+// Bounds on the elements of every tensor, from one sweep of interval arithmetic.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline Range range_of_type(Type type) {
+  if (is_float(type)) return kAllValues;
+  if (type == Type::Uint64) return {0, 0x1p64};
+  return {static_cast<double>(lowest_integer(type)), static_cast<double>(highest_integer(type))};
+}
+
+inline bool lies_within(const Range& range, const Range& outer) {
+  return range.low >= outer.low && range.high <= outer.high;
+}
+
+class ValueBounds {
+ public:
+  enum class Inputs {
+    Any,    ///< The bounds are then proved.
+    Int32,  ///< As a device has its int64 inputs.
+    Usual,  ///< Ids within their table, and other numbers below 2^16.
+  };
+
+  /// The graph is pruned.
+  ValueBounds(Graph& graph, Inputs inputs) : inputs_(inputs), ranges_(graph.arena) {
+    ranges_.resize(graph.tensor_count);
+    if (inputs == Inputs::Usual) bound_ids_by_tables(graph);
+    sweep(graph.main, 0);
+  }
+
+  /// NaN is left aside.
+  Range of(Value x) {
+    if (x->id >= ranges_.size()) ranges_.resize(x->id + 1);
+    Range& range = ranges_[x->id];
+    if (range.low > range.high) range = x->constant ? of_constant(x) : unknown(x.type());
+    return range;
+  }
+
+  /// For a tensor that has taken the place of another.
+  void set(Value x, const Range& range) {
+    if (x->id >= ranges_.size()) ranges_.resize(x->id + 1);
+    ranges_[x->id] = range;
+  }
+
+  /// The most elements that go into one of the result of a sum, a mean or a product.
+  double terms_of(const Node& node) const {
+    const Value x = node.inputs[0];
+    Dim count = x.dim(0);  // Of segments.
+    if (node.primitive->axes == AxisRule::ListedAxes) {
+      count = 1;
+      for (const int axis : axes_in(node.inputs[1])) count = count * x.dim(axis);
+    }
+    const double most = inputs_ == Inputs::Usual && !count.is_known() ? kUsualOpenSize : INT32_MAX;
+    return std::min(static_cast<double>(bounds_of(count).high), most);
+  }
+
+  static bool is_sum(const Node& node) {
+    return is_any_of(node, {Builtin::Sum, Builtin::CumSum, Builtin::UnsortedSegmentSum});
+  }
+
+ private:
+  static constexpr double kUsualInput = 65535;
+  static constexpr double kUsualOpenSize = 1024;
+
+  static Range around_zero(double magnitude) { return {-magnitude, magnitude}; }
+
+  Range unknown(Type type) const {
+    const bool is_narrowed = inputs_ == Inputs::Int32 && type == Type::Int64;
+    const Range all = range_of_type(is_narrowed ? Type::Int32 : type);
+    if (inputs_ != Inputs::Usual) return all;
+    return {std::max(all.low, -kUsualInput), std::min(all.high, kUsualInput)};
+  }
+
+  Range of_constant(Value x) const {
+    if (x.is_constant()) return range_of_elements(x).value_or(unknown(x.type()));
+    if (inputs_ == Inputs::Usual) return unknown(x.type());
+    Range range;
+    for (const Dim dim : dims_in(x)) {
+      const Bounds bounds = bounds_of(dim);
+      range = range.with(Range{static_cast<double>(bounds.low), static_cast<double>(bounds.high)});
+    }
+    return lies_within(range, range_of_type(x.type())) ? range : range_of_type(x.type());
+  }
+
+  /// What wrapped_positions() was given, if it made `x`.
+  static Value before_wrapping(Value x) {
+    const Node* difference = x.made_by(Builtin::Sub);
+    const Node* lengths = difference ? difference->inputs[1].made_by(Builtin::Mul) : nullptr;
+    const Node* floor = lengths ? lengths->inputs[0].made_by(Builtin::Maximum) : nullptr;
+    return floor && is_all(floor->inputs[1], -1) ? difference->inputs[0] : x;
+  }
+
+  /// A table tells how large its ids may be. If it is sure to see them all, they are no larger.
+  void bound_ids_by_tables(Graph& graph) {
+    for_each_node(graph.main, [&](const Node& node) {
+      if (!node.is(Builtin::Gather)) return;
+      const Dim rows = node.inputs[0].dim(node.option(option::kAxis).integer());
+      bool sees_all = node.block == &graph.main;
+      Value ids = node.inputs[1];
+      constexpr int kMostSteps = 16;
+      for (int step = 0; step < kMostSteps && ids->producer; ++step) {
+        ids = before_wrapping(ids);
+        const Node* source = ids->producer;
+        if (!source || !(source->has(Trait::kView) || source->is(Builtin::Cast))) break;
+        sees_all &= is_rearrangement(*source) || source->is(Builtin::Cast);
+        ids = source->inputs[0];
+      }
+      if (!rows.is_known() || ids->producer || ids->constant) return;
+      const auto count = static_cast<double>(rows.number());
+      const Range range = around_zero(sees_all ? count : std::max(count, kUsualInput));
+      ranges_[ids->id] = ranges_[ids->id].with(range);
+    });
+  }
+
+  void sweep(const Block& block, int depth) {
+    for (const Node* node : block.nodes) {
+      if (node->is(Builtin::While)) {
+        sweep_loop(*node, depth);
+      } else if (node->is(Builtin::If)) {
+        for (const Block* body : node->bodies) sweep(*body, depth);
+        for (int i = 0; i < node->outputs.size(); ++i)
+          set(node->outputs[i],
+              of(node->bodies[0]->outputs[i]).with(of(node->bodies[1]->outputs[i])));
+      } else {
+        for (const Value y : node->outputs) set(y, stored_in(y.type(), of_result(*node, y)));
+      }
+    }
+  }
+
+  /// Nothing is proved of a loop's variables. Of usual ones, two rounds show which of them double
+  /// each time, and so outgrow any type.
+  void sweep_loop(const Node& loop, int depth) {
+    constexpr int kMostNested = 3;  // The work grows exponentially with the depth.
+    const int rounds = inputs_ == Inputs::Usual && depth < kMostNested ? 3 : 1;
+    const Block& step = *loop.bodies[1];
+    for (int round = 0; round < rounds; ++round) {
+      for (int i = 0; i < loop.outputs.size(); ++i) {
+        const Type type = loop.outputs[i].type();
+        const Range before = round == 0 ? unknown(type) : of(loop.outputs[i]);
+        const Range after = of(round == 0 ? loop.inputs[i] : step.outputs[i]);
+        const bool doubles = round == 2 && after.magnitude() >= 2 * before.magnitude();
+        const bool is_free = inputs_ != Inputs::Usual || (doubles && is_integer(type));
+        set(loop.outputs[i], is_free ? range_of_type(type) : before.with(after));
+      }
+      for (const Block* body : loop.bodies) {
+        for (int i = 0; i < body->inputs.size(); ++i) set(body->inputs[i], of(loop.outputs[i]));
+      }
+      for (const Block* body : loop.bodies) sweep(*body, depth + 1);
+    }
+  }
+
+  /// Integers wrap.
+  Range stored_in(Type type, const Range& range) const {
+    if (!range.is_known()) return is_float(type) ? unknown(type) : range_of_type(type);
+    if (type == Type::Bool) return {0, 1};
+    return lies_within(range, range_of_type(type)) ? range : range_of_type(type);
+  }
+
+  Range of_data(const Node& node) {
+    Range range;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i)) range = range.with(of(node.inputs[i]));
+    }
+    return range;
+  }
+
+  /// The function has its extremes at the ends of its operands' ranges, or at 0.
+  Range of_monotone(const Node& node) {
+    const double parameter = node.option(option::kAlpha).real();
+    const Range a = of(node.inputs[0]);
+    const Range b = node.inputs.size() > 1 ? of(node.inputs[1]) : Range{parameter, parameter};
+    const bool is_whole = is_integer(node.output().type());
+    const bool divides = is_any_of(node, {Builtin::Div, Builtin::FloorDiv});
+    if (divides && b.includes(0)) return is_whole ? around_zero(a.magnitude()) : kAllValues;
+    if (node.is(Builtin::Pow) && a.low <= 0)
+      return is_whole ? around_zero(std::pow(std::max(a.magnitude(), 1.0), b.high)).with(1)
+                      : kAllValues;
+    Range range;
+    for (const double x : {a.low, a.high, a.includes(0) ? 0 : a.low}) {
+      for (const double y : {b.low, b.high}) {
+        const double z = node.primitive->element->real(x, y);
+        if (std::isnan(z)) return kAllValues;
+        range = range.with(is_whole ? std::trunc(z) : z);
+      }
+    }
+    return node.activation() == Activation::None ? range : range.with(0);
+  }
+
+  Range of_result(const Node& node, Value y) {
+    const Value x = node.input(0);
+    if (is_quantized(y)) return range_of_type(y.type());
+    if (node.has(Trait::kMonotone) || node.is(Builtin::FloorDiv)) return of_monotone(node);
+    if (node.has(Trait::kGivesPositions) || y != node.output())
+      return node.has(Trait::kMovesData) ? of_data(node) : positions_in(x);
+    if (is_sum(node)) {
+      const Range terms = of(x).with(0);
+      return {terms.low * terms_of(node), terms.high * terms_of(node)};
+    }
+    switch (node.builtin()) {
+      case Builtin::Cast:
+        return is_float(y.type()) || !is_float(x.type())
+                   ? of(x)
+                   : Range{std::trunc(of(x).low), std::trunc(of(x).high)};
+      case Builtin::FloorMod:
+        return of(node.inputs[1]).with(0);
+      case Builtin::BitwiseXor:
+        return around_zero(2 * of_data(node).magnitude() + 1);
+      case Builtin::ReduceProd:
+      case Builtin::UnsortedSegmentProd:
+        return around_zero(std::pow(std::max(of(x).magnitude(), 1.0), terms_of(node)));
+      case Builtin::Range:
+        return positions_in(y);
+      case Builtin::Where:
+        return positions_in(x);
+      case Builtin::Softmax:
+      case Builtin::Sin:
+      case Builtin::Cos:
+        return around_zero(1);
+      case Builtin::RightShift:
+        return of(x).with(0);
+      case Builtin::Pad:
+      case Builtin::SelectV2:
+      case Builtin::TopK:
+      case Builtin::Unique:
+      case Builtin::UnsortedSegmentMax:  // Nothing reads what these give for an empty segment.
+      case Builtin::UnsortedSegmentMin:
+        return of_data(node).with(0);
+      default:
+        break;
+    }
+    if (node.has(Trait::kMovesData) || node.has(Trait::kSelects) || node.has(Trait::kAverages)) {
+      // The extreme of nothing is the type's.
+      const bool may_be_empty = node.has(Trait::kReduces) && bounds_of(x.size()).low == 0;
+      if (may_be_empty && inputs_ != Inputs::Usual) return range_of_type(y.type());
+      const Range data = node.is(Builtin::PadV2) ? of(x).with(of(node.inputs[2])) : of_data(node);
+      return node.activation() == Activation::None ? data : data.with(0);
+    }
+    return is_float(y.type()) && inputs_ == Inputs::Usual ? kOrdinaryValues : unknown(y.type());
+  }
+
+  Range positions_in(Value x) const {
+    int64_t longest = 0;
+    for (const Dim dim : x.shape()) longest = std::max(longest, bounds_of(dim).high);
+    const double most = all_known(x.shape()) ? HUGE_VAL : unknown(Type::Int32).high;
+    return {0, std::min(static_cast<double>(longest), most)};
+  }
+
+  Inputs inputs_;
+  Vector<Range> ranges_;  ///< By tensor id. Empty where nothing is noted yet.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/wide/signed.hpp
+// Signed integers whose kernel has only a narrower type: int64 in LiteRT, and int32 in TFLite
+// Micro.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace wide {
+
+/// Whether the runtime may hold a float32 tensor in half precision.
+inline bool may_compute_in_half(const Graph& graph) {
+  return graph.profile.has_gpu_faults || graph.options.allow_float16;
+}
+
+/// Floats hold the whole numbers of up to so many bits.
+inline int exact_bits(const Graph& graph) { return may_compute_in_half(graph) ? 11 : 24; }
+
+/// The digits of `x` as floats, the lowest first. All have the sign of `x`.
+inline Span<const Value> digits_of(Value x, int bits) {
+  const Span<Value> digits =
+      x.graph().arena.array<Value>((size_of(x.type()) * 8 + bits - 1) / bits);
+  const double base = std::ldexp(1.0, bits);
+  for (Value& digit : digits) {
+    const Value higher = &digit == &digits.back() ? Value() : x / base;
+    digit = cast(higher ? x - higher * base : x, Type::Float32);
+    x = higher;
+  }
+  return digits;
+}
+
+inline Value from_digits(Span<const Value> digits, int bits, Type type) {
+  Value number = cast(digits.back(), type);
+  for (int i = digits.size() - 1; i-- > 0;)
+    number = number * std::ldexp(1.0, bits) + cast(digits[i], type);
+  return number;
+}
+
+/// Moves and sums are linear, so they can work on each digit alone. Null for too many terms.
+inline Value digit_by_digit(const Node& node, double terms) {
+  Graph& graph = node.graph();
+  int bits = exact_bits(graph);
+  while (bits > 0 && std::ldexp(terms, bits) > std::ldexp(1.0, exact_bits(graph))) --bits;
+  if (bits == 0 || node.outputs.size() > 1 || !KernelLimits(node).takes(Type::Float32)) return {};
+  const Span<Value> results = graph.arena.copy(digits_of(data_of(node), bits));
+  for (int k = 0; k < results.size(); ++k)
+    results[k] = on_other_data(node, [&](int i) { return digits_of(node.inputs[i], bits)[k]; })[0];
+  return from_digits(results, bits, node.output().type());
+}
+
+/// The highest digit decides first. Those elements that lose there drop out.
+inline Value extreme_by_digits(const Node& node) {
+  const int bits = exact_bits(node.graph()) - 1;
+  const Span<const Value> digits = digits_of(node.inputs[0], bits);
+  const Span<Value> results = node.graph().arena.copy(digits);
+  const double loser = std::ldexp(node.is(Builtin::ReduceMax) ? -1.0 : 1.0, bits);
+  Value is_level = scalar(node.graph(), Type::Bool, 1);
+  for (int k = digits.size(); k-- > 0;) {
+    const Value candidates = select(is_level, digits[k], loser);
+    results[k] = reducing::reduce(*node.primitive, candidates, axes_in(node.inputs[1]));
+    is_level = equal(candidates, results[k]);
+  }
+  return from_digits(results, bits, node.output().type());
+}
+
+inline Value position_of_extreme(const Node& node) {
+  const Value x = node.inputs[0];
+  const int axis = axes_in(node.inputs[1])[0];
+  const Value extreme = node.is(Builtin::ArgMax) ? reduce_max(x, {axis}) : reduce_min(x, {axis});
+  return arg_max(cast(equal(x, extreme), Type::Float32), axis);
+}
+
+/// By repeated squaring. From the exponent 64 on, only 0, 1 and -1 have a power that fits.
+inline Value integer_power(Value base, Value exponent) {
+  constexpr int kExponents = 64;
+  const auto modulo = [&](Value x, int divisor) { return floor_mod(x, scalar_like(x, divisor)); };
+  exponent = select(exponent < kExponents, exponent, modulo(exponent, 2) + (kExponents - 2));
+  Value power = scalar_like(base, 1);
+  for (int bit = 1; bit < kExponents; bit *= 2, base = base * base) {
+    const Value is_set = modulo(exponent, 2 * bit) >= bit;
+    if (!is_all(is_set, 0)) power = power * select(is_set, base, 1);
+  }
+  return power;
+}
+
+/// Sorts the rows by their segment, and lets each take in those before it, twice as many each time.
+/// The last row of a segment then holds its result.
+inline Value segments_by_scan(const Node& node) {
+  Graph& graph = node.graph();
+  const Value y = node.output();
+  const Dim count = y.dim(0);
+  const Dim rows = node.inputs[0].dim(0) + 1;
+  // One more row, in a segment of its own, stands in for the empty ones.
+  const Value filler = scalar_like(y, node.is(Builtin::UnsortedSegmentProd) ? 1 : 0);
+  const Ranking ids = bottom_k(concat({node.inputs[1], dim_list(graph, {count})}, 0), rows);
+  Value totals = gather(pad_axis(node.inputs[0], 0, 0, 1, filler), ids.positions, 0);
+  const Value positions = iota(graph, rows);
+  for (int64_t step = 1; step < std::min<int64_t>(bounds_of(rows).high - 1, INT32_MAX); step *= 2) {
+    const Value distance = dim_scalar(graph, step);
+    const Value earlier = maximum(positions, distance) - distance;
+    const Value joins =
+        logical_and(positions >= distance, equal(gather(ids.values, earlier, 0), ids.values));
+    const Value other = gather(totals, earlier, 0);
+    Value both = node.is(Builtin::UnsortedSegmentSum) ? totals + other : totals * other;
+    if (node.is(Builtin::UnsortedSegmentMax)) both = maximum(totals, other);
+    if (node.is(Builtin::UnsortedSegmentMin)) both = minimum(totals, other);
+    totals = select(along_axis(joins, 0, y.rank()), both, totals);
+  }
+  const Value last = slice_axis(segment_max(positions, ids.values, count + 1), 0, 0, count);
+  return gather(totals, select(last < 0, dim_scalar(graph, rows - 1), last), 0);
+}
+
+/// TFLite Micro has only the quotient that is truncated.
+inline Value floored_quotient(Value a, Value b) {
+  if (a.type() == Type::Int64) return exact_floor_div(a, b);
+  const Value rest = a - a / b * b;
+  return a / b - cast(logical_and(not_equal(rest, 0), not_equal(rest < 0, b < 0)), a.type());
+}
+
+/// Null if there is no exact form.
+inline Value of_signed(const Node& node, ValueBounds& bounds) {
+  const Value a = node.input(0);
+  const Value b = node.input(1);
+  // The forms for int64 rest on this kernel, which TFLite Micro lacks.
+  if (data_of(node).type() == Type::Int64 &&
+      !KernelLimits(kFloorMod, node.graph()).takes(Type::Int64))
+    return {};
+  if (node.kernel().has(Quirk::kSizesLate)) return segments_by_scan(node);
+  switch (node.builtin()) {
+    case Builtin::ArgMax:
+    case Builtin::ArgMin:
+      return position_of_extreme(node);
+    case Builtin::ReduceMax:
+    case Builtin::ReduceMin:
+      return extreme_by_digits(node);
+    case Builtin::Pow:
+      return broadcast_to(integer_power(a, b), node.output().shape());
+    case Builtin::Div:
+      return exact_truncated_div(a, b);
+    case Builtin::FloorDiv:
+      return floored_quotient(a, b);
+    case Builtin::FloorMod:
+      return a - floored_quotient(a, b) * b;
+    case Builtin::Neg:
+      return 0 - a;
+    case Builtin::Mean: {
+      const double terms = bounds.terms_of(node);
+      const bool sum_fits = bounds.of(a).magnitude() * terms <= range_of_type(a.type()).high;
+      return sum_fits ? reduce_sum(a, axes_in(b)) / terms : Value();
+    }
+    case Builtin::Sum:
+    case Builtin::CumSum:
+      return digit_by_digit(node, bounds.terms_of(node));
+    default:
+      return only_copies(node) ? digit_by_digit(node, 1) : Value();
+  }
+}
+
+}  // namespace wide
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/wide/keys.hpp
+// No kernel orders uint32, uint64 or float64. Each has a key in int64 with the same order.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace wide {
+
+/// Adding it flips the highest bit.
+inline Value sign_bit(Graph& graph) { return integer_scalar(graph, Type::Int64, INT64_MIN); }
+
+/// Between sign and magnitude, as floats have them, and two's complement. It is its own inverse.
+inline Value resigned(Value bits) { return select(bits < 0, sign_bit(bits.graph()) - bits, bits); }
+
+/// NaN goes to one end of the order.
+inline Value key_of_float(Value bits, bool is_nan_largest) {
+  Graph& graph = bits.graph();
+  constexpr int64_t kInfinity = 0x7FF0000000000000;
+  constexpr int64_t kNan = 0x7FF8000000000000;
+  const Value key = resigned(bits);
+  return select(abs(key) <= integer_scalar(graph, Type::Int64, kInfinity), key,
+                integer_scalar(graph, Type::Int64, is_nan_largest ? kNan : -kNan));
+}
+
+inline Value key_of(Value x, bool is_nan_largest) {
+  if (x.type() == Type::Uint32) return cast(x, Type::Int64);
+  const Value bits = bitcast(x, Type::Int64);
+  if (x.type() == Type::Uint64) return bits + sign_bit(x.graph());
+  // A forest looks up two lists at each level, and their keys need be made only once.
+  const Node* lookup = bits.made_by(Builtin::Gather);
+  if (!lookup || lookup->inputs[0].rank() != 1) return key_of_float(bits, is_nan_largest);
+  const Value keys = key_of_float(lookup->inputs[0].current(), is_nan_largest);
+  return emit_like(*lookup, {keys, lookup->inputs[1].current()}, *bits);
+}
+
+inline Value from_key(Value key, Type type) {
+  if (type == Type::Uint32) return cast(key, type);
+  return bitcast(type == Type::Uint64 ? key + sign_bit(key.graph()) : resigned(key), type);
+}
+
+/// Whether the runtime can take the bits of a 64-bit type for an int64.
+inline bool has_bitcast(const Graph& graph) {
+  return KernelLimits(kBitcast, graph).exists() && runtime_has(graph, kBitcast, When::Always);
+}
+
+inline Span<Value> on_bits(const Node& node) {
+  const Type type = data_of(node).type();
+  return in_carrier(
+      node, [](Value x) { return bitcast(x, Type::Int64); },
+      [&](Value y) { return bitcast(y, type); });
+}
+
+/// Whether the node asks nothing of its data but their order.
+inline bool only_orders(const Node& node) {
+  return is_comparison(node) ||
+         is_any_of(node, {Builtin::Maximum, Builtin::Minimum, Builtin::ReduceMax,
+                          Builtin::ReduceMin, Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK,
+                          Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin});
+}
+
+/// NaN wins every search, and fails every comparison since the operands have it at opposite ends.
+inline Span<Value> on_keys(const Node& node) {
+  const bool seeks_least = is_any_of(
+      node, {Builtin::Minimum, Builtin::ReduceMin, Builtin::ArgMin, Builtin::UnsortedSegmentMin});
+  const Span<Value> results = on_other_data(node, [&](int i) {
+    return key_of(node.inputs[i], is_comparison(node) ? i == 0 : !seeks_least);
+  });
+  if (gives_data(node, 0)) results[0] = from_key(results[0], node.output().type());
+  return results;
+}
+
+}  // namespace wide
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/wide/unsigned.hpp
+// Division and casts of uint64, from those of int64. Numbers from 2^63 on look negative there, so
+// they are halved first.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace wide {
+
+/// Half of the unsigned number whose bits are given.
+inline Value unsigned_half(Value bits) {
+  const Value half = floor_div(bits, scalar_like(bits, 2));
+  return select(bits < 0, half + sign_bit(bits.graph()), half);
+}
+
+/// Twice the quotient of the half is right, or one too small.
+inline Value unsigned_quotient(Value dividend, Value divisor) {
+  const Value a = bitcast(dividend, Type::Int64);
+  const Value b = bitcast(divisor, Type::Int64);
+  const Value even = select(b < 0, 0, floor_div(unsigned_half(a), select(b < 0, 1, b)) * 2);
+  const Value rest = bitcast(a - even * b, Type::Uint64);
+  return bitcast(even + cast(rest >= divisor, Type::Int64), Type::Uint64);
+}
+
+/// Twice or half a normal number. A float64 has no arithmetic, so its exponent is counted on.
+inline Value times_power_of_two(Value x, int exponent) {
+  if (x.type() != Type::Float64) return x * std::ldexp(1.0, exponent);
+  return bitcast(bitcast(x, Type::Int64) + std::ldexp(exponent, 52), x.type());
+}
+
+inline bool casts_between_uint64_and_float(const Node& node) {
+  if (!node.is(Builtin::Cast)) return false;
+  const Type from = node.inputs[0].type();
+  const Type to = node.output().type();
+  return (from == Type::Uint64 && is_float(to)) || (is_float(from) && to == Type::Uint64);
+}
+
+inline Value unsigned_cast(Value x, Type type) {
+  const Type given = is_float(type) ? type : x.type();
+  const Type real = given == Type::Float64 ? given : Type::Float32;
+  if (is_float(type)) {
+    const Value bits = bitcast(x, Type::Int64);
+    const Value large = times_power_of_two(cast(unsigned_half(bits), real), 1);
+    return cast(select(bits < 0, large, cast(bits, real)), type);
+  }
+  x = cast(x, real);
+  const Value large = cast(times_power_of_two(x, -1), Type::Int64) * 2;
+  return bitcast(select(x >= 0x1p63, large, cast(x, Type::Int64)), type);
+}
+
+/// Null if there is no exact form.
+inline Value of_uint64(const Node& node) {
+  const Value a = node.input(0);
+  const Value b = node.input(1);
+  if (is_any_of(node, {Builtin::Div, Builtin::FloorDiv})) return unsigned_quotient(a, b);
+  if (node.is(Builtin::FloorMod)) return a - unsigned_quotient(a, b) * b;
+  if (!node.is(Builtin::Mean)) return {};
+  Dim count = 1;
+  for (const int axis : axes_in(b)) count = count * a.dim(axis);
+  return reduce_sum(a, axes_in(b)) / cast(dim_scalar(a.graph(), count), a.type());
+}
+
+}  // namespace wide
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/wide/compose.hpp
+// Builds what a kernel lacks for a wide type from other kernels, with every bit. A form may itself
+// need another: a quotient of uint32 becomes one of int64, and that a few remainders and products.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace wide {
+
+inline bool needs_composing(const Node& node) {
+  return casts_between_uint64_and_float(node) ||
+         (!node.is(Builtin::Cast) && lacks_kernel_for_type(node) && !exact_carrier(node));
+}
+
+/// A carrier that holds all the integers which this node can meet.
+inline std::optional<Type> sufficient_carrier(const Node& node, ValueBounds& bounds) {
+  Range range = gives_data(node, 0) ? bounds.of(node.output()) : Range();
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (carries_data(node, i)) range = range.with(bounds.of(node.inputs[i]));
+  }
+  for (const Type carrier : kCarriers) {
+    const bool fits = is_float(carrier)
+                          ? range.magnitude() <= std::ldexp(1.0, exact_bits(node.graph())) &&
+                                !node.is(Builtin::Mean)
+                          : lies_within(range, range_of_type(carrier)) && range.high < 0x1p63;
+    if (fits && KernelLimits(node).takes(carrier)) return carrier;
+  }
+  return {};
+}
+
+/// Whether a float64 is known to be a float32.
+inline bool is_widened(Value x) {
+  if (const Node* widening = x.made_by(Builtin::Cast))
+    return holds(Type::Float32, widening->inputs[0].type());
+  return x.is_constant() && is_all(equal(cast(cast(x, Type::Float32), x.type()), x), 1);
+}
+
+/// The operators that give one of their operands' values, or a whole number near it.
+inline bool stays_in_float32(const Node& node) {
+  const bool makes_no_new_bits = only_copies(node) || only_orders(node) || only_selects(node) ||
+                                 is_activation(node) || is_rounding(node) ||
+                                 is_any_of(node, {Builtin::Neg, Builtin::Abs});
+  // In half precision a float32 is no safe place.
+  if (!makes_no_new_bits || may_compute_in_half(node.graph())) return false;
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (carries_data(node, i) && !is_widened(node.inputs[i])) return false;
+  }
+  return true;
+}
+
+/// Null if there is no exact form.
+inline Value of_float64(const Node& node) {
+  const Value x = node.inputs[0];
+  if (node.is(Builtin::Relu)) return maximum(x, 0);
+  if (!is_any_of(node, {Builtin::Neg, Builtin::Abs})) return {};
+  const Value bits = bitcast(x, Type::Int64);
+  const Value flipped = bits + sign_bit(node.graph());
+  return bitcast(node.is(Builtin::Neg) ? flipped : select(bits < 0, flipped, bits), x.type());
+}
+
+/// Empty if there is no exact form.
+inline Span<Value> composed(const Node& node, ValueBounds& bounds) {
+  Graph& graph = node.graph();
+  const auto one = [&](Value y) { return y ? graph.arena.array(1, y) : Span<Value>(); };
+  const Type type = data_of(node).type();
+  if (node.is(Builtin::Cast)) return one(unsigned_cast(node.inputs[0], node.output().type()));
+  if (type == Type::Float64 && stays_in_float32(node)) return in_carrier(node, Type::Float32);
+  if (const auto carrier = is_integer(type) ? sufficient_carrier(node, bounds) : std::nullopt)
+    return in_carrier(node, *carrier);
+  if (is_signed(type)) return one(of_signed(node, bounds));
+  if (type == Type::Uint32) return in_carrier(node, ignores_sign(node) ? Type::Int32 : Type::Int64);
+  if (size_of(type) != 8 || !has_bitcast(graph)) return {};
+  if (only_copies(node) || (type == Type::Uint64 && ignores_sign(node))) return on_bits(node);
+  if (only_orders(node)) return on_keys(node);
+  return one(type == Type::Uint64 ? of_uint64(node) : of_float64(node));
+}
+
+}  // namespace wide
+
+namespace passes {
+
+/// LegalizeTypes refuses what is left.
+struct ComposeWideTypes : Pass {
+  static constexpr std::string_view name = "ComposeWideTypes";
+  static constexpr Stage stage = Stage::Integers;
+
+  static void run(Graph& graph) {
+    for (bool has_changed = true; has_changed;) {
+      prune_if_changed(graph);
+      bool has_work = false;
+      for_each_node(graph.main, [&](const Node& node) { has_work |= wide::needs_composing(node); });
+      has_changed = has_work && sweep(graph);
+    }
+  }
+
+ private:
+  static bool sweep(Graph& graph) {
+    ValueBounds bounds(graph, ValueBounds::Inputs::Any);
+    bool has_changed = false;
+    rewrite(graph, [&](Node& node) {
+      if (!wide::needs_composing(node)) return;
+      const Span<Value> results = wide::composed(node, bounds);
+      if (results.empty()) return;
+      bounds.set(results[0], bounds.of(node.output()));
+      replace(node, results);
+      count_pattern(graph);
+      has_changed = true;
+    });
+    return has_changed;
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/half_indices.hpp
+// A phone's GPU, and XNNPACK when it is allowed to, hold every float32 tensor in half precision.
+// That has whole numbers only up to 2,048. So floats that end as an index, or meet a threshold that
+// would move, go round it: whole numbers as integers, and the others as float64, which no
+// accelerator takes.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace half_indices {
+
+inline constexpr double kLargestWhole = 2048;
+
+enum class Kind : uint8_t {
+  Rounded,  ///< A result of arithmetic on fractions, which half precision is free to round.
+  Whole,
+  Given,  ///< Inputs and constants, moved about but not changed.
+};
+
+class Rebuilder {
+ public:
+  explicit Rebuilder(Graph& graph)
+      : graph_(graph),
+        bounds_(graph, ValueBounds::Inputs::Any),
+        facts_(graph.arena.array<Facts>(graph.tensor_count)),
+        twins_(graph.arena.array<Value>(graph.tensor_count)) {}
+
+  void run() {
+    for (const Value x : graph_.main.inputs) {
+      if (x.type() == Type::Float32) facts_[x->id] = {Kind::Given};
+    }
+    const Span<bool> is_needed = graph_.arena.array<bool>(graph_.tensor_count);
+    const Span<bool> is_at_stake = graph_.arena.array<bool>(graph_.tensor_count);
+    bool has_work = false;
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (node.output().type() == Type::Float32) facts_[node.output()->id] = facts_of(node);
+      if (!would_change(node)) return;
+      has_work = is_at_stake[node.output()->id] = true;
+      for (const Value x : node.inputs) is_needed[x->id] = true;
+    });
+    if (!has_work) return;
+    mark_sources(graph_, is_needed, [&](const Node& node, int operand) {
+      return facts_[node.output()->id].is_rebuilt && carries_data(node, operand);
+    });
+    rewrite(graph_, [&](Node& node) {
+      const int id = node.output()->id;
+      if (is_needed[id] && facts_[id].is_rebuilt) twins_[id] = rebuilt(node);
+      if (!is_at_stake[id]) return;
+      replace(node, rebuilt(node));
+      count_pattern(graph_);
+    });
+  }
+
+ private:
+  struct Facts {
+    Kind kind = Kind::Rounded;
+    bool is_fragile = false;  ///< Half precision would move it by enough to matter.
+    bool is_rebuilt = false;  ///< Its twin is computed from those of its operands, and no cast.
+  };
+
+  /// A threshold may move a little, as the scores do, but not onto or past a whole number. One that
+  /// stands for infinity may become that.
+  static bool is_fragile_number(double number) {
+    const double size = std::fabs(number);
+    if (size > kLargestWhole) return size < 0x1p100;
+    const double distance = std::fabs(number - std::round(number));
+    return size >= 0.5 && distance > 0 && distance <= size / kLargestWhole;
+  }
+
+  Facts of(Value x) {
+    if (x.type() != Type::Float32) return {};
+    if (!x.is_constant()) return x->id < facts_.size() ? facts_[x->id] : Facts();
+    constexpr int64_t kMostRead = int64_t{1} << 24;
+    if (x.size().number() > kMostRead) return {};
+    const Array numbers = elements(x);
+    Facts facts{folding::holds_whole_numbers(x) ? Kind::Whole : Kind::Given};
+    for (int64_t i = 0; i < numbers.size(); ++i)
+      facts.is_fragile |= is_fragile_number(numbers.real(i));
+    return facts;
+  }
+
+  bool is_large(Value x) { return bounds_.of(x).magnitude() > kLargestWhole; }
+  bool has_integer_twin(Value x) { return bounds_.of(x).magnitude() < 0x1p62; }
+
+  /// A quotient of whole numbers, of which only the whole part will be read.
+  bool is_whole_quotient(const Node& node) {
+    return node.is(Builtin::Div) && node.activation() == Activation::None &&
+           !bounds_.of(node.inputs[1]).includes(0) && all_of(node.inputs, [&](Value x) {
+             return of(x).kind == Kind::Whole && has_integer_twin(x);
+           });
+  }
+
+  Facts facts_of(const Node& node) {
+    const Value x = data_of(node);
+    const Value y = node.output();
+    if (node.is(Builtin::Cast) && !is_float(x.type()) && !is_quantized(x))
+      return {Kind::Whole, is_large(y), true};
+    if (is_whole_quotient(node)) return {Kind::Rounded, false, true};
+    if (is_rounding(node)) {
+      const bool is_quotient =
+          node.is(Builtin::Floor) && x->producer && is_whole_quotient(*x->producer);
+      return {Kind::Whole, is_quotient, is_quotient};
+    }
+    const bool picks = only_copies(node) || is_any_of(node, {Builtin::Neg, Builtin::Abs}) ||
+                       (wide::only_orders(node) && node.has(Trait::kSelects));
+    const bool keeps_whole =
+        node.has(Trait::kAdds) || is_activation(node) ||
+        is_any_of(node, {Builtin::Mul, Builtin::Square, Builtin::Sum, Builtin::CumSum}) ||
+        (node.is(Builtin::FloorMod) && !bounds_.of(node.inputs[1]).includes(0));
+    if ((!picks && !keeps_whole) || node.outputs.size() > 1) return {};
+    // The thresholds of a forest are looked up in a list, and many of them lie close to a feature.
+    const bool is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
+    Facts result{Kind::Whole, false, true};
+    bool are_bounded = has_integer_twin(y);
+    for (int i = node.inputs.size(); i-- > 0;) {
+      if (!carries_data(node, i)) continue;
+      if (!node.inputs[i]->constant && of(node.inputs[i]).kind == Kind::Rounded) return {};
+    }
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (!carries_data(node, i)) continue;
+      const Facts operand = of(node.inputs[i]);
+      if (operand.kind == Kind::Rounded || (operand.kind == Kind::Given && !picks)) return {};
+      if (operand.kind == Kind::Given) result.kind = Kind::Given;
+      result.is_fragile |= operand.is_fragile || (is_looked_up && operand.kind == Kind::Given);
+      are_bounded &= has_integer_twin(node.inputs[i]);
+    }
+    if (result.kind == Kind::Given) return result;
+    if (!are_bounded) return {Kind::Whole};
+    result.is_fragile |= is_large(y);
+    return result;
+  }
+
+  /// Whether half precision could change the result of a cast to integers, or of a comparison.
+  bool would_change(const Node& node) {
+    const Value a = node.input(0);
+    if (!a || a.type() != Type::Float32 || a.is_symbolic()) return false;
+    if (node.is(Builtin::Cast) && is_integer(node.output().type())) {
+      if (a->producer && is_whole_quotient(*a->producer)) return true;
+      return of(a).kind == Kind::Given ? is_large(a) : of(a).is_fragile;
+    }
+    if (!is_comparison(node)) return false;
+    const Value b = node.inputs[1];
+    const auto is_rounded = [&](Value x) {
+      return !x.is_constant() && of(x).kind == Kind::Rounded;
+    };
+    if (is_rounded(a) || is_rounded(b) || of(a).kind == Kind::Rounded ||
+        of(b).kind == Kind::Rounded)
+      return false;
+    // Rounding keeps a number on its side of a sound constant, unless it was computed.
+    const auto is_sound_constant = [&](Value x) { return x.is_constant() && !of(x).is_fragile; };
+    const auto is_only_cast = [](Value x) {
+      return before_rearrangements(x).made_by(Builtin::Cast);
+    };
+    if ((is_sound_constant(a) && is_only_cast(b)) || (is_sound_constant(b) && is_only_cast(a)))
+      return false;
+    return of(a).is_fragile || of(b).is_fragile;
+  }
+
+  Value twin_of(Value x, Type type) {
+    const Value twin = x->id < twins_.size() ? twins_[x->id] : Value();
+    return cast(twin ? twin : x, type);
+  }
+
+  /// The type that holds the node's data and its result.
+  Type exact_type(const Node& node) {
+    Range range = is_float(node.output().type()) ? bounds_.of(node.output()) : Range();
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (!carries_data(node, i)) continue;
+      const Value x = node.inputs[i];
+      if (is_float(x.type()) && (of(x).kind != Kind::Whole || !has_integer_twin(x)))
+        return Type::Float64;
+      range = range.with(bounds_.of(x));
+    }
+    return lies_within(range, range_of_type(Type::Int32)) ? Type::Int32 : Type::Int64;
+  }
+
+  /// The whole part of a quotient, rounded down or towards zero.
+  Value whole_part(const Node& quotient, bool is_floored) {
+    const Type type = exact_type(quotient);
+    const Value a = twin_of(quotient.inputs[0], type);
+    const Value b = twin_of(quotient.inputs[1], type);
+    return is_floored ? floor_div(a, b) : a / b;
+  }
+
+  Value rebuilt(const Node& node) {
+    if (node.is(Builtin::Div)) return {};
+    const Value x = node.inputs[0];
+    if (x.made_by(Builtin::Div) && is_any_of(node, {Builtin::Floor, Builtin::Cast})) {
+      const Value whole = whole_part(*x->producer, node.is(Builtin::Floor));
+      return node.is(Builtin::Cast) ? cast(whole, node.output().type()) : whole;
+    }
+    const Type type = exact_type(node);
+    if (node.is(Builtin::Cast) && !is_float(x.type())) return cast(x, type);
+    // A cast straight to int32 would run in half precision again.
+    if (node.is(Builtin::Cast))
+      return cast(twin_of(x, is_float(type) ? Type::Int64 : type), node.output().type());
+    if (node.is(Builtin::Square)) return square(twin_of(x, type));
+    if (node.is(Builtin::Abs)) return abs(twin_of(x, type));
+    if (is_activation(node)) return activated(twin_of(x, type), node.primitive->as_activation);
+    Node plain = node;
+    plain.options = graph_.arena.copy(node.options);
+    if (node.activation() != Activation::None)
+      set_option(plain, option::kActivation, Activation::None);
+    const Value y = on_other_data(plain, [&](int i) { return twin_of(node.inputs[i], type); })[0];
+    return activated(y, node.activation());
+  }
+
+  static Value activated(Value x, Activation activation) {
+    if (activation == Activation::None) return x;
+    if (activation == Activation::ReluN1To1) return clamp(x, -1, 1);
+    return clamp(x, 0, activation == Activation::Relu6 ? 6 : HUGE_VAL);
+  }
+
+  Graph& graph_;
+  ValueBounds bounds_;
+  Span<Facts> facts_;  ///< By tensor id.
+  Span<Value> twins_;  ///< By tensor id: the same numbers in an exact type.
+};
+
+}  // namespace half_indices
+
+namespace passes {
+
+struct KeepIndicesExact : Pass {
+  static constexpr std::string_view name = "KeepIndicesExact";
+  static constexpr Stage stage = Stage::Integers;
+
+  static void run(Graph& graph) {
+    if (!wide::may_compute_in_half(graph)) return;
+    prune_if_changed(graph);
+    half_indices::Rebuilder(graph).run();
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/targets/xnnpack.hpp
 // What XNNPACK leaves to the builtin kernels (delegates/xnnpack/xnnpack_delegate.cc).
 
@@ -25649,6 +28642,7 @@ struct AllowFloat16 : Pass {
   static constexpr std::string_view name = "AllowFloat16";
   static constexpr Stage stage = Stage::Inspect;
   static constexpr int serves = Service::kHalfPrecision;
+  using Needs = Passes<KeepIndicesExact, ComposeWideTypes>;
 
   static void run(Graph& graph) {
     if (!graph.options.allow_float16) return;
@@ -25664,147 +28658,6 @@ struct AllowFloat16 : Pass {
 };
 
 }  // namespace passes
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/targets/accelerators.hpp
-// Why an accelerator leaves a node to the CPU.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace accelerators {
-
-inline const char* objection_to_types(const Node& node, const Accelerator& device) {
-  const Value x = data_of(node);
-  if (!device.takes_floats && (!is_quantized(x) || node.output().type() == Type::Float32))
-    return "it has a tensor that is not quantized";
-  const bool is_plain_integer = !is_float(x.type()) && !is_quantized(x);
-  if (is_plain_integer && !device.takes_integers && !is_any_of(node, device.builtins_on_integers))
-    return "it computes with plain integers";
-  return x.type() == Type::Int16 && !device.takes_int16 ? "it computes in int16" : nullptr;
-}
-
-/// After the parsers of ml_drift_delegate/tflite/model_builder.cc.
-inline const char* objection_of_gpu(const Node& node) {
-  const Value x = node.input(0);
-  if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
-    return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
-                                                        : "all its operands are constants";
-  if (size_of(data_of(node).type()) == 8 || size_of(node.output().type()) == 8)
-    return "it has 64-bit numbers";
-  if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
-    return "it computes with plain integers";
-  if (node.is(Builtin::DepthwiseConv2D) && !node.inputs[2]->constant &&
-      !node.inputs[2].made_by(Builtin::Dequantize))
-    return "its bias is computed at run time";
-  if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
-  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.inputs[1] &&
-      !is_any_of(node, {Builtin::Add, Builtin::Mul}))
-    return "its operands are one tensor";
-  if (node.is(Builtin::Prelu)) {
-    const Value slope = node.inputs[1];
-    const bool fits = slope.dim(-1) == x.dim(-1) &&
-                      (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
-    if (!slope->constant || !fits) return "its slopes are no constant for each channel";
-  }
-  return nullptr;
-}
-
-inline Value image_of(const Node& node) {
-  return node.inputs[weighted(node) ? weighted(node)->data : 0];
-}
-
-/// Vela resizes by 2, 4 or 8 along both axes, or along the one that is longer than 1.
-inline bool is_resized_by_vela(const Node& node) {
-  const Value x = node.inputs[0];
-  const Value y = node.output();
-  if (x.shape() == y.shape() || (x.dim(1) == 1 && x.dim(2) == 1)) return true;
-  const int less = node.option(option::kAlignCorners).integer();
-  const bool only_doubles =
-      node.is(Builtin::ResizeBilinear) && node.option(option::kHalfPixelCenters) != 0;
-  return any_of(Axes{2, 4, 8}.first(only_doubles ? 1 : 3), [&](int factor) {
-    return all_of(Axes{1, 2}, [&](int axis) {
-      return y.dim(axis) - less == (x.dim(axis) - less) * factor ||
-             (x.dim(axis) == 1 && y.dim(axis) == 1);
-    });
-  });
-}
-
-inline const char* objection_of_vela_to_window(const Node& node) {
-  const int down = node.option(option::kStrideH).integer();
-  const int across = node.option(option::kStrideW).integer();
-  const bool is_padded = node.option(option::kPadding) == Padding::Same;
-  const bool is_dilated = std::max(node.option(option::kDilationH).integer(),
-                                   node.option(option::kDilationW).integer()) > 1;
-  if (node.is(Builtin::TransposeConv)) {
-    const auto is_flat = [&](int axis) {
-      return image_of(node).dim(axis) == 1 && node.inputs[1].dim(axis) == 1;
-    };
-    const bool is_taken =
-        std::max(down, across) <= 2 && (down == across || is_flat(down == 1 ? 1 : 2));
-    return is_taken ? nullptr : "its strides are neither 1 nor 2 along both axes";
-  }
-  if (std::max(down, across) > 3 && (is_padded || is_dilated || node.is(Builtin::DepthwiseConv2D)))
-    return "a stride is too large";
-  const int window =
-      std::max(node.option(option::kFilterH).integer(), node.option(option::kFilterW).integer());
-  return node.is(Builtin::AveragePool2D) && is_padded && window > 8
-             ? "its padded window is larger than 8"
-             : nullptr;
-}
-
-/// After Vela's SUPPORTED_OPS.md, for the Ethos-U55 and U65.
-inline const char* objection_of_vela(const Node& node) {
-  const Value x = node.input(0);
-  if (node.has_option(option::kStrideH)) return objection_of_vela_to_window(node);
-  if (node.has_option(option::kAlignCorners) && !is_resized_by_vela(node))
-    return "it resizes by another factor than 2, 4 or 8";
-  if (node.is(Builtin::ArgMax) &&
-      (axes_in(node.inputs[1])[0] != x.rank() - 1 || surely_less(127, x.dim(-1))))
-    return "it works on other than a last axis of up to 127";
-  if (node.is(Builtin::StridedSlice)) {
-    const Shape steps = padded_to(Shape(dims_in(node.inputs[3])), 4);
-    if (steps[0] != 1 || steps[3] != 1) return "it strides along the batch or the channels";
-  }
-  if (!node.is(Builtin::Mean)) return nullptr;
-  const Shape shape = padded_to(x.shape(), 4);
-  if (shape[0] != 1) return "its batch is not 1";
-  return contains(axes_in(node.inputs[1]), x.rank() - 1) && !contains(shape.from(1), Dim(1))
-             ? "it averages the channels of an image"
-             : nullptr;
-}
-
-inline const char* objection_to_window(const Node& node, const Accelerator& device) {
-  const Value x = image_of(node);
-  if (node.option(option::kDilationW) != node.option(option::kDilationH) &&
-      !device.takes_unequal_dilations)
-    return "its dilations differ";
-  return x.dim(0) != 1 && !device.takes_batches ? "its batch is not 1" : nullptr;
-}
-
-}  // namespace accelerators
-
-/// Null if the accelerator takes the node.
-inline const char* objection_of(const Accelerator& device, const Node& node) {
-  if (!is_any_of(node, device.builtins) && !is_any_of(node, device.further_builtins))
-    return "the accelerator has no such operator";
-  if (highest_rank(node) > 4) return "it has more than 4 axes";
-  if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
-  if (const char* objection = accelerators::objection_to_types(node, device)) return objection;
-  if (const char* objection = device.is_gpu ? accelerators::objection_of_gpu(node) : nullptr)
-    return objection;
-  if (const char* objection = device.is_ethos ? accelerators::objection_of_vela(node) : nullptr)
-    return objection;
-  const bool slices = is_any_of(node, {Builtin::Slice, Builtin::StridedSlice});
-  if (slices && node.output().rank() < device.least_sliced_rank)
-    return "it slices a tensor of too few axes";
-  for (const Accelerator::VersionCap& cap : device.version_caps) {
-    if (node.is(cap.builtin) && version_of(node).number > cap.highest)
-      return "its operator version is too new";
-  }
-  return node.has_option(option::kStrideW) ? accelerators::objection_to_window(node, device)
-                                           : nullptr;
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -25923,39 +28776,10 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace legalize_types {
 
-/// Operators that give the right bits whether or not the integers are taken as signed.
-inline bool ignores_sign(const Node& node) {
-  return node.has(Trait::kMovesData) || node.has(Trait::kIgnoresSign);
-}
-
-inline bool is_exact_in(const Node& node, Type type, Type carrier) {
-  return holds(carrier, type) || (is_integer(type) && is_integer(carrier) &&
-                                  size_of(carrier) == size_of(type) && ignores_sign(node));
-}
-
-inline Type carrier_for(const Node& node, const KernelLimits& kernel, Type type) {
-  for (const Type carrier : {Type::Int32, Type::Int64, Type::Float32}) {
-    if (kernel.takes(carrier) && is_exact_in(node, type, carrier)) return carrier;
-  }
+/// For a type that no carrier holds.
+inline Type narrower_carrier(const KernelLimits& kernel, Type type) {
   if (type == Type::Uint64 && kernel.takes(Type::Int64)) return Type::Int64;
   return is_integer(type) && kernel.takes(Type::Int32) ? Type::Int32 : Type::Float32;
-}
-
-/// Whether a value is known to be one that `carrier` holds. Refuses a constant that is not.
-inline bool is_narrow(Value x, Type carrier) {
-  if (const Node* widening = x.made_by(Builtin::Cast))
-    return holds(carrier, widening->inputs[0].type());
-  if (!x.is_constant()) return x.is_symbolic();
-  const Array array = elements(x);
-  double limit = is_float(carrier) ? 0x1p24 : static_cast<double>(highest_integer(carrier));
-  if (is_float(x.type())) limit = FLT_MAX;
-  for (int64_t i = 0; i < array.size(); ++i) {
-    const double number = array.real(i);
-    if (!std::isfinite(number) || (number <= limit && number >= -limit - 1)) continue;
-    unsupported(x.graph(), {"the constant ", number, " does not fit into ", carrier,
-                            ", in which this is computed"});
-  }
-  return true;
 }
 
 /// Integers within the range of a shorter type, as a cast that wraps would leave them.
@@ -25974,9 +28798,8 @@ inline Value wrapped_for(Value x, Type type) {
 inline Value legal_cast(Value x, Type type) {
   Graph& graph = x.graph();
   if (x.type() == type || x.is_constant()) return cast(x, type);
-  if (x.type() == Type::Uint64)
-    return legal_cast(emit(kBitcast, {x}, {Type::Int64, x.shape()}), type);
-  if (type == Type::Uint64) return emit(kBitcast, {legal_cast(x, Type::Int64)}, {type, x.shape()});
+  if (x.type() == Type::Uint64) return legal_cast(bitcast(x, Type::Int64), type);
+  if (type == Type::Uint64) return bitcast(legal_cast(x, Type::Int64), type);
   return type == Type::Bool && !graph.profile.casts_to_bool ? not_equal(cast(x, Type::Float32), 0)
                                                             : cast(x, type);
 }
@@ -25999,39 +28822,27 @@ inline void legalize(Node& node) {
   const KernelLimits kernel(node);
   const Value x = data_of(node);
   const Type type = x.type();
-  if (node.is(Builtin::Cast) && !is_quantized(x) && !is_quantized(node.output()) && !node.is_kept) {
-    if (type == Type::Uint64 && is_float(node.output().type()))
-      warn(graph, WarningCode::PrecisionLost, {"uint64 values from 2^63 on are read as negative"});
+  if (node.is(Builtin::Cast) && !is_quantized(x) && !is_quantized(node.output()) && !node.is_kept)
     return replace(node, legal_cast(wrapped_for(x, node.output().type()), node.output().type()));
-  }
   if (node.is(Builtin::Quantize) && !graph.profile.quantizes_to_uint8)
     return requantize_through_int8(node);
-  if (!kernel.exists() || kernel.takes(x) || is_quantized(x)) return;
-  const Type carrier = carrier_for(node, kernel, type);
+  if (!lacks_kernel_for_type(node)) return;
+  // The guards against empty tensors come after ComposeWideTypes.
+  if (type == Type::Float64 && only_copies(node) && wide::has_bitcast(graph))
+    return replace(node, wide::on_bits(node));
+  const std::optional<Type> exact = exact_carrier(node);
+  const Type carrier = exact.value_or(narrower_carrier(kernel, type));
   if (!kernel.takes(carrier)) return;
-  const Span<Value> inputs = graph.arena.copy(node.inputs);
-  const bool is_exact = is_exact_in(node, type, carrier);
-  bool are_narrow = true;
-  for (int i = 0; i < inputs.size(); ++i) {
-    if (!carries_data(node, i)) continue;
-    are_narrow &= is_exact || is_narrow(inputs[i], carrier);
-    inputs[i] = legal_cast(inputs[i], carrier);
-  }
-  const bool may_grow = is_float(type) || node.is(Builtin::Pow) || is_float(carrier);
-  if (!is_exact && (!are_narrow || may_grow)) {
-    warn(graph, WarningCode::PrecisionLost,
-         {"there is no ", node.name(), " for ", type, ", so it is computed in ", carrier});
-  }
-
-  const bool gives_data = node.output().type() == type && !node.has(Trait::kGivesPositions);
-  const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(node.outputs.size());
-  for (int i = 0; i < infos.size(); ++i) infos[i] = *node.outputs[i];
-  if (gives_data) infos[0].type = carrier;
-  const Span<Value> results =
-      graph.arena.copy(emit(new_node(graph, *node.primitive, inputs, infos, node.options)));
-  if (gives_data)
-    results[0] = legal_cast(only_selects(node) ? results[0] : wrapped_for(results[0], type), type);
-  replace(node, results);
+  if (!exact)
+    require_narrowing(graph, {graph.profile.runtime, " has no ", node.name(), " for ", type});
+  const auto there = [&](Value operand) {
+    if (!exact) require_to_fit(operand, carrier);
+    return legal_cast(operand, carrier);
+  };
+  const auto back = [&](Value y) {
+    return legal_cast(only_selects(node) ? y : wrapped_for(y, type), type);
+  };
+  replace(node, in_carrier(node, there, back));
   count_pattern(graph);
 }
 
@@ -26042,9 +28853,11 @@ namespace passes {
 struct LegalizeTypes : Pass {
   static constexpr std::string_view name = "LegalizeTypes";
   static constexpr Stage stage = Stage::Types;
+  using Needs = Passes<ComposeWideTypes>;
 
   static void run(Graph& graph) {
-    rewrite(graph, [](Node& node) { legalize_types::legalize(node); });
+    rewrite(graph,
+            [&](Node& node) { collect_errors(graph, [&] { legalize_types::legalize(node); }); });
   }
 };
 
@@ -26165,7 +28978,7 @@ inline Value always_empty(Node& node) {
   return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
 }
 
-/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
+/// See may_broadcast_to_nothing().
 inline Value guarded_broadcast(const Node& node) {
   Graph& graph = node.graph();
   Value x = with_rank(node.inputs[0], node.output().rank());
@@ -26180,11 +28993,22 @@ inline Value guarded_broadcast(const Node& node) {
   return slice(y, zeros(y.rank()), node.output().shape());
 }
 
-/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
-inline EmptyAxis fragile_axis(const Node& node) {
-  const bool is_old_runtime = node.graph().oldest_release < kOldestUsualRelease.minor;
-  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
-                                                       : node.kernel().fragile_axis;
+/// The same on flattened tensors, whose pad and slice are within every limit on ranks. That is
+/// right because a tensor that gains a row had no elements.
+inline Value guarded_flat_broadcast(Node& node) {
+  if (!may_broadcast_to_nothing(node)) return {};
+  Graph& graph = node.graph();
+  const auto filled = [&](Shape shape) {
+    for (Dim& size : shape) size = may_be_empty(graph, size) ? maximum(size, 1) : size;
+    return shape;
+  };
+  const Value x = node.inputs[0];
+  const Shape from = filled(x.shape());
+  const Shape to = filled(node.output().shape());
+  const Value rows =
+      from == x.shape() ? x : reshape(pad_axis(flatten(x), 0, 0, product(from) - x.size()), from);
+  const Value y = emit_like(node, {rows, dim_list(graph, to)}, shaped_like(node.output(), to));
+  return reshape(slice_axis(flatten(y), 0, 0, node.output().size()), node.output().shape());
 }
 
 inline Value guarded(Node& node) {
@@ -26195,7 +29019,7 @@ inline Value guarded(Node& node) {
   const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
   Shape shape = node.output().shape();
   for (int i = 0; i < inputs.size(); ++i) {
-    const Axes axes = endangered_axes(node, i, kind);
+    const Axes axes = endangered_axes(node, i);
     if (axes.empty()) continue;
     inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
     // The axes of a product's result come from both operands.
@@ -26222,6 +29046,17 @@ struct GuardEmptyTensors : Pass {
   static void run(Graph& graph) {
     if (graph.symbols.count > 0 && graph.profile.has_open_sizes)
       apply_lowering(graph, &guard_empty::guarded);
+  }
+};
+
+/// For the broadcasts that LegalizeRanks makes.
+struct GuardLateBroadcasts : Pass {
+  static constexpr std::string_view name = "GuardLateBroadcasts";
+  static constexpr Stage stage = Stage::Faults;
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count > 0 && graph.profile.has_open_sizes)
+      apply_lowering(graph, &guard_empty::guarded_flat_broadcast);
   }
 };
 
@@ -26313,7 +29148,8 @@ class Calculator {
     if (atom.kind == Atom::Kind::Minimum) return minimum(a, b);
     if (atom.kind == Atom::Kind::Maximum) return maximum(a, b);
     // The kernel fails on a divisor of 0, even where nothing reads the quotient.
-    const bool may_be_zero = bounds_of(atom.b).low == 0 && may_be_empty(graph_, atom.b);
+    const bool may_be_zero =
+        bounds_of(atom.b).low == 0 && may_be_empty(graph_, atom.b, WhenEmpty::IsRightOrFails);
     return exact_floor_div(a, may_be_zero ? maximum(b, 1) : b);
   }
 
@@ -26351,7 +29187,7 @@ namespace passes {
 struct ComputeSizes : Pass {
   static constexpr std::string_view name = "ComputeSizes";
   static constexpr Stage stage = Stage::Sizes;
-  using Needs = Passes<GuardEmptyTensors>;
+  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts>;
 
   static void run(Graph& graph) {
     if (graph.symbols.count == 0 || !graph.profile.has_open_sizes) return;
@@ -26668,6 +29504,8 @@ inline void lift_to_four_axes(Node& node) {
              [](Value x) { return is_quantized(x) && x->quantization->is_per_axis(); }) &&
       !weighted(node))
     return;
+  // These run on the CPU, and a reshape before them would round their operand on the GPU.
+  if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return;
   if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return;
   const Span<Value> inputs = graph.arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i) {
@@ -27049,17 +29887,28 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// The weights or the bias of one group, with their scales. Null for a bias that is left out.
+inline Value of_group(Value x, int64_t group, int64_t groups) {
+  if (!x) return {};
+  const Value part = equal_part(x, 0, group, groups);
+  if (!is_quantized(x) || !x->quantization->is_per_axis()) return part;
+  const auto count = static_cast<int>(part.dim(0).number());
+  const auto first = static_cast<int>(group) * count;
+  const Quantization own{x->quantization->scales.from(first).first(count),
+                         x->quantization->zero_points.from(first).first(count)};
+  return constant(x.graph(), {x.type(), part.shape(), x.graph().arena.make(own)}, *part->constant);
+}
+
 inline Value split_groups(Node& node) {
   if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
   const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
   const Value y = node.output();
   const Span<Value> parts = node.graph().arena.array<Value>(groups);
   for (int i = 0; i < groups; ++i) {
-    parts[i] = emit_like(
-        node,
-        {equal_part(node.inputs[0], 3, i, groups), equal_part(node.inputs[1], 0, i, groups),
-         equal_part(node.inputs[2], 0, i, groups)},
-        shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
+    parts[i] = emit_like(node,
+                         {equal_part(node.inputs[0], 3, i, groups),
+                          of_group(node.inputs[1], i, groups), of_group(node.input(2), i, groups)},
+                         shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
   }
   return concat(parts, 3);
 }
@@ -27120,7 +29969,8 @@ inline Value pool_of_padding(Node& node) {
   const Node* padding = is_pool ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
   int budget = 32;
   if (!padding ||
-      (node.has(Trait::kSelects) && fuse::is_never_negative(padding->inputs[0], budget)))
+      (node.has(Trait::kSelects) && fuse::is_never_negative(padding->inputs[0], budget) &&
+       fuse::always_sees_image(node, *padding)))
     return {};
   const auto [before, after] = widths_of(*padding);
   const Value wider = pad(padding->inputs[0], before, after.with(2, after[2] + 1));
@@ -27292,6 +30142,7 @@ namespace passes {
 struct AvoidGpuFaults : Pass {
   static constexpr std::string_view name = "AvoidGpuFaults";
   static constexpr Stage stage = Stage::Faults;
+  using Needs = Passes<KeepIndicesExact, ComposeWideTypes>;
 
   static void run(Graph& graph) {
     if (!graph.profile.has_gpu_faults) return;
@@ -27321,77 +30172,154 @@ struct AvoidGpuFaults : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/narrow_integers.hpp
-// No device computes in int64, so there it becomes int32, at the interface too.
+// ---- onnx2lite/passes/legalize/micro/dense.hpp
+// FULLY_CONNECTED in the forms that every TFLite Micro gets right.
 
 ONNX2LITE_DETAIL_BEGIN
+namespace micro_faults {
 
-namespace passes {
+inline Value dense_on_matrix(const Node& node) {
+  const Value weights = node.inputs[1];
+  const Value y = node.output();
+  const Dim rows = product(y.shape().without(y.rank() - 1));
+  const Value x = reshape(node.inputs[0], {rows, weights.dim(1)});
+  return reshape(
+      emit_like(node, {x, weights, node.input(2)}, shaped_like(y, {rows, weights.dim(0)})),
+      y.shape());
+}
 
-struct NarrowIntegers : Pass {
-  static constexpr std::string_view name = "NarrowIntegers";
-  static constexpr Stage stage = Stage::Integers;
+/// A 1x1 CONV_2D has always had a scale for each channel.
+class DenseAsConvolution {
+ public:
+  explicit DenseAsConvolution(Arena& arena) : layers_(arena) {}
 
-  static void run(Graph& graph) {
-    if (graph.profile.computes_in_int64) return;
-    const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
-      for (int i = 0; i < values.size(); ++i) {
-        if (values[i].type() != Type::Int64) continue;
-        warn(graph, WarningCode::InterfaceChanged,
-             {Quoted{ports[i].name}, " is int32, not int64, on this target"});
-        count_pattern(graph);
-      }
-    };
-    narrow_ports(graph.main.inputs, graph.input_ports);
-    narrow_ports(graph.main.outputs, graph.output_ports);
-    for (const Value x : graph.main.inputs) narrow(x);
-    bool has_warned = false;
-    rewrite(graph, [&](Node& node) {
-      for (Value& x : node.inputs) x = narrow(x);
-      for (Block* body : node.bodies) narrow_block(*body);
-      if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
-      if (node.output().type() == Type::Int64 && !node.has(Trait::kMovesData) &&
-          !node.is(Builtin::Cast) && !std::exchange(has_warned, true)) {
-        warn(graph, WarningCode::PrecisionLost,
-             {"from here on int64 is computed in int32 on this target"});
-      }
-      for (const Value y : node.outputs) narrow(y);
-      if (node.is(Builtin::Cast) && !is_quantized(node.output()))
-        replace(node, cast(node.inputs[0], node.output().type()));
-    });
-    narrow_block(graph.main);
+  Value replacement(const Node& node) {
+    const Value x = node.inputs[0];
+    const Value weights = node.inputs[1];
+    if (layers_.size() <= weights->id) layers_.resize(weights->id + 1);
+    Layer& layer = layers_[weights->id];
+    if (!layer.filter) layer.filter = reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)});
+    const Value bias = node.input(2) ? node.input(2) : zero_bias(layer, x);
+    return dense_as_convolution(x, layer.filter, bias, *node.output(), node.activation());
   }
 
  private:
-  static Value narrow(Value x) {
-    // A quantized one is the bias of a 16-bit kernel.
-    if (!x || x.type() != Type::Int64 || is_quantized(x) || x.made_by(Builtin::Where)) return x;
-    // Exporters write the ends of int64 for "no limit".
-    if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
-      return full(x.graph(), Type::Int32, x.shape(),
-                  elements(x).real(0) > 0 ? INT32_MAX : INT32_MIN);
-    if (x->constant) {
-      legalize_types::is_narrow(x, Type::Int32);  // It refuses one that is not.
-      return cast(x, Type::Int32);
-    }
-    x->type = Type::Int32;
-    return x;
+  /// The steps of an unrolled loop share these, since each tensor puts its scales into the file.
+  struct Layer {
+    Value filter;
+    Value zeros;
+    Value input;  ///< The one that the zeros have their type and scales from.
+  };
+
+  /// LiteRT's CONV_2D wants a bias (kernels/conv.cc).
+  static Value zero_bias(Layer& layer, Value x) {
+    if (layer.input && layer.input.type() == x.type() && scale_of(layer.input) == scale_of(x))
+      return layer.zeros;
+    const Type type = x.type() == Type::Int16 ? Type::Int64 : Type::Int32;
+    layer.input = x;
+    layer.zeros = with_scales(full(x.graph(), type, {layer.filter.dim(0)}, 0), 0, [&](int channel) {
+      return scale_of(x) * channel_scale(layer.filter, channel);
+    });
+    return layer.zeros;
   }
 
-  static void narrow_block(Block& block) {
-    for (const Value x : block.inputs) narrow(x);
-    for (Value& x : block.outputs) x = narrow(x);
-  }
-
-  static void keep_wide(Node& node) {
-    Node& fresh = copy_of(node, node.inputs, *node.output());
-    as_atom(fresh.output().dim(0))->source = &*fresh.output();
-    replace(node, cast(emit_kept(fresh), Type::Int32));
-  }
+  Vector<Layer> layers_;  ///< By the id of the weights.
 };
 
-}  // namespace passes
+}  // namespace micro_faults
+ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/legalize/micro/recent_builtins.hpp
+// What TFLite Micro gained in 2025, from builtins that it has had for years. Board packages and
+// Zephyr carry a Micro that is a year old or more.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace recent_builtins {
+
+/// The evaluator of STRIDED_SLICE knows only forward steps.
+inline constexpr Primitive kBackwardSlice = kStridedSlice.with_evaluator(nullptr);
+
+inline Value reversed_by_slice(Value x, int axis) {
+  Graph& graph = x.graph();
+  const Shape& whole = x.shape();
+  const Dim length = whole[axis];
+  const Shape shape =
+      x.rank() <= 4 ? whole
+                    : Shape{product(whole.first(axis)), length, product(whole.from(axis + 1))};
+  if (x.rank() > 4) axis = 1;
+  // A negative end counts from the length, so this one lies before the first element.
+  return reshape(
+      emit(kBackwardSlice,
+           {reshape(x, shape), dim_list(graph, zeros(shape.size()).with(axis, length - 1)),
+            dim_list(graph, shape.with(axis, -1 - length)),
+            dim_list(graph, ones(shape.size()).with(axis, -1))},
+           shaped_like(x, shape)),
+      whole);
+}
+
+/// -x, exactly. Integers go onto the mirror image of their range, where q becomes -1 - q.
+inline Value negated(Value x) {
+  if (!is_quantized(x)) return -x;
+  Arena& arena = x.graph().arena;
+  const Value minus_one = relabel(scalar_like(x, -1), per_tensor(arena, 1, 0));
+  return emit(kMul, {x, minus_one},
+              {x.type(), x.shape(), per_tensor(arena, scale_of(x), -1 - zero_point_of(x))});
+}
+
+inline Value minimum_by_maximum(const Node& node) {
+  const Value mirrored = negated(node.inputs[0]);
+  return negated(emit(kReduceMax, {mirrored, node.inputs[1]},
+                      shaped_like(mirrored, node.output().shape()), node.options));
+}
+
+/// For a part that is smaller than the whole along one axis only: one row at any position, or any
+/// number of rows at a constant one. Null for others.
+inline Value updated_by_joining(const Node& node) {
+  const Value x = node.inputs[0];
+  const Value part = node.inputs[1];
+  const Value corner = node.inputs[2];
+  int axis = 0;
+  while (axis + 1 < x.rank() && part.dim(axis) == x.dim(axis)) ++axis;
+  const Dim length = x.dim(axis);
+  if (part.shape().with(axis, length) != x.shape()) return {};
+  if (corner.is_constant()) {
+    const Dim start = dims_in(corner)[axis];
+    const Dim end = start + part.dim(axis);
+    return concat({slice_axis(x, axis, 0, start), part, slice_axis(x, axis, end, length - end)},
+                  axis);
+  }
+  if (part.dim(axis) != 1 || !KernelLimits(kGather, x.graph()).takes(x)) return {};
+  // The new row is joined on after the last, and read from there in place of the old one.
+  const Value rows = iota(x.graph(), length);
+  const Value is_replaced = equal(rows, slice_axis(corner, 0, axis, 1));
+  const Value sources = maximum(cast(is_replaced, Type::Int32) * dim_like(rows, length), rows);
+  return gather(concat({x, part}, axis), sources, axis);
+}
+
+inline Value composed(Node& node) {
+  const Value x = node.input(0);
+  const Value y = node.output();
+  // Vela would cut the model anew around the parts.
+  const bool is_for_npu = node.graph().profile.needs_vela && is_quantized(y);
+  if (is_for_npu || !KernelLimits(node).takes(data_of(node))) return {};
+  switch (node.builtin()) {
+    case Builtin::ReverseV2:
+      return reversed_by_slice(x, axes_in(node.inputs[1])[0]);
+    case Builtin::ReduceMin:
+      return minimum_by_maximum(node);
+    case Builtin::DynamicUpdateSlice:
+      // A cache is too large to be copied twice.
+      return node.graph().has_own_cache ? Value() : updated_by_joining(node);
+    case Builtin::Sub:
+      return y.type() == Type::Int32 && node.activation() == Activation::None
+                 ? x + node.inputs[1] * -1
+                 : Value();
+    default:
+      return {};
+  }
+}
+
+}  // namespace recent_builtins
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/legalize/ranks.hpp
@@ -27532,6 +30460,20 @@ inline bool legalize(Node& node) {
   return node.is_replaced;
 }
 
+/// `replace_node` says whether it did. What it emits may be over a limit itself.
+inline void sweep_until_settled(Graph& graph, FunctionRef<bool(Node&)> replace_node) {
+  constexpr int kMostSweeps = 8;
+  bool has_changed = true;
+  for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
+    has_changed = false;
+    rewrite(graph, [&](Node& node) {
+      if (merge_reshapes(node) || !replace_node(node)) return;
+      has_changed = true;
+      count_pattern(graph);
+    });
+  }
+}
+
 }  // namespace legalize_ranks
 
 namespace passes {
@@ -27541,21 +30483,226 @@ struct LegalizeRanks : Pass {
   static constexpr Stage stage = Stage::Ranks;
 
   static void run(Graph& graph) {
-    constexpr int kMostSweeps = 8;  // What one emits may be over a limit itself.
-    bool has_changed = true;
-    for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
-      has_changed = false;
-      rewrite(graph, [&](Node& node) {
-        if (merge_reshapes(node) || !legalize_ranks::legalize(node)) return;
-        has_changed = true;
-        count_pattern(graph);
-      });
-    }
+    legalize_ranks::sweep_until_settled(graph, &legalize_ranks::legalize);
     if (graph.oldest_release < kOldestUsualRelease.minor) apply_lowering(graph, &slopes_by_channel);
   }
 };
 
 }  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/micro/avoid_faults.hpp
+// Replaces the forms of targets/micro_faults.hpp, and builtins that only a recent TFLite Micro has.
+// Most cures add only reshapes, which take no memory in the arena's plan.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace micro_faults {
+
+inline Value on_four_axes(const Node& node) {
+  const Value y = node.output();
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (has_node_axes(node, i)) inputs[i] = with_rank(inputs[i], 4);
+  }
+  Axes sources = Axes::filled(4 - y.rank(), -1);
+  sources.append(all_axes(y.rank()));
+  return reshape(emit_rearranged(node, inputs, sources, padded_to(y.shape(), 4))[0], y.shape());
+}
+
+/// On 3 axes, CMSIS-NN takes its general path.
+inline Value transposed_on_three_axes(const Node& node) {
+  const Value x = node.inputs[0];
+  const Shape shape{product(x.shape().first(x.rank() - 2)), x.dim(-2), x.dim(-1)};
+  return reshape(transpose_matrices(reshape(x, shape)), node.output().shape());
+}
+
+/// Null if the node is right as it is, or has no cure.
+inline Value cured(Node& node, DenseAsConvolution& dense_layers) {
+  switch (micro_fault_of(node)) {
+    case MicroFault::DenseScalePerChannel:
+      return dense_layers.replacement(node);
+    case MicroFault::DenseAxes:
+      return dense_on_matrix(node);
+    case MicroFault::ProductAxes:
+      return legalize_ranks::merge_batches(node);
+    case MicroFault::Groups:
+      return split_groups(node);
+    case MicroFault::OneRow: {
+      const Value fitted = with_less_padding(node);
+      return fitted ? fitted : on_one_column(node);
+    }
+    case MicroFault::PoolOfBatch:
+      return pool_of_one_image(node);
+    case MicroFault::TransposeAxes:
+      return legalize_ranks::stepwise_transpose(node.inputs[0], axes_in(node.inputs[1]), 4);
+    case MicroFault::LongTranspose:
+      return transposed_on_three_axes(node);
+    case MicroFault::FewAxes:
+      return on_four_axes(node);
+    case MicroFault::LongImage:
+    case MicroFault::None:
+      break;
+  }
+  return {};
+}
+
+inline bool has_known_shapes(const Node& node) {
+  const auto is_known = [](Value x) { return !x || (all_known(x.shape()) && !x.is_symbolic()); };
+  return all_of(node.inputs, is_known) && all_of(node.outputs, is_known);
+}
+
+}  // namespace micro_faults
+
+namespace passes {
+
+struct AvoidMicroFaults : Pass {
+  static constexpr std::string_view name = "AvoidMicroFaults";
+  static constexpr Stage stage = Stage::Kernels;
+
+  static void run(Graph& graph) {
+    if (!graph.profile.has_micro_faults) return;
+    micro_faults::DenseAsConvolution dense_layers(graph.arena);
+    const auto replace_form = [&](Node& node) {
+      // The last check refuses the others.
+      if (!micro_faults::has_known_shapes(node)) return false;
+      if (node.is(Builtin::Concatenation)) return legalize_ranks::join_in_stages(node);
+      Value result = micro_faults::cured(node, dense_layers);
+      if (!result) result = recent_builtins::composed(node);
+      if (result) replace(node, result);
+      return node.is_replaced;
+    };
+    legalize_ranks::sweep_until_settled(graph, replace_form);
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/narrow_integers.hpp
+// No device computes in int64, so there it becomes int32, at the interface too.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace narrow_integers {
+
+/// Whether the low 32 bits of the result follow from those of the operands.
+inline bool may_wrap(const Node& node) {
+  if (node.is(Builtin::Cast)) {
+    const Type type = node.output().type();
+    return is_integer(type) && size_of(type) <= 4;
+  }
+  return !is_comparison(node) && (ignores_sign(node) || !node.bodies.empty());
+}
+
+/// The first node whose int64 result can pass 32 bits where that shows, or null. A position that is
+/// computed by sums and products is right in any case, since its table has fewer rows than that.
+inline const Node* first_overflow(Graph& graph, ValueBounds::Inputs inputs) {
+  ValueBounds bounds(graph, inputs);
+  const auto overflows = [&](Value x) {
+    return x && x.type() == Type::Int64 && !x->constant && !is_quantized(x) &&
+           !lies_within(bounds.of(x), range_of_type(Type::Int32));
+  };
+  const Span<bool> shows = graph.arena.array<bool>(graph.tensor_count);
+  for (const Value y : graph.main.outputs) shows[y->id] = overflows(y);
+  for_each_node(graph.main, [&](const Node& node) {
+    for (const Value x : node.inputs) {
+      if (!may_wrap(node) && overflows(x)) shows[x->id] = true;
+    }
+  });
+  mark_sources(graph, shows, [&](const Node& node, int i) { return overflows(node.inputs[i]); });
+  const Node* first = nullptr;
+  for_each_node(graph.main, [&](const Node& node) {
+    const bool computes = node.bodies.empty() && !only_copies(node) && !only_selects(node);
+    if (!first && computes && shows[node.output()->id] && overflows(node.output())) first = &node;
+  });
+  return first;
+}
+
+inline void check_for_overflow(Graph& graph) {
+  prune_if_changed(graph);
+  bool has_int64 = false;
+  for_each_node(graph.main,
+                [&](const Node& node) { has_int64 |= node.output().type() == Type::Int64; });
+  const Node* possible = has_int64 ? first_overflow(graph, ValueBounds::Inputs::Int32) : nullptr;
+  if (!possible) return;
+  const Node* likely = first_overflow(graph, ValueBounds::Inputs::Usual);
+  graph.work_for(likely ? *likely : *possible);
+  if (likely) {
+    require_narrowing(
+        graph, {"its result can pass 2^31, and ", graph.profile.runtime, " computes no int64"});
+  } else {
+    warn(graph, WarningCode::PrecisionLost,
+         {"int64 is computed in int32 on this target, which holds for ids within their table and "
+          "other inputs below 2^16"});
+  }
+  graph.work_for_no_node();
+}
+
+}  // namespace narrow_integers
+
+namespace passes {
+
+struct NarrowIntegers : Pass {
+  static constexpr std::string_view name = "NarrowIntegers";
+  static constexpr Stage stage = Stage::Integers;
+
+  static void run(Graph& graph) {
+    if (graph.profile.computes_in_int64) return;
+    narrow_integers::check_for_overflow(graph);
+    const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
+      for (int i = 0; i < values.size(); ++i) {
+        if (values[i].type() != Type::Int64) continue;
+        warn(graph, WarningCode::InterfaceChanged,
+             {Quoted{ports[i].name}, " is int32, not int64, on this target"});
+        count_pattern(graph);
+      }
+    };
+    narrow_ports(graph.main.inputs, graph.input_ports);
+    narrow_ports(graph.main.outputs, graph.output_ports);
+    for (const Value x : graph.main.inputs) narrow(x);
+    rewrite(graph, [&](Node& node) {
+      for (Value& x : node.inputs) x = narrow(x);
+      for (Block* body : node.bodies) narrow_block(*body);
+      if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
+      for (const Value y : node.outputs) narrow(y);
+      if (node.is(Builtin::Cast) && !is_quantized(node.output()))
+        replace(node, cast(node.inputs[0], node.output().type()));
+    });
+    narrow_block(graph.main);
+  }
+
+ private:
+  static Value narrow(Value x) {
+    // A quantized one is the bias of a 16-bit kernel.
+    if (!x || x.type() != Type::Int64 || is_quantized(x) || x.made_by(Builtin::Where)) return x;
+    // Exporters write the ends of int64 for "no limit".
+    if (x.is_constant() && x.size() == 1 && std::fabs(elements(x).real(0)) >= 0x1p63)
+      return full(x.graph(), Type::Int32, x.shape(),
+                  elements(x).real(0) > 0 ? INT32_MAX : INT32_MIN);
+    if (x->constant) {
+      require_to_fit(x, Type::Int32);
+      return cast(x, Type::Int32);
+    }
+    x->type = Type::Int32;
+    return x;
+  }
+
+  static void narrow_block(Block& block) {
+    for (const Value x : block.inputs) narrow(x);
+    for (Value& x : block.outputs) x = narrow(x);
+  }
+
+  static void keep_wide(Node& node) {
+    Node& fresh = copy_of(node, node.inputs, *node.output());
+    as_atom(fresh.output().dim(0))->source = &*fresh.output();
+    replace(node, cast(emit_kept(fresh), Type::Int32));
+  }
+};
+
+}  // namespace passes
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/block_rounding.hpp
@@ -27879,6 +31026,9 @@ struct KernelForm {
   Value offsets;              ///< Null if all are 0.
   Value factors;              ///< Null if all are 1.
   Value column_factors = {};  ///< The input takes these on. Null if all are 1.
+  /// The offsets meet the input as it is, and the weights meet it rounded. Large ones cancel most
+  /// of the weights, but none of that error.
+  bool has_large_offsets = false;
 
   int block() const { return weights->packing->block_size; }
 };
@@ -27897,6 +31047,7 @@ inline float row_factor(const Constant& source, int64_t row) {
 
 /// A negative scale flips the integers: s * q = |s| * (-1 - q) + |s|.
 inline KernelForm kernel_form(Value x) {
+  constexpr int64_t kLargeOffset = 5;  // In steps of the weights, as a root mean square.
   Graph& graph = x.graph();
   const int block = block_rounding::block_for(common_block(x));
   const Constant* source = in_blocks(x, block);
@@ -27910,7 +31061,7 @@ inline KernelForm kernel_form(Value x) {
   const Value factors = tabulate(graph, Type::Float32, {rows.length},
                                  [&](int64_t row) { return row_factor(*source, row); });
   const Array factor_list = elements(factors);
-  bool has_offsets = false;
+  int64_t squared_steps = 0;
   for (int i = 0; i < recodings.size(); ++i) {
     const int64_t at = i / blocks.length * rows.scale_step + i % blocks.length * blocks.scale_step;
     const int32_t zero = source->zero_points ? source->zero_points[at] : 0;
@@ -27929,7 +31080,7 @@ inline KernelForm kernel_form(Value x) {
                                        static_cast<std::int8_t>(-sign * shift - flip)};
     scales.set_real(i, vanishes ? 1 : std::fabs(scale));
     offsets.set_real(i, steps * std::fabs(scale));
-    has_offsets |= steps != 0;
+    squared_steps += int64_t{steps} * steps;
   }
 
   Nibbles packing(graph.arena, *x->constant, recodings, block);
@@ -27939,18 +31090,44 @@ inline KernelForm kernel_form(Value x) {
   weights->constant = x->constant;
   weights->packing = graph.arena.make(packing);
   return {weights,
-          has_offsets ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, offsets))
-                      : Value(),
-          is_all(factors, 1) ? Value() : factors};
+          squared_steps > 0
+              ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, offsets))
+              : Value(),
+          is_all(factors, 1) ? Value() : factors, Value(),
+          squared_steps > kLargeOffset * kLargeOffset * recodings.size()};
 }
 
-inline Value product_with(const Node& node, const KernelForm& form) {
+/// The kernel rounds each row of its input to 255 steps from the least to the largest element, with
+/// 0 among them (AsymmetricQuantizeFloats, and XNNPACK's qd8). A row that lies on those steps
+/// already loses nothing. What it leaves of `x` goes as a second row, whose steps are 255 times
+/// finer.
+inline Value product_in_two_rows(Value x, Value weights, Value bias) {
+  // Both ends of a row must round the same way. With a half, those of -a and a would not.
+  constexpr double kRoundingPoint = 0.4142;
+  const double least_span = x.graph().options.allow_float16 ? 0x1p-6 : 0x1p-100;
+  const Shape result = x.shape().with(x.rank() - 1, weights.dim(0));
+  if (x.rank() == 1 || x.dim(0) != 1)
+    x = reshape(x, {1, product(x.shape().first(x.rank() - 1)), x.dim(-1)});
+  const Axes last{x.rank() - 1};
+  const Value high = maximum(reduce_max(x, last), least_span);
+  const Value step = (high - minimum(reduce_min(x, last), 0)) * (1.0 / 255);
+  const Value coarse = floor(x / step + kRoundingPoint) * step;
+  const Value rows = concat({coarse, x - coarse}, 0);
+  return reshape(reduce_sum(fully_connected(rows, weights, bias ? bias * 0.5 : bias), {0}), result);
+}
+
+/// Unless it `may_round` its input to 8 bits, it keeps 16.
+inline Value product_with(const Node& node, const KernelForm& form, bool may_round) {
   const Value x = form.column_factors ? node.inputs[0] * form.column_factors : node.inputs[0];
   const Value bias = node.input(2);
-  if (!form.offsets && !form.factors)
+  const bool takes_one_row = may_round && !form.has_large_offsets;
+  if (takes_one_row && !form.offsets && !form.factors)
     return emit_like(node, {x, form.weights, bias}, *node.output());
-  Value y = fully_connected(x, form.weights, form.factors ? Value() : bias);
+  const Value early_bias = form.factors ? Value() : bias;
+  Value y = takes_one_row ? fully_connected(x, form.weights, early_bias)
+                          : product_in_two_rows(x, form.weights, early_bias);
   if (form.offsets) {
+    if (form.has_large_offsets) node.graph().precision = Precision::KeptFloat;
     const int last = x.rank() - 1;
     const Value blocks =
         reshape(x, x.shape().first(last) + Shape{form.offsets.dim(1), form.block()});
@@ -27965,14 +31142,37 @@ inline Value looked_up(const Node& node, Value table) {
   return emit(kEmbeddingLookup, {node.inputs[1], table}, {Type::Float32, node.output().shape()});
 }
 
-inline Value rows_of(const Node& node, const KernelForm& form) {
+/// For each block of a table, its scale over the one that the kernel's form has. Null if float16
+/// has lost more of one than the rounding to 8 bits did.
+inline Value scale_corrections(Value table, const KernelForm& form) {
+  const Constant& source = *in_blocks(table, form.block());
+  const Value scales(form.weights->packing->scales);
+  const Array kept = elements(scales);
+  const int64_t blocks = source.walk[1].length;
+  const Array factors = form.factors ? elements(form.factors) : Array();
+  bool is_lost = false;
+  const Value ratios = tabulate(table.graph(), Type::Float32, scales.shape(), [&](int64_t i) {
+    const float scale = std::fabs(source.scales[i / blocks * source.walk[0].scale_step +
+                                                i % blocks * source.walk[1].scale_step]);
+    if (scale == 0) return 1.0;
+    const double rounded = kept.real(i) * (form.factors ? factors.real(i / blocks) : 1);
+    is_lost |= rounded != float_from_bfloat(bfloat_from_float(scale));
+    return scale / rounded;
+  });
+  return is_lost ? Value() : ratios;
+}
+
+/// `corrections` may be null.
+inline Value rows_of(const Node& node, const KernelForm& form, Value corrections) {
   const Value positions = node.inputs[1];
   Value y = looked_up(node, form.weights);
-  if (form.offsets) {
-    const Value blocks = reshape(y, {y.dim(0), form.offsets.dim(1), form.block()});
-    y = reshape(blocks + unsqueeze(gather(form.offsets, positions, 0), 2), y.shape());
+  const bool corrects = corrections && !is_all(corrections, 1);
+  if (form.offsets || corrects) {
+    const auto of_rows = [&](Value grid) { return unsqueeze(gather(grid, positions, 0), 2); };
+    Value blocks = reshape(y, {y.dim(0), y.dim(1).number() / form.block(), form.block()});
+    if (form.offsets) blocks = blocks + of_rows(form.offsets);
+    y = reshape(corrects ? blocks * of_rows(corrections) : blocks, y.shape());
   }
-
   return form.factors ? y * unsqueeze(gather(form.factors, positions, 0), 1) : y;
 }
 
@@ -27999,6 +31199,79 @@ inline Value exact_rows(const Node& node) {
 }
 
 }  // namespace pack_weights
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/hybrid_kernels.hpp
+// Products of float activations and int8 weights, in kernels that round the activations as they go.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace hybrid {
+
+/// The kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).
+inline constexpr int kLowestWeight = -127;
+
+inline bool is_dense(const Node& node) {
+  return node.is(Builtin::FullyConnected) &&
+         runtime_has(node.graph(), kFullyConnected, When::HybridPerChannel);
+}
+
+/// The other hybrid kernels are slower than floats.
+inline bool has_fast_kernel(const Node& node) {
+  if (!node.is(Builtin::Conv2D)) return is_dense(node);
+  const Value weights = node.inputs[1];
+  return weights.dim(3) == node.inputs[0].dim(3) && weights.dim(0) != 1;
+}
+
+/// Gives the node symmetric weights that are not below kLowestWeight.
+inline void set_weights(Node& node, Value integers) {
+  const float first = scale_of(integers);
+  const bool has_one_scale =
+      all_of(integers->quantization->scales, [&](float scale) { return scale == first; });
+  if (node.is(Builtin::FullyConnected)) {
+    set_option(node, option::kAsymmetric, true);
+  } else if (has_one_scale) {
+    // CONV_2D would take its input to be symmetric (kernels/conv.cc).
+    integers = with_scales(integers, 0,
+                           [&](int i) { return i == 0 ? std::nextafter(first, FLT_MAX) : first; });
+  }
+  node.inputs[1] = integers;
+}
+
+/// A dense layer whose weights were cut off in a few channels. What they lost goes through two thin
+/// float products, one that computes it and one that puts it in its place. Null if those would add
+/// more than a quarter to the weights' bytes.
+inline Value with_remainder(const Node& node, const Centred& centred) {
+  Graph& graph = node.graph();
+  const Value reals = node.inputs[1];
+  const int64_t channels = reals.dim(0).number();
+  const int64_t depth = reals.dim(1).number();
+  const int64_t count = centred.cut_channels.size();
+  if (count * (channels + depth) * size_of(Type::Float32) > channels * depth / 4) return {};
+  const Array kept = elements(centred.integers);
+  const Span<float> row = graph.arena.array<float>(depth);
+  const Value remainders = tabulate(graph, Type::Float32, {count, depth}, [&](int64_t i) {
+    const int64_t channel = centred.cut_channels[i / depth];
+    if (i % depth == 0)
+      read(*reals->constant, channel * depth,
+           Array(Type::Float32, depth, reinterpret_cast<const uint8_t*>(row.data())));
+    const double steps = kept.real(channel * depth + i % depth);
+    return row[i % depth] - static_cast<float>(steps * channel_scale(centred.integers, channel));
+  });
+  const Value places = tabulate(graph, Type::Float32, {channels, count}, [&](int64_t i) {
+    return centred.cut_channels[i % count] == i / count ? 1 : 0;
+  });
+  Node& product = copy_of(node, node.inputs, *node.output());
+  set_option(product, option::kActivation, Activation::None);
+  set_weights(product, centred.integers);
+  const Value most = emit(product)[0];
+  const Value rest = fully_connected(fully_connected(node.inputs[0], remainders), places);
+  const Range bounds = bounds_of(node.activation());
+  return clamp(most + rest, bounds.low, bounds.high);
+}
+
+}  // namespace hybrid
 
 ONNX2LITE_DETAIL_END
 
@@ -28045,8 +31318,8 @@ struct QuantizeWeights : Pass {
     const auto is_dynamic = [](const Origin* origin) { return origin && origin->is_dynamic; };
     const bool is_needed = keeps_float_activations(mode) || any_of(graph.origins, is_dynamic);
     if (!is_needed || !graph.profile.has_narrow_weights) return;
+    keep_exact_values(graph);
     RoundedWeights rounded(graph);
-    bool has_warned = rounds_inputs(mode);
     rewrite(graph, [&](Node& node) {
       if (is_kept_float(node)) return;
       if (mode == Quantize::Float16) return halve(node);
@@ -28057,11 +31330,6 @@ struct QuantizeWeights : Pass {
           is_encoded(node.inputs[1]) && !node.inputs[1]->constant->is_sub_byte())
         graph.advice =
             "some 8-bit weights are widened at run time, to be exact; --quantize dynamic is faster";
-      if (is_hybrid && !std::exchange(has_warned, true)) {
-        warn(graph, WarningCode::PrecisionLost,
-             {"this and the other dynamically quantized operators round their inputs otherwise "
-              "than ONNX does"});
-      }
     });
   }
 
@@ -28103,68 +31371,37 @@ struct QuantizeWeights : Pass {
     count_pattern(node.graph());
   }
 
-  /// The hybrid kernels negate weights, which -128 does not survive (sse_tensor_utils.cc).
-  static Value without_lowest(Value integers) {
-    const Array given = elements(integers);
-    if (std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) == given.at(given.size()))
-      return integers;
-    const Array clipped = Array::allocate(integers.graph().arena, Type::Int8, given.size());
-    std::replace_copy(given.at(0), given.at(given.size()), clipped.at(0), uint8_t{0x80},
-                      uint8_t{0x81});
-    return constant(integers.graph(), *integers, *constant_of(integers.graph().arena, clipped));
-  }
-
-  /// The hybrid kernel takes no zero points. Each meets the sum of the input instead.
-  static Value with_zero_points(Node& node, Value integers) {
-    const Value x = node.inputs[0];
-    const Span<const int32_t> zeros = integers->quantization->zero_points;
-    const Value offsets = tabulate(node.graph(), Type::Float32, {zeros.size()}, [&](int64_t i) {
-      return channel_scale(integers, i) * static_cast<float>(zeros[i]);
-    });
-    const Value weights =
-        with_scales(integers, 0, [&](int i) { return channel_scale(integers, i); });
-    Node& product = copy_of(node, {x, weights, node.input(2)}, *node.output());
-    set_option(product, option::kActivation, Activation::None);
-    const Range bounds = bounds_of(node.activation());
-    return clamp(emit(product)[0] - reduce_sum(x, {x.rank() - 1}) * offsets, bounds.low,
-                 bounds.high);
-  }
-
+  /// Without a mode that rounds weights, it takes only those whose values it can keep.
   static bool make_hybrid(Node& node, RoundedWeights& rounded) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
+    const bool may_round = rounds_inputs(node.graph().options.quantize);
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
-    Value integers =
-        is_encoded(weights) ? stored_integers(weights, axis) : rounded.of(weights, axis);
+    const Value integers = is_encoded(weights) ? stored_integers(weights, axis)
+                           : may_round         ? rounded.of(weights, axis)
+                                               : Value();
     if (!integers) return false;
-    // The other hybrid kernels are slower than floats. Their weights stay 8-bit in the file alone.
-    const bool is_dense = node.is(Builtin::FullyConnected) &&
-                          runtime_has(node.graph(), kFullyConnected, When::HybridPerChannel);
-    if (!is_dense && !is_symmetric(integers)) return false;
-    count_pattern(node.graph());
-    if (!is_dense && !(node.is(Builtin::Conv2D) && weights.dim(3) == node.inputs[0].dim(3) &&
-                       weights.dim(0) != 1)) {
+    if (!hybrid::has_fast_kernel(node)) {  // The weights are 8-bit in the file alone.
+      if (is_encoded(weights)) return false;
       const auto steps = PerAxis<int64_t>::filled(weights.rank(), 0)
                              .with(axis, integers->quantization->is_per_axis() ? 1 : 0);
       weights = encoded(relabel(integers, nullptr), integers->quantization->scales, {}, steps);
+      count_pattern(node.graph());
       return false;
     }
-    integers = without_lowest(integers);
-    // With equal scales CONV_2D would take its input to be symmetric (kernels/conv.cc).
-    const Value given = integers;
-    const bool are_equal =
-        all_of(given->quantization->scales, [&](float scale) { return scale == scale_of(given); });
-    if (!is_dense && are_equal)
-      integers = with_scales(given, axis, [&](int i) {
-        return i == 0 ? std::nextafter(scale_of(given), FLT_MAX) : scale_of(given);
-      });
-    if (is_dense) set_option(node, option::kAsymmetric, true);
-    if (is_symmetric(integers)) {
-      weights = integers;
+    const Centred symmetric = centred(integers, axis, hybrid::kLowestWeight);
+    const bool is_dense = hybrid::is_dense(node);
+    if (symmetric.cut_channels.empty()) {
+      hybrid::set_weights(node, symmetric.integers);
+    } else if (const Value y = is_dense ? hybrid::with_remainder(node, symmetric) : Value()) {
+      replace(node, y);
+    } else if (is_dense && may_round) {
+      hybrid::set_weights(node, rounded_weights(weights, axis));
     } else {
-      replace(node, with_zero_points(node, integers));
+      return false;
     }
+    count_pattern(node.graph());
     return true;
   }
 };
@@ -28193,7 +31430,6 @@ class Packer {
       : graph_(graph),
         may_round_(rounds_inputs(graph.options.quantize) ||
                    (graph.options.kv_cache && graph.options.kv_cache->is_for_litert_lm)),
-
         forms_(graph.arena.array<std::optional<KernelForm>>(graph.tensor_count)),
         is_table_(graph.arena.array<bool>(graph.tensor_count)) {
     for_each_node(graph.main, [&](const Node& node) {
@@ -28216,7 +31452,11 @@ class Packer {
       return {};
     }
     const KernelForm& form = form_of(weights, gain_before(node));
-    return form.weights ? product_with(node, form) : Value();
+    if (form.weights && !may_round_ && *graph_.advice == 0)
+      graph_.advice =
+          "each 4-bit product takes its input in two rows, to be accurate; --quantize dynamic "
+          "takes one, which is faster";
+    return form.weights ? product_with(node, form, may_round_) : Value();
   }
 
   /// A table that a product has packed serves as it is, so that the file holds it once.
@@ -28227,7 +31467,10 @@ class Packer {
       return {};
     const bool may_change = !is_kept_float(node) && (forms_[table->id] || !has_few_bits(table));
     graph_.precision = Precision::KeptFloat;  // The tables of scales are not to be rounded in turn.
-    if (may_change && form_of(table).weights) return rows_of(node, form_of(table));
+    if (may_change && form_of(table).weights) {
+      const Value corrections = may_round_ ? Value() : scale_corrections(table, form_of(table));
+      if (may_round_ || corrections) return rows_of(node, form_of(table), corrections);
+    }
     return has_few_bits(table) || has_blocks(table) ? exact_rows(node) : Value();
   }
 
@@ -28270,8 +31513,7 @@ class Packer {
   }
 
   Graph& graph_;
-  bool may_round_;
-
+  bool may_round_;  ///< The options allow the kernel's own rounding of inputs and scales.
   Span<std::optional<KernelForm>> forms_;  ///< By tensor id.
   Span<bool> is_table_;
 };
@@ -28305,6 +31547,7 @@ struct PackWeights : Pass {
                   (node.is(Builtin::Gather) && pack_weights::has_blocks(node.inputs[0]));
     });
     if (!has_work || !graph.profile.has_narrow_weights || !graph.profile.computes_constants) return;
+    if (graph.options.quantize != Quantize::None) keep_exact_values(graph);
     pack_weights::Packer packer(graph);
     apply_lowering(graph, [&](Node& node) { return packer.product(node); });
     apply_lowering(graph, [&](Node& node) { return packer.lookup(node); });
@@ -28373,6 +31616,30 @@ inline void sign_tied_tables(Graph& graph) {
   });
 }
 
+/// Looks up the rows of a float16 table first, and widens only those. GATHER takes no float16 in
+/// 2.19, so it moves their bits as int16.
+inline Value gather_halves(const Node& node) {
+  constexpr int64_t kLeastElements = 1024;
+  const Value table = node.is(Builtin::Gather) ? node.inputs[0] : Value();
+  const bool is_half = table && table.is_constant() && table.type() == Type::Float32 &&
+                       table->constant->stored == Type::Float16 && !table->constant->scales;
+  if (!is_half || table->recipe || table.size().number() < kLeastElements ||
+      surely_at_most(table.size(), node.output().size()))
+    return {};
+  Graph& graph = node.graph();
+  const bool has_kernels = KernelLimits(node).takes(Type::Int16) &&
+                           KernelLimits(kBitcast, graph).exists() &&
+                           runtime_has(graph, kBitcast, When::Always);
+  if (!has_kernels) return {};
+  Constant bits = *table->constant;
+  bits.stored = Type::Int16;
+  const Shape& shape = node.output().shape();
+  const Value rows =
+      emit_like(node, {constant(graph, {Type::Int16, table.shape()}, bits), node.inputs[1]},
+                {Type::Int16, shape});
+  return cast(emit(kBitcast, {rows}, {Type::Float16, shape}), Type::Float32);
+}
+
 class Storer {
  public:
   explicit Storer(Graph& graph)
@@ -28395,8 +31662,10 @@ class Storer {
   /// Constants are faster than operators, so they may inflate the file a little.
   bool is_inflated(Value x) {
     const int64_t excess = x.size().number() * size_of(x->constant->stored) - x->least_bytes;
-    if (!x->recipe || graph_.profile.is_short_of_ram || !KernelLimits(*x->recipe).exists() ||
-        x->recipe->primitive->lower)
+    if (!x->recipe || graph_.profile.is_short_of_ram || !KernelLimits(*x->recipe).exists())
+      return false;
+    // Its lowering would fold it again.
+    if (x->recipe->primitive->lower && x->recipe->primitive->axes != AxisRule::Elementwise)
       return false;
     if (excess > budget_) return true;
     budget_ -= excess;
@@ -28460,7 +31729,10 @@ struct StoreWeights : Pass {
   static constexpr Stage stage = Stage::Storage;
 
   static void run(Graph& graph) {
-    rewrite(graph, [](Node& node) { store_weights::match_bias_to_weights(node); });
+    rewrite(graph, [](Node& node) {
+      store_weights::match_bias_to_weights(node);
+      if (const Value rows = store_weights::gather_halves(node)) replace(node, rows);
+    });
     store_weights::sign_tied_tables(graph);
     store_weights::Storer storer(graph);
     substitute_operands(graph, [&](Value x) { return storer.stored(x); });
@@ -28967,6 +32239,7 @@ inline Value product_with_itself(Node& node) {
 
 /// A sum that is divided by the number of its terms.
 inline Value mean_of_sum(Node& node) {
+  if (node.origin && node.origin->keeps_roundings) return {};
   const std::optional<double> number =
       node.has(Trait::kScales) ? uniform_number(node.inputs[1]) : std::nullopt;
   if (!number || node.output().type() != Type::Float32 ||
@@ -29151,10 +32424,11 @@ struct Need {
 
   bool is_part() const { return axis >= 0; }
 
-  void add(const Need& other) {
-    const bool is_same = axis == other.axis && first == other.first && count == other.count;
-    *this = axis == kUnread || is_same ? other : Need{kAll};
+  bool is_same(const Need& other) const {
+    return axis == other.axis && first == other.first && count == other.count;
   }
+
+  void add(const Need& other) { *this = axis == kUnread || is_same(other) ? other : Need{kAll}; }
 };
 
 inline Need need_of_slice(const Node& node) {
@@ -29213,19 +32487,24 @@ inline void compute_only_needed(Graph& graph) {
 
   // Each node gets a narrow twin. The wide ones go once the slices read those.
   const Span<Value> narrow = graph.arena.array<Value>(needs.size());
-  const auto twin_of = [&](Value x) { return x->id < narrow.size() ? narrow[x->id] : Value(); };
+  // A twin may turn out to be a tensor that the graph has already, and of which other rows are
+  // read.
+  const auto twin_of = [&](Value x, const Need& rows) {
+    return x->id < narrow.size() && needs[x->id].is_same(rows) ? narrow[x->id] : Value();
+  };
   rewrite(graph, [&](Node& node) {
-    if (node.is(Builtin::Slice) &&
-        try_rule(node, "only_needed_rows", [&] { return twin_of(node.inputs[0]); }))
+    if (node.is(Builtin::Slice) && try_rule(node, "only_needed_rows", [&] {
+          return twin_of(node.inputs[0], need_of_slice(node));
+        }))
       return count_pattern(graph);
     const Need need = needs[node.output()->id];
     if (!need.is_part()) return;
     const Span<Value> inputs = graph.arena.copy(node.inputs);
     for (int k = 0; k < inputs.size(); ++k) {
       const int axis = axis_of_operand(node, k, need.axis);
-      if (axis >= 0)
-        inputs[k] = twin_of(inputs[k]) ? twin_of(inputs[k])
-                                       : slice_axis(inputs[k], axis, need.first, need.count);
+      if (axis < 0) continue;
+      const Value twin = twin_of(inputs[k], {axis, need.first, need.count});
+      inputs[k] = twin ? twin : slice_axis(inputs[k], axis, need.first, need.count);
     }
     narrow[node.output()->id] =
         emit_like(node, inputs,
@@ -29526,8 +32805,8 @@ using AllPasses =
            passes::ConvertInterface, passes::StoreWeights, passes::NarrowIntegers,
            passes::SpareWork, passes::MergeSlices, passes::LowerForSpeed, passes::GuardEmptyTensors,
            passes::LegalizeRanks, passes::AvoidGpuFaults, passes::LegalizeTypes,
-           passes::ComputeSizes, passes::PlanArena, passes::FitArena, passes::CheckTarget,
-           passes::AllowFloat16, passes::WatchGrowth>;
+           passes::AvoidMicroFaults, passes::ComputeSizes, passes::PlanArena, passes::FitArena,
+           passes::CheckTarget, passes::AllowFloat16, passes::WatchGrowth>;
 
 }  // namespace onnx2lite
 
@@ -30411,7 +33690,7 @@ struct KvCache : Pass {
   static constexpr std::string_view name = "KvCache";
   static constexpr Stage stage = Stage::Import;
   static constexpr int serves = Service::kCache;
-  using Needs = Passes<GuardEmptyTensors, ComputeSizes, SplitSignatures>;
+  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures>;
 
   static void run(Graph& graph) {
     if (!graph.options.kv_cache) return;
@@ -30659,6 +33938,36 @@ inline Span<bool> sequence_inputs(Graph& graph) {
   const Span<bool> list = graph.arena.array<bool>(graph.main.inputs.size());
   for (int i = 0; i < list.size(); ++i) list[i] = mixes_rows(graph, graph.main.inputs[i]);
   return list;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/constant_inputs.hpp
+// Tells the inputs that may be one value in all samples from those whose range is then lost.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether learned weights read the input before it has met another one. They read an image or a
+/// signal so, but no mask or factor.
+inline bool feeds_weights_alone(Arena& arena, const Graph& graph, Value input) {
+  enum Source : uint8_t { kThisInput = 1, kOthers = 2 };
+  const Span<uint8_t> sources = arena.array<uint8_t>(graph.tensor_count);
+  for (const Value x : graph.main.inputs) sources[x->id] = x == input ? kThisInput : kOthers;
+  for (const Node* node : graph.main.nodes) {
+    int source = 0;
+    for (const Value x : node->inputs) source |= x ? sources[x->id] : 0;
+    if (source == kThisInput && is_learned_layer(*node)) return true;
+    for (const Value y : node->outputs) sources[y->id] = static_cast<uint8_t>(source);
+  }
+  return false;
+}
+
+/// Whether `value` is a usual thing for an input to be throughout, beside inputs that vary. So it
+/// is for ids, masks and factors, and for the zeros that a recurrent layer starts from.
+inline bool may_be_constant(Arena& arena, const Graph& graph, Value input, double value) {
+  const bool is_first_state =
+      value == 0 && any_of(graph.main.outputs, [&](Value y) { return y.shape() == input.shape(); });
+  return !is_float(input.type()) || is_first_state || !feeds_weights_alone(arena, graph, input);
 }
 
 ONNX2LITE_DETAIL_END
@@ -31558,13 +34867,17 @@ class SampleReader {
                          {sizes_.back().data(), sizes_.back().size()}});
       inputs_.back().is_sequence = are_sequences[i];
     }
+    variations_.resize(inputs_.size());
   }
 
-  /// False at the end. Refuses, into `arena`, samples that do not fit.
+  /// False at the end. Refuses, into `arena`, samples that do not fit or do not vary.
   bool next(Arena& arena, Sample& sample) {
     if (position_ == count_) {
       arrays_ = source_({inputs_.data(), inputs_.size()});
-      if (arrays_.empty()) return false;
+      if (arrays_.empty()) {
+        require_variation(arena);
+        return false;
+      }
       position_ = 0;
       count_ = -1;
     }
@@ -31577,6 +34890,30 @@ class SampleReader {
   }
 
  private:
+  /// What the samples of one input have held so far.
+  struct Variation {
+    std::optional<double> first;
+    bool has_others = false;
+  };
+
+  bool is_state(int input) const {
+    return any_of(states_, [&](State state) { return state.input == input; });
+  }
+
+  /// One value gives no range, and the file would be right for that value alone.
+  void require_variation(Arena& arena) const {
+    const bool any_varies = any_of(variations_, [](Variation seen) { return seen.has_others; });
+    for (int i = 0; i < graph_.main.inputs.size(); ++i) {
+      const Variation seen = variations_.data()[i];
+      if (!seen.first || seen.has_others || is_state(i)) continue;
+      if (any_varies && may_be_constant(arena, graph_, graph_.main.inputs[i], *seen.first))
+        continue;
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", Quoted{graph_.input_ports[i].name}, " are all ", *seen.first,
+              "; calibrate with inputs like those that the model will get"});
+    }
+  }
+
   Axes layout_of(int input) const {
     const int rank = graph_.main.inputs[input].rank();
     return graph_.input_ports[input].is_channels_last ? moving_axis(rank, 1, rank - 1)
@@ -31622,8 +34959,7 @@ class SampleReader {
     const SampleArray* array = array_for(input);
     if (!array) {
       shape = graph_.main.inputs[input].shape();
-      if (!any_of(states_, [&](State state) { return state.input == input; }))
-        fail({"are missing; name each array after its input"});
+      if (!is_state(input)) fail({"are missing; name each array after its input"});
       for (Dim& dim : shape) dim = dim.is_known() ? dim : 1;
       return bytes.assign(static_cast<std::size_t>(product(shape).number() * size_of(type)), 0);
     }
@@ -31640,8 +34976,8 @@ class SampleReader {
     if (!single)
       fail({"are ", given, ", but the input is ", declared(input),
             looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
-    const bool are_pixels =
-        array->type == Type::Uint8 && setting_for(graph_.options.normalizations, name.name);
+    const bool are_pixels = (array->type == Type::Uint8 || array->type == Type::Uint16) &&
+                            setting_for(graph_.options.normalizations, name.name);
     if (is_float(array->type) != is_float(type) && !are_pixels)
       fail({"are ", array->type, ", but the input is ", type});
     if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) !=
@@ -31671,6 +35007,10 @@ class SampleReader {
     for (int64_t i = 0; is_float(type) && i < size; ++i) {
       if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
     }
+    Variation& seen = variations_.data()[input];
+    if (!seen.first) seen.first = values.real(0);
+    for (int64_t i = 0; !seen.has_others && i < size; ++i)
+      seen.has_others = values.real(i) != *seen.first;
   }
 
   Graph& graph_;
@@ -31678,6 +35018,7 @@ class SampleReader {
   Span<const State> states_;
   std::vector<std::vector<int32_t>> sizes_;
   std::vector<TensorDescription> inputs_;
+  std::vector<Variation> variations_;
   std::vector<SampleArray> arrays_;
   int64_t position_ = 0;
   int64_t count_ = 0;
@@ -31771,6 +35112,67 @@ inline auto each_of(const KeptSamples::List& list) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/conditions.hpp
+// The options that decide what a tensor's range means. Statistics hold only under the same ones.
+
+#include <map>
+#include <string>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The numbers of each flag and input. The flag is "mean", "std", "value" or "state".
+using Conditions = std::map<std::pair<std::string, std::string>, std::vector<double>>;
+
+/// What a conversion has, in one spelling: a mean of 0 is none, and 5,5,5 is 5.
+inline Conditions conditions_of(const Graph& graph) {
+  Conditions conditions;
+  const auto add = [&](const char* flag, std::string_view input, const std::vector<float>& numbers,
+                       float neutral) {
+    if (all_of(numbers, [&](float number) { return number == neutral; })) return;
+    const bool are_equal = all_of(numbers, [&](float number) { return number == numbers[0]; });
+    conditions[{flag, std::string(input)}].assign(numbers.begin(),
+                                                  are_equal ? numbers.begin() + 1 : numbers.end());
+  };
+  const Options& options = graph.options;
+  for (const Port& port : graph.input_ports) {
+    if (!port.is_normalized) continue;
+    const Normalization& normalization = *setting_for(options.normalizations, port.name);
+    add("mean", port.name, normalization.mean, 0);
+    add("std", port.name, normalization.deviation, 1);
+  }
+  for (const Named<double>& pinned : options.values)
+    conditions[{"value", pinned.name}] = {pinned.value};
+  for (const Named<std::string>& tie : options.states) conditions[{"state", tie.name}] = {};
+  return conditions;
+}
+
+/// The first entry of `some` that `others` lacks or has with other numbers; null if there is none.
+inline const Conditions::value_type* first_difference(const Conditions& some,
+                                                      const Conditions& others) {
+  for (const auto& entry : some) {
+    const auto found = others.find(entry.first);
+    if (found == others.end() || found->second != entry.second) return &entry;
+  }
+  return nullptr;
+}
+
+inline void require_same_conditions(Graph& graph, const Conditions& saved,
+                                    const Conditions& present) {
+  const Conditions::value_type* dropped = first_difference(saved, present);
+  const Conditions::value_type* entry = dropped ? dropped : first_difference(present, saved);
+  if (!entry) return;
+  const std::string_view flag = entry->first.first;
+  Text numbers(graph.arena);
+  for (const double number : entry->second) numbers.add({numbers.empty() ? " " : ",", number});
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"the statistics were made ", dropped ? "with " : "without ",
+          flag == "mean" || flag == "std" ? "--fold-normalization " : "", "--", flag,
+          numbers.view(), " for ", Quoted{entry->first.second},
+          "; give the flags that they were made with, or calibrate again"});
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration/islands.hpp
 // Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
 
@@ -31783,7 +35185,7 @@ inline bool may_keep_floats(const Graph& graph) {
 }
 
 inline void keep_float(Node& node) {
-  if (node.precision != Precision::KeptFloat) node.precision = Precision::Sensitive;
+  if (!is_kept_float(node)) node.precision = Precision::Sensitive;
 }
 
 inline bool will_be_float(const Node& node) {
@@ -32604,6 +36006,12 @@ class Finder {
       exclude(body->outputs);
     }
     for (const Value y : node.outputs) of(y).tensors.push_back(y);
+    if (node.precision == Precision::Exact) {  // A factor and its inverse would change last bits.
+      exclude(node.outputs);
+      for (const Value x : node.inputs) {
+        if (x && !x->constant) of(x).is_sound = false;
+      }
+    }
     Region& made = of(node.output());
     if (is_inner(node)) {
       made.may_shift &= passes_shifts(node);
@@ -33232,6 +36640,9 @@ ONNX2LITE_DETAIL_BEGIN
 struct Knowledge {
   Statistics statistics;
   Recipe recipe;
+  /// Under which the statistics were made. Saved ones need not say.
+  std::optional<Conditions> made_under;
+  Conditions conditions;  ///< Of the conversion at hand.
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
   std::map<std::string, InputProducts> products;  ///< From which roundings are yet to be fitted.
@@ -33247,6 +36658,7 @@ class Preparation {
         extremes_(graph.arena.array<Range>(graph.tensor_count)),
         storings_(graph.arena.array<Storing>(graph.tensor_count)) {
     knowledge.keys = statistics_keys(graph);
+    knowledge.conditions = conditions_of(graph);
     for (const auto& [id, key] : knowledge.keys) {
       const auto found = knowledge.statistics.find(key);
       if (found != knowledge.statistics.end()) found_[id] = &found->second;
@@ -33267,6 +36679,8 @@ class Preparation {
 
   void run(GridChoice& grids) {
     if (!needs_calibration(graph_.options.quantize)) return widen_chosen_nodes(grids);
+    if (knowledge_.made_under)
+      require_same_conditions(graph_, *knowledge_.made_under, knowledge_.conditions);
     check_coverage();
     Vector<Region*> equalized(graph_.arena);
     for (Region* region : regions()) {
@@ -33305,6 +36719,15 @@ class Preparation {
       refuse(graph_.arena, ErrorCode::InvalidOption,
              {"the statistics have nothing on ", missing, " of ", total,
               " tensors; they come from another model"});
+    // The bound on a sum of many products is so wide that few steps are left for its values.
+    for_each_node(graph_.main, [&](const Node& node) {
+      const auto key = knowledge_.keys.find(node.output()->id);
+      if (weighted(node) && !stays_float(node) && key != knowledge_.keys.end() &&
+          !of(node.output()))
+        refuse(graph_.arena, ErrorCode::InvalidOption,
+               {"the statistics have nothing on ", Quoted{key->second},
+                ", the result of a layer with weights; calibrate again"});
+    });
     if (missing > 0)
       warn(graph_, WarningCode::PrecisionLost,
            {"the statistics have nothing on ", missing, " of ", total,
@@ -33343,8 +36766,12 @@ class Preparation {
   /// What the application reads is not clipped.
   void set_ranges(GridChoice& grids) const {
     const Span<bool> is_output = graph_.arena.array<bool>(graph_.tensor_count);
-    for (const Value y : graph_.main.outputs)
-      is_output[y->id] = is_output[before_rearrangements(y)->id] = true;
+    for (const Value y : graph_.main.outputs) is_output[y->id] = true;
+    for_each_node_backwards(graph_.main, [&](const Node& node) {
+      const bool hands_on = is_rearrangement(node) || node.primitive->axes == AxisRule::Join;
+      if (!hands_on || !is_output[node.output()->id]) return;
+      for (const Value x : node.inputs) is_output[x->id] = true;
+    });
     const auto set_all = [&](Span<const Value> tensors) {
       for (const Value x : tensors) set_range(grids, x, is_output[x->id]);
     };
@@ -33358,7 +36785,7 @@ class Preparation {
   void round_weights(Node& node, Type type, bool owns_weights) const {
     TensorStatistics* known = of(node.output());
     const bool keeps_activations =
-        width_of(node) == Width::WeightsAlone && node.precision != Precision::KeptFloat;
+        width_of(node) == Width::WeightsAlone && node.precision == Precision::Sensitive;
     if (!known || !affine::has_constant_weights(node) || is_encoded(node.inputs[1]) ||
         (stays_float(node) && !keeps_activations) || !range_of_constant(node.inputs[1]).is_known())
       return;
@@ -33875,6 +37302,7 @@ class Study {
     runner_.run(graph_, next, watchers);
     if (trouble_ || samples_.seen() == 0) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
+    knowledge_.made_under = conditions_of(graph_);
     keys_ = statistics_keys(graph_);
     for (const auto& [id, key] : keys_) knowledge_.statistics[key] = std::move(totals[id]);
   }
@@ -34142,6 +37570,12 @@ inline Json json_of(const Recipe& recipe) {
   return json;
 }
 
+inline Json json_of(const Conditions& conditions) {
+  Json json = Json::object();
+  for (const auto& [setting, numbers] : conditions) json[setting.first][setting.second] = numbers;
+  return json;
+}
+
 inline const Json& field(const Json& object, const char* name) {
   static const Json kNothing;
   return object.is_object() && object.contains(name) ? object[name] : kNothing;
@@ -34199,6 +37633,20 @@ struct Reader {
     read(field(entry, "rounding"), tensor.rounding);
   }
 
+  void read(const Json& json, Conditions& conditions) {
+    is_sound &= json.is_object();
+    for (const auto& [flag, inputs] : json.items()) {
+      is_sound &= inputs.is_object();
+      for (const auto& [input, list] : inputs.items()) {
+        std::vector<double>& numbers = conditions[{flag, input}];
+        for (const Json& value : list) {
+          is_sound &= value.is_number();
+          if (is_sound) numbers.push_back(value.get<double>());
+        }
+      }
+    }
+  }
+
   void read(const Json& json, Recipe& recipe) {
     for (const auto& [name, method] : kMethods) recipe.*method = field(json, name) == true;
     if (json.contains("target_sqnr")) recipe.target_sqnr = number(json["target_sqnr"]);
@@ -34221,6 +37669,7 @@ inline std::string calibration_to_json(const Calibration& calibration) {
   const detail::Knowledge& knowledge = detail::CalibrationAccess::knowledge(calibration);
   Json json{
       {"schema_version", 1}, {"recipe", json_of(knowledge.recipe)}, {"tensors", Json::object()}};
+  if (knowledge.made_under) json["made_under"] = json_of(*knowledge.made_under);
   for (const auto& [key, tensor] : knowledge.statistics) json["tensors"][key] = json_of(tensor);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -34251,6 +37700,8 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
   reader.read(field(json, "recipe"), knowledge.recipe);
   if (!reader.is_sound)
     return reject("its \"recipe\" has an unknown width, or a target that is no number");
+  if (json.contains("made_under")) reader.read(json["made_under"], knowledge.made_under.emplace());
+  if (!reader.is_sound) return reject("its \"made_under\" needs numbers by flag and by input");
   cause.clear();
   return calibration;
 }
@@ -34473,196 +37924,15 @@ class Report final : public detail::Observer {
 
 #if defined(ONNX2LITE_WITH_LANGUAGE) && defined(ONNX2LITE_WITH_JSON)
 
-// ---- onnx2lite/language/chat_template.hpp
-// From a chat template of Hugging Face to one that LiteRT-LM's MiniJinja renders alike.
-
-#include <algorithm>
-#include <cctype>
-#include <string>
-#include <string_view>
-#include <vector>
-
-ONNX2LITE_DETAIL_BEGIN
-namespace chat_template {
-
-/// For a model that has none: the texts, one after the other.
-inline constexpr const char* kPlainText =
-    "{% for message in messages %}{{ message.content }}{% endfor %}";
-
-inline std::string literal(std::string_view text) {
-  std::string quoted = "'";
-  for (const char character : text) {
-    if (character == '\\' || character == '\'' || character == '\n') quoted += '\\';
-    quoted += character == '\n' ? 'n' : character;
-  }
-  return quoted + "'";
-}
-
-inline bool is_in_name(char character) {
-  return std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '_' ||
-         character == '.';
-}
-
-/// How a character changes the depth of brackets.
-inline int nesting_of(char character) {
-  if (std::string_view("([{").find(character) != std::string_view::npos) return 1;
-  return std::string_view(")]}").find(character) != std::string_view::npos ? -1 : 0;
-}
-
-/// Where the chain of names and brackets begins that ends before `end`.
-inline std::size_t start_of_operand(const std::string& text, std::size_t end) {
-  for (int depth = 0; end > 0; --end) {
-    const char character = text[end - 1];
-
-    const int step = nesting_of(character);
-    if (depth == 0 && !is_in_name(character) && step >= 0) break;
-    depth -= step;
-  }
-  return end;
-}
-
-/// The comma or bracket behind the argument that begins at `first`.
-inline std::size_t end_of_argument(const std::string& text, std::size_t first) {
-  for (int depth = 0; first < text.size(); ++first) {
-    const char character = text[first];
-    if (character == '\'' || character == '"')
-      first = std::min(text.find(character, first + 1), text.size() - 1);
-    depth += nesting_of(character);
-    if (depth < 0 || (depth == 0 && character == ',')) break;
-  }
-  return first;
-}
-
-/// Maps have no get() there, so `m.get(key, other)` becomes a choice.
-inline std::string without_get(std::string text) {
-  // Each step of a chain doubles the text before it.
-  constexpr std::size_t kLongestOperand = 1024;
-  constexpr std::string_view kCall = ".get(";
-  for (std::size_t at = text.find(kCall); at != std::string::npos; at = text.find(kCall, at + 1)) {
-    const std::size_t start = start_of_operand(text, at);
-    const std::size_t key_end = end_of_argument(text, at + kCall.size());
-    const std::size_t end = text[key_end] == ',' ? end_of_argument(text, key_end + 1) : key_end;
-    if (end == text.size()) break;
-    if (end - start > kLongestOperand) continue;
-    std::string item = text.substr(start, at - start);
-    item.append("[").append(text, at + kCall.size(), key_end - at - kCall.size()).append("]");
-    std::string choice = "(" + item;
-    choice.append(" if ").append(item).append(" is defined else ");
-    choice.append(end == key_end ? "none" : text.substr(key_end + 1, end - key_end - 1));
-    text.replace(start, end - start, choice);
-    at = start;
-  }
-  return text;
-}
-
-/// Words of a template's code that the runtime takes otherwise than Jinja, and what it needs.
-inline constexpr std::pair<std::string_view, std::string_view> kSpellings[] = {
-    // Its test for none asks whether a value is undefined.
-    {"is not none", "!= none"},
-    {"is none", "== none"},
-    // These blocks only mark the replies for training.
-    {"generation", "if true"},
-    {"endgeneration", "endif"}};
-
-/// Leaves the text between the tags, and that in quotes, as it is.
-inline std::string respelt(std::string text) {
-  const auto is_at = [&](std::size_t at, std::string_view part) {
-    return text.compare(at, part.size(), part) == 0;
-  };
-  char closing = '\0';  // Of the tag or the comment that is open, before its brace.
-  char quote = '\0';
-  for (std::size_t at = 0; at + 1 < text.size(); ++at) {
-    if (closing == '\0') {
-      if (is_at(at, "{%") || is_at(at, "{#") || is_at(at, "{{"))
-        closing = text[++at] == '{' ? '}' : text[at];
-    } else if (quote != '\0') {
-      if (text[at] == quote) quote = '\0';
-      if (text[at] == '\\') ++at;
-    } else if (text[at] == closing && text[at + 1] == '}') {
-      closing = '\0';
-    } else if (closing != '#') {
-      if (text[at] == '\'' || text[at] == '"') quote = text[at];
-      for (const auto& [words, others] : kSpellings) {
-        if (is_at(at, words) && !is_in_name(text[at - 1]) && !is_in_name(text[at + words.size()]))
-          text.replace(at, words.size(), others);
-      }
-    }
-  }
-  return text;
-}
-
-/// The runtime gives each content as a list of parts, where the templates expect text.
-inline constexpr const char* kContentAsText =
-    "{%- set plain = namespace(messages=[]) -%}"
-    "{%- for one in messages -%}"
-    "{%- set text = one.content if one.content is string else one.content | default([], true) | "
-    "map(attribute='text') | join -%}"
-    "{%- set plain.messages = plain.messages + [dict(one, content=text)] -%}"
-    "{%- endfor -%}"
-    "{%- set messages = plain.messages -%}";
-
-/// The runtime feeds only what a turn adds to the rendering of those before, and the model has seen
-/// a reply up to its stop token. So a history that ends with a reply is rendered as it will be once
-/// another turn follows, and cut behind that token.
-inline std::string ending_at_stop_token(const std::string& body,
-                                        const std::vector<std::string>& stop_texts) {
-  std::string stops;
-  for (const std::string& text : stop_texts) stops += literal(text) + ",";
-  return "{%- set is_history = messages and messages[-1].role != 'user' and messages[-1].role != "
-         "'system' and not add_generation_prompt -%}"
-         "{%- set next_turn = '<the next turn>' -%}"
-         "{%- set messages = messages + ([{'role': 'user', 'content': next_turn}] if is_history "
-         "else []) -%}"
-         "{%- set rendering %}" +
-         body +
-         "{% endset -%}"
-         "{%- set shown = namespace(text=('' if is_history else rendering)) -%}"
-         "{%- for stop in [" +
-         stops +
-         "] if is_history and stop in rendering -%}"
-         "{%- set past = (rendering | split(next_turn) | list)[:-1] | join(next_turn) -%}"
-         "{%- set head = (past | split(stop) | list)[:-1] -%}"
-         "{%- set text = (head + ['']) | join(stop) -%}"
-         "{%- if text | length > shown.text | length -%}{%- set shown.text = text -%}{%- endif -%}"
-         "{%- endfor -%}"
-         "{{- shown.text -}}";
-}
-
-/// The texts of the tokens that a template may use.
-struct SpecialTokens {
-  std::string start;
-  std::string end;
-  std::vector<std::string> stops;
-};
-
-inline std::string adapted(std::string text, const SpecialTokens& tokens) {
-  // Jinja drops one line break at the end of a template.
-  if (!text.empty() && text.back() == '\n') text.pop_back();
-  const auto mentions = [&](const std::string& word) {
-    return !word.empty() && text.find(word) != std::string::npos;
-  };
-  const bool has_stop_token =
-      std::any_of(tokens.stops.begin(), tokens.stops.end(), [&](const std::string& stop) {
-        return mentions(stop) || (stop == tokens.end && mentions("eos_token"));
-      });
-  const std::string body = without_get(respelt(text));
-  // Transformers passes none for no tools. Here that would count as iterable.
-  const char* no_tools =
-      mentions("tools is iterable") ? "" : "{%- set tools = tools if tools else none -%}";
-  return "{%- set bos_token = " + literal(tokens.start) +
-         " -%}{%- set eos_token = " + literal(tokens.end) + " -%}" + no_tools + kContentAsText +
-         (has_stop_token ? ending_at_stop_token(body, tokens.stops) : "{{- '' }}" + body);
-}
-
-}  // namespace chat_template
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/language_json.hpp
-// Reads a Chat from the files that Hugging Face keeps with a model. Needs nlohmann_json.
+// ---- onnx2lite/language/chat_files.hpp
+// The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
 
 #include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <sstream>
+#include <string>
 
 namespace onnx2lite {
 
@@ -34673,71 +37943,79 @@ using FileReader = std::function<std::optional<std::string>(const std::string& n
 
 ONNX2LITE_DETAIL_BEGIN
 
-class ChatReader {
+class ChatFiles {
  public:
-  ChatReader(const FileReader& read, std::string& cause) : read_(read), cause_(cause) {}
+  using Json = nlohmann::json;
 
-  std::optional<Chat> run() {
-    cause_.clear();
-    Json tokenizer = parsed("tokenizer.json");
-    const Json settings = parsed("tokenizer_config.json");
-    const Json special = parsed("special_tokens_map.json");
-    const Json config = parsed("config.json");
-    const Json builder = member(parsed("genai_config.json"), "model");
-    if (tokenizer.is_null())
-      fail(
-          "tokenizer.json is missing; Transformers writes it with a tokenizer's save_pretrained()");
-    const Json& vocabulary = member(member(tokenizer, "model"), "vocab");
-    if (!vocabulary.is_structured()) fail("tokenizer.json has no vocabulary");
-    if (!cause_.empty()) return {};
-    learn_tokens(vocabulary, member(tokenizer, "added_tokens"));
+  /// The first fault that is met goes into `cause`.
+  ChatFiles(FileReader read, std::string& cause) : read_(std::move(read)), cause_(&cause) {}
 
-    Chat chat;
-    chat.vocabulary = static_cast<std::int32_t>(vocabulary.size());
-    chat_template::SpecialTokens tokens{
-        token_text("bos_token", settings, special), token_text("eos_token", settings, special), {}};
-    add_stops(chat, member(parsed("generation_config.json"), "eos_token_id"),
-              "generation_config.json");
-    add_stops(chat, member(config, "eos_token_id"), "config.json");
-    add_stops(chat, member(builder, "eos_token_id"), "genai_config.json");
-    add_stops(chat, id_of(tokens.end), "tokenizer_config.json");
-    if (chat.stop_tokens.empty())
-      fail(
-          "generation_config.json is missing or has no eos_token_id, and no other file names a "
-          "stop token");
-    for (const std::int32_t id : chat.stop_tokens) tokens.stops.push_back(texts_[id]);
+  /// Null if there is no such file. None is read before it is needed, so none fails in vain.
+  Json& json(const std::string& name) {
+    const auto [entry, is_new] = parsed_.try_emplace(name);
+    if (is_new) entry->second = parse(name);
+    return entry->second;
+  }
 
-    const std::optional<std::string> given = template_of(settings);
-    chat.prompt_template =
-        chat_template::adapted(given.value_or(chat_template::kPlainText), tokens);
-    // The runtime skips the post-processor. A template spells the start token out.
-    if (!given) chat.start_token = first_token(member(tokenizer, "post_processor"));
-    chat.most_tokens = context_length(config, builder);
-    // It does apply these two, to each piece of a conversation.
-    tokenizer["truncation"] = tokenizer["padding"] = nullptr;
-    chat.tokenizer = tokenizer.dump();
-    return cause_.empty() ? std::optional(chat) : std::nullopt;
+  /// Whether the file is there and holds something else, or no JSON at all.
+  bool has_other(const std::string& name, const Json& json) const {
+    const std::optional<std::string> text = read_(name);
+    return text && !(Json::parse(*text, nullptr, false) == json);
+  }
+
+  /// Without a byte order mark.
+  std::optional<std::string> text(const std::string& name) {
+    std::optional<std::string> text = read_(name);
+    if (!text) return {};
+    if (text->rfind("\xEF\xBB\xBF", 0) == 0) text->erase(0, 3);
+    const auto dumped = [&](Json::error_handler_t on_error) {
+      return Json(*text).dump(-1, ' ', false, on_error);
+    };
+    if (text->find('\0') != std::string::npos ||
+        dumped(Json::error_handler_t::replace) != dumped(Json::error_handler_t::ignore))
+      fail(name + " is not UTF-8");
+    return text;
   }
 
  private:
-  using Json = nlohmann::json;
-
-  /// The first cause stands.
   void fail(const std::string& cause) {
-    if (cause_.empty()) cause_ = cause;
+    if (cause_->empty()) *cause_ = cause;
   }
 
-  /// Null if there is no such file.
-  Json parsed(const std::string& name) {
+  Json parse(const std::string& name) {
     // Copying and printing recurse.
     constexpr int kDeepest = 64;
-    const std::optional<std::string> text = read_(name);
+    std::optional<std::string> text = read_(name);
     if (!text) return {};
-
+    // The tokenizer is passed on, to a reader that takes strict JSON alone.
+    if (name != "tokenizer.json") text = as_strict_json(*text);
     Json json = Json::parse(*text, nullptr, false);
     if (json.is_object() && depth_of(json, kDeepest) < kDeepest) return json;
-    fail(name + " is no JSON object");
+    fail(name + " is no JSON object" + place_of_fault(*text));
     return {};
+  }
+
+  static std::string place_of_fault(const std::string& text) {
+    std::istringstream stream(text);
+    if (Json::accept(stream)) return "";
+    const std::string read = text.substr(0, static_cast<std::size_t>(stream.tellg()));
+    return ": line " + std::to_string(1 + std::count(read.begin(), read.end(), '\n')) + " is wrong";
+  }
+
+  /// Python writes Infinity and NaN, which JSON lacks. They become null.
+  static std::string as_strict_json(std::string_view text) {
+    std::string strict;
+    bool is_in_string = false;
+    while (!text.empty()) {
+      std::string_view part = text.substr(0, is_in_string && text[0] == '\\' ? 2 : 1);
+      is_in_string ^= part == "\"";
+      for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
+        if (!is_in_string && text.substr(0, word.size()) == word) part = word;
+      }
+      strict += part.size() > 2 ? "null" : part;
+      text.remove_prefix(part.size());
+    }
+    return strict;
   }
 
   static int depth_of(const Json& json, int most) {
@@ -34747,6 +38025,1475 @@ class ChatReader {
     return depth;
   }
 
+  FileReader read_;
+  std::string* cause_;
+  std::map<std::string, Json> parsed_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/jinja/builtins.hpp
+// Jinja's filters and tests and Python's methods, each in the MiniJinja of LiteRT-LM
+// (runtime/components/rust/minijinja_template.rs). What is not here is refused.
+
+#include <string_view>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace jinja {
+
+enum class Role { Method, Filter, Test };
+
+/// What is known of a value. Markup is text that escapes whatever is added to it.
+enum class Kind { Unknown, Text, Markup, Number };
+
+/// Of several with one name, the first that takes the arguments counts.
+struct Form {
+  Role role;
+  std::string_view names;
+  /// With their defaults. One that the pattern does not use may have no other value.
+  std::string_view parameters;
+  /// $0 is the subject and $1 the first argument. With @ for $, it is made text as Python does it.
+  std::string_view pattern;
+  Kind result = Kind::Unknown;
+};
+
+inline constexpr Form kForms[] = {
+    // The runtime has no methods. It rewrites some by regular expressions, which nested brackets,
+    // tuples and an index after the call all mislead (runtime/components/prompt_template.cc).
+    {Role::Method, "get", "key default=none", "[$0[$1], $2] | select('defined') | first"},
+    {Role::Method, "items", "", "$0 | items | list"},
+    {Role::Method, "keys", "", "$0 | list"},
+    {Role::Method, "values", "", "$0 | items | map('last') | list"},
+    {Role::Method, "copy", "", "$0"},
+    {Role::Method, "strip", "chars=none", "$0 | trim($1)", Kind::Text},
+    {Role::Method, "lstrip", "chars=none", "$0 | lstrip($1)", Kind::Text},
+    {Role::Method, "rstrip", "chars=none", "$0 | rstrip($1)", Kind::Text},
+    {Role::Method, "split", "sep=none maxsplit=-1", "$0 | split($1, $2) | list"},
+    {Role::Method, "rsplit", "sep=none maxsplit=-1",
+     "$0 | reverse | split($1 and $1 | reverse, $2) | map('reverse') | reverse | list"},
+    {Role::Method, "splitlines", "keepends=false", "$0 | lines"},
+    {Role::Method, "partition", "sep",
+     "[$0 | split($1) | first, $1 if $1 in $0 else '', ($0 | split($1, 1) | list + [''])[1]]"},
+    {Role::Method, "startswith", "prefix", "python_starts($0, $1) != ''"},
+    {Role::Method, "endswith", "suffix", "python_ends($0, $1) != ''"},
+    {Role::Method, "removeprefix", "prefix", "$0[$1 | length if $0 is startingwith($1) else 0:]",
+     Kind::Text},
+    {Role::Method, "removesuffix", "suffix",
+     "$0[:$0 | length - ($1 | length if $0 is endingwith($1) else 0)]", Kind::Text},
+    {Role::Method, "replace", "old new count=-1", "$0 | split($1, $3) | join($2)", Kind::Text},
+    {Role::Method, "join", "texts", "$1 | join($0)", Kind::Text},
+    {Role::Method, "find", "sub", "$0 | split($1) | first | length if $1 in $0 else -1"},
+    {Role::Method, "rfind", "sub",
+     "$0 | length - ($0 | reverse | split($1 | reverse) | first ~ $1) | length if $1 in $0 else "
+     "-1"},
+    {Role::Method, "count", "sub",
+     "$0 | split($1) | list | length - 1 if $0 is string else $0 | select('eq', $1) | length"},
+    {Role::Method, "isspace", "", "$0 != '' and $0 | trim == ''"},
+    {Role::Method, "lower", "", "$0 | lower", Kind::Text},
+    {Role::Method, "upper", "", "$0 | upper", Kind::Text},
+    {Role::Method, "capitalize", "", "$0 | capitalize", Kind::Text},
+    {Role::Method, "title", "", "python_title($0, none)", Kind::Text},
+
+    {Role::Filter, "string", "", "@0", Kind::Text},
+    {Role::Filter, "safe", "", "@0", Kind::Markup},
+    {Role::Filter, "escape e", "", "python_escape(@0)", Kind::Markup},
+    {Role::Filter, "trim", "chars=none", "@0 | trim($1)", Kind::Text},
+    {Role::Filter, "lower", "", "@0 | lower", Kind::Text},
+    {Role::Filter, "upper", "", "@0 | upper", Kind::Text},
+    {Role::Filter, "capitalize", "", "@0 | capitalize", Kind::Text},
+    {Role::Filter, "title", "", "python_title(@0, '-({[<')", Kind::Text},
+    {Role::Filter, "replace", "old new count=none", "@0 | split(@1, $3) | join(@2)", Kind::Text},
+    {Role::Filter, "indent", "width=4 first=false blank=false", "python_indent(@0, $1, $2, $3)",
+     Kind::Text},
+    {Role::Filter, "join", "d='' attribute=none", "python_join($0, @1)", Kind::Text},
+    {Role::Filter, "join", "d='' attribute", "python_join($0 | map(attribute=$2), @1)", Kind::Text},
+    // That of Transformers. No filter gives the number of a character, which ensure_ascii needs.
+    {Role::Filter, "tojson", "ensure_ascii=false indent=none separators=none sort_keys=false",
+     "python_json($0, $2, $3 or [', ' if $2 == none else ',', ': '], $4, '\\n')", Kind::Text},
+    // MiniJinja's own takes a default of none for the empty text.
+    {Role::Filter, "default d", "default_value='' boolean=false",
+     "[$0, $1] | select('defined') | first"},
+    {Role::Filter, "default d", "default_value='' boolean=true", "$0 or $1"},
+    // To Jinja, what is undefined is empty.
+    {Role::Filter, "length count", "", "$0 | default([]) | length", Kind::Number},
+    {Role::Filter, "first", "", "$0 | list | first"},
+    {Role::Filter, "last", "", "$0 | list | last"},
+    {Role::Filter, "items", "", "$0 | default({}) | items | list"},
+    {Role::Filter, "list", "", "$0 | list"},
+    {Role::Filter, "reverse", "", "$0 | reverse if $0 is string else $0 | list | reverse | list"},
+    {Role::Filter, "sort", "reverse=false case_sensitive=false attribute=none",
+     "$0 | sort(reverse=$1, case_sensitive=$2, attribute=$3)"},
+    {Role::Filter, "dictsort", "case_sensitive=false by='key' reverse=false",
+     "$0 | dictsort(case_sensitive=$1, by=$2, reverse=$3)"},
+    {Role::Filter, "unique", "case_sensitive=false attribute=none",
+     "$0 | unique(case_sensitive=$1, attribute=$2)"},
+    {Role::Filter, "min", "", "$0 | sort | first"},
+    {Role::Filter, "max", "", "$0 | list | reverse | sort | last"},
+    {Role::Filter, "sum", "attribute=none start=0", "$0 | sum + $2"},
+    {Role::Filter, "sum", "attribute start=0", "$0 | map(attribute=$1) | sum + $2"},
+    {Role::Filter, "batch", "linecount fill_with=none", "$0 | batch($1, $2)"},
+    {Role::Filter, "slice", "slices fill_with=none", "$0 | slice($1, $2)"},
+    {Role::Filter, "abs", "", "$0 | abs"},
+    {Role::Filter, "int", "default=0 base=10", "$0 | int", Kind::Number},
+    {Role::Filter, "float", "", "$0 | float"},
+    // MiniJinja's own rounds a half away from 0, and Python to even.
+    {Role::Filter, "round", "precision=0 method='common'",
+     "$0 if $0 is integer else ('%.' ~ $1 ~ 'f') | format($0) | float"},
+
+    // The runtime's test for none asks whether a value is undefined.
+    {Role::Test, "none", "", "$0 == none"},
+    {Role::Test, "number", "", "$0 is number or $0 is boolean"},
+    // To MiniJinja none is iterable, and texts, maps and slices are no sequences.
+    {Role::Test, "iterable sequence", "", "$0 is iterable and $0 != none"}};
+
+/// Tests that mean the same in both.
+inline constexpr std::string_view kCommonTests =
+    "defined undefined string mapping boolean integer float true false odd even divisibleby sameas "
+    "in eq equalto == ne != lt lessthan < le <= gt greaterthan > ge >=";
+
+/// Filters that map() may name.
+inline constexpr std::string_view kMappedFilters =
+    "lower upper capitalize trim replace string join tojson first last length list int float abs";
+
+/// Transformers fails on reaching these: its sandbox lets nothing be changed, and it has no such
+/// filters. Templates for other servers have them, in their parts for tools.
+inline constexpr std::string_view kFailingInTransformers =
+    "append extend insert pop remove update setdefault from_json fromjson";
+
+struct Macro {
+  std::string_view name;
+  std::string_view definition;
+};
+
+/// Each comes before those that it calls.
+inline constexpr Macro kMacros[] = {
+    {"python_starts",
+     "(text, starts) %}{% for one in ([starts] if starts is string else starts) %}"
+     "{{ 'yes' if text is startingwith(one) }}{% endfor %}"},
+    {"python_ends",
+     "(text, ends) %}{% for one in ([ends] if ends is string else ends) %}"
+     "{{ 'yes' if text is endingwith(one) }}{% endfor %}"},
+    // Python begins a word after any character without case, and Jinja only after some.
+    {"python_title",
+     "(text, breaks) %}{% for one in text %}{% set before = loop.previtem or ' ' %}"
+     "{% set is_first = before in breaks or not before | trim if breaks "
+     "else before | lower == before | upper %}"
+     "{{ one | upper if is_first else one | lower }}{% endfor %}"},
+    {"python_escape",
+     "(text) %}{{ text | replace('&', '&amp;') | replace('<', '&lt;') | replace('>', '&gt;') | "
+     "replace('\\x27', '&#39;') | replace('\\x22', '&#34;') }}"},
+    {"python_indent",
+     "(text, width, first, blank) %}{% for line in text | split('\\n') %}"
+     "{{ '\\n' if not loop.first }}{% if (first if loop.first else line or blank) %}"
+     "{{ width if width is string else ' ' * width }}{% endif %}{{ line }}{% endfor %}"},
+    {"python_join",
+     "(all, between) %}{% for one in all %}{{ between if not loop.first }}{{ python_str(one) }}"
+     "{% endfor %}"},
+    {"python_json",
+     "(x, indent, separators, sorts, margin) %}"
+     "{% if x is iterable and x is defined and x is not string and x != none %}"
+     "{% set inner = '' if indent == none "
+     "else margin ~ (indent if indent is string else ' ' * indent) %}"
+     "{{ '{' if x is mapping else '[' }}"
+     "{% for one in (x | sort(case_sensitive=true) if sorts and x is mapping else x) %}"
+     "{{ separators[0] if not loop.first }}{{ inner }}"
+     "{% if x is mapping %}{{ one | string | tojson }}{{ separators[1] }}{% endif %}"
+     "{{ python_json(x[one] if x is mapping else one, indent, separators, sorts, inner) }}"
+     "{{ margin if loop.last and indent != none }}{% endfor %}{{ '}' if x is mapping else ']' }}"
+     "{% else %}{{ python_float(x) if x is float else x | tojson }}{% endif %}"},
+    {"python_str", "(x) %}{{ x if x is string or x is undefined else python_repr(x) }}"},
+    {"python_repr",
+     "(x) %}{% if x is string %}"
+     "{% set quote = '\\x22' if '\\x27' in x and '\\x22' not in x else '\\x27' %}"
+     "{{ quote }}{{ x | replace('\\\\', '\\\\\\\\') | replace(quote, '\\\\' ~ quote) | "
+     "replace('\\n', '\\\\n') | replace('\\r', '\\\\r') | replace('\\t', '\\\\t') }}{{ quote }}"
+     "{% elif x is undefined %}Undefined"
+     "{% elif x is boolean or x == none %}{{ x | string | capitalize }}"
+     "{% elif x is iterable %}{{ '{' if x is mapping else '[' }}{% for one in x %}"
+     "{{ ', ' if not loop.first }}{{ python_repr(one) }}"
+     "{{ ': ' ~ python_repr(x[one]) if x is mapping }}{% endfor %}"
+     "{{ '}' if x is mapping else ']' }}"
+     "{% else %}{{ python_float(x) if x is float else x }}{% endif %}"},
+    // Rust writes out all zeros, where Python has an exponent.
+    {"python_float",
+     "(x) %}{% if x == 0 or (x | abs >= 1e-4 and x | abs < 1e16) %}{{ x }}{% else %}"
+     "{% set whole = x | abs | string | split('.') | first %}"
+     "{% set all = x | abs | string | replace('.', '') %}{% set digits = all | trim('0') %}"
+     "{% set exponent = whole | length - 1 - (all | length - all | lstrip('0') | length) %}"
+     "{{ '-' if x < 0 }}{{ digits[0] }}{{ '.' if digits[1:] }}{{ digits[1:] }}"
+     "{{ 'e-' if exponent < 0 else 'e+' }}{{ '0' if exponent | abs < 10 }}{{ exponent | abs }}"
+     "{% endif %}"}};
+
+/// The runtime searches the whole template for these, also its text, and rewrites them or takes
+/// them for a request (runtime/components/prompt_template.cc).
+inline constexpr std::string_view kSearchedFor[] = {".startswith(",
+                                                    ".endswith(",
+                                                    ".replace(",
+                                                    ".split(",
+                                                    ".join(",
+                                                    ".lstrip(",
+                                                    ".rstrip(",
+                                                    ".strip(",
+                                                    ".items(",
+                                                    "{% generation %}",
+                                                    "{% endgeneration %}",
+                                                    "is_appending_to_prefill"};
+
+}  // namespace jinja
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/jinja/lexer.hpp
+// The tokens of a Jinja template, as Transformers reads it: with trim_blocks and lstrip_blocks.
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace jinja {
+
+struct Token {
+  enum Kind {
+    kText,    ///< What is printed as it stands, less the white space that the tags take.
+    kString,  ///< Its value, without quotes and escapes.
+    kName,
+    kNumber,
+    kSymbol,  ///< An operator, a bracket or one of {{, }}, {% and %}.
+    kFault,   ///< What is wrong here. Nothing follows but the end.
+    kEnd
+  };
+
+  Kind kind = kEnd;
+  std::string text;
+  int line = 0;
+};
+
+constexpr bool begins_with(std::string_view text, std::string_view start) {
+  return text.substr(0, start.size()) == start;
+}
+
+constexpr bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+constexpr bool is_in_name(char c) {
+  return is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+/// How many bytes of white space, by Python's measure, `text` begins with.
+inline std::size_t leading_space(std::string_view text) {
+  constexpr std::string_view kNarrow = " \t\n\v\f\r\x1C\x1D\x1E\x1F";
+  constexpr std::string_view kWide[] = {"\xC2\x85",     "\xC2\xA0",     "\xE1\x9A\x80",
+                                        "\xE2\x80\xA8", "\xE2\x80\xA9", "\xE2\x80\xAF",
+                                        "\xE2\x81\x9F", "\xE3\x80\x80"};
+  std::size_t length = 0;
+  for (std::size_t step = 1; step > 0 && length < text.size(); length += step) {
+    const std::string_view rest = text.substr(length, 3);
+    step = kNarrow.find(rest[0]) != std::string_view::npos ? 1 : 0;
+    if (rest >= "\xE2\x80\x80" && rest <= "\xE2\x80\x8A" && rest.size() == 3) step = 3;
+    for (const std::string_view space : kWide)
+      step = begins_with(rest, space) ? space.size() : step;
+  }
+  return length;
+}
+
+inline std::string_view without_trailing_space(std::string_view text) {
+  std::size_t end = 0;
+  for (std::size_t at = leading_space(text); at < text.size(); at += leading_space(text.substr(at)))
+    end = ++at;
+  return text.substr(0, end);
+}
+
+inline void append_utf8(std::string& text, std::uint32_t code) {
+  const int continuations = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  constexpr std::uint32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
+  text += static_cast<char>(kLeads[continuations] | code >> 6 * continuations);
+  for (int k = continuations - 1; k >= 0; --k)
+    text += static_cast<char>(0x80 | (code >> 6 * k & 0x3F));
+}
+
+class Lexer {
+ public:
+  /// Jinja has one kind of line break, and drops one at the end.
+  explicit Lexer(std::string_view source) {
+    for (std::size_t at = 0; at < source.size(); ++at) {
+      if (!begins_with(source.substr(at), "\r\n"))
+        source_ += source[at] == '\r' ? '\n' : source[at];
+    }
+    if (!source_.empty() && source_.back() == '\n') source_.pop_back();
+  }
+
+  std::vector<Token> run() {
+    while (!rest().empty()) {
+      std::size_t tag = at_;
+      while (tag < source_.size() && !opens_tag(tag)) ++tag;
+      read_text(tag);
+      if (rest().empty()) break;
+      if (const std::size_t length = lone_word_tag(at_, "raw")) {
+        read_raw(length);
+      } else if (begins_with(rest(), "{#")) {
+        skip_comment();
+      } else {
+        read_tag();
+      }
+    }
+    add(Token::kEnd, "");
+    return std::move(tokens_);
+  }
+
+ private:
+  std::string_view from(std::size_t at) const {
+    return std::string_view(source_).substr(std::min(at, source_.size()));
+  }
+  std::string_view rest() const { return from(at_); }
+  char peek(std::size_t ahead = 0) const { return ahead < rest().size() ? rest()[ahead] : '\0'; }
+
+  std::string_view take(std::size_t length) {
+    const std::string_view taken = rest().substr(0, length);
+    line_ += static_cast<int>(std::count(taken.begin(), taken.end(), '\n'));
+    at_ += taken.size();
+    return taken;
+  }
+
+  void add(Token::Kind kind, std::string_view text) {
+    tokens_.push_back({kind, std::string(text), line_});
+  }
+
+  void fail(std::string_view cause) {
+    add(Token::kFault, cause);
+    at_ = source_.size();
+  }
+
+  bool opens_tag(std::size_t at) const {
+    return begins_with(from(at), "{{") || begins_with(from(at), "{%") ||
+           begins_with(from(at), "{#");
+  }
+
+  static bool is_sign(char c) { return c == '-' || c == '+'; }
+
+  /// The length of a tag that holds only this word; 0 if there is none.
+  std::size_t lone_word_tag(std::size_t first, std::string_view word) const {
+    std::size_t at = first;
+    const auto skip = [&](std::string_view part) {
+      const bool is_there = begins_with(from(at), part);
+      at += is_there ? part.size() : 0;
+      return is_there;
+    };
+    if (!skip("{%")) return 0;
+    if (!skip("-")) skip("+");
+    at += leading_space(from(at));
+    if (!skip(word)) return 0;
+    at += leading_space(from(at));
+    return skip("%}") || skip("-%}") || skip("+%}") ? at - first : 0;
+  }
+
+  /// Up to the tag at `end`, which may take white space from it.
+  void read_text(std::size_t end) {
+    const bool starts_line = at_ == 0 || source_[at_ - 1] == '\n';
+    std::string_view text = take(end - at_);
+    const std::size_t last_line = text.rfind('\n') + 1;
+    const bool is_indent = (last_line > 0 || starts_line) &&
+                           last_line + leading_space(text.substr(last_line)) == text.size();
+    if (peek(2) == '-') {
+      text = without_trailing_space(text);
+    } else if (is_indent && (peek(1) == '%' || peek(1) == '#') && peek(2) != '+') {
+      text = text.substr(0, last_line);
+    }
+    if (!text.empty()) add(Token::kText, text);
+  }
+
+  /// Takes the last `length` bytes of a tag, and the white space that it strips.
+  void close_tag(std::size_t length, bool trims_line_break) {
+    const std::string_view taken = take(length);
+    const char sign = taken.size() > 2 ? taken[taken.size() - 3] : '\0';
+    if (sign == '-') take(leading_space(rest()));
+    if (!is_sign(sign) && trims_line_break && peek() == '\n') take(1);
+  }
+
+  void skip_comment() {
+    take(is_sign(peek(2)) ? 3 : 2);
+    const std::size_t end = rest().find("#}");
+    if (end == std::string_view::npos) return fail("a comment has no end");
+    close_tag(end + 2, true);
+  }
+
+  void read_raw(std::size_t tag_length) {
+    close_tag(tag_length, false);
+    std::size_t end = at_;
+    while (end < source_.size() && lone_word_tag(end, "endraw") == 0) ++end;
+    if (end == source_.size()) return fail("a raw block has no end");
+    read_text(end);
+    close_tag(lone_word_tag(at_, "endraw"), true);
+  }
+
+  void read_tag() {
+    const bool is_statement = peek(1) == '%';
+    const std::string_view closing = is_statement ? "%}" : "}}";
+    add(Token::kSymbol, take(2));
+    if (is_sign(peek())) take(1);
+    take(leading_space(rest()));
+    for (int open_braces = 0; !rest().empty(); take(leading_space(rest()))) {
+      const std::size_t signs = peek() == '-' || (peek() == '+' && is_statement) ? 1 : 0;
+      if (open_braces == 0 && begins_with(from(at_ + signs), closing)) {
+        add(Token::kSymbol, closing);
+        return close_tag(signs + 2, is_statement);
+      }
+      open_braces += peek() == '{' ? 1 : peek() == '}' ? -1 : 0;
+      read_token();
+    }
+  }
+
+  std::size_t end_of_word(std::size_t length) const {
+    while (is_in_name(peek(length))) ++length;
+    return length;
+  }
+
+  void read_token() {
+    if (peek() == '"' || peek() == '\'') return read_string();
+    if (is_digit(peek())) return read_number();
+    if (is_in_name(peek())) return add(Token::kName, take(end_of_word(0)));
+    for (const std::string_view pair : {"//", "**", "==", "!=", "<=", ">="}) {
+      if (begins_with(rest(), pair)) return add(Token::kSymbol, take(2));
+    }
+    if (std::string_view("+-*/%~()[]{}<>=.,:|").find(peek()) == std::string_view::npos)
+      return fail("a tag has a character that Jinja does not take");
+    add(Token::kSymbol, take(1));
+  }
+
+  void read_number() {
+    const bool is_index = source_[at_ - 1] == '.';  // As in x.0.1
+    std::size_t length = end_of_word(0);
+    if (!is_index && peek(length) == '.' && is_digit(peek(length + 1)))
+      length = end_of_word(length + 1);
+    const bool is_in_exponent = peek(length - 1) == 'e' || peek(length - 1) == 'E';
+    if (is_in_exponent && is_sign(peek(length))) length = end_of_word(length + 1);
+    add(Token::kNumber, take(length));
+  }
+
+  void read_string() {
+    const char quote = take(1)[0];
+    std::string value;
+    while (peek() != quote) {
+      if (rest().empty()) return fail("a string has no end");
+      if (peek() != '\\') {
+        value += take(1);
+      } else if (!read_escape(value)) {
+        return fail("a string has an escape that stands for no character");
+      }
+    }
+    take(1);
+    add(Token::kString, value);
+  }
+
+  /// As in Python, where an unknown escape keeps its backslash.
+  bool read_escape(std::string& value) {
+    constexpr std::string_view kLetters = "abfnrtv\\'\"";
+    constexpr std::string_view kMeanings = "\a\b\f\n\r\t\v\\'\"";
+    take(1);
+    const char letter = peek();
+    if (letter >= '0' && letter <= '7') return read_code(value, 8, 1, 3);
+    if (const std::size_t digits = letter == 'x' ? 2 : letter == 'u' ? 4 : letter == 'U' ? 8 : 0) {
+      take(1);
+      return read_code(value, 16, digits, digits);
+    }
+    const std::size_t known = kLetters.find(letter);
+    if (known != std::string_view::npos || letter == '\n') take(1);
+    if (letter != '\n') value += known == std::string_view::npos ? '\\' : kMeanings[known];
+    return letter != 'N';
+  }
+
+  bool read_code(std::string& value, std::uint32_t base, std::size_t least, std::size_t most) {
+    std::uint32_t code = 0;
+    std::size_t count = 0;
+    for (; count < most; ++count, take(1)) {
+      const std::size_t digit = std::min(std::string_view("0123456789abcdef").find(peek()),
+                                         std::string_view("0123456789ABCDEF").find(peek()));
+      if (digit >= base) break;
+      code = code * base + static_cast<std::uint32_t>(digit);
+    }
+    const bool is_surrogate = code >= 0xD800 && code < 0xE000;
+    if (count < least || is_surrogate || code > 0x10FFFF) return false;
+    append_utf8(value, code);
+    return true;
+  }
+
+  std::string source_;
+  std::size_t at_ = 0;
+  int line_ = 1;
+  std::vector<Token> tokens_;
+};
+
+/// Steps through the tokens. After the first fault it stays at the end, so that all loops finish.
+class TokenStream {
+ public:
+  explicit TokenStream(std::string_view source) : tokens_(Lexer(source).run()) {}
+
+  const Token& peek(std::size_t ahead = 0) const {
+    return tokens_[std::min(at_ + ahead, tokens_.size() - 1)];
+  }
+
+  bool is_at_end() const { return peek().kind == Token::kEnd; }
+
+  /// Whether a token is this name or symbol.
+  bool is_at(std::string_view word, std::size_t ahead = 0) const {
+    const Token& token = peek(ahead);
+    return (token.kind == Token::kName || token.kind == Token::kSymbol) && token.text == word;
+  }
+
+  /// Whether the statement's tag has had this in a name or a string so far.
+  bool tag_mentions(std::string_view part) const {
+    for (std::size_t at = at_; at > 0 && !is_at_end() && tokens_[--at].text != "{%";) {
+      if (tokens_[at].text.find(part) != std::string::npos) return true;
+    }
+    return false;
+  }
+
+  const std::string& take() {
+    const Token& token = peek();
+    at_ += is_at_end() ? 0 : 1;
+    return token.text;
+  }
+
+  bool skip(std::string_view word) {
+    const bool is_there = is_at(word);
+    if (is_there) take();
+    return is_there;
+  }
+
+  void expect(std::string_view word) {
+    if (!skip(word)) fail_to_find("'" + std::string(word) + "'");
+  }
+
+  const std::string& take_name() {
+    if (peek().kind != Token::kName) fail_to_find("a name");
+    return take();
+  }
+
+  void fail_to_find(const std::string& wanted) {
+    fail(peek().kind == Token::kFault ? peek().text
+                                      : "this is no Jinja: " + wanted + " is missing");
+  }
+
+  void fail_to_translate(const std::string& construct) {
+    fail("LiteRT-LM cannot render " + construct +
+         "; put a template without it in chat_template.jinja, beside the model");
+  }
+
+  const std::string& cause() const { return cause_; }
+
+ private:
+  void fail(const std::string& cause) {
+    if (cause_.empty()) cause_ = "line " + std::to_string(peek().line) + ": " + cause;
+    at_ = tokens_.size() - 1;
+  }
+
+  std::vector<Token> tokens_;
+  std::size_t at_ = 0;
+  std::string cause_;
+};
+
+}  // namespace jinja
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/jinja/calls.hpp
+// MiniJinja's code for a text, and for a method, filter or test with its arguments.
+
+#include <optional>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace jinja {
+
+/// Its code is in brackets wherever an operator beside it could bind a part of it.
+struct Expression {
+  std::string code;
+  Kind kind = Kind::Unknown;
+  std::optional<std::string> literal = {};  ///< The value, if it is a string in quotes.
+};
+
+struct Argument {
+  std::string keyword;  ///< Empty if it goes by its position.
+  Expression value;
+};
+using Arguments = std::vector<Argument>;
+
+inline Expression grouped(const std::string& code, Kind kind = Kind::Unknown) {
+  return {"(" + code + ")", kind};
+}
+
+inline Expression string_literal(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string code = "'";
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto byte = static_cast<unsigned char>(text[at]);
+    const bool is_searched_for = any_of(
+        kSearchedFor, [&](std::string_view word) { return begins_with(text.substr(at), word); });
+    if (is_searched_for || byte == '\\' || byte == '\'' || (byte < ' ' && byte != '\n')) {
+      code.append("\\x").append({kDigits[byte / 16], kDigits[byte % 16]});
+    } else {
+      code += text[at];
+    }
+  }
+  return {code + "'", Kind::Text, std::string(text)};
+}
+
+/// MiniJinja prints booleans, none, lists and maps otherwise than Python.
+inline std::string as_text(const Expression& value) {
+  const bool is_text = value.kind == Kind::Text || value.kind == Kind::Markup;
+  return is_text ? value.code : "python_str(" + value.code + ")";
+}
+
+inline std::string code_of(const Arguments& arguments) {
+  std::string code;
+  for (const auto& [keyword, value] : arguments)
+    code.append(code.empty() ? "" : ", ")
+        .append(keyword)
+        .append(keyword.empty() ? "" : "=")
+        .append(value.code);
+  return "(" + code + ")";
+}
+
+inline std::string filled(std::string_view pattern, const std::vector<Expression>& operands) {
+  std::string code;
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    const char c = pattern[at];
+    if (c == '$' || c == '@') {
+      const Expression& operand = operands[static_cast<std::size_t>(pattern[++at] - '0')];
+      code += c == '$' ? operand.code : as_text(operand);
+    } else {
+      code += c;
+    }
+  }
+  return code;
+}
+
+/// Nothing if the form does not take these arguments.
+inline std::optional<Expression> applied(const Form& form, const Expression& subject,
+                                         const Arguments& arguments) {
+  std::vector<Expression> operands{subject};
+  std::size_t bound = 0;
+  for (std::string_view rest = form.parameters; !rest.empty();) {
+    const std::string_view parameter = rest.substr(0, rest.find(' '));
+    rest.remove_prefix(std::min(parameter.size() + 1, rest.size()));
+    const std::string_view name = parameter.substr(0, parameter.find('='));
+    const std::string usual(parameter.substr(std::min(name.size() + 1, parameter.size())));
+    const std::size_t position = operands.size() - 1;
+    const auto given = std::find_if(arguments.begin(), arguments.end(), [&](const Argument& one) {
+      return one.keyword.empty() ? position < arguments.size() && &one == &arguments[position]
+                                 : one.keyword == name;
+    });
+    const std::string digit = std::to_string(operands.size());
+    const bool is_used = form.pattern.find("$" + digit) != std::string_view::npos ||
+                         form.pattern.find("@" + digit) != std::string_view::npos;
+    const bool is_given = given != arguments.end();
+    if (is_given ? !is_used && given->value.code != usual : usual.empty()) return {};
+    operands.push_back(is_given ? given->value : Expression{usual});
+    bound += is_given ? 1 : 0;
+  }
+  if (bound != arguments.size()) return {};
+  return grouped(filled(form.pattern, operands), form.result);
+}
+
+/// Python's str.format(), for fields without a conversion or a format.
+inline std::optional<Expression> with_fields(std::string_view text, const Arguments& arguments) {
+  std::string code;
+  std::string plain;
+  std::size_t next_position = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool is_doubled = text.substr(at, 2) == "{{" || text.substr(at, 2) == "}}";
+    if (text[at] != '{' || is_doubled) {
+      plain += text[is_doubled ? ++at : at];
+      continue;
+    }
+    const std::size_t end = text.find('}', at);
+    if (end == std::string_view::npos) return {};
+    const std::string field =
+        end == at + 1 ? std::to_string(next_position++) : std::string(text, at + 1, end - at - 1);
+    std::size_t position = 0;
+    const auto given = std::find_if(arguments.begin(), arguments.end(), [&](const Argument& one) {
+      return field == (one.keyword.empty() ? std::to_string(position++) : one.keyword);
+    });
+    if (given == arguments.end()) return {};
+    code += string_literal(std::exchange(plain, {})).code + " ~ " + as_text(given->value) + " ~ ";
+    at = end;
+  }
+  return grouped(code + string_literal(plain).code, Kind::Text);
+}
+
+/// Python's % with a text on its left.
+inline Expression with_percents(const Expression& text, Arguments arguments) {
+  for (Argument& one : arguments)
+    one.value = grouped(filled("$0 if $0 is number else @0", {one.value}));
+  return grouped(text.code + " | format" + code_of(arguments), Kind::Text);
+}
+
+/// The filters that take the name of a test or of another filter.
+inline std::optional<Expression> for_each_item(const std::string& name, const Expression& subject,
+                                               Arguments arguments) {
+  const std::size_t position = has_word("selectattr rejectattr", name) ? 1 : 0;
+  if (position < arguments.size() && arguments[position].keyword.empty()) {
+    const std::string inner = arguments[position].value.literal.value_or("?");
+    if (inner == "none") {
+      arguments[position].value = string_literal("eq");
+      arguments.push_back({"", {"none"}});
+    } else if (!has_word(name == "map" ? kMappedFilters : kCommonTests, inner)) {
+      return {};
+    }
+  }
+  return grouped(subject.code + " | " + name + code_of(arguments));
+}
+
+/// Nothing if MiniJinja cannot be made to do the same.
+inline std::optional<Expression> translated_call(Role role, const std::string& name,
+                                                 const Expression& subject,
+                                                 const Arguments& arguments) {
+  for (const Form& form : kForms) {
+    if (form.role != role || !has_word(form.names, name)) continue;
+    if (std::optional<Expression> result = applied(form, subject, arguments)) return result;
+  }
+  if (role == Role::Test && has_word(kCommonTests, name))
+    return grouped(subject.code + " is " + name + code_of(arguments));
+  if (role == Role::Filter && has_word("map select reject selectattr rejectattr", name))
+    return for_each_item(name, subject, arguments);
+  if (role == Role::Filter && name == "format") return with_percents(subject, arguments);
+  if (role == Role::Method && name == "format" && subject.literal)
+    return with_fields(*subject.literal, arguments);
+  if (role == Role::Method && subject.code == "loop" && has_word("cycle changed", name))
+    return Expression{"loop." + name + code_of(arguments)};
+  return {};
+}
+
+}  // namespace jinja
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/jinja/expressions.hpp
+// Reads Jinja's expressions, and writes them for MiniJinja. The levels are those of jinja2's
+// parser.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace jinja {
+
+class ExpressionTranslator {
+ public:
+  explicit ExpressionTranslator(TokenStream& tokens) : tokens_(tokens) {}
+
+  /// Counts one level of the template's nesting for as long as it lives.
+  class Level {
+   public:
+    explicit Level(ExpressionTranslator& translator) : depth_(translator.depth_) {
+      if (++depth_ > kDeepest) translator.tokens_.fail_to_translate("what is nested so deeply");
+    }
+    Level(const Level&) = delete;
+    Level& operator=(const Level&) = delete;
+    ~Level() { --depth_; }
+
+   private:
+    int& depth_;
+  };
+
+  /// One expression, or several with commas between them, which make a list.
+  Expression tuple() {
+    Expression first = conditional();
+    if (!tokens_.is_at(",")) return first;
+    while (tokens_.skip(",") && !is_at_closing()) first.code += ", " + conditional().code;
+    return {"[" + first.code + "]"};
+  }
+
+  Expression conditional() {
+    Expression value = disjunction();
+    while (tokens_.skip("if")) {
+      const Level level(*this);
+      const std::string code = value.code + " if " + disjunction().code;
+      value = checked(grouped(tokens_.skip("else") ? code + " else " + conditional().code : code));
+    }
+    return value;
+  }
+
+  Expression disjunction() {
+    const Level level(*this);
+    return chain("or", &ExpressionTranslator::conjunction);
+  }
+
+  /// After the bar.
+  Expression filter(const Expression& subject) {
+    const std::string& name = tokens_.take_name();
+    return call(Role::Filter, name, subject, tokens_.is_at("(") ? arguments() : Arguments());
+  }
+
+  bool is_for_tools = false;  ///< A tag around the present place speaks of tools.
+
+ private:
+  /// MiniJinja's parser gives up at 150 levels, and a block or a bracket takes up to three.
+  static constexpr int kDeepest = 48;
+
+  using Operand = Expression (ExpressionTranslator::*)();
+
+  bool is_at_any(std::string_view words) const {
+    return tokens_.is_at(tokens_.peek().text) && has_word(words, tokens_.peek().text);
+  }
+
+  bool is_at_closing() const { return tokens_.is_at_end() || is_at_any(") ] } %} }}"); }
+
+  /// A pattern may repeat an operand and adds brackets, so a chain of them could grow without end.
+  Expression checked(Expression value) {
+    int depth = depth_;
+    bool is_quoted = false;
+    for (const char c : value.code) {
+      is_quoted ^= c == '\'';
+      if (!is_quoted) depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
+      if (depth > kDeepest) tokens_.fail_to_translate("what is nested so deeply");
+    }
+    room_ -= static_cast<std::int64_t>(value.code.size());
+    if (room_ < 0) tokens_.fail_to_translate("so long a chain of calls");
+    return tokens_.is_at_end() ? Expression() : std::move(value);
+  }
+
+  Expression chain(std::string_view operators, Operand operand) {
+    Expression first = (this->*operand)();
+    if (!is_at_any(operators)) return first;
+    while (is_at_any(operators)) {
+      first.code.append(" ").append(tokens_.take()).append(" ");
+      first.code += (this->*operand)().code;
+    }
+    return grouped(first.code);
+  }
+
+  Expression conjunction() { return chain("and", &ExpressionTranslator::negation); }
+
+  Expression negation() {
+    if (!tokens_.skip("not")) return comparison();
+    const Level level(*this);
+    return grouped("not " + negation().code);
+  }
+
+  /// a < b < c compares b twice, as in Python.
+  Expression comparison() {
+    Expression left = sum();
+    std::string code;
+    while (is_at_any("== != < <= > >= in") || (tokens_.is_at("not") && tokens_.is_at("in", 1))) {
+      code.append(code.empty() ? "" : " and ").append(left.code);
+      code.append(tokens_.skip("not") ? " not " : " ").append(tokens_.take()).append(" ");
+      left = sum();
+      code += left.code;
+    }
+    return code.empty() ? left : checked(grouped(code));
+  }
+
+  Expression sum() {
+    const auto escaped = [](const Expression& value) {
+      return value.kind == Kind::Markup ? value.code : "python_escape(" + value.code + ")";
+    };
+    Expression total = concatenation();
+    if (!is_at_any("+ -")) return total;
+    while (is_at_any("+ -")) {
+      const std::string& sign = tokens_.take();
+      Expression term = concatenation();
+      if (total.kind == Kind::Markup || term.kind == Kind::Markup) {
+        if (total.kind != Kind::Markup) total.code = escaped(total);
+        term = {escaped(term), Kind::Markup};
+      }
+      total.code.append(" ").append(sign).append(" ").append(term.code);
+      if (term.kind == Kind::Markup || total.kind != Kind::Text)
+        total.kind = term.kind == Kind::Number ? Kind::Unknown : term.kind;
+    }
+    return grouped(total.code, total.kind);
+  }
+
+  Expression concatenation() {
+    Expression first = product();
+    if (!tokens_.is_at("~")) return first;
+    std::string code = as_text(first);
+    while (tokens_.skip("~")) code += " ~ " + as_text(product());
+    return grouped(code, Kind::Text);
+  }
+
+  Expression product() {
+    Expression left = power();
+    while (is_at_any("* / // %")) {
+      const std::string& sign = tokens_.take();
+      left = checked(sign == "%" ? modulo(left)
+                                 : grouped(left.code + " " + sign + " " + power().code));
+    }
+    return left;
+  }
+
+  /// After the sign. With a text on its left it formats, which MiniJinja's does not.
+  Expression modulo(const Expression& left) {
+    if (left.kind == Kind::Text && tokens_.is_at("(")) return with_percents(left, arguments());
+    const Expression right = power();
+    Expression formatted = with_percents(left, {{"", right}});
+    if (left.kind == Kind::Text) return formatted;
+    return grouped(filled("$2 if $0 is string else $0 % $1", {left, right, formatted}));
+  }
+
+  Expression power() { return chain("**", &ExpressionTranslator::filtered); }
+
+  Expression filtered() {
+    for (Expression value = with_sign();;) {
+      if (tokens_.skip("|")) {
+        value = filter(value);
+      } else if (tokens_.skip("is")) {
+        value = test(value);
+      } else {
+        return value;
+      }
+    }
+  }
+
+  Expression with_sign() {
+    if (!is_at_any("+ -")) return postfix();
+    const Level level(*this);
+    // MiniJinja would read -a.b as (-a).b
+    if (tokens_.take() == "+") return with_sign();
+    const Expression value = with_sign();
+    return value.kind == Kind::Number && is_digit(value.code[0]) ? grouped("-" + value.code)
+                                                                 : grouped("-(" + value.code + ")");
+  }
+
+  Expression test(const Expression& subject) {
+    const bool is_negated = tokens_.skip("not");
+    const std::string& name = tokens_.take_name();
+    const bool is_at_operand = tokens_.peek().kind == Token::kSymbol
+                                   ? is_at_any("[ {")
+                                   : !tokens_.is_at_end() && !is_at_any("if else and or");
+    Arguments given;
+    if (tokens_.is_at("(")) {
+      given = arguments();
+    } else if (is_at_operand) {
+      given.push_back({"", postfix()});
+    }
+    const Expression result = call(Role::Test, name, subject, given);
+    return is_negated ? grouped("not " + result.code) : result;
+  }
+
+  Expression call(Role role, const std::string& name, const Expression& subject,
+                  const Arguments& given) {
+    std::optional<Expression> result = translated_call(role, name, subject, given);
+    if (result) return checked(std::move(*result));
+    if (is_for_tools && has_word(kFailingInTransformers, name))
+      return {"raise_exception('neither Transformers nor LiteRT-LM has " + name + "')"};
+    const char* noun = role == Role::Method ? "method" : role == Role::Filter ? "filter" : "test";
+    tokens_.fail_to_translate(std::string("this use of the ") + noun + " '" + name + "'");
+    return {};
+  }
+
+  /// Calls `read` for each of the items up to the closing bracket.
+  template <class Read>
+  void read_items(std::string_view closing, Read read) {
+    while (!is_at_closing()) {
+      read();
+      if (!tokens_.skip(",")) break;
+    }
+    tokens_.expect(closing);
+  }
+
+  Arguments arguments() {
+    Arguments given;
+    tokens_.expect("(");
+    read_items(")", [&] {
+      if (is_at_any("* **")) tokens_.fail_to_translate("arguments that * unpacks");
+      const std::string keyword = tokens_.is_at("=", 1) ? tokens_.take_name() : "";
+      tokens_.skip("=");
+      given.push_back({keyword, conditional()});
+    });
+    return given;
+  }
+
+  Expression postfix() {
+    for (Expression value = primary();;) {
+      if (tokens_.skip(".")) {
+        value = member(std::move(value));
+      } else if (tokens_.skip("[")) {
+        value = subscript(std::move(value));
+      } else if (tokens_.is_at("(")) {
+        value = {std::move(value.code) + code_of(arguments())};
+      } else {
+        return value;
+      }
+    }
+  }
+
+  Expression member(Expression object) {
+    if (tokens_.peek().kind == Token::kNumber)
+      return {std::move(object.code) + "[" + tokens_.take() + "]"};
+    const std::string& name = tokens_.take_name();
+    if (tokens_.is_at("(")) return call(Role::Method, name, object, arguments());
+    return {std::move(object.code) + "." + name};
+  }
+
+  Expression subscript(Expression object) {
+    const auto bound = [&] { return is_at_any(": ]") ? Expression{"none"} : conditional(); };
+    const Expression start = bound();
+    if (tokens_.skip("]")) return {std::move(object.code) + "[" + start.code + "]"};
+    tokens_.expect(":");
+    const Expression stop = bound();
+    const Expression step = tokens_.skip(":") ? bound() : Expression{"none"};
+    tokens_.expect("]");
+    // Backwards, MiniJinja's slice takes a stop of 0 for none, and ends the process if the list is
+    // empty (value/ops.rs).
+    constexpr std::string_view kForwards = "$0[$1:$2:$3]";
+    constexpr std::string_view kEitherWay =
+        "$0[$1:$2:$3] if $3 > 0 else ($0 | reverse if $0 is string else $0 | list | reverse | list)"
+        "[none if $1 == none else -1 - $1:none if $2 == none else -1 - $2:0 - $3]";
+    const bool is_forwards = step.code == "none" || step.kind == Kind::Number;
+    return checked(
+        grouped(filled(is_forwards ? kForwards : kEitherWay, {object, start, stop, step})));
+  }
+
+  Expression primary() {
+    if (tokens_.peek().kind == Token::kName) return variable();
+    if (tokens_.peek().kind == Token::kNumber) {
+      const std::string& digits = tokens_.take();
+      return {digits, all_of(digits, is_digit) ? Kind::Number : Kind::Unknown};
+    }
+    if (tokens_.peek().kind == Token::kString) {
+      std::string text;
+      while (tokens_.peek().kind == Token::kString) text += tokens_.take();
+      return string_literal(text);
+    }
+    if (tokens_.skip("(")) {
+      Expression inner = tokens_.is_at(")") ? Expression{"[]"} : tuple();
+      tokens_.expect(")");
+      return inner;
+    }
+    if (!is_at_any("[ {")) tokens_.fail_to_find("an expression");
+    const bool is_map = tokens_.take() == "{";
+    std::string items;
+    read_items(is_map ? "}" : "]", [&] {
+      items += conditional().code;
+      if (is_map) {
+        tokens_.expect(":");
+        items += ": " + conditional().code;
+      }
+      items += ", ";
+    });
+    return {is_map ? "{" + items + "}" : "[" + items + "]"};
+  }
+
+  Expression variable() {
+    const bool is_function = has_word("cycler joiner lipsum", tokens_.peek().text);
+    if (is_at_any("varargs kwargs") || (is_function && tokens_.is_at("(", 1)))
+      tokens_.fail_to_translate("'" + tokens_.peek().text + "'");
+    const std::string& name = tokens_.take();
+    return {name == "True" ? "true" : name == "False" ? "false" : name == "None" ? "none" : name};
+  }
+
+  TokenStream& tokens_;
+  int depth_ = 0;
+  std::int64_t room_ = 1 << 24;  ///< For the code of calls, in bytes.
+};
+
+}  // namespace jinja
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/jinja/statements.hpp
+// Reads a Jinja template, and writes one that the MiniJinja of LiteRT-LM renders alike. Text
+// becomes strings, so that neither the rules for white space nor the runtime's own rewriting touch
+// it.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace jinja {
+
+class Translator {
+ public:
+  explicit Translator(std::string_view source) : tokens_(source), expressions_(tokens_) {}
+  Translator(const Translator&) = delete;
+  Translator& operator=(const Translator&) = delete;
+
+  /// Nothing if it cannot be done. cause() then has the line and the reason.
+  std::optional<std::string> run() {
+    const std::string code = block("").code;
+    if (!cause().empty()) return {};
+    std::string macros;
+    for (const auto& [name, definition] : kMacros) {
+      if (code.find(name) != std::string::npos || macros.find(name) != std::string::npos)
+        macros.append("{% macro ").append(name).append(definition).append("{% endmacro %}");
+    }
+    return macros + code;
+  }
+
+  const std::string& cause() const { return tokens_.cause(); }
+
+ private:
+  struct Block {
+    std::string code;
+    bool may_jump = false;  ///< By a break or continue of the loop around it.
+  };
+
+  /// The runtime has no break or continue. So a jump sets flags of its loop, and what follows is
+  /// under a condition.
+  std::string loop_flags() const { return "python_loop_" + std::to_string(loop_depth_); }
+
+  /// Up to the tag that begins with one of `ends`, whose word is next.
+  Block block(std::string_view ends) {
+    const ExpressionTranslator::Level level(expressions_);
+    Block all;
+    while (!tokens_.is_at_end()) {
+      if (tokens_.peek().kind == Token::kText) {
+        all.code += "{{ " + string_literal(tokens_.take()).code + " }}";
+      } else if (tokens_.skip("{{")) {
+        all.code += "{{ " + as_text(expressions_.tuple()) + " }}";
+        tokens_.expect("}}");
+      } else {
+        tokens_.expect("{%");
+        if (has_word(ends, tokens_.peek().text)) break;
+        const Block one = statement();
+        all.code += one.code;
+        if (!one.may_jump) continue;
+        if (std::exchange(all.may_jump, true)) all.code += "{% endif %}";
+        all.code += "{% if not " + loop_flags() + ".skips %}";
+      }
+    }
+    if (all.may_jump) all.code += "{% endif %}";
+    return all;
+  }
+
+  /// From the end of the tag that opens it.
+  Block body(std::string_view ends) {
+    const bool was_for_tools = expressions_.is_for_tools;
+    expressions_.is_for_tools |= tokens_.tag_mentions("tool");
+    tokens_.skip(":");
+    tokens_.expect("%}");
+    Block inner = block(ends);
+    expressions_.is_for_tools = was_for_tools;
+    return inner;
+  }
+
+  void close(std::string_view end) {
+    tokens_.expect(end);
+    tokens_.expect("%}");
+  }
+
+  /// A body with variables of its own, which no jump may leave.
+  std::string scope(std::string_view end) {
+    const Block inner = body(end);
+    if (inner.may_jump) tokens_.fail_to_translate("a break or continue in this block");
+    close(end);
+    return "{% with %}" + inner.code + "{% endwith %}";
+  }
+
+  Block statement() {
+    if (tokens_.skip("if")) return choice();
+    if (tokens_.skip("for")) return {loop()};
+    if (tokens_.skip("set")) return {assignment()};
+    if (tokens_.skip("with")) return bindings();
+    if (tokens_.skip("macro")) return {macro()};
+    if (tokens_.skip("call")) return {call()};
+    if (tokens_.skip("filter")) return {filter()};
+    // It only marks the replies for training.
+    if (tokens_.skip("generation")) return {scope("endgeneration")};
+    if (loop_depth_ > 0 && (tokens_.is_at("break") || tokens_.is_at("continue"))) return jump();
+    tokens_.fail_to_translate("the tag '" + tokens_.take_name() + "' here");
+    return {};
+  }
+
+  Block choice() {
+    Block all;
+    const auto add = [&](const std::string& tag, std::string_view ends) {
+      const Block branch = body(ends);
+      all.code.append("{% ").append(tag).append(" %}").append(branch.code);
+      all.may_jump |= branch.may_jump;
+    };
+    add("if " + expressions_.tuple().code, "elif else endif");
+    while (tokens_.skip("elif")) add("elif " + expressions_.tuple().code, "elif else endif");
+    if (tokens_.skip("else")) add("else", "endif");
+    close("endif");
+    all.code += "{% endif %}";
+    return all;
+  }
+
+  /// What is assigned to. MiniJinja takes several names only in brackets.
+  std::string target() {
+    const ExpressionTranslator::Level level(expressions_);
+    std::string code;
+    bool is_tuple = false;
+    for (;; is_tuple = true) {
+      if (tokens_.skip("(")) {
+        code += target();
+        tokens_.expect(")");
+      } else {
+        code += tokens_.take_name();
+      }
+      if (tokens_.skip(".")) code += "." + tokens_.take_name();
+      if (!tokens_.skip(",")) return is_tuple ? "(" + code + ")" : code;
+      code += ", ";
+    }
+  }
+
+  std::string loop() {
+    std::string head = "{% for " + target();
+    tokens_.expect("in");
+    head += " in " + expressions_.disjunction().code;
+    if (tokens_.skip("if")) head += " if " + expressions_.conditional().code;
+    const bool is_recursive = tokens_.skip("recursive");
+    head += is_recursive ? " recursive %}" : " %}";
+    ++loop_depth_;
+    const std::string flags = loop_flags();
+    const Block round = body("else endfor");
+    --loop_depth_;
+    if (round.may_jump && (is_recursive || tokens_.is_at("else")))
+      tokens_.fail_to_translate("a break or continue in a loop that has an else or is recursive");
+    // MiniJinja would keep what one round has set for the next.
+    std::string code = "{% with %}" + round.code + "{% endwith %}";
+    if (round.may_jump) {
+      head = "{% set " + flags + " = namespace(ends=false) %}" + head;
+      code = "{% if not " + flags + ".ends %}{% set " + flags + ".skips = false %}" + code +
+             "{% endif %}";
+    }
+    if (tokens_.skip("else")) return head + code + "{% else %}" + scope("endfor") + "{% endfor %}";
+    close("endfor");
+    return head + code + "{% endfor %}";
+  }
+
+  Block jump() {
+    const bool ends = tokens_.take() == "break";
+    tokens_.expect("%}");
+    const std::string set = "{% set " + loop_flags();
+    return {set + ".skips = true %}" + (ends ? set + ".ends = true %}" : ""), true};
+  }
+
+  /// Reads the filters for a block that is captured under this name.
+  Expression filtered(Expression value) {
+    while (tokens_.skip("|")) value = expressions_.filter(value);
+    return value;
+  }
+
+  std::string captured(std::string_view end) {
+    return "{% set python_block %}" + scope(end) + "{% endset %}";
+  }
+
+  std::string assignment() {
+    const std::string head = "{% set " + target() + " = ";
+    if (!tokens_.skip("=")) {
+      const Expression value = filtered({"python_block", Kind::Text});
+      return captured("endset") + head + value.code + " %}";
+    }
+    const Expression value = expressions_.tuple();
+    tokens_.expect("%}");
+    return head + value.code + " %}";
+  }
+
+  std::string filter() {
+    const Expression value = filtered(expressions_.filter({"python_block", Kind::Text}));
+    return captured("endfilter") + "{{ " + as_text(value) + " }}";
+  }
+
+  /// Names with commas between them, each of which may have a value.
+  std::string names_and_values() {
+    std::string code;
+    while (tokens_.peek().kind == Token::kName) {
+      code.append(code.empty() ? "" : ", ").append(tokens_.take());
+      if (tokens_.skip("=")) code += "=" + expressions_.conditional().code;
+      if (!tokens_.skip(",")) break;
+    }
+    return code;
+  }
+
+  std::string parameters() {
+    tokens_.expect("(");
+    const std::string code = names_and_values();
+    tokens_.expect(")");
+    return "(" + code + ")";
+  }
+
+  Block bindings() {
+    const std::string head = "{% with " + names_and_values() + " %}";
+    const Block inner = body("endwith");
+    close("endwith");
+    return {head + inner.code + "{% endwith %}", inner.may_jump};
+  }
+
+  std::string macro() {
+    std::string code = "{% macro " + tokens_.take_name();
+    code += parameters() + " %}";
+    return code + scope("endmacro") + "{% endmacro %}";
+  }
+
+  std::string call() {
+    std::string code = "{% call" + (tokens_.is_at("(") ? parameters() : "");
+    code += " " + expressions_.conditional().code + " %}";
+    return code + scope("endcall") + "{% endcall %}";
+  }
+
+  TokenStream tokens_;
+  ExpressionTranslator expressions_;
+  int loop_depth_ = 0;
+};
+
+}  // namespace jinja
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language/chat_template.hpp
+// From a chat template of Hugging Face to one with which LiteRT-LM feeds the model the same text.
+
+#include <map>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace chat_template {
+
+/// For a model that has none: the texts, one after the other.
+inline constexpr const char* kPlainText =
+    "{% for message in messages %}{{ message.content }}{% endfor %}";
+
+/// What Transformers passes where there are none.
+inline constexpr const char* kNoTools =
+    "{% set tools = tools or none %}{% set documents = documents or none %}";
+
+/// The runtime gives each content as a list of parts, where the templates expect text. The
+/// responses of tools are parts too, where the templates expect a message for each.
+inline constexpr const char* kContentAsText =
+    "{% set litert_plain = namespace(messages=[]) %}"
+    "{% for one in messages %}"
+    "{% set parts = [{'text': one.content}] if one.content is string "
+    "else [one.content] if one.content is mapping else one.content or [] %}"
+    "{% for part in parts if part.response is defined %}"
+    "{% set text = part.response if part.response is string else part.response | tojson %}"
+    "{% set litert_plain.messages = "
+    "litert_plain.messages + [dict(one, name=part.name, content=text)] %}"
+    "{% else %}"
+    "{% set text = parts | map(attribute='text') | join %}"
+    "{% set litert_plain.messages = litert_plain.messages + [dict(one, content=text)] %}"
+    "{% endfor %}"
+    // Sums of lists are lazy, and would nest as deep as the conversation is long.
+    "{% set litert_plain.messages = litert_plain.messages | list %}"
+    "{% endfor %}"
+    "{% set messages = litert_plain.messages %}";
+
+/// The runtime feeds only what a turn adds to the rendering of those before, and the model has seen
+/// a reply up to its stop token. So a history that ends with a reply is rendered as it will be once
+/// another turn follows, and cut after that token.
+inline std::string ending_at_stop_token(const std::string& body,
+                                        const std::vector<std::string>& stop_texts) {
+  std::string stops;
+  for (const std::string& text : stop_texts) stops += jinja::string_literal(text).code + ",";
+  return "{% set litert_is_history = messages and messages[-1].role not in ['user', 'system'] "
+         "and not add_generation_prompt %}"
+         "{% set litert_reply = messages | last %}{% set litert_next = '<the next turn>' %}"
+         "{% set messages = messages + "
+         "([{'role': 'user', 'content': litert_next}] if litert_is_history else []) %}"
+         "{% set litert_all %}" +
+         body +
+         "{% endset %}"
+         "{% if litert_is_history %}{% set stops = [" +
+         stops +
+         "] %}"
+         "{% set past = (litert_all | split(litert_next) | list)[:-1] | join(litert_next) %}"
+         // The token is the first after the reply's last words, or failing those the last of all.
+         "{% set words = '' if litert_reply.tool_calls else (litert_reply.content | trim)[-32:] %}"
+         "{% set rest = past | split(words) | last if words and words in past else '' %}"
+         "{% set cut = namespace(first=[], last=[0]) %}"
+         "{% for stop in stops if stop in past %}"
+         "{% set cut.last = cut.last + [past | length - past | split(stop) | last | length] %}"
+         "{% set length = past | length - rest | length + (rest | split(stop) | first ~ stop) | "
+         "length %}"
+         "{% set cut.first = cut.first + ([length] if stop in rest else []) %}"
+         "{% endfor %}"
+         "{{ past[:cut.first | min if cut.first else cut.last | max] }}"
+         "{% else %}{{ litert_all }}{% endif %}";
+}
+
+/// The texts of the tokens that a template may use.
+struct SpecialTokens {
+  std::map<std::string, std::string> named;  ///< By their variables, such as bos_token.
+  std::vector<std::string> stops;
+};
+
+/// Nothing if LiteRT-LM cannot render it. `cause` then has the line and the reason.
+inline std::optional<std::string> adapted(const std::string& text, const SpecialTokens& tokens,
+                                          std::string& cause) {
+  jinja::Translator translator(text);
+  const std::optional<std::string> body = translator.run();
+  cause = translator.cause();
+  if (!body) return {};
+  const auto mentions = [&](const std::string& word) {
+    return !word.empty() &&
+           (text.find(word) != std::string::npos || body->find(word) != std::string::npos);
+  };
+  std::string prelude;
+  bool has_stop_token = any_of(tokens.stops, mentions);
+  for (const auto& [name, token] : tokens.named) {
+    if (!mentions(name)) continue;
+    prelude.append("{% set ").append(name).append(" = " + jinja::string_literal(token).code +
+                                                  " %}");
+    has_stop_token |=
+        name != "bos_token" && std::count(tokens.stops.begin(), tokens.stops.end(), token) > 0;
+  }
+  return prelude + kNoTools + kContentAsText +
+         (has_stop_token ? ending_at_stop_token(*body, tokens.stops) : *body);
+}
+
+}  // namespace chat_template
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/language_json.hpp
+// Reads a Chat from the files that Hugging Face keeps with a model. Needs nlohmann_json.
+
+#include <set>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Each setting comes from the first folder that has it, in whichever file.
+class ChatReader {
+ public:
+  ChatReader(const std::vector<FileReader>& folders, std::string& cause) : cause_(cause) {
+    cause.clear();
+    for (const FileReader& read : folders) folders_.emplace_back(read, cause);
+  }
+
+  std::optional<Chat> run() {
+    Json* tokenizer = find_tokenizer();
+    if (!tokenizer)
+      fail(
+          "tokenizer.json is missing; Transformers writes it with a tokenizer's save_pretrained()");
+    if (!cause_.empty()) return {};
+    const Json& vocabulary = member(member(*tokenizer, "model"), "vocab");
+    if (!vocabulary.is_structured()) fail("tokenizer.json has no vocabulary");
+    if (!cause_.empty()) return {};
+    learn_tokens(vocabulary, member(*tokenizer, "added_tokens"));
+
+    Chat chat;
+    chat.vocabulary = static_cast<std::int32_t>(vocabulary.size());
+    chat.stop_tokens = stop_tokens();
+    chat.most_tokens = context_length();
+    const std::optional<Template> given = find_template();
+    chat.prompt_template = adapted(given.value_or(Template{"", chat_template::kPlainText}), chat);
+    // The runtime skips the post-processor. A template spells the start token out.
+    if (!given) chat.start_token = first_token(member(*tokenizer, "post_processor"));
+    // It does apply these two, to each piece of a conversation.
+    (*tokenizer)["truncation"] = (*tokenizer)["padding"] = nullptr;
+    chat.tokenizer = tokenizer->dump();
+    return cause_.empty() ? std::optional(chat) : std::nullopt;
+  }
+
+ private:
+  using Json = nlohmann::json;
+
+  struct Template {
+    std::string file;
+    std::string text;
+  };
+
+  /// The first cause stands.
+  void fail(const std::string& cause) {
+    if (cause_.empty()) cause_ = cause;
+  }
+
+  /// Drops the folders from one with another tokenizer on. Their files are another model's.
+  Json* find_tokenizer() {
+    Json* found = nullptr;
+    for (auto folder = folders_.begin(); folder != folders_.end(); ++folder) {
+      if (found && folder->has_other("tokenizer.json", *found)) {
+        folders_.erase(folder, folders_.end());
+        break;
+      }
+      if (!found && !folder->json("tokenizer.json").is_null()) {
+        found = &folder->json("tokenizer.json");
+        tokenizer_folder_ = &*folder;
+      }
+    }
+    return found;
+  }
+
   static const Json& member(const Json& object, const std::string& key) {
     static const Json kNothing;
     const auto found = object.find(key);
@@ -34754,8 +39501,9 @@ class ChatReader {
   }
 
   static std::optional<std::int32_t> number_in(const Json& json) {
-    if (!json.is_number_unsigned() || json.get<std::uint64_t>() > INT32_MAX) return {};
-    return json.get<std::int32_t>();
+    const double number = json.is_number() ? json.get<double>() : -1;
+    if (number < 0 || number > INT32_MAX || number != std::floor(number)) return {};
+    return static_cast<std::int32_t>(number);
   }
 
   /// A vocabulary maps texts to ids, or lists texts with their scores.
@@ -34782,55 +39530,82 @@ class ChatReader {
     return {};
   }
 
-  static std::string token_text(const char* key, const Json& settings, const Json& special) {
-    for (const Json* file : {&settings, &special}) {
-      const Json& token = member(*file, key);
-      const Json& text = token.is_object() ? member(token, "content") : token;
-      if (text.is_string()) return text.get<std::string>();
+  /// Such as bos_token or pad_token, which Transformers passes to the template.
+  static std::map<std::string, std::string> named_tokens(ChatFiles& folder) {
+    std::map<std::string, std::string> named;
+    const Json& settings = folder.json("tokenizer_config.json");
+    for (const Json* tokens : {&settings, &member(settings, "extra_special_tokens"),
+                               &std::as_const(folder.json("special_tokens_map.json"))}) {
+      for (const auto& [name, token] : tokens->items()) {
+        const Json& text = token.is_object() ? member(token, "content") : token;
+        const bool is_token = name.size() > 6 && name.substr(name.size() - 6) == "_token";
+        if (is_token && text.is_string() && all_of(name, jinja::is_in_name))
+          named.emplace(name, text.get<std::string>());
+      }
     }
-    return {};
+    return named;
   }
 
-  /// `ids` is null, one number or a list.
-  void add_stops(Chat& chat, const Json& ids, const std::string& file) {
-    for (const Json& one : ids) {
-      const std::optional<std::int32_t> id = number_in(one);
-      if (!id || texts_.count(*id) == 0)
-        return fail(file + " has the eos_token_id " + one.dump() + ", which tokenizer.json lacks");
-      if (std::count(chat.stop_tokens.begin(), chat.stop_tokens.end(), *id) == 0)
-        chat.stop_tokens.push_back(*id);
-    }
-  }
-
-  std::optional<std::string> template_of(const Json& settings) {
-    if (const std::optional<std::string> file = read_("chat_template.jinja"))
-      return as_jinja_reads(*file);
-    const Json legacy = parsed("chat_template.json");
-    const Json& given = member(legacy.is_null() ? settings : legacy, "chat_template");
-    if (given.is_null()) return {};
-    for (const Json& one : given) {
-      const Json& text = member(one, "name") == "default" ? member(one, "template") : one;
-      if (text.is_string()) return text.get<std::string>();
-    }
-    fail(std::string(legacy.is_null() ? "tokenizer_config.json" : "chat_template.json") +
-         " has no chat_template that is text or is named default");
-    return {};
-  }
-
-  /// Without a byte order mark, and with plain line breaks.
-  std::string as_jinja_reads(std::string text) {
-    if (text.rfind("\xEF\xBB\xBF", 0) == 0) text.erase(0, 3);
-    for (std::size_t at = text.find('\r'); at != std::string::npos; at = text.find('\r', at))
-      text.replace(at, text.compare(at, 2, "\r\n") == 0 ? 2 : 1, "\n");
-    const auto dumped = [&](Json::error_handler_t on_error) {
-      return Json(text).dump(-1, ' ', false, on_error);
+  /// All that the files name, as far up as the tokenizer, or further while there are none.
+  std::vector<std::int32_t> stop_tokens() {
+    std::vector<std::int32_t> stops;
+    std::set<std::string> settled;
+    const auto add = [&](const std::string& file, const Json& ids) {
+      if (ids.empty() || !settled.insert(file).second) return;
+      for (const Json& one : ids) {
+        const std::optional<std::int32_t> id = number_in(one);
+        if (!id || texts_.count(*id) == 0)
+          return fail(file + " has the eos_token_id " + one.dump() +
+                      ", which tokenizer.json lacks");
+        if (std::count(stops.begin(), stops.end(), *id) == 0) stops.push_back(*id);
+      }
     };
-    if (text.find('\0') != std::string::npos ||
-        dumped(Json::error_handler_t::replace) != dumped(Json::error_handler_t::ignore))
-      fail("chat_template.jinja is not UTF-8");
-    if (text.find("messages") == std::string::npos)
-      fail("chat_template.jinja is no chat template: it does not use the messages");
-    return text;
+    for (ChatFiles& folder : folders_) {
+      for (const char* file : {"generation_config.json", "config.json"})
+        add(file, member(folder.json(file), "eos_token_id"));
+      add("genai_config.json",
+          member(member(folder.json("genai_config.json"), "model"), "eos_token_id"));
+      add("tokenizer_config.json", id_of(named_tokens(folder)["eos_token"]));
+      if (!stops.empty() && &folder >= tokenizer_folder_) return stops;
+    }
+    fail(
+        "generation_config.json is missing or has no eos_token_id, and no other file names a stop "
+        "token");
+    return stops;
+  }
+
+  std::optional<Template> find_template() {
+    for (ChatFiles& folder : folders_) {
+      if (const std::optional<std::string> text = folder.text("chat_template.jinja")) {
+        if (text->find("messages") == std::string::npos)
+          fail("chat_template.jinja is no chat template: it does not use the messages");
+        return Template{"chat_template.jinja", *text};
+      }
+      for (const std::string file : {"chat_template.json", "tokenizer_config.json"}) {
+        const Json& given = member(folder.json(file), "chat_template");
+        for (const Json& one : given) {
+          const Json& text = member(one, "name") == "default" ? member(one, "template") : one;
+          if (text.is_string()) return Template{file, text.get<std::string>()};
+        }
+        if (!given.is_null()) fail(file + " has no chat_template that is text or is named default");
+      }
+    }
+    return {};
+  }
+
+  std::string adapted(const Template& given, const Chat& chat) {
+    chat_template::SpecialTokens tokens;
+    for (const std::int32_t id : chat.stop_tokens) tokens.stops.push_back(texts_[id]);
+    for (ChatFiles& folder : folders_) {
+      tokens.named.merge(named_tokens(folder));
+      if (!tokens.named.empty() && &folder >= tokenizer_folder_) break;
+    }
+    // Templates add these to texts, which fails if they are undefined.
+    tokens.named.insert({{"bos_token", ""}, {"eos_token", ""}});
+    std::string cause;
+    const std::optional<std::string> text = chat_template::adapted(given.text, tokens, cause);
+    if (!text) fail("the template in " + given.file + ", " + cause);
+    return text.value_or("");
   }
 
   /// What a post-processor puts before a text.
@@ -34847,21 +39622,28 @@ class ChatReader {
     return ids.empty() ? std::nullopt : number_in(*ids.begin());
   }
 
-  static std::int32_t context_length(const Json& config, const Json& builder) {
+  std::int32_t context_length() {
     constexpr std::int32_t kUsualLength = 4096;
     constexpr std::int32_t kLongest = 1 << 24;
-    for (const Json* file : {&config, &member(config, "text_config"), &builder}) {
-      for (const char* key :
-           {"max_position_embeddings", "n_positions", "max_seq_len", "context_length"}) {
-        if (const std::optional<std::int32_t> length = number_in(member(*file, key)))
-          return std::min(*length, kLongest);
+    for (ChatFiles& folder : folders_) {
+      const Json& config = folder.json("config.json");
+      for (const Json* settings : {&config, &member(config, "text_config"),
+                                   &member(folder.json("genai_config.json"), "model")}) {
+        for (const char* key :
+             {"max_position_embeddings", "n_positions", "max_seq_len", "context_length"}) {
+          const Json& given = member(*settings, key);
+          if (const std::optional<std::int32_t> length = number_in(given))
+            return std::min(*length, kLongest);
+          if (given.is_string()) fail(std::string(key) + " is " + given.dump() + ", not a number");
+        }
       }
     }
     return kUsualLength;
   }
 
-  const FileReader& read_;
   std::string& cause_;
+  std::vector<ChatFiles> folders_;
+  const ChatFiles* tokenizer_folder_ = nullptr;
   std::map<std::int32_t, std::string> texts_;  ///< Of the tokens, by id.
 };
 
@@ -34872,7 +39654,13 @@ inline namespace ONNX2LITE_MODE {
 
 /// Nothing if a file is missing or unsuitable. `cause` then names it.
 inline std::optional<Chat> read_chat(const FileReader& read, std::string& cause) {
-  return detail::ChatReader(read, cause).run();
+  return detail::ChatReader({read}, cause).run();
+}
+
+/// The same from several folders, the model's own first. A later one gives only what those before
+/// lack, and nothing if it has another tokenizer.
+inline std::optional<Chat> read_chat(const std::vector<FileReader>& folders, std::string& cause) {
+  return detail::ChatReader(folders, cause).run();
 }
 
 }  // namespace ONNX2LITE_MODE

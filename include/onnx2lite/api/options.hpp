@@ -36,7 +36,7 @@ enum class Layout { ChannelsFirst, ChannelsLast };
 /// How to quantize a float model.
 enum class Quantize { None, Float16, Dynamic, Int8, Int16x8, Int4 };
 
-/// A setting for the tensor or dimension of that name.
+/// A setting for the tensor or dimension of that name. Of two for one name, the last counts.
 template <class T>
 struct Named {
   std::string name;

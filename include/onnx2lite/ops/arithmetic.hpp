@@ -17,7 +17,7 @@ struct Unary {
 };
 
 template <Value (*Function)(Value)>
-struct Rounding {
+struct Stepwise {
   static Value build(Call& call) { return Function(before_jump(call.input(0))); }
 };
 
@@ -105,16 +105,16 @@ struct Neg : Unary<(operator-)> {
 struct Abs : Unary<abs> {
   static constexpr OpInfo info{"Abs", 1, "", "ABS"};
 };
-struct Sign : Rounding<sign> {
+struct Sign : Stepwise<sign> {
   static constexpr OpInfo info{"Sign", 9, "", "SIGN"};
 };
-struct Floor : Rounding<floor> {
+struct Floor : Stepwise<floor> {
   static constexpr OpInfo info{"Floor", 1, "", "FLOOR"};
 };
-struct Ceil : Rounding<ceil> {
+struct Ceil : Stepwise<ceil> {
   static constexpr OpInfo info{"Ceil", 1, "", "CEIL"};
 };
-struct Round : Rounding<round> {
+struct Round : Stepwise<round> {
   static constexpr OpInfo info{"Round", 11, "", "ROUND"};
 };
 struct Sqrt : Unary<sqrt> {
