@@ -7110,6 +7110,114 @@ inline Value select(Value condition, double yes, Value no) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/proved_range.hpp
+// What a tensor can hold, whatever the inputs are. Unlike the estimate, this may remove a guard.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The bounds hold up to the rounding of floats, and say nothing of NaN.
+class RangeProver {
+ public:
+  static Range range_of(Value x, int budget = kMostVisits) {
+    x = x.current();
+    if (x.type() == Type::Bool) return {0, 1};
+    if (is_integer(x.type()))
+      return size_of(x.type()) < 8 ? Range{static_cast<double>(lowest_integer(x.type())),
+                                           static_cast<double>(highest_integer(x.type()))}
+                                   : kAllValues;
+    // The estimate reads a constant of this size in full.
+    if (x.is_constant())
+      return x.size().number() <= kMostElements ? estimated_range(x) : kAllValues;
+    const Node* node = x->producer;
+    if (!node || budget <= 0) return kAllValues;
+    const Range range = of_result(*node, share_of(budget, *node));
+    const RangeRule* rule = node->primitive->ranges;
+    const Range bounds = rule ? rule->results : bounds_of(node->activation());
+    if (!(range.low <= range.high)) return bounds;
+    return {std::clamp(range.low, bounds.low, bounds.high),
+            std::clamp(range.high, bounds.low, bounds.high)};
+  }
+
+ private:
+  static constexpr int kMostVisits = 128;
+  static constexpr int64_t kMostElements = int64_t{1} << 22;
+
+  static Range up_to(double magnitude) { return {-magnitude, magnitude}; }
+
+  /// A monotone function has its extremes at the ends of its operands' ranges, or at 0.
+  static Range of_monotone(const Node& node, int budget) {
+    const double parameter = node.option(option::kAlpha).real();
+    const Range a = range_of(node.inputs[0], budget);
+    if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
+      return {0, a.magnitude() * a.magnitude()};
+    const Range b =
+        node.inputs.size() > 1 ? range_of(node.inputs[1], budget) : Range{parameter, parameter};
+    const bool has_pole = (node.is(Builtin::Div) && b.includes(0)) ||
+                          (is_any_of(node, {Builtin::Pow, Builtin::Rsqrt}) && a.low <= 0);
+    if (has_pole) return kAllValues;
+    Range result;
+    for (const double x : {a.low, a.high, a.includes(0) ? 0 : a.low}) {
+      for (const double y : {b.low, b.high})
+        result = result.with(node.primitive->element->real(x, y));
+    }
+    return result;
+  }
+
+  /// A sum of `terms` products.
+  static Range of_products(Value a, Value b, Dim terms, Value bias, int budget) {
+    const double factor = range_of(a, budget).magnitude();
+    if (!std::isfinite(factor) || !terms.is_known() || is_quantized(b)) return kAllValues;
+    return up_to(static_cast<double>(terms.number()) * factor * range_of(b, budget).magnitude() +
+                 (bias ? range_of(bias, budget).magnitude() : 0));
+  }
+
+  static Range of_result(const Node& node, int budget) {
+    if (node.has(Trait::kMonotone)) return of_monotone(node, budget);
+    const Value x = data_of(node);
+    if (const std::optional<Weighted> at = weighted(node)) {
+      const Value weights = node.inputs[at->weights];
+      return of_products(x, weights, product(weights.shape().without(at->channel_axis)),
+                         node.input(at->bias), budget);
+    }
+    switch (node.builtin()) {
+      case Builtin::Dequantize: {
+        if (!is_quantized(x)) return range_of(x, budget);
+        const Span<const float> scales = x->quantization->scales;
+        const Range integers = range_of(x);
+        return up_to((integers.high - integers.low) *
+                     *std::max_element(scales.begin(), scales.end()));
+      }
+      case Builtin::BatchMatMul:
+        return of_products(x, node.inputs[1], x.dim(-1), {}, budget);
+      case Builtin::Sum:
+      case Builtin::CumSum:
+        return x.size().is_known()
+                   ? up_to(static_cast<double>(x.size().number()) * range_of(x, budget).magnitude())
+                   : kAllValues;
+      case Builtin::Gelu:
+      case Builtin::HardSwish:
+        return up_to(range_of(x, budget).magnitude());
+      case Builtin::L2Normalization:
+        return up_to(1);
+      default:
+        break;
+    }
+    const bool picks = node.has(Trait::kMovesData) || node.has(Trait::kSelects) ||
+                       node.has(Trait::kAverages) ||
+                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast});
+    if (!picks) return kAllValues;
+    Range operands{0, 0};  // For padding.
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i], budget));
+    }
+    return operands;
+  }
+};
+
+inline Range proved_range(Value x) { return RangeProver::range_of(x); }
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/functions.hpp
 // Functions of floats: roots, exponentials and activations.
 
@@ -7259,15 +7367,17 @@ inline Value reduced_angle(Value x) {
   return select(abs(x) < 0x1p20, x, rest);
 }
 
-/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input may be
-/// that large. What a layer computes there has an error of over a turn anyway, so a clamp will do.
+/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input is
+/// reduced, which is slow. A computed angle of that size is rounded by more than a turn, so a clamp
+/// will do.
 inline void lower_wave(Node& node) {
   const Value y = node.output();
   if (!node.graph().profile.runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
-  const bool is_unbounded = widest_range(node.inputs[0]).magnitude() > 0x1p20;
+  if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
+  const bool is_input = !before_rearrangements(node.inputs[0])->producer;
   constexpr int kMostBroadcastAxes = 4;
   const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
-  const Value angle = is_unbounded
+  const Value angle = is_input
                           ? reduced_angle(x)
                           : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
   const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;
@@ -8362,9 +8472,18 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace tested_nans {
 
-/// XNNPACK's EXP gives 0, and its LOG about 88 on x86 without AVX-512.
+/// XNNPACK's EXP gives 0, and its LOG about 88 on x86 without AVX-512. The clamp before SIN and COS
+/// takes away the infinity of which they make NaN.
 inline bool is_lossy_function(const Node& node) {
-  return is_any_of(node, {Builtin::Exp, Builtin::Log});
+  return is_any_of(node, {Builtin::Exp, Builtin::Log, Builtin::Sin, Builtin::Cos});
+}
+
+/// The tensor in which a comparison looks for NaN, or null. `x < inf` asks whether x is finite.
+inline Value tested_by(const Node& node) {
+  if (node.is(Builtin::NotEqual) && node.inputs[0] == node.inputs[1]) return node.inputs[0];
+  if (!is_any_of(node, {Builtin::Less, Builtin::LessEqual})) return {};
+  if (is_all(node.inputs[1], HUGE_VAL)) return node.inputs[0];
+  return is_all(node.inputs[0], -HUGE_VAL) ? node.inputs[1] : Value();
 }
 
 /// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
@@ -8380,8 +8499,10 @@ inline bool is_layer(const Node& node) {
   return weighted(node) || is_any_of(node, {Builtin::BatchMatMul, Builtin::Softmax});
 }
 
-/// Where the node reads a NaN.
+/// Where the node's operands make its result NaN.
 inline Value reads_nan(const Node& node) {
+  if (is_any_of(node, {Builtin::Sin, Builtin::Cos}))
+    return logical_not(abs(node.inputs[0]) < HUGE_VAL);
   if (node.primitive->axes == AxisRule::Elementwise) {
     Value any = scalar(node.graph(), Type::Bool, 0);
     for (const Value x : node.inputs) any = logical_or(any, not_equal(x, x));
@@ -8393,13 +8514,12 @@ inline Value reads_nan(const Node& node) {
   return emit_like(node, {flags}, *node.output()) > 0;
 }
 
-/// The layers of a network keep NaN, and what lies between them is too much to guard. So only EXP
-/// and LOG are guarded beyond the last layer before a test.
+/// The layers of a network keep NaN, and what lies between them is too much to guard. So only the
+/// lossy functions are guarded beyond the last layer before a test.
 inline void keep(Graph& graph) {
   const Span<bool> is_tested = graph.arena.array<bool>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
-    if (node.is(Builtin::NotEqual) && node.inputs[0] == node.inputs[1])
-      is_tested[node.inputs[0]->id] = true;
+    if (const Value x = tested_by(node)) is_tested[x->id] = true;
   });
   const Span<bool> is_after_layers = graph.arena.copy(is_tested);
   const auto is_real = [](const Node& node, int i) { return is_float(node.inputs[i].type()); };
@@ -8419,7 +8539,7 @@ inline void keep(Graph& graph) {
 
 }  // namespace tested_nans
 
-/// Makes each comparison of a tensor with itself find the NaNs that the model would have there.
+/// Makes each test for NaN find those that the model would have there.
 inline void keep_tested_nans(Graph& graph) {
   if (graph.profile.compares_nan && !graph.options.integer_only) graph.defer(tested_nans::keep);
 }
@@ -8592,11 +8712,12 @@ inline bool are_whole_numbers(Value x) {
   return true;
 }
 
-/// Weights that are all whole numbers count or select, as a box filter on a mask does.
+/// Weights that are all whole numbers, or all the same, count or select as a box filter does.
 inline bool is_learned_layer(const Node& node) {
   if (node.is(Builtin::SequenceLstm)) return true;
   const auto is_learned = [](Value x) {
-    return x.is_constant() && x.type() == Type::Float32 && !are_whole_numbers(x);
+    return x.is_constant() && x.type() == Type::Float32 && !are_whole_numbers(x) &&
+           !uniform_number(x);
   };
   if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
   const std::optional<Weighted> at = weighted(node);
@@ -8825,8 +8946,10 @@ inline Span<const bool> noisy_tensors(Graph& graph) {
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (carries_data(node, i)) (is_noisy[node.inputs[i]->id] ? has_noisy : has_clean) = true;
     }
+    // The weights of a dynamically quantized layer are whole numbers, too.
+    const bool is_layer = is_learned_layer(node) || (node.origin && node.origin->is_dynamic);
     const bool picks = only_selects(node) || node.is(Builtin::SelectV2);
-    const bool result = picks ? !has_clean : has_noisy || is_learned_layer(node);
+    const bool result = picks ? !has_clean : has_noisy || is_layer;
     for (const Value y : node.outputs) is_noisy[y->id] = result;
   });
   return is_noisy;
@@ -8867,14 +8990,25 @@ inline Value exact_average_pool(const Node& node) {
                 {node.option(option::kFilterW).integer(), node.option(option::kStrideW).integer()}};
   const bool is_padded = node.option(option::kPadding) == Padding::Same;
   for (int i = 0; is_padded && i < 2; ++i) window[i] = window[i].padded_same(x.dim(1 + i));
-  const auto sums_of = [&](Value image) {
-    const Shape filter{image.dim(3), 1, window[0].kernel, window[1].kernel};
-    return channels_last(convolution(channels_first(image), full(graph, x.type(), filter, 1), {},
-                                     window, image.dim(3).number()));
-  };
-  const Value counts = is_padded ? sums_of(full(graph, x.type(), {1, x.dim(1), x.dim(2), 1}, 1))
-                                 : dim_like(x, window[0].kernel * window[1].kernel);
-  return reshape(sums_of(x) / counts, y.shape());
+  Value counts = scalar_like(x, 1);
+  for (int i = 0; i < 2; ++i) {
+    const Slide& slide = window[i];
+    const Value starts = iota(graph, y.dim(1 + i)) * dim_scalar(graph, slide.stride) -
+                         dim_scalar(graph, slide.before);
+    const Value ends =
+        minimum(starts + dim_scalar(graph, slide.kernel), dim_scalar(graph, x.dim(1 + i)));
+    counts = counts * (is_padded ? along_axis(cast(ends - maximum(starts, 0), x.type()), 1 + i, 4)
+                                 : dim_like(x, slide.kernel));
+  }
+  const Value ones = full(graph, x.type(), {x.dim(3), 1, window[0].kernel, window[1].kernel}, 1);
+  const Value sums = convolution(channels_first(x), ones, {}, window, x.dim(3).number());
+  return reshape(channels_last(sums), y.shape()) / counts;
+}
+
+/// A pool that the builtin cannot do in one step ends in a factor, which errs by a few last bits.
+inline Value whole_if_close(const Node& node) {
+  const Value y = emit_like(node, node.inputs, *node.output());
+  return select(abs(y - round(y)) <= abs(y) * 0x1p-22, round(y), y);
 }
 
 /// A shader raises by way of the logarithm, so 10 ^ 2 may be just below 100.
@@ -8900,6 +9034,8 @@ inline Value exact_form(const Node& node) {
       return exact_mean(node);
     case Builtin::AveragePool2D:
       return exact_average_pool(node);
+    case Builtin::Mul:
+      return node.origin && node.origin->op_type == "AveragePool" ? whole_if_close(node) : Value();
     case Builtin::Pow:
       return exact_power(node);
     default:
@@ -8925,7 +9061,8 @@ inline void keep_exact(Graph& graph) {
     const Value y = node.output();
     if (!decides[y->id] || y.type() != Type::Float32) return;
     if (node.origin) node.origin->keeps_roundings = true;
-    if (const Value exact = approximates ? exact_form(node) : Value()) replace(node, exact);
+    if (const Value exact = approximates || node.is(Builtin::Mul) ? exact_form(node) : Value())
+      replace(node, exact);
   });
 }
 
@@ -8947,14 +9084,22 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// a / b, rounded down, with all 64 bits.
-inline Value exact_floor_div(Value a, Value b) {
-  if (a.type() != Type::Int64) return floor_div(a, b);
-  if (is_all(b, 1) && b.rank() <= a.rank() && b.size() == 1) return a;
+/// Whether the quotient of integers is negative and not whole.
+inline Value is_negative_fraction(Value a, Value b) {
+  return logical_and(not_equal(floor_mod(a, b), 0), not_equal(a < 0, b < 0));
+}
+
+/// The remainder with the dividend's sign.
+inline Value truncated_remainder(Value a, Value b) {
+  return floor_mod(a, b) - select(is_negative_fraction(a, b), b, 0);
+}
+
+/// a / b for int64, rounded towards zero.
+inline Value exact_truncated_div(Value a, Value b) {
   // What is left divides evenly. Each estimate in float gets 21 more bits of the quotient right.
   constexpr int kEstimates = 3;
   const Value divisor = cast(b, Type::Float32);
-  Value rest = a - floor_mod(a, b);
+  Value rest = a - truncated_remainder(a, b);
   Value quotient = scalar_like(a, 0);
   for (int i = 0; i < kEstimates; ++i) {
     const Value estimate = cast(round(cast(rest, Type::Float32) / divisor), Type::Int64);
@@ -8962,6 +9107,13 @@ inline Value exact_floor_div(Value a, Value b) {
     rest = rest - estimate * b;
   }
   return quotient;
+}
+
+/// a / b, rounded down, with all 64 bits.
+inline Value exact_floor_div(Value a, Value b) {
+  if (a.type() != Type::Int64) return floor_div(a, b);
+  if (is_all(b, 1) && b.rank() <= a.rank() && b.size() == 1) return a;
+  return exact_truncated_div(a, b) - cast(is_negative_fraction(a, b), Type::Int64);
 }
 
 /// Whether integers are known to be within int32, as sizes and positions are.
@@ -8978,12 +9130,6 @@ inline bool fits_int32(Value x, int steps = 6) {
   const bool keeps_size =
       node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
   return keeps_size && !is_float(node->inputs[0].type()) && fits_int32(node->inputs[0], steps - 1);
-}
-
-/// a / b for int64, rounded towards zero.
-inline Value exact_truncated_div(Value a, Value b) {
-  const Value rounds_up = logical_and(not_equal(floor_mod(a, b), 0), not_equal(a < 0, b < 0));
-  return exact_floor_div(a, b) + cast(rounds_up, Type::Int64);
 }
 
 ONNX2LITE_DETAIL_END
@@ -9033,6 +9179,7 @@ struct Comparison {
       return logical_and(logical_not(is_nan(a)), of_equals);
     }
     const auto is_infinity = [](Value x) { return std::isinf(uniform_number(x).value_or(0)); };
+    if (is_infinity(a) || is_infinity(b)) keep_tested_nans(call.graph);
     if (is_infinity(b)) return Function(with_true_infinities(a), b);
     if (is_infinity(a)) return Function(a, with_true_infinities(b));
     return Function(before_jump(a), before_jump(b));
@@ -9128,7 +9275,9 @@ struct Mod {
     const Value a = before_jump(call.input(0));
     const Value b = before_jump(call.input(1));
     if (!call.flag("fmod") || is_unsigned(a.type())) return floor_mod(a, b);
-    return floor_mod(abs(a), abs(b)) * sign(a);
+    if (is_float(a.type()) || a.is_symbolic()) return floor_mod(abs(a), abs(b)) * sign(a);
+    // The lowest integer has no magnitude, and its remainder by -1 traps.
+    return truncated_remainder(a, select(equal(b, -1), 1, b));
   }
 };
 
@@ -9145,6 +9294,7 @@ struct Pow {
         return cast(pow(cast(x, Type::Float64), cast(exponent, Type::Float64)), type);
       exponent = cast(exponent, type);
     }
+    if (!holds(type, exponent.type()) && !fits_int32(exponent)) exponent = shortened(exponent);
     if (!may_be_negative(exponent)) return pow(x, cast(exponent, type));
     // POW takes no negative exponent for integers. It leaves a fraction, except of 1 and -1.
     const Value is_whole = logical_or(exponent >= 0, equal(abs(x), 1));
@@ -9152,6 +9302,13 @@ struct Pow {
   }
 
  private:
+  /// Beyond 64, only the sign and parity of an exponent tell powers that fit apart.
+  static Value shortened(Value exponent) {
+    const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
+    const Value below = minimum(exponent, parity + 64);
+    return is_signed(exponent.type()) ? maximum(below, parity - 64) : below;
+  }
+
   static bool may_be_negative(Value x) {
     return is_signed(x.type()) && (!x.is_constant() || estimated_range(x).low < 0);
   }
@@ -9406,10 +9563,13 @@ struct Shrink {
   static constexpr OpInfo info{"Shrink", 9, "bias lambd", "LESS SELECT_V2"};
   static Value build(Call& call) {
     const Type type = call.input(0).type();
-    const Value x = before_jump(cast(call.input(0), is_float(type) ? type : Type::Float32));
     const float bias = call.real("bias", 0);
     const float bound = call.real("lambd", 0.5F);
-    return cast(select(x < -bound, x + bias, select(x > bound, x - bias, 0)), type);
+    // The test may round a long integer, but the sum must not.
+    const Value real = before_jump(cast(call.input(0), is_float(type) ? type : Type::Float32));
+    const bool stays_whole = is_integer(type) && size_of(type) >= 4 && bias == std::floor(bias);
+    const Value x = stays_whole ? call.input(0) : real;
+    return cast(select(real < -bound, x + bias, select(real > bound, x - bias, 0)), type);
   }
 };
 
@@ -11472,8 +11632,8 @@ namespace ops {
 struct NonZero {
   static constexpr OpInfo info{"NonZero", 9, "", "WHERE"};
   static Value build(Call& call) {
-    return transpose_matrices(true_positions(
-        cast(with_rank(call.input(0), std::max(call.input(0).rank(), 1)), Type::Bool)));
+    return transpose_matrices(true_positions(cast(
+        with_rank(before_jump(call.input(0)), std::max(call.input(0).rank(), 1)), Type::Bool)));
   }
 };
 
@@ -11491,7 +11651,7 @@ struct Unique {
   static constexpr OpInfo info{"Unique", 11, "axis sorted", "UNIQUE TOPK_V2 GATHER"};
   static void build(Call& call) {
     Graph& graph = call.graph;
-    const Value x = call.has("axis") ? call.input(0) : flatten(call.input(0));
+    const Value x = before_jump(call.has("axis") ? call.input(0) : flatten(call.input(0)));
     const int axis = call.axis_of(x, 0);
     const Dim length = x.dim(axis);
     const Value keys =
@@ -11629,114 +11789,6 @@ struct NonMaxSuppression {
 };
 
 }  // namespace ops
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/proved_range.hpp
-// What a tensor can hold, whatever the inputs are. Unlike the estimate, this may remove a guard.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The bounds hold up to the rounding of floats, and say nothing of NaN.
-class RangeProver {
- public:
-  static Range range_of(Value x, int budget = kMostVisits) {
-    x = x.current();
-    if (x.type() == Type::Bool) return {0, 1};
-    if (is_integer(x.type()))
-      return size_of(x.type()) < 8 ? Range{static_cast<double>(lowest_integer(x.type())),
-                                           static_cast<double>(highest_integer(x.type()))}
-                                   : kAllValues;
-    // The estimate reads a constant of this size in full.
-    if (x.is_constant())
-      return x.size().number() <= kMostElements ? estimated_range(x) : kAllValues;
-    const Node* node = x->producer;
-    if (!node || budget <= 0) return kAllValues;
-    const Range range = of_result(*node, share_of(budget, *node));
-    const RangeRule* rule = node->primitive->ranges;
-    const Range bounds = rule ? rule->results : bounds_of(node->activation());
-    if (!(range.low <= range.high)) return bounds;
-    return {std::clamp(range.low, bounds.low, bounds.high),
-            std::clamp(range.high, bounds.low, bounds.high)};
-  }
-
- private:
-  static constexpr int kMostVisits = 128;
-  static constexpr int64_t kMostElements = int64_t{1} << 22;
-
-  static Range up_to(double magnitude) { return {-magnitude, magnitude}; }
-
-  /// A monotone function has its extremes at the ends of its operands' ranges, or at 0.
-  static Range of_monotone(const Node& node, int budget) {
-    const double parameter = node.option(option::kAlpha).real();
-    const Range a = range_of(node.inputs[0], budget);
-    if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
-      return {0, a.magnitude() * a.magnitude()};
-    const Range b =
-        node.inputs.size() > 1 ? range_of(node.inputs[1], budget) : Range{parameter, parameter};
-    const bool has_pole = (node.is(Builtin::Div) && b.includes(0)) ||
-                          (is_any_of(node, {Builtin::Pow, Builtin::Rsqrt}) && a.low <= 0);
-    if (has_pole) return kAllValues;
-    Range result;
-    for (const double x : {a.low, a.high, a.includes(0) ? 0 : a.low}) {
-      for (const double y : {b.low, b.high})
-        result = result.with(node.primitive->element->real(x, y));
-    }
-    return result;
-  }
-
-  /// A sum of `terms` products.
-  static Range of_products(Value a, Value b, Dim terms, Value bias, int budget) {
-    const double factor = range_of(a, budget).magnitude();
-    if (!std::isfinite(factor) || !terms.is_known() || is_quantized(b)) return kAllValues;
-    return up_to(static_cast<double>(terms.number()) * factor * range_of(b, budget).magnitude() +
-                 (bias ? range_of(bias, budget).magnitude() : 0));
-  }
-
-  static Range of_result(const Node& node, int budget) {
-    if (node.has(Trait::kMonotone)) return of_monotone(node, budget);
-    const Value x = data_of(node);
-    if (const std::optional<Weighted> at = weighted(node)) {
-      const Value weights = node.inputs[at->weights];
-      return of_products(x, weights, product(weights.shape().without(at->channel_axis)),
-                         node.input(at->bias), budget);
-    }
-    switch (node.builtin()) {
-      case Builtin::Dequantize: {
-        if (!is_quantized(x)) return range_of(x, budget);
-        const Span<const float> scales = x->quantization->scales;
-        const Range integers = range_of(x);
-        return up_to((integers.high - integers.low) *
-                     *std::max_element(scales.begin(), scales.end()));
-      }
-      case Builtin::BatchMatMul:
-        return of_products(x, node.inputs[1], x.dim(-1), {}, budget);
-      case Builtin::Sum:
-      case Builtin::CumSum:
-        return x.size().is_known()
-                   ? up_to(static_cast<double>(x.size().number()) * range_of(x, budget).magnitude())
-                   : kAllValues;
-      case Builtin::Gelu:
-      case Builtin::HardSwish:
-        return up_to(range_of(x, budget).magnitude());
-      case Builtin::L2Normalization:
-        return up_to(1);
-      default:
-        break;
-    }
-    const bool picks = node.has(Trait::kMovesData) || node.has(Trait::kSelects) ||
-                       node.has(Trait::kAverages) ||
-                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast});
-    if (!picks) return kAllValues;
-    Range operands{0, 0};  // For padding.
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i], budget));
-    }
-    return operands;
-  }
-};
-
-inline Range proved_range(Value x) { return RangeProver::range_of(x); }
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/primitives/quantize.hpp
@@ -15286,6 +15338,86 @@ struct ZipMap {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ops/ml/feature_scaling.hpp
+// Moves the offsets and factors before a forest into its thresholds. The features then meet those
+// as they were given, so half precision has nothing to round.
+
+#include <cstring>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace classical {
+
+class FeatureScaling {
+ public:
+  /// `features` has a row for each sample.
+  explicit FeatureScaling(Value features) : raw_(features) {
+    while (steps_.size() < kMostSteps && raw_->producer && is_rising(*raw_->producer)) {
+      const Node& node = *raw_->producer;
+      steps_.push_back({node.primitive->element, elements(node.inputs[1])});
+      raw_ = node.inputs[0];
+    }
+  }
+
+  Value raw_features() const { return raw_; }
+
+  /// The largest raw feature that is at most `threshold` once it is scaled. If `is_negated`, both
+  /// are the negatives of features. Rounding keeps the order, so bisection finds it to the bit.
+  float raw_threshold(int64_t feature, bool is_negated, float threshold) const {
+    if (steps_.empty() || std::isnan(threshold)) return threshold;
+    const float sign = is_negated ? -1 : 1;
+    int64_t passing = -kInfinity;
+    int64_t failing = kInfinity + 1;
+    while (failing - passing > 1) {
+      const int64_t middle = passing + (failing - passing) / 2;
+      (sign * scaled(feature, sign * float_at(middle)) <= threshold ? passing : failing) = middle;
+    }
+    return float_at(passing);
+  }
+
+ private:
+  static constexpr int kMostSteps = 4;
+  static constexpr int64_t kInfinity = 0x7F800000;
+
+  struct Step {
+    const ElementRule* rule = nullptr;
+    Array operands;  ///< One for all features, or one for each.
+  };
+
+  static bool is_rising(const Node& node) {
+    const Value y = node.output();
+    if (!is_arithmetic(node) || y.type() != Type::Float32 || !node.inputs[1].is_constant())
+      return false;
+    const Value list = node.inputs[1];
+    const bool goes_by_feature =
+        list.size() == 1 || (list.size() == y.dim(-1) && list.dim(-1) == y.dim(-1));
+    const Range range = range_of_elements(list).value_or(kAllValues);
+    return goes_by_feature && node.inputs[0].shape() == y.shape() && range.is_known() &&
+           (node.has(Trait::kAdds) || range.low > 0);
+  }
+
+  /// Counts the floats from 0 on, in either direction.
+  static float float_at(int64_t position) {
+    const auto bits = static_cast<uint32_t>(std::abs(position));
+    float size = 0;
+    std::memcpy(&size, &bits, sizeof size);
+    return position < 0 ? -size : size;
+  }
+
+  float scaled(int64_t feature, float x) const {
+    for (int i = steps_.size(); i-- > 0;) {
+      const Array& operands = steps_[i].operands;
+      x = static_cast<float>(steps_[i].rule->real(x, operands.real(feature % operands.size())));
+    }
+    return x;
+  }
+
+  Value raw_;
+  PerAxis<Step> steps_;  ///< The last one first.
+};
+
+}  // namespace classical
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ops/ml/forest.hpp
 // Decision trees as tables. All trees go down one level at a time, so the operators that a forest
 // takes grow with its depth alone.
@@ -15348,8 +15480,8 @@ class Forest {
   Value leaves_for(const Call& call) const {
     // A forest only compares its features, which can be done in float64 too.
     const bool is_wide = call.input(0).type() == Type::Float64;
-    const Value samples =
-        before_jump(is_wide ? with_rank(call.input(0, 1, 2), 2) : samples_of(call));
+    const FeatureScaling scaling(is_wide ? with_rank(call.input(0, 1, 2), 2) : samples_of(call));
+    const Value samples = before_jump(scaling.raw_features());
     keep_tested_nans(graph_);
     // The tables are floats, since TFLite Micro gathers no integers.
     if (steps_.size() >= 1 << 24) unsupported(graph_, {"a forest may have up to 2^24 nodes"});
@@ -15375,9 +15507,13 @@ class Forest {
       return static_cast<double>(std::max(index_of(variants, step.variant), 0) * features +
                                  step.feature);
     });
-    const Value threshold =
-        table([&](const Step& step) { return is_wide ? step.threshold : at_most(step.threshold); },
-              samples.type());
+    const Value threshold = table(
+        [&](const Step& step) -> double {
+          if (is_wide) return step.threshold;
+          return scaling.raw_threshold(step.feature, step.variant.is_negated,
+                                       at_most(step.threshold));
+        },
+        samples.type());
     const Value if_yes = table([](const Step& step) { return step.if_yes; });
     const Value if_no = table([](const Step& step) { return step.if_no; });
 
@@ -18348,7 +18484,12 @@ class InputShapes {
     }
     if (sizes.empty() && graph_.options.shapes.empty())
       warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
-    if (sizes.empty() || contains(sizes, batch)) return;
+    if (sizes.empty() || sizes[0] == batch) return;
+    if (batch == 1 && contains(sizes, batch)) {
+      return warn(
+          graph_, WarningCode::OptionIgnored,
+          {"the batch is taken to be the 1 that an input has already; --shape resizes others"});
+    }
     if (any_of(sizes, [&](int64_t size) { return size != sizes[0]; })) {
       refuse(graph_.arena, ErrorCode::InvalidOption,
              {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
@@ -19384,15 +19525,18 @@ class SubgraphCloser {
 
   void run() {
     close_bodies_in(graph_.main);
-    separate_outputs(graph_.main, /*may_pass_through=*/false);
+    separate_outputs(graph_.main, Kind::Plain);
   }
 
  private:
+  enum class Kind { Plain, LoopStep, Branch };
+
   struct Entry {
     const Block* input_of = nullptr;
     const Block* output_of = nullptr;
     const Node* captured_by = nullptr;
-    int capture = 0;  ///< Its place among what that node captures.
+    int capture = 0;        ///< Its place among what that node captures.
+    bool is_early = false;  ///< LiteRT may compute it while it prepares the graph.
   };
 
   Entry& entry(Value x) {
@@ -19415,11 +19559,24 @@ class SubgraphCloser {
     return emit_kept(new_node(graph_, kCast, {x}, {*x}));
   }
 
-  void separate_outputs(Block& block, bool may_pass_through) {
+  void find_early_tensors(const Block& block) {
+    const auto is_early = [&](Value x) { return !x || x->constant || entry(x).is_early; };
+    for (const Node* node : block.nodes) {
+      const bool result = node->is(Builtin::Shape) || all_of(node->inputs, is_early);
+      for (const Value y : node->outputs) entry(y).is_early = result && !node->is(Builtin::Cast);
+    }
+  }
+
+  /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
+  /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
+  void separate_outputs(Block& block, Kind kind) {
+    if (kind == Kind::Branch) find_early_tensors(block);
     emit_into(graph_, block, [&] {
       for (int i = 0; i < block.outputs.size(); ++i) {
         Value& y = block.outputs[i];
-        if (may_pass_through && y == block.inputs[i]) continue;
+        if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
+        if (kind == Kind::Branch && y->constant) continue;
+        if (entry(y).is_early) y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
         const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
         const bool is_made_here = y->producer && y->producer->block == &block;
         const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
@@ -19461,7 +19618,7 @@ class SubgraphCloser {
       for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
       const bool is_step = is_loop && body == node.bodies[1];
       if (is_step) body->outputs.append(stand_ins);
-      separate_outputs(*body, is_step);
+      separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
     }
     node.inputs = inputs;
     if (!is_loop) return;
@@ -27623,10 +27780,13 @@ inline bool lies_within(const Range& range, const Range& outer) {
 class ValueBounds {
  public:
   enum class Inputs {
-    Any,    ///< The bounds are then proved.
-    Int32,  ///< As a device has its int64 inputs.
-    Usual,  ///< Ids within their table, and other numbers below 2^16.
+    Any,     ///< The bounds are then proved.
+    Int32,   ///< As a device has its int64 inputs.
+    Finite,  ///< Floats, also computed ones, are below kFiniteLimit.
+    Usual,   ///< Ids within their table, and other numbers below 2^16.
   };
+
+  static constexpr double kFiniteLimit = 0x1p40;
 
   /// The graph is pruned.
   ValueBounds(Graph& graph, Inputs inputs) : inputs_(inputs), ranges_(graph.arena) {
@@ -27672,6 +27832,7 @@ class ValueBounds {
   static Range around_zero(double magnitude) { return {-magnitude, magnitude}; }
 
   Range unknown(Type type) const {
+    if (inputs_ == Inputs::Finite && is_float(type)) return around_zero(kFiniteLimit);
     const bool is_narrowed = inputs_ == Inputs::Int32 && type == Type::Int64;
     const Range all = range_of_type(is_narrowed ? Type::Int32 : type);
     if (inputs_ != Inputs::Usual) return all;
@@ -27708,9 +27869,13 @@ class ValueBounds {
       for (int step = 0; step < kMostSteps && ids->producer; ++step) {
         ids = before_wrapping(ids);
         const Node* source = ids->producer;
-        if (!source || !(source->has(Trait::kView) || source->is(Builtin::Cast))) break;
-        sees_all &= is_rearrangement(*source) || source->is(Builtin::Cast);
-        ids = source->inputs[0];
+        if (!source) break;
+        const bool keeps_all = is_rearrangement(*source) || source->is(Builtin::Cast);
+        const bool shifts = source->has(Trait::kAdds) && source->inputs[1].is_constant();
+        if (!keeps_all && !shifts && !only_copies(*source) && !only_selects(*source)) break;
+        sees_all &= keeps_all;
+        ids = data_of(*source)->constant && source->inputs.size() > 1 ? source->inputs.back()
+                                                                      : data_of(*source);
       }
       if (!rows.is_known() || ids->producer || ids->constant) return;
       const auto count = static_cast<double>(rows.number());
@@ -27760,6 +27925,8 @@ class ValueBounds {
   Range stored_in(Type type, const Range& range) const {
     if (!range.is_known()) return is_float(type) ? unknown(type) : range_of_type(type);
     if (type == Type::Bool) return {0, 1};
+    if (type == Type::Float32 && range.magnitude() <= FLT_MAX)
+      return {static_cast<float>(range.low), static_cast<float>(range.high)};
     return lies_within(range, range_of_type(type)) ? range : range_of_type(type);
   }
 
@@ -28128,7 +28295,10 @@ inline Value unsigned_cast(Value x, Type type) {
   const Type real = given == Type::Float64 ? given : Type::Float32;
   if (is_float(type)) {
     const Value bits = bitcast(x, Type::Int64);
-    const Value large = times_power_of_two(cast(unsigned_half(bits), real), 1);
+    // The last bit still decides a tie.
+    const Value is_lost = equal(floor_mod(bits, scalar_like(bits, 4)), 1);
+    const Value half = unsigned_half(bits) + cast(is_lost, Type::Int64);
+    const Value large = times_power_of_two(cast(half, real), 1);
     return cast(select(bits < 0, large, cast(bits, real)), type);
   }
   x = cast(x, real);
@@ -28285,7 +28455,8 @@ class Rebuilder {
  public:
   explicit Rebuilder(Graph& graph)
       : graph_(graph),
-        bounds_(graph, ValueBounds::Inputs::Any),
+        bounds_(graph, ValueBounds::Inputs::Finite),
+        usual_(graph, ValueBounds::Inputs::Usual),
         facts_(graph.arena.array<Facts>(graph.tensor_count)),
         twins_(graph.arena.array<Value>(graph.tensor_count)) {}
 
@@ -28318,15 +28489,16 @@ class Rebuilder {
  private:
   struct Facts {
     Kind kind = Kind::Rounded;
-    bool is_fragile = false;  ///< Half precision would move it by enough to matter.
-    bool is_rebuilt = false;  ///< Its twin is computed from those of its operands, and no cast.
+    bool is_fragile = false;    ///< Half precision would move it by enough to matter.
+    bool is_rebuilt = false;    ///< Its twin is computed from those of its operands, and no cast.
+    bool is_looked_up = false;  ///< In a list, as the thresholds of a forest are.
   };
 
   /// A threshold may move a little, as the scores do, but not onto or past a whole number. One that
-  /// stands for infinity may become that.
+  /// stands for infinity, or is as negative as a mask's penalty, may move further.
   static bool is_fragile_number(double number) {
     const double size = std::fabs(number);
-    if (size > kLargestWhole) return size < 0x1p100;
+    if (size > kLargestWhole) return number > 0 && size < 0x1p100;
     const double distance = std::fabs(number - std::round(number));
     return size >= 0.5 && distance > 0 && distance <= size / kLargestWhole;
   }
@@ -28343,15 +28515,31 @@ class Rebuilder {
     return facts;
   }
 
-  bool is_large(Value x) { return bounds_.of(x).magnitude() > kLargestWhole; }
+  bool is_large(Value x) { return usual_.of(x).magnitude() > kLargestWhole; }
   bool has_integer_twin(Value x) { return bounds_.of(x).magnitude() < 0x1p62; }
+  bool is_integral(Value x) { return of(x).kind == Kind::Whole && has_integer_twin(x); }
 
-  /// A quotient of whole numbers, of which only the whole part will be read.
-  bool is_whole_quotient(const Node& node) {
-    return node.is(Builtin::Div) && node.activation() == Activation::None &&
-           !bounds_.of(node.inputs[1]).includes(0) && all_of(node.inputs, [&](Value x) {
-             return of(x).kind == Kind::Whole && has_integer_twin(x);
-           });
+  /// What a whole number is divided by, if `x` is such a quotient; else null.
+  Value whole_divisor(Value x) {
+    const Node* node = x.made_by(Trait::kScales);
+    if (!node || node->activation() != Activation::None) return {};
+    const Value a = node->inputs[0];
+    const Value b = node->inputs[1];
+    if ((!a->constant && of(a).kind != Kind::Whole) || !is_integral(a)) return {};
+    if (node->is(Builtin::Div)) return is_integral(b) && !bounds_.of(b).includes(0) ? b : Value();
+    int exponent = 0;
+    const double factor = b.size() == 1 ? uniform_number(b).value_or(1) : 1;
+    const bool halves = std::frexp(factor, &exponent) == 0.5 && exponent <= 0 && exponent > -30;
+    return halves && a.shape() == x.shape() ? scalar_like(b, 1 / factor) : Value();
+  }
+
+  Facts facts_of_rounding(const Node& node) {
+    const Value x = node.inputs[0];
+    if (node.is(Builtin::Sign)) return {Kind::Whole};
+    if (of(x).kind == Kind::Whole) return {Kind::Whole, of(x).is_fragile, is_integral(x)};
+    const bool is_exact =
+        of(x).kind == Kind::Given || (whole_divisor(x) && !node.is(Builtin::Round));
+    return {Kind::Whole, is_exact, is_exact};
   }
 
   Facts facts_of(const Node& node) {
@@ -28359,22 +28547,18 @@ class Rebuilder {
     const Value y = node.output();
     if (node.is(Builtin::Cast) && !is_float(x.type()) && !is_quantized(x))
       return {Kind::Whole, is_large(y), true};
-    if (is_whole_quotient(node)) return {Kind::Rounded, false, true};
-    if (is_rounding(node)) {
-      const bool is_quotient =
-          node.is(Builtin::Floor) && x->producer && is_whole_quotient(*x->producer);
-      return {Kind::Whole, is_quotient, is_quotient};
-    }
-    const bool picks = only_copies(node) || is_any_of(node, {Builtin::Neg, Builtin::Abs}) ||
+    if (whole_divisor(y)) return {Kind::Rounded, false, true};
+    if (is_rounding(node)) return facts_of_rounding(node);
+    const bool picks = only_copies(node) || is_activation(node) ||
+                       is_any_of(node, {Builtin::Neg, Builtin::Abs}) ||
                        (wide::only_orders(node) && node.has(Trait::kSelects));
     const bool keeps_whole =
-        node.has(Trait::kAdds) || is_activation(node) ||
+        node.has(Trait::kAdds) ||
         is_any_of(node, {Builtin::Mul, Builtin::Square, Builtin::Sum, Builtin::CumSum}) ||
         (node.is(Builtin::FloorMod) && !bounds_.of(node.inputs[1]).includes(0));
     if ((!picks && !keeps_whole) || node.outputs.size() > 1) return {};
-    // The thresholds of a forest are looked up in a list, and many of them lie close to a feature.
-    const bool is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
     Facts result{Kind::Whole, false, true};
+    result.is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
     bool are_bounded = has_integer_twin(y);
     for (int i = node.inputs.size(); i-- > 0;) {
       if (!carries_data(node, i)) continue;
@@ -28385,12 +28569,12 @@ class Rebuilder {
       const Facts operand = of(node.inputs[i]);
       if (operand.kind == Kind::Rounded || (operand.kind == Kind::Given && !picks)) return {};
       if (operand.kind == Kind::Given) result.kind = Kind::Given;
-      result.is_fragile |= operand.is_fragile || (is_looked_up && operand.kind == Kind::Given);
+      result.is_fragile |= operand.is_fragile;
       are_bounded &= has_integer_twin(node.inputs[i]);
     }
     if (result.kind == Kind::Given) return result;
     if (!are_bounded) return {Kind::Whole};
-    result.is_fragile |= is_large(y);
+    result.is_fragile |= is_large(y) && (keeps_whole || x.is_constant());
     return result;
   }
 
@@ -28399,11 +28583,17 @@ class Rebuilder {
     const Value a = node.input(0);
     if (!a || a.type() != Type::Float32 || a.is_symbolic()) return false;
     if (node.is(Builtin::Cast) && is_integer(node.output().type())) {
-      if (a->producer && is_whole_quotient(*a->producer)) return true;
-      return of(a).kind == Kind::Given ? is_large(a) : of(a).is_fragile;
+      // GridSample and its like find the neighbours of a point, whose mean hardly moves with it.
+      if (node.precision == Precision::Delicate && !is_large(a)) return false;
+      return whole_divisor(a) || of(a).kind == Kind::Given || of(a).is_fragile;
     }
     if (!is_comparison(node)) return false;
     const Value b = node.inputs[1];
+    // Of the many thresholds of a forest, some always lie close to a feature.
+    const auto meets_list = [&](Value x, Value list) {
+      return of(list).is_looked_up && !x->constant && of(x).kind != Kind::Whole;
+    };
+    if (meets_list(a, b) || meets_list(b, a)) return true;
     const auto is_rounded = [&](Value x) {
       return !x.is_constant() && of(x).kind == Kind::Rounded;
     };
@@ -28421,8 +28611,14 @@ class Rebuilder {
   }
 
   Value twin_of(Value x, Type type) {
-    const Value twin = x->id < twins_.size() ? twins_[x->id] : Value();
-    return cast(twin ? twin : x, type);
+    if (x->id < twins_.size() && twins_[x->id]) return cast(twins_[x->id], type);
+    const bool may_be_infinite =
+        is_integer(type) && !x->constant && proved_range(x).magnitude() > ValueBounds::kFiniteLimit;
+    return cast(may_be_infinite ? finite(x) : x, type);
+  }
+
+  static Value finite(Value x) {
+    return minimum(maximum(x, -ValueBounds::kFiniteLimit), ValueBounds::kFiniteLimit);
   }
 
   /// The type that holds the node's data and its result.
@@ -28438,26 +28634,46 @@ class Rebuilder {
     return lies_within(range, range_of_type(Type::Int32)) ? Type::Int32 : Type::Int64;
   }
 
-  /// The whole part of a quotient, rounded down or towards zero.
-  Value whole_part(const Node& quotient, bool is_floored) {
-    const Type type = exact_type(quotient);
-    const Value a = twin_of(quotient.inputs[0], type);
-    const Value b = twin_of(quotient.inputs[1], type);
-    return is_floored ? floor_div(a, b) : a / b;
+  /// A quotient as a cast, FLOOR or CEIL makes it whole.
+  Value rounded_quotient(const Node& rounding, Value divisor) {
+    const Value dividend = rounding.inputs[0]->producer->inputs[0];
+    const Range range = bounds_.of(dividend).with(bounds_.of(divisor));
+    const Type type = range.magnitude() < INT32_MAX ? Type::Int32 : Type::Int64;
+    const Value a = twin_of(dividend, type);
+    const Value b = twin_of(divisor, type);
+    if (rounding.is(Builtin::Cast)) return cast(a / b, rounding.output().type());
+    return rounding.is(Builtin::Floor) ? floor_div(a, b) : -floor_div(-a, b);
+  }
+
+  /// FLOOR, CEIL or ROUND of a float64, from the cast that truncates it.
+  static Value rounded_float64(const Node& rounding, Value x) {
+    const auto one_if = [](Value condition) { return cast(condition, Type::Int64); };
+    const Value truncated = cast(x, Type::Int64);
+    if (rounding.is(Builtin::Ceil)) return truncated + one_if(x > cast(truncated, x.type()));
+    const Value below = truncated - one_if(x < cast(truncated, x.type()));
+    if (rounding.is(Builtin::Floor)) return below;
+    const Value middle = wide::times_power_of_two(cast(below * 2 + 1, x.type()), -1);
+    return below + one_if(x > middle) +
+           one_if(equal(x, middle)) * floor_mod(below, scalar_like(below, 2));
   }
 
   Value rebuilt(const Node& node) {
-    if (node.is(Builtin::Div)) return {};
+    if (whole_divisor(node.output())) return {};
     const Value x = node.inputs[0];
-    if (x.made_by(Builtin::Div) && is_any_of(node, {Builtin::Floor, Builtin::Cast})) {
-      const Value whole = whole_part(*x->producer, node.is(Builtin::Floor));
-      return node.is(Builtin::Cast) ? cast(whole, node.output().type()) : whole;
-    }
+    const bool makes_whole = is_rounding(node) || node.is(Builtin::Cast);
+    if (const Value divisor = makes_whole ? whole_divisor(x) : Value())
+      return rounded_quotient(node, divisor);
     const Type type = exact_type(node);
     if (node.is(Builtin::Cast) && !is_float(x.type())) return cast(x, type);
     // A cast straight to int32 would run in half precision again.
     if (node.is(Builtin::Cast))
-      return cast(twin_of(x, is_float(type) ? Type::Int64 : type), node.output().type());
+      return cast(cast(twin_of(x, type), is_float(type) ? Type::Int64 : type),
+                  node.output().type());
+    if (type == Type::Float64 && !wide::has_bitcast(graph_))
+      unsupported(graph_, {"half precision would change its index or threshold, and avoiding that "
+                           "needs --runtime-version 2.13 or later"});
+    if (is_rounding(node))
+      return is_float(type) ? rounded_float64(node, finite(twin_of(x, type))) : twin_of(x, type);
     if (node.is(Builtin::Square)) return square(twin_of(x, type));
     if (node.is(Builtin::Abs)) return abs(twin_of(x, type));
     if (is_activation(node)) return activated(twin_of(x, type), node.primitive->as_activation);
@@ -28477,6 +28693,7 @@ class Rebuilder {
 
   Graph& graph_;
   ValueBounds bounds_;
+  ValueBounds usual_;  ///< Only says what is worth a twin.
   Span<Facts> facts_;  ///< By tensor id.
   Span<Value> twins_;  ///< By tensor id: the same numbers in an exact type.
 };
@@ -30289,9 +30506,12 @@ inline Value updated_by_joining(const Node& node) {
                   axis);
   }
   if (part.dim(axis) != 1 || !KernelLimits(kGather, x.graph()).takes(x)) return {};
-  // The new row is joined on after the last, and read from there in place of the old one.
   const Value rows = iota(x.graph(), length);
   const Value is_replaced = equal(rows, slice_axis(corner, 0, axis, 1));
+  const KernelLimits choice(kSelect, x.graph());
+  if (x.type() == Type::Float32 && x.rank() <= choice.rank())
+    return select(along_axis(is_replaced, axis, x.rank()), part, x);
+  // The new row is joined on after the last, and read from there in place of the old one.
   const Value sources = maximum(cast(is_replaced, Type::Int32) * dim_like(rows, length), rows);
   return gather(concat({x, part}, axis), sources, axis);
 }
@@ -30608,7 +30828,10 @@ inline const Node* first_overflow(Graph& graph, ValueBounds::Inputs inputs) {
   for (const Value y : graph.main.outputs) shows[y->id] = overflows(y);
   for_each_node(graph.main, [&](const Node& node) {
     for (const Value x : node.inputs) {
-      if (!may_wrap(node) && overflows(x)) shows[x->id] = true;
+      if (may_wrap(node) || !overflows(x)) continue;
+      // Below 2^32 a number is 0 if its low bits are, as in the product of two masks.
+      const bool asks_for_zero = node.is(Builtin::Cast) && node.output().type() == Type::Bool;
+      if (!asks_for_zero || bounds.of(x).magnitude() >= 0x1p32) shows[x->id] = true;
     }
   });
   mark_sources(graph, shows, [&](const Node& node, int i) { return overflows(node.inputs[i]); });

@@ -64,10 +64,24 @@ def test_the_mean_of_equal_numbers_is_that_number(mean, flags):
     check(case, *flags, inputs={"x": WHOLE.reshape(1, 400, 1, 1).repeat(7, 3)})
 
 
-@pytest.mark.parametrize("pads", [0, 3])
+def test_the_searches_are_jumps_too():
+    for search in (
+        "d = Sub(r, whole)  y = NonZero(d)",
+        "c = Concat<axis=0>(r, whole)  y = Unique(c)",
+    ):
+        case = model(f"(float[400] x) => (y) {{ r = Sqrt(x)  {search} }}", whole=WHOLE)
+        check(case, inputs={"x": WHOLE**2})
+
+
+def test_one_factor_is_no_layer():
+    text = "(float[400,1] x) => (y) { m = MatMul(x, w)  r = Sqrt(m)  y = Floor(r) }"
+    check(model(text, w=[[0.25]]), inputs={"x": 4 * WHOLE[:, None] ** 2})
+
+
+@pytest.mark.parametrize("pads", ["0,0,0,0", "3,3,3,3", "1,2,1,0"])
 def test_a_pool_of_equal_numbers_gives_that_number(pads):
     text = f"""(float[1,400,8,9] x) => (y, z) {{
-        r = AveragePool<kernel_shape=[7,7], pads=[{pads},{pads},{pads},{pads}]>(x)
+        r = AveragePool<kernel_shape=[7,7], pads=[{pads}]>(x)
         y = Floor(r)  z = Ceil(r) }}"""
     check(model(text), inputs={"x": WHOLE.reshape(1, 400, 1, 1) * np.ones((8, 9), np.float32)})
 
@@ -131,6 +145,11 @@ def test_is_nan_finds_its_nan(lines, flags):
     )
 
 
+def test_nan_is_not_below_infinity():
+    text = "(float[1,2,4,4] x) => (y) { e = Exp(x)  y = Less(e, infinity) }"
+    check(model(text, infinity=np.inf), inputs={"x": WITH_NAN})
+
+
 def test_a_clamp_passes_nan_on():
     check(single("Clip", WITH_NAN, -2.0, 3.0))
     check(single("Max", WITH_NAN, rand(4)))
@@ -141,6 +160,11 @@ def test_a_clamp_passes_nan_on():
 def test_waves_of_huge_inputs(op_type, shape):
     x = np.float32([1.7e9, -1.7e9, 3e7, 2e6, 1, -1e-20, 0, 1e8, np.inf, np.nan])
     check(single(op_type, live(x.reshape([-1] if shape == ["N"] else shape), shape)), atol=2e-5)
+
+
+def test_computed_angles_stay_in_xnnpack():
+    case = model("(float[9,1] x) => (y) { a = Mul(x, w)  y = Sin(a) }", w=rand(4))
+    assert set(check(case).ops) == {"MUL", "MAXIMUM", "MINIMUM", "SIN"}
 
 
 def test_waves_stay_within_one():

@@ -133,12 +133,12 @@ def test_activations_are_recognized_by_what_they_compute(builtin, nodes):
 def test_dead_nodes_twins_and_shape_arithmetic_vanish():
     case = model(
         """(float[2,3,4] x) => (y) {
-          unused = Exp(x)  a = Sin(x)  b = Sin(x)  c = Identity(b)  d = Add(a, c)
+          unused = Exp(x)  a = Tanh(x)  b = Tanh(x)  c = Identity(b)  d = Add(a, c)
           s = Shape(d)  n = Gather(s, first)  t = Concat<axis=0>(n, rest)  y = Reshape(d, t) }""",
         first=[0],
         rest=[-1],
     )
-    assert check(case).ops == {"SIN": 1, "ADD": 1, "RESHAPE": 1}
+    assert check(case).ops == {"TANH": 1, "ADD": 1, "RESHAPE": 1}
 
 
 @pytest.mark.parametrize("indices", [2, [1, 2, 3], [-2, -1], [0, 2, 4], [3, 4, 0, 1]])

@@ -143,10 +143,30 @@ def test_recurrent_networks(op_type, gates, extra, steps):
     assert file.ops["WHILE"] == (0 if steps == 3 else 2)
 
 
+@pytest.mark.parametrize("flags", [[], ["--runtime-version", "2.14"], ["--target", "micro"]])
+@pytest.mark.parametrize(
+    ("yes", "no"),
+    [
+        ("r = Identity(pair)", "s = Neg(b)"),
+        ("h = Cast<to=6>(pair)  r = Greater(h, zero)", "h = Cast<to=6>(b)  s = Greater(h, zero)"),
+        ("n = Shape(a)  r = Cast<to=6>(n)", "n = Slice(b, first, second)  s = Cast<to=6>(n)"),
+        ("r = Identity(table)", "s = Expand(table, pair)"),
+    ],
+)
+def test_a_branch_gives_a_constant_or_a_size(yes, no, flags):
+    length = 3 if "micro" in flags else "N"
+    text = f"""(float[{length}] a, int64[2] b, bool c) => (y, z, again) {{ y, z, again = If(c) <
+        then_branch = yes () => (p, r, r2) {{ p = Neg(a)  {yes}  r2 = Identity(r) }},
+        else_branch = no () => (q, s, s2) {{ q = Abs(a)  {no}  s2 = Identity(s) }}> }}"""
+    constants = {"pair": [1, 2], "zero": np.int32(0), "first": [0], "second": [1]}
+    case = model(text, table=rand(50, 2), **constants)
+    check(case, *flags, inputs=[{"a": rand(3), "c": flag} for flag in (True, False)])
+
+
 def test_an_if_on_a_known_shape_disappears():
     text = """(float[2,3] x) => (y) { n = Size(x)  c = Equal(n, six)
-      y = If(c) <then_branch = a () => (t) { t = Sin(x) }, else_branch = b () => (e) { e = Unknown(x) }> }"""
-    assert check(model(text, six=6), expected=lambda feed: [np.sin(feed["x"])]).ops == {"SIN": 1}
+      y = If(c) <then_branch = a () => (t) { t = Abs(x) }, else_branch = b () => (e) { e = Unknown(x) }> }"""
+    assert check(model(text, six=6), expected=lambda feed: [abs(feed["x"])]).ops == {"ABS": 1}
 
 
 def test_nested_control_flow_with_captures_and_scan_outputs():
@@ -320,7 +340,7 @@ def passing(*shapes):
         ([["N", 9], ["N"], [3]], 1, [[1, 9], [1], [3]]),  # As Piper's tokens, lengths and scales.
         ([[3], [1, 9], [1]], 2, [[3], [2, 9], [2]]),
         ([[50, 8], ["N", 8]], 1, [[50, 8], [1, 8]]),
-        ([[50, 8], [1, 8]], 1, [[50, 8], [1, 8]]),
+        ([[1, 8], [50, 8]], 1, [[1, 8], [50, 8]]),
         ([["N", 8], [2, "N", 4]], 3, [[3, 8], [2, 3, 4]]),
         ([[4, 8], [4, 2]], 1, [[1, 8], [1, 2]]),
     ],
@@ -332,6 +352,10 @@ def test_batch_pins_only_a_batch(declared, batch, pinned):
 
 def test_batch_does_not_guess():
     refused(passing([1, 8], [2, 1, 4]), "-b", 4, match="batch is not clear; use --shape")
+    refused(passing([1, 8], [2, 1, 4]), "-b", 2, match="batch is not clear; use --shape")
+    file = convert(passing([50, 8], [1, 8]), "-b", 1)
+    file.assert_warns("the 1 that an input has already")
+    assert file.shape("x0") == [50, 8]
     file = convert(passing([3]), "-b", 1)
     file.assert_warns("no input has a batch")
     assert file.shape("x0") == [3]

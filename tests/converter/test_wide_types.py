@@ -92,8 +92,28 @@ def test_unsigned_division(dtype):
 @pytest.mark.parametrize("real", [np.float32, np.float64])
 def test_casts_between_uint64_and_floats(real):
     numbers = np.uint64([0, 5, 2**53, 2**63, 2**63 + 2**41, 2**64 - 2**41])
+    tie = np.uint64([2**63 + 2**39 + 1])
+    assert_bits(single("Cast", tie, to=1), [np.float32([2**63 + 2**40])])
     assert_bits(single("Cast", numbers, to=1 if real == np.float32 else 11), [real(numbers)])
     assert_bits(single("Cast", real(numbers), to=13), [numbers])
+
+
+def test_signed_division_at_the_ends_of_int64():
+    a = np.int64([-6 * 10**18, 6 * 10**18, -(2**63), -(2**63), -1, 2**63 - 1])
+    b = np.int64([5 * 10**18, -5 * 10**18, 7, -(2**63), -(2**63), -1])
+    quotients = np.int64([-1, -1, -(2**63 // 7), 1, 0, 1 - 2**63])
+    assert_bits(single("Div", a, live(b)), [quotients])
+    assert_bits(single("Mod", a, live(b), fmod=1), [a - quotients * b])
+
+
+def test_an_exponent_past_int32():
+    case = single("Pow", np.int32([-1, -1, 0, 1]), live(np.int64([2**31, 2**32 + 1, 2**32, 2**40])))
+    assert_bits(case, [[1, -1, 0, 1]])
+
+
+def test_shrinking_long_integers():
+    case = single("Shrink", np.int32([2**24 + 3, -(2**30) - 1, 1]), bias=2.0, lambd=1.5)
+    assert_bits(case, [[2**24 + 1, -(2**30) + 1, 0]])
 
 
 def test_powers_of_int64():
@@ -238,6 +258,17 @@ def test_ids_are_as_large_as_their_table_allows(rows, fits):
         check(case, *MICRO, inputs={"x": [rows - 1, 0, -rows]})
     else:
         refused(case, *MICRO, match=NARROWING)
+
+
+def test_ids_are_found_before_an_offset():
+    text = """(int64[3] x) => (e, y) {
+        a = Add(x, one)  e = Gather(table, a)  m = Mul(x, big)  y = Mod(m, prime) }"""
+    refused(model(text, one=1, table=rand(200000), big=20011, prime=97), *MICRO, match=NARROWING)
+
+
+def test_the_product_of_two_masks_may_wrap():
+    text = "(int64[1,4] m) => (y) { t = Transpose(m)  p = Mul(m, t)  y = Cast<to=9>(p) }"
+    check(model(text), *GPU, inputs={"m": [[1, 0, 65535, 65535]]})
 
 
 def test_a_product_that_only_picks_a_row_may_wrap():

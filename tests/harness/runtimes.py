@@ -63,11 +63,13 @@ def run_litert(file, inputs, xnnpack=True):
         if tuple(slot["shape"]) != array.shape:
             interpreter.resize_tensor_input(slot["index"], array.shape, strict=True)
     interpreter.allocate_tensors()
-    # The interpreter neither takes nor hands out an empty array.
-    for slot, array in slots:
-        if array.size:
-            interpreter.set_tensor(slot["index"], array)
-    interpreter.invoke()
+    # Some faults of IF show only in a second call.
+    for _ in range(2 if "IF" in file.ops else 1):
+        # The interpreter neither takes nor hands out an empty array.
+        for slot, array in slots:
+            if array.size:
+                interpreter.set_tensor(slot["index"], array)
+        interpreter.invoke()
     outputs = [
         np.empty(slot["shape"], slot["dtype"])
         if 0 in slot["shape"]

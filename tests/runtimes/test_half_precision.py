@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from harness import Case, check, model, rand, reference
+from harness import Case, check, model, rand, reference, refused
 from harness.runtimes import run_gpu, run_on_arm
 
 IDS = np.int32([0, 2049, 4097, 16383, 5001, 77, 12345, 8191])
@@ -33,6 +35,21 @@ GRAPHS = {
         "g = Gather(numbers, x)  i = Cast<to=6>(g)  y = Gather(table, i)",
         IDS,
     ),
+    "cell of a point": (
+        "float[8] x",
+        "f = Floor(x)  m = Mul(f, width)  c = Ceil(x)  a = Add(m, c)  y = Cast<to=6>(a)",
+        np.float32([21.5, -3.25, 99.999, 0, 2049, 77.001, -0.5, 5]),
+    ),
+    "rounded ids": (
+        "float[8] x",
+        "p = Relu(x)  r = Round(p)  y = Cast<to=6>(r)",
+        np.float32([2049, 2049.5, 2050.5, -3, 0.5, 1.4999, 4097.51, 7]),
+    ),
+    "half of an index": (
+        "int32[8] x",
+        "f = Cast<to=1>(x)  h = Mul(f, half)  c = Ceil(h)  y = Cast<to=6>(c)",
+        IDS,
+    ),
     "years": ("float[8] x", "y = LessOrEqual(x, year)", np.float32(range(2012, 2020))),
     "token": ("int32[8] x", "f = Cast<to=1>(x)  y = Equal(f, token)", IDS - np.int32(1)),
 }
@@ -47,6 +64,7 @@ def case_of(name):
         one=[1],
         seven=[7],
         zero=0.0,
+        half=0.5,
         width=127.0,
         year=2015.5,
         token=4097.0,
@@ -55,12 +73,11 @@ def case_of(name):
     return case
 
 
-def forest():
+def forest(*preprocessing):
     years = np.float32(rand(3000, 3, dtype=np.int32, low=1900, high=2100))
     x = np.hstack([years, rand(3000, 3)])
-    trees = RandomForestClassifier(4, random_state=0).fit(
-        x, rand(3000, dtype=np.int32, low=0, high=2)
-    )
+    trees = make_pipeline(*preprocessing, RandomForestClassifier(4, random_state=0))
+    trees.fit(x, rand(3000, dtype=np.int32, low=0, high=2))
     return Case(to_onnx(trees, x[:1], options={"zipmap": False}), {"X": x[:40]})
 
 
@@ -75,8 +92,9 @@ def test_on_the_gpu(name):
     assert_same(run_gpu(check(case, "--target", "gpu"), case.samples, half=True)[0], case)
 
 
-def test_a_forest_on_the_gpu():
-    case = forest()
+@pytest.mark.parametrize("preprocessing", [[], [StandardScaler()]], ids=["raw", "scaled"])
+def test_a_forest_on_the_gpu(preprocessing):
+    case = forest(*preprocessing)
     file = check(case, "--target", "gpu", "--batch", "40")
     assert_same(run_gpu(file, case.samples, half=True)[0], case)
 
@@ -88,8 +106,16 @@ def test_in_xnnpack_on_arm():
         assert_same(outputs, case)
 
 
+def test_an_old_release_is_refused_with_the_cause():
+    flags = ["--target", "gpu", "--runtime-version", "2.11"]
+    refused(case_of("years"), *flags, match="LessOrEqual.*half precision would change.*2.13")
+
+
 def test_masks_and_scores_stay_on_the_gpu():
     text = """(float[2,4] x, int32[2,4] mask) => (y) {
         f = Cast<to=1>(mask)  open = Greater(f, zero)  positive = Greater(x, third)
-        both = And(open, positive)  y = Where(both, x, zero) }"""
-    assert check(model(text, zero=0.0, third=0.3), "--target", "gpu").is_whole_on_gpu
+        both = And(open, positive)  kept = Where(both, x, zero)
+        masked = Less(x, penalty)  y = Where(masked, zero, kept) }"""
+    assert check(
+        model(text, zero=0.0, third=0.3, penalty=-5000.0), "--target", "gpu"
+    ).is_whole_on_gpu

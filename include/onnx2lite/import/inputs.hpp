@@ -44,7 +44,12 @@ class InputShapes {
     }
     if (sizes.empty() && graph_.options.shapes.empty())
       warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
-    if (sizes.empty() || contains(sizes, batch)) return;
+    if (sizes.empty() || sizes[0] == batch) return;
+    if (batch == 1 && contains(sizes, batch)) {
+      return warn(
+          graph_, WarningCode::OptionIgnored,
+          {"the batch is taken to be the 1 that an input has already; --shape resizes others"});
+    }
     if (any_of(sizes, [&](int64_t size) { return size != sizes[0]; })) {
       refuse(graph_.arena, ErrorCode::InvalidOption,
              {"the inputs differ on axis 0, so the batch is not clear; use --shape"});

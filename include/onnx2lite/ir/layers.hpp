@@ -22,11 +22,12 @@ inline bool are_whole_numbers(Value x) {
   return true;
 }
 
-/// Weights that are all whole numbers count or select, as a box filter on a mask does.
+/// Weights that are all whole numbers, or all the same, count or select as a box filter does.
 inline bool is_learned_layer(const Node& node) {
   if (node.is(Builtin::SequenceLstm)) return true;
   const auto is_learned = [](Value x) {
-    return x.is_constant() && x.type() == Type::Float32 && !are_whole_numbers(x);
+    return x.is_constant() && x.type() == Type::Float32 && !are_whole_numbers(x) &&
+           !uniform_number(x);
   };
   if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
   const std::optional<Weighted> at = weighted(node);

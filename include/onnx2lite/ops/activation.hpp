@@ -129,10 +129,13 @@ struct Shrink {
   static constexpr OpInfo info{"Shrink", 9, "bias lambd", "LESS SELECT_V2"};
   static Value build(Call& call) {
     const Type type = call.input(0).type();
-    const Value x = before_jump(cast(call.input(0), is_float(type) ? type : Type::Float32));
     const float bias = call.real("bias", 0);
     const float bound = call.real("lambd", 0.5F);
-    return cast(select(x < -bound, x + bias, select(x > bound, x - bias, 0)), type);
+    // The test may round a long integer, but the sum must not.
+    const Value real = before_jump(cast(call.input(0), is_float(type) ? type : Type::Float32));
+    const bool stays_whole = is_integer(type) && size_of(type) >= 4 && bias == std::floor(bias);
+    const Value x = stays_whole ? call.input(0) : real;
+    return cast(select(real < -bound, x + bias, select(real > bound, x - bias, 0)), type);
   }
 };
 

@@ -51,6 +51,7 @@ struct Comparison {
       return logical_and(logical_not(is_nan(a)), of_equals);
     }
     const auto is_infinity = [](Value x) { return std::isinf(uniform_number(x).value_or(0)); };
+    if (is_infinity(a) || is_infinity(b)) keep_tested_nans(call.graph);
     if (is_infinity(b)) return Function(with_true_infinities(a), b);
     if (is_infinity(a)) return Function(a, with_true_infinities(b));
     return Function(before_jump(a), before_jump(b));
@@ -146,7 +147,9 @@ struct Mod {
     const Value a = before_jump(call.input(0));
     const Value b = before_jump(call.input(1));
     if (!call.flag("fmod") || is_unsigned(a.type())) return floor_mod(a, b);
-    return floor_mod(abs(a), abs(b)) * sign(a);
+    if (is_float(a.type()) || a.is_symbolic()) return floor_mod(abs(a), abs(b)) * sign(a);
+    // The lowest integer has no magnitude, and its remainder by -1 traps.
+    return truncated_remainder(a, select(equal(b, -1), 1, b));
   }
 };
 
@@ -163,6 +166,7 @@ struct Pow {
         return cast(pow(cast(x, Type::Float64), cast(exponent, Type::Float64)), type);
       exponent = cast(exponent, type);
     }
+    if (!holds(type, exponent.type()) && !fits_int32(exponent)) exponent = shortened(exponent);
     if (!may_be_negative(exponent)) return pow(x, cast(exponent, type));
     // POW takes no negative exponent for integers. It leaves a fraction, except of 1 and -1.
     const Value is_whole = logical_or(exponent >= 0, equal(abs(x), 1));
@@ -170,6 +174,13 @@ struct Pow {
   }
 
  private:
+  /// Beyond 64, only the sign and parity of an exponent tell powers that fit apart.
+  static Value shortened(Value exponent) {
+    const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
+    const Value below = minimum(exponent, parity + 64);
+    return is_signed(exponent.type()) ? maximum(below, parity - 64) : below;
+  }
+
   static bool may_be_negative(Value x) {
     return is_signed(x.type()) && (!x.is_constant() || estimated_range(x).low < 0);
   }

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/jumps.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
@@ -28,8 +29,8 @@ namespace ops {
 struct NonZero {
   static constexpr OpInfo info{"NonZero", 9, "", "WHERE"};
   static Value build(Call& call) {
-    return transpose_matrices(true_positions(
-        cast(with_rank(call.input(0), std::max(call.input(0).rank(), 1)), Type::Bool)));
+    return transpose_matrices(true_positions(cast(
+        with_rank(before_jump(call.input(0)), std::max(call.input(0).rank(), 1)), Type::Bool)));
   }
 };
 
@@ -47,7 +48,7 @@ struct Unique {
   static constexpr OpInfo info{"Unique", 11, "axis sorted", "UNIQUE TOPK_V2 GATHER"};
   static void build(Call& call) {
     Graph& graph = call.graph;
-    const Value x = call.has("axis") ? call.input(0) : flatten(call.input(0));
+    const Value x = before_jump(call.has("axis") ? call.input(0) : flatten(call.input(0)));
     const int axis = call.axis_of(x, 0);
     const Dim length = x.dim(axis);
     const Value keys =

@@ -23,8 +23,10 @@ inline Span<const bool> noisy_tensors(Graph& graph) {
     for (int i = 0; i < node.inputs.size(); ++i) {
       if (carries_data(node, i)) (is_noisy[node.inputs[i]->id] ? has_noisy : has_clean) = true;
     }
+    // The weights of a dynamically quantized layer are whole numbers, too.
+    const bool is_layer = is_learned_layer(node) || (node.origin && node.origin->is_dynamic);
     const bool picks = only_selects(node) || node.is(Builtin::SelectV2);
-    const bool result = picks ? !has_clean : has_noisy || is_learned_layer(node);
+    const bool result = picks ? !has_clean : has_noisy || is_layer;
     for (const Value y : node.outputs) is_noisy[y->id] = result;
   });
   return is_noisy;
@@ -65,14 +67,25 @@ inline Value exact_average_pool(const Node& node) {
                 {node.option(option::kFilterW).integer(), node.option(option::kStrideW).integer()}};
   const bool is_padded = node.option(option::kPadding) == Padding::Same;
   for (int i = 0; is_padded && i < 2; ++i) window[i] = window[i].padded_same(x.dim(1 + i));
-  const auto sums_of = [&](Value image) {
-    const Shape filter{image.dim(3), 1, window[0].kernel, window[1].kernel};
-    return channels_last(convolution(channels_first(image), full(graph, x.type(), filter, 1), {},
-                                     window, image.dim(3).number()));
-  };
-  const Value counts = is_padded ? sums_of(full(graph, x.type(), {1, x.dim(1), x.dim(2), 1}, 1))
-                                 : dim_like(x, window[0].kernel * window[1].kernel);
-  return reshape(sums_of(x) / counts, y.shape());
+  Value counts = scalar_like(x, 1);
+  for (int i = 0; i < 2; ++i) {
+    const Slide& slide = window[i];
+    const Value starts = iota(graph, y.dim(1 + i)) * dim_scalar(graph, slide.stride) -
+                         dim_scalar(graph, slide.before);
+    const Value ends =
+        minimum(starts + dim_scalar(graph, slide.kernel), dim_scalar(graph, x.dim(1 + i)));
+    counts = counts * (is_padded ? along_axis(cast(ends - maximum(starts, 0), x.type()), 1 + i, 4)
+                                 : dim_like(x, slide.kernel));
+  }
+  const Value ones = full(graph, x.type(), {x.dim(3), 1, window[0].kernel, window[1].kernel}, 1);
+  const Value sums = convolution(channels_first(x), ones, {}, window, x.dim(3).number());
+  return reshape(channels_last(sums), y.shape()) / counts;
+}
+
+/// A pool that the builtin cannot do in one step ends in a factor, which errs by a few last bits.
+inline Value whole_if_close(const Node& node) {
+  const Value y = emit_like(node, node.inputs, *node.output());
+  return select(abs(y - round(y)) <= abs(y) * 0x1p-22, round(y), y);
 }
 
 /// A shader raises by way of the logarithm, so 10 ^ 2 may be just below 100.
@@ -98,6 +111,8 @@ inline Value exact_form(const Node& node) {
       return exact_mean(node);
     case Builtin::AveragePool2D:
       return exact_average_pool(node);
+    case Builtin::Mul:
+      return node.origin && node.origin->op_type == "AveragePool" ? whole_if_close(node) : Value();
     case Builtin::Pow:
       return exact_power(node);
     default:
@@ -123,7 +138,8 @@ inline void keep_exact(Graph& graph) {
     const Value y = node.output();
     if (!decides[y->id] || y.type() != Type::Float32) return;
     if (node.origin) node.origin->keeps_roundings = true;
-    if (const Value exact = approximates ? exact_form(node) : Value()) replace(node, exact);
+    if (const Value exact = approximates || node.is(Builtin::Mul) ? exact_form(node) : Value())
+      replace(node, exact);
   });
 }
 

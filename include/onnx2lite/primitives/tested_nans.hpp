@@ -8,9 +8,18 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace tested_nans {
 
-/// XNNPACK's EXP gives 0, and its LOG about 88 on x86 without AVX-512.
+/// XNNPACK's EXP gives 0, and its LOG about 88 on x86 without AVX-512. The clamp before SIN and COS
+/// takes away the infinity of which they make NaN.
 inline bool is_lossy_function(const Node& node) {
-  return is_any_of(node, {Builtin::Exp, Builtin::Log});
+  return is_any_of(node, {Builtin::Exp, Builtin::Log, Builtin::Sin, Builtin::Cos});
+}
+
+/// The tensor in which a comparison looks for NaN, or null. `x < inf` asks whether x is finite.
+inline Value tested_by(const Node& node) {
+  if (node.is(Builtin::NotEqual) && node.inputs[0] == node.inputs[1]) return node.inputs[0];
+  if (!is_any_of(node, {Builtin::Less, Builtin::LessEqual})) return {};
+  if (is_all(node.inputs[1], HUGE_VAL)) return node.inputs[0];
+  return is_all(node.inputs[0], -HUGE_VAL) ? node.inputs[1] : Value();
 }
 
 /// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
@@ -26,8 +35,10 @@ inline bool is_layer(const Node& node) {
   return weighted(node) || is_any_of(node, {Builtin::BatchMatMul, Builtin::Softmax});
 }
 
-/// Where the node reads a NaN.
+/// Where the node's operands make its result NaN.
 inline Value reads_nan(const Node& node) {
+  if (is_any_of(node, {Builtin::Sin, Builtin::Cos}))
+    return logical_not(abs(node.inputs[0]) < HUGE_VAL);
   if (node.primitive->axes == AxisRule::Elementwise) {
     Value any = scalar(node.graph(), Type::Bool, 0);
     for (const Value x : node.inputs) any = logical_or(any, not_equal(x, x));
@@ -39,13 +50,12 @@ inline Value reads_nan(const Node& node) {
   return emit_like(node, {flags}, *node.output()) > 0;
 }
 
-/// The layers of a network keep NaN, and what lies between them is too much to guard. So only EXP
-/// and LOG are guarded beyond the last layer before a test.
+/// The layers of a network keep NaN, and what lies between them is too much to guard. So only the
+/// lossy functions are guarded beyond the last layer before a test.
 inline void keep(Graph& graph) {
   const Span<bool> is_tested = graph.arena.array<bool>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
-    if (node.is(Builtin::NotEqual) && node.inputs[0] == node.inputs[1])
-      is_tested[node.inputs[0]->id] = true;
+    if (const Value x = tested_by(node)) is_tested[x->id] = true;
   });
   const Span<bool> is_after_layers = graph.arena.copy(is_tested);
   const auto is_real = [](const Node& node, int i) { return is_float(node.inputs[i].type()); };
@@ -65,7 +75,7 @@ inline void keep(Graph& graph) {
 
 }  // namespace tested_nans
 
-/// Makes each comparison of a tensor with itself find the NaNs that the model would have there.
+/// Makes each test for NaN find those that the model would have there.
 inline void keep_tested_nans(Graph& graph) {
   if (graph.profile.compares_nan && !graph.options.integer_only) graph.defer(tested_nans::keep);
 }

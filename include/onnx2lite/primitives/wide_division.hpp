@@ -7,14 +7,22 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// a / b, rounded down, with all 64 bits.
-inline Value exact_floor_div(Value a, Value b) {
-  if (a.type() != Type::Int64) return floor_div(a, b);
-  if (is_all(b, 1) && b.rank() <= a.rank() && b.size() == 1) return a;
+/// Whether the quotient of integers is negative and not whole.
+inline Value is_negative_fraction(Value a, Value b) {
+  return logical_and(not_equal(floor_mod(a, b), 0), not_equal(a < 0, b < 0));
+}
+
+/// The remainder with the dividend's sign.
+inline Value truncated_remainder(Value a, Value b) {
+  return floor_mod(a, b) - select(is_negative_fraction(a, b), b, 0);
+}
+
+/// a / b for int64, rounded towards zero.
+inline Value exact_truncated_div(Value a, Value b) {
   // What is left divides evenly. Each estimate in float gets 21 more bits of the quotient right.
   constexpr int kEstimates = 3;
   const Value divisor = cast(b, Type::Float32);
-  Value rest = a - floor_mod(a, b);
+  Value rest = a - truncated_remainder(a, b);
   Value quotient = scalar_like(a, 0);
   for (int i = 0; i < kEstimates; ++i) {
     const Value estimate = cast(round(cast(rest, Type::Float32) / divisor), Type::Int64);
@@ -22,6 +30,13 @@ inline Value exact_floor_div(Value a, Value b) {
     rest = rest - estimate * b;
   }
   return quotient;
+}
+
+/// a / b, rounded down, with all 64 bits.
+inline Value exact_floor_div(Value a, Value b) {
+  if (a.type() != Type::Int64) return floor_div(a, b);
+  if (is_all(b, 1) && b.rank() <= a.rank() && b.size() == 1) return a;
+  return exact_truncated_div(a, b) - cast(is_negative_fraction(a, b), Type::Int64);
 }
 
 /// Whether integers are known to be within int32, as sizes and positions are.
@@ -38,12 +53,6 @@ inline bool fits_int32(Value x, int steps = 6) {
   const bool keeps_size =
       node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
   return keeps_size && !is_float(node->inputs[0].type()) && fits_int32(node->inputs[0], steps - 1);
-}
-
-/// a / b for int64, rounded towards zero.
-inline Value exact_truncated_div(Value a, Value b) {
-  const Value rounds_up = logical_and(not_equal(floor_mod(a, b), 0), not_equal(a < 0, b < 0));
-  return exact_floor_div(a, b) + cast(rounds_up, Type::Int64);
 }
 
 ONNX2LITE_DETAIL_END

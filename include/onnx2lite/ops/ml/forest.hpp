@@ -3,6 +3,7 @@
 #pragma once
 
 #include "onnx2lite/ops/ml/common.hpp"
+#include "onnx2lite/ops/ml/feature_scaling.hpp"
 #include "onnx2lite/primitives/tested_nans.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -63,8 +64,8 @@ class Forest {
   Value leaves_for(const Call& call) const {
     // A forest only compares its features, which can be done in float64 too.
     const bool is_wide = call.input(0).type() == Type::Float64;
-    const Value samples =
-        before_jump(is_wide ? with_rank(call.input(0, 1, 2), 2) : samples_of(call));
+    const FeatureScaling scaling(is_wide ? with_rank(call.input(0, 1, 2), 2) : samples_of(call));
+    const Value samples = before_jump(scaling.raw_features());
     keep_tested_nans(graph_);
     // The tables are floats, since TFLite Micro gathers no integers.
     if (steps_.size() >= 1 << 24) unsupported(graph_, {"a forest may have up to 2^24 nodes"});
@@ -90,9 +91,13 @@ class Forest {
       return static_cast<double>(std::max(index_of(variants, step.variant), 0) * features +
                                  step.feature);
     });
-    const Value threshold =
-        table([&](const Step& step) { return is_wide ? step.threshold : at_most(step.threshold); },
-              samples.type());
+    const Value threshold = table(
+        [&](const Step& step) -> double {
+          if (is_wide) return step.threshold;
+          return scaling.raw_threshold(step.feature, step.variant.is_negated,
+                                       at_most(step.threshold));
+        },
+        samples.type());
     const Value if_yes = table([](const Step& step) { return step.if_yes; });
     const Value if_no = table([](const Step& step) { return step.if_no; });
 

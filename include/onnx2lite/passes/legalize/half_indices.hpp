@@ -7,6 +7,7 @@
 #include "onnx2lite/ir/sources.hpp"
 #include "onnx2lite/passes/legalize/wide/compose.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/proved_range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace half_indices {
@@ -23,7 +24,8 @@ class Rebuilder {
  public:
   explicit Rebuilder(Graph& graph)
       : graph_(graph),
-        bounds_(graph, ValueBounds::Inputs::Any),
+        bounds_(graph, ValueBounds::Inputs::Finite),
+        usual_(graph, ValueBounds::Inputs::Usual),
         facts_(graph.arena.array<Facts>(graph.tensor_count)),
         twins_(graph.arena.array<Value>(graph.tensor_count)) {}
 
@@ -56,15 +58,16 @@ class Rebuilder {
  private:
   struct Facts {
     Kind kind = Kind::Rounded;
-    bool is_fragile = false;  ///< Half precision would move it by enough to matter.
-    bool is_rebuilt = false;  ///< Its twin is computed from those of its operands, and no cast.
+    bool is_fragile = false;    ///< Half precision would move it by enough to matter.
+    bool is_rebuilt = false;    ///< Its twin is computed from those of its operands, and no cast.
+    bool is_looked_up = false;  ///< In a list, as the thresholds of a forest are.
   };
 
   /// A threshold may move a little, as the scores do, but not onto or past a whole number. One that
-  /// stands for infinity may become that.
+  /// stands for infinity, or is as negative as a mask's penalty, may move further.
   static bool is_fragile_number(double number) {
     const double size = std::fabs(number);
-    if (size > kLargestWhole) return size < 0x1p100;
+    if (size > kLargestWhole) return number > 0 && size < 0x1p100;
     const double distance = std::fabs(number - std::round(number));
     return size >= 0.5 && distance > 0 && distance <= size / kLargestWhole;
   }
@@ -81,15 +84,31 @@ class Rebuilder {
     return facts;
   }
 
-  bool is_large(Value x) { return bounds_.of(x).magnitude() > kLargestWhole; }
+  bool is_large(Value x) { return usual_.of(x).magnitude() > kLargestWhole; }
   bool has_integer_twin(Value x) { return bounds_.of(x).magnitude() < 0x1p62; }
+  bool is_integral(Value x) { return of(x).kind == Kind::Whole && has_integer_twin(x); }
 
-  /// A quotient of whole numbers, of which only the whole part will be read.
-  bool is_whole_quotient(const Node& node) {
-    return node.is(Builtin::Div) && node.activation() == Activation::None &&
-           !bounds_.of(node.inputs[1]).includes(0) && all_of(node.inputs, [&](Value x) {
-             return of(x).kind == Kind::Whole && has_integer_twin(x);
-           });
+  /// What a whole number is divided by, if `x` is such a quotient; else null.
+  Value whole_divisor(Value x) {
+    const Node* node = x.made_by(Trait::kScales);
+    if (!node || node->activation() != Activation::None) return {};
+    const Value a = node->inputs[0];
+    const Value b = node->inputs[1];
+    if ((!a->constant && of(a).kind != Kind::Whole) || !is_integral(a)) return {};
+    if (node->is(Builtin::Div)) return is_integral(b) && !bounds_.of(b).includes(0) ? b : Value();
+    int exponent = 0;
+    const double factor = b.size() == 1 ? uniform_number(b).value_or(1) : 1;
+    const bool halves = std::frexp(factor, &exponent) == 0.5 && exponent <= 0 && exponent > -30;
+    return halves && a.shape() == x.shape() ? scalar_like(b, 1 / factor) : Value();
+  }
+
+  Facts facts_of_rounding(const Node& node) {
+    const Value x = node.inputs[0];
+    if (node.is(Builtin::Sign)) return {Kind::Whole};
+    if (of(x).kind == Kind::Whole) return {Kind::Whole, of(x).is_fragile, is_integral(x)};
+    const bool is_exact =
+        of(x).kind == Kind::Given || (whole_divisor(x) && !node.is(Builtin::Round));
+    return {Kind::Whole, is_exact, is_exact};
   }
 
   Facts facts_of(const Node& node) {
@@ -97,22 +116,18 @@ class Rebuilder {
     const Value y = node.output();
     if (node.is(Builtin::Cast) && !is_float(x.type()) && !is_quantized(x))
       return {Kind::Whole, is_large(y), true};
-    if (is_whole_quotient(node)) return {Kind::Rounded, false, true};
-    if (is_rounding(node)) {
-      const bool is_quotient =
-          node.is(Builtin::Floor) && x->producer && is_whole_quotient(*x->producer);
-      return {Kind::Whole, is_quotient, is_quotient};
-    }
-    const bool picks = only_copies(node) || is_any_of(node, {Builtin::Neg, Builtin::Abs}) ||
+    if (whole_divisor(y)) return {Kind::Rounded, false, true};
+    if (is_rounding(node)) return facts_of_rounding(node);
+    const bool picks = only_copies(node) || is_activation(node) ||
+                       is_any_of(node, {Builtin::Neg, Builtin::Abs}) ||
                        (wide::only_orders(node) && node.has(Trait::kSelects));
     const bool keeps_whole =
-        node.has(Trait::kAdds) || is_activation(node) ||
+        node.has(Trait::kAdds) ||
         is_any_of(node, {Builtin::Mul, Builtin::Square, Builtin::Sum, Builtin::CumSum}) ||
         (node.is(Builtin::FloorMod) && !bounds_.of(node.inputs[1]).includes(0));
     if ((!picks && !keeps_whole) || node.outputs.size() > 1) return {};
-    // The thresholds of a forest are looked up in a list, and many of them lie close to a feature.
-    const bool is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
     Facts result{Kind::Whole, false, true};
+    result.is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
     bool are_bounded = has_integer_twin(y);
     for (int i = node.inputs.size(); i-- > 0;) {
       if (!carries_data(node, i)) continue;
@@ -123,12 +138,12 @@ class Rebuilder {
       const Facts operand = of(node.inputs[i]);
       if (operand.kind == Kind::Rounded || (operand.kind == Kind::Given && !picks)) return {};
       if (operand.kind == Kind::Given) result.kind = Kind::Given;
-      result.is_fragile |= operand.is_fragile || (is_looked_up && operand.kind == Kind::Given);
+      result.is_fragile |= operand.is_fragile;
       are_bounded &= has_integer_twin(node.inputs[i]);
     }
     if (result.kind == Kind::Given) return result;
     if (!are_bounded) return {Kind::Whole};
-    result.is_fragile |= is_large(y);
+    result.is_fragile |= is_large(y) && (keeps_whole || x.is_constant());
     return result;
   }
 
@@ -137,11 +152,17 @@ class Rebuilder {
     const Value a = node.input(0);
     if (!a || a.type() != Type::Float32 || a.is_symbolic()) return false;
     if (node.is(Builtin::Cast) && is_integer(node.output().type())) {
-      if (a->producer && is_whole_quotient(*a->producer)) return true;
-      return of(a).kind == Kind::Given ? is_large(a) : of(a).is_fragile;
+      // GridSample and its like find the neighbours of a point, whose mean hardly moves with it.
+      if (node.precision == Precision::Delicate && !is_large(a)) return false;
+      return whole_divisor(a) || of(a).kind == Kind::Given || of(a).is_fragile;
     }
     if (!is_comparison(node)) return false;
     const Value b = node.inputs[1];
+    // Of the many thresholds of a forest, some always lie close to a feature.
+    const auto meets_list = [&](Value x, Value list) {
+      return of(list).is_looked_up && !x->constant && of(x).kind != Kind::Whole;
+    };
+    if (meets_list(a, b) || meets_list(b, a)) return true;
     const auto is_rounded = [&](Value x) {
       return !x.is_constant() && of(x).kind == Kind::Rounded;
     };
@@ -159,8 +180,14 @@ class Rebuilder {
   }
 
   Value twin_of(Value x, Type type) {
-    const Value twin = x->id < twins_.size() ? twins_[x->id] : Value();
-    return cast(twin ? twin : x, type);
+    if (x->id < twins_.size() && twins_[x->id]) return cast(twins_[x->id], type);
+    const bool may_be_infinite =
+        is_integer(type) && !x->constant && proved_range(x).magnitude() > ValueBounds::kFiniteLimit;
+    return cast(may_be_infinite ? finite(x) : x, type);
+  }
+
+  static Value finite(Value x) {
+    return minimum(maximum(x, -ValueBounds::kFiniteLimit), ValueBounds::kFiniteLimit);
   }
 
   /// The type that holds the node's data and its result.
@@ -176,26 +203,46 @@ class Rebuilder {
     return lies_within(range, range_of_type(Type::Int32)) ? Type::Int32 : Type::Int64;
   }
 
-  /// The whole part of a quotient, rounded down or towards zero.
-  Value whole_part(const Node& quotient, bool is_floored) {
-    const Type type = exact_type(quotient);
-    const Value a = twin_of(quotient.inputs[0], type);
-    const Value b = twin_of(quotient.inputs[1], type);
-    return is_floored ? floor_div(a, b) : a / b;
+  /// A quotient as a cast, FLOOR or CEIL makes it whole.
+  Value rounded_quotient(const Node& rounding, Value divisor) {
+    const Value dividend = rounding.inputs[0]->producer->inputs[0];
+    const Range range = bounds_.of(dividend).with(bounds_.of(divisor));
+    const Type type = range.magnitude() < INT32_MAX ? Type::Int32 : Type::Int64;
+    const Value a = twin_of(dividend, type);
+    const Value b = twin_of(divisor, type);
+    if (rounding.is(Builtin::Cast)) return cast(a / b, rounding.output().type());
+    return rounding.is(Builtin::Floor) ? floor_div(a, b) : -floor_div(-a, b);
+  }
+
+  /// FLOOR, CEIL or ROUND of a float64, from the cast that truncates it.
+  static Value rounded_float64(const Node& rounding, Value x) {
+    const auto one_if = [](Value condition) { return cast(condition, Type::Int64); };
+    const Value truncated = cast(x, Type::Int64);
+    if (rounding.is(Builtin::Ceil)) return truncated + one_if(x > cast(truncated, x.type()));
+    const Value below = truncated - one_if(x < cast(truncated, x.type()));
+    if (rounding.is(Builtin::Floor)) return below;
+    const Value middle = wide::times_power_of_two(cast(below * 2 + 1, x.type()), -1);
+    return below + one_if(x > middle) +
+           one_if(equal(x, middle)) * floor_mod(below, scalar_like(below, 2));
   }
 
   Value rebuilt(const Node& node) {
-    if (node.is(Builtin::Div)) return {};
+    if (whole_divisor(node.output())) return {};
     const Value x = node.inputs[0];
-    if (x.made_by(Builtin::Div) && is_any_of(node, {Builtin::Floor, Builtin::Cast})) {
-      const Value whole = whole_part(*x->producer, node.is(Builtin::Floor));
-      return node.is(Builtin::Cast) ? cast(whole, node.output().type()) : whole;
-    }
+    const bool makes_whole = is_rounding(node) || node.is(Builtin::Cast);
+    if (const Value divisor = makes_whole ? whole_divisor(x) : Value())
+      return rounded_quotient(node, divisor);
     const Type type = exact_type(node);
     if (node.is(Builtin::Cast) && !is_float(x.type())) return cast(x, type);
     // A cast straight to int32 would run in half precision again.
     if (node.is(Builtin::Cast))
-      return cast(twin_of(x, is_float(type) ? Type::Int64 : type), node.output().type());
+      return cast(cast(twin_of(x, type), is_float(type) ? Type::Int64 : type),
+                  node.output().type());
+    if (type == Type::Float64 && !wide::has_bitcast(graph_))
+      unsupported(graph_, {"half precision would change its index or threshold, and avoiding that "
+                           "needs --runtime-version 2.13 or later"});
+    if (is_rounding(node))
+      return is_float(type) ? rounded_float64(node, finite(twin_of(x, type))) : twin_of(x, type);
     if (node.is(Builtin::Square)) return square(twin_of(x, type));
     if (node.is(Builtin::Abs)) return abs(twin_of(x, type));
     if (is_activation(node)) return activated(twin_of(x, type), node.primitive->as_activation);
@@ -215,6 +262,7 @@ class Rebuilder {
 
   Graph& graph_;
   ValueBounds bounds_;
+  ValueBounds usual_;  ///< Only says what is worth a twin.
   Span<Facts> facts_;  ///< By tensor id.
   Span<Value> twins_;  ///< By tensor id: the same numbers in an exact type.
 };

@@ -31,7 +31,10 @@ inline const Node* first_overflow(Graph& graph, ValueBounds::Inputs inputs) {
   for (const Value y : graph.main.outputs) shows[y->id] = overflows(y);
   for_each_node(graph.main, [&](const Node& node) {
     for (const Value x : node.inputs) {
-      if (!may_wrap(node) && overflows(x)) shows[x->id] = true;
+      if (may_wrap(node) || !overflows(x)) continue;
+      // Below 2^32 a number is 0 if its low bits are, as in the product of two masks.
+      const bool asks_for_zero = node.is(Builtin::Cast) && node.output().type() == Type::Bool;
+      if (!asks_for_zero || bounds.of(x).magnitude() >= 0x1p32) shows[x->id] = true;
     }
   });
   mark_sources(graph, shows, [&](const Node& node, int i) { return overflows(node.inputs[i]); });

@@ -18,10 +18,13 @@ inline bool lies_within(const Range& range, const Range& outer) {
 class ValueBounds {
  public:
   enum class Inputs {
-    Any,    ///< The bounds are then proved.
-    Int32,  ///< As a device has its int64 inputs.
-    Usual,  ///< Ids within their table, and other numbers below 2^16.
+    Any,     ///< The bounds are then proved.
+    Int32,   ///< As a device has its int64 inputs.
+    Finite,  ///< Floats, also computed ones, are below kFiniteLimit.
+    Usual,   ///< Ids within their table, and other numbers below 2^16.
   };
+
+  static constexpr double kFiniteLimit = 0x1p40;
 
   /// The graph is pruned.
   ValueBounds(Graph& graph, Inputs inputs) : inputs_(inputs), ranges_(graph.arena) {
@@ -67,6 +70,7 @@ class ValueBounds {
   static Range around_zero(double magnitude) { return {-magnitude, magnitude}; }
 
   Range unknown(Type type) const {
+    if (inputs_ == Inputs::Finite && is_float(type)) return around_zero(kFiniteLimit);
     const bool is_narrowed = inputs_ == Inputs::Int32 && type == Type::Int64;
     const Range all = range_of_type(is_narrowed ? Type::Int32 : type);
     if (inputs_ != Inputs::Usual) return all;
@@ -103,9 +107,13 @@ class ValueBounds {
       for (int step = 0; step < kMostSteps && ids->producer; ++step) {
         ids = before_wrapping(ids);
         const Node* source = ids->producer;
-        if (!source || !(source->has(Trait::kView) || source->is(Builtin::Cast))) break;
-        sees_all &= is_rearrangement(*source) || source->is(Builtin::Cast);
-        ids = source->inputs[0];
+        if (!source) break;
+        const bool keeps_all = is_rearrangement(*source) || source->is(Builtin::Cast);
+        const bool shifts = source->has(Trait::kAdds) && source->inputs[1].is_constant();
+        if (!keeps_all && !shifts && !only_copies(*source) && !only_selects(*source)) break;
+        sees_all &= keeps_all;
+        ids = data_of(*source)->constant && source->inputs.size() > 1 ? source->inputs.back()
+                                                                      : data_of(*source);
       }
       if (!rows.is_known() || ids->producer || ids->constant) return;
       const auto count = static_cast<double>(rows.number());
@@ -155,6 +163,8 @@ class ValueBounds {
   Range stored_in(Type type, const Range& range) const {
     if (!range.is_known()) return is_float(type) ? unknown(type) : range_of_type(type);
     if (type == Type::Bool) return {0, 1};
+    if (type == Type::Float32 && range.magnitude() <= FLT_MAX)
+      return {static_cast<float>(range.low), static_cast<float>(range.high)};
     return lies_within(range, range_of_type(type)) ? range : range_of_type(type);
   }
 

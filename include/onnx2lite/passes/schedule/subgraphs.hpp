@@ -12,15 +12,18 @@ class SubgraphCloser {
 
   void run() {
     close_bodies_in(graph_.main);
-    separate_outputs(graph_.main, /*may_pass_through=*/false);
+    separate_outputs(graph_.main, Kind::Plain);
   }
 
  private:
+  enum class Kind { Plain, LoopStep, Branch };
+
   struct Entry {
     const Block* input_of = nullptr;
     const Block* output_of = nullptr;
     const Node* captured_by = nullptr;
-    int capture = 0;  ///< Its place among what that node captures.
+    int capture = 0;        ///< Its place among what that node captures.
+    bool is_early = false;  ///< LiteRT may compute it while it prepares the graph.
   };
 
   Entry& entry(Value x) {
@@ -43,11 +46,24 @@ class SubgraphCloser {
     return emit_kept(new_node(graph_, kCast, {x}, {*x}));
   }
 
-  void separate_outputs(Block& block, bool may_pass_through) {
+  void find_early_tensors(const Block& block) {
+    const auto is_early = [&](Value x) { return !x || x->constant || entry(x).is_early; };
+    for (const Node* node : block.nodes) {
+      const bool result = node->is(Builtin::Shape) || all_of(node->inputs, is_early);
+      for (const Value y : node->outputs) entry(y).is_early = result && !node->is(Builtin::Cast);
+    }
+  }
+
+  /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
+  /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
+  void separate_outputs(Block& block, Kind kind) {
+    if (kind == Kind::Branch) find_early_tensors(block);
     emit_into(graph_, block, [&] {
       for (int i = 0; i < block.outputs.size(); ++i) {
         Value& y = block.outputs[i];
-        if (may_pass_through && y == block.inputs[i]) continue;
+        if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
+        if (kind == Kind::Branch && y->constant) continue;
+        if (entry(y).is_early) y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
         const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
         const bool is_made_here = y->producer && y->producer->block == &block;
         const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
@@ -89,7 +105,7 @@ class SubgraphCloser {
       for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
       const bool is_step = is_loop && body == node.bodies[1];
       if (is_step) body->outputs.append(stand_ins);
-      separate_outputs(*body, is_step);
+      separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
     }
     node.inputs = inputs;
     if (!is_loop) return;

@@ -63,9 +63,12 @@ inline Value updated_by_joining(const Node& node) {
                   axis);
   }
   if (part.dim(axis) != 1 || !KernelLimits(kGather, x.graph()).takes(x)) return {};
-  // The new row is joined on after the last, and read from there in place of the old one.
   const Value rows = iota(x.graph(), length);
   const Value is_replaced = equal(rows, slice_axis(corner, 0, axis, 1));
+  const KernelLimits choice(kSelect, x.graph());
+  if (x.type() == Type::Float32 && x.rank() <= choice.rank())
+    return select(along_axis(is_replaced, axis, x.rank()), part, x);
+  // The new row is joined on after the last, and read from there in place of the old one.
   const Value sources = maximum(cast(is_replaced, Type::Int32) * dim_like(rows, length), rows);
   return gather(concat({x, part}, axis), sources, axis);
 }

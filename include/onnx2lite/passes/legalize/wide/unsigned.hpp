@@ -41,7 +41,10 @@ inline Value unsigned_cast(Value x, Type type) {
   const Type real = given == Type::Float64 ? given : Type::Float32;
   if (is_float(type)) {
     const Value bits = bitcast(x, Type::Int64);
-    const Value large = times_power_of_two(cast(unsigned_half(bits), real), 1);
+    // The last bit still decides a tie.
+    const Value is_lost = equal(floor_mod(bits, scalar_like(bits, 4)), 1);
+    const Value half = unsigned_half(bits) + cast(is_lost, Type::Int64);
+    const Value large = times_power_of_two(cast(half, real), 1);
     return cast(select(bits < 0, large, cast(bits, real)), type);
   }
   x = cast(x, real);
