@@ -89,7 +89,8 @@ def test_a_poor_output_gets_a_warning_whose_flags_help(quantize):
 def test_uneven_channels_are_equalized(activation, depthwise, quantize):
     case = uneven(activation, depthwise)
     file = quantize(case, images(), "--target", "micro", "--integer-only")
-    assert file.float_ops == {"DEQUANTIZE": 1}
+    # Micro's QUANTIZE does not saturate, so the input is clamped.
+    assert file.float_ops == {"MAXIMUM": 1, "MINIMUM": 1, "DEQUANTIZE": 1}
     for runtime in (run_litert, run_micro):
         assert measured(file, case, images(1), runtime) > 25
 
@@ -122,6 +123,55 @@ def test_a_mask_does_not_take_the_range_of_the_scores(depth, flags, quantize):
     case, keep = model(text, one=1.0, depth=depth), np.float32(np.arange(12) < 9)
     samples = {"x": rand(20, 1, 12, 12) * 3, "keep": np.tile(keep, (20, 1, 1, 1))}
     assert measured(quantize(case, samples, *flags), case, samples) > 25
+
+
+MASKINGS = {
+    "factor": "gone = Sub(one, keep)  mask = Mul(gone, depth)  scores = Add(s, mask)",
+    "choice": "c = Greater(keep, zero)  mask = Where(c, zero, depth)  scores = Add(s, mask)",
+    "filler": "c = Greater(keep, zero)  scores = Where(c, s, depth)",
+}
+
+
+def masked(form, depth, end="y = Softmax(scores)"):
+    text = f"""(float[1,6,6] x, float[1,1,6] keep) => (y) {{
+      s = MatMul(x, w)  {MASKINGS[form]}  {end} }}"""
+    case = model(text, w=rand(6, 6), zero=0.0, one=1.0, depth=np.float32(depth))
+    unpadded = {"x": rand(8, 1, 6, 6), "keep": np.ones((8, 1, 1, 6), "f4")}
+    return case, unpadded, unpadded | {"keep": unpadded["keep"] * np.float32(np.arange(6) < 3)}
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+@pytest.mark.parametrize(
+    ("form", "depth"),
+    [(form, depth) for form in MASKINGS for depth in (-1e4, np.finfo("f4").min)]
+    + [("choice", -np.inf), ("filler", -np.inf)],
+)
+def test_a_mask_that_hid_nothing_in_the_samples_still_hides(form, depth, mode, quantize):
+    case, unpadded, padded = masked(form, depth)
+    file = quantize(case, unpadded, mode=mode)
+    assert measured(file, case, padded) > 30
+    assert "FULLY_CONNECTED" not in file.float_ops
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_such_a_mask_hides_in_the_lane_with_the_lowest_scores(mode, quantize):
+    text = """(float[1,6,6] x, float[1,1,6] keep) => (y) {
+      c = Greater(keep, zero)  scores = Where(c, x, depth)  y = Softmax(scores) }"""
+    case = model(text, zero=0.0, depth=-1e4)
+    _, unpadded, padded = masked("filler", -1e4)
+    lanes = {"x": unpadded["x"] + 3 * np.arange(6, dtype="f4")[:, None]}
+    assert measured(quantize(case, unpadded | lanes, mode=mode), case, padded | lanes) > 25
+
+
+def test_such_a_mask_hides_from_a_maximum_too(quantize):
+    end = "last = Constant<value_ints=[2]>()  y = ReduceMax(scores, last)"
+    case, unpadded, padded = masked("factor", -1e4, end)
+    assert measured(quantize(case, unpadded), case, padded) > 30
+
+
+def test_such_a_mask_is_refused_where_nothing_may_stay_float(quantize):
+    case, unpadded, _ = masked("factor", -1e4)
+    quantize(case, unpadded, "--integer-only", action=refused, match="hides nothing in any sample")
 
 
 def test_an_offset_does_not_take_the_range_of_the_input(quantize):

@@ -1,7 +1,7 @@
 // Keeps a mask from taking the range of the scores before a softmax.
 #pragma once
 
-#include "onnx2lite/calibration/islands.hpp"
+#include "onnx2lite/calibration/idle_masks.hpp"
 #include "onnx2lite/evaluate/interpreter.hpp"
 #include "onnx2lite/passes/quantize/grid_choice.hpp"
 
@@ -9,7 +9,6 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Raises the scores that lie so far below the best of their lane that they get no weight.
 inline Array scores_that_count(Arena& arena, const Array& scores, int64_t length) {
-  constexpr float kWeightless = 12;
   const float* x = interpreter::aligned_floats(arena, scores);
   const Array result = Array::allocate(arena, Type::Float32, scores.size());
   for (int64_t first = 0; first < scores.size(); first += length) {
@@ -64,11 +63,27 @@ class MaskBounds {
     if (is_known(x)) floors_[x->id] = -HUGE_VAL;
   }
 
+  /// Whether a filler that the samples may never have chosen would saturate at a score that counts.
+  /// One that they chose has taken the result below all the scores.
+  bool may_hide_unseen(Value x, Range range) const {
+    const Node* choice = x.made_by(Builtin::SelectV2);
+    if (!choice || !is_known(x) || choice->inputs[0]->constant) return false;
+    const bool fills_first = choice->inputs[1].is_constant();
+    const Value filler = choice->inputs[fills_first ? 1 : 2];
+    const Value scores = choice->inputs[fills_first ? 2 : 1];
+    return is_known(scores) && uniform_number(filler).value_or(range.low) < range.low &&
+           extremes_[x->id].low >= extremes_[scores->id].low;
+  }
+
   void begin_at(Node& softmax) const {
     // A step of the grid would be more than half a unit. Lanes that are wholly masked do this.
     constexpr double kTooWide = 128;
     const Value x = softmax.inputs[0];
-    const Range range = grids_.range_of(x);
+    Range range = grids_.range_of(x);
+    if (range.is_known() && may_hide_unseen(x, range)) {
+      range.low -= kWeightless;
+      grids_.set_range(x, range);
+    }
     const bool is_fine = range.is_known() && range.high - range.low <= kTooWide;
     if (is_known(x)) floors_[x->id] = is_fine ? range.low : -HUGE_VAL;
     if (is_fine || grids_.type() != Type::Int8 || !may_keep_floats(softmax.graph())) return;

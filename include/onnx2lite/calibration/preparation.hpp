@@ -3,6 +3,7 @@
 
 #include "onnx2lite/calibration/conditions.hpp"
 #include "onnx2lite/calibration/corrections.hpp"
+#include "onnx2lite/calibration/idle_masks.hpp"
 #include "onnx2lite/calibration/rounding.hpp"
 #include "onnx2lite/passes/quantize/calibrate.hpp"
 
@@ -41,6 +42,7 @@ class Preparation {
   /// Settles which nodes stay float before any is chosen by name, and gives the regions then left.
   Span<Region*> regions() {
     keep_offsets_float(graph_, extremes_);
+    keep_idle_masks_float(graph_, extremes_);
     for_each_node(graph_.main, [&](Node& node) {
       if (knowledge_.recipe.widens_attention && may_keep_floats(graph_) && is_attention(node))
         keep_float(node);
