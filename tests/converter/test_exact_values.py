@@ -64,6 +64,30 @@ EXACT = {
         ),
         x=IDS,
     ),
+    "last_token": lambda: with_samples(
+        model(
+            "(int64[1,512] x) => (y) { f = Cast<to=1>(x)  s = Mul(f, k)  y = ArgMax<axis=1>(s) }",
+            k=IDS.reshape(1, 512),
+        ),
+        x=np.int64([np.arange(512) < 400]),
+    ),
+    "nearest": lambda: with_samples(
+        model(
+            "(float[2,1] x) => (y) { d = Sub(x, k)  a = Abs(d)  y = ArgMin<axis=1>(a) }",
+            k=IDS.ravel(),
+        ),
+        x=f32([[4001], [5003]]),
+    ),
+    "ranking": lambda: model(
+        "(float[16,32] x) => (y) { a = Add(x, ids)  v, y = TopK(a, k) }", ids=IDS, k=[5]
+    ),
+    "table_to_output": lambda: with_samples(
+        model("(int64[4] x) => (y) { y = Gather(ids, x) }", ids=IDS), x=ROWS
+    ),
+    "index_as_float": lambda: model(
+        """(float[4,32] x) => (y) { i = ArgMax<axis=1>(x)  f = Cast<to=1>(i)  y = Add(f, k) }""",
+        k=1000.0,
+    ),
     "index_after_layers": lambda: model(
         """(float[8,32] x) => (y) { a = MatMul(x, w)  b = Relu(a)  c = MatMul(b, w)  d = Mul(c, k)
           e = Cast<to=7>(d)  y = Gather(table, e) }""",
@@ -106,6 +130,18 @@ def test_the_guard_of_attention_finds_no_nan_that_is_not_there(mode, flags):
     keep = np.tri(8, k=-1, dtype=bool)
     case = with_samples(model(text, w=rand(8, 8), zero=0.0, low=-np.inf), keep=keep)
     check(case, *flags(case, mode), atol=0.05)
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_the_class_in_a_row_is_whole_and_its_layer_quantized(mode, flags):
+    text = """(float[8,16] x) => (y) { s = MatMul(x, w)  i = ArgMax<axis=1>(s)  f = Cast<to=1>(i)
+      m = ReduceMax(s, axes)  b = Mul(m, k)  y = Concat<axis=1>(f, b) }"""
+    case = model(text, w=rand(16, 1000), axes=[1], k=50.0)
+    file = convert(case, *flags(case, mode))
+    classes = run_litert(file, case.feed())["y"][:, 0]
+    np.testing.assert_array_equal(classes, np.round(classes))
+    assert np.mean(classes == reference(case, case.feed())["y"][:, 0]) > 0.7
+    assert "FULLY_CONNECTED" not in file.float_ops
 
 
 def test_both_sides_of_a_comparison_with_a_pick_have_one_scale(flags):
@@ -174,6 +210,43 @@ def test_confidences_survive_beside_coordinates(form, flags):
 def test_a_flag_that_asks_for_one_scale_is_named(form, flag, flags):
     case = keypoints(form)
     convert(case, *flags(case, "int8"), *flag).assert_warns(f"{flag[0]} gives them one scale")
+
+
+@pytest.mark.parametrize("end", ["g = Sigmoid(s)  y = Mul(g, k)", "y = Mul(s, k)"])
+@pytest.mark.parametrize("after", [[], [640] * 10, ([640] * 4 + [1]) * 3])
+def test_a_few_confidences_survive_among_many_coordinates(after, end, flags):
+    gains = f32([640] * 4 + [1] + after)
+    text = f"(float[16,8] x) => (y) {{ s = MatMul(x, w)  {end} }}"
+    case = model(text, w=rand(8, len(gains)), k=gains)
+    actual = run_litert(convert(case, *flags(case, "int8")), case.feed())["y"]
+    np.testing.assert_allclose(actual[:, 4], reference(case, case.feed())["y"][:, 4], atol=0.03)
+
+
+SPLIT = "p, q = Split<axis=2>(j, sizes)"
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "y = Cast<to=10>(j)",
+        "y = ReduceMean(j, one)",
+        f"{SPLIT}  y, i = TopK<axis=1>(q, one)",
+        f"{SPLIT}  y = ArgMax<axis=2>(q)",
+        f"{SPLIT}  y = Greater(q, half)",
+        f"{SPLIT}  y = ReduceMax(q, one)",
+        f"{SPLIT}  y = Mul(q, q)",
+        f"{SPLIT}  y = Tanh(q)",
+    ],
+)
+def test_confidences_survive_a_join_that_is_not_the_end(end, flags):
+    text = f"""(float[1,16,8] x) => (y) {{ a = MatMul(x, w)  b = MatMul(x, v)  s = Sigmoid(b)
+      t = Concat<axis=2>(a, s)  j = Gather<axis=1>(t, rows)  {end} }}"""
+    weights = {"w": rand(8, 4) * 200, "v": rand(8, 2)}
+    case = model(text, **weights, rows=ROWS, sizes=[4, 2], one=[1], half=0.5)
+    file = convert(case, *flags(case, "int8"))
+    actual, expected = run_litert(file, case.feed())["y"], reference(case, case.feed())["y"]
+    np.testing.assert_allclose(f32(actual[..., -2:]), f32(expected[..., -2:]), atol=0.03)
+    assert "FULLY_CONNECTED" not in file.float_ops
 
 
 def test_a_join_of_like_ranges_is_quantized(flags):

@@ -7,13 +7,24 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+inline bool picks_positions(const Node& node) {
+  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
+}
+
+/// Whether it reads floats that are ids, counts or positions from a constant.
+inline bool looks_up_whole_numbers(const Node& node) {
+  const Value table = node.input(0);
+  return node.is(Builtin::Gather) && table.is_constant() && table.type() == Type::Float32 &&
+         !table->constant->scales && are_whole_numbers(table);
+}
+
 namespace exact_values {
 
 /// What becomes of a tensor. Every use keeps the arithmetic on inputs and constants exact. They
 /// differ in how far they reach into scores, the tensors that come from a learned layer.
 enum class Use : uint8_t {
   None,
-  Threshold,   ///< It is compared with a constant, or rounded. Scores may be quantized.
+  Threshold,   ///< It is ranked, rounded or compared with a constant. Scores may be quantized.
   Comparison,  ///< With another tensor, which may be picked from the same scores: picks stay float.
   Integer,     ///< It is cast to an integer. Factors and offsets after the last layer stay float.
   Index,       ///< That integer is a position or a size. All before it stays float.
@@ -30,6 +41,7 @@ class Tracer {
     count_layers(graph_.main);
     for_each_node(graph_.main, [&](const Node& node) { begin_at(node); });
     for (int i = 0; i < pending_.size(); ++i) follow(pending_[i]);
+    keep_integers_in_outputs();
     for_each_node(graph_.main, [&](Node& node) {
       const bool has_floats = is_float(data_of(node).type()) && node.bodies.empty();
       if (has_floats && facts_[node.output()->id].has_exact_producer &&
@@ -44,6 +56,7 @@ class Tracer {
     Value loop_result;  ///< For a variable of a loop, what it is after the last round.
     Use use = Use::None;
     bool is_from_layer = false;
+    bool holds_integers = false;      ///< As floats, which may be scaled or joined with others.
     bool has_exact_producer = false;  ///< Kept with the first result of a node.
   };
 
@@ -67,8 +80,10 @@ class Tracer {
         if (carries_data(*node, i)) layers = std::max(layers, layers_of(node->inputs[i]));
       }
       const bool is_layer = is_learned_layer(*node);
+      const bool holds_integers = gives_integers(*node);
       for (const Value y : node->outputs) {
         facts_[y->id].is_from_layer = is_layer;
+        facts_[y->id].holds_integers = holds_integers && is_float(y.type());
         if (!is_verdict(*node, y)) facts_[y->id].layers = layers + (is_layer ? 1 : 0);
       }
     }
@@ -83,6 +98,42 @@ class Tracer {
     for (int i = 0; i < node.outputs.size(); ++i) {
       facts_[node.outputs[i]->id].layers =
           std::max(layers_of(source_of(node, i, 0)), layers_of(source_of(node, i, 1)));
+      facts_[node.outputs[i]->id].holds_integers =
+          holds_integers(source_of(node, i, 0)) || holds_integers(source_of(node, i, 1));
+    }
+  }
+
+  bool holds_integers(Value x) const { return x && facts_[x->id].holds_integers; }
+
+  /// Narrow integers are pixels or sound, and a score times an integer is a score.
+  bool gives_integers(const Node& node) const {
+    const Type source = data_of(node).type();
+    if (node.is(Builtin::Cast) && is_integer(source)) return size_of(source) >= 4;
+    if (looks_up_whole_numbers(node)) return true;
+    if (!any_of(node.inputs, [&](Value x) { return holds_integers(x); })) return false;
+    if (node.has(Trait::kScales))
+      return !any_of(node.inputs, [&](Value x) { return !holds_integers(x) && layers_of(x) > 0; });
+    return commutes_with_rounding(node) || is_arithmetic(node) || is_rounding(node) ||
+           is_any_of(node,
+                     {Builtin::Cast, Builtin::SelectV2, Builtin::FloorDiv, Builtin::FloorMod});
+  }
+
+  /// Such as the class in each row of a detector. What they are joined with may be quantized.
+  void keep_integers_in_outputs() {
+    Vector<Value> found(graph_.arena);
+    const auto take = [&](Value x) {
+      if (x && std::exchange(facts_[x->id].holds_integers, false)) found.push_back(x);
+    };
+    for (const Value y : graph_.main.outputs) take(y);
+    for (int i = 0; i < found.size(); ++i) {
+      const Value y = found[i];
+      const Node& node = *y->producer;
+      if (node.bodies.empty()) {
+        facts_[node.output()->id].has_exact_producer = true;
+        for (const Value x : node.inputs) take(x);
+      } else {
+        for (const int side : {0, 1}) take(source_of(node, index_of(node.outputs, y), side));
+      }
     }
   }
 
@@ -109,7 +160,7 @@ class Tracer {
     }
     const bool rounds =
         is_rounding(node) || is_any_of(node, {Builtin::FloorDiv, Builtin::FloorMod});
-    return rounds || node.is(Builtin::Unique) ? Use::Threshold : Use::None;
+    return rounds || picks_positions(node) || node.is(Builtin::Unique) ? Use::Threshold : Use::None;
   }
 
   /// The casts within GridSample and its like find the neighbours of a point, whose mean hardly

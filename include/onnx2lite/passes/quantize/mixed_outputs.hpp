@@ -3,6 +3,7 @@
 #pragma once
 
 #include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/passes/quantize/exact_values.hpp"
 #include "onnx2lite/passes/quantize/grid_choice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15,49 +16,71 @@ struct Parts {
   double finest = HUGE_VAL;  ///< In the smallest part that is not.
 };
 
-/// A few small numbers are chance, so the lower quartile counts. It reorders `sizes`.
-inline Parts parts_among(Span<double> sizes) {
-  const auto quartile = [](double* first, double* last) {
-    if (first == last) return HUGE_VAL;
-    double* const found = first + (last - first - 1) / 4;
-    std::nth_element(first, found, last);
-    return *found;
-  };
-  double* const end = std::partition(sizes.begin(), sizes.end(), [](double x) { return x > 0; });
-  const double finest = quartile(sizes.begin(), end);
-  std::fill(end, sizes.end(), 0.0);
-  return {quartile(sizes.begin(), sizes.end()), finest};
+/// The size of the smallest part among sorted `sizes`. A few small numbers are chance, so it is the
+/// lower quartile, unless a gap sets `fewest` or more apart from the rest.
+inline double smallest_part(Span<const double> sizes, int fewest) {
+  constexpr double kGap = 8;
+  if (sizes.empty()) return HUGE_VAL;
+  const int quartile = (sizes.size() - 1) / 4;
+  for (int i = fewest - 1; i < quartile; ++i) {
+    if (sizes[i] * kGap < sizes[i + 1]) return sizes[i];
+  }
+  return sizes[quartile];
 }
+
+/// It reorders `sizes`.
+inline Parts parts_among(Span<double> sizes, int fewest = 1) {
+  std::replace_if(
+      sizes.begin(), sizes.end(), [](double x) { return std::isnan(x); }, 0.0);
+  std::sort(sizes.begin(), sizes.end());
+  const auto zeros = static_cast<int>(std::count(sizes.begin(), sizes.end(), 0.0));
+  return {smallest_part(sizes, fewest),
+          smallest_part({sizes.begin() + zeros, sizes.size() - zeros}, fewest)};
+}
+
+/// How far before the outputs a Finder looks.
+enum class Reach : uint8_t {
+  /// Through what hands the parts on or picks among them. It keeps a layer float, too.
+  Near,
+  /// Through all that follows the last layers. Their channels do not count there, since those of
+  /// any feature map differ, and float weights are dear.
+  Far,
+};
 
 class Finder {
  public:
-  Finder(Graph& graph, GridChoice& grids)
+  Finder(Graph& graph, GridChoice& grids, Reach reach)
       : graph_(graph),
         grids_(grids),
+        reach_(reach),
         parts_(graph.arena.array<std::optional<Parts>>(graph.tensor_count)) {
     const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
+    const auto wants = [&](Value y) { return is_wanted[y->id]; };
     for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
     for (int i = graph.main.nodes.size(); i-- > 0;) {
       const Node& node = *graph.main.nodes[i];
-      if (!is_wanted[node.output()->id] || !keeps_parts(node)) continue;
+      if (!any_of(node.outputs, wants) || !looks_through(node)) continue;
       for (const Value x : node.inputs) {
         if (x) is_wanted[x->id] = true;
       }
     }
     for (const Node* node : graph.main.nodes) {
-      const Value y = node->output();
-      if (!is_wanted[y->id] || !grids.range_of(y).is_known()) continue;
+      if (!any_of(node->outputs, wants)) continue;
       const Parts parts = parts_from(*node);
-      const double size = size_of_all(y);
-      parts_[y->id] = {std::min(parts.least, size),
-                       size > 0 ? std::min(parts.finest, size) : HUGE_VAL};
+      for (const Value y : node->outputs) {
+        if (!grids.range_of(y).is_known() && !is_float_cast(*node)) continue;
+        const double size = size_of_all(y);
+        parts_[y->id] = {std::min(parts.least, size),
+                         size > 0 ? std::min(parts.finest, size) : HUGE_VAL};
+      }
     }
   }
 
   /// Whether one scale leaves its smallest part fewer than about 16 steps.
   bool is_mixed(Value x) const {
     const double harmful_ratio = grids_.type() == Type::Int8 ? 16 : 1024;
-    return x && parts_[x->id] && parts_[x->id]->finest * harmful_ratio < size_of_all(x);
+    return x && x.type() == Type::Float32 && parts_[x->id] &&
+           parts_[x->id]->finest * harmful_ratio < size_of_all(x);
   }
 
   /// Keeps the nodes float that mix the parts of `outputs` or hand them on, and the factors and
@@ -68,11 +91,13 @@ class Finder {
     for (const Value y : outputs) readers[y->id] = kOutput;
     for (int i = graph_.main.nodes.size(); i-- > 0;) {
       Node& node = *graph_.main.nodes[i];
-      const Reader reader = readers[node.output()->id];
+      Reader reader = kNone;
+      for (const Value y : node.outputs) reader = std::max(reader, readers[y->id]);
       if (reader == kNone) continue;
-      const bool moves = commutes_with_rounding(node);
+      const bool passes = commutes_with_rounding(node) || is_float_cast(node) || decides(node) ||
+                          (reach_ == Reach::Far && looks_through(node));
       const bool mixes = is_mixed(node.output()) ||
-                         (moves && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
+                         (passes && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
       const bool adjusts_part = reader == kFloat && is_arithmetic(node) &&
                                 any_of(node.inputs, [](Value x) { return x.is_constant(); });
       const bool is_kept = mixes || adjusts_part;
@@ -80,7 +105,8 @@ class Finder {
         node.lacks_integer_form = true;
         node.reason = "an output holds values of very different ranges, which no one scale suits";
       }
-      if (!keeps_parts(node) || (!is_kept && !moves)) continue;
+      if (!looks_through(node) || (!is_kept && !passes)) continue;
+      if (!commutes_with_rounding(node)) reader = kOutput;
       for (const Value x : node.inputs) {
         if (x) readers[x->id] = std::max(readers[x->id], is_kept ? kFloat : reader);
       }
@@ -88,11 +114,26 @@ class Finder {
   }
 
  private:
-  static bool keeps_parts(const Node& node) {
+  static bool is_float_cast(const Node& node) {
+    return node.is(Builtin::Cast) && is_float(node.inputs[0].type()) &&
+           is_float(node.output().type());
+  }
+
+  static bool decides(const Node& node) {
+    return picks_positions(node) || node.output().type() == Type::Bool;
+  }
+
+  bool keeps_parts(const Node& node) const {
     const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
-    return node.output().type() == Type::Float32 &&
-           (commutes_with_rounding(node) || node.is(Builtin::SelectV2) ||
-            (is_arithmetic(node) && !divides_by_data));
+    const bool pools = node.has(Trait::kReduces) || node.has(Trait::kAverages);
+    return is_float(node.output().type()) &&
+           (commutes_with_rounding(node) || node.is(Builtin::SelectV2) || is_float_cast(node) ||
+            (is_arithmetic(node) && !divides_by_data) || (pools && reach_ == Reach::Far));
+  }
+
+  bool looks_through(const Node& node) const {
+    if (reach_ == Reach::Near) return keeps_parts(node) || decides(node);
+    return !weighted(node) && !node.is(Builtin::BatchMatMul) && !is_learned_layer(node);
   }
 
   double size_of_all(Value x) const {
@@ -132,11 +173,14 @@ class Finder {
       largest = std::max(largest, sizes[i]);
     }
     for (double& size : sizes) size = size / largest * size_of_all(node.output());
-    return parts_among(sizes);
+    // Among the many classes of a classifier, one may be dead.
+    constexpr int kChannelsPerPart = 256;
+    return parts_among(sizes, 1 + sizes.size() / kChannelsPerPart);
   }
 
   Parts parts_from(const Node& node) const {
-    if (const std::optional<Weighted> at = weighted(node)) return parts_of_channels(node, *at);
+    const std::optional<Weighted> at = weighted(node);
+    if (at && reach_ == Reach::Near) return parts_of_channels(node, *at);
     Parts all{HUGE_VAL, HUGE_VAL};
     if (!keeps_parts(node)) return all;
     if (is_arithmetic(node)) {
@@ -160,6 +204,7 @@ class Finder {
 
   Graph& graph_;
   GridChoice& grids_;
+  Reach reach_;
   Span<std::optional<Parts>> parts_;  ///< By tensor id, for what an output is put together from.
 };
 
@@ -167,7 +212,8 @@ class Finder {
 
 /// An output that the options want on integers has one scale, whatever it holds.
 inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
-  const mixed_outputs::Finder finder(graph, grids);
+  const mixed_outputs::Finder nearby(graph, grids, mixed_outputs::Reach::Near);
+  const mixed_outputs::Finder distant(graph, grids, mixed_outputs::Reach::Far);
   Vector<Value> float_outputs(graph.arena);
   for (int i = 0; i < graph.main.outputs.size(); ++i) {
     const Value y = graph.main.outputs[i];
@@ -176,7 +222,7 @@ inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
     const bool is_integer_output = asked && is_integer(*asked);
     if (!is_integer_output && !graph.options.integer_only) {
       float_outputs.push_back(y);
-    } else if (finder.is_mixed(y)) {
+    } else if (nearby.is_mixed(y) || distant.is_mixed(y)) {
       warn(graph, WarningCode::MixedRanges,
            {"the output ", Quoted{name}, " holds values of very different ranges, and ",
             is_integer_output ? "--output-type" : "--integer-only",
@@ -184,7 +230,8 @@ inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
             "the SQNR says; use --split-outputs, or drop that flag"});
     }
   }
-  finder.keep_float(float_outputs);
+  nearby.keep_float(float_outputs);
+  distant.keep_float(float_outputs);
 }
 
 ONNX2LITE_DETAIL_END

@@ -70,7 +70,13 @@ struct QuantizeWeights : Pass {
     return largest <= 65504 && (is_bias || largest == 0 || largest >= 0x1p-10);
   }
 
+  static bool looks_up_integers_above(const Node& node, double limit) {
+    return looks_up_whole_numbers(node) && range_of_constant(node.inputs[0]).magnitude() > limit;
+  }
+
   static void halve(Node& node) {
+    constexpr double kLastExactInteger = 2048;
+    if (looks_up_integers_above(node, kLastExactInteger)) return;
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
@@ -90,6 +96,7 @@ struct QuantizeWeights : Pass {
 
   /// An embedding table gets a scale for each row.
   static void shrink_table(Node& node, RoundedWeights& rounded) {
+    if (looks_up_integers_above(node, 1)) return;
     const int axis = node.option(option::kAxis).integer();
     const Value table = node.inputs[0].rank() < 2 ? Value() : rounded.of(node.inputs[0], axis);
     if (!table) return;
