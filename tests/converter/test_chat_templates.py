@@ -156,6 +156,25 @@ def test_tools_and_their_responses_reach_the_template(tmp_path):
     assert ours == rendered_by_jinja(template, MESSAGES + turns, tools=[TOOL])
 
 
+@pytest.mark.parametrize(
+    ("content", "takes_text"),
+    [
+        ("{% for p in m.content %}{{ p['text'] if p['type'] == 'text' }}{% endfor %}", False),
+        (
+            "{% for p in m.content | selectattr('type', 'eq', 'text') %}{{ p.text }}{% endfor %}",
+            False,
+        ),
+        ("{{ ':' if m.content[0].type == 'image' else ': ' }}{{ m.content[0].text }}", False),
+        ("{{ m.content if m.content is string else '[' ~ m.content[0].text ~ ']' }}", True),
+    ],
+)
+def test_a_template_that_reads_only_parts_gets_parts(tmp_path, content, takes_text):
+    template = "{% for m in messages %}{{ m.role }}" + content + "{{ eos_token }}{% endfor %}"
+    parts = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in MESSAGES]
+    expected = rendered_by_jinja(template, MESSAGES if takes_text else parts, **TOKENS)
+    assert rendered(tmp_path, template) == expected
+
+
 def test_a_long_conversation_renders(tmp_path):
     template = "{% for m in messages[1:] %}{{ m.content + eos_token }}{% endfor %}"
     messages = MESSAGES[1:3] * 300 + MESSAGES[3:]

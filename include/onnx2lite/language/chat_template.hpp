@@ -36,6 +36,23 @@ inline constexpr const char* kContentAsText =
     "{% endfor %}"
     "{% set messages = litert_plain.messages %}";
 
+/// The templates of some models for images and text read only lists of parts. They get those if a
+/// trial shows that they lose plain text.
+inline std::string with_parts_if_needed(const std::string& body) {
+  return "{% set litert_trial %}"
+         "{% with messages = [{'role': 'user', 'content': 'litert_words'}] %}" +
+         body +
+         "{% endwith %}{% endset %}"
+         "{% set litert_parts = namespace(messages=[]) %}"
+         "{% for one in messages %}"
+         "{% set litert_parts.messages = (litert_parts.messages + "
+         "[dict(one, content=[{'type': 'text', 'text': one.content}])]) | list %}"
+         "{% endfor %}"
+         "{% set messages = messages if 'litert_words' in litert_trial "
+         "else litert_parts.messages %}" +
+         body;
+}
+
 /// The runtime feeds only what a turn adds to the rendering of those before, and the model has seen
 /// a reply up to its stop token. So a history that ends with a reply is rendered as it will be once
 /// another turn follows, and cut after that token.
@@ -95,8 +112,10 @@ inline std::optional<std::string> adapted(const std::string& text, const Special
     has_stop_token |=
         name != "bos_token" && std::count(tokens.stops.begin(), tokens.stops.end(), token) > 0;
   }
+  const bool reads_parts = mentions("'text'") || mentions("\"text\"") || mentions(".text");
+  const std::string whole = reads_parts ? with_parts_if_needed(*body) : *body;
   return prelude + kNoTools + kContentAsText +
-         (has_stop_token ? ending_at_stop_token(*body, tokens.stops) : *body);
+         (has_stop_token ? ending_at_stop_token(whole, tokens.stops) : whole);
 }
 
 }  // namespace chat_template
