@@ -14,7 +14,8 @@ DYNAMIC, INT4 = ("--quantize", "dynamic"), ("--quantize", "int4")
 
 def four_bit_elements(file):
     tensors = [tensor for graph in file.model.subgraphs for tensor in graph.tensors]
-    return [int(np.prod(tensor.shape)) for tensor in tensors if tensor.type == TensorType.INT4]
+    by_buffer = {tensor.buffer: tensor for tensor in tensors if tensor.type == TensorType.INT4}
+    return [int(np.prod(tensor.shape)) for tensor in by_buffer.values()]
 
 
 def decibels(file, case, feed=None):
@@ -23,7 +24,8 @@ def decibels(file, case, feed=None):
     (expected,) = reference(case, feed).values()
     errors = [next(iter(run_litert(file, feed, x).values())) - expected for x in (False, True)]
     signal = np.sum(expected.astype(float) ** 2)
-    return min(10 * np.log10(signal / np.sum(error.astype(float) ** 2)) for error in errors)
+    noise = max(np.sum(error.astype(float) ** 2) for error in errors)
+    return 10 * np.log10(signal / noise) if noise else np.inf
 
 
 def nbits(scales=None, zeros=None, bits=4, block=32, rows=ROWS, columns=COLUMNS, **attributes):
@@ -142,6 +144,20 @@ def test_accuracy_level_4_errs_no_more_than_rounding_each_block(name):
     (right,), (allowed,) = (reference(exact, {"x": v}).values() for v in (x, rounded))
     right = np.float64(right)
     assert decibels(file, exact) > 10 * np.log10(np.sum(right**2) / np.sum((allowed - right) ** 2))
+
+
+@pytest.mark.parametrize("zeros", [None, "integers"])
+@pytest.mark.parametrize("size", [1e-9, 0.02, 1e9])
+def test_accuracy_level_4_keeps_the_scales(size, zeros):
+    """Scales of 8 bits would give about 56 dB."""
+    scales = SOME_ZERO * f32(size)
+    file = convert(nbits(scales, zeros, accuracy_level=4))
+    assert decibels(file, nbits(scales, zeros), {"x": spiked(3e4)}) > 76
+    assert four_bit_elements(file) == [ROWS * COLUMNS] and not file.warnings
+
+
+def test_scales_that_the_kernel_keeps_need_no_second_product():
+    assert convert(nbits(0.375, accuracy_level=4)).ops["FULLY_CONNECTED"] == 1
 
 
 def test_the_flag_keeps_the_faster_form():

@@ -66,6 +66,7 @@ struct Packing {
   void (*fill)(const Packing&, int64_t first, Span<uint8_t> out) = nullptr;
   Tensor* scales = nullptr;  ///< Float16, one for each block of a row. Null for plain integers.
   int block_size = 0;
+  const Packing* original = nullptr;  ///< One with the same integers, whose bytes this shares.
 };
 
 struct TensorInfo {

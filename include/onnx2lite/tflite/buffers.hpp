@@ -22,6 +22,7 @@ class Buffers {
 
   /// Counts from 1: buffer 0 stays empty.
   int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
+    if (packing && packing->original) packing = packing->original;
     // A float16 table is gathered as int16, and may be the weights of a layer as well.
     if (type == Type::Float16 && constant.stored == type && !constant.scales) {
       Constant& bits = *graph_.arena.make(constant);

@@ -31,6 +31,16 @@ inline int64_t common_block(Value x) {
   return std::gcd(x->constant->block_size(), x.dim(1).number());
 }
 
+/// Keeps what lies after the first 8 bits of a scale within the range of float16.
+inline constexpr double kRestGain = 128;
+
+/// XNNPACK keeps 8 significant bits of a scale. Rounding to those halves the error, and cutting
+/// leaves a rest of the same sign.
+inline float short_scale(float scale, bool cuts) {
+  return float_from_bfloat(cuts ? static_cast<std::uint16_t>(bits_as<uint32_t>(scale) >> 16)
+                                : bfloat_from_float(scale));
+}
+
 /// A matrix as the kernels take it: with positive float16 scales, and without zero points, which
 /// they ignore. It is (weights + the offset of each block) * the factor of each row.
 struct KernelForm {
@@ -41,6 +51,10 @@ struct KernelForm {
   /// The offsets meet the input as it is, and the weights meet it rounded. Large ones cancel most
   /// of the weights, but none of that error.
   bool has_large_offsets = false;
+  /// The same integers under what their scales lack, times kRestGain. Null if that is nothing, or
+  /// may be lost.
+  Value rest_weights = {};
+  Value whole_offsets = {};  ///< With those, the offsets under the whole scales.
 
   int block() const { return weights->packing->block_size; }
 };
@@ -57,8 +71,18 @@ inline float row_factor(const Constant& source, int64_t row) {
              : std::ldexp(1.0F, std::ilogb(largest));
 }
 
+/// The integers of `x` as `packing` has them, under float16 `scales`.
+inline Value packed(Value x, Nibbles packing, const Shape& grid, const Array& scales) {
+  Graph& graph = x.graph();
+  packing.scales = &*constant(graph, {Type::Float16, grid}, *constant_of(graph.arena, scales));
+  const Value weights = new_tensor(graph, *x);
+  weights->constant = x->constant;
+  weights->packing = graph.arena.make(packing);
+  return weights;
+}
+
 /// A negative scale flips the integers: s * q = |s| * (-1 - q) + |s|.
-inline KernelForm kernel_form(Value x) {
+inline KernelForm kernel_form(Value x, bool keeps_scales) {
   constexpr int64_t kLargeOffset = 5;  // In steps of the weights, as a root mean square.
   Graph& graph = x.graph();
   const int block = block_rounding::block_for(common_block(x));
@@ -70,6 +94,10 @@ inline KernelForm kernel_form(Value x) {
   const Span<Recoding> recodings = graph.arena.array<Recoding>(rows.length * blocks.length);
   const Array scales = Array::allocate(graph.arena, Type::Float16, recodings.size());
   const Array offsets = Array::allocate(graph.arena, Type::Float16, recodings.size());
+  const int rests = keeps_scales ? recodings.size() : 0;
+  const Array rest_scales = Array::allocate(graph.arena, Type::Float16, rests);
+  const Array whole_offsets = Array::allocate(graph.arena, Type::Float32, rests);
+  bool has_rest = false;
   const Value factors = tabulate(graph, Type::Float32, {rows.length},
                                  [&](int64_t row) { return row_factor(*source, row); });
   const Array factor_list = elements(factors);
@@ -77,9 +105,8 @@ inline KernelForm kernel_form(Value x) {
   for (int i = 0; i < recodings.size(); ++i) {
     const int64_t at = i / blocks.length * rows.scale_step + i % blocks.length * blocks.scale_step;
     const int32_t zero = source->zero_points ? source->zero_points[at] : 0;
-    // XNNPACK cuts a scale off behind 8 bits. Rounding it to those first halves the error.
-    const double scale = float_from_bfloat(bfloat_from_float(source->scales[at])) /
-                         factor_list.real(i / blocks.length);
+    const double factor = factor_list.real(i / blocks.length);
+    const double scale = short_scale(source->scales[at], keeps_scales) / factor;
     if (!std::isfinite(scale) || std::abs(zero) > 128) return {};
     const int flip = scale < 0 ? 1 : 0;
     const int sign = 1 - 2 * flip;
@@ -93,20 +120,30 @@ inline KernelForm kernel_form(Value x) {
     scales.set_real(i, vanishes ? 1 : std::fabs(scale));
     offsets.set_real(i, steps * std::fabs(scale));
     squared_steps += int64_t{steps} * steps;
+    if (!keeps_scales) continue;
+    const double lacking = std::fabs(source->scales[at] / factor) - scales.real(i);
+    has_rest |= lacking > 0;
+    rest_scales.set_real(
+        i, std::max(short_scale(static_cast<float>(lacking * kRestGain), false), 0x1p-24F));
+    whole_offsets.set_real(i, steps * (scales.real(i) + rest_scales.real(i) / kRestGain));
   }
 
   Nibbles packing(graph.arena, *x->constant, recodings, block);
-  packing.scales = &*constant(graph, {Type::Float16, grid}, *constant_of(graph.arena, scales));
   packing.block_size = block;
-  const Value weights = new_tensor(graph, *x);
-  weights->constant = x->constant;
-  weights->packing = graph.arena.make(packing);
-  return {weights,
-          squared_steps > 0
-              ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, offsets))
-              : Value(),
-          is_all(factors, 1) ? Value() : factors, Value(),
-          squared_steps > kLargeOffset * kLargeOffset * recodings.size()};
+  const auto unless_zero = [&](const Array& numbers) {
+    return squared_steps > 0
+               ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, numbers))
+               : Value();
+  };
+  KernelForm form{packed(x, packing, grid, scales), unless_zero(offsets),
+                  is_all(factors, 1) ? Value() : factors};
+  form.has_large_offsets = squared_steps > kLargeOffset * kLargeOffset * recodings.size();
+  if (has_rest) {
+    packing.original = form.weights->packing;
+    form.rest_weights = packed(x, packing, grid, rest_scales);
+    form.whole_offsets = unless_zero(whole_offsets);
+  }
+  return form;
 }
 
 /// The kernel rounds each row of its input to 255 steps from the least to the largest element, with
@@ -128,6 +165,15 @@ inline Value product_in_two_rows(Value x, Value weights, Value bias) {
   return reshape(reduce_sum(fully_connected(rows, weights, bias ? bias * 0.5 : bias), {0}), result);
 }
 
+/// What the short scales leave out. It is so small that one row of input will do.
+inline Value rest_of_product(Value x, const KernelForm& form) {
+  // XNNPACK's weight cache knows packed weights by their integers and bias, and not by their
+  // scales.
+  const Value own_bias =
+      tabulate(x.graph(), Type::Float32, {form.weights.dim(0)}, [](int64_t) { return FLT_MIN; });
+  return fully_connected(x, form.rest_weights, own_bias) * (1 / kRestGain);
+}
+
 /// Unless it `may_round` its input to 8 bits, it keeps 16.
 inline Value product_with(const Node& node, const KernelForm& form, bool may_round) {
   const Value x = form.column_factors ? node.inputs[0] * form.column_factors : node.inputs[0];
@@ -143,8 +189,10 @@ inline Value product_with(const Node& node, const KernelForm& form, bool may_rou
     const int last = x.rank() - 1;
     const Value blocks =
         reshape(x, x.shape().first(last) + Shape{form.offsets.dim(1), form.block()});
-    y = y + fully_connected(squeeze(reduce_sum(blocks, {last + 1}), {last + 1}), form.offsets);
+    y = y + fully_connected(squeeze(reduce_sum(blocks, {last + 1}), {last + 1}),
+                            form.rest_weights ? form.whole_offsets : form.offsets);
   }
+  if (form.rest_weights) y = y + rest_of_product(x, form);
   if (form.factors) y = bias ? y * form.factors + bias : y * form.factors;
   const Range bounds = bounds_of(node.activation());
   return clamp(y, bounds.low, bounds.high);
@@ -155,7 +203,7 @@ inline Value looked_up(const Node& node, Value table) {
 }
 
 /// For each block of a table, its scale over the one that the kernel's form has. Null if float16
-/// has lost more of one than the rounding to 8 bits did.
+/// has lost more of one than the cut to 8 bits did.
 inline Value scale_corrections(Value table, const KernelForm& form) {
   const Constant& source = *in_blocks(table, form.block());
   const Value scales(form.weights->packing->scales);
@@ -168,7 +216,7 @@ inline Value scale_corrections(Value table, const KernelForm& form) {
                                                 i % blocks * source.walk[1].scale_step]);
     if (scale == 0) return 1.0;
     const double rounded = kept.real(i) * (form.factors ? factors.real(i / blocks) : 1);
-    is_lost |= rounded != float_from_bfloat(bfloat_from_float(scale));
+    is_lost |= rounded != short_scale(scale, true);
     return scale / rounded;
   });
   return is_lost ? Value() : ratios;

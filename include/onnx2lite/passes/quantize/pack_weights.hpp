@@ -47,8 +47,8 @@ class Packer {
     const KernelForm& form = form_of(weights, gain_before(node));
     if (form.weights && !may_round_ && *graph_.advice == 0)
       graph_.advice =
-          "each 4-bit product takes its input in two rows, to be accurate; --quantize dynamic "
-          "takes one, which is faster";
+          "each 4-bit product takes its input in two rows and its scales in two parts, to be "
+          "accurate; --quantize dynamic takes one of each, which is faster";
     return form.weights ? product_with(node, form, may_round_) : Value();
   }
 
@@ -58,7 +58,8 @@ class Packer {
     if (!node.is(Builtin::Gather) || node.option(option::kAxis) != 0 || !is_matrix(table) ||
         !runtime_has(graph_, kEmbeddingLookup, When::Always))
       return {};
-    const bool may_change = !is_kept_float(node) && (forms_[table->id] || !has_few_bits(table));
+    const bool may_change = !is_kept_float(node) && !looks_up_whole_numbers(node) &&
+                            (forms_[table->id] || !has_few_bits(table));
     graph_.precision = Precision::KeptFloat;  // The tables of scales are not to be rounded in turn.
     if (may_change && form_of(table).weights) {
       const Value corrections = may_round_ ? Value() : scale_corrections(table, form_of(table));
@@ -88,8 +89,8 @@ class Packer {
   /// transformer, and its errors lie where the gain is large.
   KernelForm rounded_form(Value x, int block, Value gain) const {
     const Value sizes = is_table_[x->id] ? Value() : column_sizes(x, gain);
-    KernelForm form =
-        kernel_form(rounded_to_four_bits(x, block, sizes, is_table_[x->id] ? gain : Value()));
+    KernelForm form = kernel_form(
+        rounded_to_four_bits(x, block, sizes, is_table_[x->id] ? gain : Value()), false);
     form.column_factors = sizes;
     return form;
   }
@@ -97,7 +98,7 @@ class Packer {
   const KernelForm& form_of(Value x, Value gain = {}) {
     std::optional<KernelForm>& form = forms_[x->id];
     if (form) return *form;
-    if (has_few_bits(x)) return form.emplace(kernel_form(x));
+    if (has_few_bits(x)) return form.emplace(kernel_form(x, !may_round_));
     const Options& options = graph_.options;
     const int block = block_rounding::block_for(x.dim(1).number(), options.block_size);
     const bool rounds =
