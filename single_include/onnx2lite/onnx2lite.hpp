@@ -4013,6 +4013,7 @@ struct Packing {
   void (*fill)(const Packing&, int64_t first, Span<uint8_t> out) = nullptr;
   Tensor* scales = nullptr;  ///< Float16, one for each block of a row. Null for plain integers.
   int block_size = 0;
+  const Packing* original = nullptr;  ///< One with the same integers, whose bytes this shares.
 };
 
 struct TensorInfo {
@@ -18931,7 +18932,7 @@ inline onnx::Model open_model(Graph& graph) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
     if (!graph.options.allow_newer_opset) {
       unsupported(graph, {"opset ", opset.version, " is newer than ", kNewestOpset,
-                          ", the newest known; export for an older one, or pass "
+                          ", the newest known; export for an older one, or pass ",
                           "--allow-newer-opset if its operators have not changed"});
     }
     warn(graph, WarningCode::NewerOpset,
@@ -20542,6 +20543,7 @@ class Buffers {
 
   /// Counts from 1: buffer 0 stays empty.
   int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
+    if (packing && packing->original) packing = packing->original;
     // A float16 table is gathered as int16, and may be the weights of a layer as well.
     if (type == Type::Float16 && constant.stored == type && !constant.scales) {
       Constant& bits = *graph_.arena.make(constant);
@@ -25287,240 +25289,21 @@ class GridChoice {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/mixed_outputs.hpp
-// Outputs that hold values of very different ranges, such as coordinates beside confidences. One
-// scale for all would wipe out the small ones, so the nodes that mix them stay float.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace mixed_outputs {
-
-/// How large the values get in the parts of a tensor.
-struct Parts {
-  double least = 0;          ///< In the smallest part, which may be all zeros.
-  double finest = HUGE_VAL;  ///< In the smallest part that is not.
-};
-
-/// A few small numbers are chance, so the lower quartile counts. It reorders `sizes`.
-inline Parts parts_among(Span<double> sizes) {
-  const auto quartile = [](double* first, double* last) {
-    if (first == last) return HUGE_VAL;
-    double* const found = first + (last - first - 1) / 4;
-    std::nth_element(first, found, last);
-    return *found;
-  };
-  double* const end = std::partition(sizes.begin(), sizes.end(), [](double x) { return x > 0; });
-  const double finest = quartile(sizes.begin(), end);
-  std::fill(end, sizes.end(), 0.0);
-  return {quartile(sizes.begin(), sizes.end()), finest};
-}
-
-class Finder {
- public:
-  Finder(Graph& graph, GridChoice& grids)
-      : graph_(graph),
-        grids_(grids),
-        parts_(graph.arena.array<std::optional<Parts>>(graph.tensor_count)) {
-    const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
-    for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
-    for (int i = graph.main.nodes.size(); i-- > 0;) {
-      const Node& node = *graph.main.nodes[i];
-      if (!is_wanted[node.output()->id] || !keeps_parts(node)) continue;
-      for (const Value x : node.inputs) {
-        if (x) is_wanted[x->id] = true;
-      }
-    }
-    for (const Node* node : graph.main.nodes) {
-      const Value y = node->output();
-      if (!is_wanted[y->id] || !grids.range_of(y).is_known()) continue;
-      const Parts parts = parts_from(*node);
-      const double size = size_of_all(y);
-      parts_[y->id] = {std::min(parts.least, size),
-                       size > 0 ? std::min(parts.finest, size) : HUGE_VAL};
-    }
-  }
-
-  /// Whether one scale leaves its smallest part fewer than about 16 steps.
-  bool is_mixed(Value x) const {
-    const double harmful_ratio = grids_.type() == Type::Int8 ? 16 : 1024;
-    return x && parts_[x->id] && parts_[x->id]->finest * harmful_ratio < size_of_all(x);
-  }
-
-  /// Keeps the nodes float that mix the parts of `outputs` or hand them on, and the factors and
-  /// offsets of each part, which would be rounded for nothing.
-  void keep_float(Span<const Value> outputs) const {
-    enum Reader : uint8_t { kNone, kOutput, kFloat };
-    const Span<Reader> readers = graph_.arena.array<Reader>(graph_.tensor_count);
-    for (const Value y : outputs) readers[y->id] = kOutput;
-    for (int i = graph_.main.nodes.size(); i-- > 0;) {
-      Node& node = *graph_.main.nodes[i];
-      const Reader reader = readers[node.output()->id];
-      if (reader == kNone) continue;
-      const bool moves = commutes_with_rounding(node);
-      const bool mixes = is_mixed(node.output()) ||
-                         (moves && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
-      const bool adjusts_part = reader == kFloat && is_arithmetic(node) &&
-                                any_of(node.inputs, [](Value x) { return x.is_constant(); });
-      const bool is_kept = mixes || adjusts_part;
-      if (is_kept && node.primitive->axes != AxisRule::Transpose) {
-        node.lacks_integer_form = true;
-        node.reason = "an output holds values of very different ranges, which no one scale suits";
-      }
-      if (!keeps_parts(node) || (!is_kept && !moves)) continue;
-      for (const Value x : node.inputs) {
-        if (x) readers[x->id] = std::max(readers[x->id], is_kept ? kFloat : reader);
-      }
-    }
-  }
-
- private:
-  static bool keeps_parts(const Node& node) {
-    const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
-    return node.output().type() == Type::Float32 &&
-           (commutes_with_rounding(node) || node.is(Builtin::SelectV2) ||
-            (is_arithmetic(node) && !divides_by_data));
-  }
-
-  double size_of_all(Value x) const {
-    const Range range = grids_.range_of(x);
-    return range.is_known() ? range.magnitude() : HUGE_VAL;
-  }
-
-  Parts parts_of(Value x, bool is_divisor = false) const {
-    if (!x.is_constant() || x.size().number() > folding::kFreeElements) {
-      if (parts_[x->id]) return *parts_[x->id];
-      const double size = x->constant ? HUGE_VAL : size_of_all(x);
-      return {size, size > 0 ? size : HUGE_VAL};
-    }
-    const Array numbers = elements(x);
-    const Span<double> sizes = graph_.arena.array<double>(numbers.size());
-    for (int i = 0; i < sizes.size(); ++i)
-      sizes[i] = std::fabs(is_divisor ? 1 / numbers.real(i) : numbers.real(i));
-    return parts_among(sizes);
-  }
-
-  /// A factor for each channel may have been folded into a layer.
-  Parts parts_of_channels(const Node& node, const Weighted& at) const {
-    const Value weights = node.inputs[at.weights];
-    const Value bias = node.input(at.bias);
-    const double input = size_of_all(node.inputs[at.data]);
-    if (!weights.is_constant() || (bias && !bias.is_constant()) || !std::isfinite(input))
-      return {HUGE_VAL, HUGE_VAL};
-    const Span<double> sizes = graph_.arena.array<double>(weights.dim(at.channel_axis).number());
-    for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, double weight) {
-      sizes[channel] += weight * weight;
-    });
-    const Array offsets = bias ? elements(bias) : Array();
-    double largest = DBL_MIN;
-    for (int i = 0; i < sizes.size(); ++i) {
-      const double offset = i < offsets.size() ? std::fabs(offsets.real(i)) : 0;
-      sizes[i] = std::sqrt(sizes[i]) * input + offset;
-      largest = std::max(largest, sizes[i]);
-    }
-    for (double& size : sizes) size = size / largest * size_of_all(node.output());
-    return parts_among(sizes);
-  }
-
-  Parts parts_from(const Node& node) const {
-    if (const std::optional<Weighted> at = weighted(node)) return parts_of_channels(node, *at);
-    Parts all{HUGE_VAL, HUGE_VAL};
-    if (!keeps_parts(node)) return all;
-    if (is_arithmetic(node)) {
-      const Parts a = parts_of(node.inputs[0]);
-      const Parts b = parts_of(node.inputs[1], node.is(Builtin::Div));
-      if (node.has(Trait::kScales))
-        return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
-      // A small addend stands alone only where the other has zeros.
-      const double least = a.least + b.least;
-      return {least, least > 0 ? least : std::min(a.finest, b.finest)};
-    }
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      const bool is_bound = node.has(Trait::kSelects) && node.inputs[i].is_constant();
-      if (!carries_data(node, i) || is_bound) continue;
-      const Parts part = parts_of(node.inputs[i]);
-      all = {std::min(all.least, part.least), std::min(all.finest, part.finest)};
-    }
-    if (node.is(Builtin::Pad)) all.least = 0;
-    return all;
-  }
-
-  Graph& graph_;
-  GridChoice& grids_;
-  Span<std::optional<Parts>> parts_;  ///< By tensor id, for what an output is put together from.
-};
-
-}  // namespace mixed_outputs
-
-/// An output that the options want on integers has one scale, whatever it holds.
-inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
-  const mixed_outputs::Finder finder(graph, grids);
-  Vector<Value> float_outputs(graph.arena);
-  for (int i = 0; i < graph.main.outputs.size(); ++i) {
-    const Value y = graph.main.outputs[i];
-    const std::string_view name = graph.output_ports[i].name;
-    const Type* asked = setting_for(graph.options.output_types, name);
-    const bool is_integer_output = asked && is_integer(*asked);
-    if (!is_integer_output && !graph.options.integer_only) {
-      float_outputs.push_back(y);
-    } else if (finder.is_mixed(y)) {
-      warn(graph, WarningCode::MixedRanges,
-           {"the output ", Quoted{name}, " holds values of very different ranges, and ",
-            is_integer_output ? "--output-type" : "--integer-only",
-            " gives them one scale, on which the small ones lose most of their precision, whatever "
-            "the SQNR says; use --split-outputs, or drop that flag"});
-    }
-  }
-  finder.keep_float(float_outputs);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/quantize/calibrate.hpp
-// Gives the tensors the ranges that a Calibration has measured.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Knows the model from running samples. See calibration.hpp.
-class Calibrator : public AnyCalibrator {
- public:
-  Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
-
-  /// Makes the graph ready to be quantized: it may rescale tensors, round weights, and keep nodes
-  /// wide. If the mode needs ranges, it gives them to `grids`.
-  virtual void prepare(Graph& graph, GridChoice& grids) = 0;
-
- protected:
-  ~Calibrator() = default;
-};
-
-namespace fuse_quantized {
-
-/// Gives the inputs and outputs the grids that the interface needs, once the ranges are known.
-inline void settle_edges(Graph& graph, GridChoice& grids) {
-  for (int i = 0; grids.mixes_widths && i < graph.main.inputs.size(); ++i) {
-    const Value x = graph.main.inputs[i];
-    const Type* asked = setting_for(graph.options.input_types, graph.input_ports[i].name);
-    if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
-      grids.pin(x, grids.chosen(x, Type::Int8));
-  }
-  for (const State& state : states_of(graph)) {
-    const Value x = graph.main.inputs[state.input];
-    const Value y = graph.main.outputs[state.output];
-    const Range range = grids.range_of(x).with(grids.range_of(y));
-    if (x.type() != Type::Float32 || !range.is_known()) continue;
-    for (const Value end : {x, y}) grids.pin(end, Grid::covering(graph.arena, range, grids.type()));
-  }
-  keep_mixed_outputs_float(graph, grids);
-}
-
-}  // namespace fuse_quantized
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/passes/quantize/exact_values.hpp
 // Finds the float nodes that an index, a size or a threshold depends on. No mode rounds those.
 
 ONNX2LITE_DETAIL_BEGIN
+
+inline bool picks_positions(const Node& node) {
+  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
+}
+
+/// Whether it reads floats that are ids, counts or positions from a constant.
+inline bool looks_up_whole_numbers(const Node& node) {
+  const Value table = node.input(0);
+  return node.is(Builtin::Gather) && table.is_constant() && table.type() == Type::Float32 &&
+         !table->constant->scales && are_whole_numbers(table);
+}
 
 namespace exact_values {
 
@@ -25528,7 +25311,7 @@ namespace exact_values {
 /// differ in how far they reach into scores, the tensors that come from a learned layer.
 enum class Use : uint8_t {
   None,
-  Threshold,   ///< It is compared with a constant, or rounded. Scores may be quantized.
+  Threshold,   ///< It is ranked, rounded or compared with a constant. Scores may be quantized.
   Comparison,  ///< With another tensor, which may be picked from the same scores: picks stay float.
   Integer,     ///< It is cast to an integer. Factors and offsets after the last layer stay float.
   Index,       ///< That integer is a position or a size. All before it stays float.
@@ -25544,7 +25327,8 @@ class Tracer {
   void run() {
     count_layers(graph_.main);
     for_each_node(graph_.main, [&](const Node& node) { begin_at(node); });
-    for (int i = 0; i < pending_.size(); ++i) follow(pending_[i]);
+    while (!pending_.empty()) follow(pending_.pop_back());
+    keep_integers_in_outputs();
     for_each_node(graph_.main, [&](Node& node) {
       const bool has_floats = is_float(data_of(node).type()) && node.bodies.empty();
       if (has_floats && facts_[node.output()->id].has_exact_producer &&
@@ -25559,6 +25343,7 @@ class Tracer {
     Value loop_result;  ///< For a variable of a loop, what it is after the last round.
     Use use = Use::None;
     bool is_from_layer = false;
+    bool holds_integers = false;      ///< As floats, which may be scaled or joined with others.
     bool has_exact_producer = false;  ///< Kept with the first result of a node.
   };
 
@@ -25582,8 +25367,10 @@ class Tracer {
         if (carries_data(*node, i)) layers = std::max(layers, layers_of(node->inputs[i]));
       }
       const bool is_layer = is_learned_layer(*node);
+      const bool holds_integers = gives_integers(*node);
       for (const Value y : node->outputs) {
         facts_[y->id].is_from_layer = is_layer;
+        facts_[y->id].holds_integers = holds_integers && is_float(y.type());
         if (!is_verdict(*node, y)) facts_[y->id].layers = layers + (is_layer ? 1 : 0);
       }
     }
@@ -25598,6 +25385,42 @@ class Tracer {
     for (int i = 0; i < node.outputs.size(); ++i) {
       facts_[node.outputs[i]->id].layers =
           std::max(layers_of(source_of(node, i, 0)), layers_of(source_of(node, i, 1)));
+      facts_[node.outputs[i]->id].holds_integers =
+          holds_integers(source_of(node, i, 0)) || holds_integers(source_of(node, i, 1));
+    }
+  }
+
+  bool holds_integers(Value x) const { return x && facts_[x->id].holds_integers; }
+
+  /// Narrow integers are pixels or sound, and a score times an integer is a score.
+  bool gives_integers(const Node& node) const {
+    const Type source = data_of(node).type();
+    if (node.is(Builtin::Cast) && is_integer(source)) return size_of(source) >= 4;
+    if (looks_up_whole_numbers(node)) return true;
+    if (!any_of(node.inputs, [&](Value x) { return holds_integers(x); })) return false;
+    if (node.has(Trait::kScales))
+      return !any_of(node.inputs, [&](Value x) { return !holds_integers(x) && layers_of(x) > 0; });
+    return commutes_with_rounding(node) || is_arithmetic(node) || is_rounding(node) ||
+           is_any_of(node,
+                     {Builtin::Cast, Builtin::SelectV2, Builtin::FloorDiv, Builtin::FloorMod});
+  }
+
+  /// Such as the class in each row of a detector. What they are joined with may be quantized.
+  void keep_integers_in_outputs() {
+    Vector<Value> found(graph_.arena);
+    const auto take = [&](Value x) {
+      if (x && std::exchange(facts_[x->id].holds_integers, false)) found.push_back(x);
+    };
+    for (const Value y : graph_.main.outputs) take(y);
+    for (int i = 0; i < found.size(); ++i) {
+      const Value y = found[i];
+      const Node& node = *y->producer;
+      if (node.bodies.empty()) {
+        facts_[node.output()->id].has_exact_producer = true;
+        for (const Value x : node.inputs) take(x);
+      } else {
+        for (const int side : {0, 1}) take(source_of(node, index_of(node.outputs, y), side));
+      }
     }
   }
 
@@ -25624,7 +25447,7 @@ class Tracer {
     }
     const bool rounds =
         is_rounding(node) || is_any_of(node, {Builtin::FloorDiv, Builtin::FloorMod});
-    return rounds || node.is(Builtin::Unique) ? Use::Threshold : Use::None;
+    return rounds || picks_positions(node) || node.is(Builtin::Unique) ? Use::Threshold : Use::None;
   }
 
   /// The casts within GridSample and its like find the neighbours of a point, whose mean hardly
@@ -25697,6 +25520,283 @@ inline void keep_exact_values(Graph& graph) {
   prune_if_changed(graph);
   exact_values::Tracer(graph).run();
 }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/mixed_outputs.hpp
+// Outputs that hold values of very different ranges, such as coordinates beside confidences. One
+// scale for all would wipe out the small ones, so the nodes that mix them stay float.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace mixed_outputs {
+
+/// How large the values get in the parts of a tensor.
+struct Parts {
+  double least = 0;          ///< In the smallest part, which may be all zeros.
+  double finest = HUGE_VAL;  ///< In the smallest part that is not.
+};
+
+/// The size of the smallest part among sorted `sizes`. A few small numbers are chance, so it is the
+/// lower quartile, unless a gap sets `fewest` or more apart from the rest.
+inline double smallest_part(Span<const double> sizes, int fewest) {
+  constexpr double kGap = 8;
+  if (sizes.empty()) return HUGE_VAL;
+  const int quartile = (sizes.size() - 1) / 4;
+  for (int i = fewest - 1; i < quartile; ++i) {
+    if (sizes[i] * kGap < sizes[i + 1]) return sizes[i];
+  }
+  return sizes[quartile];
+}
+
+/// It reorders `sizes`.
+inline Parts parts_among(Span<double> sizes, int fewest = 1) {
+  std::replace_if(
+      sizes.begin(), sizes.end(), [](double x) { return std::isnan(x); }, 0.0);
+  std::sort(sizes.begin(), sizes.end());
+  const auto zeros = static_cast<int>(std::count(sizes.begin(), sizes.end(), 0.0));
+  return {smallest_part(sizes, fewest),
+          smallest_part({sizes.begin() + zeros, sizes.size() - zeros}, fewest)};
+}
+
+/// How far before the outputs a Finder looks.
+enum class Reach : uint8_t {
+  /// Through what hands the parts on or picks among them. It keeps a layer float, too.
+  Near,
+  /// Through all that follows the last layers. Their channels do not count there, since those of
+  /// any feature map differ, and float weights are dear.
+  Far,
+};
+
+class Finder {
+ public:
+  Finder(Graph& graph, GridChoice& grids, Reach reach)
+      : graph_(graph),
+        grids_(grids),
+        reach_(reach),
+        parts_(graph.arena.array<std::optional<Parts>>(graph.tensor_count)) {
+    const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
+    const auto wants = [&](Value y) { return is_wanted[y->id]; };
+    for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
+    for (int i = graph.main.nodes.size(); i-- > 0;) {
+      const Node& node = *graph.main.nodes[i];
+      if (!any_of(node.outputs, wants) || !looks_through(node)) continue;
+      for (const Value x : node.inputs) {
+        if (x) is_wanted[x->id] = true;
+      }
+    }
+    for (const Node* node : graph.main.nodes) {
+      if (!any_of(node->outputs, wants)) continue;
+      const Parts parts = parts_from(*node);
+      for (const Value y : node->outputs) {
+        if (!grids.range_of(y).is_known() && !is_float_cast(*node)) continue;
+        const double size = size_of_all(y);
+        parts_[y->id] = {std::min(parts.least, size),
+                         size > 0 ? std::min(parts.finest, size) : HUGE_VAL};
+      }
+    }
+  }
+
+  /// Whether one scale leaves its smallest part fewer than about 16 steps.
+  bool is_mixed(Value x) const {
+    const double harmful_ratio = grids_.type() == Type::Int8 ? 16 : 1024;
+    return x && x.type() == Type::Float32 && parts_[x->id] &&
+           parts_[x->id]->finest * harmful_ratio < size_of_all(x);
+  }
+
+  /// Keeps the nodes float that mix the parts of `outputs` or hand them on, and the factors and
+  /// offsets of each part, which would be rounded for nothing.
+  void keep_float(Span<const Value> outputs) const {
+    enum Reader : uint8_t { kNone, kOutput, kFloat };
+    const Span<Reader> readers = graph_.arena.array<Reader>(graph_.tensor_count);
+    for (const Value y : outputs) readers[y->id] = kOutput;
+    for (int i = graph_.main.nodes.size(); i-- > 0;) {
+      Node& node = *graph_.main.nodes[i];
+      Reader reader = kNone;
+      for (const Value y : node.outputs) reader = std::max(reader, readers[y->id]);
+      if (reader == kNone) continue;
+      const bool passes = commutes_with_rounding(node) || is_float_cast(node) || decides(node) ||
+                          (reach_ == Reach::Far && looks_through(node));
+      const bool mixes = is_mixed(node.output()) ||
+                         (passes && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
+      const bool adjusts_part = reader == kFloat && is_arithmetic(node) &&
+                                any_of(node.inputs, [](Value x) { return x.is_constant(); });
+      const bool is_kept = mixes || adjusts_part;
+      if (is_kept && node.primitive->axes != AxisRule::Transpose) {
+        node.lacks_integer_form = true;
+        node.reason = "an output holds values of very different ranges, which no one scale suits";
+      }
+      if (!looks_through(node) || (!is_kept && !passes)) continue;
+      if (!commutes_with_rounding(node)) reader = kOutput;
+      for (const Value x : node.inputs) {
+        if (x) readers[x->id] = std::max(readers[x->id], is_kept ? kFloat : reader);
+      }
+    }
+  }
+
+ private:
+  static bool is_float_cast(const Node& node) {
+    return node.is(Builtin::Cast) && is_float(node.inputs[0].type()) &&
+           is_float(node.output().type());
+  }
+
+  static bool decides(const Node& node) {
+    return picks_positions(node) || node.output().type() == Type::Bool;
+  }
+
+  bool keeps_parts(const Node& node) const {
+    const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
+    const bool pools = node.has(Trait::kReduces) || node.has(Trait::kAverages);
+    return is_float(node.output().type()) &&
+           (commutes_with_rounding(node) || node.is(Builtin::SelectV2) || is_float_cast(node) ||
+            (is_arithmetic(node) && !divides_by_data) || (pools && reach_ == Reach::Far));
+  }
+
+  bool looks_through(const Node& node) const {
+    if (reach_ == Reach::Near) return keeps_parts(node) || decides(node);
+    return !weighted(node) && !node.is(Builtin::BatchMatMul) && !is_learned_layer(node);
+  }
+
+  double size_of_all(Value x) const {
+    const Range range = grids_.range_of(x);
+    return range.is_known() ? range.magnitude() : HUGE_VAL;
+  }
+
+  Parts parts_of(Value x, bool is_divisor = false) const {
+    if (!x.is_constant() || x.size().number() > folding::kFreeElements) {
+      if (parts_[x->id]) return *parts_[x->id];
+      const double size = x->constant ? HUGE_VAL : size_of_all(x);
+      return {size, size > 0 ? size : HUGE_VAL};
+    }
+    const Array numbers = elements(x);
+    const Span<double> sizes = graph_.arena.array<double>(numbers.size());
+    for (int i = 0; i < sizes.size(); ++i)
+      sizes[i] = std::fabs(is_divisor ? 1 / numbers.real(i) : numbers.real(i));
+    return parts_among(sizes);
+  }
+
+  /// A factor for each channel may have been folded into a layer.
+  Parts parts_of_channels(const Node& node, const Weighted& at) const {
+    const Value weights = node.inputs[at.weights];
+    const Value bias = node.input(at.bias);
+    const double input = size_of_all(node.inputs[at.data]);
+    if (!weights.is_constant() || (bias && !bias.is_constant()) || !std::isfinite(input))
+      return {HUGE_VAL, HUGE_VAL};
+    const Span<double> sizes = graph_.arena.array<double>(weights.dim(at.channel_axis).number());
+    for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, double weight) {
+      sizes[channel] += weight * weight;
+    });
+    const Array offsets = bias ? elements(bias) : Array();
+    double largest = DBL_MIN;
+    for (int i = 0; i < sizes.size(); ++i) {
+      const double offset = i < offsets.size() ? std::fabs(offsets.real(i)) : 0;
+      sizes[i] = std::sqrt(sizes[i]) * input + offset;
+      largest = std::max(largest, sizes[i]);
+    }
+    for (double& size : sizes) size = size / largest * size_of_all(node.output());
+    // Among the many classes of a classifier, one may be dead.
+    constexpr int kChannelsPerPart = 256;
+    return parts_among(sizes, 1 + sizes.size() / kChannelsPerPart);
+  }
+
+  Parts parts_from(const Node& node) const {
+    const std::optional<Weighted> at = weighted(node);
+    if (at && reach_ == Reach::Near) return parts_of_channels(node, *at);
+    Parts all{HUGE_VAL, HUGE_VAL};
+    if (!keeps_parts(node)) return all;
+    if (is_arithmetic(node)) {
+      const Parts a = parts_of(node.inputs[0]);
+      const Parts b = parts_of(node.inputs[1], node.is(Builtin::Div));
+      if (node.has(Trait::kScales))
+        return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
+      // A small addend stands alone only where the other has zeros.
+      const double least = a.least + b.least;
+      return {least, least > 0 ? least : std::min(a.finest, b.finest)};
+    }
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      const bool is_bound = node.has(Trait::kSelects) && node.inputs[i].is_constant();
+      if (!carries_data(node, i) || is_bound) continue;
+      const Parts part = parts_of(node.inputs[i]);
+      all = {std::min(all.least, part.least), std::min(all.finest, part.finest)};
+    }
+    if (node.is(Builtin::Pad)) all.least = 0;
+    return all;
+  }
+
+  Graph& graph_;
+  GridChoice& grids_;
+  Reach reach_;
+  Span<std::optional<Parts>> parts_;  ///< By tensor id, for what an output is put together from.
+};
+
+}  // namespace mixed_outputs
+
+/// An output that the options want on integers has one scale, whatever it holds.
+inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
+  const mixed_outputs::Finder nearby(graph, grids, mixed_outputs::Reach::Near);
+  const mixed_outputs::Finder distant(graph, grids, mixed_outputs::Reach::Far);
+  Vector<Value> float_outputs(graph.arena);
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    const Value y = graph.main.outputs[i];
+    const std::string_view name = graph.output_ports[i].name;
+    const Type* asked = setting_for(graph.options.output_types, name);
+    const bool is_integer_output = asked && is_integer(*asked);
+    if (!is_integer_output && !graph.options.integer_only) {
+      float_outputs.push_back(y);
+    } else if (nearby.is_mixed(y) || distant.is_mixed(y)) {
+      warn(
+          graph, WarningCode::MixedRanges,
+          {"the output ", Quoted{name}, " holds values of very different ranges, and ",
+           is_integer_output ? "--output-type" : "--integer-only",
+           " gives them one scale, on which the small ones lose most of their precision, whatever ",
+           "the SQNR says; use --split-outputs, or drop that flag"});
+    }
+  }
+  nearby.keep_float(float_outputs);
+  distant.keep_float(float_outputs);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/calibrate.hpp
+// Gives the tensors the ranges that a Calibration has measured.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Knows the model from running samples. See calibration.hpp.
+class Calibrator : public AnyCalibrator {
+ public:
+  Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
+
+  /// Makes the graph ready to be quantized: it may rescale tensors, round weights, and keep nodes
+  /// wide. If the mode needs ranges, it gives them to `grids`.
+  virtual void prepare(Graph& graph, GridChoice& grids) = 0;
+
+ protected:
+  ~Calibrator() = default;
+};
+
+namespace fuse_quantized {
+
+/// Gives the inputs and outputs the grids that the interface needs, once the ranges are known.
+inline void settle_edges(Graph& graph, GridChoice& grids) {
+  for (int i = 0; grids.mixes_widths && i < graph.main.inputs.size(); ++i) {
+    const Value x = graph.main.inputs[i];
+    const Type* asked = setting_for(graph.options.input_types, graph.input_ports[i].name);
+    if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
+      grids.pin(x, grids.chosen(x, Type::Int8));
+  }
+  for (const State& state : states_of(graph)) {
+    const Value x = graph.main.inputs[state.input];
+    const Value y = graph.main.outputs[state.output];
+    const Range range = grids.range_of(x).with(grids.range_of(y));
+    if (x.type() != Type::Float32 || !range.is_known()) continue;
+    for (const Value end : {x, y}) grids.pin(end, Grid::covering(graph.arena, range, grids.type()));
+  }
+  keep_mixed_outputs_float(graph, grids);
+}
+
+}  // namespace fuse_quantized
 
 ONNX2LITE_DETAIL_END
 
@@ -31242,6 +31342,16 @@ inline int64_t common_block(Value x) {
   return std::gcd(x->constant->block_size(), x.dim(1).number());
 }
 
+/// Keeps what lies after the first 8 bits of a scale within the range of float16.
+inline constexpr double kRestGain = 128;
+
+/// XNNPACK keeps 8 significant bits of a scale. Rounding to those halves the error, and cutting
+/// leaves a rest of the same sign.
+inline float short_scale(float scale, bool cuts) {
+  return float_from_bfloat(cuts ? static_cast<std::uint16_t>(bits_as<uint32_t>(scale) >> 16)
+                                : bfloat_from_float(scale));
+}
+
 /// A matrix as the kernels take it: with positive float16 scales, and without zero points, which
 /// they ignore. It is (weights + the offset of each block) * the factor of each row.
 struct KernelForm {
@@ -31252,6 +31362,10 @@ struct KernelForm {
   /// The offsets meet the input as it is, and the weights meet it rounded. Large ones cancel most
   /// of the weights, but none of that error.
   bool has_large_offsets = false;
+  /// The same integers under what their scales lack, times kRestGain. Null if that is nothing, or
+  /// may be lost.
+  Value rest_weights = {};
+  Value whole_offsets = {};  ///< With those, the offsets under the whole scales.
 
   int block() const { return weights->packing->block_size; }
 };
@@ -31268,8 +31382,18 @@ inline float row_factor(const Constant& source, int64_t row) {
              : std::ldexp(1.0F, std::ilogb(largest));
 }
 
+/// The integers of `x` as `packing` has them, under float16 `scales`.
+inline Value packed(Value x, Nibbles packing, const Shape& grid, const Array& scales) {
+  Graph& graph = x.graph();
+  packing.scales = &*constant(graph, {Type::Float16, grid}, *constant_of(graph.arena, scales));
+  const Value weights = new_tensor(graph, *x);
+  weights->constant = x->constant;
+  weights->packing = graph.arena.make(packing);
+  return weights;
+}
+
 /// A negative scale flips the integers: s * q = |s| * (-1 - q) + |s|.
-inline KernelForm kernel_form(Value x) {
+inline KernelForm kernel_form(Value x, bool keeps_scales) {
   constexpr int64_t kLargeOffset = 5;  // In steps of the weights, as a root mean square.
   Graph& graph = x.graph();
   const int block = block_rounding::block_for(common_block(x));
@@ -31281,6 +31405,10 @@ inline KernelForm kernel_form(Value x) {
   const Span<Recoding> recodings = graph.arena.array<Recoding>(rows.length * blocks.length);
   const Array scales = Array::allocate(graph.arena, Type::Float16, recodings.size());
   const Array offsets = Array::allocate(graph.arena, Type::Float16, recodings.size());
+  const int rests = keeps_scales ? recodings.size() : 0;
+  const Array rest_scales = Array::allocate(graph.arena, Type::Float16, rests);
+  const Array whole_offsets = Array::allocate(graph.arena, Type::Float32, rests);
+  bool has_rest = false;
   const Value factors = tabulate(graph, Type::Float32, {rows.length},
                                  [&](int64_t row) { return row_factor(*source, row); });
   const Array factor_list = elements(factors);
@@ -31288,9 +31416,8 @@ inline KernelForm kernel_form(Value x) {
   for (int i = 0; i < recodings.size(); ++i) {
     const int64_t at = i / blocks.length * rows.scale_step + i % blocks.length * blocks.scale_step;
     const int32_t zero = source->zero_points ? source->zero_points[at] : 0;
-    // XNNPACK cuts a scale off behind 8 bits. Rounding it to those first halves the error.
-    const double scale = float_from_bfloat(bfloat_from_float(source->scales[at])) /
-                         factor_list.real(i / blocks.length);
+    const double factor = factor_list.real(i / blocks.length);
+    const double scale = short_scale(source->scales[at], keeps_scales) / factor;
     if (!std::isfinite(scale) || std::abs(zero) > 128) return {};
     const int flip = scale < 0 ? 1 : 0;
     const int sign = 1 - 2 * flip;
@@ -31304,20 +31431,30 @@ inline KernelForm kernel_form(Value x) {
     scales.set_real(i, vanishes ? 1 : std::fabs(scale));
     offsets.set_real(i, steps * std::fabs(scale));
     squared_steps += int64_t{steps} * steps;
+    if (!keeps_scales) continue;
+    const double lacking = std::fabs(source->scales[at] / factor) - scales.real(i);
+    has_rest |= lacking > 0;
+    rest_scales.set_real(
+        i, std::max(short_scale(static_cast<float>(lacking * kRestGain), false), 0x1p-24F));
+    whole_offsets.set_real(i, steps * (scales.real(i) + rest_scales.real(i) / kRestGain));
   }
 
   Nibbles packing(graph.arena, *x->constant, recodings, block);
-  packing.scales = &*constant(graph, {Type::Float16, grid}, *constant_of(graph.arena, scales));
   packing.block_size = block;
-  const Value weights = new_tensor(graph, *x);
-  weights->constant = x->constant;
-  weights->packing = graph.arena.make(packing);
-  return {weights,
-          squared_steps > 0
-              ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, offsets))
-              : Value(),
-          is_all(factors, 1) ? Value() : factors, Value(),
-          squared_steps > kLargeOffset * kLargeOffset * recodings.size()};
+  const auto unless_zero = [&](const Array& numbers) {
+    return squared_steps > 0
+               ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, numbers))
+               : Value();
+  };
+  KernelForm form{packed(x, packing, grid, scales), unless_zero(offsets),
+                  is_all(factors, 1) ? Value() : factors};
+  form.has_large_offsets = squared_steps > kLargeOffset * kLargeOffset * recodings.size();
+  if (has_rest) {
+    packing.original = form.weights->packing;
+    form.rest_weights = packed(x, packing, grid, rest_scales);
+    form.whole_offsets = unless_zero(whole_offsets);
+  }
+  return form;
 }
 
 /// The kernel rounds each row of its input to 255 steps from the least to the largest element, with
@@ -31339,6 +31476,15 @@ inline Value product_in_two_rows(Value x, Value weights, Value bias) {
   return reshape(reduce_sum(fully_connected(rows, weights, bias ? bias * 0.5 : bias), {0}), result);
 }
 
+/// What the short scales leave out. It is so small that one row of input will do.
+inline Value rest_of_product(Value x, const KernelForm& form) {
+  // XNNPACK's weight cache knows packed weights by their integers and bias, and not by their
+  // scales.
+  const Value own_bias =
+      tabulate(x.graph(), Type::Float32, {form.weights.dim(0)}, [](int64_t) { return FLT_MIN; });
+  return fully_connected(x, form.rest_weights, own_bias) * (1 / kRestGain);
+}
+
 /// Unless it `may_round` its input to 8 bits, it keeps 16.
 inline Value product_with(const Node& node, const KernelForm& form, bool may_round) {
   const Value x = form.column_factors ? node.inputs[0] * form.column_factors : node.inputs[0];
@@ -31354,8 +31500,10 @@ inline Value product_with(const Node& node, const KernelForm& form, bool may_rou
     const int last = x.rank() - 1;
     const Value blocks =
         reshape(x, x.shape().first(last) + Shape{form.offsets.dim(1), form.block()});
-    y = y + fully_connected(squeeze(reduce_sum(blocks, {last + 1}), {last + 1}), form.offsets);
+    y = y + fully_connected(squeeze(reduce_sum(blocks, {last + 1}), {last + 1}),
+                            form.rest_weights ? form.whole_offsets : form.offsets);
   }
+  if (form.rest_weights) y = y + rest_of_product(x, form);
   if (form.factors) y = bias ? y * form.factors + bias : y * form.factors;
   const Range bounds = bounds_of(node.activation());
   return clamp(y, bounds.low, bounds.high);
@@ -31366,7 +31514,7 @@ inline Value looked_up(const Node& node, Value table) {
 }
 
 /// For each block of a table, its scale over the one that the kernel's form has. Null if float16
-/// has lost more of one than the rounding to 8 bits did.
+/// has lost more of one than the cut to 8 bits did.
 inline Value scale_corrections(Value table, const KernelForm& form) {
   const Constant& source = *in_blocks(table, form.block());
   const Value scales(form.weights->packing->scales);
@@ -31379,7 +31527,7 @@ inline Value scale_corrections(Value table, const KernelForm& form) {
                                                 i % blocks * source.walk[1].scale_step]);
     if (scale == 0) return 1.0;
     const double rounded = kept.real(i) * (form.factors ? factors.real(i / blocks) : 1);
-    is_lost |= rounded != float_from_bfloat(bfloat_from_float(scale));
+    is_lost |= rounded != short_scale(scale, true);
     return scale / rounded;
   });
   return is_lost ? Value() : ratios;
@@ -31563,7 +31711,13 @@ struct QuantizeWeights : Pass {
     return largest <= 65504 && (is_bias || largest == 0 || largest >= 0x1p-10);
   }
 
+  static bool looks_up_integers_above(const Node& node, double limit) {
+    return looks_up_whole_numbers(node) && range_of_constant(node.inputs[0]).magnitude() > limit;
+  }
+
   static void halve(Node& node) {
+    constexpr double kLastExactInteger = 2048;
+    if (looks_up_integers_above(node, kLastExactInteger)) return;
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
@@ -31583,6 +31737,7 @@ struct QuantizeWeights : Pass {
 
   /// An embedding table gets a scale for each row.
   static void shrink_table(Node& node, RoundedWeights& rounded) {
+    if (looks_up_integers_above(node, 1)) return;
     const int axis = node.option(option::kAxis).integer();
     const Value table = node.inputs[0].rank() < 2 ? Value() : rounded.of(node.inputs[0], axis);
     if (!table) return;
@@ -31677,8 +31832,8 @@ class Packer {
     const KernelForm& form = form_of(weights, gain_before(node));
     if (form.weights && !may_round_ && *graph_.advice == 0)
       graph_.advice =
-          "each 4-bit product takes its input in two rows, to be accurate; --quantize dynamic "
-          "takes one, which is faster";
+          "each 4-bit product takes its input in two rows and its scales in two parts, to be "
+          "accurate; --quantize dynamic takes one of each, which is faster";
     return form.weights ? product_with(node, form, may_round_) : Value();
   }
 
@@ -31688,7 +31843,8 @@ class Packer {
     if (!node.is(Builtin::Gather) || node.option(option::kAxis) != 0 || !is_matrix(table) ||
         !runtime_has(graph_, kEmbeddingLookup, When::Always))
       return {};
-    const bool may_change = !is_kept_float(node) && (forms_[table->id] || !has_few_bits(table));
+    const bool may_change = !is_kept_float(node) && !looks_up_whole_numbers(node) &&
+                            (forms_[table->id] || !has_few_bits(table));
     graph_.precision = Precision::KeptFloat;  // The tables of scales are not to be rounded in turn.
     if (may_change && form_of(table).weights) {
       const Value corrections = may_round_ ? Value() : scale_corrections(table, form_of(table));
@@ -31718,8 +31874,8 @@ class Packer {
   /// transformer, and its errors lie where the gain is large.
   KernelForm rounded_form(Value x, int block, Value gain) const {
     const Value sizes = is_table_[x->id] ? Value() : column_sizes(x, gain);
-    KernelForm form =
-        kernel_form(rounded_to_four_bits(x, block, sizes, is_table_[x->id] ? gain : Value()));
+    KernelForm form = kernel_form(
+        rounded_to_four_bits(x, block, sizes, is_table_[x->id] ? gain : Value()), false);
     form.column_factors = sizes;
     return form;
   }
@@ -31727,7 +31883,7 @@ class Packer {
   const KernelForm& form_of(Value x, Value gain = {}) {
     std::optional<KernelForm>& form = forms_[x->id];
     if (form) return *form;
-    if (has_few_bits(x)) return form.emplace(kernel_form(x));
+    if (has_few_bits(x)) return form.emplace(kernel_form(x, !may_round_));
     const Options& options = graph_.options;
     const int block = block_rounding::block_for(x.dim(1).number(), options.block_size);
     const bool rounds =
@@ -35486,6 +35642,78 @@ inline void widen_islands(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/idle_masks.hpp
+// Masks that hide nothing in the samples. No range was seen for what they do once they hide.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// A score that lies this far below the best of its lane gets no weight in a softmax.
+inline constexpr float kWeightless = 12;
+
+namespace idle_masks {
+
+/// A layer or a rectifier that gives zeros alone is dead, and no mask.
+inline bool is_all_zeros(Value x, Range seen) {
+  const Node* node = x->producer;
+  const bool is_dead =
+      node && (weighted(*node) || is_activation(*node) || node->activation() != Activation::None);
+  return !is_dead && seen.is_known() && seen.magnitude() == 0;
+}
+
+/// Whether it is a choice of a constant that lies far outside of what was `seen` of the result.
+inline bool has_unseen_filler(const Node& node, Range seen) {
+  if (!node.is(Builtin::SelectV2) || !seen.is_known()) return false;
+  // The statistics of scores end where those get no weight, so these may have met it. MaskBounds
+  // makes room for it on their grid.
+  const Node* reader = node.output()->reader;
+  if (reader && reader->is(Builtin::Softmax) && seen.high - seen.low >= kWeightless) return false;
+  return any_of(node.inputs, [&](Value x) {
+    return x.is_constant() && x.type() == Type::Float32 &&
+           std::fabs(uniform_number(x).value_or(0)) > 2 * seen.magnitude();
+  });
+}
+
+/// Whether an operand that leaves its range takes the result out of its own.
+inline bool hands_on(const Node& node) {
+  return is_arithmetic(node) || only_selects(node) || node.is(Builtin::SelectV2);
+}
+
+}  // namespace idle_masks
+
+/// Keeps such a mask float, from where it is made up to the first node that levels it, such as a
+/// softmax. `extremes` go by tensor id.
+inline void keep_idle_masks_float(Graph& graph, Span<const Range> extremes) {
+  const Span<bool> is_idle = graph.arena.array<bool>(graph.tensor_count);
+  const auto seen = [&](Value x) { return x->id < extremes.size() ? extremes[x->id] : Range(); };
+  for (const Value x : graph.main.inputs)
+    is_idle[x->id] = x.type() == Type::Float32 && idle_masks::is_all_zeros(x, seen(x));
+  Vector<Node*> nodes(graph.arena);
+  const Node* softmax = nullptr;
+  for_each_node(graph.main, [&](Node& node) {
+    const Value y = node.output();
+    if (y.type() != Type::Float32 || weighted(node) || !node.bodies.empty()) return;
+    const bool reads = any_of(node.inputs, [&](Value x) { return x && is_idle[x->id]; });
+    const bool makes =
+        idle_masks::is_all_zeros(y, seen(y)) || idle_masks::has_unseen_filler(node, seen(y));
+    if (reads || makes) nodes.push_back(&node);
+    if (reads && node.is(Builtin::Softmax)) softmax = &node;
+    is_idle[y->id] = makes || (reads && idle_masks::hands_on(node));
+  });
+  if (softmax && graph.options.integer_only)
+    refuse(graph.arena, ErrorCode::InvalidOption,
+           {"the mask before the softmax ", Quoted{softmax->origin ? softmax->origin->name : ""},
+            " hides nothing in any sample, so its range is unknown; add samples in which it does, ",
+            "or drop --integer-only"});
+  if (!softmax && !may_keep_floats(graph)) return;
+  for (Node* node : nodes) {
+    if (stays_float(*node) || node->primitive->axes == AxisRule::Transpose) continue;
+    node->lacks_integer_form = true;
+    node->reason = "it applies a mask that hides nothing in the samples";
+  }
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration/masks.hpp
 // Keeps a mask from taking the range of the scores before a softmax.
 
@@ -35493,7 +35721,6 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Raises the scores that lie so far below the best of their lane that they get no weight.
 inline Array scores_that_count(Arena& arena, const Array& scores, int64_t length) {
-  constexpr float kWeightless = 12;
   const float* x = interpreter::aligned_floats(arena, scores);
   const Array result = Array::allocate(arena, Type::Float32, scores.size());
   for (int64_t first = 0; first < scores.size(); first += length) {
@@ -35548,11 +35775,27 @@ class MaskBounds {
     if (is_known(x)) floors_[x->id] = -HUGE_VAL;
   }
 
+  /// Whether a filler that the samples may never have chosen would saturate at a score that counts.
+  /// One that they chose has taken the result below all the scores.
+  bool may_hide_unseen(Value x, Range range) const {
+    const Node* choice = x.made_by(Builtin::SelectV2);
+    if (!choice || !is_known(x) || choice->inputs[0]->constant) return false;
+    const bool fills_first = choice->inputs[1].is_constant();
+    const Value filler = choice->inputs[fills_first ? 1 : 2];
+    const Value scores = choice->inputs[fills_first ? 2 : 1];
+    return is_known(scores) && uniform_number(filler).value_or(range.low) < range.low &&
+           extremes_[x->id].low >= extremes_[scores->id].low;
+  }
+
   void begin_at(Node& softmax) const {
     // A step of the grid would be more than half a unit. Lanes that are wholly masked do this.
     constexpr double kTooWide = 128;
     const Value x = softmax.inputs[0];
-    const Range range = grids_.range_of(x);
+    Range range = grids_.range_of(x);
+    if (range.is_known() && may_hide_unseen(x, range)) {
+      range.low -= kWeightless;
+      grids_.set_range(x, range);
+    }
     const bool is_fine = range.is_known() && range.high - range.low <= kTooWide;
     if (is_known(x)) floors_[x->id] = is_fine ? range.low : -HUGE_VAL;
     if (is_fine || grids_.type() != Type::Int8 || !may_keep_floats(softmax.graph())) return;
@@ -36892,6 +37135,7 @@ class Preparation {
   /// Settles which nodes stay float before any is chosen by name, and gives the regions then left.
   Span<Region*> regions() {
     keep_offsets_float(graph_, extremes_);
+    keep_idle_masks_float(graph_, extremes_);
     for_each_node(graph_.main, [&](Node& node) {
       if (knowledge_.recipe.widens_attention && may_keep_floats(graph_) && is_attention(node))
         keep_float(node);
@@ -39582,6 +39826,23 @@ inline constexpr const char* kContentAsText =
     "{% endfor %}"
     "{% set messages = litert_plain.messages %}";
 
+/// The templates of some models for images and text read only lists of parts. They get those if a
+/// trial shows that they lose plain text.
+inline std::string with_parts_if_needed(const std::string& body) {
+  return "{% set litert_trial %}"
+         "{% with messages = [{'role': 'user', 'content': 'litert_words'}] %}" +
+         body +
+         "{% endwith %}{% endset %}"
+         "{% set litert_parts = namespace(messages=[]) %}"
+         "{% for one in messages %}"
+         "{% set litert_parts.messages = (litert_parts.messages + "
+         "[dict(one, content=[{'type': 'text', 'text': one.content}])]) | list %}"
+         "{% endfor %}"
+         "{% set messages = messages if 'litert_words' in litert_trial "
+         "else litert_parts.messages %}" +
+         body;
+}
+
 /// The runtime feeds only what a turn adds to the rendering of those before, and the model has seen
 /// a reply up to its stop token. So a history that ends with a reply is rendered as it will be once
 /// another turn follows, and cut after that token.
@@ -39641,8 +39902,10 @@ inline std::optional<std::string> adapted(const std::string& text, const Special
     has_stop_token |=
         name != "bos_token" && std::count(tokens.stops.begin(), tokens.stops.end(), token) > 0;
   }
+  const bool reads_parts = mentions("'text'") || mentions("\"text\"") || mentions(".text");
+  const std::string whole = reads_parts ? with_parts_if_needed(*body) : *body;
   return prelude + kNoTools + kContentAsText +
-         (has_stop_token ? ending_at_stop_token(*body, tokens.stops) : *body);
+         (has_stop_token ? ending_at_stop_token(whole, tokens.stops) : whole);
 }
 
 }  // namespace chat_template

@@ -60,7 +60,7 @@ inline void keep_idle_masks_float(Graph& graph, Span<const Range> extremes) {
   if (softmax && graph.options.integer_only)
     refuse(graph.arena, ErrorCode::InvalidOption,
            {"the mask before the softmax ", Quoted{softmax->origin ? softmax->origin->name : ""},
-            " hides nothing in any sample, so its range is unknown; add samples in which it does, "
+            " hides nothing in any sample, so its range is unknown; add samples in which it does, ",
             "or drop --integer-only"});
   if (!softmax && !may_keep_floats(graph)) return;
   for (Node* node : nodes) {

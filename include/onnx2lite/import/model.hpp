@@ -235,7 +235,7 @@ inline onnx::Model open_model(Graph& graph) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
     if (!graph.options.allow_newer_opset) {
       unsupported(graph, {"opset ", opset.version, " is newer than ", kNewestOpset,
-                          ", the newest known; export for an older one, or pass "
+                          ", the newest known; export for an older one, or pass ",
                           "--allow-newer-opset if its operators have not changed"});
     }
     warn(graph, WarningCode::NewerOpset,

@@ -40,7 +40,7 @@ class Tracer {
   void run() {
     count_layers(graph_.main);
     for_each_node(graph_.main, [&](const Node& node) { begin_at(node); });
-    for (int i = 0; i < pending_.size(); ++i) follow(pending_[i]);
+    while (!pending_.empty()) follow(pending_.pop_back());
     keep_integers_in_outputs();
     for_each_node(graph_.main, [&](Node& node) {
       const bool has_floats = is_float(data_of(node).type()) && node.bodies.empty();

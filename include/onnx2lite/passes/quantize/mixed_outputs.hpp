@@ -223,11 +223,12 @@ inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
     if (!is_integer_output && !graph.options.integer_only) {
       float_outputs.push_back(y);
     } else if (nearby.is_mixed(y) || distant.is_mixed(y)) {
-      warn(graph, WarningCode::MixedRanges,
-           {"the output ", Quoted{name}, " holds values of very different ranges, and ",
-            is_integer_output ? "--output-type" : "--integer-only",
-            " gives them one scale, on which the small ones lose most of their precision, whatever "
-            "the SQNR says; use --split-outputs, or drop that flag"});
+      warn(
+          graph, WarningCode::MixedRanges,
+          {"the output ", Quoted{name}, " holds values of very different ranges, and ",
+           is_integer_output ? "--output-type" : "--integer-only",
+           " gives them one scale, on which the small ones lose most of their precision, whatever ",
+           "the SQNR says; use --split-outputs, or drop that flag"});
     }
   }
   nearby.keep_float(float_outputs);
