@@ -1,4 +1,4 @@
-"""A random operator with a seed draws fresh numbers in each round, and the same in each session."""
+"""A random operator with a seed draws fresh numbers in each round, and the same in each interpreter."""
 
 import numpy as np
 import pytest

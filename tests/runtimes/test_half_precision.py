@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from harness import Case, check, model, rand, reference, refused
+from harness import Case, check, live, model, rand, reference, refused, single
 from harness.runtimes import run_gpu, run_on_arm
 
 IDS = np.int32([0, 2049, 4097, 16383, 5001, 77, 12345, 8191])
@@ -109,6 +109,11 @@ def test_in_xnnpack_on_arm():
 def test_an_old_release_is_refused_with_the_cause():
     flags = ["--target", "gpu", "--runtime-version", "2.11"]
     refused(case_of("years"), *flags, match="LessOrEqual.*half precision would change.*2.13")
+
+
+def test_the_neighbours_of_a_point_stay_on_the_gpu():
+    case = single("GridSample", rand(1, 2, 5, 6), live(rand(1, 3, 3, 2)), padding_mode="border")
+    assert check(case, "--target", "gpu").is_whole_on_gpu
 
 
 def test_masks_and_scores_stay_on_the_gpu():

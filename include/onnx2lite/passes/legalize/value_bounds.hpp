@@ -195,7 +195,9 @@ class ValueBounds {
         range = range.with(is_whole ? std::trunc(z) : z);
       }
     }
-    return node.activation() == Activation::None ? range : range.with(0);
+    const Range ends = bounds_of(node.activation());
+    return {std::clamp(range.low, ends.low, ends.high),
+            std::clamp(range.high, ends.low, ends.high)};
   }
 
   Range of_result(const Node& node, Value y) {
