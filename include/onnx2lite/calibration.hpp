@@ -41,6 +41,7 @@ class Calibration final : public detail::Calibrator {
       knowledge_.statistics.clear();
       refuse(graph.arena, findings_.trouble.code, {std::string_view(findings_.trouble.cause)});
     }
+    if (findings_.is_one_flat_sample) return leave_float(graph);
     if (needs_ranges && knowledge_.statistics.empty())
       refuse(graph.arena, ErrorCode::InvalidOption, {"there are no samples to calibrate with"});
     if (target_sqnr && !(knowledge_.recipe.target_sqnr >= target_sqnr))
@@ -50,6 +51,17 @@ class Calibration final : public detail::Calibrator {
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
     Preparation(graph, knowledge_).run(grids);
     tell_findings(graph);
+  }
+
+  /// Without a range, only floats give the right results.
+  void leave_float(detail::Graph& graph) const {
+    using namespace detail;
+    constexpr const char* kCause = "the only sample is all one value";
+    constexpr const char* kAdvice = "; calibrate with inputs like those that the model will get";
+    if (must_quantize_ || graph.options.integer_only || !needs_calibration(graph.options.quantize))
+      refuse(graph.arena, ErrorCode::InvalidOption, {kCause, kAdvice});
+    warn(graph, WarningCode::OptionIgnored, {kCause, ", so the model stays float", kAdvice});
+    for_each_node(graph.main, [](Node& node) { node.precision = Precision::Sensitive; });
   }
 
   void study(detail::Graph& graph, detail::Span<const detail::State> states) {
@@ -90,6 +102,7 @@ class Calibration final : public detail::Calibrator {
   }
 
   SampleSource source_;
+  bool must_quantize_ = false;
   // Members, because a refusal may jump over locals.
   detail::Knowledge knowledge_;
   detail::Findings findings_;
@@ -103,5 +116,7 @@ struct onnx2lite::detail::ONNX2LITE_MODE::CalibrationAccess {
   static const Knowledge& knowledge(const Calibration& calibration) {
     return calibration.knowledge_;
   }
+  /// A script sees the exit status and no warning, so the command refuses a flat sample.
+  static void insist(Calibration& calibration) { calibration.must_quantize_ = true; }
   static const Findings& findings(const Calibration& calibration) { return calibration.findings_; }
 };

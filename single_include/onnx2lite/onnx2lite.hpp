@@ -34331,7 +34331,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// Whether learned weights read the input before it has met another one. They read an image or a
 /// signal so, but no mask or factor.
 inline bool feeds_weights_alone(Arena& arena, const Graph& graph, Value input) {
-  enum Source : uint8_t { kThisInput = 1, kOthers = 2 };
+  enum Ancestor : uint8_t { kThisInput = 1, kOthers = 2 };
   const Span<uint8_t> sources = arena.array<uint8_t>(graph.tensor_count);
   for (const Value x : graph.main.inputs) sources[x->id] = x == input ? kThisInput : kOthers;
   for (const Node* node : graph.main.nodes) {
@@ -35256,7 +35256,7 @@ class SampleReader {
     if (position_ == count_) {
       arrays_ = source_({inputs_.data(), inputs_.size()});
       if (arrays_.empty()) {
-        require_variation(arena);
+        if (!is_one_flat_sample()) require_variation(arena);
         return false;
       }
       position_ = 0;
@@ -35267,7 +35267,14 @@ class SampleReader {
     for (int i = 0; i < graph_.main.inputs.size(); ++i)
       read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
     ++position_;
+    ++total_;
     return true;
+  }
+
+  /// As a first try of the interface gives. The caller decides what to make of that.
+  bool is_one_flat_sample() const {
+    return total_ == 1 && !variations_.empty() &&
+           all_of(variations_, [](Variation seen) { return seen.first && !seen.has_others; });
   }
 
  private:
@@ -35403,6 +35410,7 @@ class SampleReader {
   std::vector<SampleArray> arrays_;
   int64_t position_ = 0;
   int64_t count_ = 0;
+  int64_t total_ = 0;
 };
 
 ONNX2LITE_DETAIL_END
@@ -37649,6 +37657,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// What the converter has to tell of a study.
 struct Findings {
   uint64_t samples = 0;
+  bool is_one_flat_sample = false;  ///< It tells nothing of any range.
   Errors errors;
   std::vector<Layer> culprits;  ///< Only if an output is poor.
   Trouble trouble;
@@ -37714,7 +37723,7 @@ class Study {
   void run(const SampleSource& source, std::optional<double> target) {
     const bool needs_ranges = needs_calibration(graph_.options.quantize);
     read(source, needs_ranges);
-    if (trouble_ || samples_.seen() == 0) return;
+    if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
     Search search(graph_, trials_, samples_, recipe);
@@ -37750,6 +37759,7 @@ class Study {
       trouble_.note(arena.failure());
     if (has_one) samples_.add(sample);
     findings_.samples = samples_.seen();
+    findings_.is_one_flat_sample = reader.is_one_flat_sample();
     if (const auto& progress = graph_.options.progress;
         has_one && progress && !progress({"calibrate", samples_.seen(), 0}))
       trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
@@ -37769,7 +37779,7 @@ class Study {
     std::map<int, TensorStatistics> totals;
     std::vector<RangeWatcher> watchers(runner_.threads(), RangeWatcher(totals));
     runner_.run(graph_, next, watchers);
-    if (trouble_ || samples_.seen() == 0) return;
+    if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
     knowledge_.made_under = conditions_of(graph_);
     keys_ = statistics_keys(graph_);
@@ -37914,6 +37924,7 @@ class Calibration final : public detail::Calibrator {
       knowledge_.statistics.clear();
       refuse(graph.arena, findings_.trouble.code, {std::string_view(findings_.trouble.cause)});
     }
+    if (findings_.is_one_flat_sample) return leave_float(graph);
     if (needs_ranges && knowledge_.statistics.empty())
       refuse(graph.arena, ErrorCode::InvalidOption, {"there are no samples to calibrate with"});
     if (target_sqnr && !(knowledge_.recipe.target_sqnr >= target_sqnr))
@@ -37923,6 +37934,17 @@ class Calibration final : public detail::Calibrator {
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
     Preparation(graph, knowledge_).run(grids);
     tell_findings(graph);
+  }
+
+  /// Without a range, only floats give the right results.
+  void leave_float(detail::Graph& graph) const {
+    using namespace detail;
+    constexpr const char* kCause = "the only sample is all one value";
+    constexpr const char* kAdvice = "; calibrate with inputs like those that the model will get";
+    if (must_quantize_ || graph.options.integer_only || !needs_calibration(graph.options.quantize))
+      refuse(graph.arena, ErrorCode::InvalidOption, {kCause, kAdvice});
+    warn(graph, WarningCode::OptionIgnored, {kCause, ", so the model stays float", kAdvice});
+    for_each_node(graph.main, [](Node& node) { node.precision = Precision::Sensitive; });
   }
 
   void study(detail::Graph& graph, detail::Span<const detail::State> states) {
@@ -37963,6 +37985,7 @@ class Calibration final : public detail::Calibrator {
   }
 
   SampleSource source_;
+  bool must_quantize_ = false;
   // Members, because a refusal may jump over locals.
   detail::Knowledge knowledge_;
   detail::Findings findings_;
@@ -37976,6 +37999,8 @@ struct onnx2lite::detail::ONNX2LITE_MODE::CalibrationAccess {
   static const Knowledge& knowledge(const Calibration& calibration) {
     return calibration.knowledge_;
   }
+  /// A script sees the exit status and no warning, so the command refuses a flat sample.
+  static void insist(Calibration& calibration) { calibration.must_quantize_ = true; }
   static const Findings& findings(const Calibration& calibration) { return calibration.findings_; }
 };
 #endif

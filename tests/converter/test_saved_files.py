@@ -136,6 +136,8 @@ def test_samples_that_are_all_one_value_are_refused(value, calibrate, tmp_path):
     samples = np.full_like(X, value)
     np.save(tmp_path / "x.npy", samples)
     refused(network(), *INT8, tmp_path / "x.npy", match=f"samples for 'x' are all {value}")
+    np.save(tmp_path / "x.npy", samples[:1])
+    refused(network(), *INT8, tmp_path / "x.npy", match="the only sample is all one value")
     samples[-1] = 1  # Each sample is flat, but they differ.
     assert ranges(calibrate(network(), samples)[0])["x"] == (value, 1)
 

@@ -59,7 +59,7 @@ TEST_CASE_FIXTURE(Plans, "the results of a branch outlive its last node") {
   Value logits;
   Value scores;
   const Values results = choose(input({}, Type::Bool), [&](bool is_first) {
-    logits = is_first ? exp(x) : sin(x);
+    logits = is_first ? exp(x) : tanh(x);
     scores = sigmoid(logits);
     return Values(arena.copy(Values{logits, scores}));
   });

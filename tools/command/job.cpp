@@ -70,6 +70,7 @@ struct Job::Parts final : detail::Observer {
     calibration.method = settings.range_method;
     calibration.corrects_biases = settings.corrects_biases;
     calibration.target_sqnr = settings.target_sqnr;
+    detail::CalibrationAccess::insist(calibration);
     settings.options.calibration = &calibration;
   }
 

@@ -9,7 +9,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// Whether learned weights read the input before it has met another one. They read an image or a
 /// signal so, but no mask or factor.
 inline bool feeds_weights_alone(Arena& arena, const Graph& graph, Value input) {
-  enum Source : uint8_t { kThisInput = 1, kOthers = 2 };
+  enum Ancestor : uint8_t { kThisInput = 1, kOthers = 2 };
   const Span<uint8_t> sources = arena.array<uint8_t>(graph.tensor_count);
   for (const Value x : graph.main.inputs) sources[x->id] = x == input ? kThisInput : kOthers;
   for (const Node* node : graph.main.nodes) {

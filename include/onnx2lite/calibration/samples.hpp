@@ -58,7 +58,7 @@ class SampleReader {
     if (position_ == count_) {
       arrays_ = source_({inputs_.data(), inputs_.size()});
       if (arrays_.empty()) {
-        require_variation(arena);
+        if (!is_one_flat_sample()) require_variation(arena);
         return false;
       }
       position_ = 0;
@@ -69,7 +69,14 @@ class SampleReader {
     for (int i = 0; i < graph_.main.inputs.size(); ++i)
       read_input(arena, i, sample.shapes.data()[i], sample.bytes.data()[i]);
     ++position_;
+    ++total_;
     return true;
+  }
+
+  /// As a first try of the interface gives. The caller decides what to make of that.
+  bool is_one_flat_sample() const {
+    return total_ == 1 && !variations_.empty() &&
+           all_of(variations_, [](Variation seen) { return seen.first && !seen.has_others; });
   }
 
  private:
@@ -205,6 +212,7 @@ class SampleReader {
   std::vector<SampleArray> arrays_;
   int64_t position_ = 0;
   int64_t count_ = 0;
+  int64_t total_ = 0;
 };
 
 ONNX2LITE_DETAIL_END

@@ -10,6 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// What the converter has to tell of a study.
 struct Findings {
   uint64_t samples = 0;
+  bool is_one_flat_sample = false;  ///< It tells nothing of any range.
   Errors errors;
   std::vector<Layer> culprits;  ///< Only if an output is poor.
   Trouble trouble;
@@ -75,7 +76,7 @@ class Study {
   void run(const SampleSource& source, std::optional<double> target) {
     const bool needs_ranges = needs_calibration(graph_.options.quantize);
     read(source, needs_ranges);
-    if (trouble_ || samples_.seen() == 0) return;
+    if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
     Search search(graph_, trials_, samples_, recipe);
@@ -111,6 +112,7 @@ class Study {
       trouble_.note(arena.failure());
     if (has_one) samples_.add(sample);
     findings_.samples = samples_.seen();
+    findings_.is_one_flat_sample = reader.is_one_flat_sample();
     if (const auto& progress = graph_.options.progress;
         has_one && progress && !progress({"calibrate", samples_.seen(), 0}))
       trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
@@ -130,7 +132,7 @@ class Study {
     std::map<int, TensorStatistics> totals;
     std::vector<RangeWatcher> watchers(runner_.threads(), RangeWatcher(totals));
     runner_.run(graph_, next, watchers);
-    if (trouble_ || samples_.seen() == 0) return;
+    if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
     knowledge_.made_under = conditions_of(graph_);
     keys_ = statistics_keys(graph_);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/ir/dim_algebra.hpp"
-#include "onnx2lite/ir/graph.hpp"
+#include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
