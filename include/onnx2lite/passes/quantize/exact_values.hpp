@@ -125,6 +125,7 @@ class Tracer {
       if (x && std::exchange(facts_[x->id].holds_integers, false)) found.push_back(x);
     };
     for (const Value y : graph_.main.outputs) take(y);
+    // NOLINTNEXTLINE(modernize-loop-convert): the list grows on the way.
     for (int i = 0; i < found.size(); ++i) {
       const Value y = found[i];
       const Node& node = *y->producer;
