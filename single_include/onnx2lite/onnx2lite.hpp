@@ -7895,6 +7895,13 @@ inline constexpr Primitive kReduceMin =
 inline constexpr Primitive kReduceAny = reducing::reduction(Builtin::ReduceAny);
 inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
 
+/// How many elements go into each result of a reduction.
+inline Dim count_of_terms(const Node& reduction) {
+  Dim count = 1;
+  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
+  return count;
+}
+
 // No axes means no reduction. Axes may repeat and come in any order.
 
 inline Value reduce_sum(Value x, const Axes& axes) { return reducing::reduce(kSum, x, axes); }
@@ -8692,6 +8699,35 @@ inline Value is_nan(Value x) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/integers_as_floats.hpp
+// For operators that mix integers with fractions. They compute in float32, whose whole numbers have
+// gaps from 2^24 on.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr double kLargestWholeFloat = 0x1p24;
+
+/// The integers of `x` are known to be no larger than this.
+inline double largest_magnitude(Value x) {
+  const Node* cast = before_rearrangements(x).made_by(Builtin::Cast);
+  const Type source = cast ? cast->inputs[0].type() : x.type();
+  const Type type = holds(x.type(), source) ? source : x.type();
+  const double of_type = std::ldexp(1.0, 8 * size_of(type));
+  if (!x.is_constant()) return of_type;
+  return std::min(of_type, range_of_elements(x).value_or(kAllValues).magnitude());
+}
+
+/// Refuses integers that float32 may round.
+inline Value as_floats(Value x) {
+  if (is_float(x.type())) return x;
+  if (largest_magnitude(x) > kLargestWholeFloat)
+    require_narrowing(x.graph(), {"it mixes ", x.type(),
+                                  " with fractions, and float32 rounds integers from 2^24 on"});
+  return cast(x, Type::Float32);
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ir/layers.hpp
 // Tells the layers that a network has learned from products that only count or select.
 
@@ -8974,8 +9010,7 @@ inline Value exact_root(Value x) {
 inline Value exact_mean(const Node& node) {
   const Value x = node.inputs[0];
   const Axes axes = axes_in(node.inputs[1]);
-  Dim count = 1;
-  for (const int axis : axes) count = count * x.dim(axis);
+  const Dim count = count_of_terms(node);
   const Value sum = reduce_sum(x, axes);
   if (!node.graph().profile.has_gpu_faults) return sum / dim_like(x, count);
   // In half precision the sum may overflow.
@@ -9288,7 +9323,7 @@ struct Pow {
     const Value x = call.input(0);
     Value exponent = second_operand(call);
     const Type type = x.type();
-    if (is_float(type)) return pow(x, cast(exponent, type));
+    if (is_float(type)) return of_floats(x, exponent);
     if (is_float(exponent.type())) {
       // Float32 holds neither the integers nor their powers.
       if (!exponent.is_constant() || !folding::holds_whole_numbers(exponent))
@@ -9303,6 +9338,17 @@ struct Pow {
   }
 
  private:
+  /// A large integer is even as a float, which would lose the sign of an odd power.
+  static Value of_floats(Value x, Value exponent) {
+    const Value power = pow(x, cast(exponent, x.type()));
+    if (is_float(exponent.type()) || largest_magnitude(exponent) <= kLargestWholeFloat)
+      return power;
+    const Value is_negative = x < 0;
+    if (is_all(is_negative, 0)) return power;
+    const Value is_odd = not_equal(floor_mod(exponent, scalar_like(exponent, 2)), 0);
+    return select(logical_and(is_negative, is_odd), -abs(power), power);
+  }
+
   /// Beyond 64, only the sign and parity of an exponent tell powers that fit apart.
   static Value shortened(Value exponent) {
     const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
@@ -9566,9 +9612,11 @@ struct Shrink {
     const Type type = call.input(0).type();
     const float bias = call.real("bias", 0);
     const float bound = call.real("lambd", 0.5F);
-    // The test may round a long integer, but the sum must not.
-    const Value real = before_jump(cast(call.input(0), is_float(type) ? type : Type::Float32));
-    const bool stays_whole = is_integer(type) && size_of(type) >= 4 && bias == std::floor(bias);
+    // The test may round an integer that is far beyond the bound, but the sum must not.
+    const bool stays_whole = is_integer(type) && size_of(type) >= 4 && bias == std::floor(bias) &&
+                             std::fabs(bound) < kLargestWholeFloat;
+    const Value real =
+        before_jump(stays_whole ? cast(call.input(0), Type::Float32) : as_floats(call.input(0)));
     const Value x = stays_whole ? call.input(0) : real;
     return cast(select(real < -bound, x + bias, select(real > bound, x - bias, 0)), type);
   }
@@ -13117,16 +13165,18 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value gemm(const Call& call, Value a, Value b, Value c) {
   call.require((a.rank() == 2 || call.opset >= 29) && b.rank() == 2,
                {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
-  const auto times = [&](Value x, const char* attribute) {
-    const float factor = call.real(attribute, 1);
-    return is_float(x.type()) || std::floor(factor) == factor
-               ? x * factor
-               : cast(cast(x, Type::Float32) * factor, x.type());
+  const float alpha = call.real("alpha", 1);
+  const float beta = c ? call.real("beta", 1) : 0;
+  // Integers are truncated once, at the end. Float32 would round them before that.
+  const bool needs_fractions =
+      is_integer(a.type()) && (std::floor(alpha) != alpha || std::floor(beta) != beta);
+  const auto times = [&](Value x, float factor) {
+    return (needs_fractions ? cast(x, Type::Float64) : x) * factor;
   };
   const Value y = times(matmul(call.flag("transA") && a.rank() > 1 ? transpose_matrices(a) : a,
                                call.flag("transB") ? transpose_matrices(b) : b),
-                        "alpha");
-  return c && call.real("beta", 1) != 0 ? y + times(c, "beta") : y;
+                        alpha);
+  return cast(beta != 0 ? y + times(c, beta) : y, a.type());
 }
 
 namespace ops {
@@ -16418,8 +16468,7 @@ struct Reduction {
 };
 
 inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
-  return is_float(x.type()) ? function(x)
-                            : cast(before_jump(function(cast(x, Type::Float32))), x.type());
+  return is_float(x.type()) ? function(x) : cast(before_jump(function(as_floats(x))), x.type());
 }
 
 /// The sum of integers that are all 1 is a size, which later operators can reason with.
@@ -16435,7 +16484,23 @@ inline Value sum_or_count(Value x, const Axes& axes) {
 
 inline Value reduce_l1(Value x, const Axes& axes) { return reduce_sum(abs(x), axes); }
 inline Value reduce_sum_square(Value x, const Axes& axes) { return reduce_sum(square(x), axes); }
+
+/// The root of a sum of squares, rounded down. Newton's method mends an estimate in float32. It
+/// needs only the difference of two squares, which is right even where both wrap.
+inline Value integer_norm(Value x, const Axes& axes) {
+  constexpr int kSteps = 2;
+  const Value squares = reduce_sum_square(cast(x, Type::Int64), axes);
+  const Value estimate = sqrt(reduce_sum_square(cast(x, Type::Float32), axes));
+  Value root = cast(estimate, Type::Int64);
+  for (int i = 0; i < kSteps; ++i) {
+    const Value excess = cast(squares - root * root, Type::Float32);
+    root = root + cast(round(excess / maximum(estimate * 2, 1)), Type::Int64);
+  }
+  return cast(root - cast(squares - root * root < 0, Type::Int64), x.type());
+}
+
 inline Value reduce_l2(Value x, const Axes& axes) {
+  if (is_integer(x.type()) && x.graph().profile.computes_in_int64) return integer_norm(x, axes);
   return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); });
 }
 inline Value reduce_log_sum(Value x, const Axes& axes) {
@@ -16627,7 +16692,7 @@ class Resizer {
 
   Value run() {
     const Type type = x_.type();
-    if (mode_ != "nearest" && !is_float(type)) x_ = cast(x_, Type::Float32);
+    if (mode_ != "nearest") x_ = as_floats(x_);
     // Antialiasing comes from Pillow, which rounds bytes behind each axis, the last one first.
     if (call_.flag("antialias") && mode_ != "nearest" && size_of(type) == 1) {
       for (int axis = x_.rank(); axis-- > 0;) {
@@ -16947,9 +17012,10 @@ struct GridSample {
               length);
       }
     }
-    const Value real = is_float(x.type()) ? x : cast(x, Type::Float32);
+    // The nearest pixel has a weight of 0 or 1, so long integers can stay as they are.
+    const Value pixels = mode == "nearest" && size_of(x.type()) >= 4 ? x : as_floats(x);
     return cast(
-        channels_first(sample(real, along_axis(iota(call.graph, x.dim(0)), 0, rank + 1), axes)),
+        channels_first(sample(pixels, along_axis(iota(call.graph, x.dim(0)), 0, rank + 1), axes)),
         x.type());
   }
 };
@@ -27912,12 +27978,8 @@ class ValueBounds {
 
   /// The most elements that go into one of the result of a sum, a mean or a product.
   double terms_of(const Node& node) const {
-    const Value x = node.inputs[0];
-    Dim count = x.dim(0);  // Of segments.
-    if (node.primitive->axes == AxisRule::ListedAxes) {
-      count = 1;
-      for (const int axis : axes_in(node.inputs[1])) count = count * x.dim(axis);
-    }
+    const bool sums_segments = node.primitive->axes != AxisRule::ListedAxes;
+    const Dim count = sums_segments ? node.inputs[0].dim(0) : count_of_terms(node);
     const double most = inputs_ == Inputs::Usual && !count.is_known() ? kUsualOpenSize : INT32_MAX;
     return std::min(static_cast<double>(bounds_of(count).high), most);
   }
@@ -28416,9 +28478,7 @@ inline Value of_uint64(const Node& node) {
   if (is_any_of(node, {Builtin::Div, Builtin::FloorDiv})) return unsigned_quotient(a, b);
   if (node.is(Builtin::FloorMod)) return a - unsigned_quotient(a, b) * b;
   if (!node.is(Builtin::Mean)) return {};
-  Dim count = 1;
-  for (const int axis : axes_in(b)) count = count * a.dim(axis);
-  return reduce_sum(a, axes_in(b)) / cast(dim_scalar(a.graph(), count), a.type());
+  return reduce_sum(a, axes_in(b)) / cast(dim_scalar(a.graph(), count_of_terms(node)), a.type());
 }
 
 }  // namespace wide
@@ -28598,10 +28658,13 @@ class Rebuilder {
   };
 
   /// A threshold may move a little, as the scores do, but not onto or past a whole number. One that
-  /// stands for infinity, or is as negative as a mask's penalty, may move further.
+  /// stands for infinity may move further. A large one is fragile even if it stays, since the ids
+  /// next to it would fall on it; no id is negative.
   static bool is_fragile_number(double number) {
     const double size = std::fabs(number);
-    if (size > kLargestWhole) return number > 0 && size < 0x1p100;
+    if (size >= 0x1p100) return false;
+    if (size > kLargestWhole)
+      return number > 0 || float_from_half(half_from_float(static_cast<float>(number))) != number;
     const double distance = std::fabs(number - std::round(number));
     return size >= 0.5 && distance > 0 && distance <= size / kLargestWhole;
   }
@@ -28789,9 +28852,7 @@ class Rebuilder {
   }
 
   static Value activated(Value x, Activation activation) {
-    if (activation == Activation::None) return x;
-    if (activation == Activation::ReluN1To1) return clamp(x, -1, 1);
-    return clamp(x, 0, activation == Activation::Relu6 ? 6 : HUGE_VAL);
+    return clamp(x, bounds_of(activation).low, bounds_of(activation).high);
   }
 
   Graph& graph_;
@@ -29391,9 +29452,9 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace compute_sizes {
 
-/// A bound on the length of an axis, and on a tensor that is reshaped, that keeps a size with a
-/// small factor or addend in int32.
-inline constexpr int64_t kLargestUsualSize = int64_t{1} << 28;
+/// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a
+/// pad or a stride, which the kernels add in `int` too (kernels/padding.h).
+inline constexpr int64_t kLargestSize = INT32_MAX - (1 << 20);
 
 /// Emits formulas as tensors of one element.
 class Calculator {
@@ -29513,16 +29574,16 @@ struct ComputeSizes : Pass {
     if (graph.symbols.count == 0 || !graph.profile.has_open_sizes) return;
     lower_primitives(graph);  // What that emits may need sizes too.
     const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
-    const auto as_usual = [&](Dim dim, Bounds bounds) {
+    const auto within_limit = [&](Dim dim, Bounds bounds) {
       const Atom* atom = as_atom(dim);
       const int id = dim.formula().id;
       const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
                            (id < counts_elements.size() && counts_elements[id]);
       if (!is_size) return bounds;
-      return Bounds{std::max(bounds.low, -compute_sizes::kLargestUsualSize),
-                    std::min(bounds.high, compute_sizes::kLargestUsualSize)};
+      return Bounds{std::max(bounds.low, -compute_sizes::kLargestSize),
+                    std::min(bounds.high, compute_sizes::kLargestSize)};
     };
-    AssumedBounds bounds(graph.arena, as_usual);
+    AssumedBounds bounds(graph.arena, within_limit);
     compute_sizes::Calculator calculator(graph, bounds);
     substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
   }

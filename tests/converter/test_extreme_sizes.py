@@ -156,6 +156,21 @@ def test_arithmetic_on_a_size_does_not_wrap(body):
     assert check(case, dims={"n": [3, 220500]}).warnings == []
 
 
+@pytest.mark.parametrize(
+    ("body", "right"),
+    [
+        ("y = Mul(n, three)", 3 * 2**30),
+        ("y = Add(n, n)", 2**31),
+        ("m = Mul(n, three)  y = Div(m, seven)", 3 * 2**30 // 7),
+        ("m = Mul(n, three)  y = Max(m, seven)", 3 * 2**30),
+    ],
+)
+def test_nor_does_it_on_an_axis_of_a_billion(body, right):
+    text = f"(float[n,0] x) => (y) {{ n = Shape<end=1>(x)  {body} }}"
+    file = convert(model(text, three=[3], seven=[7]))
+    assert run_litert(file, {"x": np.zeros((2**30, 0), np.float32)}, xnnpack=False)["y"] == right
+
+
 def test_small_arithmetic_on_a_size_stays_in_int32():
     text = """(float[n] x) => (y) { n = Shape(x)  m = Add(n, one)  h = Div(m, two)
       y = Slice(x, zero, h) }"""

@@ -1,5 +1,7 @@
 """64-bit and unsigned types keep every bit, or are refused."""
 
+import math
+
 import numpy as np
 import pytest
 
@@ -114,6 +116,64 @@ def test_an_exponent_past_int32():
 def test_shrinking_long_integers():
     case = single("Shrink", np.int32([2**24 + 3, -(2**30) - 1, 1]), bias=2.0, lambd=1.5)
     assert_bits(case, [[2**24 + 1, -(2**30) + 1, 0]])
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_an_odd_exponent_past_2_to_the_24(dtype):
+    base = np.float32([-1, -1, -2, 1, -1, -2])
+    exponent = np.array([2**24 + 1, 2**24 + 2, 2**30 + 1, 2**24 + 1, -(2**30) - 1, 3], dtype)
+    for given in (exponent, live(exponent)):
+        assert_bits(single("Pow", base, given), [[-1, 1, -np.inf, 1, -1, -8]])
+    assert convert(single("Pow", base, exponent % 9)).ops == {"POW": 1}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bits"), [("int32", 30), ("uint32", 31), ("int64", 40), ("uint64", 40)]
+)
+def test_the_norm_of_integers(dtype, bits):
+    x = rand(300, 3, dtype=dtype, low=0, high=2**bits)
+    x >>= np.array(np.arange(300)[:, None] % bits, dtype)
+    # Zero, a whole root, and one that is just short of whole.
+    x[:4] = [[0, 0, 0], [2**24 + 1, 0, 0], [3 * 9999991, 4 * 9999991, 0], [2 * 9999**2, 19998, 0]]
+    roots = [math.isqrt(sum(int(n) ** 2 for n in row)) for row in x]
+    assert_bits(single("ReduceL2", x, [1], keepdims=0), [roots])
+
+
+def test_the_nearest_sample_of_long_integers():
+    x = spread("int64", 1, 1, 2, 3)
+    grid = np.float32([[[[-1, -1], [1, 1], [0, 1], [3, 0]]]])
+    case = single("GridSample", x, live(grid), mode="nearest", align_corners=1)
+    assert_bits(case, [[[[[x[0, 0, 0, 0], x[0, 0, 1, 2], x[0, 0, 1, 1], 0]]]]])
+
+
+IMAGE = np.int32([[[[1, 9], [17, 41]]]])
+MATRIX, CENTER = IMAGE[0, 0], np.zeros((1, 1, 1, 2), np.float32)
+WITH_FRACTIONS = {
+    "Resize": (
+        single("Resize", IMAGE, None, [1.0, 1, 1, 2], mode="linear"),
+        [1, 3, 7, 9, 17, 23, 35, 41],
+    ),
+    "GridSample": (single("GridSample", IMAGE, live(CENTER)), [17]),
+    "Gemm": (single("Gemm", MATRIX, MATRIX, MATRIX, alpha=0.25, beta=0.5), [39, 99, 187, 479]),
+    "Shrink": (single("Shrink", IMAGE, bias=0.5), [0, 8, 16, 40]),
+}
+
+
+@pytest.mark.parametrize("op_type", WITH_FRACTIONS)
+def test_long_integers_meet_fractions_only_with_the_flag(op_type):
+    case, right = WITH_FRACTIONS[op_type]
+    refused(case, match=rf"\({op_type}\).*{NARROWING}")
+    file = convert(case, NARROWING)
+    file.assert_warns("computed in 32 bits")
+    (actual,) = run_litert(file, case.feed(), xnnpack=True).values()
+    assert actual.ravel().tolist() == right
+
+
+def test_widened_bytes_are_resized_without_the_flag():
+    text = '(uint8[1,1,2,2] x) => (y) { w = Cast<to=6>(x)  y = Resize<mode="linear">(w,, s) }'
+    case = model(text, s=[1.0, 1, 1, 2])
+    case.samples["x"] = np.uint8([[[[0, 4], [255, 15]]]])
+    assert_bits(case, [[[[[0, 1, 3, 4], [255, 195, 75, 15]]]]])
 
 
 def test_powers_of_int64():

@@ -51,6 +51,7 @@ GRAPHS = {
         IDS,
     ),
     "years": ("float[8] x", "y = LessOrEqual(x, year)", np.float32(range(2012, 2020))),
+    "depths": ("float[8] x", "y = Less(x, depth)", -np.float32(range(4996, 5004))),
     "token": ("int32[8] x", "f = Cast<to=1>(x)  y = Equal(f, token)", IDS - np.int32(1)),
 }
 
@@ -67,6 +68,7 @@ def case_of(name):
         half=0.5,
         width=127.0,
         year=2015.5,
+        depth=-5001.0,
         token=4097.0,
     )
     case.samples["x"] = x

@@ -131,9 +131,11 @@ struct Shrink {
     const Type type = call.input(0).type();
     const float bias = call.real("bias", 0);
     const float bound = call.real("lambd", 0.5F);
-    // The test may round a long integer, but the sum must not.
-    const Value real = before_jump(cast(call.input(0), is_float(type) ? type : Type::Float32));
-    const bool stays_whole = is_integer(type) && size_of(type) >= 4 && bias == std::floor(bias);
+    // The test may round an integer that is far beyond the bound, but the sum must not.
+    const bool stays_whole = is_integer(type) && size_of(type) >= 4 && bias == std::floor(bias) &&
+                             std::fabs(bound) < kLargestWholeFloat;
+    const Value real =
+        before_jump(stays_whole ? cast(call.input(0), Type::Float32) : as_floats(call.input(0)));
     const Value x = stays_whole ? call.input(0) : real;
     return cast(select(real < -bound, x + bias, select(real > bound, x - bias, 0)), type);
   }

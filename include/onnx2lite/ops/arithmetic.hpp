@@ -4,6 +4,7 @@
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/infinity.hpp"
+#include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/jumps.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/slice.hpp"
@@ -159,7 +160,7 @@ struct Pow {
     const Value x = call.input(0);
     Value exponent = second_operand(call);
     const Type type = x.type();
-    if (is_float(type)) return pow(x, cast(exponent, type));
+    if (is_float(type)) return of_floats(x, exponent);
     if (is_float(exponent.type())) {
       // Float32 holds neither the integers nor their powers.
       if (!exponent.is_constant() || !folding::holds_whole_numbers(exponent))
@@ -174,6 +175,17 @@ struct Pow {
   }
 
  private:
+  /// A large integer is even as a float, which would lose the sign of an odd power.
+  static Value of_floats(Value x, Value exponent) {
+    const Value power = pow(x, cast(exponent, x.type()));
+    if (is_float(exponent.type()) || largest_magnitude(exponent) <= kLargestWholeFloat)
+      return power;
+    const Value is_negative = x < 0;
+    if (is_all(is_negative, 0)) return power;
+    const Value is_odd = not_equal(floor_mod(exponent, scalar_like(exponent, 2)), 0);
+    return select(logical_and(is_negative, is_odd), -abs(power), power);
+  }
+
   /// Beyond 64, only the sign and parity of an exponent tell powers that fit apart.
   static Value shortened(Value exponent) {
     const Value parity = floor_mod(exponent, scalar_like(exponent, 2));

@@ -12,16 +12,18 @@ ONNX2LITE_DETAIL_BEGIN
 inline Value gemm(const Call& call, Value a, Value b, Value c) {
   call.require((a.rank() == 2 || call.opset >= 29) && b.rank() == 2,
                {"the operands must be matrices, not ", a.shape(), " and ", b.shape()});
-  const auto times = [&](Value x, const char* attribute) {
-    const float factor = call.real(attribute, 1);
-    return is_float(x.type()) || std::floor(factor) == factor
-               ? x * factor
-               : cast(cast(x, Type::Float32) * factor, x.type());
+  const float alpha = call.real("alpha", 1);
+  const float beta = c ? call.real("beta", 1) : 0;
+  // Integers are truncated once, at the end. Float32 would round them before that.
+  const bool needs_fractions =
+      is_integer(a.type()) && (std::floor(alpha) != alpha || std::floor(beta) != beta);
+  const auto times = [&](Value x, float factor) {
+    return (needs_fractions ? cast(x, Type::Float64) : x) * factor;
   };
   const Value y = times(matmul(call.flag("transA") && a.rank() > 1 ? transpose_matrices(a) : a,
                                call.flag("transB") ? transpose_matrices(b) : b),
-                        "alpha");
-  return c && call.real("beta", 1) != 0 ? y + times(c, "beta") : y;
+                        alpha);
+  return cast(beta != 0 ? y + times(c, beta) : y, a.type());
 }
 
 namespace ops {

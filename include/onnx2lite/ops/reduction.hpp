@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ops/live_axes.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/jumps.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/top_k.hpp"
@@ -38,8 +39,7 @@ struct Reduction {
 };
 
 inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
-  return is_float(x.type()) ? function(x)
-                            : cast(before_jump(function(cast(x, Type::Float32))), x.type());
+  return is_float(x.type()) ? function(x) : cast(before_jump(function(as_floats(x))), x.type());
 }
 
 /// The sum of integers that are all 1 is a size, which later operators can reason with.
@@ -55,7 +55,23 @@ inline Value sum_or_count(Value x, const Axes& axes) {
 
 inline Value reduce_l1(Value x, const Axes& axes) { return reduce_sum(abs(x), axes); }
 inline Value reduce_sum_square(Value x, const Axes& axes) { return reduce_sum(square(x), axes); }
+
+/// The root of a sum of squares, rounded down. Newton's method mends an estimate in float32. It
+/// needs only the difference of two squares, which is right even where both wrap.
+inline Value integer_norm(Value x, const Axes& axes) {
+  constexpr int kSteps = 2;
+  const Value squares = reduce_sum_square(cast(x, Type::Int64), axes);
+  const Value estimate = sqrt(reduce_sum_square(cast(x, Type::Float32), axes));
+  Value root = cast(estimate, Type::Int64);
+  for (int i = 0; i < kSteps; ++i) {
+    const Value excess = cast(squares - root * root, Type::Float32);
+    root = root + cast(round(excess / maximum(estimate * 2, 1)), Type::Int64);
+  }
+  return cast(root - cast(squares - root * root < 0, Type::Int64), x.type());
+}
+
 inline Value reduce_l2(Value x, const Axes& axes) {
+  if (is_integer(x.type()) && x.graph().profile.computes_in_int64) return integer_norm(x, axes);
   return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); });
 }
 inline Value reduce_log_sum(Value x, const Axes& axes) {

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/import/call.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/resize.hpp"
 
@@ -45,7 +46,7 @@ class Resizer {
 
   Value run() {
     const Type type = x_.type();
-    if (mode_ != "nearest" && !is_float(type)) x_ = cast(x_, Type::Float32);
+    if (mode_ != "nearest") x_ = as_floats(x_);
     // Antialiasing comes from Pillow, which rounds bytes behind each axis, the last one first.
     if (call_.flag("antialias") && mode_ != "nearest" && size_of(type) == 1) {
       for (int axis = x_.rank(); axis-- > 0;) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/ops/window.hpp"
+#include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/resize.hpp"
 
@@ -103,9 +104,10 @@ struct GridSample {
               length);
       }
     }
-    const Value real = is_float(x.type()) ? x : cast(x, Type::Float32);
+    // The nearest pixel has a weight of 0 or 1, so long integers can stay as they are.
+    const Value pixels = mode == "nearest" && size_of(x.type()) >= 4 ? x : as_floats(x);
     return cast(
-        channels_first(sample(real, along_axis(iota(call.graph, x.dim(0)), 0, rank + 1), axes)),
+        channels_first(sample(pixels, along_axis(iota(call.graph, x.dim(0)), 0, rank + 1), axes)),
         x.type());
   }
 };

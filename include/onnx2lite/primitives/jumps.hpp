@@ -50,8 +50,7 @@ inline Value exact_root(Value x) {
 inline Value exact_mean(const Node& node) {
   const Value x = node.inputs[0];
   const Axes axes = axes_in(node.inputs[1]);
-  Dim count = 1;
-  for (const int axis : axes) count = count * x.dim(axis);
+  const Dim count = count_of_terms(node);
   const Value sum = reduce_sum(x, axes);
   if (!node.graph().profile.has_gpu_faults) return sum / dim_like(x, count);
   // In half precision the sum may overflow.

@@ -249,6 +249,13 @@ inline constexpr Primitive kReduceMin =
 inline constexpr Primitive kReduceAny = reducing::reduction(Builtin::ReduceAny);
 inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
 
+/// How many elements go into each result of a reduction.
+inline Dim count_of_terms(const Node& reduction) {
+  Dim count = 1;
+  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
+  return count;
+}
+
 // No axes means no reduction. Axes may repeat and come in any order.
 
 inline Value reduce_sum(Value x, const Axes& axes) { return reducing::reduce(kSum, x, axes); }

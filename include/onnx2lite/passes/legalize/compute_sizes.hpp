@@ -12,9 +12,9 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace compute_sizes {
 
-/// A bound on the length of an axis, and on a tensor that is reshaped, that keeps a size with a
-/// small factor or addend in int32.
-inline constexpr int64_t kLargestUsualSize = int64_t{1} << 28;
+/// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a
+/// pad or a stride, which the kernels add in `int` too (kernels/padding.h).
+inline constexpr int64_t kLargestSize = INT32_MAX - (1 << 20);
 
 /// Emits formulas as tensors of one element.
 class Calculator {
@@ -134,16 +134,16 @@ struct ComputeSizes : Pass {
     if (graph.symbols.count == 0 || !graph.profile.has_open_sizes) return;
     lower_primitives(graph);  // What that emits may need sizes too.
     const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
-    const auto as_usual = [&](Dim dim, Bounds bounds) {
+    const auto within_limit = [&](Dim dim, Bounds bounds) {
       const Atom* atom = as_atom(dim);
       const int id = dim.formula().id;
       const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
                            (id < counts_elements.size() && counts_elements[id]);
       if (!is_size) return bounds;
-      return Bounds{std::max(bounds.low, -compute_sizes::kLargestUsualSize),
-                    std::min(bounds.high, compute_sizes::kLargestUsualSize)};
+      return Bounds{std::max(bounds.low, -compute_sizes::kLargestSize),
+                    std::min(bounds.high, compute_sizes::kLargestSize)};
     };
-    AssumedBounds bounds(graph.arena, as_usual);
+    AssumedBounds bounds(graph.arena, within_limit);
     compute_sizes::Calculator calculator(graph, bounds);
     substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
   }

@@ -64,10 +64,13 @@ class Rebuilder {
   };
 
   /// A threshold may move a little, as the scores do, but not onto or past a whole number. One that
-  /// stands for infinity, or is as negative as a mask's penalty, may move further.
+  /// stands for infinity may move further. A large one is fragile even if it stays, since the ids
+  /// next to it would fall on it; no id is negative.
   static bool is_fragile_number(double number) {
     const double size = std::fabs(number);
-    if (size > kLargestWhole) return number > 0 && size < 0x1p100;
+    if (size >= 0x1p100) return false;
+    if (size > kLargestWhole)
+      return number > 0 || float_from_half(half_from_float(static_cast<float>(number))) != number;
     const double distance = std::fabs(number - std::round(number));
     return size >= 0.5 && distance > 0 && distance <= size / kLargestWhole;
   }
@@ -255,9 +258,7 @@ class Rebuilder {
   }
 
   static Value activated(Value x, Activation activation) {
-    if (activation == Activation::None) return x;
-    if (activation == Activation::ReluN1To1) return clamp(x, -1, 1);
-    return clamp(x, 0, activation == Activation::Relu6 ? 6 : HUGE_VAL);
+    return clamp(x, bounds_of(activation).low, bounds_of(activation).high);
   }
 
   Graph& graph_;

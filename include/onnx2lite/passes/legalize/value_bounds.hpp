@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/primitives/estimate.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -49,12 +50,8 @@ class ValueBounds {
 
   /// The most elements that go into one of the result of a sum, a mean or a product.
   double terms_of(const Node& node) const {
-    const Value x = node.inputs[0];
-    Dim count = x.dim(0);  // Of segments.
-    if (node.primitive->axes == AxisRule::ListedAxes) {
-      count = 1;
-      for (const int axis : axes_in(node.inputs[1])) count = count * x.dim(axis);
-    }
+    const bool sums_segments = node.primitive->axes != AxisRule::ListedAxes;
+    const Dim count = sums_segments ? node.inputs[0].dim(0) : count_of_terms(node);
     const double most = inputs_ == Inputs::Usual && !count.is_known() ? kUsualOpenSize : INT32_MAX;
     return std::min(static_cast<double>(bounds_of(count).high), most);
   }

@@ -59,9 +59,7 @@ inline Value of_uint64(const Node& node) {
   if (is_any_of(node, {Builtin::Div, Builtin::FloorDiv})) return unsigned_quotient(a, b);
   if (node.is(Builtin::FloorMod)) return a - unsigned_quotient(a, b) * b;
   if (!node.is(Builtin::Mean)) return {};
-  Dim count = 1;
-  for (const int axis : axes_in(b)) count = count * a.dim(axis);
-  return reduce_sum(a, axes_in(b)) / cast(dim_scalar(a.graph(), count), a.type());
+  return reduce_sum(a, axes_in(b)) / cast(dim_scalar(a.graph(), count_of_terms(node)), a.type());
 }
 
 }  // namespace wide
