@@ -160,6 +160,12 @@ def test_quantize_saturates_where_the_model_makes_huge_values(source, target):
     check(case, "--target", target, inputs={"a": [60, -1, 2, 1.0], "b": [0, 0, 1e-12, 1]})
 
 
+def test_quantize_saturates_a_mask_that_is_an_input():
+    text = """(float[4] scores, float[4] mask) => (y) { t = Add(scores, mask)
+      y = QuantizeLinear(t, scale, zero) }"""
+    check(model(text, scale=0.05, zero=np.int8(3)), inputs={"mask": [0, -1e9, LOWEST, 1e9]})
+
+
 def test_quantize_needs_no_guard_behind_a_normalization():
     text = """(float[2,8] x) => (y) { t = LayerNormalization<epsilon=1e-12>(x, gain)
       y = QuantizeLinear(t, scale) }"""

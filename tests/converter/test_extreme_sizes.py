@@ -87,6 +87,35 @@ def test_a_window_over_a_length_of_zero_fails_as_in_onnx_runtime(stride):
         run_litert(file, case.feed(dims={"n": 0}), xnnpack=False)
 
 
+@pytest.mark.parametrize(
+    ("body", "least"),
+    [
+        ("y = Conv(x, w)", 5),
+        ("y = MaxPool<kernel_shape=[5]>(x)", 5),
+        ("y = AveragePool<kernel_shape=[2], strides=[2]>(x)", 2),
+        ("t = Conv<strides=[3]>(x, w)  y = Conv<dilations=[40], pads=[1,0]>(t, w)", 482),
+    ],
+)
+def test_a_length_shorter_than_the_windows_fails(body, least):
+    case = model(f"(float[b,3,n] x) => (y) {{ {body} }}", w=rand(3, 3, 5))
+    file = check(case, dims={"b": [1, 2], "n": [least, least + 7]})
+    for xnnpack in (False, True):
+        with pytest.raises(RuntimeError):
+            run_litert(file, case.feed(dims={"b": 1, "n": least - 1}), xnnpack)
+
+
+def test_an_open_sum_of_integer_products_is_exact_or_fails():
+    file = convert(model("(uint8[1,k] a, uint8[k,1] b) => (y) { y = MatMulInteger(a, b) }"))
+
+    def run(terms):
+        feed = {"a": np.full((1, terms), 15, np.uint8), "b": np.full((terms, 1), 3, np.uint8)}
+        return run_litert(file, feed, xnnpack=True)["y"]
+
+    assert run(349525) == 349525 * 45
+    with pytest.raises(RuntimeError):
+        run(349526)
+
+
 @pytest.mark.parametrize("history", ["past", 2])
 def test_a_window_may_start_on_nothing_new(history):
     text = f"""(float[1,3,{history}] state, float[1,3,n] x) => (y) {{

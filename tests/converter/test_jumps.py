@@ -162,9 +162,16 @@ def test_waves_of_huge_inputs(op_type, shape):
     check(single(op_type, live(x.reshape([-1] if shape == ["N"] else shape), shape)), atol=2e-5)
 
 
-def test_computed_angles_stay_in_xnnpack():
-    case = model("(float[9,1] x) => (y) { a = Mul(x, w)  y = Sin(a) }", w=rand(4))
-    assert set(check(case).ops) == {"MUL", "MAXIMUM", "MINIMUM", "SIN"}
+@pytest.mark.parametrize("given", ["float32", "int64"])
+def test_waves_of_timestamps(given):
+    text = f"({given.removesuffix('32')}[4] t) => (y) {{ f = Cast<to=1>(t)  a = Mul(f, quarter)  y = Sin(a) }}"
+    times = np.array([1700000000, 1700000128, 1710000000, 100000000], given)
+    check(model(text, quarter=0.25), inputs={"t": times}, atol=2e-5)
+
+
+def test_angles_from_a_layer_stay_in_xnnpack():
+    case = model("(float[9,3] x) => (y) { a = MatMul(x, w)  y = Sin(a) }", w=rand(3, 4))
+    assert set(check(case).ops) == {"FULLY_CONNECTED", "MAXIMUM", "MINIMUM", "SIN"}
 
 
 def test_waves_stay_within_one():

@@ -50,6 +50,34 @@ GRAPHS = {
         "f = Cast<to=1>(x)  h = Mul(f, half)  c = Ceil(h)  y = Cast<to=6>(c)",
         IDS,
     ),
+    "count of frames": (
+        "int64[8] x",
+        "f = Cast<to=1>(x)  p = Add(f, five)  d = Div(p, width)  a = Add(d, five)  r = Floor(a)"
+        "  y = Cast<to=7>(r)",
+        np.int64([0, 121, 122, 16000, 48000, 48001, 80000, 1600190]),
+    ),
+    "frames that are left": (
+        "int32[8] x",
+        "f = Cast<to=1>(x)  d = Div(f, width)  s = Sub(five, d)  a = Add(s, five)  y = Cast<to=6>(a)",
+        IDS,
+    ),
+    "row in a large image": (
+        "int32[8] x",
+        "f = Cast<to=1>(x)  d = Div(f, width)  y = Cast<to=6>(d)",
+        IDS * np.int32(99),
+    ),
+    "point of a peak": (
+        "float[8,16384] x",
+        "i = ArgMax<axis=1>(x)  f = Cast<to=1>(i)  d = Div(f, width)  r = Floor(d)"
+        "  m = Mul(r, width)  c = Sub(f, m)  e = Mod<fmod=1>(f, width)  y = Concat<axis=1>(r, c, e)",
+        np.float32(np.arange(16384) == IDS[:, None]),
+    ),
+    "largest id": ("int32[8] x", "f = Cast<to=1>(x)  y = ArgMax(f)", 49400 + np.int32(range(8))),
+    "largest ids": (
+        "int32[8] x",
+        "f = Cast<to=1>(x)  v, y = TopK(f, seven)",
+        49400 + np.int32(range(8)),
+    ),
     "years": ("float[8] x", "y = LessOrEqual(x, year)", np.float32(range(2012, 2020))),
     "depths": ("float[8] x", "y = Less(x, depth)", -np.float32(range(4996, 5004))),
     "token": ("int32[8] x", "f = Cast<to=1>(x)  y = Equal(f, token)", IDS - np.int32(1)),
@@ -66,6 +94,7 @@ def case_of(name):
         seven=[7],
         zero=0.0,
         half=0.5,
+        five=5.0,
         width=127.0,
         year=2015.5,
         depth=-5001.0,
@@ -106,6 +135,37 @@ def test_in_xnnpack_on_arm():
     answers = run_on_arm([(check(case, "--allow-float16"), case.samples) for case in cases])
     for case, (_, outputs) in zip(cases, answers, strict=True):
         assert_same(outputs, case)
+
+
+def octets(*shape):
+    return rand(*shape, dtype=np.uint8, low=0, high=255)
+
+
+INTEGERS = {
+    "quotient": single("Div", np.uint32([70001, 2**32 - 1, 2**31, 6]), np.uint32(7)),
+    "product": single("MatMulInteger", octets(4, 512), octets(512, 5), np.uint8(200), np.uint8(9)),
+    "live product": single("MatMulInteger", octets(4, 64), live(octets(64, 5))),
+    "convolution": single("ConvInteger", octets(1, 4, 8, 8), octets(5, 4, 3, 3), np.uint8(255)),
+}
+
+
+@pytest.mark.parametrize("case", INTEGERS.values(), ids=INTEGERS)
+def test_integers_that_go_through_floats_on_the_gpu(case):
+    assert_same(run_gpu(check(case, "--target", "gpu"), case.samples, half=True)[0], case)
+
+
+def test_integers_that_go_through_floats_on_arm():
+    wide = single("Div", np.int64([70001, 2**62 + 12345, -(10**15)]), live(np.int64([7, 3, 99991])))
+    cases = [wide, *INTEGERS.values()]
+    answers = run_on_arm([(check(case, "--allow-float16"), case.samples) for case in cases])
+    for case, (_, outputs) in zip(cases, answers, strict=True):
+        assert_same(outputs, case)
+
+
+def test_a_longer_sum_of_integers_needs_float32():
+    case = single("MatMulInteger", octets(4, 513), octets(513, 5))
+    refused(case, "--target", "gpu", match="half precision cannot hold.*--allow-narrowing")
+    check(case, "--target", "gpu", "--allow-narrowing")
 
 
 def test_an_old_release_is_refused_with_the_cause():

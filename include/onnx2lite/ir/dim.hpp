@@ -70,9 +70,9 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
-  int64_t last_walk = 0;              ///< See LeafWalk.
-  bool is_workload = false;           ///< See mark_as_workload().
-  bool is_taken_as_positive = false;  ///< See ir/dim_bounds.hpp.
+  int64_t last_walk = 0;     ///< See LeafWalk.
+  bool is_workload = false;  ///< See mark_as_workload().
+  int least_accepted = 0;    ///< SizeChecks makes a call fail where an input's size is smaller.
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
 };

@@ -66,16 +66,29 @@ inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
   return AssumedBounds(arena, with_other).of(size).low > 0;
 }
 
-/// For a size that is positive in every valid run, and so gets no guard. Where an input of length 0
+/// Stops accepting the lowest values of `leaf` as long as they leave `size` below 1. It tries
+/// twice as many after each success, and half as many after each failure.
+inline void accept_only_with_positive(Arena& arena, Atom& leaf, Dim size) {
+  constexpr int kMostTries = 128;
+  int64_t count = 1;
+  for (int i = 0; i < kMostTries && count > 0; ++i) {
+    const Bounds tried{leaf.least_accepted, leaf.least_accepted + count - 1};
+    const auto with_leaf = [&](Dim dim, Bounds bounds) {
+      return as_atom(dim) == &leaf ? tried : bounds;
+    };
+    const bool all_fail =
+        tried.high < INT32_MAX && AssumedBounds(arena, with_leaf).of(size).high <= 0;
+    if (all_fail) leaf.least_accepted += static_cast<int>(count);
+    count = all_fail ? count * 2 : count / 2;
+  }
+}
+
+/// For a size that is positive in every valid run, and so gets no guard. Where too short an input
 /// would make it less, SizeChecks makes that call fail.
 inline void assume_positive(Graph& graph, Dim size) {
   if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.block != &graph.main) return;
   LeafWalk(graph.symbols).for_each_leaf(size, [&](Atom& leaf) {
-    const auto without_leaf = [&](Dim dim, Bounds bounds) {
-      return as_atom(dim) == &leaf ? Bounds{0, 0} : bounds;
-    };
-    if (!leaf.is_taken_as_positive)
-      leaf.is_taken_as_positive = AssumedBounds(graph.arena, without_leaf).of(size).high <= 0;
+    accept_only_with_positive(graph.arena, leaf, size);
   });
   assume_at_least(graph, size, 1);
 }
@@ -129,7 +142,8 @@ inline bool may_be_empty(Graph& graph, Dim size, WhenEmpty outcome = WhenEmpty::
     return positive;
   };
   if (AssumedBounds(graph.arena, with_work).of(size).low <= 0) return true;
-  for (Atom* atom : workloads) atom->is_taken_as_positive |= outcome == WhenEmpty::GoesWrong;
+  if (outcome == WhenEmpty::IsRightOrFails) return false;
+  for (Atom* atom : workloads) atom->least_accepted = std::max(atom->least_accepted, 1);
   return false;
 }
 

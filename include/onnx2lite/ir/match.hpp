@@ -27,6 +27,10 @@ inline Value before_rearrangements(Value x) {
   return x;
 }
 
+inline bool picks_positions(const Node& node) {
+  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
+}
+
 /// Whether it is one of + - * /.
 inline bool is_arithmetic(const Node& node) {
   return node.has(Trait::kAdds) || node.has(Trait::kScales);

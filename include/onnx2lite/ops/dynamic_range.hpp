@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ops/convolution.hpp"
 #include "onnx2lite/ops/quantize.hpp"
+#include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
@@ -31,17 +32,38 @@ inline Value by_digits(Value x, int base, FunctionRef<Value(Value)> of_digit) {
   return total;
 }
 
-/// `linear` of whole numbers as int32, with `terms` products in each sum. A long sum takes the
-/// input a few bits at a time, and one of open length the weights too.
-inline Value exactly(Value x, Value weights, Dim terms, Linear linear) {
-  const int weight_base = surely_at_most(terms, kMostTerms) ? 256 : 4;
-  int base = weight_base == 256 ? 256 : 16;
-  while (weight_base == 256 && !surely_at_most(terms * base * 255, kLargestSum))
-    base = base == 256 ? 16 : base / 2;
-  return by_digits(x, base, [&](Value digit) {
-    return by_digits(weights, weight_base,
+/// In which the input and the weights are written as digits.
+struct Bases {
+  int input = 256;
+  int weights = 256;
+};
+
+/// A long sum takes the input a few bits at a time, and one of open length the weights too.
+inline Bases bases_for_float32(Dim terms) {
+  if (!surely_at_most(terms, kMostTerms)) return {16, 4};
+  int base = 256;
+  while (!surely_at_most(terms * base * 255, kLargestSum)) base = base == 256 ? 16 : base / 2;
+  return {base, 256};
+}
+
+inline Bases bases_for_half(Graph& graph, Dim terms) {
+  for (Bases bases; bases.input > 1;) {
+    if (surely_at_most(terms * bases.input * bases.weights, kLargestWholeHalf)) return bases;
+    (bases.input >= bases.weights ? bases.input : bases.weights) /= 2;
+  }
+  require_sums_in_float32(graph);
+  return bases_for_float32(terms);
+}
+
+/// `linear` of whole numbers as int32, with `terms` products in each sum.
+inline Value in_digits(Value x, Value weights, Dim terms, Bases bases, Linear linear) {
+  const Value sums = by_digits(x, bases.input, [&](Value digit) {
+    return by_digits(weights, bases.weights,
                      [&](Value part) { return cast(linear(digit, part), Type::Int32); });
   });
+  // Where an open sum is too long even for those digits, a division by 0 makes the call fail.
+  const Dim is_exact = one_if_less(terms, kLargestSum / (bases.input * (bases.weights - 1)) + 1);
+  return is_exact == 1 ? sums : floor_div(sums, dim_scalar(x.graph(), is_exact));
 }
 
 /// Where the operands of a product have their zero points, and the channels that it sums over.
@@ -66,6 +88,15 @@ inline Value integer_product(const Call& call, Dim taps, integer_products::Opera
   const Value steps = cast(x, Type::Float32) - Scaling{one, {}, input_axes.zero_points}.spread_over(
                                                    call, call.optional_input(2), x);
   const Dim channels = weights.dim(weight_axes.summed);
+  const Node* source = x.made_by(Builtin::IntegerProduct);
+  const bool may_be_hybrid =
+      source && source->input(3) == call.optional_input(2) && is_encoded(weights);
+  const auto exactly = [&](Value a, Value b, Dim terms) {
+    using namespace integer_products;
+    const bool is_half = may_compute_in_half(graph) && !may_be_hybrid;
+    return in_digits(a, b, terms, is_half ? bases_for_half(graph, terms) : bases_for_float32(terms),
+                     linear);
+  };
   Value total = dim_scalar(graph, 0);
   if (surely_less(kMostTerms, channels * taps)) {
     if (!channels.is_known() || !surely_at_most(taps, kMostTerms) ||
@@ -75,16 +106,13 @@ inline Value integer_product(const Call& call, Dim taps, integer_products::Opera
     const int64_t piece = kMostTerms / bounds_of(taps).high;
     for (int64_t first = 0; first < channels.number(); first += piece) {
       const int64_t count = std::min(piece, channels.number() - first);
-      total =
-          total + integer_products::exactly(slice_axis(steps, input_axes.summed, first, count),
-                                            slice_axis(weights, weight_axes.summed, first, count),
-                                            taps * count, linear);
+      total = total + exactly(slice_axis(steps, input_axes.summed, first, count),
+                              slice_axis(weights, weight_axes.summed, first, count), taps * count);
     }
   } else {
-    total = integer_products::exactly(steps, weights, channels * taps, linear);
+    total = exactly(steps, weights, channels * taps);
   }
-  const Node* source = x.made_by(Builtin::IntegerProduct);
-  if (!source || source->input(3) != call.optional_input(2) || !is_encoded(weights)) return total;
+  if (!may_be_hybrid) return total;
   allow_hybrid(call);
   return emit(kIntegerProduct, {total, linear(source->inputs[1], weights), source->inputs[2]},
               *total);

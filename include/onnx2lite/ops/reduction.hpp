@@ -71,7 +71,9 @@ inline Value integer_norm(Value x, const Axes& axes) {
 }
 
 inline Value reduce_l2(Value x, const Axes& axes) {
-  if (is_integer(x.type()) && x.graph().profile.computes_in_int64) return integer_norm(x, axes);
+  const bool has_exact_form =
+      x.graph().profile.computes_in_int64 && !may_compute_in_half(x.graph());
+  if (is_integer(x.type()) && has_exact_form) return integer_norm(x, axes);
   return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); });
 }
 inline Value reduce_log_sum(Value x, const Axes& axes) {

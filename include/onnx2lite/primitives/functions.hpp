@@ -152,17 +152,18 @@ inline Value reduced_angle(Value x) {
   return select(abs(x) < 0x1p20, x, rest);
 }
 
-/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input is
-/// reduced, which is slow. A computed angle of that size is rounded by more than a turn, so a clamp
-/// will do.
+/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An angle that
+/// comes from an input is reduced, which is slow. A layer's result of that size is off by more than
+/// a turn, so a clamp will do.
 inline void lower_wave(Node& node) {
   const Value y = node.output();
   if (!node.graph().profile.runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
   if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
-  const bool is_input = !before_rearrangements(node.inputs[0])->producer;
+  const bool comes_from_input =
+      RangeEstimator(kAllValues, kAllValues).range_of(node.inputs[0]).magnitude() > FLT_MAX;
   constexpr int kMostBroadcastAxes = 4;
   const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
-  const Value angle = is_input
+  const Value angle = comes_from_input
                           ? reduced_angle(x)
                           : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
   const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;

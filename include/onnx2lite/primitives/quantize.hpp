@@ -5,6 +5,7 @@
 
 #include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/proved_range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -62,7 +63,10 @@ inline Range range_before_quantizing(const Node& node) {
       node.output().type() == Type::Int16 || graph.oldest_release < kOldestUsualRelease.minor;
   const bool runs_builtin =
       graph.profile.has_micro_faults || (graph.profile.runs_on_xnnpack && misses_xnnpack);
-  return runs_builtin ? proved_range(x) : estimated_range(x);
+  if (runs_builtin) return proved_range(x);
+  // An input that has been combined with others may be a mask of -inf.
+  const bool is_computed = before_rearrangements(x)->producer != nullptr;
+  return graph.profile.runs_on_xnnpack && is_computed ? widest_range(x) : estimated_range(x);
 }
 
 /// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
@@ -156,10 +160,18 @@ inline Value scaled_along(Value x, int axis, Value factors) {
   return constant(graph, *x, *view.finish());
 }
 
+inline void require_sums_in_float32(Graph& graph) {
+  if (may_compute_in_half(graph))
+    require_narrowing(
+        graph,
+        {"half precision cannot hold its sums of integers, so the runtime must be set to float32"});
+}
+
 /// Operand 0, which equals operand 1 divided by operand 2 but for the rounding of a dynamically
 /// quantized input. See ops/dynamic_range.hpp.
 inline constexpr Primitive kIntegerProduct =
     describe(Builtin::IntegerProduct).with_lowering([](Node& node) {
+      if (node.output().type() == Type::Int32) require_sums_in_float32(node.graph());
       replace(node, node.inputs[0]);
     });
 

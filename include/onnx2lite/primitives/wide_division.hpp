@@ -20,16 +20,18 @@ inline Value truncated_remainder(Value a, Value b) {
 /// a / b for int64, rounded towards zero.
 inline Value exact_truncated_div(Value a, Value b) {
   // What is left divides evenly. Each estimate in float gets 21 more bits of the quotient right.
+  // XNNPACK would compute a DIV in half precision where that is allowed, but takes no FLOOR_DIV.
   constexpr int kEstimates = 3;
   const Value divisor = cast(b, Type::Float32);
   Value rest = a - truncated_remainder(a, b);
   Value quotient = scalar_like(a, 0);
   for (int i = 0; i < kEstimates; ++i) {
-    const Value estimate = cast(round(cast(rest, Type::Float32) / divisor), Type::Int64);
+    const Value estimate = cast(floor_div(cast(rest, Type::Float32), divisor), Type::Int64);
     quotient = quotient + estimate;
     rest = rest - estimate * b;
   }
-  return quotient;
+  // The last estimate may be one short.
+  return quotient + cast(not_equal(rest, 0), Type::Int64);
 }
 
 /// a / b, rounded down, with all 64 bits.

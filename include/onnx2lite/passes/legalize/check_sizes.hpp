@@ -1,5 +1,6 @@
 // A file of open sizes takes two things for granted: that sizes of one name are equal, and that a
-// batch or length is not 0. Its first operators make a call fail where that is not so.
+// batch is not 0 nor a length shorter than a window. Its first operators make a call fail where
+// that is not so.
 #pragma once
 
 #include "onnx2lite/primitives/gather.hpp"
@@ -52,8 +53,8 @@ class SizeChecks {
     return atom && !atom->flag.empty() ? atom : nullptr;
   }
 
-  static bool must_be_positive(Dim size) {
-    return symbol_of(size) && symbol_of(size)->is_taken_as_positive;
+  static int least_accepted(Dim size) {
+    return symbol_of(size) ? symbol_of(size)->least_accepted : 0;
   }
 
   void find_checked_sizes() {
@@ -64,7 +65,7 @@ class SizeChecks {
       }
     }
     const auto is_checked = [&](Dim size) {
-      return symbol_of(size) && (counts[symbol_of(size)->id] > 1 || must_be_positive(size));
+      return symbol_of(size) && (counts[symbol_of(size)->id] > 1 || least_accepted(size) > 0);
     };
     const Span<int> first_positions = graph_.arena.array<int>(counts.size(), INT_MAX);
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
@@ -100,19 +101,19 @@ class SizeChecks {
   void check(const Block& block, Value list) {
     Vector<int> pairs(graph_.arena);
     Vector<int> positive(graph_.arena);
-    bool may_be_zero = false;
+    bool may_be_short = false;
     for (int i = 0; i < sizes_.size(); ++i) {
       Size& size = sizes_[i];
       if (size.reader != &block) continue;
       size.reader = nullptr;
       if (size.first_position != i) pairs.append({size.first_position, i});
       // With the known ones, it is often the whole list.
-      if (must_be_positive(size.dim) || (size.dim.is_known() && size.dim != 0))
+      if (least_accepted(size.dim) > 0 || (size.dim.is_known() && size.dim != 0))
         positive.push_back(i);
-      may_be_zero |= must_be_positive(size.dim);
+      may_be_short |= least_accepted(size.dim) > 0;
     }
     if (!pairs.empty()) fail_unless_equal(list, pairs);
-    if (may_be_zero) fail_on_zero(list, positive);
+    if (may_be_short) fail_if_short(list, positive);
   }
 
   /// Each pair is subtracted both ways, since every release's GATHER fails on a negative position
@@ -124,9 +125,14 @@ class SizeChecks {
     add(kPick, {list, differences}, pairs.size());
   }
 
-  /// FLOOR_DIV fails on a divisor of 0 (kernels/floor_div.cc).
-  void fail_on_zero(Value list, Span<const int> positions) const {
+  /// FLOOR_DIV fails on a divisor of 0 (kernels/floor_div.cc). A size becomes that when it is
+  /// divided by a larger number.
+  void fail_if_short(Value list, Span<const int> positions) const {
     if (positions.size() < sizes_.size()) list = pick(list, positions);
+    const Value least = tabulate(graph_, Type::Int32, {positions.size()}, [&](int64_t i) {
+      return std::max(least_accepted(sizes_[positions[static_cast<int>(i)]].dim), 1);
+    });
+    if (!is_all(least, 1)) list = add(kDivide, {list, least}, positions.size());
     add(kDivide, {list, list}, positions.size());
   }
 

@@ -12,8 +12,6 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace half_indices {
 
-inline constexpr double kLargestWhole = 2048;
-
 enum class Kind : uint8_t {
   Rounded,  ///< A result of arithmetic on fractions, which half precision is free to round.
   Whole,
@@ -26,8 +24,9 @@ class Rebuilder {
       : graph_(graph),
         bounds_(graph, ValueBounds::Inputs::Finite),
         usual_(graph, ValueBounds::Inputs::Usual),
-        facts_(graph.arena.array<Facts>(graph.tensor_count)),
-        twins_(graph.arena.array<Value>(graph.tensor_count)) {}
+        facts_(graph.arena) {
+    facts_.resize(graph.tensor_count);
+  }
 
   void run() {
     for (const Value x : graph_.main.inputs) {
@@ -37,7 +36,7 @@ class Rebuilder {
     const Span<bool> is_at_stake = graph_.arena.array<bool>(graph_.tensor_count);
     bool has_work = false;
     for_each_node(graph_.main, [&](const Node& node) {
-      if (node.output().type() == Type::Float32) facts_[node.output()->id] = facts_of(node);
+      if (node.output().type() == Type::Float32) note(node.output(), facts_of(node));
       if (!would_change(node)) return;
       has_work = is_at_stake[node.output()->id] = true;
       for (const Value x : node.inputs) is_needed[x->id] = true;
@@ -48,9 +47,13 @@ class Rebuilder {
     });
     rewrite(graph_, [&](Node& node) {
       const int id = node.output()->id;
-      if (is_needed[id] && facts_[id].is_rebuilt) twins_[id] = rebuilt(node);
+      if (is_needed[id] && facts_[id].divisor) {
+        rebuild_quotient(node, facts_[id]);
+      } else if (is_needed[id] && facts_[id].is_rebuilt) {
+        facts_[id].twin = rebuilt(node);
+      }
       if (!is_at_stake[id]) return;
-      replace(node, rebuilt(node));
+      replace(node, exact_results(node));
       count_pattern(graph_);
     });
   }
@@ -61,7 +64,18 @@ class Rebuilder {
     bool is_fragile = false;    ///< Half precision would move it by enough to matter.
     bool is_rebuilt = false;    ///< Its twin is computed from those of its operands, and no cast.
     bool is_looked_up = false;  ///< In a list, as the thresholds of a forest are.
+    Value twin{};               ///< The same numbers in an exact type.
+    // A quotient of whole numbers has no twin. It is dividend / divisor + addend.
+    Value divisor{};
+    Value dividend{};
+    Value addend{};
+    double largest_dividend = 0;
   };
+
+  void note(Value x, const Facts& facts) {
+    if (x->id >= facts_.size()) facts_.resize(x->id + 1);
+    facts_[x->id] = facts;
+  }
 
   /// A threshold may move a little, as the scores do, but not onto or past a whole number. One that
   /// stands for infinity may move further. A large one is fragile even if it stays, since the ids
@@ -69,10 +83,10 @@ class Rebuilder {
   static bool is_fragile_number(double number) {
     const double size = std::fabs(number);
     if (size >= 0x1p100) return false;
-    if (size > kLargestWhole)
+    if (size > kLargestWholeHalf)
       return number > 0 || float_from_half(half_from_float(static_cast<float>(number))) != number;
     const double distance = std::fabs(number - std::round(number));
-    return size >= 0.5 && distance > 0 && distance <= size / kLargestWhole;
+    return size >= 0.5 && distance > 0 && distance <= size / kLargestWholeHalf;
   }
 
   Facts of(Value x) {
@@ -87,30 +101,46 @@ class Rebuilder {
     return facts;
   }
 
-  bool is_large(Value x) { return usual_.of(x).magnitude() > kLargestWhole; }
+  bool is_large(Value x) { return usual_.of(x).magnitude() > kLargestWholeHalf; }
   bool has_integer_twin(Value x) { return bounds_.of(x).magnitude() < 0x1p62; }
   bool is_integral(Value x) { return of(x).kind == Kind::Whole && has_integer_twin(x); }
 
-  /// What a whole number is divided by, if `x` is such a quotient; else null.
-  Value whole_divisor(Value x) {
-    const Node* node = x.made_by(Trait::kScales);
-    if (!node || node->activation() != Activation::None) return {};
-    const Value a = node->inputs[0];
-    const Value b = node->inputs[1];
+  Value divisor_of(Value x) { return x->constant ? Value() : of(x).divisor; }
+
+  /// What the node divides a whole number by; else null.
+  Value whole_divisor(const Node& node) {
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
     if ((!a->constant && of(a).kind != Kind::Whole) || !is_integral(a)) return {};
-    if (node->is(Builtin::Div)) return is_integral(b) && !bounds_.of(b).includes(0) ? b : Value();
+    if (node.is(Builtin::Div)) return is_integral(b) && !bounds_.of(b).includes(0) ? b : Value();
     int exponent = 0;
     const double factor = b.size() == 1 ? uniform_number(b).value_or(1) : 1;
     const bool halves = std::frexp(factor, &exponent) == 0.5 && exponent <= 0 && exponent > -30;
-    return halves && a.shape() == x.shape() ? scalar_like(b, 1 / factor) : Value();
+    return halves && a.shape() == node.output().shape() ? scalar_like(b, 1 / factor) : Value();
+  }
+
+  /// A quotient stays one when a whole number is added, as in the length after a strided window.
+  std::optional<Facts> facts_of_quotient(const Node& node) {
+    if (!is_arithmetic(node) || node.activation() != Activation::None) return {};
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
+    Facts facts{Kind::Rounded, false, true};
+    if (node.has(Trait::kScales)) {
+      facts.divisor = whole_divisor(node);
+      facts.largest_dividend = bounds_.of(a).magnitude();
+    } else if (divisor_of(a) || divisor_of(b)) {
+      if (!is_integral(divisor_of(a) ? b : a) || !has_integer_twin(node.output())) return {};
+      facts = of(divisor_of(a) ? a : b);
+    }
+    if (!facts.divisor) return {};
+    return facts;
   }
 
   Facts facts_of_rounding(const Node& node) {
     const Value x = node.inputs[0];
     if (node.is(Builtin::Sign)) return {Kind::Whole};
     if (of(x).kind == Kind::Whole) return {Kind::Whole, of(x).is_fragile, is_integral(x)};
-    const bool is_exact =
-        of(x).kind == Kind::Given || (whole_divisor(x) && !node.is(Builtin::Round));
+    const bool is_exact = of(x).kind == Kind::Given || (divisor_of(x) && !node.is(Builtin::Round));
     return {Kind::Whole, is_exact, is_exact};
   }
 
@@ -119,7 +149,7 @@ class Rebuilder {
     const Value y = node.output();
     if (node.is(Builtin::Cast) && !is_float(x.type()) && !is_quantized(x))
       return {Kind::Whole, is_large(y), true};
-    if (whole_divisor(y)) return {Kind::Rounded, false, true};
+    if (const std::optional<Facts> quotient = facts_of_quotient(node)) return *quotient;
     if (is_rounding(node)) return facts_of_rounding(node);
     const bool picks = only_copies(node) || is_activation(node) ||
                        is_any_of(node, {Builtin::Neg, Builtin::Abs}) ||
@@ -150,16 +180,30 @@ class Rebuilder {
     return result;
   }
 
-  /// Whether half precision could change the result of a cast to integers, or of a comparison.
+  /// Whether the node can make a small number of large positions, as it finds a peak's column.
+  bool splits_positions(const Node& node) {
+    const Facts result = of(node.output());
+    const bool may_shrink = is_any_of(node, {Builtin::Sub, Builtin::FloorMod}) || is_rounding(node);
+    if (!may_shrink || result.kind != Kind::Whole || !result.is_rebuilt) return false;
+    const Facts operand = of(node.inputs[0]);
+    if (operand.kind == Kind::Given) return false;
+    // Only positions have such a proved bound; an input that is cast may be a mask.
+    const double largest =
+        operand.divisor ? operand.largest_dividend : bounds_.of(node.inputs[0]).magnitude();
+    return largest > kLargestWholeHalf && largest <= kLargestWholeFloat;
+  }
+
+  /// Whether half precision could change an index or a comparison that the node gives.
   bool would_change(const Node& node) {
     const Value a = node.input(0);
     if (!a || a.type() != Type::Float32 || a.is_symbolic()) return false;
     if (node.is(Builtin::Cast) && is_integer(node.output().type())) {
       // GridSample and its like find the neighbours of a point, whose mean hardly moves with it.
       if (node.precision == Precision::Delicate && !is_large(a)) return false;
-      return whole_divisor(a) || of(a).kind == Kind::Given || of(a).is_fragile;
+      return divisor_of(a) || of(a).kind == Kind::Given || of(a).is_fragile;
     }
-    if (!is_comparison(node)) return false;
+    if (picks_positions(node)) return is_integral(a) && of(a).is_fragile;
+    if (!is_comparison(node)) return splits_positions(node);
     const Value b = node.inputs[1];
     // Of the many thresholds of a forest, some always lie close to a feature.
     const auto meets_list = [&](Value x, Value list) {
@@ -183,7 +227,7 @@ class Rebuilder {
   }
 
   Value twin_of(Value x, Type type) {
-    if (x->id < twins_.size() && twins_[x->id]) return cast(twins_[x->id], type);
+    if (x->id < facts_.size() && facts_[x->id].twin) return cast(facts_[x->id].twin, type);
     const bool may_be_infinite =
         is_integer(type) && !x->constant && proved_range(x).magnitude() > ValueBounds::kFiniteLimit;
     return cast(may_be_infinite ? finite(x) : x, type);
@@ -206,15 +250,50 @@ class Rebuilder {
     return lies_within(range, range_of_type(Type::Int32)) ? Type::Int32 : Type::Int64;
   }
 
-  /// A quotient as a cast, FLOOR or CEIL makes it whole.
-  Value rounded_quotient(const Node& rounding, Value divisor) {
-    const Value dividend = rounding.inputs[0]->producer->inputs[0];
-    const Range range = bounds_.of(dividend).with(bounds_.of(divisor));
+  /// A division of int64 rests on floats, which a GPU would round. So an int32 that has been given
+  /// a small addend, as a length is for its padding, saturates instead of becoming one.
+  Value dividend_twin(Value x, Value divisor) {
+    const double largest = bounds_.of(x).with(bounds_.of(divisor)).magnitude();
+    if (largest < INT32_MAX) return twin_of(x, Type::Int32);
+    const Value wide = twin_of(x, Type::Int64);
+    const bool nearly_fits = graph_.profile.has_gpu_faults && largest < 0x1p31 + 0x1p16;
+    return nearly_fits ? cast(clamp(wide, -INT32_MAX, INT32_MAX), Type::Int32) : wide;
+  }
+
+  void rebuild_quotient(const Node& node, Facts& quotient) {
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
+    if (node.has(Trait::kScales)) {
+      quotient.dividend = dividend_twin(a, quotient.divisor);
+      return;
+    }
+    const bool is_first = bool(divisor_of(a));
+    const Facts operand = of(is_first ? a : b);
+    const Value own = operand.addend ? operand.addend : scalar(graph_, Type::Int32, 0);
+    const Range range = bounds_.of(a).with(bounds_.of(b)).with(bounds_.of(node.output()));
     const Type type = range.magnitude() < INT32_MAX ? Type::Int32 : Type::Int64;
-    const Value a = twin_of(dividend, type);
-    const Value b = twin_of(divisor, type);
-    if (rounding.is(Builtin::Cast)) return cast(a / b, rounding.output().type());
-    return rounding.is(Builtin::Floor) ? floor_div(a, b) : -floor_div(-a, b);
+    const Value left = is_first ? cast(own, type) : twin_of(a, type);
+    const Value right = is_first ? twin_of(b, type) : cast(own, type);
+    const bool subtracts = node.is(Builtin::Sub);
+    quotient.dividend = subtracts && !is_first ? -operand.dividend : operand.dividend;
+    quotient.addend = subtracts ? left - right : left + right;
+  }
+
+  /// A quotient as a cast, FLOOR or CEIL makes it whole.
+  Value rounded_quotient(const Node& rounding) {
+    const Facts quotient = of(rounding.inputs[0]);
+    const Value a = quotient.dividend;
+    const Value b = twin_of(quotient.divisor, a.type());
+    const auto with_addend = [&](Value whole) {
+      if (!quotient.addend) return whole;
+      const Type type = whole.type() == Type::Int64 ? Type::Int64 : quotient.addend.type();
+      return cast(whole, type) + cast(quotient.addend, type);
+    };
+    if (rounding.is(Builtin::Floor)) return with_addend(floor_div(a, b));
+    if (rounding.is(Builtin::Ceil)) return with_addend(-floor_div(-a, b));
+    if (!quotient.addend) return a / b;
+    const Value below = with_addend(floor_div(a, b));
+    return select(below < 0, with_addend(-floor_div(-a, b)), below);
   }
 
   /// FLOOR, CEIL or ROUND of a float64, from the cast that truncates it.
@@ -230,11 +309,9 @@ class Rebuilder {
   }
 
   Value rebuilt(const Node& node) {
-    if (whole_divisor(node.output())) return {};
     const Value x = node.inputs[0];
-    const bool makes_whole = is_rounding(node) || node.is(Builtin::Cast);
-    if (const Value divisor = makes_whole ? whole_divisor(x) : Value())
-      return rounded_quotient(node, divisor);
+    if ((is_rounding(node) || node.is(Builtin::Cast)) && divisor_of(x))
+      return rounded_quotient(node);
     const Type type = exact_type(node);
     if (node.is(Builtin::Cast) && !is_float(x.type())) return cast(x, type);
     // A cast straight to int32 would run in half precision again.
@@ -257,15 +334,33 @@ class Rebuilder {
     return activated(y, node.activation());
   }
 
+  /// What takes the place of a node that half precision would change.
+  Span<Value> exact_results(const Node& node) {
+    if (picks_positions(node)) {
+      const Type type = exact_type(node);
+      return in_carrier(
+          node, [&](Value x) { return twin_of(x, type); },
+          [](Value y) { return cast(y, Type::Float32); });
+    }
+    const Value y = node.output();
+    Facts facts = of(y);
+    if (!facts.twin) facts.twin = rebuilt(node);
+    const Value result = cast(facts.twin, y.type());
+    if (y.type() == Type::Float32) {
+      note(result, facts);
+      bounds_.set(result, bounds_.of(y));
+    }
+    return graph_.arena.array(1, result);
+  }
+
   static Value activated(Value x, Activation activation) {
     return clamp(x, bounds_of(activation).low, bounds_of(activation).high);
   }
 
   Graph& graph_;
   ValueBounds bounds_;
-  ValueBounds usual_;  ///< Only says what is worth a twin.
-  Span<Facts> facts_;  ///< By tensor id.
-  Span<Value> twins_;  ///< By tensor id: the same numbers in an exact type.
+  ValueBounds usual_;    ///< Only says what is worth a twin.
+  Vector<Facts> facts_;  ///< By tensor id.
 };
 
 }  // namespace half_indices
@@ -277,7 +372,7 @@ struct KeepIndicesExact : Pass {
   static constexpr Stage stage = Stage::Integers;
 
   static void run(Graph& graph) {
-    if (!wide::may_compute_in_half(graph)) return;
+    if (!may_compute_in_half(graph)) return;
     prune_if_changed(graph);
     half_indices::Rebuilder(graph).run();
   }

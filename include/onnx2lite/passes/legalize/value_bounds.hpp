@@ -21,7 +21,7 @@ class ValueBounds {
   enum class Inputs {
     Any,     ///< The bounds are then proved.
     Int32,   ///< As a device has its int64 inputs.
-    Finite,  ///< Floats, also computed ones, are below kFiniteLimit.
+    Finite,  ///< Numbers of unknown size are below kFiniteLimit.
     Usual,   ///< Ids within their table, and other numbers below 2^16.
   };
 
@@ -67,11 +67,11 @@ class ValueBounds {
   static Range around_zero(double magnitude) { return {-magnitude, magnitude}; }
 
   Range unknown(Type type) const {
-    if (inputs_ == Inputs::Finite && is_float(type)) return around_zero(kFiniteLimit);
     const bool is_narrowed = inputs_ == Inputs::Int32 && type == Type::Int64;
     const Range all = range_of_type(is_narrowed ? Type::Int32 : type);
-    if (inputs_ != Inputs::Usual) return all;
-    return {std::max(all.low, -kUsualInput), std::min(all.high, kUsualInput)};
+    if (inputs_ != Inputs::Usual && inputs_ != Inputs::Finite) return all;
+    const double limit = inputs_ == Inputs::Usual ? kUsualInput : kFiniteLimit;
+    return {std::max(all.low, -limit), std::min(all.high, limit)};
   }
 
   Range of_constant(Value x) const {

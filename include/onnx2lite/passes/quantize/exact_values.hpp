@@ -7,10 +7,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline bool picks_positions(const Node& node) {
-  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
-}
-
 /// Whether it reads floats that are ids, counts or positions from a constant.
 inline bool looks_up_whole_numbers(const Node& node) {
   const Value table = node.input(0);

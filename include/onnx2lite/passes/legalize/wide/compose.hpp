@@ -1,5 +1,5 @@
 // Builds what a kernel lacks for a wide type from other kernels, with every bit. A form may itself
-// need another: a quotient of uint32 becomes one of int64, and that a few remainders and products.
+// need another: a quotient of uint64 becomes one of int64, and that a few remainders and products.
 #pragma once
 
 #include "onnx2lite/passes/legalize/wide/signed.hpp"
@@ -70,6 +70,10 @@ inline Span<Value> composed(const Node& node, ValueBounds& bounds) {
   if (const auto carrier = is_integer(type) ? sufficient_carrier(node, bounds) : std::nullopt)
     return in_carrier(node, *carrier);
   if (is_signed(type)) return one(of_signed(node, bounds));
+  // A division of int64 rests on floats, which a GPU would round.
+  if (type == Type::Uint32 && is_any_of(node, {Builtin::Div, Builtin::FloorDiv}) &&
+      has_bitcast(graph))
+    return one(unsigned_quotient(node.inputs[0], node.inputs[1]));
   if (type == Type::Uint32) return in_carrier(node, ignores_sign(node) ? Type::Int32 : Type::Int64);
   if (size_of(type) != 8 || !has_bitcast(graph)) return {};
   if (only_copies(node) || (type == Type::Uint64 && ignores_sign(node))) return on_bits(node);

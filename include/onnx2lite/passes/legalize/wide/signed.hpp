@@ -5,6 +5,7 @@
 #include "onnx2lite/passes/legalize/carriers.hpp"
 #include "onnx2lite/passes/legalize/value_bounds.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
@@ -13,11 +14,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 namespace wide {
-
-/// Whether the runtime may hold a float32 tensor in half precision.
-inline bool may_compute_in_half(const Graph& graph) {
-  return graph.profile.has_gpu_faults || graph.options.allow_float16;
-}
 
 /// Floats hold the whole numbers of up to so many bits.
 inline int exact_bits(const Graph& graph) { return may_compute_in_half(graph) ? 11 : 24; }

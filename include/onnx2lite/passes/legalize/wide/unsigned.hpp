@@ -1,5 +1,5 @@
-// Division and casts of uint64, from those of int64. Numbers from 2^63 on look negative there, so
-// they are halved first.
+// Division and casts of unsigned integers, from those of signed ones. The upper half of the numbers
+// look negative there, so they are halved first.
 #pragma once
 
 #include "onnx2lite/passes/legalize/wide/keys.hpp"
@@ -11,16 +11,20 @@ namespace wide {
 /// Half of the unsigned number whose bits are given.
 inline Value unsigned_half(Value bits) {
   const Value half = floor_div(bits, scalar_like(bits, 2));
-  return select(bits < 0, half + sign_bit(bits.graph()), half);
+  return select(bits < 0,
+                half + integer_scalar(bits.graph(), bits.type(), lowest_integer(bits.type())),
+                half);
 }
 
 /// Twice the quotient of the half is right, or one too small.
 inline Value unsigned_quotient(Value dividend, Value divisor) {
-  const Value a = bitcast(dividend, Type::Int64);
-  const Value b = bitcast(divisor, Type::Int64);
+  const Type type = dividend.type();
+  const Type signed_type = type == Type::Uint32 ? Type::Int32 : Type::Int64;
+  const Value a = bitcast(dividend, signed_type);
+  const Value b = bitcast(divisor, signed_type);
   const Value even = select(b < 0, 0, floor_div(unsigned_half(a), select(b < 0, 1, b)) * 2);
-  const Value rest = bitcast(a - even * b, Type::Uint64);
-  return bitcast(even + cast(rest >= divisor, Type::Int64), Type::Uint64);
+  const Value rest = bitcast(a - even * b, type);
+  return bitcast(even + cast(rest >= divisor, signed_type), type);
 }
 
 /// Twice or half a normal number. A float64 has no arithmetic, so its exponent is counted on.
