@@ -33,9 +33,11 @@ class ChatReader {
     chat.stop_tokens = stop_tokens();
     chat.most_tokens = context_length();
     const std::optional<Template> given = find_template();
-    chat.prompt_template = adapted(given.value_or(Template{"", chat_template::kPlainText}), chat);
     // The runtime skips the post-processor. A template spells the start token out.
-    if (!given) chat.start_token = first_token(member(*tokenizer, "post_processor"));
+    const std::optional<std::int32_t> start = first_token(member(*tokenizer, "post_processor"));
+    if (!given) chat.start_token = start;
+    chat.prompt_template =
+        adapted(given.value_or(Template{"", chat_template::kPlainText}), chat.stop_tokens, start);
     // It does apply these two, to each piece of a conversation.
     (*tokenizer)["truncation"] = (*tokenizer)["padding"] = nullptr;
     chat.tokenizer = tokenizer->dump();
@@ -170,13 +172,47 @@ class ChatReader {
     return {};
   }
 
-  std::string adapted(const Template& given, const Chat& chat) {
+  /// The id that the model's settings give for a token such as bos_token, if they give just one.
+  std::optional<std::int32_t> configured_id(const std::string& name) {
+    for (ChatFiles& folder : folders_) {
+      const Json& config = folder.json("config.json");
+      for (const Json* settings :
+           {&std::as_const(folder.json("generation_config.json")), &config,
+            &member(config, "text_config"), &member(folder.json("genai_config.json"), "model")}) {
+        const Json& ids = member(*settings, name + "_id");
+        if (ids.size() == 1) return number_in(*ids.begin());
+      }
+    }
+    return {};
+  }
+
+  /// For a model whose files name no token. `start` is the one that its tokenizer adds.
+  std::map<std::string, std::string> tokens_by_ids(const Template& given,
+                                                   std::optional<std::int32_t> start) {
+    std::map<std::string, std::string> named;
+    for (const std::string name : {"bos_token", "eos_token", "pad_token"}) {
+      if (given.text.find(name) == std::string::npos) continue;
+      const std::optional<std::int32_t> id =
+          name == "bos_token" && start ? start : configured_id(name);
+      if (id && texts_.count(*id) > 0) {
+        named[name] = texts_[*id];
+      } else {
+        fail("the template in " + given.file + " uses " + name +
+             ", which no file names; add the model's tokenizer_config.json");
+      }
+    }
+    return named;
+  }
+
+  std::string adapted(const Template& given, const std::vector<std::int32_t>& stops,
+                      std::optional<std::int32_t> start) {
     chat_template::SpecialTokens tokens;
-    for (const std::int32_t id : chat.stop_tokens) tokens.stops.push_back(texts_[id]);
+    for (const std::int32_t id : stops) tokens.stops.push_back(texts_[id]);
     for (ChatFiles& folder : folders_) {
       tokens.named.merge(named_tokens(folder));
       if (!tokens.named.empty() && &folder >= tokenizer_folder_) break;
     }
+    if (tokens.named.empty()) tokens.named = tokens_by_ids(given, start);
     // Templates add these to texts, which fails if they are undefined.
     tokens.named.insert({{"bos_token", ""}, {"eos_token", ""}});
     std::string cause;

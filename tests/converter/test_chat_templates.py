@@ -66,6 +66,12 @@ EXPRESSIONS = {
         '<{}:{}>'.format(1, true); '{1}{0}{{}}{k}'.format('a', s, k=none); '%s!' % s
         '%s=%d' % ('a', 3); '%.1f' | format(0.25); ('%s' ~ '') % true; numbers[0] % 2
         2.5 | round; 0.125 | round(2); 3 | round; '7' | int + 1""",
+    "numbers": r"""
+        'abc' | int; '' | int; none | int; [] | int; 'x' | int(7); ' -3 ' | int; '+4' | int; '0' | int(7)
+        '3.5' | int; '-.5' | int(7); '2.' | int; '1.2.3' | int; '.' | int(7); '1E3' | int; '25e-1' | int
+        'e' | int(7); '1e' | int; '1e1.5' | int; '1_000' | int; '1_' | int; '1 2' | int; '--1' | int
+        '9007199254740993' | int; -2.5 | int; true | int; '=' * -1; -2 * [1]; '=' * 2; 2 * [1]
+        -2 * 3 * -1.5; 'a' * 0; 2 * 'ab' * 2""",
     "maps": r"""
         m.get('role'); m.get('name'); m.get('name', m.get('role')); m.get('x', {}).get('a, (b', 0)
         {'a': none}.get('a', 1); (m or {}).get('role').upper(); 'x.get(y)'; m['role'].title()
@@ -125,6 +131,16 @@ TEMPLATES = {
         {% for k, (v, w) in {'x': [1, 2]}.items() if v %}{{ k ~ w ~ loop.cycle(1, 2) }}{% endfor %}
         {% generation %}{% set a = 5 %}{{ a }}{% endgeneration %}{{ a }}
         {%- generation -%} b {%- endgeneration %}{{ one is defined or text is defined }}""",
+    "loops": """{% for c in 'aé' %}{{ c ~ loop.last ~ loop.length ~ loop.revindex }}{% endfor %}
+        {% for k in {'b': 1, 'a': 2} %}{{ k ~ loop.last }}{% endfor %}{% for k in missing %}?{% endfor %}""",
+    "defaults": """{% set outer = 5 %}{% macro f(a, b=a, c=b ~ outer) %}{{ [a, b, c] }}{% endmacro %}
+        {{ f(1) }}{{ f(1, none) }}{{ f(1, c=0) }}{% macro g() %}{{ caller(7) }}{% endmacro %}
+        {% call(a, b=a + 1) g() %}{{ b }}{% endcall %}{% macro h() %}{{ caller() }}{% endmacro %}
+        {% call h() %}{{ outer }}{% endcall %}""",
+    "names that are set again": """{% macro f() %}{% set bos_token = bos_token ~ '!' %}
+        {{ bos_token }}{% endmacro %}{{ f() }}{{ bos_token }}{% set a = 1 %}
+        {% with a = 2, b = a %}{{ a }}{{ b }}{% endwith %}{{ a }}{% with %}{{ a }}{% endwith %}""",
+    "names of the wrapper": """{{ [last, history, new, user, marked, probe, seen, whole, stops] }}""",
     "what Transformers fails on, with tools": """{% for m in messages %}{{ m.role }}
         {% if m.tool_calls %}{{ ids.append(m.arguments | from_json) }}{% endif %}{% endfor %}""",
     "blocks": """{% macro f(x, y=1 if true else 2) %}{{ x }}{{ y }}{{ g() }}{% endmacro %}
@@ -165,6 +181,17 @@ def test_tools_and_their_responses_reach_the_template(tmp_path):
             False,
         ),
         ("{{ ':' if m.content[0].type == 'image' else ': ' }}{{ m.content[0].text }}", False),
+        ("{{ ': ' + m.content[0]['text'] }}", False),
+        ("{{ ': ' + m['content'][0].get('text').strip() }}", False),
+        ("{% set p = m.content | selectattr('text') | first %}{{ p.text + p.type }}", False),
+        (
+            "{% for p in m.content %}{{ p.text if p.type == 'text' else p.image.url }}{% endfor %}",
+            False,
+        ),
+        ("{{ m.content[0].text or raise_exception('no text') }}", False),
+        ("{{ m.content | upper | replace('_', ' ') }}{{ m.text }}", True),
+        ("{{ m.content.text if m.content.text is defined else ': ' + m.content }}", True),
+        ("{{ m.content if m.role == 'user' else m.content | length }}{{ m.text }}", True),
         ("{{ m.content if m.content is string else '[' ~ m.content[0].text ~ ']' }}", True),
     ],
 )
@@ -173,6 +200,20 @@ def test_a_template_that_reads_only_parts_gets_parts(tmp_path, content, takes_te
     parts = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in MESSAGES]
     expected = rendered_by_jinja(template, MESSAGES if takes_text else parts, **TOKENS)
     assert rendered(tmp_path, template) == expected
+
+
+def test_a_template_may_read_the_parts_of_some_roles_only(tmp_path):
+    template = """{% for m in messages %}
+        {{ '<' + (m.content if m.role == 'system' else m.content[0].text) }}{% endfor %}"""
+    parts = [m | {"content": [{"type": "text", "text": m["content"]}]} for m in MESSAGES]
+    assert rendered(tmp_path, template) == rendered_by_jinja(template, MESSAGES[:1] + parts[1:])
+
+
+def test_a_template_that_may_read_parts_may_demand_a_system_message(tmp_path):
+    template = """{{ raise_exception('no system') if messages[0].role != 'system' }}
+        {% for m in messages %}{{ m.content if m.content is string else m.content[0].text }}
+        {% endfor %}"""
+    assert rendered(tmp_path, template) == rendered_by_jinja(template, MESSAGES)
 
 
 def test_a_long_conversation_renders(tmp_path):
@@ -199,6 +240,7 @@ def test_a_long_conversation_renders(tmp_path):
         ("{{ 'a }}", "a string has no end"),
         ("{{ a b }}", "'}}' is missing"),
         ("{{ " + "(" * 10_000 + " }}", "nested so deeply"),
+        ("{{ a" + ".text" * 10_000 + " }}", "nested so deeply"),
         ("{% if a %}" * 10_000, "nested so deeply"),
         ("{{ a" + ".count(1)" * 10_000 + " }}", "so long a chain|nested so deeply"),
     ],

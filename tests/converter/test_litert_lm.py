@@ -106,13 +106,102 @@ def test_each_turn_sees_what_the_template_gives(tmp_path, files):
     assert chat(pack(model), questions, 16) == [message["content"] for message in messages[1::2]]
 
 
-def test_a_second_stop_token_after_a_reply_is_fed(tmp_path):
-    turns = "{% for m in messages %}<|turn|>{{ m.content }}<|end|>.<|end|>{% endfor %}"
-    settings = SETTINGS | {"chat_template": turns}
-    path = pack(export(tmp_path, Decoder().build(), tokenizer_config_json=settings))
-    with engine(path) as running, running.create_conversation(max_output_tokens=4) as talk:
+def fed_after(folder, template, reply, turn):
+    """What the model gets for a turn that follows its reply. <|end|> and </s> stop it."""
+    says = {"type": "Replace", "pattern": {"Regex": ".+"}, "content": reply}
+    files = {
+        "tokenizer_json": tokenizer(decoder=says),
+        "tokenizer_config_json": SETTINGS | {"chat_template": template},
+    }
+    path = pack(export(folder, Decoder().build(), **files))
+    with engine(path) as running, running.create_conversation(max_output_tokens=1) as talk:
         talk.send_message("Hi")
-        assert talk.render_message_to_string("Bye") == ".<|end|><|turn|>Bye<|end|>.<|end|>"
+        text = talk.render_message_to_string(turn)
+        talk.send_message(turn)
+        return text
+
+
+@pytest.mark.parametrize("reply", ["Yes", "e", " Yes \n", ""])
+@pytest.mark.parametrize(
+    ("closing", "fed"),
+    [
+        ("<|end|>.<|end|>", ".<|end|><user>Bye<|end|>.<|end|>"),
+        ("!</s><|end|>", "<|end|><user>Bye!</s><|end|>"),
+        ("<over>", "<over><user>Bye<over>"),
+        ("{{ eos_token if m.role == 'user' else ';' }}", ";<user>Bye<|end|>"),
+        (";{{ eos_token if loop.last and not add_generation_prompt }}", ";<user>Bye;"),
+    ],
+)
+def test_a_turn_is_fed_from_where_the_model_stopped(tmp_path, closing, fed, reply):
+    template = "{% for m in messages %}<{{ m.role }}>{{ m.content | trim }}" + closing
+    assert fed_after(tmp_path, template + "{% endfor %}", reply, "Bye") == fed
+
+
+def test_a_template_may_leave_the_replies_out(tmp_path):
+    template = "{% for m in messages if m.role == 'user' %}{{ m.content }}<|end|>{% endfor %}"
+    assert fed_after(tmp_path, template, "Yes", "Bye") == "Bye<|end|>"
+
+
+KEEPS_THOUGHTS_FOR_TOOLS = """{% set last = messages[-1] %}
+{% set keeps = last.role != 'user' or '<tool_response>' in last.content %}
+{% for m in messages %}OPENING{{ m.content if keeps else m.content.split('</think>')[-1] }}CLOSING
+{%- endfor %}{{ '>' if add_generation_prompt }}"""
+ENDED = KEEPS_THOUGHTS_FOR_TOOLS.replace("OPENING", "<{{ m.role }}>").replace("CLOSING", "<|end|>;")
+# The model stops by opening the next turn, with one token for a tool and another for the user.
+OPENED = KEEPS_THOUGHTS_FOR_TOOLS.replace(
+    "OPENING", "{{ {'user': '<|end|>', 'tool': '</s>'}[m.role] }}:"
+).replace("CLOSING", "")
+THOUGHTFUL = "<think>hm</think>Yes"
+RESPONSE = {"role": "tool", "content": [{"type": "tool_response", "name": "f", "response": "sun"}]}
+
+
+@pytest.mark.parametrize(
+    ("template", "turn", "fed"),
+    [
+        (ENDED, "Bye", ";<user>Bye<|end|>;>"),
+        (ENDED, RESPONSE, ";<tool>sun<|end|>;>"),
+        (ENDED, "<tool_response>sun", ";<user><tool_response>sun<|end|>;>"),
+        (OPENED, "Bye", ":Bye>"),
+        (OPENED, RESPONSE, ":sun>"),
+    ],
+    ids=range(5),
+)
+def test_a_tools_response_may_follow_a_reply_with_thoughts(tmp_path, template, turn, fed):
+    assert fed_after(tmp_path, template, THOUGHTFUL, turn) == fed
+
+
+@pytest.mark.parametrize("template", [ENDED, OPENED], ids=["ended", "opened"])
+def test_a_given_call_keeps_its_thoughts(tmp_path, template):
+    call = {"type": "function", "function": {"name": "f", "arguments": {}}}
+    given = [
+        {"role": "user", "content": "Hi"},
+        {"role": "assistant", "content": THOUGHTFUL, "tool_calls": [call]},
+    ]
+    settings = SETTINGS | {"chat_template": template}
+    path = pack(export(tmp_path, Decoder().build(), tokenizer_config_json=settings))
+    expected = rendered_by_jinja(template, [*given, {"role": "tool", "content": "sun"}])
+    with engine(path) as running, running.create_conversation(messages=given) as talk:
+        assert talk.render_message_to_string(RESPONSE) == expected
+
+
+BETWEEN_TOKENS = "{{ bos_token }}{{ messages[0].content }}{{ eos_token }}"
+
+
+@pytest.mark.parametrize(
+    ("files", "text"),
+    [
+        ({}, "<s>Hi</s>"),
+        ({"generation_config_json": {"eos_token_id": [4]}}, "<s>Hi<|end|>"),
+        ({"generation_config_json": {"eos_token_id": [4, 2]}}, "<s>Hi</s>"),
+        ({"tokenizer_config_json": {"bos_token": None, "eos_token": "<|end|>"}}, "Hi<|end|>"),
+    ],
+)
+def test_tokens_that_no_file_names_come_from_their_ids(tmp_path, files, text):
+    config = {"bos_token_id": 1, "eos_token_id": 2, "max_position_embeddings": POSITIONS}
+    usual = {"chat_template_jinja": BETWEEN_TOKENS, "config_json": config}
+    path = pack(export(tmp_path, Decoder().build(), **usual | files))
+    with engine(path) as running, running.create_conversation() as talk:
+        assert talk.render_message_to_string("Hi") == text
 
 
 def test_without_a_template_it_completes_text_behind_the_start_token(tmp_path):
@@ -199,6 +288,14 @@ WIDE = tokenizer(model={"type": "BPE", "vocab": {str(k): k for k in range(200)},
         ({"config_json": '{\n"a": 1,\n}\n'}, "config.json is no JSON object: line 3 is wrong"),
         ({"generation_config_json": {"eos_token_id": [2, 999]}}, "generation_config.json has"),
         ({"chat_template_jinja": TEMPLATE.encode("utf-16")}, "chat_template.jinja is not UTF-8"),
+        ({"chat_template_jinja": BETWEEN_TOKENS}, "uses bos_token, which no file names"),
+        (
+            {
+                "chat_template_jinja": BETWEEN_TOKENS,
+                "config_json": {"bos_token_id": 1, "eos_token_id": [2, 4]},
+            },
+            "uses eos_token, which no file names",
+        ),
         ({"chat_template_jinja": ""}, "chat_template.jinja is no chat template"),
         ({"tokenizer_config_json": {"chat_template": 3}}, "tokenizer_config.json has no chat_t"),
     ],

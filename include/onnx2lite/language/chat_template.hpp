@@ -36,55 +36,84 @@ inline constexpr const char* kContentAsText =
     "{% endfor %}"
     "{% set messages = litert_plain.messages %}";
 
-/// The templates of some models for images and text read only lists of parts. They get those if a
-/// trial shows that they lose plain text.
-inline std::string with_parts_if_needed(const std::string& body) {
-  return "{% set litert_trial %}"
-         "{% with messages = [{'role': 'user', 'content': 'litert_words'}] %}" +
-         body +
-         "{% endwith %}{% endset %}"
-         "{% set litert_parts = namespace(messages=[]) %}"
+/// Texts to look for in a rendering. No change of case and no escaping alters digits.
+inline constexpr const char* kMarks =
+    "{% set litert_content_mark = '7305918264473019' %}"
+    "{% set litert_reply_mark = '5820463917285546' %}"
+    "{% set litert_next_mark = '9147250386691732' %}";
+
+/// Gives each message, which is `one`, the value of an expression as its content.
+inline std::string contents_replaced_by(const std::string& expression) {
+  return "{% set litert_replaced = namespace(messages=[]) %}"
          "{% for one in messages %}"
-         "{% set litert_parts.messages = (litert_parts.messages + "
-         "[dict(one, content=[{'type': 'text', 'text': one.content}])]) | list %}"
+         "{% set litert_replaced.messages = "
+         "(litert_replaced.messages + [dict(one, content=(" +
+         expression +
+         "))]) | list %}"
          "{% endfor %}"
-         "{% set messages = messages if 'litert_words' in litert_trial "
-         "else litert_parts.messages %}" +
-         body;
+         "{% set messages = litert_replaced.messages %}";
 }
 
-/// The runtime feeds only what a turn adds to the rendering of those before, and the model has seen
-/// a reply up to its stop token. So a history that ends with a reply is rendered as it will be once
-/// another turn follows, and cut after that token.
-inline std::string ending_at_stop_token(const std::string& body,
-                                        const std::vector<std::string>& stop_texts) {
-  std::string stops;
-  for (const std::string& text : stop_texts) stops += jinja::string_literal(text).code + ",";
-  return "{% set litert_is_history = messages and messages[-1].role not in ['user', 'system'] "
-         "and not add_generation_prompt %}"
-         "{% set litert_reply = messages | last %}{% set litert_next = '<the next turn>' %}"
-         "{% set messages = messages + "
-         "([{'role': 'user', 'content': litert_next}] if litert_is_history else []) %}"
-         "{% set litert_all %}" +
-         body +
-         "{% endset %}"
-         "{% if litert_is_history %}{% set stops = [" +
-         stops +
-         "] %}"
-         "{% set past = (litert_all | split(litert_next) | list)[:-1] | join(litert_next) %}"
-         // The token is the first after the reply's last words, or failing those the last of all.
-         "{% set words = '' if litert_reply.tool_calls else (litert_reply.content | trim)[-32:] %}"
-         "{% set rest = past | split(words) | last if words and words in past else '' %}"
-         "{% set cut = namespace(first=[], last=[0]) %}"
-         "{% for stop in stops if stop in past %}"
-         "{% set cut.last = cut.last + [past | length - past | split(stop) | last | length] %}"
-         "{% set length = past | length - rest | length + (rest | split(stop) | first ~ stop) | "
-         "length %}"
-         "{% set cut.first = cut.first + ([length] if stop in rest else []) %}"
-         "{% endfor %}"
-         "{{ past[:cut.first | min if cut.first else cut.last | max] }}"
-         "{% else %}{{ litert_all }}{% endif %}";
+/// The templates of some models for images and text read only lists of parts. This trial shows the
+/// roles whose plain text reaches the rendering. Nothing can catch its failure, so its body is the
+/// lenient translation.
+inline std::string trial_with_text(const std::string& lenient_body) {
+  return "{% set litert_trial | lower %}{% with %}"
+         "{% macro raise_exception(message) %}{% endmacro %}" +
+         contents_replaced_by("litert_content_mark ~ one.role") + lenient_body +
+         "{% endwith %}{% endset %}";
 }
+
+/// A template that takes the user's text and not that of another role just leaves that role out.
+inline constexpr const char* kTextOrParts =
+    "one.content if litert_content_mark ~ 'user' in litert_trial "
+    "or (litert_content_mark ~ one.role) | lower in litert_trial "
+    "else [{'type': 'text', 'text': one.content}]";
+
+/// Of a rendering with a marked reply, what the model has not written itself: all after the stop
+/// token that closes the reply, or after the reply if there is none. `probe` is such a rendering
+/// with the next turn marked too, as a stop token beyond that mark closes another turn.
+inline constexpr const char* kAfterReply =
+    "{% macro litert_after_reply(text, probe) %}"
+    "{% set gap = probe | split(litert_reply_mark) | last | split(litert_next_mark) | first %}"
+    "{% set found = namespace(ends=[]) %}"
+    "{% for stop in litert_stops if stop and stop in gap %}"
+    "{% set found.ends = found.ends + [(gap | split(stop) | first ~ stop) | length] %}"
+    "{% endfor %}"
+    "{{ (text | split(litert_reply_mark) | last)[found.ends | min if found.ends else 0:] }}"
+    "{% endmacro %}";
+
+/// The runtime renders the history alone and then with the new turn, demands that the second begin
+/// with the first, and feeds the rest (runtime/conversation/conversation.cc). So a history is
+/// rendered as it will be once the user's turn follows, and cut where the model stopped. Another
+/// turn may change the history, as a tool's response keeps Qwen 3's thoughts. It is then joined to
+/// that same text. A reply with tool_calls is the program's own, and may not have been fed yet.
+inline constexpr const char* kTurns =
+    "{% set last = namespace(end=0) %}"
+    "{% for one in messages %}"
+    "{% set is_reply = one.role == 'assistant' if not loop.last "
+    "else not add_generation_prompt and one.role not in ['user', 'system'] %}"
+    "{% if is_reply %}{% set last.end = loop.index %}{% endif %}"
+    "{% endfor %}"
+    "{% set history = messages[:last.end] | list %}{% set new = messages[last.end:] | list %}"
+    "{% set may_change_history = history and new and add_generation_prompt "
+    "and not history[-1].tool_calls "
+    "and (new[0].role != 'user' or new[0].content is startingwith('<tool_response>')) %}"
+    "{% set needs_cut = history and (not new or may_change_history) %}"
+    "{% set user = [{'role': 'user', 'content': litert_next_mark}] %}"
+    "{% set marked = history[:-1] | list + [dict(history[-1], content=litert_reply_mark)] "
+    "if needs_cut %}"
+    "{% set probe = litert_render(marked + user, true) if needs_cut else '' %}"
+    "{% if litert_reply_mark not in probe %}{{ litert_render(messages, add_generation_prompt) }}"
+    "{% else %}"
+    "{% set with_user = litert_render(history + user, true) %}"
+    "{% set seen = with_user[:with_user | length - litert_after_reply(probe, probe) | length] %}"
+    "{% set whole = litert_render(messages, true) if new else seen %}"
+    "{% if whole is startingwith(seen) %}{{ whole }}{% else %}"
+    "{% set probe = litert_render(marked + [dict(new[0], content=litert_next_mark)], true) %}"
+    "{{ seen }}{{ litert_after_reply(litert_render(marked + new, true), probe) }}"
+    "{% endif %}"
+    "{% endif %}";
 
 /// The texts of the tokens that a template may use.
 struct SpecialTokens {
@@ -95,27 +124,36 @@ struct SpecialTokens {
 /// Nothing if LiteRT-LM cannot render it. `cause` then has the line and the reason.
 inline std::optional<std::string> adapted(const std::string& text, const SpecialTokens& tokens,
                                           std::string& cause) {
-  jinja::Translator translator(text);
-  const std::optional<std::string> body = translator.run();
-  cause = translator.cause();
-  if (!body) return {};
   const auto mentions = [&](const std::string& word) {
-    return !word.empty() &&
-           (text.find(word) != std::string::npos || body->find(word) != std::string::npos);
+    return text.find(word) != std::string::npos;
   };
-  std::string prelude;
-  bool has_stop_token = any_of(tokens.stops, mentions);
+  const auto translated = [&](jinja::Strictness strictness) {
+    jinja::Translator translator(text, strictness);
+    std::optional<std::string> body = translator.run();
+    cause = translator.cause();
+    return body;
+  };
+  std::string variables = kNoTools;
   for (const auto& [name, token] : tokens.named) {
-    if (!mentions(name)) continue;
-    prelude.append("{% set ").append(name).append(" = " + jinja::string_literal(token).code +
-                                                  " %}");
-    has_stop_token |=
-        name != "bos_token" && std::count(tokens.stops.begin(), tokens.stops.end(), token) > 0;
+    if (mentions(name))
+      variables.append("{% set ").append(name).append(" = " + jinja::string_literal(token).code +
+                                                      " %}");
   }
-  const bool reads_parts = mentions("'text'") || mentions("\"text\"") || mentions(".text");
-  const std::string whole = reads_parts ? with_parts_if_needed(*body) : *body;
-  return prelude + kNoTools + kContentAsText +
-         (has_stop_token ? ending_at_stop_token(whole, tokens.stops) : whole);
+  std::optional<std::string> body = translated(jinja::Strictness::AsJinja);
+  if (!body) return {};
+
+  std::string all = std::string(kContentAsText) + kMarks + "{% set litert_stops = [";
+  for (const std::string& stop : tokens.stops) all += jinja::string_literal(stop).code + ",";
+  all += "] %}";
+  if (mentions("'text'") || mentions("\"text\"") || mentions(".text")) {
+    const std::optional<std::string> lenient = translated(jinja::Strictness::Lenient);
+    if (!lenient) return {};
+    all += trial_with_text(variables + *lenient);
+    body->insert(0, contents_replaced_by(kTextOrParts));
+  }
+  // The variables are set within the macro, which may not see an outer name that it sets itself.
+  return all + "{% macro litert_render(messages, add_generation_prompt) %}" + variables + *body +
+         "{% endmacro %}" + kAfterReply + "{% with %}" + kTurns + "{% endwith %}";
 }
 
 }  // namespace chat_template

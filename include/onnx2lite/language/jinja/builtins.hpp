@@ -102,7 +102,10 @@ inline constexpr Form kForms[] = {
     {Role::Filter, "batch", "linecount fill_with=none", "$0 | batch($1, $2)"},
     {Role::Filter, "slice", "slices fill_with=none", "$0 | slice($1, $2)"},
     {Role::Filter, "abs", "", "$0 | abs"},
-    {Role::Filter, "int", "default=0 base=10", "$0 | int", Kind::Number},
+    // MiniJinja's own fails on a text that is no number, or has spaces around it.
+    {Role::Filter, "int", "default=0 base=10",
+     "$0 | int if $0 is number or $0 is boolean "
+     "else python_number($0) | int if python_number($0) else $1"},
     {Role::Filter, "float", "", "$0 | float"},
     // MiniJinja's own rounds a half away from 0, and Python to even.
     {Role::Filter, "round", "precision=0 method='common'",
@@ -147,6 +150,15 @@ inline constexpr Macro kMacros[] = {
      "{% set is_first = before in breaks or not before | trim if breaks "
      "else before | lower == before | upper %}"
      "{{ one | upper if is_first else one | lower }}{% endfor %}"},
+    // The number that Python reads in a text, or nothing. Each piece is digits after a sign.
+    {"python_number",
+     "(x) %}{% set text = x | trim | lower if x is string else '' %}"
+     "{% set all = namespace(are_numbers=true) %}{% for piece in text | split('e', 1) %}"
+     "{% set unsigned = piece[1:] if piece[:1] in '+-' else piece %}"
+     "{% set digits = unsigned | split('.', 1) | join if loop.first else unsigned %}"
+     "{% for run in digits | split('_') if not run or run | trim('0123456789') %}"
+     "{% set all.are_numbers = false %}{% endfor %}{% endfor %}"
+     "{{ text | replace('_', '') if all.are_numbers }}"},
     {"python_escape",
      "(text) %}{{ text | replace('&', '&amp;') | replace('<', '&lt;') | replace('>', '&gt;') | "
      "replace('\\x27', '&#39;') | replace('\\x22', '&#34;') }}"},

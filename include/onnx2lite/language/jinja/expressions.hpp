@@ -7,9 +7,14 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace jinja {
 
+/// Jinja fails to add what is undefined or none, and to look into it. Lenient code takes it for the
+/// empty text there.
+enum class Strictness { AsJinja, Lenient };
+
 class ExpressionTranslator {
  public:
-  explicit ExpressionTranslator(TokenStream& tokens) : tokens_(tokens) {}
+  ExpressionTranslator(TokenStream& tokens, Strictness strictness)
+      : tokens_(tokens), strictness_(strictness) {}
 
   /// Counts one level of the template's nesting for as long as it lives.
   class Level {
@@ -82,6 +87,14 @@ class ExpressionTranslator {
     return tokens_.is_at_end() ? Expression() : std::move(value);
   }
 
+  /// For an operand that Jinja needs to be defined.
+  Expression required(Expression value) {
+    const bool may_be_missing = value.kind == Kind::Unknown && value.code != "loop";
+    if (strictness_ == Strictness::AsJinja || !may_be_missing) return value;
+    return checked(
+        grouped("[" + value.code + ", ''] | select('defined') | reject('eq', none) | first"));
+  }
+
   Expression chain(std::string_view operators, Operand operand) {
     Expression first = (this->*operand)();
     if (!is_at_any(operators)) return first;
@@ -119,9 +132,10 @@ class ExpressionTranslator {
     };
     Expression total = concatenation();
     if (!is_at_any("+ -")) return total;
+    total = required(std::move(total));
     while (is_at_any("+ -")) {
       const std::string& sign = tokens_.take();
-      Expression term = concatenation();
+      Expression term = required(concatenation());
       if (total.kind == Kind::Markup || term.kind == Kind::Markup) {
         if (total.kind != Kind::Markup) total.code = escaped(total);
         term = {escaped(term), Kind::Markup};
@@ -145,10 +159,19 @@ class ExpressionTranslator {
     Expression left = power();
     while (is_at_any("* / // %")) {
       const std::string& sign = tokens_.take();
-      left = checked(sign == "%" ? modulo(left)
-                                 : grouped(left.code + " " + sign + " " + power().code));
+      left = checked(sign == "%"   ? modulo(left)
+                     : sign == "*" ? times(left)
+                                   : grouped(left.code + " " + sign + " " + power().code));
     }
     return left;
+  }
+
+  /// After the sign. Python repeats a text or a list no times for a negative count.
+  Expression times(const Expression& left) {
+    return grouped(
+        filled("(0 if $1 is iterable and $0 < 0 else $0) * "
+               "(0 if $0 is iterable and $1 < 0 else $1)",
+               {left, power()}));
   }
 
   /// After the sign. With a text on its left it formats, which MiniJinja's does not.
@@ -236,9 +259,9 @@ class ExpressionTranslator {
   Expression postfix() {
     for (Expression value = primary();;) {
       if (tokens_.skip(".")) {
-        value = member(std::move(value));
+        value = member(required(std::move(value)));
       } else if (tokens_.skip("[")) {
-        value = subscript(std::move(value));
+        value = subscript(required(std::move(value)));
       } else if (tokens_.is_at("(")) {
         value = {std::move(value.code) + code_of(arguments())};
       } else {
@@ -313,6 +336,7 @@ class ExpressionTranslator {
   }
 
   TokenStream& tokens_;
+  Strictness strictness_;
   int depth_ = 0;
   std::int64_t room_ = 1 << 24;  ///< For the code of calls, in bytes.
 };

@@ -10,7 +10,8 @@ namespace jinja {
 
 class Translator {
  public:
-  explicit Translator(std::string_view source) : tokens_(source), expressions_(tokens_) {}
+  Translator(std::string_view source, Strictness strictness)
+      : tokens_(source), expressions_(tokens_, strictness) {}
   Translator(const Translator&) = delete;
   Translator& operator=(const Translator&) = delete;
 
@@ -137,7 +138,8 @@ class Translator {
   std::string loop() {
     std::string head = "{% for " + target();
     tokens_.expect("in");
-    head += " in " + expressions_.disjunction().code;
+    // MiniJinja's loop knows neither the length nor the last round of a text.
+    head += " in " + expressions_.disjunction().code + " | list";
     if (tokens_.skip("if")) head += " if " + expressions_.conditional().code;
     const bool is_recursive = tokens_.skip("recursive");
     head += is_recursive ? " recursive %}" : " %}";
@@ -184,7 +186,8 @@ class Translator {
     }
     const Expression value = expressions_.tuple();
     tokens_.expect("%}");
-    return head + value.code + " %}";
+    // In a macro, MiniJinja would not look outside for a name that the same tag sets.
+    return "{% set python_value = " + value.code + " %}" + head + "python_value %}";
   }
 
   std::string filter() {
@@ -192,26 +195,38 @@ class Translator {
     return captured("endfilter") + "{{ " + as_text(value) + " }}";
   }
 
-  /// Names with commas between them, each of which may have a value.
-  std::string names_and_values() {
-    std::string code;
+  struct Parameters {
+    std::string names;
+    std::string defaults;  ///< Set in the body, as MiniJinja's own cannot read other parameters.
+  };
+
+  Parameters parameters() {
+    Parameters all;
+    tokens_.expect("(");
     while (tokens_.peek().kind == Token::kName) {
-      code.append(code.empty() ? "" : ", ").append(tokens_.take());
-      if (tokens_.skip("=")) code += "=" + expressions_.conditional().code;
+      const std::string& name = tokens_.take();
+      all.names.append(all.names.empty() ? "" : ", ").append(name);
+      if (tokens_.skip("=")) {
+        all.defaults += filled("{% set $0 = $1 if $0 is undefined else $0 %}",
+                               {{name}, expressions_.conditional()});
+      }
       if (!tokens_.skip(",")) break;
     }
-    return code;
-  }
-
-  std::string parameters() {
-    tokens_.expect("(");
-    const std::string code = names_and_values();
     tokens_.expect(")");
-    return "(" + code + ")";
+    return all;
   }
 
+  /// All values are worked out before any name is bound.
   Block bindings() {
-    const std::string head = "{% with " + names_and_values() + " %}";
+    std::string values;
+    std::string names;
+    for (int k = 0; tokens_.peek().kind == Token::kName; ++k) {
+      names += "{% set " + tokens_.take() + " = python_values[" + std::to_string(k) + "] %}";
+      tokens_.expect("=");
+      values += expressions_.conditional().code + ", ";
+      if (!tokens_.skip(",")) break;
+    }
+    const std::string head = "{% with python_values = [" + values + "] %}" + names;
     const Block inner = body("endwith");
     close("endwith");
     return {head + inner.code + "{% endwith %}", inner.may_jump};
@@ -219,13 +234,15 @@ class Translator {
 
   std::string macro() {
     std::string code = "{% macro " + tokens_.take_name();
-    code += parameters() + " %}";
+    const Parameters given = parameters();
+    code += "(" + given.names + ") %}" + given.defaults;
     return code + scope("endmacro") + "{% endmacro %}";
   }
 
   std::string call() {
-    std::string code = "{% call" + (tokens_.is_at("(") ? parameters() : "");
-    code += " " + expressions_.conditional().code + " %}";
+    const Parameters given = tokens_.is_at("(") ? parameters() : Parameters();
+    const std::string code =
+        "{% call(" + given.names + ") " + expressions_.conditional().code + " %}" + given.defaults;
     return code + scope("endcall") + "{% endcall %}";
   }
 
