@@ -3,7 +3,7 @@
 
 #include "onnx2lite/ops/convolution.hpp"
 #include "onnx2lite/ops/quantize.hpp"
-#include "onnx2lite/primitives/integers_as_floats.hpp"
+#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 

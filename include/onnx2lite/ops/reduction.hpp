@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ops/live_axes.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/jumps.hpp"
 #include "onnx2lite/primitives/reduce.hpp"

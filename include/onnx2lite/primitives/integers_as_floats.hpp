@@ -9,12 +9,6 @@
 ONNX2LITE_DETAIL_BEGIN
 
 inline constexpr double kLargestWholeFloat = 0x1p24;
-inline constexpr int kLargestWholeHalf = 2048;
-
-/// Whether the runtime may hold a float32 tensor in half precision.
-inline bool may_compute_in_half(const Graph& graph) {
-  return graph.profile.has_gpu_faults || graph.options.allow_float16;
-}
 
 /// The integers of `x` are known to be no larger than this.
 inline double largest_magnitude(Value x) {

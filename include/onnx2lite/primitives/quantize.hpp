@@ -5,7 +5,7 @@
 
 #include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/integers_as_floats.hpp"
+#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/proved_range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

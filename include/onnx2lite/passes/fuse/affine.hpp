@@ -3,6 +3,7 @@
 
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 
@@ -30,6 +31,9 @@ inline bool rounds_weights_to_half(Value x) {
   return x.graph().options.quantize == Quantize::Float16;
 }
 
+/// A factor beyond the range of float16 stays in sight of the pass that guards it.
+inline double largest_step(Value x) { return may_compute_in_half(x.graph()) ? kLargestHalf : 1e30; }
+
 inline std::optional<Step> step_of(const Node* node) {
   if (!node || !is_arithmetic(*node) || node->activation() != Activation::None) return {};
   if (node->origin && node->origin->keeps_roundings) return {};
@@ -41,7 +45,10 @@ inline std::optional<Step> step_of(const Node* node) {
   Value list = flatten(c);
   if (node->is(Builtin::Sub)) list = -list;
   if (node->is(Builtin::Div)) list = 1 / list;
-  if (!lies_between(list, 0, 1e30)) return {};
+  if (!lies_between(list, 0, largest_step(x))) return {};
+  // So does an epsilon that float16 takes for 0.
+  const bool is_epsilon = node->is(Builtin::Add) && c.size() == 1 && lies_between(c, 0, kLeastHalf);
+  if (is_epsilon && may_compute_in_half(x.graph())) return {};
   if (node->has(Trait::kAdds)) return Step{x, {}, list};
   // Single channels may be dead, but a factor that is tiny throughout would vanish in the weights.
   if (lies_between(list, 0, 1e-30)) return {};
@@ -102,7 +109,8 @@ inline Value merge_factors(Node& node) {
       second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
   if (!first) return {};
   const Value both = first->factor * second->factor;
-  const bool is_moderate = lies_between(both, 0, 1e30) && !lies_between(both, 0, 1e-30);
+  const bool is_moderate =
+      lies_between(both, 0, largest_step(both)) && !lies_between(both, 0, 1e-30);
   return is_moderate ? first->x * both : Value();
 }
 

@@ -1,7 +1,9 @@
 // Lets XNNPACK compute in half precision, and warns of what float16 cannot hold.
 #pragma once
 
+#include "onnx2lite/passes/legalize/half_floors.hpp"
 #include "onnx2lite/passes/legalize/half_indices.hpp"
+#include "onnx2lite/passes/legalize/half_masks.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/ranges.hpp"
 #include "onnx2lite/primitives/estimate.hpp"
@@ -11,7 +13,6 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace allow_float16 {
 
-inline constexpr double kLargestHalf = 65504;
 inline constexpr double kSmallestHalf = 0x1p-24;
 
 /// Null if there is nothing to fear.
@@ -20,6 +21,7 @@ inline const char* danger_to(const Node& node) {
   for (const Value x : node.inputs) {
     if (!x || !x.is_constant() || x.type() != Type::Float32 || x.size() == 0) continue;
     const double largest = range_of_constant(x).magnitude();
+    // The largest float is a mask or an open bound, for which infinity does as well.
     if (largest > kLargestHalf && largest < FLT_MAX)
       return "a constant is beyond 65,504, and becomes infinite";
     if (largest > 0 && largest < kSmallestHalf) return "a constant is below 6e-8, and becomes 0";
@@ -38,11 +40,25 @@ inline const char* danger_to(const Node& node) {
 
 namespace passes {
 
+/// The GPU gets the same forms in AvoidGpuFaults, between others that they have to fit.
+struct KeepMasksAndFloors : Pass {
+  static constexpr std::string_view name = "KeepMasksAndFloors";
+  static constexpr Stage stage = Stage::Speed;
+
+  static void run(Graph& graph) {
+    if (!graph.options.allow_float16 || !graph.profile.runs_on_xnnpack) return;
+    apply_lowering(graph, &half_masks::zero_times_huge);
+    apply_lowering(graph, &half_masks::raised_input_mask);
+    apply_lowering(graph, &half_masks::raised_scores);
+    apply_lowering(graph, &half_floors::with_floor_kept);
+  }
+};
+
 struct AllowFloat16 : Pass {
   static constexpr std::string_view name = "AllowFloat16";
   static constexpr Stage stage = Stage::Inspect;
   static constexpr int serves = Service::kHalfPrecision;
-  using Needs = Passes<KeepIndicesExact, ComposeWideTypes>;
+  using Needs = Passes<KeepIndicesExact, KeepMasksAndFloors, ComposeWideTypes>;
 
   static void run(Graph& graph) {
     if (!graph.options.allow_float16) return;

@@ -7,6 +7,7 @@
 #include "onnx2lite/ir/sources.hpp"
 #include "onnx2lite/passes/legalize/wide/compose.hpp"
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/integers_as_floats.hpp"
 #include "onnx2lite/primitives/proved_range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

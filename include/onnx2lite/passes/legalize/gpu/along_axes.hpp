@@ -2,6 +2,7 @@
 #pragma once
 
 #include "onnx2lite/passes/legalize/gpu/lanes.hpp"
+#include "onnx2lite/passes/legalize/half_masks.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
@@ -40,10 +41,10 @@ inline Value spelt_normalization(const Node& node) {
 
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(const Node& node) {
-  constexpr double kMasked = -60000;
   const Value x = node.inputs[0];
-  if (x.type() != Type::Float32 || widest_range(x).low >= kMasked) return {};
-  return emit_like(node, {maximum(x, estimated_range(x).low < kMasked ? kMasked : -FLT_MAX)}, *x);
+  if (x.type() != Type::Float32 || widest_range(x).low >= half_masks::kMaskedScore) return {};
+  const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
+  return emit_like(node, {maximum(x, floor)}, *x);
 }
 
 /// Fills the channels up to fours. TOPK_V2 overlooks what is left over from them, and aborts on

@@ -12,6 +12,7 @@
 #include "onnx2lite/passes/legalize/gpu/scatter.hpp"
 #include "onnx2lite/passes/legalize/gpu/windows.hpp"
 #include "onnx2lite/passes/legalize/half_indices.hpp"
+#include "onnx2lite/passes/legalize/half_masks.hpp"
 #include "onnx2lite/passes/legalize/lower.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/pass.hpp"
@@ -86,11 +87,13 @@ struct AvoidGpuFaults : Pass {
     apply_lowering(graph, &gpu_faults::without_scatter);
     apply_lowering(graph, &gpu_faults::first_of_largest);
     apply_lowering(graph, &gpu_faults::ungrouped_pointwise);
+    apply_lowering(graph, &half_masks::zero_times_huge);
+    apply_lowering(graph, &half_masks::raised_input_mask);
     apply_lowering(graph, &gpu_faults::mended);
     apply_lowering(graph, &gpu_faults::mended_move);
     apply_lowering(graph, &gpu_faults::computed_integers);
     apply_lowering(graph, &gpu_faults::scaled_root_of_squares);
-    apply_lowering(graph, &gpu_faults::floored_divisor);
+    apply_lowering(graph, &gpu_faults::with_floor_kept);
     apply_lowering(graph, &gpu_faults::as_tile);
     rewrite(graph, [](Node& node) { lift_to_four_axes(node); });
     apply_lowering(graph, &gpu_faults::batch_like_constant);

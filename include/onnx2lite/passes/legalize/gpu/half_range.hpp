@@ -2,25 +2,12 @@
 #pragma once
 
 #include "onnx2lite/ir/match.hpp"
-#include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/passes/legalize/half_floors.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu_faults {
-
-inline constexpr double kLeastHalf = 0x1p-14;
-
-/// A floor that float16 takes for 0 would let 0 be divided by 0. Where the dividend is 0, any
-/// divisor does.
-inline Value floored_divisor(Node& node) {
-  const Node* floor = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Maximum) : nullptr;
-  const double least = floor ? uniform_number(floor->inputs[1]).value_or(0) : 0;
-  if (!(least > 0 && least < kLeastHalf) || node.output().type() != Type::Float32) return {};
-  const Value x = node.inputs[0];
-  return emit_like(node, {x, node.inputs[1] + cast(equal(x, 0), x.type())}, *node.output());
-}
 
 /// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and
 /// the deviation unwritten, so nothing else may read them.
@@ -30,9 +17,15 @@ inline bool is_layer_normalization(Value inverse_deviation, Value centered, cons
          inverse_deviation->uses == 1 && axes == Axes{centered.rank() - 1};
 }
 
-/// The root of mean(x * x) + epsilon, or its inverse. Squares overflow from 256 on, and vanish
-/// below 1/128, unless x is divided by its largest element first.
-inline Value scaled_root_of_squares(Node& node) {
+/// The root of mean(x * x) + epsilon, or its inverse. A sum may stand for the mean.
+struct RootOfSquares {
+  const Node* total;
+  Value x;
+  double epsilon;
+  bool is_fused;
+};
+
+inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
   if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
   const Node* sum = node.inputs[0].made_by(Builtin::Add);
   const std::optional<double> epsilon = sum ? uniform_number(sum->inputs[1]) : 0;
@@ -44,15 +37,38 @@ inline Value scaled_root_of_squares(Node& node) {
   const Node* squares = total->inputs[0].made_by(Builtin::Square);
   if (!squares || node.output().type() != Type::Float32) return {};
   const Value x = squares->inputs[0];
-  const Axes axes = axes_in(total->inputs[1]);
-  if (sum && node.is(Builtin::Rsqrt) && is_layer_normalization(node.output(), x, axes)) return {};
+  const bool is_fused = sum && node.is(Builtin::Rsqrt) &&
+                        is_layer_normalization(node.output(), x, axes_in(total->inputs[1]));
+  return RootOfSquares{total, x, *epsilon, is_fused};
+}
 
-  const double unit = std::max(std::sqrt(*epsilon), kLeastHalf);
+/// Squares overflow from 256 on, and vanish below 1/128, unless x is divided by its largest element
+/// first.
+inline Value scaled_root_of_squares(Node& node) {
+  const std::optional<RootOfSquares> found = root_of_squares(node);
+  if (!found || found->is_fused) return {};
+  const Value x = found->x;
+  const double epsilon = found->epsilon;
+  const Axes axes = axes_in(found->total->inputs[1]);
+  const double least_root = std::sqrt(epsilon);
+  const double unit = std::max(least_root, kLeastHalf);
+  const Value largest = reduce_max(abs(x), axes);
   // An infinite element must not be divided by itself.
-  const Value scale = clamp(reduce_max(abs(x), axes), unit, std::max(unit, 1 / kLeastHalf));
-  Value inner = reducing::reduce(*total->primitive, square(x / scale), axes);
-  if (*epsilon > 0) inner = inner + square(unit / scale) * (*epsilon / (unit * unit));
-  return node.is(Builtin::Sqrt) ? sqrt(inner) * scale : rsqrt(inner) / scale;
+  const Value scale = clamp(largest, unit, std::max(unit, 1 / kLeastHalf));
+  Value inner = reducing::reduce(*found->total->primitive, square(x / scale), axes);
+  if (epsilon > 0) inner = inner + square(unit / scale) * (epsilon / (unit * unit));
+  if (epsilon == 0 || least_root >= kLeastHalf)
+    return node.is(Builtin::Sqrt) ? sqrt(inner) * scale : rsqrt(inner) / scale;
+  // The root of epsilon is tiny too. It becomes a floor under 0, which with_floor_kept() finds.
+  const Value is_nonzero = cast(not_equal(largest, 0), x.type());
+  const Value root = maximum(sqrt(inner) * scale * is_nonzero, least_root);
+  return node.is(Builtin::Sqrt) ? root : 1 / root;
+}
+
+/// A fused normalization holds its epsilon in float32, and has to keep its form.
+inline Value with_floor_kept(Node& node) {
+  const std::optional<RootOfSquares> root = root_of_squares(node);
+  return root && root->is_fused ? Value() : half_floors::with_floor_kept(node);
 }
 
 }  // namespace gpu_faults

@@ -3,6 +3,7 @@
 
 #include "onnx2lite/passes/legalize/gpu/arithmetic.hpp"
 #include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/targets/limits.hpp"
 
@@ -31,7 +32,6 @@ inline Value moving_slice(const Node& node) {
 /// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
 /// floats.
 inline Value joined_borders(const Node& node) {
-  constexpr double kLargestHalf = 65504;
   const Value x = node.inputs[0];
   if (!node.inputs[1].is_constant()) return {};
   const auto joined = [&](Value y, Value filler) {

@@ -5,7 +5,7 @@
 #include "onnx2lite/passes/legalize/carriers.hpp"
 #include "onnx2lite/passes/legalize/value_bounds.hpp"
 #include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/primitives/integers_as_floats.hpp"
+#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
