@@ -213,6 +213,18 @@ def test_a_fraction_of_a_negative_base_is_nan():
     check(single("Pow", f32([-2, -2, 2, 0]), live(f32([0.5, 3, 0.5, 2]))), *GPU)
 
 
+@pytest.mark.parametrize("base", [1.5, 2.0, 3.0, -2.0, 2.5, f32([[2]]), f32([2, 2, 2, 2])])
+def test_a_constant_base_is_not_taken_for_the_exponent(base):
+    case = model("(float[2,4] x) => (y) { y = Pow(base, x) }", base=base)
+    exponents = f32([[0, 1, 3, 5], [-2, 4, 0.5, -1.25]])
+    assert check(case, *GPU, inputs={"x": exponents}).is_whole_on_gpu
+
+
+@pytest.mark.parametrize("divisor", [live(f32([np.inf, -np.inf, np.inf, 2, -4])), f32(np.inf)])
+def test_the_remainder_of_a_division_by_infinity_is_the_dividend(divisor):
+    assert check(single("Mod", f32([1, 2.5, -3, 7, -9]), divisor, fmod=1), *GPU).is_whole_on_gpu
+
+
 NORMALIZATIONS = {
     "layer": ("LayerNormalization(x, gains)", 21),
     "layer_over_two_axes": ("LayerNormalization<axis=2>(x, gains)", 21),

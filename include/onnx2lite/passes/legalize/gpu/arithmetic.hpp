@@ -2,7 +2,9 @@
 #pragma once
 
 #include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/proved_range.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 
@@ -19,6 +21,15 @@ inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
              : cast(y, node.output().type());
 }
 
+/// The shader takes a lone constant of 1.5, 2 or 3 for the exponent, even if it is the base
+/// (CreateElementwiseOneRuntimeOneScalar in elementwise.cc). Their squares are exact.
+inline Value bare_power(const Node& node, Value base, Value exponent) {
+  const double number = base.size() == 1 ? uniform_number(base).value_or(0) : 0;
+  if (number == 1.5 || number == 2 || number == 3)
+    return emit_like(node, {square(base), exponent * 0.5}, *node.output());
+  return emit_like(node, {base, exponent}, *node.output());
+}
+
 /// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
 inline Value power_of_magnitude(const Node& node) {
   const Value base = node.inputs[0];
@@ -26,13 +37,12 @@ inline Value power_of_magnitude(const Node& node) {
   if (base.type() != Type::Float32) return {};
   const std::optional<double> number = uniform_number(exponent);
   const bool is_fraction = number && *number != std::floor(*number);
-  const Value raised =
-      emit_like(node, {is_fraction ? base : abs(base), abs(exponent)}, *node.output());
+  const Value raised = bare_power(node, is_fraction ? base : abs(base), abs(exponent));
   // On the CPU, DIV clamps the infinity that POW would have given.
   const bool is_tested = node.origin && node.origin->must_keep_infinity;
   const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
   const Value magnitude = select(exponent < 0, inverse, raised);
-  if (is_fraction) return magnitude;
+  if (is_fraction || is_all(base < 0, 0)) return magnitude;
   if (number && std::fmod(*number, 2) == 0) return magnitude;
   const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
   const Value is_negative = cast(base < 0, base.type());
@@ -40,6 +50,17 @@ inline Value power_of_magnitude(const Node& node) {
   if (number) return power;
   // The root is 0, or NaN for a fraction of a negative base.
   return power + sqrt(is_negative * (floor(exponent) - exponent));
+}
+
+/// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
+inline Value remainder_of_small_dividend(Node& node) {
+  if (!node.is(Builtin::FloorMod) || node.output().type() != Type::Float32) return {};
+  const Value a = node.inputs[0];
+  const Value b = node.inputs[1];
+  if (widest_range(b).magnitude() <= kLargestHalf) return {};
+  const Value rest = emit_like(node, node.inputs, *node.output());
+  if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
+  return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
 }
 
 /// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the

@@ -87,6 +87,7 @@ struct AvoidGpuFaults : Pass {
     apply_lowering(graph, &gpu_faults::without_scatter);
     apply_lowering(graph, &gpu_faults::first_of_largest);
     apply_lowering(graph, &gpu_faults::ungrouped_pointwise);
+    apply_lowering(graph, &gpu_faults::remainder_of_small_dividend);
     apply_lowering(graph, &half_masks::zero_times_huge);
     apply_lowering(graph, &half_masks::raised_input_mask);
     apply_lowering(graph, &gpu_faults::mended);
