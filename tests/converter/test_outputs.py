@@ -169,3 +169,44 @@ def test_a_closed_pipe_leaves_nothing(flags, tmp_path):
 def test_a_dump_does_not_get_into_a_piped_model():
     done = run(DIGITS, "-o", "-", "--dump-ir", encoding=None, errors=None)
     assert done.stdout == convert(DIGITS).data and b"== Fuse" in done.stderr
+
+
+@pytest.mark.parametrize("flag", ["-o", "--report"])
+def test_another_onnx_model_is_kept(flag, tmp_path):
+    (tmp_path / "other").write_bytes(DIGITS.read_bytes())
+    fails_harmlessly(
+        tmp_path,
+        DIGITS,
+        "--dry-run" if flag != "-o" else "-q",
+        flag,
+        "other",
+        match="it is an ONNX model",
+    )
+    (tmp_path / "other").write_bytes(b"\x08 is how a model starts")
+    run(DIGITS, "--dry-run" if flag != "-o" else "-q", flag, "other", cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("closed", ["2>&-", ">&- 2>&-", "<&- >&- 2>&-"])
+def test_no_message_gets_into_the_file_if_a_stream_is_closed(closed, tmp_path):
+    flags = "--mean 0.5 --std 0.5 --fold-normalization"
+    command = f"'{COMMAND}' '{DIGITS}' -o m {flags} {closed}"
+    subprocess.run(["bash", "-c", command], cwd=tmp_path, check=True, capture_output=True)
+    expected = convert(DIGITS, *flags.split())
+    assert expected.warnings and (tmp_path / "m").read_bytes() == expected.data
+
+
+def test_a_closed_standard_output_takes_no_file():
+    done = subprocess.run(["bash", "-c", f"'{COMMAND}' '{DIGITS}' -o - >&-"], capture_output=True)
+    assert done.returncode == 1 and b"cannot write" in done.stderr
+
+
+def test_several_outputs_may_be_thrown_away():
+    run(DIGITS, "-o", os.devnull, "--report", os.devnull, check=True)
+
+
+def test_a_link_in_a_folder_named_fd_is_no_descriptor(tmp_path):
+    (tmp_path / "fd").mkdir()
+    (tmp_path / "real").write_text("old")
+    (tmp_path / "fd" / "3").symlink_to(tmp_path / "real")
+    run(DIGITS, "-o", "fd/3", cwd=tmp_path, check=True)
+    assert (tmp_path / "real").read_bytes() == convert(DIGITS).data

@@ -15,6 +15,7 @@
 #include <io.h>
 #include <windows.h>
 #else
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -26,6 +27,8 @@ namespace {
 namespace fs = std::filesystem;
 
 #ifdef _WIN32
+
+constexpr const char* kNullDevice = "NUL";
 
 std::FILE* open_file(const Path& path, const char* mode) {
   return _wfopen(path.c_str(), Path(mode).c_str());
@@ -52,6 +55,8 @@ void drop_pages(Bytes bytes) {
 }
 
 #else
+
+constexpr const char* kNullDevice = "/dev/null";
 
 std::FILE* open_file(const Path& path, const char* mode) { return std::fopen(path.c_str(), mode); }
 void remove_file(const char* path) { unlink(path); }
@@ -102,12 +107,20 @@ void handle_unless_ignored(int signal) {
   throw Failure("cannot write " + path.u8string() + ": " + cause);
 }
 
+/// Whether it lies in /dev/fd, or in a process's folder of that kind.
+bool is_descriptor(const Path& link) {
+  std::error_code error;
+  const Path folder = fs::canonical(fs::absolute(link).parent_path(), error);
+  return folder == "/dev/fd" ||
+         (folder.filename() == "fd" && folder.u8string().rfind("/proc/", 0) == 0);
+}
+
 /// A link stays a link, even if it leads nowhere yet. True if it stands for an open file.
 bool follow_links(Path& path) {
   constexpr int kMostLinks = 40;
   std::error_code error;
   for (int links = 0; fs::is_symlink(path, error); ++links) {
-    if (fs::absolute(path).parent_path().filename() == "fd") return true;
+    if (is_descriptor(path)) return true;
     if (links == kMostLinks) cannot_write(path, "its links form a loop");
     path = path.parent_path() / fs::read_symlink(path);
   }
@@ -268,11 +281,29 @@ bool is_standard_output(const Path& path) {
   return path == "-" || is_same_file(path, "/dev/stdout");
 }
 
+bool may_read(const Path& path) {
+  std::FILE* const file = open_file(path, "rb");
+  return file && std::fclose(file) == 0;
+}
+
+bool is_null_device(const Path& path) {
+  return destination_of(path) == destination_of(kNullDevice);
+}
+
 bool is_same_file(const Path& a, const Path& b) {
   std::error_code error;
   if (fs::is_regular_file(a, error) || fs::is_regular_file(b, error))
     return fs::equivalent(a, b, error);
   return destination_of(a) == destination_of(b);
+}
+
+void reserve_standard_streams() {
+#ifndef _WIN32
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // It takes the lowest free number. Opened the wrong way round, it fails as a closed one does.
+    if (fcntl(stream, F_GETFD) < 0) open(kNullDevice, stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+#endif
 }
 
 void clean_up_on_interrupt() {

@@ -85,8 +85,16 @@ std::string lower_case_extension(const Path& path);
 /// Whether a path is "-", or names the file that the standard output goes to.
 bool is_standard_output(const Path& path);
 
+bool may_read(const Path& path);
+
+bool is_null_device(const Path& path);
+
 /// Also through links, and if the file is yet to be written.
 bool is_same_file(const Path& a, const Path& b);
+
+/// Keeps a file from getting the number of a standard stream that is closed, and with it the
+/// messages.
+void reserve_standard_streams();
 
 /// Makes an interrupt remove the files that are half written. One that is ignored stays so.
 void clean_up_on_interrupt();

@@ -1,6 +1,8 @@
 #include "outputs.hpp"
 
 #include "failure.hpp"
+#include "onnx2lite/onnx/foreign.hpp"
+#include "onnx2lite/onnx/model.hpp"
 
 namespace onnx2lite::command {
 namespace {
@@ -13,7 +15,19 @@ bool overwrites(const Path& output, const Path& input) {
          is_same_file(written, input == "-" ? "/dev/stdin" : input);
 }
 
+/// No output is one, so it is not left from an earlier run.
+bool is_onnx_model(const Path& path) {
+  std::error_code error;
+  if (path == "-" || !std::filesystem::is_regular_file(path, error) || !may_read(path))
+    return false;
+  const InputFile file(path);
+  detail::Arena arena(nullptr);
+  return !detail::onnx::describe_foreign(file.bytes()) &&
+         arena.attempt([&] { detail::onnx::read_model(arena, file.bytes()); });
+}
+
 bool collide(const Path& a, const Path& b) {
+  if (is_null_device(a)) return false;
   return is_same_file(a, b) || (is_standard_output(a) && is_standard_output(b));
 }
 
@@ -25,6 +39,9 @@ void check_outputs(const std::vector<Path>& outputs, const std::vector<Path>& in
       if (overwrites(*output, input))
         throw Failure("cannot write " + output->u8string() + ": it is an input");
     }
+    if (is_onnx_model(*output))
+      throw Failure("cannot write " + output->u8string() +
+                    ": it is an ONNX model; remove it, or give another name");
     for (auto earlier = outputs.begin(); earlier != output; ++earlier) {
       if (collide(*earlier, *output)) throw Failure("two outputs go to " + output->u8string());
     }

@@ -7,7 +7,8 @@
 
 namespace onnx2lite::command {
 
-/// Fails if a path cannot be written, is one of the inputs, or is the same file as another one.
+/// Fails if a path cannot be written, is one of the inputs or any ONNX model, or is the same file
+/// as another one.
 void check_outputs(const std::vector<Path>& outputs, const std::vector<Path>& inputs);
 
 /// None appears before all are written.
