@@ -343,6 +343,12 @@ def passing(*shapes):
         ([[1, 8], [50, 8]], 1, [[1, 8], [50, 8]]),
         ([["N", 8], [2, "N", 4]], 3, [[3, 8], [2, 3, 4]]),
         ([[4, 8], [4, 2]], 1, [[1, 8], [1, 2]]),
+        ([["N"]], 2, [[2]]),
+        ([[1, 3, "H"]], 2, [[2, 3, -1]]),
+        ([["batch", 4], ["boxes", 4], [None, 4]], 2, [[2, 4], [-1, 4], [2, 4]]),
+        ([["seq", "Batch_size", 4]], 2, [[-1, 2, 4]]),
+        ([[2, "batch", 4]], 3, [[2, 3, 4]]),
+        ([["batch", 4], ["batch * beams", 4]], 2, [[2, 4], [-1, 4]]),
     ],
 )
 def test_batch_pins_only_a_batch(declared, batch, pinned):
@@ -350,7 +356,22 @@ def test_batch_pins_only_a_batch(declared, batch, pinned):
     assert ([file.shape(name) for name in file.inputs], file.warnings) == (pinned, [])
 
 
+def test_an_output_must_follow_a_fixed_batch():
+    text = "(float[1,3,4] x) => (float[1,12] y) { r = Reshape(x, shape)  y = Softmax(r) }"
+    refused(model(text, shape=[1, -1]), "-b", 4, match=r"'y' is \[1,48\].*baked in")
+    assert convert(model(text, shape=[-1, 12]), "-b", 4).shape("y") == [4, 12]
+    channels = model("(float[3,4,4] x) => (y) { y = Sub(x, mean) }", mean=rand(3, 1, 1))
+    refused(channels, "-b", 1, match="its 3 baked in")
+
+
+def test_an_output_may_have_the_batch_elsewhere_or_be_constant():
+    text = """(float[1,4] x) => (float[1,1,4] state, float[1,2] anchors) {
+        state = Unsqueeze(x, first)  anchors = Identity(k) }"""
+    assert convert(model(text, first=[0], k=rand(1, 2)), "-b", 3).shape("state") == [1, 3, 4]
+
+
 def test_batch_does_not_guess():
+    refused(passing([3, "H", "W"]), "-b", 1, match="axis 0 is fixed at 3.*use --shape")
     refused(passing([1, 8], [2, 1, 4]), "-b", 4, match="batch is not clear; use --shape")
     refused(passing([1, 8], [2, 1, 4]), "-b", 2, match="batch is not clear; use --shape")
     file = convert(passing([50, 8], [1, 8]), "-b", 1)

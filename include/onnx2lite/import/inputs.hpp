@@ -7,40 +7,47 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Such as "batch_size" or "N_Batch", but not "batch * beams".
+inline bool is_batch_name(std::string_view name) {
+  constexpr std::string_view kWord = "batch";
+  const auto matches = [](char given, char lower) { return (given | ' ') == lower; };
+  return name.find_first_of("+*/") == std::string_view::npos &&
+         std::search(name.begin(), name.end(), kWord.begin(), kWord.end(), matches) != name.end();
+}
+
+/// The first axis that is named as a batch, or -1.
+inline int named_batch_axis(const onnx::ValueInfo& input) {
+  for (int axis = 0; axis < input.shape.size(); ++axis) {
+    if (is_batch_name(input.shape[axis].name)) return axis;
+  }
+  return -1;
+}
+
 class InputShapes {
  public:
   explicit InputShapes(Graph& graph)
       : graph_(graph), named_(graph.arena), is_ambiguous_(graph.arena), dim_names_(graph.arena) {}
 
-  /// A size that --shape or --batch gives to a named dimension holds for the other inputs too,
-  /// unless they give it several.
-  void learn_from(const onnx::ValueInfo& input) {
-    const auto* pinned = setting_for(graph_.options.shapes, input.name);
-    for (int axis = 0; axis < input.shape.size(); ++axis) {
-      const std::string_view name = input.shape[axis].name;
-      if (!name.empty()) dim_names_.push_back(name);
-      const bool has_rank = pinned && static_cast<int>(pinned->size()) == input.shape.size();
-      int64_t size = has_rank ? pinned->data()[axis] : -1;
-      if (size < 0 && axis == 0) size = graph_.options.batch.value_or(-1);
-      if (size < 0 || !is_shared(input, axis)) continue;
-      const Dim* earlier = named_.find(name);
-      if (earlier && *earlier != size) is_ambiguous_[name] = true;
-      named_[name] = size;
-    }
+  void learn_from(Span<const onnx::ValueInfo> inputs) {
+    has_named_batch_ =
+        any_of(inputs, [](const onnx::ValueInfo& input) { return named_batch_axis(input) >= 0; });
+    for (const onnx::ValueInfo& input : inputs) learn_sizes(input);
   }
 
-  /// In a model that leaves no first axis open, finds the size that --batch replaces. A list of a
+  /// In a model that leaves no batch open, finds the size that --batch replaces. A list of a
   /// fixed length has that batch only beside an input with more axes that has it too.
   void find_fixed_batch(Span<const onnx::ValueInfo> inputs) {
     const auto has_open_batch = [](const onnx::ValueInfo& input) {
       return !input.shape.empty() && input.shape[0].size < 0;
     };
-    if (any_of(inputs, has_open_batch)) return;
+    if (has_named_batch_ || any_of(inputs, has_open_batch)) return;
     const int64_t batch = graph_.options.batch.value_or(1);
     Vector<int64_t> sizes(graph_.arena);
+    bool has_open_axis = false;
     for (const onnx::ValueInfo& input : inputs) {
-      if (input.shape.size() > 1 && !setting_for(graph_.options.shapes, input.name))
-        sizes.push_back(input.shape[0].size);
+      if (input.shape.size() < 2 || setting_for(graph_.options.shapes, input.name)) continue;
+      sizes.push_back(input.shape[0].size);
+      has_open_axis |= any_of(input.shape, [](const onnx::Dimension& dim) { return dim.size < 0; });
     }
     if (sizes.empty() && graph_.options.shapes.empty())
       warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
@@ -54,7 +61,33 @@ class InputShapes {
       refuse(graph_.arena, ErrorCode::InvalidOption,
              {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
     }
+    // An export that leaves sizes open seldom fixes a batch above 1. These may be channels.
+    if (sizes[0] > 1 && has_open_axis) {
+      refuse(graph_.arena, ErrorCode::InvalidOption,
+             {"axis 0 is fixed at ", sizes[0],
+              " while later axes are open, so the batch is not clear; use --shape"});
+    }
     fixed_batch_ = sizes[0];
+  }
+
+  /// Refuses an output that began with the fixed batch, and has not changed with it. `declared` is
+  /// its shape in the model, which may be missing.
+  void require_new_batch(std::string_view name, Value y,
+                         Span<const onnx::Dimension> declared) const {
+    if (fixed_batch_ < 0 || y->constant || y.rank() == 0 || !y.dim(0).is_known()) return;
+    const int64_t batch = graph_.options.batch.value_or(1);
+    const auto old_size = [&](int axis) {
+      return declared.size() == y.rank() ? declared[axis].size : -1;
+    };
+    if ((old_size(0) < 0 ? y.dim(0).number() : old_size(0)) != fixed_batch_) return;
+    // The state of a recurrent layer has its batch on axis 1.
+    for (int axis = 0; axis < y.rank(); ++axis) {
+      if (y.dim(axis) == batch && (old_size(axis) < 0 || old_size(axis) == fixed_batch_)) return;
+    }
+    refuse(graph_.arena, ErrorCode::InvalidOption,
+           {"with a batch of ", batch, " the output ", Quoted{name}, " is ", y.shape(),
+            ", so the model has its ", fixed_batch_, " baked in; export it with an open batch, ",
+            "or use --shape if this output has none"});
   }
 
   Span<const std::string_view> dim_names() const { return dim_names_; }
@@ -92,13 +125,41 @@ class InputShapes {
   }
 
  private:
+  /// A size that --shape or --batch gives to a named dimension holds for the other inputs too,
+  /// unless they give it several.
+  void learn_sizes(const onnx::ValueInfo& input) {
+    const auto* pinned = setting_for(graph_.options.shapes, input.name);
+    for (int axis = 0; axis < input.shape.size(); ++axis) {
+      const std::string_view name = input.shape[axis].name;
+      if (!name.empty()) dim_names_.push_back(name);
+      const bool has_rank = pinned && static_cast<int>(pinned->size()) == input.shape.size();
+      int64_t size = has_rank ? pinned->data()[axis] : -1;
+      if (size < 0 && axis == batch_axis(input)) size = graph_.options.batch.value_or(-1);
+      if (size < 0 || !is_shared(input, axis)) continue;
+      const Dim* earlier = named_.find(name);
+      if (earlier && *earlier != size) is_ambiguous_[name] = true;
+      named_[name] = size;
+    }
+  }
+
+  /// Where a model names its batch, a first axis of another name is none, and this gives -1.
+  int batch_axis(const onnx::ValueInfo& input) const {
+    if (!has_named_batch_ || input.shape.empty()) return 0;
+    const int named = named_batch_axis(input);
+    return named >= 0 || is_telling(input.shape[0].name) ? named : 0;
+  }
+
   /// Exporters also use names such as "?" for sizes that have nothing to do with each other.
+  static bool is_telling(std::string_view name) {
+    const bool starts_as_word = !name.empty() && static_cast<unsigned char>(name[0]) >= 'A';
+    return starts_as_word && name != "None" && name != "unk";
+  }
+
   bool is_shared(const onnx::ValueInfo& input, int axis) const {
     const std::string_view name = axis < input.shape.size() ? input.shape[axis].name : "";
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
-    const bool starts_as_word = !name.empty() && static_cast<unsigned char>(name[0]) >= 'A';
-    if (!starts_as_word || count != 1 || name == "None" || name == "unk") return false;
+    if (!is_telling(name) || count != 1) return false;
     const int64_t* size = setting_for(graph_.options.dims, name);
     const bool is_left_open = size && *size < 0;
     return !is_left_open && !is_ambiguous_.find(name);
@@ -139,7 +200,8 @@ class InputShapes {
     if (const int64_t* size =
             declared.name.empty() ? nullptr : setting_for(graph_.options.dims, declared.name))
       return *size;
-    const bool is_batch = axis == 0 && (declared.size < 0 || declared.size == fixed_batch_);
+    const bool is_batch =
+        axis == batch_axis(input) && (declared.size < 0 || declared.size == fixed_batch_);
     if (is_batch && graph_.options.batch) return *graph_.options.batch;
     if (const std::optional<int64_t> sum = sum_of_pinned(declared.name)) return *sum;
     const Dim* known = is_shared(input, axis) ? named_.find(declared.name) : nullptr;
@@ -169,6 +231,7 @@ class InputShapes {
   NameMap<bool> is_ambiguous_;
   Vector<std::string_view> dim_names_;
   int64_t fixed_batch_ = -1;
+  bool has_named_batch_ = false;
 };
 
 /// Gives idle inputs, by position, open sizes of their own. The other inputs' sizes are then

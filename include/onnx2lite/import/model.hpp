@@ -32,7 +32,7 @@ class ModelImporter {
         input_names_(graph.arena) {}
 
   void run() {
-    for (const onnx::ValueInfo& input : source_.inputs) shapes_.learn_from(input);
+    shapes_.learn_from(source_.inputs);
     check_names();
     if (options_.batch) find_fixed_batch();
     for (const onnx::ValueInfo& input : source_.inputs) {
@@ -56,6 +56,7 @@ class ModelImporter {
     for (const onnx::ValueInfo& info : source_.outputs)
       declared_types[info.name] = info.element_type;
     for (const std::string_view name : outputs) add_output(name, declared_types[name]);
+    if (options_.batch) require_new_batch();
     check_kept_floats(graph_, functions_);
     untie_inputs(graph_, [&](int i) { return !reader_of(graph_.input_ports[i].name); });
     if (is_cut()) drop_unused_inputs();
@@ -81,6 +82,17 @@ class ModelImporter {
       if (!is_stored(input) && !setting_for(options_.values, input.name)) given.push_back(input);
     }
     shapes_.find_fixed_batch(given);
+  }
+
+  void require_new_batch() const {
+    for (int i = 0; i < graph_.main.outputs.size(); ++i) {
+      const std::string_view name = graph_.output_ports[i].name;
+      Span<const onnx::Dimension> declared;
+      for (const onnx::ValueInfo& info : source_.outputs) {
+        if (info.name == name) declared = info.shape;
+      }
+      shapes_.require_new_batch(name, graph_.main.outputs[i], declared);
+    }
   }
 
   static bool contains_name(const std::vector<std::string>& names, std::string_view name) {
