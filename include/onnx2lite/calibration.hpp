@@ -4,6 +4,7 @@
 #pragma once
 
 #include "onnx2lite/calibration/study.hpp"
+#include "onnx2lite/driver/weights_checksum.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -36,7 +37,14 @@ class Calibration final : public detail::Calibrator {
     knowledge_.corrects_biases = corrects_biases;
     findings_ = Findings();
     const bool needs_ranges = needs_calibration(graph.options.quantize);
-    if (source_ && knowledge_.statistics.empty()) study(graph, states_of(graph));
+    if (source_ && knowledge_.statistics.empty()) {
+      study(graph, states_of(graph));
+    } else if (needs_ranges && knowledge_.weights_checksum &&
+               *knowledge_.weights_checksum != weights_checksum(graph)) {
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the statistics come from another model, or from this one with other weights; "
+              "calibrate again"});
+    }
     if (findings_.trouble) {
       knowledge_.statistics.clear();
       refuse(graph.arena, findings_.trouble.code, {std::string_view(findings_.trouble.cause)});
@@ -66,6 +74,8 @@ class Calibration final : public detail::Calibrator {
 
   void study(detail::Graph& graph, detail::Span<const detail::State> states) {
     detail::Study(graph, states, threads, knowledge_, findings_).run(source_, target_sqnr);
+    if (!knowledge_.statistics.empty())
+      knowledge_.weights_checksum = detail::weights_checksum(graph);
   }
 
   void tell_findings(detail::Graph& graph) const {

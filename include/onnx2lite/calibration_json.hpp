@@ -40,6 +40,7 @@ inline Json json_of(const Rounding& rounding) {
 
 inline Json json_of(const TensorStatistics& tensor) {
   Json entry = json_of(tensor.histogram);
+  if (tensor.terms > 0) entry["terms"] = tensor.terms;
   if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
   if (tensor.equalized.range.is_known()) entry["equalized"] = json_of(tensor.equalized);
   if (!tensor.equalization.scales.empty())
@@ -111,6 +112,7 @@ struct Reader {
   void read(const Json& entry, TensorStatistics& tensor) {
     is_sound &= entry.is_object();
     read(entry, tensor.histogram);
+    if (entry.contains("terms")) tensor.terms = number(entry["terms"]);
     read(field(entry, "input_sums"), tensor.input_sums);
     if (!tensor.input_sums.empty()) tensor.rows = number(field(entry, "rows"));
     read(field(entry, "equalized"), tensor.equalized);
@@ -157,6 +159,7 @@ inline std::string calibration_to_json(const Calibration& calibration) {
   Json json{
       {"schema_version", 1}, {"recipe", json_of(knowledge.recipe)}, {"tensors", Json::object()}};
   if (knowledge.made_under) json["made_under"] = json_of(*knowledge.made_under);
+  if (knowledge.weights_checksum) json["weights_checksum"] = *knowledge.weights_checksum;
   for (const auto& [key, tensor] : knowledge.statistics) json["tensors"][key] = json_of(tensor);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -189,6 +192,10 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
     return reject("its \"recipe\" has an unknown width, or a target that is no number");
   if (json.contains("made_under")) reader.read(json["made_under"], knowledge.made_under.emplace());
   if (!reader.is_sound) return reject("its \"made_under\" needs numbers by flag and by input");
+  if (json.contains("weights_checksum"))
+    knowledge.weights_checksum =
+        static_cast<std::uint32_t>(detail::truncate(reader.number(json["weights_checksum"])));
+  if (!reader.is_sound) return reject("its \"weights_checksum\" is no number");
   cause.clear();
   return calibration;
 }

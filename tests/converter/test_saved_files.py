@@ -7,6 +7,7 @@ import subprocess
 import zlib
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -150,9 +151,15 @@ def test_images_of_one_colour_are_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("flat", "culprit"),
-    [("mask types h", None), ("x", "x"), ("side", "side"), ("x side mask types h", "x")],
+    [
+        ("mask types", None),
+        ("x", "x"),
+        ("side", "side"),
+        ("h", "h"),
+        ("x side mask types h", "x"),
+    ],
 )
-def test_masks_ids_and_first_states_may_be_one_value(flat, culprit, tmp_path):
+def test_masks_and_ids_may_be_one_value(flat, culprit, tmp_path):
     text = """(float[1,4] x, float[1,5] side, float[1,4] mask, int64[1] types, float[1,3] h) => (y) {
         a = Mul(x, mask)  b = MatMul(x, w)  c = MatMul(a, w)  d = MatMul(side, v)  e = MatMul(h, r)
         f = Gather(w, types)  y = Sum(b, c, d, e, f) }"""
@@ -165,7 +172,10 @@ def test_masks_ids_and_first_states_may_be_one_value(flat, culprit, tmp_path):
     if culprit:
         refused(case, *INT8, tmp_path / "s.npz", match=f"samples for '{culprit}' are all 0")
     else:
-        assert "used 4 samples" in convert(case, *INT8, tmp_path / "s.npz").stdout
+        file = convert(case, *INT8, tmp_path / "s.npz")
+        assert "used 4 samples" in file.stdout and not {"FULLY_CONNECTED", "MUL"} & set(
+            file.float_ops
+        )
 
 
 FOLDED = "--fold-normalization --mean 5 --std 58"
@@ -195,6 +205,52 @@ def test_statistics_hold_only_under_the_flags_that_made_them(saved, used, messag
     else:
         again = convert(case, *INT8, path, *used.split())
         assert not again.warnings and (again.data == file.data or "--value" not in saved)
+
+
+def test_statistics_hold_only_for_the_weights_that_made_them(tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    path = tmp_path / "s.json"
+    convert(network(), *INT8, tmp_path / "x.npy", "--save-calibration", path)
+    retrained = single("Conv", rand(1, 3, 8, 8), rand(4, 3, 3, 3) * 2)
+    refused(retrained, *INT8, path, match="other weights")
+    assert not convert(network(4), *INT8, path, "--target", "micro").warnings
+    onnx.save(network().proto, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+    assert not convert(tmp_path / "m.onnx", *INT8, path).warnings
+
+
+def test_weights_in_a_constant_node_count_too(tmp_path):
+    def scaled(factor):
+        constant = f"k = Constant<value = float[1] {{{factor}}}>()"
+        return model(f"(float[1,3,8,8] x) => (y) {{ {constant}  y = Mul(x, k) }}")
+
+    np.save(tmp_path / "x.npy", X)
+    convert(scaled(2), *INT8, tmp_path / "x.npy", "--save-calibration", tmp_path / "s.json")
+    refused(scaled(3), *INT8, tmp_path / "s.json", match="other weights")
+
+
+@pytest.mark.parametrize(
+    ("pooling", "flags", "is_refused"),
+    [
+        ("c = ReduceSum(b, time)", "--dim T=100", True),
+        ("c = ReduceSum(b, time)", "--dim T=100 --target micro", True),
+        ("c = ReduceSum(b, time)", "--dim T=2", True),
+        ("c = CumSum(b, one)", "--dim T=100", True),
+        ("c = ReduceSum(b, time)", "--dim T=10 --batch 4", False),
+        ("c = ReduceSum(b, time)", "--dim T=11", False),
+        ("c = ReduceSum(b, last)", "--dim T=100", False),
+        ("c = ReduceMean(b, time)", "--dim T=100", False),
+        ("p = Softmax<axis=1>(b)  q = Mul(p, b)  c = ReduceSum(q, time)", "--dim T=100", False),
+    ],
+)
+def test_statistics_hold_for_other_sizes_unless_a_sum_changes(pooling, flags, is_refused, tmp_path):
+    text = f"(float[1,T,8] x) => (y) {{ a = MatMul(x, w)  b = Relu(a)  {pooling}  y = Tanh(c) }}"
+    case, path = model(text, w=rand(8, 8), time=[1], last=[2], one=1), tmp_path / "s.json"
+    np.save(tmp_path / "x.npy", rand(4, 10, 8))
+    convert(case, *INT8, tmp_path / "x.npy", "--dim", "T=10", "--save-calibration", path)
+    if is_refused:
+        refused(case, *INT8, path, *flags.split(), match="made with 10 terms in the sum 'c'")
+    else:
+        convert(case, *INT8, path, *flags.split())
 
 
 def test_the_range_of_a_layer_with_weights_is_never_estimated(tmp_path):

@@ -4,6 +4,7 @@
 #include "external_locations.hpp"
 #include "failure.hpp"
 #include "listings.hpp"
+#include "onnx2lite/calibration/raw_pixels.hpp"
 #include "onnx2lite/calibration_json.hpp"
 #include "onnx2lite/ir/verify.hpp"
 #include "onnx2lite/language/litert_lm_sink.hpp"
@@ -14,15 +15,8 @@ namespace onnx2lite::command {
 
 namespace {
 
-bool is_meant_for_unit_pixels(const Normalization& normalization) {
-  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
-  return detail::any_of(normalization.mean, is_fraction) &&
-         detail::all_of(normalization.deviation, is_fraction);
-}
-
-constexpr const char* kUnitPixels =
-    "--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, multiply both "
-    "by 255";
+using detail::is_meant_for_unit_pixels;
+using detail::kUnitPixels;
 
 /// Its images, or else its arrays.
 SampleFiles read_folder(const Path& folder, const Settings& settings) {
@@ -83,7 +77,7 @@ struct Job::Parts final : detail::Observer {
             "PNM images, or do not suit an input"});
     const auto& folded = settings.options.normalizations;
     // Without images to go by, the application may well give such pixels.
-    if (!folded.empty() && is_meant_for_unit_pixels(folded[0].value))
+    if (graph.errors.empty() && !folded.empty() && is_meant_for_unit_pixels(folded[0].value))
       warn(graph, WarningCode::PrecisionLost, {kUnitPixels});
     if (has_report) static_cast<detail::Observer&>(report).observe(graph, result);
     if (graph.errors.empty() && graph.profile.runs_on_xnnpack)

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "onnx2lite/calibration/conditions.hpp"
+#include "onnx2lite/calibration/constant_inputs.hpp"
 #include "onnx2lite/calibration/corrections.hpp"
 #include "onnx2lite/calibration/idle_masks.hpp"
 #include "onnx2lite/calibration/rounding.hpp"
+#include "onnx2lite/calibration/sums.hpp"
 #include "onnx2lite/passes/quantize/calibrate.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -15,6 +17,7 @@ struct Knowledge {
   Recipe recipe;
   /// Under which the statistics were made. Saved ones need not say.
   std::optional<Conditions> made_under;
+  std::optional<uint32_t> weights_checksum;
   Conditions conditions;  ///< Of the conversion at hand.
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
@@ -43,6 +46,7 @@ class Preparation {
   Span<Region*> regions() {
     keep_offsets_float(graph_, extremes_);
     keep_idle_masks_float(graph_, extremes_);
+    guard_constant_inputs(graph_, extremes_);
     for_each_node(graph_.main, [&](Node& node) {
       if (knowledge_.recipe.widens_attention && may_keep_floats(graph_) && is_attention(node))
         keep_float(node);
@@ -56,6 +60,9 @@ class Preparation {
     if (knowledge_.made_under)
       require_same_conditions(graph_, *knowledge_.made_under, knowledge_.conditions);
     check_coverage();
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (of(node.output())) require_similar_sum(node, of(node.output())->terms);
+    });
     Vector<Region*> equalized(graph_.arena);
     for (Region* region : regions()) {
       const TensorStatistics* first = of(region->tensors[0]);

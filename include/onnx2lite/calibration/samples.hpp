@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "onnx2lite/api/result.hpp"
-#include "onnx2lite/calibration/constant_inputs.hpp"
+#include "onnx2lite/calibration/raw_pixels.hpp"
+#include "onnx2lite/calibration/variation.hpp"
 #include "onnx2lite/evaluate/interpreter.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/ports.hpp"
@@ -37,10 +38,11 @@ struct Sample {
 
 class SampleReader {
  public:
-  /// `are_sequences` goes by input; see TensorDescription::is_sequence.
+  /// `are_sequences` goes by input; see TensorDescription::is_sequence. Samples `must_vary` if
+  /// anything is chosen by them.
   SampleReader(Graph& graph, const SampleSource& source, Span<const State> states,
-               Span<const bool> are_sequences)
-      : graph_(graph), source_(source), states_(states) {
+               Span<const bool> are_sequences, bool must_vary)
+      : graph_(graph), source_(source), states_(states), must_vary_(must_vary) {
     for (int i = 0; i < graph.main.inputs.size(); ++i) {
       sizes_.emplace_back();
       for (const Dim dim : declared(i))
@@ -58,7 +60,7 @@ class SampleReader {
     if (position_ == count_) {
       arrays_ = source_({inputs_.data(), inputs_.size()});
       if (arrays_.empty()) {
-        if (!is_one_flat_sample()) require_variation(arena);
+        if (!is_one_flat_sample()) check_values(arena);
         return false;
       }
       position_ = 0;
@@ -75,33 +77,41 @@ class SampleReader {
 
   /// As a first try of the interface gives. The caller decides what to make of that.
   bool is_one_flat_sample() const {
-    return total_ == 1 && !variations_.empty() &&
-           all_of(variations_, [](Variation seen) { return seen.first && !seen.has_others; });
+    return must_vary_ && total_ == 1 && !variations_.empty() &&
+           all_of(variations_, [](const Variation& seen) { return seen.is_one_value(); });
   }
 
  private:
-  /// What the samples of one input have held so far.
-  struct Variation {
-    std::optional<double> first;
-    bool has_others = false;
-  };
-
   bool is_state(int input) const {
     return any_of(states_, [&](State state) { return state.input == input; });
   }
 
-  /// One value gives no range, and the file would be right for that value alone.
-  void require_variation(Arena& arena) const {
-    const bool any_varies = any_of(variations_, [](Variation seen) { return seen.has_others; });
+  void check_values(Arena& arena) const {
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      const Variation seen = variations_.data()[i];
-      if (!seen.first || seen.has_others || is_state(i)) continue;
-      if (any_varies && may_be_constant(arena, graph_, graph_.main.inputs[i], *seen.first))
-        continue;
-      refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", Quoted{graph_.input_ports[i].name}, " are all ", *seen.first,
-              "; calibrate with inputs like those that the model will get"});
+      const Variation& seen = variations_.data()[i];
+      if (must_vary_ && !is_state(i)) require_variation(arena, i);
+      if (graph_.input_ports[i].is_normalized && seen.has_several_values())
+        require_raw_pixels(arena, graph_, i, seen.range());
     }
+  }
+
+  /// One value gives no range, and the file would be right for that value alone. Beside inputs
+  /// that vary it may be a mask or an id; guard_constant_inputs() sees to that.
+  void require_variation(Arena& arena, int input) const {
+    constexpr const char* kAdvice = "; calibrate with inputs like those that the model will get";
+    const bool any_varies = any_of(variations_, [](const Variation& other) {
+      return other.has_several_values() && other.flat_channels() == 0;
+    });
+    const Variation& seen = variations_.data()[input];
+    const Quoted name{graph_.input_ports[input].name};
+    if (seen.is_one_value() && !any_varies)
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " are all ", seen.range().low, kAdvice});
+    const bool is_one_colour = seen.flat_channels() == 3;
+    if (is_float(graph_.main.inputs[input].type()) && seen.flat_channels() > 0 &&
+        (is_one_colour || !any_varies))
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " are all one value in each channel", kAdvice});
   }
 
   Axes layout_of(int input) const {
@@ -197,15 +207,13 @@ class SampleReader {
     for (int64_t i = 0; is_float(type) && i < size; ++i) {
       if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
     }
-    Variation& seen = variations_.data()[input];
-    if (!seen.first) seen.first = values.real(0);
-    for (int64_t i = 0; !seen.has_others && i < size; ++i)
-      seen.has_others = values.real(i) != *seen.first;
+    variations_.data()[input].add(values, shape);
   }
 
   Graph& graph_;
   const SampleSource& source_;
   Span<const State> states_;
+  bool must_vary_;
   std::vector<std::vector<int32_t>> sizes_;
   std::vector<TensorDescription> inputs_;
   std::vector<Variation> variations_;

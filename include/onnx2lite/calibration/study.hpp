@@ -75,7 +75,7 @@ class Study {
 
   void run(const SampleSource& source, std::optional<double> target) {
     const bool needs_ranges = needs_calibration(graph_.options.quantize);
-    read(source, needs_ranges);
+    read(source, needs_ranges, needs_ranges || target);
     if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
@@ -119,11 +119,11 @@ class Study {
     return has_one && !trouble_;
   }
 
-  void read(const SampleSource& source, bool needs_ranges) {
+  void read(const SampleSource& source, bool needs_ranges, bool must_vary) {
     Span<bool> are_sequences;
     if (!graph_.arena.attempt([&] { are_sequences = sequence_inputs(graph_); }))
       return trouble_.note(graph_.arena.failure());
-    SampleReader reader(graph_, source, states_, are_sequences);
+    SampleReader reader(graph_, source, states_, are_sequences, must_vary);
     const auto next = [&](Sample& sample) { return read_one(reader, sample); };
     if (!needs_ranges) {
       for (Sample sample; next(sample);) continue;
@@ -135,8 +135,16 @@ class Study {
     if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
     knowledge_.made_under = conditions_of(graph_);
+    if (!graph_.arena.attempt([&] { count_terms(totals); })) trouble_.note(graph_.arena.failure());
     keys_ = statistics_keys(graph_);
     for (const auto& [id, key] : keys_) knowledge_.statistics[key] = std::move(totals[id]);
+  }
+
+  void count_terms(std::map<int, TensorStatistics>& totals) const {
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (const int64_t terms = summed_terms(node); terms > 0)
+        totals[node.output()->id].terms = static_cast<double>(terms);
+    });
   }
 
   /// Tries each method on top of those that have gained so far.
