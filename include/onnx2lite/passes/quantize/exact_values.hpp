@@ -1,4 +1,5 @@
-// Finds the float nodes that an index, a size or a threshold depends on. No mode rounds those.
+// Finds the float nodes that an index, a size, a threshold or an angle depends on. No mode rounds
+// those.
 #pragma once
 
 #include "onnx2lite/ir/layers.hpp"
@@ -20,7 +21,7 @@ namespace exact_values {
 /// differ in how far they reach into scores, the tensors that come from a learned layer.
 enum class Use : uint8_t {
   None,
-  Threshold,   ///< It is ranked, rounded or compared with a constant. Scores may be quantized.
+  Threshold,   ///< It is ranked, rounded, compared with a constant, or an angle. Not for scores.
   Comparison,  ///< With another tensor, which may be picked from the same scores: picks stay float.
   Integer,     ///< It is cast to an integer. Factors and offsets after the last layer stay float.
   Index,       ///< That integer is a position or a size. All before it stays float.
@@ -63,6 +64,12 @@ class Tracer {
            (is_float(data_of(node).type()) && !is_float(y.type()) && !converts);
   }
 
+  /// It sums nothing, and so only scales, as frequencies do the positions of a rotary embedding.
+  static bool is_outer_product(const Node& node) {
+    if (node.is(Builtin::FullyConnected)) return node.inputs[1].dim(-1) == 1;
+    return node.is(Builtin::BatchMatMul) && node.inputs[0].dim(-1) == 1;
+  }
+
   int layers_of(Value x) const { return facts_[x->id].layers; }
 
   void count_layers(const Block& block) {
@@ -75,7 +82,7 @@ class Tracer {
       for (int i = 0; i < node->inputs.size(); ++i) {
         if (carries_data(*node, i)) layers = std::max(layers, layers_of(node->inputs[i]));
       }
-      const bool is_layer = is_learned_layer(*node);
+      const bool is_layer = is_learned_layer(*node) && !is_outer_product(*node);
       const bool holds_integers = gives_integers(*node);
       for (const Value y : node->outputs) {
         facts_[y->id].is_from_layer = is_layer;
@@ -170,6 +177,8 @@ class Tracer {
     for (const Value y : node.outputs) {
       if (y->defines_symbols) note(y, Use::Index);
     }
+    // Of an angle of many turns, only the last bits count.
+    if (is_any_of(node, {Builtin::Sin, Builtin::Cos})) note(node.inputs[0], Use::Threshold);
     const Use use = use_in(node);
     for (int i = 0; node.bodies.empty() && i < node.inputs.size(); ++i) {
       const Value x = node.inputs[i];

@@ -16,7 +16,8 @@ inline const char* reason_to_keep_float(const Node& node) {
   const Options& options = node.graph().options;
   if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
   if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
-  if (node.precision == Precision::Exact) return "an index, a size or a comparison depends on it";
+  if (node.precision == Precision::Exact)
+    return "an index, a size, an angle or a comparison depends on it";
   const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
   if (node.precision == Precision::Delicate && spares_delicate)
     return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
