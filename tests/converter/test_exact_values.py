@@ -1,4 +1,4 @@
-"""What no --quantize mode may round: indices, sizes, thresholds, and small parts of an output."""
+"""What no --quantize mode may round: indices, sizes, thresholds, angles, and small parts of an output."""
 
 import numpy as np
 import pytest
@@ -121,6 +121,35 @@ def test_the_layers_before_a_decision_are_still_quantized(end, mode, flags):
     case = model(text, v=rand(128, 128), w=rand(128, 128, seed=1), k=9.0)
     size = len(convert(case, *flags(case, mode)).data)
     assert size < 2 * 128**2 * (2 if mode == "float16" else 1) + 12_000
+
+
+FREQUENCIES = f32(1e4 ** -np.linspace(0, 1, 256))
+ANGLES = {
+    "factor": ("int64", "f = Cast<to=1>(x)  a = Mul(f, row)"),
+    "product": ("int64", "f = Cast<to=1>(x)  a = MatMul(f, row)"),
+    "rotary": (
+        "int64",
+        """f = Cast<to=1>(x)  t = Transpose<perm=[0,2,1]>(f)  p = MatMul(column, t)
+        a = Concat<axis=1>(p, p)""",
+    ),
+    "time_step": ("float", "a = MatMul(x, row)"),
+}
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("name", ANGLES)
+def test_angles_keep_their_bits(name, mode, flags):
+    element, angles = ANGLES[name]
+    text = f"({element}[1,8,1] x) => (y, z) {{ {angles}  y = Cos(a)  z = Sin(a) }}"
+    case = model(text, row=FREQUENCIES[None], column=FREQUENCIES[None, :, None])
+    positions = np.arange(8).reshape(1, 8, 1) * 567
+    case = with_samples(case, x=f32(positions) if element == "float" else positions)
+    check(case, *flags(case, mode))
+
+
+def test_a_layer_before_a_sine_is_still_quantized(flags):
+    case = model("(float[4,16] x) => (y) { s = MatMul(x, w)  y = Sin(s) }", w=rand(16, 16))
+    assert "FULLY_CONNECTED" not in check(case, *flags(case, "int8"), atol=0.05).float_ops
 
 
 @pytest.mark.parametrize("mode", ["int8", "int16x8"])
@@ -247,6 +276,59 @@ def test_confidences_survive_a_join_that_is_not_the_end(end, flags):
     actual, expected = run_litert(file, case.feed())["y"], reference(case, case.feed())["y"]
     np.testing.assert_allclose(f32(actual[..., -2:]), f32(expected[..., -2:]), atol=0.03)
     assert "FULLY_CONNECTED" not in file.float_ops
+
+
+CUT = "p, q = Split<axis=1>(t, sizes)  c = Sigmoid(q)"
+CORNERS = np.eye(6, dtype=f32)
+CORNERS[:4, :4] = [[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]
+HEADS = {
+    "cut_and_joined": f"t = MatMul(x, mixed)  {CUT}  y = Concat<axis=1>(p, c)",
+    "cut": f"t = MatMul(x, mixed)  {CUT}  y = Identity(c)",
+    "cut_after_sigmoid": """t = MatMul(x, mixed)  s = Sigmoid(t)  p = Gather<axis=1>(t, first)
+      c = Gather<axis=1>(s, last)  y = Concat<axis=1>(p, c)""",
+    "leaky": "t = MatMul(x, mixed)  y = LeakyRelu(t)",
+    "abs": "t = MatMul(x, mixed)  y = Abs(t)",
+    "swish": "t = MatMul(x, mixed)  s = Sigmoid(t)  y = Mul(t, s)",
+    "exp": "t = MatMul(x, even)  s = Tanh(t)  a = Add(s, logs)  y = Exp(a)",
+    "corners": "t = MatMul(x, even)  s = Sigmoid(t)  a = Mul(s, gains)  y = MatMul(a, corners)",
+    "live_gains": "t = MatMul(x, even)  s = Sigmoid(t)  y = Mul(s, k)",
+}
+
+
+def head(body, gain):
+    """Four coordinates, which are `gain` times as large as the two confidences."""
+    gains = f32([gain] * 4 + [1, 1])
+    case = model(
+        f"(float[16,8] x, float[6] k) => (y) {{ {body} }}",
+        even=rand(8, 6),
+        mixed=rand(8, 6) * gains,
+        gains=gains,
+        logs=np.log(gains),
+        corners=CORNERS,
+        sizes=[4, 2],
+        first=[0, 1, 2, 3],
+        last=[4, 5],
+    )
+    return with_samples(case, k=gains)
+
+
+@pytest.mark.parametrize("name", HEADS)
+def test_confidences_survive_whatever_follows_the_head(name, flags):
+    case = head(HEADS[name], 640)
+    actual = run_litert(convert(case, *flags(case, "int8")), case.feed())["y"]
+    np.testing.assert_allclose(actual[:, -2:], reference(case, case.feed())["y"][:, -2:], atol=0.05)
+
+
+@pytest.mark.parametrize("name", HEADS)
+def test_a_head_of_like_ranges_is_quantized(name, flags):
+    case = head(HEADS[name], 2)
+    assert set(convert(case, *flags(case, "int8")).float_ops) <= {"DEQUANTIZE"}
+
+
+def test_a_dense_layer_after_a_mix_is_quantized(flags):
+    text = "(float[16,6] x) => (y) { s = Sigmoid(x)  a = Mul(s, k)  r = Relu(a)  y = MatMul(r, w) }"
+    case = model(text, k=f32([640] * 4 + [1, 1]), w=rand(6, 6))
+    assert "FULLY_CONNECTED" not in convert(case, *flags(case, "int8")).float_ops
 
 
 def test_a_join_of_like_ranges_is_quantized(flags):

@@ -37,8 +37,11 @@ class Preparation {
     knowledge.conditions = conditions_of(graph);
     for (const auto& [id, key] : knowledge.keys) {
       const auto found = knowledge.statistics.find(key);
-      if (found != knowledge.statistics.end()) found_[id] = &found->second;
-      if (found_[id]) extremes_[id] = found_[id]->histogram.range;
+      if (found == knowledge.statistics.end()) continue;
+      found_[id] = &found->second;
+      // Saved statistics leave an infinite range out.
+      const Range seen = found->second.histogram.range;
+      extremes_[id] = seen.is_known() ? seen : kAllValues;
     }
   }
 
@@ -135,8 +138,10 @@ class Preparation {
     if (!of(x)) return;
     const Histogram& histogram =
         storings_[x->id].equalization ? of(x)->equalized : of(x)->histogram;
-    // With 16 bits there is room to spare for the unseen.
-    const Range wide{histogram.range.low * 2, histogram.range.high * 2};
+    // With 16 bits there is room to spare for the unseen. The largest value that was seen lies on a
+    // whole step, as do its halves and thirds, so that the ones of masks cancel exactly.
+    constexpr double kHeadroom = 32767.0 / 16380;
+    const Range wide{histogram.range.low * kHeadroom, histogram.range.high * kHeadroom};
     if (grids.mixes_widths) grids.set_wide_range(x, wide);
     grids.set_range(
         x, grids.type() == Type::Int16
@@ -170,6 +175,8 @@ class Preparation {
     if (!known || !affine::has_constant_weights(node) || is_encoded(node.inputs[1]) ||
         (stays_float(node) && !keeps_activations) || !range_of_constant(node.inputs[1]).is_known())
       return;
+    // Its zeros keep the parts of an output apart, and it may yet stay float.
+    if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
     const Storing storing = storings_[node.inputs[at.data]->id];
     if (knowledge_.corrects_biases && type == Type::Int8 && !keeps_activations && owns_weights)

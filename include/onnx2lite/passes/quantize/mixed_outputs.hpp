@@ -38,12 +38,34 @@ inline Parts parts_among(Span<double> sizes, int fewest = 1) {
           smallest_part({sizes.begin() + zeros, sizes.size() - zeros}, fewest)};
 }
 
+/// Whether it is a function of one tensor, element by element, other than arithmetic and clamps.
+inline bool is_function(const Node& node) {
+  const ElementRule* rule = node.primitive->element;
+  if (!rule || !rule->real || is_arithmetic(node) || commutes_with_rounding(node)) return false;
+  const bool has_one_tensor = node.inputs.size() == 1 || node.inputs[1].is_constant();
+  return has_one_tensor && node.inputs[0].type() == Type::Float32 && !node.is(Builtin::Cast);
+}
+
+/// Whether it is a product in which each channel takes only a few of the inputs, as in a change
+/// from the centres of boxes to their corners.
+inline bool recombines_columns(const Node& node) {
+  if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return false;
+  const Value weights = node.inputs[1];
+  if (weights.size().number() > folding::kFreeElements) return false;
+  const Span<int64_t> terms = node.graph().arena.array<int64_t>(weights.dim(0).number());
+  for_each_weight(weights, 0, [&](int64_t, int64_t channel, float weight) {
+    terms[channel] += weight != 0 ? 1 : 0;
+  });
+  const int64_t most_terms = std::min<int64_t>(4, weights.dim(1).number() / 2);
+  return all_of(terms, [&](int64_t count) { return count <= most_terms; });
+}
+
 /// How far before the outputs a Finder looks.
 enum class Reach : uint8_t {
   /// Through what hands the parts on or picks among them. It keeps a layer float, too.
   Near,
-  /// Through all that follows the last layers. Their channels do not count there, since those of
-  /// any feature map differ, and float weights are dear.
+  /// Through all that follows the last layers. Their channels count there only if they are float
+  /// anyway, since those of any feature map differ, and float weights are dear.
   Far,
 };
 
@@ -56,6 +78,7 @@ class Finder {
         parts_(graph.arena.array<std::optional<Parts>>(graph.tensor_count)) {
     const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
     const auto wants = [&](Value y) { return is_wanted[y->id]; };
+    const Span<double> pieces = graph.arena.array(graph.tensor_count, HUGE_VAL);
     for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
     for (int i = graph.main.nodes.size(); i-- > 0;) {
       const Node& node = *graph.main.nodes[i];
@@ -63,6 +86,7 @@ class Finder {
       for (const Value x : node.inputs) {
         if (x) is_wanted[x->id] = true;
       }
+      note_pieces(node, pieces);
     }
     for (const Node* node : graph.main.nodes) {
       if (!any_of(node->outputs, wants)) continue;
@@ -70,8 +94,8 @@ class Finder {
       for (const Value y : node->outputs) {
         if (!grids.range_of(y).is_known() && !is_float_cast(*node)) continue;
         const double size = size_of_all(y);
-        parts_[y->id] = {std::min(parts.least, size),
-                         size > 0 ? std::min(parts.finest, size) : HUGE_VAL};
+        const double finest = std::min({parts.finest, pieces[y->id], size});
+        parts_[y->id] = {std::min(parts.least, size), size > 0 ? finest : HUGE_VAL};
       }
     }
   }
@@ -95,7 +119,7 @@ class Finder {
       for (const Value y : node.outputs) reader = std::max(reader, readers[y->id]);
       if (reader == kNone) continue;
       const bool passes = commutes_with_rounding(node) || is_float_cast(node) || decides(node) ||
-                          (reach_ == Reach::Far && looks_through(node));
+                          recombines_columns(node) || (reach_ == Reach::Far && looks_through(node));
       const bool mixes = is_mixed(node.output()) ||
                          (passes && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
       const bool adjusts_part = reader == kFloat && is_arithmetic(node) &&
@@ -126,14 +150,31 @@ class Finder {
   bool keeps_parts(const Node& node) const {
     const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
     const bool pools = node.has(Trait::kReduces) || node.has(Trait::kAverages);
-    return is_float(node.output().type()) &&
-           (commutes_with_rounding(node) || node.is(Builtin::SelectV2) || is_float_cast(node) ||
-            (is_arithmetic(node) && !divides_by_data) || (pools && reach_ == Reach::Far));
+    const bool picks = commutes_with_rounding(node) || node.is(Builtin::SelectV2);
+    const bool maps = is_float_cast(node) || is_function(node) || recombines_columns(node) ||
+                      (is_arithmetic(node) && !divides_by_data);
+    return is_float(node.output().type()) && (picks || maps || (pools && reach_ == Reach::Far));
   }
 
   bool looks_through(const Node& node) const {
     if (reach_ == Reach::Near) return keeps_parts(node) || decides(node);
+    if (recombines_columns(node)) return true;
     return !weighted(node) && !node.is(Builtin::BatchMatMul) && !is_learned_layer(node);
+  }
+
+  /// A slice was measured by itself, and so shows a part of what it is cut from. `pieces` holds the
+  /// smallest such part by tensor id.
+  void note_pieces(const Node& node, Span<double> pieces) const {
+    if (!node.has(Trait::kMovesData) && !is_activation(node)) return;
+    int sources = 0;
+    for (int i = 0; i < node.inputs.size(); ++i) sources += carries_data(node, i) ? 1 : 0;
+    if (sources != 1) return;
+    const bool is_cut = !is_rearrangement(node) && !is_activation(node);
+    double& piece = pieces[data_of(node)->id];
+    for (const Value y : node.outputs) {
+      piece = std::min(piece, pieces[y->id]);
+      if (is_cut && size_of_all(y) > 0) piece = std::min(piece, size_of_all(y));
+    }
   }
 
   double size_of_all(Value x) const {
@@ -152,6 +193,28 @@ class Finder {
     for (int i = 0; i < sizes.size(); ++i)
       sizes[i] = std::fabs(is_divisor ? 1 / numbers.real(i) : numbers.real(i));
     return parts_among(sizes);
+  }
+
+  /// An input that gives a factor for each channel, such as the sizes of an image, may hold ones.
+  Parts parts_of_factor(const Node& product, int operand) const {
+    Value x = product.inputs[operand];
+    Parts parts = parts_of(x, product.is(Builtin::Div) && operand == 1);
+    const bool is_per_channel = x.size() != 1 && x.size() != product.output().size();
+    while (x->producer && (is_rearrangement(*x->producer) || x.made_by(Builtin::Cast)))
+      x = x->producer->inputs[0];
+    if (is_per_channel && contains(graph_.main.inputs, x))
+      parts = {std::min(parts.least, 1.0), std::min(parts.finest, 1.0)};
+    return parts;
+  }
+
+  /// How large a function's results get on a part of this size.
+  double size_after(const Node& function, double size) const {
+    const Range all = grids_.range_of(function.inputs[0]);
+    if (!all.is_known()) return HUGE_VAL;
+    const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
+    const Range results =
+        bound_of(function, [&](Value x) { return x->constant ? grids_.range_of(x) : part; });
+    return results.is_known() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
   }
 
   /// A factor for each channel may have been folded into a layer.
@@ -180,14 +243,27 @@ class Finder {
 
   Parts parts_from(const Node& node) const {
     const std::optional<Weighted> at = weighted(node);
-    if (at && reach_ == Reach::Near) return parts_of_channels(node, *at);
     Parts all{HUGE_VAL, HUGE_VAL};
+    if (at && (reach_ == Reach::Near || node.lacks_integer_form))
+      all = parts_of_channels(node, *at);
     if (!keeps_parts(node)) return all;
+    if (at) {
+      const Parts columns = parts_of(node.inputs[at->data]);
+      const double gain = parts_of(node.inputs[at->weights]).finest;
+      return {all.least, std::min(all.finest, columns.finest * gain)};
+    }
+    if (is_function(node)) {
+      const double size = size_after(node, parts_of(node.inputs[0]).finest);
+      return {size, size};
+    }
+    if (node.has(Trait::kScales)) {
+      const Parts a = parts_of_factor(node, 0);
+      const Parts b = parts_of_factor(node, 1);
+      return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
+    }
     if (is_arithmetic(node)) {
       const Parts a = parts_of(node.inputs[0]);
-      const Parts b = parts_of(node.inputs[1], node.is(Builtin::Div));
-      if (node.has(Trait::kScales))
-        return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
+      const Parts b = parts_of(node.inputs[1]);
       // A small addend stands alone only where the other has zeros.
       const double least = a.least + b.least;
       return {least, least > 0 ? least : std::min(a.finest, b.finest)};
@@ -212,27 +288,29 @@ class Finder {
 
 /// An output that the options want on integers has one scale, whatever it holds.
 inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
-  const mixed_outputs::Finder nearby(graph, grids, mixed_outputs::Reach::Near);
-  const mixed_outputs::Finder distant(graph, grids, mixed_outputs::Reach::Far);
+  const auto is_integer_output = [&](int i) {
+    const Type* asked = setting_for(graph.options.output_types, graph.output_ports[i].name);
+    return asked && is_integer(*asked);
+  };
   Vector<Value> float_outputs(graph.arena);
+  for (int i = 0; !graph.options.integer_only && i < graph.main.outputs.size(); ++i) {
+    if (!is_integer_output(i)) float_outputs.push_back(graph.main.outputs[i]);
+  }
+  const mixed_outputs::Finder nearby(graph, grids, mixed_outputs::Reach::Near);
+  nearby.keep_float(float_outputs);
+  const mixed_outputs::Finder distant(graph, grids, mixed_outputs::Reach::Far);
+  distant.keep_float(float_outputs);
   for (int i = 0; i < graph.main.outputs.size(); ++i) {
     const Value y = graph.main.outputs[i];
-    const std::string_view name = graph.output_ports[i].name;
-    const Type* asked = setting_for(graph.options.output_types, name);
-    const bool is_integer_output = asked && is_integer(*asked);
-    if (!is_integer_output && !graph.options.integer_only) {
-      float_outputs.push_back(y);
-    } else if (nearby.is_mixed(y) || distant.is_mixed(y)) {
-      warn(
-          graph, WarningCode::MixedRanges,
-          {"the output ", Quoted{name}, " holds values of very different ranges, and ",
-           is_integer_output ? "--output-type" : "--integer-only",
-           " gives them one scale, on which the small ones lose most of their precision, whatever ",
-           "the SQNR says; use --split-outputs, or drop that flag"});
-    }
+    const bool has_one_scale = is_integer_output(i) || graph.options.integer_only;
+    if (!has_one_scale || (!nearby.is_mixed(y) && !distant.is_mixed(y))) continue;
+    warn(graph, WarningCode::MixedRanges,
+         {"the output ", Quoted{graph.output_ports[i].name},
+          " holds values of very different ranges, and ",
+          is_integer_output(i) ? "--output-type" : "--integer-only",
+          " gives them one scale, on which the small ones lose most of their precision, whatever ",
+          "the SQNR says; use --split-outputs, or drop that flag"});
   }
-  nearby.keep_float(float_outputs);
-  distant.keep_float(float_outputs);
 }
 
 ONNX2LITE_DETAIL_END
