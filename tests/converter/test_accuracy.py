@@ -174,6 +174,65 @@ def test_such_a_mask_is_refused_where_nothing_may_stay_float(quantize):
     quantize(case, unpadded, "--integer-only", action=refused, match="hides nothing in any sample")
 
 
+GONE = "gone = Sub(one, keep)  mask = Mul(gone, depth)"
+PADDINGS = {
+    "factor": f"{GONE}  scores = Add(s, mask)",
+    "positive_factor": "m = Sub(keep, one)  k = Neg(depth)  mask = Mul(m, k)  scores = Add(s, mask)",
+    "cancelled": "k = Neg(depth)  m = Mul(keep, k)  mask = Add(m, depth)  scores = Add(s, mask)",
+    "position_bias": f"{GONE}  both = Add(mask, bias)  scores = Add(s, both)",
+    "whole_rows": """rows = Transpose<perm=[0,2,1]>(keep)  pairs = Mul(keep, rows)
+      gone = Sub(one, pairs)  mask = Mul(gone, depth)  both = Add(mask, bias)  scores = Add(s, both)""",
+}
+
+
+def padded_samples(form, depth, end="y = Softmax(scores)"):
+    text = f"""(float[1,6,6] x, float[1,1,6] keep) => (y) {{
+      s = MatMul(x, w)  {PADDINGS[form]}  {end} }}"""
+    case = model(text, w=rand(6, 6), bias=rand(6, 6, seed=1), one=1.0, depth=np.float32(depth))
+    keep = np.float32(np.arange(6) < 3 + np.arange(16).reshape(16, 1, 1, 1) % 4)
+    return case, {"x": rand(16, 1, 6, 6), "keep": keep}
+
+
+@pytest.mark.parametrize(("mode", "least"), [("int8", 28), ("int16x8", 40)])
+@pytest.mark.parametrize("depth", [-1e4, -1e9, np.finfo("f4").min])
+@pytest.mark.parametrize("form", PADDINGS)
+def test_a_mask_that_hides_in_the_samples_spares_the_scores(form, depth, mode, least, quantize):
+    case, samples = padded_samples(form, depth)
+    file = quantize(case, samples, mode=mode)
+    assert measured(file, case, samples) > least
+    assert "FULLY_CONNECTED" not in file.float_ops
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+@pytest.mark.parametrize("form", ["factor", "positive_factor", "position_bias"])
+def test_a_mask_that_can_be_cut_off_runs_on_integers(form, mode, quantize):
+    case, samples = padded_samples(form, -1e9)
+    assert not {"SUB", "MUL", "ADD"} & set(quantize(case, samples, mode=mode).float_ops)
+    assert measured(quantize(case, samples, "--integer-only", mode=mode), case, samples) > 28
+
+
+def test_ones_of_a_mask_cancel_in_int16_and_twos_do_not_overflow(quantize):
+    text = """(float[1,6,6] x, float[1,1,6] keep) => (y) { both = Add(keep, causal)
+      gone = Sub(two, both)  mask = Mul(gone, depth)  scores = Add(x, mask)  y = Softmax(scores) }"""
+    case = model(text, causal=np.tri(6, dtype="f4"), two=2.0, depth=-1e9)
+    _, unpadded, padded = masked("factor", -1e9)
+    assert measured(quantize(case, unpadded, mode="int16x8"), case, padded) > 40
+
+
+@pytest.mark.parametrize("depth", [-1e4, np.finfo("f4").min])
+def test_a_mask_that_hides_in_the_samples_spares_a_maximum(depth, quantize):
+    end = "last = Constant<value_ints=[2]>()  y = ReduceMax(scores, last)"
+    case, samples = padded_samples("factor", depth, end)
+    assert measured(quantize(case, samples), case, samples) > 30
+
+
+def test_saved_statistics_of_an_infinite_mask_give_the_same_bytes(quantize, tmp_path):
+    case, samples = padded_samples("position_bias", np.finfo("f4").min)
+    file = quantize(case, samples, "--save-calibration", tmp_path / "s.json")
+    again = convert(case, "--quantize", "int8", "--calibration", tmp_path / "s.json")
+    assert again.data == file.data
+
+
 def test_an_offset_does_not_take_the_range_of_the_input(quantize):
     case = model("(float[1,16] x) => (y) { t = Sub(x, k)  y = Tanh(t) }", k=300.0)
     samples = {"x": rand(20, 1, 16) + 300}

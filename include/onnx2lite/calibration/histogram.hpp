@@ -29,7 +29,7 @@ struct Histogram {
     for_each([&](float x) {
       low = std::min(low, x);
       high = std::max(high, x);
-      is_finite &= std::fabs(x) < 1e30F;
+      is_finite &= std::fabs(x) < kAsGoodAsInfinite;
     });
     if (values.size() > 0)
       range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});

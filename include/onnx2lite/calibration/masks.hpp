@@ -1,7 +1,7 @@
 // Keeps a mask from taking the range of the scores before a softmax.
 #pragma once
 
-#include "onnx2lite/calibration/idle_masks.hpp"
+#include "onnx2lite/calibration/deep_masks.hpp"
 #include "onnx2lite/evaluate/interpreter.hpp"
 #include "onnx2lite/passes/quantize/grid_choice.hpp"
 
@@ -37,6 +37,8 @@ class MaskBounds {
     for (const Block* body : node.bodies) {
       for (const Value output : body->outputs) require_all(output);
     }
+    if (node.is(Builtin::Mul) && floor > -HUGE_VAL && soften(node, floor))
+      return require_all(node.inputs[0]);
     for (int i = 0; i < node.inputs.size(); ++i) {
       Value& x = node.inputs[i];
       const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
@@ -45,7 +47,6 @@ class MaskBounds {
           range_of_constant(x).low < needed)
         x = maximum(x, needed);
     }
-    if (node.is(Builtin::Mul) && floor > -HUGE_VAL) soften(node, floor);
   }
 
   void cut(Value x) const {
@@ -76,17 +77,16 @@ class MaskBounds {
   }
 
   void begin_at(Node& softmax) const {
-    // A step of the grid would be more than half a unit. Lanes that are wholly masked do this.
-    constexpr double kTooWide = 128;
     const Value x = softmax.inputs[0];
     Range range = grids_.range_of(x);
     if (range.is_known() && may_hide_unseen(x, range)) {
       range.low -= kWeightless;
       grids_.set_range(x, range);
     }
-    const bool is_fine = range.is_known() && range.high - range.low <= kTooWide;
+    // Lanes that are wholly masked make the range too wide.
+    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(grids_);
     if (is_known(x)) floors_[x->id] = is_fine ? range.low : -HUGE_VAL;
-    if (is_fine || grids_.type() != Type::Int8 || !may_keep_floats(softmax.graph())) return;
+    if (is_fine || !may_keep_floats(softmax.graph())) return;
     keep_float(softmax);
     Node* before = before_rearrangements(x)->producer;
     for (; before && is_arithmetic(*before);
@@ -95,17 +95,19 @@ class MaskBounds {
   }
 
   /// A mask of 0 and 1 times -1e9 is beyond the integer MUL. Any factor does the same that takes
-  /// one step of the mask's grid below the floor.
-  void soften(Node& product, double floor) const {
+  /// the least part of the mask that counts below the floor. False if the factor stays.
+  bool soften(Node& product, double floor) const {
     const Value mask = product.inputs[0];
     const std::optional<double> factor = uniform_number(product.inputs[1]);
     if (!factor || !is_known(mask) || stays_float(product) || floor >= 0 ||
         !(extremes_[product.output()->id].high <= 0))
-      return;
-    const double steps = grids_.type_for(product) == Type::Int8 ? 255 : 32767;
+      return false;
+    // With all 16 bits, the kernel would overflow.
+    const double steps = grids_.type_for(product) == Type::Int8 ? 255 : 8191;
     const double enough = -floor * steps / extremes_[mask->id].magnitude();
-    if (std::fabs(*factor) > enough)
-      product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
+    if (!(std::fabs(*factor) > enough)) return false;
+    product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
+    return true;
   }
 
   /// Below what an operand makes the result fall below `floor`.
@@ -133,6 +135,7 @@ inline void bound_masks(Graph& graph, GridChoice& grids, Span<const Range> extre
   MaskBounds bounds(graph, grids, extremes);
   for_each_node_backwards(graph.main, [&](Node& node) { bounds.visit(node); });
   for (const Value x : graph.main.inputs) bounds.cut(x);
+  keep_deep_masks_float(graph, grids);
 }
 
 ONNX2LITE_DETAIL_END

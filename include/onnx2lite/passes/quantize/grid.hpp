@@ -6,6 +6,9 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Numbers from this size on stand for infinity, as the lowest float does in a mask.
+inline constexpr float kAsGoodAsInfinite = 1e30F;
+
 /// The reals that a quantized type stands for.
 struct Grid {
   Type type = Type::Undefined;

@@ -74,7 +74,8 @@ class GridChoice {
     Range range = type == Type::Int16 ? entry(x).wide_range : Range();
     if (!range.is_known())
       range = mixes_widths && entry(x).range.is_known() ? entry(x).range : range_of(x);
-    return range.is_known() ? Grid::covering(graph_.arena, range, type) : Grid();
+    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
+    return is_finite ? Grid::covering(graph_.arena, range, type) : Grid();
   }
 
   /// Gives each tensor with no range yet that of interval arithmetic.

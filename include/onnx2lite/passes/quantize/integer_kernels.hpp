@@ -253,7 +253,8 @@ class IntegerKernels {
       case ScaleBound::Sum:
         return std::max(ratio, other / grid.scale()) < 0x1p13;
       case ScaleBound::Product:
-        return ratio * other < 256;
+        // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
+        return ratio * other < (grid.type == Type::Int16 ? 2 : 256);
       case ScaleBound::Exponent:
         return scale_of(inputs[0]) > 0x1p-24F;
       case ScaleBound::Slope:
