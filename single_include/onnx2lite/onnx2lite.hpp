@@ -2772,9 +2772,9 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
-  int64_t last_walk = 0;              ///< See LeafWalk.
-  bool is_workload = false;           ///< See mark_as_workload().
-  bool is_taken_as_positive = false;  ///< See ir/dim_bounds.hpp.
+  int64_t last_walk = 0;     ///< See LeafWalk.
+  bool is_workload = false;  ///< See mark_as_workload().
+  int least_accepted = 0;    ///< SizeChecks makes a call fail where an input's size is smaller.
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
 };
@@ -5254,16 +5254,29 @@ inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
   return AssumedBounds(arena, with_other).of(size).low > 0;
 }
 
-/// For a size that is positive in every valid run, and so gets no guard. Where an input of length 0
+/// Stops accepting the lowest values of `leaf` as long as they leave `size` below 1. It tries
+/// twice as many after each success, and half as many after each failure.
+inline void accept_only_with_positive(Arena& arena, Atom& leaf, Dim size) {
+  constexpr int kMostTries = 128;
+  int64_t count = 1;
+  for (int i = 0; i < kMostTries && count > 0; ++i) {
+    const Bounds tried{leaf.least_accepted, leaf.least_accepted + count - 1};
+    const auto with_leaf = [&](Dim dim, Bounds bounds) {
+      return as_atom(dim) == &leaf ? tried : bounds;
+    };
+    const bool all_fail =
+        tried.high < INT32_MAX && AssumedBounds(arena, with_leaf).of(size).high <= 0;
+    if (all_fail) leaf.least_accepted += static_cast<int>(count);
+    count = all_fail ? count * 2 : count / 2;
+  }
+}
+
+/// For a size that is positive in every valid run, and so gets no guard. Where too short an input
 /// would make it less, SizeChecks makes that call fail.
 inline void assume_positive(Graph& graph, Dim size) {
   if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.block != &graph.main) return;
   LeafWalk(graph.symbols).for_each_leaf(size, [&](Atom& leaf) {
-    const auto without_leaf = [&](Dim dim, Bounds bounds) {
-      return as_atom(dim) == &leaf ? Bounds{0, 0} : bounds;
-    };
-    if (!leaf.is_taken_as_positive)
-      leaf.is_taken_as_positive = AssumedBounds(graph.arena, without_leaf).of(size).high <= 0;
+    accept_only_with_positive(graph.arena, leaf, size);
   });
   assume_at_least(graph, size, 1);
 }
@@ -5317,7 +5330,8 @@ inline bool may_be_empty(Graph& graph, Dim size, WhenEmpty outcome = WhenEmpty::
     return positive;
   };
   if (AssumedBounds(graph.arena, with_work).of(size).low <= 0) return true;
-  for (Atom* atom : workloads) atom->is_taken_as_positive |= outcome == WhenEmpty::GoesWrong;
+  if (outcome == WhenEmpty::IsRightOrFails) return false;
+  for (Atom* atom : workloads) atom->least_accepted = std::max(atom->least_accepted, 1);
   return false;
 }
 
@@ -5392,6 +5406,10 @@ inline bool is_rearrangement(const Node& node) {
 inline Value before_rearrangements(Value x) {
   while (x->producer && is_rearrangement(*x->producer)) x = x->producer->inputs[0];
   return x;
+}
+
+inline bool picks_positions(const Node& node) {
+  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
 }
 
 /// Whether it is one of + - * /.
@@ -6895,14 +6913,17 @@ inline std::optional<Range> range_of_elements(Value x) {
 
 class RangeEstimator {
  public:
-  /// The float inputs of the model lie in `inputs`.
-  explicit RangeEstimator(Range inputs) : inputs_(inputs) {}
+  /// The float inputs of the model lie in `inputs`, and the others in `integer_inputs`.
+  explicit RangeEstimator(Range inputs, Range integer_inputs = kOrdinaryValues)
+      : inputs_(inputs), integer_inputs_(integer_inputs) {}
 
   Range range_of(Value x, int budget = kMostVisits) const {
     x = x.current();
     if (x.is_constant()) return range_of_elements(x).value_or(kOrdinaryValues);
     if (x.type() == Type::Bool) return {0, 1};
-    if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
+    if (x.is_symbolic()) return kOrdinaryValues;
+    if (!is_float(x.type()))
+      return before_rearrangements(x)->producer ? kOrdinaryValues : integer_inputs_;
     if (!x->producer) return inputs_;
     return budget > 0 ? of_result(*x->producer, share_of(budget, *x->producer)) : kOrdinaryValues;
   }
@@ -6963,6 +6984,7 @@ class RangeEstimator {
   }
 
   Range inputs_;
+  Range integer_inputs_;
 };
 
 /// What the model can make of ordinary inputs.
@@ -7368,17 +7390,18 @@ inline Value reduced_angle(Value x) {
   return select(abs(x) < 0x1p20, x, rest);
 }
 
-/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input is
-/// reduced, which is slow. A computed angle of that size is rounded by more than a turn, so a clamp
-/// will do.
+/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An angle that
+/// comes from an input is reduced, which is slow. A layer's result of that size is off by more than
+/// a turn, so a clamp will do.
 inline void lower_wave(Node& node) {
   const Value y = node.output();
   if (!node.graph().profile.runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
   if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
-  const bool is_input = !before_rearrangements(node.inputs[0])->producer;
+  const bool comes_from_input =
+      RangeEstimator(kAllValues, kAllValues).range_of(node.inputs[0]).magnitude() > FLT_MAX;
   constexpr int kMostBroadcastAxes = 4;
   const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
-  const Value angle = is_input
+  const Value angle = comes_from_input
                           ? reduced_angle(x)
                           : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
   const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;
@@ -9133,16 +9156,18 @@ inline Value truncated_remainder(Value a, Value b) {
 /// a / b for int64, rounded towards zero.
 inline Value exact_truncated_div(Value a, Value b) {
   // What is left divides evenly. Each estimate in float gets 21 more bits of the quotient right.
+  // XNNPACK would compute a DIV in half precision where that is allowed, but takes no FLOOR_DIV.
   constexpr int kEstimates = 3;
   const Value divisor = cast(b, Type::Float32);
   Value rest = a - truncated_remainder(a, b);
   Value quotient = scalar_like(a, 0);
   for (int i = 0; i < kEstimates; ++i) {
-    const Value estimate = cast(round(cast(rest, Type::Float32) / divisor), Type::Int64);
+    const Value estimate = cast(floor_div(cast(rest, Type::Float32), divisor), Type::Int64);
     quotient = quotient + estimate;
     rest = rest - estimate * b;
   }
-  return quotient;
+  // The last estimate may be one short.
+  return quotient + cast(not_equal(rest, 0), Type::Int64);
 }
 
 /// a / b, rounded down, with all 64 bits.
@@ -11840,6 +11865,29 @@ struct NonMaxSuppression {
 }  // namespace ops
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/half.hpp
+// The range of float16, and which runtimes compute in it.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr double kLargestHalf = 65504;
+/// Beyond it, not every whole number is a float16.
+inline constexpr int kLargestWholeHalf = 2048;
+/// Hardware may take the subnormal numbers below this for 0.
+inline constexpr double kLeastHalf = 0x1p-14;
+/// A positive float32 that is 0 in float16, with subnormal numbers or without.
+inline constexpr double kZeroInHalf = 0x1p-29;
+
+/// Whether the runtime may hold a float32 tensor in half precision.
+inline bool may_compute_in_half(const Graph& graph) {
+  return graph.profile.has_gpu_faults || graph.options.allow_float16;
+}
+
+/// True throughout if the runtime holds `x` in half precision, and else only where it is 0.
+inline Value is_zero_or_half(Value x) { return equal(minimum(abs(x), kZeroInHalf), 0); }
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/quantize.hpp
 // Between reals and the integers that stand for them.
 
@@ -11900,7 +11948,10 @@ inline Range range_before_quantizing(const Node& node) {
       node.output().type() == Type::Int16 || graph.oldest_release < kOldestUsualRelease.minor;
   const bool runs_builtin =
       graph.profile.has_micro_faults || (graph.profile.runs_on_xnnpack && misses_xnnpack);
-  return runs_builtin ? proved_range(x) : estimated_range(x);
+  if (runs_builtin) return proved_range(x);
+  // An input that has been combined with others may be a mask of -inf.
+  const bool is_computed = before_rearrangements(x)->producer != nullptr;
+  return graph.profile.runs_on_xnnpack && is_computed ? widest_range(x) : estimated_range(x);
 }
 
 /// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
@@ -11994,10 +12045,18 @@ inline Value scaled_along(Value x, int axis, Value factors) {
   return constant(graph, *x, *view.finish());
 }
 
+inline void require_sums_in_float32(Graph& graph) {
+  if (may_compute_in_half(graph))
+    require_narrowing(
+        graph,
+        {"half precision cannot hold its sums of integers, so the runtime must be set to float32"});
+}
+
 /// Operand 0, which equals operand 1 divided by operand 2 but for the rounding of a dynamically
 /// quantized input. See ops/dynamic_range.hpp.
 inline constexpr Primitive kIntegerProduct =
     describe(Builtin::IntegerProduct).with_lowering([](Node& node) {
+      if (node.output().type() == Type::Int32) require_sums_in_float32(node.graph());
       replace(node, node.inputs[0]);
     });
 
@@ -12188,17 +12247,38 @@ inline Value by_digits(Value x, int base, FunctionRef<Value(Value)> of_digit) {
   return total;
 }
 
-/// `linear` of whole numbers as int32, with `terms` products in each sum. A long sum takes the
-/// input a few bits at a time, and one of open length the weights too.
-inline Value exactly(Value x, Value weights, Dim terms, Linear linear) {
-  const int weight_base = surely_at_most(terms, kMostTerms) ? 256 : 4;
-  int base = weight_base == 256 ? 256 : 16;
-  while (weight_base == 256 && !surely_at_most(terms * base * 255, kLargestSum))
-    base = base == 256 ? 16 : base / 2;
-  return by_digits(x, base, [&](Value digit) {
-    return by_digits(weights, weight_base,
+/// In which the input and the weights are written as digits.
+struct Bases {
+  int input = 256;
+  int weights = 256;
+};
+
+/// A long sum takes the input a few bits at a time, and one of open length the weights too.
+inline Bases bases_for_float32(Dim terms) {
+  if (!surely_at_most(terms, kMostTerms)) return {16, 4};
+  int base = 256;
+  while (!surely_at_most(terms * base * 255, kLargestSum)) base = base == 256 ? 16 : base / 2;
+  return {base, 256};
+}
+
+inline Bases bases_for_half(Graph& graph, Dim terms) {
+  for (Bases bases; bases.input > 1;) {
+    if (surely_at_most(terms * bases.input * bases.weights, kLargestWholeHalf)) return bases;
+    (bases.input >= bases.weights ? bases.input : bases.weights) /= 2;
+  }
+  require_sums_in_float32(graph);
+  return bases_for_float32(terms);
+}
+
+/// `linear` of whole numbers as int32, with `terms` products in each sum.
+inline Value in_digits(Value x, Value weights, Dim terms, Bases bases, Linear linear) {
+  const Value sums = by_digits(x, bases.input, [&](Value digit) {
+    return by_digits(weights, bases.weights,
                      [&](Value part) { return cast(linear(digit, part), Type::Int32); });
   });
+  // Where an open sum is too long even for those digits, a division by 0 makes the call fail.
+  const Dim is_exact = one_if_less(terms, kLargestSum / (bases.input * (bases.weights - 1)) + 1);
+  return is_exact == 1 ? sums : floor_div(sums, dim_scalar(x.graph(), is_exact));
 }
 
 /// Where the operands of a product have their zero points, and the channels that it sums over.
@@ -12223,6 +12303,15 @@ inline Value integer_product(const Call& call, Dim taps, integer_products::Opera
   const Value steps = cast(x, Type::Float32) - Scaling{one, {}, input_axes.zero_points}.spread_over(
                                                    call, call.optional_input(2), x);
   const Dim channels = weights.dim(weight_axes.summed);
+  const Node* source = x.made_by(Builtin::IntegerProduct);
+  const bool may_be_hybrid =
+      source && source->input(3) == call.optional_input(2) && is_encoded(weights);
+  const auto exactly = [&](Value a, Value b, Dim terms) {
+    using namespace integer_products;
+    const bool is_half = may_compute_in_half(graph) && !may_be_hybrid;
+    return in_digits(a, b, terms, is_half ? bases_for_half(graph, terms) : bases_for_float32(terms),
+                     linear);
+  };
   Value total = dim_scalar(graph, 0);
   if (surely_less(kMostTerms, channels * taps)) {
     if (!channels.is_known() || !surely_at_most(taps, kMostTerms) ||
@@ -12232,16 +12321,13 @@ inline Value integer_product(const Call& call, Dim taps, integer_products::Opera
     const int64_t piece = kMostTerms / bounds_of(taps).high;
     for (int64_t first = 0; first < channels.number(); first += piece) {
       const int64_t count = std::min(piece, channels.number() - first);
-      total =
-          total + integer_products::exactly(slice_axis(steps, input_axes.summed, first, count),
-                                            slice_axis(weights, weight_axes.summed, first, count),
-                                            taps * count, linear);
+      total = total + exactly(slice_axis(steps, input_axes.summed, first, count),
+                              slice_axis(weights, weight_axes.summed, first, count), taps * count);
     }
   } else {
-    total = integer_products::exactly(steps, weights, channels * taps, linear);
+    total = exactly(steps, weights, channels * taps);
   }
-  const Node* source = x.made_by(Builtin::IntegerProduct);
-  if (!source || source->input(3) != call.optional_input(2) || !is_encoded(weights)) return total;
+  if (!may_be_hybrid) return total;
   allow_hybrid(call);
   return emit(kIntegerProduct, {total, linear(source->inputs[1], weights), source->inputs[2]},
               *total);
@@ -16500,7 +16586,9 @@ inline Value integer_norm(Value x, const Axes& axes) {
 }
 
 inline Value reduce_l2(Value x, const Axes& axes) {
-  if (is_integer(x.type()) && x.graph().profile.computes_in_int64) return integer_norm(x, axes);
+  const bool has_exact_form =
+      x.graph().profile.computes_in_int64 && !may_compute_in_half(x.graph());
+  if (is_integer(x.type()) && has_exact_form) return integer_norm(x, axes);
   return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); });
 }
 inline Value reduce_log_sum(Value x, const Axes& axes) {
@@ -18514,40 +18602,47 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Such as "batch_size" or "N_Batch", but not "batch * beams".
+inline bool is_batch_name(std::string_view name) {
+  constexpr std::string_view kWord = "batch";
+  const auto matches = [](char given, char lower) { return (given | ' ') == lower; };
+  return name.find_first_of("+*/") == std::string_view::npos &&
+         std::search(name.begin(), name.end(), kWord.begin(), kWord.end(), matches) != name.end();
+}
+
+/// The first axis that is named as a batch, or -1.
+inline int named_batch_axis(const onnx::ValueInfo& input) {
+  for (int axis = 0; axis < input.shape.size(); ++axis) {
+    if (is_batch_name(input.shape[axis].name)) return axis;
+  }
+  return -1;
+}
+
 class InputShapes {
  public:
   explicit InputShapes(Graph& graph)
       : graph_(graph), named_(graph.arena), is_ambiguous_(graph.arena), dim_names_(graph.arena) {}
 
-  /// A size that --shape or --batch gives to a named dimension holds for the other inputs too,
-  /// unless they give it several.
-  void learn_from(const onnx::ValueInfo& input) {
-    const auto* pinned = setting_for(graph_.options.shapes, input.name);
-    for (int axis = 0; axis < input.shape.size(); ++axis) {
-      const std::string_view name = input.shape[axis].name;
-      if (!name.empty()) dim_names_.push_back(name);
-      const bool has_rank = pinned && static_cast<int>(pinned->size()) == input.shape.size();
-      int64_t size = has_rank ? pinned->data()[axis] : -1;
-      if (size < 0 && axis == 0) size = graph_.options.batch.value_or(-1);
-      if (size < 0 || !is_shared(input, axis)) continue;
-      const Dim* earlier = named_.find(name);
-      if (earlier && *earlier != size) is_ambiguous_[name] = true;
-      named_[name] = size;
-    }
+  void learn_from(Span<const onnx::ValueInfo> inputs) {
+    has_named_batch_ =
+        any_of(inputs, [](const onnx::ValueInfo& input) { return named_batch_axis(input) >= 0; });
+    for (const onnx::ValueInfo& input : inputs) learn_sizes(input);
   }
 
-  /// In a model that leaves no first axis open, finds the size that --batch replaces. A list of a
+  /// In a model that leaves no batch open, finds the size that --batch replaces. A list of a
   /// fixed length has that batch only beside an input with more axes that has it too.
   void find_fixed_batch(Span<const onnx::ValueInfo> inputs) {
     const auto has_open_batch = [](const onnx::ValueInfo& input) {
       return !input.shape.empty() && input.shape[0].size < 0;
     };
-    if (any_of(inputs, has_open_batch)) return;
+    if (has_named_batch_ || any_of(inputs, has_open_batch)) return;
     const int64_t batch = graph_.options.batch.value_or(1);
     Vector<int64_t> sizes(graph_.arena);
+    bool has_open_axis = false;
     for (const onnx::ValueInfo& input : inputs) {
-      if (input.shape.size() > 1 && !setting_for(graph_.options.shapes, input.name))
-        sizes.push_back(input.shape[0].size);
+      if (input.shape.size() < 2 || setting_for(graph_.options.shapes, input.name)) continue;
+      sizes.push_back(input.shape[0].size);
+      has_open_axis |= any_of(input.shape, [](const onnx::Dimension& dim) { return dim.size < 0; });
     }
     if (sizes.empty() && graph_.options.shapes.empty())
       warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
@@ -18561,7 +18656,33 @@ class InputShapes {
       refuse(graph_.arena, ErrorCode::InvalidOption,
              {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
     }
+    // An export that leaves sizes open seldom fixes a batch above 1. These may be channels.
+    if (sizes[0] > 1 && has_open_axis) {
+      refuse(graph_.arena, ErrorCode::InvalidOption,
+             {"axis 0 is fixed at ", sizes[0],
+              " while later axes are open, so the batch is not clear; use --shape"});
+    }
     fixed_batch_ = sizes[0];
+  }
+
+  /// Refuses an output that began with the fixed batch, and has not changed with it. `declared` is
+  /// its shape in the model, which may be missing.
+  void require_new_batch(std::string_view name, Value y,
+                         Span<const onnx::Dimension> declared) const {
+    if (fixed_batch_ < 0 || y->constant || y.rank() == 0 || !y.dim(0).is_known()) return;
+    const int64_t batch = graph_.options.batch.value_or(1);
+    const auto old_size = [&](int axis) {
+      return declared.size() == y.rank() ? declared[axis].size : -1;
+    };
+    if ((old_size(0) < 0 ? y.dim(0).number() : old_size(0)) != fixed_batch_) return;
+    // The state of a recurrent layer has its batch on axis 1.
+    for (int axis = 0; axis < y.rank(); ++axis) {
+      if (y.dim(axis) == batch && (old_size(axis) < 0 || old_size(axis) == fixed_batch_)) return;
+    }
+    refuse(graph_.arena, ErrorCode::InvalidOption,
+           {"with a batch of ", batch, " the output ", Quoted{name}, " is ", y.shape(),
+            ", so the model has its ", fixed_batch_, " baked in; export it with an open batch, ",
+            "or use --shape if this output has none"});
   }
 
   Span<const std::string_view> dim_names() const { return dim_names_; }
@@ -18599,13 +18720,41 @@ class InputShapes {
   }
 
  private:
+  /// A size that --shape or --batch gives to a named dimension holds for the other inputs too,
+  /// unless they give it several.
+  void learn_sizes(const onnx::ValueInfo& input) {
+    const auto* pinned = setting_for(graph_.options.shapes, input.name);
+    for (int axis = 0; axis < input.shape.size(); ++axis) {
+      const std::string_view name = input.shape[axis].name;
+      if (!name.empty()) dim_names_.push_back(name);
+      const bool has_rank = pinned && static_cast<int>(pinned->size()) == input.shape.size();
+      int64_t size = has_rank ? pinned->data()[axis] : -1;
+      if (size < 0 && axis == batch_axis(input)) size = graph_.options.batch.value_or(-1);
+      if (size < 0 || !is_shared(input, axis)) continue;
+      const Dim* earlier = named_.find(name);
+      if (earlier && *earlier != size) is_ambiguous_[name] = true;
+      named_[name] = size;
+    }
+  }
+
+  /// Where a model names its batch, a first axis of another name is none, and this gives -1.
+  int batch_axis(const onnx::ValueInfo& input) const {
+    if (!has_named_batch_ || input.shape.empty()) return 0;
+    const int named = named_batch_axis(input);
+    return named >= 0 || is_telling(input.shape[0].name) ? named : 0;
+  }
+
   /// Exporters also use names such as "?" for sizes that have nothing to do with each other.
+  static bool is_telling(std::string_view name) {
+    const bool starts_as_word = !name.empty() && static_cast<unsigned char>(name[0]) >= 'A';
+    return starts_as_word && name != "None" && name != "unk";
+  }
+
   bool is_shared(const onnx::ValueInfo& input, int axis) const {
     const std::string_view name = axis < input.shape.size() ? input.shape[axis].name : "";
     int count = 0;
     for (const onnx::Dimension& other : input.shape) count += other.name == name ? 1 : 0;
-    const bool starts_as_word = !name.empty() && static_cast<unsigned char>(name[0]) >= 'A';
-    if (!starts_as_word || count != 1 || name == "None" || name == "unk") return false;
+    if (!is_telling(name) || count != 1) return false;
     const int64_t* size = setting_for(graph_.options.dims, name);
     const bool is_left_open = size && *size < 0;
     return !is_left_open && !is_ambiguous_.find(name);
@@ -18646,7 +18795,8 @@ class InputShapes {
     if (const int64_t* size =
             declared.name.empty() ? nullptr : setting_for(graph_.options.dims, declared.name))
       return *size;
-    const bool is_batch = axis == 0 && (declared.size < 0 || declared.size == fixed_batch_);
+    const bool is_batch =
+        axis == batch_axis(input) && (declared.size < 0 || declared.size == fixed_batch_);
     if (is_batch && graph_.options.batch) return *graph_.options.batch;
     if (const std::optional<int64_t> sum = sum_of_pinned(declared.name)) return *sum;
     const Dim* known = is_shared(input, axis) ? named_.find(declared.name) : nullptr;
@@ -18676,6 +18826,7 @@ class InputShapes {
   NameMap<bool> is_ambiguous_;
   Vector<std::string_view> dim_names_;
   int64_t fixed_batch_ = -1;
+  bool has_named_batch_ = false;
 };
 
 /// Gives idle inputs, by position, open sizes of their own. The other inputs' sizes are then
@@ -18795,7 +18946,7 @@ class ModelImporter {
         input_names_(graph.arena) {}
 
   void run() {
-    for (const onnx::ValueInfo& input : source_.inputs) shapes_.learn_from(input);
+    shapes_.learn_from(source_.inputs);
     check_names();
     if (options_.batch) find_fixed_batch();
     for (const onnx::ValueInfo& input : source_.inputs) {
@@ -18819,6 +18970,7 @@ class ModelImporter {
     for (const onnx::ValueInfo& info : source_.outputs)
       declared_types[info.name] = info.element_type;
     for (const std::string_view name : outputs) add_output(name, declared_types[name]);
+    if (options_.batch) require_new_batch();
     check_kept_floats(graph_, functions_);
     untie_inputs(graph_, [&](int i) { return !reader_of(graph_.input_ports[i].name); });
     if (is_cut()) drop_unused_inputs();
@@ -18844,6 +18996,17 @@ class ModelImporter {
       if (!is_stored(input) && !setting_for(options_.values, input.name)) given.push_back(input);
     }
     shapes_.find_fixed_batch(given);
+  }
+
+  void require_new_batch() const {
+    for (int i = 0; i < graph_.main.outputs.size(); ++i) {
+      const std::string_view name = graph_.output_ports[i].name;
+      Span<const onnx::Dimension> declared;
+      for (const onnx::ValueInfo& info : source_.outputs) {
+        if (info.name == name) declared = info.shape;
+      }
+      shapes_.require_new_batch(name, graph_.main.outputs[i], declared);
+    }
   }
 
   static bool contains_name(const std::vector<std::string>& names, std::string_view name) {
@@ -19322,7 +19485,8 @@ ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/legalize/check_sizes.hpp
 // A file of open sizes takes two things for granted: that sizes of one name are equal, and that a
-// batch or length is not 0. Its first operators make a call fail where that is not so.
+// batch is not 0 nor a length shorter than a window. Its first operators make a call fail where
+// that is not so.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -19372,8 +19536,8 @@ class SizeChecks {
     return atom && !atom->flag.empty() ? atom : nullptr;
   }
 
-  static bool must_be_positive(Dim size) {
-    return symbol_of(size) && symbol_of(size)->is_taken_as_positive;
+  static int least_accepted(Dim size) {
+    return symbol_of(size) ? symbol_of(size)->least_accepted : 0;
   }
 
   void find_checked_sizes() {
@@ -19384,7 +19548,7 @@ class SizeChecks {
       }
     }
     const auto is_checked = [&](Dim size) {
-      return symbol_of(size) && (counts[symbol_of(size)->id] > 1 || must_be_positive(size));
+      return symbol_of(size) && (counts[symbol_of(size)->id] > 1 || least_accepted(size) > 0);
     };
     const Span<int> first_positions = graph_.arena.array<int>(counts.size(), INT_MAX);
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
@@ -19420,19 +19584,19 @@ class SizeChecks {
   void check(const Block& block, Value list) {
     Vector<int> pairs(graph_.arena);
     Vector<int> positive(graph_.arena);
-    bool may_be_zero = false;
+    bool may_be_short = false;
     for (int i = 0; i < sizes_.size(); ++i) {
       Size& size = sizes_[i];
       if (size.reader != &block) continue;
       size.reader = nullptr;
       if (size.first_position != i) pairs.append({size.first_position, i});
       // With the known ones, it is often the whole list.
-      if (must_be_positive(size.dim) || (size.dim.is_known() && size.dim != 0))
+      if (least_accepted(size.dim) > 0 || (size.dim.is_known() && size.dim != 0))
         positive.push_back(i);
-      may_be_zero |= must_be_positive(size.dim);
+      may_be_short |= least_accepted(size.dim) > 0;
     }
     if (!pairs.empty()) fail_unless_equal(list, pairs);
-    if (may_be_zero) fail_on_zero(list, positive);
+    if (may_be_short) fail_if_short(list, positive);
   }
 
   /// Each pair is subtracted both ways, since every release's GATHER fails on a negative position
@@ -19444,9 +19608,14 @@ class SizeChecks {
     add(kPick, {list, differences}, pairs.size());
   }
 
-  /// FLOOR_DIV fails on a divisor of 0 (kernels/floor_div.cc).
-  void fail_on_zero(Value list, Span<const int> positions) const {
+  /// FLOOR_DIV fails on a divisor of 0 (kernels/floor_div.cc). A size becomes that when it is
+  /// divided by a larger number.
+  void fail_if_short(Value list, Span<const int> positions) const {
     if (positions.size() < sizes_.size()) list = pick(list, positions);
+    const Value least = tabulate(graph_, Type::Int32, {positions.size()}, [&](int64_t i) {
+      return std::max(least_accepted(sizes_[positions[static_cast<int>(i)]].dim), 1);
+    });
+    if (!is_all(least, 1)) list = add(kDivide, {list, least}, positions.size());
     add(kDivide, {list, list}, positions.size());
   }
 
@@ -22991,6 +23160,9 @@ inline bool rounds_weights_to_half(Value x) {
   return x.graph().options.quantize == Quantize::Float16;
 }
 
+/// A factor beyond the range of float16 stays in sight of the pass that guards it.
+inline double largest_step(Value x) { return may_compute_in_half(x.graph()) ? kLargestHalf : 1e30; }
+
 inline std::optional<Step> step_of(const Node* node) {
   if (!node || !is_arithmetic(*node) || node->activation() != Activation::None) return {};
   if (node->origin && node->origin->keeps_roundings) return {};
@@ -23002,7 +23174,10 @@ inline std::optional<Step> step_of(const Node* node) {
   Value list = flatten(c);
   if (node->is(Builtin::Sub)) list = -list;
   if (node->is(Builtin::Div)) list = 1 / list;
-  if (!lies_between(list, 0, 1e30)) return {};
+  if (!lies_between(list, 0, largest_step(x))) return {};
+  // So does an epsilon that float16 takes for 0.
+  const bool is_epsilon = node->is(Builtin::Add) && c.size() == 1 && lies_between(c, 0, kLeastHalf);
+  if (is_epsilon && may_compute_in_half(x.graph())) return {};
   if (node->has(Trait::kAdds)) return Step{x, {}, list};
   // Single channels may be dead, but a factor that is tiny throughout would vanish in the weights.
   if (lies_between(list, 0, 1e-30)) return {};
@@ -23063,7 +23238,8 @@ inline Value merge_factors(Node& node) {
       second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
   if (!first) return {};
   const Value both = first->factor * second->factor;
-  const bool is_moderate = lies_between(both, 0, 1e30) && !lies_between(both, 0, 1e-30);
+  const bool is_moderate =
+      lies_between(both, 0, largest_step(both)) && !lies_between(both, 0, 1e-30);
   return is_moderate ? first->x * both : Value();
 }
 
@@ -24815,6 +24991,9 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Numbers from this size on stand for infinity, as the lowest float does in a mask.
+inline constexpr float kAsGoodAsInfinite = 1e30F;
+
 /// The reals that a quantized type stands for.
 struct Grid {
   Type type = Type::Undefined;
@@ -25030,7 +25209,8 @@ inline const char* reason_to_keep_float(const Node& node) {
   const Options& options = node.graph().options;
   if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
   if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
-  if (node.precision == Precision::Exact) return "an index, a size or a comparison depends on it";
+  if (node.precision == Precision::Exact)
+    return "an index, a size, an angle or a comparison depends on it";
   const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
   if (node.precision == Precision::Delicate && spares_delicate)
     return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
@@ -25216,7 +25396,8 @@ class GridChoice {
     Range range = type == Type::Int16 ? entry(x).wide_range : Range();
     if (!range.is_known())
       range = mixes_widths && entry(x).range.is_known() ? entry(x).range : range_of(x);
-    return range.is_known() ? Grid::covering(graph_.arena, range, type) : Grid();
+    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
+    return is_finite ? Grid::covering(graph_.arena, range, type) : Grid();
   }
 
   /// Gives each tensor with no range yet that of interval arithmetic.
@@ -25356,13 +25537,10 @@ class GridChoice {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/exact_values.hpp
-// Finds the float nodes that an index, a size or a threshold depends on. No mode rounds those.
+// Finds the float nodes that an index, a size, a threshold or an angle depends on. No mode rounds
+// those.
 
 ONNX2LITE_DETAIL_BEGIN
-
-inline bool picks_positions(const Node& node) {
-  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
-}
 
 /// Whether it reads floats that are ids, counts or positions from a constant.
 inline bool looks_up_whole_numbers(const Node& node) {
@@ -25377,7 +25555,7 @@ namespace exact_values {
 /// differ in how far they reach into scores, the tensors that come from a learned layer.
 enum class Use : uint8_t {
   None,
-  Threshold,   ///< It is ranked, rounded or compared with a constant. Scores may be quantized.
+  Threshold,   ///< It is ranked, rounded, compared with a constant, or an angle. Not for scores.
   Comparison,  ///< With another tensor, which may be picked from the same scores: picks stay float.
   Integer,     ///< It is cast to an integer. Factors and offsets after the last layer stay float.
   Index,       ///< That integer is a position or a size. All before it stays float.
@@ -25420,6 +25598,12 @@ class Tracer {
            (is_float(data_of(node).type()) && !is_float(y.type()) && !converts);
   }
 
+  /// It sums nothing, and so only scales, as frequencies do the positions of a rotary embedding.
+  static bool is_outer_product(const Node& node) {
+    if (node.is(Builtin::FullyConnected)) return node.inputs[1].dim(-1) == 1;
+    return node.is(Builtin::BatchMatMul) && node.inputs[0].dim(-1) == 1;
+  }
+
   int layers_of(Value x) const { return facts_[x->id].layers; }
 
   void count_layers(const Block& block) {
@@ -25432,7 +25616,7 @@ class Tracer {
       for (int i = 0; i < node->inputs.size(); ++i) {
         if (carries_data(*node, i)) layers = std::max(layers, layers_of(node->inputs[i]));
       }
-      const bool is_layer = is_learned_layer(*node);
+      const bool is_layer = is_learned_layer(*node) && !is_outer_product(*node);
       const bool holds_integers = gives_integers(*node);
       for (const Value y : node->outputs) {
         facts_[y->id].is_from_layer = is_layer;
@@ -25527,6 +25711,8 @@ class Tracer {
     for (const Value y : node.outputs) {
       if (y->defines_symbols) note(y, Use::Index);
     }
+    // Of an angle of many turns, only the last bits count.
+    if (is_any_of(node, {Builtin::Sin, Builtin::Cos})) note(node.inputs[0], Use::Threshold);
     const Use use = use_in(node);
     for (int i = 0; node.bodies.empty() && i < node.inputs.size(); ++i) {
       const Value x = node.inputs[i];
@@ -25626,12 +25812,34 @@ inline Parts parts_among(Span<double> sizes, int fewest = 1) {
           smallest_part({sizes.begin() + zeros, sizes.size() - zeros}, fewest)};
 }
 
+/// Whether it is a function of one tensor, element by element, other than arithmetic and clamps.
+inline bool is_function(const Node& node) {
+  const ElementRule* rule = node.primitive->element;
+  if (!rule || !rule->real || is_arithmetic(node) || commutes_with_rounding(node)) return false;
+  const bool has_one_tensor = node.inputs.size() == 1 || node.inputs[1].is_constant();
+  return has_one_tensor && node.inputs[0].type() == Type::Float32 && !node.is(Builtin::Cast);
+}
+
+/// Whether it is a product in which each channel takes only a few of the inputs, as in a change
+/// from the centres of boxes to their corners.
+inline bool recombines_columns(const Node& node) {
+  if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return false;
+  const Value weights = node.inputs[1];
+  if (weights.size().number() > folding::kFreeElements) return false;
+  const Span<int64_t> terms = node.graph().arena.array<int64_t>(weights.dim(0).number());
+  for_each_weight(weights, 0, [&](int64_t, int64_t channel, float weight) {
+    terms[channel] += weight != 0 ? 1 : 0;
+  });
+  const int64_t most_terms = std::min<int64_t>(4, weights.dim(1).number() / 2);
+  return all_of(terms, [&](int64_t count) { return count <= most_terms; });
+}
+
 /// How far before the outputs a Finder looks.
 enum class Reach : uint8_t {
   /// Through what hands the parts on or picks among them. It keeps a layer float, too.
   Near,
-  /// Through all that follows the last layers. Their channels do not count there, since those of
-  /// any feature map differ, and float weights are dear.
+  /// Through all that follows the last layers. Their channels count there only if they are float
+  /// anyway, since those of any feature map differ, and float weights are dear.
   Far,
 };
 
@@ -25644,6 +25852,7 @@ class Finder {
         parts_(graph.arena.array<std::optional<Parts>>(graph.tensor_count)) {
     const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
     const auto wants = [&](Value y) { return is_wanted[y->id]; };
+    const Span<double> pieces = graph.arena.array(graph.tensor_count, HUGE_VAL);
     for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
     for (int i = graph.main.nodes.size(); i-- > 0;) {
       const Node& node = *graph.main.nodes[i];
@@ -25651,6 +25860,7 @@ class Finder {
       for (const Value x : node.inputs) {
         if (x) is_wanted[x->id] = true;
       }
+      note_pieces(node, pieces);
     }
     for (const Node* node : graph.main.nodes) {
       if (!any_of(node->outputs, wants)) continue;
@@ -25658,8 +25868,8 @@ class Finder {
       for (const Value y : node->outputs) {
         if (!grids.range_of(y).is_known() && !is_float_cast(*node)) continue;
         const double size = size_of_all(y);
-        parts_[y->id] = {std::min(parts.least, size),
-                         size > 0 ? std::min(parts.finest, size) : HUGE_VAL};
+        const double finest = std::min({parts.finest, pieces[y->id], size});
+        parts_[y->id] = {std::min(parts.least, size), size > 0 ? finest : HUGE_VAL};
       }
     }
   }
@@ -25683,7 +25893,7 @@ class Finder {
       for (const Value y : node.outputs) reader = std::max(reader, readers[y->id]);
       if (reader == kNone) continue;
       const bool passes = commutes_with_rounding(node) || is_float_cast(node) || decides(node) ||
-                          (reach_ == Reach::Far && looks_through(node));
+                          recombines_columns(node) || (reach_ == Reach::Far && looks_through(node));
       const bool mixes = is_mixed(node.output()) ||
                          (passes && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
       const bool adjusts_part = reader == kFloat && is_arithmetic(node) &&
@@ -25714,14 +25924,31 @@ class Finder {
   bool keeps_parts(const Node& node) const {
     const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
     const bool pools = node.has(Trait::kReduces) || node.has(Trait::kAverages);
-    return is_float(node.output().type()) &&
-           (commutes_with_rounding(node) || node.is(Builtin::SelectV2) || is_float_cast(node) ||
-            (is_arithmetic(node) && !divides_by_data) || (pools && reach_ == Reach::Far));
+    const bool picks = commutes_with_rounding(node) || node.is(Builtin::SelectV2);
+    const bool maps = is_float_cast(node) || is_function(node) || recombines_columns(node) ||
+                      (is_arithmetic(node) && !divides_by_data);
+    return is_float(node.output().type()) && (picks || maps || (pools && reach_ == Reach::Far));
   }
 
   bool looks_through(const Node& node) const {
     if (reach_ == Reach::Near) return keeps_parts(node) || decides(node);
+    if (recombines_columns(node)) return true;
     return !weighted(node) && !node.is(Builtin::BatchMatMul) && !is_learned_layer(node);
+  }
+
+  /// A slice was measured by itself, and so shows a part of what it is cut from. `pieces` holds the
+  /// smallest such part by tensor id.
+  void note_pieces(const Node& node, Span<double> pieces) const {
+    if (!node.has(Trait::kMovesData) && !is_activation(node)) return;
+    int sources = 0;
+    for (int i = 0; i < node.inputs.size(); ++i) sources += carries_data(node, i) ? 1 : 0;
+    if (sources != 1) return;
+    const bool is_cut = !is_rearrangement(node) && !is_activation(node);
+    double& piece = pieces[data_of(node)->id];
+    for (const Value y : node.outputs) {
+      piece = std::min(piece, pieces[y->id]);
+      if (is_cut && size_of_all(y) > 0) piece = std::min(piece, size_of_all(y));
+    }
   }
 
   double size_of_all(Value x) const {
@@ -25740,6 +25967,28 @@ class Finder {
     for (int i = 0; i < sizes.size(); ++i)
       sizes[i] = std::fabs(is_divisor ? 1 / numbers.real(i) : numbers.real(i));
     return parts_among(sizes);
+  }
+
+  /// An input that gives a factor for each channel, such as the sizes of an image, may hold ones.
+  Parts parts_of_factor(const Node& product, int operand) const {
+    Value x = product.inputs[operand];
+    Parts parts = parts_of(x, product.is(Builtin::Div) && operand == 1);
+    const bool is_per_channel = x.size() != 1 && x.size() != product.output().size();
+    while (x->producer && (is_rearrangement(*x->producer) || x.made_by(Builtin::Cast)))
+      x = x->producer->inputs[0];
+    if (is_per_channel && contains(graph_.main.inputs, x))
+      parts = {std::min(parts.least, 1.0), std::min(parts.finest, 1.0)};
+    return parts;
+  }
+
+  /// How large a function's results get on a part of this size.
+  double size_after(const Node& function, double size) const {
+    const Range all = grids_.range_of(function.inputs[0]);
+    if (!all.is_known()) return HUGE_VAL;
+    const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
+    const Range results =
+        bound_of(function, [&](Value x) { return x->constant ? grids_.range_of(x) : part; });
+    return results.is_known() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
   }
 
   /// A factor for each channel may have been folded into a layer.
@@ -25768,14 +26017,27 @@ class Finder {
 
   Parts parts_from(const Node& node) const {
     const std::optional<Weighted> at = weighted(node);
-    if (at && reach_ == Reach::Near) return parts_of_channels(node, *at);
     Parts all{HUGE_VAL, HUGE_VAL};
+    if (at && (reach_ == Reach::Near || node.lacks_integer_form))
+      all = parts_of_channels(node, *at);
     if (!keeps_parts(node)) return all;
+    if (at) {
+      const Parts columns = parts_of(node.inputs[at->data]);
+      const double gain = parts_of(node.inputs[at->weights]).finest;
+      return {all.least, std::min(all.finest, columns.finest * gain)};
+    }
+    if (is_function(node)) {
+      const double size = size_after(node, parts_of(node.inputs[0]).finest);
+      return {size, size};
+    }
+    if (node.has(Trait::kScales)) {
+      const Parts a = parts_of_factor(node, 0);
+      const Parts b = parts_of_factor(node, 1);
+      return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
+    }
     if (is_arithmetic(node)) {
       const Parts a = parts_of(node.inputs[0]);
-      const Parts b = parts_of(node.inputs[1], node.is(Builtin::Div));
-      if (node.has(Trait::kScales))
-        return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
+      const Parts b = parts_of(node.inputs[1]);
       // A small addend stands alone only where the other has zeros.
       const double least = a.least + b.least;
       return {least, least > 0 ? least : std::min(a.finest, b.finest)};
@@ -25800,27 +26062,29 @@ class Finder {
 
 /// An output that the options want on integers has one scale, whatever it holds.
 inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
-  const mixed_outputs::Finder nearby(graph, grids, mixed_outputs::Reach::Near);
-  const mixed_outputs::Finder distant(graph, grids, mixed_outputs::Reach::Far);
+  const auto is_integer_output = [&](int i) {
+    const Type* asked = setting_for(graph.options.output_types, graph.output_ports[i].name);
+    return asked && is_integer(*asked);
+  };
   Vector<Value> float_outputs(graph.arena);
+  for (int i = 0; !graph.options.integer_only && i < graph.main.outputs.size(); ++i) {
+    if (!is_integer_output(i)) float_outputs.push_back(graph.main.outputs[i]);
+  }
+  const mixed_outputs::Finder nearby(graph, grids, mixed_outputs::Reach::Near);
+  nearby.keep_float(float_outputs);
+  const mixed_outputs::Finder distant(graph, grids, mixed_outputs::Reach::Far);
+  distant.keep_float(float_outputs);
   for (int i = 0; i < graph.main.outputs.size(); ++i) {
     const Value y = graph.main.outputs[i];
-    const std::string_view name = graph.output_ports[i].name;
-    const Type* asked = setting_for(graph.options.output_types, name);
-    const bool is_integer_output = asked && is_integer(*asked);
-    if (!is_integer_output && !graph.options.integer_only) {
-      float_outputs.push_back(y);
-    } else if (nearby.is_mixed(y) || distant.is_mixed(y)) {
-      warn(
-          graph, WarningCode::MixedRanges,
-          {"the output ", Quoted{name}, " holds values of very different ranges, and ",
-           is_integer_output ? "--output-type" : "--integer-only",
-           " gives them one scale, on which the small ones lose most of their precision, whatever ",
-           "the SQNR says; use --split-outputs, or drop that flag"});
-    }
+    const bool has_one_scale = is_integer_output(i) || graph.options.integer_only;
+    if (!has_one_scale || (!nearby.is_mixed(y) && !distant.is_mixed(y))) continue;
+    warn(graph, WarningCode::MixedRanges,
+         {"the output ", Quoted{graph.output_ports[i].name},
+          " holds values of very different ranges, and ",
+          is_integer_output(i) ? "--output-type" : "--integer-only",
+          " gives them one scale, on which the small ones lose most of their precision, whatever ",
+          "the SQNR says; use --split-outputs, or drop that flag"});
   }
-  nearby.keep_float(float_outputs);
-  distant.keep_float(float_outputs);
 }
 
 ONNX2LITE_DETAIL_END
@@ -26228,7 +26492,8 @@ class IntegerKernels {
       case ScaleBound::Sum:
         return std::max(ratio, other / grid.scale()) < 0x1p13;
       case ScaleBound::Product:
-        return ratio * other < 256;
+        // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
+        return ratio * other < (grid.type == Type::Int16 ? 2 : 256);
       case ScaleBound::Exponent:
         return scale_of(inputs[0]) > 0x1p-24F;
       case ScaleBound::Slope:
@@ -27843,6 +28108,118 @@ struct ChooseLayout : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/legalize/half_floors.hpp
+// Tiny constants that keep a divisor or the operand of a logarithm from 0, but are 0 in float16.
+// These forms keep their meaning there, and change no result in float32.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace half_floors {
+
+/// 1 where `positive` has become 0, and 0 elsewhere. In float32 it is never below `least`.
+inline Value one_if_vanished(Value positive, double least) {
+  if (!positive.graph().profile.runs_on_xnnpack) return cast(equal(positive, 0), positive.type());
+  // XNNPACK has no comparison. A shader compiler might merge these factors into an infinite one.
+  constexpr double kStep = 0x1p15;
+  while (least < 2) {
+    positive = positive * kStep;
+    least *= kStep;
+  }
+  return relu(1 - positive);
+}
+
+/// Of a tensor that only a tiny constant keeps from 0.
+struct Floor {
+  double level;       ///< What the tensor holds in float32 where the constant is all that is left.
+  Value is_vanished;  ///< 1 at those elements in float16, and else 0.
+};
+
+/// What a power with one exponent makes of `number`. Null for any other node.
+inline std::optional<double> power_of(double number, const Node& node) {
+  if (is_any_of(node, {Builtin::Abs, Builtin::Square, Builtin::Sqrt, Builtin::Rsqrt}))
+    return node.primitive->element->real(number, 0);
+  const bool is_power = node.is(Builtin::Pow) && node.inputs[0].shape() == node.output().shape();
+  const std::optional<double> exponent = is_power ? uniform_number(node.inputs[1]) : std::nullopt;
+  return exponent ? std::optional(std::pow(number, *exponent)) : std::nullopt;
+}
+
+/// How far x + epsilon or max(x, epsilon) is from epsilon.
+inline Value distance_from_floor(const Node& node, Value x, double epsilon) {
+  if (node.is(Builtin::Maximum)) return relu(x - epsilon);
+  return proved_range(x).low < 0 ? abs(x) : x;
+}
+
+/// Finds x + epsilon or max(x, epsilon), also before views, upper bounds and powers. An epsilon
+/// that the hardware keeps as a subnormal number counts as vanished if it is above `largest_kept`.
+inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8) {
+  const Node* node = y->producer;
+  if (!node || y.type() != Type::Float32 || steps == 0) return {};
+  if (is_any_of(*node, {Builtin::Add, Builtin::Maximum, Builtin::Minimum})) {
+    const int place = node->inputs[0].is_constant() ? 0 : 1;
+    const Value x = node->inputs[1 - place];
+    const double number = uniform_number(node->inputs[place]).value_or(0);
+    if (x.shape() != y.shape()) return {};
+    if (node->is(Builtin::Minimum))
+      return number >= kLeastHalf ? floor_of(x, largest_kept, steps - 1) : std::nullopt;
+    if (!(number > 0 && number < kLeastHalf)) return {};
+    const double least = std::min(number, largest_kept);
+    return Floor{number, one_if_vanished(distance_from_floor(*node, x, number) + least, least)};
+  }
+  const bool is_view = is_rearrangement(*node);
+  if (!is_view && !power_of(1, *node)) return {};
+  const std::optional<Floor> inner = floor_of(node->inputs[0], largest_kept, steps - 1);
+  if (!inner) return {};
+  if (is_view) {
+    const Span<Value> inputs = y.graph().arena.copy(node->inputs);
+    inputs[0] = inner->is_vanished;
+    return Floor{inner->level, emit_like(*node, inputs, *y)};
+  }
+  const double level = *power_of(inner->level, *node);
+  if (!(level > 0 && level < kLeastHalf)) return {};
+  return Floor{level, inner->is_vanished};
+}
+
+/// A divisor that has become 0 is raised to the least normal float16, so that 0 over it is 0.
+inline Value floored_quotient(const Node& node) {
+  const std::optional<Floor> below = floor_of(node.inputs[1], kLeastHalf);
+  if (!below) return {};
+  const Value raise = below->is_vanished * kLeastHalf;
+  Value dividend = node.inputs[0];
+  if (const std::optional<Floor> above = floor_of(dividend, kLeastHalf)) {
+    const double ratio = std::min(above->level / below->level, kLargestHalf);
+    dividend = dividend + raise * above->is_vanished * ratio;
+  }
+  return emit_like(node, {dividend, node.inputs[1] + raise}, *node.output());
+}
+
+/// Where only the floor is left of its operand, the node gives `function` of that. A result that is
+/// too large for float16 stays finite, since it is mostly multiplied by 0.
+inline Value floored_function(const Node& node, int operand, FunctionRef<double(double)> function) {
+  const std::optional<Floor> floor = floor_of(node.inputs[operand], kZeroInHalf);
+  if (!floor) return {};
+  const double result = std::clamp(function(floor->level), -kLargestHalf, kLargestHalf);
+  // This is a floor in its turn, which its readers will find.
+  if (std::fabs(result) < kLeastHalf) return {};
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  inputs[operand] = inputs[operand] + floor->is_vanished;
+  const Value others = emit_like(node, inputs, *node.output()) * (1 - floor->is_vanished);
+  return others + floor->is_vanished * result;
+}
+
+inline Value with_floor_kept(Node& node) {
+  if (node.is(Builtin::Log)) return floored_function(node, 0, [](double x) { return std::log(x); });
+  if (power_of(1, node))
+    return floored_function(node, 0, [&](double x) { return *power_of(x, node); });
+  if (!node.is(Builtin::Div)) return {};
+  const std::optional<double> dividend = uniform_number(node.inputs[0]);
+  if (!dividend || node.activation() != Activation::None) return floored_quotient(node);
+  return floored_function(node, 1, [&](double x) { return *dividend / x; });
+}
+
+}  // namespace half_floors
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/legalize/carriers.hpp
 // A carrier is the type in which a node runs because its kernel lacks the node's own.
 
@@ -27929,6 +28306,91 @@ inline void require_to_fit(Value x, Type carrier) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/legalize/half_angles.hpp
+// Rotary and sinusoidal embeddings take the sine of a position times a frequency. In half precision
+// that angle is off by up to a radian from position 1,000 on. An int32 that counts 2^32 to the turn
+// drops the whole turns as it wraps, and so keeps what matters of it.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace half_angles {
+
+inline constexpr int kMostSteps = 8;
+
+/// `x` made anew from what `source` gives for the tensors that it is a copy of. Null if that gives
+/// null for one.
+inline Value through_copies(Value x, FunctionRef<Value(Value)> source, int steps = kMostSteps) {
+  const Node* node = x->producer;
+  if (!node || !only_copies(*node) || node->outputs.size() > 1 || steps == 0) return source(x);
+  const Span<Value> operands = x.graph().arena.copy(node->inputs);
+  const bool repeats_one =
+      node->is(Builtin::Concatenation) && operands.size() == 2 && operands[0] == operands[1];
+  for (int i = 0; i < operands.size(); ++i) {
+    if (!carries_data(*node, i)) continue;
+    // Only such a join is followed, so that the work stays linear.
+    if (i > 0 && !repeats_one) return {};
+    operands[i] = i > 0 ? operands[0] : through_copies(operands[i], source, steps - 1);
+    if (!operands[i]) return {};
+  }
+  return on_other_data(*node, [&](int i) { return operands[i]; })[0];
+}
+
+/// The integers that `x` was cast from, as int32. Their higher bits only add whole turns.
+inline Value positions_in(Value x) {
+  return through_copies(x, [](Value real) {
+    const Node* node = real.made_by(Builtin::Cast);
+    const bool is_whole =
+        node && is_integer(node->inputs[0].type()) && !is_quantized(node->inputs[0]);
+    return is_whole ? cast(node->inputs[0], Type::Int32) : Value();
+  });
+}
+
+/// Constant angles as signed fractions of a turn, in 32 bits.
+inline Value in_turns(Value angles) {
+  const Array radians = elements(angles);
+  return tabulate(angles.graph(), Type::Int32, angles.shape(), [&](int64_t i) {
+    const double turns = radians.real(i) / (2 * kPi);
+    return std::min<int64_t>(truncate(std::ldexp(turns - std::round(turns), 32)), INT32_MAX);
+  });
+}
+
+/// The two factors of an elementwise or outer product, shaped to broadcast. Else nulls.
+inline std::pair<Value, Value> factors_of(const Node& node) {
+  if (node.activation() != Activation::None) return {};
+  const Value a = node.input(0);
+  const Value b = node.input(1);
+  if (node.is(Builtin::Mul)) return {a, b};
+  if (node.is(Builtin::FullyConnected) && b.dim(1) == 1 && a.dim(-1) == 1 && !node.input(2))
+    return {a, flatten(b)};
+  if (!node.is(Builtin::BatchMatMul)) return {};
+  const Value right = node.option(option::kAdjY).integer() != 0 ? transpose_matrices(b) : b;
+  return a.dim(-1) == 1 ? std::pair(a, right) : std::pair<Value, Value>();
+}
+
+/// Null unless it is positions times constant frequencies. In float32 nothing changes.
+inline Value within_a_turn(Value angle) {
+  auto [whole, frequencies] =
+      angle->producer ? factors_of(*angle->producer) : std::pair<Value, Value>();
+  if (whole && whole.is_constant()) std::swap(whole, frequencies);
+  if (!whole || !frequencies.is_constant() || frequencies.type() != Type::Float32) return {};
+  const Value positions = positions_in(whole);
+  if (!positions) return {};
+  // The upper 16 bits are within the range of a float16.
+  const Value steps = reshape(positions * in_turns(frequencies), angle.shape()) / 0x1p16;
+  return select(is_zero_or_half(angle), cast(steps, Type::Float32) * (2 * kPi / 0x1p16), angle);
+}
+
+inline Value wave_of_positions(Node& node) {
+  const Value y = node.output();
+  if (!is_any_of(node, {Builtin::Sin, Builtin::Cos}) || y.type() != Type::Float32) return {};
+  const Value angle = through_copies(node.inputs[0], [](Value x) { return within_a_turn(x); });
+  return angle ? emit_like(node, {angle}, *y) : Value();
+}
+
+}  // namespace half_angles
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/legalize/value_bounds.hpp
 // Bounds on the elements of every tensor, from one sweep of interval arithmetic.
 
@@ -27949,7 +28411,7 @@ class ValueBounds {
   enum class Inputs {
     Any,     ///< The bounds are then proved.
     Int32,   ///< As a device has its int64 inputs.
-    Finite,  ///< Floats, also computed ones, are below kFiniteLimit.
+    Finite,  ///< Numbers of unknown size are below kFiniteLimit.
     Usual,   ///< Ids within their table, and other numbers below 2^16.
   };
 
@@ -27995,11 +28457,11 @@ class ValueBounds {
   static Range around_zero(double magnitude) { return {-magnitude, magnitude}; }
 
   Range unknown(Type type) const {
-    if (inputs_ == Inputs::Finite && is_float(type)) return around_zero(kFiniteLimit);
     const bool is_narrowed = inputs_ == Inputs::Int32 && type == Type::Int64;
     const Range all = range_of_type(is_narrowed ? Type::Int32 : type);
-    if (inputs_ != Inputs::Usual) return all;
-    return {std::max(all.low, -kUsualInput), std::min(all.high, kUsualInput)};
+    if (inputs_ != Inputs::Usual && inputs_ != Inputs::Finite) return all;
+    const double limit = inputs_ == Inputs::Usual ? kUsualInput : kFiniteLimit;
+    return {std::max(all.low, -limit), std::min(all.high, limit)};
   }
 
   Range of_constant(Value x) const {
@@ -28196,11 +28658,6 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 namespace wide {
-
-/// Whether the runtime may hold a float32 tensor in half precision.
-inline bool may_compute_in_half(const Graph& graph) {
-  return graph.profile.has_gpu_faults || graph.options.allow_float16;
-}
 
 /// Floats hold the whole numbers of up to so many bits.
 inline int exact_bits(const Graph& graph) { return may_compute_in_half(graph) ? 11 : 24; }
@@ -28421,8 +28878,8 @@ inline Span<Value> on_keys(const Node& node) {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/legalize/wide/unsigned.hpp
-// Division and casts of uint64, from those of int64. Numbers from 2^63 on look negative there, so
-// they are halved first.
+// Division and casts of unsigned integers, from those of signed ones. The upper half of the numbers
+// look negative there, so they are halved first.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace wide {
@@ -28430,16 +28887,20 @@ namespace wide {
 /// Half of the unsigned number whose bits are given.
 inline Value unsigned_half(Value bits) {
   const Value half = floor_div(bits, scalar_like(bits, 2));
-  return select(bits < 0, half + sign_bit(bits.graph()), half);
+  return select(bits < 0,
+                half + integer_scalar(bits.graph(), bits.type(), lowest_integer(bits.type())),
+                half);
 }
 
 /// Twice the quotient of the half is right, or one too small.
 inline Value unsigned_quotient(Value dividend, Value divisor) {
-  const Value a = bitcast(dividend, Type::Int64);
-  const Value b = bitcast(divisor, Type::Int64);
+  const Type type = dividend.type();
+  const Type signed_type = type == Type::Uint32 ? Type::Int32 : Type::Int64;
+  const Value a = bitcast(dividend, signed_type);
+  const Value b = bitcast(divisor, signed_type);
   const Value even = select(b < 0, 0, floor_div(unsigned_half(a), select(b < 0, 1, b)) * 2);
-  const Value rest = bitcast(a - even * b, Type::Uint64);
-  return bitcast(even + cast(rest >= divisor, Type::Int64), Type::Uint64);
+  const Value rest = bitcast(a - even * b, type);
+  return bitcast(even + cast(rest >= divisor, signed_type), type);
 }
 
 /// Twice or half a normal number. A float64 has no arithmetic, so its exponent is counted on.
@@ -28486,7 +28947,7 @@ ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/legalize/wide/compose.hpp
 // Builds what a kernel lacks for a wide type from other kernels, with every bit. A form may itself
-// need another: a quotient of uint32 becomes one of int64, and that a few remainders and products.
+// need another: a quotient of uint64 becomes one of int64, and that a few remainders and products.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace wide {
@@ -28552,6 +29013,10 @@ inline Span<Value> composed(const Node& node, ValueBounds& bounds) {
   if (const auto carrier = is_integer(type) ? sufficient_carrier(node, bounds) : std::nullopt)
     return in_carrier(node, *carrier);
   if (is_signed(type)) return one(of_signed(node, bounds));
+  // A division of int64 rests on floats, which a GPU would round.
+  if (type == Type::Uint32 && is_any_of(node, {Builtin::Div, Builtin::FloorDiv}) &&
+      has_bitcast(graph))
+    return one(unsigned_quotient(node.inputs[0], node.inputs[1]));
   if (type == Type::Uint32) return in_carrier(node, ignores_sign(node) ? Type::Int32 : Type::Int64);
   if (size_of(type) != 8 || !has_bitcast(graph)) return {};
   if (only_copies(node) || (type == Type::Uint64 && ignores_sign(node))) return on_bits(node);
@@ -28606,8 +29071,6 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace half_indices {
 
-inline constexpr double kLargestWhole = 2048;
-
 enum class Kind : uint8_t {
   Rounded,  ///< A result of arithmetic on fractions, which half precision is free to round.
   Whole,
@@ -28620,8 +29083,9 @@ class Rebuilder {
       : graph_(graph),
         bounds_(graph, ValueBounds::Inputs::Finite),
         usual_(graph, ValueBounds::Inputs::Usual),
-        facts_(graph.arena.array<Facts>(graph.tensor_count)),
-        twins_(graph.arena.array<Value>(graph.tensor_count)) {}
+        facts_(graph.arena) {
+    facts_.resize(graph.tensor_count);
+  }
 
   void run() {
     for (const Value x : graph_.main.inputs) {
@@ -28631,7 +29095,7 @@ class Rebuilder {
     const Span<bool> is_at_stake = graph_.arena.array<bool>(graph_.tensor_count);
     bool has_work = false;
     for_each_node(graph_.main, [&](const Node& node) {
-      if (node.output().type() == Type::Float32) facts_[node.output()->id] = facts_of(node);
+      if (node.output().type() == Type::Float32) note(node.output(), facts_of(node));
       if (!would_change(node)) return;
       has_work = is_at_stake[node.output()->id] = true;
       for (const Value x : node.inputs) is_needed[x->id] = true;
@@ -28642,9 +29106,13 @@ class Rebuilder {
     });
     rewrite(graph_, [&](Node& node) {
       const int id = node.output()->id;
-      if (is_needed[id] && facts_[id].is_rebuilt) twins_[id] = rebuilt(node);
+      if (is_needed[id] && facts_[id].divisor) {
+        rebuild_quotient(node, facts_[id]);
+      } else if (is_needed[id] && facts_[id].is_rebuilt) {
+        facts_[id].twin = rebuilt(node);
+      }
       if (!is_at_stake[id]) return;
-      replace(node, rebuilt(node));
+      replace(node, exact_results(node));
       count_pattern(graph_);
     });
   }
@@ -28655,7 +29123,18 @@ class Rebuilder {
     bool is_fragile = false;    ///< Half precision would move it by enough to matter.
     bool is_rebuilt = false;    ///< Its twin is computed from those of its operands, and no cast.
     bool is_looked_up = false;  ///< In a list, as the thresholds of a forest are.
+    Value twin{};               ///< The same numbers in an exact type.
+    // A quotient of whole numbers has no twin. It is dividend / divisor + addend.
+    Value divisor{};
+    Value dividend{};
+    Value addend{};
+    double largest_dividend = 0;
   };
+
+  void note(Value x, const Facts& facts) {
+    if (x->id >= facts_.size()) facts_.resize(x->id + 1);
+    facts_[x->id] = facts;
+  }
 
   /// A threshold may move a little, as the scores do, but not onto or past a whole number. One that
   /// stands for infinity may move further. A large one is fragile even if it stays, since the ids
@@ -28663,10 +29142,10 @@ class Rebuilder {
   static bool is_fragile_number(double number) {
     const double size = std::fabs(number);
     if (size >= 0x1p100) return false;
-    if (size > kLargestWhole)
+    if (size > kLargestWholeHalf)
       return number > 0 || float_from_half(half_from_float(static_cast<float>(number))) != number;
     const double distance = std::fabs(number - std::round(number));
-    return size >= 0.5 && distance > 0 && distance <= size / kLargestWhole;
+    return size >= 0.5 && distance > 0 && distance <= size / kLargestWholeHalf;
   }
 
   Facts of(Value x) {
@@ -28681,30 +29160,46 @@ class Rebuilder {
     return facts;
   }
 
-  bool is_large(Value x) { return usual_.of(x).magnitude() > kLargestWhole; }
+  bool is_large(Value x) { return usual_.of(x).magnitude() > kLargestWholeHalf; }
   bool has_integer_twin(Value x) { return bounds_.of(x).magnitude() < 0x1p62; }
   bool is_integral(Value x) { return of(x).kind == Kind::Whole && has_integer_twin(x); }
 
-  /// What a whole number is divided by, if `x` is such a quotient; else null.
-  Value whole_divisor(Value x) {
-    const Node* node = x.made_by(Trait::kScales);
-    if (!node || node->activation() != Activation::None) return {};
-    const Value a = node->inputs[0];
-    const Value b = node->inputs[1];
+  Value divisor_of(Value x) { return x->constant ? Value() : of(x).divisor; }
+
+  /// What the node divides a whole number by; else null.
+  Value whole_divisor(const Node& node) {
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
     if ((!a->constant && of(a).kind != Kind::Whole) || !is_integral(a)) return {};
-    if (node->is(Builtin::Div)) return is_integral(b) && !bounds_.of(b).includes(0) ? b : Value();
+    if (node.is(Builtin::Div)) return is_integral(b) && !bounds_.of(b).includes(0) ? b : Value();
     int exponent = 0;
     const double factor = b.size() == 1 ? uniform_number(b).value_or(1) : 1;
     const bool halves = std::frexp(factor, &exponent) == 0.5 && exponent <= 0 && exponent > -30;
-    return halves && a.shape() == x.shape() ? scalar_like(b, 1 / factor) : Value();
+    return halves && a.shape() == node.output().shape() ? scalar_like(b, 1 / factor) : Value();
+  }
+
+  /// A quotient stays one when a whole number is added, as in the length after a strided window.
+  std::optional<Facts> facts_of_quotient(const Node& node) {
+    if (!is_arithmetic(node) || node.activation() != Activation::None) return {};
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
+    Facts facts{Kind::Rounded, false, true};
+    if (node.has(Trait::kScales)) {
+      facts.divisor = whole_divisor(node);
+      facts.largest_dividend = bounds_.of(a).magnitude();
+    } else if (divisor_of(a) || divisor_of(b)) {
+      if (!is_integral(divisor_of(a) ? b : a) || !has_integer_twin(node.output())) return {};
+      facts = of(divisor_of(a) ? a : b);
+    }
+    if (!facts.divisor) return {};
+    return facts;
   }
 
   Facts facts_of_rounding(const Node& node) {
     const Value x = node.inputs[0];
     if (node.is(Builtin::Sign)) return {Kind::Whole};
     if (of(x).kind == Kind::Whole) return {Kind::Whole, of(x).is_fragile, is_integral(x)};
-    const bool is_exact =
-        of(x).kind == Kind::Given || (whole_divisor(x) && !node.is(Builtin::Round));
+    const bool is_exact = of(x).kind == Kind::Given || (divisor_of(x) && !node.is(Builtin::Round));
     return {Kind::Whole, is_exact, is_exact};
   }
 
@@ -28713,7 +29208,7 @@ class Rebuilder {
     const Value y = node.output();
     if (node.is(Builtin::Cast) && !is_float(x.type()) && !is_quantized(x))
       return {Kind::Whole, is_large(y), true};
-    if (whole_divisor(y)) return {Kind::Rounded, false, true};
+    if (const std::optional<Facts> quotient = facts_of_quotient(node)) return *quotient;
     if (is_rounding(node)) return facts_of_rounding(node);
     const bool picks = only_copies(node) || is_activation(node) ||
                        is_any_of(node, {Builtin::Neg, Builtin::Abs}) ||
@@ -28744,16 +29239,30 @@ class Rebuilder {
     return result;
   }
 
-  /// Whether half precision could change the result of a cast to integers, or of a comparison.
+  /// Whether the node can make a small number of large positions, as it finds a peak's column.
+  bool splits_positions(const Node& node) {
+    const Facts result = of(node.output());
+    const bool may_shrink = is_any_of(node, {Builtin::Sub, Builtin::FloorMod}) || is_rounding(node);
+    if (!may_shrink || result.kind != Kind::Whole || !result.is_rebuilt) return false;
+    const Facts operand = of(node.inputs[0]);
+    if (operand.kind == Kind::Given) return false;
+    // Only positions have such a proved bound; an input that is cast may be a mask.
+    const double largest =
+        operand.divisor ? operand.largest_dividend : bounds_.of(node.inputs[0]).magnitude();
+    return largest > kLargestWholeHalf && largest <= kLargestWholeFloat;
+  }
+
+  /// Whether half precision could change an index or a comparison that the node gives.
   bool would_change(const Node& node) {
     const Value a = node.input(0);
     if (!a || a.type() != Type::Float32 || a.is_symbolic()) return false;
     if (node.is(Builtin::Cast) && is_integer(node.output().type())) {
       // GridSample and its like find the neighbours of a point, whose mean hardly moves with it.
       if (node.precision == Precision::Delicate && !is_large(a)) return false;
-      return whole_divisor(a) || of(a).kind == Kind::Given || of(a).is_fragile;
+      return divisor_of(a) || of(a).kind == Kind::Given || of(a).is_fragile;
     }
-    if (!is_comparison(node)) return false;
+    if (picks_positions(node)) return is_integral(a) && of(a).is_fragile;
+    if (!is_comparison(node)) return splits_positions(node);
     const Value b = node.inputs[1];
     // Of the many thresholds of a forest, some always lie close to a feature.
     const auto meets_list = [&](Value x, Value list) {
@@ -28777,7 +29286,7 @@ class Rebuilder {
   }
 
   Value twin_of(Value x, Type type) {
-    if (x->id < twins_.size() && twins_[x->id]) return cast(twins_[x->id], type);
+    if (x->id < facts_.size() && facts_[x->id].twin) return cast(facts_[x->id].twin, type);
     const bool may_be_infinite =
         is_integer(type) && !x->constant && proved_range(x).magnitude() > ValueBounds::kFiniteLimit;
     return cast(may_be_infinite ? finite(x) : x, type);
@@ -28800,15 +29309,50 @@ class Rebuilder {
     return lies_within(range, range_of_type(Type::Int32)) ? Type::Int32 : Type::Int64;
   }
 
-  /// A quotient as a cast, FLOOR or CEIL makes it whole.
-  Value rounded_quotient(const Node& rounding, Value divisor) {
-    const Value dividend = rounding.inputs[0]->producer->inputs[0];
-    const Range range = bounds_.of(dividend).with(bounds_.of(divisor));
+  /// A division of int64 rests on floats, which a GPU would round. So an int32 that has been given
+  /// a small addend, as a length is for its padding, saturates instead of becoming one.
+  Value dividend_twin(Value x, Value divisor) {
+    const double largest = bounds_.of(x).with(bounds_.of(divisor)).magnitude();
+    if (largest < INT32_MAX) return twin_of(x, Type::Int32);
+    const Value wide = twin_of(x, Type::Int64);
+    const bool nearly_fits = graph_.profile.has_gpu_faults && largest < 0x1p31 + 0x1p16;
+    return nearly_fits ? cast(clamp(wide, -INT32_MAX, INT32_MAX), Type::Int32) : wide;
+  }
+
+  void rebuild_quotient(const Node& node, Facts& quotient) {
+    const Value a = node.inputs[0];
+    const Value b = node.inputs[1];
+    if (node.has(Trait::kScales)) {
+      quotient.dividend = dividend_twin(a, quotient.divisor);
+      return;
+    }
+    const bool is_first = bool(divisor_of(a));
+    const Facts operand = of(is_first ? a : b);
+    const Value own = operand.addend ? operand.addend : scalar(graph_, Type::Int32, 0);
+    const Range range = bounds_.of(a).with(bounds_.of(b)).with(bounds_.of(node.output()));
     const Type type = range.magnitude() < INT32_MAX ? Type::Int32 : Type::Int64;
-    const Value a = twin_of(dividend, type);
-    const Value b = twin_of(divisor, type);
-    if (rounding.is(Builtin::Cast)) return cast(a / b, rounding.output().type());
-    return rounding.is(Builtin::Floor) ? floor_div(a, b) : -floor_div(-a, b);
+    const Value left = is_first ? cast(own, type) : twin_of(a, type);
+    const Value right = is_first ? twin_of(b, type) : cast(own, type);
+    const bool subtracts = node.is(Builtin::Sub);
+    quotient.dividend = subtracts && !is_first ? -operand.dividend : operand.dividend;
+    quotient.addend = subtracts ? left - right : left + right;
+  }
+
+  /// A quotient as a cast, FLOOR or CEIL makes it whole.
+  Value rounded_quotient(const Node& rounding) {
+    const Facts quotient = of(rounding.inputs[0]);
+    const Value a = quotient.dividend;
+    const Value b = twin_of(quotient.divisor, a.type());
+    const auto with_addend = [&](Value whole) {
+      if (!quotient.addend) return whole;
+      const Type type = whole.type() == Type::Int64 ? Type::Int64 : quotient.addend.type();
+      return cast(whole, type) + cast(quotient.addend, type);
+    };
+    if (rounding.is(Builtin::Floor)) return with_addend(floor_div(a, b));
+    if (rounding.is(Builtin::Ceil)) return with_addend(-floor_div(-a, b));
+    if (!quotient.addend) return a / b;
+    const Value below = with_addend(floor_div(a, b));
+    return select(below < 0, with_addend(-floor_div(-a, b)), below);
   }
 
   /// FLOOR, CEIL or ROUND of a float64, from the cast that truncates it.
@@ -28824,11 +29368,9 @@ class Rebuilder {
   }
 
   Value rebuilt(const Node& node) {
-    if (whole_divisor(node.output())) return {};
     const Value x = node.inputs[0];
-    const bool makes_whole = is_rounding(node) || node.is(Builtin::Cast);
-    if (const Value divisor = makes_whole ? whole_divisor(x) : Value())
-      return rounded_quotient(node, divisor);
+    if ((is_rounding(node) || node.is(Builtin::Cast)) && divisor_of(x))
+      return rounded_quotient(node);
     const Type type = exact_type(node);
     if (node.is(Builtin::Cast) && !is_float(x.type())) return cast(x, type);
     // A cast straight to int32 would run in half precision again.
@@ -28851,15 +29393,33 @@ class Rebuilder {
     return activated(y, node.activation());
   }
 
+  /// What takes the place of a node that half precision would change.
+  Span<Value> exact_results(const Node& node) {
+    if (picks_positions(node)) {
+      const Type type = exact_type(node);
+      return in_carrier(
+          node, [&](Value x) { return twin_of(x, type); },
+          [](Value y) { return cast(y, Type::Float32); });
+    }
+    const Value y = node.output();
+    Facts facts = of(y);
+    if (!facts.twin) facts.twin = rebuilt(node);
+    const Value result = cast(facts.twin, y.type());
+    if (y.type() == Type::Float32) {
+      note(result, facts);
+      bounds_.set(result, bounds_.of(y));
+    }
+    return graph_.arena.array(1, result);
+  }
+
   static Value activated(Value x, Activation activation) {
     return clamp(x, bounds_of(activation).low, bounds_of(activation).high);
   }
 
   Graph& graph_;
   ValueBounds bounds_;
-  ValueBounds usual_;  ///< Only says what is worth a twin.
-  Span<Facts> facts_;  ///< By tensor id.
-  Span<Value> twins_;  ///< By tensor id: the same numbers in an exact type.
+  ValueBounds usual_;    ///< Only says what is worth a twin.
+  Vector<Facts> facts_;  ///< By tensor id.
 };
 
 }  // namespace half_indices
@@ -28871,13 +29431,72 @@ struct KeepIndicesExact : Pass {
   static constexpr Stage stage = Stage::Integers;
 
   static void run(Graph& graph) {
-    if (!wide::may_compute_in_half(graph)) return;
+    if (!may_compute_in_half(graph)) return;
+    apply_lowering(graph, &half_angles::wave_of_positions);
     prune_if_changed(graph);
     half_indices::Rebuilder(graph).run();
   }
 };
 
 }  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/half_masks.hpp
+// Masks that are made of huge numbers, which are infinite in float16.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace half_masks {
+
+/// What masked scores are raised to, so that they stay finite.
+inline constexpr double kMaskedScore = -60000;
+
+/// The largest magnitude of a constant that is finite throughout, or else 0.
+inline double finite_magnitude(Value x) {
+  const std::optional<Range> range = x.is_constant() ? range_of_elements(x) : std::nullopt;
+  return range && range->is_known() ? range->magnitude() : 0;
+}
+
+/// A mask such as (1 - m) * -1e9 is 0 where it is open, but 0 times infinity is NaN.
+inline Value zero_times_huge(Node& node) {
+  if (!node.has(Trait::kScales) || node.output().type() != Type::Float32) return {};
+  const double size = finite_magnitude(node.inputs[1]);
+  const bool is_tiny_divisor = size > 0 && size < kLeastHalf && uniform_number(node.inputs[1]);
+  if (node.is(Builtin::Div) ? !is_tiny_divisor : size <= kLargestHalf) return {};
+  return select(equal(node.inputs[0], 0), 0, emit_like(node, node.inputs, *node.output()));
+}
+
+/// Whether the model's own constants can put scores below kMaskedScore.
+inline bool may_be_masked(Value scores) { return estimated_range(scores).low < kMaskedScore; }
+
+/// A softmax gives NaN for a lane that is all -inf.
+inline Value raised_scores(Node& node) {
+  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
+  const Value x = node.inputs[0];
+  return may_be_masked(x) ? emit_like(node, {maximum(x, kMaskedScore)}, *x) : Value();
+}
+
+/// Raises `x` to kMaskedScore in float16 alone.
+inline Value raised_in_half(Value x) {
+  return select(is_zero_or_half(x), maximum(x, kMaskedScore), x);
+}
+
+/// A mask that the caller supplies may hold anything, so float32 has to keep it as it is.
+inline Value raised_input_mask(Node& node) {
+  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
+  const Value scores = node.inputs[0];
+  const Node* sum = scores.made_by(Builtin::Add);
+  if (!sum || may_be_masked(scores)) return {};
+  const Span<Value> terms = node.graph().arena.copy(sum->inputs);
+  for (Value& x : terms) {
+    if (may_be_infinite(x)) x = raised_in_half(x);
+  }
+  if (same_elements(terms, sum->inputs)) return {};
+  return emit_like(node, {emit_like(*sum, terms, *scores)}, *scores);
+}
+
+}  // namespace half_masks
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/targets/xnnpack.hpp
@@ -28992,7 +29611,6 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace allow_float16 {
 
-inline constexpr double kLargestHalf = 65504;
 inline constexpr double kSmallestHalf = 0x1p-24;
 
 /// Null if there is nothing to fear.
@@ -29001,6 +29619,7 @@ inline const char* danger_to(const Node& node) {
   for (const Value x : node.inputs) {
     if (!x || !x.is_constant() || x.type() != Type::Float32 || x.size() == 0) continue;
     const double largest = range_of_constant(x).magnitude();
+    // The largest float is a mask or an open bound, for which infinity does as well.
     if (largest > kLargestHalf && largest < FLT_MAX)
       return "a constant is beyond 65,504, and becomes infinite";
     if (largest > 0 && largest < kSmallestHalf) return "a constant is below 6e-8, and becomes 0";
@@ -29019,11 +29638,25 @@ inline const char* danger_to(const Node& node) {
 
 namespace passes {
 
+/// The GPU gets the same forms in AvoidGpuFaults, between others that they have to fit.
+struct KeepMasksAndFloors : Pass {
+  static constexpr std::string_view name = "KeepMasksAndFloors";
+  static constexpr Stage stage = Stage::Speed;
+
+  static void run(Graph& graph) {
+    if (!graph.options.allow_float16 || !graph.profile.runs_on_xnnpack) return;
+    apply_lowering(graph, &half_masks::zero_times_huge);
+    apply_lowering(graph, &half_masks::raised_input_mask);
+    apply_lowering(graph, &half_masks::raised_scores);
+    apply_lowering(graph, &half_floors::with_floor_kept);
+  }
+};
+
 struct AllowFloat16 : Pass {
   static constexpr std::string_view name = "AllowFloat16";
   static constexpr Stage stage = Stage::Inspect;
   static constexpr int serves = Service::kHalfPrecision;
-  using Needs = Passes<KeepIndicesExact, ComposeWideTypes>;
+  using Needs = Passes<KeepIndicesExact, KeepMasksAndFloors, ComposeWideTypes>;
 
   static void run(Graph& graph) {
     if (!graph.options.allow_float16) return;
@@ -29696,10 +30329,10 @@ inline Value spelt_normalization(const Node& node) {
 
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(const Node& node) {
-  constexpr double kMasked = -60000;
   const Value x = node.inputs[0];
-  if (x.type() != Type::Float32 || widest_range(x).low >= kMasked) return {};
-  return emit_like(node, {maximum(x, estimated_range(x).low < kMasked ? kMasked : -FLT_MAX)}, *x);
+  if (x.type() != Type::Float32 || widest_range(x).low >= half_masks::kMaskedScore) return {};
+  const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
+  return emit_like(node, {maximum(x, floor)}, *x);
 }
 
 /// Fills the channels up to fours. TOPK_V2 overlooks what is left over from them, and aborts on
@@ -29746,6 +30379,15 @@ inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
              : cast(y, node.output().type());
 }
 
+/// The shader takes a lone constant of 1.5, 2 or 3 for the exponent, even if it is the base
+/// (CreateElementwiseOneRuntimeOneScalar in elementwise.cc). Their squares are exact.
+inline Value bare_power(const Node& node, Value base, Value exponent) {
+  const double number = base.size() == 1 ? uniform_number(base).value_or(0) : 0;
+  if (number == 1.5 || number == 2 || number == 3)
+    return emit_like(node, {square(base), exponent * 0.5}, *node.output());
+  return emit_like(node, {base, exponent}, *node.output());
+}
+
 /// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
 inline Value power_of_magnitude(const Node& node) {
   const Value base = node.inputs[0];
@@ -29753,13 +30395,12 @@ inline Value power_of_magnitude(const Node& node) {
   if (base.type() != Type::Float32) return {};
   const std::optional<double> number = uniform_number(exponent);
   const bool is_fraction = number && *number != std::floor(*number);
-  const Value raised =
-      emit_like(node, {is_fraction ? base : abs(base), abs(exponent)}, *node.output());
+  const Value raised = bare_power(node, is_fraction ? base : abs(base), abs(exponent));
   // On the CPU, DIV clamps the infinity that POW would have given.
   const bool is_tested = node.origin && node.origin->must_keep_infinity;
   const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
   const Value magnitude = select(exponent < 0, inverse, raised);
-  if (is_fraction) return magnitude;
+  if (is_fraction || is_all(base < 0, 0)) return magnitude;
   if (number && std::fmod(*number, 2) == 0) return magnitude;
   const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
   const Value is_negative = cast(base < 0, base.type());
@@ -29767,6 +30408,17 @@ inline Value power_of_magnitude(const Node& node) {
   if (number) return power;
   // The root is 0, or NaN for a fraction of a negative base.
   return power + sqrt(is_negative * (floor(exponent) - exponent));
+}
+
+/// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
+inline Value remainder_of_small_dividend(Node& node) {
+  if (!node.is(Builtin::FloorMod) || node.output().type() != Type::Float32) return {};
+  const Value a = node.inputs[0];
+  const Value b = node.inputs[1];
+  if (widest_range(b).magnitude() <= kLargestHalf) return {};
+  const Value rest = emit_like(node, node.inputs, *node.output());
+  if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
+  return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
 }
 
 /// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
@@ -29930,18 +30582,6 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace gpu_faults {
 
-inline constexpr double kLeastHalf = 0x1p-14;
-
-/// A floor that float16 takes for 0 would let 0 be divided by 0. Where the dividend is 0, any
-/// divisor does.
-inline Value floored_divisor(Node& node) {
-  const Node* floor = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Maximum) : nullptr;
-  const double least = floor ? uniform_number(floor->inputs[1]).value_or(0) : 0;
-  if (!(least > 0 && least < kLeastHalf) || node.output().type() != Type::Float32) return {};
-  const Value x = node.inputs[0];
-  return emit_like(node, {x, node.inputs[1] + cast(equal(x, 0), x.type())}, *node.output());
-}
-
 /// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and
 /// the deviation unwritten, so nothing else may read them.
 inline bool is_layer_normalization(Value inverse_deviation, Value centered, const Axes& axes) {
@@ -29950,9 +30590,15 @@ inline bool is_layer_normalization(Value inverse_deviation, Value centered, cons
          inverse_deviation->uses == 1 && axes == Axes{centered.rank() - 1};
 }
 
-/// The root of mean(x * x) + epsilon, or its inverse. Squares overflow from 256 on, and vanish
-/// below 1/128, unless x is divided by its largest element first.
-inline Value scaled_root_of_squares(Node& node) {
+/// The root of mean(x * x) + epsilon, or its inverse. A sum may stand for the mean.
+struct RootOfSquares {
+  const Node* total;
+  Value x;
+  double epsilon;
+  bool is_fused;
+};
+
+inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
   if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
   const Node* sum = node.inputs[0].made_by(Builtin::Add);
   const std::optional<double> epsilon = sum ? uniform_number(sum->inputs[1]) : 0;
@@ -29964,15 +30610,38 @@ inline Value scaled_root_of_squares(Node& node) {
   const Node* squares = total->inputs[0].made_by(Builtin::Square);
   if (!squares || node.output().type() != Type::Float32) return {};
   const Value x = squares->inputs[0];
-  const Axes axes = axes_in(total->inputs[1]);
-  if (sum && node.is(Builtin::Rsqrt) && is_layer_normalization(node.output(), x, axes)) return {};
+  const bool is_fused = sum && node.is(Builtin::Rsqrt) &&
+                        is_layer_normalization(node.output(), x, axes_in(total->inputs[1]));
+  return RootOfSquares{total, x, *epsilon, is_fused};
+}
 
-  const double unit = std::max(std::sqrt(*epsilon), kLeastHalf);
+/// Squares overflow from 256 on, and vanish below 1/128, unless x is divided by its largest element
+/// first.
+inline Value scaled_root_of_squares(Node& node) {
+  const std::optional<RootOfSquares> found = root_of_squares(node);
+  if (!found || found->is_fused) return {};
+  const Value x = found->x;
+  const double epsilon = found->epsilon;
+  const Axes axes = axes_in(found->total->inputs[1]);
+  const double least_root = std::sqrt(epsilon);
+  const double unit = std::max(least_root, kLeastHalf);
+  const Value largest = reduce_max(abs(x), axes);
   // An infinite element must not be divided by itself.
-  const Value scale = clamp(reduce_max(abs(x), axes), unit, std::max(unit, 1 / kLeastHalf));
-  Value inner = reducing::reduce(*total->primitive, square(x / scale), axes);
-  if (*epsilon > 0) inner = inner + square(unit / scale) * (*epsilon / (unit * unit));
-  return node.is(Builtin::Sqrt) ? sqrt(inner) * scale : rsqrt(inner) / scale;
+  const Value scale = clamp(largest, unit, std::max(unit, 1 / kLeastHalf));
+  Value inner = reducing::reduce(*found->total->primitive, square(x / scale), axes);
+  if (epsilon > 0) inner = inner + square(unit / scale) * (epsilon / (unit * unit));
+  if (epsilon == 0 || least_root >= kLeastHalf)
+    return node.is(Builtin::Sqrt) ? sqrt(inner) * scale : rsqrt(inner) / scale;
+  // The root of epsilon is tiny too. It becomes a floor under 0, which with_floor_kept() finds.
+  const Value is_nonzero = cast(not_equal(largest, 0), x.type());
+  const Value root = maximum(sqrt(inner) * scale * is_nonzero, least_root);
+  return node.is(Builtin::Sqrt) ? root : 1 / root;
+}
+
+/// A fused normalization holds its epsilon in float32, and has to keep its form.
+inline Value with_floor_kept(Node& node) {
+  const std::optional<RootOfSquares> root = root_of_squares(node);
+  return root && root->is_fused ? Value() : half_floors::with_floor_kept(node);
 }
 
 }  // namespace gpu_faults
@@ -30115,7 +30784,6 @@ inline Value moving_slice(const Node& node) {
 /// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
 /// floats.
 inline Value joined_borders(const Node& node) {
-  constexpr double kLargestHalf = 65504;
   const Value x = node.inputs[0];
   if (!node.inputs[1].is_constant()) return {};
   const auto joined = [&](Value y, Value filler) {
@@ -30530,11 +31198,14 @@ struct AvoidGpuFaults : Pass {
     apply_lowering(graph, &gpu_faults::without_scatter);
     apply_lowering(graph, &gpu_faults::first_of_largest);
     apply_lowering(graph, &gpu_faults::ungrouped_pointwise);
+    apply_lowering(graph, &gpu_faults::remainder_of_small_dividend);
+    apply_lowering(graph, &half_masks::zero_times_huge);
+    apply_lowering(graph, &half_masks::raised_input_mask);
     apply_lowering(graph, &gpu_faults::mended);
     apply_lowering(graph, &gpu_faults::mended_move);
     apply_lowering(graph, &gpu_faults::computed_integers);
     apply_lowering(graph, &gpu_faults::scaled_root_of_squares);
-    apply_lowering(graph, &gpu_faults::floored_divisor);
+    apply_lowering(graph, &gpu_faults::with_floor_kept);
     apply_lowering(graph, &gpu_faults::as_tile);
     rewrite(graph, [](Node& node) { lift_to_four_axes(node); });
     apply_lowering(graph, &gpu_faults::batch_like_constant);
@@ -34385,33 +35056,115 @@ inline Span<bool> sequence_inputs(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/calibration/constant_inputs.hpp
-// Tells the inputs that may be one value in all samples from those whose range is then lost.
+// ---- onnx2lite/calibration/raw_pixels.hpp
+// Tells whether samples are the raw pixels that a folded normalization takes.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Whether learned weights read the input before it has met another one. They read an image or a
-/// signal so, but no mask or factor.
-inline bool feeds_weights_alone(Arena& arena, const Graph& graph, Value input) {
-  enum Ancestor : uint8_t { kThisInput = 1, kOthers = 2 };
-  const Span<uint8_t> sources = arena.array<uint8_t>(graph.tensor_count);
-  for (const Value x : graph.main.inputs) sources[x->id] = x == input ? kThisInput : kOthers;
-  for (const Node* node : graph.main.nodes) {
-    int source = 0;
-    for (const Value x : node->inputs) source |= x ? sources[x->id] : 0;
-    if (source == kThisInput && is_learned_layer(*node)) return true;
-    for (const Value y : node->outputs) sources[y->id] = static_cast<uint8_t>(source);
-  }
-  return false;
+inline constexpr const char* kUnitPixels =
+    "--mean and --std look meant for pixels from 0 to 1; for pixels from 0 to 255, multiply both "
+    "by 255";
+
+inline bool is_meant_for_unit_pixels(const Normalization& normalization) {
+  const auto is_fraction = [](float number) { return number > 0 && number < 1; };
+  return any_of(normalization.mean, is_fraction) && all_of(normalization.deviation, is_fraction);
 }
 
-/// Whether `value` is a usual thing for an input to be throughout, beside inputs that vary. So it
-/// is for ids, masks and factors, and for the zeros that a recurrent layer starts from.
-inline bool may_be_constant(Arena& arena, const Graph& graph, Value input, double value) {
-  const bool is_first_state =
-      value == 0 && any_of(graph.main.outputs, [&](Value y) { return y.shape() == input.shape(); });
-  return !is_float(input.type()) || is_first_state || !feeds_weights_alone(arena, graph, input);
+/// Whether samples within `seen` have been through the normalization already.
+inline bool look_normalized(Range seen, const Normalization& normalization, const Shape& shape) {
+  constexpr double kLargestNormalized = 8;
+  const auto least = [](const std::vector<float>& numbers, double absent) -> double {
+    return numbers.empty() ? absent : *std::min_element(numbers.begin(), numbers.end());
+  };
+  const double mean = least(normalization.mean, 0);
+  const double deviation = least(normalization.deviation, 1);
+  // Quiet sound and dim images of 16 bits fill as small a share, but with larger numbers.
+  const bool is_sliver = deviation > 1 && seen.high - seen.low < deviation / 4 &&
+                         seen.magnitude() <= kLargestNormalized;
+  // Resizing may undershoot black, but by less.
+  const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);
+  const bool is_below_black = has_colours && mean >= deviation && seen.low < -0.75 * mean;
+  return is_sliver || is_below_black;
 }
+
+/// `seen` is the range of the samples of an input that is normalized.
+inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Range seen) {
+  constexpr double kFarAboveOne = 32;
+  const Quoted name{graph.input_ports[input].name};
+  const Normalization& normalization = *setting_for(graph.options.normalizations, name.name);
+  if (is_meant_for_unit_pixels(normalization) && seen.low >= 0 && seen.high > kFarAboveOne)
+    refuse(arena, ErrorCode::InvalidOption,
+           {"the samples for ", name, " reach ", seen.high, ", but ", kUnitPixels});
+  if (look_normalized(seen, normalization, graph.main.inputs[input].shape()))
+    refuse(arena, ErrorCode::InvalidOption,
+           {"the samples for ", name, " lie from ", seen.low, " to ", seen.high,
+            " and look normalized already; with --fold-normalization, give raw pixels"});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/calibration/variation.hpp
+// How the samples of one input vary.
+
+#include <vector>
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Variation {
+ public:
+  void add(const Array& values, const Shape& shape) {
+    if (!range_.is_known()) find_channel_axes(shape);
+    for (int64_t i = 0; i < values.size(); ++i) range_ = range_.with(values.real(i));
+    for (Channels& channels : axes_) channels.add(values, shape);
+  }
+
+  /// Unknown before the first sample.
+  Range range() const { return range_; }
+
+  bool is_one_value() const { return range_.is_known() && range_.low == range_.high; }
+  bool has_several_values() const { return range_.is_known() && range_.low != range_.high; }
+
+  /// The number of channels if each is one value, as in a black image once it is normalized.
+  /// Else 0.
+  int64_t flat_channels() const {
+    for (const Channels& channels : axes_) {
+      if (channels.are_flat && has_several_values()) return channels.count;
+    }
+    return 0;
+  }
+
+ private:
+  /// One axis, taken for that of the channels.
+  struct Channels {
+    int axis = 0;
+    int64_t count = 0;
+    std::vector<double> first_values;
+    bool are_flat = true;
+
+    void add(const Array& values, const Shape& shape) {
+      are_flat &= shape[axis] == count;
+      const int64_t stride = product(shape.from(axis + 1)).number();
+      for (int64_t i = 0; are_flat && i < values.size(); ++i) {
+        const auto channel = static_cast<std::size_t>(i / stride % count);
+        if (channel == first_values.size()) first_values.push_back(values.real(i));
+        are_flat = values.real(i) == first_values[channel];
+      }
+    }
+  };
+
+  /// A few equal numbers in a row may be chance.
+  void find_channel_axes(const Shape& shape) {
+    constexpr int64_t kLeastPositions = 16;
+    for (int axis = 0; shape.size() > 2 && axis < shape.size(); ++axis) {
+      const int64_t count = shape[axis].number();
+      if (count > 1 && product(shape).number() / count >= kLeastPositions)
+        axes_.push_back({axis, count, {}, true});
+    }
+  }
+
+  Range range_;
+  std::vector<Channels> axes_;
+};
 
 ONNX2LITE_DETAIL_END
 
@@ -35297,10 +36050,11 @@ struct Sample {
 
 class SampleReader {
  public:
-  /// `are_sequences` goes by input; see TensorDescription::is_sequence.
+  /// `are_sequences` goes by input; see TensorDescription::is_sequence. Samples `must_vary` if
+  /// anything is chosen by them.
   SampleReader(Graph& graph, const SampleSource& source, Span<const State> states,
-               Span<const bool> are_sequences)
-      : graph_(graph), source_(source), states_(states) {
+               Span<const bool> are_sequences, bool must_vary)
+      : graph_(graph), source_(source), states_(states), must_vary_(must_vary) {
     for (int i = 0; i < graph.main.inputs.size(); ++i) {
       sizes_.emplace_back();
       for (const Dim dim : declared(i))
@@ -35318,7 +36072,7 @@ class SampleReader {
     if (position_ == count_) {
       arrays_ = source_({inputs_.data(), inputs_.size()});
       if (arrays_.empty()) {
-        if (!is_one_flat_sample()) require_variation(arena);
+        if (!is_one_flat_sample()) check_values(arena);
         return false;
       }
       position_ = 0;
@@ -35335,33 +36089,41 @@ class SampleReader {
 
   /// As a first try of the interface gives. The caller decides what to make of that.
   bool is_one_flat_sample() const {
-    return total_ == 1 && !variations_.empty() &&
-           all_of(variations_, [](Variation seen) { return seen.first && !seen.has_others; });
+    return must_vary_ && total_ == 1 && !variations_.empty() &&
+           all_of(variations_, [](const Variation& seen) { return seen.is_one_value(); });
   }
 
  private:
-  /// What the samples of one input have held so far.
-  struct Variation {
-    std::optional<double> first;
-    bool has_others = false;
-  };
-
   bool is_state(int input) const {
     return any_of(states_, [&](State state) { return state.input == input; });
   }
 
-  /// One value gives no range, and the file would be right for that value alone.
-  void require_variation(Arena& arena) const {
-    const bool any_varies = any_of(variations_, [](Variation seen) { return seen.has_others; });
+  void check_values(Arena& arena) const {
     for (int i = 0; i < graph_.main.inputs.size(); ++i) {
-      const Variation seen = variations_.data()[i];
-      if (!seen.first || seen.has_others || is_state(i)) continue;
-      if (any_varies && may_be_constant(arena, graph_, graph_.main.inputs[i], *seen.first))
-        continue;
-      refuse(arena, ErrorCode::InvalidOption,
-             {"the samples for ", Quoted{graph_.input_ports[i].name}, " are all ", *seen.first,
-              "; calibrate with inputs like those that the model will get"});
+      const Variation& seen = variations_.data()[i];
+      if (must_vary_ && !is_state(i)) require_variation(arena, i);
+      if (graph_.input_ports[i].is_normalized && seen.has_several_values())
+        require_raw_pixels(arena, graph_, i, seen.range());
     }
+  }
+
+  /// One value gives no range, and the file would be right for that value alone. Beside inputs
+  /// that vary it may be a mask or an id; guard_constant_inputs() sees to that.
+  void require_variation(Arena& arena, int input) const {
+    constexpr const char* kAdvice = "; calibrate with inputs like those that the model will get";
+    const bool any_varies = any_of(variations_, [](const Variation& other) {
+      return other.has_several_values() && other.flat_channels() == 0;
+    });
+    const Variation& seen = variations_.data()[input];
+    const Quoted name{graph_.input_ports[input].name};
+    if (seen.is_one_value() && !any_varies)
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " are all ", seen.range().low, kAdvice});
+    const bool is_one_colour = seen.flat_channels() == 3;
+    if (is_float(graph_.main.inputs[input].type()) && seen.flat_channels() > 0 &&
+        (is_one_colour || !any_varies))
+      refuse(arena, ErrorCode::InvalidOption,
+             {"the samples for ", name, " are all one value in each channel", kAdvice});
   }
 
   Axes layout_of(int input) const {
@@ -35457,15 +36219,13 @@ class SampleReader {
     for (int64_t i = 0; is_float(type) && i < size; ++i) {
       if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
     }
-    Variation& seen = variations_.data()[input];
-    if (!seen.first) seen.first = values.real(0);
-    for (int64_t i = 0; !seen.has_others && i < size; ++i)
-      seen.has_others = values.real(i) != *seen.first;
+    variations_.data()[input].add(values, shape);
   }
 
   Graph& graph_;
   const SampleSource& source_;
   Span<const State> states_;
+  bool must_vary_;
   std::vector<std::vector<int32_t>> sizes_;
   std::vector<TensorDescription> inputs_;
   std::vector<Variation> variations_;
@@ -35714,6 +36474,185 @@ inline void widen_islands(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/constant_inputs.hpp
+// Inputs that are one value in all samples. The ranges after them hold for that value alone.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Follows one such input to the nodes whose ranges another value would change.
+class ConstantInput {
+ public:
+  /// `extremes` go by tensor id.
+  ConstantInput(Graph& graph, int index, Span<const Range> extremes)
+      : graph_(graph),
+        input_(graph.main.inputs[index]),
+        name_(graph.input_ports[index].name),
+        extremes_(extremes),
+        may_be_mask_(input_.rank() > 1 && product(input_.shape().from(1)) != 1),
+        effects_(graph.arena.array<Effect>(graph.tensor_count)),
+        readers_(graph.arena) {
+    mark(input_);
+    follow(graph.main);
+  }
+
+  /// Keeps those nodes float. A file without its layers quantized is not what was asked for, so
+  /// that takes a flag.
+  void keep_float_or_refuse() const {
+    const bool has_scale = setting_for(graph_.options.input_scales, name_) != nullptr;
+    const auto is_layer = [](const Node* node) { return is_learned_layer(*node); };
+    const bool has_layers = any_of(readers_, is_layer);
+    if (!may_keep_floats(graph_) && !readers_.empty()) refuse_samples("");
+    if (has_integer_port(has_scale)) refuse_samples("");
+    if (has_layers && !has_scale) refuse_samples(", or name the layers after it with --keep-float");
+    if (has_layers)
+      warn(graph_, WarningCode::OptionIgnored,
+           {"the samples for ", Quoted{name_}, " are all ", value(),
+            ", so the layers after it stay float"});
+    for (Node* node : readers_) {
+      node->lacks_integer_form = true;
+      node->reason = "it depends on an input that is one value in all samples";
+    }
+  }
+
+ private:
+  enum class Effect : uint8_t {
+    None,
+    Mask,   ///< All ones. The zeros that may come are on its grid, and widen no product.
+    Count,  ///< The sum of a mask, by which a masked sum is divided.
+    UnknownRange
+  };
+
+  double value() const { return extremes_[input_->id].low; }
+  Effect effect_on(Value x) const { return x ? effects_[x->id] : Effect::None; }
+
+  void mark(Value x) {
+    if (x.type() != Type::Float32) return;
+    const Range seen = x->id < extremes_.size() ? extremes_[x->id] : Range();
+    const bool is_mask = may_be_mask_ && seen.low == 1 && seen.high == 1;
+    effects_[x->id] = is_mask ? Effect::Mask : Effect::UnknownRange;
+  }
+
+  bool has_effect(Span<const Value> tensors, Effect effect) const {
+    return any_of(tensors, [&](Value x) { return effect_on(x) == effect; });
+  }
+
+  bool is_reached(Span<const Value> tensors) const {
+    return any_of(tensors, [&](Value x) { return effect_on(x) != Effect::None; });
+  }
+
+  /// Whether it sums a mask, or moves such a sum or keeps it from 0.
+  bool gives_count(const Node& node) const {
+    const Effect effect = effect_on(node.input(0));
+    if (node.is(Builtin::Sum)) return effect == Effect::Mask;
+    const bool is_guard =
+        is_any_of(node, {Builtin::Maximum, Builtin::Add}) && node.inputs[1].is_constant();
+    return effect == Effect::Count && (is_guard || is_rearrangement(node));
+  }
+
+  bool is_masked_mean(const Node& node) const {
+    return node.is(Builtin::Div) && effect_on(node.inputs[0]) == Effect::None &&
+           effect_on(node.inputs[1]) == Effect::Count;
+  }
+
+  bool reads_masks_only(const Node& node) const {
+    return !has_effect(node.inputs, Effect::UnknownRange) &&
+           !has_effect(node.inputs, Effect::Count);
+  }
+
+  /// Whether the range of the result holds whatever the input is.
+  bool levels(const Node& node) const {
+    const auto is_zero = [](Value x) { return x.is_constant() && is_all(x, 0); };
+    if (node.is(Builtin::Mul)) return reads_masks_only(node) || any_of(node.inputs, is_zero);
+    return node.is(Builtin::Softmax) || (may_be_mask_ && node.is(Builtin::ReduceMax));
+  }
+
+  void follow(const Block& block) {
+    for (Node* node : block.nodes) {
+      if (!node->bodies.empty()) {
+        follow_bodies(*node);
+      } else if (is_reached(node->inputs) && !node->is(Builtin::Shape)) {
+        follow_reader(*node);
+      }
+    }
+  }
+
+  void follow_reader(Node& node) {
+    if (is_masked_mean(node)) return;
+    if (gives_count(node)) {
+      effects_[node.output()->id] = Effect::Count;
+      return;
+    }
+    const bool applies_mask = node.is(Builtin::Mul) || node.output().type() != Type::Float32;
+    const bool is_unharmed = reads_masks_only(node) && (applies_mask || is_rearrangement(node));
+    if (!is_unharmed && !stays_float(node) && node.primitive->axes != AxisRule::Transpose)
+      readers_.push_back(&node);
+    if (levels(node)) return;
+    for (const Value y : node.outputs) mark(y);
+  }
+
+  void follow_bodies(const Node& node) {
+    bool is_carried = is_reached(node.inputs);
+    if (!is_carried) {
+      for (const Block* body : node.bodies) {
+        follow(*body);
+        is_carried |= is_reached(body->outputs);
+      }
+    }
+    if (!is_carried) return;
+    for (const Block* body : node.bodies) {
+      for (const Value x : body->inputs) mark(x);
+      follow(*body);
+    }
+    for (const Value y : node.outputs) mark(y);
+  }
+
+  /// Whether a flag asks for integers at an input or output whose range is unknown.
+  bool has_integer_port(bool has_scale) const {
+    const auto lacks_range = [&](Value x, const Type* asked) {
+      return effect_on(x) == Effect::UnknownRange && asked && !is_float(*asked);
+    };
+    for (int i = 0; i < graph_.main.outputs.size(); ++i) {
+      if (lacks_range(graph_.main.outputs[i],
+                      setting_for(graph_.options.output_types, graph_.output_ports[i].name)))
+        return true;
+    }
+    return !has_scale && input_->uses > 0 &&
+           lacks_range(input_, setting_for(graph_.options.input_types, name_));
+  }
+
+  void refuse_samples(const char* last_advice) const {
+    const bool may_be_state = value() == 0 && input_.size() != 1;
+    const bool is_single = all_of(input_.shape(), [](Dim size) { return size == 1; });
+    Text advice(graph_.arena);
+    if (may_be_state) advice.add({", or give --state ", name_, "=OUTPUT if it is fed back"});
+    if (is_single) advice.add({", or pin it with --value ", name_, ":", value()});
+    refuse(graph_.arena, ErrorCode::InvalidOption,
+           {"the samples for ", Quoted{name_}, " are all ", value(),
+            ", so the ranges after it are unknown; calibrate with inputs like those that the ",
+            "model will get", advice.view(), last_advice});
+  }
+
+  Graph& graph_;
+  Value input_;
+  std::string_view name_;
+  Span<const Range> extremes_;
+  bool may_be_mask_;       ///< Else it is one number for each sample, such as a factor.
+  Span<Effect> effects_;   ///< By tensor id.
+  Vector<Node*> readers_;  ///< Those that would be quantized on ranges that do not hold.
+};
+
+/// `extremes` go by tensor id.
+inline void guard_constant_inputs(Graph& graph, Span<const Range> extremes) {
+  for (int i = 0; i < graph.main.inputs.size(); ++i) {
+    const Range seen = extremes[graph.main.inputs[i]->id];
+    const bool is_state = setting_for(graph.options.states, graph.input_ports[i].name) != nullptr;
+    if (seen.is_known() && seen.low == seen.high && !is_state)
+      ConstantInput(graph, i, extremes).keep_float_or_refuse();
+  }
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration/idle_masks.hpp
 // Masks that hide nothing in the samples. No range was seen for what they do once they hide.
 
@@ -35786,6 +36725,64 @@ inline void keep_idle_masks_float(Graph& graph, Span<const Range> extremes) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/deep_masks.hpp
+// Masks whose depth no grid can hold beside the scores, because it could not be cut off.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The widest range of scores that a softmax takes on integers. Beyond it a step is more than half
+/// a unit in 8 bits, or a sixteenth in 16.
+inline double widest_scores(const GridChoice& grids) {
+  return grids.type() == Type::Int8 ? 128 : 2048;
+}
+
+namespace deep_masks {
+
+/// The size beyond which an operand's grid is too coarse for a node that ignores what is masked.
+inline double limit_set_by(const Node& node, GridChoice& grids) {
+  if (node.is(Builtin::Softmax)) return 4 * widest_scores(grids);
+  constexpr double kHarmfulRatio = 64;
+  const Range maxima = node.is(Builtin::ReduceMax) ? grids.range_of(node.output()) : Range();
+  return maxima.is_known() && maxima.magnitude() > 0 ? kHarmfulRatio * maxima.magnitude()
+                                                     : HUGE_VAL;
+}
+
+/// The limit before a product whose result keeps to `limit`.
+inline double limit_before(const Node& product, double limit) {
+  const double factor = std::fabs(uniform_number(product.inputs[1]).value_or(0));
+  return product.is(Builtin::Mul) && factor > 0 ? limit / std::min(factor, 1.0) : HUGE_VAL;
+}
+
+}  // namespace deep_masks
+
+/// Keeps the nodes float that make or read such a mask on its way to a softmax or a maximum. One
+/// scale would wipe out what is added to it, such as a bias for each position.
+inline void keep_deep_masks_float(Graph& graph, GridChoice& grids) {
+  if (!may_keep_floats(graph)) return;
+  const Span<double> limits = graph.arena.array(graph.tensor_count, HUGE_VAL);
+  const auto exceeds = [&](Value x, double limit) {
+    if (!x || x->constant || x.type() != Type::Float32 || limit == HUGE_VAL) return false;
+    const Range range = grids.range_of(x);
+    return !range.is_known() || range.magnitude() > limit;
+  };
+  for_each_node_backwards(graph.main, [&](Node& node) {
+    const Value y = node.output();
+    if (y.type() != Type::Float32) return;
+    double limit = idle_masks::hands_on(node) ? limits[y->id] : HUGE_VAL;
+    const bool makes_mask = exceeds(y, limit);
+    // A huge factor would blow up any rounding of the zeros and ones before it.
+    if (node.has(Trait::kScales)) limit = makes_mask ? 0 : deep_masks::limit_before(node, limit);
+    limit = std::min(limit, deep_masks::limit_set_by(node, grids));
+    if (makes_mask || any_of(node.inputs, [&](Value x) { return exceeds(x, limit); }))
+      keep_float(node);
+    for (const Value x : node.inputs) {
+      if (x) limits[x->id] = std::min(limits[x->id], limit);
+    }
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration/masks.hpp
 // Keeps a mask from taking the range of the scores before a softmax.
 
@@ -35821,6 +36818,8 @@ class MaskBounds {
     for (const Block* body : node.bodies) {
       for (const Value output : body->outputs) require_all(output);
     }
+    if (node.is(Builtin::Mul) && floor > -HUGE_VAL && soften(node, floor))
+      return require_all(node.inputs[0]);
     for (int i = 0; i < node.inputs.size(); ++i) {
       Value& x = node.inputs[i];
       const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
@@ -35829,7 +36828,6 @@ class MaskBounds {
           range_of_constant(x).low < needed)
         x = maximum(x, needed);
     }
-    if (node.is(Builtin::Mul) && floor > -HUGE_VAL) soften(node, floor);
   }
 
   void cut(Value x) const {
@@ -35860,17 +36858,16 @@ class MaskBounds {
   }
 
   void begin_at(Node& softmax) const {
-    // A step of the grid would be more than half a unit. Lanes that are wholly masked do this.
-    constexpr double kTooWide = 128;
     const Value x = softmax.inputs[0];
     Range range = grids_.range_of(x);
     if (range.is_known() && may_hide_unseen(x, range)) {
       range.low -= kWeightless;
       grids_.set_range(x, range);
     }
-    const bool is_fine = range.is_known() && range.high - range.low <= kTooWide;
+    // Lanes that are wholly masked make the range too wide.
+    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(grids_);
     if (is_known(x)) floors_[x->id] = is_fine ? range.low : -HUGE_VAL;
-    if (is_fine || grids_.type() != Type::Int8 || !may_keep_floats(softmax.graph())) return;
+    if (is_fine || !may_keep_floats(softmax.graph())) return;
     keep_float(softmax);
     Node* before = before_rearrangements(x)->producer;
     for (; before && is_arithmetic(*before);
@@ -35879,17 +36876,19 @@ class MaskBounds {
   }
 
   /// A mask of 0 and 1 times -1e9 is beyond the integer MUL. Any factor does the same that takes
-  /// one step of the mask's grid below the floor.
-  void soften(Node& product, double floor) const {
+  /// the least part of the mask that counts below the floor. False if the factor stays.
+  bool soften(Node& product, double floor) const {
     const Value mask = product.inputs[0];
     const std::optional<double> factor = uniform_number(product.inputs[1]);
     if (!factor || !is_known(mask) || stays_float(product) || floor >= 0 ||
         !(extremes_[product.output()->id].high <= 0))
-      return;
-    const double steps = grids_.type_for(product) == Type::Int8 ? 255 : 32767;
+      return false;
+    // With all 16 bits, the kernel would overflow.
+    const double steps = grids_.type_for(product) == Type::Int8 ? 255 : 8191;
     const double enough = -floor * steps / extremes_[mask->id].magnitude();
-    if (std::fabs(*factor) > enough)
-      product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
+    if (!(std::fabs(*factor) > enough)) return false;
+    product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
+    return true;
   }
 
   /// Below what an operand makes the result fall below `floor`.
@@ -35917,6 +36916,7 @@ inline void bound_masks(Graph& graph, GridChoice& grids, Span<const Range> extre
   MaskBounds bounds(graph, grids, extremes);
   for_each_node_backwards(graph.main, [&](Node& node) { bounds.visit(node); });
   for (const Value x : graph.main.inputs) bounds.cut(x);
+  keep_deep_masks_float(graph, grids);
 }
 
 ONNX2LITE_DETAIL_END
@@ -36128,7 +37128,7 @@ struct Histogram {
     for_each([&](float x) {
       low = std::min(low, x);
       high = std::max(high, x);
-      is_finite &= std::fabs(x) < 1e30F;
+      is_finite &= std::fabs(x) < kAsGoodAsInfinite;
     });
     if (values.size() > 0)
       range = range.with(is_finite ? Range{low, high} : Range{-HUGE_VAL, HUGE_VAL});
@@ -36254,6 +37254,7 @@ struct TensorStatistics {
   Histogram histogram;
   Histogram equalized;        ///< The same behind its Equalization.
   Equalization equalization;  ///< On the first of the tensors that share it.
+  double terms = 0;           ///< For the result of a sum; see summed_terms().
 
   // For the result of a node with weights.
   std::vector<double> input_sums;  ///< Of each channel of its input, over `rows`.
@@ -37169,6 +38170,43 @@ inline Value with_rounding(Value nearest, const Rounding& rounding) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/calibration/sums.hpp
+// The range of a sum grows with its length, so statistics hold only for about the same one.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether the terms come weighted by a softmax, which makes their sum a mean.
+inline bool are_shares(Value terms) {
+  const auto is_softmax = [](Value x) {
+    return before_rearrangements(x).made_by(Builtin::Softmax);
+  };
+  const Node* weighting = before_rearrangements(terms).made_by(Builtin::Mul);
+  return is_softmax(terms) || (weighting && any_of(weighting->inputs, is_softmax));
+}
+
+/// How many terms a node adds up. 0 if that is open, or does not change any range.
+inline int64_t summed_terms(const Node& node) {
+  // The sums within a normalization are divided again.
+  if (!is_any_of(node, {Builtin::Sum, Builtin::CumSum}) || node.precision == Precision::Delicate ||
+      are_shares(node.inputs[0]))
+    return 0;
+  const Dim count = product(pick(node.inputs[0].shape(), worked_axes(node)));
+  return count.is_known() ? count.number() : 0;
+}
+
+/// A longer sum saturates, and a much shorter one is left with few steps.
+inline void require_similar_sum(const Node& node, double measured_terms) {
+  const auto terms = static_cast<double>(summed_terms(node));
+  if (terms == 0 || measured_terms == 0) return;
+  if (terms <= 1.25 * measured_terms && terms >= measured_terms / 4) return;
+  refuse(node.graph().arena, ErrorCode::InvalidOption,
+         {"the statistics were made with ", measured_terms, " terms in the sum ",
+          Quoted{node.origin ? node.origin->name : ""}, ", which now has ", terms,
+          "; give the sizes that they were made with, or calibrate again"});
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration/preparation.hpp
 // Applies statistics and a recipe to a graph that is about to be quantized.
 
@@ -37180,6 +38218,7 @@ struct Knowledge {
   Recipe recipe;
   /// Under which the statistics were made. Saved ones need not say.
   std::optional<Conditions> made_under;
+  std::optional<uint32_t> weights_checksum;
   Conditions conditions;  ///< Of the conversion at hand.
   RangeMethod method = RangeMethod::LeastError;
   bool corrects_biases = true;
@@ -37199,8 +38238,11 @@ class Preparation {
     knowledge.conditions = conditions_of(graph);
     for (const auto& [id, key] : knowledge.keys) {
       const auto found = knowledge.statistics.find(key);
-      if (found != knowledge.statistics.end()) found_[id] = &found->second;
-      if (found_[id]) extremes_[id] = found_[id]->histogram.range;
+      if (found == knowledge.statistics.end()) continue;
+      found_[id] = &found->second;
+      // Saved statistics leave an infinite range out.
+      const Range seen = found->second.histogram.range;
+      extremes_[id] = seen.is_known() ? seen : kAllValues;
     }
   }
 
@@ -37208,6 +38250,7 @@ class Preparation {
   Span<Region*> regions() {
     keep_offsets_float(graph_, extremes_);
     keep_idle_masks_float(graph_, extremes_);
+    guard_constant_inputs(graph_, extremes_);
     for_each_node(graph_.main, [&](Node& node) {
       if (knowledge_.recipe.widens_attention && may_keep_floats(graph_) && is_attention(node))
         keep_float(node);
@@ -37221,6 +38264,9 @@ class Preparation {
     if (knowledge_.made_under)
       require_same_conditions(graph_, *knowledge_.made_under, knowledge_.conditions);
     check_coverage();
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (of(node.output())) require_similar_sum(node, of(node.output())->terms);
+    });
     Vector<Region*> equalized(graph_.arena);
     for (Region* region : regions()) {
       const TensorStatistics* first = of(region->tensors[0]);
@@ -37293,8 +38339,10 @@ class Preparation {
     if (!of(x)) return;
     const Histogram& histogram =
         storings_[x->id].equalization ? of(x)->equalized : of(x)->histogram;
-    // With 16 bits there is room to spare for the unseen.
-    const Range wide{histogram.range.low * 2, histogram.range.high * 2};
+    // With 16 bits there is room to spare for the unseen. The largest value that was seen lies on a
+    // whole step, as do its halves and thirds, so that the ones of masks cancel exactly.
+    constexpr double kHeadroom = 32767.0 / 16380;
+    const Range wide{histogram.range.low * kHeadroom, histogram.range.high * kHeadroom};
     if (grids.mixes_widths) grids.set_wide_range(x, wide);
     grids.set_range(
         x, grids.type() == Type::Int16
@@ -37328,6 +38376,8 @@ class Preparation {
     if (!known || !affine::has_constant_weights(node) || is_encoded(node.inputs[1]) ||
         (stays_float(node) && !keeps_activations) || !range_of_constant(node.inputs[1]).is_known())
       return;
+    // Its zeros keep the parts of an output apart, and it may yet stay float.
+    if (mixed_outputs::recombines_columns(node)) return;
     const Weighted at = *weighted(node);
     const Storing storing = storings_[node.inputs[at.data]->id];
     if (knowledge_.corrects_biases && type == Type::Int8 && !keeps_activations && owns_weights)
@@ -37784,7 +38834,7 @@ class Study {
 
   void run(const SampleSource& source, std::optional<double> target) {
     const bool needs_ranges = needs_calibration(graph_.options.quantize);
-    read(source, needs_ranges);
+    read(source, needs_ranges, needs_ranges || target);
     if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
     trials_.learn_outputs(samples_.all());
     Recipe recipe = needs_ranges ? best_methods() : Recipe();
@@ -37828,11 +38878,11 @@ class Study {
     return has_one && !trouble_;
   }
 
-  void read(const SampleSource& source, bool needs_ranges) {
+  void read(const SampleSource& source, bool needs_ranges, bool must_vary) {
     Span<bool> are_sequences;
     if (!graph_.arena.attempt([&] { are_sequences = sequence_inputs(graph_); }))
       return trouble_.note(graph_.arena.failure());
-    SampleReader reader(graph_, source, states_, are_sequences);
+    SampleReader reader(graph_, source, states_, are_sequences, must_vary);
     const auto next = [&](Sample& sample) { return read_one(reader, sample); };
     if (!needs_ranges) {
       for (Sample sample; next(sample);) continue;
@@ -37844,8 +38894,16 @@ class Study {
     if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
     for (RangeWatcher& watcher : watchers) watcher.add_ranges(channels_);
     knowledge_.made_under = conditions_of(graph_);
+    if (!graph_.arena.attempt([&] { count_terms(totals); })) trouble_.note(graph_.arena.failure());
     keys_ = statistics_keys(graph_);
     for (const auto& [id, key] : keys_) knowledge_.statistics[key] = std::move(totals[id]);
+  }
+
+  void count_terms(std::map<int, TensorStatistics>& totals) const {
+    for_each_node(graph_.main, [&](const Node& node) {
+      if (const int64_t terms = summed_terms(node); terms > 0)
+        totals[node.output()->id].terms = static_cast<double>(terms);
+    });
   }
 
   /// Tries each method on top of those that have gained so far.
@@ -37945,6 +39003,57 @@ class Study {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/driver/weights_checksum.hpp
+// Tells a model from one that has the same names and was trained otherwise.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Visits each TensorProto of a model, also those in attributes, bodies and functions.
+inline void for_each_stored_tensor(Arena& arena, Bytes file, FunctionRef<void(Bytes)> visit) {
+  constexpr int kTensorField = 5;
+  const onnx::Model model = onnx::read_model(arena, file);
+  Vector<const onnx::Graph*> pending(arena);
+  pending.push_back(&model.graph);
+  for (const onnx::Function& function : model.functions) pending.push_back(&function.body);
+  while (!pending.empty()) {
+    const onnx::Graph& graph = *pending.back();
+    pending.pop_back();
+    for (const onnx::Initializer& initializer : graph.initializers) {
+      if (!initializer.is_sparse) visit(initializer.message);
+    }
+    for (const onnx::Node& node : graph.nodes) {
+      for (onnx::Attribute& attribute : node.attributes) {
+        if (attribute.kind == onnx::Attribute::Kind::Tensor)
+          visit(onnx::message_field(arena, attribute.message, kTensorField));
+        if (attribute.kind == onnx::Attribute::Kind::Graph)
+          pending.push_back(&onnx::graph_of(arena, attribute));
+      }
+    }
+  }
+}
+
+/// Of the floats in the ONNX model. No option changes it, nor do their order and where they are
+/// stored. Integers are left out, as an export for another batch has others.
+inline uint32_t weights_checksum(const Graph& graph) {
+  uint32_t sum = 0;
+  Arena arena(nullptr);
+  // What cannot be read is left out: the conversion has done without it.
+  arena.attempt([&] {
+    Graph& scratch = *arena.make(Graph(arena, graph.options));
+    for_each_stored_tensor(arena, graph.source->bytes, [&](Bytes message) {
+      arena.attempt([&] {
+        const Value x = load_tensor(scratch, message);
+        if (!is_float(x.type())) return;
+        const auto size = static_cast<std::size_t>(x.size().number() * size_of(x.type()));
+        sum += Hasher().add_bytes(x->constant->bytes, size).finish();
+      });
+    });
+  });
+  return sum;
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/calibration.hpp
 // Runs a model on sample inputs: for the ranges that Quantize::Int8 and Int16x8 need, and to
 // measure what any quantization costs. Optional: it uses threads and the standard allocator. See
@@ -37981,7 +39090,14 @@ class Calibration final : public detail::Calibrator {
     knowledge_.corrects_biases = corrects_biases;
     findings_ = Findings();
     const bool needs_ranges = needs_calibration(graph.options.quantize);
-    if (source_ && knowledge_.statistics.empty()) study(graph, states_of(graph));
+    if (source_ && knowledge_.statistics.empty()) {
+      study(graph, states_of(graph));
+    } else if (needs_ranges && knowledge_.weights_checksum &&
+               *knowledge_.weights_checksum != weights_checksum(graph)) {
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the statistics come from another model, or from this one with other weights; "
+              "calibrate again"});
+    }
     if (findings_.trouble) {
       knowledge_.statistics.clear();
       refuse(graph.arena, findings_.trouble.code, {std::string_view(findings_.trouble.cause)});
@@ -38011,6 +39127,8 @@ class Calibration final : public detail::Calibrator {
 
   void study(detail::Graph& graph, detail::Span<const detail::State> states) {
     detail::Study(graph, states, threads, knowledge_, findings_).run(source_, target_sqnr);
+    if (!knowledge_.statistics.empty())
+      knowledge_.weights_checksum = detail::weights_checksum(graph);
   }
 
   void tell_findings(detail::Graph& graph) const {
@@ -38109,6 +39227,7 @@ inline Json json_of(const Rounding& rounding) {
 
 inline Json json_of(const TensorStatistics& tensor) {
   Json entry = json_of(tensor.histogram);
+  if (tensor.terms > 0) entry["terms"] = tensor.terms;
   if (tensor.rows > 0) entry.update({{"input_sums", tensor.input_sums}, {"rows", tensor.rows}});
   if (tensor.equalized.range.is_known()) entry["equalized"] = json_of(tensor.equalized);
   if (!tensor.equalization.scales.empty())
@@ -38180,6 +39299,7 @@ struct Reader {
   void read(const Json& entry, TensorStatistics& tensor) {
     is_sound &= entry.is_object();
     read(entry, tensor.histogram);
+    if (entry.contains("terms")) tensor.terms = number(entry["terms"]);
     read(field(entry, "input_sums"), tensor.input_sums);
     if (!tensor.input_sums.empty()) tensor.rows = number(field(entry, "rows"));
     read(field(entry, "equalized"), tensor.equalized);
@@ -38226,6 +39346,7 @@ inline std::string calibration_to_json(const Calibration& calibration) {
   Json json{
       {"schema_version", 1}, {"recipe", json_of(knowledge.recipe)}, {"tensors", Json::object()}};
   if (knowledge.made_under) json["made_under"] = json_of(*knowledge.made_under);
+  if (knowledge.weights_checksum) json["weights_checksum"] = *knowledge.weights_checksum;
   for (const auto& [key, tensor] : knowledge.statistics) json["tensors"][key] = json_of(tensor);
   return json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
 }
@@ -38258,6 +39379,10 @@ inline std::optional<Calibration> calibration_from_json(std::string_view text, s
     return reject("its \"recipe\" has an unknown width, or a target that is no number");
   if (json.contains("made_under")) reader.read(json["made_under"], knowledge.made_under.emplace());
   if (!reader.is_sound) return reject("its \"made_under\" needs numbers by flag and by input");
+  if (json.contains("weights_checksum"))
+    knowledge.weights_checksum =
+        static_cast<std::uint32_t>(detail::truncate(reader.number(json["weights_checksum"])));
+  if (!reader.is_sound) return reject("its \"weights_checksum\" is no number");
   cause.clear();
   return calibration;
 }
@@ -38690,7 +39815,10 @@ inline constexpr Form kForms[] = {
     {Role::Filter, "batch", "linecount fill_with=none", "$0 | batch($1, $2)"},
     {Role::Filter, "slice", "slices fill_with=none", "$0 | slice($1, $2)"},
     {Role::Filter, "abs", "", "$0 | abs"},
-    {Role::Filter, "int", "default=0 base=10", "$0 | int", Kind::Number},
+    // MiniJinja's own fails on a text that is no number, or has spaces around it.
+    {Role::Filter, "int", "default=0 base=10",
+     "$0 | int if $0 is number or $0 is boolean "
+     "else python_number($0) | int if python_number($0) else $1"},
     {Role::Filter, "float", "", "$0 | float"},
     // MiniJinja's own rounds a half away from 0, and Python to even.
     {Role::Filter, "round", "precision=0 method='common'",
@@ -38735,6 +39863,15 @@ inline constexpr Macro kMacros[] = {
      "{% set is_first = before in breaks or not before | trim if breaks "
      "else before | lower == before | upper %}"
      "{{ one | upper if is_first else one | lower }}{% endfor %}"},
+    // The number that Python reads in a text, or nothing. Each piece is digits after a sign.
+    {"python_number",
+     "(x) %}{% set text = x | trim | lower if x is string else '' %}"
+     "{% set all = namespace(are_numbers=true) %}{% for piece in text | split('e', 1) %}"
+     "{% set unsigned = piece[1:] if piece[:1] in '+-' else piece %}"
+     "{% set digits = unsigned | split('.', 1) | join if loop.first else unsigned %}"
+     "{% for run in digits | split('_') if not run or run | trim('0123456789') %}"
+     "{% set all.are_numbers = false %}{% endfor %}{% endfor %}"
+     "{{ text | replace('_', '') if all.are_numbers }}"},
     {"python_escape",
      "(text) %}{{ text | replace('&', '&amp;') | replace('<', '&lt;') | replace('>', '&gt;') | "
      "replace('\\x27', '&#39;') | replace('\\x22', '&#34;') }}"},
@@ -39329,9 +40466,14 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace jinja {
 
+/// Jinja fails to add what is undefined or none, and to look into it. Lenient code takes it for the
+/// empty text there.
+enum class Strictness { AsJinja, Lenient };
+
 class ExpressionTranslator {
  public:
-  explicit ExpressionTranslator(TokenStream& tokens) : tokens_(tokens) {}
+  ExpressionTranslator(TokenStream& tokens, Strictness strictness)
+      : tokens_(tokens), strictness_(strictness) {}
 
   /// Counts one level of the template's nesting for as long as it lives.
   class Level {
@@ -39404,6 +40546,14 @@ class ExpressionTranslator {
     return tokens_.is_at_end() ? Expression() : std::move(value);
   }
 
+  /// For an operand that Jinja needs to be defined.
+  Expression required(Expression value) {
+    const bool may_be_missing = value.kind == Kind::Unknown && value.code != "loop";
+    if (strictness_ == Strictness::AsJinja || !may_be_missing) return value;
+    return checked(
+        grouped("[" + value.code + ", ''] | select('defined') | reject('eq', none) | first"));
+  }
+
   Expression chain(std::string_view operators, Operand operand) {
     Expression first = (this->*operand)();
     if (!is_at_any(operators)) return first;
@@ -39441,9 +40591,10 @@ class ExpressionTranslator {
     };
     Expression total = concatenation();
     if (!is_at_any("+ -")) return total;
+    total = required(std::move(total));
     while (is_at_any("+ -")) {
       const std::string& sign = tokens_.take();
-      Expression term = concatenation();
+      Expression term = required(concatenation());
       if (total.kind == Kind::Markup || term.kind == Kind::Markup) {
         if (total.kind != Kind::Markup) total.code = escaped(total);
         term = {escaped(term), Kind::Markup};
@@ -39467,10 +40618,19 @@ class ExpressionTranslator {
     Expression left = power();
     while (is_at_any("* / // %")) {
       const std::string& sign = tokens_.take();
-      left = checked(sign == "%" ? modulo(left)
-                                 : grouped(left.code + " " + sign + " " + power().code));
+      left = checked(sign == "%"   ? modulo(left)
+                     : sign == "*" ? times(left)
+                                   : grouped(left.code + " " + sign + " " + power().code));
     }
     return left;
+  }
+
+  /// After the sign. Python repeats a text or a list no times for a negative count.
+  Expression times(const Expression& left) {
+    return grouped(
+        filled("(0 if $1 is iterable and $0 < 0 else $0) * "
+               "(0 if $0 is iterable and $1 < 0 else $1)",
+               {left, power()}));
   }
 
   /// After the sign. With a text on its left it formats, which MiniJinja's does not.
@@ -39558,9 +40718,9 @@ class ExpressionTranslator {
   Expression postfix() {
     for (Expression value = primary();;) {
       if (tokens_.skip(".")) {
-        value = member(std::move(value));
+        value = member(required(std::move(value)));
       } else if (tokens_.skip("[")) {
-        value = subscript(std::move(value));
+        value = subscript(required(std::move(value)));
       } else if (tokens_.is_at("(")) {
         value = {std::move(value.code) + code_of(arguments())};
       } else {
@@ -39635,6 +40795,7 @@ class ExpressionTranslator {
   }
 
   TokenStream& tokens_;
+  Strictness strictness_;
   int depth_ = 0;
   std::int64_t room_ = 1 << 24;  ///< For the code of calls, in bytes.
 };
@@ -39652,7 +40813,8 @@ namespace jinja {
 
 class Translator {
  public:
-  explicit Translator(std::string_view source) : tokens_(source), expressions_(tokens_) {}
+  Translator(std::string_view source, Strictness strictness)
+      : tokens_(source), expressions_(tokens_, strictness) {}
   Translator(const Translator&) = delete;
   Translator& operator=(const Translator&) = delete;
 
@@ -39779,7 +40941,8 @@ class Translator {
   std::string loop() {
     std::string head = "{% for " + target();
     tokens_.expect("in");
-    head += " in " + expressions_.disjunction().code;
+    // MiniJinja's loop knows neither the length nor the last round of a text.
+    head += " in " + expressions_.disjunction().code + " | list";
     if (tokens_.skip("if")) head += " if " + expressions_.conditional().code;
     const bool is_recursive = tokens_.skip("recursive");
     head += is_recursive ? " recursive %}" : " %}";
@@ -39826,7 +40989,8 @@ class Translator {
     }
     const Expression value = expressions_.tuple();
     tokens_.expect("%}");
-    return head + value.code + " %}";
+    // In a macro, MiniJinja would not look outside for a name that the same tag sets.
+    return "{% set python_value = " + value.code + " %}" + head + "python_value %}";
   }
 
   std::string filter() {
@@ -39834,26 +40998,38 @@ class Translator {
     return captured("endfilter") + "{{ " + as_text(value) + " }}";
   }
 
-  /// Names with commas between them, each of which may have a value.
-  std::string names_and_values() {
-    std::string code;
+  struct Parameters {
+    std::string names;
+    std::string defaults;  ///< Set in the body, as MiniJinja's own cannot read other parameters.
+  };
+
+  Parameters parameters() {
+    Parameters all;
+    tokens_.expect("(");
     while (tokens_.peek().kind == Token::kName) {
-      code.append(code.empty() ? "" : ", ").append(tokens_.take());
-      if (tokens_.skip("=")) code += "=" + expressions_.conditional().code;
+      const std::string& name = tokens_.take();
+      all.names.append(all.names.empty() ? "" : ", ").append(name);
+      if (tokens_.skip("=")) {
+        all.defaults += filled("{% set $0 = $1 if $0 is undefined else $0 %}",
+                               {{name}, expressions_.conditional()});
+      }
       if (!tokens_.skip(",")) break;
     }
-    return code;
-  }
-
-  std::string parameters() {
-    tokens_.expect("(");
-    const std::string code = names_and_values();
     tokens_.expect(")");
-    return "(" + code + ")";
+    return all;
   }
 
+  /// All values are worked out before any name is bound.
   Block bindings() {
-    const std::string head = "{% with " + names_and_values() + " %}";
+    std::string values;
+    std::string names;
+    for (int k = 0; tokens_.peek().kind == Token::kName; ++k) {
+      names += "{% set " + tokens_.take() + " = python_values[" + std::to_string(k) + "] %}";
+      tokens_.expect("=");
+      values += expressions_.conditional().code + ", ";
+      if (!tokens_.skip(",")) break;
+    }
+    const std::string head = "{% with python_values = [" + values + "] %}" + names;
     const Block inner = body("endwith");
     close("endwith");
     return {head + inner.code + "{% endwith %}", inner.may_jump};
@@ -39861,13 +41037,15 @@ class Translator {
 
   std::string macro() {
     std::string code = "{% macro " + tokens_.take_name();
-    code += parameters() + " %}";
+    const Parameters given = parameters();
+    code += "(" + given.names + ") %}" + given.defaults;
     return code + scope("endmacro") + "{% endmacro %}";
   }
 
   std::string call() {
-    std::string code = "{% call" + (tokens_.is_at("(") ? parameters() : "");
-    code += " " + expressions_.conditional().code + " %}";
+    const Parameters given = tokens_.is_at("(") ? parameters() : Parameters();
+    const std::string code =
+        "{% call(" + given.names + ") " + expressions_.conditional().code + " %}" + given.defaults;
     return code + scope("endcall") + "{% endcall %}";
   }
 
@@ -39915,55 +41093,84 @@ inline constexpr const char* kContentAsText =
     "{% endfor %}"
     "{% set messages = litert_plain.messages %}";
 
-/// The templates of some models for images and text read only lists of parts. They get those if a
-/// trial shows that they lose plain text.
-inline std::string with_parts_if_needed(const std::string& body) {
-  return "{% set litert_trial %}"
-         "{% with messages = [{'role': 'user', 'content': 'litert_words'}] %}" +
-         body +
-         "{% endwith %}{% endset %}"
-         "{% set litert_parts = namespace(messages=[]) %}"
+/// Texts to look for in a rendering. No change of case and no escaping alters digits.
+inline constexpr const char* kMarks =
+    "{% set litert_content_mark = '7305918264473019' %}"
+    "{% set litert_reply_mark = '5820463917285546' %}"
+    "{% set litert_next_mark = '9147250386691732' %}";
+
+/// Gives each message, which is `one`, the value of an expression as its content.
+inline std::string contents_replaced_by(const std::string& expression) {
+  return "{% set litert_replaced = namespace(messages=[]) %}"
          "{% for one in messages %}"
-         "{% set litert_parts.messages = (litert_parts.messages + "
-         "[dict(one, content=[{'type': 'text', 'text': one.content}])]) | list %}"
+         "{% set litert_replaced.messages = "
+         "(litert_replaced.messages + [dict(one, content=(" +
+         expression +
+         "))]) | list %}"
          "{% endfor %}"
-         "{% set messages = messages if 'litert_words' in litert_trial "
-         "else litert_parts.messages %}" +
-         body;
+         "{% set messages = litert_replaced.messages %}";
 }
 
-/// The runtime feeds only what a turn adds to the rendering of those before, and the model has seen
-/// a reply up to its stop token. So a history that ends with a reply is rendered as it will be once
-/// another turn follows, and cut after that token.
-inline std::string ending_at_stop_token(const std::string& body,
-                                        const std::vector<std::string>& stop_texts) {
-  std::string stops;
-  for (const std::string& text : stop_texts) stops += jinja::string_literal(text).code + ",";
-  return "{% set litert_is_history = messages and messages[-1].role not in ['user', 'system'] "
-         "and not add_generation_prompt %}"
-         "{% set litert_reply = messages | last %}{% set litert_next = '<the next turn>' %}"
-         "{% set messages = messages + "
-         "([{'role': 'user', 'content': litert_next}] if litert_is_history else []) %}"
-         "{% set litert_all %}" +
-         body +
-         "{% endset %}"
-         "{% if litert_is_history %}{% set stops = [" +
-         stops +
-         "] %}"
-         "{% set past = (litert_all | split(litert_next) | list)[:-1] | join(litert_next) %}"
-         // The token is the first after the reply's last words, or failing those the last of all.
-         "{% set words = '' if litert_reply.tool_calls else (litert_reply.content | trim)[-32:] %}"
-         "{% set rest = past | split(words) | last if words and words in past else '' %}"
-         "{% set cut = namespace(first=[], last=[0]) %}"
-         "{% for stop in stops if stop in past %}"
-         "{% set cut.last = cut.last + [past | length - past | split(stop) | last | length] %}"
-         "{% set length = past | length - rest | length + (rest | split(stop) | first ~ stop) | "
-         "length %}"
-         "{% set cut.first = cut.first + ([length] if stop in rest else []) %}"
-         "{% endfor %}"
-         "{{ past[:cut.first | min if cut.first else cut.last | max] }}"
-         "{% else %}{{ litert_all }}{% endif %}";
+/// The templates of some models for images and text read only lists of parts. This trial shows the
+/// roles whose plain text reaches the rendering. Nothing can catch its failure, so its body is the
+/// lenient translation.
+inline std::string trial_with_text(const std::string& lenient_body) {
+  return "{% set litert_trial | lower %}{% with %}"
+         "{% macro raise_exception(message) %}{% endmacro %}" +
+         contents_replaced_by("litert_content_mark ~ one.role") + lenient_body +
+         "{% endwith %}{% endset %}";
 }
+
+/// A template that takes the user's text and not that of another role just leaves that role out.
+inline constexpr const char* kTextOrParts =
+    "one.content if litert_content_mark ~ 'user' in litert_trial "
+    "or (litert_content_mark ~ one.role) | lower in litert_trial "
+    "else [{'type': 'text', 'text': one.content}]";
+
+/// Of a rendering with a marked reply, what the model has not written itself: all after the stop
+/// token that closes the reply, or after the reply if there is none. `probe` is such a rendering
+/// with the next turn marked too, as a stop token beyond that mark closes another turn.
+inline constexpr const char* kAfterReply =
+    "{% macro litert_after_reply(text, probe) %}"
+    "{% set gap = probe | split(litert_reply_mark) | last | split(litert_next_mark) | first %}"
+    "{% set found = namespace(ends=[]) %}"
+    "{% for stop in litert_stops if stop and stop in gap %}"
+    "{% set found.ends = found.ends + [(gap | split(stop) | first ~ stop) | length] %}"
+    "{% endfor %}"
+    "{{ (text | split(litert_reply_mark) | last)[found.ends | min if found.ends else 0:] }}"
+    "{% endmacro %}";
+
+/// The runtime renders the history alone and then with the new turn, demands that the second begin
+/// with the first, and feeds the rest (runtime/conversation/conversation.cc). So a history is
+/// rendered as it will be once the user's turn follows, and cut where the model stopped. Another
+/// turn may change the history, as a tool's response keeps Qwen 3's thoughts. It is then joined to
+/// that same text. A reply with tool_calls is the program's own, and may not have been fed yet.
+inline constexpr const char* kTurns =
+    "{% set last = namespace(end=0) %}"
+    "{% for one in messages %}"
+    "{% set is_reply = one.role == 'assistant' if not loop.last "
+    "else not add_generation_prompt and one.role not in ['user', 'system'] %}"
+    "{% if is_reply %}{% set last.end = loop.index %}{% endif %}"
+    "{% endfor %}"
+    "{% set history = messages[:last.end] | list %}{% set new = messages[last.end:] | list %}"
+    "{% set may_change_history = history and new and add_generation_prompt "
+    "and not history[-1].tool_calls "
+    "and (new[0].role != 'user' or new[0].content is startingwith('<tool_response>')) %}"
+    "{% set needs_cut = history and (not new or may_change_history) %}"
+    "{% set user = [{'role': 'user', 'content': litert_next_mark}] %}"
+    "{% set marked = history[:-1] | list + [dict(history[-1], content=litert_reply_mark)] "
+    "if needs_cut %}"
+    "{% set probe = litert_render(marked + user, true) if needs_cut else '' %}"
+    "{% if litert_reply_mark not in probe %}{{ litert_render(messages, add_generation_prompt) }}"
+    "{% else %}"
+    "{% set with_user = litert_render(history + user, true) %}"
+    "{% set seen = with_user[:with_user | length - litert_after_reply(probe, probe) | length] %}"
+    "{% set whole = litert_render(messages, true) if new else seen %}"
+    "{% if whole is startingwith(seen) %}{{ whole }}{% else %}"
+    "{% set probe = litert_render(marked + [dict(new[0], content=litert_next_mark)], true) %}"
+    "{{ seen }}{{ litert_after_reply(litert_render(marked + new, true), probe) }}"
+    "{% endif %}"
+    "{% endif %}";
 
 /// The texts of the tokens that a template may use.
 struct SpecialTokens {
@@ -39974,27 +41181,36 @@ struct SpecialTokens {
 /// Nothing if LiteRT-LM cannot render it. `cause` then has the line and the reason.
 inline std::optional<std::string> adapted(const std::string& text, const SpecialTokens& tokens,
                                           std::string& cause) {
-  jinja::Translator translator(text);
-  const std::optional<std::string> body = translator.run();
-  cause = translator.cause();
-  if (!body) return {};
   const auto mentions = [&](const std::string& word) {
-    return !word.empty() &&
-           (text.find(word) != std::string::npos || body->find(word) != std::string::npos);
+    return text.find(word) != std::string::npos;
   };
-  std::string prelude;
-  bool has_stop_token = any_of(tokens.stops, mentions);
+  const auto translated = [&](jinja::Strictness strictness) {
+    jinja::Translator translator(text, strictness);
+    std::optional<std::string> body = translator.run();
+    cause = translator.cause();
+    return body;
+  };
+  std::string variables = kNoTools;
   for (const auto& [name, token] : tokens.named) {
-    if (!mentions(name)) continue;
-    prelude.append("{% set ").append(name).append(" = " + jinja::string_literal(token).code +
-                                                  " %}");
-    has_stop_token |=
-        name != "bos_token" && std::count(tokens.stops.begin(), tokens.stops.end(), token) > 0;
+    if (mentions(name))
+      variables.append("{% set ").append(name).append(" = " + jinja::string_literal(token).code +
+                                                      " %}");
   }
-  const bool reads_parts = mentions("'text'") || mentions("\"text\"") || mentions(".text");
-  const std::string whole = reads_parts ? with_parts_if_needed(*body) : *body;
-  return prelude + kNoTools + kContentAsText +
-         (has_stop_token ? ending_at_stop_token(whole, tokens.stops) : whole);
+  std::optional<std::string> body = translated(jinja::Strictness::AsJinja);
+  if (!body) return {};
+
+  std::string all = std::string(kContentAsText) + kMarks + "{% set litert_stops = [";
+  for (const std::string& stop : tokens.stops) all += jinja::string_literal(stop).code + ",";
+  all += "] %}";
+  if (mentions("'text'") || mentions("\"text\"") || mentions(".text")) {
+    const std::optional<std::string> lenient = translated(jinja::Strictness::Lenient);
+    if (!lenient) return {};
+    all += trial_with_text(variables + *lenient);
+    body->insert(0, contents_replaced_by(kTextOrParts));
+  }
+  // The variables are set within the macro, which may not see an outer name that it sets itself.
+  return all + "{% macro litert_render(messages, add_generation_prompt) %}" + variables + *body +
+         "{% endmacro %}" + kAfterReply + "{% with %}" + kTurns + "{% endwith %}";
 }
 
 }  // namespace chat_template
@@ -40031,9 +41247,11 @@ class ChatReader {
     chat.stop_tokens = stop_tokens();
     chat.most_tokens = context_length();
     const std::optional<Template> given = find_template();
-    chat.prompt_template = adapted(given.value_or(Template{"", chat_template::kPlainText}), chat);
     // The runtime skips the post-processor. A template spells the start token out.
-    if (!given) chat.start_token = first_token(member(*tokenizer, "post_processor"));
+    const std::optional<std::int32_t> start = first_token(member(*tokenizer, "post_processor"));
+    if (!given) chat.start_token = start;
+    chat.prompt_template =
+        adapted(given.value_or(Template{"", chat_template::kPlainText}), chat.stop_tokens, start);
     // It does apply these two, to each piece of a conversation.
     (*tokenizer)["truncation"] = (*tokenizer)["padding"] = nullptr;
     chat.tokenizer = tokenizer->dump();
@@ -40168,13 +41386,47 @@ class ChatReader {
     return {};
   }
 
-  std::string adapted(const Template& given, const Chat& chat) {
+  /// The id that the model's settings give for a token such as bos_token, if they give just one.
+  std::optional<std::int32_t> configured_id(const std::string& name) {
+    for (ChatFiles& folder : folders_) {
+      const Json& config = folder.json("config.json");
+      for (const Json* settings :
+           {&std::as_const(folder.json("generation_config.json")), &config,
+            &member(config, "text_config"), &member(folder.json("genai_config.json"), "model")}) {
+        const Json& ids = member(*settings, name + "_id");
+        if (ids.size() == 1) return number_in(*ids.begin());
+      }
+    }
+    return {};
+  }
+
+  /// For a model whose files name no token. `start` is the one that its tokenizer adds.
+  std::map<std::string, std::string> tokens_by_ids(const Template& given,
+                                                   std::optional<std::int32_t> start) {
+    std::map<std::string, std::string> named;
+    for (const std::string name : {"bos_token", "eos_token", "pad_token"}) {
+      if (given.text.find(name) == std::string::npos) continue;
+      const std::optional<std::int32_t> id =
+          name == "bos_token" && start ? start : configured_id(name);
+      if (id && texts_.count(*id) > 0) {
+        named[name] = texts_[*id];
+      } else {
+        fail("the template in " + given.file + " uses " + name +
+             ", which no file names; add the model's tokenizer_config.json");
+      }
+    }
+    return named;
+  }
+
+  std::string adapted(const Template& given, const std::vector<std::int32_t>& stops,
+                      std::optional<std::int32_t> start) {
     chat_template::SpecialTokens tokens;
-    for (const std::int32_t id : chat.stop_tokens) tokens.stops.push_back(texts_[id]);
+    for (const std::int32_t id : stops) tokens.stops.push_back(texts_[id]);
     for (ChatFiles& folder : folders_) {
       tokens.named.merge(named_tokens(folder));
       if (!tokens.named.empty() && &folder >= tokenizer_folder_) break;
     }
+    if (tokens.named.empty()) tokens.named = tokens_by_ids(given, start);
     // Templates add these to texts, which fails if they are undefined.
     tokens.named.insert({{"bos_token", ""}, {"eos_token", ""}});
     std::string cause;

@@ -7,7 +7,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from harness import Case, check, live, model, rand, reference, refused, single
+from harness import Case, check, convert, live, model, rand, reference, refused, single
 from harness.runtimes import run_gpu, run_on_arm
 
 IDS = np.int32([0, 2049, 4097, 16383, 5001, 77, 12345, 8191])
@@ -166,6 +166,46 @@ def test_a_longer_sum_of_integers_needs_float32():
     case = single("MatMulInteger", octets(4, 513), octets(513, 5))
     refused(case, "--target", "gpu", match="half precision cannot hold.*--allow-narrowing")
     check(case, "--target", "gpu", "--allow-narrowing")
+
+
+ANGLES = {
+    "product": "a = Mul(f, frequencies)",
+    "outer product": "a = MatMul(f, frequencies)",
+    "rotary": "r = Transpose(f)  p = MatMul(column, r)  t = Transpose(p)  a = Concat<axis=1>(t, t)",
+}
+
+
+def waves(lines):
+    frequencies = np.float32(1e4 ** -np.linspace([0], [1], 8))
+    text = f"(int64[8,1] x) => (y, z) {{ f = Cast<to=1>(x)  {lines}  y = Sin(a)  z = Cos(a) }}"
+    case = model(text, frequencies=frequencies.T, column=frequencies, one=1.0)
+    case.samples["x"] = np.int64([0, 1, -77, 1001, 2049, 4097, 32767, 70001])[:, None]
+    return case
+
+
+def assert_within_half_precision(outputs, case):
+    for actual, right in zip(outputs.values(), reference(case, case.samples).values(), strict=True):
+        np.testing.assert_allclose(actual, right, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ANGLES)
+def test_waves_of_positions_on_the_gpu(name):
+    case = waves(ANGLES[name])
+    file = check(case, "--target", "gpu", inputs={"x": np.arange(8)[:, None]})
+    assert file.is_whole_on_gpu
+    assert_within_half_precision(run_gpu(file, case.samples, half=True)[0], case)
+
+
+def test_waves_of_positions_on_arm():
+    cases = list(map(waves, ANGLES.values()))
+    answers = run_on_arm([(check(case, "--allow-float16"), case.samples) for case in cases])
+    for case, (_, outputs) in zip(cases, answers, strict=True):
+        assert_within_half_precision(outputs, case)
+
+
+@pytest.mark.parametrize("lines", ["a = Mul(f, f)", "s = Sqrt(f)  a = Mul(s, frequencies)"])
+def test_other_angles_stay_as_they_are(lines):
+    assert "DIV" not in convert(waves(lines), "--target", "gpu").ops
 
 
 def test_an_old_release_is_refused_with_the_cause():

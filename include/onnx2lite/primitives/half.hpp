@@ -1,7 +1,7 @@
 // The range of float16, and which runtimes compute in it.
 #pragma once
 
-#include "onnx2lite/ir/graph.hpp"
+#include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -17,5 +17,8 @@ inline constexpr double kZeroInHalf = 0x1p-29;
 inline bool may_compute_in_half(const Graph& graph) {
   return graph.profile.has_gpu_faults || graph.options.allow_float16;
 }
+
+/// True throughout if the runtime holds `x` in half precision, and else only where it is 0.
+inline Value is_zero_or_half(Value x) { return equal(minimum(abs(x), kZeroInHalf), 0); }
 
 ONNX2LITE_DETAIL_END

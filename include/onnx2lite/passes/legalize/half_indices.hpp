@@ -5,6 +5,7 @@
 #pragma once
 
 #include "onnx2lite/ir/sources.hpp"
+#include "onnx2lite/passes/legalize/half_angles.hpp"
 #include "onnx2lite/passes/legalize/wide/compose.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/integers_as_floats.hpp"
@@ -374,6 +375,7 @@ struct KeepIndicesExact : Pass {
 
   static void run(Graph& graph) {
     if (!may_compute_in_half(graph)) return;
+    apply_lowering(graph, &half_angles::wave_of_positions);
     prune_if_changed(graph);
     half_indices::Rebuilder(graph).run();
   }

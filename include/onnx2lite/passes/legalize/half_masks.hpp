@@ -37,9 +37,9 @@ inline Value raised_scores(Node& node) {
   return may_be_masked(x) ? emit_like(node, {maximum(x, kMaskedScore)}, *x) : Value();
 }
 
-/// Raises `x` to kMaskedScore in float16 alone. In float32 the condition holds only for 0.
+/// Raises `x` to kMaskedScore in float16 alone.
 inline Value raised_in_half(Value x) {
-  return select(equal(minimum(abs(x), kZeroInHalf), 0), maximum(x, kMaskedScore), x);
+  return select(is_zero_or_half(x), maximum(x, kMaskedScore), x);
 }
 
 /// A mask that the caller supplies may hold anything, so float32 has to keep it as it is.
