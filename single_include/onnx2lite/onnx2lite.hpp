@@ -6913,17 +6913,14 @@ inline std::optional<Range> range_of_elements(Value x) {
 
 class RangeEstimator {
  public:
-  /// The float inputs of the model lie in `inputs`, and the others in `integer_inputs`.
-  explicit RangeEstimator(Range inputs, Range integer_inputs = kOrdinaryValues)
-      : inputs_(inputs), integer_inputs_(integer_inputs) {}
+  /// The float inputs of the model lie in `inputs`.
+  explicit RangeEstimator(Range inputs) : inputs_(inputs) {}
 
   Range range_of(Value x, int budget = kMostVisits) const {
     x = x.current();
     if (x.is_constant()) return range_of_elements(x).value_or(kOrdinaryValues);
     if (x.type() == Type::Bool) return {0, 1};
-    if (x.is_symbolic()) return kOrdinaryValues;
-    if (!is_float(x.type()))
-      return before_rearrangements(x)->producer ? kOrdinaryValues : integer_inputs_;
+    if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
     if (!x->producer) return inputs_;
     return budget > 0 ? of_result(*x->producer, share_of(budget, *x->producer)) : kOrdinaryValues;
   }
@@ -6984,7 +6981,6 @@ class RangeEstimator {
   }
 
   Range inputs_;
-  Range integer_inputs_;
 };
 
 /// What the model can make of ordinary inputs.
@@ -7390,18 +7386,28 @@ inline Value reduced_angle(Value x) {
   return select(abs(x) < 0x1p20, x, rest);
 }
 
-/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An angle that
-/// comes from an input is reduced, which is slow. A layer's result of that size is off by more than
+/// Whether `x` is an input, perhaps moved, cast, or scaled and shifted as a whole.
+inline bool is_scaled_input(Value x) {
+  constexpr int kMostSteps = 16;
+  for (int step = 0; step < kMostSteps && x->producer; ++step) {
+    const Node& node = *x->producer;
+    const bool is_uniform = is_arithmetic(node) && uniform_number(node.inputs[1]);
+    if (!is_uniform && !only_copies(node) && !node.is(Builtin::Cast)) return false;
+    x = data_of(node);
+  }
+  return !x->producer && !x->constant;
+}
+
+/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input, such
+/// as a timestamp, is reduced, which is slow. Any other angle of that size is rounded by more than
 /// a turn, so a clamp will do.
 inline void lower_wave(Node& node) {
   const Value y = node.output();
   if (!node.graph().profile.runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
   if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
-  const bool comes_from_input =
-      RangeEstimator(kAllValues, kAllValues).range_of(node.inputs[0]).magnitude() > FLT_MAX;
   constexpr int kMostBroadcastAxes = 4;
   const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
-  const Value angle = comes_from_input
+  const Value angle = is_scaled_input(node.inputs[0])
                           ? reduced_angle(x)
                           : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
   const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;
@@ -12261,8 +12267,9 @@ inline Bases bases_for_float32(Dim terms) {
   return {base, 256};
 }
 
+/// These take up to 64 products in the place of one, which the flag spares.
 inline Bases bases_for_half(Graph& graph, Dim terms) {
-  for (Bases bases; bases.input > 1;) {
+  for (Bases bases; bases.input > 1 && !graph.options.allow_narrowing;) {
     if (surely_at_most(terms * bases.input * bases.weights, kLargestWholeHalf)) return bases;
     (bases.input >= bases.weights ? bases.input : bases.weights) /= 2;
   }
@@ -18602,12 +18609,20 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Such as "batch_size" or "N_Batch", but not "batch * beams".
+/// Such as "batch_size" or "N_Batch", but not "batch * beams" or "batch_frames".
 inline bool is_batch_name(std::string_view name) {
-  constexpr std::string_view kWord = "batch";
   const auto matches = [](char given, char lower) { return (given | ' ') == lower; };
-  return name.find_first_of("+*/") == std::string_view::npos &&
-         std::search(name.begin(), name.end(), kWord.begin(), kWord.end(), matches) != name.end();
+  const auto has = [&](std::string_view word) {
+    return std::search(name.begin(), name.end(), word.begin(), word.end(), matches) != name.end();
+  };
+  if (!has("batch") || name.find_first_of("+*/") != std::string_view::npos) return false;
+  const bool ends_there = std::equal(name.end() - 5, name.end(), "batch", matches);
+  return ends_there || has("size") || has("dim");
+}
+
+/// Such as "N", "s0" or "unk__7", which exporters give to any first axis.
+inline bool is_generic_name(std::string_view name) {
+  return name.size() <= 2 || (name.back() >= '0' && name.back() <= '9');
 }
 
 /// The first axis that is named as a batch, or -1.
@@ -18638,11 +18653,12 @@ class InputShapes {
     if (has_named_batch_ || any_of(inputs, has_open_batch)) return;
     const int64_t batch = graph_.options.batch.value_or(1);
     Vector<int64_t> sizes(graph_.arena);
-    bool has_open_axis = false;
+    bool is_bare_image = false;
     for (const onnx::ValueInfo& input : inputs) {
       if (input.shape.size() < 2 || setting_for(graph_.options.shapes, input.name)) continue;
       sizes.push_back(input.shape[0].size);
-      has_open_axis |= any_of(input.shape, [](const onnx::Dimension& dim) { return dim.size < 0; });
+      is_bare_image |=
+          input.shape.size() == 3 && input.shape[1].size < 0 && input.shape[2].size < 0;
     }
     if (sizes.empty() && graph_.options.shapes.empty())
       warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
@@ -18656,11 +18672,10 @@ class InputShapes {
       refuse(graph_.arena, ErrorCode::InvalidOption,
              {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
     }
-    // An export that leaves sizes open seldom fixes a batch above 1. These may be channels.
-    if (sizes[0] > 1 && has_open_axis) {
+    // Torchvision's detectors take an image as [3, height, width].
+    if (sizes[0] == 3 && is_bare_image) {
       refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"axis 0 is fixed at ", sizes[0],
-              " while later axes are open, so the batch is not clear; use --shape"});
+             {"axis 0 is fixed at 3 before two open axes, and may hold colours; use --shape"});
     }
     fixed_batch_ = sizes[0];
   }
@@ -18682,7 +18697,7 @@ class InputShapes {
     refuse(graph_.arena, ErrorCode::InvalidOption,
            {"with a batch of ", batch, " the output ", Quoted{name}, " is ", y.shape(),
             ", so the model has its ", fixed_batch_, " baked in; export it with an open batch, ",
-            "or use --shape if this output has none"});
+            "or use --shape instead if this output has none"});
   }
 
   Span<const std::string_view> dim_names() const { return dim_names_; }
@@ -18741,7 +18756,8 @@ class InputShapes {
   int batch_axis(const onnx::ValueInfo& input) const {
     if (!has_named_batch_ || input.shape.empty()) return 0;
     const int named = named_batch_axis(input);
-    return named >= 0 || is_telling(input.shape[0].name) ? named : 0;
+    const std::string_view first = input.shape[0].name;
+    return named >= 0 || (is_telling(first) && !is_generic_name(first)) ? named : 0;
   }
 
   /// Exporters also use names such as "?" for sizes that have nothing to do with each other.
@@ -25600,7 +25616,8 @@ class Tracer {
 
   /// It sums nothing, and so only scales, as frequencies do the positions of a rotary embedding.
   static bool is_outer_product(const Node& node) {
-    if (node.is(Builtin::FullyConnected)) return node.inputs[1].dim(-1) == 1;
+    if (node.is(Builtin::FullyConnected))
+      return node.inputs[1].dim(-1) == 1 && (!node.input(2) || is_all(node.inputs[2], 0));
     return node.is(Builtin::BatchMatMul) && node.inputs[0].dim(-1) == 1;
   }
 
@@ -26493,7 +26510,7 @@ class IntegerKernels {
         return std::max(ratio, other / grid.scale()) < 0x1p13;
       case ScaleBound::Product:
         // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
-        return ratio * other < (grid.type == Type::Int16 ? 2 : 256);
+        return ratio * other < (grid.type == Type::Int16 ? 1 : 256);
       case ScaleBound::Exponent:
         return scale_of(inputs[0]) > 0x1p-24F;
       case ScaleBound::Slope:
@@ -28377,7 +28394,8 @@ inline Value within_a_turn(Value angle) {
   if (!positions) return {};
   // The upper 16 bits are within the range of a float16.
   const Value steps = reshape(positions * in_turns(frequencies), angle.shape()) / 0x1p16;
-  return select(is_zero_or_half(angle), cast(steps, Type::Float32) * (2 * kPi / 0x1p16), angle);
+  const Value needs_reducing = logical_and(is_zero_or_half(angle), abs(angle) > kPi);
+  return select(needs_reducing, cast(steps, Type::Float32) * (2 * kPi / 0x1p16), angle);
 }
 
 inline Value wave_of_positions(Node& node) {
@@ -29123,6 +29141,7 @@ class Rebuilder {
     bool is_fragile = false;    ///< Half precision would move it by enough to matter.
     bool is_rebuilt = false;    ///< Its twin is computed from those of its operands, and no cast.
     bool is_looked_up = false;  ///< In a list, as the thresholds of a forest are.
+    bool is_clamped = false;    ///< Its twin comes from a float, and ends at kFiniteLimit.
     Value twin{};               ///< The same numbers in an exact type.
     // A quotient of whole numbers has no twin. It is dividend / divisor + addend.
     Value divisor{};
@@ -29186,6 +29205,7 @@ class Rebuilder {
     Facts facts{Kind::Rounded, false, true};
     if (node.has(Trait::kScales)) {
       facts.divisor = whole_divisor(node);
+      facts.is_clamped = !a->constant && of(a).is_clamped;
       facts.largest_dividend = bounds_.of(a).magnitude();
     } else if (divisor_of(a) || divisor_of(b)) {
       if (!is_integral(divisor_of(a) ? b : a) || !has_integer_twin(node.output())) return {};
@@ -29198,9 +29218,16 @@ class Rebuilder {
   Facts facts_of_rounding(const Node& node) {
     const Value x = node.inputs[0];
     if (node.is(Builtin::Sign)) return {Kind::Whole};
-    if (of(x).kind == Kind::Whole) return {Kind::Whole, of(x).is_fragile, is_integral(x)};
+    Facts result{Kind::Whole};
+    result.is_clamped = of(x).is_clamped || of(x).kind == Kind::Given;
+    if (of(x).kind == Kind::Whole) {
+      result.is_fragile = of(x).is_fragile;
+      result.is_rebuilt = is_integral(x);
+      return result;
+    }
     const bool is_exact = of(x).kind == Kind::Given || (divisor_of(x) && !node.is(Builtin::Round));
-    return {Kind::Whole, is_exact, is_exact};
+    result.is_fragile = result.is_rebuilt = is_exact;
+    return result;
   }
 
   Facts facts_of(const Node& node) {
@@ -29231,6 +29258,7 @@ class Rebuilder {
       if (operand.kind == Kind::Rounded || (operand.kind == Kind::Given && !picks)) return {};
       if (operand.kind == Kind::Given) result.kind = Kind::Given;
       result.is_fragile |= operand.is_fragile;
+      result.is_clamped |= operand.is_clamped;
       are_bounded &= has_integer_twin(node.inputs[i]);
     }
     if (result.kind == Kind::Given) return result;
@@ -29261,7 +29289,7 @@ class Rebuilder {
       if (node.precision == Precision::Delicate && !is_large(a)) return false;
       return divisor_of(a) || of(a).kind == Kind::Given || of(a).is_fragile;
     }
-    if (picks_positions(node)) return is_integral(a) && of(a).is_fragile;
+    if (picks_positions(node)) return is_integral(a) && of(a).is_fragile && !of(a).is_clamped;
     if (!is_comparison(node)) return splits_positions(node);
     const Value b = node.inputs[1];
     // Of the many thresholds of a forest, some always lie close to a feature.
@@ -35067,19 +35095,23 @@ inline constexpr const char* kUnitPixels =
 
 inline bool is_meant_for_unit_pixels(const Normalization& normalization) {
   const auto is_fraction = [](float number) { return number > 0 && number < 1; };
-  return any_of(normalization.mean, is_fraction) && all_of(normalization.deviation, is_fraction);
+  return any_of(normalization.mean, is_fraction) &&
+         all_of(normalization.mean, [](float mean) { return mean < 1; }) &&
+         all_of(normalization.deviation, is_fraction);
 }
 
 /// Whether samples within `seen` have been through the normalization already.
 inline bool look_normalized(Range seen, const Normalization& normalization, const Shape& shape) {
   constexpr double kLargestNormalized = 8;
+  constexpr double kLeastPixelDeviation = 32;
   const auto least = [](const std::vector<float>& numbers, double absent) -> double {
     return numbers.empty() ? absent : *std::min_element(numbers.begin(), numbers.end());
   };
   const double mean = least(normalization.mean, 0);
   const double deviation = least(normalization.deviation, 1);
   // Quiet sound and dim images of 16 bits fill as small a share, but with larger numbers.
-  const bool is_sliver = deviation > 1 && seen.high - seen.low < deviation / 4 &&
+  const bool is_sliver = deviation >= kLeastPixelDeviation &&
+                         seen.high - seen.low < deviation / 4 &&
                          seen.magnitude() <= kLargestNormalized;
   // Resizing may undershoot black, but by less.
   const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);
@@ -36501,7 +36533,12 @@ class ConstantInput {
     const bool has_scale = setting_for(graph_.options.input_scales, name_) != nullptr;
     const auto is_layer = [](const Node* node) { return is_learned_layer(*node); };
     const bool has_layers = any_of(readers_, is_layer);
-    if (!may_keep_floats(graph_) && !readers_.empty()) refuse_samples("");
+    if (!may_keep_floats(graph_) && !readers_.empty()) {
+      if (!has_scale) refuse_samples(", or give --input-scale if it never varies");
+      return warn(graph_, WarningCode::PrecisionLost,
+                  {"the samples for ", Quoted{name_}, " are all ", value(),
+                   ", so the ranges after it hold for that value alone"});
+    }
     if (has_integer_port(has_scale)) refuse_samples("");
     if (has_layers && !has_scale) refuse_samples(", or name the layers after it with --keep-float");
     if (has_layers)
@@ -39033,7 +39070,7 @@ inline void for_each_stored_tensor(Arena& arena, Bytes file, FunctionRef<void(By
 }
 
 /// Of the floats in the ONNX model. No option changes it, nor do their order and where they are
-/// stored. Integers are left out, as an export for another batch has others.
+/// stored. Integers and tensors of zeros are left out, as an export for another batch has others.
 inline uint32_t weights_checksum(const Graph& graph) {
   uint32_t sum = 0;
   Arena arena(nullptr);
@@ -39043,7 +39080,7 @@ inline uint32_t weights_checksum(const Graph& graph) {
     for_each_stored_tensor(arena, graph.source->bytes, [&](Bytes message) {
       arena.attempt([&] {
         const Value x = load_tensor(scratch, message);
-        if (!is_float(x.type())) return;
+        if (!is_float(x.type()) || (x.size() != 1 && is_all(x, 0))) return;
         const auto size = static_cast<std::size_t>(x.size().number() * size_of(x.type()));
         sum += Hasher().add_bytes(x->constant->bytes, size).finish();
       });

@@ -169,6 +169,11 @@ def test_waves_of_timestamps(given):
     check(model(text, quarter=0.25), inputs={"t": times}, atol=2e-5)
 
 
+def test_computed_angles_stay_in_xnnpack():
+    case = model("(float[9,1] x) => (y) { a = Mul(x, w)  y = Sin(a) }", w=rand(4))
+    assert set(check(case).ops) == {"MUL", "MAXIMUM", "MINIMUM", "SIN"}
+
+
 def test_angles_from_a_layer_stay_in_xnnpack():
     case = model("(float[9,3] x) => (y) { a = MatMul(x, w)  y = Sin(a) }", w=rand(3, 4))
     assert set(check(case).ops) == {"FULLY_CONNECTED", "MAXIMUM", "MINIMUM", "SIN"}

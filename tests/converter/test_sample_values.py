@@ -41,6 +41,8 @@ def sqnr(file, case, feed):
         (UNIT * 280 - 12, 127.5, 127.5, None),
         (UNIT * 600 - 300, 0, 32768, None),
         (UNIT, 0.45, 0.225, None),
+        (UNIT * 3 - 1.5, 0, 16, None),
+        (UNIT + np.float32([0, 0, 40])[:, None, None], "0.5,0.2,40", "0.1,0.1,0.9", None),
     ],
 )
 def test_a_folded_normalization_takes_raw_pixels(samples, mean, std, message, flags_for):
@@ -117,6 +119,14 @@ def test_arithmetic_after_such_an_input_stays_float(value, flags_for):
     assert sqnr(file, case, {"x": rand(20, 16)[:1], "s": np.float32([3])}) > 30
     for more in ("--integer-only", "--input-type=int8", "--output-type=int8"):
         refused(case, *flags, more, match=f"samples for 's' are all {value}")
+
+
+def test_a_scale_for_such_an_input_lets_all_run_on_integers(flags_for):
+    case = with_side("y = Mul(a, s)", [1])
+    flags = *flags_for(x=rand(20, 16), s=np.full(20, 64, "f4")), "--integer-only"
+    file = convert(case, *flags, "--input-type", "s:int8", "--input-scale", "s:1,0")
+    file.assert_warns("hold for that value alone")
+    assert set(file.float_ops) <= {"DEQUANTIZE", "MAXIMUM", "MINIMUM"}
 
 
 @pytest.mark.parametrize(

@@ -218,6 +218,16 @@ def test_statistics_hold_only_for_the_weights_that_made_them(tmp_path):
     assert not convert(tmp_path / "m.onnx", *INT8, path).warnings
 
 
+def test_a_stored_state_of_zeros_may_have_another_batch(tmp_path):
+    def exported(batch):
+        text = f"(float[{batch},3,8,8] x) => (y) {{ a = Concat<axis=1>(x, h)  y = Tanh(a) }}"
+        return model(text, h=np.zeros((batch, 1, 8, 8), np.float32))
+
+    np.save(tmp_path / "x.npy", X)
+    convert(exported(1), *INT8, tmp_path / "x.npy", "--save-calibration", tmp_path / "s.json")
+    assert not convert(exported(4), *INT8, tmp_path / "s.json").warnings
+
+
 def test_weights_in_a_constant_node_count_too(tmp_path):
     def scaled(factor):
         constant = f"k = Constant<value = float[1] {{{factor}}}>()"

@@ -166,6 +166,8 @@ def test_a_longer_sum_of_integers_needs_float32():
     case = single("MatMulInteger", octets(4, 513), octets(513, 5))
     refused(case, "--target", "gpu", match="half precision cannot hold.*--allow-narrowing")
     check(case, "--target", "gpu", "--allow-narrowing")
+    file = check(INTEGERS["live product"], "--allow-float16", "--allow-narrowing")
+    assert file.ops["BATCH_MATMUL"] == 1
 
 
 ANGLES = {
@@ -206,6 +208,19 @@ def test_waves_of_positions_on_arm():
 @pytest.mark.parametrize("lines", ["a = Mul(f, f)", "s = Sqrt(f)  a = Mul(s, frequencies)"])
 def test_other_angles_stay_as_they_are(lines):
     assert "DIV" not in convert(waves(lines), "--target", "gpu").ops
+
+
+def test_small_angles_keep_their_digits():
+    text = "(int32[2] x) => (y) { f = Cast<to=1>(x)  a = Mul(f, k)  y = Sin(a) }"
+    case, feed = model(text, k=2e-4), {"x": np.int32([1, 5])}
+    outputs = run_gpu(convert(case, "--target", "gpu"), feed, half=True)[0]
+    np.testing.assert_allclose(outputs["y"], [2e-4, 1e-3], rtol=2e-3)
+
+
+@pytest.mark.parametrize("flags", [["--target", "gpu"], ["--allow-float16"]], ids=["gpu", "arm"])
+def test_the_largest_of_huge_rounded_floats(flags):
+    case = model("(float[4] x) => (y) { f = Floor(x)  y = ArgMax(f) }")
+    check(case, *flags, inputs={"x": [1.2, 0, 2e15, 3e15]})
 
 
 def test_an_old_release_is_refused_with_the_cause():

@@ -147,7 +147,7 @@ class Flags {
           const auto [name, size] = value.named("=:", "NAME=N");
           options_.dims.push_back({name, size.size_or_open()});
         });
-    add("-b,--batch", "N", "Pin the batch, on axis 0",
+    add("-b,--batch", "N", "Pin the batch",
         [this](const FlagValue& value) { options_.batch = value.size(); });
     add("--value", "NAME:NUMBER", "Make a scalar input a constant", [this](const FlagValue& value) {
       const auto [name, number] = value.named(":=", "NAME:NUMBER");

@@ -28,7 +28,12 @@ class ConstantInput {
     const bool has_scale = setting_for(graph_.options.input_scales, name_) != nullptr;
     const auto is_layer = [](const Node* node) { return is_learned_layer(*node); };
     const bool has_layers = any_of(readers_, is_layer);
-    if (!may_keep_floats(graph_) && !readers_.empty()) refuse_samples("");
+    if (!may_keep_floats(graph_) && !readers_.empty()) {
+      if (!has_scale) refuse_samples(", or give --input-scale if it never varies");
+      return warn(graph_, WarningCode::PrecisionLost,
+                  {"the samples for ", Quoted{name_}, " are all ", value(),
+                   ", so the ranges after it hold for that value alone"});
+    }
     if (has_integer_port(has_scale)) refuse_samples("");
     if (has_layers && !has_scale) refuse_samples(", or name the layers after it with --keep-float");
     if (has_layers)

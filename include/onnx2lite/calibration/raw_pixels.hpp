@@ -13,19 +13,23 @@ inline constexpr const char* kUnitPixels =
 
 inline bool is_meant_for_unit_pixels(const Normalization& normalization) {
   const auto is_fraction = [](float number) { return number > 0 && number < 1; };
-  return any_of(normalization.mean, is_fraction) && all_of(normalization.deviation, is_fraction);
+  return any_of(normalization.mean, is_fraction) &&
+         all_of(normalization.mean, [](float mean) { return mean < 1; }) &&
+         all_of(normalization.deviation, is_fraction);
 }
 
 /// Whether samples within `seen` have been through the normalization already.
 inline bool look_normalized(Range seen, const Normalization& normalization, const Shape& shape) {
   constexpr double kLargestNormalized = 8;
+  constexpr double kLeastPixelDeviation = 32;
   const auto least = [](const std::vector<float>& numbers, double absent) -> double {
     return numbers.empty() ? absent : *std::min_element(numbers.begin(), numbers.end());
   };
   const double mean = least(normalization.mean, 0);
   const double deviation = least(normalization.deviation, 1);
   // Quiet sound and dim images of 16 bits fill as small a share, but with larger numbers.
-  const bool is_sliver = deviation > 1 && seen.high - seen.low < deviation / 4 &&
+  const bool is_sliver = deviation >= kLeastPixelDeviation &&
+                         seen.high - seen.low < deviation / 4 &&
                          seen.magnitude() <= kLargestNormalized;
   // Resizing may undershoot black, but by less.
   const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);

@@ -30,7 +30,7 @@ inline void for_each_stored_tensor(Arena& arena, Bytes file, FunctionRef<void(By
 }
 
 /// Of the floats in the ONNX model. No option changes it, nor do their order and where they are
-/// stored. Integers are left out, as an export for another batch has others.
+/// stored. Integers and tensors of zeros are left out, as an export for another batch has others.
 inline uint32_t weights_checksum(const Graph& graph) {
   uint32_t sum = 0;
   Arena arena(nullptr);
@@ -40,7 +40,7 @@ inline uint32_t weights_checksum(const Graph& graph) {
     for_each_stored_tensor(arena, graph.source->bytes, [&](Bytes message) {
       arena.attempt([&] {
         const Value x = load_tensor(scratch, message);
-        if (!is_float(x.type())) return;
+        if (!is_float(x.type()) || (x.size() != 1 && is_all(x, 0))) return;
         const auto size = static_cast<std::size_t>(x.size().number() * size_of(x.type()));
         sum += Hasher().add_bytes(x->constant->bytes, size).finish();
       });

@@ -7,12 +7,20 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Such as "batch_size" or "N_Batch", but not "batch * beams".
+/// Such as "batch_size" or "N_Batch", but not "batch * beams" or "batch_frames".
 inline bool is_batch_name(std::string_view name) {
-  constexpr std::string_view kWord = "batch";
   const auto matches = [](char given, char lower) { return (given | ' ') == lower; };
-  return name.find_first_of("+*/") == std::string_view::npos &&
-         std::search(name.begin(), name.end(), kWord.begin(), kWord.end(), matches) != name.end();
+  const auto has = [&](std::string_view word) {
+    return std::search(name.begin(), name.end(), word.begin(), word.end(), matches) != name.end();
+  };
+  if (!has("batch") || name.find_first_of("+*/") != std::string_view::npos) return false;
+  const bool ends_there = std::equal(name.end() - 5, name.end(), "batch", matches);
+  return ends_there || has("size") || has("dim");
+}
+
+/// Such as "N", "s0" or "unk__7", which exporters give to any first axis.
+inline bool is_generic_name(std::string_view name) {
+  return name.size() <= 2 || (name.back() >= '0' && name.back() <= '9');
 }
 
 /// The first axis that is named as a batch, or -1.
@@ -43,11 +51,12 @@ class InputShapes {
     if (has_named_batch_ || any_of(inputs, has_open_batch)) return;
     const int64_t batch = graph_.options.batch.value_or(1);
     Vector<int64_t> sizes(graph_.arena);
-    bool has_open_axis = false;
+    bool is_bare_image = false;
     for (const onnx::ValueInfo& input : inputs) {
       if (input.shape.size() < 2 || setting_for(graph_.options.shapes, input.name)) continue;
       sizes.push_back(input.shape[0].size);
-      has_open_axis |= any_of(input.shape, [](const onnx::Dimension& dim) { return dim.size < 0; });
+      is_bare_image |=
+          input.shape.size() == 3 && input.shape[1].size < 0 && input.shape[2].size < 0;
     }
     if (sizes.empty() && graph_.options.shapes.empty())
       warn(graph_, WarningCode::OptionIgnored, {"no input has a batch; --shape resizes a list"});
@@ -61,11 +70,10 @@ class InputShapes {
       refuse(graph_.arena, ErrorCode::InvalidOption,
              {"the inputs differ on axis 0, so the batch is not clear; use --shape"});
     }
-    // An export that leaves sizes open seldom fixes a batch above 1. These may be channels.
-    if (sizes[0] > 1 && has_open_axis) {
+    // Torchvision's detectors take an image as [3, height, width].
+    if (sizes[0] == 3 && is_bare_image) {
       refuse(graph_.arena, ErrorCode::InvalidOption,
-             {"axis 0 is fixed at ", sizes[0],
-              " while later axes are open, so the batch is not clear; use --shape"});
+             {"axis 0 is fixed at 3 before two open axes, and may hold colours; use --shape"});
     }
     fixed_batch_ = sizes[0];
   }
@@ -87,7 +95,7 @@ class InputShapes {
     refuse(graph_.arena, ErrorCode::InvalidOption,
            {"with a batch of ", batch, " the output ", Quoted{name}, " is ", y.shape(),
             ", so the model has its ", fixed_batch_, " baked in; export it with an open batch, ",
-            "or use --shape if this output has none"});
+            "or use --shape instead if this output has none"});
   }
 
   Span<const std::string_view> dim_names() const { return dim_names_; }
@@ -146,7 +154,8 @@ class InputShapes {
   int batch_axis(const onnx::ValueInfo& input) const {
     if (!has_named_batch_ || input.shape.empty()) return 0;
     const int named = named_batch_axis(input);
-    return named >= 0 || is_telling(input.shape[0].name) ? named : 0;
+    const std::string_view first = input.shape[0].name;
+    return named >= 0 || (is_telling(first) && !is_generic_name(first)) ? named : 0;
   }
 
   /// Exporters also use names such as "?" for sizes that have nothing to do with each other.

@@ -46,8 +46,9 @@ inline Bases bases_for_float32(Dim terms) {
   return {base, 256};
 }
 
+/// These take up to 64 products in the place of one, which the flag spares.
 inline Bases bases_for_half(Graph& graph, Dim terms) {
-  for (Bases bases; bases.input > 1;) {
+  for (Bases bases; bases.input > 1 && !graph.options.allow_narrowing;) {
     if (surely_at_most(terms * bases.input * bases.weights, kLargestWholeHalf)) return bases;
     (bases.input >= bases.weights ? bases.input : bases.weights) /= 2;
   }

@@ -39,17 +39,14 @@ inline std::optional<Range> range_of_elements(Value x) {
 
 class RangeEstimator {
  public:
-  /// The float inputs of the model lie in `inputs`, and the others in `integer_inputs`.
-  explicit RangeEstimator(Range inputs, Range integer_inputs = kOrdinaryValues)
-      : inputs_(inputs), integer_inputs_(integer_inputs) {}
+  /// The float inputs of the model lie in `inputs`.
+  explicit RangeEstimator(Range inputs) : inputs_(inputs) {}
 
   Range range_of(Value x, int budget = kMostVisits) const {
     x = x.current();
     if (x.is_constant()) return range_of_elements(x).value_or(kOrdinaryValues);
     if (x.type() == Type::Bool) return {0, 1};
-    if (x.is_symbolic()) return kOrdinaryValues;
-    if (!is_float(x.type()))
-      return before_rearrangements(x)->producer ? kOrdinaryValues : integer_inputs_;
+    if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
     if (!x->producer) return inputs_;
     return budget > 0 ? of_result(*x->producer, share_of(budget, *x->producer)) : kOrdinaryValues;
   }
@@ -110,7 +107,6 @@ class RangeEstimator {
   }
 
   Range inputs_;
-  Range integer_inputs_;
 };
 
 /// What the model can make of ordinary inputs.

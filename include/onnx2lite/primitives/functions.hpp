@@ -152,18 +152,28 @@ inline Value reduced_angle(Value x) {
   return select(abs(x) < 0x1p20, x, rest);
 }
 
-/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An angle that
-/// comes from an input is reduced, which is slow. A layer's result of that size is off by more than
+/// Whether `x` is an input, perhaps moved, cast, or scaled and shifted as a whole.
+inline bool is_scaled_input(Value x) {
+  constexpr int kMostSteps = 16;
+  for (int step = 0; step < kMostSteps && x->producer; ++step) {
+    const Node& node = *x->producer;
+    const bool is_uniform = is_arithmetic(node) && uniform_number(node.inputs[1]);
+    if (!is_uniform && !only_copies(node) && !node.is(Builtin::Cast)) return false;
+    x = data_of(node);
+  }
+  return !x->producer && !x->constant;
+}
+
+/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input, such
+/// as a timestamp, is reduced, which is slow. Any other angle of that size is rounded by more than
 /// a turn, so a clamp will do.
 inline void lower_wave(Node& node) {
   const Value y = node.output();
   if (!node.graph().profile.runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
   if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
-  const bool comes_from_input =
-      RangeEstimator(kAllValues, kAllValues).range_of(node.inputs[0]).magnitude() > FLT_MAX;
   constexpr int kMostBroadcastAxes = 4;
   const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
-  const Value angle = comes_from_input
+  const Value angle = is_scaled_input(node.inputs[0])
                           ? reduced_angle(x)
                           : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
   const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;

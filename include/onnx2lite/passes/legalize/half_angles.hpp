@@ -74,7 +74,8 @@ inline Value within_a_turn(Value angle) {
   if (!positions) return {};
   // The upper 16 bits are within the range of a float16.
   const Value steps = reshape(positions * in_turns(frequencies), angle.shape()) / 0x1p16;
-  return select(is_zero_or_half(angle), cast(steps, Type::Float32) * (2 * kPi / 0x1p16), angle);
+  const Value needs_reducing = logical_and(is_zero_or_half(angle), abs(angle) > kPi);
+  return select(needs_reducing, cast(steps, Type::Float32) * (2 * kPi / 0x1p16), angle);
 }
 
 inline Value wave_of_positions(Node& node) {

@@ -66,6 +66,7 @@ class Rebuilder {
     bool is_fragile = false;    ///< Half precision would move it by enough to matter.
     bool is_rebuilt = false;    ///< Its twin is computed from those of its operands, and no cast.
     bool is_looked_up = false;  ///< In a list, as the thresholds of a forest are.
+    bool is_clamped = false;    ///< Its twin comes from a float, and ends at kFiniteLimit.
     Value twin{};               ///< The same numbers in an exact type.
     // A quotient of whole numbers has no twin. It is dividend / divisor + addend.
     Value divisor{};
@@ -129,6 +130,7 @@ class Rebuilder {
     Facts facts{Kind::Rounded, false, true};
     if (node.has(Trait::kScales)) {
       facts.divisor = whole_divisor(node);
+      facts.is_clamped = !a->constant && of(a).is_clamped;
       facts.largest_dividend = bounds_.of(a).magnitude();
     } else if (divisor_of(a) || divisor_of(b)) {
       if (!is_integral(divisor_of(a) ? b : a) || !has_integer_twin(node.output())) return {};
@@ -141,9 +143,16 @@ class Rebuilder {
   Facts facts_of_rounding(const Node& node) {
     const Value x = node.inputs[0];
     if (node.is(Builtin::Sign)) return {Kind::Whole};
-    if (of(x).kind == Kind::Whole) return {Kind::Whole, of(x).is_fragile, is_integral(x)};
+    Facts result{Kind::Whole};
+    result.is_clamped = of(x).is_clamped || of(x).kind == Kind::Given;
+    if (of(x).kind == Kind::Whole) {
+      result.is_fragile = of(x).is_fragile;
+      result.is_rebuilt = is_integral(x);
+      return result;
+    }
     const bool is_exact = of(x).kind == Kind::Given || (divisor_of(x) && !node.is(Builtin::Round));
-    return {Kind::Whole, is_exact, is_exact};
+    result.is_fragile = result.is_rebuilt = is_exact;
+    return result;
   }
 
   Facts facts_of(const Node& node) {
@@ -174,6 +183,7 @@ class Rebuilder {
       if (operand.kind == Kind::Rounded || (operand.kind == Kind::Given && !picks)) return {};
       if (operand.kind == Kind::Given) result.kind = Kind::Given;
       result.is_fragile |= operand.is_fragile;
+      result.is_clamped |= operand.is_clamped;
       are_bounded &= has_integer_twin(node.inputs[i]);
     }
     if (result.kind == Kind::Given) return result;
@@ -204,7 +214,7 @@ class Rebuilder {
       if (node.precision == Precision::Delicate && !is_large(a)) return false;
       return divisor_of(a) || of(a).kind == Kind::Given || of(a).is_fragile;
     }
-    if (picks_positions(node)) return is_integral(a) && of(a).is_fragile;
+    if (picks_positions(node)) return is_integral(a) && of(a).is_fragile && !of(a).is_clamped;
     if (!is_comparison(node)) return splits_positions(node);
     const Value b = node.inputs[1];
     // Of the many thresholds of a forest, some always lie close to a feature.

@@ -66,7 +66,8 @@ class Tracer {
 
   /// It sums nothing, and so only scales, as frequencies do the positions of a rotary embedding.
   static bool is_outer_product(const Node& node) {
-    if (node.is(Builtin::FullyConnected)) return node.inputs[1].dim(-1) == 1;
+    if (node.is(Builtin::FullyConnected))
+      return node.inputs[1].dim(-1) == 1 && (!node.input(2) || is_all(node.inputs[2], 0));
     return node.is(Builtin::BatchMatMul) && node.inputs[0].dim(-1) == 1;
   }
 

@@ -254,7 +254,7 @@ class IntegerKernels {
         return std::max(ratio, other / grid.scale()) < 0x1p13;
       case ScaleBound::Product:
         // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
-        return ratio * other < (grid.type == Type::Int16 ? 2 : 256);
+        return ratio * other < (grid.type == Type::Int16 ? 1 : 256);
       case ScaleBound::Exponent:
         return scale_of(inputs[0]) > 0x1p-24F;
       case ScaleBound::Slope:
