@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 
 int run();
@@ -58,3 +59,6 @@ __attribute__((section(".vectors"), used)) static void (*const kVectors[])() = {
 
 /// There is no heap.
 extern "C" __attribute__((used)) inline void* _sbrk(int /*increment*/) { board::stop(3); }
+
+/// The C library's own brings signals with it, and then spins for ever.
+extern "C" __attribute__((used)) inline void abort() { board::stop(4); }

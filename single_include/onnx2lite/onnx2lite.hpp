@@ -12284,7 +12284,7 @@ inline Value in_digits(Value x, Value weights, Dim terms, Bases bases, Linear li
                      [&](Value part) { return cast(linear(digit, part), Type::Int32); });
   });
   // Where an open sum is too long even for those digits, a division by 0 makes the call fail.
-  const Dim is_exact = one_if_less(terms, kLargestSum / (bases.input * (bases.weights - 1)) + 1);
+  const Dim is_exact = one_if_less(terms, kLargestSum / bases.input / (bases.weights - 1) + 1);
   return is_exact == 1 ? sums : floor_div(sums, dim_scalar(x.graph(), is_exact));
 }
 
@@ -18611,13 +18611,9 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Such as "batch_size" or "N_Batch", but not "batch * beams" or "batch_frames".
 inline bool is_batch_name(std::string_view name) {
-  const auto matches = [](char given, char lower) { return (given | ' ') == lower; };
-  const auto has = [&](std::string_view word) {
-    return std::search(name.begin(), name.end(), word.begin(), word.end(), matches) != name.end();
-  };
-  if (!has("batch") || name.find_first_of("+*/") != std::string_view::npos) return false;
-  const bool ends_there = std::equal(name.end() - 5, name.end(), "batch", matches);
-  return ends_there || has("size") || has("dim");
+  const std::size_t start = std::min(name.find("batch"), name.find("Batch"));
+  return start < name.size() && name.size() - start <= std::string_view("batch_size").size() &&
+         name.find_first_of("+*/") == std::string_view::npos;
 }
 
 /// Such as "N", "s0" or "unk__7", which exporters give to any first axis.
@@ -18680,14 +18676,12 @@ class InputShapes {
     fixed_batch_ = sizes[0];
   }
 
-  /// Refuses an output that began with the fixed batch, and has not changed with it. `declared` is
-  /// its shape in the model, which may be missing.
-  void require_new_batch(std::string_view name, Value y,
-                         Span<const onnx::Dimension> declared) const {
+  /// Refuses an output that began with the fixed batch, and has not changed with it.
+  void require_new_batch(const onnx::ValueInfo& declared, Value y) const {
     if (fixed_batch_ < 0 || y->constant || y.rank() == 0 || !y.dim(0).is_known()) return;
     const int64_t batch = graph_.options.batch.value_or(1);
     const auto old_size = [&](int axis) {
-      return declared.size() == y.rank() ? declared[axis].size : -1;
+      return declared.shape.size() == y.rank() ? declared.shape[axis].size : -1;
     };
     if ((old_size(0) < 0 ? y.dim(0).number() : old_size(0)) != fixed_batch_) return;
     // The state of a recurrent layer has its batch on axis 1.
@@ -18695,7 +18689,7 @@ class InputShapes {
       if (y.dim(axis) == batch && (old_size(axis) < 0 || old_size(axis) == fixed_batch_)) return;
     }
     refuse(graph_.arena, ErrorCode::InvalidOption,
-           {"with a batch of ", batch, " the output ", Quoted{name}, " is ", y.shape(),
+           {"with a batch of ", batch, " the output ", Quoted{declared.name}, " is ", y.shape(),
             ", so the model has its ", fixed_batch_, " baked in; export it with an open batch, ",
             "or use --shape instead if this output has none"});
   }
@@ -18982,11 +18976,13 @@ class ModelImporter {
     require(graph_, !outputs.empty(), {"the model has no outputs"});
     importer_.import_nodes(scope_, outputs);
     if (!graph_.errors.empty()) return;
-    NameMap<int64_t> declared_types(graph_.arena);
-    for (const onnx::ValueInfo& info : source_.outputs)
-      declared_types[info.name] = info.element_type;
-    for (const std::string_view name : outputs) add_output(name, declared_types[name]);
-    if (options_.batch) require_new_batch();
+    NameMap<const onnx::ValueInfo*> declarations(graph_.arena);
+    for (const onnx::ValueInfo& info : source_.outputs) declarations[info.name] = &info;
+    for (const std::string_view name : outputs) {
+      const onnx::ValueInfo* declared = declarations[name];
+      add_output(name, declared ? declared->element_type : 0);
+      if (declared) shapes_.require_new_batch(*declared, graph_.main.outputs.back());
+    }
     check_kept_floats(graph_, functions_);
     untie_inputs(graph_, [&](int i) { return !reader_of(graph_.input_ports[i].name); });
     if (is_cut()) drop_unused_inputs();
@@ -19012,17 +19008,6 @@ class ModelImporter {
       if (!is_stored(input) && !setting_for(options_.values, input.name)) given.push_back(input);
     }
     shapes_.find_fixed_batch(given);
-  }
-
-  void require_new_batch() const {
-    for (int i = 0; i < graph_.main.outputs.size(); ++i) {
-      const std::string_view name = graph_.output_ports[i].name;
-      Span<const onnx::Dimension> declared;
-      for (const onnx::ValueInfo& info : source_.outputs) {
-        if (info.name == name) declared = info.shape;
-      }
-      shapes_.require_new_batch(name, graph_.main.outputs[i], declared);
-    }
   }
 
   static bool contains_name(const std::vector<std::string>& names, std::string_view name) {
@@ -35119,6 +35104,23 @@ inline bool look_normalized(Range seen, const Normalization& normalization, cons
   return is_sliver || is_below_black;
 }
 
+/// Turns a normalized sample back into pixels, where the input's scale shows that this is meant:
+/// they then fill most of its 256 steps. `shape` is the sample's.
+inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
+  const Port& port = graph.input_ports[input];
+  const auto* grid = setting_for(graph.options.input_scales, port.name);
+  if (!port.is_normalized || !grid) return;
+  const Normalization& normalization = *setting_for(graph.options.normalizations, port.name);
+  if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
+  Range seen;
+  for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
+  const double deviation = normalization.deviation[0];
+  const double steps = (seen.high - seen.low) * deviation / grid->scale;
+  if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
+  const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
+  for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);
+}
+
 /// `seen` is the range of the samples of an input that is normalized.
 inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Range seen) {
   constexpr double kFarAboveOne = 32;
@@ -36251,6 +36253,7 @@ class SampleReader {
     for (int64_t i = 0; is_float(type) && i < size; ++i) {
       if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
     }
+    restore_pixels(graph_, input, values, shape);
     variations_.data()[input].add(values, shape);
   }
 

@@ -53,6 +53,15 @@ def test_a_folded_normalization_takes_raw_pixels(samples, mean, std, message, fl
         convert(network(), *flags)
 
 
+def test_the_scale_of_the_input_can_show_that_samples_are_normalized(flags_for):
+    flags = "--fold-normalization", "--std", 255, "--input-type", "uint8", "--input-scale", "1,0"
+    file = convert(network(), *flags_for(x=UNIT), *flags)
+    (actual,) = run_litert(file, {"x": PIXELS[:1]}).values()
+    (expected,) = reference(network(), {"x": UNIT[:1]}).values()
+    np.testing.assert_allclose(actual, expected, atol=0.02 * abs(expected).max())
+    refused(network(), *flags_for(x=UNIT / 4), *flags, match="normalized already")
+
+
 def test_black_images_that_are_normalized_by_channel_are_refused(flags_for):
     for layout in ("channels-first", "channels-last"):
         refused(network(), *flags_for(x=BLACK), "--io-layout", layout, match="in each channel")

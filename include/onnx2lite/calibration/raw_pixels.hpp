@@ -1,8 +1,8 @@
 // Tells whether samples are the raw pixels that a folded normalization takes.
 #pragma once
 
-#include "onnx2lite/ir/graph.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
+#include "onnx2lite/ir/values.hpp"
 #include "onnx2lite/support/range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -35,6 +35,23 @@ inline bool look_normalized(Range seen, const Normalization& normalization, cons
   const bool has_colours = shape.size() == 4 && (shape[1] == 3 || shape[3] == 3);
   const bool is_below_black = has_colours && mean >= deviation && seen.low < -0.75 * mean;
   return is_sliver || is_below_black;
+}
+
+/// Turns a normalized sample back into pixels, where the input's scale shows that this is meant:
+/// they then fill most of its 256 steps. `shape` is the sample's.
+inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
+  const Port& port = graph.input_ports[input];
+  const auto* grid = setting_for(graph.options.input_scales, port.name);
+  if (!port.is_normalized || !grid) return;
+  const Normalization& normalization = *setting_for(graph.options.normalizations, port.name);
+  if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
+  Range seen;
+  for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
+  const double deviation = normalization.deviation[0];
+  const double steps = (seen.high - seen.low) * deviation / grid->scale;
+  if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
+  const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
+  for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);
 }
 
 /// `seen` is the range of the samples of an input that is normalized.

@@ -207,6 +207,7 @@ class SampleReader {
     for (int64_t i = 0; is_float(type) && i < size; ++i) {
       if (!std::isfinite(values.real(i))) fail({"hold NaN or infinity"});
     }
+    restore_pixels(graph_, input, values, shape);
     variations_.data()[input].add(values, shape);
   }
 

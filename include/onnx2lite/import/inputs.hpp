@@ -9,13 +9,9 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Such as "batch_size" or "N_Batch", but not "batch * beams" or "batch_frames".
 inline bool is_batch_name(std::string_view name) {
-  const auto matches = [](char given, char lower) { return (given | ' ') == lower; };
-  const auto has = [&](std::string_view word) {
-    return std::search(name.begin(), name.end(), word.begin(), word.end(), matches) != name.end();
-  };
-  if (!has("batch") || name.find_first_of("+*/") != std::string_view::npos) return false;
-  const bool ends_there = std::equal(name.end() - 5, name.end(), "batch", matches);
-  return ends_there || has("size") || has("dim");
+  const std::size_t start = std::min(name.find("batch"), name.find("Batch"));
+  return start < name.size() && name.size() - start <= std::string_view("batch_size").size() &&
+         name.find_first_of("+*/") == std::string_view::npos;
 }
 
 /// Such as "N", "s0" or "unk__7", which exporters give to any first axis.
@@ -78,14 +74,12 @@ class InputShapes {
     fixed_batch_ = sizes[0];
   }
 
-  /// Refuses an output that began with the fixed batch, and has not changed with it. `declared` is
-  /// its shape in the model, which may be missing.
-  void require_new_batch(std::string_view name, Value y,
-                         Span<const onnx::Dimension> declared) const {
+  /// Refuses an output that began with the fixed batch, and has not changed with it.
+  void require_new_batch(const onnx::ValueInfo& declared, Value y) const {
     if (fixed_batch_ < 0 || y->constant || y.rank() == 0 || !y.dim(0).is_known()) return;
     const int64_t batch = graph_.options.batch.value_or(1);
     const auto old_size = [&](int axis) {
-      return declared.size() == y.rank() ? declared[axis].size : -1;
+      return declared.shape.size() == y.rank() ? declared.shape[axis].size : -1;
     };
     if ((old_size(0) < 0 ? y.dim(0).number() : old_size(0)) != fixed_batch_) return;
     // The state of a recurrent layer has its batch on axis 1.
@@ -93,7 +87,7 @@ class InputShapes {
       if (y.dim(axis) == batch && (old_size(axis) < 0 || old_size(axis) == fixed_batch_)) return;
     }
     refuse(graph_.arena, ErrorCode::InvalidOption,
-           {"with a batch of ", batch, " the output ", Quoted{name}, " is ", y.shape(),
+           {"with a batch of ", batch, " the output ", Quoted{declared.name}, " is ", y.shape(),
             ", so the model has its ", fixed_batch_, " baked in; export it with an open batch, ",
             "or use --shape instead if this output has none"});
   }

@@ -52,11 +52,13 @@ class ModelImporter {
     require(graph_, !outputs.empty(), {"the model has no outputs"});
     importer_.import_nodes(scope_, outputs);
     if (!graph_.errors.empty()) return;
-    NameMap<int64_t> declared_types(graph_.arena);
-    for (const onnx::ValueInfo& info : source_.outputs)
-      declared_types[info.name] = info.element_type;
-    for (const std::string_view name : outputs) add_output(name, declared_types[name]);
-    if (options_.batch) require_new_batch();
+    NameMap<const onnx::ValueInfo*> declarations(graph_.arena);
+    for (const onnx::ValueInfo& info : source_.outputs) declarations[info.name] = &info;
+    for (const std::string_view name : outputs) {
+      const onnx::ValueInfo* declared = declarations[name];
+      add_output(name, declared ? declared->element_type : 0);
+      if (declared) shapes_.require_new_batch(*declared, graph_.main.outputs.back());
+    }
     check_kept_floats(graph_, functions_);
     untie_inputs(graph_, [&](int i) { return !reader_of(graph_.input_ports[i].name); });
     if (is_cut()) drop_unused_inputs();
@@ -82,17 +84,6 @@ class ModelImporter {
       if (!is_stored(input) && !setting_for(options_.values, input.name)) given.push_back(input);
     }
     shapes_.find_fixed_batch(given);
-  }
-
-  void require_new_batch() const {
-    for (int i = 0; i < graph_.main.outputs.size(); ++i) {
-      const std::string_view name = graph_.output_ports[i].name;
-      Span<const onnx::Dimension> declared;
-      for (const onnx::ValueInfo& info : source_.outputs) {
-        if (info.name == name) declared = info.shape;
-      }
-      shapes_.require_new_batch(name, graph_.main.outputs[i], declared);
-    }
   }
 
   static bool contains_name(const std::vector<std::string>& names, std::string_view name) {

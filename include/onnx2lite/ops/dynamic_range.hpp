@@ -63,7 +63,7 @@ inline Value in_digits(Value x, Value weights, Dim terms, Bases bases, Linear li
                      [&](Value part) { return cast(linear(digit, part), Type::Int32); });
   });
   // Where an open sum is too long even for those digits, a division by 0 makes the call fail.
-  const Dim is_exact = one_if_less(terms, kLargestSum / (bases.input * (bases.weights - 1)) + 1);
+  const Dim is_exact = one_if_less(terms, kLargestSum / bases.input / (bases.weights - 1) + 1);
   return is_exact == 1 ? sums : floor_div(sums, dim_scalar(x.graph(), is_exact));
 }
 
