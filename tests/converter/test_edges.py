@@ -166,6 +166,11 @@ def test_quantize_saturates_a_mask_that_is_an_input():
     check(model(text, scale=0.05, zero=np.int8(3)), inputs={"mask": [0, -1e9, LOWEST, 1e9]})
 
 
+def test_quantize_needs_no_guard_after_an_offset():
+    text = "(float[2,4] x) => (y) { t = Sub(x, mean)  y = QuantizeLinear(t, scale) }"
+    assert "MINIMUM" not in check(model(text, mean=rand(4), scale=0.01), steps=1).ops
+
+
 def test_quantize_needs_no_guard_behind_a_normalization():
     text = """(float[2,8] x) => (y) { t = LayerNormalization<epsilon=1e-12>(x, gain)
       y = QuantizeLinear(t, scale) }"""

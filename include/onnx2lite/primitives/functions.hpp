@@ -152,13 +152,14 @@ inline Value reduced_angle(Value x) {
   return select(abs(x) < 0x1p20, x, rest);
 }
 
-/// Whether `x` is an input, perhaps moved, cast, or scaled and shifted as a whole.
-inline bool is_scaled_input(Value x) {
+/// Whether `x` is an input, perhaps moved, cast, or scaled and shifted by operands that `counts`
+/// accepts.
+inline bool is_scaled_input(Value x, FunctionRef<bool(Value)> counts) {
   constexpr int kMostSteps = 16;
   for (int step = 0; step < kMostSteps && x->producer; ++step) {
     const Node& node = *x->producer;
-    const bool is_uniform = is_arithmetic(node) && uniform_number(node.inputs[1]);
-    if (!is_uniform && !only_copies(node) && !node.is(Builtin::Cast)) return false;
+    const bool scales = is_arithmetic(node) && counts(node.inputs[1]);
+    if (!scales && !only_copies(node) && !node.is(Builtin::Cast)) return false;
     x = data_of(node);
   }
   return !x->producer && !x->constant;
@@ -171,9 +172,11 @@ inline void lower_wave(Node& node) {
   const Value y = node.output();
   if (!node.graph().profile.runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
   if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
+  const bool is_input =
+      is_scaled_input(node.inputs[0], [](Value c) { return uniform_number(c).has_value(); });
   constexpr int kMostBroadcastAxes = 4;
   const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
-  const Value angle = is_scaled_input(node.inputs[0])
+  const Value angle = is_input
                           ? reduced_angle(x)
                           : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
   const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;

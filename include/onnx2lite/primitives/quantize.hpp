@@ -65,7 +65,7 @@ inline Range range_before_quantizing(const Node& node) {
       graph.profile.has_micro_faults || (graph.profile.runs_on_xnnpack && misses_xnnpack);
   if (runs_builtin) return proved_range(x);
   // An input that has been combined with others may be a mask of -inf.
-  const bool is_computed = before_rearrangements(x)->producer != nullptr;
+  const bool is_computed = !is_scaled_input(x, [](Value c) { return c.is_constant(); });
   return graph.profile.runs_on_xnnpack && is_computed ? widest_range(x) : estimated_range(x);
 }
 
