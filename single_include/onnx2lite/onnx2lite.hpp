@@ -26252,6 +26252,65 @@ inline Value integer_lstm(const Node& node, Value x, Grid grid) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/passes/quantize/kernel_grids.hpp
+// Some integer kernels dictate the grid of their result, which is then requantized to the model's.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The grid on which a kernel gives its result, where `wanted` is asked for.
+inline Grid grid_of_kernel(Arena& arena, ResultScale scale, Grid input, Grid wanted) {
+  const auto spanning = [&](float step, int32_t zero_point) {
+    if (wanted.type == Type::Int16) return Grid{wanted.type, per_tensor(arena, 0x1p-15F, 0)};
+    return Grid{wanted.type, per_tensor(arena, step, zero_point)};
+  };
+  switch (scale) {
+    case ResultScale::Same:
+      return input;
+    case ResultScale::Unit:
+      return spanning(0x1p-8F, -128);
+    case ResultScale::Signed:
+      return spanning(0x1p-7F, 0);
+    case ResultScale::Logs:
+      return spanning(0x1p-4F, 127);
+    case ResultScale::Free:
+      break;
+  }
+  return wanted;
+}
+
+/// The true results that a kernel turns into this many steps of `made`. Its grid ends short of 1,
+/// and for logarithms at -16.
+inline Range results_rounded_to(double steps, ResultScale scale, Grid made) {
+  Range results{(steps - 0.5) * made.scale(), (steps + 0.5) * made.scale()};
+  const double integer = steps + made.zero_point();
+  if (integer == INT8_MIN && scale == ResultScale::Logs) results.low = -HUGE_VAL;
+  if (integer == INT8_MAX && (scale == ResultScale::Unit || scale == ResultScale::Signed))
+    results.high = 1;
+  return results;
+}
+
+/// Whether every int8 result on `made`, once requantized, is within a step of the true one on
+/// `wanted`. XNNPACK keeps the ratio of the scales in 256ths (microparams-init.c, for qs8-vcvt).
+inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted, bool has_xnnpack) {
+  const auto rounded = [&](double steps) {
+    return std::clamp<double>(std::floor(steps + 0.5) + wanted.zero_point(), INT8_MIN, INT8_MAX);
+  };
+  const double ratio = made.scale() / wanted.scale();
+  const double rough_ratio = has_xnnpack ? std::nearbyint(ratio * 256) / 256 : ratio;
+  for (int integer = INT8_MIN; integer <= INT8_MAX; ++integer) {
+    const double steps = integer - made.zero_point();
+    const Range results = results_rounded_to(steps, scale, made);
+    for (const double given : {rounded(steps * ratio), rounded(steps * rough_ratio)}) {
+      if (given - rounded(results.low / wanted.scale()) > 1 ||
+          rounded(results.high / wanted.scale()) - given > 1)
+        return false;
+    }
+  }
+  return true;
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/quantize/integer_kernels.hpp
 // Turns float nodes between quantized tensors into integer ones, where the kernels compute them
 // rightly. Each becomes the integer node and a DEQUANTIZE, which the next one looks through.
@@ -26466,26 +26525,13 @@ class IntegerKernels {
                : Value();
   }
 
-  /// The grid on which the kernel gives its result, where `wanted` is asked for.
-  Grid grid_of_kernel(ResultScale scale, Grid input, Grid wanted) const {
-    const auto spanning = [&](float step, int32_t zero_point) {
-      if (wanted.type == Type::Int16)
-        return Grid{wanted.type, per_tensor(graph_.arena, 0x1p-15F, 0)};
-      return Grid{wanted.type, per_tensor(graph_.arena, step, zero_point)};
-    };
-    switch (scale) {
-      case ResultScale::Same:
-        return input;
-      case ResultScale::Unit:
-        return spanning(0x1p-8F, -128);
-      case ResultScale::Signed:
-        return spanning(0x1p-7F, 0);
-      case ResultScale::Logs:
-        return spanning(0x1p-4F, 127);
-      case ResultScale::Free:
-        break;
-    }
-    return wanted;
+  /// Whether a result that the kernel gives on `made` may miss the one on `wanted` by two steps.
+  bool is_too_coarse(const Node& node, Grid made, Grid wanted) {
+    if (made.scale() > 2 * wanted.scale()) return true;
+    const bool is_requantized = !(made == wanted) && grids_.demanded(node.output());
+    return is_requantized && wanted.type == Type::Int8 &&
+           !requantizes_within_a_step(node.kernel().scale, made, wanted,
+                                      graph_.profile.kernels == &Kernel::litert);
   }
 
   /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
@@ -26545,7 +26591,7 @@ class IntegerKernels {
                             surely_at_most(x.dim(-1), kLongestLane) && scale_of(x) <= kLargestScale;
     if (!has_kernel || !may_lose("its int16 kernel errs by more than a step")) return {};
     const Grid wide{Type::Int16, per_tensor(graph_.arena, scale_of(x) / 128, 0)};
-    const Grid made = grid_of_kernel(ResultScale::Unit, wide, wide);
+    const Grid made = grid_of_kernel(graph_.arena, ResultScale::Unit, wide, wide);
     return chains::onto(chains::emit_on(node, {chains::onto(x, wide)}, made), grid);
   }
 
@@ -26600,12 +26646,14 @@ class IntegerKernels {
       if (!inputs[i]) return {};
     }
     const ResultScale scale = node.kernel().scale;
-    const Grid made = grid_of_kernel(scale, Grid::of(live), grid);
-    const bool is_coarse = made.scale() > 2 * grid.scale();
+    const Grid made = grid_of_kernel(graph_.arena, scale, Grid::of(live), grid);
+    const bool is_coarse = is_too_coarse(node, made, grid);
     if (is_coarse && node.is(Builtin::AveragePool2D) &&
         node.option(option::kPadding) == Padding::Valid && node.output().dim(3).is_known())
       return pool_as_convolution(node, grid);
-    if (is_coarse && !may_lose("its kernel rounds to more than twice the model's scale")) return {};
+    if (is_coarse &&
+        !may_lose("its kernel's result is too coarse or too narrow for the model's scale"))
+      return {};
     const bool has_fixed_scale = scale != ResultScale::Free && scale != ResultScale::Same;
     const bool is_rough = node.kernel().has(Quirk::kRoughOnIntegers) ||
                           (grid.type == Type::Int16 && has_fixed_scale) ||

@@ -99,7 +99,7 @@ def test_no_fusion_rounds_what_the_model_leaves_float(builtin):
     ("build", "scales", "reason"),
     [
         (lambda g, x: g.Elu(x, alpha=0.5), (0.03, 0.02), "not quantized"),
-        (lambda g, x: g.Sigmoid(g.Relu(x)), (0.001, 0.001), "more than twice"),
+        (lambda g, x: g.Sigmoid(g.Relu(x)), (0.001, 0.001), "too coarse"),
         (lambda g, x: g.Sin(x), (0.03, 0.02), "no integer kernel"),
         (lambda g, x: g.Log(g.Relu(x)), (0.03, 0.02), "errs by more than a step"),
         (
@@ -116,6 +116,35 @@ def test_what_stays_float_is_right_and_says_why(build, scales, reason, tmp_path)
     check(sandwich(build, scales=scales), "--report", tmp_path / "r.json", steps=1)
     floats = json.loads((tmp_path / "r.json").read_text())["result"]["float_operators"]
     assert any(reason in entry["reason"] for entry in floats), floats
+
+
+@pytest.mark.parametrize(
+    ("builtin", "build", "step", "offset"),
+    [
+        ("LOGISTIC", FUSIONS["LOGISTIC"], 1 / 256, -128),
+        ("SOFTMAX", FUSIONS["SOFTMAX"], 1 / 256, -128),
+        ("TANH", FUSIONS["TANH"], 1 / 128, 0),
+        ("TANH", FUSIONS["TANH"], 1 / 128, -128),
+        ("LOG_SOFTMAX", lambda g, x: g.LogSoftmax(x), 1 / 16, 127),
+        ("AVERAGE_POOL_2D", FUSIONS["AVERAGE_POOL_2D"], 0.2, -128),
+    ],
+)
+def test_a_kernel_with_a_grid_of_its_own_stays_within_a_step(builtin, build, step, offset):
+    def checked(ratio):
+        return check(sandwich(build, scales=(0.2, step / ratio), offsets=(-5, offset)), steps=1)
+
+    for ratio in (0.3, 0.9, 1.2, 1.35, 1.5, 1.65, 1.888, 1.9, 255 / 128):
+        checked(ratio)
+    assert checked(1).ops[builtin] == 1 and not checked(1).float_ops
+
+
+@pytest.mark.parametrize(
+    ("builtin", "scale", "offset"),
+    [("LOGISTIC", 1 / 255, -128), ("LOGISTIC", 0.9998 / 255, -128), ("TANH", 2 / 255, -1)],
+)
+def test_a_calibrated_saturating_function_runs_on_integers(builtin, scale, offset):
+    case = sandwich(FUSIONS[builtin], scales=(0.2, scale), offsets=(-5, offset))
+    assert not check(case, steps=1).float_ops
 
 
 @pytest.mark.parametrize("reduction", ["ReduceMean", "ReduceSum"])

@@ -7,6 +7,7 @@
 #include "onnx2lite/passes/quantize/grid_choice.hpp"
 #include "onnx2lite/passes/quantize/integer_loops.hpp"
 #include "onnx2lite/passes/quantize/integer_lstm.hpp"
+#include "onnx2lite/passes/quantize/kernel_grids.hpp"
 #include "onnx2lite/passes/quantize/lookup_table.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
@@ -222,26 +223,13 @@ class IntegerKernels {
                : Value();
   }
 
-  /// The grid on which the kernel gives its result, where `wanted` is asked for.
-  Grid grid_of_kernel(ResultScale scale, Grid input, Grid wanted) const {
-    const auto spanning = [&](float step, int32_t zero_point) {
-      if (wanted.type == Type::Int16)
-        return Grid{wanted.type, per_tensor(graph_.arena, 0x1p-15F, 0)};
-      return Grid{wanted.type, per_tensor(graph_.arena, step, zero_point)};
-    };
-    switch (scale) {
-      case ResultScale::Same:
-        return input;
-      case ResultScale::Unit:
-        return spanning(0x1p-8F, -128);
-      case ResultScale::Signed:
-        return spanning(0x1p-7F, 0);
-      case ResultScale::Logs:
-        return spanning(0x1p-4F, 127);
-      case ResultScale::Free:
-        break;
-    }
-    return wanted;
+  /// Whether a result that the kernel gives on `made` may miss the one on `wanted` by two steps.
+  bool is_too_coarse(const Node& node, Grid made, Grid wanted) {
+    if (made.scale() > 2 * wanted.scale()) return true;
+    const bool is_requantized = !(made == wanted) && grids_.demanded(node.output());
+    return is_requantized && wanted.type == Type::Int8 &&
+           !requantizes_within_a_step(node.kernel().scale, made, wanted,
+                                      graph_.profile.kernels == &Kernel::litert);
   }
 
   /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
@@ -301,7 +289,7 @@ class IntegerKernels {
                             surely_at_most(x.dim(-1), kLongestLane) && scale_of(x) <= kLargestScale;
     if (!has_kernel || !may_lose("its int16 kernel errs by more than a step")) return {};
     const Grid wide{Type::Int16, per_tensor(graph_.arena, scale_of(x) / 128, 0)};
-    const Grid made = grid_of_kernel(ResultScale::Unit, wide, wide);
+    const Grid made = grid_of_kernel(graph_.arena, ResultScale::Unit, wide, wide);
     return chains::onto(chains::emit_on(node, {chains::onto(x, wide)}, made), grid);
   }
 
@@ -356,12 +344,14 @@ class IntegerKernels {
       if (!inputs[i]) return {};
     }
     const ResultScale scale = node.kernel().scale;
-    const Grid made = grid_of_kernel(scale, Grid::of(live), grid);
-    const bool is_coarse = made.scale() > 2 * grid.scale();
+    const Grid made = grid_of_kernel(graph_.arena, scale, Grid::of(live), grid);
+    const bool is_coarse = is_too_coarse(node, made, grid);
     if (is_coarse && node.is(Builtin::AveragePool2D) &&
         node.option(option::kPadding) == Padding::Valid && node.output().dim(3).is_known())
       return pool_as_convolution(node, grid);
-    if (is_coarse && !may_lose("its kernel rounds to more than twice the model's scale")) return {};
+    if (is_coarse &&
+        !may_lose("its kernel's result is too coarse or too narrow for the model's scale"))
+      return {};
     const bool has_fixed_scale = scale != ResultScale::Free && scale != ResultScale::Same;
     const bool is_rough = node.kernel().has(Quirk::kRoughOnIntegers) ||
                           (grid.type == Type::Int16 && has_fixed_scale) ||
