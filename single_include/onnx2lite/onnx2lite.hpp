@@ -26309,6 +26309,18 @@ inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted,
   return true;
 }
 
+/// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
+/// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc).
+inline bool saturates_early_in_micro(Grid input) { return input.scale() >= 4; }
+
+/// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
+/// which can be as little as 15.5 (CalculateInputRadius, in log_softmax.cc).
+inline bool cuts_logs_early_in_micro(Grid input, Grid made, Grid wanted) {
+  const double radius = std::floor(std::ldexp(15.5, -std::ilogb(input.scale())));
+  const double least = std::max(made.range().low, wanted.range().low);
+  return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();
+}
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/integer_kernels.hpp
@@ -26655,7 +26667,13 @@ class IntegerKernels {
         !may_lose("its kernel's result is too coarse or too narrow for the model's scale"))
       return {};
     const bool has_fixed_scale = scale != ResultScale::Free && scale != ResultScale::Same;
+    const bool is_micro_int8 = graph_.profile.kernels == &Kernel::micro && grid.type == Type::Int8;
+    if (is_micro_int8 && is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
+        saturates_early_in_micro(Grid::of(live)))
+      return stay("the scale of its input is too large for the integer kernel");
     const bool is_rough = node.kernel().has(Quirk::kRoughOnIntegers) ||
+                          (is_micro_int8 && node.is(Builtin::LogSoftmax) &&
+                           cuts_logs_early_in_micro(Grid::of(live), made, grid)) ||
                           (grid.type == Type::Int16 && has_fixed_scale) ||
                           (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};

@@ -331,10 +331,10 @@ def test_a_damaged_tflite_file_is_refused(tmp_path):
 )
 def test_a_softmax_of_many_equal_scores(op, most, scale, zero):
     def case(length):
-        text = f"""(float[1,{length}] x) => (y) {{ q = QuantizeLinear(x, s, z)
-        a = DequantizeLinear(q, s, z)  p = {op}(a)  r = QuantizeLinear(p, s, z)
+        text = f"""(float[1,{length}] x) => (y) {{ q = QuantizeLinear(x, t, z)
+        a = DequantizeLinear(q, t, z)  p = {op}(a)  r = QuantizeLinear(p, s, z)
         y = DequantizeLinear(r, s, z) }}"""
-        return model(text, s=scale, z=np.int8(zero))
+        return model(text, s=scale, t=0.05, z=np.int8(zero))
 
     def checked(length):
         scores = {"x": np.full((1, length), (-zero) * scale, np.float32)}
@@ -342,3 +342,21 @@ def test_a_softmax_of_many_equal_scores(op, most, scale, zero):
 
     assert checked(most).ops["DEQUANTIZE"] == 1
     assert checked(most + 1).ops["DEQUANTIZE"] == 2
+
+
+@pytest.mark.parametrize(
+    ("op", "scale", "zero", "on_integers", "in_float"),
+    [
+        ("Sigmoid", 1 / 256, -128, [2, 3.99], [4, 5, 8, 100]),
+        ("Tanh", 1 / 128, 0, [2, 3.99], [8, 100]),
+        ("LogSoftmax", 1 / 16, 127, [0.06, 0.065, 0.24, 0.26, 1], [1 / 16, 1 / 8, 0.126, 1 / 4]),
+    ],
+)
+def test_kernels_that_cut_off_their_input(op, scale, zero, on_integers, in_float):
+    text = f"""(int8[256,2] x) => (y) {{
+    a = DequantizeLinear(x, t)  p = {op}(a)  y = QuantizeLinear(p, s, z) }}"""
+    pairs = np.stack([np.arange(-128, 128), np.full(256, 127)], axis=1).astype(np.int8)
+    for input_scale in on_integers + in_float:
+        case = model(text, t=float(input_scale), s=scale, z=np.int8(zero))
+        file = check(case, *MICRO, inputs={"x": pairs}, steps=1)
+        assert bool(file.float_ops) == (input_scale in in_float), input_scale

@@ -353,7 +353,13 @@ class IntegerKernels {
         !may_lose("its kernel's result is too coarse or too narrow for the model's scale"))
       return {};
     const bool has_fixed_scale = scale != ResultScale::Free && scale != ResultScale::Same;
+    const bool is_micro_int8 = graph_.profile.kernels == &Kernel::micro && grid.type == Type::Int8;
+    if (is_micro_int8 && is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
+        saturates_early_in_micro(Grid::of(live)))
+      return stay("the scale of its input is too large for the integer kernel");
     const bool is_rough = node.kernel().has(Quirk::kRoughOnIntegers) ||
+                          (is_micro_int8 && node.is(Builtin::LogSoftmax) &&
+                           cuts_logs_early_in_micro(Grid::of(live), made, grid)) ||
                           (grid.type == Type::Int16 && has_fixed_scale) ||
                           (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};

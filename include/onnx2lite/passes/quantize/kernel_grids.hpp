@@ -57,4 +57,16 @@ inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted,
   return true;
 }
 
+/// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
+/// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc).
+inline bool saturates_early_in_micro(Grid input) { return input.scale() >= 4; }
+
+/// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
+/// which can be as little as 15.5 (CalculateInputRadius, in log_softmax.cc).
+inline bool cuts_logs_early_in_micro(Grid input, Grid made, Grid wanted) {
+  const double radius = std::floor(std::ldexp(15.5, -std::ilogb(input.scale())));
+  const double least = std::max(made.range().low, wanted.range().low);
+  return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();
+}
+
 ONNX2LITE_DETAIL_END
