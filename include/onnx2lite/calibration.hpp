@@ -36,7 +36,7 @@ class Calibration final : public detail::Calibrator {
     knowledge_.method = method;
     knowledge_.corrects_biases = corrects_biases;
     findings_ = Findings();
-    const bool needs_ranges = needs_calibration(graph.options.quantize);
+    const bool needs_ranges = needs_calibration(graph.options().quantize);
     if (source_ && knowledge_.statistics.empty()) {
       study(graph, states_of(graph));
     } else if (needs_ranges && knowledge_.weights_checksum &&
@@ -66,7 +66,8 @@ class Calibration final : public detail::Calibrator {
     using namespace detail;
     constexpr const char* kCause = "the only sample is all one value";
     constexpr const char* kAdvice = "; calibrate with inputs like those that the model will get";
-    if (must_quantize_ || graph.options.integer_only || !needs_calibration(graph.options.quantize))
+    if (must_quantize_ || graph.options().integer_only ||
+        !needs_calibration(graph.options().quantize))
       refuse(graph.arena, ErrorCode::InvalidOption, {kCause, kAdvice});
     warn(graph, WarningCode::OptionIgnored, {kCause, ", so the model stays float", kAdvice});
     for_each_node(graph.main, [](Node& node) { node.precision = Precision::Sensitive; });
@@ -101,13 +102,14 @@ class Calibration final : public detail::Calibrator {
       for (const std::string& name : layer.names)
         nodes.add({nodes.empty() ? "" : ",", std::string_view(name)});
     }
-    const bool may_keep = !graph.options.integer_only;
+    const bool may_keep = !graph.options().integer_only;
     warn(
         graph, WarningCode::LowAccuracy,
         {"on the samples, the output ",
          Quoted{graph.output_ports[static_cast<int>(errors.worst())].name}, " has an SQNR of only ",
          std::round(errors.least_db() * 10) / 10, " dB. Most harm comes from ", heads.view(), "; ",
-         graph.options.quantize == Quantize::None ? "drop --integer-only" : "add --target-sqnr 20",
+         graph.options().quantize == Quantize::None ? "drop --integer-only"
+                                                    : "add --target-sqnr 20",
          may_keep ? ", or --keep-float " : "", may_keep ? nodes.view() : ""});
   }
 

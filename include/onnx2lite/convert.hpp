@@ -2,8 +2,8 @@
 #pragma once
 
 #include "onnx2lite/api/selection.hpp"
-#include "onnx2lite/driver/conversion.hpp"
-#include "onnx2lite/passes/pipeline.hpp"
+#include "onnx2lite/driver/driver.hpp"
+#include "onnx2lite/driver/pipeline.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -15,7 +15,8 @@ OpTable table_of(const OpSet<Ops...>& /*set*/) {
   return {kTable, sizeof...(Ops)};
 }
 
-/// Defined in onnx2lite.hpp and passes/all.hpp, so that a small converter need not read those.
+/// Defined in onnx2lite.hpp and driver/all_passes.hpp, so that a small converter need not read
+/// those.
 struct EveryOp;
 struct EveryPass;
 
@@ -31,7 +32,7 @@ Result<Model> convert_with(Bytes model, Sink* sink, const Options& options) {
   static_assert(kHasOps && kHasPasses,
                 "onnx2lite: write convert<OpSet<operators...>, Passes<passes...>>, in that order");
   if constexpr (kHasOps && kHasPasses) {
-    return Conversion(options).run(model, sink, table_of(Ops{}), table_of(Pipeline{}));
+    return Driver(options).run(model, sink, table_of(Ops{}), table_of(Pipeline{}));
   } else {
     return {};
   }

@@ -1,9 +1,9 @@
 // Language models: passes::KvCache, which carries out Options::kv_cache, and LiteRtLmSink.
 #pragma once
 
+#include "onnx2lite/driver/all_passes.hpp"
 #include "onnx2lite/language/kv_cache.hpp"
 #include "onnx2lite/language/litert_lm_sink.hpp"
-#include "onnx2lite/passes/all.hpp"
 
 namespace onnx2lite {
 

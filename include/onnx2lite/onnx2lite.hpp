@@ -1,8 +1,8 @@
 // onnx2lite converts ONNX models to TFLite. This header brings every operator and pass.
 #pragma once
 
+#include "onnx2lite/driver/all_passes.hpp"
 #include "onnx2lite/ops/all.hpp"
-#include "onnx2lite/passes/all.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 struct EveryOp : AllOps {};

@@ -5,12 +5,12 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "onnx2lite/analysis/work.hpp"
 #include "onnx2lite/api/result.hpp"
+#include "onnx2lite/backends/xnnpack/coverage.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
-#include "onnx2lite/ir/work.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/targets/xnnpack.hpp"
 #include "onnx2lite/version.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -78,10 +78,10 @@ inline Json nodes_of(const Graph& graph) {
   for_each_node(graph.main,
                 [&](const Node& node) { builtins[node.origin].push_back(node.name()); });
   Json nodes = Json::array();
-  for (const Origin* origin : graph.origins) {
+  for (const Origin* origin : graph.conversion.origins) {
     const Json made =
         builtins.count(origin) != 0 && origin->refusal.empty() ? builtins[origin] : Json::array();
-    const bool is_unreached = !origin->is_built && !graph.errors.empty();
+    const bool is_unreached = !origin->is_built && !graph.conversion.errors.empty();
     const char* mode = dispatch_mode(*origin, made, is_unreached);
     const std::string_view reason = reason_for(*origin, is_unreached);
     nodes.push_back({{"name", origin->name},
@@ -149,7 +149,7 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
     outputs[i]["sqnr_db"] = model.outputs[i].sqnr_db ? Json(*model.outputs[i].sqnr_db) : Json();
   return {{"inputs", describe_all(model.inputs)},
           {"outputs", outputs},
-          {"onnx_bytes", graph.model_bytes},
+          {"onnx_bytes", graph.conversion.model_bytes},
           {"bytes", model.size},
           {"peak_tensor_bytes", model.peak_tensor_bytes},
           {"arena_bytes", model.arena ? Json{{"on_32_bits", model.arena->on_32_bits},
@@ -157,36 +157,39 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
                                       : Json()},
           {"multiply_accumulates", products},
           {"operators", counts},
-          {"xnnpack", graph.profile.runs_on_xnnpack ? describe(coverage) : Json()},
+          {"xnnpack", graph.backend().runs_on_xnnpack ? describe(coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},
           {"steps", steps}};
 }
 
 inline Json report_of(const Graph& graph, const Model& model, const xnnpack::Coverage& partitions) {
-  const int total = graph.origins.size();
-  const auto refused = std::count_if(graph.origins.begin(), graph.origins.end(),
-                                     [](const Origin* origin) { return !origin->refusal.empty(); });
-  double coverage = graph.errors.empty() ? 1 : 0;
+  const int total = graph.conversion.origins.size();
+  const auto refused =
+      std::count_if(graph.conversion.origins.begin(), graph.conversion.origins.end(),
+                    [](const Origin* origin) { return !origin->refusal.empty(); });
+  double coverage = graph.conversion.errors.empty() ? 1 : 0;
   if (total > 0) coverage = static_cast<double>(total - refused) / total;
   Json passes = Json::array();
-  for (const PassRecord& pass : graph.passes)
+  for (const PassRecord& pass : graph.conversion.passes)
     passes.push_back({{"name", pass.name},
                       {"matched_patterns", pass.matched},
                       {"rewritten_patterns", pass.rewritten}});
-  return {{"schema_version", 1},
-          {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
-          {"conversion_error", graph.errors.empty() ? Json() : describe(graph.errors[0])},
-          {"errors", describe_all(graph.errors)},
-          {"warnings", describe_all(graph.warnings)},
-          {"graph_summary",
-           {{"total_nodes", total},
-            {"supported_nodes", total - refused},
-            {"unsupported_nodes", refused},
-            {"coverage_ratio", coverage}}},
-          {"nodes", nodes_of(graph)},
-          {"passes", passes},
-          {"result", graph.errors.empty() ? result_of(graph, model, partitions) : Json()}};
+  return {
+      {"schema_version", 1},
+      {"onnx2lite_version", ONNX2LITE_VERSION_STRING},
+      {"conversion_error",
+       graph.conversion.errors.empty() ? Json() : describe(graph.conversion.errors[0])},
+      {"errors", describe_all(graph.conversion.errors)},
+      {"warnings", describe_all(graph.conversion.warnings)},
+      {"graph_summary",
+       {{"total_nodes", total},
+        {"supported_nodes", total - refused},
+        {"unsupported_nodes", refused},
+        {"coverage_ratio", coverage}}},
+      {"nodes", nodes_of(graph)},
+      {"passes", passes},
+      {"result", graph.conversion.errors.empty() ? result_of(graph, model, partitions) : Json()}};
 }
 
 }  // namespace json_report
@@ -207,8 +210,8 @@ class Report final : public detail::Observer {
 
  private:
   void observe(detail::Graph& graph, const Model& model) override {
-    const auto coverage =
-        graph.errors.empty() ? detail::xnnpack::coverage_of(graph) : detail::xnnpack::Coverage();
+    const auto coverage = graph.conversion.errors.empty() ? detail::xnnpack::coverage_of(graph)
+                                                          : detail::xnnpack::Coverage();
     json_ = detail::json_report::report_of(graph, model, coverage);
   }
 

@@ -157,7 +157,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   SmallSink sink;
   const Options options = options_for(size);
   const Result<Model> result =
-      detail::Conversion(options, detail::verify)
+      detail::Driver(options, detail::verify)
           .run({data, size}, &sink, command::all_ops(), command::all_passes());
   if (result && sink.bytes.size() != result->size) std::abort();
   if (result) fuzz::hand_over({sink.bytes.data(), sink.bytes.size()}, options);

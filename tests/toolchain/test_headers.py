@@ -107,7 +107,7 @@ def test_the_single_header_compiles_for_32_bit_risc_v():
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 @pytest.mark.parametrize("flag", ["-ffast-math", "-Ofast", "-ffinite-math-only"])
 def test_fast_math_is_stopped(compiler, flag):
-    source, flags = "#include <onnx2lite/support/config.hpp>", [f"-I{ROOT / 'include'}", flag]
+    source, flags = "#include <onnx2lite/api/config.hpp>", [f"-I{ROOT / 'include'}", flag]
     with pytest.raises(AssertionError, match="would write wrong files under -ffast-math"):
         compile_source(compiler, source, *flags)
     compile_source(compiler, source, *flags, "-O2", "-fno-fast-math", "-w")
@@ -160,9 +160,9 @@ def test_the_single_header_compiles_behind_foreign_macros_and_keeps_them(
 
 # From the bottom up. A header belongs to the first layer that names a start of its path.
 LAYERS = [
-    "version.hpp support/config.hpp api/diagnostic.hpp api/view.hpp api/allocator.hpp api/element_type.hpp api/selection.hpp",
+    "version.hpp api/config.hpp api/diagnostic.hpp api/view.hpp api/allocator.hpp api/element_type.hpp api/selection.hpp",
     "support/",
-    "targets/kernel.hpp targets/builtins.hpp targets/profiles.hpp",
+    "ir/kernel.hpp ir/builtins.hpp ir/backend.hpp",
     "api/",
     "onnx/",
     "ir/",
@@ -171,7 +171,7 @@ LAYERS = [
     "ops/",
     "targets/",
     "tflite/",
-    "passes/pass.hpp passes/pipeline.hpp",
+    "passes/pass.hpp driver/pipeline.hpp",
     "passes/simplify/",
     "passes/layout/",
     "passes/fuse/",
@@ -180,12 +180,12 @@ LAYERS = [
     "passes/legalize/lower.hpp",
     "passes/schedule/",
     "passes/legalize/",
-    "passes/arena/",
+    "backends/micro/arena/",
     "evaluate/",
     "driver/",
     "calibration/",
     "convert.hpp",
-    "passes/all.hpp",
+    "driver/all_passes.hpp",
     "language/",
     "onnx2lite.hpp extend.hpp calibration.hpp calibration_json.hpp report.hpp",
     "language.hpp language_json.hpp",

@@ -1,6 +1,6 @@
 // The verifier of the arena's plan, on plans that are made by hand.
 #include "fixture.hpp"
-#include "onnx2lite/passes/arena/plan_verifier.hpp"
+#include "onnx2lite/backends/micro/arena/plan_verifier.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
 #include "onnx2lite/primitives/functions.hpp"

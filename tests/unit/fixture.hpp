@@ -51,6 +51,7 @@ struct Fixture {
 
   Options options;
   Arena arena{nullptr};
-  Graph graph{arena, options};
+  Conversion conversion{arena, options, profile_of(options.target)};
+  Graph graph{conversion};
   std::mt19937 random{1};
 };

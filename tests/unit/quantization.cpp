@@ -61,11 +61,11 @@ TEST_CASE_FIXTURE(Fixture, "a float node between two roundings becomes an intege
   std::string expected = "ABS";
   SUBCASE("as a rule") {}
   SUBCASE("unless it is to stay float") {
-    graph.precision = Precision::KeptFloat;
+    graph.builder.precision = Precision::KeptFloat;
     expected = "DEQUANTIZE ABS QUANTIZE";
   }
   const Value y = abs(real);
-  graph.precision = Precision::Any;
+  graph.builder.precision = Precision::Any;
   y->producer->reason = "this text steers nothing";
   output(quantize(y, Type::Int8, per_tensor(arena, 0.05F, -128)));
   passes::FuseQuantized::run(graph);

@@ -1,9 +1,9 @@
 // Sweeps, rules and the verifier.
 #include "fixture.hpp"
-#include "onnx2lite/ir/rules.hpp"
 #include "onnx2lite/ir/verify.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
 
 namespace {
 
@@ -46,9 +46,9 @@ TEST_CASE_FIXTURE(Fixture, "a sweep merges the twins that a replacement makes") 
 
 TEST_CASE_FIXTURE(Fixture, "a replacement inherits the precision") {
   const Value x = input({3});
-  graph.precision = Precision::Delicate;
+  graph.builder.precision = Precision::Delicate;
   const Value squared = square(x);
-  graph.precision = Precision::Any;
+  graph.builder.precision = Precision::Any;
   output(exp(squared));
   apply_rules(graph, {kSquareAsProduct});
   CHECK(graph.main.nodes[0]->precision == Precision::Delicate);
@@ -63,8 +63,8 @@ TEST_CASE_FIXTURE(Fixture, "a rule can be switched off, or stopped") {
   options.debugging = {{}, 2};
   apply_rules(graph, {kSquareAsProduct});
   CHECK(nodes() == "MUL MUL SQUARE");
-  REQUIRE(graph.warnings.size() == 1);
-  CHECK(graph.warnings[0].code == WarningCode::RewritesStopped);
+  REQUIRE(graph.conversion.warnings.size() == 1);
+  CHECK(graph.conversion.warnings[0].code == WarningCode::RewritesStopped);
 }
 
 TEST_CASE_FIXTURE(Fixture, "the verifier finds each kind of fault") {
@@ -111,5 +111,5 @@ TEST_CASE_FIXTURE(Fixture, "a refusal leaves for the nearest attempt only") {
   });
   CHECK(went_on);
   CHECK(outer == "fatal");
-  CHECK(graph.errors.size() == 1);
+  CHECK(graph.conversion.errors.size() == 1);
 }

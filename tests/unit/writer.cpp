@@ -1,9 +1,9 @@
 // The file, read back through plain FlatBuffers tables.
 #include "onnx2lite/tflite/writer.hpp"
 #include "fixture.hpp"
+#include "onnx2lite/driver/last_check.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/targets/check.hpp"
 
 namespace {
 
@@ -69,7 +69,8 @@ TEST_CASE_FIXTURE(Fixture, "the last check names every node that the runtime lac
   output(exp(input({2})));
   output(emit(kSqrt, {input({2}, Type::Int32)}, {Type::Int32, {2}}));
   check_against_target(graph);
-  REQUIRE(graph.errors.size() == 2);
-  CHECK(std::string(graph.errors[0].message) == "LiteRT's EXP takes at most 6 axes, not 7");
-  CHECK(std::string(graph.errors[1].message) == "LiteRT has no SQRT for int32");
+  REQUIRE(graph.conversion.errors.size() == 2);
+  CHECK(std::string(graph.conversion.errors[0].message) ==
+        "LiteRT's EXP takes at most 6 axes, not 7");
+  CHECK(std::string(graph.conversion.errors[1].message) == "LiteRT has no SQRT for int32");
 }

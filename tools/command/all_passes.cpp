@@ -1,5 +1,5 @@
+#include "onnx2lite/driver/pipeline.hpp"
 #include "onnx2lite/language.hpp"
-#include "onnx2lite/passes/pipeline.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "listings.hpp"
-#include "onnx2lite/targets/builtins.hpp"
+#include "onnx2lite/ir/builtins.hpp"
 
 namespace onnx2lite::command {
 namespace {

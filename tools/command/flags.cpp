@@ -8,7 +8,7 @@
 
 #include "failure.hpp"
 #include "flag_values.hpp"
-#include "onnx2lite/ir/rules.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
 #include "onnx2lite/version.hpp"
 
 namespace onnx2lite::command {
@@ -185,7 +185,7 @@ class Flags {
     group_ = "The runtime";
     std::vector<std::pair<const char*, Target>> targets;
     std::string names;
-    for (const detail::Profile& profile : detail::kProfiles) {
+    for (const detail::Backend& profile : detail::kProfiles) {
       targets.emplace_back(profile.name, profile.target);
       names += (names.empty() ? "" : ", ") + std::string(profile.name);
     }

@@ -69,7 +69,7 @@ struct Job::Parts final : detail::Observer {
   }
 
   void observe(detail::Graph& graph, const Model& result) override {
-    graph.work_for_no_node();
+    graph.builder.work_for_no_node();
     if (const std::uint64_t count = samples.tally->left_out; count > 0)
       warn(graph, WarningCode::OptionIgnored,
            {count,
@@ -77,10 +77,11 @@ struct Job::Parts final : detail::Observer {
             "PNM images, or do not suit an input"});
     const auto& folded = settings.options.normalizations;
     // Without images to go by, the application may well give such pixels.
-    if (graph.errors.empty() && !folded.empty() && is_meant_for_unit_pixels(folded[0].value))
+    if (graph.conversion.errors.empty() && !folded.empty() &&
+        is_meant_for_unit_pixels(folded[0].value))
       warn(graph, WarningCode::PrecisionLost, {kUnitPixels});
     if (has_report) static_cast<detail::Observer&>(report).observe(graph, result);
-    if (graph.errors.empty() && graph.profile.runs_on_xnnpack)
+    if (graph.conversion.errors.empty() && graph.backend().runs_on_xnnpack)
       partitions = partition_summary(graph);
   }
 
@@ -148,7 +149,7 @@ Result<Model> Job::run(Sink* sink) {
   std::optional<LiteRtLmSink> container;
   if (sink && folder) sink = &container.emplace(folder->chat, *sink);
   Result<Model> result =
-      detail::Conversion(options(), parts_->settings.verifies ? detail::verify : nullptr)
+      detail::Driver(options(), parts_->settings.verifies ? detail::verify : nullptr)
           .run(model(), sink, all_ops(), all_passes());
   if (result && folder && result->outputs[0].shape[2] < folder->chat.vocabulary) {
     throw Failure("tokenizer.json has " + std::to_string(folder->chat.vocabulary) +

@@ -4,8 +4,8 @@
 #include "failure.hpp"
 #include "job.hpp"
 #include "listings.hpp"
+#include "onnx2lite/driver/pipeline.hpp"
 #include "onnx2lite/passes/fuse/fuse.hpp"
-#include "onnx2lite/passes/pipeline.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
@@ -75,7 +75,7 @@ std::string smallest_selection(const Settings& settings) {
     std::vector<std::size_t> hashes;
     for (Job& job : jobs) {
       const Result<Model> result =
-          detail::Conversion(job.options()).run(job.model(), nullptr, ops, passes);
+          detail::Driver(job.options()).run(job.model(), nullptr, ops, passes);
       if (!result) {
         refusal = result.error().message;
         return std::nullopt;

@@ -1,7 +1,7 @@
 // The operators and the passes are compiled apart, which halves the time of a build.
 #pragma once
 
-#include "onnx2lite/driver/conversion.hpp"
+#include "onnx2lite/driver/driver.hpp"
 
 namespace onnx2lite::command {
 

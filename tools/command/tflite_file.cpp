@@ -6,9 +6,9 @@
 
 #include <cmath>
 #include "failure.hpp"
+#include "onnx2lite/ir/builtins.hpp"
 #include "onnx2lite/ir/type.hpp"
 #include "onnx2lite/support/numbers.hpp"
-#include "onnx2lite/targets/builtins.hpp"
 #include "onnx2lite/tflite/schema.hpp"
 
 namespace onnx2lite::command {

@@ -9,10 +9,10 @@
 #include <vector>
 
 #include "onnx2lite/api/allocator.hpp"
+#include "onnx2lite/api/config.hpp"
 #include "onnx2lite/api/element_type.hpp"
 #include "onnx2lite/api/view.hpp"
-#include "onnx2lite/support/config.hpp"
-#include "onnx2lite/targets/profiles.hpp"
+#include "onnx2lite/ir/backend.hpp"
 
 namespace onnx2lite::detail {
 

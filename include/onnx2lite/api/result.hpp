@@ -6,8 +6,8 @@
 
 #include "onnx2lite/api/diagnostic.hpp"
 #include "onnx2lite/api/element_type.hpp"
+#include "onnx2lite/api/pool.hpp"
 #include "onnx2lite/api/view.hpp"
-#include "onnx2lite/support/pool.hpp"
 
 namespace onnx2lite {
 namespace detail {

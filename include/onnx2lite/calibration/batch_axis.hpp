@@ -1,7 +1,7 @@
 // Tells an open batch from an open length, such as time.
 #pragma once
 
-#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -22,7 +22,7 @@ inline Conditions conditions_of(const Graph& graph) {
     conditions[{flag, std::string(input)}].assign(numbers.begin(),
                                                   are_equal ? numbers.begin() + 1 : numbers.end());
   };
-  const Options& options = graph.options;
+  const Options& options = graph.options();
   for (const Port& port : graph.input_ports) {
     if (!port.is_normalized) continue;
     const Normalization& normalization = *setting_for(options.normalizations, port.name);

@@ -1,8 +1,8 @@
 // Inputs that are one value in all samples. The ranges after them hold for that value alone.
 #pragma once
 
+#include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/calibration/islands.hpp"
-#include "onnx2lite/ir/layers.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -25,7 +25,7 @@ class ConstantInput {
   /// Keeps those nodes float. A file without its layers quantized is not what was asked for, so
   /// that takes a flag.
   void keep_float_or_refuse() const {
-    const bool has_scale = setting_for(graph_.options.input_scales, name_) != nullptr;
+    const bool has_scale = setting_for(graph_.options().input_scales, name_) != nullptr;
     const auto is_layer = [](const Node* node) { return is_learned_layer(*node); };
     const bool has_layers = any_of(readers_, is_layer);
     if (!may_keep_floats(graph_) && !readers_.empty()) {
@@ -145,11 +145,11 @@ class ConstantInput {
     };
     for (int i = 0; i < graph_.main.outputs.size(); ++i) {
       if (lacks_range(graph_.main.outputs[i],
-                      setting_for(graph_.options.output_types, graph_.output_ports[i].name)))
+                      setting_for(graph_.options().output_types, graph_.output_ports[i].name)))
         return true;
     }
     return !has_scale && input_->uses > 0 &&
-           lacks_range(input_, setting_for(graph_.options.input_types, name_));
+           lacks_range(input_, setting_for(graph_.options().input_types, name_));
   }
 
   void refuse_samples(const char* last_advice) const {
@@ -177,7 +177,7 @@ class ConstantInput {
 inline void guard_constant_inputs(Graph& graph, Span<const Range> extremes) {
   for (int i = 0; i < graph.main.inputs.size(); ++i) {
     const Range seen = extremes[graph.main.inputs[i]->id];
-    const bool is_state = setting_for(graph.options.states, graph.input_ports[i].name) != nullptr;
+    const bool is_state = setting_for(graph.options().states, graph.input_ports[i].name) != nullptr;
     if (seen.is_known() && seen.low == seen.high && !is_state)
       ConstantInput(graph, i, extremes).keep_float_or_refuse();
   }

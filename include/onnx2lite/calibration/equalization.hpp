@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/calibration/regions.hpp"
-#include "onnx2lite/ir/rewrite.hpp"
+#include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -248,7 +248,7 @@ inline void equalize_edges(Graph& graph, GridChoice& grids, Span<Region* const> 
   }
   rewrite(graph, [&](Node& node) {
     const bool takes_reals = reads_reals[node.output()->id];
-    if (!takes_reals || will_be_float(node)) graph.precision = Precision::Sensitive;
+    if (!takes_reals || will_be_float(node)) graph.builder.precision = Precision::Sensitive;
     for (Value& x : node.inputs) {
       const Value old = x;
       const Equalization* choice =

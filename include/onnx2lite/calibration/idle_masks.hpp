@@ -57,7 +57,7 @@ inline void keep_idle_masks_float(Graph& graph, Span<const Range> extremes) {
     if (reads && node.is(Builtin::Softmax)) softmax = &node;
     is_idle[y->id] = makes || (reads && idle_masks::hands_on(node));
   });
-  if (softmax && graph.options.integer_only)
+  if (softmax && graph.options().integer_only)
     refuse(graph.arena, ErrorCode::InvalidOption,
            {"the mask before the softmax ", Quoted{softmax->origin ? softmax->origin->name : ""},
             " hides nothing in any sample, so its range is unknown; add samples in which it does, ",

@@ -1,19 +1,19 @@
 // Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
 #pragma once
 
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/fuse/affine.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
 #include "onnx2lite/passes/quantize/ranges.hpp"
-#include "onnx2lite/targets/limits.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// Whether float operators are allowed, and stay on the target's accelerator.
 inline bool may_keep_floats(const Graph& graph) {
-  const Accelerator* device = accelerator_of(graph.profile);
-  return !graph.options.integer_only && (!device || device->takes_floats);
+  const Accelerator* device = accelerator_of(graph.backend());
+  return !graph.options().integer_only && (!device || device->takes_floats);
 }
 
 inline void keep_float(Node& node) {
@@ -31,9 +31,9 @@ inline bool is_float_input(Value x) {
   const int index = index_of(graph.main.inputs, x);
   if (index < 0 || !may_keep_floats(graph)) return false;
   const std::string_view name = graph.input_ports[index].name;
-  const Type* type = setting_for(graph.options.input_types, name);
-  return (!type || *type == Type::Float32) && !setting_for(graph.options.input_scales, name) &&
-         !setting_for(graph.options.states, name);
+  const Type* type = setting_for(graph.options().input_types, name);
+  return (!type || *type == Type::Float32) && !setting_for(graph.options().input_scales, name) &&
+         !setting_for(graph.options().states, name);
 }
 
 inline void for_each_node_backwards(const Block& block, FunctionRef<void(Node&)> visit) {

@@ -59,7 +59,7 @@ class Preparation {
   }
 
   void run(GridChoice& grids) {
-    if (!needs_calibration(graph_.options.quantize)) return widen_chosen_nodes(grids);
+    if (!needs_calibration(graph_.options().quantize)) return widen_chosen_nodes(grids);
     if (knowledge_.made_under)
       require_same_conditions(graph_, *knowledge_.made_under, knowledge_.conditions);
     check_coverage();

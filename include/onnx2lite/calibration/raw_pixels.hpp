@@ -41,9 +41,9 @@ inline bool look_normalized(Range seen, const Normalization& normalization, cons
 /// they then fill most of its 256 steps. `shape` is the sample's.
 inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
   const Port& port = graph.input_ports[input];
-  const auto* grid = setting_for(graph.options.input_scales, port.name);
+  const auto* grid = setting_for(graph.options().input_scales, port.name);
   if (!port.is_normalized || !grid) return;
-  const Normalization& normalization = *setting_for(graph.options.normalizations, port.name);
+  const Normalization& normalization = *setting_for(graph.options().normalizations, port.name);
   if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
   Range seen;
   for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
@@ -58,7 +58,7 @@ inline void restore_pixels(const Graph& graph, int input, const Array& sample, c
 inline void require_raw_pixels(Arena& arena, const Graph& graph, int input, Range seen) {
   constexpr double kFarAboveOne = 32;
   const Quoted name{graph.input_ports[input].name};
-  const Normalization& normalization = *setting_for(graph.options.normalizations, name.name);
+  const Normalization& normalization = *setting_for(graph.options().normalizations, name.name);
   if (is_meant_for_unit_pixels(normalization) && seen.low >= 0 && seen.high > kFarAboveOne)
     refuse(arena, ErrorCode::InvalidOption,
            {"the samples for ", name, " reach ", seen.high, ", but ", kUnitPixels});

@@ -177,7 +177,7 @@ class SampleReader {
       fail({"are ", given, ", but the input is ", declared(input),
             looks_channels_last ? "; give them in ONNX's layout, with the channels first" : ""});
     const bool are_pixels = (array->type == Type::Uint8 || array->type == Type::Uint16) &&
-                            setting_for(graph_.options.normalizations, name.name);
+                            setting_for(graph_.options().normalizations, name.name);
     if (is_float(array->type) != is_float(type) && !are_pixels)
       fail({"are ", array->type, ", but the input is ", type});
     if (static_cast<uint64_t>((product(given) * size_of(array->type)).number()) !=

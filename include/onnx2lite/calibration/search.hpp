@@ -3,8 +3,8 @@
 
 #include <set>
 
+#include "onnx2lite/analysis/work.hpp"
 #include "onnx2lite/calibration/trials.hpp"
-#include "onnx2lite/ir/work.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -78,13 +78,13 @@ class Search {
 
   /// In the order of their speed. XNNPACK and the GPU have no 16-bit kernels.
   std::vector<Width> widths() const {
-    const bool has_fast_floats = may_keep_floats(graph_) && !graph_.profile.is_short_of_ram;
+    const bool has_fast_floats = may_keep_floats(graph_) && !graph_.backend().is_short_of_ram;
     std::vector<Width> list;
-    const Accelerator* device = accelerator_of(graph_.profile);
-    if (graph_.options.quantize == Quantize::Int8 && !has_fast_floats &&
+    const Accelerator* device = accelerator_of(graph_.backend());
+    if (graph_.options().quantize == Quantize::Int8 && !has_fast_floats &&
         (!device || device->takes_int16))
       list.push_back(Width::Int16);
-    if (!graph_.options.integer_only) list.push_back(Width::Float);
+    if (!graph_.options().integer_only) list.push_back(Width::Float);
     return list;
   }
 
@@ -167,8 +167,8 @@ class Search {
       if (is_enough(recipe_for(without, width))) choice = without;
     }
 
-    const bool may_round_weights = width == Width::Float && graph_.profile.has_narrow_weights &&
-                                   needs_calibration(graph_.options.quantize);
+    const bool may_round_weights = width == Width::Float && graph_.backend().has_narrow_weights &&
+                                   needs_calibration(graph_.options().quantize);
     return recipe_for(choice,
                       may_round_weights && is_enough(recipe_for(choice, Width::WeightsAlone))
                           ? Width::WeightsAlone

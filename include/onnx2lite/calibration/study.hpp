@@ -74,7 +74,7 @@ class Study {
         trials_(graph, knowledge, runner_, trouble_) {}
 
   void run(const SampleSource& source, std::optional<double> target) {
-    const bool needs_ranges = needs_calibration(graph_.options.quantize);
+    const bool needs_ranges = needs_calibration(graph_.options().quantize);
     read(source, needs_ranges, needs_ranges || target);
     if (trouble_ || samples_.seen() == 0 || findings_.is_one_flat_sample) return;
     trials_.learn_outputs(samples_.all());
@@ -100,7 +100,7 @@ class Study {
           arena, ErrorCode::InvalidOption,
           {"an SQNR of ", target, " dB is out of reach; the best was ", std::floor(best * 10) / 10,
            " dB",
-           graph_.options.integer_only ? ". Without --integer-only, layers may stay float" : ""});
+           graph_.options().integer_only ? ". Without --integer-only, layers may stay float" : ""});
     });
     if (!is_written) trouble_.note(arena.failure());
   }
@@ -113,7 +113,7 @@ class Study {
     if (has_one) samples_.add(sample);
     findings_.samples = samples_.seen();
     findings_.is_one_flat_sample = reader.is_one_flat_sample();
-    if (const auto& progress = graph_.options.progress;
+    if (const auto& progress = graph_.options().progress;
         has_one && progress && !progress({"calibrate", samples_.seen(), 0}))
       trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
     return has_one && !trouble_;

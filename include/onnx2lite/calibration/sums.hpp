@@ -1,7 +1,7 @@
 // The range of a sum grows with its length, so statistics hold only for about the same one.
 #pragma once
 
-#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -4,7 +4,7 @@
 
 #include "onnx2lite/calibration/kept_samples.hpp"
 #include "onnx2lite/calibration/preparation.hpp"
-#include "onnx2lite/driver/conversion.hpp"
+#include "onnx2lite/driver/driver.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -104,7 +104,7 @@ class Trials final : private Calibrator {
  public:
   Trials(const Graph& graph, Knowledge& knowledge, Runner& runner, Trouble& trouble)
       : graph_(graph),
-        options_(graph.options),
+        options_(graph.options()),
         knowledge_(knowledge),
         runner_(runner),
         trouble_(trouble) {
@@ -119,14 +119,14 @@ class Trials final : private Calibrator {
 
   /// The errors on each sample.
   std::vector<Errors> each(const Recipe& recipe, const KeptSamples::List& samples) {
-    if (const auto& progress = graph_.options.progress;
+    if (const auto& progress = graph_.options().progress;
         progress && !progress({"measure", done_++, expected_}))
       trouble_.note({ErrorCode::Cancelled, "the conversion was cancelled"});
     if (trouble_) return std::vector<Errors>(samples.size(), none());
     knowledge_.recipe = recipe;
     memory_.begin_run();
-    Conversion conversion(options_, nullptr);
-    const Graph* quantized = conversion.preview(*graph_.source, Stage::Weights);
+    Driver conversion(options_, nullptr);
+    const Graph* quantized = conversion.preview(*graph_.conversion.source, Stage::Weights);
     if (!quantized) trouble_.note(conversion.failure());
     return errors_of(quantized ? *quantized : graph_, samples);
   }

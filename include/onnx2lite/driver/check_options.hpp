@@ -26,7 +26,7 @@ inline int minor_version(std::string_view text) {
 }
 
 inline void warn_of_missing_passes(Graph& graph, int services) {
-  const Options& options = graph.options;
+  const Options& options = graph.options();
   const auto expect = [&](bool is_asked_for, Service::Bit service, const char* pass) {
     if (is_asked_for && (services & service) == 0)
       warn(graph, WarningCode::OptionIgnored, {"an option has no effect without passes::", pass});
@@ -68,24 +68,24 @@ inline bool is_of_this_mode(const OfOneMode* object) {
 /// `services` are those of the passes that will run.
 inline void validate_options(Graph& graph, int services) {
   using namespace check_options;
-  const Options& options = graph.options;
+  const Options& options = graph.options();
   if (!is_of_this_mode(options.observer) || !is_of_this_mode(options.calibration))
     refuse_option(graph, {"the Report or Calibration was compiled in the other exception mode"});
   if (!options.runtime_version.empty())
-    graph.oldest_release = minor_version(options.runtime_version);
-  if (graph.oldest_release < kFirstKnownRelease.minor)
+    graph.conversion.oldest_release = minor_version(options.runtime_version);
+  if (graph.conversion.oldest_release < kFirstKnownRelease.minor)
     refuse_option(
         graph,
         {"the runtime version must be that of TensorFlow Lite, from 2.5 on; the ai-edge-litert "
          "packages need none"});
-  if (options.strip && !graph.profile.is_short_of_ram)
+  if (options.strip && !graph.backend().is_short_of_ram)
     refuse_option(graph, {"--strip needs --target micro or ethos-u"});
-  if (options.max_arena && !graph.profile.takes_arena_plan)
+  if (options.max_arena && !graph.backend().takes_arena_plan)
     refuse_option(graph, {"--max-arena needs --target micro"});
   const bool narrows_weights =
       keeps_float_activations(options.quantize) && (services & Service::kNarrowWeights) != 0;
-  if (narrows_weights && !graph.profile.has_narrow_weights)
-    refuse_option(graph, {graph.profile.runtime,
+  if (narrows_weights && !graph.backend().has_narrow_weights)
+    refuse_option(graph, {graph.backend().runtime,
                           " has no float16 weights and no hybrid kernels; use --quantize int8"});
   const bool calibrates =
       needs_calibration(options.quantize) && (services & Service::kIntegerKernels) != 0;
@@ -101,7 +101,7 @@ inline void validate_options(Graph& graph, int services) {
 /// Refuses a setting for an input or output that the model does not have.
 inline void validate_port_names(Graph& graph) {
   using namespace check_options;
-  const Options& options = graph.options;
+  const Options& options = graph.options();
   Vector<std::string_view> ports(graph.arena);
   ports.append(port_names(graph, graph.input_ports));
   ports.append(port_names(graph, graph.output_ports));

@@ -36,8 +36,9 @@ inline uint32_t weights_checksum(const Graph& graph) {
   Arena arena(nullptr);
   // What cannot be read is left out: the conversion has done without it.
   arena.attempt([&] {
-    Graph& scratch = *arena.make(Graph(arena, graph.options));
-    for_each_stored_tensor(arena, graph.source->bytes, [&](Bytes message) {
+    Conversion conversion{arena, graph.options(), graph.backend()};
+    Graph scratch(conversion);
+    for_each_stored_tensor(arena, graph.conversion.source->bytes, [&](Bytes message) {
       arena.attempt([&] {
         const Value x = load_tensor(scratch, message);
         if (!is_float(x.type()) || (x.size() != 1 && is_all(x, 0))) return;

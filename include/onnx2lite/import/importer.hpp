@@ -41,8 +41,8 @@ class Importer {
 
   /// Builds what `targets` need. Refusals are collected, and what depends on them is lost.
   void import_nodes(Scope& scope, Span<const std::string_view> targets) {
-    Origin* const caller = graph_.origin;
-    const Precision callers_precision = graph_.precision;
+    Origin* const caller = graph_.builder.origin;
+    const Precision callers_precision = graph_.builder.precision;
     for (onnx::Node& node : scope.graph.nodes) {
       if (node.origin || scope.is_in_function) continue;
       Origin origin;
@@ -50,7 +50,7 @@ class Importer {
       origin.op_type = node.op_type;
       origin.domain = node.domain;
       node.origin = graph_.arena.make(origin);
-      graph_.origins.push_back(node.origin);
+      graph_.conversion.origins.push_back(node.origin);
     }
     const Vector<onnx::Node*> order = scope.schedule(targets);
     for (int i = 0; i < order.size(); ++i) {
@@ -58,9 +58,9 @@ class Importer {
       if (depth_ == 0 && i % 256 == 0)
         report_progress(graph_, "import", static_cast<uint64_t>(i),
                         static_cast<uint64_t>(order.size()));
-      graph_.origin = scope.is_in_function ? caller : node.origin;
-      graph_.precision = scope.is_in_function ? callers_precision : Precision::Any;
-      if (is_kept_float(node)) graph_.precision = Precision::KeptFloat;
+      graph_.builder.origin = scope.is_in_function ? caller : node.origin;
+      graph_.builder.precision = scope.is_in_function ? callers_precision : Precision::Any;
+      if (is_kept_float(node)) graph_.builder.precision = Precision::KeptFloat;
       count_node(graph_);
       const int depth = depth_;
       const Block* const outermost_body = outermost_body_;
@@ -70,8 +70,8 @@ class Importer {
       depth_ = depth;
       outermost_body_ = outermost_body;
     }
-    graph_.origin = caller;
-    graph_.precision = callers_precision;
+    graph_.builder.origin = caller;
+    graph_.builder.precision = callers_precision;
   }
 
   /// Null for an optional input that is left out.
@@ -96,7 +96,7 @@ class Importer {
 
  private:
   bool is_kept_float(const onnx::Node& node) const {
-    return any_of(graph_.options.keep_float, [&](const std::string& name) {
+    return any_of(graph_.options().keep_float, [&](const std::string& name) {
       return name == name_of(node) || name == node.op_type;
     });
   }
@@ -164,7 +164,7 @@ class Importer {
   void import_node(Scope& scope, const onnx::Node& node) {
     const OpEntry* op = node.op_type == kAnyOperator ? nullptr : find_op(node.domain, node.op_type);
     onnx::Function* function = op && node.domain.empty() ? nullptr : find_function(node);
-    if (!op && graph_.options.allow_custom) op = find_op("", kAnyOperator);
+    if (!op && graph_.options().allow_custom) op = find_op("", kAnyOperator);
     if (!op && !function) refuse_operator(node);
     Vector<onnx::Attribute*> attributes = attributes_of(scope, node);
     for (const onnx::Attribute* attribute : attributes) {
@@ -188,7 +188,7 @@ class Importer {
     };
     Call call(graph_, node, scope.graph, opset_of(scope, node.domain), attributes, inputs,
               run_subgraph);
-    if (graph_.precision == Precision::Any) graph_.precision = op->info->precision;
+    if (graph_.builder.precision == Precision::Any) graph_.builder.precision = op->info->precision;
     op->build(call);
     for (Operand& output : call.outputs()) {
       if (output.value) output.value = with_shallow_sizes(output.value);
@@ -210,13 +210,14 @@ class Importer {
       if (output.declared == Type::Undefined && output.value.type() == Type::Float32)
         output.declared = precision;
       output = widened(output);
-      graph_.origin->computes_in_half = is_float(output.declared) && size_of(output.declared) == 2;
+      graph_.builder.origin->computes_in_half =
+          is_float(output.declared) && size_of(output.declared) == 2;
       scope.define(node.outputs[i]).operand = output;
       if (!scope.is_in_function) set_label(output.value, node.outputs[i]);
       is_folded &= output.value->constant != nullptr;
     }
-    graph_.origin->is_built = true;
-    graph_.origin->is_folded = is_folded;
+    graph_.builder.origin->is_built = true;
+    graph_.builder.origin->is_folded = is_folded;
   }
 
   Span<Operand> run(Scope& scope, Span<const Operand> arguments) {
@@ -238,7 +239,7 @@ class Importer {
     const Span<Operand> operands = graph_.arena.array<Operand>(arguments.size());
     for (int i = 0; i < operands.size(); ++i) operands[i] = widened({arguments[i]});
     const Block* const around = outermost_body_;
-    if (around == &graph_.main) outermost_body_ = graph_.block;
+    if (around == &graph_.main) outermost_body_ = graph_.builder.block;
     const Span<Operand> results = run(scope, operands);
     outermost_body_ = around;
     const Span<Value> values = graph_.arena.array<Value>(results.size());

@@ -9,13 +9,14 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Refuses a name in Options::keep_float that no node has.
 inline void check_kept_floats(Graph& graph, Span<const onnx::Function> functions) {
-  if (graph.options.keep_float.empty()) return;
+  if (graph.options().keep_float.empty()) return;
   Vector<std::string_view> names(graph.arena);
-  for (const Origin* origin : graph.origins) names.append({origin->name, origin->op_type});
+  for (const Origin* origin : graph.conversion.origins)
+    names.append({origin->name, origin->op_type});
   for (const onnx::Function& function : functions) {
     for (const onnx::Node& node : function.body.nodes) names.append({name_of(node), node.op_type});
   }
-  for (const std::string& name : graph.options.keep_float)
+  for (const std::string& name : graph.options().keep_float)
     require_known(graph, "node or operator type", name, names);
 }
 
@@ -23,7 +24,7 @@ class ModelImporter {
  public:
   ModelImporter(Graph& graph, onnx::Model& model, OpTable ops)
       : graph_(graph),
-        options_(graph.options),
+        options_(graph.options()),
         source_(model.graph),
         functions_(model.functions),
         importer_(graph, model, ops),
@@ -43,7 +44,7 @@ class ModelImporter {
 
       if (!collect_errors(graph_, [&] { add_input(input); }))
         scope_.define(input.name).is_lost = true;
-      if (is_cut()) graph_.errors.clear();  // The part that is left may not need it.
+      if (is_cut()) graph_.conversion.errors.clear();  // The part that is left may not need it.
     }
     if (!options_.inputs.empty()) cut_inputs();
     const Span<std::string_view> outputs = options_.outputs.empty()
@@ -51,7 +52,7 @@ class ModelImporter {
                                                : views_of(options_.outputs);
     require(graph_, !outputs.empty(), {"the model has no outputs"});
     importer_.import_nodes(scope_, outputs);
-    if (!graph_.errors.empty()) return;
+    if (!graph_.conversion.errors.empty()) return;
     NameMap<const onnx::ValueInfo*> declarations(graph_.arena);
     for (const onnx::ValueInfo& info : source_.outputs) declarations[info.name] = &info;
     for (const std::string_view name : outputs) {
@@ -150,11 +151,11 @@ class ModelImporter {
 
   void cut_inputs() {
     const Span<std::string_view> names = views_of(options_.inputs);
-    const int earlier_warnings = graph_.warnings.size();
+    const int earlier_warnings = graph_.conversion.warnings.size();
     importer_.import_nodes(scope_, names);
-    graph_.errors.clear();
-    graph_.warnings.resize(earlier_warnings);
-    for (Origin* origin : graph_.origins) origin->refusal = {};
+    graph_.conversion.errors.clear();
+    graph_.conversion.warnings.resize(earlier_warnings);
+    for (Origin* origin : graph_.conversion.origins) origin->refusal = {};
     Vector<onnx::ValueInfo> cuts(graph_.arena);
     for (const std::string_view name : names) {
       if (scope_.find(name)->producer >= 0) cuts.push_back(describe_cut(name));
@@ -229,14 +230,14 @@ struct Source {
 
 /// Reads the file, and takes over what it says of the model as a whole.
 inline onnx::Model open_model(Graph& graph) {
-  const Bytes bytes = graph.source->bytes;
+  const Bytes bytes = graph.conversion.source->bytes;
   if (const char* what = kExplains ? onnx::describe_foreign(bytes) : nullptr)
     graph.arena.fail({ErrorCode::MalformedFile, what});
-  graph.model_bytes = bytes.size();
+  graph.conversion.model_bytes = bytes.size();
   onnx::Model model = onnx::read_model(graph.arena, bytes);
   for (const onnx::Opset& opset : model.opsets) {
     if (!opset.domain.empty() || opset.version <= kNewestOpset) continue;
-    if (!graph.options.allow_newer_opset) {
+    if (!graph.options().allow_newer_opset) {
       unsupported(graph, {"opset ", opset.version, " is newer than ", kNewestOpset,
                           ", the newest known; export for an older one, or pass ",
                           "--allow-newer-opset if its operators have not changed"});
@@ -246,14 +247,14 @@ inline onnx::Model open_model(Graph& graph) {
           ", the newest known; its operators are taken to be unchanged"});
   }
   for (const onnx::Entry& entry : model.metadata)
-    graph.metadata.push_back({entry.key, entry.value});
+    graph.conversion.metadata.push_back({entry.key, entry.value});
   return model;
 }
 
 /// Gives for each input the block that reads it; see Binding::reader.
 inline Span<const Block*> import_model(Graph& graph) {
   onnx::Model model = open_model(graph);
-  ModelImporter importer(graph, model, graph.source->ops);
+  ModelImporter importer(graph, model, graph.conversion.source->ops);
   importer.run();
   const auto readers =
       graph.arena.array<const Block*>(kHasOpenSizes ? graph.input_ports.size() : 0);

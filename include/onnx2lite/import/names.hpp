@@ -1,7 +1,7 @@
 // The operators under their public names.
 #pragma once
 
-#include "onnx2lite/support/config.hpp"
+#include "onnx2lite/api/config.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace ops {

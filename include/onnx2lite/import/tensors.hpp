@@ -60,7 +60,7 @@ inline Bytes external_bytes(Graph& graph, Bytes message, uint64_t size) {
            {"the tensor ", Quoted{onnx::text_field(graph.arena, message, 8)}, " has a length of ",
             length, " bytes in ", Quoted{location}, ", but its type and shape take ", size});
   }
-  const auto& load = graph.options.external_data;
+  const auto& load = graph.options().external_data;
   const std::optional<Bytes> file = load ? load(location) : std::nullopt;
   if (!file)
     refuse(graph.arena, ErrorCode::ExternalData,
@@ -71,7 +71,7 @@ inline Bytes external_bytes(Graph& graph, Bytes message, uint64_t size) {
            {"the weights in ", Quoted{location}, " are cut off: ", file->size(), " bytes, where ",
             offset + size, " are needed"});
   }
-  graph.model_bytes += size;
+  graph.conversion.model_bytes += size;
   graph.arena.element_budget += 4 * size;
   return {file->data() + offset, static_cast<std::size_t>(size)};
 }

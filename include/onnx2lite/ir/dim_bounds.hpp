@@ -96,7 +96,7 @@ inline void accept_only_with_positive(Arena& arena, Atom& leaf, Dim size) {
 /// For a size that is positive in every valid run, and so gets no guard. Where too short an input
 /// would make it less, SizeChecks makes that call fail.
 inline void assume_positive(Graph& graph, Dim size) {
-  if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.block != &graph.main) return;
+  if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.builder.block != &graph.main) return;
   LeafWalk(graph.symbols).for_each_leaf(size, [&](Atom& leaf) {
     accept_only_with_positive(graph.arena, leaf, size);
   });
@@ -134,7 +134,7 @@ inline void mark_as_workload(Value x) {
 /// A model that asks whether a size is 0 provides for it, as for a prompt without images. That size
 /// is then guarded like any other, also where it is a workload.
 inline void note_test_for_empty(Graph& graph, Dim condition) {
-  if (!graph.profile.has_computed_shapes) return;  // Guards need them.
+  if (!graph.backend().has_computed_shapes) return;  // Guards need them.
   const auto without_empty = [](Dim dim, Bounds bounds) {
     const bool is_size = as_atom(dim) && as_atom(dim)->kind == Atom::Kind::Size;
     return is_size ? Bounds{std::max<int64_t>(bounds.low, 1), bounds.high} : bounds;
@@ -160,7 +160,7 @@ inline bool may_be_empty(Graph& graph, Dim size, WhenEmpty outcome = WhenEmpty::
     if (surely_at_most(1, dim)) return positive;
     Atom* atom = as_atom(dim);
     const bool is_work = atom && atom->is_leaf() && atom->is_workload && !atom->is_optional;
-    if (!is_work || graph.options.allow_empty_batch) return bounds;
+    if (!is_work || graph.options().allow_empty_batch) return bounds;
     workloads.push_back(atom);
     return positive;
   };

@@ -119,14 +119,14 @@ inline Span<Value> place(Graph& graph, Node& node) {
     return folded;
   if (twins::is_shareable(node)) {
     const uint32_t hash = twins::hash_of(node);
-    const Node* twin = graph.shared_nodes.find(hash, [&](const Node& other) {
+    const Node* twin = graph.builder.shared_nodes.find(hash, [&](const Node& other) {
       return other.block->is_open && twins::are_twins(node, other);
     });
     if (twin) return twin->outputs;
-    graph.shared_nodes.insert(hash, &node);
+    graph.builder.shared_nodes.insert(hash, &node);
   }
-  node.block = graph.block;
-  graph.block->nodes.push_back(&node);
+  node.block = graph.builder.block;
+  graph.builder.block->nodes.push_back(&node);
   return node.outputs;
 }
 
@@ -140,14 +140,14 @@ inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value
                       Span<const TensorInfo> outputs, OptionList options = {}) {
   Node& node = *graph.arena.make(Node{});
   node.primitive = &primitive;
-  node.origin = graph.origin;
+  node.origin = graph.builder.origin;
   node.inputs = graph.arena.copy(inputs);
   node.outputs = graph.arena.array<Value>(outputs.size());
   for (int i = 0; i < outputs.size(); ++i) {
     node.outputs[i] = new_tensor(graph, outputs[i]);
     node.outputs[i]->producer = &node;
   }
-  node.precision = graph.precision;
+  node.precision = graph.builder.precision;
   node.options = graph.arena.array<OptionValue>(primitive.options ? primitive.options->size : 0);
   for (int slot = 0; slot < node.options.size(); ++slot)
     node.options[slot].key = primitive.options->keys[slot];
@@ -195,11 +195,11 @@ inline Value emit_like(const Node& model, Span<const Value> inputs, const Tensor
 
 /// Makes `block` the one that new nodes go to while `fill` runs.
 inline void emit_into(Graph& graph, Block& block, FunctionRef<void()> fill) {
-  Block* const outer = std::exchange(graph.block, &block);
+  Block* const outer = std::exchange(graph.builder.block, &block);
   const bool was_open = std::exchange(block.is_open, true);
   fill();
   block.is_open = was_open;
-  graph.block = outer;
+  graph.builder.block = outer;
 }
 
 /// The type and quantization of `x` with another shape.

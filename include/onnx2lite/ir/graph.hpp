@@ -1,208 +1,10 @@
-// The graph: tensors, nodes, and blocks of nodes in running order. All of it lives in the arena.
+// A graph: blocks of nodes in running order, and the builder that adds to them.
 #pragma once
 
-#include <string_view>
-
-#include "onnx2lite/api/options.hpp"
-#include "onnx2lite/api/result.hpp"
-#include "onnx2lite/ir/primitive.hpp"
-#include "onnx2lite/ir/shape.hpp"
+#include "onnx2lite/ir/conversion.hpp"
+#include "onnx2lite/support/hash_table.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-
-struct Block;
-struct Graph;
-struct Source;
-
-/// real = (integer - zero point) * scale, with one of each or one per position of `axis`.
-struct Quantization {
-  Span<const float> scales;
-  Span<const int32_t> zero_points;
-  int axis = 0;
-
-  bool is_per_axis() const { return scales.size() > 1; }
-};
-
-inline bool same_quantization(const Quantization* a, const Quantization* b) {
-  if (!a || !b) return a == b;
-  return same_elements(a->scales, b->scales) && same_elements(a->zero_points, b->zero_points) &&
-         (!a->is_per_axis() || a->axis == b->axis);
-}
-
-/// A node of the ONNX model as given, to which IR nodes trace back.
-struct Origin {
-  std::string_view name;  ///< The node's, else its first output's.
-  std::string_view op_type;
-  std::string_view domain;
-  bool is_dynamic = false;          ///< Quantizes its input at run time, as hybrid kernels do.
-  bool may_round_input = false;     ///< To 8 bits, if its weights have 4.
-  bool computes_in_half = false;    ///< Its result is a 16-bit float.
-  bool must_keep_infinity = false;  ///< A later node tells it from the largest float.
-  bool keeps_roundings = false;     ///< It leads to a jump, so its arithmetic is not regrouped.
-  bool is_built = false;
-  bool is_folded = false;    ///< All its outputs were known while converting.
-  std::string_view refusal;  ///< Why it cannot be converted, if so.
-};
-
-/// value = element * scale + shift. Both lists repeat along the elements; the shifts may be empty.
-struct Rescaling {
-  Span<const float> scales;
-  Span<const float> shifts;
-};
-
-/// The ONNX value that a tensor holds: reshape(transpose(reshape(tensor, factors), order), shape).
-/// With no `order`, the elements lie as in ONNX and there are no `factors`.
-struct Label {
-  std::string_view name;
-  Span<const Dim> shape;
-  Span<const Dim> factors;
-  Span<const int> order;
-  const Rescaling* rescaling = nullptr;
-};
-
-/// Marks a constant that the file holds as 4-bit integers. Its bytes are made as they are written.
-struct Packing {
-  /// Fills `out` with the integers from `first` on, two to a byte.
-  void (*fill)(const Packing&, int64_t first, Span<uint8_t> out) = nullptr;
-  Tensor* scales = nullptr;  ///< Float16, one for each block of a row. Null for plain integers.
-  int block_size = 0;
-  const Packing* original = nullptr;  ///< One with the same integers, whose bytes this shares.
-};
-
-struct TensorInfo {
-  Type type = Type::Undefined;
-  Shape shape;
-  const Quantization* quantization = nullptr;
-};
-
-struct Tensor : TensorInfo {
-  Graph* graph = nullptr;
-  int id = 0;                          ///< Below Graph::tensor_count, for side tables.
-  Node* producer = nullptr;            ///< Null for constants and the inputs of a block.
-  const Constant* constant = nullptr;  ///< Holds Dims if it is stored as kSymbols.
-  /// For a folded constant that is larger than what it came from: the node, in no block, that
-  /// computes it. The file may then hold that instead of the elements.
-  Node* recipe = nullptr;
-  int64_t least_bytes = 0;  ///< What a constant adds to the file at the least, by recipe or not.
-  const Packing* packing = nullptr;
-  const Label* label = nullptr;
-  Tensor* replacement = nullptr;
-  bool is_variable = false;  ///< A constant that a kernel keeps its state in. The file has no data.
-  bool defines_symbols = false;   ///< Some Atom is one of its elements.
-  bool decides_jump = false;      ///< See before_jump().
-  bool hides_open_sizes = false;  ///< The file gives it no shape signature.
-  bool declares_bounds = false;   ///< Its shape in the file is the largest that it can have.
-  int uses = 0;                   ///< Exact after prune(), and never too low during a rewrite().
-  Node* reader = nullptr;         ///< The first one, as of the last prune().
-};
-
-/// A handle on a tensor; null stands for an operand that is left out.
-class Value {
- public:
-  Value() = default;
-  explicit Value(Tensor* tensor) : tensor_(tensor) {}
-
-  explicit operator bool() const { return tensor_ != nullptr; }
-  Tensor* operator->() const { return tensor_; }
-  Tensor& operator*() const { return *tensor_; }
-  /// The same tensor. For equal elements see equal().
-  friend bool operator==(Value a, Value b) { return a.tensor_ == b.tensor_; }
-  friend bool operator!=(Value a, Value b) { return a.tensor_ != b.tensor_; }
-
-  Graph& graph() const { return *tensor_->graph; }
-  Type type() const { return tensor_->type; }
-  const Shape& shape() const { return tensor_->shape; }
-  int rank() const { return shape().size(); }
-  /// A negative axis counts from the end.
-  Dim dim(int axis) const { return shape()[axis < 0 ? axis + rank() : axis]; }
-  /// The number of elements.
-  Dim size() const { return product(shape()); }
-
-  bool is_symbolic() const {
-    return kHasOpenSizes && tensor_->constant && tensor_->constant->stored == kSymbols;
-  }
-  bool is_constant() const { return tensor_->constant && !is_symbolic(); }
-
-  /// The node that makes it, if that is of the given kind, or has the given trait.
-  Node* made_by(Builtin builtin) const;
-  Node* made_by(Trait::Bit trait) const;
-
-  /// What has taken its place; see replace().
-  Value current() const {
-    Tensor* tensor = tensor_;
-    while (tensor && tensor->replacement) tensor = tensor->replacement;
-    return Value(tensor);
-  }
-
- private:
-  Tensor* tensor_ = nullptr;
-};
-
-/// Whether a node may be quantized. Nodes that take its place inherit it.
-enum class Precision : uint8_t {
-  Any,
-  Delicate,   ///< A step of an operator whose inner values are statistics, coordinates or angles.
-  KeptFloat,  ///< By Options::keep_float.
-  Sensitive,  ///< Float, because of what the samples showed.
-  Int16,      ///< 16-bit activations among 8-bit ones, for the same reason.
-  Exact,      ///< Float, because its result reaches an index, a size or a threshold.
-};
-
-/// Operands and options are those of the TFLite builtin: shapes, axes and bounds are int32
-/// operands.
-struct Node {
-  const Primitive* primitive = nullptr;
-  Span<Value> inputs;
-  Span<Value> outputs;
-  Span<OptionValue> options;  ///< One for each slot of the primitive's table.
-  Span<Block*> bodies;
-  Origin* origin = nullptr;
-  Block* block = nullptr;
-  const char* reason = "";       ///< For the report alone: why it stays float, or is a transpose.
-  std::string_view custom_name;  ///< Of a custom operator, with its options as stored.
-  Bytes custom_options;
-  Precision precision = Precision::Any;
-  bool lacks_integer_form = false;  ///< Quantization has looked for one, and need not again.
-  bool is_replaced = false;
-  bool is_kept = false;  ///< Neither folded nor merged with a twin.
-
-  const Kernel& kernel() const { return primitive->kernel; }
-  Builtin builtin() const { return kernel().builtin; }
-  const char* name() const { return kernel().name; }
-  bool is(Builtin kind) const { return builtin() == kind; }
-  bool has(Trait::Bit trait) const { return primitive->has(trait); }
-
-  Value input(int index) const { return index < inputs.size() ? inputs[index] : Value(); }
-  Value output() const { return outputs[0]; }
-  Graph& graph() const { return output().graph(); }
-
-  /// Null if the primitive has no such option.
-  OptionValue* find_option(const OptionKey& key) const {
-    for (OptionValue& given : options) {
-      if (given.key == &key) return &given;
-    }
-    return nullptr;
-  }
-  bool has_option(const OptionKey& key) const { return find_option(key) != nullptr; }
-  /// 0 if the primitive has no such option.
-  Option option(const OptionKey& key) const {
-    const OptionValue* given = find_option(key);
-    return given ? given->value : Option();
-  }
-  Activation activation() const {
-    return static_cast<Activation>(option(option::kActivation).integer());
-  }
-};
-
-inline Node* Value::made_by(Builtin builtin) const {
-  Node* producer = tensor_ ? tensor_->producer : nullptr;
-  return producer && producer->is(builtin) ? producer : nullptr;
-}
-
-inline Node* Value::made_by(Trait::Bit trait) const {
-  Node* producer = tensor_ ? tensor_->producer : nullptr;
-  return producer && producer->has(trait) ? producer : nullptr;
-}
 
 /// The model itself, or the body of an IF or WHILE. A body simply reads what it needs from the
 /// blocks around it; those tensors become operands only when the file is prepared.
@@ -224,37 +26,13 @@ struct Port {
   std::optional<float> sqnr_db = {};
 };
 
-struct Property {
-  std::string_view key;
-  std::string_view value;
-  bool is_for_runtime = false;  ///< Else a key that a runtime would act on gets a prefix.
-};
-
-struct PassRecord {
-  std::string_view name;
-  int matched = 0;
-  int rewritten = 0;
-};
-
-/// Where TFLite Micro is to put the tensors.
-struct ArenaPlan {
-  Span<const int32_t> offsets;  ///< By tensor id; -1 for a constant.
-  int64_t tensor_bytes = 0;
-  ArenaSize size;
-};
-
 /// Finds formulas for elements that are no constants; see may_be_size().
 struct SizeTracer {
   std::optional<Dim> (*formula_at)(Value x, int64_t index);
 };
 
-/// One signature of the file, and the state of its conversion.
-struct Graph {
-  Graph(Arena& memory, const Options& settings)
-      : arena(memory), options(settings), profile(profile_of(settings.target)) {
-    main.is_open = true;
-  }
-
+/// Where a graph's new nodes go, and what they inherit.
+struct Builder {
   /// New nodes, warnings and refusals are from now on put down to `node`.
   void work_for(const Node& node) {
     origin = node.origin;
@@ -264,53 +42,41 @@ struct Graph {
     origin = nullptr;
     precision = Precision::Any;
   }
-
-  /// For work of a builder that needs the whole graph. It is done once, after the import.
+  /// For work of an operator that needs the whole graph. It is done once, after the import.
   void defer(void (*work)(Graph&)) {
     if (!contains(deferred, work)) deferred.push_back(work);
   }
 
   Arena& arena;
-  const Options& options;
-  const Profile& profile;
-  int oldest_release = INT_MAX;  ///< The Release that Options::runtime_version names.
-
-  std::string_view signature = "serving_default";
-  Block main{arena};
-  Vector<Value> checks{arena};  ///< Computed first, and read by nothing: they fail a bad call.
-  Vector<Dim> margins{arena};   ///< Not negative in a valid call, although no node shows that.
-  Vector<Port> input_ports{arena};
-  Vector<Port> output_ports{arena};
-  Vector<Property> metadata{arena};  ///< Becomes the file's metadata.
-  Vector<Origin*> origins{arena};
-  Vector<void (*)(Graph&)> deferred{arena};
-  uint64_t model_bytes = 0;  ///< The size of the ONNX model with its external data.
-  uint64_t file_bytes = 0;   ///< Known once it is written.
-  const char* advice = "";   ///< See Model::advice.
-  const Source* source = nullptr;
-  const ArenaPlan* arena_plan = nullptr;
-  bool has_own_cache = false;     ///< The model's past and present are not the file's.
-  Span<Graph* const> signatures;  ///< All those of the file, if a pass has made several.
-
-  Block* block = &main;      ///< Where new nodes go.
-  Origin* origin = nullptr;  ///< What new nodes, warnings and refusals are put down to.
-
-  Precision precision = Precision::Any;  ///< Of new nodes.
-
-  Vector<Error> errors{arena};
-  Vector<Warning> warnings{arena};
-  Vector<PassRecord> passes{arena};  ///< The last is the one that runs.
-
-  int64_t rewrite_count = 0;
-
-  Symbols symbols{arena};
-  SizeTracer* size_tracer = nullptr;
+  Block* block;
+  Origin* origin = nullptr;
+  Precision precision = Precision::Any;
+  int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
   HashSet<Node> shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
-  int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
-  int tensor_count = 0;
-  int tensors_when_pruned = -1;
+  Vector<void (*)(Graph&)> deferred{arena};
+  SizeTracer* size_tracer = nullptr;
   int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
+  int tensors_when_pruned = -1;
+};
+
+struct Graph {
+  explicit Graph(Conversion& owner) : conversion(owner), arena(owner.arena) { main.is_open = true; }
+
+  const Options& options() const { return conversion.options; }
+  const Backend& backend() const { return conversion.backend; }
+
+  Conversion& conversion;
+  Arena& arena;
+  std::string_view signature = "serving_default";
+  Block main{arena};
+  Vector<Port> input_ports{arena};
+  Vector<Port> output_ports{arena};
+  Vector<Value> checks{arena};  ///< Computed first, and read by nothing: they fail a bad call.
+  Vector<Dim> margins{arena};   ///< Not negative in a valid call, although no node shows that.
+  Symbols symbols{arena};
+  int tensor_count = 0;
+  Builder builder{arena, &main};
 };
 
 /// What one file holds. Its graphs share their constants.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/ir/named_settings.hpp"
-#include "onnx2lite/ir/rewrite.hpp"
+#include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -28,7 +28,7 @@ inline void replace_input(Graph& graph, int index, const TensorInfo& info,
   const Value old = graph.main.inputs[index];
   const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
   const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
-  graph.shared_nodes.clear();
+  graph.builder.shared_nodes.clear();
   redirect(old, restore(fresh));
   graph.main.nodes.append(rest);
 }
@@ -49,7 +49,7 @@ inline Span<State> states_of(Graph& graph) {
   const Span<std::string_view> inputs = port_names(graph, graph.input_ports);
   const Span<std::string_view> outputs = port_names(graph, graph.output_ports);
   Vector<State> states(graph.arena);
-  for (const Named<std::string>& tie : graph.options.states) {
+  for (const Named<std::string>& tie : graph.options().states) {
     const State state{index_of(inputs, tie.name), index_of(outputs, tie.value)};
     const bool is_taken = any_of(states, [&](State other) {
       return other.input == state.input || other.output == state.output;

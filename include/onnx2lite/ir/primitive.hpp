@@ -4,9 +4,9 @@
 #include <optional>
 #include <string_view>
 
+#include "onnx2lite/ir/builtins.hpp"
 #include "onnx2lite/ir/constant.hpp"
 #include "onnx2lite/ir/option.hpp"
-#include "onnx2lite/targets/builtins.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -7,7 +7,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 template <class Code>
 Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
-  const Origin* origin = graph.origin;
+  const Origin* origin = graph.builder.origin;
   if (!origin) return {code, cause, {}, {}};
   return {code,
           format(graph.arena, {"node ", Quoted{origin->name}, " (", origin->op_type, "): ", cause}),
@@ -17,31 +17,33 @@ Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
 /// Records an error and goes on, so that the user learns of all at once. The conversion ends after
 /// the stage that is running.
 inline void add_error(Graph& graph, const Failure& failure) {
-  if (failure.cause.empty() && !graph.errors.empty()) return;  // Follows from an earlier one.
-  if (graph.origin && !graph.origin->refusal.empty()) return;
+  if (failure.cause.empty() && !graph.conversion.errors.empty())
+    return;  // Follows from an earlier one.
+  if (graph.builder.origin && !graph.builder.origin->refusal.empty()) return;
   const std::string_view cause = failure.cause.empty()
                                      ? "it needs an input that has no shape or no supported type"
                                      : failure.cause;
-  if (graph.origin) graph.origin->refusal = cause;
-  graph.errors.push_back(diagnostic(graph, failure.code, cause));
+  if (graph.builder.origin) graph.builder.origin->refusal = cause;
+  graph.conversion.errors.push_back(diagnostic(graph, failure.code, cause));
 }
 
 /// Runs `work`, and records it as an error if it refuses. False in that case.
 inline bool collect_errors(Graph& graph, FunctionRef<void()> work) {
-  Block* const block = graph.block;
+  Block* const block = graph.builder.block;
   if (graph.arena.attempt(work)) return true;
   if (graph.arena.failure().is_fatal()) graph.arena.fail(graph.arena.failure());
   add_error(graph, graph.arena.failure());
-  if (graph.block != block) graph.shared_nodes.clear();  // Bodies were left open.
-  graph.block = block;
+  if (graph.builder.block != block) graph.builder.shared_nodes.clear();  // Bodies were left open.
+  graph.builder.block = block;
   return false;
 }
 
 /// Repeats of the last warning are dropped.
 inline void warn(Graph& graph, WarningCode code, Cause cause) {
   const Warning warning = diagnostic(graph, code, explain(graph.arena, code, cause));
-  if (graph.warnings.empty() || graph.warnings.back().message != warning.message) {
-    graph.warnings.push_back(warning);
+  if (graph.conversion.warnings.empty() ||
+      graph.conversion.warnings.back().message != warning.message) {
+    graph.conversion.warnings.push_back(warning);
   }
 }
 
@@ -58,21 +60,21 @@ inline void require(Graph& graph, bool condition, Cause cause) {
 /// Refuses what could be computed only with fewer bits than the model has, unless that is allowed.
 inline void require_narrowing(Graph& graph, Cause cause) {
   const std::string_view reason = explain(graph.arena, ErrorCode::Unsupported, cause);
-  if (!graph.options.allow_narrowing)
+  if (!graph.options().allow_narrowing)
     unsupported(graph, {reason, "; --allow-narrowing computes it in 32 bits"});
   warn(graph, WarningCode::PrecisionLost, {reason, ", so it is computed in 32 bits"});
 }
 
 inline void check_nesting(Graph& graph, int depth) {
-  if (depth < graph.options.limits.nesting) return;
+  if (depth < graph.options().limits.nesting) return;
   refuse(graph.arena, ErrorCode::LimitExceeded,
          {"subgraphs or functions are nested more than ", depth, " deep (Limits::nesting)"});
 }
 
 inline void count_node(Graph& graph) {
-  if (++graph.node_count <= graph.options.limits.nodes) return;
+  if (++graph.builder.node_count <= graph.options().limits.nodes) return;
   refuse(graph.arena, ErrorCode::LimitExceeded,
-         {"the graph has more than ", graph.options.limits.nodes, " nodes (Limits::nodes)"});
+         {"the graph has more than ", graph.options().limits.nodes, " nodes (Limits::nodes)"});
 }
 
 /// The number that `dim` is. Else refuses, with the flags that would pin it.
@@ -101,7 +103,7 @@ inline int64_t fixed(Dim dim) {
 
 /// Tells the caller how far the work is, and leaves if they cancel.
 inline void report_progress(Graph& graph, std::string_view stage, uint64_t done, uint64_t total) {
-  if (graph.options.progress && !graph.options.progress({stage, done, total})) {
+  if (graph.options().progress && !graph.options().progress({stage, done, total})) {
     graph.arena.fail({ErrorCode::Cancelled, "the conversion was cancelled"});
   }
 }

@@ -3,13 +3,13 @@
 
 #include <optional>
 
-#include "onnx2lite/ir/origins.hpp"
+#include "onnx2lite/analysis/element_origins.hpp"
 #include "onnx2lite/ir/refusal.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 inline Value new_tensor(Graph& graph, const TensorInfo& info) {
-  const int most = std::min(graph.options.limits.rank, kMaxRank);
+  const int most = std::min(graph.options().limits.rank, kMaxRank);
   if (info.shape.overflowed() || info.shape.size() > most) {
     refuse(graph.arena, ErrorCode::LimitExceeded, {"a tensor has more than ", most, " axes"});
   }
@@ -45,7 +45,7 @@ inline Atom& open_axis(Value x, int axis, Bounds bounds = {0, INT32_MAX}) {
 /// Records what holds in every run that does not fail, so that later formulas get simpler. A body
 /// may not run at all, so nothing follows from it.
 inline void assume_at_least(Graph& graph, Dim size, int64_t least) {
-  if (size.is_known() || graph.block != &graph.main) return;
+  if (size.is_known() || graph.builder.block != &graph.main) return;
   int64_t& low = const_cast<Formula&>(size.formula()).bounds.low;
   low = std::max(low, least);
 }
@@ -77,15 +77,15 @@ inline Value constant(Graph& graph, const TensorInfo& info, const Constant& elem
     return constant(graph, info, *constant_of(arena, dense(arena, elements, info.type)));
   }
   const auto bytes = static_cast<std::size_t>(array.size() * size_of(array.type()));
-  Tensor* twin = graph.shared_constants.find(hasher.finish(), [&](const Tensor& other) {
+  Tensor* twin = graph.builder.shared_constants.find(hasher.finish(), [&](const Tensor& other) {
     return other.type == info.type && other.shape == info.shape &&
            other.constant->stored == array.type() &&
            same_quantization(other.quantization, info.quantization) &&
            (bytes == 0 || std::memcmp(other.constant->bytes, array.bytes(), bytes) == 0);
   });
   if (twin) return Value(twin);
-  return Value(
-      graph.shared_constants.insert(hasher.finish(), &*with_elements(constant_of(arena, array))));
+  return Value(graph.builder.shared_constants.insert(hasher.finish(),
+                                                     &*with_elements(constant_of(arena, array))));
 }
 
 /// Room for the elements of a constant. A few Dims may stay open.
@@ -202,7 +202,7 @@ inline constexpr int64_t kLargestElement = INT32_MAX / 2;
 /// For an element that decides a shape. Its formula may bring a limit on the inputs' sizes.
 inline std::optional<Dim> formula_at(Place place) {
   if (place.is_constant()) return constant_at(place);
-  const SizeTracer* tracer = place.tensor.graph().size_tracer;
+  const SizeTracer* tracer = place.tensor.graph().builder.size_tracer;
   return tracer ? tracer->formula_at(place.tensor, place.index) : std::nullopt;
 }
 

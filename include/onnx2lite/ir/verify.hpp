@@ -2,7 +2,7 @@
 // found in the pass that made it.
 #pragma once
 
-#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -22,7 +22,8 @@ class Verifier {
   void expect(bool condition, const char* fault) const {
     if (condition) return;
     refuse(graph_.arena, ErrorCode::Unsupported,
-           {"internal fault behind ", graph_.passes.empty() ? "import" : graph_.passes.back().name,
+           {"internal fault behind ",
+            graph_.conversion.passes.empty() ? "import" : graph_.conversion.passes.back().name,
             ", in ", node_ ? node_->name() : "a block", ": ", fault});
   }
 
@@ -98,7 +99,7 @@ class Verifier {
     for (const Node* node : block.nodes) {
       for (const Block* body : node->bodies) verify_block(*body);
       node_ = node;
-      graph_.work_for(*node);
+      graph_.builder.work_for(*node);
       expect(!node->is_replaced && node->block == &block, "it is in another block, or in none");
       for (const Value x : node->inputs) {
         if (x) use(x);
@@ -111,7 +112,7 @@ class Verifier {
       verify_types(*node);
     }
     node_ = nullptr;
-    graph_.work_for_no_node();
+    graph_.builder.work_for_no_node();
     for (const Value y : block.outputs) use(y);
     for (const Value x : block.inputs) is_in_reach_[x->id] = false;
     for (const Node* node : block.nodes) {

@@ -8,7 +8,7 @@ ONNX2LITE_DETAIL_BEGIN
 struct CachePlan {
   explicit CachePlan(Graph& graph) {
     constexpr int64_t kMostPlaces = 1 << 24;
-    const CacheOptions& given = *graph.options.kv_cache;
+    const CacheOptions& given = *graph.options().kv_cache;
     const auto expect = [&](bool condition, Cause cause) {
       if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
     };

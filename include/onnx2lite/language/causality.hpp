@@ -2,7 +2,7 @@
 // results only if no token attends to a later one.
 #pragma once
 
-#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/refusal.hpp"
 #include "onnx2lite/language/growth.hpp"
 
@@ -26,7 +26,7 @@ inline void require_masked_attention(Graph& graph, const Growth& growth, Span<co
     }
     if (kind == Kind::Data && has_mask) kind = Kind::Masked;
     if (node.is(Builtin::Softmax) && growth.grows(y.dim(-1)) && kind != Kind::Masked) {
-      graph.work_for(node);
+      graph.builder.work_for(node);
       unsupported(graph,
                   {"its tokens attend to later ones, so a cache cannot be filled in chunks"});
     }

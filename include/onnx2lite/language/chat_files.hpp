@@ -8,7 +8,7 @@
 #include <sstream>
 #include <string>
 
-#include "onnx2lite/support/config.hpp"
+#include "onnx2lite/api/config.hpp"
 
 namespace onnx2lite {
 

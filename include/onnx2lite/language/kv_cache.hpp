@@ -2,9 +2,9 @@
 // see both as one graph, so that they treat the weights once and alike.
 #pragma once
 
+#include "onnx2lite/backends/litert/compute_sizes.hpp"
 #include "onnx2lite/language/signature_builder.hpp"
 #include "onnx2lite/language/split_signatures.hpp"
-#include "onnx2lite/passes/legalize/compute_sizes.hpp"
 #include "onnx2lite/passes/simplify/share_weights.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -12,15 +12,15 @@ ONNX2LITE_DETAIL_BEGIN
 namespace kv_cache {
 
 inline void check_settings(Graph& graph, const onnx::Graph& source) {
-  const Options& options = graph.options;
+  const Options& options = graph.options();
 
   const auto expect = [&](bool condition, Cause cause) {
     if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
   };
   expect(!needs_calibration(options.quantize) && !options.integer_only,
          {"a cache stays float; use --quantize dynamic or int4"});
-  expect(!graph.profile.is_short_of_ram,
-         {graph.profile.runtime, " runs one signature only, so it takes no cache"});
+  expect(!graph.backend().is_short_of_ram,
+         {graph.backend().runtime, " runs one signature only, so it takes no cache"});
   const bool edits_ports = !options.shapes.empty() || options.batch.value_or(1) != 1 ||
                            !options.inputs.empty() || !options.outputs.empty() ||
                            options.io_layout != Layout::ChannelsFirst || !options.layouts.empty() ||
@@ -59,7 +59,7 @@ inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& por
   graph.main.inputs.clear();
   graph.main.nodes.clear();
   graph.input_ports.clear();
-  graph.shared_nodes.clear();
+  graph.builder.shared_nodes.clear();
 }
 
 }  // namespace kv_cache
@@ -73,24 +73,25 @@ struct KvCache : Pass {
   using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures>;
 
   static void run(Graph& graph) {
-    if (!graph.options.kv_cache) return;
-    graph.has_own_cache = true;
+    if (!graph.options().kv_cache) return;
+    graph.conversion.has_own_cache = true;
     onnx::Model model = open_model(graph);
     kv_cache::check_settings(graph, model.graph);
     DecoderPorts ports(graph, model.graph);
     // Each import counts the external data and gives the warnings again.
-    const uint64_t own_bytes = graph.model_bytes;
-    const int earlier_warnings = graph.warnings.size();
+    const uint64_t own_bytes = graph.conversion.model_bytes;
+    const int earlier_warnings = graph.conversion.warnings.size();
     kv_cache::learn_open_sizes(graph, model, ports);
-    graph.model_bytes = own_bytes;
-    graph.warnings.resize(earlier_warnings);
-    if (!graph.errors.empty() || !SignatureBuilder(graph, model, ports, 1).build(true)) return;
-    const uint64_t model_bytes = graph.model_bytes;
-    const int warnings = graph.warnings.size();
+    graph.conversion.model_bytes = own_bytes;
+    graph.conversion.warnings.resize(earlier_warnings);
+    if (!graph.conversion.errors.empty() || !SignatureBuilder(graph, model, ports, 1).build(true))
+      return;
+    const uint64_t model_bytes = graph.conversion.model_bytes;
+    const int warnings = graph.conversion.warnings.size();
     if (!SignatureBuilder(graph, model, ports, CachePlan(graph).prefill_length).build(false))
       return;
-    graph.model_bytes = model_bytes;
-    graph.warnings.resize(warnings);
+    graph.conversion.model_bytes = model_bytes;
+    graph.conversion.warnings.resize(warnings);
     check_kept_floats(graph, model.functions);
     EqualWeights weights(graph);
     substitute_operands(graph, [&](Value x) { return weights.add(x); });

@@ -22,7 +22,7 @@ class Padder {
   /// those need a node that there is no rule for.
   void run() {
     prune(graph_);
-    graph_.shared_nodes.clear();
+    graph_.builder.shared_nodes.clear();
     rewrite(graph_, graph_.main, [&](Node& node) {
       const Value y = node.output();
       const bool reads_growing = any_of(node.inputs, [&](Value x) { return grows(x); });
@@ -54,7 +54,7 @@ class Padder {
                                   ? !padded(node.output())
                                   : any_of(node.inputs, [&](Value x) { return grows(x); });
       if (!lacks_rule) return;
-      graph_.work_for(node);
+      graph_.builder.work_for(node);
       unsupported(graph_, {"its ", node.name(), " to ", node.output().shape(),
                            " cannot be computed exactly on a cache of fixed size"});
     });

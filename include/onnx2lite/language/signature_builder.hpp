@@ -26,11 +26,11 @@ class SignatureBuilder {
 
   /// The logits, if they are wanted, and the presents. Empty if the model was refused.
   Span<Value> import(bool wants_logits) {
-    Importer importer(graph_, model_, graph_.source->ops);
+    Importer importer(graph_, model_, graph_.conversion.source->ops);
     Scope scope(graph_, model_.graph, nullptr);
     for (const onnx::ValueInfo& input : model_.graph.inputs) {
       const Binding* stored = scope.find(input.name);
-      if (stored && stored->initializer && !setting_for(graph_.options.values, input.name))
+      if (stored && stored->initializer && !setting_for(graph_.options().values, input.name))
         continue;
       scope.define(input.name) = {
           widened({stand_in(input), element_type(graph_, input.element_type)})};
@@ -39,7 +39,7 @@ class SignatureBuilder {
     if (wants_logits) names.push_back(ports_.logits);
     names.append(ports_.presents);
     importer.import_nodes(scope, names);
-    if (!graph_.errors.empty()) return {};
+    if (!graph_.conversion.errors.empty()) return {};
     const Span<Value> results = graph_.arena.array<Value>(names.size());
     for (int i = 0; i < results.size(); ++i) results[i] = importer.look_up(scope, names[i]).value;
     return results;
@@ -114,7 +114,7 @@ class SignatureBuilder {
       if (ports_.pasts[i].input == &input)
         return slice_axis(caches_[i], ports_.pasts[i].time_axis, 0, past_);
     }
-    if (const double* number = setting_for(graph_.options.values, name))
+    if (const double* number = setting_for(graph_.options().values, name))
       return pinned_value(graph_, input, *number);
     if (name == "use_cache_branch") return pinned_value(graph_, input, 1);
     const auto positions = [&] {

@@ -43,7 +43,7 @@ struct SplitSignatures : Pass {
 
   /// Each has half of the inputs. Decode comes first, and has the logits as one more output.
   static void run(Graph& graph) {
-    if (!graph.options.kv_cache) return;
+    if (!graph.options().kv_cache) return;
     const Span<const Value> inputs = graph.main.inputs;
     const Span<const Value> outputs = graph.main.outputs;
     const int input_count = inputs.size() / 2;
@@ -56,7 +56,7 @@ struct SplitSignatures : Pass {
     if (CachePlan(graph).prefills_single_tokens)
       signatures.push_back(signature_of(graph, "prefill_1", inputs.first(input_count),
                                         outputs.first(output_count).from(1)));
-    graph.signatures = signatures;
+    graph.conversion.signatures = signatures;
     graph.main = decode->main;
     graph.input_ports = decode->input_ports;
     graph.output_ports = decode->output_ports;

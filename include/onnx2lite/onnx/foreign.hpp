@@ -3,8 +3,8 @@
 
 #include <string_view>
 
+#include "onnx2lite/api/config.hpp"
 #include "onnx2lite/api/view.hpp"
-#include "onnx2lite/support/config.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace onnx {

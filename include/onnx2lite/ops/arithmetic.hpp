@@ -87,7 +87,7 @@ struct Div {
     const Value b = second_operand(call);
     const Value quotient = a / b;
     // DIV takes no int64, and the other targets have none at all.
-    const bool is_wide = a.type() == Type::Int64 && call.graph.profile.computes_in_int64;
+    const bool is_wide = a.type() == Type::Int64 && call.graph.backend().computes_in_int64;
     if (!is_wide || quotient->constant || quotient == a) return quotient;
     if (!fits_int32(a) || !fits_int32(b)) return traced_as(quotient, exact_truncated_div(a, b));
     return cast(cast(a, Type::Int32) / cast(b, Type::Int32), Type::Int64);

@@ -25,7 +25,8 @@ struct OnWords {
     pointwise::require_same_type(a, b);
     call.require(is_integer(a.type()), {"the inputs must be integers, not ", a.type()});
     const bool is_wide = size_of(a.type()) == 8;
-    const bool lacks_int64 = !call.graph.profile.computes_in_int64 && !(a->constant && b->constant);
+    const bool lacks_int64 =
+        !call.graph.backend().computes_in_int64 && !(a->constant && b->constant);
     if (is_wide && lacks_int64) {
       // NarrowIntegers then sees whether the values fit.
       const auto fits = [](Value x) { return !x.is_constant() || fits_int32(x); };
@@ -105,7 +106,7 @@ struct BitShift {
     const Value count = bitwise::shift_count(call.input(1));
     if (call.choice("direction", "LEFT RIGHT") == "LEFT")
       return x * bitwise::power_of_two(count, x.type());
-    if (!holds(Type::Int32, x.type()) && call.graph.profile.computes_in_int64)
+    if (!holds(Type::Int32, x.type()) && call.graph.backend().computes_in_int64)
       return bitwise::wide_right_shift(x, count);
     if (x.type() == Type::Uint32) return bitwise::unsigned_right_shift(x, count);
     return right_shift(x, cast(minimum(count, 31), x.type()));
@@ -119,7 +120,7 @@ struct BitCast {
     const Value x = cast(call.input(0), call.operand(0).declared);
     const Type type = element_type(call.graph, call.integer("to"));
     call.require(size_of(type) == size_of(x.type()), {x.type(), " and ", type, " differ in width"});
-    if (size_of(type) == 8 && type != x.type() && !call.graph.profile.computes_in_int64)
+    if (size_of(type) == 8 && type != x.type() && !call.graph.backend().computes_in_int64)
       call.unsupported({"this target has no 64-bit integers"});
     call.set_typed_output(0, bitcast(x, type));
   }

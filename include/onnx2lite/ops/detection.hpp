@@ -72,8 +72,8 @@ struct NonMaxSuppression {
     // A limit that arrives in the call would make every later shape wait for it. No class can fill
     // more than the fixed rows, so each gets that many, and those past the limit stay empty.
     const bool masks_limit =
-        graph.options.fixed_nms && setting(2) && !setting(2)->constant && is_resizable(graph);
-    const Dim most = masks_limit ? minimum(*graph.options.fixed_nms, scores.dim(2)) : limit;
+        graph.options().fixed_nms && setting(2) && !setting(2)->constant && is_resizable(graph);
+    const Dim most = masks_limit ? minimum(*graph.options().fixed_nms, scores.dim(2)) : limit;
     const Dim lanes = scores.dim(0) * scores.dim(1);
     if (most * lanes == 0) return rows(call, full(graph, Type::Int32, {0}, 0), 1, 1);
     if (call.flag("center_point_box")) {
@@ -101,7 +101,7 @@ struct NonMaxSuppression {
   /// [image, class, box] for each box that was kept.
   static Value rows(Call& call, Value kept, Dim classes, Dim most) {
     Graph& graph = call.graph;
-    const std::optional<int64_t>& fixed_rows = graph.options.fixed_nms;
+    const std::optional<int64_t>& fixed_rows = graph.options().fixed_nms;
     if (fixed_rows) {
       warn(graph, WarningCode::InterfaceChanged,
            {"the result has exactly ", *fixed_rows,

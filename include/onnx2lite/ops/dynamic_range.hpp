@@ -10,7 +10,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 /// Lets the operators of this node become hybrid kernels.
-inline void allow_hybrid(const Call& call) { call.graph.origin->is_dynamic = true; }
+inline void allow_hybrid(const Call& call) { call.graph.builder.origin->is_dynamic = true; }
 
 namespace integer_products {
 
@@ -48,7 +48,7 @@ inline Bases bases_for_float32(Dim terms) {
 
 /// These take up to 64 products in the place of one, which the flag spares.
 inline Bases bases_for_half(Graph& graph, Dim terms) {
-  for (Bases bases; bases.input > 1 && !graph.options.allow_narrowing;) {
+  for (Bases bases; bases.input > 1 && !graph.options().allow_narrowing;) {
     if (surely_at_most(terms * bases.input * bases.weights, kLargestWholeHalf)) return bases;
     (bases.input >= bases.weights ? bases.input : bases.weights) /= 2;
   }

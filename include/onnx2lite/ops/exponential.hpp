@@ -11,7 +11,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// A float64 near -1 would be rounded before the sum. From -1 to -0.5 its bits count steps of
 /// 2^-53.
 inline Value one_plus(Value x) {
-  if (x.type() != Type::Float64 || !x.graph().profile.computes_in_int64) return x + 1;
+  if (x.type() != Type::Float64 || !x.graph().backend().computes_in_int64) return x + 1;
   const Value steps = bitcast(scalar_like(x, -1), Type::Int64) - bitcast(x, Type::Int64);
   return select(x < -0.5, cast(steps, x.type()) * 0x1p-53, x + 1);
 }

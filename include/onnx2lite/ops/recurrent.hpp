@@ -199,7 +199,7 @@ class Network {
     };
     // One product for all steps is faster, but its result is as long as the sequence.
     const bool spares_memory =
-        graph_.profile.is_short_of_ram && surely_less(flow::kUnrolledRounds, x_.dim(0));
+        graph_.backend().is_short_of_ram && surely_less(flow::kUnrolledRounds, x_.dim(0));
     const Value projected = spares_memory ? Value() : project(x_);
     const Span<Value> initial = graph_.arena.array<Value>(states);
     for (int i = 0; i < states; ++i) {
@@ -224,7 +224,7 @@ class Network {
         }));
     for (int i = 0; lengths && i < states; ++i) results[i] = select(lengths > 0, results[i], 0);
     if (is_backward && call_.wants_output(0)) results[states] = reverse(results[states], 0);
-    if (states == 2 && graph_.options.fused_lstm && may_fuse(cell, initial, bias)) {
+    if (states == 2 && graph_.options().fused_lstm && may_fuse(cell, initial, bias)) {
       // The loop stays only if the last cell is read, which the builtin does not give.
       const Value hidden =
           fused(cell, part_at(weights_, 0, d), bias, is_backward ? reverse(x_, 0) : x_);
@@ -246,7 +246,7 @@ class Network {
         : !weights_.is_constant() || !recurrence_.is_constant() || (bias && !bias.is_constant())
             ? "its weights are computed at run time"
         : !all_known(x_.shape()) || x_.size() == 0 ? "its shape is open or empty"
-        : graph_.block != &graph_.main             ? "it lies in a branch or loop"
+        : graph_.builder.block != &graph_.main     ? "it lies in a branch or loop"
                                                    : nullptr;
     if (obstacle) {
       warn(graph_, WarningCode::OptionIgnored, {"it is not fused: ", obstacle});

@@ -73,7 +73,7 @@ inline Value integer_norm(Value x, const Axes& axes) {
 
 inline Value reduce_l2(Value x, const Axes& axes) {
   const bool has_exact_form =
-      x.graph().profile.computes_in_int64 && !may_compute_in_half(x.graph());
+      x.graph().backend().computes_in_int64 && !may_compute_in_half(x.graph());
   if (is_integer(x.type()) && has_exact_form) return integer_norm(x, axes);
   return in_float(x, [&](Value v) { return sqrt(reduce_sum_square(v, axes)); });
 }

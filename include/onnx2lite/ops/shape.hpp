@@ -180,7 +180,7 @@ struct Reshape {
         shape[axis] =
             is_rest[axis] == 1 ? rest : maximum(shape[axis] + is_rest[axis] * (rest - 1), 0);
     }
-    const Options& options = call.graph.options;
+    const Options& options = call.graph.options();
     const bool is_overridden = options.batch || !options.shapes.empty() || !options.dims.empty();
     call.require(!surely_differ(x.size(), product(shape)),
                  {"cannot reshape ", x.shape(), " to ", shape,

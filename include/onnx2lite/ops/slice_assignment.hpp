@@ -64,8 +64,8 @@ inline std::optional<Run> run_of(Value indices, int depth = 0) {
 inline Value written_at(Value x, Value part, Span<const Value> starts) {
   Graph& graph = x.graph();
   pointwise::require_same_type(x, part);
-  const Kernel::Accepted& kernel = kUpdateSlice.kernel.*graph.profile.kernels;
-  if (x.rank() > std::min<int>(kernel.rank.most, graph.profile.preferred_rank)) return {};
+  const Kernel::Accepted& kernel = kUpdateSlice.kernel.*graph.backend().kernels;
+  if (x.rank() > std::min<int>(kernel.rank.most, graph.backend().preferred_rank)) return {};
   PerAxis<Value> corner;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Value start =

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/api/selection.hpp"
-#include "onnx2lite/ir/rules.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -302,14 +302,14 @@ inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values s
                                            LoopBody step) {
   const int64_t count = truncate(uniform_number(rounds).value_or(0));
   Graph& graph = rounds.graph();
-  const int64_t slack = graph.profile.has_loops ? 1 : flow::kSlackWithoutLoops;
+  const int64_t slack = graph.backend().has_loops ? 1 : flow::kSlackWithoutLoops;
   if (count < 1 || count > flow::kUnrolledRounds * slack || (goes_on && !is_all(goes_on, 1)))
     return {};
-  const int64_t outer_copies = graph.unrolled_copies;
+  const int64_t outer_copies = graph.builder.unrolled_copies;
   if (outer_copies * count > flow::kUnrolledCopies * slack) return {};
-  graph.unrolled_copies = outer_copies * count;
+  graph.builder.unrolled_copies = outer_copies * count;
   const std::optional<Values> results = flow::unrolled(graph, count, state, step);
-  graph.unrolled_copies = outer_copies;
+  graph.builder.unrolled_copies = outer_copies;
   return results;
 }
 

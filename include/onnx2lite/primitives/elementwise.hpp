@@ -5,9 +5,9 @@
 
 #include "onnx2lite/ir/dim_bounds.hpp"
 #include "onnx2lite/ir/dim_limit.hpp"
-#include "onnx2lite/ir/match.hpp"
-#include "onnx2lite/ir/rewrite.hpp"
+#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
+#include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -123,7 +123,7 @@ inline bool cancels(const Node& division, Dim quotient, Dim divisor) {
   Graph& graph = division.graph();
   if (surely_differ(divisor, 0)) return true;
   if (quotient == 0) return false;
-  if (graph.block == &graph.main) mark_as_workload(divisor);
+  if (graph.builder.block == &graph.main) mark_as_workload(divisor);
   return !may_be_empty(graph, divisor);
 }
 

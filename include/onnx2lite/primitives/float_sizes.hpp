@@ -25,11 +25,11 @@ class WholeTracer : public SizeTracer {
  public:
   /// It serves the import alone: passes fuse and reorder floats.
   static WholeTracer& of(Graph& graph) {
-    if (!graph.size_tracer) {
-      graph.size_tracer = graph.arena.make(WholeTracer(graph));
-      graph.defer([](Graph& imported) { imported.size_tracer = nullptr; });
+    if (!graph.builder.size_tracer) {
+      graph.builder.size_tracer = graph.arena.make(WholeTracer(graph));
+      graph.builder.defer([](Graph& imported) { imported.builder.size_tracer = nullptr; });
     }
-    return static_cast<WholeTracer&>(*graph.size_tracer);
+    return static_cast<WholeTracer&>(*graph.builder.size_tracer);
   }
 
   void note_same(Value spelled_out, Value plain) { aliases_.push_back({spelled_out, plain}); }
@@ -69,7 +69,7 @@ class WholeTracer : public SizeTracer {
   /// Only within keep_if().
   std::optional<Dim> steps_in(Value span, Value step) {
     const auto operand = [&](Place place) { return whole_at(place); };
-    limits_.push_back(&new_limit(graph_.block));
+    limits_.push_back(&new_limit(graph_.builder.block));
     return Rounder(graph_, span.type(), *limits_.back(), operand).steps_in(span, step);
   }
 
@@ -228,7 +228,7 @@ inline Value may_be_size(Value y) {
 /// For nodes that spell out one that TFLite lacks: dims_in() follows `plain` in their place.
 /// Returns `spelled_out`.
 inline Value traced_as(Value plain, Value spelled_out) {
-  if (kHasOpenSizes && plain.graph().size_tracer && tracing::is_short(plain))
+  if (kHasOpenSizes && plain.graph().builder.size_tracer && tracing::is_short(plain))
     float_sizes::WholeTracer::of(plain.graph()).note_same(spelled_out, plain);
   return spelled_out;
 }
@@ -236,7 +236,8 @@ inline Value traced_as(Value plain, Value spelled_out) {
 /// Whole numbers as formulas, if all have one. Otherwise `x` itself.
 inline Value as_formulas(Value x) {
   Graph& graph = x.graph();
-  if (!kHasOpenSizes || x->constant || !graph.size_tracer || !tracing::is_short(x)) return x;
+  if (!kHasOpenSizes || x->constant || !graph.builder.size_tracer || !tracing::is_short(x))
+    return x;
   if (x.size().number() > kSmallConstant) return x;
   float_sizes::WholeTracer& tracer = float_sizes::WholeTracer::of(graph);
   Vector<Dim> dims(graph.arena);
@@ -260,7 +261,7 @@ inline Value cast_size(Value x, Type type) {
 
 /// Whether the one element of `x` has a formula. It limits no input.
 inline bool follows_from_sizes(Value x) {
-  if (!kHasOpenSizes || x->constant || !x.graph().size_tracer) return x.is_symbolic();
+  if (!kHasOpenSizes || x->constant || !x.graph().builder.size_tracer) return x.is_symbolic();
   float_sizes::WholeTracer& tracer = float_sizes::WholeTracer::of(x.graph());
   bool has_formula = false;
   tracer.keep_if([&] {
@@ -274,7 +275,7 @@ inline bool follows_from_sizes(Value x) {
 inline Value held_in_float(Value x) {
   Graph& graph = x.graph();
   if (!kHasOpenSizes || !x.is_symbolic() || x.type() != Type::Float32) return x;
-  if (graph.block != &graph.main) return x;
+  if (graph.builder.block != &graph.main) return x;
   for (const Dim size : dims_in(x)) {
     SizeLimit limit(graph.arena);
     if (limit.lower_to_keep_digits(size)) limit.impose();

@@ -3,10 +3,10 @@
 
 #include <cmath>
 
+#include "onnx2lite/analysis/estimate.hpp"
+#include "onnx2lite/analysis/proved_range.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
-#include "onnx2lite/primitives/estimate.hpp"
 #include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/primitives/proved_range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -175,7 +175,7 @@ inline bool is_scaled_input(Value x, FunctionRef<bool(Value)> counts) {
 /// a turn, so a clamp will do.
 inline void lower_wave(Node& node) {
   const Value y = node.output();
-  if (!node.graph().profile.runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
+  if (!node.graph().backend().runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
   if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
   const bool is_input =
       is_scaled_input(node.inputs[0], [](Value c) { return uniform_number(c).has_value(); });
@@ -243,7 +243,7 @@ inline void lower_softplus(Node& node) {
   const Value x = node.inputs[0];
   const Value e = exp(-abs(x));
   // There is no integer DIV, and a grid of integers has no place for the small results anyway.
-  const bool is_on_integers = node.graph().options.integer_only;
+  const bool is_on_integers = node.graph().options().integer_only;
   replace(node, relu(x) + (is_on_integers ? log(e + 1) : log1p_of_fraction(e)));
 }
 

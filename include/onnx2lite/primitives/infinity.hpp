@@ -13,7 +13,7 @@ ONNX2LITE_DETAIL_BEGIN
 class InfinityRestorer {
  public:
   explicit InfinityRestorer(Graph& graph) {
-    if (graph.origin) graph.origin->must_keep_infinity = true;
+    if (graph.builder.origin) graph.builder.origin->must_keep_infinity = true;
   }
   /// `x` as ONNX computes it. Further back than its own node, only the infinities that the model
   /// can make of ordinary values are looked for.
@@ -34,7 +34,7 @@ class InfinityRestorer {
   Value is_nan(Value x) {
     if (const Value hopeless =
             x.made_by(Builtin::Softmax) ? hopeless_lanes(x, kMostVisits) : Value()) {
-      if (!x.graph().profile.compares_nan) return broadcast_to(hopeless, x.shape());
+      if (!x.graph().backend().compares_nan) return broadcast_to(hopeless, x.shape());
       // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
       // XNNPACK in TensorFlow Lite 2.11 clamps the NaN to -inf.
       return not_equal(x, maximum(x, select(hopeless, 2, scalar_like(x, -1))));

@@ -2,9 +2,9 @@
 // gaps from 2^24 on.
 #pragma once
 
-#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/analysis/estimate.hpp"
+#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
-#include "onnx2lite/primitives/estimate.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

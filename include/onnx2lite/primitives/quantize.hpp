@@ -3,10 +3,10 @@
 
 #include <cmath>
 
+#include "onnx2lite/analysis/proved_range.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/half.hpp"
-#include "onnx2lite/primitives/proved_range.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -40,7 +40,7 @@ inline constexpr Primitive kBareQuantize = describe(Builtin::Quantize)
 
 /// XNNPACK takes no int16, so LiteRT's builtin kernel quantizes such an input.
 inline bool is_int16_input(const Node& node) {
-  return node.graph().profile.runs_on_xnnpack && node.output().type() == Type::Int16 &&
+  return node.graph().backend().runs_on_xnnpack && node.output().type() == Type::Int16 &&
          !before_rearrangements(node.inputs[0])->producer;
 }
 
@@ -59,14 +59,14 @@ inline Value saturated_int16(Value x, Value y, double limit) {
 inline Range range_before_quantizing(const Node& node) {
   const Graph& graph = node.graph();
   const Value x = node.inputs[0];
-  const bool misses_xnnpack =
-      node.output().type() == Type::Int16 || graph.oldest_release < kOldestUsualRelease.minor;
+  const bool misses_xnnpack = node.output().type() == Type::Int16 ||
+                              graph.conversion.oldest_release < kOldestUsualRelease.minor;
   const bool runs_builtin =
-      graph.profile.has_micro_faults || (graph.profile.runs_on_xnnpack && misses_xnnpack);
+      graph.backend().has_micro_faults || (graph.backend().runs_on_xnnpack && misses_xnnpack);
   if (runs_builtin) return proved_range(x);
   // An input that has been combined with others may be a mask of -inf.
   const bool is_computed = !is_scaled_input(x, [](Value c) { return c.is_constant(); });
-  return graph.profile.runs_on_xnnpack && is_computed ? widest_range(x) : estimated_range(x);
+  return graph.backend().runs_on_xnnpack && is_computed ? widest_range(x) : estimated_range(x);
 }
 
 /// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "onnx2lite/ir/rewrite.hpp"
 #include "onnx2lite/primitives/slice.hpp"
+#include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace option {

@@ -3,7 +3,7 @@
 
 #include "onnx2lite/ir/constant_view.hpp"
 #include "onnx2lite/ir/emit.hpp"
-#include "onnx2lite/ir/rules.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -146,7 +146,7 @@ inline Value early_shape(Value x) {
   Graph& graph = x.graph();
   Node& node = new_node(graph, kShape, {x}, {{Type::Int32, {x.rank()}}},
                         {{option::kOutType, kInt32InSchema}});
-  node.is_kept = graph.block != &graph.main;
+  node.is_kept = graph.builder.block != &graph.main;
   return emit(node)[0];
 }
 

@@ -1,7 +1,7 @@
 // Some kernels make a number of NaN. Where the model later tests for NaN, it is put back.
 #pragma once
 
-#include "onnx2lite/ir/sources.hpp"
+#include "onnx2lite/analysis/sources.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
 
@@ -77,7 +77,8 @@ inline void keep(Graph& graph) {
 
 /// Makes each test for NaN find those that the model would have there.
 inline void keep_tested_nans(Graph& graph) {
-  if (graph.profile.compares_nan && !graph.options.integer_only) graph.defer(tested_nans::keep);
+  if (graph.backend().compares_nan && !graph.options().integer_only)
+    graph.builder.defer(tested_nans::keep);
 }
 
 ONNX2LITE_DETAIL_END

@@ -1,8 +1,8 @@
 // Division of int64, for which TFLite has a remainder but no quotient.
 #pragma once
 
+#include "onnx2lite/analysis/estimate.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
-#include "onnx2lite/primitives/estimate.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "onnx2lite/api/diagnostic.hpp"
-#include "onnx2lite/support/pool.hpp"
+#include "onnx2lite/api/pool.hpp"
 #include "onnx2lite/support/span.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "onnx2lite/support/config.hpp"
+#include "onnx2lite/api/config.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "onnx2lite/support/config.hpp"
+#include "onnx2lite/api/config.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,8 +1,8 @@
 // Writes the subgraphs and the signature of one finished graph.
 #pragma once
 
-#include "onnx2lite/ir/sample_sizes.hpp"
-#include "onnx2lite/targets/versions.hpp"
+#include "onnx2lite/analysis/sample_sizes.hpp"
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/tflite/buffers.hpp"
 #include "onnx2lite/tflite/tables.hpp"
 
@@ -59,7 +59,7 @@ class GraphWriter {
     // Writing a block adds the bodies of its nodes to the list.
     for (int i = 0; i < blocks_.size(); ++i) {
       parts_.subgraphs.push_back(subgraph(*blocks_[i]));
-      if (i == 0 && !graph_.options.strip) parts_.signatures.push_back(signature_def());
+      if (i == 0 && !graph_.options().strip) parts_.signatures.push_back(signature_def());
     }
   }
 
@@ -84,7 +84,7 @@ class GraphWriter {
   Ref quantization(Value x) {
     using Table = schema::QuantizationParameters;
     const Quantization& given = *x->quantization;
-    const bool is_stripped = graph_.options.strip && given.is_per_axis() &&
+    const bool is_stripped = graph_.options().strip && given.is_per_axis() &&
                              all_of(given.zero_points, [](int32_t zero) { return zero == 0; });
     if (is_stripped && size_of(x.type()) >= 4) return 0;
     const Span<int64_t> zero_points =
@@ -132,7 +132,7 @@ class GraphWriter {
     place = {block_, tensors_.size()};
     const Ref shape = tables_.numbers<int32_t>(sizes_.shape_of(x));
     const Ref signature = shape_signature(x);
-    const Ref name = graph_.options.strip ? 0 : tables_.string(unique_name(x, port_name));
+    const Ref name = graph_.options().strip ? 0 : tables_.string(unique_name(x, port_name));
     Ref scales = x->quantization ? quantization(x) : 0;
     if (block_scales >= 0) scales = blockwise_quantization(block_scales, packing->block_size);
     tables_.begin()
@@ -146,7 +146,8 @@ class GraphWriter {
     tables_.byte(Table::kType, packing ? schema::kInt4 : schema::tensor_type(x.type()))
         .byte(Table::kHasRank, 1);
     tensors_.push_back(tables_.end());
-    if (graph_.arena_plan) parts_.arena_offsets.push_back(graph_.arena_plan->offsets[x->id]);
+    if (graph_.conversion.arena_plan)
+      parts_.arena_offsets.push_back(graph_.conversion.arena_plan->offsets[x->id]);
     return place.index;
   }
 
@@ -191,7 +192,7 @@ class GraphWriter {
     const int operands = node.inputs.size() - node.primitive->intermediates;
     // Vela reads no empty constant, and a scalar's shape goes without saying.
     const bool is_shapeless =
-        graph_.profile.needs_vela && node.is(Builtin::Reshape) && node.output().rank() == 0;
+        graph_.backend().needs_vela && node.is(Builtin::Reshape) && node.output().rank() == 0;
     const Ref inputs = tensor_list(node.inputs.first(is_shapeless ? 1 : operands));
     const Ref intermediates =
         operands == node.inputs.size() ? 0 : tensor_list(node.inputs.from(operands));

@@ -2,8 +2,8 @@
 // holds these against the schema. The options of each builtin are with its primitive.
 #pragma once
 
+#include "onnx2lite/api/config.hpp"
 #include "onnx2lite/api/element_type.hpp"
-#include "onnx2lite/support/config.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -22,8 +22,8 @@ class Writer {
     for (Graph* graph : module_.graphs) GraphWriter(*graph, parts_).write();
     // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
     const bool is_outside = checked_size_bound() > INT32_MAX;
-    if (is_outside && !graph_.profile.has_files_over_2_gb)
-      unsupported(graph_, {graph_.profile.runtime, " cannot load a model of over 2 GB"});
+    if (is_outside && !graph_.backend().has_files_over_2_gb)
+      unsupported(graph_, {graph_.backend().runtime, " cannot load a model of over 2 GB"});
     const Ref metadata = metadata_entries(is_outside);
     const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
     const Span<uint8_t> bytes =
@@ -53,7 +53,8 @@ class Writer {
     const uint64_t tables = tables_.mark() + metadata_bytes();
     const uint64_t bound = buffers_.lay_out(
         tables + kBufferTableBytes * static_cast<uint64_t>(buffers_.list().size()));
-    if (bound > graph_.options.limits.folded_bytes + kMostGrowth * graph_.model_bytes + tables) {
+    if (bound > graph_.options().limits.folded_bytes + kMostGrowth * graph_.conversion.model_bytes +
+                    tables) {
       refuse(arena_, ErrorCode::LimitExceeded,
              {"the file's constants would take more than Limits::folded_bytes"});
     }
@@ -63,7 +64,7 @@ class Writer {
   /// A generous bound on what is written after the subgraphs.
   uint64_t metadata_bytes() const {
     uint64_t bytes = 1 << 20;
-    for (const Property& entry : graph_.metadata)
+    for (const Property& entry : graph_.conversion.metadata)
       bytes += entry.key.size() + entry.value.size() + 64;
     return bytes;
   }
@@ -92,9 +93,9 @@ class Writer {
                             .integer(schema::Metadata::kBuffer, buffer)
                             .end());
     };
-    if (graph_.arena_plan) add("OfflineMemoryAllocation", arena_plan());
-    if (graph_.options.strip) return tables_.refs(entries);
-    for (const Property& entry : graph_.metadata) {
+    if (graph_.conversion.arena_plan) add("OfflineMemoryAllocation", arena_plan());
+    if (graph_.options().strip) return tables_.refs(entries);
+    for (const Property& entry : graph_.conversion.metadata) {
       add(!entry.is_for_runtime && has_word(kReserved, entry.key)
               ? format(arena_, {"onnx.", entry.key})
               : entry.key,

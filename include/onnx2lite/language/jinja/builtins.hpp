@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "onnx2lite/support/config.hpp"
+#include "onnx2lite/api/config.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace jinja {

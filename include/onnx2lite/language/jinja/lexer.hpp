@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "onnx2lite/support/config.hpp"
+#include "onnx2lite/api/config.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace jinja {

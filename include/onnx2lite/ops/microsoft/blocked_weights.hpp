@@ -32,7 +32,7 @@ struct MatMulNBits {
     if (call.optional_input(4)) call.unsupported({"g_idx is not supported"});
     call.accept_only("weight_prepacked", 0);
     // At this level ONNX Runtime rounds the input to int8 itself.
-    if (call.integer("accuracy_level", 0) == 4) call.graph.origin->may_round_input = true;
+    if (call.integer("accuracy_level", 0) == 4) call.graph.builder.origin->may_round_input = true;
     const int64_t bits = call.count("bits", 4);
     const int64_t block = call.count("block_size");
     const int64_t rows = call.count("N");

@@ -154,7 +154,7 @@ struct GroupQueryAttention {
   static void build(Call& call) {
     call.accept_only("qk_output", 0);
     // It says how ONNX Runtime keeps a cache. One of our own holds every token.
-    if (!call.graph.has_own_cache) call.accept_only("sliding_window_cache", 0);
+    if (!call.graph.conversion.has_own_cache) call.accept_only("sliding_window_cache", 0);
     call.choice("k_quant_type", "NONE");
     call.choice("v_quant_type", "NONE");
     refuse_inputs_from(call, GroupedAttention::kKeyScale, GroupedAttention::kValueScale);

@@ -31,7 +31,7 @@ inline Value reals_of(const Call& call, std::string_view name, std::string_view 
 
 inline Value as_float32(Value x) {
   if (x.type() == Type::Float64 && !x.is_constant())
-    require_narrowing(x.graph(), {x.graph().profile.runtime, " has no arithmetic for float64"});
+    require_narrowing(x.graph(), {x.graph().backend().runtime, " has no arithmetic for float64"});
   return cast(x, Type::Float32);
 }
 

@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "onnx2lite/primitives/estimate.hpp"
+#include "onnx2lite/analysis/estimate.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace classical {

@@ -198,7 +198,7 @@ struct TreeEnsemble {
       votes.add(leaf, targets[leaf], weights.real(leaf));
     const Value leaves = forest_of(call, targets.size()).leaves_for(call);
     if (call.input(0).type() == Type::Float64)
-      require_narrowing(call.graph, {call.graph.profile.runtime, " has no SUM for float64"});
+      require_narrowing(call.graph, {call.graph.backend().runtime, " has no SUM for float64"});
     const Value scores = votes.aggregated(
         leaves, word(call, "aggregate_function", 1, {"AVERAGE", "SUM", "MIN", "MAX"}));
     return cast(transformed(scores, word(call, "post_transform", 0,

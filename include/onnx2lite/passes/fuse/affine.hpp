@@ -28,7 +28,7 @@ inline bool lies_between(Value list, double least, double most) {
 }
 
 inline bool rounds_weights_to_half(Value x) {
-  return x.graph().options.quantize == Quantize::Float16;
+  return x.graph().options().quantize == Quantize::Float16;
 }
 
 /// A factor beyond the range of float16 stays in sight of the pass that guards it.

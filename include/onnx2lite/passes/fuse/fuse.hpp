@@ -1,11 +1,11 @@
 // Merges neighbours into one operator, once the layout is settled.
 #pragma once
 
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
 #include "onnx2lite/passes/fuse/pixel_shuffle.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/functions.hpp"
-#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -20,7 +20,7 @@ inline Value activation(Node& node) {
     return {};
   const Graph& graph = node.graph();
   if (!runtime_has(graph, *producer->primitive, When::Activated)) return {};
-  if (producer->is(Builtin::TransposeConv) && !graph.profile.activates_transposed_convolution)
+  if (producer->is(Builtin::TransposeConv) && !graph.backend().activates_transposed_convolution)
     return {};
   Node& fused = copy_of(*producer, producer->inputs, *x);
   set_option(fused, option::kActivation, node.primitive->as_activation);
@@ -43,9 +43,9 @@ struct Fuse : Pass {
     apply_rules(graph, {kIntoProducer, Rule{"merge_factors", affine::merge_factors},
                         Rule{"merge_pads", merge_pads}, kSamePadding});
     // Scaled inputs would cost a quantized product its precision.
-    const Quantize mode = graph.options.quantize;
+    const Quantize mode = graph.options().quantize;
     const bool keeps_float_products = mode == Quantize::None || mode == Quantize::Float16;
-    if (keeps_float_products || !graph.options.normalizations.empty())
+    if (keeps_float_products || !graph.options().normalizations.empty())
       apply_rules(graph, {Rule{"affine_into_consumer", affine::into_consumer}});
     apply_rules(graph, {Rule{"affine_as_depthwise", affine::as_depthwise}, kActivation,
                         Rule{"zeros_for_max_pool", zeros_for_max_pool},

@@ -1,10 +1,10 @@
 // Equal slices of one tensor become one SPLIT.
 #pragma once
 
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/targets/limits.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,10 +1,10 @@
 // The transpose that is a DEPTH_TO_SPACE, once the weights before it have taken its channel order.
 #pragma once
 
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/passes/fuse/affine.hpp"
 #include "onnx2lite/passes/layout/order.hpp"
 #include "onnx2lite/primitives/resize.hpp"
-#include "onnx2lite/targets/limits.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -13,7 +13,7 @@ struct ConvertInterface : Pass {
   static constexpr int serves = Service::kEdgeTypes;
 
   static void run(Graph& graph) {
-    const Options& options = graph.options;
+    const Options& options = graph.options();
     const Span<State> states = states_of(graph);
     if (options.input_types.empty() && options.output_types.empty() && states.empty() &&
         !options.integer_only && !fuse_quantized::has_rounding(graph))
@@ -45,12 +45,12 @@ struct ConvertInterface : Pass {
     if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
     if (grid && is_possible) return type;
     if (!grid && neighbour && stays_float(*neighbour)) {
-      x.graph().work_for(*neighbour);
+      x.graph().builder.work_for(*neighbour);
       refuse(x.graph().arena, ErrorCode::InvalidOption,
              {Quoted{port}, " cannot become ", *type, ", because its ", neighbour->name(),
               " stays float: ", why_float(*neighbour)});
     }
-    if (!grid && needs_calibration(x.graph().options.quantize))
+    if (!grid && needs_calibration(x.graph().options().quantize))
       refuse(x.graph().arena, ErrorCode::InvalidOption,
              {Quoted{port}, " cannot become ", *type,
               x.type() != Type::Float32    ? ": it holds plain integers"
@@ -101,10 +101,10 @@ struct ConvertInterface : Pass {
 
   static void convert_input(Graph& graph, int index) {
     const Value x = graph.main.inputs[index];
-    if (!setting_for(graph.options.input_types, graph.input_ports[index].name)) return;
+    if (!setting_for(graph.options().input_types, graph.input_ports[index].name)) return;
     const Grid pinned = fuse_quantized::pinned_grid(graph, index, Type::Int8);
     const Grid grid = pinned ? pinned : grid_of_input(graph, x);
-    const Type* type = wanted_type(graph.options.input_types, graph.input_ports[index].name, x,
+    const Type* type = wanted_type(graph.options().input_types, graph.input_ports[index].name, x,
                                    grid, first_to_compute(x));
     if (!type) return;
     const Grid fresh = in_type(graph.arena, grid, *type);
@@ -125,7 +125,7 @@ struct ConvertInterface : Pass {
   static void convert_output(Graph& graph, int index) {
     Value& y = graph.main.outputs[index];
     const Value integers = integers_of(y);
-    const Type* type = wanted_type(graph.options.output_types, graph.output_ports[index].name, y,
+    const Type* type = wanted_type(graph.options().output_types, graph.output_ports[index].name, y,
                                    integers ? Grid::of(integers) : Grid(), last_to_compute(y));
     if (type) count_pattern(graph);
     if (type && *type != Type::Float32)
@@ -161,7 +161,7 @@ struct ConvertInterface : Pass {
       if (is_edge ||
           (node.output().type() != Type::Float32 && data_of(node).type() != Type::Float32))
         return;
-      graph.work_for(node);
+      graph.builder.work_for(node);
       add_error(graph,
                 {ErrorCode::Unsupported,
                  format(graph.arena,

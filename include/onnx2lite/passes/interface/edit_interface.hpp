@@ -16,8 +16,8 @@ struct EditInterface : Pass {
   static constexpr int serves = Service::kEditing;
 
   static void run(Graph& graph) {
-    if (!graph.options.normalizations.empty()) normalize_inputs(graph);
-    if (graph.options.split_outputs) {
+    if (!graph.options().normalizations.empty()) normalize_inputs(graph);
+    if (graph.options().split_outputs) {
       prune(graph);
       split_outputs(graph);
       prune(graph);
@@ -27,7 +27,7 @@ struct EditInterface : Pass {
 
  private:
   static bool is_state(const Graph& graph, std::string_view input) {
-    return any_of(graph.options.states, [&](const auto& tie) { return tie.name == input; });
+    return any_of(graph.options().states, [&](const auto& tie) { return tie.name == input; });
   }
 
   /// It has rows, columns, and 1, 3 or 4 channels before or behind them.
@@ -40,13 +40,13 @@ struct EditInterface : Pass {
   static const Normalization* normalization_for(Graph& graph, int input) {
     const std::string_view port = graph.input_ports[input].name;
     const Value x = graph.main.inputs[input];
-    const auto& settings = graph.options.normalizations;
+    const auto& settings = graph.options().normalizations;
     const bool is_named = any_of(settings, [&](const auto& given) { return given.name == port; });
     if (is_named && is_state(graph, port))
       refuse(graph.arena, ErrorCode::InvalidOption,
              {"the state ", Quoted{port}, " takes no normalization"});
     const bool is_alone =
-        graph.main.inputs.size() - static_cast<int>(graph.options.states.size()) == 1;
+        graph.main.inputs.size() - static_cast<int>(graph.options().states.size()) == 1;
     const bool is_meant = is_named || (!is_state(graph, port) && (is_alone || is_image(x)));
     return is_meant && x.type() == Type::Float32 ? setting_for(settings, port) : nullptr;
   }
@@ -96,8 +96,8 @@ struct EditInterface : Pass {
     const Vector<Value> outputs = std::exchange(graph.main.outputs, Vector<Value>(graph.arena));
     const Vector<Port> ports = std::exchange(graph.output_ports, Vector<Port>(graph.arena));
     for (int i = 0; i < outputs.size(); ++i) {
-      const bool is_state =
-          any_of(graph.options.states, [&](const auto& tie) { return tie.value == ports[i].name; });
+      const bool is_state = any_of(graph.options().states,
+                                   [&](const auto& tie) { return tie.value == ports[i].name; });
       const Span<Value> parts = is_state ? Span<Value>() : parts_of(outputs[i]);
       if (parts.empty()) {
         graph.main.outputs.push_back(outputs[i]);

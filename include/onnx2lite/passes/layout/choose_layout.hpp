@@ -24,8 +24,8 @@ struct ChooseLayout : Pass {
       note_applied(graph, kSearchRule);
     }
     layout::Rebuilder(plan).run();
-    graph.passes.back().matched = before;
-    graph.passes.back().rewritten = std::max(before - count_transposes(graph), 0);
+    graph.conversion.passes.back().matched = before;
+    graph.conversion.passes.back().rewritten = std::max(before - count_transposes(graph), 0);
   }
 
  private:

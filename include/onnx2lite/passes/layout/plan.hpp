@@ -4,11 +4,11 @@
 // that can work in several orders, and sets those of its terminals.
 #pragma once
 
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/layout/order.hpp"
-#include "onnx2lite/targets/limits.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace layout {
@@ -268,11 +268,11 @@ class Plan {
   }
 
   PortPlan plan_port(Value x, std::string_view name) {
-    const Layout* forced = setting_for(graph.options.layouts, name);
+    const Layout* forced = setting_for(graph.options().layouts, name);
     if (x.rank() < 3 || x.size() == 0) return {};
     if (forced) return {nullptr, *forced == Layout::ChannelsLast};
-    return {graph.options.io_layout == Layout::ChannelsLast ? add_choice(x, last_permutation(x))
-                                                            : nullptr};
+    return {graph.options().io_layout == Layout::ChannelsLast ? add_choice(x, last_permutation(x))
+                                                              : nullptr};
   }
 
   void join_port(const PortPlan& port, Value x, bool is_input) {
@@ -292,7 +292,7 @@ class Plan {
     for (int i = 0; i < inputs.size(); ++i)
       inputs[i] = plan_port(graph.main.inputs[i], input_names[i]);
     for (const State& state : states_of(graph)) {
-      if (setting_for(graph.options.layouts, output_names[state.output]))
+      if (setting_for(graph.options().layouts, output_names[state.output]))
         inputs[state.input] = outputs[state.output];
       outputs[state.output] = inputs[state.input];
     }

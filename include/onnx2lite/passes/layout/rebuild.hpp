@@ -12,7 +12,7 @@ class Rebuilder {
   explicit Rebuilder(Plan& plan) : plan_(plan), graph_(plan.graph) {}
 
   void run() {
-    graph_.shared_nodes.clear();
+    graph_.builder.shared_nodes.clear();
     for (int i = 0; i < plan_.inputs.size(); ++i) {
       const Value x = graph_.main.inputs[i];
       const bool is_last = plan_.inputs[i].is_last();
@@ -37,9 +37,9 @@ class Rebuilder {
     const Root& root = *plan_.root_of(x);
     const std::optional<Order> needed = plan_.to_root(x, order);
     if (!needed) return reorder(fetch(x), nullptr, order, shape);
-    const int known = graph_.block->nodes.size();
+    const int known = graph_.builder.block->nodes.size();
     const Value result = reorder(root.tensor, root.maker->order, *needed, shape);
-    for (Node* added : Span<Node*>(graph_.block->nodes).from(known)) {
+    for (Node* added : Span<Node*>(graph_.builder.block->nodes).from(known)) {
       if (!added->origin) added->origin = x->producer ? x->producer->origin : nullptr;
       if (added->is(Builtin::Transpose)) added->reason = why_transposed(root);
     }
@@ -56,7 +56,7 @@ class Rebuilder {
   const char* why_transposed(const Root& root) const {
     if (!root.tensor->producer)
       return "the input has another layout than its readers; see --io-layout";
-    return graph_.origin
+    return graph_.builder.origin
                ? "no order suits both the operator before it and the one behind"
                : "the output has another layout than the operator that makes it; see --io-layout";
   }
@@ -199,14 +199,14 @@ class Rebuilder {
         for (Value& y : body->outputs) y = fetch(y);
       });
     }
-    graph_.block->nodes.push_back(&node);
+    graph_.builder.block->nodes.push_back(&node);
   }
 
   void rebuild(Block& block) {
     const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph_.arena));
     emit_into(graph_, block, [&] {
       for (Node* node : nodes) {
-        graph_.work_for(*node);
+        graph_.builder.work_for(*node);
         const Site* site = plan_.site_of(*node);
         const bool is_view = plan_.is_view(node->output());
         const bool follows = site && site->node;
@@ -220,7 +220,7 @@ class Rebuilder {
         }
       }
     });
-    graph_.work_for_no_node();
+    graph_.builder.work_for_no_node();
   }
 
   Plan& plan_;

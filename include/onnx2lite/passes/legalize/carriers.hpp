@@ -1,8 +1,8 @@
 // A carrier is the type in which a node runs because its kernel lacks the node's own.
 #pragma once
 
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
-#include "onnx2lite/targets/limits.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

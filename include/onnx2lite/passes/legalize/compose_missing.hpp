@@ -1,12 +1,12 @@
 // Builtins that the target lacks, from those that it has.
 #pragma once
 
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/legalize/types.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
-#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace compose_missing {
@@ -80,7 +80,7 @@ struct ComposeMissing : Pass {
 
   static void run(Graph& graph) {
     const bool has_every_builtin =
-        graph.profile.kernels == &Kernel::litert && graph.oldest_release == INT_MAX;
+        graph.backend().kernels == &Kernel::litert && graph.conversion.oldest_release == INT_MAX;
     if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
   }
 };

@@ -1,7 +1,7 @@
 // No device computes in int64, so there it becomes int32, at the interface too.
 #pragma once
 
-#include "onnx2lite/ir/sources.hpp"
+#include "onnx2lite/analysis/sources.hpp"
 #include "onnx2lite/passes/legalize/types.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/slice.hpp"
@@ -54,16 +54,16 @@ inline void check_for_overflow(Graph& graph) {
   const Node* possible = has_int64 ? first_overflow(graph, ValueBounds::Inputs::Int32) : nullptr;
   if (!possible) return;
   const Node* likely = first_overflow(graph, ValueBounds::Inputs::Usual);
-  graph.work_for(likely ? *likely : *possible);
+  graph.builder.work_for(likely ? *likely : *possible);
   if (likely) {
     require_narrowing(
-        graph, {"its result can pass 2^31, and ", graph.profile.runtime, " computes no int64"});
+        graph, {"its result can pass 2^31, and ", graph.backend().runtime, " computes no int64"});
   } else {
     warn(graph, WarningCode::PrecisionLost,
          {"int64 is computed in int32 on this target, which holds for ids within their table and "
           "other inputs below 2^16"});
   }
-  graph.work_for_no_node();
+  graph.builder.work_for_no_node();
 }
 
 }  // namespace narrow_integers
@@ -75,7 +75,7 @@ struct NarrowIntegers : Pass {
   static constexpr Stage stage = Stage::Integers;
 
   static void run(Graph& graph) {
-    if (graph.profile.computes_in_int64) return;
+    if (graph.backend().computes_in_int64) return;
     narrow_integers::check_for_overflow(graph);
     const auto narrow_ports = [&](Span<const Value> values, Span<const Port> ports) {
       for (int i = 0; i < values.size(); ++i) {

@@ -1,13 +1,13 @@
 // Brings each node within its kernel's rank, by merging axes or working on one at a time.
 #pragma once
 
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/passes/legalize/lower.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
-#include "onnx2lite/targets/limits.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace legalize_ranks {
@@ -107,11 +107,12 @@ inline Value merge_batches(const Node& node) {
 /// How many of its inputs one join may have.
 inline int most_joined(const Node& node) {
   const Graph& graph = node.graph();
-  if (graph.profile.most_joined_tensors != INT_MAX) return graph.profile.most_joined_tensors;
+  if (graph.backend().most_joined_tensors != INT_MAX) return graph.backend().most_joined_tensors;
   // XNNPACK in LiteRT 2.19 takes 5. Staying within it is worth one more stage, but not two.
   constexpr int kMostInOldXnnpack = 5;
   const bool is_worth_a_stage = node.inputs.size() <= kMostInOldXnnpack * kMostInOldXnnpack;
-  return graph.oldest_release != INT_MAX && is_worth_a_stage ? kMostInOldXnnpack : INT_MAX;
+  return graph.conversion.oldest_release != INT_MAX && is_worth_a_stage ? kMostInOldXnnpack
+                                                                        : INT_MAX;
 }
 
 inline bool join_in_stages(Node& node) {
@@ -168,7 +169,8 @@ struct LegalizeRanks : Pass {
 
   static void run(Graph& graph) {
     legalize_ranks::sweep_until_settled(graph, &legalize_ranks::legalize);
-    if (graph.oldest_release < kOldestUsualRelease.minor) apply_lowering(graph, &slopes_by_channel);
+    if (graph.conversion.oldest_release < kOldestUsualRelease.minor)
+      apply_lowering(graph, &slopes_by_channel);
   }
 };
 

@@ -1,10 +1,10 @@
 // A grouped convolution becomes several plain ones, and a very wide depthwise one several narrower.
 #pragma once
 
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/gather.hpp"
-#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -43,8 +43,8 @@ struct SplitGroups : Pass {
 
   static void run(Graph& graph) {
     const bool has_groups =
-        graph.profile.has_grouped_convolution && runtime_has(graph, kConv2D, When::Grouped);
-    if (!has_groups || !graph.options.group_conv) apply_lowering(graph, &split_groups);
+        graph.backend().has_grouped_convolution && runtime_has(graph, kConv2D, When::Grouped);
+    if (!has_groups || !graph.options().group_conv) apply_lowering(graph, &split_groups);
     bool has_wide_depthwise = false;
     for_each_node(graph.main,
                   [&](const Node& node) { has_wide_depthwise |= has_too_many_channels(node); });

@@ -153,7 +153,7 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
 inline Value product_in_two_rows(Value x, Value weights, Value bias) {
   // Both ends of a row must round the same way. With a half, those of -a and a would not.
   constexpr double kRoundingPoint = 0.4142;
-  const double least_span = x.graph().options.allow_float16 ? 0x1p-6 : 0x1p-100;
+  const double least_span = x.graph().options().allow_float16 ? 0x1p-6 : 0x1p-100;
   const Shape result = x.shape().with(x.rank() - 1, weights.dim(0));
   if (x.rank() == 1 || x.dim(0) != 1)
     x = reshape(x, {1, product(x.shape().first(x.rank() - 1)), x.dim(-1)});
@@ -185,7 +185,7 @@ inline Value product_with(const Node& node, const KernelForm& form, bool may_rou
   Value y = takes_one_row ? fully_connected(x, form.weights, early_bias)
                           : product_in_two_rows(x, form.weights, early_bias);
   if (form.offsets) {
-    if (form.has_large_offsets) node.graph().precision = Precision::KeptFloat;
+    if (form.has_large_offsets) node.graph().builder.precision = Precision::KeptFloat;
     const int last = x.rank() - 1;
     const Value blocks =
         reshape(x, x.shape().first(last) + Shape{form.offsets.dim(1), form.block()});

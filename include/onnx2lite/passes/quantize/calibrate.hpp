@@ -26,7 +26,7 @@ namespace fuse_quantized {
 inline void settle_edges(Graph& graph, GridChoice& grids) {
   for (int i = 0; grids.mixes_widths && i < graph.main.inputs.size(); ++i) {
     const Value x = graph.main.inputs[i];
-    const Type* asked = setting_for(graph.options.input_types, graph.input_ports[i].name);
+    const Type* asked = setting_for(graph.options().input_types, graph.input_ports[i].name);
     if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
       grids.pin(x, grids.chosen(x, Type::Int8));
   }

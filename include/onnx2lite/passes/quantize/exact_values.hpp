@@ -2,9 +2,9 @@
 // those.
 #pragma once
 
-#include "onnx2lite/ir/layers.hpp"
-#include "onnx2lite/ir/match.hpp"
-#include "onnx2lite/ir/rewrite.hpp"
+#include "onnx2lite/analysis/layers.hpp"
+#include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -171,7 +171,7 @@ class Tracer {
   /// The casts within GridSample and its like find the neighbours of a point, whose mean hardly
   /// moves with it. Without a mode, only the layers that the model itself quantizes are rounded.
   bool is_plain_cast(const Node& cast) const {
-    return cast.precision == Precision::Any && graph_.options.quantize != Quantize::None;
+    return cast.precision == Precision::Any && graph_.options().quantize != Quantize::None;
   }
 
   void begin_at(const Node& node) {
@@ -236,7 +236,7 @@ class Tracer {
 /// Gives those nodes Precision::Exact. Options::integer_only refuses casts and comparisons of
 /// floats.
 inline void keep_exact_values(Graph& graph) {
-  if (graph.options.integer_only) return;
+  if (graph.options().integer_only) return;
   prune_if_changed(graph);
   exact_values::Tracer(graph).run();
 }

@@ -19,7 +19,7 @@ inline Value integer_spelling(Node& node) {
   if (node.precision == Precision::Exact) return {};
   if (node.is(Builtin::Neg)) return x * -1;
   if (node.is(Builtin::Div) && node.inputs[1].is_constant()) return x * (1 / node.inputs[1]);
-  if (!node.graph().options.integer_only) return {};
+  if (!node.graph().options().integer_only) return {};
   const Node* root = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Sqrt) : nullptr;
   if (root) return x * rsqrt(root->inputs[0]);
   if (node.is(Builtin::Div) && !(x.is_constant() && x.size() == 1)) return x * (1 / node.inputs[1]);
@@ -29,9 +29,9 @@ inline Value integer_spelling(Node& node) {
 /// The grid that Options::input_scales gives an input, in the type that it is to have.
 inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
   const ScaleAndZeroPoint* pinned =
-      setting_for(graph.options.input_scales, graph.input_ports[input].name);
+      setting_for(graph.options().input_scales, graph.input_ports[input].name);
   if (!pinned || graph.main.inputs[input].type() != Type::Float32) return {};
-  const Type* asked = setting_for(graph.options.input_types, graph.input_ports[input].name);
+  const Type* asked = setting_for(graph.options().input_types, graph.input_ports[input].name);
   const Type type = asked && is_integer(*asked) ? *asked : otherwise;
   const int64_t zero = pinned->zero_point;
   if (!(pinned->scale > 0) || !std::isnormal(pinned->scale) || zero < lowest_integer(type) ||
@@ -78,7 +78,7 @@ struct FuseQuantized : Pass {
 
   static void run(Graph& graph) {
     using namespace fuse_quantized;
-    const Options& options = graph.options;
+    const Options& options = graph.options();
     const bool is_calibrated = needs_calibration(options.quantize);
     const bool is_forced = options.integer_only || is_calibrated;
     const bool is_measured =
@@ -89,7 +89,7 @@ struct FuseQuantized : Pass {
     if (is_forced) apply_rules(graph, {Rule{"integer_spelling", integer_spelling}});
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
-    if (type == Type::Int16 && graph.profile.runs_on_xnnpack)
+    if (type == Type::Int16 && graph.backend().runs_on_xnnpack)
       warn(graph, WarningCode::RunsOnCpu,
            {"XNNPACK takes no 16-bit activations, so on a CPU this runs about 20 times slower than "
             "float; int16x8 is meant for NPUs"});

@@ -1,10 +1,10 @@
 // Products of float activations and int8 weights, in kernels that round the activations as they go.
 #pragma once
 
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
-#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

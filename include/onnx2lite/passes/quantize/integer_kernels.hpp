@@ -4,6 +4,7 @@
 
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/quantize/grid_choice.hpp"
 #include "onnx2lite/passes/quantize/integer_loops.hpp"
 #include "onnx2lite/passes/quantize/integer_lstm.hpp"
@@ -11,7 +12,6 @@
 #include "onnx2lite/passes/quantize/lookup_table.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
-#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -55,7 +55,7 @@ class IntegerKernels {
   /// Goes ahead at a loss only where the options ask for integers.
   bool may_lose(const char* what) {
     if (!is_forced_) return static_cast<bool>(stay(what));
-    if (graph_.options.quantize == Quantize::None)
+    if (graph_.options().quantize == Quantize::None)
       warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", what});
     return true;
   }
@@ -89,8 +89,8 @@ class IntegerKernels {
 
   /// What a loop reads from outside is rounded once, before it.
   Value rounded_at_home(Value x, Grid grid) const {
-    Block* home = x->producer ? x->producer->block : graph_.block;
-    if (!x->producer && graph_.block != &graph_.main && contains(graph_.main.inputs, x))
+    Block* home = x->producer ? x->producer->block : graph_.builder.block;
+    if (!x->producer && graph_.builder.block != &graph_.main && contains(graph_.main.inputs, x))
       home = &graph_.main;
     Value integers;
     emit_into(graph_, *home, [&] { integers = chains::onto(x, grid); });
@@ -158,10 +158,10 @@ class IntegerKernels {
 
   bool arrives_as_integers(Value x) const {
     const int input =
-        x->producer || graph_.options.input_types.empty() ? -1 : index_of(graph_.main.inputs, x);
+        x->producer || graph_.options().input_types.empty() ? -1 : index_of(graph_.main.inputs, x);
     const Type* asked =
         input < 0 ? nullptr
-                  : setting_for(graph_.options.input_types, graph_.input_ports[input].name);
+                  : setting_for(graph_.options().input_types, graph_.input_ports[input].name);
     return asked && is_integer(*asked);
   }
 
@@ -181,10 +181,10 @@ class IntegerKernels {
       is_shared &= integers && (!shared || shared == Grid::of(integers));
       if (integers) shared = Grid::of(integers);
     }
-    if (!shared && !grids_.demanded(node.output()) && graph_.options.quantize != Quantize::None) {
+    if (!shared && !grids_.demanded(node.output()) && graph_.options().quantize != Quantize::None) {
       // Floats that are only moved are rounded first if they will be anyway.
-      const Value integers = (grids_.feeds_integers(node.output()) || graph_.options.integer_only ||
-                              arrives_as_integers(inputs[0])) &&
+      const Value integers = (grids_.feeds_integers(node.output()) ||
+                              graph_.options().integer_only || arrives_as_integers(inputs[0])) &&
                                      !inputs[0]->constant
                                  ? operand(inputs[0])
                                  : Value();
@@ -229,7 +229,7 @@ class IntegerKernels {
     const bool is_requantized = !(made == wanted) && grids_.demanded(node.output());
     return is_requantized && wanted.type == Type::Int8 &&
            !requantizes_within_a_step(node.kernel().scale, made, wanted,
-                                      graph_.profile.kernels == &Kernel::litert);
+                                      graph_.backend().kernels == &Kernel::litert);
   }
 
   /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
@@ -274,9 +274,9 @@ class IntegerKernels {
   bool may_overflow_its_sum(const Node& node, Grid grid) const {
     if (node.is(Builtin::Softmax) && grid.type == Type::Int16)
       return surely_less(65535, node.output().dim(-1));
-    if (!graph_.profile.has_short_softmax_sums || grid.type != Type::Int8) return false;
+    if (!graph_.backend().has_short_softmax_sums || grid.type != Type::Int8) return false;
     if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
-    return node.is(Builtin::Softmax) && !graph_.profile.needs_vela &&
+    return node.is(Builtin::Softmax) && !graph_.backend().needs_vela &&
            surely_less(511, node.output().dim(-1));
   }
 
@@ -298,7 +298,7 @@ class IntegerKernels {
   bool may_wrap_in_xnnpack(const Node& node, Grid grid) const {
     constexpr int64_t kLongestRow = 4096;
     if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || grid.type != Type::Int8 ||
-        graph_.profile.kernels != &Kernel::litert)
+        graph_.backend().kernels != &Kernel::litert)
       return false;
     const Value x = node.inputs[0];
     const Axes summed = worked_axes(node);
@@ -353,7 +353,8 @@ class IntegerKernels {
         !may_lose("its kernel's result is too coarse or too narrow for the model's scale"))
       return {};
     const bool has_fixed_scale = scale != ResultScale::Free && scale != ResultScale::Same;
-    const bool is_micro_int8 = graph_.profile.kernels == &Kernel::micro && grid.type == Type::Int8;
+    const bool is_micro_int8 =
+        graph_.backend().kernels == &Kernel::micro && grid.type == Type::Int8;
     if (is_micro_int8 && is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
         saturates_early_in_micro(Grid::of(live)))
       return stay("the scale of its input is too large for the integer kernel");
@@ -371,7 +372,7 @@ class IntegerKernels {
     if (may_wrap_in_xnnpack(node, grid))
       return stay("XNNPACK's integer kernel wraps on rows that may be so long");
     if (may_overflow_its_sum(node, grid)) {
-      const Value y = graph_.options.integer_only ? softmax_in_int16(node, live, grid) : Value();
+      const Value y = graph_.options().integer_only ? softmax_in_int16(node, live, grid) : Value();
       return y ? y
                : stay(
                      "its integer kernel fails if so many scores are alike; --outputs can end the "

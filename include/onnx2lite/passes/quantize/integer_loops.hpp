@@ -44,7 +44,7 @@ inline bool carry_integers_through_loops(Graph& graph) {
                               : Range();
       const bool fits = start.is_known() && start.low >= grid.range().low - grid.scale() &&
                         start.high <= grid.range().high + grid.scale();
-      if (!fits && !needs_calibration(graph.options.quantize)) continue;
+      if (!fits && !needs_calibration(graph.options().quantize)) continue;
       for (const Value x :
            {loop.bodies[0]->inputs[i], loop.bodies[1]->inputs[i], loop.outputs[i]}) {
         // In place, since symbols may refer to it.

@@ -2,18 +2,18 @@
 // kernels.
 #pragma once
 
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/passes/quantize/grid.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
-#include "onnx2lite/targets/limits.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 /// It is slower than the float kernel, so only Options::integer_only asks for it.
 inline bool needs_lookup_table(const Node& node) {
   const ElementRule* rule = node.primitive->element;
-  if (!node.graph().options.integer_only || !rule || !rule->real ||
+  if (!node.graph().options().integer_only || !rule || !rule->real ||
       node.output().type() != Type::Float32 || KernelLimits(node).takes_quantized(Type::Int8))
     return false;
   const auto is_number = [](Value x) { return x.is_constant() && x.size() == 1; };

@@ -289,11 +289,11 @@ class Finder {
 /// An output that the options want on integers has one scale, whatever it holds.
 inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
   const auto is_integer_output = [&](int i) {
-    const Type* asked = setting_for(graph.options.output_types, graph.output_ports[i].name);
+    const Type* asked = setting_for(graph.options().output_types, graph.output_ports[i].name);
     return asked && is_integer(*asked);
   };
   Vector<Value> float_outputs(graph.arena);
-  for (int i = 0; !graph.options.integer_only && i < graph.main.outputs.size(); ++i) {
+  for (int i = 0; !graph.options().integer_only && i < graph.main.outputs.size(); ++i) {
     if (!is_integer_output(i)) float_outputs.push_back(graph.main.outputs[i]);
   }
   const mixed_outputs::Finder nearby(graph, grids, mixed_outputs::Reach::Near);
@@ -302,7 +302,7 @@ inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
   distant.keep_float(float_outputs);
   for (int i = 0; i < graph.main.outputs.size(); ++i) {
     const Value y = graph.main.outputs[i];
-    const bool has_one_scale = is_integer_output(i) || graph.options.integer_only;
+    const bool has_one_scale = is_integer_output(i) || graph.options().integer_only;
     if (!has_one_scale || (!nearby.is_mixed(y) && !distant.is_mixed(y))) continue;
     warn(graph, WarningCode::MixedRanges,
          {"the output ", Quoted{graph.output_ports[i].name},

@@ -10,7 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace pack_weights {
 
 inline bool has_kernels(const Graph& graph) {
-  return graph.profile.runs_on_xnnpack && runtime_has(graph, kFullyConnected, When::Blockwise);
+  return graph.backend().runs_on_xnnpack && runtime_has(graph, kFullyConnected, When::Blockwise);
 }
 
 inline bool has_blocks(Value x) {
@@ -21,8 +21,8 @@ class Packer {
  public:
   explicit Packer(Graph& graph)
       : graph_(graph),
-        may_round_(rounds_inputs(graph.options.quantize) ||
-                   (graph.options.kv_cache && graph.options.kv_cache->is_for_litert_lm)),
+        may_round_(rounds_inputs(graph.options().quantize) ||
+                   (graph.options().kv_cache && graph.options().kv_cache->is_for_litert_lm)),
         forms_(graph.arena.array<std::optional<KernelForm>>(graph.tensor_count)),
         is_table_(graph.arena.array<bool>(graph.tensor_count)) {
     for_each_node(graph.main, [&](const Node& node) {
@@ -39,14 +39,14 @@ class Packer {
       return {};
     if (!may_round_ && !(node.origin && node.origin->may_round_input)) {
       if (has_few_bits(weights) && block_rounding::block_for(common_block(weights)) != 0)
-        graph_.advice =
+        graph_.conversion.advice =
             "the 4-bit weights are decoded in every call, to be exact; --quantize dynamic runs "
             "them many times faster";
       return {};
     }
     const KernelForm& form = form_of(weights, gain_before(node));
-    if (form.weights && !may_round_ && *graph_.advice == 0)
-      graph_.advice =
+    if (form.weights && !may_round_ && *graph_.conversion.advice == 0)
+      graph_.conversion.advice =
           "each 4-bit product takes its input in two rows and its scales in two parts, to be "
           "accurate; --quantize dynamic takes one of each, which is faster";
     return form.weights ? product_with(node, form, may_round_) : Value();
@@ -60,7 +60,8 @@ class Packer {
       return {};
     const bool may_change = !is_kept_float(node) && !looks_up_whole_numbers(node) &&
                             (forms_[table->id] || !has_few_bits(table));
-    graph_.precision = Precision::KeptFloat;  // The tables of scales are not to be rounded in turn.
+    graph_.builder.precision =
+        Precision::KeptFloat;  // The tables of scales are not to be rounded in turn.
     if (may_change && form_of(table).weights) {
       const Value corrections = may_round_ ? Value() : scale_corrections(table, form_of(table));
       if (may_round_ || corrections) return rows_of(node, form_of(table), corrections);
@@ -99,7 +100,7 @@ class Packer {
     std::optional<KernelForm>& form = forms_[x->id];
     if (form) return *form;
     if (has_few_bits(x)) return form.emplace(kernel_form(x, !may_round_));
-    const Options& options = graph_.options;
+    const Options& options = graph_.options();
     const int block = block_rounding::block_for(x.dim(1).number(), options.block_size);
     const bool rounds =
         options.quantize == Quantize::Int4 && block != 0 && is_worth_narrowing(x, true);
@@ -113,8 +114,8 @@ class Packer {
 };
 
 inline void check_mode(Graph& graph) {
-  const int block = graph.options.block_size;
-  if (graph.options.quantize != Quantize::Int4) return;
+  const int block = graph.options().block_size;
+  if (graph.options().quantize != Quantize::Int4) return;
   if (block != 32 && block != 64 && block != 128)
     refuse(graph.arena, ErrorCode::InvalidOption,
            {"the block size must be 32, 64 or 128, not ", block});
@@ -135,13 +136,14 @@ struct PackWeights : Pass {
 
   static void run(Graph& graph) {
     pack_weights::check_mode(graph);
-    bool has_work = graph.options.quantize == Quantize::Int4;
+    bool has_work = graph.options().quantize == Quantize::Int4;
     for_each_node(graph.main, [&](const Node& node) {
       has_work |= any_of(node.inputs, has_few_bits) ||
                   (node.is(Builtin::Gather) && pack_weights::has_blocks(node.inputs[0]));
     });
-    if (!has_work || !graph.profile.has_narrow_weights || !graph.profile.computes_constants) return;
-    if (graph.options.quantize != Quantize::None) keep_exact_values(graph);
+    if (!has_work || !graph.backend().has_narrow_weights || !graph.backend().computes_constants)
+      return;
+    if (graph.options().quantize != Quantize::None) keep_exact_values(graph);
     pack_weights::Packer packer(graph);
     apply_lowering(graph, [&](Node& node) { return packer.product(node); });
     apply_lowering(graph, [&](Node& node) { return packer.lookup(node); });

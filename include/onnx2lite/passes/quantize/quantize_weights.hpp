@@ -44,10 +44,11 @@ struct QuantizeWeights : Pass {
   static constexpr int serves = Service::kNarrowWeights;
 
   static void run(Graph& graph) {
-    const Quantize mode = graph.options.quantize;
+    const Quantize mode = graph.options().quantize;
     const auto is_dynamic = [](const Origin* origin) { return origin && origin->is_dynamic; };
-    const bool is_needed = keeps_float_activations(mode) || any_of(graph.origins, is_dynamic);
-    if (!is_needed || !graph.profile.has_narrow_weights) return;
+    const bool is_needed =
+        keeps_float_activations(mode) || any_of(graph.conversion.origins, is_dynamic);
+    if (!is_needed || !graph.backend().has_narrow_weights) return;
     keep_exact_values(graph);
     RoundedWeights rounded(graph);
     rewrite(graph, [&](Node& node) {
@@ -58,7 +59,7 @@ struct QuantizeWeights : Pass {
           (rounds_inputs(mode) || is_dynamic(node.origin)) && make_hybrid(node, rounded);
       if (!is_hybrid && !rounds_inputs(mode) && node.is(Builtin::FullyConnected) &&
           is_encoded(node.inputs[1]) && !node.inputs[1]->constant->is_sub_byte())
-        graph.advice =
+        graph.conversion.advice =
             "some 8-bit weights are widened at run time, to be exact; --quantize dynamic is faster";
     });
   }
@@ -112,7 +113,7 @@ struct QuantizeWeights : Pass {
   static bool make_hybrid(Node& node, RoundedWeights& rounded) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
-    const bool may_round = rounds_inputs(node.graph().options.quantize);
+    const bool may_round = rounds_inputs(node.graph().options().quantize);
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
     const Value integers = is_encoded(weights) ? stored_integers(weights, axis)

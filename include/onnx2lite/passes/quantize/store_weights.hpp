@@ -1,12 +1,12 @@
 // Keeps the file as small as the model: narrow weights stay narrow, and broadcasts stay operators.
 #pragma once
 
+#include "onnx2lite/ir/kernel_limits.hpp"
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/nibbles.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
-#include "onnx2lite/targets/limits.hpp"
-#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -17,7 +17,7 @@ inline constexpr int64_t kFewElements = 128;
 
 inline void match_bias_to_weights(Node& node) {
   if (!weighted(node) || node.output().type() != Type::Float32 ||
-      !node.graph().profile.has_narrow_weights)
+      !node.graph().backend().has_narrow_weights)
     return;
   const std::optional<Weighted> at = weighted(node);
   Graph& graph = node.graph();
@@ -47,7 +47,7 @@ inline void sign_tied_tables(Graph& graph) {
         !contains(matrices, weights.shape()))
       matrices.push_back(weights.shape());
   });
-  if (matrices.empty() || graph.profile.is_short_of_ram) return;
+  if (matrices.empty() || graph.backend().is_short_of_ram) return;
   apply_lowering(graph, [&](Node& node) {
     const Value table = node.is(Builtin::Gather) ? node.inputs[0] : Value();
     if (!is_quantized(table) || !table.is_constant() || table.type() != Type::Uint8 ||
@@ -92,8 +92,8 @@ class Storer {
   explicit Storer(Graph& graph)
       : graph_(graph),
         stored_(graph.arena),
-        budget_(static_cast<int64_t>(graph.model_bytes / 32) +
-                (graph.profile.computes_constants ? 16 << 10 : 16 << 20)) {}
+        budget_(static_cast<int64_t>(graph.conversion.model_bytes / 32) +
+                (graph.backend().computes_constants ? 16 << 10 : 16 << 20)) {}
 
   Value stored(Value x) {
     if (!x || !x.is_constant() || x->packing || x.size().number() < kFewElements) return x;
@@ -109,7 +109,7 @@ class Storer {
   /// Constants are faster than operators, so they may inflate the file a little.
   bool is_inflated(Value x) {
     const int64_t excess = x.size().number() * size_of(x->constant->stored) - x->least_bytes;
-    if (!x->recipe || graph_.profile.is_short_of_ram || !KernelLimits(*x->recipe).exists())
+    if (!x->recipe || graph_.backend().is_short_of_ram || !KernelLimits(*x->recipe).exists())
       return false;
     // Its lowering would fold it again.
     if (x->recipe->primitive->lower && x->recipe->primitive->axes != AxisRule::Elementwise)
@@ -134,10 +134,10 @@ class Storer {
   }
 
   Value decoded(Value x) {
-    if (x.type() != Type::Float32 || graph_.profile.is_short_of_ram || x.rank() > 5) return {};
+    if (x.type() != Type::Float32 || graph_.backend().is_short_of_ram || x.rank() > 5) return {};
     if (x->constant->stored == Type::Float16 && !x->constant->scales)
       return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
-    if (!graph_.profile.computes_constants) return {};
+    if (!graph_.backend().computes_constants) return {};
     for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
       if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
     }

@@ -14,11 +14,13 @@ struct WatchGrowth : Pass {
   static void run(Graph& graph) {
     // Any small file has tables that outweigh its model.
     constexpr uint64_t kUsualOverhead = 16 << 10;
-    if (graph.file_bytes <= std::max(graph.model_bytes * 3 / 2, graph.model_bytes + kUsualOverhead))
+    if (graph.conversion.file_bytes <= std::max(graph.conversion.model_bytes * 3 / 2,
+                                                graph.conversion.model_bytes + kUsualOverhead))
       return;
     warn(graph, WarningCode::FileGrew,
-         {"the file takes ", static_cast<int64_t>(graph.file_bytes), " bytes, and the model ",
-          static_cast<int64_t>(graph.model_bytes), ", mostly because ", main_cause(graph)});
+         {"the file takes ", static_cast<int64_t>(graph.conversion.file_bytes),
+          " bytes, and the model ", static_cast<int64_t>(graph.conversion.model_bytes),
+          ", mostly because ", main_cause(graph)});
   }
 
  private:
@@ -39,7 +41,7 @@ struct WatchGrowth : Pass {
         constants += source.size() * std::min(written, stored) / 8;
       }
     });
-    const int64_t added = constants - static_cast<int64_t>(graph.model_bytes);
+    const int64_t added = constants - static_cast<int64_t>(graph.conversion.model_bytes);
     if (widened >= std::max(operators, added))
       return "the runtime has no exact kernel for its narrow weights here, so they are widened";
     return added >= operators ? "tables that the model computes or compresses are stored in full"

@@ -102,7 +102,7 @@ inline void for_each_piece(Value x, int64_t unit,
   // A view may repeat a few numbers any number of times.
   Graph& graph = x.graph();
   if (static_cast<uint64_t>(size) >
-      graph.options.limits.folded_bytes / sizeof(float) + 4 * graph.model_bytes) {
+      graph.options().limits.folded_bytes / sizeof(float) + 4 * graph.conversion.model_bytes) {
     refuse(graph.arena, ErrorCode::LimitExceeded,
            {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
   }

@@ -1,7 +1,7 @@
 // How much memory the computed tensors take, and an order of operators that keeps it low.
 #pragma once
 
-#include "onnx2lite/ir/sample_sizes.hpp"
+#include "onnx2lite/analysis/sample_sizes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

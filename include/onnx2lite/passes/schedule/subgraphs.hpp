@@ -33,7 +33,7 @@ class SubgraphCloser {
 
   /// A tensor of its own with the same elements.
   Value copy(Value x) const {
-    if (x.size() == 0 && !graph_.profile.has_empty_results) {
+    if (x.size() == 0 && !graph_.backend().has_empty_results) {
       const Value empty = new_tensor(graph_, *x);
       empty->constant = constant_of(graph_.arena, {x.type(), 0, nullptr});
       return empty;

@@ -2,9 +2,9 @@
 // bits first makes it no more right, and takes two casts that XNNPACK does not run.
 #pragma once
 
-#include "onnx2lite/ir/match.hpp"
-#include "onnx2lite/ir/rules.hpp"
-#include "onnx2lite/primitives/estimate.hpp"
+#include "onnx2lite/analysis/estimate.hpp"
+#include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -49,7 +49,9 @@ inline void mark_sensitive(const Block& block, Span<bool> is_sensitive) {
 
 inline void skip_roundings(Graph& graph) {
   constexpr double kMask = 0x1p100;
-  if (!any_of(graph.origins, [](const Origin* origin) { return origin->computes_in_half; })) return;
+  if (!any_of(graph.conversion.origins,
+              [](const Origin* origin) { return origin->computes_in_half; }))
+    return;
   prune_if_changed(graph);
   const Span<bool> is_sensitive = graph.arena.array<bool>(graph.tensor_count);
   mark_sensitive(graph.main, is_sensitive);

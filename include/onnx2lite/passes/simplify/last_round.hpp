@@ -1,8 +1,8 @@
 // A loop of whose stacked results only the last is read need not keep the others.
 #pragma once
 
-#include "onnx2lite/ir/rules.hpp"
 #include "onnx2lite/primitives/control_flow.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

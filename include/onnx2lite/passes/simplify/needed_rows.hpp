@@ -3,8 +3,8 @@
 #pragma once
 
 #include "onnx2lite/ir/node_axes.hpp"
-#include "onnx2lite/ir/rules.hpp"
 #include "onnx2lite/primitives/slice.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

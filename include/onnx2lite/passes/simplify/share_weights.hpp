@@ -3,7 +3,7 @@
 #pragma once
 
 #include "onnx2lite/ir/equal_constants.hpp"
-#include "onnx2lite/ir/rules.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

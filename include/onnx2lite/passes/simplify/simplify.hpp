@@ -167,8 +167,8 @@ inline Value dynamic_product(Node& node) {
 /// The gate of Mish, as exporters spell it.
 inline Value gate_of_mish(Node& node) {
   const Node* inner = node.is(Builtin::Tanh) ? node.inputs[0].made_by(Builtin::Softplus) : nullptr;
-  if (!inner || node.graph().options.integer_only) return {};
-  node.graph().work_for(*inner);
+  if (!inner || node.graph().options().integer_only) return {};
+  node.graph().builder.work_for(*inner);
   return tanh_of_softplus(inner->inputs[0]);
 }
 

@@ -2,7 +2,7 @@
 // convolution behind them.
 #pragma once
 
-#include "onnx2lite/ir/match.hpp"
+#include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/primitives/convolution.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/slides.hpp"
@@ -33,7 +33,7 @@ inline Phase phase_of(Value x) {
 }
 
 inline Value fold(Node& node) {
-  if (!node.is(Builtin::Conv2D) || !node.graph().profile.runs_on_xnnpack ||
+  if (!node.is(Builtin::Conv2D) || !node.graph().backend().runs_on_xnnpack ||
       !node.inputs[1].is_constant() || node.inputs[1]->constant->scales ||
       node.inputs[1].dim(3) != node.inputs[0].dim(3))
     return {};

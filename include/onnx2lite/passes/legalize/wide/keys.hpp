@@ -1,9 +1,9 @@
 // No kernel orders uint32, uint64 or float64. Each has a key in int64 with the same order.
 #pragma once
 
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/legalize/carriers.hpp"
 #include "onnx2lite/primitives/logic.hpp"
-#include "onnx2lite/targets/versions.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace wide {

@@ -2,8 +2,8 @@
 // Micro.
 #pragma once
 
+#include "onnx2lite/analysis/value_bounds.hpp"
 #include "onnx2lite/passes/legalize/carriers.hpp"
-#include "onnx2lite/passes/legalize/value_bounds.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/pad.hpp"

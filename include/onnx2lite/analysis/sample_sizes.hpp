@@ -1,0 +1,233 @@
+// A file states a size for every open dimension, and must be able to allocate with those.
+#pragma once
+
+#include "onnx2lite/analysis/shape_demands.hpp"
+#include "onnx2lite/rewrite/sweep.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SampleSizes {
+ public:
+  /// Looks for small sizes at which every operator works.
+  explicit SampleSizes(Graph& graph) : graph_(graph), inputs_(graph.arena), nodes_(graph.arena) {
+    if (!kHasOpenSizes || graph.symbols.count == 0) return;
+    samples_ = graph.arena.array<Sample>(graph.symbols.count);
+    for (const Value input : graph.main.inputs) {
+      for (const Dim size : input.shape()) {
+        const Atom* atom = as_atom(size);
+        if (atom && !std::exchange(samples_[atom->id].is_chosen, true)) inputs_.push_back(atom);
+      }
+    }
+    add_nodes(graph.main);
+    if (!search(1)) search(0);
+  }
+
+  int64_t operator()(Dim dim) const {
+    if (dim.is_known()) return dim.number();
+    // An input is empty only if the model takes nothing else.
+    const Atom* atom = as_atom(dim);
+    const bool is_chosen = atom && atom->id < samples_.size() && samples_[atom->id].is_chosen;
+    return std::clamp<int64_t>(evaluate(dim), is_chosen ? 0 : 1, INT32_MAX);
+  }
+
+  /// The shape that the file states. A bound serves only while a tensor can be that large.
+  PerAxis<int32_t> shape_of(Value x) const {
+    PerAxis<int32_t> samples;
+    PerAxis<int32_t> largest;
+    int64_t bytes = size_of(x.type());
+    for (const Dim dim : x.shape()) {
+      const int64_t bound = bounds_of(dim).high;
+      samples.push_back(static_cast<int32_t>((*this)(dim)));
+      largest.push_back(bound > samples.back() && bound < kNoBound ? static_cast<int32_t>(bound)
+                                                                   : samples.back());
+      bytes = saturating_multiply(bytes, largest.back());
+    }
+    return kHasOpenSizes && x->declares_bounds && bytes <= INT32_MAX ? largest : samples;
+  }
+
+  int64_t bytes(Value x) const {
+    int64_t count = size_of(x.type());
+    for (const Dim dim : x.shape()) count = saturating_multiply(count, (*this)(dim));
+    return count;
+  }
+
+ private:
+  struct Sample {
+    int64_t value = 0;
+    int64_t round = -1;      ///< The choice of sizes that `value` is for.
+    bool is_chosen = false;  ///< It is a size of an input.
+    bool is_guess = false;   ///< It follows from data, and LiteRT does not prepare that far.
+  };
+
+  /// The first step that does not work, and a comparison that fails there.
+  struct Misfit {
+    int step = 0;
+    Dim larger;
+    Dim smaller;
+  };
+
+  static constexpr int64_t kMostTried = 384;
+  static constexpr int kMostRepairs = 32;
+  /// Larger bounds only say what int32 holds.
+  static constexpr int64_t kNoBound = 1 << 24;
+
+  /// Other bodies fit every size, or are prepared only when they run.
+  void add_nodes(const Block& block) {
+    for (const Node* node : block.nodes) {
+      nodes_.push_back(node);
+      for (const Block* body : node->bodies) {
+        if (body->always_runs) add_nodes(*body);
+      }
+    }
+  }
+
+  /// For sizes at which no open axis is shorter than `least`. It leaves the best that it finds.
+  bool search(int least) {
+    least_ = least;
+    struct Choice {
+      int64_t batch;
+      int64_t size;
+      int progress;
+    } best{1, 1, -1};
+    const auto works_at = [&](int64_t size) {
+      return any_of(Span<const int64_t>{1, size}, [&](int64_t batch) {
+        choose(batch, size);
+        const int progress = first_misfit().step;
+        if (progress > best.progress) best = {batch, size, progress};
+        return progress == step_count();
+      });
+    };
+    if (any_of(Span<const int64_t>{1, 2, 4, 8, 16, 32, 64, 128, 224, 256, 512, 1024}, works_at))
+      return true;
+    // A reshape, or a constant beside the input, may ask for one size in particular.
+    for (int64_t size = 3; size <= kMostTried; ++size) {
+      if (works_at(size)) return true;
+    }
+    for (const Choice start : {Choice{1, 1, 0}, best}) {
+      choose(start.batch, start.size);
+      if (repair()) return true;
+    }
+    return false;
+  }
+
+  void choose(int64_t batch, int64_t size) {
+    for (const Atom* atom : inputs_)
+      set(*atom, std::max<int64_t>(atom->index == 0 ? batch : size, atom->least_accepted));
+  }
+
+  void set(const Atom& input, int64_t size) {
+    samples_[input.id].value = size;
+    ++round_;
+  }
+
+  /// For sizes that must differ, as a mask is as long as the past and the tokens. Each step changes
+  /// the one size that takes the graph furthest.
+  bool repair() {
+    for (int i = 0; i < kMostRepairs; ++i) {
+      const Misfit misfit = first_misfit();
+      if (misfit.step == step_count()) return true;
+      Vector<const Atom*> involved(graph_.arena);
+      const LeafWalk walk(graph_.symbols);
+      for (const Dim dim : {misfit.larger, misfit.smaller})
+        walk.for_each_leaf(dim, [&](Atom& leaf) { involved.push_back(&leaf); });
+      int furthest = misfit.step;
+      std::pair<const Atom*, int64_t> change{};
+      for (const Atom* input : involved) {
+        const int64_t before = samples_[input->id].value;
+        for (const int64_t size : sizes_that_mend(misfit, *input)) {
+          set(*input, size);
+          const int progress = first_misfit().step;
+          if (progress > furthest) change = {input, size};
+          furthest = std::max(furthest, progress);
+        }
+        set(*input, before);
+      }
+      if (!change.first) return false;
+      set(*change.first, change.second);
+    }
+    return false;
+  }
+
+  /// The first few small ones, the node's long axes, and where the sides of the comparison meet.
+  PerAxis<int64_t> sizes_that_mend(const Misfit& misfit, const Atom& input) {
+    constexpr int kEnough = 4;
+    PerAxis<int64_t> sizes;
+    const int64_t least = std::max(input.least_accepted, 1);
+    for (int64_t size = least; size < least + kMostTried && sizes.size() < kEnough; ++size) {
+      set(input, size);
+      if (works(misfit.step)) sizes.push_back(size);
+    }
+    for (const Dim size :
+         misfit.step < nodes_.size() ? nodes_[misfit.step]->output().shape() : Shape()) {
+      if (size.is_known() && size.number() > kMostTried) sizes.push_back(size.number());
+    }
+    if (least_ == 0 && input.least_accepted == 0) sizes.push_back(0);
+    const auto order_at = [&](int64_t size) {
+      set(input, size);
+      const int64_t gap = evaluate(misfit.larger) - evaluate(misfit.smaller);
+      return (gap > 0 ? 1 : 0) - (gap < 0 ? 1 : 0);
+    };
+    const int first = order_at(least);
+    int64_t last_same = least;
+    for (int64_t step = kNoBound; step > 0; step /= 2)
+      last_same += order_at(last_same + step) == first ? step : 0;
+    if (last_same < kNoBound) sizes.push_back(last_same + 1);
+    return sizes;
+  }
+
+  int64_t evaluate(const Atom& atom) const {
+    // A product of sizes may have made an atom since.
+    if (atom.id >= samples_.size())
+      return number_at(atom, [&](const Atom& part) { return evaluate(part); });
+    Sample& sample = samples_[atom.id];
+    if (!sample.is_chosen && std::exchange(sample.round, round_) != round_) {
+      const bool has_guessed = std::exchange(has_guessed_, atom.is_leaf());
+      sample.value = atom.is_leaf()
+                         ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
+                         : number_at(atom, [&](const Atom& part) { return evaluate(part); });
+      sample.is_guess = std::exchange(has_guessed_, has_guessed);
+    }
+    has_guessed_ |= sample.is_guess;
+    return sample.value;
+  }
+
+  int64_t evaluate(Dim dim) const {
+    return number_at(dim, [&](const Atom& atom) { return evaluate(atom); });
+  }
+
+  /// The nodes, and then the graph's margins.
+  int step_count() const { return nodes_.size() + graph_.margins.size(); }
+
+  bool works(int step) {
+    const auto at_most = [&](Dim a, Dim b) {
+      has_guessed_ = false;
+      if (evaluate(a) <= evaluate(b) || has_guessed_) return true;
+      misfit_.larger = a;
+      misfit_.smaller = b;
+      return false;
+    };
+    if (step >= nodes_.size()) return at_most(0, graph_.margins[step - nodes_.size()]);
+    const Node& node = *nodes_[step];
+    const Shape& shape = node.output().shape();
+    const auto is_long_enough = [&](Dim size) { return size.is_known() || at_most(least_, size); };
+    return (contains(shape, Dim(0)) || all_of(shape, is_long_enough)) &&
+           ShapeDemands(at_most).are_met_by(node);
+  }
+
+  Misfit first_misfit() {
+    misfit_.step = 0;
+    while (misfit_.step < step_count() && works(misfit_.step)) ++misfit_.step;
+    return misfit_;
+  }
+
+  Graph& graph_;
+  Vector<const Atom*> inputs_;
+  Vector<const Node*> nodes_;
+  Span<Sample> samples_;  ///< By atom.
+  int64_t round_ = 0;
+  int least_ = 1;
+  Misfit misfit_;
+  mutable bool has_guessed_ = false;
+};
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,76 @@
+// Sums, normalizations and searches along an axis, in forms that the GPU accelerator gets right.
+#pragma once
+
+#include "onnx2lite/backends/gpu/lanes.hpp"
+#include "onnx2lite/passes/legalize/half/masks.hpp"
+#include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/pooling.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/primitives/reduce.hpp"
+#include "onnx2lite/primitives/softmax.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+/// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
+inline Value plain_cumsum(const Node& node) {
+  const bool is_reversed = node.option(option::kReverse) != 0;
+  const bool is_exclusive = node.option(option::kExclusive) != 0;
+  const int axis = axes_in(node.inputs[1])[0];
+  if (node.output().dim(axis) == 1)
+    return is_exclusive ? full(node.graph(), node.output().type(), node.output().shape(), 0)
+                        : node.inputs[0];
+  if (!is_reversed && !is_exclusive) return {};
+  Value x = is_reversed ? reverse(node.inputs[0], axis) : node.inputs[0];
+  if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
+  return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
+}
+
+/// Neither the accelerator nor the older delegate has these two.
+inline Value spelt_normalization(const Node& node) {
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32) return {};
+  const Axes last{x.rank() - 1};
+  if (node.is(Builtin::L2Normalization))
+    return x / maximum(sqrt(reduce_sum(square(x), last)), kLeastL2Norm);
+  const Value centered = x - reduce_max(x, last);
+  return centered - log(reduce_sum(exp(centered), last));
+}
+
+/// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
+inline Value finite_scores(const Node& node) {
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32 || widest_range(x).low >= half_masks::kMaskedScore) return {};
+  const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
+  return emit_like(node, {maximum(x, floor)}, *x);
+}
+
+/// Fills the channels up to fours. TOPK_V2 overlooks what is left over from them, and aborts on
+/// less than four. ARG_MAX takes a spare channel for a 0, which beats negative numbers.
+inline void search_in_fours(Node& node) {
+  Value& x = node.inputs[0];
+  const int last = x.rank() - 1;
+  if (node.is(Builtin::ArgMax) && axes_in(node.inputs[1])[0] != last) return;
+  const int64_t spare = spare_count(x);
+  if (spare == 0) return;
+  if (node.is(Builtin::ArgMax) && is_quantized(x)) x = dequantize(x);
+  x = pad_axis(x, last, 0, spare, lowest_like(x));
+}
+
+/// ARG_MAX shares a long axis out among threads, and then takes any of several equal elements.
+inline Value first_of_largest(Node& node) {
+  if (!node.is(Builtin::ArgMax)) return {};
+  constexpr int64_t kSearchedInOrder = 64;
+  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  const int axis = axes_in(node.inputs[1])[0];
+  if (surely_at_most(x.dim(axis), kSearchedInOrder)) return {};
+  const Value places = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
+                              along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
+  return cast(reshape(reduce_min(places, {axis}), node.output().shape()), node.output().type());
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,156 @@
+// Elementwise operators and products, in forms that the GPU accelerator gets right.
+#pragma once
+
+#include "onnx2lite/analysis/proved_range.hpp"
+#include "onnx2lite/primitives/functions.hpp"
+#include "onnx2lite/primitives/half.hpp"
+#include "onnx2lite/primitives/logic.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/primitives/slice.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+/// Computes on the real numbers that quantized tensors stand for.
+inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
+  const Value x = node.inputs[0];
+  const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
+  return is_quantized(node.output())
+             ? quantize(y, node.output().type(), node.output()->quantization)
+             : cast(y, node.output().type());
+}
+
+/// The shader takes a lone constant of 1.5, 2 or 3 for the exponent, even if it is the base
+/// (CreateElementwiseOneRuntimeOneScalar in elementwise.cc). Their squares are exact.
+inline Value bare_power(const Node& node, Value base, Value exponent) {
+  const double number = base.size() == 1 ? uniform_number(base).value_or(0) : 0;
+  if (number == 1.5 || number == 2 || number == 3)
+    return emit_like(node, {square(base), exponent * 0.5}, *node.output());
+  return emit_like(node, {base, exponent}, *node.output());
+}
+
+/// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
+inline Value power_of_magnitude(const Node& node) {
+  const Value base = node.inputs[0];
+  const Value exponent = node.inputs[1];
+  if (base.type() != Type::Float32) return {};
+  const std::optional<double> number = uniform_number(exponent);
+  const bool is_fraction = number && *number != std::floor(*number);
+  const Value raised = bare_power(node, is_fraction ? base : abs(base), abs(exponent));
+  // On the CPU, DIV clamps the infinity that POW would have given.
+  const bool is_tested = node.origin && node.origin->must_keep_infinity;
+  const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
+  const Value magnitude = select(exponent < 0, inverse, raised);
+  if (is_fraction || is_all(base < 0, 0)) return magnitude;
+  if (number && std::fmod(*number, 2) == 0) return magnitude;
+  const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
+  const Value is_negative = cast(base < 0, base.type());
+  const Value power = magnitude * (is_negative * (parity * -2) + 1);
+  if (number) return power;
+  // The root is 0, or NaN for a fraction of a negative base.
+  return power + sqrt(is_negative * (floor(exponent) - exponent));
+}
+
+/// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
+inline Value remainder_of_small_dividend(Node& node) {
+  if (!node.is(Builtin::FloorMod) || node.output().type() != Type::Float32) return {};
+  const Value a = node.inputs[0];
+  const Value b = node.inputs[1];
+  if (widest_range(b).magnitude() <= kLargestHalf) return {};
+  const Value rest = emit_like(node, node.inputs, *node.output());
+  if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
+  return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
+}
+
+/// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
+/// condition.
+inline Value whole_select(const Node& node) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (Value& x : inputs) {
+    const bool is_scalar =
+        &x != inputs.data() && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
+    x = is_scalar ? reshape(x, {}) : broadcast_to(x, node.output().shape());
+  }
+  return same_elements(inputs, node.inputs) ? Value() : emit_like(node, inputs, *node.output());
+}
+
+/// A comparison takes a constant tensor for its second operand, wherever it stands.
+inline Value constant_compared_last(const Node& node) {
+  const Value bound = node.inputs[0];
+  const Value x = node.inputs[1];
+  if (!bound.is_constant() || bound.size() == 1 || x->constant) return {};
+  if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
+  return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
+}
+
+/// Of plain integers, a constant scalar passes through a float, and a constant tensor counts as the
+/// second operand. Such a constant is computed instead, from parts that a float holds.
+inline Value computed_integers(Node& node) {
+  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2) return {};
+  const int place = node.inputs[0].is_constant() ? 0 : 1;
+  const Value given = node.inputs[place];
+  const Value x = node.inputs[1 - place];
+  if (!given.is_constant() || x->constant || !is_integer(x.type()) || size_of(x.type()) > 4 ||
+      is_quantized(x))
+    return {};
+  const double number = uniform_number(given).value_or(0);
+  const bool is_rounded = given.size() == 1 && static_cast<float>(number) != number;
+  const bool is_swapped = given.size() != 1 && place == 0 &&
+                          is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
+                                           Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
+  if (!is_rounded && !is_swapped) return {};
+  const double rest = is_rounded ? std::fmod(number, 256) : 0;
+  Node& plain = copy_of(node, node.inputs, *node.output());
+  plain.inputs[place] = x * 0 + (given - rest) + rest;
+  return emit(plain)[0];
+}
+
+/// LEAKY_RELU takes the larger of x and alpha * x.
+inline Value steep_leak(const Node& node) {
+  const float alpha = node.option(option::kAlpha).real();
+  return alpha > 1 ? in_floats(node, [&](Value x) { return minimum(x, x * alpha); }) : Value();
+}
+
+/// A quantized tensor is held as its real numbers, so a cast does not see its integers.
+inline Value cast_of_integers(const Node& node) {
+  const Value from = node.inputs[0];
+  const Value to = node.output();
+  if (from->constant || (!is_quantized(from) && !is_quantized(to))) return {};
+  return in_floats(node, [&](Value x) {
+    if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
+    return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
+  });
+}
+
+/// The accelerator aborts if a select or a product reads one tensor twice.
+inline Value distinct_operands(Node& node) {
+  if (node.is(Builtin::SelectV2) && node.inputs[1] == node.inputs[2])
+    return broadcast_to(node.inputs[1], node.output().shape());
+  if (!node.is(Builtin::BatchMatMul) || node.inputs[0] != node.inputs[1]) return {};
+  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
+  return is_quantized(node.output())
+             ? quantize(y, node.output().type(), node.output()->quantization)
+             : y;
+}
+
+/// An elementwise shader takes the batch from its computed operands alone.
+inline Value batch_like_constant(Node& node) {
+  const Value y = node.output();
+  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2 || y.rank() != 4) return {};
+  for (int i = 0; i < 2; ++i) {
+    const Value x = node.inputs[i];
+    if (x.is_constant() || !node.inputs[1 - i].is_constant() || x.rank() != 4 ||
+        x.dim(0) == y.dim(0))
+      continue;
+    Node& wide = copy_of(node, node.inputs, *y);
+    wide.inputs[i] = broadcast_to(x, x.shape().with(0, y.dim(0)));
+    return emit(wide)[0];
+  }
+  return {};
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END

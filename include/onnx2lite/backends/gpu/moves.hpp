@@ -1,0 +1,105 @@
+// Slices, pads and other moves of data, in forms that the GPU accelerator gets right.
+#pragma once
+
+#include "onnx2lite/backends/gpu/arithmetic.hpp"
+#include "onnx2lite/ir/kernel_limits.hpp"
+#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/half.hpp"
+#include "onnx2lite/primitives/pad.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu_faults {
+
+/// A slice whose start is computed has a computed shape, which a gather has not.
+inline Value moving_slice(const Node& node) {
+  if (!node.inputs[1].is_symbolic() || !all_known(node.output().shape())) return {};
+  Graph& graph = node.graph();
+  const Span<const Dim> first = dims_in(node.inputs[1]);
+  Value y = node.inputs[0];
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    const Dim count = node.output().dim(axis);
+    const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
+    y = first[axis].is_known()
+            ? slice_axis(y, axis, first[axis], count)
+            : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),
+                   {{option::kAxis, axis}});
+  }
+  return y;
+}
+
+/// Pads of plain integers give garbage or abort, and a batch of one is repeated and not padded.
+/// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
+/// floats.
+inline Value joined_borders(const Node& node) {
+  const Value x = node.inputs[0];
+  if (!node.inputs[1].is_constant()) return {};
+  const auto joined = [&](Value y, Value filler) {
+    const auto [before, after] = widths_of(node);
+    for (int axis = 0; axis < y.rank(); ++axis)
+      y = concat({broadcast_to(filler, y.shape().with(axis, before[axis])), y,
+                  broadcast_to(filler, y.shape().with(axis, after[axis]))},
+                 axis);
+    return y;
+  };
+  const bool pads_lone_batch = x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1;
+  if (is_quantized(x)) {
+    if (!pads_lone_batch) return {};
+    return in_floats(node, [&](Value reals) {
+      return joined(reals,
+                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.inputs[2]));
+    });
+  }
+  const Value filler = node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2];
+  const bool is_spelt =
+      is_float(x.type()) && std::fabs(uniform_number(filler).value_or(HUGE_VAL)) <= kLargestHalf;
+  return is_spelt && !pads_lone_batch ? Value() : joined(x, filler);
+}
+
+/// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
+inline void split_by_slices(Node& node) {
+  const Span<Value> parts = node.graph().arena.array<Value>(node.outputs.size());
+  for (int i = 0; i < parts.size(); ++i)
+    parts[i] = equal_part(node.inputs[1], axes_in(node.inputs[0])[0], i, parts.size());
+  replace(node, parts);
+}
+
+/// REVERSE_V2 of the channels turns the spare ones to the front.
+inline Value reversed_as_width(const Node& node) {
+  const Value x = node.inputs[0];
+  if (axes_in(node.inputs[1]) != Axes{x.rank() - 1}) return {};
+  const Shape columns{product(x.shape().first(x.rank() - 1)), x.dim(-1), 1};
+  return reshape(reverse(reshape(x, columns), 1), x.shape());
+}
+
+/// The shader of BITCAST does not compile once an elementwise reader is linked to it. Nothing is
+/// linked across a copy.
+inline Value unlinked_bitcast(const Node& node) {
+  const Value y = node.output();
+  const Value x = node.inputs[0];
+  if (!y->reader || size_of(y.type()) != 4 || x.shape() != y.shape()) return {};
+  if (is_integer(x.type()) && is_integer(y.type())) return cast(x, y.type());
+  // A copy of uint32 would begin with a cast, which is elementwise.
+  const Type type = is_float(y.type()) ? y.type() : Type::Int32;
+  const Value bits = reshape(emit_like(node, {x}, {type, y.shape()}), padded_to(y.shape(), 1));
+  const int last = bits.rank() - 1;
+  const Value copy = slice_axis(concat({bits, bits}, last), last, 0, bits.dim(last));
+  return cast(reshape(copy, y.shape()), y.type());
+}
+
+/// Neither the accelerator nor the older delegate has BROADCAST_TO.
+inline Value as_tile(Node& node) {
+  const Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!node.is(Builtin::BroadcastTo) || !all_known(shape) || !all_known(x.shape()) ||
+      x.size() == 0 || x->constant)
+    return {};
+  Shape times = shape;
+  for (int axis = 0; axis < x.rank(); ++axis) times[axis] = floor_div(shape[axis], x.dim(axis));
+  if (x.type() == Type::Bool) return not_equal(tile(cast(x, Type::Float32), times), 0);
+  return KernelLimits(kTile, node.graph()).takes(x) ? tile(x, times) : Value();
+}
+
+}  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,112 @@
+// The arena that TFLite Micro needs: the tensors, and the interpreter's own records
+// (micro/micro_allocator.cc).
+#pragma once
+
+#include "onnx2lite/backends/micro/arena/placement.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace arena_size {
+
+/// The sizes of the interpreter's structs.
+struct Machine {
+  bool is_64_bits;
+  int fixed;   ///< The allocators, with the recording ones of its Python package, and alignment.
+  int node;    ///< NodeAndRegistration
+  int tensor;  ///< TfLiteEvalTensor
+  int full_tensor;  ///< TfLiteTensor with its quantization, and a pointer to it
+  int allocation;   ///< AllocationInfo
+  int request;      ///< ScratchBufferRequest
+  int pointer;
+};
+inline constexpr Machine k32Bits{false, 320, 32, 12, 80, 24, 12, 4};
+inline constexpr Machine k64Bits{true, 704, 64, 24, 112, 32, 16, 8};
+
+/// GreedyMemoryPlanner::per_buffer_size()
+inline constexpr int kPlannerBytes = 40;
+inline constexpr int kSpareRequests = 12;
+
+struct Counts {
+  int64_t blocks = 0;
+  int64_t tensors = 0;  ///< A constant counts in each block that reads it.
+  int64_t computed = 0;
+  int64_t scratch = 0;
+};
+
+inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*> seen_in,
+                  Counts& counts) {
+  const auto add = [&](Span<const Value> tensors) {
+    for (const Value x : tensors) {
+      if (!x || std::exchange(seen_in[x->id], &block) == &block) continue;
+      ++counts.tensors;
+      counts.computed += x->constant ? 0 : 1;
+    }
+  };
+  ++counts.blocks;
+  add(block.inputs);
+  add(block.outputs);
+  for (const Node* node : nodes) {
+    add(node->inputs);
+    add(node->outputs);
+    counts.scratch += micro_kernels::scratch_bytes(*node).size();
+  }
+  for (const Node* node : nodes) {
+    for (const Block* body : node->bodies) count(*body, body->nodes, seen_in, counts);
+  }
+}
+
+/// While a node is prepared, each operand is a full tensor with a list of its zero points.
+inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
+  int64_t bytes = int64_t{machine.full_tensor} * node.outputs.size();
+  for (const Value x : node.inputs) {
+    if (!x) continue;
+    const bool is_stripped_bias = node.graph().options().strip && size_of(x.type()) >= 4;
+    const bool has_zero_points = is_quantized(x) && !is_stripped_bias;
+    bytes += machine.full_tensor + (has_zero_points ? 4 * x->quantization->scales.size() : 0);
+  }
+  // The convolutions take each operand twice.
+  return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;
+}
+
+inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& lifetimes,
+                  const Counts& counts, int64_t tensor_bytes) {
+  int64_t lasting =
+      machine.fixed + counts.blocks * (2 * machine.pointer + 16) + counts.tensors * machine.tensor +
+      counts.scratch * machine.pointer +
+      int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
+  int64_t preparing = 0;
+  for (const Lifetimes::Step& step : lifetimes.steps) {
+    lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
+    preparing = std::max(preparing, preparing_bytes(*step.node, machine));
+  }
+  // These lie where the tensors will.
+  const int64_t planning = counts.blocks * machine.pointer +
+                           (counts.tensors + counts.scratch) * machine.allocation +
+                           (counts.computed + counts.scratch) * kPlannerBytes;
+  const int64_t requests = (counts.scratch + kSpareRequests) * machine.request;
+  return micro_kernels::aligned(lasting +
+                                std::max(tensor_bytes, requests + std::max(preparing, planning)));
+}
+
+}  // namespace arena_size
+
+/// Places the tensors for this order of the main block's nodes.
+inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
+  using namespace arena_size;
+  const Lifetimes lifetimes(graph, order);
+  const int64_t end = Placement(graph.arena, lifetimes).run();
+  if (end > INT32_MAX)
+    unsupported(graph,
+                {"its tensors take ", end, " bytes, and TFLite Micro counts them in an int"});
+  const Span<int32_t> offsets = graph.arena.array<int32_t>(graph.tensor_count);
+  for (int id = 0; id < offsets.size(); ++id)
+    offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
+  Counts counts;
+  count(graph.main, order, graph.arena.array<const Block*>(graph.tensor_count), counts);
+  const auto size_on = [&](const Machine& machine) {
+    return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
+  };
+  return {offsets, lifetimes.peak(), {size_on(k32Bits), size_on(k64Bits)}};
+}
+
+ONNX2LITE_DETAIL_END

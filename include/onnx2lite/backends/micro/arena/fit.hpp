@@ -1,0 +1,167 @@
+// Chooses the stretches to run in strips, so that a model fits an arena with the least more work.
+#pragma once
+
+#include "onnx2lite/backends/micro/arena/arena_size.hpp"
+#include "onnx2lite/backends/micro/arena/strips.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+class ArenaFitter {
+ public:
+  explicit ArenaFitter(Graph& graph)
+      : graph_(graph),
+        nodes_(graph.arena.copy(graph.main.nodes)),
+        lifetimes_(graph, nodes_),
+        loads_(lifetimes_.loads()),
+        times_(graph.arena),
+        makers_(graph.arena.array(graph.tensor_count, -1)),
+        last_reads_(graph.arena.array(graph.tensor_count, -1)),
+        slides_(graph.arena.array<Slide>(nodes_.size())),
+        ways_(graph.arena),
+        chosen_(graph.arena) {
+    for (const Lifetimes::Step& step : lifetimes_.steps) {
+      if (step.node->block == &graph.main) times_.push_back(step.time);
+    }
+    times_.push_back(loads_.size() - 1);
+    for (int i = 0; i < nodes_.size(); ++i) {
+      for (const Value y : nodes_[i]->outputs) makers_[y->id] = i;
+      for (const Value x : nodes_[i]->inputs) {
+        if (x) last_reads_[x->id] = i;
+      }
+      if (strips::is_local(*nodes_[i])) slides_[i] = strips::row_slide_of(*nodes_[i]);
+    }
+    for (const Value y : graph.main.outputs) last_reads_[y->id] = nodes_.size();
+    for (int last = 0; last < nodes_.size(); ++last) add_ways(last);
+  }
+
+  /// Changes the graph if it then fits. Returns the plan that does, or else the smallest.
+  ArenaPlan fit(uint64_t most, ArenaPlan least) {
+    // The estimates leave out gaps and records, so ever lower peaks are tried. The second round
+    // spares records rather than work.
+    for (const int64_t work_per_byte : {16, 4096}) {
+      for (int64_t peak = lifetimes_.peak(); peak > 0; peak -= peak / 32 + 1) {
+        const Vector<const Way*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
+        if (chosen_.empty() || same_elements(chosen_, before)) continue;
+        const Span<Node* const> order = build();
+        const ArenaPlan plan = plan_for(graph_, order);
+        if (plan.size.on_64_bits < least.size.on_64_bits) least = plan;
+        if (plan.size.on_64_bits > most) continue;
+        adopt(order);
+        return plan;
+      }
+    }
+    return least;
+  }
+
+ private:
+  /// One way to run the nodes from `first` to `last`.
+  struct Way {
+    int first;
+    int last;
+    int64_t height;  ///< Of a strip of the result.
+    int64_t peak;
+    strips::Estimate estimate;
+  };
+
+  strips::Stretch stretch(int first, int last) const {
+    return {nodes_.from(first).first(last - first + 1), slides_.from(first).first(last - first + 1),
+            makers_, first};
+  }
+
+  /// The bytes that are alive between a node and the one before it.
+  int64_t load_before(int position) const {
+    const Lifetime* result = lifetimes_.of(nodes_[position]->output());
+    return loads_[times_[position]] - (result->first == times_[position] ? result->bytes : 0);
+  }
+
+  void add_ways(int last) {
+    for (int first = last; first >= 0 && last - first < strips::Stretch::kLongest; --first) {
+      if (!strips::is_local(*nodes_[first]) ||
+          (first < last && last_reads_[nodes_[first]->output()->id] > last))
+        return;
+      const strips::Stretch part = stretch(first, last);
+      const int64_t whole = micro_kernels::bytes_of(part.result());
+      const int64_t joining =
+          whole + (last + 1 < nodes_.size() ? load_before(last + 1) : loads_[times_.back() - 1]);
+      const int64_t rows = part.result().dim(1).number();
+      for (int64_t count = 2, previous = rows; count <= rows; count += 1 + count / 8) {
+        const int64_t height = (rows + count - 1) / count;
+        if (std::exchange(previous, height) == height) continue;
+        const strips::Estimate estimate = part.estimate(height);
+        if (estimate.is_possible)
+          ways_.push_back({first, last, height,
+                           std::max(joining, load_before(first) + whole + estimate.bytes),
+                           estimate});
+      }
+    }
+  }
+
+  /// The ways, last to first, that keep every node within a peak. None if there are none.
+  Vector<const Way*> cheapest(int64_t peak, int64_t work_per_byte) const {
+    // By the number of nodes that have run.
+    const Span<int64_t> costs = graph_.arena.array(nodes_.size() + 1, INT64_MAX);
+    const Span<const Way*> best = graph_.arena.array<const Way*>(costs.size());
+    costs[0] = 0;
+    const Way* way = ways_.begin();
+    for (int i = 0; i < nodes_.size(); ++i) {
+      if (*std::max_element(&loads_[times_[i]], &loads_[times_[i + 1]]) <= peak)
+        costs[i + 1] = costs[i];
+      for (; way != ways_.end() && way->last == i; ++way) {
+        const int64_t cost = saturating_add(
+            costs[way->first], way->estimate.work + work_per_byte * way->estimate.records);
+        if (way->peak > peak || cost >= costs[i + 1]) continue;
+        costs[i + 1] = cost;
+        best[i + 1] = way;
+      }
+    }
+    Vector<const Way*> list(graph_.arena);
+    for (int done = nodes_.size(); done > 0 && costs.back() < INT64_MAX;
+         done = best[done] ? best[done]->first : done - 1) {
+      if (best[done]) list.push_back(best[done]);
+    }
+    return list;
+  }
+
+  /// The nodes with the chosen stretches in strips. The graph itself stays as it is.
+  Span<Node* const> build() {
+    Block& block = *graph_.arena.make(Block(graph_.arena));
+    graph_.builder.node_count = nodes_.size();
+    int done = 0;
+    emit_into(graph_, block, [&] {
+      for (int i = chosen_.size(); i-- > 0; done = chosen_[i]->last + 1) {
+        block.nodes.append(nodes_.first(chosen_[i]->first).from(done));
+        graph_.builder.shared_nodes.clear();
+        const strips::Stretch part = stretch(chosen_[i]->first, chosen_[i]->last);
+        part.emit_strips(chosen_[i]->height).outputs[0] = part.result();
+      }
+    });
+    block.nodes.append(nodes_.from(done));
+    graph_.builder.work_for_no_node();
+    return block.nodes;
+  }
+
+  void adopt(Span<Node* const> order) {
+    graph_.main.nodes.clear();
+    graph_.main.nodes.append(order);
+    for (Node* node : order) {
+      node->block = &graph_.main;
+      for (const Value y : node->outputs) y->producer = node;
+    }
+    for (int i = 0; i < chosen_.size(); ++i) count_pattern(graph_);
+  }
+
+  Graph& graph_;
+  Span<Node* const> nodes_;
+  Lifetimes lifetimes_;
+  Span<int64_t> loads_;
+  Vector<int> times_;  ///< Of each node, and of the end.
+  // By tensor id: positions among the nodes.
+  Span<int> makers_;
+  Span<int> last_reads_;
+  Span<Slide> slides_;
+  Vector<Way> ways_;  ///< In the order of their last nodes.
+  Vector<const Way*> chosen_;
+};
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,63 @@
+// Plans TFLite Micro's arena while converting, and makes the model fit Options::max_arena.
+#pragma once
+
+#include "onnx2lite/backends/micro/arena/fit.hpp"
+#include "onnx2lite/backends/micro/arena/plan_verifier.hpp"
+#include "onnx2lite/driver/last_check.hpp"
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/passes/schedule/memory.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct PlanArena : Pass {
+  static constexpr std::string_view name = "PlanArena";
+  static constexpr Stage stage = Stage::Arena;
+
+  static void run(Graph& graph) {
+    if (!graph.backend().takes_arena_plan || graph.conversion.has_own_cache ||
+        graph.conversion.arena_plan)
+      return;
+    // Lifetimes know which results share memory, so they judge the order.
+    const Span<Node*> order = greedy_order(graph, SampleSizes(graph));
+    if (!same_elements(order, graph.main.nodes) &&
+        Lifetimes(graph, order).peak() < Lifetimes(graph, graph.main.nodes).peak())
+      std::copy(order.begin(), order.end(), graph.main.nodes.begin());
+    graph.conversion.arena_plan = graph.arena.make(plan_for(graph, graph.main.nodes));
+    PlanVerifier(graph, graph.conversion.arena_plan->offsets).run();
+  }
+};
+
+struct FitArena : Pass {
+  static constexpr std::string_view name = "FitArena";
+  static constexpr Stage stage = Stage::Arena;
+  static constexpr int serves = Service::kArena;
+
+  static void run(Graph& graph) {
+    const Options& options = graph.options();
+    if (!options.max_arena) return;
+    PlanArena::run(graph);
+    if (!graph.conversion.arena_plan)
+      refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
+    const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
+    if (graph.conversion.arena_plan->size.on_64_bits <= most) return;
+    graph.conversion.arena_plan =
+        graph.arena.make(ArenaFitter(graph).fit(most, *graph.conversion.arena_plan));
+    if (graph.conversion.arena_plan->size.on_64_bits > most)
+      refuse(
+          graph.arena, ErrorCode::InvalidOption,
+          {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
+           graph.conversion.arena_plan->size.on_64_bits,
+           options.input_types.empty()
+               ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
+               : ""});
+    // The strips are new nodes with a new plan.
+    check_against_target(graph);
+    PlanVerifier(graph, graph.conversion.arena_plan->offsets).run();
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,117 @@
+// Sees the operators that move elements within each pixel as maps of its channels.
+#pragma once
+
+#include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/ir/node_axes.hpp"
+#include "onnx2lite/ir/roles.hpp"
+#include "onnx2lite/primitives/slice.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace channels {
+
+/// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or
+/// depends on the run.
+inline int first_moved_axis(const Node& node) {
+  const bool is_fixed = all_of(node.inputs.from(1), [](Value x) { return x && x.is_constant(); });
+  if (!is_fixed || node.option(option::kBeginMask) != 0) return -1;
+  if (node.is(Builtin::Transpose)) {
+    const Axes order = axes_in(node.inputs[1]);
+    for (int axis = 0; axis < order.size(); ++axis) {
+      if (order[axis] != axis) return axis;
+    }
+  }
+  if (!is_any_of(node, {Builtin::Slice, Builtin::StridedSlice, Builtin::Gather})) return -1;
+  const Axes worked = worked_axes(node);
+  return worked.empty() ? -1 : worked[0];
+}
+
+/// How far into the operand one finds what lies at `index` of an axis of the result.
+inline int64_t offset_of(const Node& node, int axis, int64_t index) {
+  const auto entry = [&](int operand, int64_t row) {
+    return elements(node.inputs[operand]).integer(row);
+  };
+  if (node.is(Builtin::Transpose)) axis = static_cast<int>(entry(1, axis));
+  if (node.is(Builtin::StridedSlice)) index *= entry(3, axis);
+  if (node.primitive->axes == AxisRule::Tables) index += entry(1, axis);
+  if (node.is(Builtin::Gather) && node.option(option::kAxis) == axis) index = entry(1, index);
+  return index * product(node.inputs[0].shape().from(axis + 1)).number();
+}
+
+/// Where a pixel of the operand has `width` elements, the one that each element of the result's
+/// pixel is. Empty if the node does anything else.
+inline Span<const int> picks_of(const Node& node, int width) {
+  const int first = first_moved_axis(node);
+  if (first < 0) return {};
+  const Shape& shape = node.output().shape();
+  const Dim read = product(node.inputs[0].shape().from(first));
+  const Dim written = product(shape.from(first));
+  if (!all_known({read, written}) || read == 0 || width % read.number() != 0 ||
+      written.number() > read.number())
+    return {};
+  const Span<int> picks = node.graph().arena.array<int>(width / read.number() * written.number());
+  for (int i = 0; i < picks.size(); ++i) {
+    int64_t rest = i;
+    int64_t offset = 0;
+    for (int axis = shape.size(); axis-- > first; rest /= shape[axis].number())
+      offset += offset_of(node, axis, rest % shape[axis].number());
+    picks[i] = static_cast<int>(offset + rest * read.number());
+    if (picks[i] < 0 || picks[i] >= width) return {};
+  }
+  return picks;
+}
+
+/// Whether reordered() may copy the node's weights and bias.
+inline bool owns_its_weights(const Node& node) {
+  constexpr int64_t kMostWeights = int64_t{1} << 22;
+  const Value weights = node.inputs[1];
+  return weights.is_constant() && !weights->packing && weights->uses == 1 &&
+         weights.size().number() <= kMostWeights &&
+         (!node.input(2) || node.inputs[2].is_constant());
+}
+
+/// Whether each channel of the result is a weighted sum of all those of the operand.
+inline bool is_mixed_by(const Node& node) {
+  return is_any_of(node, {Builtin::Conv2D, Builtin::FullyConnected}) && owns_its_weights(node) &&
+         node.inputs[0].dim(-1) == node.inputs[1].dim(-1);
+}
+
+/// Whether each channel of the result comes from that of operand 0 alone.
+inline bool are_kept_apart_by(const Node& node) {
+  const Value x = node.input(0);
+  if (!x || x.rank() == 0 || x.rank() != node.output().rank() || x.dim(-1) != node.output().dim(-1))
+    return false;
+  if (node.is(Builtin::DepthwiseConv2D)) return owns_its_weights(node);
+  if (node.primitive->axes == AxisRule::Elementwise)
+    return all_of(node.inputs.from(1), [](Value c) { return c.is_constant() && c.size() == 1; });
+  return is_any_of(node, {Builtin::Pad, Builtin::PadV2, Builtin::MaxPool2D, Builtin::AveragePool2D,
+                          Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
+}
+
+/// The constant with position `order[i]` of an axis at i, and its scales with it.
+inline Value reordered(Value constant_in, int axis, Span<const int> order) {
+  if (!constant_in) return {};
+  Arena& arena = constant_in.graph().arena;
+  const Array old = elements(constant_in);
+  const Array fresh = Array::allocate(arena, old.type(), old.size());
+  const int64_t inner = product(constant_in.shape().from(axis + 1)).number();
+  const int count = order.size();
+  for (int64_t i = 0; i * inner < old.size(); ++i)
+    fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
+  TensorInfo info = *constant_in;
+  if (const Quantization* grid = info.quantization;
+      grid && grid->is_per_axis() && grid->axis == axis) {
+    const Span<float> scales = arena.array<float>(count);
+    const Span<int32_t> zero_points = arena.array<int32_t>(count);
+    for (int i = 0; i < count; ++i) {
+      scales[i] = grid->scales[order[i]];
+      zero_points[i] = grid->zero_points[order[i]];
+    }
+    info.quantization = arena.make(Quantization{scales, zero_points, axis});
+  }
+  return constant(constant_in.graph(), info, *constant_of(arena, fresh));
+}
+
+}  // namespace channels
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,156 @@
+// Convolutions in the shapes that XNNPACK's kernels are fast on.
+#pragma once
+
+#include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/primitives/arithmetic.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/primitives/slides.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace convolution_shapes {
+
+/// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
+/// for the channels of one column each. That is a reshape on both sides.
+class ColumnFolding {
+ public:
+  explicit ColumnFolding(const Node& node)
+      : node_(node),
+        x_(node.inputs[0]),
+        weights_(node.inputs[1]),
+        down_(slide_of(node, 1)),
+        across_(slide_of(node, 2)) {
+    const Node* padding = only_from(x_, Builtin::Pad);
+    if (!padding || !padding->inputs[1].is_constant() || padding->inputs[0].dim(0) != x_.dim(0) ||
+        padding->inputs[0].dim(3) != x_.dim(3))
+      return;
+    const auto [before, after] = widths_of(*padding);
+    x_ = padding->inputs[0];
+    down_.before = down_.before + before[1];
+    down_.after = down_.after + after[1];
+    across_.before = across_.before + before[2];
+  }
+
+  /// 0 if no folding is worth its copy of the input.
+  int64_t best_pixels() const {
+    // Floats may be infinite, so they take no taps of 0.
+    if (!is_quantized(x_))
+      return across_.stride > 1 && across_.kernel % across_.stride == 0 && x_.dim(3).number() <= 4
+                 ? 1
+                 : 0;
+    int64_t best = 0;
+    double least = 0.75 * cost(across_.kernel, 1, 1);
+    for (const int64_t pixels : {1, 2, 4}) {
+      if (node_.output().dim(2).number() % pixels != 0) continue;
+      const double folded = cost(taps(pixels), pixels * across_.stride, pixels);
+      if (folded >= least) continue;
+      best = pixels;
+      least = folded;
+    }
+    return best;
+  }
+
+  Value emit_folded(int64_t pixels) const {
+    const Value y = node_.output();
+    const int64_t columns = pixels * across_.stride;
+    const Dim channels = x_.dim(3);
+    const Dim width = floor_div(y.dim(2), pixels) + taps(pixels) - 1;
+    // Whole rows are padded faster than pixels of a few channels.
+    const Value rows =
+        pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
+                    {0, down_.before, across_.before * channels},
+                    {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
+    const Value bias = node_.inputs[2];
+    Node& folded = copy_of(
+        node_,
+        {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}), folded_weights(pixels),
+         pixels == 1 ? bias : repeated(bias, pixels)},
+        shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels), y.dim(3) * pixels}));
+    set_option(folded, option::kPadding, Padding::Valid);
+    set_option(folded, option::kStrideW, 1);
+    return reshape(emit(folded)[0], y.shape());
+  }
+
+ private:
+  int64_t taps(int64_t pixels) const {
+    const int64_t columns = pixels * across_.stride;
+    return (across_.kernel + (pixels - 1) * across_.stride + columns - 1) / columns;
+  }
+
+  /// The integer kernels read 8 channels of a tap at once, and make 16 of the result.
+  double cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
+    const Dim lanes = ceil_div(x_.dim(3) * columns, 8) * ceil_div(weights_.dim(0) * pixels, 16);
+    return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
+  }
+
+  /// The elements, with the scales of `like` repeated along the first axis.
+  static Value quantized_like(Value integers, Value like) {
+    const Quantization& grid = *like->quantization;
+    if (!grid.is_per_axis()) return relabel(integers, &grid);
+    Arena& arena = like.graph().arena;
+    const Span<float> scales = arena.array<float>(integers.dim(0).number());
+    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
+    for (int i = 0; i < scales.size(); ++i) {
+      scales[i] = grid.scales[i % grid.scales.size()];
+      zero_points[i] = grid.zero_points[i % grid.scales.size()];
+    }
+    return constant(
+        like.graph(),
+        {like.type(), integers.shape(), arena.make(Quantization{scales, zero_points, 0})},
+        *integers->constant);
+  }
+
+  static Value repeated(Value bias, int64_t times) {
+    const Array numbers = elements(bias);
+    return quantized_like(tabulate(bias.graph(), bias.type(), {bias.size() * times},
+                                   [&](int64_t i) { return numbers.integer(i % numbers.size()); }),
+                          bias);
+  }
+
+  Value folded_weights(int64_t pixels) const {
+    const int64_t outputs = weights_.dim(0).number();
+    const int64_t channels = weights_.dim(3).number();
+    const Shape shape{outputs * pixels, down_.kernel, taps(pixels),
+                      channels * pixels * across_.stride};
+    if (!is_quantized(weights_)) return reshape(weights_, shape);
+    const Array old = elements(weights_);
+    const int64_t row_length = (shape[2] * shape[3]).number();
+    const auto element = [&](int64_t i) {
+      const int64_t row = i / row_length;
+      const int64_t place =
+          i % row_length - row / down_.kernel / outputs * across_.stride * channels;
+      const bool is_tap = place >= 0 && place < across_.kernel * channels;
+      return is_tap
+                 ? old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + place)
+                 : zero_point_of(weights_);
+    };
+    return quantized_like(tabulate(weights_.graph(), weights_.type(), shape, element), weights_);
+  }
+
+  const Node& node_;
+  Value x_;
+  Value weights_;
+  Slide down_;
+  Slide across_;
+};
+
+inline Value fold_columns(Node& node) {
+  // Below this, the copy and the larger weights cost more than is gained.
+  constexpr int64_t kLeastPixels = 1024;
+  if (!node.is(Builtin::Conv2D)) return {};
+  const Value x = node.inputs[0];
+  const Value weights = node.inputs[1];
+  if (!all_known(x.shape()) || !weights.is_constant() || !node.inputs[2].is_constant() ||
+      weights.dim(3) != x.dim(3) || node.option(option::kDilationW) != 1 ||
+      is_quantized(weights) != is_quantized(x) || x.type() == Type::Int16 || weights.dim(2) == 1 ||
+      x.dim(3).number() >= 8 || (x.dim(1) * x.dim(2)).number() < kLeastPixels)
+    return {};
+  const ColumnFolding folding(node);
+  const int64_t pixels = folding.best_pixels();
+  return pixels > 0 ? folding.emit_folded(pixels) : Value();
+}
+
+}  // namespace convolution_shapes
+
+ONNX2LITE_DETAIL_END

@@ -1,0 +1,123 @@
+// Float convolutions in the shapes that XNNPACK's depthwise kernels take.
+#pragma once
+
+#include "onnx2lite/ir/kernel_limits.hpp"
+#include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/primitives/arithmetic.hpp"
+#include "onnx2lite/primitives/convolution.hpp"
+#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/primitives/slides.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace depthwise_shapes {
+
+/// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
+/// (operators/convolution-nhwc.c).
+inline constexpr int64_t kMostTaps = 25;
+
+/// Rows that lie evenly about the middle make smaller windows, with the same padding.
+inline Value split_large_depthwise(Node& node) {
+  if (!node.is(Builtin::DepthwiseConv2D) || node.option(option::kDepthMultiplier) != 1 ||
+      node.option(option::kPadding) != Padding::Same || node.output().type() != Type::Float32 ||
+      !node.inputs[1].is_constant() || is_quantized(node.inputs[1]) ||
+      !node.inputs[2].is_constant())
+    return {};
+  const Value weights = node.inputs[1];
+  const Slide down = slide_of(node, 1);
+  const int64_t width = weights.dim(2).number();
+  if (down.kernel * width <= kMostTaps || 2 * width > kMostTaps || down.kernel % 2 == 0 ||
+      down.stride != 1 || weights.dim(3).number() < 8)
+    return {};
+  const int64_t middle = down.kernel / 2;
+  const bool takes_three = 3 * width <= kMostTaps;
+  Value sum;
+  for (int64_t reach = middle; reach >= (takes_three ? 1 : 0); --reach) {
+    const int64_t rows = reach == 0 ? 1 : takes_three && !sum ? 3 : 2;
+    const int64_t step = rows == 1 ? 1 : 2 * reach / (rows - 1);
+    Node& part =
+        copy_of(node,
+                {node.inputs[0], slice_axis(weights, 1, middle - reach, rows, step),
+                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.inputs[2]},
+                *node.output());
+    set_option(part, option::kDilationH, step * down.dilation);
+    set_option(part, option::kActivation, Activation::None);
+    if (!sum) {
+      sum = emit(part)[0];
+      continue;
+    }
+    const bool is_last = reach == (takes_three ? 1 : 0);
+    sum = emit(kAdd, {sum, emit(part)[0]}, *node.output(),
+               {{option::kActivation, is_last ? node.activation() : Activation::None}});
+  }
+  return sum;
+}
+
+inline bool has_float_weights(const Node& node) {
+  return node.inputs[1].is_constant() && node.inputs[1].type() == Type::Float32 &&
+         node.inputs[2].is_constant() && node.inputs[1]->uses == 1;
+}
+
+/// The node's window with other weights, one filter for each channel.
+inline Value as_depthwise(const Node& node, Value weights, Value bias, Activation activation) {
+  const Value x = node.inputs[0];
+  Node& layer = new_convolution(kDepthwiseConv2D, {x, weights, bias},
+                                {x.type(), node.output().shape().with(3, x.dim(3))},
+                                {slide_of(node, 1), slide_of(node, 2)},
+                                static_cast<Padding>(node.option(option::kPadding).integer()));
+  set_option(layer, option::kActivation, activation);
+  return emit(layer)[0];
+}
+
+/// A convolution fills its vectors with the channels of its result, and a depthwise one with those
+/// of its input. So a single result is faster as a depthwise window that is then summed.
+inline Value thin_result_by_depthwise(Node& node) {
+  constexpr int64_t kLeastPixels = 1024;
+  if (!node.is(Builtin::Conv2D) || !has_float_weights(node)) return {};
+  Graph& graph = node.graph();
+  const Value weights = node.inputs[1];
+  const Value y = node.output();
+  const int64_t taps = (weights.dim(1) * weights.dim(2)).number();
+  const Dim channels = weights.dim(3);
+  if (y.dim(3) != 1 || channels.number() < 8 || channels.number() > kMostDepthwiseChannels ||
+      taps < 9 || taps > kMostTaps || surely_less(y.dim(1) * y.dim(2), kLeastPixels))
+    return {};
+  const Value terms =
+      as_depthwise(node, weights, full(graph, y.type(), {channels}, 0), Activation::None);
+  Node& sum = new_convolution(
+      kConv2D, {terms, full(graph, y.type(), {1, 1, 1, channels}, 1), node.inputs[2]}, *y,
+      Window::filled(2, {}), Padding::Valid);
+  set_option(sum, option::kActivation, node.activation());
+  return emit(sum)[0];
+}
+
+/// With several filters for each channel, XNNPACK makes a matrix product of each channel too.
+inline Value split_depth_multiplier(Node& node) {
+  constexpr int kMostParts = 4;
+  constexpr int64_t kLeastPixels = 256;
+  const int count = node.option(option::kDepthMultiplier).integer();
+  if (!node.is(Builtin::DepthwiseConv2D) || count < 2 || count > kMostParts ||
+      !has_float_weights(node) || node.inputs[0].dim(3).number() < 16 ||
+      (node.inputs[1].dim(1) * node.inputs[1].dim(2)).number() > kMostTaps ||
+      surely_less(node.output().dim(1) * node.output().dim(2), kLeastPixels))
+    return {};
+  const Value y = node.output();
+  const Dim channels = node.inputs[0].dim(3);
+  const Dim numbers = product(y.shape().first(3)) * channels;
+  PerAxis<Value> parts;
+  for (int i = 0; i < count; ++i) {
+    const Value part =
+        as_depthwise(node, slice_axis(node.inputs[1], 3, i, channels, count),
+                     slice_axis(node.inputs[2], 0, i, channels, count), node.activation());
+    parts.push_back(reshape(part, {1, numbers}));
+  }
+  const Value dealt = transpose(concat(parts, 0), {1, 0});
+  if (Node* moved = dealt.made_by(Builtin::Transpose))
+    moved->reason = "it is faster than a depthwise convolution with a multiplier";
+  return reshape(dealt, y.shape());
+}
+
+}  // namespace depthwise_shapes
+
+ONNX2LITE_DETAIL_END

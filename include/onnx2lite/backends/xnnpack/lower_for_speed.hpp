@@ -1,0 +1,171 @@
+// Of two equally right forms, the one that XNNPACK runs, or runs faster.
+#pragma once
+
+#include "onnx2lite/backends/xnnpack/convolution_shapes.hpp"
+#include "onnx2lite/backends/xnnpack/depthwise_shapes.hpp"
+#include "onnx2lite/passes/fuse/merge_slices.hpp"
+#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/primitives/gather.hpp"
+#include "onnx2lite/primitives/matmul.hpp"
+#include "onnx2lite/primitives/pad.hpp"
+#include "onnx2lite/primitives/resize.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+namespace lower_for_speed {
+
+/// XNNPACK and the GPU delegate have no BROADCAST_TO, but their MUL broadcasts.
+inline Value broadcast_by_product(Node& node) {
+  constexpr int64_t kMostOnes = 64;
+  const Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant ||
+      !all_known(shape) || !all_known(x.shape()))
+    return {};
+  if (node.origin && node.origin->must_keep_infinity) return {};  // The builtin MUL clamps it.
+  Shape repeats = shape;
+  for (int axis = 0; axis < shape.size(); ++axis)
+    repeats[axis] = floor_div(shape[axis], x.dim(axis));
+  return product(repeats).number() <= kMostOnes ? x * full(node.graph(), x.type(), repeats, 1)
+                                                : Value();
+}
+
+/// MIRROR_PAD works out the source of each element on its own (kernels/mirror_pad.cc).
+inline Value mirror_by_slices(Node& node) {
+  constexpr int64_t kWidest = 4;
+  constexpr int64_t kFewElements = 4096;
+  if (!node.is(Builtin::MirrorPad) || !node.inputs[1].is_constant()) return {};
+  Value x = node.inputs[0];
+  const auto [before, after] = widths_of(node);
+  if (!all_known(x.shape()) || x.size().number() < kFewElements ||
+      any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
+    return {};
+  for (int axis = x.rank(); axis-- > 0;) {
+    PerAxis<Value> parts;
+    for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
+      const Dim source = i < 0 ? -i : x.dim(axis) - 1 - i;
+      parts.push_back(i == 0 ? x : slice_axis(x, axis, source, 1));
+    }
+    x = concat(parts, axis);
+  }
+  return x;
+}
+
+/// Dealing an image's channels out to several tensors would copy one element at a time.
+inline Value deal_by_transpose(Node& node) {
+  const Value x = node.input(1);
+  const Node* view = node.is(Builtin::Split) ? x.made_by(Builtin::Reshape) : nullptr;
+  if (!view) return {};
+  const int count = node.outputs.size();
+  const bool has_split_channels = view->inputs[0].rank() == 4 && x.rank() == 5 && x.dim(3) != 1;
+  const bool deals_single_elements = x.dim(-1) == count && node.output().dim(-1) == 1;
+  if (!has_split_channels || !deals_single_elements) return {};
+  const Value rows = transpose(reshape(x, {node.output().size(), count}), {1, 0});
+  if (Node* moved = rows.made_by(Builtin::Transpose))
+    moved->reason = "it is faster than splitting single elements off";
+  const Span<Value> parts = node.graph().arena.array<Value>(count);
+  for (int i = 0; i < count; ++i)
+    parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
+  replace(node, parts);
+  return {};
+}
+
+/// XNNPACK has no nearest resizing. Repeating each pixel and each row is joining it to itself.
+inline Value upsample_by_joining(Node& node) {
+  constexpr int64_t kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
+  Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!node.is(Builtin::ResizeNearestNeighbor) || !all_known(shape + x.shape()) || x.size() == 0 ||
+      x.type() == Type::Int16 || node.option(option::kAlignCorners) != 0)
+    return {};
+  for (const int axis : {1, 2}) {
+    const int64_t from = x.dim(axis).number();
+    const int64_t to = shape[axis].number();
+    const Alignment alignment =
+        node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
+    if (to % from != 0 || to / from > kMostParts * kMostParts ||
+        (to / from > kMostParts && to / from % kMostParts != 0))
+      return {};
+    for (int64_t place = 0; place < to; ++place) {
+      if (nearest_pixel(place, from, to, alignment) != place / (to / from)) return {};
+    }
+  }
+  for (const int axis : {2, 1}) {
+    while (x.dim(axis) != shape[axis]) {
+      const int64_t times = std::min(floor_div(shape[axis], x.dim(axis)).number(), kMostParts);
+      const Value rows =
+          reshape(x, {product(x.shape().first(axis + 1)), product(x.shape().from(axis + 1))});
+      x = reshape(concat(PerAxis<Value>::filled(static_cast<int>(times), rows), 1),
+                  x.shape().with(axis, x.dim(axis) * times));
+    }
+  }
+  return x;
+}
+
+/// XNNPACK pads with zeros alone. A thin border of another number is a constant to join.
+inline Value pad_by_joining(Node& node) {
+  constexpr int64_t kLargestBorder = 4096;
+  if (!node.is(Builtin::PadV2) || !node.inputs[1].is_constant() || !node.inputs[2].is_constant() ||
+      node.output().type() != Type::Float32 || !all_known(node.output().shape()))
+    return {};
+  Value x = node.inputs[0];
+  if (x.size() == 0 || (node.output().size() - x.size()).number() > kLargestBorder) return {};
+  const PadWidths widths = widths_of(node);
+  for (int axis = x.rank(); axis-- > 0;) {
+    const auto border = [&](Dim width) {
+      return broadcast_to(node.inputs[2], x.shape().with(axis, width));
+    };
+    x = concat({border(widths.before[axis]), x, border(widths.after[axis])}, axis);
+  }
+  return x;
+}
+
+/// A kernel that broadcasts starts anew on each row, however short. A product with ones is a faster
+/// way to repeat a factor for a few channels, and a flat tensor has one long row.
+inline Value lengthen_rows(Node& node) {
+  constexpr int64_t kShortRow = 4;
+  constexpr int64_t kManyRows = 1024;
+  const Value y = node.output();
+  if (!node.is(Builtin::Mul) || y.rank() < 2 || !all_known(y.shape()) ||
+      y.dim(-1).number() > kShortRow || y.size().number() < kManyRows * y.dim(-1).number())
+    return {};
+  const Value x = node.inputs[0];
+  const Value factor = node.inputs[1];
+  if (x.shape() != y.shape()) return {};
+  if (y.type() == Type::Int32 && factor.size() == 1)
+    return reshape(emit_like(node, {flatten(x), flatten(factor)}, {y.type(), {y.size()}}),
+                   y.shape());
+  if (y.type() != Type::Float32 || y.dim(-1) == 1 || factor->constant ||
+      factor.shape() != y.shape().with(y.rank() - 1, 1))
+    return {};
+  const Value repeated = fully_connected(factor, full(node.graph(), y.type(), {y.dim(-1), 1}, 1));
+  return emit_like(node, {x, repeated}, *y);
+}
+
+}  // namespace lower_for_speed
+
+namespace passes {
+
+struct LowerForSpeed : Pass {
+  static constexpr std::string_view name = "LowerForSpeed";
+  static constexpr Stage stage = Stage::Speed;
+
+  static void run(Graph& graph) {
+    using namespace lower_for_speed;
+    PerAxis<Rule> rules;
+    if (graph.backend().broadcasts_by_product)
+      rules.append({Rule{"broadcast_by_product", broadcast_by_product}});
+    if (graph.backend().runs_on_xnnpack)
+      rules.append({Rule{"mirror_by_slices", mirror_by_slices},
+                    Rule{"deal_by_transpose", deal_by_transpose},
+                    Rule{"upsample_by_joining", upsample_by_joining},
+                    Rule{"pad_by_joining", pad_by_joining}, Rule{"lengthen_rows", lengthen_rows},
+                    Rule{"split_large_depthwise", depthwise_shapes::split_large_depthwise},
+                    Rule{"thin_result_by_depthwise", depthwise_shapes::thin_result_by_depthwise},
+                    Rule{"split_depth_multiplier", depthwise_shapes::split_depth_multiplier},
+                    Rule{"fold_columns", convolution_shapes::fold_columns}});
+    if (!rules.empty()) apply_rules(graph, rules);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END

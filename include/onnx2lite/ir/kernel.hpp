@@ -1,0 +1,202 @@
+// The terms in which builtins.hpp says what the runtimes accept of a builtin.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+
+#include "onnx2lite/api/config.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Listed in builtins.hpp.
+enum class Builtin : std::uint16_t;
+
+/// Sets of element types. Plain 8- and 16-bit integers are told from quantized ones, because few
+/// kernels take them.
+namespace type_set {
+
+inline constexpr int kFloat = 1 << 0;
+inline constexpr int kBool = 1 << 1;
+inline constexpr int kInt32 = 1 << 2;
+inline constexpr int kInt64 = 1 << 3;
+inline constexpr int kInt8 = 1 << 4;
+inline constexpr int kUint8 = 1 << 5;
+inline constexpr int kInt16 = 1 << 6;
+inline constexpr int kQuantInt8 = 1 << 7;
+inline constexpr int kQuantUint8 = 1 << 8;
+inline constexpr int kQuantInt16 = 1 << 9;
+inline constexpr int kOthers = 1 << 10;
+
+inline constexpr int kQuantSigned = kQuantInt8 | kQuantInt16;
+inline constexpr int kQuantized = kQuantSigned | kQuantUint8;
+inline constexpr int kLongInts = kInt32 | kInt64;
+inline constexpr int kShortInts = kInt8 | kUint8 | kInt16;
+inline constexpr int kNumbers = kFloat | kLongInts | kShortInts | kQuantized;
+inline constexpr int kAll = kNumbers | kBool | kOthers;
+inline constexpr int kMovedByMicro = kFloat | kInt32 | kInt8 | kInt16 | kQuantSigned;
+
+}  // namespace type_set
+
+/// The most axes that an operand may have.
+struct Rank {
+  std::uint8_t most = 0;
+};
+inline constexpr Rank kAnyRank{16};
+
+/// A release of TensorFlow Lite: N stands for 2.N.
+struct Release {
+  std::uint8_t minor = 0;
+};
+/// Nothing is known here of earlier ones.
+inline constexpr Release kFirstKnownRelease{5};
+/// The oldest that files load in without Options::runtime_version.
+inline constexpr Release kOldestUsualRelease{19};
+
+/// How an integer kernel relates the scale of its result to those of its operands.
+enum class ResultScale : std::uint8_t {
+  Free,
+  Same,    ///< It passes the integers through.
+  Unit,    ///< The result spans [0, 1).
+  Signed,  ///< The result spans [-1, 1).
+  Logs,    ///< The result spans (-16, 0].
+};
+
+/// Which ratio of scales an integer kernel limits; see has_workable_scales().
+enum class ScaleBound : std::uint8_t { None, Sum, Product, Exponent, Slope, Growth, Ratio };
+
+/// On which axes a length of 0 makes a kernel fail.
+enum class EmptyAxis : std::uint8_t {
+  None,
+  /// XNNPACK then leaves the height and width of the result unset.
+  Batch,
+  /// The builtins divide by the length of the lane, and XNNPACK may not write a sum of nothing.
+  Worked,
+  /// XNNPACK refuses such products, kernels/mirror_pad.cc refuses any width, and
+  /// kernels/reverse.cc reads through a null pointer.
+  Any,
+};
+
+struct Quirk {
+  enum Bit : std::uint8_t {
+    kRoughOnIntegers = 1 << 0,    ///< Its integer kernel errs by more than a step.
+    kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
+    kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
+    kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
+    kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
+    kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
+    kOnceLackedInt64 = 1 << 6,
+    kEvaluatedEarly =
+        1 << 7,  ///< LiteRT runs it while it prepares, if it has the operands by then.
+  };
+};
+
+/// What op_version.cc asks of a node. The types are those of its data.
+enum class When : std::uint8_t {
+  Never,
+  Always,
+  Bool,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  Float16,
+  Float32,
+  GivesInt16,
+  AboveRank4,
+  AboveRank5,
+  PerChannel,
+  WeightsPerChannel,
+  Hybrid,
+  HybridPerChannel,
+  FourBits,
+  Blockwise,
+  Grouped,
+  Dilated,
+  KeepsDims,
+  Activated,
+  ProductOfScalesGrows,
+  HalfPixelCenters,
+  AlignedCorners,
+  CastsInt8,
+  CastsUint16,
+  CastsUint32,
+  CastsFloat16Or64,
+  CastsBfloat16,
+};
+
+/// One row of the table of builtins. It is written as a chain of the functions below.
+struct Kernel {
+  struct Accepted {
+    std::uint16_t types = 0;
+    Rank rank;
+  };
+  struct VersionRule {
+    When when = When::Never;
+    std::uint8_t version = 1;
+    Release release;  ///< The first that loads it, after runtime_version.cc.
+  };
+
+  const char* name = "";
+  Builtin builtin{};
+  Accepted litert;
+  Accepted micro;
+  ResultScale scale = ResultScale::Free;
+  ScaleBound scale_bound = ScaleBound::None;
+  EmptyAxis fragile_axis = EmptyAxis::None;
+  std::uint8_t quirks = 0;
+  std::uint8_t sizing_operands = 0;  ///< A bit for each whose elements decide the result's shape.
+  VersionRule versions[6] = {};
+
+  constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
+
+  /// Whether it is one of ours, which no runtime has.
+  constexpr bool is_internal() const { return litert.types == 0; }
+
+  constexpr Kernel& in_litert(int types, Rank rank) {
+    litert = {static_cast<std::uint16_t>(types), rank};
+    return *this;
+  }
+  constexpr Kernel& in_micro(int types, Rank rank) {
+    micro = {static_cast<std::uint16_t>(types), rank};
+    return *this;
+  }
+  constexpr Kernel& result_scale(ResultScale given) {
+    scale = given;
+    return *this;
+  }
+  constexpr Kernel& scales_bound_by(ScaleBound given) {
+    scale_bound = given;
+    return *this;
+  }
+  constexpr Kernel& fails_on_empty(EmptyAxis axis) {
+    fragile_axis = axis;
+    return *this;
+  }
+  constexpr Kernel& with(Quirk::Bit quirk) {
+    quirks |= quirk;
+    return *this;
+  }
+  constexpr Kernel& sized_by(std::initializer_list<int> operands) {
+    for (const int operand : operands) sizing_operands |= static_cast<std::uint8_t>(1 << operand);
+    return *this;
+  }
+  /// Of the rules that apply to a node, the highest version and the latest release count.
+  constexpr Kernel& version(std::uint8_t number, When when, Release release = kFirstKnownRelease) {
+    int unused = 0;
+    while (versions[unused].when != When::Never) ++unused;
+    versions[unused] = {when, number, release};
+    return *this;
+  }
+  constexpr Kernel& since(Release release, When when = When::Always) {
+    return version(1, when, release);
+  }
+};
+
+constexpr Kernel kernel(Builtin builtin, const char* name) {
+  Kernel row;
+  row.builtin = builtin;
+  row.name = name;
+  return row;
+}
+
+ONNX2LITE_DETAIL_END
