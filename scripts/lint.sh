@@ -18,11 +18,11 @@ trap 'rm -r "$joined"' EXIT
 as_includes() { git ls-files "$@" | sed 's|.*|#include "&"  // NOLINT(*-suspicious-include)|'; }
 # stb_image.cpp holds no code of ours, and the firmware example is for Arm alone.
 as_includes 'tools/command/*.cpp' ':!tools/command/stb_image.cpp' > "$joined/command.cpp"
-as_includes 'tests/unit/*.cpp' > "$joined/unit.cpp"
+as_includes 'tests/*_test.cpp' > "$joined/unit.cpp"
 # shellcheck disable=SC2046,SC2086
-(ls "$joined"/* && git ls-files '*.cpp' ':!tools/command' ':!tests/unit' ':!examples/cortex_m') |
+(ls "$joined"/* && git ls-files '*.cpp' ':!tools/command' ':!tests/*_test.cpp' ':!examples/cortex_m') |
   xargs -P "$(nproc)" -I{} clang-tidy --quiet --config-file=.clang-tidy {} -- -std=c++17 -I. \
-    -Iinclude -Itools/command -Wcomma -DDIGITS='""' \
+    -Iinclude -Itools/command -Itests/harness -Wcomma -DDIGITS='""' \
     $(pkg-config --cflags-only-I stb minizip | sed 's/-I/-isystem/g') $python_includes
 arm_includes=$(arm-none-eabi-g++ -xc++ -E -v /dev/null 2>&1 | sed -n 's/^ \(\/[^ ]*\)$/-isystem\1/p')
 # shellcheck disable=SC2086

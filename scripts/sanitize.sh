@@ -13,4 +13,5 @@ CXX=${CXX:-clang++} meson setup --reconfigure build-sanitized -Dtests=true -Dfuz
 meson compile -C build-sanitized onnx2lite unit unit_without_exceptions fuzz_models fuzz_command
 export ONNX2LITE=$PWD/build-sanitized/onnx2lite ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99
 # The longest come first, so that no core waits at the end.
-pytest --numprocesses auto --dist loadgroup tests/fuzz/check_fuzzer.py tests/unit tests/converter "$@"
+pytest --numprocesses auto --dist loadgroup -m 'not full or sanitized' tests/fuzz/check_fuzzer.py \
+  tests/test_*.py tests/*/test_*.py tests/*/*/test_*.py "$@"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the command and runs the converter's own tests. With --all first, it builds and runs
-# everything: cross compilers, the browser, the GPU and old runtimes too. The rest goes to pytest.
+# Builds the command and runs the quick tests. With --all first, it also builds and runs those
+# marked `full`: cross compilers, the browser, the GPU and old runtimes too. The rest goes to pytest.
 if [[ ${1:-} == --all ]]; then
   shift
   source "$(dirname "$0")/setup.sh" --all
@@ -13,5 +13,5 @@ else
   source "$(dirname "$0")/setup.sh" --tests
   meson setup --reconfigure build -Dtests=false > /dev/null
   meson compile -C build
-  ONNX2LITE_CPU_ONLY=1 pytest --numprocesses auto --override-ini testpaths=tests/converter "$@"
+  ONNX2LITE_CPU_ONLY=1 pytest --numprocesses auto -m 'not full' "$@"
 fi

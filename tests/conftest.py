@@ -1,9 +1,51 @@
-"""Settings that all tests share."""
+"""Settings that all tests share, and the Python package, installed outside the checkout."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 pytest.register_assert_rewrite("harness")
+
+# These cannot even be imported with the set-up of the quick tests.
+if "ONNX2LITE_CPU_ONLY" in os.environ:
+    collect_ignore = ["test_units.py", "toolchain/test_web.py"]
+
+
+@pytest.fixture(scope="session")
+def release(pytestconfig, tmp_path_factory):
+    """The folder with the wheel and the static command, built from the last commit."""
+    folder = tmp_path_factory.mktemp("release")
+    script = pytestconfig.rootpath / "scripts" / "release.py"
+    subprocess.run([sys.executable, script, "--system-dependencies", folder], check=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def wheel(release):
+    return next(release.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def python(wheel, tmp_path_factory):
+    """Runs this environment's Python, with its test dependencies, and the package on its path."""
+    site = tmp_path_factory.mktemp("site")
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--quiet", "--target", site, wheel], check=True
+    )
+
+    def run(*arguments, cwd=site):
+        environment = os.environ | {"PYTHONPATH": str(site), "TMPDIR": str(cwd)}
+        del environment["ORT_DISABLE_TELEMETRY"]  # The check must see to that itself.
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=cwd,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+
+    return run

@@ -1,15 +1,15 @@
 unit_sources = files(
-  'unit/main.cpp',
-  'unit/arena.cpp',
-  'unit/constants.cpp',
-  'unit/dims.cpp',
-  'unit/interpreter.cpp',
-  'unit/layout.cpp',
-  'unit/library.cpp',
-  'unit/quantization.cpp',
-  'unit/rewrite.cpp',
-  'unit/wire.cpp',
-  'unit/writer.cpp',
+  'api/library_test.cpp',
+  'backends/micro/arena_test.cpp',
+  'evaluate/interpreter_test.cpp',
+  'harness/main_test.cpp',
+  'ir/constants_test.cpp',
+  'ir/dims_test.cpp',
+  'onnx/wire_test.cpp',
+  'passes/layout/layout_test.cpp',
+  'passes/quantize/quantization_test.cpp',
+  'rewrite/rewrite_test.cpp',
+  'tflite/writer_test.cpp',
 )
 unit_args = [
   '-DONNX2LITE_VERIFY',
@@ -24,6 +24,7 @@ unit = executable(
   unit_sources,
   cpp_args: unit_args,
   dependencies: unit_deps,
+  include_directories: 'harness',
   override_options: as_one_file + ['optimization=0'],
 )
 test('unit', unit)
@@ -35,13 +36,14 @@ unit_without_exceptions = executable(
   unit_sources,
   cpp_args: unit_args + ['-DDOCTEST_CONFIG_NO_EXCEPTIONS_BUT_WITH_ALL_ASSERTS'],
   dependencies: unit_deps,
+  include_directories: 'harness',
   override_options: as_one_file + no_exceptions + ['optimization=1'],
 )
 test('unit without exceptions', unit_without_exceptions)
 
 executable(
   'converter',
-  'pipelines/converter.cpp',
+  'driver/converter.cpp',
   cpp_args: '-DONNX2LITE_VERIFY',
   dependencies: onnx2lite_dep,
   override_options: no_exceptions + ['optimization=1'],

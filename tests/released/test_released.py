@@ -1,4 +1,4 @@
-"""What users wrote and stored with release 0.1.0. Its manual runs in test_docs.py."""
+"""What users wrote and stored with release 0.1.0. Its manual runs in docs/test_samples.py."""
 
 import subprocess
 import sys
@@ -10,6 +10,7 @@ import pytest
 from harness import ROOT, Case, TfliteFile, convert, rand, reference, run_litert, single
 from harness.compare import judge
 
+pytestmark = pytest.mark.full
 HERE = Path(__file__).parent
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
 HEADERS = "allocator calibration calibration_json convert diagnostic element_type extend onnx2lite options report result selection sink version view ops/all passes/all"

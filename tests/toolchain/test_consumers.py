@@ -8,6 +8,7 @@ import pytest
 
 from harness import ROOT, run
 
+pytestmark = pytest.mark.full
 MAIN = """#include <onnx2lite/convert.hpp>
 int main() {
   const auto result = onnx2lite::convert<onnx2lite::OpSet<>, onnx2lite::Passes<>>("<html>");

@@ -4,9 +4,11 @@ import struct
 import subprocess
 
 import numpy as np
+import pytest
 
 from harness import COMMAND, ROOT, TfliteFile, check, convert, live, rand, run, run_litert, single
 
+pytestmark = pytest.mark.full
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
 EXAMPLES = COMMAND.parent / "examples"
 

@@ -12,6 +12,7 @@ import pytest
 
 from harness import COMMAND, ROOT
 
+pytestmark = pytest.mark.full
 STRICT = ["-fno-exceptions", "-fno-rtti", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
 LIBRARY = ROOT / "include" / "onnx2lite"
 HEADERS = sorted(path.relative_to(LIBRARY.parent) for path in LIBRARY.rglob("*.hpp"))

@@ -3,10 +3,12 @@
 import inspect
 import re
 
+import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from harness import ROOT
 
+pytestmark = pytest.mark.full
 SOURCE = "".join(path.read_text() for path in (ROOT / "include").rglob("*.hpp"))
 # Where ours are shorter.
 NAMES = {

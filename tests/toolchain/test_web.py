@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from harness import ROOT, Builder, convert, rand, single
 
-pytestmark = pytest.mark.xdist_group("web")
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("web")]
 MARKUP = "<img src=x onerror=alert(1)>"
 
 

@@ -10,8 +10,9 @@ from harness.command import Converted, attempt
 from harness.compare import judge
 from harness.corpus import backend_tests
 
+pytestmark = pytest.mark.full
 CONVERTER = COMMAND.parent / "tests" / "converter"
-# These are random, or test_backend.py has a tolerance or another judge for them.
+# These are random, or test_onnx_suite.py has a tolerance or another judge for them.
 INEXACT = [
     "bernoulli",
     "random",

@@ -12,7 +12,7 @@ import pytest
 from harness import COMMAND, ROOT
 from harness.decoders import Decoder, export
 
-pytestmark = pytest.mark.xdist_group("package")
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("package")]
 PAGES = [
     ROOT / "README.md",
     *sorted((ROOT / "docs").glob("*.md")),

@@ -7,7 +7,7 @@ import pytest
 
 from harness import ROOT, convert
 
-pytestmark = pytest.mark.xdist_group("package")
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("package")]
 DIGITS = ROOT / "examples" / "digits" / "digits.onnx"
 
 

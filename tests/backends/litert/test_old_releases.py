@@ -9,6 +9,7 @@ from harness.random_graphs import check_seed
 from harness.runtimes import OLD_RELEASES, run_old
 from harness.sizes import RESIZABLE, lengths_by_formulas, resizable_case
 
+pytestmark = pytest.mark.full
 f32, i8 = np.float32, np.int8
 IMAGE, TABLE = rand(1, 3, 6, 6), rand(5, 4)
 FIVE_AXES = rand(2, 1, 3, 1, 4), live(rand(1, 2, 1, 3, 4))

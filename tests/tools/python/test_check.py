@@ -11,7 +11,7 @@ import pytest
 
 from harness import Builder, model, rand, run
 
-pytestmark = pytest.mark.xdist_group("package")
+pytestmark = [pytest.mark.full, pytest.mark.xdist_group("package")]
 MARKUP = "</script><img src=x onerror=alert(1)>"
 
 

@@ -7,6 +7,8 @@ from harness.command import attempt
 from harness.compare import assert_outputs, judge
 from harness.runtimes import run_compiled, run_on_arm
 
+pytestmark = pytest.mark.full
+
 
 def converted(exam, *flags):
     """None if it is refused."""

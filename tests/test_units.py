@@ -1,4 +1,4 @@
-"""Runs each doctest case as a test of its own, with exceptions and without."""
+"""Runs each doctest case of the *_test.cpp files as a test of its own, with exceptions and without."""
 
 import subprocess
 
@@ -6,6 +6,7 @@ import pytest
 
 from harness import COMMAND
 
+pytestmark = [pytest.mark.full, pytest.mark.sanitized]
 PROGRAMS = [COMMAND.parent / "tests" / name for name in ("unit", "unit_without_exceptions")]
 
 

@@ -6,6 +6,7 @@ import pytest
 from harness import check, convert, model, rand, reference
 from harness.runtimes import run_gpu, run_on_arm
 
+pytestmark = pytest.mark.full
 f32 = np.float32
 LOWEST = float(np.finfo(f32).min)
 GPU, ARM = ("--target", "gpu"), ("--allow-float16",)

@@ -9,6 +9,7 @@ from harness import Builder, check, convert, live, model, rand, reference, refus
 from harness.random_graphs import check_seed
 from harness.runtimes import run_gpu
 
+pytestmark = pytest.mark.full
 f32, i8 = np.float32, np.int8
 GPU = ("--target", "gpu", "--io-layout", "channels-last")
 IMAGE, TABLE = rand(1, 3, 6, 6), rand(5, 4)

@@ -10,6 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from harness import Case, check, convert, live, model, rand, reference, refused, single
 from harness.runtimes import run_gpu, run_on_arm
 
+pytestmark = pytest.mark.full
 IDS = np.int32([0, 2049, 4097, 16383, 5001, 77, 12345, 8191])
 GRAPHS = {
     "ids as floats": ("float[8] x", "i = Cast<to=6>(x)  y = Gather(table, i)", np.float32(IDS)),
