@@ -1434,7 +1434,7 @@ ONNX2LITE_DETAIL_END
 namespace onnx2lite::detail {
 
 /// Options is one type in a program that mixes both exception modes, so it points to these bases,
-/// and a conversion checks that the object behind is of its own mode.
+/// and a conversion checks that the object is of its own mode.
 struct OfOneMode {
   bool uses_exceptions;
 };
@@ -1495,7 +1495,7 @@ struct Debugging {
 
 /// For a decoder with past and present tensors. See language.hpp.
 struct CacheOptions {
-  /// How many tokens the cache holds. With 0, LiteRT-LM sizes the cache and each prompt as it goes.
+  /// The cache's positions, one for each token. With 0, LiteRT-LM sizes it and each prompt itself.
   std::int64_t places = 0;
   /// How many tokens `prefill` takes at once. 0 stands for 128, or for a quarter of a small cache.
   std::int64_t prefill_length = 0;
@@ -1509,43 +1509,57 @@ struct CacheOptions {
 struct Options {
   // Shapes and the interface.
   std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
-  std::vector<Named<std::int64_t>> dims;                 ///< Pins named dimensions; -1 unties.
-  std::optional<std::int64_t> batch;                     ///< Pins the inputs' batch.
-  std::vector<Named<double>> values;                     ///< Makes scalar inputs constants.
-  std::vector<std::string> inputs;                       ///< Cuts the model at these tensors.
+  /// Pins named dimensions. -1 lets the sizes of one name differ.
+  std::vector<Named<std::int64_t>> dims;
+  std::optional<std::int64_t> batch;  ///< Pins the inputs' batch.
+  std::vector<Named<double>> values;  ///< Makes scalar inputs constants.
+  std::vector<std::string> inputs;    ///< Cuts the model at these tensors.
   std::vector<std::string> outputs;
   /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
   Layout io_layout = Layout::ChannelsFirst;
   std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
-  /// Adds or drops the conversion at the edge. An empty name stands for all.
+  /// Adds or drops the conversion from or to float. An empty name stands for all.
   std::vector<Named<ElementType>> input_types;
   std::vector<Named<ElementType>> output_types;
   /// Ties each state input to the output that `value` names: one type, layout and quantization.
   std::vector<Named<std::string>> states;
   std::optional<std::int64_t> fixed_nms;  ///< Pads NonMaxSuppression's result to this many rows.
+  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
+  bool allow_empty_batch = false;
 
   // The runtime.
   Target target = Target::LiteRt;
   std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
   bool group_conv = true;       ///< False splits grouped convolutions.
+  bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
   bool allow_custom = false;    ///< Writes unknown operators as custom operators.
   /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
   bool allow_narrowing = false;
   bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
 
+  // Microcontrollers.
+  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
+  /// Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
+  bool strip = false;
+  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
+
   // Quantization.
-  bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
   Quantize quantize = Quantize::None;
+  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
   detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration. Int8 and Int16x8 need it.
-  std::vector<std::string> keep_float;           ///< Node names or operator types.
-  bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
+  bool integer_only = false;  ///< Leaves no float operator between inputs and outputs, or refuses.
+  std::vector<std::string> keep_float;  ///< Node names or operator types.
+  bool split_outputs = false;           ///< Gives each part of a concatenated output its own scale.
   /// Folded into the model. An empty name stands for the only input that is no state, or among
   /// several for the images.
   std::vector<Named<Normalization>> normalizations;
   /// Pins the quantization of inputs. An empty name stands for all.
   std::vector<Named<ScaleAndZeroPoint>> input_scales;
 
-  // The surroundings.
+  // Language models.
+  std::optional<CacheOptions> kv_cache;
+
+  // Resources and callbacks.
   Limits limits;
   detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
   Allocator* allocator = nullptr;           ///< Null stands for malloc.
@@ -1554,24 +1568,11 @@ struct Options {
   std::function<std::optional<Bytes>(std::string_view location)> external_data;
   /// Returning false ends the conversion with ErrorCode::Cancelled.
   std::function<bool(const Progress&)> progress;
+
+  // Finding a fault.
+  Debugging debugging;
   /// Receives the graph as text after each stage. The views live until the callback returns.
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;
-
-  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
-  bool allow_empty_batch = false;
-  Debugging debugging;
-
-  // Language models.
-  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
-  std::optional<CacheOptions> kv_cache;
-
-  // Microcontrollers.
-  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
-  bool strip =
-      false;  ///< Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
-  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
-
-  bool allow_float16 = false;  ///< Lets XNNPACK compute in half precision, on cores that can.
 };
 
 }  // namespace onnx2lite
@@ -1583,7 +1584,7 @@ constexpr bool needs_calibration(Quantize mode) {
   return mode == Quantize::Int8 || mode == Quantize::Int16x8;
 }
 
-/// Whether a mode narrows the weights alone.
+/// Whether a mode quantizes the weights alone.
 constexpr bool keeps_float_activations(Quantize mode) {
   return mode != Quantize::None && !needs_calibration(mode);
 }
@@ -1602,37 +1603,38 @@ constexpr bool rounds_inputs(Quantize mode) {
 
 namespace onnx2lite {
 
-/// Why a conversion was refused. The numbers and names never change.
+/// Why a conversion was refused. To store one, take its name_of().
 enum class ErrorCode {
-  MalformedFile = 1,        ///< The bytes are no ONNX model.
-  InvalidModel = 2,         ///< The model breaks ONNX's own rules.
-  UnsupportedOperator = 3,  ///< The operator is unknown, or outside the OpSet.
-  Unsupported = 4,          ///< An attribute, type or shape has no exact lowering.
-  OpenDimension = 5,        ///< A size must be pinned.
-  InvalidOption = 6,        ///< The options do not fit the model.
-  ExternalData = 7,         ///< Weights outside the model are missing or short.
-  LimitExceeded = 8,        ///< See Limits.
-  OutOfMemory = 9,
-  Cancelled = 10,
-  WriteFailed = 11,
-
+  MalformedFile,        ///< The bytes are no ONNX model.
+  InvalidModel,         ///< The model breaks ONNX's own rules.
+  ExternalData,         ///< Weights outside the model are missing or short.
+  UnsupportedOperator,  ///< The operator is unknown, or outside the OpSet.
+  Unsupported,          ///< An attribute, type or shape has no exact lowering.
+  OpenDimension,        ///< A size must be pinned.
+  InvalidOption,        ///< The options do not fit the model.
+  LimitExceeded,        ///< See Limits.
+  OutOfMemory,
+  Cancelled,
+  WriteFailed,
 };
 
-/// How the file departs from the model, or from what was asked. The numbers and names never change.
+/// How the file departs from the model, or from what was asked. To store one, take its name_of().
 enum class WarningCode {
-  PrecisionLost = 1,
-  NewerOpset = 2,
-  CustomOperator = 3,
-  InterfaceChanged = 4,
-  RandomNumbers = 5,
-  RunsOnCpu = 6,  ///< The target's accelerator leaves this operator to the CPU.
-  MixedRanges = 7,
-  OptionIgnored = 8,
-  RewritesStopped = 9,  ///< By Debugging::stop_after.
-  FileGrew = 10,        ///< To more than 1.5 times the model.
-  LowAccuracy = 11,     ///< On the samples, an output has an SQNR below 15 dB.
-  SizedByData = 12,     ///< LiteRT learns the size of an output only during the call.
-
+  // What it computes.
+  PrecisionLost,
+  LowAccuracy,  ///< On the samples, an output has an SQNR below 15 dB.
+  MixedRanges,
+  RandomNumbers,
+  NewerOpset,
+  // How it is run.
+  InterfaceChanged,
+  SizedByData,  ///< LiteRT learns the size of an output only during the call.
+  CustomOperator,
+  RunsOnCpu,  ///< The target's accelerator leaves this operator to the CPU.
+  FileGrew,   ///< To more than 1.5 times the model.
+  // The options.
+  OptionIgnored,
+  RewritesStopped,  ///< By Debugging::stop_after.
 };
 
 constexpr std::string_view name_of(ErrorCode code) {
@@ -1641,6 +1643,8 @@ constexpr std::string_view name_of(ErrorCode code) {
       return "malformed_file";
     case ErrorCode::InvalidModel:
       return "invalid_model";
+    case ErrorCode::ExternalData:
+      return "external_data";
     case ErrorCode::UnsupportedOperator:
       return "unsupported_operator";
     case ErrorCode::Unsupported:
@@ -1649,8 +1653,6 @@ constexpr std::string_view name_of(ErrorCode code) {
       return "open_dimension";
     case ErrorCode::InvalidOption:
       return "invalid_option";
-    case ErrorCode::ExternalData:
-      return "external_data";
     case ErrorCode::LimitExceeded:
       return "limit_exceeded";
     case ErrorCode::OutOfMemory:
@@ -1667,28 +1669,28 @@ constexpr std::string_view name_of(WarningCode code) {
   switch (code) {
     case WarningCode::PrecisionLost:
       return "precision_lost";
-    case WarningCode::NewerOpset:
-      return "newer_opset";
-    case WarningCode::CustomOperator:
-      return "custom_operator";
-    case WarningCode::InterfaceChanged:
-      return "interface_changed";
-    case WarningCode::RandomNumbers:
-      return "random_numbers";
-    case WarningCode::RunsOnCpu:
-      return "runs_on_cpu";
+    case WarningCode::LowAccuracy:
+      return "low_accuracy";
     case WarningCode::MixedRanges:
       return "mixed_ranges";
+    case WarningCode::RandomNumbers:
+      return "random_numbers";
+    case WarningCode::NewerOpset:
+      return "newer_opset";
+    case WarningCode::InterfaceChanged:
+      return "interface_changed";
+    case WarningCode::SizedByData:
+      return "sized_by_data";
+    case WarningCode::CustomOperator:
+      return "custom_operator";
+    case WarningCode::RunsOnCpu:
+      return "runs_on_cpu";
+    case WarningCode::FileGrew:
+      return "file_grew";
     case WarningCode::OptionIgnored:
       return "option_ignored";
     case WarningCode::RewritesStopped:
       return "rewrites_stopped";
-    case WarningCode::FileGrew:
-      return "file_grew";
-    case WarningCode::LowAccuracy:
-      return "low_accuracy";
-    case WarningCode::SizedByData:
-      return "sized_by_data";
   }
   return {};
 }
@@ -1802,6 +1804,7 @@ class Pool {
 }  // namespace onnx2lite::detail
 
 // ---- onnx2lite/api/result.hpp
+// What a conversion gives back.
 
 #include <cstdint>
 #include <optional>
@@ -1818,13 +1821,13 @@ struct TensorDescription {
   ElementType type = ElementType::Undefined;
   View<std::int32_t> shape;  ///< -1 for a size that can vary.
   bool is_channels_last = false;
-  float scale = 0;  ///< 0 if it is not quantized.
-  std::int32_t zero_point = 0;
   bool is_normalized = false;  ///< An input whose Normalization is built into the file.
-  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
-  std::optional<float> sqnr_db = {};
   /// For a SampleSource: the open first axis is no batch, so an array's rows are one sample.
   bool is_sequence = false;
+  float scale = 0;  ///< 0 if it is not quantized.
+  std::int32_t zero_point = 0;
+  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
+  std::optional<float> sqnr_db = {};
 };
 
 struct OperatorCount {
@@ -1847,11 +1850,11 @@ struct Model {
   View<OperatorCount> operators;  ///< In the order of first use.
   /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
   std::uint64_t peak_tensor_bytes = 0;
-  std::string_view advice;  ///< An option that would give a much faster file, or nothing.
-  std::optional<ArenaSize> arena = {};  ///< For Target::Micro, with passes::PlanArena.
+  std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
+  std::string_view advice;         ///< An option that would give a much faster file, or nothing.
 };
 
-/// A value, or the errors that stood in its way. It owns what its views point to.
+/// A value, or the errors that prevented it. It owns what its views point to.
 template <class T>
 class [[nodiscard]] Result {
  public:
@@ -43019,6 +43022,8 @@ class Report final : public detail::Observer {
 // ---- onnx2lite/language/chat_files.hpp
 // The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
 
+#include <flatbuffers/util.h>
+
 #include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -43060,12 +43065,11 @@ class ChatFiles {
     std::optional<std::string> text = read_(name);
     if (!text) return {};
     if (text->rfind("\xEF\xBB\xBF", 0) == 0) text->erase(0, 3);
-    const auto dumped = [&](Json::error_handler_t on_error) {
-      return Json(*text).dump(-1, ' ', false, on_error);
-    };
-    if (text->find('\0') != std::string::npos ||
-        dumped(Json::error_handler_t::replace) != dumped(Json::error_handler_t::ignore))
-      fail(name + " is not UTF-8");
+    std::string escaped;
+    const bool is_utf8 = flatbuffers::EscapeString(text->c_str(), text->size(), &escaped,
+                                                   /*allow_non_utf8=*/false, /*natural_utf8=*/true);
+    // UTF-16 without a byte order mark is valid UTF-8, but full of NULs.
+    if (!is_utf8 || text->find('\0') != std::string::npos) fail(name + " is not UTF-8");
     return text;
   }
 

@@ -1,4 +1,4 @@
-"""Every command and code sample of the manual runs, and so do those of the first release."""
+"""Every command and code sample of the manual runs."""
 
 import os
 import re
@@ -13,11 +13,7 @@ from harness import COMMAND, ROOT
 from harness.decoders import Decoder, export
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("package")]
-PAGES = [
-    ROOT / "README.md",
-    *sorted((ROOT / "docs").glob("*.md")),
-    ROOT / "tests/released/manual.md",
-]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These set the machine up, are other projects' commands, or are this suite and the benchmarks.
 RUN_ELSEWHERE = re.compile(
     r"(scripts/|pip install|python tests/benchmarks/|\.ci/|meson |cd |optimum-cli |litert-lm )"

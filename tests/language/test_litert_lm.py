@@ -288,6 +288,9 @@ WIDE = tokenizer(model={"type": "BPE", "vocab": {str(k): k for k in range(200)},
         ({"config_json": '{\n"a": 1,\n}\n'}, "config.json is no JSON object: line 3 is wrong"),
         ({"generation_config_json": {"eos_token_id": [2, 999]}}, "generation_config.json has"),
         ({"chat_template_jinja": TEMPLATE.encode("utf-16")}, "chat_template.jinja is not UTF-8"),
+        ({"chat_template_jinja": TEMPLATE.encode("utf-16-le")}, "is not UTF-8"),
+        ({"chat_template_jinja": TEMPLATE.encode() + "é".encode("latin-1")}, "is not UTF-8"),
+        ({"chat_template_jinja": TEMPLATE.encode() + b"\xed\xa0\x80"}, "is not UTF-8"),
         ({"chat_template_jinja": BETWEEN_TOKENS}, "uses bos_token, which no file names"),
         (
             {

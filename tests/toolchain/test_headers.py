@@ -190,7 +190,6 @@ LAYERS = [
     "language/",
     "onnx2lite.hpp extend.hpp calibration.hpp calibration_json.hpp report.hpp",
     "language.hpp language_json.hpp",
-    "allocator.hpp diagnostic.hpp element_type.hpp options.hpp result.hpp selection.hpp sink.hpp view.hpp",
 ]
 KNOW_ONNX = ("onnx/", "import/", "ops/")
 MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "language/", "onnx2lite.hpp")

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "onnx2lite/diagnostic.hpp"
-#include "onnx2lite/view.hpp"
+#include "onnx2lite/api/diagnostic.hpp"
+#include "onnx2lite/api/view.hpp"
 
 namespace onnx2lite::command {
 

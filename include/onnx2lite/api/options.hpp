@@ -17,7 +17,7 @@
 namespace onnx2lite::detail {
 
 /// Options is one type in a program that mixes both exception modes, so it points to these bases,
-/// and a conversion checks that the object behind is of its own mode.
+/// and a conversion checks that the object is of its own mode.
 struct OfOneMode {
   bool uses_exceptions;
 };
@@ -78,7 +78,7 @@ struct Debugging {
 
 /// For a decoder with past and present tensors. See language.hpp.
 struct CacheOptions {
-  /// How many tokens the cache holds. With 0, LiteRT-LM sizes the cache and each prompt as it goes.
+  /// The cache's positions, one for each token. With 0, LiteRT-LM sizes it and each prompt itself.
   std::int64_t places = 0;
   /// How many tokens `prefill` takes at once. 0 stands for 128, or for a quarter of a small cache.
   std::int64_t prefill_length = 0;
@@ -92,43 +92,57 @@ struct CacheOptions {
 struct Options {
   // Shapes and the interface.
   std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
-  std::vector<Named<std::int64_t>> dims;                 ///< Pins named dimensions; -1 unties.
-  std::optional<std::int64_t> batch;                     ///< Pins the inputs' batch.
-  std::vector<Named<double>> values;                     ///< Makes scalar inputs constants.
-  std::vector<std::string> inputs;                       ///< Cuts the model at these tensors.
+  /// Pins named dimensions. -1 lets the sizes of one name differ.
+  std::vector<Named<std::int64_t>> dims;
+  std::optional<std::int64_t> batch;  ///< Pins the inputs' batch.
+  std::vector<Named<double>> values;  ///< Makes scalar inputs constants.
+  std::vector<std::string> inputs;    ///< Cuts the model at these tensors.
   std::vector<std::string> outputs;
   /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
   Layout io_layout = Layout::ChannelsFirst;
   std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
-  /// Adds or drops the conversion at the edge. An empty name stands for all.
+  /// Adds or drops the conversion from or to float. An empty name stands for all.
   std::vector<Named<ElementType>> input_types;
   std::vector<Named<ElementType>> output_types;
   /// Ties each state input to the output that `value` names: one type, layout and quantization.
   std::vector<Named<std::string>> states;
   std::optional<std::int64_t> fixed_nms;  ///< Pads NonMaxSuppression's result to this many rows.
+  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
+  bool allow_empty_batch = false;
 
   // The runtime.
   Target target = Target::LiteRt;
   std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
   bool group_conv = true;       ///< False splits grouped convolutions.
+  bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
   bool allow_custom = false;    ///< Writes unknown operators as custom operators.
   /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
   bool allow_narrowing = false;
   bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
 
+  // Microcontrollers.
+  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
+  /// Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
+  bool strip = false;
+  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
+
   // Quantization.
-  bool integer_only = false;  ///< Leaves no float operator between the edges, or refuses.
   Quantize quantize = Quantize::None;
+  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
   detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration. Int8 and Int16x8 need it.
-  std::vector<std::string> keep_float;           ///< Node names or operator types.
-  bool split_outputs = false;  ///< Gives each part of a concatenated output its own scale.
+  bool integer_only = false;  ///< Leaves no float operator between inputs and outputs, or refuses.
+  std::vector<std::string> keep_float;  ///< Node names or operator types.
+  bool split_outputs = false;           ///< Gives each part of a concatenated output its own scale.
   /// Folded into the model. An empty name stands for the only input that is no state, or among
   /// several for the images.
   std::vector<Named<Normalization>> normalizations;
   /// Pins the quantization of inputs. An empty name stands for all.
   std::vector<Named<ScaleAndZeroPoint>> input_scales;
 
-  // The surroundings.
+  // Language models.
+  std::optional<CacheOptions> kv_cache;
+
+  // Resources and callbacks.
   Limits limits;
   detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
   Allocator* allocator = nullptr;           ///< Null stands for malloc.
@@ -137,24 +151,11 @@ struct Options {
   std::function<std::optional<Bytes>(std::string_view location)> external_data;
   /// Returning false ends the conversion with ErrorCode::Cancelled.
   std::function<bool(const Progress&)> progress;
+
+  // Finding a fault.
+  Debugging debugging;
   /// Receives the graph as text after each stage. The views live until the callback returns.
   std::function<void(std::string_view stage, std::string_view text)> dump_ir;
-
-  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
-  bool allow_empty_batch = false;
-  Debugging debugging;
-
-  // Language models.
-  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
-  std::optional<CacheOptions> kv_cache;
-
-  // Microcontrollers.
-  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
-  bool strip =
-      false;  ///< Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
-  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
-
-  bool allow_float16 = false;  ///< Lets XNNPACK compute in half precision, on cores that can.
 };
 
 }  // namespace onnx2lite
@@ -166,7 +167,7 @@ constexpr bool needs_calibration(Quantize mode) {
   return mode == Quantize::Int8 || mode == Quantize::Int16x8;
 }
 
-/// Whether a mode narrows the weights alone.
+/// Whether a mode quantizes the weights alone.
 constexpr bool keeps_float_activations(Quantize mode) {
   return mode != Quantize::None && !needs_calibration(mode);
 }

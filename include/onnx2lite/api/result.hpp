@@ -1,3 +1,4 @@
+// What a conversion gives back.
 #pragma once
 
 #include <cstdint>
@@ -20,13 +21,13 @@ struct TensorDescription {
   ElementType type = ElementType::Undefined;
   View<std::int32_t> shape;  ///< -1 for a size that can vary.
   bool is_channels_last = false;
-  float scale = 0;  ///< 0 if it is not quantized.
-  std::int32_t zero_point = 0;
   bool is_normalized = false;  ///< An input whose Normalization is built into the file.
-  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
-  std::optional<float> sqnr_db = {};
   /// For a SampleSource: the open first axis is no batch, so an array's rows are one sample.
   bool is_sequence = false;
+  float scale = 0;  ///< 0 if it is not quantized.
+  std::int32_t zero_point = 0;
+  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
+  std::optional<float> sqnr_db = {};
 };
 
 struct OperatorCount {
@@ -49,11 +50,11 @@ struct Model {
   View<OperatorCount> operators;  ///< In the order of first use.
   /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
   std::uint64_t peak_tensor_bytes = 0;
-  std::string_view advice;  ///< An option that would give a much faster file, or nothing.
-  std::optional<ArenaSize> arena = {};  ///< For Target::Micro, with passes::PlanArena.
+  std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
+  std::string_view advice;         ///< An option that would give a much faster file, or nothing.
 };
 
-/// A value, or the errors that stood in its way. It owns what its views point to.
+/// A value, or the errors that prevented it. It owns what its views point to.
 template <class T>
 class [[nodiscard]] Result {
  public:

@@ -1,6 +1,8 @@
 // The files of a language model in one folder, as Python would read them. Needs nlohmann_json.
 #pragma once
 
+#include <flatbuffers/util.h>
+
 #include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -44,12 +46,11 @@ class ChatFiles {
     std::optional<std::string> text = read_(name);
     if (!text) return {};
     if (text->rfind("\xEF\xBB\xBF", 0) == 0) text->erase(0, 3);
-    const auto dumped = [&](Json::error_handler_t on_error) {
-      return Json(*text).dump(-1, ' ', false, on_error);
-    };
-    if (text->find('\0') != std::string::npos ||
-        dumped(Json::error_handler_t::replace) != dumped(Json::error_handler_t::ignore))
-      fail(name + " is not UTF-8");
+    std::string escaped;
+    const bool is_utf8 = flatbuffers::EscapeString(text->c_str(), text->size(), &escaped,
+                                                   /*allow_non_utf8=*/false, /*natural_utf8=*/true);
+    // UTF-16 without a byte order mark is valid UTF-8, but full of NULs.
+    if (!is_utf8 || text->find('\0') != std::string::npos) fail(name + " is not UTF-8");
     return text;
   }
 

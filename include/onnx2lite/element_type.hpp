@@ -1,4 +1,0 @@
-// Released programs include this path.
-#pragma once
-
-#include "onnx2lite/api/element_type.hpp"
