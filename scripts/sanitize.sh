@@ -2,6 +2,7 @@
 # Runs the tests that drive the converter, and a short fuzz, under ASan and UBSan. It needs the
 # set-up of scripts/test.sh --all. The arguments go to pytest.
 set -euo pipefail
+shopt -s globstar
 cd "$(dirname "$0")/.."
 PATH="$PWD/.venv/bin:$PATH"
 
@@ -14,4 +15,4 @@ meson compile -C build-sanitized onnx2lite unit unit_without_exceptions fuzz_mod
 export ONNX2LITE=$PWD/build-sanitized/onnx2lite ASAN_OPTIONS=exitcode=99 UBSAN_OPTIONS=exitcode=99
 # The longest come first, so that no core waits at the end.
 pytest --numprocesses auto --dist loadgroup -m 'not full or sanitized' tests/fuzz/check_fuzzer.py \
-  tests/test_*.py tests/*/test_*.py tests/*/*/test_*.py "$@"
+  tests/test_units.py tests/*/**/test_*.py "$@"

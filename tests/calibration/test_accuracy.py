@@ -255,7 +255,9 @@ def test_attention_over_many_tokens_stays_float(quantize):
         (("--target", "micro", "--integer-only"), "int16", run_micro),
     ],
 )
-def test_a_target_is_met_by_widening_little(flags, width, runtime, quantize, tmp_path):
+def test_a_target_is_met_with_few_layers_in_higher_precision(
+    flags, width, runtime, quantize, tmp_path
+):
     case, saved = uneven("Abs", depthwise=True), tmp_path / "s.json"
     file = quantize(case, images(), *flags, "--target-sqnr", 25, "--save-calibration", saved)
     kept = re.search(f"kept wide, in (?:{width}): (.*)", file.stdout)[1]

@@ -283,3 +283,10 @@ def test_calibration_runs_through_a_loop(tmp_path):
     file = convert(case, *INT8, saved(tmp_path / "x.npy", rand(20, 12, 1, 5)))
     assert "FULLY_CONNECTED" not in file.float_ops and file.ops["WHILE"] == 1
     assert sqnr(file, case, case.feed()) > 25
+
+
+@pytest.mark.parametrize("mode", ["float16", "dynamic"])
+def test_a_misspelt_name_to_keep_float_is_refused(mode):
+    case = single("MatMul", rand(2, 64), rand(64, 64))
+    refused(case, "--quantize", mode, "--keep-float", "MatMull", match="'MatMull'.*invalid_option")
+    assert check(case, "--quantize", mode, "--keep-float", "MatMul").ops == {"FULLY_CONNECTED": 1}

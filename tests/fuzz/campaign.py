@@ -1,6 +1,6 @@
 """Runs a fuzzer, and holds the files that it writes against LiteRT.
 
-In tests/, behind scripts/sanitize.sh, with ONNX2LITE=../build-sanitized/onnx2lite:
+In tests/, after scripts/sanitize.sh, with ONNX2LITE=../build-sanitized/onnx2lite:
 python -m fuzz.campaign models|command FOLDER -max_total_time=3600
 """
 

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 COMMAND = Path(os.environ.get("ONNX2LITE", ROOT / "build" / "onnx2lite")).resolve()
 
 
-os.environ["ONNX2LITE_VERIFY"] = "1"  # The command then checks its graph behind each pass.
+os.environ["ONNX2LITE_VERIFY"] = "1"  # The command then checks its graph after each pass.
 
 
 def run(*arguments, **options):

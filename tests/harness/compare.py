@@ -190,3 +190,8 @@ def judge(file, case, flags, *, inputs=None, dims=None, expected=None, growth=2,
                 results[release], results[f"XNNPACK of {release}"] = run_old(file, feed, release)
         for runtime, actual in results.items():
             assert_outputs(file, actual, right, runtime, "--target" in command_line, tolerance)
+
+
+def check_relative(case, *flags, **inputs):
+    """Judges by relative error alone, so that tiny values count."""
+    return check(case, *flags, inputs=inputs, rtol=1e-5, atol=0)

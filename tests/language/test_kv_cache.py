@@ -16,7 +16,7 @@ def expected_logits(case):
 
 
 def assert_decodes(case, file, **settings):
-    """Chunks that are full, padded and unaligned, and then single tokens up to the last place."""
+    """Chunks that are full, padded and unaligned, and then single tokens up to the last position."""
     expected, decoder = expected_logits(case), CachedDecoder(file.data, **settings)
     assert_close(decoder.decode(TEXT[:1]), expected[:1], atol=2e-4)
     decoder.prefill(TEXT[1:20])
@@ -59,7 +59,7 @@ def test_a_position_outside_the_cache_fails_the_call(position):
 
 
 def over_time(reduction):
-    """Each is 1 or 0 for the weights of a softmax, unless a spare place gets into it."""
+    """Each is 1 or 0 for the weights of a softmax, unless a spare position gets into it."""
     return lambda g, w: g.Mul(w, g.Add(reduction(g, w), 0.5))
 
 
@@ -75,7 +75,7 @@ def over_time(reduction):
         lambda g, w: g.Slice(g.Concat(w, g.Add(w, 1.0), axis=3), [0], g.Shape(w, start=3), [3]),
     ],
 )
-def test_spare_places_get_into_no_result(edit):
+def test_spare_positions_get_into_no_result(edit):
     case = Decoder(edit_weights=edit).build()
     assert_decodes(case, convert(case, "--kv-cache", 48), stale=30)
 

@@ -57,11 +57,11 @@ def test_greedy_tokens_are_those_of_onnx_runtime(tmp_path, name, flags):
         assert complete(path, prompt, 12) == expected
 
 
-@pytest.mark.parametrize("places", [POSITIONS - 60, POSITIONS])
-def test_a_prompt_may_nearly_fill_the_cache(tmp_path, places):
+@pytest.mark.parametrize("positions", [POSITIONS - 60, POSITIONS])
+def test_a_prompt_may_nearly_fill_the_cache(tmp_path, positions):
     model = export(tmp_path, DECODERS["gpt2"].build())
-    prompt = (PROMPT * 4)[: places - 3]
-    path = pack(model, "--kv-cache", places, "--prefill-length", 48)
+    prompt = (PROMPT * 4)[: positions - 3]
+    path = pack(model, "--kv-cache", positions, "--prefill-length", 48)
     assert complete(path, prompt, 2) == greedy(model, prompt, 2)
 
 
@@ -204,7 +204,7 @@ def test_tokens_that_no_file_names_come_from_their_ids(tmp_path, files, text):
         assert talk.render_message_to_string("Hi") == text
 
 
-def test_without_a_template_it_completes_text_behind_the_start_token(tmp_path):
+def test_without_a_template_it_completes_text_after_the_start_token(tmp_path):
     start = {"SpecialToken": {"id": "<s>", "type_id": 0}}
     text = {"Sequence": {"id": "A", "type_id": 0}}
     processor = {

@@ -1,63 +1,21 @@
-"""The operators of detectors take no size from the data where their results' shapes do not."""
+"""NonMaxSuppression."""
 
 import numpy as np
 import pytest
 
-from harness import check, convert, model, rand, reference, run_litert
+from harness import (
+    Builder,
+    check,
+    convert,
+    live,
+    model,
+    rand,
+    reference,
+    refused,
+    run_litert,
+    single,
+)
 from harness.runtimes import run_resized
-
-
-def regions(mode, ratio=0, transformation="half_pixel"):
-    return model(f"""(float[N,3,H,W] x, float[R,4] r, int64[R] b) => (y) {{
-        y = RoiAlign<output_height=2, output_width=3, mode="{mode}", sampling_ratio={ratio},
-                     coordinate_transformation_mode="{transformation}">(x, r, b) }}""")
-
-
-REGIONS = [
-    {
-        "x": rand(2, 3, 9, 14),
-        "r": [[0.0, 1, 13, 4], [2, 0, 3, 8], [-5, -4, 30, 21], [3, 3, 3, 3]],
-        "b": [0, 1, 1, 0],
-    },
-    {"x": rand(1, 3, 5, 4) - 2, "r": [[1.0, 1, 2.5, 2]], "b": [0]},
-    {"x": rand(1, 3, 5, 4), "r": np.zeros((0, 4), np.float32), "b": np.zeros(0, np.int64)},
-]
-
-
-@pytest.mark.parametrize("transformation", ["half_pixel", "output_half_pixel"])
-@pytest.mark.parametrize("mode", ["avg", "max"])
-def test_adaptive_sampling_runs_in_a_loop(mode, transformation):
-    file = check(regions(mode, 0, transformation), inputs=REGIONS)
-    assert file.ops["WHILE"] == 1 and "sized_by_data" not in file.stderr
-    main = file.model.subgraphs[0]
-    assert all(graph is main for name, _, graph in file.operators if name == "TRANSPOSE")
-
-
-def test_a_large_region_keeps_its_average():
-    case = model("(float[N,1,H,W] x, float[R,4] r, int64[R] b) => (y) { y = RoiAlign(x, r, b) }")
-    feed = {"x": np.full((1, 1, 400, 400), 0.7, np.float32), "r": [[0.0, 0, 399, 399]], "b": [0]}
-    (y,) = run_litert(convert(case), case.feed(feed)).values()
-    np.testing.assert_allclose(y, 0.7, rtol=2e-6)
-
-
-@pytest.mark.parametrize("mode", ["avg", "max"])
-def test_a_block_of_samples_reads_nothing_past_its_bin(mode):
-    x = rand(1, 3, 30, 30)
-    x[..., 26:, :] = np.inf
-    check(regions(mode), inputs={"x": x, "r": [[1.0, 1, 20, 20]], "b": [0]})
-
-
-def test_other_sampling_needs_no_loop():
-    assert "WHILE" not in check(regions("avg", 2), inputs=REGIONS).ops
-    pinned = convert(regions("avg"), "--shape", "x:2,3,9,14", "--dim", "R=4")
-    assert "WHILE" not in pinned.ops
-
-
-def test_selected_regions_need_no_loop():
-    case = model("""(float[N,3,H,W] x, float[R,4] r, int64[R] b) => (y) {
-        keep = Cast<to=9>(b)  s = Compress<axis=0>(r, keep)  c = Compress<axis=0>(b, keep)
-        y = RoiAlign(x, s, c) }""")
-    assert "WHILE" not in check(case, inputs=REGIONS).ops
 
 
 @pytest.mark.parametrize("rows", [3, 20])
@@ -77,3 +35,41 @@ def test_fixed_rows_with_a_limit_that_arrives_in_the_call(rows):
     for feed, actual in zip(feeds, run_resized(file, feeds), strict=True):
         expected = np.concatenate([reference(case, feed)["y"], np.full((rows, 3), -1)])[:rows]
         np.testing.assert_array_equal(actual["y"], expected)
+
+
+def test_boxes_that_are_no_floats_are_refused():
+    case = single("NonMaxSuppression", rand(1, 6, 4, dtype=bool), rand(1, 2, 6), [3])
+    refused(case, match=r"input 0 must be float32 \[invalid_model\]")
+
+
+def detector(classes, center=0, threshold=0.4):
+    g = Builder()
+    corners = rand(2, 30, 4, low=0)
+    corners[:, ::4, 2] = 0 if center else corners[:, ::4, 0]  # Some have no area.
+    boxes, scores = g.operand(live(corners)), g.operand(live(np.round(rand(2, classes, 30), 1)))
+    return g.model(
+        g.NonMaxSuppression(boxes, scores, [6], [threshold], [0.3], center_point_box=center)
+    )
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        detector(1),
+        detector(3, center=1),
+        detector(7),
+        detector(2, threshold=0.0),
+        detector(2, threshold=1.0),
+    ],
+)
+def test_non_max_suppression_with_equal_scores_and_flat_boxes(case):
+    file = check(case)
+    assert file.shape(next(iter(file.outputs))) == [-1, 3]
+
+
+@pytest.mark.parametrize("rows", [4, 50])
+def test_fixed_nms_pads_or_cuts(rows):
+    case = detector(3)
+    (exact,) = run_litert(convert(case), case.feed()).values()
+    padded = np.concatenate([exact, np.full((rows, 3), -1)])[:rows]
+    check(case, "--fixed-nms", rows, expected=[padded]).assert_warns(f"exactly {rows} rows")

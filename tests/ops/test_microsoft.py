@@ -3,13 +3,21 @@
 import numpy as np
 import pytest
 
-from harness import Builder, check, live, rand, reference, refused, single
+from harness import (
+    Builder,
+    check,
+    live,
+    rand,
+    reference,
+    refused,
+    single,
+)
 
 MS = "com.microsoft."
 f32, i32, u8 = np.float32, np.int32, np.uint8
 ANGLES = rand(32, 8, low=0, high=6)
 CACHES = np.cos(ANGLES), np.sin(ANGLES)
-# The new tokens, the places of the cache, and how many each row fills afterwards.
+# The new tokens, the positions of the cache, and how many each row fills afterwards.
 STEPS = {
     "prompt": (4, 0, [4, 4]),
     "padded": (5, 0, [5, 3, 1]),
@@ -241,3 +249,101 @@ def test_an_integer_bias_joins_the_hybrid_convolution():
         g.model(g.Mul(g.Cast(sums, to=1), scales)), atol=0.03
     )  # It rounds its input differently.
     assert file.ops["CONV_2D"] == 1 and "FLOOR" not in file.ops
+
+
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [
+        ("Relu", []),
+        ("Tanh", []),
+        ("Sigmoid", []),
+        ("LeakyRelu", [0.2]),
+        ("Clip", [-0.5, 2.0]),
+        ("HardSigmoid", [0.3, 0.4]),
+    ],
+)
+def test_fused_conv(activation, parameters):
+    extra = {"activation_params": parameters} if parameters else {}
+    check(
+        single(
+            MS + "FusedConv",
+            rand(1, 3, 6, 6),
+            rand(4, 3, 3, 3),
+            rand(4),
+            activation=activation,
+            **extra,
+        )
+    )
+
+
+TOKENS, MASK = rand(2, 5, 8), np.int32([[1, 1, 1, 0, 0], [1] * 5])
+IDS = rand(2, 5, dtype=np.int32, low=0, high=6)
+FUSED = [
+    ("Gelu", [TOKENS], {}),
+    ("BiasGelu", [TOKENS, rand(8)], {}),
+    ("FastGelu", [TOKENS, rand(8)], {}),
+    ("QuickGelu", [TOKENS], {"alpha": 1.5}),
+    ("FusedMatMul", [TOKENS, live(rand(2, 3, 8))], {"transB": 1, "alpha": 0.5}),
+    (
+        "FusedGemm",
+        [rand(3, 8), rand(8, 4), rand(4)],
+        {"activation": "LeakyRelu", "activation_alpha": 0.3},
+    ),
+    (
+        "SkipLayerNormalization",
+        [TOKENS, live(rand(2, 5, 8, seed=1)), rand(8), rand(8, seed=1), rand(8, seed=2)],
+        {},
+    ),
+    (
+        "SkipSimplifiedLayerNormalization",
+        [TOKENS, live(rand(2, 5, 8, seed=1)), rand(8)],
+        {"epsilon": 1e-5},
+    ),
+    (
+        "EmbedLayerNormalization",
+        [IDS, live(MASK), rand(7, 8), rand(9, 8), rand(2, 8), rand(8), rand(8, seed=1), live(MASK)],
+        {"outputs": 2},
+    ),
+    ("Attention", [TOKENS, rand(8, 24), rand(24), live(MASK)], {"num_heads": 2}),
+    (
+        "Attention",
+        [TOKENS, rand(8, 24), rand(24), live(np.int32([3, 5]))],
+        {"num_heads": 4, "unidirectional": 1},
+    ),
+    (
+        "MultiHeadAttention",
+        [TOKENS, live(rand(2, 5, 8, seed=1)), live(rand(2, 5, 8, seed=2)), rand(24), live(MASK)],
+        {"num_heads": 2},
+    ),
+    (
+        "MatMulNBits",
+        [rand(3, 40), rand(6, 3, 8, dtype=np.uint8), rand(18), rand(12, dtype=np.uint8)],
+        {"K": 40, "N": 6, "bits": 4, "block_size": 16},
+    ),
+]
+
+
+@pytest.mark.parametrize(
+    ("op_type", "operands", "attributes"), FUSED, ids=[row[0] for row in FUSED]
+)
+def test_onnx_runtimes_fused_operators(op_type, operands, attributes):
+    check(single(MS + op_type, *operands, **attributes), atol=1e-4)
+
+
+def test_an_output_that_is_not_built_matters_only_if_it_is_read():
+    g = Builder()
+    x = g.operand(live(TOKENS))
+    y, mean = g.node(MS + "SkipSimplifiedLayerNormalization", x, x, rand(8), outputs=2)
+    check(g.model(y))
+    refused(g.model(y, g.Relu(mean)), match="an output that its operator does not give")
+
+
+@pytest.mark.parametrize(("queries", "keys", "past"), [(4, 6, 0), (1, 3, 0), (3, 3, 0), (2, 2, 3)])
+def test_the_causal_mask_of_multi_head_attention(queries, keys, past):
+    g = Builder()
+    cache = [None, None, None, rand(1, 2, past, 4), rand(1, 2, past, 4, seed=1)] if past else []
+    operands = [g.input("q", [1, queries, 8]), rand(1, keys, 8), rand(1, keys, 8, seed=1), *cache]
+    results = g.node(
+        "com.microsoft.MultiHeadAttention", *operands, num_heads=2, unidirectional=1, outputs=3
+    )
+    check(g.model(*results))

@@ -1,9 +1,9 @@
-"""A random operator with a seed draws fresh numbers in each round, and the same in each interpreter."""
+"""Random operators: their distributions, and what a seed promises."""
 
 import numpy as np
 import pytest
 
-from harness import convert, model, run_litert
+from harness import convert, model, rand, run_litert, single
 
 DRAW = "RandomNormalLike<seed=1.0>(x)"
 STEP = "step (int64 i, bool c) => (bool c2, float[] n) { c2 = Identity(c)  %s }"
@@ -25,6 +25,7 @@ ROUNDS = {
     "growing": f"""v, y = Loop(count, , x) <body = step (int64 i, bool c, float[] v1) =>
         (bool c2, float[] v2, float[] n) {{ c2 = Identity(c)  v2 = Concat<axis=0>(v1, x)  n = {DRAW} }}>""",
 }
+f32 = np.float32
 
 
 def draws(file, xnnpack=True):
@@ -55,3 +56,19 @@ def test_two_nodes_agree_only_by_their_seed(first, second, agree):
       b = RandomUniformLike{second}(x)  y = Concat<axis=0>(a, b) }}"""
     a, b = draws(convert(model(text)))
     assert np.array_equal(a, b) == agree
+
+
+def test_random_operators_keep_their_distribution():
+    text = "(float[20000] x) => (y, z) { y = RandomNormalLike<mean=3.0, scale=2.0>(x) z = RandomUniformLike<low=1.0, high=5.0>(x) }"
+    file = convert(model(text))
+    file.assert_warns("random_numbers")
+    y, z = run_litert(file, {"x": rand(20000)}).values()
+    np.testing.assert_allclose([y.mean(), y.std(), z.min(), z.max()], [3, 2, 1, 5], atol=0.1)
+
+
+def test_multinomial_draws_by_the_probabilities():
+    logits = f32([[0, np.log(3), -1e4], [-np.inf, -np.inf, 5]])
+    file = convert(single("Multinomial", logits, sample_size=4000, seed=1.0))
+    (drawn,) = run_litert(file, {"x": logits}).values()
+    assert drawn.dtype == np.int32 and set(drawn[0]) == {0, 1} and set(drawn[1]) == {2}
+    assert abs(drawn[0].mean() - 0.75) < 0.03

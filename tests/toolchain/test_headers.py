@@ -151,7 +151,7 @@ def arduinos_macros():
         ("clang++", lambda: "#include <X11/Xlib.h>\n#include <X11/Xutil.h>", "None + Always == 2"),
     ],
 )
-def test_the_single_header_compiles_behind_foreign_macros_and_keeps_them(
+def test_the_single_header_compiles_after_foreign_macros_and_keeps_them(
     compiler, start, afterwards
 ):
     source = f"{start()}\n{WHOLE}\nstatic_assert({afterwards});"

@@ -145,7 +145,7 @@ def test_the_spare_channels_do_not_spoil_a_reduction(function, reader):
 OTHER_READERS = {
     "output": "z = Identity(t)",
     "on_the_cpu": "z = ArgMin<axis=1>(t)",
-    "behind_the_cpu": "e = Tanh(x)  i = ArgMin<axis=1>(e)  f = Cast<to=1>(i)  "
+    "after_the_cpu": "e = Tanh(x)  i = ArgMin<axis=1>(e)  f = Cast<to=1>(i)  "
     "m = ReduceMax(f)  z = Sub(t, m)",
 }
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import check, convert, model, rand, refused, run_litert, single
+from harness import Builder, check, convert, model, rand, run_litert
 
 # The shape with the size that is 0, the nodes, and their constants.
 FRAGILE = {
@@ -235,31 +235,20 @@ def test_a_dimension_named_in_chinese_is_shared_like_any_other():
     assert data("批次") == data("batch")
 
 
-@pytest.mark.parametrize(("channels", "multiplier", "count"), [(4832, 1, 1), (2600, 2, 2)])
-def test_a_depthwise_convolution_of_very_many_channels(channels, multiplier, count):
-    weights, bias = rand(channels * multiplier, 1, 3), rand(channels * multiplier)
-    file = check(single("Conv", rand(1, channels, 4), weights, bias, group=channels))
-    assert file.ops["DEPTHWISE_CONV_2D"] == count
-
-
-@pytest.mark.parametrize("step", ["strides", "dilations"])
-@pytest.mark.parametrize("group", [1, 2])
-def test_a_convolution_steps_at_most_as_far_as_16_bits_count(step, group):
-    def case(length):
-        weights = rand(2, 2 // group, 3)
-        return single("Conv", rand(1, 2, 70000), weights, group=group, **{step: [length]})
-
-    check(case(32767))
-    refused(case(32768), match="Conv.*strides and dilations end at 32767")
-
-
-def test_a_transposed_convolution_may_step_further():
-    check(single("ConvTranspose", rand(1, 2, 3), rand(2, 2, 3), strides=[32768]))
-
-
-@pytest.mark.parametrize("pad", [32766, 32768])
-def test_padding_beyond_16_bits(pad):
-    x = rand(1, 2, 80001)
-    check(single("Conv", x, rand(2, 2, 5), dilations=[pad // 2], pads=[pad] * 2))
-    for pool in ("MaxPool", "AveragePool"):
-        check(single(pool, x, kernel_shape=[2 * pad + 1], strides=[20000], pads=[pad] * 2))
+@pytest.mark.parametrize(
+    ("pool", "scale", "blocks"),
+    [
+        ({"kernel_shape": [2, 2], "strides": [2, 2]}, 2, 100),
+        ({"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1] * 4}, 2, 100),
+        ({"kernel_shape": [2, 2], "strides": [2, 2]}, 3, 300),
+        ({"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}, 3, 100),
+    ],
+)
+def test_many_blocks_of_pooling_and_resizing_at_an_open_size(pool, scale, blocks):
+    g = Builder()
+    x = g.input("x", [1, 2, "H", "W"])
+    for _ in range(blocks):
+        x = g.Resize(g.MaxPool(x, **pool), None, np.float32([1, 1, scale, scale]))
+    # Of what a block enlarges, only the smallest sizes stay small.
+    dims = {"H": [3, 9], "W": [3, 14]} if scale == 2 else {"H": 3, "W": 3}
+    check(g.model(x), dims=dims, growth=2 if scale == 2 else 1)

@@ -44,7 +44,7 @@ def quantized(shape, layer, dtype=np.int8):
     return g.model(rounded(g, layer(g, rounded(g, g.input("x", shape), dtype, zero)), dtype, zero))
 
 
-def cured(case, *flags, steps=1):
+def check_replaced(case, *flags, steps=1):
     """The file for Micro, whose integer kernels would be wrong as they are written for LiteRT."""
     assert wrong_forms(convert(case, *flags))
     file = check(case, *MICRO, *flags, atol=1.01 * steps * STEP)
@@ -56,7 +56,7 @@ def cured(case, *flags, steps=1):
 @pytest.mark.parametrize("shape", [[1, 16], [3, 7], [2, 3, 8]])
 def test_a_dense_layer_keeps_its_scales_as_a_convolution(shape, dtype):
     case = quantized(shape, lambda g, x: g.MatMul(x, weights(g, shape[-1], 6, axis=1)), dtype)
-    file, feed = cured(case), case.feed()
+    file, feed = check_replaced(case), case.feed()
     assert file.ops["CONV_2D"] == 1
     (ours,), (dense,) = run_micro(file, feed).values(), run_litert(convert(case), feed).values()
     np.testing.assert_allclose(ours, dense, atol=1.01 * STEP / (1 if dtype == np.int8 else 256))
@@ -66,7 +66,7 @@ def test_a_dense_layer_of_one_scale_runs_on_two_axes():
     def case(depth):
         return quantized([1, 6, depth], lambda g, x: g.MatMul(x, weights(g, depth, 5, axis=None)))
 
-    assert cured(case(16)).ops["FULLY_CONNECTED"] == 1
+    assert check_replaced(case(16)).ops["FULLY_CONNECTED"] == 1
     assert "RESHAPE" not in check(case(15), *MICRO, atol=1.01 * STEP).ops
 
 
@@ -94,7 +94,7 @@ def conv_1d(channels, length, kernel, stride, pads):
     ],
 )
 def test_a_strided_convolution_on_one_row(channels, length, kernel, stride, pads):
-    cured(conv_1d(channels, length, kernel, stride, pads))
+    check_replaced(conv_1d(channels, length, kernel, stride, pads))
 
 
 @pytest.mark.parametrize(
@@ -131,7 +131,7 @@ def test_groups_are_split_on_integers(groups, dtype):
     def layer(g, x):
         return g.Conv(x, weights(g, 3 * groups, 2, 1, 3), group=groups, strides=[1, 2])
 
-    assert cured(quantized([1, 2 * groups, 1, 10], layer, dtype)).ops["CONV_2D"] == groups
+    assert check_replaced(quantized([1, 2 * groups, 1, 10], layer, dtype)).ops["CONV_2D"] == groups
 
 
 def test_float_groups_stay():
@@ -145,7 +145,7 @@ def test_float_groups_stay():
     ("shape", "perm"), [([2, 3, 4, 3, 5], [4, 2, 0, 3, 1]), ([8, 9400], [1, 0])], ids=str
 )
 def test_an_int8_transpose(shape, perm):
-    cured(quantized(shape, lambda g, x: g.Transpose(x, perm=perm)), steps=0)
+    check_replaced(quantized(shape, lambda g, x: g.Transpose(x, perm=perm)), steps=0)
 
 
 @pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
@@ -154,13 +154,13 @@ def test_a_pool_of_several_images(pool, kernel, height):
     def layer(g, x):
         return g.node(pool, x, kernel_shape=[kernel] * 2, strides=[2, 2])
 
-    file = cured(quantized([3, 4, height, 5], layer), "--io-layout", "channels-last")
+    file = check_replaced(quantized([3, 4, height, 5], layer), "--io-layout", "channels-last")
     assert ("TRANSPOSE" in file.ops) != ((kernel, height) == (2, 6))
 
 
 def test_int8_pads_and_maxima_of_few_axes():
-    cured(quantized([3, 5], lambda g, x: g.Pad(x, [1, 0, 2, 3])), steps=0)
-    cured(quantized([5], lambda g, x: g.Max(x, rounded(g, g.input("floor", [5]), zero=5))))
+    check_replaced(quantized([3, 5], lambda g, x: g.Pad(x, [1, 0, 2, 3])), steps=0)
+    check_replaced(quantized([5], lambda g, x: g.Max(x, rounded(g, g.input("floor", [5]), zero=5))))
 
 
 @pytest.mark.parametrize(

@@ -116,7 +116,7 @@ def test_summed_products_are_one():
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("size", [(64, 64), (66, 69), (67, 71)])
 @pytest.mark.parametrize(("kernel", "step", "border"), [(3, 2, 1), (5, 2, 2), (2, 2, 1), (4, 3, 1)])
-def test_a_padded_pool_behind_a_convolution(stride, size, kernel, step, border):
+def test_a_padded_pool_after_a_convolution(stride, size, kernel, step, border):
     g = Builder()
     x = g.Relu(layer(g, g.input("x", ["N", 3, *size]), 4, 3, 3, strides=[stride] * 2))
     y = g.MaxPool(x, kernel_shape=[kernel] * 2, strides=[step] * 2, pads=[border] * 4)

@@ -5,7 +5,17 @@ import math
 import numpy as np
 import pytest
 
-from harness import check, convert, live, model, rand, refused, run_litert, run_micro, single
+from harness import (
+    check,
+    convert,
+    live,
+    model,
+    rand,
+    refused,
+    run_litert,
+    run_micro,
+    single,
+)
 
 MICRO, GPU = ["--target", "micro"], ["--target", "gpu"]
 NARROWING = "--allow-narrowing"
@@ -354,3 +364,8 @@ def test_a_mask_past_int32_is_not_cut_short():
     refused(case, *GPU, match=NARROWING)
     refused(single("BitwiseXor", np.uint64([2**40]), np.uint64(1)), *GPU, match=NARROWING)
     check(single("BitwiseAnd", np.int64([-1, 5]), np.int64(0xFFFF)), *GPU)
+
+
+def test_narrowing_takes_no_constant_that_does_not_fit():
+    case = single("Add", np.float64([1]), np.float64([1e300]))
+    refused(case, "--allow-narrowing", match="Add_0.*does not fit into float32")

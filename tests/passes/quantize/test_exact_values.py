@@ -1,10 +1,11 @@
 """What no --quantize mode may round: indices, sizes, thresholds, angles, and small parts of an output."""
 
 import numpy as np
+import onnx
 import pytest
 from ai_edge_litert.schema_py_generated import TensorType
 
-from harness import Builder, check, convert, model, rand, reference, run_litert
+from harness import Builder, check, convert, model, rand, reference, run_litert, single
 
 f32 = np.float32
 MODES = ["float16", "dynamic", "int4", "int8", "int16x8"]
@@ -335,3 +336,17 @@ def test_a_join_of_like_ranges_is_quantized(flags):
     text = "(float[4,8] x) => (y) { a = Tanh(x)  b = Mul(x, k)  y = Concat<axis=1>(a, b) }"
     case = model(text, k=4.0)
     assert check(case, *flags(case, "int8"), atol=0.05).float_ops == {"DEQUANTIZE": 1}
+
+
+def test_a_normalization_in_a_local_function_stays_float(tmp_path):
+    proto = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21, "local": 1]>
+        inlined (float[2,8] x) => (float[2,8] y) <float[8] g = {1,2,3,4,5,6,7,8}> {
+            y = local.Norm(x, g)
+        }
+        <domain: "local", opset_import: ["": 21]>
+        Norm (x, g) => (y) { y = LayerNormalization(x, g) }""")
+    np.save(tmp_path / "x.npy", rand(20, 8))
+    flags = ("--quantize", "int8", "--calibration", tmp_path / "x.npy")
+    plain = convert(single("LayerNormalization", rand(2, 8), np.arange(1, 9, dtype="f4")), *flags)
+    assert check(proto, *flags, atol=1e-4).ops == plain.ops == plain.float_ops

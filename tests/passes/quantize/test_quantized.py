@@ -3,35 +3,13 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
 
 from harness import Builder, check, convert, live, rand, refused, run_litert, single
+from harness.quantized import every_value, sandwich, weights
 
-MS = "com.microsoft."
 LAST = ("--io-layout", "channels-last")
 f32 = np.float32
-
-
-def every_value(dtype, shape=(1, 4, 8, 8)):
-    values = np.random.default_rng(0).permutation(256) + np.iinfo(dtype).min
-    return values.astype(dtype).reshape(shape)
-
-
-def zero(dtype, offset):
-    return np.array(offset + 128 * (dtype == np.uint8), dtype)
-
-
-def sandwich(build, dtype=np.int8, scales=(0.03, 0.02), offsets=(-5, 9)):
-    g = Builder()
-    x = g.DequantizeLinear(live(every_value(dtype)), f32(scales[0]), zero(dtype, offsets[0]))
-    return g.model(g.QuantizeLinear(build(g, x), f32(scales[1]), zero(dtype, offsets[1])))
-
-
-def weights(g, *shape, axis=0, dtype=np.int8, offset=0):
-    scales = rand(shape[axis], low=0.001, high=0.002) if axis is not None else f32(0.002)
-    zeros = np.full(scales.shape, zero(dtype, offset))
-    return g.DequantizeLinear(rand(*shape, dtype=dtype), scales, zeros, axis=axis or 0)
 
 
 def other(g, x):
@@ -129,7 +107,7 @@ def test_what_stays_float_is_right_and_says_why(build, scales, reason, tmp_path)
         ("AVERAGE_POOL_2D", FUSIONS["AVERAGE_POOL_2D"], 0.2, -128),
     ],
 )
-def test_a_kernel_with_a_grid_of_its_own_stays_within_a_step(builtin, build, step, offset):
+def test_a_kernel_with_a_fixed_scale_stays_within_a_step(builtin, build, step, offset):
     def checked(ratio):
         return check(sandwich(build, scales=(0.2, step / ratio), offsets=(-5, offset)), steps=1)
 
@@ -229,34 +207,6 @@ def test_float_weights_of_quantization_aware_training_become_int8():
     assert not file.float_ops and len(file.data) < 50 * 36 * 4
 
 
-def test_scales_along_an_axis_follow_the_layout():
-    g, scales, zeros = (
-        Builder(),
-        rand(4, low=0.01, high=0.03),
-        rand(4, dtype=np.int8, low=-9, high=9),
-    )
-    x = g.DequantizeLinear(live(rand(4, 4, 4, 4, dtype=np.int8)), scales, zeros, axis=1)
-    check(
-        g.model(g.QuantizeLinear(g.Conv(x, rand(4, 4, 1, 1)), scales, zeros, axis=2)),
-        *LAST,
-        steps=1,
-    )
-
-
-def test_blocked_four_bit_weights():
-    g = Builder()
-    numbers = rand(64, 12, dtype=np.int8, low=-8, high=7)
-    g.graph.initializer.append(
-        onnx.helper.make_tensor("w", onnx.TensorProto.INT4, [64, 12], numbers.ravel())
-    )
-    check(
-        g.model(
-            g.MatMul(live(rand(2, 64)), g.DequantizeLinear("w", rand(4, 12), axis=0, block_size=16))
-        ),
-        atol=1e-4,
-    )
-
-
 def test_int16_activations():
     g = Builder()
     x = g.DequantizeLinear(
@@ -266,70 +216,7 @@ def test_int16_activations():
     assert not check(g.model(y), steps=1).float_ops
 
 
-def test_a_quantized_constant_may_be_an_output():
-    g = Builder()
-    check(g.model(g.Relu(live(rand(3))), weights(g, 40, 40, axis=None)))
-
-
-X, S, Z = every_value(np.uint8), f32(0.02), np.uint8(120)
-INPUT, OUTPUT = [X, S, Z], [f32(0.03), np.uint8(100)]
 KERNELS = [rand(4, 4, 3, 3, dtype=np.int8), rand(4, low=0.001, high=0.002), np.zeros(4, np.int8)]
-MATRIX = [rand(8, 5, dtype=np.int8), f32(0.002), np.int8(0)]
-QLINEAR = [
-    ("QLinearConv", [*INPUT, *KERNELS, *OUTPUT, np.int32([5, -900, 0, 77])], {"pads": [1] * 4}),
-    ("QLinearMatMul", [*INPUT, *MATRIX, *OUTPUT], {}),
-    (MS + "QGemm", [X.reshape(32, 8), S, Z, *MATRIX, np.int32([1, 2, 300, 4, 5]), *OUTPUT], {}),
-    (MS + "QLinearAdd", [*INPUT, live(X[:, :1]), S, Z, *OUTPUT], {}),
-    (MS + "QLinearMul", [*INPUT, X[0, 0, 0], S, Z, *OUTPUT], {}),
-    (MS + "QLinearSigmoid", [*INPUT, f32(1 / 256), np.uint8(0)], {}),
-    (MS + "QLinearLeakyRelu", [*INPUT, *OUTPUT], {"alpha": 0.1}),
-    (MS + "QLinearSoftmax", [*INPUT, f32(1 / 256), np.uint8(0)], {"axis": 1, "opset": 13}),
-    (MS + "QLinearAveragePool", [*INPUT, *OUTPUT], {"kernel_shape": [2, 2], "channels_last": 1}),
-    (MS + "QLinearGlobalAveragePool", [*INPUT, *OUTPUT], {"channels_last": 0}),
-]
-
-
-@pytest.mark.parametrize(
-    ("op_type", "operands", "attributes"), QLINEAR, ids=[row[0] for row in QLINEAR]
-)
-def test_qlinear_operators_run_on_integers(op_type, operands, attributes):
-    g = Builder()
-    file = check(g.model(g.node(op_type, live(operands[0]), *operands[1:], **attributes)), steps=1)
-    assert not file.float_ops and "CAST" not in file.ops
-
-
-def test_qlinear_concat_and_where():
-    g = Builder()
-    x = g.operand(live(X))
-    joined = g.node(MS + "QLinearConcat", *OUTPUT, x, S, Z, x, *OUTPUT, axis=1)
-    check(g.model(joined, g.node(MS + "QLinearWhere", X > 99, x, S, Z, x, *OUTPUT, S, Z)), steps=1)
-
-
-@pytest.mark.parametrize(
-    ("op_type", "operands", "attributes"),
-    [
-        ("ReduceMean", [], {"axes": [2], "keepdims": 0}),
-        ("ConvTranspose", KERNELS, {"strides": [2, 2]}),
-    ],
-)
-def test_qlinear_operators_that_onnx_runtime_lacks(op_type, operands, attributes):
-    g = Builder(opset=17)
-    reals = [
-        g.DequantizeLinear(live(X), S, Z),
-        *[g.DequantizeLinear(*KERNELS, axis=1)] * bool(operands),
-    ]
-    spelt_out = g.model(g.QuantizeLinear(g.node(op_type, *reals, **attributes), *OUTPUT))
-    expected = list(run_litert(check(spelt_out, steps=1), {"x": X}).values())
-    check(
-        single(f"{MS}QLinear{op_type}", *INPUT, *operands, *OUTPUT, **attributes),
-        expected=expected,
-        steps=1,
-    )
-
-
-def test_scales_of_the_wrong_length_are_refused():
-    operands = [*INPUT, KERNELS[0], rand(3, low=0.1), np.zeros(3, np.int8), *OUTPUT]
-    refused(single("QLinearConv", *operands), match="QLinearConv.*3 scales")
 
 
 def chain(count=3):
@@ -394,37 +281,3 @@ def test_interface_types_add_and_drop_the_conversions():
     (reals,) = run_litert(real, {"x": (x + f32(5)) * f32(0.03)}).values()
     np.testing.assert_allclose(reals, (y - f32(9)) * 0.02, atol=1e-6)
     refused(single("Relu", rand(3)), "--input-type", "int8", match="has no scale")
-
-
-@pytest.mark.parametrize("depth", [30, 700, 9000])
-def test_integer_products_are_exact_on_their_own(depth):
-    a, b = np.full((2, depth), 255, np.uint8), rand(depth, 3, dtype=np.uint8, low=200)
-    check(
-        single("MatMulInteger", a, b, np.uint8(2), np.uint8(1)),
-        expected=[np.int32((a - 2.0) @ (b - 1.0))],
-    )
-
-
-@pytest.mark.parametrize(
-    "op_type", ["MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul", "MatMulIntegerToFloat"]
-)
-def test_dynamic_quantization_becomes_a_hybrid_kernel(op_type):
-    g, scale = Builder(), f32(0.001)
-    x = g.operand(live(rand(1, 40, 1, 40)))
-    w = rand(*((40, 40, 1, 1) if op_type == "ConvInteger" else (40, 40)), dtype=np.int8, low=-127)
-    integers, step, offset = g.DynamicQuantizeLinear(x, outputs=3)
-    if op_type == "DynamicQuantizeMatMul":
-        y = g.node(MS + op_type, x, w, scale, np.int8(0))
-    elif op_type == "MatMulIntegerToFloat":
-        y = g.node(MS + op_type, integers, w, step, scale, offset, np.int8(0))
-    else:
-        y = g.Mul(
-            g.Cast(g.node(op_type, integers, w, offset, np.int8(0)), to=1), g.Mul(step, scale)
-        )
-    file = check(g.model(y), *LAST, atol=0.01)
-    assert len(file.operators) == 1 and not file.warnings and len(file.data) < 3500
-
-
-def test_a_zero_point_that_the_type_cannot_hold():
-    case = single("DequantizeLinear", np.uint8([0, 255]), np.float32(0.5), np.int8(-128))
-    refused(case, match="DequantizeLinear.*zero point -128 is no uint8")

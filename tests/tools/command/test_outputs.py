@@ -1,6 +1,8 @@
-"""What the command writes never takes the place of anything else, and leaves nothing behind."""
+"""What the command writes never takes the place of anything else, and leaves nothing after."""
 
+import json
 import os
+import resource
 import signal
 import subprocess
 import time
@@ -210,3 +212,70 @@ def test_a_link_in_a_folder_named_fd_is_no_descriptor(tmp_path):
     (tmp_path / "fd" / "3").symlink_to(tmp_path / "real")
     run(DIGITS, "-o", "fd/3", cwd=tmp_path, check=True)
     assert (tmp_path / "real").read_bytes() == convert(DIGITS).data
+
+
+def test_an_interrupt_leaves_no_partial_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")  # Opening it for the report holds the command up.
+    flags = ["-o", tmp_path / "m", "--report", tmp_path / "pipe"]
+    with subprocess.Popen([COMMAND, DIGITS, *flags]) as process:
+        while len(os.listdir(tmp_path)) < 2 and process.poll() is None:
+            time.sleep(0.01)
+        process.terminate()
+    assert process.returncode == -signal.SIGTERM
+    assert os.listdir(tmp_path) == ["pipe"]
+
+
+def test_failures_destroy_nothing(tmp_path):
+    source, output, bad = tmp_path / "m.onnx", tmp_path / "m.tflite", tmp_path / "bad.onnx"
+    source.write_bytes(DIGITS.read_bytes())
+    output.write_bytes(b"old")
+    bad.write_bytes(b"\x08")
+
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    for done, message in [
+        (run(bad, "-o", output), "cut off"),
+        (run(source, preexec_fn=fill_disk), "cannot write"),
+        (run(source, "-o", source), "it is an input"),
+        (run(source, "-o", tmp_path / "no" / "m"), "cannot write"),
+        (run(source, "--report", tmp_path), "it is a folder"),
+        (run(tmp_path), "is a folder"),
+        (run(tmp_path / "none.onnx"), "cannot read"),
+    ]:
+        assert done.returncode == 1 and message in done.stderr, done.stderr
+    assert sorted(tmp_path.iterdir()) == [bad, source, output]
+    assert (source.read_bytes(), output.read_bytes()) == (DIGITS.read_bytes(), b"old")
+
+
+@pytest.mark.parametrize(
+    ("path", "redirection"), [("/dev/stdout", ">>"), ("-", ">>"), ("/dev/fd/3", "3>>")]
+)
+def test_a_report_is_appended_to_a_log(path, redirection, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    command = f"'{COMMAND}' '{DIGITS}' -o m.tflite --report {path} {redirection} log"
+    subprocess.run(["bash", "-c", command], cwd=tmp_path, check=True)
+    earlier, report = (tmp_path / "log").read_text().split("\n", 1)
+    assert earlier == "earlier" and json.loads(report)["result"]
+
+
+def test_a_dash_is_the_standard_output(tmp_path):
+    done = subprocess.run(
+        [COMMAND, "-", "-o", "-"], input=DIGITS.read_bytes(), cwd=tmp_path, capture_output=True
+    )
+    assert done.stdout == convert(DIGITS).data and b"operators" in done.stderr
+    assert not list(tmp_path.iterdir())
+    assert "two outputs" in run(DIGITS, "-o", "-", "--report", "/dev/stdout").stderr
+
+
+def test_a_private_file_stays_private(tmp_path):
+    (tmp_path / "m").touch(0o600)
+    run(DIGITS, "-o", tmp_path / "m", check=True)
+    assert (tmp_path / "m").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_link_to_nowhere_yet_is_followed(tmp_path):
+    os.symlink("target", tmp_path / "link")
+    run(DIGITS, "-o", tmp_path / "link", check=True)
+    assert (tmp_path / "link").is_symlink()
+    assert (tmp_path / "target").read_bytes() == convert(DIGITS).data

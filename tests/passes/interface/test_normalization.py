@@ -1,9 +1,6 @@
-"""Flags that change a model change only what they are for."""
+"""--fold-normalization changes only the inputs that are images."""
 
-import numpy as np
-import pytest
-
-from harness import check, convert, model, rand, reference
+from harness import check, convert, model
 
 FOLD = ["--mean", "0", "--std", "255", "--fold-normalization"]
 
@@ -33,19 +30,3 @@ def test_the_only_input_beside_a_state_need_not_be_an_image():
 def test_normalization_that_finds_no_image_says_so():
     case = model("(float[2] a, float[2] b) => (y) { y = Add(a, b) }")
     convert(case, *FOLD).assert_warns("none is normalized.*option_ignored")
-
-
-@pytest.mark.parametrize(
-    ("body", "k", "x"),
-    [
-        ("t = Sub(x, k)  y = MatMul(t, w)", [100.0, 30, 45, 9], rand(8, 4) / 8 + [100, 30, 45, 9]),
-        ("t = Mul(x, k)  y = MatMul(t, w)", [1e-7, 1, 1, 1], rand(8, 4) * [1e7, 1, 1, 1]),
-        ("t = MatMul(x, w)  y = Mul(t, k)", 1e-7, rand(8, 4)),
-        ("t = Mul(w, k)  y = MatMul(x, t)", 1e-7, rand(8, 4)),
-    ],
-)
-def test_float16_rounds_only_weights_that_it_can_hold(body, k, x):
-    case = model(f"(float[8,4] x) => (y) {{ {body} }}", k=k, w=rand(4, 512))
-    inputs = {"x": np.float32(x)}
-    largest = np.abs(reference(case, inputs)["y"]).max()
-    check(case, "--quantize", "float16", inputs=inputs, rtol=0, atol=1e-3 * largest)

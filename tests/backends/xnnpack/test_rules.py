@@ -1,0 +1,161 @@
+"""A hit and near misses for each rule of backends/xnnpack/."""
+
+import numpy as np
+import pytest
+
+from harness import check, model, rand
+from harness.rules import LAST, POOL, Rule, rule_tests
+
+f32 = np.float32
+DEAL = """r = Reshape(x, parts)  a = Slice(r, at0, at1, at4)  b = Slice(r, at1, at2, at4)
+    y = Max(a, b)"""
+SHUFFLE = """c = Conv(x, point)  e = Abs(c)  r = Reshape(e, pairs)
+    t = Transpose<perm=[0,2,1,3,4]>(r)  u = Reshape(t, whole)  """
+HALVES = "a = Slice(m, at0, half, at1)  b = Slice(m, half, all, at1)  "
+
+RULES = {
+    "upsample_by_joining": Rule(
+        "y = Resize(x, , whole)",
+        ["y = Resize(x, , broken)"],
+        constants={"whole": f32([1, 1, 8, 3]), "broken": f32([1, 1, 2, 1.5])},
+        takes_infinity=True,
+    ),
+    "pad_by_joining": Rule(
+        "y = Pad(x, border, two)",
+        ["y = Pad(x, border)", "y = Pad(x, vast, two)"],
+        constants={"vast": [0, 0, 20, 20, 0, 0, 20, 20]},
+        takes_infinity=True,
+    ),
+    "split_large_depthwise": Rule(
+        "a = Conv<group=8, pads=[3,3,3,3]>(x, seven, bias)  b = Relu(a)  y = Conv<group=8, pads=[8,4,8,4], dilations=[2,1]>(b, nine)",
+        [
+            "y = Conv<group=8, pads=[2,2,2,2]>(x, five)",
+            "y = Conv<group=8, pads=[3,3,3,3], strides=[2,2]>(x, seven)",
+        ],
+        inputs="float[1,8,9,10] x",
+        constants={
+            "five": rand(8, 1, 5, 5),
+            "seven": rand(8, 1, 7, 7),
+            "nine": rand(8, 1, 9, 9) / 9,
+            "bias": rand(8),
+        },
+    ),
+    "fold_columns": Rule(
+        "y = Conv<strides=[1,2], pads=[1,3,0,2]>(x, even)",
+        ["y = Conv<strides=[2,2]>(x, odd)", "y = Conv(x, even)"],
+        inputs="float[2,3,33,35] x",
+        constants={"even": rand(5, 3, 2, 4), "odd": rand(5, 3, 3, 3)},
+    ),
+    "fold_shuffles": Rule(
+        SHUFFLE + "p = Conv<group=4>(u, each)  y = Conv(p, w)",
+        [
+            SHUFFLE + "p = Conv<group=4>(u, each)  y = Abs(p)",
+            SHUFFLE + "p = Conv<group=4>(u, each)  y = Conv<group=2>(p, halves)",
+            SHUFFLE + "p = Conv<pads=[1,1,1,1]>(u, w)  y = Max(p, u)",
+        ],
+        flags=LAST,
+        constants={"pairs": [1, 2, 2, 6, 6], "whole": [1, 4, 6, 6]}
+        | {"point": rand(4, 4, 1, 1), "each": rand(4, 1, 3, 3), "halves": rand(4, 2, 3, 3)},
+    ),
+    "merge_summed_layers": Rule(
+        "a = Conv<pads=[1,1,1,1]>(x, w)  b = Conv(x, point)  c = Add(b, x)  y = Add(c, a)",
+        [
+            "a = Conv<pads=[1,1,1,1]>(x, w)  b = Relu(a)  y = Add(b, x)",
+            "a = Conv<pads=[1,1,1,1]>(x, w)  b = Abs(x)  y = Add(a, b)",
+            "a = Conv<pads=[1,1,1,1]>(x, w)  b = Add(a, x)  y = Max(a, b)",
+            "a = Conv<pads=[0,0,2,2]>(x, w)  b = Conv<pads=[2,2,0,0]>(x, other)  y = Add(a, b)",
+        ],
+        flags=LAST,
+        constants={"point": rand(4, 4, 1, 1), "other": rand(4, 4, 3, 3)},
+    ),
+    "merge_thin_heads": Rule(
+        "a = Conv(x, box)  b = Conv(x, score)  c = Abs(b)  y = Mul(a, c)",
+        [
+            "a = Conv(x, box)  b = Conv(x, score)  c = Relu(b)  y = Max(a, c)",
+            "a = Conv(x, eight)  b = Conv(x, score)  y = Max(a, b)",
+        ],
+        inputs="float[1,64,3,3] x",
+        constants={"box": rand(4, 64, 1, 1) / 8, "score": rand(1, 64, 1, 1) / 8}
+        | {"eight": rand(8, 64, 1, 1) / 8},
+    ),
+    "split_layer": Rule(
+        f"c = Conv(x, many)  g = Sigmoid(c)  m = Mul(c, g)  {HALVES} y = Max(a, b)",
+        [
+            f"m = Conv(x, many)  {HALVES} k = Max(a, b)  y = Concat<axis=1>(k, m)",
+            f"c = Conv(x, many)  g = Sigmoid(c)  m = Mul(c, g)  {HALVES} y = Concat<axis=1>(b, g, a)",
+        ],
+        flags=LAST,
+        constants={"many": rand(32, 4, 1, 1), "half": [16], "all": [32]},
+    ),
+    "pool_without_pad": Rule(
+        f"c = Conv<pads=[1,1,1,1]>(x, w)  a = Relu(c)  y = {POOL}(a)",
+        [
+            "c = Conv<pads=[1,1,1,1]>(x, w)  a = Pad(c, border)  y = MaxPool<kernel_shape=[3,3], strides=[2,2]>(a)",
+            f"a = Relu(x)  y = {POOL}(a)",
+        ],
+        inputs="float[1,4,32,34] x",
+        flags=LAST,
+    ),
+    "lengthen_rows": Rule(
+        "m = ReduceMax(x, at1)  y = Mul(x, m)",
+        ["m = ReduceMax(x, at0)  y = Mul(x, m)"],
+        inputs="float[1024,3] x",
+    ),
+    "thin_result_by_depthwise": Rule(
+        "c = Conv<pads=[2,1,2,1], dilations=[2,1]>(x, single, bias)  y = Relu(c)",
+        ["y = Conv(x, pair)"],
+        inputs="float[2,8,34,34] x",
+        constants={"single": rand(1, 8, 3, 3), "pair": rand(2, 8, 3, 3), "bias": rand(1)},
+    ),
+    "split_depth_multiplier": Rule(
+        "c = Conv<group=16, pads=[1,1,1,1], strides=[2,1]>(x, thrice, bias)  y = Relu(c)",
+        ["y = Conv<group=16>(x, once)"],
+        inputs="float[2,16,32,18] x",
+        constants={"thrice": rand(48, 1, 3, 3), "once": rand(16, 1, 3, 3), "bias": rand(48)},
+    ),
+    "drop_idle_floor": Rule(
+        "a = Abs(x)  b = ReduceMean(a, at1)  y = Max(b, zero)",
+        [
+            "a = Abs(x)  b = ReduceMean(a, at1)  y = Max(b, tiny)",
+            "a = Abs(x)  c = Min(a, x)  b = ReduceMean(c, at1)  y = Max(b, zero)",
+        ],
+        takes_infinity=True,
+    ),
+    "broadcast_by_product": Rule(
+        "y = Expand(x, few)",
+        ["y = Expand(x, many)"],
+        constants={"few": [3, 4, 6, 6], "many": [70, 4, 6, 6]},
+        takes_infinity=True,
+    ),
+    "mirror_by_slices": Rule(
+        'y = Pad<mode="reflect">(x, border)',
+        ['y = Pad<mode="reflect">(x, wide)'],
+        inputs="float[1,4,32,32] x",
+        takes_infinity=True,
+    ),
+    "deal_by_transpose": Rule(
+        DEAL,
+        [DEAL.replace("parts", "halves")],
+        constants={"parts": [1, 4, 6, 3, 2], "halves": [1, 4, 18, 1, 2]},
+        takes_infinity=True,
+    ),
+}
+
+test_hit, test_near_miss = rule_tests(RULES)
+
+
+@pytest.mark.parametrize("reduction", ["ReduceMax", "ReduceSum"])
+def test_a_floor_lifts_the_maximum_of_nothing(reduction):
+    text = f"""(float[4] x) => (y) {{ s = Sigmoid(x)  k = Greater(s, half)
+      c = Compress<axis=0>(s, k)  m = {reduction}(c)  y = Relu(m) }}"""
+    file = check(model(text, half=0.5), inputs=[{"x": rand(4, high=-0.1)}, {"x": rand(4, low=0)}])
+    assert ("RELU" in file.ops) == (reduction == "ReduceMax")
+
+
+@pytest.mark.parametrize("zero_points", [[0, 128, 90], [0, 0, 1], [0, 0, 0]])
+def test_a_floor_stays_unless_every_zero_point_is_the_lowest(zero_points):
+    text = """(int64[3] x) => (y) { d = DequantizeLinear<axis=0>(table, s, z)
+      g = Gather(d, x)  y = Relu(g) }"""
+    table = np.tile(np.arange(0, 256, 16, np.uint8), (3, 1))
+    case = model(text, table=table, s=[0.1, 0.2, 0.3], z=np.uint8(zero_points))
+    check(case, inputs={"x": [0, 1, 2]})

@@ -1,0 +1,28 @@
+"""Models that come quantized, and inputs that take every value."""
+
+import numpy as np
+
+from .models import Builder, live, rand
+
+f32 = np.float32
+
+
+def every_value(dtype, shape=(1, 4, 8, 8)):
+    values = np.random.default_rng(0).permutation(256) + np.iinfo(dtype).min
+    return values.astype(dtype).reshape(shape)
+
+
+def zero(dtype, offset):
+    return np.array(offset + 128 * (dtype == np.uint8), dtype)
+
+
+def sandwich(build, dtype=np.int8, scales=(0.03, 0.02), offsets=(-5, 9)):
+    g = Builder()
+    x = g.DequantizeLinear(live(every_value(dtype)), f32(scales[0]), zero(dtype, offsets[0]))
+    return g.model(g.QuantizeLinear(build(g, x), f32(scales[1]), zero(dtype, offsets[1])))
+
+
+def weights(g, *shape, axis=0, dtype=np.int8, offset=0):
+    scales = rand(shape[axis], low=0.001, high=0.002) if axis is not None else f32(0.002)
+    zeros = np.full(scales.shape, zero(dtype, offset))
+    return g.DequantizeLinear(rand(*shape, dtype=dtype), scales, zeros, axis=axis or 0)
