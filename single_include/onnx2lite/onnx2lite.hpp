@@ -124,7 +124,7 @@ class BufferAllocator final : public Allocator {
 #define ONNX2LITE_MODE_WITH(suffix) jumping##suffix
 #endif
 
-// Two macros leave code out of a small converter; see docs/embedded.md.
+// Two macros leave code out of a small converter; see docs/small-converters.md.
 #if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
 #define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed_terse)
 #elif defined(ONNX2LITE_FIXED_SIZES)
@@ -24207,7 +24207,7 @@ ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/fuse_quantized.hpp
 // Keeps a quantized model on integers, and quantizes a float one from its measured ranges.
-// See docs/quantization.md.
+// See docs/quantized-models.md.
 
 ONNX2LITE_DETAIL_BEGIN
 namespace fuse_quantized {
@@ -42466,7 +42466,7 @@ ONNX2LITE_DETAIL_END
 // ---- onnx2lite/calibration.hpp
 // Runs a model on sample inputs: for the ranges that Quantize::Int8 and Int16x8 need, and to
 // measure what any quantization costs. Optional: it uses threads and the standard allocator. See
-// docs/quantization.md.
+// docs/calibration.md.
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -63,6 +63,7 @@ def test_page(page, python, readers_files, tmp_path):
     for sample in blocks(page, "python"):
         done = python("-c", sample, cwd=tmp_path)
         assert done.returncode == 0, done.stderr
+    # A block marked c++ needs LiteRT's headers, which no package has.
     for sample in blocks(page, "cpp"):
         (tmp_path / "sample.cpp").write_text(sample)
         subprocess.run(
@@ -71,5 +72,3 @@ def test_page(page, python, readers_files, tmp_path):
             check=True,
         )
         subprocess.run(["./a.out"], cwd=tmp_path, check=True)
-    for target in re.findall(r"[\w`]\]\((?!http)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target

@@ -11,7 +11,7 @@
 #define ONNX2LITE_MODE_WITH(suffix) jumping##suffix
 #endif
 
-// Two macros leave code out of a small converter; see docs/embedded.md.
+// Two macros leave code out of a small converter; see docs/small-converters.md.
 #if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
 #define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed_terse)
 #elif defined(ONNX2LITE_FIXED_SIZES)

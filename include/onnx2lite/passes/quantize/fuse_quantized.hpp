@@ -1,5 +1,5 @@
 // Keeps a quantized model on integers, and quantizes a float one from its measured ranges.
-// See docs/quantization.md.
+// See docs/quantized-models.md.
 #pragma once
 
 #include "onnx2lite/ir/equal_constants.hpp"
