@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from ai_edge_litert.schema_py_generated import BuiltinOperator
+
 ROOT = Path(__file__).resolve().parent.parent
+PYTHON_MODULE = "tools/python/onnx2lite/_convert.py"
 OWN_INCLUDE = re.compile(r'#include "(onnx2lite/[^"]+)"')
 BANNER = """\
 // onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
@@ -17,6 +20,20 @@ BANNER = """\
 #if __cplusplus < 201703L && (!defined(_MSVC_LANG) || _MSVC_LANG < 201703L)
 #error "onnx2lite needs C++17; add -std=c++17"
 #else
+"""
+BUILTIN_NAMES = """\
+// Generated from LiteRT's schema by scripts/generate.py.
+#pragma once
+
+#include <string_view>
+
+namespace onnx2lite::command {
+
+/// By code. A file of another converter may hold any, and not just those that the library writes.
+inline constexpr std::string_view kBuiltinNames[] = {
+%s};
+
+}  // namespace onnx2lite::command
 """
 FOREIGN_MACROS = {
     "Arduino": "F abs bit constrain degrees max min radians round sq word",
@@ -61,9 +78,30 @@ def single_header() -> str:
     return f"{BANNER}{without_foreign_macros(text)}#endif\n"
 
 
+def output_of(*command: str, given: str | None = None) -> str:
+    return subprocess.check_output(command, input=given, encoding="utf-8")
+
+
+def with_keywords(module: str, command: str) -> str:
+    """The module with the command's flags as the keywords of convert()."""
+    first = "# Generated from the command's table of flags by scripts/generate.py.\n"
+    last = "# End of the generated lines.\n"
+    text = (ROOT / module).read_text(encoding="utf-8")
+    keywords = output_of(command, "--list-keywords")
+    text = text.split(first)[0] + first + keywords + last + text.split(last)[1]
+    return output_of(
+        sys.executable, "-m", "ruff", "format", "--stdin-filename", str(ROOT / module), given=text
+    )
+
+
+def builtin_names() -> str:
+    names = {code: name for name, code in vars(BuiltinOperator).items() if name.isupper()}
+    return BUILTIN_NAMES % "".join(f'    "{names[code]}",\n' for code in range(len(names)))
+
+
 def with_listing(page: str, command: str, flag: str, fence: str = "") -> str:
-    """The page with what the command prints in the place of everything behind its marker."""
-    printed = subprocess.run([command, flag], capture_output=True, text=True, check=True).stdout
+    """The page with what the command prints in the place of everything after its marker."""
+    printed = output_of(command, flag)
     marker = f"<!-- Generated from `onnx2lite {flag}` by scripts/generate.py. -->\n"
     start = (ROOT / page).read_text(encoding="utf-8").split(marker)[0]
     lines = "\n".join(line.rstrip() for line in printed.strip().splitlines())
@@ -79,6 +117,8 @@ def main() -> int:
         "single_include/onnx2lite/onnx2lite.hpp": single_header(),
         "docs/operators.md": with_listing("docs/operators.md", arguments.command, "--list-ops"),
         "docs/command.md": with_listing("docs/command.md", arguments.command, "--help", "text"),
+        PYTHON_MODULE: with_keywords(PYTHON_MODULE, arguments.command),
+        "tools/command/builtin_names.hpp": builtin_names(),
     }
     stale = [name for name, text in files.items() if (ROOT / name).read_text("utf-8") != text]
     for name in stale:

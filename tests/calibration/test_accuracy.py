@@ -260,7 +260,7 @@ def test_a_target_is_met_with_few_layers_in_higher_precision(
 ):
     case, saved = uneven("Abs", depthwise=True), tmp_path / "s.json"
     file = quantize(case, images(), *flags, "--target-sqnr", 25, "--save-calibration", saved)
-    kept = re.search(f"kept wide, in (?:{width}): (.*)", file.stdout)[1]
+    kept = re.search(f"kept in higher precision, (?:{width}): (.*)", file.stdout)[1]
     assert "wide" in kept and "third" not in kept and "fourth" not in kept
     assert measured(file, case, images(1), runtime) > 24
     again = convert(case, "--quantize", "int8", "--calibration", saved, *flags)

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "failure.hpp"
+#include "flags.hpp"
 #include "job.hpp"
 #include "listings.hpp"
 #include "onnx2lite/language_json.hpp"

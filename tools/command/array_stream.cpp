@@ -3,20 +3,24 @@
 #include <regex>
 
 #include "failure.hpp"
+#include "samples.hpp"
 
 namespace onnx2lite::command {
 namespace {
 
 ElementType type_of(char kind, int bytes) {
   const std::string stem = kind == 'f' ? "float" : kind == 'i' ? "int" : "uint";
-  const std::string name = kind == 'b' ? "bool" : stem + std::to_string(8 * bytes);
+  return element_type_named(kind == 'b' ? "bool" : stem + std::to_string(8 * bytes));
+}
+
+}  // namespace
+
+ElementType element_type_named(std::string_view name) {
   for (int code = 1; code <= static_cast<int>(ElementType::Uint64); ++code) {
     if (name_of(static_cast<ElementType>(code)) == name) return static_cast<ElementType>(code);
   }
   return ElementType::Undefined;
 }
-
-}  // namespace
 
 ArrayStream::ArrayStream(std::shared_ptr<InputFile> file, const Member* member, std::string label)
     : file_(std::move(file)),
@@ -87,13 +91,13 @@ void ArrayStream::read_in_c_order() {
   const auto width = static_cast<std::size_t>(detail::size_of(array.type));
   whole_.resize(stored.size());
   for (std::size_t i = 0; i < stored.size() / width; ++i) {
-    std::size_t place = 0;
+    std::size_t index = 0;
     std::size_t rest = i;
     for (const std::int64_t length : array.shape) {
-      place = place * static_cast<std::size_t>(length) + rest % static_cast<std::size_t>(length);
+      index = index * static_cast<std::size_t>(length) + rest % static_cast<std::size_t>(length);
       rest /= static_cast<std::size_t>(length);
     }
-    std::copy_n(stored.data() + i * width, width, whole_.data() + place * width);
+    std::copy_n(stored.data() + i * width, width, whole_.data() + index * width);
   }
 }
 

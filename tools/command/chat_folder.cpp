@@ -10,11 +10,10 @@ ChatFolder::ChatFolder(const Path& model) {
     throw Failure("a .litertlm file needs the model's path, to find tokenizer.json",
                   Failure::kWrongUsage);
   const Path folder = std::filesystem::absolute(model).lexically_normal().parent_path();
-  const auto reader_of = [this](const Path& place) -> FileReader {
-    return [this, place](const std::string& name) -> std::optional<std::string> {
-      if (!std::filesystem::exists(place / name)) return {};
-      const InputFile file(paths.emplace_back(place / name));
-      return std::string(file.bytes().begin(), file.bytes().end());
+  const auto reader_of = [this](const Path& directory) -> FileReader {
+    return [this, directory](const std::string& name) -> std::optional<std::string> {
+      if (!std::filesystem::exists(directory / name)) return {};
+      return std::string(InputFile(paths.emplace_back(directory / name)).text());
     };
   };
   std::string cause;

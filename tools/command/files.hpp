@@ -25,6 +25,9 @@ class InputFile {
   ~InputFile();
 
   Bytes bytes() const { return mapped_.empty() ? Bytes(read_) : mapped_; }
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(bytes().data()), bytes().size()};
+  }
   /// Lets these bytes leave memory, if they lie in the mapping.
   void release(Bytes range) const;
 

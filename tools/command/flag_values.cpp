@@ -27,22 +27,22 @@ void FlagValue::fail(const std::string& expected) const {
   throw Failure(flag_ + " takes " + expected + ", not '" + text_ + "'", Failure::kWrongUsage);
 }
 
-std::pair<std::string, FlagValue> FlagValue::named(const char* separators, const char* form) const {
+std::pair<std::string, FlagValue> FlagValue::split_name(const char* separators) const {
   const std::size_t at = text_.find_last_of(separators);
-  if (form && (at == std::string::npos || at == 0)) fail(form);
   if (at == std::string::npos) return {"", *this};
   return {trimmed(text_.substr(0, at)), FlagValue(flag_, text_.substr(at + 1))};
 }
 
-std::string FlagValue::plain_word() const {
-  std::string word = text_;
-  for (char& c : word)
+bool FlagValue::is_word(const char* word) const {
+  std::string plain = text_;
+  for (char& c : plain)
     c = c == '_' ? '-' : static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return word;
+  return plain == word;
 }
 
 double FlagValue::number() const {
-  if (plain_word() == "true" || plain_word() == "false") return plain_word() == "true" ? 1 : 0;
+  if (is_word("true")) return 1;
+  if (is_word("false")) return 0;
   std::istringstream stream(text_);
   stream.imbue(std::locale::classic());
   double number = 0;

@@ -15,8 +15,8 @@ class FlagValue {
 
   const std::string& text() const { return text_; }
 
-  /// The name before the last of `separators`, and the rest. With no `form` the name may be absent.
-  std::pair<std::string, FlagValue> named(const char* separators, const char* form = nullptr) const;
+  /// The name before the last of `separators`, empty if there is none, and the rest.
+  std::pair<std::string, FlagValue> split_name(const char* separators) const;
 
   double number() const;
   /// From 0 to the largest int32.
@@ -25,24 +25,15 @@ class FlagValue {
   std::vector<float> numbers() const;
   /// As in 1,3,224,224 or 1x3x224x224 or [1, 3, 224, 224]. -1 or ? leaves a size as it is.
   std::vector<std::int64_t> shape() const;
-  /// Parted by commas.
+  /// Separated by commas.
   std::vector<std::string> names() const;
 
   /// Case does not matter, nor _ against -.
-  template <class T>
-  T choice(const std::vector<std::pair<const char*, T>>& choices) const {
-    std::string known;
-    for (const auto& [word, value] : choices) {
-      if (plain_word() == word) return value;
-      known += (known.empty() ? "" : ", ") + std::string(word);
-    }
-    fail("one of " + known);
-  }
+  bool is_word(const char* word) const;
 
   [[noreturn]] void fail(const std::string& expected) const;
 
  private:
-  std::string plain_word() const;
   std::vector<FlagValue> items(const char* separators) const;
 
   std::string flag_;

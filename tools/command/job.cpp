@@ -35,7 +35,7 @@ SampleFiles read_folder(const Path& folder, const Settings& settings) {
   if (arrays.empty())
     throw Failure("there are no PNG, JPEG, BMP, GIF or PNM images, and no .npy files, in " +
                   folder.u8string());
-  if (!normalization.mean.empty() || !normalization.deviation.empty())
+  if (settings.has_normalization())
     throw Failure("--mean and --std apply to images, not to arrays", Failure::kWrongUsage);
   SampleFiles files = read_arrays(arrays);
   files.tally->left_out = paths.size() - arrays.size();
@@ -114,18 +114,16 @@ Job::Job(Settings settings, const Path& path, std::optional<Bytes> bytes)
       most_tokens = static_cast<std::int32_t>(cache->places);
   }
   const Path samples = std::filesystem::u8path(parts.settings.samples);
-  const Normalization& normalization = parts.settings.normalization;
   if (std::filesystem::is_directory(samples)) {
     use_samples(read_folder(samples, parts.settings));
-  } else if (!normalization.mean.empty() || !normalization.deviation.empty()) {
+  } else if (parts.settings.has_normalization()) {
     throw Failure(
         "--mean and --std need a folder of images as --calibration, or --fold-normalization",
         Failure::kWrongUsage);
   } else if (lower_case_extension(samples) == ".json") {
     const InputFile file(samples);
     std::string cause;
-    std::optional<Calibration> saved = calibration_from_json(
-        {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()}, cause);
+    std::optional<Calibration> saved = calibration_from_json(file.text(), cause);
     if (!saved) throw Failure("cannot use the statistics in " + samples.u8string() + ": " + cause);
     parts.calibrate_with(std::move(*saved));
   } else if (!samples.empty()) {
@@ -141,6 +139,12 @@ void Job::use_samples(SampleFiles samples) {
 }
 
 void Job::use_report() { parts_->has_report = true; }
+
+void Job::dump_ir_to(const std::function<void(const std::string&)>& print) {
+  options().dump_ir = [print](std::string_view stage, std::string_view text) {
+    print(std::string("== ").append(stage).append("\n").append(text));
+  };
+}
 
 Result<Model> Job::run(Sink* sink) {
   if (parts_->settings.target_sqnr && !options().calibration)
@@ -158,6 +162,7 @@ Result<Model> Job::run(Sink* sink) {
   return result;
 }
 
+const Settings& Job::settings() const { return parts_->settings; }
 Options& Job::options() { return parts_->settings.options; }
 Bytes Job::model() const { return parts_->model; }
 
@@ -189,8 +194,8 @@ std::string Job::findings() const {
   const auto& wide = detail::CalibrationAccess::knowledge(parts_->calibration).recipe.wide;
   for (const auto& [name, width] : wide) names += (names.empty() ? "" : ", ") + printable(name);
   if (wide.empty()) return text;
-  return text + "  kept wide, in " + detail::kWidthNames[static_cast<int>(wide.begin()->second)] +
-         ": " + names + "\n";
+  return text + "  kept in higher precision, " +
+         detail::kWidthNames[static_cast<int>(wide.begin()->second)] + ": " + names + "\n";
 }
 
 std::string Job::report() const { return parts_->report.text(); }

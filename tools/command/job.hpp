@@ -1,13 +1,14 @@
 // One conversion with what it reads, as the command and the Python package run it.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
 #include "files.hpp"
-#include "flags.hpp"
 #include "onnx2lite/api/result.hpp"
 #include "samples.hpp"
+#include "settings.hpp"
 
 namespace onnx2lite::command {
 
@@ -22,11 +23,14 @@ class Job {
   /// Takes the place of the files that the settings name.
   void use_samples(SampleFiles samples);
   void use_report();
+  /// `print` gets the graph after each pass, under a heading.
+  void dump_ir_to(const std::function<void(const std::string&)>& print);
 
   /// With no sink the file goes into the result.
   Result<Model> run(Sink* sink);
 
-  /// The options with the files behind them.
+  const Settings& settings() const;
+  /// With the callbacks that read the job's files.
   Options& options();
   Bytes model() const;
   /// Lets the pages of weights that have been written leave memory.
@@ -35,7 +39,7 @@ class Job {
   std::vector<Path> inputs() const;
   std::uint64_t sample_count() const;
 
-  /// Lines on XNNPACK's partitions, the samples that were used and the nodes that were kept wide.
+  /// Lines on XNNPACK's partitions, the samples used and the nodes kept in higher precision.
   std::string findings() const;
   std::string report() const;
   std::string statistics() const;

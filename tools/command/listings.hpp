@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "flags.hpp"
 #include "onnx2lite/api/result.hpp"
+#include "settings.hpp"
 
 namespace onnx2lite::command {
 
@@ -20,7 +20,7 @@ std::string operator_table();
 /// The smallest OpSet and Passes that give the same files for all of the models, as C++.
 std::string smallest_selection(const Settings& settings);
 
-/// Both of those files begin with it.
+/// The firmware's header and source both begin with it.
 inline constexpr std::string_view kFirmwareMark = "// Written by onnx2lite.";
 
 struct FirmwareSources {
@@ -28,7 +28,7 @@ struct FirmwareSources {
   std::string source;
 };
 
-/// `stem` is the name of both files, less their extensions.
+/// `stem` is the name of both files, without their extensions.
 FirmwareSources firmware_sources(const Model& model, Bytes file, const std::string& stem);
 
 }  // namespace onnx2lite::command

@@ -22,12 +22,13 @@ std::string_view cause_of(const Diagnostic<Code>& diagnostic) {
 template <class Code>
 std::vector<std::string> lines_of(View<Diagnostic<Code>> diagnostics) {
   constexpr std::size_t kMostNamed = 4;
-  std::map<std::pair<Code, std::string_view>, std::size_t> places;
+  std::map<std::pair<Code, std::string_view>, std::size_t> group_indices;
   std::vector<std::vector<const Diagnostic<Code>*>> groups;
   for (const Diagnostic<Code>& one : diagnostics) {
-    const auto [place, is_new] = places.try_emplace({one.code, cause_of(one)}, groups.size());
+    const auto [entry, is_new] =
+        group_indices.try_emplace({one.code, cause_of(one)}, groups.size());
     if (is_new) groups.emplace_back();
-    groups[place->second].push_back(&one);
+    groups[entry->second].push_back(&one);
   }
   std::vector<std::string> lines;
   for (const auto& group : groups) {

@@ -16,6 +16,8 @@ class Outputs {
  public:
   OutputFile& open(const Path& path) { return files_.emplace_back(path); }
 
+  void discard() { files_.clear(); }
+
   void commit() {
     for (OutputFile& file : files_) file.close();
     for (OutputFile& file : files_) file.commit();

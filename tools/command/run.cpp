@@ -1,54 +1,22 @@
 #include "run.hpp"
 
 #include "failure.hpp"
-#include "job.hpp"
+#include "flags.hpp"
+#include "job_writer.hpp"
 #include "listings.hpp"
 #include "messages.hpp"
-#include "outputs.hpp"
-#include "tflite_file.hpp"
 
 namespace onnx2lite::command {
 namespace {
 
-using std::filesystem::u8path;
-
 void print(std::FILE* stream, std::string_view text) { FileSink(stream).write(text); }
 
-template <class Code>
-void print_all(const char* kind, View<Diagnostic<Code>> diagnostics) {
-  for (const std::string& line : lines_of(diagnostics))
+void print_all(const char* kind, const std::vector<std::string>& lines) {
+  for (const std::string& line : lines)
     print(stderr, std::string("onnx2lite: ").append(kind).append(": ").append(line).append("\n"));
 }
 
-/// With no path, the bytes go nowhere.
-class ModelSink final : public Sink {
- public:
-  ModelSink(const Job& job, Outputs& outputs, Path path)
-      : job_(job), outputs_(outputs), path_(std::move(path)) {}
-
-  bool begin(std::uint64_t total) override {
-    size = total;
-    if (!path_.empty()) file_ = &outputs_.open(path_);
-    return true;
-  }
-
-  bool write(Bytes bytes) override {
-    if (file_) file_->write(bytes);
-    return true;
-  }
-
-  void done_with(Bytes weights) override { job_.release(weights); }
-
-  std::uint64_t size = 0;  ///< With the container, if there is one.
-
- private:
-  const Job& job_;
-  Outputs& outputs_;
-  Path path_;
-  OutputFile* file_ = nullptr;
-};
-
-/// A bar for the stages that take long, which the next stage wipes out.
+/// A bar for the stages that take long, which the next stage erases.
 class ProgressBar {
  public:
   explicit ProgressBar(const Job& job) : job_(&job) {}
@@ -78,111 +46,50 @@ class ProgressBar {
   std::size_t shown_ = 0;
 };
 
-Path output_path(const Settings& settings) {
-  Path model = u8path(settings.models[0]);
-  if (settings.output.empty() && model == "-" && !settings.is_dry_run)
+std::string default_output(const Settings& settings) {
+  if (settings.models[0] == "-" && !settings.is_dry_run)
     throw Failure("a model from the standard input needs -o", Failure::kWrongUsage);
-  return settings.output.empty()
-             ? model.replace_extension(settings.writes_litert_lm ? ".litertlm" : ".tflite")
-             : u8path(settings.output);
+  return std::filesystem::u8path(settings.models[0])
+      .replace_extension(settings.writes_litert_lm ? ".litertlm" : ".tflite")
+      .u8string();
 }
 
-Path header_of(Path source) { return source.replace_extension(".h"); }
-
-/// Source code may be somebody's work, and nobody has even named the header.
-void check_is_ours(const Path& path) {
-  std::error_code error;
-  if (is_standard_output(path) || !std::filesystem::is_regular_file(path, error)) return;
-  const InputFile file(path);
-  const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()),
-                              file.bytes().size());
-  if (!text.empty() &&
-      text.substr(0, text.find('\n')).find(kFirmwareMark) == std::string_view::npos)
-    throw Failure("cannot write " + path.u8string() +
-                  ": onnx2lite did not write it; remove it, or give --emit-c another name");
-}
-
-/// Fails before the work if one of them could not be written, or must not be.
-std::vector<Path> checked_outputs(const Settings& settings, const Job& job, const Path& output) {
-  const Path source = u8path(settings.c_source);
-  const bool emits_c = !source.empty() && !settings.is_dry_run;
-  std::vector<Path> paths;
-  if (!settings.is_dry_run && !is_tflite(job.model())) paths.push_back(output);
-  if (emits_c) paths.insert(paths.end(), {source, header_of(source)});
-  for (const std::string* path : {&settings.report, &settings.saved_statistics}) {
-    if (!path->empty()) paths.push_back(u8path(*path));
-  }
-  check_outputs(paths, job.inputs());
-  if (emits_c) {
-    check_is_ours(source);
-    check_is_ours(header_of(source));
-  }
-  return paths;
-}
-
-void write_firmware(const Settings& settings, const Model& model, Outputs& outputs) {
-  const Path source = u8path(settings.c_source);
-  const FirmwareSources sources = firmware_sources(model, model.bytes, source.stem().u8string());
-  outputs.open(source).write(sources.source);
-  outputs.open(header_of(source)).write(sources.header);
-}
-
-/// A TFLite file only gets its C++ source.
-int wrap_tflite(const Settings& settings, const Job& job, std::FILE* remarks) {
-  const TfliteFile file(job.model());
-  Outputs outputs;
-  if (!settings.is_dry_run) write_firmware(settings, file.model, outputs);
-  outputs.commit();
-  if (!settings.is_quiet)
-    print(remarks, (settings.is_dry_run ? "would write " : "wrote ") + settings.c_source + "\n" +
-                       summary(file.model, file.model.size));
-  return 0;
-}
-
-int convert_model(const Settings& settings) {
+int convert_model(Settings settings) {
   if (settings.models.size() != 1)
     throw Failure("give one model to convert; see --help", Failure::kWrongUsage);
-  const Path output = output_path(settings);
-  Job job(settings, u8path(settings.models[0]));
-  const bool is_piped = detail::any_of(checked_outputs(settings, job, output), is_standard_output);
-  std::FILE* const remarks = is_piped ? stderr : stdout;
-  if (!settings.c_source.empty() && is_tflite(job.model()))
-    return wrap_tflite(settings, job, remarks);
-  if (!settings.report.empty()) job.use_report();
+  if (settings.output.empty()) settings.output = default_output(settings);
+  Job job(settings, std::filesystem::u8path(settings.models[0]));
+  JobWriter writer(job);
+  std::FILE* const remarks = writer.writes_to_standard_output() ? stderr : stdout;
+  const auto announce = [&](const std::string& path, const std::string& details) {
+    if (!settings.is_quiet)
+      print(remarks, (settings.is_dry_run ? "would write " : "wrote ") + path + "\n" + details);
+  };
+  if (writer.wraps_tflite()) {
+    announce(settings.c_source, writer.wrap_tflite());
+    return 0;
+  }
   if (settings.dumps_ir)
-    job.options().dump_ir = [remarks](std::string_view stage, std::string_view text) {
-      print(remarks, std::string("== ").append(stage).append("\n").append(text));
-    };
+    job.dump_ir_to([remarks](const std::string& text) { print(remarks, text); });
   if (!settings.is_quiet && is_terminal(stderr)) job.options().progress = ProgressBar(job);
 
-  Outputs outputs;
-  ModelSink sink(job, outputs, settings.is_dry_run ? Path() : output);
-  const bool emits_c = !settings.c_source.empty() && !settings.is_dry_run;
-  const Result<Model> result = job.run(emits_c ? nullptr : &sink);
-  print_all("warning", result.warnings());
-  print_all("error", result.errors());
-  if (!result) {
-    Outputs report_only;
-    if (!settings.report.empty()) report_only.open(u8path(settings.report)).write(job.report());
-    report_only.commit();
-    return Failure::kRefused;
-  }
-  if (emits_c) {
-    outputs.open(output).write(result->bytes);
-    write_firmware(settings, *result, outputs);
-    if (detail::profile_of(settings.options.target).needs_vela)
-      print(stderr, "onnx2lite: warning: this source runs on the CPU alone. For the NPU, compile " +
-                        output.u8string() +
-                        " with Vela, and give Vela's file to --emit-c [runs_on_cpu]\n");
-  }
-  if (!settings.report.empty()) outputs.open(u8path(settings.report)).write(job.report());
-  if (!settings.saved_statistics.empty())
-    outputs.open(u8path(settings.saved_statistics)).write(job.statistics());
-  outputs.commit();
-  if (!settings.is_quiet)
-    print(remarks, (settings.is_dry_run ? "would write " : "wrote ") + output.u8string() + "\n" +
-                       summary(*result, std::max(sink.size, result->size)) + job.findings());
+  const Result<Model> result = writer.convert();
+  print_all("warning", writer.warnings(result));
+  print_all("error", lines_of(result.errors()));
+  writer.commit(result);
+  if (!result) return Failure::kRefused;
+  announce(settings.output, summary(*result, writer.file_size()) + job.findings());
   return 0;
+}
+
+/// What is printed in the place of a conversion, if the flags ask for that.
+std::optional<std::string> listing_of(const Settings& settings) {
+  if (settings.emits_opset && settings.models.empty())
+    throw Failure("--emit-opset needs one model or more", Failure::kWrongUsage);
+  if (settings.lists_ops) return operator_table();
+  if (settings.lists_keywords) return python_parameters();
+  if (settings.emits_opset) return smallest_selection(settings);
+  return {};
 }
 
 }  // namespace
@@ -190,16 +97,15 @@ int convert_model(const Settings& settings) {
 int run(const std::vector<std::string>& arguments) {
   try {
     const std::optional<Settings> settings = parse_flags(arguments);
-    if (settings && !settings->lists_ops && !settings->emits_opset) return convert_model(*settings);
-    if (settings && settings->emits_opset && settings->models.empty())
-      throw Failure("--emit-opset needs one model or more", Failure::kWrongUsage);
     if (!settings) return 0;
-    OutputFile listing("-");
-    listing.write(settings->lists_ops ? operator_table() : smallest_selection(*settings));
-    listing.commit();
+    const std::optional<std::string> listing = listing_of(*settings);
+    if (!listing) return convert_model(*settings);
+    OutputFile output("-");
+    output.write(*listing);
+    output.commit();
     return 0;
   } catch (const std::exception& error) {
-    print(stderr, std::string("onnx2lite: error: ") + error.what() + "\n");
+    print_all("error", {error.what()});
     const auto* failure = dynamic_cast<const Failure*>(&error);
     return failure ? failure->status : Failure::kRefused;
   }

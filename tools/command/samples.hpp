@@ -18,6 +18,9 @@ struct SampleFiles {
   std::shared_ptr<SampleTally> tally = std::make_shared<SampleTally>();
 };
 
+/// By NumPy's name. Undefined for a type that no sample may have.
+ElementType element_type_named(std::string_view name);
+
 /// .npy files, and .npz archives of arrays that are named after the inputs or come in their order.
 SampleFiles read_arrays(const std::vector<Path>& paths);
 

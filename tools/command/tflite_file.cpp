@@ -2,11 +2,11 @@
 
 #include <flatbuffers/flatbuffers.h>
 
-#include <map>
-
+#include <algorithm>
 #include <cmath>
+
+#include "builtin_names.hpp"
 #include "failure.hpp"
-#include "onnx2lite/ir/builtins.hpp"
 #include "onnx2lite/ir/type.hpp"
 #include "onnx2lite/support/numbers.hpp"
 #include "onnx2lite/tflite/schema.hpp"
@@ -16,31 +16,7 @@ namespace {
 
 namespace schema = detail::schema;
 
-/// The builtins of TFLite Micro that we never write.
-const std::map<int, std::string_view> kOtherBuiltins = {{12, "L2_POOL_2D"},
-                                                        {26, "SPACE_TO_DEPTH"},
-                                                        {27, "SVDF"},
-                                                        {37, "BATCH_TO_SPACE_ND"},
-                                                        {38, "SPACE_TO_BATCH_ND"},
-                                                        {43, "SQUEEZE"},
-                                                        {61, "GREATER"},
-                                                        {62, "GREATER_EQUAL"},
-                                                        {70, "EXPAND_DIMS"},
-                                                        {83, "PACK"},
-                                                        {88, "UNPACK"},
-                                                        {93, "ZEROS_LIKE"},
-                                                        {94, "FILL"},
-                                                        {99, "SQUARED_DIFFERENCE"},
-                                                        {102, "SPLIT_V"},
-                                                        {106, "ADD_N"},
-                                                        {107, "GATHER_ND"},
-                                                        {129, "CALL_ONCE"},
-                                                        {142, "VAR_HANDLE"},
-                                                        {143, "READ_VARIABLE"},
-                                                        {144, "ASSIGN_VARIABLE"},
-                                                        {145, "BROADCAST_ARGS"}};
-
-void require_sound(bool condition) {
+void require_valid(bool condition) {
   if (!condition) throw Failure("the TFLite file is cut off or damaged");
 }
 
@@ -49,7 +25,7 @@ class Table {
  public:
   Table(Bytes file, const flatbuffers::Table* table) : file_(file), table_(table) {
     flatbuffers::Verifier bounds = verifier();
-    require_sound(!table || table->VerifyTableStart(bounds));
+    require_valid(!table || table->VerifyTableStart(bounds));
   }
 
   template <class T>
@@ -86,7 +62,7 @@ class Table {
   template <class T>
   const T* follow(const std::uint8_t* field) const {
     const std::size_t offset = detail::load<flatbuffers::uoffset_t>(field);
-    require_sound(offset < static_cast<std::size_t>(file_.end() - field));
+    require_valid(offset < static_cast<std::size_t>(file_.end() - field));
     return reinterpret_cast<const T*>(field + offset);
   }
 
@@ -96,7 +72,7 @@ class Table {
   const std::uint8_t* address_of(int slot, std::size_t size) const {
     const std::uint8_t* field =
         table_ ? table_->GetAddressOf(static_cast<flatbuffers::voffset_t>(4 + 2 * slot)) : nullptr;
-    require_sound(!field || static_cast<std::size_t>(field - file_.begin()) + size <= file_.size());
+    require_valid(!field || static_cast<std::size_t>(field - file_.begin()) + size <= file_.size());
     return field;
   }
 
@@ -109,7 +85,7 @@ class Table {
   template <class T>
   const flatbuffers::Vector<T>* vector(int slot) const {
     const auto* list = pointer<flatbuffers::Vector<T>>(slot);
-    require_sound(verifier().VerifyVector(list));
+    require_valid(verifier().VerifyVector(list));
     return list;
   }
 
@@ -118,7 +94,7 @@ class Table {
 };
 
 const Table& element(const std::vector<Table>& list, std::int64_t index) {
-  require_sound(index >= 0 && index < static_cast<std::int64_t>(list.size()));
+  require_valid(index >= 0 && index < static_cast<std::int64_t>(list.size()));
   return list[static_cast<std::size_t>(index)];
 }
 
@@ -128,11 +104,9 @@ std::string_view operator_name(const Table& code) {
                                    code.number<std::int32_t>(Slots::kBuiltinCode));
   const std::string_view custom = code.text(Slots::kCustomCode);
   if (custom == "ethos-u" || custom == "TFLite_Detection_PostProcess") return custom;
-  if (kOtherBuiltins.count(number) != 0) return kOtherBuiltins.at(number);
-  for (const detail::Kernel& kernel : detail::kKernels) {
-    if (static_cast<int>(kernel.builtin) == number && !kernel.is_internal()) return kernel.name;
-  }
-  throw Failure("TFLite Micro has no builtin operator " + std::to_string(number));
+  if (number < 0 || number >= static_cast<int>(std::size(kBuiltinNames)))
+    throw Failure("TFLite has no builtin operator " + std::to_string(number));
+  return kBuiltinNames[number];
 }
 
 /// The shape goes into `shapes`.
@@ -146,12 +120,13 @@ TensorDescription describe(const Table& tensor, std::list<std::vector<std::int32
         tensor.number<std::int8_t>(Slots::kType))
       port.type = static_cast<ElementType>(type);
   }
-  const Table grid = tensor.table(Slots::kQuantization);
-  const auto scales = grid.numbers<float>(schema::QuantizationParameters::kScale);
-  const auto zero_points = grid.numbers<std::int64_t>(schema::QuantizationParameters::kZeroPoint);
+  const Table quantization = tensor.table(Slots::kQuantization);
+  const auto scales = quantization.numbers<float>(schema::QuantizationParameters::kScale);
+  const auto zero_points =
+      quantization.numbers<std::int64_t>(schema::QuantizationParameters::kZeroPoint);
   if (!scales.empty()) port.scale = scales[0];
   if (!zero_points.empty()) port.zero_point = static_cast<std::int32_t>(zero_points[0]);
-  require_sound(std::isfinite(port.scale));
+  require_valid(std::isfinite(port.scale));
   return port;
 }
 

@@ -4,7 +4,9 @@
 #include <nlohmann/json.hpp>
 
 #include "failure.hpp"
-#include "job.hpp"
+#include "flags.hpp"
+#include "job_writer.hpp"
+#include "messages.hpp"
 #include "onnx2lite/version.hpp"
 #include "outputs.hpp"
 #include "run.hpp"
@@ -21,14 +23,30 @@ std::vector<std::string> texts_of(PyObject* list) {
   return texts;
 }
 
-Settings settings_of(PyObject* flags) {
+PyObject* text_of(const nlohmann::json& json) {
+  return PyUnicode_FromString(
+      json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace).c_str());
+}
+
+/// The check converts several times, and writes files of its own.
+Settings settings_for_check(PyObject* flags) {
   const std::optional<Settings> settings = parse_flags(texts_of(flags));
   if (!settings || !settings->models.empty() || !settings->output.empty() ||
       !settings->report.empty() || !settings->c_source.empty() ||
-      !settings->saved_statistics.empty() || settings->lists_ops || settings->emits_opset ||
-      settings->dumps_ir) {
+      !settings->saved_statistics.empty() || settings->lists_ops || settings->lists_keywords ||
+      settings->emits_opset || settings->dumps_ir) {
     throw Failure("options that print or write files belong to the command", Failure::kWrongUsage);
   }
+  return *settings;
+}
+
+/// Samples in memory take the place of --calibration's path, under the same conditions.
+Settings settings_for_conversion(PyObject* flags, bool has_samples_in_memory) {
+  std::vector<std::string> arguments = texts_of(flags);
+  if (has_samples_in_memory) arguments.emplace_back("--calibration=memory");
+  std::optional<Settings> settings = parse_flags(arguments);
+  if (!settings) throw Failure("--help and --version belong to the command", Failure::kWrongUsage);
+  if (has_samples_in_memory) settings->samples.clear();
   return *settings;
 }
 
@@ -53,18 +71,34 @@ class BytesSink final : public Sink {
   char* next_ = nullptr;
 };
 
-/// From a tuple of the name, ONNX's element type, the shape and the bytes.
+/// From a tuple of the name, NumPy's name of the type, the shape and the bytes.
 SampleArray array_of(PyObject* tuple) {
   const char* name = nullptr;
-  int type = 0;
+  const char* type = nullptr;
   PyObject* shape = nullptr;
   PyObject* bytes = nullptr;
-  if (PyArg_ParseTuple(tuple, "siOO", &name, &type, &shape, &bytes) == 0) throw Raised();
-  SampleArray array{name, static_cast<ElementType>(type), {}, view_of(bytes)};
+  if (PyArg_ParseTuple(tuple, "ssOO", &name, &type, &shape, &bytes) == 0) throw Raised();
+  SampleArray array{name, element_type_named(type), {}, view_of(bytes)};
+  if (array.type == ElementType::Undefined) {
+    PyErr_Format(PyExc_TypeError, "a calibration sample must hold plain numbers, not %s", type);
+    throw Raised();
+  }
   for_each_item(shape, [&](PyObject* size) { array.shape.push_back(PyLong_AsLongLong(size)); });
   return array;
 }
 
+bool check_signals(const Progress& /*progress*/) {
+  const Locked lock;
+  if (PyErr_CheckSignals() != 0) throw Raised();
+  return true;
+}
+
+void print_in_python(const std::string& text) {
+  const Locked lock;
+  PySys_FormatStdout("%s", text.c_str());
+}
+
+/// Gives the file, the report, and as JSON the lines of the warnings and errors.
 PyObject* convert_model(PyObject* arguments) {
   const char* path = nullptr;
   PyObject* model = nullptr;
@@ -72,8 +106,8 @@ PyObject* convert_model(PyObject* arguments) {
   PyObject* next_samples = nullptr;
   if (PyArg_ParseTuple(arguments, "yOOO", &path, &model, &flags, &next_samples) == 0)
     throw Raised();
-  Settings settings = settings_of(flags);
-  const bool is_dry_run = settings.is_dry_run;
+  Settings settings = settings_for_conversion(flags, next_samples != Py_None);
+  settings.options.progress = check_signals;
   const auto bytes_given = model == Py_None ? std::nullopt : std::optional(Bytes(view_of(model)));
   Object held = own(PyList_New(0));
   SampleFiles samples;
@@ -84,23 +118,30 @@ PyObject* convert_model(PyObject* arguments) {
     for_each_item(held.get(), [&](PyObject* tuple) { arrays.push_back(array_of(tuple)); });
     return arrays;
   };
-  settings.options.progress = [](const Progress& /*progress*/) {
-    const Locked lock;
-    if (PyErr_CheckSignals() != 0) throw Raised();
-    return true;
-  };
   BytesSink sink;
-  std::string report;
+  std::string report = "{}";
+  std::vector<std::string> warnings;
+  std::vector<std::string> errors;
   {
     const Unlocked unlock;
     Job job(std::move(settings), std::filesystem::u8path(path), bytes_given);
     job.use_report();
     if (next_samples != Py_None) job.use_samples(samples);
-    const bool is_converted = job.run(is_dry_run ? nullptr : &sink).ok();
-    report = job.report();
-    if (!is_converted && report == "null\n") throw std::bad_alloc();
+    if (job.settings().dumps_ir) job.dump_ir_to(print_in_python);
+    JobWriter writer(job);
+    if (writer.wraps_tflite()) {
+      writer.wrap_tflite();
+    } else {
+      const Result<Model> result = writer.convert(&sink);
+      report = job.report();
+      if (!result && report == "null\n") throw std::bad_alloc();
+      writer.commit(result);
+      warnings = writer.warnings(result);
+      errors = lines_of(result.errors());
+    }
   }
-  return Py_BuildValue("Os", sink.bytes.get(), report.c_str());
+  const Object lines = own(text_of({{"warnings", warnings}, {"errors", errors}}));
+  return Py_BuildValue("OsO", sink.bytes.get(), report.c_str(), lines.get());
 }
 
 template <class T>
@@ -112,7 +153,7 @@ nlohmann::json by_name(const std::vector<Named<T>>& settings) {
 
 /// What the check must know of the flags, as JSON.
 PyObject* resolve(PyObject* flags) {
-  const Settings settings = settings_of(flags);
+  const Settings settings = settings_for_check(flags);
   const Options& options = settings.options;
   const nlohmann::json resolved{
       {"shape", by_name(options.shapes)},
@@ -128,8 +169,7 @@ PyObject* resolve(PyObject* flags) {
                           : settings.folds_normalization ? "--fold-normalization"
                           : options.kv_cache             ? "--kv-cache"
                                                          : ""}};
-  return PyUnicode_FromString(
-      resolved.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace).c_str());
+  return text_of(resolved);
 }
 
 std::vector<Path> paths_of(PyObject* list) {
@@ -145,14 +185,22 @@ PyObject* check_paths(PyObject* arguments) {
   PyObject* others = nullptr;
   PyObject* outputs = nullptr;
   if (PyArg_ParseTuple(arguments, "yOOO", &model, &flags, &others, &outputs) == 0) throw Raised();
-  std::vector<Path> inputs = Job(settings_of(flags), std::filesystem::u8path(model)).inputs();
+  std::vector<Path> inputs =
+      Job(settings_for_check(flags), std::filesystem::u8path(model)).inputs();
   for (const Path& path : paths_of(others)) inputs.push_back(path);
   check_outputs(paths_of(outputs), inputs);
   return Py_BuildValue("");
 }
 
-PyObject* knows_flag(PyObject* name) {
-  return PyBool_FromLong(is_flag(std::string(view_of(name))) ? 1 : 0);
+/// Gives the keyword's flag, and its default if it is a switch, else None.
+PyObject* flag_of(PyObject* name) {
+  static const std::vector<Keyword> kKeywords = python_keywords();
+  for (const Keyword& keyword : kKeywords) {
+    if (keyword.name != view_of(name)) continue;
+    PyObject* const state = keyword.default_state.value_or(false) ? Py_True : Py_False;
+    return Py_BuildValue("sO", keyword.flag.c_str(), keyword.default_state ? state : Py_None);
+  }
+  throw Failure("there is no option " + std::string(view_of(name)), Failure::kWrongUsage);
 }
 
 PyObject* run_command(PyObject* arguments) {
@@ -186,7 +234,7 @@ PyMethodDef functions[] = {
     {"convert", with_python_errors<convert_model>, METH_VARARGS, nullptr},
     {"resolve", with_python_errors<resolve>, METH_O, nullptr},
     {"check_outputs", with_python_errors<check_paths>, METH_VARARGS, nullptr},
-    {"is_flag", with_python_errors<knows_flag>, METH_O, nullptr},
+    {"flag_of", with_python_errors<flag_of>, METH_O, nullptr},
     {"run", with_python_errors<run_command>, METH_O, nullptr},
     {}};
 PyModuleDef definition{

@@ -3,9 +3,11 @@
 import json
 import subprocess
 
+import flatbuffers
 import numpy as np
+from ai_edge_litert import schema_py_generated as schema
 
-from harness import ROOT, Builder, convert, run
+from harness import ROOT, Builder, convert, rand, run, single
 from harness.micro import arena_of
 
 MICRO = ("--target", "micro")
@@ -42,6 +44,23 @@ def test_the_header_and_the_report_have_the_arena(tmp_path):
     assert sizes["on_32_bits"] < sizes["on_64_bits"] == arena_of(file)
     line = "kArenaSize = sizeof(void*) > 4 ? {on_64_bits} : {on_32_bits};".format(**sizes)
     assert line in (tmp_path / "m.h").read_text()
+
+
+def test_the_header_registers_builtins_that_only_other_converters_write(tmp_path):
+    file = schema.ModelT.InitFromPackedBuf(convert(single("Abs", rand(2))).data, 0)
+
+    def wrapped(code):
+        file.operatorCodes[0].builtinCode = code
+        file.operatorCodes[0].deprecatedBuiltinCode = min(code, 127)
+        builder = flatbuffers.Builder()
+        builder.Finish(file.Pack(builder), b"TFL3")
+        (tmp_path / "m.tflite").write_bytes(builder.Output())
+        return run(tmp_path / "m.tflite", "--emit-c", tmp_path / "m.cc")
+
+    for name, method in [("L2_POOL_2D", "AddL2Pool2D"), ("VAR_HANDLE", "AddVarHandle")]:
+        assert f"1 {name}" in wrapped(getattr(schema.BuiltinOperator, name)).stdout
+        assert f"resolver.{method}()" in (tmp_path / "m.h").read_text()
+    assert "no builtin operator 9999" in wrapped(9999).stderr
 
 
 def test_a_damaged_tflite_file_is_refused(tmp_path):

@@ -51,31 +51,96 @@ SCRIPTS = {
         assert model == onnx2lite.convert(path.read_bytes()).model == onnx2lite.convert(onnx.load(path)).model
         assert report["result"]["bytes"] == len(model)""",
     "options": """
-        result = onnx2lite.convert(path, shape={"image": (4, 1, 8, 8)}, io_layout={"image": "channels-last"}, no_group_conv=True, target=None).report["result"]
+        result = onnx2lite.convert(path, shape={"image": (4, 1, 8, 8)}, io_layout={"image": "channels-last"}, group_conv=False, target=None).report["result"]
         assert result["inputs"][0]["shape"] == [4, 8, 8, 1]
         assert onnx2lite.convert(path, dry_run=True).model == b''""",
     "switches": """
         grouped = onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 18]> g (float[1,4,1,1] x) => (y) <float[4,2,1,1] w = {1,2,3,4,5,6,7,8}> { y = Conv<group=2>(x, w) }')
         split = onnx2lite.convert(grouped, group_conv=False).model
-        assert onnx2lite.convert(grouped).model != split == onnx2lite.convert(grouped, no_group_conv=True).model
+        assert onnx2lite.convert(grouped).model != split
         int8 = {"quantize": "int8", "calibration": np.random.default_rng(0).random((9, 1, 8, 8), "f4")}
         plain = onnx2lite.convert(path, **int8, bias_correction=False).model
-        assert onnx2lite.convert(path, **int8).model != plain == onnx2lite.convert(path, **int8, no_bias_correction=True).model
+        assert onnx2lite.convert(path, **int8).model != plain
         for value in (False, None, {}):
             with pytest.raises(ValueError, match="integer_onyl"):
                 onnx2lite.convert(path, integer_onyl=value)
         assert onnx2lite.convert(path, **int8 | {"quantize": "float16"}).report["result"]["outputs"][0]["sqnr_db"] > 50""",
     "keywords": """
-        import inspect, re, subprocess, sys
-        usage = subprocess.check_output([sys.executable, "-m", "onnx2lite", "--help"], text=True)
-        flags = set(re.findall(r"^  (?:-.,)?--(?:no-)?([a-z0-9-]+)", usage[usage.index("Shapes and") : usage.index("Information:")], re.M))
-        typed = {name.replace("_", "-") for name in inspect.signature(onnx2lite.convert).parameters}
-        assert flags - typed == {"emit-c", "save-calibration"}""",
+        usage = subprocess.check_output([*COMMAND, "--help"], text=True)
+        flags = set(re.findall(r"^  (?:-.,)?--([a-z0-9-]+)", usage, re.M))
+        keywords = [p for p in inspect.signature(onnx2lite.convert).parameters.values() if p.kind == p.KEYWORD_ONLY]
+        typed = {"no-" * (p.default is True) + p.name.replace("_", "-") for p in keywords}
+        assert typed == flags - {"help", "version", "list-ops", "emit-opset"}
+        for name in ("no_group_conv", "list_ops", "help", "unknown"):
+            with pytest.raises(ValueError, match=f"no option {name}"):
+                onnx2lite.convert(path, **{name: True})""",
+    "values": """
+        plain = onnx2lite.convert(path).model
+        assert onnx2lite.convert(path, keep_float=[], emit_c="", quiet=True, verify=True).model == plain
+        for options, message in [
+            ({"report": True, "strip": True}, "report takes a value"),
+            ({"strip": "no"}, "strip takes True or False"),
+            ({"io_layout": "nhwc"}, "one of channels-last, channels-first"),
+            ({"block_size": 64}, "needs --quantize int4"),
+            ({"calibration": [np.zeros((1, 1, 8, 8), "f4")]}, "needs --quantize or --integer-only"),
+        ]:
+            with pytest.raises(ValueError, match=message):
+                onnx2lite.convert(path, **options)
+        with pytest.raises(TypeError, match="plain numbers, not complex64"):
+            onnx2lite.convert(path, quantize="int8", calibration=np.zeros((1, 1, 8, 8), "c8"))
+        assert not os.listdir()""",
+    "files": """
+        x = np.random.default_rng(0).random((9, 1, 8, 8), "f4")
+        np.save("x.npy", x)
+        os.mkdir("python"), os.mkdir("command")
+        flags = "--quantize int8 --target micro --calibration ../x.npy -o m.tflite --emit-c m.cc --save-calibration s.json --report r.json"
+        subprocess.run([*COMMAND, path, *flags.split()], cwd="command", check=True)
+        os.chdir("python")
+        files = {"output": pathlib.Path("m.tflite"), "emit_c": "m.cc", "save_calibration": "s.json", "report": "r.json"}
+        model, report = onnx2lite.convert(path, quantize="int8", target="micro", calibration=x, **files)
+        assert sorted(os.listdir()) == ["m.cc", "m.h", "m.tflite", "r.json", "s.json"]
+        for name in ("m.cc", "m.h", "m.tflite", "s.json"):
+            assert pathlib.Path(name).read_bytes() == pathlib.Path("../command", name).read_bytes(), name
+        assert model == files["output"].read_bytes() and report == json.load(open("r.json"))
+        assert onnx2lite.convert(path, quantize="int8", target="micro", calibration="s.json").model == model
+        assert onnx2lite.convert(model, emit_c="again.cc") == (b"", {})
+        assert f"kSize = {len(model)};" in pathlib.Path("again.h").read_text()
+        with pytest.warns(onnx2lite.ConversionWarning) as issued:
+            onnx2lite.convert(path, quantize="int8", target="ethos-u", calibration=x, emit_c="npu.cc")
+        assert "compile the model with Vela" in str(issued[-1].message)
+        assert issued[-1].filename == '<string>'""",
+    "file safety": """
+        mine = {"m.onnx": path.read_bytes(), "mine.h": b"int mine;", "kept.tflite": b"kept"}
+        for name, data in mine.items():
+            pathlib.Path(name).write_bytes(data)
+        for options, message in [
+            ({"output": "m.onnx"}, "it is an input"),
+            ({"emit_c": "mine.cc"}, "onnx2lite did not write it"),
+            ({"output": "a", "report": "a"}, "two outputs"),
+            ({"output": "kept.tflite", "report": "missing/r.json"}, "cannot write"),
+        ]:
+            with pytest.raises(OSError, match=message):
+                onnx2lite.convert("m.onnx", **options)
+        with pytest.raises(OSError, match="it is an ONNX model"):
+            onnx2lite.convert(mine["m.onnx"], output="m.onnx")
+        with pytest.raises(ZeroDivisionError):
+            onnx2lite.convert(path, output="kept.tflite", quantize="int8", calibration=(1 // 0 for _ in "x"))
+        assert onnx2lite.convert(path, output="kept.tflite", emit_c="new.cc", dry_run=True).model == b""
+        with pytest.raises(onnx2lite.ConversionError) as caught:
+            onnx2lite.convert(b"<html>", output="kept.tflite", emit_c="new.cc", report="r.json")
+        left = {file.name: file.read_bytes() for file in pathlib.Path().iterdir()}
+        assert json.loads(left.pop("r.json")) == caught.value.report and left == mine""",
+    "dump": """
+        import contextlib, io
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            onnx2lite.convert(path, dump_ir=True)
+        assert "CONV_2D" in printed.getvalue()
+        assert printed.getvalue() == subprocess.check_output([*COMMAND, path, "--dump-ir", "--dry-run", "-q"], text=True)""",
     "errors": """
         with pytest.raises(onnx2lite.ConversionError, match="web page") as caught:
             onnx2lite.convert(b"<html>")
         assert pickle.loads(pickle.dumps(caught.value)).code == "malformed_file"
-        with pytest.raises(ValueError, match="no-such"):
+        with pytest.raises(ValueError, match="no option no_such"):
             onnx2lite.convert(path, no_such=1)
         with pytest.raises(OSError, match="cannot read"):
             onnx2lite.convert("missing.onnx")
@@ -95,7 +160,10 @@ SCRIPTS = {
         with pytest.raises(onnx2lite.ConversionError) as caught:
             onnx2lite.convert(proto)
         (line,) = str(caught.value).splitlines()
-        assert line.endswith("(and 5 more: 't1', 't2', 't3', ...)")
+        assert line.endswith("(and 5 more: 't1', 't2', 't3', ...) [unsupported_operator]")
+        onnx.save(proto, "m.onnx")
+        printed = subprocess.run([*COMMAND, "m.onnx"], capture_output=True, text=True).stderr
+        assert printed == f"onnx2lite: error: {line}\\n"
         assert len(caught.value.report["errors"]) == 6""",
     "gil": """
         # The conversion waits at a pipe that only another thread of this process opens.
@@ -108,6 +176,10 @@ SCRIPTS = {
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_convert(name, python, tmp_path):
-    start = f"import faulthandler, os, pathlib, pickle, threading, numpy as np, onnx, onnx2lite, pytest\npath = pathlib.Path({str(DIGITS)!r})"
+    start = textwrap.dedent(f"""
+        import faulthandler, inspect, json, os, pathlib, pickle, re, subprocess, sys, threading
+        import numpy as np, onnx, onnx2lite, pytest
+        COMMAND = [sys.executable, "-m", "onnx2lite"]
+        path = pathlib.Path({str(DIGITS)!r})""")
     done = python("-c", start + textwrap.dedent(SCRIPTS[name]), cwd=tmp_path)
     assert done.returncode == 0, done.stderr

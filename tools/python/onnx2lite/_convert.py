@@ -4,16 +4,11 @@ import json
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, NoReturn, Protocol, TypeAlias, TypeVar
 
 from . import _native
 
-# NumPy's names in the order of ONNX's numbers for them.
-_TYPES = [
-    *("", "float32", "uint8", "int8", "uint16", "int16", "int32", "int64"),
-    *("", "bool", "float16", "float64", "uint32", "uint64"),
-]
-_Array = tuple[str, int, list[int], bytes]
+_Array = tuple[str, str, list[int], bytes]
 
 
 class _Proto(Protocol):
@@ -21,10 +16,14 @@ class _Proto(Protocol):
 
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | _Proto
+
+# The command's table of flags names these.
+_T = TypeVar("_T")
+_Path = str | os.PathLike[str]
 _Names = str | Iterable[str]
 _Numbers = float | str | Iterable[float]
-_Layout = Literal["channels-first", "channels-last", "nchw", "nhwc"]
-_Type = str | type | Mapping[str, str | type]
+_ByName = Mapping[str, _T] | str
+_ByNameOrForAll: TypeAlias = Mapping[str, _T] | _T
 
 
 class Conversion(NamedTuple):
@@ -34,28 +33,17 @@ class Conversion(NamedTuple):
     report: dict[str, Any]
 
 
-def _lines(diagnostics: list[dict[str, str]]) -> Iterator[str]:
-    """Nodes of one type that have the same cause share a line, which names the first few."""
-    groups: dict[str, list[dict[str, str]]] = {}
-    for one in diagnostics:
-        groups.setdefault(one["message"].removeprefix(f"node '{one['node']}'"), []).append(one)
-    for first, *others in groups.values():
-        names = [f"'{one['node']}'" for one in others[:3]] + ["..."] * (len(others) > 3)
-        more = f" (and {len(others)} more: {', '.join(names)})" if others and first["node"] else ""
-        yield first["message"] + more
-
-
 class ConversionError(Exception):
     """The model was refused. `code` and `node` are those of the first error in `report`."""
 
-    def __init__(self, report: dict[str, Any]) -> None:
-        super().__init__(report)
+    def __init__(self, message: str, report: dict[str, Any]) -> None:
+        super().__init__(message, report)
         self.report = report
         self.code: str = report["conversion_error"]["code"]
         self.node: str = report["conversion_error"]["node"]
 
     def __str__(self) -> str:
-        return "\n".join(_lines(self.report["errors"]))
+        return str(self.args[0])
 
 
 class ConversionWarning(UserWarning):
@@ -71,22 +59,29 @@ def _text(value: Any) -> str:
 
 
 def flags_of(options: Mapping[str, Any]) -> Iterator[str]:
+    """None, and a value that is empty, give no flag."""
     for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
-        if not _native.is_flag(flag.encode()):
-            raise ValueError(f"there is no option {name}, nor a flag {flag}")
-        if isinstance(value, Mapping):
-            separator = "=" if name == "state" else ":"
-            yield from (f"{flag}={key}{separator}{_text(item)}" for key, item in value.items())
-        elif value is not None and value is not False:
-            yield flag if value is True else f"{flag}={_text(value)}"
+        flag, default = _native.flag_of(name.encode())
+        if value is None:
+            continue
+        if default is not None:
+            if value not in (True, False):
+                raise ValueError(f"{name} takes True or False, not {value!r}")
+            if value != default:
+                yield flag
+        elif value is True:
+            raise ValueError(f"{name} takes a value, not True")
+        elif isinstance(value, Mapping):
+            yield from (f"{flag}={key}={_text(item)}" for key, item in value.items())
+        elif value is not False and (text := _text(value)):
+            yield f"{flag}={text}"
 
 
 def _array(name: str, value: Any) -> _Array:
-    array = value.__array__() if hasattr(value, "__array__") else None
-    if array is None or str(array.dtype) not in _TYPES:
+    if not hasattr(value, "__array__"):
         raise TypeError(f"a calibration sample must be a NumPy array of numbers, not {value!r:.60}")
-    return name, _TYPES.index(str(array.dtype)), list(array.shape), array.tobytes()
+    array = value.__array__()
+    return name, str(array.dtype), list(array.shape), array.tobytes()
 
 
 def _sample_reader(samples: Any) -> Callable[[], list[_Array]]:
@@ -102,7 +97,9 @@ def _sample_reader(samples: Any) -> Callable[[], list[_Array]]:
     return read
 
 
-def convert_with_flags(model: Source, flags: Sequence[str], samples: Any = None) -> Conversion:
+def convert_with_flags(
+    model: Source, flags: Sequence[str], samples: Any = None, *, issues_warnings: bool = False
+) -> Conversion:
     path, data = b"", None
     if isinstance(model, str | os.PathLike):
         path = os.fsencode(model)
@@ -111,24 +108,28 @@ def convert_with_flags(model: Source, flags: Sequence[str], samples: Any = None)
     else:
         data = model.SerializeToString()
     reader = None if samples is None else _sample_reader(samples)
-    file, text = _native.convert(path, data, [os.fsencode(flag) for flag in flags], reader)
-    report = json.loads(text)
-    if report["conversion_error"]:
-        raise ConversionError(report)
-    return Conversion(file, report)
+    file, report, lines = _native.convert(path, data, [os.fsencode(f) for f in flags], reader)
+    conversion, messages = Conversion(file, json.loads(report)), json.loads(lines)
+    if messages["errors"]:
+        raise ConversionError("\n".join(messages["errors"]), conversion.report)
+    for line in messages["warnings"] if issues_warnings else []:
+        warnings.warn(line, ConversionWarning, stacklevel=3)
+    return conversion
 
 
 def convert(
     model: Source,
     *,
-    shape: Mapping[str, Iterable[int | None]] | str | None = None,
-    dim: Mapping[str, int] | str | None = None,
+    # Generated from the command's table of flags by scripts/generate.py.
+    output: _Path | None = None,
+    shape: _ByName[Iterable[int | None]] | None = None,
+    dim: _ByName[int] | None = None,
     batch: int | None = None,
-    value: Mapping[str, float] | str | None = None,
+    value: _ByName[float] | None = None,
     inputs: _Names | None = None,
     outputs: _Names | None = None,
-    io_layout: _Layout | Mapping[str, _Layout] | None = None,
-    state: Mapping[str, str] | str | None = None,
+    io_layout: _ByNameOrForAll[Literal["channels-last", "channels-first"]] | None = None,
+    state: _ByName[str] | None = None,
     fixed_nms: int | None = None,
     allow_empty_batch: bool = False,
     target: Literal["litert", "gpu", "micro", "ethos-u", "edgetpu"] | None = None,
@@ -138,29 +139,38 @@ def convert(
     allow_custom: bool = False,
     allow_narrowing: bool = False,
     allow_newer_opset: bool = False,
+    emit_c: _Path | None = None,
     max_arena: int | None = None,
     strip: bool = False,
     fused_lstm: bool = False,
     quantize: Literal["float16", "dynamic", "int4", "int8", "int16x8"] | None = None,
     block_size: Literal[32, 64, 128] | None = None,
-    calibration: Any = None,
+    calibration: Any | None = None,
     calibration_method: Literal["least-error", "percentile", "min-max"] | None = None,
     target_sqnr: float | None = None,
+    save_calibration: _Path | None = None,
     bias_correction: bool = True,
     integer_only: bool = False,
     keep_float: _Names | None = None,
     split_outputs: bool = False,
-    input_type: _Type | None = None,
-    output_type: _Type | None = None,
-    input_scale: _Numbers | Mapping[str, _Numbers] | None = None,
+    input_type: _ByNameOrForAll[Literal["int8", "uint8", "int16", "float32"] | type] | None = None,
+    output_type: _ByNameOrForAll[Literal["int8", "uint8", "int16", "float32"] | type] | None = None,
+    input_scale: _ByNameOrForAll[_Numbers] | None = None,
     mean: _Numbers | None = None,
     std: _Numbers | None = None,
     fold_normalization: bool = False,
     kv_cache: int | None = None,
     prefill_length: int | None = None,
     litertlm: bool = False,
+    report: _Path | None = None,
     dry_run: bool = False,
-    **other_flags: Any,
+    quiet: bool = False,
+    dump_ir: bool = False,
+    verify: bool = False,
+    stop_after: int | None = None,
+    disable_rule: _Names | None = None,
+    # End of the generated lines.
+    **unknown: NoReturn,
 ) -> Conversion:
     """Converts a path, bytes or an onnx.ModelProto. Other threads run meanwhile.
 
@@ -171,17 +181,13 @@ def convert(
     `calibration` is a path as for the command, or an iterable whose items are each an array, a
     tuple of arrays in the order of the inputs, or a dict by input name.
 
+    `output`, `report`, `emit_c` and `save_calibration` name files to write, as safely as the
+    command does. A TFLite file as the model only gets its `emit_c`, and the result is empty.
+
     Raises ConversionError for a refused model, ValueError for a wrong option and OSError for a
-    file that cannot be read. The warnings of the report are also issued as ConversionWarning.
+    file that cannot be read or written. Each warning is issued as a ConversionWarning.
     """
     options = dict(locals())
-    del options["model"], options["other_flags"]
-    for name in ("group_conv", "bias_correction"):
-        options[f"no_{name}"] = options.pop(name) not in (True, None)
+    del options["model"], options["unknown"]
     samples = None if isinstance(calibration, str | os.PathLike) else options.pop("calibration")
-    if samples is not None and not (quantize or integer_only or target_sqnr):
-        raise ValueError("calibration needs quantize or integer_only")
-    conversion = convert_with_flags(model, [*flags_of(options), *flags_of(other_flags)], samples)
-    for line in _lines(conversion.report["warnings"]):
-        warnings.warn(line, ConversionWarning, stacklevel=2)
-    return conversion
+    return convert_with_flags(model, [*flags_of(options | unknown)], samples, issues_warnings=True)

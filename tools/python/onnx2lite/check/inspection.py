@@ -1,4 +1,4 @@
-"""The course of one check."""
+"""One check, from the conversion to the findings."""
 
 import json
 import os
@@ -96,10 +96,10 @@ class Inspection:
         return values.ndim > 2 and shape != sizes and shape == [sizes[0], *sizes[2:], sizes[1]]
 
     def _distance(self, index: int, values: Array, expected: Array) -> Distance:
-        scale = self.file.grid(index)[0]
+        scale = self.file.quantization(index)[0]
         if scale and expected.dtype.kind != "f":
             return Distance.between(values, self.file.encode(index, expected), 1)
-        if scale:  # What lies beyond the grid is a fused activation's, or saturates in ONNX too.
+        if scale:  # What lies beyond the range is a fused activation's, or saturates in ONNX too.
             limits = np.iinfo(self.file.dtype(index))
             ends = self.file.decode(index, np.array([limits.min, limits.max]))
             expected = expected if index in self.file.outputs else expected.clip(*ends)
@@ -145,7 +145,7 @@ class Inspection:
         fed = {
             index: file.encode(index, values)
             for index, values in stored.items()
-            if values.size > 0 and (file.dtype(index) == "float32" or file.grid(index)[0])
+            if values.size > 0 and (file.dtype(index) == "float32" or file.quantization(index)[0])
         }
         alone = file.run_apart(self.feed, fed)
         operators, errors = [], {}
@@ -167,7 +167,7 @@ class Inspection:
                 op.accumulated = self._distance(index, actual[index], stored.get(index, expected))
             if label and index in alone and alone[index].size == expected.size:
                 op.alone = self._distance(index, alone[index], stored[index])
-                if with_harm and file.grid(index)[0] and expected.dtype == np.float32:
+                if with_harm and file.quantization(index)[0] and expected.dtype == np.float32:
                     error = file.decode(index, alone[index]) - stored[index]
                     error = _as_onnx(error * _rescaling(label, error.shape)[0], label)
                     errors[label["name"]] = error.astype(np.float32).reshape(expected.shape)
@@ -202,7 +202,9 @@ class Inspection:
 
     def usual_tolerance(self) -> float:
         types = {self.file.dtype(k) for k in range(len(self.file.graph.tensors))}
-        is_quantized = any(self.file.grid(k)[0] for k in range(len(self.file.graph.tensors)))
+        is_quantized = any(
+            self.file.quantization(k)[0] for k in range(len(self.file.graph.tensors))
+        )
         return _INTEGER_DB if is_quantized else 30 if "float16" in types else 60
 
 
@@ -238,7 +240,7 @@ def _prepare(
 
 def _shape_flags(options: Resolved) -> list[str]:
     wanted = ("shape", "dim", "batch", "value", "outputs")
-    return list(flags_of({name: v for name, v in options.items() if name in wanted and v != []}))
+    return list(flags_of({name: v for name, v in options.items() if name in wanted}))
 
 
 def _add_zeros(found: Findings, inspection: Inspection) -> None:

@@ -40,7 +40,7 @@ class LiteFile:
         shape = self.graph.tensors[index].shape
         return [] if shape is None else [int(size) for size in shape]
 
-    def grid(self, index: int) -> tuple[float, int]:
+    def quantization(self, index: int) -> tuple[float, int]:
         """The scale, 0 if there is none, and the zero point."""
         given = self.graph.tensors[index].quantization
         if given is None or given.scale is None or len(given.scale) == 0:
@@ -53,7 +53,7 @@ class LiteFile:
 
     def encode(self, index: int, values: Array) -> Array:
         """Reals as the tensor holds them. Integers of its own type stay as they are."""
-        scale, zero_point = self.grid(index)
+        scale, zero_point = self.quantization(index)
         if scale and values.dtype.kind == "f":
             limits = np.iinfo(self.dtype(index))
             values = np.clip(np.rint(values / scale) + zero_point, limits.min, limits.max)
@@ -62,7 +62,7 @@ class LiteFile:
         return np.array(values, order="C").astype(self.dtype(index))
 
     def decode(self, index: int, values: Array) -> Array:
-        scale, zero_point = self.grid(index)
+        scale, zero_point = self.quantization(index)
         return (values.astype(np.float64) - zero_point) * scale if scale else values
 
     def run(self, inputs: Tensors, wanted: Iterable[int], *, inner: bool = False) -> Tensors:
@@ -72,12 +72,12 @@ class LiteFile:
         """What each tensor of `fed` comes out as when every operator reads those of `fed`."""
         graph = copy.copy(self.graph)
         graph.tensors = [*graph.tensors, *(graph.tensors[k] for k in fed)]
-        twins = {k: len(self.graph.tensors) + i for i, k in enumerate(fed)}
+        copies = {k: len(self.graph.tensors) + i for i, k in enumerate(fed)}
         graph.operators = [copy.copy(operator) for operator in graph.operators]
         for operator in graph.operators:
-            operator.inputs = [twins.get(int(k), int(k)) for k in operator.inputs]
-        graph.inputs = [*self.inputs, *twins.values()]
-        every_input = inputs | {twins[k]: values for k, values in fed.items()}
+            operator.inputs = [copies.get(int(k), int(k)) for k in operator.inputs]
+        graph.inputs = [*self.inputs, *copies.values()]
+        every_input = inputs | {copies[k]: values for k, values in fed.items()}
         return _read(_invoke(self._packed(graph, []), every_input, True), fed)
 
     def microseconds(self, position: int, values: Tensors) -> float | None:

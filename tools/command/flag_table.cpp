@@ -1,0 +1,267 @@
+// Every flag, once. After a change, run scripts/generate.py for the manual and Python's signature.
+#include "flag_table.hpp"
+
+#include <cmath>
+
+#include "onnx2lite/rewrite/rules.hpp"
+
+namespace onnx2lite::command {
+namespace syntax {
+namespace {
+
+Syntax<Layout> layout() {
+  return choice<Layout>("LAYOUT", {{"channels-last", Layout::ChannelsLast},
+                                   {"channels-first", Layout::ChannelsFirst}});
+}
+
+Syntax<Target> target() {
+  std::vector<std::pair<const char*, Target>> targets;
+  for (const detail::Backend& profile : detail::kProfiles)
+    targets.emplace_back(profile.name, profile.target);
+  return choice("TARGET", targets);
+}
+
+Syntax<Quantize> quantization_mode() {
+  return choice<Quantize>("MODE", {{"float16", Quantize::Float16},
+                                   {"dynamic", Quantize::Dynamic},
+                                   {"int4", Quantize::Int4},
+                                   {"int8", Quantize::Int8},
+                                   {"int16x8", Quantize::Int16x8}});
+}
+
+Syntax<int> block_size() { return choice<int>("N", {{"32", 32}, {"64", 64}, {"128", 128}}); }
+
+Syntax<RangeMethod> range_method() {
+  return choice<RangeMethod>("METHOD", {{"least-error", RangeMethod::LeastError},
+                                        {"percentile", RangeMethod::Percentile},
+                                        {"min-max", RangeMethod::MinMax}});
+}
+
+Syntax<ElementType> element_type() {
+  auto types = choice<ElementType>("TYPE", {{"int8", ElementType::Int8},
+                                            {"uint8", ElementType::Uint8},
+                                            {"int16", ElementType::Int16},
+                                            {"float32", ElementType::Float32}});
+  types.python_type += " | type";  // Such as numpy.int8.
+  return types;
+}
+
+Syntax<double> decibels() {
+  return {"DB", "float", [](const FlagValue& value) {
+            const double number = value.number();
+            if (number <= 0 || number > 200) value.fail("a number of decibels from above 0 to 200");
+            return number;
+          }};
+}
+
+Syntax<ScaleAndZeroPoint> scale_and_zero_point() {
+  return {"SCALE,ZERO", "_Numbers", [](const FlagValue& value) {
+            const std::vector<float> pair = value.numbers();
+            if (pair.size() != 2 || std::abs(pair[1]) > INT16_MAX || pair[1] != std::floor(pair[1]))
+              value.fail("a scale and a whole zero point");
+            return ScaleAndZeroPoint{pair[0], static_cast<std::int32_t>(pair[1])};
+          }};
+}
+
+Syntax<std::int64_t> positions() {
+  return {"N", "int", [](const FlagValue& value) {
+            if (value.size() == 0) value.fail("a number of positions");
+            return value.size();
+          }};
+}
+
+Syntax<std::vector<std::string>> rule_names() {
+  return {"NAME,...", "_Names", [](const FlagValue& value) {
+            for (const std::string& name : value.names()) {
+              if (!detail::has_word(detail::kRuleNames, name))
+                value.fail("one of " + std::string(detail::kRuleNames));
+            }
+            return value.names();
+          }};
+}
+
+}  // namespace
+}  // namespace syntax
+
+namespace {
+
+FlagGroup interface_flags(Options& options) {
+  using namespace syntax;
+  const auto set_layout = [&options](const Named<Layout>& setting) {
+    if (setting.name.empty()) {
+      options.io_layout = setting.value;
+    } else {
+      options.layouts.push_back(setting);
+    }
+  };
+  return {
+      "Shapes and the interface",
+      {
+          Flag("--shape", named("NAME:", shape()), options.shapes,
+               "Pin an input's shape; empty for a scalar"),
+          Flag("--dim", named("NAME=", size_or_open()), options.dims,
+               "Pin a named dimension; -1 lets its sizes differ"),
+          Flag("-b,--batch", size(), options.batch, "Pin the batch"),
+          Flag("--value", named("NAME:", number()), options.values,
+               "Make a scalar input a constant"),
+          Flag("--inputs", names(), options.inputs, "Cut the model: begin at these tensors"),
+          Flag("--outputs", names(), options.outputs, "Cut the model: end at these tensors"),
+          Flag("--io-layout", named_or_for_all(layout()), set_layout,
+               "Move axis 1 last where that saves a transpose, or with a name force the layout"),
+          Flag("--state", named("IN=", text("OUT"), "="), options.states,
+               "Give a state input and its output one type, layout and scale"),
+          Flag("--fixed-nms", size(), options.fixed_nms, "Give NonMaxSuppression exactly N rows"),
+          Flag("--allow-empty-batch", options.allow_empty_batch,
+               "Guard every layer against an open batch or length of 0"),
+      }};
+}
+
+FlagGroup runtime_flags(Options& options) {
+  return {
+      "The runtime",
+      {
+          Flag("--target", syntax::target(), options.target, "Where the file will run [litert]"),
+          Flag("--runtime-version", "2.N", options.runtime_version,
+               "The oldest LiteRT or TensorFlow Lite that must load the file", "str"),
+          Flag("--no-group-conv", options.group_conv, "Split grouped convolutions"),
+          Flag("--allow-float16", options.allow_float16,
+               "Let XNNPACK compute in half precision, on Arm cores that can"),
+          Flag("--allow-custom", options.allow_custom,
+               "Write unknown operators as custom operators"),
+          Flag("--allow-narrowing", options.allow_narrowing,
+               "Compute float64 and 64-bit integers in 32 bits, where the runtime has no more"),
+          Flag("--allow-newer-opset", options.allow_newer_opset,
+               "Assume that a newer opset has not changed its operators"),
+      }};
+}
+
+FlagGroup microcontroller_flags(Settings& settings) {
+  Options& options = settings.options;
+  return {"Microcontrollers",
+          {
+              Flag("--emit-c", "FILE.cc", settings.c_source,
+                   "Also write the model as C++ source with a header, for firmware; MODEL may be a "
+                   ".tflite file")
+                  .only_if([&] { return !settings.writes_litert_lm; }, "takes no .litertlm file"),
+              Flag("--max-arena", syntax::size("BYTES"), options.max_arena,
+                   "Make the model fit an arena of this size in TFLite Micro, or refuse"),
+              Flag("--strip", options.strip,
+                   "Leave out what TFLite Micro does not read; LiteRT will not load the file"),
+              Flag("--fused-lstm", options.fused_lstm,
+                   "Use TFLite's own LSTM; reset the interpreter before each call"),
+          }};
+}
+
+FlagGroup quantization_flags(Settings& settings) {
+  using namespace syntax;
+  Options& options = settings.options;
+  return {
+      "Quantization",
+      {
+          Flag("--quantize", quantization_mode(), options.quantize, "How to quantize"),
+          Flag("--block-size", block_size(), options.block_size,
+               "How many int4 weights share a scale [32]")
+              .only_if([&] { return options.quantize == Quantize::Int4; }, "needs --quantize int4"),
+          Flag("--calibration", "PATH", settings.samples,
+               "Samples (.npy, .npz or a folder of images), or saved statistics (.json)", "Any")
+              .only_if([&] { return options.quantize != Quantize::None || options.integer_only; },
+                       "needs --quantize or --integer-only"),
+          Flag("--calibration-method", range_method(), settings.range_method,
+               "How ranges are chosen [least-error]"),
+          Flag("--target-sqnr", decibels(), settings.target_sqnr,
+               "Keep the cheapest layers in higher precision that bring every output to this SQNR "
+               "on the samples"),
+          Flag("--save-calibration", "FILE.json", settings.saved_statistics,
+               "Save the statistics, to use them again")
+              .only_if(
+                  [&] {
+                    return detail::needs_calibration(options.quantize) || settings.target_sqnr;
+                  },
+                  "needs --quantize int8 or int16x8, or --target-sqnr"),
+          Flag("--no-bias-correction", settings.corrects_biases,
+               "Leave the biases as they are when rounding the weights"),
+          Flag("--integer-only", options.integer_only,
+               "Leave no float operator between the inputs and the outputs, or refuse"),
+          Flag("--keep-float", names(), options.keep_float,
+               "Do not quantize these nodes or operator types"),
+          Flag("--split-outputs", options.split_outputs,
+               "Give each part of a concatenated output a tensor and scale of its own"),
+          Flag("--input-type", named_or_for_all(element_type()), options.input_types,
+               "Add or drop the conversion at an input, to give it this type"),
+          Flag("--output-type", named_or_for_all(element_type()), options.output_types,
+               "The same for outputs"),
+          Flag("--input-scale", named_or_for_all(scale_and_zero_point()), options.input_scales,
+               "Pin an input's scale and zero point"),
+          Flag("--mean", numbers("R,G,B"), settings.normalization.mean,
+               "The model takes (pixel - mean) / std, with pixels from 0 to 255"),
+          Flag("--std", numbers("R,G,B"), settings.normalization.deviation, "See --mean"),
+          Flag("--fold-normalization", settings.folds_normalization,
+               "Build --mean and --std into the model, so that it takes raw pixels")
+              .only_if([&] { return settings.has_normalization(); }, "needs --mean or --std"),
+      }};
+}
+
+FlagGroup language_model_flags(Settings& settings) {
+  std::optional<CacheOptions>& cache = settings.options.kv_cache;
+  const auto set = [&cache](std::int64_t CacheOptions::*field) {
+    return [&cache, field](std::int64_t size) { (cache ? *cache : cache.emplace()).*field = size; };
+  };
+  return {"Language models",
+          {
+              Flag("--kv-cache", syntax::positions(), set(&CacheOptions::places),
+                   "Give a decoder a cache of N positions, and the signatures prefill and decode"),
+              Flag("--prefill-length", syntax::size(), set(&CacheOptions::prefill_length),
+                   "How many tokens prefill takes at once [128]")
+                  .only_if([&] { return cache && cache->places > 0; }, "needs --kv-cache"),
+              Flag("--litertlm", settings.writes_litert_lm,
+                   "Write a file for LiteRT-LM, as an output that ends in .litertlm does"),
+          }};
+}
+
+FlagGroup information_flags(Settings& settings) {
+  return {
+      "Information",
+      {
+          Flag("--report", "FILE.json", settings.report,
+               "Write what became of each node, also on failure"),
+          Flag("--dry-run", settings.is_dry_run, "Do everything but write the model"),
+          Flag("--list-ops", settings.lists_ops, "Print the supported operators").not_in_python(),
+          Flag("--emit-opset", settings.emits_opset,
+               "Print the operators and passes that the models need, for a small converter")
+              .not_in_python(),
+          Flag("-q,--quiet", settings.is_quiet, "Print only warnings and errors"),
+      }};
+}
+
+FlagGroup debugging_flags(Settings& settings) {
+  Debugging& debugging = settings.options.debugging;
+  return {"Finding a fault",
+          {
+              Flag("--dump-ir", settings.dumps_ir, "Print the graph after each pass"),
+              Flag("--verify", settings.verifies, "Check the graph after each pass")
+                  .or_environment("ONNX2LITE_VERIFY"),
+              Flag("--stop-after", syntax::size(), debugging.stop_after,
+                   "Apply only the first N rewrites, and name the last"),
+              Flag("--disable-rule", syntax::rule_names(), debugging.disabled_rules,
+                   "Do not apply these rewrite rules"),
+          }};
+}
+
+}  // namespace
+
+std::vector<FlagGroup> flag_table(Settings& settings) {
+  const Flag output("-o,--output", "FILE", settings.output, "The file to write [MODEL.tflite]");
+  const Flag keywords =
+      Flag("--list-keywords", settings.lists_keywords, "For scripts/generate.py").not_in_python();
+  return {{"Options", {output}},
+          interface_flags(settings.options),
+          runtime_flags(settings.options),
+          microcontroller_flags(settings),
+          quantization_flags(settings),
+          language_model_flags(settings),
+          information_flags(settings),
+          debugging_flags(settings),
+          {"", {keywords}}};
+}
+
+}  // namespace onnx2lite::command

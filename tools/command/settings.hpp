@@ -1,0 +1,49 @@
+// What the flags ask for: the library's options, and the work around a conversion.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "onnx2lite/api/options.hpp"
+#include "onnx2lite/calibration/method.hpp"
+
+namespace onnx2lite::command {
+
+/// Paths are UTF-8, and empty if they are not given.
+struct Settings {
+  Options options;
+  std::vector<std::string> models;
+
+  // The files to write.
+  std::string output;
+  std::string report;
+  std::string c_source;
+  std::string saved_statistics;
+  bool writes_litert_lm = false;
+  bool is_dry_run = false;
+
+  // Calibration.
+  std::string samples;
+  RangeMethod range_method = RangeMethod::LeastError;
+  std::optional<double> target_sqnr;
+  bool corrects_biases = true;
+  Normalization normalization;  ///< For images, or with `folds_normalization` for the model.
+  bool folds_normalization = false;
+
+  // What is printed and checked.
+  bool is_quiet = false;
+  bool dumps_ir = false;
+  bool verifies = false;
+
+  // Listings, which take the place of a conversion.
+  bool lists_ops = false;
+  bool lists_keywords = false;
+  bool emits_opset = false;
+
+  bool has_normalization() const {
+    return !normalization.mean.empty() || !normalization.deviation.empty();
+  }
+};
+
+}  // namespace onnx2lite::command
