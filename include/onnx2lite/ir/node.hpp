@@ -172,6 +172,27 @@ struct Node {
   Value output() const { return outputs[0]; }
   Graph& graph() const { return output().graph(); }
 
+  // The operands by name. SPLIT, TRANSPOSE_CONV and a few more do not begin with their data; see
+  // data_of() and weighted() for a node that may be of any kind.
+  Value& data() const { return inputs[0]; }
+  Value& lhs() const { return inputs[0]; }
+  Value& rhs() const { return inputs[1]; }
+  Value& weights() const { return inputs[1]; }
+  Value bias() const { return input(2); }  ///< A FULLY_CONNECTED may have none.
+  Value& axes() const { return inputs[1]; }
+  Value& permutation() const { return inputs[1]; }
+  Value& new_shape() const { return inputs[1]; }
+  Value& indices() const { return inputs[1]; }
+  Value& starts() const { return inputs[1]; }  ///< Of either kind of slice.
+  Value& sizes() const { return inputs[2]; }
+  Value& ends() const { return inputs[2]; }
+  Value& strides() const { return inputs[3]; }
+  Value& paddings() const { return inputs[1]; }
+  Value& pad_value() const { return inputs[2]; }
+  Value& condition() const { return inputs[0]; }
+  Value& if_true() const { return inputs[1]; }
+  Value& if_false() const { return inputs[2]; }
+
   /// Null if the primitive has no such option.
   OptionValue* find_option(const OptionKey& key) const {
     for (OptionValue& given : options) {

@@ -2,6 +2,7 @@
 // switches it off, and holds for all inputs or checks the condition under which it does.
 #pragma once
 
+#include "onnx2lite/rewrite/pattern.hpp"
 #include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -20,10 +21,44 @@ inline constexpr std::string_view kRuleNames =
     "thin_result_by_depthwise tie_embeddings upsample_by_joining zeros_for_max_pool";
 
 struct Rule {
-  const char* name;
-  /// Gives what is to take the node's place, or null. For several results it calls replace()
-  /// itself.
-  Value (*apply)(Node&);
+  /// These give what is to take the root's place, or null. For several results they call replace().
+  using Replacement = Value (*)(const Match&);
+  using NodeReplacement = Value (*)(Node&);
+  using Condition = bool (*)(const Match&);
+
+  /// A rule whose pass has to look at the whole graph first gets its replacement from that pass.
+  constexpr Rule(const char* rule_name, const char* does, const Pattern& form = {},
+                 Replacement replace_with = nullptr, Condition only_if = nullptr)
+      : name(rule_name),
+        summary(kExplains ? does : nullptr),
+        pattern(form),
+        condition(only_if),
+        replacement(replace_with) {}
+  constexpr Rule(const char* rule_name, const char* does, const Pattern& form,
+                 NodeReplacement replace_with)
+      : Rule(rule_name, does, form) {
+    node_replacement = replace_with;
+  }
+  /// It sees every node, and the matcher demands nothing for it.
+  constexpr Rule(const char* rule_name, const char* does, NodeReplacement replace_with)
+      : Rule(rule_name, does, {}, replace_with) {}
+  constexpr Rule(const char* rule_name, NodeReplacement f) : Rule(rule_name, "", f) {}
+
+  const char* name;  ///< Several forms of one rule share it, and the first has the summary.
+  const char* summary;
+  Pattern pattern;
+  Condition condition;
+  Replacement replacement;
+  NodeReplacement node_replacement = nullptr;
+};
+
+/// One rule, or an array of them. A pass names all that it may apply as its `rules`: a list of Rule
+/// or of Rules.
+struct Rules : Span<const Rule> {
+  constexpr Rules(const Rule& rule) : Span(&rule, 1) {}
+  constexpr Rules(Span<const Rule> rules) : Span(rules) {}
+  template <int kCount>
+  constexpr Rules(const Rule (&rules)[kCount]) : Span(rules, kCount) {}
 };
 
 /// Counts a pattern for the report of the pass that is running.
@@ -53,14 +88,44 @@ inline bool try_rule(Node& node, const char* name, FunctionRef<Value()> apply) {
   return node.is_replaced;
 }
 
-inline bool try_rule(Node& node, const Rule& rule) {
-  return try_rule(node, rule.name, [&] { return rule.apply(node); });
+/// Returns whether it replaced the node.
+inline bool try_rule(Node& node, const Rule& rule, FunctionRef<Value(const Match&)> replacement) {
+  for (int way = 0; way < rule.pattern.ways && !node.is_replaced; ++way) {
+    const Match match(rule.pattern, node.output(), way);
+    if (!match || !may_apply(node.graph(), rule.name)) continue;
+    if (rule.condition && !rule.condition(match)) continue;
+    if (const Value result = replacement(match)) replace(node, result);
+    if (node.is_replaced) note_applied(node.graph(), rule.name);
+  }
+  return node.is_replaced;
 }
 
-/// Tries `rules` on each node until one replaces it.
-inline void apply_rules(Graph& graph, Span<const Rule> rules) {
+/// Tries the rules whose root the node may be, until one replaces it.
+inline bool try_rules(Node& node, Rules rules) {
+  return any_of(rules, [&](const Rule& rule) {
+    return rule.pattern.steps[0].admits(node) && try_rule(node, rule, [&](const Match& match) {
+             return rule.replacement ? rule.replacement(match) : rule.node_replacement(node);
+           });
+  });
+}
+
+inline bool try_rule(Node& node, const Rule& rule) { return try_rules(node, rule); }
+
+/// One sweep.
+inline void apply_rules(Graph& graph, Rules rules) {
   rewrite(graph, [&](Node& node) {
-    if (any_of(rules, [&](const Rule& rule) { return try_rule(node, rule); })) count_pattern(graph);
+    if (try_rules(node, rules)) count_pattern(graph);
+  });
+}
+
+inline void apply_rules(Graph& graph, std::initializer_list<Rule> rules) {
+  apply_rules(graph, Span<const Rule>(rules));
+}
+
+inline void apply_rule(Graph& graph, const Rule& rule,
+                       FunctionRef<Value(const Match&)> replacement) {
+  rewrite(graph, [&](Node& node) {
+    if (try_rule(node, rule, replacement)) count_pattern(graph);
   });
 }
 

@@ -151,7 +151,7 @@ struct LowerForSpeed : Pass {
 
   static void run(Graph& graph) {
     using namespace lower_for_speed;
-    PerAxis<Rule> rules;
+    Vector<Rule> rules(graph.arena);
     if (graph.backend().broadcasts_by_product)
       rules.append({Rule{"broadcast_by_product", broadcast_by_product}});
     if (graph.backend().runs_on_xnnpack)
@@ -163,7 +163,7 @@ struct LowerForSpeed : Pass {
                     Rule{"thin_result_by_depthwise", depthwise_shapes::thin_result_by_depthwise},
                     Rule{"split_depth_multiplier", depthwise_shapes::split_depth_multiplier},
                     Rule{"fold_columns", convolution_shapes::fold_columns}});
-    if (!rules.empty()) apply_rules(graph, rules);
+    if (!rules.empty()) apply_rules(graph, Span<const Rule>(rules));
   }
 };
 
