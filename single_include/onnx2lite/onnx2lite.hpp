@@ -3773,6 +3773,18 @@ inline Dim minimum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Minimum, 
 inline Dim maximum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Maximum, a, b); }
 inline Dim clamp(Dim x, Dim low, Dim high) { return minimum(maximum(x, low), high); }
 
+/// `dim` with `replacement_of` each atom in its place.
+inline Dim substituted(Dim dim, FunctionRef<Dim(Atom&)> replacement_of) {
+  if (dim.is_known()) return dim;
+  Dim sum = 0;
+  for (const Term& term : dim.formula().terms) {
+    Dim part = term.coefficient;
+    for (Atom* atom : term.atoms) part = part * replacement_of(*atom);
+    sum = sum + part;
+  }
+  return sum;
+}
+
 /// The number that `dim` is when each atom is `number_of` it.
 inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
   if (dim.is_known()) return dim.number();
@@ -4127,6 +4139,27 @@ struct Property {
   bool is_for_runtime = false;  ///< Else a key that a runtime would act on gets a prefix.
 };
 
+struct Signature {
+  std::string_view name;
+  Graph* graph;
+};
+
+/// What one file holds. Each graph has tensors and nodes of its own; constants share their
+/// elements.
+struct Module {
+  /// The one that the result and the report describe.
+  Graph& first_graph() const { return *signatures[0].graph; }
+
+  Span<const Signature> signatures;
+  Vector<Property> metadata;
+};
+
+/// The elements of a TensorProto that does not hold them as raw bytes.
+struct LoadedTensor {
+  const uint8_t* message;
+  Bytes elements;
+};
+
 struct PassRecord {
   std::string_view name;
   int matched = 0;
@@ -4148,17 +4181,19 @@ struct Conversion {
   const Source* source = nullptr;
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
+  HashSet<LoadedTensor> loaded_tensors{arena};
 
   // Diagnostics.
   Vector<Error> errors{arena};
   Vector<Warning> warnings{arena};
+  NameMap<bool> was_warned{arena};  ///< By message.
+  bool is_trial = false;            ///< See as_trial().
   Vector<Origin*> origins{arena};
   Vector<PassRecord> passes{arena};  ///< The last is the one that runs.
   int64_t rewrite_count = 0;
 
   // Results.
-  Span<Graph* const> signatures{};   ///< All those of the file, if a pass has made several.
-  Vector<Property> metadata{arena};  ///< Becomes the file's metadata.
+  Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
   const char* advice = "";  ///< See Model::advice.
   uint64_t file_bytes = 0;  ///< Known once it is written.
@@ -4189,6 +4224,8 @@ struct Port {
   bool is_channels_last = false;
   bool is_normalized = false;
   std::optional<float> sqnr_db = {};
+  /// The body that alone reads an input, if one does. While another runs, it may be a dummy.
+  const Block* only_reader = nullptr;
 };
 
 /// Finds formulas for elements that are no constants; see may_be_size().
@@ -4221,19 +4258,18 @@ struct Builder {
   HashSet<Tensor> shared_constants{arena};
   Vector<void (*)(Graph&)> deferred{arena};
   SizeTracer* size_tracer = nullptr;
-  int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
-  int tensors_when_pruned = -1;
 };
 
 struct Graph {
   explicit Graph(Conversion& owner) : conversion(owner), arena(owner.arena) { main.is_open = true; }
+  Graph(const Graph&) = delete;  // Its tensors and nodes point to it.
+  Graph& operator=(const Graph&) = delete;
 
   const Options& options() const { return conversion.options; }
   const Backend& backend() const { return conversion.backend; }
 
   Conversion& conversion;
   Arena& arena;
-  std::string_view signature = "serving_default";
   Block main{arena};
   Vector<Port> input_ports{arena};
   Vector<Port> output_ports{arena};
@@ -4241,12 +4277,9 @@ struct Graph {
   Vector<Dim> margins{arena};   ///< Not negative in a valid call, although no node shows that.
   Symbols symbols{arena};
   int tensor_count = 0;
+  int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
+  int tensors_when_pruned = -1;
   Builder builder{arena, &main};
-};
-
-/// What one file holds. Its graphs share their constants.
-struct Module {
-  Span<Graph* const> graphs;
 };
 
 /// Sees the graph as it was written, or as far as it came. See report.hpp.
@@ -4710,6 +4743,7 @@ Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
 /// Records an error and goes on, so that the user learns of all at once. The conversion ends after
 /// the stage that is running.
 inline void add_error(Graph& graph, const Failure& failure) {
+  if (graph.conversion.is_trial) return;
   if (failure.cause.empty() && !graph.conversion.errors.empty())
     return;  // Follows from an earlier one.
   if (graph.builder.origin && !graph.builder.origin->refusal.empty()) return;
@@ -4731,13 +4765,23 @@ inline bool collect_errors(Graph& graph, FunctionRef<void()> work) {
   return false;
 }
 
-/// Repeats of the last warning are dropped.
+/// Runs `work` only to learn from it. Its warnings, and the errors that it collects, are not about
+/// the file, and are left out.
+inline void as_trial(Conversion& conversion, FunctionRef<void()> work) {
+  const bool was_trial = std::exchange(conversion.is_trial, true);
+  const bool has_ended = conversion.arena.attempt(work);
+  conversion.is_trial = was_trial;
+  if (!has_ended) conversion.arena.fail(conversion.arena.failure());
+}
+
+/// A node may be built many times, in a loop or for several signatures, but each message is given
+/// once.
 inline void warn(Graph& graph, WarningCode code, Cause cause) {
+  Conversion& conversion = graph.conversion;
+  if (conversion.is_trial) return;
   const Warning warning = diagnostic(graph, code, explain(graph.arena, code, cause));
-  if (graph.conversion.warnings.empty() ||
-      graph.conversion.warnings.back().message != warning.message) {
-    graph.conversion.warnings.push_back(warning);
-  }
+  if (!std::exchange(conversion.was_warned[warning.message], true))
+    conversion.warnings.push_back(warning);
 }
 
 /// Refuses a model that breaks ONNX's rules.
@@ -4765,7 +4809,7 @@ inline void check_nesting(Graph& graph, int depth) {
 }
 
 inline void count_node(Graph& graph) {
-  if (++graph.builder.node_count <= graph.options().limits.nodes) return;
+  if (++graph.node_count <= graph.options().limits.nodes) return;
   refuse(graph.arena, ErrorCode::LimitExceeded,
          {"the graph has more than ", graph.options().limits.nodes, " nodes (Limits::nodes)"});
 }
@@ -5918,7 +5962,7 @@ class Pruner {
   explicit Pruner(Graph& graph) : graph_(graph), walk_(graph.symbols) {}
 
   void run() {
-    graph_.builder.node_count = 0;
+    graph_.node_count = 0;
     forget_uses(graph_.main);
     for (Value& check : graph_.checks) use(check = check.current(), nullptr);
     prune(graph_.main);
@@ -5974,7 +6018,7 @@ class Pruner {
     const int count = block.nodes.size() - first_kept;
     for (int i = 0; i < count; ++i) block.nodes[i] = block.nodes[first_kept + i];
     block.nodes.resize(count);
-    graph_.builder.node_count += count;
+    graph_.node_count += count;
   }
 
   Graph& graph_;
@@ -5986,12 +6030,12 @@ class Pruner {
 /// Drops the nodes that no output needs, and counts the uses of each tensor.
 inline void prune(Graph& graph) {
   pruning::Pruner(graph).run();
-  graph.builder.tensors_when_pruned = graph.tensor_count;
+  graph.tensors_when_pruned = graph.tensor_count;
 }
 
 /// Every change that a pass makes brings a new tensor or goes through redirect().
 inline void prune_if_changed(Graph& graph) {
-  if (graph.builder.tensors_when_pruned != graph.tensor_count) prune(graph);
+  if (graph.tensors_when_pruned != graph.tensor_count) prune(graph);
 }
 
 /// Makes every later reader of `old` read `fresh`, which has the same shape and elements.
@@ -5999,7 +6043,7 @@ inline void redirect(Value old, Value fresh) {
   fresh = fresh.current();
   if (old == fresh) return;
   old->replacement = &*fresh;
-  old.graph().builder.tensors_when_pruned = -1;
+  old.graph().tensors_when_pruned = -1;
   fresh->uses += old->uses;
   fresh->defines_symbols |= old->defines_symbols;
   if (!fresh->label && fresh->producer) fresh->label = old->label;
@@ -15041,7 +15085,7 @@ class ArenaFitter {
   /// The nodes with the chosen stretches in strips. The graph itself stays as it is.
   Span<Node* const> build() {
     Block& block = *graph_.arena.make(Block(graph_.arena));
-    graph_.builder.node_count = nodes_.size();
+    graph_.node_count = nodes_.size();
     int done = 0;
     emit_into(graph_, block, [&] {
       for (int i = chosen_.size(); i-- > 0; done = chosen_[i]->last + 1) {
@@ -16916,7 +16960,7 @@ struct AllowFloat16 : Pass {
     if (!graph.options().allow_float16) return;
     if (!graph.backend().runs_on_xnnpack)
       refuse(graph.arena, ErrorCode::InvalidOption, {"--allow-float16 needs --target litert"});
-    graph.conversion.metadata.push_back({"reduced_precision_support", "fp16accfp16", true});
+    graph.conversion.module.metadata.push_back({"reduced_precision_support", "fp16accfp16", true});
     for_each_node(graph.main, [&](const Node& node) {
       graph.builder.work_for(node);
       if (const char* danger = allow_float16::danger_to(node))
@@ -18241,9 +18285,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// other may be given a dummy, as a merged decoder is for its past.
 class SizeChecks {
  public:
-  /// `readers` has the block that alone reads each input, as far as that is known.
-  SizeChecks(Graph& graph, Span<const Block* const> readers)
-      : graph_(graph), readers_(readers), inputs_(graph.arena), sizes_(graph.arena) {}
+  explicit SizeChecks(Graph& graph) : graph_(graph), inputs_(graph.arena), sizes_(graph.arena) {}
 
   /// For a finished graph: no output needs the checks, so a later rewrite() would drop them.
   void insert() {
@@ -18306,7 +18348,8 @@ class SizeChecks {
       const Value x = graph_.main.inputs[i];
       if (!any_of(x.shape(), is_checked)) continue;
       inputs_.push_back(x);
-      const Block* reader = i < readers_.size() && readers_[i] ? readers_[i] : &graph_.main;
+      const Block* reader = graph_.input_ports[i].only_reader;
+      if (!reader) reader = &graph_.main;
       for (const Dim size : x.shape()) {
         int first = sizes_.size();
         if (const Atom* symbol = symbol_of(size))
@@ -18396,7 +18439,6 @@ class SizeChecks {
   }
 
   Graph& graph_;
-  Span<const Block* const> readers_;
   Vector<Value> inputs_;  ///< Those with a size to check, and then their shapes.
   Vector<Size> sizes_;    ///< Their shapes, end to end.
 };
@@ -18535,15 +18577,14 @@ inline void defer(Graph& graph, Block& body) {
 
 }  // namespace deferred_bodies
 
-/// For a finished graph. `input_readers` has the block that alone reads each input: while another
-/// runs, that input may be a dummy of any size.
-inline void defer_fragile_bodies(Graph& graph, Span<const Block* const> input_readers) {
+/// For a finished graph.
+inline void defer_fragile_bodies(Graph& graph) {
   const LateNodes late_nodes(graph);
   AssumedBounds bounds(graph.arena, as_accepted);
   Vector<const Block*> given_dummies(graph.arena);
-  for (int i = 0; i < std::min(input_readers.size(), graph.main.inputs.size()); ++i) {
-    if (!all_known(graph.main.inputs[i].shape()) && !contains(given_dummies, input_readers[i]))
-      given_dummies.push_back(input_readers[i]);
+  for (int i = 0; i < graph.main.inputs.size(); ++i) {
+    const Block* reader = graph.input_ports[i].only_reader;
+    if (reader && !all_known(graph.main.inputs[i].shape())) given_dummies.push_back(reader);
   }
   Vector<Node*> owners(graph.arena);
   for_each_node(graph.main, [&](Node& node) {
@@ -18740,15 +18781,14 @@ inline void copy_early_outputs(Graph& graph) {
   graph.builder.work_for_no_node();
 }
 
-/// Follows finish(). `input_readers` has the block that alone reads each input, as far as that is
-/// known.
-inline void finish_open_sizes(Graph& graph, Span<const Block* const> input_readers) {
+/// Follows finish().
+inline void finish_open_sizes(Graph& graph) {
   if (!kHasOpenSizes || !graph.backend().has_open_sizes) return;
   if (graph.symbols.count > 0) {
     put_sizes_first(graph);
     copy_early_outputs(graph);
-    SizeChecks(graph, input_readers).insert();
-    defer_fragile_bodies(graph, input_readers);
+    SizeChecks(graph).insert();
+    defer_fragile_bodies(graph);
   }
   // The engine that owns a cache makes its buffers too.
   if (!graph.conversion.has_own_cache) LateOutputs(graph).run();
@@ -19428,6 +19468,23 @@ inline Bytes typed_bytes(Arena& arena, Bytes message, Type type) {
   return {bytes, size};
 }
 
+/// Each signature, and each round of an unrolled loop, may ask for a tensor again. It is fetched
+/// or decoded, and counted, only the first time.
+inline Bytes bytes_of(Graph& graph, Bytes message, Type type, uint64_t size) {
+  Arena& arena = graph.arena;
+  const bool is_external = onnx::integer_field(arena, message, 14) == 1;
+  const Bytes raw = onnx::bytes_field(arena, message, 9);
+  if (!is_external && !raw.empty()) return raw;
+  HashSet<LoadedTensor>& loaded = graph.conversion.loaded_tensors;
+  const uint32_t hash = Hasher().add(reinterpret_cast<std::uintptr_t>(message.data())).finish();
+  const auto is_its = [&](const LoadedTensor& other) { return other.message == message.data(); };
+  if (const LoadedTensor* known = loaded.find(hash, is_its)) return known->elements;
+  const Bytes bytes =
+      is_external ? external_bytes(graph, message, size) : typed_bytes(arena, message, type);
+  loaded.insert(hash, arena.make(LoadedTensor{message.data(), bytes}));
+  return bytes;
+}
+
 inline Shape shape_field(Graph& graph, Bytes message, int field) {
   Shape shape;
   for (const int64_t size : onnx::repeated_integers(graph.arena, message, field))
@@ -19443,10 +19500,7 @@ inline Value load_tensor(Graph& graph, Bytes message) {
   const Shape shape = loading::shape_field(graph, message, 1);
   const int64_t count = new_tensor(graph, {stored.type, shape}).size().number();
   const auto size = static_cast<uint64_t>((count * stored.bits + 7) / 8);
-  Bytes bytes = onnx::integer_field(arena, message, 14) == 1
-                    ? loading::external_bytes(graph, message, size)
-                    : onnx::bytes_field(arena, message, 9);
-  if (bytes.empty()) bytes = loading::typed_bytes(arena, message, stored.type);
+  const Bytes bytes = loading::bytes_of(graph, message, stored.type, size);
   require(graph, bytes.size() == size,
           {"the tensor ", Quoted{onnx::text_field(arena, message, 8)}, " has ", bytes.size(),
            " bytes, but ", stored.type, shape, " takes ", size});
@@ -19786,7 +19840,7 @@ ONNX2LITE_DETAIL_BEGIN
 struct Binding {
   Operand operand;
   const onnx::Initializer* initializer = nullptr;  ///< Loaded on first use.
-  int producer = -1;                               ///< Its place among the graph's nodes.
+  int producer = -1;                               ///< Its position among the graph's nodes.
   bool is_lost = false;                            ///< Its producer was refused.
   /// The body of the main block that alone reads it, or else the main block. Null while it is
   /// unread.
@@ -20519,10 +20573,12 @@ class ModelImporter {
       const Binding* stored = scope_.find(input.name);
       require(graph_, !stored || stored->initializer,
               {"the tensor ", Quoted{input.name}, " is defined twice"});
-
-      if (!collect_errors(graph_, [&] { add_input(input); }))
-        scope_.define(input.name).is_lost = true;
-      if (is_cut()) graph_.conversion.errors.clear();  // The part that is left may not need it.
+      const auto add = [&] {
+        if (!collect_errors(graph_, [&] { add_input(input); }))
+          scope_.define(input.name).is_lost = true;
+      };
+      // The part that is left after a cut may not need it.
+      is_cut() ? as_trial(graph_.conversion, add) : add();
     }
     if (!options_.inputs.empty()) cut_inputs();
     const Span<std::string_view> outputs = options_.outputs.empty()
@@ -20539,12 +20595,12 @@ class ModelImporter {
       if (declared) shapes_.require_new_batch(*declared, graph_.main.outputs.back());
     }
     check_kept_floats(graph_, functions_);
-    untie_inputs(graph_, [&](int i) { return !reader_of(graph_.input_ports[i].name); });
+    const auto reader_of = [&](int i) { return scope_.find(graph_.input_ports[i].name)->reader; };
+    for (int i = 0; kHasOpenSizes && i < graph_.input_ports.size(); ++i)
+      graph_.input_ports[i].only_reader = reader_of(i) == &graph_.main ? nullptr : reader_of(i);
+    untie_inputs(graph_, [&](int i) { return !reader_of(i); });
     if (is_cut()) drop_unused_inputs();
   }
-
-  /// See Binding::reader.
-  const Block* reader_of(std::string_view input) const { return scope_.find(input)->reader; }
 
  private:
   bool is_cut() const { return !options_.inputs.empty() || !options_.outputs.empty(); }
@@ -20629,11 +20685,7 @@ class ModelImporter {
 
   void cut_inputs() {
     const Span<std::string_view> names = views_of(options_.inputs);
-    const int earlier_warnings = graph_.conversion.warnings.size();
-    importer_.import_nodes(scope_, names);
-    graph_.conversion.errors.clear();
-    graph_.conversion.warnings.resize(earlier_warnings);
-    for (Origin* origin : graph_.conversion.origins) origin->refusal = {};
+    as_trial(graph_.conversion, [&] { importer_.import_nodes(scope_, names); });
     Vector<onnx::ValueInfo> cuts(graph_.arena);
     for (const std::string_view name : names) {
       if (scope_.find(name)->producer >= 0) cuts.push_back(describe_cut(name));
@@ -20725,20 +20777,13 @@ inline onnx::Model open_model(Graph& graph) {
           ", the newest known; its operators are taken to be unchanged"});
   }
   for (const onnx::Entry& entry : model.metadata)
-    graph.conversion.metadata.push_back({entry.key, entry.value});
+    graph.conversion.module.metadata.push_back({entry.key, entry.value});
   return model;
 }
 
-/// Gives for each input the block that reads it; see Binding::reader.
-inline Span<const Block*> import_model(Graph& graph) {
+inline void import_model(Graph& graph) {
   onnx::Model model = open_model(graph);
-  ModelImporter importer(graph, model, graph.conversion.source->ops);
-  importer.run();
-  const auto readers =
-      graph.arena.array<const Block*>(kHasOpenSizes ? graph.input_ports.size() : 0);
-  for (int i = 0; i < readers.size(); ++i)
-    readers[i] = importer.reader_of(graph.input_ports[i].name);
-  return readers;
+  ModelImporter(graph, model, graph.conversion.source->ops).run();
 }
 
 ONNX2LITE_DETAIL_END
@@ -20827,7 +20872,7 @@ inline std::string_view dump(const Graph& graph) {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/ir/verify.hpp
-// Holds a graph against the rules of the IR. Tests run this behind each pass, so that a fault is
+// Holds a graph against the rules of the IR. Tests run this after each pass, so that a fault is
 // found in the pass that made it.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -20847,12 +20892,13 @@ class Verifier {
   void expect(bool condition, const char* fault) const {
     if (condition) return;
     refuse(graph_.arena, ErrorCode::Unsupported,
-           {"internal fault behind ",
+           {"internal fault after ",
             graph_.conversion.passes.empty() ? "import" : graph_.conversion.passes.back().name,
             ", in ", node_ ? node_->name() : "a block", ": ", fault});
   }
 
   void verify_tensor(Value x) const {
+    expect(x->graph == &graph_, "a tensor belongs to another graph");
     expect(!x->replacement, "a tensor has been replaced");
     if (x->constant) expect(x.size() == x->constant->size(), "a constant does not fill its shape");
     const Quantization* quantization = x->quantization;
@@ -20992,7 +21038,7 @@ inline bool have_same_elements(const Constant& a, const Constant& b, Type type) 
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/tflite/buffers.hpp
-// The file's constants. They are kept once each, and stream to the sink behind the tables.
+// The file's constants. They are kept once each, and stream to the sink after the tables.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -21039,7 +21085,7 @@ class Buffers {
 
   Span<Buffer* const> list() const { return list_; }
 
-  /// Puts each behind its length, aligned to 16, from `position` on. Returns the end.
+  /// Puts each after its length, aligned to 16, from `position` on. Returns the end.
   uint64_t lay_out(uint64_t position) {
     for (Buffer* buffer : list_) {
       buffer->offset = (position + 4 + 15) / 16 * 16;
@@ -21361,22 +21407,16 @@ struct OperatorCode {
 
 /// What the graphs of a module add to together.
 struct FileParts {
-  explicit FileParts(Graph& first)
-      : tables(first.arena),
-        buffers(first),
-        codes(first.arena),
-        subgraphs(first.arena),
-        signatures(first.arena),
-        arena_offsets(first.arena),
-        names(first.arena) {}
+  explicit FileParts(Graph& first) : arena(first.arena), buffers(first) {}
 
-  Tables tables;
+  Arena& arena;
+  Tables tables{arena};
   Buffers buffers;
-  Vector<OperatorCode> codes;
-  Vector<Tables::Ref> subgraphs;
-  Vector<Tables::Ref> signatures;
-  Vector<int32_t> arena_offsets;  ///< Of the tensors of all subgraphs, if there is a plan.
-  NameMap<bool> names;
+  Vector<OperatorCode> codes{arena};
+  Vector<Tables::Ref> subgraphs{arena};
+  Vector<Tables::Ref> signatures{arena};
+  Vector<int32_t> arena_offsets{arena};  ///< Of the tensors of all subgraphs, if there is a plan.
+  NameMap<bool> names{arena};
   int unnamed = 0;
 };
 
@@ -21390,16 +21430,16 @@ class GraphWriter {
         sizes_(graph),
         first_subgraph_(parts.subgraphs.size()),
         blocks_(arena_),
-        places_(arena_.array<Place>(graph.tensor_count)),
+        entries_(arena_.array<Entry>(graph.tensor_count)),
         tensors_(arena_),
         scratch_(arena_) {}
 
-  void write() {
+  void write(std::string_view signature) {
     blocks_.push_back(&graph_.main);
     // Writing a block adds the bodies of its nodes to the list.
     for (int i = 0; i < blocks_.size(); ++i) {
       parts_.subgraphs.push_back(subgraph(*blocks_[i]));
-      if (i == 0 && !graph_.options().strip) parts_.signatures.push_back(signature_def());
+      if (i == 0 && !graph_.options().strip) parts_.signatures.push_back(signature_def(signature));
     }
   }
 
@@ -21407,7 +21447,7 @@ class GraphWriter {
   using Ref = Tables::Ref;
 
   /// A constant has a tensor in each subgraph that reads it.
-  struct Place {
+  struct Entry {
     const Block* block = nullptr;
     int index = 0;
   };
@@ -21465,11 +21505,11 @@ class GraphWriter {
   int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
     using Table = schema::Tensor;
     if (!x) return -1;
-    Place& place = places_[x->id];
-    if (place.block == block_) return place.index;
+    Entry& entry = entries_[x->id];
+    if (entry.block == block_) return entry.index;
     const Packing* packing = x->packing;
     const int block_scales = index_of_tensor(Value(packing ? packing->scales : nullptr));
-    place = {block_, tensors_.size()};
+    entry = {block_, tensors_.size()};
     const Ref shape = tables_.numbers<int32_t>(sizes_.shape_of(x));
     const Ref signature = shape_signature(x);
     const Ref name = graph_.options().strip ? 0 : tables_.string(unique_name(x, port_name));
@@ -21488,7 +21528,7 @@ class GraphWriter {
     tensors_.push_back(tables_.end());
     if (graph_.conversion.arena_plan)
       parts_.arena_offsets.push_back(graph_.conversion.arena_plan->offsets[x->id]);
-    return place.index;
+    return entry.index;
   }
 
   Ref tensor_list(Span<const Value> values, Span<const Port> ports = {}) {
@@ -21584,17 +21624,17 @@ class GraphWriter {
       const Ref name = tables_.string(ports[i].name);
       entries[i] = tables_.begin()
                        .ref(Table::kName, name)
-                       .integer(Table::kTensorIndex, places_[values[i]->id].index)
+                       .integer(Table::kTensorIndex, entries_[values[i]->id].index)
                        .end();
     }
     return tables_.refs(entries);
   }
 
-  Ref signature_def() {
+  Ref signature_def(std::string_view signature) {
     using Table = schema::SignatureDef;
     const Ref inputs = tensor_maps(graph_.main.inputs, graph_.input_ports);
     const Ref outputs = tensor_maps(graph_.main.outputs, graph_.output_ports);
-    const Ref key = tables_.string(graph_.signature);
+    const Ref key = tables_.string(signature);
     tables_.begin()
         .ref(Table::kInputs, inputs)
         .ref(Table::kOutputs, outputs)
@@ -21610,7 +21650,7 @@ class GraphWriter {
   const SampleSizes sizes_;
   const int first_subgraph_;
   Vector<const Block*> blocks_;  ///< In the order of their subgraphs.
-  Span<Place> places_;           ///< By tensor id.
+  Span<Entry> entries_;          ///< By tensor id.
   const Block* block_ = nullptr;
   Vector<Ref> tensors_;  ///< Of the subgraph being written.
   Vector<int32_t> scratch_;
@@ -21627,16 +21667,15 @@ ONNX2LITE_DETAIL_END
 #define ONNX2LITE_VERSION_STRING "0.2.0"
 
 // ---- onnx2lite/tflite/writer.hpp
-// Writes a module of finished graphs as one file: the tables, and behind them the constants.
+// Writes a module of finished graphs as one file: the tables, and after them the constants.
 
 ONNX2LITE_DETAIL_BEGIN
 
 class Writer {
  public:
-  /// The first graph gives the file its metadata and its limits.
   explicit Writer(const Module& module)
       : module_(module),
-        graph_(*module.graphs[0]),
+        graph_(module.first_graph()),
         arena_(graph_.arena),
         parts_(graph_),
         tables_(parts_.tables),
@@ -21644,7 +21683,7 @@ class Writer {
 
   /// Returns the size of the file.
   uint64_t write(Sink& sink) {
-    for (Graph* graph : module_.graphs) GraphWriter(*graph, parts_).write();
+    for (const auto& [name, graph] : module_.signatures) GraphWriter(*graph, parts_).write(name);
     // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
     const bool is_outside = checked_size_bound() > INT32_MAX;
     if (is_outside && !graph_.backend().has_files_over_2_gb)
@@ -21689,7 +21728,7 @@ class Writer {
   /// A generous bound on what is written after the subgraphs.
   uint64_t metadata_bytes() const {
     uint64_t bytes = 1 << 20;
-    for (const Property& entry : graph_.conversion.metadata)
+    for (const Property& entry : module_.metadata)
       bytes += entry.key.size() + entry.value.size() + 64;
     return bytes;
   }
@@ -21720,7 +21759,7 @@ class Writer {
     };
     if (graph_.conversion.arena_plan) add("OfflineMemoryAllocation", arena_plan());
     if (graph_.options().strip) return tables_.refs(entries);
-    for (const Property& entry : graph_.conversion.metadata) {
+    for (const Property& entry : module_.metadata) {
       add(!entry.is_for_runtime && has_word(kReserved, entry.key)
               ? format(arena_, {"onnx.", entry.key})
               : entry.key,
@@ -21815,7 +21854,9 @@ class Driver {
         kept_(options.allocator, &arena_),
         conversion_{arena_, options, profile_of(options.target)},
         graph_(conversion_),
-        verifier_(verifier) {}
+        verifier_(verifier) {
+    conversion_.module.signatures = {&signature_, 1};
+  }
 
   /// With no sink, the file goes into the result.
   Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
@@ -21833,7 +21874,7 @@ class Driver {
       if (!is_converted) add_error(graph_, failure);
       AnyObserver* const observer = graph_.options().observer;
       if (observer && is_of_this_mode(observer))
-        static_cast<Observer*>(observer)->observe(graph_, model);
+        static_cast<Observer*>(observer)->observe(conversion_.module.first_graph(), model);
       ResultAccess::set(result, model, keep(conversion_.errors), keep(conversion_.warnings));
     });
     if (!is_described) ResultAccess::set_out_of_memory(result);
@@ -21882,8 +21923,11 @@ class Driver {
   bool conclude(std::string_view stage) {
     graph_.builder.work_for_no_node();
     if (!conversion_.errors.empty()) return false;
-    if (kExplains && graph_.options().dump_ir) graph_.options().dump_ir(stage, dump(graph_));
-    if (verifier_) verifier_(graph_);
+    if (kExplains && graph_.options().dump_ir)
+      graph_.options().dump_ir(stage, dump(conversion_.module.first_graph()));
+    for (const Signature& signature : conversion_.module.signatures) {
+      if (verifier_) verifier_(*signature.graph);
+    }
     return true;
   }
 
@@ -21897,7 +21941,7 @@ class Driver {
         report_progress(graph_, pass.name, static_cast<uint64_t>(next_),
                         static_cast<uint64_t>(passes.size()));
       conversion_.passes.push_back({pass.name});
-      pass.run(graph_);
+      pass.run(conversion_.module.first_graph());
       if (last != Stage::Import && !conclude(pass.name)) return false;
     }
     return true;
@@ -21911,7 +21955,7 @@ class Driver {
     arena_.element_budget =
         graph_.options().limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
     run_passes(Stage::Import);
-    if (conversion_.model_bytes == 0) input_readers_ = import_model(graph_);
+    if (!conversion_.has_own_cache) import_model(graph_);
     if (conversion_.errors.empty()) {
       prune(graph_);
       for (const auto work : graph_.builder.deferred) work(graph_);
@@ -21924,28 +21968,26 @@ class Driver {
   bool transform() {
     if (!prepare(Stage::Sizes)) return false;
     finish(graph_);
-    finish_open_sizes(graph_, input_readers_);
+    finish_open_sizes(graph_);
     check_against_target(graph_);
     return conclude("finish") && run_passes(Stage::Signatures);
   }
 
   Model write(Sink* sink) {
-    const SampleSizes sizes(graph_);
+    Graph& graph = conversion_.module.first_graph();
+    const SampleSizes sizes(graph);
     const ArenaPlan* plan = conversion_.arena_plan;
-    if (graph_.backend().is_short_of_ram && !plan) order_for_memory(graph_, sizes);
+    if (graph.backend().is_short_of_ram && !plan) order_for_memory(graph, sizes);
     Model model;
-    model.inputs = describe(graph_.main.inputs, graph_.input_ports);
-    model.outputs = describe(graph_.main.outputs, graph_.output_ports);
-    model.operators = count_operators();
+    model.inputs = describe(graph.main.inputs, graph.input_ports);
+    model.outputs = describe(graph.main.outputs, graph.output_ports);
+    model.operators = count_operators(graph);
     model.peak_tensor_bytes = static_cast<uint64_t>(
-        plan ? plan->tensor_bytes : peak_bytes(graph_, graph_.main.nodes, sizes));
+        plan ? plan->tensor_bytes : peak_bytes(graph, graph.main.nodes, sizes));
     if (plan) model.arena = plan->size;
     ArenaSink own(kept_);
-    Graph* const self = &graph_;
-    const Module module{conversion_.signatures.empty() ? Span<Graph* const>(&self, 1)
-                                                       : conversion_.signatures};
-    model.size = conversion_.file_bytes = Writer(module).write(sink ? *sink : own);
-    model.advice = kExplains && graph_.options().strip
+    model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
+    model.advice = kExplains && graph.options().strip
                        ? "it is stripped for TFLite Micro, so LiteRT will not load it"
                        : conversion_.advice;
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
@@ -21983,10 +22025,10 @@ class Driver {
     return view_of(list);
   }
 
-  View<OperatorCount> count_operators() {
+  View<OperatorCount> count_operators(const Graph& graph) {
     Vector<Builtin> kinds(arena_);
     Vector<OperatorCount> counts(arena_);
-    for_each_node(graph_.main, [&](const Node& node) {
+    for_each_node(graph.main, [&](const Node& node) {
       if (!contains(kinds, node.builtin())) {
         kinds.push_back(node.builtin());
         counts.push_back({node.name()});
@@ -22000,9 +22042,9 @@ class Driver {
   Arena kept_;  ///< Goes to the result.
   Conversion conversion_;
   Graph graph_;
+  Signature signature_{"serving_default", &graph_};  ///< Unless a pass makes others.
   void (*verifier_)(Graph&);
 
-  Span<const Block*> input_readers_;
   int next_ = 0;  ///< The first pass that has not run.
 };
 
@@ -37608,39 +37650,39 @@ ONNX2LITE_DETAIL_BEGIN
 
 struct CachePlan {
   explicit CachePlan(Graph& graph) {
-    constexpr int64_t kMostPlaces = 1 << 24;
+    constexpr int64_t kMostPositions = 1 << 24;
     const CacheOptions& given = *graph.options().kv_cache;
     const auto expect = [&](bool condition, Cause cause) {
       if (!condition) refuse(graph.arena, ErrorCode::InvalidOption, cause);
     };
     is_open = given.is_for_litert_lm && given.places == 0;
-    places = is_open ? given.context_length : given.places;
-    expect(places > 1 && places <= kMostPlaces,
-           {"a cache has from 2 to ", kMostPlaces, " places, not ", places});
-    expect(given.prefill_length >= 0 && given.prefill_length < places,
-           {"the prefill length must be less than the cache's ", places, " places"});
+    positions = is_open ? given.context_length : given.places;
+    expect(positions > 1 && positions <= kMostPositions,
+           {"a cache has from 2 to ", kMostPositions, " positions, not ", positions});
+    expect(given.prefill_length >= 0 && given.prefill_length < positions,
+           {"the prefill length must be less than the cache's ", positions, " positions"});
     if (is_open) return;
     prefill_length = given.prefill_length > 0 ? given.prefill_length : usual_prefill_length();
     if (!given.is_for_litert_lm) return;
     // LiteRT-LM refuses a chunk unless its padding fits too. Single tokens always do, but given
     // that choice it takes them for all that is shorter than a chunk.
-    const int64_t with_room = (places + prefill_length + 1) / 2 * 2;
+    const int64_t with_room = (positions + prefill_length + 1) / 2 * 2;
     prefills_single_tokens = with_room > given.context_length;
-    if (!prefills_single_tokens) places = with_room;
-    for (const int64_t size : {places, prefill_length})
+    if (!prefills_single_tokens) positions = with_room;
+    for (const int64_t size : {positions, prefill_length})
       expect(!is_placeholder(size),
              {"LiteRT-LM takes the prime ", size, " for a placeholder; choose ", size - 1});
   }
 
   bool is_open = false;
-  int64_t places = 0;           ///< Of an open cache, the most.
+  int64_t positions = 0;        ///< Of an open cache, the most.
   int64_t prefill_length = -1;  ///< -1 if it is open.
   bool prefills_single_tokens = false;
 
  private:
   int64_t usual_prefill_length() const {
     int64_t length = 128;
-    while (length > 1 && length * 4 > places) length /= 2;
+    while (length > 1 && length * 4 > positions) length /= 2;
     return length;
   }
 
@@ -37701,13 +37743,7 @@ class Growth {
 
   Dim full(Dim dim) const {
     if (!grows(dim)) return dim;
-    Dim sum = 0;
-    for (const Term& term : dim.formula().terms) {
-      Dim part = term.coefficient;
-      for (Atom* atom : term.atoms) part = part * full(*dim.formula().symbols, atom);
-      sum = sum + part;
-    }
-    return sum;
+    return substituted(dim, [&](Atom& atom) { return full(*dim.formula().symbols, &atom); });
   }
 
   Shape full(Shape shape) const {
@@ -37729,7 +37765,7 @@ class Growth {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/language/causality.hpp
-// A cache fills in chunks of any length, with padding behind the last. That gives the model's
+// A cache fills in chunks of any length, with padding after the last. That gives the model's
 // results only if no token attends to a later one.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -37852,7 +37888,7 @@ ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/language/padding.hpp
 // Gives each tensor that grows with the past the size that it has when the cache is full. The real
-// elements stay at the start of each axis. Behind them lie spare ones, which no real result may
+// elements stay at the start of each axis. After them lie spare ones, which no real result may
 // depend on: where elements meet along such an axis, the spare ones are made neutral first.
 
 ONNX2LITE_DETAIL_BEGIN
@@ -37933,7 +37969,7 @@ class Padder {
     return std::max(worst_spare(node), Spare::Ordinary);
   }
 
-  /// With `filler` in the spare places of these axes.
+  /// With `filler` in the spare positions of these axes.
   Value filled(Value x, const Axes& axes, Value filler) const {
     Value y = padded(x);
     if (form_of(x).spare == Spare::Zero && is_all(filler, 0)) return y;
@@ -38028,7 +38064,7 @@ class Padder {
     return y;
   }
 
-  /// Each part is written behind the real elements of the one before. A cache is its own buffer.
+  /// Each part is written after the real elements of the one before. A cache is its own buffer.
   Value joined(Span<const Value> parts, int axis) const {
     const Span<Value> forms = graph_.arena.copy(parts);
     for (Value& part : forms) part = padded(part);
@@ -38095,7 +38131,7 @@ class Padder {
     return {y, may_blow_up ? Spare::Unknown : spare_of_sums(node)};
   }
 
-  /// With two growing axes, an operand that has one of them is real in some spare places.
+  /// With two growing axes, an operand that has one of them is real in some spare positions.
   bool is_spare_only_where_operands_are(const Node& node) const {
     return growth_.growing_axes(node.output().shape()).size() == 1;
   }
@@ -38136,7 +38172,8 @@ class Padder {
     return fits ? update_slice(buffer, part, dim_list(graph_, before)) : Value();
   }
 
-  /// Scores that are -inf in their spare places. The layers share their mask, so it goes in there.
+  /// Scores that are -inf in their spare positions. The layers share their mask, so it goes in
+  /// there.
   Value masked(Value scores) const {
     const Value lowest = scalar_like(scores, -HUGE_VAL);
     const Node* sum = scores.made_by(Builtin::Add);
@@ -38168,12 +38205,12 @@ class SignatureBuilder {
   SignatureBuilder(Graph& graph, onnx::Model& model, const DecoderPorts& ports, int64_t length)
       : graph_(graph), plan_(graph), model_(model), ports_(ports), caches_(graph.arena) {
     tokens_ = add_input("tokens", {Type::Int32, {1, std::max<int64_t>(length, 1)}});
-    if (length < 0) open_axis(tokens_, 1, {1, plan_.places}).name = "tokens";
+    if (length < 0) open_axis(tokens_, 1, {1, plan_.positions}).name = "tokens";
     length_ = tokens_.dim(1);
     past_ = first_position(add_input("input_pos", {Type::Int32, {length_}}));
     for (const DecoderPorts::Past& past : ports.pasts) add_cache(past);
     // The runtime reads the size of an open cache off a mask, which nothing else needs.
-    if (plan_.is_open) add_input("mask", {Type::Float32, {1, 1, length_, places_}});
+    if (plan_.is_open) add_input("mask", {Type::Float32, {1, 1, length_, positions_}});
   }
 
   /// The logits, if they are wanted, and the presents. Empty if the model was refused.
@@ -38191,7 +38228,10 @@ class SignatureBuilder {
     if (wants_logits) names.push_back(ports_.logits);
     names.append(ports_.presents);
     importer.import_nodes(scope, names);
-    if (!graph_.conversion.errors.empty()) return {};
+    const auto is_lost = [&](std::string_view name) {
+      return scope.find(name) && scope.find(name)->is_lost;
+    };
+    if (!graph_.conversion.errors.empty() || any_of(names, is_lost)) return {};
     const Span<Value> results = graph_.arena.array<Value>(names.size());
     for (int i = 0; i < results.size(); ++i) results[i] = importer.look_up(scope, names[i]).value;
     return results;
@@ -38209,7 +38249,7 @@ class SignatureBuilder {
     }
     half_precision::skip_roundings(graph_);
     passes::Simplify::run(graph_);
-    const Growth growth(past_, places_ - length_);
+    const Growth growth(past_, positions_ - length_);
     Vector<Value> data(graph_.arena);
     data.push_back(tokens_);
     data.append(caches_);
@@ -38230,27 +38270,27 @@ class SignatureBuilder {
   /// Padding has position 0, so only the first counts. The call fails unless all tokens fit.
   Dim first_position(Value positions) const {
     const Value first = slice_axis(positions, 0, 0, 1);
-    const Value excess = maximum(first - dim_scalar(graph_, plan_.places - length_), -first);
+    const Value excess = maximum(first - dim_scalar(graph_, plan_.positions - length_), -first);
     const Value checked = first + gather(dim_list(graph_, {0}), maximum(excess, 0), 0);
     checked->defines_symbols = true;
     Atom past;
     past.kind = Atom::Kind::Element;
-    past.bounds = {0, plan_.places - bounds_of(length_).low};
+    past.bounds = {0, plan_.positions - bounds_of(length_).low};
     past.source = &*checked;
     past.name = "past";
     const Dim count = new_symbol(graph_.symbols, past);
-    const_cast<Formula&>((count + length_).formula()).bounds.high = plan_.places;
-    assume_at_least(graph_, plan_.places - count - length_, 0);
+    const_cast<Formula&>((count + length_).formula()).bounds.high = plan_.positions;
+    assume_at_least(graph_, plan_.positions - count - length_, 0);
     return count;
   }
 
   void add_cache(const DecoderPorts::Past& past) {
-    Shape shape = past.shape.with(past.time_axis, places_);
+    Shape shape = past.shape.with(past.time_axis, positions_);
     for (Dim& dim : shape) dim = dim == -1 ? 1 : dim;
     const Value cache = add_input(past.cache_name, {Type::Float32, shape});
     if (plan_.is_open && caches_.empty()) {
-      open_axis(cache, past.time_axis, {1, INT32_MAX}).name = "places";
-      places_ = cache.dim(past.time_axis);
+      open_axis(cache, past.time_axis, {1, INT32_MAX}).name = "positions";
+      positions_ = cache.dim(past.time_axis);
     }
     for (int axis = 0; axis < shape.size(); ++axis) {
       if (axis != past.time_axis && past.shape[axis] == -1) open_axis(cache, axis);
@@ -38303,7 +38343,7 @@ class SignatureBuilder {
       unsupported(
           graph_,
           {"the output ", Quoted{present},
-           " is not a past with the new tokens behind it, so it cannot be updated in place"});
+           " is not a past with the new tokens after it, so it cannot be updated in place"});
     caches_[index] = {};
     graph_.output_ports.push_back({ports_.pasts[index].cache_name});
   }
@@ -38316,44 +38356,130 @@ class SignatureBuilder {
   Vector<Value> caches_;
   Dim length_;
   Dim past_;
-  Dim places_ = plan_.places;
+  Dim positions_ = plan_.positions;
 };
 
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/language/split_signatures.hpp
-// Deals the finished graph of a decoder out to its signatures.
+// Gives each signature of a decoder a graph of its own, from the finished graph of them all.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// A graph with these runs of the inputs and outputs of `whole`, and the nodes that those outputs
-/// need.
-inline Graph* signature_of(const Graph& whole, std::string_view name, Span<const Value> inputs,
-                           Span<const Value> outputs) {
-  Arena& arena = whole.arena;
-  Graph* part = arena.make(whole);
-  part->signature = name;
-  part->main = Block(arena);
-  part->input_ports = part->output_ports = Vector<Port>(arena);
-  part->main.inputs.append(inputs);
-  part->main.outputs.append(outputs);
-  part->input_ports.append(
-      {whole.input_ports.data() + (inputs.data() - whole.main.inputs.data()), inputs.size()});
-  part->output_ports.append(
-      {whole.output_ports.data() + (outputs.data() - whole.main.outputs.data()), outputs.size()});
-  const Span<bool> is_needed = arena.array<bool>(whole.tensor_count);
-  for (const Value y : outputs) is_needed[y->id] = true;
-  for (int i = whole.main.nodes.size(); i-- > 0;) {
-    Node* node = whole.main.nodes[i];
-    if (!any_of(node->outputs, [&](Value y) { return is_needed[y->id]; })) continue;
-    for (const Value x : node->inputs) {
-      if (x) is_needed[x->id] = true;
+/// Copies a part of a finished graph, with its sizes. Constants share their elements.
+class GraphExtractor {
+ public:
+  explicit GraphExtractor(const Graph& whole)
+      : whole_(whole), part_(*new (arena_.allocate(sizeof(Graph))) Graph(whole.conversion)) {}
+
+  /// The inputs and outputs at these positions, and the nodes that those outputs need.
+  Graph* extract(int first_input, int input_count, int first_output, int output_count) {
+    Block chosen(arena_);
+    for (int i = first_input; i < first_input + input_count; ++i) {
+      chosen.inputs.push_back(whole_.main.inputs[i]);
+      part_.input_ports.push_back({whole_.input_ports[i].name});
     }
-    part->main.nodes.push_back(node);
+    for (int i = first_output; i < first_output + output_count; ++i) {
+      chosen.outputs.push_back(whole_.main.outputs[i]);
+      part_.output_ports.push_back({whole_.output_ports[i].name});
+    }
+    chosen.nodes = nodes_for(chosen.outputs);
+    copy(chosen, part_.main);
+    return &part_;
   }
-  std::reverse(part->main.nodes.begin(), part->main.nodes.end());
-  return part;
-}
+
+ private:
+  Vector<Node*> nodes_for(Span<const Value> outputs) const {
+    const Span<bool> is_needed = arena_.array<bool>(whole_.tensor_count);
+    for (const Value y : outputs) is_needed[y->id] = true;
+    Vector<Node*> nodes(arena_);
+    for (int i = whole_.main.nodes.size(); i-- > 0;) {
+      Node* node = whole_.main.nodes[i];
+      if (!any_of(node->outputs, [&](Value y) { return is_needed[y->id]; })) continue;
+      for (const Value x : node->inputs) {
+        if (x) is_needed[x->id] = true;
+      }
+      nodes.push_back(node);
+    }
+    std::reverse(nodes.begin(), nodes.end());
+    return nodes;
+  }
+
+  void copy(const Block& block, Block& own) {
+    own.always_runs = block.always_runs;
+    for (const Value x : block.inputs) own.inputs.push_back(copy(x));
+    for (const Node* original : block.nodes) {
+      Node& node = *arena_.make(*original);
+      node.block = &own;
+      node.options = arena_.copy(node.options);
+      for (Value& x : node.inputs = arena_.copy(node.inputs)) x = read(x, &node);
+      for (Value& y : node.outputs = arena_.copy(node.outputs)) {
+        y = copy(y);
+        y->producer = &node;
+      }
+      for (Block*& body : node.bodies = arena_.copy(node.bodies)) {
+        const Block& shared = *std::exchange(body, arena_.make(Block(arena_)));
+        copy(shared, *body);
+      }
+      own.nodes.push_back(&node);
+      ++part_.node_count;
+    }
+    for (const Value y : block.outputs) own.outputs.push_back(read(y, nullptr));
+  }
+
+  Value read(Value original, Node* reader) {
+    const Value x = copy(original);
+    if (x && x->uses++ == 0) x->reader = reader;
+    return x;
+  }
+
+  Value copy(Value x) {
+    if (!x) return x;
+    Value& own = tensors_[x->id];
+    if (own) return own;
+    own = Value(arena_.make(*x));
+    own->graph = &part_;
+    own->id = part_.tensor_count++;
+    own->producer = own->recipe = own->reader = nullptr;
+    own->uses = 0;
+    for (Dim& dim : own->shape) dim = copy(dim);
+    if (x->packing) own->packing = copy(*x->packing);
+    return own;
+  }
+
+  const Packing* copy(const Packing& packing) {
+    Packing& own = *arena_.make(packing);
+    if (!own.original) own.original = &packing;
+    if (own.scales) own.scales = &*copy(Value(own.scales));
+    return &own;
+  }
+
+  Dim copy(Dim dim) {
+    const Dim own = substituted(dim, [&](const Atom& atom) { return copy(atom); });
+    if (!own.is_known()) const_cast<Formula&>(own.formula()).bounds = bounds_of(dim);
+    return own;
+  }
+
+  Dim copy(const Atom& atom) {
+    std::optional<Dim>& own = atoms_[atom.id];
+    if (own) return *own;
+    if (!atom.is_leaf()) {
+      const Dim a = copy(atom.a);
+      return own.emplace(algebra::operation(atom.kind, a, copy(atom.b), atom.bounds));
+    }
+    Atom& leaf = *as_atom(own.emplace(new_symbol(part_.symbols, atom)));
+    leaf.last_walk = 0;
+    leaf.source = &*copy(Value(atom.source).current());
+    return *own;
+  }
+
+  const Graph& whole_;
+  Arena& arena_ = whole_.arena;
+  Graph& part_;
+  // The copies, by the id of their original.
+  Span<Value> tensors_ = arena_.array<Value>(whole_.tensor_count);
+  Span<std::optional<Dim>> atoms_ = arena_.array<std::optional<Dim>>(whole_.symbols.count);
+};
 
 namespace passes {
 
@@ -38361,25 +38487,18 @@ struct SplitSignatures : Pass {
   static constexpr std::string_view name = "SplitSignatures";
   static constexpr Stage stage = Stage::Signatures;
 
-  /// Each has half of the inputs. Decode comes first, and has the logits as one more output.
+  /// Decode's inputs and outputs come first. Prefill has the same again, but for the logits.
   static void run(Graph& graph) {
     if (!graph.options().kv_cache) return;
-    const Span<const Value> inputs = graph.main.inputs;
-    const Span<const Value> outputs = graph.main.outputs;
-    const int input_count = inputs.size() / 2;
-    const int output_count = outputs.size() / 2 + 1;
-    Graph* decode =
-        signature_of(graph, "decode", inputs.first(input_count), outputs.first(output_count));
-    Vector<Graph*> signatures(graph.arena);
-    signatures.append({decode, signature_of(graph, "prefill", inputs.from(input_count),
-                                            outputs.from(output_count))});
+    const int inputs = graph.main.inputs.size() / 2;
+    const int caches = graph.main.outputs.size() / 2;
+    Vector<Signature> signatures(graph.arena);
+    signatures.push_back({"decode", GraphExtractor(graph).extract(0, inputs, 0, 1 + caches)});
+    signatures.push_back(
+        {"prefill", GraphExtractor(graph).extract(inputs, inputs, 1 + caches, caches)});
     if (CachePlan(graph).prefills_single_tokens)
-      signatures.push_back(signature_of(graph, "prefill_1", inputs.first(input_count),
-                                        outputs.first(output_count).from(1)));
-    graph.conversion.signatures = signatures;
-    graph.main = decode->main;
-    graph.input_ports = decode->input_ports;
-    graph.output_ports = decode->output_ports;
+      signatures.push_back({"prefill_1", GraphExtractor(graph).extract(0, inputs, 1, caches)});
+    graph.conversion.module.signatures = signatures;
   }
 };
 
@@ -38422,13 +38541,18 @@ inline void check_settings(Graph& graph, const onnx::Graph& source) {
     require_known(graph, "input", value.name, names_of(graph.arena, source.inputs));
 }
 
-/// ONNX Runtime's builder leaves the size of a head open. The presents tell it.
+/// ONNX Runtime's builder leaves the size of a head open, and only the presents tell it. Builders
+/// choose other nodes for a size that is open, so the graph that finds it out is of no further use.
 inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& ports) {
   const auto is_open = [](const DecoderPorts::Past& past) {
     return contains(past.shape.without(past.time_axis), Dim(-1));
   };
   if (!any_of(ports.pasts, is_open)) return;
-  const Span<Value> presents = SignatureBuilder(graph, model, ports, 1).import(false);
+  Graph trial(graph.conversion);
+  // If a node is refused there are none, and decode will say why.
+  Span<Value> presents;
+  as_trial(graph.conversion,
+           [&] { presents = SignatureBuilder(trial, model, ports, 1).import(false); });
   for (int i = 0; i < presents.size(); ++i) {
     DecoderPorts::Past& past = ports.pasts[i];
     for (const int axis : other_axes({past.time_axis}, past.shape.size())) {
@@ -38440,10 +38564,6 @@ inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& por
       past.shape[axis] = presents[i].dim(axis);
     }
   }
-  graph.main.inputs.clear();
-  graph.main.nodes.clear();
-  graph.input_ports.clear();
-  graph.builder.shared_nodes.clear();
 }
 
 }  // namespace kv_cache
@@ -38462,20 +38582,10 @@ struct KvCache : Pass {
     onnx::Model model = open_model(graph);
     kv_cache::check_settings(graph, model.graph);
     DecoderPorts ports(graph, model.graph);
-    // Each import counts the external data and gives the warnings again.
-    const uint64_t own_bytes = graph.conversion.model_bytes;
-    const int earlier_warnings = graph.conversion.warnings.size();
     kv_cache::learn_open_sizes(graph, model, ports);
-    graph.conversion.model_bytes = own_bytes;
-    graph.conversion.warnings.resize(earlier_warnings);
-    if (!graph.conversion.errors.empty() || !SignatureBuilder(graph, model, ports, 1).build(true))
+    if (!SignatureBuilder(graph, model, ports, 1).build(true) ||
+        !SignatureBuilder(graph, model, ports, CachePlan(graph).prefill_length).build(false))
       return;
-    const uint64_t model_bytes = graph.conversion.model_bytes;
-    const int warnings = graph.conversion.warnings.size();
-    if (!SignatureBuilder(graph, model, ports, CachePlan(graph).prefill_length).build(false))
-      return;
-    graph.conversion.model_bytes = model_bytes;
-    graph.conversion.warnings.resize(warnings);
     check_kept_floats(graph, model.functions);
     EqualWeights weights(graph);
     substitute_operands(graph, [&](Value x) { return weights.add(x); });

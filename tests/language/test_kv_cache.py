@@ -1,5 +1,7 @@
 """--kv-cache: two signatures on a cache of fixed size, against the decoder as it was exported."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -48,6 +50,54 @@ def test_the_signatures_share_their_weights_and_update_in_place(name):
     assert not {"BROADCAST_TO", "TILE", "PAD"} & set(file.ops)
     assert len(file.data) < case.proto.ByteSize() + 40_000
     assert "and 3 more like it" in file.stdout
+
+
+def report_of(source, folder, *flags):
+    convert(source, *flags, "--report", folder / "report.json")
+    return json.loads((folder / "report.json").read_text())
+
+
+def noisy(g, x):
+    """Adds a warning to both signatures, and one to prefill alone."""
+    taken = len(g.graph.node)
+    branches = {
+        f"{kind}_branch": onnx.parser.parse_graph(f"{kind} () => (float[1] y) {{ {body} }}")
+        for kind, body in [
+            ("then", f"[several{taken}] y = RandomUniform<shape=[1]>()"),
+            ("else", "y = Constant<value_floats=[0.0]>()"),
+        ]
+    }
+    has_several = g.Greater(g.Gather(g.Shape("input_ids"), 1), 1)
+    always = g.RandomUniform(shape=[1], name=f"always{taken}")
+    return g.Add(x, g.Add(always, g.If(has_several, **branches)))
+
+
+class NoisyDecoder(Decoder):
+    def norm(self, x):
+        return noisy(self.g, super().norm(x))
+
+
+@pytest.mark.parametrize("attention", ["spelt", "GroupQueryAttention"])
+def test_each_warning_of_each_signature_is_given_once(attention, tmp_path):
+    report = report_of(NoisyDecoder(attention).build(), tmp_path, "--kv-cache", 32)
+    nodes = [one["node"] for one in report["warnings"] if one["code"] == "random_numbers"]
+    assert len(nodes) == len(set(nodes))
+    # Prefill ends at the keys and values of the last layer, after three of the five norms.
+    assert [name.rstrip("0123456789") for name in nodes] == ["always"] * 5 + ["several"] * 3
+
+
+@pytest.mark.parametrize("attention", ["spelt", "GroupQueryAttention"])
+def test_external_data_is_counted_once(attention, tmp_path):
+    path, proto = tmp_path / "model.onnx", Decoder(attention).build().proto
+    onnx.save(proto, path, save_as_external_data=True, location="weights")
+    whole = path.stat().st_size + (tmp_path / "weights").stat().st_size
+    assert report_of(path, tmp_path, "--kv-cache", 32)["result"]["onnx_bytes"] == whole
+
+
+def test_a_node_that_hides_the_size_of_a_head_is_named():
+    case = Decoder("GroupQueryAttention", edit_present=lambda g, x: g.Unknown(x)).build()
+    message = refused(case, "--kv-cache", 32, match="this operator is not supported")
+    assert "must be known" not in message
 
 
 @pytest.mark.parametrize("position", [-1, 16, 2**31 - 1])
@@ -115,7 +165,7 @@ def test_another_input_needs_a_value():
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (("--prefill-length", 32), "less than the cache's 32 places"),
+        (("--prefill-length", 32), "less than the cache's 32 positions"),
         (("--batch", 2), "a cache settles the inputs"),
         (("--io-layout", "channels-last"), "a cache settles the inputs"),
         (("--target", "micro"), "one signature only"),

@@ -16,11 +16,11 @@ const flatbuffers::Vector<flatbuffers::Offset<Table>>& tables(const Table* table
 }
 
 struct Writing : Fixture {
-  const Table* written(Span<Graph* const> graphs) {
-    for (Graph* each : graphs) finish(*each);
+  const Table* written(Span<const Signature> signatures) {
+    for (const Signature& each : signatures) finish(*each.graph);
     VectorSink sink(bytes);
-    const Module module{graphs};
-    const uint64_t size = Writer(module).write(sink);
+    conversion.module.signatures = signatures;
+    const uint64_t size = Writer(conversion.module).write(sink);
     CHECK(size == bytes.size());
     return flatbuffers::GetRoot<Table>(bytes.data());
   }
@@ -33,7 +33,7 @@ struct Writing : Fixture {
 TEST_CASE_FIXTURE(Writing, "constants are aligned, in the order of their view") {
   const Value weights = transpose(noise({3, 20}), {1, 0});
   output(input({20, 3}) + weights);
-  const auto& buffers = tables(written({&graph}), schema::Model::kBuffers);
+  const auto& buffers = tables(written({Signature{"first", &graph}}), schema::Model::kBuffers);
   CHECK(flatbuffers::BufferHasIdentifier(bytes.data(), "TFL3"));
   REQUIRE(buffers.size() == 2);
   const auto* data =
@@ -46,14 +46,13 @@ TEST_CASE_FIXTURE(Writing, "constants are aligned, in the order of their view") 
 TEST_CASE_FIXTURE(Writing, "the graphs of a module share buffers and operator codes") {
   const Value weights = noise({100});
   output(input({100}) + weights);
-  Graph second(arena, options);
-  second.signature = "second";
+  Graph second(conversion);
   second.input_ports.push_back({"x"});
   second.output_ports.push_back({"y"});
   const Value x = new_input(second, second.main, *weights);
   second.main.outputs.push_back(exp(x) + constant(second, *weights, *weights->constant));
 
-  const Table* model = written({&graph, &second});
+  const Table* model = written({{"first", &graph}, {"second", &second}});
   CHECK(tables(model, schema::Model::kSubgraphs).size() == 2);
   CHECK(tables(model, schema::Model::kBuffers).size() == 2);
   CHECK(tables(model, schema::Model::kOperatorCodes).size() == 2);

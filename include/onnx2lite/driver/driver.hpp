@@ -29,7 +29,9 @@ class Driver {
         kept_(options.allocator, &arena_),
         conversion_{arena_, options, profile_of(options.target)},
         graph_(conversion_),
-        verifier_(verifier) {}
+        verifier_(verifier) {
+    conversion_.module.signatures = {&signature_, 1};
+  }
 
   /// With no sink, the file goes into the result.
   Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
@@ -47,7 +49,7 @@ class Driver {
       if (!is_converted) add_error(graph_, failure);
       AnyObserver* const observer = graph_.options().observer;
       if (observer && is_of_this_mode(observer))
-        static_cast<Observer*>(observer)->observe(graph_, model);
+        static_cast<Observer*>(observer)->observe(conversion_.module.first_graph(), model);
       ResultAccess::set(result, model, keep(conversion_.errors), keep(conversion_.warnings));
     });
     if (!is_described) ResultAccess::set_out_of_memory(result);
@@ -96,8 +98,11 @@ class Driver {
   bool conclude(std::string_view stage) {
     graph_.builder.work_for_no_node();
     if (!conversion_.errors.empty()) return false;
-    if (kExplains && graph_.options().dump_ir) graph_.options().dump_ir(stage, dump(graph_));
-    if (verifier_) verifier_(graph_);
+    if (kExplains && graph_.options().dump_ir)
+      graph_.options().dump_ir(stage, dump(conversion_.module.first_graph()));
+    for (const Signature& signature : conversion_.module.signatures) {
+      if (verifier_) verifier_(*signature.graph);
+    }
     return true;
   }
 
@@ -111,7 +116,7 @@ class Driver {
         report_progress(graph_, pass.name, static_cast<uint64_t>(next_),
                         static_cast<uint64_t>(passes.size()));
       conversion_.passes.push_back({pass.name});
-      pass.run(graph_);
+      pass.run(conversion_.module.first_graph());
       if (last != Stage::Import && !conclude(pass.name)) return false;
     }
     return true;
@@ -125,7 +130,7 @@ class Driver {
     arena_.element_budget =
         graph_.options().limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
     run_passes(Stage::Import);
-    if (conversion_.model_bytes == 0) input_readers_ = import_model(graph_);
+    if (!conversion_.has_own_cache) import_model(graph_);
     if (conversion_.errors.empty()) {
       prune(graph_);
       for (const auto work : graph_.builder.deferred) work(graph_);
@@ -138,28 +143,26 @@ class Driver {
   bool transform() {
     if (!prepare(Stage::Sizes)) return false;
     finish(graph_);
-    finish_open_sizes(graph_, input_readers_);
+    finish_open_sizes(graph_);
     check_against_target(graph_);
     return conclude("finish") && run_passes(Stage::Signatures);
   }
 
   Model write(Sink* sink) {
-    const SampleSizes sizes(graph_);
+    Graph& graph = conversion_.module.first_graph();
+    const SampleSizes sizes(graph);
     const ArenaPlan* plan = conversion_.arena_plan;
-    if (graph_.backend().is_short_of_ram && !plan) order_for_memory(graph_, sizes);
+    if (graph.backend().is_short_of_ram && !plan) order_for_memory(graph, sizes);
     Model model;
-    model.inputs = describe(graph_.main.inputs, graph_.input_ports);
-    model.outputs = describe(graph_.main.outputs, graph_.output_ports);
-    model.operators = count_operators();
+    model.inputs = describe(graph.main.inputs, graph.input_ports);
+    model.outputs = describe(graph.main.outputs, graph.output_ports);
+    model.operators = count_operators(graph);
     model.peak_tensor_bytes = static_cast<uint64_t>(
-        plan ? plan->tensor_bytes : peak_bytes(graph_, graph_.main.nodes, sizes));
+        plan ? plan->tensor_bytes : peak_bytes(graph, graph.main.nodes, sizes));
     if (plan) model.arena = plan->size;
     ArenaSink own(kept_);
-    Graph* const self = &graph_;
-    const Module module{conversion_.signatures.empty() ? Span<Graph* const>(&self, 1)
-                                                       : conversion_.signatures};
-    model.size = conversion_.file_bytes = Writer(module).write(sink ? *sink : own);
-    model.advice = kExplains && graph_.options().strip
+    model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
+    model.advice = kExplains && graph.options().strip
                        ? "it is stripped for TFLite Micro, so LiteRT will not load it"
                        : conversion_.advice;
     if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
@@ -197,10 +200,10 @@ class Driver {
     return view_of(list);
   }
 
-  View<OperatorCount> count_operators() {
+  View<OperatorCount> count_operators(const Graph& graph) {
     Vector<Builtin> kinds(arena_);
     Vector<OperatorCount> counts(arena_);
-    for_each_node(graph_.main, [&](const Node& node) {
+    for_each_node(graph.main, [&](const Node& node) {
       if (!contains(kinds, node.builtin())) {
         kinds.push_back(node.builtin());
         counts.push_back({node.name()});
@@ -214,9 +217,9 @@ class Driver {
   Arena kept_;  ///< Goes to the result.
   Conversion conversion_;
   Graph graph_;
+  Signature signature_{"serving_default", &graph_};  ///< Unless a pass makes others.
   void (*verifier_)(Graph&);
 
-  Span<const Block*> input_readers_;
   int next_ = 0;  ///< The first pass that has not run.
 };
 

@@ -41,10 +41,12 @@ class ModelImporter {
       const Binding* stored = scope_.find(input.name);
       require(graph_, !stored || stored->initializer,
               {"the tensor ", Quoted{input.name}, " is defined twice"});
-
-      if (!collect_errors(graph_, [&] { add_input(input); }))
-        scope_.define(input.name).is_lost = true;
-      if (is_cut()) graph_.conversion.errors.clear();  // The part that is left may not need it.
+      const auto add = [&] {
+        if (!collect_errors(graph_, [&] { add_input(input); }))
+          scope_.define(input.name).is_lost = true;
+      };
+      // The part that is left after a cut may not need it.
+      is_cut() ? as_trial(graph_.conversion, add) : add();
     }
     if (!options_.inputs.empty()) cut_inputs();
     const Span<std::string_view> outputs = options_.outputs.empty()
@@ -61,12 +63,12 @@ class ModelImporter {
       if (declared) shapes_.require_new_batch(*declared, graph_.main.outputs.back());
     }
     check_kept_floats(graph_, functions_);
-    untie_inputs(graph_, [&](int i) { return !reader_of(graph_.input_ports[i].name); });
+    const auto reader_of = [&](int i) { return scope_.find(graph_.input_ports[i].name)->reader; };
+    for (int i = 0; kHasOpenSizes && i < graph_.input_ports.size(); ++i)
+      graph_.input_ports[i].only_reader = reader_of(i) == &graph_.main ? nullptr : reader_of(i);
+    untie_inputs(graph_, [&](int i) { return !reader_of(i); });
     if (is_cut()) drop_unused_inputs();
   }
-
-  /// See Binding::reader.
-  const Block* reader_of(std::string_view input) const { return scope_.find(input)->reader; }
 
  private:
   bool is_cut() const { return !options_.inputs.empty() || !options_.outputs.empty(); }
@@ -151,11 +153,7 @@ class ModelImporter {
 
   void cut_inputs() {
     const Span<std::string_view> names = views_of(options_.inputs);
-    const int earlier_warnings = graph_.conversion.warnings.size();
-    importer_.import_nodes(scope_, names);
-    graph_.conversion.errors.clear();
-    graph_.conversion.warnings.resize(earlier_warnings);
-    for (Origin* origin : graph_.conversion.origins) origin->refusal = {};
+    as_trial(graph_.conversion, [&] { importer_.import_nodes(scope_, names); });
     Vector<onnx::ValueInfo> cuts(graph_.arena);
     for (const std::string_view name : names) {
       if (scope_.find(name)->producer >= 0) cuts.push_back(describe_cut(name));
@@ -247,20 +245,13 @@ inline onnx::Model open_model(Graph& graph) {
           ", the newest known; its operators are taken to be unchanged"});
   }
   for (const onnx::Entry& entry : model.metadata)
-    graph.conversion.metadata.push_back({entry.key, entry.value});
+    graph.conversion.module.metadata.push_back({entry.key, entry.value});
   return model;
 }
 
-/// Gives for each input the block that reads it; see Binding::reader.
-inline Span<const Block*> import_model(Graph& graph) {
+inline void import_model(Graph& graph) {
   onnx::Model model = open_model(graph);
-  ModelImporter importer(graph, model, graph.conversion.source->ops);
-  importer.run();
-  const auto readers =
-      graph.arena.array<const Block*>(kHasOpenSizes ? graph.input_ports.size() : 0);
-  for (int i = 0; i < readers.size(); ++i)
-    readers[i] = importer.reader_of(graph.input_ports[i].name);
-  return readers;
+  ModelImporter(graph, model, graph.conversion.source->ops).run();
 }
 
 ONNX2LITE_DETAIL_END

@@ -8,7 +8,7 @@ ONNX2LITE_DETAIL_BEGIN
 struct Binding {
   Operand operand;
   const onnx::Initializer* initializer = nullptr;  ///< Loaded on first use.
-  int producer = -1;                               ///< Its place among the graph's nodes.
+  int producer = -1;                               ///< Its position among the graph's nodes.
   bool is_lost = false;                            ///< Its producer was refused.
   /// The body of the main block that alone reads it, or else the main block. Null while it is
   /// unread.

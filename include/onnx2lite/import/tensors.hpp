@@ -101,6 +101,23 @@ inline Bytes typed_bytes(Arena& arena, Bytes message, Type type) {
   return {bytes, size};
 }
 
+/// Each signature, and each round of an unrolled loop, may ask for a tensor again. It is fetched
+/// or decoded, and counted, only the first time.
+inline Bytes bytes_of(Graph& graph, Bytes message, Type type, uint64_t size) {
+  Arena& arena = graph.arena;
+  const bool is_external = onnx::integer_field(arena, message, 14) == 1;
+  const Bytes raw = onnx::bytes_field(arena, message, 9);
+  if (!is_external && !raw.empty()) return raw;
+  HashSet<LoadedTensor>& loaded = graph.conversion.loaded_tensors;
+  const uint32_t hash = Hasher().add(reinterpret_cast<std::uintptr_t>(message.data())).finish();
+  const auto is_its = [&](const LoadedTensor& other) { return other.message == message.data(); };
+  if (const LoadedTensor* known = loaded.find(hash, is_its)) return known->elements;
+  const Bytes bytes =
+      is_external ? external_bytes(graph, message, size) : typed_bytes(arena, message, type);
+  loaded.insert(hash, arena.make(LoadedTensor{message.data(), bytes}));
+  return bytes;
+}
+
 inline Shape shape_field(Graph& graph, Bytes message, int field) {
   Shape shape;
   for (const int64_t size : onnx::repeated_integers(graph.arena, message, field))
@@ -116,10 +133,7 @@ inline Value load_tensor(Graph& graph, Bytes message) {
   const Shape shape = loading::shape_field(graph, message, 1);
   const int64_t count = new_tensor(graph, {stored.type, shape}).size().number();
   const auto size = static_cast<uint64_t>((count * stored.bits + 7) / 8);
-  Bytes bytes = onnx::integer_field(arena, message, 14) == 1
-                    ? loading::external_bytes(graph, message, size)
-                    : onnx::bytes_field(arena, message, 9);
-  if (bytes.empty()) bytes = loading::typed_bytes(arena, message, stored.type);
+  const Bytes bytes = loading::bytes_of(graph, message, stored.type, size);
   require(graph, bytes.size() == size,
           {"the tensor ", Quoted{onnx::text_field(arena, message, 8)}, " has ", bytes.size(),
            " bytes, but ", stored.type, shape, " takes ", size});

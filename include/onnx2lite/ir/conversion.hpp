@@ -16,6 +16,27 @@ struct Property {
   bool is_for_runtime = false;  ///< Else a key that a runtime would act on gets a prefix.
 };
 
+struct Signature {
+  std::string_view name;
+  Graph* graph;
+};
+
+/// What one file holds. Each graph has tensors and nodes of its own; constants share their
+/// elements.
+struct Module {
+  /// The one that the result and the report describe.
+  Graph& first_graph() const { return *signatures[0].graph; }
+
+  Span<const Signature> signatures;
+  Vector<Property> metadata;
+};
+
+/// The elements of a TensorProto that does not hold them as raw bytes.
+struct LoadedTensor {
+  const uint8_t* message;
+  Bytes elements;
+};
+
 struct PassRecord {
   std::string_view name;
   int matched = 0;
@@ -37,17 +58,19 @@ struct Conversion {
   const Source* source = nullptr;
   uint64_t model_bytes = 0;    ///< The size of the ONNX model with its external data.
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
+  HashSet<LoadedTensor> loaded_tensors{arena};
 
   // Diagnostics.
   Vector<Error> errors{arena};
   Vector<Warning> warnings{arena};
+  NameMap<bool> was_warned{arena};  ///< By message.
+  bool is_trial = false;            ///< See as_trial().
   Vector<Origin*> origins{arena};
   Vector<PassRecord> passes{arena};  ///< The last is the one that runs.
   int64_t rewrite_count = 0;
 
   // Results.
-  Span<Graph* const> signatures{};   ///< All those of the file, if a pass has made several.
-  Vector<Property> metadata{arena};  ///< Becomes the file's metadata.
+  Module module{{}, Vector<Property>(arena)};
   const ArenaPlan* arena_plan = nullptr;
   const char* advice = "";  ///< See Model::advice.
   uint64_t file_bytes = 0;  ///< Known once it is written.

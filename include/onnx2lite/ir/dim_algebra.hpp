@@ -288,6 +288,18 @@ inline Dim minimum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Minimum, 
 inline Dim maximum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Maximum, a, b); }
 inline Dim clamp(Dim x, Dim low, Dim high) { return minimum(maximum(x, low), high); }
 
+/// `dim` with `replacement_of` each atom in its place.
+inline Dim substituted(Dim dim, FunctionRef<Dim(Atom&)> replacement_of) {
+  if (dim.is_known()) return dim;
+  Dim sum = 0;
+  for (const Term& term : dim.formula().terms) {
+    Dim part = term.coefficient;
+    for (Atom* atom : term.atoms) part = part * replacement_of(*atom);
+    sum = sum + part;
+  }
+  return sum;
+}
+
 /// The number that `dim` is when each atom is `number_of` it.
 inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
   if (dim.is_known()) return dim.number();

@@ -24,6 +24,8 @@ struct Port {
   bool is_channels_last = false;
   bool is_normalized = false;
   std::optional<float> sqnr_db = {};
+  /// The body that alone reads an input, if one does. While another runs, it may be a dummy.
+  const Block* only_reader = nullptr;
 };
 
 /// Finds formulas for elements that are no constants; see may_be_size().
@@ -56,19 +58,18 @@ struct Builder {
   HashSet<Tensor> shared_constants{arena};
   Vector<void (*)(Graph&)> deferred{arena};
   SizeTracer* size_tracer = nullptr;
-  int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
-  int tensors_when_pruned = -1;
 };
 
 struct Graph {
   explicit Graph(Conversion& owner) : conversion(owner), arena(owner.arena) { main.is_open = true; }
+  Graph(const Graph&) = delete;  // Its tensors and nodes point to it.
+  Graph& operator=(const Graph&) = delete;
 
   const Options& options() const { return conversion.options; }
   const Backend& backend() const { return conversion.backend; }
 
   Conversion& conversion;
   Arena& arena;
-  std::string_view signature = "serving_default";
   Block main{arena};
   Vector<Port> input_ports{arena};
   Vector<Port> output_ports{arena};
@@ -76,12 +77,9 @@ struct Graph {
   Vector<Dim> margins{arena};   ///< Not negative in a valid call, although no node shows that.
   Symbols symbols{arena};
   int tensor_count = 0;
+  int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
+  int tensors_when_pruned = -1;
   Builder builder{arena, &main};
-};
-
-/// What one file holds. Its graphs share their constants.
-struct Module {
-  Span<Graph* const> graphs;
 };
 
 /// Sees the graph as it was written, or as far as it came. See report.hpp.

@@ -17,6 +17,7 @@ Diagnostic<Code> diagnostic(Graph& graph, Code code, std::string_view cause) {
 /// Records an error and goes on, so that the user learns of all at once. The conversion ends after
 /// the stage that is running.
 inline void add_error(Graph& graph, const Failure& failure) {
+  if (graph.conversion.is_trial) return;
   if (failure.cause.empty() && !graph.conversion.errors.empty())
     return;  // Follows from an earlier one.
   if (graph.builder.origin && !graph.builder.origin->refusal.empty()) return;
@@ -38,13 +39,23 @@ inline bool collect_errors(Graph& graph, FunctionRef<void()> work) {
   return false;
 }
 
-/// Repeats of the last warning are dropped.
+/// Runs `work` only to learn from it. Its warnings, and the errors that it collects, are not about
+/// the file, and are left out.
+inline void as_trial(Conversion& conversion, FunctionRef<void()> work) {
+  const bool was_trial = std::exchange(conversion.is_trial, true);
+  const bool has_ended = conversion.arena.attempt(work);
+  conversion.is_trial = was_trial;
+  if (!has_ended) conversion.arena.fail(conversion.arena.failure());
+}
+
+/// A node may be built many times, in a loop or for several signatures, but each message is given
+/// once.
 inline void warn(Graph& graph, WarningCode code, Cause cause) {
+  Conversion& conversion = graph.conversion;
+  if (conversion.is_trial) return;
   const Warning warning = diagnostic(graph, code, explain(graph.arena, code, cause));
-  if (graph.conversion.warnings.empty() ||
-      graph.conversion.warnings.back().message != warning.message) {
-    graph.conversion.warnings.push_back(warning);
-  }
+  if (!std::exchange(conversion.was_warned[warning.message], true))
+    conversion.warnings.push_back(warning);
 }
 
 /// Refuses a model that breaks ONNX's rules.
@@ -72,7 +83,7 @@ inline void check_nesting(Graph& graph, int depth) {
 }
 
 inline void count_node(Graph& graph) {
-  if (++graph.builder.node_count <= graph.options().limits.nodes) return;
+  if (++graph.node_count <= graph.options().limits.nodes) return;
   refuse(graph.arena, ErrorCode::LimitExceeded,
          {"the graph has more than ", graph.options().limits.nodes, " nodes (Limits::nodes)"});
 }

@@ -1,4 +1,4 @@
-// Holds a graph against the rules of the IR. Tests run this behind each pass, so that a fault is
+// Holds a graph against the rules of the IR. Tests run this after each pass, so that a fault is
 // found in the pass that made it.
 #pragma once
 
@@ -22,12 +22,13 @@ class Verifier {
   void expect(bool condition, const char* fault) const {
     if (condition) return;
     refuse(graph_.arena, ErrorCode::Unsupported,
-           {"internal fault behind ",
+           {"internal fault after ",
             graph_.conversion.passes.empty() ? "import" : graph_.conversion.passes.back().name,
             ", in ", node_ ? node_->name() : "a block", ": ", fault});
   }
 
   void verify_tensor(Value x) const {
+    expect(x->graph == &graph_, "a tensor belongs to another graph");
     expect(!x->replacement, "a tensor has been replaced");
     if (x->constant) expect(x.size() == x->constant->size(), "a constant does not fill its shape");
     const Quantization* quantization = x->quantization;

@@ -1,4 +1,4 @@
-// A cache fills in chunks of any length, with padding behind the last. That gives the model's
+// A cache fills in chunks of any length, with padding after the last. That gives the model's
 // results only if no token attends to a later one.
 #pragma once
 

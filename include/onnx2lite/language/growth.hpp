@@ -45,13 +45,7 @@ class Growth {
 
   Dim full(Dim dim) const {
     if (!grows(dim)) return dim;
-    Dim sum = 0;
-    for (const Term& term : dim.formula().terms) {
-      Dim part = term.coefficient;
-      for (Atom* atom : term.atoms) part = part * full(*dim.formula().symbols, atom);
-      sum = sum + part;
-    }
-    return sum;
+    return substituted(dim, [&](Atom& atom) { return full(*dim.formula().symbols, &atom); });
   }
 
   Shape full(Shape shape) const {

@@ -38,13 +38,18 @@ inline void check_settings(Graph& graph, const onnx::Graph& source) {
     require_known(graph, "input", value.name, names_of(graph.arena, source.inputs));
 }
 
-/// ONNX Runtime's builder leaves the size of a head open. The presents tell it.
+/// ONNX Runtime's builder leaves the size of a head open, and only the presents tell it. Builders
+/// choose other nodes for a size that is open, so the graph that finds it out is of no further use.
 inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& ports) {
   const auto is_open = [](const DecoderPorts::Past& past) {
     return contains(past.shape.without(past.time_axis), Dim(-1));
   };
   if (!any_of(ports.pasts, is_open)) return;
-  const Span<Value> presents = SignatureBuilder(graph, model, ports, 1).import(false);
+  Graph trial(graph.conversion);
+  // If a node is refused there are none, and decode will say why.
+  Span<Value> presents;
+  as_trial(graph.conversion,
+           [&] { presents = SignatureBuilder(trial, model, ports, 1).import(false); });
   for (int i = 0; i < presents.size(); ++i) {
     DecoderPorts::Past& past = ports.pasts[i];
     for (const int axis : other_axes({past.time_axis}, past.shape.size())) {
@@ -56,10 +61,6 @@ inline void learn_open_sizes(Graph& graph, onnx::Model& model, DecoderPorts& por
       past.shape[axis] = presents[i].dim(axis);
     }
   }
-  graph.main.inputs.clear();
-  graph.main.nodes.clear();
-  graph.input_ports.clear();
-  graph.builder.shared_nodes.clear();
 }
 
 }  // namespace kv_cache
@@ -78,20 +79,10 @@ struct KvCache : Pass {
     onnx::Model model = open_model(graph);
     kv_cache::check_settings(graph, model.graph);
     DecoderPorts ports(graph, model.graph);
-    // Each import counts the external data and gives the warnings again.
-    const uint64_t own_bytes = graph.conversion.model_bytes;
-    const int earlier_warnings = graph.conversion.warnings.size();
     kv_cache::learn_open_sizes(graph, model, ports);
-    graph.conversion.model_bytes = own_bytes;
-    graph.conversion.warnings.resize(earlier_warnings);
-    if (!graph.conversion.errors.empty() || !SignatureBuilder(graph, model, ports, 1).build(true))
+    if (!SignatureBuilder(graph, model, ports, 1).build(true) ||
+        !SignatureBuilder(graph, model, ports, CachePlan(graph).prefill_length).build(false))
       return;
-    const uint64_t model_bytes = graph.conversion.model_bytes;
-    const int warnings = graph.conversion.warnings.size();
-    if (!SignatureBuilder(graph, model, ports, CachePlan(graph).prefill_length).build(false))
-      return;
-    graph.conversion.model_bytes = model_bytes;
-    graph.conversion.warnings.resize(warnings);
     check_kept_floats(graph, model.functions);
     EqualWeights weights(graph);
     substitute_operands(graph, [&](Value x) { return weights.add(x); });

@@ -1,5 +1,5 @@
 // Gives each tensor that grows with the past the size that it has when the cache is full. The real
-// elements stay at the start of each axis. Behind them lie spare ones, which no real result may
+// elements stay at the start of each axis. After them lie spare ones, which no real result may
 // depend on: where elements meet along such an axis, the spare ones are made neutral first.
 #pragma once
 
@@ -89,7 +89,7 @@ class Padder {
     return std::max(worst_spare(node), Spare::Ordinary);
   }
 
-  /// With `filler` in the spare places of these axes.
+  /// With `filler` in the spare positions of these axes.
   Value filled(Value x, const Axes& axes, Value filler) const {
     Value y = padded(x);
     if (form_of(x).spare == Spare::Zero && is_all(filler, 0)) return y;
@@ -184,7 +184,7 @@ class Padder {
     return y;
   }
 
-  /// Each part is written behind the real elements of the one before. A cache is its own buffer.
+  /// Each part is written after the real elements of the one before. A cache is its own buffer.
   Value joined(Span<const Value> parts, int axis) const {
     const Span<Value> forms = graph_.arena.copy(parts);
     for (Value& part : forms) part = padded(part);
@@ -251,7 +251,7 @@ class Padder {
     return {y, may_blow_up ? Spare::Unknown : spare_of_sums(node)};
   }
 
-  /// With two growing axes, an operand that has one of them is real in some spare places.
+  /// With two growing axes, an operand that has one of them is real in some spare positions.
   bool is_spare_only_where_operands_are(const Node& node) const {
     return growth_.growing_axes(node.output().shape()).size() == 1;
   }
@@ -292,7 +292,8 @@ class Padder {
     return fits ? update_slice(buffer, part, dim_list(graph_, before)) : Value();
   }
 
-  /// Scores that are -inf in their spare places. The layers share their mask, so it goes in there.
+  /// Scores that are -inf in their spare positions. The layers share their mask, so it goes in
+  /// there.
   Value masked(Value scores) const {
     const Value lowest = scalar_like(scores, -HUGE_VAL);
     const Node* sum = scores.made_by(Builtin::Add);

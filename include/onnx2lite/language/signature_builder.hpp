@@ -16,12 +16,12 @@ class SignatureBuilder {
   SignatureBuilder(Graph& graph, onnx::Model& model, const DecoderPorts& ports, int64_t length)
       : graph_(graph), plan_(graph), model_(model), ports_(ports), caches_(graph.arena) {
     tokens_ = add_input("tokens", {Type::Int32, {1, std::max<int64_t>(length, 1)}});
-    if (length < 0) open_axis(tokens_, 1, {1, plan_.places}).name = "tokens";
+    if (length < 0) open_axis(tokens_, 1, {1, plan_.positions}).name = "tokens";
     length_ = tokens_.dim(1);
     past_ = first_position(add_input("input_pos", {Type::Int32, {length_}}));
     for (const DecoderPorts::Past& past : ports.pasts) add_cache(past);
     // The runtime reads the size of an open cache off a mask, which nothing else needs.
-    if (plan_.is_open) add_input("mask", {Type::Float32, {1, 1, length_, places_}});
+    if (plan_.is_open) add_input("mask", {Type::Float32, {1, 1, length_, positions_}});
   }
 
   /// The logits, if they are wanted, and the presents. Empty if the model was refused.
@@ -39,7 +39,10 @@ class SignatureBuilder {
     if (wants_logits) names.push_back(ports_.logits);
     names.append(ports_.presents);
     importer.import_nodes(scope, names);
-    if (!graph_.conversion.errors.empty()) return {};
+    const auto is_lost = [&](std::string_view name) {
+      return scope.find(name) && scope.find(name)->is_lost;
+    };
+    if (!graph_.conversion.errors.empty() || any_of(names, is_lost)) return {};
     const Span<Value> results = graph_.arena.array<Value>(names.size());
     for (int i = 0; i < results.size(); ++i) results[i] = importer.look_up(scope, names[i]).value;
     return results;
@@ -57,7 +60,7 @@ class SignatureBuilder {
     }
     half_precision::skip_roundings(graph_);
     passes::Simplify::run(graph_);
-    const Growth growth(past_, places_ - length_);
+    const Growth growth(past_, positions_ - length_);
     Vector<Value> data(graph_.arena);
     data.push_back(tokens_);
     data.append(caches_);
@@ -78,27 +81,27 @@ class SignatureBuilder {
   /// Padding has position 0, so only the first counts. The call fails unless all tokens fit.
   Dim first_position(Value positions) const {
     const Value first = slice_axis(positions, 0, 0, 1);
-    const Value excess = maximum(first - dim_scalar(graph_, plan_.places - length_), -first);
+    const Value excess = maximum(first - dim_scalar(graph_, plan_.positions - length_), -first);
     const Value checked = first + gather(dim_list(graph_, {0}), maximum(excess, 0), 0);
     checked->defines_symbols = true;
     Atom past;
     past.kind = Atom::Kind::Element;
-    past.bounds = {0, plan_.places - bounds_of(length_).low};
+    past.bounds = {0, plan_.positions - bounds_of(length_).low};
     past.source = &*checked;
     past.name = "past";
     const Dim count = new_symbol(graph_.symbols, past);
-    const_cast<Formula&>((count + length_).formula()).bounds.high = plan_.places;
-    assume_at_least(graph_, plan_.places - count - length_, 0);
+    const_cast<Formula&>((count + length_).formula()).bounds.high = plan_.positions;
+    assume_at_least(graph_, plan_.positions - count - length_, 0);
     return count;
   }
 
   void add_cache(const DecoderPorts::Past& past) {
-    Shape shape = past.shape.with(past.time_axis, places_);
+    Shape shape = past.shape.with(past.time_axis, positions_);
     for (Dim& dim : shape) dim = dim == -1 ? 1 : dim;
     const Value cache = add_input(past.cache_name, {Type::Float32, shape});
     if (plan_.is_open && caches_.empty()) {
-      open_axis(cache, past.time_axis, {1, INT32_MAX}).name = "places";
-      places_ = cache.dim(past.time_axis);
+      open_axis(cache, past.time_axis, {1, INT32_MAX}).name = "positions";
+      positions_ = cache.dim(past.time_axis);
     }
     for (int axis = 0; axis < shape.size(); ++axis) {
       if (axis != past.time_axis && past.shape[axis] == -1) open_axis(cache, axis);
@@ -151,7 +154,7 @@ class SignatureBuilder {
       unsupported(
           graph_,
           {"the output ", Quoted{present},
-           " is not a past with the new tokens behind it, so it cannot be updated in place"});
+           " is not a past with the new tokens after it, so it cannot be updated in place"});
     caches_[index] = {};
     graph_.output_ports.push_back({ports_.pasts[index].cache_name});
   }
@@ -164,7 +167,7 @@ class SignatureBuilder {
   Vector<Value> caches_;
   Dim length_;
   Dim past_;
-  Dim places_ = plan_.places;
+  Dim positions_ = plan_.positions;
 };
 
 ONNX2LITE_DETAIL_END

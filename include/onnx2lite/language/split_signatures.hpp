@@ -1,4 +1,4 @@
-// Deals the finished graph of a decoder out to its signatures.
+// Gives each signature of a decoder a graph of its own, from the finished graph of them all.
 #pragma once
 
 #include "onnx2lite/language/cache_plan.hpp"
@@ -6,34 +6,120 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// A graph with these runs of the inputs and outputs of `whole`, and the nodes that those outputs
-/// need.
-inline Graph* signature_of(const Graph& whole, std::string_view name, Span<const Value> inputs,
-                           Span<const Value> outputs) {
-  Arena& arena = whole.arena;
-  Graph* part = arena.make(whole);
-  part->signature = name;
-  part->main = Block(arena);
-  part->input_ports = part->output_ports = Vector<Port>(arena);
-  part->main.inputs.append(inputs);
-  part->main.outputs.append(outputs);
-  part->input_ports.append(
-      {whole.input_ports.data() + (inputs.data() - whole.main.inputs.data()), inputs.size()});
-  part->output_ports.append(
-      {whole.output_ports.data() + (outputs.data() - whole.main.outputs.data()), outputs.size()});
-  const Span<bool> is_needed = arena.array<bool>(whole.tensor_count);
-  for (const Value y : outputs) is_needed[y->id] = true;
-  for (int i = whole.main.nodes.size(); i-- > 0;) {
-    Node* node = whole.main.nodes[i];
-    if (!any_of(node->outputs, [&](Value y) { return is_needed[y->id]; })) continue;
-    for (const Value x : node->inputs) {
-      if (x) is_needed[x->id] = true;
+/// Copies a part of a finished graph, with its sizes. Constants share their elements.
+class GraphExtractor {
+ public:
+  explicit GraphExtractor(const Graph& whole)
+      : whole_(whole), part_(*new (arena_.allocate(sizeof(Graph))) Graph(whole.conversion)) {}
+
+  /// The inputs and outputs at these positions, and the nodes that those outputs need.
+  Graph* extract(int first_input, int input_count, int first_output, int output_count) {
+    Block chosen(arena_);
+    for (int i = first_input; i < first_input + input_count; ++i) {
+      chosen.inputs.push_back(whole_.main.inputs[i]);
+      part_.input_ports.push_back({whole_.input_ports[i].name});
     }
-    part->main.nodes.push_back(node);
+    for (int i = first_output; i < first_output + output_count; ++i) {
+      chosen.outputs.push_back(whole_.main.outputs[i]);
+      part_.output_ports.push_back({whole_.output_ports[i].name});
+    }
+    chosen.nodes = nodes_for(chosen.outputs);
+    copy(chosen, part_.main);
+    return &part_;
   }
-  std::reverse(part->main.nodes.begin(), part->main.nodes.end());
-  return part;
-}
+
+ private:
+  Vector<Node*> nodes_for(Span<const Value> outputs) const {
+    const Span<bool> is_needed = arena_.array<bool>(whole_.tensor_count);
+    for (const Value y : outputs) is_needed[y->id] = true;
+    Vector<Node*> nodes(arena_);
+    for (int i = whole_.main.nodes.size(); i-- > 0;) {
+      Node* node = whole_.main.nodes[i];
+      if (!any_of(node->outputs, [&](Value y) { return is_needed[y->id]; })) continue;
+      for (const Value x : node->inputs) {
+        if (x) is_needed[x->id] = true;
+      }
+      nodes.push_back(node);
+    }
+    std::reverse(nodes.begin(), nodes.end());
+    return nodes;
+  }
+
+  void copy(const Block& block, Block& own) {
+    own.always_runs = block.always_runs;
+    for (const Value x : block.inputs) own.inputs.push_back(copy(x));
+    for (const Node* original : block.nodes) {
+      Node& node = *arena_.make(*original);
+      node.block = &own;
+      node.options = arena_.copy(node.options);
+      for (Value& x : node.inputs = arena_.copy(node.inputs)) x = read(x, &node);
+      for (Value& y : node.outputs = arena_.copy(node.outputs)) {
+        y = copy(y);
+        y->producer = &node;
+      }
+      for (Block*& body : node.bodies = arena_.copy(node.bodies)) {
+        const Block& shared = *std::exchange(body, arena_.make(Block(arena_)));
+        copy(shared, *body);
+      }
+      own.nodes.push_back(&node);
+      ++part_.node_count;
+    }
+    for (const Value y : block.outputs) own.outputs.push_back(read(y, nullptr));
+  }
+
+  Value read(Value original, Node* reader) {
+    const Value x = copy(original);
+    if (x && x->uses++ == 0) x->reader = reader;
+    return x;
+  }
+
+  Value copy(Value x) {
+    if (!x) return x;
+    Value& own = tensors_[x->id];
+    if (own) return own;
+    own = Value(arena_.make(*x));
+    own->graph = &part_;
+    own->id = part_.tensor_count++;
+    own->producer = own->recipe = own->reader = nullptr;
+    own->uses = 0;
+    for (Dim& dim : own->shape) dim = copy(dim);
+    if (x->packing) own->packing = copy(*x->packing);
+    return own;
+  }
+
+  const Packing* copy(const Packing& packing) {
+    Packing& own = *arena_.make(packing);
+    if (!own.original) own.original = &packing;
+    if (own.scales) own.scales = &*copy(Value(own.scales));
+    return &own;
+  }
+
+  Dim copy(Dim dim) {
+    const Dim own = substituted(dim, [&](const Atom& atom) { return copy(atom); });
+    if (!own.is_known()) const_cast<Formula&>(own.formula()).bounds = bounds_of(dim);
+    return own;
+  }
+
+  Dim copy(const Atom& atom) {
+    std::optional<Dim>& own = atoms_[atom.id];
+    if (own) return *own;
+    if (!atom.is_leaf()) {
+      const Dim a = copy(atom.a);
+      return own.emplace(algebra::operation(atom.kind, a, copy(atom.b), atom.bounds));
+    }
+    Atom& leaf = *as_atom(own.emplace(new_symbol(part_.symbols, atom)));
+    leaf.last_walk = 0;
+    leaf.source = &*copy(Value(atom.source).current());
+    return *own;
+  }
+
+  const Graph& whole_;
+  Arena& arena_ = whole_.arena;
+  Graph& part_;
+  // The copies, by the id of their original.
+  Span<Value> tensors_ = arena_.array<Value>(whole_.tensor_count);
+  Span<std::optional<Dim>> atoms_ = arena_.array<std::optional<Dim>>(whole_.symbols.count);
+};
 
 namespace passes {
 
@@ -41,25 +127,18 @@ struct SplitSignatures : Pass {
   static constexpr std::string_view name = "SplitSignatures";
   static constexpr Stage stage = Stage::Signatures;
 
-  /// Each has half of the inputs. Decode comes first, and has the logits as one more output.
+  /// Decode's inputs and outputs come first. Prefill has the same again, but for the logits.
   static void run(Graph& graph) {
     if (!graph.options().kv_cache) return;
-    const Span<const Value> inputs = graph.main.inputs;
-    const Span<const Value> outputs = graph.main.outputs;
-    const int input_count = inputs.size() / 2;
-    const int output_count = outputs.size() / 2 + 1;
-    Graph* decode =
-        signature_of(graph, "decode", inputs.first(input_count), outputs.first(output_count));
-    Vector<Graph*> signatures(graph.arena);
-    signatures.append({decode, signature_of(graph, "prefill", inputs.from(input_count),
-                                            outputs.from(output_count))});
+    const int inputs = graph.main.inputs.size() / 2;
+    const int caches = graph.main.outputs.size() / 2;
+    Vector<Signature> signatures(graph.arena);
+    signatures.push_back({"decode", GraphExtractor(graph).extract(0, inputs, 0, 1 + caches)});
+    signatures.push_back(
+        {"prefill", GraphExtractor(graph).extract(inputs, inputs, 1 + caches, caches)});
     if (CachePlan(graph).prefills_single_tokens)
-      signatures.push_back(signature_of(graph, "prefill_1", inputs.first(input_count),
-                                        outputs.first(output_count).from(1)));
-    graph.conversion.signatures = signatures;
-    graph.main = decode->main;
-    graph.input_ports = decode->input_ports;
-    graph.output_ports = decode->output_ports;
+      signatures.push_back({"prefill_1", GraphExtractor(graph).extract(0, inputs, 1, caches)});
+    graph.conversion.module.signatures = signatures;
   }
 };
 

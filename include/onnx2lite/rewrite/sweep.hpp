@@ -13,7 +13,7 @@ class Pruner {
   explicit Pruner(Graph& graph) : graph_(graph), walk_(graph.symbols) {}
 
   void run() {
-    graph_.builder.node_count = 0;
+    graph_.node_count = 0;
     forget_uses(graph_.main);
     for (Value& check : graph_.checks) use(check = check.current(), nullptr);
     prune(graph_.main);
@@ -69,7 +69,7 @@ class Pruner {
     const int count = block.nodes.size() - first_kept;
     for (int i = 0; i < count; ++i) block.nodes[i] = block.nodes[first_kept + i];
     block.nodes.resize(count);
-    graph_.builder.node_count += count;
+    graph_.node_count += count;
   }
 
   Graph& graph_;
@@ -81,12 +81,12 @@ class Pruner {
 /// Drops the nodes that no output needs, and counts the uses of each tensor.
 inline void prune(Graph& graph) {
   pruning::Pruner(graph).run();
-  graph.builder.tensors_when_pruned = graph.tensor_count;
+  graph.tensors_when_pruned = graph.tensor_count;
 }
 
 /// Every change that a pass makes brings a new tensor or goes through redirect().
 inline void prune_if_changed(Graph& graph) {
-  if (graph.builder.tensors_when_pruned != graph.tensor_count) prune(graph);
+  if (graph.tensors_when_pruned != graph.tensor_count) prune(graph);
 }
 
 /// Makes every later reader of `old` read `fresh`, which has the same shape and elements.
@@ -94,7 +94,7 @@ inline void redirect(Value old, Value fresh) {
   fresh = fresh.current();
   if (old == fresh) return;
   old->replacement = &*fresh;
-  old.graph().builder.tensors_when_pruned = -1;
+  old.graph().tensors_when_pruned = -1;
   fresh->uses += old->uses;
   fresh->defines_symbols |= old->defines_symbols;
   if (!fresh->label && fresh->producer) fresh->label = old->label;

@@ -1,4 +1,4 @@
-// The file's constants. They are kept once each, and stream to the sink behind the tables.
+// The file's constants. They are kept once each, and stream to the sink after the tables.
 #pragma once
 
 #include "onnx2lite/api/sink.hpp"
@@ -50,7 +50,7 @@ class Buffers {
 
   Span<Buffer* const> list() const { return list_; }
 
-  /// Puts each behind its length, aligned to 16, from `position` on. Returns the end.
+  /// Puts each after its length, aligned to 16, from `position` on. Returns the end.
   uint64_t lay_out(uint64_t position) {
     for (Buffer* buffer : list_) {
       buffer->offset = (position + 4 + 15) / 16 * 16;

@@ -21,22 +21,16 @@ struct OperatorCode {
 
 /// What the graphs of a module add to together.
 struct FileParts {
-  explicit FileParts(Graph& first)
-      : tables(first.arena),
-        buffers(first),
-        codes(first.arena),
-        subgraphs(first.arena),
-        signatures(first.arena),
-        arena_offsets(first.arena),
-        names(first.arena) {}
+  explicit FileParts(Graph& first) : arena(first.arena), buffers(first) {}
 
-  Tables tables;
+  Arena& arena;
+  Tables tables{arena};
   Buffers buffers;
-  Vector<OperatorCode> codes;
-  Vector<Tables::Ref> subgraphs;
-  Vector<Tables::Ref> signatures;
-  Vector<int32_t> arena_offsets;  ///< Of the tensors of all subgraphs, if there is a plan.
-  NameMap<bool> names;
+  Vector<OperatorCode> codes{arena};
+  Vector<Tables::Ref> subgraphs{arena};
+  Vector<Tables::Ref> signatures{arena};
+  Vector<int32_t> arena_offsets{arena};  ///< Of the tensors of all subgraphs, if there is a plan.
+  NameMap<bool> names{arena};
   int unnamed = 0;
 };
 
@@ -50,16 +44,16 @@ class GraphWriter {
         sizes_(graph),
         first_subgraph_(parts.subgraphs.size()),
         blocks_(arena_),
-        places_(arena_.array<Place>(graph.tensor_count)),
+        entries_(arena_.array<Entry>(graph.tensor_count)),
         tensors_(arena_),
         scratch_(arena_) {}
 
-  void write() {
+  void write(std::string_view signature) {
     blocks_.push_back(&graph_.main);
     // Writing a block adds the bodies of its nodes to the list.
     for (int i = 0; i < blocks_.size(); ++i) {
       parts_.subgraphs.push_back(subgraph(*blocks_[i]));
-      if (i == 0 && !graph_.options().strip) parts_.signatures.push_back(signature_def());
+      if (i == 0 && !graph_.options().strip) parts_.signatures.push_back(signature_def(signature));
     }
   }
 
@@ -67,7 +61,7 @@ class GraphWriter {
   using Ref = Tables::Ref;
 
   /// A constant has a tensor in each subgraph that reads it.
-  struct Place {
+  struct Entry {
     const Block* block = nullptr;
     int index = 0;
   };
@@ -125,11 +119,11 @@ class GraphWriter {
   int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
     using Table = schema::Tensor;
     if (!x) return -1;
-    Place& place = places_[x->id];
-    if (place.block == block_) return place.index;
+    Entry& entry = entries_[x->id];
+    if (entry.block == block_) return entry.index;
     const Packing* packing = x->packing;
     const int block_scales = index_of_tensor(Value(packing ? packing->scales : nullptr));
-    place = {block_, tensors_.size()};
+    entry = {block_, tensors_.size()};
     const Ref shape = tables_.numbers<int32_t>(sizes_.shape_of(x));
     const Ref signature = shape_signature(x);
     const Ref name = graph_.options().strip ? 0 : tables_.string(unique_name(x, port_name));
@@ -148,7 +142,7 @@ class GraphWriter {
     tensors_.push_back(tables_.end());
     if (graph_.conversion.arena_plan)
       parts_.arena_offsets.push_back(graph_.conversion.arena_plan->offsets[x->id]);
-    return place.index;
+    return entry.index;
   }
 
   Ref tensor_list(Span<const Value> values, Span<const Port> ports = {}) {
@@ -244,17 +238,17 @@ class GraphWriter {
       const Ref name = tables_.string(ports[i].name);
       entries[i] = tables_.begin()
                        .ref(Table::kName, name)
-                       .integer(Table::kTensorIndex, places_[values[i]->id].index)
+                       .integer(Table::kTensorIndex, entries_[values[i]->id].index)
                        .end();
     }
     return tables_.refs(entries);
   }
 
-  Ref signature_def() {
+  Ref signature_def(std::string_view signature) {
     using Table = schema::SignatureDef;
     const Ref inputs = tensor_maps(graph_.main.inputs, graph_.input_ports);
     const Ref outputs = tensor_maps(graph_.main.outputs, graph_.output_ports);
-    const Ref key = tables_.string(graph_.signature);
+    const Ref key = tables_.string(signature);
     tables_.begin()
         .ref(Table::kInputs, inputs)
         .ref(Table::kOutputs, outputs)
@@ -270,7 +264,7 @@ class GraphWriter {
   const SampleSizes sizes_;
   const int first_subgraph_;
   Vector<const Block*> blocks_;  ///< In the order of their subgraphs.
-  Span<Place> places_;           ///< By tensor id.
+  Span<Entry> entries_;          ///< By tensor id.
   const Block* block_ = nullptr;
   Vector<Ref> tensors_;  ///< Of the subgraph being written.
   Vector<int32_t> scratch_;

@@ -1,4 +1,4 @@
-// Writes a module of finished graphs as one file: the tables, and behind them the constants.
+// Writes a module of finished graphs as one file: the tables, and after them the constants.
 #pragma once
 
 #include "onnx2lite/tflite/graph_writer.hpp"
@@ -8,10 +8,9 @@ ONNX2LITE_DETAIL_BEGIN
 
 class Writer {
  public:
-  /// The first graph gives the file its metadata and its limits.
   explicit Writer(const Module& module)
       : module_(module),
-        graph_(*module.graphs[0]),
+        graph_(module.first_graph()),
         arena_(graph_.arena),
         parts_(graph_),
         tables_(parts_.tables),
@@ -19,7 +18,7 @@ class Writer {
 
   /// Returns the size of the file.
   uint64_t write(Sink& sink) {
-    for (Graph* graph : module_.graphs) GraphWriter(*graph, parts_).write();
+    for (const auto& [name, graph] : module_.signatures) GraphWriter(*graph, parts_).write(name);
     // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
     const bool is_outside = checked_size_bound() > INT32_MAX;
     if (is_outside && !graph_.backend().has_files_over_2_gb)
@@ -64,7 +63,7 @@ class Writer {
   /// A generous bound on what is written after the subgraphs.
   uint64_t metadata_bytes() const {
     uint64_t bytes = 1 << 20;
-    for (const Property& entry : graph_.conversion.metadata)
+    for (const Property& entry : module_.metadata)
       bytes += entry.key.size() + entry.value.size() + 64;
     return bytes;
   }
@@ -95,7 +94,7 @@ class Writer {
     };
     if (graph_.conversion.arena_plan) add("OfflineMemoryAllocation", arena_plan());
     if (graph_.options().strip) return tables_.refs(entries);
-    for (const Property& entry : graph_.conversion.metadata) {
+    for (const Property& entry : module_.metadata) {
       add(!entry.is_for_runtime && has_word(kReserved, entry.key)
               ? format(arena_, {"onnx.", entry.key})
               : entry.key,

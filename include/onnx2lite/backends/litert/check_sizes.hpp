@@ -12,9 +12,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// other may be given a dummy, as a merged decoder is for its past.
 class SizeChecks {
  public:
-  /// `readers` has the block that alone reads each input, as far as that is known.
-  SizeChecks(Graph& graph, Span<const Block* const> readers)
-      : graph_(graph), readers_(readers), inputs_(graph.arena), sizes_(graph.arena) {}
+  explicit SizeChecks(Graph& graph) : graph_(graph), inputs_(graph.arena), sizes_(graph.arena) {}
 
   /// For a finished graph: no output needs the checks, so a later rewrite() would drop them.
   void insert() {
@@ -77,7 +75,8 @@ class SizeChecks {
       const Value x = graph_.main.inputs[i];
       if (!any_of(x.shape(), is_checked)) continue;
       inputs_.push_back(x);
-      const Block* reader = i < readers_.size() && readers_[i] ? readers_[i] : &graph_.main;
+      const Block* reader = graph_.input_ports[i].only_reader;
+      if (!reader) reader = &graph_.main;
       for (const Dim size : x.shape()) {
         int first = sizes_.size();
         if (const Atom* symbol = symbol_of(size))
@@ -167,7 +166,6 @@ class SizeChecks {
   }
 
   Graph& graph_;
-  Span<const Block* const> readers_;
   Vector<Value> inputs_;  ///< Those with a size to check, and then their shapes.
   Vector<Size> sizes_;    ///< Their shapes, end to end.
 };

@@ -68,15 +68,14 @@ inline void defer(Graph& graph, Block& body) {
 
 }  // namespace deferred_bodies
 
-/// For a finished graph. `input_readers` has the block that alone reads each input: while another
-/// runs, that input may be a dummy of any size.
-inline void defer_fragile_bodies(Graph& graph, Span<const Block* const> input_readers) {
+/// For a finished graph.
+inline void defer_fragile_bodies(Graph& graph) {
   const LateNodes late_nodes(graph);
   AssumedBounds bounds(graph.arena, as_accepted);
   Vector<const Block*> given_dummies(graph.arena);
-  for (int i = 0; i < std::min(input_readers.size(), graph.main.inputs.size()); ++i) {
-    if (!all_known(graph.main.inputs[i].shape()) && !contains(given_dummies, input_readers[i]))
-      given_dummies.push_back(input_readers[i]);
+  for (int i = 0; i < graph.main.inputs.size(); ++i) {
+    const Block* reader = graph.input_ports[i].only_reader;
+    if (reader && !all_known(graph.main.inputs[i].shape())) given_dummies.push_back(reader);
   }
   Vector<Node*> owners(graph.arena);
   for_each_node(graph.main, [&](Node& node) {

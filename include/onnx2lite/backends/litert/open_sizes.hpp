@@ -41,15 +41,14 @@ inline void copy_early_outputs(Graph& graph) {
   graph.builder.work_for_no_node();
 }
 
-/// Follows finish(). `input_readers` has the block that alone reads each input, as far as that is
-/// known.
-inline void finish_open_sizes(Graph& graph, Span<const Block* const> input_readers) {
+/// Follows finish().
+inline void finish_open_sizes(Graph& graph) {
   if (!kHasOpenSizes || !graph.backend().has_open_sizes) return;
   if (graph.symbols.count > 0) {
     put_sizes_first(graph);
     copy_early_outputs(graph);
-    SizeChecks(graph, input_readers).insert();
-    defer_fragile_bodies(graph, input_readers);
+    SizeChecks(graph).insert();
+    defer_fragile_bodies(graph);
   }
   // The engine that owns a cache makes its buffers too.
   if (!graph.conversion.has_own_cache) LateOutputs(graph).run();

@@ -64,7 +64,7 @@ struct AllowFloat16 : Pass {
     if (!graph.options().allow_float16) return;
     if (!graph.backend().runs_on_xnnpack)
       refuse(graph.arena, ErrorCode::InvalidOption, {"--allow-float16 needs --target litert"});
-    graph.conversion.metadata.push_back({"reduced_precision_support", "fp16accfp16", true});
+    graph.conversion.module.metadata.push_back({"reduced_precision_support", "fp16accfp16", true});
     for_each_node(graph.main, [&](const Node& node) {
       graph.builder.work_for(node);
       if (const char* danger = allow_float16::danger_to(node))

@@ -126,7 +126,7 @@ class ArenaFitter {
   /// The nodes with the chosen stretches in strips. The graph itself stays as it is.
   Span<Node* const> build() {
     Block& block = *graph_.arena.make(Block(graph_.arena));
-    graph_.builder.node_count = nodes_.size();
+    graph_.node_count = nodes_.size();
     int done = 0;
     emit_into(graph_, block, [&] {
       for (int i = chosen_.size(); i-- > 0; done = chosen_[i]->last + 1) {
