@@ -15,8 +15,9 @@ enum Allowance : uint8_t {
   kKeptRoundings = 1 << 4,    ///< See Origin::keeps_roundings.
   kKeptNode = 1 << 5,         ///< See Node::is_kept.
 
-  kSameBits = kKeptInfinity | kKeptRoundings,           ///< For a replacement that changes no bit.
-  kAnyLayer = kSameBits | kAnyType | kFusedActivation,  ///< The same, if it copies the nodes.
+  kSameBits = kKeptInfinity | kKeptRoundings,  ///< For a replacement that changes no bit.
+  kAnyElements = kSameBits | kAnyType,         ///< The same, if it has no need of floats either.
+  kAnyLayer = kAnyElements | kFusedActivation,
   kAnyNode = kAnyLayer | kOtherReaders | kKeptNode,
 };
 
@@ -52,7 +53,7 @@ struct Pattern {
     return result;
   }
 
-  /// The condition is asked last, when the operands have matched.
+  /// The condition is asked of the tensor, before a look at the operands of its node.
   constexpr Pattern where(bool (*condition)(Value)) const { return with(&Step::test, condition); }
   /// Gives the tensor a name. A name that stands twice is one tensor.
   constexpr Pattern as(const Pattern& name) const {
@@ -61,6 +62,9 @@ struct Pattern {
   constexpr Pattern in_either_order() const { return with(&Step::choice, Step::kEitherOrder); }
   /// The node, which has one operand in the pattern, may be missing.
   constexpr Pattern if_any() const { return with(&Step::choice, Step::kOptional); }
+  constexpr Pattern root_allowing(int allowances) const {
+    return with(&Step::allowed, static_cast<uint8_t>(steps[0].allowed | allowances));
+  }
   /// For this node, and all that the pattern has below it.
   constexpr Pattern allowing(int allowances) const {
     Pattern result = *this;
@@ -68,7 +72,7 @@ struct Pattern {
     return result;
   }
 
-  Step steps[kMostSteps] = {};
+  Step steps[kMostSteps];
   int size = 1;
   int ways = 1;  ///< In which its choices can fall.
 };
@@ -103,7 +107,7 @@ constexpr Pattern exactly(double number) {
 inline constexpr Pattern X = Pattern().with(&Step::capture, uint8_t{1});
 inline constexpr Pattern Y = Pattern().with(&Step::capture, uint8_t{2});
 inline constexpr Pattern Z = Pattern().with(&Step::capture, uint8_t{3});
-inline constexpr Pattern kAny;
+inline constexpr Pattern kAny = Pattern();
 inline constexpr Pattern kConstant = kAny.where([](Value x) { return x.is_constant(); });
 inline constexpr Pattern kOneElement = kAny.where([](Value x) { return x.size() == 1; });
 
@@ -153,15 +157,16 @@ class Match {
     if (!named) named = x;
     if (step.capture != 0 && named != x) return false;
     if (step.kind == Step::kNumber) return is_all(x, step.number);
+    const Node* node = x->producer;
     if (step.kind != Step::kTensor) {
-      const Node* node = x->producer;
       if (!node || !step.admits(*node)) return false;
       if ((peculiarities(*node, x != result() && x->uses != 1) & ~step.allowed) != 0) return false;
-      for (int i = 0; i < step.operand_count; ++i) {
-        if (!fits(node->input(i ^ turn).current())) return false;
-      }
     }
-    return !step.test || step.test(x);
+    if (step.test && !step.test(x)) return false;
+    for (int i = 0; i < step.operand_count; ++i) {
+      if (!fits(node->input(i ^ turn).current())) return false;
+    }
+    return true;
   }
 
   const Step* next_;

@@ -27,7 +27,7 @@ struct Rule {
   using Condition = bool (*)(const Match&);
 
   /// A rule whose pass has to look at the whole graph first gets its replacement from that pass.
-  constexpr Rule(const char* rule_name, const char* does, const Pattern& form = {},
+  constexpr Rule(const char* rule_name, const char* does, const Pattern& form = Pattern(),
                  Replacement replace_with = nullptr, Condition only_if = nullptr)
       : name(rule_name),
         summary(kExplains ? does : nullptr),
@@ -41,7 +41,7 @@ struct Rule {
   }
   /// It sees every node, and the matcher demands nothing for it.
   constexpr Rule(const char* rule_name, const char* does, NodeReplacement replace_with)
-      : Rule(rule_name, does, {}, replace_with) {}
+      : Rule(rule_name, does, Pattern(), replace_with) {}
   constexpr Rule(const char* rule_name, NodeReplacement f) : Rule(rule_name, "", f) {}
 
   const char* name;  ///< Several forms of one rule share it, and the first has the summary.
