@@ -1,8 +1,8 @@
 unit_sources = files(
+  'harness/main_test.cpp',  # First, since it defines a macro for doctest's header.
   'api/library_test.cpp',
   'backends/micro/arena_test.cpp',
   'evaluate/interpreter_test.cpp',
-  'harness/main_test.cpp',
   'ir/constants_test.cpp',
   'ir/dims_test.cpp',
   'onnx/wire_test.cpp',
