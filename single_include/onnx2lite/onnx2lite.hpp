@@ -2660,6 +2660,16 @@ struct Bounds {
   int64_t high = 0;
 };
 
+/// The values of an input's size with which a call is accepted, and what decides them. With any
+/// other value, SizeChecks makes the call fail.
+struct Acceptance {
+  int least = 0;
+  int most = INT32_MAX;
+  int most_if_limited = INT32_MAX;  ///< See SizeLimit::note_float().
+  bool is_workload = false;         ///< So 0 need not be accepted; see mark_as_workload().
+  bool is_tested_for_zero = false;  ///< By the model, so 0 is accepted all the same.
+};
+
 /// What a formula cannot take apart any further. Each kind says how the runtime can compute it.
 struct Atom {
   enum class Kind : uint8_t {
@@ -2680,14 +2690,13 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
-  int64_t last_walk = 0;     ///< See LeafWalk.
-  bool is_workload = false;  ///< See mark_as_workload().
-  bool is_optional = false;  ///< See note_test_for_empty().
-  int least_accepted = 0;    ///< SizeChecks makes a call fail where an input's size is smaller.
-  int most_accepted = INT32_MAX;  ///< Or larger.
-  int most_in_float = INT32_MAX;  ///< See SizeLimit::note_float().
+  int64_t last_walk = 0;  ///< See LeafWalk.
+  Acceptance acceptance = {};
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
+  /// The caller chooses it, with the shape of an input.
+  bool is_input_size() const { return !flag.empty(); }
+  bool comes_from_data() const { return is_leaf() && !is_input_size(); }
 };
 
 /// A number times atoms, which are sorted by id.
@@ -2764,7 +2773,7 @@ inline bool follows_from_data(Dim dim) {
   bool result = false;
   if (dim.is_known()) return result;
   LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](const Atom& leaf) {
-    result |= leaf.flag.empty();
+    result |= leaf.comes_from_data();
   });
   return result;
 }
@@ -4822,7 +4831,7 @@ inline int64_t fixed(Dim dim) {
   const LeafWalk walk(*dim.formula().symbols);
   const Graph* computed_in = nullptr;
   const auto add_flag = [&](const Atom& leaf) {
-    if (leaf.flag.empty()) computed_in = leaf.source->graph;
+    if (leaf.comes_from_data()) computed_in = leaf.source->graph;
     if (flags.view().find(leaf.flag) == std::string_view::npos) flags.add({" ", leaf.flag});
   };
   walk.for_each_leaf(dim, add_flag);
@@ -5191,8 +5200,8 @@ class AssumedBounds {
 /// Leaves out the sizes at which a call fails anyway.
 inline constexpr auto as_accepted = [](Dim dim, Bounds bounds) {
   const Atom* atom = as_atom(dim);
-  if (atom && atom->least_accepted > 0)
-    bounds.low = std::max<int64_t>(bounds.low, atom->least_accepted);
+  if (atom && atom->acceptance.least > 0)
+    bounds.low = std::max<int64_t>(bounds.low, atom->acceptance.least);
   return bounds;
 };
 
@@ -5210,13 +5219,13 @@ inline void accept_only_with_positive(Arena& arena, Atom& leaf, Dim size) {
   constexpr int kMostTries = 128;
   int64_t count = 1;
   for (int i = 0; i < kMostTries && count > 0; ++i) {
-    const Bounds tried{leaf.least_accepted, leaf.least_accepted + count - 1};
+    const Bounds tried{leaf.acceptance.least, leaf.acceptance.least + count - 1};
     const auto with_leaf = [&](Dim dim, Bounds bounds) {
       return as_atom(dim) == &leaf ? tried : bounds;
     };
     const bool all_fail =
         tried.high < INT32_MAX && AssumedBounds(arena, with_leaf).of(size).high <= 0;
-    if (all_fail) leaf.least_accepted += static_cast<int>(count);
+    if (all_fail) leaf.acceptance.least += static_cast<int>(count);
     count = all_fail ? count * 2 : count / 2;
   }
 }
@@ -5246,9 +5255,8 @@ inline void mark_as_workload(Dim size) {
   };
   for (const Term& term : terms) {
     for (Atom* atom : term.atoms) {
-      const bool comes_from_data = atom->is_leaf() && atom->flag.empty();
-      if (comes_from_data || atom->is_workload || is_only_a_part(atom)) continue;
-      atom->is_workload = true;
+      if (atom->comes_from_data() || atom->acceptance.is_workload || is_only_a_part(atom)) continue;
+      atom->acceptance.is_workload = true;
       mark_as_workload(atom->a);
       mark_as_workload(atom->b);
     }
@@ -5269,33 +5277,43 @@ inline void note_test_for_empty(Graph& graph, Dim condition) {
   };
   const Bounds answers = AssumedBounds(graph.arena, without_empty).of(condition);
   if (answers.low != answers.high) return;
-  LeafWalk(graph.symbols).for_each_leaf(condition, [](Atom& leaf) { leaf.is_optional = true; });
+  LeafWalk(graph.symbols).for_each_leaf(condition, [](Atom& leaf) {
+    leaf.acceptance.is_tested_for_zero = true;
+  });
 }
 
-/// What comes of a size of 0 that has no guard.
-enum class WhenEmpty : uint8_t { GoesWrong, IsRightOrFails };
-
 /// Whether a size needs a guard for being 0. A call without work gets one only if the options say
-/// so: it would cost every layer of every network with an open batch a few operators. Where such a
-/// call would go wrong, the workload is noted, and SizeChecks makes the call fail.
-inline bool may_be_empty(Graph& graph, Dim size, WhenEmpty outcome = WhenEmpty::GoesWrong) {
+/// so: it would cost every layer of every network with an open batch a few operators. `assumed` is
+/// given each workload that is taken to be positive.
+inline bool can_be_empty(Graph& graph, Dim size, FunctionRef<void(Atom&)> assumed) {
   if (bounds_of(size).low > 0) return false;
   if (size.is_known()) return true;
-  Vector<Atom*> workloads(graph.arena);
   const auto with_work = [&](Dim dim, Bounds bounds) {
     const Bounds positive{std::max<int64_t>(bounds.low, 1), bounds.high};
     // What is known of a size may be noted on the size less 1, as after a window of 2.
     if (surely_at_most(1, dim)) return positive;
     Atom* atom = as_atom(dim);
-    const bool is_work = atom && atom->is_leaf() && atom->is_workload && !atom->is_optional;
+    const bool is_work = atom && atom->is_leaf() && atom->acceptance.is_workload &&
+                         !atom->acceptance.is_tested_for_zero;
     if (!is_work || graph.options().allow_empty_batch) return bounds;
-    workloads.push_back(atom);
+    assumed(*atom);
     return positive;
   };
-  if (AssumedBounds(graph.arena, with_work).of(size).low <= 0) return true;
-  if (outcome == WhenEmpty::IsRightOrFails) return false;
-  for (Atom* atom : workloads) atom->least_accepted = std::max(atom->least_accepted, 1);
-  return false;
+  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
+}
+
+/// For a node that, in a call without work, is right or fails by itself.
+inline bool can_be_empty(Graph& graph, Dim size) {
+  return can_be_empty(graph, size, [](Atom&) {});
+}
+
+/// For a node that would go wrong at a size of 0. True if it needs no guard; the calls without work
+/// that would make the size 0 are then no longer accepted.
+inline bool try_exclude_empty(Graph& graph, Dim size) {
+  Vector<Atom*> workloads(graph.arena);
+  if (can_be_empty(graph, size, [&](Atom& atom) { workloads.push_back(&atom); })) return false;
+  for (Atom* atom : workloads) atom->acceptance.least = std::max(atom->acceptance.least, 1);
+  return true;
 }
 
 ONNX2LITE_DETAIL_END
@@ -5350,7 +5368,8 @@ class SizeLimit {
 
   void impose() const {
     for (const Ceiling& ceiling : ceilings_)
-      accept_up_to(*ceiling.leaf, std::min<int64_t>(ceiling.most, ceiling.leaf->most_in_float));
+      accept_up_to(*ceiling.leaf,
+                   std::min<int64_t>(ceiling.most, ceiling.leaf->acceptance.most_if_limited));
   }
 
   /// Whole floats fold as integers do, so a formula does not show the sums that led to it. This
@@ -5359,8 +5378,9 @@ class SizeLimit {
     SizeLimit limit(arena);
     if (!limit.trim_to_fit(size, kLargestFloatSize)) return;
     for (const auto& [leaf, most] : limit.ceilings_) {
-      leaf->most_in_float = static_cast<int>(std::min<int64_t>(leaf->most_in_float, most));
-      if (leaf->most_accepted < INT32_MAX) accept_up_to(*leaf, most);
+      leaf->acceptance.most_if_limited =
+          static_cast<int>(std::min<int64_t>(leaf->acceptance.most_if_limited, most));
+      if (leaf->acceptance.most < INT32_MAX) accept_up_to(*leaf, most);
     }
   }
 
@@ -5371,12 +5391,8 @@ class SizeLimit {
   };
 
   static void accept_up_to(Atom& leaf, int64_t most) {
-    leaf.most_accepted = static_cast<int>(std::min<int64_t>(leaf.most_accepted, most));
+    leaf.acceptance.most = static_cast<int>(std::min<int64_t>(leaf.acceptance.most, most));
     leaf.bounds.high = std::min(leaf.bounds.high, most);
-  }
-
-  static bool is_input_size(const Atom& atom) {
-    return atom.kind == Atom::Kind::Size && !atom.flag.empty();
   }
 
   int64_t pending(const Atom& leaf) const {
@@ -5399,7 +5415,7 @@ class SizeLimit {
     const auto fits = [&](int64_t common) {
       const auto limited = [&](Dim part, Bounds bounds) {
         const Atom* atom = as_atom(part);
-        if (!atom || !is_input_size(*atom)) return bounds;
+        if (!atom || !atom->is_input_size()) return bounds;
         return Bounds{bounds.low, std::min(bounds.high, most_of(*atom, common))};
       };
       const Bounds bounds = AssumedBounds(arena_, limited).of(dim);
@@ -5417,7 +5433,7 @@ class SizeLimit {
       }
     }
     LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) {
-      if (!is_input_size(leaf)) return;
+      if (!leaf.is_input_size()) return;
       // A size that does not make `dim` large, as a divisor, keeps its limit.
       spared.push_back(&leaf);
       if (!fits(low)) spared.resize(spared.size() - 1);
@@ -6435,10 +6451,10 @@ inline Dim broadcast_dim(Graph& graph, Dim a, Dim b) {
   if (a.is_known()) return a;
   if (is_broadcast_of(a, b) || is_broadcast_of(b, a)) return is_broadcast_of(a, b) ? a : b;
   const Dim longer = maximum(a, b);
-  const auto may_be_empty_alone = [&](Dim size) {
-    return may_be_empty(graph, size) && !is_positive_with(graph.arena, size, longer);
+  const auto needs_guard = [&](Dim size) {
+    return !try_exclude_empty(graph, size) && !is_positive_with(graph.arena, size, longer);
   };
-  if (!may_be_empty_alone(a) && !may_be_empty_alone(b)) return longer;
+  if (!needs_guard(a) && !needs_guard(b)) return longer;
   return longer_unless_empty(a, b);
 }
 
@@ -6530,7 +6546,7 @@ inline bool cancels(const Node& division, Dim quotient, Dim divisor) {
   if (surely_differ(divisor, 0)) return true;
   if (quotient == 0) return false;
   if (graph.builder.block == &graph.main) mark_as_workload(divisor);
-  return !may_be_empty(graph, divisor);
+  return try_exclude_empty(graph, divisor);
 }
 
 inline const Constant* evaluate(const Evaluation& e) {
@@ -10433,7 +10449,7 @@ inline bool always_sees_image(const Node& pool, const Node& padding) {
     for (const Dim width : {before[axis] + slide.before, after[axis] + slide.after}) {
       if (!surely_less(width, slide.kernel) && (width.is_known() || !is_own)) return false;
     }
-    if (!is_own && may_be_empty(pool.graph(), padding.inputs[0].dim(axis))) return false;
+    if (!is_own && !try_exclude_empty(pool.graph(), padding.inputs[0].dim(axis))) return false;
   }
   return true;
 }
@@ -12420,7 +12436,7 @@ inline Value sums(Value data, Value ids, Dim count) {
     return emit(kScatterSum, {unsqueeze(ids, 1), rows, dim_list(graph, filled)},
                 {rows.type(), filled});
   };
-  if (!may_be_empty(graph, count)) return scattered(data, count);
+  if (try_exclude_empty(graph, count)) return scattered(data, count);
   // SLICE takes fewer axes.
   const Value rows = data.rank() > 2 ? reshape(data, {data.dim(0), product(shape.from(1))}) : data;
   return reshape(slice_axis(scattered(rows, maximum(count, 1)), 0, 0, count), shape);
@@ -13527,7 +13543,7 @@ class EarlyShapes {
     if (surely_at_most(0, room) || bounds_.of(room).low >= 0) return true;
     Vector<Atom*> leaves(graph_.arena);
     LeafWalk(graph_.symbols).for_each_leaf(room, [&](Atom& leaf) { leaves.push_back(&leaf); });
-    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->flag.empty())
+    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->comes_from_data())
       return false;
     graph_.margins.push_back(room);
     // SizeChecks rules out short inputs alone, and a remainder is short at any length.
@@ -13553,7 +13569,7 @@ class EarlyShapes {
     int end_mask = 0;
     for (int axis = 0; axis < x.rank(); ++axis) {
       end.push_back(begin[axis] + shape[axis]);
-      if (may_be_empty(graph_, shape[axis], WhenEmpty::IsRightOrFails)) continue;
+      if (can_be_empty(graph_, shape[axis])) continue;
       for (Dim* bound : {&begin[axis], &end[axis]}) {
         if (!bound->is_known() && (*bound - x.dim(axis)).is_known()) *bound = *bound - x.dim(axis);
       }
@@ -13591,21 +13607,25 @@ inline Axes endangered_axes(const Node& node, int operand) {
   if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
   const Value x = node.inputs[operand];
   const Axes worked = worked_axes(node);
-  const WhenEmpty outcome =
-      node.is(Builtin::FullyConnected) ? WhenEmpty::IsRightOrFails : WhenEmpty::GoesWrong;
+  const auto needs_guard = [&](Dim size) {
+    const bool is_right_or_fails = node.is(Builtin::FullyConnected);
+    return is_right_or_fails ? can_be_empty(node.graph(), size)
+                             : !try_exclude_empty(node.graph(), size);
+  };
   Axes axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
                             (kind == EmptyAxis::Worked && contains(worked, axis));
-    if (is_fragile && may_be_empty(node.graph(), x.dim(axis), outcome)) axes.push_back(axis);
+    if (is_fragile && needs_guard(x.dim(axis))) axes.push_back(axis);
   }
   return axes;
 }
 
 /// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
 inline bool may_broadcast_to_nothing(const Node& node) {
-  return node.is(Builtin::BroadcastTo) &&
-         any_of(node.output().shape(), [&](Dim size) { return may_be_empty(node.graph(), size); });
+  return node.is(Builtin::BroadcastTo) && any_of(node.output().shape(), [&](Dim size) {
+           return !try_exclude_empty(node.graph(), size);
+         });
 }
 
 ONNX2LITE_DETAIL_END
@@ -13647,9 +13667,9 @@ inline Value guarded_broadcast(const Node& node) {
   Value x = with_rank(node.inputs[0], node.output().rank());
   Shape shape = node.output().shape();
   for (int axis = 0; axis < shape.size(); ++axis) {
-    if (!may_be_empty(graph, shape[axis])) continue;
+    if (try_exclude_empty(graph, shape[axis])) continue;
     shape[axis] = maximum(shape[axis], 1);
-    if (may_be_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
+    if (!try_exclude_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
   }
   if (shape == node.output().shape()) return {};
   const Value y = emit_like(node, {x, dim_list(graph, shape)}, shaped_like(node.output(), shape));
@@ -13662,7 +13682,7 @@ inline Value guarded_flat_broadcast(Node& node) {
   if (!may_broadcast_to_nothing(node)) return {};
   Graph& graph = node.graph();
   const auto filled = [&](Shape shape) {
-    for (Dim& size : shape) size = may_be_empty(graph, size) ? maximum(size, 1) : size;
+    for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
     return shape;
   };
   const Value x = node.inputs[0];
@@ -13679,8 +13699,8 @@ inline void guard_top_k(Node& node) {
   const Value x = node.inputs[0];
   const int last = x.rank() - 1;
   const Dim count = node.output().dim(last);
-  if (!may_be_empty(node.graph(), count)) return;
-  const bool needs_row = may_be_empty(node.graph(), x.dim(last));
+  if (try_exclude_empty(node.graph(), count)) return;
+  const bool needs_row = !try_exclude_empty(node.graph(), x.dim(last));
   // A call that would keep the spare element asks for one more, and so fails.
   const bool may_keep_spare = needs_row && !surely_at_most(count, x.dim(last));
   const Dim excess = may_keep_spare ? one_if_less(x.dim(last), minimum(count, 1)) : 0;
@@ -13705,7 +13725,7 @@ inline Value guarded(Node& node) {
     // The axes of a product's result come from both operands.
     const bool fills_every_axis = kind == EmptyAxis::Any;
     for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
-      if (may_be_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
+      if (!try_exclude_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
     }
   }
   if (same_elements(inputs, node.inputs)) return {};
@@ -13854,7 +13874,7 @@ class Calculator {
   /// The kernel fails on 0, even where nothing reads the quotient or its branch is not taken. That
   /// is left for a step of 0 that the caller gives, which is an error.
   Value as_divisor(Value x, Dim dim) const {
-    if (!may_be_empty(graph_, dim, WhenEmpty::IsRightOrFails)) return x;
+    if (!can_be_empty(graph_, dim)) return x;
     if (bounds_of(dim).low == 0) return maximum(x, 1);
     return follows_from_data(dim) ? x : x + cast(equal(x, 0), x.type());
   }
@@ -15591,7 +15611,7 @@ class SampleSizes {
 
   void choose(int64_t batch, int64_t size) {
     for (const Atom* atom : inputs_)
-      set(*atom, std::max<int64_t>(atom->index == 0 ? batch : size, atom->least_accepted));
+      set(*atom, std::max<int64_t>(atom->index == 0 ? batch : size, atom->acceptance.least));
   }
 
   void set(const Atom& input, int64_t size) {
@@ -15631,7 +15651,7 @@ class SampleSizes {
   PerAxis<int64_t> sizes_that_mend(const Misfit& misfit, const Atom& input) {
     constexpr int kEnough = 4;
     PerAxis<int64_t> sizes;
-    const int64_t least = std::max(input.least_accepted, 1);
+    const int64_t least = std::max(input.acceptance.least, 1);
     for (int64_t size = least; size < least + kMostTried && sizes.size() < kEnough; ++size) {
       set(input, size);
       if (works(misfit.step)) sizes.push_back(size);
@@ -15640,7 +15660,7 @@ class SampleSizes {
          misfit.step < nodes_.size() ? nodes_[misfit.step]->output().shape() : Shape()) {
       if (size.is_known() && size.number() > kMostTried) sizes.push_back(size.number());
     }
-    if (least_ == 0 && input.least_accepted == 0) sizes.push_back(0);
+    if (least_ == 0 && input.acceptance.least == 0) sizes.push_back(0);
     const auto order_at = [&](int64_t size) {
       set(input, size);
       const int64_t gap = evaluate(misfit.larger) - evaluate(misfit.smaller);
@@ -18326,15 +18346,15 @@ class SizeChecks {
   /// The symbol of a size that the caller chooses, else null. A cache of our own has none.
   static const Atom* symbol_of(Dim size) {
     const Atom* atom = as_atom(size);
-    return atom && !atom->flag.empty() ? atom : nullptr;
+    return atom && atom->is_input_size() ? atom : nullptr;
   }
 
   static int least_accepted(Dim size) {
-    return symbol_of(size) ? symbol_of(size)->least_accepted : 0;
+    return symbol_of(size) ? symbol_of(size)->acceptance.least : 0;
   }
 
   static bool is_limited(Dim size) {
-    return symbol_of(size) && symbol_of(size)->most_accepted < INT32_MAX;
+    return symbol_of(size) && symbol_of(size)->acceptance.most < INT32_MAX;
   }
 
   void find_checked_sizes() {
@@ -18425,7 +18445,7 @@ class SizeChecks {
   void fail_if_long(Value list, Span<const int> positions) const {
     const int count = positions.size();
     const Value most = tabulate(graph_, Type::Int32, {count}, [&](int64_t i) {
-      return symbol_of(sizes_[positions[static_cast<int>(i)]].dim)->most_accepted;
+      return symbol_of(sizes_[positions[static_cast<int>(i)]].dim)->acceptance.most;
     });
     const Value room = add(kSubtract, {most, pick(list, positions)}, count);
     add(kPick, {list, add(kDivide, {room, dim_scalar(graph_, INT32_MAX)}, count)}, count);
@@ -18543,8 +18563,7 @@ inline bool holds_window(const Node& node, int axis, AssumedBounds& bounds) {
   const Value x = data_of(node);
   const Node* pad = x.made_by(Builtin::Pad);
   const Dim length = (pad ? pad->inputs[0] : x).dim(axis);
-  if (bounds.of(length).low <= 0 && may_be_empty(graph, length, WhenEmpty::IsRightOrFails))
-    return false;
+  if (bounds.of(length).low <= 0 && can_be_empty(graph, length)) return false;
   const Dim count = node.output().dim(axis);
   return bounds.of(count).low > 0 || is_positive_with(graph.arena, count, x.dim(axis));
 }
@@ -27387,8 +27406,8 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
       const int64_t least = std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0);
       const int64_t most =
           std::min<int64_t>(std::max(bounds_of(a).high, bounds_of(b).high), INT32_MAX);
-      open_axis(node.outputs[i], axis, {least, most}).is_workload =
-          !may_be_empty(graph, a) && !may_be_empty(graph, b);
+      open_axis(node.outputs[i], axis, {least, most}).acceptance.is_workload =
+          try_exclude_empty(graph, a) && try_exclude_empty(graph, b);
     }
   }
   return emit(node);
@@ -27545,8 +27564,8 @@ class WhileBuilder {
 
   /// The body is prepared even if it never runs, and then too its element must fit the buffer.
   void fill_buffer(Value element) {
-    const Dim rows =
-        may_be_empty(graph_, counted_rounds()) ? maximum(counted_rounds(), 1) : counted_rounds();
+    const Dim rows = try_exclude_empty(graph_, counted_rounds()) ? counted_rounds()
+                                                                 : maximum(counted_rounds(), 1);
     carry(full(graph_, element.type(), Shape{rows} + element.shape(), 0), {}, [&](Value buffer) {
       const Value corner =
           concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);
@@ -37262,7 +37281,7 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
       return given.number() < 0 ? minimum(low, length - back) : length - back;
     // x[-n:] is all of x if n is 0, which a number of tokens is not.
     const bool is_minus_work =
-        !given.is_known() && surely_at_most(given, 0) && !may_be_empty(call.graph, -given);
+        !given.is_known() && surely_at_most(given, 0) && try_exclude_empty(call.graph, -given);
     const Dim from_end = is_minus_work ? 1 : one_if_less(given, 0);
     return minimum(maximum(given + from_end * length, low), length - back);
   };

@@ -112,7 +112,7 @@ class SampleSizes {
 
   void choose(int64_t batch, int64_t size) {
     for (const Atom* atom : inputs_)
-      set(*atom, std::max<int64_t>(atom->index == 0 ? batch : size, atom->least_accepted));
+      set(*atom, std::max<int64_t>(atom->index == 0 ? batch : size, atom->acceptance.least));
   }
 
   void set(const Atom& input, int64_t size) {
@@ -152,7 +152,7 @@ class SampleSizes {
   PerAxis<int64_t> sizes_that_mend(const Misfit& misfit, const Atom& input) {
     constexpr int kEnough = 4;
     PerAxis<int64_t> sizes;
-    const int64_t least = std::max(input.least_accepted, 1);
+    const int64_t least = std::max(input.acceptance.least, 1);
     for (int64_t size = least; size < least + kMostTried && sizes.size() < kEnough; ++size) {
       set(input, size);
       if (works(misfit.step)) sizes.push_back(size);
@@ -161,7 +161,7 @@ class SampleSizes {
          misfit.step < nodes_.size() ? nodes_[misfit.step]->output().shape() : Shape()) {
       if (size.is_known() && size.number() > kMostTried) sizes.push_back(size.number());
     }
-    if (least_ == 0 && input.least_accepted == 0) sizes.push_back(0);
+    if (least_ == 0 && input.acceptance.least == 0) sizes.push_back(0);
     const auto order_at = [&](int64_t size) {
       set(input, size);
       const int64_t gap = evaluate(misfit.larger) - evaluate(misfit.smaller);

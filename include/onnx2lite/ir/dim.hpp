@@ -50,6 +50,16 @@ struct Bounds {
   int64_t high = 0;
 };
 
+/// The values of an input's size with which a call is accepted, and what decides them. With any
+/// other value, SizeChecks makes the call fail.
+struct Acceptance {
+  int least = 0;
+  int most = INT32_MAX;
+  int most_if_limited = INT32_MAX;  ///< See SizeLimit::note_float().
+  bool is_workload = false;         ///< So 0 need not be accepted; see mark_as_workload().
+  bool is_tested_for_zero = false;  ///< By the model, so 0 is accepted all the same.
+};
+
 /// What a formula cannot take apart any further. Each kind says how the runtime can compute it.
 struct Atom {
   enum class Kind : uint8_t {
@@ -70,14 +80,13 @@ struct Atom {
   std::string_view flag;  ///< The flag that would pin it, such as "--dim batch=N", if any does.
   int id = 0;
   int depth = 0;
-  int64_t last_walk = 0;     ///< See LeafWalk.
-  bool is_workload = false;  ///< See mark_as_workload().
-  bool is_optional = false;  ///< See note_test_for_empty().
-  int least_accepted = 0;    ///< SizeChecks makes a call fail where an input's size is smaller.
-  int most_accepted = INT32_MAX;  ///< Or larger.
-  int most_in_float = INT32_MAX;  ///< See SizeLimit::note_float().
+  int64_t last_walk = 0;  ///< See LeafWalk.
+  Acceptance acceptance = {};
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
+  /// The caller chooses it, with the shape of an input.
+  bool is_input_size() const { return !flag.empty(); }
+  bool comes_from_data() const { return is_leaf() && !is_input_size(); }
 };
 
 /// A number times atoms, which are sorted by id.
@@ -154,7 +163,7 @@ inline bool follows_from_data(Dim dim) {
   bool result = false;
   if (dim.is_known()) return result;
   LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](const Atom& leaf) {
-    result |= leaf.flag.empty();
+    result |= leaf.comes_from_data();
   });
   return result;
 }

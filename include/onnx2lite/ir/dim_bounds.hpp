@@ -63,8 +63,8 @@ class AssumedBounds {
 /// Leaves out the sizes at which a call fails anyway.
 inline constexpr auto as_accepted = [](Dim dim, Bounds bounds) {
   const Atom* atom = as_atom(dim);
-  if (atom && atom->least_accepted > 0)
-    bounds.low = std::max<int64_t>(bounds.low, atom->least_accepted);
+  if (atom && atom->acceptance.least > 0)
+    bounds.low = std::max<int64_t>(bounds.low, atom->acceptance.least);
   return bounds;
 };
 
@@ -82,13 +82,13 @@ inline void accept_only_with_positive(Arena& arena, Atom& leaf, Dim size) {
   constexpr int kMostTries = 128;
   int64_t count = 1;
   for (int i = 0; i < kMostTries && count > 0; ++i) {
-    const Bounds tried{leaf.least_accepted, leaf.least_accepted + count - 1};
+    const Bounds tried{leaf.acceptance.least, leaf.acceptance.least + count - 1};
     const auto with_leaf = [&](Dim dim, Bounds bounds) {
       return as_atom(dim) == &leaf ? tried : bounds;
     };
     const bool all_fail =
         tried.high < INT32_MAX && AssumedBounds(arena, with_leaf).of(size).high <= 0;
-    if (all_fail) leaf.least_accepted += static_cast<int>(count);
+    if (all_fail) leaf.acceptance.least += static_cast<int>(count);
     count = all_fail ? count * 2 : count / 2;
   }
 }
@@ -118,9 +118,8 @@ inline void mark_as_workload(Dim size) {
   };
   for (const Term& term : terms) {
     for (Atom* atom : term.atoms) {
-      const bool comes_from_data = atom->is_leaf() && atom->flag.empty();
-      if (comes_from_data || atom->is_workload || is_only_a_part(atom)) continue;
-      atom->is_workload = true;
+      if (atom->comes_from_data() || atom->acceptance.is_workload || is_only_a_part(atom)) continue;
+      atom->acceptance.is_workload = true;
       mark_as_workload(atom->a);
       mark_as_workload(atom->b);
     }
@@ -141,33 +140,43 @@ inline void note_test_for_empty(Graph& graph, Dim condition) {
   };
   const Bounds answers = AssumedBounds(graph.arena, without_empty).of(condition);
   if (answers.low != answers.high) return;
-  LeafWalk(graph.symbols).for_each_leaf(condition, [](Atom& leaf) { leaf.is_optional = true; });
+  LeafWalk(graph.symbols).for_each_leaf(condition, [](Atom& leaf) {
+    leaf.acceptance.is_tested_for_zero = true;
+  });
 }
 
-/// What comes of a size of 0 that has no guard.
-enum class WhenEmpty : uint8_t { GoesWrong, IsRightOrFails };
-
 /// Whether a size needs a guard for being 0. A call without work gets one only if the options say
-/// so: it would cost every layer of every network with an open batch a few operators. Where such a
-/// call would go wrong, the workload is noted, and SizeChecks makes the call fail.
-inline bool may_be_empty(Graph& graph, Dim size, WhenEmpty outcome = WhenEmpty::GoesWrong) {
+/// so: it would cost every layer of every network with an open batch a few operators. `assumed` is
+/// given each workload that is taken to be positive.
+inline bool can_be_empty(Graph& graph, Dim size, FunctionRef<void(Atom&)> assumed) {
   if (bounds_of(size).low > 0) return false;
   if (size.is_known()) return true;
-  Vector<Atom*> workloads(graph.arena);
   const auto with_work = [&](Dim dim, Bounds bounds) {
     const Bounds positive{std::max<int64_t>(bounds.low, 1), bounds.high};
     // What is known of a size may be noted on the size less 1, as after a window of 2.
     if (surely_at_most(1, dim)) return positive;
     Atom* atom = as_atom(dim);
-    const bool is_work = atom && atom->is_leaf() && atom->is_workload && !atom->is_optional;
+    const bool is_work = atom && atom->is_leaf() && atom->acceptance.is_workload &&
+                         !atom->acceptance.is_tested_for_zero;
     if (!is_work || graph.options().allow_empty_batch) return bounds;
-    workloads.push_back(atom);
+    assumed(*atom);
     return positive;
   };
-  if (AssumedBounds(graph.arena, with_work).of(size).low <= 0) return true;
-  if (outcome == WhenEmpty::IsRightOrFails) return false;
-  for (Atom* atom : workloads) atom->least_accepted = std::max(atom->least_accepted, 1);
-  return false;
+  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
+}
+
+/// For a node that, in a call without work, is right or fails by itself.
+inline bool can_be_empty(Graph& graph, Dim size) {
+  return can_be_empty(graph, size, [](Atom&) {});
+}
+
+/// For a node that would go wrong at a size of 0. True if it needs no guard; the calls without work
+/// that would make the size 0 are then no longer accepted.
+inline bool try_exclude_empty(Graph& graph, Dim size) {
+  Vector<Atom*> workloads(graph.arena);
+  if (can_be_empty(graph, size, [&](Atom& atom) { workloads.push_back(&atom); })) return false;
+  for (Atom* atom : workloads) atom->acceptance.least = std::max(atom->acceptance.least, 1);
+  return true;
 }
 
 ONNX2LITE_DETAIL_END

@@ -50,7 +50,8 @@ class SizeLimit {
 
   void impose() const {
     for (const Ceiling& ceiling : ceilings_)
-      accept_up_to(*ceiling.leaf, std::min<int64_t>(ceiling.most, ceiling.leaf->most_in_float));
+      accept_up_to(*ceiling.leaf,
+                   std::min<int64_t>(ceiling.most, ceiling.leaf->acceptance.most_if_limited));
   }
 
   /// Whole floats fold as integers do, so a formula does not show the sums that led to it. This
@@ -59,8 +60,9 @@ class SizeLimit {
     SizeLimit limit(arena);
     if (!limit.trim_to_fit(size, kLargestFloatSize)) return;
     for (const auto& [leaf, most] : limit.ceilings_) {
-      leaf->most_in_float = static_cast<int>(std::min<int64_t>(leaf->most_in_float, most));
-      if (leaf->most_accepted < INT32_MAX) accept_up_to(*leaf, most);
+      leaf->acceptance.most_if_limited =
+          static_cast<int>(std::min<int64_t>(leaf->acceptance.most_if_limited, most));
+      if (leaf->acceptance.most < INT32_MAX) accept_up_to(*leaf, most);
     }
   }
 
@@ -71,12 +73,8 @@ class SizeLimit {
   };
 
   static void accept_up_to(Atom& leaf, int64_t most) {
-    leaf.most_accepted = static_cast<int>(std::min<int64_t>(leaf.most_accepted, most));
+    leaf.acceptance.most = static_cast<int>(std::min<int64_t>(leaf.acceptance.most, most));
     leaf.bounds.high = std::min(leaf.bounds.high, most);
-  }
-
-  static bool is_input_size(const Atom& atom) {
-    return atom.kind == Atom::Kind::Size && !atom.flag.empty();
   }
 
   int64_t pending(const Atom& leaf) const {
@@ -99,7 +97,7 @@ class SizeLimit {
     const auto fits = [&](int64_t common) {
       const auto limited = [&](Dim part, Bounds bounds) {
         const Atom* atom = as_atom(part);
-        if (!atom || !is_input_size(*atom)) return bounds;
+        if (!atom || !atom->is_input_size()) return bounds;
         return Bounds{bounds.low, std::min(bounds.high, most_of(*atom, common))};
       };
       const Bounds bounds = AssumedBounds(arena_, limited).of(dim);
@@ -117,7 +115,7 @@ class SizeLimit {
       }
     }
     LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) {
-      if (!is_input_size(leaf)) return;
+      if (!leaf.is_input_size()) return;
       // A size that does not make `dim` large, as a divisor, keeps its limit.
       spared.push_back(&leaf);
       if (!fits(low)) spared.resize(spared.size() - 1);

@@ -96,7 +96,7 @@ inline int64_t fixed(Dim dim) {
   const LeafWalk walk(*dim.formula().symbols);
   const Graph* computed_in = nullptr;
   const auto add_flag = [&](const Atom& leaf) {
-    if (leaf.flag.empty()) computed_in = leaf.source->graph;
+    if (leaf.comes_from_data()) computed_in = leaf.source->graph;
     if (flags.view().find(leaf.flag) == std::string_view::npos) flags.add({" ", leaf.flag});
   };
   walk.for_each_leaf(dim, add_flag);

@@ -35,7 +35,7 @@ inline Value python_slice(const Call& call, Value x, int axis, Dim start, Dim en
       return given.number() < 0 ? minimum(low, length - back) : length - back;
     // x[-n:] is all of x if n is 0, which a number of tokens is not.
     const bool is_minus_work =
-        !given.is_known() && surely_at_most(given, 0) && !may_be_empty(call.graph, -given);
+        !given.is_known() && surely_at_most(given, 0) && try_exclude_empty(call.graph, -given);
     const Dim from_end = is_minus_work ? 1 : one_if_less(given, 0);
     return minimum(maximum(given + from_end * length, low), length - back);
   };

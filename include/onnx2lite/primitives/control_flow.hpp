@@ -80,8 +80,8 @@ inline Values choose(Value condition, FunctionRef<Values(bool)> branch) {
       const int64_t least = std::max<int64_t>(std::min(bounds_of(a).low, bounds_of(b).low), 0);
       const int64_t most =
           std::min<int64_t>(std::max(bounds_of(a).high, bounds_of(b).high), INT32_MAX);
-      open_axis(node.outputs[i], axis, {least, most}).is_workload =
-          !may_be_empty(graph, a) && !may_be_empty(graph, b);
+      open_axis(node.outputs[i], axis, {least, most}).acceptance.is_workload =
+          try_exclude_empty(graph, a) && try_exclude_empty(graph, b);
     }
   }
   return emit(node);
@@ -238,8 +238,8 @@ class WhileBuilder {
 
   /// The body is prepared even if it never runs, and then too its element must fit the buffer.
   void fill_buffer(Value element) {
-    const Dim rows =
-        may_be_empty(graph_, counted_rounds()) ? maximum(counted_rounds(), 1) : counted_rounds();
+    const Dim rows = try_exclude_empty(graph_, counted_rounds()) ? counted_rounds()
+                                                                 : maximum(counted_rounds(), 1);
     carry(full(graph_, element.type(), Shape{rows} + element.shape(), 0), {}, [&](Value buffer) {
       const Value corner =
           concat({flatten(body_->inputs[0]), dim_list(graph_, zeros(element.rank()))}, 0);

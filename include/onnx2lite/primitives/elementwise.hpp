@@ -29,10 +29,10 @@ inline Dim broadcast_dim(Graph& graph, Dim a, Dim b) {
   if (a.is_known()) return a;
   if (is_broadcast_of(a, b) || is_broadcast_of(b, a)) return is_broadcast_of(a, b) ? a : b;
   const Dim longer = maximum(a, b);
-  const auto may_be_empty_alone = [&](Dim size) {
-    return may_be_empty(graph, size) && !is_positive_with(graph.arena, size, longer);
+  const auto needs_guard = [&](Dim size) {
+    return !try_exclude_empty(graph, size) && !is_positive_with(graph.arena, size, longer);
   };
-  if (!may_be_empty_alone(a) && !may_be_empty_alone(b)) return longer;
+  if (!needs_guard(a) && !needs_guard(b)) return longer;
   return longer_unless_empty(a, b);
 }
 
@@ -124,7 +124,7 @@ inline bool cancels(const Node& division, Dim quotient, Dim divisor) {
   if (surely_differ(divisor, 0)) return true;
   if (quotient == 0) return false;
   if (graph.builder.block == &graph.main) mark_as_workload(divisor);
-  return !may_be_empty(graph, divisor);
+  return try_exclude_empty(graph, divisor);
 }
 
 inline const Constant* evaluate(const Evaluation& e) {

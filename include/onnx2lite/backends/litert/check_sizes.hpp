@@ -48,15 +48,15 @@ class SizeChecks {
   /// The symbol of a size that the caller chooses, else null. A cache of our own has none.
   static const Atom* symbol_of(Dim size) {
     const Atom* atom = as_atom(size);
-    return atom && !atom->flag.empty() ? atom : nullptr;
+    return atom && atom->is_input_size() ? atom : nullptr;
   }
 
   static int least_accepted(Dim size) {
-    return symbol_of(size) ? symbol_of(size)->least_accepted : 0;
+    return symbol_of(size) ? symbol_of(size)->acceptance.least : 0;
   }
 
   static bool is_limited(Dim size) {
-    return symbol_of(size) && symbol_of(size)->most_accepted < INT32_MAX;
+    return symbol_of(size) && symbol_of(size)->acceptance.most < INT32_MAX;
   }
 
   void find_checked_sizes() {
@@ -147,7 +147,7 @@ class SizeChecks {
   void fail_if_long(Value list, Span<const int> positions) const {
     const int count = positions.size();
     const Value most = tabulate(graph_, Type::Int32, {count}, [&](int64_t i) {
-      return symbol_of(sizes_[positions[static_cast<int>(i)]].dim)->most_accepted;
+      return symbol_of(sizes_[positions[static_cast<int>(i)]].dim)->acceptance.most;
     });
     const Value room = add(kSubtract, {most, pick(list, positions)}, count);
     add(kPick, {list, add(kDivide, {room, dim_scalar(graph_, INT32_MAX)}, count)}, count);

@@ -98,7 +98,7 @@ class Calculator {
   /// The kernel fails on 0, even where nothing reads the quotient or its branch is not taken. That
   /// is left for a step of 0 that the caller gives, which is an error.
   Value as_divisor(Value x, Dim dim) const {
-    if (!may_be_empty(graph_, dim, WhenEmpty::IsRightOrFails)) return x;
+    if (!can_be_empty(graph_, dim)) return x;
     if (bounds_of(dim).low == 0) return maximum(x, 1);
     return follows_from_data(dim) ? x : x + cast(equal(x, 0), x.type());
   }

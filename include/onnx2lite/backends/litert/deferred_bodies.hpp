@@ -29,8 +29,7 @@ inline bool holds_window(const Node& node, int axis, AssumedBounds& bounds) {
   const Value x = data_of(node);
   const Node* pad = x.made_by(Builtin::Pad);
   const Dim length = (pad ? pad->inputs[0] : x).dim(axis);
-  if (bounds.of(length).low <= 0 && may_be_empty(graph, length, WhenEmpty::IsRightOrFails))
-    return false;
+  if (bounds.of(length).low <= 0 && can_be_empty(graph, length)) return false;
   const Dim count = node.output().dim(axis);
   return bounds.of(count).low > 0 || is_positive_with(graph.arena, count, x.dim(axis));
 }

@@ -27,7 +27,7 @@ inline Value sums(Value data, Value ids, Dim count) {
     return emit(kScatterSum, {unsqueeze(ids, 1), rows, dim_list(graph, filled)},
                 {rows.type(), filled});
   };
-  if (!may_be_empty(graph, count)) return scattered(data, count);
+  if (try_exclude_empty(graph, count)) return scattered(data, count);
   // SLICE takes fewer axes.
   const Value rows = data.rank() > 2 ? reshape(data, {data.dim(0), product(shape.from(1))}) : data;
   return reshape(slice_axis(scattered(rows, maximum(count, 1)), 0, 0, count), shape);

@@ -83,7 +83,7 @@ class EarlyShapes {
     if (surely_at_most(0, room) || bounds_.of(room).low >= 0) return true;
     Vector<Atom*> leaves(graph_.arena);
     LeafWalk(graph_.symbols).for_each_leaf(room, [&](Atom& leaf) { leaves.push_back(&leaf); });
-    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->flag.empty())
+    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->comes_from_data())
       return false;
     graph_.margins.push_back(room);
     // SizeChecks rules out short inputs alone, and a remainder is short at any length.
@@ -109,7 +109,7 @@ class EarlyShapes {
     int end_mask = 0;
     for (int axis = 0; axis < x.rank(); ++axis) {
       end.push_back(begin[axis] + shape[axis]);
-      if (may_be_empty(graph_, shape[axis], WhenEmpty::IsRightOrFails)) continue;
+      if (can_be_empty(graph_, shape[axis])) continue;
       for (Dim* bound : {&begin[axis], &end[axis]}) {
         if (!bound->is_known() && (*bound - x.dim(axis)).is_known()) *bound = *bound - x.dim(axis);
       }

@@ -19,21 +19,25 @@ inline Axes endangered_axes(const Node& node, int operand) {
   if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
   const Value x = node.inputs[operand];
   const Axes worked = worked_axes(node);
-  const WhenEmpty outcome =
-      node.is(Builtin::FullyConnected) ? WhenEmpty::IsRightOrFails : WhenEmpty::GoesWrong;
+  const auto needs_guard = [&](Dim size) {
+    const bool is_right_or_fails = node.is(Builtin::FullyConnected);
+    return is_right_or_fails ? can_be_empty(node.graph(), size)
+                             : !try_exclude_empty(node.graph(), size);
+  };
   Axes axes;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
                             (kind == EmptyAxis::Worked && contains(worked, axis));
-    if (is_fragile && may_be_empty(node.graph(), x.dim(axis), outcome)) axes.push_back(axis);
+    if (is_fragile && needs_guard(x.dim(axis))) axes.push_back(axis);
   }
   return axes;
 }
 
 /// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
 inline bool may_broadcast_to_nothing(const Node& node) {
-  return node.is(Builtin::BroadcastTo) &&
-         any_of(node.output().shape(), [&](Dim size) { return may_be_empty(node.graph(), size); });
+  return node.is(Builtin::BroadcastTo) && any_of(node.output().shape(), [&](Dim size) {
+           return !try_exclude_empty(node.graph(), size);
+         });
 }
 
 ONNX2LITE_DETAIL_END

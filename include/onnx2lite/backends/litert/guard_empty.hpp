@@ -41,9 +41,9 @@ inline Value guarded_broadcast(const Node& node) {
   Value x = with_rank(node.inputs[0], node.output().rank());
   Shape shape = node.output().shape();
   for (int axis = 0; axis < shape.size(); ++axis) {
-    if (!may_be_empty(graph, shape[axis])) continue;
+    if (try_exclude_empty(graph, shape[axis])) continue;
     shape[axis] = maximum(shape[axis], 1);
-    if (may_be_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
+    if (!try_exclude_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
   }
   if (shape == node.output().shape()) return {};
   const Value y = emit_like(node, {x, dim_list(graph, shape)}, shaped_like(node.output(), shape));
@@ -56,7 +56,7 @@ inline Value guarded_flat_broadcast(Node& node) {
   if (!may_broadcast_to_nothing(node)) return {};
   Graph& graph = node.graph();
   const auto filled = [&](Shape shape) {
-    for (Dim& size : shape) size = may_be_empty(graph, size) ? maximum(size, 1) : size;
+    for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
     return shape;
   };
   const Value x = node.inputs[0];
@@ -73,8 +73,8 @@ inline void guard_top_k(Node& node) {
   const Value x = node.inputs[0];
   const int last = x.rank() - 1;
   const Dim count = node.output().dim(last);
-  if (!may_be_empty(node.graph(), count)) return;
-  const bool needs_row = may_be_empty(node.graph(), x.dim(last));
+  if (try_exclude_empty(node.graph(), count)) return;
+  const bool needs_row = !try_exclude_empty(node.graph(), x.dim(last));
   // A call that would keep the spare element asks for one more, and so fails.
   const bool may_keep_spare = needs_row && !surely_at_most(count, x.dim(last));
   const Dim excess = may_keep_spare ? one_if_less(x.dim(last), minimum(count, 1)) : 0;
@@ -99,7 +99,7 @@ inline Value guarded(Node& node) {
     // The axes of a product's result come from both operands.
     const bool fills_every_axis = kind == EmptyAxis::Any;
     for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
-      if (may_be_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
+      if (!try_exclude_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
     }
   }
   if (same_elements(inputs, node.inputs)) return {};

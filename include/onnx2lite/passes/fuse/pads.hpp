@@ -89,7 +89,7 @@ inline bool always_sees_image(const Node& pool, const Node& padding) {
     for (const Dim width : {before[axis] + slide.before, after[axis] + slide.after}) {
       if (!surely_less(width, slide.kernel) && (width.is_known() || !is_own)) return false;
     }
-    if (!is_own && may_be_empty(pool.graph(), padding.inputs[0].dim(axis))) return false;
+    if (!is_own && !try_exclude_empty(pool.graph(), padding.inputs[0].dim(axis))) return false;
   }
   return true;
 }
