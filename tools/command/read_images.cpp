@@ -14,7 +14,7 @@ struct Image {
   bool has_16_bits = false;
   std::vector<float> pixels;
 
-  /// Under a triangle as wide as a pixel of the result, so that shrinking does not alias.
+  /// With a triangle filter as wide as a pixel of the result, so that shrinking does not alias.
   void resize(int new_height, int new_width) {
     if (new_height == height && new_width == width) return;
     std::vector<float> resized(
