@@ -3220,14 +3220,24 @@ struct Range {
   double low = HUGE_VAL;
   double high = -HUGE_VAL;
 
+  bool is_empty() const { return !(low <= high); }
   bool is_known() const { return low <= high && std::isfinite(high - low); }
   bool includes(double x) const { return low <= x && x <= high; }
+  bool lies_within(const Range& outer) const { return low >= outer.low && high <= outer.high; }
+  bool may_be_below(double x) const { return low < x; }
+  bool may_be_above(double x) const { return high > x; }
+  bool may_exceed(double size) const { return magnitude() > size; }
   double magnitude() const { return std::max(-low, high); }
   Range with(double x) const { return {std::min(low, x), std::max(high, x)}; }
   Range with(const Range& other) const {
     return {std::min(low, other.low), std::max(high, other.high)};
   }
+  Range clamped(const Range& to) const {
+    return {std::clamp(low, to.low, to.high), std::clamp(high, to.low, to.high)};
+  }
 };
+
+constexpr Range around_zero(double magnitude) { return {-magnitude, magnitude}; }
 
 inline constexpr Range kAllValues{-HUGE_VAL, HUGE_VAL};
 
@@ -3406,7 +3416,7 @@ struct Trait {
     kReduces = 1 << 4,   ///< It combines the elements along its axes in any order.
     kGivesPositions = 1 << 5,
     kBroadcasts = 1 << 6,    ///< Elementwise, and its kernel takes operands of different shapes.
-    kMonotone = 1 << 7,      ///< Elementwise, and monotone in each operand on either side of 0.
+    kMonotone = 1 << 7,      ///< Elementwise, and monotone on either side of its turning point.
     kAdds = 1 << 8,          ///< It adds operand 1 to operand 0, or subtracts it.
     kScales = 1 << 9,        ///< It multiplies operand 0 by operand 1, or divides it.
     kIgnoresSign = 1 << 10,  ///< It gives the right bits whether integers are signed or not.
@@ -3416,12 +3426,27 @@ struct Trait {
   };
 };
 
+/// What the results are to the range analysis, where the traits do not say.
+enum class ValueRule : uint8_t {
+  ByTraits,
+  Picks,     ///< Some of its data, and in further outputs their positions.
+  Converts,  ///< The stored numbers of its data, in another type.
+  Shrinks,   ///< Between 0 and its data.
+  Remainder,
+  Bitwise,
+  Sum,
+  Product,
+  Positions,  ///< In its data.
+  Counts,     ///< Its own positions.
+};
+
 /// What is known of a function's values beyond its ElementRule.
 struct RangeRule {
   Range results = kAllValues;
   /// Beyond this the function has levelled off, as far as 8 bits can tell.
   Range responsive = kAllValues;
   bool is_exactly_level = false;  ///< There, so that more bits could not tell either.
+  float turning_point = 0;
 };
 
 /// Written as a chain: `describe(Builtin::Gather).with_axes(AxisRule::Lookup).with_options(...)`.
@@ -3429,6 +3454,7 @@ struct Primitive {
   static constexpr int kRoleCount = 4;
   Kernel kernel;
   AxisRule axes = AxisRule::Fixed;
+  ValueRule values = ValueRule::ByTraits;
   /// By operand. The last one holds for all further operands.
   Role roles[kRoleCount] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
   uint8_t channel_axis = 0;   ///< Where its weights have the channels of the result.
@@ -3475,6 +3501,7 @@ struct Primitive {
   constexpr Primitive with_options(const OptionsTable& table) const {
     return with(&Primitive::options, &table);
   }
+  constexpr Primitive with_values(ValueRule rule) const { return with(&Primitive::values, rule); }
   constexpr Primitive with_ranges(const RangeRule& rule) const {
     return with(&Primitive::ranges, &rule);
   }
@@ -4269,6 +4296,8 @@ struct Builder {
   SizeTracer* size_tracer = nullptr;
 };
 
+class RangeAnalysis;
+
 struct Graph {
   explicit Graph(Conversion& owner) : conversion(owner), arena(owner.arena) { main.is_open = true; }
   Graph(const Graph&) = delete;  // Its tensors and nodes point to it.
@@ -4288,6 +4317,7 @@ struct Graph {
   int tensor_count = 0;
   int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
   int tensors_when_pruned = -1;
+  RangeAnalysis* range_analyses = nullptr;  ///< A list, of what is known since then.
   Builder builder{arena, &main};
 };
 
@@ -5011,21 +5041,27 @@ inline Array elements(Value x) {
   return dense(x.graph().arena, *x->constant, x.type());
 }
 
+/// Room for the loops of a walk, each of which at least doubles the size.
+using Loops = Stride[32];
+
+/// The elements of a constant that has some, without the repeats of a broadcast.
+inline Constant without_repeats(Constant constant, Loops& moving) {
+  int count = 0;
+  for (const Stride& loop : constant.walk) {
+    if ((loop.step | loop.scale_step) != 0) moving[count++] = loop;
+  }
+  constant.walk = {moving, count};
+  return constant;
+}
+
 /// The number that every element of a constant is, if there is one.
 inline std::optional<double> uniform_number(Value x) {
   if (!x || !x.is_constant()) return {};
   const bool is_plain_number = x->constant->walk.empty() && x->constant->lies_as(x.type());
   if (is_plain_number) return Array(x.type(), 1, x->constant->bytes).real(0);
   if (x.size() == 0) return {};
-  // Repeats add nothing new.
-  Constant constant = *x->constant;
-  Stride moving[32];
-  int loops = 0;
-  for (const Stride& loop : constant.walk) {
-    if ((loop.step | loop.scale_step) != 0)
-      moving[loops++] = loop;  // Each at least doubles the size.
-  }
-  constant.walk = {moving, loops};
+  Loops loops;
+  const Constant constant = without_repeats(*x->constant, loops);
   const int64_t count = constant.size();
   uint8_t bytes[8];
   const Array element(x.type(), 1, bytes);
@@ -5037,6 +5073,47 @@ inline std::optional<double> uniform_number(Value x) {
     if (element.real(0) != first || element.integer(0) != first_integer) return {};
   }
   return first;
+}
+
+/// Whether `test` holds for each element of a constant. They are read in the order in which they
+/// are stored, so that this is cheap for any view.
+template <class Test>
+bool all_elements(Value x, Test test) {
+  if (x.size() == 0) return true;
+  Loops loops;
+  const Constant constant = without_repeats(*x->constant, loops);
+  Stride* const end = loops + constant.walk.size();
+  const auto is_inner = [](const Stride& a, const Stride& b) { return a.step < b.step; };
+  for (Stride* loop = loops; loop != end; ++loop)
+    std::swap(*loop, *std::max_element(loop, end, is_inner));
+  constexpr int64_t kPiece = 128;
+  uint8_t bytes[kPiece * 8];
+  for (int64_t first = 0; first < constant.size(); first += kPiece) {
+    const Array piece(x.type(), std::min(kPiece, constant.size() - first), bytes);
+    read(constant, first, piece);
+    for (int i = 0; i < piece.size(); ++i) {
+      if (!test(piece.real(i))) return false;
+    }
+  }
+  return true;
+}
+
+/// NaN is left aside.
+inline Range range_of_constant(Value x) {
+  Range range;
+  all_elements(x, [&](double number) {
+    range = range.with(number);
+    return true;
+  });
+  return range;
+}
+
+/// Whether a constant has only whole numbers, which by default are small enough to be sizes.
+inline bool holds_whole_numbers(Value x, double largest = kHuge) {
+  if (x.is_symbolic() || !is_float(x.type())) return true;
+  return all_elements(x, [&](double number) {
+    return std::fabs(number) <= largest && number == std::floor(number);
+  });
 }
 
 inline bool is_all(Value x, double number) { return uniform_number(x) == number; }
@@ -5584,15 +5661,6 @@ inline constexpr int64_t kFreeElements = int64_t{1} << 20;
 /// About what one more operator and its tensors add to a file.
 inline constexpr int64_t kOperatorBytes = 256;
 
-inline bool holds_whole_numbers(Value x) {
-  if (x.is_symbolic() || !is_float(x.type())) return true;
-  const Array array = elements(x);
-  for (int64_t i = 0; i < array.size(); ++i) {
-    if (array.real(i) != static_cast<double>(saturate(array.integer(i)))) return false;
-  }
-  return true;
-}
-
 /// Symbols fold in small tensors, as data but not as positions, and beside whole numbers only.
 inline bool can_fold_symbols(const Node& node) {
   const AxisRule rule = node.primitive->axes;
@@ -6052,6 +6120,7 @@ class Pruner {
 inline void prune(Graph& graph) {
   pruning::Pruner(graph).run();
   graph.tensors_when_pruned = graph.tensor_count;
+  graph.range_analyses = nullptr;
 }
 
 /// Every change that a pass makes brings a new tensor or goes through redirect().
@@ -6650,7 +6719,8 @@ inline const Constant* evaluate_cast(const Evaluation& e) {
 
 inline constexpr Primitive kCast = describe(Builtin::Cast)
                                        .with_axes(AxisRule::Elementwise)
-                                       .with_evaluator(pointwise::evaluate_cast);
+                                       .with_evaluator(pointwise::evaluate_cast)
+                                       .with_values(ValueRule::Converts);
 
 inline const Constant* evaluate_bitcast(const Evaluation& e) {
   return e.finish({e.result().type, product(e.result().shape).number(), e.input(0).bytes()});
@@ -6810,9 +6880,10 @@ inline constexpr Primitive kDiv = pointwise::monotone(Builtin::Div, pointwise::k
                                       .with_traits(Trait::kScales)
                                       .with_options(kDivOptions);
 inline constexpr Primitive kFloorDiv =
-    pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
+    pointwise::monotone(Builtin::FloorDiv, pointwise::kFloorDivRule);
 inline constexpr Primitive kFloorMod =
-    pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
+    pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule)
+        .with_values(ValueRule::Remainder);
 inline constexpr Primitive kPow = pointwise::monotone(Builtin::Pow, pointwise::kPowRule);
 inline constexpr Primitive kMaximum = pointwise::extreme(Builtin::Maximum, pointwise::kMaximumRule);
 inline constexpr Primitive kMinimum = pointwise::extreme(Builtin::Minimum, pointwise::kMinimumRule);
@@ -6958,14 +7029,18 @@ inline constexpr Primitive kLogicalOr =
 inline constexpr Primitive kLogicalNot =
     pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
 inline constexpr Primitive kBitwiseXor =
-    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule).with_traits(Trait::kIgnoresSign);
+    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule)
+        .with_traits(Trait::kIgnoresSign)
+        .with_values(ValueRule::Bitwise);
 inline constexpr Primitive kRightShift =
-    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule);
+    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule)
+        .with_values(ValueRule::Shrinks);
 inline constexpr Primitive kSelect = describe(Builtin::SelectV2)
                                          .with_axes(AxisRule::Elementwise)
                                          .with_roles(Role::Setting, Role::Data, Role::Data)
                                          .with_traits(Trait::kBroadcasts | Trait::kIgnoresSign)
-                                         .with_evaluator(pointwise::evaluate_select);
+                                         .with_evaluator(pointwise::evaluate_select)
+                                         .with_values(ValueRule::Picks);
 
 inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }
 inline Value not_equal(Value a, Value b) { return pointwise::binary(kNotEqual, a, b, Type::Bool); }
@@ -7019,6 +7094,98 @@ inline Value select(Value condition, Value yes, double no) {
 }
 inline Value select(Value condition, double yes, Value no) {
   return select(condition, scalar_like(no, yes), no);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/node_axes.hpp
+// Which axes a node works on, and how to emit it again with those arranged otherwise.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether an operand has the axes of the node's result, as the axis rule relates them.
+inline bool has_node_axes(const Node& node, int index) {
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
+}
+
+/// The axes along which elements meet or move. Along all others the node repeats itself.
+inline Axes worked_axes(const Node& node) {
+  const Shape& shape = node.output().shape();
+  Axes axes;
+  switch (node.primitive->axes) {
+    case AxisRule::Tables:
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
+      }
+      return axes;
+    case AxisRule::ListedAxes:
+      return axes_in(node.inputs[1]);
+    case AxisRule::Join:
+    case AxisRule::Lookup:
+      return {node.option(option::kAxis).integer()};
+    case AxisRule::LastAxis:
+      return {shape.size() - 1};
+    default:
+      return axes;
+  }
+}
+
+/// How many elements go into each result of a reduction.
+inline Dim count_of_terms(const Node& reduction) {
+  Dim count = 1;
+  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
+  return count;
+}
+
+/// The row of a table that leaves an axis of this length alone.
+inline Dim idle_row(Role table, Dim length) {
+  switch (table) {
+    case Role::Factors:
+      return 1;
+    case Role::Sizes:
+      return length.is_known() ? length : -1;
+    case Role::Ends:
+      return length.is_known() ? length : INT32_MAX;
+    case Role::NewShape:
+      return length;
+    default:
+      return 0;
+  }
+}
+
+/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
+/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
+/// worked axes in several parts.
+inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
+                                   const Shape& shape) {
+  Graph& graph = node.graph();
+  const Axes worked = worked_axes(node);
+  Axes now_worked;
+  for (int i = 0; i < sources.size(); ++i) {
+    if (contains(worked, sources[i])) now_worked.push_back(i);
+  }
+  const AxisRule rule = node.primitive->axes;
+  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
+  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
+    const Value table = node.inputs[k];
+    if (table.rank() == 0) continue;
+    const Span<const Dim> rows = dims_in(table);
+    const int64_t width = product(table.shape().from(1)).number();
+    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
+      const auto axis = static_cast<int>(i / width);
+      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
+                                        : idle_row(role_of(node, k), shape[axis]);
+    });
+  }
+  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
+  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
+  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
+  fresh.reason = node.reason;
+  fresh.lacks_integer_form = node.lacks_integer_form;
+  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
+    set_option(fresh, option::kAxis, now_worked[0]);
+  return emit(fresh);
 }
 
 ONNX2LITE_DETAIL_END
@@ -7197,7 +7364,8 @@ inline const Constant* evaluate_range(const Evaluation& e) {
 }
 
 /// Always counts from 0 in steps of 1.
-inline constexpr Primitive kRange = describe(Builtin::Range).with_evaluator(evaluate_range);
+inline constexpr Primitive kRange =
+    describe(Builtin::Range).with_evaluator(evaluate_range).with_values(ValueRule::Counts);
 
 /// 0, 1, ..., count - 1
 inline Value iota(Graph& graph, Dim count, Type type = Type::Int32) {
@@ -7455,23 +7623,17 @@ inline Value find_position(const Primitive& primitive, Value x, int axis) {
 }  // namespace reducing
 
 inline constexpr Primitive kSum =
-    reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign);
+    reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign).with_values(ValueRule::Sum);
 inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean).with_traits(Trait::kAverages);
-inline constexpr Primitive kReduceProd =
-    reducing::reduction(Builtin::ReduceProd).with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kReduceProd = reducing::reduction(Builtin::ReduceProd)
+                                             .with_traits(Trait::kIgnoresSign)
+                                             .with_values(ValueRule::Product);
 inline constexpr Primitive kReduceMax =
     reducing::reduction(Builtin::ReduceMax).with_traits(Trait::kSelects);
 inline constexpr Primitive kReduceMin =
     reducing::reduction(Builtin::ReduceMin).with_traits(Trait::kSelects);
 inline constexpr Primitive kReduceAny = reducing::reduction(Builtin::ReduceAny);
 inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
-
-/// How many elements go into each result of a reduction.
-inline Dim count_of_terms(const Node& reduction) {
-  Dim count = 1;
-  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
-  return count;
-}
 
 // No axes means no reduction. Axes may repeat and come in any order.
 
@@ -7503,7 +7665,8 @@ inline constexpr Primitive kCumSum = describe(Builtin::CumSum)
                                          .with_axes(AxisRule::ListedAxes)
                                          .with_traits(Trait::kIgnoresSign)
                                          .with_options(kCumsumOptions)
-                                         .with_evaluator(reducing::evaluate_cumsum);
+                                         .with_evaluator(reducing::evaluate_cumsum)
+                                         .with_values(ValueRule::Sum);
 
 /// An exclusive sum leaves out the element itself. A reversed one starts at the end.
 inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_reversed = false) {
@@ -7724,7 +7887,7 @@ inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
 
 inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
 
-inline constexpr Primitive kPad = padding::primitive(Builtin::Pad);
+inline constexpr Primitive kPad = padding::primitive(Builtin::Pad).with_values(ValueRule::Shrinks);
 inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
 inline constexpr Primitive kMirrorPad =
     padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);
@@ -8415,91 +8578,6 @@ struct CheckTarget : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/node_axes.hpp
-// Which axes a node works on, and how to emit it again with those arranged otherwise.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether an operand has the axes of the node's result, as the axis rule relates them.
-inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-         node.primitive->axes == AxisRule::Join;
-}
-
-/// The axes along which elements meet or move. Along all others the node repeats itself.
-inline Axes worked_axes(const Node& node) {
-  const Shape& shape = node.output().shape();
-  Axes axes;
-  switch (node.primitive->axes) {
-    case AxisRule::Tables:
-      for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
-      }
-      return axes;
-    case AxisRule::ListedAxes:
-      return axes_in(node.inputs[1]);
-    case AxisRule::Join:
-    case AxisRule::Lookup:
-      return {node.option(option::kAxis).integer()};
-    case AxisRule::LastAxis:
-      return {shape.size() - 1};
-    default:
-      return axes;
-  }
-}
-
-/// The row of a table that leaves an axis of this length alone.
-inline Dim idle_row(Role table, Dim length) {
-  switch (table) {
-    case Role::Factors:
-      return 1;
-    case Role::Sizes:
-      return length.is_known() ? length : -1;
-    case Role::Ends:
-      return length.is_known() ? length : INT32_MAX;
-    case Role::NewShape:
-      return length;
-    default:
-      return 0;
-  }
-}
-
-/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
-/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
-/// worked axes in several parts.
-inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
-                                   const Shape& shape) {
-  Graph& graph = node.graph();
-  const Axes worked = worked_axes(node);
-  Axes now_worked;
-  for (int i = 0; i < sources.size(); ++i) {
-    if (contains(worked, sources[i])) now_worked.push_back(i);
-  }
-  const AxisRule rule = node.primitive->axes;
-  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
-  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
-    const Value table = node.inputs[k];
-    if (table.rank() == 0) continue;
-    const Span<const Dim> rows = dims_in(table);
-    const int64_t width = product(table.shape().from(1)).number();
-    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
-      const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : idle_row(role_of(node, k), shape[axis]);
-    });
-  }
-  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
-  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
-  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
-  fresh.reason = node.reason;
-  fresh.lacks_integer_form = node.lacks_integer_form;
-  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
-    set_option(fresh, option::kAxis, now_worked[0]);
-  return emit(fresh);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/backends/gpu/lanes.hpp
 // The GPU accelerator holds channels in fours. Its elementwise shaders also compute the spare ones,
 // and its products and sums multiply those by 0, so one that is not finite spoils the whole sum.
@@ -8570,120 +8648,341 @@ inline void clear_spare_lanes(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/estimate.hpp
-// What a float tensor can hold, as far as the last few nodes before it tell. This decides where a
-// guard is needed, so that a model pays only for the extremes that it can make.
+// ---- onnx2lite/analysis/node_range.hpp
+// Interval arithmetic: what a node can give, from what its operands can be. NaN is left aside.
+
+ONNX2LITE_DETAIL_BEGIN
+
+using RangeOf = FunctionRef<Range(Value)>;
+
+/// The largest magnitudes of what is not known.
+struct Assumptions {
+  double float_inputs = HUGE_VAL;
+  double integers = HUGE_VAL;
+  double layers = HUGE_VAL;  ///< Also of normalizations, and of floats that no rule bounds.
+  double terms = INT32_MAX;  ///< Of a sum along an open axis.
+  bool is_finite = false;    ///< A float that has no bound counts as an input, not as infinite.
+  bool narrows_int64 = false;
+  bool keeps_only_signs = false;
+};
+
+inline Range range_of_type(Type type) {
+  if (is_float(type)) return kAllValues;
+  if (type == Type::Uint64) return {0, 0x1p64};
+  return {static_cast<double>(lowest_integer(type)), static_cast<double>(highest_integer(type))};
+}
+
+/// The most elements that go into one result of a sum, a mean or a product.
+inline double most_terms(const Node& node, const Assumptions& assumed = {}) {
+  const bool sums_segments = node.primitive->axes != AxisRule::ListedAxes;
+  const Dim count = sums_segments ? node.inputs[0].dim(0) : count_of_terms(node);
+  const auto most = static_cast<double>(bounds_of(count).high);
+  return count.is_known() ? most : std::min(most, assumed.terms);
+}
+
+inline bool sums_products(const Node& node) {
+  return weighted(node) || node.is(Builtin::BatchMatMul);
+}
+
+namespace intervals {
+
+inline Range of_data(const Node& node, RangeOf range_of) {
+  Range range;
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (carries_data(node, i)) range = range.with(range_of(node.inputs[i]));
+  }
+  return range;
+}
+
+/// The function has its extremes at the ends of its operands' ranges, or where it turns.
+inline Range of_monotone(const Node& node, RangeOf range_of) {
+  const double parameter = node.option(option::kAlpha).real();
+  const Range a = range_of(node.inputs[0]);
+  const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{parameter, parameter};
+  const bool is_whole = is_integer(node.output().type()) && !is_quantized(node.output());
+  if (is_any_of(node, {Builtin::Div, Builtin::FloorDiv}) && b.includes(0))
+    return is_whole ? around_zero(a.magnitude()) : kAllValues;
+  if (is_any_of(node, {Builtin::Pow, Builtin::Rsqrt}) && a.low <= 0)
+    return is_whole ? around_zero(std::pow(std::max(a.magnitude(), 1.0), b.high)).with(1)
+                    : kAllValues;
+  if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
+    return {0, a.magnitude() * a.magnitude()};
+  const double turn = node.primitive->ranges ? node.primitive->ranges->turning_point : 0;
+  Range range;
+  for (const double x : {a.low, a.high, a.includes(turn) ? turn : a.low}) {
+    for (const double y : {b.low, b.high}) range = range.with(node.primitive->element->real(x, y));
+  }
+  return range;
+}
+
+/// The weights are read only if the other factor has a bound.
+inline Range of_products(const Node& node, RangeOf range_of) {
+  const std::optional<Weighted> at = weighted(node);
+  const Value x = data_of(node);
+  const Value weights = node.inputs[at ? at->weights : 1];
+  const Value bias = at ? node.input(at->bias) : Value();
+  const Dim terms = at ? product(weights.shape().without(at->channel_axis)) : x.dim(-1);
+  const double factor = range_of(x).magnitude() * static_cast<double>(bounds_of(terms).high);
+  if (!std::isfinite(factor)) return kAllValues;
+  return around_zero(factor * range_of(weights).magnitude() +
+                     (bias ? range_of(bias).magnitude() : 0));
+}
+
+inline Range positions_in(Value x, const Assumptions& assumed) {
+  double longest = 0;
+  for (const Dim dim : x.shape())
+    longest = std::max(longest, static_cast<double>(bounds_of(dim).high));
+  return {
+      0, all_known(x.shape()) ? longest : std::min<double>({longest, assumed.integers, INT32_MAX})};
+}
+
+inline Range before_activation(const Node& node, Value y, RangeOf range_of,
+                               const Assumptions& assumed) {
+  const Primitive& primitive = *node.primitive;
+  if (primitive.ranges && primitive.ranges->results.is_known()) return primitive.ranges->results;
+  if (node.has(Trait::kMonotone)) return of_monotone(node, range_of);
+  if (sums_products(node)) return of_products(node, range_of);
+  const Value x = data_of(node);
+  if (node.has(Trait::kGivesPositions)) return positions_in(x, assumed);
+  switch (primitive.values) {
+    case ValueRule::Picks:
+      return y == node.output() ? of_data(node, range_of) : positions_in(x, assumed);
+    case ValueRule::Converts:
+      return is_quantized(x) || is_quantized(y) ? range_of_type(x.type()) : range_of(x);
+    case ValueRule::Shrinks:
+      return range_of(x).with(0);
+    case ValueRule::Remainder:
+      return range_of(node.inputs[1]).with(0);
+    case ValueRule::Bitwise:
+      return around_zero(2 * of_data(node, range_of).magnitude() + 1);
+    case ValueRule::Sum: {
+      const double terms = std::max(most_terms(node, assumed), 1.0);
+      return Range{range_of(x).low * terms, range_of(x).high * terms}.with(0);
+    }
+    case ValueRule::Product:
+      return around_zero(
+          std::pow(std::max(range_of(x).magnitude(), 1.0), most_terms(node, assumed)));
+    case ValueRule::Positions:
+      return positions_in(x, assumed);
+    case ValueRule::Counts:
+      return positions_in(y, assumed);
+    case ValueRule::ByTraits:
+      break;
+  }
+  const bool stays_within =
+      node.has(Trait::kMovesData) || node.has(Trait::kSelects) || node.has(Trait::kAverages);
+  return stays_within ? of_data(node, range_of) : Range();
+}
+
+}  // namespace intervals
+
+/// For the output `y`, before it is rounded to its type. A quantized tensor counts as the reals
+/// that it stands for. Empty if nothing is known of such a node.
+inline Range node_range(const Node& node, Value y, RangeOf range_of,
+                        const Assumptions& assumed = {}) {
+  const Range range = intervals::before_activation(node, y, range_of, assumed);
+  return range.is_empty() ? range : range.clamped(bounds_of(node.activation()));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/ranges.hpp
+// What a tensor can hold, under a premise about the values that nothing in the graph bounds.
 
 #include <cfloat>
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// What inputs and the results of layers are taken to stay within.
-inline constexpr Range kOrdinaryValues{-1024, 1024};
+/// Holds in every call, up to the rounding of floats. Only this may remove a guard or an operator.
+struct ProvedRange : Range {};
 
-/// How many nodes a search may visit behind each operand of `node`. They share what is left, so
-/// that a long history of one does not hide another.
-inline int share_of(int budget, const Node& node) {
-  int computed = 0;
-  for (const Value x : node.inputs) computed += x && !x->constant && is_float(x.type()) ? 1 : 0;
-  return (budget - 1) / std::max(computed, 1);
-}
-
-/// Of a constant. Tables that are larger than any mask are not read.
-inline std::optional<Range> range_of_elements(Value x) {
-  constexpr int64_t kMostElements = int64_t{1} << 22;
-  if (const std::optional<double> number = uniform_number(x)) return Range().with(*number);
-  const int64_t size = x.size().number();
-  if (size > kMostElements) return {};
-  Range range;
-  double piece[64];
-  for (int64_t first = 0; first < size; first += 64) {
-    const int64_t count = std::min<int64_t>(64, size - first);
-    read(*x->constant, first, Array(Type::Float64, count, reinterpret_cast<uint8_t*>(piece)));
-    for (int64_t i = 0; i < count; ++i) range = range.with(piece[i]);
-  }
-  return range;
-}
-
-class RangeEstimator {
+/// Holds for usual values only. It may add a precaution, choose among forms that are equally right,
+/// or warn. So it is no Range, and only tells what there is to fear.
+class GuessedRange : Range {
  public:
-  /// The float inputs of the model lie in `inputs`.
-  explicit RangeEstimator(Range inputs) : inputs_(inputs) {}
+  explicit GuessedRange(const Range& range) : Range(range) {}
+  using Range::may_be_above;
+  using Range::may_be_below;
+  using Range::may_exceed;
+};
 
-  Range range_of(Value x, int budget = kMostVisits) const {
-    x = x.current();
-    if (x.is_constant()) return range_of_elements(x).value_or(kOrdinaryValues);
-    if (x.type() == Type::Bool) return {0, 1};
-    if (!is_float(x.type()) || x.is_symbolic()) return kOrdinaryValues;
-    if (!x->producer) return inputs_;
-    return budget > 0 ? of_result(*x->producer, share_of(budget, *x->producer)) : kOrdinaryValues;
+/// Says by its type whether what follows from it is a ProvedRange or a GuessedRange.
+template <class Result>
+struct Premise : Assumptions {
+  constexpr Premise with(bool Assumptions::*flag) const {
+    Premise result = *this;
+    result.*flag = true;
+    return result;
+  }
+};
+
+inline constexpr Premise<ProvedRange> kAnyInputs{};
+inline constexpr Premise<GuessedRange> kOrdinaryInputs{{1024, 1024, 1024, 1}};
+/// An input may be infinite itself, as a mask is.
+inline constexpr Premise<GuessedRange> kOrdinaryLayers{{HUGE_VAL, 1024, 1024, 1}};
+
+/// Works out each range once, when it is first asked for.
+class RangeAnalysis {
+ public:
+  RangeAnalysis(Graph& graph, const Assumptions& premise)
+      : premise_(premise), ranges_(graph.arena), pending_(graph.arena) {}
+
+  /// The one that all questions under `premise` share until the graph is pruned.
+  static RangeAnalysis& shared(Graph& graph, const Assumptions& premise) {
+    RangeAnalysis** slot = &graph.range_analyses;
+    while (*slot && &(*slot)->premise_ != &premise) slot = &(*slot)->next_;
+    if (!*slot) *slot = graph.arena.make(RangeAnalysis(graph, premise));
+    return **slot;
+  }
+
+  /// Chains of nodes can be too long for recursion. So a tensor whose operands turn out to be
+  /// missing waits for them on a stack, and is then tried again.
+  Range of(Value wanted) {
+    pending_.push_back(wanted);
+    while (!pending_.empty()) {
+      const Value y = pending_.back();
+      const Range range = noted(y).is_empty() ? from_operands(y) : noted(y);
+      if (pending_.back() == y) noted(pending_.pop_back()) = range;
+    }
+    return noted(wanted);
+  }
+
+  /// Empty until it is worked out, or given.
+  Range& noted(Value x) {
+    if (x->id >= ranges_.size()) ranges_.resize(x->id + 1);
+    return ranges_[x->id];
+  }
+
+  /// Of an input.
+  Range unknown(Type type) const {
+    const bool is_narrowed = premise_.narrows_int64 && type == Type::Int64;
+    const double largest = is_float(type) ? premise_.float_inputs : premise_.integers;
+    return range_of_type(is_narrowed ? Type::Int32 : type).clamped(around_zero(largest));
   }
 
  private:
-  static constexpr int kMostVisits = 128;
+  bool is_guess() const { return premise_.terms < INT32_MAX; }
+
+  Range from_operands(Value y) {
+    const auto range_of = [&](Value x) {
+      if (!noted(x).is_empty()) return noted(x);
+      pending_.push_back(x);
+      return kAllValues;
+    };
+    if (y.type() == Type::Bool) return {0, 1};
+    Range range = y->producer ? of_result(*y->producer, y, range_of) : of_source(y);
+    if (range.is_empty()) range = is_quantized(y) ? kAllValues : unknown(y.type());
+    range = is_quantized(y) ? on_scale_of(y, range) : stored_in(y.type(), range);
+    return range.is_empty() ? kAllValues : range;
+  }
+
+  Range of_source(Value x) const {
+    if (is_quantized(x) || premise_.keeps_only_signs) return {};
+    if (x.is_constant()) return range_of_constant(x);
+    if (!x.is_symbolic() || is_guess()) return {};
+    Range range;
+    for (const Dim dim : dims_in(x)) {
+      const Bounds bounds = bounds_of(dim);
+      range = range.with(static_cast<double>(bounds.low)).with(static_cast<double>(bounds.high));
+    }
+    return range;
+  }
+
+  Range of_result(const Node& node, Value y, RangeOf range_of) const {
+    if (node.is(Builtin::If)) {
+      const int i = index_of(node.outputs, y);
+      return range_of(node.bodies[0]->outputs[i]).with(range_of(node.bodies[1]->outputs[i]));
+    }
+    // The extreme of nothing is the type's.
+    if (node.has(Trait::kSelects) && may_reduce_nothing(node) && !is_guess()) return kAllValues;
+    if (premise_.keeps_only_signs) return signs_of(node, y, range_of);
+    const bool has_limit = is_float(y.type()) && std::isfinite(premise_.layers);
+    const bool is_layer = has_limit && (sums_products(node) || is_normalization(node));
+    const Range range = is_layer ? Range() : node_range(node, y, range_of, premise_);
+    if (!range.is_empty() || !has_limit) return range;
+    return around_zero(premise_.layers).clamped(bounds_of(node.activation()));
+  }
+
+  static bool may_reduce_nothing(const Node& node) {
+    return node.has(Trait::kReduces) && !surely_less(0, count_of_terms(node));
+  }
+
+  /// Products and the mean of nothing are left out. They can be NaN, of which the clamp in a
+  /// builtin kernel makes the lowest float.
+  static Range signs_of(const Node& node, Value y, RangeOf range_of) {
+    const bool keeps_sign = only_selects(node) ||
+                            is_any_of(node, {Builtin::Dequantize, Builtin::Add, Builtin::Sum}) ||
+                            (node.is(Builtin::Mean) && !may_reduce_nothing(node));
+    const Range range =
+        keeps_sign ? intervals::of_data(node, range_of).clamped(bounds_of(node.activation()))
+                   : node_range(node, y, [](Value) { return kAllValues; });
+    return range.is_empty() || range.low < 0 ? kAllValues : Range{0, HUGE_VAL};
+  }
 
   /// Whether `y` is computed from `x` in a few steps.
   static bool derives_from(Value y, Value x, int steps = 7) {
-    y = y.current();
-    if (y == x.current()) return true;
+    if (y == x) return true;
     if (steps == 0 || !y->producer) return false;
     return any_of(y->producer->inputs.first(std::min(y->producer->inputs.size(), 2)),
                   [&](Value operand) { return operand && derives_from(operand, x, steps - 1); });
   }
 
   /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
-  static bool is_normalization(const Node& node) {
-    if (!node.has(Trait::kScales)) return false;
-    Value scale = node.inputs[1].current();
-    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0].current();
+  bool is_normalization(const Node& node) const {
+    if (!node.has(Trait::kScales) || premise_.is_finite) return false;
+    Value scale = node.inputs[1];
+    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0];
     const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
     return divides && derives_from(scale, node.inputs[0]);
   }
 
-  /// A monotone function has its extremes at the ends of its operands' ranges, or at 0.
-  Range of_monotone(const Node& node, int budget) const {
-    const double parameter = node.option(option::kAlpha).real();
-    const Range a = range_of(node.inputs[0], budget);
-    const Range b =
-        node.inputs.size() > 1 ? range_of(node.inputs[1], budget) : Range{parameter, parameter};
-    if (node.is(Builtin::Div) && b.includes(0)) return kAllValues;
-    if (is_normalization(node)) return kOrdinaryValues;
-    if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
-      return {0, a.magnitude() * a.magnitude()};
-    Range result;
-    for (const double x : {a.low, a.high, a.includes(0) ? 0 : a.low}) {
-      for (const double y : {b.low, b.high})
-        result = result.with(node.primitive->element->real(x, y));
+  /// Floats round, and integers wrap.
+  Range stored_in(Type type, Range range) const {
+    if (!is_float(type)) {
+      range = {std::trunc(range.low), std::trunc(range.high)};
+      return range.lies_within(range_of_type(type)) ? range : range_of_type(type);
     }
-    return result;
+    if (premise_.is_finite && !range.is_known()) return unknown(type);
+    uint8_t bytes[16];
+    const Array ends(type, 2, bytes);
+    ends.set_real(0, range.low);
+    ends.set_real(1, range.high);
+    return {ends.real(0), ends.real(1)};
   }
 
-  Range of_result(const Node& node, int budget) const {
-    if (node.has(Trait::kMonotone)) return of_monotone(node, budget);
-    const bool picks = only_selects(node) || node.has(Trait::kAverages) ||
-                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast});
-    const AxisRule rule = node.primitive->axes;
-    const bool is_layer = rule == AxisRule::Fixed || rule == AxisRule::LastAxis;
-    if (is_layer && !node.has(Trait::kMovesData)) return kOrdinaryValues;
-    Range operands;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i], budget));
-    }
-    if (node.is(Builtin::Sum)) return operands;
-    if (node.is(Builtin::Pad)) return operands.with(0);
-    return picks ? operands : operands.with(kOrdinaryValues);
+  /// Rounding may go past the ends of `range`, but not past 0, which is one of the integers.
+  static Range on_scale_of(Value x, const Range& range) {
+    const Range integers = range_of_type(x.type());
+    Range steps;
+    for (const int32_t zero : x->quantization->zero_points)
+      steps = steps.with(Range{integers.low - zero, integers.high - zero});
+    Range reals;
+    for (const double scale : x->quantization->scales)
+      reals = reals.with(steps.low * scale).with(steps.high * scale);
+    return range.low >= 0 ? reals.clamped({0, HUGE_VAL}) : reals;
   }
 
-  Range inputs_;
+  const Assumptions& premise_;
+  Vector<Range> ranges_;  ///< By tensor id.
+  Vector<Value> pending_;
+  RangeAnalysis* next_ = nullptr;
 };
 
-/// What the model can make of ordinary inputs.
-inline Range estimated_range(Value x) { return RangeEstimator(kOrdinaryValues).range_of(x); }
+template <class Result>
+Result range_of(Value x, const Premise<Result>& premise) {
+  return Result{RangeAnalysis::shared(x.graph(), premise).of(x)};
+}
 
-/// The same, where an input may be infinite itself, as a mask is.
-inline Range widest_range(Value x) { return RangeEstimator(kAllValues).range_of(x); }
+inline ProvedRange proved_range(Value x) { return range_of(x, kAnyInputs); }
+inline GuessedRange guessed_range(Value x) { return range_of(x, kOrdinaryInputs); }
 
-inline bool may_be_infinite(Value x) { return widest_range(x).magnitude() > FLT_MAX; }
+inline bool may_be_infinite(Value x) { return range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX); }
+
+/// By signs alone, which no rounding upsets.
+inline bool is_never_negative(Value x) {
+  static constexpr auto kSigns = kAnyInputs.with(&Assumptions::keeps_only_signs);
+  return range_of(x, kSigns).low >= 0;
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -8722,8 +9021,8 @@ inline constexpr double kMaskedScore = -60000;
 
 /// The largest magnitude of a constant that is finite throughout, or else 0.
 inline double finite_magnitude(Value x) {
-  const std::optional<Range> range = x.is_constant() ? range_of_elements(x) : std::nullopt;
-  return range && range->is_known() ? range->magnitude() : 0;
+  const Range range = x.is_constant() ? range_of_constant(x) : Range();
+  return range.is_known() ? range.magnitude() : 0;
 }
 
 /// A mask such as (1 - m) * -1e9 is 0 where it is open, but 0 times infinity is NaN.
@@ -8736,7 +9035,7 @@ inline Value zero_times_huge(Node& node) {
 }
 
 /// Whether the model's own constants can put scores below kMaskedScore.
-inline bool may_be_masked(Value scores) { return estimated_range(scores).low < kMaskedScore; }
+inline bool may_be_masked(Value scores) { return guessed_range(scores).may_be_below(kMaskedScore); }
 
 /// A softmax gives NaN for a lane that is all -inf.
 inline Value raised_scores(Node& node) {
@@ -8765,114 +9064,6 @@ inline Value raised_input_mask(Node& node) {
 }
 
 }  // namespace half_masks
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/proved_range.hpp
-// What a tensor can hold, whatever the inputs are. Unlike the estimate, this may remove a guard.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The bounds hold up to the rounding of floats, and say nothing of NaN.
-class RangeProver {
- public:
-  static Range range_of(Value x, int budget = kMostVisits) {
-    x = x.current();
-    if (x.type() == Type::Bool) return {0, 1};
-    if (is_integer(x.type()))
-      return size_of(x.type()) < 8 ? Range{static_cast<double>(lowest_integer(x.type())),
-                                           static_cast<double>(highest_integer(x.type()))}
-                                   : kAllValues;
-    // The estimate reads a constant of this size in full.
-    if (x.is_constant())
-      return x.size().number() <= kMostElements ? estimated_range(x) : kAllValues;
-    const Node* node = x->producer;
-    if (!node || budget <= 0) return kAllValues;
-    const Range range = of_result(*node, share_of(budget, *node));
-    const RangeRule* rule = node->primitive->ranges;
-    const Range bounds = rule ? rule->results : bounds_of(node->activation());
-    if (!(range.low <= range.high)) return bounds;
-    return {std::clamp(range.low, bounds.low, bounds.high),
-            std::clamp(range.high, bounds.low, bounds.high)};
-  }
-
- private:
-  static constexpr int kMostVisits = 128;
-  static constexpr int64_t kMostElements = int64_t{1} << 22;
-
-  static Range up_to(double magnitude) { return {-magnitude, magnitude}; }
-
-  /// A monotone function has its extremes at the ends of its operands' ranges, or at 0.
-  static Range of_monotone(const Node& node, int budget) {
-    const double parameter = node.option(option::kAlpha).real();
-    const Range a = range_of(node.inputs[0], budget);
-    if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
-      return {0, a.magnitude() * a.magnitude()};
-    const Range b =
-        node.inputs.size() > 1 ? range_of(node.inputs[1], budget) : Range{parameter, parameter};
-    const bool has_pole = (node.is(Builtin::Div) && b.includes(0)) ||
-                          (is_any_of(node, {Builtin::Pow, Builtin::Rsqrt}) && a.low <= 0);
-    if (has_pole) return kAllValues;
-    Range result;
-    for (const double x : {a.low, a.high, a.includes(0) ? 0 : a.low}) {
-      for (const double y : {b.low, b.high})
-        result = result.with(node.primitive->element->real(x, y));
-    }
-    return result;
-  }
-
-  /// A sum of `terms` products.
-  static Range of_products(Value a, Value b, Dim terms, Value bias, int budget) {
-    const double factor = range_of(a, budget).magnitude();
-    if (!std::isfinite(factor) || !terms.is_known() || is_quantized(b)) return kAllValues;
-    return up_to(static_cast<double>(terms.number()) * factor * range_of(b, budget).magnitude() +
-                 (bias ? range_of(bias, budget).magnitude() : 0));
-  }
-
-  static Range of_result(const Node& node, int budget) {
-    if (node.has(Trait::kMonotone)) return of_monotone(node, budget);
-    const Value x = data_of(node);
-    if (const std::optional<Weighted> at = weighted(node)) {
-      const Value weights = node.inputs[at->weights];
-      return of_products(x, weights, product(weights.shape().without(at->channel_axis)),
-                         node.input(at->bias), budget);
-    }
-    switch (node.builtin()) {
-      case Builtin::Dequantize: {
-        if (!is_quantized(x)) return range_of(x, budget);
-        const Span<const float> scales = x->quantization->scales;
-        const Range integers = range_of(x);
-        return up_to((integers.high - integers.low) *
-                     *std::max_element(scales.begin(), scales.end()));
-      }
-      case Builtin::BatchMatMul:
-        return of_products(x, node.inputs[1], x.dim(-1), {}, budget);
-      case Builtin::Sum:
-      case Builtin::CumSum:
-        return x.size().is_known()
-                   ? up_to(static_cast<double>(x.size().number()) * range_of(x, budget).magnitude())
-                   : kAllValues;
-      case Builtin::Gelu:
-      case Builtin::HardSwish:
-        return up_to(range_of(x, budget).magnitude());
-      case Builtin::L2Normalization:
-        return up_to(1);
-      default:
-        break;
-    }
-    const bool picks = node.has(Trait::kMovesData) || node.has(Trait::kSelects) ||
-                       node.has(Trait::kAverages) ||
-                       is_any_of(node, {Builtin::SelectV2, Builtin::Cast});
-    if (!picks) return kAllValues;
-    Range operands{0, 0};  // For padding.
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) operands = operands.with(range_of(node.inputs[i], budget));
-    }
-    return operands;
-  }
-};
-
-inline Range proved_range(Value x) { return RangeProver::range_of(x); }
 
 ONNX2LITE_DETAIL_END
 
@@ -8926,9 +9117,10 @@ constexpr Primitive activation(Builtin builtin, const ElementRule& rule, Activat
 
 inline constexpr RangeRule kLogisticRanges{Range{0, 1}, Range{-6.25, 6.25}};
 inline constexpr RangeRule kTanhRanges{kAllValues, Range{-3.125, 3.125}};
-inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}};
+inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}, false, -0.752F};
 inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
-                                            /*is_exactly_level=*/true};
+                                            /*is_exactly_level=*/true, -1.5F};
+inline constexpr RangeRule kWaveRanges{Range{-1, 1}};
 
 inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
@@ -8950,8 +9142,10 @@ inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::k
 inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
 inline void lower_wave(Node& node);
 /// The kernels alone, for an angle that they can reduce.
-inline constexpr Primitive kBareSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
-inline constexpr Primitive kBareCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
+inline constexpr Primitive kBareSin =
+    pointwise::primitive(Builtin::Sin, pointwise::kSinRule).with_ranges(pointwise::kWaveRanges);
+inline constexpr Primitive kBareCos =
+    pointwise::primitive(Builtin::Cos, pointwise::kCosRule).with_ranges(pointwise::kWaveRanges);
 inline constexpr Primitive kSin = kBareSin.with_lowering(lower_wave);
 inline constexpr Primitive kCos = kBareCos.with_lowering(lower_wave);
 inline constexpr Primitive kAtan2 =
@@ -8972,9 +9166,9 @@ inline constexpr Primitive kLeakyRelu =
 inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
 inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
 inline constexpr Primitive kHardSwish =
-    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule)
+    pointwise::monotone(Builtin::HardSwish, pointwise::kHardSwishRule)
         .with_ranges(pointwise::kHardSwishRanges);
-inline constexpr Primitive kGelu = pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule)
+inline constexpr Primitive kGelu = pointwise::monotone(Builtin::Gelu, pointwise::kGeluRule)
                                        .with_ranges(pointwise::kGeluRanges)
                                        .with_options(kGeluOptions);
 inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
@@ -9016,8 +9210,8 @@ inline Value clamp(Value x, double low, double high) {
 /// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
 /// hold back an infinity.
 inline Value clip(Value x, double low, double high) {
-  if (low == -FLT_MAX && widest_range(x).low >= -FLT_MAX) low = -HUGE_VAL;
-  if (high == FLT_MAX && widest_range(x).high <= FLT_MAX) high = HUGE_VAL;
+  if (low == -FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_below(low)) low = -HUGE_VAL;
+  if (high == FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_above(high)) high = HUGE_VAL;
   return clamp(x, low, high);
 }
 
@@ -9063,8 +9257,8 @@ inline void lower_wave(Node& node) {
 
 /// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
 inline Value inverse_root(Value x) {
-  const Range range = estimated_range(x);
-  return range.low >= FLT_MIN && range.high <= FLT_MAX ? rsqrt(x) : 1 / sqrt(x);
+  const GuessedRange range = guessed_range(x);
+  return range.may_be_below(FLT_MIN) || range.may_be_above(FLT_MAX) ? 1 / sqrt(x) : rsqrt(x);
 }
 
 inline Value pow(Value x, Value exponent) {
@@ -9184,20 +9378,26 @@ inline Value saturated_int16(Value x, Value y, double limit) {
   return reshape(emit_kept(new_node(x.graph(), kCast, {saturated}, {*integers})), y.shape());
 }
 
-/// What may reach a QUANTIZE. XNNPACK and the GPU saturate by themselves, so for them the clamp is
-/// a mere precaution, which an estimate may leave out. So may it before an Edge TPU, whose compiler
-/// leaves to the CPU all that follows a float operator.
-inline Range range_before_quantizing(const Node& node) {
+/// The clamp that keeps the floats before a QUANTIZE within `limit`; an end that they do not pass
+/// is infinite. XNNPACK and the GPU saturate by themselves, so for them it is a mere precaution,
+/// which a guess may leave out. So may it before an Edge TPU, whose compiler leaves to the CPU all
+/// that follows a float operator.
+inline Range clamp_before_quantizing(const Node& node, double limit) {
   const Graph& graph = node.graph();
   const Value x = node.inputs[0];
+  const auto clamp_for = [&](const auto& range) {
+    return Range{range.may_be_below(-limit) ? -limit : -HUGE_VAL,
+                 range.may_be_above(limit) ? limit : HUGE_VAL};
+  };
   const bool misses_xnnpack = node.output().type() == Type::Int16 ||
                               graph.conversion.oldest_release < kOldestUsualRelease.minor;
   const bool runs_builtin =
       graph.backend().has_micro_faults || (graph.backend().runs_on_xnnpack && misses_xnnpack);
-  if (runs_builtin) return proved_range(x);
+  if (runs_builtin) return clamp_for(proved_range(x));
   // An input that has been combined with others may be a mask of -inf.
   const bool is_computed = !is_scaled_input(x, [](Value c) { return c.is_constant(); });
-  return graph.backend().runs_on_xnnpack && is_computed ? widest_range(x) : estimated_range(x);
+  const bool may_be_mask = graph.backend().runs_on_xnnpack && is_computed;
+  return clamp_for(range_of(x, may_be_mask ? kOrdinaryLayers : kOrdinaryInputs));
 }
 
 /// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
@@ -9208,14 +9408,13 @@ inline void saturate_before_quantizing(Node& node) {
   const Value x = node.inputs[0];
   const Value y = node.output();
   if (x.type() != Type::Float32) return;
-  const Range range = range_before_quantizing(node);
   const double limit = std::min<double>(kSafeSteps * scale_of(y), FLT_MAX);
-  if (range.magnitude() <= limit) return;
+  Range bounds = clamp_before_quantizing(node, limit);
+  if (kAllValues.lies_within(bounds)) return;
   const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
   if (is_int16_input(node)) return replace(node, saturated_int16(list, y, limit));
-  Range bounds{range.low < -limit ? -limit : -HUGE_VAL, range.high > limit ? limit : HUGE_VAL};
   // RELU is cheaper than MAXIMUM, and RELU6 guards both ends at once.
-  if (zero_point_of(y) == lowest_integer(y.type()) && range.low < -limit) {
+  if (zero_point_of(y) == lowest_integer(y.type()) && std::isfinite(bounds.low)) {
     const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
     bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
   }
@@ -9224,7 +9423,7 @@ inline void saturate_before_quantizing(Node& node) {
 
 inline constexpr Primitive kQuantize = kBareQuantize.with_lowering(saturate_before_quantizing);
 inline constexpr Primitive kDequantize =
-    describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise);
+    describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise).with_values(ValueRule::Picks);
 
 /// The same integers with another quantization, or none. CAST ignores it and is never delegated.
 inline constexpr Primitive kRelabel =
@@ -9350,8 +9549,11 @@ inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax
 
 /// The kernel takes no fused activation, so that slot stays empty.
 inline constexpr OptionsTable kL2NormOptions = options_table(UnionTag{12}, option::kUnused);
-inline constexpr Primitive kL2Normalization =
-    describe(Builtin::L2Normalization).with_axes(AxisRule::LastAxis).with_options(kL2NormOptions);
+inline constexpr RangeRule kL2NormRanges{Range{-1, 1}};
+inline constexpr Primitive kL2Normalization = describe(Builtin::L2Normalization)
+                                                  .with_axes(AxisRule::LastAxis)
+                                                  .with_ranges(kL2NormRanges)
+                                                  .with_options(kL2NormOptions);
 
 /// x / max(norm, kLeastL2Norm)
 inline Value l2_normalization(Value x, int axis) {
@@ -9395,7 +9597,9 @@ inline Value spelt_normalization(const Node& node) {
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(const Node& node) {
   const Value x = node.inputs[0];
-  if (x.type() != Type::Float32 || widest_range(x).low >= half_masks::kMaskedScore) return {};
+  if (x.type() != Type::Float32 ||
+      !range_of(x, kOrdinaryLayers).may_be_below(half_masks::kMaskedScore))
+    return {};
   const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
   return emit_like(node, {maximum(x, floor)}, *x);
 }
@@ -9480,7 +9684,7 @@ inline Value remainder_of_small_dividend(Node& node) {
   if (!node.is(Builtin::FloorMod) || node.output().type() != Type::Float32) return {};
   const Value a = node.inputs[0];
   const Value b = node.inputs[1];
-  if (widest_range(b).magnitude() <= kLargestHalf) return {};
+  if (!range_of(b, kOrdinaryLayers).may_exceed(kLargestHalf)) return {};
   const Value rest = emit_like(node, node.inputs, *node.output());
   if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
   return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
@@ -10227,12 +10431,17 @@ constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_ev
 
 }  // namespace scattering
 
-inline constexpr Primitive kSegmentSum =
-    scattering::reducing(Builtin::UnsortedSegmentSum).with_traits(Trait::kIgnoresSign);
-inline constexpr Primitive kSegmentProd =
-    scattering::reducing(Builtin::UnsortedSegmentProd).with_traits(Trait::kIgnoresSign);
-inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedSegmentMax);
-inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
+inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum)
+                                             .with_traits(Trait::kIgnoresSign)
+                                             .with_values(ValueRule::Sum);
+inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd)
+                                              .with_traits(Trait::kIgnoresSign)
+                                              .with_values(ValueRule::Product);
+// Nothing reads what these two give for an empty segment.
+inline constexpr Primitive kSegmentMax =
+    scattering::reducing(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
+inline constexpr Primitive kSegmentMin =
+    scattering::reducing(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
 /// A maximum of which more is known; see segment_last().
 inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
@@ -10403,41 +10612,6 @@ inline Value same_padding(Node& node) {
 
 inline constexpr Rule kSamePadding{"same_padding", same_padding};
 
-/// Whether no integer stands for a negative number, with any of the tensor's zero points.
-inline bool has_no_negative_step(Value x) {
-  return is_quantized(x) &&
-         all_of(x->quantization->zero_points,
-                [&](int32_t zero) { return zero == lowest_integer(x.type()); }) &&
-         all_of(x->quantization->scales, [](float scale) { return scale > 0; });
-}
-
-/// The maximum of nothing is -inf, and its mean is no number.
-inline bool may_reduce_nothing(const Node& node) {
-  return node.has(Trait::kReduces) && any_of(worked_axes(node), [&](int axis) {
-           return !surely_less(0, node.inputs[0].dim(axis));
-         });
-}
-
-/// Looks at `budget` nodes at the most.
-inline bool is_never_negative(Value x, int& budget) {
-  if (has_no_negative_step(x)) return true;
-  const Node* node = --budget >= 0 ? x->producer : nullptr;
-  if (!node) return false;
-  const Primitive& primitive = *node->primitive;
-  const bool is_clamped =
-      bounds_of(node->activation()).low >= 0 || bounds_of(primitive.as_activation).low >= 0;
-  if (is_any_of(*node, {Builtin::Abs, Builtin::Square})) return true;
-  if (is_clamped || (primitive.ranges && primitive.ranges->results.low >= 0)) return true;
-  const bool keeps_sign =
-      is_any_of(*node, {Builtin::Dequantize, Builtin::Add, Builtin::Sum, Builtin::Mean});
-  if (!only_selects(*node) && !keeps_sign) return false;
-  if (!node->is(Builtin::Sum) && may_reduce_nothing(*node)) return false;
-  for (int i = 0; i < node->inputs.size(); ++i) {
-    if (carries_data(*node, i) && !is_never_negative(node->inputs[i], budget)) return false;
-  }
-  return true;
-}
-
 /// Whether each window of a pool has a cell of the image that `padding` surrounds.
 inline bool always_sees_image(const Node& pool, const Node& padding) {
   const auto [before, after] = widths_of(padding);
@@ -10458,9 +10632,8 @@ inline bool always_sees_image(const Node& pool, const Node& padding) {
 inline Value zeros_for_max_pool(Node& node) {
   const Node* padding =
       node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
-  int budget = 32;
   if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) ||
-      !is_never_negative(padding->inputs[0], budget) || !always_sees_image(node, *padding))
+      !is_never_negative(padding->inputs[0]) || !always_sees_image(node, *padding))
     return {};
   const auto [before, after] = widths_of(*padding);
   return emit_like(node, {pad(padding->inputs[0], before, after)}, *node.output());
@@ -10756,10 +10929,8 @@ namespace gpu_faults {
 inline Value pool_of_padding(Node& node) {
   const bool is_pool = is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
   const Node* padding = is_pool ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
-  int budget = 32;
-  if (!padding ||
-      (node.has(Trait::kSelects) && fuse::is_never_negative(padding->inputs[0], budget) &&
-       fuse::always_sees_image(node, *padding)))
+  if (!padding || (node.has(Trait::kSelects) && is_never_negative(padding->inputs[0]) &&
+                   fuse::always_sees_image(node, *padding)))
     return {};
   const auto [before, after] = widths_of(*padding);
   const Value wider = pad(padding->inputs[0], before, after.with(2, after[2] + 1));
@@ -10840,6 +11011,112 @@ inline void require_weights_to_fit(const Node& node) {
 }
 
 }  // namespace gpu_faults
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/graph_ranges.hpp
+// The range analysis for a pass over a whole graph, which also sees how loops and tables use
+// values.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Ids within their table, and other numbers below 2^16.
+inline constexpr auto kUsualIntegers =
+    Premise<GuessedRange>{{65535, 65535, 1024, 1024}}.with(&Assumptions::is_finite);
+
+template <class Result>
+class GraphRanges {
+ public:
+  /// The graph is pruned.
+  GraphRanges(Graph& graph, const Premise<Result>& premise)
+      : premise_(premise), analysis_(graph, premise) {
+    if (kIsGuess) bound_ids_by_tables(graph);
+    bound_loops(graph.main, 0);
+  }
+
+  Result of(Value x) { return Result{analysis_.of(x)}; }
+
+  /// For a tensor that takes the place of another.
+  void inherit(Value fresh, Value old) {
+    const Range range = analysis_.of(old);
+    analysis_.noted(fresh) = range;
+  }
+
+ private:
+  static constexpr bool kIsGuess = std::is_same_v<Result, GuessedRange>;
+
+  /// What wrapped_positions() was given, if it made `x`.
+  static Value before_wrapping(Value x) {
+    const Node* difference = x.made_by(Builtin::Sub);
+    const Node* lengths = difference ? difference->inputs[1].made_by(Builtin::Mul) : nullptr;
+    const Node* floor = lengths ? lengths->inputs[0].made_by(Builtin::Maximum) : nullptr;
+    return floor && is_all(floor->inputs[1], -1) ? difference->inputs[0] : x;
+  }
+
+  /// A table tells how large its ids may be. If it is sure to see them all, they are no larger.
+  void bound_ids_by_tables(Graph& graph) {
+    for_each_node(graph.main, [&](const Node& node) {
+      if (!node.is(Builtin::Gather)) return;
+      const Dim rows = node.inputs[0].dim(node.option(option::kAxis).integer());
+      bool sees_all = node.block == &graph.main;
+      Value ids = node.inputs[1];
+      constexpr int kMostSteps = 16;
+      for (int step = 0; step < kMostSteps && ids->producer; ++step) {
+        ids = before_wrapping(ids);
+        const Node* source = ids->producer;
+        if (!source) break;
+        const bool keeps_all = is_rearrangement(*source) || source->is(Builtin::Cast);
+        const bool shifts = source->has(Trait::kAdds) && source->inputs[1].is_constant();
+        if (!keeps_all && !shifts && !only_copies(*source) && !only_selects(*source)) break;
+        sees_all &= keeps_all;
+        ids = data_of(*source)->constant && source->inputs.size() > 1 ? source->inputs.back()
+                                                                      : data_of(*source);
+      }
+      if (!rows.is_known() || ids->producer || ids->constant) return;
+      const auto count = static_cast<double>(rows.number());
+      const Range range = around_zero(sees_all ? count : std::max(count, premise_.integers));
+      analysis_.noted(ids) = analysis_.noted(ids).with(range);
+    });
+  }
+
+  void bound_loops(const Block& block, int depth) {
+    for (const Node* node : block.nodes) {
+      if (node->is(Builtin::While)) {
+        bound_variables(*node, depth);
+      } else {
+        for (const Block* body : node->bodies) bound_loops(*body, depth);
+      }
+    }
+  }
+
+  /// Nothing is proved of a loop's variables. Of usual ones, two rounds show which of them double
+  /// each time, and so outgrow any type.
+  void bound_variables(const Node& loop, int depth) {
+    constexpr int kMostNested = 3;  // The work grows exponentially with the depth.
+    const int rounds = kIsGuess && depth < kMostNested ? 3 : 1;
+    const Block& step = *loop.bodies[1];
+    for (int round = 0; round < rounds; ++round) {
+      for (int i = 0; i < loop.outputs.size(); ++i) {
+        const Type type = loop.outputs[i].type();
+        const Range before = round == 0 ? analysis_.unknown(type) : analysis_.of(loop.outputs[i]);
+        const Range after = analysis_.of(round == 0 ? loop.inputs[i] : step.outputs[i]);
+        const bool doubles = round == 2 && after.magnitude() >= 2 * before.magnitude();
+        const bool is_free = !kIsGuess || (doubles && is_integer(type));
+        analysis_.noted(loop.outputs[i]) = is_free ? range_of_type(type) : before.with(after);
+      }
+      for (const Block* body : loop.bodies) {
+        for_each_node(*body, [&](const Node& node) {
+          for (const Value y : node.outputs) analysis_.noted(y) = {};
+        });
+        for (int i = 0; i < body->inputs.size(); ++i) inherit(body->inputs[i], loop.outputs[i]);
+        bound_loops(*body, depth + 1);
+      }
+    }
+  }
+
+  const Assumptions& premise_;
+  RangeAnalysis analysis_;
+};
 
 ONNX2LITE_DETAIL_END
 
@@ -11062,267 +11339,6 @@ inline Value wave_of_positions(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/value_bounds.hpp
-// Bounds on the elements of every tensor, from one sweep of interval arithmetic.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline Range range_of_type(Type type) {
-  if (is_float(type)) return kAllValues;
-  if (type == Type::Uint64) return {0, 0x1p64};
-  return {static_cast<double>(lowest_integer(type)), static_cast<double>(highest_integer(type))};
-}
-
-inline bool lies_within(const Range& range, const Range& outer) {
-  return range.low >= outer.low && range.high <= outer.high;
-}
-
-class ValueBounds {
- public:
-  enum class Inputs {
-    Any,     ///< The bounds are then proved.
-    Int32,   ///< As a device has its int64 inputs.
-    Finite,  ///< Numbers of unknown size are below kFiniteLimit.
-    Usual,   ///< Ids within their table, and other numbers below 2^16.
-  };
-
-  static constexpr double kFiniteLimit = 0x1p40;
-
-  /// The graph is pruned.
-  ValueBounds(Graph& graph, Inputs inputs) : inputs_(inputs), ranges_(graph.arena) {
-    ranges_.resize(graph.tensor_count);
-    if (inputs == Inputs::Usual) bound_ids_by_tables(graph);
-    sweep(graph.main, 0);
-  }
-
-  /// NaN is left aside.
-  Range of(Value x) {
-    if (x->id >= ranges_.size()) ranges_.resize(x->id + 1);
-    Range& range = ranges_[x->id];
-    if (range.low > range.high) range = x->constant ? of_constant(x) : unknown(x.type());
-    return range;
-  }
-
-  /// For a tensor that has taken the place of another.
-  void set(Value x, const Range& range) {
-    if (x->id >= ranges_.size()) ranges_.resize(x->id + 1);
-    ranges_[x->id] = range;
-  }
-
-  /// The most elements that go into one of the result of a sum, a mean or a product.
-  double terms_of(const Node& node) const {
-    const bool sums_segments = node.primitive->axes != AxisRule::ListedAxes;
-    const Dim count = sums_segments ? node.inputs[0].dim(0) : count_of_terms(node);
-    const double most = inputs_ == Inputs::Usual && !count.is_known() ? kUsualOpenSize : INT32_MAX;
-    return std::min(static_cast<double>(bounds_of(count).high), most);
-  }
-
-  static bool is_sum(const Node& node) {
-    return is_any_of(node, {Builtin::Sum, Builtin::CumSum, Builtin::UnsortedSegmentSum});
-  }
-
- private:
-  static constexpr double kUsualInput = 65535;
-  static constexpr double kUsualOpenSize = 1024;
-
-  static Range around_zero(double magnitude) { return {-magnitude, magnitude}; }
-
-  Range unknown(Type type) const {
-    const bool is_narrowed = inputs_ == Inputs::Int32 && type == Type::Int64;
-    const Range all = range_of_type(is_narrowed ? Type::Int32 : type);
-    if (inputs_ != Inputs::Usual && inputs_ != Inputs::Finite) return all;
-    const double limit = inputs_ == Inputs::Usual ? kUsualInput : kFiniteLimit;
-    return {std::max(all.low, -limit), std::min(all.high, limit)};
-  }
-
-  Range of_constant(Value x) const {
-    if (x.is_constant()) return range_of_elements(x).value_or(unknown(x.type()));
-    if (inputs_ == Inputs::Usual) return unknown(x.type());
-    Range range;
-    for (const Dim dim : dims_in(x)) {
-      const Bounds bounds = bounds_of(dim);
-      range = range.with(Range{static_cast<double>(bounds.low), static_cast<double>(bounds.high)});
-    }
-    return lies_within(range, range_of_type(x.type())) ? range : range_of_type(x.type());
-  }
-
-  /// What wrapped_positions() was given, if it made `x`.
-  static Value before_wrapping(Value x) {
-    const Node* difference = x.made_by(Builtin::Sub);
-    const Node* lengths = difference ? difference->inputs[1].made_by(Builtin::Mul) : nullptr;
-    const Node* floor = lengths ? lengths->inputs[0].made_by(Builtin::Maximum) : nullptr;
-    return floor && is_all(floor->inputs[1], -1) ? difference->inputs[0] : x;
-  }
-
-  /// A table tells how large its ids may be. If it is sure to see them all, they are no larger.
-  void bound_ids_by_tables(Graph& graph) {
-    for_each_node(graph.main, [&](const Node& node) {
-      if (!node.is(Builtin::Gather)) return;
-      const Dim rows = node.inputs[0].dim(node.option(option::kAxis).integer());
-      bool sees_all = node.block == &graph.main;
-      Value ids = node.inputs[1];
-      constexpr int kMostSteps = 16;
-      for (int step = 0; step < kMostSteps && ids->producer; ++step) {
-        ids = before_wrapping(ids);
-        const Node* source = ids->producer;
-        if (!source) break;
-        const bool keeps_all = is_rearrangement(*source) || source->is(Builtin::Cast);
-        const bool shifts = source->has(Trait::kAdds) && source->inputs[1].is_constant();
-        if (!keeps_all && !shifts && !only_copies(*source) && !only_selects(*source)) break;
-        sees_all &= keeps_all;
-        ids = data_of(*source)->constant && source->inputs.size() > 1 ? source->inputs.back()
-                                                                      : data_of(*source);
-      }
-      if (!rows.is_known() || ids->producer || ids->constant) return;
-      const auto count = static_cast<double>(rows.number());
-      const Range range = around_zero(sees_all ? count : std::max(count, kUsualInput));
-      ranges_[ids->id] = ranges_[ids->id].with(range);
-    });
-  }
-
-  void sweep(const Block& block, int depth) {
-    for (const Node* node : block.nodes) {
-      if (node->is(Builtin::While)) {
-        sweep_loop(*node, depth);
-      } else if (node->is(Builtin::If)) {
-        for (const Block* body : node->bodies) sweep(*body, depth);
-        for (int i = 0; i < node->outputs.size(); ++i)
-          set(node->outputs[i],
-              of(node->bodies[0]->outputs[i]).with(of(node->bodies[1]->outputs[i])));
-      } else {
-        for (const Value y : node->outputs) set(y, stored_in(y.type(), of_result(*node, y)));
-      }
-    }
-  }
-
-  /// Nothing is proved of a loop's variables. Of usual ones, two rounds show which of them double
-  /// each time, and so outgrow any type.
-  void sweep_loop(const Node& loop, int depth) {
-    constexpr int kMostNested = 3;  // The work grows exponentially with the depth.
-    const int rounds = inputs_ == Inputs::Usual && depth < kMostNested ? 3 : 1;
-    const Block& step = *loop.bodies[1];
-    for (int round = 0; round < rounds; ++round) {
-      for (int i = 0; i < loop.outputs.size(); ++i) {
-        const Type type = loop.outputs[i].type();
-        const Range before = round == 0 ? unknown(type) : of(loop.outputs[i]);
-        const Range after = of(round == 0 ? loop.inputs[i] : step.outputs[i]);
-        const bool doubles = round == 2 && after.magnitude() >= 2 * before.magnitude();
-        const bool is_free = inputs_ != Inputs::Usual || (doubles && is_integer(type));
-        set(loop.outputs[i], is_free ? range_of_type(type) : before.with(after));
-      }
-      for (const Block* body : loop.bodies) {
-        for (int i = 0; i < body->inputs.size(); ++i) set(body->inputs[i], of(loop.outputs[i]));
-      }
-      for (const Block* body : loop.bodies) sweep(*body, depth + 1);
-    }
-  }
-
-  /// Integers wrap.
-  Range stored_in(Type type, const Range& range) const {
-    if (!range.is_known()) return is_float(type) ? unknown(type) : range_of_type(type);
-    if (type == Type::Bool) return {0, 1};
-    if (type == Type::Float32 && range.magnitude() <= FLT_MAX)
-      return {static_cast<float>(range.low), static_cast<float>(range.high)};
-    return lies_within(range, range_of_type(type)) ? range : range_of_type(type);
-  }
-
-  Range of_data(const Node& node) {
-    Range range;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (carries_data(node, i)) range = range.with(of(node.inputs[i]));
-    }
-    return range;
-  }
-
-  /// The function has its extremes at the ends of its operands' ranges, or at 0.
-  Range of_monotone(const Node& node) {
-    const double parameter = node.option(option::kAlpha).real();
-    const Range a = of(node.inputs[0]);
-    const Range b = node.inputs.size() > 1 ? of(node.inputs[1]) : Range{parameter, parameter};
-    const bool is_whole = is_integer(node.output().type());
-    const bool divides = is_any_of(node, {Builtin::Div, Builtin::FloorDiv});
-    if (divides && b.includes(0)) return is_whole ? around_zero(a.magnitude()) : kAllValues;
-    if (node.is(Builtin::Pow) && a.low <= 0)
-      return is_whole ? around_zero(std::pow(std::max(a.magnitude(), 1.0), b.high)).with(1)
-                      : kAllValues;
-    Range range;
-    for (const double x : {a.low, a.high, a.includes(0) ? 0 : a.low}) {
-      for (const double y : {b.low, b.high}) {
-        const double z = node.primitive->element->real(x, y);
-        if (std::isnan(z)) return kAllValues;
-        range = range.with(is_whole ? std::trunc(z) : z);
-      }
-    }
-    const Range ends = bounds_of(node.activation());
-    return {std::clamp(range.low, ends.low, ends.high),
-            std::clamp(range.high, ends.low, ends.high)};
-  }
-
-  Range of_result(const Node& node, Value y) {
-    const Value x = node.input(0);
-    if (is_quantized(y)) return range_of_type(y.type());
-    if (node.has(Trait::kMonotone) || node.is(Builtin::FloorDiv)) return of_monotone(node);
-    if (node.has(Trait::kGivesPositions) || y != node.output())
-      return node.has(Trait::kMovesData) ? of_data(node) : positions_in(x);
-    if (is_sum(node)) {
-      const Range terms = of(x).with(0);
-      return {terms.low * terms_of(node), terms.high * terms_of(node)};
-    }
-    switch (node.builtin()) {
-      case Builtin::Cast:
-        return is_float(y.type()) || !is_float(x.type())
-                   ? of(x)
-                   : Range{std::trunc(of(x).low), std::trunc(of(x).high)};
-      case Builtin::FloorMod:
-        return of(node.inputs[1]).with(0);
-      case Builtin::BitwiseXor:
-        return around_zero(2 * of_data(node).magnitude() + 1);
-      case Builtin::ReduceProd:
-      case Builtin::UnsortedSegmentProd:
-        return around_zero(std::pow(std::max(of(x).magnitude(), 1.0), terms_of(node)));
-      case Builtin::Range:
-        return positions_in(y);
-      case Builtin::Where:
-        return positions_in(x);
-      case Builtin::Softmax:
-      case Builtin::Sin:
-      case Builtin::Cos:
-        return around_zero(1);
-      case Builtin::RightShift:
-        return of(x).with(0);
-      case Builtin::Pad:
-      case Builtin::SelectV2:
-      case Builtin::TopK:
-      case Builtin::Unique:
-      case Builtin::UnsortedSegmentMax:  // Nothing reads what these give for an empty segment.
-      case Builtin::UnsortedSegmentMin:
-        return of_data(node).with(0);
-      default:
-        break;
-    }
-    if (node.has(Trait::kMovesData) || node.has(Trait::kSelects) || node.has(Trait::kAverages)) {
-      // The extreme of nothing is the type's.
-      const bool may_be_empty = node.has(Trait::kReduces) && bounds_of(x.size()).low == 0;
-      if (may_be_empty && inputs_ != Inputs::Usual) return range_of_type(y.type());
-      const Range data = node.is(Builtin::PadV2) ? of(x).with(of(node.inputs[2])) : of_data(node);
-      return node.activation() == Activation::None ? data : data.with(0);
-    }
-    return is_float(y.type()) && inputs_ == Inputs::Usual ? kOrdinaryValues : unknown(y.type());
-  }
-
-  Range positions_in(Value x) const {
-    int64_t longest = 0;
-    for (const Dim dim : x.shape()) longest = std::max(longest, bounds_of(dim).high);
-    const double most = all_known(x.shape()) ? HUGE_VAL : unknown(Type::Int32).high;
-    return {0, std::min(static_cast<double>(longest), most)};
-  }
-
-  Inputs inputs_;
-  Vector<Range> ranges_;  ///< By tensor id. Empty where nothing is noted yet.
-};
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/primitives/top_k.hpp
 // The largest or smallest elements along the last axis.
 
@@ -11353,8 +11369,10 @@ inline const Constant* evaluate_top_k(const Evaluation& evaluation) {
   return evaluation.finish(result);
 }
 
-inline constexpr Primitive kTopK =
-    describe(Builtin::TopK).with_axes(AxisRule::LastAxis).with_evaluator(evaluate_top_k);
+inline constexpr Primitive kTopK = describe(Builtin::TopK)
+                                       .with_axes(AxisRule::LastAxis)
+                                       .with_evaluator(evaluate_top_k)
+                                       .with_values(ValueRule::Picks);
 
 /// Elements in order, and where they came from as int32. Of equal ones the earlier comes first.
 struct Ranking {
@@ -11432,7 +11450,7 @@ inline bool fits_int32(Value x, int steps = 6) {
     return all_of(dims_in(x), [](Dim dim) {
       return dim.is_known() ? std::abs(dim.number()) <= INT32_MAX : as_atom(dim) != nullptr;
     });
-  if (x.is_constant()) return estimated_range(x).magnitude() <= INT32_MAX;
+  if (x.is_constant()) return range_of_constant(x).magnitude() <= INT32_MAX;
   const Node* node = steps > 0 ? x->producer : nullptr;
   if (!node || node->is(Builtin::Concatenation)) return false;
   if (node->is(Builtin::Where)) return true;
@@ -11555,7 +11573,7 @@ inline Value floored_quotient(Value a, Value b) {
 }
 
 /// Null if there is no exact form.
-inline Value of_signed(const Node& node, ValueBounds& bounds) {
+inline Value of_signed(const Node& node, GraphRanges<ProvedRange>& bounds) {
   const Value a = node.input(0);
   const Value b = node.input(1);
   // The forms for int64 rest on this kernel, which TFLite Micro lacks.
@@ -11581,13 +11599,13 @@ inline Value of_signed(const Node& node, ValueBounds& bounds) {
     case Builtin::Neg:
       return 0 - a;
     case Builtin::Mean: {
-      const double terms = bounds.terms_of(node);
+      const double terms = most_terms(node);
       const bool sum_fits = bounds.of(a).magnitude() * terms <= range_of_type(a.type()).high;
       return sum_fits ? reduce_sum(a, axes_in(b)) / terms : Value();
     }
     case Builtin::Sum:
     case Builtin::CumSum:
-      return digit_by_digit(node, bounds.terms_of(node));
+      return digit_by_digit(node, most_terms(node));
     default:
       return only_copies(node) ? digit_by_digit(node, 1) : Value();
   }
@@ -11749,7 +11767,7 @@ inline bool needs_composing(const Node& node) {
 }
 
 /// A carrier that holds all the integers which this node can meet.
-inline std::optional<Type> sufficient_carrier(const Node& node, ValueBounds& bounds) {
+inline std::optional<Type> sufficient_carrier(const Node& node, GraphRanges<ProvedRange>& bounds) {
   Range range = gives_data(node, 0) ? bounds.of(node.output()) : Range();
   for (int i = 0; i < node.inputs.size(); ++i) {
     if (carries_data(node, i)) range = range.with(bounds.of(node.inputs[i]));
@@ -11758,7 +11776,7 @@ inline std::optional<Type> sufficient_carrier(const Node& node, ValueBounds& bou
     const bool fits = is_float(carrier)
                           ? range.magnitude() <= std::ldexp(1.0, exact_bits(node.graph())) &&
                                 !node.is(Builtin::Mean)
-                          : lies_within(range, range_of_type(carrier)) && range.high < 0x1p63;
+                          : range.lies_within(range_of_type(carrier)) && range.high < 0x1p63;
     if (fits && KernelLimits(node).takes(carrier)) return carrier;
   }
   return {};
@@ -11795,7 +11813,7 @@ inline Value of_float64(const Node& node) {
 }
 
 /// Empty if there is no exact form.
-inline Span<Value> composed(const Node& node, ValueBounds& bounds) {
+inline Span<Value> composed(const Node& node, GraphRanges<ProvedRange>& bounds) {
   Graph& graph = node.graph();
   const auto one = [&](Value y) { return y ? graph.arena.array(1, y) : Span<Value>(); };
   const Type type = data_of(node).type();
@@ -11835,13 +11853,13 @@ struct ComposeWideTypes : Pass {
 
  private:
   static bool sweep(Graph& graph) {
-    ValueBounds bounds(graph, ValueBounds::Inputs::Any);
+    GraphRanges bounds(graph, kAnyInputs);
     bool has_changed = false;
     rewrite(graph, [&](Node& node) {
       if (!wide::needs_composing(node)) return;
       const Span<Value> results = wide::composed(node, bounds);
       if (results.empty()) return;
-      bounds.set(results[0], bounds.of(node.output()));
+      bounds.inherit(results[0], node.output());
       replace(node, results);
       count_pattern(graph);
       has_changed = true;
@@ -11868,7 +11886,7 @@ inline double largest_magnitude(Value x) {
   const Type type = holds(x.type(), source) ? source : x.type();
   const double of_type = std::ldexp(1.0, 8 * size_of(type));
   if (!x.is_constant()) return of_type;
-  return std::min(of_type, range_of_elements(x).value_or(kAllValues).magnitude());
+  return std::min(of_type, range_of_constant(x).magnitude());
 }
 
 /// Refuses integers that float32 may round.
@@ -11891,6 +11909,11 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace half_indices {
 
+/// A float that has no bound is clamped to this when it becomes an integer.
+inline constexpr double kFiniteLimit = 0x1p40;
+inline constexpr auto kClampedFloats =
+    Premise<ProvedRange>{{kFiniteLimit, kFiniteLimit, kFiniteLimit}}.with(&Assumptions::is_finite);
+
 enum class Kind : uint8_t {
   Rounded,  ///< A result of arithmetic on fractions, which half precision is free to round.
   Whole,
@@ -11901,8 +11924,8 @@ class Rebuilder {
  public:
   explicit Rebuilder(Graph& graph)
       : graph_(graph),
-        bounds_(graph, ValueBounds::Inputs::Finite),
-        usual_(graph, ValueBounds::Inputs::Usual),
+        bounds_(graph, kClampedFloats),
+        usual_(graph, kUsualIntegers),
         facts_(graph.arena) {
     facts_.resize(graph.tensor_count);
   }
@@ -11972,16 +11995,11 @@ class Rebuilder {
   Facts of(Value x) {
     if (x.type() != Type::Float32) return {};
     if (!x.is_constant()) return x->id < facts_.size() ? facts_[x->id] : Facts();
-    constexpr int64_t kMostRead = int64_t{1} << 24;
-    if (x.size().number() > kMostRead) return {};
-    const Array numbers = elements(x);
-    Facts facts{folding::holds_whole_numbers(x) ? Kind::Whole : Kind::Given};
-    for (int64_t i = 0; i < numbers.size(); ++i)
-      facts.is_fragile |= is_fragile_number(numbers.real(i));
-    return facts;
+    const bool is_sound = all_elements(x, [](double number) { return !is_fragile_number(number); });
+    return {holds_whole_numbers(x) ? Kind::Whole : Kind::Given, !is_sound};
   }
 
-  bool is_large(Value x) { return usual_.of(x).magnitude() > kLargestWholeHalf; }
+  bool is_large(Value x) { return usual_.of(x).may_exceed(kLargestWholeHalf); }
   bool has_integer_twin(Value x) { return bounds_.of(x).magnitude() < 0x1p62; }
   bool is_integral(Value x) { return of(x).kind == Kind::Whole && has_integer_twin(x); }
 
@@ -12118,13 +12136,11 @@ class Rebuilder {
   Value twin_of(Value x, Type type) {
     if (x->id < facts_.size() && facts_[x->id].twin) return cast(facts_[x->id].twin, type);
     const bool may_be_infinite =
-        is_integer(type) && !x->constant && proved_range(x).magnitude() > ValueBounds::kFiniteLimit;
+        is_integer(type) && !x->constant && proved_range(x).magnitude() > kFiniteLimit;
     return cast(may_be_infinite ? finite(x) : x, type);
   }
 
-  static Value finite(Value x) {
-    return minimum(maximum(x, -ValueBounds::kFiniteLimit), ValueBounds::kFiniteLimit);
-  }
+  static Value finite(Value x) { return minimum(maximum(x, -kFiniteLimit), kFiniteLimit); }
 
   /// The type that holds the node's data and its result.
   Type exact_type(const Node& node) {
@@ -12136,7 +12152,7 @@ class Rebuilder {
         return Type::Float64;
       range = range.with(bounds_.of(x));
     }
-    return lies_within(range, range_of_type(Type::Int32)) ? Type::Int32 : Type::Int64;
+    return range.lies_within(range_of_type(Type::Int32)) ? Type::Int32 : Type::Int64;
   }
 
   /// A division of int64 rests on floats, which a GPU would round. So an int32 that has been given
@@ -12237,7 +12253,7 @@ class Rebuilder {
     const Value result = cast(facts.twin, y.type());
     if (y.type() == Type::Float32) {
       note(result, facts);
-      bounds_.set(result, bounds_.of(y));
+      bounds_.inherit(result, y);
     }
     return graph_.arena.array(1, result);
   }
@@ -12247,9 +12263,9 @@ class Rebuilder {
   }
 
   Graph& graph_;
-  ValueBounds bounds_;
-  ValueBounds usual_;    ///< Only says what is worth a twin.
-  Vector<Facts> facts_;  ///< By tensor id.
+  GraphRanges<ProvedRange> bounds_;
+  GraphRanges<GuessedRange> usual_;  ///< Only says what is worth a twin.
+  Vector<Facts> facts_;              ///< By tensor id.
 };
 
 }  // namespace half_indices
@@ -12751,15 +12767,7 @@ class Lowering {
 /// Such a weight would make NaN of the zeros that the convolutions pad with.
 inline bool has_infinity_or_nan(Value weights) {
   if (!weights.is_constant() || !is_float(weights.type())) return false;
-  constexpr int64_t kPiece = 256;
-  float piece[kPiece];
-  const int64_t size = weights.size().number();
-  for (int64_t first = 0; first < size; first += kPiece) {
-    const int64_t count = std::min(kPiece, size - first);
-    read(*weights->constant, first, Array(Type::Float32, count, reinterpret_cast<uint8_t*>(piece)));
-    if (!std::all_of(piece, piece + count, [](float x) { return std::isfinite(x); })) return true;
-  }
-  return false;
+  return !all_elements(weights, [](double number) { return std::isfinite(number); });
 }
 
 /// TRANSPOSE_CONV sizes its result before the call only from a true constant
@@ -16839,25 +16847,8 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline Range range_of_constant(Value x) {
-  Range range;
-  for_each_weight(flatten(x), 0,
-                  [&](int64_t, int64_t, float number) { range = range.with(number); });
-  return range;
-}
-
-inline Range activated(Range range, Activation activation) {
-  if (!range.is_known()) return range;
-  const Range bounds = bounds_of(activation);
-  return {std::clamp(range.low, bounds.low, bounds.high),
-          std::clamp(range.high, bounds.low, bounds.high)};
-}
-
-namespace intervals {
-
-using RangeOf = FunctionRef<Range(Value)>;
-
-inline Range of_weighted_sums(const Node& node, const Weighted& at, Range input) {
+/// Channel by channel, which is far tighter than node_range() but reads the weights in their order.
+inline Range range_of_weighted_sums(const Node& node, const Weighted& at, Range input) {
   const Value weights = node.inputs[at.weights];
   const Value bias = node.input(at.bias);
   if (!input.is_known() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
@@ -16874,55 +16865,20 @@ inline Range of_weighted_sums(const Node& node, const Weighted& at, Range input)
   });
   Range result;
   for (const Range& sum : sums) result = result.with(sum);
-  return result;
+  return result.is_known() ? result.clamped(bounds_of(node.activation())) : result;
 }
 
-inline Range of_function(const Node& node, Range a, RangeOf range_of) {
-  constexpr int kSamples = 255;
-  const double parameter = node.option(option::kAlpha).real();
-  const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{parameter, parameter};
-  Range result;
-  for (int i = 0; b.is_known() && i <= kSamples; ++i) {
-    const double x = a.low + (a.high - a.low) * i / kSamples;
-    for (const double other : {b.low, b.high})
-      result = result.with(node.primitive->element->real(x, other));
-  }
-  return result;
-}
-
-inline Range of_sum(Dim terms, double largest_term) {
-  const double most = largest_term * static_cast<double>(bounds_of(terms).high);
-  return {-most, most};
-}
-
-inline Range before_activation(const Node& node, RangeOf range_of) {
+/// The range of a result that the samples did not show. It has none if its data has none.
+inline Range range_from_operands(const Node& node, RangeOf range_of) {
+  const Range data = range_of(data_of(node));
   if (const std::optional<Weighted> at = weighted(node))
-    return of_weighted_sums(node, *at, range_of(node.inputs[at->data]));
-  const Primitive& primitive = *node.primitive;
-  if (primitive.ranges && primitive.ranges->results.is_known()) return primitive.ranges->results;
-  const Value x = data_of(node);
-  Range a = range_of(x);
-  if (!a.is_known()) return {};
-  if (primitive.element && primitive.element->real) return of_function(node, a, range_of);
-  if (node.is(Builtin::Sum))
-    return of_sum(floor_div(x.size(), node.output().size()), a.magnitude());
-  if (node.is(Builtin::BatchMatMul))
-    return of_sum(x.dim(-1), a.magnitude() * range_of(node.inputs[1]).magnitude());
-  const bool stays_within =
-      node.has(Trait::kMovesData) || node.has(Trait::kSelects) || node.has(Trait::kAverages);
-  if (!stays_within) return {};
-  for (int i = 1; primitive.axes == AxisRule::Join && i < node.inputs.size(); ++i) {
-    const Range part = range_of(node.inputs[i]);
-    a = part.is_known() ? a.with(part) : kAllValues;
-  }
-  return a;
-}
-
-}  // namespace intervals
-
-/// Interval arithmetic: what a node can give, from what its operands can be.
-inline Range bound_of(const Node& node, intervals::RangeOf range_of) {
-  return activated(intervals::before_activation(node, range_of), node.activation());
+    return range_of_weighted_sums(node, *at, data);
+  const RangeRule* rule = node.primitive->ranges;
+  if (!data.is_known() && !(rule && rule->results.is_known())) return {};
+  return node_range(node, node.output(), [&](Value x) {
+    const Range range = range_of(x);
+    return range.is_known() ? range : kAllValues;
+  });
 }
 
 ONNX2LITE_DETAIL_END
@@ -16947,10 +16903,9 @@ inline const char* danger_to(const Node& node) {
       return "a constant is beyond 65,504, and becomes infinite";
     if (largest > 0 && largest < kSmallestHalf) return "a constant is below 6e-8, and becomes 0";
   }
-  if (node.is(Builtin::Square) &&
-      estimated_range(node.inputs[0]).magnitude() > std::sqrt(kLargestHalf))
+  if (node.is(Builtin::Square) && guessed_range(node.inputs[0]).may_exceed(std::sqrt(kLargestHalf)))
     return "its square overflows if a value passes 255";
-  if (node.is(Builtin::Exp) && estimated_range(node.inputs[0]).high > std::log(kLargestHalf))
+  if (node.is(Builtin::Exp) && guessed_range(node.inputs[0]).may_be_above(std::log(kLargestHalf)))
     return "its exponential overflows if a value passes 11";
   const bool is_long_sum =
       node.is(Builtin::Sum) && surely_less(node.output().size() * 2048, node.inputs[0].size());
@@ -17893,9 +17848,8 @@ inline Value pool_without_pad(Node& node) {
   const Node* layer = padding ? only_from(padding->inputs[0], Builtin::Conv2D) : nullptr;
   if (!layer || !padding->inputs[1].is_constant()) return {};
   const Value x = layer->output();
-  int budget = 1;
   if (!all_known(x.shape().from(1) + layer->inputs[0].shape().from(1)) ||
-      (x.dim(1) * x.dim(2)).number() < kLeastPixels || !fuse::is_never_negative(x, budget) ||
+      (x.dim(1) * x.dim(2)).number() < kLeastPixels || !is_never_negative(x) ||
       is_quantized(layer->inputs[1]) != is_quantized(x))
     return {};
   const auto [before, after] = widths_of(*padding);
@@ -18204,9 +18158,8 @@ inline Value drop_idle_floor(Node& node) {
   const bool is_floor = node.is(Builtin::Relu) || (node.is(Builtin::Maximum) &&
                                                    uniform_number(node.inputs[1]).value_or(1) <= 0);
   const Value x = node.input(0);
-  int budget = 32;
   return is_floor && x.type() == Type::Float32 && x.shape() == node.output().shape() &&
-                 fuse::is_never_negative(x, budget)
+                 is_never_negative(x)
              ? x
              : Value();
 }
@@ -18482,11 +18435,14 @@ inline constexpr OptionKey kIdxOutType{"idx_out_type", OptionKey::kByte};
 inline constexpr OptionsTable kUniqueOptions = options_table(UnionTag{80}, option::kIdxOutType);
 
 // None has an evaluator: folding needs the result's shape beforehand.
-inline constexpr Primitive kWhere = describe(Builtin::Where);
-inline constexpr Primitive kSuppress =
-    describe(Builtin::NonMaxSuppressionV4).with_roles(Role::Data, Role::Data);
-inline constexpr Primitive kUnique =
-    describe(Builtin::Unique).with_traits(Trait::kIgnoresSign).with_options(kUniqueOptions);
+inline constexpr Primitive kWhere = describe(Builtin::Where).with_values(ValueRule::Positions);
+inline constexpr Primitive kSuppress = describe(Builtin::NonMaxSuppressionV4)
+                                           .with_roles(Role::Data, Role::Data)
+                                           .with_values(ValueRule::Positions);
+inline constexpr Primitive kUnique = describe(Builtin::Unique)
+                                         .with_traits(Trait::kIgnoresSign)
+                                         .with_options(kUniqueOptions)
+                                         .with_values(ValueRule::Picks);
 
 namespace searching {
 
@@ -22916,7 +22872,7 @@ class GridChoice {
       if (y.type() != Type::Float32 || data_of(node).type() != Type::Float32 ||
           entry(y).range.is_known())
         return;
-      set_range(y, bound_of(node, [&](Value x) { return range_of(x); }));
+      set_range(y, range_from_operands(node, [&](Value x) { return range_of(x); }));
     });
   }
 
@@ -23050,27 +23006,11 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Of a constant.
-inline bool are_whole_numbers(Value x) {
-  constexpr int64_t kPiece = 64;
-  constexpr int64_t kMostRead = 1 << 26;  // A view may repeat a few numbers any number of times.
-  const int64_t size = std::min(x.size().number(), kMostRead);
-  for (int64_t first = 0; first < size; first += kPiece) {
-    float piece[kPiece] = {};
-    read(*x->constant, first,
-         Array(Type::Float32, std::min(kPiece, size - first), reinterpret_cast<uint8_t*>(piece)));
-    for (const float number : piece) {
-      if (number != std::floor(number)) return false;
-    }
-  }
-  return true;
-}
-
 /// Weights that are all whole numbers, or all the same, count or select as a box filter does.
 inline bool is_learned_layer(const Node& node) {
   if (node.is(Builtin::SequenceLstm)) return true;
   const auto is_learned = [](Value x) {
-    return x.is_constant() && x.type() == Type::Float32 && !are_whole_numbers(x) &&
+    return x.is_constant() && x.type() == Type::Float32 && !holds_whole_numbers(x, HUGE_VAL) &&
            !uniform_number(x);
   };
   if (node.is(Builtin::BatchMatMul)) return any_of(node.inputs, is_learned);
@@ -23090,7 +23030,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline bool looks_up_whole_numbers(const Node& node) {
   const Value table = node.input(0);
   return node.is(Builtin::Gather) && table.is_constant() && table.type() == Type::Float32 &&
-         !table->constant->scales && are_whole_numbers(table);
+         !table->constant->scales && holds_whole_numbers(table, HUGE_VAL);
 }
 
 namespace exact_values {
@@ -23531,8 +23471,8 @@ class Finder {
     const Range all = grids_.range_of(function.inputs[0]);
     if (!all.is_known()) return HUGE_VAL;
     const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
-    const Range results =
-        bound_of(function, [&](Value x) { return x->constant ? grids_.range_of(x) : part; });
+    const Range results = range_from_operands(
+        function, [&](Value x) { return x->constant ? grids_.range_of(x) : part; });
     return results.is_known() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
   }
 
@@ -24507,7 +24447,7 @@ inline Value fold_across_rounding(Node& node, GridChoice& grids) {
       affine::with_step_after(*sums->producer, {{}, flatten(node.inputs[1]), node.inputs[2]}, true);
   if (!folded) return {};
   set_option(*folded->producer, option::kActivation, node.activation());
-  grids.set_range(folded, bound_of(node, [&](Value x) { return grids.range_of(x); }));
+  grids.set_range(folded, range_from_operands(node, [&](Value x) { return grids.range_of(x); }));
   warn(node.graph(), WarningCode::PrecisionLost,
        {"folded into the operator before it, whose own rounding and saturation are dropped"});
   return folded;
@@ -26017,6 +25957,9 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace narrow_integers {
 
+/// A device has its int64 inputs as int32.
+inline constexpr auto kInt32Inputs = kAnyInputs.with(&Assumptions::narrows_int64);
+
 /// Whether the low 32 bits of the result follow from those of the operands.
 inline bool may_wrap(const Node& node) {
   if (node.is(Builtin::Cast)) {
@@ -26028,11 +25971,12 @@ inline bool may_wrap(const Node& node) {
 
 /// The first node whose int64 result can pass 32 bits where that shows, or null. A position that is
 /// computed by sums and products is right in any case, since its table has fewer rows than that.
-inline const Node* first_overflow(Graph& graph, ValueBounds::Inputs inputs) {
-  ValueBounds bounds(graph, inputs);
+template <class Result>
+const Node* first_overflow(Graph& graph, const Premise<Result>& premise) {
+  GraphRanges bounds(graph, premise);
   const auto overflows = [&](Value x) {
     return x && x.type() == Type::Int64 && !x->constant && !is_quantized(x) &&
-           !lies_within(bounds.of(x), range_of_type(Type::Int32));
+           (bounds.of(x).may_be_below(INT32_MIN) || bounds.of(x).may_be_above(INT32_MAX));
   };
   const Span<bool> shows = graph.arena.array<bool>(graph.tensor_count);
   for (const Value y : graph.main.outputs) shows[y->id] = overflows(y);
@@ -26041,7 +25985,7 @@ inline const Node* first_overflow(Graph& graph, ValueBounds::Inputs inputs) {
       if (may_wrap(node) || !overflows(x)) continue;
       // Below 2^32 a number is 0 if its low bits are, as in the product of two masks.
       const bool asks_for_zero = node.is(Builtin::Cast) && node.output().type() == Type::Bool;
-      if (!asks_for_zero || bounds.of(x).magnitude() >= 0x1p32) shows[x->id] = true;
+      if (!asks_for_zero || bounds.of(x).may_exceed(UINT32_MAX)) shows[x->id] = true;
     }
   });
   mark_sources(graph, shows, [&](const Node& node, int i) { return overflows(node.inputs[i]); });
@@ -26058,9 +26002,9 @@ inline void check_for_overflow(Graph& graph) {
   bool has_int64 = false;
   for_each_node(graph.main,
                 [&](const Node& node) { has_int64 |= node.output().type() == Type::Int64; });
-  const Node* possible = has_int64 ? first_overflow(graph, ValueBounds::Inputs::Int32) : nullptr;
+  const Node* possible = has_int64 ? first_overflow(graph, kInt32Inputs) : nullptr;
   if (!possible) return;
-  const Node* likely = first_overflow(graph, ValueBounds::Inputs::Usual);
+  const Node* likely = first_overflow(graph, kUsualIntegers);
   graph.builder.work_for(likely ? *likely : *possible);
   if (likely) {
     require_narrowing(
@@ -28258,7 +28202,7 @@ inline void skip_roundings(Graph& graph) {
     const auto skip = [&] {
       const Value x = is_sensitive[node.output()->id] ? Value() : before_rounding(node.output());
       // A mask relies on overflowing to infinity.
-      const bool may_overflow = x && estimated_range(x).magnitude() > kMask;
+      const bool may_overflow = x && guessed_range(x).may_exceed(kMask);
       return may_overflow ? Value() : x;
     };
     if (try_rule(node, "skip_half_rounding", skip)) count_pattern(graph);
@@ -29661,7 +29605,7 @@ inline Value held_in_float(Value x) {
 inline std::optional<Dim> formula_for_steps(Value span, Value step) {
   if (!kHasOpenSizes || span.is_constant() || !float_sizes::is_wide_float(span.type())) return {};
   // Whole numbers fold by themselves, at any size.
-  if (span->constant && step->constant && folding::holds_whole_numbers(step)) return {};
+  if (span->constant && step->constant && holds_whole_numbers(step)) return {};
   float_sizes::WholeTracer& tracer = float_sizes::WholeTracer::of(span.graph());
   std::optional<Dim> count;
   tracer.keep_if([&] { return (count = tracer.steps_in(span, step)).has_value(); });
@@ -29780,12 +29724,12 @@ class InfinityRestorer {
   }
 
   Value is_nan(Value x) {
-    if (const Value hopeless =
-            x.made_by(Builtin::Softmax) ? hopeless_lanes(x, kMostVisits) : Value()) {
-      if (!x.graph().backend().compares_nan) return broadcast_to(hopeless, x.shape());
+    if (const Value is_undefined =
+            x.made_by(Builtin::Softmax) ? undefined_rows(x, kMostVisits) : Value()) {
+      if (!x.graph().backend().compares_nan) return broadcast_to(is_undefined, x.shape());
       // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
       // XNNPACK in TensorFlow Lite 2.11 clamps the NaN to -inf.
-      return not_equal(x, maximum(x, select(hopeless, 2, scalar_like(x, -1))));
+      return not_equal(x, maximum(x, select(is_undefined, 2, scalar_like(x, -1))));
     }
     const Value y = recomputed(x, false, kMostVisits);
     return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);
@@ -29794,11 +29738,19 @@ class InfinityRestorer {
  private:
   static constexpr int kMostVisits = 128;
 
+  /// How many nodes may be visited for each operand of `node`. They share what is left, so that a
+  /// long history of one does not hide another.
+  static int share_of(int budget, const Node& node) {
+    int computed = 0;
+    for (const Value x : node.inputs) computed += x && !x->constant && is_float(x.type()) ? 1 : 0;
+    return (budget - 1) / std::max(computed, 1);
+  }
+
   /// The node that makes `x`, on restored operands.
   Value recomputed(Value x, bool are_operands_tested, int budget) {
     const Node* node = x->producer;
     if (!node || node->outputs.size() > 1) return x;
-    if (const Value hopeless = hopeless_lanes(x, budget)) return select(hopeless, NAN, x);
+    if (const Value is_undefined = undefined_rows(x, budget)) return select(is_undefined, NAN, x);
     const AxisRule rule = node->primitive->axes;
     const bool passes_values_on = rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes ||
                                   node->has(Trait::kMovesData);
@@ -29814,17 +29766,17 @@ class InfinityRestorer {
     return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
   }
 
-  /// For the result of a softmax, the lanes whose largest score is infinite. Null if none can be.
-  Value hopeless_lanes(Value x, int budget) {
+  /// For the result of a softmax, the rows whose largest score is infinite. Null if none can be.
+  Value undefined_rows(Value x, int budget) {
     const bool is_softmax = x.made_by(Builtin::Softmax) || x.made_by(Builtin::LogSoftmax);
     const Value mask = is_softmax ? infinite_part(x->producer->inputs[0], budget - 1) : Value();
     if (!mask) return {};
-    const Value lanes = with_rank(mask, x.rank());
+    const Value rows = with_rank(mask, x.rank());
     const Axes last{x.rank() - 1};
-    Value hopeless = reduce_all(equal(lanes, -HUGE_VAL), last);
-    if (widest_range(mask).high > FLT_MAX)
-      hopeless = logical_or(hopeless, reduce_any(equal(lanes, HUGE_VAL), last));
-    return is_all(hopeless, 0) ? Value() : hopeless;
+    Value is_undefined = reduce_all(equal(rows, -HUGE_VAL), last);
+    if (range_of(mask, kOrdinaryLayers).may_be_above(FLT_MAX))
+      is_undefined = logical_or(is_undefined, reduce_any(equal(rows, HUGE_VAL), last));
+    return is_all(is_undefined, 0) ? Value() : is_undefined;
   }
 
   static bool is_arithmetic(Value y) { return y->producer && detail::is_arithmetic(*y->producer); }
@@ -29871,7 +29823,9 @@ class InfinityRestorer {
     if (!may_be_infinite(scores)) return {};
     const Node* node = budget > 0 ? scores->producer : nullptr;
     if (!node) return scores;
-    const auto is_ordinary = [](Value x) { return widest_range(x).magnitude() < 0x1p100; };
+    const auto is_ordinary = [](Value x) {
+      return !range_of(x, kOrdinaryLayers).may_exceed(0x1p100);
+    };
     if (node->is(Builtin::Add) && is_ordinary(node->inputs[0]))
       return infinite_part(node->inputs[1], budget - 1);
     if (node->is(Builtin::Add) && is_ordinary(node->inputs[1]))
@@ -30203,7 +30157,7 @@ struct Pow {
     if (is_float(type)) return of_floats(x, exponent);
     if (is_float(exponent.type())) {
       // Float32 holds neither the integers nor their powers.
-      if (!exponent.is_constant() || !folding::holds_whole_numbers(exponent))
+      if (!exponent.is_constant() || !holds_whole_numbers(exponent))
         return cast_size(pow(cast(x, Type::Float64), cast(exponent, Type::Float64)), type);
       exponent = cast(exponent, type);
     }
@@ -30234,7 +30188,7 @@ struct Pow {
   }
 
   static bool may_be_negative(Value x) {
-    return is_signed(x.type()) && (!x.is_constant() || estimated_range(x).low < 0);
+    return is_signed(x.type()) && (!x.is_constant() || range_of_constant(x).low < 0);
   }
 };
 
@@ -35314,7 +35268,7 @@ class FeatureScaling {
     const Value list = node.inputs[1];
     const bool goes_by_feature =
         list.size() == 1 || (list.size() == y.dim(-1) && list.dim(-1) == y.dim(-1));
-    const Range range = range_of_elements(list).value_or(kAllValues);
+    const Range range = range_of_constant(list);
     return goes_by_feature && node.inputs[0].shape() == y.shape() && range.is_known() &&
            (node.has(Trait::kAdds) || range.low > 0);
   }
@@ -35728,7 +35682,7 @@ struct TreeEnsembleClassifier {
     const Value scores =
         base ? votes.aggregated(leaves, "SUM") + base : votes.aggregated(leaves, "SUM");
     const bool has_negative_weights =
-        estimated_range(reals_of(call, "class_weights", "class_weights_as_tensor")).low < 0;
+        range_of_constant(reals_of(call, "class_weights", "class_weights_as_tensor")).low < 0;
     if (has_one_score) return set_binary(call, labels, scores, has_negative_weights);
     // A class that got no vote does not win with its 0 against negative scores.
     call.set_output(0, labels.of_highest(has_negative_weights && !base

@@ -13,15 +13,6 @@ inline constexpr int64_t kFreeElements = int64_t{1} << 20;
 /// About what one more operator and its tensors add to a file.
 inline constexpr int64_t kOperatorBytes = 256;
 
-inline bool holds_whole_numbers(Value x) {
-  if (x.is_symbolic() || !is_float(x.type())) return true;
-  const Array array = elements(x);
-  for (int64_t i = 0; i < array.size(); ++i) {
-    if (array.real(i) != static_cast<double>(saturate(array.integer(i)))) return false;
-  }
-  return true;
-}
-
 /// Symbols fold in small tensors, as data but not as positions, and beside whole numbers only.
 inline bool can_fold_symbols(const Node& node) {
   const AxisRule rule = node.primitive->axes;

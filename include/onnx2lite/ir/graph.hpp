@@ -60,6 +60,8 @@ struct Builder {
   SizeTracer* size_tracer = nullptr;
 };
 
+class RangeAnalysis;
+
 struct Graph {
   explicit Graph(Conversion& owner) : conversion(owner), arena(owner.arena) { main.is_open = true; }
   Graph(const Graph&) = delete;  // Its tensors and nodes point to it.
@@ -79,6 +81,7 @@ struct Graph {
   int tensor_count = 0;
   int64_t node_count = 0;  ///< In all blocks; an upper bound between two calls of prune().
   int tensors_when_pruned = -1;
+  RangeAnalysis* range_analyses = nullptr;  ///< A list, of what is known since then.
   Builder builder{arena, &main};
 };
 

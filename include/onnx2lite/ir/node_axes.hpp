@@ -34,6 +34,13 @@ inline Axes worked_axes(const Node& node) {
   }
 }
 
+/// How many elements go into each result of a reduction.
+inline Dim count_of_terms(const Node& reduction) {
+  Dim count = 1;
+  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
+  return count;
+}
+
 /// The row of a table that leaves an axis of this length alone.
 inline Dim idle_row(Role table, Dim length) {
   switch (table) {

@@ -62,7 +62,7 @@ struct Trait {
     kReduces = 1 << 4,   ///< It combines the elements along its axes in any order.
     kGivesPositions = 1 << 5,
     kBroadcasts = 1 << 6,    ///< Elementwise, and its kernel takes operands of different shapes.
-    kMonotone = 1 << 7,      ///< Elementwise, and monotone in each operand on either side of 0.
+    kMonotone = 1 << 7,      ///< Elementwise, and monotone on either side of its turning point.
     kAdds = 1 << 8,          ///< It adds operand 1 to operand 0, or subtracts it.
     kScales = 1 << 9,        ///< It multiplies operand 0 by operand 1, or divides it.
     kIgnoresSign = 1 << 10,  ///< It gives the right bits whether integers are signed or not.
@@ -72,12 +72,27 @@ struct Trait {
   };
 };
 
+/// What the results are to the range analysis, where the traits do not say.
+enum class ValueRule : uint8_t {
+  ByTraits,
+  Picks,     ///< Some of its data, and in further outputs their positions.
+  Converts,  ///< The stored numbers of its data, in another type.
+  Shrinks,   ///< Between 0 and its data.
+  Remainder,
+  Bitwise,
+  Sum,
+  Product,
+  Positions,  ///< In its data.
+  Counts,     ///< Its own positions.
+};
+
 /// What is known of a function's values beyond its ElementRule.
 struct RangeRule {
   Range results = kAllValues;
   /// Beyond this the function has levelled off, as far as 8 bits can tell.
   Range responsive = kAllValues;
   bool is_exactly_level = false;  ///< There, so that more bits could not tell either.
+  float turning_point = 0;
 };
 
 /// Written as a chain: `describe(Builtin::Gather).with_axes(AxisRule::Lookup).with_options(...)`.
@@ -85,6 +100,7 @@ struct Primitive {
   static constexpr int kRoleCount = 4;
   Kernel kernel;
   AxisRule axes = AxisRule::Fixed;
+  ValueRule values = ValueRule::ByTraits;
   /// By operand. The last one holds for all further operands.
   Role roles[kRoleCount] = {Role::Data, Role::Setting, Role::Setting, Role::Setting};
   uint8_t channel_axis = 0;   ///< Where its weights have the channels of the result.
@@ -131,6 +147,7 @@ struct Primitive {
   constexpr Primitive with_options(const OptionsTable& table) const {
     return with(&Primitive::options, &table);
   }
+  constexpr Primitive with_values(ValueRule rule) const { return with(&Primitive::values, rule); }
   constexpr Primitive with_ranges(const RangeRule& rule) const {
     return with(&Primitive::ranges, &rule);
   }

@@ -156,21 +156,27 @@ inline Array elements(Value x) {
   return dense(x.graph().arena, *x->constant, x.type());
 }
 
+/// Room for the loops of a walk, each of which at least doubles the size.
+using Loops = Stride[32];
+
+/// The elements of a constant that has some, without the repeats of a broadcast.
+inline Constant without_repeats(Constant constant, Loops& moving) {
+  int count = 0;
+  for (const Stride& loop : constant.walk) {
+    if ((loop.step | loop.scale_step) != 0) moving[count++] = loop;
+  }
+  constant.walk = {moving, count};
+  return constant;
+}
+
 /// The number that every element of a constant is, if there is one.
 inline std::optional<double> uniform_number(Value x) {
   if (!x || !x.is_constant()) return {};
   const bool is_plain_number = x->constant->walk.empty() && x->constant->lies_as(x.type());
   if (is_plain_number) return Array(x.type(), 1, x->constant->bytes).real(0);
   if (x.size() == 0) return {};
-  // Repeats add nothing new.
-  Constant constant = *x->constant;
-  Stride moving[32];
-  int loops = 0;
-  for (const Stride& loop : constant.walk) {
-    if ((loop.step | loop.scale_step) != 0)
-      moving[loops++] = loop;  // Each at least doubles the size.
-  }
-  constant.walk = {moving, loops};
+  Loops loops;
+  const Constant constant = without_repeats(*x->constant, loops);
   const int64_t count = constant.size();
   uint8_t bytes[8];
   const Array element(x.type(), 1, bytes);
@@ -182,6 +188,47 @@ inline std::optional<double> uniform_number(Value x) {
     if (element.real(0) != first || element.integer(0) != first_integer) return {};
   }
   return first;
+}
+
+/// Whether `test` holds for each element of a constant. They are read in the order in which they
+/// are stored, so that this is cheap for any view.
+template <class Test>
+bool all_elements(Value x, Test test) {
+  if (x.size() == 0) return true;
+  Loops loops;
+  const Constant constant = without_repeats(*x->constant, loops);
+  Stride* const end = loops + constant.walk.size();
+  const auto is_inner = [](const Stride& a, const Stride& b) { return a.step < b.step; };
+  for (Stride* loop = loops; loop != end; ++loop)
+    std::swap(*loop, *std::max_element(loop, end, is_inner));
+  constexpr int64_t kPiece = 128;
+  uint8_t bytes[kPiece * 8];
+  for (int64_t first = 0; first < constant.size(); first += kPiece) {
+    const Array piece(x.type(), std::min(kPiece, constant.size() - first), bytes);
+    read(constant, first, piece);
+    for (int i = 0; i < piece.size(); ++i) {
+      if (!test(piece.real(i))) return false;
+    }
+  }
+  return true;
+}
+
+/// NaN is left aside.
+inline Range range_of_constant(Value x) {
+  Range range;
+  all_elements(x, [&](double number) {
+    range = range.with(number);
+    return true;
+  });
+  return range;
+}
+
+/// Whether a constant has only whole numbers, which by default are small enough to be sizes.
+inline bool holds_whole_numbers(Value x, double largest = kHuge) {
+  if (x.is_symbolic() || !is_float(x.type())) return true;
+  return all_elements(x, [&](double number) {
+    return std::fabs(number) <= largest && number == std::floor(number);
+  });
 }
 
 inline bool is_all(Value x, double number) { return uniform_number(x) == number; }

@@ -164,7 +164,7 @@ struct Pow {
     if (is_float(type)) return of_floats(x, exponent);
     if (is_float(exponent.type())) {
       // Float32 holds neither the integers nor their powers.
-      if (!exponent.is_constant() || !folding::holds_whole_numbers(exponent))
+      if (!exponent.is_constant() || !holds_whole_numbers(exponent))
         return cast_size(pow(cast(x, Type::Float64), cast(exponent, Type::Float64)), type);
       exponent = cast(exponent, type);
     }
@@ -195,7 +195,7 @@ struct Pow {
   }
 
   static bool may_be_negative(Value x) {
-    return is_signed(x.type()) && (!x.is_constant() || estimated_range(x).low < 0);
+    return is_signed(x.type()) && (!x.is_constant() || range_of_constant(x).low < 0);
   }
 };
 

@@ -126,9 +126,10 @@ inline constexpr Primitive kDiv = pointwise::monotone(Builtin::Div, pointwise::k
                                       .with_traits(Trait::kScales)
                                       .with_options(kDivOptions);
 inline constexpr Primitive kFloorDiv =
-    pointwise::primitive(Builtin::FloorDiv, pointwise::kFloorDivRule);
+    pointwise::monotone(Builtin::FloorDiv, pointwise::kFloorDivRule);
 inline constexpr Primitive kFloorMod =
-    pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule);
+    pointwise::primitive(Builtin::FloorMod, pointwise::kFloorModRule)
+        .with_values(ValueRule::Remainder);
 inline constexpr Primitive kPow = pointwise::monotone(Builtin::Pow, pointwise::kPowRule);
 inline constexpr Primitive kMaximum = pointwise::extreme(Builtin::Maximum, pointwise::kMaximumRule);
 inline constexpr Primitive kMinimum = pointwise::extreme(Builtin::Minimum, pointwise::kMinimumRule);

@@ -228,7 +228,8 @@ inline const Constant* evaluate_cast(const Evaluation& e) {
 
 inline constexpr Primitive kCast = describe(Builtin::Cast)
                                        .with_axes(AxisRule::Elementwise)
-                                       .with_evaluator(pointwise::evaluate_cast);
+                                       .with_evaluator(pointwise::evaluate_cast)
+                                       .with_values(ValueRule::Converts);
 
 inline const Constant* evaluate_bitcast(const Evaluation& e) {
   return e.finish({e.result().type, product(e.result().shape).number(), e.input(0).bytes()});

@@ -287,7 +287,7 @@ inline Value held_in_float(Value x) {
 inline std::optional<Dim> formula_for_steps(Value span, Value step) {
   if (!kHasOpenSizes || span.is_constant() || !float_sizes::is_wide_float(span.type())) return {};
   // Whole numbers fold by themselves, at any size.
-  if (span->constant && step->constant && folding::holds_whole_numbers(step)) return {};
+  if (span->constant && step->constant && holds_whole_numbers(step)) return {};
   float_sizes::WholeTracer& tracer = float_sizes::WholeTracer::of(span.graph());
   std::optional<Dim> count;
   tracer.keep_if([&] { return (count = tracer.steps_in(span, step)).has_value(); });

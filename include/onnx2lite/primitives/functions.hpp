@@ -3,8 +3,7 @@
 
 #include <cmath>
 
-#include "onnx2lite/analysis/estimate.hpp"
-#include "onnx2lite/analysis/proved_range.hpp"
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 
@@ -53,9 +52,10 @@ constexpr Primitive activation(Builtin builtin, const ElementRule& rule, Activat
 
 inline constexpr RangeRule kLogisticRanges{Range{0, 1}, Range{-6.25, 6.25}};
 inline constexpr RangeRule kTanhRanges{kAllValues, Range{-3.125, 3.125}};
-inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}};
+inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}, false, -0.752F};
 inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
-                                            /*is_exactly_level=*/true};
+                                            /*is_exactly_level=*/true, -1.5F};
+inline constexpr RangeRule kWaveRanges{Range{-1, 1}};
 
 inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
   require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
@@ -77,8 +77,10 @@ inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::k
 inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
 inline void lower_wave(Node& node);
 /// The kernels alone, for an angle that they can reduce.
-inline constexpr Primitive kBareSin = pointwise::primitive(Builtin::Sin, pointwise::kSinRule);
-inline constexpr Primitive kBareCos = pointwise::primitive(Builtin::Cos, pointwise::kCosRule);
+inline constexpr Primitive kBareSin =
+    pointwise::primitive(Builtin::Sin, pointwise::kSinRule).with_ranges(pointwise::kWaveRanges);
+inline constexpr Primitive kBareCos =
+    pointwise::primitive(Builtin::Cos, pointwise::kCosRule).with_ranges(pointwise::kWaveRanges);
 inline constexpr Primitive kSin = kBareSin.with_lowering(lower_wave);
 inline constexpr Primitive kCos = kBareCos.with_lowering(lower_wave);
 inline constexpr Primitive kAtan2 =
@@ -99,9 +101,9 @@ inline constexpr Primitive kLeakyRelu =
 inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
 inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
 inline constexpr Primitive kHardSwish =
-    pointwise::primitive(Builtin::HardSwish, pointwise::kHardSwishRule)
+    pointwise::monotone(Builtin::HardSwish, pointwise::kHardSwishRule)
         .with_ranges(pointwise::kHardSwishRanges);
-inline constexpr Primitive kGelu = pointwise::primitive(Builtin::Gelu, pointwise::kGeluRule)
+inline constexpr Primitive kGelu = pointwise::monotone(Builtin::Gelu, pointwise::kGeluRule)
                                        .with_ranges(pointwise::kGeluRanges)
                                        .with_options(kGeluOptions);
 inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
@@ -143,8 +145,8 @@ inline Value clamp(Value x, double low, double high) {
 /// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
 /// hold back an infinity.
 inline Value clip(Value x, double low, double high) {
-  if (low == -FLT_MAX && widest_range(x).low >= -FLT_MAX) low = -HUGE_VAL;
-  if (high == FLT_MAX && widest_range(x).high <= FLT_MAX) high = HUGE_VAL;
+  if (low == -FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_below(low)) low = -HUGE_VAL;
+  if (high == FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_above(high)) high = HUGE_VAL;
   return clamp(x, low, high);
 }
 
@@ -190,8 +192,8 @@ inline void lower_wave(Node& node) {
 
 /// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
 inline Value inverse_root(Value x) {
-  const Range range = estimated_range(x);
-  return range.low >= FLT_MIN && range.high <= FLT_MAX ? rsqrt(x) : 1 / sqrt(x);
+  const GuessedRange range = guessed_range(x);
+  return range.may_be_below(FLT_MIN) || range.may_be_above(FLT_MAX) ? 1 / sqrt(x) : rsqrt(x);
 }
 
 inline Value pow(Value x, Value exponent) {

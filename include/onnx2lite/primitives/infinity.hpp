@@ -32,12 +32,12 @@ class InfinityRestorer {
   }
 
   Value is_nan(Value x) {
-    if (const Value hopeless =
-            x.made_by(Builtin::Softmax) ? hopeless_lanes(x, kMostVisits) : Value()) {
-      if (!x.graph().backend().compares_nan) return broadcast_to(hopeless, x.shape());
+    if (const Value is_undefined =
+            x.made_by(Builtin::Softmax) ? undefined_rows(x, kMostVisits) : Value()) {
+      if (!x.graph().backend().compares_nan) return broadcast_to(is_undefined, x.shape());
       // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
       // XNNPACK in TensorFlow Lite 2.11 clamps the NaN to -inf.
-      return not_equal(x, maximum(x, select(hopeless, 2, scalar_like(x, -1))));
+      return not_equal(x, maximum(x, select(is_undefined, 2, scalar_like(x, -1))));
     }
     const Value y = recomputed(x, false, kMostVisits);
     return is_arithmetic(y) ? broadcast_to(gives_nan(*y->producer), y.shape()) : not_equal(y, y);
@@ -46,11 +46,19 @@ class InfinityRestorer {
  private:
   static constexpr int kMostVisits = 128;
 
+  /// How many nodes may be visited for each operand of `node`. They share what is left, so that a
+  /// long history of one does not hide another.
+  static int share_of(int budget, const Node& node) {
+    int computed = 0;
+    for (const Value x : node.inputs) computed += x && !x->constant && is_float(x.type()) ? 1 : 0;
+    return (budget - 1) / std::max(computed, 1);
+  }
+
   /// The node that makes `x`, on restored operands.
   Value recomputed(Value x, bool are_operands_tested, int budget) {
     const Node* node = x->producer;
     if (!node || node->outputs.size() > 1) return x;
-    if (const Value hopeless = hopeless_lanes(x, budget)) return select(hopeless, NAN, x);
+    if (const Value is_undefined = undefined_rows(x, budget)) return select(is_undefined, NAN, x);
     const AxisRule rule = node->primitive->axes;
     const bool passes_values_on = rule == AxisRule::Elementwise || rule == AxisRule::ListedAxes ||
                                   node->has(Trait::kMovesData);
@@ -66,17 +74,17 @@ class InfinityRestorer {
     return same_elements(inputs, node->inputs) ? x : emit_like(*node, inputs, *x);
   }
 
-  /// For the result of a softmax, the lanes whose largest score is infinite. Null if none can be.
-  Value hopeless_lanes(Value x, int budget) {
+  /// For the result of a softmax, the rows whose largest score is infinite. Null if none can be.
+  Value undefined_rows(Value x, int budget) {
     const bool is_softmax = x.made_by(Builtin::Softmax) || x.made_by(Builtin::LogSoftmax);
     const Value mask = is_softmax ? infinite_part(x->producer->inputs[0], budget - 1) : Value();
     if (!mask) return {};
-    const Value lanes = with_rank(mask, x.rank());
+    const Value rows = with_rank(mask, x.rank());
     const Axes last{x.rank() - 1};
-    Value hopeless = reduce_all(equal(lanes, -HUGE_VAL), last);
-    if (widest_range(mask).high > FLT_MAX)
-      hopeless = logical_or(hopeless, reduce_any(equal(lanes, HUGE_VAL), last));
-    return is_all(hopeless, 0) ? Value() : hopeless;
+    Value is_undefined = reduce_all(equal(rows, -HUGE_VAL), last);
+    if (range_of(mask, kOrdinaryLayers).may_be_above(FLT_MAX))
+      is_undefined = logical_or(is_undefined, reduce_any(equal(rows, HUGE_VAL), last));
+    return is_all(is_undefined, 0) ? Value() : is_undefined;
   }
 
   static bool is_arithmetic(Value y) { return y->producer && detail::is_arithmetic(*y->producer); }
@@ -123,7 +131,9 @@ class InfinityRestorer {
     if (!may_be_infinite(scores)) return {};
     const Node* node = budget > 0 ? scores->producer : nullptr;
     if (!node) return scores;
-    const auto is_ordinary = [](Value x) { return widest_range(x).magnitude() < 0x1p100; };
+    const auto is_ordinary = [](Value x) {
+      return !range_of(x, kOrdinaryLayers).may_exceed(0x1p100);
+    };
     if (node->is(Builtin::Add) && is_ordinary(node->inputs[0]))
       return infinite_part(node->inputs[1], budget - 1);
     if (node->is(Builtin::Add) && is_ordinary(node->inputs[1]))

@@ -2,7 +2,6 @@
 // gaps from 2^24 on.
 #pragma once
 
-#include "onnx2lite/analysis/estimate.hpp"
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 
@@ -17,7 +16,7 @@ inline double largest_magnitude(Value x) {
   const Type type = holds(x.type(), source) ? source : x.type();
   const double of_type = std::ldexp(1.0, 8 * size_of(type));
   if (!x.is_constant()) return of_type;
-  return std::min(of_type, range_of_elements(x).value_or(kAllValues).magnitude());
+  return std::min(of_type, range_of_constant(x).magnitude());
 }
 
 /// Refuses integers that float32 may round.

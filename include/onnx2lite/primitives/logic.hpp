@@ -76,14 +76,18 @@ inline constexpr Primitive kLogicalOr =
 inline constexpr Primitive kLogicalNot =
     pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
 inline constexpr Primitive kBitwiseXor =
-    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule).with_traits(Trait::kIgnoresSign);
+    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule)
+        .with_traits(Trait::kIgnoresSign)
+        .with_values(ValueRule::Bitwise);
 inline constexpr Primitive kRightShift =
-    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule);
+    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule)
+        .with_values(ValueRule::Shrinks);
 inline constexpr Primitive kSelect = describe(Builtin::SelectV2)
                                          .with_axes(AxisRule::Elementwise)
                                          .with_roles(Role::Setting, Role::Data, Role::Data)
                                          .with_traits(Trait::kBroadcasts | Trait::kIgnoresSign)
-                                         .with_evaluator(pointwise::evaluate_select);
+                                         .with_evaluator(pointwise::evaluate_select)
+                                         .with_values(ValueRule::Picks);
 
 inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }
 inline Value not_equal(Value a, Value b) { return pointwise::binary(kNotEqual, a, b, Type::Bool); }

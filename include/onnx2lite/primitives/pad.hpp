@@ -68,7 +68,7 @@ inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
 
 inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
 
-inline constexpr Primitive kPad = padding::primitive(Builtin::Pad);
+inline constexpr Primitive kPad = padding::primitive(Builtin::Pad).with_values(ValueRule::Shrinks);
 inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
 inline constexpr Primitive kMirrorPad =
     padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);

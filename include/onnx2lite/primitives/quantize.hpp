@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "onnx2lite/analysis/proved_range.hpp"
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/half.hpp"
@@ -53,20 +53,26 @@ inline Value saturated_int16(Value x, Value y, double limit) {
   return reshape(emit_kept(new_node(x.graph(), kCast, {saturated}, {*integers})), y.shape());
 }
 
-/// What may reach a QUANTIZE. XNNPACK and the GPU saturate by themselves, so for them the clamp is
-/// a mere precaution, which an estimate may leave out. So may it before an Edge TPU, whose compiler
-/// leaves to the CPU all that follows a float operator.
-inline Range range_before_quantizing(const Node& node) {
+/// The clamp that keeps the floats before a QUANTIZE within `limit`; an end that they do not pass
+/// is infinite. XNNPACK and the GPU saturate by themselves, so for them it is a mere precaution,
+/// which a guess may leave out. So may it before an Edge TPU, whose compiler leaves to the CPU all
+/// that follows a float operator.
+inline Range clamp_before_quantizing(const Node& node, double limit) {
   const Graph& graph = node.graph();
   const Value x = node.inputs[0];
+  const auto clamp_for = [&](const auto& range) {
+    return Range{range.may_be_below(-limit) ? -limit : -HUGE_VAL,
+                 range.may_be_above(limit) ? limit : HUGE_VAL};
+  };
   const bool misses_xnnpack = node.output().type() == Type::Int16 ||
                               graph.conversion.oldest_release < kOldestUsualRelease.minor;
   const bool runs_builtin =
       graph.backend().has_micro_faults || (graph.backend().runs_on_xnnpack && misses_xnnpack);
-  if (runs_builtin) return proved_range(x);
+  if (runs_builtin) return clamp_for(proved_range(x));
   // An input that has been combined with others may be a mask of -inf.
   const bool is_computed = !is_scaled_input(x, [](Value c) { return c.is_constant(); });
-  return graph.backend().runs_on_xnnpack && is_computed ? widest_range(x) : estimated_range(x);
+  const bool may_be_mask = graph.backend().runs_on_xnnpack && is_computed;
+  return clamp_for(range_of(x, may_be_mask ? kOrdinaryLayers : kOrdinaryInputs));
 }
 
 /// The builtin kernel and TFLite Micro's convert to int32 before they saturate, which wraps from
@@ -77,14 +83,13 @@ inline void saturate_before_quantizing(Node& node) {
   const Value x = node.inputs[0];
   const Value y = node.output();
   if (x.type() != Type::Float32) return;
-  const Range range = range_before_quantizing(node);
   const double limit = std::min<double>(kSafeSteps * scale_of(y), FLT_MAX);
-  if (range.magnitude() <= limit) return;
+  Range bounds = clamp_before_quantizing(node, limit);
+  if (kAllValues.lies_within(bounds)) return;
   const Value list = x.rank() > kHighestRank ? reshape(x, {x.size()}) : x;
   if (is_int16_input(node)) return replace(node, saturated_int16(list, y, limit));
-  Range bounds{range.low < -limit ? -limit : -HUGE_VAL, range.high > limit ? limit : HUGE_VAL};
   // RELU is cheaper than MAXIMUM, and RELU6 guards both ends at once.
-  if (zero_point_of(y) == lowest_integer(y.type()) && range.low < -limit) {
+  if (zero_point_of(y) == lowest_integer(y.type()) && std::isfinite(bounds.low)) {
     const auto steps = static_cast<double>(highest_integer(y.type()) - zero_point_of(y));
     bounds = {0, steps * scale_of(y) <= 6 ? 6 : bounds.high};
   }
@@ -93,7 +98,7 @@ inline void saturate_before_quantizing(Node& node) {
 
 inline constexpr Primitive kQuantize = kBareQuantize.with_lowering(saturate_before_quantizing);
 inline constexpr Primitive kDequantize =
-    describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise);
+    describe(Builtin::Dequantize).with_axes(AxisRule::Elementwise).with_values(ValueRule::Picks);
 
 /// The same integers with another quantization, or none. CAST ignores it and is never delegated.
 inline constexpr Primitive kRelabel =

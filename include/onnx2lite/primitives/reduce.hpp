@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 #include "onnx2lite/rewrite/sweep.hpp"
 
@@ -243,23 +244,17 @@ inline Value find_position(const Primitive& primitive, Value x, int axis) {
 }  // namespace reducing
 
 inline constexpr Primitive kSum =
-    reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign);
+    reducing::reduction(Builtin::Sum).with_traits(Trait::kIgnoresSign).with_values(ValueRule::Sum);
 inline constexpr Primitive kMean = reducing::reduction(Builtin::Mean).with_traits(Trait::kAverages);
-inline constexpr Primitive kReduceProd =
-    reducing::reduction(Builtin::ReduceProd).with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kReduceProd = reducing::reduction(Builtin::ReduceProd)
+                                             .with_traits(Trait::kIgnoresSign)
+                                             .with_values(ValueRule::Product);
 inline constexpr Primitive kReduceMax =
     reducing::reduction(Builtin::ReduceMax).with_traits(Trait::kSelects);
 inline constexpr Primitive kReduceMin =
     reducing::reduction(Builtin::ReduceMin).with_traits(Trait::kSelects);
 inline constexpr Primitive kReduceAny = reducing::reduction(Builtin::ReduceAny);
 inline constexpr Primitive kReduceAll = reducing::reduction(Builtin::ReduceAll);
-
-/// How many elements go into each result of a reduction.
-inline Dim count_of_terms(const Node& reduction) {
-  Dim count = 1;
-  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
-  return count;
-}
 
 // No axes means no reduction. Axes may repeat and come in any order.
 
@@ -291,7 +286,8 @@ inline constexpr Primitive kCumSum = describe(Builtin::CumSum)
                                          .with_axes(AxisRule::ListedAxes)
                                          .with_traits(Trait::kIgnoresSign)
                                          .with_options(kCumsumOptions)
-                                         .with_evaluator(reducing::evaluate_cumsum);
+                                         .with_evaluator(reducing::evaluate_cumsum)
+                                         .with_values(ValueRule::Sum);
 
 /// An exclusive sum leaves out the element itself. A reversed one starts at the end.
 inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_reversed = false) {

@@ -92,12 +92,17 @@ constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_ev
 
 }  // namespace scattering
 
-inline constexpr Primitive kSegmentSum =
-    scattering::reducing(Builtin::UnsortedSegmentSum).with_traits(Trait::kIgnoresSign);
-inline constexpr Primitive kSegmentProd =
-    scattering::reducing(Builtin::UnsortedSegmentProd).with_traits(Trait::kIgnoresSign);
-inline constexpr Primitive kSegmentMax = scattering::reducing(Builtin::UnsortedSegmentMax);
-inline constexpr Primitive kSegmentMin = scattering::reducing(Builtin::UnsortedSegmentMin);
+inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum)
+                                             .with_traits(Trait::kIgnoresSign)
+                                             .with_values(ValueRule::Sum);
+inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd)
+                                              .with_traits(Trait::kIgnoresSign)
+                                              .with_values(ValueRule::Product);
+// Nothing reads what these two give for an empty segment.
+inline constexpr Primitive kSegmentMax =
+    scattering::reducing(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
+inline constexpr Primitive kSegmentMin =
+    scattering::reducing(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
 /// A maximum of which more is known; see segment_last().
 inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
 inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)

@@ -12,11 +12,14 @@ inline constexpr OptionKey kIdxOutType{"idx_out_type", OptionKey::kByte};
 inline constexpr OptionsTable kUniqueOptions = options_table(UnionTag{80}, option::kIdxOutType);
 
 // None has an evaluator: folding needs the result's shape beforehand.
-inline constexpr Primitive kWhere = describe(Builtin::Where);
-inline constexpr Primitive kSuppress =
-    describe(Builtin::NonMaxSuppressionV4).with_roles(Role::Data, Role::Data);
-inline constexpr Primitive kUnique =
-    describe(Builtin::Unique).with_traits(Trait::kIgnoresSign).with_options(kUniqueOptions);
+inline constexpr Primitive kWhere = describe(Builtin::Where).with_values(ValueRule::Positions);
+inline constexpr Primitive kSuppress = describe(Builtin::NonMaxSuppressionV4)
+                                           .with_roles(Role::Data, Role::Data)
+                                           .with_values(ValueRule::Positions);
+inline constexpr Primitive kUnique = describe(Builtin::Unique)
+                                         .with_traits(Trait::kIgnoresSign)
+                                         .with_options(kUniqueOptions)
+                                         .with_values(ValueRule::Picks);
 
 namespace searching {
 

@@ -174,7 +174,8 @@ inline const Constant* evaluate_range(const Evaluation& e) {
 }
 
 /// Always counts from 0 in steps of 1.
-inline constexpr Primitive kRange = describe(Builtin::Range).with_evaluator(evaluate_range);
+inline constexpr Primitive kRange =
+    describe(Builtin::Range).with_evaluator(evaluate_range).with_values(ValueRule::Counts);
 
 /// 0, 1, ..., count - 1
 inline Value iota(Graph& graph, Dim count, Type type = Type::Int32) {

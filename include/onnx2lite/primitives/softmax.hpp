@@ -42,8 +42,11 @@ inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax
 
 /// The kernel takes no fused activation, so that slot stays empty.
 inline constexpr OptionsTable kL2NormOptions = options_table(UnionTag{12}, option::kUnused);
-inline constexpr Primitive kL2Normalization =
-    describe(Builtin::L2Normalization).with_axes(AxisRule::LastAxis).with_options(kL2NormOptions);
+inline constexpr RangeRule kL2NormRanges{Range{-1, 1}};
+inline constexpr Primitive kL2Normalization = describe(Builtin::L2Normalization)
+                                                  .with_axes(AxisRule::LastAxis)
+                                                  .with_ranges(kL2NormRanges)
+                                                  .with_options(kL2NormOptions);
 
 /// x / max(norm, kLeastL2Norm)
 inline Value l2_normalization(Value x, int axis) {

@@ -30,8 +30,10 @@ inline const Constant* evaluate_top_k(const Evaluation& evaluation) {
   return evaluation.finish(result);
 }
 
-inline constexpr Primitive kTopK =
-    describe(Builtin::TopK).with_axes(AxisRule::LastAxis).with_evaluator(evaluate_top_k);
+inline constexpr Primitive kTopK = describe(Builtin::TopK)
+                                       .with_axes(AxisRule::LastAxis)
+                                       .with_evaluator(evaluate_top_k)
+                                       .with_values(ValueRule::Picks);
 
 /// Elements in order, and where they came from as int32. Of equal ones the earlier comes first.
 struct Ranking {

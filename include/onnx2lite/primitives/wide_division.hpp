@@ -1,7 +1,6 @@
 // Division of int64, for which TFLite has a remainder but no quotient.
 #pragma once
 
-#include "onnx2lite/analysis/estimate.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 
@@ -48,7 +47,7 @@ inline bool fits_int32(Value x, int steps = 6) {
     return all_of(dims_in(x), [](Dim dim) {
       return dim.is_known() ? std::abs(dim.number()) <= INT32_MAX : as_atom(dim) != nullptr;
     });
-  if (x.is_constant()) return estimated_range(x).magnitude() <= INT32_MAX;
+  if (x.is_constant()) return range_of_constant(x).magnitude() <= INT32_MAX;
   const Node* node = steps > 0 ? x->producer : nullptr;
   if (!node || node->is(Builtin::Concatenation)) return false;
   if (node->is(Builtin::Where)) return true;

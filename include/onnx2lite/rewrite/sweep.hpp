@@ -82,6 +82,7 @@ class Pruner {
 inline void prune(Graph& graph) {
   pruning::Pruner(graph).run();
   graph.tensors_when_pruned = graph.tensor_count;
+  graph.range_analyses = nullptr;
 }
 
 /// Every change that a pass makes brings a new tensor or goes through redirect().

@@ -42,7 +42,9 @@ inline Value spelt_normalization(const Node& node) {
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(const Node& node) {
   const Value x = node.inputs[0];
-  if (x.type() != Type::Float32 || widest_range(x).low >= half_masks::kMaskedScore) return {};
+  if (x.type() != Type::Float32 ||
+      !range_of(x, kOrdinaryLayers).may_be_below(half_masks::kMaskedScore))
+    return {};
   const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
   return emit_like(node, {maximum(x, floor)}, *x);
 }

@@ -1,7 +1,7 @@
 // Elementwise operators and products, in forms that the GPU accelerator gets right.
 #pragma once
 
-#include "onnx2lite/analysis/proved_range.hpp"
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/logic.hpp"
@@ -57,7 +57,7 @@ inline Value remainder_of_small_dividend(Node& node) {
   if (!node.is(Builtin::FloorMod) || node.output().type() != Type::Float32) return {};
   const Value a = node.inputs[0];
   const Value b = node.inputs[1];
-  if (widest_range(b).magnitude() <= kLargestHalf) return {};
+  if (!range_of(b, kOrdinaryLayers).may_exceed(kLargestHalf)) return {};
   const Value rest = emit_like(node, node.inputs, *node.output());
   if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
   return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);

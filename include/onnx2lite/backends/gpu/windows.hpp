@@ -1,6 +1,7 @@
 // Convolutions and pools, in forms that the GPU accelerator gets right.
 #pragma once
 
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
 #include "onnx2lite/passes/legalize/split_groups.hpp"
 #include "onnx2lite/primitives/pooling.hpp"
@@ -14,10 +15,8 @@ namespace gpu_faults {
 inline Value pool_of_padding(Node& node) {
   const bool is_pool = is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
   const Node* padding = is_pool ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
-  int budget = 32;
-  if (!padding ||
-      (node.has(Trait::kSelects) && fuse::is_never_negative(padding->inputs[0], budget) &&
-       fuse::always_sees_image(node, *padding)))
+  if (!padding || (node.has(Trait::kSelects) && is_never_negative(padding->inputs[0]) &&
+                   fuse::always_sees_image(node, *padding)))
     return {};
   const auto [before, after] = widths_of(*padding);
   const Value wider = pad(padding->inputs[0], before, after.with(2, after[2] + 1));

@@ -224,15 +224,7 @@ class Lowering {
 /// Such a weight would make NaN of the zeros that the convolutions pad with.
 inline bool has_infinity_or_nan(Value weights) {
   if (!weights.is_constant() || !is_float(weights.type())) return false;
-  constexpr int64_t kPiece = 256;
-  float piece[kPiece];
-  const int64_t size = weights.size().number();
-  for (int64_t first = 0; first < size; first += kPiece) {
-    const int64_t count = std::min(kPiece, size - first);
-    read(*weights->constant, first, Array(Type::Float32, count, reinterpret_cast<uint8_t*>(piece)));
-    if (!std::all_of(piece, piece + count, [](float x) { return std::isfinite(x); })) return true;
-  }
-  return false;
+  return !all_elements(weights, [](double number) { return std::isfinite(number); });
 }
 
 /// TRANSPOSE_CONV sizes its result before the call only from a true constant

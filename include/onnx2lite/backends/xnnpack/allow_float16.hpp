@@ -1,7 +1,7 @@
 // Lets XNNPACK compute in half precision, and warns of what float16 cannot hold.
 #pragma once
 
-#include "onnx2lite/analysis/estimate.hpp"
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/backends/xnnpack/coverage.hpp"
 #include "onnx2lite/passes/legalize/half/floors.hpp"
 #include "onnx2lite/passes/legalize/half/indices.hpp"
@@ -26,10 +26,9 @@ inline const char* danger_to(const Node& node) {
       return "a constant is beyond 65,504, and becomes infinite";
     if (largest > 0 && largest < kSmallestHalf) return "a constant is below 6e-8, and becomes 0";
   }
-  if (node.is(Builtin::Square) &&
-      estimated_range(node.inputs[0]).magnitude() > std::sqrt(kLargestHalf))
+  if (node.is(Builtin::Square) && guessed_range(node.inputs[0]).may_exceed(std::sqrt(kLargestHalf)))
     return "its square overflows if a value passes 255";
-  if (node.is(Builtin::Exp) && estimated_range(node.inputs[0]).high > std::log(kLargestHalf))
+  if (node.is(Builtin::Exp) && guessed_range(node.inputs[0]).may_be_above(std::log(kLargestHalf)))
     return "its exponential overflows if a value passes 11";
   const bool is_long_sum =
       node.is(Builtin::Sum) && surely_less(node.output().size() * 2048, node.inputs[0].size());

@@ -2,6 +2,7 @@
 // of a network.
 #pragma once
 
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/passes/fuse/pads.hpp"
 #include "onnx2lite/primitives/slice.hpp"
 #include "onnx2lite/primitives/slides.hpp"
@@ -56,9 +57,8 @@ inline Value pool_without_pad(Node& node) {
   const Node* layer = padding ? only_from(padding->inputs[0], Builtin::Conv2D) : nullptr;
   if (!layer || !padding->inputs[1].is_constant()) return {};
   const Value x = layer->output();
-  int budget = 1;
   if (!all_known(x.shape().from(1) + layer->inputs[0].shape().from(1)) ||
-      (x.dim(1) * x.dim(2)).number() < kLeastPixels || !fuse::is_never_negative(x, budget) ||
+      (x.dim(1) * x.dim(2)).number() < kLeastPixels || !is_never_negative(x) ||
       is_quantized(layer->inputs[1]) != is_quantized(x))
     return {};
   const auto [before, after] = widths_of(*padding);

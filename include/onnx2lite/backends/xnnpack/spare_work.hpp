@@ -1,6 +1,7 @@
 // Gives the kernels less to do: fewer layers, fewer copies between them, and no idle guards.
 #pragma once
 
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/backends/xnnpack/branches.hpp"
 #include "onnx2lite/backends/xnnpack/pool_border.hpp"
 #include "onnx2lite/backends/xnnpack/shuffles.hpp"
@@ -15,9 +16,8 @@ inline Value drop_idle_floor(Node& node) {
   const bool is_floor = node.is(Builtin::Relu) || (node.is(Builtin::Maximum) &&
                                                    uniform_number(node.inputs[1]).value_or(1) <= 0);
   const Value x = node.input(0);
-  int budget = 32;
   return is_floor && x.type() == Type::Float32 && x.shape() == node.output().shape() &&
-                 fuse::is_never_negative(x, budget)
+                 is_never_negative(x)
              ? x
              : Value();
 }

@@ -4,8 +4,6 @@
 
 #include <cstring>
 
-#include "onnx2lite/analysis/estimate.hpp"
-
 ONNX2LITE_DETAIL_BEGIN
 namespace classical {
 
@@ -52,7 +50,7 @@ class FeatureScaling {
     const Value list = node.inputs[1];
     const bool goes_by_feature =
         list.size() == 1 || (list.size() == y.dim(-1) && list.dim(-1) == y.dim(-1));
-    const Range range = range_of_elements(list).value_or(kAllValues);
+    const Range range = range_of_constant(list);
     return goes_by_feature && node.inputs[0].shape() == y.shape() && range.is_known() &&
            (node.has(Trait::kAdds) || range.low > 0);
   }

@@ -158,7 +158,7 @@ struct TreeEnsembleClassifier {
     const Value scores =
         base ? votes.aggregated(leaves, "SUM") + base : votes.aggregated(leaves, "SUM");
     const bool has_negative_weights =
-        estimated_range(reals_of(call, "class_weights", "class_weights_as_tensor")).low < 0;
+        range_of_constant(reals_of(call, "class_weights", "class_weights_as_tensor")).low < 0;
     if (has_one_score) return set_binary(call, labels, scores, has_negative_weights);
     // A class that got no vote does not win with its 0 against negative scores.
     call.set_output(0, labels.of_highest(has_negative_weights && !base

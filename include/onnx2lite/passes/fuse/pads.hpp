@@ -1,6 +1,7 @@
 // Rules that merge a pad with its neighbour.
 #pragma once
 
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
@@ -43,41 +44,6 @@ inline Value same_padding(Node& node) {
 
 inline constexpr Rule kSamePadding{"same_padding", same_padding};
 
-/// Whether no integer stands for a negative number, with any of the tensor's zero points.
-inline bool has_no_negative_step(Value x) {
-  return is_quantized(x) &&
-         all_of(x->quantization->zero_points,
-                [&](int32_t zero) { return zero == lowest_integer(x.type()); }) &&
-         all_of(x->quantization->scales, [](float scale) { return scale > 0; });
-}
-
-/// The maximum of nothing is -inf, and its mean is no number.
-inline bool may_reduce_nothing(const Node& node) {
-  return node.has(Trait::kReduces) && any_of(worked_axes(node), [&](int axis) {
-           return !surely_less(0, node.inputs[0].dim(axis));
-         });
-}
-
-/// Looks at `budget` nodes at the most.
-inline bool is_never_negative(Value x, int& budget) {
-  if (has_no_negative_step(x)) return true;
-  const Node* node = --budget >= 0 ? x->producer : nullptr;
-  if (!node) return false;
-  const Primitive& primitive = *node->primitive;
-  const bool is_clamped =
-      bounds_of(node->activation()).low >= 0 || bounds_of(primitive.as_activation).low >= 0;
-  if (is_any_of(*node, {Builtin::Abs, Builtin::Square})) return true;
-  if (is_clamped || (primitive.ranges && primitive.ranges->results.low >= 0)) return true;
-  const bool keeps_sign =
-      is_any_of(*node, {Builtin::Dequantize, Builtin::Add, Builtin::Sum, Builtin::Mean});
-  if (!only_selects(*node) && !keeps_sign) return false;
-  if (!node->is(Builtin::Sum) && may_reduce_nothing(*node)) return false;
-  for (int i = 0; i < node->inputs.size(); ++i) {
-    if (carries_data(*node, i) && !is_never_negative(node->inputs[i], budget)) return false;
-  }
-  return true;
-}
-
 /// Whether each window of a pool has a cell of the image that `padding` surrounds.
 inline bool always_sees_image(const Node& pool, const Node& padding) {
   const auto [before, after] = widths_of(padding);
@@ -98,9 +64,8 @@ inline bool always_sees_image(const Node& pool, const Node& padding) {
 inline Value zeros_for_max_pool(Node& node) {
   const Node* padding =
       node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
-  int budget = 32;
   if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) ||
-      !is_never_negative(padding->inputs[0], budget) || !always_sees_image(node, *padding))
+      !is_never_negative(padding->inputs[0]) || !always_sees_image(node, *padding))
     return {};
   const auto [before, after] = widths_of(*padding);
   return emit_like(node, {pad(padding->inputs[0], before, after)}, *node.output());

@@ -1,6 +1,7 @@
 // No device computes in int64, so there it becomes int32, at the interface too.
 #pragma once
 
+#include "onnx2lite/analysis/graph_ranges.hpp"
 #include "onnx2lite/analysis/sources.hpp"
 #include "onnx2lite/passes/legalize/types.hpp"
 #include "onnx2lite/passes/pass.hpp"
@@ -9,6 +10,9 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace narrow_integers {
+
+/// A device has its int64 inputs as int32.
+inline constexpr auto kInt32Inputs = kAnyInputs.with(&Assumptions::narrows_int64);
 
 /// Whether the low 32 bits of the result follow from those of the operands.
 inline bool may_wrap(const Node& node) {
@@ -21,11 +25,12 @@ inline bool may_wrap(const Node& node) {
 
 /// The first node whose int64 result can pass 32 bits where that shows, or null. A position that is
 /// computed by sums and products is right in any case, since its table has fewer rows than that.
-inline const Node* first_overflow(Graph& graph, ValueBounds::Inputs inputs) {
-  ValueBounds bounds(graph, inputs);
+template <class Result>
+const Node* first_overflow(Graph& graph, const Premise<Result>& premise) {
+  GraphRanges bounds(graph, premise);
   const auto overflows = [&](Value x) {
     return x && x.type() == Type::Int64 && !x->constant && !is_quantized(x) &&
-           !lies_within(bounds.of(x), range_of_type(Type::Int32));
+           (bounds.of(x).may_be_below(INT32_MIN) || bounds.of(x).may_be_above(INT32_MAX));
   };
   const Span<bool> shows = graph.arena.array<bool>(graph.tensor_count);
   for (const Value y : graph.main.outputs) shows[y->id] = overflows(y);
@@ -34,7 +39,7 @@ inline const Node* first_overflow(Graph& graph, ValueBounds::Inputs inputs) {
       if (may_wrap(node) || !overflows(x)) continue;
       // Below 2^32 a number is 0 if its low bits are, as in the product of two masks.
       const bool asks_for_zero = node.is(Builtin::Cast) && node.output().type() == Type::Bool;
-      if (!asks_for_zero || bounds.of(x).magnitude() >= 0x1p32) shows[x->id] = true;
+      if (!asks_for_zero || bounds.of(x).may_exceed(UINT32_MAX)) shows[x->id] = true;
     }
   });
   mark_sources(graph, shows, [&](const Node& node, int i) { return overflows(node.inputs[i]); });
@@ -51,9 +56,9 @@ inline void check_for_overflow(Graph& graph) {
   bool has_int64 = false;
   for_each_node(graph.main,
                 [&](const Node& node) { has_int64 |= node.output().type() == Type::Int64; });
-  const Node* possible = has_int64 ? first_overflow(graph, ValueBounds::Inputs::Int32) : nullptr;
+  const Node* possible = has_int64 ? first_overflow(graph, kInt32Inputs) : nullptr;
   if (!possible) return;
-  const Node* likely = first_overflow(graph, ValueBounds::Inputs::Usual);
+  const Node* likely = first_overflow(graph, kUsualIntegers);
   graph.builder.work_for(likely ? *likely : *possible);
   if (likely) {
     require_narrowing(

@@ -12,7 +12,7 @@ ONNX2LITE_DETAIL_BEGIN
 inline bool looks_up_whole_numbers(const Node& node) {
   const Value table = node.input(0);
   return node.is(Builtin::Gather) && table.is_constant() && table.type() == Type::Float32 &&
-         !table->constant->scales && are_whole_numbers(table);
+         !table->constant->scales && holds_whole_numbers(table, HUGE_VAL);
 }
 
 namespace exact_values {

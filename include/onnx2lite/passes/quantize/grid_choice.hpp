@@ -85,7 +85,7 @@ class GridChoice {
       if (y.type() != Type::Float32 || data_of(node).type() != Type::Float32 ||
           entry(y).range.is_known())
         return;
-      set_range(y, bound_of(node, [&](Value x) { return range_of(x); }));
+      set_range(y, range_from_operands(node, [&](Value x) { return range_of(x); }));
     });
   }
 

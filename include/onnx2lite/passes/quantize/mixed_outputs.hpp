@@ -212,8 +212,8 @@ class Finder {
     const Range all = grids_.range_of(function.inputs[0]);
     if (!all.is_known()) return HUGE_VAL;
     const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
-    const Range results =
-        bound_of(function, [&](Value x) { return x->constant ? grids_.range_of(x) : part; });
+    const Range results = range_from_operands(
+        function, [&](Value x) { return x->constant ? grids_.range_of(x) : part; });
     return results.is_known() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
   }
 

@@ -31,7 +31,7 @@ inline Value fold_across_rounding(Node& node, GridChoice& grids) {
       affine::with_step_after(*sums->producer, {{}, flatten(node.inputs[1]), node.inputs[2]}, true);
   if (!folded) return {};
   set_option(*folded->producer, option::kActivation, node.activation());
-  grids.set_range(folded, bound_of(node, [&](Value x) { return grids.range_of(x); }));
+  grids.set_range(folded, range_from_operands(node, [&](Value x) { return grids.range_of(x); }));
   warn(node.graph(), WarningCode::PrecisionLost,
        {"folded into the operator before it, whose own rounding and saturation are dropped"});
   return folded;

@@ -2,7 +2,7 @@
 // bits first makes it no more right, and takes two casts that XNNPACK does not run.
 #pragma once
 
-#include "onnx2lite/analysis/estimate.hpp"
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/rewrite/rules.hpp"
 
@@ -59,7 +59,7 @@ inline void skip_roundings(Graph& graph) {
     const auto skip = [&] {
       const Value x = is_sensitive[node.output()->id] ? Value() : before_rounding(node.output());
       // A mask relies on overflowing to infinity.
-      const bool may_overflow = x && estimated_range(x).magnitude() > kMask;
+      const bool may_overflow = x && guessed_range(x).may_exceed(kMask);
       return may_overflow ? Value() : x;
     };
     if (try_rule(node, "skip_half_rounding", skip)) count_pattern(graph);

@@ -4,7 +4,7 @@
 // accelerator takes.
 #pragma once
 
-#include "onnx2lite/analysis/proved_range.hpp"
+#include "onnx2lite/analysis/graph_ranges.hpp"
 #include "onnx2lite/analysis/sources.hpp"
 #include "onnx2lite/passes/legalize/half/angles.hpp"
 #include "onnx2lite/passes/legalize/wide/compose.hpp"
@@ -13,6 +13,11 @@
 
 ONNX2LITE_DETAIL_BEGIN
 namespace half_indices {
+
+/// A float that has no bound is clamped to this when it becomes an integer.
+inline constexpr double kFiniteLimit = 0x1p40;
+inline constexpr auto kClampedFloats =
+    Premise<ProvedRange>{{kFiniteLimit, kFiniteLimit, kFiniteLimit}}.with(&Assumptions::is_finite);
 
 enum class Kind : uint8_t {
   Rounded,  ///< A result of arithmetic on fractions, which half precision is free to round.
@@ -24,8 +29,8 @@ class Rebuilder {
  public:
   explicit Rebuilder(Graph& graph)
       : graph_(graph),
-        bounds_(graph, ValueBounds::Inputs::Finite),
-        usual_(graph, ValueBounds::Inputs::Usual),
+        bounds_(graph, kClampedFloats),
+        usual_(graph, kUsualIntegers),
         facts_(graph.arena) {
     facts_.resize(graph.tensor_count);
   }
@@ -95,16 +100,11 @@ class Rebuilder {
   Facts of(Value x) {
     if (x.type() != Type::Float32) return {};
     if (!x.is_constant()) return x->id < facts_.size() ? facts_[x->id] : Facts();
-    constexpr int64_t kMostRead = int64_t{1} << 24;
-    if (x.size().number() > kMostRead) return {};
-    const Array numbers = elements(x);
-    Facts facts{folding::holds_whole_numbers(x) ? Kind::Whole : Kind::Given};
-    for (int64_t i = 0; i < numbers.size(); ++i)
-      facts.is_fragile |= is_fragile_number(numbers.real(i));
-    return facts;
+    const bool is_sound = all_elements(x, [](double number) { return !is_fragile_number(number); });
+    return {holds_whole_numbers(x) ? Kind::Whole : Kind::Given, !is_sound};
   }
 
-  bool is_large(Value x) { return usual_.of(x).magnitude() > kLargestWholeHalf; }
+  bool is_large(Value x) { return usual_.of(x).may_exceed(kLargestWholeHalf); }
   bool has_integer_twin(Value x) { return bounds_.of(x).magnitude() < 0x1p62; }
   bool is_integral(Value x) { return of(x).kind == Kind::Whole && has_integer_twin(x); }
 
@@ -241,13 +241,11 @@ class Rebuilder {
   Value twin_of(Value x, Type type) {
     if (x->id < facts_.size() && facts_[x->id].twin) return cast(facts_[x->id].twin, type);
     const bool may_be_infinite =
-        is_integer(type) && !x->constant && proved_range(x).magnitude() > ValueBounds::kFiniteLimit;
+        is_integer(type) && !x->constant && proved_range(x).magnitude() > kFiniteLimit;
     return cast(may_be_infinite ? finite(x) : x, type);
   }
 
-  static Value finite(Value x) {
-    return minimum(maximum(x, -ValueBounds::kFiniteLimit), ValueBounds::kFiniteLimit);
-  }
+  static Value finite(Value x) { return minimum(maximum(x, -kFiniteLimit), kFiniteLimit); }
 
   /// The type that holds the node's data and its result.
   Type exact_type(const Node& node) {
@@ -259,7 +257,7 @@ class Rebuilder {
         return Type::Float64;
       range = range.with(bounds_.of(x));
     }
-    return lies_within(range, range_of_type(Type::Int32)) ? Type::Int32 : Type::Int64;
+    return range.lies_within(range_of_type(Type::Int32)) ? Type::Int32 : Type::Int64;
   }
 
   /// A division of int64 rests on floats, which a GPU would round. So an int32 that has been given
@@ -360,7 +358,7 @@ class Rebuilder {
     const Value result = cast(facts.twin, y.type());
     if (y.type() == Type::Float32) {
       note(result, facts);
-      bounds_.set(result, bounds_.of(y));
+      bounds_.inherit(result, y);
     }
     return graph_.arena.array(1, result);
   }
@@ -370,9 +368,9 @@ class Rebuilder {
   }
 
   Graph& graph_;
-  ValueBounds bounds_;
-  ValueBounds usual_;    ///< Only says what is worth a twin.
-  Vector<Facts> facts_;  ///< By tensor id.
+  GraphRanges<ProvedRange> bounds_;
+  GraphRanges<GuessedRange> usual_;  ///< Only says what is worth a twin.
+  Vector<Facts> facts_;              ///< By tensor id.
 };
 
 }  // namespace half_indices

@@ -1,7 +1,7 @@
 // Masks that are made of huge numbers, which are infinite in float16.
 #pragma once
 
-#include "onnx2lite/analysis/estimate.hpp"
+#include "onnx2lite/analysis/ranges.hpp"
 #include "onnx2lite/primitives/half.hpp"
 #include "onnx2lite/primitives/logic.hpp"
 
@@ -14,8 +14,8 @@ inline constexpr double kMaskedScore = -60000;
 
 /// The largest magnitude of a constant that is finite throughout, or else 0.
 inline double finite_magnitude(Value x) {
-  const std::optional<Range> range = x.is_constant() ? range_of_elements(x) : std::nullopt;
-  return range && range->is_known() ? range->magnitude() : 0;
+  const Range range = x.is_constant() ? range_of_constant(x) : Range();
+  return range.is_known() ? range.magnitude() : 0;
 }
 
 /// A mask such as (1 - m) * -1e9 is 0 where it is open, but 0 times infinity is NaN.
@@ -28,7 +28,7 @@ inline Value zero_times_huge(Node& node) {
 }
 
 /// Whether the model's own constants can put scores below kMaskedScore.
-inline bool may_be_masked(Value scores) { return estimated_range(scores).low < kMaskedScore; }
+inline bool may_be_masked(Value scores) { return guessed_range(scores).may_be_below(kMaskedScore); }
 
 /// A softmax gives NaN for a lane that is all -inf.
 inline Value raised_scores(Node& node) {

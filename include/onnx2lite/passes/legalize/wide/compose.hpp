@@ -15,7 +15,7 @@ inline bool needs_composing(const Node& node) {
 }
 
 /// A carrier that holds all the integers which this node can meet.
-inline std::optional<Type> sufficient_carrier(const Node& node, ValueBounds& bounds) {
+inline std::optional<Type> sufficient_carrier(const Node& node, GraphRanges<ProvedRange>& bounds) {
   Range range = gives_data(node, 0) ? bounds.of(node.output()) : Range();
   for (int i = 0; i < node.inputs.size(); ++i) {
     if (carries_data(node, i)) range = range.with(bounds.of(node.inputs[i]));
@@ -24,7 +24,7 @@ inline std::optional<Type> sufficient_carrier(const Node& node, ValueBounds& bou
     const bool fits = is_float(carrier)
                           ? range.magnitude() <= std::ldexp(1.0, exact_bits(node.graph())) &&
                                 !node.is(Builtin::Mean)
-                          : lies_within(range, range_of_type(carrier)) && range.high < 0x1p63;
+                          : range.lies_within(range_of_type(carrier)) && range.high < 0x1p63;
     if (fits && KernelLimits(node).takes(carrier)) return carrier;
   }
   return {};
@@ -61,7 +61,7 @@ inline Value of_float64(const Node& node) {
 }
 
 /// Empty if there is no exact form.
-inline Span<Value> composed(const Node& node, ValueBounds& bounds) {
+inline Span<Value> composed(const Node& node, GraphRanges<ProvedRange>& bounds) {
   Graph& graph = node.graph();
   const auto one = [&](Value y) { return y ? graph.arena.array(1, y) : Span<Value>(); };
   const Type type = data_of(node).type();
@@ -101,13 +101,13 @@ struct ComposeWideTypes : Pass {
 
  private:
   static bool sweep(Graph& graph) {
-    ValueBounds bounds(graph, ValueBounds::Inputs::Any);
+    GraphRanges bounds(graph, kAnyInputs);
     bool has_changed = false;
     rewrite(graph, [&](Node& node) {
       if (!wide::needs_composing(node)) return;
       const Span<Value> results = wide::composed(node, bounds);
       if (results.empty()) return;
-      bounds.set(results[0], bounds.of(node.output()));
+      bounds.inherit(results[0], node.output());
       replace(node, results);
       count_pattern(graph);
       has_changed = true;

@@ -2,7 +2,7 @@
 // Micro.
 #pragma once
 
-#include "onnx2lite/analysis/value_bounds.hpp"
+#include "onnx2lite/analysis/graph_ranges.hpp"
 #include "onnx2lite/passes/legalize/carriers.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/half.hpp"
@@ -120,7 +120,7 @@ inline Value floored_quotient(Value a, Value b) {
 }
 
 /// Null if there is no exact form.
-inline Value of_signed(const Node& node, ValueBounds& bounds) {
+inline Value of_signed(const Node& node, GraphRanges<ProvedRange>& bounds) {
   const Value a = node.input(0);
   const Value b = node.input(1);
   // The forms for int64 rest on this kernel, which TFLite Micro lacks.
@@ -146,13 +146,13 @@ inline Value of_signed(const Node& node, ValueBounds& bounds) {
     case Builtin::Neg:
       return 0 - a;
     case Builtin::Mean: {
-      const double terms = bounds.terms_of(node);
+      const double terms = most_terms(node);
       const bool sum_fits = bounds.of(a).magnitude() * terms <= range_of_type(a.type()).high;
       return sum_fits ? reduce_sum(a, axes_in(b)) / terms : Value();
     }
     case Builtin::Sum:
     case Builtin::CumSum:
-      return digit_by_digit(node, bounds.terms_of(node));
+      return digit_by_digit(node, most_terms(node));
     default:
       return only_copies(node) ? digit_by_digit(node, 1) : Value();
   }
