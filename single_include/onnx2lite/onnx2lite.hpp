@@ -13403,6 +13403,41 @@ inline void check_early_sizes(Graph& graph, AssumedBounds& bounds,
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/analysis/early_tensors.hpp
+// The tensors whose elements LiteRT computes while it prepares a graph, before the call.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// For blocks that read only their own inputs.
+class EarlyTensors {
+ public:
+  /// Whether a kernel computes its result then, once it has the elements of its operands.
+  using Evaluates = bool (*)(const Node&);
+  static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
+  static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
+
+  EarlyTensors(Arena& arena, Evaluates evaluates) : evaluates_(evaluates), is_early_(arena) {}
+
+  void add(const Block& block) {
+    for_each_node(block, [&](const Node& node) {
+      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
+      if (!node.is(Builtin::Shape) && !(has_operands && evaluates_(node))) return;
+      is_early_.resize(node.graph().tensor_count);
+      for (const Value y : node.outputs) is_early_[y->id] = true;
+    });
+  }
+
+  bool has_elements(Value x) const {
+    return !x || x->constant || (x->id < is_early_.size() && is_early_[x->id]);
+  }
+
+ private:
+  Evaluates evaluates_;
+  Vector<bool> is_early_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/backends/litert/late_nodes.hpp
 // What LiteRT knows once it has prepared a graph, before the call. It stops at the first node whose
 // result it cannot size, so every shape after that one is late too (core/subgraph.cc,
@@ -13424,17 +13459,9 @@ inline bool is_late_slice(const Node& node) {
 }
 
 /// For a finished graph, whose bodies read only their own inputs.
-class LateNodes {
+class LateNodes : public EarlyTensors {
  public:
-  explicit LateNodes(Graph& graph) : is_evaluated_(graph.arena.array<bool>(graph.tensor_count)) {
-    for_each_node(graph.main, [&](const Node& node) {
-      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
-      is_evaluated_[node.output()->id] =
-          node.is(Builtin::Shape) || (node.kernel().has(Quirk::kEvaluatedEarly) && has_operands);
-    });
-  }
-
-  bool has_elements(Value x) const { return !x || x->constant || is_evaluated_[x->id]; }
+  explicit LateNodes(Graph& graph) : EarlyTensors(graph.arena, surely) { add(graph.main); }
 
   /// Whether preparing stops at this node.
   bool is_late(const Node& node) const {
@@ -13463,8 +13490,6 @@ class LateNodes {
     return node.is(Builtin::TopK) && !all_known(node.inputs[0].shape()) &&
            !node.inputs[0]->hides_open_sizes;
   }
-
-  Span<bool> is_evaluated_;  ///< By tensor id.
 };
 
 ONNX2LITE_DETAIL_END
@@ -13949,6 +13974,99 @@ struct ComputeSizes : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/analysis/liveness.hpp
+// When each computed tensor of a finished graph needs memory.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// From the time that makes a tensor to the last one that reads it.
+struct LiveRange {
+  int first = -1;
+  int last = -1;
+
+  bool meets(const LiveRange& other) const { return first <= other.last && other.first <= last; }
+};
+
+/// Time is counted as TFLite Micro does (micro/micro_allocation_info.cc): one step for each node,
+/// and one for entering a body and for leaving a block. A node's operands and results coexist.
+class Liveness {
+ public:
+  struct Step {
+    const Node* node;
+    int time;
+  };
+
+  /// `order` stands for the nodes of the main block.
+  Liveness(Graph& graph, Span<Node* const> order)
+      : steps(graph.arena),
+        tensors(graph.arena),
+        ranges_(graph.arena.array<LiveRange>(graph.tensor_count)) {
+    steps.reserve(order.size());
+    walk(graph.main, order);
+  }
+
+  /// Before all time for a constant.
+  const LiveRange& of(Value x) const { return ranges_[x->id]; }
+
+  Vector<Step> steps;     ///< Of all blocks.
+  Vector<Value> tensors;  ///< In the order of their first times.
+  int end = 0;            ///< When the caller reads the outputs.
+
+ private:
+  void touch(Span<const Value> values) {
+    for (const Value x : values) {
+      if (!x || x->constant) continue;
+      LiveRange& range = ranges_[x->id];
+      range.last = end;
+      if (range.first >= 0) continue;
+      range.first = end;
+      tensors.push_back(x);
+    }
+  }
+
+  void walk(const Block& block, Span<Node* const> nodes) {
+    touch(block.inputs);
+    for (const Node* node : nodes) {
+      steps.push_back({node, ++end});
+      touch(node->outputs);
+      for (const Block* body : node->bodies) {
+        ++end;
+        walk(*body, body->nodes);
+      }
+      touch(node->inputs);
+      touch(node->outputs);
+    }
+    ++end;  // The outputs are read after the last node, which must not write over one.
+    touch(block.outputs);
+  }
+
+  Span<LiveRange> ranges_;  ///< By tensor id.
+};
+
+/// Adds up the bytes that are alive at each time.
+class MemoryLoad {
+ public:
+  MemoryLoad(Arena& arena, const Liveness& liveness)
+      : changes_(arena.array<int64_t>(liveness.end + 2)) {}
+
+  void add(LiveRange range, int64_t bytes) {
+    changes_[range.first] = saturating_add(changes_[range.first], bytes);
+    changes_[range.last + 1] = saturating_add(changes_[range.last + 1], -bytes);
+  }
+
+  /// Nothing may be added afterwards.
+  Span<const int64_t> finish() {
+    for (int time = 1; time < changes_.size(); ++time)
+      changes_[time] = saturating_add(changes_[time], changes_[time - 1]);
+    return changes_;
+  }
+
+ private:
+  Span<int64_t> changes_;
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/backends/micro/arena/micro_kernels.hpp
 // What TFLite Micro's reference kernels take from the arena, beside their tensors.
 
@@ -14209,20 +14327,17 @@ inline Span<State> states_of(Graph& graph) {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/backends/micro/arena/lifetimes.hpp
-// When each tensor needs memory, counted as TFLite Micro does (micro/micro_allocation_info.cc).
+// The buffers that TFLite Micro needs for a graph, and when.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Memory for one tensor, or for several that take over from each other.
-struct Lifetime {
+/// Memory for one tensor, for several that take over from each other, or for a kernel's own use.
+struct Lifetime : LiveRange {
   int64_t bytes = 0;
-  int first = 0;
-  int last = 0;
-  int64_t offset = 0;
   bool is_scratch = false;
   bool is_state = false;
+  int64_t offset = 0;
 
-  bool meets(const Lifetime& other) const { return first <= other.last && other.first <= last; }
   int64_t end() const { return offset + bytes; }
 };
 
@@ -14230,87 +14345,56 @@ class Lifetimes {
  public:
   /// `order` stands for the nodes of the main block.
   Lifetimes(Graph& graph, Span<Node* const> order)
-      : all(graph.arena),
-        steps(graph.arena),
-        arena_(graph.arena),
+      : liveness(graph, order),
+        all(graph.arena),
         by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
-    walk(graph.main, order);
+    Arena& arena = graph.arena;
+    Vector<Lifetime*> buffers(arena);
+    for (const Value x : liveness.tensors)
+      buffers.push_back(by_id_[x->id] =
+                            arena.make(Lifetime{liveness.of(x), micro_kernels::bytes_of(x)}));
     // Firmware copies each state from its output to its input, which must then overwrite nothing.
     for (const State& state : states_of(graph)) {
       Lifetime& input = *of(graph.main.inputs[state.input]);
-      input.last = now_;
+      input.last = liveness.end;
       input.is_state = true;
     }
-    for (const Step& step : steps) share(*step.node, step.time);
-    Vector<Lifetime*> own(arena_);
-    for (Lifetime* lifetime : all) {
-      if (lifetime->bytes > 0) own.push_back(lifetime);
+    for (const auto& [node, time] : liveness.steps) {
+      share(*node, time);
+      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
+        buffers.push_back(arena.make(Lifetime{{time, time}, bytes, true}));
     }
-    all = own;
+    MemoryLoad load(arena, liveness);
+    for (Lifetime* buffer : buffers) {
+      if (buffer->bytes > 0) all.push_back(buffer);
+      load.add(*buffer, buffer->bytes);
+    }
+    loads = load.finish();
+    sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
   }
 
   /// Null for a constant.
   Lifetime* of(Value x) const { return x ? by_id_[x->id] : nullptr; }
   Lifetime* of(int id) const { return by_id_[id]; }
 
-  /// The bytes that are alive at each time.
-  Span<int64_t> loads() const {
-    const Span<int64_t> bytes = arena_.array<int64_t>(now_ + 2);
-    for (const Lifetime* lifetime : all) {
-      bytes[lifetime->first] += lifetime->bytes;
-      bytes[lifetime->last + 1] -= lifetime->bytes;
-    }
-    for (int time = 1; time < bytes.size(); ++time) bytes[time] += bytes[time - 1];
-    return bytes;
+  int64_t peak() const { return *std::max_element(loads.begin(), loads.end()); }
+
+  static void sort_by(Arena& arena, Span<Lifetime*> list, int64_t (*key)(const Lifetime&)) {
+    stable_sort(arena, list,
+                [&](const Lifetime* a, const Lifetime* b) { return key(*a) < key(*b); });
   }
 
-  int64_t peak() const {
-    const Span<int64_t> bytes = loads();
-    return *std::max_element(bytes.begin(), bytes.end());
-  }
-
-  struct Step {
-    const Node* node;
-    int time;
-  };
-
-  Vector<Lifetime*> all;  ///< In the order of their first times.
-  Vector<Step> steps;     ///< Of all blocks.
+  const Liveness liveness;    ///< Of the tensors, before any share memory.
+  Vector<Lifetime*> all;      ///< In the order of their first times.
+  Span<const int64_t> loads;  ///< The bytes that are alive at each time.
 
  private:
-  void touch(Span<const Value> tensors) {
-    for (const Value x : tensors) {
-      if (!x || x->constant) continue;
-      if (!of(x))
-        all.push_back(by_id_[x->id] = arena_.make(Lifetime{micro_kernels::bytes_of(x), now_}));
-      of(x)->last = now_;
-    }
-  }
-
-  void walk(const Block& block, Span<Node* const> nodes) {
-    touch(block.inputs);
-    for (const Node* node : nodes) {
-      steps.push_back({node, ++now_});
-      touch(node->outputs);
-      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
-        all.push_back(arena_.make(Lifetime{bytes, now_, now_, 0, true}));
-      for (const Block* body : node->bodies) {
-        ++now_;
-        walk(*body, body->nodes);
-      }
-      touch(node->inputs);
-      touch(node->outputs);
-    }
-    ++now_;  // They are read after the last node, which must not write over one.
-    touch(block.outputs);
-  }
-
   /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
   void share(const Node& node, int time) {
     const Value y = node.output();
     for (const Value x : node.inputs) {
       if (!of(x) || x.size() != y.size() || size_of(x.type()) != size_of(y.type())) continue;
-      const bool is_output = of(y)->last == now_;
+      const bool is_output = of(y)->last == liveness.end;
       const bool may_share =
           node.is(Builtin::Reshape)
               ? x == node.inputs[0] && !(of(x)->is_state && is_output)
@@ -14323,9 +14407,7 @@ class Lifetimes {
     }
   }
 
-  Arena& arena_;
   Span<Lifetime*> by_id_;
-  int now_ = 0;
 };
 
 ONNX2LITE_DETAIL_END
@@ -14347,38 +14429,37 @@ class Placement {
 
   /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
   int64_t run() {
-    // The orders by size compare each lifetime with all others.
+    // The orders by size, the largest first, compare each lifetime with all others.
     constexpr int kMostSorted = 4096;
-    attempt(all_, Way::FromBothEnds);
-    attempt(all_, Way::InTime);
+    attempt(all_, Strategy::FromBothEnds);
+    attempt(all_, Strategy::InTime);
     if (all_.size() <= kMostSorted) {
-      attempt_by([](const Lifetime& one) { return one.bytes; });
-      attempt_by([](const Lifetime& one) { return one.bytes * (one.last - one.first + 1); });
+      attempt_by([](const Lifetime& one) { return -one.bytes; });
+      attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
     }
     for (int i = 0; i < all_.size(); ++i) all_[i]->offset = best_[i];
     return least_;
   }
 
  private:
-  enum class Way { FromBothEnds, InTime, Sorted };
+  enum class Strategy { FromBothEnds, InTime, Sorted };
 
-  void attempt_by(int64_t (*weight)(const Lifetime&)) {
+  void attempt_by(int64_t (*key)(const Lifetime&)) {
     const Span<Lifetime*> order = arena_.copy(all_);
-    stable_sort(arena_, order,
-                [&](const Lifetime* a, const Lifetime* b) { return weight(*a) > weight(*b); });
-    attempt(order, Way::Sorted);
+    Lifetimes::sort_by(arena_, order, key);
+    attempt(order, Strategy::Sorted);
   }
 
-  void attempt(Span<Lifetime* const> order, Way way) {
+  void attempt(Span<Lifetime* const> order, Strategy strategy) {
     if (least_ == bound_) return;
     placed_.clear();
     const Lifetime* previous = nullptr;
     for (Lifetime* next : order) {
       if (next->is_scratch) continue;
       // Along a chain, each result goes to the end that its operand does not lie at.
-      const bool goes_high =
-          way == Way::FromBothEnds && previous && previous->offset + previous->end() < bound_;
-      place(*next, way != Way::Sorted, goes_high);
+      const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
+                             previous->offset + previous->end() < bound_;
+      place(*next, strategy != Strategy::Sorted, goes_high);
       previous = next;
     }
     const int64_t end = place_scratch();
@@ -14410,7 +14491,7 @@ class Placement {
     for (Lifetime* other : placed_) {
       if (other->meets(next)) met_.push_back(other);
     }
-    // What it does not meet is over for those behind it too.
+    // What it does not meet is over for those after it too.
     if (is_in_time) std::swap(placed_, met_);
     int64_t free_from = 0;
     next.offset = -1;
@@ -14513,7 +14594,7 @@ inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& l
       counts.scratch * machine.pointer +
       int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
   int64_t preparing = 0;
-  for (const Lifetimes::Step& step : lifetimes.steps) {
+  for (const Liveness::Step& step : lifetimes.liveness.steps) {
     lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
     preparing = std::max(preparing, preparing_bytes(*step.node, machine));
   }
@@ -14852,10 +14933,9 @@ struct Estimate {
 /// Local nodes in running order, of which only the last has a result that others read.
 class Stretch {
  public:
-  /// `slides` are theirs along the rows. `makers` gives the position of each tensor's node by its
-  /// id, and `start` is that of the first one here.
-  Stretch(Span<Node* const> nodes, Span<const Slide> slides, Span<const int> makers, int start)
-      : nodes_(nodes), slides_(slides), makers_(makers), start_(start) {}
+  /// `slides` are theirs along the rows.
+  Stretch(Span<Node* const> nodes, Span<const Slide> slides, const Liveness& liveness)
+      : nodes_(nodes), slides_(slides), liveness_(liveness) {}
 
   Value result() const { return nodes_.back()->output(); }
 
@@ -14913,7 +14993,9 @@ class Stretch {
   static int64_t row_bytes(Value x) { return micro_kernels::bytes_of(x) / x.dim(1).number(); }
 
   /// Negative for a tensor from outside.
-  int maker_of(Value x) const { return x->constant ? -1 : makers_[x->id] - start_; }
+  int maker_of(Value x) const {
+    return liveness_.of(x).first - liveness_.of(nodes_[0]->output()).first;
+  }
 
   int last_reader(int maker) const {
     int last = nodes_.size() - 1;
@@ -14986,8 +15068,7 @@ class Stretch {
 
   Span<Node* const> nodes_;
   Span<const Slide> slides_;
-  Span<const int> makers_;
-  int start_;
+  const Liveness& liveness_;
 };
 
 }  // namespace strips
@@ -15005,26 +15086,18 @@ class ArenaFitter {
       : graph_(graph),
         nodes_(graph.arena.copy(graph.main.nodes)),
         lifetimes_(graph, nodes_),
-        loads_(lifetimes_.loads()),
         times_(graph.arena),
-        makers_(graph.arena.array(graph.tensor_count, -1)),
-        last_reads_(graph.arena.array(graph.tensor_count, -1)),
         slides_(graph.arena.array<Slide>(nodes_.size())),
-        ways_(graph.arena),
+        tilings_(graph.arena),
         chosen_(graph.arena) {
-    for (const Lifetimes::Step& step : lifetimes_.steps) {
+    for (const Liveness::Step& step : lifetimes_.liveness.steps) {
       if (step.node->block == &graph.main) times_.push_back(step.time);
     }
     times_.push_back(loads_.size() - 1);
     for (int i = 0; i < nodes_.size(); ++i) {
-      for (const Value y : nodes_[i]->outputs) makers_[y->id] = i;
-      for (const Value x : nodes_[i]->inputs) {
-        if (x) last_reads_[x->id] = i;
-      }
       if (strips::is_local(*nodes_[i])) slides_[i] = strips::row_slide_of(*nodes_[i]);
     }
-    for (const Value y : graph.main.outputs) last_reads_[y->id] = nodes_.size();
-    for (int last = 0; last < nodes_.size(); ++last) add_ways(last);
+    for (int last = 0; last < nodes_.size(); ++last) add_tilings(last);
   }
 
   /// Changes the graph if it then fits. Returns the plan that does, or else the smallest.
@@ -15033,7 +15106,7 @@ class ArenaFitter {
     // spares records rather than work.
     for (const int64_t work_per_byte : {16, 4096}) {
       for (int64_t peak = lifetimes_.peak(); peak > 0; peak -= peak / 32 + 1) {
-        const Vector<const Way*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
+        const Vector<const Tiling*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
         if (chosen_.empty() || same_elements(chosen_, before)) continue;
         const Span<Node* const> order = build();
         const ArenaPlan plan = plan_for(graph_, order);
@@ -15047,8 +15120,8 @@ class ArenaFitter {
   }
 
  private:
-  /// One way to run the nodes from `first` to `last`.
-  struct Way {
+  /// The nodes from `first` to `last`, in strips of one height.
+  struct Tiling {
     int first;
     int last;
     int64_t height;  ///< Of a strip of the result.
@@ -15058,7 +15131,7 @@ class ArenaFitter {
 
   strips::Stretch stretch(int first, int last) const {
     return {nodes_.from(first).first(last - first + 1), slides_.from(first).first(last - first + 1),
-            makers_, first};
+            lifetimes_.liveness};
   }
 
   /// The bytes that are alive between a node and the one before it.
@@ -15067,11 +15140,11 @@ class ArenaFitter {
     return loads_[times_[position]] - (result->first == times_[position] ? result->bytes : 0);
   }
 
-  void add_ways(int last) {
+  void add_tilings(int last) {
     for (int first = last; first >= 0 && last - first < strips::Stretch::kLongest; --first) {
-      if (!strips::is_local(*nodes_[first]) ||
-          (first < last && last_reads_[nodes_[first]->output()->id] > last))
-        return;
+      const int last_read = lifetimes_.liveness.of(nodes_[first]->output()).last;
+      const bool is_read_outside = first < last && last_read > times_[last];
+      if (!strips::is_local(*nodes_[first]) || is_read_outside) return;
       const strips::Stretch part = stretch(first, last);
       const int64_t whole = micro_kernels::bytes_of(part.result());
       const int64_t joining =
@@ -15082,32 +15155,32 @@ class ArenaFitter {
         if (std::exchange(previous, height) == height) continue;
         const strips::Estimate estimate = part.estimate(height);
         if (estimate.is_possible)
-          ways_.push_back({first, last, height,
-                           std::max(joining, load_before(first) + whole + estimate.bytes),
-                           estimate});
+          tilings_.push_back({first, last, height,
+                              std::max(joining, load_before(first) + whole + estimate.bytes),
+                              estimate});
       }
     }
   }
 
-  /// The ways, last to first, that keep every node within a peak. None if there are none.
-  Vector<const Way*> cheapest(int64_t peak, int64_t work_per_byte) const {
+  /// The tilings, last to first, that keep every node within a peak. None if there are none.
+  Vector<const Tiling*> cheapest(int64_t peak, int64_t work_per_byte) const {
     // By the number of nodes that have run.
     const Span<int64_t> costs = graph_.arena.array(nodes_.size() + 1, INT64_MAX);
-    const Span<const Way*> best = graph_.arena.array<const Way*>(costs.size());
+    const Span<const Tiling*> best = graph_.arena.array<const Tiling*>(costs.size());
     costs[0] = 0;
-    const Way* way = ways_.begin();
+    const Tiling* tiling = tilings_.begin();
     for (int i = 0; i < nodes_.size(); ++i) {
       if (*std::max_element(&loads_[times_[i]], &loads_[times_[i + 1]]) <= peak)
         costs[i + 1] = costs[i];
-      for (; way != ways_.end() && way->last == i; ++way) {
+      for (; tiling != tilings_.end() && tiling->last == i; ++tiling) {
         const int64_t cost = saturating_add(
-            costs[way->first], way->estimate.work + work_per_byte * way->estimate.records);
-        if (way->peak > peak || cost >= costs[i + 1]) continue;
+            costs[tiling->first], tiling->estimate.work + work_per_byte * tiling->estimate.records);
+        if (tiling->peak > peak || cost >= costs[i + 1]) continue;
         costs[i + 1] = cost;
-        best[i + 1] = way;
+        best[i + 1] = tiling;
       }
     }
-    Vector<const Way*> list(graph_.arena);
+    Vector<const Tiling*> list(graph_.arena);
     for (int done = nodes_.size(); done > 0 && costs.back() < INT64_MAX;
          done = best[done] ? best[done]->first : done - 1) {
       if (best[done]) list.push_back(best[done]);
@@ -15146,14 +15219,11 @@ class ArenaFitter {
   Graph& graph_;
   Span<Node* const> nodes_;
   Lifetimes lifetimes_;
-  Span<int64_t> loads_;
+  Span<const int64_t> loads_ = lifetimes_.loads;
   Vector<int> times_;  ///< Of each node, and of the end.
-  // By tensor id: positions among the nodes.
-  Span<int> makers_;
-  Span<int> last_reads_;
   Span<Slide> slides_;
-  Vector<Way> ways_;  ///< In the order of their last nodes.
-  Vector<const Way*> chosen_;
+  Vector<Tiling> tilings_;  ///< In the order of their last nodes.
+  Vector<const Tiling*> chosen_;
 };
 
 ONNX2LITE_DETAIL_END
@@ -15426,30 +15496,51 @@ inline void check_against_target(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/shape_demands.hpp
-// What a kernel demands of the shapes of its operands when it is prepared.
+// ---- onnx2lite/analysis/shape_check.hpp
+// Whether the shapes of a node's operands and result are what its kernel demands.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Formulas may be compared at every size, or at one.
-class ShapeDemands {
+/// `at_most` decides what is asked: whether the formulas may fit, fit at every size, or fit at one.
+class ShapeCheck {
  public:
-  explicit ShapeDemands(FunctionRef<bool(Dim, Dim)> at_most) : at_most_(at_most) {}
+  /// No open axis of a result may be shorter than `least`.
+  explicit ShapeCheck(FunctionRef<bool(Dim, Dim)> at_most, int least = 0)
+      : at_most_(at_most), least_(least) {}
 
-  bool are_met_by(const Node& node) const {
+  bool passes(const Node& node) const {
+    const Shape& shape = node.output().shape();
+    const auto is_long_enough = [&](Dim size) { return size.is_known() || at_most_(least_, size); };
+    return (contains(shape, Dim(0)) || all_of(shape, is_long_enough)) && follows_axis_rule(node) &&
+           suits_kernel(node);
+  }
+
+ private:
+  bool follows_axis_rule(const Node& node) const {
+    const AxisRule rule = node.primitive->axes;
+    const Value y = node.output();
+    if (rule == AxisRule::Fixed) return true;
+    if (rule == AxisRule::Reshape) return equal(node.inputs[0].size(), y.size());
+    if (rule == AxisRule::Transpose)
+      return equal_except({}, pick(node.inputs[0].shape(), axes_in(node.inputs[1])), y.shape());
+    const Axes worked = worked_axes(node);
+    for (int i = 0; i < node.inputs.size() && has_node_axes(node, i); ++i) {
+      const Value x = node.inputs[i];
+      if (node.has(Trait::kBroadcasts) ? !broadcasts(x, y)
+                                       : !equal_except(worked, x.shape(), y.shape()))
+        return false;
+    }
+    return true;
+  }
+
+  bool suits_kernel(const Node& node) const {
     const Value x = data_of(node);
     const Value y = node.output();
-    if (node.primitive->axes == AxisRule::Elementwise)
-      return all_of(node.inputs, [&](Value operand) { return broadcasts(operand, y); });
     switch (node.builtin()) {
-      case Builtin::Reshape:
-        return equal(x.size(), y.size());
       case Builtin::Split:
         return equal(x.size(), y.size() * node.outputs.size());
       case Builtin::BroadcastTo:
         return broadcasts(x, y);
-      case Builtin::Concatenation:
-        return all_of(node.inputs, [&](Value part) { return joins(part, node); });
       case Builtin::FullyConnected:
         return equal(x.dim(-1), node.inputs[1].dim(1));
       case Builtin::BatchMatMul: {
@@ -15473,20 +15564,22 @@ class ShapeDemands {
     }
   }
 
- private:
   bool equal(Dim a, Dim b) const { return a == b || (at_most_(a, b) && at_most_(b, a)); }
 
   /// The `free` last axes do not count.
   bool broadcasts(Value x, Value y, int free = 0) const {
+    if (x.rank() > y.rank()) return false;
     for (int axis = -x.rank(); axis < -free; ++axis) {
       if (!equal(x.dim(axis), 1) && !equal(x.dim(axis), y.dim(axis))) return false;
     }
     return true;
   }
 
-  bool joins(Value part, const Node& join) const {
-    const Axes others = other_axes({join.option(option::kAxis).integer()}, part.rank());
-    return all_of(others, [&](int axis) { return equal(part.dim(axis), join.output().dim(axis)); });
+  bool equal_except(const Axes& free, const Shape& a, const Shape& b) const {
+    for (int axis = 0; axis < a.size(); ++axis) {
+      if (!contains(free, axis) && !equal(a[axis], b[axis])) return false;
+    }
+    return a.size() == b.size();
   }
 
   /// Each width is less than the length. Computed widths are known only by their sum.
@@ -15504,6 +15597,7 @@ class ShapeDemands {
   }
 
   FunctionRef<bool(Dim, Dim)> at_most_;
+  int least_;
 };
 
 ONNX2LITE_DETAIL_END
@@ -15714,11 +15808,7 @@ class SampleSizes {
       return false;
     };
     if (step >= nodes_.size()) return at_most(0, graph_.margins[step - nodes_.size()]);
-    const Node& node = *nodes_[step];
-    const Shape& shape = node.output().shape();
-    const auto is_long_enough = [&](Dim size) { return size.is_known() || at_most(least_, size); };
-    return (contains(shape, Dim(0)) || all_of(shape, is_long_enough)) &&
-           ShapeDemands(at_most).are_met_by(node);
+    return ShapeCheck(at_most, least_).passes(*nodes_[step]);
   }
 
   Misfit first_misfit() {
@@ -15744,36 +15834,23 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The most bytes that are alive at once. An operator's inputs and outputs coexist.
+/// The most bytes that the main block's tensors take at once. An input that nothing reads takes
+/// none.
 inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSizes& sizes) {
-  const Span<int> last_use = graph.arena.array(graph.tensor_count, -1);
-  for (int i = 0; i < order.size(); ++i) {
-    for (const Span<Value> values : {order[i]->inputs, order[i]->outputs}) {
-      for (const Value x : values) {
-        if (x && !x->constant) last_use[x->id] = i;
-      }
-    }
+  const Liveness liveness(graph, order);
+  MemoryLoad load(graph.arena, liveness);
+  for (const Value x : graph.main.inputs) {
+    if (liveness.of(x).last > 0) load.add(liveness.of(x), sizes.bytes(x));
   }
-  for (const Value x : graph.main.outputs) last_use[x->id] = order.size();
-  int64_t alive = 0;
-  for (const Value x : graph.main.inputs) alive += last_use[x->id] < 0 ? 0 : sizes.bytes(x);
-  int64_t peak = alive;
-  for (int i = 0; i < order.size(); ++i) {
-    for (const Value x : order[i]->outputs) alive = saturating_add(alive, sizes.bytes(x));
-    peak = std::max(peak, alive);
-    for (const Span<Value> values : {order[i]->inputs, order[i]->outputs}) {
-      for (const Value x : values) {
-        if (x && last_use[x->id] == i) {
-          alive -= sizes.bytes(x);
-          last_use[x->id] = -1;
-        }
-      }
-    }
+  for (const Node* node : order) {
+    for (const Value y : node->outputs) load.add(liveness.of(y), sizes.bytes(y));
   }
-  return peak;
+  const Span<const int64_t> bytes = load.finish();
+  return *std::max_element(bytes.begin(), bytes.end());
 }
 
-/// The order that runs next whatever adds least to the memory in use.
+/// The order that runs next whatever adds least to the memory in use. Live ranges follow from an
+/// order, so this counts the reads that are left instead.
 inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
   constexpr int kLookahead = 256;  // Bounds the work on large graphs.
   const Span<Node*> order = graph.arena.copy(graph.main.nodes);
@@ -16304,8 +16381,7 @@ class SubgraphCloser {
     const Block* input_of = nullptr;
     const Block* output_of = nullptr;
     const Node* captured_by = nullptr;
-    int capture = 0;        ///< Its place among what that node captures.
-    bool is_early = false;  ///< LiteRT may compute it while it prepares the graph.
+    int capture = 0;  ///< Its position among what that node captures.
   };
 
   Entry& entry(Value x) {
@@ -16328,24 +16404,17 @@ class SubgraphCloser {
     return emit_kept(new_node(graph_, kCast, {x}, {*x}));
   }
 
-  void find_early_tensors(const Block& block) {
-    const auto is_early = [&](Value x) { return !x || x->constant || entry(x).is_early; };
-    for (const Node* node : block.nodes) {
-      const bool result = node->is(Builtin::Shape) || all_of(node->inputs, is_early);
-      for (const Value y : node->outputs) entry(y).is_early = result && !node->is(Builtin::Cast);
-    }
-  }
-
   /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
   /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
   void separate_outputs(Block& block, Kind kind) {
-    if (kind == Kind::Branch) find_early_tensors(block);
+    if (kind == Kind::Branch) early_.add(block);
     emit_into(graph_, block, [&] {
       for (int i = 0; i < block.outputs.size(); ++i) {
         Value& y = block.outputs[i];
         if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
         if (kind == Kind::Branch && y->constant) continue;
-        if (entry(y).is_early) y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
+        if (kind == Kind::Branch && early_.has_elements(y))
+          y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
         const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
         const bool is_made_here = y->producer && y->producer->block == &block;
         const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
@@ -16409,6 +16478,7 @@ class SubgraphCloser {
 
   Graph& graph_;
   Vector<Entry> entries_;  ///< By tensor id.
+  EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
 };
 
 ONNX2LITE_DETAIL_END
@@ -18191,6 +18261,113 @@ struct SpareWork : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/analysis/verify.hpp
+// Holds a graph against the rules of the IR. Tests run this after each pass, so that a fault is
+// found in the pass that made it.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Verifier {
+ public:
+  explicit Verifier(Graph& graph)
+      : graph_(graph), is_in_reach_(graph.arena.array<bool>(graph.tensor_count)) {}
+
+  void run() {
+    expect(graph_.main.inputs.size() == graph_.input_ports.size(), "an input has no port");
+    expect(graph_.main.outputs.size() == graph_.output_ports.size(), "an output has no port");
+    verify_block(graph_.main);
+  }
+
+ private:
+  void expect(bool condition, const char* fault) const {
+    if (condition) return;
+    refuse(graph_.arena, ErrorCode::Unsupported,
+           {"internal fault after ",
+            graph_.conversion.passes.empty() ? "import" : graph_.conversion.passes.back().name,
+            ", in ", node_ ? node_->name() : "a block", ": ", fault});
+  }
+
+  void verify_tensor(Value x) const {
+    expect(x->graph == &graph_, "a tensor belongs to another graph");
+    expect(!x->replacement, "a tensor has been replaced");
+    if (x->constant) expect(x.size() == x->constant->size(), "a constant does not fill its shape");
+    const Quantization* quantization = x->quantization;
+    if (!quantization) return;
+    expect(is_integer(x.type()), "floats are quantized");
+    expect(quantization->scales.size() == quantization->zero_points.size(),
+           "a scale has no zero point");
+    expect(!quantization->is_per_axis() || x.dim(quantization->axis) == quantization->scales.size(),
+           "the scales do not fit their axis");
+  }
+
+  void define(Value x) {
+    verify_tensor(x);
+    expect(!x->constant && !std::exchange(is_in_reach_[x->id], true), "a tensor is defined twice");
+  }
+
+  void use(Value x) const {
+    verify_tensor(x);
+    expect(x->constant || is_in_reach_[x->id],
+           "a tensor is read before it is made, or outside its block");
+  }
+
+  void verify_shapes(const Node& node) const {
+    const auto may_be_at_most = [](Dim a, Dim b) {
+      return !a.is_known() || !b.is_known() || a.number() <= b.number();
+    };
+    expect(ShapeCheck(may_be_at_most).passes(node), "an operand has another shape than it must");
+  }
+
+  void verify_types(const Node& node) const {
+    if (weighted(node) || node.kernel().is_internal() || node.is(Builtin::Custom)) return;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (!carries_data(node, i)) continue;
+      const Value x = node.inputs[i];
+      expect(x.type() == data_of(node).type(), "its operands differ in type");
+      if (node.has(Trait::kMovesData)) {
+        expect(x.type() == node.output().type(), "it moves data into another type");
+        expect(same_quantization(x->quantization, node.output()->quantization),
+               "it moves data onto another scale");
+      }
+    }
+  }
+
+  void verify_block(const Block& block) {
+    for (const Value x : block.inputs) define(x);
+    for (const Node* node : block.nodes) {
+      for (const Block* body : node->bodies) verify_block(*body);
+      node_ = node;
+      graph_.builder.work_for(*node);
+      expect(!node->is_replaced && node->block == &block, "it is in another block, or in none");
+      for (const Value x : node->inputs) {
+        if (x) use(x);
+      }
+      for (const Value y : node->outputs) {
+        expect(y->producer == node, "a result has another producer");
+        define(y);
+      }
+      verify_shapes(*node);
+      verify_types(*node);
+    }
+    node_ = nullptr;
+    graph_.builder.work_for_no_node();
+    for (const Value y : block.outputs) use(y);
+    for (const Value x : block.inputs) is_in_reach_[x->id] = false;
+    for (const Node* node : block.nodes) {
+      for (const Value y : node->outputs) is_in_reach_[y->id] = false;
+    }
+  }
+
+  Graph& graph_;
+  Span<bool> is_in_reach_;  ///< By tensor id.
+  const Node* node_ = nullptr;
+};
+
+/// Refuses a graph that is not sound.
+inline void verify(Graph& graph) { Verifier(graph).run(); }
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/api/sink.hpp
 // Where the converted file goes.
 
@@ -18534,14 +18711,12 @@ inline bool always_fits(const Node& node, const LateNodes& late_nodes, AssumedBo
     return node.inputs[1].is_constant() && is_fixed(x);
   if ((all_of(node.inputs, is_fixed) && all_of(node.outputs, is_fixed)) || y.size() == 0)
     return true;
-  const bool may_be_negative = any_of(y.shape(), [&](Dim size) { return bounds.of(size).low < 0; });
-  if (may_be_negative || outgrows_operands(node)) return false;
-  if (node.has_option(option::kPadding))
-    return holds_window(node, 1, bounds) && holds_window(node, 2, bounds);
   const auto at_most = [&](Dim a, Dim b) {
     return surely_at_most(a, b) || bounds.of(b - a).low >= 0;
   };
-  return ShapeDemands(at_most).are_met_by(node);
+  if (outgrows_operands(node) || !ShapeCheck(at_most).passes(node)) return false;
+  return !node.has_option(option::kPadding) ||
+         (holds_window(node, 1, bounds) && holds_window(node, 2, bounds));
 }
 
 /// Preparing stops at a UNIQUE, and goes on only if the body runs.
@@ -20848,136 +21023,6 @@ inline std::string_view dump(const Graph& graph) {
   ir_text::print_block(text, graph.main, 0);
   return text.view();
 }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/verify.hpp
-// Holds a graph against the rules of the IR. Tests run this after each pass, so that a fault is
-// found in the pass that made it.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Verifier {
- public:
-  explicit Verifier(Graph& graph)
-      : graph_(graph), is_in_reach_(graph.arena.array<bool>(graph.tensor_count)) {}
-
-  void run() {
-    expect(graph_.main.inputs.size() == graph_.input_ports.size(), "an input has no port");
-    expect(graph_.main.outputs.size() == graph_.output_ports.size(), "an output has no port");
-    verify_block(graph_.main);
-  }
-
- private:
-  void expect(bool condition, const char* fault) const {
-    if (condition) return;
-    refuse(graph_.arena, ErrorCode::Unsupported,
-           {"internal fault after ",
-            graph_.conversion.passes.empty() ? "import" : graph_.conversion.passes.back().name,
-            ", in ", node_ ? node_->name() : "a block", ": ", fault});
-  }
-
-  void verify_tensor(Value x) const {
-    expect(x->graph == &graph_, "a tensor belongs to another graph");
-    expect(!x->replacement, "a tensor has been replaced");
-    if (x->constant) expect(x.size() == x->constant->size(), "a constant does not fill its shape");
-    const Quantization* quantization = x->quantization;
-    if (!quantization) return;
-    expect(is_integer(x.type()), "floats are quantized");
-    expect(quantization->scales.size() == quantization->zero_points.size(),
-           "a scale has no zero point");
-    expect(!quantization->is_per_axis() || x.dim(quantization->axis) == quantization->scales.size(),
-           "the scales do not fit their axis");
-  }
-
-  void define(Value x) {
-    verify_tensor(x);
-    expect(!x->constant && !std::exchange(is_in_reach_[x->id], true), "a tensor is defined twice");
-  }
-
-  void use(Value x) const {
-    verify_tensor(x);
-    expect(x->constant || is_in_reach_[x->id],
-           "a tensor is read before it is made, or outside its block");
-  }
-
-  static bool may_be_equal(Dim a, Dim b) { return a == b || !a.is_known() || !b.is_known(); }
-
-  void verify_axes(const Node& node) const {
-    const AxisRule rule = node.primitive->axes;
-    const Value y = node.output();
-    if (rule == AxisRule::Fixed) return;
-    if (rule == AxisRule::Reshape)
-      return expect(may_be_equal(node.inputs[0].size(), y.size()),
-                    "it changes the number of elements");
-    if (rule == AxisRule::Transpose) {
-      const Shape moved = pick(node.inputs[0].shape(), axes_in(node.inputs[1]));
-      return expect(
-          std::equal(moved.begin(), moved.end(), y.shape().begin(), y.shape().end(), may_be_equal),
-          "its result is not the transposed operand");
-    }
-    const Axes worked = worked_axes(node);
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (!has_node_axes(node, i)) continue;
-      const Value x = node.inputs[i];
-      const bool broadcasts = node.has(Trait::kBroadcasts);
-      expect(broadcasts ? x.rank() <= y.rank() : x.rank() == y.rank(),
-             "an operand has another rank");
-      const Shape shape = padded_to(x.shape(), y.rank());
-      for (const int axis : other_axes(worked, y.rank())) {
-        expect(may_be_equal(shape[axis], y.dim(axis)) || (broadcasts && shape[axis] == 1),
-               "an operand has another shape");
-      }
-    }
-  }
-
-  void verify_types(const Node& node) const {
-    if (weighted(node) || node.kernel().is_internal() || node.is(Builtin::Custom)) return;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (!carries_data(node, i)) continue;
-      const Value x = node.inputs[i];
-      expect(x.type() == data_of(node).type(), "its operands differ in type");
-      if (node.has(Trait::kMovesData)) {
-        expect(x.type() == node.output().type(), "it moves data into another type");
-        expect(same_quantization(x->quantization, node.output()->quantization),
-               "it moves data onto another scale");
-      }
-    }
-  }
-
-  void verify_block(const Block& block) {
-    for (const Value x : block.inputs) define(x);
-    for (const Node* node : block.nodes) {
-      for (const Block* body : node->bodies) verify_block(*body);
-      node_ = node;
-      graph_.builder.work_for(*node);
-      expect(!node->is_replaced && node->block == &block, "it is in another block, or in none");
-      for (const Value x : node->inputs) {
-        if (x) use(x);
-      }
-      for (const Value y : node->outputs) {
-        expect(y->producer == node, "a result has another producer");
-        define(y);
-      }
-      verify_axes(*node);
-      verify_types(*node);
-    }
-    node_ = nullptr;
-    graph_.builder.work_for_no_node();
-    for (const Value y : block.outputs) use(y);
-    for (const Value x : block.inputs) is_in_reach_[x->id] = false;
-    for (const Node* node : block.nodes) {
-      for (const Value y : node->outputs) is_in_reach_[y->id] = false;
-    }
-  }
-
-  Graph& graph_;
-  Span<bool> is_in_reach_;  ///< By tensor id.
-  const Node* node_ = nullptr;
-};
-
-/// Refuses a graph that is not sound.
-inline void verify(Graph& graph) { Verifier(graph).run(); }
 
 ONNX2LITE_DETAIL_END
 

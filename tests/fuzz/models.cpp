@@ -2,7 +2,7 @@
 // inputs stay well-formed and get past the reader.
 #include <random>
 
-#include "onnx2lite/ir/verify.hpp"
+#include "onnx2lite/analysis/verify.hpp"
 #include "tables.hpp"
 #include "verdict.hpp"
 

@@ -1,6 +1,6 @@
 // Sweeps, rules and the verifier.
 #include "fixture.hpp"
-#include "onnx2lite/ir/verify.hpp"
+#include "onnx2lite/analysis/verify.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 #include "onnx2lite/rewrite/rules.hpp"
@@ -82,7 +82,7 @@ TEST_CASE_FIXTURE(Fixture, "the verifier finds each kind of fault") {
   }
   SUBCASE("transposed shape") {
     moved->shape = {2, 3};
-    CHECK(finds("not the transposed operand"));
+    CHECK(finds("another shape"));
   }
   SUBCASE("broadcast") {
     graph.main.inputs[1]->shape = {3, 5};

@@ -1,7 +1,7 @@
 // A file states a size for every open dimension, and must be able to allocate with those.
 #pragma once
 
-#include "onnx2lite/analysis/shape_demands.hpp"
+#include "onnx2lite/analysis/shape_check.hpp"
 #include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -207,11 +207,7 @@ class SampleSizes {
       return false;
     };
     if (step >= nodes_.size()) return at_most(0, graph_.margins[step - nodes_.size()]);
-    const Node& node = *nodes_[step];
-    const Shape& shape = node.output().shape();
-    const auto is_long_enough = [&](Dim size) { return size.is_known() || at_most(least_, size); };
-    return (contains(shape, Dim(0)) || all_of(shape, is_long_enough)) &&
-           ShapeDemands(at_most).are_met_by(node);
+    return ShapeCheck(at_most, least_).passes(*nodes_[step]);
   }
 
   Misfit first_misfit() {

@@ -1,6 +1,7 @@
 // The course of one conversion, the same for every selection of operators and passes.
 #pragma once
 
+#include "onnx2lite/analysis/verify.hpp"
 #include "onnx2lite/api/result.hpp"
 #include "onnx2lite/api/sink.hpp"
 #include "onnx2lite/backends/litert/open_sizes.hpp"
@@ -8,7 +9,6 @@
 #include "onnx2lite/driver/last_check.hpp"
 #include "onnx2lite/import/model.hpp"
 #include "onnx2lite/ir/dump.hpp"
-#include "onnx2lite/ir/verify.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/passes/schedule/memory.hpp"
 #include "onnx2lite/tflite/writer.hpp"

@@ -1,6 +1,6 @@
 // Grids, weights and the choice of integer kernels.
 #include "fixture.hpp"
-#include "onnx2lite/ir/verify.hpp"
+#include "onnx2lite/analysis/verify.hpp"
 #include "onnx2lite/passes/quantize/fuse_quantized.hpp"
 
 TEST_CASE_FIXTURE(Fixture, "a grid covers its range to half a step, and holds 0 exactly") {

@@ -2,7 +2,7 @@
 // kernels/while.cc). At sizes that such a body is not meant for, that would fail a valid call.
 #pragma once
 
-#include "onnx2lite/analysis/shape_demands.hpp"
+#include "onnx2lite/analysis/shape_check.hpp"
 #include "onnx2lite/backends/litert/late_nodes.hpp"
 #include "onnx2lite/ir/dim_bounds.hpp"
 #include "onnx2lite/primitives/search.hpp"
@@ -44,14 +44,12 @@ inline bool always_fits(const Node& node, const LateNodes& late_nodes, AssumedBo
     return node.inputs[1].is_constant() && is_fixed(x);
   if ((all_of(node.inputs, is_fixed) && all_of(node.outputs, is_fixed)) || y.size() == 0)
     return true;
-  const bool may_be_negative = any_of(y.shape(), [&](Dim size) { return bounds.of(size).low < 0; });
-  if (may_be_negative || outgrows_operands(node)) return false;
-  if (node.has_option(option::kPadding))
-    return holds_window(node, 1, bounds) && holds_window(node, 2, bounds);
   const auto at_most = [&](Dim a, Dim b) {
     return surely_at_most(a, b) || bounds.of(b - a).low >= 0;
   };
-  return ShapeDemands(at_most).are_met_by(node);
+  if (outgrows_operands(node) || !ShapeCheck(at_most).passes(node)) return false;
+  return !node.has_option(option::kPadding) ||
+         (holds_window(node, 1, bounds) && holds_window(node, 2, bounds));
 }
 
 /// Preparing stops at a UNIQUE, and goes on only if the body runs.

@@ -3,6 +3,7 @@
 // PrepareOpsStartingAt).
 #pragma once
 
+#include "onnx2lite/analysis/early_tensors.hpp"
 #include "onnx2lite/ir/kinds.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -21,17 +22,9 @@ inline bool is_late_slice(const Node& node) {
 }
 
 /// For a finished graph, whose bodies read only their own inputs.
-class LateNodes {
+class LateNodes : public EarlyTensors {
  public:
-  explicit LateNodes(Graph& graph) : is_evaluated_(graph.arena.array<bool>(graph.tensor_count)) {
-    for_each_node(graph.main, [&](const Node& node) {
-      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
-      is_evaluated_[node.output()->id] =
-          node.is(Builtin::Shape) || (node.kernel().has(Quirk::kEvaluatedEarly) && has_operands);
-    });
-  }
-
-  bool has_elements(Value x) const { return !x || x->constant || is_evaluated_[x->id]; }
+  explicit LateNodes(Graph& graph) : EarlyTensors(graph.arena, surely) { add(graph.main); }
 
   /// Whether preparing stops at this node.
   bool is_late(const Node& node) const {
@@ -60,8 +53,6 @@ class LateNodes {
     return node.is(Builtin::TopK) && !all_known(node.inputs[0].shape()) &&
            !node.inputs[0]->hides_open_sizes;
   }
-
-  Span<bool> is_evaluated_;  ///< By tensor id.
 };
 
 ONNX2LITE_DETAIL_END

@@ -1,40 +1,28 @@
 // How much memory the computed tensors take, and an order of operators that keeps it low.
 #pragma once
 
+#include "onnx2lite/analysis/liveness.hpp"
 #include "onnx2lite/analysis/sample_sizes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The most bytes that are alive at once. An operator's inputs and outputs coexist.
+/// The most bytes that the main block's tensors take at once. An input that nothing reads takes
+/// none.
 inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSizes& sizes) {
-  const Span<int> last_use = graph.arena.array(graph.tensor_count, -1);
-  for (int i = 0; i < order.size(); ++i) {
-    for (const Span<Value> values : {order[i]->inputs, order[i]->outputs}) {
-      for (const Value x : values) {
-        if (x && !x->constant) last_use[x->id] = i;
-      }
-    }
+  const Liveness liveness(graph, order);
+  MemoryLoad load(graph.arena, liveness);
+  for (const Value x : graph.main.inputs) {
+    if (liveness.of(x).last > 0) load.add(liveness.of(x), sizes.bytes(x));
   }
-  for (const Value x : graph.main.outputs) last_use[x->id] = order.size();
-  int64_t alive = 0;
-  for (const Value x : graph.main.inputs) alive += last_use[x->id] < 0 ? 0 : sizes.bytes(x);
-  int64_t peak = alive;
-  for (int i = 0; i < order.size(); ++i) {
-    for (const Value x : order[i]->outputs) alive = saturating_add(alive, sizes.bytes(x));
-    peak = std::max(peak, alive);
-    for (const Span<Value> values : {order[i]->inputs, order[i]->outputs}) {
-      for (const Value x : values) {
-        if (x && last_use[x->id] == i) {
-          alive -= sizes.bytes(x);
-          last_use[x->id] = -1;
-        }
-      }
-    }
+  for (const Node* node : order) {
+    for (const Value y : node->outputs) load.add(liveness.of(y), sizes.bytes(y));
   }
-  return peak;
+  const Span<const int64_t> bytes = load.finish();
+  return *std::max_element(bytes.begin(), bytes.end());
 }
 
-/// The order that runs next whatever adds least to the memory in use.
+/// The order that runs next whatever adds least to the memory in use. Live ranges follow from an
+/// order, so this counts the reads that are left instead.
 inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
   constexpr int kLookahead = 256;  // Bounds the work on large graphs.
   const Span<Node*> order = graph.arena.copy(graph.main.nodes);

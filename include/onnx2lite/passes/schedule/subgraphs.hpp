@@ -1,6 +1,7 @@
 // Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
 #pragma once
 
+#include "onnx2lite/analysis/early_tensors.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
 
@@ -22,8 +23,7 @@ class SubgraphCloser {
     const Block* input_of = nullptr;
     const Block* output_of = nullptr;
     const Node* captured_by = nullptr;
-    int capture = 0;        ///< Its place among what that node captures.
-    bool is_early = false;  ///< LiteRT may compute it while it prepares the graph.
+    int capture = 0;  ///< Its position among what that node captures.
   };
 
   Entry& entry(Value x) {
@@ -46,24 +46,17 @@ class SubgraphCloser {
     return emit_kept(new_node(graph_, kCast, {x}, {*x}));
   }
 
-  void find_early_tensors(const Block& block) {
-    const auto is_early = [&](Value x) { return !x || x->constant || entry(x).is_early; };
-    for (const Node* node : block.nodes) {
-      const bool result = node->is(Builtin::Shape) || all_of(node->inputs, is_early);
-      for (const Value y : node->outputs) entry(y).is_early = result && !node->is(Builtin::Cast);
-    }
-  }
-
   /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
   /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
   void separate_outputs(Block& block, Kind kind) {
-    if (kind == Kind::Branch) find_early_tensors(block);
+    if (kind == Kind::Branch) early_.add(block);
     emit_into(graph_, block, [&] {
       for (int i = 0; i < block.outputs.size(); ++i) {
         Value& y = block.outputs[i];
         if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
         if (kind == Kind::Branch && y->constant) continue;
-        if (entry(y).is_early) y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
+        if (kind == Kind::Branch && early_.has_elements(y))
+          y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
         const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
         const bool is_made_here = y->producer && y->producer->block == &block;
         const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
@@ -127,6 +120,7 @@ class SubgraphCloser {
 
   Graph& graph_;
   Vector<Entry> entries_;  ///< By tensor id.
+  EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
 };
 
 ONNX2LITE_DETAIL_END

@@ -75,7 +75,7 @@ inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& l
       counts.scratch * machine.pointer +
       int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
   int64_t preparing = 0;
-  for (const Lifetimes::Step& step : lifetimes.steps) {
+  for (const Liveness::Step& step : lifetimes.liveness.steps) {
     lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
     preparing = std::max(preparing, preparing_bytes(*step.node, machine));
   }

@@ -13,26 +13,18 @@ class ArenaFitter {
       : graph_(graph),
         nodes_(graph.arena.copy(graph.main.nodes)),
         lifetimes_(graph, nodes_),
-        loads_(lifetimes_.loads()),
         times_(graph.arena),
-        makers_(graph.arena.array(graph.tensor_count, -1)),
-        last_reads_(graph.arena.array(graph.tensor_count, -1)),
         slides_(graph.arena.array<Slide>(nodes_.size())),
-        ways_(graph.arena),
+        tilings_(graph.arena),
         chosen_(graph.arena) {
-    for (const Lifetimes::Step& step : lifetimes_.steps) {
+    for (const Liveness::Step& step : lifetimes_.liveness.steps) {
       if (step.node->block == &graph.main) times_.push_back(step.time);
     }
     times_.push_back(loads_.size() - 1);
     for (int i = 0; i < nodes_.size(); ++i) {
-      for (const Value y : nodes_[i]->outputs) makers_[y->id] = i;
-      for (const Value x : nodes_[i]->inputs) {
-        if (x) last_reads_[x->id] = i;
-      }
       if (strips::is_local(*nodes_[i])) slides_[i] = strips::row_slide_of(*nodes_[i]);
     }
-    for (const Value y : graph.main.outputs) last_reads_[y->id] = nodes_.size();
-    for (int last = 0; last < nodes_.size(); ++last) add_ways(last);
+    for (int last = 0; last < nodes_.size(); ++last) add_tilings(last);
   }
 
   /// Changes the graph if it then fits. Returns the plan that does, or else the smallest.
@@ -41,7 +33,7 @@ class ArenaFitter {
     // spares records rather than work.
     for (const int64_t work_per_byte : {16, 4096}) {
       for (int64_t peak = lifetimes_.peak(); peak > 0; peak -= peak / 32 + 1) {
-        const Vector<const Way*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
+        const Vector<const Tiling*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
         if (chosen_.empty() || same_elements(chosen_, before)) continue;
         const Span<Node* const> order = build();
         const ArenaPlan plan = plan_for(graph_, order);
@@ -55,8 +47,8 @@ class ArenaFitter {
   }
 
  private:
-  /// One way to run the nodes from `first` to `last`.
-  struct Way {
+  /// The nodes from `first` to `last`, in strips of one height.
+  struct Tiling {
     int first;
     int last;
     int64_t height;  ///< Of a strip of the result.
@@ -66,7 +58,7 @@ class ArenaFitter {
 
   strips::Stretch stretch(int first, int last) const {
     return {nodes_.from(first).first(last - first + 1), slides_.from(first).first(last - first + 1),
-            makers_, first};
+            lifetimes_.liveness};
   }
 
   /// The bytes that are alive between a node and the one before it.
@@ -75,11 +67,11 @@ class ArenaFitter {
     return loads_[times_[position]] - (result->first == times_[position] ? result->bytes : 0);
   }
 
-  void add_ways(int last) {
+  void add_tilings(int last) {
     for (int first = last; first >= 0 && last - first < strips::Stretch::kLongest; --first) {
-      if (!strips::is_local(*nodes_[first]) ||
-          (first < last && last_reads_[nodes_[first]->output()->id] > last))
-        return;
+      const int last_read = lifetimes_.liveness.of(nodes_[first]->output()).last;
+      const bool is_read_outside = first < last && last_read > times_[last];
+      if (!strips::is_local(*nodes_[first]) || is_read_outside) return;
       const strips::Stretch part = stretch(first, last);
       const int64_t whole = micro_kernels::bytes_of(part.result());
       const int64_t joining =
@@ -90,32 +82,32 @@ class ArenaFitter {
         if (std::exchange(previous, height) == height) continue;
         const strips::Estimate estimate = part.estimate(height);
         if (estimate.is_possible)
-          ways_.push_back({first, last, height,
-                           std::max(joining, load_before(first) + whole + estimate.bytes),
-                           estimate});
+          tilings_.push_back({first, last, height,
+                              std::max(joining, load_before(first) + whole + estimate.bytes),
+                              estimate});
       }
     }
   }
 
-  /// The ways, last to first, that keep every node within a peak. None if there are none.
-  Vector<const Way*> cheapest(int64_t peak, int64_t work_per_byte) const {
+  /// The tilings, last to first, that keep every node within a peak. None if there are none.
+  Vector<const Tiling*> cheapest(int64_t peak, int64_t work_per_byte) const {
     // By the number of nodes that have run.
     const Span<int64_t> costs = graph_.arena.array(nodes_.size() + 1, INT64_MAX);
-    const Span<const Way*> best = graph_.arena.array<const Way*>(costs.size());
+    const Span<const Tiling*> best = graph_.arena.array<const Tiling*>(costs.size());
     costs[0] = 0;
-    const Way* way = ways_.begin();
+    const Tiling* tiling = tilings_.begin();
     for (int i = 0; i < nodes_.size(); ++i) {
       if (*std::max_element(&loads_[times_[i]], &loads_[times_[i + 1]]) <= peak)
         costs[i + 1] = costs[i];
-      for (; way != ways_.end() && way->last == i; ++way) {
+      for (; tiling != tilings_.end() && tiling->last == i; ++tiling) {
         const int64_t cost = saturating_add(
-            costs[way->first], way->estimate.work + work_per_byte * way->estimate.records);
-        if (way->peak > peak || cost >= costs[i + 1]) continue;
+            costs[tiling->first], tiling->estimate.work + work_per_byte * tiling->estimate.records);
+        if (tiling->peak > peak || cost >= costs[i + 1]) continue;
         costs[i + 1] = cost;
-        best[i + 1] = way;
+        best[i + 1] = tiling;
       }
     }
-    Vector<const Way*> list(graph_.arena);
+    Vector<const Tiling*> list(graph_.arena);
     for (int done = nodes_.size(); done > 0 && costs.back() < INT64_MAX;
          done = best[done] ? best[done]->first : done - 1) {
       if (best[done]) list.push_back(best[done]);
@@ -154,14 +146,11 @@ class ArenaFitter {
   Graph& graph_;
   Span<Node* const> nodes_;
   Lifetimes lifetimes_;
-  Span<int64_t> loads_;
+  Span<const int64_t> loads_ = lifetimes_.loads;
   Vector<int> times_;  ///< Of each node, and of the end.
-  // By tensor id: positions among the nodes.
-  Span<int> makers_;
-  Span<int> last_reads_;
   Span<Slide> slides_;
-  Vector<Way> ways_;  ///< In the order of their last nodes.
-  Vector<const Way*> chosen_;
+  Vector<Tiling> tilings_;  ///< In the order of their last nodes.
+  Vector<const Tiling*> chosen_;
 };
 
 ONNX2LITE_DETAIL_END

@@ -1,21 +1,19 @@
-// When each tensor needs memory, counted as TFLite Micro does (micro/micro_allocation_info.cc).
+// The buffers that TFLite Micro needs for a graph, and when.
 #pragma once
 
+#include "onnx2lite/analysis/liveness.hpp"
 #include "onnx2lite/backends/micro/arena/micro_kernels.hpp"
 #include "onnx2lite/ir/ports.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Memory for one tensor, or for several that take over from each other.
-struct Lifetime {
+/// Memory for one tensor, for several that take over from each other, or for a kernel's own use.
+struct Lifetime : LiveRange {
   int64_t bytes = 0;
-  int first = 0;
-  int last = 0;
-  int64_t offset = 0;
   bool is_scratch = false;
   bool is_state = false;
+  int64_t offset = 0;
 
-  bool meets(const Lifetime& other) const { return first <= other.last && other.first <= last; }
   int64_t end() const { return offset + bytes; }
 };
 
@@ -23,87 +21,56 @@ class Lifetimes {
  public:
   /// `order` stands for the nodes of the main block.
   Lifetimes(Graph& graph, Span<Node* const> order)
-      : all(graph.arena),
-        steps(graph.arena),
-        arena_(graph.arena),
+      : liveness(graph, order),
+        all(graph.arena),
         by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
-    walk(graph.main, order);
+    Arena& arena = graph.arena;
+    Vector<Lifetime*> buffers(arena);
+    for (const Value x : liveness.tensors)
+      buffers.push_back(by_id_[x->id] =
+                            arena.make(Lifetime{liveness.of(x), micro_kernels::bytes_of(x)}));
     // Firmware copies each state from its output to its input, which must then overwrite nothing.
     for (const State& state : states_of(graph)) {
       Lifetime& input = *of(graph.main.inputs[state.input]);
-      input.last = now_;
+      input.last = liveness.end;
       input.is_state = true;
     }
-    for (const Step& step : steps) share(*step.node, step.time);
-    Vector<Lifetime*> own(arena_);
-    for (Lifetime* lifetime : all) {
-      if (lifetime->bytes > 0) own.push_back(lifetime);
+    for (const auto& [node, time] : liveness.steps) {
+      share(*node, time);
+      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
+        buffers.push_back(arena.make(Lifetime{{time, time}, bytes, true}));
     }
-    all = own;
+    MemoryLoad load(arena, liveness);
+    for (Lifetime* buffer : buffers) {
+      if (buffer->bytes > 0) all.push_back(buffer);
+      load.add(*buffer, buffer->bytes);
+    }
+    loads = load.finish();
+    sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
   }
 
   /// Null for a constant.
   Lifetime* of(Value x) const { return x ? by_id_[x->id] : nullptr; }
   Lifetime* of(int id) const { return by_id_[id]; }
 
-  /// The bytes that are alive at each time.
-  Span<int64_t> loads() const {
-    const Span<int64_t> bytes = arena_.array<int64_t>(now_ + 2);
-    for (const Lifetime* lifetime : all) {
-      bytes[lifetime->first] += lifetime->bytes;
-      bytes[lifetime->last + 1] -= lifetime->bytes;
-    }
-    for (int time = 1; time < bytes.size(); ++time) bytes[time] += bytes[time - 1];
-    return bytes;
+  int64_t peak() const { return *std::max_element(loads.begin(), loads.end()); }
+
+  static void sort_by(Arena& arena, Span<Lifetime*> list, int64_t (*key)(const Lifetime&)) {
+    stable_sort(arena, list,
+                [&](const Lifetime* a, const Lifetime* b) { return key(*a) < key(*b); });
   }
 
-  int64_t peak() const {
-    const Span<int64_t> bytes = loads();
-    return *std::max_element(bytes.begin(), bytes.end());
-  }
-
-  struct Step {
-    const Node* node;
-    int time;
-  };
-
-  Vector<Lifetime*> all;  ///< In the order of their first times.
-  Vector<Step> steps;     ///< Of all blocks.
+  const Liveness liveness;    ///< Of the tensors, before any share memory.
+  Vector<Lifetime*> all;      ///< In the order of their first times.
+  Span<const int64_t> loads;  ///< The bytes that are alive at each time.
 
  private:
-  void touch(Span<const Value> tensors) {
-    for (const Value x : tensors) {
-      if (!x || x->constant) continue;
-      if (!of(x))
-        all.push_back(by_id_[x->id] = arena_.make(Lifetime{micro_kernels::bytes_of(x), now_}));
-      of(x)->last = now_;
-    }
-  }
-
-  void walk(const Block& block, Span<Node* const> nodes) {
-    touch(block.inputs);
-    for (const Node* node : nodes) {
-      steps.push_back({node, ++now_});
-      touch(node->outputs);
-      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
-        all.push_back(arena_.make(Lifetime{bytes, now_, now_, 0, true}));
-      for (const Block* body : node->bodies) {
-        ++now_;
-        walk(*body, body->nodes);
-      }
-      touch(node->inputs);
-      touch(node->outputs);
-    }
-    ++now_;  // They are read after the last node, which must not write over one.
-    touch(block.outputs);
-  }
-
   /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
   void share(const Node& node, int time) {
     const Value y = node.output();
     for (const Value x : node.inputs) {
       if (!of(x) || x.size() != y.size() || size_of(x.type()) != size_of(y.type())) continue;
-      const bool is_output = of(y)->last == now_;
+      const bool is_output = of(y)->last == liveness.end;
       const bool may_share =
           node.is(Builtin::Reshape)
               ? x == node.inputs[0] && !(of(x)->is_state && is_output)
@@ -116,9 +83,7 @@ class Lifetimes {
     }
   }
 
-  Arena& arena_;
   Span<Lifetime*> by_id_;
-  int now_ = 0;
 };
 
 ONNX2LITE_DETAIL_END

@@ -17,38 +17,37 @@ class Placement {
 
   /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
   int64_t run() {
-    // The orders by size compare each lifetime with all others.
+    // The orders by size, the largest first, compare each lifetime with all others.
     constexpr int kMostSorted = 4096;
-    attempt(all_, Way::FromBothEnds);
-    attempt(all_, Way::InTime);
+    attempt(all_, Strategy::FromBothEnds);
+    attempt(all_, Strategy::InTime);
     if (all_.size() <= kMostSorted) {
-      attempt_by([](const Lifetime& one) { return one.bytes; });
-      attempt_by([](const Lifetime& one) { return one.bytes * (one.last - one.first + 1); });
+      attempt_by([](const Lifetime& one) { return -one.bytes; });
+      attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
     }
     for (int i = 0; i < all_.size(); ++i) all_[i]->offset = best_[i];
     return least_;
   }
 
  private:
-  enum class Way { FromBothEnds, InTime, Sorted };
+  enum class Strategy { FromBothEnds, InTime, Sorted };
 
-  void attempt_by(int64_t (*weight)(const Lifetime&)) {
+  void attempt_by(int64_t (*key)(const Lifetime&)) {
     const Span<Lifetime*> order = arena_.copy(all_);
-    stable_sort(arena_, order,
-                [&](const Lifetime* a, const Lifetime* b) { return weight(*a) > weight(*b); });
-    attempt(order, Way::Sorted);
+    Lifetimes::sort_by(arena_, order, key);
+    attempt(order, Strategy::Sorted);
   }
 
-  void attempt(Span<Lifetime* const> order, Way way) {
+  void attempt(Span<Lifetime* const> order, Strategy strategy) {
     if (least_ == bound_) return;
     placed_.clear();
     const Lifetime* previous = nullptr;
     for (Lifetime* next : order) {
       if (next->is_scratch) continue;
       // Along a chain, each result goes to the end that its operand does not lie at.
-      const bool goes_high =
-          way == Way::FromBothEnds && previous && previous->offset + previous->end() < bound_;
-      place(*next, way != Way::Sorted, goes_high);
+      const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
+                             previous->offset + previous->end() < bound_;
+      place(*next, strategy != Strategy::Sorted, goes_high);
       previous = next;
     }
     const int64_t end = place_scratch();
@@ -80,7 +79,7 @@ class Placement {
     for (Lifetime* other : placed_) {
       if (other->meets(next)) met_.push_back(other);
     }
-    // What it does not meet is over for those behind it too.
+    // What it does not meet is over for those after it too.
     if (is_in_time) std::swap(placed_, met_);
     int64_t free_from = 0;
     next.offset = -1;

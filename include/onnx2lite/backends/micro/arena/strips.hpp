@@ -1,6 +1,7 @@
 // Runs a stretch of nodes on a few rows of an image at a time, with the same results.
 #pragma once
 
+#include "onnx2lite/analysis/liveness.hpp"
 #include "onnx2lite/analysis/work.hpp"
 #include "onnx2lite/backends/micro/arena/micro_kernels.hpp"
 #include "onnx2lite/backends/micro/windows.hpp"
@@ -69,10 +70,9 @@ struct Estimate {
 /// Local nodes in running order, of which only the last has a result that others read.
 class Stretch {
  public:
-  /// `slides` are theirs along the rows. `makers` gives the position of each tensor's node by its
-  /// id, and `start` is that of the first one here.
-  Stretch(Span<Node* const> nodes, Span<const Slide> slides, Span<const int> makers, int start)
-      : nodes_(nodes), slides_(slides), makers_(makers), start_(start) {}
+  /// `slides` are theirs along the rows.
+  Stretch(Span<Node* const> nodes, Span<const Slide> slides, const Liveness& liveness)
+      : nodes_(nodes), slides_(slides), liveness_(liveness) {}
 
   Value result() const { return nodes_.back()->output(); }
 
@@ -130,7 +130,9 @@ class Stretch {
   static int64_t row_bytes(Value x) { return micro_kernels::bytes_of(x) / x.dim(1).number(); }
 
   /// Negative for a tensor from outside.
-  int maker_of(Value x) const { return x->constant ? -1 : makers_[x->id] - start_; }
+  int maker_of(Value x) const {
+    return liveness_.of(x).first - liveness_.of(nodes_[0]->output()).first;
+  }
 
   int last_reader(int maker) const {
     int last = nodes_.size() - 1;
@@ -203,8 +205,7 @@ class Stretch {
 
   Span<Node* const> nodes_;
   Span<const Slide> slides_;
-  Span<const int> makers_;
-  int start_;
+  const Liveness& liveness_;
 };
 
 }  // namespace strips

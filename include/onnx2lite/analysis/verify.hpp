@@ -2,8 +2,8 @@
 // found in the pass that made it.
 #pragma once
 
+#include "onnx2lite/analysis/shape_check.hpp"
 #include "onnx2lite/ir/kinds.hpp"
-#include "onnx2lite/ir/node_axes.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -51,34 +51,11 @@ class Verifier {
            "a tensor is read before it is made, or outside its block");
   }
 
-  static bool may_be_equal(Dim a, Dim b) { return a == b || !a.is_known() || !b.is_known(); }
-
-  void verify_axes(const Node& node) const {
-    const AxisRule rule = node.primitive->axes;
-    const Value y = node.output();
-    if (rule == AxisRule::Fixed) return;
-    if (rule == AxisRule::Reshape)
-      return expect(may_be_equal(node.inputs[0].size(), y.size()),
-                    "it changes the number of elements");
-    if (rule == AxisRule::Transpose) {
-      const Shape moved = pick(node.inputs[0].shape(), axes_in(node.inputs[1]));
-      return expect(
-          std::equal(moved.begin(), moved.end(), y.shape().begin(), y.shape().end(), may_be_equal),
-          "its result is not the transposed operand");
-    }
-    const Axes worked = worked_axes(node);
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (!has_node_axes(node, i)) continue;
-      const Value x = node.inputs[i];
-      const bool broadcasts = node.has(Trait::kBroadcasts);
-      expect(broadcasts ? x.rank() <= y.rank() : x.rank() == y.rank(),
-             "an operand has another rank");
-      const Shape shape = padded_to(x.shape(), y.rank());
-      for (const int axis : other_axes(worked, y.rank())) {
-        expect(may_be_equal(shape[axis], y.dim(axis)) || (broadcasts && shape[axis] == 1),
-               "an operand has another shape");
-      }
-    }
+  void verify_shapes(const Node& node) const {
+    const auto may_be_at_most = [](Dim a, Dim b) {
+      return !a.is_known() || !b.is_known() || a.number() <= b.number();
+    };
+    expect(ShapeCheck(may_be_at_most).passes(node), "an operand has another shape than it must");
   }
 
   void verify_types(const Node& node) const {
@@ -109,7 +86,7 @@ class Verifier {
         expect(y->producer == node, "a result has another producer");
         define(y);
       }
-      verify_axes(*node);
+      verify_shapes(*node);
       verify_types(*node);
     }
     node_ = nullptr;

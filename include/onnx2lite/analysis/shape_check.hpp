@@ -1,30 +1,51 @@
-// What a kernel demands of the shapes of its operands when it is prepared.
+// Whether the shapes of a node's operands and result are what its kernel demands.
 #pragma once
 
-#include "onnx2lite/ir/roles.hpp"
+#include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/ir/values.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Formulas may be compared at every size, or at one.
-class ShapeDemands {
+/// `at_most` decides what is asked: whether the formulas may fit, fit at every size, or fit at one.
+class ShapeCheck {
  public:
-  explicit ShapeDemands(FunctionRef<bool(Dim, Dim)> at_most) : at_most_(at_most) {}
+  /// No open axis of a result may be shorter than `least`.
+  explicit ShapeCheck(FunctionRef<bool(Dim, Dim)> at_most, int least = 0)
+      : at_most_(at_most), least_(least) {}
 
-  bool are_met_by(const Node& node) const {
+  bool passes(const Node& node) const {
+    const Shape& shape = node.output().shape();
+    const auto is_long_enough = [&](Dim size) { return size.is_known() || at_most_(least_, size); };
+    return (contains(shape, Dim(0)) || all_of(shape, is_long_enough)) && follows_axis_rule(node) &&
+           suits_kernel(node);
+  }
+
+ private:
+  bool follows_axis_rule(const Node& node) const {
+    const AxisRule rule = node.primitive->axes;
+    const Value y = node.output();
+    if (rule == AxisRule::Fixed) return true;
+    if (rule == AxisRule::Reshape) return equal(node.inputs[0].size(), y.size());
+    if (rule == AxisRule::Transpose)
+      return equal_except({}, pick(node.inputs[0].shape(), axes_in(node.inputs[1])), y.shape());
+    const Axes worked = worked_axes(node);
+    for (int i = 0; i < node.inputs.size() && has_node_axes(node, i); ++i) {
+      const Value x = node.inputs[i];
+      if (node.has(Trait::kBroadcasts) ? !broadcasts(x, y)
+                                       : !equal_except(worked, x.shape(), y.shape()))
+        return false;
+    }
+    return true;
+  }
+
+  bool suits_kernel(const Node& node) const {
     const Value x = data_of(node);
     const Value y = node.output();
-    if (node.primitive->axes == AxisRule::Elementwise)
-      return all_of(node.inputs, [&](Value operand) { return broadcasts(operand, y); });
     switch (node.builtin()) {
-      case Builtin::Reshape:
-        return equal(x.size(), y.size());
       case Builtin::Split:
         return equal(x.size(), y.size() * node.outputs.size());
       case Builtin::BroadcastTo:
         return broadcasts(x, y);
-      case Builtin::Concatenation:
-        return all_of(node.inputs, [&](Value part) { return joins(part, node); });
       case Builtin::FullyConnected:
         return equal(x.dim(-1), node.inputs[1].dim(1));
       case Builtin::BatchMatMul: {
@@ -48,20 +69,22 @@ class ShapeDemands {
     }
   }
 
- private:
   bool equal(Dim a, Dim b) const { return a == b || (at_most_(a, b) && at_most_(b, a)); }
 
   /// The `free` last axes do not count.
   bool broadcasts(Value x, Value y, int free = 0) const {
+    if (x.rank() > y.rank()) return false;
     for (int axis = -x.rank(); axis < -free; ++axis) {
       if (!equal(x.dim(axis), 1) && !equal(x.dim(axis), y.dim(axis))) return false;
     }
     return true;
   }
 
-  bool joins(Value part, const Node& join) const {
-    const Axes others = other_axes({join.option(option::kAxis).integer()}, part.rank());
-    return all_of(others, [&](int axis) { return equal(part.dim(axis), join.output().dim(axis)); });
+  bool equal_except(const Axes& free, const Shape& a, const Shape& b) const {
+    for (int axis = 0; axis < a.size(); ++axis) {
+      if (!contains(free, axis) && !equal(a[axis], b[axis])) return false;
+    }
+    return a.size() == b.size();
   }
 
   /// Each width is less than the length. Computed widths are known only by their sum.
@@ -79,6 +102,7 @@ class ShapeDemands {
   }
 
   FunctionRef<bool(Dim, Dim)> at_most_;
+  int least_;
 };
 
 ONNX2LITE_DETAIL_END

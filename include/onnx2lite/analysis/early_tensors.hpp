@@ -1,0 +1,36 @@
+// The tensors whose elements LiteRT computes while it prepares a graph, before the call.
+#pragma once
+
+#include "onnx2lite/ir/graph.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// For blocks that read only their own inputs.
+class EarlyTensors {
+ public:
+  /// Whether a kernel computes its result then, once it has the elements of its operands.
+  using Evaluates = bool (*)(const Node&);
+  static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
+  static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
+
+  EarlyTensors(Arena& arena, Evaluates evaluates) : evaluates_(evaluates), is_early_(arena) {}
+
+  void add(const Block& block) {
+    for_each_node(block, [&](const Node& node) {
+      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
+      if (!node.is(Builtin::Shape) && !(has_operands && evaluates_(node))) return;
+      is_early_.resize(node.graph().tensor_count);
+      for (const Value y : node.outputs) is_early_[y->id] = true;
+    });
+  }
+
+  bool has_elements(Value x) const {
+    return !x || x->constant || (x->id < is_early_.size() && is_early_[x->id]);
+  }
+
+ private:
+  Evaluates evaluates_;
+  Vector<bool> is_early_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
