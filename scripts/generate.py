@@ -116,6 +116,7 @@ def main() -> int:
     files = {
         "single_include/onnx2lite/onnx2lite.hpp": single_header(),
         "docs/operators.md": with_listing("docs/operators.md", arguments.command, "--list-ops"),
+        "docs/rules.md": with_listing("docs/rules.md", arguments.command, "--list-rules"),
         "docs/command.md": with_listing("docs/command.md", arguments.command, "--help", "text"),
         PYTHON_MODULE: with_keywords(PYTHON_MODULE, arguments.command),
         "tools/command/builtin_names.hpp": builtin_names(),

@@ -4367,6 +4367,13 @@ inline Value data_of(const Node& node) {
   return node.output();
 }
 
+/// The operands of a node, with `x` for the first.
+inline Span<Value> with_data(const Node& node, Value x) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  inputs[0] = x;
+  return inputs;
+}
+
 /// Where a node with weights has its operands, and the weights their output channels.
 struct Weighted {
   int data;
@@ -4396,6 +4403,13 @@ inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
   return contains(kinds, node.builtin());
 }
 
+/// In any block.
+inline bool has_node(const Graph& graph, FunctionRef<bool(const Node&)> is_wanted) {
+  bool is_found = false;
+  for_each_node(graph.main, [&](const Node& node) { is_found = is_found || is_wanted(node); });
+  return is_found;
+}
+
 /// The node that makes `x`, if it is of that kind and nothing else reads `x`.
 inline Node* only_from(Value x, Builtin builtin) {
   return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
@@ -4408,7 +4422,7 @@ inline bool is_rearrangement(const Node& node) {
 
 /// What `x` is a reshape or transpose of, however many there are.
 inline Value before_rearrangements(Value x) {
-  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->inputs[0];
+  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->data();
   return x;
 }
 
@@ -4447,7 +4461,7 @@ inline bool is_activation(const Node& node) {
   return node.primitive->as_activation != Activation::None;
 }
 
-/// Whether rounding before the node gives the same as rounding behind it.
+/// Whether rounding before the node gives the same as rounding after it.
 inline bool commutes_with_rounding(const Node& node) {
   return only_selects(node) || is_activation(node);
 }
@@ -6031,6 +6045,9 @@ inline Match match(const Pattern& pattern, Value y) {
   }
 }
 
+/// A condition: the other operands broadcast nothing.
+inline bool keeps_shape_of_x(const Match& m) { return m[X].shape() == m.result().shape(); }
+
 }  // namespace pattern
 
 using pattern::Match;
@@ -6203,48 +6220,34 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// For the command, which refuses a misspelt one. A test holds this list against the source.
-inline constexpr std::string_view kRuleNames =
-    "affine_as_depthwise affine_into_consumer affine_into_producer broadcast_by_product "
-    "carry_labels deal_by_transpose depth_to_space drop_idle_floor dynamic_product "
-    "fold_across_rounding fold_columns fold_repeated_heads fold_shuffles fold_strided_stem "
-    "fuse_activation gate_of_mish gather_runs integer_kernel integer_spelling join_with_zeros "
-    "keep_last_round l2_norm lengthen_rows mean_of_sum merge_factors merge_pads merge_slices "
-    "merge_summed_layers merge_thin_heads merge_views mirror_by_slices only_needed_rows "
-    "pad_by_joining pool_without_pad postpone_broadcast product_with_itself rectifier "
-    "same_padding scale_queries_only search_layouts shorten_conversions skip_half_rounding "
-    "slice_of_join spelt_activation split_depth_multiplier split_large_depthwise split_layer "
-    "thin_result_by_depthwise tie_embeddings upsample_by_joining zeros_for_max_pool";
-
 struct Rule {
   /// These give what is to take the root's place, or null. For several results they call replace().
   using Replacement = Value (*)(const Match&);
   using NodeReplacement = Value (*)(Node&);
   using Condition = bool (*)(const Match&);
 
-  /// A rule whose pass has to look at the whole graph first gets its replacement from that pass.
-  constexpr Rule(const char* rule_name, const char* does, const Pattern& form = Pattern(),
-                 Replacement replace_with = nullptr, Condition only_if = nullptr)
-      : name(rule_name),
-        summary(kExplains ? does : nullptr),
-        pattern(form),
-        condition(only_if),
-        replacement(replace_with) {}
-  constexpr Rule(const char* rule_name, const char* does, const Pattern& form,
-                 NodeReplacement replace_with)
-      : Rule(rule_name, does, form) {
-    node_replacement = replace_with;
+  /// Without a replacement, it gets one from its pass, which looks at the whole graph first.
+  constexpr Rule(const char* id, const char* does, const Pattern& form = Pattern(),
+                 Replacement build = nullptr)
+      : name(id), summary(kExplains ? does : nullptr), pattern(form), replacement(build) {}
+  constexpr Rule(const char* id, const char* does, const Pattern& form, Condition only_if,
+                 Replacement build)
+      : Rule(id, does, form, build) {
+    condition = only_if;
+  }
+  constexpr Rule(const char* id, const char* does, const Pattern& form, NodeReplacement build)
+      : Rule(id, does, form) {
+    node_replacement = build;
   }
   /// It sees every node, and the matcher demands nothing for it.
-  constexpr Rule(const char* rule_name, const char* does, NodeReplacement replace_with)
-      : Rule(rule_name, does, Pattern(), replace_with) {}
-  constexpr Rule(const char* rule_name, NodeReplacement f) : Rule(rule_name, "", f) {}
+  constexpr Rule(const char* id, const char* does, NodeReplacement build)
+      : Rule(id, does, Pattern(), build) {}
 
   const char* name;  ///< Several forms of one rule share it, and the first has the summary.
   const char* summary;
   Pattern pattern;
-  Condition condition;
   Replacement replacement;
+  Condition condition = nullptr;
   NodeReplacement node_replacement = nullptr;
 };
 
@@ -6276,14 +6279,6 @@ inline void note_applied(Graph& graph, const char* rule) {
        {"rewrite ", graph.conversion.rewrite_count, " is the last: ", rule});
 }
 
-/// For a rule that needs more than the node. Returns whether it replaced the node.
-inline bool try_rule(Node& node, const char* name, FunctionRef<Value()> apply) {
-  if (!may_apply(node.graph(), name)) return false;
-  if (const Value result = apply()) replace(node, result);
-  if (node.is_replaced) note_applied(node.graph(), name);
-  return node.is_replaced;
-}
-
 /// Returns whether it replaced the node.
 inline bool try_rule(Node& node, const Rule& rule, FunctionRef<Value(const Match&)> replacement) {
   for (int way = 0; way < rule.pattern.ways && !node.is_replaced; ++way) {
@@ -6305,17 +6300,11 @@ inline bool try_rules(Node& node, Rules rules) {
   });
 }
 
-inline bool try_rule(Node& node, const Rule& rule) { return try_rules(node, rule); }
-
 /// One sweep.
 inline void apply_rules(Graph& graph, Rules rules) {
   rewrite(graph, [&](Node& node) {
     if (try_rules(node, rules)) count_pattern(graph);
   });
-}
-
-inline void apply_rules(Graph& graph, std::initializer_list<Rule> rules) {
-  apply_rules(graph, Span<const Rule>(rules));
 }
 
 inline void apply_rule(Graph& graph, const Rule& rule,
@@ -6378,7 +6367,7 @@ inline Value reshape(Value x, const Shape& shape) {
   require(x.graph(), may_hold(shape, x.size()), {"cannot reshape ", x.shape(), " to ", shape});
   if (x.shape() == shape) return x;
   if (const Node* inner = x.made_by(Builtin::Reshape))
-    return reshape(inner->inputs[0].current(), shape);
+    return reshape(inner->data().current(), shape);
   return emit(kReshape, {x, reshape_operand(x.graph(), shape)}, shaped_like(x, shape));
 }
 
@@ -6397,7 +6386,7 @@ inline Value along_axis(Value list, int axis, int rank) {
 
 inline const Constant* evaluate_transpose(const Evaluation& e) {
   ConstantView view(e.arena, *e.operands[0], e.shape(0));
-  view.transpose(axes_in(e.node.inputs[1]));
+  view.transpose(axes_in(e.node.permutation()));
   return view.finish();
 }
 
@@ -6411,7 +6400,7 @@ inline Value transpose(Value x, const Axes& permutation) {
   require(x.graph(), is_permutation(permutation, x.rank()),
           {permutation, " is no permutation of the axes of ", x.shape()});
   if (const Node* inner = x.made_by(Builtin::Transpose)) {
-    return transpose(inner->inputs[0].current(), pick(axes_in(inner->inputs[1]), permutation));
+    return transpose(inner->data().current(), pick(axes_in(inner->permutation()), permutation));
   }
   const Shape shape = pick(x.shape(), permutation);
   if (keeps_order(x.shape(), permutation)) return reshape(x, shape);
@@ -6425,13 +6414,16 @@ inline Value channels_last(Value x) { return move_axis(x, 1, x.rank() - 1); }
 inline Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
 inline Value transpose_matrices(Value x) { return move_axis(x, x.rank() - 1, x.rank() - 2); }
 
-/// A rule for chains of views that a rewrite has brought together.
 inline Value merge_views(Node& node) {
-  const Value x = node.input(0);
-  if (!x || node.is_kept || !x.made_by(node.builtin()) || x->producer->is_kept) return {};
+  const Value x = node.data();
+  if (node.is_kept || !x.made_by(node.builtin()) || x->producer->is_kept) return {};
   if (node.is(Builtin::Reshape)) return reshape(x, node.output().shape());
-  return node.is(Builtin::Transpose) ? transpose(x, axes_in(node.inputs[1])) : Value();
+  return node.is(Builtin::Transpose) ? transpose(x, axes_in(node.permutation())) : Value();
 }
+
+inline constexpr Rule kMergeViews{"merge_views", "Makes one reshape or transpose of two in a row",
+                                  pattern::op(Trait::kView).allowing(pattern::kAnyElements),
+                                  merge_views};
 
 /// A transpose at its lowest rank.
 struct Shuffle {
@@ -6490,8 +6482,6 @@ inline Value redeclared(Value x) {
   const Value shape = all_known(x.shape()) ? dim_list(x.graph(), x.shape()) : early_shape(x);
   return emit_kept(new_node(x.graph(), kReshape, {x, shape}, {*x}));
 }
-
-inline constexpr Rule kMergeViews{"merge_views", merge_views};
 
 ONNX2LITE_DETAIL_END
 
@@ -10562,13 +10552,25 @@ inline Slide slide_of(const Node& node, int axis) {
   const auto setting = [&](const OptionKey& height, const OptionKey& width) {
     return std::max(node.option(axis == 1 ? height : width).integer(), 1);
   };
-  const Slide slide{weighted(node) ? node.inputs[1].dim(axis).number()
+  const Slide slide{weighted(node) ? node.weights().dim(axis).number()
                                    : setting(option::kFilterH, option::kFilterW),
                     setting(option::kStrideH, option::kStrideW),
                     setting(option::kDilationH, option::kDilationW)};
-  return node.option(option::kPadding) == Padding::Same
-             ? slide.padded_same(node.inputs[0].dim(axis))
-             : slide;
+  return node.option(option::kPadding) == Padding::Same ? slide.padded_same(node.data().dim(axis))
+                                                        : slide;
+}
+
+/// The window of a node that reads a pad, over what that pads. Nothing if it adds images or
+/// channels.
+inline std::optional<Window> window_through(const Node& padding, const Node& node) {
+  const auto [before, after] = widths_of(padding);
+  if (before[0] + after[0] + before[3] + after[3] != 0) return {};
+  Window window{slide_of(node, 1), slide_of(node, 2)};
+  for (const int i : {0, 1}) {
+    window[i].before = window[i].before + before[1 + i];
+    window[i].after = window[i].after + after[1 + i];
+  }
+  return window;
 }
 
 ONNX2LITE_DETAIL_END
@@ -10579,65 +10581,60 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse {
+using namespace pattern;
 
-inline Value merge_pads(Node& node) {
-  const Node* inner = node.is(Builtin::Pad) ? only_from(node.inputs[0], Builtin::Pad) : nullptr;
-  if (!inner) return {};
-  PadWidths widths = widths_of(node);
-  const PadWidths more = widths_of(*inner);
-  for (int axis = 0; axis < widths.before.size(); ++axis) {
-    widths.before[axis] = widths.before[axis] + more.before[axis];
-    widths.after[axis] = widths.after[axis] + more.after[axis];
-  }
-  return pad(inner->inputs[0], widths.before, widths.after);
-}
+inline constexpr Rule kMergePads{
+    "merge_pads", "Makes one PAD of two in a row",
+    op(Builtin::Pad, {op(Builtin::Pad, {X}).as(Y)}).allowing(kAnyElements), [](const Match& m) {
+      PadWidths widths = widths_of(m.root());
+      const PadWidths more = widths_of(m.node(Y));
+      for (int axis = 0; axis < widths.before.size(); ++axis) {
+        widths.before[axis] = widths.before[axis] + more.before[axis];
+        widths.after[axis] = widths.after[axis] + more.after[axis];
+      }
+      return pad(m[X], widths.before, widths.after);
+    }};
 
-inline Value same_padding(Node& node) {
-  const bool is_valid =
-      node.has_option(option::kDilationW) && node.option(option::kPadding) == Padding::Valid;
-  const Node* padding = is_valid ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
-  if (!padding) return {};
-  const Value x = padding->inputs[0];
-  const auto [before, after] = widths_of(*padding);
-  const Window window{{node.inputs[1].dim(1).number(), node.option(option::kStrideH).integer(),
-                       node.option(option::kDilationH).integer(), before[1], after[1]},
-                      {node.inputs[1].dim(2).number(), node.option(option::kStrideW).integer(),
-                       node.option(option::kDilationW).integer(), before[2], after[2]}};
-  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
-  if (!mode || x.dim(0) != node.inputs[0].dim(0) || x.dim(3) != node.inputs[0].dim(3)) return {};
-  Node& fused = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
-  set_option(fused, option::kPadding, *mode);
-  return emit(fused)[0];
-}
-
-inline constexpr Rule kSamePadding{"same_padding", same_padding};
+inline constexpr Rule kSamePadding{
+    "same_padding", "Makes a PAD the padding SAME of the convolution after it",
+    any_op({op(Builtin::Pad, {X}).as(Y)}).allowing(kAnyLayer | kOtherReaders), [](const Match& m) {
+      const Node& node = m.root();
+      if (!node.has_option(option::kDilationW) || node.option(option::kPadding) != Padding::Valid)
+        return Value();
+      const std::optional<Window> window = window_through(m.node(Y), node);
+      const auto mode = window ? convolution_padding(m[X].shape(), *window) : std::nullopt;
+      if (!mode) return Value();
+      Node& fused = copy_of(node, with_data(node, m[X]), *node.output());
+      set_option(fused, option::kPadding, *mode);
+      return emit(fused)[0];
+    }};
 
 /// Whether each window of a pool has a cell of the image that `padding` surrounds.
 inline bool always_sees_image(const Node& pool, const Node& padding) {
-  const auto [before, after] = widths_of(padding);
-  if (before[0] + after[0] + before[3] + after[3] != 0) return false;
+  const std::optional<Window> window = window_through(padding, pool);
+  if (!window) return false;
   // A pool's own padding is narrower than its window, although its formula may not show that.
   const bool is_own = padding.origin && padding.origin->op_type == "MaxPool";
   for (const int axis : {1, 2}) {
-    const Slide slide = slide_of(pool, axis);
-    for (const Dim width : {before[axis] + slide.before, after[axis] + slide.after}) {
+    const Slide& slide = (*window)[axis - 1];
+    for (const Dim width : {slide.before, slide.after}) {
       if (!surely_less(width, slide.kernel) && (width.is_known() || !is_own)) return false;
     }
-    if (!is_own && !try_exclude_empty(pool.graph(), padding.inputs[0].dim(axis))) return false;
+    if (!is_own && !try_exclude_empty(pool.graph(), padding.data().dim(axis))) return false;
   }
   return true;
 }
 
-/// XNNPACK has PAD but no PADV2. Zeros lose against whatever is never negative.
-inline Value zeros_for_max_pool(Node& node) {
-  const Node* padding =
-      node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
-  if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) ||
-      !is_never_negative(padding->inputs[0]) || !always_sees_image(node, *padding))
-    return {};
-  const auto [before, after] = widths_of(*padding);
-  return emit_like(node, {pad(padding->inputs[0], before, after)}, *node.output());
-}
+/// XNNPACK has PAD but no PADV2.
+inline constexpr Rule kZerosForMaxPool{
+    "zeros_for_max_pool", "Pads a max pool with zeros where its input is never negative",
+    op(Builtin::MaxPool2D, {op(Builtin::PadV2, {X, kAny, exactly(-HUGE_VAL)}).as(Y)})
+        .allowing(kAnyLayer | kOtherReaders),
+    [](const Match& m) {
+      if (!is_never_negative(m[X]) || !always_sees_image(m.root(), m.node(Y))) return Value();
+      const auto [before, after] = widths_of(m.node(Y));
+      return emit_like(m.root(), {pad(m[X], before, after)}, *m.result());
+    }};
 
 }  // namespace fuse
 
@@ -17029,6 +17026,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace convolution_shapes {
+using namespace pattern;
 
 /// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
 /// for the channels of one column each. That is a reshape on both sides.
@@ -17036,19 +17034,18 @@ class ColumnFolding {
  public:
   explicit ColumnFolding(const Node& node)
       : node_(node),
-        x_(node.inputs[0]),
-        weights_(node.inputs[1]),
+        x_(node.data()),
+        weights_(node.weights()),
         down_(slide_of(node, 1)),
         across_(slide_of(node, 2)) {
     const Node* padding = only_from(x_, Builtin::Pad);
-    if (!padding || !padding->inputs[1].is_constant() || padding->inputs[0].dim(0) != x_.dim(0) ||
-        padding->inputs[0].dim(3) != x_.dim(3))
-      return;
-    const auto [before, after] = widths_of(*padding);
-    x_ = padding->inputs[0];
-    down_.before = down_.before + before[1];
-    down_.after = down_.after + after[1];
-    across_.before = across_.before + before[2];
+    const auto window = padding && padding->paddings().is_constant()
+                            ? window_through(*padding, node)
+                            : std::nullopt;
+    if (!window) return;
+    x_ = padding->data();
+    down_ = (*window)[0];
+    across_ = (*window)[1];
   }
 
   /// 0 if no folding is worth its copy of the input.
@@ -17080,7 +17077,7 @@ class ColumnFolding {
         pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
                     {0, down_.before, across_.before * channels},
                     {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
-    const Value bias = node_.inputs[2];
+    const Value bias = node_.bias();
     Node& folded = copy_of(
         node_,
         {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}), folded_weights(pixels),
@@ -17157,20 +17154,142 @@ class ColumnFolding {
 inline Value fold_columns(Node& node) {
   // Below this, the copy and the larger weights cost more than is gained.
   constexpr int64_t kLeastPixels = 1024;
-  if (!node.is(Builtin::Conv2D)) return {};
-  const Value x = node.inputs[0];
-  const Value weights = node.inputs[1];
-  if (!all_known(x.shape()) || !weights.is_constant() || !node.inputs[2].is_constant() ||
-      weights.dim(3) != x.dim(3) || node.option(option::kDilationW) != 1 ||
-      is_quantized(weights) != is_quantized(x) || x.type() == Type::Int16 || weights.dim(2) == 1 ||
-      x.dim(3).number() >= 8 || (x.dim(1) * x.dim(2)).number() < kLeastPixels)
+  const Value x = node.data();
+  const Value weights = node.weights();
+  const bool is_plain = weights.dim(3) == x.dim(3) && node.option(option::kDilationW) == 1 &&
+                        is_quantized(weights) == is_quantized(x) && x.type() != Type::Int16;
+  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1 || x.dim(3).number() >= 8 ||
+      (x.dim(1) * x.dim(2)).number() < kLeastPixels)
     return {};
   const ColumnFolding folding(node);
   const int64_t pixels = folding.best_pixels();
   return pixels > 0 ? folding.emit_folded(pixels) : Value();
 }
 
+inline constexpr Rule kFoldColumns{
+    "fold_columns", "Takes neighbouring columns of an image of few channels for channels",
+    op(Builtin::Conv2D, {kAny, kConstant, kConstant}).allowing(kAnyLayer), fold_columns};
+
 }  // namespace convolution_shapes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/xnnpack/channel_moves.hpp
+// Sees the operators that move elements within each pixel as maps of its channels.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace channels {
+
+/// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or
+/// depends on the run.
+inline int first_moved_axis(const Node& node) {
+  const bool is_fixed = all_of(node.inputs.from(1), [](Value x) { return x && x.is_constant(); });
+  if (!is_fixed || node.option(option::kBeginMask) != 0) return -1;
+  if (node.is(Builtin::Transpose)) {
+    const Axes order = axes_in(node.permutation());
+    for (int axis = 0; axis < order.size(); ++axis) {
+      if (order[axis] != axis) return axis;
+    }
+  }
+  if (!is_any_of(node, {Builtin::Slice, Builtin::StridedSlice, Builtin::Gather})) return -1;
+  const Axes worked = worked_axes(node);
+  return worked.empty() ? -1 : worked[0];
+}
+
+/// How far into the operand one finds what lies at `index` of an axis of the result.
+inline int64_t offset_of(const Node& node, int axis, int64_t index) {
+  const auto entry = [&](int operand, int64_t row) {
+    return elements(node.inputs[operand]).integer(row);
+  };
+  if (node.is(Builtin::Transpose)) axis = static_cast<int>(entry(1, axis));
+  if (node.is(Builtin::StridedSlice)) index *= entry(3, axis);
+  if (node.primitive->axes == AxisRule::Tables) index += entry(1, axis);
+  if (node.is(Builtin::Gather) && node.option(option::kAxis) == axis) index = entry(1, index);
+  return index * product(node.data().shape().from(axis + 1)).number();
+}
+
+/// Where a pixel of the operand has `width` elements, the one that each element of the result's
+/// pixel is. Empty if the node does anything else.
+inline Span<const int> picks_of(const Node& node, int width) {
+  const int first = first_moved_axis(node);
+  if (first < 0) return {};
+  const Shape& shape = node.output().shape();
+  const Dim read = product(node.data().shape().from(first));
+  const Dim written = product(shape.from(first));
+  if (!all_known({read, written}) || read == 0 || width % read.number() != 0 ||
+      written.number() > read.number())
+    return {};
+  const Span<int> picks = node.graph().arena.array<int>(width / read.number() * written.number());
+  for (int i = 0; i < picks.size(); ++i) {
+    int64_t rest = i;
+    int64_t offset = 0;
+    for (int axis = shape.size(); axis-- > first; rest /= shape[axis].number())
+      offset += offset_of(node, axis, rest % shape[axis].number());
+    picks[i] = static_cast<int>(offset + rest * read.number());
+    if (picks[i] < 0 || picks[i] >= width) return {};
+  }
+  return picks;
+}
+
+/// Whether reordered() may copy the node's weights and bias.
+inline bool owns_its_weights(const Node& node) {
+  constexpr int64_t kMostWeights = int64_t{1} << 22;
+  const Value weights = node.weights();
+  return weights.is_constant() && !weights->packing && weights->uses == 1 &&
+         weights.size().number() <= kMostWeights && (!node.bias() || node.bias().is_constant());
+}
+
+/// Whether each channel of the result is a weighted sum of all those of the operand.
+inline bool is_mixed_by(const Node& node) {
+  return is_any_of(node, {Builtin::Conv2D, Builtin::FullyConnected}) && owns_its_weights(node) &&
+         node.data().dim(-1) == node.weights().dim(-1);
+}
+
+/// Whether each channel of the result comes from that of operand 0 alone.
+inline bool are_kept_apart_by(const Node& node) {
+  const Value x = node.input(0);
+  if (!x || x.rank() == 0 || x.rank() != node.output().rank() || x.dim(-1) != node.output().dim(-1))
+    return false;
+  if (node.is(Builtin::DepthwiseConv2D)) return owns_its_weights(node);
+  if (node.primitive->axes == AxisRule::Elementwise)
+    return all_of(node.inputs.from(1), [](Value c) { return c.is_constant() && c.size() == 1; });
+  return is_any_of(node, {Builtin::Pad, Builtin::PadV2, Builtin::MaxPool2D, Builtin::AveragePool2D,
+                          Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
+}
+
+/// The constant with position `order[i]` of an axis at i, and its scales with it.
+inline Value reordered(Value list, int axis, Span<const int> order) {
+  if (!list) return {};
+  Arena& arena = list.graph().arena;
+  const Array old = elements(list);
+  const Array fresh = Array::allocate(arena, old.type(), old.size());
+  const int64_t inner = product(list.shape().from(axis + 1)).number();
+  const int count = order.size();
+  for (int64_t i = 0; i * inner < old.size(); ++i)
+    fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
+  TensorInfo info = *list;
+  if (const Quantization* grid = info.quantization;
+      grid && grid->is_per_axis() && grid->axis == axis) {
+    const Span<float> scales = arena.array<float>(count);
+    const Span<int32_t> zero_points = arena.array<int32_t>(count);
+    for (int i = 0; i < count; ++i) {
+      scales[i] = grid->scales[order[i]];
+      zero_points[i] = grid->zero_points[order[i]];
+    }
+    info.quantization = arena.make(Quantization{scales, zero_points, axis});
+  }
+  return constant(list.graph(), info, *constant_of(arena, fresh));
+}
+
+/// The transpose of a matrix, with the reason that the report gives for it.
+inline Value flipped(Value matrix, const char* reason) {
+  const Value result = transpose(matrix, {1, 0});
+  if (Node* moved = result.made_by(Builtin::Transpose)) moved->reason = reason;
+  return result;
+}
+
+}  // namespace channels
 
 ONNX2LITE_DETAIL_END
 
@@ -17180,19 +17299,25 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace depthwise_shapes {
+using namespace pattern;
 
 /// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
 /// (operators/convolution-nhwc.c).
 inline constexpr int64_t kMostTaps = 25;
 
+/// A layer with constant float weights. Its sums have no order to keep.
+constexpr Pattern float_layer(Builtin builtin) {
+  return op(builtin,
+            {kAny, kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; }),
+             kConstant})
+      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
+}
+
 /// Rows that lie evenly about the middle make smaller windows, with the same padding.
 inline Value split_large_depthwise(Node& node) {
-  if (!node.is(Builtin::DepthwiseConv2D) || node.option(option::kDepthMultiplier) != 1 ||
-      node.option(option::kPadding) != Padding::Same || node.output().type() != Type::Float32 ||
-      !node.inputs[1].is_constant() || is_quantized(node.inputs[1]) ||
-      !node.inputs[2].is_constant())
+  if (node.option(option::kDepthMultiplier) != 1 || node.option(option::kPadding) != Padding::Same)
     return {};
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const Slide down = slide_of(node, 1);
   const int64_t width = weights.dim(2).number();
   if (down.kernel * width <= kMostTaps || 2 * width > kMostTaps || down.kernel % 2 == 0 ||
@@ -17206,8 +17331,8 @@ inline Value split_large_depthwise(Node& node) {
     const int64_t step = rows == 1 ? 1 : 2 * reach / (rows - 1);
     Node& part =
         copy_of(node,
-                {node.inputs[0], slice_axis(weights, 1, middle - reach, rows, step),
-                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.inputs[2]},
+                {node.data(), slice_axis(weights, 1, middle - reach, rows, step),
+                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.bias()},
                 *node.output());
     set_option(part, option::kDilationH, step * down.dilation);
     set_option(part, option::kActivation, Activation::None);
@@ -17222,14 +17347,14 @@ inline Value split_large_depthwise(Node& node) {
   return sum;
 }
 
-inline bool has_float_weights(const Node& node) {
-  return node.inputs[1].is_constant() && node.inputs[1].type() == Type::Float32 &&
-         node.inputs[2].is_constant() && node.inputs[1]->uses == 1;
-}
+inline constexpr Rule kSplitLarge{
+    "split_large_depthwise",
+    "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
+    float_layer(Builtin::DepthwiseConv2D), split_large_depthwise};
 
 /// The node's window with other weights, one filter for each channel.
 inline Value as_depthwise(const Node& node, Value weights, Value bias, Activation activation) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   Node& layer = new_convolution(kDepthwiseConv2D, {x, weights, bias},
                                 {x.type(), node.output().shape().with(3, x.dim(3))},
                                 {slide_of(node, 1), slide_of(node, 2)},
@@ -17242,9 +17367,9 @@ inline Value as_depthwise(const Node& node, Value weights, Value bias, Activatio
 /// of its input. So a single result is faster as a depthwise window that is then summed.
 inline Value thin_result_by_depthwise(Node& node) {
   constexpr int64_t kLeastPixels = 1024;
-  if (!node.is(Builtin::Conv2D) || !has_float_weights(node)) return {};
+  if (node.weights()->uses != 1) return {};
   Graph& graph = node.graph();
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const Value y = node.output();
   const int64_t taps = (weights.dim(1) * weights.dim(2)).number();
   const Dim channels = weights.dim(3);
@@ -17253,38 +17378,45 @@ inline Value thin_result_by_depthwise(Node& node) {
     return {};
   const Value terms =
       as_depthwise(node, weights, full(graph, y.type(), {channels}, 0), Activation::None);
-  Node& sum = new_convolution(
-      kConv2D, {terms, full(graph, y.type(), {1, 1, 1, channels}, 1), node.inputs[2]}, *y,
-      Window::filled(2, {}), Padding::Valid);
+  Node& sum =
+      new_convolution(kConv2D, {terms, full(graph, y.type(), {1, 1, 1, channels}, 1), node.bias()},
+                      *y, Window::filled(2, {}), Padding::Valid);
   set_option(sum, option::kActivation, node.activation());
   return emit(sum)[0];
 }
+
+inline constexpr Rule kThinResult{
+    "thin_result_by_depthwise",
+    "Makes a depthwise window and a sum of a convolution with one output channel",
+    float_layer(Builtin::Conv2D), thin_result_by_depthwise};
 
 /// With several filters for each channel, XNNPACK makes a matrix product of each channel too.
 inline Value split_depth_multiplier(Node& node) {
   constexpr int kMostParts = 4;
   constexpr int64_t kLeastPixels = 256;
   const int count = node.option(option::kDepthMultiplier).integer();
-  if (!node.is(Builtin::DepthwiseConv2D) || count < 2 || count > kMostParts ||
-      !has_float_weights(node) || node.inputs[0].dim(3).number() < 16 ||
-      (node.inputs[1].dim(1) * node.inputs[1].dim(2)).number() > kMostTaps ||
+  if (count < 2 || count > kMostParts || node.weights()->uses != 1 ||
+      node.data().dim(3).number() < 16 ||
+      (node.weights().dim(1) * node.weights().dim(2)).number() > kMostTaps ||
       surely_less(node.output().dim(1) * node.output().dim(2), kLeastPixels))
     return {};
   const Value y = node.output();
-  const Dim channels = node.inputs[0].dim(3);
+  const Dim channels = node.data().dim(3);
   const Dim numbers = product(y.shape().first(3)) * channels;
   PerAxis<Value> parts;
   for (int i = 0; i < count; ++i) {
     const Value part =
-        as_depthwise(node, slice_axis(node.inputs[1], 3, i, channels, count),
-                     slice_axis(node.inputs[2], 0, i, channels, count), node.activation());
+        as_depthwise(node, slice_axis(node.weights(), 3, i, channels, count),
+                     slice_axis(node.bias(), 0, i, channels, count), node.activation());
     parts.push_back(reshape(part, {1, numbers}));
   }
-  const Value dealt = transpose(concat(parts, 0), {1, 0});
-  if (Node* moved = dealt.made_by(Builtin::Transpose))
-    moved->reason = "it is faster than a depthwise convolution with a multiplier";
-  return reshape(dealt, y.shape());
+  constexpr const char* kReason = "it is faster than a depthwise convolution with a multiplier";
+  return reshape(channels::flipped(concat(parts, 0), kReason), y.shape());
 }
+
+inline constexpr Rule kSplitMultiplier{
+    "split_depth_multiplier", "Makes a depthwise layer of each of up to 4 filters for a channel",
+    float_layer(Builtin::DepthwiseConv2D), split_depth_multiplier};
 
 }  // namespace depthwise_shapes
 
@@ -17301,24 +17433,28 @@ struct MergeSlices : Pass {
   static constexpr std::string_view name = "MergeSlices";
   static constexpr Stage stage = Stage::Speed;
 
+  static constexpr Rule kFirstRules[] = {fuse::kSamePadding, kMergeViews};
+  static constexpr Rule kMerge{"merge_slices", "Makes one SPLIT of the equal slices of a tensor",
+                               pattern::op(Builtin::Slice).allowing(pattern::kAnyNode)};
+  static constexpr Rules rules[] = {kFirstRules, kMerge};
+
   static void run(Graph& graph) {
-    apply_rules(graph, {fuse::kSamePadding, kMergeViews});
+    apply_rules(graph, kFirstRules);
     const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
     for_each_node(graph.main, [&](const Node& node) {
       const Cut cut = cut_of(node);
       if (cut.count == 0) return;
-      Cut& known = cuts[node.inputs[0]->id];
+      Cut& known = cuts[node.data()->id];
       if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
         known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
     });
-    rewrite(graph, [&](Node& node) {
-      const Cut cut = cut_of(node);
-      const Value x = node.input(0);
+    apply_rule(graph, kMerge, [&](const Match& m) {
+      const Cut cut = cut_of(m.root());
+      const Value x = m.root().data();
       const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
       const bool is_same_cut = all.count != 0 && all.axis == cut.axis && all.count == cut.count;
-      if (!is_same_cut || all.seen != (1 << cut.count) - 1) return;
-      if (try_rule(node, "merge_slices", [&] { return part_of_split(node, cut); }))
-        count_pattern(graph);
+      return is_same_cut && all.seen == (1 << cut.count) - 1 ? part_of_split(m.root(), cut)
+                                                             : Value();
     });
   }
 
@@ -17334,7 +17470,7 @@ struct MergeSlices : Pass {
   static Value part_of_split(const Node& slice, const Cut& cut) {
     Graph& graph = slice.graph();
     const Span<TensorInfo> parts = graph.arena.array<TensorInfo>(cut.count, *slice.output());
-    Node& split = new_node(graph, kSplit, {dim_scalar(graph, cut.axis), slice.inputs[0]}, parts,
+    Node& split = new_node(graph, kSplit, {dim_scalar(graph, cut.axis), slice.data()}, parts,
                            {{option::kNumSplits, cut.count}});
     return emit(split)[cut.part];
   }
@@ -17342,13 +17478,13 @@ struct MergeSlices : Pass {
   /// Which of how many equal parts a slice is, if a SPLIT can make it.
   static Cut cut_of(const Node& node) {
     constexpr int kMostParts = 4;  // XNNPACK's limit in LiteRT 2.19.
-    if (!node.is(Builtin::Slice) || !node.inputs[1].is_constant() || worked_axes(node).size() != 1)
+    if (!node.is(Builtin::Slice) || !node.starts().is_constant() || worked_axes(node).size() != 1)
       return {};
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const int axis = worked_axes(node)[0];
     const std::optional<Dim> count = exact_quotient(x.dim(axis), node.output().dim(axis));
     const std::optional<Dim> part =
-        exact_quotient(dims_in(node.inputs[1])[axis], node.output().dim(axis));
+        exact_quotient(dims_in(node.starts())[axis], node.output().dim(axis));
     if (!count || !part || !x.dim(axis).is_known() || count->number() > kMostParts) return {};
     if (!KernelLimits(kSplit, node.graph()).takes(x) || x.rank() > rank_limit(kSplit, node.graph()))
       return {};
@@ -17364,16 +17500,14 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 namespace lower_for_speed {
+using namespace pattern;
 
 /// XNNPACK and the GPU delegate have no BROADCAST_TO, but their MUL broadcasts.
 inline Value broadcast_by_product(Node& node) {
   constexpr int64_t kMostOnes = 64;
-  const Value x = node.input(0);
+  const Value x = node.data();
   const Shape& shape = node.output().shape();
-  if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant ||
-      !all_known(shape) || !all_known(x.shape()))
-    return {};
-  if (node.origin && node.origin->must_keep_infinity) return {};  // The builtin MUL clamps it.
+  if (x->constant || !all_known(shape) || !all_known(x.shape())) return {};
   Shape repeats = shape;
   for (int axis = 0; axis < shape.size(); ++axis)
     repeats[axis] = floor_div(shape[axis], x.dim(axis));
@@ -17381,12 +17515,16 @@ inline Value broadcast_by_product(Node& node) {
                                                 : Value();
 }
 
+/// Not for an infinity that must be kept, since the builtin MUL clamps it.
+inline constexpr Rule kBroadcastByProduct{
+    "broadcast_by_product", "Makes a product with ones of a small BROADCAST_TO",
+    op(Builtin::BroadcastTo).allowing(kKeptRoundings | kKeptNode), broadcast_by_product};
+
 /// MIRROR_PAD works out the source of each element on its own (kernels/mirror_pad.cc).
 inline Value mirror_by_slices(Node& node) {
   constexpr int64_t kWidest = 4;
   constexpr int64_t kFewElements = 4096;
-  if (!node.is(Builtin::MirrorPad) || !node.inputs[1].is_constant()) return {};
-  Value x = node.inputs[0];
+  Value x = node.data();
   const auto [before, after] = widths_of(node);
   if (!all_known(x.shape()) || x.size().number() < kFewElements ||
       any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
@@ -17403,17 +17541,15 @@ inline Value mirror_by_slices(Node& node) {
 }
 
 /// Dealing an image's channels out to several tensors would copy one element at a time.
-inline Value deal_by_transpose(Node& node) {
-  const Value x = node.input(1);
-  const Node* view = node.is(Builtin::Split) ? x.made_by(Builtin::Reshape) : nullptr;
-  if (!view) return {};
+inline Value deal_by_transpose(const Match& m) {
+  Node& node = m.root();
+  const Value x = m[Y];
   const int count = node.outputs.size();
-  const bool has_split_channels = view->inputs[0].rank() == 4 && x.rank() == 5 && x.dim(3) != 1;
+  const bool has_split_channels = m[X].rank() == 4 && x.rank() == 5 && x.dim(3) != 1;
   const bool deals_single_elements = x.dim(-1) == count && node.output().dim(-1) == 1;
   if (!has_split_channels || !deals_single_elements) return {};
-  const Value rows = transpose(reshape(x, {node.output().size(), count}), {1, 0});
-  if (Node* moved = rows.made_by(Builtin::Transpose))
-    moved->reason = "it is faster than splitting single elements off";
+  const Value rows = channels::flipped(reshape(x, {node.output().size(), count}),
+                                       "it is faster than splitting single elements off");
   const Span<Value> parts = node.graph().arena.array<Value>(count);
   for (int i = 0; i < count; ++i)
     parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
@@ -17424,10 +17560,10 @@ inline Value deal_by_transpose(Node& node) {
 /// XNNPACK has no nearest resizing. Repeating each pixel and each row is joining it to itself.
 inline Value upsample_by_joining(Node& node) {
   constexpr int64_t kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
-  Value x = node.input(0);
+  Value x = node.data();
   const Shape& shape = node.output().shape();
-  if (!node.is(Builtin::ResizeNearestNeighbor) || !all_known(shape + x.shape()) || x.size() == 0 ||
-      x.type() == Type::Int16 || node.option(option::kAlignCorners) != 0)
+  if (!all_known(shape + x.shape()) || x.size() == 0 || x.type() == Type::Int16 ||
+      node.option(option::kAlignCorners) != 0)
     return {};
   for (const int axis : {1, 2}) {
     const int64_t from = x.dim(axis).number();
@@ -17456,15 +17592,13 @@ inline Value upsample_by_joining(Node& node) {
 /// XNNPACK pads with zeros alone. A thin border of another number is a constant to join.
 inline Value pad_by_joining(Node& node) {
   constexpr int64_t kLargestBorder = 4096;
-  if (!node.is(Builtin::PadV2) || !node.inputs[1].is_constant() || !node.inputs[2].is_constant() ||
-      node.output().type() != Type::Float32 || !all_known(node.output().shape()))
-    return {};
-  Value x = node.inputs[0];
+  if (!all_known(node.output().shape())) return {};
+  Value x = node.data();
   if (x.size() == 0 || (node.output().size() - x.size()).number() > kLargestBorder) return {};
   const PadWidths widths = widths_of(node);
   for (int axis = x.rank(); axis-- > 0;) {
     const auto border = [&](Dim width) {
-      return broadcast_to(node.inputs[2], x.shape().with(axis, width));
+      return broadcast_to(node.pad_value(), x.shape().with(axis, width));
     };
     x = concat({border(widths.before[axis]), x, border(widths.after[axis])}, axis);
   }
@@ -17477,11 +17611,11 @@ inline Value lengthen_rows(Node& node) {
   constexpr int64_t kShortRow = 4;
   constexpr int64_t kManyRows = 1024;
   const Value y = node.output();
-  if (!node.is(Builtin::Mul) || y.rank() < 2 || !all_known(y.shape()) ||
-      y.dim(-1).number() > kShortRow || y.size().number() < kManyRows * y.dim(-1).number())
+  if (y.rank() < 2 || !all_known(y.shape()) || y.dim(-1).number() > kShortRow ||
+      y.size().number() < kManyRows * y.dim(-1).number())
     return {};
-  const Value x = node.inputs[0];
-  const Value factor = node.inputs[1];
+  const Value x = node.lhs();
+  const Value factor = node.rhs();
   if (x.shape() != y.shape()) return {};
   if (y.type() == Type::Int32 && factor.size() == 1)
     return reshape(emit_like(node, {flatten(x), flatten(factor)}, {y.type(), {y.size()}}),
@@ -17493,6 +17627,24 @@ inline Value lengthen_rows(Node& node) {
   return emit_like(node, {x, repeated}, *y);
 }
 
+inline constexpr Rule kRules[] = {
+    kBroadcastByProduct,
+    {"mirror_by_slices", "Joins a thin reflected border to a tensor from slices of it",
+     op(Builtin::MirrorPad, {kAny, kConstant}).allowing(kAnyNode), mirror_by_slices},
+    {"deal_by_transpose", "Deals the channels of an image out to several tensors by one transpose",
+     op(Builtin::Split, {kAny, reshape(X).as(Y)}).allowing(kAnyNode), deal_by_transpose},
+    {"upsample_by_joining", "Makes concatenations of a nearest resize by a whole factor",
+     op(Builtin::ResizeNearestNeighbor).allowing(kAnyNode), upsample_by_joining},
+    {"pad_by_joining", "Joins a thin border that is not 0 to a tensor as a constant",
+     op(Builtin::PadV2, {kAny, kConstant, kConstant}).allowing(kSameBits | kKeptNode),
+     pad_by_joining},
+    {"lengthen_rows", "Avoids a product that broadcasts over rows of up to 4 elements",
+     op(Builtin::Mul).allowing(kAnyNode), lengthen_rows},
+    depthwise_shapes::kSplitLarge,
+    depthwise_shapes::kThinResult,
+    depthwise_shapes::kSplitMultiplier,
+    convolution_shapes::kFoldColumns};
+
 }  // namespace lower_for_speed
 
 namespace passes {
@@ -17501,138 +17653,16 @@ struct LowerForSpeed : Pass {
   static constexpr std::string_view name = "LowerForSpeed";
   static constexpr Stage stage = Stage::Speed;
 
+  static constexpr Rules rules = lower_for_speed::kRules;
+
   static void run(Graph& graph) {
-    using namespace lower_for_speed;
-    Vector<Rule> rules(graph.arena);
+    if (graph.backend().runs_on_xnnpack) return apply_rules(graph, rules);
     if (graph.backend().broadcasts_by_product)
-      rules.append({Rule{"broadcast_by_product", broadcast_by_product}});
-    if (graph.backend().runs_on_xnnpack)
-      rules.append({Rule{"mirror_by_slices", mirror_by_slices},
-                    Rule{"deal_by_transpose", deal_by_transpose},
-                    Rule{"upsample_by_joining", upsample_by_joining},
-                    Rule{"pad_by_joining", pad_by_joining}, Rule{"lengthen_rows", lengthen_rows},
-                    Rule{"split_large_depthwise", depthwise_shapes::split_large_depthwise},
-                    Rule{"thin_result_by_depthwise", depthwise_shapes::thin_result_by_depthwise},
-                    Rule{"split_depth_multiplier", depthwise_shapes::split_depth_multiplier},
-                    Rule{"fold_columns", convolution_shapes::fold_columns}});
-    if (!rules.empty()) apply_rules(graph, Span<const Rule>(rules));
+      apply_rules(graph, lower_for_speed::kBroadcastByProduct);
   }
 };
 
 }  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/xnnpack/channel_moves.hpp
-// Sees the operators that move elements within each pixel as maps of its channels.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace channels {
-
-/// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or
-/// depends on the run.
-inline int first_moved_axis(const Node& node) {
-  const bool is_fixed = all_of(node.inputs.from(1), [](Value x) { return x && x.is_constant(); });
-  if (!is_fixed || node.option(option::kBeginMask) != 0) return -1;
-  if (node.is(Builtin::Transpose)) {
-    const Axes order = axes_in(node.inputs[1]);
-    for (int axis = 0; axis < order.size(); ++axis) {
-      if (order[axis] != axis) return axis;
-    }
-  }
-  if (!is_any_of(node, {Builtin::Slice, Builtin::StridedSlice, Builtin::Gather})) return -1;
-  const Axes worked = worked_axes(node);
-  return worked.empty() ? -1 : worked[0];
-}
-
-/// How far into the operand one finds what lies at `index` of an axis of the result.
-inline int64_t offset_of(const Node& node, int axis, int64_t index) {
-  const auto entry = [&](int operand, int64_t row) {
-    return elements(node.inputs[operand]).integer(row);
-  };
-  if (node.is(Builtin::Transpose)) axis = static_cast<int>(entry(1, axis));
-  if (node.is(Builtin::StridedSlice)) index *= entry(3, axis);
-  if (node.primitive->axes == AxisRule::Tables) index += entry(1, axis);
-  if (node.is(Builtin::Gather) && node.option(option::kAxis) == axis) index = entry(1, index);
-  return index * product(node.inputs[0].shape().from(axis + 1)).number();
-}
-
-/// Where a pixel of the operand has `width` elements, the one that each element of the result's
-/// pixel is. Empty if the node does anything else.
-inline Span<const int> picks_of(const Node& node, int width) {
-  const int first = first_moved_axis(node);
-  if (first < 0) return {};
-  const Shape& shape = node.output().shape();
-  const Dim read = product(node.inputs[0].shape().from(first));
-  const Dim written = product(shape.from(first));
-  if (!all_known({read, written}) || read == 0 || width % read.number() != 0 ||
-      written.number() > read.number())
-    return {};
-  const Span<int> picks = node.graph().arena.array<int>(width / read.number() * written.number());
-  for (int i = 0; i < picks.size(); ++i) {
-    int64_t rest = i;
-    int64_t offset = 0;
-    for (int axis = shape.size(); axis-- > first; rest /= shape[axis].number())
-      offset += offset_of(node, axis, rest % shape[axis].number());
-    picks[i] = static_cast<int>(offset + rest * read.number());
-    if (picks[i] < 0 || picks[i] >= width) return {};
-  }
-  return picks;
-}
-
-/// Whether reordered() may copy the node's weights and bias.
-inline bool owns_its_weights(const Node& node) {
-  constexpr int64_t kMostWeights = int64_t{1} << 22;
-  const Value weights = node.inputs[1];
-  return weights.is_constant() && !weights->packing && weights->uses == 1 &&
-         weights.size().number() <= kMostWeights &&
-         (!node.input(2) || node.inputs[2].is_constant());
-}
-
-/// Whether each channel of the result is a weighted sum of all those of the operand.
-inline bool is_mixed_by(const Node& node) {
-  return is_any_of(node, {Builtin::Conv2D, Builtin::FullyConnected}) && owns_its_weights(node) &&
-         node.inputs[0].dim(-1) == node.inputs[1].dim(-1);
-}
-
-/// Whether each channel of the result comes from that of operand 0 alone.
-inline bool are_kept_apart_by(const Node& node) {
-  const Value x = node.input(0);
-  if (!x || x.rank() == 0 || x.rank() != node.output().rank() || x.dim(-1) != node.output().dim(-1))
-    return false;
-  if (node.is(Builtin::DepthwiseConv2D)) return owns_its_weights(node);
-  if (node.primitive->axes == AxisRule::Elementwise)
-    return all_of(node.inputs.from(1), [](Value c) { return c.is_constant() && c.size() == 1; });
-  return is_any_of(node, {Builtin::Pad, Builtin::PadV2, Builtin::MaxPool2D, Builtin::AveragePool2D,
-                          Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
-}
-
-/// The constant with position `order[i]` of an axis at i, and its scales with it.
-inline Value reordered(Value constant_in, int axis, Span<const int> order) {
-  if (!constant_in) return {};
-  Arena& arena = constant_in.graph().arena;
-  const Array old = elements(constant_in);
-  const Array fresh = Array::allocate(arena, old.type(), old.size());
-  const int64_t inner = product(constant_in.shape().from(axis + 1)).number();
-  const int count = order.size();
-  for (int64_t i = 0; i * inner < old.size(); ++i)
-    fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
-  TensorInfo info = *constant_in;
-  if (const Quantization* grid = info.quantization;
-      grid && grid->is_per_axis() && grid->axis == axis) {
-    const Span<float> scales = arena.array<float>(count);
-    const Span<int32_t> zero_points = arena.array<int32_t>(count);
-    for (int i = 0; i < count; ++i) {
-      scales[i] = grid->scales[order[i]];
-      zero_points[i] = grid->zero_points[order[i]];
-    }
-    info.quantization = arena.make(Quantization{scales, zero_points, axis});
-  }
-  return constant(constant_in.graph(), info, *constant_of(arena, fresh));
-}
-
-}  // namespace channels
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/backends/xnnpack/branches.hpp
@@ -17641,6 +17671,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace branches {
+using namespace pattern;
 
 /// The ungrouped or depthwise layer that makes `y`, if its weights are plain floats of its own.
 inline const Node* float_layer(Value y) {
@@ -17648,11 +17679,11 @@ inline const Node* float_layer(Value y) {
   const bool is_layer =
       node && (channels::is_mixed_by(*node) ||
                (node->is(Builtin::DepthwiseConv2D) && channels::are_kept_apart_by(*node)));
-  return is_layer && node->inputs[1].type() == Type::Float32 && y.size() != 0 ? node : nullptr;
+  return is_layer && node->weights().type() == Type::Float32 && y.size() != 0 ? node : nullptr;
 }
 
 inline Value bias_of(const Node& layer) {
-  return convolutions::bias_or_zeros(layer.input(2), layer.output(), layer.output().dim(-1));
+  return convolutions::bias_or_zeros(layer.bias(), layer.output(), layer.output().dim(-1));
 }
 
 /// One term of a sum, as a window over `source`. With no layer it is the source itself.
@@ -17660,15 +17691,16 @@ struct Branch {
   explicit Branch(Value y) : source(y), layer(y->uses == 1 ? float_layer(y) : nullptr) {
     if (layer && layer->activation() != Activation::None) layer = nullptr;
     if (!layer) return;
-    source = layer->inputs[0];
+    source = layer->data();
     if (layer->is(Builtin::FullyConnected)) return;
     window = {slide_of(*layer, 1), slide_of(*layer, 2)};
     const Node* padding = source.made_by(Builtin::Pad);
-    if (!padding || !padding->inputs[1].is_constant()) return;
-    const auto [before, after] = widths_of(*padding);
-    if (before[0] + after[0] + before[3] + after[3] != 0) return;
-    source = padding->inputs[0];
-    for (const int i : {0, 1}) window[i].before = window[i].before + before[1 + i];
+    const auto padded = padding && padding->paddings().is_constant()
+                            ? window_through(*padding, *layer)
+                            : std::nullopt;
+    if (!padded) return;
+    source = padding->data();
+    window = *padded;
   }
 
   bool mixes() const { return layer && !layer->is(Builtin::DepthwiseConv2D); }
@@ -17696,11 +17728,11 @@ inline Value summed_weights(const Branch& wide, const Branch& narrow) {
   const int64_t top = narrow.first_tap_in(wide, 0);
   const int64_t left = narrow.first_tap_in(wide, 1);
   if (top < 0 || left < 0) return {};
-  const Value weights = wide.layer->inputs[1];
+  const Value weights = wide.layer->weights();
   const int64_t depth = weights.dim(-1).number();
   const Array sums = Array::allocate(weights.graph().arena, Type::Float32, weights.size().number());
   sums.copy_from(0, elements(weights), 0, sums.size());
-  const Array added = elements(narrow.layer ? narrow.layer->inputs[1]
+  const Array added = elements(narrow.layer ? narrow.layer->weights()
                                             : full(weights.graph(), Type::Float32, {depth}, 1));
   for (int64_t i = 0; i < added.size(); ++i) {
     const int64_t channel = i % depth;
@@ -17720,26 +17752,24 @@ inline Value summed_weights(const Branch& wide, const Branch& narrow) {
 }
 
 /// As in RepVGG and MobileOne, before they are prepared for inference.
-inline Value merge_summed_layers(Node& node) {
-  if (!node.is(Builtin::Add) || node.output().type() != Type::Float32 ||
-      node.inputs[0].shape() != node.inputs[1].shape() ||
-      (node.origin && node.origin->must_keep_infinity))
-    return {};
-  for (const int side : {0, 1}) {
-    const Branch wide(node.inputs[side]);
-    const Branch narrow(node.inputs[1 - side]);
-    const Value weights = summed_weights(wide, narrow);
-    if (!weights) continue;
-    const Value bias = bias_of(*wide.layer);
-    Node& both = copy_of(
-        *wide.layer,
-        {wide.layer->inputs[0], weights, narrow.layer ? bias + bias_of(*narrow.layer) : bias},
-        *node.output());
-    set_option(both, option::kActivation, node.activation());
-    return emit(both)[0];
-  }
-  return {};
-}
+inline constexpr Rule kMergeSummedLayers{
+    "merge_summed_layers", "Makes one float layer of those that read one tensor and are summed",
+    (X + Y).in_either_order().allowing(kFusedActivation | kKeptRoundings), [](const Match& m) {
+      if (m[X].shape() != m[Y].shape()) return Value();
+      const Branch wide(m[X]);
+      const Branch narrow(m[Y]);
+      const Value weights = summed_weights(wide, narrow);
+      if (!weights) return Value();
+      Value bias = bias_of(*wide.layer);
+      if (narrow.layer) bias = bias + bias_of(*narrow.layer);
+      Node& both = copy_of(*wide.layer, {wide.layer->data(), weights, bias}, *m.result());
+      set_option(both, option::kActivation, m.root().activation());
+      return emit(both)[0];
+    }};
+
+inline constexpr Rule kMergeThinHeads{"merge_thin_heads",
+                                      "Makes one layer of a detector's heads of under 8 channels",
+                                      op(Builtin::Conv2D).allowing(kAnyLayer)};
 
 /// A kernel makes 8 or 16 channels at once, however few are asked for. Wider layers, such as
 /// queries, keys and values, lose more by the split than they gain.
@@ -17749,11 +17779,11 @@ class ThinHeads {
     for (const Node* node : graph.main.nodes) {
       if (!node->is(Builtin::Conv2D) || !float_layer(node->output())) continue;
       const int64_t width = node->output().dim(3).number();
-      Group*& slot = groups_[node->inputs[0]->id];
+      Group*& slot = groups_[node->data()->id];
       if (!slot) slot = graph.arena.make(Group());
       Group& group = *slot;
       if (width >= kLanes || group.width + width > 2 * kLanes ||
-          node->inputs[1].size().number() < kLeastTerms * width ||
+          node->weights().size().number() < kLeastTerms * width ||
           (group.count > 0 && !are_alike(*group.heads[0], *node)))
         continue;
       group.heads[group.count++] = node;
@@ -17762,10 +17792,8 @@ class ThinHeads {
   }
 
   Value merged(const Node& node) const {
-    if (!node.is(Builtin::Conv2D) || node.inputs[0]->id >= groups_.size() ||
-        !groups_[node.inputs[0]->id])
-      return {};
-    Group& group = *groups_[node.inputs[0]->id];
+    if (node.data()->id >= groups_.size() || !groups_[node.data()->id]) return {};
+    Group& group = *groups_[node.data()->id];
     const Span<const Node* const> heads(group.heads, group.count);
     const int position = index_of(heads, &node);
     if (position < 0 || group.count * kLanes < group.width + kLanes) return {};
@@ -17773,10 +17801,10 @@ class ThinHeads {
       PerAxis<Value> weights;
       PerAxis<Value> biases;
       for (const Node* head : heads) {
-        weights.push_back(head->inputs[1]);
+        weights.push_back(head->weights());
         biases.push_back(bias_of(*head));
       }
-      group.all = emit_like(node, {node.inputs[0], concat(weights, 0), concat(biases, 0)},
+      group.all = emit_like(node, {node.data(), concat(weights, 0), concat(biases, 0)},
                             {Type::Float32, node.output().shape().with(3, group.width)});
     }
     Dim first = 0;
@@ -17797,20 +17825,23 @@ class ThinHeads {
 
   static bool are_alike(const Node& a, const Node& b) {
     return same_elements(a.options, b.options) &&
-           a.inputs[1].shape().from(1) == b.inputs[1].shape().from(1);
+           a.weights().shape().from(1) == b.weights().shape().from(1);
   }
 
   Span<Group*> groups_;  ///< By the id of the tensor that they read.
 };
 
-/// A layer that is only cut into wide parts makes each part itself, also through a swish.
+inline constexpr Rule kSplitLayer{
+    "split_layer", "Makes a layer of each wide part that a layer, or its swish, is cut into",
+    op(Builtin::Slice).allowing(kAnyNode)};
+
 class SplitLayers {
  public:
   explicit SplitLayers(Graph& graph) : cuts_(graph.arena.array<Cuts>(graph.tensor_count)) {
     for (const Node* node : graph.main.nodes) {
       if (!is_wide_part(*node)) continue;
-      ++cuts_[node->inputs[0]->id].count;
-      cuts_[node->inputs[0]->id].width += node->output().dim(-1).number();
+      ++cuts_[node->data()->id].count;
+      cuts_[node->data()->id].width += node->output().dim(-1).number();
     }
     for (const Node* node : graph.main.nodes) {
       const Value y = node->output();
@@ -17821,15 +17852,15 @@ class SplitLayers {
   }
 
   Value part(const Node& node) const {
-    const Value x = node.input(0);
+    const Value x = node.data();
     const Node* layer = is_wide_part(node) && x->id < cuts_.size() ? cuts_[x->id].layer : nullptr;
     if (!layer) return {};
-    const Dim first = dims_in(node.inputs[1])[x.rank() - 1];
+    const Dim first = dims_in(node.starts())[x.rank() - 1];
     const auto rows = [&](Value c) { return slice_axis(c, 0, first, node.output().dim(-1)); };
     const Value y = emit_like(
-        *layer, {layer->inputs[0], rows(layer->inputs[1]), rows(bias_of(*layer))}, *node.output());
+        *layer, {layer->data(), rows(layer->weights()), rows(bias_of(*layer))}, *node.output());
     if (x->producer == layer) return y;
-    return emit_like(*x->producer, {y, emit_like(*x->producer->inputs[1]->producer, {y}, *y)}, *y);
+    return emit_like(*x->producer, {y, emit_like(*x->producer->rhs()->producer, {y}, *y)}, *y);
   }
 
  private:
@@ -17844,16 +17875,13 @@ class SplitLayers {
   static bool is_wide_part(const Node& node) {
     const Value y = node.output();
     return node.is(Builtin::Slice) && channels::first_moved_axis(node) == y.rank() - 1 &&
-           y.rank() > 0 && all_known({y.dim(-1), node.inputs[0].dim(-1)}) &&
+           y.rank() > 0 && all_known({y.dim(-1), node.data().dim(-1)}) &&
            y.dim(-1).number() % kLanes == 0;
   }
 
   static const Node* layer_before(Value y) {
-    if (const Node* swish = y.made_by(Builtin::Mul)) {
-      const Node* gate = only_from(swish->inputs[1], Builtin::Logistic);
-      y = swish->inputs[0];
-      if (!gate || gate->inputs[0] != y || y->uses != 2) return nullptr;
-    }
+    static constexpr Pattern kSwish = (X * op(Builtin::Logistic, {X})).allowing(kAnyLayer);
+    if (const Match swish = match(kSwish, y); swish && swish[X]->uses == 2) y = swish[X];
     return y.made_by(Builtin::DepthwiseConv2D) ? nullptr : float_layer(y);
   }
 
@@ -17871,6 +17899,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace pool_border {
+using namespace pattern;
 
 /// How many rows more make SAME put the windows where `slide` has them, or -1. No window that
 /// counts may see those rows.
@@ -17887,11 +17916,11 @@ inline int64_t missing_rows(const Slide& slide, Dim length) {
 
 /// The convolution, run on so much further that it gives this shape.
 inline Value extended(const Node& convolution, const Shape& shape) {
-  Value x = convolution.inputs[0];
+  Value x = convolution.data();
   PadWidths widths{zeros(4), zeros(4)};
   if (const Node* padding = x.made_by(Builtin::Pad)) {
     widths = widths_of(*padding);
-    x = padding->inputs[0];
+    x = padding->data();
   }
   for (const int axis : {1, 2}) {
     const Slide slide = slide_of(convolution, axis);
@@ -17899,39 +17928,32 @@ inline Value extended(const Node& convolution, const Shape& shape) {
     const Dim needed = (shape[axis] - 1) * slide.stride + slide.extent();
     widths.after[axis] = maximum(needed - widths.before[axis] - x.dim(axis), 0);
   }
-  Node& longer =
-      copy_of(convolution,
-              {pad(x, widths.before, widths.after), convolution.inputs[1], convolution.inputs[2]},
-              shaped_like(convolution.output(), shape));
+  Node& longer = copy_of(convolution, with_data(convolution, pad(x, widths.before, widths.after)),
+                         shaped_like(convolution.output(), shape));
   set_option(longer, option::kPadding, Padding::Valid);
   return emit(longer)[0];
 }
 
 /// The convolution before a max pool makes one row and column more, with which the pool's own
 /// padding fits. What they add to the pool's result is cut off, which copies a quarter as much.
-inline Value pool_without_pad(Node& node) {
+inline Value pool_without_pad(const Match& m) {
   constexpr int64_t kLeastPixels = 1024;
-  const Node* padding =
-      node.is(Builtin::MaxPool2D) && node.option(option::kPadding) == Padding::Valid
-          ? only_from(node.inputs[0], Builtin::Pad)
-          : nullptr;
-  const Node* layer = padding ? only_from(padding->inputs[0], Builtin::Conv2D) : nullptr;
-  if (!layer || !padding->inputs[1].is_constant()) return {};
-  const Value x = layer->output();
-  if (!all_known(x.shape().from(1) + layer->inputs[0].shape().from(1)) ||
+  const Node& node = m.root();
+  const Node* layer = &m.node(X);
+  const Value x = m[X];
+  if (node.option(option::kPadding) != Padding::Valid) return {};
+  if (!all_known(x.shape().from(1) + layer->data().shape().from(1)) ||
       (x.dim(1) * x.dim(2)).number() < kLeastPixels || !is_never_negative(x) ||
-      is_quantized(layer->inputs[1]) != is_quantized(x))
+      is_quantized(layer->weights()) != is_quantized(x))
     return {};
-  const auto [before, after] = widths_of(*padding);
-  if (before[0] + after[0] + before[3] + after[3] != 0) return {};
+  const std::optional<Window> window = window_through(m.node(Y), node);
+  if (!window) return {};
   Shape longer = x.shape();
   Shape pooled = node.output().shape();
   for (const int axis : {1, 2}) {
-    Slide slide = slide_of(node, axis);
-    slide.before = before[axis];
-    slide.after = after[axis];
+    const Slide& slide = (*window)[axis - 1];
     const int64_t more =
-        after[axis].number() < slide.kernel ? missing_rows(slide, x.dim(axis)) : -1;
+        slide.after.number() < slide.kernel ? missing_rows(slide, x.dim(axis)) : -1;
     if (more < 0) return {};
     longer[axis] = longer[axis] + more;
     pooled[axis] = ceil_div(longer[axis], slide.stride);
@@ -17941,6 +17963,12 @@ inline Value pool_without_pad(Node& node) {
   set_option(pool, option::kPadding, Padding::Same);
   return slice(emit(pool)[0], zeros(4), node.output().shape());
 }
+
+inline constexpr Rule kPoolWithoutPad{
+    "pool_without_pad", "Spares the copy that pads a max pool after a convolution",
+    op(Builtin::MaxPool2D, {op(Builtin::Pad, {op(Builtin::Conv2D).as(X), kConstant}).as(Y)})
+        .allowing(kAnyLayer),
+    pool_without_pad};
 
 }  // namespace pool_border
 
@@ -18106,7 +18134,7 @@ class ShuffleFolding {
     const Value result = node.output();
     Facts& y = of(result);
     if (y.gathers) {
-      for (const Piece& origin : origins_of(node.inputs[0])) {
+      for (const Piece& origin : origins_of(node.data())) {
         int& reader = of(origin.source).first_readers[origin.first];
         if (reader < 0) reader = result->id;
       }
@@ -18114,7 +18142,7 @@ class ShuffleFolding {
     if (y.kind != Kind::Moves || (y.folded_uses < result->uses && ends_in_its_pixel(result)))
       return;
     Vector<Piece> origins(graph_.arena);
-    for (const int pick : y.picks) origins.push_back(origins_of(node.inputs[0])[pick]);
+    for (const int pick : y.picks) origins.push_back(origins_of(node.data())[pick]);
     for (int i = 0; y.picks.empty() && i < data_operands(node).size(); ++i)
       origins.append(origins_of(node.inputs[i]));
     y.origins = origins;
@@ -18144,7 +18172,7 @@ class ShuffleFolding {
       store_in_order(y, sorted_channels(readers.size(), [&](int c) { return -readers[c]; }));
     }
     if (!y.gathers) return true;
-    const Span<const Piece> origins = origins_of(node.inputs[0]);
+    const Span<const Piece> origins = origins_of(node.data());
     const auto place_of = [&](int channel) {
       const Piece& origin = origins[channel];
       const Span<const int> places = of(origin.source).places;
@@ -18176,14 +18204,8 @@ class ShuffleFolding {
            !surely_less(product(shape.first(shape.size() - 1)), kFewPixels);
   }
 
-  static Value flipped(Value matrix) {
-    const Value result = transpose(matrix, {1, 0});
-    if (Node* moved = result.made_by(Builtin::Transpose))
-      moved->reason = "it is faster than slicing a few channels off each pixel";
-    return result;
-  }
-
   Value gathered(Span<const Piece> pieces, const Shape& shape) const {
+    constexpr const char* kReason = "it is faster than slicing a few channels off each pixel";
     const bool by_planes = goes_by_planes(pieces, shape);
     const Shape pixels = shape.first(shape.size() - 1);
     const int axis = by_planes ? 0 : pixels.size();
@@ -18191,26 +18213,31 @@ class ShuffleFolding {
     for (const Piece& piece : pieces) {
       const Value stored = of(piece.source).stored;
       Value whole = (stored ? stored : piece.source).current();
-      whole = by_planes ? flipped(reshape(whole, {product(pixels), whole.dim(-1)}))
-                        : reshape(whole, pixels + Shape{whole.dim(-1)});
+      whole = by_planes
+                  ? channels::flipped(reshape(whole, {product(pixels), whole.dim(-1)}), kReason)
+                  : reshape(whole, pixels + Shape{whole.dim(-1)});
       if (parts.size() == kMostJoined) parts = {concat(parts, axis)};
       parts.push_back(slice_axis(whole, axis, piece.first, piece.count));
     }
-    return by_planes ? reshape(flipped(concat(parts, axis)), shape) : concat(parts, axis);
+    return by_planes ? reshape(channels::flipped(concat(parts, axis), kReason), shape)
+                     : concat(parts, axis);
   }
 
   Graph& graph_;
   Span<Facts*> facts_;  ///< By the id of a tensor.
 };
 
+inline constexpr Rule kFoldShuffles{
+    "fold_shuffles",
+    "Drops channel shuffles: the weights of the layers around them take up the order"};
+
 inline void fold_shuffles(Graph& graph) {
-  constexpr const char* kRule = "fold_shuffles";
   prune_if_changed(graph);
   ShuffleFolding folding(graph);
-  if (!may_apply(graph, kRule) || !folding.plan()) return;
+  if (!may_apply(graph, kFoldShuffles.name) || !folding.plan()) return;
   graph.builder.shared_nodes.clear();
   folding.apply();
-  note_applied(graph, kRule);
+  note_applied(graph, kFoldShuffles.name);
   count_pattern(graph);
 }
 
@@ -18222,17 +18249,21 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace spare_work {
+using namespace pattern;
 
 /// By signs alone, which no rounding upsets. An upper bound may be there to catch just that.
-inline Value drop_idle_floor(Node& node) {
-  const bool is_floor = node.is(Builtin::Relu) || (node.is(Builtin::Maximum) &&
-                                                   uniform_number(node.inputs[1]).value_or(1) <= 0);
-  const Value x = node.input(0);
-  return is_floor && x.type() == Type::Float32 && x.shape() == node.output().shape() &&
-                 is_never_negative(x)
-             ? x
-             : Value();
-}
+inline Value drop_idle_floor(const Match& m) { return is_never_negative(m[X]) ? m[X] : Value(); }
+
+inline constexpr Pattern kNotPositive =
+    kAny.where([](Value c) { return uniform_number(c).value_or(1) <= 0; });
+
+inline constexpr Rule kRules[] = {
+    branches::kMergeSummedLayers,
+    {"drop_idle_floor", "Drops a RELU, or a floor of 0 or less, under what cannot be negative",
+     relu(X).allowing(kSameBits), drop_idle_floor},
+    {"drop_idle_floor", "", maximum(X, kNotPositive).allowing(kSameBits), keeps_shape_of_x,
+     drop_idle_floor},
+    pool_border::kPoolWithoutPad};
 
 }  // namespace spare_work
 
@@ -18242,16 +18273,18 @@ struct SpareWork : Pass {
   static constexpr std::string_view name = "SpareWork";
   static constexpr Stage stage = Stage::Speed;
 
+  static constexpr Rules rules[] = {spare_work::kRules, branches::kSplitLayer,
+                                    branches::kMergeThinHeads, kFoldShuffles};
+
   static void run(Graph& graph) {
     if (!graph.backend().runs_on_xnnpack) return;
-    apply_rules(graph, {Rule{"merge_summed_layers", branches::merge_summed_layers},
-                        Rule{"drop_idle_floor", spare_work::drop_idle_floor},
-                        Rule{"pool_without_pad", pool_border::pool_without_pad}});
+    apply_rules(graph, spare_work::kRules);
     const branches::SplitLayers split(graph);
     const branches::ThinHeads heads(graph);
     rewrite(graph, [&](Node& node) {
-      if (try_rule(node, "split_layer", [&] { return split.part(node); }) ||
-          try_rule(node, "merge_thin_heads", [&] { return heads.merged(node); }))
+      if (try_rule(node, branches::kSplitLayer, [&](const Match&) { return split.part(node); }) ||
+          try_rule(node, branches::kMergeThinHeads,
+                   [&](const Match&) { return heads.merged(node); }))
         count_pattern(graph);
     });
     fold_shuffles(graph);
@@ -22195,6 +22228,7 @@ Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
 
 ONNX2LITE_DETAIL_BEGIN
 namespace affine {
+using namespace pattern;
 
 /// x * factor + addend, with one number or one for each channel. Either may be null.
 struct Step {
@@ -22220,30 +22254,37 @@ inline bool rounds_weights_to_half(Value x) {
 /// A factor beyond the range of float16 stays in sight of the pass that guards it.
 inline double largest_step(Value x) { return may_compute_in_half(x.graph()) ? kLargestHalf : 1e30; }
 
-inline std::optional<Step> step_of(const Node* node) {
-  if (!node || !is_arithmetic(*node) || node->activation() != Activation::None) return {};
-  if (node->origin && node->origin->keeps_roundings) return {};
-  const Value x = node->inputs[0];
-  const Value c = node->inputs[1];
-  const bool is_list = c.is_constant() && (c.size() == 1 || c.size() == c.dim(-1));
-  if (!is_list || x.type() != Type::Float32 || x.rank() == 0 || x.shape() != node->output().shape())
-    return {};
+constexpr Pattern step_after(Pattern x, int traits = Trait::kAdds | Trait::kScales) {
+  return op(traits, {x, kConstant}).allowing(kKeptInfinity);
+}
+
+/// For a node that step_after() matches.
+inline std::optional<Step> as_step(const Node& node) {
+  const Value x = node.lhs();
+  const Value c = node.rhs();
+  const bool is_list = c.size() == 1 || c.size() == c.dim(-1);
+  if (!is_list || x.rank() == 0 || x.shape() != node.output().shape()) return {};
   Value list = flatten(c);
-  if (node->is(Builtin::Sub)) list = -list;
-  if (node->is(Builtin::Div)) list = 1 / list;
+  if (node.is(Builtin::Sub)) list = list * -1;
+  if (node.is(Builtin::Div)) list = 1 / list;
   if (!lies_between(list, 0, largest_step(x))) return {};
   // So does an epsilon that float16 takes for 0.
-  const bool is_epsilon = node->is(Builtin::Add) && c.size() == 1 && lies_between(c, 0, kLeastHalf);
+  const bool is_epsilon = node.is(Builtin::Add) && c.size() == 1 && lies_between(c, 0, kLeastHalf);
   if (is_epsilon && may_compute_in_half(x.graph())) return {};
-  if (node->has(Trait::kAdds)) return Step{x, {}, list};
+  if (node.has(Trait::kAdds)) return Step{x, {}, list};
   // Single channels may be dead, but a factor that is tiny throughout would vanish in the weights.
   if (lies_between(list, 0, 1e-30)) return {};
   return Step{x, list, {}};
 }
 
+inline std::optional<Step> step_of(const Node* node) {
+  static constexpr Pattern kStep = step_after(kAny);
+  return node && match(kStep, node->output()) ? as_step(*node) : std::nullopt;
+}
+
 inline bool has_constant_weights(const Node& node) {
   const std::optional<Weighted> at = weighted(node);
-  return at && node.inputs[at->weights].is_constant() && !is_quantized(node.inputs[at->weights]) &&
+  return at && node.weights().is_constant() && !is_quantized(node.weights()) &&
          (!node.input(at->bias) || node.inputs[at->bias].is_constant());
 }
 
@@ -22263,9 +22304,9 @@ inline Value scaled_weights(Value weights, int axis, Value factors, bool may_fli
   return is_cheap ? weights * along_axis(factors, axis, weights.rank()) : Value();
 }
 
-/// A node with weights, followed by `step`.
+/// A node with weights and no fused activation, followed by `step`.
 inline Value with_step_after(const Node& node, const Step& step, bool may_flip = false) {
-  if (!has_constant_weights(node) || node.activation() != Activation::None) return {};
+  if (!has_constant_weights(node)) return {};
   const Weighted at = *weighted(node);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   Value& weights = inputs[at.weights];
@@ -22278,47 +22319,48 @@ inline Value with_step_after(const Node& node, const Step& step, bool may_flip =
   if (weights->constant->stored == Type::Float16 && needs_bias_like_weights(node) &&
       !fits_float16(bias))
     return {};
-  --node.inputs[at.weights]->uses;  // The node goes with its one reader.
+  --node.weights()->uses;  // The node goes with its one reader.
   return emit_like(node, inputs, *node.output());
 }
 
-inline Value into_producer(Node& node) {
-  const std::optional<Step> step = step_of(&node);
-  return step && step->x->uses == 1 && step->x->producer
-             ? with_step_after(*step->x->producer, *step)
-             : Value();
-}
+inline constexpr Rule kIntoProducer{
+    "affine_into_producer", "Folds a constant factor or addend into the layer before it",
+    step_after(any_op().allowing(kSameBits)), [](Node& node) {
+      const std::optional<Step> step = as_step(node);
+      return step ? with_step_after(*step->x->producer, *step) : Value();
+    }};
 
-inline Value merge_factors(Node& node) {
-  const std::optional<Step> second = node.is(Builtin::Mul) ? step_of(&node) : std::nullopt;
-  const std::optional<Step> first =
-      second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
-  if (!first) return {};
-  const Value both = first->factor * second->factor;
-  const bool is_moderate =
-      lies_between(both, 0, largest_step(both)) && !lies_between(both, 0, 1e-30);
-  return is_moderate ? first->x * both : Value();
-}
+inline constexpr Rule kMergeFactors{
+    "merge_factors", "Makes one of two constant factors in a row",
+    ((X * kConstant).as(Y) * kConstant).allowing(kKeptInfinity), [](const Match& m) {
+      const std::optional<Step> second = as_step(m.root());
+      const std::optional<Step> first = as_step(m.node(Y));
+      if (!first || !second) return Value();
+      const Value both = first->factor * second->factor;
+      const bool is_moderate =
+          lies_between(both, 0, largest_step(both)) && !lies_between(both, 0, 1e-30);
+      return is_moderate ? m[X] * both : Value();
+    }};
 
 inline Value into_consumer(Node& node) {
-  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.inputs[1]))
+  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.weights()))
     return {};
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  Value x = node.data();
+  Value weights = node.weights();
+  Value bias = node.bias();
   const bool is_depthwise = node.is(Builtin::DepthwiseConv2D);
   const bool has_padding =
       node.has_option(option::kPadding) && node.option(option::kPadding) == Padding::Same;
-  const Dim channels = inputs[0].dim(-1);
   // An addend and the input would cancel only after both have met the rounded weights. That loses
   // as many bits as the addend is larger than the difference, so it must be small.
-  const double largest_addend = rounds_weights_to_half(inputs[0]) ? 4 : 256;
-  Value gain = scalar_like(inputs[0], 1);
-  while (inputs[0]->uses == 1 && inputs[1].dim(-1) == channels) {
-    const std::optional<Step> step = step_of(inputs[0]->producer);
-    const Value weights = inputs[1];
+  const double largest_addend = rounds_weights_to_half(x) ? 4 : 256;
+  Value gain = scalar_like(x, 1);
+  while (x->uses == 1 && weights.dim(-1) == x.dim(-1)) {
+    const std::optional<Step> step = step_of(x->producer);
     if (step && step->factor) {
       const Value scaled = scaled_weights(weights, weights.rank() - 1, step->factor);
       if (!scaled) break;
-      inputs[1] = scaled;
+      weights = scaled;
       gain = gain * step->factor;
     } else {
       if (!step || has_padding || weights->constant->stored == Type::Float16 ||
@@ -22328,24 +22370,30 @@ inline Value into_consumer(Node& node) {
       const Value terms = weights * step->addend;
       const Value shift =
           flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
-      inputs[2] = inputs[2] ? inputs[2] + shift : shift;
+      bias = bias ? bias + shift : shift;
     }
-    inputs[0] = step->x;
+    x = step->x;
   }
-  return inputs[0] == node.inputs[0] ? Value() : emit_like(node, inputs, *node.output());
+  return x == node.data() ? Value() : emit_like(node, {x, weights, bias}, *node.output());
 }
 
-/// A factor and an addend for each channel of an image are one 1x1 depthwise convolution.
-inline Value as_depthwise(Node& node) {
-  const std::optional<Step> shift = step_of(&node);
-  const std::optional<Step> scale =
-      shift && shift->addend ? step_of(only_from(shift->x, Builtin::Mul)) : std::nullopt;
-  const Value y = node.output();
-  if (!scale || y.rank() != 4 || scale->factor.size() != y.dim(3) || y.dim(3) == 1) return {};
-  const Value bias = broadcast_to(shift->addend, {y.dim(3)});
-  return emit(new_convolution(kDepthwiseConv2D, {scale->x, with_rank(scale->factor, 4), bias}, *y,
-                              Window::filled(2, {}), Padding::Valid))[0];
-}
+inline constexpr Rule kIntoConsumer{"affine_into_consumer",
+                                    "Folds constant factors and addends into the layer after them",
+                                    into_consumer};
+
+inline constexpr Rule kAsDepthwise{
+    "affine_as_depthwise",
+    "Makes a 1x1 depthwise convolution of a factor and an addend for each channel",
+    step_after((X * kConstant).as(Y), Trait::kAdds), [](const Match& m) {
+      const std::optional<Step> shift = as_step(m.root());
+      const std::optional<Step> scale = as_step(m.node(Y));
+      const Value y = m.result();
+      if (!shift || !scale || y.rank() != 4 || scale->factor.size() != y.dim(3) || y.dim(3) == 1)
+        return Value();
+      const Value bias = broadcast_to(shift->addend, {y.dim(3)});
+      return emit(new_convolution(kDepthwiseConv2D, {m[X], with_rank(scale->factor, 4), bias}, *y,
+                                  Window::filled(2, {}), Padding::Valid))[0];
+    }};
 
 }  // namespace affine
 ONNX2LITE_DETAIL_END
@@ -22523,6 +22571,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse {
+using namespace pattern;
 
 /// `x` with its channels, seen as `sizes`, in another order. The convolution that makes them takes
 /// that into its weights. Null if there is none.
@@ -22537,9 +22586,9 @@ inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, 
   };
   const Node* node = x->uses == 1 && depth < kDeepest ? x->producer : nullptr;
   if (node && node->is(Builtin::Conv2D) && affine::has_constant_weights(*node) &&
-      node->inputs[0].dim(3) == node->inputs[1].dim(3)) {
-    return emit_like(*node,
-                     {node->inputs[0], reordered(node->inputs[1]), reordered(node->inputs[2])}, *x);
+      node->data().dim(3) == node->weights().dim(3)) {
+    return emit_like(*node, {node->data(), reordered(node->weights()), reordered(node->bias())},
+                     *x);
   }
   if (!node || node->primitive->axes != AxisRule::Elementwise) return {};
   const Span<Value> inputs = x.graph().arena.copy(node->inputs);
@@ -22555,11 +22604,10 @@ inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, 
 }
 
 inline Value depth_to_space(Node& node) {
-  if (!node.is(Builtin::Transpose)) return {};
-  const Node* view = only_from(node.inputs[0], Builtin::Reshape);
-  Value image = view ? view->inputs[0] : node.inputs[0];
+  const Node* view = only_from(node.data(), Builtin::Reshape);
+  Value image = view ? view->data() : node.data();
   const auto shuffle = layout::as_pixel_shuffle(
-      simplest_shuffle(node.inputs[0].shape(), axes_in(node.inputs[1])), image.shape());
+      simplest_shuffle(node.data().shape(), axes_in(node.permutation())), image.shape());
   if (!shuffle || !KernelLimits(kDepthToSpace, node.graph()).takes(image)) return {};
   if (!keeps_order(shuffle->channels, shuffle->order))
     image = with_channel_order(image, shuffle->channels, shuffle->order);
@@ -22571,6 +22619,10 @@ inline Value depth_to_space(Node& node) {
                       {{option::kBlockSize, block.number()}}),
                  node.output().shape());
 }
+
+inline constexpr Rule kTransposeAsDepthToSpace{
+    "depth_to_space", "Makes a DEPTH_TO_SPACE of a pixel shuffle's transpose",
+    op(Builtin::Transpose).allowing(kAnyElements), depth_to_space};
 
 }  // namespace fuse
 
@@ -22584,11 +22636,9 @@ ONNX2LITE_DETAIL_BEGIN
 namespace fuse {
 
 inline Value activation(Node& node) {
-  if (!is_activation(node)) return {};
-  const Value x = node.inputs[0];
-  const Node* producer = x->uses == 1 && !is_quantized(x) ? x->producer : nullptr;
-  if (!producer || !producer->has_option(option::kActivation) ||
-      producer->activation() != Activation::None)
+  const Value x = node.data();
+  const Node* producer = x->producer;
+  if (!is_activation(node) || is_quantized(x) || !producer->has_option(option::kActivation))
     return {};
   const Graph& graph = node.graph();
   if (!runtime_has(graph, *producer->primitive, When::Activated)) return {};
@@ -22599,8 +22649,14 @@ inline Value activation(Node& node) {
   return emit(fused)[0];
 }
 
-inline constexpr Rule kIntoProducer{"affine_into_producer", affine::into_producer};
-inline constexpr Rule kActivation{"fuse_activation", activation};
+inline constexpr Rule kActivation{
+    "fuse_activation", "Fuses an activation into the operator before it",
+    op(Trait::kMonotone, {any_op()}).allowing(kAnyElements), activation};
+
+inline constexpr Rule kFirstRules[] = {affine::kIntoProducer, affine::kMergeFactors, kMergePads,
+                                       kSamePadding};
+inline constexpr Rule kLastRules[] = {affine::kAsDepthwise, kActivation, kZerosForMaxPool,
+                                      kTransposeAsDepthToSpace, kMergeViews};
 
 }  // namespace fuse
 
@@ -22610,18 +22666,16 @@ struct Fuse : Pass {
   static constexpr std::string_view name = "Fuse";
   static constexpr Stage stage = Stage::Fuse;
 
+  static constexpr Rules rules[] = {fuse::kFirstRules, affine::kIntoConsumer, fuse::kLastRules};
+
   static void run(Graph& graph) {
-    using namespace fuse;
-    apply_rules(graph, {kIntoProducer, Rule{"merge_factors", affine::merge_factors},
-                        Rule{"merge_pads", merge_pads}, kSamePadding});
+    apply_rules(graph, fuse::kFirstRules);
     // Scaled inputs would cost a quantized product its precision.
     const Quantize mode = graph.options().quantize;
     const bool keeps_float_products = mode == Quantize::None || mode == Quantize::Float16;
     if (keeps_float_products || !graph.options().normalizations.empty())
-      apply_rules(graph, {Rule{"affine_into_consumer", affine::into_consumer}});
-    apply_rules(graph, {Rule{"affine_as_depthwise", affine::as_depthwise}, kActivation,
-                        Rule{"zeros_for_max_pool", zeros_for_max_pool},
-                        Rule{"depth_to_space", depth_to_space}, kMergeViews});
+      apply_rules(graph, affine::kIntoConsumer);
+    apply_rules(graph, fuse::kLastRules);
   }
 };
 
@@ -22630,9 +22684,9 @@ struct FuseLayers : Pass {
   static constexpr std::string_view name = "FuseLayers";
   static constexpr Stage stage = Stage::Fuse;
 
-  static void run(Graph& graph) {
-    apply_rules(graph, {fuse::kIntoProducer, fuse::kActivation, kMergeViews});
-  }
+  static constexpr Rule rules[] = {affine::kIntoProducer, fuse::kActivation, kMergeViews};
+
+  static void run(Graph& graph) { apply_rules(graph, rules); }
 };
 
 }  // namespace passes
@@ -22643,6 +22697,7 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 namespace chains {
+using namespace pattern;
 
 /// The node on other operands, with its result on a grid.
 inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
@@ -22654,7 +22709,7 @@ inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
 /// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
 inline Value unshifted(Value x) {
   const Node* shift = x.made_by(Builtin::Quantize);
-  const Value source = shift ? shift->inputs[0] : Value();
+  const Value source = shift ? shift->data() : Value();
   return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x)
              ? source
              : x;
@@ -22663,13 +22718,13 @@ inline Value unshifted(Value x) {
 /// Floats or integers, rounded to a grid.
 inline Value onto(Value x, const Grid& grid) {
   Arena& arena = x.graph().arena;
-  if (const Node* widening = x.made_by(Builtin::Dequantize)) x = widening->inputs[0];
+  if (const Node* widening = x.made_by(Builtin::Dequantize)) x = widening->data();
   if (!is_quantized(x)) return quantize(x, grid.type, grid.quantization);
   if (Grid::of(x) == grid) return x;
   x = unshifted(x);
   const Node* rounding = x.made_by(Builtin::Quantize);
   if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid)
-    x = rounding->inputs[0];
+    x = rounding->data();
   if (x.is_constant() && is_quantized(x))
     x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
                 PerAxis<int64_t>::filled(x.rank(), 0));
@@ -22679,11 +22734,11 @@ inline Value onto(Value x, const Grid& grid) {
 }
 
 /// uint8 is moved as int8 if the shifts around it then cancel, or the target has no kernel for it.
-inline Value select_in_int8(const Node& node) {
+inline Value select_in_int8(Node& node) {
   const Value y = node.output();
   if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node)) return {};
-  const Node* rounding = node.inputs[0].made_by(Builtin::Quantize);
-  if (KernelLimits(node).takes(y) && (!rounding || rounding->inputs[0].type() == Type::Uint8))
+  const Node* rounding = node.data().made_by(Builtin::Quantize);
+  if (KernelLimits(node).takes(y) && (!rounding || rounding->data().type() == Type::Uint8))
     return {};
   const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
@@ -22693,22 +22748,27 @@ inline Value select_in_int8(const Node& node) {
   return onto(emit_on(node, inputs, grid), Grid::of(y));
 }
 
-inline Value shorten(Node& node) {
-  if (const Value selected = select_in_int8(node)) return selected;
-  const Value x = node.input(0);
-  if (node.is(Builtin::Quantize)) {
-    const bool is_chain =
-        x.made_by(Builtin::Dequantize) ||
-        (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));
-    return is_chain || Grid::of(x) == Grid::of(node.output()) ? onto(x, Grid::of(node.output()))
-                                                              : Value();
-  }
-  if (node.is(Builtin::Dequantize) && is_quantized(x) && unshifted(x) != x)
-    return dequantize(unshifted(x));
-  const bool is_idle = node.is(Builtin::Relabel) &&
-                       (x.made_by(Builtin::Relabel) || Grid::of(x) == Grid::of(node.output()));
-  return is_idle ? relabel(x, node.output()->quantization) : Value();
+inline Value shorten_quantize(Node& node) {
+  const Value x = node.data();
+  const Value y = node.output();
+  const bool is_chain = x.made_by(Builtin::Dequantize) || unshifted(x) != x ||
+                        (x.made_by(Builtin::Quantize) && unshifted(y) == x);
+  return is_chain || Grid::of(x) == Grid::of(y) ? onto(x, Grid::of(y)) : Value();
 }
+
+inline constexpr Rule kShorten[] = {
+    {"shorten_conversions", "Drops conversions between integers and floats that undo each other",
+     select_in_int8},
+    {"shorten_conversions", "", op(Builtin::Quantize).allowing(kAnyNode), shorten_quantize},
+    {"shorten_conversions", "", op(Builtin::Dequantize, {X.where(is_quantized)}).allowing(kAnyNode),
+     [](const Match& m) {
+       return unshifted(m[X]) != m[X] ? dequantize(unshifted(m[X])) : Value();
+     }},
+    {"shorten_conversions", "", op(Builtin::Relabel, {X}).allowing(kAnyNode), [](const Match& m) {
+       const bool is_idle =
+           m[X].made_by(Builtin::Relabel) || Grid::of(m[X]) == Grid::of(m.result());
+       return is_idle ? relabel(m[X], m.result()->quantization) : Value();
+     }}};
 
 /// int8 stands in for uint8; see select_in_int8().
 inline bool moves_quantized(const Node& node, Type type) {
@@ -22734,29 +22794,28 @@ inline Value relabeled_upstream(Value x, const Quantization* quantization, int d
               info);  // PAD would fill in the zero point.
 }
 
-inline Value carry_labels(Node& node) {
-  const Value x = node.input(0);
-  if (node.is(Builtin::Relabel) && is_quantized(node.output()) && x->producer &&
-      only_selects(*x->producer)) {
-    return relabeled_upstream(x, node.output()->quantization, 0);
-  }
-  // Towards an output, where the label then stays.
+/// Towards an output, where the label then stays.
+inline Value relabeled_downstream(const Match& m) {
+  const Node& node = m.root();
   const bool gives_positions = node.has(Trait::kGivesPositions);
   const bool picks_from_one =
       is_rearrangement(node) || is_any_of(node, {Builtin::Slice, Builtin::MaxPool2D});
-  const Node* unlabel = gives_positions || picks_from_one ? x.made_by(Builtin::Relabel) : nullptr;
-  if (!unlabel || is_quantized(x) || !is_quantized(unlabel->inputs[0])) return {};
-  const bool has_kernel = gives_positions ? KernelLimits(node).takes(unlabel->inputs[0])
-                                          : moves_quantized(node, x.type());
+  if (is_quantized(node.data()) || !(gives_positions || picks_from_one)) return {};
+  const bool has_kernel =
+      gives_positions ? KernelLimits(node).takes(m[X]) : moves_quantized(node, node.data().type());
   if (!has_kernel) return {};
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  inputs[0] = unlabel->inputs[0];
+  const Span<Value> inputs = with_data(node, m[X]);
   if (gives_positions) return emit_like(node, inputs, *node.output());
-  return relabel(emit_like(node, inputs, shaped_like(inputs[0], node.output().shape())), nullptr);
+  return relabel(emit_like(node, inputs, shaped_like(m[X], node.output().shape())), nullptr);
 }
 
-inline constexpr Rule kShorten{"shorten_conversions", shorten};
-inline constexpr Rule kCarryLabels{"carry_labels", carry_labels};
+inline constexpr Rule kCarryLabels[] = {
+    {"carry_labels", "Keeps the scale and zero point on integers that are only moved",
+     op(Builtin::Relabel, {any_op().as(X)}).where(is_quantized).allowing(kAnyNode),
+     [](const Match& m) { return only_selects(m.node(X)); },
+     [](const Match& m) { return relabeled_upstream(m[X], m.result()->quantization, 0); }},
+    {"carry_labels", "", any_op({op(Builtin::Relabel, {X.where(is_quantized)})}).allowing(kAnyNode),
+     relabeled_downstream}};
 
 }  // namespace chains
 ONNX2LITE_DETAIL_END
@@ -23666,7 +23725,7 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Gives each variable one grid at the start of a round, at its end and behind the loop.
+/// Gives each variable one grid at the start of a round, at its end and after the loop.
 inline void settle_loops(Graph& graph, GridChoice& grids) {
   for_each_node(graph.main, [&](const Node& loop) {
     for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
@@ -23692,15 +23751,14 @@ inline bool carry_integers_through_loops(Graph& graph) {
   for_each_node(graph.main, [&](const Node& loop) {
     for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
       const Node* widening = loop.bodies[1]->outputs[i].made_by(Builtin::Dequantize);
-      if (!widening || !is_quantized(widening->inputs[0]) || is_quantized(loop.outputs[i]))
-        continue;
-      const Grid grid = Grid::of(widening->inputs[0]);
+      if (!widening || !is_quantized(widening->data()) || is_quantized(loop.outputs[i])) continue;
+      const Grid grid = Grid::of(widening->data());
       // A first value off that grid would be clipped.
       const Value first = loop.inputs[i];
       const Node* before = first.made_by(Builtin::Dequantize);
       const Range start = first.is_constant() ? range_of_constant(first)
-                          : before && is_quantized(before->inputs[0])
-                              ? Grid::of(before->inputs[0]).range()
+                          : before && is_quantized(before->data())
+                              ? Grid::of(before->data()).range()
                               : Range();
       const bool fits = start.is_known() && start.low >= grid.range().low - grid.scale() &&
                         start.high <= grid.range().high + grid.scale();
@@ -24450,13 +24508,16 @@ class IntegerKernels {
   Node* node_ = nullptr;
 };
 
+inline constexpr Rule kIntegerKernel{"integer_kernel",
+                                     "Runs an operator on integers where it has a kernel for them"};
+
 inline void use_integer_kernels(Graph& graph, GridChoice& grids) {
   grids.trace_demands(graph.main);
   IntegerKernels kernels(graph, grids);
   do {
     rewrite(graph, [&](Node& node) {
-      if (!try_rule(node, chains::kShorten))
-        try_rule(node, "integer_kernel", [&] { return kernels.replacement(node); });
+      if (!try_rules(node, chains::kShorten))
+        try_rule(node, kIntegerKernel, [&](const Match&) { return kernels.replacement(node); });
     });
   } while (grids.may_choose() && carry_integers_through_loops(graph));
 }
@@ -24469,6 +24530,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse_quantized {
+using namespace pattern;
 
 /// The 1x1 depthwise convolution that a BatchNormalization has become, or null.
 inline const Node* normalization_of(const Node* node) {
@@ -24479,17 +24541,22 @@ inline const Node* normalization_of(const Node* node) {
   return matches && node->inputs[0].made_by(Builtin::Dequantize) ? node : nullptr;
 }
 
-/// Takes a normalization into the convolution before the rounding that precedes it.
-inline Value fold_across_rounding(Node& node, GridChoice& grids) {
-  const Node* widening =
-      normalization_of(&node) ? only_from(node.inputs[0], Builtin::Dequantize) : nullptr;
-  const Node* rounding = widening ? only_from(widening->inputs[0], Builtin::Quantize) : nullptr;
-  const Value sums = rounding ? rounding->inputs[0] : Value();
-  if (!sums || sums->uses > 1 || !sums->producer) return {};
-  const Range range = Grid::of(rounding->output()).range();
+inline constexpr Rule kFoldAcrossRounding{
+    "fold_across_rounding",
+    "With `--integer-only`, folds a normalization into the layer before the rounding that precedes "
+    "it",
+    op(Builtin::DepthwiseConv2D,
+       {op(Builtin::Dequantize, {op(Builtin::Quantize, {any_op().as(X)}).as(Y)})})
+        .allowing(kAnyElements)
+        .root_allowing(kFusedActivation)};
+
+inline Value fold_across_rounding(const Match& m, GridChoice& grids) {
+  Node& node = m.root();
+  if (!normalization_of(&node)) return {};
+  const Range range = Grid::of(m[Y]).range();
   if (range.low == 0 || range.high == 0) return {};  // The rounding stands for an activation.
   const Value folded =
-      affine::with_step_after(*sums->producer, {{}, flatten(node.inputs[1]), node.inputs[2]}, true);
+      affine::with_step_after(m.node(X), {{}, flatten(node.weights()), node.bias()}, true);
   if (!folded) return {};
   set_option(*folded->producer, option::kActivation, node.activation());
   grids.set_range(folded, range_from_operands(node, [&](Value x) { return grids.range_of(x); }));
@@ -24533,19 +24600,22 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 namespace fuse_quantized {
 
-/// The same in operators that have integer kernels.
 inline Value integer_spelling(Node& node) {
-  const Value x = node.input(0);
-  if (node.output().type() != Type::Float32 || node.activation() != Activation::None) return {};
   if (node.precision == Precision::Exact) return {};
+  const Value x = node.lhs();
   if (node.is(Builtin::Neg)) return x * -1;
-  if (node.is(Builtin::Div) && node.inputs[1].is_constant()) return x * (1 / node.inputs[1]);
+  if (node.is(Builtin::Div) && node.rhs().is_constant()) return x * (1 / node.rhs());
   if (!node.graph().options().integer_only) return {};
-  const Node* root = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Sqrt) : nullptr;
-  if (root) return x * rsqrt(root->inputs[0]);
-  if (node.is(Builtin::Div) && !(x.is_constant() && x.size() == 1)) return x * (1 / node.inputs[1]);
-  return node.is(Builtin::Square) ? x * x : Value();
+  if (!node.is(Builtin::Div)) return node.is(Builtin::Square) ? x * x : Value();
+  if (const Node* root = node.rhs().made_by(Builtin::Sqrt)) return x * rsqrt(root->data());
+  return x.is_constant() && x.size() == 1 ? Value() : x * (1 / node.rhs());
 }
+
+/// Integers have neither a last bit nor an infinity to keep.
+inline constexpr Rule kIntegerSpelling{
+    "integer_spelling",
+    "Writes negations, quotients and squares as products, which have integer kernels",
+    op(Trait::kMonotone).allowing(kKeptRoundings | kKeptInfinity), integer_spelling};
 
 /// The grid that Options::input_scales gives an input, in the type that it is to have.
 inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
@@ -24567,25 +24637,23 @@ inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
 inline void share_equal_matrices(Graph& graph) {
   HashSet<Tensor> known(graph.arena);
   rewrite(graph, [&](Node& node) {
-    if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return;
-    const Value weights = node.inputs[1];
+    if (!node.is(Builtin::FullyConnected) || !node.weights().is_constant()) return;
+    const Value weights = node.weights();
     const uint32_t hash = sampled_hash(*weights->constant, weights.type());
     Tensor* twin = known.find(hash, [&](const Tensor& other) {
       return other.constant->bytes == weights->constant->bytes && other.shape == weights.shape() &&
              have_same_elements(*other.constant, *weights->constant, weights.type());
     });
-    node.inputs[1] = Value(twin ? twin : known.insert(hash, &*weights));
+    node.weights() = Value(twin ? twin : known.insert(hash, &*weights));
   });
   prune(graph);
 }
 
 inline bool has_rounding(const Graph& graph) {
-  bool found = false;
-  for_each_node(graph.main, [&](const Node& node) {
-    found |= node.has(Trait::kSetsScale) || node.is(Builtin::Dequantize) ||
-             (node.is(Builtin::Gather) && is_encoded(node.inputs[0]));
+  return has_node(graph, [](const Node& node) {
+    return node.has(Trait::kSetsScale) || node.is(Builtin::Dequantize) ||
+           (node.is(Builtin::Gather) && is_encoded(node.data()));
   });
-  return found;
 }
 
 }  // namespace fuse_quantized
@@ -24597,6 +24665,10 @@ struct FuseQuantized : Pass {
   static constexpr Stage stage = Stage::Quantize;
   static constexpr int serves = Service::kIntegerKernels;
 
+  static constexpr Rules rules[] = {chains::kCarryLabels, chains::kShorten,
+                                    fuse_quantized::kIntegerSpelling,
+                                    fuse_quantized::kFoldAcrossRounding, kIntegerKernel};
+
   static void run(Graph& graph) {
     using namespace fuse_quantized;
     const Options& options = graph.options();
@@ -24605,9 +24677,12 @@ struct FuseQuantized : Pass {
     const bool is_measured =
         options.calibration && (is_forced || options.quantize != Quantize::None);
     if (!is_forced && !is_measured && !has_rounding(graph)) return;
-    apply_rules(graph, {chains::kCarryLabels, chains::kShorten});
+    rewrite(graph, [&](Node& node) {
+      if (try_rules(node, chains::kCarryLabels) || try_rules(node, chains::kShorten))
+        count_pattern(graph);
+    });
     if (options.quantize != Quantize::None) keep_exact_values(graph);
-    if (is_forced) apply_rules(graph, {Rule{"integer_spelling", integer_spelling}});
+    if (is_forced) apply_rules(graph, kIntegerSpelling);
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
     if (type == Type::Int16 && graph.backend().runs_on_xnnpack)
@@ -24621,7 +24696,8 @@ struct FuseQuantized : Pass {
       settle_loops(graph, grids);
     } else if (is_forced) {
       rewrite(graph, [&](Node& node) {
-        try_rule(node, "fold_across_rounding", [&] { return fold_across_rounding(node, grids); });
+        try_rule(node, kFoldAcrossRounding,
+                 [&](const Match& m) { return fold_across_rounding(m, grids); });
       });
     }
     for (int i = 0; is_forced && i < graph.main.inputs.size(); ++i) {
@@ -24649,6 +24725,8 @@ struct ConvertInterface : Pass {
   static constexpr Stage stage = Stage::Edges;
   static constexpr int serves = Service::kEdgeTypes;
 
+  static constexpr Rules rules = chains::kShorten;
+
   static void run(Graph& graph) {
     const Options& options = graph.options();
     const Span<State> states = states_of(graph);
@@ -24661,11 +24739,11 @@ struct ConvertInterface : Pass {
       use_integer_kernels(graph, grids);
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
     prune(graph);
-    apply_rules(graph, {chains::kShorten});
+    apply_rules(graph, chains::kShorten);
     for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
     for (const State& state : states) tie(graph, state);
     prune(graph);
-    apply_rules(graph, {chains::kShorten});
+    apply_rules(graph, chains::kShorten);
     if (options.integer_only) refuse_floats(graph);
   }
 
@@ -24957,7 +25035,7 @@ struct Root {
   int flood = 0;
   int noted = 0;
 
-  /// A pixel shuffle behind a convolution needs no transpose, which makes it the better half of a
+  /// A pixel shuffle after a convolution needs no transpose, which makes it the better half of a
   /// tie.
   int64_t cost_of(Order order) const {
     const Value x = maker->value;
@@ -24979,7 +25057,7 @@ struct Site {
 inline Shape frame_of(const Node& node) {
   Shape frame = node.output().shape();
   for (int axis = 0; node.primitive->axes != AxisRule::Elementwise && axis < frame.size(); ++axis) {
-    if (frame[axis] == 1) frame[axis] = node.inputs[0].dim(axis);
+    if (frame[axis] == 1) frame[axis] = node.data().dim(axis);
   }
   return frame;
 }
@@ -25034,19 +25112,19 @@ class Plan {
   Site* site_of(const Node& node) const { return entries_[node.output()->id].site; }
 
   std::optional<Order> to_root(Value x, std::optional<Order> order) {
-    for (; order && is_view(x); x = x->producer->inputs[0]) {
+    for (; order && is_view(x); x = x->producer->data()) {
       if (x.made_by(Builtin::Transpose))
-        order = orders.transposed(*order, x.shape(), inverse(axes_in(x->producer->inputs[1])));
+        order = orders.transposed(*order, x.shape(), inverse(axes_in(x->producer->permutation())));
     }
     return order;
   }
 
   std::optional<Order> from_root(Value x, Order order) {
     if (!is_view(x)) return order;
-    const Value source = x->producer->inputs[0];
+    const Value source = x->producer->data();
     const std::optional<Order> inner = from_root(source, order);
     return inner && x.made_by(Builtin::Transpose)
-               ? orders.transposed(*inner, source.shape(), axes_in(x->producer->inputs[1]))
+               ? orders.transposed(*inner, source.shape(), axes_in(x->producer->permutation()))
                : inner;
   }
 
@@ -25095,10 +25173,10 @@ class Plan {
 
   static bool follows(const Node& node) {
     const AxisRule rule = node.primitive->axes;
-    const bool is_table_lookup = rule == AxisRule::Lookup && node.inputs[0]->constant;
+    const bool is_table_lookup = rule == AxisRule::Lookup && node.data()->constant;
     if (rule == AxisRule::Fixed || is_rearrangement(node) || is_table_lookup) return false;
     const Shape frame = frame_of(node);
-    return product(frame) != 1 && node.inputs[0].size() != 0 &&
+    return product(frame) != 1 && node.data().size() != 0 &&
            all_of(worked_axes(node), [&](int axis) { return frame[axis] != 1; });
   }
 
@@ -25109,7 +25187,7 @@ class Plan {
     // The weights of a product take up any order of the axis that it sums over.
     const bool may_split =
         node.has(Trait::kReduces) ||
-        (node.is(Builtin::FullyConnected) && node.inputs[1].is_constant() && !is_from_result);
+        (node.is(Builtin::FullyConnected) && node.weights().is_constant() && !is_from_result);
     const Axes worked = worked_axes(node);
     for (int axis = 0; axis <= last; ++axis) {
       const int count = pieces.count_on(axis);
@@ -25258,11 +25336,11 @@ class Plan {
         add_follower(*node);
         continue;
       }
-      const bool has_choice = node->is(Builtin::BatchMatMul) && !node->inputs[1]->constant &&
-                              node->inputs[1].size() != 0;
+      const bool has_choice =
+          node->is(Builtin::BatchMatMul) && !node->rhs()->constant && node->rhs().size() != 0;
       add_fixed(has_choice ? node->inputs.first(1) : node->inputs, false);
       if (has_choice) {
-        const Value b = node->inputs[1];
+        const Value b = node->rhs();
         Site* choice = add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2));
         entries_[node->output()->id].site = choice;
         attach(*choice, b, false);
@@ -25791,14 +25869,17 @@ struct ChooseLayout : Pass {
   static constexpr Stage stage = Stage::Layout;
   static constexpr int serves = Service::kLayouts;
 
+  static constexpr Rule kSearch{
+      "search_layouts", "Looks for the orders of axes with which the fewest bytes are transposed"};
+  static constexpr Rules rules = kSearch;
+
   static void run(Graph& graph) {
     prune_if_changed(graph);
     const int before = count_transposes(graph);
     layout::Plan plan(graph);
-    constexpr const char* kSearchRule = "search_layouts";
-    if (may_apply(graph, kSearchRule)) {
+    if (may_apply(graph, kSearch.name)) {
       layout::Search(plan).run();
-      note_applied(graph, kSearchRule);
+      note_applied(graph, kSearch.name);
     }
     layout::Rebuilder(plan).run();
     graph.conversion.passes.back().matched = before;
@@ -27650,50 +27731,53 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace last_round {
+using namespace pattern;
 
 /// Whether the loop's first variable counts from 0 up to `rounds`, and nothing else ends it.
 inline bool counts_to(const Node& loop, int64_t rounds) {
-  const Block& condition = *loop.bodies[0];
-  const Block& body = *loop.bodies[1];
-  const Node* test = condition.outputs[0].made_by(Builtin::Less);
-  const Node* step = body.outputs[0].made_by(Builtin::Add);
-  return is_all(loop.inputs[0], 0) && test && test->inputs[0] == condition.inputs[0] &&
-         is_all(test->inputs[1], static_cast<double>(rounds)) && step &&
-         step->inputs[0] == body.inputs[0] && is_all(step->inputs[1], 1);
+  static constexpr Pattern kTest = op(Builtin::Less, {X, Y}).allowing(kAnyNode);
+  static constexpr Pattern kStep = (X + exactly(1)).allowing(kAnyNode);
+  const Match test = match(kTest, loop.bodies[0]->outputs[0]);
+  const Match step = match(kStep, loop.bodies[1]->outputs[0]);
+  return is_all(loop.inputs[0], 0) && test && test[X] == loop.bodies[0]->inputs[0] &&
+         is_all(test[Y], static_cast<double>(rounds)) && step &&
+         step[X] == loop.bodies[1]->inputs[0];
 }
 
 /// What each round writes to its own row of a variable, if the body does nothing else with that.
 inline Value row_of(const Node& loop, int variable) {
   const Block& body = *loop.bodies[1];
   const Value rows = body.inputs[variable];
-  const Node* update = only_from(body.outputs[variable], Builtin::DynamicUpdateSlice);
-  if (!update || update->inputs[0] != rows || rows->uses != 1 || !all_known(rows.shape()) ||
-      loop.bodies[0]->inputs[variable]->uses != 0 ||
-      update->inputs[1].shape() != rows.shape().with(0, 1) ||
-      !counts_to(loop, rows.dim(0).number()))
+  static constexpr Pattern kUpdate =
+      op(Builtin::DynamicUpdateSlice, {X, Y, op(Builtin::Concatenation, {Z}).if_any()})
+          .allowing(kAnyNode);
+  const Match m = match(kUpdate, body.outputs[variable]);
+  if (!m || m[X] != rows || !all_known(rows.shape()) || m[Y].shape() != rows.shape().with(0, 1))
     return {};
-  const Node* corner = update->inputs[2].made_by(Builtin::Concatenation);
-  const Value position = before_rearrangements(corner ? corner->inputs[0] : update->inputs[2]);
-  return position == body.inputs[0] ? update->inputs[1] : Value();
+  const bool is_private =
+      m.result()->uses == 1 && rows->uses == 1 && loop.bodies[0]->inputs[variable]->uses == 0;
+  const bool counts_rows =
+      counts_to(loop, rows.dim(0).number()) && before_rearrangements(m[Z]) == body.inputs[0];
+  return is_private && counts_rows ? m[Y] : Value();
 }
 
-/// The slice that alone reads `x`, behind reshapes, if it takes the last `count` elements.
+/// The slice that alone reads `x`, after reshapes, if it takes the last `count` elements.
 inline Node* reader_of_tail(Value x, Dim count) {
   while (x->uses == 1 && x->reader && x->reader->is(Builtin::Reshape)) x = x->reader->output();
   Node* part = x->uses == 1 ? x->reader : nullptr;
   if (!part || !part->is(Builtin::Slice) || part->output().size() != count ||
-      !part->inputs[1].is_constant())
+      !part->starts().is_constant())
     return nullptr;
   Dim skipped = 0;
   for (int axis = 0; axis < x.rank(); ++axis)
-    skipped = skipped * x.dim(axis) + dims_in(part->inputs[1])[axis];
+    skipped = skipped * x.dim(axis) + dims_in(part->starts())[axis];
   return skipped + count == x.size() ? part : nullptr;
 }
 
 /// Makes that slice one of the whole of `last`, which goes when the sweep comes to it.
 inline void take_tail_from(Node& part, Value last) {
-  part.inputs[0] = reshape(last, part.output().shape());
-  part.inputs[1] = dim_list(part.graph(), zeros(part.output().rank()));
+  part.data() = reshape(last, part.output().shape());
+  part.starts() = dim_list(part.graph(), zeros(part.output().rank()));
 }
 
 /// The same for a loop that is unrolled.
@@ -27702,15 +27786,14 @@ inline Value keep_last_part(Node& join) {
   const bool is_tail = product(last.shape().first(join.option(option::kAxis).integer())) == 1 &&
                        all_known(join.output().shape());
   Node* part = is_tail ? reader_of_tail(join.output(), last.size()) : nullptr;
-  if (!part || part->inputs[0] == join.output() ||
-      last.dim(join.option(option::kAxis).integer()) != 1)
+  if (!part || part->data() == join.output() || last.dim(join.option(option::kAxis).integer()) != 1)
     return {};
   take_tail_from(*part, last);
   return broadcast_to(last, join.output().shape());
 }
 
 /// Makes such a variable one row long.
-inline void shorten_variable(Node& loop) {
+inline Value shorten_variable(Node& loop) {
   Graph& graph = loop.graph();
   for (int i = 0; i < loop.outputs.size(); ++i) {
     const Value row = row_of(loop, i);
@@ -27718,7 +27801,7 @@ inline void shorten_variable(Node& loop) {
     if (!part) continue;
     const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(loop.outputs.size());
     for (int k = 0; k < infos.size(); ++k) infos[k] = k == i ? *row : *loop.outputs[k];
-    if (any_of(infos, [](const TensorInfo& info) { return !all_known(info.shape); })) return;
+    if (any_of(infos, [](const TensorInfo& info) { return !all_known(info.shape); })) break;
     Node& fresh = new_node(graph, kWhile, loop.inputs, infos);
     fresh.bodies = loop.bodies;
     fresh.inputs[i] = full(graph, row.type(), row.shape(), 0);
@@ -27727,16 +27810,10 @@ inline void shorten_variable(Node& loop) {
     const Span<Value> results = graph.arena.copy(emit(fresh));
     take_tail_from(*part, results[i]);
     results[i] = broadcast_to(results[i], loop.outputs[i].shape());
-    return replace(loop, results);
+    replace(loop, results);
+    break;
   }
-}
-
-inline Value keep_last_round(Node& node) {
-  if (node.is(Builtin::While)) shorten_variable(node);
-  if (node.is(Builtin::Concatenation)) return keep_last_part(node);
-  const bool is_whole = node.is(Builtin::Slice) && all_known(node.output().shape()) &&
-                        node.output().shape() == node.inputs[0].shape();
-  return is_whole ? node.inputs[0] : Value();
+  return {};
 }
 
 }  // namespace last_round
@@ -27748,11 +27825,12 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 namespace recognize {
+using namespace pattern;
 
 /// A small tree of continuous functions of one tensor and of single numbers.
 class Spelling {
  public:
-  /// Takes in the first `size` nodes behind `root`, the latest first. False unless one tensor is
+  /// Takes in the first `size` nodes before `root`, the latest first. False unless one tensor is
   /// left.
   bool grow(Node& root, int size) {
     nodes_ = {};
@@ -27845,39 +27923,16 @@ class Spelling {
     if (y.is_constant()) return uniform_number(y).value_or(NAN);
     const Node& node = *y->producer;
     if (--budget < 0 || !contains(nodes_, &node)) return NAN;
-    const double first = evaluate(node.inputs[0], at, budget);
+    const double first = evaluate(node.lhs(), at, budget);
     return node.primitive->element->real(
-        first, node.inputs.size() > 1 ? evaluate(node.inputs[1], at, budget) : 0);
+        first, node.inputs.size() > 1 ? evaluate(node.rhs(), at, budget) : 0);
   }
 
   PerAxis<Node*> nodes_;
 };
 
-/// The operand that a node of this kind holds to exactly `bound`, or null.
-inline Value bounded_by(const Node* node, Builtin kind, double bound) {
-  for (int side = 0; node && node->is(kind) && side < 2; ++side) {
-    const Value x = node->inputs[side];
-    if (is_all(node->inputs[1 - side], bound) && x.shape() == node->output().shape()) return x;
-  }
-  return {};
-}
-
-/// RELU and RELU6, by their exact bounds.
-inline Value rectifier(Node& node) {
-  if (node.output().type() != Type::Float32) return {};
-  const Value capped = bounded_by(&node, Builtin::Minimum, 6);
-  if (const Node* floor = capped.made_by(Builtin::Relu)) return clamp(floor->inputs[0], 0, 6);
-  const Value floored =
-      node.is(Builtin::Relu) ? node.inputs[0] : bounded_by(&node, Builtin::Maximum, 0);
-  if (!floored) return {};
-  if (const Value x = bounded_by(floored->producer, Builtin::Minimum, 6)) return clamp(x, 0, 6);
-  return node.is(Builtin::Relu) ? Value() : relu(floored);
-}
-
-/// GELU and HARD_SWISH, by what they compute.
 inline Value activation(Node& node) {
   constexpr int kLongestSpelling = 10;
-  if (node.output().type() != Type::Float32 || !node.has(Trait::kScales)) return {};
   Spelling spelling;
   for (int size = 2; size <= kLongestSpelling && spelling.grow(node, size); ++size) {
     for (const Primitive* known : {&kGelu, &kTanhGelu, &kHardSwish}) {
@@ -27889,30 +27944,36 @@ inline Value activation(Node& node) {
   return {};
 }
 
-/// x / max(|x|, floor). L2_NORMALIZATION is exact only if the floor is its own.
-inline Value l2_norm(Node& node) {
-  const Node* floor = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Maximum) : nullptr;
-  const Node* root = floor && is_all(floor->inputs[1], static_cast<float>(kLeastL2Norm))
-                         ? floor->inputs[0].made_by(Builtin::Sqrt)
-                         : nullptr;
-  const Node* sum = root ? root->inputs[0].made_by(Builtin::Sum) : nullptr;
-  const Node* squares =
-      sum && sum->inputs[1].size() == 1 ? sum->inputs[0].made_by(Builtin::Square) : nullptr;
-  const bool matches = squares && squares->inputs[0] == node.inputs[0] &&
-                       node.output().shape() == node.inputs[0].shape();
-  return matches ? l2_normalization(node.inputs[0], axes_in(sum->inputs[1])[0]) : Value();
-}
+inline constexpr int kLeftInPlace = kSameBits | kOtherReaders;
+constexpr Pattern floored(Pattern x) { return maximum(x, exactly(0)).in_either_order(); }
+constexpr Pattern capped(Pattern x) { return minimum(x, exactly(6)).in_either_order(); }
+inline Value as_relu6(const Match& m) { return clamp(m[X], 0, 6); }
+
+inline constexpr Rule kRules[] = {
+    {"rectifier", "Makes a RELU or RELU6 of a maximum and a minimum with just their bounds",
+     capped(relu(X)).allowing(kLeftInPlace), keeps_shape_of_x, as_relu6},
+    {"rectifier", "", relu(capped(X)).allowing(kLeftInPlace), keeps_shape_of_x, as_relu6},
+    {"rectifier", "", floored(capped(X)).allowing(kLeftInPlace), keeps_shape_of_x, as_relu6},
+    {"rectifier", "", floored(X).allowing(kSameBits), keeps_shape_of_x,
+     [](const Match& m) { return relu(m[X]); }},
+    {"spelt_activation", "Makes a GELU or HARD_SWISH of any few operators that compute one",
+     op(Trait::kScales).allowing(kSameBits), activation},
+    {"l2_norm", "Makes an L2_NORMALIZATION of a division by a norm that has the kernel's own floor",
+     (X / maximum(sqrt(sum(square(X), kOneElement.as(Y))), exactly(kLeastL2Norm)))
+         .allowing(kLeftInPlace),
+     keeps_shape_of_x, [](const Match& m) { return l2_normalization(m[X], axes_in(m[Y])[0]); }}};
 
 }  // namespace recognize
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/simplify/strided_stem.hpp
 // Slices that deal an image's pixels out to channels, as YOLO's do, are the stride of the
-// convolution behind them.
+// convolution after them.
 
 ONNX2LITE_DETAIL_BEGIN
 
 namespace strided_stem {
+using namespace pattern;
 
 /// Every `step`th row and column of an image, channels first.
 struct Phase {
@@ -27924,28 +27985,26 @@ struct Phase {
 inline Phase phase_of(Value x) {
   Phase phase{x};
   while (const Node* cut = phase.image.made_by(Builtin::StridedSlice)) {
-    if (!cut->inputs[1].is_constant() || !cut->inputs[3].is_constant()) break;
+    if (!cut->starts().is_constant() || !cut->strides().is_constant()) break;
     for (int axis = 0; axis < 4; ++axis) {
-      const Dim step = dims_in(cut->inputs[3])[axis];
-      phase.first[axis] = phase.first[axis] * step + dims_in(cut->inputs[1])[axis];
+      const Dim step = dims_in(cut->strides())[axis];
+      phase.first[axis] = phase.first[axis] * step + dims_in(cut->starts())[axis];
       phase.steps[axis] = phase.steps[axis] * step;
     }
-    phase.image = cut->inputs[0].current();
+    phase.image = cut->data().current();
   }
   return phase;
 }
 
-inline Value fold(Node& node) {
-  if (!node.is(Builtin::Conv2D) || !node.graph().backend().runs_on_xnnpack ||
-      !node.inputs[1].is_constant() || node.inputs[1]->constant->scales ||
-      node.inputs[1].dim(3) != node.inputs[0].dim(3))
-    return {};
-  const Node* move = only_from(node.inputs[0], Builtin::Transpose);
-  const Node* join = move && axes_in(move->inputs[1]) == Axes{0, 2, 3, 1}
-                         ? only_from(move->inputs[0], Builtin::Concatenation)
-                         : nullptr;
+inline Value fold(const Match& m) {
   constexpr int kStep = 2;
-  if (!join || join->option(option::kAxis) != 1 || join->inputs.size() != kStep * kStep) return {};
+  const Node& node = m.root();
+  const Node* join = &m.node(X);
+  if (!node.graph().backend().runs_on_xnnpack) return {};
+  if (node.weights()->constant->scales || node.weights().dim(3) != node.data().dim(3) ||
+      axes_in(m[Y]) != Axes{0, 2, 3, 1} || join->option(option::kAxis) != 1 ||
+      join->inputs.size() != kStep * kStep)
+    return {};
   const Value image = phase_of(join->inputs[0]).image;
   const Shape part = join->inputs[0].shape();
   if (!all_known(image.shape().from(1)) ||
@@ -27959,7 +28018,7 @@ inline Value fold(Node& node) {
         join->inputs[i].shape() != part)
       return {};
     parts[(phase.first[2] * kStep + phase.first[3]).number()] =
-        equal_part(node.inputs[1], 3, i, join->inputs.size());
+        equal_part(node.weights(), 3, i, join->inputs.size());
   }
   Window window{slide_of(node, 1), slide_of(node, 2)};
   if (contains(Span<const Value>(parts, kStep * kStep), Value()) ||
@@ -27973,8 +28032,15 @@ inline Value fold(Node& node) {
                                {2, 5, 3, 0, 4, 1});
   return channels_last(convolution(image,
                                    reshape(taps, {old[0], old[3], old[1] * kStep, old[2] * kStep}),
-                                   node.inputs[2], window, 1));
+                                   node.bias(), window, 1));
 }
+
+inline constexpr Rule kFold{
+    "fold_strided_stem",
+    "Makes YOLO's four strided slices the stride of the convolution after them",
+    op(Builtin::Conv2D, {op(Builtin::Transpose, {op(Builtin::Concatenation).as(X), Y}), kConstant})
+        .allowing(kAnyElements),
+    fold};
 
 }  // namespace strided_stem
 
@@ -27985,8 +28051,8 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 namespace simplify {
+using namespace pattern;
 
-/// Works on the operands before they are broadcast, and broadcasts the result if need be.
 inline Value postpone_broadcast(Node& node) {
   const bool may_be_smaller = node.inputs.size() == 1 || node.has(Trait::kBroadcasts);
   if (node.primitive->axes != AxisRule::Elementwise || !may_be_smaller ||
@@ -28004,11 +28070,9 @@ inline Value postpone_broadcast(Node& node) {
                       node.output().shape());
 }
 
-/// A Gather whose positions are a few runs is slices joined, which delegates take.
 inline Value gather_runs(Node& node) {
   constexpr int kMostRuns = 5;
-  if (!node.is(Builtin::Gather) || !node.inputs[1].is_constant()) return {};
-  const Array positions = elements(node.inputs[1]);
+  const Array positions = elements(node.indices());
   PerAxis<int64_t> starts;
   for (int64_t i = 0; i < positions.size() && starts.size() <= kMostRuns; ++i) {
     if (i == 0 || positions.integer(i) != positions.integer(i - 1) + 1) starts.push_back(i);
@@ -28018,24 +28082,26 @@ inline Value gather_runs(Node& node) {
   PerAxis<Value> parts;
   for (int i = 0; i < starts.size(); ++i) {
     parts.push_back(
-        slice_axis(node.inputs[0], axis, positions.integer(starts[i]),
+        slice_axis(node.data(), axis, positions.integer(starts[i]),
                    (i + 1 < starts.size() ? starts[i + 1] : positions.size()) - starts[i]));
   }
   return concat(parts, axis);
 }
+
+inline constexpr Rule kSliceOfJoin{
+    "slice_of_join", "Takes a slice that lies within one part of a concatenation from that part",
+    op(Builtin::Slice, {op(Builtin::Concatenation), kConstant})
+        .allowing(kAnyElements | kOtherReaders)};
 
 /// Finds the part of a join in which a slice lies.
 class JoinIndex {
  public:
   explicit JoinIndex(Graph& graph) : ends_(graph.arena) {}
 
-  /// A slice that lies within one part of a join needs only that part.
-  Value slice_of_join(Node& node) {
-    const bool is_fixed_slice = node.is(Builtin::Slice) && node.inputs[1].is_constant();
-    const Node* join = is_fixed_slice ? node.inputs[0].made_by(Builtin::Concatenation) : nullptr;
-    if (!join) return {};
+  Value slice_of_join(const Node& node) {
+    const Node* join = node.data()->producer;
     const int axis = join->option(option::kAxis).integer();
-    const Shape first(dims_in(node.inputs[1]));
+    const Shape first(dims_in(node.starts()));
     const Span<const Dim> ends = ends_of(*join, axis);
     const Dim* end = std::partition_point(ends.begin(), ends.end(),
                                           [&](Dim at) { return surely_at_most(at, first[axis]); });
@@ -28065,11 +28131,8 @@ class JoinIndex {
   Vector<Span<Dim>> ends_;  ///< Of the parts of each join, by the id of its result.
 };
 
-/// Joining zeros to a tensor is padding it.
 inline Value join_with_zeros(Node& node) {
-  if (!node.is(Builtin::Concatenation) || node.inputs.size() > 3 ||
-      node.output().type() != Type::Float32)
-    return {};
+  if (node.inputs.size() > 3) return {};
   const int axis = node.option(option::kAxis).integer();
   Value kept;
   Dim before = 0;
@@ -28082,71 +28145,71 @@ inline Value join_with_zeros(Node& node) {
   return pad_axis(kept, axis, before, node.output().dim(axis) - before - kept.dim(axis));
 }
 
-inline Value product_with_itself(Node& node) {
-  return node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1] && is_float(node.output().type())
-             ? square(node.inputs[0])
-             : Value();
-}
-
-/// A sum that is divided by the number of its terms.
-inline Value mean_of_sum(Node& node) {
-  if (node.origin && node.origin->keeps_roundings) return {};
-  const std::optional<double> number =
-      node.has(Trait::kScales) ? uniform_number(node.inputs[1]) : std::nullopt;
-  if (!number || node.output().type() != Type::Float32 ||
-      node.output().size() != node.inputs[0].size())
-    return {};
-  const Node* view = only_from(node.inputs[0], Builtin::Reshape);
-  const Node* sum = only_from(view ? view->inputs[0] : node.inputs[0], Builtin::Sum);
-  if (!sum || !all_known(sum->inputs[0].shape()) || sum->inputs[0].size() == 0) return {};
-  const auto terms =
-      static_cast<double>(floor_div(sum->inputs[0].size(), sum->output().size()).number());
-  if (*number != (node.is(Builtin::Div) ? terms : static_cast<float>(1 / terms))) return {};
-  return reshape(reduce_mean(sum->inputs[0], axes_in(sum->inputs[1])), node.output().shape());
+inline Value mean_of_sum(const Match& m) {
+  const Node& sum = m.node(X);
+  const std::optional<double> number = uniform_number(m[Y]);
+  const Dim count = sum.data().size();
+  if (!number || m.result().size() != m[X].size() || !count.is_known() || count == 0) return {};
+  const auto terms = static_cast<double>(floor_div(count, m[X].size()).number());
+  if (*number != (m.root().is(Builtin::Div) ? terms : static_cast<float>(1 / terms))) return {};
+  return reshape(reduce_mean(sum.data(), axes_in(sum.axes())), m.result().shape());
 }
 
 /// The bias that `integers` are, once divided by `scales` and rounded; else null.
 inline Value real_bias_of(Value integers, Value scales) {
-  const Node* view = integers.made_by(Builtin::Reshape);
-  const Node* narrowing = (view ? view->inputs[0] : integers).made_by(Builtin::Cast);
-  const Node* rounding = narrowing ? narrowing->inputs[0]->producer : nullptr;
-  const bool is_rounded = rounding && is_any_of(*rounding, {Builtin::Floor, Builtin::Round});
-  const Node* quotient = is_rounded ? rounding->inputs[0].made_by(Builtin::Div) : nullptr;
-  if (!quotient || quotient->inputs[1] != scales || scales.size() != 1) return {};
-  return reshape(quotient->inputs[0], integers.shape());
+  static constexpr Pattern kRounded =
+      reshape(cast(any_op({X / Y}).as(Z))).if_any().allowing(kAnyNode);
+  const Match m = match(kRounded, integers);
+  const bool is_rounded = m && is_any_of(m.node(Z), {Builtin::Floor, Builtin::Round});
+  return is_rounded && m[Y] == scales && scales.size() == 1 ? reshape(m[X], integers.shape())
+                                                            : Value();
 }
 
 /// float(integer product) * (input scale * weight scale) is the product of the floats themselves.
 inline Value unscaled_product(Value sums, Value scales) {
-  const Node* product = sums.made_by(Builtin::IntegerProduct);
-  if (!product || product->input(3)) return {};
-  if (scales == product->inputs[2]) return product->inputs[1];
+  static constexpr Pattern kProduct = op(Builtin::IntegerProduct, {kAny, X, Y}).allowing(kAnyNode);
+  const Match m = match(kProduct, sums);
+  if (!m || m.root().input(3)) return {};
+  if (scales == m[Y]) return m[X];
   const Node* scaling = scales.made_by(Builtin::Mul);
-  return scaling && scaling->inputs[0] == product->inputs[2]
-             ? product->inputs[1] * scaling->inputs[1]
-             : Value();
+  return scaling && scaling->lhs() == m[Y] ? m[X] * scaling->rhs() : Value();
 }
 
-inline Value dynamic_product(Node& node) {
-  for (int side = 0; node.is(Builtin::Mul) && side < 2; ++side) {
-    const Node* widening = node.inputs[side].made_by(Builtin::Cast);
-    if (!widening) continue;
-    const Value scales = node.inputs[1 - side];
-    const Node* sum = widening->inputs[0].made_by(Builtin::Add);
-    const Value bias = sum ? real_bias_of(sum->inputs[1], scales) : Value();
-    const Value product = unscaled_product((bias ? sum : widening)->inputs[0], scales);
-    if (product) return bias ? product + bias : product;
-  }
-  return {};
+inline Value dynamic_product(const Match& m) {
+  const Node* sum = m[X].made_by(Builtin::Add);
+  const Value bias = sum ? real_bias_of(sum->rhs(), m[Y]) : Value();
+  const Value product = unscaled_product(bias ? sum->lhs() : m[X], m[Y]);
+  return product && bias ? product + bias : product;
 }
 
-/// The gate of Mish, as exporters spell it.
-inline Value gate_of_mish(Node& node) {
-  const Node* inner = node.is(Builtin::Tanh) ? node.inputs[0].made_by(Builtin::Softplus) : nullptr;
-  if (!inner || node.graph().options().integer_only) return {};
-  node.graph().builder.work_for(*inner);
-  return tanh_of_softplus(inner->inputs[0]);
-}
+inline constexpr Rule kRules[] = {
+    kMergeViews,
+    {"postpone_broadcast", "Computes on operands before they are broadcast", postpone_broadcast},
+    {"gather_runs", "Makes slices, which delegates take, of a GATHER of a few runs of positions",
+     op(Builtin::Gather, {kAny, kConstant}).allowing(kAnyElements), gather_runs},
+    {"join_with_zeros", "Makes a PAD of a concatenation with zeros",
+     op(Builtin::Concatenation).allowing(kSameBits), join_with_zeros},
+    {"product_with_itself", "Makes a SQUARE of `x * x`", (X * X).allowing(kAnyElements),
+     [](const Match& m) { return is_float(m[X].type()) ? square(m[X]) : Value(); }},
+    {"mean_of_sum", "Makes a MEAN of a sum that is divided by the number of its terms",
+     op(Trait::kScales, {reshape(op(Builtin::Sum).as(X)).if_any(), Y}).allowing(kKeptInfinity),
+     mean_of_sum},
+    {"dynamic_product", "Makes one layer of a product whose input is quantized at run time",
+     (cast(X) * Y).in_either_order().allowing(kAnyNode), dynamic_product},
+    {"gate_of_mish", "Computes `tanh(softplus(x))` in fewer operators",
+     op(Builtin::Tanh, {op(Builtin::Softplus, {X}).as(Y)}).allowing(kAnyNode),
+     [](const Match& m) {
+       if (m[X].graph().options().integer_only) return Value();
+       m[X].graph().builder.work_for(m.node(Y));
+       return tanh_of_softplus(m[X]);
+     }},
+    {"keep_last_round", "Keeps only the last round of a loop's results, if no other is read",
+     op(Builtin::While).allowing(kAnyNode), last_round::shorten_variable},
+    {"keep_last_round", "", op(Builtin::Concatenation).allowing(kAnyElements),
+     last_round::keep_last_part},
+    {"keep_last_round", "", op(Builtin::Slice, {X}).allowing(kAnyElements), keeps_shape_of_x,
+     [](const Match& m) { return all_known(m[X].shape()) ? m[X] : Value(); }},
+    strided_stem::kFold};
 
 }  // namespace simplify
 
@@ -28156,33 +28219,21 @@ struct Simplify : Pass {
   static constexpr std::string_view name = "Simplify";
   static constexpr Stage stage = Stage::Simplify;
 
+  static constexpr Rules rules[] = {simplify::kSliceOfJoin, simplify::kRules, recognize::kRules};
+
   static void run(Graph& graph) {
     using namespace simplify;
-    static constexpr Rule kRules[] = {kMergeViews,
-                                      Rule{"postpone_broadcast", postpone_broadcast},
-                                      Rule{"gather_runs", gather_runs},
-                                      Rule{"join_with_zeros", join_with_zeros},
-                                      Rule{"product_with_itself", product_with_itself},
-                                      Rule{"mean_of_sum", mean_of_sum},
-                                      Rule{"dynamic_product", dynamic_product},
-                                      Rule{"gate_of_mish", gate_of_mish},
-                                      Rule{"keep_last_round", last_round::keep_last_round},
-                                      Rule{"fold_strided_stem", strided_stem::fold},
-                                      Rule{"rectifier", recognize::rectifier},
-                                      Rule{"spelt_activation", recognize::activation},
-                                      Rule{"l2_norm", recognize::l2_norm}};
     JoinIndex joins(graph);
     rewrite(graph, [&](Node& node) {
-      const bool is_rewritten =
-          try_rule(node, "slice_of_join", [&] { return joins.slice_of_join(node); }) ||
-          any_of(kRules, [&](const Rule& rule) { return try_rule(node, rule); });
-      if (is_rewritten) count_pattern(graph);
+      if (try_rule(node, kSliceOfJoin, [&](const Match&) { return joins.slice_of_join(node); }) ||
+          try_rules(node, kRules) || try_rules(node, recognize::kRules))
+        count_pattern(graph);
     });
     rewrite(graph, [&](Node& node) {
       // The rules above were the last to need these. Quantization still reads the labels.
       if (node.kernel().is_internal() && node.primitive->lower && !node.has(Trait::kSetsScale))
         node.primitive->lower(node);
-      if (node.is_replaced || try_rule(node, kMergeViews)) count_pattern(graph);
+      if (node.is_replaced || try_rules(node, kMergeViews)) count_pattern(graph);
     });
   }
 };
@@ -28197,23 +28248,20 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace half_precision {
+using namespace pattern;
 
-/// What `x` is, rounded to 16 bits and widened again; else null.
-inline Value before_rounding(Value x) {
-  const Node* widening = x && x.type() == Type::Float32 ? x.made_by(Builtin::Cast) : nullptr;
-  const Value half = widening ? widening->inputs[0].current() : Value();
-  const Node* narrowing = half && is_float(half.type()) && size_of(half.type()) == 2
-                              ? half.made_by(Builtin::Cast)
-                              : nullptr;
-  return narrowing && narrowing->inputs[0].type() == Type::Float32 ? narrowing->inputs[0].current()
-                                                                   : Value();
-}
+inline constexpr Rule kSkipRounding{
+    "skip_half_rounding", "Drops a rounding to 16 bits between float32 operators of a 16-bit model",
+    cast(cast(X.where([](Value x) { return x.type() == Type::Float32; }))
+             .where([](Value half) { return is_float(half.type()) && size_of(half.type()) == 2; })
+             .allowing(kAnyType))
+        .allowing(kSameBits | kOtherReaders | kKeptNode)};
 
 /// Whether the result is one of 16 bits that moves little when the operands do.
 inline bool is_tolerant(const Node& node) {
   if (!node.origin || !node.origin->computes_in_half) return false;
   if (node.is(Builtin::Concatenation))
-    return !all_of(node.inputs, [](Value x) { return before_rounding(x); });
+    return !all_of(node.inputs, [](Value x) { return match(kSkipRounding.pattern, x); });
   return weighted(node) || is_arithmetic(node) || node.has(Trait::kAverages) ||
          is_any_of(node, {Builtin::BatchMatMul, Builtin::Square, Builtin::Sum, Builtin::Softmax,
                           Builtin::Logistic, Builtin::Tanh, Builtin::Erf, Builtin::Gelu,
@@ -28243,14 +28291,9 @@ inline void skip_roundings(Graph& graph) {
   prune_if_changed(graph);
   const Span<bool> is_sensitive = graph.arena.array<bool>(graph.tensor_count);
   mark_sensitive(graph.main, is_sensitive);
-  rewrite(graph, [&](Node& node) {
-    const auto skip = [&] {
-      const Value x = is_sensitive[node.output()->id] ? Value() : before_rounding(node.output());
-      // A mask relies on overflowing to infinity.
-      const bool may_overflow = x && guessed_range(x).may_exceed(kMask);
-      return may_overflow ? Value() : x;
-    };
-    if (try_rule(node, "skip_half_rounding", skip)) count_pattern(graph);
+  apply_rule(graph, kSkipRounding, [&](const Match& m) {
+    // A mask relies on overflowing to infinity.
+    return is_sensitive[m.result()->id] || guessed_range(m[X]).may_exceed(kMask) ? Value() : m[X];
   });
 }
 
@@ -28265,6 +28308,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace needed_rows {
+using namespace pattern;
 
 /// A run of positions along one axis that is not the last.
 struct Need {
@@ -28285,13 +28329,13 @@ struct Need {
 };
 
 inline Need need_of_slice(const Node& node) {
-  const Value x = node.inputs[0];
-  if (!node.inputs[1].is_constant() || worked_axes(node).size() != 1) return {Need::kAll};
+  const Value x = node.data();
+  if (!node.starts().is_constant() || worked_axes(node).size() != 1) return {Need::kAll};
   const int axis = worked_axes(node)[0];
   const Dim count = node.output().dim(axis);
   const bool is_worth_it = axis < x.rank() - 1 && x.dim(axis).is_known() && count.is_known() &&
                            count != 0 && surely_at_most(count * 8, x.dim(axis));
-  return is_worth_it ? Need{axis, dims_in(node.inputs[1])[axis].number(), count.number()}
+  return is_worth_it ? Need{axis, dims_in(node.starts())[axis].number(), count.number()}
                      : Need{Need::kAll};
 }
 
@@ -28301,7 +28345,7 @@ inline bool repeats_along(const Node& node, int axis) {
   if (node.outputs.size() != 1 || y.type() != Type::Float32 || y->defines_symbols ||
       node.has(Trait::kImpure) || is_quantized(node.input(0)))
     return false;
-  if (node.is(Builtin::FullyConnected)) return node.inputs[0].rank() == y.rank();
+  if (node.is(Builtin::FullyConnected)) return node.data().rank() == y.rank();
   const AxisRule rule = node.primitive->axes;
   return rule == AxisRule::Elementwise ||
          ((rule == AxisRule::ListedAxes || rule == AxisRule::LastAxis) &&
@@ -28315,13 +28359,16 @@ inline int axis_of_operand(const Node& node, int operand, int axis) {
   return own >= 0 && x.dim(own) != 1 ? own : -1;
 }
 
+inline constexpr Rule kOnlyNeeded{
+    "only_needed_rows", "Computes only the rows that a later slice takes, such as a class token",
+    op(Builtin::Slice, {X}).allowing(kAnyElements)};
+
 inline void compute_only_needed(Graph& graph) {
-  if (!any_of(graph.main.nodes,
-              [](const Node* node) {
-                return node->is(Builtin::Slice) && need_of_slice(*node).is_part();
-              }) ||
-      any_of(graph.main.nodes, [](const Node* node) { return !node->bodies.empty(); }) ||
-      graph.symbols.count > 0)
+  const auto takes_part = [](const Node& node) {
+    return node.is(Builtin::Slice) && need_of_slice(node).is_part();
+  };
+  const auto has_bodies = [](const Node& node) { return !node.bodies.empty(); };
+  if (!has_node(graph, takes_part) || has_node(graph, has_bodies) || graph.symbols.count > 0)
     return;
   const Span<Need> needs = graph.arena.array<Need>(graph.tensor_count);
   for (const Value y : graph.main.outputs) needs[y->id] = {Need::kAll};
@@ -28346,10 +28393,8 @@ inline void compute_only_needed(Graph& graph) {
     return x->id < narrow.size() && needs[x->id].is_same(rows) ? narrow[x->id] : Value();
   };
   rewrite(graph, [&](Node& node) {
-    if (node.is(Builtin::Slice) && try_rule(node, "only_needed_rows", [&] {
-          return twin_of(node.inputs[0], need_of_slice(node));
-        }))
-      return count_pattern(graph);
+    const auto twin_for_slice = [&](const Match& m) { return twin_of(m[X], need_of_slice(node)); };
+    if (try_rule(node, kOnlyNeeded, twin_for_slice)) return count_pattern(graph);
     const Need need = needs[node.output()->id];
     if (!need.is_part()) return;
     const Span<Value> inputs = graph.arena.copy(node.inputs);
@@ -28375,6 +28420,7 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace repeated_heads {
+using namespace pattern;
 
 /// A tensor that is `base` with each run of `inner` positions of an axis there `copies` times.
 struct Repetition {
@@ -28400,11 +28446,11 @@ inline std::optional<Repetition> from_picks(Value base, int axis, Span<const int
 }
 
 inline std::optional<Repetition> of_gather(const Node& node) {
-  if (!node.inputs[1].is_constant()) return {};
-  const Array positions = elements(node.inputs[1]);
+  if (!node.indices().is_constant()) return {};
+  const Array positions = elements(node.indices());
   const Span<int64_t> picks = node.graph().arena.array<int64_t>(positions.size());
   for (int i = 0; i < picks.size(); ++i) picks[i] = positions.integer(i);
-  return from_picks(node.inputs[0], node.option(option::kAxis).integer(), picks);
+  return from_picks(node.data(), node.option(option::kAxis).integer(), picks);
 }
 
 /// Each part is one tensor, or a slice of it, and may be repeated itself.
@@ -28423,9 +28469,9 @@ inline std::optional<Repetition> of_join(const Node& node, int depth) {
     Value source = piece.base;
     Dim first = 0;
     const Node* cut = source.made_by(Builtin::Slice);
-    if (cut && cut->inputs[0].shape().without(axis) == source.shape().without(axis)) {
-      first = dims_in(cut->inputs[1])[axis];
-      source = cut->inputs[0].current();
+    if (cut && cut->data().shape().without(axis) == source.shape().without(axis)) {
+      first = dims_in(cut->starts())[axis];
+      source = cut->data().current();
     }
     if ((base && base != source) || !all_known({first, piece.inner, part.dim(axis)})) return {};
     base = source;
@@ -28437,7 +28483,7 @@ inline std::optional<Repetition> of_join(const Node& node, int depth) {
 }
 
 inline std::optional<Repetition> of_tiling(const Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Shape& shape = node.output().shape();
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (shape[axis] == x.dim(axis) || shape.without(axis) != x.shape().without(axis)) continue;
@@ -28468,47 +28514,49 @@ inline std::optional<Repetition> repetition_in(Value x, int depth) {
   if (node->is(Builtin::Concatenation)) return of_join(*node, depth + 1);
   const AxisRule rule = node->primitive->axes;
   const bool maps_elements =
-      rule == AxisRule::Elementwise && node->inputs[0].shape() == x.shape() &&
+      rule == AxisRule::Elementwise && node->data().shape() == x.shape() &&
       all_of(node->inputs.from(1), [](Value other) { return other.size() == 1; });
   std::optional<Repetition> found = maps_elements || is_rearrangement(*node)
-                                        ? repetition_in(node->inputs[0], depth + 1)
+                                        ? repetition_in(node->data(), depth + 1)
                                         : std::nullopt;
   if (!found) return {};
   if (rule == AxisRule::Reshape) return reshaped(*found, x.shape());
   if (rule == AxisRule::Transpose) {
-    const Axes permutation = axes_in(node->inputs[1]);
+    const Axes permutation = axes_in(node->permutation());
     found->base = transpose(found->base, permutation);
     found->axis = index_of(permutation, found->axis);
     return found;
   }
-  const Span<Value> inputs = node->graph().arena.copy(node->inputs);
-  inputs[0] = found->base;
-  found->base = emit_like(*node, inputs, shaped_like(x, found->base.shape()));
+  found->base =
+      emit_like(*node, with_data(*node, found->base), shaped_like(x, found->base.shape()));
   return found;
 }
 
 /// The queries that share a matrix become rows of one product, or else a batch that it broadcasts
 /// over.
 inline Value fold(Node& node) {
-  if (!node.is(Builtin::BatchMatMul)) return {};
-  const Value a = node.inputs[0];
+  const Value a = node.lhs();
   const Shape& shape = node.output().shape();
   const int rows = shape.size() - 2;
-  const std::optional<Repetition> found = repetition_in(node.inputs[1]);
+  const std::optional<Repetition> found = repetition_in(node.rhs());
   if (!found || found->axis >= rows) return {};
   const auto [b, axis, copies, inner] = *found;
-  if (a.shape().first(rows) != node.inputs[1].shape().first(rows)) return {};
-  const Dim behind = inner * product(a.shape().range(axis + 1, rows));
-  if (behind == 1) {
+  if (a.shape().first(rows) != node.rhs().shape().first(rows)) return {};
+  const Dim after = inner * product(a.shape().range(axis + 1, rows));
+  if (after == 1) {
     const Shape folded = b.shape().first(rows) + Shape{a.dim(rows) * copies, a.dim(-1)};
     return reshape(matmul(reshape(a, folded), b), shape);
   }
   const Dim before = product(a.shape().first(axis)) * floor_div(b.dim(axis), inner);
   const auto batched = [&](Value x, Dim times) {
-    return reshape(x, Shape{before, times, behind} + x.shape().from(rows));
+    return reshape(x, Shape{before, times, after} + x.shape().from(rows));
   };
   return reshape(matmul(batched(a, copies), batched(b, 1)), shape);
 }
+
+inline constexpr Rule kFold{"fold_repeated_heads",
+                            "Reads the keys and values of grouped attention without repeating them",
+                            op(Builtin::BatchMatMul).allowing(kAnyElements), fold};
 
 }  // namespace repeated_heads
 
@@ -28577,44 +28625,44 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 namespace simplify_products {
+using namespace pattern;
 
-/// The number that a node multiplies by, if it is a moderate one.
-inline std::optional<double> factor_of(Value x) {
-  const Node* node = x.made_by(Builtin::Mul);
-  if (!node || node->inputs[1].size() != 1 || node->inputs[0].shape() != x.shape()) return {};
-  const std::optional<double> number = uniform_number(node->inputs[1]);
-  return number && *number >= 0x1p-10 && *number <= 1 ? number : std::nullopt;
+inline bool is_moderate_factor(Value c) {
+  const double number = c.size() == 1 ? uniform_number(c).value_or(0) : 0;
+  return number >= 0x1p-10 && number <= 1;
 }
+
+inline constexpr Pattern kFactor = kAny.where(is_moderate_factor);
 
 /// PyTorch scales queries and keys by the root of the factor each. The keys are far more.
-inline Value scale_queries_only(Node& node) {
-  if (!node.is(Builtin::BatchMatMul)) return {};
-  const std::optional<double> left = factor_of(node.inputs[0]);
-  const std::optional<double> right = factor_of(node.inputs[1]);
-  if (!left || !right) return {};
-  const auto unscaled = [&](int i) { return node.inputs[i]->producer->inputs[0].current(); };
-  return matmul(unscaled(0) * (*left * *right), unscaled(1));
-}
+inline constexpr Rule kScaleQueriesOnly{
+    "scale_queries_only", "Moves the factor of attention's keys to its queries",
+    op(Builtin::BatchMatMul, {(kAny * kFactor).as(X), (kAny * kFactor).as(Y)})
+        .allowing(kAnyType | kOtherReaders | kKeptInfinity),
+    [](const Match& m) {
+      const Value queries = m.node(X).lhs();
+      const Value keys = m.node(Y).lhs();
+      if (queries.shape() != m[X].shape() || keys.shape() != m[Y].shape()) return Value();
+      return matmul(queries * (*uniform_number(m.node(X).rhs()) * *uniform_number(m.node(Y).rhs())),
+                    keys);
+    }};
 
-/// The head of a language model often has the table of its embedding as weights.
+inline constexpr Rule kTieEmbeddings{
+    "tie_embeddings", "Holds a table once that is both an embedding and the weights of a layer",
+    op(Builtin::FullyConnected, {X, Y}).allowing(kAnyElements)};
+
 inline void tie_embeddings(Graph& graph) {
+  const auto is_embedding = [](const Node& node) {
+    return node.is(Builtin::Gather) && node.data().is_constant() && node.data().rank() == 2;
+  };
+  if (!has_node(graph, is_embedding)) return;
   EqualWeights tables(graph);
-  bool has_tables = false;
   for_each_node(graph.main, [&](const Node& node) {
-    if (!node.is(Builtin::Gather) || !node.inputs[0].is_constant() || node.inputs[0].rank() != 2)
-      return;
-    tables.add(node.inputs[0]);
-    has_tables = true;
+    if (is_embedding(node)) tables.add(node.data());
   });
-  if (!has_tables) return;
-  rewrite(graph, [&](Node& node) {
-    const auto tie = [&] {
-      const Value table = node.is(Builtin::FullyConnected) ? tables.find(node.inputs[1]) : Value();
-      return table && table != node.inputs[1]
-                 ? fully_connected(node.inputs[0], table, node.input(2))
-                 : Value();
-    };
-    if (try_rule(node, "tie_embeddings", tie)) count_pattern(graph);
+  apply_rule(graph, kTieEmbeddings, [&](const Match& m) {
+    const Value table = tables.find(m[Y]);
+    return table && table != m[Y] ? fully_connected(m[X], table, m.root().bias()) : Value();
   });
 }
 
@@ -28626,14 +28674,15 @@ struct SimplifyProducts : Pass {
   static constexpr std::string_view name = "SimplifyProducts";
   static constexpr Stage stage = Stage::Simplify;
 
+  static constexpr Rules rules[] = {half_precision::kSkipRounding,
+                                    simplify_products::kScaleQueriesOnly, repeated_heads::kFold,
+                                    simplify_products::kTieEmbeddings, needed_rows::kOnlyNeeded};
+
   static void run(Graph& graph) {
     half_precision::skip_roundings(graph);
-    bool has_batched_products = false;
-    for_each_node(graph.main,
-                  [&](const Node& node) { has_batched_products |= node.is(Builtin::BatchMatMul); });
-    if (has_batched_products) {
-      apply_rules(graph, {Rule{"scale_queries_only", simplify_products::scale_queries_only}});
-      apply_rules(graph, {Rule{"fold_repeated_heads", repeated_heads::fold}});
+    if (has_node(graph, [](const Node& node) { return node.is(Builtin::BatchMatMul); })) {
+      apply_rules(graph, simplify_products::kScaleQueriesOnly);
+      apply_rules(graph, repeated_heads::kFold);
     }
     simplify_products::tie_embeddings(graph);
     needed_rows::compute_only_needed(graph);

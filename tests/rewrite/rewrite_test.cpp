@@ -7,10 +7,8 @@
 
 namespace {
 
-Value square_as_product(Node& node) {
-  return node.is(Builtin::Square) ? node.inputs[0] * node.inputs[0] : Value();
-}
-constexpr Rule kSquareAsProduct{"square_as_product", square_as_product};
+constexpr Rule kSquareAsProduct{"square_as_product", "", square(pattern::X),
+                                [](const Match& m) { return m[pattern::X] * m[pattern::X]; }};
 
 }  // namespace
 
@@ -28,7 +26,7 @@ TEST_CASE_FIXTURE(Fixture, "a sweep redirects readers and outputs, and drops wha
   output(squared);
   output(exp(squared));
   sin(x);
-  apply_rules(graph, {kSquareAsProduct});
+  apply_rules(graph, kSquareAsProduct);
   CHECK(nodes() == "MUL EXP");
   CHECK(graph.main.outputs[0].made_by(Builtin::Mul));
   CHECK((graph.main.nodes[1]->inputs[0] == graph.main.outputs[0]));
@@ -40,7 +38,7 @@ TEST_CASE_FIXTURE(Fixture, "a sweep merges the twins that a replacement makes") 
   const Value x = input({3});
   output(exp(square(x)));
   output(exp(x * x));
-  apply_rules(graph, {kSquareAsProduct});
+  apply_rules(graph, kSquareAsProduct);
   CHECK(nodes() == "MUL EXP");
 }
 
@@ -50,7 +48,7 @@ TEST_CASE_FIXTURE(Fixture, "a replacement inherits the precision") {
   const Value squared = square(x);
   graph.builder.precision = Precision::Any;
   output(exp(squared));
-  apply_rules(graph, {kSquareAsProduct});
+  apply_rules(graph, kSquareAsProduct);
   CHECK(graph.main.nodes[0]->precision == Precision::Delicate);
   CHECK(graph.main.nodes[1]->precision == Precision::Any);
 }
@@ -58,10 +56,10 @@ TEST_CASE_FIXTURE(Fixture, "a replacement inherits the precision") {
 TEST_CASE_FIXTURE(Fixture, "a rule can be switched off, or stopped") {
   output(square(square(square(input({3})))));
   options.debugging.disabled_rules = {"square_as_product"};
-  apply_rules(graph, {kSquareAsProduct});
+  apply_rules(graph, kSquareAsProduct);
   CHECK(nodes() == "SQUARE SQUARE SQUARE");
   options.debugging = {{}, 2};
-  apply_rules(graph, {kSquareAsProduct});
+  apply_rules(graph, kSquareAsProduct);
   CHECK(nodes() == "MUL MUL SQUARE");
   REQUIRE(graph.conversion.warnings.size() == 1);
   CHECK(graph.conversion.warnings[0].code == WarningCode::RewritesStopped);

@@ -8,14 +8,18 @@ from harness.rules import LAST, Rule
 
 
 def test_every_rule_is_listed_and_tested():
+    listed = dict(re.findall(r"`(\w+)` \| (.*) \|", run("--list-rules").stdout))
     source = "".join(path.read_text() for path in (ROOT / "include").rglob("*.hpp"))
-    declared = re.findall(r'(?:Rule(?: k\w+)?\{|try_rule\(node, |Rule = )"(\w+)"', source)
+    assert set(re.findall(r'Rule k\w+(?:\[\] = \{\s*)?\{\s*"(\w+)"', source)) <= set(listed)
+    assert all(listed.values())
     tables = (runpy.run_path(path) for path in (ROOT / "tests").rglob("test_rules.py"))
-    tested = sorted(name for table in tables for name in table.get("RULES", ()))
+    assert sorted(listed) == sorted(name for table in tables for name in table.get("RULES", ()))
+
+
+def test_a_misspelt_rule_is_wrong_usage():
     done = run("model.onnx", "--disable-rule", "fuse_activations")
     assert done.returncode == 2
-    assert sorted(set(declared)) == tested
-    assert " ".join(tested) in done.stderr
+    assert "--list-rules" in done.stderr
 
 
 def test_stopping_after_any_rewrite_gives_a_right_file():

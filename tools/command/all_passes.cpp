@@ -1,9 +1,29 @@
+#include "listings.hpp"
 #include "onnx2lite/driver/pipeline.hpp"
+#include "onnx2lite/driver/rule_list.hpp"
 #include "onnx2lite/language.hpp"
 #include "tables.hpp"
 
 namespace onnx2lite::command {
 
 detail::Span<const detail::PassEntry> all_passes() { return detail::table_of(LanguagePasses{}); }
+
+std::vector<RuleEntry> all_rules() {
+  std::vector<RuleEntry> rules;
+  detail::for_each_rule(LanguagePasses{}, [&](std::string_view pass, const detail::Rule& rule) {
+    if (!detail::any_of(rules, [&](const RuleEntry& known) { return known.name == rule.name; }))
+      rules.push_back({pass, rule.name, rule.summary});
+  });
+  return rules;
+}
+
+std::string rule_table() {
+  std::string table = "| Pass | Rule | Does |\n|---|---|---|\n";
+  for (const RuleEntry& rule : all_rules()) {
+    table.append("| ").append(rule.pass).append(" | `").append(rule.name).append("` | ");
+    table.append(rule.summary).append(" |\n");
+  }
+  return table;
+}
 
 }  // namespace onnx2lite::command

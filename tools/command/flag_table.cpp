@@ -3,7 +3,8 @@
 
 #include <cmath>
 
-#include "onnx2lite/rewrite/rules.hpp"
+#include "listings.hpp"
+#include "onnx2lite/support/span.hpp"
 
 namespace onnx2lite::command {
 namespace syntax {
@@ -73,8 +74,9 @@ Syntax<std::int64_t> positions() {
 Syntax<std::vector<std::string>> rule_names() {
   return {"NAME,...", "_Names", [](const FlagValue& value) {
             for (const std::string& name : value.names()) {
-              if (!detail::has_word(detail::kRuleNames, name))
-                value.fail("one of " + std::string(detail::kRuleNames));
+              const auto has_name = [&](const RuleEntry& rule) { return rule.name == name; };
+              if (!detail::any_of(all_rules(), has_name))
+                value.fail("names that --list-rules prints");
             }
             return value.names();
           }};
@@ -226,6 +228,7 @@ FlagGroup information_flags(Settings& settings) {
                "Write what became of each node, also on failure"),
           Flag("--dry-run", settings.is_dry_run, "Do everything but write the model"),
           Flag("--list-ops", settings.lists_ops, "Print the supported operators").not_in_python(),
+          Flag("--list-rules", settings.lists_rules, "Print the rewrite rules").not_in_python(),
           Flag("--emit-opset", settings.emits_opset,
                "Print the operators and passes that the models need, for a small converter")
               .not_in_python(),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "onnx2lite/api/result.hpp"
 #include "settings.hpp"
@@ -16,6 +17,17 @@ std::string summary(const Model& model, std::uint64_t file_size);
 
 /// A Markdown table of every operator.
 std::string operator_table();
+
+struct RuleEntry {
+  std::string_view pass;  ///< The first that applies it.
+  std::string_view name;
+  std::string_view summary;
+};
+
+std::vector<RuleEntry> all_rules();
+
+/// A Markdown table of those.
+std::string rule_table();
 
 /// The smallest OpSet and Passes that give the same files for all of the models, as C++.
 std::string smallest_selection(const Settings& settings);

@@ -87,6 +87,7 @@ std::optional<std::string> listing_of(const Settings& settings) {
   if (settings.emits_opset && settings.models.empty())
     throw Failure("--emit-opset needs one model or more", Failure::kWrongUsage);
   if (settings.lists_ops) return operator_table();
+  if (settings.lists_rules) return rule_table();
   if (settings.lists_keywords) return python_parameters();
   if (settings.emits_opset) return smallest_selection(settings);
   return {};

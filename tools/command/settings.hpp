@@ -38,6 +38,7 @@ struct Settings {
 
   // Listings, which take the place of a conversion.
   bool lists_ops = false;
+  bool lists_rules = false;
   bool lists_keywords = false;
   bool emits_opset = false;
 

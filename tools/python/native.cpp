@@ -33,8 +33,8 @@ Settings settings_for_check(PyObject* flags) {
   const std::optional<Settings> settings = parse_flags(texts_of(flags));
   if (!settings || !settings->models.empty() || !settings->output.empty() ||
       !settings->report.empty() || !settings->c_source.empty() ||
-      !settings->saved_statistics.empty() || settings->lists_ops || settings->lists_keywords ||
-      settings->emits_opset || settings->dumps_ir) {
+      !settings->saved_statistics.empty() || settings->lists_ops || settings->lists_rules ||
+      settings->lists_keywords || settings->emits_opset || settings->dumps_ir) {
     throw Failure("options that print or write files belong to the command", Failure::kWrongUsage);
   }
   return *settings;

@@ -11,6 +11,13 @@ inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
   return contains(kinds, node.builtin());
 }
 
+/// In any block.
+inline bool has_node(const Graph& graph, FunctionRef<bool(const Node&)> is_wanted) {
+  bool is_found = false;
+  for_each_node(graph.main, [&](const Node& node) { is_found = is_found || is_wanted(node); });
+  return is_found;
+}
+
 /// The node that makes `x`, if it is of that kind and nothing else reads `x`.
 inline Node* only_from(Value x, Builtin builtin) {
   return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
@@ -23,7 +30,7 @@ inline bool is_rearrangement(const Node& node) {
 
 /// What `x` is a reshape or transpose of, however many there are.
 inline Value before_rearrangements(Value x) {
-  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->inputs[0];
+  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->data();
   return x;
 }
 
@@ -62,7 +69,7 @@ inline bool is_activation(const Node& node) {
   return node.primitive->as_activation != Activation::None;
 }
 
-/// Whether rounding before the node gives the same as rounding behind it.
+/// Whether rounding before the node gives the same as rounding after it.
 inline bool commutes_with_rounding(const Node& node) {
   return only_selects(node) || is_activation(node);
 }

@@ -26,6 +26,13 @@ inline Value data_of(const Node& node) {
   return node.output();
 }
 
+/// The operands of a node, with `x` for the first.
+inline Span<Value> with_data(const Node& node, Value x) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  inputs[0] = x;
+  return inputs;
+}
+
 /// Where a node with weights has its operands, and the weights their output channels.
 struct Weighted {
   int data;

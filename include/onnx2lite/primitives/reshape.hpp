@@ -43,7 +43,7 @@ inline Value reshape(Value x, const Shape& shape) {
   require(x.graph(), may_hold(shape, x.size()), {"cannot reshape ", x.shape(), " to ", shape});
   if (x.shape() == shape) return x;
   if (const Node* inner = x.made_by(Builtin::Reshape))
-    return reshape(inner->inputs[0].current(), shape);
+    return reshape(inner->data().current(), shape);
   return emit(kReshape, {x, reshape_operand(x.graph(), shape)}, shaped_like(x, shape));
 }
 
@@ -62,7 +62,7 @@ inline Value along_axis(Value list, int axis, int rank) {
 
 inline const Constant* evaluate_transpose(const Evaluation& e) {
   ConstantView view(e.arena, *e.operands[0], e.shape(0));
-  view.transpose(axes_in(e.node.inputs[1]));
+  view.transpose(axes_in(e.node.permutation()));
   return view.finish();
 }
 
@@ -76,7 +76,7 @@ inline Value transpose(Value x, const Axes& permutation) {
   require(x.graph(), is_permutation(permutation, x.rank()),
           {permutation, " is no permutation of the axes of ", x.shape()});
   if (const Node* inner = x.made_by(Builtin::Transpose)) {
-    return transpose(inner->inputs[0].current(), pick(axes_in(inner->inputs[1]), permutation));
+    return transpose(inner->data().current(), pick(axes_in(inner->permutation()), permutation));
   }
   const Shape shape = pick(x.shape(), permutation);
   if (keeps_order(x.shape(), permutation)) return reshape(x, shape);
@@ -90,13 +90,16 @@ inline Value channels_last(Value x) { return move_axis(x, 1, x.rank() - 1); }
 inline Value channels_first(Value x) { return move_axis(x, x.rank() - 1, 1); }
 inline Value transpose_matrices(Value x) { return move_axis(x, x.rank() - 1, x.rank() - 2); }
 
-/// A rule for chains of views that a rewrite has brought together.
 inline Value merge_views(Node& node) {
-  const Value x = node.input(0);
-  if (!x || node.is_kept || !x.made_by(node.builtin()) || x->producer->is_kept) return {};
+  const Value x = node.data();
+  if (node.is_kept || !x.made_by(node.builtin()) || x->producer->is_kept) return {};
   if (node.is(Builtin::Reshape)) return reshape(x, node.output().shape());
-  return node.is(Builtin::Transpose) ? transpose(x, axes_in(node.inputs[1])) : Value();
+  return node.is(Builtin::Transpose) ? transpose(x, axes_in(node.permutation())) : Value();
 }
+
+inline constexpr Rule kMergeViews{"merge_views", "Makes one reshape or transpose of two in a row",
+                                  pattern::op(Trait::kView).allowing(pattern::kAnyElements),
+                                  merge_views};
 
 /// A transpose at its lowest rank.
 struct Shuffle {
@@ -155,7 +158,5 @@ inline Value redeclared(Value x) {
   const Value shape = all_known(x.shape()) ? dim_list(x.graph(), x.shape()) : early_shape(x);
   return emit_kept(new_node(x.graph(), kReshape, {x, shape}, {*x}));
 }
-
-inline constexpr Rule kMergeViews{"merge_views", merge_views};
 
 ONNX2LITE_DETAIL_END

@@ -183,6 +183,9 @@ inline Match match(const Pattern& pattern, Value y) {
   }
 }
 
+/// A condition: the other operands broadcast nothing.
+inline bool keeps_shape_of_x(const Match& m) { return m[X].shape() == m.result().shape(); }
+
 }  // namespace pattern
 
 using pattern::Match;

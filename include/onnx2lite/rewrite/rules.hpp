@@ -7,48 +7,34 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// For the command, which refuses a misspelt one. A test holds this list against the source.
-inline constexpr std::string_view kRuleNames =
-    "affine_as_depthwise affine_into_consumer affine_into_producer broadcast_by_product "
-    "carry_labels deal_by_transpose depth_to_space drop_idle_floor dynamic_product "
-    "fold_across_rounding fold_columns fold_repeated_heads fold_shuffles fold_strided_stem "
-    "fuse_activation gate_of_mish gather_runs integer_kernel integer_spelling join_with_zeros "
-    "keep_last_round l2_norm lengthen_rows mean_of_sum merge_factors merge_pads merge_slices "
-    "merge_summed_layers merge_thin_heads merge_views mirror_by_slices only_needed_rows "
-    "pad_by_joining pool_without_pad postpone_broadcast product_with_itself rectifier "
-    "same_padding scale_queries_only search_layouts shorten_conversions skip_half_rounding "
-    "slice_of_join spelt_activation split_depth_multiplier split_large_depthwise split_layer "
-    "thin_result_by_depthwise tie_embeddings upsample_by_joining zeros_for_max_pool";
-
 struct Rule {
   /// These give what is to take the root's place, or null. For several results they call replace().
   using Replacement = Value (*)(const Match&);
   using NodeReplacement = Value (*)(Node&);
   using Condition = bool (*)(const Match&);
 
-  /// A rule whose pass has to look at the whole graph first gets its replacement from that pass.
-  constexpr Rule(const char* rule_name, const char* does, const Pattern& form = Pattern(),
-                 Replacement replace_with = nullptr, Condition only_if = nullptr)
-      : name(rule_name),
-        summary(kExplains ? does : nullptr),
-        pattern(form),
-        condition(only_if),
-        replacement(replace_with) {}
-  constexpr Rule(const char* rule_name, const char* does, const Pattern& form,
-                 NodeReplacement replace_with)
-      : Rule(rule_name, does, form) {
-    node_replacement = replace_with;
+  /// Without a replacement, it gets one from its pass, which looks at the whole graph first.
+  constexpr Rule(const char* id, const char* does, const Pattern& form = Pattern(),
+                 Replacement build = nullptr)
+      : name(id), summary(kExplains ? does : nullptr), pattern(form), replacement(build) {}
+  constexpr Rule(const char* id, const char* does, const Pattern& form, Condition only_if,
+                 Replacement build)
+      : Rule(id, does, form, build) {
+    condition = only_if;
+  }
+  constexpr Rule(const char* id, const char* does, const Pattern& form, NodeReplacement build)
+      : Rule(id, does, form) {
+    node_replacement = build;
   }
   /// It sees every node, and the matcher demands nothing for it.
-  constexpr Rule(const char* rule_name, const char* does, NodeReplacement replace_with)
-      : Rule(rule_name, does, Pattern(), replace_with) {}
-  constexpr Rule(const char* rule_name, NodeReplacement f) : Rule(rule_name, "", f) {}
+  constexpr Rule(const char* id, const char* does, NodeReplacement build)
+      : Rule(id, does, Pattern(), build) {}
 
   const char* name;  ///< Several forms of one rule share it, and the first has the summary.
   const char* summary;
   Pattern pattern;
-  Condition condition;
   Replacement replacement;
+  Condition condition = nullptr;
   NodeReplacement node_replacement = nullptr;
 };
 
@@ -80,14 +66,6 @@ inline void note_applied(Graph& graph, const char* rule) {
        {"rewrite ", graph.conversion.rewrite_count, " is the last: ", rule});
 }
 
-/// For a rule that needs more than the node. Returns whether it replaced the node.
-inline bool try_rule(Node& node, const char* name, FunctionRef<Value()> apply) {
-  if (!may_apply(node.graph(), name)) return false;
-  if (const Value result = apply()) replace(node, result);
-  if (node.is_replaced) note_applied(node.graph(), name);
-  return node.is_replaced;
-}
-
 /// Returns whether it replaced the node.
 inline bool try_rule(Node& node, const Rule& rule, FunctionRef<Value(const Match&)> replacement) {
   for (int way = 0; way < rule.pattern.ways && !node.is_replaced; ++way) {
@@ -109,17 +87,11 @@ inline bool try_rules(Node& node, Rules rules) {
   });
 }
 
-inline bool try_rule(Node& node, const Rule& rule) { return try_rules(node, rule); }
-
 /// One sweep.
 inline void apply_rules(Graph& graph, Rules rules) {
   rewrite(graph, [&](Node& node) {
     if (try_rules(node, rules)) count_pattern(graph);
   });
-}
-
-inline void apply_rules(Graph& graph, std::initializer_list<Rule> rules) {
-  apply_rules(graph, Span<const Rule>(rules));
 }
 
 inline void apply_rule(Graph& graph, const Rule& rule,

@@ -9,6 +9,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace branches {
+using namespace pattern;
 
 /// The ungrouped or depthwise layer that makes `y`, if its weights are plain floats of its own.
 inline const Node* float_layer(Value y) {
@@ -16,11 +17,11 @@ inline const Node* float_layer(Value y) {
   const bool is_layer =
       node && (channels::is_mixed_by(*node) ||
                (node->is(Builtin::DepthwiseConv2D) && channels::are_kept_apart_by(*node)));
-  return is_layer && node->inputs[1].type() == Type::Float32 && y.size() != 0 ? node : nullptr;
+  return is_layer && node->weights().type() == Type::Float32 && y.size() != 0 ? node : nullptr;
 }
 
 inline Value bias_of(const Node& layer) {
-  return convolutions::bias_or_zeros(layer.input(2), layer.output(), layer.output().dim(-1));
+  return convolutions::bias_or_zeros(layer.bias(), layer.output(), layer.output().dim(-1));
 }
 
 /// One term of a sum, as a window over `source`. With no layer it is the source itself.
@@ -28,15 +29,16 @@ struct Branch {
   explicit Branch(Value y) : source(y), layer(y->uses == 1 ? float_layer(y) : nullptr) {
     if (layer && layer->activation() != Activation::None) layer = nullptr;
     if (!layer) return;
-    source = layer->inputs[0];
+    source = layer->data();
     if (layer->is(Builtin::FullyConnected)) return;
     window = {slide_of(*layer, 1), slide_of(*layer, 2)};
     const Node* padding = source.made_by(Builtin::Pad);
-    if (!padding || !padding->inputs[1].is_constant()) return;
-    const auto [before, after] = widths_of(*padding);
-    if (before[0] + after[0] + before[3] + after[3] != 0) return;
-    source = padding->inputs[0];
-    for (const int i : {0, 1}) window[i].before = window[i].before + before[1 + i];
+    const auto padded = padding && padding->paddings().is_constant()
+                            ? window_through(*padding, *layer)
+                            : std::nullopt;
+    if (!padded) return;
+    source = padding->data();
+    window = *padded;
   }
 
   bool mixes() const { return layer && !layer->is(Builtin::DepthwiseConv2D); }
@@ -64,11 +66,11 @@ inline Value summed_weights(const Branch& wide, const Branch& narrow) {
   const int64_t top = narrow.first_tap_in(wide, 0);
   const int64_t left = narrow.first_tap_in(wide, 1);
   if (top < 0 || left < 0) return {};
-  const Value weights = wide.layer->inputs[1];
+  const Value weights = wide.layer->weights();
   const int64_t depth = weights.dim(-1).number();
   const Array sums = Array::allocate(weights.graph().arena, Type::Float32, weights.size().number());
   sums.copy_from(0, elements(weights), 0, sums.size());
-  const Array added = elements(narrow.layer ? narrow.layer->inputs[1]
+  const Array added = elements(narrow.layer ? narrow.layer->weights()
                                             : full(weights.graph(), Type::Float32, {depth}, 1));
   for (int64_t i = 0; i < added.size(); ++i) {
     const int64_t channel = i % depth;
@@ -88,26 +90,24 @@ inline Value summed_weights(const Branch& wide, const Branch& narrow) {
 }
 
 /// As in RepVGG and MobileOne, before they are prepared for inference.
-inline Value merge_summed_layers(Node& node) {
-  if (!node.is(Builtin::Add) || node.output().type() != Type::Float32 ||
-      node.inputs[0].shape() != node.inputs[1].shape() ||
-      (node.origin && node.origin->must_keep_infinity))
-    return {};
-  for (const int side : {0, 1}) {
-    const Branch wide(node.inputs[side]);
-    const Branch narrow(node.inputs[1 - side]);
-    const Value weights = summed_weights(wide, narrow);
-    if (!weights) continue;
-    const Value bias = bias_of(*wide.layer);
-    Node& both = copy_of(
-        *wide.layer,
-        {wide.layer->inputs[0], weights, narrow.layer ? bias + bias_of(*narrow.layer) : bias},
-        *node.output());
-    set_option(both, option::kActivation, node.activation());
-    return emit(both)[0];
-  }
-  return {};
-}
+inline constexpr Rule kMergeSummedLayers{
+    "merge_summed_layers", "Makes one float layer of those that read one tensor and are summed",
+    (X + Y).in_either_order().allowing(kFusedActivation | kKeptRoundings), [](const Match& m) {
+      if (m[X].shape() != m[Y].shape()) return Value();
+      const Branch wide(m[X]);
+      const Branch narrow(m[Y]);
+      const Value weights = summed_weights(wide, narrow);
+      if (!weights) return Value();
+      Value bias = bias_of(*wide.layer);
+      if (narrow.layer) bias = bias + bias_of(*narrow.layer);
+      Node& both = copy_of(*wide.layer, {wide.layer->data(), weights, bias}, *m.result());
+      set_option(both, option::kActivation, m.root().activation());
+      return emit(both)[0];
+    }};
+
+inline constexpr Rule kMergeThinHeads{"merge_thin_heads",
+                                      "Makes one layer of a detector's heads of under 8 channels",
+                                      op(Builtin::Conv2D).allowing(kAnyLayer)};
 
 /// A kernel makes 8 or 16 channels at once, however few are asked for. Wider layers, such as
 /// queries, keys and values, lose more by the split than they gain.
@@ -117,11 +117,11 @@ class ThinHeads {
     for (const Node* node : graph.main.nodes) {
       if (!node->is(Builtin::Conv2D) || !float_layer(node->output())) continue;
       const int64_t width = node->output().dim(3).number();
-      Group*& slot = groups_[node->inputs[0]->id];
+      Group*& slot = groups_[node->data()->id];
       if (!slot) slot = graph.arena.make(Group());
       Group& group = *slot;
       if (width >= kLanes || group.width + width > 2 * kLanes ||
-          node->inputs[1].size().number() < kLeastTerms * width ||
+          node->weights().size().number() < kLeastTerms * width ||
           (group.count > 0 && !are_alike(*group.heads[0], *node)))
         continue;
       group.heads[group.count++] = node;
@@ -130,10 +130,8 @@ class ThinHeads {
   }
 
   Value merged(const Node& node) const {
-    if (!node.is(Builtin::Conv2D) || node.inputs[0]->id >= groups_.size() ||
-        !groups_[node.inputs[0]->id])
-      return {};
-    Group& group = *groups_[node.inputs[0]->id];
+    if (node.data()->id >= groups_.size() || !groups_[node.data()->id]) return {};
+    Group& group = *groups_[node.data()->id];
     const Span<const Node* const> heads(group.heads, group.count);
     const int position = index_of(heads, &node);
     if (position < 0 || group.count * kLanes < group.width + kLanes) return {};
@@ -141,10 +139,10 @@ class ThinHeads {
       PerAxis<Value> weights;
       PerAxis<Value> biases;
       for (const Node* head : heads) {
-        weights.push_back(head->inputs[1]);
+        weights.push_back(head->weights());
         biases.push_back(bias_of(*head));
       }
-      group.all = emit_like(node, {node.inputs[0], concat(weights, 0), concat(biases, 0)},
+      group.all = emit_like(node, {node.data(), concat(weights, 0), concat(biases, 0)},
                             {Type::Float32, node.output().shape().with(3, group.width)});
     }
     Dim first = 0;
@@ -165,20 +163,23 @@ class ThinHeads {
 
   static bool are_alike(const Node& a, const Node& b) {
     return same_elements(a.options, b.options) &&
-           a.inputs[1].shape().from(1) == b.inputs[1].shape().from(1);
+           a.weights().shape().from(1) == b.weights().shape().from(1);
   }
 
   Span<Group*> groups_;  ///< By the id of the tensor that they read.
 };
 
-/// A layer that is only cut into wide parts makes each part itself, also through a swish.
+inline constexpr Rule kSplitLayer{
+    "split_layer", "Makes a layer of each wide part that a layer, or its swish, is cut into",
+    op(Builtin::Slice).allowing(kAnyNode)};
+
 class SplitLayers {
  public:
   explicit SplitLayers(Graph& graph) : cuts_(graph.arena.array<Cuts>(graph.tensor_count)) {
     for (const Node* node : graph.main.nodes) {
       if (!is_wide_part(*node)) continue;
-      ++cuts_[node->inputs[0]->id].count;
-      cuts_[node->inputs[0]->id].width += node->output().dim(-1).number();
+      ++cuts_[node->data()->id].count;
+      cuts_[node->data()->id].width += node->output().dim(-1).number();
     }
     for (const Node* node : graph.main.nodes) {
       const Value y = node->output();
@@ -189,15 +190,15 @@ class SplitLayers {
   }
 
   Value part(const Node& node) const {
-    const Value x = node.input(0);
+    const Value x = node.data();
     const Node* layer = is_wide_part(node) && x->id < cuts_.size() ? cuts_[x->id].layer : nullptr;
     if (!layer) return {};
-    const Dim first = dims_in(node.inputs[1])[x.rank() - 1];
+    const Dim first = dims_in(node.starts())[x.rank() - 1];
     const auto rows = [&](Value c) { return slice_axis(c, 0, first, node.output().dim(-1)); };
     const Value y = emit_like(
-        *layer, {layer->inputs[0], rows(layer->inputs[1]), rows(bias_of(*layer))}, *node.output());
+        *layer, {layer->data(), rows(layer->weights()), rows(bias_of(*layer))}, *node.output());
     if (x->producer == layer) return y;
-    return emit_like(*x->producer, {y, emit_like(*x->producer->inputs[1]->producer, {y}, *y)}, *y);
+    return emit_like(*x->producer, {y, emit_like(*x->producer->rhs()->producer, {y}, *y)}, *y);
   }
 
  private:
@@ -212,16 +213,13 @@ class SplitLayers {
   static bool is_wide_part(const Node& node) {
     const Value y = node.output();
     return node.is(Builtin::Slice) && channels::first_moved_axis(node) == y.rank() - 1 &&
-           y.rank() > 0 && all_known({y.dim(-1), node.inputs[0].dim(-1)}) &&
+           y.rank() > 0 && all_known({y.dim(-1), node.data().dim(-1)}) &&
            y.dim(-1).number() % kLanes == 0;
   }
 
   static const Node* layer_before(Value y) {
-    if (const Node* swish = y.made_by(Builtin::Mul)) {
-      const Node* gate = only_from(swish->inputs[1], Builtin::Logistic);
-      y = swish->inputs[0];
-      if (!gate || gate->inputs[0] != y || y->uses != 2) return nullptr;
-    }
+    static constexpr Pattern kSwish = (X * op(Builtin::Logistic, {X})).allowing(kAnyLayer);
+    if (const Match swish = match(kSwish, y); swish && swish[X]->uses == 2) y = swish[X];
     return y.made_by(Builtin::DepthwiseConv2D) ? nullptr : float_layer(y);
   }
 

@@ -16,7 +16,7 @@ inline int first_moved_axis(const Node& node) {
   const bool is_fixed = all_of(node.inputs.from(1), [](Value x) { return x && x.is_constant(); });
   if (!is_fixed || node.option(option::kBeginMask) != 0) return -1;
   if (node.is(Builtin::Transpose)) {
-    const Axes order = axes_in(node.inputs[1]);
+    const Axes order = axes_in(node.permutation());
     for (int axis = 0; axis < order.size(); ++axis) {
       if (order[axis] != axis) return axis;
     }
@@ -35,7 +35,7 @@ inline int64_t offset_of(const Node& node, int axis, int64_t index) {
   if (node.is(Builtin::StridedSlice)) index *= entry(3, axis);
   if (node.primitive->axes == AxisRule::Tables) index += entry(1, axis);
   if (node.is(Builtin::Gather) && node.option(option::kAxis) == axis) index = entry(1, index);
-  return index * product(node.inputs[0].shape().from(axis + 1)).number();
+  return index * product(node.data().shape().from(axis + 1)).number();
 }
 
 /// Where a pixel of the operand has `width` elements, the one that each element of the result's
@@ -44,7 +44,7 @@ inline Span<const int> picks_of(const Node& node, int width) {
   const int first = first_moved_axis(node);
   if (first < 0) return {};
   const Shape& shape = node.output().shape();
-  const Dim read = product(node.inputs[0].shape().from(first));
+  const Dim read = product(node.data().shape().from(first));
   const Dim written = product(shape.from(first));
   if (!all_known({read, written}) || read == 0 || width % read.number() != 0 ||
       written.number() > read.number())
@@ -64,16 +64,15 @@ inline Span<const int> picks_of(const Node& node, int width) {
 /// Whether reordered() may copy the node's weights and bias.
 inline bool owns_its_weights(const Node& node) {
   constexpr int64_t kMostWeights = int64_t{1} << 22;
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   return weights.is_constant() && !weights->packing && weights->uses == 1 &&
-         weights.size().number() <= kMostWeights &&
-         (!node.input(2) || node.inputs[2].is_constant());
+         weights.size().number() <= kMostWeights && (!node.bias() || node.bias().is_constant());
 }
 
 /// Whether each channel of the result is a weighted sum of all those of the operand.
 inline bool is_mixed_by(const Node& node) {
   return is_any_of(node, {Builtin::Conv2D, Builtin::FullyConnected}) && owns_its_weights(node) &&
-         node.inputs[0].dim(-1) == node.inputs[1].dim(-1);
+         node.data().dim(-1) == node.weights().dim(-1);
 }
 
 /// Whether each channel of the result comes from that of operand 0 alone.
@@ -89,16 +88,16 @@ inline bool are_kept_apart_by(const Node& node) {
 }
 
 /// The constant with position `order[i]` of an axis at i, and its scales with it.
-inline Value reordered(Value constant_in, int axis, Span<const int> order) {
-  if (!constant_in) return {};
-  Arena& arena = constant_in.graph().arena;
-  const Array old = elements(constant_in);
+inline Value reordered(Value list, int axis, Span<const int> order) {
+  if (!list) return {};
+  Arena& arena = list.graph().arena;
+  const Array old = elements(list);
   const Array fresh = Array::allocate(arena, old.type(), old.size());
-  const int64_t inner = product(constant_in.shape().from(axis + 1)).number();
+  const int64_t inner = product(list.shape().from(axis + 1)).number();
   const int count = order.size();
   for (int64_t i = 0; i * inner < old.size(); ++i)
     fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
-  TensorInfo info = *constant_in;
+  TensorInfo info = *list;
   if (const Quantization* grid = info.quantization;
       grid && grid->is_per_axis() && grid->axis == axis) {
     const Span<float> scales = arena.array<float>(count);
@@ -109,7 +108,14 @@ inline Value reordered(Value constant_in, int axis, Span<const int> order) {
     }
     info.quantization = arena.make(Quantization{scales, zero_points, axis});
   }
-  return constant(constant_in.graph(), info, *constant_of(arena, fresh));
+  return constant(list.graph(), info, *constant_of(arena, fresh));
+}
+
+/// The transpose of a matrix, with the reason that the report gives for it.
+inline Value flipped(Value matrix, const char* reason) {
+  const Value result = transpose(matrix, {1, 0});
+  if (Node* moved = result.made_by(Builtin::Transpose)) moved->reason = reason;
+  return result;
 }
 
 }  // namespace channels

@@ -10,6 +10,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace convolution_shapes {
+using namespace pattern;
 
 /// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
 /// for the channels of one column each. That is a reshape on both sides.
@@ -17,19 +18,18 @@ class ColumnFolding {
  public:
   explicit ColumnFolding(const Node& node)
       : node_(node),
-        x_(node.inputs[0]),
-        weights_(node.inputs[1]),
+        x_(node.data()),
+        weights_(node.weights()),
         down_(slide_of(node, 1)),
         across_(slide_of(node, 2)) {
     const Node* padding = only_from(x_, Builtin::Pad);
-    if (!padding || !padding->inputs[1].is_constant() || padding->inputs[0].dim(0) != x_.dim(0) ||
-        padding->inputs[0].dim(3) != x_.dim(3))
-      return;
-    const auto [before, after] = widths_of(*padding);
-    x_ = padding->inputs[0];
-    down_.before = down_.before + before[1];
-    down_.after = down_.after + after[1];
-    across_.before = across_.before + before[2];
+    const auto window = padding && padding->paddings().is_constant()
+                            ? window_through(*padding, node)
+                            : std::nullopt;
+    if (!window) return;
+    x_ = padding->data();
+    down_ = (*window)[0];
+    across_ = (*window)[1];
   }
 
   /// 0 if no folding is worth its copy of the input.
@@ -61,7 +61,7 @@ class ColumnFolding {
         pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
                     {0, down_.before, across_.before * channels},
                     {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
-    const Value bias = node_.inputs[2];
+    const Value bias = node_.bias();
     Node& folded = copy_of(
         node_,
         {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}), folded_weights(pixels),
@@ -138,18 +138,21 @@ class ColumnFolding {
 inline Value fold_columns(Node& node) {
   // Below this, the copy and the larger weights cost more than is gained.
   constexpr int64_t kLeastPixels = 1024;
-  if (!node.is(Builtin::Conv2D)) return {};
-  const Value x = node.inputs[0];
-  const Value weights = node.inputs[1];
-  if (!all_known(x.shape()) || !weights.is_constant() || !node.inputs[2].is_constant() ||
-      weights.dim(3) != x.dim(3) || node.option(option::kDilationW) != 1 ||
-      is_quantized(weights) != is_quantized(x) || x.type() == Type::Int16 || weights.dim(2) == 1 ||
-      x.dim(3).number() >= 8 || (x.dim(1) * x.dim(2)).number() < kLeastPixels)
+  const Value x = node.data();
+  const Value weights = node.weights();
+  const bool is_plain = weights.dim(3) == x.dim(3) && node.option(option::kDilationW) == 1 &&
+                        is_quantized(weights) == is_quantized(x) && x.type() != Type::Int16;
+  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1 || x.dim(3).number() >= 8 ||
+      (x.dim(1) * x.dim(2)).number() < kLeastPixels)
     return {};
   const ColumnFolding folding(node);
   const int64_t pixels = folding.best_pixels();
   return pixels > 0 ? folding.emit_folded(pixels) : Value();
 }
+
+inline constexpr Rule kFoldColumns{
+    "fold_columns", "Takes neighbouring columns of an image of few channels for channels",
+    op(Builtin::Conv2D, {kAny, kConstant, kConstant}).allowing(kAnyLayer), fold_columns};
 
 }  // namespace convolution_shapes
 

@@ -1,6 +1,7 @@
 // Float convolutions in the shapes that XNNPACK's depthwise kernels take.
 #pragma once
 
+#include "onnx2lite/backends/xnnpack/channel_moves.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
@@ -12,19 +13,25 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace depthwise_shapes {
+using namespace pattern;
 
 /// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
 /// (operators/convolution-nhwc.c).
 inline constexpr int64_t kMostTaps = 25;
 
+/// A layer with constant float weights. Its sums have no order to keep.
+constexpr Pattern float_layer(Builtin builtin) {
+  return op(builtin,
+            {kAny, kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; }),
+             kConstant})
+      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
+}
+
 /// Rows that lie evenly about the middle make smaller windows, with the same padding.
 inline Value split_large_depthwise(Node& node) {
-  if (!node.is(Builtin::DepthwiseConv2D) || node.option(option::kDepthMultiplier) != 1 ||
-      node.option(option::kPadding) != Padding::Same || node.output().type() != Type::Float32 ||
-      !node.inputs[1].is_constant() || is_quantized(node.inputs[1]) ||
-      !node.inputs[2].is_constant())
+  if (node.option(option::kDepthMultiplier) != 1 || node.option(option::kPadding) != Padding::Same)
     return {};
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const Slide down = slide_of(node, 1);
   const int64_t width = weights.dim(2).number();
   if (down.kernel * width <= kMostTaps || 2 * width > kMostTaps || down.kernel % 2 == 0 ||
@@ -38,8 +45,8 @@ inline Value split_large_depthwise(Node& node) {
     const int64_t step = rows == 1 ? 1 : 2 * reach / (rows - 1);
     Node& part =
         copy_of(node,
-                {node.inputs[0], slice_axis(weights, 1, middle - reach, rows, step),
-                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.inputs[2]},
+                {node.data(), slice_axis(weights, 1, middle - reach, rows, step),
+                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.bias()},
                 *node.output());
     set_option(part, option::kDilationH, step * down.dilation);
     set_option(part, option::kActivation, Activation::None);
@@ -54,14 +61,14 @@ inline Value split_large_depthwise(Node& node) {
   return sum;
 }
 
-inline bool has_float_weights(const Node& node) {
-  return node.inputs[1].is_constant() && node.inputs[1].type() == Type::Float32 &&
-         node.inputs[2].is_constant() && node.inputs[1]->uses == 1;
-}
+inline constexpr Rule kSplitLarge{
+    "split_large_depthwise",
+    "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
+    float_layer(Builtin::DepthwiseConv2D), split_large_depthwise};
 
 /// The node's window with other weights, one filter for each channel.
 inline Value as_depthwise(const Node& node, Value weights, Value bias, Activation activation) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   Node& layer = new_convolution(kDepthwiseConv2D, {x, weights, bias},
                                 {x.type(), node.output().shape().with(3, x.dim(3))},
                                 {slide_of(node, 1), slide_of(node, 2)},
@@ -74,9 +81,9 @@ inline Value as_depthwise(const Node& node, Value weights, Value bias, Activatio
 /// of its input. So a single result is faster as a depthwise window that is then summed.
 inline Value thin_result_by_depthwise(Node& node) {
   constexpr int64_t kLeastPixels = 1024;
-  if (!node.is(Builtin::Conv2D) || !has_float_weights(node)) return {};
+  if (node.weights()->uses != 1) return {};
   Graph& graph = node.graph();
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const Value y = node.output();
   const int64_t taps = (weights.dim(1) * weights.dim(2)).number();
   const Dim channels = weights.dim(3);
@@ -85,38 +92,45 @@ inline Value thin_result_by_depthwise(Node& node) {
     return {};
   const Value terms =
       as_depthwise(node, weights, full(graph, y.type(), {channels}, 0), Activation::None);
-  Node& sum = new_convolution(
-      kConv2D, {terms, full(graph, y.type(), {1, 1, 1, channels}, 1), node.inputs[2]}, *y,
-      Window::filled(2, {}), Padding::Valid);
+  Node& sum =
+      new_convolution(kConv2D, {terms, full(graph, y.type(), {1, 1, 1, channels}, 1), node.bias()},
+                      *y, Window::filled(2, {}), Padding::Valid);
   set_option(sum, option::kActivation, node.activation());
   return emit(sum)[0];
 }
+
+inline constexpr Rule kThinResult{
+    "thin_result_by_depthwise",
+    "Makes a depthwise window and a sum of a convolution with one output channel",
+    float_layer(Builtin::Conv2D), thin_result_by_depthwise};
 
 /// With several filters for each channel, XNNPACK makes a matrix product of each channel too.
 inline Value split_depth_multiplier(Node& node) {
   constexpr int kMostParts = 4;
   constexpr int64_t kLeastPixels = 256;
   const int count = node.option(option::kDepthMultiplier).integer();
-  if (!node.is(Builtin::DepthwiseConv2D) || count < 2 || count > kMostParts ||
-      !has_float_weights(node) || node.inputs[0].dim(3).number() < 16 ||
-      (node.inputs[1].dim(1) * node.inputs[1].dim(2)).number() > kMostTaps ||
+  if (count < 2 || count > kMostParts || node.weights()->uses != 1 ||
+      node.data().dim(3).number() < 16 ||
+      (node.weights().dim(1) * node.weights().dim(2)).number() > kMostTaps ||
       surely_less(node.output().dim(1) * node.output().dim(2), kLeastPixels))
     return {};
   const Value y = node.output();
-  const Dim channels = node.inputs[0].dim(3);
+  const Dim channels = node.data().dim(3);
   const Dim numbers = product(y.shape().first(3)) * channels;
   PerAxis<Value> parts;
   for (int i = 0; i < count; ++i) {
     const Value part =
-        as_depthwise(node, slice_axis(node.inputs[1], 3, i, channels, count),
-                     slice_axis(node.inputs[2], 0, i, channels, count), node.activation());
+        as_depthwise(node, slice_axis(node.weights(), 3, i, channels, count),
+                     slice_axis(node.bias(), 0, i, channels, count), node.activation());
     parts.push_back(reshape(part, {1, numbers}));
   }
-  const Value dealt = transpose(concat(parts, 0), {1, 0});
-  if (Node* moved = dealt.made_by(Builtin::Transpose))
-    moved->reason = "it is faster than a depthwise convolution with a multiplier";
-  return reshape(dealt, y.shape());
+  constexpr const char* kReason = "it is faster than a depthwise convolution with a multiplier";
+  return reshape(channels::flipped(concat(parts, 0), kReason), y.shape());
 }
+
+inline constexpr Rule kSplitMultiplier{
+    "split_depth_multiplier", "Makes a depthwise layer of each of up to 4 filters for a channel",
+    float_layer(Builtin::DepthwiseConv2D), split_depth_multiplier};
 
 }  // namespace depthwise_shapes
 

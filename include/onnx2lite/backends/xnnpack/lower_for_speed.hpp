@@ -12,16 +12,14 @@
 
 ONNX2LITE_DETAIL_BEGIN
 namespace lower_for_speed {
+using namespace pattern;
 
 /// XNNPACK and the GPU delegate have no BROADCAST_TO, but their MUL broadcasts.
 inline Value broadcast_by_product(Node& node) {
   constexpr int64_t kMostOnes = 64;
-  const Value x = node.input(0);
+  const Value x = node.data();
   const Shape& shape = node.output().shape();
-  if (!node.is(Builtin::BroadcastTo) || x.type() != Type::Float32 || x->constant ||
-      !all_known(shape) || !all_known(x.shape()))
-    return {};
-  if (node.origin && node.origin->must_keep_infinity) return {};  // The builtin MUL clamps it.
+  if (x->constant || !all_known(shape) || !all_known(x.shape())) return {};
   Shape repeats = shape;
   for (int axis = 0; axis < shape.size(); ++axis)
     repeats[axis] = floor_div(shape[axis], x.dim(axis));
@@ -29,12 +27,16 @@ inline Value broadcast_by_product(Node& node) {
                                                 : Value();
 }
 
+/// Not for an infinity that must be kept, since the builtin MUL clamps it.
+inline constexpr Rule kBroadcastByProduct{
+    "broadcast_by_product", "Makes a product with ones of a small BROADCAST_TO",
+    op(Builtin::BroadcastTo).allowing(kKeptRoundings | kKeptNode), broadcast_by_product};
+
 /// MIRROR_PAD works out the source of each element on its own (kernels/mirror_pad.cc).
 inline Value mirror_by_slices(Node& node) {
   constexpr int64_t kWidest = 4;
   constexpr int64_t kFewElements = 4096;
-  if (!node.is(Builtin::MirrorPad) || !node.inputs[1].is_constant()) return {};
-  Value x = node.inputs[0];
+  Value x = node.data();
   const auto [before, after] = widths_of(node);
   if (!all_known(x.shape()) || x.size().number() < kFewElements ||
       any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
@@ -51,17 +53,15 @@ inline Value mirror_by_slices(Node& node) {
 }
 
 /// Dealing an image's channels out to several tensors would copy one element at a time.
-inline Value deal_by_transpose(Node& node) {
-  const Value x = node.input(1);
-  const Node* view = node.is(Builtin::Split) ? x.made_by(Builtin::Reshape) : nullptr;
-  if (!view) return {};
+inline Value deal_by_transpose(const Match& m) {
+  Node& node = m.root();
+  const Value x = m[Y];
   const int count = node.outputs.size();
-  const bool has_split_channels = view->inputs[0].rank() == 4 && x.rank() == 5 && x.dim(3) != 1;
+  const bool has_split_channels = m[X].rank() == 4 && x.rank() == 5 && x.dim(3) != 1;
   const bool deals_single_elements = x.dim(-1) == count && node.output().dim(-1) == 1;
   if (!has_split_channels || !deals_single_elements) return {};
-  const Value rows = transpose(reshape(x, {node.output().size(), count}), {1, 0});
-  if (Node* moved = rows.made_by(Builtin::Transpose))
-    moved->reason = "it is faster than splitting single elements off";
+  const Value rows = channels::flipped(reshape(x, {node.output().size(), count}),
+                                       "it is faster than splitting single elements off");
   const Span<Value> parts = node.graph().arena.array<Value>(count);
   for (int i = 0; i < count; ++i)
     parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
@@ -72,10 +72,10 @@ inline Value deal_by_transpose(Node& node) {
 /// XNNPACK has no nearest resizing. Repeating each pixel and each row is joining it to itself.
 inline Value upsample_by_joining(Node& node) {
   constexpr int64_t kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
-  Value x = node.input(0);
+  Value x = node.data();
   const Shape& shape = node.output().shape();
-  if (!node.is(Builtin::ResizeNearestNeighbor) || !all_known(shape + x.shape()) || x.size() == 0 ||
-      x.type() == Type::Int16 || node.option(option::kAlignCorners) != 0)
+  if (!all_known(shape + x.shape()) || x.size() == 0 || x.type() == Type::Int16 ||
+      node.option(option::kAlignCorners) != 0)
     return {};
   for (const int axis : {1, 2}) {
     const int64_t from = x.dim(axis).number();
@@ -104,15 +104,13 @@ inline Value upsample_by_joining(Node& node) {
 /// XNNPACK pads with zeros alone. A thin border of another number is a constant to join.
 inline Value pad_by_joining(Node& node) {
   constexpr int64_t kLargestBorder = 4096;
-  if (!node.is(Builtin::PadV2) || !node.inputs[1].is_constant() || !node.inputs[2].is_constant() ||
-      node.output().type() != Type::Float32 || !all_known(node.output().shape()))
-    return {};
-  Value x = node.inputs[0];
+  if (!all_known(node.output().shape())) return {};
+  Value x = node.data();
   if (x.size() == 0 || (node.output().size() - x.size()).number() > kLargestBorder) return {};
   const PadWidths widths = widths_of(node);
   for (int axis = x.rank(); axis-- > 0;) {
     const auto border = [&](Dim width) {
-      return broadcast_to(node.inputs[2], x.shape().with(axis, width));
+      return broadcast_to(node.pad_value(), x.shape().with(axis, width));
     };
     x = concat({border(widths.before[axis]), x, border(widths.after[axis])}, axis);
   }
@@ -125,11 +123,11 @@ inline Value lengthen_rows(Node& node) {
   constexpr int64_t kShortRow = 4;
   constexpr int64_t kManyRows = 1024;
   const Value y = node.output();
-  if (!node.is(Builtin::Mul) || y.rank() < 2 || !all_known(y.shape()) ||
-      y.dim(-1).number() > kShortRow || y.size().number() < kManyRows * y.dim(-1).number())
+  if (y.rank() < 2 || !all_known(y.shape()) || y.dim(-1).number() > kShortRow ||
+      y.size().number() < kManyRows * y.dim(-1).number())
     return {};
-  const Value x = node.inputs[0];
-  const Value factor = node.inputs[1];
+  const Value x = node.lhs();
+  const Value factor = node.rhs();
   if (x.shape() != y.shape()) return {};
   if (y.type() == Type::Int32 && factor.size() == 1)
     return reshape(emit_like(node, {flatten(x), flatten(factor)}, {y.type(), {y.size()}}),
@@ -141,6 +139,24 @@ inline Value lengthen_rows(Node& node) {
   return emit_like(node, {x, repeated}, *y);
 }
 
+inline constexpr Rule kRules[] = {
+    kBroadcastByProduct,
+    {"mirror_by_slices", "Joins a thin reflected border to a tensor from slices of it",
+     op(Builtin::MirrorPad, {kAny, kConstant}).allowing(kAnyNode), mirror_by_slices},
+    {"deal_by_transpose", "Deals the channels of an image out to several tensors by one transpose",
+     op(Builtin::Split, {kAny, reshape(X).as(Y)}).allowing(kAnyNode), deal_by_transpose},
+    {"upsample_by_joining", "Makes concatenations of a nearest resize by a whole factor",
+     op(Builtin::ResizeNearestNeighbor).allowing(kAnyNode), upsample_by_joining},
+    {"pad_by_joining", "Joins a thin border that is not 0 to a tensor as a constant",
+     op(Builtin::PadV2, {kAny, kConstant, kConstant}).allowing(kSameBits | kKeptNode),
+     pad_by_joining},
+    {"lengthen_rows", "Avoids a product that broadcasts over rows of up to 4 elements",
+     op(Builtin::Mul).allowing(kAnyNode), lengthen_rows},
+    depthwise_shapes::kSplitLarge,
+    depthwise_shapes::kThinResult,
+    depthwise_shapes::kSplitMultiplier,
+    convolution_shapes::kFoldColumns};
+
 }  // namespace lower_for_speed
 
 namespace passes {
@@ -149,21 +165,12 @@ struct LowerForSpeed : Pass {
   static constexpr std::string_view name = "LowerForSpeed";
   static constexpr Stage stage = Stage::Speed;
 
+  static constexpr Rules rules = lower_for_speed::kRules;
+
   static void run(Graph& graph) {
-    using namespace lower_for_speed;
-    Vector<Rule> rules(graph.arena);
+    if (graph.backend().runs_on_xnnpack) return apply_rules(graph, rules);
     if (graph.backend().broadcasts_by_product)
-      rules.append({Rule{"broadcast_by_product", broadcast_by_product}});
-    if (graph.backend().runs_on_xnnpack)
-      rules.append({Rule{"mirror_by_slices", mirror_by_slices},
-                    Rule{"deal_by_transpose", deal_by_transpose},
-                    Rule{"upsample_by_joining", upsample_by_joining},
-                    Rule{"pad_by_joining", pad_by_joining}, Rule{"lengthen_rows", lengthen_rows},
-                    Rule{"split_large_depthwise", depthwise_shapes::split_large_depthwise},
-                    Rule{"thin_result_by_depthwise", depthwise_shapes::thin_result_by_depthwise},
-                    Rule{"split_depth_multiplier", depthwise_shapes::split_depth_multiplier},
-                    Rule{"fold_columns", convolution_shapes::fold_columns}});
-    if (!rules.empty()) apply_rules(graph, Span<const Rule>(rules));
+      apply_rules(graph, lower_for_speed::kBroadcastByProduct);
   }
 };
 

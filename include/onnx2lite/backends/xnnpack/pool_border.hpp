@@ -10,6 +10,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace pool_border {
+using namespace pattern;
 
 /// How many rows more make SAME put the windows where `slide` has them, or -1. No window that
 /// counts may see those rows.
@@ -26,11 +27,11 @@ inline int64_t missing_rows(const Slide& slide, Dim length) {
 
 /// The convolution, run on so much further that it gives this shape.
 inline Value extended(const Node& convolution, const Shape& shape) {
-  Value x = convolution.inputs[0];
+  Value x = convolution.data();
   PadWidths widths{zeros(4), zeros(4)};
   if (const Node* padding = x.made_by(Builtin::Pad)) {
     widths = widths_of(*padding);
-    x = padding->inputs[0];
+    x = padding->data();
   }
   for (const int axis : {1, 2}) {
     const Slide slide = slide_of(convolution, axis);
@@ -38,39 +39,32 @@ inline Value extended(const Node& convolution, const Shape& shape) {
     const Dim needed = (shape[axis] - 1) * slide.stride + slide.extent();
     widths.after[axis] = maximum(needed - widths.before[axis] - x.dim(axis), 0);
   }
-  Node& longer =
-      copy_of(convolution,
-              {pad(x, widths.before, widths.after), convolution.inputs[1], convolution.inputs[2]},
-              shaped_like(convolution.output(), shape));
+  Node& longer = copy_of(convolution, with_data(convolution, pad(x, widths.before, widths.after)),
+                         shaped_like(convolution.output(), shape));
   set_option(longer, option::kPadding, Padding::Valid);
   return emit(longer)[0];
 }
 
 /// The convolution before a max pool makes one row and column more, with which the pool's own
 /// padding fits. What they add to the pool's result is cut off, which copies a quarter as much.
-inline Value pool_without_pad(Node& node) {
+inline Value pool_without_pad(const Match& m) {
   constexpr int64_t kLeastPixels = 1024;
-  const Node* padding =
-      node.is(Builtin::MaxPool2D) && node.option(option::kPadding) == Padding::Valid
-          ? only_from(node.inputs[0], Builtin::Pad)
-          : nullptr;
-  const Node* layer = padding ? only_from(padding->inputs[0], Builtin::Conv2D) : nullptr;
-  if (!layer || !padding->inputs[1].is_constant()) return {};
-  const Value x = layer->output();
-  if (!all_known(x.shape().from(1) + layer->inputs[0].shape().from(1)) ||
+  const Node& node = m.root();
+  const Node* layer = &m.node(X);
+  const Value x = m[X];
+  if (node.option(option::kPadding) != Padding::Valid) return {};
+  if (!all_known(x.shape().from(1) + layer->data().shape().from(1)) ||
       (x.dim(1) * x.dim(2)).number() < kLeastPixels || !is_never_negative(x) ||
-      is_quantized(layer->inputs[1]) != is_quantized(x))
+      is_quantized(layer->weights()) != is_quantized(x))
     return {};
-  const auto [before, after] = widths_of(*padding);
-  if (before[0] + after[0] + before[3] + after[3] != 0) return {};
+  const std::optional<Window> window = window_through(m.node(Y), node);
+  if (!window) return {};
   Shape longer = x.shape();
   Shape pooled = node.output().shape();
   for (const int axis : {1, 2}) {
-    Slide slide = slide_of(node, axis);
-    slide.before = before[axis];
-    slide.after = after[axis];
+    const Slide& slide = (*window)[axis - 1];
     const int64_t more =
-        after[axis].number() < slide.kernel ? missing_rows(slide, x.dim(axis)) : -1;
+        slide.after.number() < slide.kernel ? missing_rows(slide, x.dim(axis)) : -1;
     if (more < 0) return {};
     longer[axis] = longer[axis] + more;
     pooled[axis] = ceil_div(longer[axis], slide.stride);
@@ -80,6 +74,12 @@ inline Value pool_without_pad(Node& node) {
   set_option(pool, option::kPadding, Padding::Same);
   return slice(emit(pool)[0], zeros(4), node.output().shape());
 }
+
+inline constexpr Rule kPoolWithoutPad{
+    "pool_without_pad", "Spares the copy that pads a max pool after a convolution",
+    op(Builtin::MaxPool2D, {op(Builtin::Pad, {op(Builtin::Conv2D).as(X), kConstant}).as(Y)})
+        .allowing(kAnyLayer),
+    pool_without_pad};
 
 }  // namespace pool_border
 

@@ -162,7 +162,7 @@ class ShuffleFolding {
     const Value result = node.output();
     Facts& y = of(result);
     if (y.gathers) {
-      for (const Piece& origin : origins_of(node.inputs[0])) {
+      for (const Piece& origin : origins_of(node.data())) {
         int& reader = of(origin.source).first_readers[origin.first];
         if (reader < 0) reader = result->id;
       }
@@ -170,7 +170,7 @@ class ShuffleFolding {
     if (y.kind != Kind::Moves || (y.folded_uses < result->uses && ends_in_its_pixel(result)))
       return;
     Vector<Piece> origins(graph_.arena);
-    for (const int pick : y.picks) origins.push_back(origins_of(node.inputs[0])[pick]);
+    for (const int pick : y.picks) origins.push_back(origins_of(node.data())[pick]);
     for (int i = 0; y.picks.empty() && i < data_operands(node).size(); ++i)
       origins.append(origins_of(node.inputs[i]));
     y.origins = origins;
@@ -200,7 +200,7 @@ class ShuffleFolding {
       store_in_order(y, sorted_channels(readers.size(), [&](int c) { return -readers[c]; }));
     }
     if (!y.gathers) return true;
-    const Span<const Piece> origins = origins_of(node.inputs[0]);
+    const Span<const Piece> origins = origins_of(node.data());
     const auto place_of = [&](int channel) {
       const Piece& origin = origins[channel];
       const Span<const int> places = of(origin.source).places;
@@ -232,14 +232,8 @@ class ShuffleFolding {
            !surely_less(product(shape.first(shape.size() - 1)), kFewPixels);
   }
 
-  static Value flipped(Value matrix) {
-    const Value result = transpose(matrix, {1, 0});
-    if (Node* moved = result.made_by(Builtin::Transpose))
-      moved->reason = "it is faster than slicing a few channels off each pixel";
-    return result;
-  }
-
   Value gathered(Span<const Piece> pieces, const Shape& shape) const {
+    constexpr const char* kReason = "it is faster than slicing a few channels off each pixel";
     const bool by_planes = goes_by_planes(pieces, shape);
     const Shape pixels = shape.first(shape.size() - 1);
     const int axis = by_planes ? 0 : pixels.size();
@@ -247,26 +241,31 @@ class ShuffleFolding {
     for (const Piece& piece : pieces) {
       const Value stored = of(piece.source).stored;
       Value whole = (stored ? stored : piece.source).current();
-      whole = by_planes ? flipped(reshape(whole, {product(pixels), whole.dim(-1)}))
-                        : reshape(whole, pixels + Shape{whole.dim(-1)});
+      whole = by_planes
+                  ? channels::flipped(reshape(whole, {product(pixels), whole.dim(-1)}), kReason)
+                  : reshape(whole, pixels + Shape{whole.dim(-1)});
       if (parts.size() == kMostJoined) parts = {concat(parts, axis)};
       parts.push_back(slice_axis(whole, axis, piece.first, piece.count));
     }
-    return by_planes ? reshape(flipped(concat(parts, axis)), shape) : concat(parts, axis);
+    return by_planes ? reshape(channels::flipped(concat(parts, axis), kReason), shape)
+                     : concat(parts, axis);
   }
 
   Graph& graph_;
   Span<Facts*> facts_;  ///< By the id of a tensor.
 };
 
+inline constexpr Rule kFoldShuffles{
+    "fold_shuffles",
+    "Drops channel shuffles: the weights of the layers around them take up the order"};
+
 inline void fold_shuffles(Graph& graph) {
-  constexpr const char* kRule = "fold_shuffles";
   prune_if_changed(graph);
   ShuffleFolding folding(graph);
-  if (!may_apply(graph, kRule) || !folding.plan()) return;
+  if (!may_apply(graph, kFoldShuffles.name) || !folding.plan()) return;
   graph.builder.shared_nodes.clear();
   folding.apply();
-  note_applied(graph, kRule);
+  note_applied(graph, kFoldShuffles.name);
   count_pattern(graph);
 }
 

@@ -10,17 +10,21 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace spare_work {
+using namespace pattern;
 
 /// By signs alone, which no rounding upsets. An upper bound may be there to catch just that.
-inline Value drop_idle_floor(Node& node) {
-  const bool is_floor = node.is(Builtin::Relu) || (node.is(Builtin::Maximum) &&
-                                                   uniform_number(node.inputs[1]).value_or(1) <= 0);
-  const Value x = node.input(0);
-  return is_floor && x.type() == Type::Float32 && x.shape() == node.output().shape() &&
-                 is_never_negative(x)
-             ? x
-             : Value();
-}
+inline Value drop_idle_floor(const Match& m) { return is_never_negative(m[X]) ? m[X] : Value(); }
+
+inline constexpr Pattern kNotPositive =
+    kAny.where([](Value c) { return uniform_number(c).value_or(1) <= 0; });
+
+inline constexpr Rule kRules[] = {
+    branches::kMergeSummedLayers,
+    {"drop_idle_floor", "Drops a RELU, or a floor of 0 or less, under what cannot be negative",
+     relu(X).allowing(kSameBits), drop_idle_floor},
+    {"drop_idle_floor", "", maximum(X, kNotPositive).allowing(kSameBits), keeps_shape_of_x,
+     drop_idle_floor},
+    pool_border::kPoolWithoutPad};
 
 }  // namespace spare_work
 
@@ -30,16 +34,18 @@ struct SpareWork : Pass {
   static constexpr std::string_view name = "SpareWork";
   static constexpr Stage stage = Stage::Speed;
 
+  static constexpr Rules rules[] = {spare_work::kRules, branches::kSplitLayer,
+                                    branches::kMergeThinHeads, kFoldShuffles};
+
   static void run(Graph& graph) {
     if (!graph.backend().runs_on_xnnpack) return;
-    apply_rules(graph, {Rule{"merge_summed_layers", branches::merge_summed_layers},
-                        Rule{"drop_idle_floor", spare_work::drop_idle_floor},
-                        Rule{"pool_without_pad", pool_border::pool_without_pad}});
+    apply_rules(graph, spare_work::kRules);
     const branches::SplitLayers split(graph);
     const branches::ThinHeads heads(graph);
     rewrite(graph, [&](Node& node) {
-      if (try_rule(node, "split_layer", [&] { return split.part(node); }) ||
-          try_rule(node, "merge_thin_heads", [&] { return heads.merged(node); }))
+      if (try_rule(node, branches::kSplitLayer, [&](const Match&) { return split.part(node); }) ||
+          try_rule(node, branches::kMergeThinHeads,
+                   [&](const Match&) { return heads.merged(node); }))
         count_pattern(graph);
     });
     fold_shuffles(graph);

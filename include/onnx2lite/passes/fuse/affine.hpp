@@ -9,6 +9,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 namespace affine {
+using namespace pattern;
 
 /// x * factor + addend, with one number or one for each channel. Either may be null.
 struct Step {
@@ -34,30 +35,37 @@ inline bool rounds_weights_to_half(Value x) {
 /// A factor beyond the range of float16 stays in sight of the pass that guards it.
 inline double largest_step(Value x) { return may_compute_in_half(x.graph()) ? kLargestHalf : 1e30; }
 
-inline std::optional<Step> step_of(const Node* node) {
-  if (!node || !is_arithmetic(*node) || node->activation() != Activation::None) return {};
-  if (node->origin && node->origin->keeps_roundings) return {};
-  const Value x = node->inputs[0];
-  const Value c = node->inputs[1];
-  const bool is_list = c.is_constant() && (c.size() == 1 || c.size() == c.dim(-1));
-  if (!is_list || x.type() != Type::Float32 || x.rank() == 0 || x.shape() != node->output().shape())
-    return {};
+constexpr Pattern step_after(Pattern x, int traits = Trait::kAdds | Trait::kScales) {
+  return op(traits, {x, kConstant}).allowing(kKeptInfinity);
+}
+
+/// For a node that step_after() matches.
+inline std::optional<Step> as_step(const Node& node) {
+  const Value x = node.lhs();
+  const Value c = node.rhs();
+  const bool is_list = c.size() == 1 || c.size() == c.dim(-1);
+  if (!is_list || x.rank() == 0 || x.shape() != node.output().shape()) return {};
   Value list = flatten(c);
-  if (node->is(Builtin::Sub)) list = -list;
-  if (node->is(Builtin::Div)) list = 1 / list;
+  if (node.is(Builtin::Sub)) list = list * -1;
+  if (node.is(Builtin::Div)) list = 1 / list;
   if (!lies_between(list, 0, largest_step(x))) return {};
   // So does an epsilon that float16 takes for 0.
-  const bool is_epsilon = node->is(Builtin::Add) && c.size() == 1 && lies_between(c, 0, kLeastHalf);
+  const bool is_epsilon = node.is(Builtin::Add) && c.size() == 1 && lies_between(c, 0, kLeastHalf);
   if (is_epsilon && may_compute_in_half(x.graph())) return {};
-  if (node->has(Trait::kAdds)) return Step{x, {}, list};
+  if (node.has(Trait::kAdds)) return Step{x, {}, list};
   // Single channels may be dead, but a factor that is tiny throughout would vanish in the weights.
   if (lies_between(list, 0, 1e-30)) return {};
   return Step{x, list, {}};
 }
 
+inline std::optional<Step> step_of(const Node* node) {
+  static constexpr Pattern kStep = step_after(kAny);
+  return node && match(kStep, node->output()) ? as_step(*node) : std::nullopt;
+}
+
 inline bool has_constant_weights(const Node& node) {
   const std::optional<Weighted> at = weighted(node);
-  return at && node.inputs[at->weights].is_constant() && !is_quantized(node.inputs[at->weights]) &&
+  return at && node.weights().is_constant() && !is_quantized(node.weights()) &&
          (!node.input(at->bias) || node.inputs[at->bias].is_constant());
 }
 
@@ -77,9 +85,9 @@ inline Value scaled_weights(Value weights, int axis, Value factors, bool may_fli
   return is_cheap ? weights * along_axis(factors, axis, weights.rank()) : Value();
 }
 
-/// A node with weights, followed by `step`.
+/// A node with weights and no fused activation, followed by `step`.
 inline Value with_step_after(const Node& node, const Step& step, bool may_flip = false) {
-  if (!has_constant_weights(node) || node.activation() != Activation::None) return {};
+  if (!has_constant_weights(node)) return {};
   const Weighted at = *weighted(node);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
   Value& weights = inputs[at.weights];
@@ -92,47 +100,48 @@ inline Value with_step_after(const Node& node, const Step& step, bool may_flip =
   if (weights->constant->stored == Type::Float16 && needs_bias_like_weights(node) &&
       !fits_float16(bias))
     return {};
-  --node.inputs[at.weights]->uses;  // The node goes with its one reader.
+  --node.weights()->uses;  // The node goes with its one reader.
   return emit_like(node, inputs, *node.output());
 }
 
-inline Value into_producer(Node& node) {
-  const std::optional<Step> step = step_of(&node);
-  return step && step->x->uses == 1 && step->x->producer
-             ? with_step_after(*step->x->producer, *step)
-             : Value();
-}
+inline constexpr Rule kIntoProducer{
+    "affine_into_producer", "Folds a constant factor or addend into the layer before it",
+    step_after(any_op().allowing(kSameBits)), [](Node& node) {
+      const std::optional<Step> step = as_step(node);
+      return step ? with_step_after(*step->x->producer, *step) : Value();
+    }};
 
-inline Value merge_factors(Node& node) {
-  const std::optional<Step> second = node.is(Builtin::Mul) ? step_of(&node) : std::nullopt;
-  const std::optional<Step> first =
-      second ? step_of(only_from(second->x, Builtin::Mul)) : std::nullopt;
-  if (!first) return {};
-  const Value both = first->factor * second->factor;
-  const bool is_moderate =
-      lies_between(both, 0, largest_step(both)) && !lies_between(both, 0, 1e-30);
-  return is_moderate ? first->x * both : Value();
-}
+inline constexpr Rule kMergeFactors{
+    "merge_factors", "Makes one of two constant factors in a row",
+    ((X * kConstant).as(Y) * kConstant).allowing(kKeptInfinity), [](const Match& m) {
+      const std::optional<Step> second = as_step(m.root());
+      const std::optional<Step> first = as_step(m.node(Y));
+      if (!first || !second) return Value();
+      const Value both = first->factor * second->factor;
+      const bool is_moderate =
+          lies_between(both, 0, largest_step(both)) && !lies_between(both, 0, 1e-30);
+      return is_moderate ? m[X] * both : Value();
+    }};
 
 inline Value into_consumer(Node& node) {
-  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.inputs[1]))
+  if (!has_constant_weights(node) || node.is(Builtin::TransposeConv) || is_encoded(node.weights()))
     return {};
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  Value x = node.data();
+  Value weights = node.weights();
+  Value bias = node.bias();
   const bool is_depthwise = node.is(Builtin::DepthwiseConv2D);
   const bool has_padding =
       node.has_option(option::kPadding) && node.option(option::kPadding) == Padding::Same;
-  const Dim channels = inputs[0].dim(-1);
   // An addend and the input would cancel only after both have met the rounded weights. That loses
   // as many bits as the addend is larger than the difference, so it must be small.
-  const double largest_addend = rounds_weights_to_half(inputs[0]) ? 4 : 256;
-  Value gain = scalar_like(inputs[0], 1);
-  while (inputs[0]->uses == 1 && inputs[1].dim(-1) == channels) {
-    const std::optional<Step> step = step_of(inputs[0]->producer);
-    const Value weights = inputs[1];
+  const double largest_addend = rounds_weights_to_half(x) ? 4 : 256;
+  Value gain = scalar_like(x, 1);
+  while (x->uses == 1 && weights.dim(-1) == x.dim(-1)) {
+    const std::optional<Step> step = step_of(x->producer);
     if (step && step->factor) {
       const Value scaled = scaled_weights(weights, weights.rank() - 1, step->factor);
       if (!scaled) break;
-      inputs[1] = scaled;
+      weights = scaled;
       gain = gain * step->factor;
     } else {
       if (!step || has_padding || weights->constant->stored == Type::Float16 ||
@@ -142,24 +151,30 @@ inline Value into_consumer(Node& node) {
       const Value terms = weights * step->addend;
       const Value shift =
           flatten(reduce_sum(terms, is_depthwise ? all_axes(3) : axes_between(1, weights.rank())));
-      inputs[2] = inputs[2] ? inputs[2] + shift : shift;
+      bias = bias ? bias + shift : shift;
     }
-    inputs[0] = step->x;
+    x = step->x;
   }
-  return inputs[0] == node.inputs[0] ? Value() : emit_like(node, inputs, *node.output());
+  return x == node.data() ? Value() : emit_like(node, {x, weights, bias}, *node.output());
 }
 
-/// A factor and an addend for each channel of an image are one 1x1 depthwise convolution.
-inline Value as_depthwise(Node& node) {
-  const std::optional<Step> shift = step_of(&node);
-  const std::optional<Step> scale =
-      shift && shift->addend ? step_of(only_from(shift->x, Builtin::Mul)) : std::nullopt;
-  const Value y = node.output();
-  if (!scale || y.rank() != 4 || scale->factor.size() != y.dim(3) || y.dim(3) == 1) return {};
-  const Value bias = broadcast_to(shift->addend, {y.dim(3)});
-  return emit(new_convolution(kDepthwiseConv2D, {scale->x, with_rank(scale->factor, 4), bias}, *y,
-                              Window::filled(2, {}), Padding::Valid))[0];
-}
+inline constexpr Rule kIntoConsumer{"affine_into_consumer",
+                                    "Folds constant factors and addends into the layer after them",
+                                    into_consumer};
+
+inline constexpr Rule kAsDepthwise{
+    "affine_as_depthwise",
+    "Makes a 1x1 depthwise convolution of a factor and an addend for each channel",
+    step_after((X * kConstant).as(Y), Trait::kAdds), [](const Match& m) {
+      const std::optional<Step> shift = as_step(m.root());
+      const std::optional<Step> scale = as_step(m.node(Y));
+      const Value y = m.result();
+      if (!shift || !scale || y.rank() != 4 || scale->factor.size() != y.dim(3) || y.dim(3) == 1)
+        return Value();
+      const Value bias = broadcast_to(shift->addend, {y.dim(3)});
+      return emit(new_convolution(kDepthwiseConv2D, {m[X], with_rank(scale->factor, 4), bias}, *y,
+                                  Window::filled(2, {}), Padding::Valid))[0];
+    }};
 
 }  // namespace affine
 ONNX2LITE_DETAIL_END

@@ -12,11 +12,9 @@ ONNX2LITE_DETAIL_BEGIN
 namespace fuse {
 
 inline Value activation(Node& node) {
-  if (!is_activation(node)) return {};
-  const Value x = node.inputs[0];
-  const Node* producer = x->uses == 1 && !is_quantized(x) ? x->producer : nullptr;
-  if (!producer || !producer->has_option(option::kActivation) ||
-      producer->activation() != Activation::None)
+  const Value x = node.data();
+  const Node* producer = x->producer;
+  if (!is_activation(node) || is_quantized(x) || !producer->has_option(option::kActivation))
     return {};
   const Graph& graph = node.graph();
   if (!runtime_has(graph, *producer->primitive, When::Activated)) return {};
@@ -27,8 +25,14 @@ inline Value activation(Node& node) {
   return emit(fused)[0];
 }
 
-inline constexpr Rule kIntoProducer{"affine_into_producer", affine::into_producer};
-inline constexpr Rule kActivation{"fuse_activation", activation};
+inline constexpr Rule kActivation{
+    "fuse_activation", "Fuses an activation into the operator before it",
+    op(Trait::kMonotone, {any_op()}).allowing(kAnyElements), activation};
+
+inline constexpr Rule kFirstRules[] = {affine::kIntoProducer, affine::kMergeFactors, kMergePads,
+                                       kSamePadding};
+inline constexpr Rule kLastRules[] = {affine::kAsDepthwise, kActivation, kZerosForMaxPool,
+                                      kTransposeAsDepthToSpace, kMergeViews};
 
 }  // namespace fuse
 
@@ -38,18 +42,16 @@ struct Fuse : Pass {
   static constexpr std::string_view name = "Fuse";
   static constexpr Stage stage = Stage::Fuse;
 
+  static constexpr Rules rules[] = {fuse::kFirstRules, affine::kIntoConsumer, fuse::kLastRules};
+
   static void run(Graph& graph) {
-    using namespace fuse;
-    apply_rules(graph, {kIntoProducer, Rule{"merge_factors", affine::merge_factors},
-                        Rule{"merge_pads", merge_pads}, kSamePadding});
+    apply_rules(graph, fuse::kFirstRules);
     // Scaled inputs would cost a quantized product its precision.
     const Quantize mode = graph.options().quantize;
     const bool keeps_float_products = mode == Quantize::None || mode == Quantize::Float16;
     if (keeps_float_products || !graph.options().normalizations.empty())
-      apply_rules(graph, {Rule{"affine_into_consumer", affine::into_consumer}});
-    apply_rules(graph, {Rule{"affine_as_depthwise", affine::as_depthwise}, kActivation,
-                        Rule{"zeros_for_max_pool", zeros_for_max_pool},
-                        Rule{"depth_to_space", depth_to_space}, kMergeViews});
+      apply_rules(graph, affine::kIntoConsumer);
+    apply_rules(graph, fuse::kLastRules);
   }
 };
 
@@ -58,9 +60,9 @@ struct FuseLayers : Pass {
   static constexpr std::string_view name = "FuseLayers";
   static constexpr Stage stage = Stage::Fuse;
 
-  static void run(Graph& graph) {
-    apply_rules(graph, {fuse::kIntoProducer, fuse::kActivation, kMergeViews});
-  }
+  static constexpr Rule rules[] = {affine::kIntoProducer, fuse::kActivation, kMergeViews};
+
+  static void run(Graph& graph) { apply_rules(graph, rules); }
 };
 
 }  // namespace passes

@@ -14,24 +14,28 @@ struct MergeSlices : Pass {
   static constexpr std::string_view name = "MergeSlices";
   static constexpr Stage stage = Stage::Speed;
 
+  static constexpr Rule kFirstRules[] = {fuse::kSamePadding, kMergeViews};
+  static constexpr Rule kMerge{"merge_slices", "Makes one SPLIT of the equal slices of a tensor",
+                               pattern::op(Builtin::Slice).allowing(pattern::kAnyNode)};
+  static constexpr Rules rules[] = {kFirstRules, kMerge};
+
   static void run(Graph& graph) {
-    apply_rules(graph, {fuse::kSamePadding, kMergeViews});
+    apply_rules(graph, kFirstRules);
     const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
     for_each_node(graph.main, [&](const Node& node) {
       const Cut cut = cut_of(node);
       if (cut.count == 0) return;
-      Cut& known = cuts[node.inputs[0]->id];
+      Cut& known = cuts[node.data()->id];
       if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
         known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
     });
-    rewrite(graph, [&](Node& node) {
-      const Cut cut = cut_of(node);
-      const Value x = node.input(0);
+    apply_rule(graph, kMerge, [&](const Match& m) {
+      const Cut cut = cut_of(m.root());
+      const Value x = m.root().data();
       const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
       const bool is_same_cut = all.count != 0 && all.axis == cut.axis && all.count == cut.count;
-      if (!is_same_cut || all.seen != (1 << cut.count) - 1) return;
-      if (try_rule(node, "merge_slices", [&] { return part_of_split(node, cut); }))
-        count_pattern(graph);
+      return is_same_cut && all.seen == (1 << cut.count) - 1 ? part_of_split(m.root(), cut)
+                                                             : Value();
     });
   }
 
@@ -47,7 +51,7 @@ struct MergeSlices : Pass {
   static Value part_of_split(const Node& slice, const Cut& cut) {
     Graph& graph = slice.graph();
     const Span<TensorInfo> parts = graph.arena.array<TensorInfo>(cut.count, *slice.output());
-    Node& split = new_node(graph, kSplit, {dim_scalar(graph, cut.axis), slice.inputs[0]}, parts,
+    Node& split = new_node(graph, kSplit, {dim_scalar(graph, cut.axis), slice.data()}, parts,
                            {{option::kNumSplits, cut.count}});
     return emit(split)[cut.part];
   }
@@ -55,13 +59,13 @@ struct MergeSlices : Pass {
   /// Which of how many equal parts a slice is, if a SPLIT can make it.
   static Cut cut_of(const Node& node) {
     constexpr int kMostParts = 4;  // XNNPACK's limit in LiteRT 2.19.
-    if (!node.is(Builtin::Slice) || !node.inputs[1].is_constant() || worked_axes(node).size() != 1)
+    if (!node.is(Builtin::Slice) || !node.starts().is_constant() || worked_axes(node).size() != 1)
       return {};
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const int axis = worked_axes(node)[0];
     const std::optional<Dim> count = exact_quotient(x.dim(axis), node.output().dim(axis));
     const std::optional<Dim> part =
-        exact_quotient(dims_in(node.inputs[1])[axis], node.output().dim(axis));
+        exact_quotient(dims_in(node.starts())[axis], node.output().dim(axis));
     if (!count || !part || !x.dim(axis).is_known() || count->number() > kMostParts) return {};
     if (!KernelLimits(kSplit, node.graph()).takes(x) || x.rank() > rank_limit(kSplit, node.graph()))
       return {};

@@ -11,65 +11,60 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse {
+using namespace pattern;
 
-inline Value merge_pads(Node& node) {
-  const Node* inner = node.is(Builtin::Pad) ? only_from(node.inputs[0], Builtin::Pad) : nullptr;
-  if (!inner) return {};
-  PadWidths widths = widths_of(node);
-  const PadWidths more = widths_of(*inner);
-  for (int axis = 0; axis < widths.before.size(); ++axis) {
-    widths.before[axis] = widths.before[axis] + more.before[axis];
-    widths.after[axis] = widths.after[axis] + more.after[axis];
-  }
-  return pad(inner->inputs[0], widths.before, widths.after);
-}
+inline constexpr Rule kMergePads{
+    "merge_pads", "Makes one PAD of two in a row",
+    op(Builtin::Pad, {op(Builtin::Pad, {X}).as(Y)}).allowing(kAnyElements), [](const Match& m) {
+      PadWidths widths = widths_of(m.root());
+      const PadWidths more = widths_of(m.node(Y));
+      for (int axis = 0; axis < widths.before.size(); ++axis) {
+        widths.before[axis] = widths.before[axis] + more.before[axis];
+        widths.after[axis] = widths.after[axis] + more.after[axis];
+      }
+      return pad(m[X], widths.before, widths.after);
+    }};
 
-inline Value same_padding(Node& node) {
-  const bool is_valid =
-      node.has_option(option::kDilationW) && node.option(option::kPadding) == Padding::Valid;
-  const Node* padding = is_valid ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
-  if (!padding) return {};
-  const Value x = padding->inputs[0];
-  const auto [before, after] = widths_of(*padding);
-  const Window window{{node.inputs[1].dim(1).number(), node.option(option::kStrideH).integer(),
-                       node.option(option::kDilationH).integer(), before[1], after[1]},
-                      {node.inputs[1].dim(2).number(), node.option(option::kStrideW).integer(),
-                       node.option(option::kDilationW).integer(), before[2], after[2]}};
-  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
-  if (!mode || x.dim(0) != node.inputs[0].dim(0) || x.dim(3) != node.inputs[0].dim(3)) return {};
-  Node& fused = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
-  set_option(fused, option::kPadding, *mode);
-  return emit(fused)[0];
-}
-
-inline constexpr Rule kSamePadding{"same_padding", same_padding};
+inline constexpr Rule kSamePadding{
+    "same_padding", "Makes a PAD the padding SAME of the convolution after it",
+    any_op({op(Builtin::Pad, {X}).as(Y)}).allowing(kAnyLayer | kOtherReaders), [](const Match& m) {
+      const Node& node = m.root();
+      if (!node.has_option(option::kDilationW) || node.option(option::kPadding) != Padding::Valid)
+        return Value();
+      const std::optional<Window> window = window_through(m.node(Y), node);
+      const auto mode = window ? convolution_padding(m[X].shape(), *window) : std::nullopt;
+      if (!mode) return Value();
+      Node& fused = copy_of(node, with_data(node, m[X]), *node.output());
+      set_option(fused, option::kPadding, *mode);
+      return emit(fused)[0];
+    }};
 
 /// Whether each window of a pool has a cell of the image that `padding` surrounds.
 inline bool always_sees_image(const Node& pool, const Node& padding) {
-  const auto [before, after] = widths_of(padding);
-  if (before[0] + after[0] + before[3] + after[3] != 0) return false;
+  const std::optional<Window> window = window_through(padding, pool);
+  if (!window) return false;
   // A pool's own padding is narrower than its window, although its formula may not show that.
   const bool is_own = padding.origin && padding.origin->op_type == "MaxPool";
   for (const int axis : {1, 2}) {
-    const Slide slide = slide_of(pool, axis);
-    for (const Dim width : {before[axis] + slide.before, after[axis] + slide.after}) {
+    const Slide& slide = (*window)[axis - 1];
+    for (const Dim width : {slide.before, slide.after}) {
       if (!surely_less(width, slide.kernel) && (width.is_known() || !is_own)) return false;
     }
-    if (!is_own && !try_exclude_empty(pool.graph(), padding.inputs[0].dim(axis))) return false;
+    if (!is_own && !try_exclude_empty(pool.graph(), padding.data().dim(axis))) return false;
   }
   return true;
 }
 
-/// XNNPACK has PAD but no PADV2. Zeros lose against whatever is never negative.
-inline Value zeros_for_max_pool(Node& node) {
-  const Node* padding =
-      node.is(Builtin::MaxPool2D) ? node.inputs[0].made_by(Builtin::PadV2) : nullptr;
-  if (!padding || !is_all(padding->inputs[2], -HUGE_VAL) ||
-      !is_never_negative(padding->inputs[0]) || !always_sees_image(node, *padding))
-    return {};
-  const auto [before, after] = widths_of(*padding);
-  return emit_like(node, {pad(padding->inputs[0], before, after)}, *node.output());
-}
+/// XNNPACK has PAD but no PADV2.
+inline constexpr Rule kZerosForMaxPool{
+    "zeros_for_max_pool", "Pads a max pool with zeros where its input is never negative",
+    op(Builtin::MaxPool2D, {op(Builtin::PadV2, {X, kAny, exactly(-HUGE_VAL)}).as(Y)})
+        .allowing(kAnyLayer | kOtherReaders),
+    [](const Match& m) {
+      if (!is_never_negative(m[X]) || !always_sees_image(m.root(), m.node(Y))) return Value();
+      const auto [before, after] = widths_of(m.node(Y));
+      return emit_like(m.root(), {pad(m[X], before, after)}, *m.result());
+    }};
 
 }  // namespace fuse
 

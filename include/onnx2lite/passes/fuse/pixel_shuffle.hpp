@@ -9,6 +9,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse {
+using namespace pattern;
 
 /// `x` with its channels, seen as `sizes`, in another order. The convolution that makes them takes
 /// that into its weights. Null if there is none.
@@ -23,9 +24,9 @@ inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, 
   };
   const Node* node = x->uses == 1 && depth < kDeepest ? x->producer : nullptr;
   if (node && node->is(Builtin::Conv2D) && affine::has_constant_weights(*node) &&
-      node->inputs[0].dim(3) == node->inputs[1].dim(3)) {
-    return emit_like(*node,
-                     {node->inputs[0], reordered(node->inputs[1]), reordered(node->inputs[2])}, *x);
+      node->data().dim(3) == node->weights().dim(3)) {
+    return emit_like(*node, {node->data(), reordered(node->weights()), reordered(node->bias())},
+                     *x);
   }
   if (!node || node->primitive->axes != AxisRule::Elementwise) return {};
   const Span<Value> inputs = x.graph().arena.copy(node->inputs);
@@ -41,11 +42,10 @@ inline Value with_channel_order(Value x, const Shape& sizes, const Axes& order, 
 }
 
 inline Value depth_to_space(Node& node) {
-  if (!node.is(Builtin::Transpose)) return {};
-  const Node* view = only_from(node.inputs[0], Builtin::Reshape);
-  Value image = view ? view->inputs[0] : node.inputs[0];
+  const Node* view = only_from(node.data(), Builtin::Reshape);
+  Value image = view ? view->data() : node.data();
   const auto shuffle = layout::as_pixel_shuffle(
-      simplest_shuffle(node.inputs[0].shape(), axes_in(node.inputs[1])), image.shape());
+      simplest_shuffle(node.data().shape(), axes_in(node.permutation())), image.shape());
   if (!shuffle || !KernelLimits(kDepthToSpace, node.graph()).takes(image)) return {};
   if (!keeps_order(shuffle->channels, shuffle->order))
     image = with_channel_order(image, shuffle->channels, shuffle->order);
@@ -57,6 +57,10 @@ inline Value depth_to_space(Node& node) {
                       {{option::kBlockSize, block.number()}}),
                  node.output().shape());
 }
+
+inline constexpr Rule kTransposeAsDepthToSpace{
+    "depth_to_space", "Makes a DEPTH_TO_SPACE of a pixel shuffle's transpose",
+    op(Builtin::Transpose).allowing(kAnyElements), depth_to_space};
 
 }  // namespace fuse
 

@@ -12,6 +12,8 @@ struct ConvertInterface : Pass {
   static constexpr Stage stage = Stage::Edges;
   static constexpr int serves = Service::kEdgeTypes;
 
+  static constexpr Rules rules = chains::kShorten;
+
   static void run(Graph& graph) {
     const Options& options = graph.options();
     const Span<State> states = states_of(graph);
@@ -24,11 +26,11 @@ struct ConvertInterface : Pass {
       use_integer_kernels(graph, grids);
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
     prune(graph);
-    apply_rules(graph, {chains::kShorten});
+    apply_rules(graph, chains::kShorten);
     for (int i = 0; i < graph.main.inputs.size(); ++i) absorb_label(graph, i);
     for (const State& state : states) tie(graph, state);
     prune(graph);
-    apply_rules(graph, {chains::kShorten});
+    apply_rules(graph, chains::kShorten);
     if (options.integer_only) refuse_floats(graph);
   }
 

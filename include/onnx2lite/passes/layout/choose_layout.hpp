@@ -14,14 +14,17 @@ struct ChooseLayout : Pass {
   static constexpr Stage stage = Stage::Layout;
   static constexpr int serves = Service::kLayouts;
 
+  static constexpr Rule kSearch{
+      "search_layouts", "Looks for the orders of axes with which the fewest bytes are transposed"};
+  static constexpr Rules rules = kSearch;
+
   static void run(Graph& graph) {
     prune_if_changed(graph);
     const int before = count_transposes(graph);
     layout::Plan plan(graph);
-    constexpr const char* kSearchRule = "search_layouts";
-    if (may_apply(graph, kSearchRule)) {
+    if (may_apply(graph, kSearch.name)) {
       layout::Search(plan).run();
-      note_applied(graph, kSearchRule);
+      note_applied(graph, kSearch.name);
     }
     layout::Rebuilder(plan).run();
     graph.conversion.passes.back().matched = before;

@@ -37,7 +37,7 @@ struct Root {
   int flood = 0;
   int noted = 0;
 
-  /// A pixel shuffle behind a convolution needs no transpose, which makes it the better half of a
+  /// A pixel shuffle after a convolution needs no transpose, which makes it the better half of a
   /// tie.
   int64_t cost_of(Order order) const {
     const Value x = maker->value;
@@ -59,7 +59,7 @@ struct Site {
 inline Shape frame_of(const Node& node) {
   Shape frame = node.output().shape();
   for (int axis = 0; node.primitive->axes != AxisRule::Elementwise && axis < frame.size(); ++axis) {
-    if (frame[axis] == 1) frame[axis] = node.inputs[0].dim(axis);
+    if (frame[axis] == 1) frame[axis] = node.data().dim(axis);
   }
   return frame;
 }
@@ -114,19 +114,19 @@ class Plan {
   Site* site_of(const Node& node) const { return entries_[node.output()->id].site; }
 
   std::optional<Order> to_root(Value x, std::optional<Order> order) {
-    for (; order && is_view(x); x = x->producer->inputs[0]) {
+    for (; order && is_view(x); x = x->producer->data()) {
       if (x.made_by(Builtin::Transpose))
-        order = orders.transposed(*order, x.shape(), inverse(axes_in(x->producer->inputs[1])));
+        order = orders.transposed(*order, x.shape(), inverse(axes_in(x->producer->permutation())));
     }
     return order;
   }
 
   std::optional<Order> from_root(Value x, Order order) {
     if (!is_view(x)) return order;
-    const Value source = x->producer->inputs[0];
+    const Value source = x->producer->data();
     const std::optional<Order> inner = from_root(source, order);
     return inner && x.made_by(Builtin::Transpose)
-               ? orders.transposed(*inner, source.shape(), axes_in(x->producer->inputs[1]))
+               ? orders.transposed(*inner, source.shape(), axes_in(x->producer->permutation()))
                : inner;
   }
 
@@ -175,10 +175,10 @@ class Plan {
 
   static bool follows(const Node& node) {
     const AxisRule rule = node.primitive->axes;
-    const bool is_table_lookup = rule == AxisRule::Lookup && node.inputs[0]->constant;
+    const bool is_table_lookup = rule == AxisRule::Lookup && node.data()->constant;
     if (rule == AxisRule::Fixed || is_rearrangement(node) || is_table_lookup) return false;
     const Shape frame = frame_of(node);
-    return product(frame) != 1 && node.inputs[0].size() != 0 &&
+    return product(frame) != 1 && node.data().size() != 0 &&
            all_of(worked_axes(node), [&](int axis) { return frame[axis] != 1; });
   }
 
@@ -189,7 +189,7 @@ class Plan {
     // The weights of a product take up any order of the axis that it sums over.
     const bool may_split =
         node.has(Trait::kReduces) ||
-        (node.is(Builtin::FullyConnected) && node.inputs[1].is_constant() && !is_from_result);
+        (node.is(Builtin::FullyConnected) && node.weights().is_constant() && !is_from_result);
     const Axes worked = worked_axes(node);
     for (int axis = 0; axis <= last; ++axis) {
       const int count = pieces.count_on(axis);
@@ -338,11 +338,11 @@ class Plan {
         add_follower(*node);
         continue;
       }
-      const bool has_choice = node->is(Builtin::BatchMatMul) && !node->inputs[1]->constant &&
-                              node->inputs[1].size() != 0;
+      const bool has_choice =
+          node->is(Builtin::BatchMatMul) && !node->rhs()->constant && node->rhs().size() != 0;
       add_fixed(has_choice ? node->inputs.first(1) : node->inputs, false);
       if (has_choice) {
-        const Value b = node->inputs[1];
+        const Value b = node->rhs();
         Site* choice = add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2));
         entries_[node->output()->id].site = choice;
         attach(*choice, b, false);

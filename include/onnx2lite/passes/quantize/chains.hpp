@@ -8,6 +8,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 namespace chains {
+using namespace pattern;
 
 /// The node on other operands, with its result on a grid.
 inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
@@ -19,7 +20,7 @@ inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
 /// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
 inline Value unshifted(Value x) {
   const Node* shift = x.made_by(Builtin::Quantize);
-  const Value source = shift ? shift->inputs[0] : Value();
+  const Value source = shift ? shift->data() : Value();
   return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x)
              ? source
              : x;
@@ -28,13 +29,13 @@ inline Value unshifted(Value x) {
 /// Floats or integers, rounded to a grid.
 inline Value onto(Value x, const Grid& grid) {
   Arena& arena = x.graph().arena;
-  if (const Node* widening = x.made_by(Builtin::Dequantize)) x = widening->inputs[0];
+  if (const Node* widening = x.made_by(Builtin::Dequantize)) x = widening->data();
   if (!is_quantized(x)) return quantize(x, grid.type, grid.quantization);
   if (Grid::of(x) == grid) return x;
   x = unshifted(x);
   const Node* rounding = x.made_by(Builtin::Quantize);
   if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid)
-    x = rounding->inputs[0];
+    x = rounding->data();
   if (x.is_constant() && is_quantized(x))
     x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
                 PerAxis<int64_t>::filled(x.rank(), 0));
@@ -44,11 +45,11 @@ inline Value onto(Value x, const Grid& grid) {
 }
 
 /// uint8 is moved as int8 if the shifts around it then cancel, or the target has no kernel for it.
-inline Value select_in_int8(const Node& node) {
+inline Value select_in_int8(Node& node) {
   const Value y = node.output();
   if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node)) return {};
-  const Node* rounding = node.inputs[0].made_by(Builtin::Quantize);
-  if (KernelLimits(node).takes(y) && (!rounding || rounding->inputs[0].type() == Type::Uint8))
+  const Node* rounding = node.data().made_by(Builtin::Quantize);
+  if (KernelLimits(node).takes(y) && (!rounding || rounding->data().type() == Type::Uint8))
     return {};
   const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
@@ -58,22 +59,27 @@ inline Value select_in_int8(const Node& node) {
   return onto(emit_on(node, inputs, grid), Grid::of(y));
 }
 
-inline Value shorten(Node& node) {
-  if (const Value selected = select_in_int8(node)) return selected;
-  const Value x = node.input(0);
-  if (node.is(Builtin::Quantize)) {
-    const bool is_chain =
-        x.made_by(Builtin::Dequantize) ||
-        (x.made_by(Builtin::Quantize) && (unshifted(x) != x || unshifted(node.output()) == x));
-    return is_chain || Grid::of(x) == Grid::of(node.output()) ? onto(x, Grid::of(node.output()))
-                                                              : Value();
-  }
-  if (node.is(Builtin::Dequantize) && is_quantized(x) && unshifted(x) != x)
-    return dequantize(unshifted(x));
-  const bool is_idle = node.is(Builtin::Relabel) &&
-                       (x.made_by(Builtin::Relabel) || Grid::of(x) == Grid::of(node.output()));
-  return is_idle ? relabel(x, node.output()->quantization) : Value();
+inline Value shorten_quantize(Node& node) {
+  const Value x = node.data();
+  const Value y = node.output();
+  const bool is_chain = x.made_by(Builtin::Dequantize) || unshifted(x) != x ||
+                        (x.made_by(Builtin::Quantize) && unshifted(y) == x);
+  return is_chain || Grid::of(x) == Grid::of(y) ? onto(x, Grid::of(y)) : Value();
 }
+
+inline constexpr Rule kShorten[] = {
+    {"shorten_conversions", "Drops conversions between integers and floats that undo each other",
+     select_in_int8},
+    {"shorten_conversions", "", op(Builtin::Quantize).allowing(kAnyNode), shorten_quantize},
+    {"shorten_conversions", "", op(Builtin::Dequantize, {X.where(is_quantized)}).allowing(kAnyNode),
+     [](const Match& m) {
+       return unshifted(m[X]) != m[X] ? dequantize(unshifted(m[X])) : Value();
+     }},
+    {"shorten_conversions", "", op(Builtin::Relabel, {X}).allowing(kAnyNode), [](const Match& m) {
+       const bool is_idle =
+           m[X].made_by(Builtin::Relabel) || Grid::of(m[X]) == Grid::of(m.result());
+       return is_idle ? relabel(m[X], m.result()->quantization) : Value();
+     }}};
 
 /// int8 stands in for uint8; see select_in_int8().
 inline bool moves_quantized(const Node& node, Type type) {
@@ -99,29 +105,28 @@ inline Value relabeled_upstream(Value x, const Quantization* quantization, int d
               info);  // PAD would fill in the zero point.
 }
 
-inline Value carry_labels(Node& node) {
-  const Value x = node.input(0);
-  if (node.is(Builtin::Relabel) && is_quantized(node.output()) && x->producer &&
-      only_selects(*x->producer)) {
-    return relabeled_upstream(x, node.output()->quantization, 0);
-  }
-  // Towards an output, where the label then stays.
+/// Towards an output, where the label then stays.
+inline Value relabeled_downstream(const Match& m) {
+  const Node& node = m.root();
   const bool gives_positions = node.has(Trait::kGivesPositions);
   const bool picks_from_one =
       is_rearrangement(node) || is_any_of(node, {Builtin::Slice, Builtin::MaxPool2D});
-  const Node* unlabel = gives_positions || picks_from_one ? x.made_by(Builtin::Relabel) : nullptr;
-  if (!unlabel || is_quantized(x) || !is_quantized(unlabel->inputs[0])) return {};
-  const bool has_kernel = gives_positions ? KernelLimits(node).takes(unlabel->inputs[0])
-                                          : moves_quantized(node, x.type());
+  if (is_quantized(node.data()) || !(gives_positions || picks_from_one)) return {};
+  const bool has_kernel =
+      gives_positions ? KernelLimits(node).takes(m[X]) : moves_quantized(node, node.data().type());
   if (!has_kernel) return {};
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  inputs[0] = unlabel->inputs[0];
+  const Span<Value> inputs = with_data(node, m[X]);
   if (gives_positions) return emit_like(node, inputs, *node.output());
-  return relabel(emit_like(node, inputs, shaped_like(inputs[0], node.output().shape())), nullptr);
+  return relabel(emit_like(node, inputs, shaped_like(m[X], node.output().shape())), nullptr);
 }
 
-inline constexpr Rule kShorten{"shorten_conversions", shorten};
-inline constexpr Rule kCarryLabels{"carry_labels", carry_labels};
+inline constexpr Rule kCarryLabels[] = {
+    {"carry_labels", "Keeps the scale and zero point on integers that are only moved",
+     op(Builtin::Relabel, {any_op().as(X)}).where(is_quantized).allowing(kAnyNode),
+     [](const Match& m) { return only_selects(m.node(X)); },
+     [](const Match& m) { return relabeled_upstream(m[X], m.result()->quantization, 0); }},
+    {"carry_labels", "", any_op({op(Builtin::Relabel, {X.where(is_quantized)})}).allowing(kAnyNode),
+     relabeled_downstream}};
 
 }  // namespace chains
 ONNX2LITE_DETAIL_END

@@ -12,19 +12,22 @@
 ONNX2LITE_DETAIL_BEGIN
 namespace fuse_quantized {
 
-/// The same in operators that have integer kernels.
 inline Value integer_spelling(Node& node) {
-  const Value x = node.input(0);
-  if (node.output().type() != Type::Float32 || node.activation() != Activation::None) return {};
   if (node.precision == Precision::Exact) return {};
+  const Value x = node.lhs();
   if (node.is(Builtin::Neg)) return x * -1;
-  if (node.is(Builtin::Div) && node.inputs[1].is_constant()) return x * (1 / node.inputs[1]);
+  if (node.is(Builtin::Div) && node.rhs().is_constant()) return x * (1 / node.rhs());
   if (!node.graph().options().integer_only) return {};
-  const Node* root = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Sqrt) : nullptr;
-  if (root) return x * rsqrt(root->inputs[0]);
-  if (node.is(Builtin::Div) && !(x.is_constant() && x.size() == 1)) return x * (1 / node.inputs[1]);
-  return node.is(Builtin::Square) ? x * x : Value();
+  if (!node.is(Builtin::Div)) return node.is(Builtin::Square) ? x * x : Value();
+  if (const Node* root = node.rhs().made_by(Builtin::Sqrt)) return x * rsqrt(root->data());
+  return x.is_constant() && x.size() == 1 ? Value() : x * (1 / node.rhs());
 }
+
+/// Integers have neither a last bit nor an infinity to keep.
+inline constexpr Rule kIntegerSpelling{
+    "integer_spelling",
+    "Writes negations, quotients and squares as products, which have integer kernels",
+    op(Trait::kMonotone).allowing(kKeptRoundings | kKeptInfinity), integer_spelling};
 
 /// The grid that Options::input_scales gives an input, in the type that it is to have.
 inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
@@ -46,25 +49,23 @@ inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
 inline void share_equal_matrices(Graph& graph) {
   HashSet<Tensor> known(graph.arena);
   rewrite(graph, [&](Node& node) {
-    if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return;
-    const Value weights = node.inputs[1];
+    if (!node.is(Builtin::FullyConnected) || !node.weights().is_constant()) return;
+    const Value weights = node.weights();
     const uint32_t hash = sampled_hash(*weights->constant, weights.type());
     Tensor* twin = known.find(hash, [&](const Tensor& other) {
       return other.constant->bytes == weights->constant->bytes && other.shape == weights.shape() &&
              have_same_elements(*other.constant, *weights->constant, weights.type());
     });
-    node.inputs[1] = Value(twin ? twin : known.insert(hash, &*weights));
+    node.weights() = Value(twin ? twin : known.insert(hash, &*weights));
   });
   prune(graph);
 }
 
 inline bool has_rounding(const Graph& graph) {
-  bool found = false;
-  for_each_node(graph.main, [&](const Node& node) {
-    found |= node.has(Trait::kSetsScale) || node.is(Builtin::Dequantize) ||
-             (node.is(Builtin::Gather) && is_encoded(node.inputs[0]));
+  return has_node(graph, [](const Node& node) {
+    return node.has(Trait::kSetsScale) || node.is(Builtin::Dequantize) ||
+           (node.is(Builtin::Gather) && is_encoded(node.data()));
   });
-  return found;
 }
 
 }  // namespace fuse_quantized
@@ -76,6 +77,10 @@ struct FuseQuantized : Pass {
   static constexpr Stage stage = Stage::Quantize;
   static constexpr int serves = Service::kIntegerKernels;
 
+  static constexpr Rules rules[] = {chains::kCarryLabels, chains::kShorten,
+                                    fuse_quantized::kIntegerSpelling,
+                                    fuse_quantized::kFoldAcrossRounding, kIntegerKernel};
+
   static void run(Graph& graph) {
     using namespace fuse_quantized;
     const Options& options = graph.options();
@@ -84,9 +89,12 @@ struct FuseQuantized : Pass {
     const bool is_measured =
         options.calibration && (is_forced || options.quantize != Quantize::None);
     if (!is_forced && !is_measured && !has_rounding(graph)) return;
-    apply_rules(graph, {chains::kCarryLabels, chains::kShorten});
+    rewrite(graph, [&](Node& node) {
+      if (try_rules(node, chains::kCarryLabels) || try_rules(node, chains::kShorten))
+        count_pattern(graph);
+    });
     if (options.quantize != Quantize::None) keep_exact_values(graph);
-    if (is_forced) apply_rules(graph, {Rule{"integer_spelling", integer_spelling}});
+    if (is_forced) apply_rules(graph, kIntegerSpelling);
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
     if (type == Type::Int16 && graph.backend().runs_on_xnnpack)
@@ -100,7 +108,8 @@ struct FuseQuantized : Pass {
       settle_loops(graph, grids);
     } else if (is_forced) {
       rewrite(graph, [&](Node& node) {
-        try_rule(node, "fold_across_rounding", [&] { return fold_across_rounding(node, grids); });
+        try_rule(node, kFoldAcrossRounding,
+                 [&](const Match& m) { return fold_across_rounding(m, grids); });
       });
     }
     for (int i = 0; is_forced && i < graph.main.inputs.size(); ++i) {

@@ -501,13 +501,16 @@ class IntegerKernels {
   Node* node_ = nullptr;
 };
 
+inline constexpr Rule kIntegerKernel{"integer_kernel",
+                                     "Runs an operator on integers where it has a kernel for them"};
+
 inline void use_integer_kernels(Graph& graph, GridChoice& grids) {
   grids.trace_demands(graph.main);
   IntegerKernels kernels(graph, grids);
   do {
     rewrite(graph, [&](Node& node) {
-      if (!try_rule(node, chains::kShorten))
-        try_rule(node, "integer_kernel", [&] { return kernels.replacement(node); });
+      if (!try_rules(node, chains::kShorten))
+        try_rule(node, kIntegerKernel, [&](const Match&) { return kernels.replacement(node); });
     });
   } while (grids.may_choose() && carry_integers_through_loops(graph));
 }

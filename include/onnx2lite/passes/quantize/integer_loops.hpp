@@ -6,7 +6,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Gives each variable one grid at the start of a round, at its end and behind the loop.
+/// Gives each variable one grid at the start of a round, at its end and after the loop.
 inline void settle_loops(Graph& graph, GridChoice& grids) {
   for_each_node(graph.main, [&](const Node& loop) {
     for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
@@ -32,15 +32,14 @@ inline bool carry_integers_through_loops(Graph& graph) {
   for_each_node(graph.main, [&](const Node& loop) {
     for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
       const Node* widening = loop.bodies[1]->outputs[i].made_by(Builtin::Dequantize);
-      if (!widening || !is_quantized(widening->inputs[0]) || is_quantized(loop.outputs[i]))
-        continue;
-      const Grid grid = Grid::of(widening->inputs[0]);
+      if (!widening || !is_quantized(widening->data()) || is_quantized(loop.outputs[i])) continue;
+      const Grid grid = Grid::of(widening->data());
       // A first value off that grid would be clipped.
       const Value first = loop.inputs[i];
       const Node* before = first.made_by(Builtin::Dequantize);
       const Range start = first.is_constant() ? range_of_constant(first)
-                          : before && is_quantized(before->inputs[0])
-                              ? Grid::of(before->inputs[0]).range()
+                          : before && is_quantized(before->data())
+                              ? Grid::of(before->data()).range()
                               : Range();
       const bool fits = start.is_known() && start.low >= grid.range().low - grid.scale() &&
                         start.high <= grid.range().high + grid.scale();

@@ -8,6 +8,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace fuse_quantized {
+using namespace pattern;
 
 /// The 1x1 depthwise convolution that a BatchNormalization has become, or null.
 inline const Node* normalization_of(const Node* node) {
@@ -18,17 +19,22 @@ inline const Node* normalization_of(const Node* node) {
   return matches && node->inputs[0].made_by(Builtin::Dequantize) ? node : nullptr;
 }
 
-/// Takes a normalization into the convolution before the rounding that precedes it.
-inline Value fold_across_rounding(Node& node, GridChoice& grids) {
-  const Node* widening =
-      normalization_of(&node) ? only_from(node.inputs[0], Builtin::Dequantize) : nullptr;
-  const Node* rounding = widening ? only_from(widening->inputs[0], Builtin::Quantize) : nullptr;
-  const Value sums = rounding ? rounding->inputs[0] : Value();
-  if (!sums || sums->uses > 1 || !sums->producer) return {};
-  const Range range = Grid::of(rounding->output()).range();
+inline constexpr Rule kFoldAcrossRounding{
+    "fold_across_rounding",
+    "With `--integer-only`, folds a normalization into the layer before the rounding that precedes "
+    "it",
+    op(Builtin::DepthwiseConv2D,
+       {op(Builtin::Dequantize, {op(Builtin::Quantize, {any_op().as(X)}).as(Y)})})
+        .allowing(kAnyElements)
+        .root_allowing(kFusedActivation)};
+
+inline Value fold_across_rounding(const Match& m, GridChoice& grids) {
+  Node& node = m.root();
+  if (!normalization_of(&node)) return {};
+  const Range range = Grid::of(m[Y]).range();
   if (range.low == 0 || range.high == 0) return {};  // The rounding stands for an activation.
   const Value folded =
-      affine::with_step_after(*sums->producer, {{}, flatten(node.inputs[1]), node.inputs[2]}, true);
+      affine::with_step_after(m.node(X), {{}, flatten(node.weights()), node.bias()}, true);
   if (!folded) return {};
   set_option(*folded->producer, option::kActivation, node.activation());
   grids.set_range(folded, range_from_operands(node, [&](Value x) { return grids.range_of(x); }));

@@ -9,23 +9,20 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace half_precision {
+using namespace pattern;
 
-/// What `x` is, rounded to 16 bits and widened again; else null.
-inline Value before_rounding(Value x) {
-  const Node* widening = x && x.type() == Type::Float32 ? x.made_by(Builtin::Cast) : nullptr;
-  const Value half = widening ? widening->inputs[0].current() : Value();
-  const Node* narrowing = half && is_float(half.type()) && size_of(half.type()) == 2
-                              ? half.made_by(Builtin::Cast)
-                              : nullptr;
-  return narrowing && narrowing->inputs[0].type() == Type::Float32 ? narrowing->inputs[0].current()
-                                                                   : Value();
-}
+inline constexpr Rule kSkipRounding{
+    "skip_half_rounding", "Drops a rounding to 16 bits between float32 operators of a 16-bit model",
+    cast(cast(X.where([](Value x) { return x.type() == Type::Float32; }))
+             .where([](Value half) { return is_float(half.type()) && size_of(half.type()) == 2; })
+             .allowing(kAnyType))
+        .allowing(kSameBits | kOtherReaders | kKeptNode)};
 
 /// Whether the result is one of 16 bits that moves little when the operands do.
 inline bool is_tolerant(const Node& node) {
   if (!node.origin || !node.origin->computes_in_half) return false;
   if (node.is(Builtin::Concatenation))
-    return !all_of(node.inputs, [](Value x) { return before_rounding(x); });
+    return !all_of(node.inputs, [](Value x) { return match(kSkipRounding.pattern, x); });
   return weighted(node) || is_arithmetic(node) || node.has(Trait::kAverages) ||
          is_any_of(node, {Builtin::BatchMatMul, Builtin::Square, Builtin::Sum, Builtin::Softmax,
                           Builtin::Logistic, Builtin::Tanh, Builtin::Erf, Builtin::Gelu,
@@ -55,14 +52,9 @@ inline void skip_roundings(Graph& graph) {
   prune_if_changed(graph);
   const Span<bool> is_sensitive = graph.arena.array<bool>(graph.tensor_count);
   mark_sensitive(graph.main, is_sensitive);
-  rewrite(graph, [&](Node& node) {
-    const auto skip = [&] {
-      const Value x = is_sensitive[node.output()->id] ? Value() : before_rounding(node.output());
-      // A mask relies on overflowing to infinity.
-      const bool may_overflow = x && guessed_range(x).may_exceed(kMask);
-      return may_overflow ? Value() : x;
-    };
-    if (try_rule(node, "skip_half_rounding", skip)) count_pattern(graph);
+  apply_rule(graph, kSkipRounding, [&](const Match& m) {
+    // A mask relies on overflowing to infinity.
+    return is_sensitive[m.result()->id] || guessed_range(m[X]).may_exceed(kMask) ? Value() : m[X];
   });
 }
 

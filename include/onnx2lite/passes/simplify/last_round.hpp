@@ -7,50 +7,53 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace last_round {
+using namespace pattern;
 
 /// Whether the loop's first variable counts from 0 up to `rounds`, and nothing else ends it.
 inline bool counts_to(const Node& loop, int64_t rounds) {
-  const Block& condition = *loop.bodies[0];
-  const Block& body = *loop.bodies[1];
-  const Node* test = condition.outputs[0].made_by(Builtin::Less);
-  const Node* step = body.outputs[0].made_by(Builtin::Add);
-  return is_all(loop.inputs[0], 0) && test && test->inputs[0] == condition.inputs[0] &&
-         is_all(test->inputs[1], static_cast<double>(rounds)) && step &&
-         step->inputs[0] == body.inputs[0] && is_all(step->inputs[1], 1);
+  static constexpr Pattern kTest = op(Builtin::Less, {X, Y}).allowing(kAnyNode);
+  static constexpr Pattern kStep = (X + exactly(1)).allowing(kAnyNode);
+  const Match test = match(kTest, loop.bodies[0]->outputs[0]);
+  const Match step = match(kStep, loop.bodies[1]->outputs[0]);
+  return is_all(loop.inputs[0], 0) && test && test[X] == loop.bodies[0]->inputs[0] &&
+         is_all(test[Y], static_cast<double>(rounds)) && step &&
+         step[X] == loop.bodies[1]->inputs[0];
 }
 
 /// What each round writes to its own row of a variable, if the body does nothing else with that.
 inline Value row_of(const Node& loop, int variable) {
   const Block& body = *loop.bodies[1];
   const Value rows = body.inputs[variable];
-  const Node* update = only_from(body.outputs[variable], Builtin::DynamicUpdateSlice);
-  if (!update || update->inputs[0] != rows || rows->uses != 1 || !all_known(rows.shape()) ||
-      loop.bodies[0]->inputs[variable]->uses != 0 ||
-      update->inputs[1].shape() != rows.shape().with(0, 1) ||
-      !counts_to(loop, rows.dim(0).number()))
+  static constexpr Pattern kUpdate =
+      op(Builtin::DynamicUpdateSlice, {X, Y, op(Builtin::Concatenation, {Z}).if_any()})
+          .allowing(kAnyNode);
+  const Match m = match(kUpdate, body.outputs[variable]);
+  if (!m || m[X] != rows || !all_known(rows.shape()) || m[Y].shape() != rows.shape().with(0, 1))
     return {};
-  const Node* corner = update->inputs[2].made_by(Builtin::Concatenation);
-  const Value position = before_rearrangements(corner ? corner->inputs[0] : update->inputs[2]);
-  return position == body.inputs[0] ? update->inputs[1] : Value();
+  const bool is_private =
+      m.result()->uses == 1 && rows->uses == 1 && loop.bodies[0]->inputs[variable]->uses == 0;
+  const bool counts_rows =
+      counts_to(loop, rows.dim(0).number()) && before_rearrangements(m[Z]) == body.inputs[0];
+  return is_private && counts_rows ? m[Y] : Value();
 }
 
-/// The slice that alone reads `x`, behind reshapes, if it takes the last `count` elements.
+/// The slice that alone reads `x`, after reshapes, if it takes the last `count` elements.
 inline Node* reader_of_tail(Value x, Dim count) {
   while (x->uses == 1 && x->reader && x->reader->is(Builtin::Reshape)) x = x->reader->output();
   Node* part = x->uses == 1 ? x->reader : nullptr;
   if (!part || !part->is(Builtin::Slice) || part->output().size() != count ||
-      !part->inputs[1].is_constant())
+      !part->starts().is_constant())
     return nullptr;
   Dim skipped = 0;
   for (int axis = 0; axis < x.rank(); ++axis)
-    skipped = skipped * x.dim(axis) + dims_in(part->inputs[1])[axis];
+    skipped = skipped * x.dim(axis) + dims_in(part->starts())[axis];
   return skipped + count == x.size() ? part : nullptr;
 }
 
 /// Makes that slice one of the whole of `last`, which goes when the sweep comes to it.
 inline void take_tail_from(Node& part, Value last) {
-  part.inputs[0] = reshape(last, part.output().shape());
-  part.inputs[1] = dim_list(part.graph(), zeros(part.output().rank()));
+  part.data() = reshape(last, part.output().shape());
+  part.starts() = dim_list(part.graph(), zeros(part.output().rank()));
 }
 
 /// The same for a loop that is unrolled.
@@ -59,15 +62,14 @@ inline Value keep_last_part(Node& join) {
   const bool is_tail = product(last.shape().first(join.option(option::kAxis).integer())) == 1 &&
                        all_known(join.output().shape());
   Node* part = is_tail ? reader_of_tail(join.output(), last.size()) : nullptr;
-  if (!part || part->inputs[0] == join.output() ||
-      last.dim(join.option(option::kAxis).integer()) != 1)
+  if (!part || part->data() == join.output() || last.dim(join.option(option::kAxis).integer()) != 1)
     return {};
   take_tail_from(*part, last);
   return broadcast_to(last, join.output().shape());
 }
 
 /// Makes such a variable one row long.
-inline void shorten_variable(Node& loop) {
+inline Value shorten_variable(Node& loop) {
   Graph& graph = loop.graph();
   for (int i = 0; i < loop.outputs.size(); ++i) {
     const Value row = row_of(loop, i);
@@ -75,7 +77,7 @@ inline void shorten_variable(Node& loop) {
     if (!part) continue;
     const Span<TensorInfo> infos = graph.arena.array<TensorInfo>(loop.outputs.size());
     for (int k = 0; k < infos.size(); ++k) infos[k] = k == i ? *row : *loop.outputs[k];
-    if (any_of(infos, [](const TensorInfo& info) { return !all_known(info.shape); })) return;
+    if (any_of(infos, [](const TensorInfo& info) { return !all_known(info.shape); })) break;
     Node& fresh = new_node(graph, kWhile, loop.inputs, infos);
     fresh.bodies = loop.bodies;
     fresh.inputs[i] = full(graph, row.type(), row.shape(), 0);
@@ -84,16 +86,10 @@ inline void shorten_variable(Node& loop) {
     const Span<Value> results = graph.arena.copy(emit(fresh));
     take_tail_from(*part, results[i]);
     results[i] = broadcast_to(results[i], loop.outputs[i].shape());
-    return replace(loop, results);
+    replace(loop, results);
+    break;
   }
-}
-
-inline Value keep_last_round(Node& node) {
-  if (node.is(Builtin::While)) shorten_variable(node);
-  if (node.is(Builtin::Concatenation)) return keep_last_part(node);
-  const bool is_whole = node.is(Builtin::Slice) && all_known(node.output().shape()) &&
-                        node.output().shape() == node.inputs[0].shape();
-  return is_whole ? node.inputs[0] : Value();
+  return {};
 }
 
 }  // namespace last_round

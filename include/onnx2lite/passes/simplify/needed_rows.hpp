@@ -9,6 +9,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace needed_rows {
+using namespace pattern;
 
 /// A run of positions along one axis that is not the last.
 struct Need {
@@ -29,13 +30,13 @@ struct Need {
 };
 
 inline Need need_of_slice(const Node& node) {
-  const Value x = node.inputs[0];
-  if (!node.inputs[1].is_constant() || worked_axes(node).size() != 1) return {Need::kAll};
+  const Value x = node.data();
+  if (!node.starts().is_constant() || worked_axes(node).size() != 1) return {Need::kAll};
   const int axis = worked_axes(node)[0];
   const Dim count = node.output().dim(axis);
   const bool is_worth_it = axis < x.rank() - 1 && x.dim(axis).is_known() && count.is_known() &&
                            count != 0 && surely_at_most(count * 8, x.dim(axis));
-  return is_worth_it ? Need{axis, dims_in(node.inputs[1])[axis].number(), count.number()}
+  return is_worth_it ? Need{axis, dims_in(node.starts())[axis].number(), count.number()}
                      : Need{Need::kAll};
 }
 
@@ -45,7 +46,7 @@ inline bool repeats_along(const Node& node, int axis) {
   if (node.outputs.size() != 1 || y.type() != Type::Float32 || y->defines_symbols ||
       node.has(Trait::kImpure) || is_quantized(node.input(0)))
     return false;
-  if (node.is(Builtin::FullyConnected)) return node.inputs[0].rank() == y.rank();
+  if (node.is(Builtin::FullyConnected)) return node.data().rank() == y.rank();
   const AxisRule rule = node.primitive->axes;
   return rule == AxisRule::Elementwise ||
          ((rule == AxisRule::ListedAxes || rule == AxisRule::LastAxis) &&
@@ -59,13 +60,16 @@ inline int axis_of_operand(const Node& node, int operand, int axis) {
   return own >= 0 && x.dim(own) != 1 ? own : -1;
 }
 
+inline constexpr Rule kOnlyNeeded{
+    "only_needed_rows", "Computes only the rows that a later slice takes, such as a class token",
+    op(Builtin::Slice, {X}).allowing(kAnyElements)};
+
 inline void compute_only_needed(Graph& graph) {
-  if (!any_of(graph.main.nodes,
-              [](const Node* node) {
-                return node->is(Builtin::Slice) && need_of_slice(*node).is_part();
-              }) ||
-      any_of(graph.main.nodes, [](const Node* node) { return !node->bodies.empty(); }) ||
-      graph.symbols.count > 0)
+  const auto takes_part = [](const Node& node) {
+    return node.is(Builtin::Slice) && need_of_slice(node).is_part();
+  };
+  const auto has_bodies = [](const Node& node) { return !node.bodies.empty(); };
+  if (!has_node(graph, takes_part) || has_node(graph, has_bodies) || graph.symbols.count > 0)
     return;
   const Span<Need> needs = graph.arena.array<Need>(graph.tensor_count);
   for (const Value y : graph.main.outputs) needs[y->id] = {Need::kAll};
@@ -90,10 +94,8 @@ inline void compute_only_needed(Graph& graph) {
     return x->id < narrow.size() && needs[x->id].is_same(rows) ? narrow[x->id] : Value();
   };
   rewrite(graph, [&](Node& node) {
-    if (node.is(Builtin::Slice) && try_rule(node, "only_needed_rows", [&] {
-          return twin_of(node.inputs[0], need_of_slice(node));
-        }))
-      return count_pattern(graph);
+    const auto twin_for_slice = [&](const Match& m) { return twin_of(m[X], need_of_slice(node)); };
+    if (try_rule(node, kOnlyNeeded, twin_for_slice)) return count_pattern(graph);
     const Need need = needs[node.output()->id];
     if (!need.is_part()) return;
     const Span<Value> inputs = graph.arena.copy(node.inputs);

@@ -7,11 +7,12 @@
 
 ONNX2LITE_DETAIL_BEGIN
 namespace recognize {
+using namespace pattern;
 
 /// A small tree of continuous functions of one tensor and of single numbers.
 class Spelling {
  public:
-  /// Takes in the first `size` nodes behind `root`, the latest first. False unless one tensor is
+  /// Takes in the first `size` nodes before `root`, the latest first. False unless one tensor is
   /// left.
   bool grow(Node& root, int size) {
     nodes_ = {};
@@ -104,39 +105,16 @@ class Spelling {
     if (y.is_constant()) return uniform_number(y).value_or(NAN);
     const Node& node = *y->producer;
     if (--budget < 0 || !contains(nodes_, &node)) return NAN;
-    const double first = evaluate(node.inputs[0], at, budget);
+    const double first = evaluate(node.lhs(), at, budget);
     return node.primitive->element->real(
-        first, node.inputs.size() > 1 ? evaluate(node.inputs[1], at, budget) : 0);
+        first, node.inputs.size() > 1 ? evaluate(node.rhs(), at, budget) : 0);
   }
 
   PerAxis<Node*> nodes_;
 };
 
-/// The operand that a node of this kind holds to exactly `bound`, or null.
-inline Value bounded_by(const Node* node, Builtin kind, double bound) {
-  for (int side = 0; node && node->is(kind) && side < 2; ++side) {
-    const Value x = node->inputs[side];
-    if (is_all(node->inputs[1 - side], bound) && x.shape() == node->output().shape()) return x;
-  }
-  return {};
-}
-
-/// RELU and RELU6, by their exact bounds.
-inline Value rectifier(Node& node) {
-  if (node.output().type() != Type::Float32) return {};
-  const Value capped = bounded_by(&node, Builtin::Minimum, 6);
-  if (const Node* floor = capped.made_by(Builtin::Relu)) return clamp(floor->inputs[0], 0, 6);
-  const Value floored =
-      node.is(Builtin::Relu) ? node.inputs[0] : bounded_by(&node, Builtin::Maximum, 0);
-  if (!floored) return {};
-  if (const Value x = bounded_by(floored->producer, Builtin::Minimum, 6)) return clamp(x, 0, 6);
-  return node.is(Builtin::Relu) ? Value() : relu(floored);
-}
-
-/// GELU and HARD_SWISH, by what they compute.
 inline Value activation(Node& node) {
   constexpr int kLongestSpelling = 10;
-  if (node.output().type() != Type::Float32 || !node.has(Trait::kScales)) return {};
   Spelling spelling;
   for (int size = 2; size <= kLongestSpelling && spelling.grow(node, size); ++size) {
     for (const Primitive* known : {&kGelu, &kTanhGelu, &kHardSwish}) {
@@ -148,19 +126,24 @@ inline Value activation(Node& node) {
   return {};
 }
 
-/// x / max(|x|, floor). L2_NORMALIZATION is exact only if the floor is its own.
-inline Value l2_norm(Node& node) {
-  const Node* floor = node.is(Builtin::Div) ? node.inputs[1].made_by(Builtin::Maximum) : nullptr;
-  const Node* root = floor && is_all(floor->inputs[1], static_cast<float>(kLeastL2Norm))
-                         ? floor->inputs[0].made_by(Builtin::Sqrt)
-                         : nullptr;
-  const Node* sum = root ? root->inputs[0].made_by(Builtin::Sum) : nullptr;
-  const Node* squares =
-      sum && sum->inputs[1].size() == 1 ? sum->inputs[0].made_by(Builtin::Square) : nullptr;
-  const bool matches = squares && squares->inputs[0] == node.inputs[0] &&
-                       node.output().shape() == node.inputs[0].shape();
-  return matches ? l2_normalization(node.inputs[0], axes_in(sum->inputs[1])[0]) : Value();
-}
+inline constexpr int kLeftInPlace = kSameBits | kOtherReaders;
+constexpr Pattern floored(Pattern x) { return maximum(x, exactly(0)).in_either_order(); }
+constexpr Pattern capped(Pattern x) { return minimum(x, exactly(6)).in_either_order(); }
+inline Value as_relu6(const Match& m) { return clamp(m[X], 0, 6); }
+
+inline constexpr Rule kRules[] = {
+    {"rectifier", "Makes a RELU or RELU6 of a maximum and a minimum with just their bounds",
+     capped(relu(X)).allowing(kLeftInPlace), keeps_shape_of_x, as_relu6},
+    {"rectifier", "", relu(capped(X)).allowing(kLeftInPlace), keeps_shape_of_x, as_relu6},
+    {"rectifier", "", floored(capped(X)).allowing(kLeftInPlace), keeps_shape_of_x, as_relu6},
+    {"rectifier", "", floored(X).allowing(kSameBits), keeps_shape_of_x,
+     [](const Match& m) { return relu(m[X]); }},
+    {"spelt_activation", "Makes a GELU or HARD_SWISH of any few operators that compute one",
+     op(Trait::kScales).allowing(kSameBits), activation},
+    {"l2_norm", "Makes an L2_NORMALIZATION of a division by a norm that has the kernel's own floor",
+     (X / maximum(sqrt(sum(square(X), kOneElement.as(Y))), exactly(kLeastL2Norm)))
+         .allowing(kLeftInPlace),
+     keeps_shape_of_x, [](const Match& m) { return l2_normalization(m[X], axes_in(m[Y])[0]); }}};
 
 }  // namespace recognize
 ONNX2LITE_DETAIL_END

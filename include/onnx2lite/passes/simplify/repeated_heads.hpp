@@ -6,6 +6,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace repeated_heads {
+using namespace pattern;
 
 /// A tensor that is `base` with each run of `inner` positions of an axis there `copies` times.
 struct Repetition {
@@ -31,11 +32,11 @@ inline std::optional<Repetition> from_picks(Value base, int axis, Span<const int
 }
 
 inline std::optional<Repetition> of_gather(const Node& node) {
-  if (!node.inputs[1].is_constant()) return {};
-  const Array positions = elements(node.inputs[1]);
+  if (!node.indices().is_constant()) return {};
+  const Array positions = elements(node.indices());
   const Span<int64_t> picks = node.graph().arena.array<int64_t>(positions.size());
   for (int i = 0; i < picks.size(); ++i) picks[i] = positions.integer(i);
-  return from_picks(node.inputs[0], node.option(option::kAxis).integer(), picks);
+  return from_picks(node.data(), node.option(option::kAxis).integer(), picks);
 }
 
 /// Each part is one tensor, or a slice of it, and may be repeated itself.
@@ -54,9 +55,9 @@ inline std::optional<Repetition> of_join(const Node& node, int depth) {
     Value source = piece.base;
     Dim first = 0;
     const Node* cut = source.made_by(Builtin::Slice);
-    if (cut && cut->inputs[0].shape().without(axis) == source.shape().without(axis)) {
-      first = dims_in(cut->inputs[1])[axis];
-      source = cut->inputs[0].current();
+    if (cut && cut->data().shape().without(axis) == source.shape().without(axis)) {
+      first = dims_in(cut->starts())[axis];
+      source = cut->data().current();
     }
     if ((base && base != source) || !all_known({first, piece.inner, part.dim(axis)})) return {};
     base = source;
@@ -68,7 +69,7 @@ inline std::optional<Repetition> of_join(const Node& node, int depth) {
 }
 
 inline std::optional<Repetition> of_tiling(const Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Shape& shape = node.output().shape();
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (shape[axis] == x.dim(axis) || shape.without(axis) != x.shape().without(axis)) continue;
@@ -99,47 +100,49 @@ inline std::optional<Repetition> repetition_in(Value x, int depth) {
   if (node->is(Builtin::Concatenation)) return of_join(*node, depth + 1);
   const AxisRule rule = node->primitive->axes;
   const bool maps_elements =
-      rule == AxisRule::Elementwise && node->inputs[0].shape() == x.shape() &&
+      rule == AxisRule::Elementwise && node->data().shape() == x.shape() &&
       all_of(node->inputs.from(1), [](Value other) { return other.size() == 1; });
   std::optional<Repetition> found = maps_elements || is_rearrangement(*node)
-                                        ? repetition_in(node->inputs[0], depth + 1)
+                                        ? repetition_in(node->data(), depth + 1)
                                         : std::nullopt;
   if (!found) return {};
   if (rule == AxisRule::Reshape) return reshaped(*found, x.shape());
   if (rule == AxisRule::Transpose) {
-    const Axes permutation = axes_in(node->inputs[1]);
+    const Axes permutation = axes_in(node->permutation());
     found->base = transpose(found->base, permutation);
     found->axis = index_of(permutation, found->axis);
     return found;
   }
-  const Span<Value> inputs = node->graph().arena.copy(node->inputs);
-  inputs[0] = found->base;
-  found->base = emit_like(*node, inputs, shaped_like(x, found->base.shape()));
+  found->base =
+      emit_like(*node, with_data(*node, found->base), shaped_like(x, found->base.shape()));
   return found;
 }
 
 /// The queries that share a matrix become rows of one product, or else a batch that it broadcasts
 /// over.
 inline Value fold(Node& node) {
-  if (!node.is(Builtin::BatchMatMul)) return {};
-  const Value a = node.inputs[0];
+  const Value a = node.lhs();
   const Shape& shape = node.output().shape();
   const int rows = shape.size() - 2;
-  const std::optional<Repetition> found = repetition_in(node.inputs[1]);
+  const std::optional<Repetition> found = repetition_in(node.rhs());
   if (!found || found->axis >= rows) return {};
   const auto [b, axis, copies, inner] = *found;
-  if (a.shape().first(rows) != node.inputs[1].shape().first(rows)) return {};
-  const Dim behind = inner * product(a.shape().range(axis + 1, rows));
-  if (behind == 1) {
+  if (a.shape().first(rows) != node.rhs().shape().first(rows)) return {};
+  const Dim after = inner * product(a.shape().range(axis + 1, rows));
+  if (after == 1) {
     const Shape folded = b.shape().first(rows) + Shape{a.dim(rows) * copies, a.dim(-1)};
     return reshape(matmul(reshape(a, folded), b), shape);
   }
   const Dim before = product(a.shape().first(axis)) * floor_div(b.dim(axis), inner);
   const auto batched = [&](Value x, Dim times) {
-    return reshape(x, Shape{before, times, behind} + x.shape().from(rows));
+    return reshape(x, Shape{before, times, after} + x.shape().from(rows));
   };
   return reshape(matmul(batched(a, copies), batched(b, 1)), shape);
 }
+
+inline constexpr Rule kFold{"fold_repeated_heads",
+                            "Reads the keys and values of grouped attention without repeating them",
+                            op(Builtin::BatchMatMul).allowing(kAnyElements), fold};
 
 }  // namespace repeated_heads
 

@@ -9,8 +9,8 @@
 
 ONNX2LITE_DETAIL_BEGIN
 namespace simplify {
+using namespace pattern;
 
-/// Works on the operands before they are broadcast, and broadcasts the result if need be.
 inline Value postpone_broadcast(Node& node) {
   const bool may_be_smaller = node.inputs.size() == 1 || node.has(Trait::kBroadcasts);
   if (node.primitive->axes != AxisRule::Elementwise || !may_be_smaller ||
@@ -28,11 +28,9 @@ inline Value postpone_broadcast(Node& node) {
                       node.output().shape());
 }
 
-/// A Gather whose positions are a few runs is slices joined, which delegates take.
 inline Value gather_runs(Node& node) {
   constexpr int kMostRuns = 5;
-  if (!node.is(Builtin::Gather) || !node.inputs[1].is_constant()) return {};
-  const Array positions = elements(node.inputs[1]);
+  const Array positions = elements(node.indices());
   PerAxis<int64_t> starts;
   for (int64_t i = 0; i < positions.size() && starts.size() <= kMostRuns; ++i) {
     if (i == 0 || positions.integer(i) != positions.integer(i - 1) + 1) starts.push_back(i);
@@ -42,24 +40,26 @@ inline Value gather_runs(Node& node) {
   PerAxis<Value> parts;
   for (int i = 0; i < starts.size(); ++i) {
     parts.push_back(
-        slice_axis(node.inputs[0], axis, positions.integer(starts[i]),
+        slice_axis(node.data(), axis, positions.integer(starts[i]),
                    (i + 1 < starts.size() ? starts[i + 1] : positions.size()) - starts[i]));
   }
   return concat(parts, axis);
 }
+
+inline constexpr Rule kSliceOfJoin{
+    "slice_of_join", "Takes a slice that lies within one part of a concatenation from that part",
+    op(Builtin::Slice, {op(Builtin::Concatenation), kConstant})
+        .allowing(kAnyElements | kOtherReaders)};
 
 /// Finds the part of a join in which a slice lies.
 class JoinIndex {
  public:
   explicit JoinIndex(Graph& graph) : ends_(graph.arena) {}
 
-  /// A slice that lies within one part of a join needs only that part.
-  Value slice_of_join(Node& node) {
-    const bool is_fixed_slice = node.is(Builtin::Slice) && node.inputs[1].is_constant();
-    const Node* join = is_fixed_slice ? node.inputs[0].made_by(Builtin::Concatenation) : nullptr;
-    if (!join) return {};
+  Value slice_of_join(const Node& node) {
+    const Node* join = node.data()->producer;
     const int axis = join->option(option::kAxis).integer();
-    const Shape first(dims_in(node.inputs[1]));
+    const Shape first(dims_in(node.starts()));
     const Span<const Dim> ends = ends_of(*join, axis);
     const Dim* end = std::partition_point(ends.begin(), ends.end(),
                                           [&](Dim at) { return surely_at_most(at, first[axis]); });
@@ -89,11 +89,8 @@ class JoinIndex {
   Vector<Span<Dim>> ends_;  ///< Of the parts of each join, by the id of its result.
 };
 
-/// Joining zeros to a tensor is padding it.
 inline Value join_with_zeros(Node& node) {
-  if (!node.is(Builtin::Concatenation) || node.inputs.size() > 3 ||
-      node.output().type() != Type::Float32)
-    return {};
+  if (node.inputs.size() > 3) return {};
   const int axis = node.option(option::kAxis).integer();
   Value kept;
   Dim before = 0;
@@ -106,71 +103,71 @@ inline Value join_with_zeros(Node& node) {
   return pad_axis(kept, axis, before, node.output().dim(axis) - before - kept.dim(axis));
 }
 
-inline Value product_with_itself(Node& node) {
-  return node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1] && is_float(node.output().type())
-             ? square(node.inputs[0])
-             : Value();
-}
-
-/// A sum that is divided by the number of its terms.
-inline Value mean_of_sum(Node& node) {
-  if (node.origin && node.origin->keeps_roundings) return {};
-  const std::optional<double> number =
-      node.has(Trait::kScales) ? uniform_number(node.inputs[1]) : std::nullopt;
-  if (!number || node.output().type() != Type::Float32 ||
-      node.output().size() != node.inputs[0].size())
-    return {};
-  const Node* view = only_from(node.inputs[0], Builtin::Reshape);
-  const Node* sum = only_from(view ? view->inputs[0] : node.inputs[0], Builtin::Sum);
-  if (!sum || !all_known(sum->inputs[0].shape()) || sum->inputs[0].size() == 0) return {};
-  const auto terms =
-      static_cast<double>(floor_div(sum->inputs[0].size(), sum->output().size()).number());
-  if (*number != (node.is(Builtin::Div) ? terms : static_cast<float>(1 / terms))) return {};
-  return reshape(reduce_mean(sum->inputs[0], axes_in(sum->inputs[1])), node.output().shape());
+inline Value mean_of_sum(const Match& m) {
+  const Node& sum = m.node(X);
+  const std::optional<double> number = uniform_number(m[Y]);
+  const Dim count = sum.data().size();
+  if (!number || m.result().size() != m[X].size() || !count.is_known() || count == 0) return {};
+  const auto terms = static_cast<double>(floor_div(count, m[X].size()).number());
+  if (*number != (m.root().is(Builtin::Div) ? terms : static_cast<float>(1 / terms))) return {};
+  return reshape(reduce_mean(sum.data(), axes_in(sum.axes())), m.result().shape());
 }
 
 /// The bias that `integers` are, once divided by `scales` and rounded; else null.
 inline Value real_bias_of(Value integers, Value scales) {
-  const Node* view = integers.made_by(Builtin::Reshape);
-  const Node* narrowing = (view ? view->inputs[0] : integers).made_by(Builtin::Cast);
-  const Node* rounding = narrowing ? narrowing->inputs[0]->producer : nullptr;
-  const bool is_rounded = rounding && is_any_of(*rounding, {Builtin::Floor, Builtin::Round});
-  const Node* quotient = is_rounded ? rounding->inputs[0].made_by(Builtin::Div) : nullptr;
-  if (!quotient || quotient->inputs[1] != scales || scales.size() != 1) return {};
-  return reshape(quotient->inputs[0], integers.shape());
+  static constexpr Pattern kRounded =
+      reshape(cast(any_op({X / Y}).as(Z))).if_any().allowing(kAnyNode);
+  const Match m = match(kRounded, integers);
+  const bool is_rounded = m && is_any_of(m.node(Z), {Builtin::Floor, Builtin::Round});
+  return is_rounded && m[Y] == scales && scales.size() == 1 ? reshape(m[X], integers.shape())
+                                                            : Value();
 }
 
 /// float(integer product) * (input scale * weight scale) is the product of the floats themselves.
 inline Value unscaled_product(Value sums, Value scales) {
-  const Node* product = sums.made_by(Builtin::IntegerProduct);
-  if (!product || product->input(3)) return {};
-  if (scales == product->inputs[2]) return product->inputs[1];
+  static constexpr Pattern kProduct = op(Builtin::IntegerProduct, {kAny, X, Y}).allowing(kAnyNode);
+  const Match m = match(kProduct, sums);
+  if (!m || m.root().input(3)) return {};
+  if (scales == m[Y]) return m[X];
   const Node* scaling = scales.made_by(Builtin::Mul);
-  return scaling && scaling->inputs[0] == product->inputs[2]
-             ? product->inputs[1] * scaling->inputs[1]
-             : Value();
+  return scaling && scaling->lhs() == m[Y] ? m[X] * scaling->rhs() : Value();
 }
 
-inline Value dynamic_product(Node& node) {
-  for (int side = 0; node.is(Builtin::Mul) && side < 2; ++side) {
-    const Node* widening = node.inputs[side].made_by(Builtin::Cast);
-    if (!widening) continue;
-    const Value scales = node.inputs[1 - side];
-    const Node* sum = widening->inputs[0].made_by(Builtin::Add);
-    const Value bias = sum ? real_bias_of(sum->inputs[1], scales) : Value();
-    const Value product = unscaled_product((bias ? sum : widening)->inputs[0], scales);
-    if (product) return bias ? product + bias : product;
-  }
-  return {};
+inline Value dynamic_product(const Match& m) {
+  const Node* sum = m[X].made_by(Builtin::Add);
+  const Value bias = sum ? real_bias_of(sum->rhs(), m[Y]) : Value();
+  const Value product = unscaled_product(bias ? sum->lhs() : m[X], m[Y]);
+  return product && bias ? product + bias : product;
 }
 
-/// The gate of Mish, as exporters spell it.
-inline Value gate_of_mish(Node& node) {
-  const Node* inner = node.is(Builtin::Tanh) ? node.inputs[0].made_by(Builtin::Softplus) : nullptr;
-  if (!inner || node.graph().options().integer_only) return {};
-  node.graph().builder.work_for(*inner);
-  return tanh_of_softplus(inner->inputs[0]);
-}
+inline constexpr Rule kRules[] = {
+    kMergeViews,
+    {"postpone_broadcast", "Computes on operands before they are broadcast", postpone_broadcast},
+    {"gather_runs", "Makes slices, which delegates take, of a GATHER of a few runs of positions",
+     op(Builtin::Gather, {kAny, kConstant}).allowing(kAnyElements), gather_runs},
+    {"join_with_zeros", "Makes a PAD of a concatenation with zeros",
+     op(Builtin::Concatenation).allowing(kSameBits), join_with_zeros},
+    {"product_with_itself", "Makes a SQUARE of `x * x`", (X * X).allowing(kAnyElements),
+     [](const Match& m) { return is_float(m[X].type()) ? square(m[X]) : Value(); }},
+    {"mean_of_sum", "Makes a MEAN of a sum that is divided by the number of its terms",
+     op(Trait::kScales, {reshape(op(Builtin::Sum).as(X)).if_any(), Y}).allowing(kKeptInfinity),
+     mean_of_sum},
+    {"dynamic_product", "Makes one layer of a product whose input is quantized at run time",
+     (cast(X) * Y).in_either_order().allowing(kAnyNode), dynamic_product},
+    {"gate_of_mish", "Computes `tanh(softplus(x))` in fewer operators",
+     op(Builtin::Tanh, {op(Builtin::Softplus, {X}).as(Y)}).allowing(kAnyNode),
+     [](const Match& m) {
+       if (m[X].graph().options().integer_only) return Value();
+       m[X].graph().builder.work_for(m.node(Y));
+       return tanh_of_softplus(m[X]);
+     }},
+    {"keep_last_round", "Keeps only the last round of a loop's results, if no other is read",
+     op(Builtin::While).allowing(kAnyNode), last_round::shorten_variable},
+    {"keep_last_round", "", op(Builtin::Concatenation).allowing(kAnyElements),
+     last_round::keep_last_part},
+    {"keep_last_round", "", op(Builtin::Slice, {X}).allowing(kAnyElements), keeps_shape_of_x,
+     [](const Match& m) { return all_known(m[X].shape()) ? m[X] : Value(); }},
+    strided_stem::kFold};
 
 }  // namespace simplify
 
@@ -180,33 +177,21 @@ struct Simplify : Pass {
   static constexpr std::string_view name = "Simplify";
   static constexpr Stage stage = Stage::Simplify;
 
+  static constexpr Rules rules[] = {simplify::kSliceOfJoin, simplify::kRules, recognize::kRules};
+
   static void run(Graph& graph) {
     using namespace simplify;
-    static constexpr Rule kRules[] = {kMergeViews,
-                                      Rule{"postpone_broadcast", postpone_broadcast},
-                                      Rule{"gather_runs", gather_runs},
-                                      Rule{"join_with_zeros", join_with_zeros},
-                                      Rule{"product_with_itself", product_with_itself},
-                                      Rule{"mean_of_sum", mean_of_sum},
-                                      Rule{"dynamic_product", dynamic_product},
-                                      Rule{"gate_of_mish", gate_of_mish},
-                                      Rule{"keep_last_round", last_round::keep_last_round},
-                                      Rule{"fold_strided_stem", strided_stem::fold},
-                                      Rule{"rectifier", recognize::rectifier},
-                                      Rule{"spelt_activation", recognize::activation},
-                                      Rule{"l2_norm", recognize::l2_norm}};
     JoinIndex joins(graph);
     rewrite(graph, [&](Node& node) {
-      const bool is_rewritten =
-          try_rule(node, "slice_of_join", [&] { return joins.slice_of_join(node); }) ||
-          any_of(kRules, [&](const Rule& rule) { return try_rule(node, rule); });
-      if (is_rewritten) count_pattern(graph);
+      if (try_rule(node, kSliceOfJoin, [&](const Match&) { return joins.slice_of_join(node); }) ||
+          try_rules(node, kRules) || try_rules(node, recognize::kRules))
+        count_pattern(graph);
     });
     rewrite(graph, [&](Node& node) {
       // The rules above were the last to need these. Quantization still reads the labels.
       if (node.kernel().is_internal() && node.primitive->lower && !node.has(Trait::kSetsScale))
         node.primitive->lower(node);
-      if (node.is_replaced || try_rule(node, kMergeViews)) count_pattern(graph);
+      if (node.is_replaced || try_rules(node, kMergeViews)) count_pattern(graph);
     });
   }
 };

@@ -10,44 +10,44 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace simplify_products {
+using namespace pattern;
 
-/// The number that a node multiplies by, if it is a moderate one.
-inline std::optional<double> factor_of(Value x) {
-  const Node* node = x.made_by(Builtin::Mul);
-  if (!node || node->inputs[1].size() != 1 || node->inputs[0].shape() != x.shape()) return {};
-  const std::optional<double> number = uniform_number(node->inputs[1]);
-  return number && *number >= 0x1p-10 && *number <= 1 ? number : std::nullopt;
+inline bool is_moderate_factor(Value c) {
+  const double number = c.size() == 1 ? uniform_number(c).value_or(0) : 0;
+  return number >= 0x1p-10 && number <= 1;
 }
+
+inline constexpr Pattern kFactor = kAny.where(is_moderate_factor);
 
 /// PyTorch scales queries and keys by the root of the factor each. The keys are far more.
-inline Value scale_queries_only(Node& node) {
-  if (!node.is(Builtin::BatchMatMul)) return {};
-  const std::optional<double> left = factor_of(node.inputs[0]);
-  const std::optional<double> right = factor_of(node.inputs[1]);
-  if (!left || !right) return {};
-  const auto unscaled = [&](int i) { return node.inputs[i]->producer->inputs[0].current(); };
-  return matmul(unscaled(0) * (*left * *right), unscaled(1));
-}
+inline constexpr Rule kScaleQueriesOnly{
+    "scale_queries_only", "Moves the factor of attention's keys to its queries",
+    op(Builtin::BatchMatMul, {(kAny * kFactor).as(X), (kAny * kFactor).as(Y)})
+        .allowing(kAnyType | kOtherReaders | kKeptInfinity),
+    [](const Match& m) {
+      const Value queries = m.node(X).lhs();
+      const Value keys = m.node(Y).lhs();
+      if (queries.shape() != m[X].shape() || keys.shape() != m[Y].shape()) return Value();
+      return matmul(queries * (*uniform_number(m.node(X).rhs()) * *uniform_number(m.node(Y).rhs())),
+                    keys);
+    }};
 
-/// The head of a language model often has the table of its embedding as weights.
+inline constexpr Rule kTieEmbeddings{
+    "tie_embeddings", "Holds a table once that is both an embedding and the weights of a layer",
+    op(Builtin::FullyConnected, {X, Y}).allowing(kAnyElements)};
+
 inline void tie_embeddings(Graph& graph) {
+  const auto is_embedding = [](const Node& node) {
+    return node.is(Builtin::Gather) && node.data().is_constant() && node.data().rank() == 2;
+  };
+  if (!has_node(graph, is_embedding)) return;
   EqualWeights tables(graph);
-  bool has_tables = false;
   for_each_node(graph.main, [&](const Node& node) {
-    if (!node.is(Builtin::Gather) || !node.inputs[0].is_constant() || node.inputs[0].rank() != 2)
-      return;
-    tables.add(node.inputs[0]);
-    has_tables = true;
+    if (is_embedding(node)) tables.add(node.data());
   });
-  if (!has_tables) return;
-  rewrite(graph, [&](Node& node) {
-    const auto tie = [&] {
-      const Value table = node.is(Builtin::FullyConnected) ? tables.find(node.inputs[1]) : Value();
-      return table && table != node.inputs[1]
-                 ? fully_connected(node.inputs[0], table, node.input(2))
-                 : Value();
-    };
-    if (try_rule(node, "tie_embeddings", tie)) count_pattern(graph);
+  apply_rule(graph, kTieEmbeddings, [&](const Match& m) {
+    const Value table = tables.find(m[Y]);
+    return table && table != m[Y] ? fully_connected(m[X], table, m.root().bias()) : Value();
   });
 }
 
@@ -59,14 +59,15 @@ struct SimplifyProducts : Pass {
   static constexpr std::string_view name = "SimplifyProducts";
   static constexpr Stage stage = Stage::Simplify;
 
+  static constexpr Rules rules[] = {half_precision::kSkipRounding,
+                                    simplify_products::kScaleQueriesOnly, repeated_heads::kFold,
+                                    simplify_products::kTieEmbeddings, needed_rows::kOnlyNeeded};
+
   static void run(Graph& graph) {
     half_precision::skip_roundings(graph);
-    bool has_batched_products = false;
-    for_each_node(graph.main,
-                  [&](const Node& node) { has_batched_products |= node.is(Builtin::BatchMatMul); });
-    if (has_batched_products) {
-      apply_rules(graph, {Rule{"scale_queries_only", simplify_products::scale_queries_only}});
-      apply_rules(graph, {Rule{"fold_repeated_heads", repeated_heads::fold}});
+    if (has_node(graph, [](const Node& node) { return node.is(Builtin::BatchMatMul); })) {
+      apply_rules(graph, simplify_products::kScaleQueriesOnly);
+      apply_rules(graph, repeated_heads::kFold);
     }
     simplify_products::tie_embeddings(graph);
     needed_rows::compute_only_needed(graph);

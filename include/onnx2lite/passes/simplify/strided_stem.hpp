@@ -1,5 +1,5 @@
 // Slices that deal an image's pixels out to channels, as YOLO's do, are the stride of the
-// convolution behind them.
+// convolution after them.
 #pragma once
 
 #include "onnx2lite/ir/kinds.hpp"
@@ -10,6 +10,7 @@
 ONNX2LITE_DETAIL_BEGIN
 
 namespace strided_stem {
+using namespace pattern;
 
 /// Every `step`th row and column of an image, channels first.
 struct Phase {
@@ -21,28 +22,26 @@ struct Phase {
 inline Phase phase_of(Value x) {
   Phase phase{x};
   while (const Node* cut = phase.image.made_by(Builtin::StridedSlice)) {
-    if (!cut->inputs[1].is_constant() || !cut->inputs[3].is_constant()) break;
+    if (!cut->starts().is_constant() || !cut->strides().is_constant()) break;
     for (int axis = 0; axis < 4; ++axis) {
-      const Dim step = dims_in(cut->inputs[3])[axis];
-      phase.first[axis] = phase.first[axis] * step + dims_in(cut->inputs[1])[axis];
+      const Dim step = dims_in(cut->strides())[axis];
+      phase.first[axis] = phase.first[axis] * step + dims_in(cut->starts())[axis];
       phase.steps[axis] = phase.steps[axis] * step;
     }
-    phase.image = cut->inputs[0].current();
+    phase.image = cut->data().current();
   }
   return phase;
 }
 
-inline Value fold(Node& node) {
-  if (!node.is(Builtin::Conv2D) || !node.graph().backend().runs_on_xnnpack ||
-      !node.inputs[1].is_constant() || node.inputs[1]->constant->scales ||
-      node.inputs[1].dim(3) != node.inputs[0].dim(3))
-    return {};
-  const Node* move = only_from(node.inputs[0], Builtin::Transpose);
-  const Node* join = move && axes_in(move->inputs[1]) == Axes{0, 2, 3, 1}
-                         ? only_from(move->inputs[0], Builtin::Concatenation)
-                         : nullptr;
+inline Value fold(const Match& m) {
   constexpr int kStep = 2;
-  if (!join || join->option(option::kAxis) != 1 || join->inputs.size() != kStep * kStep) return {};
+  const Node& node = m.root();
+  const Node* join = &m.node(X);
+  if (!node.graph().backend().runs_on_xnnpack) return {};
+  if (node.weights()->constant->scales || node.weights().dim(3) != node.data().dim(3) ||
+      axes_in(m[Y]) != Axes{0, 2, 3, 1} || join->option(option::kAxis) != 1 ||
+      join->inputs.size() != kStep * kStep)
+    return {};
   const Value image = phase_of(join->inputs[0]).image;
   const Shape part = join->inputs[0].shape();
   if (!all_known(image.shape().from(1)) ||
@@ -56,7 +55,7 @@ inline Value fold(Node& node) {
         join->inputs[i].shape() != part)
       return {};
     parts[(phase.first[2] * kStep + phase.first[3]).number()] =
-        equal_part(node.inputs[1], 3, i, join->inputs.size());
+        equal_part(node.weights(), 3, i, join->inputs.size());
   }
   Window window{slide_of(node, 1), slide_of(node, 2)};
   if (contains(Span<const Value>(parts, kStep * kStep), Value()) ||
@@ -70,8 +69,15 @@ inline Value fold(Node& node) {
                                {2, 5, 3, 0, 4, 1});
   return channels_last(convolution(image,
                                    reshape(taps, {old[0], old[3], old[1] * kStep, old[2] * kStep}),
-                                   node.inputs[2], window, 1));
+                                   node.bias(), window, 1));
 }
+
+inline constexpr Rule kFold{
+    "fold_strided_stem",
+    "Makes YOLO's four strided slices the stride of the convolution after them",
+    op(Builtin::Conv2D, {op(Builtin::Transpose, {op(Builtin::Concatenation).as(X), Y}), kConstant})
+        .allowing(kAnyElements),
+    fold};
 
 }  // namespace strided_stem
 

@@ -1,0 +1,26 @@
+// The rules of a list of passes, for the command and the manual. No converter needs them.
+#pragma once
+
+#include "onnx2lite/api/selection.hpp"
+#include "onnx2lite/rewrite/rules.hpp"
+
+ONNX2LITE_DETAIL_BEGIN
+
+using RuleVisitor = FunctionRef<void(std::string_view pass, const Rule&)>;
+
+template <class T>
+auto visit_rules_of(RuleVisitor visit, int /*preferred*/) -> decltype(void(T::rules)) {
+  for (const Rules group : T::rules) {
+    for (const Rule& rule : group) visit(T::name, rule);
+  }
+}
+template <class T>
+void visit_rules_of(RuleVisitor /*visit*/, ...) {}
+
+/// A name comes once for each form of its rule, and for each pass that has it.
+template <class... List>
+void for_each_rule(const Passes<List...>& /*list*/, RuleVisitor visit) {
+  (visit_rules_of<List>(visit, 0), ...);
+}
+
+ONNX2LITE_DETAIL_END
