@@ -10,6 +10,7 @@ from ai_edge_litert.schema_py_generated import BuiltinOperator
 
 ROOT = Path(__file__).resolve().parent.parent
 PYTHON_MODULE = "tools/python/onnx2lite/_convert.py"
+BACKENDS = ROOT / "include" / "onnx2lite" / "backends"
 OWN_INCLUDE = re.compile(r'#include "(onnx2lite/[^"]+)"')
 BANNER = """\
 // onnx2lite in one file. MIT licence. Generated from include/ by scripts/generate.py.
@@ -60,6 +61,18 @@ def inlined(name: str, seen: set[str]) -> str:
     before = "".join(inlined(included, seen) for included in OWN_INCLUDE.findall(text))
     own = OWN_INCLUDE.sub("", text).replace("#pragma once\n", "")
     return f"{before}\n// ---- {name}\n" + re.sub(r"\n{3,}", "\n\n", own)
+
+
+def backend_list() -> str:
+    folders = sorted(path.parent.name for path in BACKENDS.glob("*/backend.hpp"))
+    headers = sorted([*(f"{folder}/backend" for folder in folders), "registry"])
+    includes = "".join(f'#include "onnx2lite/backends/{header}.hpp"\n' for header in headers)
+    definitions = ",\n".join(f"    {folder}::Definition" for folder in folders)
+    return (
+        f"// Every back end. Generated from the folders here by scripts/generate.py.\n"
+        f"#pragma once\n\n{includes}\nONNX2LITE_DETAIL_BEGIN\n\n// clang-format off\n"
+        f"using Backends = Registry<\n{definitions}>;\n// clang-format on\n\nONNX2LITE_DETAIL_END\n"
+    )
 
 
 def single_header() -> str:
@@ -114,6 +127,7 @@ def main() -> int:
     parser.add_argument("--command", default=str(ROOT / "build" / "onnx2lite"))
     arguments = parser.parse_args()
     files = {
+        "include/onnx2lite/backends/all.hpp": backend_list(),
         "single_include/onnx2lite/onnx2lite.hpp": single_header(),
         "docs/operators.md": with_listing("docs/operators.md", arguments.command, "--list-ops"),
         "docs/rules.md": with_listing("docs/rules.md", arguments.command, "--list-rules"),

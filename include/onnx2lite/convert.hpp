@@ -3,7 +3,6 @@
 
 #include "onnx2lite/api/selection.hpp"
 #include "onnx2lite/driver/driver.hpp"
-#include "onnx2lite/driver/pipeline.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -15,10 +14,9 @@ OpTable table_of(const OpSet<Ops...>& /*set*/) {
   return {kTable, sizeof...(Ops)};
 }
 
-/// Defined in onnx2lite.hpp and driver/all_passes.hpp, so that a small converter need not read
-/// those.
+/// Defined in onnx2lite.hpp, so that a small converter need not read every operator.
 struct EveryOp;
-struct EveryPass;
+struct EveryPass : pipeline::All {};
 
 template <template <class...> class List, class... Members>
 std::true_type is_list(const List<Members...>*);
@@ -42,6 +40,9 @@ ONNX2LITE_DETAIL_END
 
 namespace onnx2lite {
 inline namespace ONNX2LITE_MODE {
+
+namespace passes = detail::passes;
+using AllPasses = detail::pipeline::All;
 
 /// Converts an ONNX model. Never throws or aborts, unless a callback or sink does. `model` need
 /// only live until this returns.

@@ -1,7 +1,7 @@
 // onnx2lite converts ONNX models to TFLite. This header brings every operator and pass.
 #pragma once
 
-#include "onnx2lite/driver/all_passes.hpp"
+#include "onnx2lite/convert.hpp"
 #include "onnx2lite/ops/all.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

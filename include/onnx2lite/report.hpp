@@ -157,7 +157,7 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
                                       : Json()},
           {"multiply_accumulates", products},
           {"operators", counts},
-          {"xnnpack", graph.backend().runs_on_xnnpack ? describe(coverage) : Json()},
+          {"xnnpack", xnnpack::is_used(graph) ? describe(coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},
           {"steps", steps}};

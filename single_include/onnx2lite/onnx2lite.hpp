@@ -57,6 +57,94 @@
 #pragma push_macro("True")
 #undef True
 
+// ---- onnx2lite/api/selection.hpp
+// Lists of operators and passes. What a list does not name is not compiled.
+
+#include <type_traits>
+#include <utility>
+
+namespace onnx2lite {
+namespace detail {
+
+template <class T>
+struct Tag {};
+
+template <std::size_t kPosition, class T>
+struct Listed : Tag<T> {};
+
+template <class Positions, class... List>
+struct Members;
+template <std::size_t... kPositions, class... List>
+struct Members<std::index_sequence<kPositions...>, List...> : Listed<kPositions, List>... {};
+
+// Clang takes no fold expression over more than 256 types.
+template <class T, class... List>
+inline constexpr bool kIsAmong =
+    std::is_base_of_v<Tag<T>, Members<std::index_sequence_for<List...>, List...>>;
+
+template <class... List>
+constexpr bool are_distinct() {
+  using All = Members<std::index_sequence_for<List...>, List...>;
+  // A base that is there twice is ambiguous.
+  const bool is_once[] = {std::is_convertible_v<All*, Tag<List>*>..., true};
+  bool all = true;
+  for (const bool once : is_once) all = all && once;
+  return all;
+}
+
+template <class... Lists>
+struct Joined;
+
+template <class List>
+struct Joined<List> {
+  using Type = List;
+};
+
+template <template <class...> class List, class... A, class... B, class... Rest>
+struct Joined<List<A...>, List<B...>, Rest...> : Joined<List<A..., B...>, Rest...> {};
+
+template <class List, class Removed>
+struct Difference;
+
+template <template <class...> class List, class... A, class... B>
+struct Difference<List<A...>, List<B...>>
+    : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
+
+template <class First, class... Rest>
+struct Union {
+  using Type = First;
+};
+
+template <class A, class B, class... Rest>
+struct Union<A, B, Rest...>
+    : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
+
+}  // namespace detail
+
+/// The operators that a converter knows, such as `OpSet<ops::Conv, ops::Relu>`.
+template <class... Ops>
+struct OpSet {
+  static_assert(detail::are_distinct<Ops...>(),
+                "onnx2lite: an operator is listed twice; Join<> drops repeats");
+};
+
+/// The passes that a converter runs, in order.
+template <class... List>
+struct Passes {
+  static_assert(detail::are_distinct<List...>(),
+                "onnx2lite: a pass is listed twice; Join<> drops repeats");
+};
+
+/// Several OpSets, or several Passes, as one. Of repeats the first stays.
+template <class... Lists>
+using Join = typename detail::Union<Lists...>::Type;
+
+/// The first list less the members of the second.
+template <class List, class Removed>
+using Without = typename detail::Difference<List, Removed>::Type;
+
+}  // namespace onnx2lite
+
 // ---- onnx2lite/api/allocator.hpp
 // Where a conversion gets its memory.
 
@@ -222,6 +310,15 @@ constexpr std::string_view name_of(ElementType type) {
 
 }  // namespace onnx2lite
 
+// ---- onnx2lite/api/target.hpp
+
+namespace onnx2lite {
+
+/// The runtime or accelerator whose limits the file keeps to. Each has a folder in backends/.
+enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
+
+}  // namespace onnx2lite
+
 // ---- onnx2lite/api/view.hpp
 // Views of memory that someone else owns.
 
@@ -266,1160 +363,6 @@ class Bytes : public View<std::uint8_t> {
 };
 
 }  // namespace onnx2lite
-
-// ---- onnx2lite/ir/kernel.hpp
-// The terms in which builtins.hpp says what the runtimes accept of a builtin.
-
-#include <cstdint>
-#include <initializer_list>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Listed in builtins.hpp.
-enum class Builtin : std::uint16_t;
-
-/// Sets of element types. Plain 8- and 16-bit integers are told from quantized ones, because few
-/// kernels take them.
-namespace type_set {
-
-inline constexpr int kFloat = 1 << 0;
-inline constexpr int kBool = 1 << 1;
-inline constexpr int kInt32 = 1 << 2;
-inline constexpr int kInt64 = 1 << 3;
-inline constexpr int kInt8 = 1 << 4;
-inline constexpr int kUint8 = 1 << 5;
-inline constexpr int kInt16 = 1 << 6;
-inline constexpr int kQuantInt8 = 1 << 7;
-inline constexpr int kQuantUint8 = 1 << 8;
-inline constexpr int kQuantInt16 = 1 << 9;
-inline constexpr int kOthers = 1 << 10;
-
-inline constexpr int kQuantSigned = kQuantInt8 | kQuantInt16;
-inline constexpr int kQuantized = kQuantSigned | kQuantUint8;
-inline constexpr int kLongInts = kInt32 | kInt64;
-inline constexpr int kShortInts = kInt8 | kUint8 | kInt16;
-inline constexpr int kNumbers = kFloat | kLongInts | kShortInts | kQuantized;
-inline constexpr int kAll = kNumbers | kBool | kOthers;
-inline constexpr int kMovedByMicro = kFloat | kInt32 | kInt8 | kInt16 | kQuantSigned;
-
-}  // namespace type_set
-
-/// The most axes that an operand may have.
-struct Rank {
-  std::uint8_t most = 0;
-};
-inline constexpr Rank kAnyRank{16};
-
-/// A release of TensorFlow Lite: N stands for 2.N.
-struct Release {
-  std::uint8_t minor = 0;
-};
-/// Nothing is known here of earlier ones.
-inline constexpr Release kFirstKnownRelease{5};
-/// The oldest that files load in without Options::runtime_version.
-inline constexpr Release kOldestUsualRelease{19};
-
-/// How an integer kernel relates the scale of its result to those of its operands.
-enum class ResultScale : std::uint8_t {
-  Free,
-  Same,    ///< It passes the integers through.
-  Unit,    ///< The result spans [0, 1).
-  Signed,  ///< The result spans [-1, 1).
-  Logs,    ///< The result spans (-16, 0].
-};
-
-/// Which ratio of scales an integer kernel limits; see has_workable_scales().
-enum class ScaleBound : std::uint8_t { None, Sum, Product, Exponent, Slope, Growth, Ratio };
-
-/// On which axes a length of 0 makes a kernel fail.
-enum class EmptyAxis : std::uint8_t {
-  None,
-  /// XNNPACK then leaves the height and width of the result unset.
-  Batch,
-  /// The builtins divide by the length of the lane, and XNNPACK may not write a sum of nothing.
-  Worked,
-  /// XNNPACK refuses such products, kernels/mirror_pad.cc refuses any width, and
-  /// kernels/reverse.cc reads through a null pointer.
-  Any,
-};
-
-struct Quirk {
-  enum Bit : std::uint8_t {
-    kRoughOnIntegers = 1 << 0,    ///< Its integer kernel errs by more than a step.
-    kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
-    kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
-    kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
-    kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
-    kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
-    kOnceLackedInt64 = 1 << 6,
-    kEvaluatedEarly =
-        1 << 7,  ///< LiteRT runs it while it prepares, if it has the operands by then.
-  };
-};
-
-/// What op_version.cc asks of a node. The types are those of its data.
-enum class When : std::uint8_t {
-  Never,
-  Always,
-  Bool,
-  Int8,
-  Int16,
-  Int32,
-  Int64,
-  Float16,
-  Float32,
-  GivesInt16,
-  AboveRank4,
-  AboveRank5,
-  PerChannel,
-  WeightsPerChannel,
-  Hybrid,
-  HybridPerChannel,
-  FourBits,
-  Blockwise,
-  Grouped,
-  Dilated,
-  KeepsDims,
-  Activated,
-  ProductOfScalesGrows,
-  HalfPixelCenters,
-  AlignedCorners,
-  CastsInt8,
-  CastsUint16,
-  CastsUint32,
-  CastsFloat16Or64,
-  CastsBfloat16,
-};
-
-/// One row of the table of builtins. It is written as a chain of the functions below.
-struct Kernel {
-  struct Accepted {
-    std::uint16_t types = 0;
-    Rank rank;
-  };
-  struct VersionRule {
-    When when = When::Never;
-    std::uint8_t version = 1;
-    Release release;  ///< The first that loads it, after runtime_version.cc.
-  };
-
-  const char* name = "";
-  Builtin builtin{};
-  Accepted litert;
-  Accepted micro;
-  ResultScale scale = ResultScale::Free;
-  ScaleBound scale_bound = ScaleBound::None;
-  EmptyAxis fragile_axis = EmptyAxis::None;
-  std::uint8_t quirks = 0;
-  std::uint8_t sizing_operands = 0;  ///< A bit for each whose elements decide the result's shape.
-  VersionRule versions[6] = {};
-
-  constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
-
-  /// Whether it is one of ours, which no runtime has.
-  constexpr bool is_internal() const { return litert.types == 0; }
-
-  constexpr Kernel& in_litert(int types, Rank rank) {
-    litert = {static_cast<std::uint16_t>(types), rank};
-    return *this;
-  }
-  constexpr Kernel& in_micro(int types, Rank rank) {
-    micro = {static_cast<std::uint16_t>(types), rank};
-    return *this;
-  }
-  constexpr Kernel& result_scale(ResultScale given) {
-    scale = given;
-    return *this;
-  }
-  constexpr Kernel& scales_bound_by(ScaleBound given) {
-    scale_bound = given;
-    return *this;
-  }
-  constexpr Kernel& fails_on_empty(EmptyAxis axis) {
-    fragile_axis = axis;
-    return *this;
-  }
-  constexpr Kernel& with(Quirk::Bit quirk) {
-    quirks |= quirk;
-    return *this;
-  }
-  constexpr Kernel& sized_by(std::initializer_list<int> operands) {
-    for (const int operand : operands) sizing_operands |= static_cast<std::uint8_t>(1 << operand);
-    return *this;
-  }
-  /// Of the rules that apply to a node, the highest version and the latest release count.
-  constexpr Kernel& version(std::uint8_t number, When when, Release release = kFirstKnownRelease) {
-    int unused = 0;
-    while (versions[unused].when != When::Never) ++unused;
-    versions[unused] = {when, number, release};
-    return *this;
-  }
-  constexpr Kernel& since(Release release, When when = When::Always) {
-    return version(1, when, release);
-  }
-};
-
-constexpr Kernel kernel(Builtin builtin, const char* name) {
-  Kernel row;
-  row.builtin = builtin;
-  row.name = name;
-  return row;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/builtins.hpp
-// Every builtin: its code in the file, and what the runtimes' kernels accept of it. LiteRT's limits
-// are those of 2.19, the oldest that we promise, in tflite/kernels/<builtin>.cc. TFLite Micro's are
-// in micro/kernels/<builtin>.cc.
-
-#include <string_view>
-
-ONNX2LITE_DETAIL_BEGIN
-
-enum class Builtin : std::uint16_t {
-  Add = 0,
-  AveragePool2D = 1,
-  Concatenation = 2,
-  Conv2D = 3,
-  DepthwiseConv2D = 4,
-  DepthToSpace = 5,
-  Dequantize = 6,
-  EmbeddingLookup = 7,
-  Floor = 8,
-  FullyConnected = 9,
-  L2Normalization = 11,
-  Logistic = 14,
-  MaxPool2D = 17,
-  Mul = 18,
-  Relu = 19,
-  ReluN1To1 = 20,
-  Relu6 = 21,
-  Reshape = 22,
-  ResizeBilinear = 23,
-  Softmax = 25,
-  Tanh = 28,
-  Custom = 32,
-  Pad = 34,
-  Gather = 36,
-  Transpose = 39,
-  Mean = 40,
-  Sub = 41,
-  Div = 42,
-  SequenceLstm = 44,
-  StridedSlice = 45,
-  Exp = 47,
-  TopK = 48,
-  Split = 49,
-  LogSoftmax = 50,
-  Cast = 53,
-  Prelu = 54,
-  Maximum = 55,
-  ArgMax = 56,
-  Minimum = 57,
-  Less = 58,
-  Neg = 59,
-  PadV2 = 60,
-  LessEqual = 63,
-  Slice = 65,
-  Sin = 66,
-  TransposeConv = 67,
-  Tile = 69,
-  Equal = 71,
-  NotEqual = 72,
-  Log = 73,
-  Sum = 74,
-  Sqrt = 75,
-  Rsqrt = 76,
-  Shape = 77,
-  Pow = 78,
-  ArgMin = 79,
-  ReduceProd = 81,
-  ReduceMax = 82,
-  LogicalOr = 84,
-  LogicalAnd = 86,
-  LogicalNot = 87,
-  ReduceMin = 89,
-  FloorDiv = 90,
-  ReduceAny = 91,
-  Square = 92,
-  FloorMod = 95,
-  Range = 96,
-  ResizeNearestNeighbor = 97,
-  LeakyRelu = 98,
-  MirrorPad = 100,
-  Abs = 101,
-  Unique = 103,
-  Ceil = 104,
-  ReverseV2 = 105,
-  Cos = 108,
-  Where = 109,
-  Elu = 111,
-  Quantize = 114,
-  Round = 116,
-  HardSwish = 117,
-  If = 118,
-  While = 119,
-  NonMaxSuppressionV4 = 120,
-  ScatterNd = 122,
-  SelectV2 = 123,
-  BatchMatMul = 126,
-  CumSum = 128,
-  BroadcastTo = 130,
-  Rfft2D = 131,
-  Imag = 133,
-  Real = 134,
-  ReduceAll = 140,
-  RandomStandardNormal = 146,
-  RandomUniform = 148,
-  Gelu = 150,
-  DynamicUpdateSlice = 151,
-  UnsortedSegmentProd = 153,
-  UnsortedSegmentMax = 154,
-  UnsortedSegmentSum = 155,
-  Atan2 = 156,
-  UnsortedSegmentMin = 157,
-  Sign = 158,
-  Bitcast = 159,
-  BitwiseXor = 160,
-  RightShift = 161,
-
-  // Ours, with codes that TFLite does not use. They are gone before the file is written.
-  Erf = 1000,
-  Relabel = 1001,
-  Sequence = 1002,
-  IntegerProduct = 1003,
-  Softplus = 1004,
-};
-
-namespace type_set {
-
-// No rank is above 6 for an operator that XNNPACK knows: a larger one fails the allocation.
-// Each primitive copies its row while compiling, so the table itself is in no binary.
-// clang-format off
-inline constexpr Kernel kKernels[] = {
-    kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes)
-        .in_litert(kFloat | kLongInts | kQuantized, Rank{6})
-        .in_micro(kFloat | kInt32 | kQuantSigned, Rank{5}).scales_bound_by(ScaleBound::Sum)
-        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::Int16)
-        .version(4, When::Int64, Release{6}),
-    kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes)
-        .in_litert(kFloat | kLongInts | kQuantized, Rank{5})
-        .in_micro(kFloat | kInt32 | kQuantSigned, Rank{5}).scales_bound_by(ScaleBound::Sum)
-        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
-        .version(4, When::Int64).version(5, When::Int16),
-    kernel(Builtin::Mul, "MUL").with(Quirk::kOnceHadFourAxes).with(Quirk::kEvaluatedEarly)
-        .in_litert(kFloat | kLongInts | kQuantized, Rank{6})
-        .in_micro(kFloat | kInt32 | kQuantSigned, Rank{4}).scales_bound_by(ScaleBound::Product)
-        .with(Quirk::kOverwritesOperand).version(2, When::Int8)
-        .version(3, When::ProductOfScalesGrows).version(4, When::Int16)
-        .version(5, When::Int64, Release{6}),
-    kernel(Builtin::Div, "DIV")
-        .in_litert(kFloat | kInt32, Rank{5}).in_micro(kFloat | kInt32, Rank{4})
-        .with(Quirk::kOverwritesOperand).version(2, When::AboveRank4),
-    kernel(Builtin::Maximum, "MAXIMUM")
-        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kLongInts | kQuantSigned, Rank{4})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AboveRank4)
-        .version(4, When::Int16),
-    kernel(Builtin::Minimum, "MINIMUM")
-        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kLongInts | kQuantSigned, Rank{4})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AboveRank4)
-        .version(4, When::Int16),
-    kernel(Builtin::Pow, "POW")
-        .in_litert(kFloat | kInt32, Rank{4}),
-    kernel(Builtin::FloorDiv, "FLOOR_DIV")
-        .in_litert(kFloat | kInt32, Rank{4}).in_micro(kFloat, Rank{4}).version(2, When::Float32),
-    kernel(Builtin::FloorMod, "FLOOR_MOD")
-        .in_litert(kFloat | kLongInts, Rank{4}).in_micro(kFloat, Rank{4}),
-    kernel(Builtin::Prelu, "PRELU")
-        .in_litert(kFloat | kQuantInt8 | kQuantUint8, Rank{4})
-        .in_micro(kFloat | kQuantInt8, Rank{4}),
-    kernel(Builtin::Equal, "EQUAL")
-        .in_litert(kFloat | kLongInts | kBool, Rank{4})
-        .in_micro(kFloat | kLongInts | kBool, Rank{4}),
-    kernel(Builtin::NotEqual, "NOT_EQUAL")
-        .in_litert(kFloat | kLongInts | kBool, Rank{4})
-        .in_micro(kFloat | kLongInts | kBool, Rank{4}),
-    kernel(Builtin::Less, "LESS")
-        .in_litert(kFloat | kLongInts, Rank{4}).in_micro(kFloat | kLongInts, Rank{4}),
-    kernel(Builtin::LessEqual, "LESS_EQUAL")
-        .in_litert(kFloat | kLongInts, Rank{4}).in_micro(kFloat | kLongInts, Rank{4}),
-    kernel(Builtin::LogicalAnd, "LOGICAL_AND")
-        .in_litert(kBool, Rank{4}).in_micro(kBool, Rank{4}),
-    kernel(Builtin::LogicalOr, "LOGICAL_OR")
-        .in_litert(kBool, Rank{4}).in_micro(kBool, Rank{4}),
-    kernel(Builtin::LogicalNot, "LOGICAL_NOT")
-        .in_litert(kBool, Rank{6}).in_micro(kBool, Rank{5}),
-    kernel(Builtin::BitwiseXor, "BITWISE_XOR")
-        .in_litert(kInt32 | kShortInts, Rank{4}).since(Release{13}),
-    kernel(Builtin::RightShift, "RIGHT_SHIFT")
-        .in_litert(kInt32, Rank{4}).since(Release{13}),
-    kernel(Builtin::SelectV2, "SELECT_V2").with(Quirk::kOnceHadFourAxes)
-        .in_litert(kFloat | kLongInts | kShortInts | kBool, Rank{5})
-        .in_micro(kFloat | kInt8 | kInt16, Rank{4}),
-    kernel(Builtin::Atan2, "ATAN2")
-        .in_litert(kFloat, Rank{6}).since(Release{10}),
-    kernel(Builtin::Sqrt, "SQRT")
-        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
-    kernel(Builtin::Square, "SQUARE")
-        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
-    kernel(Builtin::Sin, "SIN")
-        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
-    kernel(Builtin::Cos, "COS")
-        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
-    kernel(Builtin::Floor, "FLOOR")
-        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
-    kernel(Builtin::Ceil, "CEIL")
-        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
-    kernel(Builtin::Round, "ROUND")
-        .in_litert(kFloat, Rank{6}).in_micro(kFloat, Rank{5}),
-    kernel(Builtin::Exp, "EXP")
-        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat, Rank{5})
-        .version(2, When::Int8, Release{12}),
-    kernel(Builtin::Log, "LOG")
-        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat, Rank{5})
-        .with(Quirk::kRoughOnIntegers).version(2, When::Int8, Release{15}),
-    kernel(Builtin::Rsqrt, "RSQRT")
-        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{5})
-        .with(Quirk::kRoughOnIntegers).version(2, When::Int8),
-    kernel(Builtin::Abs, "ABS")
-        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
-        .version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Neg, "NEG")
-        .in_litert(kFloat | kLongInts, Rank{6}).in_micro(kFloat, Rank{5}),
-    kernel(Builtin::Sign, "SIGN")
-        .in_litert(kFloat, Rank{6}).since(Release{11}),
-    kernel(Builtin::Relu, "RELU")
-        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
-        .version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Relu6, "RELU6")
-        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::ReluN1To1, "RELU_N1_TO_1")
-        .in_litert(kFloat | kQuantInt8, Rank{6}),
-    kernel(Builtin::LeakyRelu, "LEAKY_RELU")
-        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
-        .scales_bound_by(ScaleBound::Slope).version(2, When::Int16),
-    kernel(Builtin::Logistic, "LOGISTIC")
-        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
-        .result_scale(ResultScale::Unit).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Tanh, "TANH")
-        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
-        .result_scale(ResultScale::Signed).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Gelu, "GELU")
-        .in_litert(kFloat | kQuantInt8, Rank{6}).since(Release{9}).version(2, When::Int8),
-    kernel(Builtin::HardSwish, "HARD_SWISH")
-        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{5})
-        .scales_bound_by(ScaleBound::Growth),
-    kernel(Builtin::Elu, "ELU")
-        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{5}),
-    kernel(Builtin::Softmax, "SOFTMAX")
-        .in_litert(kFloat | kQuantSigned, Rank{6}).in_micro(kFloat | kQuantSigned, Rank{5})
-        .result_scale(ResultScale::Unit).scales_bound_by(ScaleBound::Exponent)
-        .with(Quirk::kOverwritesOperand).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::LogSoftmax, "LOG_SOFTMAX")
-        .in_litert(kFloat | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{5})
-        .result_scale(ResultScale::Logs).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
-    kernel(Builtin::L2Normalization, "L2_NORMALIZATION")
-        .in_litert(kFloat | kQuantInt8, Rank{4}).in_micro(kFloat | kQuantInt8, Rank{4})
-        .result_scale(ResultScale::Signed).with(Quirk::kRoughOnIntegers)
-        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
-    kernel(Builtin::AveragePool2D, "AVERAGE_POOL_2D")
-        .in_litert(kFloat | kQuantSigned, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
-        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Batch).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::MaxPool2D, "MAX_POOL_2D")
-        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
-        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Batch).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR").sized_by({1})
-        .in_litert(kFloat | kQuantSigned, Rank{4}).in_micro(kFloat | kQuantInt8, Rank{4})
-        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
-        .version(3, When::HalfPixelCenters).version(4, When::Int16),
-    kernel(Builtin::ResizeNearestNeighbor, "RESIZE_NEAREST_NEIGHBOR").sized_by({1})
-        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AlignedCorners)
-        .version(3, When::HalfPixelCenters).version(4, When::Int16),
-    kernel(Builtin::Conv2D, "CONV_2D")
-        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Hybrid).version(3, When::Int8)
-        .version(5, When::HybridPerChannel).version(6, When::Grouped, Release{9}),
-    kernel(Builtin::DepthwiseConv2D, "DEPTHWISE_CONV_2D")
-        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Dilated).version(3, When::Int8)
-        .version(6, When::Hybrid),
-    kernel(Builtin::TransposeConv, "TRANSPOSE_CONV").sized_by({0})
-        .in_litert(kFloat | kQuantized, Rank{4}).in_micro(kFloat | kQuantSigned, Rank{4})
-        .fails_on_empty(EmptyAxis::Batch).version(3, When::Always)
-        .version(4, When::Activated, Release{13}),
-    // Scales in blocks have no version of their own, and before 2.21 they crash or give wrong results.
-    // A version that those releases lack keeps them from loading the file.
-    kernel(Builtin::FullyConnected, "FULLY_CONNECTED")
-        .in_litert(kFloat | kQuantized, Rank{5}).in_micro(kFloat | kQuantSigned, Rank{5})
-        .fails_on_empty(EmptyAxis::Any).version(4, When::Int8).version(5, When::KeepsDims)
-        .version(9, When::Hybrid).version(12, When::HybridPerChannel, Release{17})
-        .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
-    kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
-        .in_litert(kFloat | kQuantSigned, Rank{5}).in_micro(kFloat | kQuantSigned, Rank{5})
-        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM")
-        .in_litert(kFloat | kQuantInt8, Rank{3}).in_micro(kFloat | kQuantInt8, Rank{3})
-        .fails_on_empty(EmptyAxis::Any),
-    kernel(Builtin::Mean, "MEAN")
-        .in_litert(kFloat | kLongInts | kQuantSigned, Rank{6})
-        .in_micro(kFloat | kQuantSigned, Rank{4}).scales_bound_by(ScaleBound::Ratio)
-        .version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Sum, "SUM")
-        .in_litert(kFloat | kLongInts | kQuantInt8, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
-        .scales_bound_by(ScaleBound::Ratio).fails_on_empty(EmptyAxis::Worked)
-        .version(2, When::Int8, Release{14}),  // Before, it wraps (reference/reduce.h).
-    kernel(Builtin::ReduceMax, "REDUCE_MAX")
-        .in_litert(kFloat | kLongInts | kQuantized, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::ReduceMin, "REDUCE_MIN")
-        .in_litert(kFloat | kLongInts | kQuantized, Rank{6}).in_micro(kFloat | kQuantInt8, Rank{4})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::ReduceProd, "REDUCE_PROD")
-        .in_litert(kFloat | kLongInts, Rank{6}),
-    kernel(Builtin::ReduceAny, "REDUCE_ANY")
-        .in_litert(kBool, Rank{6}),
-    kernel(Builtin::ReduceAll, "REDUCE_ALL")
-        .in_litert(kBool, Rank{6}).since(Release{6}),
-    kernel(Builtin::ArgMax, "ARG_MAX")
-        .in_litert(kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6})
-        .in_micro(kFloat | kQuantInt8, Rank{5}).version(2, When::Int8),
-    kernel(Builtin::ArgMin, "ARG_MIN")
-        .in_litert(kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6})
-        .in_micro(kFloat | kQuantInt8, Rank{5}).version(2, When::Int8),
-    kernel(Builtin::CumSum, "CUMSUM")
-        .in_litert(kFloat | kLongInts, Rank{6}).in_micro(kFloat, Rank{5}),
-    kernel(Builtin::TopK, "TOPK_V2").sized_by({1})
-        .in_litert(kFloat | kLongInts, Rank{6}),
-    kernel(Builtin::Reshape, "RESHAPE").sized_by({1}).with(Quirk::kEvaluatedEarly)
-        .in_litert(kAll, kAnyRank).in_micro(kNumbers | kBool, Rank{6})
-        .result_scale(ResultScale::Same).with(Quirk::kAliasesOperand),
-    kernel(Builtin::Cast, "CAST")
-        .in_litert(kAll, kAnyRank)
-        .in_micro(kFloat | kInt32 | kInt8 | kInt16 | kQuantSigned | kBool, Rank{6})
-        .with(Quirk::kIgnoresScales).version(2, When::CastsUint32, Release{7})
-        .version(3, When::CastsInt8, Release{8}).version(4, When::CastsUint16, Release{9})
-        .version(5, When::CastsFloat16Or64, Release{12})
-        .version(6, When::FourBits, Release{15}).version(7, When::CastsBfloat16, Release{17}),
-    kernel(Builtin::Bitcast, "BITCAST")
-        .in_litert(kAll, kAnyRank).with(Quirk::kIgnoresScales).with(Quirk::kAliasesOperand)
-        .since(Release{13}),
-    kernel(Builtin::Transpose, "TRANSPOSE")
-        .in_litert(kNumbers | kBool, Rank{6})
-        .in_micro(kFloat | kInt8 | kInt16 | kQuantSigned, Rank{5}).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Bool).version(4, When::AboveRank4)
-        .version(5, When::Int16).version(6, When::AboveRank5, Release{12}),
-    kernel(Builtin::Slice, "SLICE").sized_by({1, 2})
-        .in_litert(kNumbers | kBool, Rank{5}).in_micro(kMovedByMicro | kBool, Rank{5})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(4, When::Int16)
-        .version(5, When::AboveRank4),
-    kernel(Builtin::StridedSlice, "STRIDED_SLICE").sized_by({1, 2, 3}).with(Quirk::kEvaluatedEarly)
-        .in_litert(kNumbers | kBool, Rank{5}).in_micro(kMovedByMicro | kBool, Rank{4})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
-        .version(4, When::AboveRank4),
-    kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64)
-        .in_litert(kNumbers, Rank{6}).in_micro(kMovedByMicro, Rank{5})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int32)
-        .version(4, When::Int16),
-    kernel(Builtin::Concatenation, "CONCATENATION").with(Quirk::kEvaluatedEarly)
-        .in_litert(kNumbers | kBool, Rank{6}).in_micro(kMovedByMicro | kBool, Rank{5})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Gather, "GATHER").with(Quirk::kEvaluatedEarly)
-        .in_litert(kNumbers | kBool, Rank{6}).in_micro(kFloat | kInt8 | kQuantInt8, Rank{5})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
-        .version(4, When::Int16),
-    kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP")
-        .in_litert(kFloat | kQuantInt8, Rank{2}).with(Quirk::kIgnoresScales)
-        .version(4, When::Always, Release{18}).version(5, When::Blockwise, Release{21}),
-    kernel(Builtin::ReverseV2, "REVERSE_V2")
-        .in_litert(kNumbers | kBool, Rank{6}).in_micro(kMovedByMicro, Rank{5})
-        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Bool)
-        .version(3, When::Int8),
-    kernel(Builtin::BroadcastTo, "BROADCAST_TO").sized_by({1})
-        .in_litert(kNumbers | kBool, Rank{6}).in_micro(kMovedByMicro | kBool, Rank{5})
-        .result_scale(ResultScale::Same).version(2, When::Always).version(3, When::Int16)
-        .version(3, When::Int8),
-    kernel(Builtin::Tile, "TILE").sized_by({1}).with(Quirk::kEvaluatedEarly)
-        .in_litert((kNumbers | kBool) & ~(kInt16 | kQuantInt16), Rank{6})
-        .result_scale(ResultScale::Same).version(3, When::Int8, Release{8}),
-    kernel(Builtin::Pad, "PAD").sized_by({1})
-        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kInt32 | kQuantSigned, Rank{4})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16)
-        .version(4, When::AboveRank4, Release{6}),
-    kernel(Builtin::PadV2, "PADV2").sized_by({1})
-        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kInt32 | kQuantSigned, Rank{4})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16)
-        .version(4, When::AboveRank4, Release{6}),
-    kernel(Builtin::MirrorPad, "MIRROR_PAD").sized_by({1})
-        .in_litert(kNumbers, Rank{5}).in_micro(kFloat | kQuantInt8, Rank{5})
-        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
-        .version(3, When::Int16, Release{12}),
-    kernel(Builtin::DepthToSpace, "DEPTH_TO_SPACE")
-        .in_litert(kFloat | kQuantInt8 | kQuantUint8, Rank{4})
-        .in_micro(kFloat | kQuantInt8, Rank{4}).result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8),
-    kernel(Builtin::DynamicUpdateSlice, "DYNAMIC_UPDATE_SLICE")
-        .in_litert(kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8})
-        .in_micro(kFloat | kInt32 | kInt8 | kQuantInt8, Rank{5}).result_scale(ResultScale::Same)
-        .with(Quirk::kOverwritesOperand).since(Release{9}),
-    kernel(Builtin::ScatterNd, "SCATTER_ND").sized_by({2})
-        .in_litert(kFloat | kInt32, Rank{6}),
-    kernel(Builtin::UnsortedSegmentSum, "UNSORTED_SEGMENT_SUM").sized_by({1, 2})
-        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{10}),
-    kernel(Builtin::UnsortedSegmentProd, "UNSORTED_SEGMENT_PROD").sized_by({1, 2})
-        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{10}),
-    kernel(Builtin::UnsortedSegmentMax, "UNSORTED_SEGMENT_MAX").sized_by({1, 2})
-        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{10}),
-    kernel(Builtin::UnsortedSegmentMin, "UNSORTED_SEGMENT_MIN").sized_by({1, 2})
-        .in_litert(kFloat | kInt32, Rank{6}).with(Quirk::kSizesLate).since(Release{11}),
-    kernel(Builtin::Where, "WHERE")
-        .in_litert(kBool, Rank{8}),
-    kernel(Builtin::Unique, "UNIQUE")
-        .in_litert(kFloat | kLongInts, Rank{1}),
-    kernel(Builtin::Range, "RANGE").sized_by({0, 1, 2}).with(Quirk::kEvaluatedEarly)
-        .in_litert(kInt32, Rank{1}),
-    kernel(Builtin::Shape, "SHAPE")
-        .in_litert(kAll, kAnyRank),
-    kernel(Builtin::Quantize, "QUANTIZE")
-        .in_litert(kFloat | kQuantized, Rank{6}).in_micro(kFloat | kQuantized, Rank{5})
-        .version(2, When::GivesInt16),
-    kernel(Builtin::Dequantize, "DEQUANTIZE")
-        .in_litert(kQuantized | kOthers, Rank{6}).in_micro(kQuantized, Rank{5})
-        .version(2, When::Int8).version(3, When::Float16).version(3, When::Int16)
-        .version(5, When::PerChannel, Release{7}),
-    kernel(Builtin::Rfft2D, "RFFT2D")
-        .in_litert(kFloat, Rank{6}),
-    kernel(Builtin::Real, "REAL")
-        .in_litert(kOthers, Rank{6}),
-    kernel(Builtin::Imag, "IMAG")
-        .in_litert(kOthers, Rank{6}),
-    kernel(Builtin::NonMaxSuppressionV4, "NON_MAX_SUPPRESSION_V4").sized_by({2})
-        .in_litert(kFloat, Rank{2}),
-    kernel(Builtin::RandomUniform, "RANDOM_UNIFORM").sized_by({0})
-        .in_litert(kInt32, Rank{6}).since(Release{8}),
-    kernel(Builtin::RandomStandardNormal, "RANDOM_STANDARD_NORMAL").sized_by({0})
-        .in_litert(kInt32, Rank{6}).since(Release{8}),
-    kernel(Builtin::If, "IF")
-        .in_litert(kAll, kAnyRank).in_micro(kAll, Rank{6}).with(Quirk::kIgnoresScales),
-    kernel(Builtin::While, "WHILE")
-        .in_litert(kAll, kAnyRank).in_micro(kAll, Rank{6}).with(Quirk::kIgnoresScales),
-    kernel(Builtin::Custom, "CUSTOM")
-        .in_litert(kAll, kAnyRank).in_micro(kAll, Rank{6}).with(Quirk::kIgnoresScales),
-    kernel(Builtin::Erf, "ERF"),
-    kernel(Builtin::Relabel, "RELABEL"),
-    kernel(Builtin::Sequence, "SEQUENCE"),
-    kernel(Builtin::IntegerProduct, "INTEGER_PRODUCT"),
-    kernel(Builtin::Softplus, "SOFTPLUS"),
-};
-// clang-format on
-
-}  // namespace type_set
-
-using type_set::kKernels;
-
-/// It does not compile for a builtin that has no row, since the search then leaves the table.
-constexpr const Kernel& kernel_of(Builtin builtin) {
-  const Kernel* row = kKernels;
-  while (row->builtin != builtin) ++row;
-  return *row;
-}
-
-constexpr std::string_view name_of(Builtin builtin) { return kernel_of(builtin).name; }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/support/span.hpp
-// Views of short lists, and of callables.
-
-#include <cstddef>
-#include <cstdint>
-#include <initializer_list>
-#include <type_traits>
-#include <utility>
-
-ONNX2LITE_DETAIL_BEGIN
-
-using std::int32_t;
-using std::int64_t;
-using std::uint32_t;
-using std::uint64_t;
-using std::uint8_t;
-
-/// Consecutive elements that live elsewhere, mostly in the arena. Counts are int, like axes.
-template <class T>
-class Span {
- public:
-  constexpr Span() = default;
-  constexpr Span(T* data, int size) : data_(data), size_(size) {}
-
-  template <class Container, class = std::enable_if_t<std::is_convertible_v<
-                                 decltype(std::declval<Container&>().data()), T*>>>
-  constexpr Span(Container&& container)  // NOLINT(bugprone-forwarding-reference-overload)
-      : data_(container.data()), size_(static_cast<int>(container.size())) {}
-
-  /// For arguments only: the list dies with the statement.
-  constexpr Span(const std::initializer_list<std::remove_const_t<T>>& list)
-      : Span(list.begin(), static_cast<int>(list.size())) {}
-
-  constexpr T* data() const { return data_; }
-  constexpr int size() const { return size_; }
-  constexpr bool empty() const { return size_ == 0; }
-  constexpr T* begin() const { return data_; }
-  constexpr T* end() const { return data_ + size_; }
-  constexpr T& operator[](int64_t index) const { return data_[static_cast<std::ptrdiff_t>(index)]; }
-  constexpr T& back() const { return data_[size_ - 1]; }
-  constexpr Span first(int count) const { return {data_, count}; }
-  constexpr Span from(int index) const { return {data_ + index, size_ - index}; }
-
- private:
-  T* data_ = nullptr;
-  int size_ = 0;
-};
-
-template <class A, class B>
-constexpr bool same_elements(const A& a, const B& b) {
-  if (a.size() != b.size()) return false;
-  for (int i = 0; i < a.size(); ++i) {
-    if (!(a[i] == b[i])) return false;
-  }
-  return true;
-}
-
-/// The position of the first element that equals `wanted`, or -1.
-template <class Range, class T>
-constexpr int index_of(const Range& range, const T& wanted) {
-  for (int i = 0; i < range.size(); ++i) {
-    if (range[i] == wanted) return i;
-  }
-  return -1;
-}
-
-template <class Range, class T>
-constexpr bool contains(const Range& range, const T& wanted) {
-  return index_of(range, wanted) >= 0;
-}
-
-template <class Range, class Predicate>
-constexpr bool any_of(const Range& range, Predicate predicate) {
-  for (const auto& element : range) {
-    if (predicate(element)) return true;
-  }
-  return false;
-}
-
-template <class Range, class Predicate>
-constexpr bool all_of(const Range& range, Predicate predicate) {
-  for (const auto& element : range) {
-    if (!predicate(element)) return false;
-  }
-  return true;
-}
-
-template <class Signature>
-class FunctionRef;
-
-/// A callable as an argument, so that the function that takes it is compiled once.
-template <class Return, class... Arguments>
-class FunctionRef<Return(Arguments...)> {
- public:
-  template <class Callable>
-  FunctionRef(const Callable& callable)
-      : callable_(&callable), call_([](const void* self, Arguments... arguments) -> Return {
-          return (*static_cast<const Callable*>(self))(std::forward<Arguments>(arguments)...);
-        }) {}
-
-  Return operator()(Arguments... arguments) const {
-    return call_(callable_, std::forward<Arguments>(arguments)...);
-  }
-
- private:
-  const void* callable_;
-  Return (*call_)(const void*, Arguments...);
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/backend.hpp
-// The targets, each as a profile of named capabilities. No other file tells one target from
-// another.
-
-#include <climits>
-
-namespace onnx2lite {
-
-/// The runtime or accelerator whose limits the file keeps to.
-enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
-
-}  // namespace onnx2lite
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// What a device takes over from the CPU. All of them want known shapes of up to 4 axes.
-struct Accelerator {
-  struct VersionCap {
-    Builtin builtin;
-    int highest;
-  };
-
-  Span<const Builtin> builtins;
-  Span<const Builtin> builtins_on_integers;  ///< Those that take plain integers and bools too.
-  Span<const VersionCap> version_caps;
-  bool takes_floats = false;
-  bool takes_int16 = false;
-  bool takes_batches = false;  ///< In operators with a window.
-  bool takes_unequal_dilations = true;
-  int least_sliced_rank = 0;
-  bool takes_integers = false;  ///< Plain ones, in all its builtins.
-  bool is_gpu = false;          ///< See objection_of_gpu().
-  bool is_ethos = false;        ///< See objection_of_vela().
-  Span<const Builtin> further_builtins;
-  const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
-};
-
-/// The defaults are those of LiteRT on a CPU.
-struct Backend {
-  Target target = Target::LiteRt;
-  const char* name = "litert";  ///< As the command spells it.
-
-  // What loads and runs.
-  const char* runtime = "LiteRT";
-  Kernel::Accepted Kernel::*kernels = &Kernel::litert;
-  bool has_open_sizes = true;
-  bool has_empty_results = true;
-  bool has_narrow_weights = true;  ///< Float16 weights, and int8 ones under float activations.
-  bool has_files_over_2_gb = true;
-  bool casts_to_bool = true;
-  bool quantizes_to_uint8 = true;  ///< From other types than int8.
-  int most_joined_tensors = INT_MAX;
-  int most_workgroups = 0;          ///< Along one axis of a dispatch, if there is a limit.
-  bool has_computed_shapes = true;  ///< Results whose shape an operator works out as it runs.
-  bool has_loops = true;
-  bool has_empty_operands = true;
-  bool compares_nan = true;
-  bool has_short_integers = true;       ///< Plain ones of 8 and 16 bits, beyond casts and reshapes.
-  bool has_short_softmax_sums = false;  ///< In its int8 kernels.
-  bool takes_arena_plan = false;
-  bool needs_vela = false;
-  bool has_gpu_faults = false;    ///< See backends/gpu/.
-  bool has_micro_faults = false;  ///< See micro_faults.hpp.
-
-  // What runs well.
-  int preferred_rank = 6;
-  bool computes_in_int64 = true;
-  bool has_fourier_transform = true;
-  bool has_grouped_convolution = true;
-  bool activates_transposed_convolution = true;
-  bool broadcasts_by_product = true;  ///< Its delegate has a MUL, but no BROADCAST_TO.
-  bool runs_on_xnnpack = true;
-  bool computes_constants = true;  ///< Else an operator on constants alone runs on the CPU.
-  bool is_short_of_ram = false;    ///< Flash is then cheaper than computing a constant.
-};
-
-namespace profiles {
-
-template <class T, int kSize>
-constexpr Span<const T> list(const T (&items)[kSize]) {
-  return {items, kSize};
-}
-
-// From gpu_compatibility.cc and gpu/common/model_builder.cc.
-inline constexpr Builtin kGpuBuiltins[] = {Builtin::Add,
-                                           Builtin::Sub,
-                                           Builtin::Mul,
-                                           Builtin::Div,
-                                           Builtin::Maximum,
-                                           Builtin::Minimum,
-                                           Builtin::Pow,
-                                           Builtin::FloorDiv,
-                                           Builtin::FloorMod,
-                                           Builtin::Prelu,
-                                           Builtin::Equal,
-                                           Builtin::NotEqual,
-                                           Builtin::Less,
-                                           Builtin::LessEqual,
-                                           Builtin::LogicalAnd,
-                                           Builtin::LogicalOr,
-                                           Builtin::LogicalNot,
-                                           Builtin::SelectV2,
-                                           Builtin::Sqrt,
-                                           Builtin::Square,
-                                           Builtin::Sin,
-                                           Builtin::Cos,
-                                           Builtin::Floor,
-                                           Builtin::Ceil,
-                                           Builtin::Exp,
-                                           Builtin::Log,
-                                           Builtin::Rsqrt,
-                                           Builtin::Abs,
-                                           Builtin::Neg,
-                                           Builtin::Sign,
-                                           Builtin::Relu,
-                                           Builtin::Relu6,
-                                           Builtin::ReluN1To1,
-                                           Builtin::LeakyRelu,
-                                           Builtin::Logistic,
-                                           Builtin::Tanh,
-                                           Builtin::Gelu,
-                                           Builtin::HardSwish,
-                                           Builtin::Elu,
-                                           Builtin::Softmax,
-                                           Builtin::AveragePool2D,
-                                           Builtin::MaxPool2D,
-                                           Builtin::ResizeBilinear,
-                                           Builtin::ResizeNearestNeighbor,
-                                           Builtin::Conv2D,
-                                           Builtin::DepthwiseConv2D,
-                                           Builtin::TransposeConv,
-                                           Builtin::FullyConnected,
-                                           Builtin::BatchMatMul,
-                                           Builtin::Mean,
-                                           Builtin::Sum,
-                                           Builtin::ReduceMax,
-                                           Builtin::ReduceMin,
-                                           Builtin::ReduceProd,
-                                           Builtin::CumSum,
-                                           Builtin::Reshape,
-                                           Builtin::Cast,
-                                           Builtin::Transpose,
-                                           Builtin::Slice,
-                                           Builtin::StridedSlice,
-                                           Builtin::Split,
-                                           Builtin::Concatenation,
-                                           Builtin::Gather,
-                                           Builtin::Tile,
-                                           Builtin::Pad,
-                                           Builtin::PadV2,
-                                           Builtin::MirrorPad,
-                                           Builtin::DepthToSpace,
-                                           Builtin::Quantize,
-                                           Builtin::Dequantize};
-inline constexpr Builtin kGpuIntegerBuiltins[] = {Builtin::Cast,      Builtin::Gather,
-                                                  Builtin::SelectV2,  Builtin::LogicalAnd,
-                                                  Builtin::LogicalOr, Builtin::LogicalNot};
-inline constexpr Accelerator::VersionCap kGpuVersions[] = {
-    {Builtin::FullyConnected, 9}, {Builtin::Dequantize, 3}, {Builtin::Gather, 1}};
-inline constexpr Accelerator kOlderGpu = [] {
-  Accelerator gpu;
-  gpu.builtins = list(kGpuBuiltins);
-  gpu.builtins_on_integers = list(kGpuIntegerBuiltins);
-  gpu.version_caps = list(kGpuVersions);
-  gpu.takes_floats = true;
-  gpu.takes_batches = true;
-  gpu.least_sliced_rank = 3;
-  return gpu;
-}();
-
-// From ml_drift_delegate/tflite/model_builder.cc.
-inline constexpr Builtin kNewerGpuBuiltins[] = {
-    Builtin::ArgMax,     Builtin::Atan2,     Builtin::Bitcast,
-    Builtin::ReduceAll,  Builtin::ReduceAny, Builtin::ReverseV2,
-    Builtin::RightShift, Builtin::Round,     Builtin::TopK};
-inline constexpr Accelerator::VersionCap kNewerGpuVersions[] = {
-    {Builtin::Dequantize, 3}, {Builtin::StridedSlice, 2}, {Builtin::Sub, 2}};
-
-inline constexpr Accelerator kGpu = [] {
-  Accelerator gpu = kOlderGpu;
-  gpu.further_builtins = list(kNewerGpuBuiltins);
-  gpu.version_caps = list(kNewerGpuVersions);
-  gpu.takes_integers = true;
-  gpu.least_sliced_rank = 0;
-  gpu.is_gpu = true;
-  gpu.older = &kOlderGpu;
-  return gpu;
-}();
-
-// From Vela's SUPPORTED_OPS.md.
-inline constexpr Builtin kEthosBuiltins[] = {Builtin::SequenceLstm,
-                                             Builtin::Add,
-                                             Builtin::Sub,
-                                             Builtin::Mul,
-                                             Builtin::Maximum,
-                                             Builtin::Minimum,
-                                             Builtin::Prelu,
-                                             Builtin::Exp,
-                                             Builtin::Rsqrt,
-                                             Builtin::Abs,
-                                             Builtin::Relu,
-                                             Builtin::Relu6,
-                                             Builtin::ReluN1To1,
-                                             Builtin::LeakyRelu,
-                                             Builtin::Logistic,
-                                             Builtin::Tanh,
-                                             Builtin::HardSwish,
-                                             Builtin::Softmax,
-                                             Builtin::AveragePool2D,
-                                             Builtin::MaxPool2D,
-                                             Builtin::ResizeBilinear,
-                                             Builtin::ResizeNearestNeighbor,
-                                             Builtin::Conv2D,
-                                             Builtin::DepthwiseConv2D,
-                                             Builtin::TransposeConv,
-                                             Builtin::FullyConnected,
-                                             Builtin::BatchMatMul,
-                                             Builtin::Mean,
-                                             Builtin::Sum,
-                                             Builtin::ReduceMax,
-                                             Builtin::ReduceMin,
-                                             Builtin::ArgMax,
-                                             Builtin::Reshape,
-                                             Builtin::Transpose,
-                                             Builtin::Slice,
-                                             Builtin::StridedSlice,
-                                             Builtin::Split,
-                                             Builtin::Concatenation,
-                                             Builtin::Pad,
-                                             Builtin::PadV2,
-                                             Builtin::MirrorPad,
-                                             Builtin::Quantize};
-inline constexpr Accelerator kEthos = [] {
-  Accelerator npu;
-  npu.builtins = list(kEthosBuiltins);
-  npu.takes_int16 = true;
-  npu.takes_batches = true;
-  npu.is_ethos = true;
-  return npu;
-}();
-
-// From "TensorFlow models on the Edge TPU".
-inline constexpr Builtin kEdgeTpuBuiltins[] = {Builtin::Add,
-                                               Builtin::Sub,
-                                               Builtin::Mul,
-                                               Builtin::Maximum,
-                                               Builtin::Minimum,
-                                               Builtin::Prelu,
-                                               Builtin::Rsqrt,
-                                               Builtin::Relu,
-                                               Builtin::Relu6,
-                                               Builtin::ReluN1To1,
-                                               Builtin::Logistic,
-                                               Builtin::Tanh,
-                                               Builtin::Softmax,
-                                               Builtin::L2Normalization,
-                                               Builtin::AveragePool2D,
-                                               Builtin::MaxPool2D,
-                                               Builtin::ResizeBilinear,
-                                               Builtin::ResizeNearestNeighbor,
-                                               Builtin::Conv2D,
-                                               Builtin::DepthwiseConv2D,
-                                               Builtin::TransposeConv,
-                                               Builtin::FullyConnected,
-                                               Builtin::Mean,
-                                               Builtin::Sum,
-                                               Builtin::ReduceMax,
-                                               Builtin::ReduceMin,
-                                               Builtin::Reshape,
-                                               Builtin::Transpose,
-                                               Builtin::Slice,
-                                               Builtin::StridedSlice,
-                                               Builtin::Split,
-                                               Builtin::Concatenation,
-                                               Builtin::Pad,
-                                               Builtin::Quantize};
-inline constexpr Accelerator kEdgeTpu = [] {
-  Accelerator npu;
-  npu.builtins = list(kEdgeTpuBuiltins);
-  npu.takes_unequal_dilations = false;
-  return npu;
-}();
-
-/// What all targets but LiteRT's own CPU kernels share.
-constexpr Backend device(Target target, const char* name) {
-  Backend profile;
-  profile.target = target;
-  profile.name = name;
-  profile.preferred_rank = 4;
-  profile.computes_in_int64 = false;
-  profile.has_fourier_transform = false;
-  profile.activates_transposed_convolution = false;  // That takes version 4.
-  profile.broadcasts_by_product = false;
-  profile.runs_on_xnnpack = false;
-  return profile;
-}
-
-constexpr Backend gpu() {
-  Backend profile = device(Target::Gpu, "gpu");
-  profile.runtime = "LiteRT's GPU accelerator";
-  profile.has_computed_shapes = false;  // One such tensor fails the whole model's compilation.
-  profile.has_loops = false;            // WHILE does not see what its body has computed on the GPU.
-  profile.has_empty_results = profile.has_empty_operands = false;  // It divides by their sizes.
-  profile.compares_nan = false;        // A shader may assume that there is none.
-  profile.has_short_integers = false;  // It aborts on such constants, and its casts saturate.
-  profile.most_workgroups = 65535;     // WebGPU's maxComputeWorkgroupsPerDimension.
-  profile.has_gpu_faults = true;
-  profile.computes_constants = false;
-  profile.broadcasts_by_product = true;
-  return profile;
-}
-
-constexpr Backend micro() {
-  Backend profile = device(Target::Micro, "micro");
-  profile.runtime = "TFLite Micro";
-  profile.kernels = &Kernel::micro;
-  profile.has_open_sizes = false;
-  profile.has_empty_results = false;    // micro_interpreter_graph.cc takes them for open ones.
-  profile.has_narrow_weights = false;   // micro/kernels/dequantize_common.cc, conv_common.cc
-  profile.has_files_over_2_gb = false;  // It does not read Buffer.offset.
-  profile.casts_to_bool = false;        // micro/kernels/cast.cc
-  profile.quantizes_to_uint8 = false;   // micro/kernels/quantize_common.cc
-  profile.most_joined_tensors = 10;     // micro/kernels/concatenation.cc
-  profile.has_short_softmax_sums = true;
-  profile.has_micro_faults = true;
-  profile.preferred_rank = 5;
-  profile.is_short_of_ram = true;
-  profile.takes_arena_plan = true;
-  return profile;
-}
-
-/// It leaves to TFLite Micro what it cannot run itself.
-constexpr Backend ethos_u() {
-  Backend profile = micro();
-  profile.target = Target::EthosU;
-  profile.name = "ethos-u";
-  profile.preferred_rank = 4;
-  profile.takes_arena_plan = false;  // Vela makes its own.
-  profile.needs_vela = true;
-  return profile;
-}
-
-constexpr Backend edge_tpu() {
-  Backend profile = device(Target::EdgeTpu, "edgetpu");
-  profile.has_grouped_convolution = false;
-  return profile;
-}
-
-}  // namespace profiles
-
-inline constexpr Backend kProfiles[] = {Backend(), profiles::gpu(), profiles::micro(),
-                                        profiles::ethos_u(), profiles::edge_tpu()};
-
-inline const Backend& profile_of(Target target) {
-  for (const Backend& profile : kProfiles) {
-    if (profile.target == target) return profile;
-  }
-  return kProfiles[0];
-}
-
-/// Null for a CPU. It is no part of the profile, so that only the passes that ask link its tables.
-inline const Accelerator* accelerator_of(const Backend& profile) {
-  switch (profile.target) {
-    case Target::Gpu:
-      return &profiles::kGpu;
-    case Target::EthosU:
-      return &profiles::kEthos;
-    case Target::EdgeTpu:
-      return &profiles::kEdgeTpu;
-    default:
-      return nullptr;
-  }
-}
-
-ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/api/options.hpp
 // What the caller can ask of a conversion.
@@ -1901,6 +844,759 @@ struct detail::ResultAccess {
 };
 
 }  // namespace onnx2lite
+
+// ---- onnx2lite/ir/kernel.hpp
+// The terms in which builtins.hpp says what is true of a builtin.
+
+#include <cstdint>
+#include <initializer_list>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Listed in builtins.hpp.
+enum class Builtin : std::uint16_t;
+/// The codes from this one on are not those of TFLite.
+inline constexpr int kFirstInternalCode = 162;
+
+/// A release of TensorFlow Lite: N stands for 2.N.
+struct Release {
+  std::uint8_t minor = 0;
+};
+/// Nothing is known here of earlier ones.
+inline constexpr Release kFirstKnownRelease{5};
+/// The oldest that files load in without Options::runtime_version.
+inline constexpr Release kOldestUsualRelease{19};
+
+/// How an integer kernel relates the scale of its result to those of its operands.
+enum class ResultScale : std::uint8_t {
+  Free,
+  Same,    ///< It passes the integers through.
+  Unit,    ///< The result spans [0, 1).
+  Signed,  ///< The result spans [-1, 1).
+  Logs,    ///< The result spans (-16, 0].
+};
+
+/// Which ratio of scales an integer kernel limits; see has_workable_scales().
+enum class ScaleBound : std::uint8_t { None, Sum, Product, Exponent, Slope, Growth, Ratio };
+
+/// On which axes a length of 0 makes a kernel fail.
+enum class EmptyAxis : std::uint8_t {
+  None,
+  /// XNNPACK then leaves the height and width of the result unset.
+  Batch,
+  /// The builtins divide by the length of the lane, and XNNPACK may not write a sum of nothing.
+  Worked,
+  /// XNNPACK refuses such products, kernels/mirror_pad.cc refuses any width, and
+  /// kernels/reverse.cc reads through a null pointer.
+  Any,
+};
+
+struct Quirk {
+  enum Bit : std::uint16_t {
+    kRoughOnIntegers = 1 << 0,    ///< Its integer kernel errs by more than a step.
+    kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
+    kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
+    kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
+    kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
+    kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
+    kOnceLackedInt64 = 1 << 6,
+    kEvaluatedEarly = 1 << 7,  ///< LiteRT runs it while it prepares, if it has the operands.
+    kIgnoresAxes = 1 << 8,     ///< It takes any rank.
+  };
+};
+
+/// The forms of a node that op_version.cc and the back ends tell apart.
+/// The types are those of its data.
+enum class When : std::uint8_t {
+  Never,
+  Always,
+  Bool,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  Float16,
+  Float32,
+  GivesBool,
+  GivesInt16,
+  GivesShortIntegers,
+  Uint8WithoutInt8,
+  OnConstants,
+  AboveRank4,
+  AboveRank5,
+  PerChannel,
+  WeightsPerChannel,
+  Hybrid,
+  HybridPerChannel,
+  FourBits,
+  Blockwise,
+  Grouped,
+  Dilated,
+  KeepsDims,
+  Activated,
+  ProductOfScalesGrows,
+  HalfPixelCenters,
+  AlignedCorners,
+  CastsInt8,
+  CastsUint16,
+  CastsUint32,
+  CastsFloat16Or64,
+  CastsBfloat16,
+};
+
+/// One row of the table of builtins. It is written as a chain of the functions below.
+struct Kernel {
+  struct VersionRule {
+    When when = When::Never;
+    std::uint8_t version = 1;
+    Release release;  ///< The first that loads it, after runtime_version.cc.
+  };
+
+  const char* name = "";
+  Builtin builtin{};
+  std::uint16_t quirks = 0;
+  ResultScale scale = ResultScale::Free;
+  ScaleBound scale_bound = ScaleBound::None;
+  EmptyAxis fragile_axis = EmptyAxis::None;
+  std::uint8_t sizing_operands = 0;  ///< A bit for each whose elements decide the result's shape.
+  VersionRule versions[6] = {};
+
+  constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
+
+  /// Whether it is one of ours, which no runtime has.
+  constexpr bool is_internal() const { return static_cast<int>(builtin) >= kFirstInternalCode; }
+
+  constexpr Kernel& result_scale(ResultScale given) {
+    scale = given;
+    return *this;
+  }
+  constexpr Kernel& scales_bound_by(ScaleBound given) {
+    scale_bound = given;
+    return *this;
+  }
+  constexpr Kernel& fails_on_empty(EmptyAxis axis) {
+    fragile_axis = axis;
+    return *this;
+  }
+  constexpr Kernel& with(Quirk::Bit quirk) {
+    quirks |= quirk;
+    return *this;
+  }
+  constexpr Kernel& sized_by(std::initializer_list<int> operands) {
+    for (const int operand : operands) sizing_operands |= static_cast<std::uint8_t>(1 << operand);
+    return *this;
+  }
+  /// Of the rules that apply to a node, the highest version and the latest release count.
+  constexpr Kernel& version(std::uint8_t number, When when, Release release = kFirstKnownRelease) {
+    int unused = 0;
+    while (versions[unused].when != When::Never) ++unused;
+    versions[unused] = {when, number, release};
+    return *this;
+  }
+  constexpr Kernel& since(Release release, When when = When::Always) {
+    return version(1, when, release);
+  }
+};
+
+constexpr Kernel kernel(Builtin builtin, const char* name) {
+  Kernel row;
+  row.builtin = builtin;
+  row.name = name;
+  return row;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/builtins.hpp
+// Every builtin: its code in the file, its versions, and how its kernels behave. Each back end adds
+// a Column with the types and ranks that its runtime takes.
+
+#include <string_view>
+
+ONNX2LITE_DETAIL_BEGIN
+
+enum class Builtin : std::uint16_t {
+  Add = 0,
+  AveragePool2D = 1,
+  Concatenation = 2,
+  Conv2D = 3,
+  DepthwiseConv2D = 4,
+  DepthToSpace = 5,
+  Dequantize = 6,
+  EmbeddingLookup = 7,
+  Floor = 8,
+  FullyConnected = 9,
+  L2Normalization = 11,
+  Logistic = 14,
+  MaxPool2D = 17,
+  Mul = 18,
+  Relu = 19,
+  ReluN1To1 = 20,
+  Relu6 = 21,
+  Reshape = 22,
+  ResizeBilinear = 23,
+  Softmax = 25,
+  Tanh = 28,
+  Custom = 32,
+  Pad = 34,
+  Gather = 36,
+  Transpose = 39,
+  Mean = 40,
+  Sub = 41,
+  Div = 42,
+  SequenceLstm = 44,
+  StridedSlice = 45,
+  Exp = 47,
+  TopK = 48,
+  Split = 49,
+  LogSoftmax = 50,
+  Cast = 53,
+  Prelu = 54,
+  Maximum = 55,
+  ArgMax = 56,
+  Minimum = 57,
+  Less = 58,
+  Neg = 59,
+  PadV2 = 60,
+  LessEqual = 63,
+  Slice = 65,
+  Sin = 66,
+  TransposeConv = 67,
+  Tile = 69,
+  Equal = 71,
+  NotEqual = 72,
+  Log = 73,
+  Sum = 74,
+  Sqrt = 75,
+  Rsqrt = 76,
+  Shape = 77,
+  Pow = 78,
+  ArgMin = 79,
+  ReduceProd = 81,
+  ReduceMax = 82,
+  LogicalOr = 84,
+  LogicalAnd = 86,
+  LogicalNot = 87,
+  ReduceMin = 89,
+  FloorDiv = 90,
+  ReduceAny = 91,
+  Square = 92,
+  FloorMod = 95,
+  Range = 96,
+  ResizeNearestNeighbor = 97,
+  LeakyRelu = 98,
+  MirrorPad = 100,
+  Abs = 101,
+  Unique = 103,
+  Ceil = 104,
+  ReverseV2 = 105,
+  Cos = 108,
+  Where = 109,
+  Elu = 111,
+  Quantize = 114,
+  Round = 116,
+  HardSwish = 117,
+  If = 118,
+  While = 119,
+  NonMaxSuppressionV4 = 120,
+  ScatterNd = 122,
+  SelectV2 = 123,
+  BatchMatMul = 126,
+  CumSum = 128,
+  BroadcastTo = 130,
+  Rfft2D = 131,
+  Imag = 133,
+  Real = 134,
+  ReduceAll = 140,
+  RandomStandardNormal = 146,
+  RandomUniform = 148,
+  Gelu = 150,
+  DynamicUpdateSlice = 151,
+  UnsortedSegmentProd = 153,
+  UnsortedSegmentMax = 154,
+  UnsortedSegmentSum = 155,
+  Atan2 = 156,
+  UnsortedSegmentMin = 157,
+  Sign = 158,
+  Bitcast = 159,
+  BitwiseXor = 160,
+  RightShift = 161,
+
+  // Ours, with codes that TFLite does not use. They are gone before the file is written.
+  Erf = kFirstInternalCode,
+  Relabel,
+  Sequence,
+  IntegerProduct,
+  Softplus,
+};
+
+// Each primitive copies its row while compiling, so the table itself is in no binary.
+// clang-format off
+inline constexpr Kernel kKernels[] = {
+    kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
+        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::Int16)
+        .version(4, When::Int64, Release{6}),
+    kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
+        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
+        .version(4, When::Int64).version(5, When::Int16),
+    kernel(Builtin::Mul, "MUL").with(Quirk::kOnceHadFourAxes).with(Quirk::kEvaluatedEarly)
+        .scales_bound_by(ScaleBound::Product).with(Quirk::kOverwritesOperand)
+        .version(2, When::Int8).version(3, When::ProductOfScalesGrows).version(4, When::Int16)
+        .version(5, When::Int64, Release{6}),
+    kernel(Builtin::Div, "DIV").with(Quirk::kOverwritesOperand).version(2, When::AboveRank4),
+    kernel(Builtin::Maximum, "MAXIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::AboveRank4).version(4, When::Int16),
+    kernel(Builtin::Minimum, "MINIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::AboveRank4).version(4, When::Int16),
+    kernel(Builtin::Pow, "POW"),
+    kernel(Builtin::FloorDiv, "FLOOR_DIV").version(2, When::Float32),
+    kernel(Builtin::FloorMod, "FLOOR_MOD"),
+    kernel(Builtin::Prelu, "PRELU"),
+    kernel(Builtin::Equal, "EQUAL"),
+    kernel(Builtin::NotEqual, "NOT_EQUAL"),
+    kernel(Builtin::Less, "LESS"),
+    kernel(Builtin::LessEqual, "LESS_EQUAL"),
+    kernel(Builtin::LogicalAnd, "LOGICAL_AND"),
+    kernel(Builtin::LogicalOr, "LOGICAL_OR"),
+    kernel(Builtin::LogicalNot, "LOGICAL_NOT"),
+    kernel(Builtin::BitwiseXor, "BITWISE_XOR").since(Release{13}),
+    kernel(Builtin::RightShift, "RIGHT_SHIFT").since(Release{13}),
+    kernel(Builtin::SelectV2, "SELECT_V2").with(Quirk::kOnceHadFourAxes),
+    kernel(Builtin::Atan2, "ATAN2").since(Release{10}),
+    kernel(Builtin::Sqrt, "SQRT"),
+    kernel(Builtin::Square, "SQUARE"),
+    kernel(Builtin::Sin, "SIN"),
+    kernel(Builtin::Cos, "COS"),
+    kernel(Builtin::Floor, "FLOOR"),
+    kernel(Builtin::Ceil, "CEIL"),
+    kernel(Builtin::Round, "ROUND"),
+    kernel(Builtin::Exp, "EXP").version(2, When::Int8, Release{12}),
+    kernel(Builtin::Log, "LOG").with(Quirk::kRoughOnIntegers).version(2, When::Int8, Release{15}),
+    kernel(Builtin::Rsqrt, "RSQRT").with(Quirk::kRoughOnIntegers).version(2, When::Int8),
+    kernel(Builtin::Abs, "ABS").version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Neg, "NEG"),
+    kernel(Builtin::Sign, "SIGN").since(Release{11}),
+    kernel(Builtin::Relu, "RELU").version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Relu6, "RELU6").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::ReluN1To1, "RELU_N1_TO_1"),
+    kernel(Builtin::LeakyRelu, "LEAKY_RELU").scales_bound_by(ScaleBound::Slope)
+        .version(2, When::Int16),
+    kernel(Builtin::Logistic, "LOGISTIC").result_scale(ResultScale::Unit).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::Tanh, "TANH").result_scale(ResultScale::Signed).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::Gelu, "GELU").since(Release{9}).version(2, When::Int8),
+    kernel(Builtin::HardSwish, "HARD_SWISH").scales_bound_by(ScaleBound::Growth),
+    kernel(Builtin::Elu, "ELU"),
+    kernel(Builtin::Softmax, "SOFTMAX").result_scale(ResultScale::Unit)
+        .scales_bound_by(ScaleBound::Exponent).with(Quirk::kOverwritesOperand)
+        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::LogSoftmax, "LOG_SOFTMAX").result_scale(ResultScale::Logs)
+        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
+    kernel(Builtin::L2Normalization, "L2_NORMALIZATION").result_scale(ResultScale::Signed)
+        .with(Quirk::kRoughOnIntegers).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
+    kernel(Builtin::AveragePool2D, "AVERAGE_POOL_2D").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::MaxPool2D, "MAX_POOL_2D").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR").sized_by({1})
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
+        .version(3, When::HalfPixelCenters).version(4, When::Int16),
+    kernel(Builtin::ResizeNearestNeighbor, "RESIZE_NEAREST_NEIGHBOR").sized_by({1})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AlignedCorners)
+        .version(3, When::HalfPixelCenters).version(4, When::Int16),
+    kernel(Builtin::Conv2D, "CONV_2D").fails_on_empty(EmptyAxis::Batch).version(2, When::Hybrid)
+        .version(3, When::Int8).version(5, When::HybridPerChannel)
+        .version(6, When::Grouped, Release{9}),
+    kernel(Builtin::DepthwiseConv2D, "DEPTHWISE_CONV_2D").fails_on_empty(EmptyAxis::Batch)
+        .version(2, When::Dilated).version(3, When::Int8).version(6, When::Hybrid),
+    kernel(Builtin::TransposeConv, "TRANSPOSE_CONV").sized_by({0}).fails_on_empty(EmptyAxis::Batch)
+        .version(3, When::Always).version(4, When::Activated, Release{13}),
+    // Scales in blocks have no version of their own, and before 2.21 they crash or give wrong results.
+    // A version that those releases lack keeps them from loading the file.
+    kernel(Builtin::FullyConnected, "FULLY_CONNECTED").fails_on_empty(EmptyAxis::Any)
+        .version(4, When::Int8).version(5, When::KeepsDims).version(9, When::Hybrid)
+        .version(12, When::HybridPerChannel, Release{17})
+        .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
+    kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
+        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM").fails_on_empty(EmptyAxis::Any),
+    kernel(Builtin::Mean, "MEAN").scales_bound_by(ScaleBound::Ratio).version(2, When::Int8)
+        .version(3, When::Int16),
+    // Before 2.14, the int8 SUM wraps (reference/reduce.h).
+    kernel(Builtin::Sum, "SUM").scales_bound_by(ScaleBound::Ratio)
+        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8, Release{14}),
+    kernel(Builtin::ReduceMax, "REDUCE_MAX").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::ReduceMin, "REDUCE_MIN").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::ReduceProd, "REDUCE_PROD"),
+    kernel(Builtin::ReduceAny, "REDUCE_ANY"),
+    kernel(Builtin::ReduceAll, "REDUCE_ALL").since(Release{6}),
+    kernel(Builtin::ArgMax, "ARG_MAX").version(2, When::Int8),
+    kernel(Builtin::ArgMin, "ARG_MIN").version(2, When::Int8),
+    kernel(Builtin::CumSum, "CUMSUM"),
+    kernel(Builtin::TopK, "TOPK_V2").sized_by({1}),
+    kernel(Builtin::Reshape, "RESHAPE").sized_by({1}).with(Quirk::kEvaluatedEarly)
+        .with(Quirk::kIgnoresAxes).result_scale(ResultScale::Same).with(Quirk::kAliasesOperand),
+    kernel(Builtin::Cast, "CAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
+        .version(2, When::CastsUint32, Release{7}).version(3, When::CastsInt8, Release{8})
+        .version(4, When::CastsUint16, Release{9}).version(5, When::CastsFloat16Or64, Release{12})
+        .version(6, When::FourBits, Release{15}).version(7, When::CastsBfloat16, Release{17}),
+    kernel(Builtin::Bitcast, "BITCAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
+        .with(Quirk::kAliasesOperand).since(Release{13}),
+    kernel(Builtin::Transpose, "TRANSPOSE").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::Bool).version(4, When::AboveRank4).version(5, When::Int16)
+        .version(6, When::AboveRank5, Release{12}),
+    kernel(Builtin::Slice, "SLICE").sized_by({1, 2}).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(4, When::Int16).version(5, When::AboveRank4),
+    kernel(Builtin::StridedSlice, "STRIDED_SLICE").sized_by({1, 2, 3}).with(Quirk::kEvaluatedEarly)
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
+        .version(4, When::AboveRank4),
+    kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Int32).version(4, When::Int16),
+    kernel(Builtin::Concatenation, "CONCATENATION").with(Quirk::kEvaluatedEarly)
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Gather, "GATHER").with(Quirk::kEvaluatedEarly).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Bool).version(4, When::Int16),
+    kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP").with(Quirk::kIgnoresScales)
+        .version(4, When::Always, Release{18}).version(5, When::Blockwise, Release{21}),
+    kernel(Builtin::ReverseV2, "REVERSE_V2").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Any).version(2, When::Bool).version(3, When::Int8),
+    kernel(Builtin::BroadcastTo, "BROADCAST_TO").sized_by({1}).result_scale(ResultScale::Same)
+        .version(2, When::Always).version(3, When::Int16).version(3, When::Int8),
+    kernel(Builtin::Tile, "TILE").sized_by({1}).with(Quirk::kEvaluatedEarly)
+        .result_scale(ResultScale::Same).version(3, When::Int8, Release{8}),
+    kernel(Builtin::Pad, "PAD").sized_by({1}).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::PadV2, "PADV2").sized_by({1}).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::MirrorPad, "MIRROR_PAD").sized_by({1}).result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Any).version(2, When::Int8).version(3, When::Int16, Release{12}),
+    kernel(Builtin::DepthToSpace, "DEPTH_TO_SPACE").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8),
+    kernel(Builtin::DynamicUpdateSlice, "DYNAMIC_UPDATE_SLICE").result_scale(ResultScale::Same)
+        .with(Quirk::kOverwritesOperand).since(Release{9}),
+    kernel(Builtin::ScatterNd, "SCATTER_ND").sized_by({2}),
+    kernel(Builtin::UnsortedSegmentSum, "UNSORTED_SEGMENT_SUM").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentProd, "UNSORTED_SEGMENT_PROD").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentMax, "UNSORTED_SEGMENT_MAX").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentMin, "UNSORTED_SEGMENT_MIN").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{11}),
+    kernel(Builtin::Where, "WHERE"),
+    kernel(Builtin::Unique, "UNIQUE"),
+    kernel(Builtin::Range, "RANGE").sized_by({0, 1, 2}).with(Quirk::kEvaluatedEarly),
+    kernel(Builtin::Shape, "SHAPE").with(Quirk::kIgnoresAxes),
+    kernel(Builtin::Quantize, "QUANTIZE").version(2, When::GivesInt16),
+    kernel(Builtin::Dequantize, "DEQUANTIZE").version(2, When::Int8).version(3, When::Float16)
+        .version(3, When::Int16).version(5, When::PerChannel, Release{7}),
+    kernel(Builtin::Rfft2D, "RFFT2D"),
+    kernel(Builtin::Real, "REAL"),
+    kernel(Builtin::Imag, "IMAG"),
+    kernel(Builtin::NonMaxSuppressionV4, "NON_MAX_SUPPRESSION_V4").sized_by({2}),
+    kernel(Builtin::RandomUniform, "RANDOM_UNIFORM").sized_by({0}).since(Release{8}),
+    kernel(Builtin::RandomStandardNormal, "RANDOM_STANDARD_NORMAL").sized_by({0}).since(Release{8}),
+    kernel(Builtin::If, "IF").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
+    kernel(Builtin::While, "WHILE").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
+    kernel(Builtin::Custom, "CUSTOM").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
+    kernel(Builtin::Erf, "ERF"),
+    kernel(Builtin::Relabel, "RELABEL"),
+    kernel(Builtin::Sequence, "SEQUENCE"),
+    kernel(Builtin::IntegerProduct, "INTEGER_PRODUCT"),
+    kernel(Builtin::Softplus, "SOFTPLUS"),
+};
+// clang-format on
+
+/// It does not compile for a builtin that has no row, since the search then leaves the table.
+constexpr const Kernel& kernel_of(Builtin builtin) {
+  const Kernel* row = kKernels;
+  while (row->builtin != builtin) ++row;
+  return *row;
+}
+
+constexpr std::string_view name_of(Builtin builtin) { return kernel_of(builtin).name; }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/column.hpp
+// The types and ranks that one runtime takes of each builtin: its column of the table in
+// builtins.hpp.
+
+#include <initializer_list>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Sets of element types. Plain 8- and 16-bit integers are told from quantized ones, because few
+/// kernels take them.
+namespace type_set {
+
+inline constexpr int kFloat = 1 << 0;
+inline constexpr int kBool = 1 << 1;
+inline constexpr int kInt32 = 1 << 2;
+inline constexpr int kInt64 = 1 << 3;
+inline constexpr int kInt8 = 1 << 4;
+inline constexpr int kUint8 = 1 << 5;
+inline constexpr int kInt16 = 1 << 6;
+inline constexpr int kQuantInt8 = 1 << 7;
+inline constexpr int kQuantUint8 = 1 << 8;
+inline constexpr int kQuantInt16 = 1 << 9;
+inline constexpr int kOthers = 1 << 10;
+
+inline constexpr int kQuantSigned = kQuantInt8 | kQuantInt16;
+inline constexpr int kQuantized = kQuantSigned | kQuantUint8;
+inline constexpr int kLongInts = kInt32 | kInt64;
+inline constexpr int kShortInts = kInt8 | kUint8 | kInt16;
+inline constexpr int kNumbers = kFloat | kLongInts | kShortInts | kQuantized;
+inline constexpr int kAll = kNumbers | kBool | kOthers;
+
+}  // namespace type_set
+
+/// The most axes that an operand may have.
+struct Rank {
+  std::uint8_t most = 0;
+};
+inline constexpr Rank kAnyRank{16};
+
+class Column {
+ public:
+  struct Row {
+    int types;
+    Rank rank;
+    std::initializer_list<Builtin> builtins;
+  };
+
+  constexpr Column(std::initializer_list<Row> rows) { add(rows); }
+
+  constexpr Column with(std::initializer_list<Row> rows) const {
+    Column result = *this;
+    result.add(rows);
+    return result;
+  }
+
+  /// With further types for each of its builtins.
+  constexpr Column with_types(int types) const {
+    Column result = *this;
+    for (std::uint16_t& cell : result.cells_)
+      cell = static_cast<std::uint16_t>(cell == 0 ? 0 : cell | types);
+    return result;
+  }
+
+  /// A set of types, which is empty if the runtime lacks the builtin.
+  constexpr int types(Builtin builtin) const { return cell(builtin) & type_set::kAll; }
+  constexpr int rank(Builtin builtin) const { return cell(builtin) >> kTypeBits; }
+
+ private:
+  static constexpr int kTypeBits = 11;
+
+  constexpr void add(std::initializer_list<Row> rows) {
+    for (const Row& row : rows) {
+      for (const Builtin builtin : row.builtins)
+        cells_[static_cast<int>(builtin)] =
+            static_cast<std::uint16_t>(row.types | row.rank.most << kTypeBits);
+    }
+  }
+
+  constexpr int cell(Builtin builtin) const {
+    const int code = static_cast<int>(builtin);
+    return code < kFirstInternalCode ? cells_[code] : 0;
+  }
+
+  std::uint16_t cells_[kFirstInternalCode] = {};
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/support/span.hpp
+// Views of short lists, and of callables.
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <type_traits>
+#include <utility>
+
+ONNX2LITE_DETAIL_BEGIN
+
+using std::int32_t;
+using std::int64_t;
+using std::uint32_t;
+using std::uint64_t;
+using std::uint8_t;
+
+/// Consecutive elements that live elsewhere, mostly in the arena. Counts are int, like axes.
+template <class T>
+class Span {
+ public:
+  constexpr Span() = default;
+  constexpr Span(T* data, int size) : data_(data), size_(size) {}
+
+  template <class Container, class = std::enable_if_t<std::is_convertible_v<
+                                 decltype(std::declval<Container&>().data()), T*>>>
+  constexpr Span(Container&& container)  // NOLINT(bugprone-forwarding-reference-overload)
+      : data_(container.data()), size_(static_cast<int>(container.size())) {}
+
+  /// For arguments only: the list dies with the statement.
+  constexpr Span(const std::initializer_list<std::remove_const_t<T>>& list)
+      : Span(list.begin(), static_cast<int>(list.size())) {}
+
+  constexpr T* data() const { return data_; }
+  constexpr int size() const { return size_; }
+  constexpr bool empty() const { return size_ == 0; }
+  constexpr T* begin() const { return data_; }
+  constexpr T* end() const { return data_ + size_; }
+  constexpr T& operator[](int64_t index) const { return data_[static_cast<std::ptrdiff_t>(index)]; }
+  constexpr T& back() const { return data_[size_ - 1]; }
+  constexpr Span first(int count) const { return {data_, count}; }
+  constexpr Span from(int index) const { return {data_ + index, size_ - index}; }
+
+ private:
+  T* data_ = nullptr;
+  int size_ = 0;
+};
+
+template <class A, class B>
+constexpr bool same_elements(const A& a, const B& b) {
+  if (a.size() != b.size()) return false;
+  for (int i = 0; i < a.size(); ++i) {
+    if (!(a[i] == b[i])) return false;
+  }
+  return true;
+}
+
+/// The position of the first element that equals `wanted`, or -1.
+template <class Range, class T>
+constexpr int index_of(const Range& range, const T& wanted) {
+  for (int i = 0; i < range.size(); ++i) {
+    if (range[i] == wanted) return i;
+  }
+  return -1;
+}
+
+template <class Range, class T>
+constexpr bool contains(const Range& range, const T& wanted) {
+  return index_of(range, wanted) >= 0;
+}
+
+template <class Range, class Predicate>
+constexpr bool any_of(const Range& range, Predicate predicate) {
+  for (const auto& element : range) {
+    if (predicate(element)) return true;
+  }
+  return false;
+}
+
+template <class Range, class Predicate>
+constexpr bool all_of(const Range& range, Predicate predicate) {
+  for (const auto& element : range) {
+    if (!predicate(element)) return false;
+  }
+  return true;
+}
+
+template <class Signature>
+class FunctionRef;
+
+/// A callable as an argument, so that the function that takes it is compiled once.
+template <class Return, class... Arguments>
+class FunctionRef<Return(Arguments...)> {
+ public:
+  template <class Callable>
+  FunctionRef(const Callable& callable)
+      : callable_(&callable), call_([](const void* self, Arguments... arguments) -> Return {
+          return (*static_cast<const Callable*>(self))(std::forward<Arguments>(arguments)...);
+        }) {}
+
+  Return operator()(Arguments... arguments) const {
+    return call_(callable_, std::forward<Arguments>(arguments)...);
+  }
+
+ private:
+  const void* callable_;
+  Return (*call_)(const void*, Arguments...);
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/backend.hpp
+// What the general code asks of the runtime that a file is for. The folders of backends/ answer.
+
+#include <climits>
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct Node;
+
+/// How a kernel falls short.
+enum class Flaw : std::uint8_t {
+  Missing,  ///< The last check refuses it.
+  Slow,     ///< It leaves the delegate or accelerator, so another form is better.
+  Inexact,  ///< It may miss the last bit, also of a whole number.
+  IgnoresNan,
+  Overflows,     ///< On operands that are large or long.
+  Saturates,     ///< Where ONNX wraps, or has larger results.
+  FailsOnEmpty,  ///< On an empty constant.
+};
+
+/// A flaw of one form of a builtin.
+struct Caveat {
+  Builtin builtin{};
+  Flaw flaw{};
+  When form = When::Never;
+};
+
+/// Which shapes a runtime takes.
+enum class Shapes : std::uint8_t {
+  Fixed,
+  Resizable,  ///< The caller may resize inputs, but no operand that decides a shape is computed.
+  Computed,
+};
+
+struct Backend {
+  constexpr bool has(Flaw flaw, Builtin builtin, When form = When::Always) const {
+    for (const Caveat& caveat : caveats) {
+      if (caveat.flaw == flaw && caveat.builtin == builtin && caveat.form == form) return true;
+    }
+    return false;
+  }
+
+  constexpr void add(Flaw flaw, Builtin builtin, When form = When::Always) {
+    int unused = 0;
+    while (caveats[unused].form != When::Never) ++unused;
+    caveats[unused] = {builtin, flaw, form};
+  }
+
+  constexpr bool has_open_sizes() const { return shapes != Shapes::Fixed; }
+
+  Target target{};
+  const char* name = "";     ///< As the command spells it.
+  const char* runtime = "";  ///< As messages do.
+
+  // What loads and runs.
+  const Column* kernels = nullptr;
+  std::uint16_t missing_types = 0;  ///< In all kernels but those that ignore the axes.
+  Caveat caveats[20] = {};
+  Shapes shapes = Shapes::Computed;
+  bool has_empty_results = true;
+  int most_joined_tensors = INT_MAX;
+  std::uint64_t largest_file = UINT64_MAX;
+  /// Refuses a node that its runtime gets wrong; see backends/faults.hpp.
+  void (*check)(const Node&) = nullptr;
+  /// Whether a compiler takes the node away from the runtime, whose faults then do not matter.
+  bool (*is_compiled)(const Node&) = nullptr;
+
+  // What runs well.
+  int preferred_rank = 6;
+  int float_bits = 32;  ///< Of a float32 tensor, as the runtime may hold it.
+  bool computes_in_int64 = true;
+  bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
+};
+
+ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/support/arena.hpp
 // The memory of one conversion, and the one way out of it when something goes wrong.
@@ -4219,6 +3915,10 @@ struct Conversion {
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
   HashSet<LoadedTensor> loaded_tensors{arena};
 
+  /// The tensors from this id on have not been through the guards of the back end.
+  int first_unguarded = 0;
+  int checked_tensors = 0;  ///< How many there were at the last check.
+
   // Diagnostics.
   Vector<Error> errors{arena};
   Vector<Warning> warnings{arena};
@@ -4473,26 +4173,42 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Whether the file must load in a release before those that we promise by default.
+inline bool is_for_old_release(const Graph& graph) {
+  return graph.conversion.oldest_release < kOldestUsualRelease.minor;
+}
+
+/// Float16 weights, and int8 ones under float activations.
+inline bool has_narrow_weights(const Graph& graph) {
+  return !graph.backend().has(Flaw::Missing, Builtin::Dequantize, When::Float16);
+}
+
+/// Whether an operator on constants alone stays on the accelerator.
+inline bool computes_constants(const Graph& graph) {
+  return !graph.backend().has(Flaw::Slow, Builtin::Cast, When::OnConstants);
+}
+
 class KernelLimits {
  public:
-  KernelLimits(const Primitive& primitive, const Graph& graph)
-      : accepted_(primitive.kernel.*graph.backend().kernels) {
-    if (!graph.backend().has_short_integers && accepted_.rank.most != kAnyRank.most)
-      accepted_.types &= static_cast<std::uint16_t>(~type_set::kShortInts);
-    if (graph.conversion.oldest_release >= kOldestUsualRelease.minor) return;
-    if (primitive.kernel.has(Quirk::kOnceHadFourAxes)) accepted_.rank = {4};
-    if (primitive.kernel.has(Quirk::kOnceLackedInt64))
-      accepted_.types &= static_cast<std::uint16_t>(~type_set::kInt64);
+  KernelLimits(const Primitive& primitive, const Graph& graph) {
+    const Kernel& kernel = primitive.kernel;
+    const Backend& backend = graph.backend();
+    types_ = backend.kernels->types(kernel.builtin);
+    rank_ = backend.kernels->rank(kernel.builtin);
+    if (!kernel.has(Quirk::kIgnoresAxes)) types_ &= ~backend.missing_types;
+    if (!is_for_old_release(graph)) return;
+    if (kernel.has(Quirk::kOnceHadFourAxes)) rank_ = 4;
+    if (kernel.has(Quirk::kOnceLackedInt64)) types_ &= ~type_set::kInt64;
   }
   explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
 
-  bool exists() const { return accepted_.types != 0; }
-  bool takes(Type type) const { return (accepted_.types & plain_set(type)) != 0; }
-  bool takes_quantized(Type type) const { return (accepted_.types & quantized_set(type)) != 0; }
+  bool exists() const { return types_ != 0; }
+  bool takes(Type type) const { return (types_ & plain_set(type)) != 0; }
+  bool takes_quantized(Type type) const { return (types_ & quantized_set(type)) != 0; }
   bool takes(Value x) const {
     return is_quantized(x) ? takes_quantized(x.type()) : takes(x.type());
   }
-  int rank() const { return accepted_.rank.most; }
+  int rank() const { return rank_; }
 
  private:
   static int plain_set(Type type) {
@@ -4522,7 +4238,8 @@ class KernelLimits {
     return type == Type::Int16 ? type_set::kQuantInt16 : plain_set(type);
   }
 
-  Kernel::Accepted accepted_;
+  int types_;
+  int rank_;
 };
 
 /// The builtin DEPTHWISE_CONV_2D sums in a buffer of this many floats, and never ends if one pixel
@@ -4533,11 +4250,6 @@ inline bool has_too_many_channels(const Node& node) {
   const Value y = node.output();
   return node.has_option(option::kDepthMultiplier) && y.type() == Type::Float32 &&
          surely_less(kMostDepthwiseChannels, y.dim(3));
-}
-
-/// Whether the kernel does not look at the axes of its operands.
-inline bool takes_any_rank(const Node& node) {
-  return node.kernel().litert.rank.most == kAnyRank.most;
 }
 
 /// Above this rank, LegalizeRanks rewrites a node.
@@ -4591,8 +4303,16 @@ inline bool is_case_of(const Node& node, When when) {
       return x.type() == Type::Float16;
     case When::Float32:
       return x.type() == Type::Float32;
+    case When::GivesBool:
+      return y.type() == Type::Bool;
     case When::GivesInt16:
       return y.type() == Type::Int16;
+    case When::GivesShortIntegers:
+      return size_of(y.type()) < 4;
+    case When::Uint8WithoutInt8:
+      return casts(Type::Uint8) && !casts(Type::Int8);
+    case When::OnConstants:
+      return x.is_constant();
     case When::AboveRank4:
       return highest_rank(node) > 4;
     case When::AboveRank5:
@@ -4656,12 +4376,59 @@ inline bool is_too_new(const Node& node) {
   return version_of(node).release > node.graph().conversion.oldest_release;
 }
 
-/// Whether the oldest runtime that must load the file has this form of a primitive.
-inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form) {
+/// Whether the target runs this form of a primitive well, in the oldest release that must load it.
+inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form = When::Always) {
+  for (const Flaw flaw : {Flaw::Missing, Flaw::Slow}) {
+    if (graph.backend().has(flaw, primitive.kernel.builtin, form)) return false;
+  }
   return !any_of(primitive.kernel.versions, [&](const Kernel::VersionRule& rule) {
     return rule.when == form && rule.release.minor > graph.conversion.oldest_release;
   });
 }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/accelerator.hpp
+// What a device takes over from the CPU, and where a file changes between the two.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What holds for every target but LiteRT on a CPU.
+constexpr Backend on_device(Backend backend) {
+  backend.preferred_rank = 4;
+  backend.computes_in_int64 = false;
+  backend.add(Flaw::Slow, Builtin::Rfft2D);
+  backend.add(Flaw::Slow, Builtin::TransposeConv, When::Activated);  // That takes version 4.
+  backend.add(Flaw::Slow, Builtin::FullyConnected, When::Blockwise);
+  return backend;
+}
+
+/// All accelerators want known shapes of up to 4 axes.
+struct Accelerator {
+  /// Of the types, only kFloat, kInt32 for all plain integers, and kQuantInt16 are looked at.
+  const Column& builtins;
+  /// Why it leaves a node to the CPU although it has the builtin for that type, or null.
+  const char* (*own_objection)(const Node&);
+  const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
+  const char* name = "";               ///< Of an earlier one.
+
+  bool has_layers_for(int types) const { return (builtins.types(Builtin::Conv2D) & types) != 0; }
+
+  /// Null if it takes the node.
+  const char* objection_to(const Node& node) const {
+    const auto lacks = [&](int types) { return (builtins.types(node.builtin()) & types) == 0; };
+    const Value x = data_of(node);
+    if (lacks(type_set::kAll)) return "the accelerator has no such operator";
+    if (highest_rank(node) > builtins.rank(node.builtin())) return "it has more than 4 axes";
+    if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
+    if (lacks(type_set::kFloat) && (!is_quantized(x) || node.output().type() == Type::Float32))
+      return "it has a tensor that is not quantized";
+    if (lacks(type_set::kInt32) && !is_float(x.type()) && !is_quantized(x))
+      return "it computes with plain integers";
+    if (lacks(type_set::kQuantInt16) && x.type() == Type::Int16) return "it computes in int16";
+    return own_objection(node);
+  }
+};
 
 ONNX2LITE_DETAIL_END
 
@@ -5229,6 +4996,785 @@ inline Axes axes_in(Value x) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/rewrite/pattern.hpp
+// Patterns: small trees of nodes, written like the expressions that build them, and their matcher.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace pattern {
+
+/// A node matches only if it is none of these, unless its pattern allows it.
+enum Allowance : uint8_t {
+  kAnyType = 1 << 0,          ///< Its result is not a plain float32.
+  kFusedActivation = 1 << 1,  ///< It has one.
+  kOtherReaders = 1 << 2,     ///< It is not the root, and its result is an output or read twice.
+  kKeptInfinity = 1 << 3,     ///< See Origin::must_keep_infinity.
+  kKeptRoundings = 1 << 4,    ///< See Origin::keeps_roundings.
+  kKeptNode = 1 << 5,         ///< See Node::is_kept.
+
+  kSameBits = kKeptInfinity | kKeptRoundings,  ///< For a replacement that changes no bit.
+  kAnyElements = kSameBits | kAnyType,         ///< The same, if it has no need of floats either.
+  kAnyLayer = kAnyElements | kFusedActivation,
+  kAnyNode = kAnyLayer | kOtherReaders | kKeptNode,
+};
+
+/// What one tensor has to be. A pattern lists each before the operands of the node that makes it.
+struct Step {
+  enum Kind : uint8_t { kTensor, kNumber, kBuiltin, kTrait };
+  enum Choice : uint8_t { kNoChoice, kEitherOrder, kOptional };
+
+  bool admits(const Node& node) const {
+    return kind == kBuiltin ? static_cast<int>(node.builtin()) == code
+                            : code == 0 || (node.primitive->traits & code) != 0;
+  }
+
+  bool (*test)(Value) = nullptr;
+  float number = 0;
+  std::uint16_t code = 0;  ///< The builtin, or traits of which the node has one.
+  Kind kind = kTensor;
+  Choice choice = kNoChoice;
+  uint8_t operand_count = 0;
+  uint8_t capture = 0;
+  uint8_t allowed = 0;
+};
+
+/// As it is made, it matches any tensor.
+struct Pattern {
+  static constexpr int kMostSteps = 9;
+
+  template <class T>
+  constexpr Pattern with(T Step::*member, T value) const {
+    Pattern result = *this;
+    result.steps[0].*member = value;
+    if (steps[0].choice != result.steps[0].choice) result.ways *= 2;
+    return result;
+  }
+
+  /// The condition is asked of the tensor, before a look at the operands of its node.
+  constexpr Pattern where(bool (*condition)(Value)) const { return with(&Step::test, condition); }
+  /// Gives the tensor a name. A name that stands twice is one tensor.
+  constexpr Pattern as(const Pattern& name) const {
+    return with(&Step::capture, name.steps[0].capture);
+  }
+  constexpr Pattern in_either_order() const { return with(&Step::choice, Step::kEitherOrder); }
+  /// The node, which has one operand in the pattern, may be missing.
+  constexpr Pattern if_any() const { return with(&Step::choice, Step::kOptional); }
+  constexpr Pattern root_allowing(int allowances) const {
+    return with(&Step::allowed, static_cast<uint8_t>(steps[0].allowed | allowances));
+  }
+  /// For this node, and all that the pattern has below it.
+  constexpr Pattern allowing(int allowances) const {
+    Pattern result = *this;
+    for (Step& step : result.steps) step.allowed = static_cast<uint8_t>(step.allowed | allowances);
+    return result;
+  }
+
+  Step steps[kMostSteps];
+  int size = 1;
+  int ways = 1;  ///< In which its choices can fall.
+};
+
+/// Operands that are left out at the end may be anything.
+constexpr Pattern node_step(Step::Kind kind, int code, Span<const Pattern> operands) {
+  Pattern result;
+  result.steps[0].kind = kind;
+  result.steps[0].code = static_cast<std::uint16_t>(code);
+  for (const Pattern& operand : operands) {
+    ++result.steps[0].operand_count;
+    result.ways *= operand.ways;
+    for (int i = 0; i < operand.size; ++i) result.steps[result.size++] = operand.steps[i];
+  }
+  return result;
+}
+
+constexpr Pattern op(Builtin builtin, Span<const Pattern> operands = {}) {
+  return node_step(Step::kBuiltin, static_cast<int>(builtin), operands);
+}
+/// A node with one of these traits.
+constexpr Pattern op(int traits, Span<const Pattern> operands = {}) {
+  return node_step(Step::kTrait, traits, operands);
+}
+constexpr Pattern any_op(Span<const Pattern> operands = {}) { return op(0, operands); }
+
+/// A constant of which every element is this number.
+constexpr Pattern exactly(double number) {
+  return Pattern().with(&Step::kind, Step::kNumber).with(&Step::number, static_cast<float>(number));
+}
+
+inline constexpr Pattern X = Pattern().with(&Step::capture, uint8_t{1});
+inline constexpr Pattern Y = Pattern().with(&Step::capture, uint8_t{2});
+inline constexpr Pattern Z = Pattern().with(&Step::capture, uint8_t{3});
+inline constexpr Pattern kAny = Pattern();
+inline constexpr Pattern kConstant = kAny.where([](Value x) { return x.is_constant(); });
+inline constexpr Pattern kOneElement = kAny.where([](Value x) { return x.size() == 1; });
+
+constexpr Pattern operator+(Pattern a, Pattern b) { return op(Builtin::Add, {a, b}); }
+constexpr Pattern operator*(Pattern a, Pattern b) { return op(Builtin::Mul, {a, b}); }
+constexpr Pattern operator/(Pattern a, Pattern b) { return op(Builtin::Div, {a, b}); }
+constexpr Pattern maximum(Pattern a, Pattern b) { return op(Builtin::Maximum, {a, b}); }
+constexpr Pattern minimum(Pattern a, Pattern b) { return op(Builtin::Minimum, {a, b}); }
+constexpr Pattern sum(Pattern x, Pattern axes) { return op(Builtin::Sum, {x, axes}); }
+constexpr Pattern square(Pattern x) { return op(Builtin::Square, {x}); }
+constexpr Pattern sqrt(Pattern x) { return op(Builtin::Sqrt, {x}); }
+constexpr Pattern relu(Pattern x) { return op(Builtin::Relu, {x}); }
+constexpr Pattern cast(Pattern x) { return op(Builtin::Cast, {x}); }
+constexpr Pattern reshape(Pattern x) { return op(Builtin::Reshape, {x}); }
+
+/// One attempt to lay a pattern on the nodes that lead to a tensor, which may lie in outer blocks.
+class Match {
+ public:
+  /// The bits of `way` decide the pattern's choices.
+  Match(const Pattern& pattern, Value y, int way) : next_(pattern.steps), way_(way) {
+    is_found_ = fits(y);
+  }
+
+  explicit operator bool() const { return is_found_; }
+  Value operator[](const Pattern& name) const { return captured_[name.steps[0].capture]; }
+  /// The node that makes a named tensor.
+  Node& node(const Pattern& name) const { return *(*this)[name]->producer; }
+  Node& root() const { return *result()->producer; }
+  Value result() const { return captured_[0]; }
+
+ private:
+  static int peculiarities(const Node& node, bool is_shared) {
+    const Origin* origin = node.origin;
+    return (node.output().type() != Type::Float32 ? kAnyType : 0) |
+           (node.activation() != Activation::None ? kFusedActivation : 0) |
+           (is_shared ? kOtherReaders : 0) | (node.is_kept ? kKeptNode : 0) |
+           (origin && origin->must_keep_infinity ? kKeptInfinity : 0) |
+           (origin && origin->keeps_roundings ? kKeptRoundings : 0);
+  }
+
+  bool fits(Value x) {
+    const Step& step = *next_++;
+    const int turn = step.choice == Step::kNoChoice ? 0 : std::exchange(way_, way_ / 2) % 2;
+    if (step.choice == Step::kOptional && turn == 1) return fits(x);
+    if (!x) return false;
+    Value& named = captured_[step.capture];
+    if (!named) named = x;
+    if (step.capture != 0 && named != x) return false;
+    if (step.kind == Step::kNumber) return is_all(x, step.number);
+    const Node* node = x->producer;
+    if (step.kind != Step::kTensor) {
+      if (!node || !step.admits(*node)) return false;
+      if ((peculiarities(*node, x != result() && x->uses != 1) & ~step.allowed) != 0) return false;
+    }
+    if (step.test && !step.test(x)) return false;
+    for (int i = 0; i < step.operand_count; ++i) {
+      if (!fits(node->input(i ^ turn).current())) return false;
+    }
+    return true;
+  }
+
+  const Step* next_;
+  int way_;
+  bool is_found_ = false;
+  Value captured_[4];  ///< The first is the root's result.
+};
+
+/// The first way in which the pattern fits, if there is one.
+inline Match match(const Pattern& pattern, Value y) {
+  for (int way = 0;; ++way) {
+    const Match found(pattern, y, way);
+    if (found || way + 1 == pattern.ways) return found;
+  }
+}
+
+/// A condition: the other operands broadcast nothing.
+inline bool keeps_shape_of_x(const Match& m) { return m[X].shape() == m.result().shape(); }
+
+}  // namespace pattern
+
+using pattern::Match;
+using pattern::Pattern;
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/emit.hpp
+// Adds a node to the graph, unless its result is known or already there.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace folding {
+
+/// Work on at most this many elements is folded even if they come from a few bytes.
+inline constexpr int64_t kFreeElements = int64_t{1} << 20;
+/// About what one more operator and its tensors add to a file.
+inline constexpr int64_t kOperatorBytes = 256;
+
+/// Symbols fold in small tensors, as data but not as positions, and beside whole numbers only.
+inline bool can_fold_symbols(const Node& node) {
+  const AxisRule rule = node.primitive->axes;
+  const Type type = node.output().type();
+  const bool sums_integers = node.is(Builtin::CumSum) && is_signed(type) && size_of(type) >= 4;
+  if (rule != AxisRule::Elementwise && !node.has(Trait::kMovesData) && !sums_integers) return false;
+  if (node.output().size().number() > kSmallConstant) return false;
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    const Value x = node.inputs[i];
+    const bool is_data = i == 0 || rule == AxisRule::Elementwise || rule == AxisRule::Join;
+    if (!is_data && x.is_symbolic()) return false;
+    if (is_data && (x.size().number() > kSmallConstant || !holds_whole_numbers(x))) return false;
+  }
+  return true;
+}
+
+inline bool can_fold(const Node& node, int64_t source_bytes) {
+  if (!node.primitive->evaluate) return false;
+  const bool is_view = node.has(Trait::kView);
+  const auto is_affordable = [&](Value x) {
+    return !x || (all_known(x.shape()) &&
+                  (is_view || x.size().number() <= std::max(kFreeElements, source_bytes)));
+  };
+  if (!all_of(node.inputs, is_affordable) || !all_of(node.outputs, is_affordable)) return false;
+  // Evaluators compute with plain numbers.
+  const bool is_quantized = any_of(node.inputs, [](Value x) { return x && x->quantization; });
+  if (is_quantized && !is_view && !node.has(Trait::kMovesData)) return false;
+  return !any_of(node.inputs, [](Value x) { return x && x.is_symbolic(); }) ||
+         can_fold_symbols(node);
+}
+
+/// The node's results as constants, or nothing.
+inline Span<Value> fold(Graph& graph, Node& node) {
+  Arena& arena = graph.arena;
+  const Value first = node.output();
+  if (node.outputs.size() == 1 && all_known(first.shape()) && first.size() == 0) {
+    return arena.array(1, constant(graph, *first, *constant_of(arena, {first.type(), 0, nullptr})));
+  }
+  int64_t source_bytes = 0;
+  for (const Value x : node.inputs) {
+    if (x && !x->constant) return {};
+    if (x) source_bytes = saturating_add(source_bytes, x->least_bytes);
+  }
+  if (!can_fold(node, source_bytes)) return {};
+
+  const auto operands = arena.array<const Constant*>(node.inputs.size());
+  for (int i = 0; i < operands.size(); ++i) {
+    if (node.inputs[i]) operands[i] = node.inputs[i]->constant;
+  }
+  const Span<Value> results = arena.array<Value>(node.outputs.size());
+  for (int i = 0; i < results.size(); ++i) {
+    const Constant* elements = node.primitive->evaluate({arena, node, operands, i});
+    if (!elements) return {};
+    results[i] = constant(graph, *node.outputs[i], *elements);
+  }
+  if (results.size() == 1 && results[0]->least_bytes > source_bytes + kOperatorBytes) {
+    results[0]->recipe = &node;
+    results[0]->least_bytes = source_bytes + kOperatorBytes;
+  }
+  return results;
+}
+
+}  // namespace folding
+
+namespace twins {
+
+inline uint32_t hash_of(const Node& node) {
+  Hasher hasher;
+  hasher.add(static_cast<uint64_t>(node.builtin()));
+  for (const Value x : node.inputs) hasher.add_signed(x ? x->id : -1);
+  return hasher.finish();
+}
+
+inline bool is_shareable(const Node& node) {
+  return !node.is_kept && node.bodies.empty() && !node.has(Trait::kImpure);
+}
+
+inline bool are_twins(const Node& a, const Node& b) {
+  return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
+         same_elements(a.options, b.options) &&
+         std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
+                    [](Value x, Value y) {
+                      return x.type() == y.type() && x.shape() == y.shape() &&
+                             same_quantization(x->quantization, y->quantization);
+                    });
+}
+
+}  // namespace twins
+
+/// Appends a node to the current block and returns its outputs. Returns constants instead if it
+/// folds, or the outputs of a twin that is in reach.
+inline Span<Value> place(Graph& graph, Node& node) {
+  if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
+      !folded.empty())
+    return folded;
+  if (twins::is_shareable(node)) {
+    const uint32_t hash = twins::hash_of(node);
+    const Node* twin = graph.builder.shared_nodes.find(hash, [&](const Node& other) {
+      return other.block->is_open && twins::are_twins(node, other);
+    });
+    if (twin) return twin->outputs;
+    graph.builder.shared_nodes.insert(hash, &node);
+  }
+  node.block = graph.builder.block;
+  graph.builder.block->nodes.push_back(&node);
+  return node.outputs;
+}
+
+/// Only for a node that has not been placed. The option must exist.
+inline void set_option(Node& node, const OptionKey& key, Option value) {
+  node.find_option(key)->value = value;
+}
+
+/// A node with new output tensors, in no block yet. Adjust it, then pass it to emit().
+inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value> inputs,
+                      Span<const TensorInfo> outputs, OptionList options = {}) {
+  Node& node = *graph.arena.make(Node{});
+  node.primitive = &primitive;
+  node.origin = graph.builder.origin;
+  node.inputs = graph.arena.copy(inputs);
+  node.outputs = graph.arena.array<Value>(outputs.size());
+  for (int i = 0; i < outputs.size(); ++i) {
+    node.outputs[i] = new_tensor(graph, outputs[i]);
+    node.outputs[i]->producer = &node;
+  }
+  node.precision = graph.builder.precision;
+  node.options = graph.arena.array<OptionValue>(primitive.options ? primitive.options->size : 0);
+  for (int slot = 0; slot < node.options.size(); ++slot)
+    node.options[slot].key = primitive.options->keys[slot];
+  for (const OptionValue& given : options) set_option(node, *given.key, given.value);
+  return node;
+}
+
+inline Span<Value> emit(Node& node) {
+  Graph& graph = node.graph();
+  count_node(graph);
+  const Span<Value> results = place(graph, node);
+  if (node.block) {
+    for (const Value x : node.inputs) {
+      if (x) ++x->uses;
+    }
+  }
+  return results;
+}
+
+/// Emits a node with one output. Options that are left out are 0.
+inline Value emit(const Primitive& primitive, Span<const Value> inputs, const TensorInfo& output,
+                  OptionList options = {}) {
+  return emit(new_node(inputs[0].graph(), primitive, inputs, {&output, 1}, options))[0];
+}
+
+/// Emits a node that must run although it could be folded or shared.
+inline Value emit_kept(Node& node) {
+  node.is_kept = true;
+  return emit(node)[0];
+}
+
+/// A node like `model` on other operands, in no block yet.
+inline Node& copy_of(const Node& model, Span<const Value> inputs, const TensorInfo& output) {
+  Node& node = new_node(model.graph(), *model.primitive, inputs, {&output, 1}, model.options);
+  node.origin = model.origin;
+  node.reason = model.reason;
+  node.precision = model.precision;
+  node.lacks_integer_form = model.lacks_integer_form;
+  return node;
+}
+
+inline Value emit_like(const Node& model, Span<const Value> inputs, const TensorInfo& output) {
+  return emit(copy_of(model, inputs, output))[0];
+}
+
+/// Makes `block` the one that new nodes go to while `fill` runs.
+inline void emit_into(Graph& graph, Block& block, FunctionRef<void()> fill) {
+  Block* const outer = std::exchange(graph.builder.block, &block);
+  const bool was_open = std::exchange(block.is_open, true);
+  fill();
+  block.is_open = was_open;
+  graph.builder.block = outer;
+}
+
+/// The type and quantization of `x` with another shape.
+inline TensorInfo shaped_like(Value x, const Shape& shape) {
+  return {x.type(), shape, x->quantization};
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/rewrite/sweep.hpp
+// The one way in which passes change a graph: a sweep in running order that keeps or replaces each
+// node. A sweep takes linear time, and merges twins and folds constants on its way.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace pruning {
+
+class Pruner {
+ public:
+  explicit Pruner(Graph& graph) : graph_(graph), walk_(graph.symbols) {}
+
+  void run() {
+    graph_.node_count = 0;
+    forget_uses(graph_.main);
+    for (Value& check : graph_.checks) use(check = check.current(), nullptr);
+    prune(graph_.main);
+  }
+
+ private:
+  static void forget(Span<Value> values) {
+    for (Value& x : values) {
+      x = x.current();
+      if (!x) continue;
+      x->uses = 0;
+      x->reader = nullptr;
+    }
+  }
+
+  static void forget_uses(Block& block) {
+    forget(block.inputs);
+    forget(block.outputs);
+    for (Node* node : block.nodes) {
+      forget(node->inputs);
+      forget(node->outputs);
+      for (Block* body : node->bodies) forget_uses(*body);
+    }
+  }
+
+  void use(Value x, Node* reader) {
+    if (!x) return;
+    x->reader = reader;
+    if (++x->uses > 1 || !x.is_symbolic()) return;
+    // The runtime will compute these symbols from the tensors that define them.
+    const Array dims = dense(graph_.arena, *x->constant, kSymbols);
+    for (int64_t i = 0; i < dims.size(); ++i) keep_sources(dims.dim(i));
+  }
+
+  void keep_sources(Dim dim) {
+    walk_.for_each_leaf(dim, [](Atom& leaf) { ++Value(leaf.source).current()->uses; });
+  }
+
+  void prune(Block& block) {
+    for (const Value x : block.outputs) use(x, nullptr);
+    int first_kept = block.nodes.size();
+    for (int i = block.nodes.size(); i-- > 0;) {
+      Node* node = block.nodes[i];
+      if (all_of(node->outputs, [](Value x) { return x->uses == 0; })) continue;
+      for (Block* body : node->bodies) prune(*body);
+      for (const Value x : node->inputs) use(x, node);
+      // A reshape can state a size that its operands leave open, and a later pass may need it.
+      if (node->primitive->axes == AxisRule::Reshape) {
+        for (const Dim dim : node->output().shape()) keep_sources(dim);
+      }
+      block.nodes[--first_kept] = node;
+    }
+    const int count = block.nodes.size() - first_kept;
+    for (int i = 0; i < count; ++i) block.nodes[i] = block.nodes[first_kept + i];
+    block.nodes.resize(count);
+    graph_.node_count += count;
+  }
+
+  Graph& graph_;
+  LeafWalk walk_;
+};
+
+}  // namespace pruning
+
+/// Drops the nodes that no output needs, and counts the uses of each tensor.
+inline void prune(Graph& graph) {
+  pruning::Pruner(graph).run();
+  graph.tensors_when_pruned = graph.tensor_count;
+  graph.range_analyses = nullptr;
+}
+
+/// Every change that a pass makes brings a new tensor or goes through redirect().
+inline void prune_if_changed(Graph& graph) {
+  if (graph.tensors_when_pruned != graph.tensor_count) prune(graph);
+}
+
+/// Makes every later reader of `old` read `fresh`, which has the same shape and elements.
+inline void redirect(Value old, Value fresh) {
+  fresh = fresh.current();
+  if (old == fresh) return;
+  old->replacement = &*fresh;
+  old.graph().tensors_when_pruned = -1;
+  fresh->uses += old->uses;
+  fresh->defines_symbols |= old->defines_symbols;
+  if (!fresh->label && fresh->producer) fresh->label = old->label;
+  if (!fresh->reader) fresh->reader = old->reader;
+}
+
+/// Takes out the node that a sweep is visiting. `results` must not depend on its outputs.
+inline void replace(Node& node, Span<const Value> results) {
+  if (same_elements(node.outputs, results)) return;
+  node.is_replaced = true;
+  for (int i = 0; i < results.size(); ++i) redirect(node.outputs[i], results[i]);
+  for (const Value x : node.inputs) {
+    if (x) --x->uses;
+  }
+}
+
+inline void replace(Node& node, Value result) { replace(node, Span<const Value>(&result, 1)); }
+
+/// Sweeps one block. Its bodies are swept before the node that has them.
+inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) {
+  const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph.arena));
+  block.nodes.reserve(nodes.size());
+  emit_into(graph, block, [&] {
+    for (Node* node : nodes) {
+      for (Value& x : node->inputs) x = x.current();
+      for (Block* body : node->bodies) rewrite(graph, *body, visit);
+      graph.builder.work_for(*node);
+      visit(*node);
+      if (!node->is_replaced) replace(*node, place(graph, *node));
+    }
+  });
+  for (Value& x : block.outputs) x = x.current();
+  graph.builder.work_for_no_node();
+}
+
+/// Calls `visit` on every node, with its operands up to date. To change the node, `visit` emits
+/// others and calls replace(), or sets its operands. What it emits is not visited.
+inline void rewrite(Graph& graph, FunctionRef<void(Node&)> visit) {
+  prune_if_changed(graph);
+  graph.builder.shared_nodes.clear();
+  rewrite(graph, graph.main, visit);
+  prune_if_changed(graph);
+}
+
+/// Puts `substitute(x)`, which may emit nodes, for every operand and every output of a block.
+inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitute) {
+  const auto finish_block = [&](Block& block) {
+    emit_into(graph, block, [&] {
+      for (Value& x : block.outputs) x = substitute(x);
+    });
+  };
+  prune_if_changed(graph);
+  graph.builder.shared_nodes.clear();
+  rewrite(graph, graph.main, [&](Node& node) {
+    for (Block* body : node.bodies) finish_block(*body);
+    for (Value& x : node.inputs) x = substitute(x);
+  });
+  finish_block(graph.main);
+  prune(graph);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/rewrite/rules.hpp
+// A rule is a rewrite that a graph can do without. It has a name, by which Options::debugging
+// switches it off, and holds for all inputs or checks the condition under which it does.
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct Rule {
+  /// These give what is to take the root's place, or null. For several results they call replace().
+  using Replacement = Value (*)(const Match&);
+  using NodeReplacement = Value (*)(Node&);
+  using Condition = bool (*)(const Match&);
+
+  /// Without a replacement, it gets one from its pass, which looks at the whole graph first.
+  constexpr Rule(const char* id, const char* does, const Pattern& form = Pattern(),
+                 Replacement build = nullptr)
+      : name(id), summary(kExplains ? does : nullptr), pattern(form), replacement(build) {}
+  constexpr Rule(const char* id, const char* does, const Pattern& form, Condition only_if,
+                 Replacement build)
+      : Rule(id, does, form, build) {
+    condition = only_if;
+  }
+  constexpr Rule(const char* id, const char* does, const Pattern& form, NodeReplacement build)
+      : Rule(id, does, form) {
+    node_replacement = build;
+  }
+  /// It sees every node, and the matcher demands nothing for it.
+  constexpr Rule(const char* id, const char* does, NodeReplacement build)
+      : Rule(id, does, Pattern(), build) {}
+
+  const char* name;  ///< Several forms of one rule share it, and the first has the summary.
+  const char* summary;
+  Pattern pattern;
+  Replacement replacement;
+  Condition condition = nullptr;
+  NodeReplacement node_replacement = nullptr;
+};
+
+/// One rule, or an array of them. A pass names all that it may apply as its `rules`: a list of Rule
+/// or of Rules.
+struct Rules : Span<const Rule> {
+  constexpr Rules(const Rule& rule) : Span(&rule, 1) {}
+  constexpr Rules(Span<const Rule> rules) : Span(rules) {}
+  template <int kCount>
+  constexpr Rules(const Rule (&rules)[kCount]) : Span(rules, kCount) {}
+};
+
+/// Counts a pattern for the report of the pass that is running.
+inline void count_pattern(Graph& graph, bool is_rewritten = true) {
+  if (graph.conversion.passes.empty()) return;
+  ++graph.conversion.passes.back().matched;
+  graph.conversion.passes.back().rewritten += is_rewritten ? 1 : 0;
+}
+
+inline bool has_stopped(const Graph& graph) {
+  const std::optional<int64_t>& last = graph.options().debugging.stop_after;
+  return last && graph.conversion.rewrite_count >= *last;
+}
+
+inline bool is_disabled(const Graph& graph, std::string_view rule) {
+  return any_of(graph.options().debugging.disabled_rules,
+                [&](const std::string& name) { return name == rule; });
+}
+
+inline bool may_apply(const Graph& graph, std::string_view rule) {
+  return !has_stopped(graph) && !is_disabled(graph, rule);
+}
+
+inline void note_applied(Graph& graph, const char* rule) {
+  if (++graph.conversion.rewrite_count != graph.options().debugging.stop_after) return;
+  warn(graph, WarningCode::RewritesStopped,
+       {"rewrite ", graph.conversion.rewrite_count, " is the last: ", rule});
+}
+
+/// Returns whether it replaced the node.
+inline bool try_rule(Node& node, const Rule& rule, FunctionRef<Value(const Match&)> replacement) {
+  for (int way = 0; way < rule.pattern.ways && !node.is_replaced; ++way) {
+    const Match match(rule.pattern, node.output(), way);
+    if (!match || !may_apply(node.graph(), rule.name)) continue;
+    if (rule.condition && !rule.condition(match)) continue;
+    if (const Value result = replacement(match)) replace(node, result);
+    if (node.is_replaced) note_applied(node.graph(), rule.name);
+  }
+  return node.is_replaced;
+}
+
+/// Tries the rules whose root the node may be, until one replaces it.
+inline bool try_rules(Node& node, Rules rules) {
+  return any_of(rules, [&](const Rule& rule) {
+    return rule.pattern.steps[0].admits(node) && try_rule(node, rule, [&](const Match& match) {
+             return rule.replacement ? rule.replacement(match) : rule.node_replacement(node);
+           });
+  });
+}
+
+/// One sweep.
+inline void apply_rules(Graph& graph, Rules rules) {
+  rewrite(graph, [&](Node& node) {
+    if (try_rules(node, rules)) count_pattern(graph);
+  });
+}
+
+inline void apply_rule(Graph& graph, const Rule& rule,
+                       FunctionRef<Value(const Match&)> replacement) {
+  rewrite(graph, [&](Node& node) {
+    if (try_rule(node, rule, replacement)) count_pattern(graph);
+  });
+}
+
+/// The same for a replacement that the target needs, and that therefore cannot be switched off.
+inline void apply_lowering(Graph& graph, FunctionRef<Value(Node&)> lower) {
+  rewrite(graph, [&](Node& node) {
+    const Value result = lower(node);
+    if (!result) return;
+    replace(node, result);
+    count_pattern(graph);
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/faults.hpp
+// A fault is a form of a node that a runtime takes but gets wrong. A back end lists its faults
+// once, each with its cure. Its pass applies the cures, and the last check looks for the forms, so
+// a converter without that pass links no cure and writes no wrong file.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Cures;
+
+struct Fault {
+  enum Kind : uint8_t {
+    kWrong,    ///< The cure leaves no such form.
+    kGuarded,  ///< The form stays inside its cure, so the back end's check asks whether that ran.
+    kSlow,     ///< It only leaves the accelerator.
+  };
+
+  const char* name;
+  const char* summary;
+  Kind kind;
+  bool (*is_in)(const Node&);
+  /// Gives what is to take the node's place, or null. It may instead call replace() itself, or set
+  /// the node's operands.
+  Value (*cure)(Node&);
+  /// In its place, for a cure that follows tensors through the graph.
+  void (*cure_graph)(Graph&, const Cures&, const Fault&) = nullptr;
+};
+
+template <Builtin... kKinds>
+bool is_a(const Node& node) {
+  return (node.is(kKinds) || ...);
+}
+
+inline bool any_node(const Node& /*node*/) { return true; }
+
+/// Whether the node has a wrong form of this list. It links none of the cures.
+template <const auto& kFaults, std::size_t kIndex = 0>
+bool has_wrong_form(const Node& node) {
+  if constexpr (kIndex == std::size(kFaults)) {
+    return false;
+  } else {
+    constexpr auto kIsIn = kFaults[kIndex].is_in;
+    if constexpr (kFaults[kIndex].kind == Fault::kWrong) {
+      if (kIsIn(node)) return true;
+    }
+    return has_wrong_form<kFaults, kIndex + 1>(node);
+  }
+}
+
+[[noreturn]] inline void refuse_form(const Node& node, Piece remedy) {
+  unsupported(node.graph(), {node.graph().backend().runtime, " can get this form of ", node.name(),
+                             " wrong; ", remedy});
+}
+
+inline void require_at_most(const Node& node, int64_t count, int64_t most, const char* what) {
+  if (count <= most) return;
+  unsupported(node.graph(), {node.graph().backend().runtime, "'s ", node.name(), " takes at most ",
+                             most, what, ", not ", count});
+}
+
+/// Cures go by the debugging options as rules do, but a fault that is left is refused.
+class Cures {
+ public:
+  /// If the rewrites stopped before this pass, all cures apply, so that the file can be tried.
+  explicit Cures(Graph& graph) : graph_(graph), ignores_stop_(has_stopped(graph)) {}
+
+  /// Counts a cure that the node needs.
+  void note(const Node& node, const Fault& fault) const {
+    if (is_off(fault))
+      refuse_form(node, format(graph_.arena, {"its cure ", fault.name, " is off"}));
+    note_applied(graph_, fault.name);
+  }
+
+  /// Whether it changed the node.
+  bool apply(Node& node, const Fault& fault, FunctionRef<Value()> cure) const {
+    if (!fault.is_in(node) || (fault.kind == Fault::kSlow && is_off(fault))) return false;
+    const int tensor_count = graph_.tensor_count;
+    if (const Value result = cure()) replace(node, result);
+    const auto is_new = [&](Value x) { return x && x->id >= tensor_count; };
+    if (!node.is_replaced && !any_of(node.inputs, is_new)) return false;
+    note(node, fault);
+    return true;
+  }
+
+  bool apply(Node& node, const Fault& fault) const {
+    return fault.cure && apply(node, fault, [&] { return fault.cure(node); });
+  }
+
+  /// Cures every node, but not those that the cure emits.
+  void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
+    bool has_work = false;
+    for_each_node(graph_.main, [&](const Node& node) { has_work = has_work || fault.is_in(node); });
+    if (!has_work) return;
+    rewrite(graph_, [&](Node& node) {
+      if (apply(node, fault, [&] { return cure(node); })) count_pattern(graph_);
+    });
+  }
+
+ private:
+  bool is_off(const Fault& fault) const {
+    return is_disabled(graph_, fault.name) || (has_stopped(graph_) && !ignores_stop_);
+  }
+
+  Graph& graph_;
+  bool ignores_stop_;
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ir/dim_bounds.hpp
 // Bounds of a formula under assumptions about its leaves, which decide where it needs a guard.
 
@@ -5361,7 +5907,7 @@ inline void mark_as_workload(Value x) {
 /// A model that asks whether a size is 0 provides for it, as for a prompt without images. That size
 /// is then guarded like any other, also where it is a workload.
 inline void note_test_for_empty(Graph& graph, Dim condition) {
-  if (!graph.backend().has_computed_shapes) return;  // Guards need them.
+  if (graph.backend().shapes != Shapes::Computed) return;  // Guards need them.
   const auto without_empty = [](Dim dim, Bounds bounds) {
     const bool is_size = as_atom(dim) && as_atom(dim)->kind == Atom::Kind::Size;
     return is_size ? Bounds{std::max<int64_t>(bounds.low, 1), bounds.high} : bounds;
@@ -5406,6 +5952,217 @@ inline bool try_exclude_empty(Graph& graph, Dim size) {
   for (Atom* atom : workloads) atom->acceptance.least = std::max(atom->acceptance.least, 1);
   return true;
 }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/node_axes.hpp
+// Which axes a node works on, and how to emit it again with those arranged otherwise.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether an operand has the axes of the node's result, as the axis rule relates them.
+inline bool has_node_axes(const Node& node, int index) {
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
+}
+
+/// The axes along which elements meet or move. Along all others the node repeats itself.
+inline Axes worked_axes(const Node& node) {
+  const Shape& shape = node.output().shape();
+  Axes axes;
+  switch (node.primitive->axes) {
+    case AxisRule::Tables:
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
+      }
+      return axes;
+    case AxisRule::ListedAxes:
+      return axes_in(node.inputs[1]);
+    case AxisRule::Join:
+    case AxisRule::Lookup:
+      return {node.option(option::kAxis).integer()};
+    case AxisRule::LastAxis:
+      return {shape.size() - 1};
+    default:
+      return axes;
+  }
+}
+
+/// How many elements go into each result of a reduction.
+inline Dim count_of_terms(const Node& reduction) {
+  Dim count = 1;
+  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
+  return count;
+}
+
+/// The row of a table that leaves an axis of this length alone.
+inline Dim idle_row(Role table, Dim length) {
+  switch (table) {
+    case Role::Factors:
+      return 1;
+    case Role::Sizes:
+      return length.is_known() ? length : -1;
+    case Role::Ends:
+      return length.is_known() ? length : INT32_MAX;
+    case Role::NewShape:
+      return length;
+    default:
+      return 0;
+  }
+}
+
+/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
+/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
+/// worked axes in several parts.
+inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
+                                   const Shape& shape) {
+  Graph& graph = node.graph();
+  const Axes worked = worked_axes(node);
+  Axes now_worked;
+  for (int i = 0; i < sources.size(); ++i) {
+    if (contains(worked, sources[i])) now_worked.push_back(i);
+  }
+  const AxisRule rule = node.primitive->axes;
+  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
+  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
+    const Value table = node.inputs[k];
+    if (table.rank() == 0) continue;
+    const Span<const Dim> rows = dims_in(table);
+    const int64_t width = product(table.shape().from(1)).number();
+    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
+      const auto axis = static_cast<int>(i / width);
+      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
+                                        : idle_row(role_of(node, k), shape[axis]);
+    });
+  }
+  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
+  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
+  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
+  fresh.reason = node.reason;
+  fresh.lacks_integer_form = node.lacks_integer_form;
+  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
+    set_option(fresh, option::kAxis, now_worked[0]);
+  return emit(fresh);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/empty_axes.hpp
+// Where a kernel may be given an empty tensor that it cannot take.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
+inline EmptyAxis fragile_axis(const Node& node) {
+  const bool is_old_runtime = is_for_old_release(node.graph());
+  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
+                                                       : node.kernel().fragile_axis;
+}
+
+/// The axes of an operand that may have a length of 0, although the kernel fails on that.
+inline Axes endangered_axes(const Node& node, int operand) {
+  const EmptyAxis kind = fragile_axis(node);
+  if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
+  const Value x = node.inputs[operand];
+  const Axes worked = worked_axes(node);
+  const auto needs_guard = [&](Dim size) {
+    const bool is_right_or_fails = node.is(Builtin::FullyConnected);
+    return is_right_or_fails ? can_be_empty(node.graph(), size)
+                             : !try_exclude_empty(node.graph(), size);
+  };
+  Axes axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
+                            (kind == EmptyAxis::Worked && contains(worked, axis));
+    if (is_fragile && needs_guard(x.dim(axis))) axes.push_back(axis);
+  }
+  return axes;
+}
+
+/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
+inline bool may_broadcast_to_nothing(const Node& node) {
+  return node.is(Builtin::BroadcastTo) && any_of(node.output().shape(), [&](Dim size) {
+           return !try_exclude_empty(node.graph(), size);
+         });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/kernels.hpp
+// What LiteRT's builtin kernels take in 2.19, the oldest release that we promise
+// (tflite/kernels/<builtin>.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace litert {
+
+using namespace type_set;
+
+// No rank is above 6 for an operator that XNNPACK knows: a larger one fails the allocation.
+// clang-format off
+inline constexpr Column kKernels{
+    {kAll, kAnyRank, {
+        Builtin::Reshape, Builtin::Cast, Builtin::Bitcast, Builtin::Shape, Builtin::If,
+        Builtin::While, Builtin::Custom}},
+    {kBool, Rank{4}, {Builtin::LogicalAnd, Builtin::LogicalOr}},
+    {kBool, Rank{6}, {Builtin::LogicalNot, Builtin::ReduceAny, Builtin::ReduceAll}},
+    {kBool, Rank{8}, {Builtin::Where}},
+    {kFloat, Rank{2}, {Builtin::NonMaxSuppressionV4}},
+    {kFloat, Rank{6}, {
+        Builtin::Atan2, Builtin::Sqrt, Builtin::Square, Builtin::Sin, Builtin::Cos, Builtin::Floor,
+        Builtin::Ceil, Builtin::Round, Builtin::Sign, Builtin::Rfft2D}},
+    {kInt32, Rank{1}, {Builtin::Range}},
+    {kInt32, Rank{4}, {Builtin::RightShift}},
+    {kInt32, Rank{6}, {Builtin::RandomUniform, Builtin::RandomStandardNormal}},
+    {kNumbers, Rank{5}, {
+        Builtin::Maximum, Builtin::Minimum, Builtin::Pad, Builtin::PadV2, Builtin::MirrorPad}},
+    {kNumbers, Rank{6}, {Builtin::Split}},
+    {kOthers, Rank{6}, {Builtin::Real, Builtin::Imag}},
+    {kFloat | kInt32, Rank{4}, {Builtin::Pow, Builtin::FloorDiv}},
+    {kFloat | kInt32, Rank{5}, {Builtin::Div}},
+    {kFloat | kInt32, Rank{6}, {
+        Builtin::ScatterNd, Builtin::UnsortedSegmentSum, Builtin::UnsortedSegmentProd,
+        Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin}},
+    {kFloat | kLongInts, Rank{1}, {Builtin::Unique}},
+    {kFloat | kLongInts, Rank{4}, {Builtin::FloorMod, Builtin::Less, Builtin::LessEqual}},
+    {kFloat | kLongInts, Rank{6}, {
+        Builtin::Neg, Builtin::ReduceProd, Builtin::CumSum, Builtin::TopK}},
+    {kFloat | kQuantInt8, Rank{2}, {Builtin::EmbeddingLookup}},
+    {kFloat | kQuantInt8, Rank{3}, {Builtin::SequenceLstm}},
+    {kFloat | kQuantInt8, Rank{4}, {Builtin::L2Normalization}},
+    {kFloat | kQuantInt8, Rank{6}, {
+        Builtin::Exp, Builtin::Log, Builtin::Rsqrt, Builtin::ReluN1To1, Builtin::Gelu,
+        Builtin::HardSwish, Builtin::Elu, Builtin::LogSoftmax}},
+    {kFloat | kQuantSigned, Rank{4}, {Builtin::AveragePool2D, Builtin::ResizeBilinear}},
+    {kFloat | kQuantSigned, Rank{5}, {Builtin::BatchMatMul}},
+    {kFloat | kQuantSigned, Rank{6}, {
+        Builtin::Abs, Builtin::Relu, Builtin::Relu6, Builtin::LeakyRelu, Builtin::Logistic,
+        Builtin::Tanh, Builtin::Softmax}},
+    {kFloat | kQuantized, Rank{4}, {
+        Builtin::MaxPool2D, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
+        Builtin::DepthwiseConv2D, Builtin::TransposeConv}},
+    {kFloat | kQuantized, Rank{5}, {Builtin::FullyConnected}},
+    {kFloat | kQuantized, Rank{6}, {Builtin::Quantize}},
+    {kInt32 | kShortInts, Rank{4}, {Builtin::BitwiseXor}},
+    {kNumbers | kBool, Rank{5}, {Builtin::Slice, Builtin::StridedSlice}},
+    {kNumbers | kBool, Rank{6}, {
+        Builtin::Transpose, Builtin::Concatenation, Builtin::Gather, Builtin::ReverseV2,
+        Builtin::BroadcastTo}},
+    {kQuantized | kOthers, Rank{6}, {Builtin::Dequantize}},
+    {(kNumbers | kBool) & ~(kInt16 | kQuantInt16), Rank{6}, {Builtin::Tile}},
+    {kFloat | kLongInts | kBool, Rank{4}, {Builtin::Equal, Builtin::NotEqual}},
+    {kFloat | kLongInts | kQuantInt8, Rank{6}, {Builtin::Sum}},
+    {kFloat | kLongInts | kQuantSigned, Rank{6}, {Builtin::Mean}},
+    {kFloat | kLongInts | kQuantized, Rank{5}, {Builtin::Sub}},
+    {kFloat | kLongInts | kQuantized, Rank{6}, {
+        Builtin::Add, Builtin::Mul, Builtin::ReduceMax, Builtin::ReduceMin}},
+    {kFloat | kQuantInt8 | kQuantUint8, Rank{4}, {Builtin::Prelu, Builtin::DepthToSpace}},
+    {kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6}, {Builtin::ArgMax, Builtin::ArgMin}},
+    {kFloat | kLongInts | kShortInts | kBool, Rank{5}, {Builtin::SelectV2}},
+    {kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8}, {Builtin::DynamicUpdateSlice}},
+};
+// clang-format on
+
+}  // namespace litert
 
 ONNX2LITE_DETAIL_END
 
@@ -5660,669 +6417,6 @@ class ConstantView {
   Constant constant_;
   PerAxis<Span<const Stride>> axes_;
 };
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/emit.hpp
-// Adds a node to the graph, unless its result is known or already there.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace folding {
-
-/// Work on at most this many elements is folded even if they come from a few bytes.
-inline constexpr int64_t kFreeElements = int64_t{1} << 20;
-/// About what one more operator and its tensors add to a file.
-inline constexpr int64_t kOperatorBytes = 256;
-
-/// Symbols fold in small tensors, as data but not as positions, and beside whole numbers only.
-inline bool can_fold_symbols(const Node& node) {
-  const AxisRule rule = node.primitive->axes;
-  const Type type = node.output().type();
-  const bool sums_integers = node.is(Builtin::CumSum) && is_signed(type) && size_of(type) >= 4;
-  if (rule != AxisRule::Elementwise && !node.has(Trait::kMovesData) && !sums_integers) return false;
-  if (node.output().size().number() > kSmallConstant) return false;
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    const Value x = node.inputs[i];
-    const bool is_data = i == 0 || rule == AxisRule::Elementwise || rule == AxisRule::Join;
-    if (!is_data && x.is_symbolic()) return false;
-    if (is_data && (x.size().number() > kSmallConstant || !holds_whole_numbers(x))) return false;
-  }
-  return true;
-}
-
-inline bool can_fold(const Node& node, int64_t source_bytes) {
-  if (!node.primitive->evaluate) return false;
-  const bool is_view = node.has(Trait::kView);
-  const auto is_affordable = [&](Value x) {
-    return !x || (all_known(x.shape()) &&
-                  (is_view || x.size().number() <= std::max(kFreeElements, source_bytes)));
-  };
-  if (!all_of(node.inputs, is_affordable) || !all_of(node.outputs, is_affordable)) return false;
-  // Evaluators compute with plain numbers.
-  const bool is_quantized = any_of(node.inputs, [](Value x) { return x && x->quantization; });
-  if (is_quantized && !is_view && !node.has(Trait::kMovesData)) return false;
-  return !any_of(node.inputs, [](Value x) { return x && x.is_symbolic(); }) ||
-         can_fold_symbols(node);
-}
-
-/// The node's results as constants, or nothing.
-inline Span<Value> fold(Graph& graph, Node& node) {
-  Arena& arena = graph.arena;
-  const Value first = node.output();
-  if (node.outputs.size() == 1 && all_known(first.shape()) && first.size() == 0) {
-    return arena.array(1, constant(graph, *first, *constant_of(arena, {first.type(), 0, nullptr})));
-  }
-  int64_t source_bytes = 0;
-  for (const Value x : node.inputs) {
-    if (x && !x->constant) return {};
-    if (x) source_bytes = saturating_add(source_bytes, x->least_bytes);
-  }
-  if (!can_fold(node, source_bytes)) return {};
-
-  const auto operands = arena.array<const Constant*>(node.inputs.size());
-  for (int i = 0; i < operands.size(); ++i) {
-    if (node.inputs[i]) operands[i] = node.inputs[i]->constant;
-  }
-  const Span<Value> results = arena.array<Value>(node.outputs.size());
-  for (int i = 0; i < results.size(); ++i) {
-    const Constant* elements = node.primitive->evaluate({arena, node, operands, i});
-    if (!elements) return {};
-    results[i] = constant(graph, *node.outputs[i], *elements);
-  }
-  if (results.size() == 1 && results[0]->least_bytes > source_bytes + kOperatorBytes) {
-    results[0]->recipe = &node;
-    results[0]->least_bytes = source_bytes + kOperatorBytes;
-  }
-  return results;
-}
-
-}  // namespace folding
-
-namespace twins {
-
-inline uint32_t hash_of(const Node& node) {
-  Hasher hasher;
-  hasher.add(static_cast<uint64_t>(node.builtin()));
-  for (const Value x : node.inputs) hasher.add_signed(x ? x->id : -1);
-  return hasher.finish();
-}
-
-inline bool is_shareable(const Node& node) {
-  return !node.is_kept && node.bodies.empty() && !node.has(Trait::kImpure);
-}
-
-inline bool are_twins(const Node& a, const Node& b) {
-  return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
-         same_elements(a.options, b.options) &&
-         std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
-                    [](Value x, Value y) {
-                      return x.type() == y.type() && x.shape() == y.shape() &&
-                             same_quantization(x->quantization, y->quantization);
-                    });
-}
-
-}  // namespace twins
-
-/// Appends a node to the current block and returns its outputs. Returns constants instead if it
-/// folds, or the outputs of a twin that is in reach.
-inline Span<Value> place(Graph& graph, Node& node) {
-  if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
-      !folded.empty())
-    return folded;
-  if (twins::is_shareable(node)) {
-    const uint32_t hash = twins::hash_of(node);
-    const Node* twin = graph.builder.shared_nodes.find(hash, [&](const Node& other) {
-      return other.block->is_open && twins::are_twins(node, other);
-    });
-    if (twin) return twin->outputs;
-    graph.builder.shared_nodes.insert(hash, &node);
-  }
-  node.block = graph.builder.block;
-  graph.builder.block->nodes.push_back(&node);
-  return node.outputs;
-}
-
-/// Only for a node that has not been placed. The option must exist.
-inline void set_option(Node& node, const OptionKey& key, Option value) {
-  node.find_option(key)->value = value;
-}
-
-/// A node with new output tensors, in no block yet. Adjust it, then pass it to emit().
-inline Node& new_node(Graph& graph, const Primitive& primitive, Span<const Value> inputs,
-                      Span<const TensorInfo> outputs, OptionList options = {}) {
-  Node& node = *graph.arena.make(Node{});
-  node.primitive = &primitive;
-  node.origin = graph.builder.origin;
-  node.inputs = graph.arena.copy(inputs);
-  node.outputs = graph.arena.array<Value>(outputs.size());
-  for (int i = 0; i < outputs.size(); ++i) {
-    node.outputs[i] = new_tensor(graph, outputs[i]);
-    node.outputs[i]->producer = &node;
-  }
-  node.precision = graph.builder.precision;
-  node.options = graph.arena.array<OptionValue>(primitive.options ? primitive.options->size : 0);
-  for (int slot = 0; slot < node.options.size(); ++slot)
-    node.options[slot].key = primitive.options->keys[slot];
-  for (const OptionValue& given : options) set_option(node, *given.key, given.value);
-  return node;
-}
-
-inline Span<Value> emit(Node& node) {
-  Graph& graph = node.graph();
-  count_node(graph);
-  const Span<Value> results = place(graph, node);
-  if (node.block) {
-    for (const Value x : node.inputs) {
-      if (x) ++x->uses;
-    }
-  }
-  return results;
-}
-
-/// Emits a node with one output. Options that are left out are 0.
-inline Value emit(const Primitive& primitive, Span<const Value> inputs, const TensorInfo& output,
-                  OptionList options = {}) {
-  return emit(new_node(inputs[0].graph(), primitive, inputs, {&output, 1}, options))[0];
-}
-
-/// Emits a node that must run although it could be folded or shared.
-inline Value emit_kept(Node& node) {
-  node.is_kept = true;
-  return emit(node)[0];
-}
-
-/// A node like `model` on other operands, in no block yet.
-inline Node& copy_of(const Node& model, Span<const Value> inputs, const TensorInfo& output) {
-  Node& node = new_node(model.graph(), *model.primitive, inputs, {&output, 1}, model.options);
-  node.origin = model.origin;
-  node.reason = model.reason;
-  node.precision = model.precision;
-  node.lacks_integer_form = model.lacks_integer_form;
-  return node;
-}
-
-inline Value emit_like(const Node& model, Span<const Value> inputs, const TensorInfo& output) {
-  return emit(copy_of(model, inputs, output))[0];
-}
-
-/// Makes `block` the one that new nodes go to while `fill` runs.
-inline void emit_into(Graph& graph, Block& block, FunctionRef<void()> fill) {
-  Block* const outer = std::exchange(graph.builder.block, &block);
-  const bool was_open = std::exchange(block.is_open, true);
-  fill();
-  block.is_open = was_open;
-  graph.builder.block = outer;
-}
-
-/// The type and quantization of `x` with another shape.
-inline TensorInfo shaped_like(Value x, const Shape& shape) {
-  return {x.type(), shape, x->quantization};
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/rewrite/pattern.hpp
-// Patterns: small trees of nodes, written like the expressions that build them, and their matcher.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace pattern {
-
-/// A node matches only if it is none of these, unless its pattern allows it.
-enum Allowance : uint8_t {
-  kAnyType = 1 << 0,          ///< Its result is not a plain float32.
-  kFusedActivation = 1 << 1,  ///< It has one.
-  kOtherReaders = 1 << 2,     ///< It is not the root, and its result is an output or read twice.
-  kKeptInfinity = 1 << 3,     ///< See Origin::must_keep_infinity.
-  kKeptRoundings = 1 << 4,    ///< See Origin::keeps_roundings.
-  kKeptNode = 1 << 5,         ///< See Node::is_kept.
-
-  kSameBits = kKeptInfinity | kKeptRoundings,  ///< For a replacement that changes no bit.
-  kAnyElements = kSameBits | kAnyType,         ///< The same, if it has no need of floats either.
-  kAnyLayer = kAnyElements | kFusedActivation,
-  kAnyNode = kAnyLayer | kOtherReaders | kKeptNode,
-};
-
-/// What one tensor has to be. A pattern lists each before the operands of the node that makes it.
-struct Step {
-  enum Kind : uint8_t { kTensor, kNumber, kBuiltin, kTrait };
-  enum Choice : uint8_t { kNoChoice, kEitherOrder, kOptional };
-
-  bool admits(const Node& node) const {
-    return kind == kBuiltin ? static_cast<int>(node.builtin()) == code
-                            : code == 0 || (node.primitive->traits & code) != 0;
-  }
-
-  bool (*test)(Value) = nullptr;
-  float number = 0;
-  std::uint16_t code = 0;  ///< The builtin, or traits of which the node has one.
-  Kind kind = kTensor;
-  Choice choice = kNoChoice;
-  uint8_t operand_count = 0;
-  uint8_t capture = 0;
-  uint8_t allowed = 0;
-};
-
-/// As it is made, it matches any tensor.
-struct Pattern {
-  static constexpr int kMostSteps = 9;
-
-  template <class T>
-  constexpr Pattern with(T Step::*member, T value) const {
-    Pattern result = *this;
-    result.steps[0].*member = value;
-    if (steps[0].choice != result.steps[0].choice) result.ways *= 2;
-    return result;
-  }
-
-  /// The condition is asked of the tensor, before a look at the operands of its node.
-  constexpr Pattern where(bool (*condition)(Value)) const { return with(&Step::test, condition); }
-  /// Gives the tensor a name. A name that stands twice is one tensor.
-  constexpr Pattern as(const Pattern& name) const {
-    return with(&Step::capture, name.steps[0].capture);
-  }
-  constexpr Pattern in_either_order() const { return with(&Step::choice, Step::kEitherOrder); }
-  /// The node, which has one operand in the pattern, may be missing.
-  constexpr Pattern if_any() const { return with(&Step::choice, Step::kOptional); }
-  constexpr Pattern root_allowing(int allowances) const {
-    return with(&Step::allowed, static_cast<uint8_t>(steps[0].allowed | allowances));
-  }
-  /// For this node, and all that the pattern has below it.
-  constexpr Pattern allowing(int allowances) const {
-    Pattern result = *this;
-    for (Step& step : result.steps) step.allowed = static_cast<uint8_t>(step.allowed | allowances);
-    return result;
-  }
-
-  Step steps[kMostSteps];
-  int size = 1;
-  int ways = 1;  ///< In which its choices can fall.
-};
-
-/// Operands that are left out at the end may be anything.
-constexpr Pattern node_step(Step::Kind kind, int code, Span<const Pattern> operands) {
-  Pattern result;
-  result.steps[0].kind = kind;
-  result.steps[0].code = static_cast<std::uint16_t>(code);
-  for (const Pattern& operand : operands) {
-    ++result.steps[0].operand_count;
-    result.ways *= operand.ways;
-    for (int i = 0; i < operand.size; ++i) result.steps[result.size++] = operand.steps[i];
-  }
-  return result;
-}
-
-constexpr Pattern op(Builtin builtin, Span<const Pattern> operands = {}) {
-  return node_step(Step::kBuiltin, static_cast<int>(builtin), operands);
-}
-/// A node with one of these traits.
-constexpr Pattern op(int traits, Span<const Pattern> operands = {}) {
-  return node_step(Step::kTrait, traits, operands);
-}
-constexpr Pattern any_op(Span<const Pattern> operands = {}) { return op(0, operands); }
-
-/// A constant of which every element is this number.
-constexpr Pattern exactly(double number) {
-  return Pattern().with(&Step::kind, Step::kNumber).with(&Step::number, static_cast<float>(number));
-}
-
-inline constexpr Pattern X = Pattern().with(&Step::capture, uint8_t{1});
-inline constexpr Pattern Y = Pattern().with(&Step::capture, uint8_t{2});
-inline constexpr Pattern Z = Pattern().with(&Step::capture, uint8_t{3});
-inline constexpr Pattern kAny = Pattern();
-inline constexpr Pattern kConstant = kAny.where([](Value x) { return x.is_constant(); });
-inline constexpr Pattern kOneElement = kAny.where([](Value x) { return x.size() == 1; });
-
-constexpr Pattern operator+(Pattern a, Pattern b) { return op(Builtin::Add, {a, b}); }
-constexpr Pattern operator*(Pattern a, Pattern b) { return op(Builtin::Mul, {a, b}); }
-constexpr Pattern operator/(Pattern a, Pattern b) { return op(Builtin::Div, {a, b}); }
-constexpr Pattern maximum(Pattern a, Pattern b) { return op(Builtin::Maximum, {a, b}); }
-constexpr Pattern minimum(Pattern a, Pattern b) { return op(Builtin::Minimum, {a, b}); }
-constexpr Pattern sum(Pattern x, Pattern axes) { return op(Builtin::Sum, {x, axes}); }
-constexpr Pattern square(Pattern x) { return op(Builtin::Square, {x}); }
-constexpr Pattern sqrt(Pattern x) { return op(Builtin::Sqrt, {x}); }
-constexpr Pattern relu(Pattern x) { return op(Builtin::Relu, {x}); }
-constexpr Pattern cast(Pattern x) { return op(Builtin::Cast, {x}); }
-constexpr Pattern reshape(Pattern x) { return op(Builtin::Reshape, {x}); }
-
-/// One attempt to lay a pattern on the nodes that lead to a tensor, which may lie in outer blocks.
-class Match {
- public:
-  /// The bits of `way` decide the pattern's choices.
-  Match(const Pattern& pattern, Value y, int way) : next_(pattern.steps), way_(way) {
-    is_found_ = fits(y);
-  }
-
-  explicit operator bool() const { return is_found_; }
-  Value operator[](const Pattern& name) const { return captured_[name.steps[0].capture]; }
-  /// The node that makes a named tensor.
-  Node& node(const Pattern& name) const { return *(*this)[name]->producer; }
-  Node& root() const { return *result()->producer; }
-  Value result() const { return captured_[0]; }
-
- private:
-  static int peculiarities(const Node& node, bool is_shared) {
-    const Origin* origin = node.origin;
-    return (node.output().type() != Type::Float32 ? kAnyType : 0) |
-           (node.activation() != Activation::None ? kFusedActivation : 0) |
-           (is_shared ? kOtherReaders : 0) | (node.is_kept ? kKeptNode : 0) |
-           (origin && origin->must_keep_infinity ? kKeptInfinity : 0) |
-           (origin && origin->keeps_roundings ? kKeptRoundings : 0);
-  }
-
-  bool fits(Value x) {
-    const Step& step = *next_++;
-    const int turn = step.choice == Step::kNoChoice ? 0 : std::exchange(way_, way_ / 2) % 2;
-    if (step.choice == Step::kOptional && turn == 1) return fits(x);
-    if (!x) return false;
-    Value& named = captured_[step.capture];
-    if (!named) named = x;
-    if (step.capture != 0 && named != x) return false;
-    if (step.kind == Step::kNumber) return is_all(x, step.number);
-    const Node* node = x->producer;
-    if (step.kind != Step::kTensor) {
-      if (!node || !step.admits(*node)) return false;
-      if ((peculiarities(*node, x != result() && x->uses != 1) & ~step.allowed) != 0) return false;
-    }
-    if (step.test && !step.test(x)) return false;
-    for (int i = 0; i < step.operand_count; ++i) {
-      if (!fits(node->input(i ^ turn).current())) return false;
-    }
-    return true;
-  }
-
-  const Step* next_;
-  int way_;
-  bool is_found_ = false;
-  Value captured_[4];  ///< The first is the root's result.
-};
-
-/// The first way in which the pattern fits, if there is one.
-inline Match match(const Pattern& pattern, Value y) {
-  for (int way = 0;; ++way) {
-    const Match found(pattern, y, way);
-    if (found || way + 1 == pattern.ways) return found;
-  }
-}
-
-/// A condition: the other operands broadcast nothing.
-inline bool keeps_shape_of_x(const Match& m) { return m[X].shape() == m.result().shape(); }
-
-}  // namespace pattern
-
-using pattern::Match;
-using pattern::Pattern;
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/rewrite/sweep.hpp
-// The one way in which passes change a graph: a sweep in running order that keeps or replaces each
-// node. A sweep takes linear time, and merges twins and folds constants on its way.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace pruning {
-
-class Pruner {
- public:
-  explicit Pruner(Graph& graph) : graph_(graph), walk_(graph.symbols) {}
-
-  void run() {
-    graph_.node_count = 0;
-    forget_uses(graph_.main);
-    for (Value& check : graph_.checks) use(check = check.current(), nullptr);
-    prune(graph_.main);
-  }
-
- private:
-  static void forget(Span<Value> values) {
-    for (Value& x : values) {
-      x = x.current();
-      if (!x) continue;
-      x->uses = 0;
-      x->reader = nullptr;
-    }
-  }
-
-  static void forget_uses(Block& block) {
-    forget(block.inputs);
-    forget(block.outputs);
-    for (Node* node : block.nodes) {
-      forget(node->inputs);
-      forget(node->outputs);
-      for (Block* body : node->bodies) forget_uses(*body);
-    }
-  }
-
-  void use(Value x, Node* reader) {
-    if (!x) return;
-    x->reader = reader;
-    if (++x->uses > 1 || !x.is_symbolic()) return;
-    // The runtime will compute these symbols from the tensors that define them.
-    const Array dims = dense(graph_.arena, *x->constant, kSymbols);
-    for (int64_t i = 0; i < dims.size(); ++i) keep_sources(dims.dim(i));
-  }
-
-  void keep_sources(Dim dim) {
-    walk_.for_each_leaf(dim, [](Atom& leaf) { ++Value(leaf.source).current()->uses; });
-  }
-
-  void prune(Block& block) {
-    for (const Value x : block.outputs) use(x, nullptr);
-    int first_kept = block.nodes.size();
-    for (int i = block.nodes.size(); i-- > 0;) {
-      Node* node = block.nodes[i];
-      if (all_of(node->outputs, [](Value x) { return x->uses == 0; })) continue;
-      for (Block* body : node->bodies) prune(*body);
-      for (const Value x : node->inputs) use(x, node);
-      // A reshape can state a size that its operands leave open, and a later pass may need it.
-      if (node->primitive->axes == AxisRule::Reshape) {
-        for (const Dim dim : node->output().shape()) keep_sources(dim);
-      }
-      block.nodes[--first_kept] = node;
-    }
-    const int count = block.nodes.size() - first_kept;
-    for (int i = 0; i < count; ++i) block.nodes[i] = block.nodes[first_kept + i];
-    block.nodes.resize(count);
-    graph_.node_count += count;
-  }
-
-  Graph& graph_;
-  LeafWalk walk_;
-};
-
-}  // namespace pruning
-
-/// Drops the nodes that no output needs, and counts the uses of each tensor.
-inline void prune(Graph& graph) {
-  pruning::Pruner(graph).run();
-  graph.tensors_when_pruned = graph.tensor_count;
-  graph.range_analyses = nullptr;
-}
-
-/// Every change that a pass makes brings a new tensor or goes through redirect().
-inline void prune_if_changed(Graph& graph) {
-  if (graph.tensors_when_pruned != graph.tensor_count) prune(graph);
-}
-
-/// Makes every later reader of `old` read `fresh`, which has the same shape and elements.
-inline void redirect(Value old, Value fresh) {
-  fresh = fresh.current();
-  if (old == fresh) return;
-  old->replacement = &*fresh;
-  old.graph().tensors_when_pruned = -1;
-  fresh->uses += old->uses;
-  fresh->defines_symbols |= old->defines_symbols;
-  if (!fresh->label && fresh->producer) fresh->label = old->label;
-  if (!fresh->reader) fresh->reader = old->reader;
-}
-
-/// Takes out the node that a sweep is visiting. `results` must not depend on its outputs.
-inline void replace(Node& node, Span<const Value> results) {
-  if (same_elements(node.outputs, results)) return;
-  node.is_replaced = true;
-  for (int i = 0; i < results.size(); ++i) redirect(node.outputs[i], results[i]);
-  for (const Value x : node.inputs) {
-    if (x) --x->uses;
-  }
-}
-
-inline void replace(Node& node, Value result) { replace(node, Span<const Value>(&result, 1)); }
-
-/// Sweeps one block. Its bodies are swept before the node that has them.
-inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) {
-  const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph.arena));
-  block.nodes.reserve(nodes.size());
-  emit_into(graph, block, [&] {
-    for (Node* node : nodes) {
-      for (Value& x : node->inputs) x = x.current();
-      for (Block* body : node->bodies) rewrite(graph, *body, visit);
-      graph.builder.work_for(*node);
-      visit(*node);
-      if (!node->is_replaced) replace(*node, place(graph, *node));
-    }
-  });
-  for (Value& x : block.outputs) x = x.current();
-  graph.builder.work_for_no_node();
-}
-
-/// Calls `visit` on every node, with its operands up to date. To change the node, `visit` emits
-/// others and calls replace(), or sets its operands. What it emits is not visited.
-inline void rewrite(Graph& graph, FunctionRef<void(Node&)> visit) {
-  prune_if_changed(graph);
-  graph.builder.shared_nodes.clear();
-  rewrite(graph, graph.main, visit);
-  prune_if_changed(graph);
-}
-
-/// Puts `substitute(x)`, which may emit nodes, for every operand and every output of a block.
-inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitute) {
-  const auto finish_block = [&](Block& block) {
-    emit_into(graph, block, [&] {
-      for (Value& x : block.outputs) x = substitute(x);
-    });
-  };
-  prune_if_changed(graph);
-  graph.builder.shared_nodes.clear();
-  rewrite(graph, graph.main, [&](Node& node) {
-    for (Block* body : node.bodies) finish_block(*body);
-    for (Value& x : node.inputs) x = substitute(x);
-  });
-  finish_block(graph.main);
-  prune(graph);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/rewrite/rules.hpp
-// A rule is a rewrite that a graph can do without. It has a name, by which Options::debugging
-// switches it off, and holds for all inputs or checks the condition under which it does.
-
-ONNX2LITE_DETAIL_BEGIN
-
-struct Rule {
-  /// These give what is to take the root's place, or null. For several results they call replace().
-  using Replacement = Value (*)(const Match&);
-  using NodeReplacement = Value (*)(Node&);
-  using Condition = bool (*)(const Match&);
-
-  /// Without a replacement, it gets one from its pass, which looks at the whole graph first.
-  constexpr Rule(const char* id, const char* does, const Pattern& form = Pattern(),
-                 Replacement build = nullptr)
-      : name(id), summary(kExplains ? does : nullptr), pattern(form), replacement(build) {}
-  constexpr Rule(const char* id, const char* does, const Pattern& form, Condition only_if,
-                 Replacement build)
-      : Rule(id, does, form, build) {
-    condition = only_if;
-  }
-  constexpr Rule(const char* id, const char* does, const Pattern& form, NodeReplacement build)
-      : Rule(id, does, form) {
-    node_replacement = build;
-  }
-  /// It sees every node, and the matcher demands nothing for it.
-  constexpr Rule(const char* id, const char* does, NodeReplacement build)
-      : Rule(id, does, Pattern(), build) {}
-
-  const char* name;  ///< Several forms of one rule share it, and the first has the summary.
-  const char* summary;
-  Pattern pattern;
-  Replacement replacement;
-  Condition condition = nullptr;
-  NodeReplacement node_replacement = nullptr;
-};
-
-/// One rule, or an array of them. A pass names all that it may apply as its `rules`: a list of Rule
-/// or of Rules.
-struct Rules : Span<const Rule> {
-  constexpr Rules(const Rule& rule) : Span(&rule, 1) {}
-  constexpr Rules(Span<const Rule> rules) : Span(rules) {}
-  template <int kCount>
-  constexpr Rules(const Rule (&rules)[kCount]) : Span(rules, kCount) {}
-};
-
-/// Counts a pattern for the report of the pass that is running.
-inline void count_pattern(Graph& graph, bool is_rewritten = true) {
-  if (graph.conversion.passes.empty()) return;
-  ++graph.conversion.passes.back().matched;
-  graph.conversion.passes.back().rewritten += is_rewritten ? 1 : 0;
-}
-
-inline bool may_apply(const Graph& graph, std::string_view rule) {
-  const Debugging& debugging = graph.options().debugging;
-  if (debugging.stop_after && graph.conversion.rewrite_count >= *debugging.stop_after) return false;
-  return !any_of(debugging.disabled_rules, [&](const std::string& name) { return name == rule; });
-}
-
-inline void note_applied(Graph& graph, const char* rule) {
-  if (++graph.conversion.rewrite_count != graph.options().debugging.stop_after) return;
-  warn(graph, WarningCode::RewritesStopped,
-       {"rewrite ", graph.conversion.rewrite_count, " is the last: ", rule});
-}
-
-/// Returns whether it replaced the node.
-inline bool try_rule(Node& node, const Rule& rule, FunctionRef<Value(const Match&)> replacement) {
-  for (int way = 0; way < rule.pattern.ways && !node.is_replaced; ++way) {
-    const Match match(rule.pattern, node.output(), way);
-    if (!match || !may_apply(node.graph(), rule.name)) continue;
-    if (rule.condition && !rule.condition(match)) continue;
-    if (const Value result = replacement(match)) replace(node, result);
-    if (node.is_replaced) note_applied(node.graph(), rule.name);
-  }
-  return node.is_replaced;
-}
-
-/// Tries the rules whose root the node may be, until one replaces it.
-inline bool try_rules(Node& node, Rules rules) {
-  return any_of(rules, [&](const Rule& rule) {
-    return rule.pattern.steps[0].admits(node) && try_rule(node, rule, [&](const Match& match) {
-             return rule.replacement ? rule.replacement(match) : rule.node_replacement(node);
-           });
-  });
-}
-
-/// One sweep.
-inline void apply_rules(Graph& graph, Rules rules) {
-  rewrite(graph, [&](Node& node) {
-    if (try_rules(node, rules)) count_pattern(graph);
-  });
-}
-
-inline void apply_rule(Graph& graph, const Rule& rule,
-                       FunctionRef<Value(const Match&)> replacement) {
-  rewrite(graph, [&](Node& node) {
-    if (try_rule(node, rule, replacement)) count_pattern(graph);
-  });
-}
-
-/// The same for a replacement that the target needs, and that therefore cannot be switched off.
-inline void apply_lowering(Graph& graph, FunctionRef<Value(Node&)> lower) {
-  rewrite(graph, [&](Node& node) {
-    const Value result = lower(node);
-    if (!result) return;
-    replace(node, result);
-    count_pattern(graph);
-  });
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -6837,7 +6931,8 @@ inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearb
 /// a clamp keeps NaN if its bound comes first. The GPU's parser wants the constant last.
 inline void put_bound_first(Node& node) {
   const bool is_clamp = node.inputs[1].is_constant() && node.output().type() == Type::Float32;
-  if (is_clamp && node.graph().backend().compares_nan) std::swap(node.inputs[0], node.inputs[1]);
+  if (is_clamp && !node.graph().backend().has(Flaw::IgnoresNan, Builtin::Maximum))
+    std::swap(node.inputs[0], node.inputs[1]);
 }
 
 constexpr Primitive extreme(Builtin builtin, const ElementRule& rule) {
@@ -6939,243 +7034,6 @@ inline Value abs(Value x) {
 inline Value sign(Value x) {
   if (is_float(x.type())) return pointwise::unary(kSign, x);
   return minimum(is_unsigned(x.type()) ? x : maximum(x, -1), 1);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/logic.hpp
-// Comparisons, logic on bools and bits, and the choice between two tensors.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace pointwise {
-
-inline Dim one_if_different(Dim a, Dim b) { return one_if_less(a, b) + one_if_less(b, a); }
-
-inline constexpr ElementRule kEqualRule{
-    [](double a, double b) { return a == b ? 1.0 : 0.0; },
-    [](int64_t a, int64_t b) { return Integer(a == b); },
-    [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
-inline constexpr ElementRule kNotEqualRule{
-    [](double a, double b) { return a != b ? 1.0 : 0.0; },
-    [](int64_t a, int64_t b) { return Integer(a != b); },
-    [](Dim a, Dim b) { return Symbol(minimum(one_if_different(a, b), 1)); }};
-inline constexpr ElementRule kLessRule{[](double a, double b) { return a < b ? 1.0 : 0.0; },
-                                       [](int64_t a, int64_t b) { return Integer(a < b); },
-                                       [](Dim a, Dim b) { return Symbol(one_if_less(a, b)); }};
-inline constexpr ElementRule kLessEqualRule{
-    [](double a, double b) { return a <= b ? 1.0 : 0.0; },
-    [](int64_t a, int64_t b) { return Integer(a <= b); },
-    [](Dim a, Dim b) { return Symbol(1 - one_if_less(b, a)); }};
-inline constexpr ElementRule kNotRule{[](double x, double) { return 1 - x; }, nullptr,
-                                      [](Dim x, Dim) { return Symbol(1 - x); }};
-inline constexpr ElementRule kXorRule{nullptr, [](int64_t a, int64_t b) { return Integer(a ^ b); }};
-inline constexpr ElementRule kRightShiftRule{
-    nullptr, [](int64_t a, int64_t b) { return b >= 0 && b < 64 ? Integer(a >> b) : Integer(); }};
-
-/// Null if a number is too large for a formula, as INT64_MAX is; see tracing::chosen_at().
-inline Symbol either(Dim flag, Dim yes, Dim no) {
-  const Dim dim = flag * yes + (1 - flag) * no;
-  return is_exact(dim) ? dim : Symbol();
-}
-
-inline const Constant* evaluate_select(const Evaluation& e) {
-  const Operand condition(e, 0);
-  const Operand yes(e, 1);
-  const Operand no(e, 2);
-  const Array result = e.allocate(e.data_type());
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const Dim flag = condition.array.dim(i * condition.step);
-    if (flag.is_known()) {
-      const Operand& chosen = flag != 0 ? yes : no;
-      result.set_from(i, chosen.array, i * chosen.step);
-    } else {
-      const Symbol dim = either(flag, yes.array.dim(i * yes.step), no.array.dim(i * no.step));
-      if (!dim) return nullptr;
-      result.set_dim(i, *dim);
-    }
-  }
-  return e.finish(result);
-}
-
-inline Value as_condition(Value x) {
-  require(x.graph(), x.type() == Type::Bool, {"a condition must be of type bool, not ", x.type()});
-  return x;
-}
-
-}  // namespace pointwise
-
-inline constexpr Primitive kEqual =
-    pointwise::primitive(Builtin::Equal, pointwise::kEqualRule).with_traits(Trait::kIgnoresSign);
-inline constexpr Primitive kNotEqual =
-    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule)
-        .with_traits(Trait::kIgnoresSign);
-inline constexpr Primitive kLess = pointwise::primitive(Builtin::Less, pointwise::kLessRule);
-inline constexpr Primitive kLessEqual =
-    pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
-inline constexpr Primitive kLogicalAnd =
-    pointwise::primitive(Builtin::LogicalAnd, pointwise::kMinimumRule);
-inline constexpr Primitive kLogicalOr =
-    pointwise::primitive(Builtin::LogicalOr, pointwise::kMaximumRule);
-inline constexpr Primitive kLogicalNot =
-    pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
-inline constexpr Primitive kBitwiseXor =
-    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule)
-        .with_traits(Trait::kIgnoresSign)
-        .with_values(ValueRule::Bitwise);
-inline constexpr Primitive kRightShift =
-    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule)
-        .with_values(ValueRule::Shrinks);
-inline constexpr Primitive kSelect = describe(Builtin::SelectV2)
-                                         .with_axes(AxisRule::Elementwise)
-                                         .with_roles(Role::Setting, Role::Data, Role::Data)
-                                         .with_traits(Trait::kBroadcasts | Trait::kIgnoresSign)
-                                         .with_evaluator(pointwise::evaluate_select)
-                                         .with_values(ValueRule::Picks);
-
-inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }
-inline Value not_equal(Value a, Value b) { return pointwise::binary(kNotEqual, a, b, Type::Bool); }
-inline Value operator<(Value a, Value b) { return pointwise::binary(kLess, a, b, Type::Bool); }
-inline Value operator<=(Value a, Value b) {
-  return pointwise::binary(kLessEqual, a, b, Type::Bool);
-}
-inline Value operator>(Value a, Value b) { return b < a; }
-inline Value operator>=(Value a, Value b) { return b <= a; }
-
-inline Value equal(Value a, double b) { return equal(a, scalar_like(a, b)); }
-inline Value not_equal(Value a, double b) { return not_equal(a, scalar_like(a, b)); }
-inline Value operator<(Value a, double b) { return a < scalar_like(a, b); }
-inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
-inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
-
-inline Value logical_not(Value x) {
-  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->inputs[0].current();
-  return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
-}
-
-inline Value logical_and(Value a, Value b) {
-  if (pointwise::is_neutral(a, 1, b)) return b;
-  return pointwise::is_neutral(b, 1, a)
-             ? a
-             : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
-}
-
-inline Value logical_or(Value a, Value b) {
-  if (pointwise::is_neutral(a, 0, b)) return b;
-  if (pointwise::is_neutral(b, 0, a)) return a;
-  return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
-}
-inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }
-inline Value right_shift(Value a, Value b) { return pointwise::binary(kRightShift, a, b); }
-
-inline Value select(Value condition, Value yes, Value no) {
-  Graph& graph = yes.graph();
-  pointwise::require_same_type(yes, no);
-  const Shape shape = broadcast_shape(graph, pointwise::as_condition(condition).shape(),
-                                      broadcast_shape(graph, yes.shape(), no.shape()));
-  if (const auto flag = uniform_number(condition)) {
-    const Value chosen = *flag != 0 ? yes : no;
-    if (chosen.shape() == shape) return chosen;
-  }
-  return emit(kSelect, {condition, yes, no}, {yes.type(), shape});
-}
-
-inline Value select(Value condition, Value yes, double no) {
-  return select(condition, yes, scalar_like(yes, no));
-}
-inline Value select(Value condition, double yes, Value no) {
-  return select(condition, scalar_like(no, yes), no);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/node_axes.hpp
-// Which axes a node works on, and how to emit it again with those arranged otherwise.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether an operand has the axes of the node's result, as the axis rule relates them.
-inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-         node.primitive->axes == AxisRule::Join;
-}
-
-/// The axes along which elements meet or move. Along all others the node repeats itself.
-inline Axes worked_axes(const Node& node) {
-  const Shape& shape = node.output().shape();
-  Axes axes;
-  switch (node.primitive->axes) {
-    case AxisRule::Tables:
-      for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
-      }
-      return axes;
-    case AxisRule::ListedAxes:
-      return axes_in(node.inputs[1]);
-    case AxisRule::Join:
-    case AxisRule::Lookup:
-      return {node.option(option::kAxis).integer()};
-    case AxisRule::LastAxis:
-      return {shape.size() - 1};
-    default:
-      return axes;
-  }
-}
-
-/// How many elements go into each result of a reduction.
-inline Dim count_of_terms(const Node& reduction) {
-  Dim count = 1;
-  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
-  return count;
-}
-
-/// The row of a table that leaves an axis of this length alone.
-inline Dim idle_row(Role table, Dim length) {
-  switch (table) {
-    case Role::Factors:
-      return 1;
-    case Role::Sizes:
-      return length.is_known() ? length : -1;
-    case Role::Ends:
-      return length.is_known() ? length : INT32_MAX;
-    case Role::NewShape:
-      return length;
-    default:
-      return 0;
-  }
-}
-
-/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
-/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
-/// worked axes in several parts.
-inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
-                                   const Shape& shape) {
-  Graph& graph = node.graph();
-  const Axes worked = worked_axes(node);
-  Axes now_worked;
-  for (int i = 0; i < sources.size(); ++i) {
-    if (contains(worked, sources[i])) now_worked.push_back(i);
-  }
-  const AxisRule rule = node.primitive->axes;
-  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
-  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
-    const Value table = node.inputs[k];
-    if (table.rank() == 0) continue;
-    const Span<const Dim> rows = dims_in(table);
-    const int64_t width = product(table.shape().from(1)).number();
-    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
-      const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : idle_row(role_of(node, k), shape[axis]);
-    });
-  }
-  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
-  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
-  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
-  fresh.reason = node.reason;
-  fresh.lacks_integer_form = node.lacks_integer_form;
-  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
-    set_option(fresh, option::kAxis, now_worked[0]);
-  return emit(fresh);
 }
 
 ONNX2LITE_DETAIL_END
@@ -7367,6 +7225,263 @@ inline Value iota(Graph& graph, Dim count, Type type = Type::Int32) {
 /// The position of each element along one axis of `shape`, ready to broadcast.
 inline Value positions_along(Graph& graph, const Shape& shape, int axis, Type type = Type::Int32) {
   return along_axis(iota(graph, shape[axis], type), axis, shape.size());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/slopes.hpp
+// The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool has_list_of_slopes(const Node& prelu) {
+  const Dim channels = prelu.inputs[0].dim(-1);
+  const Value slope = prelu.inputs[1];
+  const bool is_list = slope.size() == 1 || (slope.size() == channels && slope.dim(-1) == channels);
+  return slope.is_constant() && is_list && channels.is_known();
+}
+
+inline bool lacks_slope_for_each_channel(const Node& node) {
+  const Value x = node.input(0);
+  if (!node.is(Builtin::Prelu) || x.type() != Type::Float32 || x.rank() == 0) return false;
+  return !has_list_of_slopes(node) || node.inputs[1].size() != x.dim(-1);
+}
+
+inline Value slopes_by_channel(Node& node) {
+  if (!lacks_slope_for_each_channel(node)) return {};
+  const Value x = node.inputs[0];
+  const Value slope = node.inputs[1];
+  return has_list_of_slopes(node)
+             ? emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x)
+             : maximum(x, 0) + minimum(x, 0) * slope;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/runtime.hpp
+// LiteRT's interpreter, which runs what a delegate or an accelerator leaves.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace litert {
+
+/// Files for TFLite Micro keep to this too, so that they can be tried in LiteRT.
+inline void check(const Node& node) {
+  Graph& graph = node.graph();
+  const auto refuse_as_empty = [&](Value x) {
+    unsupported(graph, {"its ", node.name(), " fails if ", x.shape(),
+                        " is empty; pin the size, or add passes::GuardEmptyTensors"});
+  };
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (!endangered_axes(node, i).empty()) refuse_as_empty(node.inputs[i]);
+  }
+  if (may_broadcast_to_nothing(node)) refuse_as_empty(node.output());
+  if (has_too_many_channels(node))
+    require_at_most(node, node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
+  if (is_for_old_release(graph) && lacks_slope_for_each_channel(node))
+    refuse_form(node, "add passes::LegalizeRanks");
+}
+
+/// What the targets on LiteRT share. XNNPACK runs under all of them.
+constexpr Backend runtime(Target target, const char* name) {
+  Backend backend{target, name, "LiteRT", &kKernels};
+  backend.check = check;
+  backend.add(Flaw::Inexact, Builtin::Sqrt);
+  backend.add(Flaw::Overflows, Builtin::Sum, When::Int8);
+  backend.add(Flaw::Inexact, Builtin::Quantize, When::Int8);
+  return backend;
+}
+
+}  // namespace litert
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/edgetpu/backend.hpp
+// The Edge TPU, after Coral's "TensorFlow models on the Edge TPU".
+
+ONNX2LITE_DETAIL_BEGIN
+namespace edgetpu {
+
+using namespace type_set;
+
+// clang-format off
+inline constexpr Column kBuiltins{
+    {kQuantInt8, Rank{4}, {
+        Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Maximum, Builtin::Minimum,
+        Builtin::Prelu, Builtin::Rsqrt, Builtin::Relu, Builtin::Relu6, Builtin::ReluN1To1,
+        Builtin::Logistic, Builtin::Tanh, Builtin::Softmax, Builtin::L2Normalization,
+        Builtin::AveragePool2D, Builtin::MaxPool2D, Builtin::ResizeBilinear,
+        Builtin::ResizeNearestNeighbor, Builtin::Conv2D, Builtin::DepthwiseConv2D,
+        Builtin::TransposeConv, Builtin::FullyConnected, Builtin::Mean, Builtin::Sum,
+        Builtin::ReduceMax, Builtin::ReduceMin, Builtin::Reshape, Builtin::Transpose,
+        Builtin::Slice, Builtin::StridedSlice, Builtin::Split, Builtin::Concatenation, Builtin::Pad,
+        Builtin::Quantize}},
+};
+// clang-format on
+
+inline const char* objection_to(const Node& node) {
+  if (!node.has_option(option::kStrideW)) return nullptr;
+  if (node.option(option::kDilationW) != node.option(option::kDilationH))
+    return "its dilations differ";
+  return data_of(node).dim(0) != 1 ? "its batch is not 1" : nullptr;
+}
+
+inline constexpr Accelerator kNpu{kBuiltins, objection_to};
+
+struct Definition {
+  static constexpr Backend kBackend = [] {
+    Backend backend = on_device(litert::runtime(Target::EdgeTpu, "edgetpu"));
+    backend.add(Flaw::Slow, Builtin::Conv2D, When::Grouped);
+    return backend;
+  }();
+  static constexpr const Accelerator* kAccelerator = &kNpu;
+  using OwnPasses = Passes<>;
+};
+
+}  // namespace edgetpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/logic.hpp
+// Comparisons, logic on bools and bits, and the choice between two tensors.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace pointwise {
+
+inline Dim one_if_different(Dim a, Dim b) { return one_if_less(a, b) + one_if_less(b, a); }
+
+inline constexpr ElementRule kEqualRule{
+    [](double a, double b) { return a == b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a == b); },
+    [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
+inline constexpr ElementRule kNotEqualRule{
+    [](double a, double b) { return a != b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a != b); },
+    [](Dim a, Dim b) { return Symbol(minimum(one_if_different(a, b), 1)); }};
+inline constexpr ElementRule kLessRule{[](double a, double b) { return a < b ? 1.0 : 0.0; },
+                                       [](int64_t a, int64_t b) { return Integer(a < b); },
+                                       [](Dim a, Dim b) { return Symbol(one_if_less(a, b)); }};
+inline constexpr ElementRule kLessEqualRule{
+    [](double a, double b) { return a <= b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a <= b); },
+    [](Dim a, Dim b) { return Symbol(1 - one_if_less(b, a)); }};
+inline constexpr ElementRule kNotRule{[](double x, double) { return 1 - x; }, nullptr,
+                                      [](Dim x, Dim) { return Symbol(1 - x); }};
+inline constexpr ElementRule kXorRule{nullptr, [](int64_t a, int64_t b) { return Integer(a ^ b); }};
+inline constexpr ElementRule kRightShiftRule{
+    nullptr, [](int64_t a, int64_t b) { return b >= 0 && b < 64 ? Integer(a >> b) : Integer(); }};
+
+/// Null if a number is too large for a formula, as INT64_MAX is; see tracing::chosen_at().
+inline Symbol either(Dim flag, Dim yes, Dim no) {
+  const Dim dim = flag * yes + (1 - flag) * no;
+  return is_exact(dim) ? dim : Symbol();
+}
+
+inline const Constant* evaluate_select(const Evaluation& e) {
+  const Operand condition(e, 0);
+  const Operand yes(e, 1);
+  const Operand no(e, 2);
+  const Array result = e.allocate(e.data_type());
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const Dim flag = condition.array.dim(i * condition.step);
+    if (flag.is_known()) {
+      const Operand& chosen = flag != 0 ? yes : no;
+      result.set_from(i, chosen.array, i * chosen.step);
+    } else {
+      const Symbol dim = either(flag, yes.array.dim(i * yes.step), no.array.dim(i * no.step));
+      if (!dim) return nullptr;
+      result.set_dim(i, *dim);
+    }
+  }
+  return e.finish(result);
+}
+
+inline Value as_condition(Value x) {
+  require(x.graph(), x.type() == Type::Bool, {"a condition must be of type bool, not ", x.type()});
+  return x;
+}
+
+}  // namespace pointwise
+
+inline constexpr Primitive kEqual =
+    pointwise::primitive(Builtin::Equal, pointwise::kEqualRule).with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kNotEqual =
+    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule)
+        .with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kLess = pointwise::primitive(Builtin::Less, pointwise::kLessRule);
+inline constexpr Primitive kLessEqual =
+    pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
+inline constexpr Primitive kLogicalAnd =
+    pointwise::primitive(Builtin::LogicalAnd, pointwise::kMinimumRule);
+inline constexpr Primitive kLogicalOr =
+    pointwise::primitive(Builtin::LogicalOr, pointwise::kMaximumRule);
+inline constexpr Primitive kLogicalNot =
+    pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
+inline constexpr Primitive kBitwiseXor =
+    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule)
+        .with_traits(Trait::kIgnoresSign)
+        .with_values(ValueRule::Bitwise);
+inline constexpr Primitive kRightShift =
+    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule)
+        .with_values(ValueRule::Shrinks);
+inline constexpr Primitive kSelect = describe(Builtin::SelectV2)
+                                         .with_axes(AxisRule::Elementwise)
+                                         .with_roles(Role::Setting, Role::Data, Role::Data)
+                                         .with_traits(Trait::kBroadcasts | Trait::kIgnoresSign)
+                                         .with_evaluator(pointwise::evaluate_select)
+                                         .with_values(ValueRule::Picks);
+
+inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }
+inline Value not_equal(Value a, Value b) { return pointwise::binary(kNotEqual, a, b, Type::Bool); }
+inline Value operator<(Value a, Value b) { return pointwise::binary(kLess, a, b, Type::Bool); }
+inline Value operator<=(Value a, Value b) {
+  return pointwise::binary(kLessEqual, a, b, Type::Bool);
+}
+inline Value operator>(Value a, Value b) { return b < a; }
+inline Value operator>=(Value a, Value b) { return b <= a; }
+
+inline Value equal(Value a, double b) { return equal(a, scalar_like(a, b)); }
+inline Value not_equal(Value a, double b) { return not_equal(a, scalar_like(a, b)); }
+inline Value operator<(Value a, double b) { return a < scalar_like(a, b); }
+inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
+inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
+
+inline Value logical_not(Value x) {
+  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->inputs[0].current();
+  return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
+}
+
+inline Value logical_and(Value a, Value b) {
+  if (pointwise::is_neutral(a, 1, b)) return b;
+  return pointwise::is_neutral(b, 1, a)
+             ? a
+             : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
+}
+
+inline Value logical_or(Value a, Value b) {
+  if (pointwise::is_neutral(a, 0, b)) return b;
+  if (pointwise::is_neutral(b, 0, a)) return a;
+  return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
+}
+inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }
+inline Value right_shift(Value a, Value b) { return pointwise::binary(kRightShift, a, b); }
+
+inline Value select(Value condition, Value yes, Value no) {
+  Graph& graph = yes.graph();
+  pointwise::require_same_type(yes, no);
+  const Shape shape = broadcast_shape(graph, pointwise::as_condition(condition).shape(),
+                                      broadcast_shape(graph, yes.shape(), no.shape()));
+  if (const auto flag = uniform_number(condition)) {
+    const Value chosen = *flag != 0 ? yes : no;
+    if (chosen.shape() == shape) return chosen;
+  }
+  return emit(kSelect, {condition, yes, no}, {yes.type(), shape});
+}
+
+inline Value select(Value condition, Value yes, double no) {
+  return select(condition, yes, scalar_like(yes, no));
+}
+inline Value select(Value condition, double yes, Value no) {
+  return select(condition, scalar_like(no, yes), no);
 }
 
 ONNX2LITE_DETAIL_END
@@ -8151,52 +8266,29 @@ inline Value average_pool(Value x, const Window& window, const Window& counted) 
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/accelerators.hpp
-// Why an accelerator leaves a node to the CPU.
+// ---- onnx2lite/backends/ethos/vela.hpp
+// What Vela compiles for the Ethos-U55 and U65, after its SUPPORTED_OPS.md.
 
 ONNX2LITE_DETAIL_BEGIN
+namespace ethos {
 
-namespace accelerators {
+using namespace type_set;
 
-inline const char* objection_to_types(const Node& node, const Accelerator& device) {
-  const Value x = data_of(node);
-  if (!device.takes_floats && (!is_quantized(x) || node.output().type() == Type::Float32))
-    return "it has a tensor that is not quantized";
-  const bool is_plain_integer = !is_float(x.type()) && !is_quantized(x);
-  if (is_plain_integer && !device.takes_integers && !is_any_of(node, device.builtins_on_integers))
-    return "it computes with plain integers";
-  return x.type() == Type::Int16 && !device.takes_int16 ? "it computes in int16" : nullptr;
-}
-
-/// After the parsers of ml_drift_delegate/tflite/model_builder.cc.
-inline const char* objection_of_gpu(const Node& node) {
-  const Value x = node.input(0);
-  if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
-    return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
-                                                        : "all its operands are constants";
-  if (size_of(data_of(node).type()) == 8 || size_of(node.output().type()) == 8)
-    return "it has 64-bit numbers";
-  if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
-    return "it computes with plain integers";
-  if (node.is(Builtin::DepthwiseConv2D) && !node.inputs[2]->constant &&
-      !node.inputs[2].made_by(Builtin::Dequantize))
-    return "its bias is computed at run time";
-  if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
-  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.inputs[1] &&
-      !is_any_of(node, {Builtin::Add, Builtin::Mul}))
-    return "its operands are one tensor";
-  if (node.is(Builtin::Prelu)) {
-    const Value slope = node.inputs[1];
-    const bool fits = slope.dim(-1) == x.dim(-1) &&
-                      (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
-    if (!slope->constant || !fits) return "its slopes are no constant for each channel";
-  }
-  return nullptr;
-}
-
-inline Value image_of(const Node& node) {
-  return node.inputs[weighted(node) ? weighted(node)->data : 0];
-}
+// clang-format off
+inline constexpr Column kBuiltins{
+    {kQuantSigned, Rank{4}, {
+        Builtin::SequenceLstm, Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Maximum,
+        Builtin::Minimum, Builtin::Prelu, Builtin::Exp, Builtin::Rsqrt, Builtin::Abs, Builtin::Relu,
+        Builtin::Relu6, Builtin::ReluN1To1, Builtin::LeakyRelu, Builtin::Logistic, Builtin::Tanh,
+        Builtin::HardSwish, Builtin::Softmax, Builtin::AveragePool2D, Builtin::MaxPool2D,
+        Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
+        Builtin::DepthwiseConv2D, Builtin::TransposeConv, Builtin::FullyConnected,
+        Builtin::BatchMatMul, Builtin::Mean, Builtin::Sum, Builtin::ReduceMax, Builtin::ReduceMin,
+        Builtin::ArgMax, Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
+        Builtin::StridedSlice, Builtin::Split, Builtin::Concatenation, Builtin::Pad, Builtin::PadV2,
+        Builtin::MirrorPad, Builtin::Quantize}},
+};
+// clang-format on
 
 /// Vela resizes by 2, 4 or 8 along both axes, or along the one that is longer than 1.
 inline bool is_resized_by_vela(const Node& node) {
@@ -8214,7 +8306,7 @@ inline bool is_resized_by_vela(const Node& node) {
   });
 }
 
-inline const char* objection_of_vela_to_window(const Node& node) {
+inline const char* objection_to_window(const Node& node) {
   const int down = node.option(option::kStrideH).integer();
   const int across = node.option(option::kStrideW).integer();
   const bool is_padded = node.option(option::kPadding) == Padding::Same;
@@ -8222,7 +8314,7 @@ inline const char* objection_of_vela_to_window(const Node& node) {
                                    node.option(option::kDilationW).integer()) > 1;
   if (node.is(Builtin::TransposeConv)) {
     const auto is_flat = [&](int axis) {
-      return image_of(node).dim(axis) == 1 && node.inputs[1].dim(axis) == 1;
+      return data_of(node).dim(axis) == 1 && node.inputs[1].dim(axis) == 1;
     };
     const bool is_taken =
         std::max(down, across) <= 2 && (down == across || is_flat(down == 1 ? 1 : 2));
@@ -8237,10 +8329,9 @@ inline const char* objection_of_vela_to_window(const Node& node) {
              : nullptr;
 }
 
-/// After Vela's SUPPORTED_OPS.md, for the Ethos-U55 and U65.
-inline const char* objection_of_vela(const Node& node) {
+inline const char* objection_to(const Node& node) {
   const Value x = node.input(0);
-  if (node.has_option(option::kStrideH)) return objection_of_vela_to_window(node);
+  if (node.has_option(option::kStrideH)) return objection_to_window(node);
   if (node.has_option(option::kAlignCorners) && !is_resized_by_vela(node))
     return "it resizes by another factor than 2, 4 or 8";
   if (node.is(Builtin::ArgMax) &&
@@ -8258,175 +8349,1565 @@ inline const char* objection_of_vela(const Node& node) {
              : nullptr;
 }
 
-inline const char* objection_to_window(const Node& node, const Accelerator& device) {
-  const Value x = image_of(node);
-  if (node.option(option::kDilationW) != node.option(option::kDilationH) &&
-      !device.takes_unequal_dilations)
-    return "its dilations differ";
-  return x.dim(0) != 1 && !device.takes_batches ? "its batch is not 1" : nullptr;
+/// Of the nodes that TFLite Micro would need in another form, those that it never runs. Vela would
+/// cut the model anew around the parts of a cure.
+inline bool is_compiled(const Node& node) {
+  constexpr int kHighestPool = 256;
+  if (is_any_of(node, {Builtin::ReverseV2, Builtin::ReduceMin, Builtin::DynamicUpdateSlice}))
+    return is_quantized(node.output());
+  const bool is_layer = node.is(Builtin::FullyConnected) || node.has_option(option::kStrideH);
+  if (!is_layer || !is_quantized(data_of(node))) return false;
+  const Value weights = node.input(1);
+  const int64_t terms = weights ? weights.size().number() / node.output().dim(-1).number() : 0;
+  return terms <= UINT16_MAX && node.option(option::kFilterH).integer() <= kHighestPool &&
+         !objection_to_window(node);
 }
 
-}  // namespace accelerators
+inline constexpr Accelerator kNpu{kBuiltins, objection_to};
 
-/// Null if the accelerator takes the node.
-inline const char* objection_of(const Accelerator& device, const Node& node) {
-  if (!is_any_of(node, device.builtins) && !is_any_of(node, device.further_builtins))
-    return "the accelerator has no such operator";
-  if (highest_rank(node) > 4) return "it has more than 4 axes";
-  if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
-  if (const char* objection = accelerators::objection_to_types(node, device)) return objection;
-  if (const char* objection = device.is_gpu ? accelerators::objection_of_gpu(node) : nullptr)
-    return objection;
-  if (const char* objection = device.is_ethos ? accelerators::objection_of_vela(node) : nullptr)
-    return objection;
-  const bool slices = is_any_of(node, {Builtin::Slice, Builtin::StridedSlice});
-  if (slices && node.output().rank() < device.least_sliced_rank)
-    return "it slices a tensor of too few axes";
-  for (const Accelerator::VersionCap& cap : device.version_caps) {
-    if (node.is(cap.builtin) && version_of(node).number > cap.highest)
-      return "its operator version is too new";
+}  // namespace ethos
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/last_check.hpp
+// The last word before a file is written. It knows every limit and every fault of the runtime, so a
+// slip or a missing pass gives a refusal and not a bad file.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace last_check {
+
+inline void check_tensor(Graph& graph, Value x) {
+  if (!x) return;
+  // Both refuse with the flag that pins the size.
+  if (x.is_symbolic()) elements(x);
+  if (!graph.backend().has_open_sizes()) fixed(x.size());
+}
+
+/// A type of the node for which the target has no kernel, or Undefined.
+inline Type missing_type(const Node& node) {
+  const KernelLimits kernel(node);
+  const Value x = data_of(node);
+  const Type to = node.output().type();
+  if (!kernel.takes(x)) return x.type();
+  if (node.is(Builtin::Cast)) {
+    if (x.type() == Type::Uint64 || to == Type::Uint64) return Type::Uint64;  // kernels/cast.cc
+    if (!kernel.takes(node.output())) return to;
   }
-  return node.has_option(option::kStrideW) ? accelerators::objection_to_window(node, device)
-                                           : nullptr;
+  for (const Caveat& caveat : node.graph().backend().caveats) {
+    const bool is_missing = caveat.flaw == Flaw::Missing && node.is(caveat.builtin);
+    if (is_missing && is_case_of(node, caveat.form)) return to;
+  }
+  return Type::Undefined;
+}
+
+/// Whether an operand that the result's shape follows from is not a constant.
+inline bool computes_its_shape(const Node& node) {
+  const AxisRule rule = node.primitive->axes;
+  const bool has_shape_operands = rule == AxisRule::Reshape || rule == AxisRule::Tables;
+  for (int i = 1; has_shape_operands && i < node.inputs.size(); ++i) {
+    if (!carries_data(node, i) && !node.inputs[i].is_constant()) return true;
+  }
+  const auto is_new = [&](Dim size) {
+    return !size.is_known() &&
+           !any_of(node.inputs, [&](Value x) { return x && !all_known(x.shape()); });
+  };
+  return node.kernel().has(Quirk::kSizesLate) || any_of(node.output().shape(), is_new);
+}
+
+inline void check_node(Graph& graph, const Node& node) {
+  const Backend& backend = graph.backend();
+  const KernelLimits kernel(node);
+  const char* runtime = backend.runtime;
+  if (!kernel.exists()) unsupported(graph, {runtime, " has no ", node.name()});
+  if (node.is(Builtin::While) && backend.has(Flaw::Missing, Builtin::While))
+    unsupported(graph, {runtime,
+                        " runs loops wrongly; pin the number of rounds, or end before "
+                        "this with --outputs"});
+  if (backend.shapes == Shapes::Resizable && computes_its_shape(node))
+    unsupported(graph, {runtime,
+                        " takes no computed shape; pin it with --shape or --fixed-nms, "
+                        "or end before this with --outputs"});
+  for (const Value x : node.inputs) check_tensor(graph, x);
+  for (const Value y : node.outputs) {
+    check_tensor(graph, y);
+    if (y.size() == 0 && !backend.has_empty_results)
+      unsupported(graph, {runtime, " cannot run a ", node.name(), " with an empty result"});
+  }
+  if (const Type type = missing_type(node); type != Type::Undefined)
+    unsupported(graph, {runtime, " has no ", node.name(), " for ", type});
+  require_at_most(node, highest_rank(node), kernel.rank(), " axes");
+  if (node.primitive->axes == AxisRule::Join)
+    require_at_most(node, node.inputs.size(), backend.most_joined_tensors, " inputs");
+  if (is_too_new(node)) {
+    unsupported(graph, {"its ", node.name(), " needs runtime version 2.", version_of(node).release,
+                        ", not 2.", graph.conversion.oldest_release});
+  }
+  backend.check(node);
+}
+
+}  // namespace last_check
+
+/// Adds an error for each node that the target cannot load or run.
+inline void check_against_target(Graph& graph) {
+  for (const Value x : graph.main.inputs) last_check::check_tensor(graph, x);
+  for_each_node(graph.main, [&](const Node& node) {
+    graph.builder.work_for(node);
+    collect_errors(graph, [&] { last_check::check_node(graph, node); });
+  });
+  graph.builder.work_for_no_node();
 }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/api/selection.hpp
-// Lists of operators and passes. What a list does not name is not compiled.
+// ---- onnx2lite/analysis/liveness.hpp
+// When each computed tensor of a finished graph needs memory.
 
-#include <type_traits>
-#include <utility>
+ONNX2LITE_DETAIL_BEGIN
 
-namespace onnx2lite {
-namespace detail {
+/// From the time that makes a tensor to the last one that reads it.
+struct LiveRange {
+  int first = -1;
+  int last = -1;
 
-template <class T>
-struct Tag {};
+  bool meets(const LiveRange& other) const { return first <= other.last && other.first <= last; }
+};
 
-template <std::size_t kPosition, class T>
-struct Listed : Tag<T> {};
+/// Time is counted as TFLite Micro does (micro/micro_allocation_info.cc): one step for each node,
+/// and one for entering a body and for leaving a block. A node's operands and results coexist.
+class Liveness {
+ public:
+  struct Step {
+    const Node* node;
+    int time;
+  };
 
-template <class Positions, class... List>
-struct Members;
-template <std::size_t... kPositions, class... List>
-struct Members<std::index_sequence<kPositions...>, List...> : Listed<kPositions, List>... {};
+  /// `order` stands for the nodes of the main block.
+  Liveness(Graph& graph, Span<Node* const> order)
+      : steps(graph.arena),
+        tensors(graph.arena),
+        ranges_(graph.arena.array<LiveRange>(graph.tensor_count)) {
+    steps.reserve(order.size());
+    walk(graph.main, order);
+  }
 
-// Clang takes no fold expression over more than 256 types.
-template <class T, class... List>
-inline constexpr bool kIsAmong =
-    std::is_base_of_v<Tag<T>, Members<std::index_sequence_for<List...>, List...>>;
+  /// Before all time for a constant.
+  const LiveRange& of(Value x) const { return ranges_[x->id]; }
 
-template <class... List>
-constexpr bool are_distinct() {
-  using All = Members<std::index_sequence_for<List...>, List...>;
-  // A base that is there twice is ambiguous.
-  const bool is_once[] = {std::is_convertible_v<All*, Tag<List>*>..., true};
-  bool all = true;
-  for (const bool once : is_once) all = all && once;
-  return all;
+  Vector<Step> steps;     ///< Of all blocks.
+  Vector<Value> tensors;  ///< In the order of their first times.
+  int end = 0;            ///< When the caller reads the outputs.
+
+ private:
+  void touch(Span<const Value> values) {
+    for (const Value x : values) {
+      if (!x || x->constant) continue;
+      LiveRange& range = ranges_[x->id];
+      range.last = end;
+      if (range.first >= 0) continue;
+      range.first = end;
+      tensors.push_back(x);
+    }
+  }
+
+  void walk(const Block& block, Span<Node* const> nodes) {
+    touch(block.inputs);
+    for (const Node* node : nodes) {
+      steps.push_back({node, ++end});
+      touch(node->outputs);
+      for (const Block* body : node->bodies) {
+        ++end;
+        walk(*body, body->nodes);
+      }
+      touch(node->inputs);
+      touch(node->outputs);
+    }
+    ++end;  // The outputs are read after the last node, which must not write over one.
+    touch(block.outputs);
+  }
+
+  Span<LiveRange> ranges_;  ///< By tensor id.
+};
+
+/// Adds up the bytes that are alive at each time.
+class MemoryLoad {
+ public:
+  MemoryLoad(Arena& arena, const Liveness& liveness)
+      : changes_(arena.array<int64_t>(liveness.end + 2)) {}
+
+  void add(LiveRange range, int64_t bytes) {
+    changes_[range.first] = saturating_add(changes_[range.first], bytes);
+    changes_[range.last + 1] = saturating_add(changes_[range.last + 1], -bytes);
+  }
+
+  /// Nothing may be added afterwards.
+  Span<const int64_t> finish() {
+    for (int time = 1; time < changes_.size(); ++time)
+      changes_[time] = saturating_add(changes_[time], changes_[time - 1]);
+    return changes_;
+  }
+
+ private:
+  Span<int64_t> changes_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/matmul.hpp
+// Matrix products.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace option {
+inline constexpr OptionKey kAsymmetric{"asymmetric", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kFullyConnectedOptions = options_table(
+    UnionTag{8}, option::kActivation, option::kUnused, option::kKeepNumDims, option::kAsymmetric);
+inline constexpr OptionsTable kBatchMatMulOptions =
+    options_table(UnionTag{101}, option::kUnused, option::kAdjY);
+
+/// Multiply-adds up to which a product of constants is worked out while converting.
+inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
+
+/// Small products only, and in double. See calibration/ for the fast ones.
+inline const Constant* evaluate_matmul(const Evaluation& e) {
+  const bool is_dense = e.node.is(Builtin::FullyConnected);
+  const Shape& shape = e.result().shape;
+  const int64_t depth = e.shape(0).back().number();
+  const int64_t columns = shape.back().number();
+  if (saturating_multiply(product(shape).number(), depth) > kFoldedProducts) return nullptr;
+  const auto operand = [&](int i) {
+    if (is_dense) return e.input(i);
+    const Shape whole = shape.first(shape.size() - 2) + e.shape(i).from(e.shape(i).size() - 2);
+    return dense(e.arena, *broadcast_walk(e.arena, *e.operands[i], e.shape(i), whole),
+                 e.result().type);
+  };
+  const Array a = operand(0);
+  const Array b = operand(1);
+  const Array bias = e.node.input(2) ? e.input(2) : Array();
+  const Array result = e.allocate();
+  const int64_t rows = is_dense ? a.size() / depth : shape[shape.size() - 2].number();
+  const bool has_rows_of_b = is_dense || e.node.option(option::kAdjY) != 0;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const int64_t first =
+        i / columns / rows * depth * columns + i % columns * (has_rows_of_b ? depth : 1);
+    double sum = bias.size() > 0 ? bias.real(i % columns) : 0;
+    for (int64_t k = 0; k < depth; ++k) {
+      // Products of floats are exact in double, so contracting to FMA changes nothing.
+      sum += a.real(i / columns * depth + k) * b.real(first + k * (has_rows_of_b ? 1 : columns));
+    }
+    result.set_real(i, sum);
+  }
+  return e.finish(result);
 }
 
-template <class... Lists>
-struct Joined;
+inline constexpr Primitive kFullyConnected = describe(Builtin::FullyConnected)
+                                                 .with_axes(AxisRule::LastAxis)
+                                                 .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                                 .with_options(kFullyConnectedOptions)
+                                                 .with_evaluator(evaluate_matmul);
+inline constexpr Primitive kBatchMatMul = describe(Builtin::BatchMatMul)
+                                              .with_roles(Role::Data, Role::Data)
+                                              .with_options(kBatchMatMulOptions)
+                                              .with_evaluator(evaluate_matmul);
 
-template <class List>
-struct Joined<List> {
-  using Type = List;
+/// x · weightsᵀ + bias along the last axis. The bias may be null.
+inline Value fully_connected(Value x, Value weights, Value bias = {}) {
+  mark_as_workload(x);
+  const Shape shape = x.shape().with(x.rank() - 1, weights.dim(0));
+  return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape},
+              {{option::kKeepNumDims, true}});
+}
+
+/// As NumPy's matmul.
+inline Value matmul(Value a, Value b) {
+  Graph& graph = a.graph();
+  pointwise::require_same_type(a, b);
+  require(graph, a.rank() > 0 && b.rank() > 0, {"a scalar is no matrix"});
+  if (a.rank() == 1 || b.rank() == 1) {
+    const Value y =
+        matmul(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
+    const Value rows = a.rank() == 1 ? squeeze(y, {y.rank() - 2}) : y;
+    return b.rank() == 1 ? squeeze(rows, {rows.rank() - 1}) : rows;
+  }
+  require(graph, !surely_differ(a.dim(-1), b.dim(-2)),
+          {"cannot multiply the matrices ", a.shape(), " and ", b.shape()});
+  const Shape batch =
+      broadcast_shape(graph, a.shape().first(a.rank() - 2), b.shape().first(b.rank() - 2));
+  const Shape shape = batch + Shape{a.dim(-2), b.dim(-1)};
+  if (a.dim(-1) == 0) return full(graph, a.type(), shape, 0);
+  if (!is_float(a.type())) {  // BATCH_MATMUL takes no plain integers.
+    const Value terms = unsqueeze(a, a.rank()) * unsqueeze(b, b.rank() - 2);
+    return reshape(reduce_sum(terms, {terms.rank() - 2}), shape);
+  }
+  const auto is_one_matrix = [](Value x) {
+    return x.is_constant() && x.size() == x.dim(-2) * x.dim(-1);
+  };
+  const auto matrix_of = [](Value x) { return reshape(x, x.shape().from(x.rank() - 2)); };
+  if (is_one_matrix(b)) return reshape(fully_connected(a, transpose_matrices(matrix_of(b))), shape);
+  if (is_one_matrix(a)) {
+    return reshape(transpose_matrices(fully_connected(transpose_matrices(b), matrix_of(a))), shape);
+  }
+  return emit(kBatchMatMul, {with_rank(a, shape.size()), with_rank(b, shape.size())},
+              {a.type(), shape});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/micro_kernels.hpp
+// What TFLite Micro's reference kernels take from the arena, beside their tensors.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace micro_kernels {
+
+inline constexpr int64_t kAlignment = 16;
+
+constexpr int64_t aligned(int64_t bytes) {
+  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+}
+
+struct Structs {
+  Builtin builtin;
+  std::int16_t options;           ///< The sizeof of its TfLite...Params.
+  std::int16_t state_on_32_bits;  ///< That of its OpData, in micro/kernels/<builtin>.cc.
+  std::int16_t state_on_64_bits;
 };
 
-template <template <class...> class List, class... A, class... B, class... Rest>
-struct Joined<List<A...>, List<B...>, Rest...> : Joined<List<A..., B...>, Rest...> {};
+inline constexpr Structs kStructs[] = {{Builtin::Abs, 0, 28, 28},
+                                       {Builtin::Add, 8, 60, 60},
+                                       {Builtin::ArgMax, 4, 0, 0},
+                                       {Builtin::ArgMin, 4, 0, 0},
+                                       {Builtin::AveragePool2D, 40, 32, 32},
+                                       {Builtin::BatchMatMul, 4, 16, 32},
+                                       {Builtin::Cast, 8, 0, 0},
+                                       {Builtin::Concatenation, 8, 56, 72},
+                                       {Builtin::Conv2D, 28, 56, 72},
+                                       {Builtin::CumSum, 4, 0, 0},
+                                       {Builtin::DepthToSpace, 4, 0, 0},
+                                       {Builtin::DepthwiseConv2D, 28, 56, 72},
+                                       {Builtin::Dequantize, 0, 32, 32},
+                                       {Builtin::Div, 4, 28, 28},
+                                       {Builtin::Elu, 0, 256, 256},
+                                       {Builtin::Equal, 0, 32, 32},
+                                       {Builtin::FullyConnected, 16, 80, 96},
+                                       {Builtin::Gather, 8, 0, 0},
+                                       {Builtin::HardSwish, 0, 20, 20},
+                                       {Builtin::If, 8, 8, 8},
+                                       {Builtin::L2Normalization, 4, 4, 4},
+                                       {Builtin::LeakyRelu, 4, 24, 24},
+                                       {Builtin::Less, 0, 32, 32},
+                                       {Builtin::LessEqual, 0, 32, 32},
+                                       {Builtin::LogSoftmax, 0, 40, 40},
+                                       {Builtin::Logistic, 0, 16, 16},
+                                       {Builtin::MaxPool2D, 40, 32, 32},
+                                       {Builtin::Mean, 4, 44, 44},
+                                       {Builtin::MirrorPad, 4, 32, 32},
+                                       {Builtin::Mul, 4, 36, 36},
+                                       {Builtin::NotEqual, 0, 32, 32},
+                                       {Builtin::Pad, 0, 56, 56},
+                                       {Builtin::PadV2, 0, 56, 56},
+                                       {Builtin::Prelu, 0, 28, 28},
+                                       {Builtin::Quantize, 0, 32, 32},
+                                       {Builtin::ReduceMax, 4, 44, 44},
+                                       {Builtin::ReduceMin, 4, 44, 44},
+                                       {Builtin::Relu, 0, 28, 28},
+                                       {Builtin::Relu6, 0, 16, 16},
+                                       {Builtin::Reshape, 36, 0, 0},
+                                       {Builtin::ResizeBilinear, 4, 0, 0},
+                                       {Builtin::ResizeNearestNeighbor, 4, 0, 0},
+                                       {Builtin::Rsqrt, 0, 28, 28},
+                                       {Builtin::SelectV2, 0, 4, 4},
+                                       {Builtin::SequenceLstm, 16, 720, 720},
+                                       {Builtin::Softmax, 4, 56, 80},
+                                       {Builtin::Split, 4, 0, 0},
+                                       {Builtin::StridedSlice, 24, 84, 84},
+                                       {Builtin::Sub, 8, 52, 52},
+                                       {Builtin::Sum, 4, 44, 44},
+                                       {Builtin::Tanh, 0, 16, 16},
+                                       {Builtin::TransposeConv, 20, 72, 80},
+                                       {Builtin::While, 8, 8, 8}};
 
-template <class List, class Removed>
-struct Difference;
+/// The bytes of a TfLiteIntArray with the sizes of `x`.
+inline int64_t shape_bytes(Value x) { return aligned(4 + int64_t{4} * x.rank()); }
 
-template <template <class...> class List, class... A, class... B>
-struct Difference<List<A...>, List<B...>>
-    : Joined<List<>, std::conditional_t<kIsAmong<A, B...>, List<>, List<A>>...> {};
+inline int64_t bytes_of(Value x) { return aligned(x.size().number() * size_of(x.type())); }
 
-template <class First, class... Rest>
-struct Union {
-  using Type = First;
+/// What a node keeps for as long as the interpreter lives.
+inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
+  int64_t bytes = 0;
+  for (const Structs& row : kStructs) {
+    if (node.is(row.builtin))
+      bytes = row.options + aligned(is_64_bits ? row.state_on_64_bits : row.state_on_32_bits);
+  }
+  const Value y = node.output();
+  // A multiplier and a shift for each channel.
+  const bool has_multipliers =
+      weighted(node) && (!node.is(Builtin::FullyConnected) ||
+                         (is_quantized(y) && node.inputs[1]->quantization->is_per_axis()));
+  if (has_multipliers) bytes += 2 * aligned(4 * y.dim(-1).number());
+  if (is_any_of(node, {Builtin::Gather, Builtin::DepthToSpace, Builtin::BatchMatMul}))
+    bytes += shape_bytes(y);
+  constexpr int64_t kSoftmaxTable = 1026;
+  if (node.is(Builtin::Softmax) && y.type() == Type::Int16) bytes += 2 * aligned(kSoftmaxTable);
+  for (const Value x : node.inputs) bytes += x && x->is_variable ? bytes_of(x) : 0;
+  if (!node.is(Builtin::BatchMatMul)) return bytes;
+  // It keeps a transposed copy of the second operand.
+  const Value second = node.inputs[1];
+  if (node.option(option::kAdjY) == 0)
+    bytes += (is_64_bits ? 32 : 16) + shape_bytes(second) + bytes_of(second);
+  return bytes + (is_quantized(y) ? 32 : 0);
+}
+
+/// The buffers that a node needs while it runs, with the largest first.
+inline PerAxis<int64_t> scratch_bytes(const Node& node) {
+  const Value y = node.output();
+  const int64_t axes = aligned(int64_t{4} * data_of(node).rank());
+  const int64_t sums = aligned(4 * y.size().number());
+  switch (node.builtin()) {
+    case Builtin::Mean:
+    case Builtin::Sum:
+      return is_quantized(y) ? PerAxis<int64_t>{sums, axes, axes} : PerAxis<int64_t>{axes, axes};
+    case Builtin::ReduceMax:
+    case Builtin::ReduceMin:
+    case Builtin::MirrorPad:
+      return {axes, axes};
+    case Builtin::TransposeConv:
+      return PerAxis<int64_t>::filled(is_quantized(y) ? 1 : 0, sums * size_of(y.type()));
+    case Builtin::SequenceLstm:
+      return PerAxis<int64_t>::filled(
+          4, aligned(y.dim(1).number() * y.dim(2).number() * (is_quantized(y) ? 2 : 4)));
+    default:
+      return {};
+  }
+}
+
+}  // namespace micro_kernels
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/named_settings.hpp
+// Options that go by the name of a tensor.
+
+#include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The last setting for this name, else the last one for all, whose name is empty.
+template <class T>
+const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
+  const T* named = nullptr;
+  const T* general = nullptr;
+  for (const Named<T>& setting : settings) {
+    if (setting.name == name) named = &setting.value;
+    if (setting.name.empty()) general = &setting.value;
+  }
+  return named ? named : general;
+}
+
+inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
+  const Span<int> row = arena.array<int>(static_cast<int64_t>(b.size()) + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    int diagonal = row[0]++;
+    for (int j = 1; j < row.size(); ++j) {
+      const int changed = diagonal + (letter == b[static_cast<std::size_t>(j - 1)] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({changed, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// Refuses a name that is not among `known`, and suggests the nearest ones.
+inline void require_known(Graph& graph, const char* kind, std::string_view name,
+                          Span<const std::string_view> known) {
+  if (name.empty() || contains(known, name)) return;
+  if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
+  static constexpr std::size_t kCompared = 100;
+  const Span<int> distances = graph.arena.array<int>(known.size());
+  const auto end_of = [](std::string_view text) {
+    text.remove_prefix(text.size() - std::min(text.size(), kCompared));
+    return text;
+  };
+  for (int i = 0; i < known.size(); ++i)
+    distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));
+  Text hint(graph.arena);
+  for (int i = 0; i < std::min(3, known.size()); ++i) {
+    int* nearest = std::min_element(distances.begin(), distances.end());
+    hint.add({i == 0 ? "; the nearest: " : ", ", Quoted{known[nearest - distances.begin()]}});
+    *nearest = INT_MAX;
+  }
+  refuse(graph.arena, ErrorCode::InvalidOption,
+         {"the model has no ", kind, " ", Quoted{name}, hint.view()});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/ports.hpp
+// The inputs and outputs of the main block: replacing them, and finding them by name.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
+/// caller. Axis i of the new one is axis `axes[i]` of the old.
+inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& axes) {
+  const Value old = graph.main.inputs[index];
+  info.shape = pick(old.shape(), axes);
+  const Value fresh = graph.main.inputs[index] = new_tensor(graph, info);
+  for (int axis = 0; axis < fresh.rank(); ++axis) {
+    Atom* size = as_atom(fresh.dim(axis));
+    if (size && size->source == &*old) {
+      size->source = &*fresh;
+      size->index = axis;
+    }
+  }
+  return fresh;
+}
+
+/// `restore` emits the old input from the new one, at the start of the model.
+inline void replace_input(Graph& graph, int index, const TensorInfo& info,
+                          FunctionRef<Value(Value)> restore) {
+  const Value old = graph.main.inputs[index];
+  const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
+  const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
+  graph.builder.shared_nodes.clear();
+  redirect(old, restore(fresh));
+  graph.main.nodes.append(rest);
+}
+
+inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
+  const auto names = graph.arena.array<std::string_view>(ports.size());
+  for (int i = 0; i < names.size(); ++i) names[i] = ports[i].name;
+  return names;
+}
+
+/// The positions of an input and of the output that is fed back into it.
+struct State {
+  int input;
+  int output;
 };
 
-template <class A, class B, class... Rest>
-struct Union<A, B, Rest...>
-    : Union<typename Joined<A, typename Difference<B, A>::Type>::Type, Rest...> {};
+inline Span<State> states_of(Graph& graph) {
+  const Span<std::string_view> inputs = port_names(graph, graph.input_ports);
+  const Span<std::string_view> outputs = port_names(graph, graph.output_ports);
+  Vector<State> states(graph.arena);
+  for (const Named<std::string>& tie : graph.options().states) {
+    const State state{index_of(inputs, tie.name), index_of(outputs, tie.value)};
+    const bool is_taken = any_of(states, [&](State other) {
+      return other.input == state.input || other.output == state.output;
+    });
+    if (state.input < 0 || state.output < 0 || is_taken)
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"each state needs an input and an output of its own"});
+    const Value x = graph.main.inputs[state.input];
+    const Value y = graph.main.outputs[state.output];
+    if (x.shape() != y.shape()) {
+      refuse(graph.arena, ErrorCode::InvalidOption,
+             {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ",
+              y.shape()});
+    }
+    states.push_back(state);
+  }
+  return states;
+}
 
-}  // namespace detail
+ONNX2LITE_DETAIL_END
 
-/// The operators that a converter knows, such as `OpSet<ops::Conv, ops::Relu>`.
-template <class... Ops>
-struct OpSet {
-  static_assert(detail::are_distinct<Ops...>(),
-                "onnx2lite: an operator is listed twice; Join<> drops repeats");
+// ---- onnx2lite/backends/micro/arena/lifetimes.hpp
+// The buffers that TFLite Micro needs for a graph, and when.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Memory for one tensor, for several that take over from each other, or for a kernel's own use.
+struct Lifetime : LiveRange {
+  int64_t bytes = 0;
+  bool is_scratch = false;
+  bool is_state = false;
+  int64_t offset = 0;
+
+  int64_t end() const { return offset + bytes; }
 };
 
-/// The passes that a converter runs, in order.
-template <class... List>
-struct Passes {
-  static_assert(detail::are_distinct<List...>(),
-                "onnx2lite: a pass is listed twice; Join<> drops repeats");
+class Lifetimes {
+ public:
+  /// `order` stands for the nodes of the main block.
+  Lifetimes(Graph& graph, Span<Node* const> order)
+      : liveness(graph, order),
+        all(graph.arena),
+        by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
+    Arena& arena = graph.arena;
+    Vector<Lifetime*> buffers(arena);
+    for (const Value x : liveness.tensors)
+      buffers.push_back(by_id_[x->id] =
+                            arena.make(Lifetime{liveness.of(x), micro_kernels::bytes_of(x)}));
+    // Firmware copies each state from its output to its input, which must then overwrite nothing.
+    for (const State& state : states_of(graph)) {
+      Lifetime& input = *of(graph.main.inputs[state.input]);
+      input.last = liveness.end;
+      input.is_state = true;
+    }
+    for (const auto& [node, time] : liveness.steps) {
+      share(*node, time);
+      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
+        buffers.push_back(arena.make(Lifetime{{time, time}, bytes, true}));
+    }
+    MemoryLoad load(arena, liveness);
+    for (Lifetime* buffer : buffers) {
+      if (buffer->bytes > 0) all.push_back(buffer);
+      load.add(*buffer, buffer->bytes);
+    }
+    loads = load.finish();
+    sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
+  }
+
+  /// Null for a constant.
+  Lifetime* of(Value x) const { return x ? by_id_[x->id] : nullptr; }
+  Lifetime* of(int id) const { return by_id_[id]; }
+
+  int64_t peak() const { return *std::max_element(loads.begin(), loads.end()); }
+
+  static void sort_by(Arena& arena, Span<Lifetime*> list, int64_t (*key)(const Lifetime&)) {
+    stable_sort(arena, list,
+                [&](const Lifetime* a, const Lifetime* b) { return key(*a) < key(*b); });
+  }
+
+  const Liveness liveness;    ///< Of the tensors, before any share memory.
+  Vector<Lifetime*> all;      ///< In the order of their first times.
+  Span<const int64_t> loads;  ///< The bytes that are alive at each time.
+
+ private:
+  /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
+  void share(const Node& node, int time) {
+    const Value y = node.output();
+    for (const Value x : node.inputs) {
+      if (!of(x) || x.size() != y.size() || size_of(x.type()) != size_of(y.type())) continue;
+      const bool is_output = of(y)->last == liveness.end;
+      const bool may_share =
+          node.is(Builtin::Reshape)
+              ? x == node.inputs[0] && !(of(x)->is_state && is_output)
+              : node.primitive->axes == AxisRule::Elementwise && of(x)->last == time;
+      if (!may_share) continue;
+      of(x)->last = std::max(of(x)->last, of(y)->last);
+      of(y)->bytes = 0;
+      by_id_[y->id] = of(x);
+      return;
+    }
+  }
+
+  Span<Lifetime*> by_id_;
 };
 
-/// Several OpSets, or several Passes, as one. Of repeats the first stays.
-template <class... Lists>
-using Join = typename detail::Union<Lists...>::Type;
+ONNX2LITE_DETAIL_END
 
-/// The first list less the members of the second.
-template <class List, class Removed>
-using Without = typename detail::Difference<List, Removed>::Type;
+// ---- onnx2lite/backends/micro/arena/placement.hpp
+// Gives each lifetime an offset, so that those that meet do not overlap and the last ends early.
 
-}  // namespace onnx2lite
+ONNX2LITE_DETAIL_BEGIN
+
+class Placement {
+ public:
+  Placement(Arena& arena, const Lifetimes& lifetimes)
+      : arena_(arena),
+        all_(lifetimes.all),
+        bound_(lifetimes.peak()),
+        placed_(arena),
+        met_(arena),
+        best_(arena.array<int64_t>(all_.size())) {}
+
+  /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
+  int64_t run() {
+    // The orders by size, the largest first, compare each lifetime with all others.
+    constexpr int kMostSorted = 4096;
+    attempt(all_, Strategy::FromBothEnds);
+    attempt(all_, Strategy::InTime);
+    if (all_.size() <= kMostSorted) {
+      attempt_by([](const Lifetime& one) { return -one.bytes; });
+      attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
+    }
+    for (int i = 0; i < all_.size(); ++i) all_[i]->offset = best_[i];
+    return least_;
+  }
+
+ private:
+  enum class Strategy { FromBothEnds, InTime, Sorted };
+
+  void attempt_by(int64_t (*key)(const Lifetime&)) {
+    const Span<Lifetime*> order = arena_.copy(all_);
+    Lifetimes::sort_by(arena_, order, key);
+    attempt(order, Strategy::Sorted);
+  }
+
+  void attempt(Span<Lifetime* const> order, Strategy strategy) {
+    if (least_ == bound_) return;
+    placed_.clear();
+    const Lifetime* previous = nullptr;
+    for (Lifetime* next : order) {
+      if (next->is_scratch) continue;
+      // Along a chain, each result goes to the end that its operand does not lie at.
+      const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
+                             previous->offset + previous->end() < bound_;
+      place(*next, strategy != Strategy::Sorted, goes_high);
+      previous = next;
+    }
+    const int64_t end = place_scratch();
+    if (end >= least_) return;
+    least_ = end;
+    for (int i = 0; i < all_.size(); ++i) best_[i] = all_[i]->offset;
+  }
+
+  /// TFLite Micro places these itself, each as low as it fits. Returns the end of all.
+  int64_t place_scratch() {
+    int64_t end = 0;
+    placed_.clear();
+    for (Lifetime* next : all_) {
+      next->is_scratch ? place(*next, true, false) : remember(*next);
+      end = std::max(end, next->end());
+    }
+    return end;
+  }
+
+  /// Keeps `placed_` in the order of the offsets.
+  void remember(Lifetime& next) {
+    placed_.push_back(&next);
+    for (int i = placed_.size() - 1; i > 0 && placed_[i - 1]->offset > next.offset; --i)
+      std::swap(placed_[i - 1], placed_[i]);
+  }
+
+  void place(Lifetime& next, bool is_in_time, bool goes_high) {
+    met_.clear();
+    for (Lifetime* other : placed_) {
+      if (other->meets(next)) met_.push_back(other);
+    }
+    // What it does not meet is over for those after it too.
+    if (is_in_time) std::swap(placed_, met_);
+    int64_t free_from = 0;
+    next.offset = -1;
+    const auto consider = [&](int64_t free_to) {
+      if (free_to - free_from >= next.bytes && (goes_high || next.offset < 0))
+        next.offset = goes_high ? free_to - next.bytes : free_from;
+    };
+    for (const Lifetime* other : is_in_time ? placed_ : met_) {
+      consider(other->offset);
+      free_from = std::max(free_from, other->end());
+    }
+    consider(bound_);
+    if (next.offset < 0) next.offset = free_from;
+    remember(next);
+  }
+
+  Arena& arena_;
+  Span<Lifetime* const> all_;
+  int64_t bound_;  ///< No placement ends before this.
+  Vector<Lifetime*> placed_;
+  Vector<Lifetime*> met_;
+  Span<int64_t> best_;
+  int64_t least_ = INT64_MAX;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/arena_size.hpp
+// The arena that TFLite Micro needs: the tensors, and the interpreter's own records
+// (micro/micro_allocator.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace arena_size {
+
+/// The sizes of the interpreter's structs.
+struct Machine {
+  bool is_64_bits;
+  int fixed;   ///< The allocators, with the recording ones of its Python package, and alignment.
+  int node;    ///< NodeAndRegistration
+  int tensor;  ///< TfLiteEvalTensor
+  int full_tensor;  ///< TfLiteTensor with its quantization, and a pointer to it
+  int allocation;   ///< AllocationInfo
+  int request;      ///< ScratchBufferRequest
+  int pointer;
+};
+inline constexpr Machine k32Bits{false, 320, 32, 12, 80, 24, 12, 4};
+inline constexpr Machine k64Bits{true, 704, 64, 24, 112, 32, 16, 8};
+
+/// GreedyMemoryPlanner::per_buffer_size()
+inline constexpr int kPlannerBytes = 40;
+inline constexpr int kSpareRequests = 12;
+
+struct Counts {
+  int64_t blocks = 0;
+  int64_t tensors = 0;  ///< A constant counts in each block that reads it.
+  int64_t computed = 0;
+  int64_t scratch = 0;
+};
+
+inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*> seen_in,
+                  Counts& counts) {
+  const auto add = [&](Span<const Value> tensors) {
+    for (const Value x : tensors) {
+      if (!x || std::exchange(seen_in[x->id], &block) == &block) continue;
+      ++counts.tensors;
+      counts.computed += x->constant ? 0 : 1;
+    }
+  };
+  ++counts.blocks;
+  add(block.inputs);
+  add(block.outputs);
+  for (const Node* node : nodes) {
+    add(node->inputs);
+    add(node->outputs);
+    counts.scratch += micro_kernels::scratch_bytes(*node).size();
+  }
+  for (const Node* node : nodes) {
+    for (const Block* body : node->bodies) count(*body, body->nodes, seen_in, counts);
+  }
+}
+
+/// While a node is prepared, each operand is a full tensor with a list of its zero points.
+inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
+  int64_t bytes = int64_t{machine.full_tensor} * node.outputs.size();
+  for (const Value x : node.inputs) {
+    if (!x) continue;
+    const bool is_stripped_bias = node.graph().options().strip && size_of(x.type()) >= 4;
+    const bool has_zero_points = is_quantized(x) && !is_stripped_bias;
+    bytes += machine.full_tensor + (has_zero_points ? 4 * x->quantization->scales.size() : 0);
+  }
+  // The convolutions take each operand twice.
+  return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;
+}
+
+inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& lifetimes,
+                  const Counts& counts, int64_t tensor_bytes) {
+  int64_t lasting =
+      machine.fixed + counts.blocks * (2 * machine.pointer + 16) + counts.tensors * machine.tensor +
+      counts.scratch * machine.pointer +
+      int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
+  int64_t preparing = 0;
+  for (const Liveness::Step& step : lifetimes.liveness.steps) {
+    lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
+    preparing = std::max(preparing, preparing_bytes(*step.node, machine));
+  }
+  // These lie where the tensors will.
+  const int64_t planning = counts.blocks * machine.pointer +
+                           (counts.tensors + counts.scratch) * machine.allocation +
+                           (counts.computed + counts.scratch) * kPlannerBytes;
+  const int64_t requests = (counts.scratch + kSpareRequests) * machine.request;
+  return micro_kernels::aligned(lasting +
+                                std::max(tensor_bytes, requests + std::max(preparing, planning)));
+}
+
+}  // namespace arena_size
+
+/// Places the tensors for this order of the main block's nodes.
+inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
+  using namespace arena_size;
+  const Lifetimes lifetimes(graph, order);
+  const int64_t end = Placement(graph.arena, lifetimes).run();
+  if (end > INT32_MAX)
+    unsupported(graph,
+                {"its tensors take ", end, " bytes, and TFLite Micro counts them in an int"});
+  const Span<int32_t> offsets = graph.arena.array<int32_t>(graph.tensor_count);
+  for (int id = 0; id < offsets.size(); ++id)
+    offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
+  Counts counts;
+  count(graph.main, order, graph.arena.array<const Block*>(graph.tensor_count), counts);
+  const auto size_on = [&](const Machine& machine) {
+    return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
+  };
+  return {offsets, lifetimes.peak(), {size_on(k32Bits), size_on(k64Bits)}};
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/work.hpp
+// How much work a node is.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Open sizes count as 1.
+inline int64_t known_size(const Shape& shape) {
+  int64_t size = 1;
+  for (const Dim dim : shape) size = saturating_multiply(size, dim.is_known() ? dim.number() : 1);
+  return size;
+}
+
+inline int64_t multiply_accumulates(const Node& node) {
+  if (node.is(Builtin::BatchMatMul))
+    return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
+  const std::optional<Weighted> at = weighted(node);
+  if (!at) return 0;
+  const Shape& positions =
+      (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
+  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
+                             known_size(node.inputs[at->weights].shape()));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/slides.hpp
+// Reads the window back from a convolution or pool.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Its course along axis 1 or 2, with the padding that its mode stands for.
+inline Slide slide_of(const Node& node, int axis) {
+  const auto setting = [&](const OptionKey& height, const OptionKey& width) {
+    return std::max(node.option(axis == 1 ? height : width).integer(), 1);
+  };
+  const Slide slide{weighted(node) ? node.weights().dim(axis).number()
+                                   : setting(option::kFilterH, option::kFilterW),
+                    setting(option::kStrideH, option::kStrideW),
+                    setting(option::kDilationH, option::kDilationW)};
+  return node.option(option::kPadding) == Padding::Same ? slide.padded_same(node.data().dim(axis))
+                                                        : slide;
+}
+
+/// The window of a node that reads a pad, over what that pads. Nothing if it adds images or
+/// channels.
+inline std::optional<Window> window_through(const Node& padding, const Node& node) {
+  const auto [before, after] = widths_of(padding);
+  if (before[0] + after[0] + before[3] + after[3] != 0) return {};
+  Window window{slide_of(node, 1), slide_of(node, 2)};
+  for (const int i : {0, 1}) {
+    window[i].before = window[i].before + before[1 + i];
+    window[i].after = window[i].after + after[1 + i];
+  }
+  return window;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/windows.hpp
+// Convolutions and pools in the forms that CMSIS-NN gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+inline constexpr int64_t kLongestAxis = UINT16_MAX;
+
+/// arm_convolve_s16.c ignores groups, as arm_convolve_s8.c did before 2024-01.
+inline bool has_integer_groups(const Node& node) {
+  return node.is(Builtin::Conv2D) && is_quantized(node.inputs[0]) &&
+         node.inputs[0].dim(3) != node.inputs[1].dim(3);
+}
+
+inline bool slides_over_int8(const Node& node) {
+  if (!is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D})) return false;
+  const Value weights = node.inputs[1];
+  const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) == 1 && weights.dim(2) == 1;
+  return node.inputs[0].type() == Type::Int8 && !is_pointwise;
+}
+
+/// arm_convolve_s8.c and arm_depthwise_conv_s8.c keep sizes in 16 bits.
+inline bool has_long_image(const Node& node) {
+  return slides_over_int8(node) &&
+         any_of(node.inputs[0].shape(), [](Dim size) { return size.number() > kLongestAxis; });
+}
+
+/// How far the last window of a convolution passes the end of a row, with the padding of both
+/// sides. It is negative if no window reaches the last columns.
+inline int64_t overhang_of(const Node& node) {
+  return (node.output().dim(2).number() - 1) * node.option(option::kStrideW).integer() +
+         node.inputs[1].dim(2).number() - node.inputs[0].dim(2).number();
+}
+
+/// On Helium, arm_convolve_1_x_n_s8.c copies a fixed number of columns for the windows at the right
+/// edge, and refuses a row with columns to spare. A depthwise convolution of one channel runs there
+/// too (arm_depthwise_conv_wrapper_s8.c).
+inline bool misplaces_last_windows(const Node& node) {
+  if (!slides_over_int8(node) || has_long_image(node)) return false;
+  const Value x = node.inputs[0];
+  const Value weights = node.inputs[1];
+  const int64_t stride = node.option(option::kStrideW).integer();
+  const bool is_one_row = x.dim(1) == 1 && weights.dim(1) == 1 && weights.dim(2) != 1;
+  const bool takes_that_path = (node.is(Builtin::Conv2D) || x.dim(3) == 1) &&
+                               node.option(option::kDilationW) == 1 &&
+                               stride * x.dim(3).number() % 4 == 0;
+  const int64_t overhang = overhang_of(node);
+  if (!is_one_row || !takes_that_path || stride == 1 || overhang == 0) return false;
+  const int64_t right = overhang - overhang / 2;
+  const bool is_uneven = overhang % 2 != 0;
+  return overhang < 0 || (right - 1) % stride != 0 || (is_uneven && right > 1);
+}
+
+/// A convolution on one row, turned to run down one column. No element moves.
+inline Value on_one_column(const Node& node) {
+  const auto turned = [](const Shape& shape) { return pick(shape, Axes{0, 2, 1, 3}); };
+  const Value x = node.inputs[0];
+  const Value weights = node.inputs[1];
+  const Value y = node.output();
+  Node& column = copy_of(
+      node,
+      {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.input(2)},
+      shaped_like(y, turned(y.shape())));
+  set_option(column, option::kStrideH, node.option(option::kStrideW));
+  set_option(column, option::kStrideW, 1);
+  set_option(column, option::kDilationH, 1);
+  return reshape(emit(column)[0], y.shape());
+}
+
+/// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.
+inline Value with_less_padding(const Node& node) {
+  const Node* padding = node.inputs[0].made_by(Builtin::Pad);
+  const int64_t spare = -overhang_of(node);
+  if (spare < 0 || !padding || !padding->inputs[1].is_constant()) return {};
+  const PadWidths widths = widths_of(*padding);
+  if (widths.after[2].number() < spare) return {};
+  const Value row =
+      pad(padding->inputs[0], widths.before, widths.after.with(2, widths.after[2] - spare));
+  return emit_like(node, {row, node.inputs[1], node.input(2)}, *node.output());
+}
+
+inline Value with_windows_in_place(Node& node) {
+  const Value fitted = with_less_padding(node);
+  return fitted ? fitted : on_one_column(node);
+}
+
+/// Before 2026-06, pooling.cc computes only the first image.
+inline bool pools_batch_of_integers(const Node& node) {
+  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D}) &&
+         is_quantized(node.inputs[0]) && node.inputs[0].dim(0) != 1;
+}
+
+inline Value pool_of_one_image(Node& node) {
+  const Value x = node.inputs[0];
+  const Value y = node.output();
+  const auto pooled = [&](Value images, FunctionRef<Shape(const Shape&)> merged) {
+    return emit_like(node, {reshape(images, merged(x.shape()))}, shaped_like(y, merged(y.shape())));
+  };
+  const Slide down = slide_of(node, 1);
+  const bool stays_within_images = down.kernel <= down.stride && y.dim(1) * down.stride == x.dim(1);
+  if (stays_within_images) {
+    const auto stacked = [](const Shape& s) { return Shape{1, s[0] * s[1], s[2], s[3]}; };
+    return reshape(pooled(x, stacked), y.shape());
+  }
+  const auto side_by_side = [](const Shape& s) { return Shape{1, s[1], s[2], s[0] * s[3]}; };
+  const Value result = pooled(move_axis(x, 0, 2), side_by_side);
+  return move_axis(reshape(result, pick(y.shape(), moving_axis(4, 0, 2))), 2, 0);
+}
+
+}  // namespace micro
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/strips.hpp
+// Runs a stretch of nodes on a few rows of an image at a time, with the same results.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace strips {
+
+/// From `first` up to, but without, `last`.
+struct Rows {
+  int64_t first = INT64_MAX;
+  int64_t last = INT64_MIN;
+
+  int64_t count() const { return last > first ? last - first : 0; }
+  Rows with(Rows other) const { return {std::min(first, other.first), std::max(last, other.last)}; }
+  Rows within(Value x) const {
+    return {std::max<int64_t>(first, 0), std::min(last, x.dim(1).number())};
+  }
+};
+
+inline bool has_window(const Node& node) { return node.has_option(option::kStrideH); }
+inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Builtin::PadV2}); }
+
+/// Whether each row of the result needs only rows nearby.
+inline bool is_local(const Node& node) {
+  if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
+  if (is_pad(node)) return node.inputs[1].is_constant();
+  if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
+  if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.inputs[0]->constant;
+  if (node.primitive->axes == AxisRule::Join) return node.option(option::kAxis) != 1;
+  return node.primitive->axes == AxisRule::Elementwise &&
+         all_of(node.inputs, [](Value x) { return x.rank() != 3 || x.dim(0) == 1; });
+}
+
+/// Whether a strip of a local node needs only a strip of this operand.
+inline bool is_cut(const Node& node, int operand) {
+  const Value x = node.inputs[operand];
+  return has_window(node) || is_pad(node) ? operand == 0
+                                          : x.rank() == 4 && x.dim(1) == node.output().dim(1);
+}
+
+/// How a local node moves along the rows.
+inline Slide row_slide_of(const Node& node) {
+  if (is_pad(node)) return {1, 1, 1, widths_of(node).before[1], widths_of(node).after[1]};
+  return has_window(node) ? slide_of(node, 1) : Slide();
+}
+
+/// The rows that those of a result read. They may reach into the padding.
+inline Rows rows_read(const Slide& slide, Rows result) {
+  return {result.first * slide.stride - slide.before.number(),
+          (result.last - 1) * slide.stride + slide.extent() - slide.before.number()};
+}
+
+/// What running in strips takes.
+struct Estimate {
+  bool is_possible = true;
+  int64_t bytes = 0;    ///< Of one strip's tensors at their peak.
+  int64_t work = 0;     ///< Multiply-accumulates and copies beyond those of the whole.
+  int64_t records = 0;  ///< Bytes that the interpreter keeps for the further operators.
+};
+
+/// Local nodes in running order, of which only the last has a result that others read.
+class Stretch {
+ public:
+  /// `slides` are theirs along the rows.
+  Stretch(Span<Node* const> nodes, Span<const Slide> slides, const Liveness& liveness)
+      : nodes_(nodes), slides_(slides), liveness_(liveness) {}
+
+  Value result() const { return nodes_.back()->output(); }
+
+  Estimate estimate(int64_t height) const {
+    const int64_t rows = result().dim(1).number();
+    const int64_t count = (rows + height - 1) / height;
+    const int64_t middle = (count - 1) / 2 * height;
+    Estimate estimate;
+    // Beside the border, a strip must not lie wholly in the padding.
+    for (const int64_t first : {int64_t{0}, (count - 1) * height})
+      estimate.is_possible &= trace({first, std::min(first + height, rows)}).has_value();
+    const std::optional<PerAxis<Rows>> made = trace({middle, middle + height});
+    if (!made) return {false};
+    PerAxis<int64_t> alive = PerAxis<int64_t>::filled(nodes_.size(), 0);
+    for (int i = 0; i < nodes_.size(); ++i) {
+      const Node& node = *nodes_[i];
+      const int64_t whole = node.output().dim(1).number();
+      int64_t copies = 0;
+      for (int k = 0; k < node.inputs.size(); ++k) {
+        const Value x = node.inputs[k];
+        if (is_cut(node, k) &&
+            (maker_of(x) < 0 || slides_[i].extent() > 1 || slides_[i].before != 0))
+          copies += row_bytes(x) * rows_read(slides_[i], (*made)[i]).count();
+      }
+      for (int j = i; j <= last_reader(i); ++j)
+        alive[j] += row_bytes(node.output()) * (*made)[i].count();
+      estimate.bytes = std::max(
+          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.inputs[0]) >= 0 ? 0 : copies));
+      estimate.work +=
+          count * copies + multiply_accumulates(node) / whole *
+                               std::max<int64_t>(count * (*made)[i].count() - whole, 0);
+      constexpr int64_t kRecordBytes = 160;
+      estimate.records += (count - 1) * (micro_kernels::lasting_bytes(node, true) +
+                                         kRecordBytes * (copies > 0 ? 2 : 1));
+    }
+    return estimate;
+  }
+
+  /// Emits the strips, and gives the node that joins them.
+  Node& emit_strips(int64_t height) const {
+    Graph& graph = result().graph();
+    Vector<Value> parts(graph.arena);
+    for (int64_t first = 0; first < result().dim(1).number(); first += height)
+      parts.push_back(emit_strip(*trace(Rows{first, first + height}.within(result()))));
+    const int most = graph.backend().most_joined_tensors;
+    Span<Value> left = parts;
+    for (; left.size() > most; left = left.from(most - 1))
+      left[most - 1] = concat(left.first(most), 1);
+    return *concat(left, 1)->producer;
+  }
+
+  static constexpr int kLongest = kMaxRank;
+
+ private:
+  static int64_t row_bytes(Value x) { return micro_kernels::bytes_of(x) / x.dim(1).number(); }
+
+  /// Negative for a tensor from outside.
+  int maker_of(Value x) const {
+    return liveness_.of(x).first - liveness_.of(nodes_[0]->output()).first;
+  }
+
+  int last_reader(int maker) const {
+    int last = nodes_.size() - 1;
+    while (last > maker && !contains(nodes_[last]->inputs, nodes_[maker]->output())) --last;
+    return last;
+  }
+
+  /// The rows that each node has to make for these of the result.
+  std::optional<PerAxis<Rows>> trace(Rows wanted) const {
+    PerAxis<Rows> made = PerAxis<Rows>::filled(nodes_.size(), {}).with(nodes_.size() - 1, wanted);
+    for (int i = nodes_.size(); i-- > 0;) {
+      const Node& node = *nodes_[i];
+      for (int k = 0; k < node.inputs.size(); ++k) {
+        const Value x = node.inputs[k];
+        if (!is_cut(node, k) && maker_of(x) >= 0) return {};
+        if (!is_cut(node, k)) continue;
+        const Rows read = rows_read(slides_[i], made[i]).within(x);
+        if (read.count() == 0) return {};
+        if (maker_of(x) >= 0) made[maker_of(x)] = made[maker_of(x)].with(read);
+      }
+    }
+    return made;
+  }
+
+  static Value padded(const Node& node, Value x, Dim above, Dim below) {
+    if (is_pad(node))
+      return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
+                 node.input(2));
+    const Slide across = slide_of(node, 2);
+    Value filler;
+    if (node.is(Builtin::MaxPool2D)) {
+      const Value lowest = scalar_like(
+          x, is_float(x.type()) ? -HUGE_VAL : static_cast<double>(lowest_integer(x.type())));
+      filler = constant(x.graph(), shaped_like(x, {}), *lowest->constant);
+    }
+    return pad(x, {0, above, across.before, 0}, {0, below, across.after, 0}, filler);
+  }
+
+  Value emit_strip(const PerAxis<Rows>& made) const {
+    PerAxis<Value> results;
+    for (int i = 0; i < nodes_.size(); ++i) {
+      const Node& node = *nodes_[i];
+      node.graph().builder.work_for(node);
+      const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+      const Rows wanted = rows_read(slides_[i], made[i]);
+      for (int k = 0; k < inputs.size(); ++k) {
+        if (!is_cut(node, k)) continue;
+        const Rows read = wanted.within(inputs[k]);
+        const int maker = maker_of(inputs[k]);
+        inputs[k] =
+            maker < 0 ? slice_axis(inputs[k], 1, read.first, read.count())
+                      : slice_axis(results[maker], 1, read.first - made[maker].first, read.count());
+        if (has_window(node) || is_pad(node))
+          inputs[k] = padded(node, inputs[k], read.first - wanted.first, wanted.last - read.last);
+      }
+      if (is_pad(node)) {
+        results.push_back(inputs[0]);
+        continue;
+      }
+      Node& strip = copy_of(
+          node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
+      if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
+      // A strip of one row takes another path through CMSIS-NN than the whole image.
+      results.push_back(micro::misplaces_last_windows(strip) ? micro::on_one_column(strip)
+                                                             : emit(strip)[0]);
+    }
+    return results.back();
+  }
+
+  Span<Node* const> nodes_;
+  Span<const Slide> slides_;
+  const Liveness& liveness_;
+};
+
+}  // namespace strips
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/fit.hpp
+// Chooses the stretches to run in strips, so that a model fits an arena with the least more work.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class ArenaFitter {
+ public:
+  explicit ArenaFitter(Graph& graph)
+      : graph_(graph),
+        nodes_(graph.arena.copy(graph.main.nodes)),
+        lifetimes_(graph, nodes_),
+        times_(graph.arena),
+        slides_(graph.arena.array<Slide>(nodes_.size())),
+        tilings_(graph.arena),
+        chosen_(graph.arena) {
+    for (const Liveness::Step& step : lifetimes_.liveness.steps) {
+      if (step.node->block == &graph.main) times_.push_back(step.time);
+    }
+    times_.push_back(loads_.size() - 1);
+    for (int i = 0; i < nodes_.size(); ++i) {
+      if (strips::is_local(*nodes_[i])) slides_[i] = strips::row_slide_of(*nodes_[i]);
+    }
+    for (int last = 0; last < nodes_.size(); ++last) add_tilings(last);
+  }
+
+  /// Changes the graph if it then fits. Returns the plan that does, or else the smallest.
+  ArenaPlan fit(uint64_t most, ArenaPlan least) {
+    // The estimates leave out gaps and records, so ever lower peaks are tried. The second round
+    // spares records rather than work.
+    for (const int64_t work_per_byte : {16, 4096}) {
+      for (int64_t peak = lifetimes_.peak(); peak > 0; peak -= peak / 32 + 1) {
+        const Vector<const Tiling*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
+        if (chosen_.empty() || same_elements(chosen_, before)) continue;
+        const Span<Node* const> order = build();
+        const ArenaPlan plan = plan_for(graph_, order);
+        if (plan.size.on_64_bits < least.size.on_64_bits) least = plan;
+        if (plan.size.on_64_bits > most) continue;
+        adopt(order);
+        return plan;
+      }
+    }
+    return least;
+  }
+
+ private:
+  /// The nodes from `first` to `last`, in strips of one height.
+  struct Tiling {
+    int first;
+    int last;
+    int64_t height;  ///< Of a strip of the result.
+    int64_t peak;
+    strips::Estimate estimate;
+  };
+
+  strips::Stretch stretch(int first, int last) const {
+    return {nodes_.from(first).first(last - first + 1), slides_.from(first).first(last - first + 1),
+            lifetimes_.liveness};
+  }
+
+  /// The bytes that are alive between a node and the one before it.
+  int64_t load_before(int position) const {
+    const Lifetime* result = lifetimes_.of(nodes_[position]->output());
+    return loads_[times_[position]] - (result->first == times_[position] ? result->bytes : 0);
+  }
+
+  void add_tilings(int last) {
+    for (int first = last; first >= 0 && last - first < strips::Stretch::kLongest; --first) {
+      const int last_read = lifetimes_.liveness.of(nodes_[first]->output()).last;
+      const bool is_read_outside = first < last && last_read > times_[last];
+      if (!strips::is_local(*nodes_[first]) || is_read_outside) return;
+      const strips::Stretch part = stretch(first, last);
+      const int64_t whole = micro_kernels::bytes_of(part.result());
+      const int64_t joining =
+          whole + (last + 1 < nodes_.size() ? load_before(last + 1) : loads_[times_.back() - 1]);
+      const int64_t rows = part.result().dim(1).number();
+      for (int64_t count = 2, previous = rows; count <= rows; count += 1 + count / 8) {
+        const int64_t height = (rows + count - 1) / count;
+        if (std::exchange(previous, height) == height) continue;
+        const strips::Estimate estimate = part.estimate(height);
+        if (estimate.is_possible)
+          tilings_.push_back({first, last, height,
+                              std::max(joining, load_before(first) + whole + estimate.bytes),
+                              estimate});
+      }
+    }
+  }
+
+  /// The tilings, last to first, that keep every node within a peak. None if there are none.
+  Vector<const Tiling*> cheapest(int64_t peak, int64_t work_per_byte) const {
+    // By the number of nodes that have run.
+    const Span<int64_t> costs = graph_.arena.array(nodes_.size() + 1, INT64_MAX);
+    const Span<const Tiling*> best = graph_.arena.array<const Tiling*>(costs.size());
+    costs[0] = 0;
+    const Tiling* tiling = tilings_.begin();
+    for (int i = 0; i < nodes_.size(); ++i) {
+      if (*std::max_element(&loads_[times_[i]], &loads_[times_[i + 1]]) <= peak)
+        costs[i + 1] = costs[i];
+      for (; tiling != tilings_.end() && tiling->last == i; ++tiling) {
+        const int64_t cost = saturating_add(
+            costs[tiling->first], tiling->estimate.work + work_per_byte * tiling->estimate.records);
+        if (tiling->peak > peak || cost >= costs[i + 1]) continue;
+        costs[i + 1] = cost;
+        best[i + 1] = tiling;
+      }
+    }
+    Vector<const Tiling*> list(graph_.arena);
+    for (int done = nodes_.size(); done > 0 && costs.back() < INT64_MAX;
+         done = best[done] ? best[done]->first : done - 1) {
+      if (best[done]) list.push_back(best[done]);
+    }
+    return list;
+  }
+
+  /// The nodes with the chosen stretches in strips. The graph itself stays as it is.
+  Span<Node* const> build() {
+    Block& block = *graph_.arena.make(Block(graph_.arena));
+    graph_.node_count = nodes_.size();
+    int done = 0;
+    emit_into(graph_, block, [&] {
+      for (int i = chosen_.size(); i-- > 0; done = chosen_[i]->last + 1) {
+        block.nodes.append(nodes_.first(chosen_[i]->first).from(done));
+        graph_.builder.shared_nodes.clear();
+        const strips::Stretch part = stretch(chosen_[i]->first, chosen_[i]->last);
+        part.emit_strips(chosen_[i]->height).outputs[0] = part.result();
+      }
+    });
+    block.nodes.append(nodes_.from(done));
+    graph_.builder.work_for_no_node();
+    return block.nodes;
+  }
+
+  void adopt(Span<Node* const> order) {
+    graph_.main.nodes.clear();
+    graph_.main.nodes.append(order);
+    for (Node* node : order) {
+      node->block = &graph_.main;
+      for (const Value y : node->outputs) y->producer = node;
+    }
+    for (int i = 0; i < chosen_.size(); ++i) count_pattern(graph_);
+  }
+
+  Graph& graph_;
+  Span<Node* const> nodes_;
+  Lifetimes lifetimes_;
+  Span<const int64_t> loads_ = lifetimes_.loads;
+  Vector<int> times_;  ///< Of each node, and of the end.
+  Span<Slide> slides_;
+  Vector<Tiling> tilings_;  ///< In the order of their last nodes.
+  Vector<const Tiling*> chosen_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/plan_verifier.hpp
+// Proves a plan of the arena by playing one call through, as TFLite Micro runs it. It knows nothing
+// of lifetimes: a tensor is intact from when it is written until a write touches its bytes, and
+// every read must find it so.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class PlanVerifier {
+ public:
+  /// `offsets` are by tensor id.
+  PlanVerifier(Graph& graph, Span<const int32_t> offsets)
+      : graph_(graph),
+        offsets_(offsets),
+        held_(graph.arena),
+        is_intact_(graph.arena.array<bool>(graph.tensor_count)) {}
+
+  /// Refuses if a tensor is overwritten while it is needed.
+  void run() {
+    const Block& main = graph_.main;
+    write_all(main.inputs);
+    run(main);
+    // Firmware copies the states back in any order, and may read the other outputs after that.
+    for (const State& state : states_of(graph_)) write(main.inputs[state.input]);
+    read_all(main.outputs);
+    graph_.builder.work_for_no_node();
+  }
+
+ private:
+  struct Region {
+    int id;
+    int64_t begin;
+    int64_t end;
+  };
+
+  Region region_of(Value x) const {
+    const int64_t begin = offsets_[x->id];
+    return {x->id, begin, begin + x.size().number() * size_of(x.type())};
+  }
+
+  bool have_same_bytes(Value a, Value b) const {
+    return offsets_[a->id] == offsets_[b->id] && region_of(a).end == region_of(b).end;
+  }
+
+  void read(Value x) const {
+    if (x && !x->constant && !is_intact_[x->id])
+      unsupported(graph_, {"internal fault: the arena's plan overwrites a tensor that is needed"});
+  }
+
+  void read_all(Span<const Value> tensors) const {
+    for (const Value x : tensors) read(x);
+  }
+
+  /// `x` now names bytes that stay as they are.
+  void hold(Value x) {
+    if (!std::exchange(is_intact_[x->id], true)) held_.push_back(region_of(x));
+  }
+
+  void write(Value y) {
+    if (y->constant) return;
+    const Region written = region_of(y);
+    for (int i = held_.size(); i-- > 0;) {
+      if (std::max(held_[i].begin, written.begin) >= std::min(held_[i].end, written.end)) continue;
+      is_intact_[held_[i].id] = false;
+      held_[i] = held_.back();
+      held_.pop_back();
+    }
+    hold(y);
+  }
+
+  void write_all(Span<const Value> tensors) {
+    for (const Value y : tensors) write(y);
+    read_all(tensors);
+  }
+
+  /// One memcpy after another, but none onto itself (micro/kernels/kernel_util.cc, reshape.cc).
+  void copy(Span<const Value> from, Span<const Value> to) {
+    for (int i = 0; i < to.size(); ++i) {
+      read(from[i]);
+      have_same_bytes(from[i], to[i]) ? hold(to[i]) : write(to[i]);
+      read(from[i]);
+    }
+    read_all(to);
+  }
+
+  void call(const Block& body, Span<const Value> arguments) {
+    copy(arguments, body.inputs);
+    run(body);
+  }
+
+  /// After micro/kernels/while.cc. A body reads only its inputs, so one round stands for all.
+  void run_loop(const Node& node) {
+    const Block& condition = *node.bodies[0];
+    const Block& body = *node.bodies[1];
+    copy(node.inputs, condition.inputs);
+    copy(node.inputs, node.outputs);
+    run(condition);
+    read_all(node.inputs);  // Before 2026-07 it copies them only now.
+    call(body, node.outputs);
+    copy(body.outputs, node.outputs);
+    call(condition, node.outputs);
+    read_all(node.outputs);
+  }
+
+  /// After micro/kernels/if.cc.
+  void run_branches(const Node& node) {
+    for (const Block* branch : node.bodies) {
+      call(*branch, node.inputs.from(1));
+      copy(branch->outputs, node.outputs);
+    }
+  }
+
+  void run_kernel(const Node& node) {
+    const Value y = node.output();
+    write_all(node.outputs);
+    // A kernel reads while it writes. Only one that goes element by element may do so in place.
+    const bool is_elementwise = node.primitive->axes == AxisRule::Elementwise;
+    for (const Value x : node.inputs) {
+      if (!is_elementwise || x.size() != y.size() || !have_same_bytes(x, y)) read(x);
+    }
+  }
+
+  void run(const Block& block) {
+    for (const Node* node : block.nodes) {
+      graph_.builder.work_for(*node);
+      read_all(node->inputs);
+      if (node->is(Builtin::While)) {
+        run_loop(*node);
+      } else if (node->is(Builtin::If)) {
+        run_branches(*node);
+      } else if (node->is(Builtin::Reshape)) {
+        copy(node->inputs, node->outputs);
+      } else {
+        run_kernel(*node);
+      }
+    }
+    read_all(block.outputs);
+  }
+
+  Graph& graph_;
+  Span<const int32_t> offsets_;
+  Vector<Region> held_;   ///< Those of the intact tensors.
+  Span<bool> is_intact_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/pass.hpp
 // What a pass promises, and what it needs.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// What a pass takes for granted, and what it leaves behind. Passes run in the order of
-/// kStageOrder, however a list names them.
-enum class Stage : uint8_t {
-  Import,     ///< Sees no graph yet. If it leaves none, the model is imported as it is.
-  Interface,  ///< Sees the inputs and outputs in ONNX's layout, and may rename outputs.
-  Simplify,   ///< Sees no fused activation.
-  Layout,     ///< Leaves every tensor in its last order.
-  Fuse,       ///< Sees the channels last, and no quantized kernel.
-  Compose,    ///< Leaves only builtins that the target has.
-  Quantize,   ///< Leaves the integer kernels.
-  Packing,    ///< Leaves the 4-bit weights as the file holds them.
-  Weights,    ///< Narrows the weights of the kernels that are still float.
-  Edges,      ///< Leaves the inputs and outputs in their last types.
-  Phases,     ///< Leaves no TRANSPOSE_CONV that the caller can resize.
-  Storage,    ///< Leaves the constants as the file holds them.
-  Integers,   ///< Leaves no int64 where the target has none.
-  Speed,      ///< Leaves operators with several results, which no earlier stage expects.
-  Guards,     ///< Adds pads and slices of any rank and type.
-  Ranks,
-  Faults,  ///< Sees no more axes than the kernels take, and adds no more.
-  Types,
-  Kernels,  ///< Sees only the ranks and types that the kernels take, and keeps to them.
-  Sizes,    ///< Leaves no formula in an operand. No later stage may make one.
-  Arena,    ///< Sees the finished graph, and leaves its last order and the places of its tensors.
-  Inspect,  ///< Sees the graph as it is written, and changes nothing.
-  Signatures,  ///< Deals the finished graph out to several signatures.
-  Written,     ///< Sees the size of the file, and may only warn.
+/// The parts of the pipeline. driver/phases.hpp checks what each leaves.
+enum class Phase : uint8_t { Import, Optimize, Quantize, Legalize, Check, Report };
+
+/// The places in the pipeline at which the passes of a back end run.
+enum class Slot : uint8_t {
+  Restructuring,  ///< Sees operators with one result each.
+  Tuning,         ///< May leave operators with several.
+  Cures,          ///< Sees no more axes than the kernels take, and adds no more.
+  LateCures,      ///< Sees only the types that they take too and no formula, and keeps to that.
+  Memory,         ///< Sees the nodes in their order, and may add some.
+  Inspection,     ///< Sees the graph as it is written, and adds no node.
 };
-
-inline constexpr Stage kStageOrder[] = {
-    Stage::Import,  Stage::Interface, Stage::Simplify,   Stage::Layout,  Stage::Fuse,
-    Stage::Compose, Stage::Quantize,  Stage::Packing,    Stage::Weights, Stage::Edges,
-    Stage::Phases,  Stage::Storage,   Stage::Integers,   Stage::Speed,   Stage::Guards,
-    Stage::Ranks,   Stage::Faults,    Stage::Types,      Stage::Kernels, Stage::Sizes,
-    Stage::Arena,   Stage::Inspect,   Stage::Signatures, Stage::Written};
-
-constexpr bool runs_before(Stage a, Stage b) {
-  for (const Stage stage : kStageOrder) {
-    if (stage == a || stage == b) return stage != b;
-  }
-  return false;
-}
 
 /// The groups of options that only a pass can carry out.
 struct Service {
@@ -8444,123 +9925,473 @@ struct Service {
   };
 };
 
-/// The base of our own passes, which add a `name`, a `stage` and `run(Graph&)`. A user's pass needs
-/// neither base nor stage: it stays behind the pass that its list has before it.
+/// The base of our own passes, which add a `name` and `run(Graph&)`, and in a back end a `slot`. A
+/// user's pass needs no base: it runs after the pass that its list has before it.
 struct Pass {
   using Needs = Passes<>;  ///< These run too, even if the list leaves them out.
   static constexpr int serves = 0;
+  static constexpr bool is_core = false;  ///< Every converter has it, and no list names it.
 };
 
 struct PassEntry {
   std::string_view name;
   void (*run)(Graph&) = nullptr;
-  std::optional<Stage> stage;
-  int serves = 0;
+  std::uint16_t serves = 0;
+  std::uint16_t targets = UINT16_MAX;  ///< A bit for each that it runs for.
+  Phase phase{};
+  enum class Kind : uint8_t { Optional, Core, Foreign } kind{};
 };
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/fallbacks.hpp
-// Says what the target's accelerator leaves to the CPU, and where to cut the model to avoid that.
+// ---- onnx2lite/analysis/shape_check.hpp
+// Whether the shapes of a node's operands and result are what its kernel demands.
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace check_target {
-
-/// Gathers the operators of each ONNX node into one warning.
-class Fallbacks {
+/// `at_most` decides what is asked: whether the formulas may fit, fit at every size, or fit at one.
+class ShapeCheck {
  public:
-  explicit Fallbacks(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
+  /// No open axis of a result may be shorter than `least`.
+  explicit ShapeCheck(FunctionRef<bool(Dim, Dim)> at_most, int least = 0)
+      : at_most_(at_most), least_(least) {}
 
-  void add(const Node& node, const char* objection, bool is_only_older) {
-    const uint32_t hash = Hasher().add(reinterpret_cast<std::uintptr_t>(node.origin)).finish();
-    Entry* entry =
-        known_.find(hash, [&](const Entry& other) { return other.node->origin == node.origin; });
-    if (!entry)
-      list_.push_back(
-          entry = known_.insert(hash, graph_.arena.make(Entry{&node, objection, is_only_older})));
-    if (entry->is_only_older && !is_only_older) *entry = {&node, objection, false};
-    // A reshape is the least telling of a node's operators.
-    const bool tells_more = entry->node->is(Builtin::Reshape) && !node.is(Builtin::Reshape);
-    if (tells_more && entry->is_only_older == is_only_older)
-      *entry = {&node, objection, is_only_older, true};
-    entry->has_others |= entry->node != &node && entry->is_only_older == is_only_older;
-  }
-
-  void warn_of_all() const {
-    for (const Entry* entry : list_) {
-      graph_.builder.work_for(*entry->node);
-      warn(
-          graph_, WarningCode::RunsOnCpu,
-          {entry->node->name(), entry->has_others ? ", with more of its operators," : "",
-           " runs on the CPU", entry->is_only_older ? " under the older GPU delegate only: " : ": ",
-           entry->objection});
-    }
-    graph_.builder.work_for_no_node();
+  bool passes(const Node& node) const {
+    const Shape& shape = node.output().shape();
+    const auto is_long_enough = [&](Dim size) { return size.is_known() || at_most_(least_, size); };
+    return (contains(shape, Dim(0)) || all_of(shape, is_long_enough)) && follows_axis_rule(node) &&
+           suits_kernel(node);
   }
 
  private:
-  struct Entry {
-    const Node* node;
-    const char* objection;
-    bool is_only_older;
-    bool has_others = false;
-  };
+  bool follows_axis_rule(const Node& node) const {
+    const AxisRule rule = node.primitive->axes;
+    const Value y = node.output();
+    if (rule == AxisRule::Fixed) return true;
+    if (rule == AxisRule::Reshape) return equal(node.inputs[0].size(), y.size());
+    if (rule == AxisRule::Transpose)
+      return equal_except({}, pick(node.inputs[0].shape(), axes_in(node.inputs[1])), y.shape());
+    const Axes worked = worked_axes(node);
+    for (int i = 0; i < node.inputs.size() && has_node_axes(node, i); ++i) {
+      const Value x = node.inputs[i];
+      if (node.has(Trait::kBroadcasts) ? !broadcasts(x, y)
+                                       : !equal_except(worked, x.shape(), y.shape()))
+        return false;
+    }
+    return true;
+  }
 
-  Graph& graph_;
-  Vector<Entry*> list_;
-  HashSet<Entry> known_;
+  bool suits_kernel(const Node& node) const {
+    const Value x = data_of(node);
+    const Value y = node.output();
+    switch (node.builtin()) {
+      case Builtin::Split:
+        return equal(x.size(), y.size() * node.outputs.size());
+      case Builtin::BroadcastTo:
+        return broadcasts(x, y);
+      case Builtin::FullyConnected:
+        return equal(x.dim(-1), node.inputs[1].dim(1));
+      case Builtin::BatchMatMul: {
+        const Value right = node.inputs[1];
+        const Dim depth = right.dim(node.option(option::kAdjY) != 0 ? -1 : -2);
+        return broadcasts(x, y, 2) && broadcasts(right, y, 2) && equal(x.dim(-1), depth);
+      }
+      case Builtin::ArgMax:
+      case Builtin::ArgMin:
+        return at_most_(1, x.dim(axes_in(node.inputs[1])[0]));
+      case Builtin::MirrorPad:
+        return all_of(all_axes(x.rank()), [&](int axis) { return reflects(node, axis); });
+      case Builtin::TopK:
+        return at_most_(y.dim(-1), x.dim(-1));
+      case Builtin::Slice:
+        return !node.inputs[1].is_constant() || holds_box(x, dims_in(node.inputs[1]), y);
+      case Builtin::DynamicUpdateSlice:
+        return holds_box(x, Shape::filled(x.rank(), 0), node.inputs[1]);
+      default:
+        return true;
+    }
+  }
+
+  bool equal(Dim a, Dim b) const { return a == b || (at_most_(a, b) && at_most_(b, a)); }
+
+  /// The `free` last axes do not count.
+  bool broadcasts(Value x, Value y, int free = 0) const {
+    if (x.rank() > y.rank()) return false;
+    for (int axis = -x.rank(); axis < -free; ++axis) {
+      if (!equal(x.dim(axis), 1) && !equal(x.dim(axis), y.dim(axis))) return false;
+    }
+    return true;
+  }
+
+  bool equal_except(const Axes& free, const Shape& a, const Shape& b) const {
+    for (int axis = 0; axis < a.size(); ++axis) {
+      if (!contains(free, axis) && !equal(a[axis], b[axis])) return false;
+    }
+    return a.size() == b.size();
+  }
+
+  /// Each width is less than the length. Computed widths are known only by their sum.
+  bool reflects(const Node& pad, int axis) const {
+    const Dim length = pad.inputs[0].dim(axis);
+    const Dim added = pad.output().dim(axis) - length;
+    if (!pad.inputs[1].is_constant()) return added == 0 || at_most_(added + 1, length);
+    const Span<const Dim> widths = dims_in(pad.inputs[1]).from(2 * axis);
+    return added == 0 || at_most_(maximum(widths[0], widths[1]) + 1, length);
+  }
+
+  bool holds_box(Value x, const Shape& first, Value box) const {
+    return all_of(all_axes(x.rank()),
+                  [&](int axis) { return at_most_(first[axis] + box.dim(axis), x.dim(axis)); });
+  }
+
+  FunctionRef<bool(Dim, Dim)> at_most_;
+  int least_;
 };
 
-/// The last named tensors that need nothing of the CPU. `needs_cpu` goes by tensor id.
-inline std::string_view cut_before_cpu(Graph& graph, Span<const bool> needs_cpu) {
-  const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
+ONNX2LITE_DETAIL_END
 
-  for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
-  NameMap<bool> is_listed(graph.arena);
-  Text cut(graph.arena);
-  for (int i = graph.main.nodes.size(); i-- > 0;) {
-    const Node& node = *graph.main.nodes[i];
-    for (const Value y : node.outputs) {
-      const bool ends_here =
-          is_wanted[y->id] && !needs_cpu[y->id] && y->label && y->label->shape.size() <= 4;
-      if (ends_here && !std::exchange(is_listed[y->label->name], true))
-        cut.add({cut.empty() ? "" : ",", y->label->name});
-      for (const Value x : node.inputs) {
-        if (x && is_wanted[y->id] && !ends_here) is_wanted[x->id] = true;
+// ---- onnx2lite/analysis/sample_sizes.hpp
+// A file states a size for every open dimension, and must be able to allocate with those.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SampleSizes {
+ public:
+  /// Looks for small sizes at which every operator works.
+  explicit SampleSizes(Graph& graph) : graph_(graph), inputs_(graph.arena), nodes_(graph.arena) {
+    if (!kHasOpenSizes || graph.symbols.count == 0) return;
+    samples_ = graph.arena.array<Sample>(graph.symbols.count);
+    for (const Value input : graph.main.inputs) {
+      for (const Dim size : input.shape()) {
+        const Atom* atom = as_atom(size);
+        if (atom && !std::exchange(samples_[atom->id].is_chosen, true)) inputs_.push_back(atom);
+      }
+    }
+    add_nodes(graph.main);
+    if (!search(1)) search(0);
+  }
+
+  int64_t operator()(Dim dim) const {
+    if (dim.is_known()) return dim.number();
+    // An input is empty only if the model takes nothing else.
+    const Atom* atom = as_atom(dim);
+    const bool is_chosen = atom && atom->id < samples_.size() && samples_[atom->id].is_chosen;
+    return std::clamp<int64_t>(evaluate(dim), is_chosen ? 0 : 1, INT32_MAX);
+  }
+
+  /// The shape that the file states. A bound serves only while a tensor can be that large.
+  PerAxis<int32_t> shape_of(Value x) const {
+    PerAxis<int32_t> samples;
+    PerAxis<int32_t> largest;
+    int64_t bytes = size_of(x.type());
+    for (const Dim dim : x.shape()) {
+      const int64_t bound = bounds_of(dim).high;
+      samples.push_back(static_cast<int32_t>((*this)(dim)));
+      largest.push_back(bound > samples.back() && bound < kNoBound ? static_cast<int32_t>(bound)
+                                                                   : samples.back());
+      bytes = saturating_multiply(bytes, largest.back());
+    }
+    return kHasOpenSizes && x->declares_bounds && bytes <= INT32_MAX ? largest : samples;
+  }
+
+  int64_t bytes(Value x) const {
+    int64_t count = size_of(x.type());
+    for (const Dim dim : x.shape()) count = saturating_multiply(count, (*this)(dim));
+    return count;
+  }
+
+ private:
+  struct Sample {
+    int64_t value = 0;
+    int64_t round = -1;      ///< The choice of sizes that `value` is for.
+    bool is_chosen = false;  ///< It is a size of an input.
+    bool is_guess = false;   ///< It follows from data, and LiteRT does not prepare that far.
+  };
+
+  /// The first step that does not work, and a comparison that fails there.
+  struct Misfit {
+    int step = 0;
+    Dim larger;
+    Dim smaller;
+  };
+
+  static constexpr int64_t kMostTried = 384;
+  static constexpr int kMostRepairs = 32;
+  /// Larger bounds only say what int32 holds.
+  static constexpr int64_t kNoBound = 1 << 24;
+
+  /// Other bodies fit every size, or are prepared only when they run.
+  void add_nodes(const Block& block) {
+    for (const Node* node : block.nodes) {
+      nodes_.push_back(node);
+      for (const Block* body : node->bodies) {
+        if (body->always_runs) add_nodes(*body);
       }
     }
   }
-  return cut.view();
+
+  /// For sizes at which no open axis is shorter than `least`. It leaves the best that it finds.
+  bool search(int least) {
+    least_ = least;
+    struct Choice {
+      int64_t batch;
+      int64_t size;
+      int progress;
+    } best{1, 1, -1};
+    const auto works_at = [&](int64_t size) {
+      return any_of(Span<const int64_t>{1, size}, [&](int64_t batch) {
+        choose(batch, size);
+        const int progress = first_misfit().step;
+        if (progress > best.progress) best = {batch, size, progress};
+        return progress == step_count();
+      });
+    };
+    if (any_of(Span<const int64_t>{1, 2, 4, 8, 16, 32, 64, 128, 224, 256, 512, 1024}, works_at))
+      return true;
+    // A reshape, or a constant beside the input, may ask for one size in particular.
+    for (int64_t size = 3; size <= kMostTried; ++size) {
+      if (works_at(size)) return true;
+    }
+    for (const Choice start : {Choice{1, 1, 0}, best}) {
+      choose(start.batch, start.size);
+      if (repair()) return true;
+    }
+    return false;
+  }
+
+  void choose(int64_t batch, int64_t size) {
+    for (const Atom* atom : inputs_)
+      set(*atom, std::max<int64_t>(atom->index == 0 ? batch : size, atom->acceptance.least));
+  }
+
+  void set(const Atom& input, int64_t size) {
+    samples_[input.id].value = size;
+    ++round_;
+  }
+
+  /// For sizes that must differ, as a mask is as long as the past and the tokens. Each step changes
+  /// the one size that takes the graph furthest.
+  bool repair() {
+    for (int i = 0; i < kMostRepairs; ++i) {
+      const Misfit misfit = first_misfit();
+      if (misfit.step == step_count()) return true;
+      Vector<const Atom*> involved(graph_.arena);
+      const LeafWalk walk(graph_.symbols);
+      for (const Dim dim : {misfit.larger, misfit.smaller})
+        walk.for_each_leaf(dim, [&](Atom& leaf) { involved.push_back(&leaf); });
+      int furthest = misfit.step;
+      std::pair<const Atom*, int64_t> change{};
+      for (const Atom* input : involved) {
+        const int64_t before = samples_[input->id].value;
+        for (const int64_t size : sizes_that_mend(misfit, *input)) {
+          set(*input, size);
+          const int progress = first_misfit().step;
+          if (progress > furthest) change = {input, size};
+          furthest = std::max(furthest, progress);
+        }
+        set(*input, before);
+      }
+      if (!change.first) return false;
+      set(*change.first, change.second);
+    }
+    return false;
+  }
+
+  /// The first few small ones, the node's long axes, and where the sides of the comparison meet.
+  PerAxis<int64_t> sizes_that_mend(const Misfit& misfit, const Atom& input) {
+    constexpr int kEnough = 4;
+    PerAxis<int64_t> sizes;
+    const int64_t least = std::max(input.acceptance.least, 1);
+    for (int64_t size = least; size < least + kMostTried && sizes.size() < kEnough; ++size) {
+      set(input, size);
+      if (works(misfit.step)) sizes.push_back(size);
+    }
+    for (const Dim size :
+         misfit.step < nodes_.size() ? nodes_[misfit.step]->output().shape() : Shape()) {
+      if (size.is_known() && size.number() > kMostTried) sizes.push_back(size.number());
+    }
+    if (least_ == 0 && input.acceptance.least == 0) sizes.push_back(0);
+    const auto order_at = [&](int64_t size) {
+      set(input, size);
+      const int64_t gap = evaluate(misfit.larger) - evaluate(misfit.smaller);
+      return (gap > 0 ? 1 : 0) - (gap < 0 ? 1 : 0);
+    };
+    const int first = order_at(least);
+    int64_t last_same = least;
+    for (int64_t step = kNoBound; step > 0; step /= 2)
+      last_same += order_at(last_same + step) == first ? step : 0;
+    if (last_same < kNoBound) sizes.push_back(last_same + 1);
+    return sizes;
+  }
+
+  int64_t evaluate(const Atom& atom) const {
+    // A product of sizes may have made an atom since.
+    if (atom.id >= samples_.size())
+      return number_at(atom, [&](const Atom& part) { return evaluate(part); });
+    Sample& sample = samples_[atom.id];
+    if (!sample.is_chosen && std::exchange(sample.round, round_) != round_) {
+      const bool has_guessed = std::exchange(has_guessed_, atom.is_leaf());
+      sample.value = atom.is_leaf()
+                         ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
+                         : number_at(atom, [&](const Atom& part) { return evaluate(part); });
+      sample.is_guess = std::exchange(has_guessed_, has_guessed);
+    }
+    has_guessed_ |= sample.is_guess;
+    return sample.value;
+  }
+
+  int64_t evaluate(Dim dim) const {
+    return number_at(dim, [&](const Atom& atom) { return evaluate(atom); });
+  }
+
+  /// The nodes, and then the graph's margins.
+  int step_count() const { return nodes_.size() + graph_.margins.size(); }
+
+  bool works(int step) {
+    const auto at_most = [&](Dim a, Dim b) {
+      has_guessed_ = false;
+      if (evaluate(a) <= evaluate(b) || has_guessed_) return true;
+      misfit_.larger = a;
+      misfit_.smaller = b;
+      return false;
+    };
+    if (step >= nodes_.size()) return at_most(0, graph_.margins[step - nodes_.size()]);
+    return ShapeCheck(at_most, least_).passes(*nodes_[step]);
+  }
+
+  Misfit first_misfit() {
+    misfit_.step = 0;
+    while (misfit_.step < step_count() && works(misfit_.step)) ++misfit_.step;
+    return misfit_;
+  }
+
+  Graph& graph_;
+  Vector<const Atom*> inputs_;
+  Vector<const Node*> nodes_;
+  Span<Sample> samples_;  ///< By atom.
+  int64_t round_ = 0;
+  int least_ = 1;
+  Misfit misfit_;
+  mutable bool has_guessed_ = false;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/memory.hpp
+// How much memory the computed tensors take, and an order of operators that keeps it low.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The most bytes that the main block's tensors take at once. An input that nothing reads takes
+/// none.
+inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSizes& sizes) {
+  const Liveness liveness(graph, order);
+  MemoryLoad load(graph.arena, liveness);
+  for (const Value x : graph.main.inputs) {
+    if (liveness.of(x).last > 0) load.add(liveness.of(x), sizes.bytes(x));
+  }
+  for (const Node* node : order) {
+    for (const Value y : node->outputs) load.add(liveness.of(y), sizes.bytes(y));
+  }
+  const Span<const int64_t> bytes = load.finish();
+  return *std::max_element(bytes.begin(), bytes.end());
 }
 
-}  // namespace check_target
+/// The order that runs next whatever adds least to the memory in use. Live ranges follow from an
+/// order, so this counts the reads that are left instead.
+inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
+  constexpr int kLookahead = 256;  // Bounds the work on large graphs.
+  const Span<Node*> order = graph.arena.copy(graph.main.nodes);
+  const Span<int> readers = graph.arena.array<int>(graph.tensor_count);
+  const Span<bool> is_made = graph.arena.array<bool>(graph.tensor_count);
+  const auto count_reads = [&](Span<const Value> values, int change) {
+    for (const Value x : values) {
+      if (x) readers[x->id] += change;
+    }
+  };
+  for (const Node* node : order) count_reads(node->inputs, 1);
+  count_reads(graph.main.outputs, 1);
+  for (int next = 0; next < order.size(); ++next) {
+    int best = next;
+    int64_t least = INT64_MAX;
+    for (int i = next; i < std::min(order.size(), next + kLookahead); ++i) {
+      if (any_of(order[i]->inputs, [&](Value x) { return x && x->producer && !is_made[x->id]; }))
+        continue;
+      int64_t growth = 0;
+      for (const Value x : order[i]->outputs) growth += sizes.bytes(x);
+      for (const Value x : order[i]->inputs)
+        growth -= x && !x->constant && readers[x->id] == 1 ? sizes.bytes(x) : 0;
+      // Of those that free nothing, the first in the depth-first order finishes its branch.
+      if (std::min<int64_t>(growth, 1) < least) {
+        best = i;
+        least = std::min<int64_t>(growth, 1);
+      }
+    }
+    std::rotate(&order[next], &order[best], &order[best] + 1);
+    count_reads(order[next]->inputs, -1);
+    for (const Value x : order[next]->outputs) is_made[x->id] = true;
+  }
+  return order;
+}
+
+inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
+  const Span<Node*> order = greedy_order(graph, sizes);
+  if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes))
+    std::copy(order.begin(), order.end(), graph.main.nodes.begin());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/arena/plan_arena.hpp
+// Plans TFLite Micro's arena while converting, and makes the model fit Options::max_arena.
+
+ONNX2LITE_DETAIL_BEGIN
 
 namespace passes {
 
-struct CheckTarget : Pass {
-  static constexpr std::string_view name = "CheckTarget";
-  static constexpr Stage stage = Stage::Inspect;
+struct PlanArena : Pass {
+  static constexpr std::string_view name = "PlanArena";
+  static constexpr Slot slot = Slot::Inspection;
 
   static void run(Graph& graph) {
-    const Accelerator* device = accelerator_of(graph.backend());
-    if (!device) return;
-    check_target::Fallbacks fallbacks(graph);
-    const Span<bool> needs_cpu = graph.arena.array<bool>(graph.tensor_count);
-    for_each_node(graph.main, [&](const Node& node) {
-      const char* objection = objection_of(*device, node);
-      const char* older = device->older ? objection_of(*device->older, node) : nullptr;
-      if (objection || older) fallbacks.add(node, objection ? objection : older, !objection);
-      for (const Value y : node.outputs)
-        needs_cpu[y->id] =
-            objection || any_of(node.inputs, [&](Value x) { return x && needs_cpu[x->id]; });
-    });
-    fallbacks.warn_of_all();
-    if (!any_of(graph.main.outputs, [&](Value y) { return needs_cpu[y->id]; })) return;
-    const std::string_view cut = check_target::cut_before_cpu(graph, needs_cpu);
-    if (!cut.empty())
-      warn(graph, WarningCode::RunsOnCpu,
-           {"--outputs ", cut, " ends the model before all that needs the CPU"});
+    if (graph.conversion.has_own_cache || graph.conversion.arena_plan) return;
+    // Lifetimes know which results share memory, so they judge the order.
+    const Span<Node*> order = greedy_order(graph, SampleSizes(graph));
+    if (!same_elements(order, graph.main.nodes) &&
+        Lifetimes(graph, order).peak() < Lifetimes(graph, graph.main.nodes).peak())
+      std::copy(order.begin(), order.end(), graph.main.nodes.begin());
+    graph.conversion.arena_plan = graph.arena.make(plan_for(graph, graph.main.nodes));
+    PlanVerifier(graph, graph.conversion.arena_plan->offsets).run();
+  }
+};
+
+struct FitArena : Pass {
+  static constexpr std::string_view name = "FitArena";
+  static constexpr Slot slot = Slot::Memory;
+  static constexpr int serves = Service::kArena;
+
+  static void run(Graph& graph) {
+    const Options& options = graph.options();
+    if (!options.max_arena) return;
+    // A plan needs known shapes. The last check is still to come, and sees the strips.
+    check_against_target(graph);
+    if (!graph.conversion.errors.empty()) return;
+    PlanArena::run(graph);
+    if (!graph.conversion.arena_plan)
+      refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
+    const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
+    if (graph.conversion.arena_plan->size.on_64_bits <= most) return;
+    graph.conversion.arena_plan =
+        graph.arena.make(ArenaFitter(graph).fit(most, *graph.conversion.arena_plan));
+    if (graph.conversion.arena_plan->size.on_64_bits > most)
+      refuse(
+          graph.arena, ErrorCode::InvalidOption,
+          {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
+           graph.conversion.arena_plan->size.on_64_bits,
+           options.input_types.empty()
+               ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
+               : ""});
+    PlanVerifier(graph, graph.conversion.arena_plan->offsets).run();
   }
 };
 
@@ -8568,73 +10399,523 @@ struct CheckTarget : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/gpu/lanes.hpp
-// The GPU accelerator holds channels in fours. Its elementwise shaders also compute the spare ones,
-// and its products and sums multiply those by 0, so one that is not finite spoils the whole sum.
+// ---- onnx2lite/passes/legalize/lower.hpp
+// Replaces the nodes that TFLite does not have in their form.
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace gpu_faults {
-
-inline int64_t spare_count(Value x) {
-  constexpr int kLanes = 4;
-  return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
+/// Lowerings put reshapes around their nodes, and those of neighbours cancel.
+inline bool merge_reshapes(Node& node) {
+  const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value();
+  if (merged) replace(node, merged);
+  return static_cast<bool>(merged);
 }
 
-class SpareLanes {
- public:
-  explicit SpareLanes(Graph& graph) : is_spoilt_(graph.arena) {}
+inline void lower_primitives(Graph& graph) {
+  rewrite(graph, [](Node& node) {
+    if (node.primitive->lower) node.primitive->lower(node);
+    merge_reshapes(node);
+  });
+}
 
-  void visit(Node& node) {
-    const bool is_summed = sums_channels(node);
-    bool spoils = !is_summed && leaves_finite_numbers(node);
-    for (Value& x : node.inputs) {
-      if (!x || !is_spoilt(x)) continue;
-      if (is_summed) x = cleared(x);
-      spoils |= !is_summed;
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/depth_first.hpp
+// The order in which the nodes are written.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Orders the nodes by the graph alone: compilers differ in the order in which they evaluate a
+/// builder's arguments, and so emit its nodes.
+inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
+  Vector<Node*> stack(graph.arena);
+  const auto visit = [&](Value x) {
+    if (!x || !x->producer || next_operand[x->producer->output()->id] != 0) return;
+    next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
+    stack.push_back(x->producer);
+  };
+  const auto append_needs_of = [&](Value result) {
+    visit(result);
+    while (!stack.empty()) {
+      Node* node = stack.back();
+      int& next = next_operand[node->output()->id];
+      if (next <= node->inputs.size()) {
+        visit(node->inputs[next++ - 1]);
+        continue;
+      }
+      block.nodes.push_back(stack.pop_back());
+      for (Block* body : node->bodies) order_depth_first(graph, *body, next_operand);
     }
-    for (const Value y : node.outputs)
-      is_spoilt(y) = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
+  };
+  block.nodes.clear();
+  if (kHasOpenSizes && &block == &graph.main) {
+    for (const Value check : graph.checks) append_needs_of(check);
+  }
+  for (const Value output : block.outputs) append_needs_of(output);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/in_place.hpp
+// Keeps LiteRT from overwriting a tensor that is still needed.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace in_place {
+
+inline bool overwrites_operand(const Node& node) {
+  return node.kernel().has(Quirk::kOverwritesOperand);
+}
+
+inline bool is_alias(Value x) {
+  return x->producer && x->producer->kernel().has(Quirk::kAliasesOperand);
+}
+
+/// LiteRT lets some operators work in place, and asks only whether their operand and the first
+/// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
+/// between those two that has some would be overwritten too early.
+inline bool would_destroy_source(Value x) {
+  if (x->uses != 1) return false;
+  bool is_still_needed = false;
+  while (is_alias(x)) {
+    x = x->producer->inputs[0];
+    is_still_needed |= x->uses > 1;
+  }
+  if (!is_still_needed || !x->producer) return false;
+  return x->uses == 1 ||
+         (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) {
+            return source->uses == 1 && source->producer;
+          }));
+}
+
+inline void protect_operands(Node& node) {
+  for (Value& x : node.inputs) {
+    if (!overwrites_operand(node) || !would_destroy_source(x)) continue;
+    Graph& graph = node.graph();
+    // A slice of everything is the copy that XNNPACK can keep in its partition.
+    const bool may_slice = all_known(x.shape()) && x.rank() >= 1 && x.rank() <= 5;
+    x = emit_kept(may_slice
+                      ? new_node(graph, kSlice,
+                                 {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())},
+                                 {*x})
+                      : new_node(graph, kCast, {x}, {*x}));
+  }
+}
+
+}  // namespace in_place
+
+inline void protect_from_overwriting(Graph& graph) {
+  rewrite(graph, [](Node& node) { in_place::protect_operands(node); });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/early_tensors.hpp
+// The tensors whose elements LiteRT computes while it prepares a graph, before the call.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// For blocks that read only their own inputs.
+class EarlyTensors {
+ public:
+  /// Whether a kernel computes its result then, once it has the elements of its operands.
+  using Evaluates = bool (*)(const Node&);
+  static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
+  static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
+
+  EarlyTensors(Arena& arena, Evaluates evaluates) : evaluates_(evaluates), is_early_(arena) {}
+
+  void add(const Block& block) {
+    for_each_node(block, [&](const Node& node) {
+      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
+      if (!node.is(Builtin::Shape) && !(has_operands && evaluates_(node))) return;
+      is_early_.resize(node.graph().tensor_count);
+      for (const Value y : node.outputs) is_early_[y->id] = true;
+    });
+  }
+
+  bool has_elements(Value x) const {
+    return !x || x->constant || (x->id < is_early_.size() && is_early_[x->id]);
   }
 
  private:
-  static bool sums_channels(const Node& node) {
-    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.inputs[0].rank() - 1);
-    return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
-  }
-
-  /// Whether the node may give NaN or infinity for numbers that the model never gives it.
-  static bool leaves_finite_numbers(const Node& node) {
-    constexpr double kHarmless = 256;  // Its square is a float16 still.
-    if (node.output().type() != Type::Float32) return false;
-    const auto is_huge = [](Value x) {
-      return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
-    };
-    return is_any_of(node, {Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Exp, Builtin::Pow,
-                            Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Atan2}) ||
-           (node.has(Trait::kBroadcasts) && any_of(node.inputs, is_huge));
-  }
-
-  /// PAD writes real zeros there.
-  static Value cleared(Value x) {
-    const int last = x.rank() - 1;
-    return slice_axis(pad_axis(x, last, 0, spare_count(x)), last, 0, x.dim(last));
-  }
-
-  bool& is_spoilt(Value x) {
-    if (is_spoilt_.size() <= x->id) is_spoilt_.resize(x->id + 1);
-    return is_spoilt_[x->id];
-  }
-
-  Vector<bool> is_spoilt_;  ///< By tensor id.
+  Evaluates evaluates_;
+  Vector<bool> is_early_;  ///< By tensor id.
 };
 
-inline void clear_spare_lanes(Graph& graph) {
-  SpareLanes lanes(graph);
-  rewrite(graph, [&](Node& node) { lanes.visit(node); });
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/subgraphs.hpp
+// Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class SubgraphCloser {
+ public:
+  explicit SubgraphCloser(Graph& graph) : graph_(graph), entries_(graph.arena) {}
+
+  void run() {
+    close_bodies_in(graph_.main);
+    separate_outputs(graph_.main, Kind::Plain);
+  }
+
+ private:
+  enum class Kind { Plain, LoopStep, Branch };
+
+  struct Entry {
+    const Block* input_of = nullptr;
+    const Block* output_of = nullptr;
+    const Node* captured_by = nullptr;
+    int capture = 0;  ///< Its position among what that node captures.
+  };
+
+  Entry& entry(Value x) {
+    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
+    return entries_[x->id];
+  }
+
+  /// A tensor of its own with the same elements.
+  Value copy(Value x) const {
+    if (x.size() == 0 && !graph_.backend().has_empty_results) {
+      const Value empty = new_tensor(graph_, *x);
+      empty->constant = constant_of(graph_.arena, {x.type(), 0, nullptr});
+      return empty;
+    }
+    const Value shape = reshape_operand(graph_, x.shape());
+    // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
+    // them.
+    if (shape.is_constant() && !x.made_by(Builtin::Dequantize))
+      return emit_kept(new_node(graph_, kReshape, {x, shape}, {*x}));
+    return emit_kept(new_node(graph_, kCast, {x}, {*x}));
+  }
+
+  /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
+  /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
+  void separate_outputs(Block& block, Kind kind) {
+    if (kind == Kind::Branch) early_.add(block);
+    emit_into(graph_, block, [&] {
+      for (int i = 0; i < block.outputs.size(); ++i) {
+        Value& y = block.outputs[i];
+        if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
+        if (kind == Kind::Branch && y->constant) continue;
+        if (kind == Kind::Branch && early_.has_elements(y))
+          y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
+        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
+        const bool is_made_here = y->producer && y->producer->block == &block;
+        const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
+        if (is_stored || !is_made_here || is_repeated) y = copy(y);
+      }
+    });
+  }
+
+  void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
+    for (const Value x : body.inputs) entry(x).input_of = &body;
+    const auto if_outer = [&](Value& x) {
+      if (!x || x->constant) return;
+      const Block* home = x->producer ? x->producer->block : entry(x).input_of;
+      if (home != &body) visit(x);
+    };
+    for (Node* inner : body.nodes) {
+      for (Value& x : inner->inputs) if_outer(x);
+    }
+    for (Value& y : body.outputs) if_outer(y);
+  }
+
+  /// Makes operands of the tensors that a node's bodies read from outside. A loop also has to hand
+  /// them on from round to round.
+  void close_bodies_of(Node& node) {
+    Vector<Value> inputs(graph_.arena);
+    inputs.append(node.inputs);
+    for (Block* body : node.bodies) {
+      for_each_outer_read(*body, [&](Value& x) {
+        if (std::exchange(entry(x).captured_by, &node) == &node) return;
+        entry(x).capture = inputs.size() - node.inputs.size();
+        inputs.push_back(x);
+      });
+    }
+    const Span<Value> captured = Span<Value>(inputs).from(node.inputs.size());
+    const bool is_loop = node.is(Builtin::While);
+    for (Block* body : node.bodies) {
+      const Span<Value> stand_ins = graph_.arena.copy(captured);
+      for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
+      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
+      const bool is_step = is_loop && body == node.bodies[1];
+      if (is_step) body->outputs.append(stand_ins);
+      separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
+    }
+    node.inputs = inputs;
+    if (!is_loop) return;
+    Vector<Value> outputs(graph_.arena);
+    outputs.append(node.outputs);
+    for (const Value x : captured) {
+      outputs.push_back(new_tensor(graph_, *x));
+      outputs.back()->producer = &node;
+    }
+    node.outputs = outputs;
+  }
+
+  void close_bodies_in(Block& block) {
+    for (Node* node : block.nodes) {
+      for (Block* body : node->bodies) close_bodies_in(*body);
+      if (!node->bodies.empty()) close_bodies_of(*node);
+    }
+  }
+
+  Graph& graph_;
+  Vector<Entry> entries_;  ///< By tensor id.
+  EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/finish.hpp
+// The last steps before the check, which every converter needs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Gives the graph the form of the file. No rewrite() may follow.
+inline void finish(Graph& graph) {
+  lower_primitives(graph);
+  protect_from_overwriting(graph);
+  SubgraphCloser(graph).run();
+  order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
 }
 
-}  // namespace gpu_faults
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/ranks.hpp
+// Brings each node within its kernel's rank, by merging axes or working on one at a time.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace legalize_ranks {
+
+/// Merges neighbours along which the same operands broadcast.
+inline void merge_elementwise(Node& node, int limit) {
+  Graph& graph = node.graph();
+  const Shape whole = node.output().shape();
+  const Span<Value> inputs = graph.arena.copy(node.inputs);
+  const auto pattern = [&](int axis) {
+    int bits = 0;
+    for (const Value x : inputs) {
+      const Dim dim = padded_to(x.shape(), whole.size())[axis];
+      if (dim != 1 && dim != whole[axis]) return -1 - axis;  // Only the runtime knows.
+      bits = bits * 2 + (dim == 1 ? 0 : 1);
+    }
+    return bits;
+  };
+  Axes starts;
+  for (int expanded = 0;; ++expanded) {
+    starts = {};
+    for (int axis = 0; axis < whole.size(); ++axis) {
+      if (whole[axis] != 1 && (starts.empty() || pattern(axis) != pattern(starts.back())))
+        starts.push_back(axis);
+    }
+    if (starts.size() <= limit || expanded == inputs.size()) break;
+    inputs[expanded] = broadcast_to(inputs[expanded], whole);
+  }
+  const auto merged = [&](const Shape& shape) {
+    Shape result;
+    for (int i = 0; i < starts.size(); ++i)
+      result.push_back(
+          product(padded_to(shape, whole.size())
+                      .range(starts[i], i + 1 < starts.size() ? starts[i + 1] : whole.size())));
+    return result;
+  };
+  for (Value& x : inputs) x = reshape(x, merged(x.shape()));
+  replace(node, reshape(emit_like(node, inputs, shaped_like(node.output(), merged(whole))), whole));
+}
+
+inline Shape around(const Shape& shape, int axis, bool is_last) {
+  const Shape front{product(shape.first(axis)), shape[axis]};
+  return is_last ? front : front + Shape{product(shape.from(axis + 1))};
+}
+
+inline void axis_by_axis(Node& node) {
+  const Shape whole = node.output().shape();
+  const bool is_last = node.primitive->axes == AxisRule::LastAxis;
+  Span<Value> current = node.graph().arena.copy(node.inputs);
+  Span<Value> results;
+  Shape shape = node.inputs[0].shape();
+  for (const int axis : worked_axes(node)) {
+    const Span<Value> inputs = node.graph().arena.copy(current);
+    for (int i = 0; i < inputs.size(); ++i) {
+      if (has_node_axes(node, i))
+        inputs[i] = reshape(inputs[i], around(inputs[i].shape(), axis, is_last));
+    }
+    shape[axis] = whole[axis];
+    results = node.graph().arena.copy(emit_rearranged(
+        node, inputs, Axes{-1, axis, -1}.first(is_last ? 2 : 3), around(shape, axis, is_last)));
+    for (Value& y : results) y = reshape(y, shape);
+    current[0] = results[0];
+  }
+  replace(node, results);
+}
+
+/// Brings the axes to their places one by one, each by a transpose of rank 4.
+inline Value stepwise_transpose(Value x, const Axes& permutation, int limit) {
+  const Shape whole = pick(x.shape(), permutation);
+  for (Shuffle rest = simplest_shuffle(x.shape(), permutation);;) {
+    if (rest.shape.size() <= limit)
+      return reshape(transpose(reshape(x, rest.shape), rest.permutation), whole);
+    const int place = rest.permutation[0] == 0 ? 1 : 0;
+    const int axis = rest.permutation[place];
+    const Shape& s = rest.shape;
+    x = transpose(reshape(x, {product(s.first(place)), product(s.range(place, axis)), s[axis],
+                              product(s.from(axis + 1))}),
+                  {0, 2, 1, 3});
+    const Axes moved = moving_axis(s.size(), axis, place);
+    rest = simplest_shuffle(pick(s, moved), pick(inverse(moved), rest.permutation));
+  }
+}
+
+inline Value merge_batches(Node& node) {
+  const Shape whole = node.output().shape();
+  const Shape batch = whole.first(whole.size() - 2);
+  const auto merged = [&](Value x) {
+    const Shape matrix = x.shape().from(x.rank() - 2);
+    return reshape(broadcast_to(x, batch + matrix), Shape{product(batch)} + matrix);
+  };
+  const Shape shape = Shape{product(batch)} + whole.from(batch.size());
+  return reshape(emit_like(node, {merged(node.inputs[0]), merged(node.inputs[1])},
+                           shaped_like(node.output(), shape)),
+                 whole);
+}
+
+/// How many of its inputs one join may have.
+inline int most_joined(const Node& node) {
+  const Graph& graph = node.graph();
+  if (graph.backend().most_joined_tensors != INT_MAX) return graph.backend().most_joined_tensors;
+  // XNNPACK in LiteRT 2.19 takes 5. Staying within it is worth one more stage, but not two.
+  constexpr int kMostInOldXnnpack = 5;
+  const bool is_worth_a_stage = node.inputs.size() <= kMostInOldXnnpack * kMostInOldXnnpack;
+  return graph.conversion.oldest_release != INT_MAX && is_worth_a_stage ? kMostInOldXnnpack
+                                                                        : INT_MAX;
+}
+
+inline bool join_in_stages(Node& node) {
+  const int most = most_joined(node);
+  if (node.inputs.size() <= most) return false;
+  Vector<Value> parts(node.graph().arena);
+  for (int i = 0; i < node.inputs.size(); i += most) {
+    parts.push_back(concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)),
+                           node.option(option::kAxis).integer()));
+  }
+  replace(node, concat(parts, node.option(option::kAxis).integer()));
+  return true;
+}
+
+inline bool legalize(Node& node) {
+  const KernelLimits kernel(node);
+  const int limit = rank_limit(node);
+  const AxisRule rule = node.primitive->axes;
+  if (rule == AxisRule::Join && join_in_stages(node)) return true;
+  if (!kernel.exists() || node.kernel().has(Quirk::kIgnoresAxes) || highest_rank(node) <= limit)
+    return false;
+  if (node.is(Builtin::BatchMatMul)) {
+    replace(node, merge_batches(node));
+  } else if (rule == AxisRule::Transpose) {
+    replace(node, stepwise_transpose(node.inputs[0], axes_in(node.inputs[1]), limit));
+  } else if (rule == AxisRule::Elementwise) {
+    merge_elementwise(node, limit);
+  } else if (rule != AxisRule::Fixed) {
+    axis_by_axis(node);
+  }
+  return node.is_replaced;
+}
+
+/// `replace_node` says whether it did. What it emits may be over a limit itself.
+inline void sweep_until_settled(Graph& graph, FunctionRef<bool(Node&)> replace_node) {
+  constexpr int kMostSweeps = 8;
+  bool has_changed = true;
+  for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
+    has_changed = false;
+    rewrite(graph, [&](Node& node) {
+      if (merge_reshapes(node) || !replace_node(node)) return;
+      has_changed = true;
+      count_pattern(graph);
+    });
+  }
+}
+
+}  // namespace legalize_ranks
+
+namespace passes {
+
+struct LegalizeRanks : Pass {
+  static constexpr std::string_view name = "LegalizeRanks";
+
+  static void run(Graph& graph) {
+    legalize_ranks::sweep_until_settled(graph, &legalize_ranks::legalize);
+    if (is_for_old_release(graph)) apply_lowering(graph, &slopes_by_channel);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/axes.hpp
+// Transposes, products, pads and extremes with the numbers of axes that CMSIS-NN gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+/// batch_matmul.cc asserts at most 4 axes.
+inline bool is_product_of_five_axes(const Node& node) {
+  return node.is(Builtin::BatchMatMul) && node.output().rank() > 4;
+}
+
+inline bool transposes_int8(const Node& node) {
+  return node.is(Builtin::Transpose) && node.output().type() == Type::Int8;
+}
+
+/// transpose.cc leaves the result unwritten, and reports success.
+inline bool transposes_five_axes(const Node& node) {
+  return transposes_int8(node) && node.output().rank() > 4;
+}
+
+inline Value transposed_in_steps(Node& node) {
+  return legalize_ranks::stepwise_transpose(node.inputs[0], axes_in(node.inputs[1]), 4);
+}
+
+/// arm_transpose_s8.c has a path that swaps the last two of 2 or 4 axes. It counts rows in 16 bits,
+/// and on Helium also the offsets of 8 rows.
+inline bool overflows_matrix_transpose(const Node& node) {
+  constexpr int64_t kLanes = 8;
+  if (!transposes_int8(node)) return false;
+  const Value x = node.inputs[0];
+  if (x.rank() != 2 && (x.rank() != 4 || axes_in(node.inputs[1]) != Axes{0, 1, 3, 2})) return false;
+  const int64_t rows = x.dim(-2).number();
+  return std::max(rows, (std::min(rows, kLanes) - 1) * x.dim(-1).number()) > kLongestAxis;
+}
+
+/// On 3 axes, CMSIS-NN takes its general path.
+inline Value transposed_on_three_axes(Node& node) {
+  const Value x = node.inputs[0];
+  const Shape shape{product(x.shape().first(x.rank() - 2)), x.dim(-2), x.dim(-1)};
+  return reshape(transpose_matrices(reshape(x, shape)), node.output().shape());
+}
+
+/// Before 2026-05, pad.cc misreads an int8 shape of under 4 axes, and maximum_minimum.cc takes a
+/// list for one element.
+inline bool has_too_few_axes(const Node& node) {
+  if (node.output().type() != Type::Int8) return false;
+  if (is_any_of(node, {Builtin::Pad, Builtin::PadV2})) return node.output().rank() < 4;
+  const auto is_list = [](Value x) { return x.rank() == 1 && x.dim(0) != 1; };
+  return is_any_of(node, {Builtin::Maximum, Builtin::Minimum}) && any_of(node.inputs, is_list);
+}
+
+inline Value on_four_axes(Node& node) {
+  const Value y = node.output();
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (has_node_axes(node, i)) inputs[i] = with_rank(inputs[i], 4);
+  }
+  Axes sources = Axes::filled(4 - y.rank(), -1);
+  sources.append(all_axes(y.rank()));
+  return reshape(emit_rearranged(node, inputs, sources, padded_to(y.shape(), 4))[0], y.shape());
+}
+
+}  // namespace micro
 
 ONNX2LITE_DETAIL_END
 
@@ -8976,87 +11257,6 @@ inline bool is_never_negative(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/half.hpp
-// The range of float16, and which runtimes compute in it.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr double kLargestHalf = 65504;
-/// Beyond it, not every whole number is a float16.
-inline constexpr int kLargestWholeHalf = 2048;
-/// Hardware may take the subnormal numbers below this for 0.
-inline constexpr double kLeastHalf = 0x1p-14;
-/// A positive float32 that is 0 in float16, with subnormal numbers or without.
-inline constexpr double kZeroInHalf = 0x1p-29;
-
-/// Whether the runtime may hold a float32 tensor in half precision.
-inline bool may_compute_in_half(const Graph& graph) {
-  return graph.backend().has_gpu_faults || graph.options().allow_float16;
-}
-
-/// True throughout if the runtime holds `x` in half precision, and else only where it is 0.
-inline Value is_zero_or_half(Value x) { return equal(minimum(abs(x), kZeroInHalf), 0); }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize/half/masks.hpp
-// Masks that are made of huge numbers, which are infinite in float16.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace half_masks {
-
-/// What masked scores are raised to, so that they stay finite.
-inline constexpr double kMaskedScore = -60000;
-
-/// The largest magnitude of a constant that is finite throughout, or else 0.
-inline double finite_magnitude(Value x) {
-  const Range range = x.is_constant() ? range_of_constant(x) : Range();
-  return range.is_known() ? range.magnitude() : 0;
-}
-
-/// A mask such as (1 - m) * -1e9 is 0 where it is open, but 0 times infinity is NaN.
-inline Value zero_times_huge(Node& node) {
-  if (!node.has(Trait::kScales) || node.output().type() != Type::Float32) return {};
-  const double size = finite_magnitude(node.inputs[1]);
-  const bool is_tiny_divisor = size > 0 && size < kLeastHalf && uniform_number(node.inputs[1]);
-  if (node.is(Builtin::Div) ? !is_tiny_divisor : size <= kLargestHalf) return {};
-  return select(equal(node.inputs[0], 0), 0, emit_like(node, node.inputs, *node.output()));
-}
-
-/// Whether the model's own constants can put scores below kMaskedScore.
-inline bool may_be_masked(Value scores) { return guessed_range(scores).may_be_below(kMaskedScore); }
-
-/// A softmax gives NaN for a lane that is all -inf.
-inline Value raised_scores(Node& node) {
-  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
-  const Value x = node.inputs[0];
-  return may_be_masked(x) ? emit_like(node, {maximum(x, kMaskedScore)}, *x) : Value();
-}
-
-/// Raises `x` to kMaskedScore in float16 alone.
-inline Value raised_in_half(Value x) {
-  return select(is_zero_or_half(x), maximum(x, kMaskedScore), x);
-}
-
-/// A mask that the caller supplies may hold anything, so float32 has to keep it as it is.
-inline Value raised_input_mask(Node& node) {
-  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
-  const Value scores = node.inputs[0];
-  const Node* sum = scores.made_by(Builtin::Add);
-  if (!sum || may_be_masked(scores)) return {};
-  const Span<Value> terms = node.graph().arena.copy(sum->inputs);
-  for (Value& x : terms) {
-    if (may_be_infinite(x)) x = raised_in_half(x);
-  }
-  if (same_elements(terms, sum->inputs)) return {};
-  return emit_like(node, {emit_like(*sum, terms, *scores)}, *scores);
-}
-
-}  // namespace half_masks
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/primitives/functions.hpp
 // Functions of floats: roots, exponentials and activations.
 
@@ -9232,7 +11432,9 @@ inline bool is_scaled_input(Value x, FunctionRef<bool(Value)> counts) {
 /// a turn, so a clamp will do.
 inline void lower_wave(Node& node) {
   const Value y = node.output();
-  if (!node.graph().backend().runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
+  if (!node.graph().backend().has(Flaw::Overflows, Builtin::Sin) || y.type() != Type::Float32 ||
+      node.is_kept)
+    return;
   if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
   const bool is_input =
       is_scaled_input(node.inputs[0], [](Value c) { return uniform_number(c).has_value(); });
@@ -9318,6 +11520,29 @@ inline Value tanh_of_softplus(Value x) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/half.hpp
+// The range of float16, and which runtimes compute in it.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr double kLargestHalf = 65504;
+/// Beyond it, not every whole number is a float16.
+inline constexpr int kLargestWholeHalf = 2048;
+/// Hardware may take the subnormal numbers below this for 0.
+inline constexpr double kLeastHalf = 0x1p-14;
+/// A positive float32 that is 0 in float16, with subnormal numbers or without.
+inline constexpr double kZeroInHalf = 0x1p-29;
+
+/// Whether the runtime may hold a float32 tensor in half precision.
+inline bool may_compute_in_half(const Graph& graph) {
+  return graph.backend().float_bits == 16 || graph.options().allow_float16;
+}
+
+/// True throughout if the runtime holds `x` in half precision, and else only where it is 0.
+inline Value is_zero_or_half(Value x) { return equal(minimum(abs(x), kZeroInHalf), 0); }
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/quantize.hpp
 // Between reals and the integers that stand for them.
 
@@ -9355,8 +11580,8 @@ inline constexpr Primitive kBareQuantize = describe(Builtin::Quantize)
 
 /// XNNPACK takes no int16, so LiteRT's builtin kernel quantizes such an input.
 inline bool is_int16_input(const Node& node) {
-  return node.graph().backend().runs_on_xnnpack && node.output().type() == Type::Int16 &&
-         !before_rearrangements(node.inputs[0])->producer;
+  return node.graph().backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16) &&
+         node.output().type() == Type::Int16 && !before_rearrangements(node.inputs[0])->producer;
 }
 
 /// Guards on the side of the integers, so that the model gets no float operator. With a zero point
@@ -9379,14 +11604,15 @@ inline Range clamp_before_quantizing(const Node& node, double limit) {
     return Range{range.may_be_below(-limit) ? -limit : -HUGE_VAL,
                  range.may_be_above(limit) ? limit : HUGE_VAL};
   };
-  const bool misses_xnnpack = node.output().type() == Type::Int16 ||
-                              graph.conversion.oldest_release < kOldestUsualRelease.minor;
+  const bool may_fall_back =
+      graph.backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16);
+  const bool falls_back = node.output().type() == Type::Int16 || is_for_old_release(graph);
   const bool runs_builtin =
-      graph.backend().has_micro_faults || (graph.backend().runs_on_xnnpack && misses_xnnpack);
+      graph.backend().has(Flaw::Overflows, Builtin::Quantize) || (may_fall_back && falls_back);
   if (runs_builtin) return clamp_for(proved_range(x));
   // An input that has been combined with others may be a mask of -inf.
   const bool is_computed = !is_scaled_input(x, [](Value c) { return c.is_constant(); });
-  const bool may_be_mask = graph.backend().runs_on_xnnpack && is_computed;
+  const bool may_be_mask = may_fall_back && is_computed;
   return clamp_for(range_of(x, may_be_mask ? kOrdinaryLayers : kOrdinaryInputs));
 }
 
@@ -9497,1146 +11723,168 @@ inline constexpr Primitive kIntegerProduct =
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/softmax.hpp
-// Normalizations along one axis. TFLite's work on the last, so any other is moved there and back.
+// ---- onnx2lite/passes/quantize/weights.hpp
+// Constants as the integers that kernels take.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// L2_NORMALIZATION divides by no less than this (kernels/l2norm.cc).
-inline constexpr double kLeastL2Norm = 1e-6;
-
-namespace lanewise {
-
-inline Value along(const Primitive& primitive, Value x, int axis, OptionList options = {}) {
-  require_axis(x, axis);
-  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
-  const int last = x.rank() - 1;
-  const Value moved = move_axis(x, axis, last);
-  return move_axis(emit(primitive, {moved}, *moved, options), last, axis);
+inline bool is_symmetric(Value integers) {
+  return all_of(integers->quantization->zero_points, [](int32_t zero) { return zero == 0; });
 }
 
-}  // namespace lanewise
-
-namespace option {
-inline constexpr OptionKey kBeta{"beta", OptionKey::kFloat};
-}  // namespace option
-
-inline constexpr OptionsTable kSoftmaxOptions = options_table(UnionTag{9}, option::kBeta);
-inline constexpr RangeRule kSoftmaxRanges{Range{0, 1}};
-inline constexpr Primitive kSoftmax = describe(Builtin::Softmax)
-                                          .with_axes(AxisRule::LastAxis)
-                                          .with_ranges(kSoftmaxRanges)
-                                          .with_options(kSoftmaxOptions);
-
-inline Value softmax(Value x, int axis) {
-  return lanewise::along(kSoftmax, x, axis, {{option::kBeta, 1.0F}});
-}
-
-inline constexpr Primitive kLogSoftmax =
-    describe(Builtin::LogSoftmax).with_axes(AxisRule::LastAxis);
-
-inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax, x, axis); }
-
-/// The kernel takes no fused activation, so that slot stays empty.
-inline constexpr OptionsTable kL2NormOptions = options_table(UnionTag{12}, option::kUnused);
-inline constexpr RangeRule kL2NormRanges{Range{-1, 1}};
-inline constexpr Primitive kL2Normalization = describe(Builtin::L2Normalization)
-                                                  .with_axes(AxisRule::LastAxis)
-                                                  .with_ranges(kL2NormRanges)
-                                                  .with_options(kL2NormOptions);
-
-/// x / max(norm, kLeastL2Norm)
-inline Value l2_normalization(Value x, int axis) {
-  return lanewise::along(kL2Normalization, x, axis);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/along_axes.hpp
-// Sums, normalizations and searches along an axis, in forms that the GPU accelerator gets right.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu_faults {
-
-/// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
-inline Value plain_cumsum(const Node& node) {
-  const bool is_reversed = node.option(option::kReverse) != 0;
-  const bool is_exclusive = node.option(option::kExclusive) != 0;
-  const int axis = axes_in(node.inputs[1])[0];
-  if (node.output().dim(axis) == 1)
-    return is_exclusive ? full(node.graph(), node.output().type(), node.output().shape(), 0)
-                        : node.inputs[0];
-  if (!is_reversed && !is_exclusive) return {};
-  Value x = is_reversed ? reverse(node.inputs[0], axis) : node.inputs[0];
-  if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
-  return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
-}
-
-/// Neither the accelerator nor the older delegate has these two.
-inline Value spelt_normalization(const Node& node) {
-  const Value x = node.inputs[0];
-  if (x.type() != Type::Float32) return {};
-  const Axes last{x.rank() - 1};
-  if (node.is(Builtin::L2Normalization))
-    return x / maximum(sqrt(reduce_sum(square(x), last)), kLeastL2Norm);
-  const Value centered = x - reduce_max(x, last);
-  return centered - log(reduce_sum(exp(centered), last));
-}
-
-/// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
-inline Value finite_scores(const Node& node) {
-  const Value x = node.inputs[0];
-  if (x.type() != Type::Float32 ||
-      !range_of(x, kOrdinaryLayers).may_be_below(half_masks::kMaskedScore))
-    return {};
-  const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
-  return emit_like(node, {maximum(x, floor)}, *x);
-}
-
-/// Fills the channels up to fours. TOPK_V2 overlooks what is left over from them, and aborts on
-/// less than four. ARG_MAX takes a spare channel for a 0, which beats negative numbers.
-inline void search_in_fours(Node& node) {
-  Value& x = node.inputs[0];
-  const int last = x.rank() - 1;
-  if (node.is(Builtin::ArgMax) && axes_in(node.inputs[1])[0] != last) return;
-  const int64_t spare = spare_count(x);
-  if (spare == 0) return;
-  if (node.is(Builtin::ArgMax) && is_quantized(x)) x = dequantize(x);
-  x = pad_axis(x, last, 0, spare, lowest_like(x));
-}
-
-/// ARG_MAX shares a long axis out among threads, and then takes any of several equal elements.
-inline Value first_of_largest(Node& node) {
-  if (!node.is(Builtin::ArgMax)) return {};
-  constexpr int64_t kSearchedInOrder = 64;
-  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
-  const int axis = axes_in(node.inputs[1])[0];
-  if (surely_at_most(x.dim(axis), kSearchedInOrder)) return {};
-  const Value places = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
-                              along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
-  return cast(reshape(reduce_min(places, {axis}), node.output().shape()), node.output().type());
-}
-
-}  // namespace gpu_faults
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/arithmetic.hpp
-// Elementwise operators and products, in forms that the GPU accelerator gets right.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu_faults {
-
-/// Computes on the real numbers that quantized tensors stand for.
-inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
-  const Value x = node.inputs[0];
-  const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
-  return is_quantized(node.output())
-             ? quantize(y, node.output().type(), node.output()->quantization)
-             : cast(y, node.output().type());
-}
-
-/// The shader takes a lone constant of 1.5, 2 or 3 for the exponent, even if it is the base
-/// (CreateElementwiseOneRuntimeOneScalar in elementwise.cc). Their squares are exact.
-inline Value bare_power(const Node& node, Value base, Value exponent) {
-  const double number = base.size() == 1 ? uniform_number(base).value_or(0) : 0;
-  if (number == 1.5 || number == 2 || number == 3)
-    return emit_like(node, {square(base), exponent * 0.5}, *node.output());
-  return emit_like(node, {base, exponent}, *node.output());
-}
-
-/// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
-inline Value power_of_magnitude(const Node& node) {
-  const Value base = node.inputs[0];
-  const Value exponent = node.inputs[1];
-  if (base.type() != Type::Float32) return {};
-  const std::optional<double> number = uniform_number(exponent);
-  const bool is_fraction = number && *number != std::floor(*number);
-  const Value raised = bare_power(node, is_fraction ? base : abs(base), abs(exponent));
-  // On the CPU, DIV clamps the infinity that POW would have given.
-  const bool is_tested = node.origin && node.origin->must_keep_infinity;
-  const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
-  const Value magnitude = select(exponent < 0, inverse, raised);
-  if (is_fraction || is_all(base < 0, 0)) return magnitude;
-  if (number && std::fmod(*number, 2) == 0) return magnitude;
-  const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
-  const Value is_negative = cast(base < 0, base.type());
-  const Value power = magnitude * (is_negative * (parity * -2) + 1);
-  if (number) return power;
-  // The root is 0, or NaN for a fraction of a negative base.
-  return power + sqrt(is_negative * (floor(exponent) - exponent));
-}
-
-/// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
-inline Value remainder_of_small_dividend(Node& node) {
-  if (!node.is(Builtin::FloorMod) || node.output().type() != Type::Float32) return {};
-  const Value a = node.inputs[0];
-  const Value b = node.inputs[1];
-  if (!range_of(b, kOrdinaryLayers).may_exceed(kLargestHalf)) return {};
-  const Value rest = emit_like(node, node.inputs, *node.output());
-  if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
-  return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
-}
-
-/// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
-/// condition.
-inline Value whole_select(const Node& node) {
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  for (Value& x : inputs) {
-    const bool is_scalar =
-        &x != inputs.data() && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
-    x = is_scalar ? reshape(x, {}) : broadcast_to(x, node.output().shape());
+/// The integers of an encoded constant as int8 or uint8, if its scales vary along `axis` at most.
+inline Value stored_integers(Value x, int axis, Type type = Type::Int8) {
+  if (!is_encoded(x) || x->packing) return {};
+  Graph& graph = x.graph();
+  const ConstantView view(graph.arena, *x->constant, x.shape());
+  const Constant& cut = *view.finish();
+  if (!cut.scales || !view.scales_only_along(axis)) return {};
+  const auto shift = static_cast<int32_t>(lowest_integer(type) - lowest_integer(cut.stored));
+  const int64_t count = view.scales_only_along(-1) ? 1 : x.dim(axis).number();
+  const Span<float> scales = graph.arena.array<float>(count);
+  const Span<int32_t> zero_points = graph.arena.array<int32_t>(count);
+  for (int i = 0; i < count; ++i) {
+    scales[i] = view.scale_at(axis, i);
+    zero_points[i] = view.zero_point_at(axis, i) + shift;
+    if (!(scales[i] > 0) || !std::isnormal(scales[i])) return {};
   }
-  return same_elements(inputs, node.inputs) ? Value() : emit_like(node, inputs, *node.output());
-}
-
-/// A comparison takes a constant tensor for its second operand, wherever it stands.
-inline Value constant_compared_last(const Node& node) {
-  const Value bound = node.inputs[0];
-  const Value x = node.inputs[1];
-  if (!bound.is_constant() || bound.size() == 1 || x->constant) return {};
-  if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
-  return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
-}
-
-/// Of plain integers, a constant scalar passes through a float, and a constant tensor counts as the
-/// second operand. Such a constant is computed instead, from parts that a float holds.
-inline Value computed_integers(Node& node) {
-  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2) return {};
-  const int place = node.inputs[0].is_constant() ? 0 : 1;
-  const Value given = node.inputs[place];
-  const Value x = node.inputs[1 - place];
-  if (!given.is_constant() || x->constant || !is_integer(x.type()) || size_of(x.type()) > 4 ||
-      is_quantized(x))
-    return {};
-  const double number = uniform_number(given).value_or(0);
-  const bool is_rounded = given.size() == 1 && static_cast<float>(number) != number;
-  const bool is_swapped = given.size() != 1 && place == 0 &&
-                          is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
-                                           Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
-  if (!is_rounded && !is_swapped) return {};
-  const double rest = is_rounded ? std::fmod(number, 256) : 0;
-  Node& plain = copy_of(node, node.inputs, *node.output());
-  plain.inputs[place] = x * 0 + (given - rest) + rest;
-  return emit(plain)[0];
-}
-
-/// LEAKY_RELU takes the larger of x and alpha * x.
-inline Value steep_leak(const Node& node) {
-  const float alpha = node.option(option::kAlpha).real();
-  return alpha > 1 ? in_floats(node, [&](Value x) { return minimum(x, x * alpha); }) : Value();
-}
-
-/// A quantized tensor is held as its real numbers, so a cast does not see its integers.
-inline Value cast_of_integers(const Node& node) {
-  const Value from = node.inputs[0];
-  const Value to = node.output();
-  if (from->constant || (!is_quantized(from) && !is_quantized(to))) return {};
-  return in_floats(node, [&](Value x) {
-    if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
-    return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
-  });
-}
-
-/// The accelerator aborts if a select or a product reads one tensor twice.
-inline Value distinct_operands(Node& node) {
-  if (node.is(Builtin::SelectV2) && node.inputs[1] == node.inputs[2])
-    return broadcast_to(node.inputs[1], node.output().shape());
-  if (!node.is(Builtin::BatchMatMul) || node.inputs[0] != node.inputs[1]) return {};
-  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
-  const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
-  return is_quantized(node.output())
-             ? quantize(y, node.output().type(), node.output()->quantization)
-             : y;
-}
-
-/// An elementwise shader takes the batch from its computed operands alone.
-inline Value batch_like_constant(Node& node) {
-  const Value y = node.output();
-  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2 || y.rank() != 4) return {};
-  for (int i = 0; i < 2; ++i) {
-    const Value x = node.inputs[i];
-    if (x.is_constant() || !node.inputs[1 - i].is_constant() || x.rank() != 4 ||
-        x.dim(0) == y.dim(0))
-      continue;
-    Node& wide = copy_of(node, node.inputs, *y);
-    wide.inputs[i] = broadcast_to(x, x.shape().with(0, y.dim(0)));
-    return emit(wide)[0];
+  Constant raw = cut.raw();
+  if (shift != 0) {
+    const Array bytes = Array::allocate(graph.arena, cut.stored, raw.size());
+    read(raw, 0, bytes);
+    std::for_each(bytes.at(0), bytes.at(bytes.size()), [](uint8_t& byte) { byte ^= 0x80; });
+    raw = *constant_of(graph.arena, {type, bytes.size(), bytes.bytes()});
   }
-  return {};
+  return constant(
+      graph,
+      {type, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})},
+      raw);
 }
 
-}  // namespace gpu_faults
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/matmul.hpp
-// Matrix products.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace option {
-inline constexpr OptionKey kAsymmetric{"asymmetric", OptionKey::kByte};
-}  // namespace option
-
-inline constexpr OptionsTable kFullyConnectedOptions = options_table(
-    UnionTag{8}, option::kActivation, option::kUnused, option::kKeepNumDims, option::kAsymmetric);
-inline constexpr OptionsTable kBatchMatMulOptions =
-    options_table(UnionTag{101}, option::kUnused, option::kAdjY);
-
-/// Multiply-adds up to which a product of constants is worked out while converting.
-inline constexpr int64_t kFoldedProducts = int64_t{1} << 24;
-
-/// Small products only, and in double. See calibration/ for the fast ones.
-inline const Constant* evaluate_matmul(const Evaluation& e) {
-  const bool is_dense = e.node.is(Builtin::FullyConnected);
-  const Shape& shape = e.result().shape;
-  const int64_t depth = e.shape(0).back().number();
-  const int64_t columns = shape.back().number();
-  if (saturating_multiply(product(shape).number(), depth) > kFoldedProducts) return nullptr;
-  const auto operand = [&](int i) {
-    if (is_dense) return e.input(i);
-    const Shape whole = shape.first(shape.size() - 2) + e.shape(i).from(e.shape(i).size() - 2);
-    return dense(e.arena, *broadcast_walk(e.arena, *e.operands[i], e.shape(i), whole),
-                 e.result().type);
-  };
-  const Array a = operand(0);
-  const Array b = operand(1);
-  const Array bias = e.node.input(2) ? e.input(2) : Array();
-  const Array result = e.allocate();
-  const int64_t rows = is_dense ? a.size() / depth : shape[shape.size() - 2].number();
-  const bool has_rows_of_b = is_dense || e.node.option(option::kAdjY) != 0;
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const int64_t first =
-        i / columns / rows * depth * columns + i % columns * (has_rows_of_b ? depth : 1);
-    double sum = bias.size() > 0 ? bias.real(i % columns) : 0;
-    for (int64_t k = 0; k < depth; ++k) {
-      // Products of floats are exact in double, so contracting to FMA changes nothing.
-      sum += a.real(i / columns * depth + k) * b.real(first + k * (has_rows_of_b ? 1 : columns));
-    }
-    result.set_real(i, sum);
-  }
-  return e.finish(result);
+/// The same integers with a scale for each position of an axis.
+inline Value with_scales(Value integers, int axis, FunctionRef<float(int)> scale_at) {
+  Graph& graph = integers.graph();
+  const Span<float> scales = graph.arena.array<float>(integers.dim(axis).number());
+  for (int i = 0; i < scales.size(); ++i) scales[i] = scale_at(i);
+  const Quantization quantization{scales, graph.arena.array<int32_t>(scales.size()), axis};
+  return constant(graph, {integers.type(), integers.shape(), graph.arena.make(quantization)},
+                  *integers->constant);
 }
 
-inline constexpr Primitive kFullyConnected = describe(Builtin::FullyConnected)
-                                                 .with_axes(AxisRule::LastAxis)
-                                                 .with_roles(Role::Data, Role::Weights, Role::Bias)
-                                                 .with_options(kFullyConnectedOptions)
-                                                 .with_evaluator(evaluate_matmul);
-inline constexpr Primitive kBatchMatMul = describe(Builtin::BatchMatMul)
-                                              .with_roles(Role::Data, Role::Data)
-                                              .with_options(kBatchMatMulOptions)
-                                              .with_evaluator(evaluate_matmul);
-
-/// x · weightsᵀ + bias along the last axis. The bias may be null.
-inline Value fully_connected(Value x, Value weights, Value bias = {}) {
-  mark_as_workload(x);
-  const Shape shape = x.shape().with(x.rank() - 1, weights.dim(0));
-  return emit(kFullyConnected, {x, weights, bias}, {x.type(), shape},
-              {{option::kKeepNumDims, true}});
+inline float channel_scale(Value integers, int64_t channel) {
+  return integers->quantization->scales[channel % integers->quantization->scales.size()];
 }
 
-/// As NumPy's matmul.
-inline Value matmul(Value a, Value b) {
-  Graph& graph = a.graph();
-  pointwise::require_same_type(a, b);
-  require(graph, a.rank() > 0 && b.rank() > 0, {"a scalar is no matrix"});
-  if (a.rank() == 1 || b.rank() == 1) {
-    const Value y =
-        matmul(a.rank() == 1 ? unsqueeze(a, 0) : a, b.rank() == 1 ? unsqueeze(b, 1) : b);
-    const Value rows = a.rank() == 1 ? squeeze(y, {y.rank() - 2}) : y;
-    return b.rank() == 1 ? squeeze(rows, {rows.rank() - 1}) : rows;
-  }
-  require(graph, !surely_differ(a.dim(-1), b.dim(-2)),
-          {"cannot multiply the matrices ", a.shape(), " and ", b.shape()});
-  const Shape batch =
-      broadcast_shape(graph, a.shape().first(a.rank() - 2), b.shape().first(b.rank() - 2));
-  const Shape shape = batch + Shape{a.dim(-2), b.dim(-1)};
-  if (a.dim(-1) == 0) return full(graph, a.type(), shape, 0);
-  if (!is_float(a.type())) {  // BATCH_MATMUL takes no plain integers.
-    const Value terms = unsqueeze(a, a.rank()) * unsqueeze(b, b.rank() - 2);
-    return reshape(reduce_sum(terms, {terms.rank() - 2}), shape);
-  }
-  const auto is_one_matrix = [](Value x) {
-    return x.is_constant() && x.size() == x.dim(-2) * x.dim(-1);
-  };
-  const auto matrix_of = [](Value x) { return reshape(x, x.shape().from(x.rank() - 2)); };
-  if (is_one_matrix(b)) return reshape(fully_connected(a, transpose_matrices(matrix_of(b))), shape);
-  if (is_one_matrix(a)) {
-    return reshape(transpose_matrices(fully_connected(transpose_matrices(b), matrix_of(a))), shape);
-  }
-  return emit(kBatchMatMul, {with_rank(a, shape.size()), with_rank(b, shape.size())},
-              {a.type(), shape});
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/four_axes.hpp
-// The GPU accelerator holds every tensor as batch, height, width and channels. Its operators
-// disagree on where fewer axes go: PAD and CUMSUM count from the end, and tensors begin with the
-// batch.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Replaces a node by one whose tensors have axes of length 1 in front.
-inline void lift_to_four_axes(Node& node) {
-  constexpr int kRank = 4;
-  Graph& graph = node.graph();
-  const AxisRule rule = node.primitive->axes;
-  const Value y = node.output();
-  const int added = kRank - y.rank();
-
-  const bool has_own_rule = is_any_of(node, {Builtin::BatchMatMul, Builtin::Split});
-  if (added < 0 || node.is_kept || rule == AxisRule::Reshape ||
-      (rule == AxisRule::Fixed && !has_own_rule) ||
-      node.outputs.size() > (has_own_rule ? INT_MAX : 1))
-    return;
-  if (any_of(node.inputs,
-             [](Value x) { return is_quantized(x) && x->quantization->is_per_axis(); }) &&
-      !weighted(node))
-    return;
-  // These run on the CPU, and a reshape before them would round their operand on the GPU.
-  if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return;
-  if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return;
-  const Span<Value> inputs = graph.arena.copy(node.inputs);
-  for (int i = 0; i < inputs.size(); ++i) {
-    const bool is_scalar = node.has(Trait::kBroadcasts) && inputs[i].is_constant() &&
-                           inputs[i].size() == 1 && (i > 0 || !node.is(Builtin::SelectV2));
-    const bool has_axes = has_own_rule ? carries_data(node, i) : has_node_axes(node, i);
-    // A slope has no batch.
-    const int rank =
-        node.is(Builtin::Prelu) && i == 1 ? std::max(inputs[i].rank(), kRank - 1) : kRank;
-    if (has_axes)
-      inputs[i] = is_scalar && !node.is(Builtin::Prelu) ? reshape(inputs[i], {})
-                                                        : with_rank(inputs[i], rank);
-  }
-  if (same_elements(inputs, node.inputs)) return;
-  const auto shifted = [&](Value list) {
-    Axes axes = axes_in(list);
-    for (int& axis : axes) axis += added;
-    return axes;
-  };
-
-  if (node.is(Builtin::Split))
-    inputs[0] = reshape(axis_list(graph, shifted(inputs[0])), inputs[0].shape());
-  if (rule == AxisRule::Transpose)
-    inputs[1] = axis_list(graph, all_axes(added) + shifted(inputs[1]));
-  const Span<Value> results = graph.arena.copy(emit_rearranged(
-      node, inputs, Axes::filled(added, -1) + all_axes(y.rank()), padded_to(y.shape(), kRank)));
-  for (int i = 0; i < results.size(); ++i) {
-    // The reshape goes if the reader is lifted too, and the value's name must stay.
-    if (results[i]->producer && !results[i]->label) results[i]->label = node.outputs[i]->label;
-    results[i] = reshape(results[i], y.shape());
-  }
-  replace(node, results);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize/half/floors.hpp
-// Tiny constants that keep a divisor or the operand of a logarithm from 0, but are 0 in float16.
-// These forms keep their meaning there, and change no result in float32.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace half_floors {
-
-/// 1 where `positive` has become 0, and 0 elsewhere. In float32 it is never below `least`.
-inline Value one_if_vanished(Value positive, double least) {
-  if (!positive.graph().backend().runs_on_xnnpack) return cast(equal(positive, 0), positive.type());
-  // XNNPACK has no comparison. A shader compiler might merge these factors into an infinite one.
-  constexpr double kStep = 0x1p15;
-  while (least < 2) {
-    positive = positive * kStep;
-    least *= kStep;
-  }
-  return relu(1 - positive);
-}
-
-/// Of a tensor that only a tiny constant keeps from 0.
-struct Floor {
-  double level;       ///< What the tensor holds in float32 where the constant is all that is left.
-  Value is_vanished;  ///< 1 at those elements in float16, and else 0.
+/// Symmetric int8 weights for ones that may have zero points.
+struct Centred {
+  Value integers;
+  Span<const int> cut_channels;  ///< Those in which some did not fit, and were cut off.
 };
 
-/// What a power with one exponent makes of `number`. Null for any other node.
-inline std::optional<double> power_of(double number, const Node& node) {
-  if (is_any_of(node, {Builtin::Abs, Builtin::Square, Builtin::Sqrt, Builtin::Rsqrt}))
-    return node.primitive->element->real(number, 0);
-  const bool is_power = node.is(Builtin::Pow) && node.inputs[0].shape() == node.output().shape();
-  const std::optional<double> exponent = is_power ? uniform_number(node.inputs[1]) : std::nullopt;
-  return exponent ? std::optional(std::pow(number, *exponent)) : std::nullopt;
-}
-
-/// How far x + epsilon or max(x, epsilon) is from epsilon.
-inline Value distance_from_floor(const Node& node, Value x, double epsilon) {
-  if (node.is(Builtin::Maximum)) return relu(x - epsilon);
-  return proved_range(x).low < 0 ? abs(x) : x;
-}
-
-/// Finds x + epsilon or max(x, epsilon), also before views, upper bounds and powers. An epsilon
-/// that the hardware keeps as a subnormal number counts as vanished if it is above `largest_kept`.
-inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8) {
-  const Node* node = y->producer;
-  if (!node || y.type() != Type::Float32 || steps == 0) return {};
-  if (is_any_of(*node, {Builtin::Add, Builtin::Maximum, Builtin::Minimum})) {
-    const int place = node->inputs[0].is_constant() ? 0 : 1;
-    const Value x = node->inputs[1 - place];
-    const double number = uniform_number(node->inputs[place]).value_or(0);
-    if (x.shape() != y.shape()) return {};
-    if (node->is(Builtin::Minimum))
-      return number >= kLeastHalf ? floor_of(x, largest_kept, steps - 1) : std::nullopt;
-    if (!(number > 0 && number < kLeastHalf)) return {};
-    const double least = std::min(number, largest_kept);
-    return Floor{number, one_if_vanished(distance_from_floor(*node, x, number) + least, least)};
-  }
-  const bool is_view = is_rearrangement(*node);
-  if (!is_view && !power_of(1, *node)) return {};
-  const std::optional<Floor> inner = floor_of(node->inputs[0], largest_kept, steps - 1);
-  if (!inner) return {};
-  if (is_view) {
-    const Span<Value> inputs = y.graph().arena.copy(node->inputs);
-    inputs[0] = inner->is_vanished;
-    return Floor{inner->level, emit_like(*node, inputs, *y)};
-  }
-  const double level = *power_of(inner->level, *node);
-  if (!(level > 0 && level < kLeastHalf)) return {};
-  return Floor{level, inner->is_vanished};
-}
-
-/// A divisor that has become 0 is raised to the least normal float16, so that 0 over it is 0.
-inline Value floored_quotient(const Node& node) {
-  const std::optional<Floor> below = floor_of(node.inputs[1], kLeastHalf);
-  if (!below) return {};
-  const Value raise = below->is_vanished * kLeastHalf;
-  Value dividend = node.inputs[0];
-  if (const std::optional<Floor> above = floor_of(dividend, kLeastHalf)) {
-    const double ratio = std::min(above->level / below->level, kLargestHalf);
-    dividend = dividend + raise * above->is_vanished * ratio;
-  }
-  return emit_like(node, {dividend, node.inputs[1] + raise}, *node.output());
-}
-
-/// Where only the floor is left of its operand, the node gives `function` of that. A result that is
-/// too large for float16 stays finite, since it is mostly multiplied by 0.
-inline Value floored_function(const Node& node, int operand, FunctionRef<double(double)> function) {
-  const std::optional<Floor> floor = floor_of(node.inputs[operand], kZeroInHalf);
-  if (!floor) return {};
-  const double result = std::clamp(function(floor->level), -kLargestHalf, kLargestHalf);
-  // This is a floor in its turn, which its readers will find.
-  if (std::fabs(result) < kLeastHalf) return {};
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  inputs[operand] = inputs[operand] + floor->is_vanished;
-  const Value others = emit_like(node, inputs, *node.output()) * (1 - floor->is_vanished);
-  return others + floor->is_vanished * result;
-}
-
-inline Value with_floor_kept(Node& node) {
-  if (node.is(Builtin::Log)) return floored_function(node, 0, [](double x) { return std::log(x); });
-  if (power_of(1, node))
-    return floored_function(node, 0, [&](double x) { return *power_of(x, node); });
-  if (!node.is(Builtin::Div)) return {};
-  const std::optional<double> dividend = uniform_number(node.inputs[0]);
-  if (!dividend || node.activation() != Activation::None) return floored_quotient(node);
-  return floored_function(node, 1, [&](double x) { return *dividend / x; });
-}
-
-}  // namespace half_floors
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/half_range.hpp
-// Forms that keep their inner values within the range of float16, in which a phone's GPU computes.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu_faults {
-
-/// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and
-/// the deviation unwritten, so nothing else may read them.
-inline bool is_layer_normalization(Value inverse_deviation, Value centered, const Axes& axes) {
-  const Node* difference = centered.made_by(Builtin::Sub);
-  return difference && only_from(difference->inputs[1], Builtin::Mean) && centered->uses == 2 &&
-         inverse_deviation->uses == 1 && axes == Axes{centered.rank() - 1};
-}
-
-/// The root of mean(x * x) + epsilon, or its inverse. A sum may stand for the mean.
-struct RootOfSquares {
-  const Node* total;
-  Value x;
-  double epsilon;
-  bool is_fused;
-};
-
-inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
-  if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
-  const Node* sum = node.inputs[0].made_by(Builtin::Add);
-  const std::optional<double> epsilon = sum ? uniform_number(sum->inputs[1]) : 0;
-  const Node* total = (sum ? sum->inputs[0] : node.inputs[0])->producer;
-  if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
-      total->output().shape() != node.output().shape() ||
-      (sum && sum->activation() != Activation::None))
-    return {};
-  const Node* squares = total->inputs[0].made_by(Builtin::Square);
-  if (!squares || node.output().type() != Type::Float32) return {};
-  const Value x = squares->inputs[0];
-  const bool is_fused = sum && node.is(Builtin::Rsqrt) &&
-                        is_layer_normalization(node.output(), x, axes_in(total->inputs[1]));
-  return RootOfSquares{total, x, *epsilon, is_fused};
-}
-
-/// Squares overflow from 256 on, and vanish below 1/128, unless x is divided by its largest element
-/// first.
-inline Value scaled_root_of_squares(Node& node) {
-  const std::optional<RootOfSquares> found = root_of_squares(node);
-  if (!found || found->is_fused) return {};
-  const Value x = found->x;
-  const double epsilon = found->epsilon;
-  const Axes axes = axes_in(found->total->inputs[1]);
-  const double least_root = std::sqrt(epsilon);
-  const double unit = std::max(least_root, kLeastHalf);
-  const Value largest = reduce_max(abs(x), axes);
-  // An infinite element must not be divided by itself.
-  const Value scale = clamp(largest, unit, std::max(unit, 1 / kLeastHalf));
-  Value inner = reducing::reduce(*found->total->primitive, square(x / scale), axes);
-  if (epsilon > 0) inner = inner + square(unit / scale) * (epsilon / (unit * unit));
-  if (epsilon == 0 || least_root >= kLeastHalf)
-    return node.is(Builtin::Sqrt) ? sqrt(inner) * scale : rsqrt(inner) / scale;
-  // The root of epsilon is tiny too. It becomes a floor under 0, which with_floor_kept() finds.
-  const Value is_nonzero = cast(not_equal(largest, 0), x.type());
-  const Value root = maximum(sqrt(inner) * scale * is_nonzero, least_root);
-  return node.is(Builtin::Sqrt) ? root : 1 / root;
-}
-
-/// A fused normalization holds its epsilon in float32, and has to keep its form.
-inline Value with_floor_kept(Node& node) {
-  const std::optional<RootOfSquares> root = root_of_squares(node);
-  return root && root->is_fused ? Value() : half_floors::with_floor_kept(node);
-}
-
-}  // namespace gpu_faults
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/partitions.hpp
-// Where a file changes between the GPU and the CPU, and what can cross there.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu_faults {
-
-/// Partitions take turns, and the GPU has the first.
-inline bool is_on_gpu(int partition) { return partition % 2 == 0; }
-
-/// By tensor id, the earliest partition that can compute it.
-inline Span<int> partitions_of(Graph& graph) {
-  const Span<int> partitions = graph.arena.array<int>(graph.tensor_count);
-  for_each_node(graph.main, [&](const Node& node) {
-    int partition = 0;
-    for (const Value x : node.inputs) partition = std::max(partition, x ? partitions[x->id] : 0);
-    const bool runs_on_gpu = objection_of(*accelerator_of(graph.backend()), node) == nullptr;
-    if (runs_on_gpu != is_on_gpu(partition)) ++partition;
-    for (const Value y : node.outputs) partitions[y->id] = partition;
-  });
-  return partitions;
-}
-
-/// Booleans leave the GPU in one row of workgroups, four to a thread (kernels/conversion.cc). A
-/// group has no more threads than the tensor has batch times width.
-inline int64_t most_booleans_that_leave(Value x) {
-  constexpr int64_t kSureThreads = 16;
-  const Dim width = x.rank() > 2 ? x.dim(-2) : 1;
-  const int64_t threads = std::min((x.dim(0) * width).number(), kSureThreads);
-  return 4 * threads * x.graph().backend().most_workgroups;
-}
-
-/// Beyond that limit the dispatch fails, and all of the partition's results are zeros.
-inline void refuse_large_masks_that_leave(Graph& graph) {
-  const Span<const int> partitions = partitions_of(graph);
-  const auto check_those_before = [&](int partition, Span<const Value> values) {
-    for (const Value x : values) {
-      if (!x || !x->producer || x.type() != Type::Bool || x.rank() == 0 || !all_known(x.shape()))
-        continue;
-      const bool leaves = is_on_gpu(partitions[x->id]) && partitions[x->id] < partition;
-      if (!leaves || x.size().number() <= most_booleans_that_leave(x)) continue;
-      graph.builder.work_for(*x->producer);
-      unsupported(graph, {"at most ", most_booleans_that_leave(x),
-                          " booleans can leave the GPU in a shape like ", x.shape()});
+/// Takes the zero points from the int8 weights of stored_integers(), and keeps them from `lowest`
+/// on.
+inline Centred centred(Value integers, int axis, int lowest) {
+  Graph& graph = integers.graph();
+  const Array given = elements(integers);
+  const bool has_lowest =
+      std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) != given.at(given.size());
+  if (is_symmetric(integers) && (lowest == INT8_MIN || !has_lowest)) return {integers, {}};
+  const Span<const int32_t> zeros = integers->quantization->zero_points;
+  const int64_t run = product(integers.shape().from(axis + 1)).number();
+  const Span<bool> is_cut = graph.arena.array<bool>(integers.dim(axis).number());
+  const Array result = Array::allocate(graph.arena, Type::Int8, given.size());
+  const uint8_t* from = given.at(0);
+  uint8_t* to = result.at(0);
+  for (int64_t first = 0; first < given.size(); first += run) {
+    const int64_t channel = first / run % is_cut.size();
+    const int32_t zero = zeros[channel % zeros.size()];
+    for (int64_t i = 0; i < run; ++i) {
+      const int32_t steps = load<std::int8_t>(from++) - zero;
+      const int32_t kept = std::clamp<int32_t>(steps, lowest, INT8_MAX);
+      if (kept != steps) is_cut[channel] = true;
+      *to++ = static_cast<uint8_t>(kept);
     }
-  };
-  for_each_node(graph.main, [&](const Node& node) {
-    check_those_before(partitions[node.output()->id], node.inputs);
-  });
-  check_those_before(INT_MAX, graph.main.outputs);
+  }
+  Vector<int> cut(graph.arena);
+  for (int channel = 0; channel < is_cut.size(); ++channel) {
+    if (is_cut[channel]) cut.push_back(channel);
+  }
+  Quantization symmetric = *integers->quantization;
+  symmetric.zero_points = graph.arena.array<int32_t>(zeros.size());
+  return {constant(graph, {Type::Int8, integers.shape(), graph.arena.make(symmetric)},
+                   *constant_of(graph.arena, result)),
+          cut};
 }
 
-}  // namespace gpu_faults
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/merges.hpp
-// The GPU accelerator merges neighbours into one kernel: a pad or a factor and the layer beside it,
-// the steps of a Mish, a sum and its reduction (selectors/special_selector.cc).
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu_faults {
-
-/// Nodes that change nothing, and that no merged kernel takes in.
-inline Value copied(Value x) { return -(-x); }
-
-/// The merged kernel starts its search from an element of one summand (kernels/reduce_parser.cc).
-inline Value extreme_of_sum(Node& node) {
-  if (!is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return {};
-  const Value x = node.inputs[0];
-  const Node* sum = x.made_by(Builtin::Add);
-  const auto is_whole = [&](Value part) {
-    return !part.is_constant() && part.shape() == x.shape();
-  };
-  if (!sum || is_quantized(x) || !all_of(sum->inputs, is_whole)) return {};
-  return emit_like(node, {copied(x), node.inputs[1]}, *node.output());
+/// Visits the elements of a constant in pieces, each a multiple of `unit` long.
+inline void for_each_piece(Value x, int64_t unit,
+                           FunctionRef<void(int64_t, Span<const float>)> visit) {
+  // Several rows at once let a transposed view use its cache lines in full.
+  constexpr int64_t kPiece = 16384;
+  const int64_t size = x.size().number();
+  // A view may repeat a few numbers any number of times.
+  Graph& graph = x.graph();
+  if (static_cast<uint64_t>(size) >
+      graph.options().limits.folded_bytes / sizeof(float) + 4 * graph.conversion.model_bytes) {
+    refuse(graph.arena, ErrorCode::LimitExceeded,
+           {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
+  }
+  const Span<float> piece =
+      graph.arena.array<float>(std::min({size, kPiece, size / 32 + 256}) / unit * unit);
+  for (int64_t first = 0; first < size; first += piece.size()) {
+    const int64_t count = std::min<int64_t>(piece.size(), size - first);
+    read(*x->constant, first,
+         Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece.data())));
+    visit(first, piece.first(static_cast<int>(count)));
+  }
 }
 
-/// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
-/// others and the file's outputs would get zeros, so they take a copy, which it does count.
-inline void keep_tensors_that_leave(Graph& graph) {
-  prune_if_changed(graph);
-  const Span<const int> partitions = partitions_of(graph);
-  const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
-  for_each_node(graph.main, [&](const Node& node) {
-    const int partition = partitions[node.output()->id];
-    for (const Value x : node.inputs) {
-      if (!x || !x->producer || !is_on_gpu(partition) || partitions[x->id] != partition) continue;
-      is_endangered[x->id] = x.type() == Type::Float32 || x.type() == Type::Int32;
+/// Visits the elements of a constant with their position along an axis.
+template <class Visit>
+void for_each_weight(Value x, int axis, Visit visit) {
+  const int64_t run = product(x.shape().from(axis + 1)).number();
+  const int64_t channels = x.dim(axis).number();
+  for_each_piece(x, 1, [&](int64_t first, Span<const float> piece) {
+    int64_t channel = first / run % channels;
+    int64_t in_run = first % run;
+    for (int i = 0; i < piece.size(); ++i) {
+      visit(first + i, channel, piece[i]);
+      if (++in_run < run) continue;
+      in_run = 0;
+      channel = channel + 1 == channels ? 0 : channel + 1;
     }
   });
-  const auto copy_those_before = [&](int partition, Span<Value> values) {
-    for (Value& x : values) {
-      if (x && x->id < partitions.size() && is_endangered[x->id] && partitions[x->id] < partition)
-        x = copied(x);
-    }
-  };
-  rewrite(graph,
-          [&](Node& node) { copy_those_before(partitions[node.output()->id], node.inputs); });
-  emit_into(graph, graph.main, [&] { copy_those_before(INT_MAX, graph.main.outputs); });
-  prune(graph);
 }
 
-}  // namespace gpu_faults
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/moves.hpp
-// Slices, pads and other moves of data, in forms that the GPU accelerator gets right.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu_faults {
-
-/// A slice whose start is computed has a computed shape, which a gather has not.
-inline Value moving_slice(const Node& node) {
-  if (!node.inputs[1].is_symbolic() || !all_known(node.output().shape())) return {};
-  Graph& graph = node.graph();
-  const Span<const Dim> first = dims_in(node.inputs[1]);
-  Value y = node.inputs[0];
-  for (int axis = 0; axis < y.rank(); ++axis) {
-    const Dim count = node.output().dim(axis);
-    const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
-    y = first[axis].is_known()
-            ? slice_axis(y, axis, first[axis], count)
-            : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),
-                   {{option::kAxis, axis}});
+/// Rounds weights to int8 with a scale for each position of an axis, none below `least`. Encoded
+/// weights keep the size of their steps, and so their integers, where they fit from `lowest` on.
+inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, float lowest = -127) {
+  Graph& graph = x.graph();
+  const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
+  const Span<float> highest = graph.arena.array<float>(scales.size());
+  for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) {
+    scales[channel] = std::max(scales[channel], std::fabs(weight));
+    highest[channel] = std::max(highest[channel], weight);
+  });
+  const ConstantView view(graph.arena, *x->constant, x.shape());
+  for (int i = 0; i < scales.size(); ++i) {
+    require(graph, std::isfinite(scales[i]), {"infinite weights cannot be quantized"});
+    const float old =
+        is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
+    const bool fits = highest[i] <= old * 127.25F && scales[i] <= old * (0.25F - lowest);
+    scales[i] = std::max({fits ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
   }
-  return y;
+  const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
+  uint8_t* const bytes = integers.at(0);
+  for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
+    // Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
+    constexpr float kWhole = 0x1.8p23F;
+    const float sum = std::clamp(weight / scales[channel], lowest, 127.0F) + kWhole;
+    bytes[i] = static_cast<uint8_t>(bits_as<uint32_t>(sum));
+  });
+  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
+                     axis, [&](int i) { return scales[i]; });
 }
-
-/// Pads of plain integers give garbage or abort, and a batch of one is repeated and not padded.
-/// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
-/// floats.
-inline Value joined_borders(const Node& node) {
-  const Value x = node.inputs[0];
-  if (!node.inputs[1].is_constant()) return {};
-  const auto joined = [&](Value y, Value filler) {
-    const auto [before, after] = widths_of(node);
-    for (int axis = 0; axis < y.rank(); ++axis)
-      y = concat({broadcast_to(filler, y.shape().with(axis, before[axis])), y,
-                  broadcast_to(filler, y.shape().with(axis, after[axis]))},
-                 axis);
-    return y;
-  };
-  const bool pads_lone_batch = x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1;
-  if (is_quantized(x)) {
-    if (!pads_lone_batch) return {};
-    return in_floats(node, [&](Value reals) {
-      return joined(reals,
-                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.inputs[2]));
-    });
-  }
-  const Value filler = node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2];
-  const bool is_spelt =
-      is_float(x.type()) && std::fabs(uniform_number(filler).value_or(HUGE_VAL)) <= kLargestHalf;
-  return is_spelt && !pads_lone_batch ? Value() : joined(x, filler);
-}
-
-/// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
-inline void split_by_slices(Node& node) {
-  const Span<Value> parts = node.graph().arena.array<Value>(node.outputs.size());
-  for (int i = 0; i < parts.size(); ++i)
-    parts[i] = equal_part(node.inputs[1], axes_in(node.inputs[0])[0], i, parts.size());
-  replace(node, parts);
-}
-
-/// REVERSE_V2 of the channels turns the spare ones to the front.
-inline Value reversed_as_width(const Node& node) {
-  const Value x = node.inputs[0];
-  if (axes_in(node.inputs[1]) != Axes{x.rank() - 1}) return {};
-  const Shape columns{product(x.shape().first(x.rank() - 1)), x.dim(-1), 1};
-  return reshape(reverse(reshape(x, columns), 1), x.shape());
-}
-
-/// The shader of BITCAST does not compile once an elementwise reader is linked to it. Nothing is
-/// linked across a copy.
-inline Value unlinked_bitcast(const Node& node) {
-  const Value y = node.output();
-  const Value x = node.inputs[0];
-  if (!y->reader || size_of(y.type()) != 4 || x.shape() != y.shape()) return {};
-  if (is_integer(x.type()) && is_integer(y.type())) return cast(x, y.type());
-  // A copy of uint32 would begin with a cast, which is elementwise.
-  const Type type = is_float(y.type()) ? y.type() : Type::Int32;
-  const Value bits = reshape(emit_like(node, {x}, {type, y.shape()}), padded_to(y.shape(), 1));
-  const int last = bits.rank() - 1;
-  const Value copy = slice_axis(concat({bits, bits}, last), last, 0, bits.dim(last));
-  return cast(reshape(copy, y.shape()), y.type());
-}
-
-/// Neither the accelerator nor the older delegate has BROADCAST_TO.
-inline Value as_tile(Node& node) {
-  const Value x = node.input(0);
-  const Shape& shape = node.output().shape();
-  if (!node.is(Builtin::BroadcastTo) || !all_known(shape) || !all_known(x.shape()) ||
-      x.size() == 0 || x->constant)
-    return {};
-  Shape times = shape;
-  for (int axis = 0; axis < x.rank(); ++axis) times[axis] = floor_div(shape[axis], x.dim(axis));
-  if (x.type() == Type::Bool) return not_equal(tile(cast(x, Type::Float32), times), 0);
-  return KernelLimits(kTile, node.graph()).takes(x) ? tile(x, times) : Value();
-}
-
-}  // namespace gpu_faults
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/scatter.hpp
-// The builtins that write to computed positions. Positions are int32 and never negative.
-
-#include <cfloat>
-
-ONNX2LITE_DETAIL_BEGIN
-namespace scattering {
-
-/// Folds element `from` of `updates` into element `to` of `result`, as `kind` reduces.
-inline void combine(Builtin kind, const Array& result, int64_t to, const Array& updates,
-                    int64_t from) {
-  const bool is_real = is_float(result.type());
-  if (kind == Builtin::UnsortedSegmentMax || kind == Builtin::UnsortedSegmentMin) {
-    const bool is_larger =
-        is_real ? updates.real(from) > result.real(to) : updates.integer(from) > result.integer(to);
-    if (is_larger == (kind == Builtin::UnsortedSegmentMax)) result.copy_from(to, updates, from, 1);
-    return;
-  }
-  const auto reduce = [&](auto a, auto b) {
-    return kind == Builtin::UnsortedSegmentProd ? a * b : a + b;
-  };
-  if (is_real) return result.set_real(to, reduce(result.real(to), updates.real(from)));
-  result.set_integer(to,
-                     static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
-                                                 static_cast<uint64_t>(updates.integer(from)))));
-}
-
-/// Sets an element to what `kind` makes of no elements.
-inline void start(Builtin kind, const Array& result, int64_t index) {
-  const bool is_max = kind == Builtin::UnsortedSegmentMax;
-  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
-    result.set_integer(index, kind == Builtin::UnsortedSegmentProd ? 1 : 0);
-  } else if (is_float(result.type())) {
-    result.set_real(index, is_max ? -FLT_MAX : FLT_MAX);
-  } else {
-    result.set_integer(index, (is_max ? lowest_integer : highest_integer)(result.type()));
-  }
-}
-
-inline const Constant* evaluate(const Evaluation& evaluation) {
-  const Builtin kind = evaluation.node.builtin();
-  const Array updates = evaluation.input(0);
-  const Array positions = evaluation.input(1);
-  const Shape& shape = evaluation.result().shape;
-  const int64_t part = product(shape.from(1)).number();
-  const Array result = evaluation.allocate();
-  for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
-  for (int64_t row = 0; row * part < updates.size(); ++row) {
-    const int64_t position = positions.integer(row);
-    evaluation.require_position(position, shape[0].number());
-    for (int64_t i = 0; i < part; ++i)
-      combine(kind, result, position * part + i, updates, row * part + i);
-  }
-  return evaluation.finish(result);
-}
-
-inline Value segments(const Primitive& primitive, Value data, Value ids, Dim count) {
-  Graph& graph = data.graph();
-  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
-          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
-  return emit(primitive, {data, ids, dim_scalar(graph, count)},
-              {data.type(), data.shape().with(0, count)});
-}
-
-inline const Constant* evaluate_update(const Evaluation& e) {
-  const Shape& whole = e.shape(0);
-  const Shape& part = e.shape(1);
-  const Array update = e.input(1, e.data_type());
-  const Array corner = e.input(2);
-  const Array result = e.allocate(update.type());
-  result.copy_from(0, e.input(0, update.type()), 0, result.size());
-  const int64_t width = part.back().number();
-  for (int64_t first = 0; first < update.size(); first += width) {
-    int64_t place = 0;
-    int64_t step = 1;
-    int64_t rest = first;
-    for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
-      const int64_t position = corner.integer(axis) + rest % part[axis].number();
-      e.require_position(position,
-                         whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
-      place += position * step;
-      step *= whole[axis].number();
-    }
-    result.copy_from(place, update, first, width);
-  }
-  return e.finish(result);
-}
-
-constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
-
-}  // namespace scattering
-
-inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum)
-                                             .with_traits(Trait::kIgnoresSign)
-                                             .with_values(ValueRule::Sum);
-inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd)
-                                              .with_traits(Trait::kIgnoresSign)
-                                              .with_values(ValueRule::Product);
-// Nothing reads what these two give for an empty segment.
-inline constexpr Primitive kSegmentMax =
-    scattering::reducing(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
-inline constexpr Primitive kSegmentMin =
-    scattering::reducing(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
-/// A maximum of which more is known; see segment_last().
-inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
-inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
-                                              .with_roles(Role::Data, Role::Data)
-                                              .with_traits(Trait::kMovesData)
-                                              .with_evaluator(scattering::evaluate_update);
-
-/// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
-inline Value update_slice(Value x, Value part, Value corner) {
-  if (part.shape() == x.shape()) return part;
-  return part.size() == 0 ? x : emit(kUpdateSlice, {x, part, corner}, *x);
-}
-
-/// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
-/// maximum of int32 is negative, and other maxima and minima may be anything.
-inline Value segment_sum(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentSum, data, ids, count);
-}
-inline Value segment_prod(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentProd, data, ids, count);
-}
-inline Value segment_max(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentMax, data, ids, count);
-}
-inline Value segment_min(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentMin, data, ids, count);
-}
-
-/// segment_max() of a list of int32 that are not negative and do not fall within a segment.
-inline Value segment_last(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentLast, data, ids, count);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/scatter.hpp
-// Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu_faults {
-
-/// Writes the part along the axes from `axis` on. Before those, it has the shape of `x`.
-inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
-  if (axis == x.rank()) return part;
-  const Dim end = corner[axis] + part.dim(axis);
-  const Value middle =
-      joined_around(slice_axis(x, axis, corner[axis], part.dim(axis)), part, corner, axis + 1);
-  return concat(
-      {slice_axis(x, axis, 0, corner[axis]), middle, slice_axis(x, axis, end, x.dim(axis) - end)},
-      axis);
-}
-
-/// Spreads the part over the whole, and selects it where it belongs.
-inline Value gathered_update(const Node& node) {
-  Graph& graph = node.graph();
-  const Value x = node.inputs[0];
-  const Value part = node.inputs[1];
-  Value is_inside = scalar(graph, Type::Bool, 1);
-  Value moved = part;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (part.dim(axis) == x.dim(axis)) continue;
-    const Value start = node.inputs[2].is_symbolic()
-                            ? dim_list(graph, {dims_in(node.inputs[2])[axis]})
-                            : slice_axis(node.inputs[2], 0, axis, 1);
-    const Value places = iota(graph, x.dim(axis)) - start;
-    const Value nearest = minimum(maximum(places, 0), dim_scalar(graph, part.dim(axis) - 1));
-    is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
-    if (part.dim(axis) != 1) moved = gather(moved, nearest, axis);
-  }
-  return select(is_inside, moved, x);
-}
-
-/// The kernels that scatter size their result as they run. This compares each id with each place.
-inline Value dense_segments(const Node& node) {
-  constexpr int64_t kMostElements = 1 << 24;
-  Graph& graph = node.graph();
-  const Value y = node.output();
-  const Dim count = node.inputs[0].dim(0);
-  if (!surely_at_most(count * y.size(), kMostElements) || count == 0) return {};
-  const Value rows = reshape(node.inputs[0], {1, count, product(y.shape().from(1))});
-  const Value is_its =
-      equal(along_axis(node.inputs[1], 1, 3), along_axis(iota(graph, y.dim(0)), 0, 3));
-  const Array start = Array::allocate(graph.arena, y.type(), 1);
-  scattering::start(node.builtin(), start, 0);
-  const Value terms = select(is_its, rows, constant(graph, y.type(), {}, start));
-  const bool is_extreme =
-      is_any_of(node, {Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin});
-  const Primitive& extreme = node.is(Builtin::UnsortedSegmentMax) ? kReduceMax : kReduceMin;
-  const Primitive& total = node.is(Builtin::UnsortedSegmentSum) ? kSum : kReduceProd;
-  return reshape(reducing::reduce(is_extreme ? extreme : total, terms, {1}), y.shape());
-}
-
-/// The older delegate has no DYNAMIC_UPDATE_SLICE, and the accelerator aborts on some.
-inline Value without_scatter(Node& node) {
-  if (node.kernel().has(Quirk::kSizesLate)) return dense_segments(node);
-  if (!node.is(Builtin::DynamicUpdateSlice)) return {};
-  if (node.inputs[2].is_constant())
-    return joined_around(node.inputs[0], node.inputs[1], dims_in(node.inputs[2]), 0);
-  if (!is_quantized(node.output())) return gathered_update(node);
-  const Value floats =
-      update_slice(dequantize(node.inputs[0]), dequantize(node.inputs[1]), node.inputs[2]);
-  return quantize(gathered_update(*floats->producer), node.output().type(),
-                  node.output()->quantization);
-}
-
-}  // namespace gpu_faults
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/slides.hpp
-// Reads the window back from a convolution or pool.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Its course along axis 1 or 2, with the padding that its mode stands for.
-inline Slide slide_of(const Node& node, int axis) {
-  const auto setting = [&](const OptionKey& height, const OptionKey& width) {
-    return std::max(node.option(axis == 1 ? height : width).integer(), 1);
-  };
-  const Slide slide{weighted(node) ? node.weights().dim(axis).number()
-                                   : setting(option::kFilterH, option::kFilterW),
-                    setting(option::kStrideH, option::kStrideW),
-                    setting(option::kDilationH, option::kDilationW)};
-  return node.option(option::kPadding) == Padding::Same ? slide.padded_same(node.data().dim(axis))
-                                                        : slide;
-}
-
-/// The window of a node that reads a pad, over what that pads. Nothing if it adds images or
-/// channels.
-inline std::optional<Window> window_through(const Node& padding, const Node& node) {
-  const auto [before, after] = widths_of(padding);
-  if (before[0] + after[0] + before[3] + after[3] != 0) return {};
-  Window window{slide_of(node, 1), slide_of(node, 2)};
-  for (const int i : {0, 1}) {
-    window[i].before = window[i].before + before[1 + i];
-    window[i].after = window[i].after + after[1 + i];
-  }
-  return window;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/fuse/pads.hpp
-// Rules that merge a pad with its neighbour.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace fuse {
-using namespace pattern;
-
-inline constexpr Rule kMergePads{
-    "merge_pads", "Makes one PAD of two in a row",
-    op(Builtin::Pad, {op(Builtin::Pad, {X}).as(Y)}).allowing(kAnyElements), [](const Match& m) {
-      PadWidths widths = widths_of(m.root());
-      const PadWidths more = widths_of(m.node(Y));
-      for (int axis = 0; axis < widths.before.size(); ++axis) {
-        widths.before[axis] = widths.before[axis] + more.before[axis];
-        widths.after[axis] = widths.after[axis] + more.after[axis];
-      }
-      return pad(m[X], widths.before, widths.after);
-    }};
-
-inline constexpr Rule kSamePadding{
-    "same_padding", "Makes a PAD the padding SAME of the convolution after it",
-    any_op({op(Builtin::Pad, {X}).as(Y)}).allowing(kAnyLayer | kOtherReaders), [](const Match& m) {
-      const Node& node = m.root();
-      if (!node.has_option(option::kDilationW) || node.option(option::kPadding) != Padding::Valid)
-        return Value();
-      const std::optional<Window> window = window_through(m.node(Y), node);
-      const auto mode = window ? convolution_padding(m[X].shape(), *window) : std::nullopt;
-      if (!mode) return Value();
-      Node& fused = copy_of(node, with_data(node, m[X]), *node.output());
-      set_option(fused, option::kPadding, *mode);
-      return emit(fused)[0];
-    }};
-
-/// Whether each window of a pool has a cell of the image that `padding` surrounds.
-inline bool always_sees_image(const Node& pool, const Node& padding) {
-  const std::optional<Window> window = window_through(padding, pool);
-  if (!window) return false;
-  // A pool's own padding is narrower than its window, although its formula may not show that.
-  const bool is_own = padding.origin && padding.origin->op_type == "MaxPool";
-  for (const int axis : {1, 2}) {
-    const Slide& slide = (*window)[axis - 1];
-    for (const Dim width : {slide.before, slide.after}) {
-      if (!surely_less(width, slide.kernel) && (width.is_known() || !is_own)) return false;
-    }
-    if (!is_own && !try_exclude_empty(pool.graph(), padding.data().dim(axis))) return false;
-  }
-  return true;
-}
-
-/// XNNPACK has PAD but no PADV2.
-inline constexpr Rule kZerosForMaxPool{
-    "zeros_for_max_pool", "Pads a max pool with zeros where its input is never negative",
-    op(Builtin::MaxPool2D, {op(Builtin::PadV2, {X, kAny, exactly(-HUGE_VAL)}).as(Y)})
-        .allowing(kAnyLayer | kOtherReaders),
-    [](const Match& m) {
-      if (!is_never_negative(m[X]) || !always_sees_image(m.root(), m.node(Y))) return Value();
-      const auto [before, after] = widths_of(m.node(Y));
-      return emit_like(m.root(), {pad(m[X], before, after)}, *m.result());
-    }};
-
-}  // namespace fuse
 
 ONNX2LITE_DETAIL_END
 
@@ -10841,6 +12089,173 @@ inline bool needs_bias_like_weights(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/backends/micro/dense.hpp
+// FULLY_CONNECTED in the forms that every TFLite Micro gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+/// fully_connected.cc asserts 2 to 4 axes. Its int8 path for over 2 can assert too.
+inline bool has_dense_axes_fault(const Node& node) {
+  if (!node.is(Builtin::FullyConnected)) return false;
+  const Value y = node.output();
+  const bool has_path_for_images =
+      y.type() == Type::Int8 && node.inputs[1].dim(1).number() % 4 == 0;
+  return y.rank() < 2 || y.rank() > (has_path_for_images ? 2 : 4);
+}
+
+inline Value dense_on_matrix(Node& node) {
+  const Value weights = node.inputs[1];
+  const Value y = node.output();
+  const Dim rows = product(y.shape().without(y.rank() - 1));
+  const Value x = reshape(node.inputs[0], {rows, weights.dim(1)});
+  return reshape(
+      emit_like(node, {x, weights, node.input(2)}, shaped_like(y, {rows, weights.dim(0)})),
+      y.shape());
+}
+
+/// fully_connected.cc refuses it on int16. Every Micro before 2024-05 takes the first scale for all
+/// channels.
+inline bool is_dense_with_channel_scales(const Node& node) {
+  return node.is(Builtin::FullyConnected) && is_quantized(node.inputs[0]) &&
+         is_quantized(node.inputs[1]) && node.inputs[1]->quantization->is_per_axis();
+}
+
+/// A 1x1 CONV_2D has always had a scale for each channel.
+class DenseAsConvolution {
+ public:
+  explicit DenseAsConvolution(Arena& arena) : layers_(arena) {}
+
+  Value replacement(const Node& node) {
+    const Value x = node.inputs[0];
+    const Value weights = node.inputs[1];
+    if (layers_.size() <= weights->id) layers_.resize(weights->id + 1);
+    Layer& layer = layers_[weights->id];
+    if (!layer.filter) layer.filter = reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)});
+    const Value bias = node.input(2) ? node.input(2) : zero_bias(layer, x);
+    return dense_as_convolution(x, layer.filter, bias, *node.output(), node.activation());
+  }
+
+ private:
+  /// The steps of an unrolled loop share these, since each tensor puts its scales into the file.
+  struct Layer {
+    Value filter;
+    Value zeros;
+    Value input;  ///< The one that the zeros have their type and scales from.
+  };
+
+  /// LiteRT's CONV_2D wants a bias (kernels/conv.cc).
+  static Value zero_bias(Layer& layer, Value x) {
+    if (layer.input && layer.input.type() == x.type() && scale_of(layer.input) == scale_of(x))
+      return layer.zeros;
+    const Type type = x.type() == Type::Int16 ? Type::Int64 : Type::Int32;
+    layer.input = x;
+    layer.zeros = with_scales(full(x.graph(), type, {layer.filter.dim(0)}, 0), 0, [&](int channel) {
+      return scale_of(x) * channel_scale(layer.filter, channel);
+    });
+    return layer.zeros;
+  }
+
+  Vector<Layer> layers_;  ///< By the id of the weights.
+};
+
+}  // namespace micro
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/recent_builtins.hpp
+// What TFLite Micro gained in 2025, from builtins that it has had for years. Board packages and
+// Zephyr carry a Micro that is a year old or more.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+/// The evaluator of STRIDED_SLICE knows only forward steps.
+inline constexpr Primitive kBackwardSlice = kStridedSlice.with_evaluator(nullptr);
+
+inline Value reversed_by_slice(Value x, int axis) {
+  Graph& graph = x.graph();
+  const Shape& whole = x.shape();
+  const Dim length = whole[axis];
+  const Shape shape =
+      x.rank() <= 4 ? whole
+                    : Shape{product(whole.first(axis)), length, product(whole.from(axis + 1))};
+  if (x.rank() > 4) axis = 1;
+  // A negative end counts from the length, so this one lies before the first element.
+  return reshape(
+      emit(kBackwardSlice,
+           {reshape(x, shape), dim_list(graph, zeros(shape.size()).with(axis, length - 1)),
+            dim_list(graph, shape.with(axis, -1 - length)),
+            dim_list(graph, ones(shape.size()).with(axis, -1))},
+           shaped_like(x, shape)),
+      whole);
+}
+
+/// -x, exactly. Integers go onto the mirror image of their range, where q becomes -1 - q.
+inline Value negated(Value x) {
+  if (!is_quantized(x)) return -x;
+  Arena& arena = x.graph().arena;
+  const Value minus_one = relabel(scalar_like(x, -1), per_tensor(arena, 1, 0));
+  return emit(kMul, {x, minus_one},
+              {x.type(), x.shape(), per_tensor(arena, scale_of(x), -1 - zero_point_of(x))});
+}
+
+inline Value minimum_by_maximum(const Node& node) {
+  const Value mirrored = negated(node.inputs[0]);
+  return negated(emit(kReduceMax, {mirrored, node.inputs[1]},
+                      shaped_like(mirrored, node.output().shape()), node.options));
+}
+
+/// For a part that is smaller than the whole along one axis only: one row at any position, or any
+/// number of rows at a constant one. Null for others.
+inline Value updated_by_joining(const Node& node) {
+  const Value x = node.inputs[0];
+  const Value part = node.inputs[1];
+  const Value corner = node.inputs[2];
+  int axis = 0;
+  while (axis + 1 < x.rank() && part.dim(axis) == x.dim(axis)) ++axis;
+  const Dim length = x.dim(axis);
+  if (part.shape().with(axis, length) != x.shape()) return {};
+  if (corner.is_constant()) {
+    const Dim start = dims_in(corner)[axis];
+    const Dim end = start + part.dim(axis);
+    return concat({slice_axis(x, axis, 0, start), part, slice_axis(x, axis, end, length - end)},
+                  axis);
+  }
+  if (part.dim(axis) != 1 || !KernelLimits(kGather, x.graph()).takes(x)) return {};
+  const Value rows = iota(x.graph(), length);
+  const Value is_replaced = equal(rows, slice_axis(corner, 0, axis, 1));
+  const KernelLimits choice(kSelect, x.graph());
+  if (x.type() == Type::Float32 && x.rank() <= choice.rank())
+    return select(along_axis(is_replaced, axis, x.rank()), part, x);
+  // The new row is joined on after the last, and read from there in place of the old one.
+  const Value sources = maximum(cast(is_replaced, Type::Int32) * dim_like(rows, length), rows);
+  return gather(concat({x, part}, axis), sources, axis);
+}
+
+inline Value from_older_builtins(Node& node) {
+  const Value x = node.input(0);
+  const Value y = node.output();
+  if (!KernelLimits(node).takes(data_of(node))) return {};
+  switch (node.builtin()) {
+    case Builtin::ReverseV2:
+      return reversed_by_slice(x, axes_in(node.inputs[1])[0]);
+    case Builtin::ReduceMin:
+      return minimum_by_maximum(node);
+    case Builtin::DynamicUpdateSlice:
+      // A cache is too large to be copied twice.
+      return node.graph().conversion.has_own_cache ? Value() : updated_by_joining(node);
+    case Builtin::Sub:
+      return y.type() == Type::Int32 && node.activation() == Activation::None
+                 ? x + node.inputs[1] * -1
+                 : Value();
+    default:
+      return {};
+  }
+}
+
+}  // namespace micro
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/legalize/split_groups.hpp
 // A grouped convolution becomes several plain ones, and a very wide depthwise one several narrower.
 
@@ -10876,12 +12291,10 @@ namespace passes {
 
 struct SplitGroups : Pass {
   static constexpr std::string_view name = "SplitGroups";
-  static constexpr Stage stage = Stage::Compose;
   static constexpr int serves = Service::kSplitGroups;
 
   static void run(Graph& graph) {
-    const bool has_groups =
-        graph.backend().has_grouped_convolution && runtime_has(graph, kConv2D, When::Grouped);
+    const bool has_groups = runtime_has(graph, kConv2D, When::Grouped);
     if (!has_groups || !graph.options().group_conv) apply_lowering(graph, &split_groups);
     bool has_wide_depthwise = false;
     for_each_node(graph.main,
@@ -10914,18 +12327,1546 @@ struct SplitGroups : Pass {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/backends/micro/faults.hpp
+// The forms that TFLite Micro gets wrong as firmware has it: with CMSIS-NN, or some years old. The
+// kernels that this folder names are in micro/kernels/cmsis_nn/ and in CMSIS-NN's Source/. Most
+// cures add only reshapes, which take no memory in the arena's plan.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+/// For nodes of known shapes. The pass has the cure of the first.
+// clang-format off
+inline constexpr Fault kFaults[] = {
+    {"micro_dense_scales", "A dense layer with a scale for each channel becomes a 1x1 convolution",
+     Fault::kWrong, is_dense_with_channel_scales, nullptr},
+    {"micro_dense_axes", "A dense layer works on a matrix",
+     Fault::kWrong, has_dense_axes_fault, dense_on_matrix},
+    {"micro_product_axes", "A matrix product of 5 axes merges its batches",
+     Fault::kWrong, is_product_of_five_axes, legalize_ranks::merge_batches},
+    {"micro_groups", "A quantized grouped convolution is split",
+     Fault::kWrong, has_integer_groups, split_groups},
+    {"micro_one_row", "A strided int8 convolution of one row loses padding, or runs down a column",
+     Fault::kWrong, misplaces_last_windows, with_windows_in_place},
+    {"micro_pool_of_batch", "A quantized pool of several images pools one",
+     Fault::kWrong, pools_batch_of_integers, pool_of_one_image},
+    {"micro_transpose_axes", "An int8 transpose of 5 axes goes in steps",
+     Fault::kWrong, transposes_five_axes, transposed_in_steps},
+    {"micro_long_transpose", "A large int8 matrix is transposed on 3 axes",
+     Fault::kWrong, overflows_matrix_transpose, transposed_on_three_axes},
+    {"micro_few_axes", "An int8 pad, maximum or minimum gets 4 axes",
+     Fault::kWrong, has_too_few_axes, on_four_axes},
+    {"micro_recent_builtins", "Builtins that TFLite Micro gained in 2025 are made of older ones",
+     Fault::kGuarded, any_node, from_older_builtins},
+};
+// clang-format on
+
+/// Whether TFLite Micro's own kernel gets the node.
+inline bool runs(const Node& node) {
+  const auto is_compiled = node.graph().backend().is_compiled;
+  return !is_compiled || !is_compiled(node);
+}
+
+inline void refuse_faults(const Node& node) {
+  if (!runs(node)) return;
+  if (has_wrong_form<kFaults>(node)) refuse_form(node, "add passes::AvoidMicroFaults");
+  if (has_long_image(node))
+    unsupported(node.graph(), {"CMSIS-NN's int8 ", node.name(), " takes axes of at most ",
+                               kLongestAxis, ", not ", node.inputs[0].shape(),
+                               "; pin a shorter input with --shape, or use --keep-float"});
+}
+
+inline bool has_known_shapes(const Node& node) {
+  const auto is_known = [](Value x) { return !x || (all_known(x.shape()) && !x.is_symbolic()); };
+  return all_of(node.inputs, is_known) && all_of(node.outputs, is_known);
+}
+
+}  // namespace micro
+
+namespace passes {
+
+struct AvoidMicroFaults : Pass {
+  static constexpr std::string_view name = "AvoidMicroFaults";
+  static constexpr Slot slot = Slot::LateCures;
+  static constexpr const auto& faults = micro::kFaults;
+
+  static void run(Graph& graph) {
+    const Cures cures(graph);
+    micro::DenseAsConvolution dense_layers(graph.arena);
+    legalize_ranks::sweep_until_settled(graph, [&](Node& node) {
+      // The last check refuses open shapes.
+      if (!micro::has_known_shapes(node) || !micro::runs(node)) return false;
+      if (node.is(Builtin::Concatenation)) return legalize_ranks::join_in_stages(node);
+      return cures.apply(node, faults[0], [&] { return dense_layers.replacement(node); }) ||
+             any_of(faults, [&](const Fault& fault) { return cures.apply(node, fault); });
+    });
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/kernels.hpp
+// What TFLite Micro's kernels take (micro/kernels/<builtin>.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+using namespace type_set;
+
+inline constexpr int kMovable = kFloat | kInt32 | kInt8 | kInt16 | kQuantSigned;
+
+// clang-format off
+inline constexpr Column kKernels{
+    {kAll, Rank{6}, {Builtin::If, Builtin::While, Builtin::Custom}},
+    {kBool, Rank{4}, {Builtin::LogicalAnd, Builtin::LogicalOr}},
+    {kBool, Rank{5}, {Builtin::LogicalNot}},
+    {kFloat, Rank{4}, {Builtin::FloorDiv, Builtin::FloorMod}},
+    {kFloat, Rank{5}, {
+        Builtin::Sqrt, Builtin::Square, Builtin::Sin, Builtin::Cos, Builtin::Floor, Builtin::Ceil,
+        Builtin::Round, Builtin::Exp, Builtin::Log, Builtin::Neg, Builtin::CumSum}},
+    {kMovable, Rank{5}, {Builtin::Split, Builtin::ReverseV2}},
+    {kQuantized, Rank{5}, {Builtin::Dequantize}},
+    {kFloat | kInt32, Rank{4}, {Builtin::Div}},
+    {kFloat | kLongInts, Rank{4}, {Builtin::Less, Builtin::LessEqual}},
+    {kFloat | kQuantInt8, Rank{3}, {Builtin::SequenceLstm}},
+    {kFloat | kQuantInt8, Rank{4}, {
+        Builtin::Prelu, Builtin::L2Normalization, Builtin::ResizeBilinear, Builtin::Sum,
+        Builtin::ReduceMax, Builtin::ReduceMin, Builtin::DepthToSpace}},
+    {kFloat | kQuantInt8, Rank{5}, {
+        Builtin::Rsqrt, Builtin::HardSwish, Builtin::Elu, Builtin::LogSoftmax, Builtin::ArgMax,
+        Builtin::ArgMin, Builtin::MirrorPad}},
+    {kFloat | kQuantSigned, Rank{4}, {
+        Builtin::AveragePool2D, Builtin::MaxPool2D, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
+        Builtin::DepthwiseConv2D, Builtin::TransposeConv, Builtin::Mean}},
+    {kFloat | kQuantSigned, Rank{5}, {
+        Builtin::Abs, Builtin::Relu, Builtin::Relu6, Builtin::LeakyRelu, Builtin::Logistic,
+        Builtin::Tanh, Builtin::Softmax, Builtin::FullyConnected, Builtin::BatchMatMul}},
+    {kFloat | kQuantized, Rank{5}, {Builtin::Quantize}},
+    {kMovable | kBool, Rank{4}, {Builtin::StridedSlice}},
+    {kMovable | kBool, Rank{5}, {
+        Builtin::Slice, Builtin::Concatenation, Builtin::BroadcastTo}},
+    {kNumbers | kBool, Rank{6}, {Builtin::Reshape}},
+    {kFloat | kInt32 | kQuantSigned, Rank{4}, {Builtin::Mul, Builtin::Pad, Builtin::PadV2}},
+    {kFloat | kInt32 | kQuantSigned, Rank{5}, {Builtin::Add, Builtin::Sub}},
+    {kFloat | kInt8 | kInt16, Rank{4}, {Builtin::SelectV2}},
+    {kFloat | kInt8 | kQuantInt8, Rank{5}, {Builtin::Gather}},
+    {kFloat | kLongInts | kBool, Rank{4}, {Builtin::Equal, Builtin::NotEqual}},
+    {kFloat | kLongInts | kQuantSigned, Rank{4}, {Builtin::Maximum, Builtin::Minimum}},
+    {kFloat | kInt32 | kInt8 | kQuantInt8, Rank{5}, {Builtin::DynamicUpdateSlice}},
+    {kFloat | kInt8 | kInt16 | kQuantSigned, Rank{5}, {Builtin::Transpose}},
+    {kFloat | kInt32 | kInt8 | kInt16 | kQuantSigned | kBool, Rank{6}, {Builtin::Cast}},
+};
+// clang-format on
+
+}  // namespace micro
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/micro/backend.hpp
+// TFLite Micro. The files named here are in its folder micro/.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace micro {
+
+inline void check(const Node& node) {
+  refuse_faults(node);
+  litert::check(node);
+}
+
+constexpr Backend runtime(Target target, const char* name) {
+  Backend backend = on_device(Backend{target, name, "TFLite Micro", &kKernels});
+  backend.check = check;
+  backend.shapes = Shapes::Fixed;
+  backend.has_empty_results = false;  // micro_interpreter_graph.cc takes them for open ones.
+  backend.largest_file = INT32_MAX;   // It does not read Buffer.offset.
+  backend.most_joined_tensors = 10;   // kernels/concatenation.cc
+  backend.is_short_of_ram = true;
+  backend.add(Flaw::Missing, Builtin::Dequantize, When::Float16);  // kernels/dequantize_common.cc
+  backend.add(Flaw::Missing, Builtin::Cast, When::GivesBool);      // kernels/cast.cc
+  backend.add(Flaw::Missing, Builtin::Quantize, When::Uint8WithoutInt8);  // quantize_common.cc
+  backend.add(Flaw::Overflows, Builtin::Quantize);
+  backend.add(Flaw::Overflows, Builtin::LogSoftmax, When::Int8);
+  for (const Builtin builtin : {Builtin::Logistic, Builtin::Tanh, Builtin::LogSoftmax})
+    backend.add(Flaw::Saturates, builtin, When::Int8);
+  return backend;
+}
+
+struct Definition {
+  static constexpr Backend kBackend = [] {
+    Backend backend = runtime(Target::Micro, "micro");
+    backend.preferred_rank = 5;
+    backend.add(Flaw::Overflows, Builtin::Softmax, When::Int8);
+    return backend;
+  }();
+  static constexpr const Accelerator* kAccelerator = nullptr;
+  using OwnPasses = Passes<passes::AvoidMicroFaults, passes::FitArena, passes::PlanArena>;
+};
+
+}  // namespace micro
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/ethos/backend.hpp
+// Arm's Ethos-U. TFLite Micro runs what Vela leaves, and Vela plans the arena.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace ethos {
+
+struct Definition {
+  static constexpr Backend kBackend = [] {
+    Backend backend = micro::runtime(Target::EthosU, "ethos-u");
+    backend.is_compiled = is_compiled;
+    backend.add(Flaw::FailsOnEmpty, Builtin::Reshape);
+    return backend;
+  }();
+  static constexpr const Accelerator* kAccelerator = &kNpu;
+  using OwnPasses = Passes<passes::AvoidMicroFaults>;
+};
+
+}  // namespace ethos
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/lanes.hpp
+// The GPU accelerator holds channels in fours. Its elementwise shaders also compute the spare ones,
+// and its products and sums multiply those by 0, so one that is not finite spoils the whole sum.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu {
+
+inline int64_t spare_count(Value x) {
+  constexpr int kLanes = 4;
+  return x.rank() > 0 && x.dim(-1).is_known() ? -x.dim(-1).number() & (kLanes - 1) : 0;
+}
+
+class SpareLanes {
+ public:
+  static constexpr double kHarmless = 256;  ///< Its square is a float16 still.
+
+  explicit SpareLanes(Graph& graph) : is_spoilt_(graph.arena) {}
+
+  /// Sets the operands that need it to their cleared copies.
+  Value visit(Node& node) {
+    const bool is_summed = sums_channels(node);
+    bool spoils = !is_summed && leaves_finite_numbers(node);
+    for (Value& x : node.inputs) {
+      if (!x || !is_spoilt(x)) continue;
+      if (is_summed) x = cleared(x);
+      spoils |= !is_summed;
+    }
+    for (const Value y : node.outputs)
+      is_spoilt(y) = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
+    return {};
+  }
+
+ private:
+  static bool sums_channels(const Node& node) {
+    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.inputs[0].rank() - 1);
+    return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
+  }
+
+  /// Whether the node may give NaN or infinity for numbers that the model never gives it.
+  static bool leaves_finite_numbers(const Node& node) {
+    if (node.output().type() != Type::Float32) return false;
+    const auto is_huge = [](Value x) {
+      return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
+    };
+    return is_any_of(node, {Builtin::Log, Builtin::Sqrt, Builtin::Rsqrt, Builtin::Exp, Builtin::Pow,
+                            Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Atan2}) ||
+           (node.has(Trait::kBroadcasts) && any_of(node.inputs, is_huge));
+  }
+
+  /// PAD writes real zeros there.
+  static Value cleared(Value x) {
+    const int last = x.rank() - 1;
+    return slice_axis(pad_axis(x, last, 0, spare_count(x)), last, 0, x.dim(last));
+  }
+
+  bool& is_spoilt(Value x) {
+    if (is_spoilt_.size() <= x->id) is_spoilt_.resize(x->id + 1);
+    return is_spoilt_[x->id];
+  }
+
+  Vector<bool> is_spoilt_;  ///< By tensor id.
+};
+
+inline void clear_spare_lanes(Graph& graph, const Cures& cures, const Fault& fault) {
+  SpareLanes lanes(graph);
+  cures.sweep(fault, [&](Node& node) { return lanes.visit(node); });
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/half/masks.hpp
+// Masks that are made of huge numbers, which are infinite in float16.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace half_masks {
+
+/// What masked scores are raised to, so that they stay finite.
+inline constexpr double kMaskedScore = -60000;
+
+/// The largest magnitude of a constant that is finite throughout, or else 0.
+inline double finite_magnitude(Value x) {
+  const Range range = x.is_constant() ? range_of_constant(x) : Range();
+  return range.is_known() ? range.magnitude() : 0;
+}
+
+/// A mask such as (1 - m) * -1e9 is 0 where it is open, but 0 times infinity is NaN.
+inline Value zero_times_huge(Node& node) {
+  if (!node.has(Trait::kScales) || node.output().type() != Type::Float32) return {};
+  const double size = finite_magnitude(node.inputs[1]);
+  const bool is_tiny_divisor = size > 0 && size < kLeastHalf && uniform_number(node.inputs[1]);
+  if (node.is(Builtin::Div) ? !is_tiny_divisor : size <= kLargestHalf) return {};
+  return select(equal(node.inputs[0], 0), 0, emit_like(node, node.inputs, *node.output()));
+}
+
+/// Whether the model's own constants can put scores below kMaskedScore.
+inline bool may_be_masked(Value scores) { return guessed_range(scores).may_be_below(kMaskedScore); }
+
+/// A softmax gives NaN for a lane that is all -inf.
+inline Value raised_scores(Node& node) {
+  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
+  const Value x = node.inputs[0];
+  return may_be_masked(x) ? emit_like(node, {maximum(x, kMaskedScore)}, *x) : Value();
+}
+
+/// Raises `x` to kMaskedScore in float16 alone.
+inline Value raised_in_half(Value x) {
+  return select(is_zero_or_half(x), maximum(x, kMaskedScore), x);
+}
+
+/// A mask that the caller supplies may hold anything, so float32 has to keep it as it is.
+inline Value raised_input_mask(Node& node) {
+  if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
+  const Value scores = node.inputs[0];
+  const Node* sum = scores.made_by(Builtin::Add);
+  if (!sum || may_be_masked(scores)) return {};
+  const Span<Value> terms = node.graph().arena.copy(sum->inputs);
+  for (Value& x : terms) {
+    if (may_be_infinite(x)) x = raised_in_half(x);
+  }
+  if (same_elements(terms, sum->inputs)) return {};
+  return emit_like(node, {emit_like(*sum, terms, *scores)}, *scores);
+}
+
+}  // namespace half_masks
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/softmax.hpp
+// Normalizations along one axis. TFLite's work on the last, so any other is moved there and back.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// L2_NORMALIZATION divides by no less than this (kernels/l2norm.cc).
+inline constexpr double kLeastL2Norm = 1e-6;
+
+namespace lanewise {
+
+inline Value along(const Primitive& primitive, Value x, int axis, OptionList options = {}) {
+  require_axis(x, axis);
+  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  const int last = x.rank() - 1;
+  const Value moved = move_axis(x, axis, last);
+  return move_axis(emit(primitive, {moved}, *moved, options), last, axis);
+}
+
+}  // namespace lanewise
+
+namespace option {
+inline constexpr OptionKey kBeta{"beta", OptionKey::kFloat};
+}  // namespace option
+
+inline constexpr OptionsTable kSoftmaxOptions = options_table(UnionTag{9}, option::kBeta);
+inline constexpr RangeRule kSoftmaxRanges{Range{0, 1}};
+inline constexpr Primitive kSoftmax = describe(Builtin::Softmax)
+                                          .with_axes(AxisRule::LastAxis)
+                                          .with_ranges(kSoftmaxRanges)
+                                          .with_options(kSoftmaxOptions);
+
+inline Value softmax(Value x, int axis) {
+  return lanewise::along(kSoftmax, x, axis, {{option::kBeta, 1.0F}});
+}
+
+inline constexpr Primitive kLogSoftmax =
+    describe(Builtin::LogSoftmax).with_axes(AxisRule::LastAxis);
+
+inline Value log_softmax(Value x, int axis) { return lanewise::along(kLogSoftmax, x, axis); }
+
+/// The kernel takes no fused activation, so that slot stays empty.
+inline constexpr OptionsTable kL2NormOptions = options_table(UnionTag{12}, option::kUnused);
+inline constexpr RangeRule kL2NormRanges{Range{-1, 1}};
+inline constexpr Primitive kL2Normalization = describe(Builtin::L2Normalization)
+                                                  .with_axes(AxisRule::LastAxis)
+                                                  .with_ranges(kL2NormRanges)
+                                                  .with_options(kL2NormOptions);
+
+/// x / max(norm, kLeastL2Norm)
+inline Value l2_normalization(Value x, int axis) {
+  return lanewise::along(kL2Normalization, x, axis);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/along_axes.hpp
+// Sums, normalizations and searches along an axis, in forms that the GPU accelerator gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu {
+
+/// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
+inline bool is_special_cumsum(const Node& node) {
+  if (!node.is(Builtin::CumSum)) return false;
+  return node.option(option::kReverse) != 0 || node.option(option::kExclusive) != 0 ||
+         node.output().dim(axes_in(node.inputs[1])[0]) == 1;
+}
+
+inline Value plain_cumsum(Node& node) {
+  const bool is_reversed = node.option(option::kReverse) != 0;
+  const bool is_exclusive = node.option(option::kExclusive) != 0;
+  const int axis = axes_in(node.inputs[1])[0];
+  if (node.output().dim(axis) == 1)
+    return is_exclusive ? full(node.graph(), node.output().type(), node.output().shape(), 0)
+                        : node.inputs[0];
+  Value x = is_reversed ? reverse(node.inputs[0], axis) : node.inputs[0];
+  if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
+  return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
+}
+
+/// Neither the accelerator nor the older delegate has these two.
+inline Value spelt_normalization(Node& node) {
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32) return {};
+  const Axes last{x.rank() - 1};
+  if (node.is(Builtin::L2Normalization))
+    return x / maximum(sqrt(reduce_sum(square(x), last)), kLeastL2Norm);
+  const Value centered = x - reduce_max(x, last);
+  return centered - log(reduce_sum(exp(centered), last));
+}
+
+/// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
+inline Value finite_scores(Node& node) {
+  const Value x = node.inputs[0];
+  if (x.type() != Type::Float32 ||
+      !range_of(x, kOrdinaryLayers).may_be_below(half_masks::kMaskedScore))
+    return {};
+  const double floor = half_masks::may_be_masked(x) ? half_masks::kMaskedScore : -FLT_MAX;
+  return emit_like(node, {maximum(x, floor)}, *x);
+}
+
+/// TOPK_V2 overlooks the channels that are left over from fours, and aborts on less than four.
+/// ARG_MAX takes a spare channel for a 0, which beats negative numbers.
+inline bool searches_spare_channels(const Node& node) {
+  const Value x = node.input(0);
+  const bool searches_channels = node.is(Builtin::ArgMax)
+                                     ? axes_in(node.inputs[1])[0] == x.rank() - 1
+                                     : node.is(Builtin::TopK);
+  return searches_channels && spare_count(x) != 0;
+}
+
+inline Value search_in_fours(Node& node) {
+  Value& x = node.inputs[0];
+  if (node.is(Builtin::ArgMax) && is_quantized(x)) x = dequantize(x);
+  x = pad_axis(x, x.rank() - 1, 0, spare_count(x), lowest_like(x));
+  return {};
+}
+
+/// ARG_MAX shares a long axis out among threads, and then takes any of several equal elements.
+inline bool is_long_arg_max(const Node& node) {
+  constexpr int64_t kSearchedInOrder = 64;
+  return node.is(Builtin::ArgMax) &&
+         !surely_at_most(node.inputs[0].dim(axes_in(node.inputs[1])[0]), kSearchedInOrder);
+}
+
+inline Value first_of_largest(Node& node) {
+  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  const int axis = axes_in(node.inputs[1])[0];
+  const Value positions = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
+                                 along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
+  return cast(reshape(reduce_min(positions, {axis}), node.output().shape()), node.output().type());
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/arithmetic.hpp
+// Elementwise operators and products, in forms that the GPU accelerator gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu {
+
+/// Computes on the real numbers that quantized tensors stand for.
+inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
+  const Value x = node.inputs[0];
+  const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
+  return is_quantized(node.output())
+             ? quantize(y, node.output().type(), node.output()->quantization)
+             : cast(y, node.output().type());
+}
+
+/// The shader takes a lone constant of 1.5, 2 or 3 for the exponent, even if it is the base
+/// (CreateElementwiseOneRuntimeOneScalar in elementwise.cc). Their squares are exact.
+inline Value bare_power(const Node& node, Value base, Value exponent) {
+  const double number = base.size() == 1 ? uniform_number(base).value_or(0) : 0;
+  if (number == 1.5 || number == 2 || number == 3)
+    return emit_like(node, {square(base), exponent * 0.5}, *node.output());
+  return emit_like(node, {base, exponent}, *node.output());
+}
+
+/// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
+inline Value power_of_magnitude(Node& node) {
+  const Value base = node.inputs[0];
+  const Value exponent = node.inputs[1];
+  if (base.type() != Type::Float32) return {};
+  const std::optional<double> number = uniform_number(exponent);
+  const bool is_fraction = number && *number != std::floor(*number);
+  const Value raised = bare_power(node, is_fraction ? base : abs(base), abs(exponent));
+  // On the CPU, DIV clamps the infinity that POW would have given.
+  const bool is_tested = node.origin && node.origin->must_keep_infinity;
+  const Value inverse = is_tested ? select(equal(raised, 0), HUGE_VAL, 1 / raised) : 1 / raised;
+  const Value magnitude = select(exponent < 0, inverse, raised);
+  if (is_fraction || is_all(base < 0, 0)) return magnitude;
+  if (number && std::fmod(*number, 2) == 0) return magnitude;
+  const Value parity = floor_mod(exponent, scalar_like(exponent, 2));
+  const Value is_negative = cast(base < 0, base.type());
+  const Value power = magnitude * (is_negative * (parity * -2) + 1);
+  if (number) return power;
+  // The root is 0, or NaN for a fraction of a negative base.
+  return power + sqrt(is_negative * (floor(exponent) - exponent));
+}
+
+/// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
+inline Value remainder_of_small_dividend(Node& node) {
+  if (node.output().type() != Type::Float32) return {};
+  const Value a = node.inputs[0];
+  const Value b = node.inputs[1];
+  if (!range_of(b, kOrdinaryLayers).may_exceed(kLargestHalf)) return {};
+  const Value rest = emit_like(node, node.inputs, *node.output());
+  if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
+  return select(abs(a) < abs(b), select(sign(a) * sign(b) < 0, a + b, a), rest);
+}
+
+/// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
+/// condition.
+inline bool is_taken_as_scalar(const Node& select, int operand) {
+  const Value x = select.inputs[operand];
+  return operand > 0 && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
+}
+
+inline bool is_broadcasting_select(const Node& node) {
+  return node.is(Builtin::SelectV2) && node.output().size() != 1 &&
+         any_of(Axes{0, 1, 2}, [&](int i) {
+           return node.inputs[i].shape() !=
+                  (is_taken_as_scalar(node, i) ? Shape() : node.output().shape());
+         });
+}
+
+inline Value whole_select(Node& node) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i)
+    inputs[i] = is_taken_as_scalar(node, i) ? reshape(inputs[i], {})
+                                            : broadcast_to(inputs[i], node.output().shape());
+  return emit_like(node, inputs, *node.output());
+}
+
+inline bool has_constant_tensor_first(const Node& node) {
+  return node.inputs[0].is_constant() && node.inputs[0].size() != 1 && !node.inputs[1]->constant;
+}
+
+/// A comparison takes a constant tensor for its second operand, wherever it stands.
+inline bool compares_constant_first(const Node& node) {
+  return is_any_of(node, {Builtin::Less, Builtin::LessEqual}) && has_constant_tensor_first(node);
+}
+
+inline Value constant_compared_last(Node& node) {
+  const Value bound = node.inputs[0];
+  const Value x = node.inputs[1];
+  if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
+  return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
+}
+
+inline bool is_binary(const Node& node) {
+  return node.has(Trait::kBroadcasts) && node.inputs.size() == 2;
+}
+
+inline bool is_rounded_in_float(Value x) {
+  const double number = x.size() == 1 ? uniform_number(x).value_or(0) : 0;
+  return static_cast<float>(number) != number;
+}
+
+/// Of plain integers, a constant scalar passes through a float, and a constant tensor counts as the
+/// second operand.
+inline bool misreads_integer_constant(const Node& node) {
+  const Value x = node.input(0);
+  if (!is_binary(node) || !is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x) ||
+      (x->constant && node.inputs[1]->constant))
+    return false;
+  const bool is_ordered = is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
+                                           Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
+  return any_of(node.inputs, is_rounded_in_float) ||
+         (is_ordered && has_constant_tensor_first(node));
+}
+
+/// The constant is computed, from parts that a float holds.
+inline Value computed_integers(Node& node) {
+  const int side = node.inputs[0].is_constant() ? 0 : 1;
+  const Value given = node.inputs[side];
+  const double rest = is_rounded_in_float(given) ? std::fmod(*uniform_number(given), 256) : 0;
+  Node& plain = copy_of(node, node.inputs, *node.output());
+  plain.inputs[side] = node.inputs[1 - side] * 0 + (given - rest) + rest;
+  return emit(plain)[0];
+}
+
+/// LEAKY_RELU takes the larger of x and alpha * x.
+inline bool is_steep_leak(const Node& node) {
+  return node.is(Builtin::LeakyRelu) && node.option(option::kAlpha).real() > 1;
+}
+
+inline Value leak_by_minimum(Node& node) {
+  return in_floats(node,
+                   [&](Value x) { return minimum(x, x * node.option(option::kAlpha).real()); });
+}
+
+/// A quantized tensor is held as its real numbers, so a cast does not see its integers.
+inline bool casts_quantized(const Node& node) {
+  return is_any_of(node, {Builtin::Cast, Builtin::Relabel}) && !node.inputs[0]->constant &&
+         (is_quantized(node.inputs[0]) || is_quantized(node.output()));
+}
+
+inline Value cast_of_integers(Node& node) {
+  const Value from = node.inputs[0];
+  const Value to = node.output();
+  return in_floats(node, [&](Value x) {
+    if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
+    return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
+  });
+}
+
+/// The accelerator aborts if a select or a product reads one tensor twice.
+inline bool reads_tensor_twice(const Node& node) {
+  return node.is(Builtin::SelectV2)
+             ? node.inputs[1] == node.inputs[2]
+             : node.is(Builtin::BatchMatMul) && node.inputs[0] == node.inputs[1];
+}
+
+inline Value distinct_operands(Node& node) {
+  if (node.is(Builtin::SelectV2)) return broadcast_to(node.inputs[1], node.output().shape());
+  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
+  return is_quantized(node.output())
+             ? quantize(y, node.output().type(), node.output()->quantization)
+             : y;
+}
+
+/// An elementwise shader takes the batch from its computed operands alone.
+inline bool has_batch_from_constant(const Node& node) {
+  if (!is_binary(node) || node.inputs[0].is_constant() == node.inputs[1].is_constant())
+    return false;
+  const Value x = node.inputs[node.inputs[0].is_constant() ? 1 : 0];
+  return x.rank() == 4 && node.output().rank() == 4 && x.dim(0) != node.output().dim(0);
+}
+
+inline Value batch_like_constant(Node& node) {
+  Node& whole = copy_of(node, node.inputs, *node.output());
+  Value& x = whole.inputs[node.inputs[0].is_constant() ? 1 : 0];
+  x = broadcast_to(x, x.shape().with(0, node.output().dim(0)));
+  return emit(whole)[0];
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/four_axes.hpp
+// The GPU accelerator holds every tensor as batch, height, width and channels. Its operators
+// disagree on where fewer axes go: PAD and CUMSUM count from the end, and tensors begin with the
+// batch.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace gpu {
+
+/// Replaces a node by one whose tensors have axes of length 1 in front.
+inline Value lift_to_four_axes(Node& node) {
+  constexpr int kRank = 4;
+  Graph& graph = node.graph();
+  const AxisRule rule = node.primitive->axes;
+  const Value y = node.output();
+  const int added = kRank - y.rank();
+
+  const bool has_own_rule = is_any_of(node, {Builtin::BatchMatMul, Builtin::Split});
+  if (added < 0 || node.is_kept || rule == AxisRule::Reshape ||
+      (rule == AxisRule::Fixed && !has_own_rule) ||
+      node.outputs.size() > (has_own_rule ? INT_MAX : 1))
+    return {};
+  if (any_of(node.inputs,
+             [](Value x) { return is_quantized(x) && x->quantization->is_per_axis(); }) &&
+      !weighted(node))
+    return {};
+  // These run on the CPU, and a reshape before them would round their operand on the GPU.
+  if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return {};
+  if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return {};
+  const Span<Value> inputs = graph.arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i) {
+    const bool is_scalar = node.has(Trait::kBroadcasts) && inputs[i].is_constant() &&
+                           inputs[i].size() == 1 && (i > 0 || !node.is(Builtin::SelectV2));
+    const bool has_axes = has_own_rule ? carries_data(node, i) : has_node_axes(node, i);
+    // A slope has no batch.
+    const int rank =
+        node.is(Builtin::Prelu) && i == 1 ? std::max(inputs[i].rank(), kRank - 1) : kRank;
+    if (has_axes)
+      inputs[i] = is_scalar && !node.is(Builtin::Prelu) ? reshape(inputs[i], {})
+                                                        : with_rank(inputs[i], rank);
+  }
+  if (same_elements(inputs, node.inputs)) return {};
+  const auto shifted = [&](Value list) {
+    Axes axes = axes_in(list);
+    for (int& axis : axes) axis += added;
+    return axes;
+  };
+
+  if (node.is(Builtin::Split))
+    inputs[0] = reshape(axis_list(graph, shifted(inputs[0])), inputs[0].shape());
+  if (rule == AxisRule::Transpose)
+    inputs[1] = axis_list(graph, all_axes(added) + shifted(inputs[1]));
+  const Span<Value> results = graph.arena.copy(emit_rearranged(
+      node, inputs, Axes::filled(added, -1) + all_axes(y.rank()), padded_to(y.shape(), kRank)));
+  for (int i = 0; i < results.size(); ++i) {
+    // The reshape goes if the reader is lifted too, and the value's name must stay.
+    if (results[i]->producer && !results[i]->label) results[i]->label = node.outputs[i]->label;
+    results[i] = reshape(results[i], y.shape());
+  }
+  replace(node, results);
+  return {};
+}
+
+}  // namespace gpu
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/legalize/half/floors.hpp
+// Tiny constants that keep a divisor or the operand of a logarithm from 0, but are 0 in float16.
+// These forms keep their meaning there, and change no result in float32.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace half_floors {
+
+/// 1 where `positive` has become 0, and 0 elsewhere. In float32 it is never below `least`.
+inline Value one_if_vanished(Value positive, double least) {
+  if (!positive.graph().backend().has(Flaw::Slow, Builtin::Equal))
+    return cast(equal(positive, 0), positive.type());
+  // XNNPACK has no comparison. A shader compiler might merge these factors into an infinite one.
+  constexpr double kStep = 0x1p15;
+  while (least < 2) {
+    positive = positive * kStep;
+    least *= kStep;
+  }
+  return relu(1 - positive);
+}
+
+/// Of a tensor that only a tiny constant keeps from 0.
+struct Floor {
+  double level;       ///< What the tensor holds in float32 where the constant is all that is left.
+  Value is_vanished;  ///< 1 at those elements in float16, and else 0.
+};
+
+/// What a power with one exponent makes of `number`. Null for any other node.
+inline std::optional<double> power_of(double number, const Node& node) {
+  if (is_any_of(node, {Builtin::Abs, Builtin::Square, Builtin::Sqrt, Builtin::Rsqrt}))
+    return node.primitive->element->real(number, 0);
+  const bool is_power = node.is(Builtin::Pow) && node.inputs[0].shape() == node.output().shape();
+  const std::optional<double> exponent = is_power ? uniform_number(node.inputs[1]) : std::nullopt;
+  return exponent ? std::optional(std::pow(number, *exponent)) : std::nullopt;
+}
+
+/// How far x + epsilon or max(x, epsilon) is from epsilon.
+inline Value distance_from_floor(const Node& node, Value x, double epsilon) {
+  if (node.is(Builtin::Maximum)) return relu(x - epsilon);
+  return proved_range(x).low < 0 ? abs(x) : x;
+}
+
+/// Finds x + epsilon or max(x, epsilon), also before views, upper bounds and powers. An epsilon
+/// that the hardware keeps as a subnormal number counts as vanished if it is above `largest_kept`.
+inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8) {
+  const Node* node = y->producer;
+  if (!node || y.type() != Type::Float32 || steps == 0) return {};
+  if (is_any_of(*node, {Builtin::Add, Builtin::Maximum, Builtin::Minimum})) {
+    const int place = node->inputs[0].is_constant() ? 0 : 1;
+    const Value x = node->inputs[1 - place];
+    const double number = uniform_number(node->inputs[place]).value_or(0);
+    if (x.shape() != y.shape()) return {};
+    if (node->is(Builtin::Minimum))
+      return number >= kLeastHalf ? floor_of(x, largest_kept, steps - 1) : std::nullopt;
+    if (!(number > 0 && number < kLeastHalf)) return {};
+    const double least = std::min(number, largest_kept);
+    return Floor{number, one_if_vanished(distance_from_floor(*node, x, number) + least, least)};
+  }
+  const bool is_view = is_rearrangement(*node);
+  if (!is_view && !power_of(1, *node)) return {};
+  const std::optional<Floor> inner = floor_of(node->inputs[0], largest_kept, steps - 1);
+  if (!inner) return {};
+  if (is_view) {
+    const Span<Value> inputs = y.graph().arena.copy(node->inputs);
+    inputs[0] = inner->is_vanished;
+    return Floor{inner->level, emit_like(*node, inputs, *y)};
+  }
+  const double level = *power_of(inner->level, *node);
+  if (!(level > 0 && level < kLeastHalf)) return {};
+  return Floor{level, inner->is_vanished};
+}
+
+/// A divisor that has become 0 is raised to the least normal float16, so that 0 over it is 0.
+inline Value floored_quotient(const Node& node) {
+  const std::optional<Floor> below = floor_of(node.inputs[1], kLeastHalf);
+  if (!below) return {};
+  const Value raise = below->is_vanished * kLeastHalf;
+  Value dividend = node.inputs[0];
+  if (const std::optional<Floor> above = floor_of(dividend, kLeastHalf)) {
+    const double ratio = std::min(above->level / below->level, kLargestHalf);
+    dividend = dividend + raise * above->is_vanished * ratio;
+  }
+  return emit_like(node, {dividend, node.inputs[1] + raise}, *node.output());
+}
+
+/// Where only the floor is left of its operand, the node gives `function` of that. A result that is
+/// too large for float16 stays finite, since it is mostly multiplied by 0.
+inline Value floored_function(const Node& node, int operand, FunctionRef<double(double)> function) {
+  const std::optional<Floor> floor = floor_of(node.inputs[operand], kZeroInHalf);
+  if (!floor) return {};
+  const double result = std::clamp(function(floor->level), -kLargestHalf, kLargestHalf);
+  // This is a floor in its turn, which its readers will find.
+  if (std::fabs(result) < kLeastHalf) return {};
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  inputs[operand] = inputs[operand] + floor->is_vanished;
+  const Value others = emit_like(node, inputs, *node.output()) * (1 - floor->is_vanished);
+  return others + floor->is_vanished * result;
+}
+
+inline Value with_floor_kept(Node& node) {
+  if (node.is(Builtin::Log)) return floored_function(node, 0, [](double x) { return std::log(x); });
+  if (power_of(1, node))
+    return floored_function(node, 0, [&](double x) { return *power_of(x, node); });
+  if (!node.is(Builtin::Div)) return {};
+  const std::optional<double> dividend = uniform_number(node.inputs[0]);
+  if (!dividend || node.activation() != Activation::None) return floored_quotient(node);
+  return floored_function(node, 1, [&](double x) { return *dividend / x; });
+}
+
+}  // namespace half_floors
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/half_range.hpp
+// Forms that keep their inner values within the range of float16, in which a phone's GPU computes.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu {
+
+/// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and
+/// the deviation unwritten, so nothing else may read them.
+inline bool is_layer_normalization(Value inverse_deviation, Value centered, const Axes& axes) {
+  const Node* difference = centered.made_by(Builtin::Sub);
+  return difference && only_from(difference->inputs[1], Builtin::Mean) && centered->uses == 2 &&
+         inverse_deviation->uses == 1 && axes == Axes{centered.rank() - 1};
+}
+
+/// The root of mean(x * x) + epsilon, or its inverse. A sum may stand for the mean.
+struct RootOfSquares {
+  const Node* total;
+  Value x;
+  double epsilon;
+  bool is_fused;
+};
+
+inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
+  if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
+  const Node* sum = node.inputs[0].made_by(Builtin::Add);
+  const std::optional<double> epsilon = sum ? uniform_number(sum->inputs[1]) : 0;
+  const Node* total = (sum ? sum->inputs[0] : node.inputs[0])->producer;
+  if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
+      total->output().shape() != node.output().shape() ||
+      (sum && sum->activation() != Activation::None))
+    return {};
+  const Node* squares = total->inputs[0].made_by(Builtin::Square);
+  if (!squares || node.output().type() != Type::Float32) return {};
+  const Value x = squares->inputs[0];
+  const bool is_fused = sum && node.is(Builtin::Rsqrt) &&
+                        is_layer_normalization(node.output(), x, axes_in(total->inputs[1]));
+  return RootOfSquares{total, x, *epsilon, is_fused};
+}
+
+/// Squares overflow from 256 on, and vanish below 1/128, unless x is divided by its largest element
+/// first.
+inline Value scaled_root_of_squares(Node& node) {
+  const std::optional<RootOfSquares> found = root_of_squares(node);
+  if (!found || found->is_fused) return {};
+  const Value x = found->x;
+  const double epsilon = found->epsilon;
+  const Axes axes = axes_in(found->total->inputs[1]);
+  const double least_root = std::sqrt(epsilon);
+  const double unit = std::max(least_root, kLeastHalf);
+  const Value largest = reduce_max(abs(x), axes);
+  // An infinite element must not be divided by itself.
+  const Value scale = clamp(largest, unit, std::max(unit, 1 / kLeastHalf));
+  Value inner = reducing::reduce(*found->total->primitive, square(x / scale), axes);
+  if (epsilon > 0) inner = inner + square(unit / scale) * (epsilon / (unit * unit));
+  if (epsilon == 0 || least_root >= kLeastHalf)
+    return node.is(Builtin::Sqrt) ? sqrt(inner) * scale : rsqrt(inner) / scale;
+  // The root of epsilon is tiny too. It becomes a floor under 0, which with_floor_kept() finds.
+  const Value is_nonzero = cast(not_equal(largest, 0), x.type());
+  const Value root = maximum(sqrt(inner) * scale * is_nonzero, least_root);
+  return node.is(Builtin::Sqrt) ? root : 1 / root;
+}
+
+/// A fused normalization holds its epsilon in float32, and has to keep its form.
+inline Value with_floor_kept(Node& node) {
+  const std::optional<RootOfSquares> root = root_of_squares(node);
+  return root && root->is_fused ? Value() : half_floors::with_floor_kept(node);
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/partitions.hpp
+// Where a file changes between a delegate and the builtin kernels. The runtime takes turns: all
+// that is ready of one kind, then of the other (graph_info.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Partitions {
+ public:
+  enum class Side { Delegate, Cpu };
+
+  /// `side_of` gives nothing for a node that runs once, before all others. The first partition is
+  /// on the side `first`, or else on that of the first node.
+  Partitions(Graph& graph, FunctionRef<std::optional<Side>(const Node&)> side_of,
+             std::optional<Side> first = {})
+      : by_id_(graph.arena.array<int>(graph.tensor_count)), first_(first) {
+    for_each_node(graph.main, [&](const Node& node) {
+      const std::optional<Side> side = side_of(node);
+      if (!side) return;
+      if (!first_) first_ = side;
+      int partition = 0;
+      for (const Value x : node.inputs) partition = std::max(partition, x ? of(x) : 0);
+      if (is_delegated(partition) != (side == Side::Delegate)) ++partition;
+      for (const Value y : node.outputs) by_id_[y->id] = partition;
+    });
+  }
+
+  /// The earliest partition that can compute it.
+  int of(Value x) const { return by_id_[x->id]; }
+  bool is_delegated(int partition) const {
+    return (partition % 2 == 0) == (first_ == Side::Delegate);
+  }
+
+ private:
+  Span<int> by_id_;
+  std::optional<Side> first_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/coverage.hpp
+// What LiteRT's GPU accelerator takes (ml_drift_delegate/tflite/model_builder.cc), and what the
+// older GPU delegate does (gpu_compatibility.cc, gpu/common/model_builder.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace gpu {
+
+using namespace type_set;
+
+// clang-format off
+inline constexpr Column kOlderBuiltins{
+    {kFloat, Rank{4}, {
+        Builtin::Add, Builtin::Sub, Builtin::Mul, Builtin::Div, Builtin::Maximum, Builtin::Minimum,
+        Builtin::Pow, Builtin::FloorDiv, Builtin::FloorMod, Builtin::Prelu, Builtin::Equal,
+        Builtin::NotEqual, Builtin::Less, Builtin::LessEqual, Builtin::Sqrt, Builtin::Square,
+        Builtin::Sin, Builtin::Cos, Builtin::Floor, Builtin::Ceil, Builtin::Exp, Builtin::Log,
+        Builtin::Rsqrt, Builtin::Abs, Builtin::Neg, Builtin::Sign, Builtin::Relu, Builtin::Relu6,
+        Builtin::ReluN1To1, Builtin::LeakyRelu, Builtin::Logistic, Builtin::Tanh, Builtin::Gelu,
+        Builtin::HardSwish, Builtin::Elu, Builtin::Softmax, Builtin::AveragePool2D,
+        Builtin::MaxPool2D, Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor,
+        Builtin::Conv2D, Builtin::DepthwiseConv2D, Builtin::TransposeConv, Builtin::FullyConnected,
+        Builtin::BatchMatMul, Builtin::Mean, Builtin::Sum, Builtin::ReduceMax, Builtin::ReduceMin,
+        Builtin::ReduceProd, Builtin::CumSum, Builtin::Reshape, Builtin::Transpose, Builtin::Slice,
+        Builtin::StridedSlice, Builtin::Split, Builtin::Concatenation, Builtin::Tile, Builtin::Pad,
+        Builtin::PadV2, Builtin::MirrorPad, Builtin::DepthToSpace, Builtin::Quantize,
+        Builtin::Dequantize}},
+    {kFloat | kInt32, Rank{4}, {
+        Builtin::Cast, Builtin::Gather, Builtin::SelectV2, Builtin::LogicalAnd, Builtin::LogicalOr,
+        Builtin::LogicalNot}},
+};
+inline constexpr Column kBuiltins = kOlderBuiltins.with_types(kInt32).with({
+    {kFloat | kInt32, Rank{4}, {
+        Builtin::ArgMax, Builtin::Atan2, Builtin::Bitcast, Builtin::ReduceAll, Builtin::ReduceAny,
+        Builtin::ReverseV2, Builtin::RightShift, Builtin::Round, Builtin::TopK}},
+});
+// clang-format on
+
+inline bool is_newer(const Node& node, Builtin builtin, int version) {
+  return node.is(builtin) && version_of(node).number > version;
+}
+
+inline const char* objection_to(const Node& node) {
+  const Value x = node.input(0);
+  if (all_of(node.inputs, [](Value operand) { return !operand || operand->constant; }))
+    return node.is(Builtin::Dequantize) && x.rank() > 1 ? nullptr
+                                                        : "all its operands are constants";
+  if (size_of(data_of(node).type()) == 8 || size_of(node.output().type()) == 8)
+    return "it has 64-bit numbers";
+  if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
+    return "it computes with plain integers";
+  if (node.is(Builtin::DepthwiseConv2D) && !node.inputs[2]->constant &&
+      !node.inputs[2].made_by(Builtin::Dequantize))
+    return "its bias is computed at run time";
+  if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
+  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.inputs[1] &&
+      !is_any_of(node, {Builtin::Add, Builtin::Mul}))
+    return "its operands are one tensor";
+  if (node.is(Builtin::Prelu)) {
+    const Value slope = node.inputs[1];
+    const bool fits = slope.dim(-1) == x.dim(-1) &&
+                      (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
+    if (!slope->constant || !fits) return "its slopes are no constant for each channel";
+  }
+  const bool is_too_new = is_newer(node, Builtin::Dequantize, 3) ||
+                          is_newer(node, Builtin::StridedSlice, 2) ||
+                          is_newer(node, Builtin::Sub, 2);
+  return is_too_new ? "its operator version is too new" : nullptr;
+}
+
+inline const char* objection_of_older(const Node& node) {
+  if (is_any_of(node, {Builtin::Slice, Builtin::StridedSlice}) && node.output().rank() < 3)
+    return "it slices a tensor of too few axes";
+  const bool is_too_new = is_newer(node, Builtin::FullyConnected, 9) ||
+                          is_newer(node, Builtin::Dequantize, 3) ||
+                          is_newer(node, Builtin::Gather, 1);
+  return is_too_new ? "its operator version is too new" : nullptr;
+}
+
+inline constexpr Accelerator kOlderDelegate{kOlderBuiltins, objection_of_older, nullptr,
+                                            "the older GPU delegate"};
+inline constexpr Accelerator kGpu{kBuiltins, objection_to, &kOlderDelegate};
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/partitions.hpp
+// Where a file changes between the GPU and the CPU, and what can cross there.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu {
+
+/// WebGPU's maxComputeWorkgroupsPerDimension.
+inline constexpr int64_t kMostWorkgroups = 65535;
+
+inline Partitions partitions_of(Graph& graph) {
+  using Side = Partitions::Side;
+  const auto side_of = [](const Node& node) -> std::optional<Side> {
+    return kGpu.objection_to(node) ? Side::Cpu : Side::Delegate;
+  };
+  return {graph, side_of, Side::Delegate};
+}
+
+/// Booleans leave the GPU in one row of workgroups, four to a thread (kernels/conversion.cc). A
+/// group has no more threads than the tensor has batch times width.
+inline int64_t most_booleans_that_leave(Value x) {
+  constexpr int64_t kSureThreads = 16;
+  const Dim width = x.rank() > 2 ? x.dim(-2) : 1;
+  const int64_t threads = std::min((x.dim(0) * width).number(), kSureThreads);
+  return 4 * threads * kMostWorkgroups;
+}
+
+/// Beyond that limit the dispatch fails, and all of the partition's results are zeros.
+inline void refuse_large_masks_that_leave(Graph& graph) {
+  const Partitions partitions = partitions_of(graph);
+  const auto check_those_before = [&](int partition, Span<const Value> values) {
+    for (const Value x : values) {
+      if (!x || !x->producer || x.type() != Type::Bool || x.rank() == 0 || !all_known(x.shape()))
+        continue;
+      const bool leaves = partitions.is_delegated(partitions.of(x)) && partitions.of(x) < partition;
+      if (!leaves || x.size().number() <= most_booleans_that_leave(x)) continue;
+      graph.builder.work_for(*x->producer);
+      unsupported(graph, {"at most ", most_booleans_that_leave(x),
+                          " booleans can leave the GPU in a shape like ", x.shape()});
+    }
+  };
+  for_each_node(graph.main, [&](const Node& node) {
+    check_those_before(partitions.of(node.output()), node.inputs);
+  });
+  check_those_before(INT_MAX, graph.main.outputs);
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/merges.hpp
+// The GPU accelerator merges neighbours into one kernel: a pad or a factor and the layer beside it,
+// the steps of a Mish, a sum and its reduction (selectors/special_selector.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu {
+
+/// Nodes that change nothing, and that no merged kernel takes in.
+inline Value copied(Value x) { return -(-x); }
+
+/// The merged kernel starts its search from an element of one summand (kernels/reduce_parser.cc).
+inline bool is_extreme_of_sum(const Node& node) {
+  if (!is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return false;
+  const Value x = node.inputs[0];
+  const Node* sum = x.made_by(Builtin::Add);
+  const auto is_whole = [&](Value part) {
+    return !part.is_constant() && part.shape() == x.shape();
+  };
+  return sum && !is_quantized(x) && all_of(sum->inputs, is_whole);
+}
+
+inline Value extreme_of_copy(Node& node) {
+  return emit_like(node, {copied(node.inputs[0]), node.inputs[1]}, *node.output());
+}
+
+/// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
+/// others and the file's outputs would get zeros, so they take a copy, which it does count.
+inline void keep_tensors_that_leave(Graph& graph, const Cures& cures, const Fault& fault) {
+  prune_if_changed(graph);
+  const Partitions partitions = partitions_of(graph);
+  const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
+  for_each_node(graph.main, [&](const Node& node) {
+    const int partition = partitions.of(node.output());
+    for (const Value x : node.inputs) {
+      if (x && x->producer && partitions.is_delegated(partition) && partitions.of(x) == partition)
+        is_endangered[x->id] = x.type() == Type::Float32 || x.type() == Type::Int32;
+    }
+  });
+  const auto copy_those_before = [&](int partition, Span<Value> values) {
+    for (Value& x : values) {
+      if (!x || x->id >= is_endangered.size() || !is_endangered[x->id] ||
+          partitions.of(x) >= partition)
+        continue;
+      cures.note(*x->producer, fault);
+      x = copied(x);
+    }
+  };
+  rewrite(graph, [&](Node& node) { copy_those_before(partitions.of(node.output()), node.inputs); });
+  emit_into(graph, graph.main, [&] { copy_those_before(INT_MAX, graph.main.outputs); });
+  prune(graph);
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/moves.hpp
+// Slices, pads and other moves of data, in forms that the GPU accelerator gets right.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu {
+
+/// A slice whose start is computed has a computed shape, which a gather has not.
+inline Value moving_slice(Node& node) {
+  if (!node.inputs[1].is_symbolic() || !all_known(node.output().shape())) return {};
+  Graph& graph = node.graph();
+  const Span<const Dim> first = dims_in(node.inputs[1]);
+  Value y = node.inputs[0];
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    const Dim count = node.output().dim(axis);
+    const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
+    y = first[axis].is_known()
+            ? slice_axis(y, axis, first[axis], count)
+            : emit(kGather, {y, positions}, shaped_like(y, y.shape().with(axis, count)),
+                   {{option::kAxis, axis}});
+  }
+  return y;
+}
+
+/// Pads of plain integers give garbage or abort, and a batch of one is repeated and not padded.
+/// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
+/// floats.
+inline bool is_unsound_pad(const Node& node) {
+  if (!is_any_of(node, {Builtin::Pad, Builtin::PadV2}) || !node.inputs[1].is_constant())
+    return false;
+  const Value x = node.inputs[0];
+  if (x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1) return true;
+  const double filler =
+      node.is(Builtin::Pad) ? 0 : uniform_number(node.inputs[2]).value_or(HUGE_VAL);
+  return !is_quantized(x) && !(is_float(x.type()) && std::fabs(filler) <= kLargestHalf);
+}
+
+inline Value joined_borders(Node& node) {
+  const Value x = node.inputs[0];
+  const auto joined = [&](Value y, Value filler) {
+    const auto [before, after] = widths_of(node);
+    for (int axis = 0; axis < y.rank(); ++axis)
+      y = concat({broadcast_to(filler, y.shape().with(axis, before[axis])), y,
+                  broadcast_to(filler, y.shape().with(axis, after[axis]))},
+                 axis);
+    return y;
+  };
+  if (is_quantized(x)) {
+    return in_floats(node, [&](Value reals) {
+      return joined(reals,
+                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.inputs[2]));
+    });
+  }
+  return joined(x, node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2]);
+}
+
+/// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
+inline Value split_by_slices(Node& node) {
+  const Span<Value> parts = node.graph().arena.array<Value>(node.outputs.size());
+  for (int i = 0; i < parts.size(); ++i)
+    parts[i] = equal_part(node.inputs[1], axes_in(node.inputs[0])[0], i, parts.size());
+  replace(node, parts);
+  return {};
+}
+
+/// REVERSE_V2 of the channels turns the spare ones to the front.
+inline bool reverses_channels(const Node& node) {
+  return node.is(Builtin::ReverseV2) && axes_in(node.inputs[1]) == Axes{node.output().rank() - 1};
+}
+
+inline Value reversed_as_width(Node& node) {
+  const Value x = node.inputs[0];
+  const Shape columns{product(x.shape().first(x.rank() - 1)), x.dim(-1), 1};
+  return reshape(reverse(reshape(x, columns), 1), x.shape());
+}
+
+/// The shader of BITCAST does not compile once an elementwise reader is linked to it. Nothing is
+/// linked across a copy.
+inline Value unlinked_bitcast(Node& node) {
+  const Value y = node.output();
+  const Value x = node.inputs[0];
+  if (!y->reader || size_of(y.type()) != 4 || x.shape() != y.shape()) return {};
+  if (is_integer(x.type()) && is_integer(y.type())) return cast(x, y.type());
+  // A copy of uint32 would begin with a cast, which is elementwise.
+  const Type type = is_float(y.type()) ? y.type() : Type::Int32;
+  const Value bits = reshape(emit_like(node, {x}, {type, y.shape()}), padded_to(y.shape(), 1));
+  const int last = bits.rank() - 1;
+  const Value copy = slice_axis(concat({bits, bits}, last), last, 0, bits.dim(last));
+  return cast(reshape(copy, y.shape()), y.type());
+}
+
+/// Neither the accelerator nor the older delegate has BROADCAST_TO.
+inline Value as_tile(Node& node) {
+  const Value x = node.input(0);
+  const Shape& shape = node.output().shape();
+  if (!all_known(shape) || !all_known(x.shape()) || x.size() == 0 || x->constant) return {};
+  Shape times = shape;
+  for (int axis = 0; axis < x.rank(); ++axis) times[axis] = floor_div(shape[axis], x.dim(axis));
+  if (x.type() == Type::Bool) return not_equal(tile(cast(x, Type::Float32), times), 0);
+  return KernelLimits(kTile, node.graph()).takes(x) ? tile(x, times) : Value();
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/scatter.hpp
+// The builtins that write to computed positions. Positions are int32 and never negative.
+
+#include <cfloat>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace scattering {
+
+/// Folds element `from` of `updates` into element `to` of `result`, as `kind` reduces.
+inline void combine(Builtin kind, const Array& result, int64_t to, const Array& updates,
+                    int64_t from) {
+  const bool is_real = is_float(result.type());
+  if (kind == Builtin::UnsortedSegmentMax || kind == Builtin::UnsortedSegmentMin) {
+    const bool is_larger =
+        is_real ? updates.real(from) > result.real(to) : updates.integer(from) > result.integer(to);
+    if (is_larger == (kind == Builtin::UnsortedSegmentMax)) result.copy_from(to, updates, from, 1);
+    return;
+  }
+  const auto reduce = [&](auto a, auto b) {
+    return kind == Builtin::UnsortedSegmentProd ? a * b : a + b;
+  };
+  if (is_real) return result.set_real(to, reduce(result.real(to), updates.real(from)));
+  result.set_integer(to,
+                     static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
+                                                 static_cast<uint64_t>(updates.integer(from)))));
+}
+
+/// Sets an element to what `kind` makes of no elements.
+inline void start(Builtin kind, const Array& result, int64_t index) {
+  const bool is_max = kind == Builtin::UnsortedSegmentMax;
+  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
+    result.set_integer(index, kind == Builtin::UnsortedSegmentProd ? 1 : 0);
+  } else if (is_float(result.type())) {
+    result.set_real(index, is_max ? -FLT_MAX : FLT_MAX);
+  } else {
+    result.set_integer(index, (is_max ? lowest_integer : highest_integer)(result.type()));
+  }
+}
+
+inline const Constant* evaluate(const Evaluation& evaluation) {
+  const Builtin kind = evaluation.node.builtin();
+  const Array updates = evaluation.input(0);
+  const Array positions = evaluation.input(1);
+  const Shape& shape = evaluation.result().shape;
+  const int64_t part = product(shape.from(1)).number();
+  const Array result = evaluation.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
+  for (int64_t row = 0; row * part < updates.size(); ++row) {
+    const int64_t position = positions.integer(row);
+    evaluation.require_position(position, shape[0].number());
+    for (int64_t i = 0; i < part; ++i)
+      combine(kind, result, position * part + i, updates, row * part + i);
+  }
+  return evaluation.finish(result);
+}
+
+inline Value segments(const Primitive& primitive, Value data, Value ids, Dim count) {
+  Graph& graph = data.graph();
+  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
+          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
+  return emit(primitive, {data, ids, dim_scalar(graph, count)},
+              {data.type(), data.shape().with(0, count)});
+}
+
+inline const Constant* evaluate_update(const Evaluation& e) {
+  const Shape& whole = e.shape(0);
+  const Shape& part = e.shape(1);
+  const Array update = e.input(1, e.data_type());
+  const Array corner = e.input(2);
+  const Array result = e.allocate(update.type());
+  result.copy_from(0, e.input(0, update.type()), 0, result.size());
+  const int64_t width = part.back().number();
+  for (int64_t first = 0; first < update.size(); first += width) {
+    int64_t place = 0;
+    int64_t step = 1;
+    int64_t rest = first;
+    for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
+      const int64_t position = corner.integer(axis) + rest % part[axis].number();
+      e.require_position(position,
+                         whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
+      place += position * step;
+      step *= whole[axis].number();
+    }
+    result.copy_from(place, update, first, width);
+  }
+  return e.finish(result);
+}
+
+constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
+
+}  // namespace scattering
+
+inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum)
+                                             .with_traits(Trait::kIgnoresSign)
+                                             .with_values(ValueRule::Sum);
+inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd)
+                                              .with_traits(Trait::kIgnoresSign)
+                                              .with_values(ValueRule::Product);
+// Nothing reads what these two give for an empty segment.
+inline constexpr Primitive kSegmentMax =
+    scattering::reducing(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
+inline constexpr Primitive kSegmentMin =
+    scattering::reducing(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
+/// A maximum of which more is known; see segment_last().
+inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
+inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
+                                              .with_roles(Role::Data, Role::Data)
+                                              .with_traits(Trait::kMovesData)
+                                              .with_evaluator(scattering::evaluate_update);
+
+/// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
+inline Value update_slice(Value x, Value part, Value corner) {
+  if (part.shape() == x.shape()) return part;
+  return part.size() == 0 ? x : emit(kUpdateSlice, {x, part, corner}, *x);
+}
+
+/// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
+/// maximum of int32 is negative, and other maxima and minima may be anything.
+inline Value segment_sum(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentSum, data, ids, count);
+}
+inline Value segment_prod(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentProd, data, ids, count);
+}
+inline Value segment_max(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentMax, data, ids, count);
+}
+inline Value segment_min(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentMin, data, ids, count);
+}
+
+/// segment_max() of a list of int32 that are not negative and do not fall within a segment.
+inline Value segment_last(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentLast, data, ids, count);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/gpu/scatter.hpp
+// Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace gpu {
+
+/// Writes the part along the axes from `axis` on. Before those, it has the shape of `x`.
+inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
+  if (axis == x.rank()) return part;
+  const Dim end = corner[axis] + part.dim(axis);
+  const Value middle =
+      joined_around(slice_axis(x, axis, corner[axis], part.dim(axis)), part, corner, axis + 1);
+  return concat(
+      {slice_axis(x, axis, 0, corner[axis]), middle, slice_axis(x, axis, end, x.dim(axis) - end)},
+      axis);
+}
+
+/// Spreads the part over the whole, and selects it where it belongs.
+inline Value gathered_update(const Node& node) {
+  Graph& graph = node.graph();
+  const Value x = node.inputs[0];
+  const Value part = node.inputs[1];
+  Value is_inside = scalar(graph, Type::Bool, 1);
+  Value moved = part;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (part.dim(axis) == x.dim(axis)) continue;
+    const Value start = node.inputs[2].is_symbolic()
+                            ? dim_list(graph, {dims_in(node.inputs[2])[axis]})
+                            : slice_axis(node.inputs[2], 0, axis, 1);
+    const Value places = iota(graph, x.dim(axis)) - start;
+    const Value nearest = minimum(maximum(places, 0), dim_scalar(graph, part.dim(axis) - 1));
+    is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
+    if (part.dim(axis) != 1) moved = gather(moved, nearest, axis);
+  }
+  return select(is_inside, moved, x);
+}
+
+/// The kernels that scatter size their result as they run. The cure compares each id with each
+/// position.
+inline bool reduces_segments(const Node& node) { return node.kernel().has(Quirk::kSizesLate); }
+
+inline Value dense_segments(Node& node) {
+  constexpr int64_t kMostElements = 1 << 24;
+  Graph& graph = node.graph();
+  const Value y = node.output();
+  const Dim count = node.inputs[0].dim(0);
+  if (!surely_at_most(count * y.size(), kMostElements) || count == 0) return {};
+  const Value rows = reshape(node.inputs[0], {1, count, product(y.shape().from(1))});
+  const Value is_its =
+      equal(along_axis(node.inputs[1], 1, 3), along_axis(iota(graph, y.dim(0)), 0, 3));
+  const Array start = Array::allocate(graph.arena, y.type(), 1);
+  scattering::start(node.builtin(), start, 0);
+  const Value terms = select(is_its, rows, constant(graph, y.type(), {}, start));
+  const bool is_extreme =
+      is_any_of(node, {Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin});
+  const Primitive& extreme = node.is(Builtin::UnsortedSegmentMax) ? kReduceMax : kReduceMin;
+  const Primitive& total = node.is(Builtin::UnsortedSegmentSum) ? kSum : kReduceProd;
+  return reshape(reducing::reduce(is_extreme ? extreme : total, terms, {1}), y.shape());
+}
+
+/// The older delegate has no DYNAMIC_UPDATE_SLICE, and the accelerator aborts on some.
+inline Value without_scatter(Node& node) {
+  if (node.inputs[2].is_constant())
+    return joined_around(node.inputs[0], node.inputs[1], dims_in(node.inputs[2]), 0);
+  if (!is_quantized(node.output())) return gathered_update(node);
+  const Value floats =
+      update_slice(dequantize(node.inputs[0]), dequantize(node.inputs[1]), node.inputs[2]);
+  return quantize(gathered_update(*floats->producer), node.output().type(),
+                  node.output()->quantization);
+}
+
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/pads.hpp
+// Rules that merge a pad with its neighbour.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace fuse {
+using namespace pattern;
+
+inline constexpr Rule kMergePads{
+    "merge_pads", "Makes one PAD of two in a row",
+    op(Builtin::Pad, {op(Builtin::Pad, {X}).as(Y)}).allowing(kAnyElements), [](const Match& m) {
+      PadWidths widths = widths_of(m.root());
+      const PadWidths more = widths_of(m.node(Y));
+      for (int axis = 0; axis < widths.before.size(); ++axis) {
+        widths.before[axis] = widths.before[axis] + more.before[axis];
+        widths.after[axis] = widths.after[axis] + more.after[axis];
+      }
+      return pad(m[X], widths.before, widths.after);
+    }};
+
+inline constexpr Rule kSamePadding{
+    "same_padding", "Makes a PAD the padding SAME of the convolution after it",
+    any_op({op(Builtin::Pad, {X}).as(Y)}).allowing(kAnyLayer | kOtherReaders), [](const Match& m) {
+      const Node& node = m.root();
+      if (!node.has_option(option::kDilationW) || node.option(option::kPadding) != Padding::Valid)
+        return Value();
+      const std::optional<Window> window = window_through(m.node(Y), node);
+      const auto mode = window ? convolution_padding(m[X].shape(), *window) : std::nullopt;
+      if (!mode) return Value();
+      Node& fused = copy_of(node, with_data(node, m[X]), *node.output());
+      set_option(fused, option::kPadding, *mode);
+      return emit(fused)[0];
+    }};
+
+/// Whether each window of a pool has a cell of the image that `padding` surrounds.
+inline bool always_sees_image(const Node& pool, const Node& padding) {
+  const std::optional<Window> window = window_through(padding, pool);
+  if (!window) return false;
+  // A pool's own padding is narrower than its window, although its formula may not show that.
+  const bool is_own = padding.origin && padding.origin->op_type == "MaxPool";
+  for (const int axis : {1, 2}) {
+    const Slide& slide = (*window)[axis - 1];
+    for (const Dim width : {slide.before, slide.after}) {
+      if (!surely_less(width, slide.kernel) && (width.is_known() || !is_own)) return false;
+    }
+    if (!is_own && !try_exclude_empty(pool.graph(), padding.data().dim(axis))) return false;
+  }
+  return true;
+}
+
+/// XNNPACK has PAD but no PADV2.
+inline constexpr Rule kZerosForMaxPool{
+    "zeros_for_max_pool", "Pads a max pool with zeros where its input is never negative",
+    op(Builtin::MaxPool2D, {op(Builtin::PadV2, {X, kAny, exactly(-HUGE_VAL)}).as(Y)})
+        .allowing(kAnyLayer | kOtherReaders),
+    [](const Match& m) {
+      if (!is_never_negative(m[X]) || !always_sees_image(m.root(), m.node(Y))) return Value();
+      const auto [before, after] = widths_of(m.node(Y));
+      return emit_like(m.root(), {pad(m[X], before, after)}, *m.result());
+    }};
+
+}  // namespace fuse
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/backends/gpu/windows.hpp
 // Convolutions and pools, in forms that the GPU accelerator gets right.
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace gpu_faults {
+namespace gpu {
 
 /// A PAD before a pool is merged into it, and the zeros then do not count. A slice keeps them
 /// apart.
 inline Value pool_of_padding(Node& node) {
-  const bool is_pool = is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D});
-  const Node* padding = is_pool ? node.inputs[0].made_by(Builtin::Pad) : nullptr;
+  const Node* padding = node.inputs[0].made_by(Builtin::Pad);
   if (!padding || (node.has(Trait::kSelects) && is_never_negative(padding->inputs[0]) &&
                    fuse::always_sees_image(node, *padding)))
     return {};
@@ -10934,37 +13875,45 @@ inline Value pool_of_padding(Node& node) {
   return emit_like(node, {slice(wider, zeros(4), node.inputs[0].shape())}, *node.output());
 }
 
+inline bool has_one_cell(Value weights) { return weights.dim(1) == 1 && weights.dim(2) == 1; }
+
+inline Axes strides_of(const Node& node) {
+  return {node.option(option::kStrideH).integer(), node.option(option::kStrideW).integer()};
+}
+
 /// A 1x1 convolution with 8-bit weights ignores its strides.
-inline Value unstrided_pointwise(const Node& node) {
-  const Value weights = node.inputs[1];
-  const bool has_integers = is_quantized(weights) || weights.made_by(Builtin::Dequantize);
-  const Axes strides{node.option(option::kStrideH).integer(),
-                     node.option(option::kStrideW).integer()};
-  if (!has_integers || weights.dim(1) * weights.dim(2) != 1 || strides == Axes{1, 1}) return {};
+inline bool is_strided_pointwise(const Node& node) {
+  const Value weights = node.input(1);
+  return node.is(Builtin::Conv2D) && has_one_cell(weights) && strides_of(node) != Axes{1, 1} &&
+         (is_quantized(weights) || weights.made_by(Builtin::Dequantize));
+}
+
+inline Value unstrided_pointwise(Node& node) {
   Value x = node.inputs[0];
   for (const int axis : {1, 2})
-    x = slice_axis(x, axis, 0, node.output().dim(axis), strides[axis - 1]);
-  Node& plain = copy_of(node, {x, weights, node.inputs[2]}, *node.output());
+    x = slice_axis(x, axis, 0, node.output().dim(axis), strides_of(node)[axis - 1]);
+  Node& plain = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
   set_option(plain, option::kStrideH, 1);
   set_option(plain, option::kStrideW, 1);
   return emit(plain)[0];
 }
 
 /// It ignores its groups too.
-inline Value ungrouped_pointwise(Node& node) {
-  if (!node.is(Builtin::Conv2D)) return {};
-  const Value weights = node.inputs[1];
-  return is_quantized(weights) && weights.dim(1) * weights.dim(2) == 1 ? split_groups(node)
-                                                                       : Value();
+inline bool is_grouped_pointwise(const Node& node) {
+  const Value weights = node.input(1);
+  return node.is(Builtin::Conv2D) && is_quantized(weights) && has_one_cell(weights) &&
+         node.inputs[0].dim(3) != weights.dim(3);
 }
 
 /// DEPTHWISE_CONV_2D mixes up the channels if it multiplies them under a window of one cell.
-inline Value repeated_channels(const Node& node) {
+inline bool multiplies_channels_pointwise(const Node& node) {
+  return node.option(option::kDepthMultiplier).integer() > 1 && has_one_cell(node.inputs[1]) &&
+         all_known(node.inputs[0].shape());
+}
+
+inline Value repeated_channels(Node& node) {
   const Value x = node.inputs[0];
   const int multiplier = node.option(option::kDepthMultiplier).integer();
-  if (multiplier == 1 || node.inputs[1].dim(1) * node.inputs[1].dim(2) != 1 ||
-      !all_known(x.shape()))
-    return {};
   const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
   const Value repeated = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
   Node& plain = copy_of(node, node.inputs, *node.output());
@@ -10974,41 +13923,737 @@ inline Value repeated_channels(const Node& node) {
 }
 
 /// TRANSPOSE_CONV takes SAME for the padding of a convolution with a stride of 1.
-inline Value cropped_spreading(const Node& node) {
-  if (node.option(option::kPadding) != Padding::Same) return {};
+inline bool is_padded_otherwise(const Node& node) {
+  if (!node.is(Builtin::TransposeConv) || node.option(option::kPadding) != Padding::Same)
+    return false;
+  return any_of(Axes{1, 2}, [&](int axis) {
+    const auto kernel = static_cast<int>(node.inputs[1].dim(axis).number());
+    return (kernel - strides_of(node)[axis - 1]) / 2 != (kernel - 1) / 2;
+  });
+}
+
+inline Value cropped_transposed_convolution(Node& node) {
   const Value y = node.output();
   Shape whole = y.shape();
   Shape first = zeros(4);
-  bool is_right = true;
   for (const int axis : {1, 2}) {
-    const int64_t kernel = node.inputs[1].dim(axis).number();
-    const int stride = node.option(axis == 1 ? option::kStrideH : option::kStrideW).integer();
-    whole[axis] = whole[axis] + (kernel - stride);
-    first[axis] = (kernel - stride) / 2;
-    is_right &= first[axis] == (kernel - 1) / 2;
+    const int64_t overlap = node.inputs[1].dim(axis).number() - strides_of(node)[axis - 1];
+    whole[axis] = whole[axis] + overlap;
+    first[axis] = overlap / 2;
   }
-  if (is_right) return {};
   Node& plain = copy_of(node, node.inputs, shaped_like(y, whole));
   plain.inputs[0] = dim_list(node.graph(), whole);
   set_option(plain, option::kPadding, Padding::Valid);
   return slice(emit(plain)[0], first, y.shape());
 }
 
-/// The weights of a TRANSPOSE_CONV lie in textures, with channels in fours. If one is too large,
-/// all results are zeros.
-inline void require_weights_to_fit(const Node& node) {
-  constexpr int64_t kLongestSide = 16384;  // The driver's maxTextureDimension2D.
-  const Value weights = node.inputs[1];
-  const Dim width = ceil_div(weights.dim(0), 4);
-  const Dim height = weights.dim(1) * weights.dim(2) * ceil_div(weights.dim(3), 4);
-  if (surely_less(kLongestSide, maximum(width, height))) {
-    unsupported(node.graph(), {"its weights need a texture of ", width, " by ", height,
-                               " on the GPU, where a side has at most ", kLongestSide});
+}  // namespace gpu
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/xnnpack/convolution_shapes.hpp
+// Convolutions in the shapes that XNNPACK's kernels are fast on.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace convolution_shapes {
+using namespace pattern;
+
+/// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
+/// for the channels of one column each. That is a reshape on both sides.
+class ColumnFolding {
+ public:
+  explicit ColumnFolding(const Node& node)
+      : node_(node),
+        x_(node.data()),
+        weights_(node.weights()),
+        down_(slide_of(node, 1)),
+        across_(slide_of(node, 2)) {
+    const Node* padding = only_from(x_, Builtin::Pad);
+    const auto window = padding && padding->paddings().is_constant()
+                            ? window_through(*padding, node)
+                            : std::nullopt;
+    if (!window) return;
+    x_ = padding->data();
+    down_ = (*window)[0];
+    across_ = (*window)[1];
   }
+
+  /// 0 if no folding is worth its copy of the input.
+  int64_t best_pixels() const {
+    // Floats may be infinite, so they take no taps of 0.
+    if (!is_quantized(x_))
+      return across_.stride > 1 && across_.kernel % across_.stride == 0 && x_.dim(3).number() <= 4
+                 ? 1
+                 : 0;
+    int64_t best = 0;
+    double least = 0.75 * cost(across_.kernel, 1, 1);
+    for (const int64_t pixels : {1, 2, 4}) {
+      if (node_.output().dim(2).number() % pixels != 0) continue;
+      const double folded = cost(taps(pixels), pixels * across_.stride, pixels);
+      if (folded >= least) continue;
+      best = pixels;
+      least = folded;
+    }
+    return best;
+  }
+
+  Value emit_folded(int64_t pixels) const {
+    const Value y = node_.output();
+    const int64_t columns = pixels * across_.stride;
+    const Dim channels = x_.dim(3);
+    const Dim width = floor_div(y.dim(2), pixels) + taps(pixels) - 1;
+    // Whole rows are padded faster than pixels of a few channels.
+    const Value rows =
+        pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
+                    {0, down_.before, across_.before * channels},
+                    {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
+    const Value bias = node_.bias();
+    Node& folded = copy_of(
+        node_,
+        {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}), folded_weights(pixels),
+         pixels == 1 ? bias : repeated(bias, pixels)},
+        shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels), y.dim(3) * pixels}));
+    set_option(folded, option::kPadding, Padding::Valid);
+    set_option(folded, option::kStrideW, 1);
+    return reshape(emit(folded)[0], y.shape());
+  }
+
+ private:
+  int64_t taps(int64_t pixels) const {
+    const int64_t columns = pixels * across_.stride;
+    return (across_.kernel + (pixels - 1) * across_.stride + columns - 1) / columns;
+  }
+
+  /// The integer kernels read 8 channels of a tap at once, and make 16 of the result.
+  double cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
+    const Dim lanes = ceil_div(x_.dim(3) * columns, 8) * ceil_div(weights_.dim(0) * pixels, 16);
+    return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
+  }
+
+  /// The elements, with the scales of `like` repeated along the first axis.
+  static Value quantized_like(Value integers, Value like) {
+    const Quantization& grid = *like->quantization;
+    if (!grid.is_per_axis()) return relabel(integers, &grid);
+    Arena& arena = like.graph().arena;
+    const Span<float> scales = arena.array<float>(integers.dim(0).number());
+    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
+    for (int i = 0; i < scales.size(); ++i) {
+      scales[i] = grid.scales[i % grid.scales.size()];
+      zero_points[i] = grid.zero_points[i % grid.scales.size()];
+    }
+    return constant(
+        like.graph(),
+        {like.type(), integers.shape(), arena.make(Quantization{scales, zero_points, 0})},
+        *integers->constant);
+  }
+
+  static Value repeated(Value bias, int64_t times) {
+    const Array numbers = elements(bias);
+    return quantized_like(tabulate(bias.graph(), bias.type(), {bias.size() * times},
+                                   [&](int64_t i) { return numbers.integer(i % numbers.size()); }),
+                          bias);
+  }
+
+  Value folded_weights(int64_t pixels) const {
+    const int64_t outputs = weights_.dim(0).number();
+    const int64_t channels = weights_.dim(3).number();
+    const Shape shape{outputs * pixels, down_.kernel, taps(pixels),
+                      channels * pixels * across_.stride};
+    if (!is_quantized(weights_)) return reshape(weights_, shape);
+    const Array old = elements(weights_);
+    const int64_t row_length = (shape[2] * shape[3]).number();
+    const auto element = [&](int64_t i) {
+      const int64_t row = i / row_length;
+      const int64_t place =
+          i % row_length - row / down_.kernel / outputs * across_.stride * channels;
+      const bool is_tap = place >= 0 && place < across_.kernel * channels;
+      return is_tap
+                 ? old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + place)
+                 : zero_point_of(weights_);
+    };
+    return quantized_like(tabulate(weights_.graph(), weights_.type(), shape, element), weights_);
+  }
+
+  const Node& node_;
+  Value x_;
+  Value weights_;
+  Slide down_;
+  Slide across_;
+};
+
+inline Value fold_columns(Node& node) {
+  // Below this, the copy and the larger weights cost more than is gained.
+  constexpr int64_t kLeastPixels = 1024;
+  const Value x = node.data();
+  const Value weights = node.weights();
+  const bool is_plain = weights.dim(3) == x.dim(3) && node.option(option::kDilationW) == 1 &&
+                        is_quantized(weights) == is_quantized(x) && x.type() != Type::Int16;
+  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1 || x.dim(3).number() >= 8 ||
+      (x.dim(1) * x.dim(2)).number() < kLeastPixels)
+    return {};
+  const ColumnFolding folding(node);
+  const int64_t pixels = folding.best_pixels();
+  return pixels > 0 ? folding.emit_folded(pixels) : Value();
 }
 
-}  // namespace gpu_faults
+inline constexpr Rule kFoldColumns{
+    "fold_columns", "Takes neighbouring columns of an image of few channels for channels",
+    op(Builtin::Conv2D, {kAny, kConstant, kConstant}).allowing(kAnyLayer), fold_columns};
 
+}  // namespace convolution_shapes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/xnnpack/channel_moves.hpp
+// Sees the operators that move elements within each pixel as maps of its channels.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace channels {
+
+/// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or
+/// depends on the run.
+inline int first_moved_axis(const Node& node) {
+  const bool is_fixed = all_of(node.inputs.from(1), [](Value x) { return x && x.is_constant(); });
+  if (!is_fixed || node.option(option::kBeginMask) != 0) return -1;
+  if (node.is(Builtin::Transpose)) {
+    const Axes order = axes_in(node.permutation());
+    for (int axis = 0; axis < order.size(); ++axis) {
+      if (order[axis] != axis) return axis;
+    }
+  }
+  if (!is_any_of(node, {Builtin::Slice, Builtin::StridedSlice, Builtin::Gather})) return -1;
+  const Axes worked = worked_axes(node);
+  return worked.empty() ? -1 : worked[0];
+}
+
+/// How far into the operand one finds what lies at `index` of an axis of the result.
+inline int64_t offset_of(const Node& node, int axis, int64_t index) {
+  const auto entry = [&](int operand, int64_t row) {
+    return elements(node.inputs[operand]).integer(row);
+  };
+  if (node.is(Builtin::Transpose)) axis = static_cast<int>(entry(1, axis));
+  if (node.is(Builtin::StridedSlice)) index *= entry(3, axis);
+  if (node.primitive->axes == AxisRule::Tables) index += entry(1, axis);
+  if (node.is(Builtin::Gather) && node.option(option::kAxis) == axis) index = entry(1, index);
+  return index * product(node.data().shape().from(axis + 1)).number();
+}
+
+/// Where a pixel of the operand has `width` elements, the one that each element of the result's
+/// pixel is. Empty if the node does anything else.
+inline Span<const int> picks_of(const Node& node, int width) {
+  const int first = first_moved_axis(node);
+  if (first < 0) return {};
+  const Shape& shape = node.output().shape();
+  const Dim read = product(node.data().shape().from(first));
+  const Dim written = product(shape.from(first));
+  if (!all_known({read, written}) || read == 0 || width % read.number() != 0 ||
+      written.number() > read.number())
+    return {};
+  const Span<int> picks = node.graph().arena.array<int>(width / read.number() * written.number());
+  for (int i = 0; i < picks.size(); ++i) {
+    int64_t rest = i;
+    int64_t offset = 0;
+    for (int axis = shape.size(); axis-- > first; rest /= shape[axis].number())
+      offset += offset_of(node, axis, rest % shape[axis].number());
+    picks[i] = static_cast<int>(offset + rest * read.number());
+    if (picks[i] < 0 || picks[i] >= width) return {};
+  }
+  return picks;
+}
+
+/// Whether reordered() may copy the node's weights and bias.
+inline bool owns_its_weights(const Node& node) {
+  constexpr int64_t kMostWeights = int64_t{1} << 22;
+  const Value weights = node.weights();
+  return weights.is_constant() && !weights->packing && weights->uses == 1 &&
+         weights.size().number() <= kMostWeights && (!node.bias() || node.bias().is_constant());
+}
+
+/// Whether each channel of the result is a weighted sum of all those of the operand.
+inline bool is_mixed_by(const Node& node) {
+  return is_any_of(node, {Builtin::Conv2D, Builtin::FullyConnected}) && owns_its_weights(node) &&
+         node.data().dim(-1) == node.weights().dim(-1);
+}
+
+/// Whether each channel of the result comes from that of operand 0 alone.
+inline bool are_kept_apart_by(const Node& node) {
+  const Value x = node.input(0);
+  if (!x || x.rank() == 0 || x.rank() != node.output().rank() || x.dim(-1) != node.output().dim(-1))
+    return false;
+  if (node.is(Builtin::DepthwiseConv2D)) return owns_its_weights(node);
+  if (node.primitive->axes == AxisRule::Elementwise)
+    return all_of(node.inputs.from(1), [](Value c) { return c.is_constant() && c.size() == 1; });
+  return is_any_of(node, {Builtin::Pad, Builtin::PadV2, Builtin::MaxPool2D, Builtin::AveragePool2D,
+                          Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
+}
+
+/// The constant with position `order[i]` of an axis at i, and its scales with it.
+inline Value reordered(Value list, int axis, Span<const int> order) {
+  if (!list) return {};
+  Arena& arena = list.graph().arena;
+  const Array old = elements(list);
+  const Array fresh = Array::allocate(arena, old.type(), old.size());
+  const int64_t inner = product(list.shape().from(axis + 1)).number();
+  const int count = order.size();
+  for (int64_t i = 0; i * inner < old.size(); ++i)
+    fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
+  TensorInfo info = *list;
+  if (const Quantization* grid = info.quantization;
+      grid && grid->is_per_axis() && grid->axis == axis) {
+    const Span<float> scales = arena.array<float>(count);
+    const Span<int32_t> zero_points = arena.array<int32_t>(count);
+    for (int i = 0; i < count; ++i) {
+      scales[i] = grid->scales[order[i]];
+      zero_points[i] = grid->zero_points[order[i]];
+    }
+    info.quantization = arena.make(Quantization{scales, zero_points, axis});
+  }
+  return constant(list.graph(), info, *constant_of(arena, fresh));
+}
+
+/// The transpose of a matrix, with the reason that the report gives for it.
+inline Value flipped(Value matrix, const char* reason) {
+  const Value result = transpose(matrix, {1, 0});
+  if (Node* moved = result.made_by(Builtin::Transpose)) moved->reason = reason;
+  return result;
+}
+
+}  // namespace channels
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/xnnpack/depthwise_shapes.hpp
+// Float convolutions in the shapes that XNNPACK's depthwise kernels take.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace depthwise_shapes {
+using namespace pattern;
+
+/// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
+/// (operators/convolution-nhwc.c).
+inline constexpr int64_t kMostTaps = 25;
+
+/// A layer with constant float weights. Its sums have no order to keep.
+constexpr Pattern float_layer(Builtin builtin) {
+  return op(builtin,
+            {kAny, kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; }),
+             kConstant})
+      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
+}
+
+/// Rows that lie evenly about the middle make smaller windows, with the same padding.
+inline Value split_large_depthwise(Node& node) {
+  if (node.option(option::kDepthMultiplier) != 1 || node.option(option::kPadding) != Padding::Same)
+    return {};
+  const Value weights = node.weights();
+  const Slide down = slide_of(node, 1);
+  const int64_t width = weights.dim(2).number();
+  if (down.kernel * width <= kMostTaps || 2 * width > kMostTaps || down.kernel % 2 == 0 ||
+      down.stride != 1 || weights.dim(3).number() < 8)
+    return {};
+  const int64_t middle = down.kernel / 2;
+  const bool takes_three = 3 * width <= kMostTaps;
+  Value sum;
+  for (int64_t reach = middle; reach >= (takes_three ? 1 : 0); --reach) {
+    const int64_t rows = reach == 0 ? 1 : takes_three && !sum ? 3 : 2;
+    const int64_t step = rows == 1 ? 1 : 2 * reach / (rows - 1);
+    Node& part =
+        copy_of(node,
+                {node.data(), slice_axis(weights, 1, middle - reach, rows, step),
+                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.bias()},
+                *node.output());
+    set_option(part, option::kDilationH, step * down.dilation);
+    set_option(part, option::kActivation, Activation::None);
+    if (!sum) {
+      sum = emit(part)[0];
+      continue;
+    }
+    const bool is_last = reach == (takes_three ? 1 : 0);
+    sum = emit(kAdd, {sum, emit(part)[0]}, *node.output(),
+               {{option::kActivation, is_last ? node.activation() : Activation::None}});
+  }
+  return sum;
+}
+
+inline constexpr Rule kSplitLarge{
+    "split_large_depthwise",
+    "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
+    float_layer(Builtin::DepthwiseConv2D), split_large_depthwise};
+
+/// The node's window with other weights, one filter for each channel.
+inline Value as_depthwise(const Node& node, Value weights, Value bias, Activation activation) {
+  const Value x = node.data();
+  Node& layer = new_convolution(kDepthwiseConv2D, {x, weights, bias},
+                                {x.type(), node.output().shape().with(3, x.dim(3))},
+                                {slide_of(node, 1), slide_of(node, 2)},
+                                static_cast<Padding>(node.option(option::kPadding).integer()));
+  set_option(layer, option::kActivation, activation);
+  return emit(layer)[0];
+}
+
+/// A convolution fills its vectors with the channels of its result, and a depthwise one with those
+/// of its input. So a single result is faster as a depthwise window that is then summed.
+inline Value thin_result_by_depthwise(Node& node) {
+  constexpr int64_t kLeastPixels = 1024;
+  if (node.weights()->uses != 1) return {};
+  Graph& graph = node.graph();
+  const Value weights = node.weights();
+  const Value y = node.output();
+  const int64_t taps = (weights.dim(1) * weights.dim(2)).number();
+  const Dim channels = weights.dim(3);
+  if (y.dim(3) != 1 || channels.number() < 8 || channels.number() > kMostDepthwiseChannels ||
+      taps < 9 || taps > kMostTaps || surely_less(y.dim(1) * y.dim(2), kLeastPixels))
+    return {};
+  const Value terms =
+      as_depthwise(node, weights, full(graph, y.type(), {channels}, 0), Activation::None);
+  Node& sum =
+      new_convolution(kConv2D, {terms, full(graph, y.type(), {1, 1, 1, channels}, 1), node.bias()},
+                      *y, Window::filled(2, {}), Padding::Valid);
+  set_option(sum, option::kActivation, node.activation());
+  return emit(sum)[0];
+}
+
+inline constexpr Rule kThinResult{
+    "thin_result_by_depthwise",
+    "Makes a depthwise window and a sum of a convolution with one output channel",
+    float_layer(Builtin::Conv2D), thin_result_by_depthwise};
+
+/// With several filters for each channel, XNNPACK makes a matrix product of each channel too.
+inline Value split_depth_multiplier(Node& node) {
+  constexpr int kMostParts = 4;
+  constexpr int64_t kLeastPixels = 256;
+  const int count = node.option(option::kDepthMultiplier).integer();
+  if (count < 2 || count > kMostParts || node.weights()->uses != 1 ||
+      node.data().dim(3).number() < 16 ||
+      (node.weights().dim(1) * node.weights().dim(2)).number() > kMostTaps ||
+      surely_less(node.output().dim(1) * node.output().dim(2), kLeastPixels))
+    return {};
+  const Value y = node.output();
+  const Dim channels = node.data().dim(3);
+  const Dim numbers = product(y.shape().first(3)) * channels;
+  PerAxis<Value> parts;
+  for (int i = 0; i < count; ++i) {
+    const Value part =
+        as_depthwise(node, slice_axis(node.weights(), 3, i, channels, count),
+                     slice_axis(node.bias(), 0, i, channels, count), node.activation());
+    parts.push_back(reshape(part, {1, numbers}));
+  }
+  constexpr const char* kReason = "it is faster than a depthwise convolution with a multiplier";
+  return reshape(channels::flipped(concat(parts, 0), kReason), y.shape());
+}
+
+inline constexpr Rule kSplitMultiplier{
+    "split_depth_multiplier", "Makes a depthwise layer of each of up to 4 filters for a channel",
+    float_layer(Builtin::DepthwiseConv2D), split_depth_multiplier};
+
+}  // namespace depthwise_shapes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/fuse/merge_slices.hpp
+// Equal slices of one tensor become one SPLIT.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+struct MergeSlices : Pass {
+  static constexpr std::string_view name = "MergeSlices";
+
+  static constexpr Rule kFirstRules[] = {fuse::kSamePadding, kMergeViews};
+  static constexpr Rule kMerge{"merge_slices", "Makes one SPLIT of the equal slices of a tensor",
+                               pattern::op(Builtin::Slice).allowing(pattern::kAnyNode)};
+  static constexpr Rules rules[] = {kFirstRules, kMerge};
+
+  static void run(Graph& graph) {
+    apply_rules(graph, kFirstRules);
+    const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
+    for_each_node(graph.main, [&](const Node& node) {
+      const Cut cut = cut_of(node);
+      if (cut.count == 0) return;
+      Cut& known = cuts[node.data()->id];
+      if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
+        known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
+    });
+    apply_rule(graph, kMerge, [&](const Match& m) {
+      const Cut cut = cut_of(m.root());
+      const Value x = m.root().data();
+      const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
+      const bool is_same_cut = all.count != 0 && all.axis == cut.axis && all.count == cut.count;
+      return is_same_cut && all.seen == (1 << cut.count) - 1 ? part_of_split(m.root(), cut)
+                                                             : Value();
+    });
+  }
+
+ private:
+  struct Cut {
+    int axis = 0;
+    int count = 0;
+    int part = 0;
+    int seen = 0;  ///< A bit for each part.
+  };
+
+  /// Each slice emits the same SPLIT, and the twins merge.
+  static Value part_of_split(const Node& slice, const Cut& cut) {
+    Graph& graph = slice.graph();
+    const Span<TensorInfo> parts = graph.arena.array<TensorInfo>(cut.count, *slice.output());
+    Node& split = new_node(graph, kSplit, {dim_scalar(graph, cut.axis), slice.data()}, parts,
+                           {{option::kNumSplits, cut.count}});
+    return emit(split)[cut.part];
+  }
+
+  /// Which of how many equal parts a slice is, if a SPLIT can make it.
+  static Cut cut_of(const Node& node) {
+    constexpr int kMostParts = 4;  // XNNPACK's limit in LiteRT 2.19.
+    if (!node.is(Builtin::Slice) || !node.starts().is_constant() || worked_axes(node).size() != 1)
+      return {};
+    const Value x = node.data();
+    const int axis = worked_axes(node)[0];
+    const std::optional<Dim> count = exact_quotient(x.dim(axis), node.output().dim(axis));
+    const std::optional<Dim> part =
+        exact_quotient(dims_in(node.starts())[axis], node.output().dim(axis));
+    if (!count || !part || !x.dim(axis).is_known() || count->number() > kMostParts) return {};
+    if (!KernelLimits(kSplit, node.graph()).takes(x) || x.rank() > rank_limit(kSplit, node.graph()))
+      return {};
+    return {axis, static_cast<int>(count->number()), static_cast<int>(part->number())};
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/resize.hpp
+// TFLite's ways to resize an image, and the weights of interpolation.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr OptionsTable kResizeBilinearOptions =
+    options_table(UnionTag{15}, option::kUnused, option::kUnused, option::kAlignCorners,
+                  option::kHalfPixelCenters);
+inline constexpr OptionsTable kResizeNearestNeighborOptions =
+    options_table(UnionTag{74}, option::kAlignCorners, option::kHalfPixelCenters);
+
+namespace option {
+inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
+}  // namespace option
+
+inline constexpr OptionsTable kDepthToSpaceOptions =
+    options_table(UnionTag{94}, option::kBlockSize);
+
+inline constexpr Primitive kResizeBilinear = describe(Builtin::ResizeBilinear)
+                                                 .with_traits(Trait::kAverages)
+                                                 .with_options(kResizeBilinearOptions);
+inline constexpr Primitive kResizeNearest = describe(Builtin::ResizeNearestNeighbor)
+                                                .with_traits(Trait::kSelects)
+                                                .with_options(kResizeNearestNeighborOptions);
+inline constexpr Primitive kDepthToSpace = describe(Builtin::DepthToSpace)
+                                               .with_traits(Trait::kMovesData)
+                                               .with_options(kDepthToSpaceOptions);
+
+/// Where the pixels of the result lie on those of the input.
+enum class Alignment { Origin, Centers, Corners };
+
+inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width,
+                         Alignment alignment) {
+  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
+                        {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
+  set_option(node, option::kAlignCorners, alignment == Alignment::Corners);
+  set_option(node, option::kHalfPixelCenters, alignment == Alignment::Centers);
+  return emit(node)[0];
+}
+
+/// The pixel that RESIZE_NEAREST_NEIGHBOR takes (reference/resize_nearest_neighbor.h); -1 where its
+/// fixed-point variant for 8 bits takes another (optimized_ops.h).
+inline int64_t nearest_pixel(int64_t place, int64_t from, int64_t to, Alignment alignment) {
+  const int64_t less = alignment == Alignment::Corners && to > 1 ? 1 : 0;
+  const float scale = static_cast<float>(from - less) / static_cast<float>(to - less);
+  const float source =
+      (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
+  const int64_t pixel =
+      std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
+  return alignment != Alignment::Origin ||
+                 pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1)
+             ? pixel
+             : -1;
+}
+
+inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }
+
+/// Keys' cubic convolution.
+inline Value cubic_weight(Value distance, double a) {
+  const Value d = minimum(abs(distance), 2);
+  return select(d < 1, polynomial(d, {1, 0, -(a + 3), a + 2}), (d - 1) * square(d - 2) * a);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/xnnpack/lower_for_speed.hpp
+// Of two equally right forms, the one that XNNPACK runs, or runs faster.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace lower_for_speed {
+using namespace pattern;
+
+/// XNNPACK and the GPU delegate have no BROADCAST_TO, but their MUL broadcasts.
+inline Value broadcast_by_product(Node& node) {
+  constexpr int64_t kMostOnes = 64;
+  const Value x = node.data();
+  const Shape& shape = node.output().shape();
+  if (x->constant || !all_known(shape) || !all_known(x.shape())) return {};
+  Shape repeats = shape;
+  for (int axis = 0; axis < shape.size(); ++axis)
+    repeats[axis] = floor_div(shape[axis], x.dim(axis));
+  return product(repeats).number() <= kMostOnes ? x * full(node.graph(), x.type(), repeats, 1)
+                                                : Value();
+}
+
+/// Not for an infinity that must be kept, since the builtin MUL clamps it.
+inline constexpr Rule kBroadcastByProduct{
+    "broadcast_by_product", "Makes a product with ones of a small BROADCAST_TO",
+    op(Builtin::BroadcastTo).allowing(kKeptRoundings | kKeptNode), broadcast_by_product};
+
+/// MIRROR_PAD works out the source of each element on its own (kernels/mirror_pad.cc).
+inline Value mirror_by_slices(Node& node) {
+  constexpr int64_t kWidest = 4;
+  constexpr int64_t kFewElements = 4096;
+  Value x = node.data();
+  const auto [before, after] = widths_of(node);
+  if (!all_known(x.shape()) || x.size().number() < kFewElements ||
+      any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
+    return {};
+  for (int axis = x.rank(); axis-- > 0;) {
+    PerAxis<Value> parts;
+    for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
+      const Dim source = i < 0 ? -i : x.dim(axis) - 1 - i;
+      parts.push_back(i == 0 ? x : slice_axis(x, axis, source, 1));
+    }
+    x = concat(parts, axis);
+  }
+  return x;
+}
+
+/// Dealing an image's channels out to several tensors would copy one element at a time.
+inline Value deal_by_transpose(const Match& m) {
+  Node& node = m.root();
+  const Value x = m[Y];
+  const int count = node.outputs.size();
+  const bool has_split_channels = m[X].rank() == 4 && x.rank() == 5 && x.dim(3) != 1;
+  const bool deals_single_elements = x.dim(-1) == count && node.output().dim(-1) == 1;
+  if (!has_split_channels || !deals_single_elements) return {};
+  const Value rows = channels::flipped(reshape(x, {node.output().size(), count}),
+                                       "it is faster than splitting single elements off");
+  const Span<Value> parts = node.graph().arena.array<Value>(count);
+  for (int i = 0; i < count; ++i)
+    parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
+  replace(node, parts);
+  return {};
+}
+
+/// XNNPACK has no nearest resizing. Repeating each pixel and each row is joining it to itself.
+inline Value upsample_by_joining(Node& node) {
+  constexpr int64_t kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
+  Value x = node.data();
+  const Shape& shape = node.output().shape();
+  if (!all_known(shape + x.shape()) || x.size() == 0 || x.type() == Type::Int16 ||
+      node.option(option::kAlignCorners) != 0)
+    return {};
+  for (const int axis : {1, 2}) {
+    const int64_t from = x.dim(axis).number();
+    const int64_t to = shape[axis].number();
+    const Alignment alignment =
+        node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
+    if (to % from != 0 || to / from > kMostParts * kMostParts ||
+        (to / from > kMostParts && to / from % kMostParts != 0))
+      return {};
+    for (int64_t place = 0; place < to; ++place) {
+      if (nearest_pixel(place, from, to, alignment) != place / (to / from)) return {};
+    }
+  }
+  for (const int axis : {2, 1}) {
+    while (x.dim(axis) != shape[axis]) {
+      const int64_t times = std::min(floor_div(shape[axis], x.dim(axis)).number(), kMostParts);
+      const Value rows =
+          reshape(x, {product(x.shape().first(axis + 1)), product(x.shape().from(axis + 1))});
+      x = reshape(concat(PerAxis<Value>::filled(static_cast<int>(times), rows), 1),
+                  x.shape().with(axis, x.dim(axis) * times));
+    }
+  }
+  return x;
+}
+
+/// XNNPACK pads with zeros alone. A thin border of another number is a constant to join.
+inline Value pad_by_joining(Node& node) {
+  constexpr int64_t kLargestBorder = 4096;
+  if (!all_known(node.output().shape())) return {};
+  Value x = node.data();
+  if (x.size() == 0 || (node.output().size() - x.size()).number() > kLargestBorder) return {};
+  const PadWidths widths = widths_of(node);
+  for (int axis = x.rank(); axis-- > 0;) {
+    const auto border = [&](Dim width) {
+      return broadcast_to(node.pad_value(), x.shape().with(axis, width));
+    };
+    x = concat({border(widths.before[axis]), x, border(widths.after[axis])}, axis);
+  }
+  return x;
+}
+
+/// A kernel that broadcasts starts anew on each row, however short. A product with ones is a faster
+/// way to repeat a factor for a few channels, and a flat tensor has one long row.
+inline Value lengthen_rows(Node& node) {
+  constexpr int64_t kShortRow = 4;
+  constexpr int64_t kManyRows = 1024;
+  const Value y = node.output();
+  if (y.rank() < 2 || !all_known(y.shape()) || y.dim(-1).number() > kShortRow ||
+      y.size().number() < kManyRows * y.dim(-1).number())
+    return {};
+  const Value x = node.lhs();
+  const Value factor = node.rhs();
+  if (x.shape() != y.shape()) return {};
+  if (y.type() == Type::Int32 && factor.size() == 1)
+    return reshape(emit_like(node, {flatten(x), flatten(factor)}, {y.type(), {y.size()}}),
+                   y.shape());
+  if (y.type() != Type::Float32 || y.dim(-1) == 1 || factor->constant ||
+      factor.shape() != y.shape().with(y.rank() - 1, 1))
+    return {};
+  const Value repeated = fully_connected(factor, full(node.graph(), y.type(), {y.dim(-1), 1}, 1));
+  return emit_like(node, {x, repeated}, *y);
+}
+
+inline constexpr Rule kRules[] = {
+    kBroadcastByProduct,
+    {"mirror_by_slices", "Joins a thin reflected border to a tensor from slices of it",
+     op(Builtin::MirrorPad, {kAny, kConstant}).allowing(kAnyNode), mirror_by_slices},
+    {"deal_by_transpose", "Deals the channels of an image out to several tensors by one transpose",
+     op(Builtin::Split, {kAny, reshape(X).as(Y)}).allowing(kAnyNode), deal_by_transpose},
+    {"upsample_by_joining", "Makes concatenations of a nearest resize by a whole factor",
+     op(Builtin::ResizeNearestNeighbor).allowing(kAnyNode), upsample_by_joining},
+    {"pad_by_joining", "Joins a thin border that is not 0 to a tensor as a constant",
+     op(Builtin::PadV2, {kAny, kConstant, kConstant}).allowing(kSameBits | kKeptNode),
+     pad_by_joining},
+    {"lengthen_rows", "Avoids a product that broadcasts over rows of up to 4 elements",
+     op(Builtin::Mul).allowing(kAnyNode), lengthen_rows},
+    depthwise_shapes::kSplitLarge,
+    depthwise_shapes::kThinResult,
+    depthwise_shapes::kSplitMultiplier,
+    convolution_shapes::kFoldColumns};
+
+}  // namespace lower_for_speed
+
+namespace passes {
+
+struct LowerForSpeed : Pass {
+  static constexpr std::string_view name = "LowerForSpeed";
+  static constexpr Slot slot = Slot::Tuning;
+
+  static constexpr Rules rules = lower_for_speed::kRules;
+
+  static void run(Graph& graph) { apply_rules(graph, rules); }
+};
+
+}  // namespace passes
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/analysis/graph_ranges.hpp
@@ -11837,7 +15482,6 @@ namespace passes {
 /// LegalizeTypes refuses what is left.
 struct ComposeWideTypes : Pass {
   static constexpr std::string_view name = "ComposeWideTypes";
-  static constexpr Stage stage = Stage::Integers;
 
   static void run(Graph& graph) {
     for (bool has_changed = true; has_changed;) {
@@ -12158,7 +15802,7 @@ class Rebuilder {
     const double largest = bounds_.of(x).with(bounds_.of(divisor)).magnitude();
     if (largest < INT32_MAX) return twin_of(x, Type::Int32);
     const Value wide = twin_of(x, Type::Int64);
-    const bool nearly_fits = graph_.backend().has_gpu_faults && largest < 0x1p31 + 0x1p16;
+    const bool nearly_fits = !graph_.backend().computes_in_int64 && largest < 0x1p31 + 0x1p16;
     return nearly_fits ? cast(clamp(wide, -INT32_MAX, INT32_MAX), Type::Int32) : wide;
   }
 
@@ -12271,7 +15915,6 @@ namespace passes {
 
 struct KeepIndicesExact : Pass {
   static constexpr std::string_view name = "KeepIndicesExact";
-  static constexpr Stage stage = Stage::Integers;
 
   static void run(Graph& graph) {
     if (!may_compute_in_half(graph)) return;
@@ -12284,141 +15927,142 @@ struct KeepIndicesExact : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/lower.hpp
-// Replaces the nodes that TFLite does not have in their form.
+// ---- onnx2lite/backends/gpu/faults.hpp
+// What LiteRT's GPU accelerator takes but gets wrong. The parsers that the comments in this folder
+// name are those of ml_drift_delegate/tflite/model_builder.cc.
 
 ONNX2LITE_DETAIL_BEGIN
+namespace gpu {
 
-/// Lowerings put reshapes around their nodes, and those of neighbours cancel.
-inline bool merge_reshapes(Node& node) {
-  const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value();
-  if (merged) replace(node, merged);
-  return static_cast<bool>(merged);
+/// In the order of their cures, each of which may emit the forms after it.
+// clang-format off
+inline constexpr Fault kFaults[] = {
+    {"gpu_segments", "Reductions over segments compare each id with each position",
+     Fault::kSlow, reduces_segments, dense_segments},
+    {"gpu_update_slice", "DYNAMIC_UPDATE_SLICE becomes joins or a select",
+     Fault::kWrong, is_a<Builtin::DynamicUpdateSlice>, without_scatter},
+    {"gpu_long_arg_max", "A long ARG_MAX takes the first of the largest",
+     Fault::kWrong, is_long_arg_max, first_of_largest},
+    {"gpu_grouped_pointwise", "A quantized grouped 1x1 convolution is split",
+     Fault::kWrong, is_grouped_pointwise, split_groups},
+    {"gpu_remainder", "A remainder stays right for an infinite divisor",
+     Fault::kGuarded, is_a<Builtin::FloorMod>, remainder_of_small_dividend},
+    {"gpu_zero_times_huge", "0 times a huge constant stays 0 in float16",
+     Fault::kGuarded, is_a<Builtin::Mul, Builtin::Div>, half_masks::zero_times_huge},
+    {"gpu_input_mask", "A mask that the caller gives stays finite in float16",
+     Fault::kGuarded, is_a<Builtin::Softmax>, half_masks::raised_input_mask},
+    {"gpu_strided_pointwise", "A 1x1 convolution with 8-bit weights slices first",
+     Fault::kWrong, is_strided_pointwise, unstrided_pointwise},
+    {"gpu_transposed_padding", "A transposed convolution is cropped, not padded",
+     Fault::kWrong, is_padded_otherwise, cropped_transposed_convolution},
+    {"gpu_depth_multiplier", "A 1x1 depthwise convolution gets its channels repeated",
+     Fault::kWrong, multiplies_channels_pointwise, repeated_channels},
+    {"gpu_split", "SPLIT becomes slices",
+     Fault::kWrong, is_a<Builtin::Split>, split_by_slices},
+    {"gpu_slopes", "PRELU gets a slope for each channel",
+     Fault::kWrong, lacks_slope_for_each_channel, slopes_by_channel},
+    {"gpu_normalization", "LOG_SOFTMAX and L2_NORMALIZATION are spelt out",
+     Fault::kSlow, is_a<Builtin::LogSoftmax, Builtin::L2Normalization>, spelt_normalization},
+    {"gpu_steep_leak", "A LEAKY_RELU with a slope above 1 becomes a minimum",
+     Fault::kWrong, is_steep_leak, leak_by_minimum},
+    {"gpu_quantized_cast", "A cast from or to quantized integers computes them",
+     Fault::kWrong, casts_quantized, cast_of_integers},
+    {"gpu_bitcast", "A copy keeps a BITCAST apart from its reader",
+     Fault::kGuarded, is_a<Builtin::Bitcast>, unlinked_bitcast},
+    {"gpu_finite_scores", "The scores of a softmax get a finite floor",
+     Fault::kGuarded, is_a<Builtin::Softmax>, finite_scores},
+    {"gpu_search_in_fours", "The channels of ARG_MAX and TOPK_V2 are filled up to fours",
+     Fault::kWrong, searches_spare_channels, search_in_fours},
+    {"gpu_cumsum", "A reversed or exclusive CUMSUM becomes a plain one",
+     Fault::kWrong, is_special_cumsum, plain_cumsum},
+    {"gpu_power", "POW raises the magnitude, and the sign is put back",
+     Fault::kGuarded, is_a<Builtin::Pow>, power_of_magnitude},
+    {"gpu_moving_slice", "A slice with a computed start becomes a gather",
+     Fault::kSlow, is_a<Builtin::Slice>, moving_slice},
+    {"gpu_constant_first", "A comparison has its constant tensor second",
+     Fault::kWrong, compares_constant_first, constant_compared_last},
+    {"gpu_broadcasting_select", "The operands of a select are broadcast first",
+     Fault::kWrong, is_broadcasting_select, whole_select},
+    {"gpu_reversed_channels", "Channels are reversed as a width",
+     Fault::kWrong, reverses_channels, reversed_as_width},
+    {"gpu_pad", "A pad of integers, of the batch or with a huge filler is a join",
+     Fault::kWrong, is_unsound_pad, joined_borders},
+    {"gpu_integer_constant", "An integer constant that would be misread is computed",
+     Fault::kWrong, misreads_integer_constant, computed_integers},
+    {"gpu_root_of_squares", "A normalization scales before it squares",
+     Fault::kGuarded, is_a<Builtin::Sqrt, Builtin::Rsqrt>, scaled_root_of_squares},
+    {"gpu_tiny_floor", "A tiny floor under a divisor or a logarithm holds in float16",
+     Fault::kGuarded, any_node, with_floor_kept},
+    {"gpu_broadcast", "BROADCAST_TO becomes TILE",
+     Fault::kSlow, is_a<Builtin::BroadcastTo>, as_tile},
+    {"gpu_four_axes", "Every tensor gets 4 axes",
+     Fault::kGuarded, any_node, lift_to_four_axes},
+    {"gpu_constant_batch", "An operand is broadcast to the batch of a constant",
+     Fault::kWrong, has_batch_from_constant, batch_like_constant},
+    {"gpu_broadcast", "",
+     Fault::kSlow, is_a<Builtin::BroadcastTo>, as_tile},
+    {"gpu_merge_reshapes", "The reshapes between lifted nodes cancel",
+     Fault::kSlow, is_a<Builtin::Reshape>, merge_views},
+    {"gpu_pad_before_pool", "A slice keeps a pad from merging into a pool",
+     Fault::kGuarded, is_a<Builtin::AveragePool2D, Builtin::MaxPool2D>, pool_of_padding},
+    {"gpu_same_operands", "A select or a product reads two different tensors",
+     Fault::kWrong, reads_tensor_twice, distinct_operands},
+    {"gpu_spare_lanes", "Spare channels that may not be finite are cleared before a sum",
+     Fault::kGuarded, any_node, nullptr, clear_spare_lanes},
+    {"gpu_extreme_of_sum", "A copy keeps a sum from merging into its maximum or minimum",
+     Fault::kWrong, is_extreme_of_sum, extreme_of_copy},
+    {"gpu_leaving_tensor", "A tensor that is also read outside its partition is copied",
+     Fault::kGuarded, any_node, nullptr, keep_tensors_that_leave},
+};
+// clang-format on
+
+/// The accelerator leaves these to the CPU, whatever their form.
+inline bool surely_runs_on_cpu(const Node& node) {
+  const Value y = node.output();
+  return size_of(data_of(node).type()) == 8 || size_of(y.type()) == 8 || !all_known(y.shape());
 }
 
-inline void lower_primitives(Graph& graph) {
-  rewrite(graph, [](Node& node) {
-    if (node.primitive->lower) node.primitive->lower(node);
-    merge_reshapes(node);
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize/slopes.hpp
-// The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline Value slopes_by_channel(Node& node) {
-  if (!node.is(Builtin::Prelu)) return {};
-  const Value x = node.inputs[0];
-  const Value slope = node.inputs[1];
-  if (x.type() != Type::Float32 || x.rank() == 0) return {};
-  const bool is_list =
-      slope.size() == 1 || (slope.size() == x.dim(-1) && slope.size() == slope.dim(-1));
-  if (slope.is_constant() && is_list && x.dim(-1).is_known())
-    return slope.size() == x.dim(-1)
-               ? Value()
-               : emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x);
-  return maximum(x, 0) + minimum(x, 0) * slope;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/gpu/avoid_faults.hpp
-// Replaces what LiteRT's GPU accelerator takes but gets wrong. The parsers that the comments in
-// this folder name are those of ml_drift_delegate/tflite/model_builder.cc.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace gpu_faults {
-
-inline Value mended(Node& node) {
-  switch (node.builtin()) {
-    case Builtin::Conv2D:
-      return unstrided_pointwise(node);
-    case Builtin::TransposeConv:
-      require_weights_to_fit(node);
-      return cropped_spreading(node);
-    case Builtin::Less:
-    case Builtin::LessEqual:
-      return constant_compared_last(node);
-    case Builtin::DepthwiseConv2D:
-      return repeated_channels(node);
-    case Builtin::Split:
-      split_by_slices(node);
-      return {};
-    case Builtin::Prelu:
-      return slopes_by_channel(node);
-    case Builtin::LogSoftmax:
-    case Builtin::L2Normalization:
-      return spelt_normalization(node);
-    case Builtin::LeakyRelu:
-      return steep_leak(node);
-    case Builtin::Cast:
-    case Builtin::Relabel:
-      return cast_of_integers(node);
-    case Builtin::Bitcast:
-      return unlinked_bitcast(node);
-    case Builtin::Softmax:
-      return finite_scores(node);
-    case Builtin::ArgMax:
-    case Builtin::TopK:
-      search_in_fours(node);
-      return {};
-    case Builtin::CumSum:
-      return plain_cumsum(node);
-    case Builtin::Pow:
-      return power_of_magnitude(node);
-    case Builtin::Slice:
-      return moving_slice(node);
-    case Builtin::SelectV2:
-      return whole_select(node);
-    default:
-      return {};
-  }
-}
-
-/// These come last, since the forms above have them too.
-inline Value mended_move(Node& node) {
-  if (node.is(Builtin::ReverseV2)) return reversed_as_width(node);
-  return is_any_of(node, {Builtin::Pad, Builtin::PadV2}) ? joined_borders(node) : Value();
-}
-
-}  // namespace gpu_faults
+}  // namespace gpu
 
 namespace passes {
+
+struct TuneForGpu : Pass {
+  static constexpr std::string_view name = "TuneForGpu";
+  static constexpr Slot slot = Slot::Tuning;
+
+  static void run(Graph& graph) { apply_rules(graph, lower_for_speed::kBroadcastByProduct); }
+};
+
+/// For the integers that LegalizeTypes and ComputeSizes compute with.
+struct AvoidLateGpuFaults : Pass {
+  static constexpr std::string_view name = "AvoidLateGpuFaults";
+  static constexpr Slot slot = Slot::LateCures;
+
+  static void run(Graph& graph) {
+    const Cures cures(graph);
+    for (const Fault& fault : gpu::kFaults) {
+      if (fault.kind != Fault::kWrong) continue;
+      cures.sweep(fault, [&](Node& node) {
+        return gpu::surely_runs_on_cpu(node) ? Value() : fault.cure(node);
+      });
+    }
+  }
+};
 
 struct AvoidGpuFaults : Pass {
   static constexpr std::string_view name = "AvoidGpuFaults";
-  static constexpr Stage stage = Stage::Faults;
-  using Needs = Passes<KeepIndicesExact, ComposeWideTypes>;
+  static constexpr Slot slot = Slot::Cures;
+  static constexpr const auto& faults = gpu::kFaults;
+  using Needs = Passes<KeepIndicesExact, ComposeWideTypes, AvoidLateGpuFaults>;
 
   static void run(Graph& graph) {
-    if (!graph.backend().has_gpu_faults) return;
-    apply_lowering(graph, &gpu_faults::without_scatter);
-    apply_lowering(graph, &gpu_faults::first_of_largest);
-    apply_lowering(graph, &gpu_faults::ungrouped_pointwise);
-    apply_lowering(graph, &gpu_faults::remainder_of_small_dividend);
-    apply_lowering(graph, &half_masks::zero_times_huge);
-    apply_lowering(graph, &half_masks::raised_input_mask);
-    apply_lowering(graph, &gpu_faults::mended);
-    apply_lowering(graph, &gpu_faults::mended_move);
-    apply_lowering(graph, &gpu_faults::computed_integers);
-    apply_lowering(graph, &gpu_faults::scaled_root_of_squares);
-    apply_lowering(graph, &gpu_faults::with_floor_kept);
-    apply_lowering(graph, &gpu_faults::as_tile);
-    rewrite(graph, [](Node& node) { lift_to_four_axes(node); });
-    apply_lowering(graph, &gpu_faults::batch_like_constant);
-    apply_lowering(graph, &gpu_faults::as_tile);  // For the broadcasts of the line above.
-    rewrite(graph, [](Node& node) { merge_reshapes(node); });
-    apply_lowering(graph, &gpu_faults::pool_of_padding);
-    apply_lowering(graph, &gpu_faults::distinct_operands);
-    gpu_faults::clear_spare_lanes(graph);
-    apply_lowering(graph, &gpu_faults::extreme_of_sum);
-    gpu_faults::keep_tensors_that_leave(graph);
-    gpu_faults::refuse_large_masks_that_leave(graph);
+    const Cures cures(graph);
+    for (const Fault& fault : gpu::kFaults) {
+      if (fault.cure_graph) fault.cure_graph(graph, cures, fault);
+      if (fault.cure) cures.sweep(fault, fault.cure);
+    }
+    gpu::refuse_large_masks_that_leave(graph);
+    graph.conversion.first_unguarded = INT_MAX;
   }
 };
 
@@ -12426,4332 +16070,169 @@ struct AvoidGpuFaults : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/litert/early_segments.hpp
-// Reductions over segments from SCATTER_ND, which sizes its result before the call whatever the
-// positions are (kernels/scatter_nd.cc).
+// ---- onnx2lite/backends/gpu/check.hpp
+// The GPU's part of the last check: its limits, and whether any fault is left.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace early_segments {
-
-inline constexpr Primitive kScatterSum =
-    describe(Builtin::ScatterNd).with_roles(Role::Setting, Role::Data, Role::NewShape);
-
-/// An older SCATTER_ND writes outside its result if a position is out of range.
-inline constexpr Release kChecksPositionsSince{11};
-
-/// It adds in the same order as UNSORTED_SEGMENT_SUM. Older releases divide by the number of rows
-/// (reference/reference_ops.h), so there is always one.
-inline Value sums(Value data, Value ids, Dim count) {
-  Graph& graph = data.graph();
-  const Shape shape = data.shape().with(0, count);
-  const auto scattered = [&](Value rows, Dim length) {
-    const Shape filled = rows.shape().with(0, length);
-    return emit(kScatterSum, {unsqueeze(ids, 1), rows, dim_list(graph, filled)},
-                {rows.type(), filled});
-  };
-  if (try_exclude_empty(graph, count)) return scattered(data, count);
-  // SLICE takes fewer axes.
-  const Value rows = data.rank() > 2 ? reshape(data, {data.dim(0), product(shape.from(1))}) : data;
-  return reshape(slice_axis(scattered(rows, maximum(count, 1)), 0, 0, count), shape);
-}
-
-/// Sorting keeps equal ids in order, so the last of each run is the one to keep.
-inline Value lasts(Value data, Value ids, Dim count) {
-  const Ranking sorted = top_k(ids, ids.size());
-  const Value padded = pad_axis(sorted.values, 0, 0, 1, scalar_like(ids, -1));
-  const Value is_last = not_equal(sorted.values, slice_axis(padded, 0, 1, ids.size()));
-  const Value kept = (gather(data, sorted.positions, 0) + 1) * cast(is_last, Type::Int32);
-  return sums(kept, sorted.values, count) - 1;
-}
-
-/// Null for other nodes. Maxima, minima and products stay late: they would have to sort or scan
-/// every element, where their kernels make one pass.
-inline Value lowered(Node& node) {
-  const Value y = node.output();
-  const bool is_sum = node.is(Builtin::UnsortedSegmentSum);
-  if (!is_sum && !node.has(Trait::kPicksLast)) return {};
-  if (node.graph().conversion.oldest_release < kChecksPositionsSince.minor) return {};
-  return (is_sum ? sums : lasts)(node.inputs[0], node.inputs[1], y.dim(0));
-}
-
-}  // namespace early_segments
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/resize.hpp
-// TFLite's ways to resize an image, and the weights of interpolation.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr OptionsTable kResizeBilinearOptions =
-    options_table(UnionTag{15}, option::kUnused, option::kUnused, option::kAlignCorners,
-                  option::kHalfPixelCenters);
-inline constexpr OptionsTable kResizeNearestNeighborOptions =
-    options_table(UnionTag{74}, option::kAlignCorners, option::kHalfPixelCenters);
-
-namespace option {
-inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
-}  // namespace option
-
-inline constexpr OptionsTable kDepthToSpaceOptions =
-    options_table(UnionTag{94}, option::kBlockSize);
-
-inline constexpr Primitive kResizeBilinear = describe(Builtin::ResizeBilinear)
-                                                 .with_traits(Trait::kAverages)
-                                                 .with_options(kResizeBilinearOptions);
-inline constexpr Primitive kResizeNearest = describe(Builtin::ResizeNearestNeighbor)
-                                                .with_traits(Trait::kSelects)
-                                                .with_options(kResizeNearestNeighborOptions);
-inline constexpr Primitive kDepthToSpace = describe(Builtin::DepthToSpace)
-                                               .with_traits(Trait::kMovesData)
-                                               .with_options(kDepthToSpaceOptions);
-
-/// Where the pixels of the result lie on those of the input.
-enum class Alignment { Origin, Centers, Corners };
-
-inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width,
-                         Alignment alignment) {
-  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
-                        {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
-  set_option(node, option::kAlignCorners, alignment == Alignment::Corners);
-  set_option(node, option::kHalfPixelCenters, alignment == Alignment::Centers);
-  return emit(node)[0];
-}
-
-/// The pixel that RESIZE_NEAREST_NEIGHBOR takes (reference/resize_nearest_neighbor.h); -1 where its
-/// fixed-point variant for 8 bits takes another (optimized_ops.h).
-inline int64_t nearest_pixel(int64_t place, int64_t from, int64_t to, Alignment alignment) {
-  const int64_t less = alignment == Alignment::Corners && to > 1 ? 1 : 0;
-  const float scale = static_cast<float>(from - less) / static_cast<float>(to - less);
-  const float source =
-      (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
-  const int64_t pixel =
-      std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
-  return alignment != Alignment::Origin ||
-                 pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1)
-             ? pixel
-             : -1;
-}
-
-inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }
-
-/// Keys' cubic convolution.
-inline Value cubic_weight(Value distance, double a) {
-  const Value d = minimum(abs(distance), 2);
-  return select(d < 1, polynomial(d, {1, 0, -(a + 3), a + 2}), (d - 1) * square(d - 2) * a);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/subpixel.hpp
-// A transposed convolution as ordinary ones. With a stride of s, every s-th position of the result
-// is made by the same taps of the kernel. Each of these s phases is a convolution with a stride of
-// 1, whose results lie side by side in the channels until they are interleaved.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace subpixel {
-
-/// Neighbouring phases of one axis that read the same inputs, and so can share a convolution.
-struct Phases {
-  int64_t count;
-  /// The window over the input. It has no cells where the stride is longer than the kernel.
-  Slide slide;
-  int64_t first_tap;  ///< Meets the window's first cell in the first phase.
-  int64_t tap_step;   ///< From cell to cell. From phase to phase it is 1.
-
-  int64_t tap(int64_t phase, int64_t cell) const { return first_tap + phase + cell * tap_step; }
-};
-
-/// How one axis of the result is made.
-struct AxisPlan {
-  PerAxis<Phases> groups;  ///< One or two. Filling the shorter with 0 would spread NaNs from inf.
-  Dim positions;           ///< Of each phase.
-  int64_t surplus;         ///< What is to be cut off in front, once they are interleaved.
-};
-
-/// For `count` positions from `first` on of the result without padding.
-inline AxisPlan plan_axis(Dim length, int64_t kernel, int64_t stride, int64_t first, Dim count) {
-  // Phase 0 lies as near to `first` as it can without a third group, or an input that is cropped.
-  // So it is a position where the number of taps changes. With a kernel of 7 and a stride of 5,
-  // they are 2 2 1 1 1 and change at 0 and 2. From 1 on they would be 2, 1 1 1, 2, which is three
-  // groups, so that origin moves back to 0; 3 and 4 would move back to 2.
-  const int64_t rest = kernel % stride;
-  int64_t origin = std::min(first, std::max<int64_t>(kernel - stride, 0));
-  origin -= origin % stride - (origin % stride >= rest ? rest : 0);
-  const Dim overhang = count + (first - origin) - length * stride;
-  const int64_t most = overhang.is_known() ? overhang.number() : kernel - 1 - origin;
-  const int64_t extra = (std::max<int64_t>(most, 0) + stride - 1) / stride;
-
-  AxisPlan plan{{}, length + extra, first - origin};
-  for (int64_t place = origin; place < origin + stride;) {
-    const int64_t phase = place % stride;
-    const int64_t ahead = place / stride;
-    const int64_t taps = kernel / stride + (phase < rest ? 1 : 0);
-    const Slide slide{taps, 1, 1, taps - 1 - ahead, extra + ahead};
-    plan.groups.push_back(
-        {(phase < rest ? rest : stride) - phase, slide, phase + (taps - 1) * stride, -stride});
-    place += plan.groups.back().count;
-  }
-  return plan;
-}
-
-/// A constant that goes through the output channels of `x` several times, with their scales.
-inline Value with_repeated_channels(Value x, const Shape& shape, const Constant& elements) {
-  Arena& arena = x.graph().arena;
-  const Quantization* quantization = x->quantization;
-  if (quantization && quantization->is_per_axis()) {
-    Vector<float> scales(arena);
-    Vector<int32_t> zero_points(arena);
-    while (scales.size() < shape[0].number()) {
-      scales.append(quantization->scales);
-      zero_points.append(quantization->zero_points);
-    }
-    quantization = arena.make(Quantization{scales, zero_points});
-  }
-  return constant(x.graph(), {x.type(), shape, quantization}, elements);
-}
-
-inline Value repeated_bias(Value bias, int64_t times) {
-  if (!bias.is_constant()) return tile(bias, {times});
-  ConstantView view(bias.graph().arena, *bias->constant, bias.shape());
-  view.repeat(0, times);
-  return with_repeated_channels(bias, {bias.dim(0) * times}, *view.finish());
-}
-
-/// The taps of these phases, as [row phase * column phase * output, height, width, input].
-inline Value weights_of(Value weights, const Phases& rows, const Phases& columns) {
-  Graph& graph = weights.graph();
-  const int64_t height = rows.slide.kernel;
-  const int64_t width = columns.slide.kernel;
-  const int64_t count = rows.count * columns.count;
-  const Shape shape{weights.dim(0) * count, height, width, weights.dim(3)};
-  if (!weights.is_constant()) {
-    const Value taps = tabulate(graph, Type::Int32, {count, height * width}, [&](int64_t i) {
-      const int64_t phase = i / (height * width);
-      return rows.tap(phase / columns.count, i / width % height) * weights.dim(2).number() +
-             columns.tap(phase % columns.count, i % width);
-    });
-    const Shape flat{weights.dim(0), weights.dim(1) * weights.dim(2), weights.dim(3)};
-    return reshape(move_axis(gather(reshape(weights, flat), taps, 1), 1, 0), shape);
-  }
-  // A view keeps narrow weights narrow, which a GATHER would not.
-  ConstantView view(graph.arena, *weights->constant, weights.shape(), {1, 2});
-  Vector<Stride> walk(graph.arena);
-  for (const int axis : {1, 2}) {
-    const Phases& phases = axis == 1 ? rows : columns;
-    for (const Stride& loop : view.loops(axis))
-      walk.push_back({phases.count, loop.step, loop.scale_step});
-    view.slice(axis, phases.first_tap, phases.slide.kernel, phases.tap_step);
-  }
-  Constant elements = *view.finish();
-  walk.append(elements.walk);
-  elements.walk = shortened(graph.arena, walk);
-  return with_repeated_channels(weights, shape, elements);
-}
-
-/// Joins the channels, a few tensors at a time.
-inline Value side_by_side(Span<const Value> parts) {
-  constexpr int kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
-  if (parts.size() <= kMostParts) return concat(parts, 3);
-  const int size = (parts.size() + kMostParts - 1) / kMostParts;
-  PerAxis<Value> joined;
-  for (int i = 0; i < parts.size(); i += size)
-    joined.push_back(side_by_side(parts.from(i).first(std::min(size, parts.size() - i))));
-  return concat(joined, 3);
-}
-
-class Lowering {
- public:
-  /// For the box of the node's result that begins at `first`, a list of numbers.
-  Lowering(const Node& node, const Shape& first, const Shape& shape)
-      : node_(node),
-        x_(node.inputs[2]),
-        weights_(node.inputs[1]),
-        strides_{node.option(option::kStrideH).integer(), node.option(option::kStrideW).integer()},
-        first_(first),
-        shape_(shape) {
-    for (int i = 0; i < 2; ++i) {
-      const int64_t kernel = weights_.dim(1 + i).number();
-      const int64_t padding =
-          node.option(option::kPadding) == Padding::Same ? (kernel - strides_[i]) / 2 : 0;
-      plans_[i] = plan_axis(x_.dim(1 + i), kernel, strides_[i], padding + first[1 + i].number(),
-                            shape[1 + i]);
-      first_[1 + i] = plans_[i].surplus;
-      assume_positive(node.graph(), plans_[i].positions);
-    }
-  }
-
-  Value result() const {
-    Vector<Value> parts(node_.graph().arena);
-    for (const Phases& rows : plans_[0].groups) {
-      if (rows.slide.kernel == 0) {
-        parts.push_back(bias_alone(rows.count * strides_[1]));
-        continue;
-      }
-      // Two groups of columns alternate in the channels, so each row takes its own convolutions.
-      const int64_t together = plans_[1].groups.size() == 1 ? rows.count : 1;
-      for (int64_t row = 0; row < rows.count; row += together) {
-        for (const Phases& columns : plans_[1].groups)
-          parts.push_back(part({together, rows.slide, rows.tap(row, 0), rows.tap_step}, columns));
-      }
-    }
-    return slice(interleaved(side_by_side(parts)), first_, shape_);
-  }
-
- private:
-  Value part(const Phases& rows, const Phases& columns) const {
-    if (columns.slide.kernel == 0) return bias_alone(rows.count * columns.count);
-    return convolved(x_, weights_of(weights_, rows, columns), {rows.slide, columns.slide});
-  }
-
-  /// Phases that no tap reaches. A convolution of zeros rounds and activates as the others do.
-  Value bias_alone(int64_t count) const {
-    // A long stride would fill the file with copies of the bias. TILE takes no int16.
-    constexpr int64_t kMostCopies = 16;
-    if (count > kMostCopies) {
-      const Value quarter = bias_alone(count / 4);
-      const Value most = concat({quarter, quarter, quarter, quarter}, 3);
-      return count % 4 == 0 ? most : concat({most, bias_alone(count % 4)}, 3);
-    }
-    const Value channel = slice_axis(x_, 3, 0, 1);
-    const Value nothing = slice_axis(pad_axis(channel, 3, 0, 1), 3, 1, 1);
-    Graph& graph = node_.graph();
-    const Shape shape{weights_.dim(0) * count, 1, 1, 1};
-    const Value ones = tabulate(graph, weights_.type(), shape, [](int64_t) { return 1; });
-    Window window;
-    for (int i = 0; i < 2; ++i) window.push_back({1, 1, 1, 0, plans_[i].positions - x_.dim(1 + i)});
-    return convolved(nothing, with_repeated_channels(weights_, shape, *ones->constant), window);
-  }
-
-  Value convolved(Value x, Value weights, const Window& window) const {
-    const std::optional<Padding> mode = convolution_padding(x.shape(), window);
-    const Shape shape{x.dim(0), plans_[0].positions, plans_[1].positions, weights.dim(0)};
-    const Value bias =
-        repeated_bias(node_.inputs[3], weights.dim(0).number() / weights_.dim(0).number());
-    Node& convolution =
-        new_convolution(kConv2D, {mode ? x : padded_for(x, window), weights, bias},
-                        shaped_like(node_.output(), shape), window, mode.value_or(Padding::Valid));
-    set_option(convolution, option::kActivation, node_.activation());
-    convolution.reason = node_.reason;
-    return emit(convolution)[0];
-  }
-
-  Value interleaved(Value phases) const {
-    const Dim channels = weights_.dim(0);
-    const Shape shape{phases.dim(0), phases.dim(1) * strides_[0], phases.dim(2) * strides_[1],
-                      channels};
-    const bool is_square = strides_[0] > 1 && strides_[0] == strides_[1];
-    if (is_square && KernelLimits(kDepthToSpace, node_.graph()).takes(phases)) {
-      return emit(kDepthToSpace, {phases}, shaped_like(phases, shape),
-                  {{option::kBlockSize, strides_[0]}});
-    }
-    const Shape rows{phases.dim(0) * phases.dim(1), phases.dim(2), strides_[0],
-                     channels * strides_[1]};
-    const Value moved = move_axis(reshape(phases, rows), 2, 1);
-    if (Node* transposition = moved.made_by(Builtin::Transpose))
-      transposition->reason = "it interleaves the rows of a transposed convolution";
-    return reshape(moved, shape);
-  }
-
-  const Node& node_;
-  Value x_;
-  Value weights_;
-  int64_t strides_[2];
-  AxisPlan plans_[2] = {};
-  Shape first_;  ///< Of the box, among the interleaved phases.
-  Shape shape_;
-};
-
-/// Such a weight would make NaN of the zeros that the convolutions pad with.
-inline bool has_infinity_or_nan(Value weights) {
-  if (!weights.is_constant() || !is_float(weights.type())) return false;
-  return !all_elements(weights, [](double number) { return std::isfinite(number); });
-}
-
-/// TRANSPOSE_CONV sizes its result before the call only from a true constant
-/// (kernels/transpose_conv.cc), and XNNPACK takes no other.
-inline bool needs_lowering(const Node& node) {
-  return node.is(Builtin::TransposeConv) && !node.inputs[0].is_constant() &&
-         !has_infinity_or_nan(node.inputs[1]);
-}
-
-inline bool is_fixed_crop(const Node* node) {
-  return node && node->is(Builtin::Slice) && node->inputs[1].is_constant();
-}
-
-/// Null for other nodes. The SLICE that cuts the padding off is lowered with its convolution, which
-/// then has less to compute and often nothing to cut.
-inline Value lowered(Node& node) {
-  const Value y = node.output();
-  if (needs_lowering(node)) {
-    const bool waits_for_crop =
-        y->uses == 1 && is_fixed_crop(y->reader) && y->reader->block == node.block;
-    return waits_for_crop ? Value() : Lowering(node, zeros(4), y.shape()).result();
-  }
-  const Node* source = is_fixed_crop(&node) ? node.inputs[0]->producer : nullptr;
-  if (!source || !needs_lowering(*source)) return {};
-  node.graph().builder.work_for(*source);
-  return Lowering(*source, Shape(dims_in(node.inputs[1])), y.shape()).result();
-}
-
-}  // namespace subpixel
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/resizable.hpp
-// Whether it matters that a size is known before the call.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// LiteRT stops preparing at the first kernel that sizes its result only as it runs
-/// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
-/// has resized an input.
-inline bool is_resizable(const Graph& graph) {
-  return kHasOpenSizes && graph.backend().has_open_sizes &&
-         any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_kernels.hpp
-// Where the caller can resize an input, other kernels take the place of those that would size their
-// result only as they run.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace passes {
-
-/// It comes after quantization, so that the scales are those of the pinned file.
-struct SubpixelConvolutions : Pass {
-  static constexpr std::string_view name = "SubpixelConvolutions";
-  static constexpr Stage stage = Stage::Phases;
-
-  static void run(Graph& graph) {
-    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &subpixel::lowered);
-  }
-};
-
-struct EarlySegments : Pass {
-  static constexpr std::string_view name = "EarlySegments";
-  static constexpr Stage stage = Stage::Kernels;
-
-  static void run(Graph& graph) {
-    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &early_segments::lowered);
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/plausible_sizes.hpp
-// Whether rulers hold a formula at the sizes that callers have. If not, the call computes it, which
-// is exact at any size. These are guesses: check_early_sizes.hpp fails a call that refutes one.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace plausible {
-
-// Inputs of 2^N elements along their open axes.
-inline constexpr int kOrdinary = 18;
-inline constexpr int kLong = 22;
-inline constexpr int kVeryLong = 24;
-
-/// The most that `dim` is when each input has 2^bits elements, or with `or_fewer` up to so many.
-inline int64_t highest(Dim dim, int bits, bool or_fewer) {
-  if (dim.is_known()) return dim.number();
-  Symbols& symbols = *dim.formula().symbols;
-  Vector<const Tensor*> sources(*symbols.arena);
-  LeafWalk(symbols).for_each_leaf(dim, [&](Atom& leaf) { sources.push_back(leaf.source); });
-  const auto at_that_size = [&](Dim part, Bounds bounds) {
-    const Atom* leaf = as_atom(part);
-    if (!leaf || !leaf->is_leaf()) return bounds;
-    const auto axes = std::count(sources.begin(), sources.end(), leaf->source);
-    const int64_t size = std::max(std::min(int64_t{1} << (bits / axes), bounds.high), bounds.low);
-    return Bounds{or_fewer ? 0 : size, size};
-  };
-  return AssumedBounds(*symbols.arena, at_that_size).of(dim).high;
-}
-
-/// For what a STRIDED_SLICE counts. Bounds over a span of sizes would overrate a remainder.
-inline bool fits_float(Dim count, int bits) {
-  if (bounds_of(count).high < kLargestFloatSize) return true;
-  return highest(count, 0, false) < kLargestFloatSize &&
-         highest(count, bits, false) < kLargestFloatSize;
-}
-
-/// The atom x, if this one is max(x, 0) or max(-x, 0).
-inline const Atom& without_sign(const Atom& atom) {
-  if (atom.kind != Atom::Kind::Maximum || atom.b != 0) return atom;
-  const Atom* inner = as_atom(atom.a) ? as_atom(atom.a) : as_atom(-atom.a);
-  return inner ? without_sign(*inner) : atom;
-}
-
-/// A quotient times its divisor, as in a remainder, is no larger than the dividend.
-inline Dim without_divisors(Dim product) {
-  if (product.is_known()) return product;
-  const Formula& formula = product.formula();
-  if (formula.terms.size() > 1) return product;
-  for (const Atom* atom : formula.terms[0].atoms) {
-    const Atom& quotient = without_sign(*atom);
-    if (quotient.kind != Atom::Kind::Quotient || quotient.b.is_known()) continue;
-    for (const Term& term : quotient.b.formula().terms) {
-      const Dim factor = algebra::dim_of(*formula.symbols, Term{1, term.atoms});
-      product = exact_quotient(product, factor).value_or(product);
-    }
-  }
-  return product;
-}
-
-/// For what a MUL gives.
-inline bool fits_int32(Dim product) {
-  return highest(without_divisors(product), kVeryLong, true) <= INT32_MAX;
-}
-
-/// For what a CONCATENATION gives.
-inline bool adds_up_in_int32(Dim sum) {
-  int64_t most = 0;
-  for (const Term& term : sum.formula().terms) {
-    const Dim part = algebra::dim_of(*sum.formula().symbols, term);
-    most = saturating_add(most, highest(without_divisors(part), kOrdinary, true));
-  }
-  return most <= INT32_MAX;
-}
-
-}  // namespace plausible
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/rulers.hpp
-// Arithmetic that LiteRT carries out while it prepares a graph. It evaluates no ADD, FLOOR_DIV or
-// MINIMUM then, but it does work out shapes. So a number n becomes a ruler, an empty tensor of the
-// shape [0, n]: joining rulers adds, and cutting one subtracts, limits and divides. None of that
-// takes memory or time, however large the numbers are.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace rulers {
-
-/// The value of a formula, or 0 where that is negative. A null one stands for a number that cannot
-/// be had early, and makes null whatever is computed from it.
-struct Length {
-  Dim dim;
-  Value list;  ///< Holds it at `position`.
-  int position = 1;
-  bool is_pair = true;  ///< The list is [0, n], the shape of its ruler.
-
-  explicit operator bool() const { return static_cast<bool>(list); }
-};
-
-inline Length of_number(Graph& graph, int64_t number) {
-  if (number > INT32_MAX) return {};
-  const Dim dim = std::max<int64_t>(number, 0);
-  return {dim, dim_list(graph, {0, dim})};
-}
-
-/// As gather(), which would turn some into a SLICE.
-inline Value picked(Value list, Value positions) {
-  return emit(kGather, {list, positions}, {Type::Int32, {positions.size()}});
-}
-
-/// `factor` times the product of the lengths, which is `dim`. It wraps beyond int32.
-inline Length product(Dim dim, Span<const Length> lengths, int64_t factor) {
-  if (factor > INT32_MAX || !all_of(lengths, [](const Length& n) { return n; })) return {};
-  Graph& graph = lengths[0].list.graph();
-  Value result;
-  bool is_pair = false;
-  for (const Length& n : lengths) {
-    const Value twice =
-        n.is_pair ? n.list : picked(n.list, axis_list(graph, {n.position, n.position}));
-    result = result ? result * twice : twice;
-    is_pair |= n.is_pair;
-  }
-  return {dim, is_pair && factor == 1 ? result : result * dim_list(graph, {0, factor})};
-}
-
-inline Value pair_of(const Length& n) { return product(n.dim, {n}, 1).list; }
-
-inline Value ruler_of(const Length& n) {
-  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->inputs[0];
-  Graph& graph = n.list.graph();
-  return emit(kReshape, {dim_list(graph, {}), pair_of(n)}, {Type::Int32, {0, n.dim}});
-}
-
-inline Length length_of(Value ruler) {
-  if (ruler.is_constant()) return of_number(ruler.graph(), ruler.dim(1).number());
-  return {ruler.dim(1), runtime_shape(ruler)};
-}
-
-/// CONCATENATION fails where the sum would pass int32 (kernels/concatenation.cc).
-inline Length sum(Dim dim, Span<const Length> lengths) {
-  if (!all_of(lengths, [](const Length& n) { return n; })) return {};
-  const Span<Value> parts = lengths[0].list.graph().arena.array<Value>(lengths.size());
-  for (int i = 0; i < parts.size(); ++i) parts[i] = ruler_of(lengths[i]);
-  return length_of(emit(kConcat, parts, {Type::Int32, {0, dim}}, {{option::kAxis, 1}}));
-}
-
-/// The numbers of `lengths`, one after the other.
-inline Value listed(Graph& graph, Span<const Length> lengths) {
-  Vector<Value> lists(graph.arena);
-  Vector<Dim> numbers(graph.arena);
-  const Span<int64_t> positions = graph.arena.array<int64_t>(lengths.size());
-  int64_t count = 0;
-  for (int i = 0; i < lengths.size(); ++i) {
-    const Length& n = lengths[i];
-    if (!n) return {};
-    if (n.dim.is_known()) continue;
-    if (!contains(lists, n.list)) {
-      lists.push_back(n.list);
-      count += n.list.size().number();
-    }
-    positions[i] = n.position;
-    for (int k = 0; lists[k] != n.list; ++k) positions[i] += lists[k].size().number();
-  }
-  for (int i = 0; i < lengths.size(); ++i) {
-    if (!lengths[i].dim.is_known()) continue;
-    positions[i] = count++;
-    numbers.push_back(lengths[i].dim);
-  }
-  lists.push_back(dim_list(graph, numbers));
-  const Value all = concat(lists, 0);
-  const Value order =
-      tabulate(graph, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
-  const bool is_in_order = count == positions.size() && gathering::even_step(order) == 1;
-  return is_in_order ? all : picked(all, order);
-}
-
-/// How many of 0, 1, ..., whole - 1 a slice takes, which is `dim`.
-inline Length part(Dim dim, const Length& whole, const Length& first, const Length& end,
-                   const Length& step) {
-  if (!whole || !first || !end || !step) return {};
-  Graph& graph = whole.list.graph();
-  const Value steps = listed(graph, {of_number(graph, 1), step});
-  return length_of(emit(kStridedSlice, {ruler_of(whole), pair_of(first), pair_of(end), steps},
-                        {Type::Int32, {0, dim}}));
-}
-
-}  // namespace rulers
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_sizes.hpp
-// Formulas as numbers that LiteRT has while it prepares: read from a tensor that has the size, or
-// else computed with rulers.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class EarlySizes {
- public:
-  using Length = rulers::Length;
-
-  /// A product that the rulers take for granted to stay within int32.
-  struct Unproved {
-    Dim dim;
-    Value computed;
-  };
-
-  EarlySizes(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph),
-        bounds_(bounds),
-        entries_(graph.arena),
-        unproved_(graph.arena),
-        is_main_input_(graph.arena.array<bool>(graph.tensor_count)) {
-    for (const Value x : graph.main.inputs) is_main_input_[x->id] = true;
-  }
-
-  /// Whether the main block can compute them, as its checks must. Else one changes in a loop.
-  bool are_of_main_block(Span<const Dim> dims) const {
-    bool result = true;
-    const auto look_at = [&](const Atom& leaf) {
-      const Value x = Value(leaf.source).current();
-      const bool is_input = x->id < is_main_input_.size() && is_main_input_[x->id];
-      result &= x->producer ? x->producer->block == &graph_.main : x->constant || is_input;
-    };
-    const LeafWalk walk(graph_.symbols);
-    for (const Dim dim : dims) walk.for_each_leaf(dim, look_at);
-    return result;
-  }
-
-  /// The list of sizes `x`, or null if one has no exact early form. `nearby` are the operands of
-  /// the node that is to read it.
-  Value computed_early(Value x, Span<const Value> nearby) {
-    nearby_ = nearby;
-    const Span<const Dim> dims = dims_in(x);
-    if (!are_of_main_block(dims)) return {};
-    const Span<Length> lengths = graph_.arena.array<Length>(dims.size());
-    for (int i = 0; i < dims.size(); ++i) {
-      // An operand may have -1, which stands for the rest.
-      lengths[i] = dims[i].is_known() ? Length{dims[i], x} : measured(dims[i], Use::AsSize);
-    }
-    const Value list = rulers::listed(graph_, lengths);
-    return list ? reshape(list, x.shape()) : list;
-  }
-
-  /// Lets later nodes read their sizes from `x`.
-  void offer(Value x) {
-    for (const Dim dim : x.shape()) {
-      if (!dim.is_known() && !is_in_reach(entry(dim).holder)) entry(dim).holder = x;
-    }
-  }
-
-  Span<const Unproved> unproved() const { return unproved_; }
-
- private:
-  /// A size of a tensor fits int32 in every valid call. A step on the way to one need not.
-  enum class Use { AsSize, AsStep };
-
-  struct Entry {
-    Value holder;                  ///< A tensor that has this size.
-    const Block* block = nullptr;  ///< Where `length` is early.
-    Length length;
-  };
-
-  /// Each signed factor doubles the terms of a formula.
-  static constexpr int kMostUnsignedTerms = 32;
-
-  Entry& entry(Dim dim) {
-    if (entries_.size() <= dim.formula().id) entries_.resize(dim.formula().id + 1);
-    return entries_[dim.formula().id];
-  }
-
-  static bool is_in_reach(Value x) {
-    return x && x.current()->producer && x.current()->producer->block->is_open;
-  }
-
-  Dim dim_of(Atom* atom) const { return algebra::dim_of(graph_.symbols, atom); }
-  Length number(int64_t n) const { return rulers::of_number(graph_, n); }
-
-  static Dim constant_term(Dim dim) {
-    if (dim.is_known()) return dim;
-    const Term& last = dim.formula().terms.back();
-    return last.atoms.empty() ? last.coefficient : 0;
-  }
-
-  Length measured(Dim dim, Use use = Use::AsStep) {
-    if (dim.is_known() || bounds_of(dim).high <= 0) return number(bounds_of(dim).high);
-    if (entry(dim).block == graph_.builder.block) return entry(dim).length;
-    // Until it is done, a formula that leads back to itself finds no length.
-    entry(dim) = {entry(dim).holder, graph_.builder.block, {}};
-    Length length = read_nearby(dim);
-    if (!length) length = computed(dim, use);
-    if (const Value holder = entry(dim).holder; !length && is_in_reach(holder))
-      length = read(holder.current(), dim);
-    entry(dim).block = graph_.builder.block;
-    return entry(dim).length = length;
-  }
-
-  /// Null unless `x` has that size.
-  Length read(Value x, Dim dim) {
-    const int axis = x && !x->constant ? index_of(x.shape(), dim) : -1;
-    return axis < 0 ? Length() : read(x, axis, dim);
-  }
-
-  Length read(Value x, int axis, Dim dim) {
-    const Value shape = early_shape(x);
-    for (int other = 0; other < x.rank(); ++other) {
-      const Dim size = x.dim(other);
-      if (!size.is_known() && entry(size).block != graph_.builder.block)
-        entry(size) = {entry(size).holder, graph_.builder.block, {size, shape, other, false}};
-    }
-    return {dim, shape, axis, false};
-  }
-
-  /// The reader runs outside XNNPACK anyway, so a SHAPE of its operands cuts no partition. One of
-  /// any other computed tensor might.
-  Length read_nearby(Dim dim) {
-    const Atom* atom = as_atom(dim);
-    if (atom && atom->is_leaf() && graph_.builder.block == &graph_.main) {
-      if (const Length length = of_leaf(dim, *atom)) return length;
-    }
-    for (const Value x : nearby_) {
-      if (const Length length = read(x, dim)) return length;
-    }
-    return {};
-  }
-
-  Length of_leaf(Dim dim, const Atom& leaf) {
-    const Value source = Value(leaf.source).current();
-    if (leaf.kind == Atom::Kind::Size) return read(source, leaf.index, dim);
-    const Node* shape = source.made_by(Builtin::Shape);
-    return shape ? read(shape->inputs[0], leaf.index, dim) : Length();
-  }
-
-  /// Whether adding `offset` before a division would make a ruler longer than old releases count.
-  static bool is_far(Dim offset, Dim divisor) {
-    const int64_t steps = std::abs(offset.number());
-    return steps > 1 && bounds_of(divisor).high > (1 << 20) / steps;
-  }
-
-  Length computed(Dim dim, Use use) {
-    const Dim offset = constant_term(dim);
-    const int sign = dim.formula().terms[0].coefficient < 0 ? -1 : 1;
-    const Atom* atom = as_atom((dim - offset) * sign);
-    const bool is_quotient = atom && atom->kind == Atom::Kind::Quotient;
-    if (is_quotient && !is_far(offset, atom->b)) return of_quotient(dim, *atom, sign, use);
-    if (atom && offset == 0 && !atom->is_leaf()) return of_extreme(dim, *atom, sign);
-    if (atom && offset == 0) {
-      const Length leaf = of_leaf(dim * sign, *atom);
-      return leaf && sign < 0 ? number(0) : leaf;
-    }
-    const Length multiple = of_multiple(dim, use);
-    return multiple ? multiple : of_polynomial(dim, use);
-  }
-
-  /// What is left of `whole` from `first` on, in steps.
-  Length rest(Dim dim, Dim whole, Dim first, Dim step = 1) {
-    if (!plausible::fits_float(step == 1 ? dim : whole, plausible::kOrdinary)) return {};
-    const Length all = measured(whole);
-    const Length skipped = measured(first);
-    return rulers::part(dim, all, skipped, number(INT32_MAX), measured(step));
-  }
-
-  /// `dim` is a number plus or minus the atom. Either way it is a quotient that is rounded up:
-  ///   k + floor(a / d) = ceil((k * d + a - d + 1) / d)
-  ///   k - floor(a / d) = ceil((k * d - a) / d)
-  Length of_quotient(Dim dim, const Atom& atom, int sign, Use use) {
-    if (bounds_.of(atom.b).low < 0) return {};
-    // STRIDED_SLICE fails on a step of 0, even where nothing reads the quotient.
-    const Dim divisor = maximum(atom.b, 1);
-    const Dim offset = constant_term(dim);
-    const Dim dividend = offset * divisor + (sign > 0 ? atom.a - divisor + 1 : -atom.a);
-    const Dim skipped = maximum(-constant_term(dividend), 0);
-    const Dim whole = dividend + skipped;
-    const auto at_once = [&] { return rest(dim, whole, skipped, divisor); };
-    if (!divisor.is_known()) return at_once();
-    const auto by_parts = [&] {
-      return measured(offset + quotient_by_parts(atom.a, divisor) * sign, use);
-    };
-    const bool is_multiple = (atom.a - constant_term(atom.a)).formula().terms.size() == 1;
-    const bool prefers_parts = is_multiple && !plausible::fits_float(whole, plausible::kLong);
-    if (const Length length = prefers_parts ? by_parts() : at_once()) return length;
-    return prefers_parts ? at_once() : by_parts();
-  }
-
-  /// a / b without the large products of `a`, as in samples * 441 / 160. Each of its terms is split
-  /// into what b divides and a remainder.
-  Dim quotient_by_parts(Dim a, Dim b) const {
-    Dim whole = 0;
-    Dim remainders = constant_term(a);
-    for (const Term& term : a.formula().terms) {
-      if (term.atoms.empty()) continue;
-      const Dim factor = algebra::dim_of(graph_.symbols, Term{1, term.atoms});
-      whole = whole + floor_div(factor, b) * term.coefficient;
-      remainders = remainders + clamp(floor_mod(factor, b), 0, b - 1) * term.coefficient;
-    }
-    return whole + floor_div(remainders, b);
-  }
-
-  /// `dim` is plus or minus the atom.
-  Length of_extreme(Dim dim, const Atom& atom, int sign) {
-    const Dim a = atom.a * sign;
-    const Dim b = atom.b * sign;
-    const bool is_minimum = (atom.kind == Atom::Kind::Minimum) == (sign > 0);
-    if (!is_minimum && surely_at_most(b, 0)) return measured(a);
-    if (is_minimum && !plausible::fits_float(dim, plausible::kOrdinary)) return {};
-    const Length second = measured(b);
-    if (is_minimum) return rulers::part(dim, measured(a), number(0), second, number(1));
-    return rulers::sum(dim, {second, rest(a - b, a, b)});
-  }
-
-  /// A multiple of a size of the reader's operands. Multiplied out, it may have many terms.
-  Length of_multiple(Dim dim, Use use) {
-    if (dim.formula().terms.size() == 1) return {};
-    for (const Value x : nearby_) {
-      for (const Dim size : x ? x.shape() : Shape()) {
-        const bool is_sum = !size.is_known() && size.formula().terms.size() > 1;
-        const std::optional<Dim> times = is_sum ? exact_quotient(dim, size) : std::nullopt;
-        if (times) return multiplied(dim, {measured(size), measured(*times)}, 1, use);
-      }
-    }
-    return {};
-  }
-
-  Length of_polynomial(Dim dim, Use use) {
-    const std::optional<Dim> plain = with_unsigned_atoms(dim);
-    if (!plain || plain->is_known()) return plain ? measured(*plain) : Length();
-    const Span<const Term> terms = plain->formula().terms;
-    Dim taken = 0;
-    for (const Term& term : terms) {
-      if (term.coefficient < 0) taken = taken - algebra::dim_of(graph_.symbols, term);
-    }
-    if (taken != 0) return rest(dim, *plain + taken, taken);
-    Vector<Length> parts(graph_.arena);
-    if (terms.size() == 1) {
-      for (Atom* atom : terms[0].atoms) parts.push_back(measured(dim_of(atom)));
-      return multiplied(dim, parts, terms[0].coefficient, use);
-    }
-    if (use == Use::AsStep && !plausible::adds_up_in_int32(*plain)) return {};
-    for (const Term& term : terms)
-      parts.push_back(measured(algebra::dim_of(graph_.symbols, term), use));
-    return rulers::sum(dim, parts);
-  }
-
-  /// With max(x, 0) - max(-x, 0) for each atom x that may be negative.
-  std::optional<Dim> with_unsigned_atoms(Dim dim) {
-    Dim sum = 0;
-    int count = 0;
-    for (const Term& term : dim.formula().terms) {
-      Dim part = term.coefficient;
-      int terms = 1;
-      for (Atom* atom : term.atoms) {
-        const Dim x = dim_of(atom);
-        const bool is_signed = bounds_.of(x).low < 0;
-        if (is_signed && count + (terms *= 2) > kMostUnsignedTerms) return {};
-        part = part * (is_signed ? algebra::positive_part(x) - algebra::positive_part(-x) : x);
-      }
-      count += terms;
-      sum = sum + part;
-    }
-    return sum;
-  }
-
-  /// Null if the product can pass int32 at sizes that a caller may well have.
-  Length multiplied(Dim dim, Span<const Length> factors, int64_t factor, Use use) {
-    const bool fits = use == Use::AsSize || bounds_.of(dim).high <= INT32_MAX;
-    if (!fits && !plausible::fits_int32(dim)) return {};
-    const Length length = rulers::product(dim, factors, factor);
-    if (length && !fits) unproved_.push_back({dim, length.list});
-    return length;
-  }
-
-  Graph& graph_;
-  AssumedBounds& bounds_;
-  Span<const Value> nearby_;
-  Vector<Entry> entries_;  ///< By the id of a formula.
-  Vector<Unproved> unproved_;
-  Span<bool> is_main_input_;  ///< By tensor id.
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/check_early_sizes.hpp
-// Rulers and strided slices are exact up to a limit each. A call that passes one fails.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace early_limits {
-
-/// For a list that is not positive. Every release's GATHER fails on a negative position
-/// (kernels/gather.cc).
-inline void fail_unless_zero(Value list) {
-  list.graph().checks.push_back(rulers::picked(dim_list(list.graph(), {0}), list));
-}
-
-/// The tensors whose sizes some STRIDED_SLICE counts. Without steps, that is only what it keeps.
-inline Span<Value> sliced_tensors(Graph& graph) {
-  Vector<Value> tensors(graph.arena);
-  for_each_node(graph.main, [&](const Node& node) {
-    if (node.is(Builtin::StridedSlice))
-      tensors.push_back(is_all(node.inputs[3], 1) ? node.output() : node.inputs[0]);
-  });
-  return tensors;
-}
-
-/// Lists that have each such size which may be too large for a float.
-inline Span<Value> sliced_lengths(Graph& graph, EarlySizes& sizes) {
-  Vector<Value> lists(graph.arena);
-  Vector<bool> is_listed(graph.arena);
-  const auto for_each_new = [&](bool of_rulers, FunctionRef<Value(Value, Dim)> list_of) {
-    is_listed.resize(graph.symbols.count);
-    for (const Value x : sliced_tensors(graph)) {
-      const bool is_ruler = x.size() == 0 && x->producer && x->producer->block == &graph.main;
-      for (const Dim dim : is_ruler == of_rulers ? x.shape() : Shape()) {
-        if (dim.is_known() || bounds_of(dim).high < kLargestFloatSize) continue;
-        if (!std::exchange(is_listed[dim.formula().id], true) && sizes.are_of_main_block({dim}))
-          lists.push_back(list_of(x, dim));
-      }
-    }
-  };
-  // A SHAPE of the data would cut XNNPACK's partition. Computing the size may bring more rulers.
-  for_each_new(false, [&](Value, Dim dim) {
-    const Value formula = dim_list(graph, {dim});
-    const Value early = sizes.computed_early(formula, {});
-    return early ? early : formula;
-  });
-  is_listed.clear();
-  for_each_new(true, [](Value ruler, Dim) { return runtime_shape(ruler); });
-  return lists;
-}
-
-/// Up to LiteRT 2.1, STRIDED_SLICE counts in a float (kernels/strided_slice.cc). A trial shows
-/// whether the runtime does, so that a later one takes any length.
-inline void check_sliced_lengths(Graph& graph, EarlySizes& sizes) {
-  const Span<Value> lengths = sliced_lengths(graph, sizes);
-  if (lengths.empty()) return;
-  const Value ruler = rulers::ruler_of(rulers::of_number(graph, kLargestFloatSize + 1));
-  const Value ends = dim_list(graph, ruler.shape());
-  const Value trial = emit_kept(
-      new_node(graph, kStridedSlice,
-               {ruler, dim_list(graph, {0, 0}), ends, dim_list(graph, {1, 1})}, {*ruler}));
-  const Value error = slice_axis(runtime_shape(trial) - ends, 0, 1, 1);
-  fail_unless_zero(concat(lengths, 0) / kLargestFloatSize * error);
-}
-
-inline void check_products(Graph& graph, Span<const EarlySizes::Unproved> products) {
-  for (const auto& [dim, computed] : products) {
-    if (computed.current()->uses > 0)
-      fail_unless_zero(dim_list(graph, {-one_if_less(INT32_MAX, dim)}));
-  }
-}
-
-}  // namespace early_limits
-
-/// For a pruned graph. `products` are those that its rulers take for granted.
-inline void check_early_sizes(Graph& graph, AssumedBounds& bounds,
-                              Span<const EarlySizes::Unproved> products) {
-  graph.builder.shared_nodes.clear();  // Some have been pruned.
-  EarlySizes sizes(graph, bounds);
-  early_limits::check_sliced_lengths(graph, sizes);
-  early_limits::check_products(graph, products);
-  early_limits::check_products(graph, sizes.unproved());
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/early_tensors.hpp
-// The tensors whose elements LiteRT computes while it prepares a graph, before the call.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// For blocks that read only their own inputs.
-class EarlyTensors {
- public:
-  /// Whether a kernel computes its result then, once it has the elements of its operands.
-  using Evaluates = bool (*)(const Node&);
-  static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
-  static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
-
-  EarlyTensors(Arena& arena, Evaluates evaluates) : evaluates_(evaluates), is_early_(arena) {}
-
-  void add(const Block& block) {
-    for_each_node(block, [&](const Node& node) {
-      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
-      if (!node.is(Builtin::Shape) && !(has_operands && evaluates_(node))) return;
-      is_early_.resize(node.graph().tensor_count);
-      for (const Value y : node.outputs) is_early_[y->id] = true;
-    });
-  }
-
-  bool has_elements(Value x) const {
-    return !x || x->constant || (x->id < is_early_.size() && is_early_[x->id]);
-  }
-
- private:
-  Evaluates evaluates_;
-  Vector<bool> is_early_;  ///< By tensor id.
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/late_nodes.hpp
-// What LiteRT knows once it has prepared a graph, before the call. It stops at the first node whose
-// result it cannot size, so every shape after that one is late too (core/subgraph.cc,
-// PrepareOpsStartingAt).
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether the shape of the node's result follows from the elements of this operand.
-inline bool sizes_result(const Node& node, int operand) {
-  // A SLICE trusts a declared shape (kernels/slice.cc).
-  if (node.is(Builtin::Slice) && all_known(node.output().shape())) return false;
-  return operand < CHAR_BIT && (node.kernel().sizing_operands >> operand & 1) != 0;
-}
-
-/// A SLICE is late if its operand declares an open size too (kernels/slice.cc).
-inline bool is_late_slice(const Node& node) {
-  return node.is(Builtin::Slice) && !all_known(node.inputs[0].shape()) &&
-         !all_known(node.output().shape());
-}
-
-/// For a finished graph, whose bodies read only their own inputs.
-class LateNodes : public EarlyTensors {
- public:
-  explicit LateNodes(Graph& graph) : EarlyTensors(graph.arena, surely) { add(graph.main); }
-
-  /// Whether preparing stops at this node.
-  bool is_late(const Node& node) const {
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (sizes_result(node, i) && !has_elements(node.inputs[i])) return true;
-    }
-    const auto has_late_node = [&](const Block* body) {
-      return any_of(body->nodes, [&](const Node* inner) { return is_late(*inner); });
-    };
-    return node.is(Builtin::Unique) || is_late_slice(node) || wants_constants(node) ||
-           any_of(node.outputs, has_size_of_its_own) || any_of(node.bodies, has_late_node);
-  }
-
- private:
-  /// As a NonZero has, an IF whose branches differ, or a WHILE whose variables grow.
-  static bool has_size_of_its_own(Value y) {
-    return any_of(y.shape(), [&](Dim size) {
-      const Atom* atom = as_atom(size);
-      return atom && atom->kind == Atom::Kind::Size && Value(atom->source).current() == y;
-    });
-  }
-
-  /// See kernels/transpose_conv.cc and kernels/topk_v2.cc.
-  static bool wants_constants(const Node& node) {
-    if (node.is(Builtin::TransposeConv)) return !node.inputs[0]->constant;
-    return node.is(Builtin::TopK) && !all_known(node.inputs[0].shape()) &&
-           !node.inputs[0]->hides_open_sizes;
-  }
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_shapes.hpp
-// Gives each node the form in which LiteRT knows the shape of its result while it prepares.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class EarlyShapes {
- public:
-  EarlyShapes(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph), bounds_(bounds), sizes_(graph, bounds) {}
-
-  /// Leaves the formulas that are mere data, and those that have no early form.
-  void run() {
-    rewrite(graph_, [&](Node& node) {
-      if (node.is(Builtin::TopK)) hide_open_sizes(node.inputs[0]);
-      if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value()) {
-        replace(node, part);
-      } else {
-        make_operands_early(node);
-      }
-      for (const Value y : node.outputs) sizes_.offer(y);
-    });
-    check_early_sizes(graph_, bounds_, sizes_.unproved());
-  }
-
- private:
-  /// Null if it stays late.
-  Value early(Value x, Span<const Value> nearby) {
-    if (!x.is_symbolic()) return x.is_constant() ? x : Value();
-    return sizes_.computed_early(x, nearby);
-  }
-
-  void make_operands_early(Node& node) {
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      const Value operand = sizes_result(node, i) ? early(node.inputs[i], node.inputs) : Value();
-      if (operand) node.inputs[i] = operand;
-    }
-  }
-
-  /// TOPK_V2 is late if its operand declares an open size (kernels/topk_v2.cc). A copy need not.
-  static void hide_open_sizes(Value& x) {
-    if (all_known(x.shape())) return;
-    x = redeclared(x);
-    x->hides_open_sizes = true;
-  }
-
-  /// Null where the SLICE can stay, or has no early form.
-  Value early_slice(const Node& slice) {
-    const Value x = slice.inputs[0];
-    const Value y = slice.output();
-    if (all_known(x.shape()) || !slice.inputs[1]->constant) return {};
-    if (y.size() == 0) return nothing_like(y, x);
-    const Shape first = dims_in(slice.inputs[1]);
-    Shape corner = first;
-    Shape shape = y.shape();
-    Axes gathered;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      const Dim count = y.dim(axis);
-      // An empty part may begin anywhere, as at the last element of an empty axis.
-      const bool may_be_nothing = !count.is_known() && bounds_.of(count).low <= 0;
-      const bool is_inside =
-          (may_be_nothing || secure(first[axis])) && secure(x.dim(axis) - first[axis] - count);
-      if (is_inside || !count.is_known()) continue;
-      gathered.push_back(axis);
-      corner[axis] = 0;
-      shape[axis] = x.dim(axis);
-    }
-    if (gathered.empty() && !is_late_slice(slice)) return {};
-    Value part = shape == x.shape() ? x : strided_slice(x, corner, shape);
-    for (const int axis : part ? gathered : Axes()) {
-      const Value positions = iota(graph_, y.dim(axis)) + dim_scalar(graph_, first[axis]);
-      part = emit(kGather, {part, positions}, shaped_like(x, part.shape().with(axis, y.dim(axis))),
-                  {{option::kAxis, axis}});
-    }
-    return part;
-  }
-
-  /// Slices do not fail on a part outside their tensor, such as x[3] at a length of 2. This has
-  /// SizeChecks fail a call in which `room` is negative. False if it takes a GATHER to notice.
-  bool secure(Dim room) const {
-    if (surely_at_most(0, room) || bounds_.of(room).low >= 0) return true;
-    Vector<Atom*> leaves(graph_.arena);
-    LeafWalk(graph_.symbols).for_each_leaf(room, [&](Atom& leaf) { leaves.push_back(&leaf); });
-    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->comes_from_data())
-      return false;
-    graph_.margins.push_back(room);
-    // SizeChecks rules out short inputs alone, and a remainder is short at any length.
-    accept_only_with_positive(graph_.arena, *leaves[0], room + 1);
-    if (AssumedBounds(graph_.arena, as_accepted).of(room).low < 0) return false;
-    assume_at_least(graph_, room + 1, 1);
-    return true;
-  }
-
-  Value nothing_like(Value y, Value source) {
-    const Value shape = early(dim_list(graph_, y.shape()), {source});
-    const Value nothing =
-        constant(graph_, shaped_like(y, {0}), *constant_of(graph_.arena, {y.type(), 0, nullptr}));
-    // Merged with a later reshape, it would need sizes anew.
-    return shape ? emit_kept(new_node(graph_, kReshape, {nothing, shape}, {*y})) : shape;
-  }
-
-  /// Bounds that count from the end are constants, which XNNPACK needs. It is given no part that
-  /// may be empty while there is work.
-  Value strided_slice(Value x, Shape begin, const Shape& shape) {
-    if (!sizes_.are_of_main_block(shape)) return {};
-    Shape end;
-    int end_mask = 0;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      end.push_back(begin[axis] + shape[axis]);
-      if (can_be_empty(graph_, shape[axis])) continue;
-      for (Dim* bound : {&begin[axis], &end[axis]}) {
-        if (!bound->is_known() && (*bound - x.dim(axis)).is_known()) *bound = *bound - x.dim(axis);
-      }
-      if (end[axis] == 0) end_mask |= 1 << axis;
-    }
-    const Value begins = early(dim_list(graph_, begin), {x});
-    const Value ends = early(dim_list(graph_, end), {x});
-    if (!begins || !ends) return {};
-    return emit(kStridedSlice, {x, begins, ends, dim_list(graph_, ones(x.rank()))},
-                shaped_like(x, shape), {{option::kEndMask, end_mask}});
-  }
-
-  Graph& graph_;
-  AssumedBounds& bounds_;
-  EarlySizes sizes_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/empty_axes.hpp
-// Where a kernel may be given an empty tensor that it cannot take.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
-inline EmptyAxis fragile_axis(const Node& node) {
-  const bool is_old_runtime = node.graph().conversion.oldest_release < kOldestUsualRelease.minor;
-  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
-                                                       : node.kernel().fragile_axis;
-}
-
-/// The axes of an operand that may have a length of 0, although the kernel fails on that.
-inline Axes endangered_axes(const Node& node, int operand) {
-  const EmptyAxis kind = fragile_axis(node);
-  if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
-  const Value x = node.inputs[operand];
-  const Axes worked = worked_axes(node);
-  const auto needs_guard = [&](Dim size) {
-    const bool is_right_or_fails = node.is(Builtin::FullyConnected);
-    return is_right_or_fails ? can_be_empty(node.graph(), size)
-                             : !try_exclude_empty(node.graph(), size);
-  };
-  Axes axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
-                            (kind == EmptyAxis::Worked && contains(worked, axis));
-    if (is_fragile && needs_guard(x.dim(axis))) axes.push_back(axis);
-  }
-  return axes;
-}
-
-/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
-inline bool may_broadcast_to_nothing(const Node& node) {
-  return node.is(Builtin::BroadcastTo) && any_of(node.output().shape(), [&](Dim size) {
-           return !try_exclude_empty(node.graph(), size);
-         });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/guard_empty.hpp
-// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
-// instead, which is cut off their result again.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace guard_empty {
-
-inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
-  Shape wanted = x.shape();
-  Shape added = zeros(x.rank());
-  for (const int axis : axes) {
-    wanted[axis] = maximum(x.dim(axis), 1);
-    added[axis] = wanted[axis] - x.dim(axis);
-  }
-  // The spare row of the layer before serves again.
-  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
-  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
-  return pad(x, zeros(x.rank()), added);
-}
-
-/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
-/// constant.
-inline Value always_empty(Node& node) {
-  const Value y = node.output();
-  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
-  Graph& graph = node.graph();
-  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
-  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
-}
-
-/// See may_broadcast_to_nothing().
-inline Value guarded_broadcast(const Node& node) {
-  Graph& graph = node.graph();
-  Value x = with_rank(node.inputs[0], node.output().rank());
-  Shape shape = node.output().shape();
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (try_exclude_empty(graph, shape[axis])) continue;
-    shape[axis] = maximum(shape[axis], 1);
-    if (!try_exclude_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
-  }
-  if (shape == node.output().shape()) return {};
-  const Value y = emit_like(node, {x, dim_list(graph, shape)}, shaped_like(node.output(), shape));
-  return slice(y, zeros(y.rank()), node.output().shape());
-}
-
-/// The same on flattened tensors, whose pad and slice are within every limit on ranks. That is
-/// right because a tensor that gains a row had no elements.
-inline Value guarded_flat_broadcast(Node& node) {
-  if (!may_broadcast_to_nothing(node)) return {};
-  Graph& graph = node.graph();
-  const auto filled = [&](Shape shape) {
-    for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
-    return shape;
-  };
-  const Value x = node.inputs[0];
-  const Shape from = filled(x.shape());
-  const Shape to = filled(node.output().shape());
-  const Value rows =
-      from == x.shape() ? x : reshape(pad_axis(flatten(x), 0, 0, product(from) - x.size()), from);
-  const Value y = emit_like(node, {rows, dim_list(graph, to)}, shaped_like(node.output(), to));
-  return reshape(slice_axis(flatten(y), 0, 0, node.output().size()), node.output().shape());
-}
-
-/// Up to LiteRT 2.19, TOPK_V2 aborts where it is to keep nothing (kernels/topk_v2.cc).
-inline void guard_top_k(Node& node) {
-  const Value x = node.inputs[0];
-  const int last = x.rank() - 1;
-  const Dim count = node.output().dim(last);
-  if (try_exclude_empty(node.graph(), count)) return;
-  const bool needs_row = !try_exclude_empty(node.graph(), x.dim(last));
-  // A call that would keep the spare element asks for one more, and so fails.
-  const bool may_keep_spare = needs_row && !surely_at_most(count, x.dim(last));
-  const Dim excess = may_keep_spare ? one_if_less(x.dim(last), minimum(count, 1)) : 0;
-  const Ranking ranking =
-      top_k(needs_row ? with_one_row_at_least(x, {last}, false) : x, maximum(count, 1) + excess);
-  replace(node, {slice_axis(ranking.values, last, 0, count),
-                 slice_axis(ranking.positions, last, 0, count)});
-}
-
-inline Value guarded(Node& node) {
-  if (node.is(Builtin::TopK)) guard_top_k(node);
-  if (const Value empty = always_empty(node)) return empty;
-  if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
-  const EmptyAxis kind = fragile_axis(node);
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
-  Shape shape = node.output().shape();
-  for (int i = 0; i < inputs.size(); ++i) {
-    const Axes axes = endangered_axes(node, i);
-    if (axes.empty()) continue;
-    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
-    // The axes of a product's result come from both operands.
-    const bool fills_every_axis = kind == EmptyAxis::Any;
-    for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
-      if (!try_exclude_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
-    }
-  }
-  if (same_elements(inputs, node.inputs)) return {};
-  if (node.is(Builtin::ResizeBilinear)) inputs[1] = dim_list(node.graph(), {shape[1], shape[2]});
-  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
-  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
-  return slice(y, zeros(y.rank()), node.output().shape());
-}
-
-/// A decoder attends to the keys and values of its encoder, which come as inputs. A guard would
-/// copy them all for each token, a fifth of the time of Whisper's. So their length counts as work.
-inline void mark_attended_inputs(Graph& graph) {
-  constexpr int64_t kLeastWidth = 256;  // Narrower ones cost little to copy.
-  const Span<bool> is_lane = graph.arena.array<bool>(graph.symbols.count);
-  for (const Node* node : graph.main.nodes) {
-    const bool has_lanes = node->is(Builtin::Softmax) || node->is(Builtin::BatchMatMul);
-    const Atom* length = has_lanes ? as_atom(node->inputs[0].dim(-1)) : nullptr;
-    if (!length) continue;
-    is_lane[length->id] |= node->is(Builtin::Softmax);
-    const Value values = node->input(1);
-    if (!values || values->producer || !is_lane[length->id]) continue;
-    int64_t width = 1;
-    for (const Dim size : values.shape()) width *= size.is_known() ? size.number() : 1;
-    if (width >= kLeastWidth) mark_as_workload(node->inputs[0].dim(-1));
-  }
-}
-
-}  // namespace guard_empty
-
-namespace passes {
-
-struct GuardEmptyTensors : Pass {
-  static constexpr std::string_view name = "GuardEmptyTensors";
-  static constexpr Stage stage = Stage::Guards;
-
-  static void run(Graph& graph) {
-    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes) return;
-    guard_empty::mark_attended_inputs(graph);
-    apply_lowering(graph, &guard_empty::guarded);
-  }
-};
-
-/// For the broadcasts that LegalizeRanks makes.
-struct GuardLateBroadcasts : Pass {
-  static constexpr std::string_view name = "GuardLateBroadcasts";
-  static constexpr Stage stage = Stage::Faults;
-
-  static void run(Graph& graph) {
-    if (graph.symbols.count > 0 && graph.backend().has_open_sizes)
-      apply_lowering(graph, &guard_empty::guarded_flat_broadcast);
-  }
-};
-
-}  // namespace passes
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/compute_sizes.hpp
-// Sizes that depend on open dimensions are computed in the graph. Those that decide a shape are
-// ready before the call. The call computes the others, in int32 where that is enough.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace compute_sizes {
-
-/// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a
-/// pad or a stride, which the kernels add in `int` too (kernels/padding.h).
-inline constexpr int64_t kLargestSize = INT32_MAX - (1 << 20);
-
-/// Emits formulas as tensors of one element.
-class Calculator {
- public:
-  Calculator(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph), bounds_(bounds), atoms_(graph.arena) {}
-
-  Value computed(Value x) {
-    if (!x || !x.is_symbolic()) return x;
-    const Span<const Dim> dims = dims_in(x);
-    Vector<Value> parts(graph_.arena);
-    for (int i = 0; i < dims.size();) {
-      int count = 1;
-      while (i + count < dims.size() && dims[i].is_known() && dims[i + count].is_known()) ++count;
-      parts.push_back(dims[i].is_known()
-                          ? numbers(dims.from(i).first(count), x.type())
-                          : cast(of_dim(dims[i], type_for(dims[i], x.type())), x.type()));
-      i += count;
-    }
-    return reshape(concat(parts, 0), x.shape());
-  }
-
- private:
-  bool stays_within(Dim dim, int64_t limit) {
-    const Bounds bounds = bounds_.of(dim);
-    return bounds.low >= -limit && bounds.high <= limit;
-  }
-
-  /// Sums and products may wrap on the way, as long as the result fits.
-  Type type_for(Dim dim, Type wanted) {
-    const bool fits = wanted == Type::Int32 || stays_within(dim, INT32_MAX);
-    if (fits && has_coefficients_up_to(dim, INT32_MAX)) return Type::Int32;
-    return is_float(wanted) && !stays_within(dim, kHuge - 1) ? Type::Float32 : Type::Int64;
-  }
-
-  /// A Dim saturates earlier than an int64, and later than an int32.
-  Value numbers(Span<const Dim> dims, Type type) {
-    const Type widest = is_signed(type) ? type : Type::Int64;
-    return tabulate(graph_, type, {dims.size()}, [&](int64_t i) {
-      const int64_t number = dims[i].number();
-      if (number == kHuge) return highest_integer(widest);
-      if (number == -kHuge) return lowest_integer(widest);
-      return std::clamp(number, lowest_integer(widest), highest_integer(widest));
-    });
-  }
-
-  Value of_dim(Dim dim, Type type) {
-    if (dim.is_known()) return numbers({dim}, type);
-    Value sum;
-    for (const Term& term : dim.formula().terms) {
-      Value part = numbers({term.coefficient}, type);
-      for (const Atom* atom : term.atoms) part = cast(of_atom(*atom), type) * part;
-      sum = sum ? sum + part : part;
-    }
-    return sum;
-  }
-
-  Value of_leaf(const Atom& atom) {
-    const Value source = Value(atom.source).current();
-    if (atom.kind == Atom::Kind::Size) return slice_axis(runtime_shape(source), 0, atom.index, 1);
-    const Value element =
-        cast(slice_axis(flatten(computed(source)), 0, atom.index, 1), Type::Int64);
-    return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)),
-                        static_cast<double>(atom.bounds.high)),
-                Type::Int32);
-  }
-
-  Value of_operation(const Atom& atom) {
-    const auto is_narrow = [&](Dim dim) { return type_for(dim, Type::Int64) == Type::Int32; };
-    const Type type = is_narrow(atom.a) && is_narrow(atom.b) ? Type::Int32 : Type::Int64;
-    const Value a = of_dim(atom.a, type);
-    const Value b = of_dim(atom.b, type);
-    if (atom.kind == Atom::Kind::Minimum) return minimum(a, b);
-    if (atom.kind == Atom::Kind::Maximum) return maximum(a, b);
-    return exact_floor_div(a, as_divisor(b, atom.b));
-  }
-
-  /// The kernel fails on 0, even where nothing reads the quotient or its branch is not taken. That
-  /// is left for a step of 0 that the caller gives, which is an error.
-  Value as_divisor(Value x, Dim dim) const {
-    if (!can_be_empty(graph_, dim)) return x;
-    if (bounds_of(dim).low == 0) return maximum(x, 1);
-    return follows_from_data(dim) ? x : x + cast(equal(x, 0), x.type());
-  }
-
-  Value of_atom(const Atom& atom) {
-    if (atoms_.size() <= atom.id) atoms_.resize(atom.id + 1);
-    const Value known = atoms_[atom.id];
-    if (known && (!known->producer || known->producer->block->is_open)) return known;
-    const Value result = atom.is_leaf() ? of_leaf(atom) : of_operation(atom);
-    atoms_[atom.id] = result;
-    return result;
-  }
-
-  Graph& graph_;
-  AssumedBounds& bounds_;
-  Vector<Value> atoms_;  ///< By id.
-};
-
-/// For each formula, by id, whether it counts elements of a tensor of the main block.
-inline Span<bool> counting_formulas(Graph& graph) {
-  const Span<bool> counts = graph.arena.array<bool>(graph.symbols.count);
-  const auto note = [&](Dim dim) {
-    if (!dim.is_known() && dim.formula().id < counts.size()) counts[dim.formula().id] = true;
-  };
-  for (const Node* node : graph.main.nodes) {
-    for (const Dim dim : node->output().shape()) note(dim);
-    if (node->primitive->axes == AxisRule::Reshape) note(node->inputs[0].size());
-  }
-  return counts;
-}
-
-}  // namespace compute_sizes
-
-namespace passes {
-
-struct ComputeSizes : Pass {
-  static constexpr std::string_view name = "ComputeSizes";
-  static constexpr Stage stage = Stage::Sizes;
-  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, SubpixelConvolutions, EarlySegments>;
-
-  static void run(Graph& graph) {
-    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes) return;
-    lower_primitives(graph);  // What that emits may need sizes too.
-    const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
-    const auto within_limit = [&](Dim dim, Bounds bounds) {
-      const Atom* atom = as_atom(dim);
-      const int id = dim.formula().id;
-      const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
-                           (id < counts_elements.size() && counts_elements[id]);
-      bounds = as_accepted(dim, bounds);
-      if (!is_size) return bounds;
-      return Bounds{std::max(bounds.low, -compute_sizes::kLargestSize),
-                    std::min(bounds.high, compute_sizes::kLargestSize)};
-    };
-    AssumedBounds bounds(graph.arena, within_limit);
-    // The sizes of a cache follow from a position, which is data.
-    if (!graph.conversion.has_own_cache && graph.backend().has_computed_shapes)
-      EarlyShapes(graph, bounds).run();
-    compute_sizes::Calculator calculator(graph, bounds);
-    substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/liveness.hpp
-// When each computed tensor of a finished graph needs memory.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// From the time that makes a tensor to the last one that reads it.
-struct LiveRange {
-  int first = -1;
-  int last = -1;
-
-  bool meets(const LiveRange& other) const { return first <= other.last && other.first <= last; }
-};
-
-/// Time is counted as TFLite Micro does (micro/micro_allocation_info.cc): one step for each node,
-/// and one for entering a body and for leaving a block. A node's operands and results coexist.
-class Liveness {
- public:
-  struct Step {
-    const Node* node;
-    int time;
-  };
-
-  /// `order` stands for the nodes of the main block.
-  Liveness(Graph& graph, Span<Node* const> order)
-      : steps(graph.arena),
-        tensors(graph.arena),
-        ranges_(graph.arena.array<LiveRange>(graph.tensor_count)) {
-    steps.reserve(order.size());
-    walk(graph.main, order);
-  }
-
-  /// Before all time for a constant.
-  const LiveRange& of(Value x) const { return ranges_[x->id]; }
-
-  Vector<Step> steps;     ///< Of all blocks.
-  Vector<Value> tensors;  ///< In the order of their first times.
-  int end = 0;            ///< When the caller reads the outputs.
-
- private:
-  void touch(Span<const Value> values) {
-    for (const Value x : values) {
-      if (!x || x->constant) continue;
-      LiveRange& range = ranges_[x->id];
-      range.last = end;
-      if (range.first >= 0) continue;
-      range.first = end;
-      tensors.push_back(x);
-    }
-  }
-
-  void walk(const Block& block, Span<Node* const> nodes) {
-    touch(block.inputs);
-    for (const Node* node : nodes) {
-      steps.push_back({node, ++end});
-      touch(node->outputs);
-      for (const Block* body : node->bodies) {
-        ++end;
-        walk(*body, body->nodes);
-      }
-      touch(node->inputs);
-      touch(node->outputs);
-    }
-    ++end;  // The outputs are read after the last node, which must not write over one.
-    touch(block.outputs);
-  }
-
-  Span<LiveRange> ranges_;  ///< By tensor id.
-};
-
-/// Adds up the bytes that are alive at each time.
-class MemoryLoad {
- public:
-  MemoryLoad(Arena& arena, const Liveness& liveness)
-      : changes_(arena.array<int64_t>(liveness.end + 2)) {}
-
-  void add(LiveRange range, int64_t bytes) {
-    changes_[range.first] = saturating_add(changes_[range.first], bytes);
-    changes_[range.last + 1] = saturating_add(changes_[range.last + 1], -bytes);
-  }
-
-  /// Nothing may be added afterwards.
-  Span<const int64_t> finish() {
-    for (int time = 1; time < changes_.size(); ++time)
-      changes_[time] = saturating_add(changes_[time], changes_[time - 1]);
-    return changes_;
-  }
-
- private:
-  Span<int64_t> changes_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/micro_kernels.hpp
-// What TFLite Micro's reference kernels take from the arena, beside their tensors.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace micro_kernels {
-
-inline constexpr int64_t kAlignment = 16;
-
-constexpr int64_t aligned(int64_t bytes) {
-  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
-}
-
-struct Structs {
-  Builtin builtin;
-  std::int16_t options;           ///< The sizeof of its TfLite...Params.
-  std::int16_t state_on_32_bits;  ///< That of its OpData, in micro/kernels/<builtin>.cc.
-  std::int16_t state_on_64_bits;
-};
-
-inline constexpr Structs kStructs[] = {{Builtin::Abs, 0, 28, 28},
-                                       {Builtin::Add, 8, 60, 60},
-                                       {Builtin::ArgMax, 4, 0, 0},
-                                       {Builtin::ArgMin, 4, 0, 0},
-                                       {Builtin::AveragePool2D, 40, 32, 32},
-                                       {Builtin::BatchMatMul, 4, 16, 32},
-                                       {Builtin::Cast, 8, 0, 0},
-                                       {Builtin::Concatenation, 8, 56, 72},
-                                       {Builtin::Conv2D, 28, 56, 72},
-                                       {Builtin::CumSum, 4, 0, 0},
-                                       {Builtin::DepthToSpace, 4, 0, 0},
-                                       {Builtin::DepthwiseConv2D, 28, 56, 72},
-                                       {Builtin::Dequantize, 0, 32, 32},
-                                       {Builtin::Div, 4, 28, 28},
-                                       {Builtin::Elu, 0, 256, 256},
-                                       {Builtin::Equal, 0, 32, 32},
-                                       {Builtin::FullyConnected, 16, 80, 96},
-                                       {Builtin::Gather, 8, 0, 0},
-                                       {Builtin::HardSwish, 0, 20, 20},
-                                       {Builtin::If, 8, 8, 8},
-                                       {Builtin::L2Normalization, 4, 4, 4},
-                                       {Builtin::LeakyRelu, 4, 24, 24},
-                                       {Builtin::Less, 0, 32, 32},
-                                       {Builtin::LessEqual, 0, 32, 32},
-                                       {Builtin::LogSoftmax, 0, 40, 40},
-                                       {Builtin::Logistic, 0, 16, 16},
-                                       {Builtin::MaxPool2D, 40, 32, 32},
-                                       {Builtin::Mean, 4, 44, 44},
-                                       {Builtin::MirrorPad, 4, 32, 32},
-                                       {Builtin::Mul, 4, 36, 36},
-                                       {Builtin::NotEqual, 0, 32, 32},
-                                       {Builtin::Pad, 0, 56, 56},
-                                       {Builtin::PadV2, 0, 56, 56},
-                                       {Builtin::Prelu, 0, 28, 28},
-                                       {Builtin::Quantize, 0, 32, 32},
-                                       {Builtin::ReduceMax, 4, 44, 44},
-                                       {Builtin::ReduceMin, 4, 44, 44},
-                                       {Builtin::Relu, 0, 28, 28},
-                                       {Builtin::Relu6, 0, 16, 16},
-                                       {Builtin::Reshape, 36, 0, 0},
-                                       {Builtin::ResizeBilinear, 4, 0, 0},
-                                       {Builtin::ResizeNearestNeighbor, 4, 0, 0},
-                                       {Builtin::Rsqrt, 0, 28, 28},
-                                       {Builtin::SelectV2, 0, 4, 4},
-                                       {Builtin::SequenceLstm, 16, 720, 720},
-                                       {Builtin::Softmax, 4, 56, 80},
-                                       {Builtin::Split, 4, 0, 0},
-                                       {Builtin::StridedSlice, 24, 84, 84},
-                                       {Builtin::Sub, 8, 52, 52},
-                                       {Builtin::Sum, 4, 44, 44},
-                                       {Builtin::Tanh, 0, 16, 16},
-                                       {Builtin::TransposeConv, 20, 72, 80},
-                                       {Builtin::While, 8, 8, 8}};
-
-/// The bytes of a TfLiteIntArray with the sizes of `x`.
-inline int64_t shape_bytes(Value x) { return aligned(4 + int64_t{4} * x.rank()); }
-
-inline int64_t bytes_of(Value x) { return aligned(x.size().number() * size_of(x.type())); }
-
-/// What a node keeps for as long as the interpreter lives.
-inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
-  int64_t bytes = 0;
-  for (const Structs& row : kStructs) {
-    if (node.is(row.builtin))
-      bytes = row.options + aligned(is_64_bits ? row.state_on_64_bits : row.state_on_32_bits);
-  }
-  const Value y = node.output();
-  // A multiplier and a shift for each channel.
-  const bool has_multipliers =
-      weighted(node) && (!node.is(Builtin::FullyConnected) ||
-                         (is_quantized(y) && node.inputs[1]->quantization->is_per_axis()));
-  if (has_multipliers) bytes += 2 * aligned(4 * y.dim(-1).number());
-  if (is_any_of(node, {Builtin::Gather, Builtin::DepthToSpace, Builtin::BatchMatMul}))
-    bytes += shape_bytes(y);
-  constexpr int64_t kSoftmaxTable = 1026;
-  if (node.is(Builtin::Softmax) && y.type() == Type::Int16) bytes += 2 * aligned(kSoftmaxTable);
-  for (const Value x : node.inputs) bytes += x && x->is_variable ? bytes_of(x) : 0;
-  if (!node.is(Builtin::BatchMatMul)) return bytes;
-  // It keeps a transposed copy of the second operand.
-  const Value second = node.inputs[1];
-  if (node.option(option::kAdjY) == 0)
-    bytes += (is_64_bits ? 32 : 16) + shape_bytes(second) + bytes_of(second);
-  return bytes + (is_quantized(y) ? 32 : 0);
-}
-
-/// The buffers that a node needs while it runs, with the largest first.
-inline PerAxis<int64_t> scratch_bytes(const Node& node) {
-  const Value y = node.output();
-  const int64_t axes = aligned(int64_t{4} * data_of(node).rank());
-  const int64_t sums = aligned(4 * y.size().number());
-  switch (node.builtin()) {
-    case Builtin::Mean:
-    case Builtin::Sum:
-      return is_quantized(y) ? PerAxis<int64_t>{sums, axes, axes} : PerAxis<int64_t>{axes, axes};
-    case Builtin::ReduceMax:
-    case Builtin::ReduceMin:
-    case Builtin::MirrorPad:
-      return {axes, axes};
-    case Builtin::TransposeConv:
-      return PerAxis<int64_t>::filled(is_quantized(y) ? 1 : 0, sums * size_of(y.type()));
-    case Builtin::SequenceLstm:
-      return PerAxis<int64_t>::filled(
-          4, aligned(y.dim(1).number() * y.dim(2).number() * (is_quantized(y) ? 2 : 4)));
-    default:
-      return {};
-  }
-}
-
-}  // namespace micro_kernels
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/named_settings.hpp
-// Options that go by the name of a tensor.
-
-#include <numeric>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The last setting for this name, else the last one for all, whose name is empty.
-template <class T>
-const T* setting_for(const std::vector<Named<T>>& settings, std::string_view name) {
-  const T* named = nullptr;
-  const T* general = nullptr;
-  for (const Named<T>& setting : settings) {
-    if (setting.name == name) named = &setting.value;
-    if (setting.name.empty()) general = &setting.value;
-  }
-  return named ? named : general;
-}
-
-inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
-  const Span<int> row = arena.array<int>(static_cast<int64_t>(b.size()) + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    int diagonal = row[0]++;
-    for (int j = 1; j < row.size(); ++j) {
-      const int changed = diagonal + (letter == b[static_cast<std::size_t>(j - 1)] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({changed, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
-/// Refuses a name that is not among `known`, and suggests the nearest ones.
-inline void require_known(Graph& graph, const char* kind, std::string_view name,
-                          Span<const std::string_view> known) {
-  if (name.empty() || contains(known, name)) return;
-  if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
-  static constexpr std::size_t kCompared = 100;
-  const Span<int> distances = graph.arena.array<int>(known.size());
-  const auto end_of = [](std::string_view text) {
-    text.remove_prefix(text.size() - std::min(text.size(), kCompared));
-    return text;
-  };
-  for (int i = 0; i < known.size(); ++i)
-    distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));
-  Text hint(graph.arena);
-  for (int i = 0; i < std::min(3, known.size()); ++i) {
-    int* nearest = std::min_element(distances.begin(), distances.end());
-    hint.add({i == 0 ? "; the nearest: " : ", ", Quoted{known[nearest - distances.begin()]}});
-    *nearest = INT_MAX;
-  }
-  refuse(graph.arena, ErrorCode::InvalidOption,
-         {"the model has no ", kind, " ", Quoted{name}, hint.view()});
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/ports.hpp
-// The inputs and outputs of the main block: replacing them, and finding them by name.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Puts a new input with the same sizes in the place of an old one, whose readers are left to the
-/// caller. Axis i of the new one is axis `axes[i]` of the old.
-inline Value renew_input(Graph& graph, int index, TensorInfo info, const Axes& axes) {
-  const Value old = graph.main.inputs[index];
-  info.shape = pick(old.shape(), axes);
-  const Value fresh = graph.main.inputs[index] = new_tensor(graph, info);
-  for (int axis = 0; axis < fresh.rank(); ++axis) {
-    Atom* size = as_atom(fresh.dim(axis));
-    if (size && size->source == &*old) {
-      size->source = &*fresh;
-      size->index = axis;
-    }
-  }
-  return fresh;
-}
-
-/// `restore` emits the old input from the new one, at the start of the model.
-inline void replace_input(Graph& graph, int index, const TensorInfo& info,
-                          FunctionRef<Value(Value)> restore) {
-  const Value old = graph.main.inputs[index];
-  const Value fresh = renew_input(graph, index, info, all_axes(old.rank()));
-  const Vector<Node*> rest = std::exchange(graph.main.nodes, Vector<Node*>(graph.arena));
-  graph.builder.shared_nodes.clear();
-  redirect(old, restore(fresh));
-  graph.main.nodes.append(rest);
-}
-
-inline Span<std::string_view> port_names(Graph& graph, Span<const Port> ports) {
-  const auto names = graph.arena.array<std::string_view>(ports.size());
-  for (int i = 0; i < names.size(); ++i) names[i] = ports[i].name;
-  return names;
-}
-
-/// The positions of an input and of the output that is fed back into it.
-struct State {
-  int input;
-  int output;
-};
-
-inline Span<State> states_of(Graph& graph) {
-  const Span<std::string_view> inputs = port_names(graph, graph.input_ports);
-  const Span<std::string_view> outputs = port_names(graph, graph.output_ports);
-  Vector<State> states(graph.arena);
-  for (const Named<std::string>& tie : graph.options().states) {
-    const State state{index_of(inputs, tie.name), index_of(outputs, tie.value)};
-    const bool is_taken = any_of(states, [&](State other) {
-      return other.input == state.input || other.output == state.output;
-    });
-    if (state.input < 0 || state.output < 0 || is_taken)
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"each state needs an input and an output of its own"});
-    const Value x = graph.main.inputs[state.input];
-    const Value y = graph.main.outputs[state.output];
-    if (x.shape() != y.shape()) {
-      refuse(graph.arena, ErrorCode::InvalidOption,
-             {"the state ", Quoted{tie.name}, " is ", x.shape(), " but ", Quoted{tie.value}, " is ",
-              y.shape()});
-    }
-    states.push_back(state);
-  }
-  return states;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/lifetimes.hpp
-// The buffers that TFLite Micro needs for a graph, and when.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Memory for one tensor, for several that take over from each other, or for a kernel's own use.
-struct Lifetime : LiveRange {
-  int64_t bytes = 0;
-  bool is_scratch = false;
-  bool is_state = false;
-  int64_t offset = 0;
-
-  int64_t end() const { return offset + bytes; }
-};
-
-class Lifetimes {
- public:
-  /// `order` stands for the nodes of the main block.
-  Lifetimes(Graph& graph, Span<Node* const> order)
-      : liveness(graph, order),
-        all(graph.arena),
-        by_id_(graph.arena.array<Lifetime*>(graph.tensor_count)) {
-    Arena& arena = graph.arena;
-    Vector<Lifetime*> buffers(arena);
-    for (const Value x : liveness.tensors)
-      buffers.push_back(by_id_[x->id] =
-                            arena.make(Lifetime{liveness.of(x), micro_kernels::bytes_of(x)}));
-    // Firmware copies each state from its output to its input, which must then overwrite nothing.
-    for (const State& state : states_of(graph)) {
-      Lifetime& input = *of(graph.main.inputs[state.input]);
-      input.last = liveness.end;
-      input.is_state = true;
-    }
-    for (const auto& [node, time] : liveness.steps) {
-      share(*node, time);
-      for (const int64_t bytes : micro_kernels::scratch_bytes(*node))
-        buffers.push_back(arena.make(Lifetime{{time, time}, bytes, true}));
-    }
-    MemoryLoad load(arena, liveness);
-    for (Lifetime* buffer : buffers) {
-      if (buffer->bytes > 0) all.push_back(buffer);
-      load.add(*buffer, buffer->bytes);
-    }
-    loads = load.finish();
-    sort_by(arena, all, [](const Lifetime& one) { return int64_t{one.first}; });
-  }
-
-  /// Null for a constant.
-  Lifetime* of(Value x) const { return x ? by_id_[x->id] : nullptr; }
-  Lifetime* of(int id) const { return by_id_[id]; }
-
-  int64_t peak() const { return *std::max_element(loads.begin(), loads.end()); }
-
-  static void sort_by(Arena& arena, Span<Lifetime*> list, int64_t (*key)(const Lifetime&)) {
-    stable_sort(arena, list,
-                [&](const Lifetime* a, const Lifetime* b) { return key(*a) < key(*b); });
-  }
-
-  const Liveness liveness;    ///< Of the tensors, before any share memory.
-  Vector<Lifetime*> all;      ///< In the order of their first times.
-  Span<const int64_t> loads;  ///< The bytes that are alive at each time.
-
- private:
-  /// RESHAPE copies nothing if it need not, and an elementwise kernel may write over an operand.
-  void share(const Node& node, int time) {
-    const Value y = node.output();
-    for (const Value x : node.inputs) {
-      if (!of(x) || x.size() != y.size() || size_of(x.type()) != size_of(y.type())) continue;
-      const bool is_output = of(y)->last == liveness.end;
-      const bool may_share =
-          node.is(Builtin::Reshape)
-              ? x == node.inputs[0] && !(of(x)->is_state && is_output)
-              : node.primitive->axes == AxisRule::Elementwise && of(x)->last == time;
-      if (!may_share) continue;
-      of(x)->last = std::max(of(x)->last, of(y)->last);
-      of(y)->bytes = 0;
-      by_id_[y->id] = of(x);
-      return;
-    }
-  }
-
-  Span<Lifetime*> by_id_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/placement.hpp
-// Gives each lifetime an offset, so that those that meet do not overlap and the last ends early.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Placement {
- public:
-  Placement(Arena& arena, const Lifetimes& lifetimes)
-      : arena_(arena),
-        all_(lifetimes.all),
-        bound_(lifetimes.peak()),
-        placed_(arena),
-        met_(arena),
-        best_(arena.array<int64_t>(all_.size())) {}
-
-  /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
-  int64_t run() {
-    // The orders by size, the largest first, compare each lifetime with all others.
-    constexpr int kMostSorted = 4096;
-    attempt(all_, Strategy::FromBothEnds);
-    attempt(all_, Strategy::InTime);
-    if (all_.size() <= kMostSorted) {
-      attempt_by([](const Lifetime& one) { return -one.bytes; });
-      attempt_by([](const Lifetime& one) { return -one.bytes * (one.last - one.first + 1); });
-    }
-    for (int i = 0; i < all_.size(); ++i) all_[i]->offset = best_[i];
-    return least_;
-  }
-
- private:
-  enum class Strategy { FromBothEnds, InTime, Sorted };
-
-  void attempt_by(int64_t (*key)(const Lifetime&)) {
-    const Span<Lifetime*> order = arena_.copy(all_);
-    Lifetimes::sort_by(arena_, order, key);
-    attempt(order, Strategy::Sorted);
-  }
-
-  void attempt(Span<Lifetime* const> order, Strategy strategy) {
-    if (least_ == bound_) return;
-    placed_.clear();
-    const Lifetime* previous = nullptr;
-    for (Lifetime* next : order) {
-      if (next->is_scratch) continue;
-      // Along a chain, each result goes to the end that its operand does not lie at.
-      const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
-                             previous->offset + previous->end() < bound_;
-      place(*next, strategy != Strategy::Sorted, goes_high);
-      previous = next;
-    }
-    const int64_t end = place_scratch();
-    if (end >= least_) return;
-    least_ = end;
-    for (int i = 0; i < all_.size(); ++i) best_[i] = all_[i]->offset;
-  }
-
-  /// TFLite Micro places these itself, each as low as it fits. Returns the end of all.
-  int64_t place_scratch() {
-    int64_t end = 0;
-    placed_.clear();
-    for (Lifetime* next : all_) {
-      next->is_scratch ? place(*next, true, false) : remember(*next);
-      end = std::max(end, next->end());
-    }
-    return end;
-  }
-
-  /// Keeps `placed_` in the order of the offsets.
-  void remember(Lifetime& next) {
-    placed_.push_back(&next);
-    for (int i = placed_.size() - 1; i > 0 && placed_[i - 1]->offset > next.offset; --i)
-      std::swap(placed_[i - 1], placed_[i]);
-  }
-
-  void place(Lifetime& next, bool is_in_time, bool goes_high) {
-    met_.clear();
-    for (Lifetime* other : placed_) {
-      if (other->meets(next)) met_.push_back(other);
-    }
-    // What it does not meet is over for those after it too.
-    if (is_in_time) std::swap(placed_, met_);
-    int64_t free_from = 0;
-    next.offset = -1;
-    const auto consider = [&](int64_t free_to) {
-      if (free_to - free_from >= next.bytes && (goes_high || next.offset < 0))
-        next.offset = goes_high ? free_to - next.bytes : free_from;
-    };
-    for (const Lifetime* other : is_in_time ? placed_ : met_) {
-      consider(other->offset);
-      free_from = std::max(free_from, other->end());
-    }
-    consider(bound_);
-    if (next.offset < 0) next.offset = free_from;
-    remember(next);
-  }
-
-  Arena& arena_;
-  Span<Lifetime* const> all_;
-  int64_t bound_;  ///< No placement ends before this.
-  Vector<Lifetime*> placed_;
-  Vector<Lifetime*> met_;
-  Span<int64_t> best_;
-  int64_t least_ = INT64_MAX;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/arena_size.hpp
-// The arena that TFLite Micro needs: the tensors, and the interpreter's own records
-// (micro/micro_allocator.cc).
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace arena_size {
-
-/// The sizes of the interpreter's structs.
-struct Machine {
-  bool is_64_bits;
-  int fixed;   ///< The allocators, with the recording ones of its Python package, and alignment.
-  int node;    ///< NodeAndRegistration
-  int tensor;  ///< TfLiteEvalTensor
-  int full_tensor;  ///< TfLiteTensor with its quantization, and a pointer to it
-  int allocation;   ///< AllocationInfo
-  int request;      ///< ScratchBufferRequest
-  int pointer;
-};
-inline constexpr Machine k32Bits{false, 320, 32, 12, 80, 24, 12, 4};
-inline constexpr Machine k64Bits{true, 704, 64, 24, 112, 32, 16, 8};
-
-/// GreedyMemoryPlanner::per_buffer_size()
-inline constexpr int kPlannerBytes = 40;
-inline constexpr int kSpareRequests = 12;
-
-struct Counts {
-  int64_t blocks = 0;
-  int64_t tensors = 0;  ///< A constant counts in each block that reads it.
-  int64_t computed = 0;
-  int64_t scratch = 0;
-};
-
-inline void count(const Block& block, Span<Node* const> nodes, Span<const Block*> seen_in,
-                  Counts& counts) {
-  const auto add = [&](Span<const Value> tensors) {
-    for (const Value x : tensors) {
-      if (!x || std::exchange(seen_in[x->id], &block) == &block) continue;
-      ++counts.tensors;
-      counts.computed += x->constant ? 0 : 1;
-    }
-  };
-  ++counts.blocks;
-  add(block.inputs);
-  add(block.outputs);
-  for (const Node* node : nodes) {
-    add(node->inputs);
-    add(node->outputs);
-    counts.scratch += micro_kernels::scratch_bytes(*node).size();
-  }
-  for (const Node* node : nodes) {
-    for (const Block* body : node->bodies) count(*body, body->nodes, seen_in, counts);
-  }
-}
-
-/// While a node is prepared, each operand is a full tensor with a list of its zero points.
-inline int64_t preparing_bytes(const Node& node, const Machine& machine) {
-  int64_t bytes = int64_t{machine.full_tensor} * node.outputs.size();
-  for (const Value x : node.inputs) {
-    if (!x) continue;
-    const bool is_stripped_bias = node.graph().options().strip && size_of(x.type()) >= 4;
-    const bool has_zero_points = is_quantized(x) && !is_stripped_bias;
-    bytes += machine.full_tensor + (has_zero_points ? 4 * x->quantization->scales.size() : 0);
-  }
-  // The convolutions take each operand twice.
-  return weighted(node) && node.has_option(option::kPadding) ? 2 * bytes : bytes;
-}
-
-inline int64_t on(const Machine& machine, const Graph& graph, const Lifetimes& lifetimes,
-                  const Counts& counts, int64_t tensor_bytes) {
-  int64_t lasting =
-      machine.fixed + counts.blocks * (2 * machine.pointer + 16) + counts.tensors * machine.tensor +
-      counts.scratch * machine.pointer +
-      int64_t{graph.main.inputs.size() + graph.main.outputs.size()} * machine.full_tensor;
-  int64_t preparing = 0;
-  for (const Liveness::Step& step : lifetimes.liveness.steps) {
-    lasting += machine.node + micro_kernels::lasting_bytes(*step.node, machine.is_64_bits);
-    preparing = std::max(preparing, preparing_bytes(*step.node, machine));
-  }
-  // These lie where the tensors will.
-  const int64_t planning = counts.blocks * machine.pointer +
-                           (counts.tensors + counts.scratch) * machine.allocation +
-                           (counts.computed + counts.scratch) * kPlannerBytes;
-  const int64_t requests = (counts.scratch + kSpareRequests) * machine.request;
-  return micro_kernels::aligned(lasting +
-                                std::max(tensor_bytes, requests + std::max(preparing, planning)));
-}
-
-}  // namespace arena_size
-
-/// Places the tensors for this order of the main block's nodes.
-inline ArenaPlan plan_for(Graph& graph, Span<Node* const> order) {
-  using namespace arena_size;
-  const Lifetimes lifetimes(graph, order);
-  const int64_t end = Placement(graph.arena, lifetimes).run();
-  if (end > INT32_MAX)
-    unsupported(graph,
-                {"its tensors take ", end, " bytes, and TFLite Micro counts them in an int"});
-  const Span<int32_t> offsets = graph.arena.array<int32_t>(graph.tensor_count);
-  for (int id = 0; id < offsets.size(); ++id)
-    offsets[id] = lifetimes.of(id) ? static_cast<int32_t>(lifetimes.of(id)->offset) : -1;
-  Counts counts;
-  count(graph.main, order, graph.arena.array<const Block*>(graph.tensor_count), counts);
-  const auto size_on = [&](const Machine& machine) {
-    return static_cast<uint64_t>(on(machine, graph, lifetimes, counts, end));
-  };
-  return {offsets, lifetimes.peak(), {size_on(k32Bits), size_on(k64Bits)}};
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/work.hpp
-// How much work a node is.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Open sizes count as 1.
-inline int64_t known_size(const Shape& shape) {
-  int64_t size = 1;
-  for (const Dim dim : shape) size = saturating_multiply(size, dim.is_known() ? dim.number() : 1);
-  return size;
-}
-
-inline int64_t multiply_accumulates(const Node& node) {
-  if (node.is(Builtin::BatchMatMul))
-    return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
-  const std::optional<Weighted> at = weighted(node);
-  if (!at) return 0;
-  const Shape& positions =
-      (node.is(Builtin::TransposeConv) ? node.inputs[at->data] : node.output()).shape();
-  return saturating_multiply(known_size(positions.without(positions.size() - 1)),
-                             known_size(node.inputs[at->weights].shape()));
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/faults.hpp
-// The forms that TFLite Micro gets wrong as firmware has it: with CMSIS-NN, or some years old. The
-// kernels named here are in micro/kernels/cmsis_nn/ and in CMSIS-NN's Source/. The cures are in
-// backends/micro/.
-
-ONNX2LITE_DETAIL_BEGIN
-
-enum class MicroFault : uint8_t {
-  None,
-  /// fully_connected.cc refuses it on int16. Every Micro before 2024-05 takes the first scale for
-  /// all channels.
-  DenseScalePerChannel,
-  /// fully_connected.cc asserts 2 to 4 axes. Its int8 path for over 2 can assert too.
-  DenseAxes,
-  /// batch_matmul.cc asserts at most 4 axes.
-  ProductAxes,
-  /// arm_convolve_s16.c ignores groups, as arm_convolve_s8.c did before 2024-01.
-  Groups,
-  /// See misplaces_last_windows().
-  OneRow,
-  /// arm_convolve_s8.c and arm_depthwise_conv_s8.c keep sizes in 16 bits. There is no cure.
-  LongImage,
-  /// Before 2026-06, pooling.cc computes only the first image.
-  PoolOfBatch,
-  /// transpose.cc leaves an int8 result of 5 axes unwritten, and reports success.
-  TransposeAxes,
-  /// See overflows_matrix_transpose().
-  LongTranspose,
-  /// Before 2026-05, pad.cc misreads an int8 shape of under 4 axes, and maximum_minimum.cc takes a
-  /// list for one element.
-  FewAxes,
-};
-
-namespace micro_faults {
-
-inline constexpr int64_t kLongestAxis = UINT16_MAX;
-
-/// How far the last window of a convolution passes the end of a row, with the padding of both
-/// sides. It is negative if no window reaches the last columns.
-inline int64_t overhang_of(const Node& node) {
-  return (node.output().dim(2).number() - 1) * node.option(option::kStrideW).integer() +
-         node.inputs[1].dim(2).number() - node.inputs[0].dim(2).number();
-}
-
-/// On Helium, arm_convolve_1_x_n_s8.c copies a fixed number of columns for the windows at the right
-/// edge, and refuses a row with columns to spare. A depthwise convolution of one channel runs there
-/// too (arm_depthwise_conv_wrapper_s8.c).
-inline bool misplaces_last_windows(const Node& node) {
-  const Value x = node.inputs[0];
+namespace gpu {
+
+/// The weights of a TRANSPOSE_CONV lie in textures, with channels in fours. If one is too large,
+/// all results are zeros.
+inline void require_weights_to_fit(const Node& node) {
+  constexpr int64_t kLongestSide = 16384;  // The driver's maxTextureDimension2D.
   const Value weights = node.inputs[1];
-  const int64_t stride = node.option(option::kStrideW).integer();
-  const bool is_one_row = x.dim(1) == 1 && weights.dim(1) == 1 && weights.dim(2) != 1;
-  const bool takes_that_path = (node.is(Builtin::Conv2D) || x.dim(3) == 1) &&
-                               node.option(option::kDilationW) == 1 &&
-                               stride * x.dim(3).number() % 4 == 0;
-  const int64_t overhang = overhang_of(node);
-  if (!is_one_row || !takes_that_path || stride == 1 || overhang == 0) return false;
-  const int64_t right = overhang - overhang / 2;
-  const bool is_uneven = overhang % 2 != 0;
-  return overhang < 0 || (right - 1) % stride != 0 || (is_uneven && right > 1);
-}
-
-/// arm_transpose_s8.c has a path that swaps the last two of 2 or 4 axes. It counts rows in 16 bits,
-/// and on Helium also the offsets of 8 rows.
-inline bool overflows_matrix_transpose(const Node& node) {
-  constexpr int64_t kLanes = 8;
-  const Value x = node.inputs[0];
-  if (x.rank() != 2 && (x.rank() != 4 || axes_in(node.inputs[1]) != Axes{0, 1, 3, 2})) return false;
-  const int64_t rows = x.dim(-2).number();
-  return std::max(rows, (std::min(rows, kLanes) - 1) * x.dim(-1).number()) > kLongestAxis;
-}
-
-/// Whether Vela takes a quantized node with weights or a window, so that TFLite Micro never runs
-/// it. The limits on sizes are those of its SUPPORTED_OPS.md.
-inline bool runs_on_npu(const Node& node) {
-  constexpr int kHighestPool = 256;
-  if (!node.graph().backend().needs_vela) return false;
-  const Value weights = node.input(1);
-  const int64_t terms = weights ? weights.size().number() / node.output().dim(-1).number() : 0;
-  return terms <= kLongestAxis && node.option(option::kFilterH).integer() <= kHighestPool &&
-         !accelerators::objection_of_vela_to_window(node);
-}
-
-inline MicroFault fault_of_dense(const Node& node) {
-  const Value weights = node.inputs[1];
-  const int rank = node.output().rank();
-  const bool is_on_integers = is_quantized(node.inputs[0]) && is_quantized(weights);
-  if (is_on_integers && runs_on_npu(node)) return MicroFault::None;
-  if (is_on_integers && weights->quantization->is_per_axis())
-    return MicroFault::DenseScalePerChannel;
-  const bool has_path_for_images =
-      node.output().type() == Type::Int8 && weights.dim(1).number() % 4 == 0;
-  return rank < 2 || rank > (has_path_for_images ? 2 : 4) ? MicroFault::DenseAxes
-                                                          : MicroFault::None;
-}
-
-inline MicroFault fault_of_window(const Node& node) {
-  const Value x = node.inputs[0];
-  if (!is_quantized(x) || runs_on_npu(node)) return MicroFault::None;
-  if (!weighted(node)) return x.dim(0) == 1 ? MicroFault::None : MicroFault::PoolOfBatch;
-  const Value weights = node.inputs[1];
-  if (node.is(Builtin::Conv2D) && x.dim(3) != weights.dim(3)) return MicroFault::Groups;
-  const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) * weights.dim(2) == 1;
-  if (x.type() != Type::Int8 || is_pointwise) return MicroFault::None;
-  if (any_of(x.shape(), [](Dim size) { return size.number() > kLongestAxis; }))
-    return MicroFault::LongImage;
-  return misplaces_last_windows(node) ? MicroFault::OneRow : MicroFault::None;
-}
-
-}  // namespace micro_faults
-
-/// The shapes of the node are known.
-inline MicroFault micro_fault_of(const Node& node) {
-  using namespace micro_faults;
-  const bool is_int8 = node.output().type() == Type::Int8;
-  const int rank = node.output().rank();
-  const auto fault_if = [](bool condition, MicroFault fault) {
-    return condition ? fault : MicroFault::None;
-  };
-  switch (node.builtin()) {
-    case Builtin::FullyConnected:
-      return fault_of_dense(node);
-    case Builtin::Conv2D:
-    case Builtin::DepthwiseConv2D:
-    case Builtin::AveragePool2D:
-    case Builtin::MaxPool2D:
-      return fault_of_window(node);
-    case Builtin::BatchMatMul:
-      return fault_if(rank > 4, MicroFault::ProductAxes);
-    case Builtin::Transpose:
-      return rank > 4
-                 ? fault_if(is_int8, MicroFault::TransposeAxes)
-                 : fault_if(is_int8 && overflows_matrix_transpose(node), MicroFault::LongTranspose);
-    case Builtin::Pad:
-    case Builtin::PadV2:
-      return fault_if(is_int8 && rank < 4, MicroFault::FewAxes);
-    case Builtin::Maximum:
-    case Builtin::Minimum: {
-      const auto is_list = [](Value x) { return x.rank() == 1 && x.size() != 1; };
-      return fault_if(is_int8 && any_of(node.inputs, is_list), MicroFault::FewAxes);
-    }
-    default:
-      return MicroFault::None;
+  const Dim width = ceil_div(weights.dim(0), 4);
+  const Dim height = weights.dim(1) * weights.dim(2) * ceil_div(weights.dim(3), 4);
+  if (surely_less(kLongestSide, maximum(width, height))) {
+    unsupported(node.graph(), {"its weights need a texture of ", width, " by ", height,
+                               " on the GPU, where a side has at most ", kLongestSide});
   }
 }
 
-inline void refuse_micro_fault(Graph& graph, const Node& node) {
-  const MicroFault fault =
-      graph.backend().has_micro_faults ? micro_fault_of(node) : MicroFault::None;
-  if (fault == MicroFault::None) return;
-  if (fault == MicroFault::LongImage)
-    unsupported(graph, {"CMSIS-NN's int8 ", node.name(), " takes axes of at most ",
-                        micro_faults::kLongestAxis, ", not ", node.inputs[0].shape(),
-                        "; pin a shorter input with --shape, or use --keep-float"});
-  unsupported(graph, {"TFLite Micro can get this form of ", node.name(),
-                      " wrong; add passes::AvoidMicroFaults"});
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/windows.hpp
-// Convolutions and pools in the forms that CMSIS-NN gets right.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace micro_faults {
-
-/// A convolution on one row, turned to run down one column. No element moves.
-inline Value on_one_column(const Node& node) {
-  const auto turned = [](const Shape& shape) { return pick(shape, Axes{0, 2, 1, 3}); };
-  const Value x = node.inputs[0];
-  const Value weights = node.inputs[1];
+inline void check_limits(const Node& node) {
+  if (any_of(node.inputs, [](Value x) { return x && !x->constant && x.size() == 0; }))
+    unsupported(node.graph(), {node.graph().backend().runtime, " cannot run a ", node.name(),
+                               " on an empty tensor"});
+  if (node.is(Builtin::TransposeConv)) require_weights_to_fit(node);
   const Value y = node.output();
-  Node& column = copy_of(
-      node,
-      {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.input(2)},
-      shaped_like(y, turned(y.shape())));
-  set_option(column, option::kStrideH, node.option(option::kStrideW));
-  set_option(column, option::kStrideW, 1);
-  set_option(column, option::kDilationH, 1);
-  return reshape(emit(column)[0], y.shape());
+  if (y.rank() == 0 || !all_known(y.shape())) return;
+  require_at_most(node, y.dim(-1).number(), 4 * kMostWorkgroups, " channels");
+  if (node.is(Builtin::TopK))
+    require_at_most(node, y.size().number() / y.dim(-1).number(), kMostWorkgroups, " lanes");
 }
 
-/// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.
-inline Value with_less_padding(const Node& node) {
-  const Node* padding = node.inputs[0].made_by(Builtin::Pad);
-  const int64_t spare = -overhang_of(node);
-  if (spare < 0 || !padding || !padding->inputs[1].is_constant()) return {};
-  const PadWidths widths = widths_of(*padding);
-  if (widths.after[2].number() < spare) return {};
-  const Value row =
-      pad(padding->inputs[0], widths.before, widths.after.with(2, widths.after[2] - spare));
-  return emit_like(node, {row, node.inputs[1], node.input(2)}, *node.output());
-}
-
-/// A pool of several images as a pool of one.
-inline Value pool_of_one_image(const Node& node) {
-  const Value x = node.inputs[0];
+/// The ordinary layers of a network, which stay on the GPU and which no guard would change. Of all
+/// other nodes only AvoidGpuFaults can tell.
+inline bool needs_no_guard(const Node& node) {
+  static constexpr Builtin kOrdinary[] = {Builtin::Conv2D,
+                                          Builtin::DepthwiseConv2D,
+                                          Builtin::FullyConnected,
+                                          Builtin::AveragePool2D,
+                                          Builtin::MaxPool2D,
+                                          Builtin::Mean,
+                                          Builtin::Reshape,
+                                          Builtin::Transpose,
+                                          Builtin::Concatenation,
+                                          Builtin::Pad,
+                                          Builtin::Add,
+                                          Builtin::Mul,
+                                          Builtin::Relu,
+                                          Builtin::Relu6,
+                                          Builtin::LeakyRelu,
+                                          Builtin::Logistic,
+                                          Builtin::Tanh,
+                                          Builtin::HardSwish};
   const Value y = node.output();
-  const auto pooled = [&](Value images, FunctionRef<Shape(const Shape&)> merged) {
-    return emit_like(node, {reshape(images, merged(x.shape()))}, shaped_like(y, merged(y.shape())));
-  };
-  const Slide down = slide_of(node, 1);
-  const bool stays_within_images = down.kernel <= down.stride && y.dim(1) * down.stride == x.dim(1);
-  if (stays_within_images) {
-    const auto stacked = [](const Shape& s) { return Shape{1, s[0] * s[1], s[2], s[3]}; };
-    return reshape(pooled(x, stacked), y.shape());
-  }
-  const auto side_by_side = [](const Shape& s) { return Shape{1, s[1], s[2], s[0] * s[3]}; };
-  const Value result = pooled(move_axis(x, 0, 2), side_by_side);
-  return move_axis(reshape(result, pick(y.shape(), moving_axis(4, 0, 2))), 2, 0);
-}
-
-}  // namespace micro_faults
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/strips.hpp
-// Runs a stretch of nodes on a few rows of an image at a time, with the same results.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace strips {
-
-/// From `first` up to, but without, `last`.
-struct Rows {
-  int64_t first = INT64_MAX;
-  int64_t last = INT64_MIN;
-
-  int64_t count() const { return last > first ? last - first : 0; }
-  Rows with(Rows other) const { return {std::min(first, other.first), std::max(last, other.last)}; }
-  Rows within(Value x) const {
-    return {std::max<int64_t>(first, 0), std::min(last, x.dim(1).number())};
-  }
-};
-
-inline bool has_window(const Node& node) { return node.has_option(option::kStrideH); }
-inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Builtin::PadV2}); }
-
-/// Whether each row of the result needs only rows nearby.
-inline bool is_local(const Node& node) {
-  if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
-  if (is_pad(node)) return node.inputs[1].is_constant();
-  if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
-  if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.inputs[0]->constant;
-  if (node.primitive->axes == AxisRule::Join) return node.option(option::kAxis) != 1;
-  return node.primitive->axes == AxisRule::Elementwise &&
-         all_of(node.inputs, [](Value x) { return x.rank() != 3 || x.dim(0) == 1; });
-}
-
-/// Whether a strip of a local node needs only a strip of this operand.
-inline bool is_cut(const Node& node, int operand) {
-  const Value x = node.inputs[operand];
-  return has_window(node) || is_pad(node) ? operand == 0
-                                          : x.rank() == 4 && x.dim(1) == node.output().dim(1);
-}
-
-/// How a local node moves along the rows.
-inline Slide row_slide_of(const Node& node) {
-  if (is_pad(node)) return {1, 1, 1, widths_of(node).before[1], widths_of(node).after[1]};
-  return has_window(node) ? slide_of(node, 1) : Slide();
-}
-
-/// The rows that those of a result read. They may reach into the padding.
-inline Rows rows_read(const Slide& slide, Rows result) {
-  return {result.first * slide.stride - slide.before.number(),
-          (result.last - 1) * slide.stride + slide.extent() - slide.before.number()};
-}
-
-/// What running in strips takes.
-struct Estimate {
-  bool is_possible = true;
-  int64_t bytes = 0;    ///< Of one strip's tensors at their peak.
-  int64_t work = 0;     ///< Multiply-accumulates and copies beyond those of the whole.
-  int64_t records = 0;  ///< Bytes that the interpreter keeps for the further operators.
-};
-
-/// Local nodes in running order, of which only the last has a result that others read.
-class Stretch {
- public:
-  /// `slides` are theirs along the rows.
-  Stretch(Span<Node* const> nodes, Span<const Slide> slides, const Liveness& liveness)
-      : nodes_(nodes), slides_(slides), liveness_(liveness) {}
-
-  Value result() const { return nodes_.back()->output(); }
-
-  Estimate estimate(int64_t height) const {
-    const int64_t rows = result().dim(1).number();
-    const int64_t count = (rows + height - 1) / height;
-    const int64_t middle = (count - 1) / 2 * height;
-    Estimate estimate;
-    // Beside the border, a strip must not lie wholly in the padding.
-    for (const int64_t first : {int64_t{0}, (count - 1) * height})
-      estimate.is_possible &= trace({first, std::min(first + height, rows)}).has_value();
-    const std::optional<PerAxis<Rows>> made = trace({middle, middle + height});
-    if (!made) return {false};
-    PerAxis<int64_t> alive = PerAxis<int64_t>::filled(nodes_.size(), 0);
-    for (int i = 0; i < nodes_.size(); ++i) {
-      const Node& node = *nodes_[i];
-      const int64_t whole = node.output().dim(1).number();
-      int64_t copies = 0;
-      for (int k = 0; k < node.inputs.size(); ++k) {
-        const Value x = node.inputs[k];
-        if (is_cut(node, k) &&
-            (maker_of(x) < 0 || slides_[i].extent() > 1 || slides_[i].before != 0))
-          copies += row_bytes(x) * rows_read(slides_[i], (*made)[i]).count();
-      }
-      for (int j = i; j <= last_reader(i); ++j)
-        alive[j] += row_bytes(node.output()) * (*made)[i].count();
-      estimate.bytes = std::max(
-          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.inputs[0]) >= 0 ? 0 : copies));
-      estimate.work +=
-          count * copies + multiply_accumulates(node) / whole *
-                               std::max<int64_t>(count * (*made)[i].count() - whole, 0);
-      constexpr int64_t kRecordBytes = 160;
-      estimate.records += (count - 1) * (micro_kernels::lasting_bytes(node, true) +
-                                         kRecordBytes * (copies > 0 ? 2 : 1));
-    }
-    return estimate;
-  }
-
-  /// Emits the strips, and gives the node that joins them.
-  Node& emit_strips(int64_t height) const {
-    Graph& graph = result().graph();
-    Vector<Value> parts(graph.arena);
-    for (int64_t first = 0; first < result().dim(1).number(); first += height)
-      parts.push_back(emit_strip(*trace(Rows{first, first + height}.within(result()))));
-    const int most = graph.backend().most_joined_tensors;
-    Span<Value> left = parts;
-    for (; left.size() > most; left = left.from(most - 1))
-      left[most - 1] = concat(left.first(most), 1);
-    return *concat(left, 1)->producer;
-  }
-
-  static constexpr int kLongest = kMaxRank;
-
- private:
-  static int64_t row_bytes(Value x) { return micro_kernels::bytes_of(x) / x.dim(1).number(); }
-
-  /// Negative for a tensor from outside.
-  int maker_of(Value x) const {
-    return liveness_.of(x).first - liveness_.of(nodes_[0]->output()).first;
-  }
-
-  int last_reader(int maker) const {
-    int last = nodes_.size() - 1;
-    while (last > maker && !contains(nodes_[last]->inputs, nodes_[maker]->output())) --last;
-    return last;
-  }
-
-  /// The rows that each node has to make for these of the result.
-  std::optional<PerAxis<Rows>> trace(Rows wanted) const {
-    PerAxis<Rows> made = PerAxis<Rows>::filled(nodes_.size(), {}).with(nodes_.size() - 1, wanted);
-    for (int i = nodes_.size(); i-- > 0;) {
-      const Node& node = *nodes_[i];
-      for (int k = 0; k < node.inputs.size(); ++k) {
-        const Value x = node.inputs[k];
-        if (!is_cut(node, k) && maker_of(x) >= 0) return {};
-        if (!is_cut(node, k)) continue;
-        const Rows read = rows_read(slides_[i], made[i]).within(x);
-        if (read.count() == 0) return {};
-        if (maker_of(x) >= 0) made[maker_of(x)] = made[maker_of(x)].with(read);
-      }
-    }
-    return made;
-  }
-
-  static Value padded(const Node& node, Value x, Dim above, Dim below) {
-    if (is_pad(node))
-      return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
-                 node.input(2));
-    const Slide across = slide_of(node, 2);
-    Value filler;
-    if (node.is(Builtin::MaxPool2D)) {
-      const Value lowest = scalar_like(
-          x, is_float(x.type()) ? -HUGE_VAL : static_cast<double>(lowest_integer(x.type())));
-      filler = constant(x.graph(), shaped_like(x, {}), *lowest->constant);
-    }
-    return pad(x, {0, above, across.before, 0}, {0, below, across.after, 0}, filler);
-  }
-
-  Value emit_strip(const PerAxis<Rows>& made) const {
-    PerAxis<Value> results;
-    for (int i = 0; i < nodes_.size(); ++i) {
-      const Node& node = *nodes_[i];
-      node.graph().builder.work_for(node);
-      const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-      const Rows wanted = rows_read(slides_[i], made[i]);
-      for (int k = 0; k < inputs.size(); ++k) {
-        if (!is_cut(node, k)) continue;
-        const Rows read = wanted.within(inputs[k]);
-        const int maker = maker_of(inputs[k]);
-        inputs[k] =
-            maker < 0 ? slice_axis(inputs[k], 1, read.first, read.count())
-                      : slice_axis(results[maker], 1, read.first - made[maker].first, read.count());
-        if (has_window(node) || is_pad(node))
-          inputs[k] = padded(node, inputs[k], read.first - wanted.first, wanted.last - read.last);
-      }
-      if (is_pad(node)) {
-        results.push_back(inputs[0]);
-        continue;
-      }
-      Node& strip = copy_of(
-          node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
-      if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
-      // A strip of one row takes another path through CMSIS-NN than the whole image.
-      results.push_back(micro_fault_of(strip) == MicroFault::OneRow
-                            ? micro_faults::on_one_column(strip)
-                            : emit(strip)[0]);
-    }
-    return results.back();
-  }
-
-  Span<Node* const> nodes_;
-  Span<const Slide> slides_;
-  const Liveness& liveness_;
-};
-
-}  // namespace strips
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/fit.hpp
-// Chooses the stretches to run in strips, so that a model fits an arena with the least more work.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class ArenaFitter {
- public:
-  explicit ArenaFitter(Graph& graph)
-      : graph_(graph),
-        nodes_(graph.arena.copy(graph.main.nodes)),
-        lifetimes_(graph, nodes_),
-        times_(graph.arena),
-        slides_(graph.arena.array<Slide>(nodes_.size())),
-        tilings_(graph.arena),
-        chosen_(graph.arena) {
-    for (const Liveness::Step& step : lifetimes_.liveness.steps) {
-      if (step.node->block == &graph.main) times_.push_back(step.time);
-    }
-    times_.push_back(loads_.size() - 1);
-    for (int i = 0; i < nodes_.size(); ++i) {
-      if (strips::is_local(*nodes_[i])) slides_[i] = strips::row_slide_of(*nodes_[i]);
-    }
-    for (int last = 0; last < nodes_.size(); ++last) add_tilings(last);
-  }
-
-  /// Changes the graph if it then fits. Returns the plan that does, or else the smallest.
-  ArenaPlan fit(uint64_t most, ArenaPlan least) {
-    // The estimates leave out gaps and records, so ever lower peaks are tried. The second round
-    // spares records rather than work.
-    for (const int64_t work_per_byte : {16, 4096}) {
-      for (int64_t peak = lifetimes_.peak(); peak > 0; peak -= peak / 32 + 1) {
-        const Vector<const Tiling*> before = std::exchange(chosen_, cheapest(peak, work_per_byte));
-        if (chosen_.empty() || same_elements(chosen_, before)) continue;
-        const Span<Node* const> order = build();
-        const ArenaPlan plan = plan_for(graph_, order);
-        if (plan.size.on_64_bits < least.size.on_64_bits) least = plan;
-        if (plan.size.on_64_bits > most) continue;
-        adopt(order);
-        return plan;
-      }
-    }
-    return least;
-  }
-
- private:
-  /// The nodes from `first` to `last`, in strips of one height.
-  struct Tiling {
-    int first;
-    int last;
-    int64_t height;  ///< Of a strip of the result.
-    int64_t peak;
-    strips::Estimate estimate;
-  };
-
-  strips::Stretch stretch(int first, int last) const {
-    return {nodes_.from(first).first(last - first + 1), slides_.from(first).first(last - first + 1),
-            lifetimes_.liveness};
-  }
-
-  /// The bytes that are alive between a node and the one before it.
-  int64_t load_before(int position) const {
-    const Lifetime* result = lifetimes_.of(nodes_[position]->output());
-    return loads_[times_[position]] - (result->first == times_[position] ? result->bytes : 0);
-  }
-
-  void add_tilings(int last) {
-    for (int first = last; first >= 0 && last - first < strips::Stretch::kLongest; --first) {
-      const int last_read = lifetimes_.liveness.of(nodes_[first]->output()).last;
-      const bool is_read_outside = first < last && last_read > times_[last];
-      if (!strips::is_local(*nodes_[first]) || is_read_outside) return;
-      const strips::Stretch part = stretch(first, last);
-      const int64_t whole = micro_kernels::bytes_of(part.result());
-      const int64_t joining =
-          whole + (last + 1 < nodes_.size() ? load_before(last + 1) : loads_[times_.back() - 1]);
-      const int64_t rows = part.result().dim(1).number();
-      for (int64_t count = 2, previous = rows; count <= rows; count += 1 + count / 8) {
-        const int64_t height = (rows + count - 1) / count;
-        if (std::exchange(previous, height) == height) continue;
-        const strips::Estimate estimate = part.estimate(height);
-        if (estimate.is_possible)
-          tilings_.push_back({first, last, height,
-                              std::max(joining, load_before(first) + whole + estimate.bytes),
-                              estimate});
-      }
-    }
-  }
-
-  /// The tilings, last to first, that keep every node within a peak. None if there are none.
-  Vector<const Tiling*> cheapest(int64_t peak, int64_t work_per_byte) const {
-    // By the number of nodes that have run.
-    const Span<int64_t> costs = graph_.arena.array(nodes_.size() + 1, INT64_MAX);
-    const Span<const Tiling*> best = graph_.arena.array<const Tiling*>(costs.size());
-    costs[0] = 0;
-    const Tiling* tiling = tilings_.begin();
-    for (int i = 0; i < nodes_.size(); ++i) {
-      if (*std::max_element(&loads_[times_[i]], &loads_[times_[i + 1]]) <= peak)
-        costs[i + 1] = costs[i];
-      for (; tiling != tilings_.end() && tiling->last == i; ++tiling) {
-        const int64_t cost = saturating_add(
-            costs[tiling->first], tiling->estimate.work + work_per_byte * tiling->estimate.records);
-        if (tiling->peak > peak || cost >= costs[i + 1]) continue;
-        costs[i + 1] = cost;
-        best[i + 1] = tiling;
-      }
-    }
-    Vector<const Tiling*> list(graph_.arena);
-    for (int done = nodes_.size(); done > 0 && costs.back() < INT64_MAX;
-         done = best[done] ? best[done]->first : done - 1) {
-      if (best[done]) list.push_back(best[done]);
-    }
-    return list;
-  }
-
-  /// The nodes with the chosen stretches in strips. The graph itself stays as it is.
-  Span<Node* const> build() {
-    Block& block = *graph_.arena.make(Block(graph_.arena));
-    graph_.node_count = nodes_.size();
-    int done = 0;
-    emit_into(graph_, block, [&] {
-      for (int i = chosen_.size(); i-- > 0; done = chosen_[i]->last + 1) {
-        block.nodes.append(nodes_.first(chosen_[i]->first).from(done));
-        graph_.builder.shared_nodes.clear();
-        const strips::Stretch part = stretch(chosen_[i]->first, chosen_[i]->last);
-        part.emit_strips(chosen_[i]->height).outputs[0] = part.result();
-      }
-    });
-    block.nodes.append(nodes_.from(done));
-    graph_.builder.work_for_no_node();
-    return block.nodes;
-  }
-
-  void adopt(Span<Node* const> order) {
-    graph_.main.nodes.clear();
-    graph_.main.nodes.append(order);
-    for (Node* node : order) {
-      node->block = &graph_.main;
-      for (const Value y : node->outputs) y->producer = node;
-    }
-    for (int i = 0; i < chosen_.size(); ++i) count_pattern(graph_);
-  }
-
-  Graph& graph_;
-  Span<Node* const> nodes_;
-  Lifetimes lifetimes_;
-  Span<const int64_t> loads_ = lifetimes_.loads;
-  Vector<int> times_;  ///< Of each node, and of the end.
-  Span<Slide> slides_;
-  Vector<Tiling> tilings_;  ///< In the order of their last nodes.
-  Vector<const Tiling*> chosen_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/arena/plan_verifier.hpp
-// Proves a plan of the arena by playing one call through, as TFLite Micro runs it. It knows nothing
-// of lifetimes: a tensor is intact from when it is written until a write touches its bytes, and
-// every read must find it so.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class PlanVerifier {
- public:
-  /// `offsets` are by tensor id.
-  PlanVerifier(Graph& graph, Span<const int32_t> offsets)
-      : graph_(graph),
-        offsets_(offsets),
-        held_(graph.arena),
-        is_intact_(graph.arena.array<bool>(graph.tensor_count)) {}
-
-  /// Refuses if a tensor is overwritten while it is needed.
-  void run() {
-    const Block& main = graph_.main;
-    write_all(main.inputs);
-    run(main);
-    // Firmware copies the states back in any order, and may read the other outputs after that.
-    for (const State& state : states_of(graph_)) write(main.inputs[state.input]);
-    read_all(main.outputs);
-    graph_.builder.work_for_no_node();
-  }
-
- private:
-  struct Region {
-    int id;
-    int64_t begin;
-    int64_t end;
-  };
-
-  Region region_of(Value x) const {
-    const int64_t begin = offsets_[x->id];
-    return {x->id, begin, begin + x.size().number() * size_of(x.type())};
-  }
-
-  bool have_same_bytes(Value a, Value b) const {
-    return offsets_[a->id] == offsets_[b->id] && region_of(a).end == region_of(b).end;
-  }
-
-  void read(Value x) const {
-    if (x && !x->constant && !is_intact_[x->id])
-      unsupported(graph_, {"internal fault: the arena's plan overwrites a tensor that is needed"});
-  }
-
-  void read_all(Span<const Value> tensors) const {
-    for (const Value x : tensors) read(x);
-  }
-
-  /// `x` now names bytes that stay as they are.
-  void hold(Value x) {
-    if (!std::exchange(is_intact_[x->id], true)) held_.push_back(region_of(x));
-  }
-
-  void write(Value y) {
-    if (y->constant) return;
-    const Region written = region_of(y);
-    for (int i = held_.size(); i-- > 0;) {
-      if (std::max(held_[i].begin, written.begin) >= std::min(held_[i].end, written.end)) continue;
-      is_intact_[held_[i].id] = false;
-      held_[i] = held_.back();
-      held_.pop_back();
-    }
-    hold(y);
-  }
-
-  void write_all(Span<const Value> tensors) {
-    for (const Value y : tensors) write(y);
-    read_all(tensors);
-  }
-
-  /// One memcpy after another, but none onto itself (micro/kernels/kernel_util.cc, reshape.cc).
-  void copy(Span<const Value> from, Span<const Value> to) {
-    for (int i = 0; i < to.size(); ++i) {
-      read(from[i]);
-      have_same_bytes(from[i], to[i]) ? hold(to[i]) : write(to[i]);
-      read(from[i]);
-    }
-    read_all(to);
-  }
-
-  void call(const Block& body, Span<const Value> arguments) {
-    copy(arguments, body.inputs);
-    run(body);
-  }
-
-  /// After micro/kernels/while.cc. A body reads only its inputs, so one round stands for all.
-  void run_loop(const Node& node) {
-    const Block& condition = *node.bodies[0];
-    const Block& body = *node.bodies[1];
-    copy(node.inputs, condition.inputs);
-    copy(node.inputs, node.outputs);
-    run(condition);
-    read_all(node.inputs);  // Before 2026-07 it copies them only now.
-    call(body, node.outputs);
-    copy(body.outputs, node.outputs);
-    call(condition, node.outputs);
-    read_all(node.outputs);
-  }
-
-  /// After micro/kernels/if.cc.
-  void run_branches(const Node& node) {
-    for (const Block* branch : node.bodies) {
-      call(*branch, node.inputs.from(1));
-      copy(branch->outputs, node.outputs);
-    }
-  }
-
-  void run_kernel(const Node& node) {
-    const Value y = node.output();
-    write_all(node.outputs);
-    // A kernel reads while it writes. Only one that goes element by element may do so in place.
-    const bool is_elementwise = node.primitive->axes == AxisRule::Elementwise;
-    for (const Value x : node.inputs) {
-      if (!is_elementwise || x.size() != y.size() || !have_same_bytes(x, y)) read(x);
-    }
-  }
-
-  void run(const Block& block) {
-    for (const Node* node : block.nodes) {
-      graph_.builder.work_for(*node);
-      read_all(node->inputs);
-      if (node->is(Builtin::While)) {
-        run_loop(*node);
-      } else if (node->is(Builtin::If)) {
-        run_branches(*node);
-      } else if (node->is(Builtin::Reshape)) {
-        copy(node->inputs, node->outputs);
-      } else {
-        run_kernel(*node);
-      }
-    }
-    read_all(block.outputs);
-  }
-
-  Graph& graph_;
-  Span<const int32_t> offsets_;
-  Vector<Region> held_;   ///< Those of the intact tensors.
-  Span<bool> is_intact_;  ///< By tensor id.
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/driver/last_check.hpp
-// The last word before a file is written. It runs behind every lowering and knows every limit, so a
-// fault or a missing pass gives a refusal and not a bad file.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace last_check {
-
-inline void check_tensor(Graph& graph, Value x) {
-  if (!x) return;
-  // Both refuse with the flag that pins the size.
-  if (x.is_symbolic()) elements(x);
-  if (!graph.backend().has_open_sizes) fixed(x.size());
-}
-
-/// A type of the node for which the target has no kernel, or Undefined.
-inline Type missing_type(const Node& node) {
-  const Backend& profile = node.graph().backend();
-  const KernelLimits kernel(node);
-  const Value x = data_of(node);
-  const Type to = node.output().type();
-  if (!kernel.takes(x)) return x.type();
-  if (node.is(Builtin::Cast)) {
-    if (x.type() == Type::Uint64 || to == Type::Uint64) return Type::Uint64;  // kernels/cast.cc
-    if (!kernel.takes(node.output()) || (to == Type::Bool && !profile.casts_to_bool)) return to;
-  }
-  if (node.is(Builtin::Bitcast)) {
-    if (size_of(to) < 4 && !profile.has_short_integers) return to;
-  }
-  if (node.is(Builtin::Quantize) && !profile.quantizes_to_uint8) {
-    const bool has_int8 = x.type() == Type::Int8 || to == Type::Int8;
-    if (!has_int8 && (x.type() == Type::Uint8 || to == Type::Uint8)) return Type::Uint8;
-  }
-  return Type::Undefined;
-}
-
-/// Whether an operand that the result's shape follows from is not a constant.
-inline bool computes_its_shape(const Node& node) {
-  const AxisRule rule = node.primitive->axes;
-  const bool has_shape_operands = rule == AxisRule::Reshape || rule == AxisRule::Tables;
-  for (int i = 1; has_shape_operands && i < node.inputs.size(); ++i) {
-    if (!carries_data(node, i) && !node.inputs[i].is_constant()) return true;
-  }
-  const auto is_new = [&](Dim size) {
-    return !size.is_known() &&
-           !any_of(node.inputs, [&](Value x) { return x && !all_known(x.shape()); });
-  };
-  return node.kernel().has(Quirk::kSizesLate) || any_of(node.output().shape(), is_new);
-}
-
-inline void check_node(Graph& graph, const Node& node) {
-  const Backend& profile = graph.backend();
-  const KernelLimits kernel(node);
-  const char* runtime = profile.runtime;
-  if (!kernel.exists()) unsupported(graph, {runtime, " has no ", node.name()});
-  if (!profile.has_loops && node.is(Builtin::While))
-    unsupported(
-        graph,
-        {runtime,
-         " runs loops wrongly; pin the number of rounds, or end before this with --outputs"});
-  if (!profile.has_computed_shapes && computes_its_shape(node))
-    unsupported(graph, {runtime,
-                        " takes no computed shape; pin it with --shape or --fixed-nms, or end "
-                        "before this with --outputs"});
-  for (const Value x : node.inputs) {
-    check_tensor(graph, x);
-    if (x && !profile.has_empty_operands && !x->constant && x.size() == 0)
-      unsupported(graph, {runtime, " cannot run a ", node.name(), " on an empty tensor"});
-  }
-  for (const Value y : node.outputs) {
-    check_tensor(graph, y);
-    if (y.size() == 0 && !profile.has_empty_results)
-      unsupported(graph, {runtime, " cannot run a ", node.name(), " with an empty result"});
-  }
-  if (const Type type = missing_type(node); type != Type::Undefined)
-    unsupported(graph, {runtime, " has no ", node.name(), " for ", type});
-  const auto require_at_most = [&](int64_t count, int64_t most, const char* what) {
-    if (count <= most) return;
-    unsupported(graph,
-                {runtime, "'s ", node.name(), " takes at most ", most, what, ", not ", count});
-  };
-  require_at_most(highest_rank(node), kernel.rank(), " axes");
-  if (node.primitive->axes == AxisRule::Join)
-    require_at_most(node.inputs.size(), profile.most_joined_tensors, " inputs");
-  if (const Value y = node.output();
-      profile.most_workgroups > 0 && y.rank() > 0 && all_known(y.shape())) {
-    require_at_most(y.dim(-1).number(), int64_t{4} * profile.most_workgroups, " channels");
-    if (node.is(Builtin::TopK))
-      require_at_most(product(y.shape().without(y.rank() - 1)).number(), profile.most_workgroups,
-                      " lanes");
-  }
-  if (has_too_many_channels(node))
-    require_at_most(node.output().dim(3).number(), kMostDepthwiseChannels, " channels");
-  refuse_micro_fault(graph, node);
-  if (is_too_new(node)) {
-    unsupported(graph, {"its ", node.name(), " needs runtime version 2.", version_of(node).release,
-                        ", not 2.", graph.conversion.oldest_release});
-  }
-  const auto refuse_as_empty = [&](Value x) {
-    unsupported(graph, {"its ", node.name(), " fails if ", x.shape(),
-                        " is empty; pin the size, or add passes::GuardEmptyTensors"});
-  };
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (!endangered_axes(node, i).empty()) refuse_as_empty(node.inputs[i]);
-  }
-  if (may_broadcast_to_nothing(node)) refuse_as_empty(node.output());
-}
-
-}  // namespace last_check
-
-/// Adds an error for each node that the target cannot load or run.
-inline void check_against_target(Graph& graph) {
-  for (const Value x : graph.main.inputs) last_check::check_tensor(graph, x);
-  for_each_node(graph.main, [&](const Node& node) {
-    graph.builder.work_for(node);
-    collect_errors(graph, [&] { last_check::check_node(graph, node); });
-  });
-  graph.builder.work_for_no_node();
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/shape_check.hpp
-// Whether the shapes of a node's operands and result are what its kernel demands.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// `at_most` decides what is asked: whether the formulas may fit, fit at every size, or fit at one.
-class ShapeCheck {
- public:
-  /// No open axis of a result may be shorter than `least`.
-  explicit ShapeCheck(FunctionRef<bool(Dim, Dim)> at_most, int least = 0)
-      : at_most_(at_most), least_(least) {}
-
-  bool passes(const Node& node) const {
-    const Shape& shape = node.output().shape();
-    const auto is_long_enough = [&](Dim size) { return size.is_known() || at_most_(least_, size); };
-    return (contains(shape, Dim(0)) || all_of(shape, is_long_enough)) && follows_axis_rule(node) &&
-           suits_kernel(node);
-  }
-
- private:
-  bool follows_axis_rule(const Node& node) const {
-    const AxisRule rule = node.primitive->axes;
-    const Value y = node.output();
-    if (rule == AxisRule::Fixed) return true;
-    if (rule == AxisRule::Reshape) return equal(node.inputs[0].size(), y.size());
-    if (rule == AxisRule::Transpose)
-      return equal_except({}, pick(node.inputs[0].shape(), axes_in(node.inputs[1])), y.shape());
-    const Axes worked = worked_axes(node);
-    for (int i = 0; i < node.inputs.size() && has_node_axes(node, i); ++i) {
-      const Value x = node.inputs[i];
-      if (node.has(Trait::kBroadcasts) ? !broadcasts(x, y)
-                                       : !equal_except(worked, x.shape(), y.shape()))
-        return false;
-    }
-    return true;
-  }
-
-  bool suits_kernel(const Node& node) const {
-    const Value x = data_of(node);
-    const Value y = node.output();
-    switch (node.builtin()) {
-      case Builtin::Split:
-        return equal(x.size(), y.size() * node.outputs.size());
-      case Builtin::BroadcastTo:
-        return broadcasts(x, y);
-      case Builtin::FullyConnected:
-        return equal(x.dim(-1), node.inputs[1].dim(1));
-      case Builtin::BatchMatMul: {
-        const Value right = node.inputs[1];
-        const Dim depth = right.dim(node.option(option::kAdjY) != 0 ? -1 : -2);
-        return broadcasts(x, y, 2) && broadcasts(right, y, 2) && equal(x.dim(-1), depth);
-      }
-      case Builtin::ArgMax:
-      case Builtin::ArgMin:
-        return at_most_(1, x.dim(axes_in(node.inputs[1])[0]));
-      case Builtin::MirrorPad:
-        return all_of(all_axes(x.rank()), [&](int axis) { return reflects(node, axis); });
-      case Builtin::TopK:
-        return at_most_(y.dim(-1), x.dim(-1));
-      case Builtin::Slice:
-        return !node.inputs[1].is_constant() || holds_box(x, dims_in(node.inputs[1]), y);
-      case Builtin::DynamicUpdateSlice:
-        return holds_box(x, Shape::filled(x.rank(), 0), node.inputs[1]);
-      default:
-        return true;
-    }
-  }
-
-  bool equal(Dim a, Dim b) const { return a == b || (at_most_(a, b) && at_most_(b, a)); }
-
-  /// The `free` last axes do not count.
-  bool broadcasts(Value x, Value y, int free = 0) const {
-    if (x.rank() > y.rank()) return false;
-    for (int axis = -x.rank(); axis < -free; ++axis) {
-      if (!equal(x.dim(axis), 1) && !equal(x.dim(axis), y.dim(axis))) return false;
-    }
-    return true;
-  }
-
-  bool equal_except(const Axes& free, const Shape& a, const Shape& b) const {
-    for (int axis = 0; axis < a.size(); ++axis) {
-      if (!contains(free, axis) && !equal(a[axis], b[axis])) return false;
-    }
-    return a.size() == b.size();
-  }
-
-  /// Each width is less than the length. Computed widths are known only by their sum.
-  bool reflects(const Node& pad, int axis) const {
-    const Dim length = pad.inputs[0].dim(axis);
-    const Dim added = pad.output().dim(axis) - length;
-    if (!pad.inputs[1].is_constant()) return added == 0 || at_most_(added + 1, length);
-    const Span<const Dim> widths = dims_in(pad.inputs[1]).from(2 * axis);
-    return added == 0 || at_most_(maximum(widths[0], widths[1]) + 1, length);
-  }
-
-  bool holds_box(Value x, const Shape& first, Value box) const {
-    return all_of(all_axes(x.rank()),
-                  [&](int axis) { return at_most_(first[axis] + box.dim(axis), x.dim(axis)); });
-  }
-
-  FunctionRef<bool(Dim, Dim)> at_most_;
-  int least_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/sample_sizes.hpp
-// A file states a size for every open dimension, and must be able to allocate with those.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class SampleSizes {
- public:
-  /// Looks for small sizes at which every operator works.
-  explicit SampleSizes(Graph& graph) : graph_(graph), inputs_(graph.arena), nodes_(graph.arena) {
-    if (!kHasOpenSizes || graph.symbols.count == 0) return;
-    samples_ = graph.arena.array<Sample>(graph.symbols.count);
-    for (const Value input : graph.main.inputs) {
-      for (const Dim size : input.shape()) {
-        const Atom* atom = as_atom(size);
-        if (atom && !std::exchange(samples_[atom->id].is_chosen, true)) inputs_.push_back(atom);
-      }
-    }
-    add_nodes(graph.main);
-    if (!search(1)) search(0);
-  }
-
-  int64_t operator()(Dim dim) const {
-    if (dim.is_known()) return dim.number();
-    // An input is empty only if the model takes nothing else.
-    const Atom* atom = as_atom(dim);
-    const bool is_chosen = atom && atom->id < samples_.size() && samples_[atom->id].is_chosen;
-    return std::clamp<int64_t>(evaluate(dim), is_chosen ? 0 : 1, INT32_MAX);
-  }
-
-  /// The shape that the file states. A bound serves only while a tensor can be that large.
-  PerAxis<int32_t> shape_of(Value x) const {
-    PerAxis<int32_t> samples;
-    PerAxis<int32_t> largest;
-    int64_t bytes = size_of(x.type());
-    for (const Dim dim : x.shape()) {
-      const int64_t bound = bounds_of(dim).high;
-      samples.push_back(static_cast<int32_t>((*this)(dim)));
-      largest.push_back(bound > samples.back() && bound < kNoBound ? static_cast<int32_t>(bound)
-                                                                   : samples.back());
-      bytes = saturating_multiply(bytes, largest.back());
-    }
-    return kHasOpenSizes && x->declares_bounds && bytes <= INT32_MAX ? largest : samples;
-  }
-
-  int64_t bytes(Value x) const {
-    int64_t count = size_of(x.type());
-    for (const Dim dim : x.shape()) count = saturating_multiply(count, (*this)(dim));
-    return count;
-  }
-
- private:
-  struct Sample {
-    int64_t value = 0;
-    int64_t round = -1;      ///< The choice of sizes that `value` is for.
-    bool is_chosen = false;  ///< It is a size of an input.
-    bool is_guess = false;   ///< It follows from data, and LiteRT does not prepare that far.
-  };
-
-  /// The first step that does not work, and a comparison that fails there.
-  struct Misfit {
-    int step = 0;
-    Dim larger;
-    Dim smaller;
-  };
-
-  static constexpr int64_t kMostTried = 384;
-  static constexpr int kMostRepairs = 32;
-  /// Larger bounds only say what int32 holds.
-  static constexpr int64_t kNoBound = 1 << 24;
-
-  /// Other bodies fit every size, or are prepared only when they run.
-  void add_nodes(const Block& block) {
-    for (const Node* node : block.nodes) {
-      nodes_.push_back(node);
-      for (const Block* body : node->bodies) {
-        if (body->always_runs) add_nodes(*body);
-      }
-    }
-  }
-
-  /// For sizes at which no open axis is shorter than `least`. It leaves the best that it finds.
-  bool search(int least) {
-    least_ = least;
-    struct Choice {
-      int64_t batch;
-      int64_t size;
-      int progress;
-    } best{1, 1, -1};
-    const auto works_at = [&](int64_t size) {
-      return any_of(Span<const int64_t>{1, size}, [&](int64_t batch) {
-        choose(batch, size);
-        const int progress = first_misfit().step;
-        if (progress > best.progress) best = {batch, size, progress};
-        return progress == step_count();
-      });
-    };
-    if (any_of(Span<const int64_t>{1, 2, 4, 8, 16, 32, 64, 128, 224, 256, 512, 1024}, works_at))
-      return true;
-    // A reshape, or a constant beside the input, may ask for one size in particular.
-    for (int64_t size = 3; size <= kMostTried; ++size) {
-      if (works_at(size)) return true;
-    }
-    for (const Choice start : {Choice{1, 1, 0}, best}) {
-      choose(start.batch, start.size);
-      if (repair()) return true;
-    }
+  if (!is_any_of(node, {kOrdinary, std::size(kOrdinary)}) || y.type() != Type::Float32 ||
+      !all_known(y.shape()))
     return false;
-  }
-
-  void choose(int64_t batch, int64_t size) {
-    for (const Atom* atom : inputs_)
-      set(*atom, std::max<int64_t>(atom->index == 0 ? batch : size, atom->acceptance.least));
-  }
-
-  void set(const Atom& input, int64_t size) {
-    samples_[input.id].value = size;
-    ++round_;
-  }
-
-  /// For sizes that must differ, as a mask is as long as the past and the tokens. Each step changes
-  /// the one size that takes the graph furthest.
-  bool repair() {
-    for (int i = 0; i < kMostRepairs; ++i) {
-      const Misfit misfit = first_misfit();
-      if (misfit.step == step_count()) return true;
-      Vector<const Atom*> involved(graph_.arena);
-      const LeafWalk walk(graph_.symbols);
-      for (const Dim dim : {misfit.larger, misfit.smaller})
-        walk.for_each_leaf(dim, [&](Atom& leaf) { involved.push_back(&leaf); });
-      int furthest = misfit.step;
-      std::pair<const Atom*, int64_t> change{};
-      for (const Atom* input : involved) {
-        const int64_t before = samples_[input->id].value;
-        for (const int64_t size : sizes_that_mend(misfit, *input)) {
-          set(*input, size);
-          const int progress = first_misfit().step;
-          if (progress > furthest) change = {input, size};
-          furthest = std::max(furthest, progress);
-        }
-        set(*input, before);
-      }
-      if (!change.first) return false;
-      set(*change.first, change.second);
-    }
-    return false;
-  }
-
-  /// The first few small ones, the node's long axes, and where the sides of the comparison meet.
-  PerAxis<int64_t> sizes_that_mend(const Misfit& misfit, const Atom& input) {
-    constexpr int kEnough = 4;
-    PerAxis<int64_t> sizes;
-    const int64_t least = std::max(input.acceptance.least, 1);
-    for (int64_t size = least; size < least + kMostTried && sizes.size() < kEnough; ++size) {
-      set(input, size);
-      if (works(misfit.step)) sizes.push_back(size);
-    }
-    for (const Dim size :
-         misfit.step < nodes_.size() ? nodes_[misfit.step]->output().shape() : Shape()) {
-      if (size.is_known() && size.number() > kMostTried) sizes.push_back(size.number());
-    }
-    if (least_ == 0 && input.acceptance.least == 0) sizes.push_back(0);
-    const auto order_at = [&](int64_t size) {
-      set(input, size);
-      const int64_t gap = evaluate(misfit.larger) - evaluate(misfit.smaller);
-      return (gap > 0 ? 1 : 0) - (gap < 0 ? 1 : 0);
-    };
-    const int first = order_at(least);
-    int64_t last_same = least;
-    for (int64_t step = kNoBound; step > 0; step /= 2)
-      last_same += order_at(last_same + step) == first ? step : 0;
-    if (last_same < kNoBound) sizes.push_back(last_same + 1);
-    return sizes;
-  }
-
-  int64_t evaluate(const Atom& atom) const {
-    // A product of sizes may have made an atom since.
-    if (atom.id >= samples_.size())
-      return number_at(atom, [&](const Atom& part) { return evaluate(part); });
-    Sample& sample = samples_[atom.id];
-    if (!sample.is_chosen && std::exchange(sample.round, round_) != round_) {
-      const bool has_guessed = std::exchange(has_guessed_, atom.is_leaf());
-      sample.value = atom.is_leaf()
-                         ? std::clamp<int64_t>(1, atom.bounds.low, atom.bounds.high)
-                         : number_at(atom, [&](const Atom& part) { return evaluate(part); });
-      sample.is_guess = std::exchange(has_guessed_, has_guessed);
-    }
-    has_guessed_ |= sample.is_guess;
-    return sample.value;
-  }
-
-  int64_t evaluate(Dim dim) const {
-    return number_at(dim, [&](const Atom& atom) { return evaluate(atom); });
-  }
-
-  /// The nodes, and then the graph's margins.
-  int step_count() const { return nodes_.size() + graph_.margins.size(); }
-
-  bool works(int step) {
-    const auto at_most = [&](Dim a, Dim b) {
-      has_guessed_ = false;
-      if (evaluate(a) <= evaluate(b) || has_guessed_) return true;
-      misfit_.larger = a;
-      misfit_.smaller = b;
-      return false;
-    };
-    if (step >= nodes_.size()) return at_most(0, graph_.margins[step - nodes_.size()]);
-    return ShapeCheck(at_most, least_).passes(*nodes_[step]);
-  }
-
-  Misfit first_misfit() {
-    misfit_.step = 0;
-    while (misfit_.step < step_count() && works(misfit_.step)) ++misfit_.step;
-    return misfit_;
-  }
-
-  Graph& graph_;
-  Vector<const Atom*> inputs_;
-  Vector<const Node*> nodes_;
-  Span<Sample> samples_;  ///< By atom.
-  int64_t round_ = 0;
-  int least_ = 1;
-  Misfit misfit_;
-  mutable bool has_guessed_ = false;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/memory.hpp
-// How much memory the computed tensors take, and an order of operators that keeps it low.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The most bytes that the main block's tensors take at once. An input that nothing reads takes
-/// none.
-inline int64_t peak_bytes(Graph& graph, Span<Node* const> order, const SampleSizes& sizes) {
-  const Liveness liveness(graph, order);
-  MemoryLoad load(graph.arena, liveness);
-  for (const Value x : graph.main.inputs) {
-    if (liveness.of(x).last > 0) load.add(liveness.of(x), sizes.bytes(x));
-  }
-  for (const Node* node : order) {
-    for (const Value y : node->outputs) load.add(liveness.of(y), sizes.bytes(y));
-  }
-  const Span<const int64_t> bytes = load.finish();
-  return *std::max_element(bytes.begin(), bytes.end());
-}
-
-/// The order that runs next whatever adds least to the memory in use. Live ranges follow from an
-/// order, so this counts the reads that are left instead.
-inline Span<Node*> greedy_order(Graph& graph, const SampleSizes& sizes) {
-  constexpr int kLookahead = 256;  // Bounds the work on large graphs.
-  const Span<Node*> order = graph.arena.copy(graph.main.nodes);
-  const Span<int> readers = graph.arena.array<int>(graph.tensor_count);
-  const Span<bool> is_made = graph.arena.array<bool>(graph.tensor_count);
-  const auto count_reads = [&](Span<const Value> values, int change) {
-    for (const Value x : values) {
-      if (x) readers[x->id] += change;
-    }
+  if (y->uses > 1 && contains(node.graph().main.outputs, y)) return false;
+  if (node.has_option(option::kFilterH) && node.inputs[0].made_by(Builtin::Pad)) return false;
+  const auto is_stored = [](Value x) { return !x || (x.is_constant() && !is_quantized(x)); };
+  if (weighted(node)) return !node.inputs[0]->constant && all_of(node.inputs.from(1), is_stored);
+  if (node.is(Builtin::Reshape)) return highest_rank(node) <= 4;
+  if (node.primitive->axes != AxisRule::Elementwise) return y.rank() == 4;
+  const auto is_harmless = [&](Value x) {
+    if (x->constant)
+      return std::fabs(uniform_number(x).value_or(NAN)) < SpareLanes::kHarmless && x.size() == 1;
+    return y.rank() == 4 ? x.rank() == 4 : x.shape() == y.shape();
   };
-  for (const Node* node : order) count_reads(node->inputs, 1);
-  count_reads(graph.main.outputs, 1);
-  for (int next = 0; next < order.size(); ++next) {
-    int best = next;
-    int64_t least = INT64_MAX;
-    for (int i = next; i < std::min(order.size(), next + kLookahead); ++i) {
-      if (any_of(order[i]->inputs, [&](Value x) { return x && x->producer && !is_made[x->id]; }))
-        continue;
-      int64_t growth = 0;
-      for (const Value x : order[i]->outputs) growth += sizes.bytes(x);
-      for (const Value x : order[i]->inputs)
-        growth -= x && !x->constant && readers[x->id] == 1 ? sizes.bytes(x) : 0;
-      // Of those that free nothing, the first in the depth-first order finishes its branch.
-      if (std::min<int64_t>(growth, 1) < least) {
-        best = i;
-        least = std::min<int64_t>(growth, 1);
-      }
-    }
-    std::rotate(&order[next], &order[best], &order[best] + 1);
-    count_reads(order[next]->inputs, -1);
-    for (const Value x : order[next]->outputs) is_made[x->id] = true;
-  }
-  return order;
+  return y.rank() <= 4 && all_of(node.inputs, is_harmless);
 }
 
-inline void order_for_memory(Graph& graph, const SampleSizes& sizes) {
-  const Span<Node*> order = greedy_order(graph, sizes);
-  if (peak_bytes(graph, order, sizes) < peak_bytes(graph, graph.main.nodes, sizes))
-    std::copy(order.begin(), order.end(), graph.main.nodes.begin());
+inline void check(const Node& node) {
+  check_limits(node);
+  litert::check(node);
+  const bool is_unguarded =
+      node.output()->id >= node.graph().conversion.first_unguarded && !needs_no_guard(node);
+  if (is_unguarded || (has_wrong_form<kFaults>(node) && !surely_runs_on_cpu(node)))
+    refuse_form(node, "add passes::AvoidGpuFaults, after any pass of your own");
 }
+
+}  // namespace gpu
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/micro/arena/plan_arena.hpp
-// Plans TFLite Micro's arena while converting, and makes the model fit Options::max_arena.
+// ---- onnx2lite/backends/gpu/backend.hpp
+// LiteRT's GPU accelerator.
 
 ONNX2LITE_DETAIL_BEGIN
+namespace gpu {
 
-namespace passes {
-
-struct PlanArena : Pass {
-  static constexpr std::string_view name = "PlanArena";
-  static constexpr Stage stage = Stage::Arena;
-
-  static void run(Graph& graph) {
-    if (!graph.backend().takes_arena_plan || graph.conversion.has_own_cache ||
-        graph.conversion.arena_plan)
-      return;
-    // Lifetimes know which results share memory, so they judge the order.
-    const Span<Node*> order = greedy_order(graph, SampleSizes(graph));
-    if (!same_elements(order, graph.main.nodes) &&
-        Lifetimes(graph, order).peak() < Lifetimes(graph, graph.main.nodes).peak())
-      std::copy(order.begin(), order.end(), graph.main.nodes.begin());
-    graph.conversion.arena_plan = graph.arena.make(plan_for(graph, graph.main.nodes));
-    PlanVerifier(graph, graph.conversion.arena_plan->offsets).run();
-  }
+struct Definition {
+  static constexpr Backend kBackend = [] {
+    Backend backend = on_device(litert::runtime(Target::Gpu, "gpu"));
+    backend.runtime = "LiteRT's GPU accelerator";
+    backend.check = check;
+    backend.float_bits = 16;
+    backend.shapes = Shapes::Resizable;  // One computed shape fails the whole model's compilation.
+    backend.has_empty_results = false;   // It divides by their sizes.
+    backend.missing_types = kShortInts;  // It aborts on such constants.
+    backend.add(Flaw::Missing, Builtin::Bitcast, When::GivesShortIntegers);
+    backend.add(Flaw::Saturates, Builtin::Cast, When::GivesShortIntegers);
+    backend.add(Flaw::Missing,
+                Builtin::While);  // It does not see what its body computed on the GPU.
+    backend.add(Flaw::Slow, Builtin::Cast, When::OnConstants);
+    for (const Builtin builtin : {Builtin::Div, Builtin::Pow}) backend.add(Flaw::Inexact, builtin);
+    // A shader may assume that there is no NaN.
+    for (const Builtin builtin : {Builtin::NotEqual, Builtin::Maximum})
+      backend.add(Flaw::IgnoresNan, builtin);
+    return backend;
+  }();
+  static constexpr const Accelerator* kAccelerator = &kGpu;
+  using OwnPasses = Passes<passes::TuneForGpu, passes::AvoidGpuFaults, passes::AvoidLateGpuFaults>;
 };
 
-struct FitArena : Pass {
-  static constexpr std::string_view name = "FitArena";
-  static constexpr Stage stage = Stage::Arena;
-  static constexpr int serves = Service::kArena;
-
-  static void run(Graph& graph) {
-    const Options& options = graph.options();
-    if (!options.max_arena) return;
-    PlanArena::run(graph);
-    if (!graph.conversion.arena_plan)
-      refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
-    const auto most = static_cast<uint64_t>(std::max<int64_t>(*options.max_arena, 0));
-    if (graph.conversion.arena_plan->size.on_64_bits <= most) return;
-    graph.conversion.arena_plan =
-        graph.arena.make(ArenaFitter(graph).fit(most, *graph.conversion.arena_plan));
-    if (graph.conversion.arena_plan->size.on_64_bits > most)
-      refuse(
-          graph.arena, ErrorCode::InvalidOption,
-          {"the model does not fit an arena of ", most, " bytes; the least that was reached is ",
-           graph.conversion.arena_plan->size.on_64_bits,
-           options.input_types.empty()
-               ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
-               : ""});
-    // The strips are new nodes with a new plan.
-    check_against_target(graph);
-    PlanVerifier(graph, graph.conversion.arena_plan->offsets).run();
-  }
-};
-
-}  // namespace passes
+}  // namespace gpu
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/weights.hpp
-// Constants as the integers that kernels take.
+// ---- onnx2lite/backends/registry.hpp
+// Looks up the back ends. Each folder here that is a target has a `Definition` in its backend.hpp:
+// the Backend, its Accelerator if it has one, and the passes that run for it alone.
 
 ONNX2LITE_DETAIL_BEGIN
 
-inline bool is_symmetric(Value integers) {
-  return all_of(integers->quantization->zero_points, [](int32_t zero) { return zero == 0; });
-}
+template <class... Definitions>
+struct Registry {
+  static constexpr const Backend* kAll[] = {&Definitions::kBackend...};
+  using OwnPasses = Join<typename Definitions::OwnPasses...>;
 
-/// The integers of an encoded constant as int8 or uint8, if its scales vary along `axis` at most.
-inline Value stored_integers(Value x, int axis, Type type = Type::Int8) {
-  if (!is_encoded(x) || x->packing) return {};
-  Graph& graph = x.graph();
-  const ConstantView view(graph.arena, *x->constant, x.shape());
-  const Constant& cut = *view.finish();
-  if (!cut.scales || !view.scales_only_along(axis)) return {};
-  const auto shift = static_cast<int32_t>(lowest_integer(type) - lowest_integer(cut.stored));
-  const int64_t count = view.scales_only_along(-1) ? 1 : x.dim(axis).number();
-  const Span<float> scales = graph.arena.array<float>(count);
-  const Span<int32_t> zero_points = graph.arena.array<int32_t>(count);
-  for (int i = 0; i < count; ++i) {
-    scales[i] = view.scale_at(axis, i);
-    zero_points[i] = view.zero_point_at(axis, i) + shift;
-    if (!(scales[i] > 0) || !std::isnormal(scales[i])) return {};
+  /// Where the target is a constant, a compiler folds this and links no other back end.
+  static const Backend& of(Target target) {
+    const Backend* found = nullptr;
+    ((found = target == Definitions::kBackend.target ? &Definitions::kBackend : found), ...);
+    return found ? *found : of(Target{});
   }
-  Constant raw = cut.raw();
-  if (shift != 0) {
-    const Array bytes = Array::allocate(graph.arena, cut.stored, raw.size());
-    read(raw, 0, bytes);
-    std::for_each(bytes.at(0), bytes.at(bytes.size()), [](uint8_t& byte) { byte ^= 0x80; });
-    raw = *constant_of(graph.arena, {type, bytes.size(), bytes.bytes()});
+
+  /// Null for a CPU. It is no part of the Backend, so that only the code that asks links its
+  /// tables.
+  static const Accelerator* accelerator_of(const Backend& backend) {
+    const Accelerator* const accelerators[] = {Definitions::kAccelerator...};
+    return accelerators[std::find(std::begin(kAll), std::end(kAll), &backend) - kAll];
   }
-  return constant(
-      graph,
-      {type, x.shape(), graph.arena.make(Quantization{scales, zero_points, std::max(axis, 0)})},
-      raw);
-}
 
-/// The same integers with a scale for each position of an axis.
-inline Value with_scales(Value integers, int axis, FunctionRef<float(int)> scale_at) {
-  Graph& graph = integers.graph();
-  const Span<float> scales = graph.arena.array<float>(integers.dim(axis).number());
-  for (int i = 0; i < scales.size(); ++i) scales[i] = scale_at(i);
-  const Quantization quantization{scales, graph.arena.array<int32_t>(scales.size()), axis};
-  return constant(graph, {integers.type(), integers.shape(), graph.arena.make(quantization)},
-                  *integers->constant);
-}
-
-inline float channel_scale(Value integers, int64_t channel) {
-  return integers->quantization->scales[channel % integers->quantization->scales.size()];
-}
-
-/// Symmetric int8 weights for ones that may have zero points.
-struct Centred {
-  Value integers;
-  Span<const int> cut_channels;  ///< Those in which some did not fit, and were cut off.
-};
-
-/// Takes the zero points from the int8 weights of stored_integers(), and keeps them from `lowest`
-/// on.
-inline Centred centred(Value integers, int axis, int lowest) {
-  Graph& graph = integers.graph();
-  const Array given = elements(integers);
-  const bool has_lowest =
-      std::find(given.at(0), given.at(given.size()), uint8_t{0x80}) != given.at(given.size());
-  if (is_symmetric(integers) && (lowest == INT8_MIN || !has_lowest)) return {integers, {}};
-  const Span<const int32_t> zeros = integers->quantization->zero_points;
-  const int64_t run = product(integers.shape().from(axis + 1)).number();
-  const Span<bool> is_cut = graph.arena.array<bool>(integers.dim(axis).number());
-  const Array result = Array::allocate(graph.arena, Type::Int8, given.size());
-  const uint8_t* from = given.at(0);
-  uint8_t* to = result.at(0);
-  for (int64_t first = 0; first < given.size(); first += run) {
-    const int64_t channel = first / run % is_cut.size();
-    const int32_t zero = zeros[channel % zeros.size()];
-    for (int64_t i = 0; i < run; ++i) {
-      const int32_t steps = load<std::int8_t>(from++) - zero;
-      const int32_t kept = std::clamp<int32_t>(steps, lowest, INT8_MAX);
-      if (kept != steps) is_cut[channel] = true;
-      *to++ = static_cast<uint8_t>(kept);
-    }
+  /// A bit for each target that the pass runs for.
+  template <class T>
+  static constexpr std::uint16_t targets_of() {
+    const int owners =
+        ((has<T>(typename Definitions::OwnPasses{}) ? bit_of(Definitions::kBackend.target) : 0) |
+         ...);
+    return static_cast<std::uint16_t>(owners == 0 ? UINT16_MAX : owners);
   }
-  Vector<int> cut(graph.arena);
-  for (int channel = 0; channel < is_cut.size(); ++channel) {
-    if (is_cut[channel]) cut.push_back(channel);
-  }
-  Quantization symmetric = *integers->quantization;
-  symmetric.zero_points = graph.arena.array<int32_t>(zeros.size());
-  return {constant(graph, {Type::Int8, integers.shape(), graph.arena.make(symmetric)},
-                   *constant_of(graph.arena, result)),
-          cut};
-}
 
-/// Visits the elements of a constant in pieces, each a multiple of `unit` long.
-inline void for_each_piece(Value x, int64_t unit,
-                           FunctionRef<void(int64_t, Span<const float>)> visit) {
-  // Several rows at once let a transposed view use its cache lines in full.
-  constexpr int64_t kPiece = 16384;
-  const int64_t size = x.size().number();
-  // A view may repeat a few numbers any number of times.
-  Graph& graph = x.graph();
-  if (static_cast<uint64_t>(size) >
-      graph.options().limits.folded_bytes / sizeof(float) + 4 * graph.conversion.model_bytes) {
-    refuse(graph.arena, ErrorCode::LimitExceeded,
-           {"quantizing a constant of ", x.shape(), " would take more than Limits::folded_bytes"});
-  }
-  const Span<float> piece =
-      graph.arena.array<float>(std::min({size, kPiece, size / 32 + 256}) / unit * unit);
-  for (int64_t first = 0; first < size; first += piece.size()) {
-    const int64_t count = std::min<int64_t>(piece.size(), size - first);
-    read(*x->constant, first,
-         Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece.data())));
-    visit(first, piece.first(static_cast<int>(count)));
-  }
-}
+  static constexpr int bit_of(Target target) { return 1 << static_cast<int>(target); }
 
-/// Visits the elements of a constant with their position along an axis.
-template <class Visit>
-void for_each_weight(Value x, int axis, Visit visit) {
-  const int64_t run = product(x.shape().from(axis + 1)).number();
-  const int64_t channels = x.dim(axis).number();
-  for_each_piece(x, 1, [&](int64_t first, Span<const float> piece) {
-    int64_t channel = first / run % channels;
-    int64_t in_run = first % run;
-    for (int i = 0; i < piece.size(); ++i) {
-      visit(first + i, channel, piece[i]);
-      if (++in_run < run) continue;
-      in_run = 0;
-      channel = channel + 1 == channels ? 0 : channel + 1;
-    }
-  });
-}
-
-/// Rounds weights to int8 with a scale for each position of an axis, none below `least`. Encoded
-/// weights keep the size of their steps, and so their integers, where they fit from `lowest` on.
-inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, float lowest = -127) {
-  Graph& graph = x.graph();
-  const Span<float> scales = graph.arena.array<float>(x.dim(axis).number());
-  const Span<float> highest = graph.arena.array<float>(scales.size());
-  for_each_weight(x, axis, [&](int64_t, int64_t channel, float weight) {
-    scales[channel] = std::max(scales[channel], std::fabs(weight));
-    highest[channel] = std::max(highest[channel], weight);
-  });
-  const ConstantView view(graph.arena, *x->constant, x.shape());
-  for (int i = 0; i < scales.size(); ++i) {
-    require(graph, std::isfinite(scales[i]), {"infinite weights cannot be quantized"});
-    const float old =
-        is_encoded(x) && view.scales_only_along(axis) ? std::fabs(view.scale_at(axis, i)) : 0;
-    const bool fits = highest[i] <= old * 127.25F && scales[i] <= old * (0.25F - lowest);
-    scales[i] = std::max({fits ? old : scales[i] / 127, least.empty() ? 0 : least[i], 1e-12F});
-  }
-  const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
-  uint8_t* const bytes = integers.at(0);
-  for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
-    // Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
-    constexpr float kWhole = 0x1.8p23F;
-    const float sum = std::clamp(weight / scales[channel], lowest, 127.0F) + kWhole;
-    bytes[i] = static_cast<uint8_t>(bits_as<uint32_t>(sum));
-  });
-  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
-                     axis, [&](int i) { return scales[i]; });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/dense.hpp
-// FULLY_CONNECTED in the forms that every TFLite Micro gets right.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace micro_faults {
-
-inline Value dense_on_matrix(const Node& node) {
-  const Value weights = node.inputs[1];
-  const Value y = node.output();
-  const Dim rows = product(y.shape().without(y.rank() - 1));
-  const Value x = reshape(node.inputs[0], {rows, weights.dim(1)});
-  return reshape(
-      emit_like(node, {x, weights, node.input(2)}, shaped_like(y, {rows, weights.dim(0)})),
-      y.shape());
-}
-
-/// A 1x1 CONV_2D has always had a scale for each channel.
-class DenseAsConvolution {
- public:
-  explicit DenseAsConvolution(Arena& arena) : layers_(arena) {}
-
-  Value replacement(const Node& node) {
-    const Value x = node.inputs[0];
-    const Value weights = node.inputs[1];
-    if (layers_.size() <= weights->id) layers_.resize(weights->id + 1);
-    Layer& layer = layers_[weights->id];
-    if (!layer.filter) layer.filter = reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)});
-    const Value bias = node.input(2) ? node.input(2) : zero_bias(layer, x);
-    return dense_as_convolution(x, layer.filter, bias, *node.output(), node.activation());
-  }
+  template <Slot kSlot, class... List>
+  static Join<Passes<>, std::conditional_t<List::slot == kSlot, Passes<List>, Passes<>>...> in_slot(
+      Passes<List...>);
 
  private:
-  /// The steps of an unrolled loop share these, since each tensor puts its scales into the file.
-  struct Layer {
-    Value filter;
-    Value zeros;
-    Value input;  ///< The one that the zeros have their type and scales from.
-  };
-
-  /// LiteRT's CONV_2D wants a bias (kernels/conv.cc).
-  static Value zero_bias(Layer& layer, Value x) {
-    if (layer.input && layer.input.type() == x.type() && scale_of(layer.input) == scale_of(x))
-      return layer.zeros;
-    const Type type = x.type() == Type::Int16 ? Type::Int64 : Type::Int32;
-    layer.input = x;
-    layer.zeros = with_scales(full(x.graph(), type, {layer.filter.dim(0)}, 0), 0, [&](int channel) {
-      return scale_of(x) * channel_scale(layer.filter, channel);
-    });
-    return layer.zeros;
-  }
-
-  Vector<Layer> layers_;  ///< By the id of the weights.
-};
-
-}  // namespace micro_faults
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/recent_builtins.hpp
-// What TFLite Micro gained in 2025, from builtins that it has had for years. Board packages and
-// Zephyr carry a Micro that is a year old or more.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace recent_builtins {
-
-/// The evaluator of STRIDED_SLICE knows only forward steps.
-inline constexpr Primitive kBackwardSlice = kStridedSlice.with_evaluator(nullptr);
-
-inline Value reversed_by_slice(Value x, int axis) {
-  Graph& graph = x.graph();
-  const Shape& whole = x.shape();
-  const Dim length = whole[axis];
-  const Shape shape =
-      x.rank() <= 4 ? whole
-                    : Shape{product(whole.first(axis)), length, product(whole.from(axis + 1))};
-  if (x.rank() > 4) axis = 1;
-  // A negative end counts from the length, so this one lies before the first element.
-  return reshape(
-      emit(kBackwardSlice,
-           {reshape(x, shape), dim_list(graph, zeros(shape.size()).with(axis, length - 1)),
-            dim_list(graph, shape.with(axis, -1 - length)),
-            dim_list(graph, ones(shape.size()).with(axis, -1))},
-           shaped_like(x, shape)),
-      whole);
-}
-
-/// -x, exactly. Integers go onto the mirror image of their range, where q becomes -1 - q.
-inline Value negated(Value x) {
-  if (!is_quantized(x)) return -x;
-  Arena& arena = x.graph().arena;
-  const Value minus_one = relabel(scalar_like(x, -1), per_tensor(arena, 1, 0));
-  return emit(kMul, {x, minus_one},
-              {x.type(), x.shape(), per_tensor(arena, scale_of(x), -1 - zero_point_of(x))});
-}
-
-inline Value minimum_by_maximum(const Node& node) {
-  const Value mirrored = negated(node.inputs[0]);
-  return negated(emit(kReduceMax, {mirrored, node.inputs[1]},
-                      shaped_like(mirrored, node.output().shape()), node.options));
-}
-
-/// For a part that is smaller than the whole along one axis only: one row at any position, or any
-/// number of rows at a constant one. Null for others.
-inline Value updated_by_joining(const Node& node) {
-  const Value x = node.inputs[0];
-  const Value part = node.inputs[1];
-  const Value corner = node.inputs[2];
-  int axis = 0;
-  while (axis + 1 < x.rank() && part.dim(axis) == x.dim(axis)) ++axis;
-  const Dim length = x.dim(axis);
-  if (part.shape().with(axis, length) != x.shape()) return {};
-  if (corner.is_constant()) {
-    const Dim start = dims_in(corner)[axis];
-    const Dim end = start + part.dim(axis);
-    return concat({slice_axis(x, axis, 0, start), part, slice_axis(x, axis, end, length - end)},
-                  axis);
-  }
-  if (part.dim(axis) != 1 || !KernelLimits(kGather, x.graph()).takes(x)) return {};
-  const Value rows = iota(x.graph(), length);
-  const Value is_replaced = equal(rows, slice_axis(corner, 0, axis, 1));
-  const KernelLimits choice(kSelect, x.graph());
-  if (x.type() == Type::Float32 && x.rank() <= choice.rank())
-    return select(along_axis(is_replaced, axis, x.rank()), part, x);
-  // The new row is joined on after the last, and read from there in place of the old one.
-  const Value sources = maximum(cast(is_replaced, Type::Int32) * dim_like(rows, length), rows);
-  return gather(concat({x, part}, axis), sources, axis);
-}
-
-inline Value composed(Node& node) {
-  const Value x = node.input(0);
-  const Value y = node.output();
-  // Vela would cut the model anew around the parts.
-  const bool is_for_npu = node.graph().backend().needs_vela && is_quantized(y);
-  if (is_for_npu || !KernelLimits(node).takes(data_of(node))) return {};
-  switch (node.builtin()) {
-    case Builtin::ReverseV2:
-      return reversed_by_slice(x, axes_in(node.inputs[1])[0]);
-    case Builtin::ReduceMin:
-      return minimum_by_maximum(node);
-    case Builtin::DynamicUpdateSlice:
-      // A cache is too large to be copied twice.
-      return node.graph().conversion.has_own_cache ? Value() : updated_by_joining(node);
-    case Builtin::Sub:
-      return y.type() == Type::Int32 && node.activation() == Activation::None
-                 ? x + node.inputs[1] * -1
-                 : Value();
-    default:
-      return {};
-  }
-}
-
-}  // namespace recent_builtins
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/depth_first.hpp
-// The order in which the nodes are written.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Orders the nodes by the graph alone: compilers differ in the order in which they evaluate a
-/// builder's arguments, and so emit its nodes.
-inline void order_depth_first(Graph& graph, Block& block, Span<int> next_operand) {
-  Vector<Node*> stack(graph.arena);
-  const auto visit = [&](Value x) {
-    if (!x || !x->producer || next_operand[x->producer->output()->id] != 0) return;
-    next_operand[x->producer->output()->id] = 1;  // Counts from 1; 0 is a node not yet seen.
-    stack.push_back(x->producer);
-  };
-  const auto append_needs_of = [&](Value result) {
-    visit(result);
-    while (!stack.empty()) {
-      Node* node = stack.back();
-      int& next = next_operand[node->output()->id];
-      if (next <= node->inputs.size()) {
-        visit(node->inputs[next++ - 1]);
-        continue;
-      }
-      block.nodes.push_back(stack.pop_back());
-      for (Block* body : node->bodies) order_depth_first(graph, *body, next_operand);
-    }
-  };
-  block.nodes.clear();
-  if (kHasOpenSizes && &block == &graph.main) {
-    for (const Value check : graph.checks) append_needs_of(check);
-  }
-  for (const Value output : block.outputs) append_needs_of(output);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/in_place.hpp
-// Keeps LiteRT from overwriting a tensor that is still needed.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace in_place {
-
-inline bool overwrites_operand(const Node& node) {
-  return node.kernel().has(Quirk::kOverwritesOperand);
-}
-
-inline bool is_alias(Value x) {
-  return x->producer && x->producer->kernel().has(Quirk::kAliasesOperand);
-}
-
-/// LiteRT lets some operators work in place, and asks only whether their operand and the first
-/// owner of its memory have other readers (arena_planner.cc, IdentifyInPlaceTensors). A tensor
-/// between those two that has some would be overwritten too early.
-inline bool would_destroy_source(Value x) {
-  if (x->uses != 1) return false;
-  bool is_still_needed = false;
-  while (is_alias(x)) {
-    x = x->producer->inputs[0];
-    is_still_needed |= x->uses > 1;
-  }
-  if (!is_still_needed || !x->producer) return false;
-  return x->uses == 1 ||
-         (overwrites_operand(*x->producer) && any_of(x->producer->inputs, [&](Value source) {
-            return source->uses == 1 && source->producer;
-          }));
-}
-
-inline void protect_operands(Node& node) {
-  for (Value& x : node.inputs) {
-    if (!overwrites_operand(node) || !would_destroy_source(x)) continue;
-    Graph& graph = node.graph();
-    // A slice of everything is the copy that XNNPACK can keep in its partition.
-    const bool may_slice = all_known(x.shape()) && x.rank() >= 1 && x.rank() <= 5;
-    x = emit_kept(may_slice
-                      ? new_node(graph, kSlice,
-                                 {x, dim_list(graph, zeros(x.rank())), dim_list(graph, x.shape())},
-                                 {*x})
-                      : new_node(graph, kCast, {x}, {*x}));
-  }
-}
-
-}  // namespace in_place
-
-inline void protect_from_overwriting(Graph& graph) {
-  rewrite(graph, [](Node& node) { in_place::protect_operands(node); });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/subgraphs.hpp
-// Makes each block a subgraph: one that reads only its inputs, and computes each output itself.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class SubgraphCloser {
- public:
-  explicit SubgraphCloser(Graph& graph) : graph_(graph), entries_(graph.arena) {}
-
-  void run() {
-    close_bodies_in(graph_.main);
-    separate_outputs(graph_.main, Kind::Plain);
-  }
-
- private:
-  enum class Kind { Plain, LoopStep, Branch };
-
-  struct Entry {
-    const Block* input_of = nullptr;
-    const Block* output_of = nullptr;
-    const Node* captured_by = nullptr;
-    int capture = 0;  ///< Its position among what that node captures.
-  };
-
-  Entry& entry(Value x) {
-    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
-    return entries_[x->id];
-  }
-
-  /// A tensor of its own with the same elements.
-  Value copy(Value x) const {
-    if (x.size() == 0 && !graph_.backend().has_empty_results) {
-      const Value empty = new_tensor(graph_, *x);
-      empty->constant = constant_of(graph_.arena, {x.type(), 0, nullptr});
-      return empty;
-    }
-    const Value shape = reshape_operand(graph_, x.shape());
-    // XNNPACK turns a DEQUANTIZE of a constant into weights, unless an operator outside it reads
-    // them.
-    if (shape.is_constant() && !x.made_by(Builtin::Dequantize))
-      return emit_kept(new_node(graph_, kReshape, {x, shape}, {*x}));
-    return emit_kept(new_node(graph_, kCast, {x}, {*x}));
-  }
-
-  /// IF points a branch's results into the caller's arena. LiteRT later frees that pointer if it
-  /// computed the result while preparing (kernels/if.cc). It does copy a constant rightly.
-  void separate_outputs(Block& block, Kind kind) {
-    if (kind == Kind::Branch) early_.add(block);
-    emit_into(graph_, block, [&] {
-      for (int i = 0; i < block.outputs.size(); ++i) {
-        Value& y = block.outputs[i];
-        if (kind == Kind::LoopStep && y == block.inputs[i]) continue;
-        if (kind == Kind::Branch && y->constant) continue;
-        if (kind == Kind::Branch && early_.has_elements(y))
-          y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
-        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
-        const bool is_made_here = y->producer && y->producer->block == &block;
-        const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
-        if (is_stored || !is_made_here || is_repeated) y = copy(y);
-      }
-    });
-  }
-
-  void for_each_outer_read(Block& body, FunctionRef<void(Value&)> visit) {
-    for (const Value x : body.inputs) entry(x).input_of = &body;
-    const auto if_outer = [&](Value& x) {
-      if (!x || x->constant) return;
-      const Block* home = x->producer ? x->producer->block : entry(x).input_of;
-      if (home != &body) visit(x);
-    };
-    for (Node* inner : body.nodes) {
-      for (Value& x : inner->inputs) if_outer(x);
-    }
-    for (Value& y : body.outputs) if_outer(y);
-  }
-
-  /// Makes operands of the tensors that a node's bodies read from outside. A loop also has to hand
-  /// them on from round to round.
-  void close_bodies_of(Node& node) {
-    Vector<Value> inputs(graph_.arena);
-    inputs.append(node.inputs);
-    for (Block* body : node.bodies) {
-      for_each_outer_read(*body, [&](Value& x) {
-        if (std::exchange(entry(x).captured_by, &node) == &node) return;
-        entry(x).capture = inputs.size() - node.inputs.size();
-        inputs.push_back(x);
-      });
-    }
-    const Span<Value> captured = Span<Value>(inputs).from(node.inputs.size());
-    const bool is_loop = node.is(Builtin::While);
-    for (Block* body : node.bodies) {
-      const Span<Value> stand_ins = graph_.arena.copy(captured);
-      for (Value& x : stand_ins) x = new_input(graph_, *body, *x);
-      for_each_outer_read(*body, [&](Value& x) { x = stand_ins[entry(x).capture]; });
-      const bool is_step = is_loop && body == node.bodies[1];
-      if (is_step) body->outputs.append(stand_ins);
-      separate_outputs(*body, !is_loop ? Kind::Branch : is_step ? Kind::LoopStep : Kind::Plain);
-    }
-    node.inputs = inputs;
-    if (!is_loop) return;
-    Vector<Value> outputs(graph_.arena);
-    outputs.append(node.outputs);
-    for (const Value x : captured) {
-      outputs.push_back(new_tensor(graph_, *x));
-      outputs.back()->producer = &node;
-    }
-    node.outputs = outputs;
-  }
-
-  void close_bodies_in(Block& block) {
-    for (Node* node : block.nodes) {
-      for (Block* body : node->bodies) close_bodies_in(*body);
-      if (!node->bodies.empty()) close_bodies_of(*node);
-    }
-  }
-
-  Graph& graph_;
-  Vector<Entry> entries_;  ///< By tensor id.
-  EarlyTensors early_{graph_.arena, EarlyTensors::possibly};
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/schedule/finish.hpp
-// The last steps before the check, which every converter needs.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Gives the graph the form of the file. No rewrite() may follow.
-inline void finish(Graph& graph) {
-  lower_primitives(graph);
-  protect_from_overwriting(graph);
-  SubgraphCloser(graph).run();
-  order_depth_first(graph, graph.main, graph.arena.array<int>(graph.tensor_count));
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/legalize/ranks.hpp
-// Brings each node within its kernel's rank, by merging axes or working on one at a time.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace legalize_ranks {
-
-/// Merges neighbours along which the same operands broadcast.
-inline void merge_elementwise(Node& node, int limit) {
-  Graph& graph = node.graph();
-  const Shape whole = node.output().shape();
-  const Span<Value> inputs = graph.arena.copy(node.inputs);
-  const auto pattern = [&](int axis) {
-    int bits = 0;
-    for (const Value x : inputs) {
-      const Dim dim = padded_to(x.shape(), whole.size())[axis];
-      if (dim != 1 && dim != whole[axis]) return -1 - axis;  // Only the runtime knows.
-      bits = bits * 2 + (dim == 1 ? 0 : 1);
-    }
-    return bits;
-  };
-  Axes starts;
-  for (int expanded = 0;; ++expanded) {
-    starts = {};
-    for (int axis = 0; axis < whole.size(); ++axis) {
-      if (whole[axis] != 1 && (starts.empty() || pattern(axis) != pattern(starts.back())))
-        starts.push_back(axis);
-    }
-    if (starts.size() <= limit || expanded == inputs.size()) break;
-    inputs[expanded] = broadcast_to(inputs[expanded], whole);
-  }
-  const auto merged = [&](const Shape& shape) {
-    Shape result;
-    for (int i = 0; i < starts.size(); ++i)
-      result.push_back(
-          product(padded_to(shape, whole.size())
-                      .range(starts[i], i + 1 < starts.size() ? starts[i + 1] : whole.size())));
-    return result;
-  };
-  for (Value& x : inputs) x = reshape(x, merged(x.shape()));
-  replace(node, reshape(emit_like(node, inputs, shaped_like(node.output(), merged(whole))), whole));
-}
-
-inline Shape around(const Shape& shape, int axis, bool is_last) {
-  const Shape front{product(shape.first(axis)), shape[axis]};
-  return is_last ? front : front + Shape{product(shape.from(axis + 1))};
-}
-
-inline void axis_by_axis(Node& node) {
-  const Shape whole = node.output().shape();
-  const bool is_last = node.primitive->axes == AxisRule::LastAxis;
-  Span<Value> current = node.graph().arena.copy(node.inputs);
-  Span<Value> results;
-  Shape shape = node.inputs[0].shape();
-  for (const int axis : worked_axes(node)) {
-    const Span<Value> inputs = node.graph().arena.copy(current);
-    for (int i = 0; i < inputs.size(); ++i) {
-      if (has_node_axes(node, i))
-        inputs[i] = reshape(inputs[i], around(inputs[i].shape(), axis, is_last));
-    }
-    shape[axis] = whole[axis];
-    results = node.graph().arena.copy(emit_rearranged(
-        node, inputs, Axes{-1, axis, -1}.first(is_last ? 2 : 3), around(shape, axis, is_last)));
-    for (Value& y : results) y = reshape(y, shape);
-    current[0] = results[0];
-  }
-  replace(node, results);
-}
-
-/// Brings the axes to their places one by one, each by a transpose of rank 4.
-inline Value stepwise_transpose(Value x, const Axes& permutation, int limit) {
-  const Shape whole = pick(x.shape(), permutation);
-  for (Shuffle rest = simplest_shuffle(x.shape(), permutation);;) {
-    if (rest.shape.size() <= limit)
-      return reshape(transpose(reshape(x, rest.shape), rest.permutation), whole);
-    const int place = rest.permutation[0] == 0 ? 1 : 0;
-    const int axis = rest.permutation[place];
-    const Shape& s = rest.shape;
-    x = transpose(reshape(x, {product(s.first(place)), product(s.range(place, axis)), s[axis],
-                              product(s.from(axis + 1))}),
-                  {0, 2, 1, 3});
-    const Axes moved = moving_axis(s.size(), axis, place);
-    rest = simplest_shuffle(pick(s, moved), pick(inverse(moved), rest.permutation));
-  }
-}
-
-inline Value merge_batches(const Node& node) {
-  const Shape whole = node.output().shape();
-  const Shape batch = whole.first(whole.size() - 2);
-  const auto merged = [&](Value x) {
-    const Shape matrix = x.shape().from(x.rank() - 2);
-    return reshape(broadcast_to(x, batch + matrix), Shape{product(batch)} + matrix);
-  };
-  const Shape shape = Shape{product(batch)} + whole.from(batch.size());
-  return reshape(emit_like(node, {merged(node.inputs[0]), merged(node.inputs[1])},
-                           shaped_like(node.output(), shape)),
-                 whole);
-}
-
-/// How many of its inputs one join may have.
-inline int most_joined(const Node& node) {
-  const Graph& graph = node.graph();
-  if (graph.backend().most_joined_tensors != INT_MAX) return graph.backend().most_joined_tensors;
-  // XNNPACK in LiteRT 2.19 takes 5. Staying within it is worth one more stage, but not two.
-  constexpr int kMostInOldXnnpack = 5;
-  const bool is_worth_a_stage = node.inputs.size() <= kMostInOldXnnpack * kMostInOldXnnpack;
-  return graph.conversion.oldest_release != INT_MAX && is_worth_a_stage ? kMostInOldXnnpack
-                                                                        : INT_MAX;
-}
-
-inline bool join_in_stages(Node& node) {
-  const int most = most_joined(node);
-  if (node.inputs.size() <= most) return false;
-  Vector<Value> parts(node.graph().arena);
-  for (int i = 0; i < node.inputs.size(); i += most) {
-    parts.push_back(concat(node.inputs.from(i).first(std::min(most, node.inputs.size() - i)),
-                           node.option(option::kAxis).integer()));
-  }
-  replace(node, concat(parts, node.option(option::kAxis).integer()));
-  return true;
-}
-
-inline bool legalize(Node& node) {
-  const KernelLimits kernel(node);
-  const int limit = rank_limit(node);
-  const AxisRule rule = node.primitive->axes;
-  if (rule == AxisRule::Join && join_in_stages(node)) return true;
-  if (!kernel.exists() || takes_any_rank(node) || highest_rank(node) <= limit) return false;
-  if (node.is(Builtin::BatchMatMul)) {
-    replace(node, merge_batches(node));
-  } else if (rule == AxisRule::Transpose) {
-    replace(node, stepwise_transpose(node.inputs[0], axes_in(node.inputs[1]), limit));
-  } else if (rule == AxisRule::Elementwise) {
-    merge_elementwise(node, limit);
-  } else if (rule != AxisRule::Fixed) {
-    axis_by_axis(node);
-  }
-  return node.is_replaced;
-}
-
-/// `replace_node` says whether it did. What it emits may be over a limit itself.
-inline void sweep_until_settled(Graph& graph, FunctionRef<bool(Node&)> replace_node) {
-  constexpr int kMostSweeps = 8;
-  bool has_changed = true;
-  for (int sweep = 0; has_changed && sweep < kMostSweeps; ++sweep) {
-    has_changed = false;
-    rewrite(graph, [&](Node& node) {
-      if (merge_reshapes(node) || !replace_node(node)) return;
-      has_changed = true;
-      count_pattern(graph);
-    });
-  }
-}
-
-}  // namespace legalize_ranks
-
-namespace passes {
-
-struct LegalizeRanks : Pass {
-  static constexpr std::string_view name = "LegalizeRanks";
-  static constexpr Stage stage = Stage::Ranks;
-
-  static void run(Graph& graph) {
-    legalize_ranks::sweep_until_settled(graph, &legalize_ranks::legalize);
-    if (graph.conversion.oldest_release < kOldestUsualRelease.minor)
-      apply_lowering(graph, &slopes_by_channel);
+  template <class T, class... List>
+  static constexpr bool has(Passes<List...> /*list*/) {
+    return kIsAmong<T, List...>;
   }
 };
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/micro/avoid_faults.hpp
-// Replaces the forms of backends/micro/faults.hpp, and builtins that only a recent TFLite Micro
-// has. Most cures add only reshapes, which take no memory in the arena's plan.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace micro_faults {
-
-inline Value on_four_axes(const Node& node) {
-  const Value y = node.output();
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  for (int i = 0; i < inputs.size(); ++i) {
-    if (has_node_axes(node, i)) inputs[i] = with_rank(inputs[i], 4);
-  }
-  Axes sources = Axes::filled(4 - y.rank(), -1);
-  sources.append(all_axes(y.rank()));
-  return reshape(emit_rearranged(node, inputs, sources, padded_to(y.shape(), 4))[0], y.shape());
-}
-
-/// On 3 axes, CMSIS-NN takes its general path.
-inline Value transposed_on_three_axes(const Node& node) {
-  const Value x = node.inputs[0];
-  const Shape shape{product(x.shape().first(x.rank() - 2)), x.dim(-2), x.dim(-1)};
-  return reshape(transpose_matrices(reshape(x, shape)), node.output().shape());
-}
-
-/// Null if the node is right as it is, or has no cure.
-inline Value cured(Node& node, DenseAsConvolution& dense_layers) {
-  switch (micro_fault_of(node)) {
-    case MicroFault::DenseScalePerChannel:
-      return dense_layers.replacement(node);
-    case MicroFault::DenseAxes:
-      return dense_on_matrix(node);
-    case MicroFault::ProductAxes:
-      return legalize_ranks::merge_batches(node);
-    case MicroFault::Groups:
-      return split_groups(node);
-    case MicroFault::OneRow: {
-      const Value fitted = with_less_padding(node);
-      return fitted ? fitted : on_one_column(node);
-    }
-    case MicroFault::PoolOfBatch:
-      return pool_of_one_image(node);
-    case MicroFault::TransposeAxes:
-      return legalize_ranks::stepwise_transpose(node.inputs[0], axes_in(node.inputs[1]), 4);
-    case MicroFault::LongTranspose:
-      return transposed_on_three_axes(node);
-    case MicroFault::FewAxes:
-      return on_four_axes(node);
-    case MicroFault::LongImage:
-    case MicroFault::None:
-      break;
-  }
-  return {};
-}
-
-inline bool has_known_shapes(const Node& node) {
-  const auto is_known = [](Value x) { return !x || (all_known(x.shape()) && !x.is_symbolic()); };
-  return all_of(node.inputs, is_known) && all_of(node.outputs, is_known);
-}
-
-}  // namespace micro_faults
-
-namespace passes {
-
-struct AvoidMicroFaults : Pass {
-  static constexpr std::string_view name = "AvoidMicroFaults";
-  static constexpr Stage stage = Stage::Kernels;
-
-  static void run(Graph& graph) {
-    if (!graph.backend().has_micro_faults) return;
-    micro_faults::DenseAsConvolution dense_layers(graph.arena);
-    const auto replace_form = [&](Node& node) {
-      // The last check refuses the others.
-      if (!micro_faults::has_known_shapes(node)) return false;
-      if (node.is(Builtin::Concatenation)) return legalize_ranks::join_in_stages(node);
-      Value result = micro_faults::cured(node, dense_layers);
-      if (!result) result = recent_builtins::composed(node);
-      if (result) replace(node, result);
-      return node.is_replaced;
-    };
-    legalize_ranks::sweep_until_settled(graph, replace_form);
-  }
-};
-
-}  // namespace passes
 
 ONNX2LITE_DETAIL_END
 
@@ -16762,50 +16243,37 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace xnnpack {
 
-inline constexpr Builtin kOnFloatsAlone[] = {
-    Builtin::Abs,     Builtin::AveragePool2D, Builtin::Ceil,  Builtin::Cos,       Builtin::Div,
-    Builtin::Exp,     Builtin::Floor,         Builtin::Gelu,  Builtin::HardSwish, Builtin::Log,
-    Builtin::Maximum, Builtin::Minimum,       Builtin::Neg,   Builtin::Prelu,     Builtin::Relu,
-    Builtin::Relu6,   Builtin::ReluN1To1,     Builtin::Round, Builtin::Rsqrt,     Builtin::Sin,
-    Builtin::Softmax, Builtin::Sqrt,          Builtin::Square};
-inline constexpr Builtin kOnIntegersToo[] = {Builtin::Add,
-                                             Builtin::BatchMatMul,
-                                             Builtin::Concatenation,
-                                             Builtin::Conv2D,
-                                             Builtin::DepthToSpace,
-                                             Builtin::DepthwiseConv2D,
-                                             Builtin::Dequantize,
-                                             Builtin::Elu,
-                                             Builtin::FullyConnected,
-                                             Builtin::LeakyRelu,
-                                             Builtin::Logistic,
-                                             Builtin::MaxPool2D,
-                                             Builtin::Mean,
-                                             Builtin::Mul,
-                                             Builtin::Pad,
-                                             Builtin::Quantize,
-                                             Builtin::ReduceMax,
-                                             Builtin::ReduceMin,
-                                             Builtin::Reshape,
-                                             Builtin::ResizeBilinear,
-                                             Builtin::Slice,
-                                             Builtin::Split,
-                                             Builtin::StridedSlice,
-                                             Builtin::Sub,
-                                             Builtin::Sum,
-                                             Builtin::Tanh,
-                                             Builtin::Transpose,
-                                             Builtin::TransposeConv};
+using namespace type_set;
+
+// clang-format off
+inline constexpr Column kBuiltins{
+    {kFloat, Rank{6}, {
+        Builtin::Abs, Builtin::AveragePool2D, Builtin::Ceil, Builtin::Cos, Builtin::Div,
+        Builtin::Exp, Builtin::Floor, Builtin::Gelu, Builtin::HardSwish, Builtin::Log,
+        Builtin::Maximum, Builtin::Minimum, Builtin::Neg, Builtin::Prelu, Builtin::Relu,
+        Builtin::Relu6, Builtin::ReluN1To1, Builtin::Round, Builtin::Rsqrt, Builtin::Sin,
+        Builtin::Softmax, Builtin::Sqrt, Builtin::Square}},
+    {kFloat | kQuantInt8, Rank{6}, {
+        Builtin::Add, Builtin::BatchMatMul, Builtin::Concatenation, Builtin::Conv2D,
+        Builtin::DepthToSpace, Builtin::DepthwiseConv2D, Builtin::Dequantize, Builtin::Elu,
+        Builtin::FullyConnected, Builtin::LeakyRelu, Builtin::Logistic, Builtin::MaxPool2D,
+        Builtin::Mean, Builtin::Mul, Builtin::Pad, Builtin::Quantize, Builtin::ReduceMax,
+        Builtin::ReduceMin, Builtin::Reshape, Builtin::ResizeBilinear, Builtin::Slice,
+        Builtin::Split, Builtin::StridedSlice, Builtin::Sub, Builtin::Sum, Builtin::Tanh,
+        Builtin::Transpose, Builtin::TransposeConv}},
+};
+// clang-format on
+
+inline bool is_used(const Graph& graph) { return graph.backend().target == Target::LiteRt; }
 
 /// Null if it takes the node.
 inline const char* objection_to(const Node& node) {
   const Value x = data_of(node);
-  const bool takes_integers = is_any_of(node, profiles::list(kOnIntegersToo));
-  if (!takes_integers && !is_any_of(node, profiles::list(kOnFloatsAlone)))
-    return "XNNPACK has no such operator";
+  const int types = kBuiltins.types(node.builtin());
+  if (types == 0) return "XNNPACK has no such operator";
   if (!is_float(x.type()) && !is_quantized(x)) return "it computes with plain integers";
   if (x.type() == Type::Int16 || node.output().type() == Type::Int16) return "it computes in int16";
-  if (is_quantized(x) && !takes_integers) return "XNNPACK has it for floats alone";
+  if (is_quantized(x) && types == kFloat) return "XNNPACK has it for floats alone";
   if (node.is(Builtin::Quantize) && is_quantized(x) && x.type() != node.output().type())
     return "it converts between int8 and uint8";
   for (int i = 1; i < node.inputs.size(); ++i) {
@@ -16834,24 +16302,19 @@ struct Coverage {
   Span<const Outsider> outside;
 };
 
-/// The runtime takes turns: all that is ready of one kind, then of the other (graph_info.cc).
 inline Coverage coverage_of(Graph& graph) {
-  const Span<int> turns = graph.arena.array<int>(graph.tensor_count);
+  using Side = Partitions::Side;
+  const auto side_of = [](const Node& node) -> std::optional<Side> {
+    // It unpacks weights once, before all else.
+    if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return {};
+    return objection_to(node) ? Side::Cpu : Side::Delegate;
+  };
+  const Partitions partitions(graph, side_of);
   const Span<bool> is_taken = graph.arena.array<bool>(graph.main.nodes.size() + 2);
   Vector<Outsider> outside(graph.arena);
-  std::optional<bool> starts_inside;
   for (const Node* node : graph.main.nodes) {
-    // It unpacks weights once, before all else.
-    if (node->is(Builtin::Dequantize) && node->inputs[0]->constant) continue;
-    const char* objection = objection_to(*node);
-    const bool is_inside = !objection;
-    if (!starts_inside) starts_inside = is_inside;
-    int turn = 0;
-    for (const Value x : node->inputs) turn = std::max(turn, x ? turns[x->id] : 0);
-    if ((turn % 2 == 0) != (is_inside == *starts_inside)) ++turn;
-    for (const Value y : node->outputs) turns[y->id] = turn;
-    is_taken[turn] = is_inside;
-    if (!is_inside) outside.push_back({node, objection});
+    if (side_of(*node) == Side::Delegate) is_taken[partitions.of(node->output())] = true;
+    if (side_of(*node) == Side::Cpu) outside.push_back({node, objection_to(*node)});
   }
   return {static_cast<int>(std::count(is_taken.begin(), is_taken.end(), true)), outside};
 }
@@ -16986,10 +16449,10 @@ namespace passes {
 /// The GPU gets the same forms in AvoidGpuFaults, between others that they have to fit.
 struct KeepMasksAndFloors : Pass {
   static constexpr std::string_view name = "KeepMasksAndFloors";
-  static constexpr Stage stage = Stage::Speed;
+  static constexpr Slot slot = Slot::Tuning;
 
   static void run(Graph& graph) {
-    if (!graph.options().allow_float16 || !graph.backend().runs_on_xnnpack) return;
+    if (!graph.options().allow_float16) return;
     apply_lowering(graph, &half_masks::zero_times_huge);
     apply_lowering(graph, &half_masks::raised_input_mask);
     apply_lowering(graph, &half_masks::raised_scores);
@@ -16999,14 +16462,12 @@ struct KeepMasksAndFloors : Pass {
 
 struct AllowFloat16 : Pass {
   static constexpr std::string_view name = "AllowFloat16";
-  static constexpr Stage stage = Stage::Inspect;
+  static constexpr Slot slot = Slot::Inspection;
   static constexpr int serves = Service::kHalfPrecision;
   using Needs = Passes<KeepIndicesExact, KeepMasksAndFloors, ComposeWideTypes>;
 
   static void run(Graph& graph) {
     if (!graph.options().allow_float16) return;
-    if (!graph.backend().runs_on_xnnpack)
-      refuse(graph.arena, ErrorCode::InvalidOption, {"--allow-float16 needs --target litert"});
     graph.conversion.module.metadata.push_back({"reduced_precision_support", "fp16accfp16", true});
     for_each_node(graph.main, [&](const Node& node) {
       graph.builder.work_for(node);
@@ -17018,651 +16479,6 @@ struct AllowFloat16 : Pass {
 
 }  // namespace passes
 
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/xnnpack/convolution_shapes.hpp
-// Convolutions in the shapes that XNNPACK's kernels are fast on.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace convolution_shapes {
-using namespace pattern;
-
-/// Takes `pixels` neighbouring columns of the result, and those of the input that lie under them,
-/// for the channels of one column each. That is a reshape on both sides.
-class ColumnFolding {
- public:
-  explicit ColumnFolding(const Node& node)
-      : node_(node),
-        x_(node.data()),
-        weights_(node.weights()),
-        down_(slide_of(node, 1)),
-        across_(slide_of(node, 2)) {
-    const Node* padding = only_from(x_, Builtin::Pad);
-    const auto window = padding && padding->paddings().is_constant()
-                            ? window_through(*padding, node)
-                            : std::nullopt;
-    if (!window) return;
-    x_ = padding->data();
-    down_ = (*window)[0];
-    across_ = (*window)[1];
-  }
-
-  /// 0 if no folding is worth its copy of the input.
-  int64_t best_pixels() const {
-    // Floats may be infinite, so they take no taps of 0.
-    if (!is_quantized(x_))
-      return across_.stride > 1 && across_.kernel % across_.stride == 0 && x_.dim(3).number() <= 4
-                 ? 1
-                 : 0;
-    int64_t best = 0;
-    double least = 0.75 * cost(across_.kernel, 1, 1);
-    for (const int64_t pixels : {1, 2, 4}) {
-      if (node_.output().dim(2).number() % pixels != 0) continue;
-      const double folded = cost(taps(pixels), pixels * across_.stride, pixels);
-      if (folded >= least) continue;
-      best = pixels;
-      least = folded;
-    }
-    return best;
-  }
-
-  Value emit_folded(int64_t pixels) const {
-    const Value y = node_.output();
-    const int64_t columns = pixels * across_.stride;
-    const Dim channels = x_.dim(3);
-    const Dim width = floor_div(y.dim(2), pixels) + taps(pixels) - 1;
-    // Whole rows are padded faster than pixels of a few channels.
-    const Value rows =
-        pad_or_crop(reshape(x_, {x_.dim(0), x_.dim(1), x_.dim(2) * channels}),
-                    {0, down_.before, across_.before * channels},
-                    {0, down_.after, (width * columns - across_.before - x_.dim(2)) * channels});
-    const Value bias = node_.bias();
-    Node& folded = copy_of(
-        node_,
-        {reshape(rows, {x_.dim(0), rows.dim(1), width, channels * columns}), folded_weights(pixels),
-         pixels == 1 ? bias : repeated(bias, pixels)},
-        shaped_like(y, {y.dim(0), y.dim(1), floor_div(y.dim(2), pixels), y.dim(3) * pixels}));
-    set_option(folded, option::kPadding, Padding::Valid);
-    set_option(folded, option::kStrideW, 1);
-    return reshape(emit(folded)[0], y.shape());
-  }
-
- private:
-  int64_t taps(int64_t pixels) const {
-    const int64_t columns = pixels * across_.stride;
-    return (across_.kernel + (pixels - 1) * across_.stride + columns - 1) / columns;
-  }
-
-  /// The integer kernels read 8 channels of a tap at once, and make 16 of the result.
-  double cost(int64_t tap_count, int64_t columns, int64_t pixels) const {
-    const Dim lanes = ceil_div(x_.dim(3) * columns, 8) * ceil_div(weights_.dim(0) * pixels, 16);
-    return static_cast<double>(tap_count * lanes.number()) / static_cast<double>(pixels);
-  }
-
-  /// The elements, with the scales of `like` repeated along the first axis.
-  static Value quantized_like(Value integers, Value like) {
-    const Quantization& grid = *like->quantization;
-    if (!grid.is_per_axis()) return relabel(integers, &grid);
-    Arena& arena = like.graph().arena;
-    const Span<float> scales = arena.array<float>(integers.dim(0).number());
-    const Span<int32_t> zero_points = arena.array<int32_t>(scales.size());
-    for (int i = 0; i < scales.size(); ++i) {
-      scales[i] = grid.scales[i % grid.scales.size()];
-      zero_points[i] = grid.zero_points[i % grid.scales.size()];
-    }
-    return constant(
-        like.graph(),
-        {like.type(), integers.shape(), arena.make(Quantization{scales, zero_points, 0})},
-        *integers->constant);
-  }
-
-  static Value repeated(Value bias, int64_t times) {
-    const Array numbers = elements(bias);
-    return quantized_like(tabulate(bias.graph(), bias.type(), {bias.size() * times},
-                                   [&](int64_t i) { return numbers.integer(i % numbers.size()); }),
-                          bias);
-  }
-
-  Value folded_weights(int64_t pixels) const {
-    const int64_t outputs = weights_.dim(0).number();
-    const int64_t channels = weights_.dim(3).number();
-    const Shape shape{outputs * pixels, down_.kernel, taps(pixels),
-                      channels * pixels * across_.stride};
-    if (!is_quantized(weights_)) return reshape(weights_, shape);
-    const Array old = elements(weights_);
-    const int64_t row_length = (shape[2] * shape[3]).number();
-    const auto element = [&](int64_t i) {
-      const int64_t row = i / row_length;
-      const int64_t place =
-          i % row_length - row / down_.kernel / outputs * across_.stride * channels;
-      const bool is_tap = place >= 0 && place < across_.kernel * channels;
-      return is_tap
-                 ? old.integer(row % (outputs * down_.kernel) * across_.kernel * channels + place)
-                 : zero_point_of(weights_);
-    };
-    return quantized_like(tabulate(weights_.graph(), weights_.type(), shape, element), weights_);
-  }
-
-  const Node& node_;
-  Value x_;
-  Value weights_;
-  Slide down_;
-  Slide across_;
-};
-
-inline Value fold_columns(Node& node) {
-  // Below this, the copy and the larger weights cost more than is gained.
-  constexpr int64_t kLeastPixels = 1024;
-  const Value x = node.data();
-  const Value weights = node.weights();
-  const bool is_plain = weights.dim(3) == x.dim(3) && node.option(option::kDilationW) == 1 &&
-                        is_quantized(weights) == is_quantized(x) && x.type() != Type::Int16;
-  if (!is_plain || !all_known(x.shape()) || weights.dim(2) == 1 || x.dim(3).number() >= 8 ||
-      (x.dim(1) * x.dim(2)).number() < kLeastPixels)
-    return {};
-  const ColumnFolding folding(node);
-  const int64_t pixels = folding.best_pixels();
-  return pixels > 0 ? folding.emit_folded(pixels) : Value();
-}
-
-inline constexpr Rule kFoldColumns{
-    "fold_columns", "Takes neighbouring columns of an image of few channels for channels",
-    op(Builtin::Conv2D, {kAny, kConstant, kConstant}).allowing(kAnyLayer), fold_columns};
-
-}  // namespace convolution_shapes
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/xnnpack/channel_moves.hpp
-// Sees the operators that move elements within each pixel as maps of its channels.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace channels {
-
-/// The first axis along which a transpose, slice or gather moves, or -1 if it is none of those or
-/// depends on the run.
-inline int first_moved_axis(const Node& node) {
-  const bool is_fixed = all_of(node.inputs.from(1), [](Value x) { return x && x.is_constant(); });
-  if (!is_fixed || node.option(option::kBeginMask) != 0) return -1;
-  if (node.is(Builtin::Transpose)) {
-    const Axes order = axes_in(node.permutation());
-    for (int axis = 0; axis < order.size(); ++axis) {
-      if (order[axis] != axis) return axis;
-    }
-  }
-  if (!is_any_of(node, {Builtin::Slice, Builtin::StridedSlice, Builtin::Gather})) return -1;
-  const Axes worked = worked_axes(node);
-  return worked.empty() ? -1 : worked[0];
-}
-
-/// How far into the operand one finds what lies at `index` of an axis of the result.
-inline int64_t offset_of(const Node& node, int axis, int64_t index) {
-  const auto entry = [&](int operand, int64_t row) {
-    return elements(node.inputs[operand]).integer(row);
-  };
-  if (node.is(Builtin::Transpose)) axis = static_cast<int>(entry(1, axis));
-  if (node.is(Builtin::StridedSlice)) index *= entry(3, axis);
-  if (node.primitive->axes == AxisRule::Tables) index += entry(1, axis);
-  if (node.is(Builtin::Gather) && node.option(option::kAxis) == axis) index = entry(1, index);
-  return index * product(node.data().shape().from(axis + 1)).number();
-}
-
-/// Where a pixel of the operand has `width` elements, the one that each element of the result's
-/// pixel is. Empty if the node does anything else.
-inline Span<const int> picks_of(const Node& node, int width) {
-  const int first = first_moved_axis(node);
-  if (first < 0) return {};
-  const Shape& shape = node.output().shape();
-  const Dim read = product(node.data().shape().from(first));
-  const Dim written = product(shape.from(first));
-  if (!all_known({read, written}) || read == 0 || width % read.number() != 0 ||
-      written.number() > read.number())
-    return {};
-  const Span<int> picks = node.graph().arena.array<int>(width / read.number() * written.number());
-  for (int i = 0; i < picks.size(); ++i) {
-    int64_t rest = i;
-    int64_t offset = 0;
-    for (int axis = shape.size(); axis-- > first; rest /= shape[axis].number())
-      offset += offset_of(node, axis, rest % shape[axis].number());
-    picks[i] = static_cast<int>(offset + rest * read.number());
-    if (picks[i] < 0 || picks[i] >= width) return {};
-  }
-  return picks;
-}
-
-/// Whether reordered() may copy the node's weights and bias.
-inline bool owns_its_weights(const Node& node) {
-  constexpr int64_t kMostWeights = int64_t{1} << 22;
-  const Value weights = node.weights();
-  return weights.is_constant() && !weights->packing && weights->uses == 1 &&
-         weights.size().number() <= kMostWeights && (!node.bias() || node.bias().is_constant());
-}
-
-/// Whether each channel of the result is a weighted sum of all those of the operand.
-inline bool is_mixed_by(const Node& node) {
-  return is_any_of(node, {Builtin::Conv2D, Builtin::FullyConnected}) && owns_its_weights(node) &&
-         node.data().dim(-1) == node.weights().dim(-1);
-}
-
-/// Whether each channel of the result comes from that of operand 0 alone.
-inline bool are_kept_apart_by(const Node& node) {
-  const Value x = node.input(0);
-  if (!x || x.rank() == 0 || x.rank() != node.output().rank() || x.dim(-1) != node.output().dim(-1))
-    return false;
-  if (node.is(Builtin::DepthwiseConv2D)) return owns_its_weights(node);
-  if (node.primitive->axes == AxisRule::Elementwise)
-    return all_of(node.inputs.from(1), [](Value c) { return c.is_constant() && c.size() == 1; });
-  return is_any_of(node, {Builtin::Pad, Builtin::PadV2, Builtin::MaxPool2D, Builtin::AveragePool2D,
-                          Builtin::ResizeBilinear, Builtin::ResizeNearestNeighbor});
-}
-
-/// The constant with position `order[i]` of an axis at i, and its scales with it.
-inline Value reordered(Value list, int axis, Span<const int> order) {
-  if (!list) return {};
-  Arena& arena = list.graph().arena;
-  const Array old = elements(list);
-  const Array fresh = Array::allocate(arena, old.type(), old.size());
-  const int64_t inner = product(list.shape().from(axis + 1)).number();
-  const int count = order.size();
-  for (int64_t i = 0; i * inner < old.size(); ++i)
-    fresh.copy_from(i * inner, old, (i - i % count + order[i % count]) * inner, inner);
-  TensorInfo info = *list;
-  if (const Quantization* grid = info.quantization;
-      grid && grid->is_per_axis() && grid->axis == axis) {
-    const Span<float> scales = arena.array<float>(count);
-    const Span<int32_t> zero_points = arena.array<int32_t>(count);
-    for (int i = 0; i < count; ++i) {
-      scales[i] = grid->scales[order[i]];
-      zero_points[i] = grid->zero_points[order[i]];
-    }
-    info.quantization = arena.make(Quantization{scales, zero_points, axis});
-  }
-  return constant(list.graph(), info, *constant_of(arena, fresh));
-}
-
-/// The transpose of a matrix, with the reason that the report gives for it.
-inline Value flipped(Value matrix, const char* reason) {
-  const Value result = transpose(matrix, {1, 0});
-  if (Node* moved = result.made_by(Builtin::Transpose)) moved->reason = reason;
-  return result;
-}
-
-}  // namespace channels
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/xnnpack/depthwise_shapes.hpp
-// Float convolutions in the shapes that XNNPACK's depthwise kernels take.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace depthwise_shapes {
-using namespace pattern;
-
-/// Of the depthwise kernels. Beyond that each channel becomes a matrix product of its own
-/// (operators/convolution-nhwc.c).
-inline constexpr int64_t kMostTaps = 25;
-
-/// A layer with constant float weights. Its sums have no order to keep.
-constexpr Pattern float_layer(Builtin builtin) {
-  return op(builtin,
-            {kAny, kAny.where([](Value c) { return c.is_constant() && c.type() == Type::Float32; }),
-             kConstant})
-      .allowing(kFusedActivation | kKeptRoundings | kKeptInfinity);
-}
-
-/// Rows that lie evenly about the middle make smaller windows, with the same padding.
-inline Value split_large_depthwise(Node& node) {
-  if (node.option(option::kDepthMultiplier) != 1 || node.option(option::kPadding) != Padding::Same)
-    return {};
-  const Value weights = node.weights();
-  const Slide down = slide_of(node, 1);
-  const int64_t width = weights.dim(2).number();
-  if (down.kernel * width <= kMostTaps || 2 * width > kMostTaps || down.kernel % 2 == 0 ||
-      down.stride != 1 || weights.dim(3).number() < 8)
-    return {};
-  const int64_t middle = down.kernel / 2;
-  const bool takes_three = 3 * width <= kMostTaps;
-  Value sum;
-  for (int64_t reach = middle; reach >= (takes_three ? 1 : 0); --reach) {
-    const int64_t rows = reach == 0 ? 1 : takes_three && !sum ? 3 : 2;
-    const int64_t step = rows == 1 ? 1 : 2 * reach / (rows - 1);
-    Node& part =
-        copy_of(node,
-                {node.data(), slice_axis(weights, 1, middle - reach, rows, step),
-                 sum ? full(node.graph(), Type::Float32, {weights.dim(3)}, 0) : node.bias()},
-                *node.output());
-    set_option(part, option::kDilationH, step * down.dilation);
-    set_option(part, option::kActivation, Activation::None);
-    if (!sum) {
-      sum = emit(part)[0];
-      continue;
-    }
-    const bool is_last = reach == (takes_three ? 1 : 0);
-    sum = emit(kAdd, {sum, emit(part)[0]}, *node.output(),
-               {{option::kActivation, is_last ? node.activation() : Activation::None}});
-  }
-  return sum;
-}
-
-inline constexpr Rule kSplitLarge{
-    "split_large_depthwise",
-    "Cuts a depthwise window of over 25 taps into ones that XNNPACK has kernels for",
-    float_layer(Builtin::DepthwiseConv2D), split_large_depthwise};
-
-/// The node's window with other weights, one filter for each channel.
-inline Value as_depthwise(const Node& node, Value weights, Value bias, Activation activation) {
-  const Value x = node.data();
-  Node& layer = new_convolution(kDepthwiseConv2D, {x, weights, bias},
-                                {x.type(), node.output().shape().with(3, x.dim(3))},
-                                {slide_of(node, 1), slide_of(node, 2)},
-                                static_cast<Padding>(node.option(option::kPadding).integer()));
-  set_option(layer, option::kActivation, activation);
-  return emit(layer)[0];
-}
-
-/// A convolution fills its vectors with the channels of its result, and a depthwise one with those
-/// of its input. So a single result is faster as a depthwise window that is then summed.
-inline Value thin_result_by_depthwise(Node& node) {
-  constexpr int64_t kLeastPixels = 1024;
-  if (node.weights()->uses != 1) return {};
-  Graph& graph = node.graph();
-  const Value weights = node.weights();
-  const Value y = node.output();
-  const int64_t taps = (weights.dim(1) * weights.dim(2)).number();
-  const Dim channels = weights.dim(3);
-  if (y.dim(3) != 1 || channels.number() < 8 || channels.number() > kMostDepthwiseChannels ||
-      taps < 9 || taps > kMostTaps || surely_less(y.dim(1) * y.dim(2), kLeastPixels))
-    return {};
-  const Value terms =
-      as_depthwise(node, weights, full(graph, y.type(), {channels}, 0), Activation::None);
-  Node& sum =
-      new_convolution(kConv2D, {terms, full(graph, y.type(), {1, 1, 1, channels}, 1), node.bias()},
-                      *y, Window::filled(2, {}), Padding::Valid);
-  set_option(sum, option::kActivation, node.activation());
-  return emit(sum)[0];
-}
-
-inline constexpr Rule kThinResult{
-    "thin_result_by_depthwise",
-    "Makes a depthwise window and a sum of a convolution with one output channel",
-    float_layer(Builtin::Conv2D), thin_result_by_depthwise};
-
-/// With several filters for each channel, XNNPACK makes a matrix product of each channel too.
-inline Value split_depth_multiplier(Node& node) {
-  constexpr int kMostParts = 4;
-  constexpr int64_t kLeastPixels = 256;
-  const int count = node.option(option::kDepthMultiplier).integer();
-  if (count < 2 || count > kMostParts || node.weights()->uses != 1 ||
-      node.data().dim(3).number() < 16 ||
-      (node.weights().dim(1) * node.weights().dim(2)).number() > kMostTaps ||
-      surely_less(node.output().dim(1) * node.output().dim(2), kLeastPixels))
-    return {};
-  const Value y = node.output();
-  const Dim channels = node.data().dim(3);
-  const Dim numbers = product(y.shape().first(3)) * channels;
-  PerAxis<Value> parts;
-  for (int i = 0; i < count; ++i) {
-    const Value part =
-        as_depthwise(node, slice_axis(node.weights(), 3, i, channels, count),
-                     slice_axis(node.bias(), 0, i, channels, count), node.activation());
-    parts.push_back(reshape(part, {1, numbers}));
-  }
-  constexpr const char* kReason = "it is faster than a depthwise convolution with a multiplier";
-  return reshape(channels::flipped(concat(parts, 0), kReason), y.shape());
-}
-
-inline constexpr Rule kSplitMultiplier{
-    "split_depth_multiplier", "Makes a depthwise layer of each of up to 4 filters for a channel",
-    float_layer(Builtin::DepthwiseConv2D), split_depth_multiplier};
-
-}  // namespace depthwise_shapes
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/fuse/merge_slices.hpp
-// Equal slices of one tensor become one SPLIT.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace passes {
-
-struct MergeSlices : Pass {
-  static constexpr std::string_view name = "MergeSlices";
-  static constexpr Stage stage = Stage::Speed;
-
-  static constexpr Rule kFirstRules[] = {fuse::kSamePadding, kMergeViews};
-  static constexpr Rule kMerge{"merge_slices", "Makes one SPLIT of the equal slices of a tensor",
-                               pattern::op(Builtin::Slice).allowing(pattern::kAnyNode)};
-  static constexpr Rules rules[] = {kFirstRules, kMerge};
-
-  static void run(Graph& graph) {
-    apply_rules(graph, kFirstRules);
-    const Span<Cut> cuts = graph.arena.array<Cut>(graph.tensor_count);
-    for_each_node(graph.main, [&](const Node& node) {
-      const Cut cut = cut_of(node);
-      if (cut.count == 0) return;
-      Cut& known = cuts[node.data()->id];
-      if (known.count == 0 || (known.axis == cut.axis && known.count == cut.count))
-        known = {cut.axis, cut.count, cut.part, known.seen | 1 << cut.part};
-    });
-    apply_rule(graph, kMerge, [&](const Match& m) {
-      const Cut cut = cut_of(m.root());
-      const Value x = m.root().data();
-      const Cut all = cut.count > 0 && x->id < cuts.size() ? cuts[x->id] : Cut();
-      const bool is_same_cut = all.count != 0 && all.axis == cut.axis && all.count == cut.count;
-      return is_same_cut && all.seen == (1 << cut.count) - 1 ? part_of_split(m.root(), cut)
-                                                             : Value();
-    });
-  }
-
- private:
-  struct Cut {
-    int axis = 0;
-    int count = 0;
-    int part = 0;
-    int seen = 0;  ///< A bit for each part.
-  };
-
-  /// Each slice emits the same SPLIT, and the twins merge.
-  static Value part_of_split(const Node& slice, const Cut& cut) {
-    Graph& graph = slice.graph();
-    const Span<TensorInfo> parts = graph.arena.array<TensorInfo>(cut.count, *slice.output());
-    Node& split = new_node(graph, kSplit, {dim_scalar(graph, cut.axis), slice.data()}, parts,
-                           {{option::kNumSplits, cut.count}});
-    return emit(split)[cut.part];
-  }
-
-  /// Which of how many equal parts a slice is, if a SPLIT can make it.
-  static Cut cut_of(const Node& node) {
-    constexpr int kMostParts = 4;  // XNNPACK's limit in LiteRT 2.19.
-    if (!node.is(Builtin::Slice) || !node.starts().is_constant() || worked_axes(node).size() != 1)
-      return {};
-    const Value x = node.data();
-    const int axis = worked_axes(node)[0];
-    const std::optional<Dim> count = exact_quotient(x.dim(axis), node.output().dim(axis));
-    const std::optional<Dim> part =
-        exact_quotient(dims_in(node.starts())[axis], node.output().dim(axis));
-    if (!count || !part || !x.dim(axis).is_known() || count->number() > kMostParts) return {};
-    if (!KernelLimits(kSplit, node.graph()).takes(x) || x.rank() > rank_limit(kSplit, node.graph()))
-      return {};
-    return {axis, static_cast<int>(count->number()), static_cast<int>(part->number())};
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/xnnpack/lower_for_speed.hpp
-// Of two equally right forms, the one that XNNPACK runs, or runs faster.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace lower_for_speed {
-using namespace pattern;
-
-/// XNNPACK and the GPU delegate have no BROADCAST_TO, but their MUL broadcasts.
-inline Value broadcast_by_product(Node& node) {
-  constexpr int64_t kMostOnes = 64;
-  const Value x = node.data();
-  const Shape& shape = node.output().shape();
-  if (x->constant || !all_known(shape) || !all_known(x.shape())) return {};
-  Shape repeats = shape;
-  for (int axis = 0; axis < shape.size(); ++axis)
-    repeats[axis] = floor_div(shape[axis], x.dim(axis));
-  return product(repeats).number() <= kMostOnes ? x * full(node.graph(), x.type(), repeats, 1)
-                                                : Value();
-}
-
-/// Not for an infinity that must be kept, since the builtin MUL clamps it.
-inline constexpr Rule kBroadcastByProduct{
-    "broadcast_by_product", "Makes a product with ones of a small BROADCAST_TO",
-    op(Builtin::BroadcastTo).allowing(kKeptRoundings | kKeptNode), broadcast_by_product};
-
-/// MIRROR_PAD works out the source of each element on its own (kernels/mirror_pad.cc).
-inline Value mirror_by_slices(Node& node) {
-  constexpr int64_t kWidest = 4;
-  constexpr int64_t kFewElements = 4096;
-  Value x = node.data();
-  const auto [before, after] = widths_of(node);
-  if (!all_known(x.shape()) || x.size().number() < kFewElements ||
-      any_of(before + after, [](Dim width) { return width.number() > kWidest; }))
-    return {};
-  for (int axis = x.rank(); axis-- > 0;) {
-    PerAxis<Value> parts;
-    for (int64_t i = -before[axis].number(); i <= after[axis].number(); ++i) {
-      const Dim source = i < 0 ? -i : x.dim(axis) - 1 - i;
-      parts.push_back(i == 0 ? x : slice_axis(x, axis, source, 1));
-    }
-    x = concat(parts, axis);
-  }
-  return x;
-}
-
-/// Dealing an image's channels out to several tensors would copy one element at a time.
-inline Value deal_by_transpose(const Match& m) {
-  Node& node = m.root();
-  const Value x = m[Y];
-  const int count = node.outputs.size();
-  const bool has_split_channels = m[X].rank() == 4 && x.rank() == 5 && x.dim(3) != 1;
-  const bool deals_single_elements = x.dim(-1) == count && node.output().dim(-1) == 1;
-  if (!has_split_channels || !deals_single_elements) return {};
-  const Value rows = channels::flipped(reshape(x, {node.output().size(), count}),
-                                       "it is faster than splitting single elements off");
-  const Span<Value> parts = node.graph().arena.array<Value>(count);
-  for (int i = 0; i < count; ++i)
-    parts[i] = reshape(slice_axis(rows, 0, i, 1), node.output().shape());
-  replace(node, parts);
-  return {};
-}
-
-/// XNNPACK has no nearest resizing. Repeating each pixel and each row is joining it to itself.
-inline Value upsample_by_joining(Node& node) {
-  constexpr int64_t kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
-  Value x = node.data();
-  const Shape& shape = node.output().shape();
-  if (!all_known(shape + x.shape()) || x.size() == 0 || x.type() == Type::Int16 ||
-      node.option(option::kAlignCorners) != 0)
-    return {};
-  for (const int axis : {1, 2}) {
-    const int64_t from = x.dim(axis).number();
-    const int64_t to = shape[axis].number();
-    const Alignment alignment =
-        node.option(option::kHalfPixelCenters) != 0 ? Alignment::Centers : Alignment::Origin;
-    if (to % from != 0 || to / from > kMostParts * kMostParts ||
-        (to / from > kMostParts && to / from % kMostParts != 0))
-      return {};
-    for (int64_t place = 0; place < to; ++place) {
-      if (nearest_pixel(place, from, to, alignment) != place / (to / from)) return {};
-    }
-  }
-  for (const int axis : {2, 1}) {
-    while (x.dim(axis) != shape[axis]) {
-      const int64_t times = std::min(floor_div(shape[axis], x.dim(axis)).number(), kMostParts);
-      const Value rows =
-          reshape(x, {product(x.shape().first(axis + 1)), product(x.shape().from(axis + 1))});
-      x = reshape(concat(PerAxis<Value>::filled(static_cast<int>(times), rows), 1),
-                  x.shape().with(axis, x.dim(axis) * times));
-    }
-  }
-  return x;
-}
-
-/// XNNPACK pads with zeros alone. A thin border of another number is a constant to join.
-inline Value pad_by_joining(Node& node) {
-  constexpr int64_t kLargestBorder = 4096;
-  if (!all_known(node.output().shape())) return {};
-  Value x = node.data();
-  if (x.size() == 0 || (node.output().size() - x.size()).number() > kLargestBorder) return {};
-  const PadWidths widths = widths_of(node);
-  for (int axis = x.rank(); axis-- > 0;) {
-    const auto border = [&](Dim width) {
-      return broadcast_to(node.pad_value(), x.shape().with(axis, width));
-    };
-    x = concat({border(widths.before[axis]), x, border(widths.after[axis])}, axis);
-  }
-  return x;
-}
-
-/// A kernel that broadcasts starts anew on each row, however short. A product with ones is a faster
-/// way to repeat a factor for a few channels, and a flat tensor has one long row.
-inline Value lengthen_rows(Node& node) {
-  constexpr int64_t kShortRow = 4;
-  constexpr int64_t kManyRows = 1024;
-  const Value y = node.output();
-  if (y.rank() < 2 || !all_known(y.shape()) || y.dim(-1).number() > kShortRow ||
-      y.size().number() < kManyRows * y.dim(-1).number())
-    return {};
-  const Value x = node.lhs();
-  const Value factor = node.rhs();
-  if (x.shape() != y.shape()) return {};
-  if (y.type() == Type::Int32 && factor.size() == 1)
-    return reshape(emit_like(node, {flatten(x), flatten(factor)}, {y.type(), {y.size()}}),
-                   y.shape());
-  if (y.type() != Type::Float32 || y.dim(-1) == 1 || factor->constant ||
-      factor.shape() != y.shape().with(y.rank() - 1, 1))
-    return {};
-  const Value repeated = fully_connected(factor, full(node.graph(), y.type(), {y.dim(-1), 1}, 1));
-  return emit_like(node, {x, repeated}, *y);
-}
-
-inline constexpr Rule kRules[] = {
-    kBroadcastByProduct,
-    {"mirror_by_slices", "Joins a thin reflected border to a tensor from slices of it",
-     op(Builtin::MirrorPad, {kAny, kConstant}).allowing(kAnyNode), mirror_by_slices},
-    {"deal_by_transpose", "Deals the channels of an image out to several tensors by one transpose",
-     op(Builtin::Split, {kAny, reshape(X).as(Y)}).allowing(kAnyNode), deal_by_transpose},
-    {"upsample_by_joining", "Makes concatenations of a nearest resize by a whole factor",
-     op(Builtin::ResizeNearestNeighbor).allowing(kAnyNode), upsample_by_joining},
-    {"pad_by_joining", "Joins a thin border that is not 0 to a tensor as a constant",
-     op(Builtin::PadV2, {kAny, kConstant, kConstant}).allowing(kSameBits | kKeptNode),
-     pad_by_joining},
-    {"lengthen_rows", "Avoids a product that broadcasts over rows of up to 4 elements",
-     op(Builtin::Mul).allowing(kAnyNode), lengthen_rows},
-    depthwise_shapes::kSplitLarge,
-    depthwise_shapes::kThinResult,
-    depthwise_shapes::kSplitMultiplier,
-    convolution_shapes::kFoldColumns};
-
-}  // namespace lower_for_speed
-
-namespace passes {
-
-struct LowerForSpeed : Pass {
-  static constexpr std::string_view name = "LowerForSpeed";
-  static constexpr Stage stage = Stage::Speed;
-
-  static constexpr Rules rules = lower_for_speed::kRules;
-
-  static void run(Graph& graph) {
-    if (graph.backend().runs_on_xnnpack) return apply_rules(graph, rules);
-    if (graph.backend().broadcasts_by_product)
-      apply_rules(graph, lower_for_speed::kBroadcastByProduct);
-  }
-};
-
-}  // namespace passes
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/backends/xnnpack/branches.hpp
@@ -18271,13 +17087,12 @@ namespace passes {
 
 struct SpareWork : Pass {
   static constexpr std::string_view name = "SpareWork";
-  static constexpr Stage stage = Stage::Speed;
+  static constexpr Slot slot = Slot::Restructuring;
 
   static constexpr Rules rules[] = {spare_work::kRules, branches::kSplitLayer,
                                     branches::kMergeThinHeads, kFoldShuffles};
 
   static void run(Graph& graph) {
-    if (!graph.backend().runs_on_xnnpack) return;
     apply_rules(graph, spare_work::kRules);
     const branches::SplitLayers split(graph);
     const branches::ThinHeads heads(graph);
@@ -18294,172 +17109,1552 @@ struct SpareWork : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/verify.hpp
-// Holds a graph against the rules of the IR. Tests run this after each pass, so that a fault is
-// found in the pass that made it.
+// ---- onnx2lite/backends/xnnpack/backend.hpp
+// The default target: LiteRT on a CPU, where XNNPACK takes most operators.
 
 ONNX2LITE_DETAIL_BEGIN
+namespace xnnpack {
 
-class Verifier {
- public:
-  explicit Verifier(Graph& graph)
-      : graph_(graph), is_in_reach_(graph.arena.array<bool>(graph.tensor_count)) {}
-
-  void run() {
-    expect(graph_.main.inputs.size() == graph_.input_ports.size(), "an input has no port");
-    expect(graph_.main.outputs.size() == graph_.output_ports.size(), "an output has no port");
-    verify_block(graph_.main);
-  }
-
- private:
-  void expect(bool condition, const char* fault) const {
-    if (condition) return;
-    refuse(graph_.arena, ErrorCode::Unsupported,
-           {"internal fault after ",
-            graph_.conversion.passes.empty() ? "import" : graph_.conversion.passes.back().name,
-            ", in ", node_ ? node_->name() : "a block", ": ", fault});
-  }
-
-  void verify_tensor(Value x) const {
-    expect(x->graph == &graph_, "a tensor belongs to another graph");
-    expect(!x->replacement, "a tensor has been replaced");
-    if (x->constant) expect(x.size() == x->constant->size(), "a constant does not fill its shape");
-    const Quantization* quantization = x->quantization;
-    if (!quantization) return;
-    expect(is_integer(x.type()), "floats are quantized");
-    expect(quantization->scales.size() == quantization->zero_points.size(),
-           "a scale has no zero point");
-    expect(!quantization->is_per_axis() || x.dim(quantization->axis) == quantization->scales.size(),
-           "the scales do not fit their axis");
-  }
-
-  void define(Value x) {
-    verify_tensor(x);
-    expect(!x->constant && !std::exchange(is_in_reach_[x->id], true), "a tensor is defined twice");
-  }
-
-  void use(Value x) const {
-    verify_tensor(x);
-    expect(x->constant || is_in_reach_[x->id],
-           "a tensor is read before it is made, or outside its block");
-  }
-
-  void verify_shapes(const Node& node) const {
-    const auto may_be_at_most = [](Dim a, Dim b) {
-      return !a.is_known() || !b.is_known() || a.number() <= b.number();
-    };
-    expect(ShapeCheck(may_be_at_most).passes(node), "an operand has another shape than it must");
-  }
-
-  void verify_types(const Node& node) const {
-    if (weighted(node) || node.kernel().is_internal() || node.is(Builtin::Custom)) return;
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (!carries_data(node, i)) continue;
-      const Value x = node.inputs[i];
-      expect(x.type() == data_of(node).type(), "its operands differ in type");
-      if (node.has(Trait::kMovesData)) {
-        expect(x.type() == node.output().type(), "it moves data into another type");
-        expect(same_quantization(x->quantization, node.output()->quantization),
-               "it moves data onto another scale");
-      }
-    }
-  }
-
-  void verify_block(const Block& block) {
-    for (const Value x : block.inputs) define(x);
-    for (const Node* node : block.nodes) {
-      for (const Block* body : node->bodies) verify_block(*body);
-      node_ = node;
-      graph_.builder.work_for(*node);
-      expect(!node->is_replaced && node->block == &block, "it is in another block, or in none");
-      for (const Value x : node->inputs) {
-        if (x) use(x);
-      }
-      for (const Value y : node->outputs) {
-        expect(y->producer == node, "a result has another producer");
-        define(y);
-      }
-      verify_shapes(*node);
-      verify_types(*node);
-    }
-    node_ = nullptr;
-    graph_.builder.work_for_no_node();
-    for (const Value y : block.outputs) use(y);
-    for (const Value x : block.inputs) is_in_reach_[x->id] = false;
-    for (const Node* node : block.nodes) {
-      for (const Value y : node->outputs) is_in_reach_[y->id] = false;
-    }
-  }
-
-  Graph& graph_;
-  Span<bool> is_in_reach_;  ///< By tensor id.
-  const Node* node_ = nullptr;
+struct Definition {
+  static constexpr Backend kBackend = [] {
+    Backend backend = litert::runtime(Target::LiteRt, "litert");
+    backend.add(Flaw::Overflows, Builtin::Sin);
+    backend.add(Flaw::Overflows, Builtin::Quantize, When::GivesInt16);
+    backend.add(Flaw::Slow, Builtin::Conv2D, When::Int16);
+    backend.add(Flaw::Slow, Builtin::Equal);
+    backend.add(Flaw::Slow, Builtin::StridedSlice);
+    return backend;
+  }();
+  static constexpr const Accelerator* kAccelerator = nullptr;
+  using OwnPasses = Passes<passes::SpareWork, passes::LowerForSpeed, passes::KeepMasksAndFloors,
+                           passes::AllowFloat16>;
 };
 
-/// Refuses a graph that is not sound.
-inline void verify(Graph& graph) { Verifier(graph).run(); }
+}  // namespace xnnpack
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/api/sink.hpp
-// Where the converted file goes.
+// ---- onnx2lite/backends/all.hpp
+// Every back end. Generated from the folders here by scripts/generate.py.
 
-#include <cstdint>
-#include <cstdio>
-#include <vector>
+ONNX2LITE_DETAIL_BEGIN
 
-namespace onnx2lite {
+// clang-format off
+using Backends = Registry<
+    edgetpu::Definition,
+    ethos::Definition,
+    gpu::Definition,
+    micro::Definition,
+    xnnpack::Definition>;
+// clang-format on
 
-/// Receives the file from front to back. Nothing arrives before the model has passed every check.
-/// Returning false ends the conversion with ErrorCode::WriteFailed.
-class Sink {
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/fallbacks.hpp
+// Says what the target's accelerator leaves to the CPU, and where to cut the model to avoid that.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace fallbacks {
+
+/// Gathers the operators of each ONNX node into one warning.
+class Warnings {
  public:
-  /// Announces the size of the whole file, once, before the first write.
-  virtual bool begin(std::uint64_t /*size*/) { return true; }
-  /// The next bytes. They live until the call returns.
-  virtual bool write(Bytes bytes) = 0;
-  /// These weights have been written, so their pages may leave memory if they lie in a mapped
-  /// file. They must stay readable.
-  virtual void done_with(Bytes /*weights*/) {}
+  explicit Warnings(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
 
- protected:
-  ~Sink() = default;
-};
-
-/// Appends to a vector, which grows by its own allocator.
-class VectorSink final : public Sink {
- public:
-  explicit VectorSink(std::vector<std::uint8_t>& bytes) : bytes_(&bytes) {}
-
-  bool begin(std::uint64_t size) override {
-    if (size > bytes_->max_size() - bytes_->size()) return false;
-    bytes_->reserve(bytes_->size() + static_cast<std::size_t>(size));
-    return true;
+  void add(const Node& node, const char* objection, bool is_only_older) {
+    const uint32_t hash = Hasher().add(reinterpret_cast<std::uintptr_t>(node.origin)).finish();
+    Entry* entry =
+        known_.find(hash, [&](const Entry& other) { return other.node->origin == node.origin; });
+    if (!entry)
+      list_.push_back(
+          entry = known_.insert(hash, graph_.arena.make(Entry{&node, objection, is_only_older})));
+    if (entry->is_only_older && !is_only_older) *entry = {&node, objection, false};
+    // A reshape is the least telling of a node's operators.
+    const bool tells_more = entry->node->is(Builtin::Reshape) && !node.is(Builtin::Reshape);
+    if (tells_more && entry->is_only_older == is_only_older)
+      *entry = {&node, objection, is_only_older, true};
+    entry->has_others |= entry->node != &node && entry->is_only_older == is_only_older;
   }
 
-  bool write(Bytes bytes) override {
-    bytes_->insert(bytes_->end(), bytes.begin(), bytes.end());
-    return true;
+  void warn_of_all(const char* older) const {
+    for (const Entry* entry : list_) {
+      graph_.builder.work_for(*entry->node);
+      warn(graph_, WarningCode::RunsOnCpu,
+           {entry->node->name(), entry->has_others ? ", with more of its operators," : "",
+            " runs on the CPU",
+            entry->is_only_older ? format(graph_.arena, {" under ", older, " only: "}) : ": ",
+            entry->objection});
+    }
+    graph_.builder.work_for_no_node();
   }
 
  private:
-  std::vector<std::uint8_t>* bytes_;
+  struct Entry {
+    const Node* node;
+    const char* objection;
+    bool is_only_older;
+    bool has_others = false;
+  };
+
+  Graph& graph_;
+  Vector<Entry*> list_;
+  HashSet<Entry> known_;
 };
 
-/// Writes to a file that the caller has opened in binary mode, and closes.
-class FileSink final : public Sink {
- public:
-  explicit FileSink(std::FILE* file) : file_(file) {}
+/// The last named tensors that need nothing of the CPU. `needs_cpu` goes by tensor id.
+inline std::string_view cut_before_cpu(Graph& graph, Span<const bool> needs_cpu) {
+  const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
 
-  bool write(Bytes bytes) override {
-    return bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size();
+  for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
+  NameMap<bool> is_listed(graph.arena);
+  Text cut(graph.arena);
+  for (int i = graph.main.nodes.size(); i-- > 0;) {
+    const Node& node = *graph.main.nodes[i];
+    for (const Value y : node.outputs) {
+      const bool ends_here =
+          is_wanted[y->id] && !needs_cpu[y->id] && y->label && y->label->shape.size() <= 4;
+      if (ends_here && !std::exchange(is_listed[y->label->name], true))
+        cut.add({cut.empty() ? "" : ",", y->label->name});
+      for (const Value x : node.inputs) {
+        if (x && is_wanted[y->id] && !ends_here) is_wanted[x->id] = true;
+      }
+    }
+  }
+  return cut.view();
+}
+
+}  // namespace fallbacks
+
+namespace passes {
+
+struct WarnOfFallbacks : Pass {
+  static constexpr std::string_view name = "WarnOfFallbacks";
+
+  static void run(Graph& graph) {
+    const Accelerator* device = Backends::accelerator_of(graph.backend());
+    if (!device) return;
+    fallbacks::Warnings warnings(graph);
+    const Span<bool> needs_cpu = graph.arena.array<bool>(graph.tensor_count);
+    for_each_node(graph.main, [&](const Node& node) {
+      const char* objection = device->objection_to(node);
+      const char* older = device->older ? device->older->objection_to(node) : nullptr;
+      if (objection || older) warnings.add(node, objection ? objection : older, !objection);
+      for (const Value y : node.outputs)
+        needs_cpu[y->id] =
+            objection || any_of(node.inputs, [&](Value x) { return x && needs_cpu[x->id]; });
+    });
+    warnings.warn_of_all(device->older ? device->older->name : "");
+    if (!any_of(graph.main.outputs, [&](Value y) { return needs_cpu[y->id]; })) return;
+    const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
+    if (!cut.empty())
+      warn(graph, WarningCode::RunsOnCpu,
+           {"--outputs ", cut, " ends the model before all that needs the CPU"});
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_segments.hpp
+// Reductions over segments from SCATTER_ND, which sizes its result before the call whatever the
+// positions are (kernels/scatter_nd.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace early_segments {
+
+inline constexpr Primitive kScatterSum =
+    describe(Builtin::ScatterNd).with_roles(Role::Setting, Role::Data, Role::NewShape);
+
+/// An older SCATTER_ND writes outside its result if a position is out of range.
+inline constexpr Release kChecksPositionsSince{11};
+
+/// It adds in the same order as UNSORTED_SEGMENT_SUM. Older releases divide by the number of rows
+/// (reference/reference_ops.h), so there is always one.
+inline Value sums(Value data, Value ids, Dim count) {
+  Graph& graph = data.graph();
+  const Shape shape = data.shape().with(0, count);
+  const auto scattered = [&](Value rows, Dim length) {
+    const Shape filled = rows.shape().with(0, length);
+    return emit(kScatterSum, {unsqueeze(ids, 1), rows, dim_list(graph, filled)},
+                {rows.type(), filled});
+  };
+  if (try_exclude_empty(graph, count)) return scattered(data, count);
+  // SLICE takes fewer axes.
+  const Value rows = data.rank() > 2 ? reshape(data, {data.dim(0), product(shape.from(1))}) : data;
+  return reshape(slice_axis(scattered(rows, maximum(count, 1)), 0, 0, count), shape);
+}
+
+/// Sorting keeps equal ids in order, so the last of each run is the one to keep.
+inline Value lasts(Value data, Value ids, Dim count) {
+  const Ranking sorted = top_k(ids, ids.size());
+  const Value padded = pad_axis(sorted.values, 0, 0, 1, scalar_like(ids, -1));
+  const Value is_last = not_equal(sorted.values, slice_axis(padded, 0, 1, ids.size()));
+  const Value kept = (gather(data, sorted.positions, 0) + 1) * cast(is_last, Type::Int32);
+  return sums(kept, sorted.values, count) - 1;
+}
+
+/// Null for other nodes. Maxima, minima and products stay late: they would have to sort or scan
+/// every element, where their kernels make one pass.
+inline Value lowered(Node& node) {
+  const Value y = node.output();
+  const bool is_sum = node.is(Builtin::UnsortedSegmentSum);
+  if (!is_sum && !node.has(Trait::kPicksLast)) return {};
+  if (node.graph().conversion.oldest_release < kChecksPositionsSince.minor) return {};
+  return (is_sum ? sums : lasts)(node.inputs[0], node.inputs[1], y.dim(0));
+}
+
+}  // namespace early_segments
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/subpixel.hpp
+// A transposed convolution as ordinary ones. With a stride of s, every s-th position of the result
+// is made by the same taps of the kernel. Each of these s phases is a convolution with a stride of
+// 1, whose results lie side by side in the channels until they are interleaved.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace subpixel {
+
+/// Neighbouring phases of one axis that read the same inputs, and so can share a convolution.
+struct Phases {
+  int64_t count;
+  /// The window over the input. It has no cells where the stride is longer than the kernel.
+  Slide slide;
+  int64_t first_tap;  ///< Meets the window's first cell in the first phase.
+  int64_t tap_step;   ///< From cell to cell. From phase to phase it is 1.
+
+  int64_t tap(int64_t phase, int64_t cell) const { return first_tap + phase + cell * tap_step; }
+};
+
+/// How one axis of the result is made.
+struct AxisPlan {
+  PerAxis<Phases> groups;  ///< One or two. Filling the shorter with 0 would spread NaNs from inf.
+  Dim positions;           ///< Of each phase.
+  int64_t surplus;         ///< What is to be cut off in front, once they are interleaved.
+};
+
+/// For `count` positions from `first` on of the result without padding.
+inline AxisPlan plan_axis(Dim length, int64_t kernel, int64_t stride, int64_t first, Dim count) {
+  // Phase 0 lies as near to `first` as it can without a third group, or an input that is cropped.
+  // So it is a position where the number of taps changes. With a kernel of 7 and a stride of 5,
+  // they are 2 2 1 1 1 and change at 0 and 2. From 1 on they would be 2, 1 1 1, 2, which is three
+  // groups, so that origin moves back to 0; 3 and 4 would move back to 2.
+  const int64_t rest = kernel % stride;
+  int64_t origin = std::min(first, std::max<int64_t>(kernel - stride, 0));
+  origin -= origin % stride - (origin % stride >= rest ? rest : 0);
+  const Dim overhang = count + (first - origin) - length * stride;
+  const int64_t most = overhang.is_known() ? overhang.number() : kernel - 1 - origin;
+  const int64_t extra = (std::max<int64_t>(most, 0) + stride - 1) / stride;
+
+  AxisPlan plan{{}, length + extra, first - origin};
+  for (int64_t place = origin; place < origin + stride;) {
+    const int64_t phase = place % stride;
+    const int64_t ahead = place / stride;
+    const int64_t taps = kernel / stride + (phase < rest ? 1 : 0);
+    const Slide slide{taps, 1, 1, taps - 1 - ahead, extra + ahead};
+    plan.groups.push_back(
+        {(phase < rest ? rest : stride) - phase, slide, phase + (taps - 1) * stride, -stride});
+    place += plan.groups.back().count;
+  }
+  return plan;
+}
+
+/// A constant that goes through the output channels of `x` several times, with their scales.
+inline Value with_repeated_channels(Value x, const Shape& shape, const Constant& elements) {
+  Arena& arena = x.graph().arena;
+  const Quantization* quantization = x->quantization;
+  if (quantization && quantization->is_per_axis()) {
+    Vector<float> scales(arena);
+    Vector<int32_t> zero_points(arena);
+    while (scales.size() < shape[0].number()) {
+      scales.append(quantization->scales);
+      zero_points.append(quantization->zero_points);
+    }
+    quantization = arena.make(Quantization{scales, zero_points});
+  }
+  return constant(x.graph(), {x.type(), shape, quantization}, elements);
+}
+
+inline Value repeated_bias(Value bias, int64_t times) {
+  if (!bias.is_constant()) return tile(bias, {times});
+  ConstantView view(bias.graph().arena, *bias->constant, bias.shape());
+  view.repeat(0, times);
+  return with_repeated_channels(bias, {bias.dim(0) * times}, *view.finish());
+}
+
+/// The taps of these phases, as [row phase * column phase * output, height, width, input].
+inline Value weights_of(Value weights, const Phases& rows, const Phases& columns) {
+  Graph& graph = weights.graph();
+  const int64_t height = rows.slide.kernel;
+  const int64_t width = columns.slide.kernel;
+  const int64_t count = rows.count * columns.count;
+  const Shape shape{weights.dim(0) * count, height, width, weights.dim(3)};
+  if (!weights.is_constant()) {
+    const Value taps = tabulate(graph, Type::Int32, {count, height * width}, [&](int64_t i) {
+      const int64_t phase = i / (height * width);
+      return rows.tap(phase / columns.count, i / width % height) * weights.dim(2).number() +
+             columns.tap(phase % columns.count, i % width);
+    });
+    const Shape flat{weights.dim(0), weights.dim(1) * weights.dim(2), weights.dim(3)};
+    return reshape(move_axis(gather(reshape(weights, flat), taps, 1), 1, 0), shape);
+  }
+  // A view keeps narrow weights narrow, which a GATHER would not.
+  ConstantView view(graph.arena, *weights->constant, weights.shape(), {1, 2});
+  Vector<Stride> walk(graph.arena);
+  for (const int axis : {1, 2}) {
+    const Phases& phases = axis == 1 ? rows : columns;
+    for (const Stride& loop : view.loops(axis))
+      walk.push_back({phases.count, loop.step, loop.scale_step});
+    view.slice(axis, phases.first_tap, phases.slide.kernel, phases.tap_step);
+  }
+  Constant elements = *view.finish();
+  walk.append(elements.walk);
+  elements.walk = shortened(graph.arena, walk);
+  return with_repeated_channels(weights, shape, elements);
+}
+
+/// Joins the channels, a few tensors at a time.
+inline Value side_by_side(Span<const Value> parts) {
+  constexpr int kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
+  if (parts.size() <= kMostParts) return concat(parts, 3);
+  const int size = (parts.size() + kMostParts - 1) / kMostParts;
+  PerAxis<Value> joined;
+  for (int i = 0; i < parts.size(); i += size)
+    joined.push_back(side_by_side(parts.from(i).first(std::min(size, parts.size() - i))));
+  return concat(joined, 3);
+}
+
+class Lowering {
+ public:
+  /// For the box of the node's result that begins at `first`, a list of numbers.
+  Lowering(const Node& node, const Shape& first, const Shape& shape)
+      : node_(node),
+        x_(node.inputs[2]),
+        weights_(node.inputs[1]),
+        strides_{node.option(option::kStrideH).integer(), node.option(option::kStrideW).integer()},
+        first_(first),
+        shape_(shape) {
+    for (int i = 0; i < 2; ++i) {
+      const int64_t kernel = weights_.dim(1 + i).number();
+      const int64_t padding =
+          node.option(option::kPadding) == Padding::Same ? (kernel - strides_[i]) / 2 : 0;
+      plans_[i] = plan_axis(x_.dim(1 + i), kernel, strides_[i], padding + first[1 + i].number(),
+                            shape[1 + i]);
+      first_[1 + i] = plans_[i].surplus;
+      assume_positive(node.graph(), plans_[i].positions);
+    }
+  }
+
+  Value result() const {
+    Vector<Value> parts(node_.graph().arena);
+    for (const Phases& rows : plans_[0].groups) {
+      if (rows.slide.kernel == 0) {
+        parts.push_back(bias_alone(rows.count * strides_[1]));
+        continue;
+      }
+      // Two groups of columns alternate in the channels, so each row takes its own convolutions.
+      const int64_t together = plans_[1].groups.size() == 1 ? rows.count : 1;
+      for (int64_t row = 0; row < rows.count; row += together) {
+        for (const Phases& columns : plans_[1].groups)
+          parts.push_back(part({together, rows.slide, rows.tap(row, 0), rows.tap_step}, columns));
+      }
+    }
+    return slice(interleaved(side_by_side(parts)), first_, shape_);
   }
 
  private:
-  std::FILE* file_;
+  Value part(const Phases& rows, const Phases& columns) const {
+    if (columns.slide.kernel == 0) return bias_alone(rows.count * columns.count);
+    return convolved(x_, weights_of(weights_, rows, columns), {rows.slide, columns.slide});
+  }
+
+  /// Phases that no tap reaches. A convolution of zeros rounds and activates as the others do.
+  Value bias_alone(int64_t count) const {
+    // A long stride would fill the file with copies of the bias. TILE takes no int16.
+    constexpr int64_t kMostCopies = 16;
+    if (count > kMostCopies) {
+      const Value quarter = bias_alone(count / 4);
+      const Value most = concat({quarter, quarter, quarter, quarter}, 3);
+      return count % 4 == 0 ? most : concat({most, bias_alone(count % 4)}, 3);
+    }
+    const Value channel = slice_axis(x_, 3, 0, 1);
+    const Value nothing = slice_axis(pad_axis(channel, 3, 0, 1), 3, 1, 1);
+    Graph& graph = node_.graph();
+    const Shape shape{weights_.dim(0) * count, 1, 1, 1};
+    const Value ones = tabulate(graph, weights_.type(), shape, [](int64_t) { return 1; });
+    Window window;
+    for (int i = 0; i < 2; ++i) window.push_back({1, 1, 1, 0, plans_[i].positions - x_.dim(1 + i)});
+    return convolved(nothing, with_repeated_channels(weights_, shape, *ones->constant), window);
+  }
+
+  Value convolved(Value x, Value weights, const Window& window) const {
+    const std::optional<Padding> mode = convolution_padding(x.shape(), window);
+    const Shape shape{x.dim(0), plans_[0].positions, plans_[1].positions, weights.dim(0)};
+    const Value bias =
+        repeated_bias(node_.inputs[3], weights.dim(0).number() / weights_.dim(0).number());
+    Node& convolution =
+        new_convolution(kConv2D, {mode ? x : padded_for(x, window), weights, bias},
+                        shaped_like(node_.output(), shape), window, mode.value_or(Padding::Valid));
+    set_option(convolution, option::kActivation, node_.activation());
+    convolution.reason = node_.reason;
+    return emit(convolution)[0];
+  }
+
+  Value interleaved(Value phases) const {
+    const Dim channels = weights_.dim(0);
+    const Shape shape{phases.dim(0), phases.dim(1) * strides_[0], phases.dim(2) * strides_[1],
+                      channels};
+    const bool is_square = strides_[0] > 1 && strides_[0] == strides_[1];
+    if (is_square && KernelLimits(kDepthToSpace, node_.graph()).takes(phases)) {
+      return emit(kDepthToSpace, {phases}, shaped_like(phases, shape),
+                  {{option::kBlockSize, strides_[0]}});
+    }
+    const Shape rows{phases.dim(0) * phases.dim(1), phases.dim(2), strides_[0],
+                     channels * strides_[1]};
+    const Value moved = move_axis(reshape(phases, rows), 2, 1);
+    if (Node* transposition = moved.made_by(Builtin::Transpose))
+      transposition->reason = "it interleaves the rows of a transposed convolution";
+    return reshape(moved, shape);
+  }
+
+  const Node& node_;
+  Value x_;
+  Value weights_;
+  int64_t strides_[2];
+  AxisPlan plans_[2] = {};
+  Shape first_;  ///< Of the box, among the interleaved phases.
+  Shape shape_;
 };
 
-}  // namespace onnx2lite
+/// Such a weight would make NaN of the zeros that the convolutions pad with.
+inline bool has_infinity_or_nan(Value weights) {
+  if (!weights.is_constant() || !is_float(weights.type())) return false;
+  return !all_elements(weights, [](double number) { return std::isfinite(number); });
+}
+
+/// TRANSPOSE_CONV sizes its result before the call only from a true constant
+/// (kernels/transpose_conv.cc), and XNNPACK takes no other.
+inline bool needs_lowering(const Node& node) {
+  return node.is(Builtin::TransposeConv) && !node.inputs[0].is_constant() &&
+         !has_infinity_or_nan(node.inputs[1]);
+}
+
+inline bool is_fixed_crop(const Node* node) {
+  return node && node->is(Builtin::Slice) && node->inputs[1].is_constant();
+}
+
+/// Null for other nodes. The SLICE that cuts the padding off is lowered with its convolution, which
+/// then has less to compute and often nothing to cut.
+inline Value lowered(Node& node) {
+  const Value y = node.output();
+  if (needs_lowering(node)) {
+    const bool waits_for_crop =
+        y->uses == 1 && is_fixed_crop(y->reader) && y->reader->block == node.block;
+    return waits_for_crop ? Value() : Lowering(node, zeros(4), y.shape()).result();
+  }
+  const Node* source = is_fixed_crop(&node) ? node.inputs[0]->producer : nullptr;
+  if (!source || !needs_lowering(*source)) return {};
+  node.graph().builder.work_for(*source);
+  return Lowering(*source, Shape(dims_in(node.inputs[1])), y.shape()).result();
+}
+
+}  // namespace subpixel
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/resizable.hpp
+// Whether it matters that a size is known before the call.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// LiteRT stops preparing at the first kernel that sizes its result only as it runs
+/// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
+/// has resized an input.
+inline bool is_resizable(const Graph& graph) {
+  return kHasOpenSizes && graph.backend().has_open_sizes() &&
+         any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_kernels.hpp
+// Where the caller can resize an input, other kernels take the place of those that would size their
+// result only as they run.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+/// It comes after quantization, so that the scales are those of the pinned file.
+struct SubpixelConvolutions : Pass {
+  static constexpr std::string_view name = "SubpixelConvolutions";
+
+  static void run(Graph& graph) {
+    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &subpixel::lowered);
+  }
+};
+
+struct EarlySegments : Pass {
+  static constexpr std::string_view name = "EarlySegments";
+
+  static void run(Graph& graph) {
+    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &early_segments::lowered);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/plausible_sizes.hpp
+// Whether rulers hold a formula at the sizes that callers have. If not, the call computes it, which
+// is exact at any size. These are guesses: check_early_sizes.hpp fails a call that refutes one.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace plausible {
+
+// Inputs of 2^N elements along their open axes.
+inline constexpr int kOrdinary = 18;
+inline constexpr int kLong = 22;
+inline constexpr int kVeryLong = 24;
+
+/// The most that `dim` is when each input has 2^bits elements, or with `or_fewer` up to so many.
+inline int64_t highest(Dim dim, int bits, bool or_fewer) {
+  if (dim.is_known()) return dim.number();
+  Symbols& symbols = *dim.formula().symbols;
+  Vector<const Tensor*> sources(*symbols.arena);
+  LeafWalk(symbols).for_each_leaf(dim, [&](Atom& leaf) { sources.push_back(leaf.source); });
+  const auto at_that_size = [&](Dim part, Bounds bounds) {
+    const Atom* leaf = as_atom(part);
+    if (!leaf || !leaf->is_leaf()) return bounds;
+    const auto axes = std::count(sources.begin(), sources.end(), leaf->source);
+    const int64_t size = std::max(std::min(int64_t{1} << (bits / axes), bounds.high), bounds.low);
+    return Bounds{or_fewer ? 0 : size, size};
+  };
+  return AssumedBounds(*symbols.arena, at_that_size).of(dim).high;
+}
+
+/// For what a STRIDED_SLICE counts. Bounds over a span of sizes would overrate a remainder.
+inline bool fits_float(Dim count, int bits) {
+  if (bounds_of(count).high < kLargestFloatSize) return true;
+  return highest(count, 0, false) < kLargestFloatSize &&
+         highest(count, bits, false) < kLargestFloatSize;
+}
+
+/// The atom x, if this one is max(x, 0) or max(-x, 0).
+inline const Atom& without_sign(const Atom& atom) {
+  if (atom.kind != Atom::Kind::Maximum || atom.b != 0) return atom;
+  const Atom* inner = as_atom(atom.a) ? as_atom(atom.a) : as_atom(-atom.a);
+  return inner ? without_sign(*inner) : atom;
+}
+
+/// A quotient times its divisor, as in a remainder, is no larger than the dividend.
+inline Dim without_divisors(Dim product) {
+  if (product.is_known()) return product;
+  const Formula& formula = product.formula();
+  if (formula.terms.size() > 1) return product;
+  for (const Atom* atom : formula.terms[0].atoms) {
+    const Atom& quotient = without_sign(*atom);
+    if (quotient.kind != Atom::Kind::Quotient || quotient.b.is_known()) continue;
+    for (const Term& term : quotient.b.formula().terms) {
+      const Dim factor = algebra::dim_of(*formula.symbols, Term{1, term.atoms});
+      product = exact_quotient(product, factor).value_or(product);
+    }
+  }
+  return product;
+}
+
+/// For what a MUL gives.
+inline bool fits_int32(Dim product) {
+  return highest(without_divisors(product), kVeryLong, true) <= INT32_MAX;
+}
+
+/// For what a CONCATENATION gives.
+inline bool adds_up_in_int32(Dim sum) {
+  int64_t most = 0;
+  for (const Term& term : sum.formula().terms) {
+    const Dim part = algebra::dim_of(*sum.formula().symbols, term);
+    most = saturating_add(most, highest(without_divisors(part), kOrdinary, true));
+  }
+  return most <= INT32_MAX;
+}
+
+}  // namespace plausible
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/rulers.hpp
+// Arithmetic that LiteRT carries out while it prepares a graph. It evaluates no ADD, FLOOR_DIV or
+// MINIMUM then, but it does work out shapes. So a number n becomes a ruler, an empty tensor of the
+// shape [0, n]: joining rulers adds, and cutting one subtracts, limits and divides. None of that
+// takes memory or time, however large the numbers are.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace rulers {
+
+/// The value of a formula, or 0 where that is negative. A null one stands for a number that cannot
+/// be had early, and makes null whatever is computed from it.
+struct Length {
+  Dim dim;
+  Value list;  ///< Holds it at `position`.
+  int position = 1;
+  bool is_pair = true;  ///< The list is [0, n], the shape of its ruler.
+
+  explicit operator bool() const { return static_cast<bool>(list); }
+};
+
+inline Length of_number(Graph& graph, int64_t number) {
+  if (number > INT32_MAX) return {};
+  const Dim dim = std::max<int64_t>(number, 0);
+  return {dim, dim_list(graph, {0, dim})};
+}
+
+/// As gather(), which would turn some into a SLICE.
+inline Value picked(Value list, Value positions) {
+  return emit(kGather, {list, positions}, {Type::Int32, {positions.size()}});
+}
+
+/// `factor` times the product of the lengths, which is `dim`. It wraps beyond int32.
+inline Length product(Dim dim, Span<const Length> lengths, int64_t factor) {
+  if (factor > INT32_MAX || !all_of(lengths, [](const Length& n) { return n; })) return {};
+  Graph& graph = lengths[0].list.graph();
+  Value result;
+  bool is_pair = false;
+  for (const Length& n : lengths) {
+    const Value twice =
+        n.is_pair ? n.list : picked(n.list, axis_list(graph, {n.position, n.position}));
+    result = result ? result * twice : twice;
+    is_pair |= n.is_pair;
+  }
+  return {dim, is_pair && factor == 1 ? result : result * dim_list(graph, {0, factor})};
+}
+
+inline Value pair_of(const Length& n) { return product(n.dim, {n}, 1).list; }
+
+inline Value ruler_of(const Length& n) {
+  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->inputs[0];
+  Graph& graph = n.list.graph();
+  return emit(kReshape, {dim_list(graph, {}), pair_of(n)}, {Type::Int32, {0, n.dim}});
+}
+
+inline Length length_of(Value ruler) {
+  if (ruler.is_constant()) return of_number(ruler.graph(), ruler.dim(1).number());
+  return {ruler.dim(1), runtime_shape(ruler)};
+}
+
+/// CONCATENATION fails where the sum would pass int32 (kernels/concatenation.cc).
+inline Length sum(Dim dim, Span<const Length> lengths) {
+  if (!all_of(lengths, [](const Length& n) { return n; })) return {};
+  const Span<Value> parts = lengths[0].list.graph().arena.array<Value>(lengths.size());
+  for (int i = 0; i < parts.size(); ++i) parts[i] = ruler_of(lengths[i]);
+  return length_of(emit(kConcat, parts, {Type::Int32, {0, dim}}, {{option::kAxis, 1}}));
+}
+
+/// The numbers of `lengths`, one after the other.
+inline Value listed(Graph& graph, Span<const Length> lengths) {
+  Vector<Value> lists(graph.arena);
+  Vector<Dim> numbers(graph.arena);
+  const Span<int64_t> positions = graph.arena.array<int64_t>(lengths.size());
+  int64_t count = 0;
+  for (int i = 0; i < lengths.size(); ++i) {
+    const Length& n = lengths[i];
+    if (!n) return {};
+    if (n.dim.is_known()) continue;
+    if (!contains(lists, n.list)) {
+      lists.push_back(n.list);
+      count += n.list.size().number();
+    }
+    positions[i] = n.position;
+    for (int k = 0; lists[k] != n.list; ++k) positions[i] += lists[k].size().number();
+  }
+  for (int i = 0; i < lengths.size(); ++i) {
+    if (!lengths[i].dim.is_known()) continue;
+    positions[i] = count++;
+    numbers.push_back(lengths[i].dim);
+  }
+  lists.push_back(dim_list(graph, numbers));
+  const Value all = concat(lists, 0);
+  const Value order =
+      tabulate(graph, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
+  const bool is_in_order = count == positions.size() && gathering::even_step(order) == 1;
+  return is_in_order ? all : picked(all, order);
+}
+
+/// How many of 0, 1, ..., whole - 1 a slice takes, which is `dim`.
+inline Length part(Dim dim, const Length& whole, const Length& first, const Length& end,
+                   const Length& step) {
+  if (!whole || !first || !end || !step) return {};
+  Graph& graph = whole.list.graph();
+  const Value steps = listed(graph, {of_number(graph, 1), step});
+  return length_of(emit(kStridedSlice, {ruler_of(whole), pair_of(first), pair_of(end), steps},
+                        {Type::Int32, {0, dim}}));
+}
+
+}  // namespace rulers
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_sizes.hpp
+// Formulas as numbers that LiteRT has while it prepares: read from a tensor that has the size, or
+// else computed with rulers.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class EarlySizes {
+ public:
+  using Length = rulers::Length;
+
+  /// A product that the rulers take for granted to stay within int32.
+  struct Unproved {
+    Dim dim;
+    Value computed;
+  };
+
+  EarlySizes(Graph& graph, AssumedBounds& bounds)
+      : graph_(graph),
+        bounds_(bounds),
+        entries_(graph.arena),
+        unproved_(graph.arena),
+        is_main_input_(graph.arena.array<bool>(graph.tensor_count)) {
+    for (const Value x : graph.main.inputs) is_main_input_[x->id] = true;
+  }
+
+  /// Whether the main block can compute them, as its checks must. Else one changes in a loop.
+  bool are_of_main_block(Span<const Dim> dims) const {
+    bool result = true;
+    const auto look_at = [&](const Atom& leaf) {
+      const Value x = Value(leaf.source).current();
+      const bool is_input = x->id < is_main_input_.size() && is_main_input_[x->id];
+      result &= x->producer ? x->producer->block == &graph_.main : x->constant || is_input;
+    };
+    const LeafWalk walk(graph_.symbols);
+    for (const Dim dim : dims) walk.for_each_leaf(dim, look_at);
+    return result;
+  }
+
+  /// The list of sizes `x`, or null if one has no exact early form. `nearby` are the operands of
+  /// the node that is to read it.
+  Value computed_early(Value x, Span<const Value> nearby) {
+    nearby_ = nearby;
+    const Span<const Dim> dims = dims_in(x);
+    if (!are_of_main_block(dims)) return {};
+    const Span<Length> lengths = graph_.arena.array<Length>(dims.size());
+    for (int i = 0; i < dims.size(); ++i) {
+      // An operand may have -1, which stands for the rest.
+      lengths[i] = dims[i].is_known() ? Length{dims[i], x} : measured(dims[i], Use::AsSize);
+    }
+    const Value list = rulers::listed(graph_, lengths);
+    return list ? reshape(list, x.shape()) : list;
+  }
+
+  /// Lets later nodes read their sizes from `x`.
+  void offer(Value x) {
+    for (const Dim dim : x.shape()) {
+      if (!dim.is_known() && !is_in_reach(entry(dim).holder)) entry(dim).holder = x;
+    }
+  }
+
+  Span<const Unproved> unproved() const { return unproved_; }
+
+ private:
+  /// A size of a tensor fits int32 in every valid call. A step on the way to one need not.
+  enum class Use { AsSize, AsStep };
+
+  struct Entry {
+    Value holder;                  ///< A tensor that has this size.
+    const Block* block = nullptr;  ///< Where `length` is early.
+    Length length;
+  };
+
+  /// Each signed factor doubles the terms of a formula.
+  static constexpr int kMostUnsignedTerms = 32;
+
+  Entry& entry(Dim dim) {
+    if (entries_.size() <= dim.formula().id) entries_.resize(dim.formula().id + 1);
+    return entries_[dim.formula().id];
+  }
+
+  static bool is_in_reach(Value x) {
+    return x && x.current()->producer && x.current()->producer->block->is_open;
+  }
+
+  Dim dim_of(Atom* atom) const { return algebra::dim_of(graph_.symbols, atom); }
+  Length number(int64_t n) const { return rulers::of_number(graph_, n); }
+
+  static Dim constant_term(Dim dim) {
+    if (dim.is_known()) return dim;
+    const Term& last = dim.formula().terms.back();
+    return last.atoms.empty() ? last.coefficient : 0;
+  }
+
+  Length measured(Dim dim, Use use = Use::AsStep) {
+    if (dim.is_known() || bounds_of(dim).high <= 0) return number(bounds_of(dim).high);
+    if (entry(dim).block == graph_.builder.block) return entry(dim).length;
+    // Until it is done, a formula that leads back to itself finds no length.
+    entry(dim) = {entry(dim).holder, graph_.builder.block, {}};
+    Length length = read_nearby(dim);
+    if (!length) length = computed(dim, use);
+    if (const Value holder = entry(dim).holder; !length && is_in_reach(holder))
+      length = read(holder.current(), dim);
+    entry(dim).block = graph_.builder.block;
+    return entry(dim).length = length;
+  }
+
+  /// Null unless `x` has that size.
+  Length read(Value x, Dim dim) {
+    const int axis = x && !x->constant ? index_of(x.shape(), dim) : -1;
+    return axis < 0 ? Length() : read(x, axis, dim);
+  }
+
+  Length read(Value x, int axis, Dim dim) {
+    const Value shape = early_shape(x);
+    for (int other = 0; other < x.rank(); ++other) {
+      const Dim size = x.dim(other);
+      if (!size.is_known() && entry(size).block != graph_.builder.block)
+        entry(size) = {entry(size).holder, graph_.builder.block, {size, shape, other, false}};
+    }
+    return {dim, shape, axis, false};
+  }
+
+  /// The reader runs outside XNNPACK anyway, so a SHAPE of its operands cuts no partition. One of
+  /// any other computed tensor might.
+  Length read_nearby(Dim dim) {
+    const Atom* atom = as_atom(dim);
+    if (atom && atom->is_leaf() && graph_.builder.block == &graph_.main) {
+      if (const Length length = of_leaf(dim, *atom)) return length;
+    }
+    for (const Value x : nearby_) {
+      if (const Length length = read(x, dim)) return length;
+    }
+    return {};
+  }
+
+  Length of_leaf(Dim dim, const Atom& leaf) {
+    const Value source = Value(leaf.source).current();
+    if (leaf.kind == Atom::Kind::Size) return read(source, leaf.index, dim);
+    const Node* shape = source.made_by(Builtin::Shape);
+    return shape ? read(shape->inputs[0], leaf.index, dim) : Length();
+  }
+
+  /// Whether adding `offset` before a division would make a ruler longer than old releases count.
+  static bool is_far(Dim offset, Dim divisor) {
+    const int64_t steps = std::abs(offset.number());
+    return steps > 1 && bounds_of(divisor).high > (1 << 20) / steps;
+  }
+
+  Length computed(Dim dim, Use use) {
+    const Dim offset = constant_term(dim);
+    const int sign = dim.formula().terms[0].coefficient < 0 ? -1 : 1;
+    const Atom* atom = as_atom((dim - offset) * sign);
+    const bool is_quotient = atom && atom->kind == Atom::Kind::Quotient;
+    if (is_quotient && !is_far(offset, atom->b)) return of_quotient(dim, *atom, sign, use);
+    if (atom && offset == 0 && !atom->is_leaf()) return of_extreme(dim, *atom, sign);
+    if (atom && offset == 0) {
+      const Length leaf = of_leaf(dim * sign, *atom);
+      return leaf && sign < 0 ? number(0) : leaf;
+    }
+    const Length multiple = of_multiple(dim, use);
+    return multiple ? multiple : of_polynomial(dim, use);
+  }
+
+  /// What is left of `whole` from `first` on, in steps.
+  Length rest(Dim dim, Dim whole, Dim first, Dim step = 1) {
+    if (!plausible::fits_float(step == 1 ? dim : whole, plausible::kOrdinary)) return {};
+    const Length all = measured(whole);
+    const Length skipped = measured(first);
+    return rulers::part(dim, all, skipped, number(INT32_MAX), measured(step));
+  }
+
+  /// `dim` is a number plus or minus the atom. Either way it is a quotient that is rounded up:
+  ///   k + floor(a / d) = ceil((k * d + a - d + 1) / d)
+  ///   k - floor(a / d) = ceil((k * d - a) / d)
+  Length of_quotient(Dim dim, const Atom& atom, int sign, Use use) {
+    if (bounds_.of(atom.b).low < 0) return {};
+    // STRIDED_SLICE fails on a step of 0, even where nothing reads the quotient.
+    const Dim divisor = maximum(atom.b, 1);
+    const Dim offset = constant_term(dim);
+    const Dim dividend = offset * divisor + (sign > 0 ? atom.a - divisor + 1 : -atom.a);
+    const Dim skipped = maximum(-constant_term(dividend), 0);
+    const Dim whole = dividend + skipped;
+    const auto at_once = [&] { return rest(dim, whole, skipped, divisor); };
+    if (!divisor.is_known()) return at_once();
+    const auto by_parts = [&] {
+      return measured(offset + quotient_by_parts(atom.a, divisor) * sign, use);
+    };
+    const bool is_multiple = (atom.a - constant_term(atom.a)).formula().terms.size() == 1;
+    const bool prefers_parts = is_multiple && !plausible::fits_float(whole, plausible::kLong);
+    if (const Length length = prefers_parts ? by_parts() : at_once()) return length;
+    return prefers_parts ? at_once() : by_parts();
+  }
+
+  /// a / b without the large products of `a`, as in samples * 441 / 160. Each of its terms is split
+  /// into what b divides and a remainder.
+  Dim quotient_by_parts(Dim a, Dim b) const {
+    Dim whole = 0;
+    Dim remainders = constant_term(a);
+    for (const Term& term : a.formula().terms) {
+      if (term.atoms.empty()) continue;
+      const Dim factor = algebra::dim_of(graph_.symbols, Term{1, term.atoms});
+      whole = whole + floor_div(factor, b) * term.coefficient;
+      remainders = remainders + clamp(floor_mod(factor, b), 0, b - 1) * term.coefficient;
+    }
+    return whole + floor_div(remainders, b);
+  }
+
+  /// `dim` is plus or minus the atom.
+  Length of_extreme(Dim dim, const Atom& atom, int sign) {
+    const Dim a = atom.a * sign;
+    const Dim b = atom.b * sign;
+    const bool is_minimum = (atom.kind == Atom::Kind::Minimum) == (sign > 0);
+    if (!is_minimum && surely_at_most(b, 0)) return measured(a);
+    if (is_minimum && !plausible::fits_float(dim, plausible::kOrdinary)) return {};
+    const Length second = measured(b);
+    if (is_minimum) return rulers::part(dim, measured(a), number(0), second, number(1));
+    return rulers::sum(dim, {second, rest(a - b, a, b)});
+  }
+
+  /// A multiple of a size of the reader's operands. Multiplied out, it may have many terms.
+  Length of_multiple(Dim dim, Use use) {
+    if (dim.formula().terms.size() == 1) return {};
+    for (const Value x : nearby_) {
+      for (const Dim size : x ? x.shape() : Shape()) {
+        const bool is_sum = !size.is_known() && size.formula().terms.size() > 1;
+        const std::optional<Dim> times = is_sum ? exact_quotient(dim, size) : std::nullopt;
+        if (times) return multiplied(dim, {measured(size), measured(*times)}, 1, use);
+      }
+    }
+    return {};
+  }
+
+  Length of_polynomial(Dim dim, Use use) {
+    const std::optional<Dim> plain = with_unsigned_atoms(dim);
+    if (!plain || plain->is_known()) return plain ? measured(*plain) : Length();
+    const Span<const Term> terms = plain->formula().terms;
+    Dim taken = 0;
+    for (const Term& term : terms) {
+      if (term.coefficient < 0) taken = taken - algebra::dim_of(graph_.symbols, term);
+    }
+    if (taken != 0) return rest(dim, *plain + taken, taken);
+    Vector<Length> parts(graph_.arena);
+    if (terms.size() == 1) {
+      for (Atom* atom : terms[0].atoms) parts.push_back(measured(dim_of(atom)));
+      return multiplied(dim, parts, terms[0].coefficient, use);
+    }
+    if (use == Use::AsStep && !plausible::adds_up_in_int32(*plain)) return {};
+    for (const Term& term : terms)
+      parts.push_back(measured(algebra::dim_of(graph_.symbols, term), use));
+    return rulers::sum(dim, parts);
+  }
+
+  /// With max(x, 0) - max(-x, 0) for each atom x that may be negative.
+  std::optional<Dim> with_unsigned_atoms(Dim dim) {
+    Dim sum = 0;
+    int count = 0;
+    for (const Term& term : dim.formula().terms) {
+      Dim part = term.coefficient;
+      int terms = 1;
+      for (Atom* atom : term.atoms) {
+        const Dim x = dim_of(atom);
+        const bool is_signed = bounds_.of(x).low < 0;
+        if (is_signed && count + (terms *= 2) > kMostUnsignedTerms) return {};
+        part = part * (is_signed ? algebra::positive_part(x) - algebra::positive_part(-x) : x);
+      }
+      count += terms;
+      sum = sum + part;
+    }
+    return sum;
+  }
+
+  /// Null if the product can pass int32 at sizes that a caller may well have.
+  Length multiplied(Dim dim, Span<const Length> factors, int64_t factor, Use use) {
+    const bool fits = use == Use::AsSize || bounds_.of(dim).high <= INT32_MAX;
+    if (!fits && !plausible::fits_int32(dim)) return {};
+    const Length length = rulers::product(dim, factors, factor);
+    if (length && !fits) unproved_.push_back({dim, length.list});
+    return length;
+  }
+
+  Graph& graph_;
+  AssumedBounds& bounds_;
+  Span<const Value> nearby_;
+  Vector<Entry> entries_;  ///< By the id of a formula.
+  Vector<Unproved> unproved_;
+  Span<bool> is_main_input_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/check_early_sizes.hpp
+// Rulers and strided slices are exact up to a limit each. A call that passes one fails.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace early_limits {
+
+/// For a list that is not positive. Every release's GATHER fails on a negative position
+/// (kernels/gather.cc).
+inline void fail_unless_zero(Value list) {
+  list.graph().checks.push_back(rulers::picked(dim_list(list.graph(), {0}), list));
+}
+
+/// The tensors whose sizes some STRIDED_SLICE counts. Without steps, that is only what it keeps.
+inline Span<Value> sliced_tensors(Graph& graph) {
+  Vector<Value> tensors(graph.arena);
+  for_each_node(graph.main, [&](const Node& node) {
+    if (node.is(Builtin::StridedSlice))
+      tensors.push_back(is_all(node.inputs[3], 1) ? node.output() : node.inputs[0]);
+  });
+  return tensors;
+}
+
+/// Lists that have each such size which may be too large for a float.
+inline Span<Value> sliced_lengths(Graph& graph, EarlySizes& sizes) {
+  Vector<Value> lists(graph.arena);
+  Vector<bool> is_listed(graph.arena);
+  const auto for_each_new = [&](bool of_rulers, FunctionRef<Value(Value, Dim)> list_of) {
+    is_listed.resize(graph.symbols.count);
+    for (const Value x : sliced_tensors(graph)) {
+      const bool is_ruler = x.size() == 0 && x->producer && x->producer->block == &graph.main;
+      for (const Dim dim : is_ruler == of_rulers ? x.shape() : Shape()) {
+        if (dim.is_known() || bounds_of(dim).high < kLargestFloatSize) continue;
+        if (!std::exchange(is_listed[dim.formula().id], true) && sizes.are_of_main_block({dim}))
+          lists.push_back(list_of(x, dim));
+      }
+    }
+  };
+  // A SHAPE of the data would cut XNNPACK's partition. Computing the size may bring more rulers.
+  for_each_new(false, [&](Value, Dim dim) {
+    const Value formula = dim_list(graph, {dim});
+    const Value early = sizes.computed_early(formula, {});
+    return early ? early : formula;
+  });
+  is_listed.clear();
+  for_each_new(true, [](Value ruler, Dim) { return runtime_shape(ruler); });
+  return lists;
+}
+
+/// Up to LiteRT 2.1, STRIDED_SLICE counts in a float (kernels/strided_slice.cc). A trial shows
+/// whether the runtime does, so that a later one takes any length.
+inline void check_sliced_lengths(Graph& graph, EarlySizes& sizes) {
+  const Span<Value> lengths = sliced_lengths(graph, sizes);
+  if (lengths.empty()) return;
+  const Value ruler = rulers::ruler_of(rulers::of_number(graph, kLargestFloatSize + 1));
+  const Value ends = dim_list(graph, ruler.shape());
+  const Value trial = emit_kept(
+      new_node(graph, kStridedSlice,
+               {ruler, dim_list(graph, {0, 0}), ends, dim_list(graph, {1, 1})}, {*ruler}));
+  const Value error = slice_axis(runtime_shape(trial) - ends, 0, 1, 1);
+  fail_unless_zero(concat(lengths, 0) / kLargestFloatSize * error);
+}
+
+inline void check_products(Graph& graph, Span<const EarlySizes::Unproved> products) {
+  for (const auto& [dim, computed] : products) {
+    if (computed.current()->uses > 0)
+      fail_unless_zero(dim_list(graph, {-one_if_less(INT32_MAX, dim)}));
+  }
+}
+
+}  // namespace early_limits
+
+/// For a pruned graph. `products` are those that its rulers take for granted.
+inline void check_early_sizes(Graph& graph, AssumedBounds& bounds,
+                              Span<const EarlySizes::Unproved> products) {
+  graph.builder.shared_nodes.clear();  // Some have been pruned.
+  EarlySizes sizes(graph, bounds);
+  early_limits::check_sliced_lengths(graph, sizes);
+  early_limits::check_products(graph, products);
+  early_limits::check_products(graph, sizes.unproved());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/late_nodes.hpp
+// What LiteRT knows once it has prepared a graph, before the call. It stops at the first node whose
+// result it cannot size, so every shape after that one is late too (core/subgraph.cc,
+// PrepareOpsStartingAt).
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether the shape of the node's result follows from the elements of this operand.
+inline bool sizes_result(const Node& node, int operand) {
+  // A SLICE trusts a declared shape (kernels/slice.cc).
+  if (node.is(Builtin::Slice) && all_known(node.output().shape())) return false;
+  return operand < CHAR_BIT && (node.kernel().sizing_operands >> operand & 1) != 0;
+}
+
+/// A SLICE is late if its operand declares an open size too (kernels/slice.cc).
+inline bool is_late_slice(const Node& node) {
+  return node.is(Builtin::Slice) && !all_known(node.inputs[0].shape()) &&
+         !all_known(node.output().shape());
+}
+
+/// For a finished graph, whose bodies read only their own inputs.
+class LateNodes : public EarlyTensors {
+ public:
+  explicit LateNodes(Graph& graph) : EarlyTensors(graph.arena, surely) { add(graph.main); }
+
+  /// Whether preparing stops at this node.
+  bool is_late(const Node& node) const {
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (sizes_result(node, i) && !has_elements(node.inputs[i])) return true;
+    }
+    const auto has_late_node = [&](const Block* body) {
+      return any_of(body->nodes, [&](const Node* inner) { return is_late(*inner); });
+    };
+    return node.is(Builtin::Unique) || is_late_slice(node) || wants_constants(node) ||
+           any_of(node.outputs, has_size_of_its_own) || any_of(node.bodies, has_late_node);
+  }
+
+ private:
+  /// As a NonZero has, an IF whose branches differ, or a WHILE whose variables grow.
+  static bool has_size_of_its_own(Value y) {
+    return any_of(y.shape(), [&](Dim size) {
+      const Atom* atom = as_atom(size);
+      return atom && atom->kind == Atom::Kind::Size && Value(atom->source).current() == y;
+    });
+  }
+
+  /// See kernels/transpose_conv.cc and kernels/topk_v2.cc.
+  static bool wants_constants(const Node& node) {
+    if (node.is(Builtin::TransposeConv)) return !node.inputs[0]->constant;
+    return node.is(Builtin::TopK) && !all_known(node.inputs[0].shape()) &&
+           !node.inputs[0]->hides_open_sizes;
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_shapes.hpp
+// Gives each node the form in which LiteRT knows the shape of its result while it prepares.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class EarlyShapes {
+ public:
+  EarlyShapes(Graph& graph, AssumedBounds& bounds)
+      : graph_(graph), bounds_(bounds), sizes_(graph, bounds) {}
+
+  /// Leaves the formulas that are mere data, and those that have no early form.
+  void run() {
+    rewrite(graph_, [&](Node& node) {
+      if (node.is(Builtin::TopK)) hide_open_sizes(node.inputs[0]);
+      if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value()) {
+        replace(node, part);
+      } else {
+        make_operands_early(node);
+      }
+      for (const Value y : node.outputs) sizes_.offer(y);
+    });
+    check_early_sizes(graph_, bounds_, sizes_.unproved());
+  }
+
+ private:
+  /// Null if it stays late.
+  Value early(Value x, Span<const Value> nearby) {
+    if (!x.is_symbolic()) return x.is_constant() ? x : Value();
+    return sizes_.computed_early(x, nearby);
+  }
+
+  void make_operands_early(Node& node) {
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      const Value operand = sizes_result(node, i) ? early(node.inputs[i], node.inputs) : Value();
+      if (operand) node.inputs[i] = operand;
+    }
+  }
+
+  /// TOPK_V2 is late if its operand declares an open size (kernels/topk_v2.cc). A copy need not.
+  static void hide_open_sizes(Value& x) {
+    if (all_known(x.shape())) return;
+    x = redeclared(x);
+    x->hides_open_sizes = true;
+  }
+
+  /// Null where the SLICE can stay, or has no early form.
+  Value early_slice(const Node& slice) {
+    const Value x = slice.inputs[0];
+    const Value y = slice.output();
+    if (all_known(x.shape()) || !slice.inputs[1]->constant) return {};
+    if (y.size() == 0) return nothing_like(y, x);
+    const Shape first = dims_in(slice.inputs[1]);
+    Shape corner = first;
+    Shape shape = y.shape();
+    Axes gathered;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      const Dim count = y.dim(axis);
+      // An empty part may begin anywhere, as at the last element of an empty axis.
+      const bool may_be_nothing = !count.is_known() && bounds_.of(count).low <= 0;
+      const bool is_inside =
+          (may_be_nothing || secure(first[axis])) && secure(x.dim(axis) - first[axis] - count);
+      if (is_inside || !count.is_known()) continue;
+      gathered.push_back(axis);
+      corner[axis] = 0;
+      shape[axis] = x.dim(axis);
+    }
+    if (gathered.empty() && !is_late_slice(slice)) return {};
+    Value part = shape == x.shape() ? x : strided_slice(x, corner, shape);
+    for (const int axis : part ? gathered : Axes()) {
+      const Value positions = iota(graph_, y.dim(axis)) + dim_scalar(graph_, first[axis]);
+      part = emit(kGather, {part, positions}, shaped_like(x, part.shape().with(axis, y.dim(axis))),
+                  {{option::kAxis, axis}});
+    }
+    return part;
+  }
+
+  /// Slices do not fail on a part outside their tensor, such as x[3] at a length of 2. This has
+  /// SizeChecks fail a call in which `room` is negative. False if it takes a GATHER to notice.
+  bool secure(Dim room) const {
+    if (surely_at_most(0, room) || bounds_.of(room).low >= 0) return true;
+    Vector<Atom*> leaves(graph_.arena);
+    LeafWalk(graph_.symbols).for_each_leaf(room, [&](Atom& leaf) { leaves.push_back(&leaf); });
+    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->comes_from_data())
+      return false;
+    graph_.margins.push_back(room);
+    // SizeChecks rules out short inputs alone, and a remainder is short at any length.
+    accept_only_with_positive(graph_.arena, *leaves[0], room + 1);
+    if (AssumedBounds(graph_.arena, as_accepted).of(room).low < 0) return false;
+    assume_at_least(graph_, room + 1, 1);
+    return true;
+  }
+
+  Value nothing_like(Value y, Value source) {
+    const Value shape = early(dim_list(graph_, y.shape()), {source});
+    const Value nothing =
+        constant(graph_, shaped_like(y, {0}), *constant_of(graph_.arena, {y.type(), 0, nullptr}));
+    // Merged with a later reshape, it would need sizes anew.
+    return shape ? emit_kept(new_node(graph_, kReshape, {nothing, shape}, {*y})) : shape;
+  }
+
+  /// Bounds that count from the end are constants, which XNNPACK needs. It is given no part that
+  /// may be empty while there is work.
+  Value strided_slice(Value x, Shape begin, const Shape& shape) {
+    if (!sizes_.are_of_main_block(shape)) return {};
+    Shape end;
+    int end_mask = 0;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      end.push_back(begin[axis] + shape[axis]);
+      if (can_be_empty(graph_, shape[axis])) continue;
+      for (Dim* bound : {&begin[axis], &end[axis]}) {
+        if (!bound->is_known() && (*bound - x.dim(axis)).is_known()) *bound = *bound - x.dim(axis);
+      }
+      if (end[axis] == 0) end_mask |= 1 << axis;
+    }
+    const Value begins = early(dim_list(graph_, begin), {x});
+    const Value ends = early(dim_list(graph_, end), {x});
+    if (!begins || !ends) return {};
+    return emit(kStridedSlice, {x, begins, ends, dim_list(graph_, ones(x.rank()))},
+                shaped_like(x, shape), {{option::kEndMask, end_mask}});
+  }
+
+  Graph& graph_;
+  AssumedBounds& bounds_;
+  EarlySizes sizes_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/guard_empty.hpp
+// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
+// instead, which is cut off their result again.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace guard_empty {
+
+inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
+  Shape wanted = x.shape();
+  Shape added = zeros(x.rank());
+  for (const int axis : axes) {
+    wanted[axis] = maximum(x.dim(axis), 1);
+    added[axis] = wanted[axis] - x.dim(axis);
+  }
+  // The spare row of the layer before serves again.
+  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
+  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
+  return pad(x, zeros(x.rank()), added);
+}
+
+/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
+/// constant.
+inline Value always_empty(Node& node) {
+  const Value y = node.output();
+  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
+  Graph& graph = node.graph();
+  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
+  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
+}
+
+/// See may_broadcast_to_nothing().
+inline Value guarded_broadcast(const Node& node) {
+  Graph& graph = node.graph();
+  Value x = with_rank(node.inputs[0], node.output().rank());
+  Shape shape = node.output().shape();
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (try_exclude_empty(graph, shape[axis])) continue;
+    shape[axis] = maximum(shape[axis], 1);
+    if (!try_exclude_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
+  }
+  if (shape == node.output().shape()) return {};
+  const Value y = emit_like(node, {x, dim_list(graph, shape)}, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
+/// The same on flattened tensors, whose pad and slice are within every limit on ranks. That is
+/// right because a tensor that gains a row had no elements.
+inline Value guarded_flat_broadcast(Node& node) {
+  if (!may_broadcast_to_nothing(node)) return {};
+  Graph& graph = node.graph();
+  const auto filled = [&](Shape shape) {
+    for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
+    return shape;
+  };
+  const Value x = node.inputs[0];
+  const Shape from = filled(x.shape());
+  const Shape to = filled(node.output().shape());
+  const Value rows =
+      from == x.shape() ? x : reshape(pad_axis(flatten(x), 0, 0, product(from) - x.size()), from);
+  const Value y = emit_like(node, {rows, dim_list(graph, to)}, shaped_like(node.output(), to));
+  return reshape(slice_axis(flatten(y), 0, 0, node.output().size()), node.output().shape());
+}
+
+/// Up to LiteRT 2.19, TOPK_V2 aborts where it is to keep nothing (kernels/topk_v2.cc).
+inline void guard_top_k(Node& node) {
+  const Value x = node.inputs[0];
+  const int last = x.rank() - 1;
+  const Dim count = node.output().dim(last);
+  if (try_exclude_empty(node.graph(), count)) return;
+  const bool needs_row = !try_exclude_empty(node.graph(), x.dim(last));
+  // A call that would keep the spare element asks for one more, and so fails.
+  const bool may_keep_spare = needs_row && !surely_at_most(count, x.dim(last));
+  const Dim excess = may_keep_spare ? one_if_less(x.dim(last), minimum(count, 1)) : 0;
+  const Ranking ranking =
+      top_k(needs_row ? with_one_row_at_least(x, {last}, false) : x, maximum(count, 1) + excess);
+  replace(node, {slice_axis(ranking.values, last, 0, count),
+                 slice_axis(ranking.positions, last, 0, count)});
+}
+
+inline Value guarded(Node& node) {
+  if (node.is(Builtin::TopK)) guard_top_k(node);
+  if (const Value empty = always_empty(node)) return empty;
+  if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
+  const EmptyAxis kind = fragile_axis(node);
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
+  Shape shape = node.output().shape();
+  for (int i = 0; i < inputs.size(); ++i) {
+    const Axes axes = endangered_axes(node, i);
+    if (axes.empty()) continue;
+    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
+    // The axes of a product's result come from both operands.
+    const bool fills_every_axis = kind == EmptyAxis::Any;
+    for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
+      if (!try_exclude_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
+    }
+  }
+  if (same_elements(inputs, node.inputs)) return {};
+  if (node.is(Builtin::ResizeBilinear)) inputs[1] = dim_list(node.graph(), {shape[1], shape[2]});
+  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
+  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
+/// A decoder attends to the keys and values of its encoder, which come as inputs. A guard would
+/// copy them all for each token, a fifth of the time of Whisper's. So their length counts as work.
+inline void mark_attended_inputs(Graph& graph) {
+  constexpr int64_t kLeastWidth = 256;  // Narrower ones cost little to copy.
+  const Span<bool> is_lane = graph.arena.array<bool>(graph.symbols.count);
+  for (const Node* node : graph.main.nodes) {
+    const bool has_lanes = node->is(Builtin::Softmax) || node->is(Builtin::BatchMatMul);
+    const Atom* length = has_lanes ? as_atom(node->inputs[0].dim(-1)) : nullptr;
+    if (!length) continue;
+    is_lane[length->id] |= node->is(Builtin::Softmax);
+    const Value values = node->input(1);
+    if (!values || values->producer || !is_lane[length->id]) continue;
+    int64_t width = 1;
+    for (const Dim size : values.shape()) width *= size.is_known() ? size.number() : 1;
+    if (width >= kLeastWidth) mark_as_workload(node->inputs[0].dim(-1));
+  }
+}
+
+}  // namespace guard_empty
+
+namespace passes {
+
+struct GuardEmptyTensors : Pass {
+  static constexpr std::string_view name = "GuardEmptyTensors";
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
+    guard_empty::mark_attended_inputs(graph);
+    apply_lowering(graph, &guard_empty::guarded);
+  }
+};
+
+/// For the broadcasts that LegalizeRanks makes.
+struct GuardLateBroadcasts : Pass {
+  static constexpr std::string_view name = "GuardLateBroadcasts";
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count > 0 && graph.backend().has_open_sizes())
+      apply_lowering(graph, &guard_empty::guarded_flat_broadcast);
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/compute_sizes.hpp
+// Sizes that depend on open dimensions are computed in the graph. Those that decide a shape are
+// ready before the call. The call computes the others, in int32 where that is enough.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace compute_sizes {
+
+/// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a
+/// pad or a stride, which the kernels add in `int` too (kernels/padding.h).
+inline constexpr int64_t kLargestSize = INT32_MAX - (1 << 20);
+
+/// Emits formulas as tensors of one element.
+class Calculator {
+ public:
+  Calculator(Graph& graph, AssumedBounds& bounds)
+      : graph_(graph), bounds_(bounds), atoms_(graph.arena) {}
+
+  Value computed(Value x) {
+    if (!x || !x.is_symbolic()) return x;
+    const Span<const Dim> dims = dims_in(x);
+    Vector<Value> parts(graph_.arena);
+    for (int i = 0; i < dims.size();) {
+      int count = 1;
+      while (i + count < dims.size() && dims[i].is_known() && dims[i + count].is_known()) ++count;
+      parts.push_back(dims[i].is_known()
+                          ? numbers(dims.from(i).first(count), x.type())
+                          : cast(of_dim(dims[i], type_for(dims[i], x.type())), x.type()));
+      i += count;
+    }
+    return reshape(concat(parts, 0), x.shape());
+  }
+
+ private:
+  bool stays_within(Dim dim, int64_t limit) {
+    const Bounds bounds = bounds_.of(dim);
+    return bounds.low >= -limit && bounds.high <= limit;
+  }
+
+  /// Sums and products may wrap on the way, as long as the result fits.
+  Type type_for(Dim dim, Type wanted) {
+    const bool fits = wanted == Type::Int32 || stays_within(dim, INT32_MAX);
+    if (fits && has_coefficients_up_to(dim, INT32_MAX)) return Type::Int32;
+    return is_float(wanted) && !stays_within(dim, kHuge - 1) ? Type::Float32 : Type::Int64;
+  }
+
+  /// A Dim saturates earlier than an int64, and later than an int32.
+  Value numbers(Span<const Dim> dims, Type type) {
+    const Type widest = is_signed(type) ? type : Type::Int64;
+    return tabulate(graph_, type, {dims.size()}, [&](int64_t i) {
+      const int64_t number = dims[i].number();
+      if (number == kHuge) return highest_integer(widest);
+      if (number == -kHuge) return lowest_integer(widest);
+      return std::clamp(number, lowest_integer(widest), highest_integer(widest));
+    });
+  }
+
+  Value of_dim(Dim dim, Type type) {
+    if (dim.is_known()) return numbers({dim}, type);
+    Value sum;
+    for (const Term& term : dim.formula().terms) {
+      Value part = numbers({term.coefficient}, type);
+      for (const Atom* atom : term.atoms) part = cast(of_atom(*atom), type) * part;
+      sum = sum ? sum + part : part;
+    }
+    return sum;
+  }
+
+  Value of_leaf(const Atom& atom) {
+    const Value source = Value(atom.source).current();
+    if (atom.kind == Atom::Kind::Size) return slice_axis(runtime_shape(source), 0, atom.index, 1);
+    const Value element =
+        cast(slice_axis(flatten(computed(source)), 0, atom.index, 1), Type::Int64);
+    return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)),
+                        static_cast<double>(atom.bounds.high)),
+                Type::Int32);
+  }
+
+  Value of_operation(const Atom& atom) {
+    const auto is_narrow = [&](Dim dim) { return type_for(dim, Type::Int64) == Type::Int32; };
+    const Type type = is_narrow(atom.a) && is_narrow(atom.b) ? Type::Int32 : Type::Int64;
+    const Value a = of_dim(atom.a, type);
+    const Value b = of_dim(atom.b, type);
+    if (atom.kind == Atom::Kind::Minimum) return minimum(a, b);
+    if (atom.kind == Atom::Kind::Maximum) return maximum(a, b);
+    return exact_floor_div(a, as_divisor(b, atom.b));
+  }
+
+  /// The kernel fails on 0, even where nothing reads the quotient or its branch is not taken. That
+  /// is left for a step of 0 that the caller gives, which is an error.
+  Value as_divisor(Value x, Dim dim) const {
+    if (!can_be_empty(graph_, dim)) return x;
+    if (bounds_of(dim).low == 0) return maximum(x, 1);
+    return follows_from_data(dim) ? x : x + cast(equal(x, 0), x.type());
+  }
+
+  Value of_atom(const Atom& atom) {
+    if (atoms_.size() <= atom.id) atoms_.resize(atom.id + 1);
+    const Value known = atoms_[atom.id];
+    if (known && (!known->producer || known->producer->block->is_open)) return known;
+    const Value result = atom.is_leaf() ? of_leaf(atom) : of_operation(atom);
+    atoms_[atom.id] = result;
+    return result;
+  }
+
+  Graph& graph_;
+  AssumedBounds& bounds_;
+  Vector<Value> atoms_;  ///< By id.
+};
+
+/// For each formula, by id, whether it counts elements of a tensor of the main block.
+inline Span<bool> counting_formulas(Graph& graph) {
+  const Span<bool> counts = graph.arena.array<bool>(graph.symbols.count);
+  const auto note = [&](Dim dim) {
+    if (!dim.is_known() && dim.formula().id < counts.size()) counts[dim.formula().id] = true;
+  };
+  for (const Node* node : graph.main.nodes) {
+    for (const Dim dim : node->output().shape()) note(dim);
+    if (node->primitive->axes == AxisRule::Reshape) note(node->inputs[0].size());
+  }
+  return counts;
+}
+
+}  // namespace compute_sizes
+
+namespace passes {
+
+struct ComputeSizes : Pass {
+  static constexpr std::string_view name = "ComputeSizes";
+  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, SubpixelConvolutions, EarlySegments>;
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
+    lower_primitives(graph);  // What that emits may need sizes too.
+    const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
+    const auto within_limit = [&](Dim dim, Bounds bounds) {
+      const Atom* atom = as_atom(dim);
+      const int id = dim.formula().id;
+      const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
+                           (id < counts_elements.size() && counts_elements[id]);
+      bounds = as_accepted(dim, bounds);
+      if (!is_size) return bounds;
+      return Bounds{std::max(bounds.low, -compute_sizes::kLargestSize),
+                    std::min(bounds.high, compute_sizes::kLargestSize)};
+    };
+    AssumedBounds bounds(graph.arena, within_limit);
+    // The sizes of a cache follow from a position, which is data.
+    if (!graph.conversion.has_own_cache && graph.backend().shapes == Shapes::Computed)
+      EarlyShapes(graph, bounds).run();
+    compute_sizes::Calculator calculator(graph, bounds);
+    substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/backends/litert/check_sizes.hpp
 // A file of open sizes takes two things for granted: that sizes of one name are equal, and that a
@@ -18916,7 +19111,7 @@ class LateOutputs {
       return late_nodes_.is_late(maker) || maker.kernel().has(Quirk::kSizesLate);
     };
     if (all_known(y.shape()) ? !allocates_late(*y->producer)
-                             : !graph_.backend().has_computed_shapes)
+                             : graph_.backend().shapes != Shapes::Computed)
       return y;
     if (y->producer) graph_.builder.work_for(*y->producer);
     const Value copy = redeclared(y);
@@ -18971,7 +19166,7 @@ inline void copy_early_outputs(Graph& graph) {
 
 /// Follows finish().
 inline void finish_open_sizes(Graph& graph) {
-  if (!kHasOpenSizes || !graph.backend().has_open_sizes) return;
+  if (!kHasOpenSizes || !graph.backend().has_open_sizes()) return;
   if (graph.symbols.count > 0) {
     put_sizes_first(graph);
     copy_early_outputs(graph);
@@ -19037,6 +19232,11 @@ inline void warn_of_missing_passes(Graph& graph, int services) {
 }
 
 template <class T>
+bool runs_for(const Graph& graph) {
+  return (Backends::targets_of<T>() & Backends::bit_of(graph.backend().target)) != 0;
+}
+
+template <class T>
 void require_names(Graph& graph, const char* kind, const std::vector<Named<T>>& settings,
                    Span<const std::string_view> known) {
   for (const Named<T>& setting : settings) require_known(graph, kind, setting.name, known);
@@ -19063,11 +19263,13 @@ inline void validate_options(Graph& graph, int services) {
          "packages need none"});
   if (options.strip && !graph.backend().is_short_of_ram)
     refuse_option(graph, {"--strip needs --target micro or ethos-u"});
-  if (options.max_arena && !graph.backend().takes_arena_plan)
+  if (options.max_arena && !runs_for<passes::FitArena>(graph))
     refuse_option(graph, {"--max-arena needs --target micro"});
+  if (options.allow_float16 && !runs_for<passes::AllowFloat16>(graph))
+    refuse_option(graph, {"--allow-float16 needs --target litert"});
   const bool narrows_weights =
       keeps_float_activations(options.quantize) && (services & Service::kNarrowWeights) != 0;
-  if (narrows_weights && !graph.backend().has_narrow_weights)
+  if (narrows_weights && !has_narrow_weights(graph))
     refuse_option(graph, {graph.backend().runtime,
                           " has no float16 weights and no hybrid kernels; use --quantize int8"});
   const bool calibrates =
@@ -20976,1252 +21178,54 @@ inline void import_model(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/dump.hpp
-// The graph as text, for people.
+// ---- onnx2lite/driver/core_passes.hpp
+// The passes that every converter has.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace ir_text {
+namespace passes {
 
-inline void print_info(Text& text, Value x) {
-  text.add({x.type(), x.shape()});
-  const Quantization* quantization = x->quantization;
-  if (quantization && quantization->is_per_axis()) {
-    text.add({"{per axis ", quantization->axis, "}"});
-  } else if (quantization) {
-    text.add({"{", quantization->scales[0], ",", quantization->zero_points[0], "}"});
+struct CorePass : Pass {
+  static constexpr bool is_core = true;
+};
+
+struct ImportModel : CorePass {
+  static constexpr std::string_view name = "import";
+
+  static void run(Graph& graph) {
+    if (!graph.conversion.has_own_cache) import_model(graph);
+    if (!graph.conversion.errors.empty()) return;
+    prune(graph);
+    for (const auto work : graph.builder.deferred) work(graph);
   }
-}
+};
 
-inline void print_operand(Text& text, Value x) {
-  constexpr int64_t kLongestShown = 10;
-  if (!x) {
-    text.add({"_"});
-  } else if (!x->constant) {
-    text.add({"%", x->id});
-  } else if (x.size().number() > kLongestShown || x->quantization) {
-    print_info(text, x);
-    const Constant& elements = *x->constant;
-    if (elements.stored != x.type()) text.add({" as ", elements.stored});
-    if (elements.is_sub_byte()) text.add({" of ", elements.bits, " bits"});
-    if (elements.block_size() < elements.size())
-      text.add({" in blocks of ", elements.block_size()});
-  } else {
-    const Array array = dense(x.graph().arena, *x->constant, x.is_symbolic() ? kSymbols : x.type());
-    if (x.rank() > 0) text.put('[');
-    for (int64_t i = 0; i < array.size(); ++i) {
-      if (i > 0) text.put(',');
-      text.add({is_float(array.type()) ? Piece(array.real(i)) : Piece(array.dim(i))});
-    }
-    if (x.rank() > 0) text.put(']');
+struct CheckPortNames : CorePass {
+  static constexpr std::string_view name = "ports";
+
+  static void run(Graph& graph) { validate_port_names(graph); }
+};
+
+struct Finish : CorePass {
+  static constexpr std::string_view name = "finish";
+
+  static void run(Graph& graph) {
+    finish(graph);
+    finish_open_sizes(graph);
   }
-}
+};
 
-inline void print_list(Text& text, Span<const Value> values, bool as_definitions) {
-  for (int i = 0; i < values.size(); ++i) {
-    if (i > 0) text.add({", "});
-    print_operand(text, values[i]);
-    if (as_definitions) print_info(text.add({" "}), values[i]);
+struct LastCheck : CorePass {
+  static constexpr std::string_view name = "check";
+
+  static void run(Graph& graph) {
+    check_against_target(graph);
+    graph.conversion.checked_tensors = graph.tensor_count;
   }
-}
+};
 
-inline void print_block(Text& text, const Block& block, int depth) {
-  const auto start_line = [&](int level) -> Text& {
-    for (int i = 0; i < level; ++i) text.add({"  "});
-    return text;
-  };
-  print_list(start_line(depth).add({"block("}), block.inputs, true);
-  text.add({")\n"});
-  for (const Node* node : block.nodes) {
-    print_list(start_line(depth + 1), node->outputs, true);
-    print_list(text.add({" = ", node->name(), "("}), node->inputs, false);
-    text.put(')');
-    for (const auto& [key, value] : node->options) {
-      if (value == 0) continue;
-      text.add({" ", key->name, "="});
-      text.add({key->kind == OptionKey::kFloat ? Piece(value.real()) : Piece(value.integer())});
-    }
-    if (node->origin) text.add({"  # ", node->origin->op_type, " ", Quoted{node->origin->name}});
-    if (*node->reason != '\0') text.add({": ", node->reason});
-    text.put('\n');
-    for (const Block* body : node->bodies) print_block(text, *body, depth + 2);
-  }
-  print_list(start_line(depth + 1).add({"return "}), block.outputs, false);
-  text.put('\n');
-}
-
-}  // namespace ir_text
-
-inline std::string_view dump(const Graph& graph) {
-  Text text(graph.arena);
-  ir_text::print_block(text, graph.main, 0);
-  return text.view();
-}
+}  // namespace passes
 
 ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/equal_constants.hpp
-// Whether two constants hold the same elements, touching as few of them as may be.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Reads a few elements only, so that weights are not touched before they are written.
-inline uint32_t sampled_hash(const Constant& constant, Type type) {
-  constexpr int64_t kSamples = 4;
-  const int64_t size = constant.size();
-  Hasher hasher;
-  for (int64_t i = 0; i < size; i += size <= kSmallConstant ? 1 : size / kSamples + 1) {
-    uint64_t element = 0;
-    read(constant, i, Array(type, 1, reinterpret_cast<const uint8_t*>(&element)));
-    hasher.add(element);
-  }
-  return hasher.add_signed(size).finish();
-}
-
-/// The constants have one size.
-inline bool have_same_elements(const Constant& a, const Constant& b, Type type) {
-  constexpr int64_t kStep = 32;
-  if (&a == &b || (a.bytes == b.bytes && a.lies_as(type) && b.lies_as(type))) return true;
-  for (int64_t i = 0, size = a.size(); i < size; i += kStep) {
-    uint8_t left[kStep * 8];
-    uint8_t right[kStep * 8];
-    const int64_t count = std::min(kStep, size - i);
-    read(a, i, Array(type, count, left));
-    read(b, i, Array(type, count, right));
-    if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0)
-      return false;
-  }
-  return true;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/tflite/buffers.hpp
-// The file's constants. They are kept once each, and stream to the sink after the tables.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Buffers {
- public:
-  struct Buffer {
-    const Constant* constant;
-    Type type;
-    const Packing* packing;
-    int index;
-    uint64_t size;
-    uint64_t offset = 0;  ///< In the file.
-  };
-
-  explicit Buffers(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
-
-  /// Counts from 1: buffer 0 stays empty.
-  int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
-    if (packing && packing->original) packing = packing->original;
-    // A float16 table is gathered as int16, and may be the weights of a layer as well.
-    if (type == Type::Float16 && constant.stored == type && !constant.scales) {
-      Constant& bits = *graph_.arena.make(constant);
-      bits.stored = Type::Int16;
-      return add(bits, Type::Int16);
-    }
-    const auto size = static_cast<uint64_t>(packing ? (constant.size() + 1) / 2
-                                                    : constant.size() * size_of(type));
-    const uint32_t hash = sampled_hash(constant, type);
-    const Buffer* twin = known_.find(hash, [&](const Buffer& other) {
-      return other.type == type && other.size == size && other.packing == packing &&
-             have_same_elements(constant, *other.constant, type);
-    });
-    if (twin) return twin->index;
-    list_.push_back(known_.insert(
-        hash, graph_.arena.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
-    return list_.size();
-  }
-
-  int add(std::string_view bytes) {
-    const Array array(Type::Uint8, static_cast<int64_t>(bytes.size()),
-                      reinterpret_cast<const uint8_t*>(bytes.data()));
-    return add(*constant_of(graph_.arena, array), Type::Uint8);
-  }
-
-  Span<Buffer* const> list() const { return list_; }
-
-  /// Puts each after its length, aligned to 16, from `position` on. Returns the end.
-  uint64_t lay_out(uint64_t position) {
-    for (Buffer* buffer : list_) {
-      buffer->offset = (position + 4 + 15) / 16 * 16;
-      position = buffer->offset + buffer->size;
-    }
-    return position;
-  }
-
-  void write(Sink& sink, Bytes tables, uint64_t total) {
-    uint64_t largest = 0;
-    for (const Buffer* buffer : list_) largest = std::max(largest, buffer->size);
-    const uint64_t capacity =
-        std::clamp<uint64_t>(largest / 16, kLeastChunk, kLargestChunk) / 8 * 8;
-    auto* const chunk = static_cast<uint8_t*>(graph_.arena.allocate(capacity));
-    uint64_t position = 0;
-    const auto put = [&](Bytes bytes) {
-      check(sink.write(bytes));
-      position += bytes.size();
-    };
-    check(sink.begin(total));
-    put(tables);
-    for (const Buffer* buffer : list_) {
-      uint8_t header[20] = {};
-      const auto gap = static_cast<std::size_t>(buffer->offset - position);
-      store(header + gap - 4, static_cast<uint32_t>(buffer->size));
-      put({header, gap});
-      const Constant& constant = *buffer->constant;
-      const bool lies_so = !buffer->packing && constant.lies_as(buffer->type);
-      const auto width = static_cast<uint64_t>(size_of(buffer->type));
-      for (uint64_t done = 0; done < buffer->size;) {
-        const auto count = static_cast<std::size_t>(
-            std::min(buffer->size - done, lies_so ? kLargestChunk : capacity));
-        if (buffer->packing) {
-          buffer->packing->fill(*buffer->packing, static_cast<int64_t>(done * 2),
-                                {chunk, static_cast<int>(count)});
-        } else if (!lies_so) {
-          read(constant, static_cast<int64_t>(done / width),
-               Array(buffer->type, static_cast<int64_t>(count / width), chunk));
-        }
-        put({lies_so ? constant.bytes + done : chunk, count});
-        if (lies_so && buffer->size >= kLargestChunk)
-          sink.done_with({constant.bytes + done, count});
-        done += count;
-        if (count > kLeastChunk) report_progress(graph_, "write", position, total);
-      }
-      if (!lies_so && buffer->size >= kLargestChunk) sink.done_with(stored_range(constant));
-    }
-  }
-
- private:
-  static constexpr uint64_t kLeastChunk = 256;
-  static constexpr uint64_t kLargestChunk = 1 << 20;
-
-  void check(bool is_written) const {
-    if (!is_written) graph_.arena.fail({ErrorCode::WriteFailed, "the file could not be written"});
-  }
-
-  static Bytes stored_range(const Constant& constant) {
-    int64_t low = 0;
-    int64_t high = 0;
-    for (const Stride& loop : constant.walk) {
-      const int64_t reach = (loop.length - 1) * loop.step;
-      low += std::min<int64_t>(reach, 0);
-      high += std::max<int64_t>(reach, 0);
-    }
-    Constant end = constant;
-    end.advance(low);
-    const uint8_t* const first = end.bytes;
-    end.advance(high - low + 1);
-    return {first, static_cast<std::size_t>(end.bytes - first)};
-  }
-
-  Graph& graph_;
-  Vector<Buffer*> list_;
-  HashSet<Buffer> known_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/tflite/schema.hpp
-// The numbers of TFLite's schema.fbs that the writer needs. There is no generated code; a test
-// holds these against the schema. The options of each builtin are with its primitive.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace schema {
-
-inline constexpr int kFileVersion = 3;
-inline constexpr const char* kFileIdentifier = "TFL3";
-
-// The slots of each table's fields.
-struct Model {
-  enum Slot {
-    kVersion = 0,
-    kOperatorCodes = 1,
-    kSubgraphs = 2,
-    kDescription = 3,
-    kBuffers = 4,
-    kMetadata = 6,
-    kSignatureDefs = 7
-  };
-};
-struct SubGraph {
-  enum Slot { kTensors = 0, kInputs = 1, kOutputs = 2, kOperators = 3, kName = 4 };
-};
-struct Tensor {
-  enum Slot {
-    kShape = 0,
-    kType = 1,
-    kBuffer = 2,
-    kName = 3,
-    kQuantization = 4,
-    kIsVariable = 5,
-    kShapeSignature = 7,
-    kHasRank = 8
-  };
-};
-struct QuantizationParameters {
-  enum Slot { kScale = 2, kZeroPoint = 3, kDetailsType = 4, kDetails = 5, kQuantizedDimension = 6 };
-};
-
-struct BlockwiseQuantization {
-  enum Slot { kScales = 0, kZeroPoints = 1, kBlockSize = 2 };
-};
-struct Operator {
-  enum Slot {
-    kOpcodeIndex = 0,
-    kInputs = 1,
-    kOutputs = 2,
-    kBuiltinOptionsType = 3,
-    kBuiltinOptions = 4,
-    kCustomOptions = 5,
-    kIntermediates = 8
-  };
-};
-struct OperatorCode {
-  enum Slot { kDeprecatedBuiltinCode = 0, kCustomCode = 1, kVersion = 2, kBuiltinCode = 3 };
-};
-struct Buffer {
-  enum Slot { kData = 0, kOffset = 1, kSize = 2 };
-};
-struct Metadata {
-  enum Slot { kName = 0, kBuffer = 1 };
-};
-struct TensorMap {
-  enum Slot { kName = 0, kTensorIndex = 1 };
-};
-struct SignatureDef {
-  enum Slot { kInputs = 0, kOutputs = 1, kSignatureKey = 2, kSubgraphIndex = 4 };
-};
-
-/// The deprecated byte of an OperatorCode ends here.
-inline constexpr int kLastDeprecatedCode = 127;
-
-/// The number of BlockwiseQuantization in the union QuantizationDetails.
-inline constexpr int kBlockwiseDetails = 2;
-
-/// The TensorType of 4-bit integers, which no ElementType stands for.
-inline constexpr int kInt4 = 17;
-
-/// A value of the enumeration TensorType.
-constexpr int tensor_type(ElementType type) {
-  switch (type) {
-    case ElementType::Float32:
-      return 0;
-    case ElementType::Float16:
-      return 1;
-    case ElementType::Int32:
-      return 2;
-    case ElementType::Uint8:
-      return 3;
-    case ElementType::Int64:
-      return 4;
-    case ElementType::String:
-      return 5;
-    case ElementType::Bool:
-      return 6;
-    case ElementType::Int16:
-      return 7;
-    case ElementType::Complex64:
-      return 8;
-    case ElementType::Int8:
-      return 9;
-    case ElementType::Float64:
-      return 10;
-    case ElementType::Complex128:
-      return 11;
-    case ElementType::Uint64:
-      return 12;
-    case ElementType::Uint32:
-      return 15;
-    case ElementType::Uint16:
-      return 16;
-    case ElementType::Bfloat16:
-      return 18;
-    case ElementType::Undefined:
-      break;
-  }
-  return 0;
-}
-
-}  // namespace schema
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/tflite/tables.hpp
-// FlatBuffers' builder on the arena, with tables written by slot. There is no generated schema.
-
-#include <flatbuffers/flatbuffers.h>
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Tables {
- public:
-  /// A finished table, vector or string; 0 for none.
-  using Ref = uint32_t;
-
-  // Neither is ever destroyed: a refusal may jump over this, and the arena owns their memory.
-  explicit Tables(Arena& arena) {
-    auto* allocator = new (arena.allocate(sizeof(ArenaAllocator))) ArenaAllocator(arena);
-    builder_ = new (arena.allocate(sizeof(flatbuffers::FlatBufferBuilder)))
-        flatbuffers::FlatBufferBuilder(1024, allocator);
-  }
-
-  Ref string(std::string_view text) {
-    return builder_->CreateString(text.empty() ? "" : text.data(), text.size()).o;
-  }
-
-  template <class T>
-  Ref numbers(Span<const T> list) {
-    const T none{};
-    return builder_
-        ->CreateVector(list.empty() ? &none : list.data(), static_cast<std::size_t>(list.size()))
-        .o;
-  }
-
-  Ref refs(Span<const Ref> list) {
-    static_assert(sizeof(flatbuffers::Offset<void>) == sizeof(Ref));
-    const Ref none = 0;
-    return builder_
-        ->CreateVector(
-            reinterpret_cast<const flatbuffers::Offset<void>*>(list.empty() ? &none : list.data()),
-            static_cast<std::size_t>(list.size()))
-        .o;
-  }
-
-  /// Fields follow, and then end(). What they refer to is made before.
-  Tables& begin() {
-    start_ = builder_->StartTable();
-    return *this;
-  }
-
-  Tables& ref(int slot, Ref target) {
-    builder_->AddOffset(field(slot), flatbuffers::Offset<void>(target));
-    return *this;
-  }
-
-  /// Written even if it is the default, which is not 0 for every field.
-  template <class T>
-  Tables& number(int slot, T value) {
-    builder_->AddElement<T>(field(slot), value, static_cast<T>(value == 0 ? 1 : 0));
-    return *this;
-  }
-
-  Tables& integer(int slot, int value) { return number(slot, static_cast<int32_t>(value)); }
-  Tables& byte(int slot, int value) { return number(slot, static_cast<uint8_t>(value)); }
-
-  Ref end() { return builder_->EndTable(start_); }
-
-  /// How far from the end of the tables the last field begins.
-  uint32_t mark() const { return builder_->GetSize(); }
-
-  Span<uint8_t> finish(Ref root) {
-    builder_->Finish(flatbuffers::Offset<void>(root), schema::kFileIdentifier);
-    return {builder_->GetBufferPointer(), static_cast<int>(builder_->GetSize())};
-  }
-
- private:
-  class ArenaAllocator final : public flatbuffers::Allocator {
-   public:
-    explicit ArenaAllocator(Arena& arena) : arena_(&arena) {}
-
-    uint8_t* allocate(std::size_t size) override {
-      if (size >> 30 != 0)
-        arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
-      return static_cast<uint8_t*>(arena_->allocate(size));
-    }
-    void deallocate(uint8_t* /*block*/, std::size_t /*size*/) override {}
-
-   private:
-    Arena* arena_;
-  };
-
-  static flatbuffers::voffset_t field(int slot) {
-    return static_cast<flatbuffers::voffset_t>(4 + 2 * slot);
-  }
-
-  flatbuffers::FlatBufferBuilder* builder_;
-  flatbuffers::uoffset_t start_ = 0;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/tflite/graph_writer.hpp
-// Writes the subgraphs and the signature of one finished graph.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// An entry of the file's list of operator codes.
-struct OperatorCode {
-  Builtin builtin;
-  int version;
-  std::string_view custom_name;
-
-  bool operator==(const OperatorCode& other) const {
-    return builtin == other.builtin && version == other.version && custom_name == other.custom_name;
-  }
-};
-
-/// What the graphs of a module add to together.
-struct FileParts {
-  explicit FileParts(Graph& first) : arena(first.arena), buffers(first) {}
-
-  Arena& arena;
-  Tables tables{arena};
-  Buffers buffers;
-  Vector<OperatorCode> codes{arena};
-  Vector<Tables::Ref> subgraphs{arena};
-  Vector<Tables::Ref> signatures{arena};
-  Vector<int32_t> arena_offsets{arena};  ///< Of the tensors of all subgraphs, if there is a plan.
-  NameMap<bool> names{arena};
-  int unnamed = 0;
-};
-
-class GraphWriter {
- public:
-  GraphWriter(Graph& graph, FileParts& parts)
-      : graph_(graph),
-        arena_(graph.arena),
-        parts_(parts),
-        tables_(parts.tables),
-        sizes_(graph),
-        first_subgraph_(parts.subgraphs.size()),
-        blocks_(arena_),
-        entries_(arena_.array<Entry>(graph.tensor_count)),
-        tensors_(arena_),
-        scratch_(arena_) {}
-
-  void write(std::string_view signature) {
-    blocks_.push_back(&graph_.main);
-    // Writing a block adds the bodies of its nodes to the list.
-    for (int i = 0; i < blocks_.size(); ++i) {
-      parts_.subgraphs.push_back(subgraph(*blocks_[i]));
-      if (i == 0 && !graph_.options().strip) parts_.signatures.push_back(signature_def(signature));
-    }
-  }
-
- private:
-  using Ref = Tables::Ref;
-
-  /// A constant has a tensor in each subgraph that reads it.
-  struct Entry {
-    const Block* block = nullptr;
-    int index = 0;
-  };
-
-  Ref shape_signature(Value x) {
-    if (all_known(x.shape()) || x->hides_open_sizes) return 0;
-    PerAxis<int32_t> list;
-    for (const Dim dim : x.shape())
-      list.push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
-    return tables_.numbers<int32_t>(list);
-  }
-
-  /// TFLite Micro needs one zero point for all channels, and no scales on their biases.
-  Ref quantization(Value x) {
-    using Table = schema::QuantizationParameters;
-    const Quantization& given = *x->quantization;
-    const bool is_stripped = graph_.options().strip && given.is_per_axis() &&
-                             all_of(given.zero_points, [](int32_t zero) { return zero == 0; });
-    if (is_stripped && size_of(x.type()) >= 4) return 0;
-    const Span<int64_t> zero_points =
-        arena_.array<int64_t>(is_stripped ? 1 : given.zero_points.size());
-    std::copy_n(given.zero_points.begin(), zero_points.size(), zero_points.begin());
-    const Ref scale_list = tables_.numbers<float>(given.scales);
-    const Ref zero_point_list = tables_.numbers<int64_t>(zero_points);
-    return tables_.begin()
-        .ref(Table::kScale, scale_list)
-        .ref(Table::kZeroPoint, zero_point_list)
-        .integer(Table::kQuantizedDimension, given.is_per_axis() ? given.axis : 0)
-        .end();
-  }
-
-  Ref blockwise_quantization(int scales, int block_size) {
-    using Details = schema::BlockwiseQuantization;
-    using Table = schema::QuantizationParameters;
-    const Ref details = tables_.begin()
-                            .integer(Details::kScales, scales)
-                            .integer(Details::kZeroPoints, -1)
-                            .integer(Details::kBlockSize, block_size)
-                            .end();
-    return tables_.begin()
-        .ref(Table::kDetails, details)
-        .byte(Table::kDetailsType, schema::kBlockwiseDetails)
-        .end();
-  }
-
-  /// Other tools tell tensors apart by their names.
-  std::string_view unique_name(Value x, std::string_view port_name) {
-    std::string_view name = port_name.empty() && x->label ? x->label->name : port_name;
-    while (port_name.empty() && (name.empty() || parts_.names.find(name)))
-      name = format(arena_, {"#", parts_.unnamed++});
-    parts_.names[name] = true;
-    return name;
-  }
-
-  int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
-    using Table = schema::Tensor;
-    if (!x) return -1;
-    Entry& entry = entries_[x->id];
-    if (entry.block == block_) return entry.index;
-    const Packing* packing = x->packing;
-    const int block_scales = index_of_tensor(Value(packing ? packing->scales : nullptr));
-    entry = {block_, tensors_.size()};
-    const Ref shape = tables_.numbers<int32_t>(sizes_.shape_of(x));
-    const Ref signature = shape_signature(x);
-    const Ref name = graph_.options().strip ? 0 : tables_.string(unique_name(x, port_name));
-    Ref scales = x->quantization ? quantization(x) : 0;
-    if (block_scales >= 0) scales = blockwise_quantization(block_scales, packing->block_size);
-    tables_.begin()
-        .ref(Table::kShape, shape)
-        .ref(Table::kName, name)
-        .ref(Table::kQuantization, scales)
-        .ref(Table::kShapeSignature, signature);
-    if (x->is_variable && x.size() != 0) tables_.byte(Table::kIsVariable, 1);
-    if (x->constant && !x->is_variable)
-      tables_.integer(Table::kBuffer, parts_.buffers.add(*x->constant, x.type(), packing));
-    tables_.byte(Table::kType, packing ? schema::kInt4 : schema::tensor_type(x.type()))
-        .byte(Table::kHasRank, 1);
-    tensors_.push_back(tables_.end());
-    if (graph_.conversion.arena_plan)
-      parts_.arena_offsets.push_back(graph_.conversion.arena_plan->offsets[x->id]);
-    return entry.index;
-  }
-
-  Ref tensor_list(Span<const Value> values, Span<const Port> ports = {}) {
-    scratch_.clear();
-    for (int i = 0; i < values.size(); ++i)
-      scratch_.push_back(index_of_tensor(values[i], ports.empty() ? "" : ports[i].name));
-    return tables_.numbers<int32_t>(scratch_);
-  }
-
-  Ref options(const Node& node) {
-    int body = 0;
-    tables_.begin();
-    for (int slot = 0; slot < node.options.size(); ++slot) {
-      const int bits = node.options[slot].value.integer();
-      switch (node.options[slot].key->kind) {
-        case OptionKey::kByte:
-          tables_.byte(slot, bits);
-          break;
-        case OptionKey::kInt:
-        case OptionKey::kFloat:
-          tables_.integer(slot, bits);
-          break;
-        case OptionKey::kLong:
-          tables_.number(slot, int64_t{bits});
-          break;
-        case OptionKey::kSubgraph:
-          tables_.integer(slot, first_subgraph_ + blocks_.size());
-          blocks_.push_back(node.bodies[body++]);
-          break;
-        case OptionKey::kUnused:
-          break;
-      }
-    }
-    return tables_.end();
-  }
-
-  Ref operator_table(const Node& node) {
-    using Table = schema::Operator;
-    const OperatorCode code{node.builtin(), version_of(node).number, node.custom_name};
-    if (!contains(parts_.codes, code)) parts_.codes.push_back(code);
-    const int operands = node.inputs.size() - node.primitive->intermediates;
-    // Vela reads no empty constant, and a scalar's shape goes without saying.
-    const bool is_shapeless =
-        graph_.backend().needs_vela && node.is(Builtin::Reshape) && node.output().rank() == 0;
-    const Ref inputs = tensor_list(node.inputs.first(is_shapeless ? 1 : operands));
-    const Ref intermediates =
-        operands == node.inputs.size() ? 0 : tensor_list(node.inputs.from(operands));
-    const Ref outputs = tensor_list(node.outputs);
-    const Ref builtin_options = node.primitive->options ? options(node) : 0;
-    const Bytes custom = node.custom_options;
-    const Ref custom_options =
-        custom.empty() ? 0
-                       : tables_.numbers<uint8_t>({custom.data(), static_cast<int>(custom.size())});
-    tables_.begin()
-        .integer(Table::kOpcodeIndex, index_of(parts_.codes, code))
-        .ref(Table::kInputs, inputs)
-        .ref(Table::kOutputs, outputs)
-        .ref(Table::kIntermediates, intermediates)
-        .ref(Table::kBuiltinOptions, builtin_options)
-        .ref(Table::kCustomOptions, custom_options);
-    if (builtin_options != 0)
-      tables_.byte(Table::kBuiltinOptionsType, node.primitive->options->tag);
-    return tables_.end();
-  }
-
-  Ref subgraph(const Block& block) {
-    using Table = schema::SubGraph;
-    block_ = &block;
-    tensors_.clear();
-    const bool is_main = &block == &graph_.main;
-    const Ref inputs =
-        tensor_list(block.inputs, is_main ? Span<Port>(graph_.input_ports) : Span<Port>());
-    const Ref outputs =
-        tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
-    const Span<Ref> operators = arena_.array<Ref>(block.nodes.size());
-    for (int i = 0; i < operators.size(); ++i) operators[i] = operator_table(*block.nodes[i]);
-    const Ref operator_list = tables_.refs(operators);
-    const Ref tensor_tables = tables_.refs(tensors_);
-    const Ref name = tables_.string(is_main ? "main" : "body");
-    return tables_.begin()
-        .ref(Table::kTensors, tensor_tables)
-        .ref(Table::kInputs, inputs)
-        .ref(Table::kOutputs, outputs)
-        .ref(Table::kOperators, operator_list)
-        .ref(Table::kName, name)
-        .end();
-  }
-
-  Ref tensor_maps(Span<const Value> values, Span<const Port> ports) {
-    using Table = schema::TensorMap;
-    const Span<Ref> entries = arena_.array<Ref>(values.size());
-    for (int i = 0; i < entries.size(); ++i) {
-      const Ref name = tables_.string(ports[i].name);
-      entries[i] = tables_.begin()
-                       .ref(Table::kName, name)
-                       .integer(Table::kTensorIndex, entries_[values[i]->id].index)
-                       .end();
-    }
-    return tables_.refs(entries);
-  }
-
-  Ref signature_def(std::string_view signature) {
-    using Table = schema::SignatureDef;
-    const Ref inputs = tensor_maps(graph_.main.inputs, graph_.input_ports);
-    const Ref outputs = tensor_maps(graph_.main.outputs, graph_.output_ports);
-    const Ref key = tables_.string(signature);
-    tables_.begin()
-        .ref(Table::kInputs, inputs)
-        .ref(Table::kOutputs, outputs)
-        .ref(Table::kSignatureKey, key);
-    if (first_subgraph_ != 0) tables_.integer(Table::kSubgraphIndex, first_subgraph_);
-    return tables_.end();
-  }
-
-  Graph& graph_;
-  Arena& arena_;
-  FileParts& parts_;
-  Tables& tables_;
-  const SampleSizes sizes_;
-  const int first_subgraph_;
-  Vector<const Block*> blocks_;  ///< In the order of their subgraphs.
-  Span<Entry> entries_;          ///< By tensor id.
-  const Block* block_ = nullptr;
-  Vector<Ref> tensors_;  ///< Of the subgraph being written.
-  Vector<int32_t> scratch_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/version.hpp
-// The library's version, for the preprocessor and for messages.
-
-#define ONNX2LITE_VERSION_MAJOR 0
-#define ONNX2LITE_VERSION_MINOR 2
-#define ONNX2LITE_VERSION_PATCH 0
-#define ONNX2LITE_VERSION_STRING "0.2.0"
-
-// ---- onnx2lite/tflite/writer.hpp
-// Writes a module of finished graphs as one file: the tables, and after them the constants.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Writer {
- public:
-  explicit Writer(const Module& module)
-      : module_(module),
-        graph_(module.first_graph()),
-        arena_(graph_.arena),
-        parts_(graph_),
-        tables_(parts_.tables),
-        buffers_(parts_.buffers) {}
-
-  /// Returns the size of the file.
-  uint64_t write(Sink& sink) {
-    for (const auto& [name, graph] : module_.signatures) GraphWriter(*graph, parts_).write(name);
-    // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
-    const bool is_outside = checked_size_bound() > INT32_MAX;
-    if (is_outside && !graph_.backend().has_files_over_2_gb)
-      unsupported(graph_, {graph_.backend().runtime, " cannot load a model of over 2 GB"});
-    const Ref metadata = metadata_entries(is_outside);
-    const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
-    const Span<uint8_t> bytes =
-        tables_.finish(model_table(buffer_tables(is_outside, marks), metadata));
-    const auto size = static_cast<uint32_t>(bytes.size());
-    const uint64_t total = buffers_.lay_out(size);
-    for (int i = 0; i < marks.size(); ++i) {
-      const uint32_t at = size - marks[i];
-      const uint64_t offset = buffers_.list()[i]->offset;
-      if (is_outside) {
-        store(&bytes[at], offset);
-      } else {
-        // A FlatBuffer points from the field itself to the length before the data.
-        store(&bytes[at], static_cast<uint32_t>(offset - sizeof(uint32_t) - at));
-      }
-    }
-    buffers_.write(sink, {bytes.data(), size}, total);
-    return total;
-  }
-
- private:
-  using Ref = Tables::Ref;
-
-  uint64_t checked_size_bound() {
-    constexpr uint64_t kBufferTableBytes = 16;
-    constexpr uint64_t kMostGrowth = 16;  // Of 2-bit weights that become floats.
-    const uint64_t tables = tables_.mark() + metadata_bytes();
-    const uint64_t bound = buffers_.lay_out(
-        tables + kBufferTableBytes * static_cast<uint64_t>(buffers_.list().size()));
-    if (bound > graph_.options().limits.folded_bytes + kMostGrowth * graph_.conversion.model_bytes +
-                    tables) {
-      refuse(arena_, ErrorCode::LimitExceeded,
-             {"the file's constants would take more than Limits::folded_bytes"});
-    }
-    return bound;
-  }
-
-  /// A generous bound on what is written after the subgraphs.
-  uint64_t metadata_bytes() const {
-    uint64_t bytes = 1 << 20;
-    for (const Property& entry : module_.metadata)
-      bytes += entry.key.size() + entry.value.size() + 64;
-    return bytes;
-  }
-
-  /// The format is in micro/docs/offline_memory_plan.md: a version, a subgraph, a count, the
-  /// offsets.
-  std::string_view arena_plan() {
-    Vector<int32_t> words(arena_);
-    words.append({1, 0, static_cast<int32_t>(parts_.arena_offsets.size())});
-    words.append(parts_.arena_offsets);
-    return {reinterpret_cast<const char*>(words.data()),
-            sizeof(int32_t) * static_cast<std::size_t>(words.size())};
-  }
-
-  Ref metadata_entries(bool is_outside) {
-    constexpr const char* kReserved =
-        "onnx2lite.channels_last buffer_location min_runtime_version OfflineMemoryAllocation "
-        "TFLITE_METADATA model_control_dependencies reduced_precision_support CONVERSION_METADATA "
-        "COMPRESSION_METADATA";
-    Vector<Ref> entries(arena_);
-    const auto add = [&](std::string_view key, std::string_view value) {
-      const int buffer = buffers_.add(value);
-      const Ref name = tables_.string(key);
-      entries.push_back(tables_.begin()
-                            .ref(schema::Metadata::kName, name)
-                            .integer(schema::Metadata::kBuffer, buffer)
-                            .end());
-    };
-    if (graph_.conversion.arena_plan) add("OfflineMemoryAllocation", arena_plan());
-    if (graph_.options().strip) return tables_.refs(entries);
-    for (const Property& entry : module_.metadata) {
-      add(!entry.is_for_runtime && has_word(kReserved, entry.key)
-              ? format(arena_, {"onnx.", entry.key})
-              : entry.key,
-          entry.value);
-    }
-    Text moved(arena_);
-    for (const Span<Port> ports :
-         {Span<Port>(graph_.input_ports), Span<Port>(graph_.output_ports)}) {
-      for (const Port& port : ports) {
-        if (port.is_channels_last) moved.add({port.name}).put('\0');
-      }
-    }
-    if (!moved.empty()) add("onnx2lite.channels_last", moved.view());
-    if (is_outside) add("buffer_location", "outside flatbuffers");
-    return tables_.refs(entries);
-  }
-
-  /// Where the data lies is patched in at `marks`, once the size of the tables is known.
-  Ref buffer_tables(bool is_outside, Span<uint32_t> marks) {
-    using Table = schema::Buffer;
-    const Span<Ref> list = arena_.array(marks.size() + 1, tables_.begin().end());
-    for (int i = 0; i < marks.size(); ++i) {
-      tables_.begin();
-      if (is_outside) {
-        tables_.number(Table::kSize, buffers_.list()[i]->size).number(Table::kOffset, uint64_t{0});
-      } else {
-        tables_.integer(Table::kData, 0);
-      }
-      marks[i] = tables_.mark();
-      list[i + 1] = tables_.end();
-    }
-    return tables_.refs(list);
-  }
-
-  Ref operator_code(const OperatorCode& code) {
-    using Table = schema::OperatorCode;
-    const int number = static_cast<int>(code.builtin);
-    const Ref name = code.custom_name.empty() ? 0 : tables_.string(code.custom_name);
-    return tables_.begin()
-        .ref(Table::kCustomCode, name)
-        .integer(Table::kVersion, code.version)
-        .integer(Table::kBuiltinCode, number)
-        .byte(Table::kDeprecatedBuiltinCode, std::min(number, schema::kLastDeprecatedCode))
-        .end();
-  }
-
-  Ref model_table(Ref buffers, Ref metadata) {
-    using Table = schema::Model;
-    const Span<Ref> code_list = arena_.array<Ref>(parts_.codes.size());
-    for (int i = 0; i < code_list.size(); ++i) code_list[i] = operator_code(parts_.codes[i]);
-    const Ref codes = tables_.refs(code_list);
-    const Ref subgraphs = tables_.refs(parts_.subgraphs);
-    const Ref signatures = tables_.refs(parts_.signatures);
-    const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
-    return tables_.begin()
-        .integer(Table::kVersion, schema::kFileVersion)
-        .ref(Table::kOperatorCodes, codes)
-        .ref(Table::kSubgraphs, subgraphs)
-        .ref(Table::kDescription, description)
-        .ref(Table::kBuffers, buffers)
-        .ref(Table::kMetadata, metadata)
-        .ref(Table::kSignatureDefs, signatures)
-        .end();
-  }
-
-  const Module& module_;
-  Graph& graph_;
-  Arena& arena_;
-  FileParts parts_;
-  Tables& tables_;
-  Buffers& buffers_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/driver/driver.hpp
-// The course of one conversion, the same for every selection of operators and passes.
-
-ONNX2LITE_DETAIL_BEGIN
-
-#ifdef ONNX2LITE_VERIFY
-inline constexpr void (*kDefaultVerifier)(Graph&) = verify;
-#else
-inline constexpr void (*kDefaultVerifier)(Graph&) = nullptr;
-#endif
-
-class Driver {
- public:
-  /// `verifier`, if there is one, sees the graph behind each stage.
-  explicit Driver(const Options& options, void (*verifier)(Graph&) = kDefaultVerifier)
-      : arena_(options.allocator),
-        kept_(options.allocator, &arena_),
-        conversion_{arena_, options, profile_of(options.target)},
-        graph_(conversion_),
-        verifier_(verifier) {
-    conversion_.module.signatures = {&signature_, 1};
-  }
-
-  /// With no sink, the file goes into the result.
-  Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
-    Result<Model> result;
-    Model model;
-    const Source source{bytes, ops, passes};
-    conversion_.source = &source;
-    const bool is_converted = arena_.attempt([&] {
-      if (!transform()) return;
-      model = write(sink);
-      run_passes(Stage::Written);
-    });
-    const Failure failure = arena_.failure();
-    const bool is_described = arena_.attempt([&] {
-      if (!is_converted) add_error(graph_, failure);
-      AnyObserver* const observer = graph_.options().observer;
-      if (observer && is_of_this_mode(observer))
-        static_cast<Observer*>(observer)->observe(conversion_.module.first_graph(), model);
-      ResultAccess::set(result, model, keep(conversion_.errors), keep(conversion_.warnings));
-    });
-    if (!is_described) ResultAccess::set_out_of_memory(result);
-    ResultAccess::memory(result) = std::move(kept_.pool());
-    return result;
-  }
-
-  /// The graph as it is behind a stage, or null if the model is refused. Nothing is written.
-  Graph* preview(const Source& source, Stage last) {
-    conversion_.source = &source;
-    bool is_sound = false;
-    return arena_.attempt([&] { is_sound = prepare(last); }) && is_sound ? &graph_ : nullptr;
-  }
-
-  /// Why preview() gave no graph.
-  Failure failure() const {
-    return conversion_.errors.empty()
-               ? arena_.failure()
-               : Failure{conversion_.errors[0].code, conversion_.errors[0].message};
-  }
-
- private:
-  class ArenaSink final : public Sink {
-   public:
-    explicit ArenaSink(Arena& arena) : arena_(arena) {}
-
-    bool begin(uint64_t size) override {
-      start = next_ = static_cast<uint8_t*>(arena_.pool().allocate(std::max<uint64_t>(size, 64)));
-      if (!start) arena_.fail({ErrorCode::OutOfMemory, "out of memory"});
-      return true;
-    }
-
-    bool write(Bytes bytes) override {
-      next_ = std::copy(bytes.begin(), bytes.end(), next_);
-      return true;
-    }
-
-    uint8_t* start = nullptr;
-
-   private:
-    Arena& arena_;
-    uint8_t* next_ = nullptr;
-  };
-
-  /// False if the stage left errors.
-  bool conclude(std::string_view stage) {
-    graph_.builder.work_for_no_node();
-    if (!conversion_.errors.empty()) return false;
-    if (kExplains && graph_.options().dump_ir)
-      graph_.options().dump_ir(stage, dump(conversion_.module.first_graph()));
-    for (const Signature& signature : conversion_.module.signatures) {
-      if (verifier_) verifier_(*signature.graph);
-    }
-    return true;
-  }
-
-  /// Runs the passes that are left, up to and with those of a stage.
-  bool run_passes(Stage last) {
-    const Span<const PassEntry> passes = conversion_.source->passes;
-    for (; next_ < passes.size() && !runs_before(last, *passes[next_].stage); ++next_) {
-      const PassEntry& pass = passes[next_];
-      // Once the file is written, it is too late to cancel.
-      if (last != Stage::Written)
-        report_progress(graph_, pass.name, static_cast<uint64_t>(next_),
-                        static_cast<uint64_t>(passes.size()));
-      conversion_.passes.push_back({pass.name});
-      pass.run(conversion_.module.first_graph());
-      if (last != Stage::Import && !conclude(pass.name)) return false;
-    }
-    return true;
-  }
-
-  /// Imports the model, and runs the passes up to and with those of a stage.
-  bool prepare(Stage last) {
-    int services = 0;
-    for (const PassEntry& pass : conversion_.source->passes) services |= pass.serves;
-    validate_options(graph_, services);
-    arena_.element_budget =
-        graph_.options().limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
-    run_passes(Stage::Import);
-    if (!conversion_.has_own_cache) import_model(graph_);
-    if (conversion_.errors.empty()) {
-      prune(graph_);
-      for (const auto work : graph_.builder.deferred) work(graph_);
-    }
-    if (!conclude("import") || !run_passes(Stage::Interface)) return false;
-    validate_port_names(graph_);
-    return run_passes(last);
-  }
-
-  bool transform() {
-    if (!prepare(Stage::Sizes)) return false;
-    finish(graph_);
-    finish_open_sizes(graph_);
-    check_against_target(graph_);
-    return conclude("finish") && run_passes(Stage::Signatures);
-  }
-
-  Model write(Sink* sink) {
-    Graph& graph = conversion_.module.first_graph();
-    const SampleSizes sizes(graph);
-    const ArenaPlan* plan = conversion_.arena_plan;
-    if (graph.backend().is_short_of_ram && !plan) order_for_memory(graph, sizes);
-    Model model;
-    model.inputs = describe(graph.main.inputs, graph.input_ports);
-    model.outputs = describe(graph.main.outputs, graph.output_ports);
-    model.operators = count_operators(graph);
-    model.peak_tensor_bytes = static_cast<uint64_t>(
-        plan ? plan->tensor_bytes : peak_bytes(graph, graph.main.nodes, sizes));
-    if (plan) model.arena = plan->size;
-    ArenaSink own(kept_);
-    model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
-    model.advice = kExplains && graph.options().strip
-                       ? "it is stripped for TFLite Micro, so LiteRT will not load it"
-                       : conversion_.advice;
-    if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
-    return model;
-  }
-
-  template <class T>
-  static View<T> view_of(Span<T> list) {
-    return {list.data(), static_cast<std::size_t>(list.size())};
-  }
-
-  template <class Code>
-  View<Diagnostic<Code>> keep(const Vector<Diagnostic<Code>>& list) {
-    const Span<Diagnostic<Code>> copies =
-        list.empty() ? Span<Diagnostic<Code>>() : kept_.copy(list);
-    for (Diagnostic<Code>& copy : copies)
-      copy = {copy.code, kept_.copy(copy.message), kept_.copy(copy.node), kept_.copy(copy.op_type)};
-    return view_of(copies);
-  }
-
-  View<TensorDescription> describe(Span<const Value> values, Span<const Port> ports) {
-    const Span<TensorDescription> list = kept_.array<TensorDescription>(values.size());
-    for (int i = 0; i < list.size(); ++i) {
-      const Value x = values[i];
-      const Span<int32_t> shape = kept_.array<int32_t>(x.rank());
-      for (int axis = 0; axis < x.rank(); ++axis)
-        shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
-      list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
-      list[i].is_normalized = ports[i].is_normalized;
-      list[i].sqnr_db = ports[i].sqnr_db;
-      if (!x->quantization) continue;
-      list[i].scale = x->quantization->scales[0];
-      list[i].zero_point = x->quantization->zero_points[0];
-    }
-    return view_of(list);
-  }
-
-  View<OperatorCount> count_operators(const Graph& graph) {
-    Vector<Builtin> kinds(arena_);
-    Vector<OperatorCount> counts(arena_);
-    for_each_node(graph.main, [&](const Node& node) {
-      if (!contains(kinds, node.builtin())) {
-        kinds.push_back(node.builtin());
-        counts.push_back({node.name()});
-      }
-      ++counts[index_of(kinds, node.builtin())].count;
-    });
-    return view_of(kept_.copy(counts));
-  }
-
-  Arena arena_;
-  Arena kept_;  ///< Goes to the result.
-  Conversion conversion_;
-  Graph graph_;
-  Signature signature_{"serving_default", &graph_};  ///< Unless a pass makes others.
-  void (*verifier_)(Graph&);
-
-  int next_ = 0;  ///< The first pass that has not run.
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/driver/pipeline.hpp
-// From a list of passes to the table that a conversion runs. All of it happens while compiling.
-
-#include <array>
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace pipeline {
-
-template <class T>
-inline constexpr bool kIsOurs = std::is_base_of_v<Pass, T>;
-
-template <class T>
-using NeedsOf = typename std::conditional_t<kIsOurs<T>, T, Pass>::Needs;
-
-template <class T>
-constexpr PassEntry entry_of() {
-  if constexpr (kIsOurs<T>) {
-    return {T::name, T::run, T::stage, T::serves};
-  } else {
-    return {T::name, T::run, std::nullopt, 0};
-  }
-}
-
-/// By stage, and within a stage as they were listed.
-template <class... List>
-constexpr std::array<PassEntry, sizeof...(List)> in_running_order() {
-  const std::array<PassEntry, sizeof...(List)> listed{entry_of<List>()...};
-  std::array<PassEntry, sizeof...(List)> sorted{};
-  std::size_t count = 0;
-  for (const Stage stage : kStageOrder) {
-    Stage current = Stage::Interface;
-    for (const PassEntry& entry : listed) {
-      // A user's pass runs only where there is a graph that may be changed.
-      if (entry.stage && entry.stage != Stage::Import && runs_before(*entry.stage, Stage::Arena))
-        current = *entry.stage;
-      const Stage own = entry.stage.value_or(current);
-      if (own == stage) sorted[count++] = {entry.name, entry.run, own, entry.serves};
-    }
-  }
-  return sorted;
-}
-
-template <class... List>
-Span<const PassEntry> table_of_exactly(const Passes<List...>& /*list*/) {
-  static constexpr auto kTable = in_running_order<List...>();
-  return kTable;
-}
-
-}  // namespace pipeline
-
-template <class... List>
-Span<const PassEntry> table_of(const Passes<List...>& /*list*/) {
-  return pipeline::table_of_exactly(Join<Passes<List...>, pipeline::NeedsOf<List>...>{});
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/convert.hpp
-// convert() with the operators and passes that the caller names. For all, see onnx2lite.hpp.
-
-ONNX2LITE_DETAIL_BEGIN
-
-// The table ends with an unused entry, since an array cannot be empty.
-
-template <class... Ops>
-OpTable table_of(const OpSet<Ops...>& /*set*/) {
-  static constexpr OpEntry kTable[] = {{&Ops::info, build_op<Ops>}..., {}};
-  return {kTable, sizeof...(Ops)};
-}
-
-/// Defined in onnx2lite.hpp and driver/all_passes.hpp, so that a small converter need not read
-/// those.
-struct EveryOp;
-struct EveryPass;
-
-template <template <class...> class List, class... Members>
-std::true_type is_list(const List<Members...>*);
-template <template <class...> class List>
-std::false_type is_list(...);
-
-template <class Ops, class Pipeline>
-Result<Model> convert_with(Bytes model, Sink* sink, const Options& options) {
-  constexpr bool kHasOps = decltype(is_list<OpSet>(static_cast<Ops*>(nullptr)))::value;
-  constexpr bool kHasPasses = decltype(is_list<Passes>(static_cast<Pipeline*>(nullptr)))::value;
-  static_assert(kHasOps && kHasPasses,
-                "onnx2lite: write convert<OpSet<operators...>, Passes<passes...>>, in that order");
-  if constexpr (kHasOps && kHasPasses) {
-    return Driver(options).run(model, sink, table_of(Ops{}), table_of(Pipeline{}));
-  } else {
-    return {};
-  }
-}
-
-ONNX2LITE_DETAIL_END
-
-namespace onnx2lite {
-inline namespace ONNX2LITE_MODE {
-
-/// Converts an ONNX model. Never throws or aborts, unless a callback or sink does. `model` need
-/// only live until this returns.
-template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
-Result<Model> convert(Bytes model, const Options& options = {}) {
-  return detail::convert_with<Ops, Pipeline>(model, nullptr, options);
-}
-
-/// The same, but the file streams to `sink` and is never held in memory.
-template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
-Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
-  return detail::convert_with<Ops, Pipeline>(model, &sink, options);
-}
-
-}  // namespace ONNX2LITE_MODE
-}  // namespace onnx2lite
 
 // ---- onnx2lite/passes/fuse/affine.hpp
 // Constant factors and addends go into the weights beside them. Channels are last by now.
@@ -22642,8 +21646,6 @@ inline Value activation(Node& node) {
     return {};
   const Graph& graph = node.graph();
   if (!runtime_has(graph, *producer->primitive, When::Activated)) return {};
-  if (producer->is(Builtin::TransposeConv) && !graph.backend().activates_transposed_convolution)
-    return {};
   Node& fused = copy_of(*producer, producer->inputs, *x);
   set_option(fused, option::kActivation, node.primitive->as_activation);
   return emit(fused)[0];
@@ -22664,7 +21666,6 @@ namespace passes {
 
 struct Fuse : Pass {
   static constexpr std::string_view name = "Fuse";
-  static constexpr Stage stage = Stage::Fuse;
 
   static constexpr Rules rules[] = {fuse::kFirstRules, affine::kIntoConsumer, fuse::kLastRules};
 
@@ -22682,7 +21683,6 @@ struct Fuse : Pass {
 /// The part of Fuse that most small networks need: a layer takes in what follows it.
 struct FuseLayers : Pass {
   static constexpr std::string_view name = "FuseLayers";
-  static constexpr Stage stage = Stage::Fuse;
 
   static constexpr Rule rules[] = {affine::kIntoProducer, fuse::kActivation, kMergeViews};
 
@@ -22690,6 +21690,42 @@ struct FuseLayers : Pass {
 };
 
 }  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/equal_constants.hpp
+// Whether two constants hold the same elements, touching as few of them as may be.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Reads a few elements only, so that weights are not touched before they are written.
+inline uint32_t sampled_hash(const Constant& constant, Type type) {
+  constexpr int64_t kSamples = 4;
+  const int64_t size = constant.size();
+  Hasher hasher;
+  for (int64_t i = 0; i < size; i += size <= kSmallConstant ? 1 : size / kSamples + 1) {
+    uint64_t element = 0;
+    read(constant, i, Array(type, 1, reinterpret_cast<const uint8_t*>(&element)));
+    hasher.add(element);
+  }
+  return hasher.add_signed(size).finish();
+}
+
+/// The constants have one size.
+inline bool have_same_elements(const Constant& a, const Constant& b, Type type) {
+  constexpr int64_t kStep = 32;
+  if (&a == &b || (a.bytes == b.bytes && a.lies_as(type) && b.lies_as(type))) return true;
+  for (int64_t i = 0, size = a.size(); i < size; i += kStep) {
+    uint8_t left[kStep * 8];
+    uint8_t right[kStep * 8];
+    const int64_t count = std::min(kStep, size - i);
+    read(a, i, Array(type, count, left));
+    read(b, i, Array(type, count, right));
+    if (std::memcmp(left, right, static_cast<std::size_t>(count * size_of(type))) != 0)
+      return false;
+  }
+  return true;
+}
+
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/chains.hpp
@@ -23026,7 +22062,7 @@ class GridChoice {
   bool will_compute_on_integers(const Node& node) const {
     return may_choose() && !stays_float(node) &&
            (KernelLimits(node).takes_quantized(type_) || needs_lookup_table(node)) &&
-           !takes_any_rank(node);
+           !node.kernel().has(Quirk::kIgnoresAxes);
   }
 
   void demand(Value x, Grid grid, bool takes_integers) {
@@ -23984,12 +23020,13 @@ inline Range results_rounded_to(double steps, ResultScale scale, Grid made) {
 
 /// Whether every int8 result on `made`, once requantized, is within a step of the true one on
 /// `wanted`. XNNPACK keeps the ratio of the scales in 256ths (microparams-init.c, for qs8-vcvt).
-inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted, bool has_xnnpack) {
+inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted,
+                                      bool rounds_ratio) {
   const auto rounded = [&](double steps) {
     return std::clamp<double>(std::floor(steps + 0.5) + wanted.zero_point(), INT8_MIN, INT8_MAX);
   };
   const double ratio = made.scale() / wanted.scale();
-  const double rough_ratio = has_xnnpack ? std::nearbyint(ratio * 256) / 256 : ratio;
+  const double rough_ratio = rounds_ratio ? std::nearbyint(ratio * 256) / 256 : ratio;
   for (int integer = INT8_MIN; integer <= INT8_MAX; ++integer) {
     const double steps = integer - made.zero_point();
     const Range results = results_rounded_to(steps, scale, made);
@@ -24004,11 +23041,11 @@ inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted,
 
 /// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
 /// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc).
-inline bool saturates_early_in_micro(Grid input) { return input.scale() >= 4; }
+inline bool saturates_early(Grid input) { return input.scale() >= 4; }
 
 /// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
 /// which can be as little as 15.5 (CalculateInputRadius, in log_softmax.cc).
-inline bool cuts_logs_early_in_micro(Grid input, Grid made, Grid wanted) {
+inline bool cuts_logs_early(Grid input, Grid made, Grid wanted) {
   const double radius = std::floor(std::ldexp(15.5, -std::ilogb(input.scale())));
   const double least = std::max(made.range().low, wanted.range().low);
   return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();
@@ -24235,8 +23272,9 @@ class IntegerKernels {
     if (made.scale() > 2 * wanted.scale()) return true;
     const bool is_requantized = !(made == wanted) && grids_.demanded(node.output());
     return is_requantized && wanted.type == Type::Int8 &&
-           !requantizes_within_a_step(node.kernel().scale, made, wanted,
-                                      graph_.backend().kernels == &Kernel::litert);
+           !requantizes_within_a_step(
+               node.kernel().scale, made, wanted,
+               graph_.backend().has(Flaw::Inexact, Builtin::Quantize, When::Int8));
   }
 
   /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
@@ -24276,15 +23314,16 @@ class IntegerKernels {
   }
 
   /// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
-  /// (reference/softmax.h, integer_ops/log_softmax.h). Vela brings a softmax of its own. The int16
+  /// (reference/softmax.h, integer_ops/log_softmax.h). The int16
   /// kernel sums 15 bits each in 31.
   bool may_overflow_its_sum(const Node& node, Grid grid) const {
     if (node.is(Builtin::Softmax) && grid.type == Type::Int16)
       return surely_less(65535, node.output().dim(-1));
-    if (!graph_.backend().has_short_softmax_sums || grid.type != Type::Int8) return false;
+    if (!graph_.backend().has(Flaw::Overflows, node.builtin(), When::Int8) ||
+        grid.type != Type::Int8)
+      return false;
     if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
-    return node.is(Builtin::Softmax) && !graph_.backend().needs_vela &&
-           surely_less(511, node.output().dim(-1));
+    return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
   }
 
   /// An int8 softmax in the int16 kernel, or null. That gives the least of scores 1/32768 of the
@@ -24302,10 +23341,10 @@ class IntegerKernels {
 
   /// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
   /// wrap beyond 8,192 elements, and SSSE3 has half the lanes.
-  bool may_wrap_in_xnnpack(const Node& node, Grid grid) const {
+  bool may_wrap_its_row(const Node& node, Grid grid) const {
     constexpr int64_t kLongestRow = 4096;
     if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || grid.type != Type::Int8 ||
-        graph_.backend().kernels != &Kernel::litert)
+        !graph_.backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
       return false;
     const Value x = node.inputs[0];
     const Axes summed = worked_axes(node);
@@ -24360,14 +23399,14 @@ class IntegerKernels {
         !may_lose("its kernel's result is too coarse or too narrow for the model's scale"))
       return {};
     const bool has_fixed_scale = scale != ResultScale::Free && scale != ResultScale::Same;
-    const bool is_micro_int8 =
-        graph_.backend().kernels == &Kernel::micro && grid.type == Type::Int8;
-    if (is_micro_int8 && is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
-        saturates_early_in_micro(Grid::of(live)))
+    const bool may_saturate = graph_.backend().has(Flaw::Saturates, node.builtin(), When::Int8) &&
+                              grid.type == Type::Int8;
+    if (may_saturate && is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
+        saturates_early(Grid::of(live)))
       return stay("the scale of its input is too large for the integer kernel");
     const bool is_rough = node.kernel().has(Quirk::kRoughOnIntegers) ||
-                          (is_micro_int8 && node.is(Builtin::LogSoftmax) &&
-                           cuts_logs_early_in_micro(Grid::of(live), made, grid)) ||
+                          (may_saturate && node.is(Builtin::LogSoftmax) &&
+                           cuts_logs_early(Grid::of(live), made, grid)) ||
                           (grid.type == Type::Int16 && has_fixed_scale) ||
                           (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
@@ -24376,7 +23415,7 @@ class IntegerKernels {
       return stay("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay("its scales are too far apart for the integer kernel");
-    if (may_wrap_in_xnnpack(node, grid))
+    if (may_wrap_its_row(node, grid))
       return stay("XNNPACK's integer kernel wraps on rows that may be so long");
     if (may_overflow_its_sum(node, grid)) {
       const Value y = graph_.options().integer_only ? softmax_in_int16(node, live, grid) : Value();
@@ -24567,30 +23606,6 @@ inline Value fold_across_rounding(const Match& m, GridChoice& grids) {
 
 }  // namespace fuse_quantized
 
-namespace passes {
-
-/// The chain DequantizeLinear, BatchNormalization, PRelu, QuantizeLinear is three operators by
-/// now, and a PRELU. This only counts them.
-struct NormalizationChains : Pass {
-  static constexpr std::string_view name = "NormalizationChains";
-  static constexpr Stage stage = Stage::Quantize;
-
-  static void run(Graph& graph) {
-    for_each_node(graph.main, [&](const Node& node) {
-      const Node* prelu =
-          node.is(Builtin::Quantize) ? node.inputs[0].made_by(Builtin::Prelu) : nullptr;
-      const Node* before = prelu ? prelu->inputs[0]->producer : nullptr;
-      // Without a depthwise form, a normalization is a product and then a sum.
-      const bool is_affine =
-          before && (fuse_quantized::normalization_of(before) ||
-                     (affine::step_of(before) && before->inputs[0].made_by(Trait::kScales)));
-      if (is_affine) count_pattern(graph, fuse_quantized::normalization_of(before));
-    });
-  }
-};
-
-}  // namespace passes
-
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/fuse_quantized.hpp
@@ -24662,7 +23677,6 @@ namespace passes {
 
 struct FuseQuantized : Pass {
   static constexpr std::string_view name = "FuseQuantized";
-  static constexpr Stage stage = Stage::Quantize;
   static constexpr int serves = Service::kIntegerKernels;
 
   static constexpr Rules rules[] = {chains::kCarryLabels, chains::kShorten,
@@ -24685,7 +23699,7 @@ struct FuseQuantized : Pass {
     if (is_forced) apply_rules(graph, kIntegerSpelling);
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
-    if (type == Type::Int16 && graph.backend().runs_on_xnnpack)
+    if (type == Type::Int16 && graph.backend().has(Flaw::Slow, Builtin::Conv2D, When::Int16))
       warn(graph, WarningCode::RunsOnCpu,
            {"XNNPACK takes no 16-bit activations, so on a CPU this runs about 20 times slower than "
             "float; int16x8 is meant for NPUs"});
@@ -24722,7 +23736,6 @@ namespace passes {
 
 struct ConvertInterface : Pass {
   static constexpr std::string_view name = "ConvertInterface";
-  static constexpr Stage stage = Stage::Edges;
   static constexpr int serves = Service::kEdgeTypes;
 
   static constexpr Rules rules = chains::kShorten;
@@ -24897,7 +23910,6 @@ namespace passes {
 
 struct EditInterface : Pass {
   static constexpr std::string_view name = "EditInterface";
-  static constexpr Stage stage = Stage::Interface;
   static constexpr int serves = Service::kEditing;
 
   static void run(Graph& graph) {
@@ -25866,7 +24878,6 @@ namespace passes {
 
 struct ChooseLayout : Pass {
   static constexpr std::string_view name = "ChooseLayout";
-  static constexpr Stage stage = Stage::Layout;
   static constexpr int serves = Service::kLayouts;
 
   static constexpr Rule kSearch{
@@ -25913,7 +24924,9 @@ inline Type narrower_carrier(const KernelLimits& kernel, Type type) {
 
 /// Integers within the range of a shorter type, as a cast that wraps would leave them.
 inline Value wrapped_for(Value x, Type type) {
-  const bool wraps_by_itself = x.graph().backend().has_short_integers || size_of(type) > 2;
+  const bool wraps_by_itself =
+      !x.graph().backend().has(Flaw::Saturates, Builtin::Cast, When::GivesShortIntegers) ||
+      size_of(type) > 2;
   if (wraps_by_itself || !is_integer(x.type()) || !is_integer(type) || holds(type, x.type()))
     return x;
   x = cast(x, Type::Int32);
@@ -25929,8 +24942,9 @@ inline Value legal_cast(Value x, Type type) {
   if (x.type() == type || x.is_constant()) return cast(x, type);
   if (x.type() == Type::Uint64) return legal_cast(bitcast(x, Type::Int64), type);
   if (type == Type::Uint64) return bitcast(legal_cast(x, Type::Int64), type);
-  return type == Type::Bool && !graph.backend().casts_to_bool ? not_equal(cast(x, Type::Float32), 0)
-                                                              : cast(x, type);
+  return type == Type::Bool && !runtime_has(graph, kCast, When::GivesBool)
+             ? not_equal(cast(x, Type::Float32), 0)
+             : cast(x, type);
 }
 
 /// TFLite Micro turns uint8 only from and into int8 (micro/kernels/quantize_common.cc).
@@ -25953,7 +24967,7 @@ inline void legalize(Node& node) {
   const Type type = x.type();
   if (node.is(Builtin::Cast) && !is_quantized(x) && !is_quantized(node.output()) && !node.is_kept)
     return replace(node, legal_cast(wrapped_for(x, node.output().type()), node.output().type()));
-  if (node.is(Builtin::Quantize) && !graph.backend().quantizes_to_uint8)
+  if (node.is(Builtin::Quantize) && !runtime_has(graph, *node.primitive, When::Uint8WithoutInt8))
     return requantize_through_int8(node);
   if (!lacks_kernel_for_type(node)) return;
   // The guards against empty tensors come after ComposeWideTypes.
@@ -25981,7 +24995,6 @@ namespace passes {
 
 struct LegalizeTypes : Pass {
   static constexpr std::string_view name = "LegalizeTypes";
-  static constexpr Stage stage = Stage::Types;
   using Needs = Passes<ComposeWideTypes>;
 
   static void run(Graph& graph) {
@@ -26064,11 +25077,11 @@ namespace passes {
 
 struct ComposeMissing : Pass {
   static constexpr std::string_view name = "ComposeMissing";
-  static constexpr Stage stage = Stage::Compose;
 
   static void run(Graph& graph) {
+    // With nothing missing, the sweep is spared.
     const bool has_every_builtin =
-        graph.backend().kernels == &Kernel::litert && graph.conversion.oldest_release == INT_MAX;
+        KernelLimits(kTile, graph).exists() && graph.conversion.oldest_release == INT_MAX;
     if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
   }
 };
@@ -26149,7 +25162,6 @@ namespace passes {
 
 struct NarrowIntegers : Pass {
   static constexpr std::string_view name = "NarrowIntegers";
-  static constexpr Stage stage = Stage::Integers;
 
   static void run(Graph& graph) {
     if (graph.backend().computes_in_int64) return;
@@ -26861,7 +25873,6 @@ namespace passes {
 
 struct QuantizeWeights : Pass {
   static constexpr std::string_view name = "QuantizeWeights";
-  static constexpr Stage stage = Stage::Weights;
   static constexpr int serves = Service::kNarrowWeights;
 
   static void run(Graph& graph) {
@@ -26869,7 +25880,7 @@ struct QuantizeWeights : Pass {
     const auto is_dynamic = [](const Origin* origin) { return origin && origin->is_dynamic; };
     const bool is_needed =
         keeps_float_activations(mode) || any_of(graph.conversion.origins, is_dynamic);
-    if (!is_needed || !graph.backend().has_narrow_weights) return;
+    if (!is_needed || !has_narrow_weights(graph)) return;
     keep_exact_values(graph);
     RoundedWeights rounded(graph);
     rewrite(graph, [&](Node& node) {
@@ -26976,7 +25987,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace pack_weights {
 
 inline bool has_kernels(const Graph& graph) {
-  return graph.backend().runs_on_xnnpack && runtime_has(graph, kFullyConnected, When::Blockwise);
+  return runtime_has(graph, kFullyConnected, When::Blockwise);
 }
 
 inline bool has_blocks(Value x) {
@@ -27097,7 +26108,6 @@ namespace passes {
 
 struct PackWeights : Pass {
   static constexpr std::string_view name = "PackWeights";
-  static constexpr Stage stage = Stage::Packing;
   static constexpr int serves = Service::kFourBits;
 
   static void run(Graph& graph) {
@@ -27107,8 +26117,7 @@ struct PackWeights : Pass {
       has_work |= any_of(node.inputs, has_few_bits) ||
                   (node.is(Builtin::Gather) && pack_weights::has_blocks(node.inputs[0]));
     });
-    if (!has_work || !graph.backend().has_narrow_weights || !graph.backend().computes_constants)
-      return;
+    if (!has_work || !has_narrow_weights(graph) || !computes_constants(graph)) return;
     if (graph.options().quantize != Quantize::None) keep_exact_values(graph);
     pack_weights::Packer packer(graph);
     apply_lowering(graph, [&](Node& node) { return packer.product(node); });
@@ -27131,8 +26140,7 @@ namespace store_weights {
 inline constexpr int64_t kFewElements = 128;
 
 inline void match_bias_to_weights(Node& node) {
-  if (!weighted(node) || node.output().type() != Type::Float32 ||
-      !node.graph().backend().has_narrow_weights)
+  if (!weighted(node) || node.output().type() != Type::Float32 || !has_narrow_weights(node.graph()))
     return;
   const std::optional<Weighted> at = weighted(node);
   Graph& graph = node.graph();
@@ -27208,7 +26216,7 @@ class Storer {
       : graph_(graph),
         stored_(graph.arena),
         budget_(static_cast<int64_t>(graph.conversion.model_bytes / 32) +
-                (graph.backend().computes_constants ? 16 << 10 : 16 << 20)) {}
+                (computes_constants(graph) ? 16 << 10 : 16 << 20)) {}
 
   Value stored(Value x) {
     if (!x || !x.is_constant() || x->packing || x.size().number() < kFewElements) return x;
@@ -27252,7 +26260,7 @@ class Storer {
     if (x.type() != Type::Float32 || graph_.backend().is_short_of_ram || x.rank() > 5) return {};
     if (x->constant->stored == Type::Float16 && !x->constant->scales)
       return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
-    if (!graph_.backend().computes_constants) return {};
+    if (!computes_constants(graph_)) return {};
     for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
       if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
     }
@@ -27288,7 +26296,6 @@ namespace passes {
 
 struct StoreWeights : Pass {
   static constexpr std::string_view name = "StoreWeights";
-  static constexpr Stage stage = Stage::Storage;
 
   static void run(Graph& graph) {
     rewrite(graph, [](Node& node) {
@@ -27313,7 +26320,6 @@ namespace passes {
 
 struct WatchGrowth : Pass {
   static constexpr std::string_view name = "WatchGrowth";
-  static constexpr Stage stage = Stage::Written;
 
   static void run(Graph& graph) {
     // Any small file has tables that outweigh its model.
@@ -27698,7 +26704,8 @@ inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values s
                                            LoopBody step) {
   const int64_t count = truncate(uniform_number(rounds).value_or(0));
   Graph& graph = rounds.graph();
-  const int64_t slack = graph.backend().has_loops ? 1 : flow::kSlackWithoutLoops;
+  const int64_t slack =
+      !graph.backend().has(Flaw::Missing, Builtin::While) ? 1 : flow::kSlackWithoutLoops;
   if (count < 1 || count > flow::kUnrolledRounds * slack || (goes_on && !is_all(goes_on, 1)))
     return {};
   const int64_t outer_copies = graph.builder.unrolled_copies;
@@ -28000,7 +27007,7 @@ inline Value fold(const Match& m) {
   constexpr int kStep = 2;
   const Node& node = m.root();
   const Node* join = &m.node(X);
-  if (!node.graph().backend().runs_on_xnnpack) return {};
+  if (!node.graph().backend().has(Flaw::Slow, Builtin::StridedSlice)) return {};
   if (node.weights()->constant->scales || node.weights().dim(3) != node.data().dim(3) ||
       axes_in(m[Y]) != Axes{0, 2, 3, 1} || join->option(option::kAxis) != 1 ||
       join->inputs.size() != kStep * kStep)
@@ -28217,7 +27224,6 @@ namespace passes {
 
 struct Simplify : Pass {
   static constexpr std::string_view name = "Simplify";
-  static constexpr Stage stage = Stage::Simplify;
 
   static constexpr Rules rules[] = {simplify::kSliceOfJoin, simplify::kRules, recognize::kRules};
 
@@ -28672,7 +27678,6 @@ namespace passes {
 
 struct SimplifyProducts : Pass {
   static constexpr std::string_view name = "SimplifyProducts";
-  static constexpr Stage stage = Stage::Simplify;
 
   static constexpr Rules rules[] = {half_precision::kSkipRounding,
                                     simplify_products::kScaleQueriesOnly, repeated_heads::kFold,
@@ -28693,28 +27698,1519 @@ struct SimplifyProducts : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/driver/all_passes.hpp
-// Every pass, in the order in which they run.
+// ---- onnx2lite/driver/pipeline.hpp
+// The pipeline: every pass, in the order in which they run. A converter has those that it names.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+// In language.hpp.
+struct KvCache;
+struct SplitSignatures;
+
+}  // namespace passes
+
+namespace pipeline {
+
+using namespace passes;
+
+template <Slot kSlot>
+using BackendPasses = decltype(Backends::in_slot<kSlot>(Backends::OwnPasses{}));
+
+template <Phase kPhase>
+struct Begin {};
+
+// clang-format off
+using Order = Join<
+    Passes<Begin<Phase::Import>, KvCache, ImportModel, EditInterface, CheckPortNames>,
+
+    Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, ChooseLayout, Fuse, FuseLayers>,
+
+    Passes<Begin<Phase::Quantize>, SplitGroups, ComposeMissing, FuseQuantized, PackWeights,
+           QuantizeWeights>,
+
+    Passes<Begin<Phase::Legalize>, ConvertInterface, SubpixelConvolutions, StoreWeights,
+           NarrowIntegers, KeepIndicesExact, ComposeWideTypes>,
+    BackendPasses<Slot::Restructuring>,
+    Passes<MergeSlices>,
+    BackendPasses<Slot::Tuning>,
+    Passes<GuardEmptyTensors, LegalizeRanks>,
+    BackendPasses<Slot::Cures>,
+    Passes<GuardLateBroadcasts, LegalizeTypes, EarlySegments, ComputeSizes>,
+    BackendPasses<Slot::LateCures>,
+    Passes<Finish>,
+    BackendPasses<Slot::Memory>,
+
+    Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
+    BackendPasses<Slot::Inspection>,
+    Passes<SplitSignatures>,
+
+    Passes<Begin<Phase::Report>, WatchGrowth>>;
+// clang-format on
+
+using Core = Passes<ImportModel, CheckPortNames, Finish, LastCheck>;
+using Marks = Passes<Begin<Phase::Import>, Begin<Phase::Optimize>, Begin<Phase::Quantize>,
+                     Begin<Phase::Legalize>, Begin<Phase::Check>, Begin<Phase::Report>>;
+/// FuseLayers is a part of Fuse.
+using All = Without<Order, Join<Core, Marks, Passes<FuseLayers, KvCache, SplitSignatures>>>;
+
+}  // namespace pipeline
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/driver/pass_table.hpp
+// From a list of passes to the table that a conversion runs. All of it happens while compiling.
+
+#include <array>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace pipeline {
+
+template <class T>
+inline constexpr bool kIsOurs = std::is_base_of_v<Pass, T>;
+
+template <class T>
+using NeedsOf = typename std::conditional_t<kIsOurs<T>, T, Pass>::Needs;
+
+/// The length of the list for a type that is not in it.
+template <class T, class... List>
+constexpr int position_in(Passes<List...> /*list*/) {
+  const bool is_it[] = {std::is_same_v<T, List>..., true};
+  int position = 0;
+  while (!is_it[position]) ++position;
+  return position;
+}
+
+template <class T>
+inline constexpr int kPosition = position_in<T>(Order{});
+
+template <class... Begins>
+constexpr Phase phase_at(int position, Passes<Begins...> /*marks*/) {
+  return static_cast<Phase>(((kPosition<Begins> < position ? 1 : 0) + ...) - 1);
+}
+
+template <class T>
+constexpr PassEntry entry_of() {
+  using Kind = PassEntry::Kind;
+  if constexpr (kIsOurs<T>) {
+    static_assert(kPosition<T> < kPosition<void>, "onnx2lite: the pipeline lacks this pass");
+    return {T::name,
+            T::run,
+            T::serves,
+            Backends::targets_of<T>(),
+            phase_at(kPosition<T>, Marks{}),
+            T::is_core ? Kind::Core : Kind::Optional};
+  } else {
+    return {T::name, T::run, 0, UINT16_MAX, {}, Kind::Foreign};
+  }
+}
+
+template <class... List>
+constexpr std::array<PassEntry, sizeof...(List)> in_running_order() {
+  PassEntry listed[] = {entry_of<List>()...};
+  int positions[] = {kPosition<List>...};
+  // A user's pass runs only where there is a graph that may be changed.
+  int last = kPosition<EditInterface>;
+  for (std::size_t i = 0; i < sizeof...(List); ++i) {
+    if (listed[i].kind == PassEntry::Kind::Foreign) {
+      positions[i] = last;
+      listed[i].phase = phase_at(last, Marks{});
+    } else if (positions[i] > kPosition<ImportModel> && positions[i] < kPosition<Finish>) {
+      last = positions[i];
+    }
+  }
+  std::array<PassEntry, sizeof...(List)> sorted{};
+  std::size_t count = 0;
+  for (int position = 0; position < kPosition<void>; ++position) {
+    for (std::size_t i = 0; i < sizeof...(List); ++i) {
+      if (positions[i] == position) sorted[count++] = listed[i];
+    }
+  }
+  return sorted;
+}
+
+template <class... List>
+Span<const PassEntry> table_of_exactly(const Passes<List...>& /*list*/) {
+  static constexpr auto kTable = in_running_order<List...>();
+  return kTable;
+}
+
+}  // namespace pipeline
+
+template <class... List>
+Span<const PassEntry> table_of(const Passes<List...>& /*list*/) {
+  return pipeline::table_of_exactly(
+      Join<Passes<List...>, pipeline::NeedsOf<List>..., pipeline::Core>{});
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/verify.hpp
+// Holds a graph against the rules of the IR. Tests run this after each pass, so that a fault is
+// found in the pass that made it.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Verifier {
+ public:
+  explicit Verifier(Graph& graph)
+      : graph_(graph), is_in_reach_(graph.arena.array<bool>(graph.tensor_count)) {}
+
+  void run() {
+    expect(graph_.main.inputs.size() == graph_.input_ports.size(), "an input has no port");
+    expect(graph_.main.outputs.size() == graph_.output_ports.size(), "an output has no port");
+    verify_block(graph_.main);
+  }
+
+ private:
+  void expect(bool condition, const char* fault) const {
+    if (condition) return;
+    refuse(graph_.arena, ErrorCode::Unsupported,
+           {"internal fault after ",
+            graph_.conversion.passes.empty() ? "import" : graph_.conversion.passes.back().name,
+            ", in ", node_ ? node_->name() : "a block", ": ", fault});
+  }
+
+  void verify_tensor(Value x) const {
+    expect(x->graph == &graph_, "a tensor belongs to another graph");
+    expect(!x->replacement, "a tensor has been replaced");
+    if (x->constant) expect(x.size() == x->constant->size(), "a constant does not fill its shape");
+    const Quantization* quantization = x->quantization;
+    if (!quantization) return;
+    expect(is_integer(x.type()), "floats are quantized");
+    expect(quantization->scales.size() == quantization->zero_points.size(),
+           "a scale has no zero point");
+    expect(!quantization->is_per_axis() || x.dim(quantization->axis) == quantization->scales.size(),
+           "the scales do not fit their axis");
+  }
+
+  void define(Value x) {
+    verify_tensor(x);
+    expect(!x->constant && !std::exchange(is_in_reach_[x->id], true), "a tensor is defined twice");
+  }
+
+  void use(Value x) const {
+    verify_tensor(x);
+    expect(x->constant || is_in_reach_[x->id],
+           "a tensor is read before it is made, or outside its block");
+  }
+
+  void verify_shapes(const Node& node) const {
+    const auto may_be_at_most = [](Dim a, Dim b) {
+      return !a.is_known() || !b.is_known() || a.number() <= b.number();
+    };
+    expect(ShapeCheck(may_be_at_most).passes(node), "an operand has another shape than it must");
+  }
+
+  void verify_types(const Node& node) const {
+    if (weighted(node) || node.kernel().is_internal() || node.is(Builtin::Custom)) return;
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (!carries_data(node, i)) continue;
+      const Value x = node.inputs[i];
+      expect(x.type() == data_of(node).type(), "its operands differ in type");
+      if (node.has(Trait::kMovesData)) {
+        expect(x.type() == node.output().type(), "it moves data into another type");
+        expect(same_quantization(x->quantization, node.output()->quantization),
+               "it moves data onto another scale");
+      }
+    }
+  }
+
+  void verify_block(const Block& block) {
+    for (const Value x : block.inputs) define(x);
+    for (const Node* node : block.nodes) {
+      for (const Block* body : node->bodies) verify_block(*body);
+      node_ = node;
+      graph_.builder.work_for(*node);
+      expect(!node->is_replaced && node->block == &block, "it is in another block, or in none");
+      for (const Value x : node->inputs) {
+        if (x) use(x);
+      }
+      for (const Value y : node->outputs) {
+        expect(y->producer == node, "a result has another producer");
+        define(y);
+      }
+      verify_shapes(*node);
+      verify_types(*node);
+    }
+    node_ = nullptr;
+    graph_.builder.work_for_no_node();
+    for (const Value y : block.outputs) use(y);
+    for (const Value x : block.inputs) is_in_reach_[x->id] = false;
+    for (const Node* node : block.nodes) {
+      for (const Value y : node->outputs) is_in_reach_[y->id] = false;
+    }
+  }
+
+  Graph& graph_;
+  Span<bool> is_in_reach_;  ///< By tensor id.
+  const Node* node_ = nullptr;
+};
+
+/// Refuses a graph that is not sound.
+inline void verify(Graph& graph) { Verifier(graph).run(); }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/driver/phases.hpp
+// What each phase of the pipeline leaves, whichever of its passes ran.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace phases {
+
+inline bool is_integer_layer(const Node& node) {
+  return weighted(node) && is_quantized(data_of(node));
+}
+
+inline bool reads_only_its_block(const Node& node) {
+  const auto is_own = [&](Value x) {
+    return !x || x->constant ||
+           (x->producer ? x->producer->block == node.block
+                        : node.block == &node.graph().main || contains(node.block->inputs, x));
+  };
+  return all_of(node.inputs, is_own);
+}
+
+/// Null if the node is as the phase has to leave it.
+inline const char* fault_after(Phase phase, const Node& node, int checked_tensors) {
+  const auto unless = [](bool condition, const char* fault) { return condition ? nullptr : fault; };
+  switch (phase) {
+    case Phase::Import:
+      return unless(node.activation() == Activation::None, "an activation is fused already");
+    case Phase::Optimize:
+      return unless(!is_integer_layer(node), "a layer computes in integers already");
+    case Phase::Quantize:
+      return unless(!is_integer_layer(node) || is_quantized(node.inputs[weighted(node)->weights]),
+                    "a layer has quantized data but float weights");
+    case Phase::Legalize:
+      return unless(reads_only_its_block(node), "a subgraph reads a tensor of another");
+    case Phase::Check:
+    case Phase::Report:
+      break;
+  }
+  return unless(node.output()->id < checked_tensors, "the last check has not seen this node");
+}
+
+}  // namespace phases
+
+/// Refuses a graph that is not sound, or that is not as the phase which has `ended` must leave it.
+inline void verify(Graph& graph, std::optional<Phase> ended) {
+  verify(graph);
+  if (!ended) return;
+  for_each_node(graph.main, [&](const Node& node) {
+    if (const char* fault = phases::fault_after(*ended, node, graph.conversion.checked_tensors))
+      unsupported(graph, {"internal fault at the end of a phase, in ", node.name(), ": ", fault});
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/dump.hpp
+// The graph as text, for people.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace ir_text {
+
+inline void print_info(Text& text, Value x) {
+  text.add({x.type(), x.shape()});
+  const Quantization* quantization = x->quantization;
+  if (quantization && quantization->is_per_axis()) {
+    text.add({"{per axis ", quantization->axis, "}"});
+  } else if (quantization) {
+    text.add({"{", quantization->scales[0], ",", quantization->zero_points[0], "}"});
+  }
+}
+
+inline void print_operand(Text& text, Value x) {
+  constexpr int64_t kLongestShown = 10;
+  if (!x) {
+    text.add({"_"});
+  } else if (!x->constant) {
+    text.add({"%", x->id});
+  } else if (x.size().number() > kLongestShown || x->quantization) {
+    print_info(text, x);
+    const Constant& elements = *x->constant;
+    if (elements.stored != x.type()) text.add({" as ", elements.stored});
+    if (elements.is_sub_byte()) text.add({" of ", elements.bits, " bits"});
+    if (elements.block_size() < elements.size())
+      text.add({" in blocks of ", elements.block_size()});
+  } else {
+    const Array array = dense(x.graph().arena, *x->constant, x.is_symbolic() ? kSymbols : x.type());
+    if (x.rank() > 0) text.put('[');
+    for (int64_t i = 0; i < array.size(); ++i) {
+      if (i > 0) text.put(',');
+      text.add({is_float(array.type()) ? Piece(array.real(i)) : Piece(array.dim(i))});
+    }
+    if (x.rank() > 0) text.put(']');
+  }
+}
+
+inline void print_list(Text& text, Span<const Value> values, bool as_definitions) {
+  for (int i = 0; i < values.size(); ++i) {
+    if (i > 0) text.add({", "});
+    print_operand(text, values[i]);
+    if (as_definitions) print_info(text.add({" "}), values[i]);
+  }
+}
+
+inline void print_block(Text& text, const Block& block, int depth) {
+  const auto start_line = [&](int level) -> Text& {
+    for (int i = 0; i < level; ++i) text.add({"  "});
+    return text;
+  };
+  print_list(start_line(depth).add({"block("}), block.inputs, true);
+  text.add({")\n"});
+  for (const Node* node : block.nodes) {
+    print_list(start_line(depth + 1), node->outputs, true);
+    print_list(text.add({" = ", node->name(), "("}), node->inputs, false);
+    text.put(')');
+    for (const auto& [key, value] : node->options) {
+      if (value == 0) continue;
+      text.add({" ", key->name, "="});
+      text.add({key->kind == OptionKey::kFloat ? Piece(value.real()) : Piece(value.integer())});
+    }
+    if (node->origin) text.add({"  # ", node->origin->op_type, " ", Quoted{node->origin->name}});
+    if (*node->reason != '\0') text.add({": ", node->reason});
+    text.put('\n');
+    for (const Block* body : node->bodies) print_block(text, *body, depth + 2);
+  }
+  print_list(start_line(depth + 1).add({"return "}), block.outputs, false);
+  text.put('\n');
+}
+
+}  // namespace ir_text
+
+inline std::string_view dump(const Graph& graph) {
+  Text text(graph.arena);
+  ir_text::print_block(text, graph.main, 0);
+  return text.view();
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/api/sink.hpp
+// Where the converted file goes.
+
+#include <cstdint>
+#include <cstdio>
+#include <vector>
 
 namespace onnx2lite {
 
-namespace passes = detail::passes;
+/// Receives the file from front to back. Nothing arrives before the model has passed every check.
+/// Returning false ends the conversion with ErrorCode::WriteFailed.
+class Sink {
+ public:
+  /// Announces the size of the whole file, once, before the first write.
+  virtual bool begin(std::uint64_t /*size*/) { return true; }
+  /// The next bytes. They live until the call returns.
+  virtual bool write(Bytes bytes) = 0;
+  /// These weights have been written, so their pages may leave memory if they lie in a mapped
+  /// file. They must stay readable.
+  virtual void done_with(Bytes /*weights*/) {}
 
-using AllPasses =
-    Passes<passes::EditInterface, passes::SimplifyProducts, passes::Simplify, passes::ChooseLayout,
-           passes::Fuse, passes::SplitGroups, passes::ComposeMissing, passes::NormalizationChains,
-           passes::FuseQuantized, passes::PackWeights, passes::QuantizeWeights,
-           passes::ConvertInterface, passes::StoreWeights, passes::NarrowIntegers,
-           passes::SpareWork, passes::MergeSlices, passes::LowerForSpeed, passes::GuardEmptyTensors,
-           passes::LegalizeRanks, passes::AvoidGpuFaults, passes::LegalizeTypes,
-           passes::AvoidMicroFaults, passes::ComputeSizes, passes::PlanArena, passes::FitArena,
-           passes::CheckTarget, passes::AllowFloat16, passes::WatchGrowth>;
+ protected:
+  ~Sink() = default;
+};
+
+/// Appends to a vector, which grows by its own allocator.
+class VectorSink final : public Sink {
+ public:
+  explicit VectorSink(std::vector<std::uint8_t>& bytes) : bytes_(&bytes) {}
+
+  bool begin(std::uint64_t size) override {
+    if (size > bytes_->max_size() - bytes_->size()) return false;
+    bytes_->reserve(bytes_->size() + static_cast<std::size_t>(size));
+    return true;
+  }
+
+  bool write(Bytes bytes) override {
+    bytes_->insert(bytes_->end(), bytes.begin(), bytes.end());
+    return true;
+  }
+
+ private:
+  std::vector<std::uint8_t>* bytes_;
+};
+
+/// Writes to a file that the caller has opened in binary mode, and closes.
+class FileSink final : public Sink {
+ public:
+  explicit FileSink(std::FILE* file) : file_(file) {}
+
+  bool write(Bytes bytes) override {
+    return bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size();
+  }
+
+ private:
+  std::FILE* file_;
+};
 
 }  // namespace onnx2lite
 
+// ---- onnx2lite/tflite/buffers.hpp
+// The file's constants. They are kept once each, and stream to the sink after the tables.
+
 ONNX2LITE_DETAIL_BEGIN
-struct EveryPass : AllPasses {};
+
+class Buffers {
+ public:
+  struct Buffer {
+    const Constant* constant;
+    Type type;
+    const Packing* packing;
+    int index;
+    uint64_t size;
+    uint64_t offset = 0;  ///< In the file.
+  };
+
+  explicit Buffers(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
+
+  /// Counts from 1: buffer 0 stays empty.
+  int add(const Constant& constant, Type type, const Packing* packing = nullptr) {
+    if (packing && packing->original) packing = packing->original;
+    // A float16 table is gathered as int16, and may be the weights of a layer as well.
+    if (type == Type::Float16 && constant.stored == type && !constant.scales) {
+      Constant& bits = *graph_.arena.make(constant);
+      bits.stored = Type::Int16;
+      return add(bits, Type::Int16);
+    }
+    const auto size = static_cast<uint64_t>(packing ? (constant.size() + 1) / 2
+                                                    : constant.size() * size_of(type));
+    const uint32_t hash = sampled_hash(constant, type);
+    const Buffer* twin = known_.find(hash, [&](const Buffer& other) {
+      return other.type == type && other.size == size && other.packing == packing &&
+             have_same_elements(constant, *other.constant, type);
+    });
+    if (twin) return twin->index;
+    list_.push_back(known_.insert(
+        hash, graph_.arena.make(Buffer{&constant, type, packing, list_.size() + 1, size})));
+    return list_.size();
+  }
+
+  int add(std::string_view bytes) {
+    const Array array(Type::Uint8, static_cast<int64_t>(bytes.size()),
+                      reinterpret_cast<const uint8_t*>(bytes.data()));
+    return add(*constant_of(graph_.arena, array), Type::Uint8);
+  }
+
+  Span<Buffer* const> list() const { return list_; }
+
+  /// Puts each after its length, aligned to 16, from `position` on. Returns the end.
+  uint64_t lay_out(uint64_t position) {
+    for (Buffer* buffer : list_) {
+      buffer->offset = (position + 4 + 15) / 16 * 16;
+      position = buffer->offset + buffer->size;
+    }
+    return position;
+  }
+
+  void write(Sink& sink, Bytes tables, uint64_t total) {
+    uint64_t largest = 0;
+    for (const Buffer* buffer : list_) largest = std::max(largest, buffer->size);
+    const uint64_t capacity =
+        std::clamp<uint64_t>(largest / 16, kLeastChunk, kLargestChunk) / 8 * 8;
+    auto* const chunk = static_cast<uint8_t*>(graph_.arena.allocate(capacity));
+    uint64_t position = 0;
+    const auto put = [&](Bytes bytes) {
+      check(sink.write(bytes));
+      position += bytes.size();
+    };
+    check(sink.begin(total));
+    put(tables);
+    for (const Buffer* buffer : list_) {
+      uint8_t header[20] = {};
+      const auto gap = static_cast<std::size_t>(buffer->offset - position);
+      store(header + gap - 4, static_cast<uint32_t>(buffer->size));
+      put({header, gap});
+      const Constant& constant = *buffer->constant;
+      const bool lies_so = !buffer->packing && constant.lies_as(buffer->type);
+      const auto width = static_cast<uint64_t>(size_of(buffer->type));
+      for (uint64_t done = 0; done < buffer->size;) {
+        const auto count = static_cast<std::size_t>(
+            std::min(buffer->size - done, lies_so ? kLargestChunk : capacity));
+        if (buffer->packing) {
+          buffer->packing->fill(*buffer->packing, static_cast<int64_t>(done * 2),
+                                {chunk, static_cast<int>(count)});
+        } else if (!lies_so) {
+          read(constant, static_cast<int64_t>(done / width),
+               Array(buffer->type, static_cast<int64_t>(count / width), chunk));
+        }
+        put({lies_so ? constant.bytes + done : chunk, count});
+        if (lies_so && buffer->size >= kLargestChunk)
+          sink.done_with({constant.bytes + done, count});
+        done += count;
+        if (count > kLeastChunk) report_progress(graph_, "write", position, total);
+      }
+      if (!lies_so && buffer->size >= kLargestChunk) sink.done_with(stored_range(constant));
+    }
+  }
+
+ private:
+  static constexpr uint64_t kLeastChunk = 256;
+  static constexpr uint64_t kLargestChunk = 1 << 20;
+
+  void check(bool is_written) const {
+    if (!is_written) graph_.arena.fail({ErrorCode::WriteFailed, "the file could not be written"});
+  }
+
+  static Bytes stored_range(const Constant& constant) {
+    int64_t low = 0;
+    int64_t high = 0;
+    for (const Stride& loop : constant.walk) {
+      const int64_t reach = (loop.length - 1) * loop.step;
+      low += std::min<int64_t>(reach, 0);
+      high += std::max<int64_t>(reach, 0);
+    }
+    Constant end = constant;
+    end.advance(low);
+    const uint8_t* const first = end.bytes;
+    end.advance(high - low + 1);
+    return {first, static_cast<std::size_t>(end.bytes - first)};
+  }
+
+  Graph& graph_;
+  Vector<Buffer*> list_;
+  HashSet<Buffer> known_;
+};
+
 ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/tflite/schema.hpp
+// The numbers of TFLite's schema.fbs that the writer needs. There is no generated code; a test
+// holds these against the schema. The options of each builtin are with its primitive.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace schema {
+
+inline constexpr int kFileVersion = 3;
+inline constexpr const char* kFileIdentifier = "TFL3";
+
+// The slots of each table's fields.
+struct Model {
+  enum Slot {
+    kVersion = 0,
+    kOperatorCodes = 1,
+    kSubgraphs = 2,
+    kDescription = 3,
+    kBuffers = 4,
+    kMetadata = 6,
+    kSignatureDefs = 7
+  };
+};
+struct SubGraph {
+  enum Slot { kTensors = 0, kInputs = 1, kOutputs = 2, kOperators = 3, kName = 4 };
+};
+struct Tensor {
+  enum Slot {
+    kShape = 0,
+    kType = 1,
+    kBuffer = 2,
+    kName = 3,
+    kQuantization = 4,
+    kIsVariable = 5,
+    kShapeSignature = 7,
+    kHasRank = 8
+  };
+};
+struct QuantizationParameters {
+  enum Slot { kScale = 2, kZeroPoint = 3, kDetailsType = 4, kDetails = 5, kQuantizedDimension = 6 };
+};
+
+struct BlockwiseQuantization {
+  enum Slot { kScales = 0, kZeroPoints = 1, kBlockSize = 2 };
+};
+struct Operator {
+  enum Slot {
+    kOpcodeIndex = 0,
+    kInputs = 1,
+    kOutputs = 2,
+    kBuiltinOptionsType = 3,
+    kBuiltinOptions = 4,
+    kCustomOptions = 5,
+    kIntermediates = 8
+  };
+};
+struct OperatorCode {
+  enum Slot { kDeprecatedBuiltinCode = 0, kCustomCode = 1, kVersion = 2, kBuiltinCode = 3 };
+};
+struct Buffer {
+  enum Slot { kData = 0, kOffset = 1, kSize = 2 };
+};
+struct Metadata {
+  enum Slot { kName = 0, kBuffer = 1 };
+};
+struct TensorMap {
+  enum Slot { kName = 0, kTensorIndex = 1 };
+};
+struct SignatureDef {
+  enum Slot { kInputs = 0, kOutputs = 1, kSignatureKey = 2, kSubgraphIndex = 4 };
+};
+
+/// The deprecated byte of an OperatorCode ends here.
+inline constexpr int kLastDeprecatedCode = 127;
+
+/// The number of BlockwiseQuantization in the union QuantizationDetails.
+inline constexpr int kBlockwiseDetails = 2;
+
+/// The TensorType of 4-bit integers, which no ElementType stands for.
+inline constexpr int kInt4 = 17;
+
+/// A value of the enumeration TensorType.
+constexpr int tensor_type(ElementType type) {
+  switch (type) {
+    case ElementType::Float32:
+      return 0;
+    case ElementType::Float16:
+      return 1;
+    case ElementType::Int32:
+      return 2;
+    case ElementType::Uint8:
+      return 3;
+    case ElementType::Int64:
+      return 4;
+    case ElementType::String:
+      return 5;
+    case ElementType::Bool:
+      return 6;
+    case ElementType::Int16:
+      return 7;
+    case ElementType::Complex64:
+      return 8;
+    case ElementType::Int8:
+      return 9;
+    case ElementType::Float64:
+      return 10;
+    case ElementType::Complex128:
+      return 11;
+    case ElementType::Uint64:
+      return 12;
+    case ElementType::Uint32:
+      return 15;
+    case ElementType::Uint16:
+      return 16;
+    case ElementType::Bfloat16:
+      return 18;
+    case ElementType::Undefined:
+      break;
+  }
+  return 0;
+}
+
+}  // namespace schema
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/tflite/tables.hpp
+// FlatBuffers' builder on the arena, with tables written by slot. There is no generated schema.
+
+#include <flatbuffers/flatbuffers.h>
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Tables {
+ public:
+  /// A finished table, vector or string; 0 for none.
+  using Ref = uint32_t;
+
+  // Neither is ever destroyed: a refusal may jump over this, and the arena owns their memory.
+  explicit Tables(Arena& arena) {
+    auto* allocator = new (arena.allocate(sizeof(ArenaAllocator))) ArenaAllocator(arena);
+    builder_ = new (arena.allocate(sizeof(flatbuffers::FlatBufferBuilder)))
+        flatbuffers::FlatBufferBuilder(1024, allocator);
+  }
+
+  Ref string(std::string_view text) {
+    return builder_->CreateString(text.empty() ? "" : text.data(), text.size()).o;
+  }
+
+  template <class T>
+  Ref numbers(Span<const T> list) {
+    const T none{};
+    return builder_
+        ->CreateVector(list.empty() ? &none : list.data(), static_cast<std::size_t>(list.size()))
+        .o;
+  }
+
+  Ref refs(Span<const Ref> list) {
+    static_assert(sizeof(flatbuffers::Offset<void>) == sizeof(Ref));
+    const Ref none = 0;
+    return builder_
+        ->CreateVector(
+            reinterpret_cast<const flatbuffers::Offset<void>*>(list.empty() ? &none : list.data()),
+            static_cast<std::size_t>(list.size()))
+        .o;
+  }
+
+  /// Fields follow, and then end(). What they refer to is made before.
+  Tables& begin() {
+    start_ = builder_->StartTable();
+    return *this;
+  }
+
+  Tables& ref(int slot, Ref target) {
+    builder_->AddOffset(field(slot), flatbuffers::Offset<void>(target));
+    return *this;
+  }
+
+  /// Written even if it is the default, which is not 0 for every field.
+  template <class T>
+  Tables& number(int slot, T value) {
+    builder_->AddElement<T>(field(slot), value, static_cast<T>(value == 0 ? 1 : 0));
+    return *this;
+  }
+
+  Tables& integer(int slot, int value) { return number(slot, static_cast<int32_t>(value)); }
+  Tables& byte(int slot, int value) { return number(slot, static_cast<uint8_t>(value)); }
+
+  Ref end() { return builder_->EndTable(start_); }
+
+  /// How far from the end of the tables the last field begins.
+  uint32_t mark() const { return builder_->GetSize(); }
+
+  Span<uint8_t> finish(Ref root) {
+    builder_->Finish(flatbuffers::Offset<void>(root), schema::kFileIdentifier);
+    return {builder_->GetBufferPointer(), static_cast<int>(builder_->GetSize())};
+  }
+
+ private:
+  class ArenaAllocator final : public flatbuffers::Allocator {
+   public:
+    explicit ArenaAllocator(Arena& arena) : arena_(&arena) {}
+
+    uint8_t* allocate(std::size_t size) override {
+      if (size >> 30 != 0)
+        arena_->fail({ErrorCode::LimitExceeded, "the graph is too large for a FlatBuffer"});
+      return static_cast<uint8_t*>(arena_->allocate(size));
+    }
+    void deallocate(uint8_t* /*block*/, std::size_t /*size*/) override {}
+
+   private:
+    Arena* arena_;
+  };
+
+  static flatbuffers::voffset_t field(int slot) {
+    return static_cast<flatbuffers::voffset_t>(4 + 2 * slot);
+  }
+
+  flatbuffers::FlatBufferBuilder* builder_;
+  flatbuffers::uoffset_t start_ = 0;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/tflite/graph_writer.hpp
+// Writes the subgraphs and the signature of one finished graph.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// An entry of the file's list of operator codes.
+struct OperatorCode {
+  Builtin builtin;
+  int version;
+  std::string_view custom_name;
+
+  bool operator==(const OperatorCode& other) const {
+    return builtin == other.builtin && version == other.version && custom_name == other.custom_name;
+  }
+};
+
+/// What the graphs of a module add to together.
+struct FileParts {
+  explicit FileParts(Graph& first) : arena(first.arena), buffers(first) {}
+
+  Arena& arena;
+  Tables tables{arena};
+  Buffers buffers;
+  Vector<OperatorCode> codes{arena};
+  Vector<Tables::Ref> subgraphs{arena};
+  Vector<Tables::Ref> signatures{arena};
+  Vector<int32_t> arena_offsets{arena};  ///< Of the tensors of all subgraphs, if there is a plan.
+  NameMap<bool> names{arena};
+  int unnamed = 0;
+};
+
+class GraphWriter {
+ public:
+  GraphWriter(Graph& graph, FileParts& parts)
+      : graph_(graph),
+        arena_(graph.arena),
+        parts_(parts),
+        tables_(parts.tables),
+        sizes_(graph),
+        first_subgraph_(parts.subgraphs.size()),
+        blocks_(arena_),
+        entries_(arena_.array<Entry>(graph.tensor_count)),
+        tensors_(arena_),
+        scratch_(arena_) {}
+
+  void write(std::string_view signature) {
+    blocks_.push_back(&graph_.main);
+    // Writing a block adds the bodies of its nodes to the list.
+    for (int i = 0; i < blocks_.size(); ++i) {
+      parts_.subgraphs.push_back(subgraph(*blocks_[i]));
+      if (i == 0 && !graph_.options().strip) parts_.signatures.push_back(signature_def(signature));
+    }
+  }
+
+ private:
+  using Ref = Tables::Ref;
+
+  /// A constant has a tensor in each subgraph that reads it.
+  struct Entry {
+    const Block* block = nullptr;
+    int index = 0;
+  };
+
+  Ref shape_signature(Value x) {
+    if (all_known(x.shape()) || x->hides_open_sizes) return 0;
+    PerAxis<int32_t> list;
+    for (const Dim dim : x.shape())
+      list.push_back(dim.is_known() ? static_cast<int32_t>(dim.number()) : -1);
+    return tables_.numbers<int32_t>(list);
+  }
+
+  /// TFLite Micro needs one zero point for all channels, and no scales on their biases.
+  Ref quantization(Value x) {
+    using Table = schema::QuantizationParameters;
+    const Quantization& given = *x->quantization;
+    const bool is_stripped = graph_.options().strip && given.is_per_axis() &&
+                             all_of(given.zero_points, [](int32_t zero) { return zero == 0; });
+    if (is_stripped && size_of(x.type()) >= 4) return 0;
+    const Span<int64_t> zero_points =
+        arena_.array<int64_t>(is_stripped ? 1 : given.zero_points.size());
+    std::copy_n(given.zero_points.begin(), zero_points.size(), zero_points.begin());
+    const Ref scale_list = tables_.numbers<float>(given.scales);
+    const Ref zero_point_list = tables_.numbers<int64_t>(zero_points);
+    return tables_.begin()
+        .ref(Table::kScale, scale_list)
+        .ref(Table::kZeroPoint, zero_point_list)
+        .integer(Table::kQuantizedDimension, given.is_per_axis() ? given.axis : 0)
+        .end();
+  }
+
+  Ref blockwise_quantization(int scales, int block_size) {
+    using Details = schema::BlockwiseQuantization;
+    using Table = schema::QuantizationParameters;
+    const Ref details = tables_.begin()
+                            .integer(Details::kScales, scales)
+                            .integer(Details::kZeroPoints, -1)
+                            .integer(Details::kBlockSize, block_size)
+                            .end();
+    return tables_.begin()
+        .ref(Table::kDetails, details)
+        .byte(Table::kDetailsType, schema::kBlockwiseDetails)
+        .end();
+  }
+
+  /// Other tools tell tensors apart by their names.
+  std::string_view unique_name(Value x, std::string_view port_name) {
+    std::string_view name = port_name.empty() && x->label ? x->label->name : port_name;
+    while (port_name.empty() && (name.empty() || parts_.names.find(name)))
+      name = format(arena_, {"#", parts_.unnamed++});
+    parts_.names[name] = true;
+    return name;
+  }
+
+  int32_t index_of_tensor(Value x, std::string_view port_name = {}) {
+    using Table = schema::Tensor;
+    if (!x) return -1;
+    Entry& entry = entries_[x->id];
+    if (entry.block == block_) return entry.index;
+    const Packing* packing = x->packing;
+    const int block_scales = index_of_tensor(Value(packing ? packing->scales : nullptr));
+    entry = {block_, tensors_.size()};
+    const Ref shape = tables_.numbers<int32_t>(sizes_.shape_of(x));
+    const Ref signature = shape_signature(x);
+    const Ref name = graph_.options().strip ? 0 : tables_.string(unique_name(x, port_name));
+    Ref scales = x->quantization ? quantization(x) : 0;
+    if (block_scales >= 0) scales = blockwise_quantization(block_scales, packing->block_size);
+    tables_.begin()
+        .ref(Table::kShape, shape)
+        .ref(Table::kName, name)
+        .ref(Table::kQuantization, scales)
+        .ref(Table::kShapeSignature, signature);
+    if (x->is_variable && x.size() != 0) tables_.byte(Table::kIsVariable, 1);
+    if (x->constant && !x->is_variable)
+      tables_.integer(Table::kBuffer, parts_.buffers.add(*x->constant, x.type(), packing));
+    tables_.byte(Table::kType, packing ? schema::kInt4 : schema::tensor_type(x.type()))
+        .byte(Table::kHasRank, 1);
+    tensors_.push_back(tables_.end());
+    if (graph_.conversion.arena_plan)
+      parts_.arena_offsets.push_back(graph_.conversion.arena_plan->offsets[x->id]);
+    return entry.index;
+  }
+
+  Ref tensor_list(Span<const Value> values, Span<const Port> ports = {}) {
+    scratch_.clear();
+    for (int i = 0; i < values.size(); ++i)
+      scratch_.push_back(index_of_tensor(values[i], ports.empty() ? "" : ports[i].name));
+    return tables_.numbers<int32_t>(scratch_);
+  }
+
+  Ref options(const Node& node) {
+    int body = 0;
+    tables_.begin();
+    for (int slot = 0; slot < node.options.size(); ++slot) {
+      const int bits = node.options[slot].value.integer();
+      switch (node.options[slot].key->kind) {
+        case OptionKey::kByte:
+          tables_.byte(slot, bits);
+          break;
+        case OptionKey::kInt:
+        case OptionKey::kFloat:
+          tables_.integer(slot, bits);
+          break;
+        case OptionKey::kLong:
+          tables_.number(slot, int64_t{bits});
+          break;
+        case OptionKey::kSubgraph:
+          tables_.integer(slot, first_subgraph_ + blocks_.size());
+          blocks_.push_back(node.bodies[body++]);
+          break;
+        case OptionKey::kUnused:
+          break;
+      }
+    }
+    return tables_.end();
+  }
+
+  Ref operator_table(const Node& node) {
+    using Table = schema::Operator;
+    const OperatorCode code{node.builtin(), version_of(node).number, node.custom_name};
+    if (!contains(parts_.codes, code)) parts_.codes.push_back(code);
+    const int operands = node.inputs.size() - node.primitive->intermediates;
+    // Vela reads no empty constant, and a scalar's shape goes without saying.
+    const bool is_shapeless = graph_.backend().has(Flaw::FailsOnEmpty, Builtin::Reshape) &&
+                              node.is(Builtin::Reshape) && node.output().rank() == 0;
+    const Ref inputs = tensor_list(node.inputs.first(is_shapeless ? 1 : operands));
+    const Ref intermediates =
+        operands == node.inputs.size() ? 0 : tensor_list(node.inputs.from(operands));
+    const Ref outputs = tensor_list(node.outputs);
+    const Ref builtin_options = node.primitive->options ? options(node) : 0;
+    const Bytes custom = node.custom_options;
+    const Ref custom_options =
+        custom.empty() ? 0
+                       : tables_.numbers<uint8_t>({custom.data(), static_cast<int>(custom.size())});
+    tables_.begin()
+        .integer(Table::kOpcodeIndex, index_of(parts_.codes, code))
+        .ref(Table::kInputs, inputs)
+        .ref(Table::kOutputs, outputs)
+        .ref(Table::kIntermediates, intermediates)
+        .ref(Table::kBuiltinOptions, builtin_options)
+        .ref(Table::kCustomOptions, custom_options);
+    if (builtin_options != 0)
+      tables_.byte(Table::kBuiltinOptionsType, node.primitive->options->tag);
+    return tables_.end();
+  }
+
+  Ref subgraph(const Block& block) {
+    using Table = schema::SubGraph;
+    block_ = &block;
+    tensors_.clear();
+    const bool is_main = &block == &graph_.main;
+    const Ref inputs =
+        tensor_list(block.inputs, is_main ? Span<Port>(graph_.input_ports) : Span<Port>());
+    const Ref outputs =
+        tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
+    const Span<Ref> operators = arena_.array<Ref>(block.nodes.size());
+    for (int i = 0; i < operators.size(); ++i) operators[i] = operator_table(*block.nodes[i]);
+    const Ref operator_list = tables_.refs(operators);
+    const Ref tensor_tables = tables_.refs(tensors_);
+    const Ref name = tables_.string(is_main ? "main" : "body");
+    return tables_.begin()
+        .ref(Table::kTensors, tensor_tables)
+        .ref(Table::kInputs, inputs)
+        .ref(Table::kOutputs, outputs)
+        .ref(Table::kOperators, operator_list)
+        .ref(Table::kName, name)
+        .end();
+  }
+
+  Ref tensor_maps(Span<const Value> values, Span<const Port> ports) {
+    using Table = schema::TensorMap;
+    const Span<Ref> entries = arena_.array<Ref>(values.size());
+    for (int i = 0; i < entries.size(); ++i) {
+      const Ref name = tables_.string(ports[i].name);
+      entries[i] = tables_.begin()
+                       .ref(Table::kName, name)
+                       .integer(Table::kTensorIndex, entries_[values[i]->id].index)
+                       .end();
+    }
+    return tables_.refs(entries);
+  }
+
+  Ref signature_def(std::string_view signature) {
+    using Table = schema::SignatureDef;
+    const Ref inputs = tensor_maps(graph_.main.inputs, graph_.input_ports);
+    const Ref outputs = tensor_maps(graph_.main.outputs, graph_.output_ports);
+    const Ref key = tables_.string(signature);
+    tables_.begin()
+        .ref(Table::kInputs, inputs)
+        .ref(Table::kOutputs, outputs)
+        .ref(Table::kSignatureKey, key);
+    if (first_subgraph_ != 0) tables_.integer(Table::kSubgraphIndex, first_subgraph_);
+    return tables_.end();
+  }
+
+  Graph& graph_;
+  Arena& arena_;
+  FileParts& parts_;
+  Tables& tables_;
+  const SampleSizes sizes_;
+  const int first_subgraph_;
+  Vector<const Block*> blocks_;  ///< In the order of their subgraphs.
+  Span<Entry> entries_;          ///< By tensor id.
+  const Block* block_ = nullptr;
+  Vector<Ref> tensors_;  ///< Of the subgraph being written.
+  Vector<int32_t> scratch_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/version.hpp
+// The library's version, for the preprocessor and for messages.
+
+#define ONNX2LITE_VERSION_MAJOR 0
+#define ONNX2LITE_VERSION_MINOR 2
+#define ONNX2LITE_VERSION_PATCH 0
+#define ONNX2LITE_VERSION_STRING "0.2.0"
+
+// ---- onnx2lite/tflite/writer.hpp
+// Writes a module of finished graphs as one file: the tables, and after them the constants.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Writer {
+ public:
+  explicit Writer(const Module& module)
+      : module_(module),
+        graph_(module.first_graph()),
+        arena_(graph_.arena),
+        parts_(graph_),
+        tables_(parts_.tables),
+        buffers_(parts_.buffers) {}
+
+  /// Returns the size of the file.
+  uint64_t write(Sink& sink) {
+    for (const auto& [name, graph] : module_.signatures) GraphWriter(*graph, parts_).write(name);
+    // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
+    const bool is_outside = checked_size_bound() > INT32_MAX;
+    if (is_outside && graph_.backend().largest_file <= INT32_MAX)
+      unsupported(graph_, {graph_.backend().runtime, " cannot load a model of over 2 GB"});
+    const Ref metadata = metadata_entries(is_outside);
+    const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());
+    const Span<uint8_t> bytes =
+        tables_.finish(model_table(buffer_tables(is_outside, marks), metadata));
+    const auto size = static_cast<uint32_t>(bytes.size());
+    const uint64_t total = buffers_.lay_out(size);
+    for (int i = 0; i < marks.size(); ++i) {
+      const uint32_t at = size - marks[i];
+      const uint64_t offset = buffers_.list()[i]->offset;
+      if (is_outside) {
+        store(&bytes[at], offset);
+      } else {
+        // A FlatBuffer points from the field itself to the length before the data.
+        store(&bytes[at], static_cast<uint32_t>(offset - sizeof(uint32_t) - at));
+      }
+    }
+    buffers_.write(sink, {bytes.data(), size}, total);
+    return total;
+  }
+
+ private:
+  using Ref = Tables::Ref;
+
+  uint64_t checked_size_bound() {
+    constexpr uint64_t kBufferTableBytes = 16;
+    constexpr uint64_t kMostGrowth = 16;  // Of 2-bit weights that become floats.
+    const uint64_t tables = tables_.mark() + metadata_bytes();
+    const uint64_t bound = buffers_.lay_out(
+        tables + kBufferTableBytes * static_cast<uint64_t>(buffers_.list().size()));
+    if (bound > graph_.options().limits.folded_bytes + kMostGrowth * graph_.conversion.model_bytes +
+                    tables) {
+      refuse(arena_, ErrorCode::LimitExceeded,
+             {"the file's constants would take more than Limits::folded_bytes"});
+    }
+    return bound;
+  }
+
+  /// A generous bound on what is written after the subgraphs.
+  uint64_t metadata_bytes() const {
+    uint64_t bytes = 1 << 20;
+    for (const Property& entry : module_.metadata)
+      bytes += entry.key.size() + entry.value.size() + 64;
+    return bytes;
+  }
+
+  /// The format is in micro/docs/offline_memory_plan.md: a version, a subgraph, a count, the
+  /// offsets.
+  std::string_view arena_plan() {
+    Vector<int32_t> words(arena_);
+    words.append({1, 0, static_cast<int32_t>(parts_.arena_offsets.size())});
+    words.append(parts_.arena_offsets);
+    return {reinterpret_cast<const char*>(words.data()),
+            sizeof(int32_t) * static_cast<std::size_t>(words.size())};
+  }
+
+  Ref metadata_entries(bool is_outside) {
+    constexpr const char* kReserved =
+        "onnx2lite.channels_last buffer_location min_runtime_version OfflineMemoryAllocation "
+        "TFLITE_METADATA model_control_dependencies reduced_precision_support CONVERSION_METADATA "
+        "COMPRESSION_METADATA";
+    Vector<Ref> entries(arena_);
+    const auto add = [&](std::string_view key, std::string_view value) {
+      const int buffer = buffers_.add(value);
+      const Ref name = tables_.string(key);
+      entries.push_back(tables_.begin()
+                            .ref(schema::Metadata::kName, name)
+                            .integer(schema::Metadata::kBuffer, buffer)
+                            .end());
+    };
+    if (graph_.conversion.arena_plan) add("OfflineMemoryAllocation", arena_plan());
+    if (graph_.options().strip) return tables_.refs(entries);
+    for (const Property& entry : module_.metadata) {
+      add(!entry.is_for_runtime && has_word(kReserved, entry.key)
+              ? format(arena_, {"onnx.", entry.key})
+              : entry.key,
+          entry.value);
+    }
+    Text moved(arena_);
+    for (const Span<Port> ports :
+         {Span<Port>(graph_.input_ports), Span<Port>(graph_.output_ports)}) {
+      for (const Port& port : ports) {
+        if (port.is_channels_last) moved.add({port.name}).put('\0');
+      }
+    }
+    if (!moved.empty()) add("onnx2lite.channels_last", moved.view());
+    if (is_outside) add("buffer_location", "outside flatbuffers");
+    return tables_.refs(entries);
+  }
+
+  /// Where the data lies is patched in at `marks`, once the size of the tables is known.
+  Ref buffer_tables(bool is_outside, Span<uint32_t> marks) {
+    using Table = schema::Buffer;
+    const Span<Ref> list = arena_.array(marks.size() + 1, tables_.begin().end());
+    for (int i = 0; i < marks.size(); ++i) {
+      tables_.begin();
+      if (is_outside) {
+        tables_.number(Table::kSize, buffers_.list()[i]->size).number(Table::kOffset, uint64_t{0});
+      } else {
+        tables_.integer(Table::kData, 0);
+      }
+      marks[i] = tables_.mark();
+      list[i + 1] = tables_.end();
+    }
+    return tables_.refs(list);
+  }
+
+  Ref operator_code(const OperatorCode& code) {
+    using Table = schema::OperatorCode;
+    const int number = static_cast<int>(code.builtin);
+    const Ref name = code.custom_name.empty() ? 0 : tables_.string(code.custom_name);
+    return tables_.begin()
+        .ref(Table::kCustomCode, name)
+        .integer(Table::kVersion, code.version)
+        .integer(Table::kBuiltinCode, number)
+        .byte(Table::kDeprecatedBuiltinCode, std::min(number, schema::kLastDeprecatedCode))
+        .end();
+  }
+
+  Ref model_table(Ref buffers, Ref metadata) {
+    using Table = schema::Model;
+    const Span<Ref> code_list = arena_.array<Ref>(parts_.codes.size());
+    for (int i = 0; i < code_list.size(); ++i) code_list[i] = operator_code(parts_.codes[i]);
+    const Ref codes = tables_.refs(code_list);
+    const Ref subgraphs = tables_.refs(parts_.subgraphs);
+    const Ref signatures = tables_.refs(parts_.signatures);
+    const Ref description = tables_.string("onnx2lite " ONNX2LITE_VERSION_STRING);
+    return tables_.begin()
+        .integer(Table::kVersion, schema::kFileVersion)
+        .ref(Table::kOperatorCodes, codes)
+        .ref(Table::kSubgraphs, subgraphs)
+        .ref(Table::kDescription, description)
+        .ref(Table::kBuffers, buffers)
+        .ref(Table::kMetadata, metadata)
+        .ref(Table::kSignatureDefs, signatures)
+        .end();
+  }
+
+  const Module& module_;
+  Graph& graph_;
+  Arena& arena_;
+  FileParts parts_;
+  Tables& tables_;
+  Buffers& buffers_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/driver/driver.hpp
+// The course of one conversion, the same for every selection of operators and passes.
+
+ONNX2LITE_DETAIL_BEGIN
+
+using Verify = void (*)(Graph&, std::optional<Phase> ended);
+
+#ifdef ONNX2LITE_VERIFY
+inline constexpr Verify kDefaultVerifier = verify;
+#else
+inline constexpr Verify kDefaultVerifier = nullptr;
+#endif
+
+class Driver {
+ public:
+  /// `verifier`, if there is one, sees the graph after each pass.
+  explicit Driver(const Options& options, Verify verifier = kDefaultVerifier)
+      : arena_(options.allocator),
+        kept_(options.allocator, &arena_),
+        conversion_{arena_, options, Backends::of(options.target)},
+        graph_(conversion_),
+        verifier_(verifier) {
+    conversion_.module.signatures = {&signature_, 1};
+  }
+
+  /// With no sink, the file goes into the result.
+  Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
+    Result<Model> result;
+    Model model;
+    const Source source{bytes, ops, passes};
+    conversion_.source = &source;
+    const bool is_converted = arena_.attempt([&] {
+      if (!start(Phase::Check)) return;
+      model = write(sink);
+      run_passes(Phase::Report);
+    });
+    const Failure failure = arena_.failure();
+    const bool is_described = arena_.attempt([&] {
+      if (!is_converted) add_error(graph_, failure);
+      AnyObserver* const observer = graph_.options().observer;
+      if (observer && is_of_this_mode(observer))
+        static_cast<Observer*>(observer)->observe(conversion_.module.first_graph(), model);
+      ResultAccess::set(result, model, keep(conversion_.errors), keep(conversion_.warnings));
+    });
+    if (!is_described) ResultAccess::set_out_of_memory(result);
+    ResultAccess::memory(result) = std::move(kept_.pool());
+    return result;
+  }
+
+  /// The graph as it is after a phase, or null if the model is refused. Nothing is written.
+  Graph* preview(const Source& source, Phase last) {
+    conversion_.source = &source;
+    bool is_sound = false;
+    return arena_.attempt([&] { is_sound = start(last); }) && is_sound ? &graph_ : nullptr;
+  }
+
+  /// Why preview() gave no graph.
+  Failure failure() const {
+    return conversion_.errors.empty()
+               ? arena_.failure()
+               : Failure{conversion_.errors[0].code, conversion_.errors[0].message};
+  }
+
+ private:
+  class ArenaSink final : public Sink {
+   public:
+    explicit ArenaSink(Arena& arena) : arena_(arena) {}
+
+    bool begin(uint64_t size) override {
+      start = next_ = static_cast<uint8_t*>(arena_.pool().allocate(std::max<uint64_t>(size, 64)));
+      if (!start) arena_.fail({ErrorCode::OutOfMemory, "out of memory"});
+      return true;
+    }
+
+    bool write(Bytes bytes) override {
+      next_ = std::copy(bytes.begin(), bytes.end(), next_);
+      return true;
+    }
+
+    uint8_t* start = nullptr;
+
+   private:
+    Arena& arena_;
+    uint8_t* next_ = nullptr;
+  };
+
+  /// False if the pass left errors.
+  bool run_pass(const PassEntry& pass, bool ends_phase) {
+    const int tensor_count = graph_.tensor_count;
+    if (pass.kind != PassEntry::Kind::Core) conversion_.passes.push_back({pass.name});
+    const bool runs = (pass.targets & Backends::bit_of(conversion_.backend.target)) != 0;
+    if (runs) pass.run(conversion_.module.first_graph());
+    if (pass.kind == PassEntry::Kind::Foreign && graph_.tensor_count > tensor_count)
+      conversion_.first_unguarded = std::min(conversion_.first_unguarded, tensor_count);
+    graph_.builder.work_for_no_node();
+    if (!conversion_.errors.empty()) return false;
+    const auto& dump_ir = conversion_.options.dump_ir;
+    if (kExplains && runs && dump_ir && !graph_.main.outputs.empty())
+      dump_ir(pass.name, dump(conversion_.module.first_graph()));
+    for (const Signature& signature : conversion_.module.signatures) {
+      if (verifier_)
+        verifier_(*signature.graph, ends_phase ? std::optional(pass.phase) : std::nullopt);
+    }
+    return true;
+  }
+
+  /// Runs the passes that are left, up to the end of a phase.
+  bool run_passes(Phase last) {
+    const Span<const PassEntry> passes = conversion_.source->passes;
+    for (; next_ < passes.size() && passes[next_].phase <= last; ++next_) {
+      const PassEntry& pass = passes[next_];
+      // Once the file is written, it is too late to cancel.
+      if (last != Phase::Report)
+        report_progress(graph_, pass.name, static_cast<uint64_t>(next_),
+                        static_cast<uint64_t>(passes.size()));
+      const bool ends_phase = next_ + 1 == passes.size() || passes[next_ + 1].phase != pass.phase;
+      if (!run_pass(pass, ends_phase)) return false;
+    }
+    return true;
+  }
+
+  bool start(Phase last) {
+    int services = 0;
+    for (const PassEntry& pass : conversion_.source->passes) services |= pass.serves;
+    validate_options(graph_, services);
+    arena_.element_budget =
+        conversion_.options.limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
+    return run_passes(last);
+  }
+
+  Model write(Sink* sink) {
+    Graph& graph = conversion_.module.first_graph();
+    const SampleSizes sizes(graph);
+    const ArenaPlan* plan = conversion_.arena_plan;
+    if (graph.backend().is_short_of_ram && !plan) order_for_memory(graph, sizes);
+    Model model;
+    model.inputs = describe(graph.main.inputs, graph.input_ports);
+    model.outputs = describe(graph.main.outputs, graph.output_ports);
+    model.operators = count_operators(graph);
+    model.peak_tensor_bytes = static_cast<uint64_t>(
+        plan ? plan->tensor_bytes : peak_bytes(graph, graph.main.nodes, sizes));
+    if (plan) model.arena = plan->size;
+    ArenaSink own(kept_);
+    model.size = conversion_.file_bytes = Writer(conversion_.module).write(sink ? *sink : own);
+    model.advice = kExplains && graph.options().strip
+                       ? "it is stripped for TFLite Micro, so LiteRT will not load it"
+                       : conversion_.advice;
+    if (!sink) model.bytes = {own.start, static_cast<std::size_t>(model.size)};
+    return model;
+  }
+
+  template <class T>
+  static View<T> view_of(Span<T> list) {
+    return {list.data(), static_cast<std::size_t>(list.size())};
+  }
+
+  template <class Code>
+  View<Diagnostic<Code>> keep(const Vector<Diagnostic<Code>>& list) {
+    const Span<Diagnostic<Code>> copies =
+        list.empty() ? Span<Diagnostic<Code>>() : kept_.copy(list);
+    for (Diagnostic<Code>& copy : copies)
+      copy = {copy.code, kept_.copy(copy.message), kept_.copy(copy.node), kept_.copy(copy.op_type)};
+    return view_of(copies);
+  }
+
+  View<TensorDescription> describe(Span<const Value> values, Span<const Port> ports) {
+    const Span<TensorDescription> list = kept_.array<TensorDescription>(values.size());
+    for (int i = 0; i < list.size(); ++i) {
+      const Value x = values[i];
+      const Span<int32_t> shape = kept_.array<int32_t>(x.rank());
+      for (int axis = 0; axis < x.rank(); ++axis)
+        shape[axis] = x.dim(axis).is_known() ? static_cast<int32_t>(x.dim(axis).number()) : -1;
+      list[i] = {kept_.copy(ports[i].name), x.type(), view_of(shape), ports[i].is_channels_last};
+      list[i].is_normalized = ports[i].is_normalized;
+      list[i].sqnr_db = ports[i].sqnr_db;
+      if (!x->quantization) continue;
+      list[i].scale = x->quantization->scales[0];
+      list[i].zero_point = x->quantization->zero_points[0];
+    }
+    return view_of(list);
+  }
+
+  View<OperatorCount> count_operators(const Graph& graph) {
+    Vector<Builtin> kinds(arena_);
+    Vector<OperatorCount> counts(arena_);
+    for_each_node(graph.main, [&](const Node& node) {
+      if (!contains(kinds, node.builtin())) {
+        kinds.push_back(node.builtin());
+        counts.push_back({node.name()});
+      }
+      ++counts[index_of(kinds, node.builtin())].count;
+    });
+    return view_of(kept_.copy(counts));
+  }
+
+  Arena arena_;
+  Arena kept_;  ///< Goes to the result.
+  Conversion conversion_;
+  Graph graph_;
+  Signature signature_{"serving_default", &graph_};  ///< Unless a pass makes others.
+  Verify verifier_;
+
+  int next_ = 0;  ///< The first pass that has not run.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/convert.hpp
+// convert() with the operators and passes that the caller names. For all, see onnx2lite.hpp.
+
+ONNX2LITE_DETAIL_BEGIN
+
+// The table ends with an unused entry, since an array cannot be empty.
+
+template <class... Ops>
+OpTable table_of(const OpSet<Ops...>& /*set*/) {
+  static constexpr OpEntry kTable[] = {{&Ops::info, build_op<Ops>}..., {}};
+  return {kTable, sizeof...(Ops)};
+}
+
+/// Defined in onnx2lite.hpp, so that a small converter need not read every operator.
+struct EveryOp;
+struct EveryPass : pipeline::All {};
+
+template <template <class...> class List, class... Members>
+std::true_type is_list(const List<Members...>*);
+template <template <class...> class List>
+std::false_type is_list(...);
+
+template <class Ops, class Pipeline>
+Result<Model> convert_with(Bytes model, Sink* sink, const Options& options) {
+  constexpr bool kHasOps = decltype(is_list<OpSet>(static_cast<Ops*>(nullptr)))::value;
+  constexpr bool kHasPasses = decltype(is_list<Passes>(static_cast<Pipeline*>(nullptr)))::value;
+  static_assert(kHasOps && kHasPasses,
+                "onnx2lite: write convert<OpSet<operators...>, Passes<passes...>>, in that order");
+  if constexpr (kHasOps && kHasPasses) {
+    return Driver(options).run(model, sink, table_of(Ops{}), table_of(Pipeline{}));
+  } else {
+    return {};
+  }
+}
+
+ONNX2LITE_DETAIL_END
+
+namespace onnx2lite {
+inline namespace ONNX2LITE_MODE {
+
+namespace passes = detail::passes;
+using AllPasses = detail::pipeline::All;
+
+/// Converts an ONNX model. Never throws or aborts, unless a callback or sink does. `model` need
+/// only live until this returns.
+template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
+Result<Model> convert(Bytes model, const Options& options = {}) {
+  return detail::convert_with<Ops, Pipeline>(model, nullptr, options);
+}
+
+/// The same, but the file streams to `sink` and is never held in memory.
+template <class Ops = detail::EveryOp, class Pipeline = detail::EveryPass>
+Result<Model> convert(Bytes model, Sink& sink, const Options& options = {}) {
+  return detail::convert_with<Ops, Pipeline>(model, &sink, options);
+}
+
+}  // namespace ONNX2LITE_MODE
+}  // namespace onnx2lite
 
 // ---- onnx2lite/ir/dim_rounding.hpp
 // Formulas for the whole number next to a fraction or a root, and for what float32 makes of that
@@ -29783,7 +30279,7 @@ inline void keep(Graph& graph) {
 
 /// Makes each test for NaN find those that the model would have there.
 inline void keep_tested_nans(Graph& graph) {
-  if (graph.backend().compares_nan && !graph.options().integer_only)
+  if (!graph.backend().has(Flaw::IgnoresNan, Builtin::NotEqual) && !graph.options().integer_only)
     graph.builder.defer(tested_nans::keep);
 }
 
@@ -29820,7 +30316,8 @@ class InfinityRestorer {
   Value is_nan(Value x) {
     if (const Value is_undefined =
             x.made_by(Builtin::Softmax) ? undefined_rows(x, kMostVisits) : Value()) {
-      if (!x.graph().backend().compares_nan) return broadcast_to(is_undefined, x.shape());
+      if (x.graph().backend().has(Flaw::IgnoresNan, Builtin::NotEqual))
+        return broadcast_to(is_undefined, x.shape());
       // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
       // XNNPACK in TensorFlow Lite 2.11 clamps the NaN to -inf.
       return not_equal(x, maximum(x, select(is_undefined, 2, scalar_like(x, -1))));
@@ -29980,7 +30477,7 @@ inline Value snapped(Value y, FunctionRef<Value(Value)> miss) {
 
 /// XNNPACK's SQRT refines an estimate, and so may a shader's. XNNPACK leaves POW to the C library.
 inline Value exact_root(Value x) {
-  if (x.graph().backend().has_gpu_faults)
+  if (x.graph().backend().has(Flaw::Inexact, Builtin::Pow))
     return snapped(sqrt(x), [&](Value root) { return square(root) - x; });
   // The floor is for -inf, whose power is inf.
   return pointwise::binary(kPow, maximum(x, -1), scalar_like(x, 0.5));
@@ -29992,7 +30489,7 @@ inline Value exact_mean(const Node& node) {
   const Axes axes = axes_in(node.inputs[1]);
   const Dim count = count_of_terms(node);
   const Value sum = reduce_sum(x, axes);
-  if (!node.graph().backend().has_gpu_faults) return sum / dim_like(x, count);
+  if (!node.graph().backend().has(Flaw::Inexact, Builtin::Div)) return sum / dim_like(x, count);
   // In half precision the sum may overflow.
   return snapped(reduce_mean(x, axes), [&](Value mean) { return mean * dim_like(x, count) - sum; });
 }
@@ -30001,7 +30498,7 @@ inline Value exact_average_pool(const Node& node) {
   const Value x = node.inputs[0];
   const Value y = node.output();
   Graph& graph = x.graph();
-  if (graph.backend().has_gpu_faults || !x.dim(3).is_known()) return {};
+  if (graph.backend().has(Flaw::Inexact, Builtin::Div) || !x.dim(3).is_known()) return {};
   Window window{{node.option(option::kFilterH).integer(), node.option(option::kStrideH).integer()},
                 {node.option(option::kFilterW).integer(), node.option(option::kStrideW).integer()}};
   const bool is_padded = node.option(option::kPadding) == Padding::Same;
@@ -30029,7 +30526,7 @@ inline Value whole_if_close(const Node& node) {
 
 /// A shader raises by way of the logarithm, so 10 ^ 2 may be just below 100.
 inline Value exact_power(const Node& node) {
-  if (!node.graph().backend().has_gpu_faults) return {};
+  if (!node.graph().backend().has(Flaw::Inexact, Builtin::Pow)) return {};
   const Value base = node.inputs[0];
   const Value exponent = node.inputs[1];
   const Value y = emit_like(node, node.inputs, *node.output());
@@ -30071,8 +30568,7 @@ inline void keep_exact(Graph& graph) {
     const Value x = node.inputs[operand];
     return is_float(x.type()) && !is_noisy[x->id];
   });
-  // TFLite Micro has the C library's functions.
-  const bool approximates = graph.backend().kernels == &Kernel::litert;
+  const bool approximates = graph.backend().has(Flaw::Inexact, Builtin::Sqrt);
   rewrite(graph, [&](Node& node) {
     const Value y = node.output();
     if (!decides[y->id] || y.type() != Type::Float32) return;
@@ -32765,8 +33261,7 @@ inline std::optional<Run> run_of(Value indices, int depth = 0) {
 inline Value written_at(Value x, Value part, Span<const Value> starts) {
   Graph& graph = x.graph();
   pointwise::require_same_type(x, part);
-  const Kernel::Accepted& kernel = kUpdateSlice.kernel.*graph.backend().kernels;
-  if (x.rank() > std::min<int>(kernel.rank.most, graph.backend().preferred_rank)) return {};
+  if (x.rank() > rank_limit(kUpdateSlice, graph)) return {};
   PerAxis<Value> corner;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Value start =
@@ -36894,7 +37389,8 @@ class RegionPool {
   bool needs_loop() const {
     const bool is_adaptive = call_.integer("sampling_ratio", 0) <= 0 && !corners_->constant;
     const bool are_selected = follows_from_data(corners_.dim(0));
-    return is_adaptive && !are_selected && is_resizable(graph_) && graph_.backend().has_loops;
+    return is_adaptive && !are_selected && is_resizable(graph_) &&
+           !graph_.backend().has(Flaw::Missing, Builtin::While);
   }
 
   Bins bins_along(int axis) const {
@@ -37126,8 +37622,8 @@ struct Complex {
 /// RFFT2D takes powers of two only (kernels/rfft2d.cc). Short transforms are faster as products.
 inline bool suits_builtin(Value x) {
   const Dim length = x.dim(-1);
-  return x.graph().backend().has_fourier_transform && x.type() == Type::Float32 && !x->constant &&
-         length.is_known() && length.number() >= 64 &&
+  return !x.graph().backend().has(Flaw::Slow, Builtin::Rfft2D) && x.type() == Type::Float32 &&
+         !x->constant && length.is_known() && length.number() >= 64 &&
          (length.number() & (length.number() - 1)) == 0;
 }
 
@@ -38557,7 +39053,6 @@ namespace passes {
 
 struct SplitSignatures : Pass {
   static constexpr std::string_view name = "SplitSignatures";
-  static constexpr Stage stage = Stage::Signatures;
 
   /// Decode's inputs and outputs come first. Prefill has the same again, but for the logits.
   static void run(Graph& graph) {
@@ -38644,7 +39139,6 @@ namespace passes {
 
 struct KvCache : Pass {
   static constexpr std::string_view name = "KvCache";
-  static constexpr Stage stage = Stage::Import;
   static constexpr int serves = Service::kCache;
   using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures>;
 
@@ -40246,8 +40740,8 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Whether float operators are allowed, and stay on the target's accelerator.
 inline bool may_keep_floats(const Graph& graph) {
-  const Accelerator* device = accelerator_of(graph.backend());
-  return !graph.options().integer_only && (!device || device->takes_floats);
+  const Accelerator* device = Backends::accelerator_of(graph.backend());
+  return !graph.options().integer_only && (!device || device->has_layers_for(type_set::kFloat));
 }
 
 inline void keep_float(Node& node) {
@@ -42392,7 +42886,7 @@ class Trials final : private Calibrator {
     knowledge_.recipe = recipe;
     memory_.begin_run();
     Driver conversion(options_, nullptr);
-    const Graph* quantized = conversion.preview(*graph_.conversion.source, Stage::Weights);
+    const Graph* quantized = conversion.preview(*graph_.conversion.source, Phase::Quantize);
     if (!quantized) trouble_.note(conversion.failure());
     return errors_of(quantized ? *quantized : graph_, samples);
   }
@@ -42515,9 +43009,9 @@ class Search {
   std::vector<Width> widths() const {
     const bool has_fast_floats = may_keep_floats(graph_) && !graph_.backend().is_short_of_ram;
     std::vector<Width> list;
-    const Accelerator* device = accelerator_of(graph_.backend());
+    const Accelerator* device = Backends::accelerator_of(graph_.backend());
     if (graph_.options().quantize == Quantize::Int8 && !has_fast_floats &&
-        (!device || device->takes_int16))
+        (!device || device->has_layers_for(type_set::kQuantInt16)))
       list.push_back(Width::Int16);
     if (!graph_.options().integer_only) list.push_back(Width::Float);
     return list;
@@ -42602,7 +43096,7 @@ class Search {
       if (is_enough(recipe_for(without, width))) choice = without;
     }
 
-    const bool may_round_weights = width == Width::Float && graph_.backend().has_narrow_weights &&
+    const bool may_round_weights = width == Width::Float && has_narrow_weights(graph_) &&
                                    needs_calibration(graph_.options().quantize);
     return recipe_for(choice,
                       may_round_weights && is_enough(recipe_for(choice, Width::WeightsAlone))
@@ -43404,7 +43898,7 @@ inline Json result_of(const Graph& graph, const Model& model, const xnnpack::Cov
                                       : Json()},
           {"multiply_accumulates", products},
           {"operators", counts},
-          {"xnnpack", graph.backend().runs_on_xnnpack ? describe(coverage) : Json()},
+          {"xnnpack", xnnpack::is_used(graph) ? describe(coverage) : Json()},
           {"float_operators", floats},
           {"transposes", transposes},
           {"steps", steps}};

@@ -5,6 +5,7 @@
 #include <random>
 #include <string>
 
+#include "onnx2lite/backends/all.hpp"
 #include "onnx2lite/ir/values.hpp"
 
 using namespace onnx2lite;
@@ -51,7 +52,7 @@ struct Fixture {
 
   Options options;
   Arena arena{nullptr};
-  Conversion conversion{arena, options, profile_of(options.target)};
+  Conversion conversion{arena, options, Backends::of(options.target)};
   Graph graph{conversion};
   std::mt19937 random{1};
 };

@@ -1,5 +1,5 @@
 #include "listings.hpp"
-#include "onnx2lite/driver/pipeline.hpp"
+#include "onnx2lite/driver/pass_table.hpp"
 #include "onnx2lite/driver/rule_list.hpp"
 #include "onnx2lite/language.hpp"
 #include "tables.hpp"
@@ -10,10 +10,11 @@ detail::Span<const detail::PassEntry> all_passes() { return detail::table_of(Lan
 
 std::vector<RuleEntry> all_rules() {
   std::vector<RuleEntry> rules;
-  detail::for_each_rule(LanguagePasses{}, [&](std::string_view pass, const detail::Rule& rule) {
-    if (!detail::any_of(rules, [&](const RuleEntry& known) { return known.name == rule.name; }))
-      rules.push_back({pass, rule.name, rule.summary});
-  });
+  detail::for_each_rule(
+      LanguagePasses{}, [&](std::string_view pass, const char* name, const char* summary) {
+        if (!detail::any_of(rules, [&](const RuleEntry& known) { return known.name == name; }))
+          rules.push_back({pass, name, summary});
+      });
   return rules;
 }
 

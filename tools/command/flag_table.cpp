@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "listings.hpp"
+#include "onnx2lite/backends/all.hpp"
 #include "onnx2lite/support/span.hpp"
 
 namespace onnx2lite::command {
@@ -17,8 +18,8 @@ Syntax<Layout> layout() {
 
 Syntax<Target> target() {
   std::vector<std::pair<const char*, Target>> targets;
-  for (const detail::Backend& profile : detail::kProfiles)
-    targets.emplace_back(profile.name, profile.target);
+  for (const detail::Backend* backend : detail::Backends::kAll)
+    targets.emplace_back(backend->name, backend->target);
   return choice("TARGET", targets);
 }
 

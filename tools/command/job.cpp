@@ -81,7 +81,7 @@ struct Job::Parts final : detail::Observer {
         is_meant_for_unit_pixels(folded[0].value))
       warn(graph, WarningCode::PrecisionLost, {kUnitPixels});
     if (has_report) static_cast<detail::Observer&>(report).observe(graph, result);
-    if (graph.conversion.errors.empty() && graph.backend().runs_on_xnnpack)
+    if (graph.conversion.errors.empty() && detail::xnnpack::is_used(graph))
       partitions = partition_summary(graph);
   }
 
@@ -153,7 +153,8 @@ Result<Model> Job::run(Sink* sink) {
   std::optional<LiteRtLmSink> container;
   if (sink && folder) sink = &container.emplace(folder->chat, *sink);
   Result<Model> result =
-      detail::Driver(options(), parts_->settings.verifies ? detail::verify : nullptr)
+      detail::Driver(options(),
+                     parts_->settings.verifies ? detail::Verify(detail::verify) : nullptr)
           .run(model(), sink, all_ops(), all_passes());
   if (result && folder && result->outputs[0].shape[2] < folder->chat.vocabulary) {
     throw Failure("tokenizer.json has " + std::to_string(folder->chat.vocabulary) +

@@ -96,7 +96,7 @@ Result<Model> JobWriter::convert(Sink* copy) {
 
 std::vector<std::string> JobWriter::warnings(const Result<Model>& result) const {
   std::vector<std::string> lines = lines_of(result.warnings());
-  if (result && emits_c() && detail::profile_of(settings_.options.target).needs_vela)
+  if (result && emits_c() && detail::Backends::of(settings_.options.target).is_compiled)
     lines.push_back("this source runs on the CPU alone. For the NPU, compile " +
                     (settings_.output.empty() ? "the model" : settings_.output) +
                     " with Vela, and give Vela's file to --emit-c [runs_on_cpu]");

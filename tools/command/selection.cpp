@@ -4,7 +4,7 @@
 #include "failure.hpp"
 #include "job.hpp"
 #include "listings.hpp"
-#include "onnx2lite/driver/pipeline.hpp"
+#include "onnx2lite/driver/pass_table.hpp"
 #include "onnx2lite/passes/fuse/fuse.hpp"
 #include "tables.hpp"
 
@@ -99,7 +99,10 @@ std::string smallest_selection(const Settings& settings) {
   };
   ops.erase(std::remove_if(ops.begin(), ops.end(), is_unmentioned), ops.end());
   drop_unneeded(ops, [&] { return fingerprint() == wanted; });
-  drop_unneeded(passes, [&] { return fingerprint() == wanted; });
+  const auto is_core = [](const PassEntry& pass) { return pass.kind == PassEntry::Kind::Core; };
+  const auto core_count = [&] { return std::count_if(passes.begin(), passes.end(), is_core); };
+  drop_unneeded(passes,
+                [&, all = core_count()] { return core_count() == all && fingerprint() == wanted; });
   for (PassEntry& pass : passes) {
     if (pass.name != detail::passes::Fuse::name) continue;
     const PassEntry whole =
@@ -109,6 +112,7 @@ std::string smallest_selection(const Settings& settings) {
   SizeObserver sizes;
   for (Job& job : jobs) job.options().observer = &sizes;
   fingerprint();
+  passes.erase(std::remove_if(passes.begin(), passes.end(), is_core), passes.end());
 
   std::ostringstream out;
   out << (sizes.has_open_sizes ? "" : "#define ONNX2LITE_FIXED_SIZES\n")

@@ -7,6 +7,7 @@
 #include "flags.hpp"
 #include "job_writer.hpp"
 #include "messages.hpp"
+#include "onnx2lite/backends/all.hpp"
 #include "onnx2lite/version.hpp"
 #include "outputs.hpp"
 #include "run.hpp"
@@ -161,7 +162,7 @@ PyObject* resolve(PyObject* flags) {
       {"value", by_name(options.values)},
       {"batch", options.batch ? nlohmann::json(*options.batch) : nlohmann::json()},
       {"outputs", options.outputs},
-      {"target", detail::profile_of(options.target).name},
+      {"target", detail::Backends::of(options.target).name},
       {"has_samples", !settings.samples.empty()},
       {"other_interface", !options.inputs.empty()        ? "--inputs"
                           : options.split_outputs        ? "--split-outputs"

@@ -11,8 +11,8 @@
 #include "onnx2lite/api/allocator.hpp"
 #include "onnx2lite/api/config.hpp"
 #include "onnx2lite/api/element_type.hpp"
+#include "onnx2lite/api/target.hpp"
 #include "onnx2lite/api/view.hpp"
-#include "onnx2lite/ir/backend.hpp"
 
 namespace onnx2lite::detail {
 

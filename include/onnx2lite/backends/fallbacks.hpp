@@ -1,17 +1,17 @@
 // Says what the target's accelerator leaves to the CPU, and where to cut the model to avoid that.
 #pragma once
 
-#include "onnx2lite/backends/accelerators.hpp"
+#include "onnx2lite/backends/all.hpp"
 #include "onnx2lite/passes/pass.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace check_target {
+namespace fallbacks {
 
 /// Gathers the operators of each ONNX node into one warning.
-class Fallbacks {
+class Warnings {
  public:
-  explicit Fallbacks(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
+  explicit Warnings(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
 
   void add(const Node& node, const char* objection, bool is_only_older) {
     const uint32_t hash = Hasher().add(reinterpret_cast<std::uintptr_t>(node.origin)).finish();
@@ -28,14 +28,14 @@ class Fallbacks {
     entry->has_others |= entry->node != &node && entry->is_only_older == is_only_older;
   }
 
-  void warn_of_all() const {
+  void warn_of_all(const char* older) const {
     for (const Entry* entry : list_) {
       graph_.builder.work_for(*entry->node);
-      warn(
-          graph_, WarningCode::RunsOnCpu,
-          {entry->node->name(), entry->has_others ? ", with more of its operators," : "",
-           " runs on the CPU", entry->is_only_older ? " under the older GPU delegate only: " : ": ",
-           entry->objection});
+      warn(graph_, WarningCode::RunsOnCpu,
+           {entry->node->name(), entry->has_others ? ", with more of its operators," : "",
+            " runs on the CPU",
+            entry->is_only_older ? format(graph_.arena, {" under ", older, " only: "}) : ": ",
+            entry->objection});
     }
     graph_.builder.work_for_no_node();
   }
@@ -75,30 +75,29 @@ inline std::string_view cut_before_cpu(Graph& graph, Span<const bool> needs_cpu)
   return cut.view();
 }
 
-}  // namespace check_target
+}  // namespace fallbacks
 
 namespace passes {
 
-struct CheckTarget : Pass {
-  static constexpr std::string_view name = "CheckTarget";
-  static constexpr Stage stage = Stage::Inspect;
+struct WarnOfFallbacks : Pass {
+  static constexpr std::string_view name = "WarnOfFallbacks";
 
   static void run(Graph& graph) {
-    const Accelerator* device = accelerator_of(graph.backend());
+    const Accelerator* device = Backends::accelerator_of(graph.backend());
     if (!device) return;
-    check_target::Fallbacks fallbacks(graph);
+    fallbacks::Warnings warnings(graph);
     const Span<bool> needs_cpu = graph.arena.array<bool>(graph.tensor_count);
     for_each_node(graph.main, [&](const Node& node) {
-      const char* objection = objection_of(*device, node);
-      const char* older = device->older ? objection_of(*device->older, node) : nullptr;
-      if (objection || older) fallbacks.add(node, objection ? objection : older, !objection);
+      const char* objection = device->objection_to(node);
+      const char* older = device->older ? device->older->objection_to(node) : nullptr;
+      if (objection || older) warnings.add(node, objection ? objection : older, !objection);
       for (const Value y : node.outputs)
         needs_cpu[y->id] =
             objection || any_of(node.inputs, [&](Value x) { return x && needs_cpu[x->id]; });
     });
-    fallbacks.warn_of_all();
+    warnings.warn_of_all(device->older ? device->older->name : "");
     if (!any_of(graph.main.outputs, [&](Value y) { return needs_cpu[y->id]; })) return;
-    const std::string_view cut = check_target::cut_before_cpu(graph, needs_cpu);
+    const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
     if (!cut.empty())
       warn(graph, WarningCode::RunsOnCpu,
            {"--outputs ", cut, " ends the model before all that needs the CPU"});

@@ -1,6 +1,7 @@
 // Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
 #pragma once
 
+#include "onnx2lite/backends/all.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/ports.hpp"
@@ -12,8 +13,8 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Whether float operators are allowed, and stay on the target's accelerator.
 inline bool may_keep_floats(const Graph& graph) {
-  const Accelerator* device = accelerator_of(graph.backend());
-  return !graph.options().integer_only && (!device || device->takes_floats);
+  const Accelerator* device = Backends::accelerator_of(graph.backend());
+  return !graph.options().integer_only && (!device || device->has_layers_for(type_set::kFloat));
 }
 
 inline void keep_float(Node& node) {

@@ -80,9 +80,9 @@ class Search {
   std::vector<Width> widths() const {
     const bool has_fast_floats = may_keep_floats(graph_) && !graph_.backend().is_short_of_ram;
     std::vector<Width> list;
-    const Accelerator* device = accelerator_of(graph_.backend());
+    const Accelerator* device = Backends::accelerator_of(graph_.backend());
     if (graph_.options().quantize == Quantize::Int8 && !has_fast_floats &&
-        (!device || device->takes_int16))
+        (!device || device->has_layers_for(type_set::kQuantInt16)))
       list.push_back(Width::Int16);
     if (!graph_.options().integer_only) list.push_back(Width::Float);
     return list;
@@ -167,7 +167,7 @@ class Search {
       if (is_enough(recipe_for(without, width))) choice = without;
     }
 
-    const bool may_round_weights = width == Width::Float && graph_.backend().has_narrow_weights &&
+    const bool may_round_weights = width == Width::Float && has_narrow_weights(graph_) &&
                                    needs_calibration(graph_.options().quantize);
     return recipe_for(choice,
                       may_round_weights && is_enough(recipe_for(choice, Width::WeightsAlone))

@@ -126,7 +126,7 @@ class Trials final : private Calibrator {
     knowledge_.recipe = recipe;
     memory_.begin_run();
     Driver conversion(options_, nullptr);
-    const Graph* quantized = conversion.preview(*graph_.conversion.source, Stage::Weights);
+    const Graph* quantized = conversion.preview(*graph_.conversion.source, Phase::Quantize);
     if (!quantized) trouble_.note(conversion.failure());
     return errors_of(quantized ? *quantized : graph_, samples);
   }

@@ -1,6 +1,7 @@
 // Validates the options: by themselves at the start, and their names once the model is read.
 #pragma once
 
+#include "onnx2lite/backends/all.hpp"
 #include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/pass.hpp"
 
@@ -54,6 +55,11 @@ inline void warn_of_missing_passes(Graph& graph, int services) {
 }
 
 template <class T>
+bool runs_for(const Graph& graph) {
+  return (Backends::targets_of<T>() & Backends::bit_of(graph.backend().target)) != 0;
+}
+
+template <class T>
 void require_names(Graph& graph, const char* kind, const std::vector<Named<T>>& settings,
                    Span<const std::string_view> known) {
   for (const Named<T>& setting : settings) require_known(graph, kind, setting.name, known);
@@ -80,11 +86,13 @@ inline void validate_options(Graph& graph, int services) {
          "packages need none"});
   if (options.strip && !graph.backend().is_short_of_ram)
     refuse_option(graph, {"--strip needs --target micro or ethos-u"});
-  if (options.max_arena && !graph.backend().takes_arena_plan)
+  if (options.max_arena && !runs_for<passes::FitArena>(graph))
     refuse_option(graph, {"--max-arena needs --target micro"});
+  if (options.allow_float16 && !runs_for<passes::AllowFloat16>(graph))
+    refuse_option(graph, {"--allow-float16 needs --target litert"});
   const bool narrows_weights =
       keeps_float_activations(options.quantize) && (services & Service::kNarrowWeights) != 0;
-  if (narrows_weights && !graph.backend().has_narrow_weights)
+  if (narrows_weights && !has_narrow_weights(graph))
     refuse_option(graph, {graph.backend().runtime,
                           " has no float16 weights and no hybrid kernels; use --quantize int8"});
   const bool calibrates =

@@ -1,33 +1,29 @@
 // The course of one conversion, the same for every selection of operators and passes.
 #pragma once
 
-#include "onnx2lite/analysis/verify.hpp"
-#include "onnx2lite/api/result.hpp"
-#include "onnx2lite/api/sink.hpp"
-#include "onnx2lite/backends/litert/open_sizes.hpp"
-#include "onnx2lite/driver/check_options.hpp"
-#include "onnx2lite/driver/last_check.hpp"
-#include "onnx2lite/import/model.hpp"
+#include "onnx2lite/driver/pass_table.hpp"
+#include "onnx2lite/driver/phases.hpp"
 #include "onnx2lite/ir/dump.hpp"
-#include "onnx2lite/passes/schedule/finish.hpp"
 #include "onnx2lite/passes/schedule/memory.hpp"
 #include "onnx2lite/tflite/writer.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
+using Verify = void (*)(Graph&, std::optional<Phase> ended);
+
 #ifdef ONNX2LITE_VERIFY
-inline constexpr void (*kDefaultVerifier)(Graph&) = verify;
+inline constexpr Verify kDefaultVerifier = verify;
 #else
-inline constexpr void (*kDefaultVerifier)(Graph&) = nullptr;
+inline constexpr Verify kDefaultVerifier = nullptr;
 #endif
 
 class Driver {
  public:
-  /// `verifier`, if there is one, sees the graph behind each stage.
-  explicit Driver(const Options& options, void (*verifier)(Graph&) = kDefaultVerifier)
+  /// `verifier`, if there is one, sees the graph after each pass.
+  explicit Driver(const Options& options, Verify verifier = kDefaultVerifier)
       : arena_(options.allocator),
         kept_(options.allocator, &arena_),
-        conversion_{arena_, options, profile_of(options.target)},
+        conversion_{arena_, options, Backends::of(options.target)},
         graph_(conversion_),
         verifier_(verifier) {
     conversion_.module.signatures = {&signature_, 1};
@@ -40,9 +36,9 @@ class Driver {
     const Source source{bytes, ops, passes};
     conversion_.source = &source;
     const bool is_converted = arena_.attempt([&] {
-      if (!transform()) return;
+      if (!start(Phase::Check)) return;
       model = write(sink);
-      run_passes(Stage::Written);
+      run_passes(Phase::Report);
     });
     const Failure failure = arena_.failure();
     const bool is_described = arena_.attempt([&] {
@@ -57,11 +53,11 @@ class Driver {
     return result;
   }
 
-  /// The graph as it is behind a stage, or null if the model is refused. Nothing is written.
-  Graph* preview(const Source& source, Stage last) {
+  /// The graph as it is after a phase, or null if the model is refused. Nothing is written.
+  Graph* preview(const Source& source, Phase last) {
     conversion_.source = &source;
     bool is_sound = false;
-    return arena_.attempt([&] { is_sound = prepare(last); }) && is_sound ? &graph_ : nullptr;
+    return arena_.attempt([&] { is_sound = start(last); }) && is_sound ? &graph_ : nullptr;
   }
 
   /// Why preview() gave no graph.
@@ -94,58 +90,48 @@ class Driver {
     uint8_t* next_ = nullptr;
   };
 
-  /// False if the stage left errors.
-  bool conclude(std::string_view stage) {
+  /// False if the pass left errors.
+  bool run_pass(const PassEntry& pass, bool ends_phase) {
+    const int tensor_count = graph_.tensor_count;
+    if (pass.kind != PassEntry::Kind::Core) conversion_.passes.push_back({pass.name});
+    const bool runs = (pass.targets & Backends::bit_of(conversion_.backend.target)) != 0;
+    if (runs) pass.run(conversion_.module.first_graph());
+    if (pass.kind == PassEntry::Kind::Foreign && graph_.tensor_count > tensor_count)
+      conversion_.first_unguarded = std::min(conversion_.first_unguarded, tensor_count);
     graph_.builder.work_for_no_node();
     if (!conversion_.errors.empty()) return false;
-    if (kExplains && graph_.options().dump_ir)
-      graph_.options().dump_ir(stage, dump(conversion_.module.first_graph()));
+    const auto& dump_ir = conversion_.options.dump_ir;
+    if (kExplains && runs && dump_ir && !graph_.main.outputs.empty())
+      dump_ir(pass.name, dump(conversion_.module.first_graph()));
     for (const Signature& signature : conversion_.module.signatures) {
-      if (verifier_) verifier_(*signature.graph);
+      if (verifier_)
+        verifier_(*signature.graph, ends_phase ? std::optional(pass.phase) : std::nullopt);
     }
     return true;
   }
 
-  /// Runs the passes that are left, up to and with those of a stage.
-  bool run_passes(Stage last) {
+  /// Runs the passes that are left, up to the end of a phase.
+  bool run_passes(Phase last) {
     const Span<const PassEntry> passes = conversion_.source->passes;
-    for (; next_ < passes.size() && !runs_before(last, *passes[next_].stage); ++next_) {
+    for (; next_ < passes.size() && passes[next_].phase <= last; ++next_) {
       const PassEntry& pass = passes[next_];
       // Once the file is written, it is too late to cancel.
-      if (last != Stage::Written)
+      if (last != Phase::Report)
         report_progress(graph_, pass.name, static_cast<uint64_t>(next_),
                         static_cast<uint64_t>(passes.size()));
-      conversion_.passes.push_back({pass.name});
-      pass.run(conversion_.module.first_graph());
-      if (last != Stage::Import && !conclude(pass.name)) return false;
+      const bool ends_phase = next_ + 1 == passes.size() || passes[next_ + 1].phase != pass.phase;
+      if (!run_pass(pass, ends_phase)) return false;
     }
     return true;
   }
 
-  /// Imports the model, and runs the passes up to and with those of a stage.
-  bool prepare(Stage last) {
+  bool start(Phase last) {
     int services = 0;
     for (const PassEntry& pass : conversion_.source->passes) services |= pass.serves;
     validate_options(graph_, services);
     arena_.element_budget =
-        graph_.options().limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
-    run_passes(Stage::Import);
-    if (!conversion_.has_own_cache) import_model(graph_);
-    if (conversion_.errors.empty()) {
-      prune(graph_);
-      for (const auto work : graph_.builder.deferred) work(graph_);
-    }
-    if (!conclude("import") || !run_passes(Stage::Interface)) return false;
-    validate_port_names(graph_);
+        conversion_.options.limits.folded_bytes + 4 * uint64_t{conversion_.source->bytes.size()};
     return run_passes(last);
-  }
-
-  bool transform() {
-    if (!prepare(Stage::Sizes)) return false;
-    finish(graph_);
-    finish_open_sizes(graph_);
-    check_against_target(graph_);
-    return conclude("finish") && run_passes(Stage::Signatures);
   }
 
   Model write(Sink* sink) {
@@ -218,7 +204,7 @@ class Driver {
   Conversion conversion_;
   Graph graph_;
   Signature signature_{"serving_default", &graph_};  ///< Unless a pass makes others.
-  void (*verifier_)(Graph&);
+  Verify verifier_;
 
   int next_ = 0;  ///< The first pass that has not run.
 };

@@ -1,59 +1,81 @@
-// From a list of passes to the table that a conversion runs. All of it happens while compiling.
+// The pipeline: every pass, in the order in which they run. A converter has those that it names.
 #pragma once
 
-#include <array>
-
-#include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/backends/all.hpp"
+#include "onnx2lite/backends/fallbacks.hpp"
+#include "onnx2lite/backends/litert/compute_sizes.hpp"
+#include "onnx2lite/driver/core_passes.hpp"
+#include "onnx2lite/passes/fuse/fuse.hpp"
+#include "onnx2lite/passes/fuse/merge_slices.hpp"
+#include "onnx2lite/passes/interface/convert_interface.hpp"
+#include "onnx2lite/passes/interface/edit_interface.hpp"
+#include "onnx2lite/passes/layout/choose_layout.hpp"
+#include "onnx2lite/passes/legalize/compose_missing.hpp"
+#include "onnx2lite/passes/legalize/narrow_integers.hpp"
+#include "onnx2lite/passes/legalize/ranks.hpp"
+#include "onnx2lite/passes/legalize/split_groups.hpp"
+#include "onnx2lite/passes/legalize/types.hpp"
+#include "onnx2lite/passes/quantize/fuse_quantized.hpp"
+#include "onnx2lite/passes/quantize/pack_weights.hpp"
+#include "onnx2lite/passes/quantize/quantize_weights.hpp"
+#include "onnx2lite/passes/quantize/store_weights.hpp"
+#include "onnx2lite/passes/quantize/watch_growth.hpp"
+#include "onnx2lite/passes/simplify/simplify.hpp"
+#include "onnx2lite/passes/simplify/simplify_products.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+namespace passes {
+
+// In language.hpp.
+struct KvCache;
+struct SplitSignatures;
+
+}  // namespace passes
 
 namespace pipeline {
 
-template <class T>
-inline constexpr bool kIsOurs = std::is_base_of_v<Pass, T>;
+using namespace passes;
 
-template <class T>
-using NeedsOf = typename std::conditional_t<kIsOurs<T>, T, Pass>::Needs;
+template <Slot kSlot>
+using BackendPasses = decltype(Backends::in_slot<kSlot>(Backends::OwnPasses{}));
 
-template <class T>
-constexpr PassEntry entry_of() {
-  if constexpr (kIsOurs<T>) {
-    return {T::name, T::run, T::stage, T::serves};
-  } else {
-    return {T::name, T::run, std::nullopt, 0};
-  }
-}
+template <Phase kPhase>
+struct Begin {};
 
-/// By stage, and within a stage as they were listed.
-template <class... List>
-constexpr std::array<PassEntry, sizeof...(List)> in_running_order() {
-  const std::array<PassEntry, sizeof...(List)> listed{entry_of<List>()...};
-  std::array<PassEntry, sizeof...(List)> sorted{};
-  std::size_t count = 0;
-  for (const Stage stage : kStageOrder) {
-    Stage current = Stage::Interface;
-    for (const PassEntry& entry : listed) {
-      // A user's pass runs only where there is a graph that may be changed.
-      if (entry.stage && entry.stage != Stage::Import && runs_before(*entry.stage, Stage::Arena))
-        current = *entry.stage;
-      const Stage own = entry.stage.value_or(current);
-      if (own == stage) sorted[count++] = {entry.name, entry.run, own, entry.serves};
-    }
-  }
-  return sorted;
-}
+// clang-format off
+using Order = Join<
+    Passes<Begin<Phase::Import>, KvCache, ImportModel, EditInterface, CheckPortNames>,
 
-template <class... List>
-Span<const PassEntry> table_of_exactly(const Passes<List...>& /*list*/) {
-  static constexpr auto kTable = in_running_order<List...>();
-  return kTable;
-}
+    Passes<Begin<Phase::Optimize>, SimplifyProducts, Simplify, ChooseLayout, Fuse, FuseLayers>,
+
+    Passes<Begin<Phase::Quantize>, SplitGroups, ComposeMissing, FuseQuantized, PackWeights,
+           QuantizeWeights>,
+
+    Passes<Begin<Phase::Legalize>, ConvertInterface, SubpixelConvolutions, StoreWeights,
+           NarrowIntegers, KeepIndicesExact, ComposeWideTypes>,
+    BackendPasses<Slot::Restructuring>,
+    Passes<MergeSlices>,
+    BackendPasses<Slot::Tuning>,
+    Passes<GuardEmptyTensors, LegalizeRanks>,
+    BackendPasses<Slot::Cures>,
+    Passes<GuardLateBroadcasts, LegalizeTypes, EarlySegments, ComputeSizes>,
+    BackendPasses<Slot::LateCures>,
+    Passes<Finish>,
+    BackendPasses<Slot::Memory>,
+
+    Passes<Begin<Phase::Check>, LastCheck, WarnOfFallbacks>,
+    BackendPasses<Slot::Inspection>,
+    Passes<SplitSignatures>,
+
+    Passes<Begin<Phase::Report>, WatchGrowth>>;
+// clang-format on
+
+using Core = Passes<ImportModel, CheckPortNames, Finish, LastCheck>;
+using Marks = Passes<Begin<Phase::Import>, Begin<Phase::Optimize>, Begin<Phase::Quantize>,
+                     Begin<Phase::Legalize>, Begin<Phase::Check>, Begin<Phase::Report>>;
+/// FuseLayers is a part of Fuse.
+using All = Without<Order, Join<Core, Marks, Passes<FuseLayers, KvCache, SplitSignatures>>>;
 
 }  // namespace pipeline
-
-template <class... List>
-Span<const PassEntry> table_of(const Passes<List...>& /*list*/) {
-  return pipeline::table_of_exactly(Join<Passes<List...>, pipeline::NeedsOf<List>...>{});
-}
 
 ONNX2LITE_DETAIL_END

@@ -1,4 +1,4 @@
-// The rules of a list of passes, for the command and the manual. No converter needs them.
+// The rules and cures of a list of passes, for the command and the manual. No converter needs them.
 #pragma once
 
 #include "onnx2lite/api/selection.hpp"
@@ -6,21 +6,28 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-using RuleVisitor = FunctionRef<void(std::string_view pass, const Rule&)>;
+using RuleVisitor = FunctionRef<void(std::string_view pass, const char* name, const char* summary)>;
 
 template <class T>
 auto visit_rules_of(RuleVisitor visit, int /*preferred*/) -> decltype(void(T::rules)) {
   for (const Rules group : T::rules) {
-    for (const Rule& rule : group) visit(T::name, rule);
+    for (const Rule& rule : group) visit(T::name, rule.name, rule.summary);
   }
 }
 template <class T>
 void visit_rules_of(RuleVisitor /*visit*/, ...) {}
 
+template <class T>
+auto visit_cures_of(RuleVisitor visit, int /*preferred*/) -> decltype(void(T::faults)) {
+  for (const auto& fault : T::faults) visit(T::name, fault.name, fault.summary);
+}
+template <class T>
+void visit_cures_of(RuleVisitor /*visit*/, ...) {}
+
 /// A name comes once for each form of its rule, and for each pass that has it.
 template <class... List>
 void for_each_rule(const Passes<List...>& /*list*/, RuleVisitor visit) {
-  (visit_rules_of<List>(visit, 0), ...);
+  ((visit_rules_of<List>(visit, 0), visit_cures_of<List>(visit, 0)), ...);
 }
 
 ONNX2LITE_DETAIL_END

@@ -60,6 +60,10 @@ struct Conversion {
   bool has_own_cache = false;  ///< The model's past and present are not the file's.
   HashSet<LoadedTensor> loaded_tensors{arena};
 
+  /// The tensors from this id on have not been through the guards of the back end.
+  int first_unguarded = 0;
+  int checked_tensors = 0;  ///< How many there were at the last check.
+
   // Diagnostics.
   Vector<Error> errors{arena};
   Vector<Warning> warnings{arena};

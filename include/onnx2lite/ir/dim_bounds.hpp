@@ -133,7 +133,7 @@ inline void mark_as_workload(Value x) {
 /// A model that asks whether a size is 0 provides for it, as for a prompt without images. That size
 /// is then guarded like any other, also where it is a workload.
 inline void note_test_for_empty(Graph& graph, Dim condition) {
-  if (!graph.backend().has_computed_shapes) return;  // Guards need them.
+  if (graph.backend().shapes != Shapes::Computed) return;  // Guards need them.
   const auto without_empty = [](Dim dim, Bounds bounds) {
     const bool is_size = as_atom(dim) && as_atom(dim)->kind == Atom::Kind::Size;
     return is_size ? Bounds{std::max<int64_t>(bounds.low, 1), bounds.high} : bounds;

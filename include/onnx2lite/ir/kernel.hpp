@@ -1,4 +1,4 @@
-// The terms in which builtins.hpp says what the runtimes accept of a builtin.
+// The terms in which builtins.hpp says what is true of a builtin.
 #pragma once
 
 #include <cstdint>
@@ -10,38 +10,8 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Listed in builtins.hpp.
 enum class Builtin : std::uint16_t;
-
-/// Sets of element types. Plain 8- and 16-bit integers are told from quantized ones, because few
-/// kernels take them.
-namespace type_set {
-
-inline constexpr int kFloat = 1 << 0;
-inline constexpr int kBool = 1 << 1;
-inline constexpr int kInt32 = 1 << 2;
-inline constexpr int kInt64 = 1 << 3;
-inline constexpr int kInt8 = 1 << 4;
-inline constexpr int kUint8 = 1 << 5;
-inline constexpr int kInt16 = 1 << 6;
-inline constexpr int kQuantInt8 = 1 << 7;
-inline constexpr int kQuantUint8 = 1 << 8;
-inline constexpr int kQuantInt16 = 1 << 9;
-inline constexpr int kOthers = 1 << 10;
-
-inline constexpr int kQuantSigned = kQuantInt8 | kQuantInt16;
-inline constexpr int kQuantized = kQuantSigned | kQuantUint8;
-inline constexpr int kLongInts = kInt32 | kInt64;
-inline constexpr int kShortInts = kInt8 | kUint8 | kInt16;
-inline constexpr int kNumbers = kFloat | kLongInts | kShortInts | kQuantized;
-inline constexpr int kAll = kNumbers | kBool | kOthers;
-inline constexpr int kMovedByMicro = kFloat | kInt32 | kInt8 | kInt16 | kQuantSigned;
-
-}  // namespace type_set
-
-/// The most axes that an operand may have.
-struct Rank {
-  std::uint8_t most = 0;
-};
-inline constexpr Rank kAnyRank{16};
+/// The codes from this one on are not those of TFLite.
+inline constexpr int kFirstInternalCode = 162;
 
 /// A release of TensorFlow Lite: N stands for 2.N.
 struct Release {
@@ -77,7 +47,7 @@ enum class EmptyAxis : std::uint8_t {
 };
 
 struct Quirk {
-  enum Bit : std::uint8_t {
+  enum Bit : std::uint16_t {
     kRoughOnIntegers = 1 << 0,    ///< Its integer kernel errs by more than a step.
     kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
     kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
@@ -85,12 +55,13 @@ struct Quirk {
     kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
     kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
     kOnceLackedInt64 = 1 << 6,
-    kEvaluatedEarly =
-        1 << 7,  ///< LiteRT runs it while it prepares, if it has the operands by then.
+    kEvaluatedEarly = 1 << 7,  ///< LiteRT runs it while it prepares, if it has the operands.
+    kIgnoresAxes = 1 << 8,     ///< It takes any rank.
   };
 };
 
-/// What op_version.cc asks of a node. The types are those of its data.
+/// The forms of a node that op_version.cc and the back ends tell apart.
+/// The types are those of its data.
 enum class When : std::uint8_t {
   Never,
   Always,
@@ -101,7 +72,11 @@ enum class When : std::uint8_t {
   Int64,
   Float16,
   Float32,
+  GivesBool,
   GivesInt16,
+  GivesShortIntegers,
+  Uint8WithoutInt8,
+  OnConstants,
   AboveRank4,
   AboveRank5,
   PerChannel,
@@ -126,10 +101,6 @@ enum class When : std::uint8_t {
 
 /// One row of the table of builtins. It is written as a chain of the functions below.
 struct Kernel {
-  struct Accepted {
-    std::uint16_t types = 0;
-    Rank rank;
-  };
   struct VersionRule {
     When when = When::Never;
     std::uint8_t version = 1;
@@ -138,28 +109,18 @@ struct Kernel {
 
   const char* name = "";
   Builtin builtin{};
-  Accepted litert;
-  Accepted micro;
+  std::uint16_t quirks = 0;
   ResultScale scale = ResultScale::Free;
   ScaleBound scale_bound = ScaleBound::None;
   EmptyAxis fragile_axis = EmptyAxis::None;
-  std::uint8_t quirks = 0;
   std::uint8_t sizing_operands = 0;  ///< A bit for each whose elements decide the result's shape.
   VersionRule versions[6] = {};
 
   constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
 
   /// Whether it is one of ours, which no runtime has.
-  constexpr bool is_internal() const { return litert.types == 0; }
+  constexpr bool is_internal() const { return static_cast<int>(builtin) >= kFirstInternalCode; }
 
-  constexpr Kernel& in_litert(int types, Rank rank) {
-    litert = {static_cast<std::uint16_t>(types), rank};
-    return *this;
-  }
-  constexpr Kernel& in_micro(int types, Rank rank) {
-    micro = {static_cast<std::uint16_t>(types), rank};
-    return *this;
-  }
   constexpr Kernel& result_scale(ResultScale given) {
     scale = given;
     return *this;

@@ -5,26 +5,42 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Whether the file must load in a release before those that we promise by default.
+inline bool is_for_old_release(const Graph& graph) {
+  return graph.conversion.oldest_release < kOldestUsualRelease.minor;
+}
+
+/// Float16 weights, and int8 ones under float activations.
+inline bool has_narrow_weights(const Graph& graph) {
+  return !graph.backend().has(Flaw::Missing, Builtin::Dequantize, When::Float16);
+}
+
+/// Whether an operator on constants alone stays on the accelerator.
+inline bool computes_constants(const Graph& graph) {
+  return !graph.backend().has(Flaw::Slow, Builtin::Cast, When::OnConstants);
+}
+
 class KernelLimits {
  public:
-  KernelLimits(const Primitive& primitive, const Graph& graph)
-      : accepted_(primitive.kernel.*graph.backend().kernels) {
-    if (!graph.backend().has_short_integers && accepted_.rank.most != kAnyRank.most)
-      accepted_.types &= static_cast<std::uint16_t>(~type_set::kShortInts);
-    if (graph.conversion.oldest_release >= kOldestUsualRelease.minor) return;
-    if (primitive.kernel.has(Quirk::kOnceHadFourAxes)) accepted_.rank = {4};
-    if (primitive.kernel.has(Quirk::kOnceLackedInt64))
-      accepted_.types &= static_cast<std::uint16_t>(~type_set::kInt64);
+  KernelLimits(const Primitive& primitive, const Graph& graph) {
+    const Kernel& kernel = primitive.kernel;
+    const Backend& backend = graph.backend();
+    types_ = backend.kernels->types(kernel.builtin);
+    rank_ = backend.kernels->rank(kernel.builtin);
+    if (!kernel.has(Quirk::kIgnoresAxes)) types_ &= ~backend.missing_types;
+    if (!is_for_old_release(graph)) return;
+    if (kernel.has(Quirk::kOnceHadFourAxes)) rank_ = 4;
+    if (kernel.has(Quirk::kOnceLackedInt64)) types_ &= ~type_set::kInt64;
   }
   explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
 
-  bool exists() const { return accepted_.types != 0; }
-  bool takes(Type type) const { return (accepted_.types & plain_set(type)) != 0; }
-  bool takes_quantized(Type type) const { return (accepted_.types & quantized_set(type)) != 0; }
+  bool exists() const { return types_ != 0; }
+  bool takes(Type type) const { return (types_ & plain_set(type)) != 0; }
+  bool takes_quantized(Type type) const { return (types_ & quantized_set(type)) != 0; }
   bool takes(Value x) const {
     return is_quantized(x) ? takes_quantized(x.type()) : takes(x.type());
   }
-  int rank() const { return accepted_.rank.most; }
+  int rank() const { return rank_; }
 
  private:
   static int plain_set(Type type) {
@@ -54,7 +70,8 @@ class KernelLimits {
     return type == Type::Int16 ? type_set::kQuantInt16 : plain_set(type);
   }
 
-  Kernel::Accepted accepted_;
+  int types_;
+  int rank_;
 };
 
 /// The builtin DEPTHWISE_CONV_2D sums in a buffer of this many floats, and never ends if one pixel
@@ -65,11 +82,6 @@ inline bool has_too_many_channels(const Node& node) {
   const Value y = node.output();
   return node.has_option(option::kDepthMultiplier) && y.type() == Type::Float32 &&
          surely_less(kMostDepthwiseChannels, y.dim(3));
-}
-
-/// Whether the kernel does not look at the axes of its operands.
-inline bool takes_any_rank(const Node& node) {
-  return node.kernel().litert.rank.most == kAnyRank.most;
 }
 
 /// Above this rank, LegalizeRanks rewrites a node.

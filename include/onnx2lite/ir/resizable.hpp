@@ -9,7 +9,7 @@ ONNX2LITE_DETAIL_BEGIN
 /// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
 /// has resized an input.
 inline bool is_resizable(const Graph& graph) {
-  return kHasOpenSizes && graph.backend().has_open_sizes &&
+  return kHasOpenSizes && graph.backend().has_open_sizes() &&
          any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
 }
 

@@ -35,8 +35,16 @@ inline bool is_case_of(const Node& node, When when) {
       return x.type() == Type::Float16;
     case When::Float32:
       return x.type() == Type::Float32;
+    case When::GivesBool:
+      return y.type() == Type::Bool;
     case When::GivesInt16:
       return y.type() == Type::Int16;
+    case When::GivesShortIntegers:
+      return size_of(y.type()) < 4;
+    case When::Uint8WithoutInt8:
+      return casts(Type::Uint8) && !casts(Type::Int8);
+    case When::OnConstants:
+      return x.is_constant();
     case When::AboveRank4:
       return highest_rank(node) > 4;
     case When::AboveRank5:
@@ -100,8 +108,11 @@ inline bool is_too_new(const Node& node) {
   return version_of(node).release > node.graph().conversion.oldest_release;
 }
 
-/// Whether the oldest runtime that must load the file has this form of a primitive.
-inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form) {
+/// Whether the target runs this form of a primitive well, in the oldest release that must load it.
+inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form = When::Always) {
+  for (const Flaw flaw : {Flaw::Missing, Flaw::Slow}) {
+    if (graph.backend().has(flaw, primitive.kernel.builtin, form)) return false;
+  }
   return !any_of(primitive.kernel.versions, [&](const Kernel::VersionRule& rule) {
     return rule.when == form && rule.release.minor > graph.conversion.oldest_release;
   });

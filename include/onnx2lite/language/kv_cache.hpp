@@ -69,7 +69,6 @@ namespace passes {
 
 struct KvCache : Pass {
   static constexpr std::string_view name = "KvCache";
-  static constexpr Stage stage = Stage::Import;
   static constexpr int serves = Service::kCache;
   using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, ComputeSizes, SplitSignatures>;
 

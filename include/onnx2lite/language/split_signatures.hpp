@@ -125,7 +125,6 @@ namespace passes {
 
 struct SplitSignatures : Pass {
   static constexpr std::string_view name = "SplitSignatures";
-  static constexpr Stage stage = Stage::Signatures;
 
   /// Decode's inputs and outputs come first. Prefill has the same again, but for the logits.
   static void run(Graph& graph) {

@@ -116,7 +116,8 @@ class RegionPool {
   bool needs_loop() const {
     const bool is_adaptive = call_.integer("sampling_ratio", 0) <= 0 && !corners_->constant;
     const bool are_selected = follows_from_data(corners_.dim(0));
-    return is_adaptive && !are_selected && is_resizable(graph_) && graph_.backend().has_loops;
+    return is_adaptive && !are_selected && is_resizable(graph_) &&
+           !graph_.backend().has(Flaw::Missing, Builtin::While);
   }
 
   Bins bins_along(int axis) const {

@@ -20,8 +20,8 @@ struct Complex {
 /// RFFT2D takes powers of two only (kernels/rfft2d.cc). Short transforms are faster as products.
 inline bool suits_builtin(Value x) {
   const Dim length = x.dim(-1);
-  return x.graph().backend().has_fourier_transform && x.type() == Type::Float32 && !x->constant &&
-         length.is_known() && length.number() >= 64 &&
+  return !x.graph().backend().has(Flaw::Slow, Builtin::Rfft2D) && x.type() == Type::Float32 &&
+         !x->constant && length.is_known() && length.number() >= 64 &&
          (length.number() & (length.number() - 1)) == 0;
 }
 

@@ -1,6 +1,7 @@
 // Finds the scatters that write one box, as `x[:, a:b] = y` does. Those run in place.
 #pragma once
 
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/scatter.hpp"
 
@@ -64,8 +65,7 @@ inline std::optional<Run> run_of(Value indices, int depth = 0) {
 inline Value written_at(Value x, Value part, Span<const Value> starts) {
   Graph& graph = x.graph();
   pointwise::require_same_type(x, part);
-  const Kernel::Accepted& kernel = kUpdateSlice.kernel.*graph.backend().kernels;
-  if (x.rank() > std::min<int>(kernel.rank.most, graph.backend().preferred_rank)) return {};
+  if (x.rank() > rank_limit(kUpdateSlice, graph)) return {};
   PerAxis<Value> corner;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Value start =

@@ -93,7 +93,8 @@ inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearb
 /// a clamp keeps NaN if its bound comes first. The GPU's parser wants the constant last.
 inline void put_bound_first(Node& node) {
   const bool is_clamp = node.inputs[1].is_constant() && node.output().type() == Type::Float32;
-  if (is_clamp && node.graph().backend().compares_nan) std::swap(node.inputs[0], node.inputs[1]);
+  if (is_clamp && !node.graph().backend().has(Flaw::IgnoresNan, Builtin::Maximum))
+    std::swap(node.inputs[0], node.inputs[1]);
 }
 
 constexpr Primitive extreme(Builtin builtin, const ElementRule& rule) {

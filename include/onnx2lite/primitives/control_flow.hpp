@@ -302,7 +302,8 @@ inline std::optional<Values> try_unrolling(Value rounds, Value goes_on, Values s
                                            LoopBody step) {
   const int64_t count = truncate(uniform_number(rounds).value_or(0));
   Graph& graph = rounds.graph();
-  const int64_t slack = graph.backend().has_loops ? 1 : flow::kSlackWithoutLoops;
+  const int64_t slack =
+      !graph.backend().has(Flaw::Missing, Builtin::While) ? 1 : flow::kSlackWithoutLoops;
   if (count < 1 || count > flow::kUnrolledRounds * slack || (goes_on && !is_all(goes_on, 1)))
     return {};
   const int64_t outer_copies = graph.builder.unrolled_copies;

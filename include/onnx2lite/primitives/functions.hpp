@@ -177,7 +177,9 @@ inline bool is_scaled_input(Value x, FunctionRef<bool(Value)> counts) {
 /// a turn, so a clamp will do.
 inline void lower_wave(Node& node) {
   const Value y = node.output();
-  if (!node.graph().backend().runs_on_xnnpack || y.type() != Type::Float32 || node.is_kept) return;
+  if (!node.graph().backend().has(Flaw::Overflows, Builtin::Sin) || y.type() != Type::Float32 ||
+      node.is_kept)
+    return;
   if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
   const bool is_input =
       is_scaled_input(node.inputs[0], [](Value c) { return uniform_number(c).has_value(); });

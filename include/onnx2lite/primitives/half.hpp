@@ -15,7 +15,7 @@ inline constexpr double kZeroInHalf = 0x1p-29;
 
 /// Whether the runtime may hold a float32 tensor in half precision.
 inline bool may_compute_in_half(const Graph& graph) {
-  return graph.backend().has_gpu_faults || graph.options().allow_float16;
+  return graph.backend().float_bits == 16 || graph.options().allow_float16;
 }
 
 /// True throughout if the runtime holds `x` in half precision, and else only where it is 0.

@@ -34,7 +34,8 @@ class InfinityRestorer {
   Value is_nan(Value x) {
     if (const Value is_undefined =
             x.made_by(Builtin::Softmax) ? undefined_rows(x, kMostVisits) : Value()) {
-      if (!x.graph().backend().compares_nan) return broadcast_to(is_undefined, x.shape());
+      if (x.graph().backend().has(Flaw::IgnoresNan, Builtin::NotEqual))
+        return broadcast_to(is_undefined, x.shape());
       // Attention has this in every layer, so it takes one more operator, which XNNPACK runs.
       // XNNPACK in TensorFlow Lite 2.11 clamps the NaN to -inf.
       return not_equal(x, maximum(x, select(is_undefined, 2, scalar_like(x, -1))));

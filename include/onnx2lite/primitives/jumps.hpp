@@ -40,7 +40,7 @@ inline Value snapped(Value y, FunctionRef<Value(Value)> miss) {
 
 /// XNNPACK's SQRT refines an estimate, and so may a shader's. XNNPACK leaves POW to the C library.
 inline Value exact_root(Value x) {
-  if (x.graph().backend().has_gpu_faults)
+  if (x.graph().backend().has(Flaw::Inexact, Builtin::Pow))
     return snapped(sqrt(x), [&](Value root) { return square(root) - x; });
   // The floor is for -inf, whose power is inf.
   return pointwise::binary(kPow, maximum(x, -1), scalar_like(x, 0.5));
@@ -52,7 +52,7 @@ inline Value exact_mean(const Node& node) {
   const Axes axes = axes_in(node.inputs[1]);
   const Dim count = count_of_terms(node);
   const Value sum = reduce_sum(x, axes);
-  if (!node.graph().backend().has_gpu_faults) return sum / dim_like(x, count);
+  if (!node.graph().backend().has(Flaw::Inexact, Builtin::Div)) return sum / dim_like(x, count);
   // In half precision the sum may overflow.
   return snapped(reduce_mean(x, axes), [&](Value mean) { return mean * dim_like(x, count) - sum; });
 }
@@ -61,7 +61,7 @@ inline Value exact_average_pool(const Node& node) {
   const Value x = node.inputs[0];
   const Value y = node.output();
   Graph& graph = x.graph();
-  if (graph.backend().has_gpu_faults || !x.dim(3).is_known()) return {};
+  if (graph.backend().has(Flaw::Inexact, Builtin::Div) || !x.dim(3).is_known()) return {};
   Window window{{node.option(option::kFilterH).integer(), node.option(option::kStrideH).integer()},
                 {node.option(option::kFilterW).integer(), node.option(option::kStrideW).integer()}};
   const bool is_padded = node.option(option::kPadding) == Padding::Same;
@@ -89,7 +89,7 @@ inline Value whole_if_close(const Node& node) {
 
 /// A shader raises by way of the logarithm, so 10 ^ 2 may be just below 100.
 inline Value exact_power(const Node& node) {
-  if (!node.graph().backend().has_gpu_faults) return {};
+  if (!node.graph().backend().has(Flaw::Inexact, Builtin::Pow)) return {};
   const Value base = node.inputs[0];
   const Value exponent = node.inputs[1];
   const Value y = emit_like(node, node.inputs, *node.output());
@@ -131,8 +131,7 @@ inline void keep_exact(Graph& graph) {
     const Value x = node.inputs[operand];
     return is_float(x.type()) && !is_noisy[x->id];
   });
-  // TFLite Micro has the C library's functions.
-  const bool approximates = graph.backend().kernels == &Kernel::litert;
+  const bool approximates = graph.backend().has(Flaw::Inexact, Builtin::Sqrt);
   rewrite(graph, [&](Node& node) {
     const Value y = node.output();
     if (!decides[y->id] || y.type() != Type::Float32) return;

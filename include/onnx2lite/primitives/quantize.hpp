@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "onnx2lite/analysis/ranges.hpp"
+#include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/primitives/elementwise.hpp"
 #include "onnx2lite/primitives/functions.hpp"
 #include "onnx2lite/primitives/half.hpp"
@@ -40,8 +41,8 @@ inline constexpr Primitive kBareQuantize = describe(Builtin::Quantize)
 
 /// XNNPACK takes no int16, so LiteRT's builtin kernel quantizes such an input.
 inline bool is_int16_input(const Node& node) {
-  return node.graph().backend().runs_on_xnnpack && node.output().type() == Type::Int16 &&
-         !before_rearrangements(node.inputs[0])->producer;
+  return node.graph().backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16) &&
+         node.output().type() == Type::Int16 && !before_rearrangements(node.inputs[0])->producer;
 }
 
 /// Guards on the side of the integers, so that the model gets no float operator. With a zero point
@@ -64,14 +65,15 @@ inline Range clamp_before_quantizing(const Node& node, double limit) {
     return Range{range.may_be_below(-limit) ? -limit : -HUGE_VAL,
                  range.may_be_above(limit) ? limit : HUGE_VAL};
   };
-  const bool misses_xnnpack = node.output().type() == Type::Int16 ||
-                              graph.conversion.oldest_release < kOldestUsualRelease.minor;
+  const bool may_fall_back =
+      graph.backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16);
+  const bool falls_back = node.output().type() == Type::Int16 || is_for_old_release(graph);
   const bool runs_builtin =
-      graph.backend().has_micro_faults || (graph.backend().runs_on_xnnpack && misses_xnnpack);
+      graph.backend().has(Flaw::Overflows, Builtin::Quantize) || (may_fall_back && falls_back);
   if (runs_builtin) return clamp_for(proved_range(x));
   // An input that has been combined with others may be a mask of -inf.
   const bool is_computed = !is_scaled_input(x, [](Value c) { return c.is_constant(); });
-  const bool may_be_mask = graph.backend().runs_on_xnnpack && is_computed;
+  const bool may_be_mask = may_fall_back && is_computed;
   return clamp_for(range_of(x, may_be_mask ? kOrdinaryLayers : kOrdinaryInputs));
 }
 

@@ -77,7 +77,7 @@ inline void keep(Graph& graph) {
 
 /// Makes each test for NaN find those that the model would have there.
 inline void keep_tested_nans(Graph& graph) {
-  if (graph.backend().compares_nan && !graph.options().integer_only)
+  if (!graph.backend().has(Flaw::IgnoresNan, Builtin::NotEqual) && !graph.options().integer_only)
     graph.builder.defer(tested_nans::keep);
 }
 

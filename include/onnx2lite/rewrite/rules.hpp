@@ -54,10 +54,18 @@ inline void count_pattern(Graph& graph, bool is_rewritten = true) {
   graph.conversion.passes.back().rewritten += is_rewritten ? 1 : 0;
 }
 
+inline bool has_stopped(const Graph& graph) {
+  const std::optional<int64_t>& last = graph.options().debugging.stop_after;
+  return last && graph.conversion.rewrite_count >= *last;
+}
+
+inline bool is_disabled(const Graph& graph, std::string_view rule) {
+  return any_of(graph.options().debugging.disabled_rules,
+                [&](const std::string& name) { return name == rule; });
+}
+
 inline bool may_apply(const Graph& graph, std::string_view rule) {
-  const Debugging& debugging = graph.options().debugging;
-  if (debugging.stop_after && graph.conversion.rewrite_count >= *debugging.stop_after) return false;
-  return !any_of(debugging.disabled_rules, [&](const std::string& name) { return name == rule; });
+  return !has_stopped(graph) && !is_disabled(graph, rule);
 }
 
 inline void note_applied(Graph& graph, const char* rule) {

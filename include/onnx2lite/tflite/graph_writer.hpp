@@ -185,8 +185,8 @@ class GraphWriter {
     if (!contains(parts_.codes, code)) parts_.codes.push_back(code);
     const int operands = node.inputs.size() - node.primitive->intermediates;
     // Vela reads no empty constant, and a scalar's shape goes without saying.
-    const bool is_shapeless =
-        graph_.backend().needs_vela && node.is(Builtin::Reshape) && node.output().rank() == 0;
+    const bool is_shapeless = graph_.backend().has(Flaw::FailsOnEmpty, Builtin::Reshape) &&
+                              node.is(Builtin::Reshape) && node.output().rank() == 0;
     const Ref inputs = tensor_list(node.inputs.first(is_shapeless ? 1 : operands));
     const Ref intermediates =
         operands == node.inputs.size() ? 0 : tensor_list(node.inputs.from(operands));

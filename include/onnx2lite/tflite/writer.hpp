@@ -21,7 +21,7 @@ class Writer {
     for (const auto& [name, graph] : module_.signatures) GraphWriter(*graph, parts_).write(name);
     // A FlatBuffer's offsets reach 2 GB. Beyond that, buffers are addressed from the file's start.
     const bool is_outside = checked_size_bound() > INT32_MAX;
-    if (is_outside && !graph_.backend().has_files_over_2_gb)
+    if (is_outside && graph_.backend().largest_file <= INT32_MAX)
       unsupported(graph_, {graph_.backend().runtime, " cannot load a model of over 2 GB"});
     const Ref metadata = metadata_entries(is_outside);
     const Span<uint32_t> marks = arena_.array<uint32_t>(buffers_.list().size());

@@ -12,24 +12,29 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace gpu_faults {
+namespace gpu {
 
 /// CumsumOperationParser reads no options, and the shader is wrong along a batch of one.
-inline Value plain_cumsum(const Node& node) {
+inline bool is_special_cumsum(const Node& node) {
+  if (!node.is(Builtin::CumSum)) return false;
+  return node.option(option::kReverse) != 0 || node.option(option::kExclusive) != 0 ||
+         node.output().dim(axes_in(node.inputs[1])[0]) == 1;
+}
+
+inline Value plain_cumsum(Node& node) {
   const bool is_reversed = node.option(option::kReverse) != 0;
   const bool is_exclusive = node.option(option::kExclusive) != 0;
   const int axis = axes_in(node.inputs[1])[0];
   if (node.output().dim(axis) == 1)
     return is_exclusive ? full(node.graph(), node.output().type(), node.output().shape(), 0)
                         : node.inputs[0];
-  if (!is_reversed && !is_exclusive) return {};
   Value x = is_reversed ? reverse(node.inputs[0], axis) : node.inputs[0];
   if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
   return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
 }
 
 /// Neither the accelerator nor the older delegate has these two.
-inline Value spelt_normalization(const Node& node) {
+inline Value spelt_normalization(Node& node) {
   const Value x = node.inputs[0];
   if (x.type() != Type::Float32) return {};
   const Axes last{x.rank() - 1};
@@ -40,7 +45,7 @@ inline Value spelt_normalization(const Node& node) {
 }
 
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
-inline Value finite_scores(const Node& node) {
+inline Value finite_scores(Node& node) {
   const Value x = node.inputs[0];
   if (x.type() != Type::Float32 ||
       !range_of(x, kOrdinaryLayers).may_be_below(half_masks::kMaskedScore))
@@ -49,30 +54,38 @@ inline Value finite_scores(const Node& node) {
   return emit_like(node, {maximum(x, floor)}, *x);
 }
 
-/// Fills the channels up to fours. TOPK_V2 overlooks what is left over from them, and aborts on
-/// less than four. ARG_MAX takes a spare channel for a 0, which beats negative numbers.
-inline void search_in_fours(Node& node) {
+/// TOPK_V2 overlooks the channels that are left over from fours, and aborts on less than four.
+/// ARG_MAX takes a spare channel for a 0, which beats negative numbers.
+inline bool searches_spare_channels(const Node& node) {
+  const Value x = node.input(0);
+  const bool searches_channels = node.is(Builtin::ArgMax)
+                                     ? axes_in(node.inputs[1])[0] == x.rank() - 1
+                                     : node.is(Builtin::TopK);
+  return searches_channels && spare_count(x) != 0;
+}
+
+inline Value search_in_fours(Node& node) {
   Value& x = node.inputs[0];
-  const int last = x.rank() - 1;
-  if (node.is(Builtin::ArgMax) && axes_in(node.inputs[1])[0] != last) return;
-  const int64_t spare = spare_count(x);
-  if (spare == 0) return;
   if (node.is(Builtin::ArgMax) && is_quantized(x)) x = dequantize(x);
-  x = pad_axis(x, last, 0, spare, lowest_like(x));
+  x = pad_axis(x, x.rank() - 1, 0, spare_count(x), lowest_like(x));
+  return {};
 }
 
 /// ARG_MAX shares a long axis out among threads, and then takes any of several equal elements.
-inline Value first_of_largest(Node& node) {
-  if (!node.is(Builtin::ArgMax)) return {};
+inline bool is_long_arg_max(const Node& node) {
   constexpr int64_t kSearchedInOrder = 64;
-  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
-  const int axis = axes_in(node.inputs[1])[0];
-  if (surely_at_most(x.dim(axis), kSearchedInOrder)) return {};
-  const Value places = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
-                              along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
-  return cast(reshape(reduce_min(places, {axis}), node.output().shape()), node.output().type());
+  return node.is(Builtin::ArgMax) &&
+         !surely_at_most(node.inputs[0].dim(axes_in(node.inputs[1])[0]), kSearchedInOrder);
 }
 
-}  // namespace gpu_faults
+inline Value first_of_largest(Node& node) {
+  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  const int axis = axes_in(node.inputs[1])[0];
+  const Value positions = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
+                                 along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
+  return cast(reshape(reduce_min(positions, {axis}), node.output().shape()), node.output().type());
+}
+
+}  // namespace gpu
 
 ONNX2LITE_DETAIL_END

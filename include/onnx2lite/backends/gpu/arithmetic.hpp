@@ -10,7 +10,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace gpu_faults {
+namespace gpu {
 
 /// Computes on the real numbers that quantized tensors stand for.
 inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
@@ -31,7 +31,7 @@ inline Value bare_power(const Node& node, Value base, Value exponent) {
 }
 
 /// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
-inline Value power_of_magnitude(const Node& node) {
+inline Value power_of_magnitude(Node& node) {
   const Value base = node.inputs[0];
   const Value exponent = node.inputs[1];
   if (base.type() != Type::Float32) return {};
@@ -54,7 +54,7 @@ inline Value power_of_magnitude(const Node& node) {
 
 /// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
 inline Value remainder_of_small_dividend(Node& node) {
-  if (!node.is(Builtin::FloorMod) || node.output().type() != Type::Float32) return {};
+  if (node.output().type() != Type::Float32) return {};
   const Value a = node.inputs[0];
   const Value b = node.inputs[1];
   if (!range_of(b, kOrdinaryLayers).may_exceed(kLargestHalf)) return {};
@@ -65,58 +65,94 @@ inline Value remainder_of_small_dividend(Node& node) {
 
 /// SelectV2OperationParser broadcasts nothing but a finite constant scalar, and does not check the
 /// condition.
-inline Value whole_select(const Node& node) {
+inline bool is_taken_as_scalar(const Node& select, int operand) {
+  const Value x = select.inputs[operand];
+  return operand > 0 && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
+}
+
+inline bool is_broadcasting_select(const Node& node) {
+  return node.is(Builtin::SelectV2) && node.output().size() != 1 &&
+         any_of(Axes{0, 1, 2}, [&](int i) {
+           return node.inputs[i].shape() !=
+                  (is_taken_as_scalar(node, i) ? Shape() : node.output().shape());
+         });
+}
+
+inline Value whole_select(Node& node) {
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  for (Value& x : inputs) {
-    const bool is_scalar =
-        &x != inputs.data() && x.size() == 1 && std::isfinite(uniform_number(x).value_or(NAN));
-    x = is_scalar ? reshape(x, {}) : broadcast_to(x, node.output().shape());
-  }
-  return same_elements(inputs, node.inputs) ? Value() : emit_like(node, inputs, *node.output());
+  for (int i = 0; i < inputs.size(); ++i)
+    inputs[i] = is_taken_as_scalar(node, i) ? reshape(inputs[i], {})
+                                            : broadcast_to(inputs[i], node.output().shape());
+  return emit_like(node, inputs, *node.output());
+}
+
+inline bool has_constant_tensor_first(const Node& node) {
+  return node.inputs[0].is_constant() && node.inputs[0].size() != 1 && !node.inputs[1]->constant;
 }
 
 /// A comparison takes a constant tensor for its second operand, wherever it stands.
-inline Value constant_compared_last(const Node& node) {
+inline bool compares_constant_first(const Node& node) {
+  return is_any_of(node, {Builtin::Less, Builtin::LessEqual}) && has_constant_tensor_first(node);
+}
+
+inline Value constant_compared_last(Node& node) {
   const Value bound = node.inputs[0];
   const Value x = node.inputs[1];
-  if (!bound.is_constant() || bound.size() == 1 || x->constant) return {};
   if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
   return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
 }
 
+inline bool is_binary(const Node& node) {
+  return node.has(Trait::kBroadcasts) && node.inputs.size() == 2;
+}
+
+inline bool is_rounded_in_float(Value x) {
+  const double number = x.size() == 1 ? uniform_number(x).value_or(0) : 0;
+  return static_cast<float>(number) != number;
+}
+
 /// Of plain integers, a constant scalar passes through a float, and a constant tensor counts as the
-/// second operand. Such a constant is computed instead, from parts that a float holds.
-inline Value computed_integers(Node& node) {
-  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2) return {};
-  const int place = node.inputs[0].is_constant() ? 0 : 1;
-  const Value given = node.inputs[place];
-  const Value x = node.inputs[1 - place];
-  if (!given.is_constant() || x->constant || !is_integer(x.type()) || size_of(x.type()) > 4 ||
-      is_quantized(x))
-    return {};
-  const double number = uniform_number(given).value_or(0);
-  const bool is_rounded = given.size() == 1 && static_cast<float>(number) != number;
-  const bool is_swapped = given.size() != 1 && place == 0 &&
-                          is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
+/// second operand.
+inline bool misreads_integer_constant(const Node& node) {
+  const Value x = node.input(0);
+  if (!is_binary(node) || !is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x) ||
+      (x->constant && node.inputs[1]->constant))
+    return false;
+  const bool is_ordered = is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
                                            Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
-  if (!is_rounded && !is_swapped) return {};
-  const double rest = is_rounded ? std::fmod(number, 256) : 0;
+  return any_of(node.inputs, is_rounded_in_float) ||
+         (is_ordered && has_constant_tensor_first(node));
+}
+
+/// The constant is computed, from parts that a float holds.
+inline Value computed_integers(Node& node) {
+  const int side = node.inputs[0].is_constant() ? 0 : 1;
+  const Value given = node.inputs[side];
+  const double rest = is_rounded_in_float(given) ? std::fmod(*uniform_number(given), 256) : 0;
   Node& plain = copy_of(node, node.inputs, *node.output());
-  plain.inputs[place] = x * 0 + (given - rest) + rest;
+  plain.inputs[side] = node.inputs[1 - side] * 0 + (given - rest) + rest;
   return emit(plain)[0];
 }
 
 /// LEAKY_RELU takes the larger of x and alpha * x.
-inline Value steep_leak(const Node& node) {
-  const float alpha = node.option(option::kAlpha).real();
-  return alpha > 1 ? in_floats(node, [&](Value x) { return minimum(x, x * alpha); }) : Value();
+inline bool is_steep_leak(const Node& node) {
+  return node.is(Builtin::LeakyRelu) && node.option(option::kAlpha).real() > 1;
+}
+
+inline Value leak_by_minimum(Node& node) {
+  return in_floats(node,
+                   [&](Value x) { return minimum(x, x * node.option(option::kAlpha).real()); });
 }
 
 /// A quantized tensor is held as its real numbers, so a cast does not see its integers.
-inline Value cast_of_integers(const Node& node) {
+inline bool casts_quantized(const Node& node) {
+  return is_any_of(node, {Builtin::Cast, Builtin::Relabel}) && !node.inputs[0]->constant &&
+         (is_quantized(node.inputs[0]) || is_quantized(node.output()));
+}
+
+inline Value cast_of_integers(Node& node) {
   const Value from = node.inputs[0];
   const Value to = node.output();
-  if (from->constant || (!is_quantized(from) && !is_quantized(to))) return {};
   return in_floats(node, [&](Value x) {
     if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
     return is_quantized(to) ? (x - zero_point_of(to)) * scale_of(to) : x;
@@ -124,10 +160,14 @@ inline Value cast_of_integers(const Node& node) {
 }
 
 /// The accelerator aborts if a select or a product reads one tensor twice.
+inline bool reads_tensor_twice(const Node& node) {
+  return node.is(Builtin::SelectV2)
+             ? node.inputs[1] == node.inputs[2]
+             : node.is(Builtin::BatchMatMul) && node.inputs[0] == node.inputs[1];
+}
+
 inline Value distinct_operands(Node& node) {
-  if (node.is(Builtin::SelectV2) && node.inputs[1] == node.inputs[2])
-    return broadcast_to(node.inputs[1], node.output().shape());
-  if (!node.is(Builtin::BatchMatMul) || node.inputs[0] != node.inputs[1]) return {};
+  if (node.is(Builtin::SelectV2)) return broadcast_to(node.inputs[1], node.output().shape());
   const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
   const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
   return is_quantized(node.output())
@@ -136,21 +176,20 @@ inline Value distinct_operands(Node& node) {
 }
 
 /// An elementwise shader takes the batch from its computed operands alone.
-inline Value batch_like_constant(Node& node) {
-  const Value y = node.output();
-  if (!node.has(Trait::kBroadcasts) || node.inputs.size() != 2 || y.rank() != 4) return {};
-  for (int i = 0; i < 2; ++i) {
-    const Value x = node.inputs[i];
-    if (x.is_constant() || !node.inputs[1 - i].is_constant() || x.rank() != 4 ||
-        x.dim(0) == y.dim(0))
-      continue;
-    Node& wide = copy_of(node, node.inputs, *y);
-    wide.inputs[i] = broadcast_to(x, x.shape().with(0, y.dim(0)));
-    return emit(wide)[0];
-  }
-  return {};
+inline bool has_batch_from_constant(const Node& node) {
+  if (!is_binary(node) || node.inputs[0].is_constant() == node.inputs[1].is_constant())
+    return false;
+  const Value x = node.inputs[node.inputs[0].is_constant() ? 1 : 0];
+  return x.rank() == 4 && node.output().rank() == 4 && x.dim(0) != node.output().dim(0);
 }
 
-}  // namespace gpu_faults
+inline Value batch_like_constant(Node& node) {
+  Node& whole = copy_of(node, node.inputs, *node.output());
+  Value& x = whole.inputs[node.inputs[0].is_constant() ? 1 : 0];
+  x = broadcast_to(x, x.shape().with(0, node.output().dim(0)));
+  return emit(whole)[0];
+}
+
+}  // namespace gpu
 
 ONNX2LITE_DETAIL_END

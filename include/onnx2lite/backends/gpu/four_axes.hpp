@@ -8,9 +8,10 @@
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+namespace gpu {
 
 /// Replaces a node by one whose tensors have axes of length 1 in front.
-inline void lift_to_four_axes(Node& node) {
+inline Value lift_to_four_axes(Node& node) {
   constexpr int kRank = 4;
   Graph& graph = node.graph();
   const AxisRule rule = node.primitive->axes;
@@ -21,14 +22,14 @@ inline void lift_to_four_axes(Node& node) {
   if (added < 0 || node.is_kept || rule == AxisRule::Reshape ||
       (rule == AxisRule::Fixed && !has_own_rule) ||
       node.outputs.size() > (has_own_rule ? INT_MAX : 1))
-    return;
+    return {};
   if (any_of(node.inputs,
              [](Value x) { return is_quantized(x) && x->quantization->is_per_axis(); }) &&
       !weighted(node))
-    return;
+    return {};
   // These run on the CPU, and a reshape before them would round their operand on the GPU.
-  if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return;
-  if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return;
+  if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return {};
+  if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return {};
   const Span<Value> inputs = graph.arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i) {
     const bool is_scalar = node.has(Trait::kBroadcasts) && inputs[i].is_constant() &&
@@ -41,7 +42,7 @@ inline void lift_to_four_axes(Node& node) {
       inputs[i] = is_scalar && !node.is(Builtin::Prelu) ? reshape(inputs[i], {})
                                                         : with_rank(inputs[i], rank);
   }
-  if (same_elements(inputs, node.inputs)) return;
+  if (same_elements(inputs, node.inputs)) return {};
   const auto shifted = [&](Value list) {
     Axes axes = axes_in(list);
     for (int& axis : axes) axis += added;
@@ -60,6 +61,8 @@ inline void lift_to_four_axes(Node& node) {
     results[i] = reshape(results[i], y.shape());
   }
   replace(node, results);
+  return {};
 }
 
+}  // namespace gpu
 ONNX2LITE_DETAIL_END

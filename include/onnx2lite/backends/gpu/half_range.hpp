@@ -7,7 +7,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace gpu_faults {
+namespace gpu {
 
 /// The accelerator fuses these into one kernel that sums in float32. It then leaves the mean and
 /// the deviation unwritten, so nothing else may read them.
@@ -71,6 +71,6 @@ inline Value with_floor_kept(Node& node) {
   return root && root->is_fused ? Value() : half_floors::with_floor_kept(node);
 }
 
-}  // namespace gpu_faults
+}  // namespace gpu
 
 ONNX2LITE_DETAIL_END

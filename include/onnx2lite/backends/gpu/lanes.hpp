@@ -2,6 +2,7 @@
 // and its products and sums multiply those by 0, so one that is not finite spoils the whole sum.
 #pragma once
 
+#include "onnx2lite/backends/faults.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
 #include "onnx2lite/ir/roles.hpp"
 #include "onnx2lite/primitives/pad.hpp"
@@ -10,7 +11,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace gpu_faults {
+namespace gpu {
 
 inline int64_t spare_count(Value x) {
   constexpr int kLanes = 4;
@@ -19,9 +20,12 @@ inline int64_t spare_count(Value x) {
 
 class SpareLanes {
  public:
+  static constexpr double kHarmless = 256;  ///< Its square is a float16 still.
+
   explicit SpareLanes(Graph& graph) : is_spoilt_(graph.arena) {}
 
-  void visit(Node& node) {
+  /// Sets the operands that need it to their cleared copies.
+  Value visit(Node& node) {
     const bool is_summed = sums_channels(node);
     bool spoils = !is_summed && leaves_finite_numbers(node);
     for (Value& x : node.inputs) {
@@ -31,6 +35,7 @@ class SpareLanes {
     }
     for (const Value y : node.outputs)
       is_spoilt(y) = spoils && spare_count(y) > 0 && (is_float(y.type()) || is_quantized(y));
+    return {};
   }
 
  private:
@@ -41,7 +46,6 @@ class SpareLanes {
 
   /// Whether the node may give NaN or infinity for numbers that the model never gives it.
   static bool leaves_finite_numbers(const Node& node) {
-    constexpr double kHarmless = 256;  // Its square is a float16 still.
     if (node.output().type() != Type::Float32) return false;
     const auto is_huge = [](Value x) {
       return x.size() == 1 && !(std::fabs(uniform_number(x).value_or(0)) < kHarmless);
@@ -65,11 +69,11 @@ class SpareLanes {
   Vector<bool> is_spoilt_;  ///< By tensor id.
 };
 
-inline void clear_spare_lanes(Graph& graph) {
+inline void clear_spare_lanes(Graph& graph, const Cures& cures, const Fault& fault) {
   SpareLanes lanes(graph);
-  rewrite(graph, [&](Node& node) { lanes.visit(node); });
+  cures.sweep(fault, [&](Node& node) { return lanes.visit(node); });
 }
 
-}  // namespace gpu_faults
+}  // namespace gpu
 
 ONNX2LITE_DETAIL_END

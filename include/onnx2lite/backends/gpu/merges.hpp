@@ -2,54 +2,60 @@
 // the steps of a Mish, a sum and its reduction (selectors/special_selector.cc).
 #pragma once
 
+#include "onnx2lite/backends/faults.hpp"
 #include "onnx2lite/backends/gpu/partitions.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace gpu_faults {
+namespace gpu {
 
 /// Nodes that change nothing, and that no merged kernel takes in.
 inline Value copied(Value x) { return -(-x); }
 
 /// The merged kernel starts its search from an element of one summand (kernels/reduce_parser.cc).
-inline Value extreme_of_sum(Node& node) {
-  if (!is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return {};
+inline bool is_extreme_of_sum(const Node& node) {
+  if (!is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return false;
   const Value x = node.inputs[0];
   const Node* sum = x.made_by(Builtin::Add);
   const auto is_whole = [&](Value part) {
     return !part.is_constant() && part.shape() == x.shape();
   };
-  if (!sum || is_quantized(x) || !all_of(sum->inputs, is_whole)) return {};
-  return emit_like(node, {copied(x), node.inputs[1]}, *node.output());
+  return sum && !is_quantized(x) && all_of(sum->inputs, is_whole);
+}
+
+inline Value extreme_of_copy(Node& node) {
+  return emit_like(node, {copied(node.inputs[0]), node.inputs[1]}, *node.output());
 }
 
 /// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
 /// others and the file's outputs would get zeros, so they take a copy, which it does count.
-inline void keep_tensors_that_leave(Graph& graph) {
+inline void keep_tensors_that_leave(Graph& graph, const Cures& cures, const Fault& fault) {
   prune_if_changed(graph);
-  const Span<const int> partitions = partitions_of(graph);
+  const Partitions partitions = partitions_of(graph);
   const Span<bool> is_endangered = graph.arena.array<bool>(graph.tensor_count);
   for_each_node(graph.main, [&](const Node& node) {
-    const int partition = partitions[node.output()->id];
+    const int partition = partitions.of(node.output());
     for (const Value x : node.inputs) {
-      if (!x || !x->producer || !is_on_gpu(partition) || partitions[x->id] != partition) continue;
-      is_endangered[x->id] = x.type() == Type::Float32 || x.type() == Type::Int32;
+      if (x && x->producer && partitions.is_delegated(partition) && partitions.of(x) == partition)
+        is_endangered[x->id] = x.type() == Type::Float32 || x.type() == Type::Int32;
     }
   });
   const auto copy_those_before = [&](int partition, Span<Value> values) {
     for (Value& x : values) {
-      if (x && x->id < partitions.size() && is_endangered[x->id] && partitions[x->id] < partition)
-        x = copied(x);
+      if (!x || x->id >= is_endangered.size() || !is_endangered[x->id] ||
+          partitions.of(x) >= partition)
+        continue;
+      cures.note(*x->producer, fault);
+      x = copied(x);
     }
   };
-  rewrite(graph,
-          [&](Node& node) { copy_those_before(partitions[node.output()->id], node.inputs); });
+  rewrite(graph, [&](Node& node) { copy_those_before(partitions.of(node.output()), node.inputs); });
   emit_into(graph, graph.main, [&] { copy_those_before(INT_MAX, graph.main.outputs); });
   prune(graph);
 }
 
-}  // namespace gpu_faults
+}  // namespace gpu
 
 ONNX2LITE_DETAIL_END

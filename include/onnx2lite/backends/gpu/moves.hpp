@@ -9,10 +9,10 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace gpu_faults {
+namespace gpu {
 
 /// A slice whose start is computed has a computed shape, which a gather has not.
-inline Value moving_slice(const Node& node) {
+inline Value moving_slice(Node& node) {
   if (!node.inputs[1].is_symbolic() || !all_known(node.output().shape())) return {};
   Graph& graph = node.graph();
   const Span<const Dim> first = dims_in(node.inputs[1]);
@@ -31,9 +31,18 @@ inline Value moving_slice(const Node& node) {
 /// Pads of plain integers give garbage or abort, and a batch of one is repeated and not padded.
 /// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
 /// floats.
-inline Value joined_borders(const Node& node) {
+inline bool is_unsound_pad(const Node& node) {
+  if (!is_any_of(node, {Builtin::Pad, Builtin::PadV2}) || !node.inputs[1].is_constant())
+    return false;
   const Value x = node.inputs[0];
-  if (!node.inputs[1].is_constant()) return {};
+  if (x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1) return true;
+  const double filler =
+      node.is(Builtin::Pad) ? 0 : uniform_number(node.inputs[2]).value_or(HUGE_VAL);
+  return !is_quantized(x) && !(is_float(x.type()) && std::fabs(filler) <= kLargestHalf);
+}
+
+inline Value joined_borders(Node& node) {
+  const Value x = node.inputs[0];
   const auto joined = [&](Value y, Value filler) {
     const auto [before, after] = widths_of(node);
     for (int axis = 0; axis < y.rank(); ++axis)
@@ -42,39 +51,38 @@ inline Value joined_borders(const Node& node) {
                  axis);
     return y;
   };
-  const bool pads_lone_batch = x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1;
   if (is_quantized(x)) {
-    if (!pads_lone_batch) return {};
     return in_floats(node, [&](Value reals) {
       return joined(reals,
                     node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.inputs[2]));
     });
   }
-  const Value filler = node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2];
-  const bool is_spelt =
-      is_float(x.type()) && std::fabs(uniform_number(filler).value_or(HUGE_VAL)) <= kLargestHalf;
-  return is_spelt && !pads_lone_batch ? Value() : joined(x, filler);
+  return joined(x, node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2]);
 }
 
 /// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
-inline void split_by_slices(Node& node) {
+inline Value split_by_slices(Node& node) {
   const Span<Value> parts = node.graph().arena.array<Value>(node.outputs.size());
   for (int i = 0; i < parts.size(); ++i)
     parts[i] = equal_part(node.inputs[1], axes_in(node.inputs[0])[0], i, parts.size());
   replace(node, parts);
+  return {};
 }
 
 /// REVERSE_V2 of the channels turns the spare ones to the front.
-inline Value reversed_as_width(const Node& node) {
+inline bool reverses_channels(const Node& node) {
+  return node.is(Builtin::ReverseV2) && axes_in(node.inputs[1]) == Axes{node.output().rank() - 1};
+}
+
+inline Value reversed_as_width(Node& node) {
   const Value x = node.inputs[0];
-  if (axes_in(node.inputs[1]) != Axes{x.rank() - 1}) return {};
   const Shape columns{product(x.shape().first(x.rank() - 1)), x.dim(-1), 1};
   return reshape(reverse(reshape(x, columns), 1), x.shape());
 }
 
 /// The shader of BITCAST does not compile once an elementwise reader is linked to it. Nothing is
 /// linked across a copy.
-inline Value unlinked_bitcast(const Node& node) {
+inline Value unlinked_bitcast(Node& node) {
   const Value y = node.output();
   const Value x = node.inputs[0];
   if (!y->reader || size_of(y.type()) != 4 || x.shape() != y.shape()) return {};
@@ -91,15 +99,13 @@ inline Value unlinked_bitcast(const Node& node) {
 inline Value as_tile(Node& node) {
   const Value x = node.input(0);
   const Shape& shape = node.output().shape();
-  if (!node.is(Builtin::BroadcastTo) || !all_known(shape) || !all_known(x.shape()) ||
-      x.size() == 0 || x->constant)
-    return {};
+  if (!all_known(shape) || !all_known(x.shape()) || x.size() == 0 || x->constant) return {};
   Shape times = shape;
   for (int axis = 0; axis < x.rank(); ++axis) times[axis] = floor_div(shape[axis], x.dim(axis));
   if (x.type() == Type::Bool) return not_equal(tile(cast(x, Type::Float32), times), 0);
   return KernelLimits(kTile, node.graph()).takes(x) ? tile(x, times) : Value();
 }
 
-}  // namespace gpu_faults
+}  // namespace gpu
 
 ONNX2LITE_DETAIL_END

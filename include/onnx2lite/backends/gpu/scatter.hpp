@@ -9,7 +9,7 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace gpu_faults {
+namespace gpu {
 
 /// Writes the part along the axes from `axis` on. Before those, it has the shape of `x`.
 inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
@@ -42,8 +42,11 @@ inline Value gathered_update(const Node& node) {
   return select(is_inside, moved, x);
 }
 
-/// The kernels that scatter size their result as they run. This compares each id with each place.
-inline Value dense_segments(const Node& node) {
+/// The kernels that scatter size their result as they run. The cure compares each id with each
+/// position.
+inline bool reduces_segments(const Node& node) { return node.kernel().has(Quirk::kSizesLate); }
+
+inline Value dense_segments(Node& node) {
   constexpr int64_t kMostElements = 1 << 24;
   Graph& graph = node.graph();
   const Value y = node.output();
@@ -64,8 +67,6 @@ inline Value dense_segments(const Node& node) {
 
 /// The older delegate has no DYNAMIC_UPDATE_SLICE, and the accelerator aborts on some.
 inline Value without_scatter(Node& node) {
-  if (node.kernel().has(Quirk::kSizesLate)) return dense_segments(node);
-  if (!node.is(Builtin::DynamicUpdateSlice)) return {};
   if (node.inputs[2].is_constant())
     return joined_around(node.inputs[0], node.inputs[1], dims_in(node.inputs[2]), 0);
   if (!is_quantized(node.output())) return gathered_update(node);
@@ -75,6 +76,6 @@ inline Value without_scatter(Node& node) {
                   node.output()->quantization);
 }
 
-}  // namespace gpu_faults
+}  // namespace gpu
 
 ONNX2LITE_DETAIL_END

@@ -136,11 +136,10 @@ namespace passes {
 
 struct ComputeSizes : Pass {
   static constexpr std::string_view name = "ComputeSizes";
-  static constexpr Stage stage = Stage::Sizes;
   using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, SubpixelConvolutions, EarlySegments>;
 
   static void run(Graph& graph) {
-    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes) return;
+    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
     lower_primitives(graph);  // What that emits may need sizes too.
     const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
     const auto within_limit = [&](Dim dim, Bounds bounds) {
@@ -155,7 +154,7 @@ struct ComputeSizes : Pass {
     };
     AssumedBounds bounds(graph.arena, within_limit);
     // The sizes of a cache follow from a position, which is data.
-    if (!graph.conversion.has_own_cache && graph.backend().has_computed_shapes)
+    if (!graph.conversion.has_own_cache && graph.backend().shapes == Shapes::Computed)
       EarlyShapes(graph, bounds).run();
     compute_sizes::Calculator calculator(graph, bounds);
     substitute_operands(graph, [&](Value x) { return calculator.computed(x); });

@@ -14,7 +14,6 @@ namespace passes {
 /// It comes after quantization, so that the scales are those of the pinned file.
 struct SubpixelConvolutions : Pass {
   static constexpr std::string_view name = "SubpixelConvolutions";
-  static constexpr Stage stage = Stage::Phases;
 
   static void run(Graph& graph) {
     if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &subpixel::lowered);
@@ -23,7 +22,6 @@ struct SubpixelConvolutions : Pass {
 
 struct EarlySegments : Pass {
   static constexpr std::string_view name = "EarlySegments";
-  static constexpr Stage stage = Stage::Kernels;
 
   static void run(Graph& graph) {
     if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &early_segments::lowered);

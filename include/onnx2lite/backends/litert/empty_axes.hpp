@@ -8,7 +8,7 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
 inline EmptyAxis fragile_axis(const Node& node) {
-  const bool is_old_runtime = node.graph().conversion.oldest_release < kOldestUsualRelease.minor;
+  const bool is_old_runtime = is_for_old_release(node.graph());
   return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
                                                        : node.kernel().fragile_axis;
 }

@@ -133,10 +133,9 @@ namespace passes {
 
 struct GuardEmptyTensors : Pass {
   static constexpr std::string_view name = "GuardEmptyTensors";
-  static constexpr Stage stage = Stage::Guards;
 
   static void run(Graph& graph) {
-    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes) return;
+    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
     guard_empty::mark_attended_inputs(graph);
     apply_lowering(graph, &guard_empty::guarded);
   }
@@ -145,10 +144,9 @@ struct GuardEmptyTensors : Pass {
 /// For the broadcasts that LegalizeRanks makes.
 struct GuardLateBroadcasts : Pass {
   static constexpr std::string_view name = "GuardLateBroadcasts";
-  static constexpr Stage stage = Stage::Faults;
 
   static void run(Graph& graph) {
-    if (graph.symbols.count > 0 && graph.backend().has_open_sizes)
+    if (graph.symbols.count > 0 && graph.backend().has_open_sizes())
       apply_lowering(graph, &guard_empty::guarded_flat_broadcast);
   }
 };

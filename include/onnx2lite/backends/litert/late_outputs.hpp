@@ -124,7 +124,7 @@ class LateOutputs {
       return late_nodes_.is_late(maker) || maker.kernel().has(Quirk::kSizesLate);
     };
     if (all_known(y.shape()) ? !allocates_late(*y->producer)
-                             : !graph_.backend().has_computed_shapes)
+                             : graph_.backend().shapes != Shapes::Computed)
       return y;
     if (y->producer) graph_.builder.work_for(*y->producer);
     const Value copy = redeclared(y);

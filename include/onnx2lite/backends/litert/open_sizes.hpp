@@ -43,7 +43,7 @@ inline void copy_early_outputs(Graph& graph) {
 
 /// Follows finish().
 inline void finish_open_sizes(Graph& graph) {
-  if (!kHasOpenSizes || !graph.backend().has_open_sizes) return;
+  if (!kHasOpenSizes || !graph.backend().has_open_sizes()) return;
   if (graph.symbols.count > 0) {
     put_sizes_first(graph);
     copy_early_outputs(graph);

@@ -5,9 +5,18 @@
 #include "onnx2lite/primitives/convolution.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace micro_faults {
+namespace micro {
 
-inline Value dense_on_matrix(const Node& node) {
+/// fully_connected.cc asserts 2 to 4 axes. Its int8 path for over 2 can assert too.
+inline bool has_dense_axes_fault(const Node& node) {
+  if (!node.is(Builtin::FullyConnected)) return false;
+  const Value y = node.output();
+  const bool has_path_for_images =
+      y.type() == Type::Int8 && node.inputs[1].dim(1).number() % 4 == 0;
+  return y.rank() < 2 || y.rank() > (has_path_for_images ? 2 : 4);
+}
+
+inline Value dense_on_matrix(Node& node) {
   const Value weights = node.inputs[1];
   const Value y = node.output();
   const Dim rows = product(y.shape().without(y.rank() - 1));
@@ -15,6 +24,13 @@ inline Value dense_on_matrix(const Node& node) {
   return reshape(
       emit_like(node, {x, weights, node.input(2)}, shaped_like(y, {rows, weights.dim(0)})),
       y.shape());
+}
+
+/// fully_connected.cc refuses it on int16. Every Micro before 2024-05 takes the first scale for all
+/// channels.
+inline bool is_dense_with_channel_scales(const Node& node) {
+  return node.is(Builtin::FullyConnected) && is_quantized(node.inputs[0]) &&
+         is_quantized(node.inputs[1]) && node.inputs[1]->quantization->is_per_axis();
 }
 
 /// A 1x1 CONV_2D has always had a scale for each channel.
@@ -55,5 +71,5 @@ class DenseAsConvolution {
   Vector<Layer> layers_;  ///< By the id of the weights.
 };
 
-}  // namespace micro_faults
+}  // namespace micro
 ONNX2LITE_DETAIL_END

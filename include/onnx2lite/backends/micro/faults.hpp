@@ -1,161 +1,85 @@
 // The forms that TFLite Micro gets wrong as firmware has it: with CMSIS-NN, or some years old. The
-// kernels named here are in micro/kernels/cmsis_nn/ and in CMSIS-NN's Source/. The cures are in
-// backends/micro/.
+// kernels that this folder names are in micro/kernels/cmsis_nn/ and in CMSIS-NN's Source/. Most
+// cures add only reshapes, which take no memory in the arena's plan.
 #pragma once
 
-#include "onnx2lite/backends/accelerators.hpp"
+#include "onnx2lite/backends/faults.hpp"
+#include "onnx2lite/backends/micro/axes.hpp"
+#include "onnx2lite/backends/micro/dense.hpp"
+#include "onnx2lite/backends/micro/recent_builtins.hpp"
+#include "onnx2lite/passes/legalize/split_groups.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
+namespace micro {
 
-enum class MicroFault : uint8_t {
-  None,
-  /// fully_connected.cc refuses it on int16. Every Micro before 2024-05 takes the first scale for
-  /// all channels.
-  DenseScalePerChannel,
-  /// fully_connected.cc asserts 2 to 4 axes. Its int8 path for over 2 can assert too.
-  DenseAxes,
-  /// batch_matmul.cc asserts at most 4 axes.
-  ProductAxes,
-  /// arm_convolve_s16.c ignores groups, as arm_convolve_s8.c did before 2024-01.
-  Groups,
-  /// See misplaces_last_windows().
-  OneRow,
-  /// arm_convolve_s8.c and arm_depthwise_conv_s8.c keep sizes in 16 bits. There is no cure.
-  LongImage,
-  /// Before 2026-06, pooling.cc computes only the first image.
-  PoolOfBatch,
-  /// transpose.cc leaves an int8 result of 5 axes unwritten, and reports success.
-  TransposeAxes,
-  /// See overflows_matrix_transpose().
-  LongTranspose,
-  /// Before 2026-05, pad.cc misreads an int8 shape of under 4 axes, and maximum_minimum.cc takes a
-  /// list for one element.
-  FewAxes,
+/// For nodes of known shapes. The pass has the cure of the first.
+// clang-format off
+inline constexpr Fault kFaults[] = {
+    {"micro_dense_scales", "A dense layer with a scale for each channel becomes a 1x1 convolution",
+     Fault::kWrong, is_dense_with_channel_scales, nullptr},
+    {"micro_dense_axes", "A dense layer works on a matrix",
+     Fault::kWrong, has_dense_axes_fault, dense_on_matrix},
+    {"micro_product_axes", "A matrix product of 5 axes merges its batches",
+     Fault::kWrong, is_product_of_five_axes, legalize_ranks::merge_batches},
+    {"micro_groups", "A quantized grouped convolution is split",
+     Fault::kWrong, has_integer_groups, split_groups},
+    {"micro_one_row", "A strided int8 convolution of one row loses padding, or runs down a column",
+     Fault::kWrong, misplaces_last_windows, with_windows_in_place},
+    {"micro_pool_of_batch", "A quantized pool of several images pools one",
+     Fault::kWrong, pools_batch_of_integers, pool_of_one_image},
+    {"micro_transpose_axes", "An int8 transpose of 5 axes goes in steps",
+     Fault::kWrong, transposes_five_axes, transposed_in_steps},
+    {"micro_long_transpose", "A large int8 matrix is transposed on 3 axes",
+     Fault::kWrong, overflows_matrix_transpose, transposed_on_three_axes},
+    {"micro_few_axes", "An int8 pad, maximum or minimum gets 4 axes",
+     Fault::kWrong, has_too_few_axes, on_four_axes},
+    {"micro_recent_builtins", "Builtins that TFLite Micro gained in 2025 are made of older ones",
+     Fault::kGuarded, any_node, from_older_builtins},
+};
+// clang-format on
+
+/// Whether TFLite Micro's own kernel gets the node.
+inline bool runs(const Node& node) {
+  const auto is_compiled = node.graph().backend().is_compiled;
+  return !is_compiled || !is_compiled(node);
+}
+
+inline void refuse_faults(const Node& node) {
+  if (!runs(node)) return;
+  if (has_wrong_form<kFaults>(node)) refuse_form(node, "add passes::AvoidMicroFaults");
+  if (has_long_image(node))
+    unsupported(node.graph(), {"CMSIS-NN's int8 ", node.name(), " takes axes of at most ",
+                               kLongestAxis, ", not ", node.inputs[0].shape(),
+                               "; pin a shorter input with --shape, or use --keep-float"});
+}
+
+inline bool has_known_shapes(const Node& node) {
+  const auto is_known = [](Value x) { return !x || (all_known(x.shape()) && !x.is_symbolic()); };
+  return all_of(node.inputs, is_known) && all_of(node.outputs, is_known);
+}
+
+}  // namespace micro
+
+namespace passes {
+
+struct AvoidMicroFaults : Pass {
+  static constexpr std::string_view name = "AvoidMicroFaults";
+  static constexpr Slot slot = Slot::LateCures;
+  static constexpr const auto& faults = micro::kFaults;
+
+  static void run(Graph& graph) {
+    const Cures cures(graph);
+    micro::DenseAsConvolution dense_layers(graph.arena);
+    legalize_ranks::sweep_until_settled(graph, [&](Node& node) {
+      // The last check refuses open shapes.
+      if (!micro::has_known_shapes(node) || !micro::runs(node)) return false;
+      if (node.is(Builtin::Concatenation)) return legalize_ranks::join_in_stages(node);
+      return cures.apply(node, faults[0], [&] { return dense_layers.replacement(node); }) ||
+             any_of(faults, [&](const Fault& fault) { return cures.apply(node, fault); });
+    });
+  }
 };
 
-namespace micro_faults {
-
-inline constexpr int64_t kLongestAxis = UINT16_MAX;
-
-/// How far the last window of a convolution passes the end of a row, with the padding of both
-/// sides. It is negative if no window reaches the last columns.
-inline int64_t overhang_of(const Node& node) {
-  return (node.output().dim(2).number() - 1) * node.option(option::kStrideW).integer() +
-         node.inputs[1].dim(2).number() - node.inputs[0].dim(2).number();
-}
-
-/// On Helium, arm_convolve_1_x_n_s8.c copies a fixed number of columns for the windows at the right
-/// edge, and refuses a row with columns to spare. A depthwise convolution of one channel runs there
-/// too (arm_depthwise_conv_wrapper_s8.c).
-inline bool misplaces_last_windows(const Node& node) {
-  const Value x = node.inputs[0];
-  const Value weights = node.inputs[1];
-  const int64_t stride = node.option(option::kStrideW).integer();
-  const bool is_one_row = x.dim(1) == 1 && weights.dim(1) == 1 && weights.dim(2) != 1;
-  const bool takes_that_path = (node.is(Builtin::Conv2D) || x.dim(3) == 1) &&
-                               node.option(option::kDilationW) == 1 &&
-                               stride * x.dim(3).number() % 4 == 0;
-  const int64_t overhang = overhang_of(node);
-  if (!is_one_row || !takes_that_path || stride == 1 || overhang == 0) return false;
-  const int64_t right = overhang - overhang / 2;
-  const bool is_uneven = overhang % 2 != 0;
-  return overhang < 0 || (right - 1) % stride != 0 || (is_uneven && right > 1);
-}
-
-/// arm_transpose_s8.c has a path that swaps the last two of 2 or 4 axes. It counts rows in 16 bits,
-/// and on Helium also the offsets of 8 rows.
-inline bool overflows_matrix_transpose(const Node& node) {
-  constexpr int64_t kLanes = 8;
-  const Value x = node.inputs[0];
-  if (x.rank() != 2 && (x.rank() != 4 || axes_in(node.inputs[1]) != Axes{0, 1, 3, 2})) return false;
-  const int64_t rows = x.dim(-2).number();
-  return std::max(rows, (std::min(rows, kLanes) - 1) * x.dim(-1).number()) > kLongestAxis;
-}
-
-/// Whether Vela takes a quantized node with weights or a window, so that TFLite Micro never runs
-/// it. The limits on sizes are those of its SUPPORTED_OPS.md.
-inline bool runs_on_npu(const Node& node) {
-  constexpr int kHighestPool = 256;
-  if (!node.graph().backend().needs_vela) return false;
-  const Value weights = node.input(1);
-  const int64_t terms = weights ? weights.size().number() / node.output().dim(-1).number() : 0;
-  return terms <= kLongestAxis && node.option(option::kFilterH).integer() <= kHighestPool &&
-         !accelerators::objection_of_vela_to_window(node);
-}
-
-inline MicroFault fault_of_dense(const Node& node) {
-  const Value weights = node.inputs[1];
-  const int rank = node.output().rank();
-  const bool is_on_integers = is_quantized(node.inputs[0]) && is_quantized(weights);
-  if (is_on_integers && runs_on_npu(node)) return MicroFault::None;
-  if (is_on_integers && weights->quantization->is_per_axis())
-    return MicroFault::DenseScalePerChannel;
-  const bool has_path_for_images =
-      node.output().type() == Type::Int8 && weights.dim(1).number() % 4 == 0;
-  return rank < 2 || rank > (has_path_for_images ? 2 : 4) ? MicroFault::DenseAxes
-                                                          : MicroFault::None;
-}
-
-inline MicroFault fault_of_window(const Node& node) {
-  const Value x = node.inputs[0];
-  if (!is_quantized(x) || runs_on_npu(node)) return MicroFault::None;
-  if (!weighted(node)) return x.dim(0) == 1 ? MicroFault::None : MicroFault::PoolOfBatch;
-  const Value weights = node.inputs[1];
-  if (node.is(Builtin::Conv2D) && x.dim(3) != weights.dim(3)) return MicroFault::Groups;
-  const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) * weights.dim(2) == 1;
-  if (x.type() != Type::Int8 || is_pointwise) return MicroFault::None;
-  if (any_of(x.shape(), [](Dim size) { return size.number() > kLongestAxis; }))
-    return MicroFault::LongImage;
-  return misplaces_last_windows(node) ? MicroFault::OneRow : MicroFault::None;
-}
-
-}  // namespace micro_faults
-
-/// The shapes of the node are known.
-inline MicroFault micro_fault_of(const Node& node) {
-  using namespace micro_faults;
-  const bool is_int8 = node.output().type() == Type::Int8;
-  const int rank = node.output().rank();
-  const auto fault_if = [](bool condition, MicroFault fault) {
-    return condition ? fault : MicroFault::None;
-  };
-  switch (node.builtin()) {
-    case Builtin::FullyConnected:
-      return fault_of_dense(node);
-    case Builtin::Conv2D:
-    case Builtin::DepthwiseConv2D:
-    case Builtin::AveragePool2D:
-    case Builtin::MaxPool2D:
-      return fault_of_window(node);
-    case Builtin::BatchMatMul:
-      return fault_if(rank > 4, MicroFault::ProductAxes);
-    case Builtin::Transpose:
-      return rank > 4
-                 ? fault_if(is_int8, MicroFault::TransposeAxes)
-                 : fault_if(is_int8 && overflows_matrix_transpose(node), MicroFault::LongTranspose);
-    case Builtin::Pad:
-    case Builtin::PadV2:
-      return fault_if(is_int8 && rank < 4, MicroFault::FewAxes);
-    case Builtin::Maximum:
-    case Builtin::Minimum: {
-      const auto is_list = [](Value x) { return x.rank() == 1 && x.size() != 1; };
-      return fault_if(is_int8 && any_of(node.inputs, is_list), MicroFault::FewAxes);
-    }
-    default:
-      return MicroFault::None;
-  }
-}
-
-inline void refuse_micro_fault(Graph& graph, const Node& node) {
-  const MicroFault fault =
-      graph.backend().has_micro_faults ? micro_fault_of(node) : MicroFault::None;
-  if (fault == MicroFault::None) return;
-  if (fault == MicroFault::LongImage)
-    unsupported(graph, {"CMSIS-NN's int8 ", node.name(), " takes axes of at most ",
-                        micro_faults::kLongestAxis, ", not ", node.inputs[0].shape(),
-                        "; pin a shorter input with --shape, or use --keep-float"});
-  unsupported(graph, {"TFLite Micro can get this form of ", node.name(),
-                      " wrong; add passes::AvoidMicroFaults"});
-}
+}  // namespace passes
 
 ONNX2LITE_DETAIL_END

@@ -9,7 +9,7 @@
 #include "onnx2lite/primitives/reduce.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace recent_builtins {
+namespace micro {
 
 /// The evaluator of STRIDED_SLICE knows only forward steps.
 inline constexpr Primitive kBackwardSlice = kStridedSlice.with_evaluator(nullptr);
@@ -74,12 +74,10 @@ inline Value updated_by_joining(const Node& node) {
   return gather(concat({x, part}, axis), sources, axis);
 }
 
-inline Value composed(Node& node) {
+inline Value from_older_builtins(Node& node) {
   const Value x = node.input(0);
   const Value y = node.output();
-  // Vela would cut the model anew around the parts.
-  const bool is_for_npu = node.graph().backend().needs_vela && is_quantized(y);
-  if (is_for_npu || !KernelLimits(node).takes(data_of(node))) return {};
+  if (!KernelLimits(node).takes(data_of(node))) return {};
   switch (node.builtin()) {
     case Builtin::ReverseV2:
       return reversed_by_slice(x, axes_in(node.inputs[1])[0]);
@@ -97,5 +95,5 @@ inline Value composed(Node& node) {
   }
 }
 
-}  // namespace recent_builtins
+}  // namespace micro
 ONNX2LITE_DETAIL_END

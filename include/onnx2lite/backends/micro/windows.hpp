@@ -1,11 +1,57 @@
 // Convolutions and pools in the forms that CMSIS-NN gets right.
 #pragma once
 
-#include "onnx2lite/backends/micro/faults.hpp"
 #include "onnx2lite/primitives/slides.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace micro_faults {
+namespace micro {
+
+inline constexpr int64_t kLongestAxis = UINT16_MAX;
+
+/// arm_convolve_s16.c ignores groups, as arm_convolve_s8.c did before 2024-01.
+inline bool has_integer_groups(const Node& node) {
+  return node.is(Builtin::Conv2D) && is_quantized(node.inputs[0]) &&
+         node.inputs[0].dim(3) != node.inputs[1].dim(3);
+}
+
+inline bool slides_over_int8(const Node& node) {
+  if (!is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D})) return false;
+  const Value weights = node.inputs[1];
+  const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) == 1 && weights.dim(2) == 1;
+  return node.inputs[0].type() == Type::Int8 && !is_pointwise;
+}
+
+/// arm_convolve_s8.c and arm_depthwise_conv_s8.c keep sizes in 16 bits.
+inline bool has_long_image(const Node& node) {
+  return slides_over_int8(node) &&
+         any_of(node.inputs[0].shape(), [](Dim size) { return size.number() > kLongestAxis; });
+}
+
+/// How far the last window of a convolution passes the end of a row, with the padding of both
+/// sides. It is negative if no window reaches the last columns.
+inline int64_t overhang_of(const Node& node) {
+  return (node.output().dim(2).number() - 1) * node.option(option::kStrideW).integer() +
+         node.inputs[1].dim(2).number() - node.inputs[0].dim(2).number();
+}
+
+/// On Helium, arm_convolve_1_x_n_s8.c copies a fixed number of columns for the windows at the right
+/// edge, and refuses a row with columns to spare. A depthwise convolution of one channel runs there
+/// too (arm_depthwise_conv_wrapper_s8.c).
+inline bool misplaces_last_windows(const Node& node) {
+  if (!slides_over_int8(node) || has_long_image(node)) return false;
+  const Value x = node.inputs[0];
+  const Value weights = node.inputs[1];
+  const int64_t stride = node.option(option::kStrideW).integer();
+  const bool is_one_row = x.dim(1) == 1 && weights.dim(1) == 1 && weights.dim(2) != 1;
+  const bool takes_that_path = (node.is(Builtin::Conv2D) || x.dim(3) == 1) &&
+                               node.option(option::kDilationW) == 1 &&
+                               stride * x.dim(3).number() % 4 == 0;
+  const int64_t overhang = overhang_of(node);
+  if (!is_one_row || !takes_that_path || stride == 1 || overhang == 0) return false;
+  const int64_t right = overhang - overhang / 2;
+  const bool is_uneven = overhang % 2 != 0;
+  return overhang < 0 || (right - 1) % stride != 0 || (is_uneven && right > 1);
+}
 
 /// A convolution on one row, turned to run down one column. No element moves.
 inline Value on_one_column(const Node& node) {
@@ -35,8 +81,18 @@ inline Value with_less_padding(const Node& node) {
   return emit_like(node, {row, node.inputs[1], node.input(2)}, *node.output());
 }
 
-/// A pool of several images as a pool of one.
-inline Value pool_of_one_image(const Node& node) {
+inline Value with_windows_in_place(Node& node) {
+  const Value fitted = with_less_padding(node);
+  return fitted ? fitted : on_one_column(node);
+}
+
+/// Before 2026-06, pooling.cc computes only the first image.
+inline bool pools_batch_of_integers(const Node& node) {
+  return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D}) &&
+         is_quantized(node.inputs[0]) && node.inputs[0].dim(0) != 1;
+}
+
+inline Value pool_of_one_image(Node& node) {
   const Value x = node.inputs[0];
   const Value y = node.output();
   const auto pooled = [&](Value images, FunctionRef<Shape(const Shape&)> merged) {
@@ -53,5 +109,5 @@ inline Value pool_of_one_image(const Node& node) {
   return move_axis(reshape(result, pick(y.shape(), moving_axis(4, 0, 2))), 2, 0);
 }
 
-}  // namespace micro_faults
+}  // namespace micro
 ONNX2LITE_DETAIL_END

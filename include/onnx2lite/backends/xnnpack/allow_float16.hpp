@@ -42,10 +42,10 @@ namespace passes {
 /// The GPU gets the same forms in AvoidGpuFaults, between others that they have to fit.
 struct KeepMasksAndFloors : Pass {
   static constexpr std::string_view name = "KeepMasksAndFloors";
-  static constexpr Stage stage = Stage::Speed;
+  static constexpr Slot slot = Slot::Tuning;
 
   static void run(Graph& graph) {
-    if (!graph.options().allow_float16 || !graph.backend().runs_on_xnnpack) return;
+    if (!graph.options().allow_float16) return;
     apply_lowering(graph, &half_masks::zero_times_huge);
     apply_lowering(graph, &half_masks::raised_input_mask);
     apply_lowering(graph, &half_masks::raised_scores);
@@ -55,14 +55,12 @@ struct KeepMasksAndFloors : Pass {
 
 struct AllowFloat16 : Pass {
   static constexpr std::string_view name = "AllowFloat16";
-  static constexpr Stage stage = Stage::Inspect;
+  static constexpr Slot slot = Slot::Inspection;
   static constexpr int serves = Service::kHalfPrecision;
   using Needs = Passes<KeepIndicesExact, KeepMasksAndFloors, ComposeWideTypes>;
 
   static void run(Graph& graph) {
     if (!graph.options().allow_float16) return;
-    if (!graph.backend().runs_on_xnnpack)
-      refuse(graph.arena, ErrorCode::InvalidOption, {"--allow-float16 needs --target litert"});
     graph.conversion.module.metadata.push_back({"reduced_precision_support", "fp16accfp16", true});
     for_each_node(graph.main, [&](const Node& node) {
       graph.builder.work_for(node);

@@ -1,6 +1,7 @@
 // What XNNPACK leaves to the builtin kernels (delegates/xnnpack/xnnpack_delegate.cc).
 #pragma once
 
+#include "onnx2lite/analysis/partitions.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/kinds.hpp"
 #include "onnx2lite/ir/values.hpp"
@@ -9,50 +10,37 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace xnnpack {
 
-inline constexpr Builtin kOnFloatsAlone[] = {
-    Builtin::Abs,     Builtin::AveragePool2D, Builtin::Ceil,  Builtin::Cos,       Builtin::Div,
-    Builtin::Exp,     Builtin::Floor,         Builtin::Gelu,  Builtin::HardSwish, Builtin::Log,
-    Builtin::Maximum, Builtin::Minimum,       Builtin::Neg,   Builtin::Prelu,     Builtin::Relu,
-    Builtin::Relu6,   Builtin::ReluN1To1,     Builtin::Round, Builtin::Rsqrt,     Builtin::Sin,
-    Builtin::Softmax, Builtin::Sqrt,          Builtin::Square};
-inline constexpr Builtin kOnIntegersToo[] = {Builtin::Add,
-                                             Builtin::BatchMatMul,
-                                             Builtin::Concatenation,
-                                             Builtin::Conv2D,
-                                             Builtin::DepthToSpace,
-                                             Builtin::DepthwiseConv2D,
-                                             Builtin::Dequantize,
-                                             Builtin::Elu,
-                                             Builtin::FullyConnected,
-                                             Builtin::LeakyRelu,
-                                             Builtin::Logistic,
-                                             Builtin::MaxPool2D,
-                                             Builtin::Mean,
-                                             Builtin::Mul,
-                                             Builtin::Pad,
-                                             Builtin::Quantize,
-                                             Builtin::ReduceMax,
-                                             Builtin::ReduceMin,
-                                             Builtin::Reshape,
-                                             Builtin::ResizeBilinear,
-                                             Builtin::Slice,
-                                             Builtin::Split,
-                                             Builtin::StridedSlice,
-                                             Builtin::Sub,
-                                             Builtin::Sum,
-                                             Builtin::Tanh,
-                                             Builtin::Transpose,
-                                             Builtin::TransposeConv};
+using namespace type_set;
+
+// clang-format off
+inline constexpr Column kBuiltins{
+    {kFloat, Rank{6}, {
+        Builtin::Abs, Builtin::AveragePool2D, Builtin::Ceil, Builtin::Cos, Builtin::Div,
+        Builtin::Exp, Builtin::Floor, Builtin::Gelu, Builtin::HardSwish, Builtin::Log,
+        Builtin::Maximum, Builtin::Minimum, Builtin::Neg, Builtin::Prelu, Builtin::Relu,
+        Builtin::Relu6, Builtin::ReluN1To1, Builtin::Round, Builtin::Rsqrt, Builtin::Sin,
+        Builtin::Softmax, Builtin::Sqrt, Builtin::Square}},
+    {kFloat | kQuantInt8, Rank{6}, {
+        Builtin::Add, Builtin::BatchMatMul, Builtin::Concatenation, Builtin::Conv2D,
+        Builtin::DepthToSpace, Builtin::DepthwiseConv2D, Builtin::Dequantize, Builtin::Elu,
+        Builtin::FullyConnected, Builtin::LeakyRelu, Builtin::Logistic, Builtin::MaxPool2D,
+        Builtin::Mean, Builtin::Mul, Builtin::Pad, Builtin::Quantize, Builtin::ReduceMax,
+        Builtin::ReduceMin, Builtin::Reshape, Builtin::ResizeBilinear, Builtin::Slice,
+        Builtin::Split, Builtin::StridedSlice, Builtin::Sub, Builtin::Sum, Builtin::Tanh,
+        Builtin::Transpose, Builtin::TransposeConv}},
+};
+// clang-format on
+
+inline bool is_used(const Graph& graph) { return graph.backend().target == Target::LiteRt; }
 
 /// Null if it takes the node.
 inline const char* objection_to(const Node& node) {
   const Value x = data_of(node);
-  const bool takes_integers = is_any_of(node, profiles::list(kOnIntegersToo));
-  if (!takes_integers && !is_any_of(node, profiles::list(kOnFloatsAlone)))
-    return "XNNPACK has no such operator";
+  const int types = kBuiltins.types(node.builtin());
+  if (types == 0) return "XNNPACK has no such operator";
   if (!is_float(x.type()) && !is_quantized(x)) return "it computes with plain integers";
   if (x.type() == Type::Int16 || node.output().type() == Type::Int16) return "it computes in int16";
-  if (is_quantized(x) && !takes_integers) return "XNNPACK has it for floats alone";
+  if (is_quantized(x) && types == kFloat) return "XNNPACK has it for floats alone";
   if (node.is(Builtin::Quantize) && is_quantized(x) && x.type() != node.output().type())
     return "it converts between int8 and uint8";
   for (int i = 1; i < node.inputs.size(); ++i) {
@@ -81,24 +69,19 @@ struct Coverage {
   Span<const Outsider> outside;
 };
 
-/// The runtime takes turns: all that is ready of one kind, then of the other (graph_info.cc).
 inline Coverage coverage_of(Graph& graph) {
-  const Span<int> turns = graph.arena.array<int>(graph.tensor_count);
+  using Side = Partitions::Side;
+  const auto side_of = [](const Node& node) -> std::optional<Side> {
+    // It unpacks weights once, before all else.
+    if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return {};
+    return objection_to(node) ? Side::Cpu : Side::Delegate;
+  };
+  const Partitions partitions(graph, side_of);
   const Span<bool> is_taken = graph.arena.array<bool>(graph.main.nodes.size() + 2);
   Vector<Outsider> outside(graph.arena);
-  std::optional<bool> starts_inside;
   for (const Node* node : graph.main.nodes) {
-    // It unpacks weights once, before all else.
-    if (node->is(Builtin::Dequantize) && node->inputs[0]->constant) continue;
-    const char* objection = objection_to(*node);
-    const bool is_inside = !objection;
-    if (!starts_inside) starts_inside = is_inside;
-    int turn = 0;
-    for (const Value x : node->inputs) turn = std::max(turn, x ? turns[x->id] : 0);
-    if ((turn % 2 == 0) != (is_inside == *starts_inside)) ++turn;
-    for (const Value y : node->outputs) turns[y->id] = turn;
-    is_taken[turn] = is_inside;
-    if (!is_inside) outside.push_back({node, objection});
+    if (side_of(*node) == Side::Delegate) is_taken[partitions.of(node->output())] = true;
+    if (side_of(*node) == Side::Cpu) outside.push_back({node, objection_to(*node)});
   }
   return {static_cast<int>(std::count(is_taken.begin(), is_taken.end(), true)), outside};
 }

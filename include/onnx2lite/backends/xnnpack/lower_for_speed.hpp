@@ -163,15 +163,11 @@ namespace passes {
 
 struct LowerForSpeed : Pass {
   static constexpr std::string_view name = "LowerForSpeed";
-  static constexpr Stage stage = Stage::Speed;
+  static constexpr Slot slot = Slot::Tuning;
 
   static constexpr Rules rules = lower_for_speed::kRules;
 
-  static void run(Graph& graph) {
-    if (graph.backend().runs_on_xnnpack) return apply_rules(graph, rules);
-    if (graph.backend().broadcasts_by_product)
-      apply_rules(graph, lower_for_speed::kBroadcastByProduct);
-  }
+  static void run(Graph& graph) { apply_rules(graph, rules); }
 };
 
 }  // namespace passes

@@ -32,13 +32,12 @@ namespace passes {
 
 struct SpareWork : Pass {
   static constexpr std::string_view name = "SpareWork";
-  static constexpr Stage stage = Stage::Speed;
+  static constexpr Slot slot = Slot::Restructuring;
 
   static constexpr Rules rules[] = {spare_work::kRules, branches::kSplitLayer,
                                     branches::kMergeThinHeads, kFoldShuffles};
 
   static void run(Graph& graph) {
-    if (!graph.backend().runs_on_xnnpack) return;
     apply_rules(graph, spare_work::kRules);
     const branches::SplitLayers split(graph);
     const branches::ThinHeads heads(graph);

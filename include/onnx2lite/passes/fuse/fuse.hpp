@@ -18,8 +18,6 @@ inline Value activation(Node& node) {
     return {};
   const Graph& graph = node.graph();
   if (!runtime_has(graph, *producer->primitive, When::Activated)) return {};
-  if (producer->is(Builtin::TransposeConv) && !graph.backend().activates_transposed_convolution)
-    return {};
   Node& fused = copy_of(*producer, producer->inputs, *x);
   set_option(fused, option::kActivation, node.primitive->as_activation);
   return emit(fused)[0];
@@ -40,7 +38,6 @@ namespace passes {
 
 struct Fuse : Pass {
   static constexpr std::string_view name = "Fuse";
-  static constexpr Stage stage = Stage::Fuse;
 
   static constexpr Rules rules[] = {fuse::kFirstRules, affine::kIntoConsumer, fuse::kLastRules};
 
@@ -58,7 +55,6 @@ struct Fuse : Pass {
 /// The part of Fuse that most small networks need: a layer takes in what follows it.
 struct FuseLayers : Pass {
   static constexpr std::string_view name = "FuseLayers";
-  static constexpr Stage stage = Stage::Fuse;
 
   static constexpr Rule rules[] = {affine::kIntoProducer, fuse::kActivation, kMergeViews};
 

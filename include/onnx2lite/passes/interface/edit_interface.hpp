@@ -12,7 +12,6 @@ namespace passes {
 
 struct EditInterface : Pass {
   static constexpr std::string_view name = "EditInterface";
-  static constexpr Stage stage = Stage::Interface;
   static constexpr int serves = Service::kEditing;
 
   static void run(Graph& graph) {

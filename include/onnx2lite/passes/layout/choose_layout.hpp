@@ -11,7 +11,6 @@ namespace passes {
 
 struct ChooseLayout : Pass {
   static constexpr std::string_view name = "ChooseLayout";
-  static constexpr Stage stage = Stage::Layout;
   static constexpr int serves = Service::kLayouts;
 
   static constexpr Rule kSearch{

@@ -76,11 +76,11 @@ namespace passes {
 
 struct ComposeMissing : Pass {
   static constexpr std::string_view name = "ComposeMissing";
-  static constexpr Stage stage = Stage::Compose;
 
   static void run(Graph& graph) {
+    // With nothing missing, the sweep is spared.
     const bool has_every_builtin =
-        graph.backend().kernels == &Kernel::litert && graph.conversion.oldest_release == INT_MAX;
+        KernelLimits(kTile, graph).exists() && graph.conversion.oldest_release == INT_MAX;
     if (!has_every_builtin) apply_lowering(graph, &compose_missing::composed);
   }
 };

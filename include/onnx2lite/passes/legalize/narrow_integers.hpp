@@ -77,7 +77,6 @@ namespace passes {
 
 struct NarrowIntegers : Pass {
   static constexpr std::string_view name = "NarrowIntegers";
-  static constexpr Stage stage = Stage::Integers;
 
   static void run(Graph& graph) {
     if (graph.backend().computes_in_int64) return;

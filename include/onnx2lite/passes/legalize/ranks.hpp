@@ -91,7 +91,7 @@ inline Value stepwise_transpose(Value x, const Axes& permutation, int limit) {
   }
 }
 
-inline Value merge_batches(const Node& node) {
+inline Value merge_batches(Node& node) {
   const Shape whole = node.output().shape();
   const Shape batch = whole.first(whole.size() - 2);
   const auto merged = [&](Value x) {
@@ -132,7 +132,8 @@ inline bool legalize(Node& node) {
   const int limit = rank_limit(node);
   const AxisRule rule = node.primitive->axes;
   if (rule == AxisRule::Join && join_in_stages(node)) return true;
-  if (!kernel.exists() || takes_any_rank(node) || highest_rank(node) <= limit) return false;
+  if (!kernel.exists() || node.kernel().has(Quirk::kIgnoresAxes) || highest_rank(node) <= limit)
+    return false;
   if (node.is(Builtin::BatchMatMul)) {
     replace(node, merge_batches(node));
   } else if (rule == AxisRule::Transpose) {
@@ -165,12 +166,10 @@ namespace passes {
 
 struct LegalizeRanks : Pass {
   static constexpr std::string_view name = "LegalizeRanks";
-  static constexpr Stage stage = Stage::Ranks;
 
   static void run(Graph& graph) {
     legalize_ranks::sweep_until_settled(graph, &legalize_ranks::legalize);
-    if (graph.conversion.oldest_release < kOldestUsualRelease.minor)
-      apply_lowering(graph, &slopes_by_channel);
+    if (is_for_old_release(graph)) apply_lowering(graph, &slopes_by_channel);
   }
 };
 

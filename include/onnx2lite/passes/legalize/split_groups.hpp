@@ -38,12 +38,10 @@ namespace passes {
 
 struct SplitGroups : Pass {
   static constexpr std::string_view name = "SplitGroups";
-  static constexpr Stage stage = Stage::Compose;
   static constexpr int serves = Service::kSplitGroups;
 
   static void run(Graph& graph) {
-    const bool has_groups =
-        graph.backend().has_grouped_convolution && runtime_has(graph, kConv2D, When::Grouped);
+    const bool has_groups = runtime_has(graph, kConv2D, When::Grouped);
     if (!has_groups || !graph.options().group_conv) apply_lowering(graph, &split_groups);
     bool has_wide_depthwise = false;
     for_each_node(graph.main,

@@ -1,6 +1,7 @@
 // Takes each type that a kernel lacks through one that it has.
 #pragma once
 
+#include "onnx2lite/ir/versions.hpp"
 #include "onnx2lite/passes/legalize/wide/compose.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 
@@ -16,7 +17,9 @@ inline Type narrower_carrier(const KernelLimits& kernel, Type type) {
 
 /// Integers within the range of a shorter type, as a cast that wraps would leave them.
 inline Value wrapped_for(Value x, Type type) {
-  const bool wraps_by_itself = x.graph().backend().has_short_integers || size_of(type) > 2;
+  const bool wraps_by_itself =
+      !x.graph().backend().has(Flaw::Saturates, Builtin::Cast, When::GivesShortIntegers) ||
+      size_of(type) > 2;
   if (wraps_by_itself || !is_integer(x.type()) || !is_integer(type) || holds(type, x.type()))
     return x;
   x = cast(x, Type::Int32);
@@ -32,8 +35,9 @@ inline Value legal_cast(Value x, Type type) {
   if (x.type() == type || x.is_constant()) return cast(x, type);
   if (x.type() == Type::Uint64) return legal_cast(bitcast(x, Type::Int64), type);
   if (type == Type::Uint64) return bitcast(legal_cast(x, Type::Int64), type);
-  return type == Type::Bool && !graph.backend().casts_to_bool ? not_equal(cast(x, Type::Float32), 0)
-                                                              : cast(x, type);
+  return type == Type::Bool && !runtime_has(graph, kCast, When::GivesBool)
+             ? not_equal(cast(x, Type::Float32), 0)
+             : cast(x, type);
 }
 
 /// TFLite Micro turns uint8 only from and into int8 (micro/kernels/quantize_common.cc).
@@ -56,7 +60,7 @@ inline void legalize(Node& node) {
   const Type type = x.type();
   if (node.is(Builtin::Cast) && !is_quantized(x) && !is_quantized(node.output()) && !node.is_kept)
     return replace(node, legal_cast(wrapped_for(x, node.output().type()), node.output().type()));
-  if (node.is(Builtin::Quantize) && !graph.backend().quantizes_to_uint8)
+  if (node.is(Builtin::Quantize) && !runtime_has(graph, *node.primitive, When::Uint8WithoutInt8))
     return requantize_through_int8(node);
   if (!lacks_kernel_for_type(node)) return;
   // The guards against empty tensors come after ComposeWideTypes.
@@ -84,7 +88,6 @@ namespace passes {
 
 struct LegalizeTypes : Pass {
   static constexpr std::string_view name = "LegalizeTypes";
-  static constexpr Stage stage = Stage::Types;
   using Needs = Passes<ComposeWideTypes>;
 
   static void run(Graph& graph) {

@@ -74,7 +74,6 @@ namespace passes {
 
 struct FuseQuantized : Pass {
   static constexpr std::string_view name = "FuseQuantized";
-  static constexpr Stage stage = Stage::Quantize;
   static constexpr int serves = Service::kIntegerKernels;
 
   static constexpr Rules rules[] = {chains::kCarryLabels, chains::kShorten,
@@ -97,7 +96,7 @@ struct FuseQuantized : Pass {
     if (is_forced) apply_rules(graph, kIntegerSpelling);
     if (is_forced) share_equal_matrices(graph);
     const Type type = options.quantize == Quantize::Int16x8 ? Type::Int16 : Type::Int8;
-    if (type == Type::Int16 && graph.backend().runs_on_xnnpack)
+    if (type == Type::Int16 && graph.backend().has(Flaw::Slow, Builtin::Conv2D, When::Int16))
       warn(graph, WarningCode::RunsOnCpu,
            {"XNNPACK takes no 16-bit activations, so on a CPU this runs about 20 times slower than "
             "float; int16x8 is meant for NPUs"});

@@ -135,7 +135,7 @@ class GridChoice {
   bool will_compute_on_integers(const Node& node) const {
     return may_choose() && !stays_float(node) &&
            (KernelLimits(node).takes_quantized(type_) || needs_lookup_table(node)) &&
-           !takes_any_rank(node);
+           !node.kernel().has(Quirk::kIgnoresAxes);
   }
 
   void demand(Value x, Grid grid, bool takes_integers) {

@@ -228,8 +228,9 @@ class IntegerKernels {
     if (made.scale() > 2 * wanted.scale()) return true;
     const bool is_requantized = !(made == wanted) && grids_.demanded(node.output());
     return is_requantized && wanted.type == Type::Int8 &&
-           !requantizes_within_a_step(node.kernel().scale, made, wanted,
-                                      graph_.backend().kernels == &Kernel::litert);
+           !requantizes_within_a_step(
+               node.kernel().scale, made, wanted,
+               graph_.backend().has(Flaw::Inexact, Builtin::Quantize, When::Int8));
   }
 
   /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
@@ -269,15 +270,16 @@ class IntegerKernels {
   }
 
   /// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
-  /// (reference/softmax.h, integer_ops/log_softmax.h). Vela brings a softmax of its own. The int16
+  /// (reference/softmax.h, integer_ops/log_softmax.h). The int16
   /// kernel sums 15 bits each in 31.
   bool may_overflow_its_sum(const Node& node, Grid grid) const {
     if (node.is(Builtin::Softmax) && grid.type == Type::Int16)
       return surely_less(65535, node.output().dim(-1));
-    if (!graph_.backend().has_short_softmax_sums || grid.type != Type::Int8) return false;
+    if (!graph_.backend().has(Flaw::Overflows, node.builtin(), When::Int8) ||
+        grid.type != Type::Int8)
+      return false;
     if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
-    return node.is(Builtin::Softmax) && !graph_.backend().needs_vela &&
-           surely_less(511, node.output().dim(-1));
+    return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
   }
 
   /// An int8 softmax in the int16 kernel, or null. That gives the least of scores 1/32768 of the
@@ -295,10 +297,10 @@ class IntegerKernels {
 
   /// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
   /// wrap beyond 8,192 elements, and SSSE3 has half the lanes.
-  bool may_wrap_in_xnnpack(const Node& node, Grid grid) const {
+  bool may_wrap_its_row(const Node& node, Grid grid) const {
     constexpr int64_t kLongestRow = 4096;
     if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || grid.type != Type::Int8 ||
-        graph_.backend().kernels != &Kernel::litert)
+        !graph_.backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
       return false;
     const Value x = node.inputs[0];
     const Axes summed = worked_axes(node);
@@ -353,14 +355,14 @@ class IntegerKernels {
         !may_lose("its kernel's result is too coarse or too narrow for the model's scale"))
       return {};
     const bool has_fixed_scale = scale != ResultScale::Free && scale != ResultScale::Same;
-    const bool is_micro_int8 =
-        graph_.backend().kernels == &Kernel::micro && grid.type == Type::Int8;
-    if (is_micro_int8 && is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
-        saturates_early_in_micro(Grid::of(live)))
+    const bool may_saturate = graph_.backend().has(Flaw::Saturates, node.builtin(), When::Int8) &&
+                              grid.type == Type::Int8;
+    if (may_saturate && is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
+        saturates_early(Grid::of(live)))
       return stay("the scale of its input is too large for the integer kernel");
     const bool is_rough = node.kernel().has(Quirk::kRoughOnIntegers) ||
-                          (is_micro_int8 && node.is(Builtin::LogSoftmax) &&
-                           cuts_logs_early_in_micro(Grid::of(live), made, grid)) ||
+                          (may_saturate && node.is(Builtin::LogSoftmax) &&
+                           cuts_logs_early(Grid::of(live), made, grid)) ||
                           (grid.type == Type::Int16 && has_fixed_scale) ||
                           (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
     if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
@@ -369,7 +371,7 @@ class IntegerKernels {
       return stay("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
       return stay("its scales are too far apart for the integer kernel");
-    if (may_wrap_in_xnnpack(node, grid))
+    if (may_wrap_its_row(node, grid))
       return stay("XNNPACK's integer kernel wraps on rows that may be so long");
     if (may_overflow_its_sum(node, grid)) {
       const Value y = graph_.options().integer_only ? softmax_in_int16(node, live, grid) : Value();

@@ -39,12 +39,13 @@ inline Range results_rounded_to(double steps, ResultScale scale, Grid made) {
 
 /// Whether every int8 result on `made`, once requantized, is within a step of the true one on
 /// `wanted`. XNNPACK keeps the ratio of the scales in 256ths (microparams-init.c, for qs8-vcvt).
-inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted, bool has_xnnpack) {
+inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted,
+                                      bool rounds_ratio) {
   const auto rounded = [&](double steps) {
     return std::clamp<double>(std::floor(steps + 0.5) + wanted.zero_point(), INT8_MIN, INT8_MAX);
   };
   const double ratio = made.scale() / wanted.scale();
-  const double rough_ratio = has_xnnpack ? std::nearbyint(ratio * 256) / 256 : ratio;
+  const double rough_ratio = rounds_ratio ? std::nearbyint(ratio * 256) / 256 : ratio;
   for (int integer = INT8_MIN; integer <= INT8_MAX; ++integer) {
     const double steps = integer - made.zero_point();
     const Range results = results_rounded_to(steps, scale, made);
@@ -59,11 +60,11 @@ inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted,
 
 /// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
 /// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc).
-inline bool saturates_early_in_micro(Grid input) { return input.scale() >= 4; }
+inline bool saturates_early(Grid input) { return input.scale() >= 4; }
 
 /// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
 /// which can be as little as 15.5 (CalculateInputRadius, in log_softmax.cc).
-inline bool cuts_logs_early_in_micro(Grid input, Grid made, Grid wanted) {
+inline bool cuts_logs_early(Grid input, Grid made, Grid wanted) {
   const double radius = std::floor(std::ldexp(15.5, -std::ilogb(input.scale())));
   const double least = std::max(made.range().low, wanted.range().low);
   return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "onnx2lite/passes/fuse/affine.hpp"
-#include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/grid_choice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -44,29 +43,5 @@ inline Value fold_across_rounding(const Match& m, GridChoice& grids) {
 }
 
 }  // namespace fuse_quantized
-
-namespace passes {
-
-/// The chain DequantizeLinear, BatchNormalization, PRelu, QuantizeLinear is three operators by
-/// now, and a PRELU. This only counts them.
-struct NormalizationChains : Pass {
-  static constexpr std::string_view name = "NormalizationChains";
-  static constexpr Stage stage = Stage::Quantize;
-
-  static void run(Graph& graph) {
-    for_each_node(graph.main, [&](const Node& node) {
-      const Node* prelu =
-          node.is(Builtin::Quantize) ? node.inputs[0].made_by(Builtin::Prelu) : nullptr;
-      const Node* before = prelu ? prelu->inputs[0]->producer : nullptr;
-      // Without a depthwise form, a normalization is a product and then a sum.
-      const bool is_affine =
-          before && (fuse_quantized::normalization_of(before) ||
-                     (affine::step_of(before) && before->inputs[0].made_by(Trait::kScales)));
-      if (is_affine) count_pattern(graph, fuse_quantized::normalization_of(before));
-    });
-  }
-};
-
-}  // namespace passes
 
 ONNX2LITE_DETAIL_END

@@ -10,7 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace pack_weights {
 
 inline bool has_kernels(const Graph& graph) {
-  return graph.backend().runs_on_xnnpack && runtime_has(graph, kFullyConnected, When::Blockwise);
+  return runtime_has(graph, kFullyConnected, When::Blockwise);
 }
 
 inline bool has_blocks(Value x) {
@@ -131,7 +131,6 @@ namespace passes {
 
 struct PackWeights : Pass {
   static constexpr std::string_view name = "PackWeights";
-  static constexpr Stage stage = Stage::Packing;
   static constexpr int serves = Service::kFourBits;
 
   static void run(Graph& graph) {
@@ -141,8 +140,7 @@ struct PackWeights : Pass {
       has_work |= any_of(node.inputs, has_few_bits) ||
                   (node.is(Builtin::Gather) && pack_weights::has_blocks(node.inputs[0]));
     });
-    if (!has_work || !graph.backend().has_narrow_weights || !graph.backend().computes_constants)
-      return;
+    if (!has_work || !has_narrow_weights(graph) || !computes_constants(graph)) return;
     if (graph.options().quantize != Quantize::None) keep_exact_values(graph);
     pack_weights::Packer packer(graph);
     apply_lowering(graph, [&](Node& node) { return packer.product(node); });

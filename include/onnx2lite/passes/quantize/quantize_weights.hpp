@@ -40,7 +40,6 @@ namespace passes {
 
 struct QuantizeWeights : Pass {
   static constexpr std::string_view name = "QuantizeWeights";
-  static constexpr Stage stage = Stage::Weights;
   static constexpr int serves = Service::kNarrowWeights;
 
   static void run(Graph& graph) {
@@ -48,7 +47,7 @@ struct QuantizeWeights : Pass {
     const auto is_dynamic = [](const Origin* origin) { return origin && origin->is_dynamic; };
     const bool is_needed =
         keeps_float_activations(mode) || any_of(graph.conversion.origins, is_dynamic);
-    if (!is_needed || !graph.backend().has_narrow_weights) return;
+    if (!is_needed || !has_narrow_weights(graph)) return;
     keep_exact_values(graph);
     RoundedWeights rounded(graph);
     rewrite(graph, [&](Node& node) {

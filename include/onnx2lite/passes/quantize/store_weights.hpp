@@ -16,8 +16,7 @@ namespace store_weights {
 inline constexpr int64_t kFewElements = 128;
 
 inline void match_bias_to_weights(Node& node) {
-  if (!weighted(node) || node.output().type() != Type::Float32 ||
-      !node.graph().backend().has_narrow_weights)
+  if (!weighted(node) || node.output().type() != Type::Float32 || !has_narrow_weights(node.graph()))
     return;
   const std::optional<Weighted> at = weighted(node);
   Graph& graph = node.graph();
@@ -93,7 +92,7 @@ class Storer {
       : graph_(graph),
         stored_(graph.arena),
         budget_(static_cast<int64_t>(graph.conversion.model_bytes / 32) +
-                (graph.backend().computes_constants ? 16 << 10 : 16 << 20)) {}
+                (computes_constants(graph) ? 16 << 10 : 16 << 20)) {}
 
   Value stored(Value x) {
     if (!x || !x.is_constant() || x->packing || x.size().number() < kFewElements) return x;
@@ -137,7 +136,7 @@ class Storer {
     if (x.type() != Type::Float32 || graph_.backend().is_short_of_ram || x.rank() > 5) return {};
     if (x->constant->stored == Type::Float16 && !x->constant->scales)
       return dequantize(constant(graph_, {Type::Float16, x.shape()}, *x->constant));
-    if (!graph_.backend().computes_constants) return {};
+    if (!computes_constants(graph_)) return {};
     for (int axis = 0; is_encoded(x) && axis < x.rank(); ++axis) {
       if (const Value integers = stored_integers(x, axis)) return dequantize(integers);
     }
@@ -173,7 +172,6 @@ namespace passes {
 
 struct StoreWeights : Pass {
   static constexpr std::string_view name = "StoreWeights";
-  static constexpr Stage stage = Stage::Storage;
 
   static void run(Graph& graph) {
     rewrite(graph, [](Node& node) {

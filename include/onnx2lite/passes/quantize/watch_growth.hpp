@@ -9,7 +9,6 @@ namespace passes {
 
 struct WatchGrowth : Pass {
   static constexpr std::string_view name = "WatchGrowth";
-  static constexpr Stage stage = Stage::Written;
 
   static void run(Graph& graph) {
     // Any small file has tables that outweigh its model.

@@ -57,7 +57,6 @@ namespace passes {
 
 struct SimplifyProducts : Pass {
   static constexpr std::string_view name = "SimplifyProducts";
-  static constexpr Stage stage = Stage::Simplify;
 
   static constexpr Rules rules[] = {half_precision::kSkipRounding,
                                     simplify_products::kScaleQueriesOnly, repeated_heads::kFold,

@@ -37,7 +37,7 @@ inline Value fold(const Match& m) {
   constexpr int kStep = 2;
   const Node& node = m.root();
   const Node* join = &m.node(X);
-  if (!node.graph().backend().runs_on_xnnpack) return {};
+  if (!node.graph().backend().has(Flaw::Slow, Builtin::StridedSlice)) return {};
   if (node.weights()->constant->scales || node.weights().dim(3) != node.data().dim(3) ||
       axes_in(m[Y]) != Axes{0, 2, 3, 1} || join->option(option::kAxis) != 1 ||
       join->inputs.size() != kStep * kStep)

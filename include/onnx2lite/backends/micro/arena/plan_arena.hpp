@@ -1,9 +1,9 @@
 // Plans TFLite Micro's arena while converting, and makes the model fit Options::max_arena.
 #pragma once
 
+#include "onnx2lite/backends/last_check.hpp"
 #include "onnx2lite/backends/micro/arena/fit.hpp"
 #include "onnx2lite/backends/micro/arena/plan_verifier.hpp"
-#include "onnx2lite/driver/last_check.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/schedule/memory.hpp"
 
@@ -13,12 +13,10 @@ namespace passes {
 
 struct PlanArena : Pass {
   static constexpr std::string_view name = "PlanArena";
-  static constexpr Stage stage = Stage::Arena;
+  static constexpr Slot slot = Slot::Inspection;
 
   static void run(Graph& graph) {
-    if (!graph.backend().takes_arena_plan || graph.conversion.has_own_cache ||
-        graph.conversion.arena_plan)
-      return;
+    if (graph.conversion.has_own_cache || graph.conversion.arena_plan) return;
     // Lifetimes know which results share memory, so they judge the order.
     const Span<Node*> order = greedy_order(graph, SampleSizes(graph));
     if (!same_elements(order, graph.main.nodes) &&
@@ -31,12 +29,15 @@ struct PlanArena : Pass {
 
 struct FitArena : Pass {
   static constexpr std::string_view name = "FitArena";
-  static constexpr Stage stage = Stage::Arena;
+  static constexpr Slot slot = Slot::Memory;
   static constexpr int serves = Service::kArena;
 
   static void run(Graph& graph) {
     const Options& options = graph.options();
     if (!options.max_arena) return;
+    // A plan needs known shapes. The last check is still to come, and sees the strips.
+    check_against_target(graph);
+    if (!graph.conversion.errors.empty()) return;
     PlanArena::run(graph);
     if (!graph.conversion.arena_plan)
       refuse(graph.arena, ErrorCode::InvalidOption, {"--max-arena takes no --kv-cache"});
@@ -52,8 +53,6 @@ struct FitArena : Pass {
            options.input_types.empty()
                ? ". It may take less in int8, with --input-type int8 and --io-layout channels-last"
                : ""});
-    // The strips are new nodes with a new plan.
-    check_against_target(graph);
     PlanVerifier(graph, graph.conversion.arena_plan->offsets).run();
   }
 };

@@ -196,9 +196,8 @@ class Stretch {
           node, inputs, shaped_like(node.output(), node.output().shape().with(1, made[i].count())));
       if (has_window(node)) set_option(strip, option::kPadding, Padding::Valid);
       // A strip of one row takes another path through CMSIS-NN than the whole image.
-      results.push_back(micro_fault_of(strip) == MicroFault::OneRow
-                            ? micro_faults::on_one_column(strip)
-                            : emit(strip)[0]);
+      results.push_back(micro::misplaces_last_windows(strip) ? micro::on_one_column(strip)
+                                                             : emit(strip)[0]);
     }
     return results.back();
   }

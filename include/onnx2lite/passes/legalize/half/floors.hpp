@@ -13,7 +13,8 @@ namespace half_floors {
 
 /// 1 where `positive` has become 0, and 0 elsewhere. In float32 it is never below `least`.
 inline Value one_if_vanished(Value positive, double least) {
-  if (!positive.graph().backend().runs_on_xnnpack) return cast(equal(positive, 0), positive.type());
+  if (!positive.graph().backend().has(Flaw::Slow, Builtin::Equal))
+    return cast(equal(positive, 0), positive.type());
   // XNNPACK has no comparison. A shader compiler might merge these factors into an infinite one.
   constexpr double kStep = 0x1p15;
   while (least < 2) {

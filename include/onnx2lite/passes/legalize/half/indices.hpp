@@ -266,7 +266,7 @@ class Rebuilder {
     const double largest = bounds_.of(x).with(bounds_.of(divisor)).magnitude();
     if (largest < INT32_MAX) return twin_of(x, Type::Int32);
     const Value wide = twin_of(x, Type::Int64);
-    const bool nearly_fits = graph_.backend().has_gpu_faults && largest < 0x1p31 + 0x1p16;
+    const bool nearly_fits = !graph_.backend().computes_in_int64 && largest < 0x1p31 + 0x1p16;
     return nearly_fits ? cast(clamp(wide, -INT32_MAX, INT32_MAX), Type::Int32) : wide;
   }
 
@@ -379,7 +379,6 @@ namespace passes {
 
 struct KeepIndicesExact : Pass {
   static constexpr std::string_view name = "KeepIndicesExact";
-  static constexpr Stage stage = Stage::Integers;
 
   static void run(Graph& graph) {
     if (!may_compute_in_half(graph)) return;

@@ -88,7 +88,6 @@ namespace passes {
 /// LegalizeTypes refuses what is left.
 struct ComposeWideTypes : Pass {
   static constexpr std::string_view name = "ComposeWideTypes";
-  static constexpr Stage stage = Stage::Integers;
 
   static void run(Graph& graph) {
     for (bool has_changed = true; has_changed;) {
