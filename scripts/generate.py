@@ -69,7 +69,7 @@ def backend_list() -> str:
     includes = "".join(f'#include "onnx2lite/backends/{header}.hpp"\n' for header in headers)
     definitions = ",\n".join(f"    {folder}::Definition" for folder in folders)
     return (
-        f"// Every back end. Generated from the folders here by scripts/generate.py.\n"
+        f"// Every back end. Generated from backends/ by scripts/generate.py.\n"
         f"#pragma once\n\n{includes}\nONNX2LITE_DETAIL_BEGIN\n\n// clang-format off\n"
         f"using Backends = Registry<\n{definitions}>;\n// clang-format on\n\nONNX2LITE_DETAIL_END\n"
     )
@@ -127,7 +127,7 @@ def main() -> int:
     parser.add_argument("--command", default=str(ROOT / "build" / "onnx2lite"))
     arguments = parser.parse_args()
     files = {
-        "include/onnx2lite/backends/all.hpp": backend_list(),
+        "include/onnx2lite/driver/backends.hpp": backend_list(),
         "single_include/onnx2lite/onnx2lite.hpp": single_header(),
         "docs/operators.md": with_listing("docs/operators.md", arguments.command, "--list-ops"),
         "docs/rules.md": with_listing("docs/rules.md", arguments.command, "--list-rules"),

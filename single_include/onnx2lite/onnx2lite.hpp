@@ -145,400 +145,6 @@ using Without = typename detail::Difference<List, Removed>::Type;
 
 }  // namespace onnx2lite
 
-// ---- onnx2lite/api/allocator.hpp
-// Where a conversion gets its memory.
-
-#include <cstddef>
-#include <cstdint>
-#include <cstdlib>
-
-namespace onnx2lite {
-
-/// The source of all memory that a conversion uses. It must outlive the Result.
-class Allocator {
- public:
-  /// Returns `size` bytes of any alignment, or null, which ends in ErrorCode::OutOfMemory.
-  virtual void* allocate(std::size_t size) noexcept = 0;
-  virtual void deallocate(void* block, std::size_t size) noexcept = 0;
-
- protected:
-  ~Allocator() = default;
-};
-
-/// Hands out a fixed buffer from front to back, for programs without a heap. The buffer is whole
-/// again once every block has been given back. It serves one thread.
-class BufferAllocator final : public Allocator {
- public:
-  BufferAllocator(void* buffer, std::size_t capacity)
-      : buffer_(static_cast<std::uint8_t*>(buffer)), capacity_(capacity) {}
-
-  void* allocate(std::size_t size) noexcept override {
-    if (size > capacity_ - used_) return nullptr;
-    void* block = buffer_ + used_;
-    used_ += size;
-    ++blocks_;
-    if (used_ > peak_) peak_ = used_;
-    return block;
-  }
-
-  void deallocate(void* block, std::size_t size) noexcept override {
-    if (static_cast<std::uint8_t*>(block) + size == buffer_ + used_) used_ -= size;
-    if (--blocks_ == 0) used_ = 0;
-  }
-
-  /// The most bytes that were in use at once.
-  std::size_t peak() const { return peak_; }
-
- private:
-  std::uint8_t* buffer_;
-  std::size_t capacity_;
-  std::size_t used_ = 0;
-  std::size_t peak_ = 0;
-  std::size_t blocks_ = 0;
-};
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/api/config.hpp
-// How the library adapts to the compiler's settings.
-
-// A refusal leaves by an exception, or by longjmp where there are none. Each mode has a namespace
-// of its own, so that one program can link files compiled either way.
-#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
-#define ONNX2LITE_EXCEPTIONS 1
-#define ONNX2LITE_MODE_WITH(suffix) throwing##suffix
-#else
-#define ONNX2LITE_EXCEPTIONS 0
-#define ONNX2LITE_MODE_WITH(suffix) jumping##suffix
-#endif
-
-// Two macros leave code out of a small converter; see docs/small-converters.md.
-#if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed_terse)
-#elif defined(ONNX2LITE_FIXED_SIZES)
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed)
-#elif defined(ONNX2LITE_TERSE)
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_terse)
-#else
-#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH()
-#endif
-
-// Scales and constants are worked out in double on purpose, once, while converting.
-#ifdef __GNUC__
-#define ONNX2LITE_ALLOW_DOUBLES \
-  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wdouble-promotion\"")
-#define ONNX2LITE_RESTORE_WARNINGS _Pragma("GCC diagnostic pop")
-#else
-#define ONNX2LITE_ALLOW_DOUBLES
-#define ONNX2LITE_RESTORE_WARNINGS
-#endif
-
-#define ONNX2LITE_DETAIL_BEGIN  \
-  ONNX2LITE_ALLOW_DOUBLES       \
-  namespace onnx2lite::detail { \
-  inline namespace ONNX2LITE_MODE {
-#define ONNX2LITE_DETAIL_END \
-  }                          \
-  }                          \
-  ONNX2LITE_RESTORE_WARNINGS
-
-ONNX2LITE_DETAIL_BEGIN
-
-#ifdef ONNX2LITE_FIXED_SIZES
-inline constexpr bool kHasOpenSizes = false;
-#else
-inline constexpr bool kHasOpenSizes = true;
-#endif
-
-#ifdef ONNX2LITE_TERSE
-inline constexpr bool kExplains = false;
-#else
-inline constexpr bool kExplains = true;
-#endif
-
-ONNX2LITE_DETAIL_END
-
-// No pragma undoes these flags: the standard library's std::isnan is compiled under them too, and
-// the program may flush small numbers to zero.
-#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
-    defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
-#error \
-    "onnx2lite would write wrong files under -ffast-math or -Ofast; add -fno-fast-math for this file"
-#endif
-
-#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "onnx2lite reads and writes weights in place, which needs a little-endian machine"
-#endif
-
-// ---- onnx2lite/api/element_type.hpp
-// The types of a tensor's elements.
-
-#include <cstdint>
-#include <string_view>
-
-namespace onnx2lite {
-
-/// Numbered as in ONNX's TensorProto.DataType.
-enum class ElementType : std::uint8_t {
-  Undefined = 0,
-  Float32 = 1,
-  Uint8 = 2,
-  Int8 = 3,
-  Uint16 = 4,
-  Int16 = 5,
-  Int32 = 6,
-  Int64 = 7,
-  String = 8,
-  Bool = 9,
-  Float16 = 10,
-  Float64 = 11,
-  Uint32 = 12,
-  Uint64 = 13,
-  Complex64 = 14,
-  Complex128 = 15,
-  Bfloat16 = 16,
-};
-
-/// The type's name as NumPy spells it.
-constexpr std::string_view name_of(ElementType type) {
-  constexpr const char* kNames[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
-                                    "int16",      "int32",   "int64",  "string", "bool",
-                                    "float16",    "float64", "uint32", "uint64", "complex64",
-                                    "complex128", "bfloat16"};
-  return kNames[type <= ElementType::Bfloat16 ? static_cast<int>(type) : 0];
-}
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/api/target.hpp
-
-namespace onnx2lite {
-
-/// The runtime or accelerator whose limits the file keeps to. Each has a folder in backends/.
-enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/api/view.hpp
-// Views of memory that someone else owns.
-
-#include <cstddef>
-#include <cstdint>
-#include <type_traits>
-#include <utility>
-
-namespace onnx2lite {
-
-/// Consecutive, read-only elements. Whatever hands out a view states how long it lives.
-template <class T>
-class View {
- public:
-  constexpr View() = default;
-  constexpr View(const T* data, std::size_t size) : data_(data), size_(size) {}
-
-  constexpr const T* data() const { return data_; }
-  constexpr std::size_t size() const { return size_; }
-  constexpr bool empty() const { return size_ == 0; }
-  constexpr const T* begin() const { return data_; }
-  constexpr const T* end() const { return data_ + size_; }
-  constexpr const T& operator[](std::size_t index) const { return data_[index]; }
-
- private:
-  const T* data_ = nullptr;
-  std::size_t size_ = 0;
-};
-
-/// A view of bytes. Any contiguous container of a byte-sized type converts to it.
-class Bytes : public View<std::uint8_t> {
- public:
-  constexpr Bytes() = default;
-  Bytes(const void* data, std::size_t size) : View(static_cast<const std::uint8_t*>(data), size) {}
-
-  template <class Container,
-            class = std::enable_if_t<sizeof(*std::declval<const Container&>().data()) == 1>>
-  Bytes(const Container& container) : Bytes(container.data(), container.size()) {}
-
-  template <class Byte, std::size_t Size, class = std::enable_if_t<sizeof(Byte) == 1>>
-  Bytes(const Byte (&array)[Size]) : Bytes(array, Size) {}
-};
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/api/options.hpp
-// What the caller can ask of a conversion.
-
-#include <cstdint>
-#include <functional>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
-
-namespace onnx2lite::detail {
-
-/// Options is one type in a program that mixes both exception modes, so it points to these bases,
-/// and a conversion checks that the object is of its own mode.
-struct OfOneMode {
-  bool uses_exceptions;
-};
-struct AnyObserver : OfOneMode {};
-struct AnyCalibrator : OfOneMode {};
-
-}  // namespace onnx2lite::detail
-
-namespace onnx2lite {
-
-struct Model;
-
-/// Where an input or output has its channels: on axis 1, as in ONNX, or last.
-enum class Layout { ChannelsFirst, ChannelsLast };
-
-/// How to quantize a float model.
-enum class Quantize { None, Float16, Dynamic, Int8, Int16x8, Int4 };
-
-/// A setting for the tensor or dimension of that name. Of two for one name, the last counts.
-template <class T>
-struct Named {
-  std::string name;
-  T value;
-};
-
-/// An input's pixels become (pixel - mean) / deviation. One number each, or one per channel.
-struct Normalization {
-  std::vector<float> mean;
-  std::vector<float> deviation;
-};
-
-/// real = (integer - zero_point) * scale
-struct ScaleAndZeroPoint {
-  float scale = 1;
-  std::int32_t zero_point = 0;
-};
-
-/// Past one of these, a model is refused with ErrorCode::LimitExceeded.
-struct Limits {
-  int nesting = 32;                                     ///< Of subgraphs and function calls.
-  int rank = 16;                                        ///< Of any tensor; at most 16.
-  int nodes = 1'000'000;                                ///< After inlining and unrolling.
-  std::uint64_t folded_bytes = std::uint64_t{1} << 30;  ///< Made by folding, beyond the weights.
-};
-
-/// How far a conversion has come. `stage` lives until the callback returns.
-struct Progress {
-  std::string_view stage;
-  std::uint64_t done = 0;
-  std::uint64_t total = 0;  ///< 0 if it is not known.
-};
-
-/// For finding the rewrite that is at fault. Without a rewrite the file is slower, or is refused.
-struct Debugging {
-  std::vector<std::string> disabled_rules;
-  std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
-};
-
-/// For a decoder with past and present tensors. See language.hpp.
-struct CacheOptions {
-  /// The cache's positions, one for each token. With 0, LiteRT-LM sizes it and each prompt itself.
-  std::int64_t places = 0;
-  /// How many tokens `prefill` takes at once. 0 stands for 128, or for a quarter of a small cache.
-  std::int64_t prefill_length = 0;
-  /// Keeps to what LiteRT-LM needs, and lets 4-bit kernels round their inputs.
-  bool is_for_litert_lm = false;
-  /// For LiteRT-LM: the most tokens that the model has positions for.
-  std::int64_t context_length = 0;
-};
-
-/// The library only reads this, and keeps nothing of it after convert() returns.
-struct Options {
-  // Shapes and the interface.
-  std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
-  /// Pins named dimensions. -1 lets the sizes of one name differ.
-  std::vector<Named<std::int64_t>> dims;
-  std::optional<std::int64_t> batch;  ///< Pins the inputs' batch.
-  std::vector<Named<double>> values;  ///< Makes scalar inputs constants.
-  std::vector<std::string> inputs;    ///< Cuts the model at these tensors.
-  std::vector<std::string> outputs;
-  /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
-  Layout io_layout = Layout::ChannelsFirst;
-  std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
-  /// Adds or drops the conversion from or to float. An empty name stands for all.
-  std::vector<Named<ElementType>> input_types;
-  std::vector<Named<ElementType>> output_types;
-  /// Ties each state input to the output that `value` names: one type, layout and quantization.
-  std::vector<Named<std::string>> states;
-  std::optional<std::int64_t> fixed_nms;  ///< Pads NonMaxSuppression's result to this many rows.
-  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
-  bool allow_empty_batch = false;
-
-  // The runtime.
-  Target target = Target::LiteRt;
-  std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
-  bool group_conv = true;       ///< False splits grouped convolutions.
-  bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
-  bool allow_custom = false;    ///< Writes unknown operators as custom operators.
-  /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
-  bool allow_narrowing = false;
-  bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
-
-  // Microcontrollers.
-  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
-  /// Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
-  bool strip = false;
-  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
-
-  // Quantization.
-  Quantize quantize = Quantize::None;
-  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
-  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration. Int8 and Int16x8 need it.
-  bool integer_only = false;  ///< Leaves no float operator between inputs and outputs, or refuses.
-  std::vector<std::string> keep_float;  ///< Node names or operator types.
-  bool split_outputs = false;           ///< Gives each part of a concatenated output its own scale.
-  /// Folded into the model. An empty name stands for the only input that is no state, or among
-  /// several for the images.
-  std::vector<Named<Normalization>> normalizations;
-  /// Pins the quantization of inputs. An empty name stands for all.
-  std::vector<Named<ScaleAndZeroPoint>> input_scales;
-
-  // Language models.
-  std::optional<CacheOptions> kv_cache;
-
-  // Resources and callbacks.
-  Limits limits;
-  detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
-  Allocator* allocator = nullptr;           ///< Null stands for malloc.
-  /// Returns the whole file that a tensor's external data names, or nothing. The location comes
-  /// from the model and is not to be trusted. The bytes must live until convert() returns.
-  std::function<std::optional<Bytes>(std::string_view location)> external_data;
-  /// Returning false ends the conversion with ErrorCode::Cancelled.
-  std::function<bool(const Progress&)> progress;
-
-  // Finding a fault.
-  Debugging debugging;
-  /// Receives the graph as text after each stage. The views live until the callback returns.
-  std::function<void(std::string_view stage, std::string_view text)> dump_ir;
-};
-
-}  // namespace onnx2lite
-
-namespace onnx2lite::detail {
-
-/// Whether a mode quantizes activations, whose ranges it must then measure.
-constexpr bool needs_calibration(Quantize mode) {
-  return mode == Quantize::Int8 || mode == Quantize::Int16x8;
-}
-
-/// Whether a mode quantizes the weights alone.
-constexpr bool keeps_float_activations(Quantize mode) {
-  return mode != Quantize::None && !needs_calibration(mode);
-}
-
-/// Whether a mode lets kernels round their float inputs as they run.
-constexpr bool rounds_inputs(Quantize mode) {
-  return mode == Quantize::Dynamic || mode == Quantize::Int4;
-}
-
-}  // namespace onnx2lite::detail
-
 // ---- onnx2lite/api/diagnostic.hpp
 // Errors and warnings as data.
 
@@ -652,6 +258,60 @@ using Warning = Diagnostic<WarningCode>;
 
 }  // namespace onnx2lite
 
+// ---- onnx2lite/api/allocator.hpp
+// Where a conversion gets its memory.
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+
+namespace onnx2lite {
+
+/// The source of all memory that a conversion uses. It must outlive the Result.
+class Allocator {
+ public:
+  /// Returns `size` bytes of any alignment, or null, which ends in ErrorCode::OutOfMemory.
+  virtual void* allocate(std::size_t size) noexcept = 0;
+  virtual void deallocate(void* block, std::size_t size) noexcept = 0;
+
+ protected:
+  ~Allocator() = default;
+};
+
+/// Hands out a fixed buffer from front to back, for programs without a heap. The buffer is whole
+/// again once every block has been given back. It serves one thread.
+class BufferAllocator final : public Allocator {
+ public:
+  BufferAllocator(void* buffer, std::size_t capacity)
+      : buffer_(static_cast<std::uint8_t*>(buffer)), capacity_(capacity) {}
+
+  void* allocate(std::size_t size) noexcept override {
+    if (size > capacity_ - used_) return nullptr;
+    void* block = buffer_ + used_;
+    used_ += size;
+    ++blocks_;
+    if (used_ > peak_) peak_ = used_;
+    return block;
+  }
+
+  void deallocate(void* block, std::size_t size) noexcept override {
+    if (static_cast<std::uint8_t*>(block) + size == buffer_ + used_) used_ -= size;
+    if (--blocks_ == 0) used_ = 0;
+  }
+
+  /// The most bytes that were in use at once.
+  std::size_t peak() const { return peak_; }
+
+ private:
+  std::uint8_t* buffer_;
+  std::size_t capacity_;
+  std::size_t used_ = 0;
+  std::size_t peak_ = 0;
+  std::size_t blocks_ = 0;
+};
+
+}  // namespace onnx2lite
+
 // ---- onnx2lite/api/pool.hpp
 // Raw memory that is given back all at once.
 
@@ -746,670 +406,76 @@ class Pool {
 
 }  // namespace onnx2lite::detail
 
-// ---- onnx2lite/api/result.hpp
-// What a conversion gives back.
+// ---- onnx2lite/api/config.hpp
+// How the library adapts to the compiler's settings.
 
-#include <cstdint>
-#include <optional>
-#include <string_view>
+// A refusal leaves by an exception, or by longjmp where there are none. Each mode has a namespace
+// of its own, so that one program can link files compiled either way.
+#if defined(__cpp_exceptions) || defined(_CPPUNWIND)
+#define ONNX2LITE_EXCEPTIONS 1
+#define ONNX2LITE_MODE_WITH(suffix) throwing##suffix
+#else
+#define ONNX2LITE_EXCEPTIONS 0
+#define ONNX2LITE_MODE_WITH(suffix) jumping##suffix
+#endif
 
-namespace onnx2lite {
-namespace detail {
-struct ResultAccess;
-}  // namespace detail
+// Two macros leave code out of a small converter; see docs/small-converters.md.
+#if defined(ONNX2LITE_FIXED_SIZES) && defined(ONNX2LITE_TERSE)
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed_terse)
+#elif defined(ONNX2LITE_FIXED_SIZES)
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_fixed)
+#elif defined(ONNX2LITE_TERSE)
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH(_terse)
+#else
+#define ONNX2LITE_MODE ONNX2LITE_MODE_WITH()
+#endif
 
-/// An input or output of the written file.
-struct TensorDescription {
-  std::string_view name;
-  ElementType type = ElementType::Undefined;
-  View<std::int32_t> shape;  ///< -1 for a size that can vary.
-  bool is_channels_last = false;
-  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
-  /// For a SampleSource: the open first axis is no batch, so an array's rows are one sample.
-  bool is_sequence = false;
-  float scale = 0;  ///< 0 if it is not quantized.
-  std::int32_t zero_point = 0;
-  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
-  std::optional<float> sqnr_db = {};
-};
+// Scales and constants are worked out in double on purpose, once, while converting.
+#ifdef __GNUC__
+#define ONNX2LITE_ALLOW_DOUBLES \
+  _Pragma("GCC diagnostic push") _Pragma("GCC diagnostic ignored \"-Wdouble-promotion\"")
+#define ONNX2LITE_RESTORE_WARNINGS _Pragma("GCC diagnostic pop")
+#else
+#define ONNX2LITE_ALLOW_DOUBLES
+#define ONNX2LITE_RESTORE_WARNINGS
+#endif
 
-struct OperatorCount {
-  std::string_view name;  ///< The builtin's, such as "CONV_2D".
-  int count = 0;
-};
-
-/// The bytes that TFLite Micro needs with its reference kernels, by the width of a pointer.
-struct ArenaSize {
-  std::uint64_t on_32_bits = 0;
-  std::uint64_t on_64_bits = 0;
-};
-
-/// A converted model. Its views live as long as the Result that holds it.
-struct Model {
-  Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
-  std::uint64_t size = 0;
-  View<TensorDescription> inputs;
-  View<TensorDescription> outputs;
-  View<OperatorCount> operators;  ///< In the order of first use.
-  /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
-  std::uint64_t peak_tensor_bytes = 0;
-  std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
-  std::string_view advice;         ///< An option that would give a much faster file, or nothing.
-};
-
-/// A value, or the errors that prevented it. It owns what its views point to.
-template <class T>
-class [[nodiscard]] Result {
- public:
-  bool ok() const { return errors().empty(); }
-  explicit operator bool() const { return ok(); }
-
-  /// Empty unless ok().
-  const T& operator*() const { return value_; }
-  const T* operator->() const { return &value_; }
-
-  /// The first error. Only unless ok().
-  const Error& error() const { return errors()[0]; }
-  View<Error> errors() const { return has_fallback_ ? View<Error>(&fallback_, 1) : errors_; }
-  View<Warning> warnings() const { return warnings_; }
-
- private:
-  friend struct detail::ResultAccess;
-
-  T value_;
-  View<Error> errors_;
-  View<Warning> warnings_;
-  Error fallback_{ErrorCode::OutOfMemory, "out of memory", {}, {}};  // Needs no memory.
-  bool has_fallback_ = false;
-  detail::Pool memory_;
-};
-
-struct detail::ResultAccess {
-  template <class T>
-  static Pool& memory(Result<T>& result) {
-    return result.memory_;
-  }
-
-  template <class T>
-  static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
-    result.value_ = value;
-    result.errors_ = errors;
-    result.warnings_ = warnings;
-  }
-
-  template <class T>
-  static void set_out_of_memory(Result<T>& result) {
-    result.has_fallback_ = true;
-  }
-};
-
-}  // namespace onnx2lite
-
-// ---- onnx2lite/ir/kernel.hpp
-// The terms in which builtins.hpp says what is true of a builtin.
-
-#include <cstdint>
-#include <initializer_list>
+#define ONNX2LITE_DETAIL_BEGIN  \
+  ONNX2LITE_ALLOW_DOUBLES       \
+  namespace onnx2lite::detail { \
+  inline namespace ONNX2LITE_MODE {
+#define ONNX2LITE_DETAIL_END \
+  }                          \
+  }                          \
+  ONNX2LITE_RESTORE_WARNINGS
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Listed in builtins.hpp.
-enum class Builtin : std::uint16_t;
-/// The codes from this one on are not those of TFLite.
-inline constexpr int kFirstInternalCode = 162;
+#ifdef ONNX2LITE_FIXED_SIZES
+inline constexpr bool kHasOpenSizes = false;
+#else
+inline constexpr bool kHasOpenSizes = true;
+#endif
 
-/// A release of TensorFlow Lite: N stands for 2.N.
-struct Release {
-  std::uint8_t minor = 0;
-};
-/// Nothing is known here of earlier ones.
-inline constexpr Release kFirstKnownRelease{5};
-/// The oldest that files load in without Options::runtime_version.
-inline constexpr Release kOldestUsualRelease{19};
-
-/// How an integer kernel relates the scale of its result to those of its operands.
-enum class ResultScale : std::uint8_t {
-  Free,
-  Same,    ///< It passes the integers through.
-  Unit,    ///< The result spans [0, 1).
-  Signed,  ///< The result spans [-1, 1).
-  Logs,    ///< The result spans (-16, 0].
-};
-
-/// Which ratio of scales an integer kernel limits; see has_workable_scales().
-enum class ScaleBound : std::uint8_t { None, Sum, Product, Exponent, Slope, Growth, Ratio };
-
-/// On which axes a length of 0 makes a kernel fail.
-enum class EmptyAxis : std::uint8_t {
-  None,
-  /// XNNPACK then leaves the height and width of the result unset.
-  Batch,
-  /// The builtins divide by the length of the lane, and XNNPACK may not write a sum of nothing.
-  Worked,
-  /// XNNPACK refuses such products, kernels/mirror_pad.cc refuses any width, and
-  /// kernels/reverse.cc reads through a null pointer.
-  Any,
-};
-
-struct Quirk {
-  enum Bit : std::uint16_t {
-    kRoughOnIntegers = 1 << 0,    ///< Its integer kernel errs by more than a step.
-    kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
-    kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
-    kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
-    kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
-    kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
-    kOnceLackedInt64 = 1 << 6,
-    kEvaluatedEarly = 1 << 7,  ///< LiteRT runs it while it prepares, if it has the operands.
-    kIgnoresAxes = 1 << 8,     ///< It takes any rank.
-  };
-};
-
-/// The forms of a node that op_version.cc and the back ends tell apart.
-/// The types are those of its data.
-enum class When : std::uint8_t {
-  Never,
-  Always,
-  Bool,
-  Int8,
-  Int16,
-  Int32,
-  Int64,
-  Float16,
-  Float32,
-  GivesBool,
-  GivesInt16,
-  GivesShortIntegers,
-  Uint8WithoutInt8,
-  OnConstants,
-  AboveRank4,
-  AboveRank5,
-  PerChannel,
-  WeightsPerChannel,
-  Hybrid,
-  HybridPerChannel,
-  FourBits,
-  Blockwise,
-  Grouped,
-  Dilated,
-  KeepsDims,
-  Activated,
-  ProductOfScalesGrows,
-  HalfPixelCenters,
-  AlignedCorners,
-  CastsInt8,
-  CastsUint16,
-  CastsUint32,
-  CastsFloat16Or64,
-  CastsBfloat16,
-};
-
-/// One row of the table of builtins. It is written as a chain of the functions below.
-struct Kernel {
-  struct VersionRule {
-    When when = When::Never;
-    std::uint8_t version = 1;
-    Release release;  ///< The first that loads it, after runtime_version.cc.
-  };
-
-  const char* name = "";
-  Builtin builtin{};
-  std::uint16_t quirks = 0;
-  ResultScale scale = ResultScale::Free;
-  ScaleBound scale_bound = ScaleBound::None;
-  EmptyAxis fragile_axis = EmptyAxis::None;
-  std::uint8_t sizing_operands = 0;  ///< A bit for each whose elements decide the result's shape.
-  VersionRule versions[6] = {};
-
-  constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
-
-  /// Whether it is one of ours, which no runtime has.
-  constexpr bool is_internal() const { return static_cast<int>(builtin) >= kFirstInternalCode; }
-
-  constexpr Kernel& result_scale(ResultScale given) {
-    scale = given;
-    return *this;
-  }
-  constexpr Kernel& scales_bound_by(ScaleBound given) {
-    scale_bound = given;
-    return *this;
-  }
-  constexpr Kernel& fails_on_empty(EmptyAxis axis) {
-    fragile_axis = axis;
-    return *this;
-  }
-  constexpr Kernel& with(Quirk::Bit quirk) {
-    quirks |= quirk;
-    return *this;
-  }
-  constexpr Kernel& sized_by(std::initializer_list<int> operands) {
-    for (const int operand : operands) sizing_operands |= static_cast<std::uint8_t>(1 << operand);
-    return *this;
-  }
-  /// Of the rules that apply to a node, the highest version and the latest release count.
-  constexpr Kernel& version(std::uint8_t number, When when, Release release = kFirstKnownRelease) {
-    int unused = 0;
-    while (versions[unused].when != When::Never) ++unused;
-    versions[unused] = {when, number, release};
-    return *this;
-  }
-  constexpr Kernel& since(Release release, When when = When::Always) {
-    return version(1, when, release);
-  }
-};
-
-constexpr Kernel kernel(Builtin builtin, const char* name) {
-  Kernel row;
-  row.builtin = builtin;
-  row.name = name;
-  return row;
-}
+#ifdef ONNX2LITE_TERSE
+inline constexpr bool kExplains = false;
+#else
+inline constexpr bool kExplains = true;
+#endif
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/builtins.hpp
-// Every builtin: its code in the file, its versions, and how its kernels behave. Each back end adds
-// a Column with the types and ranks that its runtime takes.
+// No pragma undoes these flags: the standard library's std::isnan is compiled under them too, and
+// the program may flush small numbers to zero.
+#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
+    defined(_M_FP_FAST) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error \
+    "onnx2lite would write wrong files under -ffast-math or -Ofast; add -fno-fast-math for this file"
+#endif
 
-#include <string_view>
-
-ONNX2LITE_DETAIL_BEGIN
-
-enum class Builtin : std::uint16_t {
-  Add = 0,
-  AveragePool2D = 1,
-  Concatenation = 2,
-  Conv2D = 3,
-  DepthwiseConv2D = 4,
-  DepthToSpace = 5,
-  Dequantize = 6,
-  EmbeddingLookup = 7,
-  Floor = 8,
-  FullyConnected = 9,
-  L2Normalization = 11,
-  Logistic = 14,
-  MaxPool2D = 17,
-  Mul = 18,
-  Relu = 19,
-  ReluN1To1 = 20,
-  Relu6 = 21,
-  Reshape = 22,
-  ResizeBilinear = 23,
-  Softmax = 25,
-  Tanh = 28,
-  Custom = 32,
-  Pad = 34,
-  Gather = 36,
-  Transpose = 39,
-  Mean = 40,
-  Sub = 41,
-  Div = 42,
-  SequenceLstm = 44,
-  StridedSlice = 45,
-  Exp = 47,
-  TopK = 48,
-  Split = 49,
-  LogSoftmax = 50,
-  Cast = 53,
-  Prelu = 54,
-  Maximum = 55,
-  ArgMax = 56,
-  Minimum = 57,
-  Less = 58,
-  Neg = 59,
-  PadV2 = 60,
-  LessEqual = 63,
-  Slice = 65,
-  Sin = 66,
-  TransposeConv = 67,
-  Tile = 69,
-  Equal = 71,
-  NotEqual = 72,
-  Log = 73,
-  Sum = 74,
-  Sqrt = 75,
-  Rsqrt = 76,
-  Shape = 77,
-  Pow = 78,
-  ArgMin = 79,
-  ReduceProd = 81,
-  ReduceMax = 82,
-  LogicalOr = 84,
-  LogicalAnd = 86,
-  LogicalNot = 87,
-  ReduceMin = 89,
-  FloorDiv = 90,
-  ReduceAny = 91,
-  Square = 92,
-  FloorMod = 95,
-  Range = 96,
-  ResizeNearestNeighbor = 97,
-  LeakyRelu = 98,
-  MirrorPad = 100,
-  Abs = 101,
-  Unique = 103,
-  Ceil = 104,
-  ReverseV2 = 105,
-  Cos = 108,
-  Where = 109,
-  Elu = 111,
-  Quantize = 114,
-  Round = 116,
-  HardSwish = 117,
-  If = 118,
-  While = 119,
-  NonMaxSuppressionV4 = 120,
-  ScatterNd = 122,
-  SelectV2 = 123,
-  BatchMatMul = 126,
-  CumSum = 128,
-  BroadcastTo = 130,
-  Rfft2D = 131,
-  Imag = 133,
-  Real = 134,
-  ReduceAll = 140,
-  RandomStandardNormal = 146,
-  RandomUniform = 148,
-  Gelu = 150,
-  DynamicUpdateSlice = 151,
-  UnsortedSegmentProd = 153,
-  UnsortedSegmentMax = 154,
-  UnsortedSegmentSum = 155,
-  Atan2 = 156,
-  UnsortedSegmentMin = 157,
-  Sign = 158,
-  Bitcast = 159,
-  BitwiseXor = 160,
-  RightShift = 161,
-
-  // Ours, with codes that TFLite does not use. They are gone before the file is written.
-  Erf = kFirstInternalCode,
-  Relabel,
-  Sequence,
-  IntegerProduct,
-  Softplus,
-};
-
-// Each primitive copies its row while compiling, so the table itself is in no binary.
-// clang-format off
-inline constexpr Kernel kKernels[] = {
-    kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
-        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::Int16)
-        .version(4, When::Int64, Release{6}),
-    kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
-        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
-        .version(4, When::Int64).version(5, When::Int16),
-    kernel(Builtin::Mul, "MUL").with(Quirk::kOnceHadFourAxes).with(Quirk::kEvaluatedEarly)
-        .scales_bound_by(ScaleBound::Product).with(Quirk::kOverwritesOperand)
-        .version(2, When::Int8).version(3, When::ProductOfScalesGrows).version(4, When::Int16)
-        .version(5, When::Int64, Release{6}),
-    kernel(Builtin::Div, "DIV").with(Quirk::kOverwritesOperand).version(2, When::AboveRank4),
-    kernel(Builtin::Maximum, "MAXIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::AboveRank4).version(4, When::Int16),
-    kernel(Builtin::Minimum, "MINIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::AboveRank4).version(4, When::Int16),
-    kernel(Builtin::Pow, "POW"),
-    kernel(Builtin::FloorDiv, "FLOOR_DIV").version(2, When::Float32),
-    kernel(Builtin::FloorMod, "FLOOR_MOD"),
-    kernel(Builtin::Prelu, "PRELU"),
-    kernel(Builtin::Equal, "EQUAL"),
-    kernel(Builtin::NotEqual, "NOT_EQUAL"),
-    kernel(Builtin::Less, "LESS"),
-    kernel(Builtin::LessEqual, "LESS_EQUAL"),
-    kernel(Builtin::LogicalAnd, "LOGICAL_AND"),
-    kernel(Builtin::LogicalOr, "LOGICAL_OR"),
-    kernel(Builtin::LogicalNot, "LOGICAL_NOT"),
-    kernel(Builtin::BitwiseXor, "BITWISE_XOR").since(Release{13}),
-    kernel(Builtin::RightShift, "RIGHT_SHIFT").since(Release{13}),
-    kernel(Builtin::SelectV2, "SELECT_V2").with(Quirk::kOnceHadFourAxes),
-    kernel(Builtin::Atan2, "ATAN2").since(Release{10}),
-    kernel(Builtin::Sqrt, "SQRT"),
-    kernel(Builtin::Square, "SQUARE"),
-    kernel(Builtin::Sin, "SIN"),
-    kernel(Builtin::Cos, "COS"),
-    kernel(Builtin::Floor, "FLOOR"),
-    kernel(Builtin::Ceil, "CEIL"),
-    kernel(Builtin::Round, "ROUND"),
-    kernel(Builtin::Exp, "EXP").version(2, When::Int8, Release{12}),
-    kernel(Builtin::Log, "LOG").with(Quirk::kRoughOnIntegers).version(2, When::Int8, Release{15}),
-    kernel(Builtin::Rsqrt, "RSQRT").with(Quirk::kRoughOnIntegers).version(2, When::Int8),
-    kernel(Builtin::Abs, "ABS").version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Neg, "NEG"),
-    kernel(Builtin::Sign, "SIGN").since(Release{11}),
-    kernel(Builtin::Relu, "RELU").version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Relu6, "RELU6").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::ReluN1To1, "RELU_N1_TO_1"),
-    kernel(Builtin::LeakyRelu, "LEAKY_RELU").scales_bound_by(ScaleBound::Slope)
-        .version(2, When::Int16),
-    kernel(Builtin::Logistic, "LOGISTIC").result_scale(ResultScale::Unit).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::Tanh, "TANH").result_scale(ResultScale::Signed).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::Gelu, "GELU").since(Release{9}).version(2, When::Int8),
-    kernel(Builtin::HardSwish, "HARD_SWISH").scales_bound_by(ScaleBound::Growth),
-    kernel(Builtin::Elu, "ELU"),
-    kernel(Builtin::Softmax, "SOFTMAX").result_scale(ResultScale::Unit)
-        .scales_bound_by(ScaleBound::Exponent).with(Quirk::kOverwritesOperand)
-        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::LogSoftmax, "LOG_SOFTMAX").result_scale(ResultScale::Logs)
-        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
-    kernel(Builtin::L2Normalization, "L2_NORMALIZATION").result_scale(ResultScale::Signed)
-        .with(Quirk::kRoughOnIntegers).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
-    kernel(Builtin::AveragePool2D, "AVERAGE_POOL_2D").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::MaxPool2D, "MAX_POOL_2D").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR").sized_by({1})
-        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
-        .version(3, When::HalfPixelCenters).version(4, When::Int16),
-    kernel(Builtin::ResizeNearestNeighbor, "RESIZE_NEAREST_NEIGHBOR").sized_by({1})
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AlignedCorners)
-        .version(3, When::HalfPixelCenters).version(4, When::Int16),
-    kernel(Builtin::Conv2D, "CONV_2D").fails_on_empty(EmptyAxis::Batch).version(2, When::Hybrid)
-        .version(3, When::Int8).version(5, When::HybridPerChannel)
-        .version(6, When::Grouped, Release{9}),
-    kernel(Builtin::DepthwiseConv2D, "DEPTHWISE_CONV_2D").fails_on_empty(EmptyAxis::Batch)
-        .version(2, When::Dilated).version(3, When::Int8).version(6, When::Hybrid),
-    kernel(Builtin::TransposeConv, "TRANSPOSE_CONV").sized_by({0}).fails_on_empty(EmptyAxis::Batch)
-        .version(3, When::Always).version(4, When::Activated, Release{13}),
-    // Scales in blocks have no version of their own, and before 2.21 they crash or give wrong results.
-    // A version that those releases lack keeps them from loading the file.
-    kernel(Builtin::FullyConnected, "FULLY_CONNECTED").fails_on_empty(EmptyAxis::Any)
-        .version(4, When::Int8).version(5, When::KeepsDims).version(9, When::Hybrid)
-        .version(12, When::HybridPerChannel, Release{17})
-        .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
-    kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
-        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM").fails_on_empty(EmptyAxis::Any),
-    kernel(Builtin::Mean, "MEAN").scales_bound_by(ScaleBound::Ratio).version(2, When::Int8)
-        .version(3, When::Int16),
-    // Before 2.14, the int8 SUM wraps (reference/reduce.h).
-    kernel(Builtin::Sum, "SUM").scales_bound_by(ScaleBound::Ratio)
-        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8, Release{14}),
-    kernel(Builtin::ReduceMax, "REDUCE_MAX").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::ReduceMin, "REDUCE_MIN").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Int16),
-    kernel(Builtin::ReduceProd, "REDUCE_PROD"),
-    kernel(Builtin::ReduceAny, "REDUCE_ANY"),
-    kernel(Builtin::ReduceAll, "REDUCE_ALL").since(Release{6}),
-    kernel(Builtin::ArgMax, "ARG_MAX").version(2, When::Int8),
-    kernel(Builtin::ArgMin, "ARG_MIN").version(2, When::Int8),
-    kernel(Builtin::CumSum, "CUMSUM"),
-    kernel(Builtin::TopK, "TOPK_V2").sized_by({1}),
-    kernel(Builtin::Reshape, "RESHAPE").sized_by({1}).with(Quirk::kEvaluatedEarly)
-        .with(Quirk::kIgnoresAxes).result_scale(ResultScale::Same).with(Quirk::kAliasesOperand),
-    kernel(Builtin::Cast, "CAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
-        .version(2, When::CastsUint32, Release{7}).version(3, When::CastsInt8, Release{8})
-        .version(4, When::CastsUint16, Release{9}).version(5, When::CastsFloat16Or64, Release{12})
-        .version(6, When::FourBits, Release{15}).version(7, When::CastsBfloat16, Release{17}),
-    kernel(Builtin::Bitcast, "BITCAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
-        .with(Quirk::kAliasesOperand).since(Release{13}),
-    kernel(Builtin::Transpose, "TRANSPOSE").result_scale(ResultScale::Same).version(2, When::Int8)
-        .version(3, When::Bool).version(4, When::AboveRank4).version(5, When::Int16)
-        .version(6, When::AboveRank5, Release{12}),
-    kernel(Builtin::Slice, "SLICE").sized_by({1, 2}).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(4, When::Int16).version(5, When::AboveRank4),
-    kernel(Builtin::StridedSlice, "STRIDED_SLICE").sized_by({1, 2, 3}).with(Quirk::kEvaluatedEarly)
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
-        .version(4, When::AboveRank4),
-    kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Int32).version(4, When::Int16),
-    kernel(Builtin::Concatenation, "CONCATENATION").with(Quirk::kEvaluatedEarly)
-        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
-    kernel(Builtin::Gather, "GATHER").with(Quirk::kEvaluatedEarly).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Bool).version(4, When::Int16),
-    kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP").with(Quirk::kIgnoresScales)
-        .version(4, When::Always, Release{18}).version(5, When::Blockwise, Release{21}),
-    kernel(Builtin::ReverseV2, "REVERSE_V2").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Any).version(2, When::Bool).version(3, When::Int8),
-    kernel(Builtin::BroadcastTo, "BROADCAST_TO").sized_by({1}).result_scale(ResultScale::Same)
-        .version(2, When::Always).version(3, When::Int16).version(3, When::Int8),
-    kernel(Builtin::Tile, "TILE").sized_by({1}).with(Quirk::kEvaluatedEarly)
-        .result_scale(ResultScale::Same).version(3, When::Int8, Release{8}),
-    kernel(Builtin::Pad, "PAD").sized_by({1}).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
-    kernel(Builtin::PadV2, "PADV2").sized_by({1}).result_scale(ResultScale::Same)
-        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
-    kernel(Builtin::MirrorPad, "MIRROR_PAD").sized_by({1}).result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Any).version(2, When::Int8).version(3, When::Int16, Release{12}),
-    kernel(Builtin::DepthToSpace, "DEPTH_TO_SPACE").result_scale(ResultScale::Same)
-        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8),
-    kernel(Builtin::DynamicUpdateSlice, "DYNAMIC_UPDATE_SLICE").result_scale(ResultScale::Same)
-        .with(Quirk::kOverwritesOperand).since(Release{9}),
-    kernel(Builtin::ScatterNd, "SCATTER_ND").sized_by({2}),
-    kernel(Builtin::UnsortedSegmentSum, "UNSORTED_SEGMENT_SUM").sized_by({1, 2})
-        .with(Quirk::kSizesLate).since(Release{10}),
-    kernel(Builtin::UnsortedSegmentProd, "UNSORTED_SEGMENT_PROD").sized_by({1, 2})
-        .with(Quirk::kSizesLate).since(Release{10}),
-    kernel(Builtin::UnsortedSegmentMax, "UNSORTED_SEGMENT_MAX").sized_by({1, 2})
-        .with(Quirk::kSizesLate).since(Release{10}),
-    kernel(Builtin::UnsortedSegmentMin, "UNSORTED_SEGMENT_MIN").sized_by({1, 2})
-        .with(Quirk::kSizesLate).since(Release{11}),
-    kernel(Builtin::Where, "WHERE"),
-    kernel(Builtin::Unique, "UNIQUE"),
-    kernel(Builtin::Range, "RANGE").sized_by({0, 1, 2}).with(Quirk::kEvaluatedEarly),
-    kernel(Builtin::Shape, "SHAPE").with(Quirk::kIgnoresAxes),
-    kernel(Builtin::Quantize, "QUANTIZE").version(2, When::GivesInt16),
-    kernel(Builtin::Dequantize, "DEQUANTIZE").version(2, When::Int8).version(3, When::Float16)
-        .version(3, When::Int16).version(5, When::PerChannel, Release{7}),
-    kernel(Builtin::Rfft2D, "RFFT2D"),
-    kernel(Builtin::Real, "REAL"),
-    kernel(Builtin::Imag, "IMAG"),
-    kernel(Builtin::NonMaxSuppressionV4, "NON_MAX_SUPPRESSION_V4").sized_by({2}),
-    kernel(Builtin::RandomUniform, "RANDOM_UNIFORM").sized_by({0}).since(Release{8}),
-    kernel(Builtin::RandomStandardNormal, "RANDOM_STANDARD_NORMAL").sized_by({0}).since(Release{8}),
-    kernel(Builtin::If, "IF").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
-    kernel(Builtin::While, "WHILE").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
-    kernel(Builtin::Custom, "CUSTOM").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
-    kernel(Builtin::Erf, "ERF"),
-    kernel(Builtin::Relabel, "RELABEL"),
-    kernel(Builtin::Sequence, "SEQUENCE"),
-    kernel(Builtin::IntegerProduct, "INTEGER_PRODUCT"),
-    kernel(Builtin::Softplus, "SOFTPLUS"),
-};
-// clang-format on
-
-/// It does not compile for a builtin that has no row, since the search then leaves the table.
-constexpr const Kernel& kernel_of(Builtin builtin) {
-  const Kernel* row = kKernels;
-  while (row->builtin != builtin) ++row;
-  return *row;
-}
-
-constexpr std::string_view name_of(Builtin builtin) { return kernel_of(builtin).name; }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/column.hpp
-// The types and ranks that one runtime takes of each builtin: its column of the table in
-// builtins.hpp.
-
-#include <initializer_list>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Sets of element types. Plain 8- and 16-bit integers are told from quantized ones, because few
-/// kernels take them.
-namespace type_set {
-
-inline constexpr int kFloat = 1 << 0;
-inline constexpr int kBool = 1 << 1;
-inline constexpr int kInt32 = 1 << 2;
-inline constexpr int kInt64 = 1 << 3;
-inline constexpr int kInt8 = 1 << 4;
-inline constexpr int kUint8 = 1 << 5;
-inline constexpr int kInt16 = 1 << 6;
-inline constexpr int kQuantInt8 = 1 << 7;
-inline constexpr int kQuantUint8 = 1 << 8;
-inline constexpr int kQuantInt16 = 1 << 9;
-inline constexpr int kOthers = 1 << 10;
-
-inline constexpr int kQuantSigned = kQuantInt8 | kQuantInt16;
-inline constexpr int kQuantized = kQuantSigned | kQuantUint8;
-inline constexpr int kLongInts = kInt32 | kInt64;
-inline constexpr int kShortInts = kInt8 | kUint8 | kInt16;
-inline constexpr int kNumbers = kFloat | kLongInts | kShortInts | kQuantized;
-inline constexpr int kAll = kNumbers | kBool | kOthers;
-
-}  // namespace type_set
-
-/// The most axes that an operand may have.
-struct Rank {
-  std::uint8_t most = 0;
-};
-inline constexpr Rank kAnyRank{16};
-
-class Column {
- public:
-  struct Row {
-    int types;
-    Rank rank;
-    std::initializer_list<Builtin> builtins;
-  };
-
-  constexpr Column(std::initializer_list<Row> rows) { add(rows); }
-
-  constexpr Column with(std::initializer_list<Row> rows) const {
-    Column result = *this;
-    result.add(rows);
-    return result;
-  }
-
-  /// With further types for each of its builtins.
-  constexpr Column with_types(int types) const {
-    Column result = *this;
-    for (std::uint16_t& cell : result.cells_)
-      cell = static_cast<std::uint16_t>(cell == 0 ? 0 : cell | types);
-    return result;
-  }
-
-  /// A set of types, which is empty if the runtime lacks the builtin.
-  constexpr int types(Builtin builtin) const { return cell(builtin) & type_set::kAll; }
-  constexpr int rank(Builtin builtin) const { return cell(builtin) >> kTypeBits; }
-
- private:
-  static constexpr int kTypeBits = 11;
-
-  constexpr void add(std::initializer_list<Row> rows) {
-    for (const Row& row : rows) {
-      for (const Builtin builtin : row.builtins)
-        cells_[static_cast<int>(builtin)] =
-            static_cast<std::uint16_t>(row.types | row.rank.most << kTypeBits);
-    }
-  }
-
-  constexpr int cell(Builtin builtin) const {
-    const int code = static_cast<int>(builtin);
-    return code < kFirstInternalCode ? cells_[code] : 0;
-  }
-
-  std::uint16_t cells_[kFirstInternalCode] = {};
-};
-
-ONNX2LITE_DETAIL_END
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "onnx2lite reads and writes weights in place, which needs a little-endian machine"
+#endif
 
 // ---- onnx2lite/support/span.hpp
 // Views of short lists, and of callables.
@@ -1518,82 +584,6 @@ class FunctionRef<Return(Arguments...)> {
  private:
   const void* callable_;
   Return (*call_)(const void*, Arguments...);
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/backend.hpp
-// What the general code asks of the runtime that a file is for. The folders of backends/ answer.
-
-#include <climits>
-
-ONNX2LITE_DETAIL_BEGIN
-
-struct Node;
-
-/// How a kernel falls short.
-enum class Flaw : std::uint8_t {
-  Missing,  ///< The last check refuses it.
-  Slow,     ///< It leaves the delegate or accelerator, so another form is better.
-  Inexact,  ///< It may miss the last bit, also of a whole number.
-  IgnoresNan,
-  Overflows,     ///< On operands that are large or long.
-  Saturates,     ///< Where ONNX wraps, or has larger results.
-  FailsOnEmpty,  ///< On an empty constant.
-};
-
-/// A flaw of one form of a builtin.
-struct Caveat {
-  Builtin builtin{};
-  Flaw flaw{};
-  When form = When::Never;
-};
-
-/// Which shapes a runtime takes.
-enum class Shapes : std::uint8_t {
-  Fixed,
-  Resizable,  ///< The caller may resize inputs, but no operand that decides a shape is computed.
-  Computed,
-};
-
-struct Backend {
-  constexpr bool has(Flaw flaw, Builtin builtin, When form = When::Always) const {
-    for (const Caveat& caveat : caveats) {
-      if (caveat.flaw == flaw && caveat.builtin == builtin && caveat.form == form) return true;
-    }
-    return false;
-  }
-
-  constexpr void add(Flaw flaw, Builtin builtin, When form = When::Always) {
-    int unused = 0;
-    while (caveats[unused].form != When::Never) ++unused;
-    caveats[unused] = {builtin, flaw, form};
-  }
-
-  constexpr bool has_open_sizes() const { return shapes != Shapes::Fixed; }
-
-  Target target{};
-  const char* name = "";     ///< As the command spells it.
-  const char* runtime = "";  ///< As messages do.
-
-  // What loads and runs.
-  const Column* kernels = nullptr;
-  std::uint16_t missing_types = 0;  ///< In all kernels but those that ignore the axes.
-  Caveat caveats[20] = {};
-  Shapes shapes = Shapes::Computed;
-  bool has_empty_results = true;
-  int most_joined_tensors = INT_MAX;
-  std::uint64_t largest_file = UINT64_MAX;
-  /// Refuses a node that its runtime gets wrong; see backends/faults.hpp.
-  void (*check)(const Node&) = nullptr;
-  /// Whether a compiler takes the node away from the runtime, whose faults then do not matter.
-  bool (*is_compiled)(const Node&) = nullptr;
-
-  // What runs well.
-  int preferred_rank = 6;
-  int float_bits = 32;  ///< Of a float32 tensor, as the runtime may hold it.
-  bool computes_in_int64 = true;
-  bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
 };
 
 ONNX2LITE_DETAIL_END
@@ -2505,6 +1495,1345 @@ inline void print(Text& text, const Dim& dim) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ir/dim_algebra.hpp
+// Arithmetic on Dims: polynomials with integer coefficients, bounded by interval arithmetic.
+
+#include <algorithm>
+#include <numeric>
+#include <optional>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace algebra {
+
+inline constexpr int kMostTerms = 256;
+/// A product of sums with more terms than this is not multiplied out.
+inline constexpr int kMostExpanded = 48;
+inline constexpr int kHighestDegree = 32;
+inline constexpr int kDeepestAtom = 200;
+
+inline Symbols& symbols_of(Dim a, Dim b) { return *(a.is_known() ? b : a).formula().symbols; }
+
+inline void check_complexity(Symbols& symbols, bool within_limits) {
+  if (within_limits) return;
+  refuse(*symbols.arena, ErrorCode::OpenDimension,
+         {"a size depends on the open dimensions in too involved a way; pin them with --shape"});
+}
+
+inline Span<const Term> terms_of(Symbols& symbols, Dim dim) {
+  if (!dim.is_known()) return dim.formula().terms;
+  return symbols.arena->array(dim == 0 ? 0 : 1, Term{dim.number(), {}});
+}
+
+/// Graded lexicographic order, which multiplication preserves, as long division needs.
+inline bool comes_first(const Term& a, const Term& b) {
+  if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size();
+  for (int i = 0; i < a.atoms.size(); ++i) {
+    if (a.atoms[i] != b.atoms[i]) return a.atoms[i]->id < b.atoms[i]->id;
+  }
+  return false;
+}
+
+inline Bounds bounds_of_product(Bounds a, Bounds b) {
+  const auto corners = {saturating_multiply(a.low, b.low), saturating_multiply(a.low, b.high),
+                        saturating_multiply(a.high, b.low), saturating_multiply(a.high, b.high)};
+  return {std::min(corners), std::max(corners)};
+}
+
+/// Brings any list of terms into the one form in which it is kept.
+inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
+  stable_sort(*symbols.arena, terms, comes_first);
+  int count = 0;
+  for (const Term& term : terms) {
+    if (count > 0 && same_elements(terms[count - 1].atoms, term.atoms)) {
+      int64_t& coefficient = terms[count - 1].coefficient;
+      coefficient = saturating_add(coefficient, term.coefficient);
+    } else {
+      terms[count++] = term;
+    }
+    if (terms[count - 1].coefficient == 0) --count;
+  }
+  terms.resize(count);
+  if (count == 0 || terms[0].atoms.empty()) return count == 0 ? 0 : terms[0].coefficient;
+  check_complexity(symbols, count <= kMostTerms && terms[0].atoms.size() <= kHighestDegree);
+
+  Formula formula{&symbols, terms, {}, symbols.count, 0};
+  Hasher hasher;
+  for (const Term& term : terms) {
+    Bounds bounds{term.coefficient, term.coefficient};
+    hasher.add_signed(term.coefficient);
+    for (const Atom* atom : term.atoms) {
+      hasher.add_signed(atom->id);
+      bounds = bounds_of_product(bounds, atom->bounds);
+      formula.depth = std::max(formula.depth, atom->depth);
+    }
+    formula.bounds = {saturating_add(formula.bounds.low, bounds.low),
+                      saturating_add(formula.bounds.high, bounds.high)};
+  }
+  const Formula* twin = symbols.formulas.find(hasher.finish(), [&](const Formula& other) {
+    return std::equal(terms.begin(), terms.end(), other.terms.begin(), other.terms.end(),
+                      [](const Term& a, const Term& b) {
+                        return a.coefficient == b.coefficient && same_elements(a.atoms, b.atoms);
+                      });
+  });
+  if (twin) return Dim::of(*twin);
+  ++symbols.count;
+  return Dim::of(*symbols.formulas.insert(hasher.finish(), symbols.arena->make(formula)));
+}
+
+inline Dim dim_of(Symbols& symbols, const Term& term) {
+  Vector<Term> terms(*symbols.arena);
+  terms.push_back(term);
+  return sum_of(symbols, terms);
+}
+
+inline Dim dim_of(Symbols& symbols, Atom* atom) {
+  return dim_of(symbols, Term{1, symbols.arena->array(1, atom)});
+}
+
+inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
+  if (bounds.low == bounds.high) return bounds.low;
+  Symbols& symbols = symbols_of(a, b);
+  Hasher hasher;
+  const uint32_t hash = hash_into(hash_into(hasher, a), b).finish();
+  Atom* atom = symbols.atoms.find(
+      hash, [&](const Atom& other) { return other.kind == kind && other.a == a && other.b == b; });
+  if (!atom) {
+    const auto depth = [](Dim dim) { return dim.is_known() ? 0 : dim.formula().depth; };
+    atom = symbols.arena->make(Atom{
+        kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++, 1 + std::max(depth(a), depth(b))});
+    check_complexity(symbols, atom->depth <= kDeepestAtom);
+    symbols.atoms.insert(hash, atom);
+  }
+  return dim_of(symbols, atom);
+}
+
+inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term& b) {
+  if (a.coefficient % b.coefficient != 0) return {};
+  Vector<Atom*> rest(arena);
+  int matched = 0;
+  for (Atom* atom : a.atoms) {
+    if (matched < b.atoms.size() && b.atoms[matched] == atom) {
+      ++matched;
+    } else {
+      rest.push_back(atom);
+    }
+  }
+  if (matched < b.atoms.size()) return {};
+  return Term{a.coefficient / b.coefficient, rest};
+}
+
+}  // namespace algebra
+
+/// A new unknown, equal to no other. `leaf` is a Size or an Element.
+inline Dim new_symbol(Symbols& symbols, Atom leaf) {
+  if (!kHasOpenSizes)
+    refuse(*symbols.arena, ErrorCode::OpenDimension,
+           {"under ONNX2LITE_FIXED_SIZES every size must be known"});
+  leaf.id = symbols.count++;
+  return algebra::dim_of(symbols, symbols.arena->make(leaf));
+}
+
+inline Dim operator+(Dim a, Dim b) {
+  if (a.is_known() && b.is_known()) return a.number() + b.number();
+  if (a == 0 || b == 0) return a == 0 ? b : a;
+  Symbols& symbols = algebra::symbols_of(a, b);
+  Vector<Term> terms(*symbols.arena);
+  terms.append(algebra::terms_of(symbols, a));
+  terms.append(algebra::terms_of(symbols, b));
+  return algebra::sum_of(symbols, terms);
+}
+
+inline Dim operator*(Dim a, Dim b) {
+  if (a.is_known() && b.is_known()) return saturating_multiply(a.number(), b.number());
+  if (a == 1 || b == 1) return a == 1 ? b : a;
+  Symbols& symbols = algebra::symbols_of(a, b);
+  if (!a.is_known() && !b.is_known() &&
+      a.formula().terms.size() * b.formula().terms.size() > algebra::kMostExpanded) {
+    const auto in_brackets = [](Dim sum) {
+      return algebra::operation(Atom::Kind::Quotient, sum, 1, bounds_of(sum));
+    };
+    return in_brackets(a) * in_brackets(b);
+  }
+  Vector<Term> terms(*symbols.arena);
+  for (const Term& left : algebra::terms_of(symbols, a)) {
+    for (const Term& right : algebra::terms_of(symbols, b)) {
+      const auto atoms = symbols.arena->array<Atom*>(left.atoms.size() + right.atoms.size());
+      std::merge(left.atoms.begin(), left.atoms.end(), right.atoms.begin(), right.atoms.end(),
+                 atoms.begin(), [](const Atom* x, const Atom* y) { return x->id < y->id; });
+      terms.push_back({saturating_multiply(left.coefficient, right.coefficient), atoms});
+    }
+  }
+  return algebra::sum_of(symbols, terms);
+}
+
+inline Dim operator-(Dim a) { return a * -1; }
+inline Dim operator-(Dim a, Dim b) { return a + -b; }
+
+/// a / b, if that is a whole number at every size.
+inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
+  if (b == 0) return {};
+  if (a == b) return 1;
+  if (a.is_known() && b.is_known()) {
+    return a.number() % b.number() == 0 ? std::optional<Dim>(a.number() / b.number())
+                                        : std::nullopt;
+  }
+  Symbols& symbols = algebra::symbols_of(a, b);
+  Dim quotient = 0;
+  for (int round = 0; a != 0; ++round) {
+    const auto part = algebra::divide_terms(*symbols.arena, algebra::terms_of(symbols, a)[0],
+                                            algebra::terms_of(symbols, b)[0]);
+    if (!part || round == algebra::kMostTerms) return {};
+    const Dim step = algebra::dim_of(symbols, *part);
+    quotient = quotient + step;
+    a = a - step * b;
+  }
+  return quotient;
+}
+
+/// a / b, rounded down. Dividing by a known 0 gives a size that no tensor may have.
+inline Dim floor_div(Dim a, Dim b) {
+  if (b == 0) return kHuge;
+  if (a.is_known() && b.is_known()) return floor_quotient(a.number(), b.number());
+  if (const auto exact = exact_quotient(a, b)) return *exact;
+  if (!b.is_known()) {
+    const Bounds range = bounds_of(a);
+    const int64_t most = std::max(range.high, -range.low);
+    const bool is_positive = range.low >= 0 && bounds_of(b).low >= 0;
+    return algebra::operation(Atom::Kind::Quotient, a, b, {is_positive ? 0 : -most, most});
+  }
+  if (b.number() < 0) return floor_div(-a, -b);
+
+  // What divides evenly leaves the quotient, so that equal sizes get equal formulas. The constant
+  // that stays lies in (-b, 0], which keeps ceil(n / b) visibly positive.
+  Symbols& symbols = *a.formula().symbols;
+  Dim whole = 0;
+  int64_t common = b.number();
+  for (const Term& term : a.formula().terms) {
+    if (term.atoms.empty()) {
+      whole = whole - floor_quotient(-term.coefficient, b.number());
+    } else if (term.coefficient % b.number() == 0) {
+      whole = whole + algebra::dim_of(symbols, Term{term.coefficient / b.number(), term.atoms});
+    } else {
+      common = std::gcd(common, term.coefficient);
+    }
+  }
+  const Dim rest = a - whole * b;
+  if (rest.is_known()) return whole + floor_div(rest, b);
+  if (common > 1) return whole + floor_div(floor_div(rest, common), b.number() / common);
+  const Term& last = rest.formula().terms.back();
+  const Dim constant = last.atoms.empty() ? last.coefficient : 0;
+  const Atom* inner = as_atom(rest - constant);
+  if (inner && inner->kind == Atom::Kind::Quotient && inner->b.is_known()) {
+    return whole + floor_div(inner->a + constant * inner->b, inner->b * b);
+  }
+  const Bounds range = bounds_of(rest);
+  return whole + algebra::operation(Atom::Kind::Quotient, rest, b,
+                                    {floor_quotient(range.low, b.number()),
+                                     floor_quotient(range.high, b.number())});
+}
+
+/// a / b, rounded up, for a positive b.
+inline Dim ceil_div(Dim a, Dim b) { return floor_div(a + b - 1, b); }
+
+/// The remainder with the divisor's sign.
+inline Dim floor_mod(Dim a, Dim b) { return a - floor_div(a, b) * b; }
+
+/// True only if a <= b at every size.
+inline bool surely_at_most(Dim a, Dim b) {
+  const auto plainly = [](Dim x, Dim y) {
+    return bounds_of(x).high <= bounds_of(y).low || bounds_of(y - x).low >= 0;
+  };
+  if (plainly(a, b)) return true;
+  const Atom* least = as_atom(a);
+  const Atom* most = as_atom(b);
+  return (least && least->kind == Atom::Kind::Minimum &&
+          (plainly(least->a, b) || plainly(least->b, b))) ||
+         (most && most->kind == Atom::Kind::Maximum &&
+          (plainly(a, most->a) || plainly(a, most->b)));
+}
+
+inline bool surely_less(Dim a, Dim b) {
+  return bounds_of(a).high < bounds_of(b).low ||
+         (!(a.is_known() && b.is_known()) && surely_at_most(a + 1, b));
+}
+inline bool surely_differ(Dim a, Dim b) { return surely_less(a, b) || surely_less(b, a); }
+
+namespace algebra {
+
+/// max(x, 0) as an atom of its own, even where it is just x.
+inline Dim positive_part(Dim x) {
+  if (x.is_known()) return std::max<int64_t>(x.number(), 0);
+  return operation(Atom::Kind::Maximum, x, 0, {0, std::max<int64_t>(bounds_of(x).high, 0)});
+}
+
+inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
+  const bool is_minimum = kind == Atom::Kind::Minimum;
+  if (surely_at_most(a, b)) return is_minimum ? a : b;
+  if (surely_at_most(b, a)) return is_minimum ? b : a;
+  if (a.is_known() || (!b.is_known() && b.formula().id < a.formula().id)) std::swap(a, b);
+  const auto pick = [&](int64_t x, int64_t y) { return (x < y) == is_minimum ? x : y; };
+  return operation(
+      kind, a, b,
+      {pick(bounds_of(a).low, bounds_of(b).low), pick(bounds_of(a).high, bounds_of(b).high)});
+}
+
+}  // namespace algebra
+
+inline Dim minimum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Minimum, a, b); }
+inline Dim maximum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Maximum, a, b); }
+inline Dim clamp(Dim x, Dim low, Dim high) { return minimum(maximum(x, low), high); }
+
+/// `dim` with `replacement_of` each atom in its place.
+inline Dim substituted(Dim dim, FunctionRef<Dim(Atom&)> replacement_of) {
+  if (dim.is_known()) return dim;
+  Dim sum = 0;
+  for (const Term& term : dim.formula().terms) {
+    Dim part = term.coefficient;
+    for (Atom* atom : term.atoms) part = part * replacement_of(*atom);
+    sum = sum + part;
+  }
+  return sum;
+}
+
+/// The number that `dim` is when each atom is `number_of` it.
+inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
+  if (dim.is_known()) return dim.number();
+  int64_t sum = 0;
+  for (const Term& term : dim.formula().terms) {
+    int64_t part = term.coefficient;
+    for (const Atom* atom : term.atoms) part = saturating_multiply(part, number_of(*atom));
+    sum = saturating_add(sum, part);
+  }
+  return sum;
+}
+
+/// The number that an atom which is no leaf is.
+inline int64_t number_at(const Atom& atom, FunctionRef<int64_t(const Atom&)> number_of) {
+  const int64_t a = number_at(atom.a, number_of);
+  const int64_t b = number_at(atom.b, number_of);
+  if (atom.kind == Atom::Kind::Quotient) return b == 0 ? 0 : floor_quotient(a, b);
+  return atom.kind == Atom::Kind::Minimum ? std::min(a, b) : std::max(a, b);
+}
+
+/// 1 where a < b, else 0: a factor that chooses between formulas.
+inline Dim one_if_less(Dim a, Dim b) {
+  if (a.is_known() && b.is_known()) return a.number() < b.number() ? 1 : 0;
+  if (surely_at_most(b, a)) return 0;
+  return surely_less(a, b) ? 1 : clamp(b - a, 0, 1);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/api/element_type.hpp
+// The types of a tensor's elements.
+
+#include <cstdint>
+#include <string_view>
+
+namespace onnx2lite {
+
+/// Numbered as in ONNX's TensorProto.DataType.
+enum class ElementType : std::uint8_t {
+  Undefined = 0,
+  Float32 = 1,
+  Uint8 = 2,
+  Int8 = 3,
+  Uint16 = 4,
+  Int16 = 5,
+  Int32 = 6,
+  Int64 = 7,
+  String = 8,
+  Bool = 9,
+  Float16 = 10,
+  Float64 = 11,
+  Uint32 = 12,
+  Uint64 = 13,
+  Complex64 = 14,
+  Complex128 = 15,
+  Bfloat16 = 16,
+};
+
+/// The type's name as NumPy spells it.
+constexpr std::string_view name_of(ElementType type) {
+  constexpr const char* kNames[] = {"undefined",  "float32", "uint8",  "int8",   "uint16",
+                                    "int16",      "int32",   "int64",  "string", "bool",
+                                    "float16",    "float64", "uint32", "uint64", "complex64",
+                                    "complex128", "bfloat16"};
+  return kNames[type <= ElementType::Bfloat16 ? static_cast<int>(type) : 0];
+}
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/target.hpp
+
+namespace onnx2lite {
+
+/// The runtime or accelerator whose limits the file keeps to. Each has a folder in backends/.
+enum class Target { LiteRt, Gpu, Micro, EthosU, EdgeTpu };
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/view.hpp
+// Views of memory that someone else owns.
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace onnx2lite {
+
+/// Consecutive, read-only elements. Whatever hands out a view states how long it lives.
+template <class T>
+class View {
+ public:
+  constexpr View() = default;
+  constexpr View(const T* data, std::size_t size) : data_(data), size_(size) {}
+
+  constexpr const T* data() const { return data_; }
+  constexpr std::size_t size() const { return size_; }
+  constexpr bool empty() const { return size_ == 0; }
+  constexpr const T* begin() const { return data_; }
+  constexpr const T* end() const { return data_ + size_; }
+  constexpr const T& operator[](std::size_t index) const { return data_[index]; }
+
+ private:
+  const T* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+/// A view of bytes. Any contiguous container of a byte-sized type converts to it.
+class Bytes : public View<std::uint8_t> {
+ public:
+  constexpr Bytes() = default;
+  Bytes(const void* data, std::size_t size) : View(static_cast<const std::uint8_t*>(data), size) {}
+
+  template <class Container,
+            class = std::enable_if_t<sizeof(*std::declval<const Container&>().data()) == 1>>
+  Bytes(const Container& container) : Bytes(container.data(), container.size()) {}
+
+  template <class Byte, std::size_t Size, class = std::enable_if_t<sizeof(Byte) == 1>>
+  Bytes(const Byte (&array)[Size]) : Bytes(array, Size) {}
+};
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/api/options.hpp
+// What the caller can ask of a conversion.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace onnx2lite::detail {
+
+/// Options is one type in a program that mixes both exception modes, so it points to these bases,
+/// and a conversion checks that the object is of its own mode.
+struct OfOneMode {
+  bool uses_exceptions;
+};
+struct AnyObserver : OfOneMode {};
+struct AnyCalibrator : OfOneMode {};
+
+}  // namespace onnx2lite::detail
+
+namespace onnx2lite {
+
+struct Model;
+
+/// Where an input or output has its channels: on axis 1, as in ONNX, or last.
+enum class Layout { ChannelsFirst, ChannelsLast };
+
+/// How to quantize a float model.
+enum class Quantize { None, Float16, Dynamic, Int8, Int16x8, Int4 };
+
+/// A setting for the tensor or dimension of that name. Of two for one name, the last counts.
+template <class T>
+struct Named {
+  std::string name;
+  T value;
+};
+
+/// An input's pixels become (pixel - mean) / deviation. One number each, or one per channel.
+struct Normalization {
+  std::vector<float> mean;
+  std::vector<float> deviation;
+};
+
+/// real = (integer - zero_point) * scale
+struct ScaleAndZeroPoint {
+  float scale = 1;
+  std::int32_t zero_point = 0;
+};
+
+/// Past one of these, a model is refused with ErrorCode::LimitExceeded.
+struct Limits {
+  int nesting = 32;                                     ///< Of subgraphs and function calls.
+  int rank = 16;                                        ///< Of any tensor; at most 16.
+  int nodes = 1'000'000;                                ///< After inlining and unrolling.
+  std::uint64_t folded_bytes = std::uint64_t{1} << 30;  ///< Made by folding, beyond the weights.
+};
+
+/// How far a conversion has come. `stage` lives until the callback returns.
+struct Progress {
+  std::string_view stage;
+  std::uint64_t done = 0;
+  std::uint64_t total = 0;  ///< 0 if it is not known.
+};
+
+/// For finding the rewrite that is at fault. Without a rewrite the file is slower, or is refused.
+struct Debugging {
+  std::vector<std::string> disabled_rules;
+  std::optional<std::int64_t> stop_after;  ///< So many rewrites. A warning names the last one.
+};
+
+/// For a decoder with past and present tensors. See language.hpp.
+struct CacheOptions {
+  /// The cache's positions, one for each token. With 0, LiteRT-LM sizes it and each prompt itself.
+  std::int64_t places = 0;
+  /// How many tokens `prefill` takes at once. 0 stands for 128, or for a quarter of a small cache.
+  std::int64_t prefill_length = 0;
+  /// Keeps to what LiteRT-LM needs, and lets 4-bit kernels round their inputs.
+  bool is_for_litert_lm = false;
+  /// For LiteRT-LM: the most tokens that the model has positions for.
+  std::int64_t context_length = 0;
+};
+
+/// The library only reads this, and keeps nothing of it after convert() returns.
+struct Options {
+  // Shapes and the interface.
+  std::vector<Named<std::vector<std::int64_t>>> shapes;  ///< Pins inputs' shapes.
+  /// Pins named dimensions. -1 lets the sizes of one name differ.
+  std::vector<Named<std::int64_t>> dims;
+  std::optional<std::int64_t> batch;  ///< Pins the inputs' batch.
+  std::vector<Named<double>> values;  ///< Makes scalar inputs constants.
+  std::vector<std::string> inputs;    ///< Cuts the model at these tensors.
+  std::vector<std::string> outputs;
+  /// ChannelsLast moves axis 1 last on those inputs and outputs where that saves a transpose.
+  Layout io_layout = Layout::ChannelsFirst;
+  std::vector<Named<Layout>> layouts;  ///< Forces the layout of single inputs and outputs.
+  /// Adds or drops the conversion from or to float. An empty name stands for all.
+  std::vector<Named<ElementType>> input_types;
+  std::vector<Named<ElementType>> output_types;
+  /// Ties each state input to the output that `value` names: one type, layout and quantization.
+  std::vector<Named<std::string>> states;
+  std::optional<std::int64_t> fixed_nms;  ///< Pads NonMaxSuppression's result to this many rows.
+  /// Lets a call with an open batch or length of 0 succeed, where it might otherwise fail.
+  bool allow_empty_batch = false;
+
+  // The runtime.
+  Target target = Target::LiteRt;
+  std::string runtime_version;  ///< The oldest LiteRT that must load the file, such as "2.14".
+  bool group_conv = true;       ///< False splits grouped convolutions.
+  bool allow_float16 = false;   ///< Lets XNNPACK compute in half precision, on cores that can.
+  bool allow_custom = false;    ///< Writes unknown operators as custom operators.
+  /// Computes float64, and integers that may not fit, in 32 bits where the target has no more.
+  bool allow_narrowing = false;
+  bool allow_newer_opset = false;  ///< Takes the operators of an unknown opset to be unchanged.
+
+  // Microcontrollers.
+  std::optional<std::int64_t> max_arena;  ///< Makes the model fit so many bytes, or refuses.
+  /// Leaves out what TFLite Micro does not read. LiteRT then refuses the file.
+  bool strip = false;
+  bool fused_lstm = false;  ///< Uses TFLite's own LSTM, which keeps its state between calls.
+
+  // Quantization.
+  Quantize quantize = Quantize::None;
+  int block_size = 32;  ///< How many weights share a scale under Quantize::Int4.
+  detail::AnyCalibrator* calibration = nullptr;  ///< A Calibration. Int8 and Int16x8 need it.
+  bool integer_only = false;  ///< Leaves no float operator between inputs and outputs, or refuses.
+  std::vector<std::string> keep_float;  ///< Node names or operator types.
+  bool split_outputs = false;           ///< Gives each part of a concatenated output its own scale.
+  /// Folded into the model. An empty name stands for the only input that is no state, or among
+  /// several for the images.
+  std::vector<Named<Normalization>> normalizations;
+  /// Pins the quantization of inputs. An empty name stands for all.
+  std::vector<Named<ScaleAndZeroPoint>> input_scales;
+
+  // Language models.
+  std::optional<CacheOptions> kv_cache;
+
+  // Resources and callbacks.
+  Limits limits;
+  detail::AnyObserver* observer = nullptr;  ///< A Report to fill in.
+  Allocator* allocator = nullptr;           ///< Null stands for malloc.
+  /// Returns the whole file that a tensor's external data names, or nothing. The location comes
+  /// from the model and is not to be trusted. The bytes must live until convert() returns.
+  std::function<std::optional<Bytes>(std::string_view location)> external_data;
+  /// Returning false ends the conversion with ErrorCode::Cancelled.
+  std::function<bool(const Progress&)> progress;
+
+  // Finding a fault.
+  Debugging debugging;
+  /// Receives the graph as text after each stage. The views live until the callback returns.
+  std::function<void(std::string_view stage, std::string_view text)> dump_ir;
+};
+
+}  // namespace onnx2lite
+
+namespace onnx2lite::detail {
+
+/// Whether a mode quantizes activations, whose ranges it must then measure.
+constexpr bool needs_calibration(Quantize mode) {
+  return mode == Quantize::Int8 || mode == Quantize::Int16x8;
+}
+
+/// Whether a mode quantizes the weights alone.
+constexpr bool keeps_float_activations(Quantize mode) {
+  return mode != Quantize::None && !needs_calibration(mode);
+}
+
+/// Whether a mode lets kernels round their float inputs as they run.
+constexpr bool rounds_inputs(Quantize mode) {
+  return mode == Quantize::Dynamic || mode == Quantize::Int4;
+}
+
+}  // namespace onnx2lite::detail
+
+// ---- onnx2lite/api/result.hpp
+// What a conversion gives back.
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace onnx2lite {
+namespace detail {
+struct ResultAccess;
+}  // namespace detail
+
+/// An input or output of the written file.
+struct TensorDescription {
+  std::string_view name;
+  ElementType type = ElementType::Undefined;
+  View<std::int32_t> shape;  ///< -1 for a size that can vary.
+  bool is_channels_last = false;
+  bool is_normalized = false;  ///< An input whose Normalization is built into the file.
+  /// For a SampleSource: the open first axis is no batch, so an array's rows are one sample.
+  bool is_sequence = false;
+  float scale = 0;  ///< 0 if it is not quantized.
+  std::int32_t zero_point = 0;
+  /// For an output: its power over that of its error, on the samples of a Calibration. At most 200.
+  std::optional<float> sqnr_db = {};
+};
+
+struct OperatorCount {
+  std::string_view name;  ///< The builtin's, such as "CONV_2D".
+  int count = 0;
+};
+
+/// The bytes that TFLite Micro needs with its reference kernels, by the width of a pointer.
+struct ArenaSize {
+  std::uint64_t on_32_bits = 0;
+  std::uint64_t on_64_bits = 0;
+};
+
+/// A converted model. Its views live as long as the Result that holds it.
+struct Model {
+  Bytes bytes;  ///< The file, aligned to 16. Empty if it went to a Sink.
+  std::uint64_t size = 0;
+  View<TensorDescription> inputs;
+  View<TensorDescription> outputs;
+  View<OperatorCount> operators;  ///< In the order of first use.
+  /// The most bytes of computed tensors that are alive at once: a lower bound for the arena.
+  std::uint64_t peak_tensor_bytes = 0;
+  std::optional<ArenaSize> arena;  ///< For Target::Micro, with passes::PlanArena.
+  std::string_view advice;         ///< An option that would give a much faster file, or nothing.
+};
+
+/// A value, or the errors that prevented it. It owns what its views point to.
+template <class T>
+class [[nodiscard]] Result {
+ public:
+  bool ok() const { return errors().empty(); }
+  explicit operator bool() const { return ok(); }
+
+  /// Empty unless ok().
+  const T& operator*() const { return value_; }
+  const T* operator->() const { return &value_; }
+
+  /// The first error. Only unless ok().
+  const Error& error() const { return errors()[0]; }
+  View<Error> errors() const { return has_fallback_ ? View<Error>(&fallback_, 1) : errors_; }
+  View<Warning> warnings() const { return warnings_; }
+
+ private:
+  friend struct detail::ResultAccess;
+
+  T value_;
+  View<Error> errors_;
+  View<Warning> warnings_;
+  Error fallback_{ErrorCode::OutOfMemory, "out of memory", {}, {}};  // Needs no memory.
+  bool has_fallback_ = false;
+  detail::Pool memory_;
+};
+
+struct detail::ResultAccess {
+  template <class T>
+  static Pool& memory(Result<T>& result) {
+    return result.memory_;
+  }
+
+  template <class T>
+  static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
+    result.value_ = value;
+    result.errors_ = errors;
+    result.warnings_ = warnings;
+  }
+
+  template <class T>
+  static void set_out_of_memory(Result<T>& result) {
+    result.has_fallback_ = true;
+  }
+};
+
+}  // namespace onnx2lite
+
+// ---- onnx2lite/ir/kernel.hpp
+// The terms in which builtins.hpp says what is true of a builtin.
+
+#include <cstdint>
+#include <initializer_list>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Listed in builtins.hpp.
+enum class Builtin : std::uint16_t;
+/// The codes from this one on are not those of TFLite.
+inline constexpr int kFirstInternalCode = 162;
+
+/// A release of TensorFlow Lite: N stands for 2.N.
+struct Release {
+  std::uint8_t minor = 0;
+};
+/// Nothing is known here of earlier ones.
+inline constexpr Release kFirstKnownRelease{5};
+/// The oldest that files load in without Options::runtime_version.
+inline constexpr Release kOldestUsualRelease{19};
+
+/// How an integer kernel relates the scale of its result to those of its operands.
+enum class ResultScale : std::uint8_t {
+  Free,
+  Same,    ///< It passes the integers through.
+  Unit,    ///< The result spans [0, 1).
+  Signed,  ///< The result spans [-1, 1).
+  Logs,    ///< The result spans (-16, 0].
+};
+
+/// Which ratio of scales an integer kernel limits; see has_workable_scales().
+enum class ScaleBound : std::uint8_t { None, Sum, Product, Exponent, Slope, Growth, Ratio };
+
+/// On which axes a length of 0 makes a kernel fail.
+enum class EmptyAxis : std::uint8_t {
+  None,
+  /// XNNPACK then leaves the height and width of the result unset.
+  Batch,
+  /// The builtins divide by the length of the lane, and XNNPACK may not write a sum of nothing.
+  Worked,
+  /// XNNPACK refuses such products, kernels/mirror_pad.cc refuses any width, and
+  /// kernels/reverse.cc reads through a null pointer.
+  Any,
+};
+
+struct Quirk {
+  enum Bit : std::uint16_t {
+    kRoughOnIntegers = 1 << 0,    ///< Its integer kernel errs by more than a step.
+    kIgnoresScales = 1 << 1,      ///< It takes quantized tensors, but is no integer form of itself.
+    kOverwritesOperand = 1 << 2,  ///< LiteRT may run it in place (arena_planner.cc).
+    kAliasesOperand = 1 << 3,     ///< LiteRT may give its result the memory of its operand.
+    kSizesLate = 1 << 4,        ///< It sizes its result as it runs, even if the size is a constant.
+    kOnceHadFourAxes = 1 << 5,  ///< Before kOldestUsualRelease it fails on more.
+    kOnceLackedInt64 = 1 << 6,
+    kEvaluatedEarly = 1 << 7,  ///< LiteRT runs it while it prepares, if it has the operands.
+    kIgnoresAxes = 1 << 8,     ///< It takes any rank.
+  };
+};
+
+/// The forms of a node that op_version.cc and the back ends tell apart.
+/// The types are those of its data.
+enum class When : std::uint8_t {
+  Never,
+  Always,
+  Bool,
+  Int8,
+  Int16,
+  Int32,
+  Int64,
+  Float16,
+  Float32,
+  GivesBool,
+  GivesInt16,
+  GivesShortIntegers,
+  Uint8WithoutInt8,
+  OnConstants,
+  AboveRank4,
+  AboveRank5,
+  PerChannel,
+  WeightsPerChannel,
+  Hybrid,
+  HybridPerChannel,
+  FourBits,
+  Blockwise,
+  Grouped,
+  Dilated,
+  KeepsDims,
+  Activated,
+  ProductOfScalesGrows,
+  HalfPixelCenters,
+  AlignedCorners,
+  CastsInt8,
+  CastsUint16,
+  CastsUint32,
+  CastsFloat16Or64,
+  CastsBfloat16,
+};
+
+/// One row of the table of builtins. It is written as a chain of the functions below.
+struct Kernel {
+  struct VersionRule {
+    When when = When::Never;
+    std::uint8_t version = 1;
+    Release release;  ///< The first that loads it, after runtime_version.cc.
+  };
+
+  const char* name = "";
+  Builtin builtin{};
+  std::uint16_t quirks = 0;
+  ResultScale scale = ResultScale::Free;
+  ScaleBound scale_bound = ScaleBound::None;
+  EmptyAxis fragile_axis = EmptyAxis::None;
+  std::uint8_t sizing_operands = 0;  ///< A bit for each whose elements decide the result's shape.
+  VersionRule versions[6] = {};
+
+  constexpr bool has(Quirk::Bit quirk) const { return (quirks & quirk) != 0; }
+
+  /// Whether it is one of ours, which no runtime has.
+  constexpr bool is_internal() const { return static_cast<int>(builtin) >= kFirstInternalCode; }
+
+  constexpr Kernel& result_scale(ResultScale given) {
+    scale = given;
+    return *this;
+  }
+  constexpr Kernel& scales_bound_by(ScaleBound given) {
+    scale_bound = given;
+    return *this;
+  }
+  constexpr Kernel& fails_on_empty(EmptyAxis axis) {
+    fragile_axis = axis;
+    return *this;
+  }
+  constexpr Kernel& with(Quirk::Bit quirk) {
+    quirks |= quirk;
+    return *this;
+  }
+  constexpr Kernel& sized_by(std::initializer_list<int> operands) {
+    for (const int operand : operands) sizing_operands |= static_cast<std::uint8_t>(1 << operand);
+    return *this;
+  }
+  /// Of the rules that apply to a node, the highest version and the latest release count.
+  constexpr Kernel& version(std::uint8_t number, When when, Release release = kFirstKnownRelease) {
+    int unused = 0;
+    while (versions[unused].when != When::Never) ++unused;
+    versions[unused] = {when, number, release};
+    return *this;
+  }
+  constexpr Kernel& since(Release release, When when = When::Always) {
+    return version(1, when, release);
+  }
+};
+
+constexpr Kernel kernel(Builtin builtin, const char* name) {
+  Kernel row;
+  row.builtin = builtin;
+  row.name = name;
+  return row;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/builtins.hpp
+// Every builtin: its code in the file, its versions, and how its kernels behave. Each back end adds
+// a Column with the types and ranks that its runtime takes.
+
+#include <string_view>
+
+ONNX2LITE_DETAIL_BEGIN
+
+enum class Builtin : std::uint16_t {
+  Add = 0,
+  AveragePool2D = 1,
+  Concatenation = 2,
+  Conv2D = 3,
+  DepthwiseConv2D = 4,
+  DepthToSpace = 5,
+  Dequantize = 6,
+  EmbeddingLookup = 7,
+  Floor = 8,
+  FullyConnected = 9,
+  L2Normalization = 11,
+  Logistic = 14,
+  MaxPool2D = 17,
+  Mul = 18,
+  Relu = 19,
+  ReluN1To1 = 20,
+  Relu6 = 21,
+  Reshape = 22,
+  ResizeBilinear = 23,
+  Softmax = 25,
+  Tanh = 28,
+  Custom = 32,
+  Pad = 34,
+  Gather = 36,
+  Transpose = 39,
+  Mean = 40,
+  Sub = 41,
+  Div = 42,
+  SequenceLstm = 44,
+  StridedSlice = 45,
+  Exp = 47,
+  TopK = 48,
+  Split = 49,
+  LogSoftmax = 50,
+  Cast = 53,
+  Prelu = 54,
+  Maximum = 55,
+  ArgMax = 56,
+  Minimum = 57,
+  Less = 58,
+  Neg = 59,
+  PadV2 = 60,
+  LessEqual = 63,
+  Slice = 65,
+  Sin = 66,
+  TransposeConv = 67,
+  Tile = 69,
+  Equal = 71,
+  NotEqual = 72,
+  Log = 73,
+  Sum = 74,
+  Sqrt = 75,
+  Rsqrt = 76,
+  Shape = 77,
+  Pow = 78,
+  ArgMin = 79,
+  ReduceProd = 81,
+  ReduceMax = 82,
+  LogicalOr = 84,
+  LogicalAnd = 86,
+  LogicalNot = 87,
+  ReduceMin = 89,
+  FloorDiv = 90,
+  ReduceAny = 91,
+  Square = 92,
+  FloorMod = 95,
+  Range = 96,
+  ResizeNearestNeighbor = 97,
+  LeakyRelu = 98,
+  MirrorPad = 100,
+  Abs = 101,
+  Unique = 103,
+  Ceil = 104,
+  ReverseV2 = 105,
+  Cos = 108,
+  Where = 109,
+  Elu = 111,
+  Quantize = 114,
+  Round = 116,
+  HardSwish = 117,
+  If = 118,
+  While = 119,
+  NonMaxSuppressionV4 = 120,
+  ScatterNd = 122,
+  SelectV2 = 123,
+  BatchMatMul = 126,
+  CumSum = 128,
+  BroadcastTo = 130,
+  Rfft2D = 131,
+  Imag = 133,
+  Real = 134,
+  ReduceAll = 140,
+  RandomStandardNormal = 146,
+  RandomUniform = 148,
+  Gelu = 150,
+  DynamicUpdateSlice = 151,
+  UnsortedSegmentProd = 153,
+  UnsortedSegmentMax = 154,
+  UnsortedSegmentSum = 155,
+  Atan2 = 156,
+  UnsortedSegmentMin = 157,
+  Sign = 158,
+  Bitcast = 159,
+  BitwiseXor = 160,
+  RightShift = 161,
+
+  // Ours, with codes that TFLite does not use. They are gone before the file is written.
+  Erf = kFirstInternalCode,
+  Relabel,
+  Sequence,
+  IntegerProduct,
+  Softplus,
+};
+
+// Each primitive copies its row while compiling, so the table itself is in no binary.
+// clang-format off
+inline constexpr Kernel kKernels[] = {
+    kernel(Builtin::Add, "ADD").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
+        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::Int16)
+        .version(4, When::Int64, Release{6}),
+    kernel(Builtin::Sub, "SUB").with(Quirk::kOnceHadFourAxes).scales_bound_by(ScaleBound::Sum)
+        .with(Quirk::kOverwritesOperand).version(2, When::Int8).version(3, When::AboveRank4)
+        .version(4, When::Int64).version(5, When::Int16),
+    kernel(Builtin::Mul, "MUL").with(Quirk::kOnceHadFourAxes).with(Quirk::kEvaluatedEarly)
+        .scales_bound_by(ScaleBound::Product).with(Quirk::kOverwritesOperand)
+        .version(2, When::Int8).version(3, When::ProductOfScalesGrows).version(4, When::Int16)
+        .version(5, When::Int64, Release{6}),
+    kernel(Builtin::Div, "DIV").with(Quirk::kOverwritesOperand).version(2, When::AboveRank4),
+    kernel(Builtin::Maximum, "MAXIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::AboveRank4).version(4, When::Int16),
+    kernel(Builtin::Minimum, "MINIMUM").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::AboveRank4).version(4, When::Int16),
+    kernel(Builtin::Pow, "POW"),
+    kernel(Builtin::FloorDiv, "FLOOR_DIV").version(2, When::Float32),
+    kernel(Builtin::FloorMod, "FLOOR_MOD"),
+    kernel(Builtin::Prelu, "PRELU"),
+    kernel(Builtin::Equal, "EQUAL"),
+    kernel(Builtin::NotEqual, "NOT_EQUAL"),
+    kernel(Builtin::Less, "LESS"),
+    kernel(Builtin::LessEqual, "LESS_EQUAL"),
+    kernel(Builtin::LogicalAnd, "LOGICAL_AND"),
+    kernel(Builtin::LogicalOr, "LOGICAL_OR"),
+    kernel(Builtin::LogicalNot, "LOGICAL_NOT"),
+    kernel(Builtin::BitwiseXor, "BITWISE_XOR").since(Release{13}),
+    kernel(Builtin::RightShift, "RIGHT_SHIFT").since(Release{13}),
+    kernel(Builtin::SelectV2, "SELECT_V2").with(Quirk::kOnceHadFourAxes),
+    kernel(Builtin::Atan2, "ATAN2").since(Release{10}),
+    kernel(Builtin::Sqrt, "SQRT"),
+    kernel(Builtin::Square, "SQUARE"),
+    kernel(Builtin::Sin, "SIN"),
+    kernel(Builtin::Cos, "COS"),
+    kernel(Builtin::Floor, "FLOOR"),
+    kernel(Builtin::Ceil, "CEIL"),
+    kernel(Builtin::Round, "ROUND"),
+    kernel(Builtin::Exp, "EXP").version(2, When::Int8, Release{12}),
+    kernel(Builtin::Log, "LOG").with(Quirk::kRoughOnIntegers).version(2, When::Int8, Release{15}),
+    kernel(Builtin::Rsqrt, "RSQRT").with(Quirk::kRoughOnIntegers).version(2, When::Int8),
+    kernel(Builtin::Abs, "ABS").version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Neg, "NEG"),
+    kernel(Builtin::Sign, "SIGN").since(Release{11}),
+    kernel(Builtin::Relu, "RELU").version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Relu6, "RELU6").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::ReluN1To1, "RELU_N1_TO_1"),
+    kernel(Builtin::LeakyRelu, "LEAKY_RELU").scales_bound_by(ScaleBound::Slope)
+        .version(2, When::Int16),
+    kernel(Builtin::Logistic, "LOGISTIC").result_scale(ResultScale::Unit).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::Tanh, "TANH").result_scale(ResultScale::Signed).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::Gelu, "GELU").since(Release{9}).version(2, When::Int8),
+    kernel(Builtin::HardSwish, "HARD_SWISH").scales_bound_by(ScaleBound::Growth),
+    kernel(Builtin::Elu, "ELU"),
+    kernel(Builtin::Softmax, "SOFTMAX").result_scale(ResultScale::Unit)
+        .scales_bound_by(ScaleBound::Exponent).with(Quirk::kOverwritesOperand)
+        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::LogSoftmax, "LOG_SOFTMAX").result_scale(ResultScale::Logs)
+        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
+    kernel(Builtin::L2Normalization, "L2_NORMALIZATION").result_scale(ResultScale::Signed)
+        .with(Quirk::kRoughOnIntegers).fails_on_empty(EmptyAxis::Worked).version(2, When::Int8),
+    kernel(Builtin::AveragePool2D, "AVERAGE_POOL_2D").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::MaxPool2D, "MAX_POOL_2D").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::ResizeBilinear, "RESIZE_BILINEAR").sized_by({1})
+        .result_scale(ResultScale::Same).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
+        .version(3, When::HalfPixelCenters).version(4, When::Int16),
+    kernel(Builtin::ResizeNearestNeighbor, "RESIZE_NEAREST_NEIGHBOR").sized_by({1})
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::AlignedCorners)
+        .version(3, When::HalfPixelCenters).version(4, When::Int16),
+    kernel(Builtin::Conv2D, "CONV_2D").fails_on_empty(EmptyAxis::Batch).version(2, When::Hybrid)
+        .version(3, When::Int8).version(5, When::HybridPerChannel)
+        .version(6, When::Grouped, Release{9}),
+    kernel(Builtin::DepthwiseConv2D, "DEPTHWISE_CONV_2D").fails_on_empty(EmptyAxis::Batch)
+        .version(2, When::Dilated).version(3, When::Int8).version(6, When::Hybrid),
+    kernel(Builtin::TransposeConv, "TRANSPOSE_CONV").sized_by({0}).fails_on_empty(EmptyAxis::Batch)
+        .version(3, When::Always).version(4, When::Activated, Release{13}),
+    // Scales in blocks have no version of their own, and before 2.21 they crash or give wrong results.
+    // A version that those releases lack keeps them from loading the file.
+    kernel(Builtin::FullyConnected, "FULLY_CONNECTED").fails_on_empty(EmptyAxis::Any)
+        .version(4, When::Int8).version(5, When::KeepsDims).version(9, When::Hybrid)
+        .version(12, When::HybridPerChannel, Release{17})
+        .since(Release{17}, When::WeightsPerChannel).version(14, When::Blockwise, Release{21}),
+    kernel(Builtin::BatchMatMul, "BATCH_MATMUL").with(Quirk::kOnceHadFourAxes)
+        .scales_bound_by(ScaleBound::Product).fails_on_empty(EmptyAxis::Any).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::SequenceLstm, "UNIDIRECTIONAL_SEQUENCE_LSTM").fails_on_empty(EmptyAxis::Any),
+    kernel(Builtin::Mean, "MEAN").scales_bound_by(ScaleBound::Ratio).version(2, When::Int8)
+        .version(3, When::Int16),
+    // Before 2.14, the int8 SUM wraps (reference/reduce.h).
+    kernel(Builtin::Sum, "SUM").scales_bound_by(ScaleBound::Ratio)
+        .fails_on_empty(EmptyAxis::Worked).version(2, When::Int8, Release{14}),
+    kernel(Builtin::ReduceMax, "REDUCE_MAX").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::ReduceMin, "REDUCE_MIN").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::Int16),
+    kernel(Builtin::ReduceProd, "REDUCE_PROD"),
+    kernel(Builtin::ReduceAny, "REDUCE_ANY"),
+    kernel(Builtin::ReduceAll, "REDUCE_ALL").since(Release{6}),
+    kernel(Builtin::ArgMax, "ARG_MAX").version(2, When::Int8),
+    kernel(Builtin::ArgMin, "ARG_MIN").version(2, When::Int8),
+    kernel(Builtin::CumSum, "CUMSUM"),
+    kernel(Builtin::TopK, "TOPK_V2").sized_by({1}),
+    kernel(Builtin::Reshape, "RESHAPE").sized_by({1}).with(Quirk::kEvaluatedEarly)
+        .with(Quirk::kIgnoresAxes).result_scale(ResultScale::Same).with(Quirk::kAliasesOperand),
+    kernel(Builtin::Cast, "CAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
+        .version(2, When::CastsUint32, Release{7}).version(3, When::CastsInt8, Release{8})
+        .version(4, When::CastsUint16, Release{9}).version(5, When::CastsFloat16Or64, Release{12})
+        .version(6, When::FourBits, Release{15}).version(7, When::CastsBfloat16, Release{17}),
+    kernel(Builtin::Bitcast, "BITCAST").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales)
+        .with(Quirk::kAliasesOperand).since(Release{13}),
+    kernel(Builtin::Transpose, "TRANSPOSE").result_scale(ResultScale::Same).version(2, When::Int8)
+        .version(3, When::Bool).version(4, When::AboveRank4).version(5, When::Int16)
+        .version(6, When::AboveRank5, Release{12}),
+    kernel(Builtin::Slice, "SLICE").sized_by({1, 2}).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(4, When::Int16).version(5, When::AboveRank4),
+    kernel(Builtin::StridedSlice, "STRIDED_SLICE").sized_by({1, 2, 3}).with(Quirk::kEvaluatedEarly)
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Bool)
+        .version(4, When::AboveRank4),
+    kernel(Builtin::Split, "SPLIT").with(Quirk::kOnceLackedInt64).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Int32).version(4, When::Int16),
+    kernel(Builtin::Concatenation, "CONCATENATION").with(Quirk::kEvaluatedEarly)
+        .result_scale(ResultScale::Same).version(2, When::Int8).version(3, When::Int16),
+    kernel(Builtin::Gather, "GATHER").with(Quirk::kEvaluatedEarly).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Bool).version(4, When::Int16),
+    kernel(Builtin::EmbeddingLookup, "EMBEDDING_LOOKUP").with(Quirk::kIgnoresScales)
+        .version(4, When::Always, Release{18}).version(5, When::Blockwise, Release{21}),
+    kernel(Builtin::ReverseV2, "REVERSE_V2").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Any).version(2, When::Bool).version(3, When::Int8),
+    kernel(Builtin::BroadcastTo, "BROADCAST_TO").sized_by({1}).result_scale(ResultScale::Same)
+        .version(2, When::Always).version(3, When::Int16).version(3, When::Int8),
+    kernel(Builtin::Tile, "TILE").sized_by({1}).with(Quirk::kEvaluatedEarly)
+        .result_scale(ResultScale::Same).version(3, When::Int8, Release{8}),
+    kernel(Builtin::Pad, "PAD").sized_by({1}).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::PadV2, "PADV2").sized_by({1}).result_scale(ResultScale::Same)
+        .version(2, When::Int8).version(3, When::Int16).version(4, When::AboveRank4, Release{6}),
+    kernel(Builtin::MirrorPad, "MIRROR_PAD").sized_by({1}).result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Any).version(2, When::Int8).version(3, When::Int16, Release{12}),
+    kernel(Builtin::DepthToSpace, "DEPTH_TO_SPACE").result_scale(ResultScale::Same)
+        .fails_on_empty(EmptyAxis::Batch).version(2, When::Int8),
+    kernel(Builtin::DynamicUpdateSlice, "DYNAMIC_UPDATE_SLICE").result_scale(ResultScale::Same)
+        .with(Quirk::kOverwritesOperand).since(Release{9}),
+    kernel(Builtin::ScatterNd, "SCATTER_ND").sized_by({2}),
+    kernel(Builtin::UnsortedSegmentSum, "UNSORTED_SEGMENT_SUM").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentProd, "UNSORTED_SEGMENT_PROD").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentMax, "UNSORTED_SEGMENT_MAX").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{10}),
+    kernel(Builtin::UnsortedSegmentMin, "UNSORTED_SEGMENT_MIN").sized_by({1, 2})
+        .with(Quirk::kSizesLate).since(Release{11}),
+    kernel(Builtin::Where, "WHERE"),
+    kernel(Builtin::Unique, "UNIQUE"),
+    kernel(Builtin::Range, "RANGE").sized_by({0, 1, 2}).with(Quirk::kEvaluatedEarly),
+    kernel(Builtin::Shape, "SHAPE").with(Quirk::kIgnoresAxes),
+    kernel(Builtin::Quantize, "QUANTIZE").version(2, When::GivesInt16),
+    kernel(Builtin::Dequantize, "DEQUANTIZE").version(2, When::Int8).version(3, When::Float16)
+        .version(3, When::Int16).version(5, When::PerChannel, Release{7}),
+    kernel(Builtin::Rfft2D, "RFFT2D"),
+    kernel(Builtin::Real, "REAL"),
+    kernel(Builtin::Imag, "IMAG"),
+    kernel(Builtin::NonMaxSuppressionV4, "NON_MAX_SUPPRESSION_V4").sized_by({2}),
+    kernel(Builtin::RandomUniform, "RANDOM_UNIFORM").sized_by({0}).since(Release{8}),
+    kernel(Builtin::RandomStandardNormal, "RANDOM_STANDARD_NORMAL").sized_by({0}).since(Release{8}),
+    kernel(Builtin::If, "IF").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
+    kernel(Builtin::While, "WHILE").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
+    kernel(Builtin::Custom, "CUSTOM").with(Quirk::kIgnoresAxes).with(Quirk::kIgnoresScales),
+    kernel(Builtin::Erf, "ERF"),
+    kernel(Builtin::Relabel, "RELABEL"),
+    kernel(Builtin::Sequence, "SEQUENCE"),
+    kernel(Builtin::IntegerProduct, "INTEGER_PRODUCT"),
+    kernel(Builtin::Softplus, "SOFTPLUS"),
+};
+// clang-format on
+
+/// It does not compile for a builtin that has no row, since the search then leaves the table.
+constexpr const Kernel& kernel_of(Builtin builtin) {
+  const Kernel* row = kKernels;
+  while (row->builtin != builtin) ++row;
+  return *row;
+}
+
+constexpr std::string_view name_of(Builtin builtin) { return kernel_of(builtin).name; }
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/column.hpp
+// The types and ranks that one runtime takes of each builtin: its column of the table in
+// builtins.hpp.
+
+#include <initializer_list>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Sets of element types. Plain 8- and 16-bit integers are told from quantized ones, because few
+/// kernels take them.
+namespace type_set {
+
+inline constexpr int kFloat = 1 << 0;
+inline constexpr int kBool = 1 << 1;
+inline constexpr int kInt32 = 1 << 2;
+inline constexpr int kInt64 = 1 << 3;
+inline constexpr int kInt8 = 1 << 4;
+inline constexpr int kUint8 = 1 << 5;
+inline constexpr int kInt16 = 1 << 6;
+inline constexpr int kQuantInt8 = 1 << 7;
+inline constexpr int kQuantUint8 = 1 << 8;
+inline constexpr int kQuantInt16 = 1 << 9;
+inline constexpr int kOthers = 1 << 10;
+
+inline constexpr int kQuantSigned = kQuantInt8 | kQuantInt16;
+inline constexpr int kQuantized = kQuantSigned | kQuantUint8;
+inline constexpr int kLongInts = kInt32 | kInt64;
+inline constexpr int kShortInts = kInt8 | kUint8 | kInt16;
+inline constexpr int kNumbers = kFloat | kLongInts | kShortInts | kQuantized;
+inline constexpr int kAll = kNumbers | kBool | kOthers;
+
+}  // namespace type_set
+
+/// The most axes that an operand may have.
+struct Rank {
+  std::uint8_t most = 0;
+};
+inline constexpr Rank kAnyRank{16};
+
+class Column {
+ public:
+  struct Row {
+    int types;
+    Rank rank;
+    std::initializer_list<Builtin> builtins;
+  };
+
+  constexpr Column(std::initializer_list<Row> rows) { add(rows); }
+
+  constexpr Column with(std::initializer_list<Row> rows) const {
+    Column result = *this;
+    result.add(rows);
+    return result;
+  }
+
+  /// With further types for each of its builtins.
+  constexpr Column with_types(int types) const {
+    Column result = *this;
+    for (std::uint16_t& cell : result.cells_)
+      cell = static_cast<std::uint16_t>(cell == 0 ? 0 : cell | types);
+    return result;
+  }
+
+  /// A set of types, which is empty if the runtime lacks the builtin.
+  constexpr int types(Builtin builtin) const { return cell(builtin) & type_set::kAll; }
+  constexpr int rank(Builtin builtin) const { return cell(builtin) >> kTypeBits; }
+
+ private:
+  static constexpr int kTypeBits = 11;
+
+  constexpr void add(std::initializer_list<Row> rows) {
+    for (const Row& row : rows) {
+      for (const Builtin builtin : row.builtins)
+        cells_[static_cast<int>(builtin)] =
+            static_cast<std::uint16_t>(row.types | row.rank.most << kTypeBits);
+    }
+  }
+
+  constexpr int cell(Builtin builtin) const {
+    const int code = static_cast<int>(builtin);
+    return code < kFirstInternalCode ? cells_[code] : 0;
+  }
+
+  std::uint16_t cells_[kFirstInternalCode] = {};
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/backend.hpp
+// What the general code asks of the runtime that a file is for. The folders of backends/ answer.
+
+#include <climits>
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct Node;
+
+/// How a kernel falls short.
+enum class Flaw : std::uint8_t {
+  Missing,  ///< The last check refuses it.
+  Slow,     ///< It leaves the delegate or accelerator, so another form is better.
+  Inexact,  ///< It may miss the last bit, also of a whole number.
+  IgnoresNan,
+  Overflows,     ///< On operands that are large or long.
+  Saturates,     ///< Where ONNX wraps, or has larger results.
+  FailsOnEmpty,  ///< On an empty constant.
+};
+
+/// A flaw of one form of a builtin.
+struct Caveat {
+  Builtin builtin{};
+  Flaw flaw{};
+  When form = When::Never;
+};
+
+/// Which shapes a runtime takes.
+enum class Shapes : std::uint8_t {
+  Fixed,
+  Resizable,  ///< The caller may resize inputs, but no operand that decides a shape is computed.
+  Computed,
+};
+
+struct Backend {
+  constexpr bool has(Flaw flaw, Builtin builtin, When form = When::Always) const {
+    for (const Caveat& caveat : caveats) {
+      if (caveat.flaw == flaw && caveat.builtin == builtin && caveat.form == form) return true;
+    }
+    return false;
+  }
+
+  constexpr void add(Flaw flaw, Builtin builtin, When form = When::Always) {
+    int unused = 0;
+    while (caveats[unused].form != When::Never) ++unused;
+    caveats[unused] = {builtin, flaw, form};
+  }
+
+  constexpr bool has_open_sizes() const { return shapes != Shapes::Fixed; }
+
+  Target target{};
+  const char* name = "";     ///< As the command spells it.
+  const char* runtime = "";  ///< As messages do.
+
+  // What loads and runs.
+  const Column* kernels = nullptr;
+  std::uint16_t missing_types = 0;  ///< In all kernels but those that ignore the axes.
+  Caveat caveats[20] = {};
+  Shapes shapes = Shapes::Computed;
+  bool has_empty_results = true;
+  int most_joined_tensors = INT_MAX;
+  std::uint64_t largest_file = UINT64_MAX;
+  /// Refuses a node that its runtime gets wrong; see backends/faults.hpp.
+  void (*check)(const Node&) = nullptr;
+  /// Whether a compiler takes the node away from the runtime, whose faults then do not matter.
+  bool (*is_compiled)(const Node&) = nullptr;
+
+  // What runs well.
+  int preferred_rank = 6;
+  int float_bits = 32;  ///< Of a float32 tensor, as the runtime may hold it.
+  bool computes_in_int64 = true;
+  bool is_short_of_ram = false;  ///< Flash is then cheaper than computing a constant.
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ir/type.hpp
 // What the IR needs to know of element types.
 
@@ -3217,335 +3546,6 @@ constexpr Primitive describe(Builtin builtin) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/dim_algebra.hpp
-// Arithmetic on Dims: polynomials with integer coefficients, bounded by interval arithmetic.
-
-#include <algorithm>
-#include <numeric>
-#include <optional>
-
-ONNX2LITE_DETAIL_BEGIN
-namespace algebra {
-
-inline constexpr int kMostTerms = 256;
-/// A product of sums with more terms than this is not multiplied out.
-inline constexpr int kMostExpanded = 48;
-inline constexpr int kHighestDegree = 32;
-inline constexpr int kDeepestAtom = 200;
-
-inline Symbols& symbols_of(Dim a, Dim b) { return *(a.is_known() ? b : a).formula().symbols; }
-
-inline void check_complexity(Symbols& symbols, bool within_limits) {
-  if (within_limits) return;
-  refuse(*symbols.arena, ErrorCode::OpenDimension,
-         {"a size depends on the open dimensions in too involved a way; pin them with --shape"});
-}
-
-inline Span<const Term> terms_of(Symbols& symbols, Dim dim) {
-  if (!dim.is_known()) return dim.formula().terms;
-  return symbols.arena->array(dim == 0 ? 0 : 1, Term{dim.number(), {}});
-}
-
-/// Graded lexicographic order, which multiplication preserves, as long division needs.
-inline bool comes_first(const Term& a, const Term& b) {
-  if (a.atoms.size() != b.atoms.size()) return a.atoms.size() > b.atoms.size();
-  for (int i = 0; i < a.atoms.size(); ++i) {
-    if (a.atoms[i] != b.atoms[i]) return a.atoms[i]->id < b.atoms[i]->id;
-  }
-  return false;
-}
-
-inline Bounds bounds_of_product(Bounds a, Bounds b) {
-  const auto corners = {saturating_multiply(a.low, b.low), saturating_multiply(a.low, b.high),
-                        saturating_multiply(a.high, b.low), saturating_multiply(a.high, b.high)};
-  return {std::min(corners), std::max(corners)};
-}
-
-/// Brings any list of terms into the one form in which it is kept.
-inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
-  stable_sort(*symbols.arena, terms, comes_first);
-  int count = 0;
-  for (const Term& term : terms) {
-    if (count > 0 && same_elements(terms[count - 1].atoms, term.atoms)) {
-      int64_t& coefficient = terms[count - 1].coefficient;
-      coefficient = saturating_add(coefficient, term.coefficient);
-    } else {
-      terms[count++] = term;
-    }
-    if (terms[count - 1].coefficient == 0) --count;
-  }
-  terms.resize(count);
-  if (count == 0 || terms[0].atoms.empty()) return count == 0 ? 0 : terms[0].coefficient;
-  check_complexity(symbols, count <= kMostTerms && terms[0].atoms.size() <= kHighestDegree);
-
-  Formula formula{&symbols, terms, {}, symbols.count, 0};
-  Hasher hasher;
-  for (const Term& term : terms) {
-    Bounds bounds{term.coefficient, term.coefficient};
-    hasher.add_signed(term.coefficient);
-    for (const Atom* atom : term.atoms) {
-      hasher.add_signed(atom->id);
-      bounds = bounds_of_product(bounds, atom->bounds);
-      formula.depth = std::max(formula.depth, atom->depth);
-    }
-    formula.bounds = {saturating_add(formula.bounds.low, bounds.low),
-                      saturating_add(formula.bounds.high, bounds.high)};
-  }
-  const Formula* twin = symbols.formulas.find(hasher.finish(), [&](const Formula& other) {
-    return std::equal(terms.begin(), terms.end(), other.terms.begin(), other.terms.end(),
-                      [](const Term& a, const Term& b) {
-                        return a.coefficient == b.coefficient && same_elements(a.atoms, b.atoms);
-                      });
-  });
-  if (twin) return Dim::of(*twin);
-  ++symbols.count;
-  return Dim::of(*symbols.formulas.insert(hasher.finish(), symbols.arena->make(formula)));
-}
-
-inline Dim dim_of(Symbols& symbols, const Term& term) {
-  Vector<Term> terms(*symbols.arena);
-  terms.push_back(term);
-  return sum_of(symbols, terms);
-}
-
-inline Dim dim_of(Symbols& symbols, Atom* atom) {
-  return dim_of(symbols, Term{1, symbols.arena->array(1, atom)});
-}
-
-inline Dim operation(Atom::Kind kind, Dim a, Dim b, Bounds bounds) {
-  if (bounds.low == bounds.high) return bounds.low;
-  Symbols& symbols = symbols_of(a, b);
-  Hasher hasher;
-  const uint32_t hash = hash_into(hash_into(hasher, a), b).finish();
-  Atom* atom = symbols.atoms.find(
-      hash, [&](const Atom& other) { return other.kind == kind && other.a == a && other.b == b; });
-  if (!atom) {
-    const auto depth = [](Dim dim) { return dim.is_known() ? 0 : dim.formula().depth; };
-    atom = symbols.arena->make(Atom{
-        kind, bounds, a, b, nullptr, 0, {}, {}, symbols.count++, 1 + std::max(depth(a), depth(b))});
-    check_complexity(symbols, atom->depth <= kDeepestAtom);
-    symbols.atoms.insert(hash, atom);
-  }
-  return dim_of(symbols, atom);
-}
-
-inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term& b) {
-  if (a.coefficient % b.coefficient != 0) return {};
-  Vector<Atom*> rest(arena);
-  int matched = 0;
-  for (Atom* atom : a.atoms) {
-    if (matched < b.atoms.size() && b.atoms[matched] == atom) {
-      ++matched;
-    } else {
-      rest.push_back(atom);
-    }
-  }
-  if (matched < b.atoms.size()) return {};
-  return Term{a.coefficient / b.coefficient, rest};
-}
-
-}  // namespace algebra
-
-/// A new unknown, equal to no other. `leaf` is a Size or an Element.
-inline Dim new_symbol(Symbols& symbols, Atom leaf) {
-  if (!kHasOpenSizes)
-    refuse(*symbols.arena, ErrorCode::OpenDimension,
-           {"under ONNX2LITE_FIXED_SIZES every size must be known"});
-  leaf.id = symbols.count++;
-  return algebra::dim_of(symbols, symbols.arena->make(leaf));
-}
-
-inline Dim operator+(Dim a, Dim b) {
-  if (a.is_known() && b.is_known()) return a.number() + b.number();
-  if (a == 0 || b == 0) return a == 0 ? b : a;
-  Symbols& symbols = algebra::symbols_of(a, b);
-  Vector<Term> terms(*symbols.arena);
-  terms.append(algebra::terms_of(symbols, a));
-  terms.append(algebra::terms_of(symbols, b));
-  return algebra::sum_of(symbols, terms);
-}
-
-inline Dim operator*(Dim a, Dim b) {
-  if (a.is_known() && b.is_known()) return saturating_multiply(a.number(), b.number());
-  if (a == 1 || b == 1) return a == 1 ? b : a;
-  Symbols& symbols = algebra::symbols_of(a, b);
-  if (!a.is_known() && !b.is_known() &&
-      a.formula().terms.size() * b.formula().terms.size() > algebra::kMostExpanded) {
-    const auto in_brackets = [](Dim sum) {
-      return algebra::operation(Atom::Kind::Quotient, sum, 1, bounds_of(sum));
-    };
-    return in_brackets(a) * in_brackets(b);
-  }
-  Vector<Term> terms(*symbols.arena);
-  for (const Term& left : algebra::terms_of(symbols, a)) {
-    for (const Term& right : algebra::terms_of(symbols, b)) {
-      const auto atoms = symbols.arena->array<Atom*>(left.atoms.size() + right.atoms.size());
-      std::merge(left.atoms.begin(), left.atoms.end(), right.atoms.begin(), right.atoms.end(),
-                 atoms.begin(), [](const Atom* x, const Atom* y) { return x->id < y->id; });
-      terms.push_back({saturating_multiply(left.coefficient, right.coefficient), atoms});
-    }
-  }
-  return algebra::sum_of(symbols, terms);
-}
-
-inline Dim operator-(Dim a) { return a * -1; }
-inline Dim operator-(Dim a, Dim b) { return a + -b; }
-
-/// a / b, if that is a whole number at every size.
-inline std::optional<Dim> exact_quotient(Dim a, Dim b) {
-  if (b == 0) return {};
-  if (a == b) return 1;
-  if (a.is_known() && b.is_known()) {
-    return a.number() % b.number() == 0 ? std::optional<Dim>(a.number() / b.number())
-                                        : std::nullopt;
-  }
-  Symbols& symbols = algebra::symbols_of(a, b);
-  Dim quotient = 0;
-  for (int round = 0; a != 0; ++round) {
-    const auto part = algebra::divide_terms(*symbols.arena, algebra::terms_of(symbols, a)[0],
-                                            algebra::terms_of(symbols, b)[0]);
-    if (!part || round == algebra::kMostTerms) return {};
-    const Dim step = algebra::dim_of(symbols, *part);
-    quotient = quotient + step;
-    a = a - step * b;
-  }
-  return quotient;
-}
-
-/// a / b, rounded down. Dividing by a known 0 gives a size that no tensor may have.
-inline Dim floor_div(Dim a, Dim b) {
-  if (b == 0) return kHuge;
-  if (a.is_known() && b.is_known()) return floor_quotient(a.number(), b.number());
-  if (const auto exact = exact_quotient(a, b)) return *exact;
-  if (!b.is_known()) {
-    const Bounds range = bounds_of(a);
-    const int64_t most = std::max(range.high, -range.low);
-    const bool is_positive = range.low >= 0 && bounds_of(b).low >= 0;
-    return algebra::operation(Atom::Kind::Quotient, a, b, {is_positive ? 0 : -most, most});
-  }
-  if (b.number() < 0) return floor_div(-a, -b);
-
-  // What divides evenly leaves the quotient, so that equal sizes get equal formulas. The constant
-  // that stays lies in (-b, 0], which keeps ceil(n / b) visibly positive.
-  Symbols& symbols = *a.formula().symbols;
-  Dim whole = 0;
-  int64_t common = b.number();
-  for (const Term& term : a.formula().terms) {
-    if (term.atoms.empty()) {
-      whole = whole - floor_quotient(-term.coefficient, b.number());
-    } else if (term.coefficient % b.number() == 0) {
-      whole = whole + algebra::dim_of(symbols, Term{term.coefficient / b.number(), term.atoms});
-    } else {
-      common = std::gcd(common, term.coefficient);
-    }
-  }
-  const Dim rest = a - whole * b;
-  if (rest.is_known()) return whole + floor_div(rest, b);
-  if (common > 1) return whole + floor_div(floor_div(rest, common), b.number() / common);
-  const Term& last = rest.formula().terms.back();
-  const Dim constant = last.atoms.empty() ? last.coefficient : 0;
-  const Atom* inner = as_atom(rest - constant);
-  if (inner && inner->kind == Atom::Kind::Quotient && inner->b.is_known()) {
-    return whole + floor_div(inner->a + constant * inner->b, inner->b * b);
-  }
-  const Bounds range = bounds_of(rest);
-  return whole + algebra::operation(Atom::Kind::Quotient, rest, b,
-                                    {floor_quotient(range.low, b.number()),
-                                     floor_quotient(range.high, b.number())});
-}
-
-/// a / b, rounded up, for a positive b.
-inline Dim ceil_div(Dim a, Dim b) { return floor_div(a + b - 1, b); }
-
-/// The remainder with the divisor's sign.
-inline Dim floor_mod(Dim a, Dim b) { return a - floor_div(a, b) * b; }
-
-/// True only if a <= b at every size.
-inline bool surely_at_most(Dim a, Dim b) {
-  const auto plainly = [](Dim x, Dim y) {
-    return bounds_of(x).high <= bounds_of(y).low || bounds_of(y - x).low >= 0;
-  };
-  if (plainly(a, b)) return true;
-  const Atom* least = as_atom(a);
-  const Atom* most = as_atom(b);
-  return (least && least->kind == Atom::Kind::Minimum &&
-          (plainly(least->a, b) || plainly(least->b, b))) ||
-         (most && most->kind == Atom::Kind::Maximum &&
-          (plainly(a, most->a) || plainly(a, most->b)));
-}
-
-inline bool surely_less(Dim a, Dim b) {
-  return bounds_of(a).high < bounds_of(b).low ||
-         (!(a.is_known() && b.is_known()) && surely_at_most(a + 1, b));
-}
-inline bool surely_differ(Dim a, Dim b) { return surely_less(a, b) || surely_less(b, a); }
-
-namespace algebra {
-
-/// max(x, 0) as an atom of its own, even where it is just x.
-inline Dim positive_part(Dim x) {
-  if (x.is_known()) return std::max<int64_t>(x.number(), 0);
-  return operation(Atom::Kind::Maximum, x, 0, {0, std::max<int64_t>(bounds_of(x).high, 0)});
-}
-
-inline Dim extreme(Atom::Kind kind, Dim a, Dim b) {
-  const bool is_minimum = kind == Atom::Kind::Minimum;
-  if (surely_at_most(a, b)) return is_minimum ? a : b;
-  if (surely_at_most(b, a)) return is_minimum ? b : a;
-  if (a.is_known() || (!b.is_known() && b.formula().id < a.formula().id)) std::swap(a, b);
-  const auto pick = [&](int64_t x, int64_t y) { return (x < y) == is_minimum ? x : y; };
-  return operation(
-      kind, a, b,
-      {pick(bounds_of(a).low, bounds_of(b).low), pick(bounds_of(a).high, bounds_of(b).high)});
-}
-
-}  // namespace algebra
-
-inline Dim minimum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Minimum, a, b); }
-inline Dim maximum(Dim a, Dim b) { return algebra::extreme(Atom::Kind::Maximum, a, b); }
-inline Dim clamp(Dim x, Dim low, Dim high) { return minimum(maximum(x, low), high); }
-
-/// `dim` with `replacement_of` each atom in its place.
-inline Dim substituted(Dim dim, FunctionRef<Dim(Atom&)> replacement_of) {
-  if (dim.is_known()) return dim;
-  Dim sum = 0;
-  for (const Term& term : dim.formula().terms) {
-    Dim part = term.coefficient;
-    for (Atom* atom : term.atoms) part = part * replacement_of(*atom);
-    sum = sum + part;
-  }
-  return sum;
-}
-
-/// The number that `dim` is when each atom is `number_of` it.
-inline int64_t number_at(Dim dim, FunctionRef<int64_t(const Atom&)> number_of) {
-  if (dim.is_known()) return dim.number();
-  int64_t sum = 0;
-  for (const Term& term : dim.formula().terms) {
-    int64_t part = term.coefficient;
-    for (const Atom* atom : term.atoms) part = saturating_multiply(part, number_of(*atom));
-    sum = saturating_add(sum, part);
-  }
-  return sum;
-}
-
-/// The number that an atom which is no leaf is.
-inline int64_t number_at(const Atom& atom, FunctionRef<int64_t(const Atom&)> number_of) {
-  const int64_t a = number_at(atom.a, number_of);
-  const int64_t b = number_at(atom.b, number_of);
-  if (atom.kind == Atom::Kind::Quotient) return b == 0 ? 0 : floor_quotient(a, b);
-  return atom.kind == Atom::Kind::Minimum ? std::min(a, b) : std::max(a, b);
-}
-
-/// 1 where a < b, else 0: a factor that chooses between formulas.
-inline Dim one_if_less(Dim a, Dim b) {
-  if (a.is_known() && b.is_known()) return a.number() < b.number() ? 1 : 0;
-  if (surely_at_most(b, a)) return 0;
-  return surely_less(a, b) ? 1 : clamp(b - a, 0, 1);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ir/shape.hpp
 // Shapes, and lists of axes.
 
@@ -4041,6 +4041,44 @@ inline void for_each_node(const Block& block, FunctionRef<void(Node&)> visit) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ir/evaluation.hpp
+// The view that a primitive's evaluator has of a node and its constant operands.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What an evaluator is given. All shapes are static.
+struct Evaluation {
+  Arena& arena;
+  const Node& node;
+  Span<const Constant* const> operands;
+  int output = 0;
+
+  const Shape& shape(int operand) const { return node.inputs[operand].shape(); }
+  const TensorInfo& result() const { return *node.outputs[output]; }
+
+  bool has_symbols() const {
+    return any_of(operands, [](const Constant* c) { return c && c->stored == kSymbols; });
+  }
+  /// The type in which to copy data: the result's, unless there are symbols among it.
+  Type data_type() const { return has_symbols() ? kSymbols : result().type; }
+
+  Array input(int operand, Type type) const { return dense(arena, *operands[operand], type); }
+  Array input(int operand) const { return input(operand, node.inputs[operand].type()); }
+  Array allocate(Type type) const {
+    return Array::allocate(arena, type, product(result().shape).number());
+  }
+  Array allocate() const { return allocate(result().type); }
+  const Constant* finish(const Array& array) const { return constant_of(arena, array); }
+
+  void require_position(int64_t position, int64_t length) const {
+    if (position >= 0 && position < length) return;
+    refuse(arena, ErrorCode::InvalidModel,
+           {"the index ", position, " is outside an axis of ", length});
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ir/roles.hpp
 // What each operand of a node is for.
 
@@ -4092,385 +4130,7 @@ inline std::optional<Weighted> weighted(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/kinds.hpp
-// Questions that patterns ask of tensors and nodes.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline bool is_quantized(Value x) { return x && x->quantization; }
-
-inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
-  return contains(kinds, node.builtin());
-}
-
-/// In any block.
-inline bool has_node(const Graph& graph, FunctionRef<bool(const Node&)> is_wanted) {
-  bool is_found = false;
-  for_each_node(graph.main, [&](const Node& node) { is_found = is_found || is_wanted(node); });
-  return is_found;
-}
-
-/// The node that makes `x`, if it is of that kind and nothing else reads `x`.
-inline Node* only_from(Value x, Builtin builtin) {
-  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
-}
-
-/// Whether it is a reshape or a transpose, which keep every element once.
-inline bool is_rearrangement(const Node& node) {
-  return node.primitive->axes == AxisRule::Reshape || node.primitive->axes == AxisRule::Transpose;
-}
-
-/// What `x` is a reshape or transpose of, however many there are.
-inline Value before_rearrangements(Value x) {
-  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->data();
-  return x;
-}
-
-inline bool picks_positions(const Node& node) {
-  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
-}
-
-/// Whether it is one of + - * /.
-inline bool is_arithmetic(const Node& node) {
-  return node.has(Trait::kAdds) || node.has(Trait::kScales);
-}
-
-/// Whether each element of the result is one of the operands' elements, or a zero.
-inline bool only_selects(const Node& node) {
-  return node.activation() == Activation::None &&
-         (node.has(Trait::kMovesData) || node.has(Trait::kSelects));
-}
-
-/// Whether it copies elements without a look at their values.
-inline bool only_copies(const Node& node) {
-  return node.has(Trait::kMovesData) ||
-         is_any_of(node, {Builtin::SelectV2, Builtin::ResizeNearestNeighbor});
-}
-
-inline bool is_comparison(const Node& node) {
-  return is_any_of(node, {Builtin::Less, Builtin::LessEqual, Builtin::Equal, Builtin::NotEqual});
-}
-
-/// Whether it makes whole numbers of floats.
-inline bool is_rounding(const Node& node) {
-  return is_any_of(node, {Builtin::Floor, Builtin::Ceil, Builtin::Round, Builtin::Sign});
-}
-
-/// Whether it is an activation that other nodes can take in.
-inline bool is_activation(const Node& node) {
-  return node.primitive->as_activation != Activation::None;
-}
-
-/// Whether rounding before the node gives the same as rounding after it.
-inline bool commutes_with_rounding(const Node& node) {
-  return only_selects(node) || is_activation(node);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/kernel_limits.hpp
-// What the target accepts of one primitive.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether the file must load in a release before those that we promise by default.
-inline bool is_for_old_release(const Graph& graph) {
-  return graph.conversion.oldest_release < kOldestUsualRelease.minor;
-}
-
-/// Float16 weights, and int8 ones under float activations.
-inline bool has_narrow_weights(const Graph& graph) {
-  return !graph.backend().has(Flaw::Missing, Builtin::Dequantize, When::Float16);
-}
-
-/// Whether an operator on constants alone stays on the accelerator.
-inline bool computes_constants(const Graph& graph) {
-  return !graph.backend().has(Flaw::Slow, Builtin::Cast, When::OnConstants);
-}
-
-class KernelLimits {
- public:
-  KernelLimits(const Primitive& primitive, const Graph& graph) {
-    const Kernel& kernel = primitive.kernel;
-    const Backend& backend = graph.backend();
-    types_ = backend.kernels->types(kernel.builtin);
-    rank_ = backend.kernels->rank(kernel.builtin);
-    if (!kernel.has(Quirk::kIgnoresAxes)) types_ &= ~backend.missing_types;
-    if (!is_for_old_release(graph)) return;
-    if (kernel.has(Quirk::kOnceHadFourAxes)) rank_ = 4;
-    if (kernel.has(Quirk::kOnceLackedInt64)) types_ &= ~type_set::kInt64;
-  }
-  explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
-
-  bool exists() const { return types_ != 0; }
-  bool takes(Type type) const { return (types_ & plain_set(type)) != 0; }
-  bool takes_quantized(Type type) const { return (types_ & quantized_set(type)) != 0; }
-  bool takes(Value x) const {
-    return is_quantized(x) ? takes_quantized(x.type()) : takes(x.type());
-  }
-  int rank() const { return rank_; }
-
- private:
-  static int plain_set(Type type) {
-    switch (type) {
-      case Type::Float32:
-        return type_set::kFloat;
-      case Type::Bool:
-        return type_set::kBool;
-      case Type::Int8:
-        return type_set::kInt8;
-      case Type::Uint8:
-        return type_set::kUint8;
-      case Type::Int16:
-        return type_set::kInt16;
-      case Type::Int32:
-        return type_set::kInt32;
-      case Type::Int64:
-        return type_set::kInt64;
-      default:
-        return type_set::kOthers;
-    }
-  }
-
-  static int quantized_set(Type type) {
-    if (type == Type::Int8) return type_set::kQuantInt8;
-    if (type == Type::Uint8) return type_set::kQuantUint8;
-    return type == Type::Int16 ? type_set::kQuantInt16 : plain_set(type);
-  }
-
-  int types_;
-  int rank_;
-};
-
-/// The builtin DEPTHWISE_CONV_2D sums in a buffer of this many floats, and never ends if one pixel
-/// does not fit (optimized/depthwiseconv_float.h).
-inline constexpr int64_t kMostDepthwiseChannels = 4832;
-
-inline bool has_too_many_channels(const Node& node) {
-  const Value y = node.output();
-  return node.has_option(option::kDepthMultiplier) && y.type() == Type::Float32 &&
-         surely_less(kMostDepthwiseChannels, y.dim(3));
-}
-
-/// Above this rank, LegalizeRanks rewrites a node.
-inline int rank_limit(const Primitive& primitive, const Graph& graph) {
-  return std::min(KernelLimits(primitive, graph).rank(), graph.backend().preferred_rank);
-}
-inline int rank_limit(const Node& node) { return rank_limit(*node.primitive, node.graph()); }
-
-inline int highest_rank(const Node& node) {
-  int rank = 0;
-  for (const Span<Value> values : {node.inputs, node.outputs}) {
-    for (const Value x : values) rank = std::max(rank, x ? x.rank() : 0);
-  }
-  return rank;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/versions.hpp
-// The operator version that a node needs, and the first release that loads it. A version that is
-// too high keeps a file from loading.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether a node is what a rule of its kernel speaks of.
-inline bool is_case_of(const Node& node, When when) {
-  const Value x = data_of(node);
-  const Value y = node.output();
-  const Value second = node.input(1);
-  const auto is_per_channel = [](Value v) {
-    return is_quantized(v) && v->quantization->is_per_axis();
-  };
-  const auto casts = [&](Type type) { return x.type() == type || y.type() == type; };
-  const auto scale = [](Value v) { return v->quantization->scales[0]; };
-  switch (when) {
-    case When::Never:
-      return false;
-    case When::Always:
-      return true;
-    case When::Bool:
-      return x.type() == Type::Bool;
-    case When::Int8:
-      return x.type() == Type::Int8;
-    case When::Int16:
-      return x.type() == Type::Int16;
-    case When::Int32:
-      return x.type() == Type::Int32;
-    case When::Int64:
-      return x.type() == Type::Int64;
-    case When::Float16:
-      return x.type() == Type::Float16;
-    case When::Float32:
-      return x.type() == Type::Float32;
-    case When::GivesBool:
-      return y.type() == Type::Bool;
-    case When::GivesInt16:
-      return y.type() == Type::Int16;
-    case When::GivesShortIntegers:
-      return size_of(y.type()) < 4;
-    case When::Uint8WithoutInt8:
-      return casts(Type::Uint8) && !casts(Type::Int8);
-    case When::OnConstants:
-      return x.is_constant();
-    case When::AboveRank4:
-      return highest_rank(node) > 4;
-    case When::AboveRank5:
-      return highest_rank(node) > 5;
-    case When::PerChannel:
-      return is_per_channel(x);
-    case When::WeightsPerChannel:
-      return is_per_channel(second);
-    case When::Hybrid:
-      return x.type() == Type::Float32 && is_quantized(second);
-    case When::HybridPerChannel:
-      return x.type() == Type::Float32 && is_per_channel(second);
-    case When::FourBits:
-      return x->packing != nullptr;
-    case When::Blockwise:
-      return second->packing && second->packing->scales;
-    case When::Grouped:
-      return x.dim(3) != second.dim(3);
-    case When::Dilated:
-      return node.option(option::kDilationW) != 1 || node.option(option::kDilationH) != 1;
-    case When::KeepsDims:
-      return node.option(option::kKeepNumDims) != 0;
-    case When::Activated:
-      return node.activation() != Activation::None;
-    case When::ProductOfScalesGrows:
-      return is_quantized(x) && scale(x) * scale(second) >= scale(y);
-    case When::HalfPixelCenters:
-      return node.option(option::kHalfPixelCenters) != 0;
-    case When::AlignedCorners:
-      return node.option(option::kAlignCorners) != 0;
-    case When::CastsInt8:
-      return casts(Type::Int8);
-    case When::CastsUint16:
-      return casts(Type::Uint16);
-    case When::CastsUint32:
-      return casts(Type::Uint32);
-    case When::CastsFloat16Or64:
-      return casts(Type::Float16) || casts(Type::Float64);
-    case When::CastsBfloat16:
-      return casts(Type::Bfloat16);
-  }
-  return false;
-}
-
-struct OperatorVersion {
-  int number = 1;
-  int release = kFirstKnownRelease.minor;
-};
-
-inline OperatorVersion version_of(const Node& node) {
-  OperatorVersion needed;
-  for (const Kernel::VersionRule& rule : node.kernel().versions) {
-    if (!is_case_of(node, rule.when)) continue;
-    needed.number = std::max<int>(needed.number, rule.version);
-    needed.release = std::max<int>(needed.release, rule.release.minor);
-  }
-  return needed;
-}
-
-inline bool is_too_new(const Node& node) {
-  return version_of(node).release > node.graph().conversion.oldest_release;
-}
-
-/// Whether the target runs this form of a primitive well, in the oldest release that must load it.
-inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form = When::Always) {
-  for (const Flaw flaw : {Flaw::Missing, Flaw::Slow}) {
-    if (graph.backend().has(flaw, primitive.kernel.builtin, form)) return false;
-  }
-  return !any_of(primitive.kernel.versions, [&](const Kernel::VersionRule& rule) {
-    return rule.when == form && rule.release.minor > graph.conversion.oldest_release;
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/accelerator.hpp
-// What a device takes over from the CPU, and where a file changes between the two.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// What holds for every target but LiteRT on a CPU.
-constexpr Backend on_device(Backend backend) {
-  backend.preferred_rank = 4;
-  backend.computes_in_int64 = false;
-  backend.add(Flaw::Slow, Builtin::Rfft2D);
-  backend.add(Flaw::Slow, Builtin::TransposeConv, When::Activated);  // That takes version 4.
-  backend.add(Flaw::Slow, Builtin::FullyConnected, When::Blockwise);
-  return backend;
-}
-
-/// All accelerators want known shapes of up to 4 axes.
-struct Accelerator {
-  /// Of the types, only kFloat, kInt32 for all plain integers, and kQuantInt16 are looked at.
-  const Column& builtins;
-  /// Why it leaves a node to the CPU although it has the builtin for that type, or null.
-  const char* (*own_objection)(const Node&);
-  const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
-  const char* name = "";               ///< Of an earlier one.
-
-  bool has_layers_for(int types) const { return (builtins.types(Builtin::Conv2D) & types) != 0; }
-
-  /// Null if it takes the node.
-  const char* objection_to(const Node& node) const {
-    const auto lacks = [&](int types) { return (builtins.types(node.builtin()) & types) == 0; };
-    const Value x = data_of(node);
-    if (lacks(type_set::kAll)) return "the accelerator has no such operator";
-    if (highest_rank(node) > builtins.rank(node.builtin())) return "it has more than 4 axes";
-    if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
-    if (lacks(type_set::kFloat) && (!is_quantized(x) || node.output().type() == Type::Float32))
-      return "it has a tensor that is not quantized";
-    if (lacks(type_set::kInt32) && !is_float(x.type()) && !is_quantized(x))
-      return "it computes with plain integers";
-    if (lacks(type_set::kQuantInt16) && x.type() == Type::Int16) return "it computes in int16";
-    return own_objection(node);
-  }
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/evaluation.hpp
-// The view that a primitive's evaluator has of a node and its constant operands.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// What an evaluator is given. All shapes are static.
-struct Evaluation {
-  Arena& arena;
-  const Node& node;
-  Span<const Constant* const> operands;
-  int output = 0;
-
-  const Shape& shape(int operand) const { return node.inputs[operand].shape(); }
-  const TensorInfo& result() const { return *node.outputs[output]; }
-
-  bool has_symbols() const {
-    return any_of(operands, [](const Constant* c) { return c && c->stored == kSymbols; });
-  }
-  /// The type in which to copy data: the result's, unless there are symbols among it.
-  Type data_type() const { return has_symbols() ? kSymbols : result().type; }
-
-  Array input(int operand, Type type) const { return dense(arena, *operands[operand], type); }
-  Array input(int operand) const { return input(operand, node.inputs[operand].type()); }
-  Array allocate(Type type) const {
-    return Array::allocate(arena, type, product(result().shape).number());
-  }
-  Array allocate() const { return allocate(result().type); }
-  const Constant* finish(const Array& array) const { return constant_of(arena, array); }
-
-  void require_position(int64_t position, int64_t length) const {
-    if (position >= 0 && position < length) return;
-    refuse(arena, ErrorCode::InvalidModel,
-           {"the index ", position, " is outside an axis of ", length});
-  }
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/element_origins.hpp
+// ---- onnx2lite/ir/element_origins.hpp
 // Follows one element of a short list back through the nodes that only move it.
 
 #include <optional>
@@ -4996,196 +4656,390 @@ inline Axes axes_in(Value x) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/rewrite/pattern.hpp
-// Patterns: small trees of nodes, written like the expressions that build them, and their matcher.
+// ---- onnx2lite/ir/dim_bounds.hpp
+// Bounds of a formula under assumptions about its leaves, which decide where it needs a guard.
 
 ONNX2LITE_DETAIL_BEGIN
-namespace pattern {
 
-/// A node matches only if it is none of these, unless its pattern allows it.
-enum Allowance : uint8_t {
-  kAnyType = 1 << 0,          ///< Its result is not a plain float32.
-  kFusedActivation = 1 << 1,  ///< It has one.
-  kOtherReaders = 1 << 2,     ///< It is not the root, and its result is an output or read twice.
-  kKeptInfinity = 1 << 3,     ///< See Origin::must_keep_infinity.
-  kKeptRoundings = 1 << 4,    ///< See Origin::keeps_roundings.
-  kKeptNode = 1 << 5,         ///< See Node::is_kept.
-
-  kSameBits = kKeptInfinity | kKeptRoundings,  ///< For a replacement that changes no bit.
-  kAnyElements = kSameBits | kAnyType,         ///< The same, if it has no need of floats either.
-  kAnyLayer = kAnyElements | kFusedActivation,
-  kAnyNode = kAnyLayer | kOtherReaders | kKeptNode,
-};
-
-/// What one tensor has to be. A pattern lists each before the operands of the node that makes it.
-struct Step {
-  enum Kind : uint8_t { kTensor, kNumber, kBuiltin, kTrait };
-  enum Choice : uint8_t { kNoChoice, kEitherOrder, kOptional };
-
-  bool admits(const Node& node) const {
-    return kind == kBuiltin ? static_cast<int>(node.builtin()) == code
-                            : code == 0 || (node.primitive->traits & code) != 0;
-  }
-
-  bool (*test)(Value) = nullptr;
-  float number = 0;
-  std::uint16_t code = 0;  ///< The builtin, or traits of which the node has one.
-  Kind kind = kTensor;
-  Choice choice = kNoChoice;
-  uint8_t operand_count = 0;
-  uint8_t capture = 0;
-  uint8_t allowed = 0;
-};
-
-/// As it is made, it matches any tensor.
-struct Pattern {
-  static constexpr int kMostSteps = 9;
-
-  template <class T>
-  constexpr Pattern with(T Step::*member, T value) const {
-    Pattern result = *this;
-    result.steps[0].*member = value;
-    if (steps[0].choice != result.steps[0].choice) result.ways *= 2;
-    return result;
-  }
-
-  /// The condition is asked of the tensor, before a look at the operands of its node.
-  constexpr Pattern where(bool (*condition)(Value)) const { return with(&Step::test, condition); }
-  /// Gives the tensor a name. A name that stands twice is one tensor.
-  constexpr Pattern as(const Pattern& name) const {
-    return with(&Step::capture, name.steps[0].capture);
-  }
-  constexpr Pattern in_either_order() const { return with(&Step::choice, Step::kEitherOrder); }
-  /// The node, which has one operand in the pattern, may be missing.
-  constexpr Pattern if_any() const { return with(&Step::choice, Step::kOptional); }
-  constexpr Pattern root_allowing(int allowances) const {
-    return with(&Step::allowed, static_cast<uint8_t>(steps[0].allowed | allowances));
-  }
-  /// For this node, and all that the pattern has below it.
-  constexpr Pattern allowing(int allowances) const {
-    Pattern result = *this;
-    for (Step& step : result.steps) step.allowed = static_cast<uint8_t>(step.allowed | allowances);
-    return result;
-  }
-
-  Step steps[kMostSteps];
-  int size = 1;
-  int ways = 1;  ///< In which its choices can fall.
-};
-
-/// Operands that are left out at the end may be anything.
-constexpr Pattern node_step(Step::Kind kind, int code, Span<const Pattern> operands) {
-  Pattern result;
-  result.steps[0].kind = kind;
-  result.steps[0].code = static_cast<std::uint16_t>(code);
-  for (const Pattern& operand : operands) {
-    ++result.steps[0].operand_count;
-    result.ways *= operand.ways;
-    for (int i = 0; i < operand.size; ++i) result.steps[result.size++] = operand.steps[i];
-  }
-  return result;
-}
-
-constexpr Pattern op(Builtin builtin, Span<const Pattern> operands = {}) {
-  return node_step(Step::kBuiltin, static_cast<int>(builtin), operands);
-}
-/// A node with one of these traits.
-constexpr Pattern op(int traits, Span<const Pattern> operands = {}) {
-  return node_step(Step::kTrait, traits, operands);
-}
-constexpr Pattern any_op(Span<const Pattern> operands = {}) { return op(0, operands); }
-
-/// A constant of which every element is this number.
-constexpr Pattern exactly(double number) {
-  return Pattern().with(&Step::kind, Step::kNumber).with(&Step::number, static_cast<float>(number));
-}
-
-inline constexpr Pattern X = Pattern().with(&Step::capture, uint8_t{1});
-inline constexpr Pattern Y = Pattern().with(&Step::capture, uint8_t{2});
-inline constexpr Pattern Z = Pattern().with(&Step::capture, uint8_t{3});
-inline constexpr Pattern kAny = Pattern();
-inline constexpr Pattern kConstant = kAny.where([](Value x) { return x.is_constant(); });
-inline constexpr Pattern kOneElement = kAny.where([](Value x) { return x.size() == 1; });
-
-constexpr Pattern operator+(Pattern a, Pattern b) { return op(Builtin::Add, {a, b}); }
-constexpr Pattern operator*(Pattern a, Pattern b) { return op(Builtin::Mul, {a, b}); }
-constexpr Pattern operator/(Pattern a, Pattern b) { return op(Builtin::Div, {a, b}); }
-constexpr Pattern maximum(Pattern a, Pattern b) { return op(Builtin::Maximum, {a, b}); }
-constexpr Pattern minimum(Pattern a, Pattern b) { return op(Builtin::Minimum, {a, b}); }
-constexpr Pattern sum(Pattern x, Pattern axes) { return op(Builtin::Sum, {x, axes}); }
-constexpr Pattern square(Pattern x) { return op(Builtin::Square, {x}); }
-constexpr Pattern sqrt(Pattern x) { return op(Builtin::Sqrt, {x}); }
-constexpr Pattern relu(Pattern x) { return op(Builtin::Relu, {x}); }
-constexpr Pattern cast(Pattern x) { return op(Builtin::Cast, {x}); }
-constexpr Pattern reshape(Pattern x) { return op(Builtin::Reshape, {x}); }
-
-/// One attempt to lay a pattern on the nodes that lead to a tensor, which may lie in outer blocks.
-class Match {
+/// Interval arithmetic on formulas, with tighter bounds than they hold themselves.
+class AssumedBounds {
  public:
-  /// The bits of `way` decide the pattern's choices.
-  Match(const Pattern& pattern, Value y, int way) : next_(pattern.steps), way_(way) {
-    is_found_ = fits(y);
-  }
+  /// `tighten` is given a formula and its bounds so far.
+  AssumedBounds(Arena& arena, FunctionRef<Bounds(Dim, Bounds)> tighten)
+      : tighten_(tighten), known_(arena) {}
 
-  explicit operator bool() const { return is_found_; }
-  Value operator[](const Pattern& name) const { return captured_[name.steps[0].capture]; }
-  /// The node that makes a named tensor.
-  Node& node(const Pattern& name) const { return *(*this)[name]->producer; }
-  Node& root() const { return *result()->producer; }
-  Value result() const { return captured_[0]; }
+  Bounds of(Dim dim) {
+    if (dim.is_known()) return bounds_of(dim);
+    const Formula& formula = dim.formula();
+    const uint32_t hash = Hasher().add_signed(formula.id).finish();
+    const auto is_its = [&](const Entry& entry) { return entry.dim == dim; };
+    if (const Entry* entry = known_.find(hash, is_its)) return entry->bounds;
+    const Bounds sum = of_terms(formula);
+    const Bounds both{std::max(sum.low, formula.bounds.low),
+                      std::min(sum.high, formula.bounds.high)};
+    return known_.insert(hash, known_.arena().make(Entry{dim, tighten_(dim, both)}))->bounds;
+  }
 
  private:
-  static int peculiarities(const Node& node, bool is_shared) {
-    const Origin* origin = node.origin;
-    return (node.output().type() != Type::Float32 ? kAnyType : 0) |
-           (node.activation() != Activation::None ? kFusedActivation : 0) |
-           (is_shared ? kOtherReaders : 0) | (node.is_kept ? kKeptNode : 0) |
-           (origin && origin->must_keep_infinity ? kKeptInfinity : 0) |
-           (origin && origin->keeps_roundings ? kKeptRoundings : 0);
+  struct Entry {
+    Dim dim;
+    Bounds bounds;
+  };
+
+  Bounds of_terms(const Formula& formula) {
+    if (const Atom* atom = as_atom(Dim::of(formula))) return of_atom(*atom);
+    Bounds sum;
+    for (const Term& term : formula.terms) {
+      Bounds part{term.coefficient, term.coefficient};
+      for (Atom* atom : term.atoms)
+        part = algebra::bounds_of_product(part, of(algebra::dim_of(*formula.symbols, atom)));
+      sum = {saturating_add(sum.low, part.low), saturating_add(sum.high, part.high)};
+    }
+    return sum;
   }
 
-  bool fits(Value x) {
-    const Step& step = *next_++;
-    const int turn = step.choice == Step::kNoChoice ? 0 : std::exchange(way_, way_ / 2) % 2;
-    if (step.choice == Step::kOptional && turn == 1) return fits(x);
-    if (!x) return false;
-    Value& named = captured_[step.capture];
-    if (!named) named = x;
-    if (step.capture != 0 && named != x) return false;
-    if (step.kind == Step::kNumber) return is_all(x, step.number);
-    const Node* node = x->producer;
-    if (step.kind != Step::kTensor) {
-      if (!node || !step.admits(*node)) return false;
-      if ((peculiarities(*node, x != result() && x->uses != 1) & ~step.allowed) != 0) return false;
+  Bounds of_atom(const Atom& atom) {
+    if (atom.is_leaf()) return atom.bounds;
+    const Bounds a = of(atom.a);
+    const Bounds b = of(atom.b);
+    if (atom.kind == Atom::Kind::Minimum) return {std::min(a.low, b.low), std::min(a.high, b.high)};
+    if (atom.kind == Atom::Kind::Maximum) return {std::max(a.low, b.low), std::max(a.high, b.high)};
+    if (atom.b.is_known()) return {floor_quotient(a.low, b.low), floor_quotient(a.high, b.low)};
+    if (a.low >= 0 && b.low > 0 && a.high < kHuge && b.high > 0)
+      return {a.low / b.high, a.high / b.low};
+    const int64_t most = std::max(a.high, -a.low);
+    return {-most, most};
+  }
+
+  FunctionRef<Bounds(Dim, Bounds)> tighten_;
+  HashSet<Entry> known_;
+};
+
+/// Leaves out the sizes at which a call fails anyway.
+inline constexpr auto as_accepted = [](Dim dim, Bounds bounds) {
+  const Atom* atom = as_atom(dim);
+  if (atom && atom->acceptance.least > 0)
+    bounds.low = std::max<int64_t>(bounds.low, atom->acceptance.least);
+  return bounds;
+};
+
+/// Whether `size` is positive whenever `other` is.
+inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
+  const auto with_other = [&](Dim dim, Bounds bounds) {
+    return Bounds{dim == other ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
+  };
+  return AssumedBounds(arena, with_other).of(size).low > 0;
+}
+
+/// Stops accepting the lowest values of `leaf` as long as they leave `size` below 1. It tries
+/// twice as many after each success, and half as many after each failure.
+inline void accept_only_with_positive(Arena& arena, Atom& leaf, Dim size) {
+  constexpr int kMostTries = 128;
+  int64_t count = 1;
+  for (int i = 0; i < kMostTries && count > 0; ++i) {
+    const Bounds tried{leaf.acceptance.least, leaf.acceptance.least + count - 1};
+    const auto with_leaf = [&](Dim dim, Bounds bounds) {
+      return as_atom(dim) == &leaf ? tried : bounds;
+    };
+    const bool all_fail =
+        tried.high < INT32_MAX && AssumedBounds(arena, with_leaf).of(size).high <= 0;
+    if (all_fail) leaf.acceptance.least += static_cast<int>(count);
+    count = all_fail ? count * 2 : count / 2;
+  }
+}
+
+/// For a size that is positive in every valid run, and so gets no guard. Where too short an input
+/// would make it less, SizeChecks makes that call fail.
+inline void assume_positive(Graph& graph, Dim size) {
+  if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.builder.block != &graph.main) return;
+  LeafWalk(graph.symbols).for_each_leaf(size, [&](Atom& leaf) {
+    accept_only_with_positive(graph.arena, leaf, size);
+  });
+  assume_at_least(graph, size, 1);
+}
+
+/// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
+/// then the amount of work that the caller asks for, a batch or a length, and not a cache. A part
+/// of a sum, as in past + tokens, may be 0 in a call that has work.
+inline void mark_as_workload(Dim size) {
+  if (size.is_known()) return;
+  const Span<const Term> terms = size.formula().terms;
+  const auto is_only_a_part = [&](Atom* atom) {
+    return any_of(terms, [&](const Term& term) {
+      return term.coefficient > 0 && all_of(term.atoms, [&](const Atom* other) {
+               return other != atom && other->is_leaf();
+             });
+    });
+  };
+  for (const Term& term : terms) {
+    for (Atom* atom : term.atoms) {
+      if (atom->comes_from_data() || atom->acceptance.is_workload || is_only_a_part(atom)) continue;
+      atom->acceptance.is_workload = true;
+      mark_as_workload(atom->a);
+      mark_as_workload(atom->b);
     }
-    if (step.test && !step.test(x)) return false;
-    for (int i = 0; i < step.operand_count; ++i) {
-      if (!fits(node->input(i ^ turn).current())) return false;
+  }
+}
+
+inline void mark_as_workload(Value x) {
+  for (const Dim size : x.shape()) mark_as_workload(size);
+}
+
+/// A model that asks whether a size is 0 provides for it, as for a prompt without images. That size
+/// is then guarded like any other, also where it is a workload.
+inline void note_test_for_empty(Graph& graph, Dim condition) {
+  if (graph.backend().shapes != Shapes::Computed) return;  // Guards need them.
+  const auto without_empty = [](Dim dim, Bounds bounds) {
+    const bool is_size = as_atom(dim) && as_atom(dim)->kind == Atom::Kind::Size;
+    return is_size ? Bounds{std::max<int64_t>(bounds.low, 1), bounds.high} : bounds;
+  };
+  const Bounds answers = AssumedBounds(graph.arena, without_empty).of(condition);
+  if (answers.low != answers.high) return;
+  LeafWalk(graph.symbols).for_each_leaf(condition, [](Atom& leaf) {
+    leaf.acceptance.is_tested_for_zero = true;
+  });
+}
+
+/// Whether a size needs a guard for being 0. A call without work gets one only if the options say
+/// so: it would cost every layer of every network with an open batch a few operators. `assumed` is
+/// given each workload that is taken to be positive.
+inline bool can_be_empty(Graph& graph, Dim size, FunctionRef<void(Atom&)> assumed) {
+  if (bounds_of(size).low > 0) return false;
+  if (size.is_known()) return true;
+  const auto with_work = [&](Dim dim, Bounds bounds) {
+    const Bounds positive{std::max<int64_t>(bounds.low, 1), bounds.high};
+    // What is known of a size may be noted on the size less 1, as after a window of 2.
+    if (surely_at_most(1, dim)) return positive;
+    Atom* atom = as_atom(dim);
+    const bool is_work = atom && atom->is_leaf() && atom->acceptance.is_workload &&
+                         !atom->acceptance.is_tested_for_zero;
+    if (!is_work || graph.options().allow_empty_batch) return bounds;
+    assumed(*atom);
+    return positive;
+  };
+  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
+}
+
+/// For a node that, in a call without work, is right or fails by itself.
+inline bool can_be_empty(Graph& graph, Dim size) {
+  return can_be_empty(graph, size, [](Atom&) {});
+}
+
+/// For a node that would go wrong at a size of 0. True if it needs no guard; the calls without work
+/// that would make the size 0 are then no longer accepted.
+inline bool try_exclude_empty(Graph& graph, Dim size) {
+  Vector<Atom*> workloads(graph.arena);
+  if (can_be_empty(graph, size, [&](Atom& atom) { workloads.push_back(&atom); })) return false;
+  for (Atom* atom : workloads) atom->acceptance.least = std::max(atom->acceptance.least, 1);
+  return true;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/dim_limit.hpp
+// A limit on the inputs' sizes, for formulas that are what floats give only up to some size.
+// SizeChecks makes a call beyond it fail.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Float32 holds every whole number up to this one.
+inline constexpr int64_t kLargestFloatSize = int64_t{1} << 24;
+
+/// The greatest number that divides every term.
+inline int64_t common_factor(Dim dim) {
+  if (dim.is_known()) return std::abs(dim.number());
+  int64_t factor = 0;
+  for (const Term& term : dim.formula().terms) factor = std::gcd(factor, term.coefficient);
+  return factor;
+}
+
+/// Gathers the conditions of one formula. Each either lowers the pending limit until it is met, or
+/// returns false and changes nothing. No input is limited before impose().
+class SizeLimit {
+ public:
+  /// What a branch or a loop computes may never run, so there the limit is only trimmed.
+  explicit SizeLimit(Arena& arena, bool always_runs = true)
+      : arena_(arena), ceilings_(arena), always_runs_(always_runs) {}
+
+  /// Brings |size| within `largest`, which must stand for 2^24 in a number that the model has in
+  /// float32. False if that would rule out inputs of an ordinary length, as for a product of sizes.
+  bool lower_to_fit(Dim size, int64_t largest) {
+    constexpr int64_t kLongestOrdinary = int64_t{1} << 20;
+    if (!always_runs_) return trim_to_fit(size, largest);
+    return lower(size, largest, [&](int64_t most) { return std::min(most, kLongestOrdinary); });
+  }
+
+  /// Makes float32 hold `size`. A factor that is a power of two costs it no digit.
+  bool lower_to_keep_digits(Dim size) {
+    const int64_t factor = std::max<int64_t>(common_factor(size), 1);
+    return lower_to_fit(floor_div(size, factor & -factor), kLargestFloatSize);
+  }
+
+  /// Brings |dim| within `largest`, but lowers the limit only to where float32 holds the inputs'
+  /// sizes, give or take a pad or a stride.
+  bool trim_to_fit(Dim dim, int64_t largest) {
+    return lower(dim, largest, [](int64_t most) {
+      const int64_t held = std::min(most, kLargestFloatSize);
+      return held - held / 256;
+    });
+  }
+
+  void impose() const {
+    for (const Ceiling& ceiling : ceilings_)
+      accept_up_to(*ceiling.leaf,
+                   std::min<int64_t>(ceiling.most, ceiling.leaf->acceptance.most_if_limited));
+  }
+
+  /// Whole floats fold as integers do, so a formula does not show the sums that led to it. This
+  /// notes them, for a limit that is imposed before or afterwards.
+  static void note_float(Arena& arena, Dim size) {
+    SizeLimit limit(arena);
+    if (!limit.trim_to_fit(size, kLargestFloatSize)) return;
+    for (const auto& [leaf, most] : limit.ceilings_) {
+      leaf->acceptance.most_if_limited =
+          static_cast<int>(std::min<int64_t>(leaf->acceptance.most_if_limited, most));
+      if (leaf->acceptance.most < INT32_MAX) accept_up_to(*leaf, most);
     }
+  }
+
+ private:
+  struct Ceiling {
+    Atom* leaf;
+    int64_t most;
+  };
+
+  static void accept_up_to(Atom& leaf, int64_t most) {
+    leaf.acceptance.most = static_cast<int>(std::min<int64_t>(leaf.acceptance.most, most));
+    leaf.bounds.high = std::min(leaf.bounds.high, most);
+  }
+
+  int64_t pending(const Atom& leaf) const {
+    int64_t most = INT32_MAX;
+    for (const Ceiling& ceiling : ceilings_) {
+      if (ceiling.leaf == &leaf) most = std::min(most, ceiling.most);
+    }
+    return most;
+  }
+
+  /// Finds the highest common ceiling for the inputs' sizes in `dim` that keeps it within
+  /// `largest`. `lowest` says how far a size's pending limit may fall.
+  bool lower(Dim dim, int64_t largest, FunctionRef<int64_t(int64_t)> lowest) {
+    if (dim.is_known()) return std::abs(dim.number()) <= largest;
+    Vector<const Atom*> spared(arena_);
+    const auto most_of = [&](const Atom& leaf, int64_t common) {
+      if (contains(spared, &leaf)) return pending(leaf);
+      return std::clamp(common, lowest(pending(leaf)), pending(leaf));
+    };
+    const auto fits = [&](int64_t common) {
+      const auto limited = [&](Dim part, Bounds bounds) {
+        const Atom* atom = as_atom(part);
+        if (!atom || !atom->is_input_size()) return bounds;
+        return Bounds{bounds.low, std::min(bounds.high, most_of(*atom, common))};
+      };
+      const Bounds bounds = AssumedBounds(arena_, limited).of(dim);
+      return bounds.low >= -largest && bounds.high <= largest;
+    };
+    int64_t high = INT32_MAX;
+    int64_t low = fits(high) ? high : 0;
+    if (low == 0 && !fits(low)) return false;
+    while (low < high) {
+      const int64_t middle = high - (high - low) / 2;
+      if (fits(middle)) {
+        low = middle;
+      } else {
+        high = middle - 1;
+      }
+    }
+    LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) {
+      if (!leaf.is_input_size()) return;
+      // A size that does not make `dim` large, as a divisor, keeps its limit.
+      spared.push_back(&leaf);
+      if (!fits(low)) spared.resize(spared.size() - 1);
+      ceilings_.push_back({&leaf, most_of(leaf, low)});
+    });
     return true;
   }
 
-  const Step* next_;
-  int way_;
-  bool is_found_ = false;
-  Value captured_[4];  ///< The first is the root's result.
+  Arena& arena_;
+  Vector<Ceiling> ceilings_;
+  bool always_runs_;
 };
 
-/// The first way in which the pattern fits, if there is one.
-inline Match match(const Pattern& pattern, Value y) {
-  for (int way = 0;; ++way) {
-    const Match found(pattern, y, way);
-    if (found || way + 1 == pattern.ways) return found;
-  }
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/kinds.hpp
+// Questions that patterns ask of tensors and nodes.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline bool is_quantized(Value x) { return x && x->quantization; }
+
+inline bool is_any_of(const Node& node, Span<const Builtin> kinds) {
+  return contains(kinds, node.builtin());
 }
 
-/// A condition: the other operands broadcast nothing.
-inline bool keeps_shape_of_x(const Match& m) { return m[X].shape() == m.result().shape(); }
+/// In any block.
+inline bool has_node(const Graph& graph, FunctionRef<bool(const Node&)> is_wanted) {
+  bool is_found = false;
+  for_each_node(graph.main, [&](const Node& node) { is_found = is_found || is_wanted(node); });
+  return is_found;
+}
 
-}  // namespace pattern
+/// The node that makes `x`, if it is of that kind and nothing else reads `x`.
+inline Node* only_from(Value x, Builtin builtin) {
+  return x && x->uses == 1 ? x.made_by(builtin) : nullptr;
+}
 
-using pattern::Match;
-using pattern::Pattern;
+/// Whether it is a reshape or a transpose, which keep every element once.
+inline bool is_rearrangement(const Node& node) {
+  return node.primitive->axes == AxisRule::Reshape || node.primitive->axes == AxisRule::Transpose;
+}
+
+/// What `x` is a reshape or transpose of, however many there are.
+inline Value before_rearrangements(Value x) {
+  while (x->producer && is_rearrangement(*x->producer)) x = x->producer->data();
+  return x;
+}
+
+inline bool picks_positions(const Node& node) {
+  return is_any_of(node, {Builtin::ArgMax, Builtin::ArgMin, Builtin::TopK});
+}
+
+/// Whether it is one of + - * /.
+inline bool is_arithmetic(const Node& node) {
+  return node.has(Trait::kAdds) || node.has(Trait::kScales);
+}
+
+/// Whether each element of the result is one of the operands' elements, or a zero.
+inline bool only_selects(const Node& node) {
+  return node.activation() == Activation::None &&
+         (node.has(Trait::kMovesData) || node.has(Trait::kSelects));
+}
+
+/// Whether it copies elements without a look at their values.
+inline bool only_copies(const Node& node) {
+  return node.has(Trait::kMovesData) ||
+         is_any_of(node, {Builtin::SelectV2, Builtin::ResizeNearestNeighbor});
+}
+
+inline bool is_comparison(const Node& node) {
+  return is_any_of(node, {Builtin::Less, Builtin::LessEqual, Builtin::Equal, Builtin::NotEqual});
+}
+
+/// Whether it makes whole numbers of floats.
+inline bool is_rounding(const Node& node) {
+  return is_any_of(node, {Builtin::Floor, Builtin::Ceil, Builtin::Round, Builtin::Sign});
+}
+
+/// Whether it is an activation that other nodes can take in.
+inline bool is_activation(const Node& node) {
+  return node.primitive->as_activation != Activation::None;
+}
+
+/// Whether rounding before the node gives the same as rounding after it.
+inline bool commutes_with_rounding(const Node& node) {
+  return only_selects(node) || is_activation(node);
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -5388,7 +5242,7 @@ inline TensorInfo shaped_like(Value x, const Shape& shape) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/rewrite/sweep.hpp
+// ---- onnx2lite/ir/sweep.hpp
 // The one way in which passes change a graph: a sweep in running order that keeps or replaces each
 // node. A sweep takes linear time, and merges twins and folds constants on its way.
 
@@ -5547,756 +5401,6 @@ inline void substitute_operands(Graph& graph, FunctionRef<Value(Value)> substitu
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/rewrite/rules.hpp
-// A rule is a rewrite that a graph can do without. It has a name, by which Options::debugging
-// switches it off, and holds for all inputs or checks the condition under which it does.
-
-ONNX2LITE_DETAIL_BEGIN
-
-struct Rule {
-  /// These give what is to take the root's place, or null. For several results they call replace().
-  using Replacement = Value (*)(const Match&);
-  using NodeReplacement = Value (*)(Node&);
-  using Condition = bool (*)(const Match&);
-
-  /// Without a replacement, it gets one from its pass, which looks at the whole graph first.
-  constexpr Rule(const char* id, const char* does, const Pattern& form = Pattern(),
-                 Replacement build = nullptr)
-      : name(id), summary(kExplains ? does : nullptr), pattern(form), replacement(build) {}
-  constexpr Rule(const char* id, const char* does, const Pattern& form, Condition only_if,
-                 Replacement build)
-      : Rule(id, does, form, build) {
-    condition = only_if;
-  }
-  constexpr Rule(const char* id, const char* does, const Pattern& form, NodeReplacement build)
-      : Rule(id, does, form) {
-    node_replacement = build;
-  }
-  /// It sees every node, and the matcher demands nothing for it.
-  constexpr Rule(const char* id, const char* does, NodeReplacement build)
-      : Rule(id, does, Pattern(), build) {}
-
-  const char* name;  ///< Several forms of one rule share it, and the first has the summary.
-  const char* summary;
-  Pattern pattern;
-  Replacement replacement;
-  Condition condition = nullptr;
-  NodeReplacement node_replacement = nullptr;
-};
-
-/// One rule, or an array of them. A pass names all that it may apply as its `rules`: a list of Rule
-/// or of Rules.
-struct Rules : Span<const Rule> {
-  constexpr Rules(const Rule& rule) : Span(&rule, 1) {}
-  constexpr Rules(Span<const Rule> rules) : Span(rules) {}
-  template <int kCount>
-  constexpr Rules(const Rule (&rules)[kCount]) : Span(rules, kCount) {}
-};
-
-/// Counts a pattern for the report of the pass that is running.
-inline void count_pattern(Graph& graph, bool is_rewritten = true) {
-  if (graph.conversion.passes.empty()) return;
-  ++graph.conversion.passes.back().matched;
-  graph.conversion.passes.back().rewritten += is_rewritten ? 1 : 0;
-}
-
-inline bool has_stopped(const Graph& graph) {
-  const std::optional<int64_t>& last = graph.options().debugging.stop_after;
-  return last && graph.conversion.rewrite_count >= *last;
-}
-
-inline bool is_disabled(const Graph& graph, std::string_view rule) {
-  return any_of(graph.options().debugging.disabled_rules,
-                [&](const std::string& name) { return name == rule; });
-}
-
-inline bool may_apply(const Graph& graph, std::string_view rule) {
-  return !has_stopped(graph) && !is_disabled(graph, rule);
-}
-
-inline void note_applied(Graph& graph, const char* rule) {
-  if (++graph.conversion.rewrite_count != graph.options().debugging.stop_after) return;
-  warn(graph, WarningCode::RewritesStopped,
-       {"rewrite ", graph.conversion.rewrite_count, " is the last: ", rule});
-}
-
-/// Returns whether it replaced the node.
-inline bool try_rule(Node& node, const Rule& rule, FunctionRef<Value(const Match&)> replacement) {
-  for (int way = 0; way < rule.pattern.ways && !node.is_replaced; ++way) {
-    const Match match(rule.pattern, node.output(), way);
-    if (!match || !may_apply(node.graph(), rule.name)) continue;
-    if (rule.condition && !rule.condition(match)) continue;
-    if (const Value result = replacement(match)) replace(node, result);
-    if (node.is_replaced) note_applied(node.graph(), rule.name);
-  }
-  return node.is_replaced;
-}
-
-/// Tries the rules whose root the node may be, until one replaces it.
-inline bool try_rules(Node& node, Rules rules) {
-  return any_of(rules, [&](const Rule& rule) {
-    return rule.pattern.steps[0].admits(node) && try_rule(node, rule, [&](const Match& match) {
-             return rule.replacement ? rule.replacement(match) : rule.node_replacement(node);
-           });
-  });
-}
-
-/// One sweep.
-inline void apply_rules(Graph& graph, Rules rules) {
-  rewrite(graph, [&](Node& node) {
-    if (try_rules(node, rules)) count_pattern(graph);
-  });
-}
-
-inline void apply_rule(Graph& graph, const Rule& rule,
-                       FunctionRef<Value(const Match&)> replacement) {
-  rewrite(graph, [&](Node& node) {
-    if (try_rule(node, rule, replacement)) count_pattern(graph);
-  });
-}
-
-/// The same for a replacement that the target needs, and that therefore cannot be switched off.
-inline void apply_lowering(Graph& graph, FunctionRef<Value(Node&)> lower) {
-  rewrite(graph, [&](Node& node) {
-    const Value result = lower(node);
-    if (!result) return;
-    replace(node, result);
-    count_pattern(graph);
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/faults.hpp
-// A fault is a form of a node that a runtime takes but gets wrong. A back end lists its faults
-// once, each with its cure. Its pass applies the cures, and the last check looks for the forms, so
-// a converter without that pass links no cure and writes no wrong file.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class Cures;
-
-struct Fault {
-  enum Kind : uint8_t {
-    kWrong,    ///< The cure leaves no such form.
-    kGuarded,  ///< The form stays inside its cure, so the back end's check asks whether that ran.
-    kSlow,     ///< It only leaves the accelerator.
-  };
-
-  const char* name;
-  const char* summary;
-  Kind kind;
-  bool (*is_in)(const Node&);
-  /// Gives what is to take the node's place, or null. It may instead call replace() itself, or set
-  /// the node's operands.
-  Value (*cure)(Node&);
-  /// In its place, for a cure that follows tensors through the graph.
-  void (*cure_graph)(Graph&, const Cures&, const Fault&) = nullptr;
-};
-
-template <Builtin... kKinds>
-bool is_a(const Node& node) {
-  return (node.is(kKinds) || ...);
-}
-
-inline bool any_node(const Node& /*node*/) { return true; }
-
-/// Whether the node has a wrong form of this list. It links none of the cures.
-template <const auto& kFaults, std::size_t kIndex = 0>
-bool has_wrong_form(const Node& node) {
-  if constexpr (kIndex == std::size(kFaults)) {
-    return false;
-  } else {
-    constexpr auto kIsIn = kFaults[kIndex].is_in;
-    if constexpr (kFaults[kIndex].kind == Fault::kWrong) {
-      if (kIsIn(node)) return true;
-    }
-    return has_wrong_form<kFaults, kIndex + 1>(node);
-  }
-}
-
-[[noreturn]] inline void refuse_form(const Node& node, Piece remedy) {
-  unsupported(node.graph(), {node.graph().backend().runtime, " can get this form of ", node.name(),
-                             " wrong; ", remedy});
-}
-
-inline void require_at_most(const Node& node, int64_t count, int64_t most, const char* what) {
-  if (count <= most) return;
-  unsupported(node.graph(), {node.graph().backend().runtime, "'s ", node.name(), " takes at most ",
-                             most, what, ", not ", count});
-}
-
-/// Cures go by the debugging options as rules do, but a fault that is left is refused.
-class Cures {
- public:
-  /// If the rewrites stopped before this pass, all cures apply, so that the file can be tried.
-  explicit Cures(Graph& graph) : graph_(graph), ignores_stop_(has_stopped(graph)) {}
-
-  /// Counts a cure that the node needs.
-  void note(const Node& node, const Fault& fault) const {
-    if (is_off(fault))
-      refuse_form(node, format(graph_.arena, {"its cure ", fault.name, " is off"}));
-    note_applied(graph_, fault.name);
-  }
-
-  /// Whether it changed the node.
-  bool apply(Node& node, const Fault& fault, FunctionRef<Value()> cure) const {
-    if (!fault.is_in(node) || (fault.kind == Fault::kSlow && is_off(fault))) return false;
-    const int tensor_count = graph_.tensor_count;
-    if (const Value result = cure()) replace(node, result);
-    const auto is_new = [&](Value x) { return x && x->id >= tensor_count; };
-    if (!node.is_replaced && !any_of(node.inputs, is_new)) return false;
-    note(node, fault);
-    return true;
-  }
-
-  bool apply(Node& node, const Fault& fault) const {
-    return fault.cure && apply(node, fault, [&] { return fault.cure(node); });
-  }
-
-  /// Cures every node, but not those that the cure emits.
-  void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
-    bool has_work = false;
-    for_each_node(graph_.main, [&](const Node& node) { has_work = has_work || fault.is_in(node); });
-    if (!has_work) return;
-    rewrite(graph_, [&](Node& node) {
-      if (apply(node, fault, [&] { return cure(node); })) count_pattern(graph_);
-    });
-  }
-
- private:
-  bool is_off(const Fault& fault) const {
-    return is_disabled(graph_, fault.name) || (has_stopped(graph_) && !ignores_stop_);
-  }
-
-  Graph& graph_;
-  bool ignores_stop_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/dim_bounds.hpp
-// Bounds of a formula under assumptions about its leaves, which decide where it needs a guard.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Interval arithmetic on formulas, with tighter bounds than they hold themselves.
-class AssumedBounds {
- public:
-  /// `tighten` is given a formula and its bounds so far.
-  AssumedBounds(Arena& arena, FunctionRef<Bounds(Dim, Bounds)> tighten)
-      : tighten_(tighten), known_(arena) {}
-
-  Bounds of(Dim dim) {
-    if (dim.is_known()) return bounds_of(dim);
-    const Formula& formula = dim.formula();
-    const uint32_t hash = Hasher().add_signed(formula.id).finish();
-    const auto is_its = [&](const Entry& entry) { return entry.dim == dim; };
-    if (const Entry* entry = known_.find(hash, is_its)) return entry->bounds;
-    const Bounds sum = of_terms(formula);
-    const Bounds both{std::max(sum.low, formula.bounds.low),
-                      std::min(sum.high, formula.bounds.high)};
-    return known_.insert(hash, known_.arena().make(Entry{dim, tighten_(dim, both)}))->bounds;
-  }
-
- private:
-  struct Entry {
-    Dim dim;
-    Bounds bounds;
-  };
-
-  Bounds of_terms(const Formula& formula) {
-    if (const Atom* atom = as_atom(Dim::of(formula))) return of_atom(*atom);
-    Bounds sum;
-    for (const Term& term : formula.terms) {
-      Bounds part{term.coefficient, term.coefficient};
-      for (Atom* atom : term.atoms)
-        part = algebra::bounds_of_product(part, of(algebra::dim_of(*formula.symbols, atom)));
-      sum = {saturating_add(sum.low, part.low), saturating_add(sum.high, part.high)};
-    }
-    return sum;
-  }
-
-  Bounds of_atom(const Atom& atom) {
-    if (atom.is_leaf()) return atom.bounds;
-    const Bounds a = of(atom.a);
-    const Bounds b = of(atom.b);
-    if (atom.kind == Atom::Kind::Minimum) return {std::min(a.low, b.low), std::min(a.high, b.high)};
-    if (atom.kind == Atom::Kind::Maximum) return {std::max(a.low, b.low), std::max(a.high, b.high)};
-    if (atom.b.is_known()) return {floor_quotient(a.low, b.low), floor_quotient(a.high, b.low)};
-    if (a.low >= 0 && b.low > 0 && a.high < kHuge && b.high > 0)
-      return {a.low / b.high, a.high / b.low};
-    const int64_t most = std::max(a.high, -a.low);
-    return {-most, most};
-  }
-
-  FunctionRef<Bounds(Dim, Bounds)> tighten_;
-  HashSet<Entry> known_;
-};
-
-/// Leaves out the sizes at which a call fails anyway.
-inline constexpr auto as_accepted = [](Dim dim, Bounds bounds) {
-  const Atom* atom = as_atom(dim);
-  if (atom && atom->acceptance.least > 0)
-    bounds.low = std::max<int64_t>(bounds.low, atom->acceptance.least);
-  return bounds;
-};
-
-/// Whether `size` is positive whenever `other` is.
-inline bool is_positive_with(Arena& arena, Dim size, Dim other) {
-  const auto with_other = [&](Dim dim, Bounds bounds) {
-    return Bounds{dim == other ? std::max<int64_t>(bounds.low, 1) : bounds.low, bounds.high};
-  };
-  return AssumedBounds(arena, with_other).of(size).low > 0;
-}
-
-/// Stops accepting the lowest values of `leaf` as long as they leave `size` below 1. It tries
-/// twice as many after each success, and half as many after each failure.
-inline void accept_only_with_positive(Arena& arena, Atom& leaf, Dim size) {
-  constexpr int kMostTries = 128;
-  int64_t count = 1;
-  for (int i = 0; i < kMostTries && count > 0; ++i) {
-    const Bounds tried{leaf.acceptance.least, leaf.acceptance.least + count - 1};
-    const auto with_leaf = [&](Dim dim, Bounds bounds) {
-      return as_atom(dim) == &leaf ? tried : bounds;
-    };
-    const bool all_fail =
-        tried.high < INT32_MAX && AssumedBounds(arena, with_leaf).of(size).high <= 0;
-    if (all_fail) leaf.acceptance.least += static_cast<int>(count);
-    count = all_fail ? count * 2 : count / 2;
-  }
-}
-
-/// For a size that is positive in every valid run, and so gets no guard. Where too short an input
-/// would make it less, SizeChecks makes that call fail.
-inline void assume_positive(Graph& graph, Dim size) {
-  if (!kHasOpenSizes || bounds_of(size).low > 0 || graph.builder.block != &graph.main) return;
-  LeafWalk(graph.symbols).for_each_leaf(size, [&](Atom& leaf) {
-    accept_only_with_positive(graph.arena, leaf, size);
-  });
-  assume_at_least(graph, size, 1);
-}
-
-/// Notes that a size passes through a layer with weights. The inputs' sizes that it comes from are
-/// then the amount of work that the caller asks for, a batch or a length, and not a cache. A part
-/// of a sum, as in past + tokens, may be 0 in a call that has work.
-inline void mark_as_workload(Dim size) {
-  if (size.is_known()) return;
-  const Span<const Term> terms = size.formula().terms;
-  const auto is_only_a_part = [&](Atom* atom) {
-    return any_of(terms, [&](const Term& term) {
-      return term.coefficient > 0 && all_of(term.atoms, [&](const Atom* other) {
-               return other != atom && other->is_leaf();
-             });
-    });
-  };
-  for (const Term& term : terms) {
-    for (Atom* atom : term.atoms) {
-      if (atom->comes_from_data() || atom->acceptance.is_workload || is_only_a_part(atom)) continue;
-      atom->acceptance.is_workload = true;
-      mark_as_workload(atom->a);
-      mark_as_workload(atom->b);
-    }
-  }
-}
-
-inline void mark_as_workload(Value x) {
-  for (const Dim size : x.shape()) mark_as_workload(size);
-}
-
-/// A model that asks whether a size is 0 provides for it, as for a prompt without images. That size
-/// is then guarded like any other, also where it is a workload.
-inline void note_test_for_empty(Graph& graph, Dim condition) {
-  if (graph.backend().shapes != Shapes::Computed) return;  // Guards need them.
-  const auto without_empty = [](Dim dim, Bounds bounds) {
-    const bool is_size = as_atom(dim) && as_atom(dim)->kind == Atom::Kind::Size;
-    return is_size ? Bounds{std::max<int64_t>(bounds.low, 1), bounds.high} : bounds;
-  };
-  const Bounds answers = AssumedBounds(graph.arena, without_empty).of(condition);
-  if (answers.low != answers.high) return;
-  LeafWalk(graph.symbols).for_each_leaf(condition, [](Atom& leaf) {
-    leaf.acceptance.is_tested_for_zero = true;
-  });
-}
-
-/// Whether a size needs a guard for being 0. A call without work gets one only if the options say
-/// so: it would cost every layer of every network with an open batch a few operators. `assumed` is
-/// given each workload that is taken to be positive.
-inline bool can_be_empty(Graph& graph, Dim size, FunctionRef<void(Atom&)> assumed) {
-  if (bounds_of(size).low > 0) return false;
-  if (size.is_known()) return true;
-  const auto with_work = [&](Dim dim, Bounds bounds) {
-    const Bounds positive{std::max<int64_t>(bounds.low, 1), bounds.high};
-    // What is known of a size may be noted on the size less 1, as after a window of 2.
-    if (surely_at_most(1, dim)) return positive;
-    Atom* atom = as_atom(dim);
-    const bool is_work = atom && atom->is_leaf() && atom->acceptance.is_workload &&
-                         !atom->acceptance.is_tested_for_zero;
-    if (!is_work || graph.options().allow_empty_batch) return bounds;
-    assumed(*atom);
-    return positive;
-  };
-  return AssumedBounds(graph.arena, with_work).of(size).low <= 0;
-}
-
-/// For a node that, in a call without work, is right or fails by itself.
-inline bool can_be_empty(Graph& graph, Dim size) {
-  return can_be_empty(graph, size, [](Atom&) {});
-}
-
-/// For a node that would go wrong at a size of 0. True if it needs no guard; the calls without work
-/// that would make the size 0 are then no longer accepted.
-inline bool try_exclude_empty(Graph& graph, Dim size) {
-  Vector<Atom*> workloads(graph.arena);
-  if (can_be_empty(graph, size, [&](Atom& atom) { workloads.push_back(&atom); })) return false;
-  for (Atom* atom : workloads) atom->acceptance.least = std::max(atom->acceptance.least, 1);
-  return true;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/node_axes.hpp
-// Which axes a node works on, and how to emit it again with those arranged otherwise.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether an operand has the axes of the node's result, as the axis rule relates them.
-inline bool has_node_axes(const Node& node, int index) {
-  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
-         node.primitive->axes == AxisRule::Join;
-}
-
-/// The axes along which elements meet or move. Along all others the node repeats itself.
-inline Axes worked_axes(const Node& node) {
-  const Shape& shape = node.output().shape();
-  Axes axes;
-  switch (node.primitive->axes) {
-    case AxisRule::Tables:
-      for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
-      }
-      return axes;
-    case AxisRule::ListedAxes:
-      return axes_in(node.inputs[1]);
-    case AxisRule::Join:
-    case AxisRule::Lookup:
-      return {node.option(option::kAxis).integer()};
-    case AxisRule::LastAxis:
-      return {shape.size() - 1};
-    default:
-      return axes;
-  }
-}
-
-/// How many elements go into each result of a reduction.
-inline Dim count_of_terms(const Node& reduction) {
-  Dim count = 1;
-  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
-  return count;
-}
-
-/// The row of a table that leaves an axis of this length alone.
-inline Dim idle_row(Role table, Dim length) {
-  switch (table) {
-    case Role::Factors:
-      return 1;
-    case Role::Sizes:
-      return length.is_known() ? length : -1;
-    case Role::Ends:
-      return length.is_known() ? length : INT32_MAX;
-    case Role::NewShape:
-      return length;
-    default:
-      return 0;
-  }
-}
-
-/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
-/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
-/// worked axes in several parts.
-inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
-                                   const Shape& shape) {
-  Graph& graph = node.graph();
-  const Axes worked = worked_axes(node);
-  Axes now_worked;
-  for (int i = 0; i < sources.size(); ++i) {
-    if (contains(worked, sources[i])) now_worked.push_back(i);
-  }
-  const AxisRule rule = node.primitive->axes;
-  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
-  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
-    const Value table = node.inputs[k];
-    if (table.rank() == 0) continue;
-    const Span<const Dim> rows = dims_in(table);
-    const int64_t width = product(table.shape().from(1)).number();
-    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
-      const auto axis = static_cast<int>(i / width);
-      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : idle_row(role_of(node, k), shape[axis]);
-    });
-  }
-  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
-  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
-  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
-  fresh.reason = node.reason;
-  fresh.lacks_integer_form = node.lacks_integer_form;
-  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
-    set_option(fresh, option::kAxis, now_worked[0]);
-  return emit(fresh);
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/empty_axes.hpp
-// Where a kernel may be given an empty tensor that it cannot take.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
-inline EmptyAxis fragile_axis(const Node& node) {
-  const bool is_old_runtime = is_for_old_release(node.graph());
-  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
-                                                       : node.kernel().fragile_axis;
-}
-
-/// The axes of an operand that may have a length of 0, although the kernel fails on that.
-inline Axes endangered_axes(const Node& node, int operand) {
-  const EmptyAxis kind = fragile_axis(node);
-  if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
-  const Value x = node.inputs[operand];
-  const Axes worked = worked_axes(node);
-  const auto needs_guard = [&](Dim size) {
-    const bool is_right_or_fails = node.is(Builtin::FullyConnected);
-    return is_right_or_fails ? can_be_empty(node.graph(), size)
-                             : !try_exclude_empty(node.graph(), size);
-  };
-  Axes axes;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
-                            (kind == EmptyAxis::Worked && contains(worked, axis));
-    if (is_fragile && needs_guard(x.dim(axis))) axes.push_back(axis);
-  }
-  return axes;
-}
-
-/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
-inline bool may_broadcast_to_nothing(const Node& node) {
-  return node.is(Builtin::BroadcastTo) && any_of(node.output().shape(), [&](Dim size) {
-           return !try_exclude_empty(node.graph(), size);
-         });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/kernels.hpp
-// What LiteRT's builtin kernels take in 2.19, the oldest release that we promise
-// (tflite/kernels/<builtin>.cc).
-
-ONNX2LITE_DETAIL_BEGIN
-namespace litert {
-
-using namespace type_set;
-
-// No rank is above 6 for an operator that XNNPACK knows: a larger one fails the allocation.
-// clang-format off
-inline constexpr Column kKernels{
-    {kAll, kAnyRank, {
-        Builtin::Reshape, Builtin::Cast, Builtin::Bitcast, Builtin::Shape, Builtin::If,
-        Builtin::While, Builtin::Custom}},
-    {kBool, Rank{4}, {Builtin::LogicalAnd, Builtin::LogicalOr}},
-    {kBool, Rank{6}, {Builtin::LogicalNot, Builtin::ReduceAny, Builtin::ReduceAll}},
-    {kBool, Rank{8}, {Builtin::Where}},
-    {kFloat, Rank{2}, {Builtin::NonMaxSuppressionV4}},
-    {kFloat, Rank{6}, {
-        Builtin::Atan2, Builtin::Sqrt, Builtin::Square, Builtin::Sin, Builtin::Cos, Builtin::Floor,
-        Builtin::Ceil, Builtin::Round, Builtin::Sign, Builtin::Rfft2D}},
-    {kInt32, Rank{1}, {Builtin::Range}},
-    {kInt32, Rank{4}, {Builtin::RightShift}},
-    {kInt32, Rank{6}, {Builtin::RandomUniform, Builtin::RandomStandardNormal}},
-    {kNumbers, Rank{5}, {
-        Builtin::Maximum, Builtin::Minimum, Builtin::Pad, Builtin::PadV2, Builtin::MirrorPad}},
-    {kNumbers, Rank{6}, {Builtin::Split}},
-    {kOthers, Rank{6}, {Builtin::Real, Builtin::Imag}},
-    {kFloat | kInt32, Rank{4}, {Builtin::Pow, Builtin::FloorDiv}},
-    {kFloat | kInt32, Rank{5}, {Builtin::Div}},
-    {kFloat | kInt32, Rank{6}, {
-        Builtin::ScatterNd, Builtin::UnsortedSegmentSum, Builtin::UnsortedSegmentProd,
-        Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin}},
-    {kFloat | kLongInts, Rank{1}, {Builtin::Unique}},
-    {kFloat | kLongInts, Rank{4}, {Builtin::FloorMod, Builtin::Less, Builtin::LessEqual}},
-    {kFloat | kLongInts, Rank{6}, {
-        Builtin::Neg, Builtin::ReduceProd, Builtin::CumSum, Builtin::TopK}},
-    {kFloat | kQuantInt8, Rank{2}, {Builtin::EmbeddingLookup}},
-    {kFloat | kQuantInt8, Rank{3}, {Builtin::SequenceLstm}},
-    {kFloat | kQuantInt8, Rank{4}, {Builtin::L2Normalization}},
-    {kFloat | kQuantInt8, Rank{6}, {
-        Builtin::Exp, Builtin::Log, Builtin::Rsqrt, Builtin::ReluN1To1, Builtin::Gelu,
-        Builtin::HardSwish, Builtin::Elu, Builtin::LogSoftmax}},
-    {kFloat | kQuantSigned, Rank{4}, {Builtin::AveragePool2D, Builtin::ResizeBilinear}},
-    {kFloat | kQuantSigned, Rank{5}, {Builtin::BatchMatMul}},
-    {kFloat | kQuantSigned, Rank{6}, {
-        Builtin::Abs, Builtin::Relu, Builtin::Relu6, Builtin::LeakyRelu, Builtin::Logistic,
-        Builtin::Tanh, Builtin::Softmax}},
-    {kFloat | kQuantized, Rank{4}, {
-        Builtin::MaxPool2D, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
-        Builtin::DepthwiseConv2D, Builtin::TransposeConv}},
-    {kFloat | kQuantized, Rank{5}, {Builtin::FullyConnected}},
-    {kFloat | kQuantized, Rank{6}, {Builtin::Quantize}},
-    {kInt32 | kShortInts, Rank{4}, {Builtin::BitwiseXor}},
-    {kNumbers | kBool, Rank{5}, {Builtin::Slice, Builtin::StridedSlice}},
-    {kNumbers | kBool, Rank{6}, {
-        Builtin::Transpose, Builtin::Concatenation, Builtin::Gather, Builtin::ReverseV2,
-        Builtin::BroadcastTo}},
-    {kQuantized | kOthers, Rank{6}, {Builtin::Dequantize}},
-    {(kNumbers | kBool) & ~(kInt16 | kQuantInt16), Rank{6}, {Builtin::Tile}},
-    {kFloat | kLongInts | kBool, Rank{4}, {Builtin::Equal, Builtin::NotEqual}},
-    {kFloat | kLongInts | kQuantInt8, Rank{6}, {Builtin::Sum}},
-    {kFloat | kLongInts | kQuantSigned, Rank{6}, {Builtin::Mean}},
-    {kFloat | kLongInts | kQuantized, Rank{5}, {Builtin::Sub}},
-    {kFloat | kLongInts | kQuantized, Rank{6}, {
-        Builtin::Add, Builtin::Mul, Builtin::ReduceMax, Builtin::ReduceMin}},
-    {kFloat | kQuantInt8 | kQuantUint8, Rank{4}, {Builtin::Prelu, Builtin::DepthToSpace}},
-    {kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6}, {Builtin::ArgMax, Builtin::ArgMin}},
-    {kFloat | kLongInts | kShortInts | kBool, Rank{5}, {Builtin::SelectV2}},
-    {kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8}, {Builtin::DynamicUpdateSlice}},
-};
-// clang-format on
-
-}  // namespace litert
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/dim_limit.hpp
-// A limit on the inputs' sizes, for formulas that are what floats give only up to some size.
-// SizeChecks makes a call beyond it fail.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Float32 holds every whole number up to this one.
-inline constexpr int64_t kLargestFloatSize = int64_t{1} << 24;
-
-/// The greatest number that divides every term.
-inline int64_t common_factor(Dim dim) {
-  if (dim.is_known()) return std::abs(dim.number());
-  int64_t factor = 0;
-  for (const Term& term : dim.formula().terms) factor = std::gcd(factor, term.coefficient);
-  return factor;
-}
-
-/// Gathers the conditions of one formula. Each either lowers the pending limit until it is met, or
-/// returns false and changes nothing. No input is limited before impose().
-class SizeLimit {
- public:
-  /// What a branch or a loop computes may never run, so there the limit is only trimmed.
-  explicit SizeLimit(Arena& arena, bool always_runs = true)
-      : arena_(arena), ceilings_(arena), always_runs_(always_runs) {}
-
-  /// Brings |size| within `largest`, which must stand for 2^24 in a number that the model has in
-  /// float32. False if that would rule out inputs of an ordinary length, as for a product of sizes.
-  bool lower_to_fit(Dim size, int64_t largest) {
-    constexpr int64_t kLongestOrdinary = int64_t{1} << 20;
-    if (!always_runs_) return trim_to_fit(size, largest);
-    return lower(size, largest, [&](int64_t most) { return std::min(most, kLongestOrdinary); });
-  }
-
-  /// Makes float32 hold `size`. A factor that is a power of two costs it no digit.
-  bool lower_to_keep_digits(Dim size) {
-    const int64_t factor = std::max<int64_t>(common_factor(size), 1);
-    return lower_to_fit(floor_div(size, factor & -factor), kLargestFloatSize);
-  }
-
-  /// Brings |dim| within `largest`, but lowers the limit only to where float32 holds the inputs'
-  /// sizes, give or take a pad or a stride.
-  bool trim_to_fit(Dim dim, int64_t largest) {
-    return lower(dim, largest, [](int64_t most) {
-      const int64_t held = std::min(most, kLargestFloatSize);
-      return held - held / 256;
-    });
-  }
-
-  void impose() const {
-    for (const Ceiling& ceiling : ceilings_)
-      accept_up_to(*ceiling.leaf,
-                   std::min<int64_t>(ceiling.most, ceiling.leaf->acceptance.most_if_limited));
-  }
-
-  /// Whole floats fold as integers do, so a formula does not show the sums that led to it. This
-  /// notes them, for a limit that is imposed before or afterwards.
-  static void note_float(Arena& arena, Dim size) {
-    SizeLimit limit(arena);
-    if (!limit.trim_to_fit(size, kLargestFloatSize)) return;
-    for (const auto& [leaf, most] : limit.ceilings_) {
-      leaf->acceptance.most_if_limited =
-          static_cast<int>(std::min<int64_t>(leaf->acceptance.most_if_limited, most));
-      if (leaf->acceptance.most < INT32_MAX) accept_up_to(*leaf, most);
-    }
-  }
-
- private:
-  struct Ceiling {
-    Atom* leaf;
-    int64_t most;
-  };
-
-  static void accept_up_to(Atom& leaf, int64_t most) {
-    leaf.acceptance.most = static_cast<int>(std::min<int64_t>(leaf.acceptance.most, most));
-    leaf.bounds.high = std::min(leaf.bounds.high, most);
-  }
-
-  int64_t pending(const Atom& leaf) const {
-    int64_t most = INT32_MAX;
-    for (const Ceiling& ceiling : ceilings_) {
-      if (ceiling.leaf == &leaf) most = std::min(most, ceiling.most);
-    }
-    return most;
-  }
-
-  /// Finds the highest common ceiling for the inputs' sizes in `dim` that keeps it within
-  /// `largest`. `lowest` says how far a size's pending limit may fall.
-  bool lower(Dim dim, int64_t largest, FunctionRef<int64_t(int64_t)> lowest) {
-    if (dim.is_known()) return std::abs(dim.number()) <= largest;
-    Vector<const Atom*> spared(arena_);
-    const auto most_of = [&](const Atom& leaf, int64_t common) {
-      if (contains(spared, &leaf)) return pending(leaf);
-      return std::clamp(common, lowest(pending(leaf)), pending(leaf));
-    };
-    const auto fits = [&](int64_t common) {
-      const auto limited = [&](Dim part, Bounds bounds) {
-        const Atom* atom = as_atom(part);
-        if (!atom || !atom->is_input_size()) return bounds;
-        return Bounds{bounds.low, std::min(bounds.high, most_of(*atom, common))};
-      };
-      const Bounds bounds = AssumedBounds(arena_, limited).of(dim);
-      return bounds.low >= -largest && bounds.high <= largest;
-    };
-    int64_t high = INT32_MAX;
-    int64_t low = fits(high) ? high : 0;
-    if (low == 0 && !fits(low)) return false;
-    while (low < high) {
-      const int64_t middle = high - (high - low) / 2;
-      if (fits(middle)) {
-        low = middle;
-      } else {
-        high = middle - 1;
-      }
-    }
-    LeafWalk(*dim.formula().symbols).for_each_leaf(dim, [&](Atom& leaf) {
-      if (!leaf.is_input_size()) return;
-      // A size that does not make `dim` large, as a divisor, keeps its limit.
-      spared.push_back(&leaf);
-      if (!fits(low)) spared.resize(spared.size() - 1);
-      ceilings_.push_back({&leaf, most_of(leaf, low)});
-    });
-    return true;
-  }
-
-  Arena& arena_;
-  Vector<Ceiling> ceilings_;
-  bool always_runs_;
-};
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/ir/constant_view.hpp
 // Rearranges a constant by changing its walk, axis by axis.
 
@@ -6417,6 +5521,319 @@ class ConstantView {
   Constant constant_;
   PerAxis<Span<const Stride>> axes_;
 };
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/rewrite/pattern.hpp
+// Patterns: small trees of nodes, written like the expressions that build them, and their matcher.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace pattern {
+
+/// A node matches only if it is none of these, unless its pattern allows it.
+enum Allowance : uint8_t {
+  kAnyType = 1 << 0,          ///< Its result is not a plain float32.
+  kFusedActivation = 1 << 1,  ///< It has one.
+  kOtherReaders = 1 << 2,     ///< It is not the root, and its result is an output or read twice.
+  kKeptInfinity = 1 << 3,     ///< See Origin::must_keep_infinity.
+  kKeptRoundings = 1 << 4,    ///< See Origin::keeps_roundings.
+  kKeptNode = 1 << 5,         ///< See Node::is_kept.
+
+  kSameBits = kKeptInfinity | kKeptRoundings,  ///< For a replacement that changes no bit.
+  kAnyElements = kSameBits | kAnyType,         ///< The same, if it has no need of floats either.
+  kAnyLayer = kAnyElements | kFusedActivation,
+  kAnyNode = kAnyLayer | kOtherReaders | kKeptNode,
+};
+
+/// What one tensor has to be. A pattern lists each before the operands of the node that makes it.
+struct Step {
+  enum Kind : uint8_t { kTensor, kNumber, kBuiltin, kTrait };
+  enum Choice : uint8_t { kNoChoice, kEitherOrder, kOptional };
+
+  bool admits(const Node& node) const {
+    return kind == kBuiltin ? static_cast<int>(node.builtin()) == code
+                            : code == 0 || (node.primitive->traits & code) != 0;
+  }
+
+  bool (*test)(Value) = nullptr;
+  float number = 0;
+  std::uint16_t code = 0;  ///< The builtin, or traits of which the node has one.
+  Kind kind = kTensor;
+  Choice choice = kNoChoice;
+  uint8_t operand_count = 0;
+  uint8_t capture = 0;
+  uint8_t allowed = 0;
+};
+
+/// As it is made, it matches any tensor.
+struct Pattern {
+  static constexpr int kMostSteps = 9;
+
+  template <class T>
+  constexpr Pattern with(T Step::*member, T value) const {
+    Pattern result = *this;
+    result.steps[0].*member = value;
+    if (steps[0].choice != result.steps[0].choice) result.ways *= 2;
+    return result;
+  }
+
+  /// The condition is asked of the tensor, before a look at the operands of its node.
+  constexpr Pattern where(bool (*condition)(Value)) const { return with(&Step::test, condition); }
+  /// Gives the tensor a name. A name that stands twice is one tensor.
+  constexpr Pattern as(const Pattern& name) const {
+    return with(&Step::capture, name.steps[0].capture);
+  }
+  constexpr Pattern in_either_order() const { return with(&Step::choice, Step::kEitherOrder); }
+  /// The node, which has one operand in the pattern, may be missing.
+  constexpr Pattern if_any() const { return with(&Step::choice, Step::kOptional); }
+  constexpr Pattern root_allowing(int allowances) const {
+    return with(&Step::allowed, static_cast<uint8_t>(steps[0].allowed | allowances));
+  }
+  /// For this node, and all that the pattern has below it.
+  constexpr Pattern allowing(int allowances) const {
+    Pattern result = *this;
+    for (Step& step : result.steps) step.allowed = static_cast<uint8_t>(step.allowed | allowances);
+    return result;
+  }
+
+  Step steps[kMostSteps];
+  int size = 1;
+  int ways = 1;  ///< In which its choices can fall.
+};
+
+/// Operands that are left out at the end may be anything.
+constexpr Pattern node_step(Step::Kind kind, int code, Span<const Pattern> operands) {
+  Pattern result;
+  result.steps[0].kind = kind;
+  result.steps[0].code = static_cast<std::uint16_t>(code);
+  for (const Pattern& operand : operands) {
+    ++result.steps[0].operand_count;
+    result.ways *= operand.ways;
+    for (int i = 0; i < operand.size; ++i) result.steps[result.size++] = operand.steps[i];
+  }
+  return result;
+}
+
+constexpr Pattern op(Builtin builtin, Span<const Pattern> operands = {}) {
+  return node_step(Step::kBuiltin, static_cast<int>(builtin), operands);
+}
+/// A node with one of these traits.
+constexpr Pattern op(int traits, Span<const Pattern> operands = {}) {
+  return node_step(Step::kTrait, traits, operands);
+}
+constexpr Pattern any_op(Span<const Pattern> operands = {}) { return op(0, operands); }
+
+/// A constant of which every element is this number.
+constexpr Pattern exactly(double number) {
+  return Pattern().with(&Step::kind, Step::kNumber).with(&Step::number, static_cast<float>(number));
+}
+
+inline constexpr Pattern X = Pattern().with(&Step::capture, uint8_t{1});
+inline constexpr Pattern Y = Pattern().with(&Step::capture, uint8_t{2});
+inline constexpr Pattern Z = Pattern().with(&Step::capture, uint8_t{3});
+inline constexpr Pattern kAny = Pattern();
+inline constexpr Pattern kConstant = kAny.where([](Value x) { return x.is_constant(); });
+inline constexpr Pattern kOneElement = kAny.where([](Value x) { return x.size() == 1; });
+
+constexpr Pattern operator+(Pattern a, Pattern b) { return op(Builtin::Add, {a, b}); }
+constexpr Pattern operator*(Pattern a, Pattern b) { return op(Builtin::Mul, {a, b}); }
+constexpr Pattern operator/(Pattern a, Pattern b) { return op(Builtin::Div, {a, b}); }
+constexpr Pattern maximum(Pattern a, Pattern b) { return op(Builtin::Maximum, {a, b}); }
+constexpr Pattern minimum(Pattern a, Pattern b) { return op(Builtin::Minimum, {a, b}); }
+constexpr Pattern sum(Pattern x, Pattern axes) { return op(Builtin::Sum, {x, axes}); }
+constexpr Pattern square(Pattern x) { return op(Builtin::Square, {x}); }
+constexpr Pattern sqrt(Pattern x) { return op(Builtin::Sqrt, {x}); }
+constexpr Pattern relu(Pattern x) { return op(Builtin::Relu, {x}); }
+constexpr Pattern cast(Pattern x) { return op(Builtin::Cast, {x}); }
+constexpr Pattern reshape(Pattern x) { return op(Builtin::Reshape, {x}); }
+
+/// One attempt to lay a pattern on the nodes that lead to a tensor, which may lie in outer blocks.
+class Match {
+ public:
+  /// The bits of `way` decide the pattern's choices.
+  Match(const Pattern& pattern, Value y, int way) : next_(pattern.steps), way_(way) {
+    is_found_ = fits(y);
+  }
+
+  explicit operator bool() const { return is_found_; }
+  Value operator[](const Pattern& name) const { return captured_[name.steps[0].capture]; }
+  /// The node that makes a named tensor.
+  Node& node(const Pattern& name) const { return *(*this)[name]->producer; }
+  Node& root() const { return *result()->producer; }
+  Value result() const { return captured_[0]; }
+
+ private:
+  static int peculiarities(const Node& node, bool is_shared) {
+    const Origin* origin = node.origin;
+    return (node.output().type() != Type::Float32 ? kAnyType : 0) |
+           (node.activation() != Activation::None ? kFusedActivation : 0) |
+           (is_shared ? kOtherReaders : 0) | (node.is_kept ? kKeptNode : 0) |
+           (origin && origin->must_keep_infinity ? kKeptInfinity : 0) |
+           (origin && origin->keeps_roundings ? kKeptRoundings : 0);
+  }
+
+  bool fits(Value x) {
+    const Step& step = *next_++;
+    const int turn = step.choice == Step::kNoChoice ? 0 : std::exchange(way_, way_ / 2) % 2;
+    if (step.choice == Step::kOptional && turn == 1) return fits(x);
+    if (!x) return false;
+    Value& named = captured_[step.capture];
+    if (!named) named = x;
+    if (step.capture != 0 && named != x) return false;
+    if (step.kind == Step::kNumber) return is_all(x, step.number);
+    const Node* node = x->producer;
+    if (step.kind != Step::kTensor) {
+      if (!node || !step.admits(*node)) return false;
+      if ((peculiarities(*node, x != result() && x->uses != 1) & ~step.allowed) != 0) return false;
+    }
+    if (step.test && !step.test(x)) return false;
+    for (int i = 0; i < step.operand_count; ++i) {
+      if (!fits(node->input(i ^ turn).current())) return false;
+    }
+    return true;
+  }
+
+  const Step* next_;
+  int way_;
+  bool is_found_ = false;
+  Value captured_[4];  ///< The first is the root's result.
+};
+
+/// The first way in which the pattern fits, if there is one.
+inline Match match(const Pattern& pattern, Value y) {
+  for (int way = 0;; ++way) {
+    const Match found(pattern, y, way);
+    if (found || way + 1 == pattern.ways) return found;
+  }
+}
+
+/// A condition: the other operands broadcast nothing.
+inline bool keeps_shape_of_x(const Match& m) { return m[X].shape() == m.result().shape(); }
+
+}  // namespace pattern
+
+using pattern::Match;
+using pattern::Pattern;
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/rewrite/rules.hpp
+// A rule is a rewrite that a graph can do without. It has a name, by which Options::debugging
+// switches it off, and holds for all inputs or checks the condition under which it does.
+
+ONNX2LITE_DETAIL_BEGIN
+
+struct Rule {
+  /// These give what is to take the root's place, or null. For several results they call replace().
+  using Replacement = Value (*)(const Match&);
+  using NodeReplacement = Value (*)(Node&);
+  using Condition = bool (*)(const Match&);
+
+  /// Without a replacement, it gets one from its pass, which looks at the whole graph first.
+  constexpr Rule(const char* id, const char* does, const Pattern& form = Pattern(),
+                 Replacement build = nullptr)
+      : name(id), summary(kExplains ? does : nullptr), pattern(form), replacement(build) {}
+  constexpr Rule(const char* id, const char* does, const Pattern& form, Condition only_if,
+                 Replacement build)
+      : Rule(id, does, form, build) {
+    condition = only_if;
+  }
+  constexpr Rule(const char* id, const char* does, const Pattern& form, NodeReplacement build)
+      : Rule(id, does, form) {
+    node_replacement = build;
+  }
+  /// It sees every node, and the matcher demands nothing for it.
+  constexpr Rule(const char* id, const char* does, NodeReplacement build)
+      : Rule(id, does, Pattern(), build) {}
+
+  const char* name;  ///< Several forms of one rule share it, and the first has the summary.
+  const char* summary;
+  Pattern pattern;
+  Replacement replacement;
+  Condition condition = nullptr;
+  NodeReplacement node_replacement = nullptr;
+};
+
+/// One rule, or an array of them. A pass names all that it may apply as its `rules`: a list of Rule
+/// or of Rules.
+struct Rules : Span<const Rule> {
+  constexpr Rules(const Rule& rule) : Span(&rule, 1) {}
+  constexpr Rules(Span<const Rule> rules) : Span(rules) {}
+  template <int kCount>
+  constexpr Rules(const Rule (&rules)[kCount]) : Span(rules, kCount) {}
+};
+
+/// Counts a pattern for the report of the pass that is running.
+inline void count_pattern(Graph& graph, bool is_rewritten = true) {
+  if (graph.conversion.passes.empty()) return;
+  ++graph.conversion.passes.back().matched;
+  graph.conversion.passes.back().rewritten += is_rewritten ? 1 : 0;
+}
+
+inline bool has_stopped(const Graph& graph) {
+  const std::optional<int64_t>& last = graph.options().debugging.stop_after;
+  return last && graph.conversion.rewrite_count >= *last;
+}
+
+inline bool is_disabled(const Graph& graph, std::string_view rule) {
+  return any_of(graph.options().debugging.disabled_rules,
+                [&](const std::string& name) { return name == rule; });
+}
+
+inline bool may_apply(const Graph& graph, std::string_view rule) {
+  return !has_stopped(graph) && !is_disabled(graph, rule);
+}
+
+inline void note_applied(Graph& graph, const char* rule) {
+  if (++graph.conversion.rewrite_count != graph.options().debugging.stop_after) return;
+  warn(graph, WarningCode::RewritesStopped,
+       {"rewrite ", graph.conversion.rewrite_count, " is the last: ", rule});
+}
+
+/// Returns whether it replaced the node.
+inline bool try_rule(Node& node, const Rule& rule, FunctionRef<Value(const Match&)> replacement) {
+  for (int way = 0; way < rule.pattern.ways && !node.is_replaced; ++way) {
+    const Match match(rule.pattern, node.output(), way);
+    if (!match || !may_apply(node.graph(), rule.name)) continue;
+    if (rule.condition && !rule.condition(match)) continue;
+    if (const Value result = replacement(match)) replace(node, result);
+    if (node.is_replaced) note_applied(node.graph(), rule.name);
+  }
+  return node.is_replaced;
+}
+
+/// Tries the rules whose root the node may be, until one replaces it.
+inline bool try_rules(Node& node, Rules rules) {
+  return any_of(rules, [&](const Rule& rule) {
+    return rule.pattern.steps[0].admits(node) && try_rule(node, rule, [&](const Match& match) {
+             return rule.replacement ? rule.replacement(match) : rule.node_replacement(node);
+           });
+  });
+}
+
+/// One sweep.
+inline void apply_rules(Graph& graph, Rules rules) {
+  rewrite(graph, [&](Node& node) {
+    if (try_rules(node, rules)) count_pattern(graph);
+  });
+}
+
+inline void apply_rule(Graph& graph, const Rule& rule,
+                       FunctionRef<Value(const Match&)> replacement) {
+  rewrite(graph, [&](Node& node) {
+    if (try_rule(node, rule, replacement)) count_pattern(graph);
+  });
+}
+
+/// The same for a replacement that the target needs, and that therefore cannot be switched off.
+inline void apply_lowering(Graph& graph, FunctionRef<Value(Node&)> lower) {
+  rewrite(graph, [&](Node& node) {
+    const Value result = lower(node);
+    if (!result) return;
+    replace(node, result);
+    count_pattern(graph);
+  });
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -7038,6 +6455,151 @@ inline Value sign(Value x) {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/logic.hpp
+// Comparisons, logic on bools and bits, and the choice between two tensors.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace pointwise {
+
+inline Dim one_if_different(Dim a, Dim b) { return one_if_less(a, b) + one_if_less(b, a); }
+
+inline constexpr ElementRule kEqualRule{
+    [](double a, double b) { return a == b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a == b); },
+    [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
+inline constexpr ElementRule kNotEqualRule{
+    [](double a, double b) { return a != b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a != b); },
+    [](Dim a, Dim b) { return Symbol(minimum(one_if_different(a, b), 1)); }};
+inline constexpr ElementRule kLessRule{[](double a, double b) { return a < b ? 1.0 : 0.0; },
+                                       [](int64_t a, int64_t b) { return Integer(a < b); },
+                                       [](Dim a, Dim b) { return Symbol(one_if_less(a, b)); }};
+inline constexpr ElementRule kLessEqualRule{
+    [](double a, double b) { return a <= b ? 1.0 : 0.0; },
+    [](int64_t a, int64_t b) { return Integer(a <= b); },
+    [](Dim a, Dim b) { return Symbol(1 - one_if_less(b, a)); }};
+inline constexpr ElementRule kNotRule{[](double x, double) { return 1 - x; }, nullptr,
+                                      [](Dim x, Dim) { return Symbol(1 - x); }};
+inline constexpr ElementRule kXorRule{nullptr, [](int64_t a, int64_t b) { return Integer(a ^ b); }};
+inline constexpr ElementRule kRightShiftRule{
+    nullptr, [](int64_t a, int64_t b) { return b >= 0 && b < 64 ? Integer(a >> b) : Integer(); }};
+
+/// Null if a number is too large for a formula, as INT64_MAX is; see tracing::chosen_at().
+inline Symbol either(Dim flag, Dim yes, Dim no) {
+  const Dim dim = flag * yes + (1 - flag) * no;
+  return is_exact(dim) ? dim : Symbol();
+}
+
+inline const Constant* evaluate_select(const Evaluation& e) {
+  const Operand condition(e, 0);
+  const Operand yes(e, 1);
+  const Operand no(e, 2);
+  const Array result = e.allocate(e.data_type());
+  for (int64_t i = 0; i < result.size(); ++i) {
+    const Dim flag = condition.array.dim(i * condition.step);
+    if (flag.is_known()) {
+      const Operand& chosen = flag != 0 ? yes : no;
+      result.set_from(i, chosen.array, i * chosen.step);
+    } else {
+      const Symbol dim = either(flag, yes.array.dim(i * yes.step), no.array.dim(i * no.step));
+      if (!dim) return nullptr;
+      result.set_dim(i, *dim);
+    }
+  }
+  return e.finish(result);
+}
+
+inline Value as_condition(Value x) {
+  require(x.graph(), x.type() == Type::Bool, {"a condition must be of type bool, not ", x.type()});
+  return x;
+}
+
+}  // namespace pointwise
+
+inline constexpr Primitive kEqual =
+    pointwise::primitive(Builtin::Equal, pointwise::kEqualRule).with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kNotEqual =
+    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule)
+        .with_traits(Trait::kIgnoresSign);
+inline constexpr Primitive kLess = pointwise::primitive(Builtin::Less, pointwise::kLessRule);
+inline constexpr Primitive kLessEqual =
+    pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
+inline constexpr Primitive kLogicalAnd =
+    pointwise::primitive(Builtin::LogicalAnd, pointwise::kMinimumRule);
+inline constexpr Primitive kLogicalOr =
+    pointwise::primitive(Builtin::LogicalOr, pointwise::kMaximumRule);
+inline constexpr Primitive kLogicalNot =
+    pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
+inline constexpr Primitive kBitwiseXor =
+    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule)
+        .with_traits(Trait::kIgnoresSign)
+        .with_values(ValueRule::Bitwise);
+inline constexpr Primitive kRightShift =
+    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule)
+        .with_values(ValueRule::Shrinks);
+inline constexpr Primitive kSelect = describe(Builtin::SelectV2)
+                                         .with_axes(AxisRule::Elementwise)
+                                         .with_roles(Role::Setting, Role::Data, Role::Data)
+                                         .with_traits(Trait::kBroadcasts | Trait::kIgnoresSign)
+                                         .with_evaluator(pointwise::evaluate_select)
+                                         .with_values(ValueRule::Picks);
+
+inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }
+inline Value not_equal(Value a, Value b) { return pointwise::binary(kNotEqual, a, b, Type::Bool); }
+inline Value operator<(Value a, Value b) { return pointwise::binary(kLess, a, b, Type::Bool); }
+inline Value operator<=(Value a, Value b) {
+  return pointwise::binary(kLessEqual, a, b, Type::Bool);
+}
+inline Value operator>(Value a, Value b) { return b < a; }
+inline Value operator>=(Value a, Value b) { return b <= a; }
+
+inline Value equal(Value a, double b) { return equal(a, scalar_like(a, b)); }
+inline Value not_equal(Value a, double b) { return not_equal(a, scalar_like(a, b)); }
+inline Value operator<(Value a, double b) { return a < scalar_like(a, b); }
+inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
+inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
+
+inline Value logical_not(Value x) {
+  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->inputs[0].current();
+  return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
+}
+
+inline Value logical_and(Value a, Value b) {
+  if (pointwise::is_neutral(a, 1, b)) return b;
+  return pointwise::is_neutral(b, 1, a)
+             ? a
+             : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
+}
+
+inline Value logical_or(Value a, Value b) {
+  if (pointwise::is_neutral(a, 0, b)) return b;
+  if (pointwise::is_neutral(b, 0, a)) return a;
+  return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
+}
+inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }
+inline Value right_shift(Value a, Value b) { return pointwise::binary(kRightShift, a, b); }
+
+inline Value select(Value condition, Value yes, Value no) {
+  Graph& graph = yes.graph();
+  pointwise::require_same_type(yes, no);
+  const Shape shape = broadcast_shape(graph, pointwise::as_condition(condition).shape(),
+                                      broadcast_shape(graph, yes.shape(), no.shape()));
+  if (const auto flag = uniform_number(condition)) {
+    const Value chosen = *flag != 0 ? yes : no;
+    if (chosen.shape() == shape) return chosen;
+  }
+  return emit(kSelect, {condition, yes, no}, {yes.type(), shape});
+}
+
+inline Value select(Value condition, Value yes, double no) {
+  return select(condition, yes, scalar_like(yes, no));
+}
+inline Value select(Value condition, double yes, Value no) {
+  return select(condition, scalar_like(no, yes), no);
+}
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/primitives/slice.hpp
 // Parts of a tensor, repeats of it, and its mirror image.
 
@@ -7229,6 +6791,3593 @@ inline Value positions_along(Graph& graph, const Shape& shape, int axis, Type ty
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/primitives/gather.hpp
+// Joining tensors along an axis, and looking up positions along one.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace gathering {
+
+inline const Constant* evaluate_concat(const Evaluation& e) {
+  const Array result = e.allocate(e.data_type());
+  const int axis = e.node.option(option::kAxis).integer();
+  const int64_t row = product(e.result().shape.from(axis)).number();
+  int64_t offset = 0;
+  for (int i = 0; i < e.operands.size(); ++i) {
+    const Array part = e.input(i, result.type());
+    const int64_t width = product(e.shape(i).from(axis)).number();
+    for (int64_t r = 0; r * row < result.size(); ++r)
+      result.copy_from(r * row + offset, part, r * width, width);
+    offset += width;
+  }
+  return e.finish(result);
+}
+
+inline const Constant* evaluate_gather(const Evaluation& e) {
+  const int axis = e.node.option(option::kAxis).integer();
+  const int64_t length = e.shape(0)[axis].number();
+  const int64_t width = product(e.shape(0).from(axis + 1)).number();
+  const Array positions = e.input(1);
+  // Encoded weights stay encoded if one scale serves them all.
+  Constant result = *e.operands[0];
+  const bool is_plain =
+      any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
+  const Array data = is_plain ? e.input(0) : dense(e.arena, result.raw(), result.stored);
+  const Array picked = e.allocate(data.type());
+  for (int64_t i = 0; i * width < picked.size(); ++i) {
+    const int64_t position = positions.integer(i % positions.size());
+    e.require_position(position, length);
+    picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
+  }
+  if (is_plain) return e.finish(picked);
+  result.store_in(*e.finish(picked));
+  return e.arena.make(result);
+}
+
+/// The step between constant positions that rise evenly, else 0.
+inline int64_t even_step(Value positions) {
+  if (!positions.is_constant() || positions.size() == 0) return 0;
+  const Array list = elements(positions);
+  const int64_t step = list.size() > 1 ? list.integer(1) - list.integer(0) : 1;
+  for (int64_t i = 1; i < list.size(); ++i) {
+    if (list.integer(i) - list.integer(i - 1) != step) return 0;
+  }
+  return std::max<int64_t>(step, 0);
+}
+
+}  // namespace gathering
+
+inline constexpr OptionsTable kConcatenationOptions = options_table(UnionTag{10}, option::kAxis);
+
+inline constexpr Primitive kConcat = describe(Builtin::Concatenation)
+                                         .with_axes(AxisRule::Join)
+                                         .with_traits(Trait::kMovesData)
+                                         .with_options(kConcatenationOptions)
+                                         .with_evaluator(gathering::evaluate_concat);
+
+inline Value concat(Span<const Value> parts, int axis) {
+  Graph& graph = parts[0].graph();
+  require_axis(parts[0], axis);
+  Shape shape = parts[0].shape().with(axis, 0);
+  Vector<Value> kept(graph.arena);
+  for (const Value part : parts) {
+    pointwise::require_same_type(parts[0], part);
+    bool fits = part.rank() == shape.size();
+    for (int other = 0; fits && other < shape.size(); ++other) {
+      fits = other == axis || !surely_differ(part.dim(other), shape[other]);
+      if (other != axis && part.dim(other).is_known()) shape[other] = part.dim(other);
+    }
+    require(graph, fits,
+            {"cannot join ", parts[0].shape(), " and ", part.shape(), " along axis ", axis});
+    shape[axis] = shape[axis] + part.dim(axis);
+    if (part.dim(axis) != 0) kept.push_back(part);
+  }
+  if (kept.size() <= 1) return kept.empty() ? parts[0] : kept[0];
+  return emit(kConcat, kept, shaped_like(kept[0], shape), {{option::kAxis, axis}});
+}
+
+/// Joins along a new axis.
+inline Value stack(Span<const Value> parts, int axis) {
+  const Span<Value> slabs = parts[0].graph().arena.copy(parts);
+  for (Value& slab : slabs) slab = unsqueeze(slab, axis);
+  return concat(slabs, axis);
+}
+
+inline constexpr OptionsTable kGatherOptions = options_table(UnionTag{23}, option::kAxis);
+
+inline constexpr Primitive kGather = describe(Builtin::Gather)
+                                         .with_axes(AxisRule::Lookup)
+                                         .with_traits(Trait::kMovesData)
+                                         .with_options(kGatherOptions)
+                                         .with_evaluator(gathering::evaluate_gather);
+
+/// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
+inline Value gather(Value x, Value positions, int axis) {
+  require_axis(x, axis);
+  const bool is_embedding = x.is_constant() && is_float(x.type()) && x.rank() > 1;
+  if (is_embedding) mark_as_workload(positions);
+  const Shape shape = x.shape().first(axis) + positions.shape() + x.shape().from(axis + 1);
+  if (positions.is_symbolic() && positions.size() == 1 && !x->constant)
+    return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
+  if (const int64_t step = gathering::even_step(positions)) {
+    return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
+                   shape);
+  }
+  return reshape(
+      emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())),
+           {{option::kAxis, axis}}),
+      shape);
+}
+
+/// ONNX's indices as positions: int32, with the negative ones counted from `length`.
+inline Value wrapped_positions(Value indices, Value length) {
+  require(indices.graph(), is_integer(indices.type()),
+          {"indices must be integers, not ", indices.type()});
+  const Value positions = cast(indices, Type::Int32);
+  return positions - maximum(minimum(positions, 0), -1) * length;
+}
+
+inline Value wrapped_positions(Value indices, Dim length) {
+  if (indices.is_constant() && is_integer(indices.type())) {
+    const Array list = elements(indices);
+    bool has_negative = false;
+    for (int64_t i = 0; i < list.size(); ++i) {
+      const int64_t index = list.integer(i);
+      require(indices.graph(), !surely_at_most(length, index) && !surely_less(length + index, 0),
+              {"the index ", index, " is outside an axis of ", length});
+      has_negative |= index < 0;
+    }
+    if (!has_negative) return cast(indices, Type::Int32);
+  }
+  return wrapped_positions(indices, dim_scalar(indices.graph(), length));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/pad.hpp
+// Borders around a tensor. The widths are not negative.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace padding {
+
+inline const Constant* evaluate(const Evaluation& e) {
+  const Array x = e.input(0, e.data_type());
+  const Array widths = e.input(1);
+  const Array result = e.allocate(x.type());
+  const Array filler = e.operands.size() > 2 ? e.input(2, x.type()) : Array();
+  const Shape& from = e.shape(0);
+  const Shape& to = e.result().shape;
+  if (e.result().quantization) return nullptr;
+  for (int64_t i = 0; i < result.size(); ++i) {
+    int64_t source = 0;
+    int64_t step = 1;
+    int64_t rest = i;
+    bool is_inside = true;
+    for (int axis = to.size(); axis-- > 0; rest /= to[axis].number()) {
+      const int64_t length = from[axis].number();
+      int64_t position = rest % to[axis].number() - widths.integer(int64_t{2} * axis);
+      if (e.node.is(Builtin::MirrorPad))
+        position = length - 1 - std::abs(length - 1 - std::abs(position));
+      is_inside &= position >= 0 && position < length;
+      source += position * step;
+      step *= length;
+    }
+    if (is_inside || filler.size() > 0) {
+      result.copy_from(i, is_inside ? x : filler, is_inside ? source : 0, 1);
+    } else {
+      result.set_integer(i, 0);
+    }
+  }
+  return e.finish(result);
+}
+
+constexpr Primitive primitive(Builtin builtin) {
+  return describe(builtin)
+      .with_axes(AxisRule::Tables)
+      .with_roles(Role::Data, Role::Offsets, Role::Data)
+      .with_traits(Trait::kMovesData)
+      .with_evaluator(evaluate);
+}
+
+inline Value surround(const Primitive& primitive, Value x, const Shape& before, const Shape& after,
+                      Value filler = {}) {
+  Shape shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis)
+    shape[axis] = before[axis] + shape[axis] + after[axis];
+  if (shape == x.shape()) return x;
+  if (x.size() == 0 && !x->quantization)
+    return broadcast_to(filler ? filler : scalar_like(x, 0), shape);
+  const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) {
+    return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)];
+  });
+  const Value operands[] = {x, widths, filler};
+  return emit(primitive, {operands, filler ? 3 : 2}, shaped_like(x, shape));
+}
+
+}  // namespace padding
+
+namespace option {
+inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
+
+inline constexpr Primitive kPad = padding::primitive(Builtin::Pad).with_values(ValueRule::Shrinks);
+inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
+inline constexpr Primitive kMirrorPad =
+    padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);
+
+/// Fills with zeros, or with a scalar.
+inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
+  if (!filler || is_all(filler, 0)) return padding::surround(kPad, x, before, after);
+  pointwise::require_same_type(x, filler);
+  return padding::surround(kPadWith, x, before, after, reshape(filler, {}));
+}
+
+inline Value pad_axis(Value x, int axis, Dim before, Dim after, Value filler = {}) {
+  return pad(x, zeros(x.rank()).with(axis, before), zeros(x.rank()).with(axis, after), filler);
+}
+
+/// Reflects about the outermost elements. Each width is less than the length of its axis.
+inline Value mirror_pad(Value x, const Shape& before, const Shape& after) {
+  return padding::surround(kMirrorPad, x, before, after);
+}
+
+/// As pad(), but a negative width cuts that many elements off.
+inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value filler = {}) {
+  Shape added_before, added_after, first, shape;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    added_before.push_back(maximum(before[axis], 0));
+    added_after.push_back(maximum(after[axis], 0));
+    first.push_back(added_before[axis] - before[axis]);
+    shape.push_back(before[axis] + x.dim(axis) + after[axis]);
+  }
+  return slice(pad(x, added_before, added_after, filler), first, shape);
+}
+
+/// Puts `step - 1` zeros behind each element of an axis.
+inline Value spread(Value x, int axis, Dim step) {
+  if (step == 1) return x;
+  return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),
+                 x.shape().with(axis, x.dim(axis) * step));
+}
+
+/// What a node of the pad family adds to each axis.
+struct PadWidths {
+  Shape before;
+  Shape after;
+};
+
+inline PadWidths widths_of(const Node& padding) {
+  const Span<const Dim> table = dims_in(padding.inputs[1]);
+  PadWidths widths;
+  for (int i = 0; i < table.size(); i += 2) {
+    widths.before.push_back(table[i]);
+    widths.after.push_back(table[i + 1]);
+  }
+  return widths;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/scatter.hpp
+// The builtins that write to computed positions. Positions are int32 and never negative.
+
+#include <cfloat>
+
+ONNX2LITE_DETAIL_BEGIN
+namespace scattering {
+
+/// Folds element `from` of `updates` into element `to` of `result`, as `kind` reduces.
+inline void combine(Builtin kind, const Array& result, int64_t to, const Array& updates,
+                    int64_t from) {
+  const bool is_real = is_float(result.type());
+  if (kind == Builtin::UnsortedSegmentMax || kind == Builtin::UnsortedSegmentMin) {
+    const bool is_larger =
+        is_real ? updates.real(from) > result.real(to) : updates.integer(from) > result.integer(to);
+    if (is_larger == (kind == Builtin::UnsortedSegmentMax)) result.copy_from(to, updates, from, 1);
+    return;
+  }
+  const auto reduce = [&](auto a, auto b) {
+    return kind == Builtin::UnsortedSegmentProd ? a * b : a + b;
+  };
+  if (is_real) return result.set_real(to, reduce(result.real(to), updates.real(from)));
+  result.set_integer(to,
+                     static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
+                                                 static_cast<uint64_t>(updates.integer(from)))));
+}
+
+/// Sets an element to what `kind` makes of no elements.
+inline void start(Builtin kind, const Array& result, int64_t index) {
+  const bool is_max = kind == Builtin::UnsortedSegmentMax;
+  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
+    result.set_integer(index, kind == Builtin::UnsortedSegmentProd ? 1 : 0);
+  } else if (is_float(result.type())) {
+    result.set_real(index, is_max ? -FLT_MAX : FLT_MAX);
+  } else {
+    result.set_integer(index, (is_max ? lowest_integer : highest_integer)(result.type()));
+  }
+}
+
+inline const Constant* evaluate(const Evaluation& evaluation) {
+  const Builtin kind = evaluation.node.builtin();
+  const Array updates = evaluation.input(0);
+  const Array positions = evaluation.input(1);
+  const Shape& shape = evaluation.result().shape;
+  const int64_t part = product(shape.from(1)).number();
+  const Array result = evaluation.allocate();
+  for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
+  for (int64_t row = 0; row * part < updates.size(); ++row) {
+    const int64_t position = positions.integer(row);
+    evaluation.require_position(position, shape[0].number());
+    for (int64_t i = 0; i < part; ++i)
+      combine(kind, result, position * part + i, updates, row * part + i);
+  }
+  return evaluation.finish(result);
+}
+
+inline Value segments(const Primitive& primitive, Value data, Value ids, Dim count) {
+  Graph& graph = data.graph();
+  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
+          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
+  return emit(primitive, {data, ids, dim_scalar(graph, count)},
+              {data.type(), data.shape().with(0, count)});
+}
+
+inline const Constant* evaluate_update(const Evaluation& e) {
+  const Shape& whole = e.shape(0);
+  const Shape& part = e.shape(1);
+  const Array update = e.input(1, e.data_type());
+  const Array corner = e.input(2);
+  const Array result = e.allocate(update.type());
+  result.copy_from(0, e.input(0, update.type()), 0, result.size());
+  const int64_t width = part.back().number();
+  for (int64_t first = 0; first < update.size(); first += width) {
+    int64_t place = 0;
+    int64_t step = 1;
+    int64_t rest = first;
+    for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
+      const int64_t position = corner.integer(axis) + rest % part[axis].number();
+      e.require_position(position,
+                         whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
+      place += position * step;
+      step *= whole[axis].number();
+    }
+    result.copy_from(place, update, first, width);
+  }
+  return e.finish(result);
+}
+
+constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
+
+}  // namespace scattering
+
+inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum)
+                                             .with_traits(Trait::kIgnoresSign)
+                                             .with_values(ValueRule::Sum);
+inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd)
+                                              .with_traits(Trait::kIgnoresSign)
+                                              .with_values(ValueRule::Product);
+// Nothing reads what these two give for an empty segment.
+inline constexpr Primitive kSegmentMax =
+    scattering::reducing(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
+inline constexpr Primitive kSegmentMin =
+    scattering::reducing(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
+/// A maximum of which more is known; see segment_last().
+inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
+inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
+                                              .with_roles(Role::Data, Role::Data)
+                                              .with_traits(Trait::kMovesData)
+                                              .with_evaluator(scattering::evaluate_update);
+
+/// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
+inline Value update_slice(Value x, Value part, Value corner) {
+  if (part.shape() == x.shape()) return part;
+  return part.size() == 0 ? x : emit(kUpdateSlice, {x, part, corner}, *x);
+}
+
+/// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
+/// maximum of int32 is negative, and other maxima and minima may be anything.
+inline Value segment_sum(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentSum, data, ids, count);
+}
+inline Value segment_prod(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentProd, data, ids, count);
+}
+inline Value segment_max(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentMax, data, ids, count);
+}
+inline Value segment_min(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentMin, data, ids, count);
+}
+
+/// segment_max() of a list of int32 that are not negative and do not fall within a segment.
+inline Value segment_last(Value data, Value ids, Dim count) {
+  return scattering::segments(kSegmentLast, data, ids, count);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/top_k.hpp
+// The largest or smallest elements along the last axis.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline const Constant* evaluate_top_k(const Evaluation& evaluation) {
+  const Array data = evaluation.input(0);
+  const Array result = evaluation.allocate();
+  const int64_t length = evaluation.shape(0).back().number();
+  const int64_t count = evaluation.result().shape.back().number();
+  const auto is_larger = [&](int64_t a, int64_t b) {
+    if (is_float(data.type())) return data.real(a) > data.real(b);
+    if (is_signed(data.type())) return data.integer(a) > data.integer(b);
+    return static_cast<uint64_t>(data.integer(a)) > static_cast<uint64_t>(data.integer(b));
+  };
+  const Span<int64_t> order = evaluation.arena.array<int64_t>(length);
+  for (int64_t row = 0; row * count < result.size(); ++row) {
+    std::iota(order.begin(), order.end(), row * length);
+    stable_sort(evaluation.arena, order, is_larger);
+    for (int64_t i = 0; i < count; ++i) {
+      if (evaluation.output == 0) {
+        result.copy_from(row * count + i, data, order[i], 1);
+      } else {
+        result.set_integer(row * count + i, order[i] - row * length);
+      }
+    }
+  }
+  return evaluation.finish(result);
+}
+
+inline constexpr Primitive kTopK = describe(Builtin::TopK)
+                                       .with_axes(AxisRule::LastAxis)
+                                       .with_evaluator(evaluate_top_k)
+                                       .with_values(ValueRule::Picks);
+
+/// Elements in order, and where they came from as int32. Of equal ones the earlier comes first.
+struct Ranking {
+  Value values;
+  Value positions;
+};
+
+/// The `count` largest elements along the last axis, the largest first.
+inline Ranking top_k(Value x, Dim count) {
+  Graph& graph = x.graph();
+  require(graph, x.rank() > 0, {"a scalar has no axis to sort along"});
+  require(graph, !surely_less(x.dim(-1), count),
+          {"cannot take ", count, " elements from an axis of ", x.dim(-1)});
+  const Shape shape = x.shape().with(x.rank() - 1, count);
+  const Span<Value> results = emit(new_node(graph, kTopK, {x, dim_scalar(graph, count)},
+                                            {shaped_like(x, shape), {Type::Int32, shape}}));
+  return {results[0], results[1]};
+}
+
+/// The `count` smallest elements along the last axis, the smallest first.
+inline Ranking bottom_k(Value x, Dim count) {
+  // Flipping an integer's bits reverses the order too, and cannot overflow as negation can.
+  const auto flipped = [](Value y) {
+    return is_float(y.type()) ? -y : integer_scalar(y.graph(), y.type(), -1) - y;
+  };
+  const Ranking ranking = top_k(flipped(x), count);
+  return {flipped(ranking.values), ranking.positions};
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_segments.hpp
+// Reductions over segments from SCATTER_ND, which sizes its result before the call whatever the
+// positions are (kernels/scatter_nd.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace early_segments {
+
+inline constexpr Primitive kScatterSum =
+    describe(Builtin::ScatterNd).with_roles(Role::Setting, Role::Data, Role::NewShape);
+
+/// An older SCATTER_ND writes outside its result if a position is out of range.
+inline constexpr Release kChecksPositionsSince{11};
+
+/// It adds in the same order as UNSORTED_SEGMENT_SUM. Older releases divide by the number of rows
+/// (reference/reference_ops.h), so there is always one.
+inline Value sums(Value data, Value ids, Dim count) {
+  Graph& graph = data.graph();
+  const Shape shape = data.shape().with(0, count);
+  const auto scattered = [&](Value rows, Dim length) {
+    const Shape filled = rows.shape().with(0, length);
+    return emit(kScatterSum, {unsqueeze(ids, 1), rows, dim_list(graph, filled)},
+                {rows.type(), filled});
+  };
+  if (try_exclude_empty(graph, count)) return scattered(data, count);
+  // SLICE takes fewer axes.
+  const Value rows = data.rank() > 2 ? reshape(data, {data.dim(0), product(shape.from(1))}) : data;
+  return reshape(slice_axis(scattered(rows, maximum(count, 1)), 0, 0, count), shape);
+}
+
+/// Sorting keeps equal ids in order, so the last of each run is the one to keep.
+inline Value lasts(Value data, Value ids, Dim count) {
+  const Ranking sorted = top_k(ids, ids.size());
+  const Value padded = pad_axis(sorted.values, 0, 0, 1, scalar_like(ids, -1));
+  const Value is_last = not_equal(sorted.values, slice_axis(padded, 0, 1, ids.size()));
+  const Value kept = (gather(data, sorted.positions, 0) + 1) * cast(is_last, Type::Int32);
+  return sums(kept, sorted.values, count) - 1;
+}
+
+/// Null for other nodes. Maxima, minima and products stay late: they would have to sort or scan
+/// every element, where their kernels make one pass.
+inline Value lowered(Node& node) {
+  const Value y = node.output();
+  const bool is_sum = node.is(Builtin::UnsortedSegmentSum);
+  if (!is_sum && !node.has(Trait::kPicksLast)) return {};
+  if (node.graph().conversion.oldest_release < kChecksPositionsSince.minor) return {};
+  return (is_sum ? sums : lasts)(node.inputs[0], node.inputs[1], y.dim(0));
+}
+
+}  // namespace early_segments
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/kernel_limits.hpp
+// What the target accepts of one primitive.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether the file must load in a release before those that we promise by default.
+inline bool is_for_old_release(const Graph& graph) {
+  return graph.conversion.oldest_release < kOldestUsualRelease.minor;
+}
+
+/// Float16 weights, and int8 ones under float activations.
+inline bool has_narrow_weights(const Graph& graph) {
+  return !graph.backend().has(Flaw::Missing, Builtin::Dequantize, When::Float16);
+}
+
+/// Whether an operator on constants alone stays on the accelerator.
+inline bool computes_constants(const Graph& graph) {
+  return !graph.backend().has(Flaw::Slow, Builtin::Cast, When::OnConstants);
+}
+
+class KernelLimits {
+ public:
+  KernelLimits(const Primitive& primitive, const Graph& graph) {
+    const Kernel& kernel = primitive.kernel;
+    const Backend& backend = graph.backend();
+    types_ = backend.kernels->types(kernel.builtin);
+    rank_ = backend.kernels->rank(kernel.builtin);
+    if (!kernel.has(Quirk::kIgnoresAxes)) types_ &= ~backend.missing_types;
+    if (!is_for_old_release(graph)) return;
+    if (kernel.has(Quirk::kOnceHadFourAxes)) rank_ = 4;
+    if (kernel.has(Quirk::kOnceLackedInt64)) types_ &= ~type_set::kInt64;
+  }
+  explicit KernelLimits(const Node& node) : KernelLimits(*node.primitive, node.graph()) {}
+
+  bool exists() const { return types_ != 0; }
+  bool takes(Type type) const { return (types_ & plain_set(type)) != 0; }
+  bool takes_quantized(Type type) const { return (types_ & quantized_set(type)) != 0; }
+  bool takes(Value x) const {
+    return is_quantized(x) ? takes_quantized(x.type()) : takes(x.type());
+  }
+  int rank() const { return rank_; }
+
+ private:
+  static int plain_set(Type type) {
+    switch (type) {
+      case Type::Float32:
+        return type_set::kFloat;
+      case Type::Bool:
+        return type_set::kBool;
+      case Type::Int8:
+        return type_set::kInt8;
+      case Type::Uint8:
+        return type_set::kUint8;
+      case Type::Int16:
+        return type_set::kInt16;
+      case Type::Int32:
+        return type_set::kInt32;
+      case Type::Int64:
+        return type_set::kInt64;
+      default:
+        return type_set::kOthers;
+    }
+  }
+
+  static int quantized_set(Type type) {
+    if (type == Type::Int8) return type_set::kQuantInt8;
+    if (type == Type::Uint8) return type_set::kQuantUint8;
+    return type == Type::Int16 ? type_set::kQuantInt16 : plain_set(type);
+  }
+
+  int types_;
+  int rank_;
+};
+
+/// The builtin DEPTHWISE_CONV_2D sums in a buffer of this many floats, and never ends if one pixel
+/// does not fit (optimized/depthwiseconv_float.h).
+inline constexpr int64_t kMostDepthwiseChannels = 4832;
+
+inline bool has_too_many_channels(const Node& node) {
+  const Value y = node.output();
+  return node.has_option(option::kDepthMultiplier) && y.type() == Type::Float32 &&
+         surely_less(kMostDepthwiseChannels, y.dim(3));
+}
+
+/// Above this rank, LegalizeRanks rewrites a node.
+inline int rank_limit(const Primitive& primitive, const Graph& graph) {
+  return std::min(KernelLimits(primitive, graph).rank(), graph.backend().preferred_rank);
+}
+inline int rank_limit(const Node& node) { return rank_limit(*node.primitive, node.graph()); }
+
+inline int highest_rank(const Node& node) {
+  int rank = 0;
+  for (const Span<Value> values : {node.inputs, node.outputs}) {
+    for (const Value x : values) rank = std::max(rank, x ? x.rank() : 0);
+  }
+  return rank;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/window.hpp
+// The sliding window that convolutions and pools share. Tensors are laid out as in ONNX.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Convolutions keep strides, dilations and padding in 16 bits, and pools their padding
+/// (kernels/internal/types.h, ConvParams and PaddingValues).
+inline constexpr int64_t kLongestStep = INT16_MAX;
+
+/// A window's course along one spatial axis.
+struct Slide {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  Dim before = 0;  ///< Padding.
+  Dim after = 0;
+
+  int64_t extent() const { return (kernel - 1) * dilation + 1; }
+  Dim positions(Dim length) const {
+    return floor_div(before + length + after - extent(), stride) + 1;
+  }
+  bool is_idle() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
+
+  /// The padding that gives ceil(length / stride) positions, with the odd cell at the end.
+  Slide padded_same(Dim length) const {
+    const Dim total = maximum((ceil_div(length, stride) - 1) * stride + extent() - length, 0);
+    return {kernel, stride, dilation, floor_div(total, 2), total - floor_div(total, 2)};
+  }
+
+  /// Whether TFLite's SAME puts the window at the same places.
+  bool is_same(Dim length) const {
+    const Slide same = padded_same(length);
+    return extent() / 2 <= kLongestStep && before == same.before &&
+           positions(length) == same.positions(length);
+  }
+
+  bool is_valid(Dim length) const {
+    return before == 0 && positions(length) == Slide{kernel, stride, dilation}.positions(length);
+  }
+};
+
+using Window = PerAxis<Slide>;
+
+/// The spatial sizes of the result.
+inline Shape window_positions(Value x, const Window& window) {
+  Shape sizes;
+  for (int i = 0; i < window.size(); ++i) {
+    sizes.push_back(window[i].positions(x.dim(2 + i)));
+    require(x.graph(), !surely_less(sizes.back(), 1),
+            {"the window is larger than the input ", x.shape()});
+    assume_positive(x.graph(), sizes.back());
+  }
+  return sizes;
+}
+
+/// The padding mode that stands for that of a 2-D window on an NHWC tensor, if there is one.
+inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& window) {
+  if (window[0].is_valid(nhwc[1]) && window[1].is_valid(nhwc[2])) return Padding::Valid;
+  if (window[0].is_same(nhwc[1]) && window[1].is_same(nhwc[2])) return Padding::Same;
+  return {};
+}
+
+/// The same for a convolution. On several threads CONV_2D takes an input of the window's own size
+/// for one position, unless it is padded in front (optimized/multithreaded_conv.h). SAME gives a
+/// window of 2 cells a second position there. XNNPACK up to LiteRT 2.19 works out SAME's padding
+/// without a sign, which wraps if the stride is longer than the window (convolution-nhwc.c).
+inline std::optional<Padding> convolution_padding(const Shape& nhwc, const Window& window) {
+  bool may_be_filled = true;
+  bool has_second_position = false;
+  bool skips_cells = false;
+  for (int i = 0; i < 2; ++i) {
+    may_be_filled &= !surely_differ(nhwc[1 + i], window[i].kernel);
+    has_second_position |= window[i].extent() == 2 && window[i].stride == 1;
+    skips_cells |= window[i].stride > window[i].extent();
+  }
+  const std::optional<Padding> mode = builtin_padding(nhwc, window);
+  const bool is_same_wrong = skips_cells || (may_be_filled && has_second_position);
+  return mode == Padding::Same && is_same_wrong ? std::nullopt : mode;
+}
+
+/// Pads an NHWC tensor as the window says.
+inline Value padded_for(Value x, const Window& window, Value filler = {}) {
+  return pad(x, {0, window[0].before, window[1].before, 0},
+             {0, window[0].after, window[1].after, 0}, filler);
+}
+
+/// What cell `tap` of the window sees at each of its positions along one axis.
+inline Value window_tap(Value x, int axis, const Slide& slide, int64_t tap, Value filler = {}) {
+  const Value padded = pad_axis(x, axis, slide.before, slide.after, filler);
+  return slice_axis(padded, axis, tap * slide.dilation, slide.positions(x.dim(axis)), slide.stride);
+}
+
+/// Runs `work` on [N, C, D, ...] with D moved into the batch.
+inline Value with_depth_in_batch(Value x, FunctionRef<Value(Value)> work) {
+  const Value y =
+      work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
+  return move_axis(reshape(y, Shape{x.dim(0), x.dim(2)} + y.shape().from(1)), 1, 2);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/convolution.hpp
+// Convolutions of any rank, from TFLite's 2-D ones, which alone are fast, quantized and portable.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr OptionsTable kConv2DOptions =
+    options_table(UnionTag{1}, option::kPadding, option::kStrideW, option::kStrideH,
+                  option::kActivation, option::kDilationW, option::kDilationH);
+inline constexpr OptionsTable kDepthwiseConv2DOptions = options_table(
+    UnionTag{2}, option::kPadding, option::kStrideW, option::kStrideH, option::kDepthMultiplier,
+    option::kActivation, option::kDilationW, option::kDilationH);
+inline constexpr OptionsTable kTransposeConvOptions = options_table(
+    UnionTag{49}, option::kPadding, option::kStrideW, option::kStrideH, option::kActivation);
+
+inline constexpr Primitive kConv2D = describe(Builtin::Conv2D)
+                                         .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                         .with_options(kConv2DOptions);
+inline constexpr Primitive kDepthwiseConv2D = describe(Builtin::DepthwiseConv2D)
+                                                  .with_roles(Role::Data, Role::Weights, Role::Bias)
+                                                  .with(&Primitive::channel_axis, uint8_t{3})
+                                                  .with_options(kDepthwiseConv2DOptions);
+inline constexpr Primitive kTransposeConv =
+    describe(Builtin::TransposeConv)
+        .with_roles(Role::NewShape, Role::Weights, Role::Data, Role::Bias)
+        .with_options(kTransposeConvOptions);
+
+/// A convolution on NHWC that is in no block yet. Its `window` has the height first.
+inline Node& new_convolution(const Primitive& primitive, Span<const Value> inputs,
+                             const TensorInfo& result, const Window& window, Padding padding) {
+  for (const Slide& slide : window) {
+    if (std::max(slide.stride, slide.dilation) > kLongestStep)
+      unsupported(inputs[0].graph(), {"strides and dilations end at ", kLongestStep});
+  }
+  Node& node = new_node(inputs[0].graph(), primitive, inputs, {&result, 1},
+                        {{option::kPadding, padding},
+                         {option::kStrideH, window[0].stride},
+                         {option::kStrideW, window[1].stride},
+                         {option::kDilationH, window[0].dilation},
+                         {option::kDilationW, window[1].dilation}});
+  if (node.has_option(option::kDepthMultiplier))
+    set_option(node, option::kDepthMultiplier, fixed(result.shape[3]) / fixed(inputs[0].dim(3)));
+  return node;
+}
+
+/// A FULLY_CONNECTED as a 1x1 CONV_2D, whose filter has four axes.
+inline Value dense_as_convolution(Value x, Value filter, Value bias, const TensorInfo& result,
+                                  Activation activation) {
+  const Dim rows = product(result.shape.without(result.shape.size() - 1));
+  Node& node = new_convolution(kConv2D, {reshape(x, {rows, 1, 1, filter.dim(3)}), filter, bias},
+                               {result.type, {rows, 1, 1, filter.dim(0)}, result.quantization},
+                               Window::filled(2, {}), Padding::Valid);
+  set_option(node, option::kActivation, activation);
+  return reshape(emit(node)[0], result.shape);
+}
+
+namespace convolutions {
+
+inline Value bias_or_zeros(Value bias, Value like, Dim channels) {
+  return bias ? bias : full(like.graph(), like.type(), {channels}, 0);
+}
+
+inline Value planar(Value x, Value weights, Value bias, Window window, int64_t groups) {
+  const Dim channels = weights.dim(0);
+  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{channels};
+  for (Slide& slide : window) slide.dilation = slide.kernel == 1 ? 1 : slide.dilation;
+  x = channels_last(x);
+  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
+  if (!mode) x = padded_for(x, window);
+  bias = bias_or_zeros(bias, x, channels);
+  const bool is_depthwise = groups > 1 && weights.dim(1) == 1;
+  weights = is_depthwise ? transpose(weights, {1, 2, 3, 0}) : channels_last(weights);
+  Node& node = new_convolution(is_depthwise ? kDepthwiseConv2D : kConv2D, {x, weights, bias},
+                               {x.type(), shape}, window, mode.value_or(Padding::Valid));
+  return channels_first(emit(node)[0]);
+}
+
+inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
+                             int64_t groups) {
+  Graph& graph = x.graph();
+  pointwise::require_same_type(x, weights);
+  require(graph, is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  require(graph,
+          !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 &&
+              weights.size() != 0,
+          {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
+           x.shape()});
+  fixed(x.dim(1));
+  mark_as_workload(x);
+  for (const Dim dim : weights.shape()) fixed(dim);
+  if (!bias) return;
+  pointwise::require_same_type(x, bias);
+  require(graph, bias.shape() == Shape{outputs},
+          {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
+}
+
+}  // namespace convolutions
+
+/// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
+inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
+  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
+  if (window.size() == 2) return convolutions::planar(x, weights, bias, window, groups);
+  if (window.size() == 1) {
+    return squeeze(
+        convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
+        {2});
+  }
+  if (all_of(window.from(1), [](const Slide& slide) { return slide.is_idle(); })) {
+    const auto as_plane = [](Value v) {
+      return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))});
+    };
+    const Value y = convolution(as_plane(x), as_plane(weights), bias, window.first(2), groups);
+    return reshape(y, y.shape().first(3) + x.shape().from(3));
+  }
+  Value sum;
+  for (int64_t tap = 0; tap < window[0].kernel; ++tap) {
+    const Value term = with_depth_in_batch(window_tap(x, 2, window[0], tap), [&](Value slabs) {
+      return convolution(slabs, part_at(weights, 2, tap), sum ? Value() : bias, window.from(1),
+                         groups);
+    });
+    sum = sum ? sum + term : term;
+  }
+  return sum;
+}
+
+namespace convolutions {
+
+/// The size of a transposed convolution's result. Its padding is cut off, and may be negative.
+inline Dim spread_length(const Slide& slide, Dim length) {
+  return (length - 1) * slide.stride + slide.extent() - slide.before - slide.after;
+}
+
+inline Value planar_transposed(Value x, Value weights, Value bias, const Window& window) {
+  Graph& graph = x.graph();
+  const Dim channels = weights.dim(1);
+  Shape wanted{x.dim(0), 0, 0, channels};
+  Shape whole = wanted;
+  bool is_same = true;
+  for (int i = 0; i < 2; ++i) {
+    const Slide& slide = window[i];
+    wanted[1 + i] = spread_length(slide, x.dim(2 + i));
+    whole[1 + i] = wanted[1 + i] + slide.before + maximum(slide.after, 0);
+    is_same &= wanted[1 + i] == x.dim(2 + i) * slide.stride && slide.kernel >= slide.stride &&
+               slide.before == (slide.kernel - slide.stride) / 2;
+  }
+  if (is_same) whole = wanted;
+  const Value y = emit(kTransposeConv,
+                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
+                        bias_or_zeros(bias, x, channels)},
+                       {x.type(), whole},
+                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
+                        {option::kStrideH, window[0].stride},
+                        {option::kStrideW, window[1].stride}});
+  return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
+}
+
+}  // namespace convolutions
+
+/// The weights are [C, O / groups, ...].
+inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
+                                    int64_t groups) {
+  convolutions::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
+  if (window.size() == 1) {
+    return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias,
+                                          Window{Slide{}} + window, groups),
+                   {2});
+  }
+  const auto fits_builtin = [](const Slide& slide) {
+    return slide.extent() == slide.kernel && std::max(slide.kernel, slide.stride) <= kLongestStep &&
+           surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
+  };
+  if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
+    return convolutions::planar_transposed(x, weights, bias, window);
+  }
+  // Otherwise: spread the input out, and convolve with the mirrored kernel.
+  const Shape kernel = weights.shape().from(2);
+  const Dim inputs = floor_div(weights.dim(0), groups);
+  weights =
+      reshape(move_axis(reshape(weights, Shape{groups, inputs, weights.dim(1)} + kernel), 2, 1),
+              Shape{weights.dim(1) * groups, inputs} + kernel);
+  Shape before = zeros(x.rank());
+  Shape after = before;
+  Window plain;
+  for (int i = 0; i < window.size(); ++i) {
+    const Slide& slide = window[i];
+    x = spread(x, 2 + i, slide.stride);
+    weights = reverse(weights, 2 + i);
+    before[2 + i] = slide.extent() - 1 - slide.before;
+    after[2 + i] = slide.extent() - slide.stride - slide.after;
+    plain.push_back({slide.kernel, 1, slide.dilation});
+  }
+  return convolution(pad_or_crop(x, before, after), weights, bias, plain, groups);
+}
+
+/// XNNPACK in LiteRT 2.19 takes a convolution's bias to be float16 exactly if its weights are, and
+/// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
+inline bool needs_bias_like_weights(const Node& node) {
+  return weighted(node) && node.has_option(option::kPadding);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/node_axes.hpp
+// Which axes a node works on, and how to emit it again with those arranged otherwise.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether an operand has the axes of the node's result, as the axis rule relates them.
+inline bool has_node_axes(const Node& node, int index) {
+  return index == 0 || node.primitive->axes == AxisRule::Elementwise ||
+         node.primitive->axes == AxisRule::Join;
+}
+
+/// The axes along which elements meet or move. Along all others the node repeats itself.
+inline Axes worked_axes(const Node& node) {
+  const Shape& shape = node.output().shape();
+  Axes axes;
+  switch (node.primitive->axes) {
+    case AxisRule::Tables:
+      for (int axis = 0; axis < shape.size(); ++axis) {
+        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
+      }
+      return axes;
+    case AxisRule::ListedAxes:
+      return axes_in(node.inputs[1]);
+    case AxisRule::Join:
+    case AxisRule::Lookup:
+      return {node.option(option::kAxis).integer()};
+    case AxisRule::LastAxis:
+      return {shape.size() - 1};
+    default:
+      return axes;
+  }
+}
+
+/// How many elements go into each result of a reduction.
+inline Dim count_of_terms(const Node& reduction) {
+  Dim count = 1;
+  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
+  return count;
+}
+
+/// The row of a table that leaves an axis of this length alone.
+inline Dim idle_row(Role table, Dim length) {
+  switch (table) {
+    case Role::Factors:
+      return 1;
+    case Role::Sizes:
+      return length.is_known() ? length : -1;
+    case Role::Ends:
+      return length.is_known() ? length : INT32_MAX;
+    case Role::NewShape:
+      return length;
+    default:
+      return 0;
+  }
+}
+
+/// Emits `node` again on rearranged operands. Axis i of the new `shape` is a part of the node's
+/// axis `sources[i]`, or of none that it works on if that is -1. Only reductions may have their
+/// worked axes in several parts.
+inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const Axes& sources,
+                                   const Shape& shape) {
+  Graph& graph = node.graph();
+  const Axes worked = worked_axes(node);
+  Axes now_worked;
+  for (int i = 0; i < sources.size(); ++i) {
+    if (contains(worked, sources[i])) now_worked.push_back(i);
+  }
+  const AxisRule rule = node.primitive->axes;
+  if (rule == AxisRule::ListedAxes) inputs[1] = axis_list(graph, now_worked);
+  for (int k = 1; rule == AxisRule::Tables && k < inputs.size(); ++k) {
+    const Value table = node.inputs[k];
+    if (table.rank() == 0) continue;
+    const Span<const Dim> rows = dims_in(table);
+    const int64_t width = product(table.shape().from(1)).number();
+    inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
+      const auto axis = static_cast<int>(i / width);
+      return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
+                                        : idle_row(role_of(node, k), shape[axis]);
+    });
+  }
+  const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
+  for (int i = 0; i < outputs.size(); ++i) outputs[i] = shaped_like(node.outputs[i], shape);
+  Node& fresh = new_node(graph, *node.primitive, inputs, outputs, node.options);
+  fresh.reason = node.reason;
+  fresh.lacks_integer_form = node.lacks_integer_form;
+  if (rule == AxisRule::Join || rule == AxisRule::Lookup)
+    set_option(fresh, option::kAxis, now_worked[0]);
+  return emit(fresh);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/node_range.hpp
+// Interval arithmetic: what a node can give, from what its operands can be. NaN is left aside.
+
+ONNX2LITE_DETAIL_BEGIN
+
+using RangeOf = FunctionRef<Range(Value)>;
+
+/// The largest magnitudes of what is not known.
+struct Assumptions {
+  double float_inputs = HUGE_VAL;
+  double integers = HUGE_VAL;
+  double layers = HUGE_VAL;  ///< Also of normalizations, and of floats that no rule bounds.
+  double terms = INT32_MAX;  ///< Of a sum along an open axis.
+  bool is_finite = false;    ///< A float that has no bound counts as an input, not as infinite.
+  bool narrows_int64 = false;
+  bool keeps_only_signs = false;
+};
+
+inline Range range_of_type(Type type) {
+  if (is_float(type)) return kAllValues;
+  if (type == Type::Uint64) return {0, 0x1p64};
+  return {static_cast<double>(lowest_integer(type)), static_cast<double>(highest_integer(type))};
+}
+
+/// The most elements that go into one result of a sum, a mean or a product.
+inline double most_terms(const Node& node, const Assumptions& assumed = {}) {
+  const bool sums_segments = node.primitive->axes != AxisRule::ListedAxes;
+  const Dim count = sums_segments ? node.inputs[0].dim(0) : count_of_terms(node);
+  const auto most = static_cast<double>(bounds_of(count).high);
+  return count.is_known() ? most : std::min(most, assumed.terms);
+}
+
+inline bool sums_products(const Node& node) {
+  return weighted(node) || node.is(Builtin::BatchMatMul);
+}
+
+namespace intervals {
+
+inline Range of_data(const Node& node, RangeOf range_of) {
+  Range range;
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (carries_data(node, i)) range = range.with(range_of(node.inputs[i]));
+  }
+  return range;
+}
+
+/// The function has its extremes at the ends of its operands' ranges, or where it turns.
+inline Range of_monotone(const Node& node, RangeOf range_of) {
+  const double parameter = node.option(option::kAlpha).real();
+  const Range a = range_of(node.inputs[0]);
+  const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{parameter, parameter};
+  const bool is_whole = is_integer(node.output().type()) && !is_quantized(node.output());
+  if (is_any_of(node, {Builtin::Div, Builtin::FloorDiv}) && b.includes(0))
+    return is_whole ? around_zero(a.magnitude()) : kAllValues;
+  if (is_any_of(node, {Builtin::Pow, Builtin::Rsqrt}) && a.low <= 0)
+    return is_whole ? around_zero(std::pow(std::max(a.magnitude(), 1.0), b.high)).with(1)
+                    : kAllValues;
+  if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
+    return {0, a.magnitude() * a.magnitude()};
+  const double turn = node.primitive->ranges ? node.primitive->ranges->turning_point : 0;
+  Range range;
+  for (const double x : {a.low, a.high, a.includes(turn) ? turn : a.low}) {
+    for (const double y : {b.low, b.high}) range = range.with(node.primitive->element->real(x, y));
+  }
+  return range;
+}
+
+/// The weights are read only if the other factor has a bound.
+inline Range of_products(const Node& node, RangeOf range_of) {
+  const std::optional<Weighted> at = weighted(node);
+  const Value x = data_of(node);
+  const Value weights = node.inputs[at ? at->weights : 1];
+  const Value bias = at ? node.input(at->bias) : Value();
+  const Dim terms = at ? product(weights.shape().without(at->channel_axis)) : x.dim(-1);
+  const double factor = range_of(x).magnitude() * static_cast<double>(bounds_of(terms).high);
+  if (!std::isfinite(factor)) return kAllValues;
+  return around_zero(factor * range_of(weights).magnitude() +
+                     (bias ? range_of(bias).magnitude() : 0));
+}
+
+inline Range positions_in(Value x, const Assumptions& assumed) {
+  double longest = 0;
+  for (const Dim dim : x.shape())
+    longest = std::max(longest, static_cast<double>(bounds_of(dim).high));
+  return {
+      0, all_known(x.shape()) ? longest : std::min<double>({longest, assumed.integers, INT32_MAX})};
+}
+
+inline Range before_activation(const Node& node, Value y, RangeOf range_of,
+                               const Assumptions& assumed) {
+  const Primitive& primitive = *node.primitive;
+  if (primitive.ranges && primitive.ranges->results.is_known()) return primitive.ranges->results;
+  if (node.has(Trait::kMonotone)) return of_monotone(node, range_of);
+  if (sums_products(node)) return of_products(node, range_of);
+  const Value x = data_of(node);
+  if (node.has(Trait::kGivesPositions)) return positions_in(x, assumed);
+  switch (primitive.values) {
+    case ValueRule::Picks:
+      return y == node.output() ? of_data(node, range_of) : positions_in(x, assumed);
+    case ValueRule::Converts:
+      return is_quantized(x) || is_quantized(y) ? range_of_type(x.type()) : range_of(x);
+    case ValueRule::Shrinks:
+      return range_of(x).with(0);
+    case ValueRule::Remainder:
+      return range_of(node.inputs[1]).with(0);
+    case ValueRule::Bitwise:
+      return around_zero(2 * of_data(node, range_of).magnitude() + 1);
+    case ValueRule::Sum: {
+      const double terms = std::max(most_terms(node, assumed), 1.0);
+      return Range{range_of(x).low * terms, range_of(x).high * terms}.with(0);
+    }
+    case ValueRule::Product:
+      return around_zero(
+          std::pow(std::max(range_of(x).magnitude(), 1.0), most_terms(node, assumed)));
+    case ValueRule::Positions:
+      return positions_in(x, assumed);
+    case ValueRule::Counts:
+      return positions_in(y, assumed);
+    case ValueRule::ByTraits:
+      break;
+  }
+  const bool stays_within =
+      node.has(Trait::kMovesData) || node.has(Trait::kSelects) || node.has(Trait::kAverages);
+  return stays_within ? of_data(node, range_of) : Range();
+}
+
+}  // namespace intervals
+
+/// For the output `y`, before it is rounded to its type. A quantized tensor counts as the reals
+/// that it stands for. Empty if nothing is known of such a node.
+inline Range node_range(const Node& node, Value y, RangeOf range_of,
+                        const Assumptions& assumed = {}) {
+  const Range range = intervals::before_activation(node, y, range_of, assumed);
+  return range.is_empty() ? range : range.clamped(bounds_of(node.activation()));
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/ranges.hpp
+// What a tensor can hold, under a premise about the values that nothing in the graph bounds.
+
+#include <cfloat>
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Holds in every call, up to the rounding of floats. Only this may remove a guard or an operator.
+struct ProvedRange : Range {};
+
+/// Holds for usual values only. It may add a precaution, choose among forms that are equally right,
+/// or warn. So it is no Range, and only tells what there is to fear.
+class GuessedRange : Range {
+ public:
+  explicit GuessedRange(const Range& range) : Range(range) {}
+  using Range::may_be_above;
+  using Range::may_be_below;
+  using Range::may_exceed;
+};
+
+/// Says by its type whether what follows from it is a ProvedRange or a GuessedRange.
+template <class Result>
+struct Premise : Assumptions {
+  constexpr Premise with(bool Assumptions::*flag) const {
+    Premise result = *this;
+    result.*flag = true;
+    return result;
+  }
+};
+
+inline constexpr Premise<ProvedRange> kAnyInputs{};
+inline constexpr Premise<GuessedRange> kOrdinaryInputs{{1024, 1024, 1024, 1}};
+/// An input may be infinite itself, as a mask is.
+inline constexpr Premise<GuessedRange> kOrdinaryLayers{{HUGE_VAL, 1024, 1024, 1}};
+
+/// Works out each range once, when it is first asked for.
+class RangeAnalysis {
+ public:
+  RangeAnalysis(Graph& graph, const Assumptions& premise)
+      : premise_(premise), ranges_(graph.arena), pending_(graph.arena) {}
+
+  /// The one that all questions under `premise` share until the graph is pruned.
+  static RangeAnalysis& shared(Graph& graph, const Assumptions& premise) {
+    RangeAnalysis** slot = &graph.range_analyses;
+    while (*slot && &(*slot)->premise_ != &premise) slot = &(*slot)->next_;
+    if (!*slot) *slot = graph.arena.make(RangeAnalysis(graph, premise));
+    return **slot;
+  }
+
+  /// Chains of nodes can be too long for recursion. So a tensor whose operands turn out to be
+  /// missing waits for them on a stack, and is then tried again.
+  Range of(Value wanted) {
+    pending_.push_back(wanted);
+    while (!pending_.empty()) {
+      const Value y = pending_.back();
+      const Range range = noted(y).is_empty() ? from_operands(y) : noted(y);
+      if (pending_.back() == y) noted(pending_.pop_back()) = range;
+    }
+    return noted(wanted);
+  }
+
+  /// Empty until it is worked out, or given.
+  Range& noted(Value x) {
+    if (x->id >= ranges_.size()) ranges_.resize(x->id + 1);
+    return ranges_[x->id];
+  }
+
+  /// Of an input.
+  Range unknown(Type type) const {
+    const bool is_narrowed = premise_.narrows_int64 && type == Type::Int64;
+    const double largest = is_float(type) ? premise_.float_inputs : premise_.integers;
+    return range_of_type(is_narrowed ? Type::Int32 : type).clamped(around_zero(largest));
+  }
+
+ private:
+  bool is_guess() const { return premise_.terms < INT32_MAX; }
+
+  Range from_operands(Value y) {
+    const auto range_of = [&](Value x) {
+      if (!noted(x).is_empty()) return noted(x);
+      pending_.push_back(x);
+      return kAllValues;
+    };
+    if (y.type() == Type::Bool) return {0, 1};
+    Range range = y->producer ? of_result(*y->producer, y, range_of) : of_source(y);
+    if (range.is_empty()) range = is_quantized(y) ? kAllValues : unknown(y.type());
+    range = is_quantized(y) ? on_scale_of(y, range) : stored_in(y.type(), range);
+    return range.is_empty() ? kAllValues : range;
+  }
+
+  Range of_source(Value x) const {
+    if (is_quantized(x) || premise_.keeps_only_signs) return {};
+    if (x.is_constant()) return range_of_constant(x);
+    if (!x.is_symbolic() || is_guess()) return {};
+    Range range;
+    for (const Dim dim : dims_in(x)) {
+      const Bounds bounds = bounds_of(dim);
+      range = range.with(static_cast<double>(bounds.low)).with(static_cast<double>(bounds.high));
+    }
+    return range;
+  }
+
+  Range of_result(const Node& node, Value y, RangeOf range_of) const {
+    if (node.is(Builtin::If)) {
+      const int i = index_of(node.outputs, y);
+      return range_of(node.bodies[0]->outputs[i]).with(range_of(node.bodies[1]->outputs[i]));
+    }
+    // The extreme of nothing is the type's.
+    if (node.has(Trait::kSelects) && may_reduce_nothing(node) && !is_guess()) return kAllValues;
+    if (premise_.keeps_only_signs) return signs_of(node, y, range_of);
+    const bool has_limit = is_float(y.type()) && std::isfinite(premise_.layers);
+    const bool is_layer = has_limit && (sums_products(node) || is_normalization(node));
+    const Range range = is_layer ? Range() : node_range(node, y, range_of, premise_);
+    if (!range.is_empty() || !has_limit) return range;
+    return around_zero(premise_.layers).clamped(bounds_of(node.activation()));
+  }
+
+  static bool may_reduce_nothing(const Node& node) {
+    return node.has(Trait::kReduces) && !surely_less(0, count_of_terms(node));
+  }
+
+  /// Products and the mean of nothing are left out. They can be NaN, of which the clamp in a
+  /// builtin kernel makes the lowest float.
+  static Range signs_of(const Node& node, Value y, RangeOf range_of) {
+    const bool keeps_sign = only_selects(node) ||
+                            is_any_of(node, {Builtin::Dequantize, Builtin::Add, Builtin::Sum}) ||
+                            (node.is(Builtin::Mean) && !may_reduce_nothing(node));
+    const Range range =
+        keeps_sign ? intervals::of_data(node, range_of).clamped(bounds_of(node.activation()))
+                   : node_range(node, y, [](Value) { return kAllValues; });
+    return range.is_empty() || range.low < 0 ? kAllValues : Range{0, HUGE_VAL};
+  }
+
+  /// Whether `y` is computed from `x` in a few steps.
+  static bool derives_from(Value y, Value x, int steps = 7) {
+    if (y == x) return true;
+    if (steps == 0 || !y->producer) return false;
+    return any_of(y->producer->inputs.first(std::min(y->producer->inputs.size(), 2)),
+                  [&](Value operand) { return operand && derives_from(operand, x, steps - 1); });
+  }
+
+  /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
+  bool is_normalization(const Node& node) const {
+    if (!node.has(Trait::kScales) || premise_.is_finite) return false;
+    Value scale = node.inputs[1];
+    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0];
+    const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
+    return divides && derives_from(scale, node.inputs[0]);
+  }
+
+  /// Floats round, and integers wrap.
+  Range stored_in(Type type, Range range) const {
+    if (!is_float(type)) {
+      range = {std::trunc(range.low), std::trunc(range.high)};
+      return range.lies_within(range_of_type(type)) ? range : range_of_type(type);
+    }
+    if (premise_.is_finite && !range.is_known()) return unknown(type);
+    uint8_t bytes[16];
+    const Array ends(type, 2, bytes);
+    ends.set_real(0, range.low);
+    ends.set_real(1, range.high);
+    return {ends.real(0), ends.real(1)};
+  }
+
+  /// Rounding may go past the ends of `range`, but not past 0, which is one of the integers.
+  static Range on_scale_of(Value x, const Range& range) {
+    const Range integers = range_of_type(x.type());
+    Range steps;
+    for (const int32_t zero : x->quantization->zero_points)
+      steps = steps.with(Range{integers.low - zero, integers.high - zero});
+    Range reals;
+    for (const double scale : x->quantization->scales)
+      reals = reals.with(steps.low * scale).with(steps.high * scale);
+    return range.low >= 0 ? reals.clamped({0, HUGE_VAL}) : reals;
+  }
+
+  const Assumptions& premise_;
+  Vector<Range> ranges_;  ///< By tensor id.
+  Vector<Value> pending_;
+  RangeAnalysis* next_ = nullptr;
+};
+
+template <class Result>
+Result range_of(Value x, const Premise<Result>& premise) {
+  return Result{RangeAnalysis::shared(x.graph(), premise).of(x)};
+}
+
+inline ProvedRange proved_range(Value x) { return range_of(x, kAnyInputs); }
+inline GuessedRange guessed_range(Value x) { return range_of(x, kOrdinaryInputs); }
+
+inline bool may_be_infinite(Value x) { return range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX); }
+
+/// By signs alone, which no rounding upsets.
+inline bool is_never_negative(Value x) {
+  static constexpr auto kSigns = kAnyInputs.with(&Assumptions::keeps_only_signs);
+  return range_of(x, kSigns).low >= 0;
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/functions.hpp
+// Functions of floats: roots, exponentials and activations.
+
+#include <cmath>
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr double kPi = 3.14159265358979323846;
+inline constexpr double kRootOfHalf = 0.70710678118654752440;
+
+namespace pointwise {
+
+inline constexpr ElementRule kSqrtRule{[](double x, double) { return std::sqrt(x); }};
+inline constexpr ElementRule kRsqrtRule{[](double x, double) { return 1 / std::sqrt(x); }};
+inline constexpr ElementRule kExpRule{[](double x, double) { return std::exp(x); }};
+inline constexpr ElementRule kLogRule{[](double x, double) { return std::log(x); }};
+inline constexpr ElementRule kSinRule{[](double x, double) { return std::sin(x); }};
+inline constexpr ElementRule kCosRule{[](double x, double) { return std::cos(x); }};
+inline constexpr ElementRule kAtan2Rule{[](double y, double x) { return std::atan2(y, x); }};
+inline constexpr ElementRule kErfRule{[](double x, double) { return std::erf(x); }};
+inline constexpr ElementRule kTanhRule{[](double x, double) { return std::tanh(x); }};
+inline constexpr ElementRule kLogisticRule{[](double x, double) { return 1 / (1 + std::exp(-x)); }};
+inline constexpr ElementRule kReluRule{
+    [](double x, double) { return x < 0 ? 0 : x; }, nullptr,
+    if_sizes_open([](Dim x, Dim) { return Symbol(maximum(x, 0)); })};
+inline constexpr ElementRule kRelu6Rule{
+    [](double x, double) { return std::clamp(x, 0.0, 6.0); }, nullptr,
+    if_sizes_open([](Dim x, Dim) { return Symbol(clamp(x, 0, 6)); })};
+inline constexpr ElementRule kReluN1To1Rule{
+    [](double x, double) { return std::clamp(x, -1.0, 1.0); }, nullptr,
+    if_sizes_open([](Dim x, Dim) { return Symbol(clamp(x, -1, 1)); })};
+inline constexpr ElementRule kSlopeRule{
+    [](double x, double slope) { return x < 0 ? x * slope : x; }};
+inline constexpr ElementRule kEluRule{[](double x, double) { return x < 0 ? std::expm1(x) : x; }};
+inline constexpr ElementRule kSoftplusRule{
+    [](double x, double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }};
+inline constexpr ElementRule kHardSwishRule{
+    [](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
+inline constexpr ElementRule kGeluRule{
+    [](double x, double) { return x * std::erfc(-x * kRootOfHalf) / 2; }};
+inline constexpr ElementRule kTanhGeluRule{[](double x, double) {
+  return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2;
+}};
+
+constexpr Primitive activation(Builtin builtin, const ElementRule& rule, Activation fused) {
+  return monotone(builtin, rule).with(&Primitive::as_activation, fused);
+}
+
+inline constexpr RangeRule kLogisticRanges{Range{0, 1}, Range{-6.25, 6.25}};
+inline constexpr RangeRule kTanhRanges{kAllValues, Range{-3.125, 3.125}};
+inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}, false, -0.752F};
+inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
+                                            /*is_exactly_level=*/true, -1.5F};
+inline constexpr RangeRule kWaveRanges{Range{-1, 1}};
+
+inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
+  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
+  return unary(primitive, x, options);
+}
+
+}  // namespace pointwise
+
+namespace option {
+inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
+}  // namespace option
+
+inline constexpr OptionsTable kLeakyReluOptions = options_table(UnionTag{75}, option::kAlpha);
+inline constexpr OptionsTable kGeluOptions = options_table(UnionTag{116}, option::kApproximate);
+
+inline constexpr Primitive kSqrt = pointwise::monotone(Builtin::Sqrt, pointwise::kSqrtRule);
+inline constexpr Primitive kRsqrt = pointwise::monotone(Builtin::Rsqrt, pointwise::kRsqrtRule);
+inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::kExpRule);
+inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
+inline void lower_wave(Node& node);
+/// The kernels alone, for an angle that they can reduce.
+inline constexpr Primitive kBareSin =
+    pointwise::primitive(Builtin::Sin, pointwise::kSinRule).with_ranges(pointwise::kWaveRanges);
+inline constexpr Primitive kBareCos =
+    pointwise::primitive(Builtin::Cos, pointwise::kCosRule).with_ranges(pointwise::kWaveRanges);
+inline constexpr Primitive kSin = kBareSin.with_lowering(lower_wave);
+inline constexpr Primitive kCos = kBareCos.with_lowering(lower_wave);
+inline constexpr Primitive kAtan2 =
+    pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule).without_traits(Trait::kBroadcasts);
+inline constexpr Primitive kTanh =
+    pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule).with_ranges(pointwise::kTanhRanges);
+inline constexpr Primitive kLogistic =
+    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule)
+        .with_ranges(pointwise::kLogisticRanges);
+inline constexpr Primitive kRelu =
+    pointwise::activation(Builtin::Relu, pointwise::kReluRule, Activation::Relu);
+inline constexpr Primitive kRelu6 =
+    pointwise::activation(Builtin::Relu6, pointwise::kRelu6Rule, Activation::Relu6);
+inline constexpr Primitive kReluN1To1 =
+    pointwise::activation(Builtin::ReluN1To1, pointwise::kReluN1To1Rule, Activation::ReluN1To1);
+inline constexpr Primitive kLeakyRelu =
+    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(kLeakyReluOptions);
+inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
+inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
+inline constexpr Primitive kHardSwish =
+    pointwise::monotone(Builtin::HardSwish, pointwise::kHardSwishRule)
+        .with_ranges(pointwise::kHardSwishRanges);
+inline constexpr Primitive kGelu = pointwise::monotone(Builtin::Gelu, pointwise::kGeluRule)
+                                       .with_ranges(pointwise::kGeluRanges)
+                                       .with_options(kGeluOptions);
+inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
+
+inline Value sqrt(Value x) { return pointwise::of_floats(kSqrt, x); }
+inline Value rsqrt(Value x) { return pointwise::of_floats(kRsqrt, x); }
+inline Value exp(Value x) { return pointwise::of_floats(kExp, x); }
+inline Value log(Value x) { return pointwise::of_floats(kLog, x); }
+inline Value sin(Value x) { return pointwise::of_floats(kSin, x); }
+inline Value cos(Value x) { return pointwise::of_floats(kCos, x); }
+inline Value tanh(Value x) { return pointwise::of_floats(kTanh, x); }
+inline Value sigmoid(Value x) { return pointwise::of_floats(kLogistic, x); }
+inline Value elu(Value x) { return pointwise::of_floats(kElu, x); }
+inline Value hard_swish(Value x) { return pointwise::of_floats(kHardSwish, x); }
+inline Value gelu(Value x) { return pointwise::of_floats(kGelu, x); }
+inline Value tanh_gelu(Value x) {
+  return pointwise::of_floats(kTanhGelu, x, {{option::kApproximate, true}});
+}
+inline Value relu(Value x) {
+  return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0);
+}
+
+/// The operands have one shape: the kernel does not broadcast.
+inline Value atan2(Value y, Value x) { return pointwise::binary(kAtan2, y, x); }
+
+inline Value leaky_relu(Value x, float slope) {
+  return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {{option::kAlpha, slope}});
+}
+
+/// An infinite bound stands for none.
+inline Value clamp(Value x, double low, double high) {
+  const bool is_real = is_float(x.type());
+  if (is_real && low == 0 && high == 6) return pointwise::unary(kRelu6, x);
+  if (is_real && low == -1 && high == 1) return pointwise::unary(kReluN1To1, x);
+  if (low > -HUGE_VAL) x = low == 0 ? relu(x) : maximum(x, low);
+  return high < HUGE_VAL ? minimum(x, high) : x;
+}
+
+/// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
+/// hold back an infinity.
+inline Value clip(Value x, double low, double high) {
+  if (low == -FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_below(low)) low = -HUGE_VAL;
+  if (high == FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_above(high)) high = HUGE_VAL;
+  return clamp(x, low, high);
+}
+
+/// The same angle below 2^20. FLOOR_MOD is exact, so all that is left to take off is what a float32
+/// lacks of a whole turn, once for each turn.
+inline Value reduced_angle(Value x) {
+  constexpr double kTurn = static_cast<float>(2 * kPi);
+  const Value turn = scalar_like(x, kTurn);
+  const Value rest = floor_mod(x, turn) + floor_mod(x * (1 - 2 * kPi / kTurn), turn);
+  return select(abs(x) < 0x1p20, x, rest);
+}
+
+/// Whether `x` is an input, perhaps moved, cast, or scaled and shifted by operands that `counts`
+/// accepts.
+inline bool is_scaled_input(Value x, FunctionRef<bool(Value)> counts) {
+  constexpr int kMostSteps = 16;
+  for (int step = 0; step < kMostSteps && x->producer; ++step) {
+    const Node& node = *x->producer;
+    const bool scales = is_arithmetic(node) && counts(node.inputs[1]);
+    if (!scales && !only_copies(node) && !node.is(Builtin::Cast)) return false;
+    x = data_of(node);
+  }
+  return !x->producer && !x->constant;
+}
+
+/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input, such
+/// as a timestamp, is reduced, which is slow. Any other angle of that size is rounded by more than
+/// a turn, so a clamp will do.
+inline void lower_wave(Node& node) {
+  const Value y = node.output();
+  if (!node.graph().backend().has(Flaw::Overflows, Builtin::Sin) || y.type() != Type::Float32 ||
+      node.is_kept)
+    return;
+  if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
+  const bool is_input =
+      is_scaled_input(node.inputs[0], [](Value c) { return uniform_number(c).has_value(); });
+  constexpr int kMostBroadcastAxes = 4;
+  const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
+  const Value angle = is_input
+                          ? reduced_angle(x)
+                          : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
+  const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;
+  replace(node, reshape(pointwise::unary(bare, angle), y.shape()));
+}
+
+/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
+inline Value inverse_root(Value x) {
+  const GuessedRange range = guessed_range(x);
+  return range.may_be_below(FLT_MIN) || range.may_be_above(FLT_MAX) ? 1 / sqrt(x) : rsqrt(x);
+}
+
+inline Value pow(Value x, Value exponent) {
+  const auto number = uniform_number(exponent);
+  if (number && broadcast_shape(x.graph(), x.shape(), exponent.shape()) == x.shape()) {
+    if (*number == 1) return x;
+    if (*number == 2) return square(x);
+    if (*number == 3) return square(x) * x;
+    if (*number == 4) return square(square(x));
+    if (is_float(x.type()) && *number == 0.5) return sqrt(x);
+    if (is_float(x.type()) && *number == -0.5) return inverse_root(x);
+    if (is_float(x.type()) && *number == -1) return 1 / x;
+  }
+  return pointwise::binary(kPow, x, exponent);
+}
+
+/// coefficients[0] + coefficients[1] * x + ...
+inline Value polynomial(Value x, Span<const double> coefficients) {
+  Value sum = scalar_like(x, coefficients.back());
+  for (int i = coefficients.size() - 1; i-- > 0;) sum = x * sum + coefficients[i];
+  return sum;
+}
+
+/// atanh(erf(x)) / x is nearly a polynomial in x². This fit errs by less than float's rounding,
+/// and beyond 4 the function is 1 in float.
+inline Value erf_by_tanh(Value x) {
+  x = clamp(x, -4, 4);
+  return tanh(x *
+              polynomial(square(x), {1.128379274, 1.027690549e-1, -1.918270934e-4, -6.197894307e-4,
+                                     8.763981638e-5, -5.669019807e-6, 1.418932642e-7}));
+}
+
+inline constexpr Primitive kErf =
+    pointwise::monotone(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
+      replace(node, erf_by_tanh(node.inputs[0]));
+    });
+
+inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
+
+/// log(1 + e) for e from -0.5 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away,
+/// and XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
+inline Value log1p_of_fraction(Value e) {
+  const Value s = e / (e + 2);
+  return s *
+         polynomial(square(s), {2.00000001, 0.666663166, 0.400248395, 0.279614938, 0.281747409});
+}
+
+inline void lower_softplus(Node& node) {
+  const Value x = node.inputs[0];
+  const Value e = exp(-abs(x));
+  // There is no integer DIV, and a grid of integers has no place for the small results anyway.
+  const bool is_on_integers = node.graph().options().integer_only;
+  replace(node, relu(x) + (is_on_integers ? log(e + 1) : log1p_of_fraction(e)));
+}
+
+inline constexpr Primitive kSoftplus =
+    pointwise::monotone(Builtin::Softplus, pointwise::kSoftplusRule).with_lowering(lower_softplus);
+
+inline Value softplus(Value x) { return pointwise::of_floats(kSoftplus, x); }
+
+/// tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2). From 20 on that is 1 in float.
+inline Value tanh_of_softplus(Value x) {
+  const Value e = exp(minimum(x, 20));
+  const Value n = e * (e + 2);
+  return n / (n + 2);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/resize.hpp
+// TFLite's ways to resize an image, and the weights of interpolation.
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline constexpr OptionsTable kResizeBilinearOptions =
+    options_table(UnionTag{15}, option::kUnused, option::kUnused, option::kAlignCorners,
+                  option::kHalfPixelCenters);
+inline constexpr OptionsTable kResizeNearestNeighborOptions =
+    options_table(UnionTag{74}, option::kAlignCorners, option::kHalfPixelCenters);
+
+namespace option {
+inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
+}  // namespace option
+
+inline constexpr OptionsTable kDepthToSpaceOptions =
+    options_table(UnionTag{94}, option::kBlockSize);
+
+inline constexpr Primitive kResizeBilinear = describe(Builtin::ResizeBilinear)
+                                                 .with_traits(Trait::kAverages)
+                                                 .with_options(kResizeBilinearOptions);
+inline constexpr Primitive kResizeNearest = describe(Builtin::ResizeNearestNeighbor)
+                                                .with_traits(Trait::kSelects)
+                                                .with_options(kResizeNearestNeighborOptions);
+inline constexpr Primitive kDepthToSpace = describe(Builtin::DepthToSpace)
+                                               .with_traits(Trait::kMovesData)
+                                               .with_options(kDepthToSpaceOptions);
+
+/// Where the pixels of the result lie on those of the input.
+enum class Alignment { Origin, Centers, Corners };
+
+inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width,
+                         Alignment alignment) {
+  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
+                        {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
+  set_option(node, option::kAlignCorners, alignment == Alignment::Corners);
+  set_option(node, option::kHalfPixelCenters, alignment == Alignment::Centers);
+  return emit(node)[0];
+}
+
+/// The pixel that RESIZE_NEAREST_NEIGHBOR takes (reference/resize_nearest_neighbor.h); -1 where its
+/// fixed-point variant for 8 bits takes another (optimized_ops.h).
+inline int64_t nearest_pixel(int64_t place, int64_t from, int64_t to, Alignment alignment) {
+  const int64_t less = alignment == Alignment::Corners && to > 1 ? 1 : 0;
+  const float scale = static_cast<float>(from - less) / static_cast<float>(to - less);
+  const float source =
+      (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
+  const int64_t pixel =
+      std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
+  return alignment != Alignment::Origin ||
+                 pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1)
+             ? pixel
+             : -1;
+}
+
+inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }
+
+/// Keys' cubic convolution.
+inline Value cubic_weight(Value distance, double a) {
+  const Value d = minimum(abs(distance), 2);
+  return select(d < 1, polynomial(d, {1, 0, -(a + 3), a + 2}), (d - 1) * square(d - 2) * a);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/subpixel.hpp
+// A transposed convolution as ordinary ones. With a stride of s, every s-th position of the result
+// is made by the same taps of the kernel. Each of these s phases is a convolution with a stride of
+// 1, whose results lie side by side in the channels until they are interleaved.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace subpixel {
+
+/// Neighbouring phases of one axis that read the same inputs, and so can share a convolution.
+struct Phases {
+  int64_t count;
+  /// The window over the input. It has no cells where the stride is longer than the kernel.
+  Slide slide;
+  int64_t first_tap;  ///< Meets the window's first cell in the first phase.
+  int64_t tap_step;   ///< From cell to cell. From phase to phase it is 1.
+
+  int64_t tap(int64_t phase, int64_t cell) const { return first_tap + phase + cell * tap_step; }
+};
+
+/// How one axis of the result is made.
+struct AxisPlan {
+  PerAxis<Phases> groups;  ///< One or two. Filling the shorter with 0 would spread NaNs from inf.
+  Dim positions;           ///< Of each phase.
+  int64_t surplus;         ///< What is to be cut off in front, once they are interleaved.
+};
+
+/// For `count` positions from `first` on of the result without padding.
+inline AxisPlan plan_axis(Dim length, int64_t kernel, int64_t stride, int64_t first, Dim count) {
+  // Phase 0 lies as near to `first` as it can without a third group, or an input that is cropped.
+  // So it is a position where the number of taps changes. With a kernel of 7 and a stride of 5,
+  // they are 2 2 1 1 1 and change at 0 and 2. From 1 on they would be 2, 1 1 1, 2, which is three
+  // groups, so that origin moves back to 0; 3 and 4 would move back to 2.
+  const int64_t rest = kernel % stride;
+  int64_t origin = std::min(first, std::max<int64_t>(kernel - stride, 0));
+  origin -= origin % stride - (origin % stride >= rest ? rest : 0);
+  const Dim overhang = count + (first - origin) - length * stride;
+  const int64_t most = overhang.is_known() ? overhang.number() : kernel - 1 - origin;
+  const int64_t extra = (std::max<int64_t>(most, 0) + stride - 1) / stride;
+
+  AxisPlan plan{{}, length + extra, first - origin};
+  for (int64_t place = origin; place < origin + stride;) {
+    const int64_t phase = place % stride;
+    const int64_t ahead = place / stride;
+    const int64_t taps = kernel / stride + (phase < rest ? 1 : 0);
+    const Slide slide{taps, 1, 1, taps - 1 - ahead, extra + ahead};
+    plan.groups.push_back(
+        {(phase < rest ? rest : stride) - phase, slide, phase + (taps - 1) * stride, -stride});
+    place += plan.groups.back().count;
+  }
+  return plan;
+}
+
+/// A constant that goes through the output channels of `x` several times, with their scales.
+inline Value with_repeated_channels(Value x, const Shape& shape, const Constant& elements) {
+  Arena& arena = x.graph().arena;
+  const Quantization* quantization = x->quantization;
+  if (quantization && quantization->is_per_axis()) {
+    Vector<float> scales(arena);
+    Vector<int32_t> zero_points(arena);
+    while (scales.size() < shape[0].number()) {
+      scales.append(quantization->scales);
+      zero_points.append(quantization->zero_points);
+    }
+    quantization = arena.make(Quantization{scales, zero_points});
+  }
+  return constant(x.graph(), {x.type(), shape, quantization}, elements);
+}
+
+inline Value repeated_bias(Value bias, int64_t times) {
+  if (!bias.is_constant()) return tile(bias, {times});
+  ConstantView view(bias.graph().arena, *bias->constant, bias.shape());
+  view.repeat(0, times);
+  return with_repeated_channels(bias, {bias.dim(0) * times}, *view.finish());
+}
+
+/// The taps of these phases, as [row phase * column phase * output, height, width, input].
+inline Value weights_of(Value weights, const Phases& rows, const Phases& columns) {
+  Graph& graph = weights.graph();
+  const int64_t height = rows.slide.kernel;
+  const int64_t width = columns.slide.kernel;
+  const int64_t count = rows.count * columns.count;
+  const Shape shape{weights.dim(0) * count, height, width, weights.dim(3)};
+  if (!weights.is_constant()) {
+    const Value taps = tabulate(graph, Type::Int32, {count, height * width}, [&](int64_t i) {
+      const int64_t phase = i / (height * width);
+      return rows.tap(phase / columns.count, i / width % height) * weights.dim(2).number() +
+             columns.tap(phase % columns.count, i % width);
+    });
+    const Shape flat{weights.dim(0), weights.dim(1) * weights.dim(2), weights.dim(3)};
+    return reshape(move_axis(gather(reshape(weights, flat), taps, 1), 1, 0), shape);
+  }
+  // A view keeps narrow weights narrow, which a GATHER would not.
+  ConstantView view(graph.arena, *weights->constant, weights.shape(), {1, 2});
+  Vector<Stride> walk(graph.arena);
+  for (const int axis : {1, 2}) {
+    const Phases& phases = axis == 1 ? rows : columns;
+    for (const Stride& loop : view.loops(axis))
+      walk.push_back({phases.count, loop.step, loop.scale_step});
+    view.slice(axis, phases.first_tap, phases.slide.kernel, phases.tap_step);
+  }
+  Constant elements = *view.finish();
+  walk.append(elements.walk);
+  elements.walk = shortened(graph.arena, walk);
+  return with_repeated_channels(weights, shape, elements);
+}
+
+/// Joins the channels, a few tensors at a time.
+inline Value side_by_side(Span<const Value> parts) {
+  constexpr int kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
+  if (parts.size() <= kMostParts) return concat(parts, 3);
+  const int size = (parts.size() + kMostParts - 1) / kMostParts;
+  PerAxis<Value> joined;
+  for (int i = 0; i < parts.size(); i += size)
+    joined.push_back(side_by_side(parts.from(i).first(std::min(size, parts.size() - i))));
+  return concat(joined, 3);
+}
+
+class Lowering {
+ public:
+  /// For the box of the node's result that begins at `first`, a list of numbers.
+  Lowering(const Node& node, const Shape& first, const Shape& shape)
+      : node_(node),
+        x_(node.inputs[2]),
+        weights_(node.inputs[1]),
+        strides_{node.option(option::kStrideH).integer(), node.option(option::kStrideW).integer()},
+        first_(first),
+        shape_(shape) {
+    for (int i = 0; i < 2; ++i) {
+      const int64_t kernel = weights_.dim(1 + i).number();
+      const int64_t padding =
+          node.option(option::kPadding) == Padding::Same ? (kernel - strides_[i]) / 2 : 0;
+      plans_[i] = plan_axis(x_.dim(1 + i), kernel, strides_[i], padding + first[1 + i].number(),
+                            shape[1 + i]);
+      first_[1 + i] = plans_[i].surplus;
+      assume_positive(node.graph(), plans_[i].positions);
+    }
+  }
+
+  Value result() const {
+    Vector<Value> parts(node_.graph().arena);
+    for (const Phases& rows : plans_[0].groups) {
+      if (rows.slide.kernel == 0) {
+        parts.push_back(bias_alone(rows.count * strides_[1]));
+        continue;
+      }
+      // Two groups of columns alternate in the channels, so each row takes its own convolutions.
+      const int64_t together = plans_[1].groups.size() == 1 ? rows.count : 1;
+      for (int64_t row = 0; row < rows.count; row += together) {
+        for (const Phases& columns : plans_[1].groups)
+          parts.push_back(part({together, rows.slide, rows.tap(row, 0), rows.tap_step}, columns));
+      }
+    }
+    return slice(interleaved(side_by_side(parts)), first_, shape_);
+  }
+
+ private:
+  Value part(const Phases& rows, const Phases& columns) const {
+    if (columns.slide.kernel == 0) return bias_alone(rows.count * columns.count);
+    return convolved(x_, weights_of(weights_, rows, columns), {rows.slide, columns.slide});
+  }
+
+  /// Phases that no tap reaches. A convolution of zeros rounds and activates as the others do.
+  Value bias_alone(int64_t count) const {
+    // A long stride would fill the file with copies of the bias. TILE takes no int16.
+    constexpr int64_t kMostCopies = 16;
+    if (count > kMostCopies) {
+      const Value quarter = bias_alone(count / 4);
+      const Value most = concat({quarter, quarter, quarter, quarter}, 3);
+      return count % 4 == 0 ? most : concat({most, bias_alone(count % 4)}, 3);
+    }
+    const Value channel = slice_axis(x_, 3, 0, 1);
+    const Value nothing = slice_axis(pad_axis(channel, 3, 0, 1), 3, 1, 1);
+    Graph& graph = node_.graph();
+    const Shape shape{weights_.dim(0) * count, 1, 1, 1};
+    const Value ones = tabulate(graph, weights_.type(), shape, [](int64_t) { return 1; });
+    Window window;
+    for (int i = 0; i < 2; ++i) window.push_back({1, 1, 1, 0, plans_[i].positions - x_.dim(1 + i)});
+    return convolved(nothing, with_repeated_channels(weights_, shape, *ones->constant), window);
+  }
+
+  Value convolved(Value x, Value weights, const Window& window) const {
+    const std::optional<Padding> mode = convolution_padding(x.shape(), window);
+    const Shape shape{x.dim(0), plans_[0].positions, plans_[1].positions, weights.dim(0)};
+    const Value bias =
+        repeated_bias(node_.inputs[3], weights.dim(0).number() / weights_.dim(0).number());
+    Node& convolution =
+        new_convolution(kConv2D, {mode ? x : padded_for(x, window), weights, bias},
+                        shaped_like(node_.output(), shape), window, mode.value_or(Padding::Valid));
+    set_option(convolution, option::kActivation, node_.activation());
+    convolution.reason = node_.reason;
+    return emit(convolution)[0];
+  }
+
+  Value interleaved(Value phases) const {
+    const Dim channels = weights_.dim(0);
+    const Shape shape{phases.dim(0), phases.dim(1) * strides_[0], phases.dim(2) * strides_[1],
+                      channels};
+    const bool is_square = strides_[0] > 1 && strides_[0] == strides_[1];
+    if (is_square && KernelLimits(kDepthToSpace, node_.graph()).takes(phases)) {
+      return emit(kDepthToSpace, {phases}, shaped_like(phases, shape),
+                  {{option::kBlockSize, strides_[0]}});
+    }
+    const Shape rows{phases.dim(0) * phases.dim(1), phases.dim(2), strides_[0],
+                     channels * strides_[1]};
+    const Value moved = move_axis(reshape(phases, rows), 2, 1);
+    if (Node* transposition = moved.made_by(Builtin::Transpose))
+      transposition->reason = "it interleaves the rows of a transposed convolution";
+    return reshape(moved, shape);
+  }
+
+  const Node& node_;
+  Value x_;
+  Value weights_;
+  int64_t strides_[2];
+  AxisPlan plans_[2] = {};
+  Shape first_;  ///< Of the box, among the interleaved phases.
+  Shape shape_;
+};
+
+/// Such a weight would make NaN of the zeros that the convolutions pad with.
+inline bool has_infinity_or_nan(Value weights) {
+  if (!weights.is_constant() || !is_float(weights.type())) return false;
+  return !all_elements(weights, [](double number) { return std::isfinite(number); });
+}
+
+/// TRANSPOSE_CONV sizes its result before the call only from a true constant
+/// (kernels/transpose_conv.cc), and XNNPACK takes no other.
+inline bool needs_lowering(const Node& node) {
+  return node.is(Builtin::TransposeConv) && !node.inputs[0].is_constant() &&
+         !has_infinity_or_nan(node.inputs[1]);
+}
+
+inline bool is_fixed_crop(const Node* node) {
+  return node && node->is(Builtin::Slice) && node->inputs[1].is_constant();
+}
+
+/// Null for other nodes. The SLICE that cuts the padding off is lowered with its convolution, which
+/// then has less to compute and often nothing to cut.
+inline Value lowered(Node& node) {
+  const Value y = node.output();
+  if (needs_lowering(node)) {
+    const bool waits_for_crop =
+        y->uses == 1 && is_fixed_crop(y->reader) && y->reader->block == node.block;
+    return waits_for_crop ? Value() : Lowering(node, zeros(4), y.shape()).result();
+  }
+  const Node* source = is_fixed_crop(&node) ? node.inputs[0]->producer : nullptr;
+  if (!source || !needs_lowering(*source)) return {};
+  node.graph().builder.work_for(*source);
+  return Lowering(*source, Shape(dims_in(node.inputs[1])), y.shape()).result();
+}
+
+}  // namespace subpixel
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/resizable.hpp
+// Whether it matters that a size is known before the call.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// LiteRT stops preparing at the first kernel that sizes its result only as it runs
+/// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
+/// has resized an input.
+inline bool is_resizable(const Graph& graph) {
+  return kHasOpenSizes && graph.backend().has_open_sizes() &&
+         any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/pass.hpp
+// What a pass promises, and what it needs.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// The parts of the pipeline. driver/phases.hpp checks what each leaves.
+enum class Phase : uint8_t { Import, Optimize, Quantize, Legalize, Check, Report };
+
+/// The places in the pipeline at which the passes of a back end run.
+enum class Slot : uint8_t {
+  Restructuring,  ///< Sees operators with one result each.
+  Tuning,         ///< May leave operators with several.
+  Cures,          ///< Sees no more axes than the kernels take, and adds no more.
+  LateCures,      ///< Sees only the types that they take too and no formula, and keeps to that.
+  Memory,         ///< Sees the nodes in their order, and may add some.
+  Inspection,     ///< Sees the graph as it is written, and adds no node.
+};
+
+/// The groups of options that only a pass can carry out.
+struct Service {
+  enum Bit : std::uint16_t {
+    kEditing = 1 << 0,
+    kLayouts = 1 << 1,
+    kSplitGroups = 1 << 2,
+    kIntegerKernels = 1 << 3,
+    kNarrowWeights = 1 << 4,
+    kEdgeTypes = 1 << 5,
+    kFourBits = 1 << 6,
+    kCache = 1 << 7,
+    kArena = 1 << 8,
+    kHalfPrecision = 1 << 9,
+  };
+};
+
+/// The base of our own passes, which add a `name` and `run(Graph&)`, and in a back end a `slot`. A
+/// user's pass needs no base: it runs after the pass that its list has before it.
+struct Pass {
+  using Needs = Passes<>;  ///< These run too, even if the list leaves them out.
+  static constexpr int serves = 0;
+  static constexpr bool is_core = false;  ///< Every converter has it, and no list names it.
+};
+
+struct PassEntry {
+  std::string_view name;
+  void (*run)(Graph&) = nullptr;
+  std::uint16_t serves = 0;
+  std::uint16_t targets = UINT16_MAX;  ///< A bit for each that it runs for.
+  Phase phase{};
+  enum class Kind : uint8_t { Optional, Core, Foreign } kind{};
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_kernels.hpp
+// Where the caller can resize an input, other kernels take the place of those that would size their
+// result only as they run.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace passes {
+
+/// It comes after quantization, so that the scales are those of the pinned file.
+struct SubpixelConvolutions : Pass {
+  static constexpr std::string_view name = "SubpixelConvolutions";
+
+  static void run(Graph& graph) {
+    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &subpixel::lowered);
+  }
+};
+
+struct EarlySegments : Pass {
+  static constexpr std::string_view name = "EarlySegments";
+
+  static void run(Graph& graph) {
+    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &early_segments::lowered);
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/plausible_sizes.hpp
+// Whether rulers hold a formula at the sizes that callers have. If not, the call computes it, which
+// is exact at any size. These are guesses: check_early_sizes.hpp fails a call that refutes one.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace plausible {
+
+// Inputs of 2^N elements along their open axes.
+inline constexpr int kOrdinary = 18;
+inline constexpr int kLong = 22;
+inline constexpr int kVeryLong = 24;
+
+/// The most that `dim` is when each input has 2^bits elements, or with `or_fewer` up to so many.
+inline int64_t highest(Dim dim, int bits, bool or_fewer) {
+  if (dim.is_known()) return dim.number();
+  Symbols& symbols = *dim.formula().symbols;
+  Vector<const Tensor*> sources(*symbols.arena);
+  LeafWalk(symbols).for_each_leaf(dim, [&](Atom& leaf) { sources.push_back(leaf.source); });
+  const auto at_that_size = [&](Dim part, Bounds bounds) {
+    const Atom* leaf = as_atom(part);
+    if (!leaf || !leaf->is_leaf()) return bounds;
+    const auto axes = std::count(sources.begin(), sources.end(), leaf->source);
+    const int64_t size = std::max(std::min(int64_t{1} << (bits / axes), bounds.high), bounds.low);
+    return Bounds{or_fewer ? 0 : size, size};
+  };
+  return AssumedBounds(*symbols.arena, at_that_size).of(dim).high;
+}
+
+/// For what a STRIDED_SLICE counts. Bounds over a span of sizes would overrate a remainder.
+inline bool fits_float(Dim count, int bits) {
+  if (bounds_of(count).high < kLargestFloatSize) return true;
+  return highest(count, 0, false) < kLargestFloatSize &&
+         highest(count, bits, false) < kLargestFloatSize;
+}
+
+/// The atom x, if this one is max(x, 0) or max(-x, 0).
+inline const Atom& without_sign(const Atom& atom) {
+  if (atom.kind != Atom::Kind::Maximum || atom.b != 0) return atom;
+  const Atom* inner = as_atom(atom.a) ? as_atom(atom.a) : as_atom(-atom.a);
+  return inner ? without_sign(*inner) : atom;
+}
+
+/// A quotient times its divisor, as in a remainder, is no larger than the dividend.
+inline Dim without_divisors(Dim product) {
+  if (product.is_known()) return product;
+  const Formula& formula = product.formula();
+  if (formula.terms.size() > 1) return product;
+  for (const Atom* atom : formula.terms[0].atoms) {
+    const Atom& quotient = without_sign(*atom);
+    if (quotient.kind != Atom::Kind::Quotient || quotient.b.is_known()) continue;
+    for (const Term& term : quotient.b.formula().terms) {
+      const Dim factor = algebra::dim_of(*formula.symbols, Term{1, term.atoms});
+      product = exact_quotient(product, factor).value_or(product);
+    }
+  }
+  return product;
+}
+
+/// For what a MUL gives.
+inline bool fits_int32(Dim product) {
+  return highest(without_divisors(product), kVeryLong, true) <= INT32_MAX;
+}
+
+/// For what a CONCATENATION gives.
+inline bool adds_up_in_int32(Dim sum) {
+  int64_t most = 0;
+  for (const Term& term : sum.formula().terms) {
+    const Dim part = algebra::dim_of(*sum.formula().symbols, term);
+    most = saturating_add(most, highest(without_divisors(part), kOrdinary, true));
+  }
+  return most <= INT32_MAX;
+}
+
+}  // namespace plausible
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/rulers.hpp
+// Arithmetic that LiteRT carries out while it prepares a graph. It evaluates no ADD, FLOOR_DIV or
+// MINIMUM then, but it does work out shapes. So a number n becomes a ruler, an empty tensor of the
+// shape [0, n]: joining rulers adds, and cutting one subtracts, limits and divides. None of that
+// takes memory or time, however large the numbers are.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace rulers {
+
+/// The value of a formula, or 0 where that is negative. A null one stands for a number that cannot
+/// be had early, and makes null whatever is computed from it.
+struct Length {
+  Dim dim;
+  Value list;  ///< Holds it at `position`.
+  int position = 1;
+  bool is_pair = true;  ///< The list is [0, n], the shape of its ruler.
+
+  explicit operator bool() const { return static_cast<bool>(list); }
+};
+
+inline Length of_number(Graph& graph, int64_t number) {
+  if (number > INT32_MAX) return {};
+  const Dim dim = std::max<int64_t>(number, 0);
+  return {dim, dim_list(graph, {0, dim})};
+}
+
+/// As gather(), which would turn some into a SLICE.
+inline Value picked(Value list, Value positions) {
+  return emit(kGather, {list, positions}, {Type::Int32, {positions.size()}});
+}
+
+/// `factor` times the product of the lengths, which is `dim`. It wraps beyond int32.
+inline Length product(Dim dim, Span<const Length> lengths, int64_t factor) {
+  if (factor > INT32_MAX || !all_of(lengths, [](const Length& n) { return n; })) return {};
+  Graph& graph = lengths[0].list.graph();
+  Value result;
+  bool is_pair = false;
+  for (const Length& n : lengths) {
+    const Value twice =
+        n.is_pair ? n.list : picked(n.list, axis_list(graph, {n.position, n.position}));
+    result = result ? result * twice : twice;
+    is_pair |= n.is_pair;
+  }
+  return {dim, is_pair && factor == 1 ? result : result * dim_list(graph, {0, factor})};
+}
+
+inline Value pair_of(const Length& n) { return product(n.dim, {n}, 1).list; }
+
+inline Value ruler_of(const Length& n) {
+  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->inputs[0];
+  Graph& graph = n.list.graph();
+  return emit(kReshape, {dim_list(graph, {}), pair_of(n)}, {Type::Int32, {0, n.dim}});
+}
+
+inline Length length_of(Value ruler) {
+  if (ruler.is_constant()) return of_number(ruler.graph(), ruler.dim(1).number());
+  return {ruler.dim(1), runtime_shape(ruler)};
+}
+
+/// CONCATENATION fails where the sum would pass int32 (kernels/concatenation.cc).
+inline Length sum(Dim dim, Span<const Length> lengths) {
+  if (!all_of(lengths, [](const Length& n) { return n; })) return {};
+  const Span<Value> parts = lengths[0].list.graph().arena.array<Value>(lengths.size());
+  for (int i = 0; i < parts.size(); ++i) parts[i] = ruler_of(lengths[i]);
+  return length_of(emit(kConcat, parts, {Type::Int32, {0, dim}}, {{option::kAxis, 1}}));
+}
+
+/// The numbers of `lengths`, one after the other.
+inline Value listed(Graph& graph, Span<const Length> lengths) {
+  Vector<Value> lists(graph.arena);
+  Vector<Dim> numbers(graph.arena);
+  const Span<int64_t> positions = graph.arena.array<int64_t>(lengths.size());
+  int64_t count = 0;
+  for (int i = 0; i < lengths.size(); ++i) {
+    const Length& n = lengths[i];
+    if (!n) return {};
+    if (n.dim.is_known()) continue;
+    if (!contains(lists, n.list)) {
+      lists.push_back(n.list);
+      count += n.list.size().number();
+    }
+    positions[i] = n.position;
+    for (int k = 0; lists[k] != n.list; ++k) positions[i] += lists[k].size().number();
+  }
+  for (int i = 0; i < lengths.size(); ++i) {
+    if (!lengths[i].dim.is_known()) continue;
+    positions[i] = count++;
+    numbers.push_back(lengths[i].dim);
+  }
+  lists.push_back(dim_list(graph, numbers));
+  const Value all = concat(lists, 0);
+  const Value order =
+      tabulate(graph, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
+  const bool is_in_order = count == positions.size() && gathering::even_step(order) == 1;
+  return is_in_order ? all : picked(all, order);
+}
+
+/// How many of 0, 1, ..., whole - 1 a slice takes, which is `dim`.
+inline Length part(Dim dim, const Length& whole, const Length& first, const Length& end,
+                   const Length& step) {
+  if (!whole || !first || !end || !step) return {};
+  Graph& graph = whole.list.graph();
+  const Value steps = listed(graph, {of_number(graph, 1), step});
+  return length_of(emit(kStridedSlice, {ruler_of(whole), pair_of(first), pair_of(end), steps},
+                        {Type::Int32, {0, dim}}));
+}
+
+}  // namespace rulers
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_sizes.hpp
+// Formulas as numbers that LiteRT has while it prepares: read from a tensor that has the size, or
+// else computed with rulers.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class EarlySizes {
+ public:
+  using Length = rulers::Length;
+
+  /// A product that the rulers take for granted to stay within int32.
+  struct Unproved {
+    Dim dim;
+    Value computed;
+  };
+
+  EarlySizes(Graph& graph, AssumedBounds& bounds)
+      : graph_(graph),
+        bounds_(bounds),
+        entries_(graph.arena),
+        unproved_(graph.arena),
+        is_main_input_(graph.arena.array<bool>(graph.tensor_count)) {
+    for (const Value x : graph.main.inputs) is_main_input_[x->id] = true;
+  }
+
+  /// Whether the main block can compute them, as its checks must. Else one changes in a loop.
+  bool are_of_main_block(Span<const Dim> dims) const {
+    bool result = true;
+    const auto look_at = [&](const Atom& leaf) {
+      const Value x = Value(leaf.source).current();
+      const bool is_input = x->id < is_main_input_.size() && is_main_input_[x->id];
+      result &= x->producer ? x->producer->block == &graph_.main : x->constant || is_input;
+    };
+    const LeafWalk walk(graph_.symbols);
+    for (const Dim dim : dims) walk.for_each_leaf(dim, look_at);
+    return result;
+  }
+
+  /// The list of sizes `x`, or null if one has no exact early form. `nearby` are the operands of
+  /// the node that is to read it.
+  Value computed_early(Value x, Span<const Value> nearby) {
+    nearby_ = nearby;
+    const Span<const Dim> dims = dims_in(x);
+    if (!are_of_main_block(dims)) return {};
+    const Span<Length> lengths = graph_.arena.array<Length>(dims.size());
+    for (int i = 0; i < dims.size(); ++i) {
+      // An operand may have -1, which stands for the rest.
+      lengths[i] = dims[i].is_known() ? Length{dims[i], x} : measured(dims[i], Use::AsSize);
+    }
+    const Value list = rulers::listed(graph_, lengths);
+    return list ? reshape(list, x.shape()) : list;
+  }
+
+  /// Lets later nodes read their sizes from `x`.
+  void offer(Value x) {
+    for (const Dim dim : x.shape()) {
+      if (!dim.is_known() && !is_in_reach(entry(dim).holder)) entry(dim).holder = x;
+    }
+  }
+
+  Span<const Unproved> unproved() const { return unproved_; }
+
+ private:
+  /// A size of a tensor fits int32 in every valid call. A step on the way to one need not.
+  enum class Use { AsSize, AsStep };
+
+  struct Entry {
+    Value holder;                  ///< A tensor that has this size.
+    const Block* block = nullptr;  ///< Where `length` is early.
+    Length length;
+  };
+
+  /// Each signed factor doubles the terms of a formula.
+  static constexpr int kMostUnsignedTerms = 32;
+
+  Entry& entry(Dim dim) {
+    if (entries_.size() <= dim.formula().id) entries_.resize(dim.formula().id + 1);
+    return entries_[dim.formula().id];
+  }
+
+  static bool is_in_reach(Value x) {
+    return x && x.current()->producer && x.current()->producer->block->is_open;
+  }
+
+  Dim dim_of(Atom* atom) const { return algebra::dim_of(graph_.symbols, atom); }
+  Length number(int64_t n) const { return rulers::of_number(graph_, n); }
+
+  static Dim constant_term(Dim dim) {
+    if (dim.is_known()) return dim;
+    const Term& last = dim.formula().terms.back();
+    return last.atoms.empty() ? last.coefficient : 0;
+  }
+
+  Length measured(Dim dim, Use use = Use::AsStep) {
+    if (dim.is_known() || bounds_of(dim).high <= 0) return number(bounds_of(dim).high);
+    if (entry(dim).block == graph_.builder.block) return entry(dim).length;
+    // Until it is done, a formula that leads back to itself finds no length.
+    entry(dim) = {entry(dim).holder, graph_.builder.block, {}};
+    Length length = read_nearby(dim);
+    if (!length) length = computed(dim, use);
+    if (const Value holder = entry(dim).holder; !length && is_in_reach(holder))
+      length = read(holder.current(), dim);
+    entry(dim).block = graph_.builder.block;
+    return entry(dim).length = length;
+  }
+
+  /// Null unless `x` has that size.
+  Length read(Value x, Dim dim) {
+    const int axis = x && !x->constant ? index_of(x.shape(), dim) : -1;
+    return axis < 0 ? Length() : read(x, axis, dim);
+  }
+
+  Length read(Value x, int axis, Dim dim) {
+    const Value shape = early_shape(x);
+    for (int other = 0; other < x.rank(); ++other) {
+      const Dim size = x.dim(other);
+      if (!size.is_known() && entry(size).block != graph_.builder.block)
+        entry(size) = {entry(size).holder, graph_.builder.block, {size, shape, other, false}};
+    }
+    return {dim, shape, axis, false};
+  }
+
+  /// The reader runs outside XNNPACK anyway, so a SHAPE of its operands cuts no partition. One of
+  /// any other computed tensor might.
+  Length read_nearby(Dim dim) {
+    const Atom* atom = as_atom(dim);
+    if (atom && atom->is_leaf() && graph_.builder.block == &graph_.main) {
+      if (const Length length = of_leaf(dim, *atom)) return length;
+    }
+    for (const Value x : nearby_) {
+      if (const Length length = read(x, dim)) return length;
+    }
+    return {};
+  }
+
+  Length of_leaf(Dim dim, const Atom& leaf) {
+    const Value source = Value(leaf.source).current();
+    if (leaf.kind == Atom::Kind::Size) return read(source, leaf.index, dim);
+    const Node* shape = source.made_by(Builtin::Shape);
+    return shape ? read(shape->inputs[0], leaf.index, dim) : Length();
+  }
+
+  /// Whether adding `offset` before a division would make a ruler longer than old releases count.
+  static bool is_far(Dim offset, Dim divisor) {
+    const int64_t steps = std::abs(offset.number());
+    return steps > 1 && bounds_of(divisor).high > (1 << 20) / steps;
+  }
+
+  Length computed(Dim dim, Use use) {
+    const Dim offset = constant_term(dim);
+    const int sign = dim.formula().terms[0].coefficient < 0 ? -1 : 1;
+    const Atom* atom = as_atom((dim - offset) * sign);
+    const bool is_quotient = atom && atom->kind == Atom::Kind::Quotient;
+    if (is_quotient && !is_far(offset, atom->b)) return of_quotient(dim, *atom, sign, use);
+    if (atom && offset == 0 && !atom->is_leaf()) return of_extreme(dim, *atom, sign);
+    if (atom && offset == 0) {
+      const Length leaf = of_leaf(dim * sign, *atom);
+      return leaf && sign < 0 ? number(0) : leaf;
+    }
+    const Length multiple = of_multiple(dim, use);
+    return multiple ? multiple : of_polynomial(dim, use);
+  }
+
+  /// What is left of `whole` from `first` on, in steps.
+  Length rest(Dim dim, Dim whole, Dim first, Dim step = 1) {
+    if (!plausible::fits_float(step == 1 ? dim : whole, plausible::kOrdinary)) return {};
+    const Length all = measured(whole);
+    const Length skipped = measured(first);
+    return rulers::part(dim, all, skipped, number(INT32_MAX), measured(step));
+  }
+
+  /// `dim` is a number plus or minus the atom. Either way it is a quotient that is rounded up:
+  ///   k + floor(a / d) = ceil((k * d + a - d + 1) / d)
+  ///   k - floor(a / d) = ceil((k * d - a) / d)
+  Length of_quotient(Dim dim, const Atom& atom, int sign, Use use) {
+    if (bounds_.of(atom.b).low < 0) return {};
+    // STRIDED_SLICE fails on a step of 0, even where nothing reads the quotient.
+    const Dim divisor = maximum(atom.b, 1);
+    const Dim offset = constant_term(dim);
+    const Dim dividend = offset * divisor + (sign > 0 ? atom.a - divisor + 1 : -atom.a);
+    const Dim skipped = maximum(-constant_term(dividend), 0);
+    const Dim whole = dividend + skipped;
+    const auto at_once = [&] { return rest(dim, whole, skipped, divisor); };
+    if (!divisor.is_known()) return at_once();
+    const auto by_parts = [&] {
+      return measured(offset + quotient_by_parts(atom.a, divisor) * sign, use);
+    };
+    const bool is_multiple = (atom.a - constant_term(atom.a)).formula().terms.size() == 1;
+    const bool prefers_parts = is_multiple && !plausible::fits_float(whole, plausible::kLong);
+    if (const Length length = prefers_parts ? by_parts() : at_once()) return length;
+    return prefers_parts ? at_once() : by_parts();
+  }
+
+  /// a / b without the large products of `a`, as in samples * 441 / 160. Each of its terms is split
+  /// into what b divides and a remainder.
+  Dim quotient_by_parts(Dim a, Dim b) const {
+    Dim whole = 0;
+    Dim remainders = constant_term(a);
+    for (const Term& term : a.formula().terms) {
+      if (term.atoms.empty()) continue;
+      const Dim factor = algebra::dim_of(graph_.symbols, Term{1, term.atoms});
+      whole = whole + floor_div(factor, b) * term.coefficient;
+      remainders = remainders + clamp(floor_mod(factor, b), 0, b - 1) * term.coefficient;
+    }
+    return whole + floor_div(remainders, b);
+  }
+
+  /// `dim` is plus or minus the atom.
+  Length of_extreme(Dim dim, const Atom& atom, int sign) {
+    const Dim a = atom.a * sign;
+    const Dim b = atom.b * sign;
+    const bool is_minimum = (atom.kind == Atom::Kind::Minimum) == (sign > 0);
+    if (!is_minimum && surely_at_most(b, 0)) return measured(a);
+    if (is_minimum && !plausible::fits_float(dim, plausible::kOrdinary)) return {};
+    const Length second = measured(b);
+    if (is_minimum) return rulers::part(dim, measured(a), number(0), second, number(1));
+    return rulers::sum(dim, {second, rest(a - b, a, b)});
+  }
+
+  /// A multiple of a size of the reader's operands. Multiplied out, it may have many terms.
+  Length of_multiple(Dim dim, Use use) {
+    if (dim.formula().terms.size() == 1) return {};
+    for (const Value x : nearby_) {
+      for (const Dim size : x ? x.shape() : Shape()) {
+        const bool is_sum = !size.is_known() && size.formula().terms.size() > 1;
+        const std::optional<Dim> times = is_sum ? exact_quotient(dim, size) : std::nullopt;
+        if (times) return multiplied(dim, {measured(size), measured(*times)}, 1, use);
+      }
+    }
+    return {};
+  }
+
+  Length of_polynomial(Dim dim, Use use) {
+    const std::optional<Dim> plain = with_unsigned_atoms(dim);
+    if (!plain || plain->is_known()) return plain ? measured(*plain) : Length();
+    const Span<const Term> terms = plain->formula().terms;
+    Dim taken = 0;
+    for (const Term& term : terms) {
+      if (term.coefficient < 0) taken = taken - algebra::dim_of(graph_.symbols, term);
+    }
+    if (taken != 0) return rest(dim, *plain + taken, taken);
+    Vector<Length> parts(graph_.arena);
+    if (terms.size() == 1) {
+      for (Atom* atom : terms[0].atoms) parts.push_back(measured(dim_of(atom)));
+      return multiplied(dim, parts, terms[0].coefficient, use);
+    }
+    if (use == Use::AsStep && !plausible::adds_up_in_int32(*plain)) return {};
+    for (const Term& term : terms)
+      parts.push_back(measured(algebra::dim_of(graph_.symbols, term), use));
+    return rulers::sum(dim, parts);
+  }
+
+  /// With max(x, 0) - max(-x, 0) for each atom x that may be negative.
+  std::optional<Dim> with_unsigned_atoms(Dim dim) {
+    Dim sum = 0;
+    int count = 0;
+    for (const Term& term : dim.formula().terms) {
+      Dim part = term.coefficient;
+      int terms = 1;
+      for (Atom* atom : term.atoms) {
+        const Dim x = dim_of(atom);
+        const bool is_signed = bounds_.of(x).low < 0;
+        if (is_signed && count + (terms *= 2) > kMostUnsignedTerms) return {};
+        part = part * (is_signed ? algebra::positive_part(x) - algebra::positive_part(-x) : x);
+      }
+      count += terms;
+      sum = sum + part;
+    }
+    return sum;
+  }
+
+  /// Null if the product can pass int32 at sizes that a caller may well have.
+  Length multiplied(Dim dim, Span<const Length> factors, int64_t factor, Use use) {
+    const bool fits = use == Use::AsSize || bounds_.of(dim).high <= INT32_MAX;
+    if (!fits && !plausible::fits_int32(dim)) return {};
+    const Length length = rulers::product(dim, factors, factor);
+    if (length && !fits) unproved_.push_back({dim, length.list});
+    return length;
+  }
+
+  Graph& graph_;
+  AssumedBounds& bounds_;
+  Span<const Value> nearby_;
+  Vector<Entry> entries_;  ///< By the id of a formula.
+  Vector<Unproved> unproved_;
+  Span<bool> is_main_input_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/check_early_sizes.hpp
+// Rulers and strided slices are exact up to a limit each. A call that passes one fails.
+
+ONNX2LITE_DETAIL_BEGIN
+namespace early_limits {
+
+/// For a list that is not positive. Every release's GATHER fails on a negative position
+/// (kernels/gather.cc).
+inline void fail_unless_zero(Value list) {
+  list.graph().checks.push_back(rulers::picked(dim_list(list.graph(), {0}), list));
+}
+
+/// The tensors whose sizes some STRIDED_SLICE counts. Without steps, that is only what it keeps.
+inline Span<Value> sliced_tensors(Graph& graph) {
+  Vector<Value> tensors(graph.arena);
+  for_each_node(graph.main, [&](const Node& node) {
+    if (node.is(Builtin::StridedSlice))
+      tensors.push_back(is_all(node.inputs[3], 1) ? node.output() : node.inputs[0]);
+  });
+  return tensors;
+}
+
+/// Lists that have each such size which may be too large for a float.
+inline Span<Value> sliced_lengths(Graph& graph, EarlySizes& sizes) {
+  Vector<Value> lists(graph.arena);
+  Vector<bool> is_listed(graph.arena);
+  const auto for_each_new = [&](bool of_rulers, FunctionRef<Value(Value, Dim)> list_of) {
+    is_listed.resize(graph.symbols.count);
+    for (const Value x : sliced_tensors(graph)) {
+      const bool is_ruler = x.size() == 0 && x->producer && x->producer->block == &graph.main;
+      for (const Dim dim : is_ruler == of_rulers ? x.shape() : Shape()) {
+        if (dim.is_known() || bounds_of(dim).high < kLargestFloatSize) continue;
+        if (!std::exchange(is_listed[dim.formula().id], true) && sizes.are_of_main_block({dim}))
+          lists.push_back(list_of(x, dim));
+      }
+    }
+  };
+  // A SHAPE of the data would cut XNNPACK's partition. Computing the size may bring more rulers.
+  for_each_new(false, [&](Value, Dim dim) {
+    const Value formula = dim_list(graph, {dim});
+    const Value early = sizes.computed_early(formula, {});
+    return early ? early : formula;
+  });
+  is_listed.clear();
+  for_each_new(true, [](Value ruler, Dim) { return runtime_shape(ruler); });
+  return lists;
+}
+
+/// Up to LiteRT 2.1, STRIDED_SLICE counts in a float (kernels/strided_slice.cc). A trial shows
+/// whether the runtime does, so that a later one takes any length.
+inline void check_sliced_lengths(Graph& graph, EarlySizes& sizes) {
+  const Span<Value> lengths = sliced_lengths(graph, sizes);
+  if (lengths.empty()) return;
+  const Value ruler = rulers::ruler_of(rulers::of_number(graph, kLargestFloatSize + 1));
+  const Value ends = dim_list(graph, ruler.shape());
+  const Value trial = emit_kept(
+      new_node(graph, kStridedSlice,
+               {ruler, dim_list(graph, {0, 0}), ends, dim_list(graph, {1, 1})}, {*ruler}));
+  const Value error = slice_axis(runtime_shape(trial) - ends, 0, 1, 1);
+  fail_unless_zero(concat(lengths, 0) / kLargestFloatSize * error);
+}
+
+inline void check_products(Graph& graph, Span<const EarlySizes::Unproved> products) {
+  for (const auto& [dim, computed] : products) {
+    if (computed.current()->uses > 0)
+      fail_unless_zero(dim_list(graph, {-one_if_less(INT32_MAX, dim)}));
+  }
+}
+
+}  // namespace early_limits
+
+/// For a pruned graph. `products` are those that its rulers take for granted.
+inline void check_early_sizes(Graph& graph, AssumedBounds& bounds,
+                              Span<const EarlySizes::Unproved> products) {
+  graph.builder.shared_nodes.clear();  // Some have been pruned.
+  EarlySizes sizes(graph, bounds);
+  early_limits::check_sliced_lengths(graph, sizes);
+  early_limits::check_products(graph, products);
+  early_limits::check_products(graph, sizes.unproved());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/analysis/early_tensors.hpp
+// The tensors whose elements LiteRT computes while it prepares a graph, before the call.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// For blocks that read only their own inputs.
+class EarlyTensors {
+ public:
+  /// Whether a kernel computes its result then, once it has the elements of its operands.
+  using Evaluates = bool (*)(const Node&);
+  static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
+  static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
+
+  EarlyTensors(Arena& arena, Evaluates evaluates) : evaluates_(evaluates), is_early_(arena) {}
+
+  void add(const Block& block) {
+    for_each_node(block, [&](const Node& node) {
+      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
+      if (!node.is(Builtin::Shape) && !(has_operands && evaluates_(node))) return;
+      is_early_.resize(node.graph().tensor_count);
+      for (const Value y : node.outputs) is_early_[y->id] = true;
+    });
+  }
+
+  bool has_elements(Value x) const {
+    return !x || x->constant || (x->id < is_early_.size() && is_early_[x->id]);
+  }
+
+ private:
+  Evaluates evaluates_;
+  Vector<bool> is_early_;  ///< By tensor id.
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/late_nodes.hpp
+// What LiteRT knows once it has prepared a graph, before the call. It stops at the first node whose
+// result it cannot size, so every shape after that one is late too (core/subgraph.cc,
+// PrepareOpsStartingAt).
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether the shape of the node's result follows from the elements of this operand.
+inline bool sizes_result(const Node& node, int operand) {
+  // A SLICE trusts a declared shape (kernels/slice.cc).
+  if (node.is(Builtin::Slice) && all_known(node.output().shape())) return false;
+  return operand < CHAR_BIT && (node.kernel().sizing_operands >> operand & 1) != 0;
+}
+
+/// A SLICE is late if its operand declares an open size too (kernels/slice.cc).
+inline bool is_late_slice(const Node& node) {
+  return node.is(Builtin::Slice) && !all_known(node.inputs[0].shape()) &&
+         !all_known(node.output().shape());
+}
+
+/// For a finished graph, whose bodies read only their own inputs.
+class LateNodes : public EarlyTensors {
+ public:
+  explicit LateNodes(Graph& graph) : EarlyTensors(graph.arena, surely) { add(graph.main); }
+
+  /// Whether preparing stops at this node.
+  bool is_late(const Node& node) const {
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (sizes_result(node, i) && !has_elements(node.inputs[i])) return true;
+    }
+    const auto has_late_node = [&](const Block* body) {
+      return any_of(body->nodes, [&](const Node* inner) { return is_late(*inner); });
+    };
+    return node.is(Builtin::Unique) || is_late_slice(node) || wants_constants(node) ||
+           any_of(node.outputs, has_size_of_its_own) || any_of(node.bodies, has_late_node);
+  }
+
+ private:
+  /// As a NonZero has, an IF whose branches differ, or a WHILE whose variables grow.
+  static bool has_size_of_its_own(Value y) {
+    return any_of(y.shape(), [&](Dim size) {
+      const Atom* atom = as_atom(size);
+      return atom && atom->kind == Atom::Kind::Size && Value(atom->source).current() == y;
+    });
+  }
+
+  /// See kernels/transpose_conv.cc and kernels/topk_v2.cc.
+  static bool wants_constants(const Node& node) {
+    if (node.is(Builtin::TransposeConv)) return !node.inputs[0]->constant;
+    return node.is(Builtin::TopK) && !all_known(node.inputs[0].shape()) &&
+           !node.inputs[0]->hides_open_sizes;
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/early_shapes.hpp
+// Gives each node the form in which LiteRT knows the shape of its result while it prepares.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class EarlyShapes {
+ public:
+  EarlyShapes(Graph& graph, AssumedBounds& bounds)
+      : graph_(graph), bounds_(bounds), sizes_(graph, bounds) {}
+
+  /// Leaves the formulas that are mere data, and those that have no early form.
+  void run() {
+    rewrite(graph_, [&](Node& node) {
+      if (node.is(Builtin::TopK)) hide_open_sizes(node.inputs[0]);
+      if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value()) {
+        replace(node, part);
+      } else {
+        make_operands_early(node);
+      }
+      for (const Value y : node.outputs) sizes_.offer(y);
+    });
+    check_early_sizes(graph_, bounds_, sizes_.unproved());
+  }
+
+ private:
+  /// Null if it stays late.
+  Value early(Value x, Span<const Value> nearby) {
+    if (!x.is_symbolic()) return x.is_constant() ? x : Value();
+    return sizes_.computed_early(x, nearby);
+  }
+
+  void make_operands_early(Node& node) {
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      const Value operand = sizes_result(node, i) ? early(node.inputs[i], node.inputs) : Value();
+      if (operand) node.inputs[i] = operand;
+    }
+  }
+
+  /// TOPK_V2 is late if its operand declares an open size (kernels/topk_v2.cc). A copy need not.
+  static void hide_open_sizes(Value& x) {
+    if (all_known(x.shape())) return;
+    x = redeclared(x);
+    x->hides_open_sizes = true;
+  }
+
+  /// Null where the SLICE can stay, or has no early form.
+  Value early_slice(const Node& slice) {
+    const Value x = slice.inputs[0];
+    const Value y = slice.output();
+    if (all_known(x.shape()) || !slice.inputs[1]->constant) return {};
+    if (y.size() == 0) return nothing_like(y, x);
+    const Shape first = dims_in(slice.inputs[1]);
+    Shape corner = first;
+    Shape shape = y.shape();
+    Axes gathered;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      const Dim count = y.dim(axis);
+      // An empty part may begin anywhere, as at the last element of an empty axis.
+      const bool may_be_nothing = !count.is_known() && bounds_.of(count).low <= 0;
+      const bool is_inside =
+          (may_be_nothing || secure(first[axis])) && secure(x.dim(axis) - first[axis] - count);
+      if (is_inside || !count.is_known()) continue;
+      gathered.push_back(axis);
+      corner[axis] = 0;
+      shape[axis] = x.dim(axis);
+    }
+    if (gathered.empty() && !is_late_slice(slice)) return {};
+    Value part = shape == x.shape() ? x : strided_slice(x, corner, shape);
+    for (const int axis : part ? gathered : Axes()) {
+      const Value positions = iota(graph_, y.dim(axis)) + dim_scalar(graph_, first[axis]);
+      part = emit(kGather, {part, positions}, shaped_like(x, part.shape().with(axis, y.dim(axis))),
+                  {{option::kAxis, axis}});
+    }
+    return part;
+  }
+
+  /// Slices do not fail on a part outside their tensor, such as x[3] at a length of 2. This has
+  /// SizeChecks fail a call in which `room` is negative. False if it takes a GATHER to notice.
+  bool secure(Dim room) const {
+    if (surely_at_most(0, room) || bounds_.of(room).low >= 0) return true;
+    Vector<Atom*> leaves(graph_.arena);
+    LeafWalk(graph_.symbols).for_each_leaf(room, [&](Atom& leaf) { leaves.push_back(&leaf); });
+    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->comes_from_data())
+      return false;
+    graph_.margins.push_back(room);
+    // SizeChecks rules out short inputs alone, and a remainder is short at any length.
+    accept_only_with_positive(graph_.arena, *leaves[0], room + 1);
+    if (AssumedBounds(graph_.arena, as_accepted).of(room).low < 0) return false;
+    assume_at_least(graph_, room + 1, 1);
+    return true;
+  }
+
+  Value nothing_like(Value y, Value source) {
+    const Value shape = early(dim_list(graph_, y.shape()), {source});
+    const Value nothing =
+        constant(graph_, shaped_like(y, {0}), *constant_of(graph_.arena, {y.type(), 0, nullptr}));
+    // Merged with a later reshape, it would need sizes anew.
+    return shape ? emit_kept(new_node(graph_, kReshape, {nothing, shape}, {*y})) : shape;
+  }
+
+  /// Bounds that count from the end are constants, which XNNPACK needs. It is given no part that
+  /// may be empty while there is work.
+  Value strided_slice(Value x, Shape begin, const Shape& shape) {
+    if (!sizes_.are_of_main_block(shape)) return {};
+    Shape end;
+    int end_mask = 0;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      end.push_back(begin[axis] + shape[axis]);
+      if (can_be_empty(graph_, shape[axis])) continue;
+      for (Dim* bound : {&begin[axis], &end[axis]}) {
+        if (!bound->is_known() && (*bound - x.dim(axis)).is_known()) *bound = *bound - x.dim(axis);
+      }
+      if (end[axis] == 0) end_mask |= 1 << axis;
+    }
+    const Value begins = early(dim_list(graph_, begin), {x});
+    const Value ends = early(dim_list(graph_, end), {x});
+    if (!begins || !ends) return {};
+    return emit(kStridedSlice, {x, begins, ends, dim_list(graph_, ones(x.rank()))},
+                shaped_like(x, shape), {{option::kEndMask, end_mask}});
+  }
+
+  Graph& graph_;
+  AssumedBounds& bounds_;
+  EarlySizes sizes_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/empty_axes.hpp
+// Where a kernel may be given an empty tensor that it cannot take.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Before LiteRT 2.19, TRANSPOSE too divides by the sizes.
+inline EmptyAxis fragile_axis(const Node& node) {
+  const bool is_old_runtime = is_for_old_release(node.graph());
+  return is_old_runtime && node.is(Builtin::Transpose) ? EmptyAxis::Any
+                                                       : node.kernel().fragile_axis;
+}
+
+/// The axes of an operand that may have a length of 0, although the kernel fails on that.
+inline Axes endangered_axes(const Node& node, int operand) {
+  const EmptyAxis kind = fragile_axis(node);
+  if (kind == EmptyAxis::None || !carries_data(node, operand)) return {};
+  const Value x = node.inputs[operand];
+  const Axes worked = worked_axes(node);
+  const auto needs_guard = [&](Dim size) {
+    const bool is_right_or_fails = node.is(Builtin::FullyConnected);
+    return is_right_or_fails ? can_be_empty(node.graph(), size)
+                             : !try_exclude_empty(node.graph(), size);
+  };
+  Axes axes;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const bool is_fragile = kind == EmptyAxis::Any || (kind == EmptyAxis::Batch && axis == 0) ||
+                            (kind == EmptyAxis::Worked && contains(worked, axis));
+    if (is_fragile && needs_guard(x.dim(axis))) axes.push_back(axis);
+  }
+  return axes;
+}
+
+/// LiteRT 2.19 writes a first block even into an empty result (reference/broadcast_to.h).
+inline bool may_broadcast_to_nothing(const Node& node) {
+  return node.is(Builtin::BroadcastTo) && any_of(node.output().shape(), [&](Dim size) {
+           return !try_exclude_empty(node.graph(), size);
+         });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/guard_empty.hpp
+// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
+// instead, which is cut off their result again.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace guard_empty {
+
+inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
+  Shape wanted = x.shape();
+  Shape added = zeros(x.rank());
+  for (const int axis : axes) {
+    wanted[axis] = maximum(x.dim(axis), 1);
+    added[axis] = wanted[axis] - x.dim(axis);
+  }
+  // The spare row of the layer before serves again.
+  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
+  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
+  return pad(x, zeros(x.rank()), added);
+}
+
+/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
+/// constant.
+inline Value always_empty(Node& node) {
+  const Value y = node.output();
+  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
+  Graph& graph = node.graph();
+  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
+  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
+}
+
+/// See may_broadcast_to_nothing().
+inline Value guarded_broadcast(const Node& node) {
+  Graph& graph = node.graph();
+  Value x = with_rank(node.inputs[0], node.output().rank());
+  Shape shape = node.output().shape();
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (try_exclude_empty(graph, shape[axis])) continue;
+    shape[axis] = maximum(shape[axis], 1);
+    if (!try_exclude_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
+  }
+  if (shape == node.output().shape()) return {};
+  const Value y = emit_like(node, {x, dim_list(graph, shape)}, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
+/// The same on flattened tensors, whose pad and slice are within every limit on ranks. That is
+/// right because a tensor that gains a row had no elements.
+inline Value guarded_flat_broadcast(Node& node) {
+  if (!may_broadcast_to_nothing(node)) return {};
+  Graph& graph = node.graph();
+  const auto filled = [&](Shape shape) {
+    for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
+    return shape;
+  };
+  const Value x = node.inputs[0];
+  const Shape from = filled(x.shape());
+  const Shape to = filled(node.output().shape());
+  const Value rows =
+      from == x.shape() ? x : reshape(pad_axis(flatten(x), 0, 0, product(from) - x.size()), from);
+  const Value y = emit_like(node, {rows, dim_list(graph, to)}, shaped_like(node.output(), to));
+  return reshape(slice_axis(flatten(y), 0, 0, node.output().size()), node.output().shape());
+}
+
+/// Up to LiteRT 2.19, TOPK_V2 aborts where it is to keep nothing (kernels/topk_v2.cc).
+inline void guard_top_k(Node& node) {
+  const Value x = node.inputs[0];
+  const int last = x.rank() - 1;
+  const Dim count = node.output().dim(last);
+  if (try_exclude_empty(node.graph(), count)) return;
+  const bool needs_row = !try_exclude_empty(node.graph(), x.dim(last));
+  // A call that would keep the spare element asks for one more, and so fails.
+  const bool may_keep_spare = needs_row && !surely_at_most(count, x.dim(last));
+  const Dim excess = may_keep_spare ? one_if_less(x.dim(last), minimum(count, 1)) : 0;
+  const Ranking ranking =
+      top_k(needs_row ? with_one_row_at_least(x, {last}, false) : x, maximum(count, 1) + excess);
+  replace(node, {slice_axis(ranking.values, last, 0, count),
+                 slice_axis(ranking.positions, last, 0, count)});
+}
+
+inline Value guarded(Node& node) {
+  if (node.is(Builtin::TopK)) guard_top_k(node);
+  if (const Value empty = always_empty(node)) return empty;
+  if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
+  const EmptyAxis kind = fragile_axis(node);
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
+  Shape shape = node.output().shape();
+  for (int i = 0; i < inputs.size(); ++i) {
+    const Axes axes = endangered_axes(node, i);
+    if (axes.empty()) continue;
+    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
+    // The axes of a product's result come from both operands.
+    const bool fills_every_axis = kind == EmptyAxis::Any;
+    for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
+      if (!try_exclude_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
+    }
+  }
+  if (same_elements(inputs, node.inputs)) return {};
+  if (node.is(Builtin::ResizeBilinear)) inputs[1] = dim_list(node.graph(), {shape[1], shape[2]});
+  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
+  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
+  return slice(y, zeros(y.rank()), node.output().shape());
+}
+
+/// A decoder attends to the keys and values of its encoder, which come as inputs. A guard would
+/// copy them all for each token, a fifth of the time of Whisper's. So their length counts as work.
+inline void mark_attended_inputs(Graph& graph) {
+  constexpr int64_t kLeastWidth = 256;  // Narrower ones cost little to copy.
+  const Span<bool> is_lane = graph.arena.array<bool>(graph.symbols.count);
+  for (const Node* node : graph.main.nodes) {
+    const bool has_lanes = node->is(Builtin::Softmax) || node->is(Builtin::BatchMatMul);
+    const Atom* length = has_lanes ? as_atom(node->inputs[0].dim(-1)) : nullptr;
+    if (!length) continue;
+    is_lane[length->id] |= node->is(Builtin::Softmax);
+    const Value values = node->input(1);
+    if (!values || values->producer || !is_lane[length->id]) continue;
+    int64_t width = 1;
+    for (const Dim size : values.shape()) width *= size.is_known() ? size.number() : 1;
+    if (width >= kLeastWidth) mark_as_workload(node->inputs[0].dim(-1));
+  }
+}
+
+}  // namespace guard_empty
+
+namespace passes {
+
+struct GuardEmptyTensors : Pass {
+  static constexpr std::string_view name = "GuardEmptyTensors";
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
+    guard_empty::mark_attended_inputs(graph);
+    apply_lowering(graph, &guard_empty::guarded);
+  }
+};
+
+/// For the broadcasts that LegalizeRanks makes.
+struct GuardLateBroadcasts : Pass {
+  static constexpr std::string_view name = "GuardLateBroadcasts";
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count > 0 && graph.backend().has_open_sizes())
+      apply_lowering(graph, &guard_empty::guarded_flat_broadcast);
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/schedule/lower.hpp
+// Replaces the nodes that TFLite does not have in their form.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Lowerings put reshapes around their nodes, and those of neighbours cancel.
+inline bool merge_reshapes(Node& node) {
+  const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value();
+  if (merged) replace(node, merged);
+  return static_cast<bool>(merged);
+}
+
+inline void lower_primitives(Graph& graph) {
+  rewrite(graph, [](Node& node) {
+    if (node.primitive->lower) node.primitive->lower(node);
+    merge_reshapes(node);
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/primitives/wide_division.hpp
+// Division of int64, for which TFLite has a remainder but no quotient.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether the quotient of integers is negative and not whole.
+inline Value is_negative_fraction(Value a, Value b) {
+  return logical_and(not_equal(floor_mod(a, b), 0), not_equal(a < 0, b < 0));
+}
+
+/// The remainder with the dividend's sign.
+inline Value truncated_remainder(Value a, Value b) {
+  return floor_mod(a, b) - select(is_negative_fraction(a, b), b, 0);
+}
+
+/// a / b for int64, rounded towards zero.
+inline Value exact_truncated_div(Value a, Value b) {
+  // What is left divides evenly. Each estimate in float gets 21 more bits of the quotient right.
+  // XNNPACK would compute a DIV in half precision where that is allowed, but takes no FLOOR_DIV.
+  constexpr int kEstimates = 3;
+  const Value divisor = cast(b, Type::Float32);
+  Value rest = a - truncated_remainder(a, b);
+  Value quotient = scalar_like(a, 0);
+  for (int i = 0; i < kEstimates; ++i) {
+    const Value estimate = cast(floor_div(cast(rest, Type::Float32), divisor), Type::Int64);
+    quotient = quotient + estimate;
+    rest = rest - estimate * b;
+  }
+  // The last estimate may be one short.
+  return quotient + cast(not_equal(rest, 0), Type::Int64);
+}
+
+/// a / b, rounded down, with all 64 bits.
+inline Value exact_floor_div(Value a, Value b) {
+  if (a.type() != Type::Int64) return floor_div(a, b);
+  if (is_all(b, 1) && b.rank() <= a.rank() && b.size() == 1) return a;
+  return exact_truncated_div(a, b) - cast(is_negative_fraction(a, b), Type::Int64);
+}
+
+/// Whether integers are known to be within int32, as sizes and positions are.
+inline bool fits_int32(Value x, int steps = 6) {
+  if (holds(Type::Int32, x.type())) return true;
+  if (x.is_symbolic())
+    return all_of(dims_in(x), [](Dim dim) {
+      return dim.is_known() ? std::abs(dim.number()) <= INT32_MAX : as_atom(dim) != nullptr;
+    });
+  if (x.is_constant()) return range_of_constant(x).magnitude() <= INT32_MAX;
+  const Node* node = steps > 0 ? x->producer : nullptr;
+  if (!node || node->is(Builtin::Concatenation)) return false;
+  if (node->is(Builtin::Where)) return true;
+  const bool keeps_size =
+      node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
+  return keeps_size && !is_float(node->inputs[0].type()) && fits_int32(node->inputs[0], steps - 1);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/compute_sizes.hpp
+// Sizes that depend on open dimensions are computed in the graph. Those that decide a shape are
+// ready before the call. The call computes the others, in int32 where that is enough.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace compute_sizes {
+
+/// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a
+/// pad or a stride, which the kernels add in `int` too (kernels/padding.h).
+inline constexpr int64_t kLargestSize = INT32_MAX - (1 << 20);
+
+/// Emits formulas as tensors of one element.
+class Calculator {
+ public:
+  Calculator(Graph& graph, AssumedBounds& bounds)
+      : graph_(graph), bounds_(bounds), atoms_(graph.arena) {}
+
+  Value computed(Value x) {
+    if (!x || !x.is_symbolic()) return x;
+    const Span<const Dim> dims = dims_in(x);
+    Vector<Value> parts(graph_.arena);
+    for (int i = 0; i < dims.size();) {
+      int count = 1;
+      while (i + count < dims.size() && dims[i].is_known() && dims[i + count].is_known()) ++count;
+      parts.push_back(dims[i].is_known()
+                          ? numbers(dims.from(i).first(count), x.type())
+                          : cast(of_dim(dims[i], type_for(dims[i], x.type())), x.type()));
+      i += count;
+    }
+    return reshape(concat(parts, 0), x.shape());
+  }
+
+ private:
+  bool stays_within(Dim dim, int64_t limit) {
+    const Bounds bounds = bounds_.of(dim);
+    return bounds.low >= -limit && bounds.high <= limit;
+  }
+
+  /// Sums and products may wrap on the way, as long as the result fits.
+  Type type_for(Dim dim, Type wanted) {
+    const bool fits = wanted == Type::Int32 || stays_within(dim, INT32_MAX);
+    if (fits && has_coefficients_up_to(dim, INT32_MAX)) return Type::Int32;
+    return is_float(wanted) && !stays_within(dim, kHuge - 1) ? Type::Float32 : Type::Int64;
+  }
+
+  /// A Dim saturates earlier than an int64, and later than an int32.
+  Value numbers(Span<const Dim> dims, Type type) {
+    const Type widest = is_signed(type) ? type : Type::Int64;
+    return tabulate(graph_, type, {dims.size()}, [&](int64_t i) {
+      const int64_t number = dims[i].number();
+      if (number == kHuge) return highest_integer(widest);
+      if (number == -kHuge) return lowest_integer(widest);
+      return std::clamp(number, lowest_integer(widest), highest_integer(widest));
+    });
+  }
+
+  Value of_dim(Dim dim, Type type) {
+    if (dim.is_known()) return numbers({dim}, type);
+    Value sum;
+    for (const Term& term : dim.formula().terms) {
+      Value part = numbers({term.coefficient}, type);
+      for (const Atom* atom : term.atoms) part = cast(of_atom(*atom), type) * part;
+      sum = sum ? sum + part : part;
+    }
+    return sum;
+  }
+
+  Value of_leaf(const Atom& atom) {
+    const Value source = Value(atom.source).current();
+    if (atom.kind == Atom::Kind::Size) return slice_axis(runtime_shape(source), 0, atom.index, 1);
+    const Value element =
+        cast(slice_axis(flatten(computed(source)), 0, atom.index, 1), Type::Int64);
+    return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)),
+                        static_cast<double>(atom.bounds.high)),
+                Type::Int32);
+  }
+
+  Value of_operation(const Atom& atom) {
+    const auto is_narrow = [&](Dim dim) { return type_for(dim, Type::Int64) == Type::Int32; };
+    const Type type = is_narrow(atom.a) && is_narrow(atom.b) ? Type::Int32 : Type::Int64;
+    const Value a = of_dim(atom.a, type);
+    const Value b = of_dim(atom.b, type);
+    if (atom.kind == Atom::Kind::Minimum) return minimum(a, b);
+    if (atom.kind == Atom::Kind::Maximum) return maximum(a, b);
+    return exact_floor_div(a, as_divisor(b, atom.b));
+  }
+
+  /// The kernel fails on 0, even where nothing reads the quotient or its branch is not taken. That
+  /// is left for a step of 0 that the caller gives, which is an error.
+  Value as_divisor(Value x, Dim dim) const {
+    if (!can_be_empty(graph_, dim)) return x;
+    if (bounds_of(dim).low == 0) return maximum(x, 1);
+    return follows_from_data(dim) ? x : x + cast(equal(x, 0), x.type());
+  }
+
+  Value of_atom(const Atom& atom) {
+    if (atoms_.size() <= atom.id) atoms_.resize(atom.id + 1);
+    const Value known = atoms_[atom.id];
+    if (known && (!known->producer || known->producer->block->is_open)) return known;
+    const Value result = atom.is_leaf() ? of_leaf(atom) : of_operation(atom);
+    atoms_[atom.id] = result;
+    return result;
+  }
+
+  Graph& graph_;
+  AssumedBounds& bounds_;
+  Vector<Value> atoms_;  ///< By id.
+};
+
+/// For each formula, by id, whether it counts elements of a tensor of the main block.
+inline Span<bool> counting_formulas(Graph& graph) {
+  const Span<bool> counts = graph.arena.array<bool>(graph.symbols.count);
+  const auto note = [&](Dim dim) {
+    if (!dim.is_known() && dim.formula().id < counts.size()) counts[dim.formula().id] = true;
+  };
+  for (const Node* node : graph.main.nodes) {
+    for (const Dim dim : node->output().shape()) note(dim);
+    if (node->primitive->axes == AxisRule::Reshape) note(node->inputs[0].size());
+  }
+  return counts;
+}
+
+}  // namespace compute_sizes
+
+namespace passes {
+
+struct ComputeSizes : Pass {
+  static constexpr std::string_view name = "ComputeSizes";
+  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, SubpixelConvolutions, EarlySegments>;
+
+  static void run(Graph& graph) {
+    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
+    lower_primitives(graph);  // What that emits may need sizes too.
+    const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
+    const auto within_limit = [&](Dim dim, Bounds bounds) {
+      const Atom* atom = as_atom(dim);
+      const int id = dim.formula().id;
+      const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
+                           (id < counts_elements.size() && counts_elements[id]);
+      bounds = as_accepted(dim, bounds);
+      if (!is_size) return bounds;
+      return Bounds{std::max(bounds.low, -compute_sizes::kLargestSize),
+                    std::min(bounds.high, compute_sizes::kLargestSize)};
+    };
+    AssumedBounds bounds(graph.arena, within_limit);
+    // The sizes of a cache follow from a position, which is data.
+    if (!graph.conversion.has_own_cache && graph.backend().shapes == Shapes::Computed)
+      EarlyShapes(graph, bounds).run();
+    compute_sizes::Calculator calculator(graph, bounds);
+    substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
+  }
+};
+
+}  // namespace passes
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/versions.hpp
+// The operator version that a node needs, and the first release that loads it. A version that is
+// too high keeps a file from loading.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether a node is what a rule of its kernel speaks of.
+inline bool is_case_of(const Node& node, When when) {
+  const Value x = data_of(node);
+  const Value y = node.output();
+  const Value second = node.input(1);
+  const auto is_per_channel = [](Value v) {
+    return is_quantized(v) && v->quantization->is_per_axis();
+  };
+  const auto casts = [&](Type type) { return x.type() == type || y.type() == type; };
+  const auto scale = [](Value v) { return v->quantization->scales[0]; };
+  switch (when) {
+    case When::Never:
+      return false;
+    case When::Always:
+      return true;
+    case When::Bool:
+      return x.type() == Type::Bool;
+    case When::Int8:
+      return x.type() == Type::Int8;
+    case When::Int16:
+      return x.type() == Type::Int16;
+    case When::Int32:
+      return x.type() == Type::Int32;
+    case When::Int64:
+      return x.type() == Type::Int64;
+    case When::Float16:
+      return x.type() == Type::Float16;
+    case When::Float32:
+      return x.type() == Type::Float32;
+    case When::GivesBool:
+      return y.type() == Type::Bool;
+    case When::GivesInt16:
+      return y.type() == Type::Int16;
+    case When::GivesShortIntegers:
+      return size_of(y.type()) < 4;
+    case When::Uint8WithoutInt8:
+      return casts(Type::Uint8) && !casts(Type::Int8);
+    case When::OnConstants:
+      return x.is_constant();
+    case When::AboveRank4:
+      return highest_rank(node) > 4;
+    case When::AboveRank5:
+      return highest_rank(node) > 5;
+    case When::PerChannel:
+      return is_per_channel(x);
+    case When::WeightsPerChannel:
+      return is_per_channel(second);
+    case When::Hybrid:
+      return x.type() == Type::Float32 && is_quantized(second);
+    case When::HybridPerChannel:
+      return x.type() == Type::Float32 && is_per_channel(second);
+    case When::FourBits:
+      return x->packing != nullptr;
+    case When::Blockwise:
+      return second->packing && second->packing->scales;
+    case When::Grouped:
+      return x.dim(3) != second.dim(3);
+    case When::Dilated:
+      return node.option(option::kDilationW) != 1 || node.option(option::kDilationH) != 1;
+    case When::KeepsDims:
+      return node.option(option::kKeepNumDims) != 0;
+    case When::Activated:
+      return node.activation() != Activation::None;
+    case When::ProductOfScalesGrows:
+      return is_quantized(x) && scale(x) * scale(second) >= scale(y);
+    case When::HalfPixelCenters:
+      return node.option(option::kHalfPixelCenters) != 0;
+    case When::AlignedCorners:
+      return node.option(option::kAlignCorners) != 0;
+    case When::CastsInt8:
+      return casts(Type::Int8);
+    case When::CastsUint16:
+      return casts(Type::Uint16);
+    case When::CastsUint32:
+      return casts(Type::Uint32);
+    case When::CastsFloat16Or64:
+      return casts(Type::Float16) || casts(Type::Float64);
+    case When::CastsBfloat16:
+      return casts(Type::Bfloat16);
+  }
+  return false;
+}
+
+struct OperatorVersion {
+  int number = 1;
+  int release = kFirstKnownRelease.minor;
+};
+
+inline OperatorVersion version_of(const Node& node) {
+  OperatorVersion needed;
+  for (const Kernel::VersionRule& rule : node.kernel().versions) {
+    if (!is_case_of(node, rule.when)) continue;
+    needed.number = std::max<int>(needed.number, rule.version);
+    needed.release = std::max<int>(needed.release, rule.release.minor);
+  }
+  return needed;
+}
+
+inline bool is_too_new(const Node& node) {
+  return version_of(node).release > node.graph().conversion.oldest_release;
+}
+
+/// Whether the target runs this form of a primitive well, in the oldest release that must load it.
+inline bool runtime_has(const Graph& graph, const Primitive& primitive, When form = When::Always) {
+  for (const Flaw flaw : {Flaw::Missing, Flaw::Slow}) {
+    if (graph.backend().has(flaw, primitive.kernel.builtin, form)) return false;
+  }
+  return !any_of(primitive.kernel.versions, [&](const Kernel::VersionRule& rule) {
+    return rule.when == form && rule.release.minor > graph.conversion.oldest_release;
+  });
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/accelerator.hpp
+// What a device takes over from the CPU, and where a file changes between the two.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// What holds for every target but LiteRT on a CPU.
+constexpr Backend on_device(Backend backend) {
+  backend.preferred_rank = 4;
+  backend.computes_in_int64 = false;
+  backend.add(Flaw::Slow, Builtin::Rfft2D);
+  backend.add(Flaw::Slow, Builtin::TransposeConv, When::Activated);  // That takes version 4.
+  backend.add(Flaw::Slow, Builtin::FullyConnected, When::Blockwise);
+  return backend;
+}
+
+/// All accelerators want known shapes of up to 4 axes.
+struct Accelerator {
+  /// Of the types, only kFloat, kInt32 for all plain integers, and kQuantInt16 are looked at.
+  const Column& builtins;
+  /// Why it leaves a node to the CPU although it has the builtin for that type, or null.
+  const char* (*own_objection)(const Node&);
+  const Accelerator* older = nullptr;  ///< An earlier one that is still in use.
+  const char* name = "";               ///< Of an earlier one.
+
+  bool has_layers_for(int types) const { return (builtins.types(Builtin::Conv2D) & types) != 0; }
+
+  /// Null if it takes the node.
+  const char* objection_to(const Node& node) const {
+    const auto lacks = [&](int types) { return (builtins.types(node.builtin()) & types) == 0; };
+    const Value x = data_of(node);
+    if (lacks(type_set::kAll)) return "the accelerator has no such operator";
+    if (highest_rank(node) > builtins.rank(node.builtin())) return "it has more than 4 axes";
+    if (!all_known(node.output().shape())) return "its shape is open; pin it with --shape";
+    if (lacks(type_set::kFloat) && (!is_quantized(x) || node.output().type() == Type::Float32))
+      return "it has a tensor that is not quantized";
+    if (lacks(type_set::kInt32) && !is_float(x.type()) && !is_quantized(x))
+      return "it computes with plain integers";
+    if (lacks(type_set::kQuantInt16) && x.type() == Type::Int16) return "it computes in int16";
+    return own_objection(node);
+  }
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/faults.hpp
+// A fault is a form of a node that a runtime takes but gets wrong. A back end lists its faults
+// once, each with its cure. Its pass applies the cures, and the last check looks for the forms, so
+// a converter without that pass links no cure and writes no wrong file.
+
+ONNX2LITE_DETAIL_BEGIN
+
+class Cures;
+
+struct Fault {
+  enum Kind : uint8_t {
+    kWrong,    ///< The cure leaves no such form.
+    kGuarded,  ///< The form stays inside its cure, so the back end's check asks whether that ran.
+    kSlow,     ///< It only leaves the accelerator.
+  };
+
+  const char* name;
+  const char* summary;
+  Kind kind;
+  bool (*is_in)(const Node&);
+  /// Gives what is to take the node's place, or null. It may instead call replace() itself, or set
+  /// the node's operands.
+  Value (*cure)(Node&);
+  /// In its place, for a cure that follows tensors through the graph.
+  void (*cure_graph)(Graph&, const Cures&, const Fault&) = nullptr;
+};
+
+template <Builtin... kKinds>
+bool is_a(const Node& node) {
+  return (node.is(kKinds) || ...);
+}
+
+inline bool any_node(const Node& /*node*/) { return true; }
+
+/// Whether the node has a wrong form of this list. It links none of the cures.
+template <const auto& kFaults, std::size_t kIndex = 0>
+bool has_wrong_form(const Node& node) {
+  if constexpr (kIndex == std::size(kFaults)) {
+    return false;
+  } else {
+    constexpr auto kIsIn = kFaults[kIndex].is_in;
+    if constexpr (kFaults[kIndex].kind == Fault::kWrong) {
+      if (kIsIn(node)) return true;
+    }
+    return has_wrong_form<kFaults, kIndex + 1>(node);
+  }
+}
+
+[[noreturn]] inline void refuse_form(const Node& node, Piece remedy) {
+  unsupported(node.graph(), {node.graph().backend().runtime, " can get this form of ", node.name(),
+                             " wrong; ", remedy});
+}
+
+inline void require_at_most(const Node& node, int64_t count, int64_t most, const char* what) {
+  if (count <= most) return;
+  unsupported(node.graph(), {node.graph().backend().runtime, "'s ", node.name(), " takes at most ",
+                             most, what, ", not ", count});
+}
+
+/// Cures go by the debugging options as rules do, but a fault that is left is refused.
+class Cures {
+ public:
+  /// If the rewrites stopped before this pass, all cures apply, so that the file can be tried.
+  explicit Cures(Graph& graph) : graph_(graph), ignores_stop_(has_stopped(graph)) {}
+
+  /// Counts a cure that the node needs.
+  void note(const Node& node, const Fault& fault) const {
+    if (is_off(fault))
+      refuse_form(node, format(graph_.arena, {"its cure ", fault.name, " is off"}));
+    note_applied(graph_, fault.name);
+  }
+
+  /// Whether it changed the node.
+  bool apply(Node& node, const Fault& fault, FunctionRef<Value()> cure) const {
+    if (!fault.is_in(node) || (fault.kind == Fault::kSlow && is_off(fault))) return false;
+    const int tensor_count = graph_.tensor_count;
+    if (const Value result = cure()) replace(node, result);
+    const auto is_new = [&](Value x) { return x && x->id >= tensor_count; };
+    if (!node.is_replaced && !any_of(node.inputs, is_new)) return false;
+    note(node, fault);
+    return true;
+  }
+
+  bool apply(Node& node, const Fault& fault) const {
+    return fault.cure && apply(node, fault, [&] { return fault.cure(node); });
+  }
+
+  /// Cures every node, but not those that the cure emits.
+  void sweep(const Fault& fault, FunctionRef<Value(Node&)> cure) const {
+    bool has_work = false;
+    for_each_node(graph_.main, [&](const Node& node) { has_work = has_work || fault.is_in(node); });
+    if (!has_work) return;
+    rewrite(graph_, [&](Node& node) {
+      if (apply(node, fault, [&] { return cure(node); })) count_pattern(graph_);
+    });
+  }
+
+ private:
+  bool is_off(const Fault& fault) const {
+    return is_disabled(graph_, fault.name) || (has_stopped(graph_) && !ignores_stop_);
+  }
+
+  Graph& graph_;
+  bool ignores_stop_;
+};
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/backends/litert/kernels.hpp
+// What LiteRT's builtin kernels take in 2.19, the oldest release that we promise
+// (tflite/kernels/<builtin>.cc).
+
+ONNX2LITE_DETAIL_BEGIN
+namespace litert {
+
+using namespace type_set;
+
+// No rank is above 6 for an operator that XNNPACK knows: a larger one fails the allocation.
+// clang-format off
+inline constexpr Column kKernels{
+    {kAll, kAnyRank, {
+        Builtin::Reshape, Builtin::Cast, Builtin::Bitcast, Builtin::Shape, Builtin::If,
+        Builtin::While, Builtin::Custom}},
+    {kBool, Rank{4}, {Builtin::LogicalAnd, Builtin::LogicalOr}},
+    {kBool, Rank{6}, {Builtin::LogicalNot, Builtin::ReduceAny, Builtin::ReduceAll}},
+    {kBool, Rank{8}, {Builtin::Where}},
+    {kFloat, Rank{2}, {Builtin::NonMaxSuppressionV4}},
+    {kFloat, Rank{6}, {
+        Builtin::Atan2, Builtin::Sqrt, Builtin::Square, Builtin::Sin, Builtin::Cos, Builtin::Floor,
+        Builtin::Ceil, Builtin::Round, Builtin::Sign, Builtin::Rfft2D}},
+    {kInt32, Rank{1}, {Builtin::Range}},
+    {kInt32, Rank{4}, {Builtin::RightShift}},
+    {kInt32, Rank{6}, {Builtin::RandomUniform, Builtin::RandomStandardNormal}},
+    {kNumbers, Rank{5}, {
+        Builtin::Maximum, Builtin::Minimum, Builtin::Pad, Builtin::PadV2, Builtin::MirrorPad}},
+    {kNumbers, Rank{6}, {Builtin::Split}},
+    {kOthers, Rank{6}, {Builtin::Real, Builtin::Imag}},
+    {kFloat | kInt32, Rank{4}, {Builtin::Pow, Builtin::FloorDiv}},
+    {kFloat | kInt32, Rank{5}, {Builtin::Div}},
+    {kFloat | kInt32, Rank{6}, {
+        Builtin::ScatterNd, Builtin::UnsortedSegmentSum, Builtin::UnsortedSegmentProd,
+        Builtin::UnsortedSegmentMax, Builtin::UnsortedSegmentMin}},
+    {kFloat | kLongInts, Rank{1}, {Builtin::Unique}},
+    {kFloat | kLongInts, Rank{4}, {Builtin::FloorMod, Builtin::Less, Builtin::LessEqual}},
+    {kFloat | kLongInts, Rank{6}, {
+        Builtin::Neg, Builtin::ReduceProd, Builtin::CumSum, Builtin::TopK}},
+    {kFloat | kQuantInt8, Rank{2}, {Builtin::EmbeddingLookup}},
+    {kFloat | kQuantInt8, Rank{3}, {Builtin::SequenceLstm}},
+    {kFloat | kQuantInt8, Rank{4}, {Builtin::L2Normalization}},
+    {kFloat | kQuantInt8, Rank{6}, {
+        Builtin::Exp, Builtin::Log, Builtin::Rsqrt, Builtin::ReluN1To1, Builtin::Gelu,
+        Builtin::HardSwish, Builtin::Elu, Builtin::LogSoftmax}},
+    {kFloat | kQuantSigned, Rank{4}, {Builtin::AveragePool2D, Builtin::ResizeBilinear}},
+    {kFloat | kQuantSigned, Rank{5}, {Builtin::BatchMatMul}},
+    {kFloat | kQuantSigned, Rank{6}, {
+        Builtin::Abs, Builtin::Relu, Builtin::Relu6, Builtin::LeakyRelu, Builtin::Logistic,
+        Builtin::Tanh, Builtin::Softmax}},
+    {kFloat | kQuantized, Rank{4}, {
+        Builtin::MaxPool2D, Builtin::ResizeNearestNeighbor, Builtin::Conv2D,
+        Builtin::DepthwiseConv2D, Builtin::TransposeConv}},
+    {kFloat | kQuantized, Rank{5}, {Builtin::FullyConnected}},
+    {kFloat | kQuantized, Rank{6}, {Builtin::Quantize}},
+    {kInt32 | kShortInts, Rank{4}, {Builtin::BitwiseXor}},
+    {kNumbers | kBool, Rank{5}, {Builtin::Slice, Builtin::StridedSlice}},
+    {kNumbers | kBool, Rank{6}, {
+        Builtin::Transpose, Builtin::Concatenation, Builtin::Gather, Builtin::ReverseV2,
+        Builtin::BroadcastTo}},
+    {kQuantized | kOthers, Rank{6}, {Builtin::Dequantize}},
+    {(kNumbers | kBool) & ~(kInt16 | kQuantInt16), Rank{6}, {Builtin::Tile}},
+    {kFloat | kLongInts | kBool, Rank{4}, {Builtin::Equal, Builtin::NotEqual}},
+    {kFloat | kLongInts | kQuantInt8, Rank{6}, {Builtin::Sum}},
+    {kFloat | kLongInts | kQuantSigned, Rank{6}, {Builtin::Mean}},
+    {kFloat | kLongInts | kQuantized, Rank{5}, {Builtin::Sub}},
+    {kFloat | kLongInts | kQuantized, Rank{6}, {
+        Builtin::Add, Builtin::Mul, Builtin::ReduceMax, Builtin::ReduceMin}},
+    {kFloat | kQuantInt8 | kQuantUint8, Rank{4}, {Builtin::Prelu, Builtin::DepthToSpace}},
+    {kFloat | kInt32 | kQuantInt8 | kQuantUint8, Rank{6}, {Builtin::ArgMax, Builtin::ArgMin}},
+    {kFloat | kLongInts | kShortInts | kBool, Rank{5}, {Builtin::SelectV2}},
+    {kFloat | kLongInts | kInt8 | kQuantInt8 | kBool, Rank{8}, {Builtin::DynamicUpdateSlice}},
+};
+// clang-format on
+
+}  // namespace litert
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/passes/legalize/slopes.hpp
 // The GPU accelerator, and XNNPACK in old releases, read one slope of a PRELU for each channel.
 
@@ -7338,151 +10487,6 @@ struct Definition {
 };
 
 }  // namespace edgetpu
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/logic.hpp
-// Comparisons, logic on bools and bits, and the choice between two tensors.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace pointwise {
-
-inline Dim one_if_different(Dim a, Dim b) { return one_if_less(a, b) + one_if_less(b, a); }
-
-inline constexpr ElementRule kEqualRule{
-    [](double a, double b) { return a == b ? 1.0 : 0.0; },
-    [](int64_t a, int64_t b) { return Integer(a == b); },
-    [](Dim a, Dim b) { return Symbol(clamp(1 - one_if_different(a, b), 0, 1)); }};
-inline constexpr ElementRule kNotEqualRule{
-    [](double a, double b) { return a != b ? 1.0 : 0.0; },
-    [](int64_t a, int64_t b) { return Integer(a != b); },
-    [](Dim a, Dim b) { return Symbol(minimum(one_if_different(a, b), 1)); }};
-inline constexpr ElementRule kLessRule{[](double a, double b) { return a < b ? 1.0 : 0.0; },
-                                       [](int64_t a, int64_t b) { return Integer(a < b); },
-                                       [](Dim a, Dim b) { return Symbol(one_if_less(a, b)); }};
-inline constexpr ElementRule kLessEqualRule{
-    [](double a, double b) { return a <= b ? 1.0 : 0.0; },
-    [](int64_t a, int64_t b) { return Integer(a <= b); },
-    [](Dim a, Dim b) { return Symbol(1 - one_if_less(b, a)); }};
-inline constexpr ElementRule kNotRule{[](double x, double) { return 1 - x; }, nullptr,
-                                      [](Dim x, Dim) { return Symbol(1 - x); }};
-inline constexpr ElementRule kXorRule{nullptr, [](int64_t a, int64_t b) { return Integer(a ^ b); }};
-inline constexpr ElementRule kRightShiftRule{
-    nullptr, [](int64_t a, int64_t b) { return b >= 0 && b < 64 ? Integer(a >> b) : Integer(); }};
-
-/// Null if a number is too large for a formula, as INT64_MAX is; see tracing::chosen_at().
-inline Symbol either(Dim flag, Dim yes, Dim no) {
-  const Dim dim = flag * yes + (1 - flag) * no;
-  return is_exact(dim) ? dim : Symbol();
-}
-
-inline const Constant* evaluate_select(const Evaluation& e) {
-  const Operand condition(e, 0);
-  const Operand yes(e, 1);
-  const Operand no(e, 2);
-  const Array result = e.allocate(e.data_type());
-  for (int64_t i = 0; i < result.size(); ++i) {
-    const Dim flag = condition.array.dim(i * condition.step);
-    if (flag.is_known()) {
-      const Operand& chosen = flag != 0 ? yes : no;
-      result.set_from(i, chosen.array, i * chosen.step);
-    } else {
-      const Symbol dim = either(flag, yes.array.dim(i * yes.step), no.array.dim(i * no.step));
-      if (!dim) return nullptr;
-      result.set_dim(i, *dim);
-    }
-  }
-  return e.finish(result);
-}
-
-inline Value as_condition(Value x) {
-  require(x.graph(), x.type() == Type::Bool, {"a condition must be of type bool, not ", x.type()});
-  return x;
-}
-
-}  // namespace pointwise
-
-inline constexpr Primitive kEqual =
-    pointwise::primitive(Builtin::Equal, pointwise::kEqualRule).with_traits(Trait::kIgnoresSign);
-inline constexpr Primitive kNotEqual =
-    pointwise::primitive(Builtin::NotEqual, pointwise::kNotEqualRule)
-        .with_traits(Trait::kIgnoresSign);
-inline constexpr Primitive kLess = pointwise::primitive(Builtin::Less, pointwise::kLessRule);
-inline constexpr Primitive kLessEqual =
-    pointwise::primitive(Builtin::LessEqual, pointwise::kLessEqualRule);
-inline constexpr Primitive kLogicalAnd =
-    pointwise::primitive(Builtin::LogicalAnd, pointwise::kMinimumRule);
-inline constexpr Primitive kLogicalOr =
-    pointwise::primitive(Builtin::LogicalOr, pointwise::kMaximumRule);
-inline constexpr Primitive kLogicalNot =
-    pointwise::primitive(Builtin::LogicalNot, pointwise::kNotRule);
-inline constexpr Primitive kBitwiseXor =
-    pointwise::primitive(Builtin::BitwiseXor, pointwise::kXorRule)
-        .with_traits(Trait::kIgnoresSign)
-        .with_values(ValueRule::Bitwise);
-inline constexpr Primitive kRightShift =
-    pointwise::primitive(Builtin::RightShift, pointwise::kRightShiftRule)
-        .with_values(ValueRule::Shrinks);
-inline constexpr Primitive kSelect = describe(Builtin::SelectV2)
-                                         .with_axes(AxisRule::Elementwise)
-                                         .with_roles(Role::Setting, Role::Data, Role::Data)
-                                         .with_traits(Trait::kBroadcasts | Trait::kIgnoresSign)
-                                         .with_evaluator(pointwise::evaluate_select)
-                                         .with_values(ValueRule::Picks);
-
-inline Value equal(Value a, Value b) { return pointwise::binary(kEqual, a, b, Type::Bool); }
-inline Value not_equal(Value a, Value b) { return pointwise::binary(kNotEqual, a, b, Type::Bool); }
-inline Value operator<(Value a, Value b) { return pointwise::binary(kLess, a, b, Type::Bool); }
-inline Value operator<=(Value a, Value b) {
-  return pointwise::binary(kLessEqual, a, b, Type::Bool);
-}
-inline Value operator>(Value a, Value b) { return b < a; }
-inline Value operator>=(Value a, Value b) { return b <= a; }
-
-inline Value equal(Value a, double b) { return equal(a, scalar_like(a, b)); }
-inline Value not_equal(Value a, double b) { return not_equal(a, scalar_like(a, b)); }
-inline Value operator<(Value a, double b) { return a < scalar_like(a, b); }
-inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
-inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
-
-inline Value logical_not(Value x) {
-  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->inputs[0].current();
-  return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
-}
-
-inline Value logical_and(Value a, Value b) {
-  if (pointwise::is_neutral(a, 1, b)) return b;
-  return pointwise::is_neutral(b, 1, a)
-             ? a
-             : pointwise::binary(kLogicalAnd, pointwise::as_condition(a), b);
-}
-
-inline Value logical_or(Value a, Value b) {
-  if (pointwise::is_neutral(a, 0, b)) return b;
-  if (pointwise::is_neutral(b, 0, a)) return a;
-  return pointwise::binary(kLogicalOr, pointwise::as_condition(a), b);
-}
-inline Value bitwise_xor(Value a, Value b) { return pointwise::binary(kBitwiseXor, a, b); }
-inline Value right_shift(Value a, Value b) { return pointwise::binary(kRightShift, a, b); }
-
-inline Value select(Value condition, Value yes, Value no) {
-  Graph& graph = yes.graph();
-  pointwise::require_same_type(yes, no);
-  const Shape shape = broadcast_shape(graph, pointwise::as_condition(condition).shape(),
-                                      broadcast_shape(graph, yes.shape(), no.shape()));
-  if (const auto flag = uniform_number(condition)) {
-    const Value chosen = *flag != 0 ? yes : no;
-    if (chosen.shape() == shape) return chosen;
-  }
-  return emit(kSelect, {condition, yes, no}, {yes.type(), shape});
-}
-
-inline Value select(Value condition, Value yes, double no) {
-  return select(condition, yes, scalar_like(yes, no));
-}
-inline Value select(Value condition, double yes, Value no) {
-  return select(condition, scalar_like(no, yes), no);
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -7782,375 +10786,6 @@ inline Value cumsum(Value x, int axis, bool is_exclusive = false, bool is_revers
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/gather.hpp
-// Joining tensors along an axis, and looking up positions along one.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace gathering {
-
-inline const Constant* evaluate_concat(const Evaluation& e) {
-  const Array result = e.allocate(e.data_type());
-  const int axis = e.node.option(option::kAxis).integer();
-  const int64_t row = product(e.result().shape.from(axis)).number();
-  int64_t offset = 0;
-  for (int i = 0; i < e.operands.size(); ++i) {
-    const Array part = e.input(i, result.type());
-    const int64_t width = product(e.shape(i).from(axis)).number();
-    for (int64_t r = 0; r * row < result.size(); ++r)
-      result.copy_from(r * row + offset, part, r * width, width);
-    offset += width;
-  }
-  return e.finish(result);
-}
-
-inline const Constant* evaluate_gather(const Evaluation& e) {
-  const int axis = e.node.option(option::kAxis).integer();
-  const int64_t length = e.shape(0)[axis].number();
-  const int64_t width = product(e.shape(0).from(axis + 1)).number();
-  const Array positions = e.input(1);
-  // Encoded weights stay encoded if one scale serves them all.
-  Constant result = *e.operands[0];
-  const bool is_plain =
-      any_of(result.walk, [](const Stride& loop) { return loop.scale_step != 0; });
-  const Array data = is_plain ? e.input(0) : dense(e.arena, result.raw(), result.stored);
-  const Array picked = e.allocate(data.type());
-  for (int64_t i = 0; i * width < picked.size(); ++i) {
-    const int64_t position = positions.integer(i % positions.size());
-    e.require_position(position, length);
-    picked.copy_from(i * width, data, (i / positions.size() * length + position) * width, width);
-  }
-  if (is_plain) return e.finish(picked);
-  result.store_in(*e.finish(picked));
-  return e.arena.make(result);
-}
-
-/// The step between constant positions that rise evenly, else 0.
-inline int64_t even_step(Value positions) {
-  if (!positions.is_constant() || positions.size() == 0) return 0;
-  const Array list = elements(positions);
-  const int64_t step = list.size() > 1 ? list.integer(1) - list.integer(0) : 1;
-  for (int64_t i = 1; i < list.size(); ++i) {
-    if (list.integer(i) - list.integer(i - 1) != step) return 0;
-  }
-  return std::max<int64_t>(step, 0);
-}
-
-}  // namespace gathering
-
-inline constexpr OptionsTable kConcatenationOptions = options_table(UnionTag{10}, option::kAxis);
-
-inline constexpr Primitive kConcat = describe(Builtin::Concatenation)
-                                         .with_axes(AxisRule::Join)
-                                         .with_traits(Trait::kMovesData)
-                                         .with_options(kConcatenationOptions)
-                                         .with_evaluator(gathering::evaluate_concat);
-
-inline Value concat(Span<const Value> parts, int axis) {
-  Graph& graph = parts[0].graph();
-  require_axis(parts[0], axis);
-  Shape shape = parts[0].shape().with(axis, 0);
-  Vector<Value> kept(graph.arena);
-  for (const Value part : parts) {
-    pointwise::require_same_type(parts[0], part);
-    bool fits = part.rank() == shape.size();
-    for (int other = 0; fits && other < shape.size(); ++other) {
-      fits = other == axis || !surely_differ(part.dim(other), shape[other]);
-      if (other != axis && part.dim(other).is_known()) shape[other] = part.dim(other);
-    }
-    require(graph, fits,
-            {"cannot join ", parts[0].shape(), " and ", part.shape(), " along axis ", axis});
-    shape[axis] = shape[axis] + part.dim(axis);
-    if (part.dim(axis) != 0) kept.push_back(part);
-  }
-  if (kept.size() <= 1) return kept.empty() ? parts[0] : kept[0];
-  return emit(kConcat, kept, shaped_like(kept[0], shape), {{option::kAxis, axis}});
-}
-
-/// Joins along a new axis.
-inline Value stack(Span<const Value> parts, int axis) {
-  const Span<Value> slabs = parts[0].graph().arena.copy(parts);
-  for (Value& slab : slabs) slab = unsqueeze(slab, axis);
-  return concat(slabs, axis);
-}
-
-inline constexpr OptionsTable kGatherOptions = options_table(UnionTag{23}, option::kAxis);
-
-inline constexpr Primitive kGather = describe(Builtin::Gather)
-                                         .with_axes(AxisRule::Lookup)
-                                         .with_traits(Trait::kMovesData)
-                                         .with_options(kGatherOptions)
-                                         .with_evaluator(gathering::evaluate_gather);
-
-/// The axes of `positions`, which are int32 and not negative, take the place of `axis`.
-inline Value gather(Value x, Value positions, int axis) {
-  require_axis(x, axis);
-  const bool is_embedding = x.is_constant() && is_float(x.type()) && x.rank() > 1;
-  if (is_embedding) mark_as_workload(positions);
-  const Shape shape = x.shape().first(axis) + positions.shape() + x.shape().from(axis + 1);
-  if (positions.is_symbolic() && positions.size() == 1 && !x->constant)
-    return reshape(slice_axis(x, axis, dims_in(positions)[0], 1), shape);
-  if (const int64_t step = gathering::even_step(positions)) {
-    return reshape(slice_axis(x, axis, elements(positions).integer(0), positions.size(), step),
-                   shape);
-  }
-  return reshape(
-      emit(kGather, {x, flatten(positions)}, shaped_like(x, x.shape().with(axis, positions.size())),
-           {{option::kAxis, axis}}),
-      shape);
-}
-
-/// ONNX's indices as positions: int32, with the negative ones counted from `length`.
-inline Value wrapped_positions(Value indices, Value length) {
-  require(indices.graph(), is_integer(indices.type()),
-          {"indices must be integers, not ", indices.type()});
-  const Value positions = cast(indices, Type::Int32);
-  return positions - maximum(minimum(positions, 0), -1) * length;
-}
-
-inline Value wrapped_positions(Value indices, Dim length) {
-  if (indices.is_constant() && is_integer(indices.type())) {
-    const Array list = elements(indices);
-    bool has_negative = false;
-    for (int64_t i = 0; i < list.size(); ++i) {
-      const int64_t index = list.integer(i);
-      require(indices.graph(), !surely_at_most(length, index) && !surely_less(length + index, 0),
-              {"the index ", index, " is outside an axis of ", length});
-      has_negative |= index < 0;
-    }
-    if (!has_negative) return cast(indices, Type::Int32);
-  }
-  return wrapped_positions(indices, dim_scalar(indices.graph(), length));
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/pad.hpp
-// Borders around a tensor. The widths are not negative.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace padding {
-
-inline const Constant* evaluate(const Evaluation& e) {
-  const Array x = e.input(0, e.data_type());
-  const Array widths = e.input(1);
-  const Array result = e.allocate(x.type());
-  const Array filler = e.operands.size() > 2 ? e.input(2, x.type()) : Array();
-  const Shape& from = e.shape(0);
-  const Shape& to = e.result().shape;
-  if (e.result().quantization) return nullptr;
-  for (int64_t i = 0; i < result.size(); ++i) {
-    int64_t source = 0;
-    int64_t step = 1;
-    int64_t rest = i;
-    bool is_inside = true;
-    for (int axis = to.size(); axis-- > 0; rest /= to[axis].number()) {
-      const int64_t length = from[axis].number();
-      int64_t position = rest % to[axis].number() - widths.integer(int64_t{2} * axis);
-      if (e.node.is(Builtin::MirrorPad))
-        position = length - 1 - std::abs(length - 1 - std::abs(position));
-      is_inside &= position >= 0 && position < length;
-      source += position * step;
-      step *= length;
-    }
-    if (is_inside || filler.size() > 0) {
-      result.copy_from(i, is_inside ? x : filler, is_inside ? source : 0, 1);
-    } else {
-      result.set_integer(i, 0);
-    }
-  }
-  return e.finish(result);
-}
-
-constexpr Primitive primitive(Builtin builtin) {
-  return describe(builtin)
-      .with_axes(AxisRule::Tables)
-      .with_roles(Role::Data, Role::Offsets, Role::Data)
-      .with_traits(Trait::kMovesData)
-      .with_evaluator(evaluate);
-}
-
-inline Value surround(const Primitive& primitive, Value x, const Shape& before, const Shape& after,
-                      Value filler = {}) {
-  Shape shape = x.shape();
-  for (int axis = 0; axis < x.rank(); ++axis)
-    shape[axis] = before[axis] + shape[axis] + after[axis];
-  if (shape == x.shape()) return x;
-  if (x.size() == 0 && !x->quantization)
-    return broadcast_to(filler ? filler : scalar_like(x, 0), shape);
-  const Value widths = tabulate(x.graph(), Type::Int32, {x.rank(), 2}, [&](int64_t i) {
-    return (i % 2 == 0 ? before : after)[static_cast<int>(i / 2)];
-  });
-  const Value operands[] = {x, widths, filler};
-  return emit(primitive, {operands, filler ? 3 : 2}, shaped_like(x, shape));
-}
-
-}  // namespace padding
-
-namespace option {
-inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
-}  // namespace option
-
-inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
-
-inline constexpr Primitive kPad = padding::primitive(Builtin::Pad).with_values(ValueRule::Shrinks);
-inline constexpr Primitive kPadWith = padding::primitive(Builtin::PadV2);
-inline constexpr Primitive kMirrorPad =
-    padding::primitive(Builtin::MirrorPad).with_options(kMirrorPadOptions);
-
-/// Fills with zeros, or with a scalar.
-inline Value pad(Value x, const Shape& before, const Shape& after, Value filler = {}) {
-  if (!filler || is_all(filler, 0)) return padding::surround(kPad, x, before, after);
-  pointwise::require_same_type(x, filler);
-  return padding::surround(kPadWith, x, before, after, reshape(filler, {}));
-}
-
-inline Value pad_axis(Value x, int axis, Dim before, Dim after, Value filler = {}) {
-  return pad(x, zeros(x.rank()).with(axis, before), zeros(x.rank()).with(axis, after), filler);
-}
-
-/// Reflects about the outermost elements. Each width is less than the length of its axis.
-inline Value mirror_pad(Value x, const Shape& before, const Shape& after) {
-  return padding::surround(kMirrorPad, x, before, after);
-}
-
-/// As pad(), but a negative width cuts that many elements off.
-inline Value pad_or_crop(Value x, const Shape& before, const Shape& after, Value filler = {}) {
-  Shape added_before, added_after, first, shape;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    added_before.push_back(maximum(before[axis], 0));
-    added_after.push_back(maximum(after[axis], 0));
-    first.push_back(added_before[axis] - before[axis]);
-    shape.push_back(before[axis] + x.dim(axis) + after[axis]);
-  }
-  return slice(pad(x, added_before, added_after, filler), first, shape);
-}
-
-/// Puts `step - 1` zeros behind each element of an axis.
-inline Value spread(Value x, int axis, Dim step) {
-  if (step == 1) return x;
-  return reshape(pad_axis(unsqueeze(x, axis + 1), axis + 1, 0, step - 1),
-                 x.shape().with(axis, x.dim(axis) * step));
-}
-
-/// What a node of the pad family adds to each axis.
-struct PadWidths {
-  Shape before;
-  Shape after;
-};
-
-inline PadWidths widths_of(const Node& padding) {
-  const Span<const Dim> table = dims_in(padding.inputs[1]);
-  PadWidths widths;
-  for (int i = 0; i < table.size(); i += 2) {
-    widths.before.push_back(table[i]);
-    widths.after.push_back(table[i + 1]);
-  }
-  return widths;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/window.hpp
-// The sliding window that convolutions and pools share. Tensors are laid out as in ONNX.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Convolutions keep strides, dilations and padding in 16 bits, and pools their padding
-/// (kernels/internal/types.h, ConvParams and PaddingValues).
-inline constexpr int64_t kLongestStep = INT16_MAX;
-
-/// A window's course along one spatial axis.
-struct Slide {
-  int64_t kernel = 1;
-  int64_t stride = 1;
-  int64_t dilation = 1;
-  Dim before = 0;  ///< Padding.
-  Dim after = 0;
-
-  int64_t extent() const { return (kernel - 1) * dilation + 1; }
-  Dim positions(Dim length) const {
-    return floor_div(before + length + after - extent(), stride) + 1;
-  }
-  bool is_idle() const { return kernel == 1 && stride == 1 && before == 0 && after == 0; }
-
-  /// The padding that gives ceil(length / stride) positions, with the odd cell at the end.
-  Slide padded_same(Dim length) const {
-    const Dim total = maximum((ceil_div(length, stride) - 1) * stride + extent() - length, 0);
-    return {kernel, stride, dilation, floor_div(total, 2), total - floor_div(total, 2)};
-  }
-
-  /// Whether TFLite's SAME puts the window at the same places.
-  bool is_same(Dim length) const {
-    const Slide same = padded_same(length);
-    return extent() / 2 <= kLongestStep && before == same.before &&
-           positions(length) == same.positions(length);
-  }
-
-  bool is_valid(Dim length) const {
-    return before == 0 && positions(length) == Slide{kernel, stride, dilation}.positions(length);
-  }
-};
-
-using Window = PerAxis<Slide>;
-
-/// The spatial sizes of the result.
-inline Shape window_positions(Value x, const Window& window) {
-  Shape sizes;
-  for (int i = 0; i < window.size(); ++i) {
-    sizes.push_back(window[i].positions(x.dim(2 + i)));
-    require(x.graph(), !surely_less(sizes.back(), 1),
-            {"the window is larger than the input ", x.shape()});
-    assume_positive(x.graph(), sizes.back());
-  }
-  return sizes;
-}
-
-/// The padding mode that stands for that of a 2-D window on an NHWC tensor, if there is one.
-inline std::optional<Padding> builtin_padding(const Shape& nhwc, const Window& window) {
-  if (window[0].is_valid(nhwc[1]) && window[1].is_valid(nhwc[2])) return Padding::Valid;
-  if (window[0].is_same(nhwc[1]) && window[1].is_same(nhwc[2])) return Padding::Same;
-  return {};
-}
-
-/// The same for a convolution. On several threads CONV_2D takes an input of the window's own size
-/// for one position, unless it is padded in front (optimized/multithreaded_conv.h). SAME gives a
-/// window of 2 cells a second position there. XNNPACK up to LiteRT 2.19 works out SAME's padding
-/// without a sign, which wraps if the stride is longer than the window (convolution-nhwc.c).
-inline std::optional<Padding> convolution_padding(const Shape& nhwc, const Window& window) {
-  bool may_be_filled = true;
-  bool has_second_position = false;
-  bool skips_cells = false;
-  for (int i = 0; i < 2; ++i) {
-    may_be_filled &= !surely_differ(nhwc[1 + i], window[i].kernel);
-    has_second_position |= window[i].extent() == 2 && window[i].stride == 1;
-    skips_cells |= window[i].stride > window[i].extent();
-  }
-  const std::optional<Padding> mode = builtin_padding(nhwc, window);
-  const bool is_same_wrong = skips_cells || (may_be_filled && has_second_position);
-  return mode == Padding::Same && is_same_wrong ? std::nullopt : mode;
-}
-
-/// Pads an NHWC tensor as the window says.
-inline Value padded_for(Value x, const Window& window, Value filler = {}) {
-  return pad(x, {0, window[0].before, window[1].before, 0},
-             {0, window[0].after, window[1].after, 0}, filler);
-}
-
-/// What cell `tap` of the window sees at each of its positions along one axis.
-inline Value window_tap(Value x, int axis, const Slide& slide, int64_t tap, Value filler = {}) {
-  const Value padded = pad_axis(x, axis, slide.before, slide.after, filler);
-  return slice_axis(padded, axis, tap * slide.dilation, slide.positions(x.dim(axis)), slide.stride);
-}
-
-/// Runs `work` on [N, C, D, ...] with D moved into the batch.
-inline Value with_depth_in_batch(Value x, FunctionRef<Value(Value)> work) {
-  const Value y =
-      work(reshape(move_axis(x, 2, 1), Shape{x.dim(0) * x.dim(2), x.dim(1)} + x.shape().from(3)));
-  return move_axis(reshape(y, Shape{x.dim(0), x.dim(2)} + y.shape().from(1)), 1, 2);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/primitives/pooling.hpp
 // Pools of any rank. They are separable, so what the 2-D builtins lack is done axis by axis.
 
@@ -8429,6 +11064,9 @@ inline void check_node(Graph& graph, const Node& node) {
                         " takes no computed shape; pin it with --shape or --fixed-nms, "
                         "or end before this with --outputs"});
   for (const Value x : node.inputs) check_tensor(graph, x);
+  for (const Block* body : node.bodies) {
+    for (const Value y : body->outputs) check_tensor(graph, y);
+  }
   for (const Value y : node.outputs) {
     check_tensor(graph, y);
     if (y.size() == 0 && !backend.has_empty_results)
@@ -9891,59 +12529,6 @@ class PlanVerifier {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/pass.hpp
-// What a pass promises, and what it needs.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// The parts of the pipeline. driver/phases.hpp checks what each leaves.
-enum class Phase : uint8_t { Import, Optimize, Quantize, Legalize, Check, Report };
-
-/// The places in the pipeline at which the passes of a back end run.
-enum class Slot : uint8_t {
-  Restructuring,  ///< Sees operators with one result each.
-  Tuning,         ///< May leave operators with several.
-  Cures,          ///< Sees no more axes than the kernels take, and adds no more.
-  LateCures,      ///< Sees only the types that they take too and no formula, and keeps to that.
-  Memory,         ///< Sees the nodes in their order, and may add some.
-  Inspection,     ///< Sees the graph as it is written, and adds no node.
-};
-
-/// The groups of options that only a pass can carry out.
-struct Service {
-  enum Bit : std::uint16_t {
-    kEditing = 1 << 0,
-    kLayouts = 1 << 1,
-    kSplitGroups = 1 << 2,
-    kIntegerKernels = 1 << 3,
-    kNarrowWeights = 1 << 4,
-    kEdgeTypes = 1 << 5,
-    kFourBits = 1 << 6,
-    kCache = 1 << 7,
-    kArena = 1 << 8,
-    kHalfPrecision = 1 << 9,
-  };
-};
-
-/// The base of our own passes, which add a `name` and `run(Graph&)`, and in a back end a `slot`. A
-/// user's pass needs no base: it runs after the pass that its list has before it.
-struct Pass {
-  using Needs = Passes<>;  ///< These run too, even if the list leaves them out.
-  static constexpr int serves = 0;
-  static constexpr bool is_core = false;  ///< Every converter has it, and no list names it.
-};
-
-struct PassEntry {
-  std::string_view name;
-  void (*run)(Graph&) = nullptr;
-  std::uint16_t serves = 0;
-  std::uint16_t targets = UINT16_MAX;  ///< A bit for each that it runs for.
-  Phase phase{};
-  enum class Kind : uint8_t { Optional, Core, Foreign } kind{};
-};
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/analysis/shape_check.hpp
 // Whether the shapes of a node's operands and result are what its kernel demands.
 
@@ -10399,27 +12984,6 @@ struct FitArena : Pass {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/legalize/lower.hpp
-// Replaces the nodes that TFLite does not have in their form.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Lowerings put reshapes around their nodes, and those of neighbours cancel.
-inline bool merge_reshapes(Node& node) {
-  const Value merged = node.is(Builtin::Reshape) ? merge_views(node) : Value();
-  if (merged) replace(node, merged);
-  return static_cast<bool>(merged);
-}
-
-inline void lower_primitives(Graph& graph) {
-  rewrite(graph, [](Node& node) {
-    if (node.primitive->lower) node.primitive->lower(node);
-    merge_reshapes(node);
-  });
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/passes/schedule/depth_first.hpp
 // The order in which the nodes are written.
 
@@ -10507,41 +13071,6 @@ inline void protect_operands(Node& node) {
 inline void protect_from_overwriting(Graph& graph) {
   rewrite(graph, [](Node& node) { in_place::protect_operands(node); });
 }
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/early_tensors.hpp
-// The tensors whose elements LiteRT computes while it prepares a graph, before the call.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// For blocks that read only their own inputs.
-class EarlyTensors {
- public:
-  /// Whether a kernel computes its result then, once it has the elements of its operands.
-  using Evaluates = bool (*)(const Node&);
-  static bool surely(const Node& node) { return node.kernel().has(Quirk::kEvaluatedEarly); }
-  static bool possibly(const Node& node) { return !node.is(Builtin::Cast); }
-
-  EarlyTensors(Arena& arena, Evaluates evaluates) : evaluates_(evaluates), is_early_(arena) {}
-
-  void add(const Block& block) {
-    for_each_node(block, [&](const Node& node) {
-      const bool has_operands = all_of(node.inputs, [&](Value x) { return has_elements(x); });
-      if (!node.is(Builtin::Shape) && !(has_operands && evaluates_(node))) return;
-      is_early_.resize(node.graph().tensor_count);
-      for (const Value y : node.outputs) is_early_[y->id] = true;
-    });
-  }
-
-  bool has_elements(Value x) const {
-    return !x || x->constant || (x->id < is_early_.size() && is_early_[x->id]);
-  }
-
- private:
-  Evaluates evaluates_;
-  Vector<bool> is_early_;  ///< By tensor id.
-};
 
 ONNX2LITE_DETAIL_END
 
@@ -10919,607 +13448,6 @@ inline Value on_four_axes(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/analysis/node_range.hpp
-// Interval arithmetic: what a node can give, from what its operands can be. NaN is left aside.
-
-ONNX2LITE_DETAIL_BEGIN
-
-using RangeOf = FunctionRef<Range(Value)>;
-
-/// The largest magnitudes of what is not known.
-struct Assumptions {
-  double float_inputs = HUGE_VAL;
-  double integers = HUGE_VAL;
-  double layers = HUGE_VAL;  ///< Also of normalizations, and of floats that no rule bounds.
-  double terms = INT32_MAX;  ///< Of a sum along an open axis.
-  bool is_finite = false;    ///< A float that has no bound counts as an input, not as infinite.
-  bool narrows_int64 = false;
-  bool keeps_only_signs = false;
-};
-
-inline Range range_of_type(Type type) {
-  if (is_float(type)) return kAllValues;
-  if (type == Type::Uint64) return {0, 0x1p64};
-  return {static_cast<double>(lowest_integer(type)), static_cast<double>(highest_integer(type))};
-}
-
-/// The most elements that go into one result of a sum, a mean or a product.
-inline double most_terms(const Node& node, const Assumptions& assumed = {}) {
-  const bool sums_segments = node.primitive->axes != AxisRule::ListedAxes;
-  const Dim count = sums_segments ? node.inputs[0].dim(0) : count_of_terms(node);
-  const auto most = static_cast<double>(bounds_of(count).high);
-  return count.is_known() ? most : std::min(most, assumed.terms);
-}
-
-inline bool sums_products(const Node& node) {
-  return weighted(node) || node.is(Builtin::BatchMatMul);
-}
-
-namespace intervals {
-
-inline Range of_data(const Node& node, RangeOf range_of) {
-  Range range;
-  for (int i = 0; i < node.inputs.size(); ++i) {
-    if (carries_data(node, i)) range = range.with(range_of(node.inputs[i]));
-  }
-  return range;
-}
-
-/// The function has its extremes at the ends of its operands' ranges, or where it turns.
-inline Range of_monotone(const Node& node, RangeOf range_of) {
-  const double parameter = node.option(option::kAlpha).real();
-  const Range a = range_of(node.inputs[0]);
-  const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{parameter, parameter};
-  const bool is_whole = is_integer(node.output().type()) && !is_quantized(node.output());
-  if (is_any_of(node, {Builtin::Div, Builtin::FloorDiv}) && b.includes(0))
-    return is_whole ? around_zero(a.magnitude()) : kAllValues;
-  if (is_any_of(node, {Builtin::Pow, Builtin::Rsqrt}) && a.low <= 0)
-    return is_whole ? around_zero(std::pow(std::max(a.magnitude(), 1.0), b.high)).with(1)
-                    : kAllValues;
-  if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
-    return {0, a.magnitude() * a.magnitude()};
-  const double turn = node.primitive->ranges ? node.primitive->ranges->turning_point : 0;
-  Range range;
-  for (const double x : {a.low, a.high, a.includes(turn) ? turn : a.low}) {
-    for (const double y : {b.low, b.high}) range = range.with(node.primitive->element->real(x, y));
-  }
-  return range;
-}
-
-/// The weights are read only if the other factor has a bound.
-inline Range of_products(const Node& node, RangeOf range_of) {
-  const std::optional<Weighted> at = weighted(node);
-  const Value x = data_of(node);
-  const Value weights = node.inputs[at ? at->weights : 1];
-  const Value bias = at ? node.input(at->bias) : Value();
-  const Dim terms = at ? product(weights.shape().without(at->channel_axis)) : x.dim(-1);
-  const double factor = range_of(x).magnitude() * static_cast<double>(bounds_of(terms).high);
-  if (!std::isfinite(factor)) return kAllValues;
-  return around_zero(factor * range_of(weights).magnitude() +
-                     (bias ? range_of(bias).magnitude() : 0));
-}
-
-inline Range positions_in(Value x, const Assumptions& assumed) {
-  double longest = 0;
-  for (const Dim dim : x.shape())
-    longest = std::max(longest, static_cast<double>(bounds_of(dim).high));
-  return {
-      0, all_known(x.shape()) ? longest : std::min<double>({longest, assumed.integers, INT32_MAX})};
-}
-
-inline Range before_activation(const Node& node, Value y, RangeOf range_of,
-                               const Assumptions& assumed) {
-  const Primitive& primitive = *node.primitive;
-  if (primitive.ranges && primitive.ranges->results.is_known()) return primitive.ranges->results;
-  if (node.has(Trait::kMonotone)) return of_monotone(node, range_of);
-  if (sums_products(node)) return of_products(node, range_of);
-  const Value x = data_of(node);
-  if (node.has(Trait::kGivesPositions)) return positions_in(x, assumed);
-  switch (primitive.values) {
-    case ValueRule::Picks:
-      return y == node.output() ? of_data(node, range_of) : positions_in(x, assumed);
-    case ValueRule::Converts:
-      return is_quantized(x) || is_quantized(y) ? range_of_type(x.type()) : range_of(x);
-    case ValueRule::Shrinks:
-      return range_of(x).with(0);
-    case ValueRule::Remainder:
-      return range_of(node.inputs[1]).with(0);
-    case ValueRule::Bitwise:
-      return around_zero(2 * of_data(node, range_of).magnitude() + 1);
-    case ValueRule::Sum: {
-      const double terms = std::max(most_terms(node, assumed), 1.0);
-      return Range{range_of(x).low * terms, range_of(x).high * terms}.with(0);
-    }
-    case ValueRule::Product:
-      return around_zero(
-          std::pow(std::max(range_of(x).magnitude(), 1.0), most_terms(node, assumed)));
-    case ValueRule::Positions:
-      return positions_in(x, assumed);
-    case ValueRule::Counts:
-      return positions_in(y, assumed);
-    case ValueRule::ByTraits:
-      break;
-  }
-  const bool stays_within =
-      node.has(Trait::kMovesData) || node.has(Trait::kSelects) || node.has(Trait::kAverages);
-  return stays_within ? of_data(node, range_of) : Range();
-}
-
-}  // namespace intervals
-
-/// For the output `y`, before it is rounded to its type. A quantized tensor counts as the reals
-/// that it stands for. Empty if nothing is known of such a node.
-inline Range node_range(const Node& node, Value y, RangeOf range_of,
-                        const Assumptions& assumed = {}) {
-  const Range range = intervals::before_activation(node, y, range_of, assumed);
-  return range.is_empty() ? range : range.clamped(bounds_of(node.activation()));
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/analysis/ranges.hpp
-// What a tensor can hold, under a premise about the values that nothing in the graph bounds.
-
-#include <cfloat>
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Holds in every call, up to the rounding of floats. Only this may remove a guard or an operator.
-struct ProvedRange : Range {};
-
-/// Holds for usual values only. It may add a precaution, choose among forms that are equally right,
-/// or warn. So it is no Range, and only tells what there is to fear.
-class GuessedRange : Range {
- public:
-  explicit GuessedRange(const Range& range) : Range(range) {}
-  using Range::may_be_above;
-  using Range::may_be_below;
-  using Range::may_exceed;
-};
-
-/// Says by its type whether what follows from it is a ProvedRange or a GuessedRange.
-template <class Result>
-struct Premise : Assumptions {
-  constexpr Premise with(bool Assumptions::*flag) const {
-    Premise result = *this;
-    result.*flag = true;
-    return result;
-  }
-};
-
-inline constexpr Premise<ProvedRange> kAnyInputs{};
-inline constexpr Premise<GuessedRange> kOrdinaryInputs{{1024, 1024, 1024, 1}};
-/// An input may be infinite itself, as a mask is.
-inline constexpr Premise<GuessedRange> kOrdinaryLayers{{HUGE_VAL, 1024, 1024, 1}};
-
-/// Works out each range once, when it is first asked for.
-class RangeAnalysis {
- public:
-  RangeAnalysis(Graph& graph, const Assumptions& premise)
-      : premise_(premise), ranges_(graph.arena), pending_(graph.arena) {}
-
-  /// The one that all questions under `premise` share until the graph is pruned.
-  static RangeAnalysis& shared(Graph& graph, const Assumptions& premise) {
-    RangeAnalysis** slot = &graph.range_analyses;
-    while (*slot && &(*slot)->premise_ != &premise) slot = &(*slot)->next_;
-    if (!*slot) *slot = graph.arena.make(RangeAnalysis(graph, premise));
-    return **slot;
-  }
-
-  /// Chains of nodes can be too long for recursion. So a tensor whose operands turn out to be
-  /// missing waits for them on a stack, and is then tried again.
-  Range of(Value wanted) {
-    pending_.push_back(wanted);
-    while (!pending_.empty()) {
-      const Value y = pending_.back();
-      const Range range = noted(y).is_empty() ? from_operands(y) : noted(y);
-      if (pending_.back() == y) noted(pending_.pop_back()) = range;
-    }
-    return noted(wanted);
-  }
-
-  /// Empty until it is worked out, or given.
-  Range& noted(Value x) {
-    if (x->id >= ranges_.size()) ranges_.resize(x->id + 1);
-    return ranges_[x->id];
-  }
-
-  /// Of an input.
-  Range unknown(Type type) const {
-    const bool is_narrowed = premise_.narrows_int64 && type == Type::Int64;
-    const double largest = is_float(type) ? premise_.float_inputs : premise_.integers;
-    return range_of_type(is_narrowed ? Type::Int32 : type).clamped(around_zero(largest));
-  }
-
- private:
-  bool is_guess() const { return premise_.terms < INT32_MAX; }
-
-  Range from_operands(Value y) {
-    const auto range_of = [&](Value x) {
-      if (!noted(x).is_empty()) return noted(x);
-      pending_.push_back(x);
-      return kAllValues;
-    };
-    if (y.type() == Type::Bool) return {0, 1};
-    Range range = y->producer ? of_result(*y->producer, y, range_of) : of_source(y);
-    if (range.is_empty()) range = is_quantized(y) ? kAllValues : unknown(y.type());
-    range = is_quantized(y) ? on_scale_of(y, range) : stored_in(y.type(), range);
-    return range.is_empty() ? kAllValues : range;
-  }
-
-  Range of_source(Value x) const {
-    if (is_quantized(x) || premise_.keeps_only_signs) return {};
-    if (x.is_constant()) return range_of_constant(x);
-    if (!x.is_symbolic() || is_guess()) return {};
-    Range range;
-    for (const Dim dim : dims_in(x)) {
-      const Bounds bounds = bounds_of(dim);
-      range = range.with(static_cast<double>(bounds.low)).with(static_cast<double>(bounds.high));
-    }
-    return range;
-  }
-
-  Range of_result(const Node& node, Value y, RangeOf range_of) const {
-    if (node.is(Builtin::If)) {
-      const int i = index_of(node.outputs, y);
-      return range_of(node.bodies[0]->outputs[i]).with(range_of(node.bodies[1]->outputs[i]));
-    }
-    // The extreme of nothing is the type's.
-    if (node.has(Trait::kSelects) && may_reduce_nothing(node) && !is_guess()) return kAllValues;
-    if (premise_.keeps_only_signs) return signs_of(node, y, range_of);
-    const bool has_limit = is_float(y.type()) && std::isfinite(premise_.layers);
-    const bool is_layer = has_limit && (sums_products(node) || is_normalization(node));
-    const Range range = is_layer ? Range() : node_range(node, y, range_of, premise_);
-    if (!range.is_empty() || !has_limit) return range;
-    return around_zero(premise_.layers).clamped(bounds_of(node.activation()));
-  }
-
-  static bool may_reduce_nothing(const Node& node) {
-    return node.has(Trait::kReduces) && !surely_less(0, count_of_terms(node));
-  }
-
-  /// Products and the mean of nothing are left out. They can be NaN, of which the clamp in a
-  /// builtin kernel makes the lowest float.
-  static Range signs_of(const Node& node, Value y, RangeOf range_of) {
-    const bool keeps_sign = only_selects(node) ||
-                            is_any_of(node, {Builtin::Dequantize, Builtin::Add, Builtin::Sum}) ||
-                            (node.is(Builtin::Mean) && !may_reduce_nothing(node));
-    const Range range =
-        keeps_sign ? intervals::of_data(node, range_of).clamped(bounds_of(node.activation()))
-                   : node_range(node, y, [](Value) { return kAllValues; });
-    return range.is_empty() || range.low < 0 ? kAllValues : Range{0, HUGE_VAL};
-  }
-
-  /// Whether `y` is computed from `x` in a few steps.
-  static bool derives_from(Value y, Value x, int steps = 7) {
-    if (y == x) return true;
-    if (steps == 0 || !y->producer) return false;
-    return any_of(y->producer->inputs.first(std::min(y->producer->inputs.size(), 2)),
-                  [&](Value operand) { return operand && derives_from(operand, x, steps - 1); });
-  }
-
-  /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
-  bool is_normalization(const Node& node) const {
-    if (!node.has(Trait::kScales) || premise_.is_finite) return false;
-    Value scale = node.inputs[1];
-    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0];
-    const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
-    return divides && derives_from(scale, node.inputs[0]);
-  }
-
-  /// Floats round, and integers wrap.
-  Range stored_in(Type type, Range range) const {
-    if (!is_float(type)) {
-      range = {std::trunc(range.low), std::trunc(range.high)};
-      return range.lies_within(range_of_type(type)) ? range : range_of_type(type);
-    }
-    if (premise_.is_finite && !range.is_known()) return unknown(type);
-    uint8_t bytes[16];
-    const Array ends(type, 2, bytes);
-    ends.set_real(0, range.low);
-    ends.set_real(1, range.high);
-    return {ends.real(0), ends.real(1)};
-  }
-
-  /// Rounding may go past the ends of `range`, but not past 0, which is one of the integers.
-  static Range on_scale_of(Value x, const Range& range) {
-    const Range integers = range_of_type(x.type());
-    Range steps;
-    for (const int32_t zero : x->quantization->zero_points)
-      steps = steps.with(Range{integers.low - zero, integers.high - zero});
-    Range reals;
-    for (const double scale : x->quantization->scales)
-      reals = reals.with(steps.low * scale).with(steps.high * scale);
-    return range.low >= 0 ? reals.clamped({0, HUGE_VAL}) : reals;
-  }
-
-  const Assumptions& premise_;
-  Vector<Range> ranges_;  ///< By tensor id.
-  Vector<Value> pending_;
-  RangeAnalysis* next_ = nullptr;
-};
-
-template <class Result>
-Result range_of(Value x, const Premise<Result>& premise) {
-  return Result{RangeAnalysis::shared(x.graph(), premise).of(x)};
-}
-
-inline ProvedRange proved_range(Value x) { return range_of(x, kAnyInputs); }
-inline GuessedRange guessed_range(Value x) { return range_of(x, kOrdinaryInputs); }
-
-inline bool may_be_infinite(Value x) { return range_of(x, kOrdinaryLayers).may_exceed(FLT_MAX); }
-
-/// By signs alone, which no rounding upsets.
-inline bool is_never_negative(Value x) {
-  static constexpr auto kSigns = kAnyInputs.with(&Assumptions::keeps_only_signs);
-  return range_of(x, kSigns).low >= 0;
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/functions.hpp
-// Functions of floats: roots, exponentials and activations.
-
-#include <cmath>
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr double kPi = 3.14159265358979323846;
-inline constexpr double kRootOfHalf = 0.70710678118654752440;
-
-namespace pointwise {
-
-inline constexpr ElementRule kSqrtRule{[](double x, double) { return std::sqrt(x); }};
-inline constexpr ElementRule kRsqrtRule{[](double x, double) { return 1 / std::sqrt(x); }};
-inline constexpr ElementRule kExpRule{[](double x, double) { return std::exp(x); }};
-inline constexpr ElementRule kLogRule{[](double x, double) { return std::log(x); }};
-inline constexpr ElementRule kSinRule{[](double x, double) { return std::sin(x); }};
-inline constexpr ElementRule kCosRule{[](double x, double) { return std::cos(x); }};
-inline constexpr ElementRule kAtan2Rule{[](double y, double x) { return std::atan2(y, x); }};
-inline constexpr ElementRule kErfRule{[](double x, double) { return std::erf(x); }};
-inline constexpr ElementRule kTanhRule{[](double x, double) { return std::tanh(x); }};
-inline constexpr ElementRule kLogisticRule{[](double x, double) { return 1 / (1 + std::exp(-x)); }};
-inline constexpr ElementRule kReluRule{
-    [](double x, double) { return x < 0 ? 0 : x; }, nullptr,
-    if_sizes_open([](Dim x, Dim) { return Symbol(maximum(x, 0)); })};
-inline constexpr ElementRule kRelu6Rule{
-    [](double x, double) { return std::clamp(x, 0.0, 6.0); }, nullptr,
-    if_sizes_open([](Dim x, Dim) { return Symbol(clamp(x, 0, 6)); })};
-inline constexpr ElementRule kReluN1To1Rule{
-    [](double x, double) { return std::clamp(x, -1.0, 1.0); }, nullptr,
-    if_sizes_open([](Dim x, Dim) { return Symbol(clamp(x, -1, 1)); })};
-inline constexpr ElementRule kSlopeRule{
-    [](double x, double slope) { return x < 0 ? x * slope : x; }};
-inline constexpr ElementRule kEluRule{[](double x, double) { return x < 0 ? std::expm1(x) : x; }};
-inline constexpr ElementRule kSoftplusRule{
-    [](double x, double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }};
-inline constexpr ElementRule kHardSwishRule{
-    [](double x, double) { return x * std::clamp(x + 3, 0.0, 6.0) / 6; }};
-inline constexpr ElementRule kGeluRule{
-    [](double x, double) { return x * std::erfc(-x * kRootOfHalf) / 2; }};
-inline constexpr ElementRule kTanhGeluRule{[](double x, double) {
-  return x * (1 + std::tanh(std::sqrt(2 / kPi) * (x + 0.044715 * x * x * x))) / 2;
-}};
-
-constexpr Primitive activation(Builtin builtin, const ElementRule& rule, Activation fused) {
-  return monotone(builtin, rule).with(&Primitive::as_activation, fused);
-}
-
-inline constexpr RangeRule kLogisticRanges{Range{0, 1}, Range{-6.25, 6.25}};
-inline constexpr RangeRule kTanhRanges{kAllValues, Range{-3.125, 3.125}};
-inline constexpr RangeRule kGeluRanges{kAllValues, Range{-3.5, HUGE_VAL}, false, -0.752F};
-inline constexpr RangeRule kHardSwishRanges{kAllValues, Range{-3, HUGE_VAL},
-                                            /*is_exactly_level=*/true, -1.5F};
-inline constexpr RangeRule kWaveRanges{Range{-1, 1}};
-
-inline Value of_floats(const Primitive& primitive, Value x, OptionList options = {}) {
-  require(x.graph(), is_float(x.type()), {"the input must be floating-point, not ", x.type()});
-  return unary(primitive, x, options);
-}
-
-}  // namespace pointwise
-
-namespace option {
-inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
-}  // namespace option
-
-inline constexpr OptionsTable kLeakyReluOptions = options_table(UnionTag{75}, option::kAlpha);
-inline constexpr OptionsTable kGeluOptions = options_table(UnionTag{116}, option::kApproximate);
-
-inline constexpr Primitive kSqrt = pointwise::monotone(Builtin::Sqrt, pointwise::kSqrtRule);
-inline constexpr Primitive kRsqrt = pointwise::monotone(Builtin::Rsqrt, pointwise::kRsqrtRule);
-inline constexpr Primitive kExp = pointwise::monotone(Builtin::Exp, pointwise::kExpRule);
-inline constexpr Primitive kLog = pointwise::monotone(Builtin::Log, pointwise::kLogRule);
-inline void lower_wave(Node& node);
-/// The kernels alone, for an angle that they can reduce.
-inline constexpr Primitive kBareSin =
-    pointwise::primitive(Builtin::Sin, pointwise::kSinRule).with_ranges(pointwise::kWaveRanges);
-inline constexpr Primitive kBareCos =
-    pointwise::primitive(Builtin::Cos, pointwise::kCosRule).with_ranges(pointwise::kWaveRanges);
-inline constexpr Primitive kSin = kBareSin.with_lowering(lower_wave);
-inline constexpr Primitive kCos = kBareCos.with_lowering(lower_wave);
-inline constexpr Primitive kAtan2 =
-    pointwise::primitive(Builtin::Atan2, pointwise::kAtan2Rule).without_traits(Trait::kBroadcasts);
-inline constexpr Primitive kTanh =
-    pointwise::monotone(Builtin::Tanh, pointwise::kTanhRule).with_ranges(pointwise::kTanhRanges);
-inline constexpr Primitive kLogistic =
-    pointwise::monotone(Builtin::Logistic, pointwise::kLogisticRule)
-        .with_ranges(pointwise::kLogisticRanges);
-inline constexpr Primitive kRelu =
-    pointwise::activation(Builtin::Relu, pointwise::kReluRule, Activation::Relu);
-inline constexpr Primitive kRelu6 =
-    pointwise::activation(Builtin::Relu6, pointwise::kRelu6Rule, Activation::Relu6);
-inline constexpr Primitive kReluN1To1 =
-    pointwise::activation(Builtin::ReluN1To1, pointwise::kReluN1To1Rule, Activation::ReluN1To1);
-inline constexpr Primitive kLeakyRelu =
-    pointwise::monotone(Builtin::LeakyRelu, pointwise::kSlopeRule).with_options(kLeakyReluOptions);
-inline constexpr Primitive kPrelu = pointwise::monotone(Builtin::Prelu, pointwise::kSlopeRule);
-inline constexpr Primitive kElu = pointwise::monotone(Builtin::Elu, pointwise::kEluRule);
-inline constexpr Primitive kHardSwish =
-    pointwise::monotone(Builtin::HardSwish, pointwise::kHardSwishRule)
-        .with_ranges(pointwise::kHardSwishRanges);
-inline constexpr Primitive kGelu = pointwise::monotone(Builtin::Gelu, pointwise::kGeluRule)
-                                       .with_ranges(pointwise::kGeluRanges)
-                                       .with_options(kGeluOptions);
-inline constexpr Primitive kTanhGelu = kGelu.with(&Primitive::element, &pointwise::kTanhGeluRule);
-
-inline Value sqrt(Value x) { return pointwise::of_floats(kSqrt, x); }
-inline Value rsqrt(Value x) { return pointwise::of_floats(kRsqrt, x); }
-inline Value exp(Value x) { return pointwise::of_floats(kExp, x); }
-inline Value log(Value x) { return pointwise::of_floats(kLog, x); }
-inline Value sin(Value x) { return pointwise::of_floats(kSin, x); }
-inline Value cos(Value x) { return pointwise::of_floats(kCos, x); }
-inline Value tanh(Value x) { return pointwise::of_floats(kTanh, x); }
-inline Value sigmoid(Value x) { return pointwise::of_floats(kLogistic, x); }
-inline Value elu(Value x) { return pointwise::of_floats(kElu, x); }
-inline Value hard_swish(Value x) { return pointwise::of_floats(kHardSwish, x); }
-inline Value gelu(Value x) { return pointwise::of_floats(kGelu, x); }
-inline Value tanh_gelu(Value x) {
-  return pointwise::of_floats(kTanhGelu, x, {{option::kApproximate, true}});
-}
-inline Value relu(Value x) {
-  return is_float(x.type()) ? pointwise::unary(kRelu, x) : maximum(x, 0);
-}
-
-/// The operands have one shape: the kernel does not broadcast.
-inline Value atan2(Value y, Value x) { return pointwise::binary(kAtan2, y, x); }
-
-inline Value leaky_relu(Value x, float slope) {
-  return slope == 0 ? relu(x) : pointwise::of_floats(kLeakyRelu, x, {{option::kAlpha, slope}});
-}
-
-/// An infinite bound stands for none.
-inline Value clamp(Value x, double low, double high) {
-  const bool is_real = is_float(x.type());
-  if (is_real && low == 0 && high == 6) return pointwise::unary(kRelu6, x);
-  if (is_real && low == -1 && high == 1) return pointwise::unary(kReluN1To1, x);
-  if (low > -HUGE_VAL) x = low == 0 ? relu(x) : maximum(x, low);
-  return high < HUGE_VAL ? minimum(x, high) : x;
-}
-
-/// As clamp(), for bounds from a model. Exporters write the largest float for none, but it does
-/// hold back an infinity.
-inline Value clip(Value x, double low, double high) {
-  if (low == -FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_below(low)) low = -HUGE_VAL;
-  if (high == FLT_MAX && !range_of(x, kOrdinaryLayers).may_be_above(high)) high = HUGE_VAL;
-  return clamp(x, low, high);
-}
-
-/// The same angle below 2^20. FLOOR_MOD is exact, so all that is left to take off is what a float32
-/// lacks of a whole turn, once for each turn.
-inline Value reduced_angle(Value x) {
-  constexpr double kTurn = static_cast<float>(2 * kPi);
-  const Value turn = scalar_like(x, kTurn);
-  const Value rest = floor_mod(x, turn) + floor_mod(x * (1 - 2 * kPi / kTurn), turn);
-  return select(abs(x) < 0x1p20, x, rest);
-}
-
-/// Whether `x` is an input, perhaps moved, cast, or scaled and shifted by operands that `counts`
-/// accepts.
-inline bool is_scaled_input(Value x, FunctionRef<bool(Value)> counts) {
-  constexpr int kMostSteps = 16;
-  for (int step = 0; step < kMostSteps && x->producer; ++step) {
-    const Node& node = *x->producer;
-    const bool scales = is_arithmetic(node) && counts(node.inputs[1]);
-    if (!scales && !only_copies(node) && !node.is(Builtin::Cast)) return false;
-    x = data_of(node);
-  }
-  return !x->producer && !x->constant;
-}
-
-/// XNNPACK's SIN and COS lose digits from 2^20 on, and leave [-1, 1] from 2^27 on. An input, such
-/// as a timestamp, is reduced, which is slow. Any other angle of that size is rounded by more than
-/// a turn, so a clamp will do.
-inline void lower_wave(Node& node) {
-  const Value y = node.output();
-  if (!node.graph().backend().has(Flaw::Overflows, Builtin::Sin) || y.type() != Type::Float32 ||
-      node.is_kept)
-    return;
-  if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
-  const bool is_input =
-      is_scaled_input(node.inputs[0], [](Value c) { return uniform_number(c).has_value(); });
-  constexpr int kMostBroadcastAxes = 4;
-  const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
-  const Value angle = is_input
-                          ? reduced_angle(x)
-                          : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
-  const Primitive& bare = node.is(Builtin::Sin) ? kBareSin : kBareCos;
-  replace(node, reshape(pointwise::unary(bare, angle), y.shape()));
-}
-
-/// XNNPACK's RSQRT refines an estimate, which makes NaN of 0 and of infinity.
-inline Value inverse_root(Value x) {
-  const GuessedRange range = guessed_range(x);
-  return range.may_be_below(FLT_MIN) || range.may_be_above(FLT_MAX) ? 1 / sqrt(x) : rsqrt(x);
-}
-
-inline Value pow(Value x, Value exponent) {
-  const auto number = uniform_number(exponent);
-  if (number && broadcast_shape(x.graph(), x.shape(), exponent.shape()) == x.shape()) {
-    if (*number == 1) return x;
-    if (*number == 2) return square(x);
-    if (*number == 3) return square(x) * x;
-    if (*number == 4) return square(square(x));
-    if (is_float(x.type()) && *number == 0.5) return sqrt(x);
-    if (is_float(x.type()) && *number == -0.5) return inverse_root(x);
-    if (is_float(x.type()) && *number == -1) return 1 / x;
-  }
-  return pointwise::binary(kPow, x, exponent);
-}
-
-/// coefficients[0] + coefficients[1] * x + ...
-inline Value polynomial(Value x, Span<const double> coefficients) {
-  Value sum = scalar_like(x, coefficients.back());
-  for (int i = coefficients.size() - 1; i-- > 0;) sum = x * sum + coefficients[i];
-  return sum;
-}
-
-/// atanh(erf(x)) / x is nearly a polynomial in x². This fit errs by less than float's rounding,
-/// and beyond 4 the function is 1 in float.
-inline Value erf_by_tanh(Value x) {
-  x = clamp(x, -4, 4);
-  return tanh(x *
-              polynomial(square(x), {1.128379274, 1.027690549e-1, -1.918270934e-4, -6.197894307e-4,
-                                     8.763981638e-5, -5.669019807e-6, 1.418932642e-7}));
-}
-
-inline constexpr Primitive kErf =
-    pointwise::monotone(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
-      replace(node, erf_by_tanh(node.inputs[0]));
-    });
-
-inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
-
-/// log(1 + e) for e from -0.5 to 1, as 2 atanh(e / (e + 2)). The sum would round a small e away,
-/// and XNNPACK's LOG errs near 1. This fit errs by less than float's rounding.
-inline Value log1p_of_fraction(Value e) {
-  const Value s = e / (e + 2);
-  return s *
-         polynomial(square(s), {2.00000001, 0.666663166, 0.400248395, 0.279614938, 0.281747409});
-}
-
-inline void lower_softplus(Node& node) {
-  const Value x = node.inputs[0];
-  const Value e = exp(-abs(x));
-  // There is no integer DIV, and a grid of integers has no place for the small results anyway.
-  const bool is_on_integers = node.graph().options().integer_only;
-  replace(node, relu(x) + (is_on_integers ? log(e + 1) : log1p_of_fraction(e)));
-}
-
-inline constexpr Primitive kSoftplus =
-    pointwise::monotone(Builtin::Softplus, pointwise::kSoftplusRule).with_lowering(lower_softplus);
-
-inline Value softplus(Value x) { return pointwise::of_floats(kSoftplus, x); }
-
-/// tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2). From 20 on that is 1 in float.
-inline Value tanh_of_softplus(Value x) {
-  const Value e = exp(minimum(x, 20));
-  const Value n = e * (e + 2);
-  return n / (n + 2);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/primitives/half.hpp
 // The range of float16, and which runtimes compute in it.
 
@@ -11884,207 +13812,6 @@ inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, fl
   });
   return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
                      axis, [&](int i) { return scales[i]; });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/convolution.hpp
-// Convolutions of any rank, from TFLite's 2-D ones, which alone are fast, quantized and portable.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr OptionsTable kConv2DOptions =
-    options_table(UnionTag{1}, option::kPadding, option::kStrideW, option::kStrideH,
-                  option::kActivation, option::kDilationW, option::kDilationH);
-inline constexpr OptionsTable kDepthwiseConv2DOptions = options_table(
-    UnionTag{2}, option::kPadding, option::kStrideW, option::kStrideH, option::kDepthMultiplier,
-    option::kActivation, option::kDilationW, option::kDilationH);
-inline constexpr OptionsTable kTransposeConvOptions = options_table(
-    UnionTag{49}, option::kPadding, option::kStrideW, option::kStrideH, option::kActivation);
-
-inline constexpr Primitive kConv2D = describe(Builtin::Conv2D)
-                                         .with_roles(Role::Data, Role::Weights, Role::Bias)
-                                         .with_options(kConv2DOptions);
-inline constexpr Primitive kDepthwiseConv2D = describe(Builtin::DepthwiseConv2D)
-                                                  .with_roles(Role::Data, Role::Weights, Role::Bias)
-                                                  .with(&Primitive::channel_axis, uint8_t{3})
-                                                  .with_options(kDepthwiseConv2DOptions);
-inline constexpr Primitive kTransposeConv =
-    describe(Builtin::TransposeConv)
-        .with_roles(Role::NewShape, Role::Weights, Role::Data, Role::Bias)
-        .with_options(kTransposeConvOptions);
-
-/// A convolution on NHWC that is in no block yet. Its `window` has the height first.
-inline Node& new_convolution(const Primitive& primitive, Span<const Value> inputs,
-                             const TensorInfo& result, const Window& window, Padding padding) {
-  for (const Slide& slide : window) {
-    if (std::max(slide.stride, slide.dilation) > kLongestStep)
-      unsupported(inputs[0].graph(), {"strides and dilations end at ", kLongestStep});
-  }
-  Node& node = new_node(inputs[0].graph(), primitive, inputs, {&result, 1},
-                        {{option::kPadding, padding},
-                         {option::kStrideH, window[0].stride},
-                         {option::kStrideW, window[1].stride},
-                         {option::kDilationH, window[0].dilation},
-                         {option::kDilationW, window[1].dilation}});
-  if (node.has_option(option::kDepthMultiplier))
-    set_option(node, option::kDepthMultiplier, fixed(result.shape[3]) / fixed(inputs[0].dim(3)));
-  return node;
-}
-
-/// A FULLY_CONNECTED as a 1x1 CONV_2D, whose filter has four axes.
-inline Value dense_as_convolution(Value x, Value filter, Value bias, const TensorInfo& result,
-                                  Activation activation) {
-  const Dim rows = product(result.shape.without(result.shape.size() - 1));
-  Node& node = new_convolution(kConv2D, {reshape(x, {rows, 1, 1, filter.dim(3)}), filter, bias},
-                               {result.type, {rows, 1, 1, filter.dim(0)}, result.quantization},
-                               Window::filled(2, {}), Padding::Valid);
-  set_option(node, option::kActivation, activation);
-  return reshape(emit(node)[0], result.shape);
-}
-
-namespace convolutions {
-
-inline Value bias_or_zeros(Value bias, Value like, Dim channels) {
-  return bias ? bias : full(like.graph(), like.type(), {channels}, 0);
-}
-
-inline Value planar(Value x, Value weights, Value bias, Window window, int64_t groups) {
-  const Dim channels = weights.dim(0);
-  const Shape shape = Shape{x.dim(0)} + window_positions(x, window) + Shape{channels};
-  for (Slide& slide : window) slide.dilation = slide.kernel == 1 ? 1 : slide.dilation;
-  x = channels_last(x);
-  const std::optional<Padding> mode = convolution_padding(x.shape(), window);
-  if (!mode) x = padded_for(x, window);
-  bias = bias_or_zeros(bias, x, channels);
-  const bool is_depthwise = groups > 1 && weights.dim(1) == 1;
-  weights = is_depthwise ? transpose(weights, {1, 2, 3, 0}) : channels_last(weights);
-  Node& node = new_convolution(is_depthwise ? kDepthwiseConv2D : kConv2D, {x, weights, bias},
-                               {x.type(), shape}, window, mode.value_or(Padding::Valid));
-  return channels_first(emit(node)[0]);
-}
-
-inline void require_operands(Value x, Value weights, Value bias, Dim inputs, Dim outputs,
-                             int64_t groups) {
-  Graph& graph = x.graph();
-  pointwise::require_same_type(x, weights);
-  require(graph, is_float(x.type()), {"the input must be floating-point, not ", x.type()});
-  require(graph,
-          !surely_differ(x.dim(1), inputs) && fixed(weights.dim(0)) % groups == 0 &&
-              weights.size() != 0,
-          {"the weights ", weights.shape(), " in ", groups, " groups do not fit the input ",
-           x.shape()});
-  fixed(x.dim(1));
-  mark_as_workload(x);
-  for (const Dim dim : weights.shape()) fixed(dim);
-  if (!bias) return;
-  pointwise::require_same_type(x, bias);
-  require(graph, bias.shape() == Shape{outputs},
-          {"the bias ", bias.shape(), " does not fit ", outputs, " channels"});
-}
-
-}  // namespace convolutions
-
-/// x is [N, C, ...] and the weights [O, C / groups, ...]. The bias may be null.
-inline Value convolution(Value x, Value weights, Value bias, const Window& window, int64_t groups) {
-  convolutions::require_operands(x, weights, bias, weights.dim(1) * groups, weights.dim(0), groups);
-  if (window.size() == 2) return convolutions::planar(x, weights, bias, window, groups);
-  if (window.size() == 1) {
-    return squeeze(
-        convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias, Window{Slide{}} + window, groups),
-        {2});
-  }
-  if (all_of(window.from(1), [](const Slide& slide) { return slide.is_idle(); })) {
-    const auto as_plane = [](Value v) {
-      return reshape(v, v.shape().first(3) + Shape{product(v.shape().from(3))});
-    };
-    const Value y = convolution(as_plane(x), as_plane(weights), bias, window.first(2), groups);
-    return reshape(y, y.shape().first(3) + x.shape().from(3));
-  }
-  Value sum;
-  for (int64_t tap = 0; tap < window[0].kernel; ++tap) {
-    const Value term = with_depth_in_batch(window_tap(x, 2, window[0], tap), [&](Value slabs) {
-      return convolution(slabs, part_at(weights, 2, tap), sum ? Value() : bias, window.from(1),
-                         groups);
-    });
-    sum = sum ? sum + term : term;
-  }
-  return sum;
-}
-
-namespace convolutions {
-
-/// The size of a transposed convolution's result. Its padding is cut off, and may be negative.
-inline Dim spread_length(const Slide& slide, Dim length) {
-  return (length - 1) * slide.stride + slide.extent() - slide.before - slide.after;
-}
-
-inline Value planar_transposed(Value x, Value weights, Value bias, const Window& window) {
-  Graph& graph = x.graph();
-  const Dim channels = weights.dim(1);
-  Shape wanted{x.dim(0), 0, 0, channels};
-  Shape whole = wanted;
-  bool is_same = true;
-  for (int i = 0; i < 2; ++i) {
-    const Slide& slide = window[i];
-    wanted[1 + i] = spread_length(slide, x.dim(2 + i));
-    whole[1 + i] = wanted[1 + i] + slide.before + maximum(slide.after, 0);
-    is_same &= wanted[1 + i] == x.dim(2 + i) * slide.stride && slide.kernel >= slide.stride &&
-               slide.before == (slide.kernel - slide.stride) / 2;
-  }
-  if (is_same) whole = wanted;
-  const Value y = emit(kTransposeConv,
-                       {dim_list(graph, whole), transpose(weights, {1, 2, 3, 0}), channels_last(x),
-                        bias_or_zeros(bias, x, channels)},
-                       {x.type(), whole},
-                       {{option::kPadding, is_same ? Padding::Same : Padding::Valid},
-                        {option::kStrideH, window[0].stride},
-                        {option::kStrideW, window[1].stride}});
-  return channels_first(is_same ? y : slice(y, {0, window[0].before, window[1].before, 0}, wanted));
-}
-
-}  // namespace convolutions
-
-/// The weights are [C, O / groups, ...].
-inline Value transposed_convolution(Value x, Value weights, Value bias, const Window& window,
-                                    int64_t groups) {
-  convolutions::require_operands(x, weights, bias, weights.dim(0), weights.dim(1) * groups, groups);
-  if (window.size() == 1) {
-    return squeeze(transposed_convolution(unsqueeze(x, 2), unsqueeze(weights, 2), bias,
-                                          Window{Slide{}} + window, groups),
-                   {2});
-  }
-  const auto fits_builtin = [](const Slide& slide) {
-    return slide.extent() == slide.kernel && std::max(slide.kernel, slide.stride) <= kLongestStep &&
-           surely_at_most(0, slide.before) && surely_less(-slide.after, slide.stride);
-  };
-  if (window.size() == 2 && groups == 1 && all_of(window, fits_builtin)) {
-    return convolutions::planar_transposed(x, weights, bias, window);
-  }
-  // Otherwise: spread the input out, and convolve with the mirrored kernel.
-  const Shape kernel = weights.shape().from(2);
-  const Dim inputs = floor_div(weights.dim(0), groups);
-  weights =
-      reshape(move_axis(reshape(weights, Shape{groups, inputs, weights.dim(1)} + kernel), 2, 1),
-              Shape{weights.dim(1) * groups, inputs} + kernel);
-  Shape before = zeros(x.rank());
-  Shape after = before;
-  Window plain;
-  for (int i = 0; i < window.size(); ++i) {
-    const Slide& slide = window[i];
-    x = spread(x, 2 + i, slide.stride);
-    weights = reverse(weights, 2 + i);
-    before[2 + i] = slide.extent() - 1 - slide.before;
-    after[2 + i] = slide.extent() - slide.stride - slide.after;
-    plain.push_back({slide.kernel, 1, slide.dilation});
-  }
-  return convolution(pad_or_crop(x, before, after), weights, bias, plain, groups);
-}
-
-/// XNNPACK in LiteRT 2.19 takes a convolution's bias to be float16 exactly if its weights are, and
-/// else computes garbage (xnnpack_delegate.cc, VisitConv2DNode).
-inline bool needs_bias_like_weights(const Node& node) {
-  return weighted(node) && node.has_option(option::kPadding);
 }
 
 ONNX2LITE_DETAIL_END
@@ -13577,144 +15304,6 @@ inline Value as_tile(Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/scatter.hpp
-// The builtins that write to computed positions. Positions are int32 and never negative.
-
-#include <cfloat>
-
-ONNX2LITE_DETAIL_BEGIN
-namespace scattering {
-
-/// Folds element `from` of `updates` into element `to` of `result`, as `kind` reduces.
-inline void combine(Builtin kind, const Array& result, int64_t to, const Array& updates,
-                    int64_t from) {
-  const bool is_real = is_float(result.type());
-  if (kind == Builtin::UnsortedSegmentMax || kind == Builtin::UnsortedSegmentMin) {
-    const bool is_larger =
-        is_real ? updates.real(from) > result.real(to) : updates.integer(from) > result.integer(to);
-    if (is_larger == (kind == Builtin::UnsortedSegmentMax)) result.copy_from(to, updates, from, 1);
-    return;
-  }
-  const auto reduce = [&](auto a, auto b) {
-    return kind == Builtin::UnsortedSegmentProd ? a * b : a + b;
-  };
-  if (is_real) return result.set_real(to, reduce(result.real(to), updates.real(from)));
-  result.set_integer(to,
-                     static_cast<int64_t>(reduce(static_cast<uint64_t>(result.integer(to)),
-                                                 static_cast<uint64_t>(updates.integer(from)))));
-}
-
-/// Sets an element to what `kind` makes of no elements.
-inline void start(Builtin kind, const Array& result, int64_t index) {
-  const bool is_max = kind == Builtin::UnsortedSegmentMax;
-  if (!is_max && kind != Builtin::UnsortedSegmentMin) {
-    result.set_integer(index, kind == Builtin::UnsortedSegmentProd ? 1 : 0);
-  } else if (is_float(result.type())) {
-    result.set_real(index, is_max ? -FLT_MAX : FLT_MAX);
-  } else {
-    result.set_integer(index, (is_max ? lowest_integer : highest_integer)(result.type()));
-  }
-}
-
-inline const Constant* evaluate(const Evaluation& evaluation) {
-  const Builtin kind = evaluation.node.builtin();
-  const Array updates = evaluation.input(0);
-  const Array positions = evaluation.input(1);
-  const Shape& shape = evaluation.result().shape;
-  const int64_t part = product(shape.from(1)).number();
-  const Array result = evaluation.allocate();
-  for (int64_t i = 0; i < result.size(); ++i) start(kind, result, i);
-  for (int64_t row = 0; row * part < updates.size(); ++row) {
-    const int64_t position = positions.integer(row);
-    evaluation.require_position(position, shape[0].number());
-    for (int64_t i = 0; i < part; ++i)
-      combine(kind, result, position * part + i, updates, row * part + i);
-  }
-  return evaluation.finish(result);
-}
-
-inline Value segments(const Primitive& primitive, Value data, Value ids, Dim count) {
-  Graph& graph = data.graph();
-  require(graph, data.rank() > 0 && ids.rank() == 1 && !surely_differ(data.dim(0), ids.dim(0)),
-          {"the indices ", ids.shape(), " do not fit the updates ", data.shape()});
-  return emit(primitive, {data, ids, dim_scalar(graph, count)},
-              {data.type(), data.shape().with(0, count)});
-}
-
-inline const Constant* evaluate_update(const Evaluation& e) {
-  const Shape& whole = e.shape(0);
-  const Shape& part = e.shape(1);
-  const Array update = e.input(1, e.data_type());
-  const Array corner = e.input(2);
-  const Array result = e.allocate(update.type());
-  result.copy_from(0, e.input(0, update.type()), 0, result.size());
-  const int64_t width = part.back().number();
-  for (int64_t first = 0; first < update.size(); first += width) {
-    int64_t place = 0;
-    int64_t step = 1;
-    int64_t rest = first;
-    for (int axis = whole.size(); axis-- > 0; rest /= part[axis].number()) {
-      const int64_t position = corner.integer(axis) + rest % part[axis].number();
-      e.require_position(position,
-                         whole[axis].number() - (axis == whole.size() - 1 ? width - 1 : 0));
-      place += position * step;
-      step *= whole[axis].number();
-    }
-    result.copy_from(place, update, first, width);
-  }
-  return e.finish(result);
-}
-
-constexpr Primitive reducing(Builtin builtin) { return describe(builtin).with_evaluator(evaluate); }
-
-}  // namespace scattering
-
-inline constexpr Primitive kSegmentSum = scattering::reducing(Builtin::UnsortedSegmentSum)
-                                             .with_traits(Trait::kIgnoresSign)
-                                             .with_values(ValueRule::Sum);
-inline constexpr Primitive kSegmentProd = scattering::reducing(Builtin::UnsortedSegmentProd)
-                                              .with_traits(Trait::kIgnoresSign)
-                                              .with_values(ValueRule::Product);
-// Nothing reads what these two give for an empty segment.
-inline constexpr Primitive kSegmentMax =
-    scattering::reducing(Builtin::UnsortedSegmentMax).with_values(ValueRule::Shrinks);
-inline constexpr Primitive kSegmentMin =
-    scattering::reducing(Builtin::UnsortedSegmentMin).with_values(ValueRule::Shrinks);
-/// A maximum of which more is known; see segment_last().
-inline constexpr Primitive kSegmentLast = kSegmentMax.with_traits(Trait::kPicksLast);
-inline constexpr Primitive kUpdateSlice = describe(Builtin::DynamicUpdateSlice)
-                                              .with_roles(Role::Data, Role::Data)
-                                              .with_traits(Trait::kMovesData)
-                                              .with_evaluator(scattering::evaluate_update);
-
-/// `x` with `part` in the box that begins at `corner`, a list of int32. The box lies within `x`.
-inline Value update_slice(Value x, Value part, Value corner) {
-  if (part.shape() == x.shape()) return part;
-  return part.size() == 0 ? x : emit(kUpdateSlice, {x, part, corner}, *x);
-}
-
-/// Row i of the `count` rows reduces the rows of `data` whose id is i. Where there are none, a
-/// maximum of int32 is negative, and other maxima and minima may be anything.
-inline Value segment_sum(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentSum, data, ids, count);
-}
-inline Value segment_prod(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentProd, data, ids, count);
-}
-inline Value segment_max(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentMax, data, ids, count);
-}
-inline Value segment_min(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentMin, data, ids, count);
-}
-
-/// segment_max() of a list of int32 that are not negative and do not fall within a segment.
-inline Value segment_last(Value data, Value ids, Dim count) {
-  return scattering::segments(kSegmentLast, data, ids, count);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/backends/gpu/scatter.hpp
 // Writing to positions, from the joins, gathers and selects that the GPU accelerator runs.
 
@@ -14425,71 +16014,6 @@ struct MergeSlices : Pass {
 }  // namespace passes
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/primitives/resize.hpp
-// TFLite's ways to resize an image, and the weights of interpolation.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline constexpr OptionsTable kResizeBilinearOptions =
-    options_table(UnionTag{15}, option::kUnused, option::kUnused, option::kAlignCorners,
-                  option::kHalfPixelCenters);
-inline constexpr OptionsTable kResizeNearestNeighborOptions =
-    options_table(UnionTag{74}, option::kAlignCorners, option::kHalfPixelCenters);
-
-namespace option {
-inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
-}  // namespace option
-
-inline constexpr OptionsTable kDepthToSpaceOptions =
-    options_table(UnionTag{94}, option::kBlockSize);
-
-inline constexpr Primitive kResizeBilinear = describe(Builtin::ResizeBilinear)
-                                                 .with_traits(Trait::kAverages)
-                                                 .with_options(kResizeBilinearOptions);
-inline constexpr Primitive kResizeNearest = describe(Builtin::ResizeNearestNeighbor)
-                                                .with_traits(Trait::kSelects)
-                                                .with_options(kResizeNearestNeighborOptions);
-inline constexpr Primitive kDepthToSpace = describe(Builtin::DepthToSpace)
-                                               .with_traits(Trait::kMovesData)
-                                               .with_options(kDepthToSpaceOptions);
-
-/// Where the pixels of the result lie on those of the input.
-enum class Alignment { Origin, Centers, Corners };
-
-inline Value resize_nhwc(const Primitive& primitive, Value x, Dim height, Dim width,
-                         Alignment alignment) {
-  Node& node = new_node(x.graph(), primitive, {x, dim_list(x.graph(), {height, width})},
-                        {{x.type(), {x.dim(0), height, width, x.dim(3)}}});
-  set_option(node, option::kAlignCorners, alignment == Alignment::Corners);
-  set_option(node, option::kHalfPixelCenters, alignment == Alignment::Centers);
-  return emit(node)[0];
-}
-
-/// The pixel that RESIZE_NEAREST_NEIGHBOR takes (reference/resize_nearest_neighbor.h); -1 where its
-/// fixed-point variant for 8 bits takes another (optimized_ops.h).
-inline int64_t nearest_pixel(int64_t place, int64_t from, int64_t to, Alignment alignment) {
-  const int64_t less = alignment == Alignment::Corners && to > 1 ? 1 : 0;
-  const float scale = static_cast<float>(from - less) / static_cast<float>(to - less);
-  const float source =
-      (static_cast<float>(place) + (alignment == Alignment::Centers ? 0.5F : 0)) * scale;
-  const int64_t pixel =
-      std::min(truncate(alignment == Alignment::Corners ? std::round(source) : source), from - 1);
-  return alignment != Alignment::Origin ||
-                 pixel == std::min(place * ((from << 16) / to + 1) >> 16, from - 1)
-             ? pixel
-             : -1;
-}
-
-inline Value linear_weight(Value distance) { return relu(1 - abs(distance)); }
-
-/// Keys' cubic convolution.
-inline Value cubic_weight(Value distance, double a) {
-  const Value d = minimum(abs(distance), 2);
-  return select(d < 1, polynomial(d, {1, 0, -(a + 3), a + 2}), (d - 1) * square(d - 2) * a);
-}
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/backends/xnnpack/lower_for_speed.hpp
 // Of two equally right forms, the one that XNNPACK runs, or runs faster.
 
@@ -14978,128 +16502,6 @@ inline Value wave_of_positions(Node& node) {
 }
 
 }  // namespace half_angles
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/top_k.hpp
-// The largest or smallest elements along the last axis.
-
-ONNX2LITE_DETAIL_BEGIN
-
-inline const Constant* evaluate_top_k(const Evaluation& evaluation) {
-  const Array data = evaluation.input(0);
-  const Array result = evaluation.allocate();
-  const int64_t length = evaluation.shape(0).back().number();
-  const int64_t count = evaluation.result().shape.back().number();
-  const auto is_larger = [&](int64_t a, int64_t b) {
-    if (is_float(data.type())) return data.real(a) > data.real(b);
-    if (is_signed(data.type())) return data.integer(a) > data.integer(b);
-    return static_cast<uint64_t>(data.integer(a)) > static_cast<uint64_t>(data.integer(b));
-  };
-  const Span<int64_t> order = evaluation.arena.array<int64_t>(length);
-  for (int64_t row = 0; row * count < result.size(); ++row) {
-    std::iota(order.begin(), order.end(), row * length);
-    stable_sort(evaluation.arena, order, is_larger);
-    for (int64_t i = 0; i < count; ++i) {
-      if (evaluation.output == 0) {
-        result.copy_from(row * count + i, data, order[i], 1);
-      } else {
-        result.set_integer(row * count + i, order[i] - row * length);
-      }
-    }
-  }
-  return evaluation.finish(result);
-}
-
-inline constexpr Primitive kTopK = describe(Builtin::TopK)
-                                       .with_axes(AxisRule::LastAxis)
-                                       .with_evaluator(evaluate_top_k)
-                                       .with_values(ValueRule::Picks);
-
-/// Elements in order, and where they came from as int32. Of equal ones the earlier comes first.
-struct Ranking {
-  Value values;
-  Value positions;
-};
-
-/// The `count` largest elements along the last axis, the largest first.
-inline Ranking top_k(Value x, Dim count) {
-  Graph& graph = x.graph();
-  require(graph, x.rank() > 0, {"a scalar has no axis to sort along"});
-  require(graph, !surely_less(x.dim(-1), count),
-          {"cannot take ", count, " elements from an axis of ", x.dim(-1)});
-  const Shape shape = x.shape().with(x.rank() - 1, count);
-  const Span<Value> results = emit(new_node(graph, kTopK, {x, dim_scalar(graph, count)},
-                                            {shaped_like(x, shape), {Type::Int32, shape}}));
-  return {results[0], results[1]};
-}
-
-/// The `count` smallest elements along the last axis, the smallest first.
-inline Ranking bottom_k(Value x, Dim count) {
-  // Flipping an integer's bits reverses the order too, and cannot overflow as negation can.
-  const auto flipped = [](Value y) {
-    return is_float(y.type()) ? -y : integer_scalar(y.graph(), y.type(), -1) - y;
-  };
-  const Ranking ranking = top_k(flipped(x), count);
-  return {flipped(ranking.values), ranking.positions};
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/primitives/wide_division.hpp
-// Division of int64, for which TFLite has a remainder but no quotient.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether the quotient of integers is negative and not whole.
-inline Value is_negative_fraction(Value a, Value b) {
-  return logical_and(not_equal(floor_mod(a, b), 0), not_equal(a < 0, b < 0));
-}
-
-/// The remainder with the dividend's sign.
-inline Value truncated_remainder(Value a, Value b) {
-  return floor_mod(a, b) - select(is_negative_fraction(a, b), b, 0);
-}
-
-/// a / b for int64, rounded towards zero.
-inline Value exact_truncated_div(Value a, Value b) {
-  // What is left divides evenly. Each estimate in float gets 21 more bits of the quotient right.
-  // XNNPACK would compute a DIV in half precision where that is allowed, but takes no FLOOR_DIV.
-  constexpr int kEstimates = 3;
-  const Value divisor = cast(b, Type::Float32);
-  Value rest = a - truncated_remainder(a, b);
-  Value quotient = scalar_like(a, 0);
-  for (int i = 0; i < kEstimates; ++i) {
-    const Value estimate = cast(floor_div(cast(rest, Type::Float32), divisor), Type::Int64);
-    quotient = quotient + estimate;
-    rest = rest - estimate * b;
-  }
-  // The last estimate may be one short.
-  return quotient + cast(not_equal(rest, 0), Type::Int64);
-}
-
-/// a / b, rounded down, with all 64 bits.
-inline Value exact_floor_div(Value a, Value b) {
-  if (a.type() != Type::Int64) return floor_div(a, b);
-  if (is_all(b, 1) && b.rank() <= a.rank() && b.size() == 1) return a;
-  return exact_truncated_div(a, b) - cast(is_negative_fraction(a, b), Type::Int64);
-}
-
-/// Whether integers are known to be within int32, as sizes and positions are.
-inline bool fits_int32(Value x, int steps = 6) {
-  if (holds(Type::Int32, x.type())) return true;
-  if (x.is_symbolic())
-    return all_of(dims_in(x), [](Dim dim) {
-      return dim.is_known() ? std::abs(dim.number()) <= INT32_MAX : as_atom(dim) != nullptr;
-    });
-  if (x.is_constant()) return range_of_constant(x).magnitude() <= INT32_MAX;
-  const Node* node = steps > 0 ? x->producer : nullptr;
-  if (!node || node->is(Builtin::Concatenation)) return false;
-  if (node->is(Builtin::Where)) return true;
-  const bool keeps_size =
-      node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
-  return keeps_size && !is_float(node->inputs[0].type()) && fits_int32(node->inputs[0], steps - 1);
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -17134,8 +18536,8 @@ struct Definition {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/backends/all.hpp
-// Every back end. Generated from the folders here by scripts/generate.py.
+// ---- onnx2lite/driver/backends.hpp
+// Every back end. Generated from backends/ by scripts/generate.py.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -17148,1512 +18550,6 @@ using Backends = Registry<
     xnnpack::Definition>;
 // clang-format on
 
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/fallbacks.hpp
-// Says what the target's accelerator leaves to the CPU, and where to cut the model to avoid that.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace fallbacks {
-
-/// Gathers the operators of each ONNX node into one warning.
-class Warnings {
- public:
-  explicit Warnings(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
-
-  void add(const Node& node, const char* objection, bool is_only_older) {
-    const uint32_t hash = Hasher().add(reinterpret_cast<std::uintptr_t>(node.origin)).finish();
-    Entry* entry =
-        known_.find(hash, [&](const Entry& other) { return other.node->origin == node.origin; });
-    if (!entry)
-      list_.push_back(
-          entry = known_.insert(hash, graph_.arena.make(Entry{&node, objection, is_only_older})));
-    if (entry->is_only_older && !is_only_older) *entry = {&node, objection, false};
-    // A reshape is the least telling of a node's operators.
-    const bool tells_more = entry->node->is(Builtin::Reshape) && !node.is(Builtin::Reshape);
-    if (tells_more && entry->is_only_older == is_only_older)
-      *entry = {&node, objection, is_only_older, true};
-    entry->has_others |= entry->node != &node && entry->is_only_older == is_only_older;
-  }
-
-  void warn_of_all(const char* older) const {
-    for (const Entry* entry : list_) {
-      graph_.builder.work_for(*entry->node);
-      warn(graph_, WarningCode::RunsOnCpu,
-           {entry->node->name(), entry->has_others ? ", with more of its operators," : "",
-            " runs on the CPU",
-            entry->is_only_older ? format(graph_.arena, {" under ", older, " only: "}) : ": ",
-            entry->objection});
-    }
-    graph_.builder.work_for_no_node();
-  }
-
- private:
-  struct Entry {
-    const Node* node;
-    const char* objection;
-    bool is_only_older;
-    bool has_others = false;
-  };
-
-  Graph& graph_;
-  Vector<Entry*> list_;
-  HashSet<Entry> known_;
-};
-
-/// The last named tensors that need nothing of the CPU. `needs_cpu` goes by tensor id.
-inline std::string_view cut_before_cpu(Graph& graph, Span<const bool> needs_cpu) {
-  const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
-
-  for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
-  NameMap<bool> is_listed(graph.arena);
-  Text cut(graph.arena);
-  for (int i = graph.main.nodes.size(); i-- > 0;) {
-    const Node& node = *graph.main.nodes[i];
-    for (const Value y : node.outputs) {
-      const bool ends_here =
-          is_wanted[y->id] && !needs_cpu[y->id] && y->label && y->label->shape.size() <= 4;
-      if (ends_here && !std::exchange(is_listed[y->label->name], true))
-        cut.add({cut.empty() ? "" : ",", y->label->name});
-      for (const Value x : node.inputs) {
-        if (x && is_wanted[y->id] && !ends_here) is_wanted[x->id] = true;
-      }
-    }
-  }
-  return cut.view();
-}
-
-}  // namespace fallbacks
-
-namespace passes {
-
-struct WarnOfFallbacks : Pass {
-  static constexpr std::string_view name = "WarnOfFallbacks";
-
-  static void run(Graph& graph) {
-    const Accelerator* device = Backends::accelerator_of(graph.backend());
-    if (!device) return;
-    fallbacks::Warnings warnings(graph);
-    const Span<bool> needs_cpu = graph.arena.array<bool>(graph.tensor_count);
-    for_each_node(graph.main, [&](const Node& node) {
-      const char* objection = device->objection_to(node);
-      const char* older = device->older ? device->older->objection_to(node) : nullptr;
-      if (objection || older) warnings.add(node, objection ? objection : older, !objection);
-      for (const Value y : node.outputs)
-        needs_cpu[y->id] =
-            objection || any_of(node.inputs, [&](Value x) { return x && needs_cpu[x->id]; });
-    });
-    warnings.warn_of_all(device->older ? device->older->name : "");
-    if (!any_of(graph.main.outputs, [&](Value y) { return needs_cpu[y->id]; })) return;
-    const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
-    if (!cut.empty())
-      warn(graph, WarningCode::RunsOnCpu,
-           {"--outputs ", cut, " ends the model before all that needs the CPU"});
-  }
-};
-
-}  // namespace passes
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_segments.hpp
-// Reductions over segments from SCATTER_ND, which sizes its result before the call whatever the
-// positions are (kernels/scatter_nd.cc).
-
-ONNX2LITE_DETAIL_BEGIN
-namespace early_segments {
-
-inline constexpr Primitive kScatterSum =
-    describe(Builtin::ScatterNd).with_roles(Role::Setting, Role::Data, Role::NewShape);
-
-/// An older SCATTER_ND writes outside its result if a position is out of range.
-inline constexpr Release kChecksPositionsSince{11};
-
-/// It adds in the same order as UNSORTED_SEGMENT_SUM. Older releases divide by the number of rows
-/// (reference/reference_ops.h), so there is always one.
-inline Value sums(Value data, Value ids, Dim count) {
-  Graph& graph = data.graph();
-  const Shape shape = data.shape().with(0, count);
-  const auto scattered = [&](Value rows, Dim length) {
-    const Shape filled = rows.shape().with(0, length);
-    return emit(kScatterSum, {unsqueeze(ids, 1), rows, dim_list(graph, filled)},
-                {rows.type(), filled});
-  };
-  if (try_exclude_empty(graph, count)) return scattered(data, count);
-  // SLICE takes fewer axes.
-  const Value rows = data.rank() > 2 ? reshape(data, {data.dim(0), product(shape.from(1))}) : data;
-  return reshape(slice_axis(scattered(rows, maximum(count, 1)), 0, 0, count), shape);
-}
-
-/// Sorting keeps equal ids in order, so the last of each run is the one to keep.
-inline Value lasts(Value data, Value ids, Dim count) {
-  const Ranking sorted = top_k(ids, ids.size());
-  const Value padded = pad_axis(sorted.values, 0, 0, 1, scalar_like(ids, -1));
-  const Value is_last = not_equal(sorted.values, slice_axis(padded, 0, 1, ids.size()));
-  const Value kept = (gather(data, sorted.positions, 0) + 1) * cast(is_last, Type::Int32);
-  return sums(kept, sorted.values, count) - 1;
-}
-
-/// Null for other nodes. Maxima, minima and products stay late: they would have to sort or scan
-/// every element, where their kernels make one pass.
-inline Value lowered(Node& node) {
-  const Value y = node.output();
-  const bool is_sum = node.is(Builtin::UnsortedSegmentSum);
-  if (!is_sum && !node.has(Trait::kPicksLast)) return {};
-  if (node.graph().conversion.oldest_release < kChecksPositionsSince.minor) return {};
-  return (is_sum ? sums : lasts)(node.inputs[0], node.inputs[1], y.dim(0));
-}
-
-}  // namespace early_segments
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/subpixel.hpp
-// A transposed convolution as ordinary ones. With a stride of s, every s-th position of the result
-// is made by the same taps of the kernel. Each of these s phases is a convolution with a stride of
-// 1, whose results lie side by side in the channels until they are interleaved.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace subpixel {
-
-/// Neighbouring phases of one axis that read the same inputs, and so can share a convolution.
-struct Phases {
-  int64_t count;
-  /// The window over the input. It has no cells where the stride is longer than the kernel.
-  Slide slide;
-  int64_t first_tap;  ///< Meets the window's first cell in the first phase.
-  int64_t tap_step;   ///< From cell to cell. From phase to phase it is 1.
-
-  int64_t tap(int64_t phase, int64_t cell) const { return first_tap + phase + cell * tap_step; }
-};
-
-/// How one axis of the result is made.
-struct AxisPlan {
-  PerAxis<Phases> groups;  ///< One or two. Filling the shorter with 0 would spread NaNs from inf.
-  Dim positions;           ///< Of each phase.
-  int64_t surplus;         ///< What is to be cut off in front, once they are interleaved.
-};
-
-/// For `count` positions from `first` on of the result without padding.
-inline AxisPlan plan_axis(Dim length, int64_t kernel, int64_t stride, int64_t first, Dim count) {
-  // Phase 0 lies as near to `first` as it can without a third group, or an input that is cropped.
-  // So it is a position where the number of taps changes. With a kernel of 7 and a stride of 5,
-  // they are 2 2 1 1 1 and change at 0 and 2. From 1 on they would be 2, 1 1 1, 2, which is three
-  // groups, so that origin moves back to 0; 3 and 4 would move back to 2.
-  const int64_t rest = kernel % stride;
-  int64_t origin = std::min(first, std::max<int64_t>(kernel - stride, 0));
-  origin -= origin % stride - (origin % stride >= rest ? rest : 0);
-  const Dim overhang = count + (first - origin) - length * stride;
-  const int64_t most = overhang.is_known() ? overhang.number() : kernel - 1 - origin;
-  const int64_t extra = (std::max<int64_t>(most, 0) + stride - 1) / stride;
-
-  AxisPlan plan{{}, length + extra, first - origin};
-  for (int64_t place = origin; place < origin + stride;) {
-    const int64_t phase = place % stride;
-    const int64_t ahead = place / stride;
-    const int64_t taps = kernel / stride + (phase < rest ? 1 : 0);
-    const Slide slide{taps, 1, 1, taps - 1 - ahead, extra + ahead};
-    plan.groups.push_back(
-        {(phase < rest ? rest : stride) - phase, slide, phase + (taps - 1) * stride, -stride});
-    place += plan.groups.back().count;
-  }
-  return plan;
-}
-
-/// A constant that goes through the output channels of `x` several times, with their scales.
-inline Value with_repeated_channels(Value x, const Shape& shape, const Constant& elements) {
-  Arena& arena = x.graph().arena;
-  const Quantization* quantization = x->quantization;
-  if (quantization && quantization->is_per_axis()) {
-    Vector<float> scales(arena);
-    Vector<int32_t> zero_points(arena);
-    while (scales.size() < shape[0].number()) {
-      scales.append(quantization->scales);
-      zero_points.append(quantization->zero_points);
-    }
-    quantization = arena.make(Quantization{scales, zero_points});
-  }
-  return constant(x.graph(), {x.type(), shape, quantization}, elements);
-}
-
-inline Value repeated_bias(Value bias, int64_t times) {
-  if (!bias.is_constant()) return tile(bias, {times});
-  ConstantView view(bias.graph().arena, *bias->constant, bias.shape());
-  view.repeat(0, times);
-  return with_repeated_channels(bias, {bias.dim(0) * times}, *view.finish());
-}
-
-/// The taps of these phases, as [row phase * column phase * output, height, width, input].
-inline Value weights_of(Value weights, const Phases& rows, const Phases& columns) {
-  Graph& graph = weights.graph();
-  const int64_t height = rows.slide.kernel;
-  const int64_t width = columns.slide.kernel;
-  const int64_t count = rows.count * columns.count;
-  const Shape shape{weights.dim(0) * count, height, width, weights.dim(3)};
-  if (!weights.is_constant()) {
-    const Value taps = tabulate(graph, Type::Int32, {count, height * width}, [&](int64_t i) {
-      const int64_t phase = i / (height * width);
-      return rows.tap(phase / columns.count, i / width % height) * weights.dim(2).number() +
-             columns.tap(phase % columns.count, i % width);
-    });
-    const Shape flat{weights.dim(0), weights.dim(1) * weights.dim(2), weights.dim(3)};
-    return reshape(move_axis(gather(reshape(weights, flat), taps, 1), 1, 0), shape);
-  }
-  // A view keeps narrow weights narrow, which a GATHER would not.
-  ConstantView view(graph.arena, *weights->constant, weights.shape(), {1, 2});
-  Vector<Stride> walk(graph.arena);
-  for (const int axis : {1, 2}) {
-    const Phases& phases = axis == 1 ? rows : columns;
-    for (const Stride& loop : view.loops(axis))
-      walk.push_back({phases.count, loop.step, loop.scale_step});
-    view.slice(axis, phases.first_tap, phases.slide.kernel, phases.tap_step);
-  }
-  Constant elements = *view.finish();
-  walk.append(elements.walk);
-  elements.walk = shortened(graph.arena, walk);
-  return with_repeated_channels(weights, shape, elements);
-}
-
-/// Joins the channels, a few tensors at a time.
-inline Value side_by_side(Span<const Value> parts) {
-  constexpr int kMostParts = 4;  // Of XNNPACK's CONCATENATION in LiteRT 2.19.
-  if (parts.size() <= kMostParts) return concat(parts, 3);
-  const int size = (parts.size() + kMostParts - 1) / kMostParts;
-  PerAxis<Value> joined;
-  for (int i = 0; i < parts.size(); i += size)
-    joined.push_back(side_by_side(parts.from(i).first(std::min(size, parts.size() - i))));
-  return concat(joined, 3);
-}
-
-class Lowering {
- public:
-  /// For the box of the node's result that begins at `first`, a list of numbers.
-  Lowering(const Node& node, const Shape& first, const Shape& shape)
-      : node_(node),
-        x_(node.inputs[2]),
-        weights_(node.inputs[1]),
-        strides_{node.option(option::kStrideH).integer(), node.option(option::kStrideW).integer()},
-        first_(first),
-        shape_(shape) {
-    for (int i = 0; i < 2; ++i) {
-      const int64_t kernel = weights_.dim(1 + i).number();
-      const int64_t padding =
-          node.option(option::kPadding) == Padding::Same ? (kernel - strides_[i]) / 2 : 0;
-      plans_[i] = plan_axis(x_.dim(1 + i), kernel, strides_[i], padding + first[1 + i].number(),
-                            shape[1 + i]);
-      first_[1 + i] = plans_[i].surplus;
-      assume_positive(node.graph(), plans_[i].positions);
-    }
-  }
-
-  Value result() const {
-    Vector<Value> parts(node_.graph().arena);
-    for (const Phases& rows : plans_[0].groups) {
-      if (rows.slide.kernel == 0) {
-        parts.push_back(bias_alone(rows.count * strides_[1]));
-        continue;
-      }
-      // Two groups of columns alternate in the channels, so each row takes its own convolutions.
-      const int64_t together = plans_[1].groups.size() == 1 ? rows.count : 1;
-      for (int64_t row = 0; row < rows.count; row += together) {
-        for (const Phases& columns : plans_[1].groups)
-          parts.push_back(part({together, rows.slide, rows.tap(row, 0), rows.tap_step}, columns));
-      }
-    }
-    return slice(interleaved(side_by_side(parts)), first_, shape_);
-  }
-
- private:
-  Value part(const Phases& rows, const Phases& columns) const {
-    if (columns.slide.kernel == 0) return bias_alone(rows.count * columns.count);
-    return convolved(x_, weights_of(weights_, rows, columns), {rows.slide, columns.slide});
-  }
-
-  /// Phases that no tap reaches. A convolution of zeros rounds and activates as the others do.
-  Value bias_alone(int64_t count) const {
-    // A long stride would fill the file with copies of the bias. TILE takes no int16.
-    constexpr int64_t kMostCopies = 16;
-    if (count > kMostCopies) {
-      const Value quarter = bias_alone(count / 4);
-      const Value most = concat({quarter, quarter, quarter, quarter}, 3);
-      return count % 4 == 0 ? most : concat({most, bias_alone(count % 4)}, 3);
-    }
-    const Value channel = slice_axis(x_, 3, 0, 1);
-    const Value nothing = slice_axis(pad_axis(channel, 3, 0, 1), 3, 1, 1);
-    Graph& graph = node_.graph();
-    const Shape shape{weights_.dim(0) * count, 1, 1, 1};
-    const Value ones = tabulate(graph, weights_.type(), shape, [](int64_t) { return 1; });
-    Window window;
-    for (int i = 0; i < 2; ++i) window.push_back({1, 1, 1, 0, plans_[i].positions - x_.dim(1 + i)});
-    return convolved(nothing, with_repeated_channels(weights_, shape, *ones->constant), window);
-  }
-
-  Value convolved(Value x, Value weights, const Window& window) const {
-    const std::optional<Padding> mode = convolution_padding(x.shape(), window);
-    const Shape shape{x.dim(0), plans_[0].positions, plans_[1].positions, weights.dim(0)};
-    const Value bias =
-        repeated_bias(node_.inputs[3], weights.dim(0).number() / weights_.dim(0).number());
-    Node& convolution =
-        new_convolution(kConv2D, {mode ? x : padded_for(x, window), weights, bias},
-                        shaped_like(node_.output(), shape), window, mode.value_or(Padding::Valid));
-    set_option(convolution, option::kActivation, node_.activation());
-    convolution.reason = node_.reason;
-    return emit(convolution)[0];
-  }
-
-  Value interleaved(Value phases) const {
-    const Dim channels = weights_.dim(0);
-    const Shape shape{phases.dim(0), phases.dim(1) * strides_[0], phases.dim(2) * strides_[1],
-                      channels};
-    const bool is_square = strides_[0] > 1 && strides_[0] == strides_[1];
-    if (is_square && KernelLimits(kDepthToSpace, node_.graph()).takes(phases)) {
-      return emit(kDepthToSpace, {phases}, shaped_like(phases, shape),
-                  {{option::kBlockSize, strides_[0]}});
-    }
-    const Shape rows{phases.dim(0) * phases.dim(1), phases.dim(2), strides_[0],
-                     channels * strides_[1]};
-    const Value moved = move_axis(reshape(phases, rows), 2, 1);
-    if (Node* transposition = moved.made_by(Builtin::Transpose))
-      transposition->reason = "it interleaves the rows of a transposed convolution";
-    return reshape(moved, shape);
-  }
-
-  const Node& node_;
-  Value x_;
-  Value weights_;
-  int64_t strides_[2];
-  AxisPlan plans_[2] = {};
-  Shape first_;  ///< Of the box, among the interleaved phases.
-  Shape shape_;
-};
-
-/// Such a weight would make NaN of the zeros that the convolutions pad with.
-inline bool has_infinity_or_nan(Value weights) {
-  if (!weights.is_constant() || !is_float(weights.type())) return false;
-  return !all_elements(weights, [](double number) { return std::isfinite(number); });
-}
-
-/// TRANSPOSE_CONV sizes its result before the call only from a true constant
-/// (kernels/transpose_conv.cc), and XNNPACK takes no other.
-inline bool needs_lowering(const Node& node) {
-  return node.is(Builtin::TransposeConv) && !node.inputs[0].is_constant() &&
-         !has_infinity_or_nan(node.inputs[1]);
-}
-
-inline bool is_fixed_crop(const Node* node) {
-  return node && node->is(Builtin::Slice) && node->inputs[1].is_constant();
-}
-
-/// Null for other nodes. The SLICE that cuts the padding off is lowered with its convolution, which
-/// then has less to compute and often nothing to cut.
-inline Value lowered(Node& node) {
-  const Value y = node.output();
-  if (needs_lowering(node)) {
-    const bool waits_for_crop =
-        y->uses == 1 && is_fixed_crop(y->reader) && y->reader->block == node.block;
-    return waits_for_crop ? Value() : Lowering(node, zeros(4), y.shape()).result();
-  }
-  const Node* source = is_fixed_crop(&node) ? node.inputs[0]->producer : nullptr;
-  if (!source || !needs_lowering(*source)) return {};
-  node.graph().builder.work_for(*source);
-  return Lowering(*source, Shape(dims_in(node.inputs[1])), y.shape()).result();
-}
-
-}  // namespace subpixel
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/ir/resizable.hpp
-// Whether it matters that a size is known before the call.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// LiteRT stops preparing at the first kernel that sizes its result only as it runs
-/// (core/subgraph.cc). Later tensors keep their declared shapes, which are right unless the caller
-/// has resized an input.
-inline bool is_resizable(const Graph& graph) {
-  return kHasOpenSizes && graph.backend().has_open_sizes() &&
-         any_of(graph.main.inputs, [](Value x) { return !all_known(x.shape()); });
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_kernels.hpp
-// Where the caller can resize an input, other kernels take the place of those that would size their
-// result only as they run.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace passes {
-
-/// It comes after quantization, so that the scales are those of the pinned file.
-struct SubpixelConvolutions : Pass {
-  static constexpr std::string_view name = "SubpixelConvolutions";
-
-  static void run(Graph& graph) {
-    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &subpixel::lowered);
-  }
-};
-
-struct EarlySegments : Pass {
-  static constexpr std::string_view name = "EarlySegments";
-
-  static void run(Graph& graph) {
-    if (kHasOpenSizes && is_resizable(graph)) apply_lowering(graph, &early_segments::lowered);
-  }
-};
-
-}  // namespace passes
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/plausible_sizes.hpp
-// Whether rulers hold a formula at the sizes that callers have. If not, the call computes it, which
-// is exact at any size. These are guesses: check_early_sizes.hpp fails a call that refutes one.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace plausible {
-
-// Inputs of 2^N elements along their open axes.
-inline constexpr int kOrdinary = 18;
-inline constexpr int kLong = 22;
-inline constexpr int kVeryLong = 24;
-
-/// The most that `dim` is when each input has 2^bits elements, or with `or_fewer` up to so many.
-inline int64_t highest(Dim dim, int bits, bool or_fewer) {
-  if (dim.is_known()) return dim.number();
-  Symbols& symbols = *dim.formula().symbols;
-  Vector<const Tensor*> sources(*symbols.arena);
-  LeafWalk(symbols).for_each_leaf(dim, [&](Atom& leaf) { sources.push_back(leaf.source); });
-  const auto at_that_size = [&](Dim part, Bounds bounds) {
-    const Atom* leaf = as_atom(part);
-    if (!leaf || !leaf->is_leaf()) return bounds;
-    const auto axes = std::count(sources.begin(), sources.end(), leaf->source);
-    const int64_t size = std::max(std::min(int64_t{1} << (bits / axes), bounds.high), bounds.low);
-    return Bounds{or_fewer ? 0 : size, size};
-  };
-  return AssumedBounds(*symbols.arena, at_that_size).of(dim).high;
-}
-
-/// For what a STRIDED_SLICE counts. Bounds over a span of sizes would overrate a remainder.
-inline bool fits_float(Dim count, int bits) {
-  if (bounds_of(count).high < kLargestFloatSize) return true;
-  return highest(count, 0, false) < kLargestFloatSize &&
-         highest(count, bits, false) < kLargestFloatSize;
-}
-
-/// The atom x, if this one is max(x, 0) or max(-x, 0).
-inline const Atom& without_sign(const Atom& atom) {
-  if (atom.kind != Atom::Kind::Maximum || atom.b != 0) return atom;
-  const Atom* inner = as_atom(atom.a) ? as_atom(atom.a) : as_atom(-atom.a);
-  return inner ? without_sign(*inner) : atom;
-}
-
-/// A quotient times its divisor, as in a remainder, is no larger than the dividend.
-inline Dim without_divisors(Dim product) {
-  if (product.is_known()) return product;
-  const Formula& formula = product.formula();
-  if (formula.terms.size() > 1) return product;
-  for (const Atom* atom : formula.terms[0].atoms) {
-    const Atom& quotient = without_sign(*atom);
-    if (quotient.kind != Atom::Kind::Quotient || quotient.b.is_known()) continue;
-    for (const Term& term : quotient.b.formula().terms) {
-      const Dim factor = algebra::dim_of(*formula.symbols, Term{1, term.atoms});
-      product = exact_quotient(product, factor).value_or(product);
-    }
-  }
-  return product;
-}
-
-/// For what a MUL gives.
-inline bool fits_int32(Dim product) {
-  return highest(without_divisors(product), kVeryLong, true) <= INT32_MAX;
-}
-
-/// For what a CONCATENATION gives.
-inline bool adds_up_in_int32(Dim sum) {
-  int64_t most = 0;
-  for (const Term& term : sum.formula().terms) {
-    const Dim part = algebra::dim_of(*sum.formula().symbols, term);
-    most = saturating_add(most, highest(without_divisors(part), kOrdinary, true));
-  }
-  return most <= INT32_MAX;
-}
-
-}  // namespace plausible
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/rulers.hpp
-// Arithmetic that LiteRT carries out while it prepares a graph. It evaluates no ADD, FLOOR_DIV or
-// MINIMUM then, but it does work out shapes. So a number n becomes a ruler, an empty tensor of the
-// shape [0, n]: joining rulers adds, and cutting one subtracts, limits and divides. None of that
-// takes memory or time, however large the numbers are.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace rulers {
-
-/// The value of a formula, or 0 where that is negative. A null one stands for a number that cannot
-/// be had early, and makes null whatever is computed from it.
-struct Length {
-  Dim dim;
-  Value list;  ///< Holds it at `position`.
-  int position = 1;
-  bool is_pair = true;  ///< The list is [0, n], the shape of its ruler.
-
-  explicit operator bool() const { return static_cast<bool>(list); }
-};
-
-inline Length of_number(Graph& graph, int64_t number) {
-  if (number > INT32_MAX) return {};
-  const Dim dim = std::max<int64_t>(number, 0);
-  return {dim, dim_list(graph, {0, dim})};
-}
-
-/// As gather(), which would turn some into a SLICE.
-inline Value picked(Value list, Value positions) {
-  return emit(kGather, {list, positions}, {Type::Int32, {positions.size()}});
-}
-
-/// `factor` times the product of the lengths, which is `dim`. It wraps beyond int32.
-inline Length product(Dim dim, Span<const Length> lengths, int64_t factor) {
-  if (factor > INT32_MAX || !all_of(lengths, [](const Length& n) { return n; })) return {};
-  Graph& graph = lengths[0].list.graph();
-  Value result;
-  bool is_pair = false;
-  for (const Length& n : lengths) {
-    const Value twice =
-        n.is_pair ? n.list : picked(n.list, axis_list(graph, {n.position, n.position}));
-    result = result ? result * twice : twice;
-    is_pair |= n.is_pair;
-  }
-  return {dim, is_pair && factor == 1 ? result : result * dim_list(graph, {0, factor})};
-}
-
-inline Value pair_of(const Length& n) { return product(n.dim, {n}, 1).list; }
-
-inline Value ruler_of(const Length& n) {
-  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->inputs[0];
-  Graph& graph = n.list.graph();
-  return emit(kReshape, {dim_list(graph, {}), pair_of(n)}, {Type::Int32, {0, n.dim}});
-}
-
-inline Length length_of(Value ruler) {
-  if (ruler.is_constant()) return of_number(ruler.graph(), ruler.dim(1).number());
-  return {ruler.dim(1), runtime_shape(ruler)};
-}
-
-/// CONCATENATION fails where the sum would pass int32 (kernels/concatenation.cc).
-inline Length sum(Dim dim, Span<const Length> lengths) {
-  if (!all_of(lengths, [](const Length& n) { return n; })) return {};
-  const Span<Value> parts = lengths[0].list.graph().arena.array<Value>(lengths.size());
-  for (int i = 0; i < parts.size(); ++i) parts[i] = ruler_of(lengths[i]);
-  return length_of(emit(kConcat, parts, {Type::Int32, {0, dim}}, {{option::kAxis, 1}}));
-}
-
-/// The numbers of `lengths`, one after the other.
-inline Value listed(Graph& graph, Span<const Length> lengths) {
-  Vector<Value> lists(graph.arena);
-  Vector<Dim> numbers(graph.arena);
-  const Span<int64_t> positions = graph.arena.array<int64_t>(lengths.size());
-  int64_t count = 0;
-  for (int i = 0; i < lengths.size(); ++i) {
-    const Length& n = lengths[i];
-    if (!n) return {};
-    if (n.dim.is_known()) continue;
-    if (!contains(lists, n.list)) {
-      lists.push_back(n.list);
-      count += n.list.size().number();
-    }
-    positions[i] = n.position;
-    for (int k = 0; lists[k] != n.list; ++k) positions[i] += lists[k].size().number();
-  }
-  for (int i = 0; i < lengths.size(); ++i) {
-    if (!lengths[i].dim.is_known()) continue;
-    positions[i] = count++;
-    numbers.push_back(lengths[i].dim);
-  }
-  lists.push_back(dim_list(graph, numbers));
-  const Value all = concat(lists, 0);
-  const Value order =
-      tabulate(graph, Type::Int32, {positions.size()}, [&](int64_t i) { return positions[i]; });
-  const bool is_in_order = count == positions.size() && gathering::even_step(order) == 1;
-  return is_in_order ? all : picked(all, order);
-}
-
-/// How many of 0, 1, ..., whole - 1 a slice takes, which is `dim`.
-inline Length part(Dim dim, const Length& whole, const Length& first, const Length& end,
-                   const Length& step) {
-  if (!whole || !first || !end || !step) return {};
-  Graph& graph = whole.list.graph();
-  const Value steps = listed(graph, {of_number(graph, 1), step});
-  return length_of(emit(kStridedSlice, {ruler_of(whole), pair_of(first), pair_of(end), steps},
-                        {Type::Int32, {0, dim}}));
-}
-
-}  // namespace rulers
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_sizes.hpp
-// Formulas as numbers that LiteRT has while it prepares: read from a tensor that has the size, or
-// else computed with rulers.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class EarlySizes {
- public:
-  using Length = rulers::Length;
-
-  /// A product that the rulers take for granted to stay within int32.
-  struct Unproved {
-    Dim dim;
-    Value computed;
-  };
-
-  EarlySizes(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph),
-        bounds_(bounds),
-        entries_(graph.arena),
-        unproved_(graph.arena),
-        is_main_input_(graph.arena.array<bool>(graph.tensor_count)) {
-    for (const Value x : graph.main.inputs) is_main_input_[x->id] = true;
-  }
-
-  /// Whether the main block can compute them, as its checks must. Else one changes in a loop.
-  bool are_of_main_block(Span<const Dim> dims) const {
-    bool result = true;
-    const auto look_at = [&](const Atom& leaf) {
-      const Value x = Value(leaf.source).current();
-      const bool is_input = x->id < is_main_input_.size() && is_main_input_[x->id];
-      result &= x->producer ? x->producer->block == &graph_.main : x->constant || is_input;
-    };
-    const LeafWalk walk(graph_.symbols);
-    for (const Dim dim : dims) walk.for_each_leaf(dim, look_at);
-    return result;
-  }
-
-  /// The list of sizes `x`, or null if one has no exact early form. `nearby` are the operands of
-  /// the node that is to read it.
-  Value computed_early(Value x, Span<const Value> nearby) {
-    nearby_ = nearby;
-    const Span<const Dim> dims = dims_in(x);
-    if (!are_of_main_block(dims)) return {};
-    const Span<Length> lengths = graph_.arena.array<Length>(dims.size());
-    for (int i = 0; i < dims.size(); ++i) {
-      // An operand may have -1, which stands for the rest.
-      lengths[i] = dims[i].is_known() ? Length{dims[i], x} : measured(dims[i], Use::AsSize);
-    }
-    const Value list = rulers::listed(graph_, lengths);
-    return list ? reshape(list, x.shape()) : list;
-  }
-
-  /// Lets later nodes read their sizes from `x`.
-  void offer(Value x) {
-    for (const Dim dim : x.shape()) {
-      if (!dim.is_known() && !is_in_reach(entry(dim).holder)) entry(dim).holder = x;
-    }
-  }
-
-  Span<const Unproved> unproved() const { return unproved_; }
-
- private:
-  /// A size of a tensor fits int32 in every valid call. A step on the way to one need not.
-  enum class Use { AsSize, AsStep };
-
-  struct Entry {
-    Value holder;                  ///< A tensor that has this size.
-    const Block* block = nullptr;  ///< Where `length` is early.
-    Length length;
-  };
-
-  /// Each signed factor doubles the terms of a formula.
-  static constexpr int kMostUnsignedTerms = 32;
-
-  Entry& entry(Dim dim) {
-    if (entries_.size() <= dim.formula().id) entries_.resize(dim.formula().id + 1);
-    return entries_[dim.formula().id];
-  }
-
-  static bool is_in_reach(Value x) {
-    return x && x.current()->producer && x.current()->producer->block->is_open;
-  }
-
-  Dim dim_of(Atom* atom) const { return algebra::dim_of(graph_.symbols, atom); }
-  Length number(int64_t n) const { return rulers::of_number(graph_, n); }
-
-  static Dim constant_term(Dim dim) {
-    if (dim.is_known()) return dim;
-    const Term& last = dim.formula().terms.back();
-    return last.atoms.empty() ? last.coefficient : 0;
-  }
-
-  Length measured(Dim dim, Use use = Use::AsStep) {
-    if (dim.is_known() || bounds_of(dim).high <= 0) return number(bounds_of(dim).high);
-    if (entry(dim).block == graph_.builder.block) return entry(dim).length;
-    // Until it is done, a formula that leads back to itself finds no length.
-    entry(dim) = {entry(dim).holder, graph_.builder.block, {}};
-    Length length = read_nearby(dim);
-    if (!length) length = computed(dim, use);
-    if (const Value holder = entry(dim).holder; !length && is_in_reach(holder))
-      length = read(holder.current(), dim);
-    entry(dim).block = graph_.builder.block;
-    return entry(dim).length = length;
-  }
-
-  /// Null unless `x` has that size.
-  Length read(Value x, Dim dim) {
-    const int axis = x && !x->constant ? index_of(x.shape(), dim) : -1;
-    return axis < 0 ? Length() : read(x, axis, dim);
-  }
-
-  Length read(Value x, int axis, Dim dim) {
-    const Value shape = early_shape(x);
-    for (int other = 0; other < x.rank(); ++other) {
-      const Dim size = x.dim(other);
-      if (!size.is_known() && entry(size).block != graph_.builder.block)
-        entry(size) = {entry(size).holder, graph_.builder.block, {size, shape, other, false}};
-    }
-    return {dim, shape, axis, false};
-  }
-
-  /// The reader runs outside XNNPACK anyway, so a SHAPE of its operands cuts no partition. One of
-  /// any other computed tensor might.
-  Length read_nearby(Dim dim) {
-    const Atom* atom = as_atom(dim);
-    if (atom && atom->is_leaf() && graph_.builder.block == &graph_.main) {
-      if (const Length length = of_leaf(dim, *atom)) return length;
-    }
-    for (const Value x : nearby_) {
-      if (const Length length = read(x, dim)) return length;
-    }
-    return {};
-  }
-
-  Length of_leaf(Dim dim, const Atom& leaf) {
-    const Value source = Value(leaf.source).current();
-    if (leaf.kind == Atom::Kind::Size) return read(source, leaf.index, dim);
-    const Node* shape = source.made_by(Builtin::Shape);
-    return shape ? read(shape->inputs[0], leaf.index, dim) : Length();
-  }
-
-  /// Whether adding `offset` before a division would make a ruler longer than old releases count.
-  static bool is_far(Dim offset, Dim divisor) {
-    const int64_t steps = std::abs(offset.number());
-    return steps > 1 && bounds_of(divisor).high > (1 << 20) / steps;
-  }
-
-  Length computed(Dim dim, Use use) {
-    const Dim offset = constant_term(dim);
-    const int sign = dim.formula().terms[0].coefficient < 0 ? -1 : 1;
-    const Atom* atom = as_atom((dim - offset) * sign);
-    const bool is_quotient = atom && atom->kind == Atom::Kind::Quotient;
-    if (is_quotient && !is_far(offset, atom->b)) return of_quotient(dim, *atom, sign, use);
-    if (atom && offset == 0 && !atom->is_leaf()) return of_extreme(dim, *atom, sign);
-    if (atom && offset == 0) {
-      const Length leaf = of_leaf(dim * sign, *atom);
-      return leaf && sign < 0 ? number(0) : leaf;
-    }
-    const Length multiple = of_multiple(dim, use);
-    return multiple ? multiple : of_polynomial(dim, use);
-  }
-
-  /// What is left of `whole` from `first` on, in steps.
-  Length rest(Dim dim, Dim whole, Dim first, Dim step = 1) {
-    if (!plausible::fits_float(step == 1 ? dim : whole, plausible::kOrdinary)) return {};
-    const Length all = measured(whole);
-    const Length skipped = measured(first);
-    return rulers::part(dim, all, skipped, number(INT32_MAX), measured(step));
-  }
-
-  /// `dim` is a number plus or minus the atom. Either way it is a quotient that is rounded up:
-  ///   k + floor(a / d) = ceil((k * d + a - d + 1) / d)
-  ///   k - floor(a / d) = ceil((k * d - a) / d)
-  Length of_quotient(Dim dim, const Atom& atom, int sign, Use use) {
-    if (bounds_.of(atom.b).low < 0) return {};
-    // STRIDED_SLICE fails on a step of 0, even where nothing reads the quotient.
-    const Dim divisor = maximum(atom.b, 1);
-    const Dim offset = constant_term(dim);
-    const Dim dividend = offset * divisor + (sign > 0 ? atom.a - divisor + 1 : -atom.a);
-    const Dim skipped = maximum(-constant_term(dividend), 0);
-    const Dim whole = dividend + skipped;
-    const auto at_once = [&] { return rest(dim, whole, skipped, divisor); };
-    if (!divisor.is_known()) return at_once();
-    const auto by_parts = [&] {
-      return measured(offset + quotient_by_parts(atom.a, divisor) * sign, use);
-    };
-    const bool is_multiple = (atom.a - constant_term(atom.a)).formula().terms.size() == 1;
-    const bool prefers_parts = is_multiple && !plausible::fits_float(whole, plausible::kLong);
-    if (const Length length = prefers_parts ? by_parts() : at_once()) return length;
-    return prefers_parts ? at_once() : by_parts();
-  }
-
-  /// a / b without the large products of `a`, as in samples * 441 / 160. Each of its terms is split
-  /// into what b divides and a remainder.
-  Dim quotient_by_parts(Dim a, Dim b) const {
-    Dim whole = 0;
-    Dim remainders = constant_term(a);
-    for (const Term& term : a.formula().terms) {
-      if (term.atoms.empty()) continue;
-      const Dim factor = algebra::dim_of(graph_.symbols, Term{1, term.atoms});
-      whole = whole + floor_div(factor, b) * term.coefficient;
-      remainders = remainders + clamp(floor_mod(factor, b), 0, b - 1) * term.coefficient;
-    }
-    return whole + floor_div(remainders, b);
-  }
-
-  /// `dim` is plus or minus the atom.
-  Length of_extreme(Dim dim, const Atom& atom, int sign) {
-    const Dim a = atom.a * sign;
-    const Dim b = atom.b * sign;
-    const bool is_minimum = (atom.kind == Atom::Kind::Minimum) == (sign > 0);
-    if (!is_minimum && surely_at_most(b, 0)) return measured(a);
-    if (is_minimum && !plausible::fits_float(dim, plausible::kOrdinary)) return {};
-    const Length second = measured(b);
-    if (is_minimum) return rulers::part(dim, measured(a), number(0), second, number(1));
-    return rulers::sum(dim, {second, rest(a - b, a, b)});
-  }
-
-  /// A multiple of a size of the reader's operands. Multiplied out, it may have many terms.
-  Length of_multiple(Dim dim, Use use) {
-    if (dim.formula().terms.size() == 1) return {};
-    for (const Value x : nearby_) {
-      for (const Dim size : x ? x.shape() : Shape()) {
-        const bool is_sum = !size.is_known() && size.formula().terms.size() > 1;
-        const std::optional<Dim> times = is_sum ? exact_quotient(dim, size) : std::nullopt;
-        if (times) return multiplied(dim, {measured(size), measured(*times)}, 1, use);
-      }
-    }
-    return {};
-  }
-
-  Length of_polynomial(Dim dim, Use use) {
-    const std::optional<Dim> plain = with_unsigned_atoms(dim);
-    if (!plain || plain->is_known()) return plain ? measured(*plain) : Length();
-    const Span<const Term> terms = plain->formula().terms;
-    Dim taken = 0;
-    for (const Term& term : terms) {
-      if (term.coefficient < 0) taken = taken - algebra::dim_of(graph_.symbols, term);
-    }
-    if (taken != 0) return rest(dim, *plain + taken, taken);
-    Vector<Length> parts(graph_.arena);
-    if (terms.size() == 1) {
-      for (Atom* atom : terms[0].atoms) parts.push_back(measured(dim_of(atom)));
-      return multiplied(dim, parts, terms[0].coefficient, use);
-    }
-    if (use == Use::AsStep && !plausible::adds_up_in_int32(*plain)) return {};
-    for (const Term& term : terms)
-      parts.push_back(measured(algebra::dim_of(graph_.symbols, term), use));
-    return rulers::sum(dim, parts);
-  }
-
-  /// With max(x, 0) - max(-x, 0) for each atom x that may be negative.
-  std::optional<Dim> with_unsigned_atoms(Dim dim) {
-    Dim sum = 0;
-    int count = 0;
-    for (const Term& term : dim.formula().terms) {
-      Dim part = term.coefficient;
-      int terms = 1;
-      for (Atom* atom : term.atoms) {
-        const Dim x = dim_of(atom);
-        const bool is_signed = bounds_.of(x).low < 0;
-        if (is_signed && count + (terms *= 2) > kMostUnsignedTerms) return {};
-        part = part * (is_signed ? algebra::positive_part(x) - algebra::positive_part(-x) : x);
-      }
-      count += terms;
-      sum = sum + part;
-    }
-    return sum;
-  }
-
-  /// Null if the product can pass int32 at sizes that a caller may well have.
-  Length multiplied(Dim dim, Span<const Length> factors, int64_t factor, Use use) {
-    const bool fits = use == Use::AsSize || bounds_.of(dim).high <= INT32_MAX;
-    if (!fits && !plausible::fits_int32(dim)) return {};
-    const Length length = rulers::product(dim, factors, factor);
-    if (length && !fits) unproved_.push_back({dim, length.list});
-    return length;
-  }
-
-  Graph& graph_;
-  AssumedBounds& bounds_;
-  Span<const Value> nearby_;
-  Vector<Entry> entries_;  ///< By the id of a formula.
-  Vector<Unproved> unproved_;
-  Span<bool> is_main_input_;  ///< By tensor id.
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/check_early_sizes.hpp
-// Rulers and strided slices are exact up to a limit each. A call that passes one fails.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace early_limits {
-
-/// For a list that is not positive. Every release's GATHER fails on a negative position
-/// (kernels/gather.cc).
-inline void fail_unless_zero(Value list) {
-  list.graph().checks.push_back(rulers::picked(dim_list(list.graph(), {0}), list));
-}
-
-/// The tensors whose sizes some STRIDED_SLICE counts. Without steps, that is only what it keeps.
-inline Span<Value> sliced_tensors(Graph& graph) {
-  Vector<Value> tensors(graph.arena);
-  for_each_node(graph.main, [&](const Node& node) {
-    if (node.is(Builtin::StridedSlice))
-      tensors.push_back(is_all(node.inputs[3], 1) ? node.output() : node.inputs[0]);
-  });
-  return tensors;
-}
-
-/// Lists that have each such size which may be too large for a float.
-inline Span<Value> sliced_lengths(Graph& graph, EarlySizes& sizes) {
-  Vector<Value> lists(graph.arena);
-  Vector<bool> is_listed(graph.arena);
-  const auto for_each_new = [&](bool of_rulers, FunctionRef<Value(Value, Dim)> list_of) {
-    is_listed.resize(graph.symbols.count);
-    for (const Value x : sliced_tensors(graph)) {
-      const bool is_ruler = x.size() == 0 && x->producer && x->producer->block == &graph.main;
-      for (const Dim dim : is_ruler == of_rulers ? x.shape() : Shape()) {
-        if (dim.is_known() || bounds_of(dim).high < kLargestFloatSize) continue;
-        if (!std::exchange(is_listed[dim.formula().id], true) && sizes.are_of_main_block({dim}))
-          lists.push_back(list_of(x, dim));
-      }
-    }
-  };
-  // A SHAPE of the data would cut XNNPACK's partition. Computing the size may bring more rulers.
-  for_each_new(false, [&](Value, Dim dim) {
-    const Value formula = dim_list(graph, {dim});
-    const Value early = sizes.computed_early(formula, {});
-    return early ? early : formula;
-  });
-  is_listed.clear();
-  for_each_new(true, [](Value ruler, Dim) { return runtime_shape(ruler); });
-  return lists;
-}
-
-/// Up to LiteRT 2.1, STRIDED_SLICE counts in a float (kernels/strided_slice.cc). A trial shows
-/// whether the runtime does, so that a later one takes any length.
-inline void check_sliced_lengths(Graph& graph, EarlySizes& sizes) {
-  const Span<Value> lengths = sliced_lengths(graph, sizes);
-  if (lengths.empty()) return;
-  const Value ruler = rulers::ruler_of(rulers::of_number(graph, kLargestFloatSize + 1));
-  const Value ends = dim_list(graph, ruler.shape());
-  const Value trial = emit_kept(
-      new_node(graph, kStridedSlice,
-               {ruler, dim_list(graph, {0, 0}), ends, dim_list(graph, {1, 1})}, {*ruler}));
-  const Value error = slice_axis(runtime_shape(trial) - ends, 0, 1, 1);
-  fail_unless_zero(concat(lengths, 0) / kLargestFloatSize * error);
-}
-
-inline void check_products(Graph& graph, Span<const EarlySizes::Unproved> products) {
-  for (const auto& [dim, computed] : products) {
-    if (computed.current()->uses > 0)
-      fail_unless_zero(dim_list(graph, {-one_if_less(INT32_MAX, dim)}));
-  }
-}
-
-}  // namespace early_limits
-
-/// For a pruned graph. `products` are those that its rulers take for granted.
-inline void check_early_sizes(Graph& graph, AssumedBounds& bounds,
-                              Span<const EarlySizes::Unproved> products) {
-  graph.builder.shared_nodes.clear();  // Some have been pruned.
-  EarlySizes sizes(graph, bounds);
-  early_limits::check_sliced_lengths(graph, sizes);
-  early_limits::check_products(graph, products);
-  early_limits::check_products(graph, sizes.unproved());
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/late_nodes.hpp
-// What LiteRT knows once it has prepared a graph, before the call. It stops at the first node whose
-// result it cannot size, so every shape after that one is late too (core/subgraph.cc,
-// PrepareOpsStartingAt).
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether the shape of the node's result follows from the elements of this operand.
-inline bool sizes_result(const Node& node, int operand) {
-  // A SLICE trusts a declared shape (kernels/slice.cc).
-  if (node.is(Builtin::Slice) && all_known(node.output().shape())) return false;
-  return operand < CHAR_BIT && (node.kernel().sizing_operands >> operand & 1) != 0;
-}
-
-/// A SLICE is late if its operand declares an open size too (kernels/slice.cc).
-inline bool is_late_slice(const Node& node) {
-  return node.is(Builtin::Slice) && !all_known(node.inputs[0].shape()) &&
-         !all_known(node.output().shape());
-}
-
-/// For a finished graph, whose bodies read only their own inputs.
-class LateNodes : public EarlyTensors {
- public:
-  explicit LateNodes(Graph& graph) : EarlyTensors(graph.arena, surely) { add(graph.main); }
-
-  /// Whether preparing stops at this node.
-  bool is_late(const Node& node) const {
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      if (sizes_result(node, i) && !has_elements(node.inputs[i])) return true;
-    }
-    const auto has_late_node = [&](const Block* body) {
-      return any_of(body->nodes, [&](const Node* inner) { return is_late(*inner); });
-    };
-    return node.is(Builtin::Unique) || is_late_slice(node) || wants_constants(node) ||
-           any_of(node.outputs, has_size_of_its_own) || any_of(node.bodies, has_late_node);
-  }
-
- private:
-  /// As a NonZero has, an IF whose branches differ, or a WHILE whose variables grow.
-  static bool has_size_of_its_own(Value y) {
-    return any_of(y.shape(), [&](Dim size) {
-      const Atom* atom = as_atom(size);
-      return atom && atom->kind == Atom::Kind::Size && Value(atom->source).current() == y;
-    });
-  }
-
-  /// See kernels/transpose_conv.cc and kernels/topk_v2.cc.
-  static bool wants_constants(const Node& node) {
-    if (node.is(Builtin::TransposeConv)) return !node.inputs[0]->constant;
-    return node.is(Builtin::TopK) && !all_known(node.inputs[0].shape()) &&
-           !node.inputs[0]->hides_open_sizes;
-  }
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/early_shapes.hpp
-// Gives each node the form in which LiteRT knows the shape of its result while it prepares.
-
-ONNX2LITE_DETAIL_BEGIN
-
-class EarlyShapes {
- public:
-  EarlyShapes(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph), bounds_(bounds), sizes_(graph, bounds) {}
-
-  /// Leaves the formulas that are mere data, and those that have no early form.
-  void run() {
-    rewrite(graph_, [&](Node& node) {
-      if (node.is(Builtin::TopK)) hide_open_sizes(node.inputs[0]);
-      if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value()) {
-        replace(node, part);
-      } else {
-        make_operands_early(node);
-      }
-      for (const Value y : node.outputs) sizes_.offer(y);
-    });
-    check_early_sizes(graph_, bounds_, sizes_.unproved());
-  }
-
- private:
-  /// Null if it stays late.
-  Value early(Value x, Span<const Value> nearby) {
-    if (!x.is_symbolic()) return x.is_constant() ? x : Value();
-    return sizes_.computed_early(x, nearby);
-  }
-
-  void make_operands_early(Node& node) {
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      const Value operand = sizes_result(node, i) ? early(node.inputs[i], node.inputs) : Value();
-      if (operand) node.inputs[i] = operand;
-    }
-  }
-
-  /// TOPK_V2 is late if its operand declares an open size (kernels/topk_v2.cc). A copy need not.
-  static void hide_open_sizes(Value& x) {
-    if (all_known(x.shape())) return;
-    x = redeclared(x);
-    x->hides_open_sizes = true;
-  }
-
-  /// Null where the SLICE can stay, or has no early form.
-  Value early_slice(const Node& slice) {
-    const Value x = slice.inputs[0];
-    const Value y = slice.output();
-    if (all_known(x.shape()) || !slice.inputs[1]->constant) return {};
-    if (y.size() == 0) return nothing_like(y, x);
-    const Shape first = dims_in(slice.inputs[1]);
-    Shape corner = first;
-    Shape shape = y.shape();
-    Axes gathered;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      const Dim count = y.dim(axis);
-      // An empty part may begin anywhere, as at the last element of an empty axis.
-      const bool may_be_nothing = !count.is_known() && bounds_.of(count).low <= 0;
-      const bool is_inside =
-          (may_be_nothing || secure(first[axis])) && secure(x.dim(axis) - first[axis] - count);
-      if (is_inside || !count.is_known()) continue;
-      gathered.push_back(axis);
-      corner[axis] = 0;
-      shape[axis] = x.dim(axis);
-    }
-    if (gathered.empty() && !is_late_slice(slice)) return {};
-    Value part = shape == x.shape() ? x : strided_slice(x, corner, shape);
-    for (const int axis : part ? gathered : Axes()) {
-      const Value positions = iota(graph_, y.dim(axis)) + dim_scalar(graph_, first[axis]);
-      part = emit(kGather, {part, positions}, shaped_like(x, part.shape().with(axis, y.dim(axis))),
-                  {{option::kAxis, axis}});
-    }
-    return part;
-  }
-
-  /// Slices do not fail on a part outside their tensor, such as x[3] at a length of 2. This has
-  /// SizeChecks fail a call in which `room` is negative. False if it takes a GATHER to notice.
-  bool secure(Dim room) const {
-    if (surely_at_most(0, room) || bounds_.of(room).low >= 0) return true;
-    Vector<Atom*> leaves(graph_.arena);
-    LeafWalk(graph_.symbols).for_each_leaf(room, [&](Atom& leaf) { leaves.push_back(&leaf); });
-    if (graph_.builder.block != &graph_.main || leaves.size() != 1 || leaves[0]->comes_from_data())
-      return false;
-    graph_.margins.push_back(room);
-    // SizeChecks rules out short inputs alone, and a remainder is short at any length.
-    accept_only_with_positive(graph_.arena, *leaves[0], room + 1);
-    if (AssumedBounds(graph_.arena, as_accepted).of(room).low < 0) return false;
-    assume_at_least(graph_, room + 1, 1);
-    return true;
-  }
-
-  Value nothing_like(Value y, Value source) {
-    const Value shape = early(dim_list(graph_, y.shape()), {source});
-    const Value nothing =
-        constant(graph_, shaped_like(y, {0}), *constant_of(graph_.arena, {y.type(), 0, nullptr}));
-    // Merged with a later reshape, it would need sizes anew.
-    return shape ? emit_kept(new_node(graph_, kReshape, {nothing, shape}, {*y})) : shape;
-  }
-
-  /// Bounds that count from the end are constants, which XNNPACK needs. It is given no part that
-  /// may be empty while there is work.
-  Value strided_slice(Value x, Shape begin, const Shape& shape) {
-    if (!sizes_.are_of_main_block(shape)) return {};
-    Shape end;
-    int end_mask = 0;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      end.push_back(begin[axis] + shape[axis]);
-      if (can_be_empty(graph_, shape[axis])) continue;
-      for (Dim* bound : {&begin[axis], &end[axis]}) {
-        if (!bound->is_known() && (*bound - x.dim(axis)).is_known()) *bound = *bound - x.dim(axis);
-      }
-      if (end[axis] == 0) end_mask |= 1 << axis;
-    }
-    const Value begins = early(dim_list(graph_, begin), {x});
-    const Value ends = early(dim_list(graph_, end), {x});
-    if (!begins || !ends) return {};
-    return emit(kStridedSlice, {x, begins, ends, dim_list(graph_, ones(x.rank()))},
-                shaped_like(x, shape), {{option::kEndMask, end_mask}});
-  }
-
-  Graph& graph_;
-  AssumedBounds& bounds_;
-  EarlySizes sizes_;
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/guard_empty.hpp
-// Some kernels die, fail or give wrong shapes on an empty tensor. They get one row of zeros
-// instead, which is cut off their result again.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace guard_empty {
-
-inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros) {
-  Shape wanted = x.shape();
-  Shape added = zeros(x.rank());
-  for (const int axis : axes) {
-    wanted[axis] = maximum(x.dim(axis), 1);
-    added[axis] = wanted[axis] - x.dim(axis);
-  }
-  // The spare row of the layer before serves again.
-  const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
-  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
-  return pad(x, zeros(x.rank()), added);
-}
-
-/// A result that is empty at every size needs only its shape. ADD and MUL crash on an empty
-/// constant.
-inline Value always_empty(Node& node) {
-  const Value y = node.output();
-  if (node.primitive->axes != AxisRule::Elementwise || y.size() != 0) return {};
-  Graph& graph = node.graph();
-  const Constant& nothing = *constant_of(graph.arena, {y.type(), 0, nullptr});
-  return reshape(constant(graph, shaped_like(y, {0}), nothing), y.shape());
-}
-
-/// See may_broadcast_to_nothing().
-inline Value guarded_broadcast(const Node& node) {
-  Graph& graph = node.graph();
-  Value x = with_rank(node.inputs[0], node.output().rank());
-  Shape shape = node.output().shape();
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    if (try_exclude_empty(graph, shape[axis])) continue;
-    shape[axis] = maximum(shape[axis], 1);
-    if (!try_exclude_empty(graph, x.dim(axis))) x = with_one_row_at_least(x, {axis}, false);
-  }
-  if (shape == node.output().shape()) return {};
-  const Value y = emit_like(node, {x, dim_list(graph, shape)}, shaped_like(node.output(), shape));
-  return slice(y, zeros(y.rank()), node.output().shape());
-}
-
-/// The same on flattened tensors, whose pad and slice are within every limit on ranks. That is
-/// right because a tensor that gains a row had no elements.
-inline Value guarded_flat_broadcast(Node& node) {
-  if (!may_broadcast_to_nothing(node)) return {};
-  Graph& graph = node.graph();
-  const auto filled = [&](Shape shape) {
-    for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
-    return shape;
-  };
-  const Value x = node.inputs[0];
-  const Shape from = filled(x.shape());
-  const Shape to = filled(node.output().shape());
-  const Value rows =
-      from == x.shape() ? x : reshape(pad_axis(flatten(x), 0, 0, product(from) - x.size()), from);
-  const Value y = emit_like(node, {rows, dim_list(graph, to)}, shaped_like(node.output(), to));
-  return reshape(slice_axis(flatten(y), 0, 0, node.output().size()), node.output().shape());
-}
-
-/// Up to LiteRT 2.19, TOPK_V2 aborts where it is to keep nothing (kernels/topk_v2.cc).
-inline void guard_top_k(Node& node) {
-  const Value x = node.inputs[0];
-  const int last = x.rank() - 1;
-  const Dim count = node.output().dim(last);
-  if (try_exclude_empty(node.graph(), count)) return;
-  const bool needs_row = !try_exclude_empty(node.graph(), x.dim(last));
-  // A call that would keep the spare element asks for one more, and so fails.
-  const bool may_keep_spare = needs_row && !surely_at_most(count, x.dim(last));
-  const Dim excess = may_keep_spare ? one_if_less(x.dim(last), minimum(count, 1)) : 0;
-  const Ranking ranking =
-      top_k(needs_row ? with_one_row_at_least(x, {last}, false) : x, maximum(count, 1) + excess);
-  replace(node, {slice_axis(ranking.values, last, 0, count),
-                 slice_axis(ranking.positions, last, 0, count)});
-}
-
-inline Value guarded(Node& node) {
-  if (node.is(Builtin::TopK)) guard_top_k(node);
-  if (const Value empty = always_empty(node)) return empty;
-  if (node.is(Builtin::BroadcastTo)) return guarded_broadcast(node);
-  const EmptyAxis kind = fragile_axis(node);
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  const bool sums_padding = is_any_of(node, {Builtin::Sum, Builtin::BatchMatMul});
-  Shape shape = node.output().shape();
-  for (int i = 0; i < inputs.size(); ++i) {
-    const Axes axes = endangered_axes(node, i);
-    if (axes.empty()) continue;
-    inputs[i] = with_one_row_at_least(inputs[i], axes, sums_padding);
-    // The axes of a product's result come from both operands.
-    const bool fills_every_axis = kind == EmptyAxis::Any;
-    for (const int axis : fills_every_axis ? all_axes(shape.size()) : axes) {
-      if (!try_exclude_empty(node.graph(), shape[axis])) shape[axis] = maximum(shape[axis], 1);
-    }
-  }
-  if (same_elements(inputs, node.inputs)) return {};
-  if (node.is(Builtin::ResizeBilinear)) inputs[1] = dim_list(node.graph(), {shape[1], shape[2]});
-  if (node.is(Builtin::TransposeConv)) inputs[0] = dim_list(node.graph(), shape);
-  const Value y = emit_like(node, inputs, shaped_like(node.output(), shape));
-  return slice(y, zeros(y.rank()), node.output().shape());
-}
-
-/// A decoder attends to the keys and values of its encoder, which come as inputs. A guard would
-/// copy them all for each token, a fifth of the time of Whisper's. So their length counts as work.
-inline void mark_attended_inputs(Graph& graph) {
-  constexpr int64_t kLeastWidth = 256;  // Narrower ones cost little to copy.
-  const Span<bool> is_lane = graph.arena.array<bool>(graph.symbols.count);
-  for (const Node* node : graph.main.nodes) {
-    const bool has_lanes = node->is(Builtin::Softmax) || node->is(Builtin::BatchMatMul);
-    const Atom* length = has_lanes ? as_atom(node->inputs[0].dim(-1)) : nullptr;
-    if (!length) continue;
-    is_lane[length->id] |= node->is(Builtin::Softmax);
-    const Value values = node->input(1);
-    if (!values || values->producer || !is_lane[length->id]) continue;
-    int64_t width = 1;
-    for (const Dim size : values.shape()) width *= size.is_known() ? size.number() : 1;
-    if (width >= kLeastWidth) mark_as_workload(node->inputs[0].dim(-1));
-  }
-}
-
-}  // namespace guard_empty
-
-namespace passes {
-
-struct GuardEmptyTensors : Pass {
-  static constexpr std::string_view name = "GuardEmptyTensors";
-
-  static void run(Graph& graph) {
-    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
-    guard_empty::mark_attended_inputs(graph);
-    apply_lowering(graph, &guard_empty::guarded);
-  }
-};
-
-/// For the broadcasts that LegalizeRanks makes.
-struct GuardLateBroadcasts : Pass {
-  static constexpr std::string_view name = "GuardLateBroadcasts";
-
-  static void run(Graph& graph) {
-    if (graph.symbols.count > 0 && graph.backend().has_open_sizes())
-      apply_lowering(graph, &guard_empty::guarded_flat_broadcast);
-  }
-};
-
-}  // namespace passes
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/backends/litert/compute_sizes.hpp
-// Sizes that depend on open dimensions are computed in the graph. Those that decide a shape are
-// ready before the call. The call computes the others, in int32 where that is enough.
-
-ONNX2LITE_DETAIL_BEGIN
-
-namespace compute_sizes {
-
-/// The most elements of an axis, or of a tensor that is reshaped. It leaves room in int32 for a
-/// pad or a stride, which the kernels add in `int` too (kernels/padding.h).
-inline constexpr int64_t kLargestSize = INT32_MAX - (1 << 20);
-
-/// Emits formulas as tensors of one element.
-class Calculator {
- public:
-  Calculator(Graph& graph, AssumedBounds& bounds)
-      : graph_(graph), bounds_(bounds), atoms_(graph.arena) {}
-
-  Value computed(Value x) {
-    if (!x || !x.is_symbolic()) return x;
-    const Span<const Dim> dims = dims_in(x);
-    Vector<Value> parts(graph_.arena);
-    for (int i = 0; i < dims.size();) {
-      int count = 1;
-      while (i + count < dims.size() && dims[i].is_known() && dims[i + count].is_known()) ++count;
-      parts.push_back(dims[i].is_known()
-                          ? numbers(dims.from(i).first(count), x.type())
-                          : cast(of_dim(dims[i], type_for(dims[i], x.type())), x.type()));
-      i += count;
-    }
-    return reshape(concat(parts, 0), x.shape());
-  }
-
- private:
-  bool stays_within(Dim dim, int64_t limit) {
-    const Bounds bounds = bounds_.of(dim);
-    return bounds.low >= -limit && bounds.high <= limit;
-  }
-
-  /// Sums and products may wrap on the way, as long as the result fits.
-  Type type_for(Dim dim, Type wanted) {
-    const bool fits = wanted == Type::Int32 || stays_within(dim, INT32_MAX);
-    if (fits && has_coefficients_up_to(dim, INT32_MAX)) return Type::Int32;
-    return is_float(wanted) && !stays_within(dim, kHuge - 1) ? Type::Float32 : Type::Int64;
-  }
-
-  /// A Dim saturates earlier than an int64, and later than an int32.
-  Value numbers(Span<const Dim> dims, Type type) {
-    const Type widest = is_signed(type) ? type : Type::Int64;
-    return tabulate(graph_, type, {dims.size()}, [&](int64_t i) {
-      const int64_t number = dims[i].number();
-      if (number == kHuge) return highest_integer(widest);
-      if (number == -kHuge) return lowest_integer(widest);
-      return std::clamp(number, lowest_integer(widest), highest_integer(widest));
-    });
-  }
-
-  Value of_dim(Dim dim, Type type) {
-    if (dim.is_known()) return numbers({dim}, type);
-    Value sum;
-    for (const Term& term : dim.formula().terms) {
-      Value part = numbers({term.coefficient}, type);
-      for (const Atom* atom : term.atoms) part = cast(of_atom(*atom), type) * part;
-      sum = sum ? sum + part : part;
-    }
-    return sum;
-  }
-
-  Value of_leaf(const Atom& atom) {
-    const Value source = Value(atom.source).current();
-    if (atom.kind == Atom::Kind::Size) return slice_axis(runtime_shape(source), 0, atom.index, 1);
-    const Value element =
-        cast(slice_axis(flatten(computed(source)), 0, atom.index, 1), Type::Int64);
-    return cast(minimum(maximum(element, static_cast<double>(atom.bounds.low)),
-                        static_cast<double>(atom.bounds.high)),
-                Type::Int32);
-  }
-
-  Value of_operation(const Atom& atom) {
-    const auto is_narrow = [&](Dim dim) { return type_for(dim, Type::Int64) == Type::Int32; };
-    const Type type = is_narrow(atom.a) && is_narrow(atom.b) ? Type::Int32 : Type::Int64;
-    const Value a = of_dim(atom.a, type);
-    const Value b = of_dim(atom.b, type);
-    if (atom.kind == Atom::Kind::Minimum) return minimum(a, b);
-    if (atom.kind == Atom::Kind::Maximum) return maximum(a, b);
-    return exact_floor_div(a, as_divisor(b, atom.b));
-  }
-
-  /// The kernel fails on 0, even where nothing reads the quotient or its branch is not taken. That
-  /// is left for a step of 0 that the caller gives, which is an error.
-  Value as_divisor(Value x, Dim dim) const {
-    if (!can_be_empty(graph_, dim)) return x;
-    if (bounds_of(dim).low == 0) return maximum(x, 1);
-    return follows_from_data(dim) ? x : x + cast(equal(x, 0), x.type());
-  }
-
-  Value of_atom(const Atom& atom) {
-    if (atoms_.size() <= atom.id) atoms_.resize(atom.id + 1);
-    const Value known = atoms_[atom.id];
-    if (known && (!known->producer || known->producer->block->is_open)) return known;
-    const Value result = atom.is_leaf() ? of_leaf(atom) : of_operation(atom);
-    atoms_[atom.id] = result;
-    return result;
-  }
-
-  Graph& graph_;
-  AssumedBounds& bounds_;
-  Vector<Value> atoms_;  ///< By id.
-};
-
-/// For each formula, by id, whether it counts elements of a tensor of the main block.
-inline Span<bool> counting_formulas(Graph& graph) {
-  const Span<bool> counts = graph.arena.array<bool>(graph.symbols.count);
-  const auto note = [&](Dim dim) {
-    if (!dim.is_known() && dim.formula().id < counts.size()) counts[dim.formula().id] = true;
-  };
-  for (const Node* node : graph.main.nodes) {
-    for (const Dim dim : node->output().shape()) note(dim);
-    if (node->primitive->axes == AxisRule::Reshape) note(node->inputs[0].size());
-  }
-  return counts;
-}
-
-}  // namespace compute_sizes
-
-namespace passes {
-
-struct ComputeSizes : Pass {
-  static constexpr std::string_view name = "ComputeSizes";
-  using Needs = Passes<GuardEmptyTensors, GuardLateBroadcasts, SubpixelConvolutions, EarlySegments>;
-
-  static void run(Graph& graph) {
-    if (graph.symbols.count == 0 || !graph.backend().has_open_sizes()) return;
-    lower_primitives(graph);  // What that emits may need sizes too.
-    const Span<bool> counts_elements = compute_sizes::counting_formulas(graph);
-    const auto within_limit = [&](Dim dim, Bounds bounds) {
-      const Atom* atom = as_atom(dim);
-      const int id = dim.formula().id;
-      const bool is_size = (atom && atom->kind == Atom::Kind::Size) ||
-                           (id < counts_elements.size() && counts_elements[id]);
-      bounds = as_accepted(dim, bounds);
-      if (!is_size) return bounds;
-      return Bounds{std::max(bounds.low, -compute_sizes::kLargestSize),
-                    std::min(bounds.high, compute_sizes::kLargestSize)};
-    };
-    AssumedBounds bounds(graph.arena, within_limit);
-    // The sizes of a cache follow from a position, which is data.
-    if (!graph.conversion.has_own_cache && graph.backend().shapes == Shapes::Computed)
-      EarlyShapes(graph, bounds).run();
-    compute_sizes::Calculator calculator(graph, bounds);
-    substitute_operands(graph, [&](Value x) { return calculator.computed(x); });
-  }
-};
-
-}  // namespace passes
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/backends/litert/check_sizes.hpp
@@ -21220,6 +21116,113 @@ struct LastCheck : CorePass {
   static void run(Graph& graph) {
     check_against_target(graph);
     graph.conversion.checked_tensors = graph.tensor_count;
+  }
+};
+
+}  // namespace passes
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/driver/fallbacks.hpp
+// Says what the target's accelerator leaves to the CPU, and where to cut the model to avoid that.
+
+ONNX2LITE_DETAIL_BEGIN
+
+namespace fallbacks {
+
+/// Gathers the operators of each ONNX node into one warning.
+class Warnings {
+ public:
+  explicit Warnings(Graph& graph) : graph_(graph), list_(graph.arena), known_(graph.arena) {}
+
+  void add(const Node& node, const char* objection, bool is_only_older) {
+    const uint32_t hash = Hasher().add(reinterpret_cast<std::uintptr_t>(node.origin)).finish();
+    Entry* entry =
+        known_.find(hash, [&](const Entry& other) { return other.node->origin == node.origin; });
+    if (!entry)
+      list_.push_back(
+          entry = known_.insert(hash, graph_.arena.make(Entry{&node, objection, is_only_older})));
+    if (entry->is_only_older && !is_only_older) *entry = {&node, objection, false};
+    // A reshape is the least telling of a node's operators.
+    const bool tells_more = entry->node->is(Builtin::Reshape) && !node.is(Builtin::Reshape);
+    if (tells_more && entry->is_only_older == is_only_older)
+      *entry = {&node, objection, is_only_older, true};
+    entry->has_others |= entry->node != &node && entry->is_only_older == is_only_older;
+  }
+
+  void warn_of_all(const char* older) const {
+    for (const Entry* entry : list_) {
+      graph_.builder.work_for(*entry->node);
+      warn(graph_, WarningCode::RunsOnCpu,
+           {entry->node->name(), entry->has_others ? ", with more of its operators," : "",
+            " runs on the CPU",
+            entry->is_only_older ? format(graph_.arena, {" under ", older, " only: "}) : ": ",
+            entry->objection});
+    }
+    graph_.builder.work_for_no_node();
+  }
+
+ private:
+  struct Entry {
+    const Node* node;
+    const char* objection;
+    bool is_only_older;
+    bool has_others = false;
+  };
+
+  Graph& graph_;
+  Vector<Entry*> list_;
+  HashSet<Entry> known_;
+};
+
+/// The last named tensors that need nothing of the CPU. `needs_cpu` goes by tensor id.
+inline std::string_view cut_before_cpu(Graph& graph, Span<const bool> needs_cpu) {
+  const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
+
+  for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
+  NameMap<bool> is_listed(graph.arena);
+  Text cut(graph.arena);
+  for (int i = graph.main.nodes.size(); i-- > 0;) {
+    const Node& node = *graph.main.nodes[i];
+    for (const Value y : node.outputs) {
+      const bool ends_here =
+          is_wanted[y->id] && !needs_cpu[y->id] && y->label && y->label->shape.size() <= 4;
+      if (ends_here && !std::exchange(is_listed[y->label->name], true))
+        cut.add({cut.empty() ? "" : ",", y->label->name});
+      for (const Value x : node.inputs) {
+        if (x && is_wanted[y->id] && !ends_here) is_wanted[x->id] = true;
+      }
+    }
+  }
+  return cut.view();
+}
+
+}  // namespace fallbacks
+
+namespace passes {
+
+struct WarnOfFallbacks : Pass {
+  static constexpr std::string_view name = "WarnOfFallbacks";
+
+  static void run(Graph& graph) {
+    const Accelerator* device = Backends::accelerator_of(graph.backend());
+    if (!device) return;
+    fallbacks::Warnings warnings(graph);
+    const Span<bool> needs_cpu = graph.arena.array<bool>(graph.tensor_count);
+    for_each_node(graph.main, [&](const Node& node) {
+      const char* objection = device->objection_to(node);
+      const char* older = device->older ? device->older->objection_to(node) : nullptr;
+      if (objection || older) warnings.add(node, objection ? objection : older, !objection);
+      for (const Value y : node.outputs)
+        needs_cpu[y->id] =
+            objection || any_of(node.inputs, [&](Value x) { return x && needs_cpu[x->id]; });
+    });
+    warnings.warn_of_all(device->older ? device->older->name : "");
+    if (!any_of(graph.main.outputs, [&](Value y) { return needs_cpu[y->id]; })) return;
+    const std::string_view cut = fallbacks::cut_before_cpu(graph, needs_cpu);
+    if (!cut.empty())
+      warn(graph, WarningCode::RunsOnCpu,
+           {"--outputs ", cut, " ends the model before all that needs the CPU"});
   }
 };
 

@@ -5,7 +5,7 @@
 #include <random>
 #include <string>
 
-#include "onnx2lite/backends/all.hpp"
+#include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/ir/values.hpp"
 
 using namespace onnx2lite;

@@ -159,44 +159,24 @@ def test_the_single_header_compiles_after_foreign_macros_and_keeps_them(
     compile_source(compiler, source, *flags)
 
 
-# From the bottom up. A header belongs to the first layer that names a start of its path.
-LAYERS = [
-    "version.hpp api/config.hpp api/diagnostic.hpp api/view.hpp api/allocator.hpp api/element_type.hpp api/selection.hpp",
-    "support/",
-    "ir/kernel.hpp ir/builtins.hpp ir/backend.hpp",
-    "api/",
-    "onnx/",
-    "ir/",
-    "primitives/",
-    "import/",
-    "ops/",
-    "targets/",
-    "tflite/",
-    "passes/pass.hpp driver/pipeline.hpp",
-    "passes/simplify/",
-    "passes/layout/",
-    "passes/fuse/",
-    "passes/quantize/",
-    "passes/interface/",
-    "passes/legalize/lower.hpp",
-    "passes/schedule/",
-    "passes/legalize/",
-    "backends/micro/arena/",
-    "evaluate/",
-    "driver/",
-    "calibration/",
-    "convert.hpp",
-    "driver/all_passes.hpp",
-    "language/",
-    "onnx2lite.hpp extend.hpp calibration.hpp calibration_json.hpp report.hpp",
-    "language.hpp language_json.hpp",
-]
+# The folders, from the bottom up. The headers that users include come last.
+LAYERS = """api support onnx ir analysis rewrite primitives import ops tflite
+    passes passes/simplify passes/layout passes/fuse passes/quantize passes/interface
+    passes/schedule passes/legalize
+    backends backends/litert backends/xnnpack backends/gpu backends/micro backends/ethos
+    backends/edgetpu evaluate driver calibration language .""".split()  # noqa: SIM905
 KNOW_ONNX = ("onnx/", "import/", "ops/")
 MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "language/", "onnx2lite.hpp")
 
 
 def layer_of(name):
-    return next(k for k, starts in enumerate(LAYERS) if name.startswith(tuple(starts.split())))
+    folders = [Path("api")] if name == "version.hpp" else Path(name).parents
+    return next(LAYERS.index(folder.as_posix()) for folder in folders if folder.as_posix() in LAYERS)
+
+
+def test_every_folder_is_a_layer():
+    assert {folder.name for folder in LIBRARY.iterdir() if folder.is_dir()} <= set(LAYERS)
+    assert all((LIBRARY / layer).is_dir() for layer in LAYERS)
 
 
 @pytest.mark.parametrize("header", HEADERS, ids=str)
@@ -211,13 +191,14 @@ def code_of(header):
     return re.sub("//.*", "", (ROOT / "include" / header).read_text())
 
 
-def test_only_the_profiles_tell_one_target_from_another():
-    knowing = [header.name for header in HEADERS if re.search(r"\bTarget::", code_of(header))]
-    assert knowing == ["options.hpp", "profiles.hpp"]
+@pytest.mark.parametrize("header", HEADERS, ids=str)
+def test_only_its_back_end_names_a_target(header):
+    is_own = header.parts[1] == "backends" and len(header.parts) > 3
+    assert is_own or header.name == "options.hpp" or not re.search(r"\bTarget::", code_of(header))
 
 
 def test_the_order_of_enumerators_steers_nothing():
-    ordering = r" [<>]=? (Quantize|ErrorCode|WarningCode|Target|Stage|Precision|AxisRule|Type)::"
+    ordering = r" [<>]=? (Quantize|ErrorCode|WarningCode|Target|Precision|AxisRule|Type)::"
     assert not [header for header in HEADERS if re.search(ordering, code_of(header))]
 
 

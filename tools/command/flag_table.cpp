@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "listings.hpp"
-#include "onnx2lite/backends/all.hpp"
+#include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/support/span.hpp"
 
 namespace onnx2lite::command {

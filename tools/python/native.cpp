@@ -7,7 +7,7 @@
 #include "flags.hpp"
 #include "job_writer.hpp"
 #include "messages.hpp"
-#include "onnx2lite/backends/all.hpp"
+#include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/version.hpp"
 #include "outputs.hpp"
 #include "run.hpp"

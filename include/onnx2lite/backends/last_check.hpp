@@ -61,6 +61,9 @@ inline void check_node(Graph& graph, const Node& node) {
                         " takes no computed shape; pin it with --shape or --fixed-nms, "
                         "or end before this with --outputs"});
   for (const Value x : node.inputs) check_tensor(graph, x);
+  for (const Block* body : node.bodies) {
+    for (const Value y : body->outputs) check_tensor(graph, y);
+  }
   for (const Value y : node.outputs) {
     check_tensor(graph, y);
     if (y.size() == 0 && !backend.has_empty_results)

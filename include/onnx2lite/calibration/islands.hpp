@@ -1,7 +1,7 @@
 // Cheap arithmetic that stays float beside what is float anyway, since rounding would only lose.
 #pragma once
 
-#include "onnx2lite/backends/all.hpp"
+#include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/ir/ports.hpp"

@@ -1,7 +1,7 @@
 // Validates the options: by themselves at the start, and their names once the model is read.
 #pragma once
 
-#include "onnx2lite/backends/all.hpp"
+#include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/ir/ports.hpp"
 #include "onnx2lite/passes/pass.hpp"
 

@@ -1,10 +1,10 @@
 // The pipeline: every pass, in the order in which they run. A converter has those that it names.
 #pragma once
 
-#include "onnx2lite/backends/all.hpp"
-#include "onnx2lite/backends/fallbacks.hpp"
 #include "onnx2lite/backends/litert/compute_sizes.hpp"
+#include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/driver/core_passes.hpp"
+#include "onnx2lite/driver/fallbacks.hpp"
 #include "onnx2lite/passes/fuse/fuse.hpp"
 #include "onnx2lite/passes/fuse/merge_slices.hpp"
 #include "onnx2lite/passes/interface/convert_interface.hpp"

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "onnx2lite/analysis/element_origins.hpp"
+#include "onnx2lite/ir/element_origins.hpp"
 #include "onnx2lite/ir/refusal.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -6,8 +6,8 @@
 #include "onnx2lite/ir/dim_bounds.hpp"
 #include "onnx2lite/ir/dim_limit.hpp"
 #include "onnx2lite/ir/kinds.hpp"
+#include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/primitives/reshape.hpp"
-#include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

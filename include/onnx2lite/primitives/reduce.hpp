@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "onnx2lite/ir/node_axes.hpp"
+#include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/primitives/slice.hpp"
-#include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace option {

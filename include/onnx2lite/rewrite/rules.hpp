@@ -2,8 +2,8 @@
 // switches it off, and holds for all inputs or checks the condition under which it does.
 #pragma once
 
+#include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/rewrite/pattern.hpp"
-#include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

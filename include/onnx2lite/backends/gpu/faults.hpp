@@ -14,9 +14,9 @@
 #include "onnx2lite/backends/xnnpack/lower_for_speed.hpp"
 #include "onnx2lite/passes/legalize/half/indices.hpp"
 #include "onnx2lite/passes/legalize/half/masks.hpp"
-#include "onnx2lite/passes/legalize/lower.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/pass.hpp"
+#include "onnx2lite/passes/schedule/lower.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace gpu {

@@ -4,8 +4,8 @@
 
 #include "onnx2lite/backends/faults.hpp"
 #include "onnx2lite/backends/gpu/partitions.hpp"
+#include "onnx2lite/ir/sweep.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
-#include "onnx2lite/rewrite/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

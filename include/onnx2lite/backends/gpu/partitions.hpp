@@ -3,7 +3,7 @@
 
 #include "onnx2lite/analysis/partitions.hpp"
 #include "onnx2lite/backends/gpu/coverage.hpp"
-#include "onnx2lite/rewrite/sweep.hpp"
+#include "onnx2lite/ir/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

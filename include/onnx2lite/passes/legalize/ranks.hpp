@@ -3,10 +3,10 @@
 
 #include "onnx2lite/ir/kernel_limits.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
-#include "onnx2lite/passes/legalize/lower.hpp"
 #include "onnx2lite/passes/legalize/slopes.hpp"
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/schedule/finish.hpp"
+#include "onnx2lite/passes/schedule/lower.hpp"
 #include "onnx2lite/primitives/matmul.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

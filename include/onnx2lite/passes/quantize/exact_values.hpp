@@ -4,7 +4,7 @@
 
 #include "onnx2lite/analysis/layers.hpp"
 #include "onnx2lite/ir/kinds.hpp"
-#include "onnx2lite/rewrite/sweep.hpp"
+#include "onnx2lite/ir/sweep.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

@@ -1,9 +1,9 @@
 // The last steps before the check, which every converter needs.
 #pragma once
 
-#include "onnx2lite/passes/legalize/lower.hpp"
 #include "onnx2lite/passes/schedule/depth_first.hpp"
 #include "onnx2lite/passes/schedule/in_place.hpp"
+#include "onnx2lite/passes/schedule/lower.hpp"
 #include "onnx2lite/passes/schedule/subgraphs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,7 +1,7 @@
 // Says what the target's accelerator leaves to the CPU, and where to cut the model to avoid that.
 #pragma once
 
-#include "onnx2lite/backends/all.hpp"
+#include "onnx2lite/driver/backends.hpp"
 #include "onnx2lite/passes/pass.hpp"
 
 ONNX2LITE_DETAIL_BEGIN

@@ -1,4 +1,4 @@
-// Every back end. Generated from the folders here by scripts/generate.py.
+// Every back end. Generated from backends/ by scripts/generate.py.
 #pragma once
 
 #include "onnx2lite/backends/edgetpu/backend.hpp"
