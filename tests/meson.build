@@ -8,6 +8,7 @@ unit_sources = files(
   'onnx/wire_test.cpp',
   'passes/layout/layout_test.cpp',
   'passes/quantize/quantization_test.cpp',
+  'rewrite/pattern_test.cpp',
   'rewrite/rewrite_test.cpp',
   'tflite/writer_test.cpp',
 )

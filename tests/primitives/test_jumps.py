@@ -184,3 +184,31 @@ def test_waves_stay_within_one():
     for lines in ("y = Sin(x)", "m = MatMul(x, w)  y = Cos(m)"):
         file = check(model(f"(float[4,1] x) => (y) {{ {lines} }}", w=rand(1, 8)))
         assert abs(run_litert(file, {"x": x})["y"]).max() <= 1 + 2**-23
+
+
+@pytest.mark.parametrize(
+    "swish",
+    [
+        "r = HardSwish(x)",
+        "a = Add(x, three)  b = Clip(a, zero, six)  c = Mul(x, b)  r = Div(c, six)",
+    ],
+)
+def test_the_hard_swish_of_a_whole_number_is_whole(swish):
+    text = f"(float[400] x) => (y) {{ {swish}  y = Ceil(r) }}"
+    numbers = {"three": 3.0, "zero": 0.0, "six": 6.0} if "Clip" in swish else {}
+    check(model(text, **numbers), inputs={"x": WHOLE})
+
+
+@pytest.mark.parametrize("n", [3, 5, 10])
+def test_the_factors_of_a_product_stay_apart_before_a_jump(n):
+    text = """(float[2,2] q, float[2,2] k) => (y) {
+        a = Mul(q, f)  b = Mul(k, f)  p = MatMul(a, b)  y = Ceil(p) }"""
+    x = np.eye(2, dtype=np.float32) * n
+    check(model(text, f=1 / n), inputs={"q": x, "k": x})
+
+
+def test_summed_filters_stay_apart_before_a_jump():
+    text = """(float[1,1,1,400] x) => (y) {
+        a = Conv(x, u)  b = Conv(x, v)  c = Add(a, b)  y = Ceil(c) }"""
+    case = model(text, u=np.float32([[[[0.1]]]]), v=np.float32([[[[0.2]]]]))
+    check(case, inputs={"x": WHOLE.reshape(1, 1, 1, 400) * 10})

@@ -112,6 +112,8 @@ inline Value exact_form(const Node& node) {
       return exact_average_pool(node);
     case Builtin::Mul:
       return node.origin && node.origin->op_type == "AveragePool" ? whole_if_close(node) : Value();
+    case Builtin::HardSwish:  // The kernel multiplies by a sixth, so that 7 becomes 7.0000005.
+      return x * clamp(x * (1.0 / 6) + 0.5, 0, 1);
     case Builtin::Pow:
       return exact_power(node);
     default:

@@ -92,7 +92,7 @@ inline Value summed_weights(const Branch& wide, const Branch& narrow) {
 /// As in RepVGG and MobileOne, before they are prepared for inference.
 inline constexpr Rule kMergeSummedLayers{
     "merge_summed_layers", "Makes one float layer of those that read one tensor and are summed",
-    (X + Y).in_either_order().allowing(kFusedActivation | kKeptRoundings), [](const Match& m) {
+    (X + Y).in_either_order().allowing(kFusedActivation), [](const Match& m) {
       if (m[X].shape() != m[Y].shape()) return Value();
       const Branch wide(m[X]);
       const Branch narrow(m[Y]);

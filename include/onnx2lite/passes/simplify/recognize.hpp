@@ -139,7 +139,7 @@ inline constexpr Rule kRules[] = {
     {"rectifier", "", floored(X).allowing(kSameBits), keeps_shape_of_x,
      [](const Match& m) { return relu(m[X]); }},
     {"spelt_activation", "Makes a GELU or HARD_SWISH of any few operators that compute one",
-     op(Trait::kScales).allowing(kSameBits), activation},
+     op(Trait::kScales).allowing(kKeptInfinity), activation},
     {"l2_norm", "Makes an L2_NORMALIZATION of a division by a norm that has the kernel's own floor",
      (X / maximum(sqrt(sum(square(X), kOneElement.as(Y))), exactly(kLeastL2Norm)))
          .allowing(kLeftInPlace),
