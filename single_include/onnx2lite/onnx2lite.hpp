@@ -5555,8 +5555,12 @@ struct Step {
                             : code == 0 || (node.primitive->traits & code) != 0;
   }
 
-  bool (*test)(Value) = nullptr;
-  float number = 0;
+  union Demand {
+    constexpr Demand(bool (*condition)(Value) = nullptr) : test(condition) {}
+    constexpr Demand(float value) : number(value) {}
+    bool (*test)(Value);
+    float number;  ///< For kNumber.
+  } demand;
   std::uint16_t code = 0;  ///< The builtin, or traits of which the node has one.
   Kind kind = kTensor;
   Choice choice = kNoChoice;
@@ -5578,7 +5582,9 @@ struct Pattern {
   }
 
   /// The condition is asked of the tensor, before a look at the operands of its node.
-  constexpr Pattern where(bool (*condition)(Value)) const { return with(&Step::test, condition); }
+  constexpr Pattern where(bool (*condition)(Value)) const {
+    return with(&Step::demand, {condition});
+  }
   /// Gives the tensor a name. A name that stands twice is one tensor.
   constexpr Pattern as(const Pattern& name) const {
     return with(&Step::capture, name.steps[0].capture);
@@ -5625,7 +5631,9 @@ constexpr Pattern any_op(Span<const Pattern> operands = {}) { return op(0, opera
 
 /// A constant of which every element is this number.
 constexpr Pattern exactly(double number) {
-  return Pattern().with(&Step::kind, Step::kNumber).with(&Step::number, static_cast<float>(number));
+  return Pattern()
+      .with(&Step::kind, Step::kNumber)
+      .with(&Step::demand, {static_cast<float>(number)});
 }
 
 inline constexpr Pattern X = Pattern().with(&Step::capture, uint8_t{1});
@@ -5680,13 +5688,13 @@ class Match {
     Value& named = captured_[step.capture];
     if (!named) named = x;
     if (step.capture != 0 && named != x) return false;
-    if (step.kind == Step::kNumber) return is_all(x, step.number);
+    if (step.kind == Step::kNumber) return is_all(x, step.demand.number);
     const Node* node = x->producer;
     if (step.kind != Step::kTensor) {
       if (!node || !step.admits(*node)) return false;
       if ((peculiarities(*node, x != result() && x->uses != 1) & ~step.allowed) != 0) return false;
     }
-    if (step.test && !step.test(x)) return false;
+    if (step.demand.test && !step.demand.test(x)) return false;
     for (int i = 0; i < step.operand_count; ++i) {
       if (!fits(node->input(i ^ turn).current())) return false;
     }
@@ -17972,7 +17980,7 @@ inline Value summed_weights(const Branch& wide, const Branch& narrow) {
 /// As in RepVGG and MobileOne, before they are prepared for inference.
 inline constexpr Rule kMergeSummedLayers{
     "merge_summed_layers", "Makes one float layer of those that read one tensor and are summed",
-    (X + Y).in_either_order().allowing(kFusedActivation | kKeptRoundings), [](const Match& m) {
+    (X + Y).in_either_order().allowing(kFusedActivation), [](const Match& m) {
       if (m[X].shape() != m[Y].shape()) return Value();
       const Branch wide(m[X]);
       const Branch narrow(m[Y]);
@@ -21272,8 +21280,10 @@ inline std::optional<Step> as_step(const Node& node) {
   const bool is_list = c.size() == 1 || c.size() == c.dim(-1);
   if (!is_list || x.rank() == 0 || x.shape() != node.output().shape()) return {};
   Value list = flatten(c);
-  if (node.is(Builtin::Sub)) list = list * -1;
-  if (node.is(Builtin::Div)) list = 1 / list;
+  // -0 - c, or 1 / c. By the node's own primitive, so that a small converter links no other.
+  if (node.is(Builtin::Sub) || node.is(Builtin::Div))
+    list =
+        pointwise::binary(*node.primitive, scalar_like(x, node.is(Builtin::Div) ? 1 : -0.0), list);
   if (!lies_between(list, 0, largest_step(x))) return {};
   // So does an epsilon that float16 takes for 0.
   const bool is_epsilon = node.is(Builtin::Add) && c.size() == 1 && lies_between(c, 0, kLeastHalf);
@@ -21422,6 +21432,11 @@ struct Pieces {
   Axes axes;    ///< The axis that each is a piece of.
   Axes memory;  ///< The pieces in the order of memory.
 
+  bool is_in_onnx_order() const { return keeps_order(sizes, memory); }
+  /// Of what lies between two pieces in memory.
+  Dim size_between(int first, int last) const {
+    return product(pick(sizes, memory.range(index_of(memory, first) + 1, index_of(memory, last))));
+  }
   int count_on(int axis) const {
     return static_cast<int>(std::count(axes.begin(), axes.end(), axis));
   }
@@ -21519,26 +21534,15 @@ inline std::optional<Axes> as_permutation(const Shuffle& shuffle, const Shape& s
   return permutation;
 }
 
-/// A transpose that moves a part of an NHWC image's channels between its rows and columns. That is
-/// DEPTH_TO_SPACE, once the channels are in `order`.
-struct PixelShuffle {
-  Dim block;
-  Shape channels;  ///< In pieces.
-  Axes order;
-};
-
-inline std::optional<PixelShuffle> as_pixel_shuffle(const Shuffle& shuffle, const Shape& image) {
-  const auto pieces = image.size() == 4 && image[3].is_known()
-                          ? cut(&shuffle, {image[0] * image[1], image[2], image[3]})
-                          : std::nullopt;
+/// A transpose that moves a part of an NHWC image's channels between its rows and columns is a
+/// DEPTH_TO_SPACE, but for the order of the channels. Piece 0 is the rows, and 1 the columns.
+inline std::optional<Pieces> as_pixel_shuffle(const Shuffle& shuffle, const Shape& image) {
+  if (image.size() != 4 || !image[3].is_known()) return {};
+  const std::optional<Pieces> pieces = cut(&shuffle, {image[0] * image[1], image[2], image[3]});
   if (!pieces || pieces->count_on(0) != 1 || pieces->count_on(1) != 1 || pieces->memory[0] != 0)
     return {};
-  const int columns = index_of(pieces->memory, 1);
-  const Dim block = product(pick(pieces->sizes, pieces->memory.range(1, columns)));
-  if (block == 1 || !exact_quotient(image[3], block * block)) return {};
-  Axes order = pieces->memory.without(columns).from(1);
-  for (int& piece : order) piece -= 2;
-  return PixelShuffle{block, pieces->sizes.from(2), order};
+  const Dim block = pieces->size_between(0, 1);
+  return block != 1 && exact_quotient(image[3], block * block) ? pieces : std::nullopt;
 }
 
 /// Emits the elements of `x`, which lie in the order `from`, in the order `to`.
@@ -21616,10 +21620,14 @@ inline Value depth_to_space(Node& node) {
   const auto shuffle = layout::as_pixel_shuffle(
       simplest_shuffle(node.data().shape(), axes_in(node.permutation())), image.shape());
   if (!shuffle || !KernelLimits(kDepthToSpace, node.graph()).takes(image)) return {};
-  if (!keeps_order(shuffle->channels, shuffle->order))
-    image = with_channel_order(image, shuffle->channels, shuffle->order);
+  const Shape channels = shuffle->sizes.from(2);
+  Axes order;
+  for (const int piece : shuffle->memory) {
+    if (piece >= 2) order.push_back(piece - 2);
+  }
+  if (!keeps_order(channels, order)) image = with_channel_order(image, channels, order);
   if (!image) return {};
-  const Dim block = shuffle->block;
+  const Dim block = shuffle->size_between(0, 1);
   const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block,
                     floor_div(image.dim(3), block * block)};
   return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape),
@@ -24078,7 +24086,8 @@ inline Shape frame_of(const Node& node) {
 }
 
 /// The sizes of the pieces in a tensor that may be broadcast, reduced, cut or extended.
-inline Shape sizes_in(const Pieces& pieces, const Shape& shape, int whole_axis = -1) {
+inline Shape sizes_in(const Pieces& pieces, Value x, int rank, int whole_axis) {
+  const Shape shape = padded_to(x.shape(), rank);
   Shape sizes = pieces.sizes;
   for (int i = 0; i < sizes.size(); ++i) {
     const int axis = pieces.axes[i];
@@ -24106,9 +24115,7 @@ class Plan {
     Site* site = nullptr;
     bool is_forced_last = false;
 
-    bool is_last() const {
-      return is_forced_last || (site && !keeps_order(site->pieces->sizes, site->pieces->memory));
-    }
+    bool is_last() const { return is_forced_last || (site && !site->pieces->is_in_onnx_order()); }
   };
 
   Graph& graph;
@@ -24120,6 +24127,10 @@ class Plan {
 
   static Axes last_permutation(Value x) {
     return x.rank() < 3 ? all_axes(x.rank()) : moving_axis(x.rank(), 1, x.rank() - 1);
+  }
+
+  static Axes matrix_permutation(Value x) {
+    return moving_axis(x.rank(), x.rank() - 1, x.rank() - 2);
   }
 
   Root* root_of(Value x) const { return entries_[x->id].root; }
@@ -24148,9 +24159,7 @@ class Plan {
     const int rank = site.node ? site.node->output().rank() : x.rank();
     const bool has_new_last_axis =
         is_result && site.node && site.node->primitive->axes == AxisRule::LastAxis;
-    return orders.of(
-        sizes_in(pieces, padded_to(x.shape(), rank), has_new_last_axis ? rank - 1 : -1),
-        pieces.memory);
+    return orders.of(sizes_in(pieces, x, rank, has_new_last_axis ? rank - 1 : -1), pieces.memory);
   }
 
   /// Proposes that the terminal's site work so as to have the root in this order. False if it
@@ -24209,8 +24218,8 @@ class Plan {
       if (count == 0 && frame[axis] != 1) return false;
       if (count > 1 && contains(worked, axis) && !may_split) return false;
       const auto is_unsure = [&](Value x) {
-        return padded_to(x.shape(), last + 1)[axis] != 1 &&
-               padded_to(x.shape(), last + 1)[axis] != frame[axis];
+        const Dim length = padded_to(x.shape(), last + 1)[axis];
+        return length != 1 && length != frame[axis];
       };
       if (count > 1 && (rule == AxisRule::Elementwise || rule == AxisRule::Join) &&
           any_of(node.inputs, is_unsure))
@@ -24224,8 +24233,7 @@ class Plan {
     const int most = std::clamp(rank_limit(node), 4, 5);
     // Legalization merges the axes that a node which only moves data does not work on.
     const bool is_any_rank = node.has(Trait::kMovesData) && worked.size() == 1;
-    return pieces.sizes.size() <= (is_any_rank ? 8 : most) ||
-           keeps_order(pieces.sizes, pieces.memory);
+    return pieces.sizes.size() <= (is_any_rank ? 8 : most) || pieces.is_in_onnx_order();
   }
 
   /// About the bytes that a transpose moves, and something for being an operator at all.
@@ -24280,12 +24288,18 @@ class Plan {
     return site;
   }
 
-  PortPlan plan_port(Value x, std::string_view name) {
-    const Layout* forced = setting_for(graph.options().layouts, name);
-    if (x.rank() < 3 || x.size() == 0) return {};
-    if (forced) return {nullptr, *forced == Layout::ChannelsLast};
-    return {graph.options().io_layout == Layout::ChannelsLast ? add_choice(x, last_permutation(x))
-                                                              : nullptr};
+  Span<PortPlan> plan_ports(Span<const Value> values, Span<const Port> ports) {
+    const Span<PortPlan> plans = graph.arena.array<PortPlan>(ports.size());
+    for (int i = 0; i < plans.size(); ++i) {
+      const Value x = values[i];
+      if (x.rank() < 3 || x.size() == 0) continue;
+      if (const Layout* forced = setting_for(graph.options().layouts, ports[i].name)) {
+        plans[i].is_forced_last = *forced == Layout::ChannelsLast;
+      } else if (graph.options().io_layout == Layout::ChannelsLast) {
+        plans[i].site = add_choice(x, last_permutation(x));
+      }
+    }
+    return plans;
   }
 
   void join_port(const PortPlan& port, Value x, bool is_input) {
@@ -24296,16 +24310,10 @@ class Plan {
   }
 
   void add_ports() {
-    const Span<std::string_view> input_names = port_names(graph, graph.input_ports);
-    const Span<std::string_view> output_names = port_names(graph, graph.output_ports);
-    inputs = graph.arena.array<PortPlan>(input_names.size());
-    outputs = graph.arena.array<PortPlan>(output_names.size());
-    for (int i = 0; i < outputs.size(); ++i)
-      outputs[i] = plan_port(graph.main.outputs[i], output_names[i]);
-    for (int i = 0; i < inputs.size(); ++i)
-      inputs[i] = plan_port(graph.main.inputs[i], input_names[i]);
+    outputs = plan_ports(graph.main.outputs, graph.output_ports);
+    inputs = plan_ports(graph.main.inputs, graph.input_ports);
     for (const State& state : states_of(graph)) {
-      if (setting_for(graph.options().layouts, output_names[state.output]))
+      if (setting_for(graph.options().layouts, graph.output_ports[state.output].name))
         inputs[state.input] = outputs[state.output];
       outputs[state.output] = inputs[state.input];
     }
@@ -24356,7 +24364,7 @@ class Plan {
       add_fixed(has_choice ? node->inputs.first(1) : node->inputs, false);
       if (has_choice) {
         const Value b = node->rhs();
-        Site* choice = add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2));
+        Site* choice = add_choice(b, matrix_permutation(b));
         entries_[node->output()->id].site = choice;
         attach(*choice, b, false);
       }
@@ -24480,15 +24488,14 @@ class Rebuilder {
         if (terminal->is_result || terminal->order != terminal->root->maker->order ||
             (must_be_whole && x.size() != product(frame_of(*site.node))))
           continue;
-        const std::optional<Axes> slots =
-            slots_like(terminal->root->tensor.shape(), memory,
-                       sizes_in(pieces, padded_to(x.shape(), rank), whole_axis));
+        const std::optional<Axes> slots = slots_like(terminal->root->tensor.shape(), memory,
+                                                     sizes_in(pieces, x, rank, whole_axis));
         if (slots && slots->size() <= std::max(most, memory.size()) &&
             (whole_axis < 0 || slots->back() >= 0))
           return *slots;
       }
     }
-    const bool is_plain = keeps_order(pieces.sizes, pieces.memory);
+    const bool is_plain = pieces.is_in_onnx_order();
     for (int axis = 0; axis < rank && memory.size() < rank; ++axis) {
       if (pieces.count_on(axis) == 0)
         memory = memory.inserted(is_plain ? std::min(axis, memory.size()) : 0, -1);
@@ -24527,7 +24534,7 @@ class Rebuilder {
     const int whole_axis = node.primitive->axes == AxisRule::LastAxis ? rank - 1 : -1;
     const Axes slots = choose_slots(site, whole_axis);
     const auto shape_for = [&](Value x) {
-      const Shape sizes = sizes_in(pieces, padded_to(x.shape(), rank), whole_axis);
+      const Shape sizes = sizes_in(pieces, x, rank, whole_axis);
       Shape shape;
       for (const int slot : slots) shape.push_back(slot < 0 ? 1 : sizes[slot]);
       return shape;
@@ -24561,9 +24568,8 @@ class Rebuilder {
   void keep(Node& node, const Site* choice) {
     for (int i = 0; i < node.inputs.size(); ++i) {
       Value& x = node.inputs[i];
-      const bool is_swapped =
-          choice && i == 1 && !keeps_order(choice->pieces->sizes, choice->pieces->memory);
-      x = is_swapped ? permuted(x, moving_axis(x.rank(), x.rank() - 1, x.rank() - 2)) : fetch(x);
+      const bool is_swapped = choice && i == 1 && !choice->pieces->is_in_onnx_order();
+      x = is_swapped ? permuted(x, Plan::matrix_permutation(x)) : fetch(x);
       if (is_swapped) set_option(node, option::kAdjY, true);
     }
     for (Block* body : node.bodies) {
@@ -26967,7 +26973,7 @@ inline constexpr Rule kRules[] = {
     {"rectifier", "", floored(X).allowing(kSameBits), keeps_shape_of_x,
      [](const Match& m) { return relu(m[X]); }},
     {"spelt_activation", "Makes a GELU or HARD_SWISH of any few operators that compute one",
-     op(Trait::kScales).allowing(kSameBits), activation},
+     op(Trait::kScales).allowing(kKeptInfinity), activation},
     {"l2_norm", "Makes an L2_NORMALIZATION of a division by a norm that has the kernel's own floor",
      (X / maximum(sqrt(sum(square(X), kOneElement.as(Y))), exactly(kLeastL2Norm)))
          .allowing(kLeftInPlace),
@@ -30552,6 +30558,8 @@ inline Value exact_form(const Node& node) {
       return exact_average_pool(node);
     case Builtin::Mul:
       return node.origin && node.origin->op_type == "AveragePool" ? whole_if_close(node) : Value();
+    case Builtin::HardSwish:  // The kernel multiplies by a sixth, so that 7 becomes 7.0000005.
+      return x * clamp(x * (1.0 / 6) + 0.5, 0, 1);
     case Builtin::Pow:
       return exact_power(node);
     default:

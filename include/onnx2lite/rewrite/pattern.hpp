@@ -31,8 +31,12 @@ struct Step {
                             : code == 0 || (node.primitive->traits & code) != 0;
   }
 
-  bool (*test)(Value) = nullptr;
-  float number = 0;
+  union Demand {
+    constexpr Demand(bool (*condition)(Value) = nullptr) : test(condition) {}
+    constexpr Demand(float value) : number(value) {}
+    bool (*test)(Value);
+    float number;  ///< For kNumber.
+  } demand;
   std::uint16_t code = 0;  ///< The builtin, or traits of which the node has one.
   Kind kind = kTensor;
   Choice choice = kNoChoice;
@@ -54,7 +58,9 @@ struct Pattern {
   }
 
   /// The condition is asked of the tensor, before a look at the operands of its node.
-  constexpr Pattern where(bool (*condition)(Value)) const { return with(&Step::test, condition); }
+  constexpr Pattern where(bool (*condition)(Value)) const {
+    return with(&Step::demand, {condition});
+  }
   /// Gives the tensor a name. A name that stands twice is one tensor.
   constexpr Pattern as(const Pattern& name) const {
     return with(&Step::capture, name.steps[0].capture);
@@ -101,7 +107,9 @@ constexpr Pattern any_op(Span<const Pattern> operands = {}) { return op(0, opera
 
 /// A constant of which every element is this number.
 constexpr Pattern exactly(double number) {
-  return Pattern().with(&Step::kind, Step::kNumber).with(&Step::number, static_cast<float>(number));
+  return Pattern()
+      .with(&Step::kind, Step::kNumber)
+      .with(&Step::demand, {static_cast<float>(number)});
 }
 
 inline constexpr Pattern X = Pattern().with(&Step::capture, uint8_t{1});
@@ -156,13 +164,13 @@ class Match {
     Value& named = captured_[step.capture];
     if (!named) named = x;
     if (step.capture != 0 && named != x) return false;
-    if (step.kind == Step::kNumber) return is_all(x, step.number);
+    if (step.kind == Step::kNumber) return is_all(x, step.demand.number);
     const Node* node = x->producer;
     if (step.kind != Step::kTensor) {
       if (!node || !step.admits(*node)) return false;
       if ((peculiarities(*node, x != result() && x->uses != 1) & ~step.allowed) != 0) return false;
     }
-    if (step.test && !step.test(x)) return false;
+    if (step.demand.test && !step.demand.test(x)) return false;
     for (int i = 0; i < step.operand_count; ++i) {
       if (!fits(node->input(i ^ turn).current())) return false;
     }

@@ -1,6 +1,7 @@
 // The Edge TPU, after Coral's "TensorFlow models on the Edge TPU".
 #pragma once
 
+#include "onnx2lite/api/selection.hpp"
 #include "onnx2lite/backends/accelerator.hpp"
 #include "onnx2lite/backends/litert/runtime.hpp"
 

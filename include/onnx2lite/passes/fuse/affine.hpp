@@ -46,8 +46,10 @@ inline std::optional<Step> as_step(const Node& node) {
   const bool is_list = c.size() == 1 || c.size() == c.dim(-1);
   if (!is_list || x.rank() == 0 || x.shape() != node.output().shape()) return {};
   Value list = flatten(c);
-  if (node.is(Builtin::Sub)) list = list * -1;
-  if (node.is(Builtin::Div)) list = 1 / list;
+  // -0 - c, or 1 / c. By the node's own primitive, so that a small converter links no other.
+  if (node.is(Builtin::Sub) || node.is(Builtin::Div))
+    list =
+        pointwise::binary(*node.primitive, scalar_like(x, node.is(Builtin::Div) ? 1 : -0.0), list);
   if (!lies_between(list, 0, largest_step(x))) return {};
   // So does an epsilon that float16 takes for 0.
   const bool is_epsilon = node.is(Builtin::Add) && c.size() == 1 && lies_between(c, 0, kLeastHalf);

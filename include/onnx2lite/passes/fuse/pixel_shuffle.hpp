@@ -47,10 +47,14 @@ inline Value depth_to_space(Node& node) {
   const auto shuffle = layout::as_pixel_shuffle(
       simplest_shuffle(node.data().shape(), axes_in(node.permutation())), image.shape());
   if (!shuffle || !KernelLimits(kDepthToSpace, node.graph()).takes(image)) return {};
-  if (!keeps_order(shuffle->channels, shuffle->order))
-    image = with_channel_order(image, shuffle->channels, shuffle->order);
+  const Shape channels = shuffle->sizes.from(2);
+  Axes order;
+  for (const int piece : shuffle->memory) {
+    if (piece >= 2) order.push_back(piece - 2);
+  }
+  if (!keeps_order(channels, order)) image = with_channel_order(image, channels, order);
   if (!image) return {};
-  const Dim block = shuffle->block;
+  const Dim block = shuffle->size_between(0, 1);
   const Shape shape{image.dim(0), image.dim(1) * block, image.dim(2) * block,
                     floor_div(image.dim(3), block * block)};
   return reshape(emit(kDepthToSpace, {image}, shaped_like(image, shape),

@@ -17,6 +17,11 @@ struct Pieces {
   Axes axes;    ///< The axis that each is a piece of.
   Axes memory;  ///< The pieces in the order of memory.
 
+  bool is_in_onnx_order() const { return keeps_order(sizes, memory); }
+  /// Of what lies between two pieces in memory.
+  Dim size_between(int first, int last) const {
+    return product(pick(sizes, memory.range(index_of(memory, first) + 1, index_of(memory, last))));
+  }
   int count_on(int axis) const {
     return static_cast<int>(std::count(axes.begin(), axes.end(), axis));
   }
@@ -114,26 +119,15 @@ inline std::optional<Axes> as_permutation(const Shuffle& shuffle, const Shape& s
   return permutation;
 }
 
-/// A transpose that moves a part of an NHWC image's channels between its rows and columns. That is
-/// DEPTH_TO_SPACE, once the channels are in `order`.
-struct PixelShuffle {
-  Dim block;
-  Shape channels;  ///< In pieces.
-  Axes order;
-};
-
-inline std::optional<PixelShuffle> as_pixel_shuffle(const Shuffle& shuffle, const Shape& image) {
-  const auto pieces = image.size() == 4 && image[3].is_known()
-                          ? cut(&shuffle, {image[0] * image[1], image[2], image[3]})
-                          : std::nullopt;
+/// A transpose that moves a part of an NHWC image's channels between its rows and columns is a
+/// DEPTH_TO_SPACE, but for the order of the channels. Piece 0 is the rows, and 1 the columns.
+inline std::optional<Pieces> as_pixel_shuffle(const Shuffle& shuffle, const Shape& image) {
+  if (image.size() != 4 || !image[3].is_known()) return {};
+  const std::optional<Pieces> pieces = cut(&shuffle, {image[0] * image[1], image[2], image[3]});
   if (!pieces || pieces->count_on(0) != 1 || pieces->count_on(1) != 1 || pieces->memory[0] != 0)
     return {};
-  const int columns = index_of(pieces->memory, 1);
-  const Dim block = product(pick(pieces->sizes, pieces->memory.range(1, columns)));
-  if (block == 1 || !exact_quotient(image[3], block * block)) return {};
-  Axes order = pieces->memory.without(columns).from(1);
-  for (int& piece : order) piece -= 2;
-  return PixelShuffle{block, pieces->sizes.from(2), order};
+  const Dim block = pieces->size_between(0, 1);
+  return block != 1 && exact_quotient(image[3], block * block) ? pieces : std::nullopt;
 }
 
 /// Emits the elements of `x`, which lie in the order `from`, in the order `to`.

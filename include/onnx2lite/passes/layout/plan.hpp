@@ -65,7 +65,8 @@ inline Shape frame_of(const Node& node) {
 }
 
 /// The sizes of the pieces in a tensor that may be broadcast, reduced, cut or extended.
-inline Shape sizes_in(const Pieces& pieces, const Shape& shape, int whole_axis = -1) {
+inline Shape sizes_in(const Pieces& pieces, Value x, int rank, int whole_axis) {
+  const Shape shape = padded_to(x.shape(), rank);
   Shape sizes = pieces.sizes;
   for (int i = 0; i < sizes.size(); ++i) {
     const int axis = pieces.axes[i];
@@ -93,9 +94,7 @@ class Plan {
     Site* site = nullptr;
     bool is_forced_last = false;
 
-    bool is_last() const {
-      return is_forced_last || (site && !keeps_order(site->pieces->sizes, site->pieces->memory));
-    }
+    bool is_last() const { return is_forced_last || (site && !site->pieces->is_in_onnx_order()); }
   };
 
   Graph& graph;
@@ -107,6 +106,10 @@ class Plan {
 
   static Axes last_permutation(Value x) {
     return x.rank() < 3 ? all_axes(x.rank()) : moving_axis(x.rank(), 1, x.rank() - 1);
+  }
+
+  static Axes matrix_permutation(Value x) {
+    return moving_axis(x.rank(), x.rank() - 1, x.rank() - 2);
   }
 
   Root* root_of(Value x) const { return entries_[x->id].root; }
@@ -135,9 +138,7 @@ class Plan {
     const int rank = site.node ? site.node->output().rank() : x.rank();
     const bool has_new_last_axis =
         is_result && site.node && site.node->primitive->axes == AxisRule::LastAxis;
-    return orders.of(
-        sizes_in(pieces, padded_to(x.shape(), rank), has_new_last_axis ? rank - 1 : -1),
-        pieces.memory);
+    return orders.of(sizes_in(pieces, x, rank, has_new_last_axis ? rank - 1 : -1), pieces.memory);
   }
 
   /// Proposes that the terminal's site work so as to have the root in this order. False if it
@@ -196,8 +197,8 @@ class Plan {
       if (count == 0 && frame[axis] != 1) return false;
       if (count > 1 && contains(worked, axis) && !may_split) return false;
       const auto is_unsure = [&](Value x) {
-        return padded_to(x.shape(), last + 1)[axis] != 1 &&
-               padded_to(x.shape(), last + 1)[axis] != frame[axis];
+        const Dim length = padded_to(x.shape(), last + 1)[axis];
+        return length != 1 && length != frame[axis];
       };
       if (count > 1 && (rule == AxisRule::Elementwise || rule == AxisRule::Join) &&
           any_of(node.inputs, is_unsure))
@@ -211,8 +212,7 @@ class Plan {
     const int most = std::clamp(rank_limit(node), 4, 5);
     // Legalization merges the axes that a node which only moves data does not work on.
     const bool is_any_rank = node.has(Trait::kMovesData) && worked.size() == 1;
-    return pieces.sizes.size() <= (is_any_rank ? 8 : most) ||
-           keeps_order(pieces.sizes, pieces.memory);
+    return pieces.sizes.size() <= (is_any_rank ? 8 : most) || pieces.is_in_onnx_order();
   }
 
   /// About the bytes that a transpose moves, and something for being an operator at all.
@@ -267,12 +267,18 @@ class Plan {
     return site;
   }
 
-  PortPlan plan_port(Value x, std::string_view name) {
-    const Layout* forced = setting_for(graph.options().layouts, name);
-    if (x.rank() < 3 || x.size() == 0) return {};
-    if (forced) return {nullptr, *forced == Layout::ChannelsLast};
-    return {graph.options().io_layout == Layout::ChannelsLast ? add_choice(x, last_permutation(x))
-                                                              : nullptr};
+  Span<PortPlan> plan_ports(Span<const Value> values, Span<const Port> ports) {
+    const Span<PortPlan> plans = graph.arena.array<PortPlan>(ports.size());
+    for (int i = 0; i < plans.size(); ++i) {
+      const Value x = values[i];
+      if (x.rank() < 3 || x.size() == 0) continue;
+      if (const Layout* forced = setting_for(graph.options().layouts, ports[i].name)) {
+        plans[i].is_forced_last = *forced == Layout::ChannelsLast;
+      } else if (graph.options().io_layout == Layout::ChannelsLast) {
+        plans[i].site = add_choice(x, last_permutation(x));
+      }
+    }
+    return plans;
   }
 
   void join_port(const PortPlan& port, Value x, bool is_input) {
@@ -283,16 +289,10 @@ class Plan {
   }
 
   void add_ports() {
-    const Span<std::string_view> input_names = port_names(graph, graph.input_ports);
-    const Span<std::string_view> output_names = port_names(graph, graph.output_ports);
-    inputs = graph.arena.array<PortPlan>(input_names.size());
-    outputs = graph.arena.array<PortPlan>(output_names.size());
-    for (int i = 0; i < outputs.size(); ++i)
-      outputs[i] = plan_port(graph.main.outputs[i], output_names[i]);
-    for (int i = 0; i < inputs.size(); ++i)
-      inputs[i] = plan_port(graph.main.inputs[i], input_names[i]);
+    outputs = plan_ports(graph.main.outputs, graph.output_ports);
+    inputs = plan_ports(graph.main.inputs, graph.input_ports);
     for (const State& state : states_of(graph)) {
-      if (setting_for(graph.options().layouts, output_names[state.output]))
+      if (setting_for(graph.options().layouts, graph.output_ports[state.output].name))
         inputs[state.input] = outputs[state.output];
       outputs[state.output] = inputs[state.input];
     }
@@ -343,7 +343,7 @@ class Plan {
       add_fixed(has_choice ? node->inputs.first(1) : node->inputs, false);
       if (has_choice) {
         const Value b = node->rhs();
-        Site* choice = add_choice(b, moving_axis(b.rank(), b.rank() - 1, b.rank() - 2));
+        Site* choice = add_choice(b, matrix_permutation(b));
         entries_[node->output()->id].site = choice;
         attach(*choice, b, false);
       }

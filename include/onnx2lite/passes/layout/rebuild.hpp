@@ -106,15 +106,14 @@ class Rebuilder {
         if (terminal->is_result || terminal->order != terminal->root->maker->order ||
             (must_be_whole && x.size() != product(frame_of(*site.node))))
           continue;
-        const std::optional<Axes> slots =
-            slots_like(terminal->root->tensor.shape(), memory,
-                       sizes_in(pieces, padded_to(x.shape(), rank), whole_axis));
+        const std::optional<Axes> slots = slots_like(terminal->root->tensor.shape(), memory,
+                                                     sizes_in(pieces, x, rank, whole_axis));
         if (slots && slots->size() <= std::max(most, memory.size()) &&
             (whole_axis < 0 || slots->back() >= 0))
           return *slots;
       }
     }
-    const bool is_plain = keeps_order(pieces.sizes, pieces.memory);
+    const bool is_plain = pieces.is_in_onnx_order();
     for (int axis = 0; axis < rank && memory.size() < rank; ++axis) {
       if (pieces.count_on(axis) == 0)
         memory = memory.inserted(is_plain ? std::min(axis, memory.size()) : 0, -1);
@@ -153,7 +152,7 @@ class Rebuilder {
     const int whole_axis = node.primitive->axes == AxisRule::LastAxis ? rank - 1 : -1;
     const Axes slots = choose_slots(site, whole_axis);
     const auto shape_for = [&](Value x) {
-      const Shape sizes = sizes_in(pieces, padded_to(x.shape(), rank), whole_axis);
+      const Shape sizes = sizes_in(pieces, x, rank, whole_axis);
       Shape shape;
       for (const int slot : slots) shape.push_back(slot < 0 ? 1 : sizes[slot]);
       return shape;
@@ -187,9 +186,8 @@ class Rebuilder {
   void keep(Node& node, const Site* choice) {
     for (int i = 0; i < node.inputs.size(); ++i) {
       Value& x = node.inputs[i];
-      const bool is_swapped =
-          choice && i == 1 && !keeps_order(choice->pieces->sizes, choice->pieces->memory);
-      x = is_swapped ? permuted(x, moving_axis(x.rank(), x.rank() - 1, x.rank() - 2)) : fetch(x);
+      const bool is_swapped = choice && i == 1 && !choice->pieces->is_in_onnx_order();
+      x = is_swapped ? permuted(x, Plan::matrix_permutation(x)) : fetch(x);
       if (is_swapped) set_option(node, option::kAdjY, true);
     }
     for (Block* body : node.bodies) {
