@@ -148,6 +148,7 @@ using Without = typename detail::Difference<List, Removed>::Type;
 // ---- onnx2lite/api/diagnostic.hpp
 // Errors and warnings as data.
 
+#include <iterator>
 #include <string_view>
 
 namespace onnx2lite {
@@ -187,61 +188,21 @@ enum class WarningCode {
 };
 
 constexpr std::string_view name_of(ErrorCode code) {
-  switch (code) {
-    case ErrorCode::MalformedFile:
-      return "malformed_file";
-    case ErrorCode::InvalidModel:
-      return "invalid_model";
-    case ErrorCode::ExternalData:
-      return "external_data";
-    case ErrorCode::UnsupportedOperator:
-      return "unsupported_operator";
-    case ErrorCode::Unsupported:
-      return "unsupported";
-    case ErrorCode::OpenDimension:
-      return "open_dimension";
-    case ErrorCode::InvalidOption:
-      return "invalid_option";
-    case ErrorCode::LimitExceeded:
-      return "limit_exceeded";
-    case ErrorCode::OutOfMemory:
-      return "out_of_memory";
-    case ErrorCode::Cancelled:
-      return "cancelled";
-    case ErrorCode::WriteFailed:
-      return "write_failed";
-  }
-  return {};
+  constexpr const char* kNames[] = {
+      "malformed_file", "invalid_model",  "external_data",  "unsupported_operator",
+      "unsupported",    "open_dimension", "invalid_option", "limit_exceeded",
+      "out_of_memory",  "cancelled",      "write_failed"};
+  static_assert(std::size(kNames) == static_cast<int>(ErrorCode::WriteFailed) + 1);
+  return kNames[static_cast<int>(code)];
 }
 
 constexpr std::string_view name_of(WarningCode code) {
-  switch (code) {
-    case WarningCode::PrecisionLost:
-      return "precision_lost";
-    case WarningCode::LowAccuracy:
-      return "low_accuracy";
-    case WarningCode::MixedRanges:
-      return "mixed_ranges";
-    case WarningCode::RandomNumbers:
-      return "random_numbers";
-    case WarningCode::NewerOpset:
-      return "newer_opset";
-    case WarningCode::InterfaceChanged:
-      return "interface_changed";
-    case WarningCode::SizedByData:
-      return "sized_by_data";
-    case WarningCode::CustomOperator:
-      return "custom_operator";
-    case WarningCode::RunsOnCpu:
-      return "runs_on_cpu";
-    case WarningCode::FileGrew:
-      return "file_grew";
-    case WarningCode::OptionIgnored:
-      return "option_ignored";
-    case WarningCode::RewritesStopped:
-      return "rewrites_stopped";
-  }
-  return {};
+  constexpr const char* kNames[] = {"precision_lost", "low_accuracy",    "mixed_ranges",
+                                    "random_numbers", "newer_opset",     "interface_changed",
+                                    "sized_by_data",  "custom_operator", "runs_on_cpu",
+                                    "file_grew",      "option_ignored",  "rewrites_stopped"};
+  static_assert(std::size(kNames) == static_cast<int>(WarningCode::RewritesStopped) + 1);
+  return kNames[static_cast<int>(code)];
 }
 
 /// The views live as long as the Result that this came from.
@@ -803,26 +764,20 @@ class PointerTable {
 };
 
 template <class T>
-class HashSet {
+class HashSet : public PointerTable {
  public:
-  explicit HashSet(Arena& arena) : table_(arena) {}
+  using PointerTable::PointerTable;
 
   template <class Predicate>
   T* find(uint32_t hash, Predicate matches) const {
-    return static_cast<T*>(
-        table_.find(hash, [&](void* item) { return matches(*static_cast<T*>(item)); }));
+    const auto matches_item = [&](void* item) { return matches(*static_cast<T*>(item)); };
+    return static_cast<T*>(PointerTable::find(hash, matches_item));
   }
 
   T* insert(uint32_t hash, T* item) {
-    table_.insert(hash, item);
+    PointerTable::insert(hash, item);
     return item;
   }
-
-  void clear() { table_.clear(); }
-  Arena& arena() const { return table_.arena(); }
-
- private:
-  PointerTable table_;
 };
 
 /// Values by name. The names are not copied, and pointers to values stay valid.
@@ -873,22 +828,30 @@ constexpr int64_t saturating_add(int64_t a, int64_t b) {
   return saturate(saturate(a) + saturate(b));
 }
 
-constexpr int64_t large_product(int64_t a, int64_t b) {
+constexpr int64_t multiply_large(int64_t a, int64_t b) {
   a = saturate(a);
   b = saturate(b);
-  const int64_t size_a = a < 0 ? -a : a;
-  const int64_t size_b = b < 0 ? -b : b;
-  if (size_b == 0 || size_a <= kHuge / size_b) return a * b;
+  const int64_t magnitude_a = a < 0 ? -a : a;
+  const int64_t magnitude_b = b < 0 ? -b : b;
+  if (magnitude_b == 0 || magnitude_a <= kHuge / magnitude_b) return a * b;
   return (a < 0) == (b < 0) ? kHuge : -kHuge;
 }
 
 constexpr int64_t saturating_multiply(int64_t a, int64_t b) {
-  return static_cast<uint64_t>(a | b) >> 30 == 0 ? a * b : large_product(a, b);
+  return static_cast<uint64_t>(a | b) >> 30 == 0 ? a * b : multiply_large(a, b);
 }
 
 /// Rounds down. The divisor is not 0.
 constexpr int64_t floor_quotient(int64_t a, int64_t b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+/// The nearest double. On 32-bit Arm a plain cast would link the software routines for doubles.
+template <class Integer>
+constexpr double to_double(Integer n) {
+  if constexpr (sizeof(void*) == 8) return static_cast<double>(n);
+  using Half = std::conditional_t<std::is_signed_v<Integer>, int32_t, uint32_t>;
+  return static_cast<Half>(n >> 32) * 0x1p32 + static_cast<uint32_t>(n);
 }
 
 template <class T>
@@ -1152,14 +1115,14 @@ class Piece {
 /// For arguments only, as in `{"axis ", axis, " is out of range"}`.
 using Message = std::initializer_list<Piece>;
 
-/// What stands for the Message of an error or warning in a terse converter.
-struct Untold {
+/// Replaces the Message of an error or warning in a terse converter, so its text is not linked.
+struct OmittedMessage {
   template <class... Pieces>
-  Untold(const Pieces&... /*pieces*/) : is_empty(sizeof...(Pieces) == 0) {}
+  OmittedMessage(const Pieces&... /*pieces*/) : is_empty(sizeof...(Pieces) == 0) {}
 
   bool is_empty;
 };
-using Cause = std::conditional_t<kExplains, Message, Untold>;
+using Cause = std::conditional_t<kExplains, Message, OmittedMessage>;
 
 class Text {
  public:
@@ -1211,9 +1174,9 @@ inline void print_real(Text& text, double number) {
   const bool scientific = exponent < -4 || exponent > 5;
   const int leading = scientific ? 0 : exponent;
   int32_t unit = 100000;
-  for (int place = std::max(leading, 0); place >= 0 || digits != 0; --place) {
-    if (place == -1) text.put('.');
-    const bool significant = place <= leading;
+  for (int power = std::max(leading, 0); power >= 0 || digits != 0; --power) {
+    if (power == -1) text.put('.');
+    const bool significant = power <= leading;
     text.put(static_cast<char>('0' + (significant ? digits / unit : 0)));
     if (significant) {
       digits %= unit;
@@ -1277,7 +1240,7 @@ std::string_view explain(Arena& arena, Code /*code*/, Message cause) {
 }
 
 template <class Code>
-std::string_view explain(Arena& /*arena*/, Code code, Untold cause) {
+std::string_view explain(Arena& /*arena*/, Code code, OmittedMessage cause) {
   return cause.is_empty ? "" : name_of(code);
 }
 
@@ -1624,11 +1587,14 @@ inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term&
 
 }  // namespace algebra
 
+inline void require_open_sizes(Arena& arena) {
+  if (kHasOpenSizes) return;
+  refuse(arena, ErrorCode::OpenDimension, {"under ONNX2LITE_FIXED_SIZES every size must be known"});
+}
+
 /// A new unknown, equal to no other. `leaf` is a Size or an Element.
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
-  if (!kHasOpenSizes)
-    refuse(*symbols.arena, ErrorCode::OpenDimension,
-           {"under ONNX2LITE_FIXED_SIZES every size must be known"});
+  require_open_sizes(*symbols.arena);
   leaf.id = symbols.count++;
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
 }
@@ -1932,17 +1898,15 @@ namespace onnx2lite::detail {
 
 /// Options is one type in a program that mixes both exception modes, so it points to these bases,
 /// and a conversion checks that the object is of its own mode.
-struct OfOneMode {
+struct ExceptionModeTag {
   bool uses_exceptions;
 };
-struct AnyObserver : OfOneMode {};
-struct AnyCalibrator : OfOneMode {};
+struct AnyObserver : ExceptionModeTag {};
+struct AnyCalibrator : ExceptionModeTag {};
 
 }  // namespace onnx2lite::detail
 
 namespace onnx2lite {
-
-struct Model;
 
 /// Where an input or output has its channels: on axis 1, as in ONNX, or last.
 enum class Layout { ChannelsFirst, ChannelsLast };
@@ -2099,11 +2063,9 @@ constexpr bool rounds_inputs(Quantize mode) {
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 namespace onnx2lite {
-namespace detail {
-struct ResultAccess;
-}  // namespace detail
 
 /// An input or output of the written file.
 struct TensorDescription {
@@ -2148,6 +2110,10 @@ struct Model {
 template <class T>
 class [[nodiscard]] Result {
  public:
+  Result() = default;
+  Result(const T& value, View<Error> errors, View<Warning> warnings, detail::Pool memory)
+      : value_(value), errors_(errors), warnings_(warnings), memory_(std::move(memory)) {}
+
   bool ok() const { return errors().empty(); }
   explicit operator bool() const { return ok(); }
 
@@ -2157,37 +2123,14 @@ class [[nodiscard]] Result {
 
   /// The first error. Only unless ok().
   const Error& error() const { return errors()[0]; }
-  View<Error> errors() const { return has_fallback_ ? View<Error>(&fallback_, 1) : errors_; }
+  View<Error> errors() const { return errors_; }
   View<Warning> warnings() const { return warnings_; }
 
  private:
-  friend struct detail::ResultAccess;
-
   T value_;
   View<Error> errors_;
   View<Warning> warnings_;
-  Error fallback_{ErrorCode::OutOfMemory, "out of memory", {}, {}};  // Needs no memory.
-  bool has_fallback_ = false;
   detail::Pool memory_;
-};
-
-struct detail::ResultAccess {
-  template <class T>
-  static Pool& memory(Result<T>& result) {
-    return result.memory_;
-  }
-
-  template <class T>
-  static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
-    result.value_ = value;
-    result.errors_ = errors;
-    result.warnings_ = warnings;
-  }
-
-  template <class T>
-  static void set_out_of_memory(Result<T>& result) {
-    result.has_fallback_ = true;
-  }
 };
 
 }  // namespace onnx2lite
@@ -2869,6 +2812,9 @@ constexpr int size_of(Type type) {
   return number < sizeof(kSizes) ? kSizes[number] : 8;
 }
 
+/// Whether it is int32 or int64, in which models compute sizes and positions.
+constexpr bool is_size_type(Type type) { return type == Type::Int32 || type == Type::Int64; }
+
 /// Of an integer type or bool. That of uint64 stops at the largest int64.
 constexpr int64_t highest_integer(Type type) {
   if (type == Type::Bool) return 1;
@@ -2927,9 +2873,9 @@ class Array {
       case Type::Bfloat16:
         return float_from_bfloat(load<std::uint16_t>(at(index)));
       case Type::Uint64:
-        return static_cast<double>(load<uint64_t>(at(index)));
+        return to_double(load<uint64_t>(at(index)));
       default:
-        return static_cast<double>(integer(index));
+        return to_double(integer(index));
     }
   }
 
@@ -2974,7 +2920,7 @@ class Array {
 
   /// Narrower integers wrap.
   void set_integer(int64_t index, int64_t value) const {
-    if (is_float(type_)) return set_real(index, static_cast<double>(value));
+    if (is_float(type_)) return set_real(index, to_double(value));
     if (type_ == Type::Bool) value = value != 0 ? 1 : 0;
     if (type_ == kSymbols) value = saturate(value);
     std::memcpy(at(index), &value, static_cast<std::size_t>(size_of(type_)));
@@ -2989,8 +2935,7 @@ class Array {
   /// Converts as ONNX's Cast does.
   void set_from(int64_t index, const Array& source, int64_t source_index) const {
     if (source.type_ == kSymbols) return set_dim(index, source.dim(source_index));
-    const bool as_real = is_float(source.type_) || is_float(type_);
-    if (as_real) {
+    if (is_float(source.type_) || is_float(type_)) {
       set_real(index, source.real(source_index));
     } else {
       set_integer(index, source.integer(source_index));
@@ -3064,17 +3009,17 @@ struct Constant : Storage {
     return stored == type && !scales && !is_sub_byte() && is_contiguous;
   }
 
-  /// The stored integer at a place that the walk reaches. Only if it is_sub_byte().
-  int packed_number(int64_t place) const {
-    const int64_t bit = place * bits + first_bit;
+  /// The stored integer at a position that the walk reaches. Only if it is_sub_byte().
+  int packed_number(int64_t position) const {
+    const int64_t bit = position * bits + first_bit;
     const int range = 1 << bits;
     const int number = bytes[bit >> 3] >> (bit & 7) & (range - 1);
     return is_signed(stored) && number >= range / 2 ? number - range : number;
   }
 
   /// Moves the start of the walk through the stored elements.
-  void advance(int64_t places) {
-    const int64_t bit = places * (is_sub_byte() ? bits : size_of(stored) * 8) + first_bit;
+  void advance(int64_t count) {
+    const int64_t bit = count * (is_sub_byte() ? bits : size_of(stored) * 8) + first_bit;
     bytes += bit >> 3;
     first_bit = static_cast<uint8_t>(bit & 7);
   }
@@ -3169,12 +3114,12 @@ inline void convert_patch(const Constant& constant, const Patch& patch, const Ar
     int64_t scale_at = patch.scale_offset + row * patch.rows.scale_step;
     for (int64_t i = 0; i < patch.columns.length; ++i) {
       if (is_packed) unpacked = static_cast<uint8_t>(constant.packed_number(at));
-      const int64_t place = is_packed ? 0 : at;
+      const int64_t position = is_packed ? 0 : at;
       if (constant.scales) {
         const double zero = constant.zero_points ? constant.zero_points[scale_at] : 0;
-        out.set_real(index++, (stored.real(place) - zero) * double{constant.scales[scale_at]});
+        out.set_real(index++, (stored.real(position) - zero) * double{constant.scales[scale_at]});
       } else {
-        out.set_from(index++, stored, place);
+        out.set_from(index++, stored, position);
       }
       at += patch.columns.step;
       scale_at += patch.columns.scale_step;
@@ -3290,22 +3235,50 @@ struct OptionKey {
   Kind kind;
 };
 
-/// The keys that several primitives share, or that passes ask for.
 namespace option {
 
 inline constexpr OptionKey kActivation{"activation", OptionKey::kByte};
-inline constexpr OptionKey kAlpha{"alpha", OptionKey::kFloat};
-inline constexpr OptionKey kAxis{"axis", OptionKey::kInt};
 inline constexpr OptionKey kAdjY{"adj_y", OptionKey::kByte};
-inline constexpr OptionKey kPadding{"padding", OptionKey::kByte};
-inline constexpr OptionKey kStrideW{"stride_w", OptionKey::kInt};
-inline constexpr OptionKey kStrideH{"stride_h", OptionKey::kInt};
-inline constexpr OptionKey kDilationW{"dilation_w", OptionKey::kInt};
-inline constexpr OptionKey kDilationH{"dilation_h", OptionKey::kInt};
-inline constexpr OptionKey kDepthMultiplier{"depth_multiplier", OptionKey::kInt};
-inline constexpr OptionKey kKeepNumDims{"keep_num_dims", OptionKey::kByte};
 inline constexpr OptionKey kAlignCorners{"align_corners", OptionKey::kByte};
+inline constexpr OptionKey kAlpha{"alpha", OptionKey::kFloat};
+inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
+inline constexpr OptionKey kAsymmetric{"asymmetric", OptionKey::kByte};
+inline constexpr OptionKey kAxis{"axis", OptionKey::kInt};
+inline constexpr OptionKey kBeginMask{"begin_mask", OptionKey::kInt};
+inline constexpr OptionKey kBeta{"beta", OptionKey::kFloat};
+inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
+inline constexpr OptionKey kBody{"body", OptionKey::kSubgraph};
+inline constexpr OptionKey kCellActivation{"cell_activation", OptionKey::kByte};
+inline constexpr OptionKey kCellClip{"cell_clip", OptionKey::kFloat};
+inline constexpr OptionKey kCond{"cond", OptionKey::kSubgraph};
+inline constexpr OptionKey kDepthMultiplier{"depth_multiplier", OptionKey::kInt};
+inline constexpr OptionKey kDilationH{"dilation_h", OptionKey::kInt};
+inline constexpr OptionKey kDilationW{"dilation_w", OptionKey::kInt};
+inline constexpr OptionKey kElse{"else", OptionKey::kSubgraph};
+inline constexpr OptionKey kEndMask{"end_mask", OptionKey::kInt};
+inline constexpr OptionKey kExclusive{"exclusive", OptionKey::kByte};
+inline constexpr OptionKey kFilterH{"filter_h", OptionKey::kInt};
+inline constexpr OptionKey kFilterW{"filter_w", OptionKey::kInt};
 inline constexpr OptionKey kHalfPixelCenters{"half_pixel_centers", OptionKey::kByte};
+inline constexpr OptionKey kIdxOutType{"idx_out_type", OptionKey::kByte};
+inline constexpr OptionKey kJoined{"joined", OptionKey::kByte};
+inline constexpr OptionKey kKeepDims{"keep_dims", OptionKey::kByte};
+inline constexpr OptionKey kKeepNumDims{"keep_num_dims", OptionKey::kByte};
+inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
+inline constexpr OptionKey kNothing{"nothing", OptionKey::kByte};
+inline constexpr OptionKey kNumSplits{"num_splits", OptionKey::kInt};
+inline constexpr OptionKey kOutType{"out_type", OptionKey::kByte};
+inline constexpr OptionKey kOutputType{"output_type", OptionKey::kByte};
+inline constexpr OptionKey kPadding{"padding", OptionKey::kByte};
+inline constexpr OptionKey kPotScaleInt16{"pot_scale_int16", OptionKey::kByte};
+inline constexpr OptionKey kReverse{"reverse", OptionKey::kByte};
+inline constexpr OptionKey kSeed2{"seed2", OptionKey::kLong};
+inline constexpr OptionKey kSeed{"seed", OptionKey::kLong};
+inline constexpr OptionKey kStacked{"stacked", OptionKey::kByte};
+inline constexpr OptionKey kStrideH{"stride_h", OptionKey::kInt};
+inline constexpr OptionKey kStrideW{"stride_w", OptionKey::kInt};
+inline constexpr OptionKey kThen{"then", OptionKey::kSubgraph};
+inline constexpr OptionKey kTimeMajor{"time_major", OptionKey::kByte};
 inline constexpr OptionKey kUnused{"unused", OptionKey::kUnused};
 
 }  // namespace option
@@ -3363,17 +3336,8 @@ enum class Activation : int32_t { None = 0, Relu = 1, ReluN1To1 = 2, Relu6 = 3 }
 
 /// What an activation clamps to.
 constexpr Range bounds_of(Activation activation) {
-  switch (activation) {
-    case Activation::Relu:
-      return {0, HUGE_VAL};
-    case Activation::ReluN1To1:
-      return {-1, 1};
-    case Activation::Relu6:
-      return {0, 6};
-    case Activation::None:
-      break;
-  }
-  return kAllValues;
+  constexpr Range kBounds[] = {kAllValues, {0, HUGE_VAL}, {-1, 1}, {0, 6}};
+  return kBounds[static_cast<int>(activation)];
 }
 
 /// TFLite's TensorType for int32, which some options name.
@@ -3578,6 +3542,7 @@ inline int count_open(Span<const Dim> dims) {
   return count;
 }
 
+inline Shape zeros(int rank) { return Shape::filled(rank, 0); }
 inline Shape ones(int rank) { return Shape::filled(rank, 1); }
 
 /// With axes of length 1 in front, as broadcasting adds them.
@@ -4181,8 +4146,8 @@ inline std::optional<Place> moved_from(const Node& node, int64_t index) {
 
 inline bool keeps_numbers(const Node& node) {
   const Type type = node.output().type();
-  return node.is(Builtin::Reshape) || (node.is(Builtin::Cast) && is_signed(type) &&
-                                       size_of(type) >= 4 && is_signed(node.inputs[0].type()));
+  return node.is(Builtin::Reshape) ||
+         (node.is(Builtin::Cast) && is_size_type(type) && is_signed(node.inputs[0].type()));
 }
 
 /// The earliest place that is known to hold the same number.
@@ -4459,14 +4424,19 @@ inline Value dim_scalar(Graph& graph, Dim dim, Type type = Type::Int32) {
   return tabulate(graph, type, {}, [&](int64_t) { return dim; });
 }
 
+/// A constant with one axis, from a list of numbers or of Dims.
+template <class List>
+Value constant_list(Graph& graph, Type type, const List& list) {
+  return tabulate(graph, type, {list.size()}, [&](int64_t i) { return list[static_cast<int>(i)]; });
+}
+
 /// Sizes as a tensor with one axis, which the runtime computes if one is open.
 inline Value dim_list(Graph& graph, Span<const Dim> dims, Type type = Type::Int32) {
-  return tabulate(graph, type, {dims.size()}, [&](int64_t i) { return dims[i]; });
+  return constant_list(graph, type, dims);
 }
 
 inline Value axis_list(Graph& graph, const Axes& axes) {
-  return tabulate(graph, Type::Int32, {axes.size()},
-                  [&](int64_t i) { return axes[static_cast<int>(i)]; });
+  return constant_list(graph, Type::Int32, axes);
 }
 
 /// The elements of a constant, in its type. Refuses anything else.
@@ -4592,7 +4562,7 @@ inline std::optional<Dim> chosen_at(Place place) {
     operands[i] = *dim;
   }
   const auto clamped = [&](int i) { return clamp(operands[i], -kLargestElement, kLargestElement); };
-  // Anything huge will do for "to the end", and a mere sum keeps its bounds and its rulers short.
+  // Any huge number means "to the end". A sum keeps its bounds and is cheap to compute.
   const Dim flag = operands[0];
   const auto is_end = [&](int i, int other) {
     return clamped(i) == kLargestElement && surely_less(-(1 << 20), clamped(other));
@@ -4607,14 +4577,12 @@ inline std::optional<Dim> chosen_at(Place place) {
 inline Dim element_of(Place place) {
   if (kHasOpenSizes) place = origin_of(place);
   if (place.is_constant()) return constant_at(place);
-  if constexpr (kHasOpenSizes) {
-    if (const std::optional<Dim> traced = formula_at(place)) return *traced;
-    if (const std::optional<Dim> chosen = chosen_at(place)) return *chosen;
-  }
+  require_open_sizes(place.tensor.graph().arena);
+  if (const std::optional<Dim> traced = formula_at(place)) return *traced;
+  if (const std::optional<Dim> chosen = chosen_at(place)) return *chosen;
   const Value x = place.tensor;
   const int64_t index = place.index;
-  const Node* cast = kHasOpenSizes && is_signed(x.type()) ? x.made_by(Builtin::Cast) : nullptr;
-  if (cast && size_of(x.type()) >= 4) {
+  if (const Node* cast = is_size_type(x.type()) ? x.made_by(Builtin::Cast) : nullptr) {
     const Place source = origin_of({cast->inputs[0], index});
     if (source.is_constant()) return constant_at(source);
   }
@@ -5059,7 +5027,7 @@ inline constexpr int64_t kOperatorBytes = 256;
 inline bool can_fold_symbols(const Node& node) {
   const AxisRule rule = node.primitive->axes;
   const Type type = node.output().type();
-  const bool sums_integers = node.is(Builtin::CumSum) && is_signed(type) && size_of(type) >= 4;
+  const bool sums_integers = node.is(Builtin::CumSum) && is_size_type(type);
   if (rule != AxisRule::Elementwise && !node.has(Trait::kMovesData) && !sums_integers) return false;
   if (node.output().size().number() > kSmallConstant) return false;
   for (int i = 0; i < node.inputs.size(); ++i) {
@@ -5974,10 +5942,6 @@ inline Shuffle simplest_shuffle(const Shape& shape, const Axes& permutation) {
   return result;
 }
 
-namespace option {
-inline constexpr OptionKey kOutType{"out_type", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kShapeOptions = options_table(UnionTag{55}, option::kOutType);
 inline constexpr Primitive kShape = describe(Builtin::Shape).with_options(kShapeOptions);
 
@@ -6095,7 +6059,7 @@ inline bool stays_within(Dim dim, Type type) {
     const int64_t largest_whole = type == Type::Float16 ? 2048 : 256;
     return range.low >= -largest_whole && range.high <= largest_whole;
   }
-  if (!is_integer(type) || (is_signed(type) && size_of(type) >= 4)) return true;
+  if (!is_integer(type) || is_size_type(type)) return true;
   return range.low >= lowest_integer(type) && range.high <= highest_integer(type);
 }
 
@@ -6365,10 +6329,6 @@ constexpr Primitive extreme(Builtin builtin, const ElementRule& rule) {
 }
 
 }  // namespace pointwise
-
-namespace option {
-inline constexpr OptionKey kPotScaleInt16{"pot_scale_int16", OptionKey::kByte};
-}  // namespace option
 
 inline constexpr OptionsTable kAddOptions =
     options_table(UnionTag{11}, option::kActivation, option::kPotScaleInt16);
@@ -6654,12 +6614,6 @@ constexpr Primitive view(Builtin builtin, const Constant* (*evaluate)(const Eval
 
 }  // namespace slicing
 
-namespace option {
-inline constexpr OptionKey kBeginMask{"begin_mask", OptionKey::kInt};
-inline constexpr OptionKey kEndMask{"end_mask", OptionKey::kInt};
-inline constexpr OptionKey kNumSplits{"num_splits", OptionKey::kInt};
-}  // namespace option
-
 inline constexpr OptionsTable kStridedSliceOptions =
     options_table(UnionTag{32}, option::kBeginMask, option::kEndMask);
 inline constexpr OptionsTable kSplitOptions = options_table(UnionTag{35}, option::kNumSplits);
@@ -6701,8 +6655,6 @@ inline Value slice(Value x, Shape first, const Shape& shape) {
   return emit(kSlice, {x, dim_list(x.graph(), first), dim_list(x.graph(), sizes)},
               shaped_like(x, shape));
 }
-
-inline Shape zeros(int rank) { return Shape::filled(rank, 0); }
 
 /// `count` elements of one axis: every `step`th from `first` on. The step is positive.
 inline Value slice_axis(Value x, int axis, Dim first, Dim count, Dim step = 1) {
@@ -7002,10 +6954,6 @@ inline Value surround(const Primitive& primitive, Value x, const Shape& before, 
 }
 
 }  // namespace padding
-
-namespace option {
-inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
-}  // namespace option
 
 inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
 
@@ -7758,13 +7706,11 @@ inline Axes worked_axes(const Node& node) {
 
 /// How many elements go into each result of a reduction.
 inline Dim count_of_terms(const Node& reduction) {
-  Dim count = 1;
-  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
-  return count;
+  return product(pick(reduction.data().shape(), axes_in(reduction.axes())));
 }
 
 /// The row of a table that leaves an axis of this length alone.
-inline Dim idle_row(Role table, Dim length) {
+inline Dim identity_row(Role table, Dim length) {
   switch (table) {
     case Role::Factors:
       return 1;
@@ -7800,7 +7746,7 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
     inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
       const auto axis = static_cast<int>(i / width);
       return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : idle_row(role_of(node, k), shape[axis]);
+                                        : identity_row(role_of(node, k), shape[axis]);
     });
   }
   const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());
@@ -8215,10 +8161,6 @@ inline Value of_floats(const Primitive& primitive, Value x, OptionList options =
 
 }  // namespace pointwise
 
-namespace option {
-inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kLeakyReluOptions = options_table(UnionTag{75}, option::kAlpha);
 inline constexpr OptionsTable kGeluOptions = options_table(UnionTag{116}, option::kApproximate);
 
@@ -8426,10 +8368,6 @@ inline constexpr OptionsTable kResizeBilinearOptions =
                   option::kHalfPixelCenters);
 inline constexpr OptionsTable kResizeNearestNeighborOptions =
     options_table(UnionTag{74}, option::kAlignCorners, option::kHalfPixelCenters);
-
-namespace option {
-inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
-}  // namespace option
 
 inline constexpr OptionsTable kDepthToSpaceOptions =
     options_table(UnionTag{94}, option::kBlockSize);
@@ -10504,13 +10442,6 @@ ONNX2LITE_DETAIL_END
 #include <cmath>
 
 ONNX2LITE_DETAIL_BEGIN
-namespace option {
-inline constexpr OptionKey kKeepDims{"keep_dims", OptionKey::kByte};
-inline constexpr OptionKey kOutputType{"output_type", OptionKey::kByte};
-inline constexpr OptionKey kExclusive{"exclusive", OptionKey::kByte};
-inline constexpr OptionKey kReverse{"reverse", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kReducerOptions = options_table(UnionTag{27}, option::kKeepDims);
 inline constexpr OptionsTable kArgMaxOptions = options_table(UnionTag{40}, option::kOutputType);
 inline constexpr OptionsTable kArgMinOptions = options_table(UnionTag{57}, option::kOutputType);
@@ -10530,9 +10461,7 @@ constexpr Step step_of(Builtin builtin) {
 }
 
 /// A formula does not wrap, as sums in narrow and unsigned types do.
-constexpr bool folds_symbols(Type type) {
-  return !is_integer(type) || (is_signed(type) && size_of(type) >= 4);
-}
+constexpr bool folds_symbols(Type type) { return !is_integer(type) || is_size_type(type); }
 
 inline bool is_below(const Array& a, int64_t i, const Array& b, int64_t j) {
   if (is_float(a.type())) return a.real(i) < b.real(j);
@@ -10602,7 +10531,7 @@ inline const Constant* evaluate_reduction(const Evaluation& e) {
   const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) {
     if (is_float(x.type())) {
-      result.set_real(i, total.real(i) / static_cast<double>(count));
+      result.set_real(i, total.real(i) / to_double(count));
     } else {
       result.set_integer(i, total.integer(i) / count);
     }
@@ -10799,11 +10728,6 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kFilterW{"filter_w", OptionKey::kInt};
-inline constexpr OptionKey kFilterH{"filter_h", OptionKey::kInt};
-}  // namespace option
-
 inline constexpr OptionsTable kPool2DOptions =
     options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
                   option::kFilterW, option::kFilterH, option::kActivation);
@@ -10855,7 +10779,7 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
       if (total) total = is_max ? maximum(total, cells) : total + cells;
       if (tap == 0) total = cells;
     }
-    x = is_max ? total : total * (1.0 / static_cast<double>(slide.kernel));
+    x = is_max ? total : total * (1.0 / to_double(slide.kernel));
     window[i] = {};
   }
   if (all_of(window, [](const Slide& slide) { return slide.is_idle(); })) return x;
@@ -10901,8 +10825,7 @@ inline Value average_pool(Value x, const Window& window, const Window& counted) 
     const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before),
                                      cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
     const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
-    correction =
-        correction * along_axis(static_cast<double>(slide.kernel) / count, 2 + i, x.rank());
+    correction = correction * along_axis(to_double(slide.kernel) / count, 2 + i, x.rank());
   }
   return means * correction;
 }
@@ -11204,10 +11127,6 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kAsymmetric{"asymmetric", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kFullyConnectedOptions = options_table(
     UnionTag{8}, option::kActivation, option::kUnused, option::kKeepNumDims, option::kAsymmetric);
 inline constexpr OptionsTable kBatchMatMulOptions =
@@ -11433,10 +11352,49 @@ inline PerAxis<int64_t> scratch_bytes(const Node& node) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/ir/named_settings.hpp
-// Options that go by the name of a tensor.
+// ---- onnx2lite/support/spelling.hpp
+// Suggestions for a name that may be misspelled.
 
 #include <numeric>
+
+ONNX2LITE_DETAIL_BEGIN
+
+inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
+  const Span<int> row = arena.array<int>(static_cast<int64_t>(b.size()) + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    int diagonal = row[0]++;
+    for (int j = 1; j < row.size(); ++j) {
+      const int changed = diagonal + (letter == b[static_cast<std::size_t>(j - 1)] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({changed, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+/// Up to three of `known`, quoted. Of long names only the ends are compared.
+inline std::string_view nearest_names(Arena& arena, std::string_view name,
+                                      Span<const std::string_view> known) {
+  const auto end_of = [](std::string_view text) {
+    text.remove_prefix(text.size() - std::min<std::size_t>(text.size(), 100));
+    return text;
+  };
+  const Span<int> distances = arena.array<int>(known.size());
+  for (int i = 0; i < known.size(); ++i)
+    distances[i] = edit_distance(arena, end_of(name), end_of(known[i]));
+  Text names(arena);
+  for (int i = 0; i < std::min(3, known.size()); ++i) {
+    int* nearest = std::min_element(distances.begin(), distances.end());
+    names.add({i == 0 ? "" : ", ", Quoted{known[nearest - distances.begin()]}});
+    *nearest = INT_MAX;
+  }
+  return names.view();
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/ir/named_settings.hpp
+// Options that go by the name of a tensor.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -11452,40 +11410,14 @@ const T* setting_for(const std::vector<Named<T>>& settings, std::string_view nam
   return named ? named : general;
 }
 
-inline int edit_distance(Arena& arena, std::string_view a, std::string_view b) {
-  const Span<int> row = arena.array<int>(static_cast<int64_t>(b.size()) + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    int diagonal = row[0]++;
-    for (int j = 1; j < row.size(); ++j) {
-      const int changed = diagonal + (letter == b[static_cast<std::size_t>(j - 1)] ? 0 : 1);
-      diagonal = std::exchange(row[j], std::min({changed, row[j] + 1, row[j - 1] + 1}));
-    }
-  }
-  return row.back();
-}
-
 /// Refuses a name that is not among `known`, and suggests the nearest ones.
 inline void require_known(Graph& graph, const char* kind, std::string_view name,
                           Span<const std::string_view> known) {
   if (name.empty() || contains(known, name)) return;
   if (!kExplains) refuse(graph.arena, ErrorCode::InvalidOption, {name});
-  static constexpr std::size_t kCompared = 100;
-  const Span<int> distances = graph.arena.array<int>(known.size());
-  const auto end_of = [](std::string_view text) {
-    text.remove_prefix(text.size() - std::min(text.size(), kCompared));
-    return text;
-  };
-  for (int i = 0; i < known.size(); ++i)
-    distances[i] = edit_distance(graph.arena, end_of(name), end_of(known[i]));
-  Text hint(graph.arena);
-  for (int i = 0; i < std::min(3, known.size()); ++i) {
-    int* nearest = std::min_element(distances.begin(), distances.end());
-    hint.add({i == 0 ? "; the nearest: " : ", ", Quoted{known[nearest - distances.begin()]}});
-    *nearest = INT_MAX;
-  }
   refuse(graph.arena, ErrorCode::InvalidOption,
-         {"the model has no ", kind, " ", Quoted{name}, hint.view()});
+         {"the model has no ", kind, " ", Quoted{name},
+          known.empty() ? "" : "; the nearest: ", nearest_names(graph.arena, name, known)});
 }
 
 ONNX2LITE_DETAIL_END
@@ -14414,10 +14346,6 @@ inline Value along(const Primitive& primitive, Value x, int axis, OptionList opt
 }
 
 }  // namespace lanewise
-
-namespace option {
-inline constexpr OptionKey kBeta{"beta", OptionKey::kFloat};
-}  // namespace option
 
 inline constexpr OptionsTable kSoftmaxOptions = options_table(UnionTag{9}, option::kBeta);
 inline constexpr RangeRule kSoftmaxRanges{Range{0, 1}};
@@ -18737,10 +18665,6 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kIdxOutType{"idx_out_type", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kUniqueOptions = options_table(UnionTag{80}, option::kIdxOutType);
 
 // None has an evaluator: folding needs the result's shape beforehand.
@@ -19148,7 +19072,7 @@ void require_names(Graph& graph, const char* kind, const std::vector<Named<T>>& 
 
 }  // namespace check_options
 
-inline bool is_of_this_mode(const OfOneMode* object) {
+inline bool is_of_this_mode(const ExceptionModeTag* object) {
   return !object || object->uses_exceptions == (ONNX2LITE_EXCEPTIONS != 0);
 }
 
@@ -20783,7 +20707,7 @@ inline Value pinned_value(Graph& graph, const onnx::ValueInfo& input, double num
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/onnx/foreign.hpp
+// ---- onnx2lite/onnx/other_formats.hpp
 // Files that people mistake for ONNX models.
 
 #include <string_view>
@@ -20792,7 +20716,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace onnx {
 
 /// What the file is and what to do about it, or null if it may be a model.
-inline const char* describe_foreign(Bytes file) {
+inline const char* describe_other_format(Bytes file) {
   std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
   const auto starts = [&](std::string_view prefix, std::size_t at = 0) {
     return text.size() >= at + prefix.size() &&
@@ -21055,7 +20979,7 @@ struct Source {
 /// Reads the file, and takes over what it says of the model as a whole.
 inline onnx::Model open_model(Graph& graph) {
   const Bytes bytes = graph.conversion.source->bytes;
-  if (const char* what = kExplains ? onnx::describe_foreign(bytes) : nullptr)
+  if (const char* what = kExplains ? onnx::describe_other_format(bytes) : nullptr)
     graph.arena.fail({ErrorCode::MalformedFile, what});
   graph.conversion.model_bytes = bytes.size();
   onnx::Model model = onnx::read_model(graph.arena, bytes);
@@ -22842,12 +22766,6 @@ ONNX2LITE_DETAIL_END
 // TFLite's own LSTM. It starts at zero, and keeps its state from one call to the next.
 
 ONNX2LITE_DETAIL_BEGIN
-
-namespace option {
-inline constexpr OptionKey kCellActivation{"cell_activation", OptionKey::kByte};
-inline constexpr OptionKey kCellClip{"cell_clip", OptionKey::kFloat};
-inline constexpr OptionKey kTimeMajor{"time_major", OptionKey::kByte};
-}  // namespace option
 
 namespace lstm {
 
@@ -24651,14 +24569,14 @@ class MinCut {
   struct Vertex {
     int first = -1;
     int untried = -1;
-    int distance = -1;  ///< To the sink, along edges with room.
+    int distance = -1;  ///< To the sink, along edges with capacity left.
   };
 
   /// The reverse of edge e is e ^ 1.
   struct Edge {
     int to;
     int next;
-    int64_t room;
+    int64_t capacity;  ///< What the flow so far has left.
   };
 
   bool measure_distances() {
@@ -24672,7 +24590,7 @@ class MinCut {
     for (int i = 0; i < stack_.size(); ++i) {
       const Vertex& vertex = vertices_[stack_[i]];
       for (int e = vertex.first; e >= 0; e = edges_[e].next) {
-        if (edges_[e ^ 1].room == 0 || vertices_[edges_[e].to].distance >= 0) continue;
+        if (edges_[e ^ 1].capacity == 0 || vertices_[edges_[e].to].distance >= 0) continue;
         vertices_[edges_[e].to].distance = vertex.distance + 1;
         stack_.push_back(edges_[e].to);
       }
@@ -24687,10 +24605,10 @@ class MinCut {
       Vertex& vertex = vertices_[at];
       if (at == kSink) {
         int64_t flow = kUncuttable;
-        for (const int e : stack_) flow = std::min(flow, edges_[e].room);
+        for (const int e : stack_) flow = std::min(flow, edges_[e].capacity);
         for (const int e : stack_) {
-          edges_[e].room -= flow;
-          edges_[e ^ 1].room += flow;
+          edges_[e].capacity -= flow;
+          edges_[e ^ 1].capacity += flow;
         }
         stack_.clear();
       } else if (vertex.untried < 0) {
@@ -24698,7 +24616,7 @@ class MinCut {
         vertex.distance = -2;  // A dead end.
         stack_.pop_back();
       } else if (const Edge& edge = edges_[vertex.untried];
-                 edge.room > 0 && vertices_[edge.to].distance == vertex.distance - 1) {
+                 edge.capacity > 0 && vertices_[edge.to].distance == vertex.distance - 1) {
         stack_.push_back(vertex.untried);
       } else {
         vertex.untried = edge.next;
@@ -26377,11 +26295,6 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kSeed{"seed", OptionKey::kLong};
-inline constexpr OptionKey kSeed2{"seed2", OptionKey::kLong};
-}  // namespace option
-
 inline constexpr OptionsTable kRandomOptions =
     options_table(UnionTag{114}, option::kSeed, option::kSeed2);
 
@@ -26418,13 +26331,6 @@ ONNX2LITE_DETAIL_END
 // Branches and loops. What can be decided while converting leaves no IF or WHILE behind.
 
 ONNX2LITE_DETAIL_BEGIN
-
-namespace option {
-inline constexpr OptionKey kThen{"then", OptionKey::kSubgraph};
-inline constexpr OptionKey kElse{"else", OptionKey::kSubgraph};
-inline constexpr OptionKey kCond{"cond", OptionKey::kSubgraph};
-inline constexpr OptionKey kBody{"body", OptionKey::kSubgraph};
-}  // namespace option
 
 inline constexpr OptionsTable kIfOptions =
     options_table(UnionTag{92}, option::kThen, option::kElse);
@@ -28982,7 +28888,6 @@ class Driver {
 
   /// With no sink, the file goes into the result.
   Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
-    Result<Model> result;
     Model model;
     const Source source{bytes, ops, passes};
     conversion_.source = &source;
@@ -28992,16 +28897,19 @@ class Driver {
       run_passes(Phase::Report);
     });
     const Failure failure = arena_.failure();
+    View<Error> errors;
+    View<Warning> warnings;
     const bool is_described = arena_.attempt([&] {
       if (!is_converted) add_error(graph_, failure);
       AnyObserver* const observer = graph_.options().observer;
       if (observer && is_of_this_mode(observer))
         static_cast<Observer*>(observer)->observe(conversion_.module.first_graph(), model);
-      ResultAccess::set(result, model, keep(conversion_.errors), keep(conversion_.warnings));
+      errors = keep(conversion_.errors);
+      warnings = keep(conversion_.warnings);
     });
-    if (!is_described) ResultAccess::set_out_of_memory(result);
-    ResultAccess::memory(result) = std::move(kept_.pool());
-    return result;
+    static constexpr Error kOutOfMemory{ErrorCode::OutOfMemory, "out of memory", {}, {}};
+    if (!is_described) return {{}, {&kOutOfMemory, 1}, {}, std::move(kept_.pool())};
+    return {model, errors, warnings, std::move(kept_.pool())};
   }
 
   /// The graph as it is after a phase, or null if the model is refused. Nothing is written.
@@ -29932,7 +29840,7 @@ inline bool is_wide_float(Type type) { return type == Type::Float32 || type == T
 inline bool makes_whole_numbers(const Node& node) {
   const Type type = node.output().type();
   if (!is_wide_float(node.inputs[0].type())) return false;
-  if (node.is(Builtin::Cast)) return is_signed(type) && size_of(type) >= 4;
+  if (node.is(Builtin::Cast)) return is_size_type(type);
   return is_comparison(node) || is_rounding(node);
 }
 
@@ -31408,12 +31316,6 @@ ONNX2LITE_DETAIL_END
 // Sequences and optionals, which exist only while converting.
 
 ONNX2LITE_DETAIL_BEGIN
-
-namespace option {
-inline constexpr OptionKey kStacked{"stacked", OptionKey::kByte};
-inline constexpr OptionKey kJoined{"joined", OptionKey::kByte};
-inline constexpr OptionKey kNothing{"nothing", OptionKey::kByte};
-}  // namespace option
 
 inline constexpr OptionsTable kSequenceOptions =
     options_table(UnionTag{0}, option::kStacked, option::kNothing, option::kJoined, option::kAxis);

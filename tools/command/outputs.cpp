@@ -1,8 +1,8 @@
 #include "outputs.hpp"
 
 #include "failure.hpp"
-#include "onnx2lite/onnx/foreign.hpp"
 #include "onnx2lite/onnx/model.hpp"
+#include "onnx2lite/onnx/other_formats.hpp"
 
 namespace onnx2lite::command {
 namespace {
@@ -22,7 +22,7 @@ bool is_onnx_model(const Path& path) {
     return false;
   const InputFile file(path);
   detail::Arena arena(nullptr);
-  return !detail::onnx::describe_foreign(file.bytes()) &&
+  return !detail::onnx::describe_other_format(file.bytes()) &&
          arena.attempt([&] { detail::onnx::read_model(arena, file.bytes()); });
 }
 

@@ -1,6 +1,7 @@
 // Errors and warnings as data.
 #pragma once
 
+#include <iterator>
 #include <string_view>
 
 namespace onnx2lite {
@@ -40,61 +41,21 @@ enum class WarningCode {
 };
 
 constexpr std::string_view name_of(ErrorCode code) {
-  switch (code) {
-    case ErrorCode::MalformedFile:
-      return "malformed_file";
-    case ErrorCode::InvalidModel:
-      return "invalid_model";
-    case ErrorCode::ExternalData:
-      return "external_data";
-    case ErrorCode::UnsupportedOperator:
-      return "unsupported_operator";
-    case ErrorCode::Unsupported:
-      return "unsupported";
-    case ErrorCode::OpenDimension:
-      return "open_dimension";
-    case ErrorCode::InvalidOption:
-      return "invalid_option";
-    case ErrorCode::LimitExceeded:
-      return "limit_exceeded";
-    case ErrorCode::OutOfMemory:
-      return "out_of_memory";
-    case ErrorCode::Cancelled:
-      return "cancelled";
-    case ErrorCode::WriteFailed:
-      return "write_failed";
-  }
-  return {};
+  constexpr const char* kNames[] = {
+      "malformed_file", "invalid_model",  "external_data",  "unsupported_operator",
+      "unsupported",    "open_dimension", "invalid_option", "limit_exceeded",
+      "out_of_memory",  "cancelled",      "write_failed"};
+  static_assert(std::size(kNames) == static_cast<int>(ErrorCode::WriteFailed) + 1);
+  return kNames[static_cast<int>(code)];
 }
 
 constexpr std::string_view name_of(WarningCode code) {
-  switch (code) {
-    case WarningCode::PrecisionLost:
-      return "precision_lost";
-    case WarningCode::LowAccuracy:
-      return "low_accuracy";
-    case WarningCode::MixedRanges:
-      return "mixed_ranges";
-    case WarningCode::RandomNumbers:
-      return "random_numbers";
-    case WarningCode::NewerOpset:
-      return "newer_opset";
-    case WarningCode::InterfaceChanged:
-      return "interface_changed";
-    case WarningCode::SizedByData:
-      return "sized_by_data";
-    case WarningCode::CustomOperator:
-      return "custom_operator";
-    case WarningCode::RunsOnCpu:
-      return "runs_on_cpu";
-    case WarningCode::FileGrew:
-      return "file_grew";
-    case WarningCode::OptionIgnored:
-      return "option_ignored";
-    case WarningCode::RewritesStopped:
-      return "rewrites_stopped";
-  }
-  return {};
+  constexpr const char* kNames[] = {"precision_lost", "low_accuracy",    "mixed_ranges",
+                                    "random_numbers", "newer_opset",     "interface_changed",
+                                    "sized_by_data",  "custom_operator", "runs_on_cpu",
+                                    "file_grew",      "option_ignored",  "rewrites_stopped"};
+  static_assert(std::size(kNames) == static_cast<int>(WarningCode::RewritesStopped) + 1);
+  return kNames[static_cast<int>(code)];
 }
 
 /// The views live as long as the Result that this came from.

@@ -18,17 +18,15 @@ namespace onnx2lite::detail {
 
 /// Options is one type in a program that mixes both exception modes, so it points to these bases,
 /// and a conversion checks that the object is of its own mode.
-struct OfOneMode {
+struct ExceptionModeTag {
   bool uses_exceptions;
 };
-struct AnyObserver : OfOneMode {};
-struct AnyCalibrator : OfOneMode {};
+struct AnyObserver : ExceptionModeTag {};
+struct AnyCalibrator : ExceptionModeTag {};
 
 }  // namespace onnx2lite::detail
 
 namespace onnx2lite {
-
-struct Model;
 
 /// Where an input or output has its channels: on axis 1, as in ONNX, or last.
 enum class Layout { ChannelsFirst, ChannelsLast };

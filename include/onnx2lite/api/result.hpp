@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <utility>
 
 #include "onnx2lite/api/diagnostic.hpp"
 #include "onnx2lite/api/element_type.hpp"
@@ -11,9 +12,6 @@
 #include "onnx2lite/api/view.hpp"
 
 namespace onnx2lite {
-namespace detail {
-struct ResultAccess;
-}  // namespace detail
 
 /// An input or output of the written file.
 struct TensorDescription {
@@ -58,6 +56,10 @@ struct Model {
 template <class T>
 class [[nodiscard]] Result {
  public:
+  Result() = default;
+  Result(const T& value, View<Error> errors, View<Warning> warnings, detail::Pool memory)
+      : value_(value), errors_(errors), warnings_(warnings), memory_(std::move(memory)) {}
+
   bool ok() const { return errors().empty(); }
   explicit operator bool() const { return ok(); }
 
@@ -67,37 +69,14 @@ class [[nodiscard]] Result {
 
   /// The first error. Only unless ok().
   const Error& error() const { return errors()[0]; }
-  View<Error> errors() const { return has_fallback_ ? View<Error>(&fallback_, 1) : errors_; }
+  View<Error> errors() const { return errors_; }
   View<Warning> warnings() const { return warnings_; }
 
  private:
-  friend struct detail::ResultAccess;
-
   T value_;
   View<Error> errors_;
   View<Warning> warnings_;
-  Error fallback_{ErrorCode::OutOfMemory, "out of memory", {}, {}};  // Needs no memory.
-  bool has_fallback_ = false;
   detail::Pool memory_;
-};
-
-struct detail::ResultAccess {
-  template <class T>
-  static Pool& memory(Result<T>& result) {
-    return result.memory_;
-  }
-
-  template <class T>
-  static void set(Result<T>& result, const T& value, View<Error> errors, View<Warning> warnings) {
-    result.value_ = value;
-    result.errors_ = errors;
-    result.warnings_ = warnings;
-  }
-
-  template <class T>
-  static void set_out_of_memory(Result<T>& result) {
-    result.has_fallback_ = true;
-  }
 };
 
 }  // namespace onnx2lite

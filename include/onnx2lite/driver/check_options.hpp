@@ -67,7 +67,7 @@ void require_names(Graph& graph, const char* kind, const std::vector<Named<T>>& 
 
 }  // namespace check_options
 
-inline bool is_of_this_mode(const OfOneMode* object) {
+inline bool is_of_this_mode(const ExceptionModeTag* object) {
   return !object || object->uses_exceptions == (ONNX2LITE_EXCEPTIONS != 0);
 }
 

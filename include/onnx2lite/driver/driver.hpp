@@ -31,7 +31,6 @@ class Driver {
 
   /// With no sink, the file goes into the result.
   Result<Model> run(Bytes bytes, Sink* sink, OpTable ops, Span<const PassEntry> passes) {
-    Result<Model> result;
     Model model;
     const Source source{bytes, ops, passes};
     conversion_.source = &source;
@@ -41,16 +40,19 @@ class Driver {
       run_passes(Phase::Report);
     });
     const Failure failure = arena_.failure();
+    View<Error> errors;
+    View<Warning> warnings;
     const bool is_described = arena_.attempt([&] {
       if (!is_converted) add_error(graph_, failure);
       AnyObserver* const observer = graph_.options().observer;
       if (observer && is_of_this_mode(observer))
         static_cast<Observer*>(observer)->observe(conversion_.module.first_graph(), model);
-      ResultAccess::set(result, model, keep(conversion_.errors), keep(conversion_.warnings));
+      errors = keep(conversion_.errors);
+      warnings = keep(conversion_.warnings);
     });
-    if (!is_described) ResultAccess::set_out_of_memory(result);
-    ResultAccess::memory(result) = std::move(kept_.pool());
-    return result;
+    static constexpr Error kOutOfMemory{ErrorCode::OutOfMemory, "out of memory", {}, {}};
+    if (!is_described) return {{}, {&kOutOfMemory, 1}, {}, std::move(kept_.pool())};
+    return {model, errors, warnings, std::move(kept_.pool())};
   }
 
   /// The graph as it is after a phase, or null if the model is refused. Nothing is written.

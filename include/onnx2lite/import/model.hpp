@@ -3,7 +3,7 @@
 
 #include "onnx2lite/import/importer.hpp"
 #include "onnx2lite/import/inputs.hpp"
-#include "onnx2lite/onnx/foreign.hpp"
+#include "onnx2lite/onnx/other_formats.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -229,7 +229,7 @@ struct Source {
 /// Reads the file, and takes over what it says of the model as a whole.
 inline onnx::Model open_model(Graph& graph) {
   const Bytes bytes = graph.conversion.source->bytes;
-  if (const char* what = kExplains ? onnx::describe_foreign(bytes) : nullptr)
+  if (const char* what = kExplains ? onnx::describe_other_format(bytes) : nullptr)
     graph.arena.fail({ErrorCode::MalformedFile, what});
   graph.conversion.model_bytes = bytes.size();
   onnx::Model model = onnx::read_model(graph.arena, bytes);

@@ -46,9 +46,9 @@ class Array {
       case Type::Bfloat16:
         return float_from_bfloat(load<std::uint16_t>(at(index)));
       case Type::Uint64:
-        return static_cast<double>(load<uint64_t>(at(index)));
+        return to_double(load<uint64_t>(at(index)));
       default:
-        return static_cast<double>(integer(index));
+        return to_double(integer(index));
     }
   }
 
@@ -93,7 +93,7 @@ class Array {
 
   /// Narrower integers wrap.
   void set_integer(int64_t index, int64_t value) const {
-    if (is_float(type_)) return set_real(index, static_cast<double>(value));
+    if (is_float(type_)) return set_real(index, to_double(value));
     if (type_ == Type::Bool) value = value != 0 ? 1 : 0;
     if (type_ == kSymbols) value = saturate(value);
     std::memcpy(at(index), &value, static_cast<std::size_t>(size_of(type_)));
@@ -108,8 +108,7 @@ class Array {
   /// Converts as ONNX's Cast does.
   void set_from(int64_t index, const Array& source, int64_t source_index) const {
     if (source.type_ == kSymbols) return set_dim(index, source.dim(source_index));
-    const bool as_real = is_float(source.type_) || is_float(type_);
-    if (as_real) {
+    if (is_float(source.type_) || is_float(type_)) {
       set_real(index, source.real(source_index));
     } else {
       set_integer(index, source.integer(source_index));

@@ -52,17 +52,17 @@ struct Constant : Storage {
     return stored == type && !scales && !is_sub_byte() && is_contiguous;
   }
 
-  /// The stored integer at a place that the walk reaches. Only if it is_sub_byte().
-  int packed_number(int64_t place) const {
-    const int64_t bit = place * bits + first_bit;
+  /// The stored integer at a position that the walk reaches. Only if it is_sub_byte().
+  int packed_number(int64_t position) const {
+    const int64_t bit = position * bits + first_bit;
     const int range = 1 << bits;
     const int number = bytes[bit >> 3] >> (bit & 7) & (range - 1);
     return is_signed(stored) && number >= range / 2 ? number - range : number;
   }
 
   /// Moves the start of the walk through the stored elements.
-  void advance(int64_t places) {
-    const int64_t bit = places * (is_sub_byte() ? bits : size_of(stored) * 8) + first_bit;
+  void advance(int64_t count) {
+    const int64_t bit = count * (is_sub_byte() ? bits : size_of(stored) * 8) + first_bit;
     bytes += bit >> 3;
     first_bit = static_cast<uint8_t>(bit & 7);
   }
@@ -157,12 +157,12 @@ inline void convert_patch(const Constant& constant, const Patch& patch, const Ar
     int64_t scale_at = patch.scale_offset + row * patch.rows.scale_step;
     for (int64_t i = 0; i < patch.columns.length; ++i) {
       if (is_packed) unpacked = static_cast<uint8_t>(constant.packed_number(at));
-      const int64_t place = is_packed ? 0 : at;
+      const int64_t position = is_packed ? 0 : at;
       if (constant.scales) {
         const double zero = constant.zero_points ? constant.zero_points[scale_at] : 0;
-        out.set_real(index++, (stored.real(place) - zero) * double{constant.scales[scale_at]});
+        out.set_real(index++, (stored.real(position) - zero) * double{constant.scales[scale_at]});
       } else {
-        out.set_from(index++, stored, place);
+        out.set_from(index++, stored, position);
       }
       at += patch.columns.step;
       scale_at += patch.columns.scale_step;

@@ -129,11 +129,14 @@ inline std::optional<Term> divide_terms(Arena& arena, const Term& a, const Term&
 
 }  // namespace algebra
 
+inline void require_open_sizes(Arena& arena) {
+  if (kHasOpenSizes) return;
+  refuse(arena, ErrorCode::OpenDimension, {"under ONNX2LITE_FIXED_SIZES every size must be known"});
+}
+
 /// A new unknown, equal to no other. `leaf` is a Size or an Element.
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
-  if (!kHasOpenSizes)
-    refuse(*symbols.arena, ErrorCode::OpenDimension,
-           {"under ONNX2LITE_FIXED_SIZES every size must be known"});
+  require_open_sizes(*symbols.arena);
   leaf.id = symbols.count++;
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
 }

@@ -52,8 +52,8 @@ inline std::optional<Place> moved_from(const Node& node, int64_t index) {
 
 inline bool keeps_numbers(const Node& node) {
   const Type type = node.output().type();
-  return node.is(Builtin::Reshape) || (node.is(Builtin::Cast) && is_signed(type) &&
-                                       size_of(type) >= 4 && is_signed(node.inputs[0].type()));
+  return node.is(Builtin::Reshape) ||
+         (node.is(Builtin::Cast) && is_size_type(type) && is_signed(node.inputs[0].type()));
 }
 
 /// The earliest place that is known to hold the same number.

@@ -17,7 +17,7 @@ inline constexpr int64_t kOperatorBytes = 256;
 inline bool can_fold_symbols(const Node& node) {
   const AxisRule rule = node.primitive->axes;
   const Type type = node.output().type();
-  const bool sums_integers = node.is(Builtin::CumSum) && is_signed(type) && size_of(type) >= 4;
+  const bool sums_integers = node.is(Builtin::CumSum) && is_size_type(type);
   if (rule != AxisRule::Elementwise && !node.has(Trait::kMovesData) && !sums_integers) return false;
   if (node.output().size().number() > kSmallConstant) return false;
   for (int i = 0; i < node.inputs.size(); ++i) {

@@ -36,13 +36,11 @@ inline Axes worked_axes(const Node& node) {
 
 /// How many elements go into each result of a reduction.
 inline Dim count_of_terms(const Node& reduction) {
-  Dim count = 1;
-  for (const int axis : axes_in(reduction.inputs[1])) count = count * reduction.inputs[0].dim(axis);
-  return count;
+  return product(pick(reduction.data().shape(), axes_in(reduction.axes())));
 }
 
 /// The row of a table that leaves an axis of this length alone.
-inline Dim idle_row(Role table, Dim length) {
+inline Dim identity_row(Role table, Dim length) {
   switch (table) {
     case Role::Factors:
       return 1;
@@ -78,7 +76,7 @@ inline Span<Value> emit_rearranged(const Node& node, Span<Value> inputs, const A
     inputs[k] = tabulate(graph, Type::Int32, table.shape().with(0, shape.size()), [&](int64_t i) {
       const auto axis = static_cast<int>(i / width);
       return contains(now_worked, axis) ? rows[sources[axis] * width + i % width]
-                                        : idle_row(role_of(node, k), shape[axis]);
+                                        : identity_row(role_of(node, k), shape[axis]);
     });
   }
   const Span<TensorInfo> outputs = graph.arena.array<TensorInfo>(node.outputs.size());

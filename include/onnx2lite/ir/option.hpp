@@ -24,22 +24,50 @@ struct OptionKey {
   Kind kind;
 };
 
-/// The keys that several primitives share, or that passes ask for.
 namespace option {
 
 inline constexpr OptionKey kActivation{"activation", OptionKey::kByte};
-inline constexpr OptionKey kAlpha{"alpha", OptionKey::kFloat};
-inline constexpr OptionKey kAxis{"axis", OptionKey::kInt};
 inline constexpr OptionKey kAdjY{"adj_y", OptionKey::kByte};
-inline constexpr OptionKey kPadding{"padding", OptionKey::kByte};
-inline constexpr OptionKey kStrideW{"stride_w", OptionKey::kInt};
-inline constexpr OptionKey kStrideH{"stride_h", OptionKey::kInt};
-inline constexpr OptionKey kDilationW{"dilation_w", OptionKey::kInt};
-inline constexpr OptionKey kDilationH{"dilation_h", OptionKey::kInt};
-inline constexpr OptionKey kDepthMultiplier{"depth_multiplier", OptionKey::kInt};
-inline constexpr OptionKey kKeepNumDims{"keep_num_dims", OptionKey::kByte};
 inline constexpr OptionKey kAlignCorners{"align_corners", OptionKey::kByte};
+inline constexpr OptionKey kAlpha{"alpha", OptionKey::kFloat};
+inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
+inline constexpr OptionKey kAsymmetric{"asymmetric", OptionKey::kByte};
+inline constexpr OptionKey kAxis{"axis", OptionKey::kInt};
+inline constexpr OptionKey kBeginMask{"begin_mask", OptionKey::kInt};
+inline constexpr OptionKey kBeta{"beta", OptionKey::kFloat};
+inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
+inline constexpr OptionKey kBody{"body", OptionKey::kSubgraph};
+inline constexpr OptionKey kCellActivation{"cell_activation", OptionKey::kByte};
+inline constexpr OptionKey kCellClip{"cell_clip", OptionKey::kFloat};
+inline constexpr OptionKey kCond{"cond", OptionKey::kSubgraph};
+inline constexpr OptionKey kDepthMultiplier{"depth_multiplier", OptionKey::kInt};
+inline constexpr OptionKey kDilationH{"dilation_h", OptionKey::kInt};
+inline constexpr OptionKey kDilationW{"dilation_w", OptionKey::kInt};
+inline constexpr OptionKey kElse{"else", OptionKey::kSubgraph};
+inline constexpr OptionKey kEndMask{"end_mask", OptionKey::kInt};
+inline constexpr OptionKey kExclusive{"exclusive", OptionKey::kByte};
+inline constexpr OptionKey kFilterH{"filter_h", OptionKey::kInt};
+inline constexpr OptionKey kFilterW{"filter_w", OptionKey::kInt};
 inline constexpr OptionKey kHalfPixelCenters{"half_pixel_centers", OptionKey::kByte};
+inline constexpr OptionKey kIdxOutType{"idx_out_type", OptionKey::kByte};
+inline constexpr OptionKey kJoined{"joined", OptionKey::kByte};
+inline constexpr OptionKey kKeepDims{"keep_dims", OptionKey::kByte};
+inline constexpr OptionKey kKeepNumDims{"keep_num_dims", OptionKey::kByte};
+inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
+inline constexpr OptionKey kNothing{"nothing", OptionKey::kByte};
+inline constexpr OptionKey kNumSplits{"num_splits", OptionKey::kInt};
+inline constexpr OptionKey kOutType{"out_type", OptionKey::kByte};
+inline constexpr OptionKey kOutputType{"output_type", OptionKey::kByte};
+inline constexpr OptionKey kPadding{"padding", OptionKey::kByte};
+inline constexpr OptionKey kPotScaleInt16{"pot_scale_int16", OptionKey::kByte};
+inline constexpr OptionKey kReverse{"reverse", OptionKey::kByte};
+inline constexpr OptionKey kSeed2{"seed2", OptionKey::kLong};
+inline constexpr OptionKey kSeed{"seed", OptionKey::kLong};
+inline constexpr OptionKey kStacked{"stacked", OptionKey::kByte};
+inline constexpr OptionKey kStrideH{"stride_h", OptionKey::kInt};
+inline constexpr OptionKey kStrideW{"stride_w", OptionKey::kInt};
+inline constexpr OptionKey kThen{"then", OptionKey::kSubgraph};
+inline constexpr OptionKey kTimeMajor{"time_major", OptionKey::kByte};
 inline constexpr OptionKey kUnused{"unused", OptionKey::kUnused};
 
 }  // namespace option
@@ -97,17 +125,8 @@ enum class Activation : int32_t { None = 0, Relu = 1, ReluN1To1 = 2, Relu6 = 3 }
 
 /// What an activation clamps to.
 constexpr Range bounds_of(Activation activation) {
-  switch (activation) {
-    case Activation::Relu:
-      return {0, HUGE_VAL};
-    case Activation::ReluN1To1:
-      return {-1, 1};
-    case Activation::Relu6:
-      return {0, 6};
-    case Activation::None:
-      break;
-  }
-  return kAllValues;
+  constexpr Range kBounds[] = {kAllValues, {0, HUGE_VAL}, {-1, 1}, {0, 6}};
+  return kBounds[static_cast<int>(activation)];
 }
 
 /// TFLite's TensorType for int32, which some options name.

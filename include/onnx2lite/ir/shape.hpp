@@ -33,6 +33,7 @@ inline int count_open(Span<const Dim> dims) {
   return count;
 }
 
+inline Shape zeros(int rank) { return Shape::filled(rank, 0); }
 inline Shape ones(int rank) { return Shape::filled(rank, 1); }
 
 /// With axes of length 1 in front, as broadcasting adds them.

@@ -36,6 +36,9 @@ constexpr int size_of(Type type) {
   return number < sizeof(kSizes) ? kSizes[number] : 8;
 }
 
+/// Whether it is int32 or int64, in which models compute sizes and positions.
+constexpr bool is_size_type(Type type) { return type == Type::Int32 || type == Type::Int64; }
+
 /// Of an integer type or bool. That of uint64 stops at the largest int64.
 constexpr int64_t highest_integer(Type type) {
   if (type == Type::Bool) return 1;

@@ -133,14 +133,19 @@ inline Value dim_scalar(Graph& graph, Dim dim, Type type = Type::Int32) {
   return tabulate(graph, type, {}, [&](int64_t) { return dim; });
 }
 
+/// A constant with one axis, from a list of numbers or of Dims.
+template <class List>
+Value constant_list(Graph& graph, Type type, const List& list) {
+  return tabulate(graph, type, {list.size()}, [&](int64_t i) { return list[static_cast<int>(i)]; });
+}
+
 /// Sizes as a tensor with one axis, which the runtime computes if one is open.
 inline Value dim_list(Graph& graph, Span<const Dim> dims, Type type = Type::Int32) {
-  return tabulate(graph, type, {dims.size()}, [&](int64_t i) { return dims[i]; });
+  return constant_list(graph, type, dims);
 }
 
 inline Value axis_list(Graph& graph, const Axes& axes) {
-  return tabulate(graph, Type::Int32, {axes.size()},
-                  [&](int64_t i) { return axes[static_cast<int>(i)]; });
+  return constant_list(graph, Type::Int32, axes);
 }
 
 /// The elements of a constant, in its type. Refuses anything else.
@@ -266,7 +271,7 @@ inline std::optional<Dim> chosen_at(Place place) {
     operands[i] = *dim;
   }
   const auto clamped = [&](int i) { return clamp(operands[i], -kLargestElement, kLargestElement); };
-  // Anything huge will do for "to the end", and a mere sum keeps its bounds and its rulers short.
+  // Any huge number means "to the end". A sum keeps its bounds and is cheap to compute.
   const Dim flag = operands[0];
   const auto is_end = [&](int i, int other) {
     return clamped(i) == kLargestElement && surely_less(-(1 << 20), clamped(other));
@@ -281,14 +286,12 @@ inline std::optional<Dim> chosen_at(Place place) {
 inline Dim element_of(Place place) {
   if (kHasOpenSizes) place = origin_of(place);
   if (place.is_constant()) return constant_at(place);
-  if constexpr (kHasOpenSizes) {
-    if (const std::optional<Dim> traced = formula_at(place)) return *traced;
-    if (const std::optional<Dim> chosen = chosen_at(place)) return *chosen;
-  }
+  require_open_sizes(place.tensor.graph().arena);
+  if (const std::optional<Dim> traced = formula_at(place)) return *traced;
+  if (const std::optional<Dim> chosen = chosen_at(place)) return *chosen;
   const Value x = place.tensor;
   const int64_t index = place.index;
-  const Node* cast = kHasOpenSizes && is_signed(x.type()) ? x.made_by(Builtin::Cast) : nullptr;
-  if (cast && size_of(x.type()) >= 4) {
+  if (const Node* cast = is_size_type(x.type()) ? x.made_by(Builtin::Cast) : nullptr) {
     const Place source = origin_of({cast->inputs[0], index});
     if (source.is_constant()) return constant_at(source);
   }

@@ -103,10 +103,6 @@ constexpr Primitive extreme(Builtin builtin, const ElementRule& rule) {
 
 }  // namespace pointwise
 
-namespace option {
-inline constexpr OptionKey kPotScaleInt16{"pot_scale_int16", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kAddOptions =
     options_table(UnionTag{11}, option::kActivation, option::kPotScaleInt16);
 inline constexpr OptionsTable kSubOptions =

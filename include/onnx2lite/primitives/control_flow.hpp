@@ -8,13 +8,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kThen{"then", OptionKey::kSubgraph};
-inline constexpr OptionKey kElse{"else", OptionKey::kSubgraph};
-inline constexpr OptionKey kCond{"cond", OptionKey::kSubgraph};
-inline constexpr OptionKey kBody{"body", OptionKey::kSubgraph};
-}  // namespace option
-
 inline constexpr OptionsTable kIfOptions =
     options_table(UnionTag{92}, option::kThen, option::kElse);
 inline constexpr OptionsTable kWhileOptions =

@@ -95,7 +95,7 @@ inline bool stays_within(Dim dim, Type type) {
     const int64_t largest_whole = type == Type::Float16 ? 2048 : 256;
     return range.low >= -largest_whole && range.high <= largest_whole;
   }
-  if (!is_integer(type) || (is_signed(type) && size_of(type) >= 4)) return true;
+  if (!is_integer(type) || is_size_type(type)) return true;
   return range.low >= lowest_integer(type) && range.high <= highest_integer(type);
 }
 

@@ -15,7 +15,7 @@ inline bool is_wide_float(Type type) { return type == Type::Float32 || type == T
 inline bool makes_whole_numbers(const Node& node) {
   const Type type = node.output().type();
   if (!is_wide_float(node.inputs[0].type())) return false;
-  if (node.is(Builtin::Cast)) return is_signed(type) && size_of(type) >= 4;
+  if (node.is(Builtin::Cast)) return is_size_type(type);
   return is_comparison(node) || is_rounding(node);
 }
 

@@ -64,10 +64,6 @@ inline Value of_floats(const Primitive& primitive, Value x, OptionList options =
 
 }  // namespace pointwise
 
-namespace option {
-inline constexpr OptionKey kApproximate{"approximate", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kLeakyReluOptions = options_table(UnionTag{75}, option::kAlpha);
 inline constexpr OptionsTable kGeluOptions = options_table(UnionTag{116}, option::kApproximate);
 

@@ -5,12 +5,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kCellActivation{"cell_activation", OptionKey::kByte};
-inline constexpr OptionKey kCellClip{"cell_clip", OptionKey::kFloat};
-inline constexpr OptionKey kTimeMajor{"time_major", OptionKey::kByte};
-}  // namespace option
-
 namespace lstm {
 
 /// The first operand of each kind. The gates lie in the order input, forget, cell, output.

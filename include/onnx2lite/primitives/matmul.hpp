@@ -6,10 +6,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kAsymmetric{"asymmetric", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kFullyConnectedOptions = options_table(
     UnionTag{8}, option::kActivation, option::kUnused, option::kKeepNumDims, option::kAsymmetric);
 inline constexpr OptionsTable kBatchMatMulOptions =

@@ -62,10 +62,6 @@ inline Value surround(const Primitive& primitive, Value x, const Shape& before, 
 
 }  // namespace padding
 
-namespace option {
-inline constexpr OptionKey kMode{"mode", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kMirrorPadOptions = options_table(UnionTag{77}, option::kMode);
 
 inline constexpr Primitive kPad = padding::primitive(Builtin::Pad).with_values(ValueRule::Shrinks);

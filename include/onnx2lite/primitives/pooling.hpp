@@ -7,11 +7,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kFilterW{"filter_w", OptionKey::kInt};
-inline constexpr OptionKey kFilterH{"filter_h", OptionKey::kInt};
-}  // namespace option
-
 inline constexpr OptionsTable kPool2DOptions =
     options_table(UnionTag{5}, option::kPadding, option::kStrideW, option::kStrideH,
                   option::kFilterW, option::kFilterH, option::kActivation);
@@ -63,7 +58,7 @@ inline Value separable(const Primitive& primitive, Value x, Window window) {
       if (total) total = is_max ? maximum(total, cells) : total + cells;
       if (tap == 0) total = cells;
     }
-    x = is_max ? total : total * (1.0 / static_cast<double>(slide.kernel));
+    x = is_max ? total : total * (1.0 / to_double(slide.kernel));
     window[i] = {};
   }
   if (all_of(window, [](const Slide& slide) { return slide.is_idle(); })) return x;
@@ -109,8 +104,7 @@ inline Value average_pool(Value x, const Window& window, const Window& counted) 
     const Value counts = logical_and(cells >= dim_scalar(graph, -counted[i].before),
                                      cells < dim_scalar(graph, x.dim(2 + i) + counted[i].after));
     const Value count = maximum(reduce_sum(cast(counts, x.type()), {1}), 1);
-    correction =
-        correction * along_axis(static_cast<double>(slide.kernel) / count, 2 + i, x.rank());
+    correction = correction * along_axis(to_double(slide.kernel) / count, 2 + i, x.rank());
   }
   return means * correction;
 }

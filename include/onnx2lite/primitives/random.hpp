@@ -5,11 +5,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kSeed{"seed", OptionKey::kLong};
-inline constexpr OptionKey kSeed2{"seed2", OptionKey::kLong};
-}  // namespace option
-
 inline constexpr OptionsTable kRandomOptions =
     options_table(UnionTag{114}, option::kSeed, option::kSeed2);
 

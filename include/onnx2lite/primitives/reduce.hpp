@@ -8,13 +8,6 @@
 #include "onnx2lite/primitives/slice.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace option {
-inline constexpr OptionKey kKeepDims{"keep_dims", OptionKey::kByte};
-inline constexpr OptionKey kOutputType{"output_type", OptionKey::kByte};
-inline constexpr OptionKey kExclusive{"exclusive", OptionKey::kByte};
-inline constexpr OptionKey kReverse{"reverse", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kReducerOptions = options_table(UnionTag{27}, option::kKeepDims);
 inline constexpr OptionsTable kArgMaxOptions = options_table(UnionTag{40}, option::kOutputType);
 inline constexpr OptionsTable kArgMinOptions = options_table(UnionTag{57}, option::kOutputType);
@@ -34,9 +27,7 @@ constexpr Step step_of(Builtin builtin) {
 }
 
 /// A formula does not wrap, as sums in narrow and unsigned types do.
-constexpr bool folds_symbols(Type type) {
-  return !is_integer(type) || (is_signed(type) && size_of(type) >= 4);
-}
+constexpr bool folds_symbols(Type type) { return !is_integer(type) || is_size_type(type); }
 
 inline bool is_below(const Array& a, int64_t i, const Array& b, int64_t j) {
   if (is_float(a.type())) return a.real(i) < b.real(j);
@@ -106,7 +97,7 @@ inline const Constant* evaluate_reduction(const Evaluation& e) {
   const Array result = e.allocate();
   for (int64_t i = 0; i < result.size(); ++i) {
     if (is_float(x.type())) {
-      result.set_real(i, total.real(i) / static_cast<double>(count));
+      result.set_real(i, total.real(i) / to_double(count));
     } else {
       result.set_integer(i, total.integer(i) / count);
     }

@@ -131,10 +131,6 @@ inline Shuffle simplest_shuffle(const Shape& shape, const Axes& permutation) {
   return result;
 }
 
-namespace option {
-inline constexpr OptionKey kOutType{"out_type", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kShapeOptions = options_table(UnionTag{55}, option::kOutType);
 inline constexpr Primitive kShape = describe(Builtin::Shape).with_options(kShapeOptions);
 

@@ -13,10 +13,6 @@ inline constexpr OptionsTable kResizeBilinearOptions =
 inline constexpr OptionsTable kResizeNearestNeighborOptions =
     options_table(UnionTag{74}, option::kAlignCorners, option::kHalfPixelCenters);
 
-namespace option {
-inline constexpr OptionKey kBlockSize{"block_size", OptionKey::kInt};
-}  // namespace option
-
 inline constexpr OptionsTable kDepthToSpaceOptions =
     options_table(UnionTag{94}, option::kBlockSize);
 

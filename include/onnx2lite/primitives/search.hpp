@@ -5,10 +5,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kIdxOutType{"idx_out_type", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kUniqueOptions = options_table(UnionTag{80}, option::kIdxOutType);
 
 // None has an evaluator: folding needs the result's shape beforehand.

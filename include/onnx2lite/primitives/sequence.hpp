@@ -5,12 +5,6 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace option {
-inline constexpr OptionKey kStacked{"stacked", OptionKey::kByte};
-inline constexpr OptionKey kJoined{"joined", OptionKey::kByte};
-inline constexpr OptionKey kNothing{"nothing", OptionKey::kByte};
-}  // namespace option
-
 inline constexpr OptionsTable kSequenceOptions =
     options_table(UnionTag{0}, option::kStacked, option::kNothing, option::kJoined, option::kAxis);
 

@@ -46,12 +46,6 @@ constexpr Primitive view(Builtin builtin, const Constant* (*evaluate)(const Eval
 
 }  // namespace slicing
 
-namespace option {
-inline constexpr OptionKey kBeginMask{"begin_mask", OptionKey::kInt};
-inline constexpr OptionKey kEndMask{"end_mask", OptionKey::kInt};
-inline constexpr OptionKey kNumSplits{"num_splits", OptionKey::kInt};
-}  // namespace option
-
 inline constexpr OptionsTable kStridedSliceOptions =
     options_table(UnionTag{32}, option::kBeginMask, option::kEndMask);
 inline constexpr OptionsTable kSplitOptions = options_table(UnionTag{35}, option::kNumSplits);
@@ -93,8 +87,6 @@ inline Value slice(Value x, Shape first, const Shape& shape) {
   return emit(kSlice, {x, dim_list(x.graph(), first), dim_list(x.graph(), sizes)},
               shaped_like(x, shape));
 }
-
-inline Shape zeros(int rank) { return Shape::filled(rank, 0); }
 
 /// `count` elements of one axis: every `step`th from `first` on. The step is positive.
 inline Value slice_axis(Value x, int axis, Dim first, Dim count, Dim step = 1) {

@@ -20,10 +20,6 @@ inline Value along(const Primitive& primitive, Value x, int axis, OptionList opt
 
 }  // namespace lanewise
 
-namespace option {
-inline constexpr OptionKey kBeta{"beta", OptionKey::kFloat};
-}  // namespace option
-
 inline constexpr OptionsTable kSoftmaxOptions = options_table(UnionTag{9}, option::kBeta);
 inline constexpr RangeRule kSoftmaxRanges{Range{0, 1}};
 inline constexpr Primitive kSoftmax = describe(Builtin::Softmax)

@@ -85,26 +85,20 @@ class PointerTable {
 };
 
 template <class T>
-class HashSet {
+class HashSet : public PointerTable {
  public:
-  explicit HashSet(Arena& arena) : table_(arena) {}
+  using PointerTable::PointerTable;
 
   template <class Predicate>
   T* find(uint32_t hash, Predicate matches) const {
-    return static_cast<T*>(
-        table_.find(hash, [&](void* item) { return matches(*static_cast<T*>(item)); }));
+    const auto matches_item = [&](void* item) { return matches(*static_cast<T*>(item)); };
+    return static_cast<T*>(PointerTable::find(hash, matches_item));
   }
 
   T* insert(uint32_t hash, T* item) {
-    table_.insert(hash, item);
+    PointerTable::insert(hash, item);
     return item;
   }
-
-  void clear() { table_.clear(); }
-  Arena& arena() const { return table_.arena(); }
-
- private:
-  PointerTable table_;
 };
 
 /// Values by name. The names are not copied, and pointers to values stay valid.

@@ -42,14 +42,14 @@ class MinCut {
   struct Vertex {
     int first = -1;
     int untried = -1;
-    int distance = -1;  ///< To the sink, along edges with room.
+    int distance = -1;  ///< To the sink, along edges with capacity left.
   };
 
   /// The reverse of edge e is e ^ 1.
   struct Edge {
     int to;
     int next;
-    int64_t room;
+    int64_t capacity;  ///< What the flow so far has left.
   };
 
   bool measure_distances() {
@@ -63,7 +63,7 @@ class MinCut {
     for (int i = 0; i < stack_.size(); ++i) {
       const Vertex& vertex = vertices_[stack_[i]];
       for (int e = vertex.first; e >= 0; e = edges_[e].next) {
-        if (edges_[e ^ 1].room == 0 || vertices_[edges_[e].to].distance >= 0) continue;
+        if (edges_[e ^ 1].capacity == 0 || vertices_[edges_[e].to].distance >= 0) continue;
         vertices_[edges_[e].to].distance = vertex.distance + 1;
         stack_.push_back(edges_[e].to);
       }
@@ -78,10 +78,10 @@ class MinCut {
       Vertex& vertex = vertices_[at];
       if (at == kSink) {
         int64_t flow = kUncuttable;
-        for (const int e : stack_) flow = std::min(flow, edges_[e].room);
+        for (const int e : stack_) flow = std::min(flow, edges_[e].capacity);
         for (const int e : stack_) {
-          edges_[e].room -= flow;
-          edges_[e ^ 1].room += flow;
+          edges_[e].capacity -= flow;
+          edges_[e ^ 1].capacity += flow;
         }
         stack_.clear();
       } else if (vertex.untried < 0) {
@@ -89,7 +89,7 @@ class MinCut {
         vertex.distance = -2;  // A dead end.
         stack_.pop_back();
       } else if (const Edge& edge = edges_[vertex.untried];
-                 edge.room > 0 && vertices_[edge.to].distance == vertex.distance - 1) {
+                 edge.capacity > 0 && vertices_[edge.to].distance == vertex.distance - 1) {
         stack_.push_back(vertex.untried);
       } else {
         vertex.untried = edge.next;

@@ -17,22 +17,30 @@ constexpr int64_t saturating_add(int64_t a, int64_t b) {
   return saturate(saturate(a) + saturate(b));
 }
 
-constexpr int64_t large_product(int64_t a, int64_t b) {
+constexpr int64_t multiply_large(int64_t a, int64_t b) {
   a = saturate(a);
   b = saturate(b);
-  const int64_t size_a = a < 0 ? -a : a;
-  const int64_t size_b = b < 0 ? -b : b;
-  if (size_b == 0 || size_a <= kHuge / size_b) return a * b;
+  const int64_t magnitude_a = a < 0 ? -a : a;
+  const int64_t magnitude_b = b < 0 ? -b : b;
+  if (magnitude_b == 0 || magnitude_a <= kHuge / magnitude_b) return a * b;
   return (a < 0) == (b < 0) ? kHuge : -kHuge;
 }
 
 constexpr int64_t saturating_multiply(int64_t a, int64_t b) {
-  return static_cast<uint64_t>(a | b) >> 30 == 0 ? a * b : large_product(a, b);
+  return static_cast<uint64_t>(a | b) >> 30 == 0 ? a * b : multiply_large(a, b);
 }
 
 /// Rounds down. The divisor is not 0.
 constexpr int64_t floor_quotient(int64_t a, int64_t b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+/// The nearest double. On 32-bit Arm a plain cast would link the software routines for doubles.
+template <class Integer>
+constexpr double to_double(Integer n) {
+  if constexpr (sizeof(void*) == 8) return static_cast<double>(n);
+  using Half = std::conditional_t<std::is_signed_v<Integer>, int32_t, uint32_t>;
+  return static_cast<Half>(n >> 32) * 0x1p32 + static_cast<uint32_t>(n);
 }
 
 template <class T>

@@ -35,14 +35,14 @@ class Piece {
 /// For arguments only, as in `{"axis ", axis, " is out of range"}`.
 using Message = std::initializer_list<Piece>;
 
-/// What stands for the Message of an error or warning in a terse converter.
-struct Untold {
+/// Replaces the Message of an error or warning in a terse converter, so its text is not linked.
+struct OmittedMessage {
   template <class... Pieces>
-  Untold(const Pieces&... /*pieces*/) : is_empty(sizeof...(Pieces) == 0) {}
+  OmittedMessage(const Pieces&... /*pieces*/) : is_empty(sizeof...(Pieces) == 0) {}
 
   bool is_empty;
 };
-using Cause = std::conditional_t<kExplains, Message, Untold>;
+using Cause = std::conditional_t<kExplains, Message, OmittedMessage>;
 
 class Text {
  public:
@@ -94,9 +94,9 @@ inline void print_real(Text& text, double number) {
   const bool scientific = exponent < -4 || exponent > 5;
   const int leading = scientific ? 0 : exponent;
   int32_t unit = 100000;
-  for (int place = std::max(leading, 0); place >= 0 || digits != 0; --place) {
-    if (place == -1) text.put('.');
-    const bool significant = place <= leading;
+  for (int power = std::max(leading, 0); power >= 0 || digits != 0; --power) {
+    if (power == -1) text.put('.');
+    const bool significant = power <= leading;
     text.put(static_cast<char>('0' + (significant ? digits / unit : 0)));
     if (significant) {
       digits %= unit;
@@ -160,7 +160,7 @@ std::string_view explain(Arena& arena, Code /*code*/, Message cause) {
 }
 
 template <class Code>
-std::string_view explain(Arena& /*arena*/, Code code, Untold cause) {
+std::string_view explain(Arena& /*arena*/, Code code, OmittedMessage cause) {
   return cause.is_empty ? "" : name_of(code);
 }
 

@@ -10,7 +10,7 @@ ONNX2LITE_DETAIL_BEGIN
 namespace onnx {
 
 /// What the file is and what to do about it, or null if it may be a model.
-inline const char* describe_foreign(Bytes file) {
+inline const char* describe_other_format(Bytes file) {
   std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
   const auto starts = [&](std::string_view prefix, std::size_t at = 0) {
     return text.size() >= at + prefix.size() &&
