@@ -31,7 +31,7 @@ class Calibration final : public detail::Calibrator {
  private:
   friend struct detail::CalibrationAccess;
 
-  void prepare(detail::Graph& graph, detail::GridChoice& grids) override {
+  void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {
     using namespace detail;
     knowledge_.method = method;
     knowledge_.corrects_biases = corrects_biases;
@@ -57,7 +57,7 @@ class Calibration final : public detail::Calibrator {
           graph.arena, ErrorCode::InvalidOption,
           {"reaching ", *target_sqnr,
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
-    Preparation(graph, knowledge_).run(grids);
+    Preparation(graph, knowledge_).run(plan);
     tell_findings(graph);
   }
 

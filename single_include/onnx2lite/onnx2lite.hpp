@@ -3986,6 +3986,34 @@ struct Graph {
   Builder builder{arena, &main};
 };
 
+/// An entry for each tensor of a graph. It grows with the graph, which moves the entries.
+template <class T>
+class TensorMap {
+ public:
+  explicit TensorMap(const Graph& graph, const T& initial = T{})
+      : entries_(graph.arena), initial_(initial) {
+    entries_.reserve(graph.tensor_count);
+  }
+
+  T& operator[](Value x) {
+    if (x->id >= entries_.size()) entries_.resize(x->id + 1, initial_);
+    return entries_[x->id];
+  }
+
+  /// This and set() also take an operand that is left out.
+  T get(Value x) const { return x && x->id < entries_.size() ? entries_[x->id] : initial_; }
+
+  void set(Span<const Value> tensors, const T& entry) {
+    for (const Value x : tensors) {
+      if (x) (*this)[x] = entry;
+    }
+  }
+
+ private:
+  Vector<T> entries_;
+  T initial_;
+};
+
 /// Sees the graph as it was written, or as far as it came. See report.hpp.
 class Observer : public AnyObserver {
  public:
@@ -4068,6 +4096,22 @@ inline Value data_of(const Node& node) {
     if (carries_data(node, i)) return node.inputs[i];
   }
   return node.output();
+}
+
+template <class Visit>
+void for_each_data(const Node& node, Visit visit) {
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (carries_data(node, i)) visit(node.inputs[i]);
+  }
+}
+
+/// The operands of a node, with `change(x)` for each that carries data.
+inline Span<Value> map_data(const Node& node, FunctionRef<Value(Value)> change) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (carries_data(node, i)) inputs[i] = change(inputs[i]);
+  }
+  return inputs;
 }
 
 /// The operands of a node, with `x` for the first.
@@ -13596,6 +13640,13 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Adding this to a float leaves no bits after the point, so the sum rounds as QuantizeLinear does.
+inline constexpr float kRoundingAddend = 0x1.8p23F;
+
+inline Array array_of(Span<const float> floats) {
+  return {Type::Float32, floats.size(), reinterpret_cast<const uint8_t*>(floats.data())};
+}
+
 inline bool is_symmetric(Value integers) {
   return all_of(integers->quantization->zero_points, [](int32_t zero) { return zero == 0; });
 }
@@ -13644,14 +13695,13 @@ inline float channel_scale(Value integers, int64_t channel) {
 }
 
 /// Symmetric int8 weights for ones that may have zero points.
-struct Centred {
+struct SymmetricWeights {
   Value integers;
-  Span<const int> cut_channels;  ///< Those in which some did not fit, and were cut off.
+  Span<const int> clipped_channels;  ///< Those in which some weights did not fit.
 };
 
-/// Takes the zero points from the int8 weights of stored_integers(), and keeps them from `lowest`
-/// on.
-inline Centred centred(Value integers, int axis, int lowest) {
+/// Subtracts the zero points from the int8 weights of stored_integers(), and clips at `lowest`.
+inline SymmetricWeights symmetrized(Value integers, int axis, int lowest) {
   Graph& graph = integers.graph();
   const Array given = elements(integers);
   const bool has_lowest =
@@ -13700,10 +13750,10 @@ inline void for_each_piece(Value x, int64_t unit,
   const Span<float> piece =
       graph.arena.array<float>(std::min({size, kPiece, size / 32 + 256}) / unit * unit);
   for (int64_t first = 0; first < size; first += piece.size()) {
-    const int64_t count = std::min<int64_t>(piece.size(), size - first);
-    read(*x->constant, first,
-         Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece.data())));
-    visit(first, piece.first(static_cast<int>(count)));
+    const auto filled =
+        piece.first(static_cast<int>(std::min<int64_t>(piece.size(), size - first)));
+    read(*x->constant, first, array_of(filled));
+    visit(first, filled);
   }
 }
 
@@ -13745,13 +13795,11 @@ inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, fl
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
   uint8_t* const bytes = integers.at(0);
   for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
-    // Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
-    constexpr float kWhole = 0x1.8p23F;
-    const float sum = std::clamp(weight / scales[channel], lowest, 127.0F) + kWhole;
+    const float sum = std::clamp(weight / scales[channel], lowest, 127.0F) + kRoundingAddend;
     bytes[i] = static_cast<uint8_t>(bits_as<uint32_t>(sum));
   });
-  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
-                     axis, [&](int i) { return scales[i]; });
+  return with_scales(constant(graph, Type::Int8, x.shape(), integers), axis,
+                     [&](int i) { return scales[i]; });
 }
 
 ONNX2LITE_DETAIL_END
@@ -17658,96 +17706,6 @@ inline Coverage coverage_of(Graph& graph) {
 }
 
 }  // namespace xnnpack
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/quantize/grid.hpp
-// The grid of integers that covers a range.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Numbers from this size on stand for infinity, as the lowest float does in a mask.
-inline constexpr float kAsGoodAsInfinite = 1e30F;
-
-/// The reals that a quantized type stands for.
-struct Grid {
-  Type type = Type::Undefined;
-  const Quantization* quantization = nullptr;
-
-  static Grid of(Value x) { return {x.type(), x->quantization}; }
-
-  /// It includes 0. int16 kernels take no zero point.
-  static Grid covering(Arena& arena, Range range, Type type) {
-    range = range.with(0);
-    if (type == Type::Int16)
-      return {type,
-              per_tensor(arena, static_cast<float>(std::max(range.magnitude() / 32767, 1e-12)), 0)};
-    const auto scale = static_cast<float>(std::max((range.high - range.low) / 255, 1e-12));
-    return {type, per_tensor(arena, scale,
-                             static_cast<int32_t>(
-                                 quantized_number(-range.low, scale, lowest_integer(type), type)))};
-  }
-
-  explicit operator bool() const { return quantization != nullptr; }
-  bool operator==(const Grid& other) const {
-    return type == other.type && same_quantization(quantization, other.quantization);
-  }
-
-  double scale() const { return quantization->scales[0]; }
-  int32_t zero_point() const { return quantization->zero_points[0]; }
-  Range range() const {
-    return {static_cast<double>(lowest_integer(type) - zero_point()) * scale(),
-            static_cast<double>(highest_integer(type) - zero_point()) * scale()};
-  }
-
-  /// The same reals as int8 or uint8.
-  Grid as(Arena& arena, Type other) const {
-    if (type == other || size_of(type) != 1) return *this;
-    return {other, per_tensor(arena, quantization->scales[0],
-                              zero_point() + (other == Type::Int8 ? -128 : 128))};
-  }
-};
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/quantize/ranges.hpp
-// Where the ranges of tensors come from: from samples, or from their operands' ranges.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Channel by channel, which is far tighter than node_range() but reads the weights in their order.
-inline Range range_of_weighted_sums(const Node& node, const Weighted& at, Range input) {
-  const Value weights = node.inputs[at.weights];
-  const Value bias = node.input(at.bias);
-  if (!input.is_known() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
-  const Range x = input.with(0);  // The padding.
-  const Span<Range> sums = node.graph().arena.array(node.output().dim(-1).number(), Range{0, 0});
-  if (bias) {
-    for_each_weight(bias, 0, [&](int64_t, int64_t channel, float number) {
-      sums[channel] = {number, number};
-    });
-  }
-  for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, float w) {
-    sums[channel] = {sums[channel].low + std::min(w * x.low, w * x.high),
-                     sums[channel].high + std::max(w * x.low, w * x.high)};
-  });
-  Range result;
-  for (const Range& sum : sums) result = result.with(sum);
-  return result.is_known() ? result.clamped(bounds_of(node.activation())) : result;
-}
-
-/// The range of a result that the samples did not show. It has none if its data has none.
-inline Range range_from_operands(const Node& node, RangeOf range_of) {
-  const Range data = range_of(data_of(node));
-  if (const std::optional<Weighted> at = weighted(node))
-    return range_of_weighted_sums(node, *at, data);
-  const RangeRule* rule = node.primitive->ranges;
-  if (!data.is_known() && !(rule && rule->results.is_known())) return {};
-  return node_range(node, node.output(), [&](Value x) {
-    const Range range = range_of(x);
-    return range.is_known() ? range : kAllValues;
-  });
-}
 
 ONNX2LITE_DETAIL_END
 
@@ -21663,419 +21621,6 @@ inline bool have_same_elements(const Constant& a, const Constant& b, Type type) 
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/chains.hpp
-// Rules that shorten chains of QUANTIZE, DEQUANTIZE and RELABEL. All are exact.
-
-ONNX2LITE_DETAIL_BEGIN
-namespace chains {
-using namespace pattern;
-
-/// The node on other operands, with its result on a grid.
-inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
-  const TensorInfo result{grid.type, node.output().shape(), grid.quantization};
-  const bool pads_with_zero = node.is(Builtin::PadV2) && is_all(inputs[2], grid.zero_point());
-  return pads_with_zero ? emit(kPad, inputs.first(2), result) : emit_like(node, inputs, result);
-}
-
-/// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
-inline Value unshifted(Value x) {
-  const Node* shift = x.made_by(Builtin::Quantize);
-  const Value source = shift ? shift->data() : Value();
-  return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x)
-             ? source
-             : x;
-}
-
-/// Floats or integers, rounded to a grid.
-inline Value onto(Value x, const Grid& grid) {
-  Arena& arena = x.graph().arena;
-  if (const Node* widening = x.made_by(Builtin::Dequantize)) x = widening->data();
-  if (!is_quantized(x)) return quantize(x, grid.type, grid.quantization);
-  if (Grid::of(x) == grid) return x;
-  x = unshifted(x);
-  const Node* rounding = x.made_by(Builtin::Quantize);
-  if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid)
-    x = rounding->data();
-  if (x.is_constant() && is_quantized(x))
-    x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
-                PerAxis<int64_t>::filled(x.rank(), 0));
-  // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
-  if (x.type() == Type::Int16 && grid.type == Type::Uint8) x = onto(x, grid.as(arena, Type::Int8));
-  return quantize(x, grid.type, grid.quantization);
-}
-
-/// uint8 is moved as int8 if the shifts around it then cancel, or the target has no kernel for it.
-inline Value select_in_int8(Node& node) {
-  const Value y = node.output();
-  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node)) return {};
-  const Node* rounding = node.data().made_by(Builtin::Quantize);
-  if (KernelLimits(node).takes(y) && (!rounding || rounding->data().type() == Type::Uint8))
-    return {};
-  const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  for (int i = 0; i < inputs.size(); ++i) {
-    if (carries_data(node, i)) inputs[i] = onto(inputs[i], grid);
-  }
-  return onto(emit_on(node, inputs, grid), Grid::of(y));
-}
-
-inline Value shorten_quantize(Node& node) {
-  const Value x = node.data();
-  const Value y = node.output();
-  const bool is_chain = x.made_by(Builtin::Dequantize) || unshifted(x) != x ||
-                        (x.made_by(Builtin::Quantize) && unshifted(y) == x);
-  return is_chain || Grid::of(x) == Grid::of(y) ? onto(x, Grid::of(y)) : Value();
-}
-
-inline constexpr Rule kShorten[] = {
-    {"shorten_conversions", "Drops conversions between integers and floats that undo each other",
-     select_in_int8},
-    {"shorten_conversions", "", op(Builtin::Quantize).allowing(kAnyNode), shorten_quantize},
-    {"shorten_conversions", "", op(Builtin::Dequantize, {X.where(is_quantized)}).allowing(kAnyNode),
-     [](const Match& m) {
-       return unshifted(m[X]) != m[X] ? dequantize(unshifted(m[X])) : Value();
-     }},
-    {"shorten_conversions", "", op(Builtin::Relabel, {X}).allowing(kAnyNode), [](const Match& m) {
-       const bool is_idle =
-           m[X].made_by(Builtin::Relabel) || Grid::of(m[X]) == Grid::of(m.result());
-       return is_idle ? relabel(m[X], m.result()->quantization) : Value();
-     }}};
-
-/// int8 stands in for uint8; see select_in_int8().
-inline bool moves_quantized(const Node& node, Type type) {
-  return KernelLimits(node).takes_quantized(type == Type::Uint8 ? Type::Int8 : type);
-}
-
-/// Plain integers that are only moved keep the quantization that they had before, or get after.
-inline Value relabeled_upstream(Value x, const Quantization* quantization, int depth) {
-  constexpr int kDeepest = 16;
-  const Node* node = depth < kDeepest ? x->producer : nullptr;
-  if (!node || is_quantized(x) || !only_selects(*node) || !moves_quantized(*node, x.type()))
-    return relabel(x, quantization);
-  const Span<Value> inputs = x.graph().arena.copy(node->inputs);
-  const int next = node->inputs.size() > 1 && carries_data(*node, 1)
-                       ? std::max(depth + 1, kDeepest - 3)
-                       : depth + 1;
-  for (int i = 0; i < inputs.size(); ++i) {
-    if (carries_data(*node, i)) inputs[i] = relabeled_upstream(inputs[i], quantization, next);
-  }
-  const TensorInfo info{x.type(), x.shape(), quantization};
-  if (!node->is(Builtin::Pad)) return emit_like(*node, inputs, info);
-  return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)},
-              info);  // PAD would fill in the zero point.
-}
-
-/// Towards an output, where the label then stays.
-inline Value relabeled_downstream(const Match& m) {
-  const Node& node = m.root();
-  const bool gives_positions = node.has(Trait::kGivesPositions);
-  const bool picks_from_one =
-      is_rearrangement(node) || is_any_of(node, {Builtin::Slice, Builtin::MaxPool2D});
-  if (is_quantized(node.data()) || !(gives_positions || picks_from_one)) return {};
-  const bool has_kernel =
-      gives_positions ? KernelLimits(node).takes(m[X]) : moves_quantized(node, node.data().type());
-  if (!has_kernel) return {};
-  const Span<Value> inputs = with_data(node, m[X]);
-  if (gives_positions) return emit_like(node, inputs, *node.output());
-  return relabel(emit_like(node, inputs, shaped_like(m[X], node.output().shape())), nullptr);
-}
-
-inline constexpr Rule kCarryLabels[] = {
-    {"carry_labels", "Keeps the scale and zero point on integers that are only moved",
-     op(Builtin::Relabel, {any_op().as(X)}).where(is_quantized).allowing(kAnyNode),
-     [](const Match& m) { return only_selects(m.node(X)); },
-     [](const Match& m) { return relabeled_upstream(m[X], m.result()->quantization, 0); }},
-    {"carry_labels", "", any_op({op(Builtin::Relabel, {X.where(is_quantized)})}).allowing(kAnyNode),
-     relabeled_downstream}};
-
-}  // namespace chains
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/quantize/lookup_table.hpp
-// Any function of one int8 tensor is a table of 256 entries, for which every runtime has the
-// kernels.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// It is slower than the float kernel, so only Options::integer_only asks for it.
-inline bool needs_lookup_table(const Node& node) {
-  const ElementRule* rule = node.primitive->element;
-  if (!node.graph().options().integer_only || !rule || !rule->real ||
-      node.output().type() != Type::Float32 || KernelLimits(node).takes_quantized(Type::Int8))
-    return false;
-  const auto is_number = [](Value x) { return x.is_constant() && x.size() == 1; };
-  return node.inputs.size() == 1 || (node.inputs.size() == 2 && any_of(node.inputs, is_number));
-}
-
-/// `x` is the operand that is no constant, as int8. What has no real result gives 0.
-inline Value lookup_table(const Node& node, Value x, Grid grid) {
-  const Range bounds = bounds_of(node.activation());
-  const Value table = tabulate(x.graph(), Type::Int8, {256}, [&](int64_t i) {
-    const auto operand = [&](Value given) {
-      if (!given) return 0.0;
-      return given->constant ? elements(given).real(0)
-                             : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
-    };
-    const double y = node.primitive->element->real(operand(node.inputs[0]), operand(node.input(1)));
-    return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
-                            grid.quantization->scales[0], grid.zero_point(), Type::Int8);
-  });
-  const Value positions = emit(kCast, {x}, {Type::Int32, x.shape()}) + 128;
-  return reshape(gather(relabel(table, grid.quantization), positions, 0), node.output().shape());
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/quantize/precision.hpp
-// Which nodes stay float, and why.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Whether its weights are to stay as they are, too.
-inline bool is_kept_float(const Node& node) {
-  return node.precision == Precision::KeptFloat || node.precision == Precision::Sensitive ||
-         node.precision == Precision::Exact;
-}
-
-/// Null unless the options or its builder keep the node float.
-inline const char* reason_to_keep_float(const Node& node) {
-  const Options& options = node.graph().options();
-  if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
-  if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
-  if (node.precision == Precision::Exact)
-    return "an index, a size, an angle or a comparison depends on it";
-  const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
-  if (node.precision == Precision::Delicate && spares_delicate)
-    return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
-  return nullptr;
-}
-
-/// A transpose follows its neighbours, since the layout put it there and not the model.
-inline bool stays_float(const Node& node) {
-  return node.primitive->axes != AxisRule::Transpose &&
-         (node.lacks_integer_form || reason_to_keep_float(node));
-}
-
-/// For messages and the report.
-inline const char* why_float(const Node& node) {
-  if (stays_float(node)) return node.lacks_integer_form ? node.reason : reason_to_keep_float(node);
-  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
-                                      : "its input is not quantized";
-}
-
-ONNX2LITE_DETAIL_END
-
-// ---- onnx2lite/passes/quantize/grid_choice.hpp
-// Which grid each float tensor is headed for.
-
-ONNX2LITE_DETAIL_BEGIN
-
-/// Below this, x * sigmoid(x) is as good as 0.
-inline constexpr float kSwishFloor = -8;
-
-class GridChoice {
- public:
-  /// A `type` lets it choose grids that the model does not have.
-  GridChoice(Graph& graph, Type type) : graph_(graph), type_(type), entries_(graph.arena) {}
-
-  bool may_choose() const { return type_ != Type::Undefined; }
-  Type type() const { return type_; }
-
-  /// The integers that a node is to compute on.
-  Type type_for(const Node& node) const {
-    const bool is_wide =
-        node.precision == Precision::Int16 && KernelLimits(node).takes_quantized(Type::Int16);
-    return is_wide ? Type::Int16 : type_;
-  }
-
-  void set_range(Value x, Range range) { entry(x).range = range; }
-
-  /// The range for 16 bits, where most tensors have 8.
-  void set_wide_range(Value x, Range range) { entry(x).wide_range = range; }
-
-  /// For a tensor that takes the place of another.
-  void inherit_ranges(Value fresh, Value old) {
-    const Entry known = entry(old);
-    entry(fresh).range = known.range;
-    entry(fresh).wide_range = known.wide_range;
-  }
-  void pin(Value x, Grid grid) {
-    entry(x).grid = grid;
-    entry(x).is_pinned = true;
-  }
-
-  Range range_of(Value x) {
-    if (x.is_constant()) return range_of_constant(x);
-    const Node* widening = x.made_by(Builtin::Dequantize);
-    return widening && is_quantized(widening->inputs[0]) ? Grid::of(widening->inputs[0]).range()
-                                                         : entry(x).range;
-  }
-
-  /// The grid to which the model itself rounds every use of `x`.
-  Grid demanded(Value x) {
-    return entry(x).is_mixed && !entry(x).is_pinned ? Grid() : entry(x).grid;
-  }
-
-  /// Whether every use of `x` ends in an integer kernel.
-  bool feeds_integers(Value x) { return entry(x).is_read && !entry(x).has_float_reader; }
-
-  Grid chosen(Value x, Type type) {
-    const Grid grid = demanded(x);
-    const bool is_input = !x->producer && entry(x).is_pinned;
-    return !may_choose() || (grid && (is_input || suits(grid.type, type))) ? grid
-                                                                           : covering(x, type);
-  }
-
-  /// Whether integers of one type will do where a node wants another.
-  bool suits(Type given, Type wanted) const {
-    return !mixes_widths || size_of(given) == size_of(wanted);
-  }
-
-  /// A grid for the range of `x`, whatever the model demands.
-  Grid covering(Value x, Type type) {
-    Range range = type == Type::Int16 ? entry(x).wide_range : Range();
-    if (!range.is_known())
-      range = mixes_widths && entry(x).range.is_known() ? entry(x).range : range_of(x);
-    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
-    return is_finite ? Grid::covering(graph_.arena, range, type) : Grid();
-  }
-
-  /// Gives each tensor with no range yet that of interval arithmetic.
-  void bound_ranges() {
-    for_each_node(graph_.main, [&](const Node& node) {
-      const Value y = node.output();
-      if (y.type() != Type::Float32 || data_of(node).type() != Type::Float32 ||
-          entry(y).range.is_known())
-        return;
-      set_range(y, range_from_operands(node, [&](Value x) { return range_of(x); }));
-    });
-  }
-
-  /// Carries each QUANTIZE back through the nodes that commute with it.
-  void trace_demands(const Block& block) {
-    for (const Value y : block.outputs) demand(y, {}, false);
-    for (int i = block.nodes.size(); i-- > 0;) {
-      const Node& node = *block.nodes[i];
-      for (const Block* body : node.bodies) trace_demands(*body);
-      const Value y = node.output();
-      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32 &&
-                          !(may_choose() && stays_float(node));
-      // What joins or clips tensors is best computed on the grid of its result.
-      const AxisRule rule = node.primitive->axes;
-      const bool sets_grid = passes && (rule == AxisRule::Elementwise || rule == AxisRule::Join);
-      if (const Grid grid = sets_grid ? chosen(y, type_for(node)) : Grid()) pin(y, grid);
-      Grid grid = passes ? demanded(y) : Grid();
-      if (node.is(Builtin::Quantize)) grid = Grid::of(y).as(graph_.arena, Type::Int8);
-      const bool takes_integers =
-          passes ? grid || feeds_integers(y) : will_compute_on_integers(node);
-      for (const Value x : node.inputs) demand(x, grid, takes_integers);
-      if (!may_choose()) continue;
-      narrow(node);
-      cut_flat_ends(node);
-    }
-  }
-
-  bool mixes_widths = false;  ///< Some nodes have Precision::Int16.
-
- private:
-  struct Entry {
-    Grid grid;
-    Range range;
-    Range wide_range;
-    Range limit;  ///< Beyond it a later QUANTIZE saturates.
-    bool is_read = false;
-    bool is_mixed = false;
-    bool is_pinned = false;
-    bool has_float_reader = false;
-  };
-
-  Entry& entry(Value x) {
-    if (entries_.size() <= x->id) entries_.resize(x->id + 1);
-    return entries_[x->id];
-  }
-
-  bool will_compute_on_integers(const Node& node) const {
-    return may_choose() && !stays_float(node) &&
-           (KernelLimits(node).takes_quantized(type_) || needs_lookup_table(node)) &&
-           !node.kernel().has(Quirk::kIgnoresAxes);
-  }
-
-  void demand(Value x, Grid grid, bool takes_integers) {
-    if (!x || x->constant) return;
-    entry(x).has_float_reader |= !takes_integers;
-    if (entry(x).is_pinned) return;
-    Entry& known = entry(x);
-    known.is_mixed |= std::exchange(known.is_read, true) && !(known.grid == grid);
-    known.grid = grid;
-  }
-
-  /// Inputs that the next QUANTIZE would saturate on need no room on the grid.
-  void narrow(const Node& node) {
-    const Grid next = demanded(node.output());
-    const Range limit = next ? next.range() : entry(node.output()).limit;
-    const Value x = node.input(0);
-    if (!limit.is_known() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
-    const Range needed = preimage(node, limit);
-    if (!needed.is_known()) return;
-    const Range known = entry(x).range;
-    entry(x).limit = needed;
-    set_range(x, known.is_known()
-                     ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
-                     : needed);
-  }
-
-  /// Where an activation has levelled off, its input needs no room on the grid either.
-  void cut_flat_ends(const Node& node) {
-    const Value x = node.input(0);
-    const Node* gate =
-        node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
-    const bool is_swish = gate && gate->inputs[0] == x;
-    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entry(x).range.is_known()) return;
-    constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
-    const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
-    if (!rule) return;
-    // Twice the bits tell the tail from its end for twice as long.
-    const double reach = type_ == Type::Int16 && !rule->is_exactly_level ? 2 : 1;
-    const Range needed{rule->responsive.low * reach, rule->responsive.high * reach};
-    const Range known = entry(x).range;
-    set_range(x, {std::clamp(known.low, needed.low, needed.high),
-                  std::clamp(known.high, needed.low, needed.high)});
-  }
-
-  /// The inputs that an affine map or a rectifier takes into `limit`.
-  static Range preimage(const Node& node, Range limit) {
-    const bool has_constant =
-        (node.has(Trait::kAdds) || is_any_of(node, {Builtin::Mul, Builtin::Prelu})) &&
-        node.inputs[1].is_constant();
-    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
-      return {};
-    Range inputs;
-    const auto allow = [&](double c) {
-      for (const double y : {limit.low, limit.high}) {
-        if (node.has(Trait::kAdds)) {
-          inputs = inputs.with(node.is(Builtin::Add) ? y - c : y + c);
-        } else {
-          const double x = c == 0 ? 0 : y / c;
-          inputs = node.is(Builtin::Mul) ? inputs.with(x)
-                                         : inputs.with(std::min(x, 0.0)).with(limit.high);
-        }
-      }
-    };
-    if (has_constant) {
-      for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); });
-    } else {
-      allow(node.option(option::kAlpha).real());
-    }
-    return inputs;
-  }
-
-  Graph& graph_;
-  Type type_;
-  Vector<Entry> entries_;  ///< By tensor id.
-};
-
-ONNX2LITE_DETAIL_END
-
 // ---- onnx2lite/analysis/layers.hpp
 // Tells the layers that a network has learned from products that only count or select.
 
@@ -22122,10 +21667,7 @@ enum class Use : uint8_t {
 
 class Tracer {
  public:
-  explicit Tracer(Graph& graph)
-      : graph_(graph),
-        facts_(graph.arena.array<Facts>(graph.tensor_count)),
-        pending_(graph.arena) {}
+  explicit Tracer(Graph& graph) : graph_(graph), facts_(graph), pending_(graph.arena) {}
 
   void run() {
     count_layers(graph_.main);
@@ -22134,7 +21676,7 @@ class Tracer {
     keep_integers_in_outputs();
     for_each_node(graph_.main, [&](Node& node) {
       const bool has_floats = is_float(data_of(node).type()) && node.bodies.empty();
-      if (has_floats && facts_[node.output()->id].has_exact_producer &&
+      if (has_floats && facts_[node.output()].has_exact_producer &&
           node.precision != Precision::KeptFloat)
         node.precision = Precision::Exact;
     });
@@ -22142,7 +21684,7 @@ class Tracer {
 
  private:
   struct Facts {
-    int layers = 0;     ///< The most learned layers on any way from an input to the tensor.
+    int layers = 0;     ///< The most learned layers on any path from an input to the tensor.
     Value loop_result;  ///< For a variable of a loop, what it is after the last round.
     Use use = Use::None;
     bool is_from_layer = false;
@@ -22151,7 +21693,7 @@ class Tracer {
   };
 
   /// Whether a result says which floats are larger or where they lie, and not what they are.
-  static bool is_verdict(const Node& node, Value y) {
+  static bool is_decision(const Node& node, Value y) {
     const bool converts = node.is(Builtin::Cast) || node.has(Trait::kSetsScale);
     return y.type() == Type::Bool ||
            (is_float(data_of(node).type()) && !is_float(y.type()) && !converts);
@@ -22164,7 +21706,7 @@ class Tracer {
     return node.is(Builtin::BatchMatMul) && node.inputs[0].dim(-1) == 1;
   }
 
-  int layers_of(Value x) const { return facts_[x->id].layers; }
+  int layers_of(Value x) const { return facts_.get(x).layers; }
 
   void count_layers(const Block& block) {
     for (const Node* node : block.nodes) {
@@ -22173,15 +21715,13 @@ class Tracer {
         continue;
       }
       int layers = 0;
-      for (int i = 0; i < node->inputs.size(); ++i) {
-        if (carries_data(*node, i)) layers = std::max(layers, layers_of(node->inputs[i]));
-      }
+      for_each_data(*node, [&](Value x) { layers = std::max(layers, layers_of(x)); });
       const bool is_layer = is_learned_layer(*node) && !is_outer_product(*node);
       const bool holds_integers = gives_integers(*node);
       for (const Value y : node->outputs) {
-        facts_[y->id].is_from_layer = is_layer;
-        facts_[y->id].holds_integers = holds_integers && is_float(y.type());
-        if (!is_verdict(*node, y)) facts_[y->id].layers = layers + (is_layer ? 1 : 0);
+        facts_[y].is_from_layer = is_layer;
+        facts_[y].holds_integers = holds_integers && is_float(y.type());
+        if (!is_decision(*node, y)) facts_[y].layers = layers + (is_layer ? 1 : 0);
       }
     }
   }
@@ -22189,18 +21729,18 @@ class Tracer {
   void count_layers_of_bodies(const Node& node) {
     for (const Block* body : node.bodies) {
       for (int i = 0; i < body->inputs.size(); ++i)
-        facts_[body->inputs[i]->id] = {layers_of(node.inputs[i]), node.outputs[i]};
+        facts_[body->inputs[i]] = {layers_of(node.inputs[i]), node.outputs[i]};
       count_layers(*body);
     }
     for (int i = 0; i < node.outputs.size(); ++i) {
-      facts_[node.outputs[i]->id].layers =
-          std::max(layers_of(source_of(node, i, 0)), layers_of(source_of(node, i, 1)));
-      facts_[node.outputs[i]->id].holds_integers =
-          holds_integers(source_of(node, i, 0)) || holds_integers(source_of(node, i, 1));
+      const Value a = source_of(node, i, 0);
+      const Value b = source_of(node, i, 1);
+      facts_[node.outputs[i]].layers = std::max(layers_of(a), layers_of(b));
+      facts_[node.outputs[i]].holds_integers = holds_integers(a) || holds_integers(b);
     }
   }
 
-  bool holds_integers(Value x) const { return x && facts_[x->id].holds_integers; }
+  bool holds_integers(Value x) const { return facts_.get(x).holds_integers; }
 
   /// Narrow integers are pixels or sound, and a score times an integer is a score.
   bool gives_integers(const Node& node) const {
@@ -22217,17 +21757,15 @@ class Tracer {
 
   /// Such as the class in each row of a detector. What they are joined with may be quantized.
   void keep_integers_in_outputs() {
-    Vector<Value> found(graph_.arena);
     const auto take = [&](Value x) {
-      if (x && std::exchange(facts_[x->id].holds_integers, false)) found.push_back(x);
+      if (x && std::exchange(facts_[x].holds_integers, false)) pending_.push_back(x);
     };
     for (const Value y : graph_.main.outputs) take(y);
-    // NOLINTNEXTLINE(modernize-loop-convert): the list grows on the way.
-    for (int i = 0; i < found.size(); ++i) {
-      const Value y = found[i];
+    while (!pending_.empty()) {
+      const Value y = pending_.pop_back();
       const Node& node = *y->producer;
       if (node.bodies.empty()) {
-        facts_[node.output()->id].has_exact_producer = true;
+        facts_[node.output()].has_exact_producer = true;
         for (const Value x : node.inputs) take(x);
       } else {
         for (const int side : {0, 1}) take(source_of(node, index_of(node.outputs, y), side));
@@ -22247,14 +21785,14 @@ class Tracer {
     const Type result = node.output().type();
     if (!is_float(x.type()) || !node.bodies.empty()) return Use::None;
     if (node.is(Builtin::Cast) && is_integer(result)) {
-      // A lone product is a change of coordinates, not a network. Narrow integers are pixels.
+      // A single layer is a change of coordinates, not a network. Narrow integers are pixels.
       const bool is_arithmetic = layers_of(x) <= 1 && size_of(result) >= 4;
       return is_arithmetic && is_plain_cast(node) ? Use::Index : Use::Integer;
     }
     if (result == Type::Bool) {
       const Value other = node.input(1);
-      return other && other != x && !x->constant && !other->constant ? Use::Comparison
-                                                                     : Use::Threshold;
+      const bool has_two_tensors = other && other != x && !x->constant && !other->constant;
+      return has_two_tensors ? Use::Comparison : Use::Threshold;
     }
     const bool rounds =
         is_rounding(node) || is_any_of(node, {Builtin::FloorDiv, Builtin::FloorMod});
@@ -22277,14 +21815,14 @@ class Tracer {
     for (int i = 0; node.bodies.empty() && i < node.inputs.size(); ++i) {
       const Value x = node.inputs[i];
       if (x && is_integer(x.type()) && !carries_data(node, i)) note(x, Use::Index);
-      if (use != Use::None && note(x, use)) facts_[node.output()->id].has_exact_producer = true;
+      if (use != Use::None && note(x, use)) facts_[node.output()].has_exact_producer = true;
     }
   }
 
   bool reaches(Use use, Value x) const {
     if (use == Use::Index || layers_of(x) == 0) return true;
     const Node* node = x->producer;
-    if (use == Use::Threshold || !node || facts_[x->id].is_from_layer) return false;
+    if (use == Use::Threshold || !node || facts_.get(x).is_from_layer) return false;
     if (commutes_with_rounding(*node)) return true;
     const auto is_score = [&](Value operand) { return operand && layers_of(operand) > 0; };
     return use == Use::Integer &&
@@ -22294,33 +21832,31 @@ class Tracer {
   /// False if the tensor may be quantized despite this use.
   bool note(Value x, Use use) {
     if (!x || x->constant || !reaches(use, x)) return false;
-    if (facts_[x->id].use < use) {
-      facts_[x->id].use = use;
+    if (facts_[x].use < use) {
+      facts_[x].use = use;
       pending_.push_back(x);
     }
     return true;
   }
 
   void follow(Value x) {
-    Use use = facts_[x->id].use;
-    note(facts_[x->id].loop_result, use);
+    Use use = facts_[x].use;
+    note(facts_[x].loop_result, use);
     const Node* node = x->producer;
     if (!node) return;
     if (!node->bodies.empty()) {
       for (const int side : {0, 1}) note(source_of(*node, index_of(node->outputs, x), side), use);
       return;
     }
-    if (is_verdict(*node, x)) return;
+    if (is_decision(*node, x)) return;
     const bool truncates = is_float(data_of(*node).type()) && !is_float(x.type());
     if (truncates && !is_plain_cast(*node)) use = std::min(use, Use::Integer);
-    facts_[node->output()->id].has_exact_producer = true;
-    for (int i = 0; i < node->inputs.size(); ++i) {
-      if (carries_data(*node, i)) note(node->inputs[i], use);
-    }
+    facts_[node->output()].has_exact_producer = true;
+    for_each_data(*node, [&](Value data) { note(data, use); });
   }
 
   Graph& graph_;
-  Span<Facts> facts_;  ///< By tensor id.
+  TensorMap<Facts> facts_;
   Vector<Value> pending_;
 };
 
@@ -22336,429 +21872,580 @@ inline void keep_exact_values(Graph& graph) {
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/mixed_outputs.hpp
-// Outputs that hold values of very different ranges, such as coordinates beside confidences. One
-// scale for all would wipe out the small ones, so the nodes that mix them stay float.
+// ---- onnx2lite/passes/quantize/qparams.hpp
+// The quantization parameters of an activation: an integer type, a scale and a zero point.
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace mixed_outputs {
+/// Numbers from this size on stand for infinity, as the lowest float does in a mask.
+inline constexpr float kAsGoodAsInfinite = 1e30F;
 
-/// How large the values get in the parts of a tensor.
-struct Parts {
-  double least = 0;          ///< In the smallest part, which may be all zeros.
-  double finest = HUGE_VAL;  ///< In the smallest part that is not.
+/// Null, as it is made, for a tensor that is not quantized.
+struct QParams {
+  Type type = Type::Undefined;
+  const Quantization* quantization = nullptr;
+
+  static QParams of(Value x) { return {x.type(), x->quantization}; }
+
+  /// The range is stretched to include 0. int16 kernels take no zero point.
+  static QParams covering(Arena& arena, Range range, Type type) {
+    range = range.with(0);
+    const bool is_int16 = type == Type::Int16;
+    const double step = is_int16 ? range.magnitude() / 32767 : (range.high - range.low) / 255;
+    const auto scale = static_cast<float>(std::max(step, 1e-12));
+    const int64_t zero_point =
+        is_int16 ? 0 : quantized_number(-range.low, scale, lowest_integer(type), type);
+    return {type, per_tensor(arena, scale, static_cast<int32_t>(zero_point))};
+  }
+
+  explicit operator bool() const { return quantization != nullptr; }
+  bool operator==(const QParams& other) const {
+    return type == other.type && same_quantization(quantization, other.quantization);
+  }
+
+  double scale() const { return quantization->scales[0]; }
+  int32_t zero_point() const { return quantization->zero_points[0]; }
+  Range range() const {
+    return {static_cast<double>(lowest_integer(type) - zero_point()) * scale(),
+            static_cast<double>(highest_integer(type) - zero_point()) * scale()};
+  }
+
+  TensorInfo tensor(const Shape& shape) const { return {type, shape, quantization}; }
+
+  /// The same reals as int8 or uint8.
+  QParams as(Arena& arena, Type other) const {
+    if (type == other || size_of(type) != 1) return *this;
+    return {other, per_tensor(arena, quantization->scales[0],
+                              zero_point() + (other == Type::Int8 ? -128 : 128))};
+  }
 };
 
-/// The size of the smallest part among sorted `sizes`. A few small numbers are chance, so it is the
-/// lower quartile, unless a gap sets `fewest` or more apart from the rest.
-inline double smallest_part(Span<const double> sizes, int fewest) {
-  constexpr double kGap = 8;
-  if (sizes.empty()) return HUGE_VAL;
-  const int quartile = (sizes.size() - 1) / 4;
-  for (int i = fewest - 1; i < quartile; ++i) {
-    if (sizes[i] * kGap < sizes[i + 1]) return sizes[i];
-  }
-  return sizes[quartile];
-}
-
-/// It reorders `sizes`.
-inline Parts parts_among(Span<double> sizes, int fewest = 1) {
-  std::replace_if(
-      sizes.begin(), sizes.end(), [](double x) { return std::isnan(x); }, 0.0);
-  std::sort(sizes.begin(), sizes.end());
-  const auto zeros = static_cast<int>(std::count(sizes.begin(), sizes.end(), 0.0));
-  return {smallest_part(sizes, fewest),
-          smallest_part({sizes.begin() + zeros, sizes.size() - zeros}, fewest)};
-}
-
-/// Whether it is a function of one tensor, element by element, other than arithmetic and clamps.
-inline bool is_function(const Node& node) {
-  const ElementRule* rule = node.primitive->element;
-  if (!rule || !rule->real || is_arithmetic(node) || commutes_with_rounding(node)) return false;
-  const bool has_one_tensor = node.inputs.size() == 1 || node.inputs[1].is_constant();
-  return has_one_tensor && node.inputs[0].type() == Type::Float32 && !node.is(Builtin::Cast);
-}
-
-/// Whether it is a product in which each channel takes only a few of the inputs, as in a change
-/// from the centres of boxes to their corners.
-inline bool recombines_columns(const Node& node) {
-  if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return false;
-  const Value weights = node.inputs[1];
-  if (weights.size().number() > folding::kFreeElements) return false;
-  const Span<int64_t> terms = node.graph().arena.array<int64_t>(weights.dim(0).number());
-  for_each_weight(weights, 0, [&](int64_t, int64_t channel, float weight) {
-    terms[channel] += weight != 0 ? 1 : 0;
-  });
-  const int64_t most_terms = std::min<int64_t>(4, weights.dim(1).number() / 2);
-  return all_of(terms, [&](int64_t count) { return count <= most_terms; });
-}
-
-/// How far before the outputs a Finder looks.
-enum class Reach : uint8_t {
-  /// Through what hands the parts on or picks among them. It keeps a layer float, too.
-  Near,
-  /// Through all that follows the last layers. Their channels count there only if they are float
-  /// anyway, since those of any feature map differ, and float weights are dear.
-  Far,
-};
-
-class Finder {
- public:
-  Finder(Graph& graph, GridChoice& grids, Reach reach)
-      : graph_(graph),
-        grids_(grids),
-        reach_(reach),
-        parts_(graph.arena.array<std::optional<Parts>>(graph.tensor_count)) {
-    const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
-    const auto wants = [&](Value y) { return is_wanted[y->id]; };
-    const Span<double> pieces = graph.arena.array(graph.tensor_count, HUGE_VAL);
-    for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
-    for (int i = graph.main.nodes.size(); i-- > 0;) {
-      const Node& node = *graph.main.nodes[i];
-      if (!any_of(node.outputs, wants) || !looks_through(node)) continue;
-      for (const Value x : node.inputs) {
-        if (x) is_wanted[x->id] = true;
-      }
-      note_pieces(node, pieces);
-    }
-    for (const Node* node : graph.main.nodes) {
-      if (!any_of(node->outputs, wants)) continue;
-      const Parts parts = parts_from(*node);
-      for (const Value y : node->outputs) {
-        if (!grids.range_of(y).is_known() && !is_float_cast(*node)) continue;
-        const double size = size_of_all(y);
-        const double finest = std::min({parts.finest, pieces[y->id], size});
-        parts_[y->id] = {std::min(parts.least, size), size > 0 ? finest : HUGE_VAL};
-      }
-    }
-  }
-
-  /// Whether one scale leaves its smallest part fewer than about 16 steps.
-  bool is_mixed(Value x) const {
-    const double harmful_ratio = grids_.type() == Type::Int8 ? 16 : 1024;
-    return x && x.type() == Type::Float32 && parts_[x->id] &&
-           parts_[x->id]->finest * harmful_ratio < size_of_all(x);
-  }
-
-  /// Keeps the nodes float that mix the parts of `outputs` or hand them on, and the factors and
-  /// offsets of each part, which would be rounded for nothing.
-  void keep_float(Span<const Value> outputs) const {
-    enum Reader : uint8_t { kNone, kOutput, kFloat };
-    const Span<Reader> readers = graph_.arena.array<Reader>(graph_.tensor_count);
-    for (const Value y : outputs) readers[y->id] = kOutput;
-    for (int i = graph_.main.nodes.size(); i-- > 0;) {
-      Node& node = *graph_.main.nodes[i];
-      Reader reader = kNone;
-      for (const Value y : node.outputs) reader = std::max(reader, readers[y->id]);
-      if (reader == kNone) continue;
-      const bool passes = commutes_with_rounding(node) || is_float_cast(node) || decides(node) ||
-                          recombines_columns(node) || (reach_ == Reach::Far && looks_through(node));
-      const bool mixes = is_mixed(node.output()) ||
-                         (passes && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
-      const bool adjusts_part = reader == kFloat && is_arithmetic(node) &&
-                                any_of(node.inputs, [](Value x) { return x.is_constant(); });
-      const bool is_kept = mixes || adjusts_part;
-      if (is_kept && node.primitive->axes != AxisRule::Transpose) {
-        node.lacks_integer_form = true;
-        node.reason = "an output holds values of very different ranges, which no one scale suits";
-      }
-      if (!looks_through(node) || (!is_kept && !passes)) continue;
-      if (!commutes_with_rounding(node)) reader = kOutput;
-      for (const Value x : node.inputs) {
-        if (x) readers[x->id] = std::max(readers[x->id], is_kept ? kFloat : reader);
-      }
-    }
-  }
-
- private:
-  static bool is_float_cast(const Node& node) {
-    return node.is(Builtin::Cast) && is_float(node.inputs[0].type()) &&
-           is_float(node.output().type());
-  }
-
-  static bool decides(const Node& node) {
-    return picks_positions(node) || node.output().type() == Type::Bool;
-  }
-
-  bool keeps_parts(const Node& node) const {
-    const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
-    const bool pools = node.has(Trait::kReduces) || node.has(Trait::kAverages);
-    const bool picks = commutes_with_rounding(node) || node.is(Builtin::SelectV2);
-    const bool maps = is_float_cast(node) || is_function(node) || recombines_columns(node) ||
-                      (is_arithmetic(node) && !divides_by_data);
-    return is_float(node.output().type()) && (picks || maps || (pools && reach_ == Reach::Far));
-  }
-
-  bool looks_through(const Node& node) const {
-    if (reach_ == Reach::Near) return keeps_parts(node) || decides(node);
-    if (recombines_columns(node)) return true;
-    return !weighted(node) && !node.is(Builtin::BatchMatMul) && !is_learned_layer(node);
-  }
-
-  /// A slice was measured by itself, and so shows a part of what it is cut from. `pieces` holds the
-  /// smallest such part by tensor id.
-  void note_pieces(const Node& node, Span<double> pieces) const {
-    if (!node.has(Trait::kMovesData) && !is_activation(node)) return;
-    int sources = 0;
-    for (int i = 0; i < node.inputs.size(); ++i) sources += carries_data(node, i) ? 1 : 0;
-    if (sources != 1) return;
-    const bool is_cut = !is_rearrangement(node) && !is_activation(node);
-    double& piece = pieces[data_of(node)->id];
-    for (const Value y : node.outputs) {
-      piece = std::min(piece, pieces[y->id]);
-      if (is_cut && size_of_all(y) > 0) piece = std::min(piece, size_of_all(y));
-    }
-  }
-
-  double size_of_all(Value x) const {
-    const Range range = grids_.range_of(x);
-    return range.is_known() ? range.magnitude() : HUGE_VAL;
-  }
-
-  Parts parts_of(Value x, bool is_divisor = false) const {
-    if (!x.is_constant() || x.size().number() > folding::kFreeElements) {
-      if (parts_[x->id]) return *parts_[x->id];
-      const double size = x->constant ? HUGE_VAL : size_of_all(x);
-      return {size, size > 0 ? size : HUGE_VAL};
-    }
-    const Array numbers = elements(x);
-    const Span<double> sizes = graph_.arena.array<double>(numbers.size());
-    for (int i = 0; i < sizes.size(); ++i)
-      sizes[i] = std::fabs(is_divisor ? 1 / numbers.real(i) : numbers.real(i));
-    return parts_among(sizes);
-  }
-
-  /// An input that gives a factor for each channel, such as the sizes of an image, may hold ones.
-  Parts parts_of_factor(const Node& product, int operand) const {
-    Value x = product.inputs[operand];
-    Parts parts = parts_of(x, product.is(Builtin::Div) && operand == 1);
-    const bool is_per_channel = x.size() != 1 && x.size() != product.output().size();
-    while (x->producer && (is_rearrangement(*x->producer) || x.made_by(Builtin::Cast)))
-      x = x->producer->inputs[0];
-    if (is_per_channel && contains(graph_.main.inputs, x))
-      parts = {std::min(parts.least, 1.0), std::min(parts.finest, 1.0)};
-    return parts;
-  }
-
-  /// How large a function's results get on a part of this size.
-  double size_after(const Node& function, double size) const {
-    const Range all = grids_.range_of(function.inputs[0]);
-    if (!all.is_known()) return HUGE_VAL;
-    const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
-    const Range results = range_from_operands(
-        function, [&](Value x) { return x->constant ? grids_.range_of(x) : part; });
-    return results.is_known() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
-  }
-
-  /// A factor for each channel may have been folded into a layer.
-  Parts parts_of_channels(const Node& node, const Weighted& at) const {
-    const Value weights = node.inputs[at.weights];
-    const Value bias = node.input(at.bias);
-    const double input = size_of_all(node.inputs[at.data]);
-    if (!weights.is_constant() || (bias && !bias.is_constant()) || !std::isfinite(input))
-      return {HUGE_VAL, HUGE_VAL};
-    const Span<double> sizes = graph_.arena.array<double>(weights.dim(at.channel_axis).number());
-    for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, double weight) {
-      sizes[channel] += weight * weight;
-    });
-    const Array offsets = bias ? elements(bias) : Array();
-    double largest = DBL_MIN;
-    for (int i = 0; i < sizes.size(); ++i) {
-      const double offset = i < offsets.size() ? std::fabs(offsets.real(i)) : 0;
-      sizes[i] = std::sqrt(sizes[i]) * input + offset;
-      largest = std::max(largest, sizes[i]);
-    }
-    for (double& size : sizes) size = size / largest * size_of_all(node.output());
-    // Among the many classes of a classifier, one may be dead.
-    constexpr int kChannelsPerPart = 256;
-    return parts_among(sizes, 1 + sizes.size() / kChannelsPerPart);
-  }
-
-  Parts parts_from(const Node& node) const {
-    const std::optional<Weighted> at = weighted(node);
-    Parts all{HUGE_VAL, HUGE_VAL};
-    if (at && (reach_ == Reach::Near || node.lacks_integer_form))
-      all = parts_of_channels(node, *at);
-    if (!keeps_parts(node)) return all;
-    if (at) {
-      const Parts columns = parts_of(node.inputs[at->data]);
-      const double gain = parts_of(node.inputs[at->weights]).finest;
-      return {all.least, std::min(all.finest, columns.finest * gain)};
-    }
-    if (is_function(node)) {
-      const double size = size_after(node, parts_of(node.inputs[0]).finest);
-      return {size, size};
-    }
-    if (node.has(Trait::kScales)) {
-      const Parts a = parts_of_factor(node, 0);
-      const Parts b = parts_of_factor(node, 1);
-      return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
-    }
-    if (is_arithmetic(node)) {
-      const Parts a = parts_of(node.inputs[0]);
-      const Parts b = parts_of(node.inputs[1]);
-      // A small addend stands alone only where the other has zeros.
-      const double least = a.least + b.least;
-      return {least, least > 0 ? least : std::min(a.finest, b.finest)};
-    }
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      const bool is_bound = node.has(Trait::kSelects) && node.inputs[i].is_constant();
-      if (!carries_data(node, i) || is_bound) continue;
-      const Parts part = parts_of(node.inputs[i]);
-      all = {std::min(all.least, part.least), std::min(all.finest, part.finest)};
-    }
-    if (node.is(Builtin::Pad)) all.least = 0;
-    return all;
-  }
-
-  Graph& graph_;
-  GridChoice& grids_;
-  Reach reach_;
-  Span<std::optional<Parts>> parts_;  ///< By tensor id, for what an output is put together from.
-};
-
-}  // namespace mixed_outputs
-
-/// An output that the options want on integers has one scale, whatever it holds.
-inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
-  const auto is_integer_output = [&](int i) {
-    const Type* asked = setting_for(graph.options().output_types, graph.output_ports[i].name);
-    return asked && is_integer(*asked);
-  };
-  Vector<Value> float_outputs(graph.arena);
-  for (int i = 0; !graph.options().integer_only && i < graph.main.outputs.size(); ++i) {
-    if (!is_integer_output(i)) float_outputs.push_back(graph.main.outputs[i]);
-  }
-  const mixed_outputs::Finder nearby(graph, grids, mixed_outputs::Reach::Near);
-  nearby.keep_float(float_outputs);
-  const mixed_outputs::Finder distant(graph, grids, mixed_outputs::Reach::Far);
-  distant.keep_float(float_outputs);
-  for (int i = 0; i < graph.main.outputs.size(); ++i) {
-    const Value y = graph.main.outputs[i];
-    const bool has_one_scale = is_integer_output(i) || graph.options().integer_only;
-    if (!has_one_scale || (!nearby.is_mixed(y) && !distant.is_mixed(y))) continue;
-    warn(graph, WarningCode::MixedRanges,
-         {"the output ", Quoted{graph.output_ports[i].name},
-          " holds values of very different ranges, and ",
-          is_integer_output(i) ? "--output-type" : "--integer-only",
-          " gives them one scale, on which the small ones lose most of their precision, whatever ",
-          "the SQNR says; use --split-outputs, or drop that flag"});
-  }
+/// The quantized tensor that `x` is a DEQUANTIZE of, or null.
+inline Value before_dequantize(Value x) {
+  const Node* node = x.made_by(Builtin::Dequantize);
+  return node && is_quantized(node->data()) ? node->data() : Value();
 }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/calibrate.hpp
-// Gives the tensors the ranges that a Calibration has measured.
+// ---- onnx2lite/passes/quantize/conversion_chains.hpp
+// Rules that shorten chains of QUANTIZE, DEQUANTIZE and RELABEL. All are exact.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Knows the model from running samples. See calibration.hpp.
+/// The node on other operands, with a quantized result.
+inline Value emit_quantized(const Node& node, Span<const Value> inputs, QParams qparams) {
+  const TensorInfo result = qparams.tensor(node.output().shape());
+  const bool pads_with_zero = node.is(Builtin::PadV2) && is_all(inputs[2], qparams.zero_point());
+  return pads_with_zero ? emit(kPad, inputs.first(2), result) : emit_like(node, inputs, result);
+}
+
+/// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
+inline Value before_sign_shift(Value x) {
+  const Node* shift = x.made_by(Builtin::Quantize);
+  if (!shift || !is_quantized(shift->data())) return x;
+  return QParams::of(shift->data()).as(x.graph().arena, x.type()) == QParams::of(x) ? shift->data()
+                                                                                    : x;
+}
+
+/// Quantizes floats, or requantizes integers, with as few conversions as give the same result.
+inline Value quantize_to(Value x, const QParams& qparams) {
+  Arena& arena = x.graph().arena;
+  if (const Node* dequantization = x.made_by(Builtin::Dequantize)) x = dequantization->data();
+  if (!is_quantized(x)) return quantize(x, qparams.type, qparams.quantization);
+  if (QParams::of(x) == qparams) return x;
+  x = before_sign_shift(x);
+  const Node* rounding = x.made_by(Builtin::Quantize);
+  if (rounding && x.type() != qparams.type && QParams::of(x).as(arena, qparams.type) == qparams)
+    x = rounding->data();
+  if (x.is_constant() && is_quantized(x))
+    x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
+                PerAxis<int64_t>::filled(x.rank(), 0));
+  // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
+  if (x.type() == Type::Int16 && qparams.type == Type::Uint8)
+    x = quantize_to(x, qparams.as(arena, Type::Int8));
+  return quantize(x, qparams.type, qparams.quantization);
+}
+
+namespace chains {
+using namespace pattern;
+
+/// uint8 is moved as int8 if the shifts around it then cancel, or the target has no kernel for it.
+inline Value select_in_int8(Node& node) {
+  const Value y = node.output();
+  if (y.type() != Type::Uint8 || !is_quantized(y) || !only_selects(node)) return {};
+  const Node* rounding = node.data().made_by(Builtin::Quantize);
+  if (KernelLimits(node).takes(y) && (!rounding || rounding->data().type() == Type::Uint8))
+    return {};
+  const QParams qparams = QParams::of(y).as(node.graph().arena, Type::Int8);
+  const Span<Value> inputs = map_data(node, [&](Value x) { return quantize_to(x, qparams); });
+  return quantize_to(emit_quantized(node, inputs, qparams), QParams::of(y));
+}
+
+inline Value shorten_quantize(Node& node) {
+  const Value x = node.data();
+  const Value y = node.output();
+  const bool is_chain = x.made_by(Builtin::Dequantize) || before_sign_shift(x) != x ||
+                        (x.made_by(Builtin::Quantize) && before_sign_shift(y) == x);
+  return is_chain || QParams::of(x) == QParams::of(y) ? quantize_to(x, QParams::of(y)) : Value();
+}
+
+inline constexpr Rule kShorten[] = {
+    {"shorten_conversions", "Drops conversions between integers and floats that undo each other",
+     select_in_int8},
+    {"shorten_conversions", "", op(Builtin::Quantize).allowing(kAnyNode), shorten_quantize},
+    {"shorten_conversions", "", op(Builtin::Dequantize, {X.where(is_quantized)}).allowing(kAnyNode),
+     [](const Match& m) {
+       return before_sign_shift(m[X]) != m[X] ? dequantize(before_sign_shift(m[X])) : Value();
+     }},
+    {"shorten_conversions", "", op(Builtin::Relabel, {X}).allowing(kAnyNode), [](const Match& m) {
+       const bool is_idle =
+           m[X].made_by(Builtin::Relabel) || QParams::of(m[X]) == QParams::of(m.result());
+       return is_idle ? relabel(m[X], m.result()->quantization) : Value();
+     }}};
+
+/// int8 stands in for uint8; see select_in_int8().
+inline bool moves_quantized(const Node& node, Type type) {
+  return KernelLimits(node).takes_quantized(type == Type::Uint8 ? Type::Int8 : type);
+}
+
+/// Plain integers that are only moved keep the quantization that they had before, or get after.
+inline Value relabeled_upstream(Value x, const Quantization* quantization, int depth) {
+  constexpr int kDeepest = 16;
+  const Node* node = depth < kDeepest ? x->producer : nullptr;
+  if (!node || is_quantized(x) || !only_selects(*node) || !moves_quantized(*node, x.type()))
+    return relabel(x, quantization);
+  const bool branches = node->inputs.size() > 1 && carries_data(*node, 1);
+  const int next = branches ? std::max(depth + 1, kDeepest - 3) : depth + 1;
+  const Span<Value> inputs =
+      map_data(*node, [&](Value data) { return relabeled_upstream(data, quantization, next); });
+  const TensorInfo info{x.type(), x.shape(), quantization};
+  if (!node->is(Builtin::Pad)) return emit_like(*node, inputs, info);
+  return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)},
+              info);  // PAD would fill in the zero point.
+}
+
+/// Towards an output, where the label then stays.
+inline Value relabeled_downstream(const Match& m) {
+  const Node& node = m.root();
+  const bool gives_positions = node.has(Trait::kGivesPositions);
+  const bool picks_from_one =
+      is_rearrangement(node) || is_any_of(node, {Builtin::Slice, Builtin::MaxPool2D});
+  if (is_quantized(node.data()) || !(gives_positions || picks_from_one)) return {};
+  const bool has_kernel =
+      gives_positions ? KernelLimits(node).takes(m[X]) : moves_quantized(node, node.data().type());
+  if (!has_kernel) return {};
+  const Span<Value> inputs = with_data(node, m[X]);
+  if (gives_positions) return emit_like(node, inputs, *node.output());
+  return relabel(emit_like(node, inputs, shaped_like(m[X], node.output().shape())), nullptr);
+}
+
+inline constexpr Rule kCarryLabels[] = {
+    {"carry_labels", "Keeps the scale and zero point on integers that are only moved",
+     op(Builtin::Relabel, {any_op().as(X)}).where(is_quantized).allowing(kAnyNode),
+     [](const Match& m) { return only_selects(m.node(X)); },
+     [](const Match& m) { return relabeled_upstream(m[X], m.result()->quantization, 0); }},
+    {"carry_labels", "", any_op({op(Builtin::Relabel, {X.where(is_quantized)})}).allowing(kAnyNode),
+     relabeled_downstream}};
+
+}  // namespace chains
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/lookup_table.hpp
+// Any function of one int8 tensor is a table of 256 entries, for which every runtime has the
+// kernels.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// It is slower than the float kernel, so only Options::integer_only asks for it.
+inline bool needs_lookup_table(const Node& node) {
+  const ElementRule* rule = node.primitive->element;
+  const bool is_float_function = rule && rule->real && node.output().type() == Type::Float32;
+  if (!node.graph().options().integer_only || !is_float_function) return false;
+  if (KernelLimits(node).takes_quantized(Type::Int8)) return false;
+  const auto is_number = [](Value x) { return x.is_constant() && x.size() == 1; };
+  return node.inputs.size() == 1 || (node.inputs.size() == 2 && any_of(node.inputs, is_number));
+}
+
+/// `x` is the operand that is no constant, as int8. What has no real result gives 0.
+inline Value lookup_table(const Node& node, Value x, QParams qparams) {
+  const Range bounds = bounds_of(node.activation());
+  const Value table = tabulate(x.graph(), Type::Int8, {256}, [&](int64_t i) {
+    const auto operand = [&](Value given) {
+      if (!given) return 0.0;
+      return given->constant ? elements(given).real(0)
+                             : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
+    };
+    const double y = node.primitive->element->real(operand(node.inputs[0]), operand(node.input(1)));
+    return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
+                            qparams.quantization->scales[0], qparams.zero_point(), Type::Int8);
+  });
+  const Value positions = emit(kCast, {x}, {Type::Int32, x.shape()}) + 128;
+  return reshape(gather(relabel(table, qparams.quantization), positions, 0), node.output().shape());
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/precision.hpp
+// Which nodes stay float, and why.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Whether its weights are to stay as they are, too.
+inline bool is_kept_float(const Node& node) {
+  return node.precision == Precision::KeptFloat || node.precision == Precision::Sensitive ||
+         node.precision == Precision::Exact;
+}
+
+/// Null unless the options or its builder keep the node float.
+inline const char* reason_to_keep_float(const Node& node) {
+  const Options& options = node.graph().options();
+  if (node.precision == Precision::KeptFloat) return "--keep-float asks for it";
+  if (node.precision == Precision::Sensitive) return "on the samples, rounding it costs too much";
+  if (node.precision == Precision::Exact)
+    return "an index, a size, an angle or a comparison depends on it";
+  const bool spares_delicate = needs_calibration(options.quantize) && !options.integer_only;
+  if (node.precision == Precision::Delicate && spares_delicate)
+    return "it is composed of steps that lose too much in integers; --integer-only quantizes them";
+  return nullptr;
+}
+
+/// A transpose follows its neighbours, since the layout put it there and not the model.
+inline bool stays_float(const Node& node) {
+  return node.primitive->axes != AxisRule::Transpose &&
+         (node.lacks_integer_form || reason_to_keep_float(node));
+}
+
+/// A transpose keeps its own reason, which says why it is there.
+inline void keep_float_because(Node& node, const char* reason) {
+  if (node.is(Builtin::Transpose)) return;
+  node.lacks_integer_form = true;
+  node.reason = reason;
+}
+
+/// For messages and the report.
+inline const char* why_float(const Node& node) {
+  if (stays_float(node)) return node.lacks_integer_form ? node.reason : reason_to_keep_float(node);
+  return node.is(Builtin::Dequantize) ? "it hands floats to an output or a float operator"
+                                      : "its input is not quantized";
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/plan.hpp
+// Which scale and zero point each float tensor is to get: those that the model rounds it to, else
+// those that cover its range.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Below this, x * sigmoid(x) is as good as 0.
+inline constexpr float kSwishFloor = -8;
+
+/// Channel by channel, which is far tighter than node_range() but reads the weights in their order.
+inline Range range_of_weighted_sums(const Node& node, const Weighted& at, Range input) {
+  const Value weights = node.inputs[at.weights];
+  const Value bias = node.input(at.bias);
+  if (!input.is_known() || !weights.is_constant() || (bias && !bias.is_constant())) return {};
+  const Range x = input.with(0);  // The padding.
+  const Span<Range> sums = node.graph().arena.array(node.output().dim(-1).number(), Range{0, 0});
+  if (bias) {
+    for_each_weight(bias, 0, [&](int64_t, int64_t channel, float number) {
+      sums[channel] = {number, number};
+    });
+  }
+  for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, float w) {
+    sums[channel] = {sums[channel].low + std::min(w * x.low, w * x.high),
+                     sums[channel].high + std::max(w * x.low, w * x.high)};
+  });
+  Range result;
+  for (const Range& sum : sums) result = result.with(sum);
+  return result.is_known() ? result.clamped(bounds_of(node.activation())) : result;
+}
+
+/// The range of a result that the samples did not show. It has none if its data has none.
+inline Range range_from_operands(const Node& node, RangeOf range_of) {
+  const Range data = range_of(data_of(node));
+  if (const std::optional<Weighted> at = weighted(node))
+    return range_of_weighted_sums(node, *at, data);
+  const RangeRule* rule = node.primitive->ranges;
+  if (!data.is_known() && !(rule && rule->results.is_known())) return {};
+  return node_range(node, node.output(), [&](Value x) {
+    const Range range = range_of(x);
+    return range.is_known() ? range : kAllValues;
+  });
+}
+
+class QuantizationPlan {
+ public:
+  /// A `type` lets it choose scales that the model does not have.
+  QuantizationPlan(Graph& graph, Type type) : graph_(graph), type_(type), entries_(graph) {}
+
+  bool may_choose() const { return type_ != Type::Undefined; }
+  Type type() const { return type_; }
+
+  /// The integers that a node is to compute on.
+  Type type_for(const Node& node) const {
+    const bool is_raised =
+        node.precision == Precision::Int16 && KernelLimits(node).takes_quantized(Type::Int16);
+    return is_raised ? Type::Int16 : type_;
+  }
+
+  void set_range(Value x, Range range) { entries_[x].range = range; }
+
+  /// The range for 16 bits, where most tensors have 8.
+  void set_int16_range(Value x, Range range) { entries_[x].int16_range = range; }
+
+  /// For a tensor that takes the place of another.
+  void inherit_ranges(Value fresh, Value old) {
+    const Entry known = entries_[old];
+    entries_[fresh].range = known.range;
+    entries_[fresh].int16_range = known.int16_range;
+  }
+  void pin(Value x, QParams qparams) {
+    entries_[x].qparams = qparams;
+    entries_[x].is_pinned = true;
+  }
+
+  Range range_of(Value x) {
+    if (x.is_constant()) return range_of_constant(x);
+    const Value integers = before_dequantize(x);
+    return integers ? QParams::of(integers).range() : entries_[x].range;
+  }
+
+  /// What the model itself rounds every use of `x` to.
+  QParams demanded(Value x) {
+    return entries_[x].is_mixed && !entries_[x].is_pinned ? QParams() : entries_[x].qparams;
+  }
+
+  /// Whether every use of `x` ends in an integer kernel.
+  bool feeds_integers(Value x) { return entries_[x].is_read && !entries_[x].has_float_reader; }
+
+  QParams chosen(Value x, Type type) {
+    const QParams qparams = demanded(x);
+    const bool is_input = !x->producer && entries_[x].is_pinned;
+    const bool will_do = qparams && (is_input || suits(qparams.type, type));
+    return will_do || !may_choose() ? qparams : covering(x, type);
+  }
+
+  /// Whether integers of one type will do where a node wants another.
+  bool suits(Type given, Type wanted) const {
+    return !has_int16_nodes || size_of(given) == size_of(wanted);
+  }
+
+  /// For the range of `x`, whatever the model demands.
+  QParams covering(Value x, Type type) {
+    Range range = type == Type::Int16 ? entries_[x].int16_range : Range();
+    if (!range.is_known())
+      range = has_int16_nodes && entries_[x].range.is_known() ? entries_[x].range : range_of(x);
+    const bool is_finite = range.is_known() && range.magnitude() < kAsGoodAsInfinite;
+    return is_finite ? QParams::covering(graph_.arena, range, type) : QParams();
+  }
+
+  /// Gives each tensor with no range yet that of interval arithmetic.
+  void bound_ranges() {
+    for_each_node(graph_.main, [&](const Node& node) {
+      const Value y = node.output();
+      const bool is_on_floats = y.type() == Type::Float32 && data_of(node).type() == Type::Float32;
+      if (is_on_floats && !entries_[y].range.is_known())
+        set_range(y, range_from_operands(node, [&](Value x) { return range_of(x); }));
+    });
+  }
+
+  /// Carries each QUANTIZE back through the nodes that commute with it.
+  void trace_demands(const Block& block) {
+    for (const Value y : block.outputs) demand(y, {}, false);
+    for (int i = block.nodes.size(); i-- > 0;) {
+      const Node& node = *block.nodes[i];
+      for (const Block* body : node.bodies) trace_demands(*body);
+      const Value y = node.output();
+      const bool passes = commutes_with_rounding(node) && y.type() == Type::Float32 &&
+                          !(may_choose() && stays_float(node));
+      // What joins or clips tensors is best computed with the scale of its result.
+      const AxisRule rule = node.primitive->axes;
+      const bool sets_scale = passes && (rule == AxisRule::Elementwise || rule == AxisRule::Join);
+      if (const QParams qparams = sets_scale ? chosen(y, type_for(node)) : QParams())
+        pin(y, qparams);
+      QParams qparams = passes ? demanded(y) : QParams();
+      if (node.is(Builtin::Quantize)) qparams = QParams::of(y).as(graph_.arena, Type::Int8);
+      const bool takes_integers =
+          passes ? qparams || feeds_integers(y) : will_compute_on_integers(node);
+      for (const Value x : node.inputs) demand(x, qparams, takes_integers);
+      if (!may_choose()) continue;
+      clip_to_next_quantize(node);
+      clip_flat_ends(node);
+    }
+  }
+
+  bool has_int16_nodes = false;  ///< Some nodes have Precision::Int16.
+
+ private:
+  struct Entry {
+    QParams qparams;
+    Range range;
+    Range int16_range;
+    Range limit;  ///< Beyond it a later QUANTIZE saturates.
+    bool is_read = false;
+    bool is_mixed = false;  ///< Its readers demand different parameters.
+    bool is_pinned = false;
+    bool has_float_reader = false;
+  };
+
+  bool will_compute_on_integers(const Node& node) const {
+    return may_choose() && !stays_float(node) &&
+           (KernelLimits(node).takes_quantized(type_) || needs_lookup_table(node)) &&
+           !node.kernel().has(Quirk::kIgnoresAxes);
+  }
+
+  void demand(Value x, QParams qparams, bool takes_integers) {
+    if (!x || x->constant) return;
+    Entry& known = entries_[x];
+    known.has_float_reader |= !takes_integers;
+    if (known.is_pinned) return;
+    known.is_mixed |= std::exchange(known.is_read, true) && !(known.qparams == qparams);
+    known.qparams = qparams;
+  }
+
+  /// Inputs that the next QUANTIZE would saturate on need no room in the range.
+  void clip_to_next_quantize(const Node& node) {
+    const QParams next = demanded(node.output());
+    const Range limit = next ? next.range() : entries_[node.output()].limit;
+    const Value x = node.input(0);
+    if (!limit.is_known() || !x || x->uses > 1 || x->constant || x.type() != Type::Float32) return;
+    const Range needed = preimage(node, limit);
+    if (!needed.is_known()) return;
+    const Range known = entries_[x].range;
+    entries_[x].limit = needed;
+    set_range(x, known.is_known()
+                     ? Range{std::max(known.low, needed.low), std::min(known.high, needed.high)}
+                     : needed);
+  }
+
+  /// Where an activation has levelled off, its input needs no room in the range either.
+  void clip_flat_ends(const Node& node) {
+    const Value x = node.input(0);
+    const Node* gate =
+        node.is(Builtin::Mul) ? only_from(node.inputs[1], Builtin::Logistic) : nullptr;
+    const bool is_swish = gate && gate->inputs[0] == x;
+    if (!x || x->constant || x->uses != (is_swish ? 2 : 1) || !entries_[x].range.is_known()) return;
+    constexpr RangeRule kSwishRanges{kAllValues, Range{kSwishFloor, HUGE_VAL}};
+    const RangeRule* rule = is_swish ? &kSwishRanges : node.primitive->ranges;
+    if (!rule) return;
+    // Twice the bits tell the tail from its end for twice as long.
+    const double reach = type_ == Type::Int16 && !rule->is_exactly_level ? 2 : 1;
+    const Range needed{rule->responsive.low * reach, rule->responsive.high * reach};
+    set_range(x, entries_[x].range.clamped(needed));
+  }
+
+  /// The inputs that an affine map or a rectifier takes into `limit`.
+  static Range preimage(const Node& node, Range limit) {
+    const bool has_constant =
+        (node.has(Trait::kAdds) || is_any_of(node, {Builtin::Mul, Builtin::Prelu})) &&
+        node.inputs[1].is_constant();
+    if ((!has_constant && !node.is(Builtin::LeakyRelu)) || node.activation() != Activation::None)
+      return {};
+    Range inputs;
+    const auto allow = [&](double c) {
+      for (const double y : {limit.low, limit.high}) {
+        if (node.has(Trait::kAdds)) {
+          inputs = inputs.with(node.is(Builtin::Add) ? y - c : y + c);
+        } else {
+          const double x = c == 0 ? 0 : y / c;
+          inputs = node.is(Builtin::Mul) ? inputs.with(x)
+                                         : inputs.with(std::min(x, 0.0)).with(limit.high);
+        }
+      }
+    };
+    if (has_constant) {
+      for_each_weight(flatten(node.inputs[1]), 0, [&](int64_t, int64_t, float c) { allow(c); });
+    } else {
+      allow(node.option(option::kAlpha).real());
+    }
+    return inputs;
+  }
+
+  Graph& graph_;
+  Type type_;
+  TensorMap<Entry> entries_;
+};
+
+/// Has run the model on samples. See calibration.hpp.
 class Calibrator : public AnyCalibrator {
  public:
   Calibrator() : AnyCalibrator{{ONNX2LITE_EXCEPTIONS != 0}} {}
 
   /// Makes the graph ready to be quantized: it may rescale tensors, round weights, and keep nodes
-  /// wide. If the mode needs ranges, it gives them to `grids`.
-  virtual void prepare(Graph& graph, GridChoice& grids) = 0;
+  /// in higher precision. If the mode needs ranges, it gives them to `plan`.
+  virtual void prepare(Graph& graph, QuantizationPlan& plan) = 0;
 
  protected:
   ~Calibrator() = default;
 };
 
-namespace fuse_quantized {
-
-/// Gives the inputs and outputs the grids that the interface needs, once the ranges are known.
-inline void settle_edges(Graph& graph, GridChoice& grids) {
-  for (int i = 0; grids.mixes_widths && i < graph.main.inputs.size(); ++i) {
-    const Value x = graph.main.inputs[i];
-    const Type* asked = setting_for(graph.options().input_types, graph.input_ports[i].name);
-    if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
-      grids.pin(x, grids.chosen(x, Type::Int8));
-  }
-  for (const State& state : states_of(graph)) {
-    const Value x = graph.main.inputs[state.input];
-    const Value y = graph.main.outputs[state.output];
-    const Range range = grids.range_of(x).with(grids.range_of(y));
-    if (x.type() != Type::Float32 || !range.is_known()) continue;
-    for (const Value end : {x, y}) grids.pin(end, Grid::covering(graph.arena, range, grids.type()));
-  }
-  keep_mixed_outputs_float(graph, grids);
-}
-
-}  // namespace fuse_quantized
-
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/integer_loops.hpp
-// A loop's variables as integers, so that no round converts them to floats and back.
+// ---- onnx2lite/passes/quantize/node_quantizer.hpp
+// Finds the integers for the operands and the result of one float node.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// Gives each variable one grid at the start of a round, at its end and after the loop.
-inline void settle_loops(Graph& graph, GridChoice& grids) {
-  for_each_node(graph.main, [&](const Node& loop) {
-    for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
-      const Value x = loop.bodies[1]->inputs[i];
-      const Value y = loop.bodies[1]->outputs[i];
-      const Node* maker = before_rearrangements(y)->producer;
-      if (x.type() != Type::Float32 || !maker || stays_float(*maker)) continue;
-      Range range = grids.range_of(x).with(grids.range_of(y));
-      // The kernel's own grid spares a conversion in each round.
-      if (maker->kernel().scale == ResultScale::Signed && range.magnitude() <= 1)
-        range = {-1, 127.0 / 128};
-      if (!range.is_known()) continue;
-      const Grid grid = Grid::covering(graph.arena, range, grids.type_for(*maker));
-      for (const Value end : {x, y, loop.outputs[i]}) grids.pin(end, grid);
-    }
-  });
+/// The integers that `x` already is, with 8-bit ones as int8. Null if it is none.
+inline Value existing_integers(Value x) {
+  if (x->constant) return stored_integers(x, -1);
+  const Value integers = before_dequantize(x);
+  if (!integers) return {};
+  return quantize_to(integers, QParams::of(integers).as(x.graph().arena, Type::Int8));
 }
 
-/// A variable that each round leaves as integers stays so. False if there is none.
-inline bool carry_integers_through_loops(Graph& graph) {
-  const Span<bool> is_retyped = graph.arena.array<bool>(graph.tensor_count);
-  bool has_any = false;
-  for_each_node(graph.main, [&](const Node& loop) {
-    for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
-      const Node* widening = loop.bodies[1]->outputs[i].made_by(Builtin::Dequantize);
-      if (!widening || !is_quantized(widening->data()) || is_quantized(loop.outputs[i])) continue;
-      const Grid grid = Grid::of(widening->data());
-      // A first value off that grid would be clipped.
-      const Value first = loop.inputs[i];
-      const Node* before = first.made_by(Builtin::Dequantize);
-      const Range start = first.is_constant() ? range_of_constant(first)
-                          : before && is_quantized(before->data())
-                              ? Grid::of(before->data()).range()
-                              : Range();
-      const bool fits = start.is_known() && start.low >= grid.range().low - grid.scale() &&
-                        start.high <= grid.range().high + grid.scale();
-      if (!fits && !needs_calibration(graph.options().quantize)) continue;
-      for (const Value x :
-           {loop.bodies[0]->inputs[i], loop.bodies[1]->inputs[i], loop.outputs[i]}) {
-        // In place, since symbols may refer to it.
-        x->type = grid.type;
-        x->quantization = grid.quantization;
-        is_retyped[x->id] = true;
-      }
-      has_any = true;
+/// What fails gives null, and tells the node why it stays float.
+struct NodeQuantizer {
+  Value stay_float(const char* reason) const {
+    keep_float_because(node, reason);
+    return {};
+  }
+
+  /// Goes ahead at a loss only where the options ask for integers.
+  bool may_lose(const char* what) const {
+    if (!plan.may_choose()) return static_cast<bool>(stay_float(what));
+    if (graph.options().quantize == Quantize::None)
+      warn(graph, WarningCode::PrecisionLost, {"runs on integers although ", what});
+    return true;
+  }
+
+  /// `x` as integers of the width that the node computes in.
+  Value operand(Value x) const {
+    const Type type = plan.type_for(node);
+    Value integers = existing_integers(x);
+    if (!integers) {
+      constexpr const char* kIsFloat = "an input is not quantized";
+      const QParams qparams = plan.may_choose() ? plan.chosen(x, type) : QParams();
+      if (!qparams || !may_lose(kIsFloat))
+        return stay_float(plan.may_choose() ? "the range of an input is unknown" : kIsFloat);
+      integers = quantized_where_made(x, qparams);
     }
-  });
-  if (!has_any) return false;
-  substitute_operands(graph, [&](Value x) {
-    return x && x->id < is_retyped.size() && is_retyped[x->id] ? dequantize(x) : x;
-  });
-  rewrite(graph, [&](Node& node) {
-    for (int i = 0; node.is(Builtin::While) && i < node.outputs.size(); ++i) {
-      if (!is_retyped[node.outputs[i]->id]) continue;
-      const Grid grid = Grid::of(node.outputs[i]);
-      node.inputs[i] = chains::onto(node.inputs[i], grid);
-      Block& body = *node.bodies[1];
-      emit_into(graph, body, [&] { body.outputs[i] = chains::onto(body.outputs[i], grid); });
-    }
-  });
-  return true;
-}
+    const QParams other = plan.suits(integers.type(), type) ? QParams() : plan.covering(x, type);
+    return other ? quantize_to(integers, other) : integers;
+  }
+
+  QParams result() const {
+    constexpr const char* kIsFloat = "its result is not quantized";
+    const QParams qparams = plan.chosen(node.output(), plan.type_for(node));
+    if (!qparams) stay_float(plan.may_choose() ? "the range of its result is unknown" : kIsFloat);
+    return qparams && (plan.demanded(node.output()) || may_lose(kIsFloat)) ? qparams : QParams();
+  }
+
+  /// What a loop reads from outside is rounded once, before it.
+  Value quantized_where_made(Value x, QParams qparams) const {
+    Block* home = x->producer ? x->producer->block : graph.builder.block;
+    if (!x->producer && home != &graph.main && contains(graph.main.inputs, x)) home = &graph.main;
+    Value integers;
+    emit_into(graph, *home, [&] { integers = quantize_to(x, qparams); });
+    return integers;
+  }
+
+  Node& node;
+  QuantizationPlan& plan;
+  Graph& graph = node.graph();
+};
 
 ONNX2LITE_DETAIL_END
 
@@ -22866,8 +22553,8 @@ inline Value sequence_lstm(Value x, Span<const Value> weights, Span<const Value>
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/integer_lstm.hpp
-// The int8 form of TFLite's LSTM: one scale for each matrix, and a cell of 16 bits.
+// ---- onnx2lite/passes/quantize/integer_layers.hpp
+// The integer forms of the nodes with weights: convolutions, dense layers and the LSTM.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -22879,8 +22566,8 @@ inline Value rounded_with_one_scale(Value x) {
   return constant(x.graph(), shaped_like(row, x.shape()), *row->constant);
 }
 
-/// `x` is the node's input as integers, and `grid` that of its result.
-inline Value integer_lstm(const Node& node, Value x, Grid grid) {
+/// One scale for each matrix, and a cell of 16 bits. `x` is the node's input as integers.
+inline Value integer_lstm(const Node& node, Value x, QParams qparams) {
   using namespace lstm;
   Graph& graph = x.graph();
   Value inputs[kOperandCount] = {x};
@@ -22895,31 +22582,158 @@ inline Value integer_lstm(const Node& node, Value x, Grid grid) {
   float most_cell = 1;
   while (most_cell < 16 && most_cell < static_cast<float>(x.dim(0).number())) most_cell *= 2;
   const Shape& state = node.inputs[kCell].shape();
-  inputs[kHidden] = variable(graph, {grid.type, state, grid.quantization});
+  inputs[kHidden] = variable(graph, qparams.tensor(state));
   inputs[kCell] =
       variable(graph, {Type::Int16, state, per_tensor(graph.arena, most_cell / 32768, 0)});
   // LiteRT reads the last of these alone (kernels/unidirectional_sequence_lstm.cc).
   for (int i = kIntermediates; i < kOperandCount; ++i)
-    inputs[i] = variable(graph, {grid.type, {0}, grid.quantization});
-  Node& fresh =
-      new_node(graph, kIntegerLstm, {inputs, kOperandCount},
-               {TensorInfo{grid.type, node.output().shape(), grid.quantization}}, node.options);
+    inputs[i] = variable(graph, qparams.tensor({0}));
+  Node& fresh = new_node(graph, kIntegerLstm, {inputs, kOperandCount},
+                         {qparams.tensor(node.output().shape())}, node.options);
   set_option(fresh, option::kCellClip, most_cell);
   return emit(fresh)[0];
 }
 
+/// Null if an element does not fit.
+inline Value integer_bias(Value bias, Value x, Value weights) {
+  const Array reals = elements(bias);
+  const Type type = x.type() == Type::Int16 ? Type::Int64 : Type::Int32;
+  const auto scale_at = [&](int64_t i) { return scale_of(x) * channel_scale(weights, i); };
+  const double limit = type == Type::Int32 ? 0x1p30 : 0x1p46;
+  for (int64_t i = 0; i < reals.size(); ++i) {
+    if (!(std::fabs(reals.real(i) / scale_at(i)) <= limit)) return {};
+  }
+  const Value integers = tabulate(x.graph(), type, bias.shape(), [&](int64_t i) {
+    return truncate(std::nearbyint(reals.real(i) / scale_at(i)));
+  });
+  return weights->quantization->is_per_axis()
+             ? with_scales(integers, 0, scale_at)
+             : relabel(integers, per_tensor(x.graph().arena, scale_at(0), 0));
+}
+
+/// CONV_2D had a scale for each channel long before FULLY_CONNECTED.
+inline Value dense_for_old_release(const Node& node, Span<const Value> inputs, QParams qparams) {
+  const Value x = inputs[0];
+  const Value weights = inputs[1];
+  const Dim channels = weights.dim(0);
+  const Value bias = inputs[2]
+                         ? inputs[2]
+                         : integer_bias(full(x.graph(), Type::Float32, {channels}, 0), x, weights);
+  return dense_as_convolution(x, reshape(weights, {channels, 1, 1, weights.dim(1)}), bias,
+                              qparams.tensor(node.output().shape()), node.activation());
+}
+
+class IntegerLayers {
+ public:
+  explicit IntegerLayers(Graph& graph) : stored_(graph), rounded_(graph) {}
+
+  /// `node` is the quantizer's own, or stands in for that.
+  Value convert(const NodeQuantizer& quantizer, const Node& node, QParams qparams) {
+    Arena& arena = node.graph().arena;
+    const Weighted at = *weighted(node);
+    const Span<Value> inputs = arena.copy(node.inputs);
+    const Value bias = inputs[at.bias];
+    Value& x = inputs[at.data];
+    Value& weights = inputs[at.weights];
+    if (!weights.is_constant() || (bias && !bias.is_constant()))
+      return quantizer.stay_float("its weights are computed at run time");
+    x = quantizer.operand(x);
+    if (!x) return {};
+    if (x.type() != qparams.type)
+      return quantizer.stay_float("its input and result are of different widths");
+    weights = exact_weights(node, x);
+    if (!weights || (bias && !integer_bias(bias, x, weights)))
+      weights = coarser_weights(quantizer, node, x, weights, qparams);
+    if (!weights) return {};
+    const auto is_workable = [&](float scale) {
+      return scale * scale_of(x) / qparams.scale() < 256;
+    };
+    if (!all_of(weights->quantization->scales, is_workable))
+      return quantizer.stay_float("its scales are too far apart for the integer kernel");
+    if (weights.type() == Type::Uint8) {
+      x = quantize_to(x, QParams::of(x).as(arena, Type::Uint8));
+      qparams = qparams.as(arena, Type::Uint8);
+    }
+    if (bias) inputs[at.bias] = integer_bias(bias, x, weights);
+    if (bias && !inputs[at.bias]) return quantizer.stay_float("its bias is not finite");
+    const bool is_too_new = weights->quantization->is_per_axis() &&
+                            !runtime_has(node.graph(), *node.primitive, When::WeightsPerChannel);
+    return is_too_new ? dense_for_old_release(node, inputs, qparams)
+                      : emit_quantized(node, inputs, qparams);
+  }
+
+ private:
+  /// The steps of an unrolled loop read one tensor of weights.
+  static Value shared(TensorMap<Value>& made, const Node& node, FunctionRef<Value()> make) {
+    if (!node.is(Builtin::FullyConnected)) return make();
+    if (!made[node.weights()]) made[node.weights()] = make();
+    return made[node.weights()];
+  }
+
+  /// The model's own integers as a kernel takes them. Null unless they all keep their values.
+  Value exact_weights(const Node& node, Value x) {
+    const int axis = weighted(node)->channel_axis;
+    const Value weights =
+        shared(stored_, node, [&] { return stored_integers(node.weights(), axis); });
+    if (!weights) return {};
+    // Only the uint8 kernels take a zero point for the weights, and only one. After one of those,
+    // another saves shifting back and forth.
+    const bool has_uint8_kernel = !weights->quantization->is_per_axis() && x.type() == Type::Int8 &&
+                                  KernelLimits(node).takes_quantized(Type::Uint8);
+    const Value source = before_sign_shift(x);
+    const bool follows_uint8_layer =
+        source.type() == Type::Uint8 && source->producer && weighted(*source->producer);
+    if (has_uint8_kernel && (follows_uint8_layer || !is_symmetric(weights)))
+      return stored_integers(node.weights(), -1, Type::Uint8);
+    if (is_symmetric(weights)) return weights;
+    const SymmetricWeights symmetric = symmetrized(weights, axis, INT8_MIN);
+    return symmetric.clipped_channels.empty() ? symmetric.integers : Value();
+  }
+
+  /// Rounds the weights anew, with scales under which the bias fits. `exact` may be null.
+  Value coarser_weights(const NodeQuantizer& quantizer, const Node& node, Value x, Value exact,
+                        QParams qparams) {
+    const Weighted at = *weighted(node);
+    const Value reals = node.weights();
+    const Value bias = node.inputs[at.bias];
+    const Span<float> least = node.graph().arena.array<float>(bias ? bias.size().number() : 0);
+    if (bias)
+      for_each_weight(bias, 0, [&](int64_t i, int64_t, float number) {
+        least[i] =
+            std::fabs(number) / scale_of(x) / (qparams.type == Type::Int8 ? 0x1p29F : 0x1p45F);
+      });
+    // Beside so large a bias the weights hardly count, so coarser ones mostly change nothing.
+    const auto terms =
+        static_cast<double>(product(reals.shape().without(at.channel_axis)).number());
+    const auto is_harmless = [&](float scale) {
+      return terms * 255 * scale_of(x) * scale <= qparams.scale() ||
+             all_of(exact->quantization->scales, [&](float old) { return scale <= old; });
+    };
+    const bool is_int8 = exact && exact.type() == Type::Int8 && qparams.type == Type::Int8;
+    const char* loss = exact ? "its bias is too large for its scales"
+                             : "its weights are not symmetric 8-bit integers";
+    if (!(is_int8 && all_of(least, is_harmless)) && !quantizer.may_lose(loss)) return {};
+    const auto round = [&] { return rounded_weights(reals, at.channel_axis, least, INT8_MIN); };
+    return bias ? round() : shared(rounded_, node, round);
+  }
+
+  // For each matrix of reals: the model's own integers, and those that replace them.
+  TensorMap<Value> stored_;
+  TensorMap<Value> rounded_;
+};
+
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/kernel_grids.hpp
-// Some integer kernels dictate the grid of their result, which is then requantized to the model's.
+// ---- onnx2lite/passes/quantize/integer_limits.hpp
+// What the integer kernels dictate of their results, and on which scales and sizes they go wrong.
 
 ONNX2LITE_DETAIL_BEGIN
 
-/// The grid on which a kernel gives its result, where `wanted` is asked for.
-inline Grid grid_of_kernel(Arena& arena, ResultScale scale, Grid input, Grid wanted) {
+/// What a kernel gives where `wanted` is asked for. That is then requantized to the model's.
+inline QParams qparams_of_kernel(Arena& arena, ResultScale scale, QParams input, QParams wanted) {
   const auto spanning = [&](float step, int32_t zero_point) {
-    if (wanted.type == Type::Int16) return Grid{wanted.type, per_tensor(arena, 0x1p-15F, 0)};
-    return Grid{wanted.type, per_tensor(arena, step, zero_point)};
+    if (wanted.type == Type::Int16) return QParams{wanted.type, per_tensor(arena, 0x1p-15F, 0)};
+    return QParams{wanted.type, per_tensor(arena, step, zero_point)};
   };
   switch (scale) {
     case ResultScale::Same:
@@ -22936,9 +22750,9 @@ inline Grid grid_of_kernel(Arena& arena, ResultScale scale, Grid input, Grid wan
   return wanted;
 }
 
-/// The true results that a kernel turns into this many steps of `made`. Its grid ends short of 1,
+/// The true results that a kernel turns into this many steps of `made`. Its range ends short of 1,
 /// and for logarithms at -16.
-inline Range results_rounded_to(double steps, ResultScale scale, Grid made) {
+inline Range results_rounded_to(double steps, ResultScale scale, QParams made) {
   Range results{(steps - 0.5) * made.scale(), (steps + 0.5) * made.scale()};
   const double integer = steps + made.zero_point();
   if (integer == INT8_MIN && scale == ResultScale::Logs) results.low = -HUGE_VAL;
@@ -22949,7 +22763,7 @@ inline Range results_rounded_to(double steps, ResultScale scale, Grid made) {
 
 /// Whether every int8 result on `made`, once requantized, is within a step of the true one on
 /// `wanted`. XNNPACK keeps the ratio of the scales in 256ths (microparams-init.c, for qs8-vcvt).
-inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted,
+inline bool requantizes_within_a_step(ResultScale scale, QParams made, QParams wanted,
                                       bool rounds_ratio) {
   const auto rounded = [&](double steps) {
     return std::clamp<double>(std::floor(steps + 0.5) + wanted.zero_point(), INT8_MIN, INT8_MAX);
@@ -22968,16 +22782,163 @@ inline bool requantizes_within_a_step(ResultScale scale, Grid made, Grid wanted,
   return true;
 }
 
+inline bool has_int8_flaw(const Node& node, QParams qparams, Flaw flaw) {
+  return qparams.type == Type::Int8 && node.graph().backend().has(flaw, node.builtin(), When::Int8);
+}
+
 /// Micro's int8 LOGISTIC and TANH saturate from a whole number of steps on, which is 1 or 0 for so
 /// large a scale (CalculateInputRadius, in logistic_common.cc and tanh.cc).
-inline bool saturates_early(Grid input) { return input.scale() >= 4; }
+inline bool saturates_early(const Node& node, QParams input) {
+  return is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
+         has_int8_flaw(node, input, Flaw::Saturates) && input.scale() >= 4;
+}
 
 /// Micro's LOG_SOFTMAX gives its least result to scores that lie over a radius below the best one,
 /// which can be as little as 15.5 (CalculateInputRadius, in log_softmax.cc).
-inline bool cuts_logs_early(Grid input, Grid made, Grid wanted) {
+inline bool cuts_logs_early(QParams input, QParams made, QParams wanted) {
   const double radius = std::floor(std::ldexp(15.5, -std::ilogb(input.scale())));
   const double least = std::max(made.range().low, wanted.range().low);
   return radius < 255 && -(radius + 1) * input.scale() > least + wanted.scale();
+}
+
+/// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
+/// the checks of each xnn_create_*_qs8).
+inline bool has_workable_scales(const Node& node, Span<const Value> inputs, QParams qparams) {
+  const double ratio = scale_of(inputs[0]) / qparams.scale();
+  const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
+  switch (node.is(Builtin::LogSoftmax) ? ScaleBound::Exponent : node.kernel().scale_bound) {
+    case ScaleBound::Sum:
+      return std::max(ratio, other / qparams.scale()) < 0x1p13;
+    case ScaleBound::Product:
+      // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
+      return ratio * other < (qparams.type == Type::Int16 ? 1 : 256);
+    case ScaleBound::Exponent:
+      return scale_of(inputs[0]) > 0x1p-24F;
+    case ScaleBound::Slope:
+      return ratio < 128 && std::fabs(ratio * node.option(option::kAlpha).real()) < 127;
+    case ScaleBound::Growth:
+      return ratio < 128;
+    case ScaleBound::Ratio:
+      return ratio < 128 && ratio >= 0x1p-8;
+    case ScaleBound::None:
+      break;
+  }
+  return true;
+}
+
+/// The integer kernel steps through the image in 1024ths of a pixel
+/// (reference/resize_bilinear.h).
+inline bool resizes_exactly(const Node& node, QParams qparams) {
+  const int less = node.option(option::kAlignCorners).integer();
+  const auto has_whole_steps = [&](int axis) {
+    const Dim steps = maximum(node.output().dim(axis) - less, 1);
+    return exact_quotient((node.data().dim(axis) - less) * 512, steps).has_value();
+  };
+  return qparams.type == Type::Int8 && has_whole_steps(1) && has_whole_steps(2);
+}
+
+/// Whether the kernel, which gives `made`, may be more than a step off.
+inline bool errs_by_steps(const Node& node, QParams input, QParams made, QParams wanted) {
+  if (node.kernel().has(Quirk::kRoughOnIntegers)) return true;
+  if (node.is(Builtin::ResizeBilinear)) return !resizes_exactly(node, wanted);
+  if (node.is(Builtin::LogSoftmax) && has_int8_flaw(node, wanted, Flaw::Saturates))
+    return cuts_logs_early(input, made, wanted);
+  const ResultScale scale = node.kernel().scale;
+  return wanted.type == Type::Int16 && scale != ResultScale::Free && scale != ResultScale::Same;
+}
+
+/// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
+/// (reference/softmax.h, integer_ops/log_softmax.h). The int16 kernel sums 15 bits each in 31.
+inline bool may_overflow_its_sum(const Node& node, QParams qparams) {
+  if (node.is(Builtin::Softmax) && qparams.type == Type::Int16)
+    return surely_less(65535, node.output().dim(-1));
+  if (!has_int8_flaw(node, qparams, Flaw::Overflows)) return false;
+  if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
+  return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
+}
+
+/// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
+/// wrap beyond 8,192 elements, and SSSE3 has half the lanes.
+inline bool may_wrap_its_row(const Node& node, QParams qparams) {
+  constexpr int64_t kLongestRow = 4096;
+  if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || qparams.type != Type::Int8 ||
+      !node.graph().backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
+    return false;
+  const Value x = node.inputs[0];
+  const Axes summed = worked_axes(node);
+  Dim row = 1;
+  for (int axis = x.rank(); axis-- > 0;) {
+    if (contains(summed, axis))
+      row = row * x.dim(axis);
+    else if (surely_less(1, x.dim(axis)))
+      break;
+  }
+  return !surely_at_most(row, kLongestRow);
+}
+
+ONNX2LITE_DETAIL_END
+
+// ---- onnx2lite/passes/quantize/integer_loops.hpp
+// A loop's variables as integers, so that no round converts them to floats and back.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Gives each variable one scale at the start of a round, at its end and after the loop.
+inline void pin_loop_variables(Graph& graph, QuantizationPlan& plan) {
+  for_each_node(graph.main, [&](const Node& loop) {
+    for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
+      const Value x = loop.bodies[1]->inputs[i];
+      const Value y = loop.bodies[1]->outputs[i];
+      const Node* maker = before_rearrangements(y)->producer;
+      if (x.type() != Type::Float32 || !maker || stays_float(*maker)) continue;
+      Range range = plan.range_of(x).with(plan.range_of(y));
+      // The kernel's own scale spares a conversion in each round.
+      if (maker->kernel().scale == ResultScale::Signed && range.magnitude() <= 1)
+        range = {-1, 127.0 / 128};
+      if (!range.is_known()) continue;
+      const QParams qparams = QParams::covering(graph.arena, range, plan.type_for(*maker));
+      for (const Value end : {x, y, loop.outputs[i]}) plan.pin(end, qparams);
+    }
+  });
+}
+
+/// A variable that each round leaves as integers stays so. False if there is none.
+inline bool carry_integers_through_loops(Graph& graph) {
+  TensorMap<bool> is_retyped(graph);
+  bool has_any = false;
+  for_each_node(graph.main, [&](const Node& loop) {
+    for (int i = 0; loop.is(Builtin::While) && i < loop.outputs.size(); ++i) {
+      const Value integers = before_dequantize(loop.bodies[1]->outputs[i]);
+      if (!integers || is_quantized(loop.outputs[i])) continue;
+      const QParams qparams = QParams::of(integers);
+      // A first value outside that range would be clipped.
+      Range start = loop.inputs[i].is_constant() ? range_of_constant(loop.inputs[i]) : Range();
+      if (const Value first = before_dequantize(loop.inputs[i])) start = QParams::of(first).range();
+      const bool fits = start.is_known() && start.low >= qparams.range().low - qparams.scale() &&
+                        start.high <= qparams.range().high + qparams.scale();
+      if (!fits && !needs_calibration(graph.options().quantize)) continue;
+      for (const Value x :
+           {loop.bodies[0]->inputs[i], loop.bodies[1]->inputs[i], loop.outputs[i]}) {
+        // In place, since symbols may refer to it.
+        x->type = qparams.type;
+        x->quantization = qparams.quantization;
+        is_retyped[x] = true;
+      }
+      has_any = true;
+    }
+  });
+  if (!has_any) return false;
+  substitute_operands(graph, [&](Value x) { return is_retyped.get(x) ? dequantize(x) : x; });
+  rewrite(graph, [&](Node& node) {
+    for (int i = 0; node.is(Builtin::While) && i < node.outputs.size(); ++i) {
+      if (!is_retyped[node.outputs[i]]) continue;
+      const QParams qparams = QParams::of(node.outputs[i]);
+      node.inputs[i] = quantize_to(node.inputs[i], qparams);
+      Block& body = *node.bodies[1];
+      emit_into(graph, body, [&] { body.outputs[i] = quantize_to(body.outputs[i], qparams); });
+    }
+  });
+  return true;
 }
 
 ONNX2LITE_DETAIL_END
@@ -22988,552 +22949,548 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 
-class IntegerKernels {
+/// Whether a clamp would change nothing on these integers.
+inline bool is_idle_clamp(const Node& node, QParams qparams) {
+  const bool has_bound = node.has(Trait::kSelects) && node.has(Trait::kBroadcasts) &&
+                         node.inputs[1].size() == 1 && node.inputs[1].is_constant();
+  if ((!has_bound && !is_activation(node)) || node.inputs[0].shape() != node.output().shape())
+    return false;
+  const double bound = has_bound ? elements(node.rhs()).real(0) : 0;
+  const auto keeps = [&](double x) {
+    return std::fabs(node.primitive->element->real(x, bound) - x) < qparams.scale() / 2;
+  };
+  return keeps(qparams.range().low) && keeps(qparams.range().high);
+}
+
+inline bool arrives_as_integers(Value x) {
+  const Graph& graph = x.graph();
+  const auto& types = graph.options().input_types;
+  const int input = x->producer || types.empty() ? -1 : index_of(graph.main.inputs, x);
+  const Type* asked = input < 0 ? nullptr : setting_for(types, graph.input_ports[input].name);
+  return asked && is_integer(*asked);
+}
+
+/// Chooses the integer form of one node.
+class IntegerKernels : NodeQuantizer {
  public:
-  IntegerKernels(Graph& graph, GridChoice& grids)
-      : graph_(graph),
-        grids_(grids),
-        is_forced_(grids.may_choose()),
-        stored_(graph.arena),
-        rounded_(graph.arena) {}
+  IntegerKernels(const NodeQuantizer& quantizer, IntegerLayers& layers)
+      : NodeQuantizer(quantizer), layers_(layers) {}
 
   /// The node's result as floats, or null, and then the node may say why.
-  Value replacement(Node& node) {
+  Value replacement() const {
     const Value x = data_of(node);
     if (x.type() != Type::Float32 || node.is(Builtin::Quantize) || node.outputs.size() != 1)
       return {};
-    bool has_integers = is_forced_;
-    for (int i = 0; i < node.inputs.size(); ++i)
-      has_integers |= carries_data(node, i) && node.inputs[i].made_by(Builtin::Dequantize);
-    has_integers |= node.is(Builtin::Gather) && is_encoded(x);
+    bool has_integers = plan.may_choose() || (node.is(Builtin::Gather) && is_encoded(x));
+    for_each_data(
+        node, [&](Value data) { has_integers |= data.made_by(Builtin::Dequantize) != nullptr; });
     if (!has_integers || stays_float(node)) return {};
-    node_ = &node;
-    const Value result = integer_form(node);
-    count_pattern(graph_, static_cast<bool>(result));
-    if (result && is_quantized(result) && !result->label) result->label = node.output()->label;
-    if (!is_quantized(result)) return result;
-    const Value reals = dequantize(result);
-    if (grids_.mixes_widths) grids_.inherit_ranges(reals, node.output());
+    const Value y = integer_form();
+    count_pattern(graph, static_cast<bool>(y));
+    if (!is_quantized(y)) return y;
+    if (!y->label) y->label = node.output()->label;
+    const Value reals = dequantize(y);
+    if (plan.has_int16_nodes) plan.inherit_ranges(reals, node.output());
     return reals;
   }
 
  private:
-  Value stay(const char* reason) {
-    if (node_->is(Builtin::Transpose)) return {};  // Its reason says why it is there.
-    node_->lacks_integer_form = true;
-    node_->reason = reason;
-    return {};
-  }
+  static constexpr const char* kLacksType = "TFLite has no kernel for it on these integers";
 
-  /// Goes ahead at a loss only where the options ask for integers.
-  bool may_lose(const char* what) {
-    if (!is_forced_) return static_cast<bool>(stay(what));
-    if (graph_.options().quantize == Quantize::None)
-      warn(graph_, WarningCode::PrecisionLost, {"runs on integers although ", what});
-    return true;
-  }
-
-  /// The integers that `x` already is, with 8-bit ones as int8.
-  Value on_grid(Value x) const {
-    if (x->constant) return stored_integers(x, -1);
-    const Node* widening = x.made_by(Builtin::Dequantize);
-    if (!widening || !is_quantized(widening->inputs[0])) return {};
-    return chains::onto(widening->inputs[0],
-                        Grid::of(widening->inputs[0]).as(graph_.arena, Type::Int8));
-  }
-
-  /// `x` as integers of the width that the node computes in.
-  Value operand(Value x) {
-    const Type type = grids_.type_for(*node_);
-    const Value integers = as_integers(x, type);
-    const Grid other =
-        integers && !grids_.suits(integers.type(), type) ? grids_.covering(x, type) : Grid();
-    return other ? chains::onto(integers, other) : integers;
-  }
-
-  Value as_integers(Value x, Type type) {
-    if (const Value integers = on_grid(x)) return integers;
-    const Grid grid = is_forced_ ? grids_.chosen(x, type) : Grid();
-    return grid && may_lose("an input is not quantized")
-               ? rounded_at_home(x, grid)
-               : stay(is_forced_ ? "the range of an input is unknown"
-                                 : "an input is not quantized");
-  }
-
-  /// What a loop reads from outside is rounded once, before it.
-  Value rounded_at_home(Value x, Grid grid) const {
-    Block* home = x->producer ? x->producer->block : graph_.builder.block;
-    if (!x->producer && graph_.builder.block != &graph_.main && contains(graph_.main.inputs, x))
-      home = &graph_.main;
-    Value integers;
-    emit_into(graph_, *home, [&] { integers = chains::onto(x, grid); });
-    return integers;
-  }
-
-  Grid result_grid(const Node& node) {
-    const Grid grid = grids_.chosen(node.output(), grids_.type_for(node));
-    if (grid && grids_.demanded(node.output())) return grid;
-    if (!grid)
-      stay(is_forced_ ? "the range of its result is unknown" : "its result is not quantized");
-    return grid && may_lose("its result is not quantized") ? grid : Grid();
-  }
-
-  Value integer_form(const Node& node) {
+  Value integer_form() const {
     const KernelLimits kernel(node);
-    if (needs_lookup_table(node)) return looked_up(node);
-    if (!kernel.takes_quantized(Type::Int8)) return stay("TFLite has no integer kernel for it");
-    if (!runtime_has(graph_, *node.primitive, When::Int8))
-      return stay("that release has no right integer kernel for it");
+    if (needs_lookup_table(node)) return looked_up();
+    if (!kernel.takes_quantized(Type::Int8))
+      return stay_float("TFLite has no integer kernel for it");
+    if (!runtime_has(graph, *node.primitive, When::Int8))
+      return stay_float("that release has no right integer kernel for it");
     if (node.has(Trait::kGivesPositions)) {
-      const Value x = on_grid(node.inputs[0]);
-      return x && kernel.takes(x) ? emit_like(node, {x, node.inputs[1]}, *node.output()) : Value();
+      const Value x = existing_integers(node.data());
+      return x && kernel.takes(x) ? emit_like(node, {x, node.axes()}, *node.output()) : Value();
     }
     if (node.output().type() != Type::Float32 || node.kernel().has(Quirk::kIgnoresScales))
       return {};
-    if (commutes_with_rounding(node)) return selection(node, kernel);
-    const Grid grid = result_grid(node);
-    if (!grid) return {};
-    if (!kernel.takes_quantized(grid.type))
-      return stay("TFLite has no kernel for it on these integers");
+    if (commutes_with_rounding(node)) return selection(kernel);
+    const QParams qparams = result();
+    if (!qparams) return {};
+    if (!kernel.takes_quantized(qparams.type)) return stay_float(kLacksType);
     if (node.is(Builtin::SequenceLstm)) {
-      const Value x = may_lose("its kernel rounds its weights and its cell")
-                          ? operand(node.inputs[0])
-                          : Value();
-      return x ? integer_lstm(node, x, grid) : Value();
+      if (!may_lose("its kernel rounds its weights and its cell")) return {};
+      const Value x = operand(node.data());
+      return x ? integer_lstm(node, x, qparams) : Value();
     }
-    return weighted(node) ? product(node, grid) : computation(node, grid);
+    return weighted(node) ? layers_.convert(*this, node, qparams) : computation(qparams);
   }
 
-  Value looked_up(const Node& node) {
-    const Value x = operand(node.inputs[node.inputs[0]->constant ? 1 : 0]);
-    const Grid grid = x ? result_grid(node) : Grid();
-    if (!grid) return {};
-    return x.type() == Type::Int8 && grid.type == Type::Int8
-               ? lookup_table(node, x, grid)
-               : stay("TFLite has no kernel for it on these integers");
+  Value looked_up() const {
+    const Value x = operand(node.lhs()->constant ? node.rhs() : node.lhs());
+    const QParams qparams = x ? result() : QParams();
+    if (!qparams) return {};
+    const bool is_int8 = x.type() == Type::Int8 && qparams.type == Type::Int8;
+    return is_int8 ? lookup_table(node, x, qparams) : stay_float(kLacksType);
   }
 
-  // Nodes that pass integers through.
-
-  /// Whether a clamp would change nothing on this grid.
-  static bool is_idle_clamp(const Node& node, Grid grid) {
-    const bool has_bound = node.has(Trait::kSelects) && node.has(Trait::kBroadcasts) &&
-                           node.inputs[1].size() == 1 && node.inputs[1].is_constant();
-    if ((!has_bound && !is_activation(node)) || node.inputs[0].shape() != node.output().shape())
-      return false;
-    const auto keeps = [&](double x) {
-      return std::fabs(node.primitive->element->real(
-                           x, has_bound ? elements(node.inputs[1]).real(0) : 0) -
-                       x) < grid.scale() / 2;
-    };
-    return keeps(grid.range().low) && keeps(grid.range().high);
-  }
-
-  bool arrives_as_integers(Value x) const {
-    const int input =
-        x->producer || graph_.options().input_types.empty() ? -1 : index_of(graph_.main.inputs, x);
-    const Type* asked =
-        input < 0 ? nullptr
-                  : setting_for(graph_.options().input_types, graph_.input_ports[input].name);
-    return asked && is_integer(*asked);
-  }
-
-  Value selection(const Node& node, const KernelLimits& kernel) {
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
-    const Value reader = node.output()->uses == 1 && node.output()->reader
-                             ? node.output()->reader->output()
-                             : Value();
-    Grid shared;
-    // A clamp at both ends makes room for a finer grid.
+  /// For a node that passes integers through.
+  Value selection(const KernelLimits& kernel) const {
+    const Value y = node.output();
+    const bool pads_for_pool =
+        node.is(Builtin::PadV2) && y->uses == 1 && y->reader && y->reader->is(Builtin::MaxPool2D);
+    QParams shared;
+    // A clamp at both ends makes room for a finer scale.
     bool is_shared = !bounds_of(node.primitive->as_activation).is_known();
-    for (int i = 0; i < inputs.size(); ++i) {
-      const bool pads_for_pool = node.is(Builtin::PadV2) && reader.made_by(Builtin::MaxPool2D);
-      // The lowest integer of any grid serves a pool as well as -inf does.
-      if (!carries_data(node, i) || (pads_for_pool && is_all(inputs[i], -HUGE_VAL))) continue;
-      const Value integers = on_grid(inputs[i]);
-      is_shared &= integers && (!shared || shared == Grid::of(integers));
-      if (integers) shared = Grid::of(integers);
-    }
-    if (!shared && !grids_.demanded(node.output()) && graph_.options().quantize != Quantize::None) {
+    for_each_data(node, [&](Value x) {
+      // The lowest integer serves a pool as well as -inf does.
+      if (pads_for_pool && is_all(x, -HUGE_VAL)) return;
+      const Value integers = existing_integers(x);
+      is_shared &= integers && (!shared || shared == QParams::of(integers));
+      if (integers) shared = QParams::of(integers);
+    });
+    if (!shared && !plan.demanded(y) && graph.options().quantize != Quantize::None) {
       // Floats that are only moved are rounded first if they will be anyway.
-      const Value integers = (grids_.feeds_integers(node.output()) ||
-                              graph_.options().integer_only || arrives_as_integers(inputs[0])) &&
-                                     !inputs[0]->constant
-                                 ? operand(inputs[0])
-                                 : Value();
+      const Value x = node.data();
+      const bool will_be_rounded =
+          plan.feeds_integers(y) || graph.options().integer_only || arrives_as_integers(x);
+      const Value integers = will_be_rounded && !x->constant ? operand(x) : Value();
       if (!integers || node.is(Builtin::PadV2)) return {};
-      shared = Grid::of(integers);
+      shared = QParams::of(integers);
       is_shared = true;
     }
-    if (grids_.mixes_widths && shared) is_shared &= kernel.takes_quantized(shared.type);
-    const Grid grid = is_shared ? shared : result_grid(node);
-    if (!grid) return {};
-    if (!kernel.takes_quantized(grid.type))
-      return stay("TFLite has no kernel for it on these integers");
-    for (int i = 0; i < inputs.size(); ++i) {
-      if (carries_data(node, i))
-        inputs[i] = chains::onto(on_grid(inputs[i]) ? on_grid(inputs[i]) : inputs[i], grid);
-    }
-
-    return is_idle_clamp(node, grid) ? inputs[0] : chains::emit_on(node, inputs, grid);
+    if (plan.has_int16_nodes && shared) is_shared &= kernel.takes_quantized(shared.type);
+    const QParams qparams = is_shared ? shared : result();
+    if (!qparams) return {};
+    if (!kernel.takes_quantized(qparams.type)) return stay_float(kLacksType);
+    const Span<Value> inputs = map_data(node, [&](Value x) {
+      const Value integers = existing_integers(x);
+      return quantize_to(integers ? integers : x, qparams);
+    });
+    return is_idle_clamp(node, qparams) ? inputs[0] : emit_quantized(node, inputs, qparams);
   }
-
-  // Nodes that compute.
 
   /// A constant beside `x`, if rounding it moves the result by half a step at most.
-  Value constant_operand(const Node& node, Value constant, Value x, Grid result) {
-    if (const Value integers = on_grid(constant); integers && integers.type() == result.type)
+  Value constant_operand(Value constant, Value x, QParams wanted) const {
+    if (const Value integers = existing_integers(constant);
+        integers && integers.type() == wanted.type)
       return integers;
     const Range range = range_of_constant(constant);
-    if (!range.is_known()) return stay("a constant is infinite");
-    const Grid grid = Grid::covering(graph_.arena, range, result.type);
-    double gain = node.has(Trait::kAdds) ? 1 : Grid::of(x).range().magnitude();
-    if (node.is(Builtin::Prelu)) gain = -Grid::of(x).range().low;
-    const bool is_exact = range.low == range.high ||
-                          (!node.is(Builtin::BatchMatMul) && grid.scale() * gain <= result.scale());
-    return is_exact || may_lose("rounding its constant costs more than a step")
-               ? chains::onto(constant, grid)
-               : Value();
+    if (!range.is_known()) return stay_float("a constant is infinite");
+    const QParams qparams = QParams::covering(graph.arena, range, wanted.type);
+    double gain = node.has(Trait::kAdds) ? 1 : QParams::of(x).range().magnitude();
+    if (node.is(Builtin::Prelu)) gain = -QParams::of(x).range().low;
+    const bool is_exact = range.low == range.high || (!node.is(Builtin::BatchMatMul) &&
+                                                      qparams.scale() * gain <= wanted.scale());
+    if (!is_exact && !may_lose("rounding its constant costs more than a step")) return {};
+    return quantize_to(constant, qparams);
   }
 
-  /// Whether a result that the kernel gives on `made` may miss the one on `wanted` by two steps.
-  bool is_too_coarse(const Node& node, Grid made, Grid wanted) {
+  /// Whether a result that the kernel gives as `made` may miss the `wanted` one by two steps.
+  bool is_too_coarse(QParams made, QParams wanted) const {
     if (made.scale() > 2 * wanted.scale()) return true;
-    const bool is_requantized = !(made == wanted) && grids_.demanded(node.output());
+    const bool is_requantized = !(made == wanted) && plan.demanded(node.output());
+    const bool rounds_ratio = graph.backend().has(Flaw::Inexact, Builtin::Quantize, When::Int8);
     return is_requantized && wanted.type == Type::Int8 &&
-           !requantizes_within_a_step(
-               node.kernel().scale, made, wanted,
-               graph_.backend().has(Flaw::Inexact, Builtin::Quantize, When::Int8));
-  }
-
-  /// Beyond these ratios of scales a kernel aborts or XNNPACK fails (add.cc, activations.cc, and
-  /// the checks of each xnn_create_*_qs8).
-  static bool has_workable_scales(const Node& node, Span<const Value> inputs, Grid grid) {
-    const double ratio = scale_of(inputs[0]) / grid.scale();
-    const double other = inputs.size() > 1 && is_quantized(inputs[1]) ? scale_of(inputs[1]) : 0;
-    switch (node.is(Builtin::LogSoftmax) ? ScaleBound::Exponent : node.kernel().scale_bound) {
-      case ScaleBound::Sum:
-        return std::max(ratio, other / grid.scale()) < 0x1p13;
-      case ScaleBound::Product:
-        // The product of two int16 is scaled up in int32 (reference/integer_ops/mul.h).
-        return ratio * other < (grid.type == Type::Int16 ? 1 : 256);
-      case ScaleBound::Exponent:
-        return scale_of(inputs[0]) > 0x1p-24F;
-      case ScaleBound::Slope:
-        return ratio < 128 && std::fabs(ratio * node.option(option::kAlpha).real()) < 127;
-      case ScaleBound::Growth:
-        return ratio < 128;
-      case ScaleBound::Ratio:
-        return ratio < 128 && ratio >= 0x1p-8;
-      case ScaleBound::None:
-        break;
-    }
-    return true;
-  }
-
-  /// The integer kernel steps through the image in 1024ths of a pixel
-  /// (reference/resize_bilinear.h).
-  static bool resizes_exactly(const Node& node, Grid grid) {
-    const int less = node.option(option::kAlignCorners).integer();
-    return grid.type == Type::Int8 && all_of(Axes{1, 2}, [&](int axis) {
-             return exact_quotient((node.inputs[0].dim(axis) - less) * 512,
-                                   maximum(node.output().dim(axis) - less, 1))
-                 .has_value();
-           });
-  }
-
-  /// Micro sums the exponentials in 12 bits, and its SOFTMAX aborts from a sum of 512 on
-  /// (reference/softmax.h, integer_ops/log_softmax.h). The int16
-  /// kernel sums 15 bits each in 31.
-  bool may_overflow_its_sum(const Node& node, Grid grid) const {
-    if (node.is(Builtin::Softmax) && grid.type == Type::Int16)
-      return surely_less(65535, node.output().dim(-1));
-    if (!graph_.backend().has(Flaw::Overflows, node.builtin(), When::Int8) ||
-        grid.type != Type::Int8)
-      return false;
-    if (node.is(Builtin::LogSoftmax)) return surely_less(4095, node.output().dim(-1));
-    return node.is(Builtin::Softmax) && surely_less(511, node.output().dim(-1));
+           !requantizes_within_a_step(node.kernel().scale, made, wanted, rounds_ratio);
   }
 
   /// An int8 softmax in the int16 kernel, or null. That gives the least of scores 1/32768 of the
   /// best one's weight, which adds up over a long lane (reference/softmax.h).
-  Value softmax_in_int16(const Node& node, Value x, Grid grid) {
+  Value softmax_in_int16(Value x, QParams qparams) const {
     constexpr int64_t kLongestLane = 2048;
     constexpr float kLargestScale = 64;  // The kernel rescales differences of scores in int32.
-    const bool has_kernel = node.is(Builtin::Softmax) && grid.type == Type::Int8 &&
+    const bool has_kernel = node.is(Builtin::Softmax) && qparams.type == Type::Int8 &&
                             surely_at_most(x.dim(-1), kLongestLane) && scale_of(x) <= kLargestScale;
     if (!has_kernel || !may_lose("its int16 kernel errs by more than a step")) return {};
-    const Grid wide{Type::Int16, per_tensor(graph_.arena, scale_of(x) / 128, 0)};
-    const Grid made = grid_of_kernel(graph_.arena, ResultScale::Unit, wide, wide);
-    return chains::onto(chains::emit_on(node, {chains::onto(x, wide)}, made), grid);
+    const QParams int16{Type::Int16, per_tensor(graph.arena, scale_of(x) / 128, 0)};
+    const QParams made = qparams_of_kernel(graph.arena, ResultScale::Unit, int16, int16);
+    return quantize_to(emit_quantized(node, {quantize_to(x, int16)}, made), qparams);
   }
 
-  /// On x86, XNNPACK sums neighbouring elements in lanes of 16 bits (qs8-rsum/). With AVX2 they
-  /// wrap beyond 8,192 elements, and SSSE3 has half the lanes.
-  bool may_wrap_its_row(const Node& node, Grid grid) const {
-    constexpr int64_t kLongestRow = 4096;
-    if (!is_any_of(node, {Builtin::Mean, Builtin::Sum}) || grid.type != Type::Int8 ||
-        !graph_.backend().has(Flaw::Overflows, Builtin::Sum, When::Int8))
-      return false;
-    const Value x = node.inputs[0];
-    const Axes summed = worked_axes(node);
-    Dim row = 1;
-    for (int axis = x.rank(); axis-- > 0;) {
-      if (contains(summed, axis))
-        row = row * x.dim(axis);
-      else if (surely_less(1, x.dim(axis)))
-        break;
-    }
-    return !surely_at_most(row, kLongestRow);
-  }
-
-  /// An average pool whose result needs a finer grid than its input's. A convolution has one.
-  Value pool_as_convolution(const Node& node, Grid grid) {
+  /// An average pool whose result needs a finer scale than its input's. A convolution has one.
+  Value pool_as_convolution(QParams qparams) const {
     const int height = node.option(option::kFilterH).integer();
     const int width = node.option(option::kFilterW).integer();
     const Value y = node.output();
     const Value weights =
-        encoded(full(graph_, Type::Int8, {1, height, width, y.dim(3)}, 1),
-                graph_.arena.array(1, 1.0F / static_cast<float>(height * width)), {}, {0, 0, 0, 0});
+        encoded(full(graph, Type::Int8, {1, height, width, y.dim(3)}, 1),
+                graph.arena.array(1, 1.0F / static_cast<float>(height * width)), {}, {0, 0, 0, 0});
     const Window window{Slide{height, node.option(option::kStrideH).integer()},
                         Slide{width, node.option(option::kStrideW).integer()}};
-    const Value bias = full(graph_, y.type(), {y.dim(3)}, 0);
+    const Value bias = full(graph, y.type(), {y.dim(3)}, 0);
     Node& convolution = new_convolution(kDepthwiseConv2D, {node.inputs[0], weights, bias}, *y,
                                         window, Padding::Valid);
     set_option(convolution, option::kActivation, node.activation());
-    return product(convolution, grid);
+    return layers_.convert(*this, convolution, qparams);
   }
 
-  Value computation(const Node& node, Grid grid) {
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
+  Value computation(QParams qparams) const {
+    const Span<Value> inputs = graph.arena.copy(node.inputs);
     Value live;
     for (int i = 0; i < inputs.size(); ++i) {
       if (!carries_data(node, i) || inputs[i].is_constant()) continue;
       live = inputs[i] = operand(inputs[i]);
       if (!live) return {};
-      if (live.type() != grid.type) return stay("its input and result are of different widths");
+      if (live.type() != qparams.type)
+        return stay_float("its input and result are of different widths");
     }
     for (int i = 0; i < inputs.size(); ++i) {
       if (!carries_data(node, i) || is_quantized(inputs[i])) continue;
-      inputs[i] = live ? constant_operand(node, inputs[i], live, grid) : Value();
+      inputs[i] = live ? constant_operand(inputs[i], live, qparams) : Value();
       if (!inputs[i]) return {};
     }
-    const ResultScale scale = node.kernel().scale;
-    const Grid made = grid_of_kernel(graph_.arena, scale, Grid::of(live), grid);
-    const bool is_coarse = is_too_coarse(node, made, grid);
-    if (is_coarse && node.is(Builtin::AveragePool2D) &&
-        node.option(option::kPadding) == Padding::Valid && node.output().dim(3).is_known())
-      return pool_as_convolution(node, grid);
-    if (is_coarse &&
-        !may_lose("its kernel's result is too coarse or too narrow for the model's scale"))
+    const QParams made =
+        qparams_of_kernel(graph.arena, node.kernel().scale, QParams::of(live), qparams);
+    if (is_too_coarse(made, qparams)) {
+      const bool is_unpadded_pool =
+          node.is(Builtin::AveragePool2D) && node.option(option::kPadding) == Padding::Valid;
+      if (is_unpadded_pool && node.output().dim(3).is_known()) return pool_as_convolution(qparams);
+      if (!may_lose("its kernel's result is too coarse or too narrow for the model's scale"))
+        return {};
+    }
+    if (saturates_early(node, QParams::of(live)))
+      return stay_float("the scale of its input is too large for the integer kernel");
+    if (errs_by_steps(node, QParams::of(live), made, qparams) &&
+        !may_lose("its integer kernel errs by more than a step"))
       return {};
-    const bool has_fixed_scale = scale != ResultScale::Free && scale != ResultScale::Same;
-    const bool may_saturate = graph_.backend().has(Flaw::Saturates, node.builtin(), When::Int8) &&
-                              grid.type == Type::Int8;
-    if (may_saturate && is_any_of(node, {Builtin::Logistic, Builtin::Tanh}) &&
-        saturates_early(Grid::of(live)))
-      return stay("the scale of its input is too large for the integer kernel");
-    const bool is_rough = node.kernel().has(Quirk::kRoughOnIntegers) ||
-                          (may_saturate && node.is(Builtin::LogSoftmax) &&
-                           cuts_logs_early(Grid::of(live), made, grid)) ||
-                          (grid.type == Type::Int16 && has_fixed_scale) ||
-                          (node.is(Builtin::ResizeBilinear) && !resizes_exactly(node, grid));
-    if (is_rough && !may_lose("its integer kernel errs by more than a step")) return {};
     if (node.has(Trait::kReduces) && worked_axes(node).size() > 1 &&
         highest_rank(node) > rank_limit(node))
-      return stay("at its rank it runs axis by axis, and would round and clip in between");
+      return stay_float("at its rank it runs axis by axis, and would round and clip in between");
     if (!has_workable_scales(node, inputs, made))
-      return stay("its scales are too far apart for the integer kernel");
-    if (may_wrap_its_row(node, grid))
-      return stay("XNNPACK's integer kernel wraps on rows that may be so long");
-    if (may_overflow_its_sum(node, grid)) {
-      const Value y = graph_.options().integer_only ? softmax_in_int16(node, live, grid) : Value();
-      return y ? y
-               : stay(
-                     "its integer kernel fails if so many scores are alike; --outputs can end the "
-                     "model before it");
-    }
-    return chains::emit_on(node, inputs, made);
+      return stay_float("its scales are too far apart for the integer kernel");
+    if (may_wrap_its_row(node, qparams))
+      return stay_float("XNNPACK's integer kernel wraps on rows that may be so long");
+    if (!may_overflow_its_sum(node, qparams)) return emit_quantized(node, inputs, made);
+    if (const Value y = graph.options().integer_only ? softmax_in_int16(live, qparams) : Value())
+      return y;
+    return stay_float(
+        "its integer kernel fails if so many scores are alike; --outputs can end the model before "
+        "it");
   }
 
-  // Nodes with weights.
-
-  static int64_t product_of_others(Value x, int axis) {
-    return detail::product(x.shape().without(axis)).number();
-  }
-
-  /// The steps of an unrolled loop read one tensor of weights.
-  Value shared(Vector<Value>& made, Value reals, FunctionRef<Value()> make) const {
-    if (!node_->is(Builtin::FullyConnected)) return make();
-    if (made.size() <= reals->id) made.resize(reals->id + 1);
-    if (!made[reals->id]) made[reals->id] = make();
-    return made[reals->id];
-  }
-
-  /// Null if an element does not fit.
-  Value integer_bias(Value bias, Value x, Value weights) const {
-    const Array reals = elements(bias);
-    const Type type = x.type() == Type::Int16 ? Type::Int64 : Type::Int32;
-    const auto scale_at = [&](int64_t i) { return scale_of(x) * channel_scale(weights, i); };
-    const double limit = type == Type::Int32 ? 0x1p30 : 0x1p46;
-    for (int64_t i = 0; i < reals.size(); ++i) {
-      if (!(std::fabs(reals.real(i) / scale_at(i)) <= limit)) return {};
-    }
-    const Value integers = tabulate(graph_, type, bias.shape(), [&](int64_t i) {
-      return truncate(std::nearbyint(reals.real(i) / scale_at(i)));
-    });
-    return weights->quantization->is_per_axis()
-               ? with_scales(integers, 0, scale_at)
-               : relabel(integers, per_tensor(graph_.arena, scale_at(0), 0));
-  }
-
-  /// Null unless they all keep their values.
-  static Value without_zero_points(Value weights, int axis) {
-    const Centred symmetric = centred(weights, axis, INT8_MIN);
-    return symmetric.cut_channels.empty() ? symmetric.integers : Value();
-  }
-
-  Value product(const Node& node, Grid grid) {
-    const Weighted at = *weighted(node);
-    const Span<Value> inputs = graph_.arena.copy(node.inputs);
-    const Value reals = inputs[at.weights];
-    const Value bias = inputs[at.bias];
-    if (!reals.is_constant() || (bias && !bias.is_constant()))
-      return stay("its weights are computed at run time");
-    Value& x = inputs[at.data];
-    Value& weights = inputs[at.weights];
-    x = operand(x);
-    if (!x) return {};
-    if (x.type() != grid.type) return stay("its input and result are of different widths");
-    weights = shared(stored_, reals, [&] { return stored_integers(reals, at.channel_axis); });
-    // Only the uint8 kernels take a zero point for the weights, and only one. Behind one of those
-    // another saves shifting back and forth.
-    const bool has_uint8_kernel = weights && !weights->quantization->is_per_axis() &&
-                                  grid.type == Type::Int8 &&
-                                  KernelLimits(node).takes_quantized(Type::Uint8);
-    const Node* before =
-        chains::unshifted(x).type() == Type::Uint8 ? chains::unshifted(x)->producer : nullptr;
-    if (weights && (!is_symmetric(weights) || (has_uint8_kernel && before && weighted(*before)))) {
-      weights = has_uint8_kernel ? stored_integers(reals, -1, Type::Uint8)
-                                 : without_zero_points(weights, at.channel_axis);
-    }
-    if (!weights || (bias && !integer_bias(bias, x, weights))) {
-      const Span<float> least = graph_.arena.array<float>(bias ? bias.size().number() : 0);
-      if (bias)
-        for_each_weight(bias, 0, [&](int64_t i, int64_t, float number) {
-          least[i] =
-              std::fabs(number) / scale_of(x) / (grid.type == Type::Int8 ? 0x1p29F : 0x1p45F);
-        });
-      // Beside so large a bias the weights hardly count, so coarser ones mostly change nothing.
-      const double terms = static_cast<double>(product_of_others(reals, at.channel_axis));
-      const bool is_harmless =
-          weights && grid.type == Type::Int8 && weights.type() == Type::Int8 &&
-          all_of(least, [&](float scale) {
-            return terms * 255 * scale_of(x) * scale <= grid.scale() ||
-                   scale <= *std::min_element(weights->quantization->scales.begin(),
-                                              weights->quantization->scales.end());
-          });
-      if (!is_harmless && !may_lose(weights ? "its bias is too large for its scales"
-                                            : "its weights are not symmetric 8-bit integers"))
-        return {};
-      weights = bias ? rounded_weights(reals, at.channel_axis, least, INT8_MIN)
-                     : shared(rounded_, reals, [&] {
-                         return rounded_weights(reals, at.channel_axis, {}, INT8_MIN);
-                       });
-    }
-    if (any_of(weights->quantization->scales,
-               [&](float scale) { return !(scale * scale_of(x) / grid.scale() < 256); }))
-      return stay("its scales are too far apart for the integer kernel");
-    if (weights.type() == Type::Uint8) {
-      x = chains::onto(x, Grid::of(x).as(graph_.arena, Type::Uint8));
-      grid = grid.as(graph_.arena, Type::Uint8);
-    }
-    if (bias) inputs[at.bias] = integer_bias(bias, x, weights);
-    if (bias && !inputs[at.bias]) return stay("its bias is not finite");
-    const bool is_too_new = weights->quantization->is_per_axis() &&
-                            !runtime_has(graph_, *node.primitive, When::WeightsPerChannel);
-    return is_too_new ? for_old_release(node, inputs, grid) : chains::emit_on(node, inputs, grid);
-  }
-
-  /// CONV_2D had a scale for each channel long before FULLY_CONNECTED.
-  Value for_old_release(const Node& node, Span<const Value> inputs, Grid grid) {
-    const Value x = inputs[0];
-    const Value weights = inputs[1];
-    const Value bias =
-        inputs[2] ? inputs[2]
-                  : integer_bias(full(graph_, Type::Float32, {weights.dim(0)}, 0), x, weights);
-    return dense_as_convolution(x, reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)}), bias,
-                                {grid.type, node.output().shape(), grid.quantization},
-                                node.activation());
-  }
-
-  Graph& graph_;
-  GridChoice& grids_;
-  bool is_forced_;
-  // By the id of a matrix of reals: the model's own integers, and those that replace them.
-  Vector<Value> stored_;
-  Vector<Value> rounded_;
-  Node* node_ = nullptr;
+  IntegerLayers& layers_;
 };
 
 inline constexpr Rule kIntegerKernel{"integer_kernel",
                                      "Runs an operator on integers where it has a kernel for them"};
 
-inline void use_integer_kernels(Graph& graph, GridChoice& grids) {
-  grids.trace_demands(graph.main);
-  IntegerKernels kernels(graph, grids);
+inline void use_integer_kernels(Graph& graph, QuantizationPlan& plan) {
+  plan.trace_demands(graph.main);
+  IntegerLayers layers(graph);
   do {
     rewrite(graph, [&](Node& node) {
-      if (!try_rules(node, chains::kShorten))
-        try_rule(node, kIntegerKernel, [&](const Match&) { return kernels.replacement(node); });
+      if (try_rules(node, chains::kShorten)) return;
+      const IntegerKernels kernels({node, plan}, layers);
+      try_rule(node, kIntegerKernel, [&](const Match&) { return kernels.replacement(); });
     });
-  } while (grids.may_choose() && carry_integers_through_loops(graph));
+  } while (plan.may_choose() && carry_integers_through_loops(graph));
 }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/normalization_chains.hpp
-// A BatchNormalization between two roundings, as face recognizers have it.
+// ---- onnx2lite/passes/quantize/mixed_outputs.hpp
+// Outputs that hold values of very different ranges, such as coordinates beside confidences. One
+// scale for all would wipe out the small ones, so the nodes that mix them stay float.
 
 ONNX2LITE_DETAIL_BEGIN
 
-namespace fuse_quantized {
-using namespace pattern;
+namespace mixed_outputs {
 
-/// The 1x1 depthwise convolution that a BatchNormalization has become, or null.
-inline const Node* normalization_of(const Node* node) {
-  const bool matches = node && node->is(Builtin::DepthwiseConv2D) &&
-                       affine::has_constant_weights(*node) && !is_encoded(node->inputs[1]) &&
-                       node->inputs[1].size() == node->inputs[0].dim(3) &&
-                       node->inputs[0].shape() == node->output().shape();
-  return matches && node->inputs[0].made_by(Builtin::Dequantize) ? node : nullptr;
+/// How large the values get in the parts of a tensor.
+struct Parts {
+  double least = 0;          ///< In the smallest part, which may be all zeros.
+  double finest = HUGE_VAL;  ///< In the smallest part that is not.
+};
+
+/// The size of the smallest part among sorted `sizes`. A few small numbers are chance, so it is the
+/// lower quartile, unless a gap sets `fewest` or more apart from the rest.
+inline double smallest_part(Span<const double> sizes, int fewest) {
+  constexpr double kGap = 8;
+  if (sizes.empty()) return HUGE_VAL;
+  const int quartile = (sizes.size() - 1) / 4;
+  for (int i = fewest - 1; i < quartile; ++i) {
+    if (sizes[i] * kGap < sizes[i + 1]) return sizes[i];
+  }
+  return sizes[quartile];
 }
 
-inline constexpr Rule kFoldAcrossRounding{
-    "fold_across_rounding",
-    "With `--integer-only`, folds a normalization into the layer before the rounding that precedes "
-    "it",
-    op(Builtin::DepthwiseConv2D,
-       {op(Builtin::Dequantize, {op(Builtin::Quantize, {any_op().as(X)}).as(Y)})})
-        .allowing(kAnyElements)
-        .root_allowing(kFusedActivation)};
-
-inline Value fold_across_rounding(const Match& m, GridChoice& grids) {
-  Node& node = m.root();
-  if (!normalization_of(&node)) return {};
-  const Range range = Grid::of(m[Y]).range();
-  if (range.low == 0 || range.high == 0) return {};  // The rounding stands for an activation.
-  const Value folded =
-      affine::with_step_after(m.node(X), {{}, flatten(node.weights()), node.bias()}, true);
-  if (!folded) return {};
-  set_option(*folded->producer, option::kActivation, node.activation());
-  grids.set_range(folded, range_from_operands(node, [&](Value x) { return grids.range_of(x); }));
-  warn(node.graph(), WarningCode::PrecisionLost,
-       {"folded into the operator before it, whose own rounding and saturation are dropped"});
-  return folded;
+/// It reorders `sizes`.
+inline Parts parts_among(Span<double> sizes, int fewest = 1) {
+  std::replace_if(
+      sizes.begin(), sizes.end(), [](double x) { return std::isnan(x); }, 0.0);
+  std::sort(sizes.begin(), sizes.end());
+  const auto zeros = static_cast<int>(std::count(sizes.begin(), sizes.end(), 0.0));
+  return {smallest_part(sizes, fewest),
+          smallest_part({sizes.begin() + zeros, sizes.size() - zeros}, fewest)};
 }
 
-}  // namespace fuse_quantized
+/// Whether it is a function of one tensor, element by element, other than arithmetic and clamps.
+inline bool is_function(const Node& node) {
+  const ElementRule* rule = node.primitive->element;
+  if (!rule || !rule->real || is_arithmetic(node) || commutes_with_rounding(node)) return false;
+  const bool has_one_tensor = node.inputs.size() == 1 || node.inputs[1].is_constant();
+  return has_one_tensor && node.inputs[0].type() == Type::Float32 && !node.is(Builtin::Cast);
+}
+
+/// Whether it is a dense layer in which each channel takes only a few of the inputs, as in a change
+/// from the centres of boxes to their corners.
+inline bool recombines_columns(const Node& node) {
+  if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return false;
+  const Value weights = node.inputs[1];
+  if (weights.size().number() > folding::kFreeElements) return false;
+  const Span<int64_t> terms = node.graph().arena.array<int64_t>(weights.dim(0).number());
+  for_each_weight(weights, 0, [&](int64_t, int64_t channel, float weight) {
+    terms[channel] += weight != 0 ? 1 : 0;
+  });
+  const int64_t most_terms = std::min<int64_t>(4, weights.dim(1).number() / 2);
+  return all_of(terms, [&](int64_t count) { return count <= most_terms; });
+}
+
+/// How far before the outputs a Finder looks.
+enum class Reach : uint8_t {
+  /// Through what hands the parts on or picks among them. It keeps a layer float, too.
+  Near,
+  /// Through all that follows the last layers. Their channels count there only if they are float
+  /// anyway, since those of any feature map differ, and float weights are costly.
+  Far,
+};
+
+class Finder {
+ public:
+  Finder(Graph& graph, QuantizationPlan& plan, Reach reach)
+      : graph_(graph), plan_(plan), reach_(reach), parts_(graph) {
+    TensorMap<bool> is_wanted(graph);
+    const auto wants = [&](Value y) { return is_wanted[y]; };
+    TensorMap<double> pieces(graph, HUGE_VAL);
+    is_wanted.set(graph.main.outputs, true);
+    for (int i = graph.main.nodes.size(); i-- > 0;) {
+      const Node& node = *graph.main.nodes[i];
+      if (!any_of(node.outputs, wants) || !looks_through(node)) continue;
+      is_wanted.set(node.inputs, true);
+      note_pieces(node, pieces);
+    }
+    for (const Node* node : graph.main.nodes) {
+      if (!any_of(node->outputs, wants)) continue;
+      const Parts parts = parts_from(*node);
+      for (const Value y : node->outputs) {
+        if (!plan.range_of(y).is_known() && !is_float_cast(*node)) continue;
+        const double size = magnitude_of(y);
+        const double finest = std::min({parts.finest, pieces[y], size});
+        parts_[y] = {std::min(parts.least, size), size > 0 ? finest : HUGE_VAL};
+      }
+    }
+  }
+
+  /// Whether one scale leaves its smallest part fewer than about 16 steps.
+  bool is_mixed(Value x) const {
+    const double harmful_ratio = plan_.type() == Type::Int8 ? 16 : 1024;
+    const std::optional<Parts> parts = parts_.get(x);
+    return parts && x.type() == Type::Float32 && parts->finest * harmful_ratio < magnitude_of(x);
+  }
+
+  /// Keeps the nodes float that mix the parts of `outputs` or hand them on, and the factors and
+  /// offsets of each part, which would be rounded for nothing.
+  void keep_float(Span<const Value> outputs) const {
+    enum Reader : uint8_t { kNone, kOutput, kFloat };
+    TensorMap<Reader> readers(graph_);
+    readers.set(outputs, kOutput);
+    for (int i = graph_.main.nodes.size(); i-- > 0;) {
+      Node& node = *graph_.main.nodes[i];
+      Reader reader = kNone;
+      for (const Value y : node.outputs) reader = std::max(reader, readers[y]);
+      if (reader == kNone) continue;
+      const bool keeps_values = commutes_with_rounding(node) || is_float_cast(node);
+      const bool picks_parts = decides(node) || recombines_columns(node);
+      const bool passes =
+          keeps_values || picks_parts || (reach_ == Reach::Far && looks_through(node));
+      const bool mixes = is_mixed(node.output()) ||
+                         (passes && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
+      const bool adjusts_part = reader == kFloat && is_arithmetic(node) &&
+                                any_of(node.inputs, [](Value x) { return x.is_constant(); });
+      const bool is_kept = mixes || adjusts_part;
+      if (is_kept)
+        keep_float_because(
+            node, "an output holds values of very different ranges, which no one scale suits");
+      if (!looks_through(node) || (!is_kept && !passes)) continue;
+      if (!commutes_with_rounding(node)) reader = kOutput;
+      for (const Value x : node.inputs) {
+        if (x) readers[x] = std::max(readers[x], is_kept ? kFloat : reader);
+      }
+    }
+  }
+
+ private:
+  static bool is_float_cast(const Node& node) {
+    return node.is(Builtin::Cast) && is_float(node.inputs[0].type()) &&
+           is_float(node.output().type());
+  }
+
+  static bool decides(const Node& node) {
+    return picks_positions(node) || node.output().type() == Type::Bool;
+  }
+
+  bool keeps_parts(const Node& node) const {
+    const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
+    const bool pools = node.has(Trait::kReduces) || node.has(Trait::kAverages);
+    const bool picks = commutes_with_rounding(node) || node.is(Builtin::SelectV2);
+    const bool maps = is_float_cast(node) || is_function(node) || recombines_columns(node) ||
+                      (is_arithmetic(node) && !divides_by_data);
+    return is_float(node.output().type()) && (picks || maps || (pools && reach_ == Reach::Far));
+  }
+
+  bool looks_through(const Node& node) const {
+    if (reach_ == Reach::Near) return keeps_parts(node) || decides(node);
+    if (recombines_columns(node)) return true;
+    return !weighted(node) && !node.is(Builtin::BatchMatMul) && !is_learned_layer(node);
+  }
+
+  /// A slice was measured by itself, and so shows a part of what it is cut from. `pieces` holds the
+  /// smallest such part.
+  void note_pieces(const Node& node, TensorMap<double>& pieces) const {
+    if (!node.has(Trait::kMovesData) && !is_activation(node)) return;
+    int sources = 0;
+    for_each_data(node, [&](Value) { ++sources; });
+    if (sources != 1) return;
+    const bool is_cut = !is_rearrangement(node) && !is_activation(node);
+    double& piece = pieces[data_of(node)];
+    for (const Value y : node.outputs) {
+      piece = std::min(piece, pieces.get(y));
+      if (is_cut && magnitude_of(y) > 0) piece = std::min(piece, magnitude_of(y));
+    }
+  }
+
+  double magnitude_of(Value x) const {
+    const Range range = plan_.range_of(x);
+    return range.is_known() ? range.magnitude() : HUGE_VAL;
+  }
+
+  Parts parts_of(Value x, bool is_divisor = false) const {
+    if (!x.is_constant() || x.size().number() > folding::kFreeElements) {
+      if (const std::optional<Parts> known = parts_.get(x)) return *known;
+      const double size = x->constant ? HUGE_VAL : magnitude_of(x);
+      return {size, size > 0 ? size : HUGE_VAL};
+    }
+    const Array numbers = elements(x);
+    const Span<double> sizes = graph_.arena.array<double>(numbers.size());
+    for (int i = 0; i < sizes.size(); ++i)
+      sizes[i] = std::fabs(is_divisor ? 1 / numbers.real(i) : numbers.real(i));
+    return parts_among(sizes);
+  }
+
+  /// An input that gives a factor for each channel, such as the sizes of an image, may hold ones.
+  Parts parts_of_factor(const Node& product, int operand) const {
+    Value x = product.inputs[operand];
+    Parts parts = parts_of(x, product.is(Builtin::Div) && operand == 1);
+    const bool is_per_channel = x.size() != 1 && x.size() != product.output().size();
+    while (x->producer && (is_rearrangement(*x->producer) || x.made_by(Builtin::Cast)))
+      x = x->producer->inputs[0];
+    if (is_per_channel && contains(graph_.main.inputs, x))
+      parts = {std::min(parts.least, 1.0), std::min(parts.finest, 1.0)};
+    return parts;
+  }
+
+  /// How large a function's results get on a part of this size.
+  double size_after(const Node& function, double size) const {
+    const Range all = plan_.range_of(function.inputs[0]);
+    if (!all.is_known()) return HUGE_VAL;
+    const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
+    const Range results = range_from_operands(
+        function, [&](Value x) { return x->constant ? plan_.range_of(x) : part; });
+    return results.is_known() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
+  }
+
+  /// A factor for each channel may have been folded into a layer.
+  Parts parts_of_channels(const Node& node, const Weighted& at) const {
+    const Value weights = node.inputs[at.weights];
+    const Value bias = node.input(at.bias);
+    const double input = magnitude_of(node.inputs[at.data]);
+    if (!weights.is_constant() || (bias && !bias.is_constant()) || !std::isfinite(input))
+      return {HUGE_VAL, HUGE_VAL};
+    const Span<double> sizes = graph_.arena.array<double>(weights.dim(at.channel_axis).number());
+    for_each_weight(weights, at.channel_axis, [&](int64_t, int64_t channel, double weight) {
+      sizes[channel] += weight * weight;
+    });
+    const Array offsets = bias ? elements(bias) : Array();
+    double largest = DBL_MIN;
+    for (int i = 0; i < sizes.size(); ++i) {
+      const double offset = i < offsets.size() ? std::fabs(offsets.real(i)) : 0;
+      sizes[i] = std::sqrt(sizes[i]) * input + offset;
+      largest = std::max(largest, sizes[i]);
+    }
+    for (double& size : sizes) size = size / largest * magnitude_of(node.output());
+    // Among the many classes of a classifier, one may be dead.
+    constexpr int kChannelsPerPart = 256;
+    return parts_among(sizes, 1 + sizes.size() / kChannelsPerPart);
+  }
+
+  Parts parts_from(const Node& node) const {
+    const std::optional<Weighted> at = weighted(node);
+    Parts all{HUGE_VAL, HUGE_VAL};
+    if (at && (reach_ == Reach::Near || node.lacks_integer_form))
+      all = parts_of_channels(node, *at);
+    if (!keeps_parts(node)) return all;
+    if (at) {
+      const Parts columns = parts_of(node.inputs[at->data]);
+      const double gain = parts_of(node.inputs[at->weights]).finest;
+      return {all.least, std::min(all.finest, columns.finest * gain)};
+    }
+    if (is_function(node)) {
+      const double size = size_after(node, parts_of(node.inputs[0]).finest);
+      return {size, size};
+    }
+    if (node.has(Trait::kScales)) {
+      const Parts a = parts_of_factor(node, 0);
+      const Parts b = parts_of_factor(node, 1);
+      return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
+    }
+    if (is_arithmetic(node)) {
+      const Parts a = parts_of(node.inputs[0]);
+      const Parts b = parts_of(node.inputs[1]);
+      // A small addend stands alone only where the other has zeros.
+      const double least = a.least + b.least;
+      return {least, least > 0 ? least : std::min(a.finest, b.finest)};
+    }
+    for_each_data(node, [&](Value x) {
+      const bool is_bound = node.has(Trait::kSelects) && x.is_constant();
+      if (is_bound) return;
+      const Parts part = parts_of(x);
+      all = {std::min(all.least, part.least), std::min(all.finest, part.finest)};
+    });
+    if (node.is(Builtin::Pad)) all.least = 0;
+    return all;
+  }
+
+  Graph& graph_;
+  QuantizationPlan& plan_;
+  Reach reach_;
+  TensorMap<std::optional<Parts>> parts_;  ///< For what an output is put together from.
+};
+
+}  // namespace mixed_outputs
+
+/// An output that the options want on integers has one scale, whatever it holds.
+inline void keep_mixed_outputs_float(Graph& graph, QuantizationPlan& plan) {
+  const auto is_integer_output = [&](int i) {
+    const Type* asked = setting_for(graph.options().output_types, graph.output_ports[i].name);
+    return asked && is_integer(*asked);
+  };
+  Vector<Value> float_outputs(graph.arena);
+  for (int i = 0; !graph.options().integer_only && i < graph.main.outputs.size(); ++i) {
+    if (!is_integer_output(i)) float_outputs.push_back(graph.main.outputs[i]);
+  }
+  const mixed_outputs::Finder nearby(graph, plan, mixed_outputs::Reach::Near);
+  nearby.keep_float(float_outputs);
+  const mixed_outputs::Finder distant(graph, plan, mixed_outputs::Reach::Far);
+  distant.keep_float(float_outputs);
+  for (int i = 0; i < graph.main.outputs.size(); ++i) {
+    const Value y = graph.main.outputs[i];
+    const bool has_one_scale = is_integer_output(i) || graph.options().integer_only;
+    if (!has_one_scale || (!nearby.is_mixed(y) && !distant.is_mixed(y))) continue;
+    warn(graph, WarningCode::MixedRanges,
+         {"the output ", Quoted{graph.output_ports[i].name},
+          " holds values of very different ranges, and ",
+          is_integer_output(i) ? "--output-type" : "--integer-only",
+          " gives them one scale, on which the small ones lose most of their precision, whatever ",
+          "the SQNR says; use --split-outputs, or drop that flag"});
+  }
+}
 
 ONNX2LITE_DETAIL_END
 
@@ -23543,6 +23500,7 @@ ONNX2LITE_DETAIL_END
 
 ONNX2LITE_DETAIL_BEGIN
 namespace fuse_quantized {
+using namespace pattern;
 
 inline Value integer_spelling(Node& node) {
   if (node.precision == Precision::Exact) return {};
@@ -23561,16 +23519,67 @@ inline constexpr Rule kIntegerSpelling{
     "Writes negations, quotients and squares as products, which have integer kernels",
     op(Trait::kMonotone).allowing(kKeptRoundings | kKeptInfinity), integer_spelling};
 
-/// The grid that Options::input_scales gives an input, in the type that it is to have.
-inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
+/// A BatchNormalization between two roundings, as face recognizers have it. It has become a 1x1
+/// depthwise convolution.
+inline constexpr Rule kFoldAcrossRounding{
+    "fold_across_rounding",
+    "With `--integer-only`, folds a normalization into the layer before the rounding that precedes "
+    "it",
+    op(Builtin::DepthwiseConv2D,
+       {op(Builtin::Dequantize, {op(Builtin::Quantize, {any_op().as(X)}).as(Y)})})
+        .allowing(kAnyElements)
+        .root_allowing(kFusedActivation)};
+
+inline Value fold_across_rounding(const Match& m, QuantizationPlan& plan) {
+  Node& node = m.root();
+  const Value x = node.data();
+  const bool has_float_weights = affine::has_constant_weights(node) && !is_encoded(node.weights());
+  const bool is_pointwise = node.weights().size() == x.dim(3) && x.shape() == m.result().shape();
+  if (!has_float_weights || !is_pointwise) return {};
+  const Range range = QParams::of(m[Y]).range();
+  if (range.low == 0 || range.high == 0) return {};  // The rounding stands for an activation.
+  const Value folded =
+      affine::with_step_after(m.node(X), {{}, flatten(node.weights()), node.bias()}, true);
+  if (!folded) return {};
+  set_option(*folded->producer, option::kActivation, node.activation());
+  plan.set_range(folded, range_from_operands(node, [&](Value v) { return plan.range_of(v); }));
+  warn(node.graph(), WarningCode::PrecisionLost,
+       {"folded into the operator before it, whose own rounding and saturation are dropped"});
+  return folded;
+}
+
+/// Pins the scales that the interface needs, once the ranges are known.
+inline void pin_interface(Graph& graph, QuantizationPlan& plan) {
+  for (int i = 0; plan.has_int16_nodes && i < graph.main.inputs.size(); ++i) {
+    const Value x = graph.main.inputs[i];
+    const Type* asked = setting_for(graph.options().input_types, graph.input_ports[i].name);
+    if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
+      plan.pin(x, plan.chosen(x, Type::Int8));
+  }
+  for (const State& state : states_of(graph)) {
+    const Value x = graph.main.inputs[state.input];
+    const Value y = graph.main.outputs[state.output];
+    const Range range = plan.range_of(x).with(plan.range_of(y));
+    if (x.type() != Type::Float32 || !range.is_known()) continue;
+    for (const Value end : {x, y})
+      plan.pin(end, QParams::covering(graph.arena, range, plan.type()));
+  }
+  keep_mixed_outputs_float(graph, plan);
+}
+
+/// What Options::input_scales gives an input, in the type that it is to have.
+inline QParams pinned_qparams(Graph& graph, int input, Type otherwise) {
   const ScaleAndZeroPoint* pinned =
       setting_for(graph.options().input_scales, graph.input_ports[input].name);
   if (!pinned || graph.main.inputs[input].type() != Type::Float32) return {};
   const Type* asked = setting_for(graph.options().input_types, graph.input_ports[input].name);
   const Type type = asked && is_integer(*asked) ? *asked : otherwise;
   const int64_t zero = pinned->zero_point;
-  if (!(pinned->scale > 0) || !std::isnormal(pinned->scale) || zero < lowest_integer(type) ||
-      zero > highest_integer(type) || (type == Type::Int16 && zero != 0)) {
+  const bool is_scale = pinned->scale > 0 && std::isnormal(pinned->scale);
+  const bool zero_fits = type == Type::Int16
+                             ? zero == 0
+                             : zero >= lowest_integer(type) && zero <= highest_integer(type);
+  if (!is_scale || !zero_fits) {
     refuse(graph.arena, ErrorCode::InvalidOption,
            {"the scale ", pinned->scale, " and zero point ", zero, " do not suit ", type});
   }
@@ -23632,25 +23641,25 @@ struct FuseQuantized : Pass {
       warn(graph, WarningCode::RunsOnCpu,
            {"XNNPACK takes no 16-bit activations, so on a CPU this runs about 20 times slower than "
             "float; int16x8 is meant for NPUs"});
-    GridChoice grids(graph, is_forced ? type : Type::Undefined);
-    if (is_measured) static_cast<Calibrator*>(options.calibration)->prepare(graph, grids);
+    QuantizationPlan plan(graph, is_forced ? type : Type::Undefined);
+    if (is_measured) static_cast<Calibrator*>(options.calibration)->prepare(graph, plan);
     if (is_calibrated) {
-      settle_edges(graph, grids);
-      settle_loops(graph, grids);
+      pin_interface(graph, plan);
+      pin_loop_variables(graph, plan);
     } else if (is_forced) {
       rewrite(graph, [&](Node& node) {
         try_rule(node, kFoldAcrossRounding,
-                 [&](const Match& m) { return fold_across_rounding(m, grids); });
+                 [&](const Match& m) { return fold_across_rounding(m, plan); });
       });
     }
     for (int i = 0; is_forced && i < graph.main.inputs.size(); ++i) {
-      const Grid grid = pinned_grid(graph, i, grids.type());
-      if (grid) grids.set_range(graph.main.inputs[i], grid.range());
-      if (grid && size_of(grid.type) == size_of(grids.type()))
-        grids.pin(graph.main.inputs[i], grid.as(graph.arena, Type::Int8));
+      const QParams qparams = pinned_qparams(graph, i, plan.type());
+      if (qparams) plan.set_range(graph.main.inputs[i], qparams.range());
+      if (qparams && size_of(qparams.type) == size_of(plan.type()))
+        plan.pin(graph.main.inputs[i], qparams.as(graph.arena, Type::Int8));
     }
-    if (is_forced) grids.bound_ranges();
-    use_integer_kernels(graph, grids);
+    if (is_forced) plan.bound_ranges();
+    use_integer_kernels(graph, plan);
   }
 };
 
@@ -23672,13 +23681,13 @@ struct ConvertInterface : Pass {
   static void run(Graph& graph) {
     const Options& options = graph.options();
     const Span<State> states = states_of(graph);
-    if (options.input_types.empty() && options.output_types.empty() && states.empty() &&
-        !options.integer_only && !fuse_quantized::has_rounding(graph))
-      return;
+    const bool has_types = !options.input_types.empty() || !options.output_types.empty();
+    const bool is_asked_for = has_types || !states.empty() || options.integer_only;
+    if (!is_asked_for && !fuse_quantized::has_rounding(graph)) return;
     for (int i = 0; i < graph.main.inputs.size(); ++i) convert_input(graph, i);
     prune(graph);
-    if (GridChoice grids(graph, Type::Undefined); !options.input_types.empty())
-      use_integer_kernels(graph, grids);
+    if (QuantizationPlan plan(graph, Type::Undefined); !options.input_types.empty())
+      use_integer_kernels(graph, plan);
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
     prune(graph);
     apply_rules(graph, chains::kShorten);
@@ -23690,24 +23699,24 @@ struct ConvertInterface : Pass {
   }
 
  private:
-  /// The type asked for, or null if it is that of `x`. One for all passes over what has no scale.
+  /// The type asked for, or null if it is that of `x`. A setting for all skips what has no scale.
   static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view port,
-                                 Value x, Grid grid, const Node* neighbour) {
+                                 Value x, QParams qparams, const Node* neighbour) {
     const Type* type = setting_for(settings, port);
     if (!type || *type == x.type()) return nullptr;
     const bool is_named =
         any_of(settings, [&](const Named<Type>& setting) { return setting.name == port; });
     const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) ||
                              *type == Type::Int16;
-    if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
-    if (grid && is_possible) return type;
-    if (!grid && neighbour && stays_float(*neighbour)) {
+    if (!qparams && !is_named && x.type() != Type::Float32) return nullptr;
+    if (qparams && is_possible) return type;
+    if (!qparams && neighbour && stays_float(*neighbour)) {
       x.graph().builder.work_for(*neighbour);
       refuse(x.graph().arena, ErrorCode::InvalidOption,
              {Quoted{port}, " cannot become ", *type, ", because its ", neighbour->name(),
               " stays float: ", why_float(*neighbour)});
     }
-    if (!grid && needs_calibration(x.graph().options().quantize))
+    if (!qparams && needs_calibration(x.graph().options().quantize))
       refuse(x.graph().arena, ErrorCode::InvalidOption,
              {Quoted{port}, " cannot become ", *type,
               x.type() != Type::Float32    ? ": it holds plain integers"
@@ -23716,9 +23725,9 @@ struct ConvertInterface : Pass {
                                              "at all; pin one with --input-scale"});
     refuse(x.graph().arena, ErrorCode::InvalidOption,
            {Quoted{port}, " cannot become ", *type,
-            grid ? ""
-                 : ": it has no scale, or several. Quantize the model, or pin an input's with "
-                   "--input-scale"});
+            qparams ? ""
+                    : ": it has no scale, or several. Quantize the model, or pin an input's with "
+                      "--input-scale"});
   }
 
   static const Node* first_to_compute(Value x) {
@@ -23733,25 +23742,26 @@ struct ConvertInterface : Pass {
     return node;
   }
 
-  static Grid in_type(Arena& arena, Grid grid, Type type) {
+  static QParams in_type(Arena& arena, QParams qparams, Type type) {
     if (type == Type::Float32) return {type, nullptr};
-    if (size_of(type) == size_of(grid.type)) return grid.as(arena, type);
-    return type == Type::Int16 ? Grid{type, per_tensor(arena, grid.quantization->scales[0], 0)}
-                               : Grid::covering(arena, grid.range(), type);
+    if (size_of(type) == size_of(qparams.type)) return qparams.as(arena, type);
+    return type == Type::Int16
+               ? QParams{type, per_tensor(arena, qparams.quantization->scales[0], 0)}
+               : QParams::covering(arena, qparams.range(), type);
   }
 
-  /// The grid that a reader rounds an input to or takes it for, also behind moves.
-  static Grid grid_of_input(Graph& graph, Value x) {
-    Grid found;
+  /// What a reader rounds an input to or takes it for, also after nodes that move data.
+  static QParams qparams_of_input(Graph& graph, Value x) {
+    QParams found;
     for (const Node* node : graph.main.nodes) {
       if (!node->has(Trait::kSetsScale) || !is_quantized(node->output())) continue;
       Value source = node->inputs[0].current();
       while (source->producer && only_selects(*source->producer))
         source = source->producer->inputs[0].current();
-      const Grid grid = Grid::of(node->output());
-      if (source != x || (found && found.as(graph.arena, grid.type) == grid)) continue;
+      const QParams qparams = QParams::of(node->output());
+      if (source != x || (found && found.as(graph.arena, qparams.type) == qparams)) continue;
       if (found) return {};  // No one scale is the input's.
-      found = grid;
+      found = qparams;
     }
     return found;
   }
@@ -23759,20 +23769,20 @@ struct ConvertInterface : Pass {
   static void convert_input(Graph& graph, int index) {
     const Value x = graph.main.inputs[index];
     if (!setting_for(graph.options().input_types, graph.input_ports[index].name)) return;
-    const Grid pinned = fuse_quantized::pinned_grid(graph, index, Type::Int8);
-    const Grid grid = pinned ? pinned : grid_of_input(graph, x);
+    const QParams pinned = fuse_quantized::pinned_qparams(graph, index, Type::Int8);
+    const QParams qparams = pinned ? pinned : qparams_of_input(graph, x);
     const Type* type = wanted_type(graph.options().input_types, graph.input_ports[index].name, x,
-                                   grid, first_to_compute(x));
+                                   qparams, first_to_compute(x));
     if (!type) return;
-    const Grid fresh = in_type(graph.arena, grid, *type);
-    replace_input(graph, index, {fresh.type, {}, fresh.quantization}, [&](Value input) {
+    const QParams fresh = in_type(graph.arena, qparams, *type);
+    replace_input(graph, index, fresh.tensor({}), [&](Value input) {
       return x.type() == Type::Float32 ? dequantize(input)
-                                       : relabel(chains::onto(input, grid), nullptr);
+                                       : relabel(quantize_to(input, qparams), nullptr);
     });
     count_pattern(graph);
   }
 
-  /// The quantized tensor behind an output, or null.
+  /// The quantized tensor that an output is made of, or null.
   static Value integers_of(Value y) {
     const bool is_wrapped = y.made_by(Builtin::Dequantize) || y.made_by(Builtin::Relabel);
     if (is_quantized(y)) return y;
@@ -23782,11 +23792,12 @@ struct ConvertInterface : Pass {
   static void convert_output(Graph& graph, int index) {
     Value& y = graph.main.outputs[index];
     const Value integers = integers_of(y);
-    const Type* type = wanted_type(graph.options().output_types, graph.output_ports[index].name, y,
-                                   integers ? Grid::of(integers) : Grid(), last_to_compute(y));
+    const Type* type =
+        wanted_type(graph.options().output_types, graph.output_ports[index].name, y,
+                    integers ? QParams::of(integers) : QParams(), last_to_compute(y));
     if (type) count_pattern(graph);
     if (type && *type != Type::Float32)
-      y = chains::onto(integers, in_type(graph.arena, Grid::of(integers), *type));
+      y = quantize_to(integers, in_type(graph.arena, QParams::of(integers), *type));
     if (type && *type == Type::Float32) y = dequantize(integers);
     if (y.made_by(Builtin::Relabel) && integers) y = integers;
   }
@@ -23804,7 +23815,7 @@ struct ConvertInterface : Pass {
     Value& y = graph.main.outputs[state.output];
     y = y.current();
     if (is_quantized(x) && (is_quantized(y) || y.type() == Type::Float32))
-      y = chains::onto(y, Grid::of(x));
+      y = quantize_to(y, QParams::of(x));
     if (x.type() == Type::Float32 && is_quantized(y)) y = dequantize(y);
     if (x.type() != y.type())
       refuse(graph.arena, ErrorCode::InvalidOption,
@@ -23856,7 +23867,7 @@ struct EditInterface : Pass {
     return any_of(graph.options().states, [&](const auto& tie) { return tie.name == input; });
   }
 
-  /// It has rows, columns, and 1, 3 or 4 channels before or behind them.
+  /// It has rows, columns, and 1, 3 or 4 channels before or after them.
   static bool is_image(Value x) {
     const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };
     return x.rank() == 4 && (are_colors(x.dim(1)) || are_colors(x.dim(3)));
@@ -23908,7 +23919,7 @@ struct EditInterface : Pass {
         x.rank());
   }
 
-  /// The parts of a join, seen through the transpose behind it.
+  /// The parts of a join, seen through the transpose after it.
   static Span<Value> parts_of(Value y) {
     const Node* view = y.made_by(Builtin::Transpose);
     const Node* join = (view ? view->inputs[0] : y).made_by(Builtin::Concatenation);
@@ -25231,7 +25242,7 @@ inline float round_block(Span<const float> weights, const Importance* importance
   }
   const float steps = static_cast<float>(best.products) / static_cast<float>(best.squares * kStep);
   const float scale = float_from_bfloat(bfloat_from_float(widest * steps));
-  // A level has 24 bits behind the point here.
+  // A level has 24 bits after the point here.
   const auto factor = scale > 0 ? static_cast<int32_t>(widest / scale * (0x1p24F / kStep)) : 0;
   const auto level = [&](int i) {
     return std::clamp<int32_t>((fixed_point[i] * factor + (1 << 23)) >> 24, -8, 7) & 15;
@@ -25286,9 +25297,7 @@ inline Value rounded_to_four_bits(Value x, int block, Value divisors, Value gain
   const int64_t size = x.size().number();
   const Span<const block_rounding::Importance> importance = block_rounding::importance_of(x, gain);
   const Span<float> factors = graph.arena.array<float>(importance.size(), 1);
-  if (divisors)
-    read(*(1 / divisors)->constant, 0,
-         Array(Type::Float32, factors.size(), reinterpret_cast<const uint8_t*>(factors.data())));
+  if (divisors) read(*(1 / divisors)->constant, 0, array_of(factors));
   const Span<float> scales = graph.arena.array<float>(size / block);
   uint8_t* const bytes = graph.arena.allocate_elements(static_cast<uint64_t>(size / 2));
   for_each_piece(x, block, [&](int64_t first, Span<const float> piece) {
@@ -25379,7 +25388,7 @@ inline int32_t nearest_shift(const Constant& constant, int32_t wanted) {
 
 /// The scales or zero points of an encoded constant, with an axis for each loop of its walk.
 template <class Number>
-Array grid_of(Arena& arena, const Constant& encoded, const Number* numbers) {
+Array per_block(Arena& arena, const Constant& encoded, const Number* numbers) {
   constexpr Type kType = std::is_integral_v<Number> ? Type::Int32 : Type::Float32;
   Vector<Stride> walk(arena);
   for (const Stride& loop : encoded.walk) {
@@ -25406,13 +25415,13 @@ struct Decoding {
 inline Decoding decoding_of(Value x, const Constant& source, bool packs) {
   Graph& graph = x.graph();
   Shape shape;
-  Shape grid;
+  Shape scales_shape;
   for (const Stride& loop : source.walk) {
     shape.push_back(loop.length);
-    grid.push_back(loop.scale_step != 0 ? loop.length : 1);
+    scales_shape.push_back(loop.scale_step != 0 ? loop.length : 1);
   }
   const Array zeros =
-      source.zero_points ? grid_of(graph.arena, source, source.zero_points) : Array();
+      source.zero_points ? per_block(graph.arena, source, source.zero_points) : Array();
   const auto zero_at = [&](int64_t i) { return zeros.size() > 0 ? zeros.integer(i) : 0; };
   const int32_t shift = packs ? nearest_shift(source, static_cast<int32_t>(zero_at(0))) : 0;
 
@@ -25424,16 +25433,16 @@ inline Decoding decoding_of(Value x, const Constant& source, bool packs) {
         graph.arena.make(Nibbles(graph.arena, source, graph.arena.array(1, code), kHuge));
   }
   const Value zero_points =
-      tabulate(graph, Type::Float32, grid, [&](int64_t i) { return zero_at(i) - shift; });
-  const Constant& scales = *constant_of(graph.arena, grid_of(graph.arena, source, source.scales));
+      tabulate(graph, Type::Float32, scales_shape, [&](int64_t i) { return zero_at(i) - shift; });
+  const Array scales = per_block(graph.arena, source, source.scales);
   return {integers, narrowest(zero_points),
-          narrowest(constant(graph, {Type::Float32, grid}, scales))};
+          narrowest(constant(graph, Type::Float32, scales_shape, scales))};
 }
 
 ONNX2LITE_DETAIL_END
 
-// ---- onnx2lite/passes/quantize/blocked_kernels.hpp
-// Products and lookups with weights of 4 bits in blocks, as LiteRT's kernels take them.
+// ---- onnx2lite/passes/quantize/blockwise_kernels.hpp
+// Dense layers and lookups with weights of 4 bits in blocks, as LiteRT's kernels take them.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -25457,6 +25466,11 @@ inline const Constant* in_blocks(Value x, int64_t block) {
   return result.scales && walk[2].scale_step == 0 ? arena.make(result) : nullptr;
 }
 
+/// Where the scale and the zero point of a block are, in a constant of in_blocks().
+inline int64_t scale_index(const Constant& source, int64_t row, int64_t block) {
+  return row * source.walk[0].scale_step + block * source.walk[1].scale_step;
+}
+
 inline int64_t common_block(Value x) {
   return std::gcd(x->constant->block_size(), x.dim(1).number());
 }
@@ -25464,11 +25478,11 @@ inline int64_t common_block(Value x) {
 /// Keeps what lies after the first 8 bits of a scale within the range of float16.
 inline constexpr double kRestGain = 128;
 
-/// XNNPACK keeps 8 significant bits of a scale. Rounding to those halves the error, and cutting
+/// XNNPACK keeps 8 significant bits of a scale. Rounding to those halves the error, and truncating
 /// leaves a rest of the same sign.
-inline float short_scale(float scale, bool cuts) {
-  return float_from_bfloat(cuts ? static_cast<std::uint16_t>(bits_as<uint32_t>(scale) >> 16)
-                                : bfloat_from_float(scale));
+inline float bfloat_scale(float scale, bool truncates) {
+  return float_from_bfloat(truncates ? static_cast<std::uint16_t>(bits_as<uint32_t>(scale) >> 16)
+                                     : bfloat_from_float(scale));
 }
 
 /// A matrix as the kernels take it: with positive float16 scales, and without zero points, which
@@ -25493,18 +25507,15 @@ struct KernelForm {
 inline float row_factor(const Constant& source, int64_t row) {
   float largest = 0;
   for (int64_t i = 0; i < source.walk[1].length; ++i)
-    largest = std::max(
-        largest,
-        std::fabs(source.scales[row * source.walk[0].scale_step + i * source.walk[1].scale_step]));
-  return largest == 0 || (largest >= 0x1p-12F && largest <= 0x1p8F)
-             ? 1
-             : std::ldexp(1.0F, std::ilogb(largest));
+    largest = std::max(largest, std::fabs(source.scales[scale_index(source, row, i)]));
+  const bool fits = largest == 0 || (largest >= 0x1p-12F && largest <= 0x1p8F);
+  return fits ? 1 : std::ldexp(1.0F, std::ilogb(largest));
 }
 
 /// The integers of `x` as `packing` has them, under float16 `scales`.
-inline Value packed(Value x, Nibbles packing, const Shape& grid, const Array& scales) {
+inline Value packed(Value x, Nibbles packing, const Shape& scales_shape, const Array& scales) {
   Graph& graph = x.graph();
-  packing.scales = &*constant(graph, {Type::Float16, grid}, *constant_of(graph.arena, scales));
+  packing.scales = &*constant(graph, Type::Float16, scales_shape, scales);
   const Value weights = new_tensor(graph, *x);
   weights->constant = x->constant;
   weights->packing = graph.arena.make(packing);
@@ -25518,25 +25529,25 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
   const int block = block_rounding::block_for(common_block(x));
   const Constant* source = in_blocks(x, block);
   if (!source || !source->is_sub_byte()) return {};
-  const Stride rows = source->walk[0];
-  const Stride blocks = source->walk[1];
-  const Shape grid{rows.length, blocks.length};
-  const Span<Recoding> recodings = graph.arena.array<Recoding>(rows.length * blocks.length);
+  const int64_t rows = source->walk[0].length;
+  const int64_t blocks = source->walk[1].length;
+  const Shape scales_shape{rows, blocks};
+  const Span<Recoding> recodings = graph.arena.array<Recoding>(rows * blocks);
   const Array scales = Array::allocate(graph.arena, Type::Float16, recodings.size());
   const Array offsets = Array::allocate(graph.arena, Type::Float16, recodings.size());
   const int rests = keeps_scales ? recodings.size() : 0;
   const Array rest_scales = Array::allocate(graph.arena, Type::Float16, rests);
   const Array whole_offsets = Array::allocate(graph.arena, Type::Float32, rests);
   bool has_rest = false;
-  const Value factors = tabulate(graph, Type::Float32, {rows.length},
-                                 [&](int64_t row) { return row_factor(*source, row); });
+  const Value factors =
+      tabulate(graph, Type::Float32, {rows}, [&](int64_t row) { return row_factor(*source, row); });
   const Array factor_list = elements(factors);
   int64_t squared_steps = 0;
   for (int i = 0; i < recodings.size(); ++i) {
-    const int64_t at = i / blocks.length * rows.scale_step + i % blocks.length * blocks.scale_step;
+    const int64_t at = scale_index(*source, i / blocks, i % blocks);
     const int32_t zero = source->zero_points ? source->zero_points[at] : 0;
-    const double factor = factor_list.real(i / blocks.length);
-    const double scale = short_scale(source->scales[at], keeps_scales) / factor;
+    const double factor = factor_list.real(i / blocks);
+    const double scale = bfloat_scale(source->scales[at], keeps_scales) / factor;
     if (!std::isfinite(scale) || std::abs(zero) > 128) return {};
     const int flip = scale < 0 ? 1 : 0;
     const int sign = 1 - 2 * flip;
@@ -25554,23 +25565,21 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
     const double lacking = std::fabs(source->scales[at] / factor) - scales.real(i);
     has_rest |= lacking > 0;
     rest_scales.set_real(
-        i, std::max(short_scale(static_cast<float>(lacking * kRestGain), false), 0x1p-24F));
+        i, std::max(bfloat_scale(static_cast<float>(lacking * kRestGain), false), 0x1p-24F));
     whole_offsets.set_real(i, steps * (scales.real(i) + rest_scales.real(i) / kRestGain));
   }
 
   Nibbles packing(graph.arena, *x->constant, recodings, block);
   packing.block_size = block;
   const auto unless_zero = [&](const Array& numbers) {
-    return squared_steps > 0
-               ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, numbers))
-               : Value();
+    return squared_steps > 0 ? constant(graph, Type::Float32, scales_shape, numbers) : Value();
   };
-  KernelForm form{packed(x, packing, grid, scales), unless_zero(offsets),
+  KernelForm form{packed(x, packing, scales_shape, scales), unless_zero(offsets),
                   is_all(factors, 1) ? Value() : factors};
   form.has_large_offsets = squared_steps > kLargeOffset * kLargeOffset * recodings.size();
   if (has_rest) {
     packing.original = form.weights->packing;
-    form.rest_weights = packed(x, packing, grid, rest_scales);
+    form.rest_weights = packed(x, packing, scales_shape, rest_scales);
     form.whole_offsets = unless_zero(whole_offsets);
   }
   return form;
@@ -25580,7 +25589,7 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
 /// 0 among them (AsymmetricQuantizeFloats, and XNNPACK's qd8). A row that lies on those steps
 /// already loses nothing. What it leaves of `x` goes as a second row, whose steps are 255 times
 /// finer.
-inline Value product_in_two_rows(Value x, Value weights, Value bias) {
+inline Value dense_in_two_rows(Value x, Value weights, Value bias) {
   // Both ends of a row must round the same way. With a half, those of -a and a would not.
   constexpr double kRoundingPoint = 0.4142;
   const double least_span = x.graph().options().allow_float16 ? 0x1p-6 : 0x1p-100;
@@ -25595,8 +25604,8 @@ inline Value product_in_two_rows(Value x, Value weights, Value bias) {
   return reshape(reduce_sum(fully_connected(rows, weights, bias ? bias * 0.5 : bias), {0}), result);
 }
 
-/// What the short scales leave out. It is so small that one row of input will do.
-inline Value rest_of_product(Value x, const KernelForm& form) {
+/// What the truncated scales leave out. It is so small that one row of input will do.
+inline Value rest_of_dense(Value x, const KernelForm& form) {
   // XNNPACK's weight cache knows packed weights by their integers and bias, and not by their
   // scales.
   const Value own_bias =
@@ -25605,7 +25614,7 @@ inline Value rest_of_product(Value x, const KernelForm& form) {
 }
 
 /// Unless it `may_round` its input to 8 bits, it keeps 16.
-inline Value product_with(const Node& node, const KernelForm& form, bool may_round) {
+inline Value dense_with(const Node& node, const KernelForm& form, bool may_round) {
   const Value x = form.column_factors ? node.inputs[0] * form.column_factors : node.inputs[0];
   const Value bias = node.input(2);
   const bool takes_one_row = may_round && !form.has_large_offsets;
@@ -25613,7 +25622,7 @@ inline Value product_with(const Node& node, const KernelForm& form, bool may_rou
     return emit_like(node, {x, form.weights, bias}, *node.output());
   const Value early_bias = form.factors ? Value() : bias;
   Value y = takes_one_row ? fully_connected(x, form.weights, early_bias)
-                          : product_in_two_rows(x, form.weights, early_bias);
+                          : dense_in_two_rows(x, form.weights, early_bias);
   if (form.offsets) {
     if (form.has_large_offsets) node.graph().builder.precision = Precision::KeptFloat;
     const int last = x.rank() - 1;
@@ -25622,7 +25631,7 @@ inline Value product_with(const Node& node, const KernelForm& form, bool may_rou
     y = y + fully_connected(squeeze(reduce_sum(blocks, {last + 1}), {last + 1}),
                             form.rest_weights ? form.whole_offsets : form.offsets);
   }
-  if (form.rest_weights) y = y + rest_of_product(x, form);
+  if (form.rest_weights) y = y + rest_of_dense(x, form);
   if (form.factors) y = bias ? y * form.factors + bias : y * form.factors;
   const Range bounds = bounds_of(node.activation());
   return clamp(y, bounds.low, bounds.high);
@@ -25642,11 +25651,10 @@ inline Value scale_corrections(Value table, const KernelForm& form) {
   const Array factors = form.factors ? elements(form.factors) : Array();
   bool is_lost = false;
   const Value ratios = tabulate(table.graph(), Type::Float32, scales.shape(), [&](int64_t i) {
-    const float scale = std::fabs(source.scales[i / blocks * source.walk[0].scale_step +
-                                                i % blocks * source.walk[1].scale_step]);
+    const float scale = std::fabs(source.scales[scale_index(source, i / blocks, i % blocks)]);
     if (scale == 0) return 1.0;
     const double rounded = kept.real(i) * (form.factors ? factors.real(i / blocks) : 1);
-    is_lost |= rounded != short_scale(scale, true);
+    is_lost |= rounded != bfloat_scale(scale, true);
     return scale / rounded;
   });
   return is_lost ? Value() : ratios;
@@ -25658,7 +25666,9 @@ inline Value rows_of(const Node& node, const KernelForm& form, Value corrections
   Value y = looked_up(node, form.weights);
   const bool corrects = corrections && !is_all(corrections, 1);
   if (form.offsets || corrects) {
-    const auto of_rows = [&](Value grid) { return unsqueeze(gather(grid, positions, 0), 2); };
+    const auto of_rows = [&](Value per_block) {
+      return unsqueeze(gather(per_block, positions, 0), 2);
+    };
     Value blocks = reshape(y, {y.dim(0), y.dim(1).number() / form.block(), form.block()});
     if (form.offsets) blocks = blocks + of_rows(form.offsets);
     y = reshape(corrects ? blocks * of_rows(corrections) : blocks, y.shape());
@@ -25676,9 +25686,9 @@ inline Value exact_rows(const Node& node) {
   const Shape blocks = parts.integers.shape().with(0, node.output().dim(0));
   parts.integers->shape = table.shape();
   if (source->is_sub_byte()) parts.integers->quantization = per_tensor(node.graph().arena, 1, 0);
-  const auto of_rows = [&](Value grid) {
-    if (is_all(grid, 0)) return scalar_like(grid, 0);
-    return grid.dim(0) == 1 ? grid : gather(grid, node.inputs[1], 0);
+  const auto of_rows = [&](Value per_block) {
+    if (is_all(per_block, 0)) return scalar_like(per_block, 0);
+    return per_block.dim(0) == 1 ? per_block : gather(per_block, node.indices(), 0);
   };
   const Value integers = reshape(
       source->is_sub_byte() ? looked_up(node, parts.integers)
@@ -25693,7 +25703,7 @@ inline Value exact_rows(const Node& node) {
 ONNX2LITE_DETAIL_END
 
 // ---- onnx2lite/passes/quantize/hybrid_kernels.hpp
-// Products of float activations and int8 weights, in kernels that round the activations as they go.
+// Layers with float activations and int8 weights, whose kernels round the activations as they go.
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -25729,34 +25739,33 @@ inline void set_weights(Node& node, Value integers) {
   node.inputs[1] = integers;
 }
 
-/// A dense layer whose weights were cut off in a few channels. What they lost goes through two thin
-/// float products, one that computes it and one that puts it in its place. Null if those would add
+/// A dense layer whose weights were clipped in a few channels. What they lost goes through two thin
+/// float layers, one that computes it and one that scatters it. Null if those would add
 /// more than a quarter to the weights' bytes.
-inline Value with_remainder(const Node& node, const Centred& centred) {
+inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrized) {
   Graph& graph = node.graph();
   const Value reals = node.inputs[1];
   const int64_t channels = reals.dim(0).number();
   const int64_t depth = reals.dim(1).number();
-  const int64_t count = centred.cut_channels.size();
+  const int64_t count = symmetrized.clipped_channels.size();
   if (count * (channels + depth) * size_of(Type::Float32) > channels * depth / 4) return {};
-  const Array kept = elements(centred.integers);
+  const Array kept = elements(symmetrized.integers);
   const Span<float> row = graph.arena.array<float>(depth);
   const Value remainders = tabulate(graph, Type::Float32, {count, depth}, [&](int64_t i) {
-    const int64_t channel = centred.cut_channels[i / depth];
-    if (i % depth == 0)
-      read(*reals->constant, channel * depth,
-           Array(Type::Float32, depth, reinterpret_cast<const uint8_t*>(row.data())));
+    const int64_t channel = symmetrized.clipped_channels[i / depth];
+    if (i % depth == 0) read(*reals->constant, channel * depth, array_of(row));
     const double steps = kept.real(channel * depth + i % depth);
-    return row[i % depth] - static_cast<float>(steps * channel_scale(centred.integers, channel));
+    return row[i % depth] -
+           static_cast<float>(steps * channel_scale(symmetrized.integers, channel));
   });
-  const Value places = tabulate(graph, Type::Float32, {channels, count}, [&](int64_t i) {
-    return centred.cut_channels[i % count] == i / count ? 1 : 0;
+  const Value scatter = tabulate(graph, Type::Float32, {channels, count}, [&](int64_t i) {
+    return symmetrized.clipped_channels[i % count] == i / count ? 1 : 0;
   });
-  Node& product = copy_of(node, node.inputs, *node.output());
-  set_option(product, option::kActivation, Activation::None);
-  set_weights(product, centred.integers);
-  const Value most = emit(product)[0];
-  const Value rest = fully_connected(fully_connected(node.inputs[0], remainders), places);
+  Node& layer = copy_of(node, node.inputs, *node.output());
+  set_option(layer, option::kActivation, Activation::None);
+  set_weights(layer, symmetrized.integers);
+  const Value most = emit(layer)[0];
+  const Value rest = fully_connected(fully_connected(node.inputs[0], remainders), scatter);
   const Range bounds = bounds_of(node.activation());
   return clamp(most + rest, bounds.low, bounds.high);
 }
@@ -25777,25 +25786,6 @@ inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
          x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
 }
 
-/// Rounds each constant to int8 once, however many nodes read it.
-class RoundedWeights {
- public:
-  explicit RoundedWeights(Graph& graph) : known_(graph.arena) {}
-
-  /// Null if it is not worth it.
-  Value of(Value x, int axis) {
-    // The sweep makes tensors too.
-    if (known_.size() <= x->id) known_.resize(x->id + 1);
-    Value& known = known_[x->id];
-    if (!known || known->quantization->axis != axis)
-      known = is_worth_narrowing(x) ? rounded_weights(x, axis) : Value();
-    return known;
-  }
-
- private:
-  Vector<Value> known_;  ///< By tensor id.
-};
-
 namespace passes {
 
 struct QuantizeWeights : Pass {
@@ -25809,15 +25799,17 @@ struct QuantizeWeights : Pass {
         keeps_float_activations(mode) || any_of(graph.conversion.origins, is_dynamic);
     if (!is_needed || !has_narrow_weights(graph)) return;
     keep_exact_values(graph);
-    RoundedWeights rounded(graph);
+    TensorMap<Value> rounded(graph);
     rewrite(graph, [&](Node& node) {
       if (is_kept_float(node)) return;
-      if (mode == Quantize::Float16) return halve(node);
+      if (mode == Quantize::Float16) return store_as_float16(node);
       if (rounds_inputs(mode) && node.is(Builtin::Gather)) return shrink_table(node, rounded);
       const bool is_hybrid =
           (rounds_inputs(mode) || is_dynamic(node.origin)) && make_hybrid(node, rounded);
-      if (!is_hybrid && !rounds_inputs(mode) && node.is(Builtin::FullyConnected) &&
-          is_encoded(node.inputs[1]) && !node.inputs[1]->constant->is_sub_byte())
+      const bool has_int8_weights = node.is(Builtin::FullyConnected) &&
+                                    is_encoded(node.weights()) &&
+                                    !node.weights()->constant->is_sub_byte();
+      if (has_int8_weights && !is_hybrid && !rounds_inputs(mode))
         graph.conversion.advice =
             "some 8-bit weights are widened at run time, to be exact; --quantize dynamic is faster";
     });
@@ -25834,31 +25826,39 @@ struct QuantizeWeights : Pass {
     return looks_up_whole_numbers(node) && range_of_constant(node.inputs[0]).magnitude() > limit;
   }
 
-  static void halve(Node& node) {
+  static void store_as_float16(Node& node) {
     constexpr double kLastExactInteger = 2048;
     if (looks_up_integers_above(node, kLastExactInteger)) return;
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
+    if (!has_weights) return;
     const bool needs_half_bias = needs_bias_like_weights(node) &&
                                  is_worth_narrowing(node.inputs[1]) &&
                                  suits_float16(node.inputs[1], false);
     for (Value& x : node.inputs) {
       const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
                                 x.type() == Type::Float32;
-      if (!has_weights || !(is_half_bias || is_worth_narrowing(x)) || x->recipe ||
-          !suits_float16(x, is_half_bias))
-        continue;
+      if (!is_half_bias && !is_worth_narrowing(x)) continue;
+      if (x->recipe || !suits_float16(x, is_half_bias)) continue;
       x = cast(cast(x, Type::Float16), Type::Float32);
       count_pattern(node.graph());
     }
   }
 
+  /// To int8, however many nodes read it. Null if it is not worth it.
+  static Value round_once(TensorMap<Value>& rounded, Value x, int axis) {
+    if (!rounded[x] || rounded[x]->quantization->axis != axis)
+      rounded[x] = is_worth_narrowing(x) ? rounded_weights(x, axis) : Value();
+    return rounded[x];
+  }
+
   /// An embedding table gets a scale for each row.
-  static void shrink_table(Node& node, RoundedWeights& rounded) {
+  static void shrink_table(Node& node, TensorMap<Value>& rounded) {
     if (looks_up_integers_above(node, 1)) return;
     const int axis = node.option(option::kAxis).integer();
-    const Value table = node.inputs[0].rank() < 2 ? Value() : rounded.of(node.inputs[0], axis);
+    const Value table =
+        node.inputs[0].rank() < 2 ? Value() : round_once(rounded, node.data(), axis);
     if (!table) return;
     const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
                                   [&](int64_t i) { return channel_scale(table, i); });
@@ -25869,14 +25869,14 @@ struct QuantizeWeights : Pass {
   }
 
   /// Without a mode that rounds weights, it takes only those whose values it can keep.
-  static bool make_hybrid(Node& node, RoundedWeights& rounded) {
+  static bool make_hybrid(Node& node, TensorMap<Value>& rounded) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
     const bool may_round = rounds_inputs(node.graph().options().quantize);
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
     const Value integers = is_encoded(weights) ? stored_integers(weights, axis)
-                           : may_round         ? rounded.of(weights, axis)
+                           : may_round         ? round_once(rounded, weights, axis)
                                                : Value();
     if (!integers) return false;
     if (!hybrid::has_fast_kernel(node)) {  // The weights are 8-bit in the file alone.
@@ -25887,9 +25887,9 @@ struct QuantizeWeights : Pass {
       count_pattern(node.graph());
       return false;
     }
-    const Centred symmetric = centred(integers, axis, hybrid::kLowestWeight);
+    const SymmetricWeights symmetric = symmetrized(integers, axis, hybrid::kLowestWeight);
     const bool is_dense = hybrid::is_dense(node);
-    if (symmetric.cut_channels.empty()) {
+    if (symmetric.clipped_channels.empty()) {
       hybrid::set_weights(node, symmetric.integers);
     } else if (const Value y = is_dense ? hybrid::with_remainder(node, symmetric) : Value()) {
       replace(node, y);
@@ -25928,19 +25928,18 @@ class Packer {
         may_round_(rounds_inputs(graph.options().quantize) ||
                    (graph.options().kv_cache && graph.options().kv_cache->is_for_litert_lm)),
         forms_(graph.arena.array<std::optional<KernelForm>>(graph.tensor_count)),
-        is_table_(graph.arena.array<bool>(graph.tensor_count)) {
+        is_table_(graph) {
     for_each_node(graph.main, [&](const Node& node) {
-      if (node.is(Builtin::Gather)) is_table_[node.inputs[0]->id] = true;
+      if (node.is(Builtin::Gather)) is_table_[node.data()] = true;
     });
   }
 
-  Value product(const Node& node) {
+  Value dense_layer(const Node& node) {
     // The builtin kernel works on 4 rows at once (kernels/fully_connected.cc).
     constexpr int64_t kLeastRows = 4;
     const Value weights = node.input(1);
-    if (!node.is(Builtin::FullyConnected) || !is_matrix(weights) ||
-        weights.dim(0).number() < kLeastRows || !has_kernels(graph_) || is_kept_float(node))
-      return {};
+    if (!node.is(Builtin::FullyConnected) || !is_matrix(weights) || is_kept_float(node)) return {};
+    if (weights.dim(0).number() < kLeastRows || !has_kernels(graph_)) return {};
     if (!may_round_ && !(node.origin && node.origin->may_round_input)) {
       if (has_few_bits(weights) && block_rounding::block_for(common_block(weights)) != 0)
         graph_.conversion.advice =
@@ -25953,10 +25952,10 @@ class Packer {
       graph_.conversion.advice =
           "each 4-bit product takes its input in two rows and its scales in two parts, to be "
           "accurate; --quantize dynamic takes one of each, which is faster";
-    return form.weights ? product_with(node, form, may_round_) : Value();
+    return form.weights ? dense_with(node, form, may_round_) : Value();
   }
 
-  /// A table that a product has packed serves as it is, so that the file holds it once.
+  /// A table that a dense layer has packed serves as it is, so that the file holds it once.
   Value lookup(const Node& node) {
     const Value table = node.input(0);
     if (!node.is(Builtin::Gather) || node.option(option::kAxis) != 0 || !is_matrix(table) ||
@@ -25964,8 +25963,8 @@ class Packer {
       return {};
     const bool may_change = !is_kept_float(node) && !looks_up_whole_numbers(node) &&
                             (forms_[table->id] || !has_few_bits(table));
-    graph_.builder.precision =
-        Precision::KeptFloat;  // The tables of scales are not to be rounded in turn.
+    // The tables of scales are not to be rounded in turn.
+    graph_.builder.precision = Precision::KeptFloat;
     if (may_change && form_of(table).weights) {
       const Value corrections = may_round_ ? Value() : scale_corrections(table, form_of(table));
       if (may_round_ || corrections) return rows_of(node, form_of(table), corrections);
@@ -25979,23 +25978,22 @@ class Packer {
            x->id < forms_.size();
   }
 
-  /// The list of constants that a product's input has just been multiplied by, or null.
-  static Value gain_before(const Node& product) {
-    const Node* scaling = product.inputs[0].made_by(Builtin::Mul);
+  /// The list of constants that a layer's input has just been multiplied by, or null.
+  static Value gain_before(const Node& dense_layer) {
+    const Node* scaling = dense_layer.inputs[0].made_by(Builtin::Mul);
     const Value gain = scaling ? scaling->inputs[1] : Value();
-    return gain && gain.is_constant() && gain.size() == product.inputs[1].dim(1) &&
-                   gain.size() == gain.dim(-1)
-               ? gain
-               : Value();
+    if (!gain || !gain.is_constant()) return {};
+    return gain.size() == dense_layer.weights().dim(1) && gain.size() == gain.dim(-1) ? gain
+                                                                                      : Value();
   }
 
   /// Evening the columns out keeps a large one from coarsening its block. Trained models pair small
-  /// columns with large inputs, too. The columns of an embedding are the very stream of a
+  /// columns with large inputs, too. The columns of an embedding are the residual stream of a
   /// transformer, and its errors lie where the gain is large.
   KernelForm rounded_form(Value x, int block, Value gain) const {
-    const Value sizes = is_table_[x->id] ? Value() : column_sizes(x, gain);
+    const Value sizes = is_table_.get(x) ? Value() : column_sizes(x, gain);
     KernelForm form = kernel_form(
-        rounded_to_four_bits(x, block, sizes, is_table_[x->id] ? gain : Value()), false);
+        rounded_to_four_bits(x, block, sizes, is_table_.get(x) ? gain : Value()), false);
     form.column_factors = sizes;
     return form;
   }
@@ -26014,7 +26012,7 @@ class Packer {
   Graph& graph_;
   bool may_round_;  ///< The options allow the kernel's own rounding of inputs and scales.
   Span<std::optional<KernelForm>> forms_;  ///< By tensor id.
-  Span<bool> is_table_;
+  TensorMap<bool> is_table_;
 };
 
 inline void check_mode(Graph& graph) {
@@ -26039,15 +26037,16 @@ struct PackWeights : Pass {
 
   static void run(Graph& graph) {
     pack_weights::check_mode(graph);
-    bool has_work = graph.options().quantize == Quantize::Int4;
-    for_each_node(graph.main, [&](const Node& node) {
-      has_work |= any_of(node.inputs, has_few_bits) ||
-                  (node.is(Builtin::Gather) && pack_weights::has_blocks(node.inputs[0]));
-    });
+    const auto reads_blocks = [](const Node& node) {
+      return any_of(node.inputs, has_few_bits) ||
+             (node.is(Builtin::Gather) && pack_weights::has_blocks(node.data()));
+    };
+    const bool has_work =
+        graph.options().quantize == Quantize::Int4 || has_node(graph, reads_blocks);
     if (!has_work || !has_narrow_weights(graph) || !computes_constants(graph)) return;
     if (graph.options().quantize != Quantize::None) keep_exact_values(graph);
     pack_weights::Packer packer(graph);
-    apply_lowering(graph, [&](Node& node) { return packer.product(node); });
+    apply_lowering(graph, [&](Node& node) { return packer.dense_layer(node); });
     apply_lowering(graph, [&](Node& node) { return packer.lookup(node); });
   }
 };
@@ -26067,10 +26066,9 @@ namespace store_weights {
 inline constexpr int64_t kFewElements = 128;
 
 inline void match_bias_to_weights(Node& node) {
-  if (!weighted(node) || node.output().type() != Type::Float32 || !has_narrow_weights(node.graph()))
-    return;
-  const std::optional<Weighted> at = weighted(node);
   Graph& graph = node.graph();
+  const std::optional<Weighted> at = weighted(node);
+  if (!at || node.output().type() != Type::Float32 || !has_narrow_weights(graph)) return;
   Value& weights = node.inputs[at->weights];
   Value& bias = node.inputs[at->bias];
   const auto is_half = [](Value x) {
@@ -26089,7 +26087,7 @@ inline void match_bias_to_weights(Node& node) {
 
 /// Weights are stored as int8. A table of uint8 that is also such a matrix follows them, so that
 /// the file holds both as one.
-inline void sign_tied_tables(Graph& graph) {
+inline void make_tied_tables_signed(Graph& graph) {
   Vector<Shape> matrices(graph.arena);
   for_each_node(graph.main, [&](const Node& node) {
     const Value weights = node.is(Builtin::FullyConnected) ? node.inputs[1] : Value();
@@ -26103,13 +26101,13 @@ inline void sign_tied_tables(Graph& graph) {
     if (!is_quantized(table) || !table.is_constant() || table.type() != Type::Uint8 ||
         !contains(matrices, table.shape()))
       return Value();
-    const Quantization& grid = *table->quantization;
-    const Value integers =
-        stored_integers(encoded(relabel(table, nullptr), grid.scales, grid.zero_points, {0, 0}), 0);
-    if (!integers || grid.is_per_axis()) return Value();
+    const Quantization& quantization = *table->quantization;
+    const Value integers = stored_integers(
+        encoded(relabel(table, nullptr), quantization.scales, quantization.zero_points, {0, 0}), 0);
+    if (!integers || quantization.is_per_axis()) return Value();
     return quantize(
         emit_like(node, {integers, node.inputs[1]}, shaped_like(integers, node.output().shape())),
-        Type::Uint8, &grid);
+        Type::Uint8, &quantization);
   });
 }
 
@@ -26137,22 +26135,20 @@ inline Value gather_halves(const Node& node) {
   return cast(emit(kBitcast, {rows}, {Type::Float16, shape}), Type::Float32);
 }
 
-class Storer {
+class StoredForms {
  public:
-  explicit Storer(Graph& graph)
+  explicit StoredForms(Graph& graph)
       : graph_(graph),
-        stored_(graph.arena),
+        stored_(graph),
         budget_(static_cast<int64_t>(graph.conversion.model_bytes / 32) +
                 (computes_constants(graph) ? 16 << 10 : 16 << 20)) {}
 
   Value stored(Value x) {
     if (!x || !x.is_constant() || x->packing || x.size().number() < kFewElements) return x;
-    if (stored_.size() <= x->id) stored_.resize(x->id + 1);
-    Value known = stored_[x->id];
+    Value known = stored_[x];
     if (known && (!known->producer || known->producer->block->is_open)) return known;
     known = is_inflated(x) ? computed(x) : decoded(x);
-    stored_[x->id] = known ? known : x;
-    return stored_[x->id];
+    return stored_[x] = known ? known : x;
   }
 
  private:
@@ -26212,7 +26208,7 @@ class Storer {
   }
 
   Graph& graph_;
-  Vector<Value> stored_;  ///< By tensor id.
+  TensorMap<Value> stored_;
   int64_t budget_;
   int depth_ = 0;
 };
@@ -26229,9 +26225,9 @@ struct StoreWeights : Pass {
       store_weights::match_bias_to_weights(node);
       if (const Value rows = store_weights::gather_halves(node)) replace(node, rows);
     });
-    store_weights::sign_tied_tables(graph);
-    store_weights::Storer storer(graph);
-    substitute_operands(graph, [&](Value x) { return storer.stored(x); });
+    store_weights::make_tied_tables_signed(graph);
+    store_weights::StoredForms forms(graph);
+    substitute_operands(graph, [&](Value x) { return forms.stored(x); });
   }
 };
 
@@ -26251,13 +26247,12 @@ struct WatchGrowth : Pass {
   static void run(Graph& graph) {
     // Any small file has tables that outweigh its model.
     constexpr uint64_t kUsualOverhead = 16 << 10;
-    if (graph.conversion.file_bytes <= std::max(graph.conversion.model_bytes * 3 / 2,
-                                                graph.conversion.model_bytes + kUsualOverhead))
-      return;
+    const uint64_t file = graph.conversion.file_bytes;
+    const uint64_t model = graph.conversion.model_bytes;
+    if (file <= std::max(model * 3 / 2, model + kUsualOverhead)) return;
     warn(graph, WarningCode::FileGrew,
-         {"the file takes ", static_cast<int64_t>(graph.conversion.file_bytes),
-          " bytes, and the model ", static_cast<int64_t>(graph.conversion.model_bytes),
-          ", mostly because ", main_cause(graph)});
+         {"the file takes ", file, " bytes, and the model ", model, ", mostly because ",
+          main_cause(graph)});
   }
 
  private:
@@ -39335,14 +39330,14 @@ inline bool look_normalized(Range seen, const Normalization& normalization, cons
 /// they then fill most of its 256 steps. `shape` is the sample's.
 inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
   const Port& port = graph.input_ports[input];
-  const auto* grid = setting_for(graph.options().input_scales, port.name);
-  if (!port.is_normalized || !grid) return;
+  const auto* qparams = setting_for(graph.options().input_scales, port.name);
+  if (!port.is_normalized || !qparams) return;
   const Normalization& normalization = *setting_for(graph.options().normalizations, port.name);
   if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
   Range seen;
   for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
   const double deviation = normalization.deviation[0];
-  const double steps = (seen.high - seen.low) * deviation / grid->scale;
+  const double steps = (seen.high - seen.low) * deviation / qparams->scale;
   if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
   const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
   for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);
@@ -39917,16 +39912,14 @@ ONNX2LITE_DETAIL_BEGIN
 
 namespace interpreter {
 
-/// Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
-inline constexpr float kWhole = 0x1.8p23F;
-
-ONNX2LITE_UNFUSED_FUNCTION inline void round_to_grid(const float* x, int64_t count, float scale,
+ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t count, float scale,
                                                      Range steps, float* out) {
   ONNX2LITE_UNFUSED_BLOCK
   const auto low = static_cast<float>(steps.low);
   const auto high = static_cast<float>(steps.high);
   for (int64_t i = 0; i < count; ++i)
-    out[i] = (std::min(high, std::max(low, x[i] / scale)) + kWhole - kWhole) * scale;
+    out[i] =
+        (std::min(high, std::max(low, x[i] / scale)) + kRoundingAddend - kRoundingAddend) * scale;
 }
 
 /// The reals, rounded to the grid of `like`.
@@ -39934,7 +39927,7 @@ inline Array rounded_like(Arena& arena, const Array& reals, Value like) {
   const Array result = Array::allocate(arena, Type::Float32, reals.size());
   const Range steps{static_cast<double>(lowest_integer(like.type()) - zero_point_of(like)),
                     static_cast<double>(highest_integer(like.type()) - zero_point_of(like))};
-  round_to_grid(aligned_floats(arena, reals), reals.size(), scale_of(like), steps,
+  fake_quantize(aligned_floats(arena, reals), reals.size(), scale_of(like), steps,
                 floats_of(result));
   return result;
 }
@@ -39946,7 +39939,7 @@ inline Array rounded_by_rows(Arena& arena, const Array& reals, int64_t length) {
   for (int64_t first = 0; first < reals.size(); first += length) {
     const auto [low, high] = std::minmax_element(x + first, x + first + length);
     const float scale = std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
-    round_to_grid(x + first, length, scale, {-255, 255}, floats_of(result) + first);
+    fake_quantize(x + first, length, scale, {-255, 255}, floats_of(result) + first);
   }
   return result;
 }
@@ -39969,11 +39962,11 @@ inline Array integers_of(Arena& arena, const Array& reals, Value like) {
 /// The reals that some integers stand for in the quantized tensor `like`.
 inline const Constant* reals_of(Arena& arena, const Constant& integers, const Shape& shape,
                                 Value like) {
-  const Quantization& grid = *like->quantization;
+  const Quantization& qparams = *like->quantization;
   PerAxis<int64_t> steps = PerAxis<int64_t>::filled(shape.size(), 0);
-  if (grid.is_per_axis()) steps[grid.axis] = 1;
+  if (qparams.is_per_axis()) steps[qparams.axis] = 1;
   ConstantView view(arena, integers, shape);
-  view.decode(grid.scales.data(), grid.zero_points.data(), steps);
+  view.decode(qparams.scales.data(), qparams.zero_points.data(), steps);
   return view.finish();
 }
 
@@ -40216,8 +40209,8 @@ class Interpreter {
   }
 
   Span<Value> compute(const Node& original, Span<Value> operands, Span<Value> results) {
-    const bool has_grid = is_quantized(original.input(0)) || is_quantized(original.output());
-    if (has_grid && is_any_of(original, {Builtin::Cast, Builtin::Relabel}))
+    const bool has_integers = is_quantized(original.input(0)) || is_quantized(original.output());
+    if (has_integers && is_any_of(original, {Builtin::Cast, Builtin::Relabel}))
       return reinterpret(original, operands[0], results);
     Node node = original;
     node.inputs = operands;
@@ -40999,17 +40992,17 @@ ONNX2LITE_DETAIL_BEGIN
 
 /// The widest range of scores that a softmax takes on integers. Beyond it a step is more than half
 /// a unit in 8 bits, or a sixteenth in 16.
-inline double widest_scores(const GridChoice& grids) {
-  return grids.type() == Type::Int8 ? 128 : 2048;
+inline double widest_scores(const QuantizationPlan& plan) {
+  return plan.type() == Type::Int8 ? 128 : 2048;
 }
 
 namespace deep_masks {
 
 /// The size beyond which an operand's grid is too coarse for a node that ignores what is masked.
-inline double limit_set_by(const Node& node, GridChoice& grids) {
-  if (node.is(Builtin::Softmax)) return 4 * widest_scores(grids);
+inline double limit_set_by(const Node& node, QuantizationPlan& plan) {
+  if (node.is(Builtin::Softmax)) return 4 * widest_scores(plan);
   constexpr double kHarmfulRatio = 64;
-  const Range maxima = node.is(Builtin::ReduceMax) ? grids.range_of(node.output()) : Range();
+  const Range maxima = node.is(Builtin::ReduceMax) ? plan.range_of(node.output()) : Range();
   return maxima.is_known() && maxima.magnitude() > 0 ? kHarmfulRatio * maxima.magnitude()
                                                      : HUGE_VAL;
 }
@@ -41024,12 +41017,12 @@ inline double limit_before(const Node& product, double limit) {
 
 /// Keeps the nodes float that make or read such a mask on its way to a softmax or a maximum. One
 /// scale would wipe out what is added to it, such as a bias for each position.
-inline void keep_deep_masks_float(Graph& graph, GridChoice& grids) {
+inline void keep_deep_masks_float(Graph& graph, QuantizationPlan& plan) {
   if (!may_keep_floats(graph)) return;
   const Span<double> limits = graph.arena.array(graph.tensor_count, HUGE_VAL);
   const auto exceeds = [&](Value x, double limit) {
     if (!x || x->constant || x.type() != Type::Float32 || limit == HUGE_VAL) return false;
-    const Range range = grids.range_of(x);
+    const Range range = plan.range_of(x);
     return !range.is_known() || range.magnitude() > limit;
   };
   for_each_node_backwards(graph.main, [&](Node& node) {
@@ -41039,7 +41032,7 @@ inline void keep_deep_masks_float(Graph& graph, GridChoice& grids) {
     const bool makes_mask = exceeds(y, limit);
     // A huge factor would blow up any rounding of the zeros and ones before it.
     if (node.has(Trait::kScales)) limit = makes_mask ? 0 : deep_masks::limit_before(node, limit);
-    limit = std::min(limit, deep_masks::limit_set_by(node, grids));
+    limit = std::min(limit, deep_masks::limit_set_by(node, plan));
     if (makes_mask || any_of(node.inputs, [&](Value x) { return exceeds(x, limit); }))
       keep_float(node);
     for (const Value x : node.inputs) {
@@ -41071,8 +41064,8 @@ inline Array scores_that_count(Arena& arena, const Array& scores, int64_t length
 class MaskBounds {
  public:
   /// `extremes` are the ranges before any clipping, by tensor id.
-  MaskBounds(Graph& graph, GridChoice& grids, Span<const Range> extremes)
-      : grids_(grids), extremes_(extremes), floors_(graph.arena.array(extremes.size(), HUGE_VAL)) {
+  MaskBounds(Graph& graph, QuantizationPlan& plan, Span<const Range> extremes)
+      : plan_(plan), extremes_(extremes), floors_(graph.arena.array(extremes.size(), HUGE_VAL)) {
     for (const Value y : graph.main.outputs) require_all(y);
   }
 
@@ -41101,8 +41094,8 @@ class MaskBounds {
     if (!is_known(x)) return;
     const double floor = floors_[x->id];
     const Range whole = extremes_[x->id];
-    if (whole.is_known() && floor > grids_.range_of(x).low && floor < whole.high)
-      grids_.set_range(x, {floor, whole.high});
+    if (whole.is_known() && floor > plan_.range_of(x).low && floor < whole.high)
+      plan_.set_range(x, {floor, whole.high});
   }
 
  private:
@@ -41126,13 +41119,13 @@ class MaskBounds {
 
   void begin_at(Node& softmax) const {
     const Value x = softmax.inputs[0];
-    Range range = grids_.range_of(x);
+    Range range = plan_.range_of(x);
     if (range.is_known() && may_hide_unseen(x, range)) {
       range.low -= kWeightless;
-      grids_.set_range(x, range);
+      plan_.set_range(x, range);
     }
     // Lanes that are wholly masked make the range too wide.
-    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(grids_);
+    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(plan_);
     if (is_known(x)) floors_[x->id] = is_fine ? range.low : -HUGE_VAL;
     if (is_fine || !may_keep_floats(softmax.graph())) return;
     keep_float(softmax);
@@ -41151,7 +41144,7 @@ class MaskBounds {
         !(extremes_[product.output()->id].high <= 0))
       return false;
     // With all 16 bits, the kernel would overflow.
-    const double steps = grids_.type_for(product) == Type::Int8 ? 255 : 8191;
+    const double steps = plan_.type_for(product) == Type::Int8 ? 255 : 8191;
     const double enough = -floor * steps / extremes_[mask->id].magnitude();
     if (!(std::fabs(*factor) > enough)) return false;
     product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
@@ -41174,16 +41167,16 @@ class MaskBounds {
     return std::isfinite(beside.high) ? floor - beside.high : -HUGE_VAL;
   }
 
-  GridChoice& grids_;
+  QuantizationPlan& plan_;
   Span<const Range> extremes_;
   Span<double> floors_;  ///< By tensor id: the least value that a reader tells from lower ones.
 };
 
-inline void bound_masks(Graph& graph, GridChoice& grids, Span<const Range> extremes) {
-  MaskBounds bounds(graph, grids, extremes);
+inline void bound_masks(Graph& graph, QuantizationPlan& plan, Span<const Range> extremes) {
+  MaskBounds bounds(graph, plan, extremes);
   for_each_node_backwards(graph.main, [&](Node& node) { bounds.visit(node); });
   for (const Value x : graph.main.inputs) bounds.cut(x);
-  keep_deep_masks_float(graph, grids);
+  keep_deep_masks_float(graph, plan);
 }
 
 ONNX2LITE_DETAIL_END
@@ -42099,7 +42092,7 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
 }
 
 /// Adds the operators behind inputs and before the readers of reals. `extremes` go by tensor id.
-inline void equalize_edges(Graph& graph, GridChoice& grids, Span<Region* const> regions,
+inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* const> regions,
                            Span<const Storing> storings, Span<const Range> extremes) {
   const Span<bool> reads_reals = graph.arena.array<bool>(graph.tensor_count);
   for (const Region* region : regions) {
@@ -42116,12 +42109,12 @@ inline void equalize_edges(Graph& graph, GridChoice& grids, Span<Region* const> 
       const Value scales = equalization::list_of(graph, choice->scales);
       if (takes_reals) {
         x = x * scales;
-        grids.set_range(x, extremes[old->id]);
+        plan.set_range(x, extremes[old->id]);
         continue;
       }
       if (!choice->shifts.empty()) x = x - equalization::list_of(graph, choice->shifts);
       x = x * (1 / scales);
-      grids.inherit_ranges(x, old);
+      plan.inherit_ranges(x, old);
     }
   });
 }
@@ -42410,7 +42403,7 @@ inline void fit_rounding(const Node& node, Value nearest, const InputProducts& p
         const float exact = weights[at] / scale;
         const auto plain = static_cast<int>(integers.integer(at));
         const auto wanted = static_cast<int>(std::clamp(exact + carried, -127.0F, 127.0F) +
-                                             interpreter::kWhole - interpreter::kWhole);
+                                             kRoundingAddend - kRoundingAddend);
         const int step = std::clamp(wanted - plain, -Rounding::kFurthest, Rounding::kFurthest);
         rounding.steps.data()[at] = static_cast<std::int8_t>(step);
         return exact - static_cast<float>(plain + step);
@@ -42526,8 +42519,8 @@ class Preparation {
     return find_regions(graph_);
   }
 
-  void run(GridChoice& grids) {
-    if (!needs_calibration(graph_.options().quantize)) return widen_chosen_nodes(grids);
+  void run(QuantizationPlan& plan) {
+    if (!needs_calibration(graph_.options().quantize)) return widen_chosen_nodes(plan);
     if (knowledge_.made_under)
       require_same_conditions(graph_, *knowledge_.made_under, knowledge_.conditions);
     check_coverage();
@@ -42547,15 +42540,15 @@ class Preparation {
     });
     for (const Region* region : equalized)
       equalize_constants(*region, of(region->tensors[0])->equalization);
-    widen_chosen_nodes(grids);
-    set_ranges(grids);
-    bound_masks(graph_, grids, extremes_);
+    widen_chosen_nodes(plan);
+    set_ranges(plan);
+    bound_masks(graph_, plan, extremes_);
     for_each_node(graph_.main, [&](Node& node) {
-      round_weights(node, grids.type_for(node), owns_weights[node.output()->id]);
+      round_weights(node, plan.type_for(node), owns_weights[node.output()->id]);
     });
     prune(graph_);
     if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
-      equalize_edges(graph_, grids, equalized, storings_, extremes_);
+      equalize_edges(graph_, plan, equalized, storings_, extremes_);
   }
 
  private:
@@ -42592,17 +42585,17 @@ class Preparation {
     return found == wide.end() ? std::nullopt : std::optional(found->second);
   }
 
-  void widen_chosen_nodes(GridChoice& grids) const {
+  void widen_chosen_nodes(QuantizationPlan& plan) const {
     for_each_node(graph_.main, [&](Node& node) {
       const std::optional<Width> width = width_of(node);
       if (width && *width != Width::Int16) keep_float(node);
       if (width != Width::Int16 || stays_float(node)) return;
       node.precision = Precision::Int16;
-      grids.mixes_widths = true;
+      plan.has_int16_nodes = true;
     });
   }
 
-  void set_range(GridChoice& grids, Value x, bool is_output) const {
+  void set_range(QuantizationPlan& plan, Value x, bool is_output) const {
     if (!of(x)) return;
     const Histogram& histogram =
         storings_[x->id].equalization ? of(x)->equalized : of(x)->histogram;
@@ -42610,15 +42603,15 @@ class Preparation {
     // whole step, as do its halves and thirds, so that the ones of masks cancel exactly.
     constexpr double kHeadroom = 32767.0 / 16380;
     const Range wide{histogram.range.low * kHeadroom, histogram.range.high * kHeadroom};
-    if (grids.mixes_widths) grids.set_wide_range(x, wide);
-    grids.set_range(
-        x, grids.type() == Type::Int16
+    if (plan.has_int16_nodes) plan.set_int16_range(x, wide);
+    plan.set_range(
+        x, plan.type() == Type::Int16
                ? wide
                : histogram.choose(is_output ? RangeMethod::MinMax : knowledge_.method, 255));
   }
 
   /// What the application reads is not clipped.
-  void set_ranges(GridChoice& grids) const {
+  void set_ranges(QuantizationPlan& plan) const {
     const Span<bool> is_output = graph_.arena.array<bool>(graph_.tensor_count);
     for (const Value y : graph_.main.outputs) is_output[y->id] = true;
     for_each_node_backwards(graph_.main, [&](const Node& node) {
@@ -42627,7 +42620,7 @@ class Preparation {
       for (const Value x : node.inputs) is_output[x->id] = true;
     });
     const auto set_all = [&](Span<const Value> tensors) {
-      for (const Value x : tensors) set_range(grids, x, is_output[x->id]);
+      for (const Value x : tensors) set_range(plan, x, is_output[x->id]);
     };
     set_all(graph_.main.inputs);
     for_each_node(graph_.main, [&](const Node& node) {
@@ -42818,8 +42811,8 @@ class Trials final : private Calibrator {
   void expect(uint64_t count) { expected_ = done_ + count; }
 
  private:
-  void prepare(Graph& graph, GridChoice& grids) override {
-    Preparation(graph, knowledge_).run(grids);
+  void prepare(Graph& graph, QuantizationPlan& plan) override {
+    Preparation(graph, knowledge_).run(plan);
   }
 
   Errors none() const { return Errors(static_cast<std::size_t>(graph_.main.outputs.size())); }
@@ -43352,7 +43345,7 @@ class Calibration final : public detail::Calibrator {
  private:
   friend struct detail::CalibrationAccess;
 
-  void prepare(detail::Graph& graph, detail::GridChoice& grids) override {
+  void prepare(detail::Graph& graph, detail::QuantizationPlan& plan) override {
     using namespace detail;
     knowledge_.method = method;
     knowledge_.corrects_biases = corrects_biases;
@@ -43378,7 +43371,7 @@ class Calibration final : public detail::Calibrator {
           graph.arena, ErrorCode::InvalidOption,
           {"reaching ", *target_sqnr,
            " dB takes samples; saved statistics hold only the choice that they were saved with"});
-    Preparation(graph, knowledge_).run(grids);
+    Preparation(graph, knowledge_).run(plan);
     tell_findings(graph);
   }
 

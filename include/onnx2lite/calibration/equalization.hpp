@@ -240,7 +240,7 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
 }
 
 /// Adds the operators behind inputs and before the readers of reals. `extremes` go by tensor id.
-inline void equalize_edges(Graph& graph, GridChoice& grids, Span<Region* const> regions,
+inline void equalize_edges(Graph& graph, QuantizationPlan& plan, Span<Region* const> regions,
                            Span<const Storing> storings, Span<const Range> extremes) {
   const Span<bool> reads_reals = graph.arena.array<bool>(graph.tensor_count);
   for (const Region* region : regions) {
@@ -257,12 +257,12 @@ inline void equalize_edges(Graph& graph, GridChoice& grids, Span<Region* const> 
       const Value scales = equalization::list_of(graph, choice->scales);
       if (takes_reals) {
         x = x * scales;
-        grids.set_range(x, extremes[old->id]);
+        plan.set_range(x, extremes[old->id]);
         continue;
       }
       if (!choice->shifts.empty()) x = x - equalization::list_of(graph, choice->shifts);
       x = x * (1 / scales);
-      grids.inherit_ranges(x, old);
+      plan.inherit_ranges(x, old);
     }
   });
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "onnx2lite/calibration/method.hpp"
-#include "onnx2lite/passes/quantize/grid.hpp"
+#include "onnx2lite/passes/quantize/qparams.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

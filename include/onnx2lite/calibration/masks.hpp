@@ -3,7 +3,7 @@
 
 #include "onnx2lite/calibration/deep_masks.hpp"
 #include "onnx2lite/evaluate/interpreter.hpp"
-#include "onnx2lite/passes/quantize/grid_choice.hpp"
+#include "onnx2lite/passes/quantize/plan.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -23,8 +23,8 @@ inline Array scores_that_count(Arena& arena, const Array& scores, int64_t length
 class MaskBounds {
  public:
   /// `extremes` are the ranges before any clipping, by tensor id.
-  MaskBounds(Graph& graph, GridChoice& grids, Span<const Range> extremes)
-      : grids_(grids), extremes_(extremes), floors_(graph.arena.array(extremes.size(), HUGE_VAL)) {
+  MaskBounds(Graph& graph, QuantizationPlan& plan, Span<const Range> extremes)
+      : plan_(plan), extremes_(extremes), floors_(graph.arena.array(extremes.size(), HUGE_VAL)) {
     for (const Value y : graph.main.outputs) require_all(y);
   }
 
@@ -53,8 +53,8 @@ class MaskBounds {
     if (!is_known(x)) return;
     const double floor = floors_[x->id];
     const Range whole = extremes_[x->id];
-    if (whole.is_known() && floor > grids_.range_of(x).low && floor < whole.high)
-      grids_.set_range(x, {floor, whole.high});
+    if (whole.is_known() && floor > plan_.range_of(x).low && floor < whole.high)
+      plan_.set_range(x, {floor, whole.high});
   }
 
  private:
@@ -78,13 +78,13 @@ class MaskBounds {
 
   void begin_at(Node& softmax) const {
     const Value x = softmax.inputs[0];
-    Range range = grids_.range_of(x);
+    Range range = plan_.range_of(x);
     if (range.is_known() && may_hide_unseen(x, range)) {
       range.low -= kWeightless;
-      grids_.set_range(x, range);
+      plan_.set_range(x, range);
     }
     // Lanes that are wholly masked make the range too wide.
-    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(grids_);
+    const bool is_fine = range.is_known() && range.high - range.low <= widest_scores(plan_);
     if (is_known(x)) floors_[x->id] = is_fine ? range.low : -HUGE_VAL;
     if (is_fine || !may_keep_floats(softmax.graph())) return;
     keep_float(softmax);
@@ -103,7 +103,7 @@ class MaskBounds {
         !(extremes_[product.output()->id].high <= 0))
       return false;
     // With all 16 bits, the kernel would overflow.
-    const double steps = grids_.type_for(product) == Type::Int8 ? 255 : 8191;
+    const double steps = plan_.type_for(product) == Type::Int8 ? 255 : 8191;
     const double enough = -floor * steps / extremes_[mask->id].magnitude();
     if (!(std::fabs(*factor) > enough)) return false;
     product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
@@ -126,16 +126,16 @@ class MaskBounds {
     return std::isfinite(beside.high) ? floor - beside.high : -HUGE_VAL;
   }
 
-  GridChoice& grids_;
+  QuantizationPlan& plan_;
   Span<const Range> extremes_;
   Span<double> floors_;  ///< By tensor id: the least value that a reader tells from lower ones.
 };
 
-inline void bound_masks(Graph& graph, GridChoice& grids, Span<const Range> extremes) {
-  MaskBounds bounds(graph, grids, extremes);
+inline void bound_masks(Graph& graph, QuantizationPlan& plan, Span<const Range> extremes) {
+  MaskBounds bounds(graph, plan, extremes);
   for_each_node_backwards(graph.main, [&](Node& node) { bounds.visit(node); });
   for (const Value x : graph.main.inputs) bounds.cut(x);
-  keep_deep_masks_float(graph, grids);
+  keep_deep_masks_float(graph, plan);
 }
 
 ONNX2LITE_DETAIL_END

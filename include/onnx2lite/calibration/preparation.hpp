@@ -7,7 +7,7 @@
 #include "onnx2lite/calibration/idle_masks.hpp"
 #include "onnx2lite/calibration/rounding.hpp"
 #include "onnx2lite/calibration/sums.hpp"
-#include "onnx2lite/passes/quantize/calibrate.hpp"
+#include "onnx2lite/passes/quantize/mixed_outputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -58,8 +58,8 @@ class Preparation {
     return find_regions(graph_);
   }
 
-  void run(GridChoice& grids) {
-    if (!needs_calibration(graph_.options().quantize)) return widen_chosen_nodes(grids);
+  void run(QuantizationPlan& plan) {
+    if (!needs_calibration(graph_.options().quantize)) return widen_chosen_nodes(plan);
     if (knowledge_.made_under)
       require_same_conditions(graph_, *knowledge_.made_under, knowledge_.conditions);
     check_coverage();
@@ -79,15 +79,15 @@ class Preparation {
     });
     for (const Region* region : equalized)
       equalize_constants(*region, of(region->tensors[0])->equalization);
-    widen_chosen_nodes(grids);
-    set_ranges(grids);
-    bound_masks(graph_, grids, extremes_);
+    widen_chosen_nodes(plan);
+    set_ranges(plan);
+    bound_masks(graph_, plan, extremes_);
     for_each_node(graph_.main, [&](Node& node) {
-      round_weights(node, grids.type_for(node), owns_weights[node.output()->id]);
+      round_weights(node, plan.type_for(node), owns_weights[node.output()->id]);
     });
     prune(graph_);
     if (any_of(equalized, [](const Region* region) { return region->needs_operators(); }))
-      equalize_edges(graph_, grids, equalized, storings_, extremes_);
+      equalize_edges(graph_, plan, equalized, storings_, extremes_);
   }
 
  private:
@@ -124,17 +124,17 @@ class Preparation {
     return found == wide.end() ? std::nullopt : std::optional(found->second);
   }
 
-  void widen_chosen_nodes(GridChoice& grids) const {
+  void widen_chosen_nodes(QuantizationPlan& plan) const {
     for_each_node(graph_.main, [&](Node& node) {
       const std::optional<Width> width = width_of(node);
       if (width && *width != Width::Int16) keep_float(node);
       if (width != Width::Int16 || stays_float(node)) return;
       node.precision = Precision::Int16;
-      grids.mixes_widths = true;
+      plan.has_int16_nodes = true;
     });
   }
 
-  void set_range(GridChoice& grids, Value x, bool is_output) const {
+  void set_range(QuantizationPlan& plan, Value x, bool is_output) const {
     if (!of(x)) return;
     const Histogram& histogram =
         storings_[x->id].equalization ? of(x)->equalized : of(x)->histogram;
@@ -142,15 +142,15 @@ class Preparation {
     // whole step, as do its halves and thirds, so that the ones of masks cancel exactly.
     constexpr double kHeadroom = 32767.0 / 16380;
     const Range wide{histogram.range.low * kHeadroom, histogram.range.high * kHeadroom};
-    if (grids.mixes_widths) grids.set_wide_range(x, wide);
-    grids.set_range(
-        x, grids.type() == Type::Int16
+    if (plan.has_int16_nodes) plan.set_int16_range(x, wide);
+    plan.set_range(
+        x, plan.type() == Type::Int16
                ? wide
                : histogram.choose(is_output ? RangeMethod::MinMax : knowledge_.method, 255));
   }
 
   /// What the application reads is not clipped.
-  void set_ranges(GridChoice& grids) const {
+  void set_ranges(QuantizationPlan& plan) const {
     const Span<bool> is_output = graph_.arena.array<bool>(graph_.tensor_count);
     for (const Value y : graph_.main.outputs) is_output[y->id] = true;
     for_each_node_backwards(graph_.main, [&](const Node& node) {
@@ -159,7 +159,7 @@ class Preparation {
       for (const Value x : node.inputs) is_output[x->id] = true;
     });
     const auto set_all = [&](Span<const Value> tensors) {
-      for (const Value x : tensors) set_range(grids, x, is_output[x->id]);
+      for (const Value x : tensors) set_range(plan, x, is_output[x->id]);
     };
     set_all(graph_.main.inputs);
     for_each_node(graph_.main, [&](const Node& node) {

@@ -41,14 +41,14 @@ inline bool look_normalized(Range seen, const Normalization& normalization, cons
 /// they then fill most of its 256 steps. `shape` is the sample's.
 inline void restore_pixels(const Graph& graph, int input, const Array& sample, const Shape& shape) {
   const Port& port = graph.input_ports[input];
-  const auto* grid = setting_for(graph.options().input_scales, port.name);
-  if (!port.is_normalized || !grid) return;
+  const auto* qparams = setting_for(graph.options().input_scales, port.name);
+  if (!port.is_normalized || !qparams) return;
   const Normalization& normalization = *setting_for(graph.options().normalizations, port.name);
   if (normalization.mean.size() > 1 || normalization.deviation.size() != 1) return;
   Range seen;
   for (int64_t i = 0; i < sample.size(); ++i) seen = seen.with(sample.real(i));
   const double deviation = normalization.deviation[0];
-  const double steps = (seen.high - seen.low) * deviation / grid->scale;
+  const double steps = (seen.high - seen.low) * deviation / qparams->scale;
   if (!look_normalized(seen, normalization, shape) || steps < 128 || steps > 256) return;
   const double mean = normalization.mean.empty() ? 0 : normalization.mean[0];
   for (int64_t i = 0; i < sample.size(); ++i) sample.set_real(i, sample.real(i) * deviation + mean);

@@ -220,7 +220,7 @@ inline void fit_rounding(const Node& node, Value nearest, const InputProducts& p
         const float exact = weights[at] / scale;
         const auto plain = static_cast<int>(integers.integer(at));
         const auto wanted = static_cast<int>(std::clamp(exact + carried, -127.0F, 127.0F) +
-                                             interpreter::kWhole - interpreter::kWhole);
+                                             kRoundingAddend - kRoundingAddend);
         const int step = std::clamp(wanted - plain, -Rounding::kFurthest, Rounding::kFurthest);
         rounding.steps.data()[at] = static_cast<std::int8_t>(step);
         return exact - static_cast<float>(plain + step);

@@ -145,8 +145,8 @@ class Trials final : private Calibrator {
   void expect(uint64_t count) { expected_ = done_ + count; }
 
  private:
-  void prepare(Graph& graph, GridChoice& grids) override {
-    Preparation(graph, knowledge_).run(grids);
+  void prepare(Graph& graph, QuantizationPlan& plan) override {
+    Preparation(graph, knowledge_).run(plan);
   }
 
   Errors none() const { return Errors(static_cast<std::size_t>(graph_.main.outputs.size())); }

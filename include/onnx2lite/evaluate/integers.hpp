@@ -3,22 +3,20 @@
 #pragma once
 
 #include "onnx2lite/evaluate/fast_kernels.hpp"
-#include "onnx2lite/primitives/quantize.hpp"
+#include "onnx2lite/passes/quantize/weights.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
 namespace interpreter {
 
-/// Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
-inline constexpr float kWhole = 0x1.8p23F;
-
-ONNX2LITE_UNFUSED_FUNCTION inline void round_to_grid(const float* x, int64_t count, float scale,
+ONNX2LITE_UNFUSED_FUNCTION inline void fake_quantize(const float* x, int64_t count, float scale,
                                                      Range steps, float* out) {
   ONNX2LITE_UNFUSED_BLOCK
   const auto low = static_cast<float>(steps.low);
   const auto high = static_cast<float>(steps.high);
   for (int64_t i = 0; i < count; ++i)
-    out[i] = (std::min(high, std::max(low, x[i] / scale)) + kWhole - kWhole) * scale;
+    out[i] =
+        (std::min(high, std::max(low, x[i] / scale)) + kRoundingAddend - kRoundingAddend) * scale;
 }
 
 /// The reals, rounded to the grid of `like`.
@@ -26,7 +24,7 @@ inline Array rounded_like(Arena& arena, const Array& reals, Value like) {
   const Array result = Array::allocate(arena, Type::Float32, reals.size());
   const Range steps{static_cast<double>(lowest_integer(like.type()) - zero_point_of(like)),
                     static_cast<double>(highest_integer(like.type()) - zero_point_of(like))};
-  round_to_grid(aligned_floats(arena, reals), reals.size(), scale_of(like), steps,
+  fake_quantize(aligned_floats(arena, reals), reals.size(), scale_of(like), steps,
                 floats_of(result));
   return result;
 }
@@ -38,7 +36,7 @@ inline Array rounded_by_rows(Arena& arena, const Array& reals, int64_t length) {
   for (int64_t first = 0; first < reals.size(); first += length) {
     const auto [low, high] = std::minmax_element(x + first, x + first + length);
     const float scale = std::max((std::max(*high, 0.0F) - std::min(*low, 0.0F)) / 255, FLT_MIN);
-    round_to_grid(x + first, length, scale, {-255, 255}, floats_of(result) + first);
+    fake_quantize(x + first, length, scale, {-255, 255}, floats_of(result) + first);
   }
   return result;
 }
@@ -61,11 +59,11 @@ inline Array integers_of(Arena& arena, const Array& reals, Value like) {
 /// The reals that some integers stand for in the quantized tensor `like`.
 inline const Constant* reals_of(Arena& arena, const Constant& integers, const Shape& shape,
                                 Value like) {
-  const Quantization& grid = *like->quantization;
+  const Quantization& qparams = *like->quantization;
   PerAxis<int64_t> steps = PerAxis<int64_t>::filled(shape.size(), 0);
-  if (grid.is_per_axis()) steps[grid.axis] = 1;
+  if (qparams.is_per_axis()) steps[qparams.axis] = 1;
   ConstantView view(arena, integers, shape);
-  view.decode(grid.scales.data(), grid.zero_points.data(), steps);
+  view.decode(qparams.scales.data(), qparams.zero_points.data(), steps);
   return view.finish();
 }
 

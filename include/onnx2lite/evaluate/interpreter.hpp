@@ -5,7 +5,7 @@
 #include "onnx2lite/evaluate/fast_kernels.hpp"
 #include "onnx2lite/evaluate/integers.hpp"
 #include "onnx2lite/ir/node_axes.hpp"
-#include "onnx2lite/passes/quantize/grid.hpp"
+#include "onnx2lite/passes/quantize/qparams.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -226,8 +226,8 @@ class Interpreter {
   }
 
   Span<Value> compute(const Node& original, Span<Value> operands, Span<Value> results) {
-    const bool has_grid = is_quantized(original.input(0)) || is_quantized(original.output());
-    if (has_grid && is_any_of(original, {Builtin::Cast, Builtin::Relabel}))
+    const bool has_integers = is_quantized(original.input(0)) || is_quantized(original.output());
+    if (has_integers && is_any_of(original, {Builtin::Cast, Builtin::Relabel}))
       return reinterpret(original, operands[0], results);
     Node node = original;
     node.inputs = operands;

@@ -85,6 +85,34 @@ struct Graph {
   Builder builder{arena, &main};
 };
 
+/// An entry for each tensor of a graph. It grows with the graph, which moves the entries.
+template <class T>
+class TensorMap {
+ public:
+  explicit TensorMap(const Graph& graph, const T& initial = T{})
+      : entries_(graph.arena), initial_(initial) {
+    entries_.reserve(graph.tensor_count);
+  }
+
+  T& operator[](Value x) {
+    if (x->id >= entries_.size()) entries_.resize(x->id + 1, initial_);
+    return entries_[x->id];
+  }
+
+  /// This and set() also take an operand that is left out.
+  T get(Value x) const { return x && x->id < entries_.size() ? entries_[x->id] : initial_; }
+
+  void set(Span<const Value> tensors, const T& entry) {
+    for (const Value x : tensors) {
+      if (x) (*this)[x] = entry;
+    }
+  }
+
+ private:
+  Vector<T> entries_;
+  T initial_;
+};
+
 /// Sees the graph as it was written, or as far as it came. See report.hpp.
 class Observer : public AnyObserver {
  public:

@@ -26,6 +26,22 @@ inline Value data_of(const Node& node) {
   return node.output();
 }
 
+template <class Visit>
+void for_each_data(const Node& node, Visit visit) {
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    if (carries_data(node, i)) visit(node.inputs[i]);
+  }
+}
+
+/// The operands of a node, with `change(x)` for each that carries data.
+inline Span<Value> map_data(const Node& node, FunctionRef<Value(Value)> change) {
+  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (carries_data(node, i)) inputs[i] = change(inputs[i]);
+  }
+  return inputs;
+}
+
 /// The operands of a node, with `x` for the first.
 inline Span<Value> with_data(const Node& node, Value x) {
   const Span<Value> inputs = node.graph().arena.copy(node.inputs);

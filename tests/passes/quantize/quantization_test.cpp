@@ -1,4 +1,4 @@
-// Grids, weights and the choice of integer kernels.
+// Scales, weights and the choice of integer kernels.
 #include "fixture.hpp"
 #include "onnx2lite/analysis/verify.hpp"
 #include "onnx2lite/passes/quantize/fuse_quantized.hpp"
@@ -9,22 +9,22 @@ TEST_CASE_FIXTURE(Fixture, "a grid covers its range to half a step, and holds 0 
     const double low = (below(200) - 100) * unit;
     const Range range{low, low + (1 + below(200)) * unit};
     for (const Type type : {Type::Int8, Type::Uint8, Type::Int16}) {
-      const Grid grid = Grid::covering(arena, range, type);
-      const double slack = grid.scale() * 0.51;
-      REQUIRE(grid.range().low <= range.low + slack);
-      REQUIRE(grid.range().high >= range.high - slack);
-      REQUIRE(grid.zero_point() >= lowest_integer(type));
-      REQUIRE(grid.zero_point() <= highest_integer(type));
+      const QParams qparams = QParams::covering(arena, range, type);
+      const double slack = qparams.scale() * 0.51;
+      REQUIRE(qparams.range().low <= range.low + slack);
+      REQUIRE(qparams.range().high >= range.high - slack);
+      REQUIRE(qparams.zero_point() >= lowest_integer(type));
+      REQUIRE(qparams.zero_point() <= highest_integer(type));
     }
   }
 }
 
 TEST_CASE_FIXTURE(Fixture, "int8 and uint8 grids stand for the same reals") {
-  const Grid grid = Grid::covering(arena, {-1, 3}, Type::Int8);
-  const Grid other = grid.as(arena, Type::Uint8);
-  CHECK(other.zero_point() == grid.zero_point() + 128);
-  CHECK(other.range().low == grid.range().low);
-  CHECK(other.as(arena, Type::Int8) == grid);
+  const QParams qparams = QParams::covering(arena, {-1, 3}, Type::Int8);
+  const QParams other = qparams.as(arena, Type::Uint8);
+  CHECK(other.zero_point() == qparams.zero_point() + 128);
+  CHECK(other.range().low == qparams.range().low);
+  CHECK(other.as(arena, Type::Int8) == qparams);
 }
 
 TEST_CASE_FIXTURE(Fixture, "weights are rounded to half a step of their channel") {

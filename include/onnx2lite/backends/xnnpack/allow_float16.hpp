@@ -7,7 +7,6 @@
 #include "onnx2lite/passes/legalize/half/indices.hpp"
 #include "onnx2lite/passes/legalize/half/masks.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/quantize/ranges.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 

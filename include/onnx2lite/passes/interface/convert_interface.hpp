@@ -16,13 +16,13 @@ struct ConvertInterface : Pass {
   static void run(Graph& graph) {
     const Options& options = graph.options();
     const Span<State> states = states_of(graph);
-    if (options.input_types.empty() && options.output_types.empty() && states.empty() &&
-        !options.integer_only && !fuse_quantized::has_rounding(graph))
-      return;
+    const bool has_types = !options.input_types.empty() || !options.output_types.empty();
+    const bool is_asked_for = has_types || !states.empty() || options.integer_only;
+    if (!is_asked_for && !fuse_quantized::has_rounding(graph)) return;
     for (int i = 0; i < graph.main.inputs.size(); ++i) convert_input(graph, i);
     prune(graph);
-    if (GridChoice grids(graph, Type::Undefined); !options.input_types.empty())
-      use_integer_kernels(graph, grids);
+    if (QuantizationPlan plan(graph, Type::Undefined); !options.input_types.empty())
+      use_integer_kernels(graph, plan);
     for (int i = 0; i < graph.main.outputs.size(); ++i) convert_output(graph, i);
     prune(graph);
     apply_rules(graph, chains::kShorten);
@@ -34,24 +34,24 @@ struct ConvertInterface : Pass {
   }
 
  private:
-  /// The type asked for, or null if it is that of `x`. One for all passes over what has no scale.
+  /// The type asked for, or null if it is that of `x`. A setting for all skips what has no scale.
   static const Type* wanted_type(const std::vector<Named<Type>>& settings, std::string_view port,
-                                 Value x, Grid grid, const Node* neighbour) {
+                                 Value x, QParams qparams, const Node* neighbour) {
     const Type* type = setting_for(settings, port);
     if (!type || *type == x.type()) return nullptr;
     const bool is_named =
         any_of(settings, [&](const Named<Type>& setting) { return setting.name == port; });
     const bool is_possible = *type == Type::Float32 || (is_integer(*type) && size_of(*type) == 1) ||
                              *type == Type::Int16;
-    if (!grid && !is_named && x.type() != Type::Float32) return nullptr;
-    if (grid && is_possible) return type;
-    if (!grid && neighbour && stays_float(*neighbour)) {
+    if (!qparams && !is_named && x.type() != Type::Float32) return nullptr;
+    if (qparams && is_possible) return type;
+    if (!qparams && neighbour && stays_float(*neighbour)) {
       x.graph().builder.work_for(*neighbour);
       refuse(x.graph().arena, ErrorCode::InvalidOption,
              {Quoted{port}, " cannot become ", *type, ", because its ", neighbour->name(),
               " stays float: ", why_float(*neighbour)});
     }
-    if (!grid && needs_calibration(x.graph().options().quantize))
+    if (!qparams && needs_calibration(x.graph().options().quantize))
       refuse(x.graph().arena, ErrorCode::InvalidOption,
              {Quoted{port}, " cannot become ", *type,
               x.type() != Type::Float32    ? ": it holds plain integers"
@@ -60,9 +60,9 @@ struct ConvertInterface : Pass {
                                              "at all; pin one with --input-scale"});
     refuse(x.graph().arena, ErrorCode::InvalidOption,
            {Quoted{port}, " cannot become ", *type,
-            grid ? ""
-                 : ": it has no scale, or several. Quantize the model, or pin an input's with "
-                   "--input-scale"});
+            qparams ? ""
+                    : ": it has no scale, or several. Quantize the model, or pin an input's with "
+                      "--input-scale"});
   }
 
   static const Node* first_to_compute(Value x) {
@@ -77,25 +77,26 @@ struct ConvertInterface : Pass {
     return node;
   }
 
-  static Grid in_type(Arena& arena, Grid grid, Type type) {
+  static QParams in_type(Arena& arena, QParams qparams, Type type) {
     if (type == Type::Float32) return {type, nullptr};
-    if (size_of(type) == size_of(grid.type)) return grid.as(arena, type);
-    return type == Type::Int16 ? Grid{type, per_tensor(arena, grid.quantization->scales[0], 0)}
-                               : Grid::covering(arena, grid.range(), type);
+    if (size_of(type) == size_of(qparams.type)) return qparams.as(arena, type);
+    return type == Type::Int16
+               ? QParams{type, per_tensor(arena, qparams.quantization->scales[0], 0)}
+               : QParams::covering(arena, qparams.range(), type);
   }
 
-  /// The grid that a reader rounds an input to or takes it for, also behind moves.
-  static Grid grid_of_input(Graph& graph, Value x) {
-    Grid found;
+  /// What a reader rounds an input to or takes it for, also after nodes that move data.
+  static QParams qparams_of_input(Graph& graph, Value x) {
+    QParams found;
     for (const Node* node : graph.main.nodes) {
       if (!node->has(Trait::kSetsScale) || !is_quantized(node->output())) continue;
       Value source = node->inputs[0].current();
       while (source->producer && only_selects(*source->producer))
         source = source->producer->inputs[0].current();
-      const Grid grid = Grid::of(node->output());
-      if (source != x || (found && found.as(graph.arena, grid.type) == grid)) continue;
+      const QParams qparams = QParams::of(node->output());
+      if (source != x || (found && found.as(graph.arena, qparams.type) == qparams)) continue;
       if (found) return {};  // No one scale is the input's.
-      found = grid;
+      found = qparams;
     }
     return found;
   }
@@ -103,20 +104,20 @@ struct ConvertInterface : Pass {
   static void convert_input(Graph& graph, int index) {
     const Value x = graph.main.inputs[index];
     if (!setting_for(graph.options().input_types, graph.input_ports[index].name)) return;
-    const Grid pinned = fuse_quantized::pinned_grid(graph, index, Type::Int8);
-    const Grid grid = pinned ? pinned : grid_of_input(graph, x);
+    const QParams pinned = fuse_quantized::pinned_qparams(graph, index, Type::Int8);
+    const QParams qparams = pinned ? pinned : qparams_of_input(graph, x);
     const Type* type = wanted_type(graph.options().input_types, graph.input_ports[index].name, x,
-                                   grid, first_to_compute(x));
+                                   qparams, first_to_compute(x));
     if (!type) return;
-    const Grid fresh = in_type(graph.arena, grid, *type);
-    replace_input(graph, index, {fresh.type, {}, fresh.quantization}, [&](Value input) {
+    const QParams fresh = in_type(graph.arena, qparams, *type);
+    replace_input(graph, index, fresh.tensor({}), [&](Value input) {
       return x.type() == Type::Float32 ? dequantize(input)
-                                       : relabel(chains::onto(input, grid), nullptr);
+                                       : relabel(quantize_to(input, qparams), nullptr);
     });
     count_pattern(graph);
   }
 
-  /// The quantized tensor behind an output, or null.
+  /// The quantized tensor that an output is made of, or null.
   static Value integers_of(Value y) {
     const bool is_wrapped = y.made_by(Builtin::Dequantize) || y.made_by(Builtin::Relabel);
     if (is_quantized(y)) return y;
@@ -126,11 +127,12 @@ struct ConvertInterface : Pass {
   static void convert_output(Graph& graph, int index) {
     Value& y = graph.main.outputs[index];
     const Value integers = integers_of(y);
-    const Type* type = wanted_type(graph.options().output_types, graph.output_ports[index].name, y,
-                                   integers ? Grid::of(integers) : Grid(), last_to_compute(y));
+    const Type* type =
+        wanted_type(graph.options().output_types, graph.output_ports[index].name, y,
+                    integers ? QParams::of(integers) : QParams(), last_to_compute(y));
     if (type) count_pattern(graph);
     if (type && *type != Type::Float32)
-      y = chains::onto(integers, in_type(graph.arena, Grid::of(integers), *type));
+      y = quantize_to(integers, in_type(graph.arena, QParams::of(integers), *type));
     if (type && *type == Type::Float32) y = dequantize(integers);
     if (y.made_by(Builtin::Relabel) && integers) y = integers;
   }
@@ -148,7 +150,7 @@ struct ConvertInterface : Pass {
     Value& y = graph.main.outputs[state.output];
     y = y.current();
     if (is_quantized(x) && (is_quantized(y) || y.type() == Type::Float32))
-      y = chains::onto(y, Grid::of(x));
+      y = quantize_to(y, QParams::of(x));
     if (x.type() == Type::Float32 && is_quantized(y)) y = dequantize(y);
     if (x.type() != y.type())
       refuse(graph.arena, ErrorCode::InvalidOption,

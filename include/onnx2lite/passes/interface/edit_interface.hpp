@@ -29,7 +29,7 @@ struct EditInterface : Pass {
     return any_of(graph.options().states, [&](const auto& tie) { return tie.name == input; });
   }
 
-  /// It has rows, columns, and 1, 3 or 4 channels before or behind them.
+  /// It has rows, columns, and 1, 3 or 4 channels before or after them.
   static bool is_image(Value x) {
     const auto are_colors = [](Dim size) { return size == 1 || size == 3 || size == 4; };
     return x.rank() == 4 && (are_colors(x.dim(1)) || are_colors(x.dim(3)));
@@ -81,7 +81,7 @@ struct EditInterface : Pass {
         x.rank());
   }
 
-  /// The parts of a join, seen through the transpose behind it.
+  /// The parts of a join, seen through the transpose after it.
   static Span<Value> parts_of(Value y) {
     const Node* view = y.made_by(Builtin::Transpose);
     const Node* join = (view ? view->inputs[0] : y).made_by(Builtin::Concatenation);

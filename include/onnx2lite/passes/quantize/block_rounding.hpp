@@ -3,7 +3,6 @@
 
 #include <numeric>
 
-#include "onnx2lite/passes/quantize/ranges.hpp"
 #include "onnx2lite/passes/quantize/weights.hpp"
 #include "onnx2lite/primitives/reduce.hpp"
 
@@ -86,7 +85,7 @@ inline float round_block(Span<const float> weights, const Importance* importance
   }
   const float steps = static_cast<float>(best.products) / static_cast<float>(best.squares * kStep);
   const float scale = float_from_bfloat(bfloat_from_float(widest * steps));
-  // A level has 24 bits behind the point here.
+  // A level has 24 bits after the point here.
   const auto factor = scale > 0 ? static_cast<int32_t>(widest / scale * (0x1p24F / kStep)) : 0;
   const auto level = [&](int i) {
     return std::clamp<int32_t>((fixed_point[i] * factor + (1 << 23)) >> 24, -8, 7) & 15;
@@ -141,9 +140,7 @@ inline Value rounded_to_four_bits(Value x, int block, Value divisors, Value gain
   const int64_t size = x.size().number();
   const Span<const block_rounding::Importance> importance = block_rounding::importance_of(x, gain);
   const Span<float> factors = graph.arena.array<float>(importance.size(), 1);
-  if (divisors)
-    read(*(1 / divisors)->constant, 0,
-         Array(Type::Float32, factors.size(), reinterpret_cast<const uint8_t*>(factors.data())));
+  if (divisors) read(*(1 / divisors)->constant, 0, array_of(factors));
   const Span<float> scales = graph.arena.array<float>(size / block);
   uint8_t* const bytes = graph.arena.allocate_elements(static_cast<uint64_t>(size / 2));
   for_each_piece(x, block, [&](int64_t first, Span<const float> piece) {

@@ -29,10 +29,7 @@ enum class Use : uint8_t {
 
 class Tracer {
  public:
-  explicit Tracer(Graph& graph)
-      : graph_(graph),
-        facts_(graph.arena.array<Facts>(graph.tensor_count)),
-        pending_(graph.arena) {}
+  explicit Tracer(Graph& graph) : graph_(graph), facts_(graph), pending_(graph.arena) {}
 
   void run() {
     count_layers(graph_.main);
@@ -41,7 +38,7 @@ class Tracer {
     keep_integers_in_outputs();
     for_each_node(graph_.main, [&](Node& node) {
       const bool has_floats = is_float(data_of(node).type()) && node.bodies.empty();
-      if (has_floats && facts_[node.output()->id].has_exact_producer &&
+      if (has_floats && facts_[node.output()].has_exact_producer &&
           node.precision != Precision::KeptFloat)
         node.precision = Precision::Exact;
     });
@@ -49,7 +46,7 @@ class Tracer {
 
  private:
   struct Facts {
-    int layers = 0;     ///< The most learned layers on any way from an input to the tensor.
+    int layers = 0;     ///< The most learned layers on any path from an input to the tensor.
     Value loop_result;  ///< For a variable of a loop, what it is after the last round.
     Use use = Use::None;
     bool is_from_layer = false;
@@ -58,7 +55,7 @@ class Tracer {
   };
 
   /// Whether a result says which floats are larger or where they lie, and not what they are.
-  static bool is_verdict(const Node& node, Value y) {
+  static bool is_decision(const Node& node, Value y) {
     const bool converts = node.is(Builtin::Cast) || node.has(Trait::kSetsScale);
     return y.type() == Type::Bool ||
            (is_float(data_of(node).type()) && !is_float(y.type()) && !converts);
@@ -71,7 +68,7 @@ class Tracer {
     return node.is(Builtin::BatchMatMul) && node.inputs[0].dim(-1) == 1;
   }
 
-  int layers_of(Value x) const { return facts_[x->id].layers; }
+  int layers_of(Value x) const { return facts_.get(x).layers; }
 
   void count_layers(const Block& block) {
     for (const Node* node : block.nodes) {
@@ -80,15 +77,13 @@ class Tracer {
         continue;
       }
       int layers = 0;
-      for (int i = 0; i < node->inputs.size(); ++i) {
-        if (carries_data(*node, i)) layers = std::max(layers, layers_of(node->inputs[i]));
-      }
+      for_each_data(*node, [&](Value x) { layers = std::max(layers, layers_of(x)); });
       const bool is_layer = is_learned_layer(*node) && !is_outer_product(*node);
       const bool holds_integers = gives_integers(*node);
       for (const Value y : node->outputs) {
-        facts_[y->id].is_from_layer = is_layer;
-        facts_[y->id].holds_integers = holds_integers && is_float(y.type());
-        if (!is_verdict(*node, y)) facts_[y->id].layers = layers + (is_layer ? 1 : 0);
+        facts_[y].is_from_layer = is_layer;
+        facts_[y].holds_integers = holds_integers && is_float(y.type());
+        if (!is_decision(*node, y)) facts_[y].layers = layers + (is_layer ? 1 : 0);
       }
     }
   }
@@ -96,18 +91,18 @@ class Tracer {
   void count_layers_of_bodies(const Node& node) {
     for (const Block* body : node.bodies) {
       for (int i = 0; i < body->inputs.size(); ++i)
-        facts_[body->inputs[i]->id] = {layers_of(node.inputs[i]), node.outputs[i]};
+        facts_[body->inputs[i]] = {layers_of(node.inputs[i]), node.outputs[i]};
       count_layers(*body);
     }
     for (int i = 0; i < node.outputs.size(); ++i) {
-      facts_[node.outputs[i]->id].layers =
-          std::max(layers_of(source_of(node, i, 0)), layers_of(source_of(node, i, 1)));
-      facts_[node.outputs[i]->id].holds_integers =
-          holds_integers(source_of(node, i, 0)) || holds_integers(source_of(node, i, 1));
+      const Value a = source_of(node, i, 0);
+      const Value b = source_of(node, i, 1);
+      facts_[node.outputs[i]].layers = std::max(layers_of(a), layers_of(b));
+      facts_[node.outputs[i]].holds_integers = holds_integers(a) || holds_integers(b);
     }
   }
 
-  bool holds_integers(Value x) const { return x && facts_[x->id].holds_integers; }
+  bool holds_integers(Value x) const { return facts_.get(x).holds_integers; }
 
   /// Narrow integers are pixels or sound, and a score times an integer is a score.
   bool gives_integers(const Node& node) const {
@@ -124,17 +119,15 @@ class Tracer {
 
   /// Such as the class in each row of a detector. What they are joined with may be quantized.
   void keep_integers_in_outputs() {
-    Vector<Value> found(graph_.arena);
     const auto take = [&](Value x) {
-      if (x && std::exchange(facts_[x->id].holds_integers, false)) found.push_back(x);
+      if (x && std::exchange(facts_[x].holds_integers, false)) pending_.push_back(x);
     };
     for (const Value y : graph_.main.outputs) take(y);
-    // NOLINTNEXTLINE(modernize-loop-convert): the list grows on the way.
-    for (int i = 0; i < found.size(); ++i) {
-      const Value y = found[i];
+    while (!pending_.empty()) {
+      const Value y = pending_.pop_back();
       const Node& node = *y->producer;
       if (node.bodies.empty()) {
-        facts_[node.output()->id].has_exact_producer = true;
+        facts_[node.output()].has_exact_producer = true;
         for (const Value x : node.inputs) take(x);
       } else {
         for (const int side : {0, 1}) take(source_of(node, index_of(node.outputs, y), side));
@@ -154,14 +147,14 @@ class Tracer {
     const Type result = node.output().type();
     if (!is_float(x.type()) || !node.bodies.empty()) return Use::None;
     if (node.is(Builtin::Cast) && is_integer(result)) {
-      // A lone product is a change of coordinates, not a network. Narrow integers are pixels.
+      // A single layer is a change of coordinates, not a network. Narrow integers are pixels.
       const bool is_arithmetic = layers_of(x) <= 1 && size_of(result) >= 4;
       return is_arithmetic && is_plain_cast(node) ? Use::Index : Use::Integer;
     }
     if (result == Type::Bool) {
       const Value other = node.input(1);
-      return other && other != x && !x->constant && !other->constant ? Use::Comparison
-                                                                     : Use::Threshold;
+      const bool has_two_tensors = other && other != x && !x->constant && !other->constant;
+      return has_two_tensors ? Use::Comparison : Use::Threshold;
     }
     const bool rounds =
         is_rounding(node) || is_any_of(node, {Builtin::FloorDiv, Builtin::FloorMod});
@@ -184,14 +177,14 @@ class Tracer {
     for (int i = 0; node.bodies.empty() && i < node.inputs.size(); ++i) {
       const Value x = node.inputs[i];
       if (x && is_integer(x.type()) && !carries_data(node, i)) note(x, Use::Index);
-      if (use != Use::None && note(x, use)) facts_[node.output()->id].has_exact_producer = true;
+      if (use != Use::None && note(x, use)) facts_[node.output()].has_exact_producer = true;
     }
   }
 
   bool reaches(Use use, Value x) const {
     if (use == Use::Index || layers_of(x) == 0) return true;
     const Node* node = x->producer;
-    if (use == Use::Threshold || !node || facts_[x->id].is_from_layer) return false;
+    if (use == Use::Threshold || !node || facts_.get(x).is_from_layer) return false;
     if (commutes_with_rounding(*node)) return true;
     const auto is_score = [&](Value operand) { return operand && layers_of(operand) > 0; };
     return use == Use::Integer &&
@@ -201,33 +194,31 @@ class Tracer {
   /// False if the tensor may be quantized despite this use.
   bool note(Value x, Use use) {
     if (!x || x->constant || !reaches(use, x)) return false;
-    if (facts_[x->id].use < use) {
-      facts_[x->id].use = use;
+    if (facts_[x].use < use) {
+      facts_[x].use = use;
       pending_.push_back(x);
     }
     return true;
   }
 
   void follow(Value x) {
-    Use use = facts_[x->id].use;
-    note(facts_[x->id].loop_result, use);
+    Use use = facts_[x].use;
+    note(facts_[x].loop_result, use);
     const Node* node = x->producer;
     if (!node) return;
     if (!node->bodies.empty()) {
       for (const int side : {0, 1}) note(source_of(*node, index_of(node->outputs, x), side), use);
       return;
     }
-    if (is_verdict(*node, x)) return;
+    if (is_decision(*node, x)) return;
     const bool truncates = is_float(data_of(*node).type()) && !is_float(x.type());
     if (truncates && !is_plain_cast(*node)) use = std::min(use, Use::Integer);
-    facts_[node->output()->id].has_exact_producer = true;
-    for (int i = 0; i < node->inputs.size(); ++i) {
-      if (carries_data(*node, i)) note(node->inputs[i], use);
-    }
+    facts_[node->output()].has_exact_producer = true;
+    for_each_data(*node, [&](Value data) { note(data, use); });
   }
 
   Graph& graph_;
-  Span<Facts> facts_;  ///< By tensor id.
+  TensorMap<Facts> facts_;
   Vector<Value> pending_;
 };
 

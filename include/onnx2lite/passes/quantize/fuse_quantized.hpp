@@ -3,14 +3,16 @@
 #pragma once
 
 #include "onnx2lite/ir/equal_constants.hpp"
+#include "onnx2lite/ir/ports.hpp"
+#include "onnx2lite/passes/fuse/affine.hpp"
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/quantize/calibrate.hpp"
 #include "onnx2lite/passes/quantize/exact_values.hpp"
 #include "onnx2lite/passes/quantize/integer_kernels.hpp"
-#include "onnx2lite/passes/quantize/normalization_chains.hpp"
+#include "onnx2lite/passes/quantize/mixed_outputs.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 namespace fuse_quantized {
+using namespace pattern;
 
 inline Value integer_spelling(Node& node) {
   if (node.precision == Precision::Exact) return {};
@@ -29,16 +31,67 @@ inline constexpr Rule kIntegerSpelling{
     "Writes negations, quotients and squares as products, which have integer kernels",
     op(Trait::kMonotone).allowing(kKeptRoundings | kKeptInfinity), integer_spelling};
 
-/// The grid that Options::input_scales gives an input, in the type that it is to have.
-inline Grid pinned_grid(Graph& graph, int input, Type otherwise) {
+/// A BatchNormalization between two roundings, as face recognizers have it. It has become a 1x1
+/// depthwise convolution.
+inline constexpr Rule kFoldAcrossRounding{
+    "fold_across_rounding",
+    "With `--integer-only`, folds a normalization into the layer before the rounding that precedes "
+    "it",
+    op(Builtin::DepthwiseConv2D,
+       {op(Builtin::Dequantize, {op(Builtin::Quantize, {any_op().as(X)}).as(Y)})})
+        .allowing(kAnyElements)
+        .root_allowing(kFusedActivation)};
+
+inline Value fold_across_rounding(const Match& m, QuantizationPlan& plan) {
+  Node& node = m.root();
+  const Value x = node.data();
+  const bool has_float_weights = affine::has_constant_weights(node) && !is_encoded(node.weights());
+  const bool is_pointwise = node.weights().size() == x.dim(3) && x.shape() == m.result().shape();
+  if (!has_float_weights || !is_pointwise) return {};
+  const Range range = QParams::of(m[Y]).range();
+  if (range.low == 0 || range.high == 0) return {};  // The rounding stands for an activation.
+  const Value folded =
+      affine::with_step_after(m.node(X), {{}, flatten(node.weights()), node.bias()}, true);
+  if (!folded) return {};
+  set_option(*folded->producer, option::kActivation, node.activation());
+  plan.set_range(folded, range_from_operands(node, [&](Value v) { return plan.range_of(v); }));
+  warn(node.graph(), WarningCode::PrecisionLost,
+       {"folded into the operator before it, whose own rounding and saturation are dropped"});
+  return folded;
+}
+
+/// Pins the scales that the interface needs, once the ranges are known.
+inline void pin_interface(Graph& graph, QuantizationPlan& plan) {
+  for (int i = 0; plan.has_int16_nodes && i < graph.main.inputs.size(); ++i) {
+    const Value x = graph.main.inputs[i];
+    const Type* asked = setting_for(graph.options().input_types, graph.input_ports[i].name);
+    if (asked && size_of(*asked) == 1 && x.type() == Type::Float32)
+      plan.pin(x, plan.chosen(x, Type::Int8));
+  }
+  for (const State& state : states_of(graph)) {
+    const Value x = graph.main.inputs[state.input];
+    const Value y = graph.main.outputs[state.output];
+    const Range range = plan.range_of(x).with(plan.range_of(y));
+    if (x.type() != Type::Float32 || !range.is_known()) continue;
+    for (const Value end : {x, y})
+      plan.pin(end, QParams::covering(graph.arena, range, plan.type()));
+  }
+  keep_mixed_outputs_float(graph, plan);
+}
+
+/// What Options::input_scales gives an input, in the type that it is to have.
+inline QParams pinned_qparams(Graph& graph, int input, Type otherwise) {
   const ScaleAndZeroPoint* pinned =
       setting_for(graph.options().input_scales, graph.input_ports[input].name);
   if (!pinned || graph.main.inputs[input].type() != Type::Float32) return {};
   const Type* asked = setting_for(graph.options().input_types, graph.input_ports[input].name);
   const Type type = asked && is_integer(*asked) ? *asked : otherwise;
   const int64_t zero = pinned->zero_point;
-  if (!(pinned->scale > 0) || !std::isnormal(pinned->scale) || zero < lowest_integer(type) ||
-      zero > highest_integer(type) || (type == Type::Int16 && zero != 0)) {
+  const bool is_scale = pinned->scale > 0 && std::isnormal(pinned->scale);
+  const bool zero_fits = type == Type::Int16
+                             ? zero == 0
+                             : zero >= lowest_integer(type) && zero <= highest_integer(type);
+  if (!is_scale || !zero_fits) {
     refuse(graph.arena, ErrorCode::InvalidOption,
            {"the scale ", pinned->scale, " and zero point ", zero, " do not suit ", type});
   }
@@ -100,25 +153,25 @@ struct FuseQuantized : Pass {
       warn(graph, WarningCode::RunsOnCpu,
            {"XNNPACK takes no 16-bit activations, so on a CPU this runs about 20 times slower than "
             "float; int16x8 is meant for NPUs"});
-    GridChoice grids(graph, is_forced ? type : Type::Undefined);
-    if (is_measured) static_cast<Calibrator*>(options.calibration)->prepare(graph, grids);
+    QuantizationPlan plan(graph, is_forced ? type : Type::Undefined);
+    if (is_measured) static_cast<Calibrator*>(options.calibration)->prepare(graph, plan);
     if (is_calibrated) {
-      settle_edges(graph, grids);
-      settle_loops(graph, grids);
+      pin_interface(graph, plan);
+      pin_loop_variables(graph, plan);
     } else if (is_forced) {
       rewrite(graph, [&](Node& node) {
         try_rule(node, kFoldAcrossRounding,
-                 [&](const Match& m) { return fold_across_rounding(m, grids); });
+                 [&](const Match& m) { return fold_across_rounding(m, plan); });
       });
     }
     for (int i = 0; is_forced && i < graph.main.inputs.size(); ++i) {
-      const Grid grid = pinned_grid(graph, i, grids.type());
-      if (grid) grids.set_range(graph.main.inputs[i], grid.range());
-      if (grid && size_of(grid.type) == size_of(grids.type()))
-        grids.pin(graph.main.inputs[i], grid.as(graph.arena, Type::Int8));
+      const QParams qparams = pinned_qparams(graph, i, plan.type());
+      if (qparams) plan.set_range(graph.main.inputs[i], qparams.range());
+      if (qparams && size_of(qparams.type) == size_of(plan.type()))
+        plan.pin(graph.main.inputs[i], qparams.as(graph.arena, Type::Int8));
     }
-    if (is_forced) grids.bound_ranges();
-    use_integer_kernels(graph, grids);
+    if (is_forced) plan.bound_ranges();
+    use_integer_kernels(graph, plan);
   }
 };
 

@@ -1,4 +1,4 @@
-// Products of float activations and int8 weights, in kernels that round the activations as they go.
+// Layers with float activations and int8 weights, whose kernels round the activations as they go.
 #pragma once
 
 #include "onnx2lite/ir/versions.hpp"
@@ -40,34 +40,33 @@ inline void set_weights(Node& node, Value integers) {
   node.inputs[1] = integers;
 }
 
-/// A dense layer whose weights were cut off in a few channels. What they lost goes through two thin
-/// float products, one that computes it and one that puts it in its place. Null if those would add
+/// A dense layer whose weights were clipped in a few channels. What they lost goes through two thin
+/// float layers, one that computes it and one that scatters it. Null if those would add
 /// more than a quarter to the weights' bytes.
-inline Value with_remainder(const Node& node, const Centred& centred) {
+inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrized) {
   Graph& graph = node.graph();
   const Value reals = node.inputs[1];
   const int64_t channels = reals.dim(0).number();
   const int64_t depth = reals.dim(1).number();
-  const int64_t count = centred.cut_channels.size();
+  const int64_t count = symmetrized.clipped_channels.size();
   if (count * (channels + depth) * size_of(Type::Float32) > channels * depth / 4) return {};
-  const Array kept = elements(centred.integers);
+  const Array kept = elements(symmetrized.integers);
   const Span<float> row = graph.arena.array<float>(depth);
   const Value remainders = tabulate(graph, Type::Float32, {count, depth}, [&](int64_t i) {
-    const int64_t channel = centred.cut_channels[i / depth];
-    if (i % depth == 0)
-      read(*reals->constant, channel * depth,
-           Array(Type::Float32, depth, reinterpret_cast<const uint8_t*>(row.data())));
+    const int64_t channel = symmetrized.clipped_channels[i / depth];
+    if (i % depth == 0) read(*reals->constant, channel * depth, array_of(row));
     const double steps = kept.real(channel * depth + i % depth);
-    return row[i % depth] - static_cast<float>(steps * channel_scale(centred.integers, channel));
+    return row[i % depth] -
+           static_cast<float>(steps * channel_scale(symmetrized.integers, channel));
   });
-  const Value places = tabulate(graph, Type::Float32, {channels, count}, [&](int64_t i) {
-    return centred.cut_channels[i % count] == i / count ? 1 : 0;
+  const Value scatter = tabulate(graph, Type::Float32, {channels, count}, [&](int64_t i) {
+    return symmetrized.clipped_channels[i % count] == i / count ? 1 : 0;
   });
-  Node& product = copy_of(node, node.inputs, *node.output());
-  set_option(product, option::kActivation, Activation::None);
-  set_weights(product, centred.integers);
-  const Value most = emit(product)[0];
-  const Value rest = fully_connected(fully_connected(node.inputs[0], remainders), places);
+  Node& layer = copy_of(node, node.inputs, *node.output());
+  set_option(layer, option::kActivation, Activation::None);
+  set_weights(layer, symmetrized.integers);
+  const Value most = emit(layer)[0];
+  const Value rest = fully_connected(fully_connected(node.inputs[0], remainders), scatter);
   const Range bounds = bounds_of(node.activation());
   return clamp(most + rest, bounds.low, bounds.high);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/passes/quantize/grid.hpp"
+#include "onnx2lite/passes/quantize/qparams.hpp"
 #include "onnx2lite/primitives/arithmetic.hpp"
 #include "onnx2lite/primitives/gather.hpp"
 #include "onnx2lite/primitives/quantize.hpp"
@@ -13,15 +13,15 @@ ONNX2LITE_DETAIL_BEGIN
 /// It is slower than the float kernel, so only Options::integer_only asks for it.
 inline bool needs_lookup_table(const Node& node) {
   const ElementRule* rule = node.primitive->element;
-  if (!node.graph().options().integer_only || !rule || !rule->real ||
-      node.output().type() != Type::Float32 || KernelLimits(node).takes_quantized(Type::Int8))
-    return false;
+  const bool is_float_function = rule && rule->real && node.output().type() == Type::Float32;
+  if (!node.graph().options().integer_only || !is_float_function) return false;
+  if (KernelLimits(node).takes_quantized(Type::Int8)) return false;
   const auto is_number = [](Value x) { return x.is_constant() && x.size() == 1; };
   return node.inputs.size() == 1 || (node.inputs.size() == 2 && any_of(node.inputs, is_number));
 }
 
 /// `x` is the operand that is no constant, as int8. What has no real result gives 0.
-inline Value lookup_table(const Node& node, Value x, Grid grid) {
+inline Value lookup_table(const Node& node, Value x, QParams qparams) {
   const Range bounds = bounds_of(node.activation());
   const Value table = tabulate(x.graph(), Type::Int8, {256}, [&](int64_t i) {
     const auto operand = [&](Value given) {
@@ -31,10 +31,10 @@ inline Value lookup_table(const Node& node, Value x, Grid grid) {
     };
     const double y = node.primitive->element->real(operand(node.inputs[0]), operand(node.input(1)));
     return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
-                            grid.quantization->scales[0], grid.zero_point(), Type::Int8);
+                            qparams.quantization->scales[0], qparams.zero_point(), Type::Int8);
   });
   const Value positions = emit(kCast, {x}, {Type::Int32, x.shape()}) + 128;
-  return reshape(gather(relabel(table, grid.quantization), positions, 0), node.output().shape());
+  return reshape(gather(relabel(table, qparams.quantization), positions, 0), node.output().shape());
 }
 
 ONNX2LITE_DETAIL_END

@@ -4,7 +4,7 @@
 
 #include "onnx2lite/ir/named_settings.hpp"
 #include "onnx2lite/passes/quantize/exact_values.hpp"
-#include "onnx2lite/passes/quantize/grid_choice.hpp"
+#include "onnx2lite/passes/quantize/plan.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -46,7 +46,7 @@ inline bool is_function(const Node& node) {
   return has_one_tensor && node.inputs[0].type() == Type::Float32 && !node.is(Builtin::Cast);
 }
 
-/// Whether it is a product in which each channel takes only a few of the inputs, as in a change
+/// Whether it is a dense layer in which each channel takes only a few of the inputs, as in a change
 /// from the centres of boxes to their corners.
 inline bool recombines_columns(const Node& node) {
   if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return false;
@@ -65,74 +65,70 @@ enum class Reach : uint8_t {
   /// Through what hands the parts on or picks among them. It keeps a layer float, too.
   Near,
   /// Through all that follows the last layers. Their channels count there only if they are float
-  /// anyway, since those of any feature map differ, and float weights are dear.
+  /// anyway, since those of any feature map differ, and float weights are costly.
   Far,
 };
 
 class Finder {
  public:
-  Finder(Graph& graph, GridChoice& grids, Reach reach)
-      : graph_(graph),
-        grids_(grids),
-        reach_(reach),
-        parts_(graph.arena.array<std::optional<Parts>>(graph.tensor_count)) {
-    const Span<bool> is_wanted = graph.arena.array<bool>(graph.tensor_count);
-    const auto wants = [&](Value y) { return is_wanted[y->id]; };
-    const Span<double> pieces = graph.arena.array(graph.tensor_count, HUGE_VAL);
-    for (const Value y : graph.main.outputs) is_wanted[y->id] = true;
+  Finder(Graph& graph, QuantizationPlan& plan, Reach reach)
+      : graph_(graph), plan_(plan), reach_(reach), parts_(graph) {
+    TensorMap<bool> is_wanted(graph);
+    const auto wants = [&](Value y) { return is_wanted[y]; };
+    TensorMap<double> pieces(graph, HUGE_VAL);
+    is_wanted.set(graph.main.outputs, true);
     for (int i = graph.main.nodes.size(); i-- > 0;) {
       const Node& node = *graph.main.nodes[i];
       if (!any_of(node.outputs, wants) || !looks_through(node)) continue;
-      for (const Value x : node.inputs) {
-        if (x) is_wanted[x->id] = true;
-      }
+      is_wanted.set(node.inputs, true);
       note_pieces(node, pieces);
     }
     for (const Node* node : graph.main.nodes) {
       if (!any_of(node->outputs, wants)) continue;
       const Parts parts = parts_from(*node);
       for (const Value y : node->outputs) {
-        if (!grids.range_of(y).is_known() && !is_float_cast(*node)) continue;
-        const double size = size_of_all(y);
-        const double finest = std::min({parts.finest, pieces[y->id], size});
-        parts_[y->id] = {std::min(parts.least, size), size > 0 ? finest : HUGE_VAL};
+        if (!plan.range_of(y).is_known() && !is_float_cast(*node)) continue;
+        const double size = magnitude_of(y);
+        const double finest = std::min({parts.finest, pieces[y], size});
+        parts_[y] = {std::min(parts.least, size), size > 0 ? finest : HUGE_VAL};
       }
     }
   }
 
   /// Whether one scale leaves its smallest part fewer than about 16 steps.
   bool is_mixed(Value x) const {
-    const double harmful_ratio = grids_.type() == Type::Int8 ? 16 : 1024;
-    return x && x.type() == Type::Float32 && parts_[x->id] &&
-           parts_[x->id]->finest * harmful_ratio < size_of_all(x);
+    const double harmful_ratio = plan_.type() == Type::Int8 ? 16 : 1024;
+    const std::optional<Parts> parts = parts_.get(x);
+    return parts && x.type() == Type::Float32 && parts->finest * harmful_ratio < magnitude_of(x);
   }
 
   /// Keeps the nodes float that mix the parts of `outputs` or hand them on, and the factors and
   /// offsets of each part, which would be rounded for nothing.
   void keep_float(Span<const Value> outputs) const {
     enum Reader : uint8_t { kNone, kOutput, kFloat };
-    const Span<Reader> readers = graph_.arena.array<Reader>(graph_.tensor_count);
-    for (const Value y : outputs) readers[y->id] = kOutput;
+    TensorMap<Reader> readers(graph_);
+    readers.set(outputs, kOutput);
     for (int i = graph_.main.nodes.size(); i-- > 0;) {
       Node& node = *graph_.main.nodes[i];
       Reader reader = kNone;
-      for (const Value y : node.outputs) reader = std::max(reader, readers[y->id]);
+      for (const Value y : node.outputs) reader = std::max(reader, readers[y]);
       if (reader == kNone) continue;
-      const bool passes = commutes_with_rounding(node) || is_float_cast(node) || decides(node) ||
-                          recombines_columns(node) || (reach_ == Reach::Far && looks_through(node));
+      const bool keeps_values = commutes_with_rounding(node) || is_float_cast(node);
+      const bool picks_parts = decides(node) || recombines_columns(node);
+      const bool passes =
+          keeps_values || picks_parts || (reach_ == Reach::Far && looks_through(node));
       const bool mixes = is_mixed(node.output()) ||
                          (passes && any_of(node.inputs, [&](Value x) { return is_mixed(x); }));
       const bool adjusts_part = reader == kFloat && is_arithmetic(node) &&
                                 any_of(node.inputs, [](Value x) { return x.is_constant(); });
       const bool is_kept = mixes || adjusts_part;
-      if (is_kept && node.primitive->axes != AxisRule::Transpose) {
-        node.lacks_integer_form = true;
-        node.reason = "an output holds values of very different ranges, which no one scale suits";
-      }
+      if (is_kept)
+        keep_float_because(
+            node, "an output holds values of very different ranges, which no one scale suits");
       if (!looks_through(node) || (!is_kept && !passes)) continue;
       if (!commutes_with_rounding(node)) reader = kOutput;
       for (const Value x : node.inputs) {
-        if (x) readers[x->id] = std::max(readers[x->id], is_kept ? kFloat : reader);
+        if (x) readers[x] = std::max(readers[x], is_kept ? kFloat : reader);
       }
     }
   }
@@ -163,29 +159,29 @@ class Finder {
   }
 
   /// A slice was measured by itself, and so shows a part of what it is cut from. `pieces` holds the
-  /// smallest such part by tensor id.
-  void note_pieces(const Node& node, Span<double> pieces) const {
+  /// smallest such part.
+  void note_pieces(const Node& node, TensorMap<double>& pieces) const {
     if (!node.has(Trait::kMovesData) && !is_activation(node)) return;
     int sources = 0;
-    for (int i = 0; i < node.inputs.size(); ++i) sources += carries_data(node, i) ? 1 : 0;
+    for_each_data(node, [&](Value) { ++sources; });
     if (sources != 1) return;
     const bool is_cut = !is_rearrangement(node) && !is_activation(node);
-    double& piece = pieces[data_of(node)->id];
+    double& piece = pieces[data_of(node)];
     for (const Value y : node.outputs) {
-      piece = std::min(piece, pieces[y->id]);
-      if (is_cut && size_of_all(y) > 0) piece = std::min(piece, size_of_all(y));
+      piece = std::min(piece, pieces.get(y));
+      if (is_cut && magnitude_of(y) > 0) piece = std::min(piece, magnitude_of(y));
     }
   }
 
-  double size_of_all(Value x) const {
-    const Range range = grids_.range_of(x);
+  double magnitude_of(Value x) const {
+    const Range range = plan_.range_of(x);
     return range.is_known() ? range.magnitude() : HUGE_VAL;
   }
 
   Parts parts_of(Value x, bool is_divisor = false) const {
     if (!x.is_constant() || x.size().number() > folding::kFreeElements) {
-      if (parts_[x->id]) return *parts_[x->id];
-      const double size = x->constant ? HUGE_VAL : size_of_all(x);
+      if (const std::optional<Parts> known = parts_.get(x)) return *known;
+      const double size = x->constant ? HUGE_VAL : magnitude_of(x);
       return {size, size > 0 ? size : HUGE_VAL};
     }
     const Array numbers = elements(x);
@@ -209,11 +205,11 @@ class Finder {
 
   /// How large a function's results get on a part of this size.
   double size_after(const Node& function, double size) const {
-    const Range all = grids_.range_of(function.inputs[0]);
+    const Range all = plan_.range_of(function.inputs[0]);
     if (!all.is_known()) return HUGE_VAL;
     const Range part{std::clamp(-size, all.low, all.high), std::clamp(size, all.low, all.high)};
     const Range results = range_from_operands(
-        function, [&](Value x) { return x->constant ? grids_.range_of(x) : part; });
+        function, [&](Value x) { return x->constant ? plan_.range_of(x) : part; });
     return results.is_known() && results.magnitude() > 0 ? results.magnitude() : HUGE_VAL;
   }
 
@@ -221,7 +217,7 @@ class Finder {
   Parts parts_of_channels(const Node& node, const Weighted& at) const {
     const Value weights = node.inputs[at.weights];
     const Value bias = node.input(at.bias);
-    const double input = size_of_all(node.inputs[at.data]);
+    const double input = magnitude_of(node.inputs[at.data]);
     if (!weights.is_constant() || (bias && !bias.is_constant()) || !std::isfinite(input))
       return {HUGE_VAL, HUGE_VAL};
     const Span<double> sizes = graph_.arena.array<double>(weights.dim(at.channel_axis).number());
@@ -235,7 +231,7 @@ class Finder {
       sizes[i] = std::sqrt(sizes[i]) * input + offset;
       largest = std::max(largest, sizes[i]);
     }
-    for (double& size : sizes) size = size / largest * size_of_all(node.output());
+    for (double& size : sizes) size = size / largest * magnitude_of(node.output());
     // Among the many classes of a classifier, one may be dead.
     constexpr int kChannelsPerPart = 256;
     return parts_among(sizes, 1 + sizes.size() / kChannelsPerPart);
@@ -268,26 +264,26 @@ class Finder {
       const double least = a.least + b.least;
       return {least, least > 0 ? least : std::min(a.finest, b.finest)};
     }
-    for (int i = 0; i < node.inputs.size(); ++i) {
-      const bool is_bound = node.has(Trait::kSelects) && node.inputs[i].is_constant();
-      if (!carries_data(node, i) || is_bound) continue;
-      const Parts part = parts_of(node.inputs[i]);
+    for_each_data(node, [&](Value x) {
+      const bool is_bound = node.has(Trait::kSelects) && x.is_constant();
+      if (is_bound) return;
+      const Parts part = parts_of(x);
       all = {std::min(all.least, part.least), std::min(all.finest, part.finest)};
-    }
+    });
     if (node.is(Builtin::Pad)) all.least = 0;
     return all;
   }
 
   Graph& graph_;
-  GridChoice& grids_;
+  QuantizationPlan& plan_;
   Reach reach_;
-  Span<std::optional<Parts>> parts_;  ///< By tensor id, for what an output is put together from.
+  TensorMap<std::optional<Parts>> parts_;  ///< For what an output is put together from.
 };
 
 }  // namespace mixed_outputs
 
 /// An output that the options want on integers has one scale, whatever it holds.
-inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
+inline void keep_mixed_outputs_float(Graph& graph, QuantizationPlan& plan) {
   const auto is_integer_output = [&](int i) {
     const Type* asked = setting_for(graph.options().output_types, graph.output_ports[i].name);
     return asked && is_integer(*asked);
@@ -296,9 +292,9 @@ inline void keep_mixed_outputs_float(Graph& graph, GridChoice& grids) {
   for (int i = 0; !graph.options().integer_only && i < graph.main.outputs.size(); ++i) {
     if (!is_integer_output(i)) float_outputs.push_back(graph.main.outputs[i]);
   }
-  const mixed_outputs::Finder nearby(graph, grids, mixed_outputs::Reach::Near);
+  const mixed_outputs::Finder nearby(graph, plan, mixed_outputs::Reach::Near);
   nearby.keep_float(float_outputs);
-  const mixed_outputs::Finder distant(graph, grids, mixed_outputs::Reach::Far);
+  const mixed_outputs::Finder distant(graph, plan, mixed_outputs::Reach::Far);
   distant.keep_float(float_outputs);
   for (int i = 0; i < graph.main.outputs.size(); ++i) {
     const Value y = graph.main.outputs[i];

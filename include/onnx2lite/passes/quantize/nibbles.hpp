@@ -72,7 +72,7 @@ inline int32_t nearest_shift(const Constant& constant, int32_t wanted) {
 
 /// The scales or zero points of an encoded constant, with an axis for each loop of its walk.
 template <class Number>
-Array grid_of(Arena& arena, const Constant& encoded, const Number* numbers) {
+Array per_block(Arena& arena, const Constant& encoded, const Number* numbers) {
   constexpr Type kType = std::is_integral_v<Number> ? Type::Int32 : Type::Float32;
   Vector<Stride> walk(arena);
   for (const Stride& loop : encoded.walk) {
@@ -99,13 +99,13 @@ struct Decoding {
 inline Decoding decoding_of(Value x, const Constant& source, bool packs) {
   Graph& graph = x.graph();
   Shape shape;
-  Shape grid;
+  Shape scales_shape;
   for (const Stride& loop : source.walk) {
     shape.push_back(loop.length);
-    grid.push_back(loop.scale_step != 0 ? loop.length : 1);
+    scales_shape.push_back(loop.scale_step != 0 ? loop.length : 1);
   }
   const Array zeros =
-      source.zero_points ? grid_of(graph.arena, source, source.zero_points) : Array();
+      source.zero_points ? per_block(graph.arena, source, source.zero_points) : Array();
   const auto zero_at = [&](int64_t i) { return zeros.size() > 0 ? zeros.integer(i) : 0; };
   const int32_t shift = packs ? nearest_shift(source, static_cast<int32_t>(zero_at(0))) : 0;
 
@@ -117,10 +117,10 @@ inline Decoding decoding_of(Value x, const Constant& source, bool packs) {
         graph.arena.make(Nibbles(graph.arena, source, graph.arena.array(1, code), kHuge));
   }
   const Value zero_points =
-      tabulate(graph, Type::Float32, grid, [&](int64_t i) { return zero_at(i) - shift; });
-  const Constant& scales = *constant_of(graph.arena, grid_of(graph.arena, source, source.scales));
+      tabulate(graph, Type::Float32, scales_shape, [&](int64_t i) { return zero_at(i) - shift; });
+  const Array scales = per_block(graph.arena, source, source.scales);
   return {integers, narrowest(zero_points),
-          narrowest(constant(graph, {Type::Float32, grid}, scales))};
+          narrowest(constant(graph, Type::Float32, scales_shape, scales))};
 }
 
 ONNX2LITE_DETAIL_END

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/passes/pass.hpp"
-#include "onnx2lite/passes/quantize/blocked_kernels.hpp"
+#include "onnx2lite/passes/quantize/blockwise_kernels.hpp"
 #include "onnx2lite/passes/quantize/quantize_weights.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
@@ -24,19 +24,18 @@ class Packer {
         may_round_(rounds_inputs(graph.options().quantize) ||
                    (graph.options().kv_cache && graph.options().kv_cache->is_for_litert_lm)),
         forms_(graph.arena.array<std::optional<KernelForm>>(graph.tensor_count)),
-        is_table_(graph.arena.array<bool>(graph.tensor_count)) {
+        is_table_(graph) {
     for_each_node(graph.main, [&](const Node& node) {
-      if (node.is(Builtin::Gather)) is_table_[node.inputs[0]->id] = true;
+      if (node.is(Builtin::Gather)) is_table_[node.data()] = true;
     });
   }
 
-  Value product(const Node& node) {
+  Value dense_layer(const Node& node) {
     // The builtin kernel works on 4 rows at once (kernels/fully_connected.cc).
     constexpr int64_t kLeastRows = 4;
     const Value weights = node.input(1);
-    if (!node.is(Builtin::FullyConnected) || !is_matrix(weights) ||
-        weights.dim(0).number() < kLeastRows || !has_kernels(graph_) || is_kept_float(node))
-      return {};
+    if (!node.is(Builtin::FullyConnected) || !is_matrix(weights) || is_kept_float(node)) return {};
+    if (weights.dim(0).number() < kLeastRows || !has_kernels(graph_)) return {};
     if (!may_round_ && !(node.origin && node.origin->may_round_input)) {
       if (has_few_bits(weights) && block_rounding::block_for(common_block(weights)) != 0)
         graph_.conversion.advice =
@@ -49,10 +48,10 @@ class Packer {
       graph_.conversion.advice =
           "each 4-bit product takes its input in two rows and its scales in two parts, to be "
           "accurate; --quantize dynamic takes one of each, which is faster";
-    return form.weights ? product_with(node, form, may_round_) : Value();
+    return form.weights ? dense_with(node, form, may_round_) : Value();
   }
 
-  /// A table that a product has packed serves as it is, so that the file holds it once.
+  /// A table that a dense layer has packed serves as it is, so that the file holds it once.
   Value lookup(const Node& node) {
     const Value table = node.input(0);
     if (!node.is(Builtin::Gather) || node.option(option::kAxis) != 0 || !is_matrix(table) ||
@@ -60,8 +59,8 @@ class Packer {
       return {};
     const bool may_change = !is_kept_float(node) && !looks_up_whole_numbers(node) &&
                             (forms_[table->id] || !has_few_bits(table));
-    graph_.builder.precision =
-        Precision::KeptFloat;  // The tables of scales are not to be rounded in turn.
+    // The tables of scales are not to be rounded in turn.
+    graph_.builder.precision = Precision::KeptFloat;
     if (may_change && form_of(table).weights) {
       const Value corrections = may_round_ ? Value() : scale_corrections(table, form_of(table));
       if (may_round_ || corrections) return rows_of(node, form_of(table), corrections);
@@ -75,23 +74,22 @@ class Packer {
            x->id < forms_.size();
   }
 
-  /// The list of constants that a product's input has just been multiplied by, or null.
-  static Value gain_before(const Node& product) {
-    const Node* scaling = product.inputs[0].made_by(Builtin::Mul);
+  /// The list of constants that a layer's input has just been multiplied by, or null.
+  static Value gain_before(const Node& dense_layer) {
+    const Node* scaling = dense_layer.inputs[0].made_by(Builtin::Mul);
     const Value gain = scaling ? scaling->inputs[1] : Value();
-    return gain && gain.is_constant() && gain.size() == product.inputs[1].dim(1) &&
-                   gain.size() == gain.dim(-1)
-               ? gain
-               : Value();
+    if (!gain || !gain.is_constant()) return {};
+    return gain.size() == dense_layer.weights().dim(1) && gain.size() == gain.dim(-1) ? gain
+                                                                                      : Value();
   }
 
   /// Evening the columns out keeps a large one from coarsening its block. Trained models pair small
-  /// columns with large inputs, too. The columns of an embedding are the very stream of a
+  /// columns with large inputs, too. The columns of an embedding are the residual stream of a
   /// transformer, and its errors lie where the gain is large.
   KernelForm rounded_form(Value x, int block, Value gain) const {
-    const Value sizes = is_table_[x->id] ? Value() : column_sizes(x, gain);
+    const Value sizes = is_table_.get(x) ? Value() : column_sizes(x, gain);
     KernelForm form = kernel_form(
-        rounded_to_four_bits(x, block, sizes, is_table_[x->id] ? gain : Value()), false);
+        rounded_to_four_bits(x, block, sizes, is_table_.get(x) ? gain : Value()), false);
     form.column_factors = sizes;
     return form;
   }
@@ -110,7 +108,7 @@ class Packer {
   Graph& graph_;
   bool may_round_;  ///< The options allow the kernel's own rounding of inputs and scales.
   Span<std::optional<KernelForm>> forms_;  ///< By tensor id.
-  Span<bool> is_table_;
+  TensorMap<bool> is_table_;
 };
 
 inline void check_mode(Graph& graph) {
@@ -135,15 +133,16 @@ struct PackWeights : Pass {
 
   static void run(Graph& graph) {
     pack_weights::check_mode(graph);
-    bool has_work = graph.options().quantize == Quantize::Int4;
-    for_each_node(graph.main, [&](const Node& node) {
-      has_work |= any_of(node.inputs, has_few_bits) ||
-                  (node.is(Builtin::Gather) && pack_weights::has_blocks(node.inputs[0]));
-    });
+    const auto reads_blocks = [](const Node& node) {
+      return any_of(node.inputs, has_few_bits) ||
+             (node.is(Builtin::Gather) && pack_weights::has_blocks(node.data()));
+    };
+    const bool has_work =
+        graph.options().quantize == Quantize::Int4 || has_node(graph, reads_blocks);
     if (!has_work || !has_narrow_weights(graph) || !computes_constants(graph)) return;
     if (graph.options().quantize != Quantize::None) keep_exact_values(graph);
     pack_weights::Packer packer(graph);
-    apply_lowering(graph, [&](Node& node) { return packer.product(node); });
+    apply_lowering(graph, [&](Node& node) { return packer.dense_layer(node); });
     apply_lowering(graph, [&](Node& node) { return packer.lookup(node); });
   }
 };

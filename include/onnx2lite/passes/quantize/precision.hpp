@@ -30,6 +30,13 @@ inline bool stays_float(const Node& node) {
          (node.lacks_integer_form || reason_to_keep_float(node));
 }
 
+/// A transpose keeps its own reason, which says why it is there.
+inline void keep_float_because(Node& node, const char* reason) {
+  if (node.is(Builtin::Transpose)) return;
+  node.lacks_integer_form = true;
+  node.reason = reason;
+}
+
 /// For messages and the report.
 inline const char* why_float(const Node& node) {
   if (stays_float(node)) return node.lacks_integer_form ? node.reason : reason_to_keep_float(node);

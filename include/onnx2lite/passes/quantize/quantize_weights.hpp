@@ -3,10 +3,8 @@
 
 #include "onnx2lite/passes/pass.hpp"
 #include "onnx2lite/passes/quantize/exact_values.hpp"
-#include "onnx2lite/passes/quantize/grid.hpp"
 #include "onnx2lite/passes/quantize/hybrid_kernels.hpp"
 #include "onnx2lite/passes/quantize/precision.hpp"
-#include "onnx2lite/passes/quantize/ranges.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 /// Whether a constant is large and finite. One that has 8 bits already counts with
@@ -16,25 +14,6 @@ inline bool is_worth_narrowing(Value x, bool even_if_encoded = false) {
   return x && x.is_constant() && x.type() == Type::Float32 && (even_if_encoded || !is_encoded(x)) &&
          x.size().number() >= kLeastWeights && range_of_constant(x).is_known();
 }
-
-/// Rounds each constant to int8 once, however many nodes read it.
-class RoundedWeights {
- public:
-  explicit RoundedWeights(Graph& graph) : known_(graph.arena) {}
-
-  /// Null if it is not worth it.
-  Value of(Value x, int axis) {
-    // The sweep makes tensors too.
-    if (known_.size() <= x->id) known_.resize(x->id + 1);
-    Value& known = known_[x->id];
-    if (!known || known->quantization->axis != axis)
-      known = is_worth_narrowing(x) ? rounded_weights(x, axis) : Value();
-    return known;
-  }
-
- private:
-  Vector<Value> known_;  ///< By tensor id.
-};
 
 namespace passes {
 
@@ -49,15 +28,17 @@ struct QuantizeWeights : Pass {
         keeps_float_activations(mode) || any_of(graph.conversion.origins, is_dynamic);
     if (!is_needed || !has_narrow_weights(graph)) return;
     keep_exact_values(graph);
-    RoundedWeights rounded(graph);
+    TensorMap<Value> rounded(graph);
     rewrite(graph, [&](Node& node) {
       if (is_kept_float(node)) return;
-      if (mode == Quantize::Float16) return halve(node);
+      if (mode == Quantize::Float16) return store_as_float16(node);
       if (rounds_inputs(mode) && node.is(Builtin::Gather)) return shrink_table(node, rounded);
       const bool is_hybrid =
           (rounds_inputs(mode) || is_dynamic(node.origin)) && make_hybrid(node, rounded);
-      if (!is_hybrid && !rounds_inputs(mode) && node.is(Builtin::FullyConnected) &&
-          is_encoded(node.inputs[1]) && !node.inputs[1]->constant->is_sub_byte())
+      const bool has_int8_weights = node.is(Builtin::FullyConnected) &&
+                                    is_encoded(node.weights()) &&
+                                    !node.weights()->constant->is_sub_byte();
+      if (has_int8_weights && !is_hybrid && !rounds_inputs(mode))
         graph.conversion.advice =
             "some 8-bit weights are widened at run time, to be exact; --quantize dynamic is faster";
     });
@@ -74,31 +55,39 @@ struct QuantizeWeights : Pass {
     return looks_up_whole_numbers(node) && range_of_constant(node.inputs[0]).magnitude() > limit;
   }
 
-  static void halve(Node& node) {
+  static void store_as_float16(Node& node) {
     constexpr double kLastExactInteger = 2048;
     if (looks_up_integers_above(node, kLastExactInteger)) return;
     const bool has_weights =
         weighted(node) || is_any_of(node, {Builtin::Gather, Builtin::BatchMatMul, Builtin::Add,
                                            Builtin::Mul, Builtin::Prelu});
+    if (!has_weights) return;
     const bool needs_half_bias = needs_bias_like_weights(node) &&
                                  is_worth_narrowing(node.inputs[1]) &&
                                  suits_float16(node.inputs[1], false);
     for (Value& x : node.inputs) {
       const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
                                 x.type() == Type::Float32;
-      if (!has_weights || !(is_half_bias || is_worth_narrowing(x)) || x->recipe ||
-          !suits_float16(x, is_half_bias))
-        continue;
+      if (!is_half_bias && !is_worth_narrowing(x)) continue;
+      if (x->recipe || !suits_float16(x, is_half_bias)) continue;
       x = cast(cast(x, Type::Float16), Type::Float32);
       count_pattern(node.graph());
     }
   }
 
+  /// To int8, however many nodes read it. Null if it is not worth it.
+  static Value round_once(TensorMap<Value>& rounded, Value x, int axis) {
+    if (!rounded[x] || rounded[x]->quantization->axis != axis)
+      rounded[x] = is_worth_narrowing(x) ? rounded_weights(x, axis) : Value();
+    return rounded[x];
+  }
+
   /// An embedding table gets a scale for each row.
-  static void shrink_table(Node& node, RoundedWeights& rounded) {
+  static void shrink_table(Node& node, TensorMap<Value>& rounded) {
     if (looks_up_integers_above(node, 1)) return;
     const int axis = node.option(option::kAxis).integer();
-    const Value table = node.inputs[0].rank() < 2 ? Value() : rounded.of(node.inputs[0], axis);
+    const Value table =
+        node.inputs[0].rank() < 2 ? Value() : round_once(rounded, node.data(), axis);
     if (!table) return;
     const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
                                   [&](int64_t i) { return channel_scale(table, i); });
@@ -109,14 +98,14 @@ struct QuantizeWeights : Pass {
   }
 
   /// Without a mode that rounds weights, it takes only those whose values it can keep.
-  static bool make_hybrid(Node& node, RoundedWeights& rounded) {
+  static bool make_hybrid(Node& node, TensorMap<Value>& rounded) {
     const std::optional<Weighted> at = weighted(node);
     if (!at || node.output().type() != Type::Float32) return false;
     const bool may_round = rounds_inputs(node.graph().options().quantize);
     Value& weights = node.inputs[at->weights];
     const int axis = at->channel_axis;
     const Value integers = is_encoded(weights) ? stored_integers(weights, axis)
-                           : may_round         ? rounded.of(weights, axis)
+                           : may_round         ? round_once(rounded, weights, axis)
                                                : Value();
     if (!integers) return false;
     if (!hybrid::has_fast_kernel(node)) {  // The weights are 8-bit in the file alone.
@@ -127,9 +116,9 @@ struct QuantizeWeights : Pass {
       count_pattern(node.graph());
       return false;
     }
-    const Centred symmetric = centred(integers, axis, hybrid::kLowestWeight);
+    const SymmetricWeights symmetric = symmetrized(integers, axis, hybrid::kLowestWeight);
     const bool is_dense = hybrid::is_dense(node);
-    if (symmetric.cut_channels.empty()) {
+    if (symmetric.clipped_channels.empty()) {
       hybrid::set_weights(node, symmetric.integers);
     } else if (const Value y = is_dense ? hybrid::with_remainder(node, symmetric) : Value()) {
       replace(node, y);

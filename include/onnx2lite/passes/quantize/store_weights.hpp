@@ -16,10 +16,9 @@ namespace store_weights {
 inline constexpr int64_t kFewElements = 128;
 
 inline void match_bias_to_weights(Node& node) {
-  if (!weighted(node) || node.output().type() != Type::Float32 || !has_narrow_weights(node.graph()))
-    return;
-  const std::optional<Weighted> at = weighted(node);
   Graph& graph = node.graph();
+  const std::optional<Weighted> at = weighted(node);
+  if (!at || node.output().type() != Type::Float32 || !has_narrow_weights(graph)) return;
   Value& weights = node.inputs[at->weights];
   Value& bias = node.inputs[at->bias];
   const auto is_half = [](Value x) {
@@ -38,7 +37,7 @@ inline void match_bias_to_weights(Node& node) {
 
 /// Weights are stored as int8. A table of uint8 that is also such a matrix follows them, so that
 /// the file holds both as one.
-inline void sign_tied_tables(Graph& graph) {
+inline void make_tied_tables_signed(Graph& graph) {
   Vector<Shape> matrices(graph.arena);
   for_each_node(graph.main, [&](const Node& node) {
     const Value weights = node.is(Builtin::FullyConnected) ? node.inputs[1] : Value();
@@ -52,13 +51,13 @@ inline void sign_tied_tables(Graph& graph) {
     if (!is_quantized(table) || !table.is_constant() || table.type() != Type::Uint8 ||
         !contains(matrices, table.shape()))
       return Value();
-    const Quantization& grid = *table->quantization;
-    const Value integers =
-        stored_integers(encoded(relabel(table, nullptr), grid.scales, grid.zero_points, {0, 0}), 0);
-    if (!integers || grid.is_per_axis()) return Value();
+    const Quantization& quantization = *table->quantization;
+    const Value integers = stored_integers(
+        encoded(relabel(table, nullptr), quantization.scales, quantization.zero_points, {0, 0}), 0);
+    if (!integers || quantization.is_per_axis()) return Value();
     return quantize(
         emit_like(node, {integers, node.inputs[1]}, shaped_like(integers, node.output().shape())),
-        Type::Uint8, &grid);
+        Type::Uint8, &quantization);
   });
 }
 
@@ -86,22 +85,20 @@ inline Value gather_halves(const Node& node) {
   return cast(emit(kBitcast, {rows}, {Type::Float16, shape}), Type::Float32);
 }
 
-class Storer {
+class StoredForms {
  public:
-  explicit Storer(Graph& graph)
+  explicit StoredForms(Graph& graph)
       : graph_(graph),
-        stored_(graph.arena),
+        stored_(graph),
         budget_(static_cast<int64_t>(graph.conversion.model_bytes / 32) +
                 (computes_constants(graph) ? 16 << 10 : 16 << 20)) {}
 
   Value stored(Value x) {
     if (!x || !x.is_constant() || x->packing || x.size().number() < kFewElements) return x;
-    if (stored_.size() <= x->id) stored_.resize(x->id + 1);
-    Value known = stored_[x->id];
+    Value known = stored_[x];
     if (known && (!known->producer || known->producer->block->is_open)) return known;
     known = is_inflated(x) ? computed(x) : decoded(x);
-    stored_[x->id] = known ? known : x;
-    return stored_[x->id];
+    return stored_[x] = known ? known : x;
   }
 
  private:
@@ -161,7 +158,7 @@ class Storer {
   }
 
   Graph& graph_;
-  Vector<Value> stored_;  ///< By tensor id.
+  TensorMap<Value> stored_;
   int64_t budget_;
   int depth_ = 0;
 };
@@ -178,9 +175,9 @@ struct StoreWeights : Pass {
       store_weights::match_bias_to_weights(node);
       if (const Value rows = store_weights::gather_halves(node)) replace(node, rows);
     });
-    store_weights::sign_tied_tables(graph);
-    store_weights::Storer storer(graph);
-    substitute_operands(graph, [&](Value x) { return storer.stored(x); });
+    store_weights::make_tied_tables_signed(graph);
+    store_weights::StoredForms forms(graph);
+    substitute_operands(graph, [&](Value x) { return forms.stored(x); });
   }
 };
 

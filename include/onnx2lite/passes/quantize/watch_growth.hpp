@@ -13,13 +13,12 @@ struct WatchGrowth : Pass {
   static void run(Graph& graph) {
     // Any small file has tables that outweigh its model.
     constexpr uint64_t kUsualOverhead = 16 << 10;
-    if (graph.conversion.file_bytes <= std::max(graph.conversion.model_bytes * 3 / 2,
-                                                graph.conversion.model_bytes + kUsualOverhead))
-      return;
+    const uint64_t file = graph.conversion.file_bytes;
+    const uint64_t model = graph.conversion.model_bytes;
+    if (file <= std::max(model * 3 / 2, model + kUsualOverhead)) return;
     warn(graph, WarningCode::FileGrew,
-         {"the file takes ", static_cast<int64_t>(graph.conversion.file_bytes),
-          " bytes, and the model ", static_cast<int64_t>(graph.conversion.model_bytes),
-          ", mostly because ", main_cause(graph)});
+         {"the file takes ", file, " bytes, and the model ", model, ", mostly because ",
+          main_cause(graph)});
   }
 
  private:

@@ -5,6 +5,13 @@
 
 ONNX2LITE_DETAIL_BEGIN
 
+/// Adding this to a float leaves no bits after the point, so the sum rounds as QuantizeLinear does.
+inline constexpr float kRoundingAddend = 0x1.8p23F;
+
+inline Array array_of(Span<const float> floats) {
+  return {Type::Float32, floats.size(), reinterpret_cast<const uint8_t*>(floats.data())};
+}
+
 inline bool is_symmetric(Value integers) {
   return all_of(integers->quantization->zero_points, [](int32_t zero) { return zero == 0; });
 }
@@ -53,14 +60,13 @@ inline float channel_scale(Value integers, int64_t channel) {
 }
 
 /// Symmetric int8 weights for ones that may have zero points.
-struct Centred {
+struct SymmetricWeights {
   Value integers;
-  Span<const int> cut_channels;  ///< Those in which some did not fit, and were cut off.
+  Span<const int> clipped_channels;  ///< Those in which some weights did not fit.
 };
 
-/// Takes the zero points from the int8 weights of stored_integers(), and keeps them from `lowest`
-/// on.
-inline Centred centred(Value integers, int axis, int lowest) {
+/// Subtracts the zero points from the int8 weights of stored_integers(), and clips at `lowest`.
+inline SymmetricWeights symmetrized(Value integers, int axis, int lowest) {
   Graph& graph = integers.graph();
   const Array given = elements(integers);
   const bool has_lowest =
@@ -109,10 +115,10 @@ inline void for_each_piece(Value x, int64_t unit,
   const Span<float> piece =
       graph.arena.array<float>(std::min({size, kPiece, size / 32 + 256}) / unit * unit);
   for (int64_t first = 0; first < size; first += piece.size()) {
-    const int64_t count = std::min<int64_t>(piece.size(), size - first);
-    read(*x->constant, first,
-         Array(Type::Float32, count, reinterpret_cast<const uint8_t*>(piece.data())));
-    visit(first, piece.first(static_cast<int>(count)));
+    const auto filled =
+        piece.first(static_cast<int>(std::min<int64_t>(piece.size(), size - first)));
+    read(*x->constant, first, array_of(filled));
+    visit(first, filled);
   }
 }
 
@@ -154,13 +160,11 @@ inline Value rounded_weights(Value x, int axis, Span<const float> least = {}, fl
   const Array integers = Array::allocate(graph.arena, Type::Int8, x.size().number());
   uint8_t* const bytes = integers.at(0);
   for_each_weight(x, axis, [&](int64_t i, int64_t channel, float weight) {
-    // Adding this leaves no bits behind the point, so the sum rounds as QuantizeLinear does.
-    constexpr float kWhole = 0x1.8p23F;
-    const float sum = std::clamp(weight / scales[channel], lowest, 127.0F) + kWhole;
+    const float sum = std::clamp(weight / scales[channel], lowest, 127.0F) + kRoundingAddend;
     bytes[i] = static_cast<uint8_t>(bits_as<uint32_t>(sum));
   });
-  return with_scales(constant(graph, {Type::Int8, x.shape()}, *constant_of(graph.arena, integers)),
-                     axis, [&](int i) { return scales[i]; });
+  return with_scales(constant(graph, Type::Int8, x.shape(), integers), axis,
+                     [&](int i) { return scales[i]; });
 }
 
 ONNX2LITE_DETAIL_END

@@ -2,47 +2,48 @@
 #pragma once
 
 #include "onnx2lite/ir/kernel_limits.hpp"
-#include "onnx2lite/passes/quantize/grid.hpp"
+#include "onnx2lite/passes/quantize/qparams.hpp"
 #include "onnx2lite/primitives/pad.hpp"
 #include "onnx2lite/rewrite/rules.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
-namespace chains {
-using namespace pattern;
 
-/// The node on other operands, with its result on a grid.
-inline Value emit_on(const Node& node, Span<const Value> inputs, Grid grid) {
-  const TensorInfo result{grid.type, node.output().shape(), grid.quantization};
-  const bool pads_with_zero = node.is(Builtin::PadV2) && is_all(inputs[2], grid.zero_point());
+/// The node on other operands, with a quantized result.
+inline Value emit_quantized(const Node& node, Span<const Value> inputs, QParams qparams) {
+  const TensorInfo result = qparams.tensor(node.output().shape());
+  const bool pads_with_zero = node.is(Builtin::PadV2) && is_all(inputs[2], qparams.zero_point());
   return pads_with_zero ? emit(kPad, inputs.first(2), result) : emit_like(node, inputs, result);
 }
 
 /// The int8 tensor that a uint8 one was shifted from, or the reverse; else `x`.
-inline Value unshifted(Value x) {
+inline Value before_sign_shift(Value x) {
   const Node* shift = x.made_by(Builtin::Quantize);
-  const Value source = shift ? shift->data() : Value();
-  return is_quantized(source) && Grid::of(source).as(x.graph().arena, x.type()) == Grid::of(x)
-             ? source
-             : x;
+  if (!shift || !is_quantized(shift->data())) return x;
+  return QParams::of(shift->data()).as(x.graph().arena, x.type()) == QParams::of(x) ? shift->data()
+                                                                                    : x;
 }
 
-/// Floats or integers, rounded to a grid.
-inline Value onto(Value x, const Grid& grid) {
+/// Quantizes floats, or requantizes integers, with as few conversions as give the same result.
+inline Value quantize_to(Value x, const QParams& qparams) {
   Arena& arena = x.graph().arena;
-  if (const Node* widening = x.made_by(Builtin::Dequantize)) x = widening->data();
-  if (!is_quantized(x)) return quantize(x, grid.type, grid.quantization);
-  if (Grid::of(x) == grid) return x;
-  x = unshifted(x);
+  if (const Node* dequantization = x.made_by(Builtin::Dequantize)) x = dequantization->data();
+  if (!is_quantized(x)) return quantize(x, qparams.type, qparams.quantization);
+  if (QParams::of(x) == qparams) return x;
+  x = before_sign_shift(x);
   const Node* rounding = x.made_by(Builtin::Quantize);
-  if (rounding && x.type() != grid.type && Grid::of(x).as(arena, grid.type) == grid)
+  if (rounding && x.type() != qparams.type && QParams::of(x).as(arena, qparams.type) == qparams)
     x = rounding->data();
   if (x.is_constant() && is_quantized(x))
     x = encoded(relabel(x, nullptr), x->quantization->scales, x->quantization->zero_points,
                 PerAxis<int64_t>::filled(x.rank(), 0));
   // The kernel has no way from int16 to uint8 (kernels/quantize.cc).
-  if (x.type() == Type::Int16 && grid.type == Type::Uint8) x = onto(x, grid.as(arena, Type::Int8));
-  return quantize(x, grid.type, grid.quantization);
+  if (x.type() == Type::Int16 && qparams.type == Type::Uint8)
+    x = quantize_to(x, qparams.as(arena, Type::Int8));
+  return quantize(x, qparams.type, qparams.quantization);
 }
+
+namespace chains {
+using namespace pattern;
 
 /// uint8 is moved as int8 if the shifts around it then cancel, or the target has no kernel for it.
 inline Value select_in_int8(Node& node) {
@@ -51,20 +52,17 @@ inline Value select_in_int8(Node& node) {
   const Node* rounding = node.data().made_by(Builtin::Quantize);
   if (KernelLimits(node).takes(y) && (!rounding || rounding->data().type() == Type::Uint8))
     return {};
-  const Grid grid = Grid::of(y).as(node.graph().arena, Type::Int8);
-  const Span<Value> inputs = node.graph().arena.copy(node.inputs);
-  for (int i = 0; i < inputs.size(); ++i) {
-    if (carries_data(node, i)) inputs[i] = onto(inputs[i], grid);
-  }
-  return onto(emit_on(node, inputs, grid), Grid::of(y));
+  const QParams qparams = QParams::of(y).as(node.graph().arena, Type::Int8);
+  const Span<Value> inputs = map_data(node, [&](Value x) { return quantize_to(x, qparams); });
+  return quantize_to(emit_quantized(node, inputs, qparams), QParams::of(y));
 }
 
 inline Value shorten_quantize(Node& node) {
   const Value x = node.data();
   const Value y = node.output();
-  const bool is_chain = x.made_by(Builtin::Dequantize) || unshifted(x) != x ||
-                        (x.made_by(Builtin::Quantize) && unshifted(y) == x);
-  return is_chain || Grid::of(x) == Grid::of(y) ? onto(x, Grid::of(y)) : Value();
+  const bool is_chain = x.made_by(Builtin::Dequantize) || before_sign_shift(x) != x ||
+                        (x.made_by(Builtin::Quantize) && before_sign_shift(y) == x);
+  return is_chain || QParams::of(x) == QParams::of(y) ? quantize_to(x, QParams::of(y)) : Value();
 }
 
 inline constexpr Rule kShorten[] = {
@@ -73,11 +71,11 @@ inline constexpr Rule kShorten[] = {
     {"shorten_conversions", "", op(Builtin::Quantize).allowing(kAnyNode), shorten_quantize},
     {"shorten_conversions", "", op(Builtin::Dequantize, {X.where(is_quantized)}).allowing(kAnyNode),
      [](const Match& m) {
-       return unshifted(m[X]) != m[X] ? dequantize(unshifted(m[X])) : Value();
+       return before_sign_shift(m[X]) != m[X] ? dequantize(before_sign_shift(m[X])) : Value();
      }},
     {"shorten_conversions", "", op(Builtin::Relabel, {X}).allowing(kAnyNode), [](const Match& m) {
        const bool is_idle =
-           m[X].made_by(Builtin::Relabel) || Grid::of(m[X]) == Grid::of(m.result());
+           m[X].made_by(Builtin::Relabel) || QParams::of(m[X]) == QParams::of(m.result());
        return is_idle ? relabel(m[X], m.result()->quantization) : Value();
      }}};
 
@@ -92,13 +90,10 @@ inline Value relabeled_upstream(Value x, const Quantization* quantization, int d
   const Node* node = depth < kDeepest ? x->producer : nullptr;
   if (!node || is_quantized(x) || !only_selects(*node) || !moves_quantized(*node, x.type()))
     return relabel(x, quantization);
-  const Span<Value> inputs = x.graph().arena.copy(node->inputs);
-  const int next = node->inputs.size() > 1 && carries_data(*node, 1)
-                       ? std::max(depth + 1, kDeepest - 3)
-                       : depth + 1;
-  for (int i = 0; i < inputs.size(); ++i) {
-    if (carries_data(*node, i)) inputs[i] = relabeled_upstream(inputs[i], quantization, next);
-  }
+  const bool branches = node->inputs.size() > 1 && carries_data(*node, 1);
+  const int next = branches ? std::max(depth + 1, kDeepest - 3) : depth + 1;
+  const Span<Value> inputs =
+      map_data(*node, [&](Value data) { return relabeled_upstream(data, quantization, next); });
   const TensorInfo info{x.type(), x.shape(), quantization};
   if (!node->is(Builtin::Pad)) return emit_like(*node, inputs, info);
   return emit(kPadWith, {inputs[0], inputs[1], relabel(scalar_like(x, 0), quantization)},

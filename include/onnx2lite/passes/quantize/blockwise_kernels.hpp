@@ -1,4 +1,4 @@
-// Products and lookups with weights of 4 bits in blocks, as LiteRT's kernels take them.
+// Dense layers and lookups with weights of 4 bits in blocks, as LiteRT's kernels take them.
 #pragma once
 
 #include "onnx2lite/passes/quantize/block_rounding.hpp"
@@ -27,6 +27,11 @@ inline const Constant* in_blocks(Value x, int64_t block) {
   return result.scales && walk[2].scale_step == 0 ? arena.make(result) : nullptr;
 }
 
+/// Where the scale and the zero point of a block are, in a constant of in_blocks().
+inline int64_t scale_index(const Constant& source, int64_t row, int64_t block) {
+  return row * source.walk[0].scale_step + block * source.walk[1].scale_step;
+}
+
 inline int64_t common_block(Value x) {
   return std::gcd(x->constant->block_size(), x.dim(1).number());
 }
@@ -34,11 +39,11 @@ inline int64_t common_block(Value x) {
 /// Keeps what lies after the first 8 bits of a scale within the range of float16.
 inline constexpr double kRestGain = 128;
 
-/// XNNPACK keeps 8 significant bits of a scale. Rounding to those halves the error, and cutting
+/// XNNPACK keeps 8 significant bits of a scale. Rounding to those halves the error, and truncating
 /// leaves a rest of the same sign.
-inline float short_scale(float scale, bool cuts) {
-  return float_from_bfloat(cuts ? static_cast<std::uint16_t>(bits_as<uint32_t>(scale) >> 16)
-                                : bfloat_from_float(scale));
+inline float bfloat_scale(float scale, bool truncates) {
+  return float_from_bfloat(truncates ? static_cast<std::uint16_t>(bits_as<uint32_t>(scale) >> 16)
+                                     : bfloat_from_float(scale));
 }
 
 /// A matrix as the kernels take it: with positive float16 scales, and without zero points, which
@@ -63,18 +68,15 @@ struct KernelForm {
 inline float row_factor(const Constant& source, int64_t row) {
   float largest = 0;
   for (int64_t i = 0; i < source.walk[1].length; ++i)
-    largest = std::max(
-        largest,
-        std::fabs(source.scales[row * source.walk[0].scale_step + i * source.walk[1].scale_step]));
-  return largest == 0 || (largest >= 0x1p-12F && largest <= 0x1p8F)
-             ? 1
-             : std::ldexp(1.0F, std::ilogb(largest));
+    largest = std::max(largest, std::fabs(source.scales[scale_index(source, row, i)]));
+  const bool fits = largest == 0 || (largest >= 0x1p-12F && largest <= 0x1p8F);
+  return fits ? 1 : std::ldexp(1.0F, std::ilogb(largest));
 }
 
 /// The integers of `x` as `packing` has them, under float16 `scales`.
-inline Value packed(Value x, Nibbles packing, const Shape& grid, const Array& scales) {
+inline Value packed(Value x, Nibbles packing, const Shape& scales_shape, const Array& scales) {
   Graph& graph = x.graph();
-  packing.scales = &*constant(graph, {Type::Float16, grid}, *constant_of(graph.arena, scales));
+  packing.scales = &*constant(graph, Type::Float16, scales_shape, scales);
   const Value weights = new_tensor(graph, *x);
   weights->constant = x->constant;
   weights->packing = graph.arena.make(packing);
@@ -88,25 +90,25 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
   const int block = block_rounding::block_for(common_block(x));
   const Constant* source = in_blocks(x, block);
   if (!source || !source->is_sub_byte()) return {};
-  const Stride rows = source->walk[0];
-  const Stride blocks = source->walk[1];
-  const Shape grid{rows.length, blocks.length};
-  const Span<Recoding> recodings = graph.arena.array<Recoding>(rows.length * blocks.length);
+  const int64_t rows = source->walk[0].length;
+  const int64_t blocks = source->walk[1].length;
+  const Shape scales_shape{rows, blocks};
+  const Span<Recoding> recodings = graph.arena.array<Recoding>(rows * blocks);
   const Array scales = Array::allocate(graph.arena, Type::Float16, recodings.size());
   const Array offsets = Array::allocate(graph.arena, Type::Float16, recodings.size());
   const int rests = keeps_scales ? recodings.size() : 0;
   const Array rest_scales = Array::allocate(graph.arena, Type::Float16, rests);
   const Array whole_offsets = Array::allocate(graph.arena, Type::Float32, rests);
   bool has_rest = false;
-  const Value factors = tabulate(graph, Type::Float32, {rows.length},
-                                 [&](int64_t row) { return row_factor(*source, row); });
+  const Value factors =
+      tabulate(graph, Type::Float32, {rows}, [&](int64_t row) { return row_factor(*source, row); });
   const Array factor_list = elements(factors);
   int64_t squared_steps = 0;
   for (int i = 0; i < recodings.size(); ++i) {
-    const int64_t at = i / blocks.length * rows.scale_step + i % blocks.length * blocks.scale_step;
+    const int64_t at = scale_index(*source, i / blocks, i % blocks);
     const int32_t zero = source->zero_points ? source->zero_points[at] : 0;
-    const double factor = factor_list.real(i / blocks.length);
-    const double scale = short_scale(source->scales[at], keeps_scales) / factor;
+    const double factor = factor_list.real(i / blocks);
+    const double scale = bfloat_scale(source->scales[at], keeps_scales) / factor;
     if (!std::isfinite(scale) || std::abs(zero) > 128) return {};
     const int flip = scale < 0 ? 1 : 0;
     const int sign = 1 - 2 * flip;
@@ -124,23 +126,21 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
     const double lacking = std::fabs(source->scales[at] / factor) - scales.real(i);
     has_rest |= lacking > 0;
     rest_scales.set_real(
-        i, std::max(short_scale(static_cast<float>(lacking * kRestGain), false), 0x1p-24F));
+        i, std::max(bfloat_scale(static_cast<float>(lacking * kRestGain), false), 0x1p-24F));
     whole_offsets.set_real(i, steps * (scales.real(i) + rest_scales.real(i) / kRestGain));
   }
 
   Nibbles packing(graph.arena, *x->constant, recodings, block);
   packing.block_size = block;
   const auto unless_zero = [&](const Array& numbers) {
-    return squared_steps > 0
-               ? constant(graph, {Type::Float32, grid}, *constant_of(graph.arena, numbers))
-               : Value();
+    return squared_steps > 0 ? constant(graph, Type::Float32, scales_shape, numbers) : Value();
   };
-  KernelForm form{packed(x, packing, grid, scales), unless_zero(offsets),
+  KernelForm form{packed(x, packing, scales_shape, scales), unless_zero(offsets),
                   is_all(factors, 1) ? Value() : factors};
   form.has_large_offsets = squared_steps > kLargeOffset * kLargeOffset * recodings.size();
   if (has_rest) {
     packing.original = form.weights->packing;
-    form.rest_weights = packed(x, packing, grid, rest_scales);
+    form.rest_weights = packed(x, packing, scales_shape, rest_scales);
     form.whole_offsets = unless_zero(whole_offsets);
   }
   return form;
@@ -150,7 +150,7 @@ inline KernelForm kernel_form(Value x, bool keeps_scales) {
 /// 0 among them (AsymmetricQuantizeFloats, and XNNPACK's qd8). A row that lies on those steps
 /// already loses nothing. What it leaves of `x` goes as a second row, whose steps are 255 times
 /// finer.
-inline Value product_in_two_rows(Value x, Value weights, Value bias) {
+inline Value dense_in_two_rows(Value x, Value weights, Value bias) {
   // Both ends of a row must round the same way. With a half, those of -a and a would not.
   constexpr double kRoundingPoint = 0.4142;
   const double least_span = x.graph().options().allow_float16 ? 0x1p-6 : 0x1p-100;
@@ -165,8 +165,8 @@ inline Value product_in_two_rows(Value x, Value weights, Value bias) {
   return reshape(reduce_sum(fully_connected(rows, weights, bias ? bias * 0.5 : bias), {0}), result);
 }
 
-/// What the short scales leave out. It is so small that one row of input will do.
-inline Value rest_of_product(Value x, const KernelForm& form) {
+/// What the truncated scales leave out. It is so small that one row of input will do.
+inline Value rest_of_dense(Value x, const KernelForm& form) {
   // XNNPACK's weight cache knows packed weights by their integers and bias, and not by their
   // scales.
   const Value own_bias =
@@ -175,7 +175,7 @@ inline Value rest_of_product(Value x, const KernelForm& form) {
 }
 
 /// Unless it `may_round` its input to 8 bits, it keeps 16.
-inline Value product_with(const Node& node, const KernelForm& form, bool may_round) {
+inline Value dense_with(const Node& node, const KernelForm& form, bool may_round) {
   const Value x = form.column_factors ? node.inputs[0] * form.column_factors : node.inputs[0];
   const Value bias = node.input(2);
   const bool takes_one_row = may_round && !form.has_large_offsets;
@@ -183,7 +183,7 @@ inline Value product_with(const Node& node, const KernelForm& form, bool may_rou
     return emit_like(node, {x, form.weights, bias}, *node.output());
   const Value early_bias = form.factors ? Value() : bias;
   Value y = takes_one_row ? fully_connected(x, form.weights, early_bias)
-                          : product_in_two_rows(x, form.weights, early_bias);
+                          : dense_in_two_rows(x, form.weights, early_bias);
   if (form.offsets) {
     if (form.has_large_offsets) node.graph().builder.precision = Precision::KeptFloat;
     const int last = x.rank() - 1;
@@ -192,7 +192,7 @@ inline Value product_with(const Node& node, const KernelForm& form, bool may_rou
     y = y + fully_connected(squeeze(reduce_sum(blocks, {last + 1}), {last + 1}),
                             form.rest_weights ? form.whole_offsets : form.offsets);
   }
-  if (form.rest_weights) y = y + rest_of_product(x, form);
+  if (form.rest_weights) y = y + rest_of_dense(x, form);
   if (form.factors) y = bias ? y * form.factors + bias : y * form.factors;
   const Range bounds = bounds_of(node.activation());
   return clamp(y, bounds.low, bounds.high);
@@ -212,11 +212,10 @@ inline Value scale_corrections(Value table, const KernelForm& form) {
   const Array factors = form.factors ? elements(form.factors) : Array();
   bool is_lost = false;
   const Value ratios = tabulate(table.graph(), Type::Float32, scales.shape(), [&](int64_t i) {
-    const float scale = std::fabs(source.scales[i / blocks * source.walk[0].scale_step +
-                                                i % blocks * source.walk[1].scale_step]);
+    const float scale = std::fabs(source.scales[scale_index(source, i / blocks, i % blocks)]);
     if (scale == 0) return 1.0;
     const double rounded = kept.real(i) * (form.factors ? factors.real(i / blocks) : 1);
-    is_lost |= rounded != short_scale(scale, true);
+    is_lost |= rounded != bfloat_scale(scale, true);
     return scale / rounded;
   });
   return is_lost ? Value() : ratios;
@@ -228,7 +227,9 @@ inline Value rows_of(const Node& node, const KernelForm& form, Value corrections
   Value y = looked_up(node, form.weights);
   const bool corrects = corrections && !is_all(corrections, 1);
   if (form.offsets || corrects) {
-    const auto of_rows = [&](Value grid) { return unsqueeze(gather(grid, positions, 0), 2); };
+    const auto of_rows = [&](Value per_block) {
+      return unsqueeze(gather(per_block, positions, 0), 2);
+    };
     Value blocks = reshape(y, {y.dim(0), y.dim(1).number() / form.block(), form.block()});
     if (form.offsets) blocks = blocks + of_rows(form.offsets);
     y = reshape(corrects ? blocks * of_rows(corrections) : blocks, y.shape());
@@ -246,9 +247,9 @@ inline Value exact_rows(const Node& node) {
   const Shape blocks = parts.integers.shape().with(0, node.output().dim(0));
   parts.integers->shape = table.shape();
   if (source->is_sub_byte()) parts.integers->quantization = per_tensor(node.graph().arena, 1, 0);
-  const auto of_rows = [&](Value grid) {
-    if (is_all(grid, 0)) return scalar_like(grid, 0);
-    return grid.dim(0) == 1 ? grid : gather(grid, node.inputs[1], 0);
+  const auto of_rows = [&](Value per_block) {
+    if (is_all(per_block, 0)) return scalar_like(per_block, 0);
+    return per_block.dim(0) == 1 ? per_block : gather(per_block, node.indices(), 0);
   };
   const Value integers = reshape(
       source->is_sub_byte() ? looked_up(node, parts.integers)
