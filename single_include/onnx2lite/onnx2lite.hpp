@@ -3781,14 +3781,17 @@ struct Node {
   Value bias() const { return input(2); }  ///< A FULLY_CONNECTED may have none.
   Value& axes() const { return inputs[1]; }
   Value& permutation() const { return inputs[1]; }
-  Value& new_shape() const { return inputs[1]; }
   Value& indices() const { return inputs[1]; }
   Value& starts() const { return inputs[1]; }  ///< Of either kind of slice.
-  Value& sizes() const { return inputs[2]; }
-  Value& ends() const { return inputs[2]; }
   Value& strides() const { return inputs[3]; }
   Value& paddings() const { return inputs[1]; }
   Value& pad_value() const { return inputs[2]; }
+  Value& slope() const { return inputs[1]; }
+  Value& update() const { return inputs[1]; }  ///< Of DYNAMIC_UPDATE_SLICE, as is the corner.
+  Value& corner() const { return inputs[2]; }
+  Value& split_axis() const { return inputs[0]; }
+  Value& split_data() const { return inputs[1]; }
+  Value& output_shape() const { return inputs[0]; }  ///< Of TRANSPOSE_CONV.
   Value& condition() const { return inputs[0]; }
   Value& if_true() const { return inputs[1]; }
   Value& if_false() const { return inputs[2]; }
@@ -4191,7 +4194,7 @@ inline std::optional<Place> moved_from(const Node& node, int64_t index) {
 inline bool keeps_numbers(const Node& node) {
   const Type type = node.output().type();
   return node.is(Builtin::Reshape) ||
-         (node.is(Builtin::Cast) && is_size_type(type) && is_signed(node.inputs[0].type()));
+         (node.is(Builtin::Cast) && is_size_type(type) && is_signed(node.data().type()));
 }
 
 /// The earliest place that is known to hold the same number.
@@ -4202,7 +4205,7 @@ inline Place origin_of(Place place) {
     if (!node) break;
     std::optional<Place> source;
     if (keeps_numbers(*node)) {
-      source = Place{node->inputs[0], place.index};
+      source = Place{node->data(), place.index};
     } else if (node->has(Trait::kMovesData)) {
       source = moved_from(*node, place.index);
     }
@@ -4627,7 +4630,7 @@ inline Dim element_of(Place place) {
   const Value x = place.tensor;
   const int64_t index = place.index;
   if (const Node* cast = is_size_type(x.type()) ? x.made_by(Builtin::Cast) : nullptr) {
-    const Place source = origin_of({cast->inputs[0], index});
+    const Place source = origin_of({cast->data(), index});
     if (source.is_constant()) return constant_at(source);
   }
   Symbols& symbols = x.graph().symbols;
@@ -6108,13 +6111,13 @@ inline bool stays_within(Dim dim, Type type) {
 }
 
 inline bool divides_floats(const Node& node) {
-  return node.is(Builtin::Div) && is_float(node.inputs[0].type());
+  return node.is(Builtin::Div) && is_float(node.lhs().type());
 }
 
 /// One element of an elementwise node's result as a formula, which neither wraps nor rounds. It
 /// means nothing where a divisor is 0.
 inline Symbol of_symbols(const Node& node, Dim a, Dim b) {
-  const Type type = node.inputs[0].type();
+  const Type type = node.data().type();
   const auto rule = divides_floats(node) ? exact_quotient : node.primitive->element->symbol;
   const Symbol dim = rule ? rule(a, b) : Symbol();
   if (!dim || !is_exact(*dim)) return {};
@@ -6139,7 +6142,7 @@ inline const Constant* evaluate(const Evaluation& e) {
   const ElementRule& rule = *e.node.primitive->element;
   const Operand a(e, 0);
   const Operand b = e.operands.size() > 1 ? Operand(e, 1) : a;
-  const Type type = e.node.inputs[0].type();
+  const Type type = e.node.data().type();
   const Array result = e.allocate(e.data_type());
   const double parameter = e.node.option(option::kAlpha).real();
   for (int64_t i = 0; i < result.size(); ++i) {
@@ -6249,7 +6252,7 @@ inline constexpr Primitive kBitcast = describe(Builtin::Bitcast).with_evaluator(
 /// For types of one width.
 inline Value bitcast(Value x, Type type) {
   const Node* inner = x.made_by(Builtin::Bitcast);
-  if (inner && inner->inputs[0].rank() == x.rank()) x = inner->inputs[0].current();
+  if (inner && inner->data().rank() == x.rank()) x = inner->data().current();
   return x.type() == type ? x : emit(kBitcast, {x}, {type, x.shape()});
 }
 
@@ -6263,7 +6266,7 @@ constexpr bool holds(Type wide, Type narrow) {
 
 inline Value cast(Value x, Type type) {
   if (const Node* inner = x.made_by(Builtin::Cast)) {
-    const Value source = inner->inputs[0].current();
+    const Value source = inner->data().current();
     if (!source->quantization && holds(x.type(), source.type())) x = source;
   }
   return x.type() == type ? x : emit(kCast, {x}, {type, x.shape()});
@@ -6363,9 +6366,9 @@ inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearb
 /// MAXIMUM and MINIMUM give their second operand if either is NaN (kernels/maximum_minimum.cc), so
 /// a clamp keeps NaN if its bound comes first. The GPU's parser wants the constant last.
 inline void put_bound_first(Node& node) {
-  const bool is_clamp = node.inputs[1].is_constant() && node.output().type() == Type::Float32;
+  const bool is_clamp = node.rhs().is_constant() && node.output().type() == Type::Float32;
   if (is_clamp && !node.graph().backend().has(Flaw::IgnoresNan, Builtin::Maximum))
-    std::swap(node.inputs[0], node.inputs[1]);
+    std::swap(node.lhs(), node.rhs());
 }
 
 constexpr Primitive extreme(Builtin builtin, const ElementRule& rule) {
@@ -6572,7 +6575,7 @@ inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
 inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
 
 inline Value logical_not(Value x) {
-  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->inputs[0].current();
+  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->data().current();
   return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
 }
 
@@ -6634,7 +6637,7 @@ inline const Constant* evaluate_slice(const Evaluation& e) {
 }
 
 inline const Constant* evaluate_reverse(const Evaluation& e) {
-  const int axis = axes_in(e.node.inputs[1])[0];
+  const int axis = axes_in(e.node.axes())[0];
   const int64_t length = e.shape(0)[axis].number();
   ConstantView view(e.arena, *e.operands[0], e.shape(0), {axis});
   view.slice(axis, length - 1, length, -1);
@@ -6687,10 +6690,10 @@ inline Value slice(Value x, Shape first, const Shape& shape) {
     require(x.graph(), is_inside, {"a part ", shape, " at ", first, " lies outside ", x.shape()});
   }
   const Node* inner = x.made_by(Builtin::Slice);
-  if (inner && all_known(first) && inner->inputs[1].is_constant()) {
-    const Span<const Dim> offset = dims_in(inner->inputs[1]);
+  if (inner && all_known(first) && inner->starts().is_constant()) {
+    const Span<const Dim> offset = dims_in(inner->starts());
     for (int axis = 0; axis < x.rank(); ++axis) first[axis] = first[axis] + offset[axis];
-    x = inner->inputs[0].current();
+    x = inner->data().current();
   }
   Shape sizes = shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -6750,7 +6753,7 @@ inline Value broadcast_to(Value x, const Shape& shape) {
 
 /// `x` without the repeats that broadcasting makes.
 inline Value unrepeated(Value x) {
-  if (const Node* repeat = x.made_by(Builtin::BroadcastTo)) return repeat->inputs[0];
+  if (const Node* repeat = x.made_by(Builtin::BroadcastTo)) return repeat->data();
   const auto repeats = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
   if (!x.is_constant() || !any_of(x->constant->walk, repeats)) return x;
   ConstantView view(x.graph().arena, *x->constant, x.shape());
@@ -7048,7 +7051,7 @@ struct PadWidths {
 };
 
 inline PadWidths widths_of(const Node& padding) {
-  const Span<const Dim> table = dims_in(padding.inputs[1]);
+  const Span<const Dim> table = dims_in(padding.paddings());
   PadWidths widths;
   for (int i = 0; i < table.size(); i += 2) {
     widths.before.push_back(table[i]);
@@ -7307,7 +7310,7 @@ inline Value lowered(Node& node) {
   const bool is_sum = node.is(Builtin::UnsortedSegmentSum);
   if (!is_sum && !node.has(Trait::kPicksLast)) return {};
   if (node.graph().conversion.oldest_release < kChecksPositionsSince.minor) return {};
-  return (is_sum ? sums : lasts)(node.inputs[0], node.inputs[1], y.dim(0));
+  return (is_sum ? sums : lasts)(node.data(), node.indices(), y.dim(0));
 }
 
 }  // namespace early_segments
@@ -7733,11 +7736,11 @@ inline Axes worked_axes(const Node& node) {
   switch (node.primitive->axes) {
     case AxisRule::Tables:
       for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
+        if (shape[axis] != node.data().dim(axis)) axes.push_back(axis);
       }
       return axes;
     case AxisRule::ListedAxes:
-      return axes_in(node.inputs[1]);
+      return axes_in(node.axes());
     case AxisRule::Join:
     case AxisRule::Lookup:
       return {node.option(option::kAxis).integer()};
@@ -7832,7 +7835,7 @@ inline Range range_of_type(Type type) {
 /// The most elements that go into one result of a sum, a mean or a product.
 inline double most_terms(const Node& node, const Assumptions& assumed = {}) {
   const bool sums_segments = node.primitive->axes != AxisRule::ListedAxes;
-  const Dim count = sums_segments ? node.inputs[0].dim(0) : count_of_terms(node);
+  const Dim count = sums_segments ? node.data().dim(0) : count_of_terms(node);
   const auto most = static_cast<double>(bounds_of(count).high);
   return count.is_known() ? most : std::min(most, assumed.terms);
 }
@@ -7854,16 +7857,15 @@ inline Range of_data(const Node& node, RangeOf range_of) {
 /// The function has its extremes at the ends of its operands' ranges, or where it turns.
 inline Range of_monotone(const Node& node, RangeOf range_of) {
   const double parameter = node.option(option::kAlpha).real();
-  const Range a = range_of(node.inputs[0]);
-  const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{parameter, parameter};
+  const Range a = range_of(node.lhs());
+  const Range b = node.inputs.size() > 1 ? range_of(node.rhs()) : Range{parameter, parameter};
   const bool is_whole = is_integer(node.output().type()) && !is_quantized(node.output());
   if (is_any_of(node, {Builtin::Div, Builtin::FloorDiv}) && b.includes(0))
     return is_whole ? around_zero(a.magnitude()) : kAllValues;
   if (is_any_of(node, {Builtin::Pow, Builtin::Rsqrt}) && a.low <= 0)
     return is_whole ? around_zero(std::pow(std::max(a.magnitude(), 1.0), b.high)).with(1)
                     : kAllValues;
-  if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
-    return {0, a.magnitude() * a.magnitude()};
+  if (node.is(Builtin::Mul) && node.lhs() == node.rhs()) return {0, a.magnitude() * a.magnitude()};
   const double turn = node.primitive->ranges ? node.primitive->ranges->turning_point : 0;
   Range range;
   for (const double x : {a.low, a.high, a.includes(turn) ? turn : a.low}) {
@@ -7909,7 +7911,7 @@ inline Range before_activation(const Node& node, Value y, RangeOf range_of,
     case ValueRule::Shrinks:
       return range_of(x).with(0);
     case ValueRule::Remainder:
-      return range_of(node.inputs[1]).with(0);
+      return range_of(node.rhs()).with(0);
     case ValueRule::Bitwise:
       return around_zero(2 * of_data(node, range_of).magnitude() + 1);
     case ValueRule::Sum: {
@@ -8087,10 +8089,10 @@ class RangeAnalysis {
   /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
   bool is_normalization(const Node& node) const {
     if (!node.has(Trait::kScales) || premise_.is_finite) return false;
-    Value scale = node.inputs[1];
-    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0];
+    Value scale = node.rhs();
+    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->lhs();
     const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
-    return divides && derives_from(scale, node.inputs[0]);
+    return divides && derives_from(scale, node.lhs());
   }
 
   /// Floats round, and integers wrap.
@@ -8302,7 +8304,7 @@ inline bool is_scaled_input(Value x, FunctionRef<bool(Value)> counts) {
   constexpr int kMostSteps = 16;
   for (int step = 0; step < kMostSteps && x->producer; ++step) {
     const Node& node = *x->producer;
-    const bool scales = is_arithmetic(node) && counts(node.inputs[1]);
+    const bool scales = is_arithmetic(node) && counts(node.rhs());
     if (!scales && !only_copies(node) && !node.is(Builtin::Cast)) return false;
     x = data_of(node);
   }
@@ -8317,11 +8319,11 @@ inline void lower_wave(Node& node) {
   if (!node.graph().backend().has(Flaw::Overflows, Builtin::Sin) || y.type() != Type::Float32 ||
       node.is_kept)
     return;
-  if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
+  if (proved_range(node.data()).magnitude() <= 0x1p26) return;
   const bool is_input =
-      is_scaled_input(node.inputs[0], [](Value c) { return uniform_number(c).has_value(); });
+      is_scaled_input(node.data(), [](Value c) { return uniform_number(c).has_value(); });
   constexpr int kMostBroadcastAxes = 4;
-  const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
+  const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.data()) : node.data();
   const Value angle = is_input
                           ? reduced_angle(x)
                           : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
@@ -8367,7 +8369,7 @@ inline Value erf_by_tanh(Value x) {
 
 inline constexpr Primitive kErf =
     pointwise::monotone(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
-      replace(node, erf_by_tanh(node.inputs[0]));
+      replace(node, erf_by_tanh(node.data()));
     });
 
 inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
@@ -8381,7 +8383,7 @@ inline Value log1p_of_fraction(Value e) {
 }
 
 inline void lower_softplus(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value e = exp(-abs(x));
   // There is no integer DIV, and a grid of integers has no place for the small results anyway.
   const bool is_on_integers = node.graph().options().integer_only;
@@ -8585,8 +8587,8 @@ class Lowering {
   /// For the box of the node's result that begins at `first`, a list of numbers.
   Lowering(const Node& node, const Shape& first, const Shape& shape)
       : node_(node),
-        x_(node.inputs[2]),
-        weights_(node.inputs[1]),
+        x_(data_of(node)),
+        weights_(node.weights()),
         strides_{node.option(option::kStrideH).integer(), node.option(option::kStrideW).integer()},
         first_(first),
         shape_(shape) {
@@ -8646,8 +8648,8 @@ class Lowering {
   Value convolved(Value x, Value weights, const Window& window) const {
     const std::optional<Padding> mode = convolution_padding(x.shape(), window);
     const Shape shape{x.dim(0), plans_[0].positions, plans_[1].positions, weights.dim(0)};
-    const Value bias =
-        repeated_bias(node_.inputs[3], weights.dim(0).number() / weights_.dim(0).number());
+    const Value bias = repeated_bias(node_.inputs[weighted(node_)->bias],
+                                     weights.dim(0).number() / weights_.dim(0).number());
     Node& convolution =
         new_convolution(kConv2D, {mode ? x : padded_for(x, window), weights, bias},
                         shaped_like(node_.output(), shape), window, mode.value_or(Padding::Valid));
@@ -8691,12 +8693,12 @@ inline bool has_infinity_or_nan(Value weights) {
 /// TRANSPOSE_CONV sizes its result before the call only from a true constant
 /// (kernels/transpose_conv.cc), and XNNPACK takes no other.
 inline bool needs_lowering(const Node& node) {
-  return node.is(Builtin::TransposeConv) && !node.inputs[0].is_constant() &&
-         !has_infinity_or_nan(node.inputs[1]);
+  return node.is(Builtin::TransposeConv) && !node.output_shape().is_constant() &&
+         !has_infinity_or_nan(node.weights());
 }
 
 inline bool is_fixed_crop(const Node* node) {
-  return node && node->is(Builtin::Slice) && node->inputs[1].is_constant();
+  return node && node->is(Builtin::Slice) && node->starts().is_constant();
 }
 
 /// Null for other nodes. The SLICE that cuts the padding off is lowered with its convolution, which
@@ -8708,10 +8710,10 @@ inline Value lowered(Node& node) {
         y->uses == 1 && is_fixed_crop(y->reader) && y->reader->block == node.block;
     return waits_for_crop ? Value() : Lowering(node, zeros(4), y.shape()).result();
   }
-  const Node* source = is_fixed_crop(&node) ? node.inputs[0]->producer : nullptr;
+  const Node* source = is_fixed_crop(&node) ? node.data()->producer : nullptr;
   if (!source || !needs_lowering(*source)) return {};
   node.graph().builder.work_for(*source);
-  return Lowering(*source, Shape(dims_in(node.inputs[1])), y.shape()).result();
+  return Lowering(*source, Shape(dims_in(node.starts())), y.shape()).result();
 }
 
 }  // namespace subpixel
@@ -8938,7 +8940,7 @@ inline Length product(Dim dim, Span<const Length> lengths, int64_t factor) {
 inline Value pair_of(const Length& n) { return product(n.dim, {n}, 1).list; }
 
 inline Value ruler_of(const Length& n) {
-  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->inputs[0];
+  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->data();
   Graph& graph = n.list.graph();
   return emit(kReshape, {dim_list(graph, {}), pair_of(n)}, {Type::Int32, {0, n.dim}});
 }
@@ -9138,7 +9140,7 @@ class EarlySizes {
     const Value source = Value(leaf.source).current();
     if (leaf.kind == Atom::Kind::Size) return read(source, leaf.index, dim);
     const Node* shape = source.made_by(Builtin::Shape);
-    return shape ? read(shape->inputs[0], leaf.index, dim) : Length();
+    return shape ? read(shape->data(), leaf.index, dim) : Length();
   }
 
   /// Whether adding `offset` before a division would make a ruler longer than old releases count.
@@ -9306,7 +9308,7 @@ inline Span<Value> sliced_tensors(Graph& graph) {
   Vector<Value> tensors(graph.arena);
   for_each_node(graph.main, [&](const Node& node) {
     if (node.is(Builtin::StridedSlice))
-      tensors.push_back(is_all(node.inputs[3], 1) ? node.output() : node.inputs[0]);
+      tensors.push_back(is_all(node.strides(), 1) ? node.output() : node.data());
   });
   return tensors;
 }
@@ -9423,7 +9425,7 @@ inline bool sizes_result(const Node& node, int operand) {
 
 /// A SLICE is late if its operand declares an open size too (kernels/slice.cc).
 inline bool is_late_slice(const Node& node) {
-  return node.is(Builtin::Slice) && !all_known(node.inputs[0].shape()) &&
+  return node.is(Builtin::Slice) && !all_known(node.data().shape()) &&
          !all_known(node.output().shape());
 }
 
@@ -9455,9 +9457,9 @@ class LateNodes : public EarlyTensors {
 
   /// See kernels/transpose_conv.cc and kernels/topk_v2.cc.
   static bool wants_constants(const Node& node) {
-    if (node.is(Builtin::TransposeConv)) return !node.inputs[0]->constant;
-    return node.is(Builtin::TopK) && !all_known(node.inputs[0].shape()) &&
-           !node.inputs[0]->hides_open_sizes;
+    if (node.is(Builtin::TransposeConv)) return !node.output_shape()->constant;
+    return node.is(Builtin::TopK) && !all_known(node.data().shape()) &&
+           !node.data()->hides_open_sizes;
   }
 };
 
@@ -9476,7 +9478,7 @@ class EarlyShapes {
   /// Leaves the formulas that are mere data, and those that have no early form.
   void run() {
     rewrite(graph_, [&](Node& node) {
-      if (node.is(Builtin::TopK)) hide_open_sizes(node.inputs[0]);
+      if (node.is(Builtin::TopK)) hide_open_sizes(node.data());
       if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value()) {
         replace(node, part);
       } else {
@@ -9510,11 +9512,11 @@ class EarlyShapes {
 
   /// Null where the SLICE can stay, or has no early form.
   Value early_slice(const Node& slice) {
-    const Value x = slice.inputs[0];
+    const Value x = slice.data();
     const Value y = slice.output();
-    if (all_known(x.shape()) || !slice.inputs[1]->constant) return {};
+    if (all_known(x.shape()) || !slice.starts()->constant) return {};
     if (y.size() == 0) return nothing_like(y, x);
-    const Shape first = dims_in(slice.inputs[1]);
+    const Shape first = dims_in(slice.starts());
     Shape corner = first;
     Shape shape = y.shape();
     Axes gathered;
@@ -9649,7 +9651,7 @@ inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros
   }
   // The spare row of the layer before serves again.
   const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
-  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
+  if (cut && cut->data().shape() == wanted && is_all(cut->starts(), 0)) return cut->data();
   return pad(x, zeros(x.rank()), added);
 }
 
@@ -9666,7 +9668,7 @@ inline Value always_empty(Node& node) {
 /// See may_broadcast_to_nothing().
 inline Value guarded_broadcast(const Node& node) {
   Graph& graph = node.graph();
-  Value x = with_rank(node.inputs[0], node.output().rank());
+  Value x = with_rank(node.data(), node.output().rank());
   Shape shape = node.output().shape();
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (try_exclude_empty(graph, shape[axis])) continue;
@@ -9687,7 +9689,7 @@ inline Value guarded_flat_broadcast(Node& node) {
     for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
     return shape;
   };
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Shape from = filled(x.shape());
   const Shape to = filled(node.output().shape());
   const Value rows =
@@ -9698,7 +9700,7 @@ inline Value guarded_flat_broadcast(Node& node) {
 
 /// Up to LiteRT 2.19, TOPK_V2 aborts where it is to keep nothing (kernels/topk_v2.cc).
 inline void guard_top_k(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const int last = x.rank() - 1;
   const Dim count = node.output().dim(last);
   if (try_exclude_empty(node.graph(), count)) return;
@@ -9744,14 +9746,14 @@ inline void mark_attended_inputs(Graph& graph) {
   const Span<bool> is_lane = graph.arena.array<bool>(graph.symbols.count);
   for (const Node* node : graph.main.nodes) {
     const bool has_lanes = node->is(Builtin::Softmax) || node->is(Builtin::BatchMatMul);
-    const Atom* length = has_lanes ? as_atom(node->inputs[0].dim(-1)) : nullptr;
+    const Atom* length = has_lanes ? as_atom(node->data().dim(-1)) : nullptr;
     if (!length) continue;
     is_lane[length->id] |= node->is(Builtin::Softmax);
     const Value values = node->input(1);
     if (!values || values->producer || !is_lane[length->id]) continue;
     int64_t width = 1;
     for (const Dim size : values.shape()) width *= size.is_known() ? size.number() : 1;
-    if (width >= kLeastWidth) mark_as_workload(node->inputs[0].dim(-1));
+    if (width >= kLeastWidth) mark_as_workload(node->data().dim(-1));
   }
 }
 
@@ -9856,7 +9858,7 @@ inline bool fits_int32(Value x, int steps = 6) {
   if (node->is(Builtin::Where)) return true;
   const bool keeps_size =
       node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
-  return keeps_size && !is_float(node->inputs[0].type()) && fits_int32(node->inputs[0], steps - 1);
+  return keeps_size && !is_float(node->data().type()) && fits_int32(node->data(), steps - 1);
 }
 
 ONNX2LITE_DETAIL_END
@@ -9979,7 +9981,7 @@ inline Span<bool> counting_formulas(Graph& graph) {
   };
   for (const Node* node : graph.main.nodes) {
     for (const Dim dim : node->output().shape()) note(dim);
-    if (node->primitive->axes == AxisRule::Reshape) note(node->inputs[0].size());
+    if (node->primitive->axes == AxisRule::Reshape) note(node->data().size());
   }
   return counts;
 }
@@ -10374,8 +10376,8 @@ ONNX2LITE_DETAIL_END
 ONNX2LITE_DETAIL_BEGIN
 
 inline bool has_list_of_slopes(const Node& prelu) {
-  const Dim channels = prelu.inputs[0].dim(-1);
-  const Value slope = prelu.inputs[1];
+  const Dim channels = prelu.data().dim(-1);
+  const Value slope = prelu.slope();
   const bool is_list = slope.size() == 1 || (slope.size() == channels && slope.dim(-1) == channels);
   return slope.is_constant() && is_list && channels.is_known();
 }
@@ -10383,13 +10385,13 @@ inline bool has_list_of_slopes(const Node& prelu) {
 inline bool lacks_slope_for_each_channel(const Node& node) {
   const Value x = node.input(0);
   if (!node.is(Builtin::Prelu) || x.type() != Type::Float32 || x.rank() == 0) return false;
-  return !has_list_of_slopes(node) || node.inputs[1].size() != x.dim(-1);
+  return !has_list_of_slopes(node) || node.slope().size() != x.dim(-1);
 }
 
 inline Value slopes_by_channel(Node& node) {
   if (!lacks_slope_for_each_channel(node)) return {};
-  const Value x = node.inputs[0];
-  const Value slope = node.inputs[1];
+  const Value x = node.data();
+  const Value slope = node.slope();
   return has_list_of_slopes(node)
              ? emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x)
              : maximum(x, 0) + minimum(x, 0) * slope;
@@ -10655,7 +10657,7 @@ inline constexpr Primitive kSqueezedArgMin = position(Builtin::ArgMin);
 
 inline void lower_position(Node& node) {
   const Value kept = node.output();
-  const Shape shape = kept.shape().without(axes_in(node.inputs[1])[0]);
+  const Shape shape = kept.shape().without(axes_in(node.axes())[0]);
   const Primitive& primitive = node.is(Builtin::ArgMax) ? kSqueezedArgMax : kSqueezedArgMin;
   replace(node,
           reshape(emit(primitive, node.inputs, {kept.type(), shape}, node.options), kept.shape()));
@@ -10902,7 +10904,7 @@ inline constexpr Column kBuiltins{
 
 /// Vela resizes by 2, 4 or 8 along both axes, or along the one that is longer than 1.
 inline bool is_resized_by_vela(const Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   if (x.shape() == y.shape() || (x.dim(1) == 1 && x.dim(2) == 1)) return true;
   const int less = node.option(option::kAlignCorners).integer();
@@ -10924,7 +10926,7 @@ inline const char* objection_to_window(const Node& node) {
                                    node.option(option::kDilationW).integer()) > 1;
   if (node.is(Builtin::TransposeConv)) {
     const auto is_flat = [&](int axis) {
-      return data_of(node).dim(axis) == 1 && node.inputs[1].dim(axis) == 1;
+      return data_of(node).dim(axis) == 1 && node.weights().dim(axis) == 1;
     };
     const bool is_taken =
         std::max(down, across) <= 2 && (down == across || is_flat(down == 1 ? 1 : 2));
@@ -10945,16 +10947,16 @@ inline const char* objection_to(const Node& node) {
   if (node.has_option(option::kAlignCorners) && !is_resized_by_vela(node))
     return "it resizes by another factor than 2, 4 or 8";
   if (node.is(Builtin::ArgMax) &&
-      (axes_in(node.inputs[1])[0] != x.rank() - 1 || surely_less(127, x.dim(-1))))
+      (axes_in(node.axes())[0] != x.rank() - 1 || surely_less(127, x.dim(-1))))
     return "it works on other than a last axis of up to 127";
   if (node.is(Builtin::StridedSlice)) {
-    const Shape steps = padded_to(Shape(dims_in(node.inputs[3])), 4);
+    const Shape steps = padded_to(Shape(dims_in(node.strides())), 4);
     if (steps[0] != 1 || steps[3] != 1) return "it strides along the batch or the channels";
   }
   if (!node.is(Builtin::Mean)) return nullptr;
   const Shape shape = padded_to(x.shape(), 4);
   if (shape[0] != 1) return "its batch is not 1";
-  return contains(axes_in(node.inputs[1]), x.rank() - 1) && !contains(shape.from(1), Dim(1))
+  return contains(axes_in(node.axes()), x.rank() - 1) && !contains(shape.from(1), Dim(1))
              ? "it averages the channels of an image"
              : nullptr;
 }
@@ -11354,7 +11356,7 @@ inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
   // A multiplier and a shift for each channel.
   const bool has_multipliers =
       weighted(node) && (!node.is(Builtin::FullyConnected) ||
-                         (is_quantized(y) && node.inputs[1]->quantization->is_per_axis()));
+                         (is_quantized(y) && node.weights()->quantization->is_per_axis()));
   if (has_multipliers) bytes += 2 * aligned(4 * y.dim(-1).number());
   if (is_any_of(node, {Builtin::Gather, Builtin::DepthToSpace, Builtin::BatchMatMul}))
     bytes += shape_bytes(y);
@@ -11607,7 +11609,7 @@ class Lifetimes {
       const bool is_output = of(y)->last == liveness.end;
       const bool may_share =
           node.is(Builtin::Reshape)
-              ? x == node.inputs[0] && !(of(x)->is_state && is_output)
+              ? x == node.data() && !(of(x)->is_state && is_output)
               : node.primitive->axes == AxisRule::Elementwise && of(x)->last == time;
       if (!may_share) continue;
       of(x)->last = std::max(of(x)->last, of(y)->last);
@@ -11854,7 +11856,7 @@ inline int64_t known_size(const Shape& shape) {
 
 inline int64_t multiply_accumulates(const Node& node) {
   if (node.is(Builtin::BatchMatMul))
-    return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
+    return known_size(node.output().shape() + Shape{node.lhs().dim(-1)});
   const std::optional<Weighted> at = weighted(node);
   if (!at) return 0;
   const Shape& positions =
@@ -11908,28 +11910,28 @@ inline constexpr int64_t kLongestAxis = UINT16_MAX;
 
 /// arm_convolve_s16.c ignores groups, as arm_convolve_s8.c did before 2024-01.
 inline bool has_integer_groups(const Node& node) {
-  return node.is(Builtin::Conv2D) && is_quantized(node.inputs[0]) &&
-         node.inputs[0].dim(3) != node.inputs[1].dim(3);
+  return node.is(Builtin::Conv2D) && is_quantized(node.data()) &&
+         node.data().dim(3) != node.weights().dim(3);
 }
 
 inline bool slides_over_int8(const Node& node) {
   if (!is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D})) return false;
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) == 1 && weights.dim(2) == 1;
-  return node.inputs[0].type() == Type::Int8 && !is_pointwise;
+  return node.data().type() == Type::Int8 && !is_pointwise;
 }
 
 /// arm_convolve_s8.c and arm_depthwise_conv_s8.c keep sizes in 16 bits.
 inline bool has_long_image(const Node& node) {
   return slides_over_int8(node) &&
-         any_of(node.inputs[0].shape(), [](Dim size) { return size.number() > kLongestAxis; });
+         any_of(node.data().shape(), [](Dim size) { return size.number() > kLongestAxis; });
 }
 
 /// How far the last window of a convolution passes the end of a row, with the padding of both
 /// sides. It is negative if no window reaches the last columns.
 inline int64_t overhang_of(const Node& node) {
   return (node.output().dim(2).number() - 1) * node.option(option::kStrideW).integer() +
-         node.inputs[1].dim(2).number() - node.inputs[0].dim(2).number();
+         node.weights().dim(2).number() - node.data().dim(2).number();
 }
 
 /// On Helium, arm_convolve_1_x_n_s8.c copies a fixed number of columns for the windows at the right
@@ -11937,8 +11939,8 @@ inline int64_t overhang_of(const Node& node) {
 /// too (arm_depthwise_conv_wrapper_s8.c).
 inline bool misplaces_last_windows(const Node& node) {
   if (!slides_over_int8(node) || has_long_image(node)) return false;
-  const Value x = node.inputs[0];
-  const Value weights = node.inputs[1];
+  const Value x = node.data();
+  const Value weights = node.weights();
   const int64_t stride = node.option(option::kStrideW).integer();
   const bool is_one_row = x.dim(1) == 1 && weights.dim(1) == 1 && weights.dim(2) != 1;
   const bool takes_that_path = (node.is(Builtin::Conv2D) || x.dim(3) == 1) &&
@@ -11954,12 +11956,11 @@ inline bool misplaces_last_windows(const Node& node) {
 /// A convolution on one row, turned to run down one column. No element moves.
 inline Value on_one_column(const Node& node) {
   const auto turned = [](const Shape& shape) { return pick(shape, Axes{0, 2, 1, 3}); };
-  const Value x = node.inputs[0];
-  const Value weights = node.inputs[1];
+  const Value x = node.data();
+  const Value weights = node.weights();
   const Value y = node.output();
   Node& column = copy_of(
-      node,
-      {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.input(2)},
+      node, {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.bias()},
       shaped_like(y, turned(y.shape())));
   set_option(column, option::kStrideH, node.option(option::kStrideW));
   set_option(column, option::kStrideW, 1);
@@ -11969,14 +11970,14 @@ inline Value on_one_column(const Node& node) {
 
 /// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.
 inline Value with_less_padding(const Node& node) {
-  const Node* padding = node.inputs[0].made_by(Builtin::Pad);
+  const Node* padding = node.data().made_by(Builtin::Pad);
   const int64_t spare = -overhang_of(node);
-  if (spare < 0 || !padding || !padding->inputs[1].is_constant()) return {};
+  if (spare < 0 || !padding || !padding->paddings().is_constant()) return {};
   const PadWidths widths = widths_of(*padding);
   if (widths.after[2].number() < spare) return {};
   const Value row =
-      pad(padding->inputs[0], widths.before, widths.after.with(2, widths.after[2] - spare));
-  return emit_like(node, {row, node.inputs[1], node.input(2)}, *node.output());
+      pad(padding->data(), widths.before, widths.after.with(2, widths.after[2] - spare));
+  return emit_like(node, {row, node.weights(), node.bias()}, *node.output());
 }
 
 inline Value with_windows_in_place(Node& node) {
@@ -11987,11 +11988,11 @@ inline Value with_windows_in_place(Node& node) {
 /// Before 2026-06, pooling.cc computes only the first image.
 inline bool pools_batch_of_integers(const Node& node) {
   return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D}) &&
-         is_quantized(node.inputs[0]) && node.inputs[0].dim(0) != 1;
+         is_quantized(node.data()) && node.data().dim(0) != 1;
 }
 
 inline Value pool_of_one_image(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   const auto pooled = [&](Value images, FunctionRef<Shape(const Shape&)> merged) {
     return emit_like(node, {reshape(images, merged(x.shape()))}, shaped_like(y, merged(y.shape())));
@@ -12035,9 +12036,9 @@ inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Bui
 /// Whether each row of the result needs only rows nearby.
 inline bool is_local(const Node& node) {
   if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
-  if (is_pad(node)) return node.inputs[1].is_constant();
+  if (is_pad(node)) return node.paddings().is_constant();
   if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
-  if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.inputs[0]->constant;
+  if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.data()->constant;
   if (node.primitive->axes == AxisRule::Join) return node.option(option::kAxis) != 1;
   return node.primitive->axes == AxisRule::Elementwise &&
          all_of(node.inputs, [](Value x) { return x.rank() != 3 || x.dim(0) == 1; });
@@ -12103,7 +12104,7 @@ class Stretch {
       for (int j = i; j <= last_reader(i); ++j)
         alive[j] += row_bytes(node.output()) * (*made)[i].count();
       estimate.bytes = std::max(
-          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.inputs[0]) >= 0 ? 0 : copies));
+          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.data()) >= 0 ? 0 : copies));
       estimate.work +=
           count * copies + multiply_accumulates(node) / whole *
                                std::max<int64_t>(count * (*made)[i].count() - whole, 0);
@@ -12163,7 +12164,7 @@ class Stretch {
   static Value padded(const Node& node, Value x, Dim above, Dim below) {
     if (is_pad(node))
       return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
-                 node.input(2));
+                 node.bias());
     const Slide across = slide_of(node, 2);
     Value filler;
     if (node.is(Builtin::MaxPool2D)) {
@@ -12537,9 +12538,9 @@ class ShapeCheck {
     const AxisRule rule = node.primitive->axes;
     const Value y = node.output();
     if (rule == AxisRule::Fixed) return true;
-    if (rule == AxisRule::Reshape) return equal(node.inputs[0].size(), y.size());
+    if (rule == AxisRule::Reshape) return equal(node.data().size(), y.size());
     if (rule == AxisRule::Transpose)
-      return equal_except({}, pick(node.inputs[0].shape(), axes_in(node.inputs[1])), y.shape());
+      return equal_except({}, pick(node.data().shape(), axes_in(node.permutation())), y.shape());
     const Axes worked = worked_axes(node);
     for (int i = 0; i < node.inputs.size() && has_node_axes(node, i); ++i) {
       const Value x = node.inputs[i];
@@ -12559,23 +12560,23 @@ class ShapeCheck {
       case Builtin::BroadcastTo:
         return broadcasts(x, y);
       case Builtin::FullyConnected:
-        return equal(x.dim(-1), node.inputs[1].dim(1));
+        return equal(x.dim(-1), node.weights().dim(1));
       case Builtin::BatchMatMul: {
-        const Value right = node.inputs[1];
+        const Value right = node.rhs();
         const Dim depth = right.dim(node.option(option::kAdjY) != 0 ? -1 : -2);
         return broadcasts(x, y, 2) && broadcasts(right, y, 2) && equal(x.dim(-1), depth);
       }
       case Builtin::ArgMax:
       case Builtin::ArgMin:
-        return at_most_(1, x.dim(axes_in(node.inputs[1])[0]));
+        return at_most_(1, x.dim(axes_in(node.axes())[0]));
       case Builtin::MirrorPad:
         return all_of(all_axes(x.rank()), [&](int axis) { return reflects(node, axis); });
       case Builtin::TopK:
         return at_most_(y.dim(-1), x.dim(-1));
       case Builtin::Slice:
-        return !node.inputs[1].is_constant() || holds_box(x, dims_in(node.inputs[1]), y);
+        return !node.starts().is_constant() || holds_box(x, dims_in(node.starts()), y);
       case Builtin::DynamicUpdateSlice:
-        return holds_box(x, Shape::filled(x.rank(), 0), node.inputs[1]);
+        return holds_box(x, Shape::filled(x.rank(), 0), node.update());
       default:
         return true;
     }
@@ -12601,10 +12602,10 @@ class ShapeCheck {
 
   /// Each width is less than the length. Computed widths are known only by their sum.
   bool reflects(const Node& pad, int axis) const {
-    const Dim length = pad.inputs[0].dim(axis);
+    const Dim length = pad.data().dim(axis);
     const Dim added = pad.output().dim(axis) - length;
-    if (!pad.inputs[1].is_constant()) return added == 0 || at_most_(added + 1, length);
-    const Span<const Dim> widths = dims_in(pad.inputs[1]).from(2 * axis);
+    if (!pad.paddings().is_constant()) return added == 0 || at_most_(added + 1, length);
+    const Span<const Dim> widths = dims_in(pad.paddings()).from(2 * axis);
     return added == 0 || at_most_(maximum(widths[0], widths[1]) + 1, length);
   }
 
@@ -13026,7 +13027,7 @@ inline bool would_destroy_source(Value x) {
   if (x->uses != 1) return false;
   bool is_still_needed = false;
   while (is_alias(x)) {
-    x = x->producer->inputs[0];
+    x = x->producer->data();
     is_still_needed |= x->uses > 1;
   }
   if (!is_still_needed || !x->producer) return false;
@@ -13113,7 +13114,7 @@ class SubgraphCloser {
         if (kind == Kind::Branch && y->constant) continue;
         if (kind == Kind::Branch && early_.has_elements(y))
           y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
-        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
+        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->data()->constant;
         const bool is_made_here = y->producer && y->producer->block == &block;
         const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
         if (is_stored || !is_made_here || is_repeated) y = copy(y);
@@ -13248,7 +13249,7 @@ inline void axis_by_axis(Node& node) {
   const bool is_last = node.primitive->axes == AxisRule::LastAxis;
   Span<Value> current = node.graph().arena.copy(node.inputs);
   Span<Value> results;
-  Shape shape = node.inputs[0].shape();
+  Shape shape = node.data().shape();
   for (const int axis : worked_axes(node)) {
     const Span<Value> inputs = node.graph().arena.copy(current);
     for (int i = 0; i < inputs.size(); ++i) {
@@ -13289,9 +13290,9 @@ inline Value merge_batches(Node& node) {
     return reshape(broadcast_to(x, batch + matrix), Shape{product(batch)} + matrix);
   };
   const Shape shape = Shape{product(batch)} + whole.from(batch.size());
-  return reshape(emit_like(node, {merged(node.inputs[0]), merged(node.inputs[1])},
-                           shaped_like(node.output(), shape)),
-                 whole);
+  return reshape(
+      emit_like(node, {merged(node.lhs()), merged(node.rhs())}, shaped_like(node.output(), shape)),
+      whole);
 }
 
 /// How many of its inputs one join may have.
@@ -13327,7 +13328,7 @@ inline bool legalize(Node& node) {
   if (node.is(Builtin::BatchMatMul)) {
     replace(node, merge_batches(node));
   } else if (rule == AxisRule::Transpose) {
-    replace(node, stepwise_transpose(node.inputs[0], axes_in(node.inputs[1]), limit));
+    replace(node, stepwise_transpose(node.data(), axes_in(node.permutation()), limit));
   } else if (rule == AxisRule::Elementwise) {
     merge_elementwise(node, limit);
   } else if (rule != AxisRule::Fixed) {
@@ -13387,7 +13388,7 @@ inline bool transposes_five_axes(const Node& node) {
 }
 
 inline Value transposed_in_steps(Node& node) {
-  return legalize_ranks::stepwise_transpose(node.inputs[0], axes_in(node.inputs[1]), 4);
+  return legalize_ranks::stepwise_transpose(node.data(), axes_in(node.permutation()), 4);
 }
 
 /// arm_transpose_s8.c has a path that swaps the last two of 2 or 4 axes. It counts rows in 16 bits,
@@ -13395,15 +13396,16 @@ inline Value transposed_in_steps(Node& node) {
 inline bool overflows_matrix_transpose(const Node& node) {
   constexpr int64_t kLanes = 8;
   if (!transposes_int8(node)) return false;
-  const Value x = node.inputs[0];
-  if (x.rank() != 2 && (x.rank() != 4 || axes_in(node.inputs[1]) != Axes{0, 1, 3, 2})) return false;
+  const Value x = node.data();
+  if (x.rank() != 2 && (x.rank() != 4 || axes_in(node.permutation()) != Axes{0, 1, 3, 2}))
+    return false;
   const int64_t rows = x.dim(-2).number();
   return std::max(rows, (std::min(rows, kLanes) - 1) * x.dim(-1).number()) > kLongestAxis;
 }
 
 /// On 3 axes, CMSIS-NN takes its general path.
 inline Value transposed_on_three_axes(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Shape shape{product(x.shape().first(x.rank() - 2)), x.dim(-2), x.dim(-1)};
   return reshape(transpose_matrices(reshape(x, shape)), node.output().shape());
 }
@@ -13493,7 +13495,7 @@ inline constexpr Primitive kBareQuantize = describe(Builtin::Quantize)
 /// XNNPACK takes no int16, so LiteRT's builtin kernel quantizes such an input.
 inline bool is_int16_input(const Node& node) {
   return node.graph().backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16) &&
-         node.output().type() == Type::Int16 && !before_rearrangements(node.inputs[0])->producer;
+         node.output().type() == Type::Int16 && !before_rearrangements(node.data())->producer;
 }
 
 /// Guards on the side of the integers, so that the model gets no float operator. With a zero point
@@ -13511,7 +13513,7 @@ inline Value saturated_int16(Value x, Value y, double limit) {
 /// that follows a float operator.
 inline Range clamp_before_quantizing(const Node& node, double limit) {
   const Graph& graph = node.graph();
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const auto clamp_for = [&](const auto& range) {
     return Range{range.may_be_below(-limit) ? -limit : -HUGE_VAL,
                  range.may_be_above(limit) ? limit : HUGE_VAL};
@@ -13533,7 +13535,7 @@ inline Range clamp_before_quantizing(const Node& node, double limit) {
 inline void saturate_before_quantizing(Node& node) {
   constexpr double kSafeSteps = 0x1p30;
   constexpr int kHighestRank = 4;  // Of MAXIMUM and MINIMUM in every runtime.
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   if (x.type() != Type::Float32) return;
   const double limit = std::min<double>(kSafeSteps * scale_of(y), FLT_MAX);
@@ -13570,7 +13572,7 @@ inline Value quantize(Value x, Type type, const Quantization* quantization) {
 inline Value dequantize(Value x) { return emit(kDequantize, {x}, {Type::Float32, x.shape()}); }
 
 inline Value relabel(Value x, const Quantization* quantization) {
-  if (const Node* inner = x.made_by(Builtin::Relabel)) x = inner->inputs[0].current();
+  if (const Node* inner = x.made_by(Builtin::Relabel)) x = inner->data().current();
   if (same_quantization(x->quantization, quantization)) return x;
   return emit(kRelabel, {x}, {x.type(), x.shape(), quantization});
 }
@@ -13630,7 +13632,7 @@ inline void require_sums_in_float32(Graph& graph) {
 inline constexpr Primitive kIntegerProduct =
     describe(Builtin::IntegerProduct).with_lowering([](Node& node) {
       if (node.output().type() == Type::Int32) require_sums_in_float32(node.graph());
-      replace(node, node.inputs[0]);
+      replace(node, node.data());
     });
 
 ONNX2LITE_DETAIL_END
@@ -13815,25 +13817,24 @@ inline bool has_dense_axes_fault(const Node& node) {
   if (!node.is(Builtin::FullyConnected)) return false;
   const Value y = node.output();
   const bool has_path_for_images =
-      y.type() == Type::Int8 && node.inputs[1].dim(1).number() % 4 == 0;
+      y.type() == Type::Int8 && node.weights().dim(1).number() % 4 == 0;
   return y.rank() < 2 || y.rank() > (has_path_for_images ? 2 : 4);
 }
 
 inline Value dense_on_matrix(Node& node) {
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const Value y = node.output();
   const Dim rows = product(y.shape().without(y.rank() - 1));
-  const Value x = reshape(node.inputs[0], {rows, weights.dim(1)});
-  return reshape(
-      emit_like(node, {x, weights, node.input(2)}, shaped_like(y, {rows, weights.dim(0)})),
-      y.shape());
+  const Value x = reshape(node.data(), {rows, weights.dim(1)});
+  return reshape(emit_like(node, {x, weights, node.bias()}, shaped_like(y, {rows, weights.dim(0)})),
+                 y.shape());
 }
 
 /// fully_connected.cc refuses it on int16. Every Micro before 2024-05 takes the first scale for all
 /// channels.
 inline bool is_dense_with_channel_scales(const Node& node) {
-  return node.is(Builtin::FullyConnected) && is_quantized(node.inputs[0]) &&
-         is_quantized(node.inputs[1]) && node.inputs[1]->quantization->is_per_axis();
+  return node.is(Builtin::FullyConnected) && is_quantized(node.data()) &&
+         is_quantized(node.weights()) && node.weights()->quantization->is_per_axis();
 }
 
 /// A 1x1 CONV_2D has always had a scale for each channel.
@@ -13842,12 +13843,12 @@ class DenseAsConvolution {
   explicit DenseAsConvolution(Arena& arena) : layers_(arena) {}
 
   Value replacement(const Node& node) {
-    const Value x = node.inputs[0];
-    const Value weights = node.inputs[1];
+    const Value x = node.data();
+    const Value weights = node.weights();
     if (layers_.size() <= weights->id) layers_.resize(weights->id + 1);
     Layer& layer = layers_[weights->id];
     if (!layer.filter) layer.filter = reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)});
-    const Value bias = node.input(2) ? node.input(2) : zero_bias(layer, x);
+    const Value bias = node.bias() ? node.bias() : zero_bias(layer, x);
     return dense_as_convolution(x, layer.filter, bias, *node.output(), node.activation());
   }
 
@@ -13915,17 +13916,17 @@ inline Value negated(Value x) {
 }
 
 inline Value minimum_by_maximum(const Node& node) {
-  const Value mirrored = negated(node.inputs[0]);
-  return negated(emit(kReduceMax, {mirrored, node.inputs[1]},
+  const Value mirrored = negated(node.data());
+  return negated(emit(kReduceMax, {mirrored, node.axes()},
                       shaped_like(mirrored, node.output().shape()), node.options));
 }
 
 /// For a part that is smaller than the whole along one axis only: one row at any position, or any
 /// number of rows at a constant one. Null for others.
 inline Value updated_by_joining(const Node& node) {
-  const Value x = node.inputs[0];
-  const Value part = node.inputs[1];
-  const Value corner = node.inputs[2];
+  const Value x = node.data();
+  const Value part = node.update();
+  const Value corner = node.corner();
   int axis = 0;
   while (axis + 1 < x.rank() && part.dim(axis) == x.dim(axis)) ++axis;
   const Dim length = x.dim(axis);
@@ -13953,16 +13954,15 @@ inline Value from_older_builtins(Node& node) {
   if (!KernelLimits(node).takes(data_of(node))) return {};
   switch (node.builtin()) {
     case Builtin::ReverseV2:
-      return reversed_by_slice(x, axes_in(node.inputs[1])[0]);
+      return reversed_by_slice(x, axes_in(node.axes())[0]);
     case Builtin::ReduceMin:
       return minimum_by_maximum(node);
     case Builtin::DynamicUpdateSlice:
       // A cache is too large to be copied twice.
       return node.graph().conversion.has_own_cache ? Value() : updated_by_joining(node);
     case Builtin::Sub:
-      return y.type() == Type::Int32 && node.activation() == Activation::None
-                 ? x + node.inputs[1] * -1
-                 : Value();
+      return y.type() == Type::Int32 && node.activation() == Activation::None ? x + node.rhs() * -1
+                                                                              : Value();
     default:
       return {};
   }
@@ -13989,14 +13989,14 @@ inline Value of_group(Value x, int64_t group, int64_t groups) {
 }
 
 inline Value split_groups(Node& node) {
-  if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
-  const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
+  if (!node.is(Builtin::Conv2D) || node.data().dim(3) == node.weights().dim(3)) return {};
+  const int64_t groups = node.data().dim(3).number() / node.weights().dim(3).number();
   const Value y = node.output();
   const Span<Value> parts = node.graph().arena.array<Value>(groups);
   for (int i = 0; i < groups; ++i) {
     parts[i] = emit_like(node,
-                         {equal_part(node.inputs[0], 3, i, groups),
-                          of_group(node.inputs[1], i, groups), of_group(node.input(2), i, groups)},
+                         {equal_part(node.data(), 3, i, groups),
+                          of_group(node.weights(), i, groups), of_group(node.bias(), i, groups)},
                          shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
   }
   return concat(parts, 3);
@@ -14021,7 +14021,7 @@ struct SplitGroups : Pass {
   static Value split_depthwise(Node& node) {
     const int64_t multiplier = node.option(option::kDepthMultiplier).integer();
     if (!has_too_many_channels(node) || multiplier > kMostDepthwiseChannels) return {};
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const Value y = node.output();
     Vector<Value> parts(node.graph().arena);
     const int64_t most = kMostDepthwiseChannels / multiplier;
@@ -14031,7 +14031,7 @@ struct SplitGroups : Pass {
         return slice_axis(list, list.rank() - 1, first * multiplier, count * multiplier);
       };
       parts.push_back(emit_like(
-          node, {slice_axis(x, 3, first, count), of_part(node.inputs[1]), of_part(node.inputs[2])},
+          node, {slice_axis(x, 3, first, count), of_part(node.weights()), of_part(node.bias())},
           shaped_like(y, y.shape().with(3, count * multiplier))));
     }
     return concat(parts, 3);
@@ -14086,9 +14086,9 @@ inline void refuse_faults(const Node& node) {
   if (!runs(node)) return;
   if (has_wrong_form<kFaults>(node)) refuse_form(node, "add passes::AvoidMicroFaults");
   if (has_long_image(node))
-    unsupported(node.graph(), {"CMSIS-NN's int8 ", node.name(), " takes axes of at most ",
-                               kLongestAxis, ", not ", node.inputs[0].shape(),
-                               "; pin a shorter input with --shape, or use --keep-float"});
+    unsupported(node.graph(),
+                {"CMSIS-NN's int8 ", node.name(), " takes axes of at most ", kLongestAxis, ", not ",
+                 node.data().shape(), "; pin a shorter input with --shape, or use --keep-float"});
 }
 
 inline bool has_known_shapes(const Node& node) {
@@ -14279,7 +14279,7 @@ class SpareLanes {
 
  private:
   static bool sums_channels(const Node& node) {
-    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.inputs[0].rank() - 1);
+    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.data().rank() - 1);
     return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
   }
 
@@ -14336,10 +14336,10 @@ inline double finite_magnitude(Value x) {
 /// A mask such as (1 - m) * -1e9 is 0 where it is open, but 0 times infinity is NaN.
 inline Value zero_times_huge(Node& node) {
   if (!node.has(Trait::kScales) || node.output().type() != Type::Float32) return {};
-  const double size = finite_magnitude(node.inputs[1]);
-  const bool is_tiny_divisor = size > 0 && size < kLeastHalf && uniform_number(node.inputs[1]);
+  const double size = finite_magnitude(node.rhs());
+  const bool is_tiny_divisor = size > 0 && size < kLeastHalf && uniform_number(node.rhs());
   if (node.is(Builtin::Div) ? !is_tiny_divisor : size <= kLargestHalf) return {};
-  return select(equal(node.inputs[0], 0), 0, emit_like(node, node.inputs, *node.output()));
+  return select(equal(node.lhs(), 0), 0, emit_like(node, node.inputs, *node.output()));
 }
 
 /// Whether the model's own constants can put scores below kMaskedScore.
@@ -14348,7 +14348,7 @@ inline bool may_be_masked(Value scores) { return guessed_range(scores).may_be_be
 /// A softmax gives NaN for a lane that is all -inf.
 inline Value raised_scores(Node& node) {
   if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   return may_be_masked(x) ? emit_like(node, {maximum(x, kMaskedScore)}, *x) : Value();
 }
 
@@ -14360,7 +14360,7 @@ inline Value raised_in_half(Value x) {
 /// A mask that the caller supplies may hold anything, so float32 has to keep it as it is.
 inline Value raised_input_mask(Node& node) {
   if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
-  const Value scores = node.inputs[0];
+  const Value scores = node.data();
   const Node* sum = scores.made_by(Builtin::Add);
   if (!sum || may_be_masked(scores)) return {};
   const Span<Value> terms = node.graph().arena.copy(sum->inputs);
@@ -14437,24 +14437,24 @@ namespace gpu {
 inline bool is_special_cumsum(const Node& node) {
   if (!node.is(Builtin::CumSum)) return false;
   return node.option(option::kReverse) != 0 || node.option(option::kExclusive) != 0 ||
-         node.output().dim(axes_in(node.inputs[1])[0]) == 1;
+         node.output().dim(axes_in(node.axes())[0]) == 1;
 }
 
 inline Value plain_cumsum(Node& node) {
   const bool is_reversed = node.option(option::kReverse) != 0;
   const bool is_exclusive = node.option(option::kExclusive) != 0;
-  const int axis = axes_in(node.inputs[1])[0];
+  const int axis = axes_in(node.axes())[0];
   if (node.output().dim(axis) == 1)
     return is_exclusive ? full(node.graph(), node.output().type(), node.output().shape(), 0)
-                        : node.inputs[0];
-  Value x = is_reversed ? reverse(node.inputs[0], axis) : node.inputs[0];
+                        : node.data();
+  Value x = is_reversed ? reverse(node.data(), axis) : node.data();
   if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
   return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
 }
 
 /// Neither the accelerator nor the older delegate has these two.
 inline Value spelt_normalization(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (x.type() != Type::Float32) return {};
   const Axes last{x.rank() - 1};
   if (node.is(Builtin::L2Normalization))
@@ -14465,7 +14465,7 @@ inline Value spelt_normalization(Node& node) {
 
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (x.type() != Type::Float32 ||
       !range_of(x, kOrdinaryLayers).may_be_below(half_masks::kMaskedScore))
     return {};
@@ -14477,14 +14477,13 @@ inline Value finite_scores(Node& node) {
 /// ARG_MAX takes a spare channel for a 0, which beats negative numbers.
 inline bool searches_spare_channels(const Node& node) {
   const Value x = node.input(0);
-  const bool searches_channels = node.is(Builtin::ArgMax)
-                                     ? axes_in(node.inputs[1])[0] == x.rank() - 1
-                                     : node.is(Builtin::TopK);
+  const bool searches_channels =
+      node.is(Builtin::ArgMax) ? axes_in(node.axes())[0] == x.rank() - 1 : node.is(Builtin::TopK);
   return searches_channels && spare_count(x) != 0;
 }
 
 inline Value search_in_fours(Node& node) {
-  Value& x = node.inputs[0];
+  Value& x = node.data();
   if (node.is(Builtin::ArgMax) && is_quantized(x)) x = dequantize(x);
   x = pad_axis(x, x.rank() - 1, 0, spare_count(x), lowest_like(x));
   return {};
@@ -14494,12 +14493,12 @@ inline Value search_in_fours(Node& node) {
 inline bool is_long_arg_max(const Node& node) {
   constexpr int64_t kSearchedInOrder = 64;
   return node.is(Builtin::ArgMax) &&
-         !surely_at_most(node.inputs[0].dim(axes_in(node.inputs[1])[0]), kSearchedInOrder);
+         !surely_at_most(node.data().dim(axes_in(node.axes())[0]), kSearchedInOrder);
 }
 
 inline Value first_of_largest(Node& node) {
-  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
-  const int axis = axes_in(node.inputs[1])[0];
+  const Value x = is_quantized(node.data()) ? dequantize(node.data()) : node.data();
+  const int axis = axes_in(node.axes())[0];
   const Value positions = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
                                  along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
   return cast(reshape(reduce_min(positions, {axis}), node.output().shape()), node.output().type());
@@ -14518,7 +14517,7 @@ namespace gpu {
 
 /// Computes on the real numbers that quantized tensors stand for.
 inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
   return is_quantized(node.output())
              ? quantize(y, node.output().type(), node.output()->quantization)
@@ -14536,8 +14535,8 @@ inline Value bare_power(const Node& node, Value base, Value exponent) {
 
 /// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
 inline Value power_of_magnitude(Node& node) {
-  const Value base = node.inputs[0];
-  const Value exponent = node.inputs[1];
+  const Value base = node.lhs();
+  const Value exponent = node.rhs();
   if (base.type() != Type::Float32) return {};
   const std::optional<double> number = uniform_number(exponent);
   const bool is_fraction = number && *number != std::floor(*number);
@@ -14559,8 +14558,8 @@ inline Value power_of_magnitude(Node& node) {
 /// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
 inline Value remainder_of_small_dividend(Node& node) {
   if (node.output().type() != Type::Float32) return {};
-  const Value a = node.inputs[0];
-  const Value b = node.inputs[1];
+  const Value a = node.lhs();
+  const Value b = node.rhs();
   if (!range_of(b, kOrdinaryLayers).may_exceed(kLargestHalf)) return {};
   const Value rest = emit_like(node, node.inputs, *node.output());
   if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
@@ -14591,7 +14590,7 @@ inline Value whole_select(Node& node) {
 }
 
 inline bool has_constant_tensor_first(const Node& node) {
-  return node.inputs[0].is_constant() && node.inputs[0].size() != 1 && !node.inputs[1]->constant;
+  return node.lhs().is_constant() && node.lhs().size() != 1 && !node.rhs()->constant;
 }
 
 /// A comparison takes a constant tensor for its second operand, wherever it stands.
@@ -14600,8 +14599,8 @@ inline bool compares_constant_first(const Node& node) {
 }
 
 inline Value constant_compared_last(Node& node) {
-  const Value bound = node.inputs[0];
-  const Value x = node.inputs[1];
+  const Value bound = node.lhs();
+  const Value x = node.rhs();
   if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
   return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
 }
@@ -14620,7 +14619,7 @@ inline bool is_rounded_in_float(Value x) {
 inline bool misreads_integer_constant(const Node& node) {
   const Value x = node.input(0);
   if (!is_binary(node) || !is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x) ||
-      (x->constant && node.inputs[1]->constant))
+      (x->constant && node.rhs()->constant))
     return false;
   const bool is_ordered = is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
                                            Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
@@ -14630,7 +14629,7 @@ inline bool misreads_integer_constant(const Node& node) {
 
 /// The constant is computed, from parts that a float holds.
 inline Value computed_integers(Node& node) {
-  const int side = node.inputs[0].is_constant() ? 0 : 1;
+  const int side = node.lhs().is_constant() ? 0 : 1;
   const Value given = node.inputs[side];
   const double rest = is_rounded_in_float(given) ? std::fmod(*uniform_number(given), 256) : 0;
   Node& plain = copy_of(node, node.inputs, *node.output());
@@ -14650,12 +14649,12 @@ inline Value leak_by_minimum(Node& node) {
 
 /// A quantized tensor is held as its real numbers, so a cast does not see its integers.
 inline bool casts_quantized(const Node& node) {
-  return is_any_of(node, {Builtin::Cast, Builtin::Relabel}) && !node.inputs[0]->constant &&
-         (is_quantized(node.inputs[0]) || is_quantized(node.output()));
+  return is_any_of(node, {Builtin::Cast, Builtin::Relabel}) && !node.data()->constant &&
+         (is_quantized(node.data()) || is_quantized(node.output()));
 }
 
 inline Value cast_of_integers(Node& node) {
-  const Value from = node.inputs[0];
+  const Value from = node.data();
   const Value to = node.output();
   return in_floats(node, [&](Value x) {
     if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
@@ -14665,14 +14664,13 @@ inline Value cast_of_integers(Node& node) {
 
 /// The accelerator aborts if a select or a product reads one tensor twice.
 inline bool reads_tensor_twice(const Node& node) {
-  return node.is(Builtin::SelectV2)
-             ? node.inputs[1] == node.inputs[2]
-             : node.is(Builtin::BatchMatMul) && node.inputs[0] == node.inputs[1];
+  return node.is(Builtin::SelectV2) ? node.if_true() == node.if_false()
+                                    : node.is(Builtin::BatchMatMul) && node.lhs() == node.rhs();
 }
 
 inline Value distinct_operands(Node& node) {
-  if (node.is(Builtin::SelectV2)) return broadcast_to(node.inputs[1], node.output().shape());
-  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  if (node.is(Builtin::SelectV2)) return broadcast_to(node.if_true(), node.output().shape());
+  const Value x = is_quantized(node.data()) ? dequantize(node.data()) : node.data();
   const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
   return is_quantized(node.output())
              ? quantize(y, node.output().type(), node.output()->quantization)
@@ -14681,15 +14679,14 @@ inline Value distinct_operands(Node& node) {
 
 /// An elementwise shader takes the batch from its computed operands alone.
 inline bool has_batch_from_constant(const Node& node) {
-  if (!is_binary(node) || node.inputs[0].is_constant() == node.inputs[1].is_constant())
-    return false;
-  const Value x = node.inputs[node.inputs[0].is_constant() ? 1 : 0];
+  if (!is_binary(node) || node.lhs().is_constant() == node.rhs().is_constant()) return false;
+  const Value x = node.inputs[node.lhs().is_constant() ? 1 : 0];
   return x.rank() == 4 && node.output().rank() == 4 && x.dim(0) != node.output().dim(0);
 }
 
 inline Value batch_like_constant(Node& node) {
   Node& whole = copy_of(node, node.inputs, *node.output());
-  Value& x = whole.inputs[node.inputs[0].is_constant() ? 1 : 0];
+  Value& x = whole.inputs[node.lhs().is_constant() ? 1 : 0];
   x = broadcast_to(x, x.shape().with(0, node.output().dim(0)));
   return emit(whole)[0];
 }
@@ -14725,7 +14722,7 @@ inline Value lift_to_four_axes(Node& node) {
     return {};
   // These run on the CPU, and a reshape before them would round their operand on the GPU.
   if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return {};
-  if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return {};
+  if (node.is(Builtin::Dequantize) && node.data()->constant) return {};
   const Span<Value> inputs = graph.arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i) {
     const bool is_scalar = node.has(Trait::kBroadcasts) && inputs[i].is_constant() &&
@@ -14794,8 +14791,8 @@ struct Floor {
 inline std::optional<double> power_of(double number, const Node& node) {
   if (is_any_of(node, {Builtin::Abs, Builtin::Square, Builtin::Sqrt, Builtin::Rsqrt}))
     return node.primitive->element->real(number, 0);
-  const bool is_power = node.is(Builtin::Pow) && node.inputs[0].shape() == node.output().shape();
-  const std::optional<double> exponent = is_power ? uniform_number(node.inputs[1]) : std::nullopt;
+  const bool is_power = node.is(Builtin::Pow) && node.lhs().shape() == node.output().shape();
+  const std::optional<double> exponent = is_power ? uniform_number(node.rhs()) : std::nullopt;
   return exponent ? std::optional(std::pow(number, *exponent)) : std::nullopt;
 }
 
@@ -14811,7 +14808,7 @@ inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8
   const Node* node = y->producer;
   if (!node || y.type() != Type::Float32 || steps == 0) return {};
   if (is_any_of(*node, {Builtin::Add, Builtin::Maximum, Builtin::Minimum})) {
-    const int place = node->inputs[0].is_constant() ? 0 : 1;
+    const int place = node->lhs().is_constant() ? 0 : 1;
     const Value x = node->inputs[1 - place];
     const double number = uniform_number(node->inputs[place]).value_or(0);
     if (x.shape() != y.shape()) return {};
@@ -14823,7 +14820,7 @@ inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8
   }
   const bool is_view = is_rearrangement(*node);
   if (!is_view && !power_of(1, *node)) return {};
-  const std::optional<Floor> inner = floor_of(node->inputs[0], largest_kept, steps - 1);
+  const std::optional<Floor> inner = floor_of(node->data(), largest_kept, steps - 1);
   if (!inner) return {};
   if (is_view) {
     const Span<Value> inputs = y.graph().arena.copy(node->inputs);
@@ -14837,15 +14834,15 @@ inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8
 
 /// A divisor that has become 0 is raised to the least normal float16, so that 0 over it is 0.
 inline Value floored_quotient(const Node& node) {
-  const std::optional<Floor> below = floor_of(node.inputs[1], kLeastHalf);
+  const std::optional<Floor> below = floor_of(node.rhs(), kLeastHalf);
   if (!below) return {};
   const Value raise = below->is_vanished * kLeastHalf;
-  Value dividend = node.inputs[0];
+  Value dividend = node.lhs();
   if (const std::optional<Floor> above = floor_of(dividend, kLeastHalf)) {
     const double ratio = std::min(above->level / below->level, kLargestHalf);
     dividend = dividend + raise * above->is_vanished * ratio;
   }
-  return emit_like(node, {dividend, node.inputs[1] + raise}, *node.output());
+  return emit_like(node, {dividend, node.rhs() + raise}, *node.output());
 }
 
 /// Where only the floor is left of its operand, the node gives `function` of that. A result that is
@@ -14867,7 +14864,7 @@ inline Value with_floor_kept(Node& node) {
   if (power_of(1, node))
     return floored_function(node, 0, [&](double x) { return *power_of(x, node); });
   if (!node.is(Builtin::Div)) return {};
-  const std::optional<double> dividend = uniform_number(node.inputs[0]);
+  const std::optional<double> dividend = uniform_number(node.lhs());
   if (!dividend || node.activation() != Activation::None) return floored_quotient(node);
   return floored_function(node, 1, [&](double x) { return *dividend / x; });
 }
@@ -14887,7 +14884,7 @@ namespace gpu {
 /// the deviation unwritten, so nothing else may read them.
 inline bool is_layer_normalization(Value inverse_deviation, Value centered, const Axes& axes) {
   const Node* difference = centered.made_by(Builtin::Sub);
-  return difference && only_from(difference->inputs[1], Builtin::Mean) && centered->uses == 2 &&
+  return difference && only_from(difference->rhs(), Builtin::Mean) && centered->uses == 2 &&
          inverse_deviation->uses == 1 && axes == Axes{centered.rank() - 1};
 }
 
@@ -14901,18 +14898,18 @@ struct RootOfSquares {
 
 inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
   if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
-  const Node* sum = node.inputs[0].made_by(Builtin::Add);
-  const std::optional<double> epsilon = sum ? uniform_number(sum->inputs[1]) : 0;
-  const Node* total = (sum ? sum->inputs[0] : node.inputs[0])->producer;
+  const Node* sum = node.data().made_by(Builtin::Add);
+  const std::optional<double> epsilon = sum ? uniform_number(sum->rhs()) : 0;
+  const Node* total = (sum ? sum->data() : node.data())->producer;
   if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
       total->output().shape() != node.output().shape() ||
       (sum && sum->activation() != Activation::None))
     return {};
-  const Node* squares = total->inputs[0].made_by(Builtin::Square);
+  const Node* squares = total->data().made_by(Builtin::Square);
   if (!squares || node.output().type() != Type::Float32) return {};
-  const Value x = squares->inputs[0];
+  const Value x = squares->data();
   const bool is_fused = sum && node.is(Builtin::Rsqrt) &&
-                        is_layer_normalization(node.output(), x, axes_in(total->inputs[1]));
+                        is_layer_normalization(node.output(), x, axes_in(total->axes()));
   return RootOfSquares{total, x, *epsilon, is_fused};
 }
 
@@ -14923,7 +14920,7 @@ inline Value scaled_root_of_squares(Node& node) {
   if (!found || found->is_fused) return {};
   const Value x = found->x;
   const double epsilon = found->epsilon;
-  const Axes axes = axes_in(found->total->inputs[1]);
+  const Axes axes = axes_in(found->total->axes());
   const double least_root = std::sqrt(epsilon);
   const double unit = std::max(least_root, kLeastHalf);
   const Value largest = reduce_max(abs(x), axes);
@@ -15038,15 +15035,15 @@ inline const char* objection_to(const Node& node) {
     return "it has 64-bit numbers";
   if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
     return "it computes with plain integers";
-  if (node.is(Builtin::DepthwiseConv2D) && !node.inputs[2]->constant &&
-      !node.inputs[2].made_by(Builtin::Dequantize))
+  if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
+      !node.bias().made_by(Builtin::Dequantize))
     return "its bias is computed at run time";
   if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
-  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.inputs[1] &&
+  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
       !is_any_of(node, {Builtin::Add, Builtin::Mul}))
     return "its operands are one tensor";
   if (node.is(Builtin::Prelu)) {
-    const Value slope = node.inputs[1];
+    const Value slope = node.slope();
     const bool fits = slope.dim(-1) == x.dim(-1) &&
                       (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
     if (!slope->constant || !fits) return "its slopes are no constant for each channel";
@@ -15139,7 +15136,7 @@ inline Value copied(Value x) { return -(-x); }
 /// The merged kernel starts its search from an element of one summand (kernels/reduce_parser.cc).
 inline bool is_extreme_of_sum(const Node& node) {
   if (!is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return false;
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Node* sum = x.made_by(Builtin::Add);
   const auto is_whole = [&](Value part) {
     return !part.is_constant() && part.shape() == x.shape();
@@ -15148,7 +15145,7 @@ inline bool is_extreme_of_sum(const Node& node) {
 }
 
 inline Value extreme_of_copy(Node& node) {
-  return emit_like(node, {copied(node.inputs[0]), node.inputs[1]}, *node.output());
+  return emit_like(node, {copied(node.data()), node.axes()}, *node.output());
 }
 
 /// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The
@@ -15191,10 +15188,10 @@ namespace gpu {
 
 /// A slice whose start is computed has a computed shape, which a gather has not.
 inline Value moving_slice(Node& node) {
-  if (!node.inputs[1].is_symbolic() || !all_known(node.output().shape())) return {};
+  if (!node.starts().is_symbolic() || !all_known(node.output().shape())) return {};
   Graph& graph = node.graph();
-  const Span<const Dim> first = dims_in(node.inputs[1]);
-  Value y = node.inputs[0];
+  const Span<const Dim> first = dims_in(node.starts());
+  Value y = node.data();
   for (int axis = 0; axis < y.rank(); ++axis) {
     const Dim count = node.output().dim(axis);
     const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
@@ -15210,17 +15207,17 @@ inline Value moving_slice(Node& node) {
 /// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
 /// floats.
 inline bool is_unsound_pad(const Node& node) {
-  if (!is_any_of(node, {Builtin::Pad, Builtin::PadV2}) || !node.inputs[1].is_constant())
+  if (!is_any_of(node, {Builtin::Pad, Builtin::PadV2}) || !node.paddings().is_constant())
     return false;
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1) return true;
   const double filler =
-      node.is(Builtin::Pad) ? 0 : uniform_number(node.inputs[2]).value_or(HUGE_VAL);
+      node.is(Builtin::Pad) ? 0 : uniform_number(node.pad_value()).value_or(HUGE_VAL);
   return !is_quantized(x) && !(is_float(x.type()) && std::fabs(filler) <= kLargestHalf);
 }
 
 inline Value joined_borders(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const auto joined = [&](Value y, Value filler) {
     const auto [before, after] = widths_of(node);
     for (int axis = 0; axis < y.rank(); ++axis)
@@ -15232,28 +15229,28 @@ inline Value joined_borders(Node& node) {
   if (is_quantized(x)) {
     return in_floats(node, [&](Value reals) {
       return joined(reals,
-                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.inputs[2]));
+                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.pad_value()));
     });
   }
-  return joined(x, node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2]);
+  return joined(x, node.is(Builtin::Pad) ? scalar_like(x, 0) : node.pad_value());
 }
 
 /// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
 inline Value split_by_slices(Node& node) {
   const Span<Value> parts = node.graph().arena.array<Value>(node.outputs.size());
   for (int i = 0; i < parts.size(); ++i)
-    parts[i] = equal_part(node.inputs[1], axes_in(node.inputs[0])[0], i, parts.size());
+    parts[i] = equal_part(node.split_data(), axes_in(node.split_axis())[0], i, parts.size());
   replace(node, parts);
   return {};
 }
 
 /// REVERSE_V2 of the channels turns the spare ones to the front.
 inline bool reverses_channels(const Node& node) {
-  return node.is(Builtin::ReverseV2) && axes_in(node.inputs[1]) == Axes{node.output().rank() - 1};
+  return node.is(Builtin::ReverseV2) && axes_in(node.axes()) == Axes{node.output().rank() - 1};
 }
 
 inline Value reversed_as_width(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Shape columns{product(x.shape().first(x.rank() - 1)), x.dim(-1), 1};
   return reshape(reverse(reshape(x, columns), 1), x.shape());
 }
@@ -15262,7 +15259,7 @@ inline Value reversed_as_width(Node& node) {
 /// linked across a copy.
 inline Value unlinked_bitcast(Node& node) {
   const Value y = node.output();
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (!y->reader || size_of(y.type()) != 4 || x.shape() != y.shape()) return {};
   if (is_integer(x.type()) && is_integer(y.type())) return cast(x, y.type());
   // A copy of uint32 would begin with a cast, which is elementwise.
@@ -15309,15 +15306,15 @@ inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
 /// Spreads the part over the whole, and selects it where it belongs.
 inline Value gathered_update(const Node& node) {
   Graph& graph = node.graph();
-  const Value x = node.inputs[0];
-  const Value part = node.inputs[1];
+  const Value x = node.data();
+  const Value part = node.update();
   Value is_inside = scalar(graph, Type::Bool, 1);
   Value moved = part;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (part.dim(axis) == x.dim(axis)) continue;
-    const Value start = node.inputs[2].is_symbolic()
-                            ? dim_list(graph, {dims_in(node.inputs[2])[axis]})
-                            : slice_axis(node.inputs[2], 0, axis, 1);
+    const Value start = node.corner().is_symbolic()
+                            ? dim_list(graph, {dims_in(node.corner())[axis]})
+                            : slice_axis(node.corner(), 0, axis, 1);
     const Value places = iota(graph, x.dim(axis)) - start;
     const Value nearest = minimum(maximum(places, 0), dim_scalar(graph, part.dim(axis) - 1));
     is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
@@ -15334,11 +15331,11 @@ inline Value dense_segments(Node& node) {
   constexpr int64_t kMostElements = 1 << 24;
   Graph& graph = node.graph();
   const Value y = node.output();
-  const Dim count = node.inputs[0].dim(0);
+  const Dim count = node.data().dim(0);
   if (!surely_at_most(count * y.size(), kMostElements) || count == 0) return {};
-  const Value rows = reshape(node.inputs[0], {1, count, product(y.shape().from(1))});
+  const Value rows = reshape(node.data(), {1, count, product(y.shape().from(1))});
   const Value is_its =
-      equal(along_axis(node.inputs[1], 1, 3), along_axis(iota(graph, y.dim(0)), 0, 3));
+      equal(along_axis(node.indices(), 1, 3), along_axis(iota(graph, y.dim(0)), 0, 3));
   const Array start = Array::allocate(graph.arena, y.type(), 1);
   scattering::start(node.builtin(), start, 0);
   const Value terms = select(is_its, rows, constant(graph, y.type(), {}, start));
@@ -15351,11 +15348,11 @@ inline Value dense_segments(Node& node) {
 
 /// The older delegate has no DYNAMIC_UPDATE_SLICE, and the accelerator aborts on some.
 inline Value without_scatter(Node& node) {
-  if (node.inputs[2].is_constant())
-    return joined_around(node.inputs[0], node.inputs[1], dims_in(node.inputs[2]), 0);
+  if (node.corner().is_constant())
+    return joined_around(node.data(), node.update(), dims_in(node.corner()), 0);
   if (!is_quantized(node.output())) return gathered_update(node);
   const Value floats =
-      update_slice(dequantize(node.inputs[0]), dequantize(node.inputs[1]), node.inputs[2]);
+      update_slice(dequantize(node.data()), dequantize(node.update()), node.corner());
   return quantize(gathered_update(*floats->producer), node.output().type(),
                   node.output()->quantization);
 }
@@ -15439,13 +15436,13 @@ namespace gpu {
 /// A PAD before a pool is merged into it, and the zeros then do not count. A slice keeps them
 /// apart.
 inline Value pool_of_padding(Node& node) {
-  const Node* padding = node.inputs[0].made_by(Builtin::Pad);
-  if (!padding || (node.has(Trait::kSelects) && is_never_negative(padding->inputs[0]) &&
+  const Node* padding = node.data().made_by(Builtin::Pad);
+  if (!padding || (node.has(Trait::kSelects) && is_never_negative(padding->data()) &&
                    fuse::always_sees_image(node, *padding)))
     return {};
   const auto [before, after] = widths_of(*padding);
-  const Value wider = pad(padding->inputs[0], before, after.with(2, after[2] + 1));
-  return emit_like(node, {slice(wider, zeros(4), node.inputs[0].shape())}, *node.output());
+  const Value wider = pad(padding->data(), before, after.with(2, after[2] + 1));
+  return emit_like(node, {slice(wider, zeros(4), node.data().shape())}, *node.output());
 }
 
 inline bool has_one_cell(Value weights) { return weights.dim(1) == 1 && weights.dim(2) == 1; }
@@ -15462,10 +15459,10 @@ inline bool is_strided_pointwise(const Node& node) {
 }
 
 inline Value unstrided_pointwise(Node& node) {
-  Value x = node.inputs[0];
+  Value x = node.data();
   for (const int axis : {1, 2})
     x = slice_axis(x, axis, 0, node.output().dim(axis), strides_of(node)[axis - 1]);
-  Node& plain = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
+  Node& plain = copy_of(node, {x, node.weights(), node.bias()}, *node.output());
   set_option(plain, option::kStrideH, 1);
   set_option(plain, option::kStrideW, 1);
   return emit(plain)[0];
@@ -15475,22 +15472,22 @@ inline Value unstrided_pointwise(Node& node) {
 inline bool is_grouped_pointwise(const Node& node) {
   const Value weights = node.input(1);
   return node.is(Builtin::Conv2D) && is_quantized(weights) && has_one_cell(weights) &&
-         node.inputs[0].dim(3) != weights.dim(3);
+         node.data().dim(3) != weights.dim(3);
 }
 
 /// DEPTHWISE_CONV_2D mixes up the channels if it multiplies them under a window of one cell.
 inline bool multiplies_channels_pointwise(const Node& node) {
-  return node.option(option::kDepthMultiplier).integer() > 1 && has_one_cell(node.inputs[1]) &&
-         all_known(node.inputs[0].shape());
+  return node.option(option::kDepthMultiplier).integer() > 1 && has_one_cell(node.weights()) &&
+         all_known(node.data().shape());
 }
 
 inline Value repeated_channels(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const int multiplier = node.option(option::kDepthMultiplier).integer();
   const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
   const Value repeated = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
   Node& plain = copy_of(node, node.inputs, *node.output());
-  plain.inputs[0] = reshape(repeated, x.shape().with(3, node.output().dim(3)));
+  plain.data() = reshape(repeated, x.shape().with(3, node.output().dim(3)));
   set_option(plain, option::kDepthMultiplier, 1);
   return emit(plain)[0];
 }
@@ -15500,7 +15497,7 @@ inline bool is_padded_otherwise(const Node& node) {
   if (!node.is(Builtin::TransposeConv) || node.option(option::kPadding) != Padding::Same)
     return false;
   return any_of(Axes{1, 2}, [&](int axis) {
-    const auto kernel = static_cast<int>(node.inputs[1].dim(axis).number());
+    const auto kernel = static_cast<int>(node.weights().dim(axis).number());
     return (kernel - strides_of(node)[axis - 1]) / 2 != (kernel - 1) / 2;
   });
 }
@@ -15510,12 +15507,12 @@ inline Value cropped_transposed_convolution(Node& node) {
   Shape whole = y.shape();
   Shape first = zeros(4);
   for (const int axis : {1, 2}) {
-    const int64_t overlap = node.inputs[1].dim(axis).number() - strides_of(node)[axis - 1];
+    const int64_t overlap = node.weights().dim(axis).number() - strides_of(node)[axis - 1];
     whole[axis] = whole[axis] + overlap;
     first[axis] = overlap / 2;
   }
   Node& plain = copy_of(node, node.inputs, shaped_like(y, whole));
-  plain.inputs[0] = dim_list(node.graph(), whole);
+  plain.output_shape() = dim_list(node.graph(), whole);
   set_option(plain, option::kPadding, Padding::Valid);
   return slice(emit(plain)[0], first, y.shape());
 }
@@ -16198,25 +16195,25 @@ class GraphRanges {
   /// What wrapped_positions() was given, if it made `x`.
   static Value before_wrapping(Value x) {
     const Node* difference = x.made_by(Builtin::Sub);
-    const Node* lengths = difference ? difference->inputs[1].made_by(Builtin::Mul) : nullptr;
-    const Node* floor = lengths ? lengths->inputs[0].made_by(Builtin::Maximum) : nullptr;
-    return floor && is_all(floor->inputs[1], -1) ? difference->inputs[0] : x;
+    const Node* lengths = difference ? difference->rhs().made_by(Builtin::Mul) : nullptr;
+    const Node* floor = lengths ? lengths->lhs().made_by(Builtin::Maximum) : nullptr;
+    return floor && is_all(floor->rhs(), -1) ? difference->lhs() : x;
   }
 
   /// A table tells how large its ids may be. If it is sure to see them all, they are no larger.
   void bound_ids_by_tables(Graph& graph) {
     for_each_node(graph.main, [&](const Node& node) {
       if (!node.is(Builtin::Gather)) return;
-      const Dim rows = node.inputs[0].dim(node.option(option::kAxis).integer());
+      const Dim rows = node.data().dim(node.option(option::kAxis).integer());
       bool sees_all = node.block == &graph.main;
-      Value ids = node.inputs[1];
+      Value ids = node.indices();
       constexpr int kMostSteps = 16;
       for (int step = 0; step < kMostSteps && ids->producer; ++step) {
         ids = before_wrapping(ids);
         const Node* source = ids->producer;
         if (!source) break;
         const bool keeps_all = is_rearrangement(*source) || source->is(Builtin::Cast);
-        const bool shifts = source->has(Trait::kAdds) && source->inputs[1].is_constant();
+        const bool shifts = source->has(Trait::kAdds) && source->rhs().is_constant();
         if (!keeps_all && !shifts && !only_copies(*source) && !only_selects(*source)) break;
         sees_all &= keeps_all;
         ids = data_of(*source)->constant && source->inputs.size() > 1 ? source->inputs.back()
@@ -16436,9 +16433,8 @@ inline Value through_copies(Value x, FunctionRef<Value(Value)> source, int steps
 inline Value positions_in(Value x) {
   return through_copies(x, [](Value real) {
     const Node* node = real.made_by(Builtin::Cast);
-    const bool is_whole =
-        node && is_integer(node->inputs[0].type()) && !is_quantized(node->inputs[0]);
-    return is_whole ? cast(node->inputs[0], Type::Int32) : Value();
+    const bool is_whole = node && is_integer(node->data().type()) && !is_quantized(node->data());
+    return is_whole ? cast(node->data(), Type::Int32) : Value();
   });
 }
 
@@ -16457,7 +16453,7 @@ inline std::pair<Value, Value> factors_of(const Node& node) {
   const Value a = node.input(0);
   const Value b = node.input(1);
   if (node.is(Builtin::Mul)) return {a, b};
-  if (node.is(Builtin::FullyConnected) && b.dim(1) == 1 && a.dim(-1) == 1 && !node.input(2))
+  if (node.is(Builtin::FullyConnected) && b.dim(1) == 1 && a.dim(-1) == 1 && !node.bias())
     return {a, flatten(b)};
   if (!node.is(Builtin::BatchMatMul)) return {};
   const Value right = node.option(option::kAdjY).integer() != 0 ? transpose_matrices(b) : b;
@@ -16481,7 +16477,7 @@ inline Value within_a_turn(Value angle) {
 inline Value wave_of_positions(Node& node) {
   const Value y = node.output();
   if (!is_any_of(node, {Builtin::Sin, Builtin::Cos}) || y.type() != Type::Float32) return {};
-  const Value angle = through_copies(node.inputs[0], [](Value x) { return within_a_turn(x); });
+  const Value angle = through_copies(node.data(), [](Value x) { return within_a_turn(x); });
   return angle ? emit_like(node, {angle}, *y) : Value();
 }
 
@@ -16534,21 +16530,21 @@ inline Value digit_by_digit(const Node& node, double terms) {
 /// The highest digit decides first. Those elements that lose there drop out.
 inline Value extreme_by_digits(const Node& node) {
   const int bits = exact_bits(node.graph()) - 1;
-  const Span<const Value> digits = digits_of(node.inputs[0], bits);
+  const Span<const Value> digits = digits_of(node.data(), bits);
   const Span<Value> results = node.graph().arena.copy(digits);
   const double loser = std::ldexp(node.is(Builtin::ReduceMax) ? -1.0 : 1.0, bits);
   Value is_level = scalar(node.graph(), Type::Bool, 1);
   for (int k = digits.size(); k-- > 0;) {
     const Value candidates = select(is_level, digits[k], loser);
-    results[k] = reducing::reduce(*node.primitive, candidates, axes_in(node.inputs[1]));
+    results[k] = reducing::reduce(*node.primitive, candidates, axes_in(node.axes()));
     is_level = equal(candidates, results[k]);
   }
   return from_digits(results, bits, node.output().type());
 }
 
 inline Value position_of_extreme(const Node& node) {
-  const Value x = node.inputs[0];
-  const int axis = axes_in(node.inputs[1])[0];
+  const Value x = node.data();
+  const int axis = axes_in(node.axes())[0];
   const Value extreme = node.is(Builtin::ArgMax) ? reduce_max(x, {axis}) : reduce_min(x, {axis});
   return arg_max(cast(equal(x, extreme), Type::Float32), axis);
 }
@@ -16572,11 +16568,11 @@ inline Value segments_by_scan(const Node& node) {
   Graph& graph = node.graph();
   const Value y = node.output();
   const Dim count = y.dim(0);
-  const Dim rows = node.inputs[0].dim(0) + 1;
+  const Dim rows = node.data().dim(0) + 1;
   // One more row, in a segment of its own, stands in for the empty ones.
   const Value filler = scalar_like(y, node.is(Builtin::UnsortedSegmentProd) ? 1 : 0);
-  const Ranking ids = bottom_k(concat({node.inputs[1], dim_list(graph, {count})}, 0), rows);
-  Value totals = gather(pad_axis(node.inputs[0], 0, 0, 1, filler), ids.positions, 0);
+  const Ranking ids = bottom_k(concat({node.indices(), dim_list(graph, {count})}, 0), rows);
+  Value totals = gather(pad_axis(node.data(), 0, 0, 1, filler), ids.positions, 0);
   const Value positions = iota(graph, rows);
   for (int64_t step = 1; step < std::min<int64_t>(bounds_of(rows).high - 1, INT32_MAX); step *= 2) {
     const Value distance = dim_scalar(graph, step);
@@ -16670,9 +16666,9 @@ inline Value key_of(Value x, bool is_nan_largest) {
   if (x.type() == Type::Uint64) return bits + sign_bit(x.graph());
   // A forest looks up two lists at each level, and their keys need be made only once.
   const Node* lookup = bits.made_by(Builtin::Gather);
-  if (!lookup || lookup->inputs[0].rank() != 1) return key_of_float(bits, is_nan_largest);
-  const Value keys = key_of_float(lookup->inputs[0].current(), is_nan_largest);
-  return emit_like(*lookup, {keys, lookup->inputs[1].current()}, *bits);
+  if (!lookup || lookup->data().rank() != 1) return key_of_float(bits, is_nan_largest);
+  const Value keys = key_of_float(lookup->data().current(), is_nan_largest);
+  return emit_like(*lookup, {keys, lookup->indices().current()}, *bits);
 }
 
 inline Value from_key(Value key, Type type) {
@@ -16748,7 +16744,7 @@ inline Value times_power_of_two(Value x, int exponent) {
 
 inline bool casts_between_uint64_and_float(const Node& node) {
   if (!node.is(Builtin::Cast)) return false;
-  const Type from = node.inputs[0].type();
+  const Type from = node.data().type();
   const Type to = node.output().type();
   return (from == Type::Uint64 && is_float(to)) || (is_float(from) && to == Type::Uint64);
 }
@@ -16813,7 +16809,7 @@ inline std::optional<Type> sufficient_carrier(const Node& node, GraphRanges<Prov
 /// Whether a float64 is known to be a float32.
 inline bool is_widened(Value x) {
   if (const Node* widening = x.made_by(Builtin::Cast))
-    return holds(Type::Float32, widening->inputs[0].type());
+    return holds(Type::Float32, widening->data().type());
   return x.is_constant() && is_all(equal(cast(cast(x, Type::Float32), x.type()), x), 1);
 }
 
@@ -16832,7 +16828,7 @@ inline bool stays_in_float32(const Node& node) {
 
 /// Null if there is no exact form.
 inline Value of_float64(const Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (node.is(Builtin::Relu)) return maximum(x, 0);
   if (!is_any_of(node, {Builtin::Neg, Builtin::Abs})) return {};
   const Value bits = bitcast(x, Type::Int64);
@@ -16845,7 +16841,7 @@ inline Span<Value> composed(const Node& node, GraphRanges<ProvedRange>& bounds) 
   Graph& graph = node.graph();
   const auto one = [&](Value y) { return y ? graph.arena.array(1, y) : Span<Value>(); };
   const Type type = data_of(node).type();
-  if (node.is(Builtin::Cast)) return one(unsigned_cast(node.inputs[0], node.output().type()));
+  if (node.is(Builtin::Cast)) return one(unsigned_cast(node.data(), node.output().type()));
   if (type == Type::Float64 && stays_in_float32(node)) return in_carrier(node, Type::Float32);
   if (const auto carrier = is_integer(type) ? sufficient_carrier(node, bounds) : std::nullopt)
     return in_carrier(node, *carrier);
@@ -16853,7 +16849,7 @@ inline Span<Value> composed(const Node& node, GraphRanges<ProvedRange>& bounds) 
   // A division of int64 rests on floats, which a GPU would round.
   if (type == Type::Uint32 && is_any_of(node, {Builtin::Div, Builtin::FloorDiv}) &&
       has_bitcast(graph))
-    return one(unsigned_quotient(node.inputs[0], node.inputs[1]));
+    return one(unsigned_quotient(node.lhs(), node.rhs()));
   if (type == Type::Uint32) return in_carrier(node, ignores_sign(node) ? Type::Int32 : Type::Int64);
   if (size_of(type) != 8 || !has_bitcast(graph)) return {};
   if (only_copies(node) || (type == Type::Uint64 && ignores_sign(node))) return on_bits(node);
@@ -16909,7 +16905,7 @@ inline constexpr double kLargestWholeFloat = 0x1p24;
 /// The integers of `x` are known to be no larger than this.
 inline double largest_magnitude(Value x) {
   const Node* cast = before_rearrangements(x).made_by(Builtin::Cast);
-  const Type source = cast ? cast->inputs[0].type() : x.type();
+  const Type source = cast ? cast->data().type() : x.type();
   const Type type = holds(x.type(), source) ? source : x.type();
   const double of_type = std::ldexp(1.0, 8 * size_of(type));
   if (!x.is_constant()) return of_type;
@@ -17034,8 +17030,8 @@ class Rebuilder {
 
   /// What the node divides a whole number by; else null.
   Value whole_divisor(const Node& node) {
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     if ((!a->constant && of(a).kind != Kind::Whole) || !is_integral(a)) return {};
     if (node.is(Builtin::Div)) return is_integral(b) && !bounds_.of(b).includes(0) ? b : Value();
     int exponent = 0;
@@ -17047,8 +17043,8 @@ class Rebuilder {
   /// A quotient stays one when a whole number is added, as in the length after a strided window.
   std::optional<Facts> facts_of_quotient(const Node& node) {
     if (!is_arithmetic(node) || node.activation() != Activation::None) return {};
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     Facts facts{Kind::Rounded, false, true};
     if (node.has(Trait::kScales)) {
       facts.divisor = whole_divisor(node);
@@ -17063,7 +17059,7 @@ class Rebuilder {
   }
 
   Facts facts_of_rounding(const Node& node) {
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     if (node.is(Builtin::Sign)) return {Kind::Whole};
     Facts result{Kind::Whole};
     result.is_clamped = of(x).is_clamped || of(x).kind == Kind::Given;
@@ -17090,7 +17086,7 @@ class Rebuilder {
     const bool keeps_whole =
         node.has(Trait::kAdds) ||
         is_any_of(node, {Builtin::Mul, Builtin::Square, Builtin::Sum, Builtin::CumSum}) ||
-        (node.is(Builtin::FloorMod) && !bounds_.of(node.inputs[1]).includes(0));
+        (node.is(Builtin::FloorMod) && !bounds_.of(node.rhs()).includes(0));
     if ((!picks && !keeps_whole) || node.outputs.size() > 1) return {};
     Facts result{Kind::Whole, false, true};
     result.is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
@@ -17119,11 +17115,11 @@ class Rebuilder {
     const Facts result = of(node.output());
     const bool may_shrink = is_any_of(node, {Builtin::Sub, Builtin::FloorMod}) || is_rounding(node);
     if (!may_shrink || result.kind != Kind::Whole || !result.is_rebuilt) return false;
-    const Facts operand = of(node.inputs[0]);
+    const Facts operand = of(node.data());
     if (operand.kind == Kind::Given) return false;
     // Only positions have such a proved bound; an input that is cast may be a mask.
     const double largest =
-        operand.divisor ? operand.largest_dividend : bounds_.of(node.inputs[0]).magnitude();
+        operand.divisor ? operand.largest_dividend : bounds_.of(node.lhs()).magnitude();
     return largest > kLargestWholeHalf && largest <= kLargestWholeFloat;
   }
 
@@ -17138,7 +17134,7 @@ class Rebuilder {
     }
     if (picks_positions(node)) return is_integral(a) && of(a).is_fragile && !of(a).is_clamped;
     if (!is_comparison(node)) return splits_positions(node);
-    const Value b = node.inputs[1];
+    const Value b = node.rhs();
     // Of the many thresholds of a forest, some always lie close to a feature.
     const auto meets_list = [&](Value x, Value list) {
       return of(list).is_looked_up && !x->constant && of(x).kind != Kind::Whole;
@@ -17193,8 +17189,8 @@ class Rebuilder {
   }
 
   void rebuild_quotient(const Node& node, Facts& quotient) {
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     if (node.has(Trait::kScales)) {
       quotient.dividend = dividend_twin(a, quotient.divisor);
       return;
@@ -17213,7 +17209,7 @@ class Rebuilder {
 
   /// A quotient as a cast, FLOOR or CEIL makes it whole.
   Value rounded_quotient(const Node& rounding) {
-    const Facts quotient = of(rounding.inputs[0]);
+    const Facts quotient = of(rounding.data());
     const Value a = quotient.dividend;
     const Value b = twin_of(quotient.divisor, a.type());
     const auto with_addend = [&](Value whole) {
@@ -17241,7 +17237,7 @@ class Rebuilder {
   }
 
   Value rebuilt(const Node& node) {
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     if ((is_rounding(node) || node.is(Builtin::Cast)) && divisor_of(x))
       return rounded_quotient(node);
     const Type type = exact_type(node);
@@ -17466,7 +17462,7 @@ namespace gpu {
 /// all results are zeros.
 inline void require_weights_to_fit(const Node& node) {
   constexpr int64_t kLongestSide = 16384;  // The driver's maxTextureDimension2D.
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const Dim width = ceil_div(weights.dim(0), 4);
   const Dim height = weights.dim(1) * weights.dim(2) * ceil_div(weights.dim(3), 4);
   if (surely_less(kLongestSide, maximum(width, height))) {
@@ -17513,9 +17509,9 @@ inline bool needs_no_guard(const Node& node) {
       !all_known(y.shape()))
     return false;
   if (y->uses > 1 && contains(node.graph().main.outputs, y)) return false;
-  if (node.has_option(option::kFilterH) && node.inputs[0].made_by(Builtin::Pad)) return false;
+  if (node.has_option(option::kFilterH) && node.data().made_by(Builtin::Pad)) return false;
   const auto is_stored = [](Value x) { return !x || (x.is_constant() && !is_quantized(x)); };
-  if (weighted(node)) return !node.inputs[0]->constant && all_of(node.inputs.from(1), is_stored);
+  if (weighted(node)) return !node.data()->constant && all_of(node.inputs.from(1), is_stored);
   if (node.is(Builtin::Reshape)) return highest_rank(node) <= 4;
   if (node.primitive->axes != AxisRule::Elementwise) return y.rank() == 4;
   const auto is_harmless = [&](Value x) {
@@ -17670,7 +17666,7 @@ inline const char* objection_to(const Node& node) {
     if (operand && must_be_stored && !operand->constant && !operand.made_by(Builtin::Dequantize))
       return "an operand that it needs beforehand is computed at run time";
   }
-  if (node.is(Builtin::StridedSlice) && !is_all(node.inputs[3], 1)) return "its steps are not 1";
+  if (node.is(Builtin::StridedSlice) && !is_all(node.strides(), 1)) return "its steps are not 1";
   constexpr int kMostJoined = 5;
   return node.is(Builtin::Concatenation) && node.inputs.size() > kMostJoined
              ? "it joins more than 5 tensors"
@@ -17692,7 +17688,7 @@ inline Coverage coverage_of(Graph& graph) {
   using Side = Partitions::Side;
   const auto side_of = [](const Node& node) -> std::optional<Side> {
     // It unpacks weights once, before all else.
-    if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return {};
+    if (node.is(Builtin::Dequantize) && node.data()->constant) return {};
     return objection_to(node) ? Side::Cpu : Side::Delegate;
   };
   const Partitions partitions(graph, side_of);
@@ -17729,12 +17725,12 @@ inline const char* danger_to(const Node& node) {
       return "a constant is beyond 65,504, and becomes infinite";
     if (largest > 0 && largest < kSmallestHalf) return "a constant is below 6e-8, and becomes 0";
   }
-  if (node.is(Builtin::Square) && guessed_range(node.inputs[0]).may_exceed(std::sqrt(kLargestHalf)))
+  if (node.is(Builtin::Square) && guessed_range(node.data()).may_exceed(std::sqrt(kLargestHalf)))
     return "its square overflows if a value passes 255";
-  if (node.is(Builtin::Exp) && guessed_range(node.inputs[0]).may_be_above(std::log(kLargestHalf)))
+  if (node.is(Builtin::Exp) && guessed_range(node.data()).may_be_above(std::log(kLargestHalf)))
     return "its exponential overflows if a value passes 11";
   const bool is_long_sum =
-      node.is(Builtin::Sum) && surely_less(node.output().size() * 2048, node.inputs[0].size());
+      node.is(Builtin::Sum) && surely_less(node.output().size() * 2048, node.data().size());
   return is_long_sum ? "it sums over 2,048 terms, which may overflow" : nullptr;
 }
 
@@ -18709,7 +18705,7 @@ inline bool holds_window(const Node& node, int axis, AssumedBounds& bounds) {
   Graph& graph = node.graph();
   const Value x = data_of(node);
   const Node* pad = x.made_by(Builtin::Pad);
-  const Dim length = (pad ? pad->inputs[0] : x).dim(axis);
+  const Dim length = (pad ? pad->data() : x).dim(axis);
   if (bounds.of(length).low <= 0 && can_be_empty(graph, length)) return false;
   const Dim count = node.output().dim(axis);
   return bounds.of(count).low > 0 || is_positive_with(graph.arena, count, x.dim(axis));
@@ -18722,7 +18718,7 @@ inline bool always_fits(const Node& node, const LateNodes& late_nodes, AssumedBo
   const Value y = node.output();
   // A GATHER that is evaluated early looks its positions up.
   if (node.is(Builtin::Gather) && late_nodes.has_elements(y))
-    return node.inputs[1].is_constant() && is_fixed(x);
+    return node.indices().is_constant() && is_fixed(x);
   if ((all_of(node.inputs, is_fixed) && all_of(node.outputs, is_fixed)) || y.size() == 0)
     return true;
   const auto at_most = [&](Dim a, Dim b) {
@@ -18859,7 +18855,7 @@ class LateOutputs {
 
   /// What the elements are that a late node waits for.
   int decider_of(const Node& node) const {
-    if (node.is(Builtin::If)) return facts_[node.inputs[0]->id].decided_by;
+    if (node.is(Builtin::If)) return facts_[node.condition()->id].decided_by;
     // A scatter's result has the same shape whatever its positions are.
     if (node.kernel().has(Quirk::kSizesLate)) return kShapesAlone;
     const bool waits_for_operands = node.kernel().sizing_operands != 0;
@@ -18929,7 +18925,7 @@ inline void put_sizes_first(Graph& graph) {
     const bool reads_sizes =
         any_of(node->inputs, [&](Value x) { return x && is_size[x->id]; }) &&
         all_of(node->inputs, [&](Value x) { return !x || x->constant || is_size[x->id]; });
-    const bool measures_input = node->is(Builtin::Shape) && !node->inputs[0]->producer;
+    const bool measures_input = node->is(Builtin::Shape) && !node->data()->producer;
     is_size[y->id] = measures_input || (reads_sizes && is_small && !is_float(y.type()));
     (is_size[y->id] ? sizes : others).push_back(node);
   }
@@ -21702,8 +21698,8 @@ class Tracer {
   /// It sums nothing, and so only scales, as frequencies do the positions of a rotary embedding.
   static bool is_outer_product(const Node& node) {
     if (node.is(Builtin::FullyConnected))
-      return node.inputs[1].dim(-1) == 1 && (!node.input(2) || is_all(node.inputs[2], 0));
-    return node.is(Builtin::BatchMatMul) && node.inputs[0].dim(-1) == 1;
+      return node.weights().dim(-1) == 1 && (!node.bias() || is_all(node.bias(), 0));
+    return node.is(Builtin::BatchMatMul) && node.lhs().dim(-1) == 1;
   }
 
   int layers_of(Value x) const { return facts_.get(x).layers; }
@@ -21810,7 +21806,7 @@ class Tracer {
       if (y->defines_symbols) note(y, Use::Index);
     }
     // Of an angle of many turns, only the last bits count.
-    if (is_any_of(node, {Builtin::Sin, Builtin::Cos})) note(node.inputs[0], Use::Threshold);
+    if (is_any_of(node, {Builtin::Sin, Builtin::Cos})) note(node.data(), Use::Threshold);
     const Use use = use_in(node);
     for (int i = 0; node.bodies.empty() && i < node.inputs.size(); ++i) {
       const Value x = node.inputs[i];
@@ -22076,7 +22072,7 @@ inline Value lookup_table(const Node& node, Value x, QParams qparams) {
       return given->constant ? elements(given).real(0)
                              : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
     };
-    const double y = node.primitive->element->real(operand(node.inputs[0]), operand(node.input(1)));
+    const double y = node.primitive->element->real(operand(node.lhs()), operand(node.input(1)));
     return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
                             qparams.quantization->scales[0], qparams.zero_point(), Type::Int8);
   });
@@ -23225,15 +23221,15 @@ inline Parts parts_among(Span<double> sizes, int fewest = 1) {
 inline bool is_function(const Node& node) {
   const ElementRule* rule = node.primitive->element;
   if (!rule || !rule->real || is_arithmetic(node) || commutes_with_rounding(node)) return false;
-  const bool has_one_tensor = node.inputs.size() == 1 || node.inputs[1].is_constant();
-  return has_one_tensor && node.inputs[0].type() == Type::Float32 && !node.is(Builtin::Cast);
+  const bool has_one_tensor = node.inputs.size() == 1 || node.rhs().is_constant();
+  return has_one_tensor && node.data().type() == Type::Float32 && !node.is(Builtin::Cast);
 }
 
 /// Whether it is a dense layer in which each channel takes only a few of the inputs, as in a change
 /// from the centres of boxes to their corners.
 inline bool recombines_columns(const Node& node) {
-  if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return false;
-  const Value weights = node.inputs[1];
+  if (!node.is(Builtin::FullyConnected) || !node.weights().is_constant()) return false;
+  const Value weights = node.weights();
   if (weights.size().number() > folding::kFreeElements) return false;
   const Span<int64_t> terms = node.graph().arena.array<int64_t>(weights.dim(0).number());
   for_each_weight(weights, 0, [&](int64_t, int64_t channel, float weight) {
@@ -23318,8 +23314,7 @@ class Finder {
 
  private:
   static bool is_float_cast(const Node& node) {
-    return node.is(Builtin::Cast) && is_float(node.inputs[0].type()) &&
-           is_float(node.output().type());
+    return node.is(Builtin::Cast) && is_float(node.data().type()) && is_float(node.output().type());
   }
 
   static bool decides(const Node& node) {
@@ -23327,7 +23322,7 @@ class Finder {
   }
 
   bool keeps_parts(const Node& node) const {
-    const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
+    const bool divides_by_data = node.is(Builtin::Div) && !node.rhs().is_constant();
     const bool pools = node.has(Trait::kReduces) || node.has(Trait::kAverages);
     const bool picks = commutes_with_rounding(node) || node.is(Builtin::SelectV2);
     const bool maps = is_float_cast(node) || is_function(node) || recombines_columns(node) ||
@@ -23380,7 +23375,7 @@ class Finder {
     Parts parts = parts_of(x, product.is(Builtin::Div) && operand == 1);
     const bool is_per_channel = x.size() != 1 && x.size() != product.output().size();
     while (x->producer && (is_rearrangement(*x->producer) || x.made_by(Builtin::Cast)))
-      x = x->producer->inputs[0];
+      x = x->producer->data();
     if (is_per_channel && contains(graph_.main.inputs, x))
       parts = {std::min(parts.least, 1.0), std::min(parts.finest, 1.0)};
     return parts;
@@ -23432,7 +23427,7 @@ class Finder {
       return {all.least, std::min(all.finest, columns.finest * gain)};
     }
     if (is_function(node)) {
-      const double size = size_after(node, parts_of(node.inputs[0]).finest);
+      const double size = size_after(node, parts_of(node.data()).finest);
       return {size, size};
     }
     if (node.has(Trait::kScales)) {
@@ -23441,8 +23436,8 @@ class Finder {
       return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
     }
     if (is_arithmetic(node)) {
-      const Parts a = parts_of(node.inputs[0]);
-      const Parts b = parts_of(node.inputs[1]);
+      const Parts a = parts_of(node.lhs());
+      const Parts b = parts_of(node.rhs());
       // A small addend stands alone only where the other has zeros.
       const double least = a.least + b.least;
       return {least, least > 0 ? least : std::min(a.finest, b.finest)};
@@ -23755,7 +23750,7 @@ struct ConvertInterface : Pass {
     QParams found;
     for (const Node* node : graph.main.nodes) {
       if (!node->has(Trait::kSetsScale) || !is_quantized(node->output())) continue;
-      Value source = node->inputs[0].current();
+      Value source = node->data().current();
       while (source->producer && only_selects(*source->producer))
         source = source->producer->inputs[0].current();
       const QParams qparams = QParams::of(node->output());
@@ -23786,7 +23781,7 @@ struct ConvertInterface : Pass {
   static Value integers_of(Value y) {
     const bool is_wrapped = y.made_by(Builtin::Dequantize) || y.made_by(Builtin::Relabel);
     if (is_quantized(y)) return y;
-    return is_wrapped && is_quantized(y->producer->inputs[0]) ? y->producer->inputs[0] : Value();
+    return is_wrapped && is_quantized(y->producer->data()) ? y->producer->data() : Value();
   }
 
   static void convert_output(Graph& graph, int index) {
@@ -23922,10 +23917,10 @@ struct EditInterface : Pass {
   /// The parts of a join, seen through the transpose after it.
   static Span<Value> parts_of(Value y) {
     const Node* view = y.made_by(Builtin::Transpose);
-    const Node* join = (view ? view->inputs[0] : y).made_by(Builtin::Concatenation);
+    const Node* join = (view ? view->data() : y).made_by(Builtin::Concatenation);
     const Span<Value> parts =
         join && y.type() == Type::Float32 ? y.graph().arena.copy(join->inputs) : Span<Value>();
-    for (Value& part : parts) part = view ? transpose(part, axes_in(view->inputs[1])) : part;
+    for (Value& part : parts) part = view ? transpose(part, axes_in(view->permutation())) : part;
     return parts;
   }
 
@@ -24887,7 +24882,7 @@ inline Value legal_cast(Value x, Type type) {
 
 /// TFLite Micro turns uint8 only from and into int8 (micro/kernels/quantize_common.cc).
 inline void requantize_through_int8(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   const Value unsigned_end = y.type() == Type::Uint8 ? y : x;
   if (unsigned_end.type() != Type::Uint8 || x.type() == Type::Int8 || y.type() == Type::Int8)
@@ -24992,14 +24987,14 @@ inline Value composed(Node& node) {
     case Builtin::Tile:
       return tiled(x, y.shape());
     case Builtin::DynamicUpdateSlice:
-      return selected_in(x, node.inputs[1], node.inputs[2]);
+      return selected_in(x, node.if_true(), node.if_false());
     case Builtin::ReduceAny:
-      return reduce_max(cast(x, Type::Float32), axes_in(node.inputs[1])) > 0;
+      return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
     case Builtin::ReduceAll:
-      return reduce_min(cast(x, Type::Float32), axes_in(node.inputs[1])) > 0;
+      return reduce_min(cast(x, Type::Float32), axes_in(node.axes())) > 0;
     case Builtin::Pow: {
       // A negative base gives NaN either way, unless the exponent is whole.
-      const std::optional<double> exponent = uniform_number(node.inputs[1]);
+      const std::optional<double> exponent = uniform_number(node.rhs());
       return exponent && *exponent != std::floor(*exponent) && x.shape() == y.shape()
                  ? exp(log(x) * *exponent)
                  : Value();
@@ -25121,7 +25116,7 @@ struct NarrowIntegers : Pass {
       if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
       for (const Value y : node.outputs) narrow(y);
       if (node.is(Builtin::Cast) && !is_quantized(node.output()))
-        replace(node, cast(node.inputs[0], node.output().type()));
+        replace(node, cast(node.data(), node.output().type()));
     });
     narrow_block(graph.main);
   }
@@ -25638,7 +25633,7 @@ inline Value dense_with(const Node& node, const KernelForm& form, bool may_round
 }
 
 inline Value looked_up(const Node& node, Value table) {
-  return emit(kEmbeddingLookup, {node.inputs[1], table}, {Type::Float32, node.output().shape()});
+  return emit(kEmbeddingLookup, {node.indices(), table}, {Type::Float32, node.output().shape()});
 }
 
 /// For each block of a table, its scale over the one that the kernel's form has. Null if float16
@@ -25662,7 +25657,7 @@ inline Value scale_corrections(Value table, const KernelForm& form) {
 
 /// `corrections` may be null.
 inline Value rows_of(const Node& node, const KernelForm& form, Value corrections) {
-  const Value positions = node.inputs[1];
+  const Value positions = node.indices();
   Value y = looked_up(node, form.weights);
   const bool corrects = corrections && !is_all(corrections, 1);
   if (form.offsets || corrects) {
@@ -25678,7 +25673,7 @@ inline Value rows_of(const Node& node, const KernelForm& form, Value corrections
 
 /// Looks up the integers alone, and decodes those rows as ONNX does.
 inline Value exact_rows(const Node& node) {
-  const Value table = node.inputs[0];
+  const Value table = node.data();
   const Constant* source =
       table.dim(1).number() % 2 == 0 ? in_blocks(table, common_block(table)) : nullptr;
   if (!source) return {};
@@ -25692,7 +25687,7 @@ inline Value exact_rows(const Node& node) {
   };
   const Value integers = reshape(
       source->is_sub_byte() ? looked_up(node, parts.integers)
-                            : cast(gather(parts.integers, node.inputs[1], 0), Type::Float32),
+                            : cast(gather(parts.integers, node.indices(), 0), Type::Float32),
       blocks);
   return reshape((integers - of_rows(parts.zero_points)) * of_rows(parts.scales),
                  node.output().shape());
@@ -25720,8 +25715,8 @@ inline bool is_dense(const Node& node) {
 /// The other hybrid kernels are slower than floats.
 inline bool has_fast_kernel(const Node& node) {
   if (!node.is(Builtin::Conv2D)) return is_dense(node);
-  const Value weights = node.inputs[1];
-  return weights.dim(3) == node.inputs[0].dim(3) && weights.dim(0) != 1;
+  const Value weights = node.weights();
+  return weights.dim(3) == node.data().dim(3) && weights.dim(0) != 1;
 }
 
 /// Gives the node symmetric weights that are not below kLowestWeight.
@@ -25736,7 +25731,7 @@ inline void set_weights(Node& node, Value integers) {
     integers = with_scales(integers, 0,
                            [&](int i) { return i == 0 ? std::nextafter(first, FLT_MAX) : first; });
   }
-  node.inputs[1] = integers;
+  node.weights() = integers;
 }
 
 /// A dense layer whose weights were clipped in a few channels. What they lost goes through two thin
@@ -25744,7 +25739,7 @@ inline void set_weights(Node& node, Value integers) {
 /// more than a quarter to the weights' bytes.
 inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrized) {
   Graph& graph = node.graph();
-  const Value reals = node.inputs[1];
+  const Value reals = node.weights();
   const int64_t channels = reals.dim(0).number();
   const int64_t depth = reals.dim(1).number();
   const int64_t count = symmetrized.clipped_channels.size();
@@ -25823,7 +25818,7 @@ struct QuantizeWeights : Pass {
   }
 
   static bool looks_up_integers_above(const Node& node, double limit) {
-    return looks_up_whole_numbers(node) && range_of_constant(node.inputs[0]).magnitude() > limit;
+    return looks_up_whole_numbers(node) && range_of_constant(node.data()).magnitude() > limit;
   }
 
   static void store_as_float16(Node& node) {
@@ -25834,8 +25829,8 @@ struct QuantizeWeights : Pass {
                                            Builtin::Mul, Builtin::Prelu});
     if (!has_weights) return;
     const bool needs_half_bias = needs_bias_like_weights(node) &&
-                                 is_worth_narrowing(node.inputs[1]) &&
-                                 suits_float16(node.inputs[1], false);
+                                 is_worth_narrowing(node.weights()) &&
+                                 suits_float16(node.weights(), false);
     for (Value& x : node.inputs) {
       const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
                                 x.type() == Type::Float32;
@@ -25862,9 +25857,9 @@ struct QuantizeWeights : Pass {
     if (!table) return;
     const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
                                   [&](int64_t i) { return channel_scale(table, i); });
-    const Value rows = gather(relabel(table, nullptr), node.inputs[1], axis);
+    const Value rows = gather(relabel(table, nullptr), node.indices(), axis);
     replace(node, cast(rows, Type::Float32) *
-                      along_axis(gather(scales, node.inputs[1], 0), axis, rows.rank()));
+                      along_axis(gather(scales, node.indices(), 0), axis, rows.rank()));
     count_pattern(node.graph());
   }
 
@@ -26090,14 +26085,14 @@ inline void match_bias_to_weights(Node& node) {
 inline void make_tied_tables_signed(Graph& graph) {
   Vector<Shape> matrices(graph.arena);
   for_each_node(graph.main, [&](const Node& node) {
-    const Value weights = node.is(Builtin::FullyConnected) ? node.inputs[1] : Value();
+    const Value weights = node.is(Builtin::FullyConnected) ? node.weights() : Value();
     if (is_encoded(weights) && weights->constant->stored == Type::Uint8 &&
         !contains(matrices, weights.shape()))
       matrices.push_back(weights.shape());
   });
   if (matrices.empty() || graph.backend().is_short_of_ram) return;
   apply_lowering(graph, [&](Node& node) {
-    const Value table = node.is(Builtin::Gather) ? node.inputs[0] : Value();
+    const Value table = node.is(Builtin::Gather) ? node.data() : Value();
     if (!is_quantized(table) || !table.is_constant() || table.type() != Type::Uint8 ||
         !contains(matrices, table.shape()))
       return Value();
@@ -26115,7 +26110,7 @@ inline void make_tied_tables_signed(Graph& graph) {
 /// 2.19, so it moves their bits as int16.
 inline Value gather_halves(const Node& node) {
   constexpr int64_t kLeastElements = 1024;
-  const Value table = node.is(Builtin::Gather) ? node.inputs[0] : Value();
+  const Value table = node.is(Builtin::Gather) ? node.data() : Value();
   const bool is_half = table && table.is_constant() && table.type() == Type::Float32 &&
                        table->constant->stored == Type::Float16 && !table->constant->scales;
   if (!is_half || table->recipe || table.size().number() < kLeastElements ||
@@ -26130,7 +26125,7 @@ inline Value gather_halves(const Node& node) {
   bits.stored = Type::Int16;
   const Shape& shape = node.output().shape();
   const Value rows =
-      emit_like(node, {constant(graph, {Type::Int16, table.shape()}, bits), node.inputs[1]},
+      emit_like(node, {constant(graph, {Type::Int16, table.shape()}, bits), node.indices()},
                 {Type::Int16, shape});
   return cast(emit(kBitcast, {rows}, {Type::Float16, shape}), Type::Float32);
 }
@@ -29423,7 +29418,7 @@ class FractionTracer {
       const Result no = yes ? operand(2) : Result();
       return no ? chosen(flag->value, *yes, *no) : no;
     }
-    if (node->inputs[0].type() != type_) return {};
+    if (node->data().type() != type_) return {};
     const Result a = operand(0);
     const Result b = a && node->inputs.size() > 1 ? operand(1) : a;
     if (!a || !b || a->addend != 0 || b->addend != 0) return {};
@@ -29834,7 +29829,7 @@ inline bool is_wide_float(Type type) { return type == Type::Float32 || type == T
 
 inline bool makes_whole_numbers(const Node& node) {
   const Type type = node.output().type();
-  if (!is_wide_float(node.inputs[0].type())) return false;
+  if (!is_wide_float(node.data().type())) return false;
   if (node.is(Builtin::Cast)) return is_size_type(type);
   return is_comparison(node) || is_rounding(node);
 }
@@ -29967,7 +29962,7 @@ class WholeTracer : public SizeTracer {
     if (to == Type::Bool)
       return x.is_finite ? std::optional(Whole{pointwise::one_unless_zero(x.value)}) : std::nullopt;
     if (!pointwise::cast_keeps(graph_.arena, x.value, to)) return {};
-    if (node.inputs[0].type() == Type::Float32 && !x.is_rounded) {
+    if (node.data().type() == Type::Float32 && !x.is_rounded) {
       limits_.push_back(&new_limit(node.block));
       limits_.back()->lower_to_keep_digits(x.value);
     }
@@ -29985,7 +29980,7 @@ class WholeTracer : public SizeTracer {
     const auto operand = [&](Place place) { return whole_at(place); };
     SizeLimit& limit = new_limit(node.block);
     std::optional<Whole> whole =
-        Rounder(graph_, node.inputs[0].type(), limit, operand).result_of(node, index);
+        Rounder(graph_, node.data().type(), limit, operand).result_of(node, index);
     if (!whole || !pointwise::is_exact(whole->value)) return {};
     limits_.push_back(&limit);
     whole->is_rounded = true;
@@ -30007,7 +30002,7 @@ class WholeTracer : public SizeTracer {
 
   /// For a reduction or a running sum.
   std::optional<Whole> combined(const Node& node, int64_t index) {
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const Value y = node.output();
     if (!tracing::is_short(x) || !reducing::folds_symbols(x.type())) return {};
     Arena& arena = graph_.arena;
@@ -30021,7 +30016,7 @@ class WholeTracer : public SizeTracer {
       const reducing::Step step = reducing::step_of(node.builtin());
       return Whole{reducing::reduced(arena, step, dims, x.shape(), y.shape()).dim(index)};
     }
-    const Span<const Constant*> operands = arena.array(2, node.inputs[1]->constant);
+    const Span<const Constant*> operands = arena.array(2, node.axes()->constant);
     operands[0] = constant_of(arena, dims);
     const Constant* sums = node.primitive->evaluate({arena, node, operands});
     return Whole{dense(arena, *sums, kSymbols).dim(index)};
@@ -30130,16 +30125,16 @@ inline bool is_lossy_function(const Node& node) {
 
 /// The tensor in which a comparison looks for NaN, or null. `x < inf` asks whether x is finite.
 inline Value tested_by(const Node& node) {
-  if (node.is(Builtin::NotEqual) && node.inputs[0] == node.inputs[1]) return node.inputs[0];
+  if (node.is(Builtin::NotEqual) && node.lhs() == node.rhs()) return node.lhs();
   if (!is_any_of(node, {Builtin::Less, Builtin::LessEqual})) return {};
-  if (is_all(node.inputs[1], HUGE_VAL)) return node.inputs[0];
-  return is_all(node.inputs[0], -HUGE_VAL) ? node.inputs[1] : Value();
+  if (is_all(node.rhs(), HUGE_VAL)) return node.lhs();
+  return is_all(node.lhs(), -HUGE_VAL) ? node.rhs() : Value();
 }
 
 /// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
 /// builtin kernels of arithmetic that broadcast.
 inline bool is_lossy_comparison(const Node& node) {
-  if (is_arithmetic(node)) return node.inputs[0].shape() != node.inputs[1].shape();
+  if (is_arithmetic(node)) return node.lhs().shape() != node.rhs().shape();
   if (node.is(Builtin::Sign) || is_activation(node)) return true;
   return (node.has(Trait::kSelects) && !node.is(Builtin::ResizeNearestNeighbor)) ||
          node.is(Builtin::AveragePool2D);
@@ -30152,15 +30147,15 @@ inline bool is_layer(const Node& node) {
 /// Where the node's operands make its result NaN.
 inline Value reads_nan(const Node& node) {
   if (is_any_of(node, {Builtin::Sin, Builtin::Cos}))
-    return logical_not(abs(node.inputs[0]) < HUGE_VAL);
+    return logical_not(abs(node.data()) < HUGE_VAL);
   if (node.primitive->axes == AxisRule::Elementwise) {
     Value any = scalar(node.graph(), Type::Bool, 0);
     for (const Value x : node.inputs) any = logical_or(any, not_equal(x, x));
     return any;
   }
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value flags = cast(not_equal(x, x), x.type());
-  if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.inputs[1])) > 0;
+  if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.axes())) > 0;
   return emit_like(node, {flags}, *node.output()) > 0;
 }
 
@@ -30272,7 +30267,7 @@ class InfinityRestorer {
   /// For the result of a softmax, the rows whose largest score is infinite. Null if none can be.
   Value undefined_rows(Value x, int budget) {
     const bool is_softmax = x.made_by(Builtin::Softmax) || x.made_by(Builtin::LogSoftmax);
-    const Value mask = is_softmax ? infinite_part(x->producer->inputs[0], budget - 1) : Value();
+    const Value mask = is_softmax ? infinite_part(x->producer->data(), budget - 1) : Value();
     if (!mask) return {};
     const Value rows = with_rank(mask, x.rank());
     const Axes last{x.rank() - 1};
@@ -30288,8 +30283,8 @@ class InfinityRestorer {
 
   /// The clamp loses NaN too, in the kernels that broadcast, so this asks the operands.
   static Value gives_nan(const Node& node) {
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     const auto both = [](Value p, Value q) {
       if (is_all(p, 0)) return p;
       return is_all(q, 0) ? q : logical_and(p, q);
@@ -30312,8 +30307,8 @@ class InfinityRestorer {
   static Value exceeds_largest_float(Value y) {
     if (!is_arithmetic(y)) return scalar(y.graph(), Type::Bool, 1);
     const Node* node = y->producer;
-    const Value a = node->inputs[0];
-    const Value b = node->inputs[1];
+    const Value a = node->lhs();
+    const Value b = node->rhs();
     const bool adds = node->has(Trait::kAdds);
     const Value quarter = emit_like(*node, {a * 0.25, adds ? b * 0.25 : b}, *y);
     return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
@@ -30329,17 +30324,17 @@ class InfinityRestorer {
     const auto is_ordinary = [](Value x) {
       return !range_of(x, kOrdinaryLayers).may_exceed(0x1p100);
     };
-    if (node->is(Builtin::Add) && is_ordinary(node->inputs[0]))
-      return infinite_part(node->inputs[1], budget - 1);
-    if (node->is(Builtin::Add) && is_ordinary(node->inputs[1]))
-      return infinite_part(node->inputs[0], budget - 1);
+    if (node->is(Builtin::Add) && is_ordinary(node->lhs()))
+      return infinite_part(node->rhs(), budget - 1);
+    if (node->is(Builtin::Add) && is_ordinary(node->rhs()))
+      return infinite_part(node->lhs(), budget - 1);
     if (!node->is(Builtin::SelectV2)) return restored(scores, false, budget);
     const auto part_or_zero = [&](Value x) {
       const Value part = infinite_part(x, share_of(budget, *node));
       return part ? part : scalar_like(x, 0);
     };
-    const Value yes = part_or_zero(node->inputs[1]);
-    return select(node->inputs[0], yes, part_or_zero(node->inputs[2]));
+    const Value yes = part_or_zero(node->if_true());
+    return select(node->condition(), yes, part_or_zero(node->if_false()));
   }
 };
 
@@ -30397,8 +30392,8 @@ inline Value exact_root(Value x) {
 
 /// XNNPACK and the GPU multiply by the inverse of the count.
 inline Value exact_mean(const Node& node) {
-  const Value x = node.inputs[0];
-  const Axes axes = axes_in(node.inputs[1]);
+  const Value x = node.data();
+  const Axes axes = axes_in(node.axes());
   const Dim count = count_of_terms(node);
   const Value sum = reduce_sum(x, axes);
   if (!node.graph().backend().has(Flaw::Inexact, Builtin::Div)) return sum / dim_like(x, count);
@@ -30407,7 +30402,7 @@ inline Value exact_mean(const Node& node) {
 }
 
 inline Value exact_average_pool(const Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   Graph& graph = x.graph();
   if (graph.backend().has(Flaw::Inexact, Builtin::Div) || !x.dim(3).is_known()) return {};
@@ -30439,8 +30434,8 @@ inline Value whole_if_close(const Node& node) {
 /// A shader raises by way of the logarithm, so 10 ^ 2 may be just below 100.
 inline Value exact_power(const Node& node) {
   if (!node.graph().backend().has(Flaw::Inexact, Builtin::Pow)) return {};
-  const Value base = node.inputs[0];
-  const Value exponent = node.inputs[1];
+  const Value base = node.lhs();
+  const Value exponent = node.rhs();
   const Value y = emit_like(node, node.inputs, *node.output());
   const Value is_whole =
       logical_and(equal(floor(base), base), equal(abs(floor(exponent)), exponent));
@@ -31341,7 +31336,7 @@ inline Value joined_sequence(const Joined& joined) {
 inline std::optional<Joined> as_joined(Value sequence) {
   const Node* node = sequence.made_by(Builtin::Sequence);
   if (!node || node->option(option::kJoined) == 0) return {};
-  return Joined{node->inputs[0], node->option(option::kAxis).integer()};
+  return Joined{node->data(), node->option(option::kAxis).integer()};
 }
 
 class SequenceView {
@@ -31356,17 +31351,17 @@ class SequenceView {
   }
 
   bool is_stacked() const { return node_->option(option::kStacked) != 0; }
-  Dim length() const { return is_stacked() ? node_->inputs[0].dim(0) : node_->inputs.size(); }
+  Dim length() const { return is_stacked() ? node_->data().dim(0) : node_->inputs.size(); }
 
   Span<Value> elements() const {
     if (!is_stacked()) return node_->inputs;
     const Span<Value> parts = graph_.arena.array<Value>(fixed(length()));
-    for (int i = 0; i < parts.size(); ++i) parts[i] = part_at(node_->inputs[0], 0, i);
+    for (int i = 0; i < parts.size(); ++i) parts[i] = part_at(node_->data(), 0, i);
     return parts;
   }
 
   Value stacked() const {
-    if (is_stacked()) return node_->inputs[0];
+    if (is_stacked()) return node_->data();
     const Span<Value> parts = node_->inputs;
     if (parts.empty() || any_of(parts, [&](Value x) { return x.shape() != parts[0].shape(); })) {
       unsupported(graph_, {"here the elements of a sequence must share a shape"});
@@ -33148,7 +33143,7 @@ inline std::optional<Run> run_of(Value indices, int depth = 0) {
       node->is(Builtin::Reshape) || (node->is(Builtin::Cast) && size_of(indices.type()) >= 4);
   if (!keeps_numbers && !is_any_of(*node, {Builtin::Add, Builtin::Slice, Builtin::BroadcastTo}))
     return {};
-  const Value x = node->inputs[0];
+  const Value x = node->data();
   std::optional<Run> run = run_of(x, depth + 1);
   if (!run || keeps_numbers) return run;
   if (node->is(Builtin::BroadcastTo)) {
@@ -33158,7 +33153,7 @@ inline std::optional<Run> run_of(Value indices, int depth = 0) {
     return Run{run->first, run->length, product(indices.shape().from(axis + 1))};
   }
   // A slice of a list moves its start, as adding a number does.
-  const Value moved = node->inputs[1];
+  const Value moved = node->is(Builtin::Add) ? node->rhs() : node->starts();
   if (x.size() != run->length || !moved->constant || moved.size() != 1) return {};
   const Dim offset = dims_in(moved)[0];
   if (node->is(Builtin::Add) && !surely_at_most(0, offset)) return {};
@@ -35728,8 +35723,8 @@ class FeatureScaling {
   explicit FeatureScaling(Value features) : raw_(features) {
     while (steps_.size() < kMostSteps && raw_->producer && is_rising(*raw_->producer)) {
       const Node& node = *raw_->producer;
-      steps_.push_back({node.primitive->element, elements(node.inputs[1])});
-      raw_ = node.inputs[0];
+      steps_.push_back({node.primitive->element, elements(node.rhs())});
+      raw_ = node.lhs();
     }
   }
 
@@ -35760,13 +35755,13 @@ class FeatureScaling {
 
   static bool is_rising(const Node& node) {
     const Value y = node.output();
-    if (!is_arithmetic(node) || y.type() != Type::Float32 || !node.inputs[1].is_constant())
+    if (!is_arithmetic(node) || y.type() != Type::Float32 || !node.rhs().is_constant())
       return false;
-    const Value list = node.inputs[1];
+    const Value list = node.rhs();
     const bool goes_by_feature =
         list.size() == 1 || (list.size() == y.dim(-1) && list.dim(-1) == y.dim(-1));
     const Range range = range_of_constant(list);
-    return goes_by_feature && node.inputs[0].shape() == y.shape() && range.is_known() &&
+    return goes_by_feature && node.lhs().shape() == y.shape() && range.is_known() &&
            (node.has(Trait::kAdds) || range.low > 0);
   }
 
@@ -36804,7 +36799,7 @@ inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
 inline Value sum_or_count(Value x, const Axes& axes) {
   const Value sum = reduce_sum(x, axes);
   const Node* repeat = is_integer(x.type()) ? x.made_by(Builtin::BroadcastTo) : nullptr;
-  if (!repeat || !is_all(repeat->inputs[0], 1)) return sum;
+  if (!repeat || !is_all(repeat->data(), 1)) return sum;
   Dim count = 1;
   for (int axis = 0; axis < x.rank(); ++axis)
     count = contains(axes, axis) ? count * x.dim(axis) : count;
@@ -38475,7 +38470,7 @@ class Padder {
     if (!node || !(node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather})) ||
         is_quantized(x))
       return {};
-    const Value element = only_element(node->inputs[0], depth + 1);
+    const Value element = only_element(node->data(), depth + 1);
     return element ? cast(element, x.type()) : element;
   }
 
@@ -38486,7 +38481,7 @@ class Padder {
   }
 
   Padded of_node(const Node& node) const {
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const Shape shape = growth_.full(node.output().shape());
     switch (node.builtin()) {
       case Builtin::Range:
@@ -38524,8 +38519,8 @@ class Padder {
   }
 
   Value of_slice(const Node& node) const {
-    Value y = padded(node.inputs[0]);
-    const Span<const Dim> first = dims_in(node.inputs[1]);
+    Value y = padded(node.data());
+    const Span<const Dim> first = dims_in(node.starts());
     for (int axis = 0; axis < y.rank(); ++axis) {
       const Dim real = node.output().dim(axis);
       const Dim count = growth_.full(real);
@@ -38549,9 +38544,9 @@ class Padder {
     Dim length = 0;
     for (const Value part : forms) length = length + part.dim(axis);
     const Node* cut = forms[0].made_by(Builtin::Slice);
-    const bool has_room = cut && is_all(cut->inputs[1], 0) &&
-                          cut->inputs[0].shape() == forms[0].shape().with(axis, length);
-    Value y = has_room ? cut->inputs[0] : pad_axis(forms[0], axis, 0, length - forms[0].dim(axis));
+    const bool has_room = cut && is_all(cut->starts(), 0) &&
+                          cut->data().shape() == forms[0].shape().with(axis, length);
+    Value y = has_room ? cut->data() : pad_axis(forms[0], axis, 0, length - forms[0].dim(axis));
     Dim end = 0;
     for (int i = 1; i < parts.size(); ++i) {
       end = end + parts[i - 1].dim(axis);
@@ -38562,20 +38557,20 @@ class Padder {
 
   /// Spare elements of the part must not cover real ones.
   Value of_update(const Node& node) const {
-    const Axes growing = growth_.growing_axes(node.inputs[1].shape());
-    if (pick(node.inputs[0].shape(), growing) != pick(node.inputs[1].shape(), growing)) return {};
+    const Axes growing = growth_.growing_axes(node.update().shape());
+    if (pick(node.data().shape(), growing) != pick(node.update().shape(), growing)) return {};
     return again(node, padded_operands(node));
   }
 
   Value of_gather(const Node& node) const {
-    const Value x = padded(node.inputs[0]);
-    return again(node, {x, filled(node.inputs[1], {0}, scalar_like(node.inputs[1], 0))});
+    const Value x = padded(node.data());
+    return again(node, {x, filled(node.indices(), {0}, scalar_like(node.indices(), 0))});
   }
 
   /// A spare term is 0 if one factor is, and the other is finite.
   Value of_product(const Node& node) const {
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     const Value zero = scalar_like(a, 0);
     const Value left = filled(a, {a.rank() - 1}, zero);
     return again(node, {left, form_of(b).spare == Spare::Unknown ? filled(b, {b.rank() - 2}, zero)
@@ -38592,7 +38587,7 @@ class Padder {
     }
     const bool divides = is_any_of(node, {Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod});
     if (divides)
-      inputs[1] = filled(node.inputs[1], all_axes(inputs[1].rank()), scalar_like(inputs[1], 1));
+      inputs[1] = filled(node.rhs(), all_axes(inputs[1].rank()), scalar_like(inputs[1], 1));
     const Value y = again(node, inputs);
     if (is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Neg}) &&
         is_spare_only_where_operands_are(node))
@@ -38616,7 +38611,7 @@ class Padder {
     if (node.primitive->axes == AxisRule::Fixed ||
         any_of(node.inputs.from(1), [&](Value x) { return grows(x); }))
       return {};
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const Axes worked = worked_axes(node);
     const Span<Value> inputs = padded_operands(node);
     const auto is_growing = [&](int axis) {
@@ -38639,8 +38634,8 @@ class Padder {
   }
 
   Value of_pad(const Node& node, int axis) const {
-    const Value x = node.inputs[0];
-    const Value filler = node.input(2) ? node.inputs[2] : scalar_like(x, 0);
+    const Value x = node.data();
+    const Value filler = node.input(2) ? node.pad_value() : scalar_like(x, 0);
     const auto [before, after] = widths_of(node);
     const Value part = filled(x, {axis}, filler);
     const Value buffer = broadcast_to(reshape(filler, {}), growth_.full(node.output().shape()));
@@ -38812,7 +38807,7 @@ class SignatureBuilder {
     Value x = updated;
     while (x->producer && is_any_of(*x->producer, {Builtin::DynamicUpdateSlice, Builtin::Cast,
                                                    Builtin::Pad, Builtin::Slice}))
-      x = x->producer->inputs[0];
+      x = x->producer->data();
     const int index = index_of(caches_, x);
     if (index < 0 || updated.shape() != x.shape() || updated.type() != x.type() ||
         real != x.shape().with(ports_.pasts[index].time_axis, past_ + length_))
@@ -39575,7 +39570,7 @@ struct Sweep {
 
   /// That of a convolution over an image.
   static Sweep over(const Node& node, const Shape& image) {
-    Sweep sweep(node, image, image, node.inputs[1].dim(1).number(), node.inputs[1].dim(2).number());
+    Sweep sweep(node, image, image, node.weights().dim(1).number(), node.weights().dim(2).number());
     for (int i = 0; i < 2; ++i) sweep.count[i] = sweep.slides[i].positions(sweep.size[i]).number();
     sweep.pixels = image[0].number() * sweep.count[0] * sweep.count[1];
     return sweep;
@@ -39602,10 +39597,10 @@ struct Sweep {
 
 /// One for each group of a node with weights.
 inline Span<Panels> pack_weights(Arena& arena, const Node& node, const float* weights) {
-  const Shape& shape = node.inputs[1].shape();
+  const Shape& shape = node.weights().shape();
   const bool is_transposed = node.is(Builtin::TransposeConv);
   const int64_t groups =
-      node.is(Builtin::Conv2D) ? node.inputs[0].dim(3).number() / shape[3].number() : 1;
+      node.is(Builtin::Conv2D) ? node.data().dim(3).number() / shape[3].number() : 1;
   const int64_t depth = (is_transposed ? shape[3] : product(shape.from(1))).number();
   const int64_t columns = product(shape).number() / depth / groups;
   const Span<Panels> panels = arena.array<Panels>(groups);
@@ -40007,10 +40002,10 @@ class Program {
         for (const Value y : body->outputs) decode(arena, y);
       }
       if (!weighted(node) || !is_float(held_type(node.output())) ||
-          node.is(Builtin::DepthwiseConv2D) || !node.inputs[1].is_constant())
+          node.is(Builtin::DepthwiseConv2D) || !node.weights().is_constant())
         return;
       const Value weights =
-          decoded[node.inputs[1]->id] ? decoded[node.inputs[1]->id] : node.inputs[1];
+          decoded[node.weights()->id] ? decoded[node.weights()->id] : node.weights();
       packed[node.output()->id] = pack_weights(
           arena, node, aligned_floats(arena, dense(arena, *weights->constant, Type::Float32)));
     });
@@ -40168,7 +40163,7 @@ class Interpreter {
 
   /// A node that sees the integers of a quantized tensor, and not what they stand for.
   Span<Value> reinterpret(const Node& node, Value x, Span<Value> results) const {
-    const Value from = node.inputs[0];
+    const Value from = node.data();
     const Value to = node.output();
     Array numbers = dense(arena_, *x->constant, x.type());
     if (is_quantized(from)) numbers = integers_of(arena_, numbers, from);
@@ -40197,13 +40192,13 @@ class Interpreter {
         return false;
     }
     for (int axis = 0; node.is(Builtin::Slice) && axis < y.rank(); ++axis) {
-      const int64_t first = dense(arena_, *node.inputs[1]->constant, Type::Int32).integer(axis);
+      const int64_t first = dense(arena_, *node.starts()->constant, Type::Int32).integer(axis);
       if (first < 0 || first + y.dim(axis).number() > x.dim(axis).number()) return false;
     }
     if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul}))
       return x.dim(-1) ==
-             node.inputs[1].dim(
-                 node.is(Builtin::BatchMatMul) && node.option(option::kAdjY) == 0 ? -2 : -1);
+             node.rhs().dim(node.is(Builtin::BatchMatMul) && node.option(option::kAdjY) == 0 ? -2
+                                                                                             : -1);
     return all_of(y.shape(), [](Dim size) { return size.number() >= 0; }) &&
            (!node.is(Builtin::Reshape) || x.size() == y.size());
   }
@@ -40696,14 +40691,14 @@ inline void keep_offsets_float(Graph& graph, Span<const Range> extremes) {
       if (step && coarsest > kHarmfulRatio * span_of(y)) last = y;
       coarsest = std::max(coarsest, span_of(y));
     }
-    for (; last && last != input; last = last->producer->inputs[0]) keep_float(*last->producer);
+    for (; last && last != input; last = last->producer->data()) keep_float(*last->producer);
   }
 }
 
 /// The integer SOFTMAX gives 256ths, which is too coarse for attention over many tokens, and the
 /// scores before it are hardly better off.
 inline bool is_attention(const Node& node) {
-  return node.is(Builtin::BatchMatMul) ? !node.inputs[0]->constant && !node.inputs[1]->constant
+  return node.is(Builtin::BatchMatMul) ? !node.lhs()->constant && !node.rhs()->constant
                                        : node.is(Builtin::Softmax) && node.output()->reader;
 }
 
@@ -40722,7 +40717,7 @@ inline void widen_islands(Graph& graph) {
   });
   for_each_node(graph.main, [&](Node& node) {
     const Node* before =
-        affine::step_of(&node) ? before_rearrangements(node.inputs[0])->producer : nullptr;
+        affine::step_of(&node) ? before_rearrangements(node.data())->producer : nullptr;
     if (before && will_be_float(*before)) keep_float(node);
   });
 }
@@ -40805,13 +40800,13 @@ class ConstantInput {
     const Effect effect = effect_on(node.input(0));
     if (node.is(Builtin::Sum)) return effect == Effect::Mask;
     const bool is_guard =
-        is_any_of(node, {Builtin::Maximum, Builtin::Add}) && node.inputs[1].is_constant();
+        is_any_of(node, {Builtin::Maximum, Builtin::Add}) && node.rhs().is_constant();
     return effect == Effect::Count && (is_guard || is_rearrangement(node));
   }
 
   bool is_masked_mean(const Node& node) const {
-    return node.is(Builtin::Div) && effect_on(node.inputs[0]) == Effect::None &&
-           effect_on(node.inputs[1]) == Effect::Count;
+    return node.is(Builtin::Div) && effect_on(node.lhs()) == Effect::None &&
+           effect_on(node.rhs()) == Effect::Count;
   }
 
   bool reads_masks_only(const Node& node) const {
@@ -41009,7 +41004,7 @@ inline double limit_set_by(const Node& node, QuantizationPlan& plan) {
 
 /// The limit before a product whose result keeps to `limit`.
 inline double limit_before(const Node& product, double limit) {
-  const double factor = std::fabs(uniform_number(product.inputs[1]).value_or(0));
+  const double factor = std::fabs(uniform_number(product.rhs()).value_or(0));
   return product.is(Builtin::Mul) && factor > 0 ? limit / std::min(factor, 1.0) : HUGE_VAL;
 }
 
@@ -41074,12 +41069,12 @@ class MaskBounds {
     const Value y = node.output();
     const double floor = is_known(y) && floors_[y->id] < HUGE_VAL ? floors_[y->id] : -HUGE_VAL;
     cut(y);
-    if (node.is(Builtin::Softmax) && node.inputs[0]->uses == 1) return begin_at(node);
+    if (node.is(Builtin::Softmax) && node.data()->uses == 1) return begin_at(node);
     for (const Block* body : node.bodies) {
       for (const Value output : body->outputs) require_all(output);
     }
     if (node.is(Builtin::Mul) && floor > -HUGE_VAL && soften(node, floor))
-      return require_all(node.inputs[0]);
+      return require_all(node.data());
     for (int i = 0; i < node.inputs.size(); ++i) {
       Value& x = node.inputs[i];
       const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
@@ -41109,8 +41104,8 @@ class MaskBounds {
   /// One that they chose has taken the result below all the scores.
   bool may_hide_unseen(Value x, Range range) const {
     const Node* choice = x.made_by(Builtin::SelectV2);
-    if (!choice || !is_known(x) || choice->inputs[0]->constant) return false;
-    const bool fills_first = choice->inputs[1].is_constant();
+    if (!choice || !is_known(x) || choice->condition()->constant) return false;
+    const bool fills_first = choice->if_true().is_constant();
     const Value filler = choice->inputs[fills_first ? 1 : 2];
     const Value scores = choice->inputs[fills_first ? 2 : 1];
     return is_known(scores) && uniform_number(filler).value_or(range.low) < range.low &&
@@ -41131,15 +41126,15 @@ class MaskBounds {
     keep_float(softmax);
     Node* before = before_rearrangements(x)->producer;
     for (; before && is_arithmetic(*before);
-         before = before_rearrangements(before->inputs[0])->producer)
+         before = before_rearrangements(before->data())->producer)
       keep_float(*before);
   }
 
   /// A mask of 0 and 1 times -1e9 is beyond the integer MUL. Any factor does the same that takes
   /// the least part of the mask that counts below the floor. False if the factor stays.
   bool soften(Node& product, double floor) const {
-    const Value mask = product.inputs[0];
-    const std::optional<double> factor = uniform_number(product.inputs[1]);
+    const Value mask = product.lhs();
+    const std::optional<double> factor = uniform_number(product.rhs());
     if (!factor || !is_known(mask) || stays_float(product) || floor >= 0 ||
         !(extremes_[product.output()->id].high <= 0))
       return false;
@@ -41147,7 +41142,7 @@ class MaskBounds {
     const double steps = plan_.type_for(product) == Type::Int8 ? 255 : 8191;
     const double enough = -floor * steps / extremes_[mask->id].magnitude();
     if (!(std::fabs(*factor) > enough)) return false;
-    product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
+    product.rhs() = scalar_like(mask, std::copysign(enough, *factor));
     return true;
   }
 
@@ -41156,7 +41151,7 @@ class MaskBounds {
     if (node.activation() != Activation::None || !carries_data(node, operand)) return -HUGE_VAL;
     if (node.has(Trait::kMovesData)) return floor;
     if (node.is(Builtin::Mul) && operand == 0) {
-      const double factor = uniform_number(node.inputs[1]).value_or(0);
+      const double factor = uniform_number(node.rhs()).value_or(0);
       return factor > 0 ? floor / factor : -HUGE_VAL;
     }
     if (!node.is(Builtin::Add)) return -HUGE_VAL;
@@ -41685,7 +41680,7 @@ inline bool owns_weights(const Node& node) {
 }
 
 inline bool has_constant(const Node& node, Builtin kind) {
-  return node.is(kind) && node.inputs[1].is_constant() && !node.inputs[0]->constant;
+  return node.is(kind) && node.rhs().is_constant() && !node.lhs()->constant;
 }
 
 /// The gain of a normalization, before its bias. It is scaled, and only the sum is shifted.
@@ -41697,8 +41692,8 @@ inline bool precedes_shift(Value x) {
 /// Which operand of a product is a sigmoid that gates the other, as in a swish; else -1.
 inline int gate_of(const Node& node) {
   if (!node.is(Builtin::Mul)) return -1;
-  const bool is_first = node.inputs[0].made_by(Builtin::Logistic);
-  const bool is_second = node.inputs[1].made_by(Builtin::Logistic);
+  const bool is_first = node.lhs().made_by(Builtin::Logistic);
+  const bool is_second = node.rhs().made_by(Builtin::Logistic);
   return is_first == is_second || node.inputs[is_first ? 1 : 0]->constant ? -1 : is_first ? 0 : 1;
 }
 
@@ -41719,18 +41714,18 @@ inline bool keeps_channels(const Node& node) {
     const Value x = node.inputs[i];
     if (carries_data(node, i) && !x->constant && channel_count(x) != channel_count(y)) return false;
   }
-  if (node.is(Builtin::Transpose)) return axes_in(node.inputs[1]).back() == y.rank() - 1;
+  if (node.is(Builtin::Transpose)) return axes_in(node.permutation()).back() == y.rank() - 1;
   return !contains(worked_axes(node), y.rank() - 1);
 }
 
 /// Whether a positive factor for each channel passes the node.
 inline bool passes_factors(const Node& node) {
-  if (!is_positively_homogeneous(node) || !keeps_channels(node) || node.inputs[0]->constant)
+  if (!is_positively_homogeneous(node) || !keeps_channels(node) || node.data()->constant)
     return false;
   if (gate_of(node) >= 0) return true;
-  if (node.is(Builtin::PadV2)) return is_all(node.inputs[2], -HUGE_VAL);
+  if (node.is(Builtin::PadV2)) return is_all(node.pad_value(), -HUGE_VAL);
   if (is_any_of(node, {Builtin::Add, Builtin::Relu, Builtin::LeakyRelu})) return true;
-  if (node.is(Builtin::Prelu)) return node.inputs[1].is_constant();
+  if (node.is(Builtin::Prelu)) return node.slope().is_constant();
   if (node.primitive->axes == AxisRule::Join)
     return !any_of(node.inputs, [](Value x) { return x->constant; });
   return is_any_of(node,
@@ -41741,7 +41736,7 @@ inline bool passes_factors(const Node& node) {
 
 inline bool passes_shifts(const Node& node) {
   if (node.activation() != Activation::None || node.is(Builtin::Pad)) return false;
-  return node.primitive->axes != AxisRule::Elementwise || precedes_shift(node.inputs[0]);
+  return node.primitive->axes != AxisRule::Elementwise || precedes_shift(node.data());
 }
 
 class Finder {
@@ -41780,7 +41775,7 @@ class Finder {
   /// A float sum would tie a whole residual stream into one region, for no gain.
   static bool is_inner(const Node& node) {
     const bool joins_floats =
-        node.is(Builtin::Add) && will_be_float(node) && !precedes_shift(node.inputs[0]);
+        node.is(Builtin::Add) && will_be_float(node) && !precedes_shift(node.data());
     return node.output().type() == Type::Float32 && !joins_floats && passes_factors(node);
   }
 
@@ -41828,7 +41823,7 @@ class Finder {
   }
 
   void add_reader(Node& node, Region& region) const {
-    if (owns_weights(node) && node.inputs[1].dim(-1) == node.inputs[weighted(node)->data].dim(-1)) {
+    if (owns_weights(node) && node.weights().dim(-1) == node.inputs[weighted(node)->data].dim(-1)) {
       region.sinks.push_back(&node);
       const bool is_padded =
           node.has_option(option::kPadding) && node.option(option::kPadding) == Padding::Same;
@@ -42069,8 +42064,7 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   const Value scales = list_of(graph, choice.scales);
   const Value shifts = list_of(graph, choice.shifts);
   for (Node* sink : region.sinks) take_back(*sink, scales, choice.shifts);
-  for (Node* sum : region.sums)
-    sum->inputs[1] = (shifts ? sum->inputs[1] - shifts : sum->inputs[1]) / scales;
+  for (Node* sum : region.sums) sum->rhs() = (shifts ? sum->rhs() - shifts : sum->rhs()) / scales;
   for (Node* source : region.sources) {
     const std::optional<Weighted> at = weighted(*source);
     source->inputs[1] =
@@ -42136,7 +42130,7 @@ inline void correct_bias(Node& node, Value rounded, const TensorStatistics& stat
   const int axis = weighted(node)->channel_axis;
   const Array steps = elements(rounded);
   const Span<double> shifts = graph.arena.array<double>(weights.dim(axis).number());
-  const int64_t inputs = node.inputs[0].dim(-1).number();
+  const int64_t inputs = node.data().dim(-1).number();
   const int64_t width = axis == 0 ? weights.dim(-1).number() : 1;
   if (static_cast<int64_t>(statistics.input_sums.size()) != inputs) return;
   const Span<float> means = graph.arena.array<float>(inputs);
@@ -42157,7 +42151,7 @@ inline void correct_bias(Node& node, Value rounded, const TensorStatistics& stat
   });
   const Value shift =
       tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
-  node.inputs[2] = node.inputs[2] ? node.inputs[2] + shift : shift;
+  node.inputs[2] = node.bias() ? node.bias() + shift : shift;
 }
 
 /// The int8 LOGISTIC ends at 255/256, so x * sigmoid(x) comes out too small for every large x, and
@@ -42197,16 +42191,16 @@ struct WeightMatrix {
 
   explicit WeightMatrix(const Node& node)
       : is_depthwise(node.is(Builtin::DepthwiseConv2D)),
-        rows(node.inputs[1].dim(is_depthwise ? 3 : 0).number()),
-        depth(node.inputs[1].size().number() / rows),
-        width(is_depthwise ? 1 : node.inputs[1].dim(-1).number()),
-        groups(node.inputs[0].dim(-1).number() / width),
+        rows(node.weights().dim(is_depthwise ? 3 : 0).number()),
+        depth(node.weights().size().number() / rows),
+        width(is_depthwise ? 1 : node.weights().dim(-1).number()),
+        groups(node.data().dim(-1).number() / width),
         blocks((depth + kLongestBlock - 1) / kLongestBlock),
         block((depth + blocks - 1) / blocks) {}
 
   static bool exists(const Node& node) {
     return regions::owns_weights(node) && !node.is(Builtin::TransposeConv) &&
-           node.inputs[1].size() != 0 && node.inputs[0].dim(-1).is_known() &&
+           node.weights().size() != 0 && node.data().dim(-1).is_known() &&
            node.output().type() == Type::Float32;
   }
 
@@ -42378,7 +42372,7 @@ inline void fit_rounding(const Node& node, Value nearest, const InputProducts& p
                          Storing storing, Rounding& rounding) {
   Arena& arena = node.graph().arena;
   const WeightMatrix matrix(node);
-  const float* weights = interpreter::aligned_floats(arena, elements(node.inputs[1]));
+  const float* weights = interpreter::aligned_floats(arena, elements(node.weights()));
   const Array integers = elements(nearest);
   rounding.checksum = adaptive_rounding::checksum_of(integers);
   rounding.steps.assign(static_cast<std::size_t>(integers.size()), 0);
@@ -42448,9 +42442,9 @@ inline bool are_shares(Value terms) {
 inline int64_t summed_terms(const Node& node) {
   // The sums within a normalization are divided again.
   if (!is_any_of(node, {Builtin::Sum, Builtin::CumSum}) || node.precision == Precision::Delicate ||
-      are_shares(node.inputs[0]))
+      are_shares(node.data()))
     return 0;
-  const Dim count = product(pick(node.inputs[0].shape(), worked_axes(node)));
+  const Dim count = product(pick(node.data().shape(), worked_axes(node)));
   return count.is_known() ? count.number() : 0;
 }
 
@@ -42633,8 +42627,8 @@ class Preparation {
     TensorStatistics* known = of(node.output());
     const bool keeps_activations =
         width_of(node) == Width::WeightsAlone && node.precision == Precision::Sensitive;
-    if (!known || !affine::has_constant_weights(node) || is_encoded(node.inputs[1]) ||
-        (stays_float(node) && !keeps_activations) || !range_of_constant(node.inputs[1]).is_known())
+    if (!known || !affine::has_constant_weights(node) || is_encoded(node.weights()) ||
+        (stays_float(node) && !keeps_activations) || !range_of_constant(node.weights()).is_known())
       return;
     // Its zeros keep the parts of an output apart, and it may yet stay float.
     if (mixed_outputs::recombines_columns(node)) return;
@@ -42642,7 +42636,7 @@ class Preparation {
     const Storing storing = storings_[node.inputs[at.data]->id];
     if (knowledge_.corrects_biases && type == Type::Int8 && !keeps_activations && owns_weights)
       correct_swish_gain(node, known->histogram);
-    Value rounded = rounded_weights(node.inputs[1], at.channel_axis);
+    Value rounded = rounded_weights(node.weights(), at.channel_axis);
     const bool is_adapted = knowledge_.recipe.rounds_adaptively && owns_weights;
     if (is_adapted) {
       const auto products = knowledge_.products.find(knowledge_.keys[node.output()->id]);
@@ -42654,7 +42648,7 @@ class Preparation {
     if (knowledge_.corrects_biases && (owns_weights || node.inputs[at.bias]))
       correct_bias(node, rounded, *known, storing);
     if (!owns_weights) return;
-    node.inputs[1] = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
+    node.weights() = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
                              PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
   }
 

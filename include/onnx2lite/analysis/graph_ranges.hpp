@@ -34,25 +34,25 @@ class GraphRanges {
   /// What wrapped_positions() was given, if it made `x`.
   static Value before_wrapping(Value x) {
     const Node* difference = x.made_by(Builtin::Sub);
-    const Node* lengths = difference ? difference->inputs[1].made_by(Builtin::Mul) : nullptr;
-    const Node* floor = lengths ? lengths->inputs[0].made_by(Builtin::Maximum) : nullptr;
-    return floor && is_all(floor->inputs[1], -1) ? difference->inputs[0] : x;
+    const Node* lengths = difference ? difference->rhs().made_by(Builtin::Mul) : nullptr;
+    const Node* floor = lengths ? lengths->lhs().made_by(Builtin::Maximum) : nullptr;
+    return floor && is_all(floor->rhs(), -1) ? difference->lhs() : x;
   }
 
   /// A table tells how large its ids may be. If it is sure to see them all, they are no larger.
   void bound_ids_by_tables(Graph& graph) {
     for_each_node(graph.main, [&](const Node& node) {
       if (!node.is(Builtin::Gather)) return;
-      const Dim rows = node.inputs[0].dim(node.option(option::kAxis).integer());
+      const Dim rows = node.data().dim(node.option(option::kAxis).integer());
       bool sees_all = node.block == &graph.main;
-      Value ids = node.inputs[1];
+      Value ids = node.indices();
       constexpr int kMostSteps = 16;
       for (int step = 0; step < kMostSteps && ids->producer; ++step) {
         ids = before_wrapping(ids);
         const Node* source = ids->producer;
         if (!source) break;
         const bool keeps_all = is_rearrangement(*source) || source->is(Builtin::Cast);
-        const bool shifts = source->has(Trait::kAdds) && source->inputs[1].is_constant();
+        const bool shifts = source->has(Trait::kAdds) && source->rhs().is_constant();
         if (!keeps_all && !shifts && !only_copies(*source) && !only_selects(*source)) break;
         sees_all &= keeps_all;
         ids = data_of(*source)->constant && source->inputs.size() > 1 ? source->inputs.back()

@@ -28,7 +28,7 @@ inline Range range_of_type(Type type) {
 /// The most elements that go into one result of a sum, a mean or a product.
 inline double most_terms(const Node& node, const Assumptions& assumed = {}) {
   const bool sums_segments = node.primitive->axes != AxisRule::ListedAxes;
-  const Dim count = sums_segments ? node.inputs[0].dim(0) : count_of_terms(node);
+  const Dim count = sums_segments ? node.data().dim(0) : count_of_terms(node);
   const auto most = static_cast<double>(bounds_of(count).high);
   return count.is_known() ? most : std::min(most, assumed.terms);
 }
@@ -50,16 +50,15 @@ inline Range of_data(const Node& node, RangeOf range_of) {
 /// The function has its extremes at the ends of its operands' ranges, or where it turns.
 inline Range of_monotone(const Node& node, RangeOf range_of) {
   const double parameter = node.option(option::kAlpha).real();
-  const Range a = range_of(node.inputs[0]);
-  const Range b = node.inputs.size() > 1 ? range_of(node.inputs[1]) : Range{parameter, parameter};
+  const Range a = range_of(node.lhs());
+  const Range b = node.inputs.size() > 1 ? range_of(node.rhs()) : Range{parameter, parameter};
   const bool is_whole = is_integer(node.output().type()) && !is_quantized(node.output());
   if (is_any_of(node, {Builtin::Div, Builtin::FloorDiv}) && b.includes(0))
     return is_whole ? around_zero(a.magnitude()) : kAllValues;
   if (is_any_of(node, {Builtin::Pow, Builtin::Rsqrt}) && a.low <= 0)
     return is_whole ? around_zero(std::pow(std::max(a.magnitude(), 1.0), b.high)).with(1)
                     : kAllValues;
-  if (node.is(Builtin::Mul) && node.inputs[0] == node.inputs[1])
-    return {0, a.magnitude() * a.magnitude()};
+  if (node.is(Builtin::Mul) && node.lhs() == node.rhs()) return {0, a.magnitude() * a.magnitude()};
   const double turn = node.primitive->ranges ? node.primitive->ranges->turning_point : 0;
   Range range;
   for (const double x : {a.low, a.high, a.includes(turn) ? turn : a.low}) {
@@ -105,7 +104,7 @@ inline Range before_activation(const Node& node, Value y, RangeOf range_of,
     case ValueRule::Shrinks:
       return range_of(x).with(0);
     case ValueRule::Remainder:
-      return range_of(node.inputs[1]).with(0);
+      return range_of(node.rhs()).with(0);
     case ValueRule::Bitwise:
       return around_zero(2 * of_data(node, range_of).magnitude() + 1);
     case ValueRule::Sum: {

@@ -144,10 +144,10 @@ class RangeAnalysis {
   /// A tensor over a statistic of itself is small, although the two can be far apart on their own.
   bool is_normalization(const Node& node) const {
     if (!node.has(Trait::kScales) || premise_.is_finite) return false;
-    Value scale = node.inputs[1];
-    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->inputs[0];
+    Value scale = node.rhs();
+    if (const Node* gain = scale.made_by(Builtin::Mul)) scale = gain->lhs();
     const bool divides = node.is(Builtin::Div) || scale.made_by(Builtin::Rsqrt);
-    return divides && derives_from(scale, node.inputs[0]);
+    return divides && derives_from(scale, node.lhs());
   }
 
   /// Floats round, and integers wrap.

@@ -25,9 +25,9 @@ class ShapeCheck {
     const AxisRule rule = node.primitive->axes;
     const Value y = node.output();
     if (rule == AxisRule::Fixed) return true;
-    if (rule == AxisRule::Reshape) return equal(node.inputs[0].size(), y.size());
+    if (rule == AxisRule::Reshape) return equal(node.data().size(), y.size());
     if (rule == AxisRule::Transpose)
-      return equal_except({}, pick(node.inputs[0].shape(), axes_in(node.inputs[1])), y.shape());
+      return equal_except({}, pick(node.data().shape(), axes_in(node.permutation())), y.shape());
     const Axes worked = worked_axes(node);
     for (int i = 0; i < node.inputs.size() && has_node_axes(node, i); ++i) {
       const Value x = node.inputs[i];
@@ -47,23 +47,23 @@ class ShapeCheck {
       case Builtin::BroadcastTo:
         return broadcasts(x, y);
       case Builtin::FullyConnected:
-        return equal(x.dim(-1), node.inputs[1].dim(1));
+        return equal(x.dim(-1), node.weights().dim(1));
       case Builtin::BatchMatMul: {
-        const Value right = node.inputs[1];
+        const Value right = node.rhs();
         const Dim depth = right.dim(node.option(option::kAdjY) != 0 ? -1 : -2);
         return broadcasts(x, y, 2) && broadcasts(right, y, 2) && equal(x.dim(-1), depth);
       }
       case Builtin::ArgMax:
       case Builtin::ArgMin:
-        return at_most_(1, x.dim(axes_in(node.inputs[1])[0]));
+        return at_most_(1, x.dim(axes_in(node.axes())[0]));
       case Builtin::MirrorPad:
         return all_of(all_axes(x.rank()), [&](int axis) { return reflects(node, axis); });
       case Builtin::TopK:
         return at_most_(y.dim(-1), x.dim(-1));
       case Builtin::Slice:
-        return !node.inputs[1].is_constant() || holds_box(x, dims_in(node.inputs[1]), y);
+        return !node.starts().is_constant() || holds_box(x, dims_in(node.starts()), y);
       case Builtin::DynamicUpdateSlice:
-        return holds_box(x, Shape::filled(x.rank(), 0), node.inputs[1]);
+        return holds_box(x, Shape::filled(x.rank(), 0), node.update());
       default:
         return true;
     }
@@ -89,10 +89,10 @@ class ShapeCheck {
 
   /// Each width is less than the length. Computed widths are known only by their sum.
   bool reflects(const Node& pad, int axis) const {
-    const Dim length = pad.inputs[0].dim(axis);
+    const Dim length = pad.data().dim(axis);
     const Dim added = pad.output().dim(axis) - length;
-    if (!pad.inputs[1].is_constant()) return added == 0 || at_most_(added + 1, length);
-    const Span<const Dim> widths = dims_in(pad.inputs[1]).from(2 * axis);
+    if (!pad.paddings().is_constant()) return added == 0 || at_most_(added + 1, length);
+    const Span<const Dim> widths = dims_in(pad.paddings()).from(2 * axis);
     return added == 0 || at_most_(maximum(widths[0], widths[1]) + 1, length);
   }
 

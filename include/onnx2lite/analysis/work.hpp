@@ -15,7 +15,7 @@ inline int64_t known_size(const Shape& shape) {
 
 inline int64_t multiply_accumulates(const Node& node) {
   if (node.is(Builtin::BatchMatMul))
-    return known_size(node.output().shape() + Shape{node.inputs[0].dim(-1)});
+    return known_size(node.output().shape() + Shape{node.lhs().dim(-1)});
   const std::optional<Weighted> at = weighted(node);
   if (!at) return 0;
   const Shape& positions =

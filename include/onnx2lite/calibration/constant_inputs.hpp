@@ -77,13 +77,13 @@ class ConstantInput {
     const Effect effect = effect_on(node.input(0));
     if (node.is(Builtin::Sum)) return effect == Effect::Mask;
     const bool is_guard =
-        is_any_of(node, {Builtin::Maximum, Builtin::Add}) && node.inputs[1].is_constant();
+        is_any_of(node, {Builtin::Maximum, Builtin::Add}) && node.rhs().is_constant();
     return effect == Effect::Count && (is_guard || is_rearrangement(node));
   }
 
   bool is_masked_mean(const Node& node) const {
-    return node.is(Builtin::Div) && effect_on(node.inputs[0]) == Effect::None &&
-           effect_on(node.inputs[1]) == Effect::Count;
+    return node.is(Builtin::Div) && effect_on(node.lhs()) == Effect::None &&
+           effect_on(node.rhs()) == Effect::Count;
   }
 
   bool reads_masks_only(const Node& node) const {

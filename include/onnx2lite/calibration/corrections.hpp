@@ -16,7 +16,7 @@ inline void correct_bias(Node& node, Value rounded, const TensorStatistics& stat
   const int axis = weighted(node)->channel_axis;
   const Array steps = elements(rounded);
   const Span<double> shifts = graph.arena.array<double>(weights.dim(axis).number());
-  const int64_t inputs = node.inputs[0].dim(-1).number();
+  const int64_t inputs = node.data().dim(-1).number();
   const int64_t width = axis == 0 ? weights.dim(-1).number() : 1;
   if (static_cast<int64_t>(statistics.input_sums.size()) != inputs) return;
   const Span<float> means = graph.arena.array<float>(inputs);
@@ -37,7 +37,7 @@ inline void correct_bias(Node& node, Value rounded, const TensorStatistics& stat
   });
   const Value shift =
       tabulate(graph, Type::Float32, {shifts.size()}, [&](int64_t i) { return shifts[i]; });
-  node.inputs[2] = node.inputs[2] ? node.inputs[2] + shift : shift;
+  node.inputs[2] = node.bias() ? node.bias() + shift : shift;
 }
 
 /// The int8 LOGISTIC ends at 255/256, so x * sigmoid(x) comes out too small for every large x, and

@@ -25,7 +25,7 @@ inline double limit_set_by(const Node& node, QuantizationPlan& plan) {
 
 /// The limit before a product whose result keeps to `limit`.
 inline double limit_before(const Node& product, double limit) {
-  const double factor = std::fabs(uniform_number(product.inputs[1]).value_or(0));
+  const double factor = std::fabs(uniform_number(product.rhs()).value_or(0));
   return product.is(Builtin::Mul) && factor > 0 ? limit / std::min(factor, 1.0) : HUGE_VAL;
 }
 

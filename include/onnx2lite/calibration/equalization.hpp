@@ -217,8 +217,7 @@ inline void equalize_constants(const Region& region, const Equalization& choice)
   const Value scales = list_of(graph, choice.scales);
   const Value shifts = list_of(graph, choice.shifts);
   for (Node* sink : region.sinks) take_back(*sink, scales, choice.shifts);
-  for (Node* sum : region.sums)
-    sum->inputs[1] = (shifts ? sum->inputs[1] - shifts : sum->inputs[1]) / scales;
+  for (Node* sum : region.sums) sum->rhs() = (shifts ? sum->rhs() - shifts : sum->rhs()) / scales;
   for (Node* source : region.sources) {
     const std::optional<Weighted> at = weighted(*source);
     source->inputs[1] =

@@ -63,14 +63,14 @@ inline void keep_offsets_float(Graph& graph, Span<const Range> extremes) {
       if (step && coarsest > kHarmfulRatio * span_of(y)) last = y;
       coarsest = std::max(coarsest, span_of(y));
     }
-    for (; last && last != input; last = last->producer->inputs[0]) keep_float(*last->producer);
+    for (; last && last != input; last = last->producer->data()) keep_float(*last->producer);
   }
 }
 
 /// The integer SOFTMAX gives 256ths, which is too coarse for attention over many tokens, and the
 /// scores before it are hardly better off.
 inline bool is_attention(const Node& node) {
-  return node.is(Builtin::BatchMatMul) ? !node.inputs[0]->constant && !node.inputs[1]->constant
+  return node.is(Builtin::BatchMatMul) ? !node.lhs()->constant && !node.rhs()->constant
                                        : node.is(Builtin::Softmax) && node.output()->reader;
 }
 
@@ -89,7 +89,7 @@ inline void widen_islands(Graph& graph) {
   });
   for_each_node(graph.main, [&](Node& node) {
     const Node* before =
-        affine::step_of(&node) ? before_rearrangements(node.inputs[0])->producer : nullptr;
+        affine::step_of(&node) ? before_rearrangements(node.data())->producer : nullptr;
     if (before && will_be_float(*before)) keep_float(node);
   });
 }

@@ -33,12 +33,12 @@ class MaskBounds {
     const Value y = node.output();
     const double floor = is_known(y) && floors_[y->id] < HUGE_VAL ? floors_[y->id] : -HUGE_VAL;
     cut(y);
-    if (node.is(Builtin::Softmax) && node.inputs[0]->uses == 1) return begin_at(node);
+    if (node.is(Builtin::Softmax) && node.data()->uses == 1) return begin_at(node);
     for (const Block* body : node.bodies) {
       for (const Value output : body->outputs) require_all(output);
     }
     if (node.is(Builtin::Mul) && floor > -HUGE_VAL && soften(node, floor))
-      return require_all(node.inputs[0]);
+      return require_all(node.data());
     for (int i = 0; i < node.inputs.size(); ++i) {
       Value& x = node.inputs[i];
       const double needed = x && floor > -HUGE_VAL ? needed_of(node, i, floor) : -HUGE_VAL;
@@ -68,8 +68,8 @@ class MaskBounds {
   /// One that they chose has taken the result below all the scores.
   bool may_hide_unseen(Value x, Range range) const {
     const Node* choice = x.made_by(Builtin::SelectV2);
-    if (!choice || !is_known(x) || choice->inputs[0]->constant) return false;
-    const bool fills_first = choice->inputs[1].is_constant();
+    if (!choice || !is_known(x) || choice->condition()->constant) return false;
+    const bool fills_first = choice->if_true().is_constant();
     const Value filler = choice->inputs[fills_first ? 1 : 2];
     const Value scores = choice->inputs[fills_first ? 2 : 1];
     return is_known(scores) && uniform_number(filler).value_or(range.low) < range.low &&
@@ -90,15 +90,15 @@ class MaskBounds {
     keep_float(softmax);
     Node* before = before_rearrangements(x)->producer;
     for (; before && is_arithmetic(*before);
-         before = before_rearrangements(before->inputs[0])->producer)
+         before = before_rearrangements(before->data())->producer)
       keep_float(*before);
   }
 
   /// A mask of 0 and 1 times -1e9 is beyond the integer MUL. Any factor does the same that takes
   /// the least part of the mask that counts below the floor. False if the factor stays.
   bool soften(Node& product, double floor) const {
-    const Value mask = product.inputs[0];
-    const std::optional<double> factor = uniform_number(product.inputs[1]);
+    const Value mask = product.lhs();
+    const std::optional<double> factor = uniform_number(product.rhs());
     if (!factor || !is_known(mask) || stays_float(product) || floor >= 0 ||
         !(extremes_[product.output()->id].high <= 0))
       return false;
@@ -106,7 +106,7 @@ class MaskBounds {
     const double steps = plan_.type_for(product) == Type::Int8 ? 255 : 8191;
     const double enough = -floor * steps / extremes_[mask->id].magnitude();
     if (!(std::fabs(*factor) > enough)) return false;
-    product.inputs[1] = scalar_like(mask, std::copysign(enough, *factor));
+    product.rhs() = scalar_like(mask, std::copysign(enough, *factor));
     return true;
   }
 
@@ -115,7 +115,7 @@ class MaskBounds {
     if (node.activation() != Activation::None || !carries_data(node, operand)) return -HUGE_VAL;
     if (node.has(Trait::kMovesData)) return floor;
     if (node.is(Builtin::Mul) && operand == 0) {
-      const double factor = uniform_number(node.inputs[1]).value_or(0);
+      const double factor = uniform_number(node.rhs()).value_or(0);
       return factor > 0 ? floor / factor : -HUGE_VAL;
     }
     if (!node.is(Builtin::Add)) return -HUGE_VAL;

@@ -172,8 +172,8 @@ class Preparation {
     TensorStatistics* known = of(node.output());
     const bool keeps_activations =
         width_of(node) == Width::WeightsAlone && node.precision == Precision::Sensitive;
-    if (!known || !affine::has_constant_weights(node) || is_encoded(node.inputs[1]) ||
-        (stays_float(node) && !keeps_activations) || !range_of_constant(node.inputs[1]).is_known())
+    if (!known || !affine::has_constant_weights(node) || is_encoded(node.weights()) ||
+        (stays_float(node) && !keeps_activations) || !range_of_constant(node.weights()).is_known())
       return;
     // Its zeros keep the parts of an output apart, and it may yet stay float.
     if (mixed_outputs::recombines_columns(node)) return;
@@ -181,7 +181,7 @@ class Preparation {
     const Storing storing = storings_[node.inputs[at.data]->id];
     if (knowledge_.corrects_biases && type == Type::Int8 && !keeps_activations && owns_weights)
       correct_swish_gain(node, known->histogram);
-    Value rounded = rounded_weights(node.inputs[1], at.channel_axis);
+    Value rounded = rounded_weights(node.weights(), at.channel_axis);
     const bool is_adapted = knowledge_.recipe.rounds_adaptively && owns_weights;
     if (is_adapted) {
       const auto products = knowledge_.products.find(knowledge_.keys[node.output()->id]);
@@ -193,7 +193,7 @@ class Preparation {
     if (knowledge_.corrects_biases && (owns_weights || node.inputs[at.bias]))
       correct_bias(node, rounded, *known, storing);
     if (!owns_weights) return;
-    node.inputs[1] = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
+    node.weights() = encoded(relabel(rounded, nullptr), rounded->quantization->scales, {},
                              PerAxis<int64_t>::filled(rounded.rank(), 0).with(at.channel_axis, 1));
   }
 

@@ -38,7 +38,7 @@ inline bool owns_weights(const Node& node) {
 }
 
 inline bool has_constant(const Node& node, Builtin kind) {
-  return node.is(kind) && node.inputs[1].is_constant() && !node.inputs[0]->constant;
+  return node.is(kind) && node.rhs().is_constant() && !node.lhs()->constant;
 }
 
 /// The gain of a normalization, before its bias. It is scaled, and only the sum is shifted.
@@ -50,8 +50,8 @@ inline bool precedes_shift(Value x) {
 /// Which operand of a product is a sigmoid that gates the other, as in a swish; else -1.
 inline int gate_of(const Node& node) {
   if (!node.is(Builtin::Mul)) return -1;
-  const bool is_first = node.inputs[0].made_by(Builtin::Logistic);
-  const bool is_second = node.inputs[1].made_by(Builtin::Logistic);
+  const bool is_first = node.lhs().made_by(Builtin::Logistic);
+  const bool is_second = node.rhs().made_by(Builtin::Logistic);
   return is_first == is_second || node.inputs[is_first ? 1 : 0]->constant ? -1 : is_first ? 0 : 1;
 }
 
@@ -72,18 +72,18 @@ inline bool keeps_channels(const Node& node) {
     const Value x = node.inputs[i];
     if (carries_data(node, i) && !x->constant && channel_count(x) != channel_count(y)) return false;
   }
-  if (node.is(Builtin::Transpose)) return axes_in(node.inputs[1]).back() == y.rank() - 1;
+  if (node.is(Builtin::Transpose)) return axes_in(node.permutation()).back() == y.rank() - 1;
   return !contains(worked_axes(node), y.rank() - 1);
 }
 
 /// Whether a positive factor for each channel passes the node.
 inline bool passes_factors(const Node& node) {
-  if (!is_positively_homogeneous(node) || !keeps_channels(node) || node.inputs[0]->constant)
+  if (!is_positively_homogeneous(node) || !keeps_channels(node) || node.data()->constant)
     return false;
   if (gate_of(node) >= 0) return true;
-  if (node.is(Builtin::PadV2)) return is_all(node.inputs[2], -HUGE_VAL);
+  if (node.is(Builtin::PadV2)) return is_all(node.pad_value(), -HUGE_VAL);
   if (is_any_of(node, {Builtin::Add, Builtin::Relu, Builtin::LeakyRelu})) return true;
-  if (node.is(Builtin::Prelu)) return node.inputs[1].is_constant();
+  if (node.is(Builtin::Prelu)) return node.slope().is_constant();
   if (node.primitive->axes == AxisRule::Join)
     return !any_of(node.inputs, [](Value x) { return x->constant; });
   return is_any_of(node,
@@ -94,7 +94,7 @@ inline bool passes_factors(const Node& node) {
 
 inline bool passes_shifts(const Node& node) {
   if (node.activation() != Activation::None || node.is(Builtin::Pad)) return false;
-  return node.primitive->axes != AxisRule::Elementwise || precedes_shift(node.inputs[0]);
+  return node.primitive->axes != AxisRule::Elementwise || precedes_shift(node.data());
 }
 
 class Finder {
@@ -133,7 +133,7 @@ class Finder {
   /// A float sum would tie a whole residual stream into one region, for no gain.
   static bool is_inner(const Node& node) {
     const bool joins_floats =
-        node.is(Builtin::Add) && will_be_float(node) && !precedes_shift(node.inputs[0]);
+        node.is(Builtin::Add) && will_be_float(node) && !precedes_shift(node.data());
     return node.output().type() == Type::Float32 && !joins_floats && passes_factors(node);
   }
 
@@ -181,7 +181,7 @@ class Finder {
   }
 
   void add_reader(Node& node, Region& region) const {
-    if (owns_weights(node) && node.inputs[1].dim(-1) == node.inputs[weighted(node)->data].dim(-1)) {
+    if (owns_weights(node) && node.weights().dim(-1) == node.inputs[weighted(node)->data].dim(-1)) {
       region.sinks.push_back(&node);
       const bool is_padded =
           node.has_option(option::kPadding) && node.option(option::kPadding) == Padding::Same;

@@ -14,16 +14,16 @@ struct WeightMatrix {
 
   explicit WeightMatrix(const Node& node)
       : is_depthwise(node.is(Builtin::DepthwiseConv2D)),
-        rows(node.inputs[1].dim(is_depthwise ? 3 : 0).number()),
-        depth(node.inputs[1].size().number() / rows),
-        width(is_depthwise ? 1 : node.inputs[1].dim(-1).number()),
-        groups(node.inputs[0].dim(-1).number() / width),
+        rows(node.weights().dim(is_depthwise ? 3 : 0).number()),
+        depth(node.weights().size().number() / rows),
+        width(is_depthwise ? 1 : node.weights().dim(-1).number()),
+        groups(node.data().dim(-1).number() / width),
         blocks((depth + kLongestBlock - 1) / kLongestBlock),
         block((depth + blocks - 1) / blocks) {}
 
   static bool exists(const Node& node) {
     return regions::owns_weights(node) && !node.is(Builtin::TransposeConv) &&
-           node.inputs[1].size() != 0 && node.inputs[0].dim(-1).is_known() &&
+           node.weights().size() != 0 && node.data().dim(-1).is_known() &&
            node.output().type() == Type::Float32;
   }
 
@@ -195,7 +195,7 @@ inline void fit_rounding(const Node& node, Value nearest, const InputProducts& p
                          Storing storing, Rounding& rounding) {
   Arena& arena = node.graph().arena;
   const WeightMatrix matrix(node);
-  const float* weights = interpreter::aligned_floats(arena, elements(node.inputs[1]));
+  const float* weights = interpreter::aligned_floats(arena, elements(node.weights()));
   const Array integers = elements(nearest);
   rounding.checksum = adaptive_rounding::checksum_of(integers);
   rounding.steps.assign(static_cast<std::size_t>(integers.size()), 0);

@@ -19,9 +19,9 @@ inline bool are_shares(Value terms) {
 inline int64_t summed_terms(const Node& node) {
   // The sums within a normalization are divided again.
   if (!is_any_of(node, {Builtin::Sum, Builtin::CumSum}) || node.precision == Precision::Delicate ||
-      are_shares(node.inputs[0]))
+      are_shares(node.data()))
     return 0;
-  const Dim count = product(pick(node.inputs[0].shape(), worked_axes(node)));
+  const Dim count = product(pick(node.data().shape(), worked_axes(node)));
   return count.is_known() ? count.number() : 0;
 }
 

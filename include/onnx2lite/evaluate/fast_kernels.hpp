@@ -45,7 +45,7 @@ struct Sweep {
 
   /// That of a convolution over an image.
   static Sweep over(const Node& node, const Shape& image) {
-    Sweep sweep(node, image, image, node.inputs[1].dim(1).number(), node.inputs[1].dim(2).number());
+    Sweep sweep(node, image, image, node.weights().dim(1).number(), node.weights().dim(2).number());
     for (int i = 0; i < 2; ++i) sweep.count[i] = sweep.slides[i].positions(sweep.size[i]).number();
     sweep.pixels = image[0].number() * sweep.count[0] * sweep.count[1];
     return sweep;
@@ -72,10 +72,10 @@ struct Sweep {
 
 /// One for each group of a node with weights.
 inline Span<Panels> pack_weights(Arena& arena, const Node& node, const float* weights) {
-  const Shape& shape = node.inputs[1].shape();
+  const Shape& shape = node.weights().shape();
   const bool is_transposed = node.is(Builtin::TransposeConv);
   const int64_t groups =
-      node.is(Builtin::Conv2D) ? node.inputs[0].dim(3).number() / shape[3].number() : 1;
+      node.is(Builtin::Conv2D) ? node.data().dim(3).number() / shape[3].number() : 1;
   const int64_t depth = (is_transposed ? shape[3] : product(shape.from(1))).number();
   const int64_t columns = product(shape).number() / depth / groups;
   const Span<Panels> panels = arena.array<Panels>(groups);

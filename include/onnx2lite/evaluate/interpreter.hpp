@@ -24,10 +24,10 @@ class Program {
         for (const Value y : body->outputs) decode(arena, y);
       }
       if (!weighted(node) || !is_float(held_type(node.output())) ||
-          node.is(Builtin::DepthwiseConv2D) || !node.inputs[1].is_constant())
+          node.is(Builtin::DepthwiseConv2D) || !node.weights().is_constant())
         return;
       const Value weights =
-          decoded[node.inputs[1]->id] ? decoded[node.inputs[1]->id] : node.inputs[1];
+          decoded[node.weights()->id] ? decoded[node.weights()->id] : node.weights();
       packed[node.output()->id] = pack_weights(
           arena, node, aligned_floats(arena, dense(arena, *weights->constant, Type::Float32)));
     });
@@ -185,7 +185,7 @@ class Interpreter {
 
   /// A node that sees the integers of a quantized tensor, and not what they stand for.
   Span<Value> reinterpret(const Node& node, Value x, Span<Value> results) const {
-    const Value from = node.inputs[0];
+    const Value from = node.data();
     const Value to = node.output();
     Array numbers = dense(arena_, *x->constant, x.type());
     if (is_quantized(from)) numbers = integers_of(arena_, numbers, from);
@@ -214,13 +214,13 @@ class Interpreter {
         return false;
     }
     for (int axis = 0; node.is(Builtin::Slice) && axis < y.rank(); ++axis) {
-      const int64_t first = dense(arena_, *node.inputs[1]->constant, Type::Int32).integer(axis);
+      const int64_t first = dense(arena_, *node.starts()->constant, Type::Int32).integer(axis);
       if (first < 0 || first + y.dim(axis).number() > x.dim(axis).number()) return false;
     }
     if (is_any_of(node, {Builtin::FullyConnected, Builtin::BatchMatMul}))
       return x.dim(-1) ==
-             node.inputs[1].dim(
-                 node.is(Builtin::BatchMatMul) && node.option(option::kAdjY) == 0 ? -2 : -1);
+             node.rhs().dim(node.is(Builtin::BatchMatMul) && node.option(option::kAdjY) == 0 ? -2
+                                                                                             : -1);
     return all_of(y.shape(), [](Dim size) { return size.number() >= 0; }) &&
            (!node.is(Builtin::Reshape) || x.size() == y.size());
   }

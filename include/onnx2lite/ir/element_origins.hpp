@@ -53,7 +53,7 @@ inline std::optional<Place> moved_from(const Node& node, int64_t index) {
 inline bool keeps_numbers(const Node& node) {
   const Type type = node.output().type();
   return node.is(Builtin::Reshape) ||
-         (node.is(Builtin::Cast) && is_size_type(type) && is_signed(node.inputs[0].type()));
+         (node.is(Builtin::Cast) && is_size_type(type) && is_signed(node.data().type()));
 }
 
 /// The earliest place that is known to hold the same number.
@@ -64,7 +64,7 @@ inline Place origin_of(Place place) {
     if (!node) break;
     std::optional<Place> source;
     if (keeps_numbers(*node)) {
-      source = Place{node->inputs[0], place.index};
+      source = Place{node->data(), place.index};
     } else if (node->has(Trait::kMovesData)) {
       source = moved_from(*node, place.index);
     }

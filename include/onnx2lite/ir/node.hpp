@@ -181,14 +181,17 @@ struct Node {
   Value bias() const { return input(2); }  ///< A FULLY_CONNECTED may have none.
   Value& axes() const { return inputs[1]; }
   Value& permutation() const { return inputs[1]; }
-  Value& new_shape() const { return inputs[1]; }
   Value& indices() const { return inputs[1]; }
   Value& starts() const { return inputs[1]; }  ///< Of either kind of slice.
-  Value& sizes() const { return inputs[2]; }
-  Value& ends() const { return inputs[2]; }
   Value& strides() const { return inputs[3]; }
   Value& paddings() const { return inputs[1]; }
   Value& pad_value() const { return inputs[2]; }
+  Value& slope() const { return inputs[1]; }
+  Value& update() const { return inputs[1]; }  ///< Of DYNAMIC_UPDATE_SLICE, as is the corner.
+  Value& corner() const { return inputs[2]; }
+  Value& split_axis() const { return inputs[0]; }
+  Value& split_data() const { return inputs[1]; }
+  Value& output_shape() const { return inputs[0]; }  ///< Of TRANSPOSE_CONV.
   Value& condition() const { return inputs[0]; }
   Value& if_true() const { return inputs[1]; }
   Value& if_false() const { return inputs[2]; }

@@ -19,11 +19,11 @@ inline Axes worked_axes(const Node& node) {
   switch (node.primitive->axes) {
     case AxisRule::Tables:
       for (int axis = 0; axis < shape.size(); ++axis) {
-        if (shape[axis] != node.inputs[0].dim(axis)) axes.push_back(axis);
+        if (shape[axis] != node.data().dim(axis)) axes.push_back(axis);
       }
       return axes;
     case AxisRule::ListedAxes:
-      return axes_in(node.inputs[1]);
+      return axes_in(node.axes());
     case AxisRule::Join:
     case AxisRule::Lookup:
       return {node.option(option::kAxis).integer()};

@@ -292,7 +292,7 @@ inline Dim element_of(Place place) {
   const Value x = place.tensor;
   const int64_t index = place.index;
   if (const Node* cast = is_size_type(x.type()) ? x.made_by(Builtin::Cast) : nullptr) {
-    const Place source = origin_of({cast->inputs[0], index});
+    const Place source = origin_of({cast->data(), index});
     if (source.is_constant()) return constant_at(source);
   }
   Symbols& symbols = x.graph().symbols;

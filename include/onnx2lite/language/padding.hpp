@@ -119,7 +119,7 @@ class Padder {
     if (!node || !(node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather})) ||
         is_quantized(x))
       return {};
-    const Value element = only_element(node->inputs[0], depth + 1);
+    const Value element = only_element(node->data(), depth + 1);
     return element ? cast(element, x.type()) : element;
   }
 
@@ -130,7 +130,7 @@ class Padder {
   }
 
   Padded of_node(const Node& node) const {
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const Shape shape = growth_.full(node.output().shape());
     switch (node.builtin()) {
       case Builtin::Range:
@@ -168,8 +168,8 @@ class Padder {
   }
 
   Value of_slice(const Node& node) const {
-    Value y = padded(node.inputs[0]);
-    const Span<const Dim> first = dims_in(node.inputs[1]);
+    Value y = padded(node.data());
+    const Span<const Dim> first = dims_in(node.starts());
     for (int axis = 0; axis < y.rank(); ++axis) {
       const Dim real = node.output().dim(axis);
       const Dim count = growth_.full(real);
@@ -193,9 +193,9 @@ class Padder {
     Dim length = 0;
     for (const Value part : forms) length = length + part.dim(axis);
     const Node* cut = forms[0].made_by(Builtin::Slice);
-    const bool has_room = cut && is_all(cut->inputs[1], 0) &&
-                          cut->inputs[0].shape() == forms[0].shape().with(axis, length);
-    Value y = has_room ? cut->inputs[0] : pad_axis(forms[0], axis, 0, length - forms[0].dim(axis));
+    const bool has_room = cut && is_all(cut->starts(), 0) &&
+                          cut->data().shape() == forms[0].shape().with(axis, length);
+    Value y = has_room ? cut->data() : pad_axis(forms[0], axis, 0, length - forms[0].dim(axis));
     Dim end = 0;
     for (int i = 1; i < parts.size(); ++i) {
       end = end + parts[i - 1].dim(axis);
@@ -206,20 +206,20 @@ class Padder {
 
   /// Spare elements of the part must not cover real ones.
   Value of_update(const Node& node) const {
-    const Axes growing = growth_.growing_axes(node.inputs[1].shape());
-    if (pick(node.inputs[0].shape(), growing) != pick(node.inputs[1].shape(), growing)) return {};
+    const Axes growing = growth_.growing_axes(node.update().shape());
+    if (pick(node.data().shape(), growing) != pick(node.update().shape(), growing)) return {};
     return again(node, padded_operands(node));
   }
 
   Value of_gather(const Node& node) const {
-    const Value x = padded(node.inputs[0]);
-    return again(node, {x, filled(node.inputs[1], {0}, scalar_like(node.inputs[1], 0))});
+    const Value x = padded(node.data());
+    return again(node, {x, filled(node.indices(), {0}, scalar_like(node.indices(), 0))});
   }
 
   /// A spare term is 0 if one factor is, and the other is finite.
   Value of_product(const Node& node) const {
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     const Value zero = scalar_like(a, 0);
     const Value left = filled(a, {a.rank() - 1}, zero);
     return again(node, {left, form_of(b).spare == Spare::Unknown ? filled(b, {b.rank() - 2}, zero)
@@ -236,7 +236,7 @@ class Padder {
     }
     const bool divides = is_any_of(node, {Builtin::Div, Builtin::FloorDiv, Builtin::FloorMod});
     if (divides)
-      inputs[1] = filled(node.inputs[1], all_axes(inputs[1].rank()), scalar_like(inputs[1], 1));
+      inputs[1] = filled(node.rhs(), all_axes(inputs[1].rank()), scalar_like(inputs[1], 1));
     const Value y = again(node, inputs);
     if (is_any_of(node, {Builtin::SelectV2, Builtin::Cast, Builtin::Neg}) &&
         is_spare_only_where_operands_are(node))
@@ -260,7 +260,7 @@ class Padder {
     if (node.primitive->axes == AxisRule::Fixed ||
         any_of(node.inputs.from(1), [&](Value x) { return grows(x); }))
       return {};
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const Axes worked = worked_axes(node);
     const Span<Value> inputs = padded_operands(node);
     const auto is_growing = [&](int axis) {
@@ -283,8 +283,8 @@ class Padder {
   }
 
   Value of_pad(const Node& node, int axis) const {
-    const Value x = node.inputs[0];
-    const Value filler = node.input(2) ? node.inputs[2] : scalar_like(x, 0);
+    const Value x = node.data();
+    const Value filler = node.input(2) ? node.pad_value() : scalar_like(x, 0);
     const auto [before, after] = widths_of(node);
     const Value part = filled(x, {axis}, filler);
     const Value buffer = broadcast_to(reshape(filler, {}), growth_.full(node.output().shape()));

@@ -147,7 +147,7 @@ class SignatureBuilder {
     Value x = updated;
     while (x->producer && is_any_of(*x->producer, {Builtin::DynamicUpdateSlice, Builtin::Cast,
                                                    Builtin::Pad, Builtin::Slice}))
-      x = x->producer->inputs[0];
+      x = x->producer->data();
     const int index = index_of(caches_, x);
     if (index < 0 || updated.shape() != x.shape() || updated.type() != x.type() ||
         real != x.shape().with(ports_.pasts[index].time_axis, past_ + length_))

@@ -47,7 +47,7 @@ inline Value in_float(Value x, FunctionRef<Value(Value)> function) {
 inline Value sum_or_count(Value x, const Axes& axes) {
   const Value sum = reduce_sum(x, axes);
   const Node* repeat = is_integer(x.type()) ? x.made_by(Builtin::BroadcastTo) : nullptr;
-  if (!repeat || !is_all(repeat->inputs[0], 1)) return sum;
+  if (!repeat || !is_all(repeat->data(), 1)) return sum;
   Dim count = 1;
   for (int axis = 0; axis < x.rank(); ++axis)
     count = contains(axes, axis) ? count * x.dim(axis) : count;

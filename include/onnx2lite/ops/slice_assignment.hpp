@@ -44,7 +44,7 @@ inline std::optional<Run> run_of(Value indices, int depth = 0) {
       node->is(Builtin::Reshape) || (node->is(Builtin::Cast) && size_of(indices.type()) >= 4);
   if (!keeps_numbers && !is_any_of(*node, {Builtin::Add, Builtin::Slice, Builtin::BroadcastTo}))
     return {};
-  const Value x = node->inputs[0];
+  const Value x = node->data();
   std::optional<Run> run = run_of(x, depth + 1);
   if (!run || keeps_numbers) return run;
   if (node->is(Builtin::BroadcastTo)) {
@@ -54,7 +54,7 @@ inline std::optional<Run> run_of(Value indices, int depth = 0) {
     return Run{run->first, run->length, product(indices.shape().from(axis + 1))};
   }
   // A slice of a list moves its start, as adding a number does.
-  const Value moved = node->inputs[1];
+  const Value moved = node->is(Builtin::Add) ? node->rhs() : node->starts();
   if (x.size() != run->length || !moved->constant || moved.size() != 1) return {};
   const Dim offset = dims_in(moved)[0];
   if (node->is(Builtin::Add) && !surely_at_most(0, offset)) return {};

@@ -92,9 +92,9 @@ inline constexpr ElementRule kRoundRule{[](double x, double) { return std::nearb
 /// MAXIMUM and MINIMUM give their second operand if either is NaN (kernels/maximum_minimum.cc), so
 /// a clamp keeps NaN if its bound comes first. The GPU's parser wants the constant last.
 inline void put_bound_first(Node& node) {
-  const bool is_clamp = node.inputs[1].is_constant() && node.output().type() == Type::Float32;
+  const bool is_clamp = node.rhs().is_constant() && node.output().type() == Type::Float32;
   if (is_clamp && !node.graph().backend().has(Flaw::IgnoresNan, Builtin::Maximum))
-    std::swap(node.inputs[0], node.inputs[1]);
+    std::swap(node.lhs(), node.rhs());
 }
 
 constexpr Primitive extreme(Builtin builtin, const ElementRule& rule) {

@@ -100,13 +100,13 @@ inline bool stays_within(Dim dim, Type type) {
 }
 
 inline bool divides_floats(const Node& node) {
-  return node.is(Builtin::Div) && is_float(node.inputs[0].type());
+  return node.is(Builtin::Div) && is_float(node.lhs().type());
 }
 
 /// One element of an elementwise node's result as a formula, which neither wraps nor rounds. It
 /// means nothing where a divisor is 0.
 inline Symbol of_symbols(const Node& node, Dim a, Dim b) {
-  const Type type = node.inputs[0].type();
+  const Type type = node.data().type();
   const auto rule = divides_floats(node) ? exact_quotient : node.primitive->element->symbol;
   const Symbol dim = rule ? rule(a, b) : Symbol();
   if (!dim || !is_exact(*dim)) return {};
@@ -131,7 +131,7 @@ inline const Constant* evaluate(const Evaluation& e) {
   const ElementRule& rule = *e.node.primitive->element;
   const Operand a(e, 0);
   const Operand b = e.operands.size() > 1 ? Operand(e, 1) : a;
-  const Type type = e.node.inputs[0].type();
+  const Type type = e.node.data().type();
   const Array result = e.allocate(e.data_type());
   const double parameter = e.node.option(option::kAlpha).real();
   for (int64_t i = 0; i < result.size(); ++i) {
@@ -241,7 +241,7 @@ inline constexpr Primitive kBitcast = describe(Builtin::Bitcast).with_evaluator(
 /// For types of one width.
 inline Value bitcast(Value x, Type type) {
   const Node* inner = x.made_by(Builtin::Bitcast);
-  if (inner && inner->inputs[0].rank() == x.rank()) x = inner->inputs[0].current();
+  if (inner && inner->data().rank() == x.rank()) x = inner->data().current();
   return x.type() == type ? x : emit(kBitcast, {x}, {type, x.shape()});
 }
 
@@ -255,7 +255,7 @@ constexpr bool holds(Type wide, Type narrow) {
 
 inline Value cast(Value x, Type type) {
   if (const Node* inner = x.made_by(Builtin::Cast)) {
-    const Value source = inner->inputs[0].current();
+    const Value source = inner->data().current();
     if (!source->quantization && holds(x.type(), source.type())) x = source;
   }
   return x.type() == type ? x : emit(kCast, {x}, {type, x.shape()});

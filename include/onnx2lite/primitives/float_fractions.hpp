@@ -105,7 +105,7 @@ class FractionTracer {
       const Result no = yes ? operand(2) : Result();
       return no ? chosen(flag->value, *yes, *no) : no;
     }
-    if (node->inputs[0].type() != type_) return {};
+    if (node->data().type() != type_) return {};
     const Result a = operand(0);
     const Result b = a && node->inputs.size() > 1 ? operand(1) : a;
     if (!a || !b || a->addend != 0 || b->addend != 0) return {};

@@ -14,7 +14,7 @@ inline bool is_wide_float(Type type) { return type == Type::Float32 || type == T
 
 inline bool makes_whole_numbers(const Node& node) {
   const Type type = node.output().type();
-  if (!is_wide_float(node.inputs[0].type())) return false;
+  if (!is_wide_float(node.data().type())) return false;
   if (node.is(Builtin::Cast)) return is_size_type(type);
   return is_comparison(node) || is_rounding(node);
 }
@@ -147,7 +147,7 @@ class WholeTracer : public SizeTracer {
     if (to == Type::Bool)
       return x.is_finite ? std::optional(Whole{pointwise::one_unless_zero(x.value)}) : std::nullopt;
     if (!pointwise::cast_keeps(graph_.arena, x.value, to)) return {};
-    if (node.inputs[0].type() == Type::Float32 && !x.is_rounded) {
+    if (node.data().type() == Type::Float32 && !x.is_rounded) {
       limits_.push_back(&new_limit(node.block));
       limits_.back()->lower_to_keep_digits(x.value);
     }
@@ -165,7 +165,7 @@ class WholeTracer : public SizeTracer {
     const auto operand = [&](Place place) { return whole_at(place); };
     SizeLimit& limit = new_limit(node.block);
     std::optional<Whole> whole =
-        Rounder(graph_, node.inputs[0].type(), limit, operand).result_of(node, index);
+        Rounder(graph_, node.data().type(), limit, operand).result_of(node, index);
     if (!whole || !pointwise::is_exact(whole->value)) return {};
     limits_.push_back(&limit);
     whole->is_rounded = true;
@@ -187,7 +187,7 @@ class WholeTracer : public SizeTracer {
 
   /// For a reduction or a running sum.
   std::optional<Whole> combined(const Node& node, int64_t index) {
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const Value y = node.output();
     if (!tracing::is_short(x) || !reducing::folds_symbols(x.type())) return {};
     Arena& arena = graph_.arena;
@@ -201,7 +201,7 @@ class WholeTracer : public SizeTracer {
       const reducing::Step step = reducing::step_of(node.builtin());
       return Whole{reducing::reduced(arena, step, dims, x.shape(), y.shape()).dim(index)};
     }
-    const Span<const Constant*> operands = arena.array(2, node.inputs[1]->constant);
+    const Span<const Constant*> operands = arena.array(2, node.axes()->constant);
     operands[0] = constant_of(arena, dims);
     const Constant* sums = node.primitive->evaluate({arena, node, operands});
     return Whole{dense(arena, *sums, kSymbols).dim(index)};

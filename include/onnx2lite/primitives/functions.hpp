@@ -161,7 +161,7 @@ inline bool is_scaled_input(Value x, FunctionRef<bool(Value)> counts) {
   constexpr int kMostSteps = 16;
   for (int step = 0; step < kMostSteps && x->producer; ++step) {
     const Node& node = *x->producer;
-    const bool scales = is_arithmetic(node) && counts(node.inputs[1]);
+    const bool scales = is_arithmetic(node) && counts(node.rhs());
     if (!scales && !only_copies(node) && !node.is(Builtin::Cast)) return false;
     x = data_of(node);
   }
@@ -176,11 +176,11 @@ inline void lower_wave(Node& node) {
   if (!node.graph().backend().has(Flaw::Overflows, Builtin::Sin) || y.type() != Type::Float32 ||
       node.is_kept)
     return;
-  if (proved_range(node.inputs[0]).magnitude() <= 0x1p26) return;
+  if (proved_range(node.data()).magnitude() <= 0x1p26) return;
   const bool is_input =
-      is_scaled_input(node.inputs[0], [](Value c) { return uniform_number(c).has_value(); });
+      is_scaled_input(node.data(), [](Value c) { return uniform_number(c).has_value(); });
   constexpr int kMostBroadcastAxes = 4;
-  const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.inputs[0]) : node.inputs[0];
+  const Value x = y.rank() > kMostBroadcastAxes ? flatten(node.data()) : node.data();
   const Value angle = is_input
                           ? reduced_angle(x)
                           : minimum(scalar_like(x, 0x1p26), maximum(scalar_like(x, -0x1p26), x));
@@ -226,7 +226,7 @@ inline Value erf_by_tanh(Value x) {
 
 inline constexpr Primitive kErf =
     pointwise::monotone(Builtin::Erf, pointwise::kErfRule).with_lowering([](Node& node) {
-      replace(node, erf_by_tanh(node.inputs[0]));
+      replace(node, erf_by_tanh(node.data()));
     });
 
 inline Value erf(Value x) { return pointwise::of_floats(kErf, x); }
@@ -240,7 +240,7 @@ inline Value log1p_of_fraction(Value e) {
 }
 
 inline void lower_softplus(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value e = exp(-abs(x));
   // There is no integer DIV, and a grid of integers has no place for the small results anyway.
   const bool is_on_integers = node.graph().options().integer_only;

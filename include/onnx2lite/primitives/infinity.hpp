@@ -78,7 +78,7 @@ class InfinityRestorer {
   /// For the result of a softmax, the rows whose largest score is infinite. Null if none can be.
   Value undefined_rows(Value x, int budget) {
     const bool is_softmax = x.made_by(Builtin::Softmax) || x.made_by(Builtin::LogSoftmax);
-    const Value mask = is_softmax ? infinite_part(x->producer->inputs[0], budget - 1) : Value();
+    const Value mask = is_softmax ? infinite_part(x->producer->data(), budget - 1) : Value();
     if (!mask) return {};
     const Value rows = with_rank(mask, x.rank());
     const Axes last{x.rank() - 1};
@@ -94,8 +94,8 @@ class InfinityRestorer {
 
   /// The clamp loses NaN too, in the kernels that broadcast, so this asks the operands.
   static Value gives_nan(const Node& node) {
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     const auto both = [](Value p, Value q) {
       if (is_all(p, 0)) return p;
       return is_all(q, 0) ? q : logical_and(p, q);
@@ -118,8 +118,8 @@ class InfinityRestorer {
   static Value exceeds_largest_float(Value y) {
     if (!is_arithmetic(y)) return scalar(y.graph(), Type::Bool, 1);
     const Node* node = y->producer;
-    const Value a = node->inputs[0];
-    const Value b = node->inputs[1];
+    const Value a = node->lhs();
+    const Value b = node->rhs();
     const bool adds = node->has(Trait::kAdds);
     const Value quarter = emit_like(*node, {a * 0.25, adds ? b * 0.25 : b}, *y);
     return logical_or(logical_not(abs(quarter) < 0x1p126), is_infinite(a));
@@ -135,17 +135,17 @@ class InfinityRestorer {
     const auto is_ordinary = [](Value x) {
       return !range_of(x, kOrdinaryLayers).may_exceed(0x1p100);
     };
-    if (node->is(Builtin::Add) && is_ordinary(node->inputs[0]))
-      return infinite_part(node->inputs[1], budget - 1);
-    if (node->is(Builtin::Add) && is_ordinary(node->inputs[1]))
-      return infinite_part(node->inputs[0], budget - 1);
+    if (node->is(Builtin::Add) && is_ordinary(node->lhs()))
+      return infinite_part(node->rhs(), budget - 1);
+    if (node->is(Builtin::Add) && is_ordinary(node->rhs()))
+      return infinite_part(node->lhs(), budget - 1);
     if (!node->is(Builtin::SelectV2)) return restored(scores, false, budget);
     const auto part_or_zero = [&](Value x) {
       const Value part = infinite_part(x, share_of(budget, *node));
       return part ? part : scalar_like(x, 0);
     };
-    const Value yes = part_or_zero(node->inputs[1]);
-    return select(node->inputs[0], yes, part_or_zero(node->inputs[2]));
+    const Value yes = part_or_zero(node->if_true());
+    return select(node->condition(), yes, part_or_zero(node->if_false()));
   }
 };
 

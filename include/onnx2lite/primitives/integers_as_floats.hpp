@@ -12,7 +12,7 @@ inline constexpr double kLargestWholeFloat = 0x1p24;
 /// The integers of `x` are known to be no larger than this.
 inline double largest_magnitude(Value x) {
   const Node* cast = before_rearrangements(x).made_by(Builtin::Cast);
-  const Type source = cast ? cast->inputs[0].type() : x.type();
+  const Type source = cast ? cast->data().type() : x.type();
   const Type type = holds(x.type(), source) ? source : x.type();
   const double of_type = std::ldexp(1.0, 8 * size_of(type));
   if (!x.is_constant()) return of_type;

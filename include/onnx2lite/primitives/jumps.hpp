@@ -48,8 +48,8 @@ inline Value exact_root(Value x) {
 
 /// XNNPACK and the GPU multiply by the inverse of the count.
 inline Value exact_mean(const Node& node) {
-  const Value x = node.inputs[0];
-  const Axes axes = axes_in(node.inputs[1]);
+  const Value x = node.data();
+  const Axes axes = axes_in(node.axes());
   const Dim count = count_of_terms(node);
   const Value sum = reduce_sum(x, axes);
   if (!node.graph().backend().has(Flaw::Inexact, Builtin::Div)) return sum / dim_like(x, count);
@@ -58,7 +58,7 @@ inline Value exact_mean(const Node& node) {
 }
 
 inline Value exact_average_pool(const Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   Graph& graph = x.graph();
   if (graph.backend().has(Flaw::Inexact, Builtin::Div) || !x.dim(3).is_known()) return {};
@@ -90,8 +90,8 @@ inline Value whole_if_close(const Node& node) {
 /// A shader raises by way of the logarithm, so 10 ^ 2 may be just below 100.
 inline Value exact_power(const Node& node) {
   if (!node.graph().backend().has(Flaw::Inexact, Builtin::Pow)) return {};
-  const Value base = node.inputs[0];
-  const Value exponent = node.inputs[1];
+  const Value base = node.lhs();
+  const Value exponent = node.rhs();
   const Value y = emit_like(node, node.inputs, *node.output());
   const Value is_whole =
       logical_and(equal(floor(base), base), equal(abs(floor(exponent)), exponent));

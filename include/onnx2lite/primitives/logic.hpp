@@ -105,7 +105,7 @@ inline Value operator>(Value a, double b) { return a > scalar_like(a, b); }
 inline Value operator>=(Value a, double b) { return a >= scalar_like(a, b); }
 
 inline Value logical_not(Value x) {
-  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->inputs[0].current();
+  if (const Node* inner = x.made_by(Builtin::LogicalNot)) return inner->data().current();
   return pointwise::unary(kLogicalNot, pointwise::as_condition(x));
 }
 

@@ -111,7 +111,7 @@ struct PadWidths {
 };
 
 inline PadWidths widths_of(const Node& padding) {
-  const Span<const Dim> table = dims_in(padding.inputs[1]);
+  const Span<const Dim> table = dims_in(padding.paddings());
   PadWidths widths;
   for (int i = 0; i < table.size(); i += 2) {
     widths.before.push_back(table[i]);

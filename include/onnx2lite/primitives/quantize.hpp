@@ -42,7 +42,7 @@ inline constexpr Primitive kBareQuantize = describe(Builtin::Quantize)
 /// XNNPACK takes no int16, so LiteRT's builtin kernel quantizes such an input.
 inline bool is_int16_input(const Node& node) {
   return node.graph().backend().has(Flaw::Overflows, Builtin::Quantize, When::GivesInt16) &&
-         node.output().type() == Type::Int16 && !before_rearrangements(node.inputs[0])->producer;
+         node.output().type() == Type::Int16 && !before_rearrangements(node.data())->producer;
 }
 
 /// Guards on the side of the integers, so that the model gets no float operator. With a zero point
@@ -60,7 +60,7 @@ inline Value saturated_int16(Value x, Value y, double limit) {
 /// that follows a float operator.
 inline Range clamp_before_quantizing(const Node& node, double limit) {
   const Graph& graph = node.graph();
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const auto clamp_for = [&](const auto& range) {
     return Range{range.may_be_below(-limit) ? -limit : -HUGE_VAL,
                  range.may_be_above(limit) ? limit : HUGE_VAL};
@@ -82,7 +82,7 @@ inline Range clamp_before_quantizing(const Node& node, double limit) {
 inline void saturate_before_quantizing(Node& node) {
   constexpr double kSafeSteps = 0x1p30;
   constexpr int kHighestRank = 4;  // Of MAXIMUM and MINIMUM in every runtime.
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   if (x.type() != Type::Float32) return;
   const double limit = std::min<double>(kSafeSteps * scale_of(y), FLT_MAX);
@@ -119,7 +119,7 @@ inline Value quantize(Value x, Type type, const Quantization* quantization) {
 inline Value dequantize(Value x) { return emit(kDequantize, {x}, {Type::Float32, x.shape()}); }
 
 inline Value relabel(Value x, const Quantization* quantization) {
-  if (const Node* inner = x.made_by(Builtin::Relabel)) x = inner->inputs[0].current();
+  if (const Node* inner = x.made_by(Builtin::Relabel)) x = inner->data().current();
   if (same_quantization(x->quantization, quantization)) return x;
   return emit(kRelabel, {x}, {x.type(), x.shape(), quantization});
 }
@@ -179,7 +179,7 @@ inline void require_sums_in_float32(Graph& graph) {
 inline constexpr Primitive kIntegerProduct =
     describe(Builtin::IntegerProduct).with_lowering([](Node& node) {
       if (node.output().type() == Type::Int32) require_sums_in_float32(node.graph());
-      replace(node, node.inputs[0]);
+      replace(node, node.data());
     });
 
 ONNX2LITE_DETAIL_END

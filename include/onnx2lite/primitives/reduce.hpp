@@ -177,7 +177,7 @@ inline constexpr Primitive kSqueezedArgMin = position(Builtin::ArgMin);
 
 inline void lower_position(Node& node) {
   const Value kept = node.output();
-  const Shape shape = kept.shape().without(axes_in(node.inputs[1])[0]);
+  const Shape shape = kept.shape().without(axes_in(node.axes())[0]);
   const Primitive& primitive = node.is(Builtin::ArgMax) ? kSqueezedArgMax : kSqueezedArgMin;
   replace(node,
           reshape(emit(primitive, node.inputs, {kept.type(), shape}, node.options), kept.shape()));

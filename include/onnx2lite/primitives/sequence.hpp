@@ -34,7 +34,7 @@ inline Value joined_sequence(const Joined& joined) {
 inline std::optional<Joined> as_joined(Value sequence) {
   const Node* node = sequence.made_by(Builtin::Sequence);
   if (!node || node->option(option::kJoined) == 0) return {};
-  return Joined{node->inputs[0], node->option(option::kAxis).integer()};
+  return Joined{node->data(), node->option(option::kAxis).integer()};
 }
 
 class SequenceView {
@@ -49,17 +49,17 @@ class SequenceView {
   }
 
   bool is_stacked() const { return node_->option(option::kStacked) != 0; }
-  Dim length() const { return is_stacked() ? node_->inputs[0].dim(0) : node_->inputs.size(); }
+  Dim length() const { return is_stacked() ? node_->data().dim(0) : node_->inputs.size(); }
 
   Span<Value> elements() const {
     if (!is_stacked()) return node_->inputs;
     const Span<Value> parts = graph_.arena.array<Value>(fixed(length()));
-    for (int i = 0; i < parts.size(); ++i) parts[i] = part_at(node_->inputs[0], 0, i);
+    for (int i = 0; i < parts.size(); ++i) parts[i] = part_at(node_->data(), 0, i);
     return parts;
   }
 
   Value stacked() const {
-    if (is_stacked()) return node_->inputs[0];
+    if (is_stacked()) return node_->data();
     const Span<Value> parts = node_->inputs;
     if (parts.empty() || any_of(parts, [&](Value x) { return x.shape() != parts[0].shape(); })) {
       unsupported(graph_, {"here the elements of a sequence must share a shape"});

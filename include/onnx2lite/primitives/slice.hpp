@@ -22,7 +22,7 @@ inline const Constant* evaluate_slice(const Evaluation& e) {
 }
 
 inline const Constant* evaluate_reverse(const Evaluation& e) {
-  const int axis = axes_in(e.node.inputs[1])[0];
+  const int axis = axes_in(e.node.axes())[0];
   const int64_t length = e.shape(0)[axis].number();
   ConstantView view(e.arena, *e.operands[0], e.shape(0), {axis});
   view.slice(axis, length - 1, length, -1);
@@ -75,10 +75,10 @@ inline Value slice(Value x, Shape first, const Shape& shape) {
     require(x.graph(), is_inside, {"a part ", shape, " at ", first, " lies outside ", x.shape()});
   }
   const Node* inner = x.made_by(Builtin::Slice);
-  if (inner && all_known(first) && inner->inputs[1].is_constant()) {
-    const Span<const Dim> offset = dims_in(inner->inputs[1]);
+  if (inner && all_known(first) && inner->starts().is_constant()) {
+    const Span<const Dim> offset = dims_in(inner->starts());
     for (int axis = 0; axis < x.rank(); ++axis) first[axis] = first[axis] + offset[axis];
-    x = inner->inputs[0].current();
+    x = inner->data().current();
   }
   Shape sizes = shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -138,7 +138,7 @@ inline Value broadcast_to(Value x, const Shape& shape) {
 
 /// `x` without the repeats that broadcasting makes.
 inline Value unrepeated(Value x) {
-  if (const Node* repeat = x.made_by(Builtin::BroadcastTo)) return repeat->inputs[0];
+  if (const Node* repeat = x.made_by(Builtin::BroadcastTo)) return repeat->data();
   const auto repeats = [](const Stride& loop) { return (loop.step | loop.scale_step) == 0; };
   if (!x.is_constant() || !any_of(x->constant->walk, repeats)) return x;
   ConstantView view(x.graph().arena, *x->constant, x.shape());

@@ -16,16 +16,16 @@ inline bool is_lossy_function(const Node& node) {
 
 /// The tensor in which a comparison looks for NaN, or null. `x < inf` asks whether x is finite.
 inline Value tested_by(const Node& node) {
-  if (node.is(Builtin::NotEqual) && node.inputs[0] == node.inputs[1]) return node.inputs[0];
+  if (node.is(Builtin::NotEqual) && node.lhs() == node.rhs()) return node.lhs();
   if (!is_any_of(node, {Builtin::Less, Builtin::LessEqual})) return {};
-  if (is_all(node.inputs[1], HUGE_VAL)) return node.inputs[0];
-  return is_all(node.inputs[0], -HUGE_VAL) ? node.inputs[1] : Value();
+  if (is_all(node.rhs(), HUGE_VAL)) return node.lhs();
+  return is_all(node.lhs(), -HUGE_VAL) ? node.rhs() : Value();
 }
 
 /// Maxima and minima lose it by the order of their operands. Pools do in their clamp, and so do the
 /// builtin kernels of arithmetic that broadcast.
 inline bool is_lossy_comparison(const Node& node) {
-  if (is_arithmetic(node)) return node.inputs[0].shape() != node.inputs[1].shape();
+  if (is_arithmetic(node)) return node.lhs().shape() != node.rhs().shape();
   if (node.is(Builtin::Sign) || is_activation(node)) return true;
   return (node.has(Trait::kSelects) && !node.is(Builtin::ResizeNearestNeighbor)) ||
          node.is(Builtin::AveragePool2D);
@@ -38,15 +38,15 @@ inline bool is_layer(const Node& node) {
 /// Where the node's operands make its result NaN.
 inline Value reads_nan(const Node& node) {
   if (is_any_of(node, {Builtin::Sin, Builtin::Cos}))
-    return logical_not(abs(node.inputs[0]) < HUGE_VAL);
+    return logical_not(abs(node.data()) < HUGE_VAL);
   if (node.primitive->axes == AxisRule::Elementwise) {
     Value any = scalar(node.graph(), Type::Bool, 0);
     for (const Value x : node.inputs) any = logical_or(any, not_equal(x, x));
     return any;
   }
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value flags = cast(not_equal(x, x), x.type());
-  if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.inputs[1])) > 0;
+  if (node.has(Trait::kReduces)) return reduce_max(flags, axes_in(node.axes())) > 0;
   return emit_like(node, {flags}, *node.output()) > 0;
 }
 

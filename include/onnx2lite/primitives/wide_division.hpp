@@ -53,7 +53,7 @@ inline bool fits_int32(Value x, int steps = 6) {
   if (node->is(Builtin::Where)) return true;
   const bool keeps_size =
       node->has(Trait::kView) || is_any_of(*node, {Builtin::Cast, Builtin::Gather, Builtin::Div});
-  return keeps_size && !is_float(node->inputs[0].type()) && fits_int32(node->inputs[0], steps - 1);
+  return keeps_size && !is_float(node->data().type()) && fits_int32(node->data(), steps - 1);
 }
 
 ONNX2LITE_DETAIL_END

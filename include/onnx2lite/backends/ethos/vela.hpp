@@ -27,7 +27,7 @@ inline constexpr Column kBuiltins{
 
 /// Vela resizes by 2, 4 or 8 along both axes, or along the one that is longer than 1.
 inline bool is_resized_by_vela(const Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   if (x.shape() == y.shape() || (x.dim(1) == 1 && x.dim(2) == 1)) return true;
   const int less = node.option(option::kAlignCorners).integer();
@@ -49,7 +49,7 @@ inline const char* objection_to_window(const Node& node) {
                                    node.option(option::kDilationW).integer()) > 1;
   if (node.is(Builtin::TransposeConv)) {
     const auto is_flat = [&](int axis) {
-      return data_of(node).dim(axis) == 1 && node.inputs[1].dim(axis) == 1;
+      return data_of(node).dim(axis) == 1 && node.weights().dim(axis) == 1;
     };
     const bool is_taken =
         std::max(down, across) <= 2 && (down == across || is_flat(down == 1 ? 1 : 2));
@@ -70,16 +70,16 @@ inline const char* objection_to(const Node& node) {
   if (node.has_option(option::kAlignCorners) && !is_resized_by_vela(node))
     return "it resizes by another factor than 2, 4 or 8";
   if (node.is(Builtin::ArgMax) &&
-      (axes_in(node.inputs[1])[0] != x.rank() - 1 || surely_less(127, x.dim(-1))))
+      (axes_in(node.axes())[0] != x.rank() - 1 || surely_less(127, x.dim(-1))))
     return "it works on other than a last axis of up to 127";
   if (node.is(Builtin::StridedSlice)) {
-    const Shape steps = padded_to(Shape(dims_in(node.inputs[3])), 4);
+    const Shape steps = padded_to(Shape(dims_in(node.strides())), 4);
     if (steps[0] != 1 || steps[3] != 1) return "it strides along the batch or the channels";
   }
   if (!node.is(Builtin::Mean)) return nullptr;
   const Shape shape = padded_to(x.shape(), 4);
   if (shape[0] != 1) return "its batch is not 1";
-  return contains(axes_in(node.inputs[1]), x.rank() - 1) && !contains(shape.from(1), Dim(1))
+  return contains(axes_in(node.axes()), x.rank() - 1) && !contains(shape.from(1), Dim(1))
              ? "it averages the channels of an image"
              : nullptr;
 }

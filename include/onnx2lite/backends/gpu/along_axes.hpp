@@ -18,24 +18,24 @@ namespace gpu {
 inline bool is_special_cumsum(const Node& node) {
   if (!node.is(Builtin::CumSum)) return false;
   return node.option(option::kReverse) != 0 || node.option(option::kExclusive) != 0 ||
-         node.output().dim(axes_in(node.inputs[1])[0]) == 1;
+         node.output().dim(axes_in(node.axes())[0]) == 1;
 }
 
 inline Value plain_cumsum(Node& node) {
   const bool is_reversed = node.option(option::kReverse) != 0;
   const bool is_exclusive = node.option(option::kExclusive) != 0;
-  const int axis = axes_in(node.inputs[1])[0];
+  const int axis = axes_in(node.axes())[0];
   if (node.output().dim(axis) == 1)
     return is_exclusive ? full(node.graph(), node.output().type(), node.output().shape(), 0)
-                        : node.inputs[0];
-  Value x = is_reversed ? reverse(node.inputs[0], axis) : node.inputs[0];
+                        : node.data();
+  Value x = is_reversed ? reverse(node.data(), axis) : node.data();
   if (is_exclusive) x = slice_axis(pad_axis(x, axis, 1, 0), axis, 0, x.dim(axis));
   return is_reversed ? reverse(cumsum(x, axis), axis) : cumsum(x, axis);
 }
 
 /// Neither the accelerator nor the older delegate has these two.
 inline Value spelt_normalization(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (x.type() != Type::Float32) return {};
   const Axes last{x.rank() - 1};
   if (node.is(Builtin::L2Normalization))
@@ -46,7 +46,7 @@ inline Value spelt_normalization(Node& node) {
 
 /// SOFTMAX gives NaN for a lane that begins with -inf, which in float16 any mask becomes.
 inline Value finite_scores(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (x.type() != Type::Float32 ||
       !range_of(x, kOrdinaryLayers).may_be_below(half_masks::kMaskedScore))
     return {};
@@ -58,14 +58,13 @@ inline Value finite_scores(Node& node) {
 /// ARG_MAX takes a spare channel for a 0, which beats negative numbers.
 inline bool searches_spare_channels(const Node& node) {
   const Value x = node.input(0);
-  const bool searches_channels = node.is(Builtin::ArgMax)
-                                     ? axes_in(node.inputs[1])[0] == x.rank() - 1
-                                     : node.is(Builtin::TopK);
+  const bool searches_channels =
+      node.is(Builtin::ArgMax) ? axes_in(node.axes())[0] == x.rank() - 1 : node.is(Builtin::TopK);
   return searches_channels && spare_count(x) != 0;
 }
 
 inline Value search_in_fours(Node& node) {
-  Value& x = node.inputs[0];
+  Value& x = node.data();
   if (node.is(Builtin::ArgMax) && is_quantized(x)) x = dequantize(x);
   x = pad_axis(x, x.rank() - 1, 0, spare_count(x), lowest_like(x));
   return {};
@@ -75,12 +74,12 @@ inline Value search_in_fours(Node& node) {
 inline bool is_long_arg_max(const Node& node) {
   constexpr int64_t kSearchedInOrder = 64;
   return node.is(Builtin::ArgMax) &&
-         !surely_at_most(node.inputs[0].dim(axes_in(node.inputs[1])[0]), kSearchedInOrder);
+         !surely_at_most(node.data().dim(axes_in(node.axes())[0]), kSearchedInOrder);
 }
 
 inline Value first_of_largest(Node& node) {
-  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
-  const int axis = axes_in(node.inputs[1])[0];
+  const Value x = is_quantized(node.data()) ? dequantize(node.data()) : node.data();
+  const int axis = axes_in(node.axes())[0];
   const Value positions = select(x < reduce_max(x, {axis}), dim_scalar(x.graph(), x.dim(axis) - 1),
                                  along_axis(iota(x.graph(), x.dim(axis)), axis, x.rank()));
   return cast(reshape(reduce_min(positions, {axis}), node.output().shape()), node.output().type());

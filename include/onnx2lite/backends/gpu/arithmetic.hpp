@@ -14,7 +14,7 @@ namespace gpu {
 
 /// Computes on the real numbers that quantized tensors stand for.
 inline Value in_floats(const Node& node, FunctionRef<Value(Value)> compute) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = compute(is_quantized(x) ? dequantize(x) : cast(x, Type::Float32));
   return is_quantized(node.output())
              ? quantize(y, node.output().type(), node.output()->quantization)
@@ -32,8 +32,8 @@ inline Value bare_power(const Node& node, Value base, Value exponent) {
 
 /// The shader takes the logarithm of the base, and gives no infinity for a base of 0.
 inline Value power_of_magnitude(Node& node) {
-  const Value base = node.inputs[0];
-  const Value exponent = node.inputs[1];
+  const Value base = node.lhs();
+  const Value exponent = node.rhs();
   if (base.type() != Type::Float32) return {};
   const std::optional<double> number = uniform_number(exponent);
   const bool is_fraction = number && *number != std::floor(*number);
@@ -55,8 +55,8 @@ inline Value power_of_magnitude(Node& node) {
 /// The shader computes a - floor(a / b) * b, which is NaN for an infinite b.
 inline Value remainder_of_small_dividend(Node& node) {
   if (node.output().type() != Type::Float32) return {};
-  const Value a = node.inputs[0];
-  const Value b = node.inputs[1];
+  const Value a = node.lhs();
+  const Value b = node.rhs();
   if (!range_of(b, kOrdinaryLayers).may_exceed(kLargestHalf)) return {};
   const Value rest = emit_like(node, node.inputs, *node.output());
   if (proved_range(a).low >= 0 && proved_range(b).low >= 0) return select(a < b, a, rest);
@@ -87,7 +87,7 @@ inline Value whole_select(Node& node) {
 }
 
 inline bool has_constant_tensor_first(const Node& node) {
-  return node.inputs[0].is_constant() && node.inputs[0].size() != 1 && !node.inputs[1]->constant;
+  return node.lhs().is_constant() && node.lhs().size() != 1 && !node.rhs()->constant;
 }
 
 /// A comparison takes a constant tensor for its second operand, wherever it stands.
@@ -96,8 +96,8 @@ inline bool compares_constant_first(const Node& node) {
 }
 
 inline Value constant_compared_last(Node& node) {
-  const Value bound = node.inputs[0];
-  const Value x = node.inputs[1];
+  const Value bound = node.lhs();
+  const Value x = node.rhs();
   if (is_float(x.type())) return emit_like(node, {-x, -bound}, *node.output());
   return logical_not(node.is(Builtin::Less) ? x <= bound : x < bound);
 }
@@ -116,7 +116,7 @@ inline bool is_rounded_in_float(Value x) {
 inline bool misreads_integer_constant(const Node& node) {
   const Value x = node.input(0);
   if (!is_binary(node) || !is_integer(x.type()) || size_of(x.type()) > 4 || is_quantized(x) ||
-      (x->constant && node.inputs[1]->constant))
+      (x->constant && node.rhs()->constant))
     return false;
   const bool is_ordered = is_any_of(node, {Builtin::Sub, Builtin::Div, Builtin::FloorDiv,
                                            Builtin::FloorMod, Builtin::Pow, Builtin::RightShift});
@@ -126,7 +126,7 @@ inline bool misreads_integer_constant(const Node& node) {
 
 /// The constant is computed, from parts that a float holds.
 inline Value computed_integers(Node& node) {
-  const int side = node.inputs[0].is_constant() ? 0 : 1;
+  const int side = node.lhs().is_constant() ? 0 : 1;
   const Value given = node.inputs[side];
   const double rest = is_rounded_in_float(given) ? std::fmod(*uniform_number(given), 256) : 0;
   Node& plain = copy_of(node, node.inputs, *node.output());
@@ -146,12 +146,12 @@ inline Value leak_by_minimum(Node& node) {
 
 /// A quantized tensor is held as its real numbers, so a cast does not see its integers.
 inline bool casts_quantized(const Node& node) {
-  return is_any_of(node, {Builtin::Cast, Builtin::Relabel}) && !node.inputs[0]->constant &&
-         (is_quantized(node.inputs[0]) || is_quantized(node.output()));
+  return is_any_of(node, {Builtin::Cast, Builtin::Relabel}) && !node.data()->constant &&
+         (is_quantized(node.data()) || is_quantized(node.output()));
 }
 
 inline Value cast_of_integers(Node& node) {
-  const Value from = node.inputs[0];
+  const Value from = node.data();
   const Value to = node.output();
   return in_floats(node, [&](Value x) {
     if (is_quantized(from)) x = floor(x * (1 / scale_of(from)) + (zero_point_of(from) + 0.5));
@@ -161,14 +161,13 @@ inline Value cast_of_integers(Node& node) {
 
 /// The accelerator aborts if a select or a product reads one tensor twice.
 inline bool reads_tensor_twice(const Node& node) {
-  return node.is(Builtin::SelectV2)
-             ? node.inputs[1] == node.inputs[2]
-             : node.is(Builtin::BatchMatMul) && node.inputs[0] == node.inputs[1];
+  return node.is(Builtin::SelectV2) ? node.if_true() == node.if_false()
+                                    : node.is(Builtin::BatchMatMul) && node.lhs() == node.rhs();
 }
 
 inline Value distinct_operands(Node& node) {
-  if (node.is(Builtin::SelectV2)) return broadcast_to(node.inputs[1], node.output().shape());
-  const Value x = is_quantized(node.inputs[0]) ? dequantize(node.inputs[0]) : node.inputs[0];
+  if (node.is(Builtin::SelectV2)) return broadcast_to(node.if_true(), node.output().shape());
+  const Value x = is_quantized(node.data()) ? dequantize(node.data()) : node.data();
   const Value y = -emit_like(node, {x, -x}, {Type::Float32, node.output().shape()});
   return is_quantized(node.output())
              ? quantize(y, node.output().type(), node.output()->quantization)
@@ -177,15 +176,14 @@ inline Value distinct_operands(Node& node) {
 
 /// An elementwise shader takes the batch from its computed operands alone.
 inline bool has_batch_from_constant(const Node& node) {
-  if (!is_binary(node) || node.inputs[0].is_constant() == node.inputs[1].is_constant())
-    return false;
-  const Value x = node.inputs[node.inputs[0].is_constant() ? 1 : 0];
+  if (!is_binary(node) || node.lhs().is_constant() == node.rhs().is_constant()) return false;
+  const Value x = node.inputs[node.lhs().is_constant() ? 1 : 0];
   return x.rank() == 4 && node.output().rank() == 4 && x.dim(0) != node.output().dim(0);
 }
 
 inline Value batch_like_constant(Node& node) {
   Node& whole = copy_of(node, node.inputs, *node.output());
-  Value& x = whole.inputs[node.inputs[0].is_constant() ? 1 : 0];
+  Value& x = whole.inputs[node.lhs().is_constant() ? 1 : 0];
   x = broadcast_to(x, x.shape().with(0, node.output().dim(0)));
   return emit(whole)[0];
 }

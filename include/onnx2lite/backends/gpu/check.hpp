@@ -11,7 +11,7 @@ namespace gpu {
 /// all results are zeros.
 inline void require_weights_to_fit(const Node& node) {
   constexpr int64_t kLongestSide = 16384;  // The driver's maxTextureDimension2D.
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const Dim width = ceil_div(weights.dim(0), 4);
   const Dim height = weights.dim(1) * weights.dim(2) * ceil_div(weights.dim(3), 4);
   if (surely_less(kLongestSide, maximum(width, height))) {
@@ -58,9 +58,9 @@ inline bool needs_no_guard(const Node& node) {
       !all_known(y.shape()))
     return false;
   if (y->uses > 1 && contains(node.graph().main.outputs, y)) return false;
-  if (node.has_option(option::kFilterH) && node.inputs[0].made_by(Builtin::Pad)) return false;
+  if (node.has_option(option::kFilterH) && node.data().made_by(Builtin::Pad)) return false;
   const auto is_stored = [](Value x) { return !x || (x.is_constant() && !is_quantized(x)); };
-  if (weighted(node)) return !node.inputs[0]->constant && all_of(node.inputs.from(1), is_stored);
+  if (weighted(node)) return !node.data()->constant && all_of(node.inputs.from(1), is_stored);
   if (node.is(Builtin::Reshape)) return highest_rank(node) <= 4;
   if (node.primitive->axes != AxisRule::Elementwise) return y.rank() == 4;
   const auto is_harmless = [&](Value x) {

@@ -50,15 +50,15 @@ inline const char* objection_to(const Node& node) {
     return "it has 64-bit numbers";
   if (is_any_of(node, {Builtin::CumSum, Builtin::MirrorPad}) && x.type() == Type::Int32)
     return "it computes with plain integers";
-  if (node.is(Builtin::DepthwiseConv2D) && !node.inputs[2]->constant &&
-      !node.inputs[2].made_by(Builtin::Dequantize))
+  if (node.is(Builtin::DepthwiseConv2D) && !node.bias()->constant &&
+      !node.bias().made_by(Builtin::Dequantize))
     return "its bias is computed at run time";
   if (node.is(Builtin::BatchMatMul) && x->constant) return "its first operand is a constant";
-  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.inputs[1] &&
+  if (node.has(Trait::kBroadcasts) && node.inputs.size() == 2 && x == node.rhs() &&
       !is_any_of(node, {Builtin::Add, Builtin::Mul}))
     return "its operands are one tensor";
   if (node.is(Builtin::Prelu)) {
-    const Value slope = node.inputs[1];
+    const Value slope = node.slope();
     const bool fits = slope.dim(-1) == x.dim(-1) &&
                       (slope.size() == x.dim(-1) || slope.size() == product(x.shape().from(1)));
     if (!slope->constant || !fits) return "its slopes are no constant for each channel";

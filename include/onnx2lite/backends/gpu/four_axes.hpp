@@ -29,7 +29,7 @@ inline Value lift_to_four_axes(Node& node) {
     return {};
   // These run on the CPU, and a reshape before them would round their operand on the GPU.
   if (size_of(y.type()) == 8 || size_of(data_of(node).type()) == 8) return {};
-  if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return {};
+  if (node.is(Builtin::Dequantize) && node.data()->constant) return {};
   const Span<Value> inputs = graph.arena.copy(node.inputs);
   for (int i = 0; i < inputs.size(); ++i) {
     const bool is_scalar = node.has(Trait::kBroadcasts) && inputs[i].is_constant() &&

@@ -13,7 +13,7 @@ namespace gpu {
 /// the deviation unwritten, so nothing else may read them.
 inline bool is_layer_normalization(Value inverse_deviation, Value centered, const Axes& axes) {
   const Node* difference = centered.made_by(Builtin::Sub);
-  return difference && only_from(difference->inputs[1], Builtin::Mean) && centered->uses == 2 &&
+  return difference && only_from(difference->rhs(), Builtin::Mean) && centered->uses == 2 &&
          inverse_deviation->uses == 1 && axes == Axes{centered.rank() - 1};
 }
 
@@ -27,18 +27,18 @@ struct RootOfSquares {
 
 inline std::optional<RootOfSquares> root_of_squares(const Node& node) {
   if (!is_any_of(node, {Builtin::Sqrt, Builtin::Rsqrt})) return {};
-  const Node* sum = node.inputs[0].made_by(Builtin::Add);
-  const std::optional<double> epsilon = sum ? uniform_number(sum->inputs[1]) : 0;
-  const Node* total = (sum ? sum->inputs[0] : node.inputs[0])->producer;
+  const Node* sum = node.data().made_by(Builtin::Add);
+  const std::optional<double> epsilon = sum ? uniform_number(sum->rhs()) : 0;
+  const Node* total = (sum ? sum->data() : node.data())->producer;
   if (!epsilon || *epsilon < 0 || !total || !is_any_of(*total, {Builtin::Mean, Builtin::Sum}) ||
       total->output().shape() != node.output().shape() ||
       (sum && sum->activation() != Activation::None))
     return {};
-  const Node* squares = total->inputs[0].made_by(Builtin::Square);
+  const Node* squares = total->data().made_by(Builtin::Square);
   if (!squares || node.output().type() != Type::Float32) return {};
-  const Value x = squares->inputs[0];
+  const Value x = squares->data();
   const bool is_fused = sum && node.is(Builtin::Rsqrt) &&
-                        is_layer_normalization(node.output(), x, axes_in(total->inputs[1]));
+                        is_layer_normalization(node.output(), x, axes_in(total->axes()));
   return RootOfSquares{total, x, *epsilon, is_fused};
 }
 
@@ -49,7 +49,7 @@ inline Value scaled_root_of_squares(Node& node) {
   if (!found || found->is_fused) return {};
   const Value x = found->x;
   const double epsilon = found->epsilon;
-  const Axes axes = axes_in(found->total->inputs[1]);
+  const Axes axes = axes_in(found->total->axes());
   const double least_root = std::sqrt(epsilon);
   const double unit = std::max(least_root, kLeastHalf);
   const Value largest = reduce_max(abs(x), axes);

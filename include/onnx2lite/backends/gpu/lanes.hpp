@@ -40,7 +40,7 @@ class SpareLanes {
 
  private:
   static bool sums_channels(const Node& node) {
-    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.inputs[0].rank() - 1);
+    if (node.has(Trait::kReduces)) return contains(worked_axes(node), node.data().rank() - 1);
     return node.is(Builtin::BatchMatMul) || (weighted(node) && !node.is(Builtin::DepthwiseConv2D));
   }
 

@@ -17,7 +17,7 @@ inline Value copied(Value x) { return -(-x); }
 /// The merged kernel starts its search from an element of one summand (kernels/reduce_parser.cc).
 inline bool is_extreme_of_sum(const Node& node) {
   if (!is_any_of(node, {Builtin::ReduceMax, Builtin::ReduceMin})) return false;
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Node* sum = x.made_by(Builtin::Add);
   const auto is_whole = [&](Value part) {
     return !part.is_constant() && part.shape() == x.shape();
@@ -26,7 +26,7 @@ inline bool is_extreme_of_sum(const Node& node) {
 }
 
 inline Value extreme_of_copy(Node& node) {
-  return emit_like(node, {copied(node.inputs[0]), node.inputs[1]}, *node.output());
+  return emit_like(node, {copied(node.data()), node.axes()}, *node.output());
 }
 
 /// Before it merges, the accelerator counts a tensor's readers in its own partition alone. The

@@ -13,10 +13,10 @@ namespace gpu {
 
 /// A slice whose start is computed has a computed shape, which a gather has not.
 inline Value moving_slice(Node& node) {
-  if (!node.inputs[1].is_symbolic() || !all_known(node.output().shape())) return {};
+  if (!node.starts().is_symbolic() || !all_known(node.output().shape())) return {};
   Graph& graph = node.graph();
-  const Span<const Dim> first = dims_in(node.inputs[1]);
-  Value y = node.inputs[0];
+  const Span<const Dim> first = dims_in(node.starts());
+  Value y = node.data();
   for (int axis = 0; axis < y.rank(); ++axis) {
     const Dim count = node.output().dim(axis);
     const Value positions = cast(iota(graph, count), Type::Int32) + dim_scalar(graph, first[axis]);
@@ -32,17 +32,17 @@ inline Value moving_slice(Node& node) {
 /// PADV2 spells its filler out in the shader, which does not compile beyond the range of its
 /// floats.
 inline bool is_unsound_pad(const Node& node) {
-  if (!is_any_of(node, {Builtin::Pad, Builtin::PadV2}) || !node.inputs[1].is_constant())
+  if (!is_any_of(node, {Builtin::Pad, Builtin::PadV2}) || !node.paddings().is_constant())
     return false;
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (x.rank() == 4 && x.dim(0) == 1 && node.output().dim(0) != 1) return true;
   const double filler =
-      node.is(Builtin::Pad) ? 0 : uniform_number(node.inputs[2]).value_or(HUGE_VAL);
+      node.is(Builtin::Pad) ? 0 : uniform_number(node.pad_value()).value_or(HUGE_VAL);
   return !is_quantized(x) && !(is_float(x.type()) && std::fabs(filler) <= kLargestHalf);
 }
 
 inline Value joined_borders(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const auto joined = [&](Value y, Value filler) {
     const auto [before, after] = widths_of(node);
     for (int axis = 0; axis < y.rank(); ++axis)
@@ -54,28 +54,28 @@ inline Value joined_borders(Node& node) {
   if (is_quantized(x)) {
     return in_floats(node, [&](Value reals) {
       return joined(reals,
-                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.inputs[2]));
+                    node.is(Builtin::Pad) ? scalar_like(reals, 0) : dequantize(node.pad_value()));
     });
   }
-  return joined(x, node.is(Builtin::Pad) ? scalar_like(x, 0) : node.inputs[2]);
+  return joined(x, node.is(Builtin::Pad) ? scalar_like(x, 0) : node.pad_value());
 }
 
 /// SPLIT takes no plain integers, and is wrong on quantized ones and on some images.
 inline Value split_by_slices(Node& node) {
   const Span<Value> parts = node.graph().arena.array<Value>(node.outputs.size());
   for (int i = 0; i < parts.size(); ++i)
-    parts[i] = equal_part(node.inputs[1], axes_in(node.inputs[0])[0], i, parts.size());
+    parts[i] = equal_part(node.split_data(), axes_in(node.split_axis())[0], i, parts.size());
   replace(node, parts);
   return {};
 }
 
 /// REVERSE_V2 of the channels turns the spare ones to the front.
 inline bool reverses_channels(const Node& node) {
-  return node.is(Builtin::ReverseV2) && axes_in(node.inputs[1]) == Axes{node.output().rank() - 1};
+  return node.is(Builtin::ReverseV2) && axes_in(node.axes()) == Axes{node.output().rank() - 1};
 }
 
 inline Value reversed_as_width(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Shape columns{product(x.shape().first(x.rank() - 1)), x.dim(-1), 1};
   return reshape(reverse(reshape(x, columns), 1), x.shape());
 }
@@ -84,7 +84,7 @@ inline Value reversed_as_width(Node& node) {
 /// linked across a copy.
 inline Value unlinked_bitcast(Node& node) {
   const Value y = node.output();
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (!y->reader || size_of(y.type()) != 4 || x.shape() != y.shape()) return {};
   if (is_integer(x.type()) && is_integer(y.type())) return cast(x, y.type());
   // A copy of uint32 would begin with a cast, which is elementwise.

@@ -25,15 +25,15 @@ inline Value joined_around(Value x, Value part, const Shape& corner, int axis) {
 /// Spreads the part over the whole, and selects it where it belongs.
 inline Value gathered_update(const Node& node) {
   Graph& graph = node.graph();
-  const Value x = node.inputs[0];
-  const Value part = node.inputs[1];
+  const Value x = node.data();
+  const Value part = node.update();
   Value is_inside = scalar(graph, Type::Bool, 1);
   Value moved = part;
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (part.dim(axis) == x.dim(axis)) continue;
-    const Value start = node.inputs[2].is_symbolic()
-                            ? dim_list(graph, {dims_in(node.inputs[2])[axis]})
-                            : slice_axis(node.inputs[2], 0, axis, 1);
+    const Value start = node.corner().is_symbolic()
+                            ? dim_list(graph, {dims_in(node.corner())[axis]})
+                            : slice_axis(node.corner(), 0, axis, 1);
     const Value places = iota(graph, x.dim(axis)) - start;
     const Value nearest = minimum(maximum(places, 0), dim_scalar(graph, part.dim(axis) - 1));
     is_inside = logical_and(is_inside, along_axis(equal(places, nearest), axis, x.rank()));
@@ -50,11 +50,11 @@ inline Value dense_segments(Node& node) {
   constexpr int64_t kMostElements = 1 << 24;
   Graph& graph = node.graph();
   const Value y = node.output();
-  const Dim count = node.inputs[0].dim(0);
+  const Dim count = node.data().dim(0);
   if (!surely_at_most(count * y.size(), kMostElements) || count == 0) return {};
-  const Value rows = reshape(node.inputs[0], {1, count, product(y.shape().from(1))});
+  const Value rows = reshape(node.data(), {1, count, product(y.shape().from(1))});
   const Value is_its =
-      equal(along_axis(node.inputs[1], 1, 3), along_axis(iota(graph, y.dim(0)), 0, 3));
+      equal(along_axis(node.indices(), 1, 3), along_axis(iota(graph, y.dim(0)), 0, 3));
   const Array start = Array::allocate(graph.arena, y.type(), 1);
   scattering::start(node.builtin(), start, 0);
   const Value terms = select(is_its, rows, constant(graph, y.type(), {}, start));
@@ -67,11 +67,11 @@ inline Value dense_segments(Node& node) {
 
 /// The older delegate has no DYNAMIC_UPDATE_SLICE, and the accelerator aborts on some.
 inline Value without_scatter(Node& node) {
-  if (node.inputs[2].is_constant())
-    return joined_around(node.inputs[0], node.inputs[1], dims_in(node.inputs[2]), 0);
+  if (node.corner().is_constant())
+    return joined_around(node.data(), node.update(), dims_in(node.corner()), 0);
   if (!is_quantized(node.output())) return gathered_update(node);
   const Value floats =
-      update_slice(dequantize(node.inputs[0]), dequantize(node.inputs[1]), node.inputs[2]);
+      update_slice(dequantize(node.data()), dequantize(node.update()), node.corner());
   return quantize(gathered_update(*floats->producer), node.output().type(),
                   node.output()->quantization);
 }

@@ -13,13 +13,13 @@ namespace gpu {
 /// A PAD before a pool is merged into it, and the zeros then do not count. A slice keeps them
 /// apart.
 inline Value pool_of_padding(Node& node) {
-  const Node* padding = node.inputs[0].made_by(Builtin::Pad);
-  if (!padding || (node.has(Trait::kSelects) && is_never_negative(padding->inputs[0]) &&
+  const Node* padding = node.data().made_by(Builtin::Pad);
+  if (!padding || (node.has(Trait::kSelects) && is_never_negative(padding->data()) &&
                    fuse::always_sees_image(node, *padding)))
     return {};
   const auto [before, after] = widths_of(*padding);
-  const Value wider = pad(padding->inputs[0], before, after.with(2, after[2] + 1));
-  return emit_like(node, {slice(wider, zeros(4), node.inputs[0].shape())}, *node.output());
+  const Value wider = pad(padding->data(), before, after.with(2, after[2] + 1));
+  return emit_like(node, {slice(wider, zeros(4), node.data().shape())}, *node.output());
 }
 
 inline bool has_one_cell(Value weights) { return weights.dim(1) == 1 && weights.dim(2) == 1; }
@@ -36,10 +36,10 @@ inline bool is_strided_pointwise(const Node& node) {
 }
 
 inline Value unstrided_pointwise(Node& node) {
-  Value x = node.inputs[0];
+  Value x = node.data();
   for (const int axis : {1, 2})
     x = slice_axis(x, axis, 0, node.output().dim(axis), strides_of(node)[axis - 1]);
-  Node& plain = copy_of(node, {x, node.inputs[1], node.inputs[2]}, *node.output());
+  Node& plain = copy_of(node, {x, node.weights(), node.bias()}, *node.output());
   set_option(plain, option::kStrideH, 1);
   set_option(plain, option::kStrideW, 1);
   return emit(plain)[0];
@@ -49,22 +49,22 @@ inline Value unstrided_pointwise(Node& node) {
 inline bool is_grouped_pointwise(const Node& node) {
   const Value weights = node.input(1);
   return node.is(Builtin::Conv2D) && is_quantized(weights) && has_one_cell(weights) &&
-         node.inputs[0].dim(3) != weights.dim(3);
+         node.data().dim(3) != weights.dim(3);
 }
 
 /// DEPTHWISE_CONV_2D mixes up the channels if it multiplies them under a window of one cell.
 inline bool multiplies_channels_pointwise(const Node& node) {
-  return node.option(option::kDepthMultiplier).integer() > 1 && has_one_cell(node.inputs[1]) &&
-         all_known(node.inputs[0].shape());
+  return node.option(option::kDepthMultiplier).integer() > 1 && has_one_cell(node.weights()) &&
+         all_known(node.data().shape());
 }
 
 inline Value repeated_channels(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const int multiplier = node.option(option::kDepthMultiplier).integer();
   const Shape columns{x.dim(0), x.dim(1) * x.dim(2), x.dim(3), 1};
   const Value repeated = broadcast_to(reshape(x, columns), columns.with(3, multiplier));
   Node& plain = copy_of(node, node.inputs, *node.output());
-  plain.inputs[0] = reshape(repeated, x.shape().with(3, node.output().dim(3)));
+  plain.data() = reshape(repeated, x.shape().with(3, node.output().dim(3)));
   set_option(plain, option::kDepthMultiplier, 1);
   return emit(plain)[0];
 }
@@ -74,7 +74,7 @@ inline bool is_padded_otherwise(const Node& node) {
   if (!node.is(Builtin::TransposeConv) || node.option(option::kPadding) != Padding::Same)
     return false;
   return any_of(Axes{1, 2}, [&](int axis) {
-    const auto kernel = static_cast<int>(node.inputs[1].dim(axis).number());
+    const auto kernel = static_cast<int>(node.weights().dim(axis).number());
     return (kernel - strides_of(node)[axis - 1]) / 2 != (kernel - 1) / 2;
   });
 }
@@ -84,12 +84,12 @@ inline Value cropped_transposed_convolution(Node& node) {
   Shape whole = y.shape();
   Shape first = zeros(4);
   for (const int axis : {1, 2}) {
-    const int64_t overlap = node.inputs[1].dim(axis).number() - strides_of(node)[axis - 1];
+    const int64_t overlap = node.weights().dim(axis).number() - strides_of(node)[axis - 1];
     whole[axis] = whole[axis] + overlap;
     first[axis] = overlap / 2;
   }
   Node& plain = copy_of(node, node.inputs, shaped_like(y, whole));
-  plain.inputs[0] = dim_list(node.graph(), whole);
+  plain.output_shape() = dim_list(node.graph(), whole);
   set_option(plain, option::kPadding, Padding::Valid);
   return slice(emit(plain)[0], first, y.shape());
 }

@@ -18,7 +18,7 @@ inline Span<Value> sliced_tensors(Graph& graph) {
   Vector<Value> tensors(graph.arena);
   for_each_node(graph.main, [&](const Node& node) {
     if (node.is(Builtin::StridedSlice))
-      tensors.push_back(is_all(node.inputs[3], 1) ? node.output() : node.inputs[0]);
+      tensors.push_back(is_all(node.strides(), 1) ? node.output() : node.data());
   });
   return tensors;
 }

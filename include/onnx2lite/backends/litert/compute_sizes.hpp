@@ -125,7 +125,7 @@ inline Span<bool> counting_formulas(Graph& graph) {
   };
   for (const Node* node : graph.main.nodes) {
     for (const Dim dim : node->output().shape()) note(dim);
-    if (node->primitive->axes == AxisRule::Reshape) note(node->inputs[0].size());
+    if (node->primitive->axes == AxisRule::Reshape) note(node->data().size());
   }
   return counts;
 }

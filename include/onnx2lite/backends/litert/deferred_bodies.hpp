@@ -28,7 +28,7 @@ inline bool holds_window(const Node& node, int axis, AssumedBounds& bounds) {
   Graph& graph = node.graph();
   const Value x = data_of(node);
   const Node* pad = x.made_by(Builtin::Pad);
-  const Dim length = (pad ? pad->inputs[0] : x).dim(axis);
+  const Dim length = (pad ? pad->data() : x).dim(axis);
   if (bounds.of(length).low <= 0 && can_be_empty(graph, length)) return false;
   const Dim count = node.output().dim(axis);
   return bounds.of(count).low > 0 || is_positive_with(graph.arena, count, x.dim(axis));
@@ -41,7 +41,7 @@ inline bool always_fits(const Node& node, const LateNodes& late_nodes, AssumedBo
   const Value y = node.output();
   // A GATHER that is evaluated early looks its positions up.
   if (node.is(Builtin::Gather) && late_nodes.has_elements(y))
-    return node.inputs[1].is_constant() && is_fixed(x);
+    return node.indices().is_constant() && is_fixed(x);
   if ((all_of(node.inputs, is_fixed) && all_of(node.outputs, is_fixed)) || y.size() == 0)
     return true;
   const auto at_most = [&](Dim a, Dim b) {

@@ -49,7 +49,7 @@ inline Value lowered(Node& node) {
   const bool is_sum = node.is(Builtin::UnsortedSegmentSum);
   if (!is_sum && !node.has(Trait::kPicksLast)) return {};
   if (node.graph().conversion.oldest_release < kChecksPositionsSince.minor) return {};
-  return (is_sum ? sums : lasts)(node.inputs[0], node.inputs[1], y.dim(0));
+  return (is_sum ? sums : lasts)(node.data(), node.indices(), y.dim(0));
 }
 
 }  // namespace early_segments

@@ -14,7 +14,7 @@ class EarlyShapes {
   /// Leaves the formulas that are mere data, and those that have no early form.
   void run() {
     rewrite(graph_, [&](Node& node) {
-      if (node.is(Builtin::TopK)) hide_open_sizes(node.inputs[0]);
+      if (node.is(Builtin::TopK)) hide_open_sizes(node.data());
       if (const Value part = node.is(Builtin::Slice) ? early_slice(node) : Value()) {
         replace(node, part);
       } else {
@@ -48,11 +48,11 @@ class EarlyShapes {
 
   /// Null where the SLICE can stay, or has no early form.
   Value early_slice(const Node& slice) {
-    const Value x = slice.inputs[0];
+    const Value x = slice.data();
     const Value y = slice.output();
-    if (all_known(x.shape()) || !slice.inputs[1]->constant) return {};
+    if (all_known(x.shape()) || !slice.starts()->constant) return {};
     if (y.size() == 0) return nothing_like(y, x);
-    const Shape first = dims_in(slice.inputs[1]);
+    const Shape first = dims_in(slice.starts());
     Shape corner = first;
     Shape shape = y.shape();
     Axes gathered;

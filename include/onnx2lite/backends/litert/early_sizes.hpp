@@ -140,7 +140,7 @@ class EarlySizes {
     const Value source = Value(leaf.source).current();
     if (leaf.kind == Atom::Kind::Size) return read(source, leaf.index, dim);
     const Node* shape = source.made_by(Builtin::Shape);
-    return shape ? read(shape->inputs[0], leaf.index, dim) : Length();
+    return shape ? read(shape->data(), leaf.index, dim) : Length();
   }
 
   /// Whether adding `offset` before a division would make a ruler longer than old releases count.

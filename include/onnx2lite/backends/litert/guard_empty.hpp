@@ -21,7 +21,7 @@ inline Value with_one_row_at_least(Value x, const Axes& axes, bool must_be_zeros
   }
   // The spare row of the layer before serves again.
   const Node* cut = must_be_zeros ? nullptr : x.made_by(Builtin::Slice);
-  if (cut && cut->inputs[0].shape() == wanted && is_all(cut->inputs[1], 0)) return cut->inputs[0];
+  if (cut && cut->data().shape() == wanted && is_all(cut->starts(), 0)) return cut->data();
   return pad(x, zeros(x.rank()), added);
 }
 
@@ -38,7 +38,7 @@ inline Value always_empty(Node& node) {
 /// See may_broadcast_to_nothing().
 inline Value guarded_broadcast(const Node& node) {
   Graph& graph = node.graph();
-  Value x = with_rank(node.inputs[0], node.output().rank());
+  Value x = with_rank(node.data(), node.output().rank());
   Shape shape = node.output().shape();
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (try_exclude_empty(graph, shape[axis])) continue;
@@ -59,7 +59,7 @@ inline Value guarded_flat_broadcast(Node& node) {
     for (Dim& size : shape) size = try_exclude_empty(graph, size) ? size : maximum(size, 1);
     return shape;
   };
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Shape from = filled(x.shape());
   const Shape to = filled(node.output().shape());
   const Value rows =
@@ -70,7 +70,7 @@ inline Value guarded_flat_broadcast(Node& node) {
 
 /// Up to LiteRT 2.19, TOPK_V2 aborts where it is to keep nothing (kernels/topk_v2.cc).
 inline void guard_top_k(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const int last = x.rank() - 1;
   const Dim count = node.output().dim(last);
   if (try_exclude_empty(node.graph(), count)) return;
@@ -116,14 +116,14 @@ inline void mark_attended_inputs(Graph& graph) {
   const Span<bool> is_lane = graph.arena.array<bool>(graph.symbols.count);
   for (const Node* node : graph.main.nodes) {
     const bool has_lanes = node->is(Builtin::Softmax) || node->is(Builtin::BatchMatMul);
-    const Atom* length = has_lanes ? as_atom(node->inputs[0].dim(-1)) : nullptr;
+    const Atom* length = has_lanes ? as_atom(node->data().dim(-1)) : nullptr;
     if (!length) continue;
     is_lane[length->id] |= node->is(Builtin::Softmax);
     const Value values = node->input(1);
     if (!values || values->producer || !is_lane[length->id]) continue;
     int64_t width = 1;
     for (const Dim size : values.shape()) width *= size.is_known() ? size.number() : 1;
-    if (width >= kLeastWidth) mark_as_workload(node->inputs[0].dim(-1));
+    if (width >= kLeastWidth) mark_as_workload(node->data().dim(-1));
   }
 }
 

@@ -17,7 +17,7 @@ inline bool sizes_result(const Node& node, int operand) {
 
 /// A SLICE is late if its operand declares an open size too (kernels/slice.cc).
 inline bool is_late_slice(const Node& node) {
-  return node.is(Builtin::Slice) && !all_known(node.inputs[0].shape()) &&
+  return node.is(Builtin::Slice) && !all_known(node.data().shape()) &&
          !all_known(node.output().shape());
 }
 
@@ -49,9 +49,9 @@ class LateNodes : public EarlyTensors {
 
   /// See kernels/transpose_conv.cc and kernels/topk_v2.cc.
   static bool wants_constants(const Node& node) {
-    if (node.is(Builtin::TransposeConv)) return !node.inputs[0]->constant;
-    return node.is(Builtin::TopK) && !all_known(node.inputs[0].shape()) &&
-           !node.inputs[0]->hides_open_sizes;
+    if (node.is(Builtin::TransposeConv)) return !node.output_shape()->constant;
+    return node.is(Builtin::TopK) && !all_known(node.data().shape()) &&
+           !node.data()->hides_open_sizes;
   }
 };
 

@@ -86,7 +86,7 @@ class LateOutputs {
 
   /// What the elements are that a late node waits for.
   int decider_of(const Node& node) const {
-    if (node.is(Builtin::If)) return facts_[node.inputs[0]->id].decided_by;
+    if (node.is(Builtin::If)) return facts_[node.condition()->id].decided_by;
     // A scatter's result has the same shape whatever its positions are.
     if (node.kernel().has(Quirk::kSizesLate)) return kShapesAlone;
     const bool waits_for_operands = node.kernel().sizing_operands != 0;

@@ -20,7 +20,7 @@ inline void put_sizes_first(Graph& graph) {
     const bool reads_sizes =
         any_of(node->inputs, [&](Value x) { return x && is_size[x->id]; }) &&
         all_of(node->inputs, [&](Value x) { return !x || x->constant || is_size[x->id]; });
-    const bool measures_input = node->is(Builtin::Shape) && !node->inputs[0]->producer;
+    const bool measures_input = node->is(Builtin::Shape) && !node->data()->producer;
     is_size[y->id] = measures_input || (reads_sizes && is_small && !is_float(y.type()));
     (is_size[y->id] ? sizes : others).push_back(node);
   }

@@ -49,7 +49,7 @@ inline Length product(Dim dim, Span<const Length> lengths, int64_t factor) {
 inline Value pair_of(const Length& n) { return product(n.dim, {n}, 1).list; }
 
 inline Value ruler_of(const Length& n) {
-  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->inputs[0];
+  if (n.is_pair && n.list.made_by(Builtin::Shape)) return n.list->producer->data();
   Graph& graph = n.list.graph();
   return emit(kReshape, {dim_list(graph, {}), pair_of(n)}, {Type::Int32, {0, n.dim}});
 }

@@ -124,8 +124,8 @@ class Lowering {
   /// For the box of the node's result that begins at `first`, a list of numbers.
   Lowering(const Node& node, const Shape& first, const Shape& shape)
       : node_(node),
-        x_(node.inputs[2]),
-        weights_(node.inputs[1]),
+        x_(data_of(node)),
+        weights_(node.weights()),
         strides_{node.option(option::kStrideH).integer(), node.option(option::kStrideW).integer()},
         first_(first),
         shape_(shape) {
@@ -185,8 +185,8 @@ class Lowering {
   Value convolved(Value x, Value weights, const Window& window) const {
     const std::optional<Padding> mode = convolution_padding(x.shape(), window);
     const Shape shape{x.dim(0), plans_[0].positions, plans_[1].positions, weights.dim(0)};
-    const Value bias =
-        repeated_bias(node_.inputs[3], weights.dim(0).number() / weights_.dim(0).number());
+    const Value bias = repeated_bias(node_.inputs[weighted(node_)->bias],
+                                     weights.dim(0).number() / weights_.dim(0).number());
     Node& convolution =
         new_convolution(kConv2D, {mode ? x : padded_for(x, window), weights, bias},
                         shaped_like(node_.output(), shape), window, mode.value_or(Padding::Valid));
@@ -230,12 +230,12 @@ inline bool has_infinity_or_nan(Value weights) {
 /// TRANSPOSE_CONV sizes its result before the call only from a true constant
 /// (kernels/transpose_conv.cc), and XNNPACK takes no other.
 inline bool needs_lowering(const Node& node) {
-  return node.is(Builtin::TransposeConv) && !node.inputs[0].is_constant() &&
-         !has_infinity_or_nan(node.inputs[1]);
+  return node.is(Builtin::TransposeConv) && !node.output_shape().is_constant() &&
+         !has_infinity_or_nan(node.weights());
 }
 
 inline bool is_fixed_crop(const Node* node) {
-  return node && node->is(Builtin::Slice) && node->inputs[1].is_constant();
+  return node && node->is(Builtin::Slice) && node->starts().is_constant();
 }
 
 /// Null for other nodes. The SLICE that cuts the padding off is lowered with its convolution, which
@@ -247,10 +247,10 @@ inline Value lowered(Node& node) {
         y->uses == 1 && is_fixed_crop(y->reader) && y->reader->block == node.block;
     return waits_for_crop ? Value() : Lowering(node, zeros(4), y.shape()).result();
   }
-  const Node* source = is_fixed_crop(&node) ? node.inputs[0]->producer : nullptr;
+  const Node* source = is_fixed_crop(&node) ? node.data()->producer : nullptr;
   if (!source || !needs_lowering(*source)) return {};
   node.graph().builder.work_for(*source);
-  return Lowering(*source, Shape(dims_in(node.inputs[1])), y.shape()).result();
+  return Lowering(*source, Shape(dims_in(node.starts())), y.shape()).result();
 }
 
 }  // namespace subpixel

@@ -22,7 +22,7 @@ inline bool transposes_five_axes(const Node& node) {
 }
 
 inline Value transposed_in_steps(Node& node) {
-  return legalize_ranks::stepwise_transpose(node.inputs[0], axes_in(node.inputs[1]), 4);
+  return legalize_ranks::stepwise_transpose(node.data(), axes_in(node.permutation()), 4);
 }
 
 /// arm_transpose_s8.c has a path that swaps the last two of 2 or 4 axes. It counts rows in 16 bits,
@@ -30,15 +30,16 @@ inline Value transposed_in_steps(Node& node) {
 inline bool overflows_matrix_transpose(const Node& node) {
   constexpr int64_t kLanes = 8;
   if (!transposes_int8(node)) return false;
-  const Value x = node.inputs[0];
-  if (x.rank() != 2 && (x.rank() != 4 || axes_in(node.inputs[1]) != Axes{0, 1, 3, 2})) return false;
+  const Value x = node.data();
+  if (x.rank() != 2 && (x.rank() != 4 || axes_in(node.permutation()) != Axes{0, 1, 3, 2}))
+    return false;
   const int64_t rows = x.dim(-2).number();
   return std::max(rows, (std::min(rows, kLanes) - 1) * x.dim(-1).number()) > kLongestAxis;
 }
 
 /// On 3 axes, CMSIS-NN takes its general path.
 inline Value transposed_on_three_axes(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Shape shape{product(x.shape().first(x.rank() - 2)), x.dim(-2), x.dim(-1)};
   return reshape(transpose_matrices(reshape(x, shape)), node.output().shape());
 }

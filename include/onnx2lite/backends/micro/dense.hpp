@@ -12,25 +12,24 @@ inline bool has_dense_axes_fault(const Node& node) {
   if (!node.is(Builtin::FullyConnected)) return false;
   const Value y = node.output();
   const bool has_path_for_images =
-      y.type() == Type::Int8 && node.inputs[1].dim(1).number() % 4 == 0;
+      y.type() == Type::Int8 && node.weights().dim(1).number() % 4 == 0;
   return y.rank() < 2 || y.rank() > (has_path_for_images ? 2 : 4);
 }
 
 inline Value dense_on_matrix(Node& node) {
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const Value y = node.output();
   const Dim rows = product(y.shape().without(y.rank() - 1));
-  const Value x = reshape(node.inputs[0], {rows, weights.dim(1)});
-  return reshape(
-      emit_like(node, {x, weights, node.input(2)}, shaped_like(y, {rows, weights.dim(0)})),
-      y.shape());
+  const Value x = reshape(node.data(), {rows, weights.dim(1)});
+  return reshape(emit_like(node, {x, weights, node.bias()}, shaped_like(y, {rows, weights.dim(0)})),
+                 y.shape());
 }
 
 /// fully_connected.cc refuses it on int16. Every Micro before 2024-05 takes the first scale for all
 /// channels.
 inline bool is_dense_with_channel_scales(const Node& node) {
-  return node.is(Builtin::FullyConnected) && is_quantized(node.inputs[0]) &&
-         is_quantized(node.inputs[1]) && node.inputs[1]->quantization->is_per_axis();
+  return node.is(Builtin::FullyConnected) && is_quantized(node.data()) &&
+         is_quantized(node.weights()) && node.weights()->quantization->is_per_axis();
 }
 
 /// A 1x1 CONV_2D has always had a scale for each channel.
@@ -39,12 +38,12 @@ class DenseAsConvolution {
   explicit DenseAsConvolution(Arena& arena) : layers_(arena) {}
 
   Value replacement(const Node& node) {
-    const Value x = node.inputs[0];
-    const Value weights = node.inputs[1];
+    const Value x = node.data();
+    const Value weights = node.weights();
     if (layers_.size() <= weights->id) layers_.resize(weights->id + 1);
     Layer& layer = layers_[weights->id];
     if (!layer.filter) layer.filter = reshape(weights, {weights.dim(0), 1, 1, weights.dim(1)});
-    const Value bias = node.input(2) ? node.input(2) : zero_bias(layer, x);
+    const Value bias = node.bias() ? node.bias() : zero_bias(layer, x);
     return dense_as_convolution(x, layer.filter, bias, *node.output(), node.activation());
   }
 

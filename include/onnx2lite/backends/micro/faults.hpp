@@ -48,9 +48,9 @@ inline void refuse_faults(const Node& node) {
   if (!runs(node)) return;
   if (has_wrong_form<kFaults>(node)) refuse_form(node, "add passes::AvoidMicroFaults");
   if (has_long_image(node))
-    unsupported(node.graph(), {"CMSIS-NN's int8 ", node.name(), " takes axes of at most ",
-                               kLongestAxis, ", not ", node.inputs[0].shape(),
-                               "; pin a shorter input with --shape, or use --keep-float"});
+    unsupported(node.graph(),
+                {"CMSIS-NN's int8 ", node.name(), " takes axes of at most ", kLongestAxis, ", not ",
+                 node.data().shape(), "; pin a shorter input with --shape, or use --keep-float"});
 }
 
 inline bool has_known_shapes(const Node& node) {

@@ -42,17 +42,17 @@ inline Value negated(Value x) {
 }
 
 inline Value minimum_by_maximum(const Node& node) {
-  const Value mirrored = negated(node.inputs[0]);
-  return negated(emit(kReduceMax, {mirrored, node.inputs[1]},
+  const Value mirrored = negated(node.data());
+  return negated(emit(kReduceMax, {mirrored, node.axes()},
                       shaped_like(mirrored, node.output().shape()), node.options));
 }
 
 /// For a part that is smaller than the whole along one axis only: one row at any position, or any
 /// number of rows at a constant one. Null for others.
 inline Value updated_by_joining(const Node& node) {
-  const Value x = node.inputs[0];
-  const Value part = node.inputs[1];
-  const Value corner = node.inputs[2];
+  const Value x = node.data();
+  const Value part = node.update();
+  const Value corner = node.corner();
   int axis = 0;
   while (axis + 1 < x.rank() && part.dim(axis) == x.dim(axis)) ++axis;
   const Dim length = x.dim(axis);
@@ -80,16 +80,15 @@ inline Value from_older_builtins(Node& node) {
   if (!KernelLimits(node).takes(data_of(node))) return {};
   switch (node.builtin()) {
     case Builtin::ReverseV2:
-      return reversed_by_slice(x, axes_in(node.inputs[1])[0]);
+      return reversed_by_slice(x, axes_in(node.axes())[0]);
     case Builtin::ReduceMin:
       return minimum_by_maximum(node);
     case Builtin::DynamicUpdateSlice:
       // A cache is too large to be copied twice.
       return node.graph().conversion.has_own_cache ? Value() : updated_by_joining(node);
     case Builtin::Sub:
-      return y.type() == Type::Int32 && node.activation() == Activation::None
-                 ? x + node.inputs[1] * -1
-                 : Value();
+      return y.type() == Type::Int32 && node.activation() == Activation::None ? x + node.rhs() * -1
+                                                                              : Value();
     default:
       return {};
   }

@@ -10,28 +10,28 @@ inline constexpr int64_t kLongestAxis = UINT16_MAX;
 
 /// arm_convolve_s16.c ignores groups, as arm_convolve_s8.c did before 2024-01.
 inline bool has_integer_groups(const Node& node) {
-  return node.is(Builtin::Conv2D) && is_quantized(node.inputs[0]) &&
-         node.inputs[0].dim(3) != node.inputs[1].dim(3);
+  return node.is(Builtin::Conv2D) && is_quantized(node.data()) &&
+         node.data().dim(3) != node.weights().dim(3);
 }
 
 inline bool slides_over_int8(const Node& node) {
   if (!is_any_of(node, {Builtin::Conv2D, Builtin::DepthwiseConv2D})) return false;
-  const Value weights = node.inputs[1];
+  const Value weights = node.weights();
   const bool is_pointwise = node.is(Builtin::Conv2D) && weights.dim(1) == 1 && weights.dim(2) == 1;
-  return node.inputs[0].type() == Type::Int8 && !is_pointwise;
+  return node.data().type() == Type::Int8 && !is_pointwise;
 }
 
 /// arm_convolve_s8.c and arm_depthwise_conv_s8.c keep sizes in 16 bits.
 inline bool has_long_image(const Node& node) {
   return slides_over_int8(node) &&
-         any_of(node.inputs[0].shape(), [](Dim size) { return size.number() > kLongestAxis; });
+         any_of(node.data().shape(), [](Dim size) { return size.number() > kLongestAxis; });
 }
 
 /// How far the last window of a convolution passes the end of a row, with the padding of both
 /// sides. It is negative if no window reaches the last columns.
 inline int64_t overhang_of(const Node& node) {
   return (node.output().dim(2).number() - 1) * node.option(option::kStrideW).integer() +
-         node.inputs[1].dim(2).number() - node.inputs[0].dim(2).number();
+         node.weights().dim(2).number() - node.data().dim(2).number();
 }
 
 /// On Helium, arm_convolve_1_x_n_s8.c copies a fixed number of columns for the windows at the right
@@ -39,8 +39,8 @@ inline int64_t overhang_of(const Node& node) {
 /// too (arm_depthwise_conv_wrapper_s8.c).
 inline bool misplaces_last_windows(const Node& node) {
   if (!slides_over_int8(node) || has_long_image(node)) return false;
-  const Value x = node.inputs[0];
-  const Value weights = node.inputs[1];
+  const Value x = node.data();
+  const Value weights = node.weights();
   const int64_t stride = node.option(option::kStrideW).integer();
   const bool is_one_row = x.dim(1) == 1 && weights.dim(1) == 1 && weights.dim(2) != 1;
   const bool takes_that_path = (node.is(Builtin::Conv2D) || x.dim(3) == 1) &&
@@ -56,12 +56,11 @@ inline bool misplaces_last_windows(const Node& node) {
 /// A convolution on one row, turned to run down one column. No element moves.
 inline Value on_one_column(const Node& node) {
   const auto turned = [](const Shape& shape) { return pick(shape, Axes{0, 2, 1, 3}); };
-  const Value x = node.inputs[0];
-  const Value weights = node.inputs[1];
+  const Value x = node.data();
+  const Value weights = node.weights();
   const Value y = node.output();
   Node& column = copy_of(
-      node,
-      {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.input(2)},
+      node, {reshape(x, turned(x.shape())), reshape(weights, turned(weights.shape())), node.bias()},
       shaped_like(y, turned(y.shape())));
   set_option(column, option::kStrideH, node.option(option::kStrideW));
   set_option(column, option::kStrideW, 1);
@@ -71,14 +70,14 @@ inline Value on_one_column(const Node& node) {
 
 /// Less padding costs nothing, and keeps Helium's fast path. Null if there is too little to drop.
 inline Value with_less_padding(const Node& node) {
-  const Node* padding = node.inputs[0].made_by(Builtin::Pad);
+  const Node* padding = node.data().made_by(Builtin::Pad);
   const int64_t spare = -overhang_of(node);
-  if (spare < 0 || !padding || !padding->inputs[1].is_constant()) return {};
+  if (spare < 0 || !padding || !padding->paddings().is_constant()) return {};
   const PadWidths widths = widths_of(*padding);
   if (widths.after[2].number() < spare) return {};
   const Value row =
-      pad(padding->inputs[0], widths.before, widths.after.with(2, widths.after[2] - spare));
-  return emit_like(node, {row, node.inputs[1], node.input(2)}, *node.output());
+      pad(padding->data(), widths.before, widths.after.with(2, widths.after[2] - spare));
+  return emit_like(node, {row, node.weights(), node.bias()}, *node.output());
 }
 
 inline Value with_windows_in_place(Node& node) {
@@ -89,11 +88,11 @@ inline Value with_windows_in_place(Node& node) {
 /// Before 2026-06, pooling.cc computes only the first image.
 inline bool pools_batch_of_integers(const Node& node) {
   return is_any_of(node, {Builtin::AveragePool2D, Builtin::MaxPool2D}) &&
-         is_quantized(node.inputs[0]) && node.inputs[0].dim(0) != 1;
+         is_quantized(node.data()) && node.data().dim(0) != 1;
 }
 
 inline Value pool_of_one_image(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   const auto pooled = [&](Value images, FunctionRef<Shape(const Shape&)> merged) {
     return emit_like(node, {reshape(images, merged(x.shape()))}, shaped_like(y, merged(y.shape())));

@@ -25,12 +25,12 @@ inline const char* danger_to(const Node& node) {
       return "a constant is beyond 65,504, and becomes infinite";
     if (largest > 0 && largest < kSmallestHalf) return "a constant is below 6e-8, and becomes 0";
   }
-  if (node.is(Builtin::Square) && guessed_range(node.inputs[0]).may_exceed(std::sqrt(kLargestHalf)))
+  if (node.is(Builtin::Square) && guessed_range(node.data()).may_exceed(std::sqrt(kLargestHalf)))
     return "its square overflows if a value passes 255";
-  if (node.is(Builtin::Exp) && guessed_range(node.inputs[0]).may_be_above(std::log(kLargestHalf)))
+  if (node.is(Builtin::Exp) && guessed_range(node.data()).may_be_above(std::log(kLargestHalf)))
     return "its exponential overflows if a value passes 11";
   const bool is_long_sum =
-      node.is(Builtin::Sum) && surely_less(node.output().size() * 2048, node.inputs[0].size());
+      node.is(Builtin::Sum) && surely_less(node.output().size() * 2048, node.data().size());
   return is_long_sum ? "it sums over 2,048 terms, which may overflow" : nullptr;
 }
 

@@ -51,7 +51,7 @@ inline const char* objection_to(const Node& node) {
     if (operand && must_be_stored && !operand->constant && !operand.made_by(Builtin::Dequantize))
       return "an operand that it needs beforehand is computed at run time";
   }
-  if (node.is(Builtin::StridedSlice) && !is_all(node.inputs[3], 1)) return "its steps are not 1";
+  if (node.is(Builtin::StridedSlice) && !is_all(node.strides(), 1)) return "its steps are not 1";
   constexpr int kMostJoined = 5;
   return node.is(Builtin::Concatenation) && node.inputs.size() > kMostJoined
              ? "it joins more than 5 tensors"
@@ -73,7 +73,7 @@ inline Coverage coverage_of(Graph& graph) {
   using Side = Partitions::Side;
   const auto side_of = [](const Node& node) -> std::optional<Side> {
     // It unpacks weights once, before all else.
-    if (node.is(Builtin::Dequantize) && node.inputs[0]->constant) return {};
+    if (node.is(Builtin::Dequantize) && node.data()->constant) return {};
     return objection_to(node) ? Side::Cpu : Side::Delegate;
   };
   const Partitions partitions(graph, side_of);

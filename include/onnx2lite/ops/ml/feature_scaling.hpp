@@ -13,8 +13,8 @@ class FeatureScaling {
   explicit FeatureScaling(Value features) : raw_(features) {
     while (steps_.size() < kMostSteps && raw_->producer && is_rising(*raw_->producer)) {
       const Node& node = *raw_->producer;
-      steps_.push_back({node.primitive->element, elements(node.inputs[1])});
-      raw_ = node.inputs[0];
+      steps_.push_back({node.primitive->element, elements(node.rhs())});
+      raw_ = node.lhs();
     }
   }
 
@@ -45,13 +45,13 @@ class FeatureScaling {
 
   static bool is_rising(const Node& node) {
     const Value y = node.output();
-    if (!is_arithmetic(node) || y.type() != Type::Float32 || !node.inputs[1].is_constant())
+    if (!is_arithmetic(node) || y.type() != Type::Float32 || !node.rhs().is_constant())
       return false;
-    const Value list = node.inputs[1];
+    const Value list = node.rhs();
     const bool goes_by_feature =
         list.size() == 1 || (list.size() == y.dim(-1) && list.dim(-1) == y.dim(-1));
     const Range range = range_of_constant(list);
-    return goes_by_feature && node.inputs[0].shape() == y.shape() && range.is_known() &&
+    return goes_by_feature && node.lhs().shape() == y.shape() && range.is_known() &&
            (node.has(Trait::kAdds) || range.low > 0);
   }
 

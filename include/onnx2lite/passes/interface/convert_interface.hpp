@@ -90,7 +90,7 @@ struct ConvertInterface : Pass {
     QParams found;
     for (const Node* node : graph.main.nodes) {
       if (!node->has(Trait::kSetsScale) || !is_quantized(node->output())) continue;
-      Value source = node->inputs[0].current();
+      Value source = node->data().current();
       while (source->producer && only_selects(*source->producer))
         source = source->producer->inputs[0].current();
       const QParams qparams = QParams::of(node->output());
@@ -121,7 +121,7 @@ struct ConvertInterface : Pass {
   static Value integers_of(Value y) {
     const bool is_wrapped = y.made_by(Builtin::Dequantize) || y.made_by(Builtin::Relabel);
     if (is_quantized(y)) return y;
-    return is_wrapped && is_quantized(y->producer->inputs[0]) ? y->producer->inputs[0] : Value();
+    return is_wrapped && is_quantized(y->producer->data()) ? y->producer->data() : Value();
   }
 
   static void convert_output(Graph& graph, int index) {

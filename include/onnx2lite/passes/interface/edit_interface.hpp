@@ -84,10 +84,10 @@ struct EditInterface : Pass {
   /// The parts of a join, seen through the transpose after it.
   static Span<Value> parts_of(Value y) {
     const Node* view = y.made_by(Builtin::Transpose);
-    const Node* join = (view ? view->inputs[0] : y).made_by(Builtin::Concatenation);
+    const Node* join = (view ? view->data() : y).made_by(Builtin::Concatenation);
     const Span<Value> parts =
         join && y.type() == Type::Float32 ? y.graph().arena.copy(join->inputs) : Span<Value>();
-    for (Value& part : parts) part = view ? transpose(part, axes_in(view->inputs[1])) : part;
+    for (Value& part : parts) part = view ? transpose(part, axes_in(view->permutation())) : part;
     return parts;
   }
 

@@ -53,14 +53,14 @@ inline Value composed(Node& node) {
     case Builtin::Tile:
       return tiled(x, y.shape());
     case Builtin::DynamicUpdateSlice:
-      return selected_in(x, node.inputs[1], node.inputs[2]);
+      return selected_in(x, node.if_true(), node.if_false());
     case Builtin::ReduceAny:
-      return reduce_max(cast(x, Type::Float32), axes_in(node.inputs[1])) > 0;
+      return reduce_max(cast(x, Type::Float32), axes_in(node.axes())) > 0;
     case Builtin::ReduceAll:
-      return reduce_min(cast(x, Type::Float32), axes_in(node.inputs[1])) > 0;
+      return reduce_min(cast(x, Type::Float32), axes_in(node.axes())) > 0;
     case Builtin::Pow: {
       // A negative base gives NaN either way, unless the exponent is whole.
-      const std::optional<double> exponent = uniform_number(node.inputs[1]);
+      const std::optional<double> exponent = uniform_number(node.rhs());
       return exponent && *exponent != std::floor(*exponent) && x.shape() == y.shape()
                  ? exp(log(x) * *exponent)
                  : Value();

@@ -98,7 +98,7 @@ struct NarrowIntegers : Pass {
       if (node.is(Builtin::Where)) return keep_wide(node);  // Its type is no choice.
       for (const Value y : node.outputs) narrow(y);
       if (node.is(Builtin::Cast) && !is_quantized(node.output()))
-        replace(node, cast(node.inputs[0], node.output().type()));
+        replace(node, cast(node.data(), node.output().type()));
     });
     narrow_block(graph.main);
   }

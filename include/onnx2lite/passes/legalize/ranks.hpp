@@ -58,7 +58,7 @@ inline void axis_by_axis(Node& node) {
   const bool is_last = node.primitive->axes == AxisRule::LastAxis;
   Span<Value> current = node.graph().arena.copy(node.inputs);
   Span<Value> results;
-  Shape shape = node.inputs[0].shape();
+  Shape shape = node.data().shape();
   for (const int axis : worked_axes(node)) {
     const Span<Value> inputs = node.graph().arena.copy(current);
     for (int i = 0; i < inputs.size(); ++i) {
@@ -99,9 +99,9 @@ inline Value merge_batches(Node& node) {
     return reshape(broadcast_to(x, batch + matrix), Shape{product(batch)} + matrix);
   };
   const Shape shape = Shape{product(batch)} + whole.from(batch.size());
-  return reshape(emit_like(node, {merged(node.inputs[0]), merged(node.inputs[1])},
-                           shaped_like(node.output(), shape)),
-                 whole);
+  return reshape(
+      emit_like(node, {merged(node.lhs()), merged(node.rhs())}, shaped_like(node.output(), shape)),
+      whole);
 }
 
 /// How many of its inputs one join may have.
@@ -137,7 +137,7 @@ inline bool legalize(Node& node) {
   if (node.is(Builtin::BatchMatMul)) {
     replace(node, merge_batches(node));
   } else if (rule == AxisRule::Transpose) {
-    replace(node, stepwise_transpose(node.inputs[0], axes_in(node.inputs[1]), limit));
+    replace(node, stepwise_transpose(node.data(), axes_in(node.permutation()), limit));
   } else if (rule == AxisRule::Elementwise) {
     merge_elementwise(node, limit);
   } else if (rule != AxisRule::Fixed) {

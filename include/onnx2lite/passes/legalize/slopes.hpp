@@ -8,8 +8,8 @@
 ONNX2LITE_DETAIL_BEGIN
 
 inline bool has_list_of_slopes(const Node& prelu) {
-  const Dim channels = prelu.inputs[0].dim(-1);
-  const Value slope = prelu.inputs[1];
+  const Dim channels = prelu.data().dim(-1);
+  const Value slope = prelu.slope();
   const bool is_list = slope.size() == 1 || (slope.size() == channels && slope.dim(-1) == channels);
   return slope.is_constant() && is_list && channels.is_known();
 }
@@ -17,13 +17,13 @@ inline bool has_list_of_slopes(const Node& prelu) {
 inline bool lacks_slope_for_each_channel(const Node& node) {
   const Value x = node.input(0);
   if (!node.is(Builtin::Prelu) || x.type() != Type::Float32 || x.rank() == 0) return false;
-  return !has_list_of_slopes(node) || node.inputs[1].size() != x.dim(-1);
+  return !has_list_of_slopes(node) || node.slope().size() != x.dim(-1);
 }
 
 inline Value slopes_by_channel(Node& node) {
   if (!lacks_slope_for_each_channel(node)) return {};
-  const Value x = node.inputs[0];
-  const Value slope = node.inputs[1];
+  const Value x = node.data();
+  const Value slope = node.slope();
   return has_list_of_slopes(node)
              ? emit_like(node, {x, broadcast_to(flatten(slope), {x.dim(-1)})}, *x)
              : maximum(x, 0) + minimum(x, 0) * slope;

@@ -21,14 +21,14 @@ inline Value of_group(Value x, int64_t group, int64_t groups) {
 }
 
 inline Value split_groups(Node& node) {
-  if (!node.is(Builtin::Conv2D) || node.inputs[0].dim(3) == node.inputs[1].dim(3)) return {};
-  const int64_t groups = node.inputs[0].dim(3).number() / node.inputs[1].dim(3).number();
+  if (!node.is(Builtin::Conv2D) || node.data().dim(3) == node.weights().dim(3)) return {};
+  const int64_t groups = node.data().dim(3).number() / node.weights().dim(3).number();
   const Value y = node.output();
   const Span<Value> parts = node.graph().arena.array<Value>(groups);
   for (int i = 0; i < groups; ++i) {
     parts[i] = emit_like(node,
-                         {equal_part(node.inputs[0], 3, i, groups),
-                          of_group(node.inputs[1], i, groups), of_group(node.input(2), i, groups)},
+                         {equal_part(node.data(), 3, i, groups),
+                          of_group(node.weights(), i, groups), of_group(node.bias(), i, groups)},
                          shaped_like(y, y.shape().with(3, floor_div(y.dim(3), groups))));
   }
   return concat(parts, 3);
@@ -53,7 +53,7 @@ struct SplitGroups : Pass {
   static Value split_depthwise(Node& node) {
     const int64_t multiplier = node.option(option::kDepthMultiplier).integer();
     if (!has_too_many_channels(node) || multiplier > kMostDepthwiseChannels) return {};
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     const Value y = node.output();
     Vector<Value> parts(node.graph().arena);
     const int64_t most = kMostDepthwiseChannels / multiplier;
@@ -63,7 +63,7 @@ struct SplitGroups : Pass {
         return slice_axis(list, list.rank() - 1, first * multiplier, count * multiplier);
       };
       parts.push_back(emit_like(
-          node, {slice_axis(x, 3, first, count), of_part(node.inputs[1]), of_part(node.inputs[2])},
+          node, {slice_axis(x, 3, first, count), of_part(node.weights()), of_part(node.bias())},
           shaped_like(y, y.shape().with(3, count * multiplier))));
     }
     return concat(parts, 3);

@@ -42,7 +42,7 @@ inline Value legal_cast(Value x, Type type) {
 
 /// TFLite Micro turns uint8 only from and into int8 (micro/kernels/quantize_common.cc).
 inline void requantize_through_int8(Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   const Value y = node.output();
   const Value unsigned_end = y.type() == Type::Uint8 ? y : x;
   if (unsigned_end.type() != Type::Uint8 || x.type() == Type::Int8 || y.type() == Type::Int8)

@@ -199,7 +199,7 @@ inline Value dense_with(const Node& node, const KernelForm& form, bool may_round
 }
 
 inline Value looked_up(const Node& node, Value table) {
-  return emit(kEmbeddingLookup, {node.inputs[1], table}, {Type::Float32, node.output().shape()});
+  return emit(kEmbeddingLookup, {node.indices(), table}, {Type::Float32, node.output().shape()});
 }
 
 /// For each block of a table, its scale over the one that the kernel's form has. Null if float16
@@ -223,7 +223,7 @@ inline Value scale_corrections(Value table, const KernelForm& form) {
 
 /// `corrections` may be null.
 inline Value rows_of(const Node& node, const KernelForm& form, Value corrections) {
-  const Value positions = node.inputs[1];
+  const Value positions = node.indices();
   Value y = looked_up(node, form.weights);
   const bool corrects = corrections && !is_all(corrections, 1);
   if (form.offsets || corrects) {
@@ -239,7 +239,7 @@ inline Value rows_of(const Node& node, const KernelForm& form, Value corrections
 
 /// Looks up the integers alone, and decodes those rows as ONNX does.
 inline Value exact_rows(const Node& node) {
-  const Value table = node.inputs[0];
+  const Value table = node.data();
   const Constant* source =
       table.dim(1).number() % 2 == 0 ? in_blocks(table, common_block(table)) : nullptr;
   if (!source) return {};
@@ -253,7 +253,7 @@ inline Value exact_rows(const Node& node) {
   };
   const Value integers = reshape(
       source->is_sub_byte() ? looked_up(node, parts.integers)
-                            : cast(gather(parts.integers, node.inputs[1], 0), Type::Float32),
+                            : cast(gather(parts.integers, node.indices(), 0), Type::Float32),
       blocks);
   return reshape((integers - of_rows(parts.zero_points)) * of_rows(parts.scales),
                  node.output().shape());

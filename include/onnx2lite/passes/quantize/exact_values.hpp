@@ -64,8 +64,8 @@ class Tracer {
   /// It sums nothing, and so only scales, as frequencies do the positions of a rotary embedding.
   static bool is_outer_product(const Node& node) {
     if (node.is(Builtin::FullyConnected))
-      return node.inputs[1].dim(-1) == 1 && (!node.input(2) || is_all(node.inputs[2], 0));
-    return node.is(Builtin::BatchMatMul) && node.inputs[0].dim(-1) == 1;
+      return node.weights().dim(-1) == 1 && (!node.bias() || is_all(node.bias(), 0));
+    return node.is(Builtin::BatchMatMul) && node.lhs().dim(-1) == 1;
   }
 
   int layers_of(Value x) const { return facts_.get(x).layers; }
@@ -172,7 +172,7 @@ class Tracer {
       if (y->defines_symbols) note(y, Use::Index);
     }
     // Of an angle of many turns, only the last bits count.
-    if (is_any_of(node, {Builtin::Sin, Builtin::Cos})) note(node.inputs[0], Use::Threshold);
+    if (is_any_of(node, {Builtin::Sin, Builtin::Cos})) note(node.data(), Use::Threshold);
     const Use use = use_in(node);
     for (int i = 0; node.bodies.empty() && i < node.inputs.size(); ++i) {
       const Value x = node.inputs[i];

@@ -21,8 +21,8 @@ inline bool is_dense(const Node& node) {
 /// The other hybrid kernels are slower than floats.
 inline bool has_fast_kernel(const Node& node) {
   if (!node.is(Builtin::Conv2D)) return is_dense(node);
-  const Value weights = node.inputs[1];
-  return weights.dim(3) == node.inputs[0].dim(3) && weights.dim(0) != 1;
+  const Value weights = node.weights();
+  return weights.dim(3) == node.data().dim(3) && weights.dim(0) != 1;
 }
 
 /// Gives the node symmetric weights that are not below kLowestWeight.
@@ -37,7 +37,7 @@ inline void set_weights(Node& node, Value integers) {
     integers = with_scales(integers, 0,
                            [&](int i) { return i == 0 ? std::nextafter(first, FLT_MAX) : first; });
   }
-  node.inputs[1] = integers;
+  node.weights() = integers;
 }
 
 /// A dense layer whose weights were clipped in a few channels. What they lost goes through two thin
@@ -45,7 +45,7 @@ inline void set_weights(Node& node, Value integers) {
 /// more than a quarter to the weights' bytes.
 inline Value with_remainder(const Node& node, const SymmetricWeights& symmetrized) {
   Graph& graph = node.graph();
-  const Value reals = node.inputs[1];
+  const Value reals = node.weights();
   const int64_t channels = reals.dim(0).number();
   const int64_t depth = reals.dim(1).number();
   const int64_t count = symmetrized.clipped_channels.size();

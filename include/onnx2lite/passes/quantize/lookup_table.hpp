@@ -29,7 +29,7 @@ inline Value lookup_table(const Node& node, Value x, QParams qparams) {
       return given->constant ? elements(given).real(0)
                              : static_cast<double>(i - 128 - zero_point_of(x)) * scale_of(x);
     };
-    const double y = node.primitive->element->real(operand(node.inputs[0]), operand(node.input(1)));
+    const double y = node.primitive->element->real(operand(node.lhs()), operand(node.input(1)));
     return quantized_number(std::isnan(y) ? 0 : std::clamp(y, bounds.low, bounds.high),
                             qparams.quantization->scales[0], qparams.zero_point(), Type::Int8);
   });

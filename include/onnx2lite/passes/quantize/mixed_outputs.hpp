@@ -42,15 +42,15 @@ inline Parts parts_among(Span<double> sizes, int fewest = 1) {
 inline bool is_function(const Node& node) {
   const ElementRule* rule = node.primitive->element;
   if (!rule || !rule->real || is_arithmetic(node) || commutes_with_rounding(node)) return false;
-  const bool has_one_tensor = node.inputs.size() == 1 || node.inputs[1].is_constant();
-  return has_one_tensor && node.inputs[0].type() == Type::Float32 && !node.is(Builtin::Cast);
+  const bool has_one_tensor = node.inputs.size() == 1 || node.rhs().is_constant();
+  return has_one_tensor && node.data().type() == Type::Float32 && !node.is(Builtin::Cast);
 }
 
 /// Whether it is a dense layer in which each channel takes only a few of the inputs, as in a change
 /// from the centres of boxes to their corners.
 inline bool recombines_columns(const Node& node) {
-  if (!node.is(Builtin::FullyConnected) || !node.inputs[1].is_constant()) return false;
-  const Value weights = node.inputs[1];
+  if (!node.is(Builtin::FullyConnected) || !node.weights().is_constant()) return false;
+  const Value weights = node.weights();
   if (weights.size().number() > folding::kFreeElements) return false;
   const Span<int64_t> terms = node.graph().arena.array<int64_t>(weights.dim(0).number());
   for_each_weight(weights, 0, [&](int64_t, int64_t channel, float weight) {
@@ -135,8 +135,7 @@ class Finder {
 
  private:
   static bool is_float_cast(const Node& node) {
-    return node.is(Builtin::Cast) && is_float(node.inputs[0].type()) &&
-           is_float(node.output().type());
+    return node.is(Builtin::Cast) && is_float(node.data().type()) && is_float(node.output().type());
   }
 
   static bool decides(const Node& node) {
@@ -144,7 +143,7 @@ class Finder {
   }
 
   bool keeps_parts(const Node& node) const {
-    const bool divides_by_data = node.is(Builtin::Div) && !node.inputs[1].is_constant();
+    const bool divides_by_data = node.is(Builtin::Div) && !node.rhs().is_constant();
     const bool pools = node.has(Trait::kReduces) || node.has(Trait::kAverages);
     const bool picks = commutes_with_rounding(node) || node.is(Builtin::SelectV2);
     const bool maps = is_float_cast(node) || is_function(node) || recombines_columns(node) ||
@@ -197,7 +196,7 @@ class Finder {
     Parts parts = parts_of(x, product.is(Builtin::Div) && operand == 1);
     const bool is_per_channel = x.size() != 1 && x.size() != product.output().size();
     while (x->producer && (is_rearrangement(*x->producer) || x.made_by(Builtin::Cast)))
-      x = x->producer->inputs[0];
+      x = x->producer->data();
     if (is_per_channel && contains(graph_.main.inputs, x))
       parts = {std::min(parts.least, 1.0), std::min(parts.finest, 1.0)};
     return parts;
@@ -249,7 +248,7 @@ class Finder {
       return {all.least, std::min(all.finest, columns.finest * gain)};
     }
     if (is_function(node)) {
-      const double size = size_after(node, parts_of(node.inputs[0]).finest);
+      const double size = size_after(node, parts_of(node.data()).finest);
       return {size, size};
     }
     if (node.has(Trait::kScales)) {
@@ -258,8 +257,8 @@ class Finder {
       return {a.least == 0 || b.least == 0 ? 0 : a.least * b.least, a.finest * b.finest};
     }
     if (is_arithmetic(node)) {
-      const Parts a = parts_of(node.inputs[0]);
-      const Parts b = parts_of(node.inputs[1]);
+      const Parts a = parts_of(node.lhs());
+      const Parts b = parts_of(node.rhs());
       // A small addend stands alone only where the other has zeros.
       const double least = a.least + b.least;
       return {least, least > 0 ? least : std::min(a.finest, b.finest)};

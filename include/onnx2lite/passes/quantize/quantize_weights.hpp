@@ -52,7 +52,7 @@ struct QuantizeWeights : Pass {
   }
 
   static bool looks_up_integers_above(const Node& node, double limit) {
-    return looks_up_whole_numbers(node) && range_of_constant(node.inputs[0]).magnitude() > limit;
+    return looks_up_whole_numbers(node) && range_of_constant(node.data()).magnitude() > limit;
   }
 
   static void store_as_float16(Node& node) {
@@ -63,8 +63,8 @@ struct QuantizeWeights : Pass {
                                            Builtin::Mul, Builtin::Prelu});
     if (!has_weights) return;
     const bool needs_half_bias = needs_bias_like_weights(node) &&
-                                 is_worth_narrowing(node.inputs[1]) &&
-                                 suits_float16(node.inputs[1], false);
+                                 is_worth_narrowing(node.weights()) &&
+                                 suits_float16(node.weights(), false);
     for (Value& x : node.inputs) {
       const bool is_half_bias = needs_half_bias && &x == &node.inputs.back() && x.is_constant() &&
                                 x.type() == Type::Float32;
@@ -91,9 +91,9 @@ struct QuantizeWeights : Pass {
     if (!table) return;
     const Value scales = tabulate(node.graph(), Type::Float32, {table.dim(axis)},
                                   [&](int64_t i) { return channel_scale(table, i); });
-    const Value rows = gather(relabel(table, nullptr), node.inputs[1], axis);
+    const Value rows = gather(relabel(table, nullptr), node.indices(), axis);
     replace(node, cast(rows, Type::Float32) *
-                      along_axis(gather(scales, node.inputs[1], 0), axis, rows.rank()));
+                      along_axis(gather(scales, node.indices(), 0), axis, rows.rank()));
     count_pattern(node.graph());
   }
 

@@ -40,14 +40,14 @@ inline void match_bias_to_weights(Node& node) {
 inline void make_tied_tables_signed(Graph& graph) {
   Vector<Shape> matrices(graph.arena);
   for_each_node(graph.main, [&](const Node& node) {
-    const Value weights = node.is(Builtin::FullyConnected) ? node.inputs[1] : Value();
+    const Value weights = node.is(Builtin::FullyConnected) ? node.weights() : Value();
     if (is_encoded(weights) && weights->constant->stored == Type::Uint8 &&
         !contains(matrices, weights.shape()))
       matrices.push_back(weights.shape());
   });
   if (matrices.empty() || graph.backend().is_short_of_ram) return;
   apply_lowering(graph, [&](Node& node) {
-    const Value table = node.is(Builtin::Gather) ? node.inputs[0] : Value();
+    const Value table = node.is(Builtin::Gather) ? node.data() : Value();
     if (!is_quantized(table) || !table.is_constant() || table.type() != Type::Uint8 ||
         !contains(matrices, table.shape()))
       return Value();
@@ -65,7 +65,7 @@ inline void make_tied_tables_signed(Graph& graph) {
 /// 2.19, so it moves their bits as int16.
 inline Value gather_halves(const Node& node) {
   constexpr int64_t kLeastElements = 1024;
-  const Value table = node.is(Builtin::Gather) ? node.inputs[0] : Value();
+  const Value table = node.is(Builtin::Gather) ? node.data() : Value();
   const bool is_half = table && table.is_constant() && table.type() == Type::Float32 &&
                        table->constant->stored == Type::Float16 && !table->constant->scales;
   if (!is_half || table->recipe || table.size().number() < kLeastElements ||
@@ -80,7 +80,7 @@ inline Value gather_halves(const Node& node) {
   bits.stored = Type::Int16;
   const Shape& shape = node.output().shape();
   const Value rows =
-      emit_like(node, {constant(graph, {Type::Int16, table.shape()}, bits), node.inputs[1]},
+      emit_like(node, {constant(graph, {Type::Int16, table.shape()}, bits), node.indices()},
                 {Type::Int16, shape});
   return cast(emit(kBitcast, {rows}, {Type::Float16, shape}), Type::Float32);
 }

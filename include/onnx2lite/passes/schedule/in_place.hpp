@@ -23,7 +23,7 @@ inline bool would_destroy_source(Value x) {
   if (x->uses != 1) return false;
   bool is_still_needed = false;
   while (is_alias(x)) {
-    x = x->producer->inputs[0];
+    x = x->producer->data();
     is_still_needed |= x->uses > 1;
   }
   if (!is_still_needed || !x->producer) return false;

@@ -57,7 +57,7 @@ class SubgraphCloser {
         if (kind == Kind::Branch && y->constant) continue;
         if (kind == Kind::Branch && early_.has_elements(y))
           y = emit_kept(new_node(graph_, kCast, {y}, {*y}));
-        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->inputs[0]->constant;
+        const bool is_stored = y.made_by(Builtin::Dequantize) && y->producer->data()->constant;
         const bool is_made_here = y->producer && y->producer->block == &block;
         const bool is_repeated = std::exchange(entry(y).output_of, &block) == &block;
         if (is_stored || !is_made_here || is_repeated) y = copy(y);

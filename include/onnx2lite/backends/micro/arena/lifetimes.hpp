@@ -73,7 +73,7 @@ class Lifetimes {
       const bool is_output = of(y)->last == liveness.end;
       const bool may_share =
           node.is(Builtin::Reshape)
-              ? x == node.inputs[0] && !(of(x)->is_state && is_output)
+              ? x == node.data() && !(of(x)->is_state && is_output)
               : node.primitive->axes == AxisRule::Elementwise && of(x)->last == time;
       if (!may_share) continue;
       of(x)->last = std::max(of(x)->last, of(y)->last);

@@ -90,7 +90,7 @@ inline int64_t lasting_bytes(const Node& node, bool is_64_bits) {
   // A multiplier and a shift for each channel.
   const bool has_multipliers =
       weighted(node) && (!node.is(Builtin::FullyConnected) ||
-                         (is_quantized(y) && node.inputs[1]->quantization->is_per_axis()));
+                         (is_quantized(y) && node.weights()->quantization->is_per_axis()));
   if (has_multipliers) bytes += 2 * aligned(4 * y.dim(-1).number());
   if (is_any_of(node, {Builtin::Gather, Builtin::DepthToSpace, Builtin::BatchMatMul}))
     bytes += shape_bytes(y);

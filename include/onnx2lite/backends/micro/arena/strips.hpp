@@ -32,9 +32,9 @@ inline bool is_pad(const Node& node) { return is_any_of(node, {Builtin::Pad, Bui
 /// Whether each row of the result needs only rows nearby.
 inline bool is_local(const Node& node) {
   if (node.outputs.size() != 1 || node.output().rank() != 4) return false;
-  if (is_pad(node)) return node.inputs[1].is_constant();
+  if (is_pad(node)) return node.paddings().is_constant();
   if (node.is(Builtin::AveragePool2D)) return node.option(option::kPadding) == Padding::Valid;
-  if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.inputs[0]->constant;
+  if (has_window(node)) return !node.is(Builtin::TransposeConv) && !node.data()->constant;
   if (node.primitive->axes == AxisRule::Join) return node.option(option::kAxis) != 1;
   return node.primitive->axes == AxisRule::Elementwise &&
          all_of(node.inputs, [](Value x) { return x.rank() != 3 || x.dim(0) == 1; });
@@ -100,7 +100,7 @@ class Stretch {
       for (int j = i; j <= last_reader(i); ++j)
         alive[j] += row_bytes(node.output()) * (*made)[i].count();
       estimate.bytes = std::max(
-          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.inputs[0]) >= 0 ? 0 : copies));
+          estimate.bytes, alive[i] + (is_pad(node) && maker_of(node.data()) >= 0 ? 0 : copies));
       estimate.work +=
           count * copies + multiply_accumulates(node) / whole *
                                std::max<int64_t>(count * (*made)[i].count() - whole, 0);
@@ -160,7 +160,7 @@ class Stretch {
   static Value padded(const Node& node, Value x, Dim above, Dim below) {
     if (is_pad(node))
       return pad(x, widths_of(node).before.with(1, above), widths_of(node).after.with(1, below),
-                 node.input(2));
+                 node.bias());
     const Slide across = slide_of(node, 2);
     Value filler;
     if (node.is(Builtin::MaxPool2D)) {

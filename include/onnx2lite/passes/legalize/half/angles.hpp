@@ -36,9 +36,8 @@ inline Value through_copies(Value x, FunctionRef<Value(Value)> source, int steps
 inline Value positions_in(Value x) {
   return through_copies(x, [](Value real) {
     const Node* node = real.made_by(Builtin::Cast);
-    const bool is_whole =
-        node && is_integer(node->inputs[0].type()) && !is_quantized(node->inputs[0]);
-    return is_whole ? cast(node->inputs[0], Type::Int32) : Value();
+    const bool is_whole = node && is_integer(node->data().type()) && !is_quantized(node->data());
+    return is_whole ? cast(node->data(), Type::Int32) : Value();
   });
 }
 
@@ -57,7 +56,7 @@ inline std::pair<Value, Value> factors_of(const Node& node) {
   const Value a = node.input(0);
   const Value b = node.input(1);
   if (node.is(Builtin::Mul)) return {a, b};
-  if (node.is(Builtin::FullyConnected) && b.dim(1) == 1 && a.dim(-1) == 1 && !node.input(2))
+  if (node.is(Builtin::FullyConnected) && b.dim(1) == 1 && a.dim(-1) == 1 && !node.bias())
     return {a, flatten(b)};
   if (!node.is(Builtin::BatchMatMul)) return {};
   const Value right = node.option(option::kAdjY).integer() != 0 ? transpose_matrices(b) : b;
@@ -81,7 +80,7 @@ inline Value within_a_turn(Value angle) {
 inline Value wave_of_positions(Node& node) {
   const Value y = node.output();
   if (!is_any_of(node, {Builtin::Sin, Builtin::Cos}) || y.type() != Type::Float32) return {};
-  const Value angle = through_copies(node.inputs[0], [](Value x) { return within_a_turn(x); });
+  const Value angle = through_copies(node.data(), [](Value x) { return within_a_turn(x); });
   return angle ? emit_like(node, {angle}, *y) : Value();
 }
 

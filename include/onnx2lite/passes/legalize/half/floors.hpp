@@ -34,8 +34,8 @@ struct Floor {
 inline std::optional<double> power_of(double number, const Node& node) {
   if (is_any_of(node, {Builtin::Abs, Builtin::Square, Builtin::Sqrt, Builtin::Rsqrt}))
     return node.primitive->element->real(number, 0);
-  const bool is_power = node.is(Builtin::Pow) && node.inputs[0].shape() == node.output().shape();
-  const std::optional<double> exponent = is_power ? uniform_number(node.inputs[1]) : std::nullopt;
+  const bool is_power = node.is(Builtin::Pow) && node.lhs().shape() == node.output().shape();
+  const std::optional<double> exponent = is_power ? uniform_number(node.rhs()) : std::nullopt;
   return exponent ? std::optional(std::pow(number, *exponent)) : std::nullopt;
 }
 
@@ -51,7 +51,7 @@ inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8
   const Node* node = y->producer;
   if (!node || y.type() != Type::Float32 || steps == 0) return {};
   if (is_any_of(*node, {Builtin::Add, Builtin::Maximum, Builtin::Minimum})) {
-    const int place = node->inputs[0].is_constant() ? 0 : 1;
+    const int place = node->lhs().is_constant() ? 0 : 1;
     const Value x = node->inputs[1 - place];
     const double number = uniform_number(node->inputs[place]).value_or(0);
     if (x.shape() != y.shape()) return {};
@@ -63,7 +63,7 @@ inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8
   }
   const bool is_view = is_rearrangement(*node);
   if (!is_view && !power_of(1, *node)) return {};
-  const std::optional<Floor> inner = floor_of(node->inputs[0], largest_kept, steps - 1);
+  const std::optional<Floor> inner = floor_of(node->data(), largest_kept, steps - 1);
   if (!inner) return {};
   if (is_view) {
     const Span<Value> inputs = y.graph().arena.copy(node->inputs);
@@ -77,15 +77,15 @@ inline std::optional<Floor> floor_of(Value y, double largest_kept, int steps = 8
 
 /// A divisor that has become 0 is raised to the least normal float16, so that 0 over it is 0.
 inline Value floored_quotient(const Node& node) {
-  const std::optional<Floor> below = floor_of(node.inputs[1], kLeastHalf);
+  const std::optional<Floor> below = floor_of(node.rhs(), kLeastHalf);
   if (!below) return {};
   const Value raise = below->is_vanished * kLeastHalf;
-  Value dividend = node.inputs[0];
+  Value dividend = node.lhs();
   if (const std::optional<Floor> above = floor_of(dividend, kLeastHalf)) {
     const double ratio = std::min(above->level / below->level, kLargestHalf);
     dividend = dividend + raise * above->is_vanished * ratio;
   }
-  return emit_like(node, {dividend, node.inputs[1] + raise}, *node.output());
+  return emit_like(node, {dividend, node.rhs() + raise}, *node.output());
 }
 
 /// Where only the floor is left of its operand, the node gives `function` of that. A result that is
@@ -107,7 +107,7 @@ inline Value with_floor_kept(Node& node) {
   if (power_of(1, node))
     return floored_function(node, 0, [&](double x) { return *power_of(x, node); });
   if (!node.is(Builtin::Div)) return {};
-  const std::optional<double> dividend = uniform_number(node.inputs[0]);
+  const std::optional<double> dividend = uniform_number(node.lhs());
   if (!dividend || node.activation() != Activation::None) return floored_quotient(node);
   return floored_function(node, 1, [&](double x) { return *dividend / x; });
 }

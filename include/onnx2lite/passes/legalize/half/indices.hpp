@@ -112,8 +112,8 @@ class Rebuilder {
 
   /// What the node divides a whole number by; else null.
   Value whole_divisor(const Node& node) {
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     if ((!a->constant && of(a).kind != Kind::Whole) || !is_integral(a)) return {};
     if (node.is(Builtin::Div)) return is_integral(b) && !bounds_.of(b).includes(0) ? b : Value();
     int exponent = 0;
@@ -125,8 +125,8 @@ class Rebuilder {
   /// A quotient stays one when a whole number is added, as in the length after a strided window.
   std::optional<Facts> facts_of_quotient(const Node& node) {
     if (!is_arithmetic(node) || node.activation() != Activation::None) return {};
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     Facts facts{Kind::Rounded, false, true};
     if (node.has(Trait::kScales)) {
       facts.divisor = whole_divisor(node);
@@ -141,7 +141,7 @@ class Rebuilder {
   }
 
   Facts facts_of_rounding(const Node& node) {
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     if (node.is(Builtin::Sign)) return {Kind::Whole};
     Facts result{Kind::Whole};
     result.is_clamped = of(x).is_clamped || of(x).kind == Kind::Given;
@@ -168,7 +168,7 @@ class Rebuilder {
     const bool keeps_whole =
         node.has(Trait::kAdds) ||
         is_any_of(node, {Builtin::Mul, Builtin::Square, Builtin::Sum, Builtin::CumSum}) ||
-        (node.is(Builtin::FloorMod) && !bounds_.of(node.inputs[1]).includes(0));
+        (node.is(Builtin::FloorMod) && !bounds_.of(node.rhs()).includes(0));
     if ((!picks && !keeps_whole) || node.outputs.size() > 1) return {};
     Facts result{Kind::Whole, false, true};
     result.is_looked_up = node.is(Builtin::Gather) && x.is_constant() && x.rank() == 1;
@@ -197,11 +197,11 @@ class Rebuilder {
     const Facts result = of(node.output());
     const bool may_shrink = is_any_of(node, {Builtin::Sub, Builtin::FloorMod}) || is_rounding(node);
     if (!may_shrink || result.kind != Kind::Whole || !result.is_rebuilt) return false;
-    const Facts operand = of(node.inputs[0]);
+    const Facts operand = of(node.data());
     if (operand.kind == Kind::Given) return false;
     // Only positions have such a proved bound; an input that is cast may be a mask.
     const double largest =
-        operand.divisor ? operand.largest_dividend : bounds_.of(node.inputs[0]).magnitude();
+        operand.divisor ? operand.largest_dividend : bounds_.of(node.lhs()).magnitude();
     return largest > kLargestWholeHalf && largest <= kLargestWholeFloat;
   }
 
@@ -216,7 +216,7 @@ class Rebuilder {
     }
     if (picks_positions(node)) return is_integral(a) && of(a).is_fragile && !of(a).is_clamped;
     if (!is_comparison(node)) return splits_positions(node);
-    const Value b = node.inputs[1];
+    const Value b = node.rhs();
     // Of the many thresholds of a forest, some always lie close to a feature.
     const auto meets_list = [&](Value x, Value list) {
       return of(list).is_looked_up && !x->constant && of(x).kind != Kind::Whole;
@@ -271,8 +271,8 @@ class Rebuilder {
   }
 
   void rebuild_quotient(const Node& node, Facts& quotient) {
-    const Value a = node.inputs[0];
-    const Value b = node.inputs[1];
+    const Value a = node.lhs();
+    const Value b = node.rhs();
     if (node.has(Trait::kScales)) {
       quotient.dividend = dividend_twin(a, quotient.divisor);
       return;
@@ -291,7 +291,7 @@ class Rebuilder {
 
   /// A quotient as a cast, FLOOR or CEIL makes it whole.
   Value rounded_quotient(const Node& rounding) {
-    const Facts quotient = of(rounding.inputs[0]);
+    const Facts quotient = of(rounding.data());
     const Value a = quotient.dividend;
     const Value b = twin_of(quotient.divisor, a.type());
     const auto with_addend = [&](Value whole) {
@@ -319,7 +319,7 @@ class Rebuilder {
   }
 
   Value rebuilt(const Node& node) {
-    const Value x = node.inputs[0];
+    const Value x = node.data();
     if ((is_rounding(node) || node.is(Builtin::Cast)) && divisor_of(x))
       return rounded_quotient(node);
     const Type type = exact_type(node);

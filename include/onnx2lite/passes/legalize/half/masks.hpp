@@ -21,10 +21,10 @@ inline double finite_magnitude(Value x) {
 /// A mask such as (1 - m) * -1e9 is 0 where it is open, but 0 times infinity is NaN.
 inline Value zero_times_huge(Node& node) {
   if (!node.has(Trait::kScales) || node.output().type() != Type::Float32) return {};
-  const double size = finite_magnitude(node.inputs[1]);
-  const bool is_tiny_divisor = size > 0 && size < kLeastHalf && uniform_number(node.inputs[1]);
+  const double size = finite_magnitude(node.rhs());
+  const bool is_tiny_divisor = size > 0 && size < kLeastHalf && uniform_number(node.rhs());
   if (node.is(Builtin::Div) ? !is_tiny_divisor : size <= kLargestHalf) return {};
-  return select(equal(node.inputs[0], 0), 0, emit_like(node, node.inputs, *node.output()));
+  return select(equal(node.lhs(), 0), 0, emit_like(node, node.inputs, *node.output()));
 }
 
 /// Whether the model's own constants can put scores below kMaskedScore.
@@ -33,7 +33,7 @@ inline bool may_be_masked(Value scores) { return guessed_range(scores).may_be_be
 /// A softmax gives NaN for a lane that is all -inf.
 inline Value raised_scores(Node& node) {
   if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   return may_be_masked(x) ? emit_like(node, {maximum(x, kMaskedScore)}, *x) : Value();
 }
 
@@ -45,7 +45,7 @@ inline Value raised_in_half(Value x) {
 /// A mask that the caller supplies may hold anything, so float32 has to keep it as it is.
 inline Value raised_input_mask(Node& node) {
   if (!node.is(Builtin::Softmax) || node.output().type() != Type::Float32) return {};
-  const Value scores = node.inputs[0];
+  const Value scores = node.data();
   const Node* sum = scores.made_by(Builtin::Add);
   if (!sum || may_be_masked(scores)) return {};
   const Span<Value> terms = node.graph().arena.copy(sum->inputs);

@@ -33,7 +33,7 @@ inline std::optional<Type> sufficient_carrier(const Node& node, GraphRanges<Prov
 /// Whether a float64 is known to be a float32.
 inline bool is_widened(Value x) {
   if (const Node* widening = x.made_by(Builtin::Cast))
-    return holds(Type::Float32, widening->inputs[0].type());
+    return holds(Type::Float32, widening->data().type());
   return x.is_constant() && is_all(equal(cast(cast(x, Type::Float32), x.type()), x), 1);
 }
 
@@ -52,7 +52,7 @@ inline bool stays_in_float32(const Node& node) {
 
 /// Null if there is no exact form.
 inline Value of_float64(const Node& node) {
-  const Value x = node.inputs[0];
+  const Value x = node.data();
   if (node.is(Builtin::Relu)) return maximum(x, 0);
   if (!is_any_of(node, {Builtin::Neg, Builtin::Abs})) return {};
   const Value bits = bitcast(x, Type::Int64);
@@ -65,7 +65,7 @@ inline Span<Value> composed(const Node& node, GraphRanges<ProvedRange>& bounds) 
   Graph& graph = node.graph();
   const auto one = [&](Value y) { return y ? graph.arena.array(1, y) : Span<Value>(); };
   const Type type = data_of(node).type();
-  if (node.is(Builtin::Cast)) return one(unsigned_cast(node.inputs[0], node.output().type()));
+  if (node.is(Builtin::Cast)) return one(unsigned_cast(node.data(), node.output().type()));
   if (type == Type::Float64 && stays_in_float32(node)) return in_carrier(node, Type::Float32);
   if (const auto carrier = is_integer(type) ? sufficient_carrier(node, bounds) : std::nullopt)
     return in_carrier(node, *carrier);
@@ -73,7 +73,7 @@ inline Span<Value> composed(const Node& node, GraphRanges<ProvedRange>& bounds) 
   // A division of int64 rests on floats, which a GPU would round.
   if (type == Type::Uint32 && is_any_of(node, {Builtin::Div, Builtin::FloorDiv}) &&
       has_bitcast(graph))
-    return one(unsigned_quotient(node.inputs[0], node.inputs[1]));
+    return one(unsigned_quotient(node.lhs(), node.rhs()));
   if (type == Type::Uint32) return in_carrier(node, ignores_sign(node) ? Type::Int32 : Type::Int64);
   if (size_of(type) != 8 || !has_bitcast(graph)) return {};
   if (only_copies(node) || (type == Type::Uint64 && ignores_sign(node))) return on_bits(node);

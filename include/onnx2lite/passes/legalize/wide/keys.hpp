@@ -30,9 +30,9 @@ inline Value key_of(Value x, bool is_nan_largest) {
   if (x.type() == Type::Uint64) return bits + sign_bit(x.graph());
   // A forest looks up two lists at each level, and their keys need be made only once.
   const Node* lookup = bits.made_by(Builtin::Gather);
-  if (!lookup || lookup->inputs[0].rank() != 1) return key_of_float(bits, is_nan_largest);
-  const Value keys = key_of_float(lookup->inputs[0].current(), is_nan_largest);
-  return emit_like(*lookup, {keys, lookup->inputs[1].current()}, *bits);
+  if (!lookup || lookup->data().rank() != 1) return key_of_float(bits, is_nan_largest);
+  const Value keys = key_of_float(lookup->data().current(), is_nan_largest);
+  return emit_like(*lookup, {keys, lookup->indices().current()}, *bits);
 }
 
 inline Value from_key(Value key, Type type) {

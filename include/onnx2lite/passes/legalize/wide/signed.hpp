@@ -53,21 +53,21 @@ inline Value digit_by_digit(const Node& node, double terms) {
 /// The highest digit decides first. Those elements that lose there drop out.
 inline Value extreme_by_digits(const Node& node) {
   const int bits = exact_bits(node.graph()) - 1;
-  const Span<const Value> digits = digits_of(node.inputs[0], bits);
+  const Span<const Value> digits = digits_of(node.data(), bits);
   const Span<Value> results = node.graph().arena.copy(digits);
   const double loser = std::ldexp(node.is(Builtin::ReduceMax) ? -1.0 : 1.0, bits);
   Value is_level = scalar(node.graph(), Type::Bool, 1);
   for (int k = digits.size(); k-- > 0;) {
     const Value candidates = select(is_level, digits[k], loser);
-    results[k] = reducing::reduce(*node.primitive, candidates, axes_in(node.inputs[1]));
+    results[k] = reducing::reduce(*node.primitive, candidates, axes_in(node.axes()));
     is_level = equal(candidates, results[k]);
   }
   return from_digits(results, bits, node.output().type());
 }
 
 inline Value position_of_extreme(const Node& node) {
-  const Value x = node.inputs[0];
-  const int axis = axes_in(node.inputs[1])[0];
+  const Value x = node.data();
+  const int axis = axes_in(node.axes())[0];
   const Value extreme = node.is(Builtin::ArgMax) ? reduce_max(x, {axis}) : reduce_min(x, {axis});
   return arg_max(cast(equal(x, extreme), Type::Float32), axis);
 }
@@ -91,11 +91,11 @@ inline Value segments_by_scan(const Node& node) {
   Graph& graph = node.graph();
   const Value y = node.output();
   const Dim count = y.dim(0);
-  const Dim rows = node.inputs[0].dim(0) + 1;
+  const Dim rows = node.data().dim(0) + 1;
   // One more row, in a segment of its own, stands in for the empty ones.
   const Value filler = scalar_like(y, node.is(Builtin::UnsortedSegmentProd) ? 1 : 0);
-  const Ranking ids = bottom_k(concat({node.inputs[1], dim_list(graph, {count})}, 0), rows);
-  Value totals = gather(pad_axis(node.inputs[0], 0, 0, 1, filler), ids.positions, 0);
+  const Ranking ids = bottom_k(concat({node.indices(), dim_list(graph, {count})}, 0), rows);
+  Value totals = gather(pad_axis(node.data(), 0, 0, 1, filler), ids.positions, 0);
   const Value positions = iota(graph, rows);
   for (int64_t step = 1; step < std::min<int64_t>(bounds_of(rows).high - 1, INT32_MAX); step *= 2) {
     const Value distance = dim_scalar(graph, step);

@@ -35,7 +35,7 @@ inline Value times_power_of_two(Value x, int exponent) {
 
 inline bool casts_between_uint64_and_float(const Node& node) {
   if (!node.is(Builtin::Cast)) return false;
-  const Type from = node.inputs[0].type();
+  const Type from = node.data().type();
   const Type to = node.output().type();
   return (from == Type::Uint64 && is_float(to)) || (is_float(from) && to == Type::Uint64);
 }
