@@ -1341,6 +1341,8 @@ struct Atom {
   int depth = 0;
   int64_t last_walk = 0;  ///< See LeafWalk.
   Acceptance acceptance = {};
+  /// Those whose first term ends in this atom. One table for all would miss the cache.
+  HashSet<Formula>* formulas = nullptr;
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
   /// The caller chooses it, with the shape of an input.
@@ -1356,10 +1358,9 @@ struct Term {
 
 /// The formulas and atoms of one graph.
 struct Symbols {
-  explicit Symbols(Arena& memory) : arena(&memory), formulas(memory), atoms(memory) {}
+  explicit Symbols(Arena& memory) : arena(&memory), atoms(memory) {}
 
   Arena* arena;
-  HashSet<Formula> formulas;
   HashSet<Atom> atoms;
   int count = 0;
   int64_t walks = 0;
@@ -1532,7 +1533,9 @@ inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
     formula.bounds = {saturating_add(formula.bounds.low, bounds.low),
                       saturating_add(formula.bounds.high, bounds.high)};
   }
-  const Formula* twin = symbols.formulas.find(hasher.finish(), [&](const Formula& other) {
+  HashSet<Formula>*& known = terms[0].atoms.back()->formulas;
+  if (!known) known = symbols.arena->make(HashSet<Formula>(*symbols.arena));
+  const Formula* twin = known->find(hasher.finish(), [&](const Formula& other) {
     return std::equal(terms.begin(), terms.end(), other.terms.begin(), other.terms.end(),
                       [](const Term& a, const Term& b) {
                         return a.coefficient == b.coefficient && same_elements(a.atoms, b.atoms);
@@ -1540,7 +1543,7 @@ inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
   });
   if (twin) return Dim::of(*twin);
   ++symbols.count;
-  return Dim::of(*symbols.formulas.insert(hasher.finish(), symbols.arena->make(formula)));
+  return Dim::of(*known->insert(hasher.finish(), symbols.arena->make(formula)));
 }
 
 inline Dim dim_of(Symbols& symbols, const Term& term) {
@@ -1596,6 +1599,8 @@ inline void require_open_sizes(Arena& arena) {
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
   require_open_sizes(*symbols.arena);
   leaf.id = symbols.count++;
+  leaf.last_walk = 0;
+  leaf.formulas = nullptr;
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
 }
 
@@ -3905,6 +3910,77 @@ struct Conversion {
 
 ONNX2LITE_DETAIL_END
 
+// ---- onnx2lite/ir/twins.hpp
+// Finds a node that computes what a new one would.
+
+ONNX2LITE_DETAIL_BEGIN
+
+/// Every sweep looks up every node, and in a large graph each look into a hash table misses the
+/// cache. But twins read the same tensors, and most tensors have few readers. So the first few are
+/// listed by the tensor's id, and only further ones are hashed.
+class SharedNodes {
+ public:
+  explicit SharedNodes(Arena& arena) : lists_(arena), readers_(arena), others_(arena) {}
+
+  /// Null if `node` has no twin that is in reach. It may then become the twin of later ones.
+  const Node* find_or_add(Node& node, bool (*is_in_reach)(const Node&)) {
+    if (node.is_kept || !node.bodies.empty() || node.has(Trait::kImpure)) return nullptr;
+    int newest = 0;
+    Hasher hasher;
+    for (const Value x : node.inputs) {
+      if (x && !x->constant) newest = std::max(newest, x->id);
+      hasher.add_signed(x ? x->id : -1);
+    }
+    const uint32_t hash = hasher.add(static_cast<uint64_t>(node.builtin())).finish();
+    const auto is_twin = [&](const Node& other) {
+      return is_in_reach(other) && are_twins(node, other);
+    };
+    if (lists_.size() <= newest) lists_.resize(newest + 1, -1);
+    int listed = 0;
+    for (int i = lists_[newest]; i >= 0; i = readers_[i].next, ++listed) {
+      if (readers_[i].hash == hash && is_twin(*readers_[i].node)) return readers_[i].node;
+    }
+    if (listed < kMostListed) {
+      readers_.push_back({&node, hash, std::exchange(lists_[newest], readers_.size())});
+      return nullptr;
+    }
+    const Node* twin = others_.find(hash, is_twin);
+    if (!twin) others_.insert(hash, &node);
+    return twin;
+  }
+
+  void clear() {
+    lists_.clear();
+    readers_.clear();
+    others_.clear();
+  }
+
+ private:
+  struct Reader {
+    const Node* node;
+    uint32_t hash;
+    int next;
+  };
+
+  static constexpr int kMostListed = 8;
+
+  static bool are_twins(const Node& a, const Node& b) {
+    return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
+           same_elements(a.options, b.options) &&
+           std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
+                      [](Value x, Value y) {
+                        return x.type() == y.type() && x.shape() == y.shape() &&
+                               same_quantization(x->quantization, y->quantization);
+                      });
+  }
+
+  Vector<int> lists_;  ///< Where each begins, by the id of a node's newest computed operand.
+  Vector<Reader> readers_;
+  HashSet<Node> others_;
+};
+
+ONNX2LITE_DETAIL_END
+
 // ---- onnx2lite/ir/graph.hpp
 // A graph: blocks of nodes in running order, and the builder that adds to them.
 
@@ -3958,7 +4034,7 @@ struct Builder {
   Origin* origin = nullptr;
   Precision precision = Precision::Any;
   int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
-  HashSet<Node> shared_nodes{arena};
+  SharedNodes shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
   Vector<void (*)(Graph&)> deferred{arena};
   SizeTracer* size_tracer = nullptr;
@@ -4027,9 +4103,25 @@ class Observer : public AnyObserver {
   ~Observer() = default;
 };
 
+/// nodes[index], in a walk that goes in `direction`. A large graph does not fit the cache, so this
+/// asks for a later node, and for the operands and the result that new_node() puts after it.
+inline Node* read_ahead(Span<Node* const> nodes, int index, int direction = 1) {
+  constexpr int kDistance = 16;
+  constexpr std::size_t kCacheLine = 64;
+  const int later = index + kDistance * direction;
+  if (sizeof(void*) >= 8 && later >= 0 && later < nodes.size()) {
+    const auto address = reinterpret_cast<std::uintptr_t>(nodes[later]);
+    for (std::size_t at = 0; at < sizeof(Node) + sizeof(Tensor) + 2 * kCacheLine; at += kCacheLine)
+      __builtin_prefetch(reinterpret_cast<const void*>(address + at));  // NOLINT(*-int-to-ptr)
+  }
+  return nodes[index];
+}
+
 /// Visits the nodes in running order, each before those of its bodies.
 inline void for_each_node(const Block& block, FunctionRef<void(Node&)> visit) {
-  for (Node* node : block.nodes) {
+  const Span<Node* const> nodes = block.nodes;
+  for (int i = 0; i < nodes.size(); ++i) {
+    Node* node = read_ahead(nodes, i);
     visit(*node);
     for (const Block* body : node->bodies) for_each_node(*body, visit);
   }
@@ -5134,45 +5226,15 @@ inline Span<Value> fold(Graph& graph, Node& node) {
 
 }  // namespace folding
 
-namespace twins {
-
-inline uint32_t hash_of(const Node& node) {
-  Hasher hasher;
-  hasher.add(static_cast<uint64_t>(node.builtin()));
-  for (const Value x : node.inputs) hasher.add_signed(x ? x->id : -1);
-  return hasher.finish();
-}
-
-inline bool is_shareable(const Node& node) {
-  return !node.is_kept && node.bodies.empty() && !node.has(Trait::kImpure);
-}
-
-inline bool are_twins(const Node& a, const Node& b) {
-  return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
-         same_elements(a.options, b.options) &&
-         std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
-                    [](Value x, Value y) {
-                      return x.type() == y.type() && x.shape() == y.shape() &&
-                             same_quantization(x->quantization, y->quantization);
-                    });
-}
-
-}  // namespace twins
-
 /// Appends a node to the current block and returns its outputs. Returns constants instead if it
 /// folds, or the outputs of a twin that is in reach.
 inline Span<Value> place(Graph& graph, Node& node) {
   if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
       !folded.empty())
     return folded;
-  if (twins::is_shareable(node)) {
-    const uint32_t hash = twins::hash_of(node);
-    const Node* twin = graph.builder.shared_nodes.find(hash, [&](const Node& other) {
-      return other.block->is_open && twins::are_twins(node, other);
-    });
-    if (twin) return twin->outputs;
-    graph.builder.shared_nodes.insert(hash, &node);
-  }
+  const auto is_in_reach = [](const Node& other) { return other.block->is_open; };
+  if (const Node* twin = graph.builder.shared_nodes.find_or_add(node, is_in_reach))
+    return twin->outputs;
   node.block = graph.builder.block;
   graph.builder.block->nodes.push_back(&node);
   return node.outputs;
@@ -5289,7 +5351,8 @@ class Pruner {
   static void forget_uses(Block& block) {
     forget(block.inputs);
     forget(block.outputs);
-    for (Node* node : block.nodes) {
+    for (int i = 0; i < block.nodes.size(); ++i) {
+      Node* node = read_ahead(block.nodes, i);
       forget(node->inputs);
       forget(node->outputs);
       for (Block* body : node->bodies) forget_uses(*body);
@@ -5313,7 +5376,7 @@ class Pruner {
     for (const Value x : block.outputs) use(x, nullptr);
     int first_kept = block.nodes.size();
     for (int i = block.nodes.size(); i-- > 0;) {
-      Node* node = block.nodes[i];
+      Node* node = read_ahead(block.nodes, i, -1);
       if (all_of(node->outputs, [](Value x) { return x->uses == 0; })) continue;
       for (Block* body : node->bodies) prune(*body);
       for (const Value x : node->inputs) use(x, node);
@@ -5376,7 +5439,8 @@ inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) 
   const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph.arena));
   block.nodes.reserve(nodes.size());
   emit_into(graph, block, [&] {
-    for (Node* node : nodes) {
+    for (int i = 0; i < nodes.size(); ++i) {
+      Node* node = read_ahead(nodes, i);
       for (Value& x : node->inputs) x = x.current();
       for (Block* body : node->bodies) rewrite(graph, *body, visit);
       graph.builder.work_for(*node);
@@ -11127,7 +11191,8 @@ class Liveness {
 
   void walk(const Block& block, Span<Node* const> nodes) {
     touch(block.inputs);
-    for (const Node* node : nodes) {
+    for (int i = 0; i < nodes.size(); ++i) {
+      const Node* node = read_ahead(nodes, i);
       steps.push_back({node, ++end});
       touch(node->outputs);
       for (const Block* body : node->bodies) {
@@ -11636,7 +11701,6 @@ class Placement {
         all_(lifetimes.all),
         bound_(lifetimes.peak()),
         placed_(arena),
-        met_(arena),
         best_(arena.array<int64_t>(all_.size())) {}
 
   /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
@@ -11671,7 +11735,8 @@ class Placement {
       // Along a chain, each result goes to the end that its operand does not lie at.
       const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
                              previous->offset + previous->end() < bound_;
-      place(*next, strategy != Strategy::Sorted, goes_high);
+      if (strategy != Strategy::Sorted) forget_before(next->first);
+      place(*next, goes_high);
       previous = next;
     }
     const int64_t end = place_scratch();
@@ -11685,7 +11750,8 @@ class Placement {
     int64_t end = 0;
     placed_.clear();
     for (Lifetime* next : all_) {
-      next->is_scratch ? place(*next, true, false) : remember(*next);
+      forget_before(next->first);
+      next->is_scratch ? place(*next, false) : remember(*next);
       end = std::max(end, next->end());
     }
     return end;
@@ -11698,20 +11764,22 @@ class Placement {
       std::swap(placed_[i - 1], placed_[i]);
   }
 
-  void place(Lifetime& next, bool is_in_time, bool goes_high) {
-    met_.clear();
-    for (Lifetime* other : placed_) {
-      if (other->meets(next)) met_.push_back(other);
-    }
-    // What it does not meet is over for those after it too.
-    if (is_in_time) std::swap(placed_, met_);
+  /// In the order of time, what has ended meets nothing later.
+  void forget_before(int time) {
+    const auto has_ended = [&](const Lifetime* one) { return one->last < time; };
+    placed_.resize(static_cast<int>(std::remove_if(placed_.begin(), placed_.end(), has_ended) -
+                                    placed_.begin()));
+  }
+
+  void place(Lifetime& next, bool goes_high) {
     int64_t free_from = 0;
     next.offset = -1;
     const auto consider = [&](int64_t free_to) {
       if (free_to - free_from >= next.bytes && (goes_high || next.offset < 0))
         next.offset = goes_high ? free_to - next.bytes : free_from;
     };
-    for (const Lifetime* other : is_in_time ? placed_ : met_) {
+    for (const Lifetime* other : placed_) {
+      if (!other->meets(next)) continue;
       consider(other->offset);
       free_from = std::max(free_from, other->end());
     }
@@ -11724,7 +11792,6 @@ class Placement {
   Span<Lifetime* const> all_;
   int64_t bound_;  ///< No placement ends before this.
   Vector<Lifetime*> placed_;
-  Vector<Lifetime*> met_;
   Span<int64_t> best_;
   int64_t least_ = INT64_MAX;
 };
@@ -20623,16 +20690,16 @@ class InputShapes {
 /// neither read off them nor checked against them.
 inline void untie_inputs(Graph& graph, FunctionRef<bool(int)> is_idle) {
   if (!kHasOpenSizes) return;
+  const Span<bool> is_idle_tensor = graph.arena.array<bool>(graph.tensor_count);
+  for (int i = 0; i < graph.main.inputs.size(); ++i)
+    is_idle_tensor[graph.main.inputs[i]->id] = is_idle(i);
   const auto for_each_open_axis = [&](bool of_idle, FunctionRef<void(Value, int, Atom&)> visit) {
-    for (int i = 0; i < graph.main.inputs.size(); ++i) {
-      const Value x = graph.main.inputs[i];
-      for (int axis = 0; is_idle(i) == of_idle && axis < x.rank(); ++axis) {
+    for (const Value x : graph.main.inputs) {
+      for (int axis = 0; is_idle_tensor[x->id] == of_idle && axis < x.rank(); ++axis) {
         if (Atom* size = as_atom(x.dim(axis))) visit(x, axis, *size);
       }
     }
   };
-  const Span<bool> is_idle_tensor = graph.arena.array<bool>(graph.tensor_count);
-  for_each_open_axis(true, [&](Value x, int, Atom&) { is_idle_tensor[x->id] = true; });
   for_each_open_axis(false, [&](Value x, int axis, Atom& size) {
     if (!is_idle_tensor[size.source->id]) return;
     size.source = &*x;
@@ -21370,7 +21437,19 @@ inline Axes pieces_by_axis(const Pieces& pieces, const Axes& axes) {
 
 class Orders {
  public:
-  explicit Orders(Arena& arena) : known_(arena) {}
+  explicit Orders(Arena& arena) : known_(arena), pieces_(arena) {}
+
+  /// A search proposes the same few pieces again and again, so each is stored once.
+  const Pieces* kept(const Pieces& pieces) {
+    Hasher hasher;
+    for (int i = 0; i < pieces.sizes.size(); ++i)
+      hash_into(hasher, pieces.sizes[i]).add_signed(pieces.axes[i]).add_signed(pieces.memory[i]);
+    const Pieces* twin = pieces_.find(hasher.finish(), [&](const Pieces& other) {
+      return other.sizes == pieces.sizes && other.axes == pieces.axes &&
+             other.memory == pieces.memory;
+    });
+    return twin ? twin : pieces_.insert(hasher.finish(), pieces_.arena().make(pieces));
+  }
 
   Order of(const Shape& sizes, const Axes& memory) {
     if (keeps_order(sizes, memory) || contains(sizes, Dim(0))) return nullptr;
@@ -21394,6 +21473,7 @@ class Orders {
 
  private:
   HashSet<Shuffle> known_;
+  HashSet<Pieces> pieces_;
 };
 
 /// The permutation of whole axes that `shuffle` is on this shape, with the axes of length 1 placed
@@ -24103,7 +24183,7 @@ class Plan {
       if (!needed) return false;
       other->proposed = *needed;
     }
-    site.proposed = graph.arena.make(*pieces);
+    site.proposed = orders.kept(*pieces);
     return true;
   }
 
@@ -24196,7 +24276,7 @@ class Plan {
     Site site;
     site.node = node;
     site.terminals = graph.arena.array<Terminal*>(terminals).first(0);
-    site.pieces = graph.arena.make(*cut(nullptr, frame));
+    site.pieces = orders.kept(*cut(nullptr, frame));
     sites.push_back(graph.arena.make(site));
     return sites.back();
   }
@@ -24277,7 +24357,8 @@ class Plan {
   }
 
   void add_nodes(const Block& block) {
-    for (const Node* node : block.nodes) {
+    for (int i = 0; i < block.nodes.size(); ++i) {
+      const Node* node = read_ahead(block.nodes, i);
       if (add_view(*node)) continue;
       if (follows(*node)) {
         add_follower(*node);
@@ -24509,7 +24590,8 @@ class Rebuilder {
   void rebuild(Block& block) {
     const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph_.arena));
     emit_into(graph_, block, [&] {
-      for (Node* node : nodes) {
+      for (int position = 0; position < nodes.size(); ++position) {
+        Node* node = read_ahead(nodes, position);
         graph_.builder.work_for(*node);
         const Site* site = plan_.site_of(*node);
         const bool is_view = plan_.is_view(node->output());
@@ -28620,7 +28702,8 @@ class GraphWriter {
     const Ref outputs =
         tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
     const Span<Ref> operators = arena_.array<Ref>(block.nodes.size());
-    for (int i = 0; i < operators.size(); ++i) operators[i] = operator_table(*block.nodes[i]);
+    for (int i = 0; i < operators.size(); ++i)
+      operators[i] = operator_table(*read_ahead(block.nodes, i));
     const Ref operator_list = tables_.refs(operators);
     const Ref tensor_tables = tables_.refs(tensors_);
     const Ref name = tables_.string(is_main ? "main" : "body");
@@ -38939,7 +39022,6 @@ class GraphExtractor {
       return own.emplace(algebra::operation(atom.kind, a, copy(atom.b), atom.bounds));
     }
     Atom& leaf = *as_atom(own.emplace(new_symbol(part_.symbols, atom)));
-    leaf.last_walk = 0;
     leaf.source = &*copy(Value(atom.source).current());
     return *own;
   }

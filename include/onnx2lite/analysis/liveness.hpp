@@ -52,7 +52,8 @@ class Liveness {
 
   void walk(const Block& block, Span<Node* const> nodes) {
     touch(block.inputs);
-    for (const Node* node : nodes) {
+    for (int i = 0; i < nodes.size(); ++i) {
+      const Node* node = read_ahead(nodes, i);
       steps.push_back({node, ++end});
       touch(node->outputs);
       for (const Block* body : node->bodies) {

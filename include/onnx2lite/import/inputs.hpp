@@ -241,16 +241,16 @@ class InputShapes {
 /// neither read off them nor checked against them.
 inline void untie_inputs(Graph& graph, FunctionRef<bool(int)> is_idle) {
   if (!kHasOpenSizes) return;
+  const Span<bool> is_idle_tensor = graph.arena.array<bool>(graph.tensor_count);
+  for (int i = 0; i < graph.main.inputs.size(); ++i)
+    is_idle_tensor[graph.main.inputs[i]->id] = is_idle(i);
   const auto for_each_open_axis = [&](bool of_idle, FunctionRef<void(Value, int, Atom&)> visit) {
-    for (int i = 0; i < graph.main.inputs.size(); ++i) {
-      const Value x = graph.main.inputs[i];
-      for (int axis = 0; is_idle(i) == of_idle && axis < x.rank(); ++axis) {
+    for (const Value x : graph.main.inputs) {
+      for (int axis = 0; is_idle_tensor[x->id] == of_idle && axis < x.rank(); ++axis) {
         if (Atom* size = as_atom(x.dim(axis))) visit(x, axis, *size);
       }
     }
   };
-  const Span<bool> is_idle_tensor = graph.arena.array<bool>(graph.tensor_count);
-  for_each_open_axis(true, [&](Value x, int, Atom&) { is_idle_tensor[x->id] = true; });
   for_each_open_axis(false, [&](Value x, int axis, Atom& size) {
     if (!is_idle_tensor[size.source->id]) return;
     size.source = &*x;

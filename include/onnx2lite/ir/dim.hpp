@@ -82,6 +82,8 @@ struct Atom {
   int depth = 0;
   int64_t last_walk = 0;  ///< See LeafWalk.
   Acceptance acceptance = {};
+  /// Those whose first term ends in this atom. One table for all would miss the cache.
+  HashSet<Formula>* formulas = nullptr;
 
   bool is_leaf() const { return kind == Kind::Size || kind == Kind::Element; }
   /// The caller chooses it, with the shape of an input.
@@ -97,10 +99,9 @@ struct Term {
 
 /// The formulas and atoms of one graph.
 struct Symbols {
-  explicit Symbols(Arena& memory) : arena(&memory), formulas(memory), atoms(memory) {}
+  explicit Symbols(Arena& memory) : arena(&memory), atoms(memory) {}
 
   Arena* arena;
-  HashSet<Formula> formulas;
   HashSet<Atom> atoms;
   int count = 0;
   int64_t walks = 0;

@@ -74,7 +74,9 @@ inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
     formula.bounds = {saturating_add(formula.bounds.low, bounds.low),
                       saturating_add(formula.bounds.high, bounds.high)};
   }
-  const Formula* twin = symbols.formulas.find(hasher.finish(), [&](const Formula& other) {
+  HashSet<Formula>*& known = terms[0].atoms.back()->formulas;
+  if (!known) known = symbols.arena->make(HashSet<Formula>(*symbols.arena));
+  const Formula* twin = known->find(hasher.finish(), [&](const Formula& other) {
     return std::equal(terms.begin(), terms.end(), other.terms.begin(), other.terms.end(),
                       [](const Term& a, const Term& b) {
                         return a.coefficient == b.coefficient && same_elements(a.atoms, b.atoms);
@@ -82,7 +84,7 @@ inline Dim sum_of(Symbols& symbols, Vector<Term> terms) {
   });
   if (twin) return Dim::of(*twin);
   ++symbols.count;
-  return Dim::of(*symbols.formulas.insert(hasher.finish(), symbols.arena->make(formula)));
+  return Dim::of(*known->insert(hasher.finish(), symbols.arena->make(formula)));
 }
 
 inline Dim dim_of(Symbols& symbols, const Term& term) {
@@ -138,6 +140,8 @@ inline void require_open_sizes(Arena& arena) {
 inline Dim new_symbol(Symbols& symbols, Atom leaf) {
   require_open_sizes(*symbols.arena);
   leaf.id = symbols.count++;
+  leaf.last_walk = 0;
+  leaf.formulas = nullptr;
   return algebra::dim_of(symbols, symbols.arena->make(leaf));
 }
 

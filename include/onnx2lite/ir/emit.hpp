@@ -77,45 +77,15 @@ inline Span<Value> fold(Graph& graph, Node& node) {
 
 }  // namespace folding
 
-namespace twins {
-
-inline uint32_t hash_of(const Node& node) {
-  Hasher hasher;
-  hasher.add(static_cast<uint64_t>(node.builtin()));
-  for (const Value x : node.inputs) hasher.add_signed(x ? x->id : -1);
-  return hasher.finish();
-}
-
-inline bool is_shareable(const Node& node) {
-  return !node.is_kept && node.bodies.empty() && !node.has(Trait::kImpure);
-}
-
-inline bool are_twins(const Node& a, const Node& b) {
-  return a.primitive == b.primitive && same_elements(a.inputs, b.inputs) &&
-         same_elements(a.options, b.options) &&
-         std::equal(a.outputs.begin(), a.outputs.end(), b.outputs.begin(), b.outputs.end(),
-                    [](Value x, Value y) {
-                      return x.type() == y.type() && x.shape() == y.shape() &&
-                             same_quantization(x->quantization, y->quantization);
-                    });
-}
-
-}  // namespace twins
-
 /// Appends a node to the current block and returns its outputs. Returns constants instead if it
 /// folds, or the outputs of a twin that is in reach.
 inline Span<Value> place(Graph& graph, Node& node) {
   if (const Span<Value> folded = node.is_kept ? Span<Value>() : folding::fold(graph, node);
       !folded.empty())
     return folded;
-  if (twins::is_shareable(node)) {
-    const uint32_t hash = twins::hash_of(node);
-    const Node* twin = graph.builder.shared_nodes.find(hash, [&](const Node& other) {
-      return other.block->is_open && twins::are_twins(node, other);
-    });
-    if (twin) return twin->outputs;
-    graph.builder.shared_nodes.insert(hash, &node);
-  }
+  const auto is_in_reach = [](const Node& other) { return other.block->is_open; };
+  if (const Node* twin = graph.builder.shared_nodes.find_or_add(node, is_in_reach))
+    return twin->outputs;
   node.block = graph.builder.block;
   graph.builder.block->nodes.push_back(&node);
   return node.outputs;

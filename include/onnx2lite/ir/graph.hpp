@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx2lite/ir/conversion.hpp"
-#include "onnx2lite/support/hash_table.hpp"
+#include "onnx2lite/ir/twins.hpp"
 
 ONNX2LITE_DETAIL_BEGIN
 
@@ -54,7 +54,7 @@ struct Builder {
   Origin* origin = nullptr;
   Precision precision = Precision::Any;
   int64_t unrolled_copies = 1;  ///< How often the loops around it repeat the node being built.
-  HashSet<Node> shared_nodes{arena};
+  SharedNodes shared_nodes{arena};
   HashSet<Tensor> shared_constants{arena};
   Vector<void (*)(Graph&)> deferred{arena};
   SizeTracer* size_tracer = nullptr;
@@ -123,9 +123,25 @@ class Observer : public AnyObserver {
   ~Observer() = default;
 };
 
+/// nodes[index], in a walk that goes in `direction`. A large graph does not fit the cache, so this
+/// asks for a later node, and for the operands and the result that new_node() puts after it.
+inline Node* read_ahead(Span<Node* const> nodes, int index, int direction = 1) {
+  constexpr int kDistance = 16;
+  constexpr std::size_t kCacheLine = 64;
+  const int later = index + kDistance * direction;
+  if (sizeof(void*) >= 8 && later >= 0 && later < nodes.size()) {
+    const auto address = reinterpret_cast<std::uintptr_t>(nodes[later]);
+    for (std::size_t at = 0; at < sizeof(Node) + sizeof(Tensor) + 2 * kCacheLine; at += kCacheLine)
+      __builtin_prefetch(reinterpret_cast<const void*>(address + at));  // NOLINT(*-int-to-ptr)
+  }
+  return nodes[index];
+}
+
 /// Visits the nodes in running order, each before those of its bodies.
 inline void for_each_node(const Block& block, FunctionRef<void(Node&)> visit) {
-  for (Node* node : block.nodes) {
+  const Span<Node* const> nodes = block.nodes;
+  for (int i = 0; i < nodes.size(); ++i) {
+    Node* node = read_ahead(nodes, i);
     visit(*node);
     for (const Block* body : node->bodies) for_each_node(*body, visit);
   }

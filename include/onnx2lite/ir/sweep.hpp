@@ -32,7 +32,8 @@ class Pruner {
   static void forget_uses(Block& block) {
     forget(block.inputs);
     forget(block.outputs);
-    for (Node* node : block.nodes) {
+    for (int i = 0; i < block.nodes.size(); ++i) {
+      Node* node = read_ahead(block.nodes, i);
       forget(node->inputs);
       forget(node->outputs);
       for (Block* body : node->bodies) forget_uses(*body);
@@ -56,7 +57,7 @@ class Pruner {
     for (const Value x : block.outputs) use(x, nullptr);
     int first_kept = block.nodes.size();
     for (int i = block.nodes.size(); i-- > 0;) {
-      Node* node = block.nodes[i];
+      Node* node = read_ahead(block.nodes, i, -1);
       if (all_of(node->outputs, [](Value x) { return x->uses == 0; })) continue;
       for (Block* body : node->bodies) prune(*body);
       for (const Value x : node->inputs) use(x, node);
@@ -119,7 +120,8 @@ inline void rewrite(Graph& graph, Block& block, FunctionRef<void(Node&)> visit) 
   const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph.arena));
   block.nodes.reserve(nodes.size());
   emit_into(graph, block, [&] {
-    for (Node* node : nodes) {
+    for (int i = 0; i < nodes.size(); ++i) {
+      Node* node = read_ahead(nodes, i);
       for (Value& x : node->inputs) x = x.current();
       for (Block* body : node->bodies) rewrite(graph, *body, visit);
       graph.builder.work_for(*node);

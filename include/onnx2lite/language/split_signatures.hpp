@@ -108,7 +108,6 @@ class GraphExtractor {
       return own.emplace(algebra::operation(atom.kind, a, copy(atom.b), atom.bounds));
     }
     Atom& leaf = *as_atom(own.emplace(new_symbol(part_.symbols, atom)));
-    leaf.last_walk = 0;
     leaf.source = &*copy(Value(atom.source).current());
     return *own;
   }

@@ -218,7 +218,8 @@ class GraphWriter {
     const Ref outputs =
         tensor_list(block.outputs, is_main ? Span<Port>(graph_.output_ports) : Span<Port>());
     const Span<Ref> operators = arena_.array<Ref>(block.nodes.size());
-    for (int i = 0; i < operators.size(); ++i) operators[i] = operator_table(*block.nodes[i]);
+    for (int i = 0; i < operators.size(); ++i)
+      operators[i] = operator_table(*read_ahead(block.nodes, i));
     const Ref operator_list = tables_.refs(operators);
     const Ref tensor_tables = tables_.refs(tensors_);
     const Ref name = tables_.string(is_main ? "main" : "body");

@@ -77,7 +77,19 @@ inline Axes pieces_by_axis(const Pieces& pieces, const Axes& axes) {
 
 class Orders {
  public:
-  explicit Orders(Arena& arena) : known_(arena) {}
+  explicit Orders(Arena& arena) : known_(arena), pieces_(arena) {}
+
+  /// A search proposes the same few pieces again and again, so each is stored once.
+  const Pieces* kept(const Pieces& pieces) {
+    Hasher hasher;
+    for (int i = 0; i < pieces.sizes.size(); ++i)
+      hash_into(hasher, pieces.sizes[i]).add_signed(pieces.axes[i]).add_signed(pieces.memory[i]);
+    const Pieces* twin = pieces_.find(hasher.finish(), [&](const Pieces& other) {
+      return other.sizes == pieces.sizes && other.axes == pieces.axes &&
+             other.memory == pieces.memory;
+    });
+    return twin ? twin : pieces_.insert(hasher.finish(), pieces_.arena().make(pieces));
+  }
 
   Order of(const Shape& sizes, const Axes& memory) {
     if (keeps_order(sizes, memory) || contains(sizes, Dim(0))) return nullptr;
@@ -101,6 +113,7 @@ class Orders {
 
  private:
   HashSet<Shuffle> known_;
+  HashSet<Pieces> pieces_;
 };
 
 /// The permutation of whole axes that `shuffle` is on this shape, with the axes of length 1 placed

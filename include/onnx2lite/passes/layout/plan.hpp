@@ -158,7 +158,7 @@ class Plan {
       if (!needed) return false;
       other->proposed = *needed;
     }
-    site.proposed = graph.arena.make(*pieces);
+    site.proposed = orders.kept(*pieces);
     return true;
   }
 
@@ -251,7 +251,7 @@ class Plan {
     Site site;
     site.node = node;
     site.terminals = graph.arena.array<Terminal*>(terminals).first(0);
-    site.pieces = graph.arena.make(*cut(nullptr, frame));
+    site.pieces = orders.kept(*cut(nullptr, frame));
     sites.push_back(graph.arena.make(site));
     return sites.back();
   }
@@ -332,7 +332,8 @@ class Plan {
   }
 
   void add_nodes(const Block& block) {
-    for (const Node* node : block.nodes) {
+    for (int i = 0; i < block.nodes.size(); ++i) {
+      const Node* node = read_ahead(block.nodes, i);
       if (add_view(*node)) continue;
       if (follows(*node)) {
         add_follower(*node);

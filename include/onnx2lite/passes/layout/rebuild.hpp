@@ -203,7 +203,8 @@ class Rebuilder {
   void rebuild(Block& block) {
     const Vector<Node*> nodes = std::exchange(block.nodes, Vector<Node*>(graph_.arena));
     emit_into(graph_, block, [&] {
-      for (Node* node : nodes) {
+      for (int position = 0; position < nodes.size(); ++position) {
+        Node* node = read_ahead(nodes, position);
         graph_.builder.work_for(*node);
         const Site* site = plan_.site_of(*node);
         const bool is_view = plan_.is_view(node->output());

@@ -12,7 +12,6 @@ class Placement {
         all_(lifetimes.all),
         bound_(lifetimes.peak()),
         placed_(arena),
-        met_(arena),
         best_(arena.array<int64_t>(all_.size())) {}
 
   /// Tries several orders, and leaves the best. Returns where the last lifetime ends.
@@ -47,7 +46,8 @@ class Placement {
       // Along a chain, each result goes to the end that its operand does not lie at.
       const bool goes_high = strategy == Strategy::FromBothEnds && previous &&
                              previous->offset + previous->end() < bound_;
-      place(*next, strategy != Strategy::Sorted, goes_high);
+      if (strategy != Strategy::Sorted) forget_before(next->first);
+      place(*next, goes_high);
       previous = next;
     }
     const int64_t end = place_scratch();
@@ -61,7 +61,8 @@ class Placement {
     int64_t end = 0;
     placed_.clear();
     for (Lifetime* next : all_) {
-      next->is_scratch ? place(*next, true, false) : remember(*next);
+      forget_before(next->first);
+      next->is_scratch ? place(*next, false) : remember(*next);
       end = std::max(end, next->end());
     }
     return end;
@@ -74,20 +75,22 @@ class Placement {
       std::swap(placed_[i - 1], placed_[i]);
   }
 
-  void place(Lifetime& next, bool is_in_time, bool goes_high) {
-    met_.clear();
-    for (Lifetime* other : placed_) {
-      if (other->meets(next)) met_.push_back(other);
-    }
-    // What it does not meet is over for those after it too.
-    if (is_in_time) std::swap(placed_, met_);
+  /// In the order of time, what has ended meets nothing later.
+  void forget_before(int time) {
+    const auto has_ended = [&](const Lifetime* one) { return one->last < time; };
+    placed_.resize(static_cast<int>(std::remove_if(placed_.begin(), placed_.end(), has_ended) -
+                                    placed_.begin()));
+  }
+
+  void place(Lifetime& next, bool goes_high) {
     int64_t free_from = 0;
     next.offset = -1;
     const auto consider = [&](int64_t free_to) {
       if (free_to - free_from >= next.bytes && (goes_high || next.offset < 0))
         next.offset = goes_high ? free_to - next.bytes : free_from;
     };
-    for (const Lifetime* other : is_in_time ? placed_ : met_) {
+    for (const Lifetime* other : placed_) {
+      if (!other->meets(next)) continue;
       consider(other->offset);
       free_from = std::max(free_from, other->end());
     }
@@ -100,7 +103,6 @@ class Placement {
   Span<Lifetime* const> all_;
   int64_t bound_;  ///< No placement ends before this.
   Vector<Lifetime*> placed_;
-  Vector<Lifetime*> met_;
   Span<int64_t> best_;
   int64_t least_ = INT64_MAX;
 };
