@@ -50,6 +50,14 @@ executable(
   override_options: no_exceptions + ['optimization=1'],
 )
 
+executable(
+  'without_a_pass',
+  'driver/without_a_pass.cpp',
+  '../tools/command/main.cpp',
+  dependencies: command_dep,
+  override_options: 'optimization=0',
+)
+
 if get_option('fuzz')
   foreach name : ['models', 'command']
     executable(

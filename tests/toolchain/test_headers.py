@@ -171,7 +171,9 @@ MAY_KNOW_ONNX = (*KNOW_ONNX, "driver/", "language/", "onnx2lite.hpp")
 
 def layer_of(name):
     folders = [Path("api")] if name == "version.hpp" else Path(name).parents
-    return next(LAYERS.index(folder.as_posix()) for folder in folders if folder.as_posix() in LAYERS)
+    return next(
+        LAYERS.index(folder.as_posix()) for folder in folders if folder.as_posix() in LAYERS
+    )
 
 
 def test_every_folder_is_a_layer():

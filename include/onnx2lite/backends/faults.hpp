@@ -12,7 +12,7 @@ class Cures;
 struct Fault {
   enum Kind : uint8_t {
     kWrong,    ///< The cure leaves no such form.
-    kGuarded,  ///< The form stays inside its cure, so the back end's check asks whether that ran.
+    kGuarded,  ///< Only the cure can tell, so the back end's check asks whether that has run.
     kSlow,     ///< It only leaves the accelerator.
   };
 
