@@ -10260,7 +10260,7 @@ class Cures;
 struct Fault {
   enum Kind : uint8_t {
     kWrong,    ///< The cure leaves no such form.
-    kGuarded,  ///< The form stays inside its cure, so the back end's check asks whether that ran.
+    kGuarded,  ///< Only the cure can tell, so the back end's check asks whether that has run.
     kSlow,     ///< It only leaves the accelerator.
   };
 
@@ -17387,7 +17387,7 @@ namespace gpu {
 // clang-format off
 inline constexpr Fault kFaults[] = {
     {"gpu_segments", "Reductions over segments compare each id with each position",
-     Fault::kSlow, reduces_segments, dense_segments},
+     Fault::kGuarded, reduces_segments, dense_segments},
     {"gpu_update_slice", "DYNAMIC_UPDATE_SLICE becomes joins or a select",
      Fault::kWrong, is_a<Builtin::DynamicUpdateSlice>, without_scatter},
     {"gpu_long_arg_max", "A long ARG_MAX takes the first of the largest",
@@ -17427,7 +17427,7 @@ inline constexpr Fault kFaults[] = {
     {"gpu_power", "POW raises the magnitude, and the sign is put back",
      Fault::kGuarded, is_a<Builtin::Pow>, power_of_magnitude},
     {"gpu_moving_slice", "A slice with a computed start becomes a gather",
-     Fault::kSlow, is_a<Builtin::Slice>, moving_slice},
+     Fault::kGuarded, is_a<Builtin::Slice>, moving_slice},
     {"gpu_constant_first", "A comparison has its constant tensor second",
      Fault::kWrong, compares_constant_first, constant_compared_last},
     {"gpu_broadcasting_select", "The operands of a select are broadcast first",
@@ -17451,7 +17451,7 @@ inline constexpr Fault kFaults[] = {
     {"gpu_broadcast", "",
      Fault::kSlow, is_a<Builtin::BroadcastTo>, as_tile},
     {"gpu_merge_reshapes", "The reshapes between lifted nodes cancel",
-     Fault::kSlow, is_a<Builtin::Reshape>, merge_views},
+     Fault::kGuarded, is_a<Builtin::Reshape>, merge_views},
     {"gpu_pad_before_pool", "A slice keeps a pad from merging into a pool",
      Fault::kGuarded, is_a<Builtin::AveragePool2D, Builtin::MaxPool2D>, pool_of_padding},
     {"gpu_same_operands", "A select or a product reads two different tensors",
@@ -17488,6 +17488,7 @@ struct AvoidLateGpuFaults : Pass {
   static constexpr Slot slot = Slot::LateCures;
 
   static void run(Graph& graph) {
+    if (graph.conversion.first_unguarded == 0) return;  // The converter lacks AvoidGpuFaults.
     const Cures cures(graph);
     for (const Fault& fault : gpu::kFaults) {
       if (fault.kind != Fault::kWrong) continue;

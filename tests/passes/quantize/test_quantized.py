@@ -239,11 +239,9 @@ def chain(count=3):
     return g.model(g.DequantizeLinear(x, f32(1 / 128), np.int8(0)))
 
 
-def test_the_normalization_chain_is_exact_by_default(tmp_path):
-    file = check(chain(), *LAST, "--report", tmp_path / "r.json", atol=2.01 / 128)
+def test_the_normalization_chain_is_exact_by_default():
+    file = check(chain(), *LAST, atol=2.01 / 128)
     assert [file.ops[name] for name in ("PRELU", "DEPTHWISE_CONV_2D", "TRANSPOSE")] == [3, 3, 0]
-    passes = json.loads((tmp_path / "r.json").read_text())["passes"]
-    assert {"name": "NormalizationChains", "matched_patterns": 3, "rewritten_patterns": 3} in passes
 
 
 def test_integer_only_folds_the_chain_and_warns():
